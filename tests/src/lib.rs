@@ -1,1 +1,27 @@
+//! A real Kubernetes control plane on loopback, with the real `capwasm` binary
+//! against it. [`Bed`] is the way in; `docs/testing.md` has the overview.
+//!
+//! Helpers panic when something unexpected happens, as a test would. Those named
+//! `try_*` return the error instead.
 
+mod api;
+mod bed;
+mod cluster;
+mod flavour;
+mod host;
+mod plugin;
+pub mod process;
+mod proxy;
+pub mod standin;
+pub mod template;
+pub mod tools;
+mod wait;
+
+pub use api::{Api, ApiError, Kind, Object, kinds};
+pub use bed::{Bed, PLUGIN_NAMESPACE};
+pub use cluster::{Audit, Cluster, Request, shut_down};
+pub use flavour::{Flavour, Origin, Provider, Shape, upstream};
+pub use host::{Host, HostCommand, Pass};
+pub use plugin::Plugin;
+pub use proxy::{Calls, Effect, Fault, Proxy};
+pub use wait::eventually;

@@ -1,0 +1,174 @@
+//! etcd, kube-apiserver and kube-controller-manager as child processes.
+
+use std::{
+    fs,
+    net::SocketAddr,
+    path::PathBuf,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use tempfile::TempDir;
+
+use super::{audit, pki::Pki, port::Port};
+use crate::{
+    Api,
+    process::{self, Process},
+    tools,
+    wait::PATIENCE,
+};
+
+/// Where a test's objects go unless it says otherwise.
+pub(crate) const NAMESPACE: &str = "tenant";
+
+pub(crate) struct ControlPlane {
+    // First, so that they die before their ports and files go.
+    processes: Vec<Process>,
+    ports: [Port; 3],
+    folder: TempDir,
+    pub pki: Pki,
+    admin_token: String,
+    /// As mighty as the admin's, but its requests are audited.
+    pub guest_token: String,
+}
+
+impl ControlPlane {
+    /// Starts etcd and the API server, and waits until they are ready.
+    pub async fn start() -> Result<Self> {
+        let folder = process::scratch("cluster");
+        let token = || format!("t{:032x}", fastrand::u128(..));
+        let mut plane = Self {
+            processes: Vec::new(),
+            ports: [Port::reserve()?, Port::reserve()?, Port::reserve()?],
+            pki: Pki::generate(folder.path())?,
+            folder,
+            admin_token: token(),
+            guest_token: token(),
+        };
+        let (admin, guest) = (&plane.admin_token, &plane.guest_token);
+        let tokens = format!("{admin},admin,1,system:masters\n{guest},guest,2,system:masters\n");
+        fs::write(plane.file("tokens.csv"), tokens)?;
+        fs::write(plane.file("audit.yaml"), audit::POLICY)?;
+        fs::write(
+            plane.file("kubeconfig"),
+            plane.pki.kubeconfig(plane.address(), admin, NAMESPACE),
+        )?;
+
+        let [server, etcd, peer] = plane.ports.each_ref().map(|port| port.address);
+        plane.spawn(
+            "etcd",
+            &[
+                "--data-dir=etcd",
+                "--unsafe-no-fsync",
+                &format!("--listen-client-urls=http://{etcd}"),
+                &format!("--advertise-client-urls=http://{etcd}"),
+                &format!("--listen-peer-urls=http://{peer}"),
+                &format!("--initial-advertise-peer-urls=http://{peer}"),
+                &format!("--initial-cluster=default=http://{peer}"),
+            ],
+        )?;
+        plane.spawn(
+            "kube-apiserver",
+            &[
+                &format!("--etcd-servers=http://{etcd}"),
+                &format!("--secure-port={}", server.port()),
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.96.0.0/24",
+                "--tls-cert-file=serving.crt",
+                "--tls-private-key-file=serving.key",
+                "--client-ca-file=ca.crt",
+                "--token-auth-file=tokens.csv",
+                "--enable-bootstrap-token-auth",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://127.0.0.1",
+                "--service-account-key-file=accounts.pub",
+                "--service-account-signing-key-file=accounts.key",
+                "--audit-policy-file=audit.yaml",
+                "--audit-log-path=audit.log",
+                // In megabytes: never rotate, as readers keep an offset.
+                "--audit-log-maxsize=100000",
+                "--enable-priority-and-fairness=false",
+            ],
+        )?;
+        plane.wait_ready().await?;
+        Ok(plane)
+    }
+
+    /// Its garbage collector looks for new kinds only twice a minute, so install
+    /// CRDs first.
+    pub fn start_controller_manager(&mut self) -> Result<()> {
+        self.spawn(
+            "kube-controller-manager",
+            &[
+                "--kubeconfig=kubeconfig",
+                "--controllers=garbagecollector,clusterrole-aggregation,namespace,csrsigning",
+                "--cluster-signing-cert-file=ca.crt",
+                "--cluster-signing-key-file=ca.key",
+                "--leader-elect=false",
+                "--secure-port=0",
+                "--kube-api-qps=500",
+                "--kube-api-burst=1000",
+            ],
+        )
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.ports[0].address
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// A new client. It is bound to the current runtime, which ends with the test.
+    pub fn api(&self) -> Result<Api> {
+        Ok(Api::new(
+            self.pki.client(self.address(), Some(&self.admin_token))?,
+            NAMESPACE,
+        ))
+    }
+
+    pub async fn kubectl(&self, args: &[&str], input: &str) -> Result<String> {
+        let mut kubectl = tools::kubernetes("kubectl")?;
+        kubectl
+            .args(args)
+            .env("KUBECONFIG", self.file("kubeconfig"));
+        kubectl.env("KUBECACHEDIR", self.file("kubectl-cache"));
+        process::output(kubectl, input).await
+    }
+
+    fn spawn(&mut self, name: &str, args: &[&str]) -> Result<()> {
+        let mut command: Command = tools::kubernetes(name)?;
+        // Collecting less often trades some memory for a quicker start.
+        command
+            .args(args)
+            .current_dir(&self.folder)
+            .env("GOGC", "200");
+        let process = Process::spawn(&mut command, &self.file(&format!("{name}.log")))?;
+        self.processes.push(process);
+        Ok(())
+    }
+
+    async fn wait_ready(&mut self) -> Result<()> {
+        let api = self.api()?;
+        let started = Instant::now();
+        while let Err(error) = api.read("/readyz", "*/*").await {
+            let died = self
+                .processes
+                .iter_mut()
+                .any(|process| process.status().is_some());
+            if died || started.elapsed() > 2 * PATIENCE {
+                let logs: Vec<_> = self.processes.iter().map(Process::log_tail).collect();
+                bail!(
+                    "the control plane did not start: {error}\n{}",
+                    logs.join("\n\n")
+                );
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! A real Kubernetes control plane, borrowed from a pool.
+
+mod audit;
+mod baseline;
+mod control_plane;
+mod pki;
+mod pool;
+mod port;
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+pub use audit::{Audit, Request};
+pub(crate) use control_plane::ControlPlane;
+pub(crate) use pool::Purpose;
+pub use pool::shut_down;
+pub(crate) use port::Port;
+
+use crate::{Api, Proxy};
+
+/// A control plane that no other test uses while any clone of this lives.
+#[derive(Clone)]
+pub struct Cluster {
+    pub api: Api,
+    loan: Arc<Loan>,
+}
+
+struct Loan(Option<pool::Pooled>);
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if let Some(pooled) = self.0.take() {
+            pool::give_back(pooled);
+        }
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn lease(purpose: Purpose) -> Result<Self> {
+        let pooled = pool::take(purpose).await?;
+        Ok(Self {
+            api: pooled.plane.api()?,
+            loan: Arc::new(Loan(Some(pooled))),
+        })
+    }
+
+    pub(crate) fn plane(&self) -> &ControlPlane {
+        &self
+            .loan
+            .0
+            .as_ref()
+            .expect("a loan is full until it is dropped")
+            .plane
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.plane().address())
+    }
+
+    /// An administrator's kubeconfig, whose requests are not audited.
+    pub fn admin_kubeconfig(&self) -> PathBuf {
+        self.plane().file("kubeconfig")
+    }
+
+    /// The text of a kubeconfig such as Cluster API keeps for a workload cluster.
+    pub fn kubeconfig(&self) -> String {
+        let plane = self.plane();
+        plane
+            .pki
+            .kubeconfig(plane.address(), &plane.guest_token, "default")
+    }
+
+    /// Records requests from now on.
+    pub fn audit(&self) -> Audit {
+        Audit::from_now(self.plane().file("audit.log"))
+    }
+
+    /// A new proxy in front of the API server, with no faults yet.
+    pub fn proxy(&self) -> Proxy {
+        Proxy::start(self.clone()).expect("starting a proxy")
+    }
+
+    /// Runs kubectl as an administrator, with `input` on its stdin.
+    pub async fn try_kubectl(&self, args: &[&str], input: &str) -> Result<String> {
+        self.plane().kubectl(args, input).await
+    }
+
+    pub async fn kubectl(&self, args: &[&str], input: &str) -> String {
+        self.try_kubectl(args, input)
+            .await
+            .unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    /// Installs CRDs for this test alone, and waits until they are served.
+    pub async fn add_crds(&self, yaml: &str) {
+        self.kubectl(&["apply", "--server-side", "-f", "-"], yaml)
+            .await;
+        pool::wait_for_crds(&self.api).await;
+    }
+}

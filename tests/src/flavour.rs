@@ -1,0 +1,162 @@
+//! Which CRDs a management cluster has.
+
+use std::{env, path::PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use crate::{Kind, Plugin, cluster::ControlPlane, kinds, tools};
+
+/// The version in which Cluster API stores Clusters and Machines.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    V1Beta1,
+    V1Beta2,
+}
+
+impl Shape {
+    pub fn cluster(self) -> Kind {
+        Kind::namespaced(self.api_version(), "Cluster", "clusters")
+    }
+
+    pub fn machine(self) -> Kind {
+        Kind::namespaced(self.api_version(), "Machine", "machines")
+    }
+
+    /// The one of two values that goes with this shape.
+    pub fn pick<T>(self, v1beta1: T, v1beta2: T) -> T {
+        match self {
+            Self::V1Beta1 => v1beta1,
+            Self::V1Beta2 => v1beta2,
+        }
+    }
+
+    fn api_version(self) -> &'static str {
+        self.pick("cluster.x-k8s.io/v1beta1", "cluster.x-k8s.io/v1beta2")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    /// `tests/crds`, and what `capwasm crds` prints.
+    Ours,
+    /// The original projects' CRDs, from the folder that `CAPWASM_UPSTREAM` names.
+    Upstream,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Flavour {
+    pub origin: Origin,
+    pub shape: Shape,
+}
+
+/// Where a provider's CRDs come from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Provider {
+    /// The plugin that describes ours.
+    pub plugin: &'static str,
+    /// The folder of upstream's, under `crds/`.
+    pub upstream: &'static str,
+    /// The labels that upstream's release process adds: the end of a CRD's name,
+    /// and a label's key and value for the CRDs that it matches.
+    pub upstream_labels: &'static [(&'static str, &'static str, &'static str)],
+}
+
+/// A path in the folder that `CAPWASM_UPSTREAM` names.
+pub fn upstream(path: &str) -> Result<PathBuf> {
+    let folder = env::var_os("CAPWASM_UPSTREAM").filter(|folder| !folder.is_empty());
+    let folder =
+        folder.context("CAPWASM_UPSTREAM is not set; set it, or pass `--skip ::upstream_`")?;
+    Ok(PathBuf::from(folder).join(path))
+}
+
+impl Flavour {
+    /// For tests that do not care.
+    pub const DEFAULT: Self = Self {
+        origin: Origin::Ours,
+        shape: Shape::V1Beta2,
+    };
+
+    pub(crate) async fn install(self, plane: &ControlPlane, providers: &[Provider]) -> Result<()> {
+        let apply = async |file: PathBuf, input: &str| {
+            plane
+                .kubectl(
+                    &["apply", "--server-side", "-f", &file.to_string_lossy()],
+                    input,
+                )
+                .await
+        };
+        if self.origin == Origin::Ours {
+            let core = self
+                .shape
+                .pick("tests/crds/v1beta1.yaml", "tests/crds/v1beta2.yaml");
+            apply(tools::source(core), "").await?;
+            for provider in providers {
+                apply(
+                    "-".into(),
+                    &Plugin::try_built(provider.plugin)?.crds().await?,
+                )
+                .await?;
+            }
+            return Ok(());
+        }
+
+        let release = self.shape.pick("cluster-api-v1.10", "cluster-api-v1.14");
+        for plural in ["clusters", "machines"] {
+            apply(
+                upstream(&format!("crds/{release}/cluster.x-k8s.io_{plural}.yaml"))?,
+                "",
+            )
+            .await?;
+        }
+        for provider in providers {
+            apply(upstream(&format!("crds/{}", provider.upstream))?, "").await?;
+        }
+        let api = plane.api()?;
+        for crd in api.try_list_metadata(kinds::CRD).await? {
+            if crd.name().starts_with(kinds::WASM_PLUGIN.plural) {
+                continue;
+            }
+            let mut labels = json!({"clusterctl.cluster.x-k8s.io": ""});
+            for &(suffix, key, value) in providers.iter().flat_map(|p| p.upstream_labels) {
+                if crd.name().ends_with(suffix) {
+                    labels[key] = value.into();
+                }
+            }
+            api.try_patch(
+                kinds::CRD,
+                crd.name(),
+                json!({"metadata": {"labels": labels}}),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+}
+
+/// Turns each `async fn(Flavour)` into one test on our CRDs and one on upstream's.
+/// After `both_shapes:`, each of those runs against both shapes of Cluster API.
+#[macro_export]
+macro_rules! scenarios {
+    (both_shapes: $($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            $crate::scenarios!(@test $scenario, ours_v1beta1, Ours, V1Beta1);
+            $crate::scenarios!(@test $scenario, ours_v1beta2, Ours, V1Beta2);
+            $crate::scenarios!(@test $scenario, upstream_v1beta1, Upstream, V1Beta1);
+            $crate::scenarios!(@test $scenario, upstream_v1beta2, Upstream, V1Beta2);
+        }
+    )+};
+    ($($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            $crate::scenarios!(@test $scenario, ours_v1beta2, Ours, V1Beta2);
+            $crate::scenarios!(@test $scenario, upstream_v1beta1, Upstream, V1Beta1);
+        }
+    )+};
+    (@test $scenario:ident, $test:ident, $origin:ident, $shape:ident) => {
+        #[tokio::test]
+        async fn $test() {
+            let (origin, shape) = ($crate::Origin::$origin, $crate::Shape::$shape);
+            super::$scenario($crate::Flavour { origin, shape }).await;
+        }
+    };
+}

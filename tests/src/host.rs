@@ -1,0 +1,208 @@
+//! The real `capwasm run`, under the ServiceAccount and RBAC that we ship.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    net::SocketAddr,
+    path::PathBuf,
+    process::{Command, ExitStatus},
+    thread,
+};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::{
+    Cluster, Kind, PLUGIN_NAMESPACE, Proxy, eventually, kinds,
+    process::{self, Process, Signal},
+    tools,
+};
+
+/// How to start a host.
+pub struct HostCommand {
+    cluster: Cluster,
+    server: SocketAddr,
+    command: Result<Command>,
+}
+
+impl HostCommand {
+    pub(crate) fn new(cluster: Cluster) -> Self {
+        let command = tools::capwasm().map(|mut command| {
+            command.arg("run").env("RUST_LOG", "info,capwasm=debug");
+            command
+        });
+        Self {
+            server: cluster.plane().address(),
+            cluster,
+            command,
+        }
+    }
+
+    pub fn via(self, proxy: &Proxy) -> Self {
+        Self {
+            server: proxy.address(),
+            ..self
+        }
+    }
+
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        if let Ok(command) = &mut self.command {
+            command.arg(argument);
+        }
+        self
+    }
+
+    pub async fn start(self) -> Host {
+        self.try_start()
+            .await
+            .unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    pub async fn try_start(self) -> Result<Host> {
+        let api = self.cluster.api.within(PLUGIN_NAMESPACE);
+        let request = json!({"spec": {"expirationSeconds": 30 * 24 * 3600}});
+        let reply = api
+            .post(kinds::SERVICE_ACCOUNT, "capwasm/token", &request)
+            .await?;
+        let token = reply["status"]["token"]
+            .as_str()
+            .context("the API server gave no token")?;
+        let folder = process::scratch("host");
+        let kubeconfig = folder.path().join("kubeconfig");
+        fs::write(
+            &kubeconfig,
+            self.cluster
+                .plane()
+                .pki
+                .kubeconfig(self.server, token, PLUGIN_NAMESPACE),
+        )?;
+        let mut command = self.command?;
+        command.arg("--kubeconfig").arg(kubeconfig);
+        let process = Process::spawn(&mut command, &folder.path().join("host.log"))?;
+        Ok(Host {
+            process,
+            command,
+            folder,
+            cluster: self.cluster,
+        })
+    }
+}
+
+/// A running host. Dropping it kills it, and in a failing test prints its log's tail.
+pub struct Host {
+    process: Process,
+    command: Command,
+    folder: TempDir,
+    cluster: Cluster,
+}
+
+/// The log line of one finished pass.
+#[derive(Clone, Debug)]
+pub struct Pass(String);
+
+impl Pass {
+    /// The value of a field such as `plugin`, `controller` or `object`, to its first space.
+    pub fn field(&self, name: &str) -> Option<&str> {
+        let mut words = self.0.split([' ', '{', '}']);
+        let value = words.find_map(|word| word.strip_prefix(name)?.strip_prefix('='))?;
+        Some(value.trim_matches('"'))
+    }
+}
+
+impl Host {
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.status().is_none()
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
+    /// Asks it to stop, as a kubelet does, and waits until it has.
+    pub async fn stop(&mut self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        self.process.exit().await
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// Kills it if it still runs, and starts it again. The log goes on.
+    pub fn restart(&mut self) {
+        self.kill();
+        let log = self.log_file();
+        self.process = Process::spawn(&mut self.command, &log).expect("restarting the host");
+    }
+
+    pub fn log_file(&self) -> PathBuf {
+        self.folder.path().join("host.log")
+    }
+
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    /// Every pass of a plugin that has finished so far.
+    pub fn passes(&self) -> Vec<Pass> {
+        let log = self.log();
+        let lines = log.lines().filter(|line| line.contains("pass finished"));
+        lines.map(|line| Pass(line.into())).collect()
+    }
+
+    /// The passes over one object, which is in the test's namespace if in any.
+    pub fn passes_of(&self, kind: Kind, name: &str) -> Vec<Pass> {
+        let qualified = format!("{}/{name}", self.cluster.api.namespace());
+        let object = if kind.namespaced { &qualified } else { name };
+        let mut passes = self.passes();
+        passes.retain(|pass| {
+            let controller = pass.field("controller").unwrap_or_default();
+            controller.split('.').next() == Some(kind.kind) && pass.field("object") == Some(object)
+        });
+        passes
+    }
+
+    /// A barrier: returns once a whole pass over the object has begun after this
+    /// call and ended. It changes an annotation to bring that about.
+    pub async fn run_pass(&self, kind: Kind, name: &str) {
+        // The first pass to end may have begun earlier. Passes never overlap, so the
+        // second has not.
+        for _ in 0..2 {
+            let before = self.passes_of(kind, name).len();
+            let nonce = fastrand::u64(..).to_string();
+            self.cluster
+                .api
+                .annotate(kind, name, "testbed/nudge", Some(&nonce))
+                .await;
+            eventually(&format!("a pass over {} {name}", kind.kind), async || {
+                let passes = self.passes_of(kind, name);
+                if passes.len() > before {
+                    Ok(())
+                } else {
+                    Err(format!("{:?}", passes.last()))
+                }
+            })
+            .await;
+        }
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let state = self
+                .process
+                .status()
+                .map_or("running".into(), |status| status.to_string());
+            eprintln!(
+                "--- the end of the host's log ({state}) ---\n{}",
+                self.process.log_tail()
+            );
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! A plugin's file, and the YAML that the command line makes of it.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use tempfile::TempDir;
+use tokio::sync::Mutex;
+
+use crate::{process, tools};
+
+/// Most tests pack the same file in the same way. Holding the lock meanwhile also
+/// keeps them from all compiling it at once.
+static OUTPUT_BY_ARGUMENTS: Mutex<BTreeMap<Vec<String>, String>> =
+    Mutex::const_new(BTreeMap::new());
+
+#[derive(Clone)]
+pub struct Plugin {
+    name: String,
+    file: PathBuf,
+    settings: Vec<String>,
+    origins: Vec<String>,
+    /// What ships beside the output of `pack`.
+    manifests: Option<PathBuf>,
+    _folder: Option<Arc<TempDir>>,
+}
+
+impl Plugin {
+    /// What `make build` made of the crate `capwasm-NAME`.
+    pub fn built(name: &str) -> Self {
+        Self::try_built(name).unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    pub fn try_built(name: &str) -> Result<Self> {
+        let manifests = tools::source(format!("plugins/{name}/manifests.yaml"));
+        Ok(Self {
+            name: name.into(),
+            file: tools::module(name)?,
+            settings: Vec::new(),
+            origins: Vec::new(),
+            manifests: manifests.is_file().then_some(manifests),
+            _folder: None,
+        })
+    }
+
+    pub fn from_bytes(name: &str, wasm: &[u8]) -> Self {
+        let folder = process::scratch("plugin");
+        let file = folder.path().join(format!("{name}.wasm"));
+        fs::write(&file, wasm).expect("writing a plugin");
+        Self {
+            name: name.into(),
+            file,
+            settings: Vec::new(),
+            origins: Vec::new(),
+            manifests: None,
+            _folder: Some(Arc::new(folder)),
+        }
+    }
+
+    /// The same plugin as a component with another digest: `tag` goes into a custom
+    /// section, so the host must fetch, verify and compile it anew.
+    pub async fn revision(&self, tag: &str) -> Result<Self> {
+        const SECTION: &str = "revision";
+        let mut wasm = self.component().await?;
+        let size = 1 + SECTION.len() + tag.len();
+        assert!(size < 128, "the section's size must fit one byte of LEB128");
+        wasm.extend([0, size as u8, SECTION.len() as u8]);
+        wasm.extend(SECTION.bytes().chain(tag.bytes()));
+        let Self { file, _folder, .. } = Self::from_bytes(&self.name, &wasm);
+        Ok(Self {
+            file,
+            _folder,
+            ..self.clone()
+        })
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..self
+        }
+    }
+
+    pub fn set(mut self, key: &str, value: &str) -> Self {
+        self.settings.push(format!("--set={key}={value}"));
+        self
+    }
+
+    pub fn allow_http(mut self, origin: &str) -> Self {
+        self.origins.push(format!("--allow-http={origin}"));
+        self
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// The bytes that `capwasm component` makes of it.
+    pub async fn component(&self) -> Result<Vec<u8>> {
+        let folder = process::scratch("component");
+        let component = folder.path().join("component.wasm");
+        let mut capwasm = tools::capwasm()?;
+        capwasm
+            .arg("component")
+            .arg(&self.file)
+            .arg("-o")
+            .arg(&component);
+        process::output(capwasm, "").await?;
+        Ok(fs::read(component)?)
+    }
+
+    pub async fn crds(&self) -> Result<String> {
+        self.run("crds", &[]).await
+    }
+
+    /// What a release has as `NAME.yaml`: the output of `pack`, then the plugin's
+    /// own manifests.
+    pub async fn pack(&self) -> Result<String> {
+        let options = [&[format!("--name={}", self.name)], &self.origins[..]].concat();
+        let mut yaml = self.run("pack", &options).await?;
+        if let Some(manifests) = &self.manifests {
+            yaml = format!("{yaml}\n---\n{}", fs::read_to_string(manifests)?);
+        }
+        Ok(yaml)
+    }
+
+    async fn run(&self, command: &str, options: &[String]) -> Result<String> {
+        let start = [command.to_owned(), self.file.display().to_string()];
+        let arguments = [&start, options, &self.settings].concat();
+        let mut outputs = OUTPUT_BY_ARGUMENTS.lock().await;
+        if !outputs.contains_key(&arguments) {
+            let mut capwasm = tools::capwasm()?;
+            capwasm.args(&arguments);
+            outputs.insert(arguments.clone(), process::output(capwasm, "").await?);
+        }
+        Ok(outputs[&arguments].clone())
+    }
+}

@@ -1,0 +1,159 @@
+//! Child processes and scratch files that cannot outlive this process.
+//!
+//! Destructors do not run for statics, nor after a signal. So every child joins the
+//! process group of a small shell that waits for the end of a pipe from us, then
+//! removes the scratch folder and kills its group.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::LazyLock,
+};
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
+use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
+
+use crate::eventually;
+
+struct Watchdog {
+    shell: Mutex<Child>,
+    group: i32,
+    scratch: PathBuf,
+}
+
+static WATCHDOG: LazyLock<Watchdog> = LazyLock::new(|| {
+    let scratch = TempDir::with_prefix("capwasm-").expect("making a temporary folder");
+    let shell = Command::new("sh")
+        .args(["-c", r#"read -r _; rm -rf "$0"; kill -s KILL 0"#])
+        .arg(scratch.path())
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .expect("starting sh");
+    Watchdog {
+        group: Pid::from_child(&shell).as_raw_nonzero().get(),
+        shell: Mutex::new(shell),
+        scratch: scratch.keep(),
+    }
+});
+
+/// Does now what would otherwise follow just after this process has ended.
+pub(crate) fn end_all() {
+    // Waiting closes the pipe first.
+    let _ = WATCHDOG.shell.lock().wait();
+}
+
+/// A new folder, removed on drop or with this process.
+pub fn scratch(name: &str) -> TempDir {
+    TempDir::with_prefix_in(format!("{name}-"), &WATCHDOG.scratch).expect("making a scratch folder")
+}
+
+/// A command whose process ends with this one, and that uses no HTTP proxy.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.process_group(WATCHDOG.group).stdin(Stdio::null());
+    for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Runs a command to its end and returns its stdout. The error holds its stderr.
+pub async fn output(command: Command, input: &str) -> Result<String> {
+    let line: Vec<_> = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args())
+        .collect();
+    let line = line.join(OsStr::new(" ")).display().to_string();
+    let mut child = tokio::process::Command::from(command)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .with_context(|| format!("starting `{line}`"))?;
+    let mut stdin = child.stdin.take().expect("stdin is piped");
+    // A command that fails early closes the pipe, and its stderr says why.
+    let feed = async move { stdin.write_all(input.as_bytes()).await };
+    let (_, output) = tokio::join!(feed, child.wait_with_output());
+    let output = output?;
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "`{line}` failed ({}):\n{stderr}",
+        output.status
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// A long-running child that logs to a file. Dropping it kills it.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Starts a [`command`], appending its stdout and stderr to `log`.
+    pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
+        let file = File::options().create(true).append(true).open(log)?;
+        let child = command.stdout(file.try_clone()?).stderr(file).spawn();
+        Ok(Self {
+            child: child
+                .with_context(|| format!("starting {}", command.get_program().display()))?,
+            log: log.to_owned(),
+        })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// How it ended, if it has.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().expect("polling a child process")
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        // Once a child is reaped, its ID may be someone else's.
+        if self.status().is_none() {
+            kill_process(Pid::from_child(&self.child), signal).expect("signalling a child process");
+        }
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
+        eventually("a process to exit", async || {
+            self.status().ok_or_else(|| self.log_tail())
+        })
+        .await
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    pub fn log_tail(&self) -> String {
+        let log = self.log();
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(40)..].join("\n")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

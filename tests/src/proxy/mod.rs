@@ -1,0 +1,116 @@
+//! A proxy in front of an API server that misbehaves on request.
+
+mod fault;
+mod relay;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::Result;
+use fault::Rule;
+pub use fault::{Calls, Effect, Fault};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use relay::Relay;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    task::JoinSet,
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Cluster, cluster::Port};
+
+/// It has the API server's own certificate, and passes bearer tokens through, so
+/// RBAC and the audit log see the real caller.
+pub struct Proxy {
+    server: Mutex<Option<AbortOnDropHandle<()>>>,
+    relay: Arc<Relay>,
+    tls: TlsAcceptor,
+    port: Port,
+    cluster: Cluster,
+}
+
+impl Proxy {
+    pub(crate) fn start(cluster: Cluster) -> Result<Self> {
+        let plane = cluster.plane();
+        let upstream = plane.pki.client(plane.address(), None)?;
+        let proxy = Self {
+            server: Mutex::default(),
+            relay: Arc::new(Relay {
+                upstream,
+                rules: Mutex::default(),
+            }),
+            tls: Arc::new(plane.pki.server_config()?).into(),
+            port: Port::reserve()?,
+            cluster,
+        };
+        proxy.listen()?;
+        Ok(proxy)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address
+    }
+
+    /// Like [`Cluster::kubeconfig`], by way of this proxy.
+    pub fn kubeconfig(&self) -> String {
+        let plane = self.cluster.plane();
+        plane
+            .pki
+            .kubeconfig(self.address(), &plane.guest_token, "default")
+    }
+
+    pub fn inject(&self, calls: Calls, effect: Effect) -> Fault {
+        let rule = Arc::new(Rule::new(calls, effect));
+        let mut rules = self.relay.rules.lock();
+        rules.retain(|rule| !rule.lifted.is_cancelled());
+        rules.push(rule.clone());
+        Fault(rule)
+    }
+
+    /// Closes every connection, with whatever it holds, and refuses new ones.
+    pub async fn refuse(&self) {
+        let server = self.server.lock().take();
+        if let Some(server) = server {
+            server.abort();
+            let _ = server.await;
+        }
+    }
+
+    /// Closes every connection, with whatever it holds, and accepts new ones.
+    pub async fn reopen(&self) {
+        self.refuse().await;
+        self.listen().expect("listening again");
+    }
+
+    fn listen(&self) -> Result<()> {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(self.address())?;
+        let server = serve(socket.listen(1024)?, self.tls.clone(), self.relay.clone());
+        *self.server.lock() = Some(AbortOnDropHandle::new(tokio::spawn(server)));
+        Ok(())
+    }
+}
+
+async fn serve(listener: TcpListener, tls: TlsAcceptor, relay: Arc<Relay>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        let (tls, relay) = (tls.clone(), relay.clone());
+        connections.spawn(async move {
+            socket.set_nodelay(true)?;
+            let stream = TokioIo::new(tls.accept(socket).await?);
+            let service = service_fn(|request| relay.clone().forward(request));
+            anyhow::Ok(
+                http1::Builder::new()
+                    .serve_connection(stream, service)
+                    .await?,
+            )
+        });
+    }
+}

@@ -1,0 +1,162 @@
+//! A bound Server's way from power-on to its Node.
+
+use std::sync::atomic::Ordering;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{BINDING, Fate, METAL_MACHINE, SERVER_CLASS, SERVER_UUID, State, Step};
+use crate::{ApiError, Kind, Object, kinds, standin::driver::Result};
+
+const INSTALLED: &str = "TalosInstalled";
+const IN_PROGRESS: &str = "TalosInstallationInProgress";
+
+impl State {
+    /// Takes the next step, which the binding itself tells.
+    pub(super) async fn boot(&self, binding: &Object) -> Result {
+        if self.servers.get("", binding.name()).is_none() {
+            return Ok(());
+        }
+        let fate = self
+            .fate_by_server
+            .lock()
+            .get(binding.name())
+            .copied()
+            .unwrap_or(Fate::Nodes(1));
+        if binding.condition(INSTALLED).is_null() {
+            if self.pace.allows(Step::Boot, binding) {
+                self.begin_installation(binding).await?;
+            }
+        } else if binding.reason(INSTALLED) == IN_PROGRESS {
+            if self.pace.allows(Step::Install, binding) {
+                let conditions = match fate {
+                    Fate::Nodes(_) => ["TalosConfigLoaded", "TalosConfigValidated", INSTALLED]
+                        .map(|name| json!({"type": name, "status": "True"}))
+                        .into(),
+                    Fate::Fails { condition, reason } => {
+                        vec![falsehood(condition, reason, "Error")]
+                    }
+                };
+                self.set_conditions(binding, conditions).await?;
+            }
+        } else if let Fate::Nodes(count) = fate
+            && binding.holds(INSTALLED)
+            && !self.joined_bindings.lock().contains(binding.uid())
+            && self.pace.allows(Step::Join, binding)
+        {
+            self.join(binding, count).await?;
+        }
+        Ok(())
+    }
+
+    async fn begin_installation(&self, binding: &Object) -> Result {
+        if let Some(link) = self.broken_link(binding).await? {
+            // A binding that has gone meanwhile owes nothing.
+            let live = self.api.try_get(BINDING, binding.name()).await?;
+            if live.is_some_and(|live| live.uid() == binding.uid()) {
+                self.driver
+                    .complain(format!("the binding {} leads to no {link}", binding.name()));
+            }
+            return Ok(());
+        }
+        let mut binding = binding.clone();
+        if binding.items("/spec/addresses").is_empty() {
+            let [high, low] = self.leases.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+            // Not in sorted order, so that a test can tell whether the order is kept.
+            let addresses = [format!("10.2.{high}.{low}"), format!("10.1.{high}.{low}")];
+            let spec =
+                json!({"addresses": addresses, "hostname": format!("talos-{}", binding.name())});
+            binding = self.api.try_amend(&binding, json!({"spec": spec})).await?;
+        }
+        self.set_conditions(&binding, vec![falsehood(INSTALLED, IN_PROGRESS, "Info")])
+            .await
+    }
+
+    /// Follows the references that the metadata service does to find a Server's
+    /// configuration, and names the first thing that is not there.
+    async fn broken_link(&self, binding: &Object) -> Result<Option<&'static str>> {
+        let api = self
+            .api
+            .within(binding.text("/spec/metalMachineRef/namespace"));
+        let find = |kind: Kind, name: &str| {
+            let (api, name) = (&api, name.to_owned());
+            async move {
+                let is_addressable = !name.is_empty() && !api.namespace().is_empty();
+                if is_addressable {
+                    api.try_get(kind, &name).await
+                } else {
+                    Ok(None)
+                }
+            }
+        };
+        let Some(metal_machine) =
+            find(METAL_MACHINE, binding.text("/spec/metalMachineRef/name")).await?
+        else {
+            return Ok(Some("MetalMachine"));
+        };
+        if metal_machine.is_terminating() {
+            return Ok(None);
+        }
+        let Some(machine) = find(
+            self.machine,
+            metal_machine.owner("Machine").unwrap_or_default(),
+        )
+        .await?
+        else {
+            return Ok(Some("Machine"));
+        };
+        let secret = find(
+            kinds::SECRET,
+            machine.text("/spec/bootstrap/dataSecretName"),
+        )
+        .await?;
+        if secret.is_none_or(|secret| secret.text("/data/value").is_empty()) {
+            return Ok(Some("bootstrap data"));
+        }
+        let has_class = binding["spec"]["serverClassRef"].is_object();
+        if has_class
+            && find(SERVER_CLASS, binding.text("/spec/serverClassRef/name"))
+                .await?
+                .is_none()
+        {
+            return Ok(Some("ServerClass"));
+        }
+        Ok(None)
+    }
+
+    async fn set_conditions(&self, binding: &Object, changes: Vec<Value>) -> Result {
+        let mut conditions = binding.items("/status/conditions").to_vec();
+        for mut change in changes {
+            let before = binding.condition(change["type"].as_str().unwrap_or_default());
+            if (&before["status"], &before["reason"]) != (&change["status"], &change["reason"]) {
+                change["lastTransitionTime"] = Timestamp::now()
+                    .strftime("%Y-%m-%dT%H:%M:%SZ")
+                    .to_string()
+                    .into();
+                conditions.retain(|other| other["type"] != change["type"]);
+                conditions.push(change);
+            }
+        }
+        self.api
+            .try_amend(binding, json!({"status": {"conditions": conditions}}))
+            .await
+            .map(drop)
+    }
+
+    async fn join(&self, binding: &Object, count: usize) -> Result {
+        for index in 0..count {
+            let name = binding.text("/spec/hostname").to_owned() + &"-again".repeat(index);
+            let node = json!({"metadata": {"labels": {SERVER_UUID: binding.name()}}});
+            match self.workload.try_create(kinds::NODE, &name, node).await {
+                Ok(_) | Err(ApiError { code: 409, .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.joined_bindings.lock().insert(binding.uid().into());
+        Ok(())
+    }
+}
+
+fn falsehood(name: &str, reason: &str, severity: &str) -> Value {
+    json!({"type": name, "status": "False", "reason": reason, "severity": severity, "message": "reported by Talos"})
+}

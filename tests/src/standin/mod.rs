@@ -1,0 +1,14 @@
+//! Stand-ins for the controllers that a provider lives among.
+//!
+//! They use only the Kubernetes API, and share no code with any plugin. Each goes
+//! over all its objects whenever a watch reports a change, and writes only to the
+//! version that it saw. One that met something its original would choke on fails the
+//! test when it is dropped.
+
+pub mod capi;
+mod driver;
+pub mod metal;
+mod pace;
+mod view;
+
+pub use pace::{Hold, Pace};

@@ -1,0 +1,99 @@
+//! A stand-in's watched copy of one kind.
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use kube::{
+    api::DynamicObject,
+    runtime::watcher::{self, Event, watcher},
+};
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::driver::Driver;
+use crate::{Api, Kind, Object, eventually};
+
+type Objects = BTreeMap<(String, String), Arc<Object>>;
+
+pub(super) struct View {
+    pub kind: Kind,
+    /// None until the first list has arrived.
+    objects: Arc<Mutex<Option<Objects>>>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+impl View {
+    /// Returns once it is filled. Every change wakes the driver.
+    pub async fn watch(api: &Api, kind: Kind, driver: &Arc<Driver>) -> Self {
+        let objects = Arc::new(Mutex::new(None));
+        let watch = tokio::spawn(follow(api.clone(), kind, objects.clone(), driver.clone()));
+        let view = Self {
+            kind,
+            objects,
+            _watch: AbortOnDropHandle::new(watch),
+        };
+        eventually(&format!("a list of {}", kind.plural), async || {
+            if view.objects.lock().is_some() {
+                Ok(())
+            } else {
+                Err("none".into())
+            }
+        })
+        .await;
+        view
+    }
+
+    /// The namespace of a cluster-scoped object is empty.
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Object>> {
+        self.objects
+            .lock()
+            .as_ref()?
+            .get(&(namespace.into(), name.into()))
+            .cloned()
+    }
+
+    /// Sorted by namespace and name.
+    pub fn all(&self) -> Vec<Arc<Object>> {
+        self.objects
+            .lock()
+            .iter()
+            .flat_map(Objects::values)
+            .cloned()
+            .collect()
+    }
+}
+
+async fn follow(api: Api, kind: Kind, objects: Arc<Mutex<Option<Objects>>>, driver: Arc<Driver>) {
+    let entry = |object: DynamicObject| {
+        let object = Object::new(
+            kind,
+            serde_json::to_value(object).expect("an object is JSON"),
+        );
+        (
+            (object.namespace().to_owned(), object.name().to_owned()),
+            Arc::new(object),
+        )
+    };
+    let all = kube::Api::all_with(api.client(), &kind.resource());
+    let mut events = pin!(watcher(all, watcher::Config::default()));
+    let mut listed = Objects::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitApply(object)) => listed.extend([entry(object)]),
+            Ok(Event::InitDone) => *objects.lock() = Some(std::mem::take(&mut listed)),
+            Ok(Event::Apply(object)) => objects
+                .lock()
+                .get_or_insert_default()
+                .extend([entry(object)]),
+            Ok(Event::Delete(object)) => {
+                objects
+                    .lock()
+                    .get_or_insert_default()
+                    .remove(&entry(object).0);
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+        driver.wake();
+    }
+}

@@ -1,0 +1,27 @@
+//! Cluster templates, as clusterctl reads them.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+/// Fills in `${NAME}` and `${NAME:=default}`, and parses the documents.
+pub fn render(template: &str, variables: &[(&str, &str)]) -> Result<Vec<Value>> {
+    let mut yaml = String::new();
+    let mut rest = template;
+    while let Some((before, after)) = rest.split_once("${") {
+        let (inside, after) = after.split_once('}').context("a `${` is never closed")?;
+        let (name, default) = match inside.split_once(":=") {
+            Some((name, default)) => (name, Some(default)),
+            None => (inside, None),
+        };
+        let given = variables
+            .iter()
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| *value);
+        yaml += before;
+        yaml += given
+            .or(default)
+            .with_context(|| format!("the template needs {name}"))?;
+        rest = after;
+    }
+    Ok(serde_saphyr::from_multiple(&(yaml + rest))?)
+}

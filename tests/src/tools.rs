@@ -1,0 +1,77 @@
+//! Where the programs and files are that the test bed runs.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process;
+
+/// A path in the checkout.
+pub fn source(path: impl AsRef<Path>) -> PathBuf {
+    // Checkouts can share a target folder, so cargo's word at run time comes first.
+    let tests = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    Path::new(&tests).join("..").join(path)
+}
+
+/// The `capwasm` binary built with this one, using the shared compile cache.
+pub fn capwasm() -> Result<Command> {
+    let mut command = process::command(built(profile_folder()?.join("capwasm"))?);
+    if env::var_os("CAPWASM_CACHE_DIR").is_none() {
+        command.env("CAPWASM_CACHE_DIR", profile_folder()?.join("capwasm-cache"));
+    }
+    command.env("NO_COLOR", "1");
+    Ok(command)
+}
+
+/// The core module that cargo built from the crate `capwasm-NAME`.
+pub(crate) fn module(name: &str) -> Result<PathBuf> {
+    let file = format!("capwasm_{}.wasm", name.replace('-', "_"));
+    built(
+        profile_folder()?
+            .join("../wasm32-unknown-unknown/plugin")
+            .join(file),
+    )
+}
+
+/// etcd or a Kubernetes program, from `KUBEBUILDER_ASSETS` or the `PATH`. One that
+/// lies beside the API server wins, as its version is sure to fit.
+pub fn kubernetes(name: &str) -> Result<Command> {
+    let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<_> = assets.into_iter().chain(env::split_paths(&path)).collect();
+    let with_server = folders
+        .iter()
+        .filter(|folder| folder.join("kube-apiserver").is_file());
+    with_server
+        .chain(&folders)
+        .map(|folder| folder.join(name))
+        .find(|program| program.is_file())
+        .map(process::command)
+        .with_context(|| {
+            format!(
+                "{name} is neither in KUBEBUILDER_ASSETS nor on the PATH; `make test` installs it"
+            )
+        })
+}
+
+fn profile_folder() -> Result<PathBuf> {
+    let mut folder = env::current_exe()?;
+    folder.pop();
+    if folder.ends_with("deps") {
+        folder.pop();
+    }
+    Ok(folder)
+}
+
+fn built(path: PathBuf) -> Result<PathBuf> {
+    ensure!(
+        path.is_file(),
+        "{} is missing; `make build` makes it",
+        path.display()
+    );
+    Ok(path)
+}

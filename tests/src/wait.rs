@@ -1,0 +1,25 @@
+//! Waiting for a condition instead of for time.
+
+use std::time::{Duration, Instant};
+
+/// Only a failing test waits this long, so it is sized for a starved machine.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `check` returns `Ok`. Its `Err` describes the present state, and the
+/// last one is shown if patience runs out.
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let started = Instant::now();
+    loop {
+        let state = match check().await {
+            Ok(value) => return value,
+            Err(state) => state,
+        };
+        let waited = started.elapsed();
+        assert!(
+            waited < PATIENCE,
+            "gave up waiting for {what}; last seen:\n{state}"
+        );
+        let pause = (waited / 5).clamp(Duration::from_millis(10), Duration::from_millis(200));
+        tokio::time::sleep(pause).await;
+    }
+}
