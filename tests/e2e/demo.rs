@@ -1,0 +1,196 @@
+//! `make demo`, as a newcomer meets it.
+
+use std::fs;
+
+use capwasm_testbed::{
+    eventually,
+    process::{self, Process, Signal},
+    tools,
+};
+use tempfile::TempDir;
+
+struct Demo {
+    process: Process,
+    /// Its temporary folder.
+    files: TempDir,
+    _log: TempDir,
+}
+
+impl Demo {
+    fn start(arguments: &[&str]) -> Self {
+        let (files, log) = (process::scratch("demo"), process::scratch("demo-log"));
+        let mut command = process::command(env!("CARGO_BIN_EXE_capwasm-demo"));
+        command.args(arguments).env("TMPDIR", files.path());
+        let process = Process::spawn(&mut command, &log.path().join("output")).unwrap();
+        Self {
+            process,
+            files,
+            _log: log,
+        }
+    }
+
+    /// Waits for each text in turn, and returns the rest of the last one's line.
+    async fn wait_for(&mut self, texts: &[&str]) -> String {
+        let mut rest = String::new();
+        for text in texts {
+            rest = eventually(&format!("the demo to print {text:?}"), async || {
+                let has_ended = self.process.status().is_some();
+                let output = self.process.log();
+                let rest = output
+                    .split_once(text)
+                    .and_then(|(_, rest)| rest.split_once('\n'));
+                assert!(
+                    rest.is_some() || !has_ended,
+                    "the demo ended without {text:?}:\n{output}"
+                );
+                rest.map(|(rest, _)| rest.to_owned()).ok_or(output)
+            })
+            .await;
+        }
+        rest
+    }
+
+    async fn children(&self) -> Vec<String> {
+        let parent = self.process.id().to_string();
+        let children = living_processes()
+            .await
+            .into_iter()
+            .filter(|(_, of)| *of == parent);
+        children.map(|(id, _)| id).collect()
+    }
+
+    /// What is left of these processes and of its files.
+    async fn remains(&self, children: &[String]) -> Vec<String> {
+        let living = living_processes()
+            .await
+            .into_iter()
+            .map(|(id, _)| id)
+            .filter(|id| children.contains(id));
+        let files = fs::read_dir(&self.files)
+            .unwrap()
+            .map(|file| format!("{:?}", file.unwrap().path()));
+        living.chain(files).collect()
+    }
+}
+
+/// Each one's ID, and its parent's.
+async fn living_processes() -> Vec<(String, String)> {
+    let mut ps = process::command("ps");
+    ps.args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "stat="]);
+    let table = process::output(ps, "").await.unwrap();
+    let rows = table
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| !row[2].starts_with('Z'))
+        .map(|row| (row[0].into(), row[1].into()))
+        .collect()
+}
+
+const UNTIL_THE_SWAP: [&str; 5] = [
+    "✓ The management cluster",
+    "✓ The host",
+    "✓ The metal plugin is running",
+    "✓ Every machine has a server",
+    "✓ Swapped",
+];
+
+#[tokio::test]
+async fn it_provisions_swaps_deletes_and_cleans_up() {
+    let mut demo = Demo::start(&[]);
+    demo.wait_for(&UNTIL_THE_SWAP).await;
+    let children = demo.children().await;
+    let status = demo.process.exit().await;
+
+    let output = demo.process.log();
+    assert!(status.success(), "{output}");
+    let running: Vec<_> = output
+        .lines()
+        .filter(|line| line.contains("sidero://") && line.ends_with("Running"))
+        .collect();
+    for machine in ["control-plane", "worker-1", "worker-2", "worker-3"] {
+        assert!(
+            running
+                .iter()
+                .any(|line| line.contains(machine) && line.contains("talos-")),
+            "{output}"
+        );
+    }
+    assert!(
+        output.contains("saw 0 lists and 0 writes") && output.contains("✓ The cluster is gone"),
+        "{output}"
+    );
+    assert!(
+        !output.contains('\x1b'),
+        "piped output has escape codes: {output:?}"
+    );
+    assert_eq!(demo.remains(&children).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_kept_cluster_can_be_explored_until_ctrl_c_cleans_up() {
+    let mut demo = Demo::start(&["--keep"]);
+    demo.wait_for(&UNTIL_THE_SWAP).await;
+    let kubeconfig = demo.wait_for(&["export KUBECONFIG="]).await;
+    let mut kubectl = tools::kubernetes("kubectl").unwrap();
+    kubectl.args([
+        "get",
+        "machines,metalmachines,servers,serverbindings",
+        "-o",
+        "name",
+    ]);
+    let cache = process::scratch("kubectl");
+    kubectl
+        .env("KUBECONFIG", kubeconfig)
+        .env("KUBECACHEDIR", cache.path());
+    assert_eq!(
+        process::output(kubectl, "").await.unwrap().lines().count(),
+        16
+    );
+
+    let children = demo.children().await;
+    assert!(
+        children.len() >= 6,
+        "two etcds, two API servers, a controller manager, the host: {children:?}"
+    );
+    demo.process.signal(Signal::INT);
+    assert!(demo.process.exit().await.success());
+    assert_eq!(demo.remains(&children).await, [""; 0]);
+}
+
+/// A demo in the middle of starting etcd and the API server, and its children.
+async fn starting() -> (Demo, Vec<String>) {
+    let demo = Demo::start(&[]);
+    let children = eventually("the demo to start its servers", async || {
+        let children = demo.children().await;
+        if children.len() >= 3 {
+            Ok(children)
+        } else {
+            Err(demo.process.log())
+        }
+    })
+    .await;
+    (demo, children)
+}
+
+#[tokio::test]
+async fn ctrl_c_in_the_middle_cleans_up() {
+    let (mut demo, children) = starting().await;
+    demo.process.signal(Signal::INT);
+    assert_eq!(demo.process.exit().await.code(), Some(130));
+    assert_eq!(demo.remains(&children).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn nothing_outlives_it_even_when_it_is_killed() {
+    let (mut demo, children) = starting().await;
+    demo.process.kill();
+    eventually("its processes and files to go", async || {
+        let remains = demo.remains(&children).await;
+        if remains.is_empty() {
+            Ok(())
+        } else {
+            Err(format!("{remains:?}"))
+        }
+    })
+    .await;
+}

@@ -1,0 +1,5 @@
+//! The end-to-end tests. They are one binary, so that they share control planes.
+
+mod demo;
+mod metal;
+mod testbed;

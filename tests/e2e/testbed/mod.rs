@@ -1,0 +1,5 @@
+//! The parts of the test bed that other tests trust without checking.
+
+mod capi;
+mod pool;
+mod proxy;

@@ -1,0 +1,59 @@
+//! `make demo`: the metal plugin provisions a cluster on a local control plane.
+
+mod machines;
+mod screen;
+mod story;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use screen::Screen;
+use story::Demo;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Provisions a cluster with the metal plugin, on a control plane of its own.
+#[derive(Parser)]
+struct Options {
+    /// Leave the cluster up until Ctrl-C, and print a kubeconfig to explore it with.
+    #[arg(long)]
+    keep: bool,
+}
+
+/// What shells report for a program ended by Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    let screen = Screen::new();
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut is_kept = false;
+    let play = async {
+        let demo = Demo::start(&screen).await?;
+        demo.provision().await;
+        demo.swap().await?;
+        if options.keep {
+            demo.explain_how_to_explore()?;
+            is_kept = true;
+            std::future::pending::<()>().await;
+        }
+        demo.delete().await;
+        anyhow::Ok(())
+    };
+    let ending = tokio::select! {
+        result = play => Some(result),
+        _ = interrupt.recv() => None,
+        _ = terminate.recv() => None,
+    };
+
+    let step = screen.step("Cleaning up");
+    capwasm_testbed::shut_down();
+    step.done("Stopped every process and removed every file");
+    match ending {
+        Some(result) => result.map(|()| ExitCode::SUCCESS),
+        None if is_kept => Ok(ExitCode::SUCCESS),
+        None => Ok(INTERRUPTED.into()),
+    }
+}
