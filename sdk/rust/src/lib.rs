@@ -1,1 +1,85 @@
+//! Write Cluster API infrastructure providers that run in capwasm.
+//!
+//! The host watches, caches, patches, pauses and keeps finalizers. A plugin holds
+//! what is special about its infrastructure, in one of two layers:
+//!
+//! - [`MachineProvider`] and [`ClusterProvider`] turn a spec into infrastructure.
+//! - [`Controller`] reconciles any kind, and may edit it.
+//!
+//! A function that returns a [`Plugin`] lists them, and [`plugin!`] exports it.
+//!
+//! Every pass runs in a fresh instance, so a plugin keeps no state. Whatever a pass
+//! reads through [`kube`] or [`capi`] is a subscription: the subject gets another
+//! pass when the answer would change. Those functions, and the ones in [`pass`],
+//! [`http`] and [`runtime`], work only during a pass. In native tests, the fake
+//! host of the module `testing` runs one.
 
+#![warn(missing_docs)]
+
+pub mod capi;
+mod controller;
+mod error;
+mod host;
+pub mod http;
+pub mod kube;
+pub mod pass;
+pub mod plugin;
+mod progress;
+mod provider;
+pub mod runtime;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
+#[cfg(target_family = "wasm")]
+#[doc(hidden)]
+pub mod wasm;
+
+pub use controller::{Controller, Subject};
+pub use error::{Code, Error, Result};
+pub use kube::SecretRef;
+pub use plugin::Plugin;
+pub use progress::{Gone, Progress, Progress::Done, Wait, poll, secs, wait};
+pub use provider::{
+    Cluster, ClusterProvider, DeletingCluster, DeletingMachine, Infrastructure, Instance, Machine,
+    MachineProvider,
+};
+
+/// Exports a plugin, given a `fn(Settings) -> Result<Plugin>`.
+///
+/// `Settings` is any type that implements `Deserialize`, or `()` for none; see
+/// [`pass::settings`] for how it is read. The function runs before every pass and
+/// must not call the host.
+///
+/// ```
+/// use capwasm_sdk::{Plugin, Result};
+///
+/// fn plugin((): ()) -> Result<Plugin> {
+///     Ok(Plugin::new("acme", "1.0.0"))
+/// }
+///
+/// capwasm_sdk::plugin!(plugin);
+/// ```
+#[macro_export]
+macro_rules! plugin {
+    ($build:path) => {
+        const _: () = {
+            const BUILD: fn(&str) -> $crate::Result<$crate::Plugin> =
+                |settings| $crate::Plugin::build($build, settings);
+
+            #[cfg(not(target_family = "wasm"))]
+            let _ = BUILD;
+
+            #[cfg(target_family = "wasm")]
+            const _: () = {
+                struct Exported;
+
+                impl $crate::wasm::Build for Exported {
+                    fn build(settings: &str) -> $crate::Result<$crate::Plugin> {
+                        BUILD(settings)
+                    }
+                }
+
+        $crate::wasm::bindings::export!(Exported with_types_in $crate::wasm::bindings);
+            };
+        };
+    };
+}

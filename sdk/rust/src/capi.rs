@@ -1,0 +1,247 @@
+//! The subject's Cluster and Machine, in the v1beta2 shape whichever version is served.
+//!
+//! Only the fields modelled here are read, so replica counters, phases and conditions
+//! wake nobody. To read more, name the paths and look them up with [`Object::field`]:
+//!
+//! ```no_run
+//! # fn example() -> capwasm_sdk::Result<()> {
+//! let machine = capwasm_sdk::capi::machine(&["status.nodeRef"])?;
+//! let has_node = machine.is_some_and(|machine| machine.field("status.nodeRef").is_some());
+//! # Ok(())
+//! # }
+//! ```
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::kube::Object;
+use crate::{Result, host};
+
+/// The label that names an object's Cluster.
+pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+
+const CLUSTER_FIELDS: &[&str] = &[
+    "metadata.labels",
+    "metadata.deletionTimestamp",
+    "spec.controlPlaneEndpoint",
+    "spec.infrastructureRef",
+    "status.initialization.infrastructureProvisioned",
+];
+
+const MACHINE_FIELDS: &[&str] = &[
+    "metadata.labels",
+    "metadata.ownerReferences",
+    "metadata.deletionTimestamp",
+    "spec.version",
+    "spec.failureDomain",
+    "spec.bootstrap.dataSecretName",
+];
+
+/// The subject's Cluster, with its labels, its deletion timestamp and `extra_fields`.
+/// It needs no grant.
+pub fn cluster(extra_fields: &[&str]) -> Result<Option<Object<Cluster>>> {
+    let fields = paths(CLUSTER_FIELDS, extra_fields);
+    let cluster = host::with(|host| host.cluster(&fields))?;
+    cluster
+        .map(|cluster| Object::read(cluster, &fields))
+        .transpose()
+}
+
+/// The Machine that owns the subject, with its labels, its owners, its deletion timestamp
+/// and `extra_fields`. It needs no grant.
+pub fn machine(extra_fields: &[&str]) -> Result<Option<Object<Machine>>> {
+    let fields = paths(MACHINE_FIELDS, extra_fields);
+    let machine = host::with(|host| host.machine(&fields))?;
+    machine
+        .map(|machine| Object::read(machine, &fields))
+        .transpose()
+}
+
+/// The owning Machine's bootstrap data, or none while it names no Secret. It needs the
+/// permission [`bootstrap_data`](crate::plugin::Permissions::bootstrap_data).
+pub fn bootstrap_data() -> Result<Option<Bootstrap>> {
+    host::with(|host| host.bootstrap_data())
+}
+
+fn paths(fixed: &[&str], extra: &[&str]) -> Vec<String> {
+    fixed
+        .iter()
+        .chain(extra)
+        .map(|&path| path.to_owned())
+        .collect()
+}
+
+/// The slow-changing part of a Cluster.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Cluster {
+    /// What is wanted.
+    pub spec: ClusterSpec,
+    /// What Cluster API has seen.
+    pub status: ClusterStatus,
+}
+
+/// Part of a Cluster's spec.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterSpec {
+    /// Where the API server is reached, once known.
+    pub control_plane_endpoint: Option<Endpoint>,
+    /// The infrastructure cluster, whose name may differ from the Cluster's.
+    pub infrastructure_ref: Option<ContractReference>,
+}
+
+/// Part of a Cluster's status.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ClusterStatus {
+    /// The steps that are behind the Cluster for good.
+    pub initialization: ClusterInitialization,
+}
+
+/// The steps that are behind a Cluster for good.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterInitialization {
+    /// Whether the infrastructure cluster has been provisioned.
+    pub infrastructure_provisioned: bool,
+}
+
+/// The slow-changing part of a Machine.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Machine {
+    /// What is wanted.
+    pub spec: MachineSpec,
+}
+
+/// Part of a Machine's spec.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MachineSpec {
+    /// The Kubernetes version, such as `v1.34.3`.
+    pub version: Option<String>,
+    /// Where the machine must be placed.
+    pub failure_domain: Option<String>,
+    /// Where its bootstrap data is.
+    pub bootstrap: MachineBootstrap,
+}
+
+/// Where a Machine's bootstrap data is.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MachineBootstrap {
+    /// A Secret in the Machine's namespace, once the data exists.
+    pub data_secret_name: Option<String>,
+}
+
+/// A reference to a provider's object in the same namespace.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ContractReference {
+    /// The object's group.
+    pub api_group: String,
+    /// The object's kind.
+    pub kind: String,
+    /// The object's name.
+    pub name: String,
+}
+
+/// Where a cluster's API server is reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct Endpoint {
+    /// A DNS name or an IP address.
+    pub host: String,
+    /// A TCP port.
+    pub port: u16,
+}
+
+/// A place where machines can go.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailureDomain {
+    /// What a Machine puts in `spec.failureDomain` to go there.
+    pub name: String,
+    /// Whether control-plane machines may go there.
+    #[serde(default)]
+    pub control_plane: bool,
+    /// Anything else that the provider wants to say about it.
+    #[serde(default)]
+    pub attributes: BTreeMap<String, String>,
+}
+
+/// A machine's address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub(crate) type_: AddressType,
+    pub(crate) address: String,
+}
+
+impl Address {
+    /// An address of the given type.
+    pub fn new(type_: AddressType, address: impl ToString) -> Self {
+        Self {
+            type_,
+            address: address.to_string(),
+        }
+    }
+}
+
+/// What an [`Address`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AddressType {
+    /// The name that the machine gives itself.
+    Hostname,
+    /// An IP address that works inside the cluster.
+    InternalIp,
+    /// An IP address that works from outside.
+    ExternalIp,
+    /// A DNS name that works inside the cluster.
+    InternalDns,
+    /// A DNS name that works from outside.
+    ExternalDns,
+}
+
+impl AddressType {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Hostname => "Hostname",
+            Self::InternalIp => "InternalIP",
+            Self::ExternalIp => "ExternalIP",
+            Self::InternalDns => "InternalDNS",
+            Self::ExternalDns => "ExternalDNS",
+        }
+    }
+}
+
+/// What turns a machine into a Node. It dereferences to its bytes, and has no `Debug`,
+/// since a control plane's holds the cluster's keys.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Bootstrap {
+    /// The bytes to hand to the machine.
+    pub data: Vec<u8>,
+    /// `cloud-config` or `ignition`, if the Secret says.
+    pub format: Option<String>,
+}
+
+impl Deref for Bootstrap {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.data
+    }
+}

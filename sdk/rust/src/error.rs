@@ -1,0 +1,176 @@
+//! Errors, and the failures that they become.
+
+use std::fmt;
+
+/// The result of a pass, or of a call in it.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a pass or a call failed.
+///
+/// Returned from a pass, it shows on the subject with its reason and message. Any
+/// standard error converts into it with `?`, under the reason `ReconcileFailed`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    reason: String,
+    message: String,
+    retry: bool,
+    code: Option<Code>,
+    status: Option<u16>,
+    api_reason: Option<String>,
+}
+
+/// The class of a failed host call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Code {
+    /// `plugin.yaml` does not allow the call.
+    NotGranted,
+    /// No grant can allow the call.
+    Protected,
+    /// The call is granted, but the API server refused the host.
+    MissingRbac,
+    /// The API server refused; see [`Error::status`] and [`Error::api_reason`].
+    Api,
+    /// The cluster does not serve that kind or version.
+    UnknownKind,
+    /// The call's arguments make no sense.
+    Invalid,
+    /// A body is past the pass's limit.
+    TooLarge,
+    /// The other side is unavailable, and nothing happened.
+    NotSent,
+    /// The request left, and may have taken effect.
+    UnknownOutcome,
+}
+
+impl Error {
+    /// A failure that the host retries with backoff. `reason` is one word in
+    /// CamelCase, and `message` tells a person what to do.
+    pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            message: message.into(),
+            retry: true,
+            code: None,
+            status: None,
+            api_reason: None,
+        }
+    }
+
+    /// A failure that trying again cannot mend. The next pass runs when the subject
+    /// changes, or something else that this pass read.
+    pub fn no_retry(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            retry: false,
+            ..Self::new(reason, message)
+        }
+    }
+
+    pub(crate) fn from_host(code: Code, message: impl Into<String>) -> Self {
+        let reason = match code {
+            Code::NotGranted => "NotGranted",
+            Code::Protected => "Protected",
+            Code::MissingRbac => "MissingRBAC",
+            Code::Api => "APIError",
+            Code::UnknownKind => "UnknownKind",
+            Code::Invalid => "InvalidCall",
+            Code::TooLarge => "TooLarge",
+            Code::NotSent => "Unreachable",
+            Code::UnknownOutcome => "UnknownOutcome",
+        };
+        Self {
+            code: Some(code),
+            ..Self::new(reason, message)
+        }
+    }
+
+    pub(crate) fn answered(mut self, status: Option<u16>, api_reason: Option<String>) -> Self {
+        if let (Some(Code::Api), Some(reason)) = (self.code, &api_reason)
+            && !reason.is_empty()
+        {
+            self.reason.clone_from(reason);
+        }
+        Self {
+            status,
+            api_reason,
+            ..self
+        }
+    }
+
+    /// Puts the step that failed in front of the message.
+    #[must_use]
+    pub fn context(mut self, step: impl fmt::Display) -> Self {
+        self.message = format!("{step}: {}", self.message);
+        self
+    }
+
+    /// Changes the reason that shows on the subject, and nothing else.
+    #[must_use]
+    pub fn with_reason(mut self, reason: impl Into<String>) -> Self {
+        self.reason = reason.into();
+        self
+    }
+
+    /// The reason that shows on the subject.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// The class of the failure, if a host call failed.
+    pub fn code(&self) -> Option<Code> {
+        self.code
+    }
+
+    /// The HTTP status, if a server answered.
+    pub fn status(&self) -> Option<u16> {
+        self.status
+    }
+
+    /// The API server's reason, such as `Invalid`.
+    pub fn api_reason(&self) -> Option<&str> {
+        self.api_reason.as_deref()
+    }
+
+    /// Whether a create found its name taken.
+    pub fn is_already_exists(&self) -> bool {
+        self.api_reason() == Some("AlreadyExists")
+    }
+
+    /// Whether the object was changed or replaced since it was read.
+    pub fn is_conflict(&self) -> bool {
+        self.code == Some(Code::Api) && self.status == Some(409) && !self.is_already_exists()
+    }
+
+    /// Whether the object to write is gone.
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(Code::Api) && self.status == Some(404)
+    }
+
+    pub(crate) fn retries(&self) -> bool {
+        self.retry
+    }
+
+    /// Adds a later error without hiding this one.
+    pub(crate) fn followed_by(mut self, later: &Self) -> Self {
+        self.message = format!("{}; then {later}", self.message);
+        self.retry |= later.retry;
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+// This conversion is why `Error` cannot implement `std::error::Error` itself.
+impl<E: std::error::Error> From<E> for Error {
+    fn from(error: E) -> Self {
+        let mut message = error.to_string();
+        for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+            message = format!("{message}: {cause}");
+        }
+        Self::new("ReconcileFailed", message)
+    }
+}

@@ -1,0 +1,145 @@
+//! HTTP to the origins that `plugin.yaml` grants.
+//!
+//! Bodies are buffered. The host never retries a request and follows no redirect.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result, host};
+
+/// A request. It has no `Debug`, since its URL, headers and body tend to hold credentials.
+#[derive(Clone)]
+#[must_use]
+#[non_exhaustive]
+pub struct Request {
+    /// Such as `GET`.
+    pub method: String,
+    /// With its query string.
+    pub url: String,
+    /// The host adds `Host` and `Content-Length`.
+    pub headers: Vec<(String, String)>,
+    /// Empty for none.
+    pub body: Vec<u8>,
+    /// For the whole exchange; 30 seconds unless set.
+    pub timeout: Option<Duration>,
+    /// PEM certificates to trust as well as the system's.
+    pub trusted_ca: Option<String>,
+    /// Whether any certificate is accepted.
+    pub skips_tls_verification: bool,
+}
+
+impl Request {
+    /// A request with any method.
+    pub fn new(method: impl Into<String>, url: impl Into<String>) -> Self {
+        Self {
+            method: method.into(),
+            url: url.into(),
+            headers: Vec::new(),
+            body: Vec::new(),
+            timeout: None,
+            trusted_ca: None,
+            skips_tls_verification: false,
+        }
+    }
+
+    /// Adds a header.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets the body.
+    pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
+        self.body = body.into();
+        self
+    }
+
+    /// Sets a JSON body and its content type.
+    pub fn json(self, body: &impl Serialize) -> Result<Self> {
+        Ok(self
+            .header("content-type", "application/json")
+            .body(serde_json::to_vec(body)?))
+    }
+
+    /// Bounds the whole exchange.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Trusts these PEM certificates as well as the system's.
+    pub fn trust_ca(mut self, pem: impl Into<String>) -> Self {
+        self.trusted_ca = Some(pem.into());
+        self
+    }
+
+    /// Accepts any certificate if `skip` is true, which needs the grant `insecureTls`.
+    pub fn skip_tls_verification(mut self, skip: bool) -> Self {
+        self.skips_tls_verification = skip;
+        self
+    }
+
+    /// Sends the request. Any status is a response. After an error with the code
+    /// `UnknownOutcome` or `TooLarge`, the server may have acted.
+    pub fn send(&self) -> Result<Response> {
+        host::with(|host| host.send(self))
+    }
+}
+
+/// A server's answer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Response {
+    /// Such as 200.
+    pub status: u16,
+    /// The text after the code in the status line, where some servers put their error.
+    pub reason_phrase: String,
+    /// Names are in lower case.
+    pub headers: Vec<(String, String)>,
+    /// The whole body.
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    /// An answer for a test's scripted server.
+    pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            status,
+            reason_phrase: String::new(),
+            headers: Vec::new(),
+            body: body.into(),
+        }
+    }
+
+    /// The first header of this name, in any case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let found = self
+            .headers
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.as_str())
+    }
+
+    /// Turns a status other than 2xx into an error with the reason `HTTPError`. The
+    /// message leaves the body out, which may echo credentials.
+    pub fn error_for_status(self) -> Result<Self> {
+        if (200..300).contains(&self.status) {
+            return Ok(self);
+        }
+        let message = format!("the server answered {} {}", self.status, self.reason_phrase);
+        Err(Error::new("HTTPError", message.trim_end()).answered(Some(self.status), None))
+    }
+
+    /// Decodes a JSON body.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|error| {
+            let message = format!(
+                "cannot decode the server's answer ({}): {error}",
+                self.status
+            );
+            Error::new("InvalidResponse", message)
+        })
+    }
+}

@@ -1,0 +1,93 @@
+//! The difference that an author made to an object, as a JSON merge patch.
+//!
+//! Three documents take part. `stored` is what the host handed over, `before` is what the
+//! author's type kept of it, and `after` is that with the author's edits.
+
+use serde_json::{Map, Value};
+
+/// The patch from `before` to `after`, or none if they are equal.
+pub(crate) fn merge_patch(stored: &Value, before: &Value, after: &Value) -> Option<Value> {
+    if before == after {
+        return None;
+    }
+    Some(match (before, after) {
+        (Value::Object(before), Value::Object(after)) => {
+            let removed = before.keys().filter(|key| !after.contains_key(*key));
+            let mut patch: Map<_, _> = removed.map(|key| (key.clone(), Value::Null)).collect();
+            for (key, new) in after {
+                let old = before.get(key).unwrap_or(&Value::Null);
+                patch.extend(
+                    merge_patch(&stored[key], old, new).map(|change| (key.clone(), change)),
+                );
+            }
+            patch.into()
+        }
+        (Value::Array(before), Value::Array(after)) => match stored.as_array() {
+            Some(stored) if stored.len() == before.len() => rebuild(stored, before, after),
+            _ => after.clone().into(),
+        },
+        _ => after.clone(),
+    })
+}
+
+/// A merge patch replaces an array whole, so the items that stay in it have to bring
+/// along the fields that the author's type does not know.
+fn rebuild(stored: &[Value], before: &[Value], after: &[Value]) -> Value {
+    if stored == before {
+        return after.into();
+    }
+    let mut unclaimed: Vec<_> = stored.iter().zip(before).collect();
+    let mut claim = |is_it: &dyn Fn(&Value) -> bool| {
+        let position = unclaimed.iter().position(|(_, old)| is_it(old))?;
+        Some(unclaimed.remove(position))
+    };
+    // Untouched items go first, so that an edited one cannot take their place.
+    let untouched: Vec<_> = after.iter().map(|new| claim(&|old| old == new)).collect();
+    let items = after.iter().zip(untouched).map(|(new, origin)| {
+        let Some((stored, old)) = origin.or_else(|| claim(&|old| same_identity(old, new))) else {
+            return new.clone();
+        };
+        let mut item = stored.clone();
+        if let Some(patch) = merge_patch(stored, old, new) {
+            json_patch::merge(&mut item, &patch);
+        }
+        item
+    });
+    items.collect()
+}
+
+/// Compares the first of the keys by which Kubernetes lists customarily tell items apart.
+fn same_identity(old: &Value, new: &Value) -> bool {
+    let key = ["uid", "name", "type"]
+        .into_iter()
+        .find(|key| old.get(key).is_some());
+    key.is_some_and(|key| old[key] == new[key])
+}
+
+/// The paths at which a patch replaces or removes an array.
+pub(super) fn replaced_arrays(before: &Value, patch: &Value) -> Vec<Vec<String>> {
+    match patch {
+        Value::Object(members) => members
+            .iter()
+            .flat_map(|(key, change)| {
+                let below = replaced_arrays(&before[key], change).into_iter();
+                below.map(move |path| [vec![key.clone()], path].concat())
+            })
+            .collect(),
+        _ if patch.is_array() || before.is_array() => vec![Vec::new()],
+        _ => Vec::new(),
+    }
+}
+
+/// Drops null members, which is how `None` serialises and means "absent" to Kubernetes.
+pub(crate) fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(members) => members
+            .into_iter()
+            .filter(|(_, member)| !member.is_null())
+            .map(|(key, member)| (key, without_nulls(member)))
+            .collect(),
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}

@@ -1,0 +1,114 @@
+//! Naming a kind of object.
+
+use std::borrow::Cow;
+
+/// A type that models the body of one kind: its fields beside `apiVersion`, `kind` and
+/// `metadata`. Fields that it leaves out are never touched.
+pub trait Resource {
+    /// The kind that it models.
+    const KIND: Kind;
+}
+
+/// A kind of object, with its group, version and plural.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Kind {
+    group: Cow<'static, str>,
+    version: Cow<'static, str>,
+    name: Cow<'static, str>,
+    resource: Cow<'static, str>,
+    cluster_scoped: bool,
+}
+
+impl Kind {
+    /// A namespaced kind. `group` is empty for the core group, and `resource` is the
+    /// plural in lower case. An empty `version` stands for the cluster's preferred one.
+    pub const fn new(
+        group: &'static str,
+        version: &'static str,
+        name: &'static str,
+        resource: &'static str,
+    ) -> Self {
+        Self {
+            group: Cow::Borrowed(group),
+            version: Cow::Borrowed(version),
+            name: Cow::Borrowed(name),
+            resource: Cow::Borrowed(resource),
+            cluster_scoped: false,
+        }
+    }
+
+    /// A kind known only at run time, in the cluster's preferred version. Its plural is
+    /// guessed, which matters to permissions and CRDs but not to an [`Api`](super::Api).
+    pub fn in_group(group: &str, name: &str) -> Self {
+        Self {
+            group: group.to_owned().into(),
+            version: "".into(),
+            name: name.to_owned().into(),
+            resource: plural(name).into(),
+            cluster_scoped: false,
+        }
+    }
+
+    /// Like [`in_group`](Self::in_group), from the `apiVersion` of an object or a reference.
+    pub fn from_api_version(api_version: &str, name: &str) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self {
+            version: version.to_owned().into(),
+            ..Self::in_group(group, name)
+        }
+    }
+
+    /// Says that objects of this kind have no namespace.
+    pub const fn cluster_scoped(mut self) -> Self {
+        self.cluster_scoped = true;
+        self
+    }
+
+    /// The API group, empty for the core group.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The version, unless it is left to the cluster.
+    pub fn version(&self) -> Option<&str> {
+        Some(&*self.version).filter(|version| !version.is_empty())
+    }
+
+    /// The name, such as `Machine`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn resource(&self) -> &str {
+        &self.resource
+    }
+
+    pub(crate) fn is_cluster_scoped(&self) -> bool {
+        self.cluster_scoped
+    }
+
+    pub(crate) fn api_version(&self) -> Option<String> {
+        self.version().map(|version| match self.group() {
+            "" => version.to_owned(),
+            group => format!("{group}/{version}"),
+        })
+    }
+
+    /// As the host names a controller.
+    pub(crate) fn qualified_name(&self) -> String {
+        match self.group() {
+            "" => self.name().to_owned(),
+            group => format!("{}.{group}", self.name),
+        }
+    }
+}
+
+fn plural(name: &str) -> String {
+    let name = name.to_lowercase();
+    match name.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "ch", "sh"].iter().any(|end| name.ends_with(end)) => format!("{name}es"),
+        _ => format!("{name}s"),
+    }
+}

@@ -1,0 +1,25 @@
+//! Kubernetes objects, in the management cluster or the subject's workload cluster.
+//!
+//! An [`Api`] reads and writes [`Object`]s. An object's body is a type of yours that
+//! models the fields you use, or a `serde_json::Value`.
+//!
+//! A *field path* is the way to a field, such as `spec.serverRef.name`. A backslash
+//! takes the next character literally: `metadata.labels.example\.com/rack`.
+
+mod api;
+mod condition;
+pub(crate) mod diff;
+mod kind;
+mod metadata;
+mod object;
+pub(crate) mod path;
+mod secret;
+mod selector;
+
+pub use api::{Api, Page};
+pub use condition::Condition;
+pub use kind::{Kind, Resource};
+pub use metadata::{Metadata, ObjectReference, OwnerReference};
+pub use object::Object;
+pub use secret::{Secret, SecretRef};
+pub use selector::{LabelRequirement, LabelSelector, Operator};

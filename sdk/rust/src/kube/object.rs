@@ -1,0 +1,205 @@
+//! An object that remembers how it was read.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Metadata, ObjectReference, OwnerReference, diff, path};
+use crate::{Code, Error, Result};
+
+/// A Kubernetes object. It dereferences to its body `T`, which holds the fields beside
+/// `apiVersion`, `kind` and `metadata`.
+///
+/// It remembers how it was read, so that writing it sends your edits and nothing else.
+/// Fields that `T` lacks survive, and a default that `T` filled in is not written: use an
+/// `Option` for a field that has to be stored even when it is false or empty. In an array
+/// that you change, an item keeps its unknown fields if you left it alone, or if it is
+/// recognisable by its `uid`, `name` or `type`.
+#[derive(Clone)]
+pub struct Object<T = Value> {
+    /// Its name, labels, owners and the like.
+    pub metadata: Metadata,
+    body: T,
+    /// As the host handed it over.
+    stored: Value,
+    /// The paths that were asked for; none if it was read whole.
+    fields: Vec<String>,
+}
+
+impl<T> Object<T> {
+    /// An object to create. It can also update an existing one unread, which sends
+    /// whatever differs from an empty body.
+    pub fn new(name: impl Into<String>, body: T) -> Self {
+        let metadata = Metadata::named(name);
+        let stored = json!({ "metadata": { "name": metadata.name } });
+        Self {
+            metadata,
+            body,
+            stored,
+            fields: Vec::new(),
+        }
+    }
+
+    /// A field as it was read, whether or not `T` has it. The path cannot enter an array.
+    pub fn field(&self, path: &str) -> Option<&Value> {
+        let found = path::keys(path)
+            .iter()
+            .try_fold(&self.stored, |value, key| value.get(key));
+        found.filter(|value| !value.is_null())
+    }
+
+    /// The group and version in which it was read.
+    pub fn api_version(&self) -> &str {
+        self.stored["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// A reference to it, with its `apiVersion`, kind, namespace, name and UID.
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: self.api_version().to_owned(),
+            kind: self.stored["kind"].as_str().unwrap_or_default().to_owned(),
+            namespace: self.metadata.namespace.clone(),
+            name: self.metadata.name.clone(),
+            uid: self.metadata.uid.clone(),
+            ..ObjectReference::default()
+        }
+    }
+
+    /// An owner reference to it, for an object that it controls or merely keeps alive.
+    pub fn as_owner(&self, controller: bool) -> OwnerReference {
+        let ObjectReference {
+            api_version,
+            kind,
+            name,
+            uid,
+            ..
+        } = self.reference();
+        OwnerReference {
+            api_version,
+            kind,
+            name,
+            uid,
+            controller: controller.then_some(true),
+            block_owner_deletion: None,
+        }
+    }
+}
+
+impl<T: DeserializeOwned> Object<T> {
+    pub(crate) fn read(stored: Value, fields: &[String]) -> Result<Self> {
+        match decode(&stored) {
+            Ok((metadata, body)) => Ok(Self {
+                metadata,
+                body,
+                stored,
+                fields: fields.to_vec(),
+            }),
+            Err(error) => {
+                let kind = stored["kind"].as_str().unwrap_or_default();
+                let name = stored["metadata"]["name"].as_str().unwrap_or_default();
+                Err(Error::new(
+                    "InvalidObject",
+                    format!("cannot decode {kind} {name}: {error}"),
+                ))
+            }
+        }
+    }
+}
+
+impl<T: Serialize> Object<T> {
+    pub(super) fn to_value(&self) -> Result<Value> {
+        encode(&self.metadata, &self.body)
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Object<T> {
+    /// The edits since it was read, as a merge patch.
+    pub(crate) fn changes(&self) -> Result<Option<Value>> {
+        Ok(diff::merge_patch(
+            &self.stored,
+            &self.unedited()?,
+            &self.to_value()?,
+        ))
+    }
+
+    /// Makes `patch` part of what counts as read, so that it is not sent again.
+    pub(crate) fn mark_sent(&mut self, patch: &Value) {
+        json_patch::merge(&mut self.stored, patch);
+    }
+
+    /// Whether `patch` replaces an array. Replacing one that was not read whole would
+    /// discard items unseen, and is an error.
+    pub(super) fn replaces_array(&self, patch: &Value) -> Result<bool> {
+        let arrays = diff::replaced_arrays(&self.stored, patch);
+        let was_read = |array: &[String]| {
+            let covers = |field: &String| array.starts_with(&path::keys(field));
+            !self.metadata.resource_version.is_empty()
+                && (self.fields.is_empty() || self.fields.iter().any(covers))
+        };
+        match arrays.iter().find(|array| !was_read(array)) {
+            Some(array) => Err(Error::from_host(
+                Code::Invalid,
+                format!(
+                    "cannot replace {} of {} without reading all of it",
+                    array.join("."),
+                    self.metadata.name
+                ),
+            )),
+            None => Ok(!arrays.is_empty()),
+        }
+    }
+
+    /// Decoding again is cheaper than keeping a copy, since few objects are ever written.
+    fn unedited(&self) -> Result<Value> {
+        let (metadata, body) = decode::<T>(&self.stored)?;
+        encode(&metadata, &body)
+    }
+}
+
+fn decode<T: DeserializeOwned>(stored: &Value) -> serde_json::Result<(Metadata, T)> {
+    let members = stored.as_object().into_iter().flatten();
+    let body: Map<_, _> = members
+        .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
+        .map(|(key, member)| (key.clone(), member.clone()))
+        .collect();
+    Ok((
+        Metadata::deserialize(&stored["metadata"])?,
+        serde_json::from_value(body.into())?,
+    ))
+}
+
+fn encode(metadata: &Metadata, body: &impl Serialize) -> Result<Value> {
+    let Value::Object(mut members) = serde_json::to_value(body)? else {
+        let message = format!("the body of {} is not a JSON object", metadata.name);
+        return Err(Error::from_host(Code::Invalid, message));
+    };
+    members.insert("metadata".to_owned(), serde_json::to_value(metadata)?);
+    Ok(diff::without_nulls(members.into()))
+}
+
+impl<T> Deref for Object<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.body
+    }
+}
+
+impl<T> DerefMut for Object<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.body
+    }
+}
+
+// The stored form stays out: a Secret's holds its values.
+impl<T: fmt::Debug> fmt::Debug for Object<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Object")
+            .field("metadata", &self.metadata)
+            .field("body", &self.body)
+            .finish_non_exhaustive()
+    }
+}

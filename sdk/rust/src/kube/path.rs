@@ -1,0 +1,17 @@
+//! Field paths.
+
+/// The keys that a path goes through.
+pub(crate) fn keys(path: &str) -> Vec<String> {
+    let mut keys = Vec::new();
+    let mut key = String::new();
+    let mut characters = path.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '.' => keys.push(std::mem::take(&mut key)),
+            '\\' => key.extend(characters.next()),
+            _ => key.push(character),
+        }
+    }
+    keys.push(key);
+    keys
+}

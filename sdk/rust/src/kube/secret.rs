@@ -1,0 +1,100 @@
+//! Secrets, and references to them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Api, Kind, Object, Resource};
+use crate::{Error, Result};
+
+/// Names a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct SecretRef {
+    /// The Secret's name.
+    pub name: String,
+    /// The Secret's namespace, if not that of this object.
+    pub namespace: Option<String>,
+}
+
+impl SecretRef {
+    /// Reads the Secret, which needs the permission to `get` it. A missing one fails the
+    /// pass with `SecretNotFound`, and its arrival starts the next.
+    pub fn read(&self) -> Result<Object<Secret>> {
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        let secret = Api::new()
+            .namespace(namespace)
+            .fields(["type", "data"])
+            .get(&self.name)?;
+        secret.ok_or_else(|| {
+            Error::no_retry(
+                "SecretNotFound",
+                format!("Secret {} does not exist", self.name),
+            )
+        })
+    }
+}
+
+/// The body of a Secret. `Debug` shows its keys only.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Secret {
+    /// `Opaque` unless set.
+    #[serde(rename = "type")]
+    pub type_: Option<String>,
+    /// The values, decoded.
+    #[serde(serialize_with = "encode", deserialize_with = "decode")]
+    pub data: BTreeMap<String, Vec<u8>>,
+}
+
+impl Resource for Secret {
+    const KIND: Kind = Kind::new("", "v1", "Secret", "secrets");
+}
+
+impl Object<Secret> {
+    /// The text under a key. If there is none, the error has the reason `InvalidSecret`.
+    pub fn text(&self, key: &str) -> Result<&str> {
+        let invalid = |problem| {
+            Error::no_retry(
+                "InvalidSecret",
+                format!("key {key} of Secret {} {problem}", self.metadata.name),
+            )
+        };
+        let bytes = self.data.get(key).ok_or_else(|| invalid("is missing"))?;
+        str::from_utf8(bytes).map_err(|_| invalid("is not UTF-8"))
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secret")
+            .field("type", &self.type_)
+            .field("keys", &self.data.keys())
+            .finish()
+    }
+}
+
+fn encode<S: Serializer>(
+    data: &BTreeMap<String, Vec<u8>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(
+        data.iter()
+            .map(|(key, value)| (key, BASE64_STANDARD.encode(value))),
+    )
+}
+
+fn decode<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, Vec<u8>>, D::Error> {
+    BTreeMap::<String, String>::deserialize(deserializer)?
+        .into_iter()
+        .map(|(key, value)| match BASE64_STANDARD.decode(value) {
+            Ok(bytes) => Ok((key, bytes)),
+            Err(_) => Err(serde::de::Error::custom(format!("key {key} is not base64"))),
+        })
+        .collect()
+}

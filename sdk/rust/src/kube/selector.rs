@@ -1,0 +1,115 @@
+//! Label selectors, as objects write them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// How a label or a field is tested.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    /// It has one of the values.
+    In,
+    /// It has none of the values, or is absent.
+    NotIn,
+    /// It is present.
+    Exists,
+    /// It is absent.
+    DoesNotExist,
+}
+
+/// Picks objects by their labels. All parts must hold, so an empty one picks everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct LabelSelector {
+    /// Labels that must have exactly these values.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub match_labels: BTreeMap<String, String>,
+    /// Further tests of labels.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<LabelRequirement>,
+}
+
+/// A test of one label.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct LabelRequirement {
+    /// The label to test.
+    pub key: String,
+    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    pub operator: String,
+    /// At least one for `In` and `NotIn`, and none for the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
+}
+
+type Filter = (String, Operator, Vec<String>);
+
+impl LabelSelector {
+    /// Refuses what Kubernetes would, since a CRD's schema lets it through.
+    pub(super) fn filters(&self) -> Result<Vec<Filter>> {
+        let labels = self.match_labels.iter();
+        let labels = labels.map(|(key, value)| filter(key, "In", std::slice::from_ref(value)));
+        let expressions = self.match_expressions.iter();
+        let expressions = expressions.map(|test| filter(&test.key, &test.operator, &test.values));
+        labels.chain(expressions).collect()
+    }
+}
+
+fn filter(key: &str, operator: &str, values: &[String]) -> Result<Filter> {
+    let invalid = |problem: String| {
+        Err(Error::no_retry(
+            "InvalidSelector",
+            format!("the selector for label {key:?} {problem}"),
+        ))
+    };
+    let operator = match (operator, values.is_empty()) {
+        ("In", false) => Operator::In,
+        ("NotIn", false) => Operator::NotIn,
+        ("Exists", true) => Operator::Exists,
+        ("DoesNotExist", true) => Operator::DoesNotExist,
+        ("In" | "NotIn", true) => return invalid(format!("needs values for {operator}")),
+        ("Exists" | "DoesNotExist", false) => {
+            return invalid(format!("takes no values for {operator}"));
+        }
+        _ => {
+            return invalid(format!(
+                "has the operator {operator:?}; use In, NotIn, Exists or DoesNotExist"
+            ));
+        }
+    };
+    if !is_key(key) {
+        return invalid("names no valid label".to_owned());
+    }
+    if let Some(value) = values
+        .iter()
+        .find(|value| !value.is_empty() && !is_name(value))
+    {
+        return invalid(format!("has the value {value:?}, which no label can have"));
+    }
+    Ok((key.to_owned(), operator, values.to_vec()))
+}
+
+fn is_key(key: &str) -> bool {
+    let Some((prefix, name)) = key.split_once('/') else {
+        return is_name(key);
+    };
+    let is_dns_label = |part| is_word(part, "-") && !part.contains(char::is_uppercase);
+    prefix.len() <= 253 && prefix.split('.').all(is_dns_label) && is_name(name)
+}
+
+fn is_name(name: &str) -> bool {
+    name.len() <= 63 && is_word(name, "-_.")
+}
+
+/// Letters and digits, with `inner` characters allowed between them.
+fn is_word(word: &str, inner: &str) -> bool {
+    let plain = |character: char| character.is_ascii_alphanumeric();
+    word.starts_with(plain)
+        && word.ends_with(plain)
+        && word
+            .chars()
+            .all(|character| plain(character) || inner.contains(character))
+}

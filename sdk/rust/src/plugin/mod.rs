@@ -1,0 +1,134 @@
+//! What a plugin tells the host about itself: its controllers, permissions and CRDs.
+
+mod controller;
+mod crd;
+mod permissions;
+mod schema;
+mod settings;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub use controller::{ControllerSpec, Gate};
+pub use crd::{Column, Crd, Template};
+pub use permissions::{Permissions, Rule, Verb};
+pub(crate) use settings::read as read_settings;
+
+use crate::{ClusterProvider, Error, MachineProvider, Progress, Result};
+
+/// The part that a kind plays for Cluster API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Role {
+    /// What a Cluster's `infrastructureRef` names.
+    InfraCluster,
+    /// What a Machine's `infrastructureRef` names.
+    InfraMachine,
+    /// Any other kind.
+    Plain,
+}
+
+/// A set of controllers, with what they need. Export it with [`plugin!`](crate::plugin!).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Plugin {
+    name: String,
+    version: String,
+    pub(crate) controllers: Vec<ControllerSpec>,
+    pub(crate) permissions: Permissions,
+    optional_permissions: Permissions,
+    crds: Vec<Crd>,
+}
+
+impl Plugin {
+    /// `name` is the default name of the plugin's ConfigMap.
+    pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            version: version.into(),
+            controllers: Vec::new(),
+            permissions: Permissions::new(),
+            optional_permissions: Permissions::new(),
+            crds: Vec::new(),
+        }
+    }
+
+    /// Adds a machine provider: [`ControllerSpec::machine`], [`Crd::machine`] and the
+    /// permission to read bootstrap data. Add those yourself to adjust them.
+    pub fn machine<P: MachineProvider>(self) -> Self {
+        self.controller(ControllerSpec::machine::<P>())
+            .crd(Crd::machine::<P>())
+            .permissions(Permissions::new().bootstrap_data())
+    }
+
+    /// Adds a cluster provider: [`ControllerSpec::cluster`] and [`Crd::cluster`].
+    pub fn cluster<P: ClusterProvider>(self) -> Self {
+        self.controller(ControllerSpec::cluster::<P>())
+            .crd(Crd::cluster::<P>())
+    }
+
+    /// Adds a controller. It may get, list and patch its own kind without asking.
+    pub fn controller(mut self, controller: ControllerSpec) -> Self {
+        self.controllers.push(controller);
+        self
+    }
+
+    /// Adds a CRD to those that `capwasm crds` prints.
+    pub fn crd(mut self, crd: Crd) -> Self {
+        self.crds.push(crd);
+        self
+    }
+
+    /// Adds permissions without which the host refuses to load the plugin.
+    pub fn permissions(mut self, permissions: Permissions) -> Self {
+        self.permissions.add(permissions);
+        self
+    }
+
+    /// Adds permissions that a site may withhold.
+    pub fn optional_permissions(mut self, permissions: Permissions) -> Self {
+        self.optional_permissions.add(permissions);
+        self
+    }
+
+    /// The document that the host receives from `describe`.
+    pub fn description(&self) -> Value {
+        json!({
+            "format": 1,
+            "name": self.name,
+            "version": self.version,
+            "controllers": self.controllers.iter().map(ControllerSpec::description).collect::<Value>(),
+            "permissions": self.permissions.description(),
+            "optionalPermissions": self.optional_permissions.description(),
+            "kinds": self.crds.iter().map(Crd::description).collect::<Value>(),
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn build<S: DeserializeOwned>(
+        build: fn(S) -> Result<Self>,
+        settings: &str,
+    ) -> Result<Self> {
+        build(read_settings(settings)?)
+    }
+
+    pub(crate) fn run(&self, controller: &str) -> Result<Progress> {
+        match self
+            .controllers
+            .iter()
+            .find(|spec| spec.kind.qualified_name() == controller)
+        {
+            Some(spec) => (spec.run)(),
+            None => Err(Error::no_retry(
+                "UnknownController",
+                format!("plugin {} has no controller for {controller}", self.name),
+            )),
+        }
+    }
+}
+
+fn strings(items: &[&str]) -> Vec<String> {
+    items.iter().map(|&item| item.to_owned()).collect()
+}

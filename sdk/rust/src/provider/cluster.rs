@@ -1,0 +1,122 @@
+//! Providers of what a cluster's machines share.
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::{decode, default_kind, present};
+use crate::capi::{self, FailureDomain};
+use crate::host::{self, Phase};
+use crate::kube::{Kind, Metadata, Object};
+use crate::{Done, Gone, Progress, Result, pass};
+
+/// Makes and removes what a cluster's machines share, such as a network or a load
+/// balancer. It works like [`MachineProvider`](crate::MachineProvider), and is registered
+/// with [`Plugin::cluster`](crate::Plugin::cluster).
+pub trait ClusterProvider: DeserializeOwned + JsonSchema {
+    /// By default, the type's name in `infrastructure.cluster.x-k8s.io/v1alpha1`.
+    fn kind() -> Kind {
+        default_kind::<Self>()
+    }
+
+    /// Runs once a Cluster owns the object and the finalizer is stored. It goes on running
+    /// after it is first done.
+    fn provision(&self, cluster: &Cluster) -> Result<Progress<Infrastructure>>;
+
+    /// Runs until it returns [`Gone`], which is also the answer if nothing was ever made.
+    fn delete(&self, cluster: &DeletingCluster) -> Result<Progress<Gone>>;
+}
+
+/// A cluster's infrastructure, as Cluster API is told of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Infrastructure {
+    endpoint: Option<(String, u16)>,
+    failure_domains: Vec<FailureDomain>,
+}
+
+impl Infrastructure {
+    /// Infrastructure that leaves the control-plane endpoint to the user.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Says where the API server is reached.
+    pub fn endpoint(mut self, host: impl ToString, port: u16) -> Self {
+        self.endpoint = Some((host.to_string(), port));
+        self
+    }
+
+    /// Adds a place where machines can go.
+    pub fn failure_domain(mut self, domain: FailureDomain) -> Self {
+        self.failure_domains.push(domain);
+        self
+    }
+
+    fn publish(self, had_failure_domains: bool) -> Result<Progress> {
+        if let Some((host, port)) = self.endpoint {
+            pass::set_control_plane_endpoint(host, port)?;
+        }
+        // Cluster API refuses an empty list, so a provider without any never writes one.
+        if had_failure_domains || !self.failure_domains.is_empty() {
+            pass::set_failure_domains(self.failure_domains)?;
+        }
+        pass::set_provisioned().map(Done)
+    }
+}
+
+/// An infrastructure cluster to provision. Its Cluster exists.
+#[derive(Debug)]
+pub struct Cluster(Metadata);
+
+impl Cluster {
+    /// The infrastructure cluster's name, which may differ from its Cluster's.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The infrastructure cluster's metadata.
+    pub fn metadata(&self) -> &Metadata {
+        &self.0
+    }
+
+    /// Cluster API's Cluster.
+    pub fn owner(&self) -> Result<Object<capi::Cluster>> {
+        present(capi::cluster(&[])?, "the Cluster")
+    }
+}
+
+/// An infrastructure cluster to remove. Its Cluster may be gone.
+#[derive(Debug)]
+pub struct DeletingCluster(Metadata);
+
+impl DeletingCluster {
+    /// As [`Cluster::name`].
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The infrastructure cluster's metadata.
+    pub fn metadata(&self) -> &Metadata {
+        &self.0
+    }
+
+    /// Cluster API's Cluster, if it is still there.
+    pub fn owner(&self) -> Result<Option<Object<capi::Cluster>>> {
+        capi::cluster(&[])
+    }
+}
+
+pub(crate) fn run<P: ClusterProvider>() -> Result<Progress> {
+    let subject = host::with(|host| host.subject())?;
+    let (metadata, provider) = decode::<P>(&subject)?;
+    let had_failure_domains = !subject["status"]["failureDomains"].is_null();
+    match host::with(|host| host.phase()) {
+        Phase::Normal => provider
+            .provision(&Cluster(metadata))?
+            .and_then(|infrastructure| infrastructure.publish(had_failure_domains)),
+        Phase::Delete => provider
+            .delete(&DeletingCluster(metadata))
+            .map(Progress::without_value),
+        Phase::Paused => Ok(Done(())),
+    }
+}

@@ -1,0 +1,347 @@
+//! One pass in the fake host: what surrounds it, and the changes to its subject.
+
+use std::cell::RefCell;
+
+use serde_json::{Value, json};
+
+use super::cluster::text;
+use super::{FakeCluster, Outcome, Report, World, Write, select};
+use crate::capi::CLUSTER_NAME_LABEL;
+use crate::host::{Change, Host, Phase, Query, Scope};
+use crate::kube::Kind;
+use crate::kube::diff::{merge_patch, without_nulls};
+use crate::plugin::{ControllerSpec, Role, Verb};
+use crate::{Code, Error, Plugin, Result};
+
+thread_local! {
+    static SESSION: RefCell<Option<Session>> = const { RefCell::new(None) };
+}
+
+pub(crate) fn with_host<T>(call: impl FnOnce(&mut dyn Host) -> T) -> T {
+    SESSION.with_borrow_mut(|session| {
+        call(
+            session
+                .as_mut()
+                .expect("the host can be called only in FakeHost::reconcile"),
+        )
+    })
+}
+
+pub(super) struct Session {
+    pub world: World,
+    pub controller: ControllerSpec,
+    pub phase: Phase,
+    /// The subject as last stored.
+    pub subject: Value,
+    /// The subject with what is staged.
+    pub staged: Value,
+    pub report: Report,
+}
+
+pub(super) fn run(
+    plugin: &Plugin,
+    controller: &ControllerSpec,
+    key: &str,
+    world: &mut World,
+) -> Report {
+    let subject = world.management.get(controller.kind.name(), key).clone();
+    assert!(
+        !subject.is_null(),
+        "there is no {} {key}",
+        controller.kind.name()
+    );
+    let mut session = Session {
+        world: std::mem::take(world),
+        controller: controller.clone(),
+        phase: Phase::Normal,
+        staged: subject.clone(),
+        subject,
+        report: Report {
+            outcome: Outcome::Done,
+            writes: Vec::new(),
+            events: Vec::new(),
+            logs: Vec::new(),
+            requeue_after: None,
+            subscriptions: Vec::new(),
+        },
+    };
+
+    let mut result = session.begin().map(crate::Done);
+    if result.is_ok() {
+        SESSION.set(Some(session));
+        result = plugin.run(&controller.kind.qualified_name());
+        session = SESSION.take().expect("passes do not nest");
+        result = match (session.end(matches!(result, Ok(crate::Done(())))), result) {
+            (Ok(()), result) => result,
+            (Err(error), Ok(_)) => Err(error),
+            (Err(error), Err(first)) => Err(first.followed_by(&error)),
+        };
+    }
+
+    *world = session.world;
+    let mut report = session.report;
+    report.outcome = Outcome::of(result);
+    for (query, seen) in &mut report.subscriptions {
+        *seen = world.observe(query);
+    }
+    report
+}
+
+impl World {
+    pub(super) fn cluster_for(&mut self, query: &Query) -> &mut FakeCluster {
+        if query.workload {
+            &mut self.workload
+        } else {
+            &mut self.management
+        }
+    }
+
+    /// The answer to a read, as far as a change in it wakes; none while it is unreachable.
+    pub(super) fn observe(&self, query: &Query) -> Option<Vec<Value>> {
+        let cluster = if query.workload {
+            &self.workload
+        } else {
+            &self.management
+        };
+        let objects = cluster
+            .matching(query)
+            .take(query.limit.unwrap_or(u32::MAX) as usize)
+            .map(|object| {
+                let mut object = select::project(object, &query.fields);
+                object["metadata"]["resourceVersion"].take();
+                object
+            });
+        cluster.is_reachable().then(|| objects.collect())
+    }
+}
+
+impl Session {
+    fn begin(&mut self) -> Result<()> {
+        self.subscribe(&self.subject_query());
+        let cluster = self.context("Cluster", &["spec.paused".to_owned()]);
+        let metadata = &self.subject["metadata"];
+        let is_paused = !metadata["annotations"]["cluster.x-k8s.io/paused"].is_null()
+            || cluster.is_some_and(|cluster| cluster["spec"]["paused"] == true);
+        let mut finalizers = metadata["finalizers"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        let missing = self
+            .controller
+            .finalizer
+            .clone()
+            .map(Value::from)
+            .filter(|ours| !finalizers.contains(ours));
+
+        if is_paused {
+            assert!(
+                self.controller.while_paused,
+                "the host runs no pass: the subject is paused"
+            );
+            self.phase = Phase::Paused;
+        } else if !metadata["deletionTimestamp"].is_null() {
+            assert!(
+                missing.is_none(),
+                "the host runs no pass: the subject lacks the finalizer"
+            );
+            self.phase = Phase::Delete;
+        } else if let Some(ours) = missing {
+            finalizers.push(ours);
+            self.staged["metadata"]["finalizers"] = finalizers.into();
+        }
+        self.commit()
+    }
+
+    fn end(&mut self, done: bool) -> Result<()> {
+        self.commit()?;
+        if let (true, Phase::Delete, Some(ours)) = (done, self.phase, &self.controller.finalizer)
+            && let Some(finalizers) = self.staged["metadata"]["finalizers"].as_array_mut()
+        {
+            finalizers.retain(|finalizer| finalizer != ours);
+        }
+        self.commit()
+    }
+
+    /// Writes what is staged: metadata and spec, then status.
+    pub fn commit(&mut self) -> Result<()> {
+        let Some(Value::Object(mut patch)) =
+            merge_patch(&self.subject, &self.subject, &self.staged)
+        else {
+            return Ok(());
+        };
+        let status = patch
+            .remove("status")
+            .map(|status| (Some("status".to_owned()), json!({ "status": status })));
+        let rest = (!patch.is_empty()).then(|| (None, patch.into()));
+        for (subresource, patch) in rest.into_iter().chain(status) {
+            let query = Query {
+                subresource,
+                ..self.subject_query()
+            };
+            let stored = self.write(Verb::Patch, &query, &patch, |cluster| {
+                cluster.serve_patch(&query, &patch)
+            });
+            self.subject = stored.map_err(|error| {
+                error
+                    .context("cannot save the subject")
+                    .with_reason("SaveFailed")
+            })?;
+        }
+        self.staged = self.subject.clone();
+        Ok(())
+    }
+
+    /// Stages a change in the fields of both Cluster API contracts.
+    pub fn apply(&mut self, change: Change) -> Result<()> {
+        let invalid = |message| Err(Error::from_host(Code::Invalid, message));
+        let patch = match change {
+            Change::Patch(patch) => patch,
+            Change::Condition(condition) if condition.reason.is_empty() && !condition.is_true() => {
+                return invalid("a condition that is not true needs a reason");
+            }
+            Change::Condition(mut condition) => {
+                (
+                    condition.last_transition_time,
+                    condition.observed_generation,
+                ) = (None, None);
+                let mut conditions = self.staged["status"]["conditions"]
+                    .as_array()
+                    .cloned()
+                    .unwrap_or_default();
+                let new = without_nulls(json!(condition));
+                match conditions.iter_mut().find(|old| old["type"] == new["type"]) {
+                    Some(old) => *old = new,
+                    None => conditions.push(new),
+                }
+                json!({ "status": { "conditions": conditions } })
+            }
+            Change::Provisioned
+                if self.controller.role == Role::InfraMachine
+                    && self.staged["spec"]["providerID"].is_null() =>
+            {
+                return invalid("a machine needs a provider ID before it is provisioned");
+            }
+            Change::Provisioned => {
+                json!({ "status": { "ready": true, "initialization": { "provisioned": true } } })
+            }
+            Change::ProviderId(id) if !(1..=512).contains(&id.len()) => {
+                return invalid("a provider ID has 1 to 512 characters");
+            }
+            Change::ProviderId(id) => json!({ "spec": { "providerID": id } }),
+            Change::Addresses(addresses) => {
+                let addresses = addresses
+                    .iter()
+                    .map(|one| json!({ "type": one.type_.as_str(), "address": one.address }));
+                json!({ "status": { "addresses": addresses.collect::<Value>() } })
+            }
+            Change::FailureDomain(name) => json!({ "status": { "failureDomain": name } }),
+            Change::ControlPlaneEndpoint { host, port } => {
+                json!({ "spec": { "controlPlaneEndpoint": { "host": host, "port": port } } })
+            }
+            Change::FailureDomains(domains) => json!({ "status": { "failureDomains": domains } }),
+            Change::TerminalFailure { reason, message } => {
+                json!({ "status": { "failureReason": reason, "failureMessage": message } })
+            }
+        };
+        json_patch::merge(&mut self.staged, &patch);
+        Ok(())
+    }
+
+    /// The subject's `Cluster` or `Machine`, which tests give in the v1beta2 shape.
+    pub fn context(&mut self, kind: &str, fields: &[String]) -> Option<Value> {
+        let metadata = &self.subject["metadata"];
+        let name = if kind == "Cluster" && self.controller.role != Role::InfraCluster {
+            &metadata["labels"][CLUSTER_NAME_LABEL]
+        } else {
+            &metadata["ownerReferences"]
+                .as_array()?
+                .iter()
+                .find(|owner| owner["kind"] == kind)?["name"]
+        };
+        let query = self.beside_subject(Kind::in_group("cluster.x-k8s.io", kind), name.as_str()?);
+        self.peek(&Query {
+            fields: fields.to_vec(),
+            ..query
+        })
+    }
+
+    /// A read that the host makes on its own account.
+    pub fn peek(&mut self, query: &Query) -> Option<Value> {
+        self.subscribe(query);
+        self.world
+            .management
+            .matching(query)
+            .next()
+            .map(|object| select::project(object, &query.fields))
+    }
+
+    pub fn subscribe(&mut self, query: &Query) {
+        let query = Query {
+            live: false,
+            ..query.clone()
+        };
+        if self
+            .report
+            .subscriptions
+            .iter()
+            .all(|(known, _)| *known != query)
+        {
+            self.report.subscriptions.push((query, None));
+        }
+    }
+
+    pub fn write<T>(
+        &mut self,
+        verb: Verb,
+        query: &Query,
+        body: &Value,
+        serve: impl FnOnce(&mut FakeCluster) -> Result<T>,
+    ) -> Result<T> {
+        let name = query.name.clone().unwrap_or_default();
+        self.report.writes.push(Write {
+            verb,
+            kind: query.kind.name().to_owned(),
+            key: match &query.scope {
+                Scope::Namespace(namespace) => format!("{namespace}/{name}"),
+                _ => name,
+            },
+            subresource: query.subresource.clone(),
+            body: body.clone(),
+        });
+        self.world.cluster_for(query).call(verb, query, serve)
+    }
+
+    pub fn namespace(&self) -> &str {
+        text(&self.subject["metadata"]["namespace"])
+    }
+
+    /// Spells out the namespace that a query means.
+    pub fn resolve(&self, query: &Query) -> Query {
+        let scope = match &query.scope {
+            _ if query.kind.is_cluster_scoped() => Scope::AllNamespaces,
+            Scope::SubjectsNamespace if query.workload || self.namespace().is_empty() => {
+                Scope::AllNamespaces
+            }
+            Scope::SubjectsNamespace => Scope::Namespace(self.namespace().to_owned()),
+            scope => scope.clone(),
+        };
+        Query {
+            scope,
+            ..query.clone()
+        }
+    }
+
+    pub fn beside_subject(&self, kind: Kind, name: &str) -> Query {
+        self.resolve(&Query {
+            name: Some(name.to_owned()),
+            ..Query::new(kind)
+        })
+    }
+
+    fn subject_query(&self) -> Query {
+        self.beside_subject(
+            self.controller.kind.clone(),
+            text(&self.subject["metadata"]["name"]),
+        )
+    }
+}

@@ -1,0 +1,338 @@
+//! The only module that knows the generated bindings. It is public for `plugin!` alone.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use self::bindings::capwasm::plugin::{http, kube, pass, runtime, types};
+use crate::capi::Bootstrap;
+use crate::host::{Change, Host, Phase, Query, Scope};
+use crate::http::{Request, Response};
+use crate::kube::Operator;
+use crate::progress::Outcome;
+use crate::runtime::{EventType, Level};
+use crate::{Code, Error, Plugin, Result};
+
+#[allow(unsafe_code, reason = "the canonical ABI passes raw pointers")]
+pub mod bindings {
+    wit_bindgen::generate!({ path: "wit", world: "plugin", pub_export_macro: true });
+}
+
+/// What `plugin!` implements.
+pub trait Build {
+    fn build(settings: &str) -> Result<Plugin>;
+}
+
+impl<T: Build> bindings::Guest for T {
+    fn describe(settings: String) -> Result<String, String> {
+        let plugin = T::build(&settings).map_err(|error| error.to_string())?;
+        Ok(plugin.description().to_string())
+    }
+
+    fn reconcile(controller: String) -> types::Outcome {
+        // A trap carries no text, and this target has no stderr. `describe` goes
+        // without the hook, since logging from there would itself trap.
+        std::panic::set_hook(Box::new(|panic| {
+            Imports.log(Level::Error, &panic.to_string())
+        }));
+
+        let result = T::build(&pass::settings()).and_then(|plugin| plugin.run(&controller));
+        match Outcome::of(result) {
+            Outcome::Done => types::Outcome::Done,
+            Outcome::Wait {
+                reason,
+                message,
+                delay,
+            } => types::Outcome::Wait(types::Wait {
+                reason,
+                message,
+                delay_ms: delay.map(millis),
+            }),
+            Outcome::Failure {
+                reason,
+                message,
+                retry,
+            } => types::Outcome::Failure(types::Failure {
+                reason,
+                message,
+                retry,
+            }),
+        }
+    }
+}
+
+pub(crate) fn with_host<T>(call: impl FnOnce(&mut dyn Host) -> T) -> T {
+    call(&mut Imports)
+}
+
+struct Imports;
+
+impl Host for Imports {
+    fn phase(&mut self) -> Phase {
+        match pass::current_phase() {
+            pass::Phase::Normal => Phase::Normal,
+            pass::Phase::Delete => Phase::Delete,
+            pass::Phase::Paused => Phase::Paused,
+        }
+    }
+
+    fn subject(&mut self) -> Result<Value> {
+        parse(pass::subject())
+    }
+
+    fn settings(&mut self) -> String {
+        pass::settings()
+    }
+
+    fn lane(&mut self) -> u32 {
+        pass::lane()
+    }
+
+    fn cluster(&mut self, fields: &[String]) -> Result<Option<Value>> {
+        pass::cluster(fields).map_err(error)?.map(parse).transpose()
+    }
+
+    fn machine(&mut self, fields: &[String]) -> Result<Option<Value>> {
+        pass::machine(fields).map_err(error)?.map(parse).transpose()
+    }
+
+    fn bootstrap_data(&mut self) -> Result<Option<Bootstrap>> {
+        let bootstrap = pass::bootstrap_data().map_err(error)?;
+        Ok(bootstrap.map(|pass::Bootstrap { data, format }| Bootstrap { data, format }))
+    }
+
+    fn stage(&mut self, change: Change) -> Result<()> {
+        match change {
+            Change::Patch(patch) => pass::stage(&patch.to_string()),
+            Change::Condition(condition) => pass::set_condition(&pass::Condition {
+                type_: condition.type_,
+                status: condition.status,
+                reason: condition.reason,
+                message: condition.message,
+                severity: condition.severity,
+            }),
+            Change::Provisioned => pass::set_provisioned(),
+            Change::ProviderId(id) => pass::set_provider_id(&id),
+            Change::Addresses(addresses) => {
+                let addresses = addresses.into_iter().map(|address| pass::Address {
+                    type_: address.type_.as_str().to_owned(),
+                    address: address.address,
+                });
+                pass::set_addresses(&addresses.collect::<Vec<_>>())
+            }
+            Change::FailureDomain(name) => pass::set_failure_domain(&name),
+            Change::ControlPlaneEndpoint { host, port } => {
+                pass::set_control_plane_endpoint(&host, port)
+            }
+            Change::FailureDomains(domains) => {
+                let domains = domains.into_iter().map(|domain| pass::FailureDomain {
+                    name: domain.name,
+                    control_plane: domain.control_plane,
+                    attributes: domain.attributes.into_iter().collect(),
+                });
+                pass::set_failure_domains(&domains.collect::<Vec<_>>())
+            }
+            Change::TerminalFailure { reason, message } => {
+                pass::set_terminal_failure(&reason, &message)
+            }
+        }
+        .map_err(error)
+    }
+
+    fn save(&mut self) -> Result<()> {
+        pass::save().map_err(error)
+    }
+
+    fn remove_condition(&mut self, type_: &str) {
+        pass::remove_condition(type_);
+    }
+
+    fn block_move(&mut self, blocked: bool) {
+        pass::block_move(blocked);
+    }
+
+    fn requeue_after(&mut self, delay: Duration) {
+        pass::requeue_after(millis(delay));
+    }
+
+    fn get(&mut self, query: &Query) -> Result<Option<Value>> {
+        kube::get(&lower(query))
+            .map_err(error)?
+            .map(parse)
+            .transpose()
+    }
+
+    fn list(&mut self, query: &Query) -> Result<(Vec<Value>, Option<String>)> {
+        let page = kube::list(&lower(query)).map_err(error)?;
+        let items = page.items.into_iter().map(parse).collect::<Result<_>>()?;
+        Ok((items, page.cursor))
+    }
+
+    fn create(&mut self, query: &Query, object: &Value) -> Result<Value> {
+        parse(kube::create(&lower(query), &object.to_string()).map_err(error)?)
+    }
+
+    fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value> {
+        parse(kube::patch(&lower(query), &patch.to_string()).map_err(error)?)
+    }
+
+    fn delete(&mut self, query: &Query) -> Result<bool> {
+        kube::delete(&lower(query)).map_err(error)
+    }
+
+    fn send(&mut self, request: &Request) -> Result<Response> {
+        let outgoing = http::Request::new(&request.method, &request.url);
+        for (name, value) in &request.headers {
+            outgoing.add_header(name, value);
+        }
+        if !request.body.is_empty() {
+            outgoing.set_body(&request.body);
+        }
+        if let Some(timeout) = request.timeout {
+            outgoing.set_timeout(millis(timeout));
+        }
+        if let Some(pem) = &request.trusted_ca {
+            outgoing.trust_ca(pem);
+        }
+        if request.skips_tls_verification {
+            outgoing.skip_tls_verification();
+        }
+        let response = http::send(outgoing).map_err(error)?;
+        Ok(Response {
+            status: response.status(),
+            reason_phrase: response.reason_phrase(),
+            headers: response.headers(),
+            body: response.body(),
+        })
+    }
+
+    fn log(&mut self, level: Level, message: &str) {
+        let level = match level {
+            Level::Debug => runtime::Level::Debug,
+            Level::Info => runtime::Level::Info,
+            Level::Warn => runtime::Level::Warn,
+            Level::Error => runtime::Level::Error,
+        };
+        runtime::log(level, message);
+    }
+
+    fn event(&mut self, type_: EventType, reason: &str, message: &str) {
+        runtime::event(event_type(type_), reason, message);
+    }
+
+    fn event_on(
+        &mut self,
+        object: &Query,
+        type_: EventType,
+        reason: &str,
+        message: &str,
+    ) -> Result<()> {
+        runtime::event_on(&lower(object), event_type(type_), reason, message).map_err(error)
+    }
+
+    fn now(&mut self) -> Duration {
+        Duration::from_millis(runtime::now())
+    }
+
+    fn random(&mut self, length: u32) -> Vec<u8> {
+        runtime::random(length)
+    }
+
+    fn memo_get(&mut self, key: &str) -> Option<Vec<u8>> {
+        runtime::memo_get(key)
+    }
+
+    fn memo_set(&mut self, key: &str, value: &[u8], lifetime: Duration) {
+        runtime::memo_set(key, value, millis(lifetime));
+    }
+
+    fn memo_add(&mut self, key: &str, value: &[u8], lifetime: Duration) -> bool {
+        runtime::memo_add(key, value, millis(lifetime))
+    }
+}
+
+fn lower(query: &Query) -> kube::Query {
+    let lowered = kube::Query::new(query.kind.group(), query.kind.name());
+    if let Some(version) = query.kind.version() {
+        lowered.set_version(version);
+    }
+    match &query.scope {
+        Scope::SubjectsNamespace => {}
+        Scope::Namespace(namespace) => lowered.set_namespace(namespace),
+        Scope::AllNamespaces => lowered.set_all_namespaces(),
+    }
+    if let Some(name) = &query.name {
+        lowered.set_name(name);
+    }
+    if query.workload {
+        lowered.set_workload();
+    }
+    if query.live {
+        lowered.set_live();
+    }
+    for (key, test, values) in &query.label_filters {
+        lowered.where_label(key, operator(*test), values);
+    }
+    for (path, test, values) in &query.field_filters {
+        let values: Vec<_> = values.iter().map(Value::to_string).collect();
+        lowered.where_field(path, operator(*test), &values);
+    }
+    if !query.fields.is_empty() {
+        lowered.select_fields(&query.fields);
+    }
+    if let Some(limit) = query.limit {
+        lowered.set_limit(limit);
+    }
+    if let Some(cursor) = &query.cursor {
+        lowered.set_cursor(cursor);
+    }
+    if let Some(subresource) = &query.subresource {
+        lowered.set_subresource(subresource);
+    }
+    if let Some(uid) = &query.uid {
+        lowered.require_uid(uid);
+    }
+    if let Some(version) = &query.resource_version {
+        lowered.require_resource_version(version);
+    }
+    lowered
+}
+
+fn operator(operator: Operator) -> kube::Operator {
+    match operator {
+        Operator::In => kube::Operator::In,
+        Operator::NotIn => kube::Operator::NotIn,
+        Operator::Exists => kube::Operator::Exists,
+        Operator::DoesNotExist => kube::Operator::DoesNotExist,
+    }
+}
+
+fn event_type(type_: EventType) -> runtime::EventType {
+    match type_ {
+        EventType::Normal => runtime::EventType::Normal,
+        EventType::Warning => runtime::EventType::Warning,
+    }
+}
+
+fn error(error: types::Error) -> Error {
+    let code = match error.code().as_str() {
+        "not-granted" => Code::NotGranted,
+        "protected" => Code::Protected,
+        "missing-rbac" => Code::MissingRbac,
+        "api" => Code::Api,
+        "unknown-kind" => Code::UnknownKind,
+        "invalid" => Code::Invalid,
+        "too-large" => Code::TooLarge,
+        "not-sent" => Code::NotSent,
+        _ => Code::UnknownOutcome,
+    };
+    Error::from_host(code, error.message()).answered(error.status(), error.reason())
+}
+
+fn parse(json: String) -> Result<Value> {
+    Ok(serde_json::from_str(&json)?)
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
