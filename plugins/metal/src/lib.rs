@@ -1,1 +1,65 @@
+//! Bare-metal machines from Sidero's pool of Servers.
+//!
+//! A ServerBinding is the lock on the Server of the same name. Creating it takes the
+//! Server, and deleting it has Sidero's metal manager wipe the disks.
 
+mod binding;
+mod class;
+mod cluster;
+mod kinds;
+mod machine;
+mod membership;
+mod server;
+
+use capwasm_sdk::plugin::{ControllerSpec, Permissions, Role, Rule, Verb};
+use capwasm_sdk::{Plugin, Result};
+use serde::Deserialize;
+
+use crate::kinds::{MetalCluster, MetalMachine, Node, Server, ServerBinding, ServerClass};
+
+/// What a site can choose.
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// Whether to keep the status of Servers and ServerClasses, which the metal manager
+    /// does too.
+    bookkeeping: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { bookkeeping: true }
+    }
+}
+
+/// The plugin's controllers, permissions and CRDs.
+pub fn plugin(settings: Settings) -> Result<Plugin> {
+    let machines = ControllerSpec::of::<MetalMachine>()
+        .role(Role::InfraMachine)
+        .finalizer("metalmachine.infrastructure.cluster.x-k8s.io")
+        .conditions(machine::CONDITIONS);
+    let plugin = Plugin::new("metal", env!("CARGO_PKG_VERSION"))
+        .cluster::<MetalCluster>()
+        .controller(machines)
+        .controller(ControllerSpec::of::<ServerBinding>())
+        .crd(MetalMachine::crd())
+        .crd(ServerBinding::crd())
+        .crd(Server::crd())
+        .crd(ServerClass::crd())
+        .permissions(
+            Permissions::new()
+                .management(Rule::of::<ServerBinding>(&[Verb::Create, Verb::Delete]))
+                .management(Rule::of::<Server>(&[Verb::Get, Verb::List]))
+                .management(Rule::of::<ServerClass>(&[Verb::Get]))
+                .workload(Rule::of::<Node>(&[Verb::List, Verb::Patch])),
+        );
+    if !settings.bookkeeping {
+        return Ok(plugin);
+    }
+    Ok(plugin
+        .controller(ControllerSpec::of::<Server>().finalizer("storage.finalizers.server.k8s.io"))
+        .controller(ControllerSpec::of::<ServerClass>())
+        .permissions(Permissions::new().management(Rule::of::<ServerClass>(&[Verb::Create]))))
+}
+
+capwasm_sdk::plugin!(plugin);

@@ -1,0 +1,24 @@
+//! A binding is ready while its Server exists.
+
+use capwasm_sdk::kube::Api;
+use capwasm_sdk::{Controller, Done, Progress, Result, Subject};
+
+use crate::kinds::{MOVE_LABEL, NAME_ONLY, Server, ServerBinding};
+
+impl Controller for ServerBinding {
+    fn reconcile(binding: &mut Subject<Self>) -> Result<Progress> {
+        // Bindings made by Sidero's own controller lack the label. A move would leave them
+        // behind, and their Servers would be wiped on arrival.
+        binding
+            .metadata
+            .labels
+            .entry(MOVE_LABEL.to_owned())
+            .or_default();
+
+        let server = Api::<Server>::new()
+            .fields(NAME_ONLY)
+            .get(&binding.metadata.name)?;
+        binding.status.ready = Some(server.is_some());
+        Ok(Done(()))
+    }
+}

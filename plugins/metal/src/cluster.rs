@@ -1,0 +1,22 @@
+//! A MetalCluster has nothing to make or remove, so it is ready at once.
+
+use capwasm_sdk::kube::{Kind, Resource};
+use capwasm_sdk::{
+    Cluster, ClusterProvider, DeletingCluster, Done, Gone, Infrastructure, Progress, Result,
+};
+
+use crate::kinds::MetalCluster;
+
+impl ClusterProvider for MetalCluster {
+    fn kind() -> Kind {
+        Self::KIND
+    }
+
+    fn provision(&self, _: &Cluster) -> Result<Progress<Infrastructure>> {
+        Ok(Done(Infrastructure::new()))
+    }
+
+    fn delete(&self, _: &DeletingCluster) -> Result<Progress<Gone>> {
+        Ok(Done(Gone))
+    }
+}

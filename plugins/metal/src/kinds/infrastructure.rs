@@ -1,0 +1,153 @@
+//! The kinds in Cluster API's infrastructure group.
+
+use capwasm_sdk::capi::Endpoint;
+use capwasm_sdk::kube::{Condition, Kind, Metadata, ObjectReference, Resource};
+use capwasm_sdk::plugin::{Column, Crd, Role, Template};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{MOVE_LABEL, age};
+
+const GROUP: &str = "infrastructure.cluster.x-k8s.io";
+const VERSION: &str = "v1alpha3";
+
+/// A cluster on bare metal. Nothing is made for it: its network and its endpoint are the
+/// site's to provide.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MetalCluster {
+    /// Where the cluster's API server is reached.
+    #[expect(
+        dead_code,
+        reason = "Cluster API reads it; the plugin only declares it"
+    )]
+    control_plane_endpoint: Option<Endpoint>,
+}
+
+impl Resource for MetalCluster {
+    const KIND: Kind = Kind::new(GROUP, VERSION, "MetalCluster", "metalclusters");
+}
+
+/// A machine that runs on one Server of the pool.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct MetalMachine {
+    pub spec: MetalMachineSpec,
+    pub status: MetalMachineStatus,
+}
+
+/// Which Server the machine is to run on. One of the two references must be set.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MetalMachineSpec {
+    /// The ServerClass to take a free Server from, unless `serverRef` is set.
+    pub server_class_ref: Option<ObjectReference>,
+    /// The Server to use. It is filled in when one is taken from a class. Set by hand, it
+    /// takes that Server even if its disks have not been wiped.
+    pub server_ref: Option<ObjectReference>,
+}
+
+/// How far the machine has come.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct MetalMachineStatus {
+    /// `Ready`, `Paused`, `ProviderSet`, and copies of the binding's conditions.
+    conditions: Vec<Condition>,
+}
+
+impl Resource for MetalMachine {
+    const KIND: Kind = Kind::new(GROUP, VERSION, "MetalMachine", "metalmachines");
+}
+
+impl MetalMachine {
+    pub fn crd() -> Crd {
+        Crd::of::<Self>()
+            .role(Role::InfraMachine)
+            .template(Template::Immutable)
+            .column(Column::new("Server", "string", ".spec.serverRef.name"))
+    }
+
+    pub fn server_name(&self) -> Option<&str> {
+        name(self.spec.server_ref.as_ref())
+    }
+
+    pub fn class_name(&self) -> Option<&str> {
+        name(self.spec.server_class_ref.as_ref())
+    }
+}
+
+fn name(reference: Option<&ObjectReference>) -> Option<&str> {
+    reference
+        .map(|reference| reference.name.as_str())
+        .filter(|name| !name.is_empty())
+}
+
+/// Reserves the Server of the same name for one MetalMachine. Deleting it has the Server's
+/// disks wiped.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["spec"]))]
+pub struct ServerBinding {
+    pub spec: ServerBindingSpec,
+    pub status: ServerBindingStatus,
+}
+
+/// Who holds the Server, and what the metal manager has learnt from it.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["metalMachineRef"], "x-kubernetes-preserve-unknown-fields" = true))]
+pub struct ServerBindingSpec {
+    /// The holder. Its namespace and name count, and its UID does not.
+    pub metal_machine_ref: ObjectReference,
+    /// The class that the Server was taken from, whose configuration patches then apply.
+    pub server_class_ref: Option<ObjectReference>,
+    /// The IP addresses that the running Server reports.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<String>,
+    /// The name that the running Server reports.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub hostname: String,
+}
+
+/// The state of the bound Server.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+pub struct ServerBindingStatus {
+    /// Whether the Server exists.
+    pub ready: Option<bool>,
+    /// The metal manager's reports on configuring and installing Talos.
+    pub conditions: Vec<Condition>,
+}
+
+impl Resource for ServerBinding {
+    const KIND: Kind =
+        Kind::new(GROUP, VERSION, "ServerBinding", "serverbindings").cluster_scoped();
+}
+
+impl ServerBinding {
+    pub fn crd() -> Crd {
+        Crd::of::<Self>()
+            .label("cluster.x-k8s.io/v1beta1", VERSION)
+            .label(MOVE_LABEL, "")
+            .column(Column::new("Ready", "boolean", ".status.ready"))
+            .column(Column::new(
+                "Namespace",
+                "string",
+                ".spec.metalMachineRef.namespace",
+            ))
+            .column(Column::new(
+                "MetalMachine",
+                "string",
+                ".spec.metalMachineRef.name",
+            ))
+            .column(Column::new("ServerClass", "string", ".spec.serverClassRef.name").wide())
+            .column(age())
+    }
+
+    /// The UID plays no part, since a restore or a move gives a running machine a new one.
+    pub fn is_held_by(&self, machine: &Metadata) -> bool {
+        let holder = &self.spec.metal_machine_ref;
+        holder.namespace == machine.namespace && holder.name == machine.name
+    }
+}

@@ -1,0 +1,207 @@
+//! Choosing a machine's Server.
+//!
+//! A thousand machines may wait for one class. Reads are subscriptions, so what a waiting
+//! machine has read decides how often all of them run: the class's spec, and the question
+//! whether any member is free. They share those reads, and the answer changes only when
+//! there is something to take.
+
+use std::collections::BTreeSet;
+
+use capwasm_sdk::kube::{Api, Metadata, Object, Operator};
+use capwasm_sdk::runtime::EventType;
+use capwasm_sdk::{Done, Error, Progress, Result, pass, wait};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::bindings;
+use crate::kinds::{MetalMachine, NAME_ONLY, Server, ServerBinding, ServerClass};
+use crate::membership::{Membership, pool};
+
+/// How many of a class's Servers are looked at together. It is well above the ten passes
+/// that run at once, so that each finds a candidate of its own in the first batch, and it
+/// keeps the cost of a pass from growing with the pool.
+const BATCH: usize = 64;
+
+/// The machine's binding to the Server that it names, made if need be.
+pub fn named(machine: &Object<MetalMachine>, server: &str) -> Result<Object<ServerBinding>> {
+    let binding = match bindings::api().get(server)? {
+        Some(binding) => binding,
+        None => assign(machine, server)?,
+    };
+    if binding.is_held_by(&machine.metadata) {
+        return Ok(binding);
+    }
+    let holder = &binding.spec.metal_machine_ref;
+    Err(Error::no_retry(
+        "ServerTaken",
+        format!(
+            "Server {server} is bound to MetalMachine {}/{}",
+            holder.namespace, holder.name
+        ),
+    ))
+}
+
+fn assign(machine: &Object<MetalMachine>, server: &str) -> Result<Object<ServerBinding>> {
+    let not_found = |state| {
+        Err(Error::no_retry(
+            "ServerNotFound",
+            format!("Server {server} {state}"),
+        ))
+    };
+    match Api::<Server>::new()
+        .fields(["metadata.deletionTimestamp"])
+        .get(server)?
+    {
+        None => return not_found("does not exist"),
+        Some(found) if found.metadata.is_deleting() => return not_found("is being deleted"),
+        Some(_) => {}
+    }
+    if let Some(binding) = bindings::take(machine, server, None)? {
+        announce(machine, server, "Server Assignment", "Assigned by name")?;
+        return Ok(binding);
+    }
+    let winner = bindings::api().live().get(server)?;
+    winner.ok_or_else(|| Error::new("ServerTaken", format!("Server {server} is changing hands")))
+}
+
+/// Binds a free member of the class to the machine.
+pub fn from_class(
+    machine: &Object<MetalMachine>,
+    class: &str,
+) -> Result<Progress<Object<ServerBinding>>> {
+    let waiting = |cause: String| Ok(wait("WaitingForServer").because(cause));
+    let spec = read_class(class, &["spec.selector", "spec.qualifiers"])?;
+    let membership = match Membership::of(&spec) {
+        Ok(membership) => membership,
+        Err(error) => return waiting(format!("ServerClass {class} is invalid: {error}")),
+    };
+
+    // The class's list is read only now, since it also changes for Servers that are dirty.
+    if any_free(&membership)? {
+        let listed = read_class(class, &["status.serversAvailable"])?;
+        for batch in listed
+            .status
+            .servers_available
+            .as_deref()
+            .unwrap_or_default()
+            .chunks(BATCH)
+        {
+            for server in candidates(batch)? {
+                if !is_still_free(server)? {
+                    continue;
+                }
+                if let Some(binding) = bindings::take(machine, server, Some(class))? {
+                    announce(
+                        machine,
+                        server,
+                        "Server Allocation",
+                        &format!("Allocated from ServerClass {class}"),
+                    )?;
+                    return Ok(Done(binding));
+                }
+            }
+        }
+    }
+    waiting(format!(
+        "ServerClass {class} has no Server that is both free and wiped"
+    ))
+}
+
+fn read_class(name: &str, fields: &[&str]) -> Result<Object<ServerClass>> {
+    let class = Api::new().fields(fields.iter().copied()).get(name)?;
+    class.ok_or_else(|| {
+        Error::no_retry(
+            "ServerClassNotFound",
+            format!("ServerClass {name} does not exist"),
+        )
+    })
+}
+
+fn any_free(membership: &Membership) -> Result<bool> {
+    for members in membership.queries() {
+        if !only_free(members).limit(1).list()?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Narrows Servers to those that may be taken. A class's list can be stale, so it vouches
+/// for none of this.
+fn only_free(servers: Api<Server>) -> Api<Server> {
+    servers
+        .fields(NAME_ONLY)
+        .field("status.isClean", true)
+        .where_field("status.inUse", Operator::NotIn, &[true.into()])
+        .where_field("metadata.deletionTimestamp", Operator::DoesNotExist, &[])
+}
+
+/// The free Servers of a batch in the class's order, starting at this pass's lane.
+fn candidates(batch: &[String]) -> Result<Vec<&str>> {
+    let free = names_among(only_free(pool()), batch.iter().map(String::as_str))?;
+    if free.is_empty() {
+        return Ok(Vec::new());
+    }
+    // A Server's status lags its binding. Without this, every machine of a large rollout
+    // would try to bind all the Servers that were taken just before.
+    let bound = names_among(
+        Api::<ServerBinding>::new().fields(NAME_ONLY),
+        free.iter().map(String::as_str),
+    )?;
+
+    let mut candidates: Vec<_> = batch.iter().map(String::as_str).collect();
+    candidates.retain(|&name| free.contains(name) && !bound.contains(name));
+    let start = pass::lane()
+        .checked_rem(candidates.len())
+        .unwrap_or_default();
+    candidates.rotate_left(start);
+    Ok(candidates)
+}
+
+fn names_among<'a, T: DeserializeOwned>(
+    objects: Api<T>,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<BTreeSet<String>> {
+    let names: Vec<_> = names.map(Value::from).collect();
+    let found = objects
+        .where_field("metadata.name", Operator::In, &names)
+        .list()?;
+    Ok(found
+        .into_iter()
+        .map(|object| object.metadata.name)
+        .collect())
+}
+
+/// Asks the API server. A cache that has fallen behind could offer a Server that was used
+/// and released meanwhile, with the last tenant's data still on it.
+fn is_still_free(name: &str) -> Result<bool> {
+    let fields = [
+        "metadata.deletionTimestamp",
+        "spec.accepted",
+        "spec.cordoned",
+        "status.inUse",
+        "status.isClean",
+    ];
+    Ok(Api::<Server>::new()
+        .live()
+        .fields(fields)
+        .get(name)?
+        .is_some_and(|server| {
+            let in_pool =
+                server.spec.accepted && !server.spec.cordoned && !server.metadata.is_deleting();
+            in_pool && server.status.is_clean && !server.status.in_use
+        }))
+}
+
+fn announce(machine: &Object<MetalMachine>, server: &str, reason: &str, how: &str) -> Result<()> {
+    let message = format!(
+        "{how} to MetalMachine {}/{}.",
+        machine.metadata.namespace, machine.metadata.name
+    );
+    Api::<Server>::new().event(
+        &Metadata::named(server),
+        EventType::Normal,
+        reason,
+        &message,
+    )
+}

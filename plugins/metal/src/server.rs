@@ -1,0 +1,52 @@
+//! A Server's status follows its binding.
+//!
+//! The metal manager keeps the same fields, so every value here must be the one it computes.
+
+use capwasm_sdk::kube::Api;
+use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, wait};
+
+use crate::class;
+use crate::kinds::{NAME_ONLY, Server, ServerBinding};
+
+impl Controller for Server {
+    fn reconcile(server: &mut Subject<Self>) -> Result<Progress> {
+        follow_binding(server)?;
+        class::ensure_any_exists().map(Done)
+    }
+
+    fn delete(server: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        follow_binding(server)?;
+        if server.status.in_use {
+            return Ok(wait("ServerInUse")
+                .because("a ServerBinding still holds this Server; delete its Machine"));
+        }
+        Ok(Done(Gone))
+    }
+}
+
+fn follow_binding(server: &mut Subject<Server>) -> Result<()> {
+    let was_in_use = server.status.in_use;
+    let bindings = Api::<ServerBinding>::new().fields(NAME_ONLY);
+    let mut bound = bindings.get(&server.metadata.name)?.is_some();
+    // Servers and bindings arrive on separate watches. Before a Server is given up, the
+    // API server must confirm that its binding is not merely late.
+    if !bound && (was_in_use || server.metadata.is_deleting()) {
+        bound = bindings.live().get(&server.metadata.name)?.is_some();
+    }
+
+    server.status.in_use = bound;
+    // Only the metal manager, which does the wiping, may call a Server clean.
+    if bound || !server.spec.accepted {
+        server.status.is_clean = false;
+    }
+    if was_in_use && !bound {
+        server.save()?;
+        runtime::event(
+            EventType::Normal,
+            "Server Allocation",
+            "Released: no machine holds this Server any more.",
+        );
+    }
+    Ok(())
+}
