@@ -14,7 +14,7 @@ mod metadata;
 mod object;
 pub(crate) mod path;
 mod secret;
-mod selector;
+pub(crate) mod selector;
 
 pub use api::{Api, Page};
 pub use condition::Condition;

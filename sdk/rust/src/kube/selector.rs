@@ -58,7 +58,7 @@ impl LabelSelector {
     }
 }
 
-fn filter(key: &str, operator: &str, values: &[String]) -> Result<Filter> {
+pub(crate) fn filter(key: &str, operator: &str, values: &[String]) -> Result<Filter> {
     let invalid = |problem: String| {
         Err(Error::no_retry(
             "InvalidSelector",

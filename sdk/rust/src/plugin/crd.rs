@@ -140,7 +140,7 @@ impl Crd {
         self
     }
 
-    /// Adds a column to `kubectl get`.
+    /// Adds a column to `kubectl get`. `Age` is always there.
     pub fn column(mut self, column: Column) -> Self {
         self.columns.push(column);
         self

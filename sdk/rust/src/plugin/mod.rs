@@ -39,6 +39,7 @@ pub struct Plugin {
     pub(crate) controllers: Vec<ControllerSpec>,
     pub(crate) permissions: Permissions,
     optional_permissions: Permissions,
+    ceded_finalizers: Vec<String>,
     crds: Vec<Crd>,
 }
 
@@ -51,6 +52,7 @@ impl Plugin {
             controllers: Vec::new(),
             permissions: Permissions::new(),
             optional_permissions: Permissions::new(),
+            ceded_finalizers: Vec::new(),
             crds: Vec::new(),
         }
     }
@@ -93,6 +95,14 @@ impl Plugin {
         self
     }
 
+    /// Gives up a finalizer that an earlier revision may have held, because another
+    /// controller goes on releasing it. Otherwise the host refuses a revision that drops a
+    /// finalizer which objects still carry.
+    pub fn cede_finalizer(mut self, name: impl Into<String>) -> Self {
+        self.ceded_finalizers.push(name.into());
+        self
+    }
+
     /// The document that the host receives from `describe`.
     pub fn description(&self) -> Value {
         json!({
@@ -102,6 +112,7 @@ impl Plugin {
             "controllers": self.controllers.iter().map(ControllerSpec::description).collect::<Value>(),
             "permissions": self.permissions.description(),
             "optionalPermissions": self.optional_permissions.description(),
+            "cededFinalizers": self.ceded_finalizers,
             "kinds": self.crds.iter().map(Crd::description).collect::<Value>(),
         })
     }

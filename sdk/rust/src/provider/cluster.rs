@@ -52,14 +52,11 @@ impl Infrastructure {
         self
     }
 
-    fn publish(self, had_failure_domains: bool) -> Result<Progress> {
+    fn publish(self) -> Result<Progress> {
         if let Some((host, port)) = self.endpoint {
             pass::set_control_plane_endpoint(host, port)?;
         }
-        // Cluster API refuses an empty list, so a provider without any never writes one.
-        if had_failure_domains || !self.failure_domains.is_empty() {
-            pass::set_failure_domains(self.failure_domains)?;
-        }
+        pass::set_failure_domains(self.failure_domains)?;
         pass::set_provisioned().map(Done)
     }
 }
@@ -109,11 +106,10 @@ impl DeletingCluster {
 pub(crate) fn run<P: ClusterProvider>() -> Result<Progress> {
     let subject = host::with(|host| host.subject())?;
     let (metadata, provider) = decode::<P>(&subject)?;
-    let had_failure_domains = !subject["status"]["failureDomains"].is_null();
     match host::with(|host| host.phase()) {
         Phase::Normal => provider
             .provision(&Cluster(metadata))?
-            .and_then(|infrastructure| infrastructure.publish(had_failure_domains)),
+            .and_then(Infrastructure::publish),
         Phase::Delete => provider
             .delete(&DeletingCluster(metadata))
             .map(Progress::without_value),

@@ -26,6 +26,7 @@ impl Session {
 
     fn read(&mut self, verb: Verb, query: &Query) -> Result<Vec<Value>> {
         let query = self.authorise(verb, query)?;
+        select::check_filters(&query)?;
         self.subscribe(&query);
         let found: Vec<_> = self
             .world

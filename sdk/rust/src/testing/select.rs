@@ -3,7 +3,8 @@
 use serde_json::{Map, Value};
 
 use crate::host::Query;
-use crate::kube::{Operator, path};
+use crate::kube::{Operator, path, selector};
+use crate::{Code, Error, Result};
 
 const IDENTITY: [&str; 6] = [
     "apiVersion",
@@ -13,6 +14,26 @@ const IDENTITY: [&str; 6] = [
     "metadata.uid",
     "metadata.resourceVersion",
 ];
+
+/// Refuses the filters that the real host would.
+pub(super) fn check_filters(query: &Query) -> Result<()> {
+    let invalid = |message: String| Error::from_host(Code::Invalid, message);
+    for (key, operator, values) in &query.label_filters {
+        selector::filter(key, &format!("{operator:?}"), values)
+            .map_err(|error| invalid(error.to_string()))?;
+    }
+    for (field, operator, values) in &query.field_filters {
+        let takes_values = matches!(operator, Operator::In | Operator::NotIn);
+        let is_scalar =
+            |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
+        if takes_values == values.is_empty() || !values.iter().all(is_scalar) {
+            return Err(invalid(format!(
+                "{operator:?} on {field} cannot take the values {values:?}"
+            )));
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn passes_filters(query: &Query, object: &Value) -> bool {
     let labels = query.label_filters.iter().all(|(key, operator, values)| {

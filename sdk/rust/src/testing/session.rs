@@ -232,13 +232,15 @@ impl Session {
                 let addresses = addresses
                     .iter()
                     .map(|one| json!({ "type": one.type_.as_str(), "address": one.address }));
-                json!({ "status": { "addresses": addresses.collect::<Value>() } })
+                json!({ "status": { "addresses": unless_empty(addresses.collect()) } })
             }
             Change::FailureDomain(name) => json!({ "status": { "failureDomain": name } }),
             Change::ControlPlaneEndpoint { host, port } => {
                 json!({ "spec": { "controlPlaneEndpoint": { "host": host, "port": port } } })
             }
-            Change::FailureDomains(domains) => json!({ "status": { "failureDomains": domains } }),
+            Change::FailureDomains(domains) => {
+                json!({ "status": { "failureDomains": unless_empty(json!(domains)) } })
+            }
             Change::TerminalFailure { reason, message } => {
                 json!({ "status": { "failureReason": reason, "failureMessage": message } })
             }
@@ -344,4 +346,9 @@ impl Session {
             text(&self.subject["metadata"]["name"]),
         )
     }
+}
+
+/// The contract's lists are absent rather than empty.
+fn unless_empty(list: Value) -> Option<Value> {
+    (list != json!([])).then_some(list)
 }

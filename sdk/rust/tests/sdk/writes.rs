@@ -1,0 +1,268 @@
+//! Only the author's edits are sent, and never over somebody else's.
+
+use capwasm_sdk::kube::{Metadata, Object, Secret};
+use capwasm_sdk::testing::Fault;
+use capwasm_sdk::{Code, Error};
+
+use super::*;
+
+const OTHER: &str = "default/other";
+
+fn other() -> Result<Object<Widget>> {
+    Ok(widgets().get("other")?.unwrap())
+}
+
+fn interfere(host: &mut FakeHost, verb: Verb, patch: Value) {
+    host.management().before_next(verb, "Widget", |cluster| {
+        cluster.patch("Widget", OTHER, patch)
+    });
+}
+
+#[test]
+fn an_untouched_object_is_not_written() {
+    let mut host = host_with(json!({"spec": {"unknown": 1}}));
+    let pass = run(&mut host, |_| widgets().update(&mut other()?));
+    assert_eq!(pass.writes, []);
+}
+
+#[test]
+fn only_edits_of_the_subject_are_sent_even_when_the_pass_fails() {
+    let mut host = host_with(
+        json!({"metadata": {"labels": {"a": "1"}}, "spec": {"colour": "red", "unknown": 1}}),
+    );
+    let pass = try_run(&mut host, |subject| {
+        subject.metadata.labels.clear();
+        subject.spec.colour = None;
+        subject.status.ready = true;
+        Err(Error::new("Broken", "on purpose"))
+    });
+    assert_eq!(pass.reason(), Some("Broken"));
+    let expected = [
+        json!({"metadata": {"labels": {"a": null}}, "spec": {"colour": null}}),
+        json!({"status": {"ready": true}}),
+    ];
+    assert_eq!(bodies(&pass), expected);
+}
+
+#[test]
+fn a_save_comes_before_the_side_effect_and_is_not_repeated() {
+    let pass = run(&mut host_with(json!({})), |subject| {
+        subject.spec.size = 2;
+        subject.save()?;
+        widgets().delete(&Metadata::named("other"))?;
+        subject.spec.size += 1;
+        Ok(())
+    });
+    assert_eq!(
+        bodies(&pass),
+        [
+            json!({"spec": {"size": 2}}),
+            Value::Null,
+            json!({"spec": {"size": 3}})
+        ]
+    );
+}
+
+#[test]
+fn an_edit_undone_after_a_failed_save_is_not_written() {
+    let mut host = host_with(json!({"spec": {"size": 1}}));
+    host.management()
+        .fail_next(Verb::Patch, "Widget", Fault::Unreachable);
+    run(&mut host, |subject| {
+        subject.spec.size = 2;
+        assert_eq!(subject.save().unwrap_err().code(), Some(Code::NotSent));
+        subject.spec.size = 1;
+        Ok(())
+    });
+    assert_eq!(host.management().get("Widget", SUBJECT)["spec"]["size"], 1);
+}
+
+#[test]
+fn items_of_an_edited_array_keep_their_unknown_fields() {
+    let part = |name| json!({"name": name, "unknown": name});
+    let mut host =
+        host_with(json!({"spec": {"parts": [part("gone"), part("edited"), part("kept")]}}));
+    run(&mut host, |subject| {
+        subject.spec.parts[0] = Part {
+            name: "new".into(),
+            count: 1,
+        };
+        subject.spec.parts[1].count = 2;
+        subject.spec.parts.reverse();
+        Ok(())
+    });
+    assert_eq!(
+        host.management().get("Widget", SUBJECT)["spec"]["parts"],
+        json!([part("kept"), {"name": "edited", "unknown": "edited", "count": 2}, {"name": "new", "count": 1}])
+    );
+}
+
+#[test]
+fn an_update_of_plain_fields_merges_with_another_writer() {
+    let mut host = host_with(json!({}));
+    interfere(&mut host, Verb::Patch, json!({"spec": {"colour": "blue"}}));
+    let pass = run(&mut host, |_| {
+        let mut other = other()?;
+        (other.spec.size, other.status.ready) = (2, true);
+        widgets().update(&mut other)?;
+        assert_eq!(other.spec.colour.as_deref(), Some("blue"));
+        widgets().update(&mut other)
+    });
+    assert_eq!(
+        bodies(&pass),
+        [
+            json!({"spec": {"size": 2}}),
+            json!({"status": {"ready": true}})
+        ]
+    );
+    assert_eq!(pass.writes[1].subresource.as_deref(), Some("status"));
+}
+
+#[test]
+fn an_update_that_replaces_an_array_yields_to_another_writer() {
+    let mut host = host_with(json!({}));
+    interfere(
+        &mut host,
+        Verb::Patch,
+        json!({"status": {"notes": ["theirs"]}}),
+    );
+    run(&mut host, |_| {
+        for conflicts in [true, false] {
+            let mut other = other()?;
+            other.spec.size = 2;
+            other.status.notes.push("ours".into());
+            assert_eq!(
+                widgets()
+                    .update(&mut other)
+                    .err()
+                    .map(|error| error.is_conflict()),
+                conflicts.then_some(true)
+            );
+        }
+        Ok(())
+    });
+    assert_eq!(
+        host.management().get("Widget", OTHER)["status"]["notes"],
+        json!(["theirs", "ours"])
+    );
+}
+
+#[test]
+fn an_array_that_was_not_read_whole_cannot_be_replaced() {
+    let mut host = host_with(json!({"spec": {"parts": [{"name": "a", "count": 1}]}}));
+    let pass = run(&mut host, |_| {
+        let read = |field| widgets().fields([field]).get("other").map(Option::unwrap);
+        for mut other in [
+            read("spec.size")?,
+            read("spec.parts.name")?,
+            Object::new("other", Widget::default()),
+        ] {
+            other.spec.parts.push(Part::default());
+            let error = widgets().update(&mut other).unwrap_err();
+            assert_eq!(
+                error.to_string(),
+                "cannot replace spec.parts of other without reading all of it"
+            );
+        }
+        Ok(())
+    });
+    assert_eq!(pass.writes, []);
+}
+
+#[test]
+fn a_claim_fails_after_any_change() {
+    let mut host = host_with(json!({}));
+    interfere(
+        &mut host,
+        Verb::Patch,
+        json!({"metadata": {"labels": {"holder": "them"}}}),
+    );
+    let pass = try_run(&mut host, |_| {
+        let mut other = other()?;
+        other.metadata.labels.insert("holder".into(), "us".into());
+        widgets().if_unchanged().update(&mut other)
+    });
+    assert_eq!(pass.reason(), Some("Conflict"));
+    assert_eq!(
+        host.management().get("Widget", OTHER)["metadata"]["labels"]["holder"],
+        "them"
+    );
+}
+
+#[test]
+fn a_successor_of_the_same_name_is_neither_updated_nor_deleted() {
+    let mut host = host_with(json!({}));
+    host.management()
+        .before_next(Verb::Patch, "Widget", |cluster| {
+            cluster.insert(widget("default", "other", json!({})))
+        });
+    run(&mut host, |_| {
+        let mut other = other()?;
+        other.spec.size = 2;
+        assert!(widgets().update(&mut other).unwrap_err().is_conflict());
+        assert!(widgets().delete(&other.metadata).unwrap_err().is_conflict());
+        Ok(())
+    });
+    assert_eq!(host.management().keys("Widget"), [OTHER, SUBJECT]);
+}
+
+#[test]
+fn a_delete_says_whether_the_object_is_gone() {
+    run(
+        &mut host_with(json!({"metadata": {"finalizers": ["example.com/hold"]}})),
+        |_| {
+            assert!(!widgets().delete(&other()?.metadata)?);
+            assert!(widgets().delete(&Metadata::named("never-there"))?);
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn a_subresource_gets_the_whole_difference() {
+    let mut host = host_with(json!({}));
+    host.grant(Permissions::new().management(Rule::new(
+        "example.com",
+        &["widgets/approval"],
+        &[Verb::Patch],
+    )));
+    let pass = run(&mut host, |_| {
+        let api = Api::untyped(Kind::from_api_version("example.com/v1", "Widget"))
+            .subresource("approval");
+        let mut other = api.get("other")?.unwrap();
+        other["status"]["approved"] = true.into();
+        api.update(&mut other)
+    });
+    assert_eq!(pass.writes[0].subresource.as_deref(), Some("approval"));
+    assert_eq!(bodies(&pass), [json!({"status": {"approved": true}})]);
+}
+
+#[test]
+fn a_created_secret_is_encoded_owned_and_never_printed() {
+    let mut host = host_with(json!({}));
+    host.grant(Permissions::new().management(Rule::of::<Secret>(&[Verb::Create])));
+    run(&mut host, |subject| {
+        let mut secret = Object::new("token", Secret::default());
+        secret.data.insert("value".into(), b"hunter2".to_vec());
+        secret
+            .metadata
+            .owner_references
+            .push(subject.as_owner(true));
+        let stored = Api::new().create(&secret)?;
+        assert_eq!(stored.text("value")?, "hunter2");
+        assert_eq!(stored.text("other").unwrap_err().reason(), "InvalidSecret");
+        assert!(
+            !["hunter2", "aHVudGVyMg", "104, 117"]
+                .iter()
+                .any(|form| format!("{stored:?}").contains(form))
+        );
+        assert!(Api::new().create(&secret).unwrap_err().is_already_exists());
+        Ok(())
+    });
+    let secret = host.management().get("Secret", "default/token");
+    assert_eq!(secret["data"]["value"], "aHVudGVyMg==");
+    assert_eq!(
+        secret["metadata"]["ownerReferences"],
+        json!([{"apiVersion": "example.com/v1", "kind": "Widget", "name": "subject", "uid": "uid-1", "controller": true}])
+    );
+}
