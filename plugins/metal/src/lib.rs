@@ -54,10 +54,10 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
                 .workload(Rule::of::<Node>(&[Verb::List, Verb::Patch])),
         );
     if !settings.bookkeeping {
-        return Ok(plugin);
+        return Ok(plugin.cede_finalizer(server::FINALIZER));
     }
     Ok(plugin
-        .controller(ControllerSpec::of::<Server>().finalizer("storage.finalizers.server.k8s.io"))
+        .controller(ControllerSpec::of::<Server>().finalizer(server::FINALIZER))
         .controller(ControllerSpec::of::<ServerClass>())
         .permissions(Permissions::new().management(Rule::of::<ServerClass>(&[Verb::Create]))))
 }

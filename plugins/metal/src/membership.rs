@@ -88,12 +88,18 @@ impl Membership {
             return by_hardware;
         };
         let mut queries = Vec::new();
-        for (key, values) in labels {
-            let values: Vec<_> = values.iter().map(String::as_str).collect();
+        // As fields, because nothing checks these labels: one that no Server could have must
+        // match nothing, where a label selector would be refused.
+        for (key, values) in labels.iter().filter(|(key, _)| !key.is_empty()) {
+            let path = format!(
+                "metadata.labels.{}",
+                key.replace('\\', r"\\").replace('.', r"\.")
+            );
+            let values: Vec<_> = values.iter().map(|value| value.as_str().into()).collect();
             queries.extend(
                 by_hardware
                     .iter()
-                    .map(|servers| servers.clone().where_label(key, Operator::In, &values)),
+                    .map(|servers| servers.clone().where_field(&path, Operator::In, &values)),
             );
         }
         queries

@@ -9,6 +9,9 @@ use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, wait};
 use crate::class;
 use crate::kinds::{NAME_ONLY, Server, ServerBinding};
 
+/// Shared with the metal manager, which adds and releases it at the same moments.
+pub const FINALIZER: &str = "storage.finalizers.server.k8s.io";
+
 impl Controller for Server {
     fn reconcile(server: &mut Subject<Self>) -> Result<Progress> {
         follow_binding(server)?;

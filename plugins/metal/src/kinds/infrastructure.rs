@@ -6,7 +6,7 @@ use capwasm_sdk::plugin::{Column, Crd, Role, Template};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{MOVE_LABEL, age};
+use super::MOVE_LABEL;
 
 const GROUP: &str = "infrastructure.cluster.x-k8s.io";
 const VERSION: &str = "v1alpha3";
@@ -33,7 +33,6 @@ impl Resource for MetalCluster {
 #[serde(default)]
 pub struct MetalMachine {
     pub spec: MetalMachineSpec,
-    pub status: MetalMachineStatus,
 }
 
 /// Which Server the machine is to run on. One of the two references must be set.
@@ -45,14 +44,6 @@ pub struct MetalMachineSpec {
     /// The Server to use. It is filled in when one is taken from a class. Set by hand, it
     /// takes that Server even if its disks have not been wiped.
     pub server_ref: Option<ObjectReference>,
-}
-
-/// How far the machine has come.
-#[derive(Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default)]
-pub struct MetalMachineStatus {
-    /// `Ready`, `Paused`, `ProviderSet`, and copies of the binding's conditions.
-    conditions: Vec<Condition>,
 }
 
 impl Resource for MetalMachine {
@@ -142,7 +133,6 @@ impl ServerBinding {
                 ".spec.metalMachineRef.name",
             ))
             .column(Column::new("ServerClass", "string", ".spec.serverClassRef.name").wide())
-            .column(age())
     }
 
     /// The UID plays no part, since a restore or a move gives a running machine a new one.

@@ -6,7 +6,6 @@ mod infrastructure;
 mod pool;
 
 use capwasm_sdk::kube::{Kind, Resource};
-use capwasm_sdk::plugin::Column;
 use serde::{Deserialize, Serialize};
 
 pub use hardware::Hardware;
@@ -34,8 +33,4 @@ pub struct NodeSpec {
 
 impl Resource for Node {
     const KIND: Kind = Kind::new("", "v1", "Node", "nodes").cluster_scoped();
-}
-
-fn age() -> Column {
-    Column::new("Age", "date", ".metadata.creationTimestamp")
 }

@@ -8,7 +8,7 @@ use capwasm_sdk::plugin::{Column, Crd};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Hardware, MOVE_LABEL, age};
+use super::{Hardware, MOVE_LABEL};
 
 const GROUP: &str = "metal.sidero.dev";
 const VERSION: &str = "v1alpha2";
@@ -61,7 +61,6 @@ impl Server {
             .column(Column::new("Allocated", "boolean", ".status.inUse"))
             .column(Column::new("Clean", "boolean", ".status.isClean"))
             .column(Column::new("Power", "string", ".status.power"))
-            .column(age())
     }
 }
 
@@ -123,6 +122,5 @@ impl ServerClass {
                 ".status.serversAvailable",
             ))
             .column(Column::new("In Use", "string", ".status.serversInUse"))
-            .column(age())
     }
 }

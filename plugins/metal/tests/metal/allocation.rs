@@ -1,0 +1,251 @@
+//! Which Server a machine gets.
+
+use super::*;
+
+#[test]
+fn the_first_free_server_of_the_class_is_bound_and_recorded() {
+    let mut site = Site::with_servers(&["s1", "s2"]);
+    site.add_machine("web", from_class("any"));
+    site.patch(
+        "MetalMachine",
+        "web",
+        json!({"metadata": {"labels": {"team": "blue"}}}),
+    );
+    let pass = site.pass("MetalMachine", "web");
+
+    let (machine, binding) = (
+        site.get("MetalMachine", "web"),
+        site.get("ServerBinding", "s1"),
+    );
+    assert_eq!(
+        machine["spec"]["serverRef"],
+        json!({"kind": "Server", "name": "s1"})
+    );
+    assert_eq!(machine["spec"]["providerID"], "sidero://s1");
+    assert_eq!(
+        binding["spec"],
+        json!({
+            "metalMachineRef": {"kind": "MetalMachine", "namespace": "default", "name": "web", "uid": machine["metadata"]["uid"]},
+            "serverClassRef": {"kind": "ServerClass", "name": "any"},
+        })
+    );
+    assert_eq!(
+        binding["metadata"]["labels"],
+        json!({"team": "blue", MOVE: ""})
+    );
+    assert!(binding["metadata"]["ownerReferences"][0].is_null());
+    let [event] = &pass.events[..] else {
+        panic!("{:?}", pass.events)
+    };
+    assert_eq!(
+        (&*event.kind, &*event.key, &*event.reason),
+        ("Server", "s1", "Server Allocation")
+    );
+    assert_eq!(
+        event.message,
+        "Allocated from ServerClass any to MetalMachine default/web."
+    );
+}
+
+#[test]
+fn a_machine_that_names_nothing_usable_says_so() {
+    for (spec, expected) in [
+        (json!({}), "InvalidSpec"),
+        (json!({"serverRef": {}}), "InvalidSpec"),
+        (from_class("missing"), "ServerClassNotFound"),
+        (on_server("missing"), "ServerNotFound"),
+        (on_server("leaving"), "ServerNotFound"),
+    ] {
+        let mut site = Site::with_servers(&["s1", "leaving"]);
+        site.pass("Server", "leaving");
+        site.delete("Server", "leaving");
+        site.add_machine("web", spec);
+        let outcome = site.pass("MetalMachine", "web").outcome;
+        assert!(
+            matches!(&outcome, Outcome::Failure { reason, retry: false, .. } if reason == expected),
+            "{outcome:?}"
+        );
+        assert_eq!(site.bindings(), NONE);
+    }
+}
+
+#[test]
+fn a_named_server_wins_over_a_class_and_need_not_be_clean() {
+    let mut site = Site::with_servers(&["clean"]);
+    site.add_server(
+        "dirty",
+        json!({"spec": {"accepted": false}, "status": {"isClean": false}}),
+    );
+    site.add_machine(
+        "web",
+        json!({"serverRef": {"name": "dirty"}, "serverClassRef": {"name": "any"}}),
+    );
+    let pass = site.pass("MetalMachine", "web");
+    assert_eq!(site.bindings(), ["dirty"]);
+    assert!(site.get("ServerBinding", "dirty")["spec"]["serverClassRef"].is_null());
+    assert_eq!(pass.events[0].reason, "Server Assignment");
+}
+
+#[test]
+fn a_binding_is_owned_by_namespace_and_name_whatever_the_uid() {
+    for spec in [from_class("any"), from_class("missing"), on_server("s3")] {
+        let mut site = Site::with_servers(&["s1", "s2", "s3"]);
+        site.bind("s2", "elsewhere/web");
+        site.bind("s3", "default/web");
+        site.add_machine("web", spec);
+        let pass = site.pass("MetalMachine", "web");
+        assert_eq!(
+            site.get("MetalMachine", "web")["spec"]["providerID"],
+            "sidero://s3"
+        );
+        assert_eq!((count(&pass, Verb::Create), pass.events.len()), (0, 0));
+    }
+}
+
+#[test]
+fn a_server_bound_to_another_machine_is_not_adopted() {
+    for while_binding in [false, true] {
+        let mut site = Site::with_servers(&["s1"]);
+        site.add_machine("web", on_server("s1"));
+        let verb = if while_binding {
+            Verb::Create
+        } else {
+            Verb::Get
+        };
+        site.host
+            .management()
+            .before_next(verb, "ServerBinding", |cluster| {
+                cluster.insert(binding("s1", "elsewhere/web"))
+            });
+        let pass = site.pass("MetalMachine", "web");
+        assert_eq!(pass.reason(), Some("ServerTaken"));
+        assert_eq!(
+            pass.message(),
+            "Server s1 is bound to MetalMachine elsewhere/web"
+        );
+        let machine = site.get("MetalMachine", "web");
+        assert!(machine["spec"]["providerID"].is_null() && machine["status"].is_null());
+    }
+}
+
+#[test]
+fn a_lost_reply_or_a_failed_save_leads_to_no_second_binding() {
+    for (verb, kind, fault) in [
+        (Verb::Create, "ServerBinding", Fault::ReplyLost),
+        (Verb::Patch, "MetalMachine", Fault::Unreachable),
+    ] {
+        let mut site = Site::with_servers(&["s1", "s2"]);
+        site.add_machine("web", from_class("any"));
+        site.host
+            .management()
+            .before_next(Verb::List, "ServerBinding", move |cluster| {
+                cluster.fail_next(verb, kind, fault)
+            });
+        assert!(matches!(
+            site.pass("MetalMachine", "web").outcome,
+            Outcome::Failure { retry: true, .. }
+        ));
+        assert!(site.server_of("web").is_null());
+
+        site.pass("MetalMachine", "web");
+        assert_eq!(site.bindings(), ["s1"]);
+        assert_eq!(site.server_of("web"), "s1");
+    }
+}
+
+#[test]
+fn the_loser_of_a_race_takes_the_next_server() {
+    let mut site = Site::with_servers(&["s1", "s2"]);
+    site.add_machine("web", from_class("any"));
+    site.host
+        .management()
+        .before_next(Verb::Create, "ServerBinding", |cluster| {
+            cluster.insert(binding("s1", "default/quicker"))
+        });
+    site.pass("MetalMachine", "web");
+    assert_eq!(site.server_of("web"), "s2");
+}
+
+#[test]
+fn ten_machines_share_three_servers_with_three_creates() {
+    let mut site = Site::with_servers(&["s1", "s2", "s3"]);
+    let passes: Vec<_> = (0..10)
+        .map(|lane| {
+            site.add_machine(&format!("m{lane}"), from_class("any"));
+            site.host.set_lane(lane);
+            site.pass("MetalMachine", &format!("m{lane}"))
+        })
+        .collect();
+    assert_eq!(
+        ["m0", "m1", "m2"].map(|machine| site.server_of(machine)),
+        ["s1", "s3", "s2"]
+    );
+    assert_eq!(
+        passes
+            .iter()
+            .map(|pass| count(pass, Verb::Create))
+            .sum::<usize>(),
+        3
+    );
+    for pass in &passes[3..] {
+        assert_waits_without_timer(pass, "WaitingForServer");
+    }
+}
+
+#[test]
+fn a_stale_list_is_walked_in_order_past_unusable_servers() {
+    let mut site = Site::with_servers(&["a-free", "wanted"]);
+    let unusable = [
+        (
+            "deleting",
+            json!({"metadata": {"finalizers": ["example.com/hold"], "deletionTimestamp": "2026-01-01T00:00:00Z"}}),
+        ),
+        ("cordoned", json!({"spec": {"cordoned": true}})),
+        ("unaccepted", json!({"spec": {"accepted": false}})),
+        ("dirty", json!({"status": {"isClean": false}})),
+        ("in-use", json!({"status": {"inUse": true}})),
+    ];
+    let mut list = vec!["missing"];
+    for (name, changes) in unusable {
+        site.add_server(name, changes);
+        list.push(name);
+    }
+    list.extend(["wanted", "a-free"]);
+    site.patch(
+        "ServerClass",
+        "any",
+        json!({"status": {"serversAvailable": list}}),
+    );
+    site.add_machine("web", from_class("any"));
+    site.pass("MetalMachine", "web");
+    assert_eq!(site.bindings(), ["wanted"]);
+}
+
+#[test]
+fn a_server_that_only_the_cache_calls_clean_is_skipped() {
+    let mut site = Site::with_servers(&["s1", "s2"]);
+    site.add_machine("web", from_class("any"));
+    let soil = json!({"status": {"isClean": false}});
+    site.host
+        .management()
+        .before_next(Verb::Get, "Server", |cluster| {
+            cluster.patch("Server", "s1", soil)
+        });
+    site.pass("MetalMachine", "web");
+    assert_eq!(site.bindings(), ["s2"]);
+}
+
+#[test]
+fn a_large_pool_costs_few_reads() {
+    let names: Vec<_> = (0..1000).map(|number| format!("s{number:03}")).collect();
+    let mut site = Site::with_servers(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    site.add_machine("first", from_class("any"));
+    assert!(site.pass("MetalMachine", "first").reads() <= 10);
+
+    for name in &names[1..999] {
+        site.patch("Server", name, json!({"status": {"isClean": false}}));
+    }
+    site.add_machine("last", from_class("any"));
+    assert!(site.pass("MetalMachine", "last").reads() < 30);
+    assert_eq!(site.bindings(), ["s000", "s999"]);
+}

@@ -1,0 +1,153 @@
+//! The plugin's logic, against the SDK's fake host.
+
+mod allocation;
+mod bookkeeping;
+mod classes;
+mod deletion;
+mod description;
+mod reporting;
+mod waiting;
+
+use capwasm_sdk::plugin::Verb;
+use capwasm_sdk::testing::{FakeHost, Fault, Outcome, Report};
+use serde_json::{Value, json};
+
+const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1alpha3";
+const POOL: &str = "metal.sidero.dev/v1alpha2";
+const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
+const NONE: [&str; 0] = [];
+
+/// A management cluster with the class `any`, and a workload cluster.
+struct Site {
+    host: FakeHost,
+}
+
+impl Site {
+    /// With these accepted and wiped Servers, which `any` lists.
+    fn with_servers(names: &[&str]) -> Self {
+        let mut site = Self {
+            host: FakeHost::new(capwasm_metal::plugin, json!({})).unwrap(),
+        };
+        for name in names {
+            site.add_server(name, json!({}));
+        }
+        site.add_class("any", json!({}));
+        site
+    }
+
+    /// With the machine `web` on the Server `s1`, and no Node yet.
+    fn with_bound_machine() -> Self {
+        let mut site = Self::with_servers(&["s1", "s2"]);
+        site.add_machine("web", from_class("any"));
+        site.pass("MetalMachine", "web");
+        site
+    }
+
+    fn add(&mut self, api_version: &str, kind: &str, name: &str, content: Value) {
+        let namespace = is_namespaced(kind).then_some("default");
+        let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}});
+        self.host.management().insert(object);
+        self.patch(kind, name, content);
+    }
+
+    fn add_server(&mut self, name: &str, changes: Value) {
+        self.add(
+            POOL,
+            "Server",
+            name,
+            json!({"spec": {"accepted": true}, "status": {"isClean": true}}),
+        );
+        self.patch("Server", name, changes);
+    }
+
+    /// Adds a class and has its lists written.
+    fn add_class(&mut self, name: &str, spec: Value) -> Report {
+        self.add(POOL, "ServerClass", name, json!({"spec": spec}));
+        self.pass("ServerClass", name)
+    }
+
+    fn add_machine(&mut self, name: &str, spec: Value) {
+        self.add(INFRASTRUCTURE, "MetalMachine", name, json!({"spec": spec}));
+    }
+
+    fn add_node(&mut self, name: &str, server: &str, provider_id: Option<&str>) {
+        self.host.workload().insert(json!({
+            "apiVersion": "v1", "kind": "Node",
+            "metadata": {"name": name, "labels": {"metal.sidero.dev/uuid": server}},
+            "spec": {"providerID": provider_id},
+        }));
+    }
+
+    /// Binds a Server to `namespace/name`, behind the plugin's back.
+    fn bind(&mut self, server: &str, holder: &str) {
+        self.host.management().insert(binding(server, holder));
+    }
+
+    fn get(&mut self, kind: &str, name: &str) -> Value {
+        self.host.management().get(kind, &key(kind, name)).clone()
+    }
+
+    fn patch(&mut self, kind: &str, name: &str, patch: Value) {
+        self.host.management().patch(kind, &key(kind, name), patch);
+    }
+
+    fn delete(&mut self, kind: &str, name: &str) {
+        self.host.management().delete(kind, &key(kind, name));
+    }
+
+    fn pass(&mut self, kind: &str, name: &str) -> Report {
+        self.host.reconcile(kind, &key(kind, name))
+    }
+
+    fn bindings(&mut self) -> Vec<String> {
+        self.host.management().keys("ServerBinding")
+    }
+
+    fn server_of(&mut self, machine: &str) -> Value {
+        self.get("MetalMachine", machine)["spec"]["serverRef"]["name"].take()
+    }
+}
+
+fn is_namespaced(kind: &str) -> bool {
+    kind.starts_with("Metal")
+}
+
+fn key(kind: &str, name: &str) -> String {
+    if is_namespaced(kind) {
+        format!("default/{name}")
+    } else {
+        name.to_owned()
+    }
+}
+
+fn binding(server: &str, holder: &str) -> Value {
+    let (namespace, name) = holder.split_once('/').unwrap();
+    json!({
+        "apiVersion": INFRASTRUCTURE, "kind": "ServerBinding", "metadata": {"name": server},
+        "spec": {"metalMachineRef": {"namespace": namespace, "name": name, "uid": "from-before-a-restore"}},
+    })
+}
+
+fn from_class(name: &str) -> Value {
+    json!({"serverClassRef": {"name": name}})
+}
+
+fn on_server(name: &str) -> Value {
+    json!({"serverRef": {"name": name, "namespace": "ignored"}})
+}
+
+fn count(pass: &Report, verb: Verb) -> usize {
+    pass.writes
+        .iter()
+        .filter(|write| write.verb == verb)
+        .count()
+}
+
+#[track_caller]
+fn assert_waits_without_timer(pass: &Report, expected: &str) {
+    assert!(
+        matches!(&pass.outcome, Outcome::Wait { reason, delay: None, .. } if reason == expected),
+        "{:?}",
+        pass.outcome
+    );
+}
