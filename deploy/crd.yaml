@@ -1,0 +1,78 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: wasmplugins.capwasm.cluster.x-k8s.io
+spec:
+  group: capwasm.cluster.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: WasmPlugin
+    listKind: WasmPluginList
+    plural: wasmplugins
+    singular: wasmplugin
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Serving, type: string, jsonPath: '.status.conditions[?(@.type=="Serving")].status'}
+        - {name: Version, type: string, jsonPath: .status.version}
+        - {name: Revision, type: string, jsonPath: .status.revision}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          description: How a plugin is doing. The host keeps one for each plugin ConfigMap; edit that, not this.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            status:
+              type: object
+              properties:
+                digest:
+                  description: The digest of the running revision.
+                  type: string
+                revision:
+                  description: The start of that digest.
+                  type: string
+                version:
+                  description: The version that the running revision says it is.
+                  type: string
+                wantedDigest:
+                  description: The digest in plugin.yaml.
+                  type: string
+                controllers:
+                  description: The kinds that are being reconciled.
+                  type: array
+                  items: {type: string}
+                claims:
+                  description: The kinds that no other plugin may hold a finalizer or a role on.
+                  type: array
+                  items:
+                    type: object
+                    required: [group, kind, role]
+                    properties:
+                      group: {type: string}
+                      kind: {type: string}
+                      role: {type: string}
+                      finalizer: {type: string}
+                conditions:
+                  description: Ready is about the wanted revision, and Serving about any.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}

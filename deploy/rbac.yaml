@@ -1,0 +1,80 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: capwasm
+  namespace: capwasm-system
+---
+# Each plugin brings a ClusterRole with this label, as `capwasm pack` prints it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capwasm
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        capwasm.cluster.x-k8s.io/aggregate-to-host: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capwasm-base
+  labels:
+    capwasm.cluster.x-k8s.io/aggregate-to-host: "true"
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters, machines]
+    verbs: [get, list, watch]
+  # Kubeconfigs and bootstrap data. Only their metadata is listed and watched.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: capwasm
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: capwasm
+subjects:
+  - kind: ServiceAccount
+    name: capwasm
+    namespace: capwasm-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: capwasm
+  namespace: capwasm-system
+rules:
+  # The plugins, and the host's copies of their last good revisions.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [capwasm.cluster.x-k8s.io]
+    resources: [wasmplugins]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [capwasm.cluster.x-k8s.io]
+    resources: [wasmplugins/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: capwasm
+  namespace: capwasm-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: capwasm
+subjects:
+  - kind: ServiceAccount
+    name: capwasm
+    namespace: capwasm-system

@@ -1,0 +1,254 @@
+//! The cache of one cluster: its stores, started when first read and stopped when unused.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::time::{MissedTickBehavior, interval};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::object::Object;
+use super::store::Store;
+use super::table::Fact;
+use super::watch;
+use crate::clients::api::{Api, Request};
+use crate::clients::discovery::{Discovered, Discovery};
+use crate::clients::resource::Resource;
+use crate::model::error::CallResult;
+use crate::model::selection::{Key, Operator, Selection};
+
+/// A store that nobody has used for this long stops watching.
+pub(super) const LINGER: Duration = Duration::from_secs(60);
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Bodies fetched by name are kept while they are current, so that credentials cost
+/// no request per pass. Larger ones are chunks and CRDs, which are seldom read again.
+const LARGEST_KEPT_BODY: usize = 64 * 1024;
+const KEPT_BODIES: usize = 256;
+
+/// Which namespaces share a watch.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    /// One watch serves all namespaces, except that `apart` has its own, so that
+    /// reading there needs no permission elsewhere.
+    Cluster { apart: Arc<str> },
+    /// Each namespace has its own watch, and a list across namespaces covers `home`
+    /// alone if that is set.
+    Namespaces { home: Option<Arc<str>> },
+}
+
+type StoreKey = (Arc<Resource>, Option<Arc<str>>);
+
+struct Running {
+    store: Arc<Store>,
+    used: Instant,
+    _watch: AbortOnDropHandle<()>,
+}
+
+pub struct Cache {
+    pub api: Api,
+    discovery: Arc<Discovery>,
+    scope: Scope,
+    stores: Mutex<HashMap<StoreKey, Running>>,
+    bodies: Mutex<HashMap<Box<str>, Arc<Object>>>,
+    /// Watches and writes run here, whichever runtime asks for them.
+    pub(super) runtime: Handle,
+    _upkeep: AbortOnDropHandle<()>,
+}
+
+impl Cache {
+    pub fn new(api: Api, scope: Scope, runtime: Handle) -> Arc<Self> {
+        Arc::new_cyclic(|cache| {
+            let upkeep = futures::future::join(upkeep(Weak::clone(cache)), api.clone().probe());
+            let upkeep = runtime.spawn(async { _ = upkeep.await });
+            Self {
+                api,
+                discovery: Arc::default(),
+                scope,
+                stores: Mutex::default(),
+                bodies: Mutex::default(),
+                runtime,
+                _upkeep: AbortOnDropHandle::new(upkeep),
+            }
+        })
+    }
+
+    /// See [`Discovery::find`].
+    pub async fn discover(
+        &self,
+        group: &str,
+        kind: &str,
+        versions: &[&str],
+    ) -> CallResult<Discovered> {
+        self.discovery.find(&self.api, group, kind, versions).await
+    }
+
+    /// The store that serves reads of `resource` in `namespace`, or across namespaces.
+    pub fn store(&self, resource: &Resource, namespace: Option<&Arc<str>>) -> Arc<Store> {
+        let namespace = match &self.scope {
+            _ if !resource.namespaced => None,
+            Scope::Cluster { apart } => namespace.filter(|&namespace| namespace == apart),
+            Scope::Namespaces { home } => namespace.or(home.as_ref()),
+        };
+        let mut stores = self.stores.lock();
+        let key = (Arc::new(resource.clone()), namespace.cloned());
+        let running = stores.entry(key).or_insert_with_key(|key| self.start(key));
+        running.used = Instant::now();
+        Arc::clone(&running.store)
+    }
+
+    fn start(&self, (resource, namespace): &StoreKey) -> Running {
+        tracing::debug!(%resource, ?namespace, "starting a watch");
+        let store = Store::new(Arc::clone(resource), namespace.clone());
+        let (api, discovery, watched) = (self.api.clone(), self.discovery.clone(), store.clone());
+        let watch = async move { watch::maintain(&api, &discovery, &watched).await };
+        Running {
+            store,
+            used: Instant::now(),
+            _watch: AbortOnDropHandle::new(self.runtime.spawn(watch)),
+        }
+    }
+
+    /// The running stores that hold `key`, in any version of its kind.
+    pub(super) fn stores_of(&self, resource: &Resource, key: &Key) -> Vec<Arc<Store>> {
+        let stores = self.stores.lock();
+        let all = stores.values().map(|running| &running.store);
+        all.filter(|store| store.covers(resource, key))
+            .cloned()
+            .collect()
+    }
+
+    /// Enters a reply. A store that starts later needs none: its list is newer.
+    pub(super) fn learn(&self, resource: &Resource, mut fact: Fact) -> CallResult<()> {
+        if let Fact::Present(object) = &mut fact
+            && resource.is_watched_by_metadata()
+        {
+            *object = object.metadata_only(resource)?;
+        }
+        for store in self.stores_of(resource, fact.key()) {
+            store.learn(fact.clone(), &resource.version);
+        }
+        Ok(())
+    }
+
+    /// Asks the API server about one object, and brings the cache up to its answer.
+    pub async fn fetch(&self, resource: &Resource, key: &Key) -> CallResult<Option<Arc<Object>>> {
+        loop {
+            match self
+                .api
+                .send(Request::get(resource.object_path(key, None)))
+                .await
+            {
+                Ok(body) => {
+                    let object = Object::parse(&body, resource)?;
+                    self.learn(resource, Fact::Present(Arc::clone(&object)))?;
+                    return Ok(Some(object));
+                }
+                Err(error) if !error.is_not_found() => return Err(error),
+                Err(_) => {}
+            }
+            // Only a list says as of which version the object is absent.
+            let name = (key.name.replace('\\', r"\\").replace(',', r"\,")).replace('=', r"\=");
+            let selector = ("fieldSelector", &*format!("metadata.name={name}"));
+            let (version, found) =
+                watch::list(&self.api, resource, key.namespace(), Some(selector)).await?;
+            if found.is_empty() {
+                self.learn(resource, Fact::Absent(key.clone(), version))?;
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Like [`Self::fetch`], for everything that may match `selection`.
+    pub(super) async fn fetch_all(
+        &self,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> CallResult<()> {
+        let store = self.store(resource, selection.namespace.as_ref());
+        let namespace = selection
+            .namespace
+            .as_deref()
+            .or(store.namespace.as_deref());
+        let labels = label_selector(selection);
+        let selector = Some(("labelSelector", &*labels)).filter(|_| !labels.is_empty());
+        let (_, objects) = watch::list(&self.api, resource, namespace, selector).await?;
+        let listed: HashSet<_> = objects.iter().map(|object| object.key.clone()).collect();
+        for object in objects {
+            self.learn(resource, Fact::Present(object))?;
+        }
+        // What the list lacks was deleted or relabelled; only asking tells which.
+        for key in store.keys().iter().filter(|key| !listed.contains(key)) {
+            if store
+                .peek(key)
+                .is_some_and(|known| selection.matches(key, &known.value()))
+            {
+                self.fetch(resource, key).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The whole of an object that is watched by its metadata, at least as new as that.
+    pub(super) async fn body(
+        &self,
+        resource: &Resource,
+        metadata: &Object,
+    ) -> CallResult<Option<Arc<Object>>> {
+        let kept = self.bodies.lock().get(&metadata.uid).cloned();
+        if let Some(body) = kept.filter(|body| body.version == metadata.version) {
+            return Ok(Some(body));
+        }
+        let body = self.fetch(resource, &metadata.key).await?;
+        if let Some(body) = body
+            .as_ref()
+            .filter(|body| body.json().len() <= LARGEST_KEPT_BODY)
+        {
+            let mut bodies = self.bodies.lock();
+            if bodies.len() >= KEPT_BODIES {
+                bodies.clear();
+            }
+            bodies.insert(body.uid.clone(), Arc::clone(body));
+        }
+        Ok(body)
+    }
+}
+
+/// The label equalities of `selection`, which spare the API server most of a list.
+fn label_selector(selection: &Selection) -> String {
+    let equalities = selection.predicates.iter().filter_map(|predicate| {
+        let ([metadata, labels, key], Operator::In, 1) = (
+            predicate.path.segments(),
+            predicate.operator,
+            predicate.values.len(),
+        ) else {
+            return None;
+        };
+        let value: String = serde_json::from_str(predicate.values.first()?).ok()?;
+        (metadata == "metadata" && labels == "labels").then(|| format!("{key}={value}"))
+    });
+    equalities.collect::<Vec<_>>().join(",")
+}
+
+async fn upkeep(cache: Weak<Cache>) {
+    let mut ticks = interval(BACKLOG_INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut tidied = Instant::now();
+    loop {
+        ticks.tick().await;
+        // The first tick can come before the cache is complete.
+        let Some(cache) = cache.upgrade() else {
+            continue;
+        };
+        let mut stores = cache.stores.lock();
+        stores
+            .values()
+            .for_each(|running| running.store.release_backlog());
+        if tidied.elapsed() > LINGER {
+            tidied = Instant::now();
+            stores.retain(|_, running| !running.store.tidy() || running.used.elapsed() < LINGER);
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The shared cache, in which every read is a subscription.
+//!
+//! A [`Cache`] holds one [`Store`] per resource and namespace scope of a cluster,
+//! each fed by one watch and by the replies to this host's own requests. A pass
+//! goes through a [`Tracker`], which remembers what it read and wrote, and turns
+//! into the [`Subscriptions`] that wake it again.
+
+mod cluster;
+mod index;
+mod object;
+mod read_set;
+mod store;
+mod table;
+mod tracker;
+mod views;
+mod waiters;
+mod watch;
+mod workloads;
+mod write_through;
+
+#[cfg(test)]
+mod simulation;
+
+pub use cluster::{Cache, Scope};
+pub use object::Object;
+pub use store::{Observer, Store};
+pub use table::Change;
+pub use tracker::{Freshness, Read, Stored, Subscriptions, Tracker};
+pub use workloads::Workloads;
+pub use write_through::{Operation, Write};

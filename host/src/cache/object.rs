@@ -1,0 +1,158 @@
+//! An object as the cache keeps it: its identity, and its JSON text.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::clients::api::decode;
+use crate::clients::resource::Resource;
+use crate::model::error::{CallResult, Code};
+use crate::model::path::Projection;
+use crate::model::selection::Key;
+
+/// A copy of the whole object, which for a Secret includes its data.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Text takes a fraction of the memory of a tree, and has no type that a strange
+/// object could fail to fit.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Object {
+    pub key: Key,
+    pub uid: Box<str>,
+    /// The `resourceVersion`. Within one resource, a later state has a higher one.
+    pub version: u64,
+    json: Box<str>,
+}
+
+impl Object {
+    /// Reads an object from the API server, and drops its bookkeeping.
+    pub fn parse(json: &[u8], resource: &Resource) -> CallResult<Arc<Self>> {
+        Self::from_fields(decode(json)?, resource)
+    }
+
+    /// The same object without its body.
+    pub fn metadata_only(&self, resource: &Resource) -> CallResult<Arc<Self>> {
+        let mut fields: BTreeMap<String, &RawValue> = decode(self.json.as_bytes())?;
+        fields.retain(|name, _| name == "metadata");
+        Self::from_fields(fields, resource)
+    }
+
+    fn from_fields(
+        fields: BTreeMap<String, &RawValue>,
+        resource: &Resource,
+    ) -> CallResult<Arc<Self>> {
+        let mut metadata: Value =
+            decode(fields.get("metadata").map_or("{}", |m| m.get()).as_bytes())?;
+        remove_bookkeeping(&mut metadata);
+        let text = |field| metadata[field].as_str().unwrap_or_default();
+        // Items of built-in lists lack their type, and metadata-only ones have another.
+        let replaced = [
+            ("apiVersion", raw(&resource.api_version().into())),
+            ("kind", raw(&resource.kind.as_str().into())),
+            ("metadata", raw(&metadata)),
+        ];
+        let mut fields = fields;
+        fields.extend((replaced.iter()).map(|(name, value)| ((*name).to_owned(), &**value)));
+        Ok(Arc::new(Self {
+            key: Key::new(text("namespace"), text("name")),
+            uid: text("uid").into(),
+            version: parse_version(text("resourceVersion"))?,
+            json: serde_json::to_string(&fields)
+                .expect("it was JSON before")
+                .into(),
+        }))
+    }
+
+    /// The same identity and version, with other content.
+    pub(super) fn with_value(&self, value: &Value) -> Arc<Self> {
+        Arc::new(Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            version: self.version,
+            json: value.to_string().into(),
+        })
+    }
+
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// An object nested too deeply to parse gives only its metadata, and so
+    /// troubles none but those who need the rest of it.
+    pub fn value(&self) -> Value {
+        #[derive(Default, serde::Deserialize)]
+        struct Shallow {
+            metadata: Value,
+        }
+        serde_json::from_str(&self.json).unwrap_or_else(|_| {
+            let Shallow { metadata } = serde_json::from_str(&self.json).unwrap_or_default();
+            serde_json::json!({"metadata": metadata})
+        })
+    }
+
+    pub fn project(&self, fields: &Projection) -> String {
+        match fields.is_whole() {
+            true => self.json().into(),
+            false => fields.apply(&self.value()).to_string(),
+        }
+    }
+}
+
+pub(super) fn parse_version(text: &str) -> CallResult<u64> {
+    text.parse().map_err(|_| {
+        Code::Invalid.because("this kind cannot be cached: it has no numeric resourceVersion")
+    })
+}
+
+fn raw(value: &Value) -> Box<RawValue> {
+    to_raw_value(value).expect("a value is JSON")
+}
+
+fn remove_bookkeeping(metadata: &mut Value) {
+    let Value::Object(metadata) = metadata else {
+        return;
+    };
+    metadata.remove("managedFields");
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove(LAST_APPLIED);
+        if annotations.is_empty() {
+            metadata.remove("annotations");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_gains_its_type_and_loses_its_bookkeeping() {
+        let listed = json!({"data": {"a": "b"}, "metadata": {
+            "name": "a", "resourceVersion": "7", "managedFields": [{}],
+            "annotations": {LAST_APPLIED: "the data again"},
+        }});
+        let secrets = Resource::secrets();
+        let object = Object::parse(listed.to_string().as_bytes(), &secrets).unwrap();
+        let mut expected = json!({
+            "apiVersion": "v1", "kind": "Secret",
+            "metadata": {"name": "a", "resourceVersion": "7"},
+        });
+        assert_eq!(object.metadata_only(&secrets).unwrap().value(), expected);
+        expected["data"] = json!({"a": "b"});
+        assert_eq!(object.value(), expected);
+    }
+
+    #[test]
+    fn an_object_too_deep_to_parse_is_still_cached() {
+        let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
+        let text =
+            format!(r#"{{"metadata": {{"name": "a", "resourceVersion": "7"}}, "x": {deep}}}"#);
+        let object = Object::parse(text.as_bytes(), &Resource::config_maps()).unwrap();
+        assert!(object.json().contains(&deep));
+        assert_eq!(object.value()["metadata"]["name"], "a");
+    }
+}

@@ -1,0 +1,152 @@
+//! What one pass read, plus what it wrote: the world as that pass left it.
+//!
+//! The pass must run again if the cache differs from this. Versions cannot tell,
+//! because the reply to a write also carries what others changed just before it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::task::Waker;
+
+use serde_json::Value;
+
+use super::object::Object;
+use super::store::{Found, Store, Subscription, Topic};
+use super::views::{digest, fingerprint};
+use crate::model::error::CallResult;
+use crate::model::patch;
+use crate::model::selection::{Key, Selection, Window};
+
+/// A write that the API server acknowledged.
+pub struct Effect {
+    pub key: Key,
+    /// What the cache held just before.
+    pub before: Option<Arc<Object>>,
+    /// `None` if the object is gone.
+    pub after: Option<Arc<Object>>,
+    /// The writer's share in `after`, as a merge patch; `None` if it is all theirs.
+    pub patch: Option<Value>,
+    /// The version that the write was conditional on.
+    pub precondition: Option<u64>,
+}
+
+struct Reading {
+    subscription: Subscription,
+    found: BTreeMap<Key, Found>,
+}
+
+#[derive(Default)]
+pub struct ReadSet {
+    readings: HashMap<Topic, Reading>,
+    /// The same read gave two results, so the pass acted on one that is outdated.
+    is_torn: bool,
+}
+
+impl ReadSet {
+    pub fn len(&self) -> usize {
+        self.readings.len()
+    }
+
+    pub fn read(
+        &mut self,
+        store: &Arc<Store>,
+        selection: Selection,
+        window: Window,
+    ) -> CallResult<Vec<Arc<Object>>> {
+        let (subscription, result) = store.read(selection, window);
+        let objects = (result.as_ref().map_err(Clone::clone)).map(|found| {
+            found
+                .values()
+                .map(|(object, _)| Arc::clone(object))
+                .collect()
+        });
+        let (topic, seen) = (subscription.topic(), subscription.seen);
+        let found = result.unwrap_or_default();
+        if let Some(earlier) = self.readings.insert(
+            topic,
+            Reading {
+                subscription,
+                found,
+            },
+        ) {
+            self.is_torn |= earlier.subscription.seen != seen;
+        }
+        objects
+    }
+
+    /// Adds a write to what was read from `stores`.
+    pub fn wrote(&mut self, stores: &[Arc<Store>], effect: &Effect) {
+        for reading in self.readings.values_mut() {
+            let Subscription {
+                store,
+                selection,
+                seen,
+                ..
+            } = &reading.subscription;
+            if seen.is_some()
+                && stores.iter().any(|written| Arc::ptr_eq(written, store))
+                && (selection.name.as_ref()).is_none_or(|name| *name == effect.key.name)
+            {
+                reading.include(effect);
+            }
+        }
+    }
+
+    /// Starts waiting, on these reads and on `kept`, those of earlier passes.
+    pub fn arm(mut self, kept: Vec<Subscription>, waker: &Waker) -> Vec<Subscription> {
+        let (superseded, mut armed): (Vec<_>, Vec<_>) =
+            (kept.into_iter()).partition(|old| self.readings.contains_key(&old.topic()));
+        armed.extend(
+            self.readings
+                .drain()
+                .map(|(_, reading)| reading.subscription),
+        );
+        for subscription in &mut armed {
+            subscription.arm(waker);
+        }
+        drop(superseded);
+        if self.is_torn {
+            waker.wake_by_ref();
+        }
+        armed
+    }
+}
+
+impl Reading {
+    fn include(&mut self, effect: &Effect) {
+        let Subscription {
+            selection, window, ..
+        } = &self.subscription;
+        let key = &effect.key;
+        let matching = |object: &Arc<Object>| fingerprint(selection, key, &object.value());
+        let base = match (self.found.get(key), &effect.before) {
+            (Some((seen, _)), _) => Some(seen),
+            // It is not in the result, and the cache agreed with that.
+            (None, Some(before)) if matching(before).is_none() => Some(before),
+            (None, _) => None,
+        };
+        let expected = match (&effect.after, &effect.patch, base) {
+            (None, ..) => None,
+            (Some(after), None, _) => Some(Arc::clone(after)),
+            (Some(after), _, Some(base)) if effect.precondition == Some(base.version) => {
+                Some(Arc::clone(after))
+            }
+            (Some(_), Some(patch), Some(base)) => {
+                let mut value = base.value();
+                patch::apply(&mut value, patch);
+                Some(base.with_value(&value))
+            }
+            // Somebody else brought it into the result, which is news to this pass.
+            (Some(_), Some(_), None) => return,
+        };
+        let in_window = window.after.as_ref().is_none_or(|after| key > after);
+        let expected = expected.filter(|_| in_window);
+        match expected.and_then(|object| Some((matching(&object)?, object))) {
+            Some((fingerprint, object)) => self.found.insert(key.clone(), (object, fingerprint)),
+            None => self.found.remove(key),
+        };
+        if window.limit.is_some_and(|limit| self.found.len() > limit) {
+            self.found.pop_last();
+        }
+        self.subscription.seen = Some(digest(self.found.values().map(|found| found.1)));
+    }
+}

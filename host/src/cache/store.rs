@@ -1,0 +1,300 @@
+//! The objects of one resource in one namespace scope, and those who wait on them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::object::Object;
+use super::table::{Change, Fact, Table};
+use super::views::{ViewId, Views};
+use super::waiters::{Seen, WaiterId};
+use crate::clients::resource::Resource;
+use crate::model::error::{CallError, CallResult, Code};
+use crate::model::selection::{Key, Selection, Window};
+
+/// How many of a view's waiters one change wakes.
+const RELEASED_BY_A_CHANGE: usize = 4;
+/// How many each of those wakes when its pass ends, if they are still outdated.
+/// Two, so that a change which concerns them all soon reaches them all.
+const RELEASED_BY_A_PASS: usize = 2;
+
+/// Sees every change of a store. It is called under the store's lock.
+pub trait Observer: Send + Sync {
+    /// `listed` is set for what a list found, as opposed to news.
+    fn observe(&self, change: &Change, listed: bool);
+}
+
+/// An object in a read's result, with its fingerprint.
+pub type Found = (Arc<Object>, u64);
+
+pub struct Store {
+    pub resource: Arc<Resource>,
+    pub namespace: Option<Arc<str>>,
+    state: Mutex<State>,
+    progressed: Notify,
+}
+
+#[derive(Default)]
+enum Health {
+    #[default]
+    Listing,
+    Current,
+    Failed(CallError),
+}
+
+#[derive(Default)]
+struct State {
+    table: Table,
+    views: Views,
+    health: Health,
+    /// A version that was written in another API version, so that its reply could
+    /// not enter here. Reads wait for the watch to bring it.
+    awaited: u64,
+    /// Views with outdated waiters that are still asleep.
+    backlog: HashSet<ViewId>,
+    observers: Vec<Weak<dyn Observer>>,
+    last_waiter: WaiterId,
+}
+
+impl Store {
+    pub(super) fn new(resource: Arc<Resource>, namespace: Option<Arc<str>>) -> Arc<Self> {
+        Arc::new(Self {
+            resource,
+            namespace,
+            state: Mutex::default(),
+            progressed: Notify::new(),
+        })
+    }
+
+    /// Shows `observer` every object now, and every change for as long as it lives.
+    pub fn observe(&self, observer: &Arc<impl Observer + 'static>) {
+        let mut state = self.state.lock();
+        for (key, object) in state.table.objects() {
+            let (key, old, new) = (key.clone(), None, Some(Arc::clone(object)));
+            observer.observe(&Change { key, old, new }, true);
+        }
+        state.observers.push(Arc::downgrade(observer) as _);
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.state.lock().table.objects().keys().cloned().collect()
+    }
+
+    pub(super) fn covers(&self, resource: &Resource, key: &Key) -> bool {
+        self.resource.is_same_kind(resource)
+            && (self.namespace.as_ref()).is_none_or(|namespace| *namespace == key.namespace)
+    }
+
+    pub(super) fn peek(&self, key: &Key) -> Option<Arc<Object>> {
+        self.state.lock().table.objects().get(key).cloned()
+    }
+
+    /// Waits until a read would give its objects, or the error of the watch.
+    pub(super) async fn settled(&self) {
+        loop {
+            let progressed = self.progressed.notified();
+            if !self.state.lock().is_catching_up() {
+                return;
+            }
+            progressed.await;
+        }
+    }
+
+    /// Reading and subscribing are one step, so no change can fall between them.
+    pub(super) fn read(
+        self: &Arc<Self>,
+        selection: Selection,
+        window: Window,
+    ) -> (Subscription, CallResult<BTreeMap<Key, Found>>) {
+        let state = &mut *self.state.lock();
+        let usable = match &state.health {
+            Health::Failed(error) => Err(error.clone()),
+            _ if state.is_catching_up() => {
+                Err(Code::NotSent.because(format!("{} are still being listed", self.resource)))
+            }
+            _ => Ok(()),
+        };
+        let (id, view) = state.views.open(selection, &state.table);
+        let found = usable.map(|()| {
+            let objects = state.table.objects();
+            (window.over(&view.members))
+                .map(|(key, &fingerprint)| (key.clone(), (Arc::clone(&objects[key]), fingerprint)))
+                .collect()
+        });
+        let subscription = Subscription {
+            store: Arc::clone(self),
+            view: id,
+            selection: Arc::clone(&view.selection),
+            seen: found.is_ok().then(|| view.digest(&window)),
+            window,
+            waiter: None,
+        };
+        (subscription, found)
+    }
+
+    pub(super) fn listed(&self, version: u64, objects: Vec<Arc<Object>>) {
+        let mut state = self.state.lock();
+        // Nobody is woken for half of a list.
+        state.health = Health::Listing;
+        if version < state.table.position() {
+            state.awaited = 0;
+        }
+        for change in state.table.listed(version, objects) {
+            state.publish(&change, true);
+        }
+        drop(state);
+        self.recovered();
+    }
+
+    /// Applies a step of the watch.
+    pub(super) fn advance(&self, step: impl FnOnce(&mut Table) -> Option<Change>) {
+        let mut state = self.state.lock();
+        if let Some(change) = step(&mut state.table) {
+            state.publish(&change, false);
+        }
+        self.progressed.notify_waiters();
+    }
+
+    /// Takes in a reply about an object in `api_version`.
+    pub(super) fn learn(&self, fact: Fact, api_version: &str) {
+        match fact {
+            Fact::Present(object) if api_version != self.resource.version => {
+                let mut state = self.state.lock();
+                state.awaited = state.awaited.max(object.version);
+            }
+            fact => self.advance(|table| table.learn(fact)),
+        }
+    }
+
+    /// Makes reads fail, or with `None` wait for the next list. Nobody is woken by
+    /// this: what they saw is still the last thing known.
+    pub(super) fn interrupted(&self, error: Option<CallError>) {
+        self.state.lock().health = error.map_or(Health::Listing, Health::Failed);
+        self.progressed.notify_waiters();
+    }
+
+    fn recovered(&self) {
+        let mut state = self.state.lock();
+        state.health = Health::Current;
+        for view in state.views.ids() {
+            state.release(view, RELEASED_BY_A_CHANGE);
+        }
+        self.progressed.notify_waiters();
+    }
+
+    /// Wakes a few more of the outdated waiters. Those before them wake them
+    /// sooner, unless they are stuck in a slow pass or a long queue.
+    pub(super) fn release_backlog(&self) {
+        let mut state = self.state.lock();
+        for view in std::mem::take(&mut state.backlog) {
+            state.release(view, RELEASED_BY_A_CHANGE);
+        }
+    }
+
+    /// Frees what nobody uses, and says whether that is the whole store.
+    pub(super) fn tidy(&self) -> bool {
+        let mut state = self.state.lock();
+        state.views.drop_unused_indexes();
+        state
+            .observers
+            .retain(|observer| observer.strong_count() > 0);
+        state.views.is_empty() && state.observers.is_empty()
+    }
+}
+
+impl State {
+    fn is_catching_up(&self) -> bool {
+        match self.health {
+            Health::Listing => true,
+            Health::Current => self.table.position() < self.awaited,
+            Health::Failed(_) => false,
+        }
+    }
+
+    fn publish(&mut self, change: &Change, listed: bool) {
+        for view in self.views.apply(change) {
+            self.release(view, RELEASED_BY_A_CHANGE);
+        }
+        for observer in self.observers.iter().filter_map(Weak::upgrade) {
+            observer.observe(change, listed);
+        }
+    }
+
+    fn release(&mut self, id: ViewId, count: usize) {
+        if matches!(self.health, Health::Current)
+            && self.views.get(id).is_some_and(|view| view.release(count))
+        {
+            self.backlog.insert(id);
+        }
+    }
+
+    fn finish(&mut self, id: ViewId, waiter: WaiterId) {
+        if self
+            .views
+            .get(id)
+            .is_some_and(|view| view.waiters.finish(waiter))
+        {
+            self.release(id, RELEASED_BY_A_PASS);
+        }
+    }
+}
+
+/// One read. It keeps its view up to date for as long as it lives.
+pub struct Subscription {
+    pub(super) store: Arc<Store>,
+    pub(super) selection: Arc<Selection>,
+    pub(super) window: Window,
+    pub(super) seen: Seen,
+    view: ViewId,
+    waiter: Option<WaiterId>,
+}
+
+/// Equal for subscriptions to the same result.
+pub type Topic = (usize, ViewId, Window);
+
+impl Subscription {
+    pub(super) fn topic(&self) -> Topic {
+        let store = Arc::as_ptr(&self.store).addr();
+        (store, self.view, self.window.clone())
+    }
+
+    /// Wakes `waker` once the result differs from what was seen, as it may already.
+    pub(super) fn arm(&mut self, waker: &Waker) {
+        let mut state = self.store.state.lock();
+        state.last_waiter += 1;
+        let id = state.last_waiter;
+        if let Some(view) = state.views.get(self.view) {
+            view.waiters
+                .join(id, &self.window, self.seen, waker.clone());
+        }
+        if let Some(previous) = self.waiter.replace(id) {
+            state.finish(self.view, previous);
+        }
+        state.release(self.view, 1);
+    }
+
+    /// For the start of a pass, which covers every change so far.
+    pub(super) fn suspend(&mut self) {
+        let mut state = self.store.state.lock();
+        let is_current = matches!(state.health, Health::Current);
+        if let (Some(view), Some(waiter)) = (state.views.get(self.view), self.waiter) {
+            view.waiters.leave(waiter);
+            if is_current {
+                self.seen = Some(view.digest(&self.window));
+            }
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut state = self.store.state.lock();
+        if let Some(waiter) = self.waiter {
+            state.finish(self.view, waiter);
+        }
+        state.views.close(self.view);
+    }
+}

@@ -1,0 +1,254 @@
+//! One pass's way to the cache and the API server, and what it leaves to wake the next.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::cluster::Cache;
+use super::object::Object;
+use super::read_set::ReadSet;
+use super::store::{Store, Subscription};
+use super::write_through::Write;
+use crate::clients::resource::Resource;
+use crate::model::error::{CallResult, Code};
+use crate::model::path::Projection;
+use crate::model::selection::{Key, Selection, Window};
+
+/// How long a read waits for a workload cluster's first list. The list goes on in
+/// the background, and wakes the reader when it is done.
+const WORKLOAD_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Failed passes add to their subject's subscriptions, up to this many.
+const MOST_KEPT: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Cached,
+    Live,
+}
+
+pub struct Read<'a> {
+    pub selection: Selection,
+    pub window: Window,
+    pub freshness: Freshness,
+    /// Sees only the metadata of an object that is watched by its metadata.
+    pub is_visible: &'a (dyn Fn(&Object) -> bool + Sync),
+}
+
+impl Read<'_> {
+    /// All of `selection`, from the cache.
+    pub fn of(selection: Selection) -> Self {
+        Self {
+            selection,
+            window: Window::default(),
+            freshness: Freshness::Cached,
+            is_visible: &|_| true,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Tracker {
+    reads: ReadSet,
+    /// The workload cluster that was used, and whether it failed to answer.
+    workload: Option<(Arc<Cache>, bool)>,
+    writes: Vec<JoinHandle<()>>,
+}
+
+impl Tracker {
+    pub fn distinct_reads(&self) -> usize {
+        self.reads.len()
+    }
+
+    /// `fields` says what wakes the reader; the object itself may hold more.
+    pub async fn get(
+        &mut self,
+        cache: &Arc<Cache>,
+        resource: &Resource,
+        key: &Key,
+        fields: Projection,
+        freshness: Freshness,
+    ) -> CallResult<Option<Arc<Object>>> {
+        let read = Read {
+            freshness,
+            ..Read::of(Selection::one(key, fields))
+        };
+        Ok(self.list(cache, resource, read).await?.pop())
+    }
+
+    /// The whole of a cached object, for the host's own use.
+    pub async fn value(
+        &mut self,
+        cache: &Arc<Cache>,
+        resource: &Resource,
+        key: &Key,
+    ) -> CallResult<Option<Value>> {
+        let found = self.get(
+            cache,
+            resource,
+            key,
+            Projection::default(),
+            Freshness::Cached,
+        );
+        Ok(found.await?.map(|object| object.value()))
+    }
+
+    pub async fn list(
+        &mut self,
+        cache: &Arc<Cache>,
+        resource: &Resource,
+        read: Read<'_>,
+    ) -> CallResult<Vec<Arc<Object>>> {
+        let result = self.read(cache, resource, read).await;
+        self.used(cache, result)
+    }
+
+    async fn read(
+        &mut self,
+        cache: &Cache,
+        resource: &Resource,
+        mut read: Read<'_>,
+    ) -> CallResult<Vec<Arc<Object>>> {
+        cache.api.check().await?;
+        let store = cache.store(resource, read.selection.namespace.as_ref());
+        let patience = match cache.api.link() {
+            Some(_) => WORKLOAD_PATIENCE,
+            None => cache.api.deadline(),
+        };
+        // If this runs out, the read below says so and subscribes all the same.
+        _ = timeout(patience, store.settled()).await;
+        match (read.freshness, read.selection.key()) {
+            (Freshness::Cached, _) => {}
+            (Freshness::Live, Some(key)) => drop(cache.fetch(resource, &key).await?),
+            (Freshness::Live, None) => cache.fetch_all(resource, &read.selection).await?,
+        }
+        if !resource.is_watched_by_metadata() || read.selection.fields.is_within_metadata() {
+            return self.fill_window(&store, read);
+        }
+        // The body is out of sight, so any new version may have changed it.
+        read.selection.fields = Projection::metadata(&["resourceVersion"]);
+        let mut bodies = Vec::new();
+        for metadata in self.fill_window(&store, read)? {
+            bodies.extend(cache.body(resource, &metadata).await?);
+        }
+        Ok(bodies)
+    }
+
+    /// Reads on past hidden objects, so that a short page always means the end.
+    fn fill_window(&mut self, store: &Arc<Store>, read: Read<'_>) -> CallResult<Vec<Arc<Object>>> {
+        let Read {
+            selection,
+            mut window,
+            is_visible,
+            ..
+        } = read;
+        let wanted = window.limit.unwrap_or(usize::MAX);
+        let mut found = Vec::new();
+        loop {
+            let page = self.reads.read(store, selection.clone(), window.clone())?;
+            let is_last = window.limit != Some(page.len());
+            window = Window {
+                after: page.last().map(|object| object.key.clone()),
+                limit: Some(page.len() * 2),
+            };
+            found.extend(page.into_iter().filter(|object| is_visible(object)));
+            if is_last || found.len() >= wanted {
+                found.truncate(wanted);
+                return Ok(found);
+            }
+        }
+    }
+
+    /// The write goes on, and enters the cache, even if this future is dropped.
+    pub async fn write(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
+        let (sender, receiver) = oneshot::channel();
+        let (task_cache, resource) = (Arc::clone(cache), Arc::clone(&write.resource));
+        self.writes.retain(|write| !write.is_finished());
+        self.writes.push(cache.runtime.spawn(async move {
+            let sent = Instant::now();
+            let result = write.perform(&task_cache).await;
+            let is_in_doubt = result
+                .as_ref()
+                .is_err_and(|e| e.code == Code::UnknownOutcome);
+            _ = sender.send(result);
+            if is_in_doubt {
+                write.await_outcome(&task_cache, sent).await;
+            }
+        }));
+        let stopped = |_| Err(Code::UnknownOutcome.because("the host is stopping"));
+        let written = self.used(cache, receiver.await.unwrap_or_else(stopped))?;
+        let mut stores = cache.stores_of(&resource, &written.effect.key);
+        stores.retain(|store| store.resource.version == resource.version);
+        self.reads.wrote(&stores, &written.effect);
+        Ok(Stored {
+            is_gone: written.effect.after.is_none(),
+            object: written.reply.or(written.effect.after),
+        })
+    }
+
+    /// Notes a call to `cache`, so that its failure for want of a link is a subscription.
+    pub fn used<T>(&mut self, cache: &Arc<Cache>, result: CallResult<T>) -> CallResult<T> {
+        if let Some(link) = cache.api.link() {
+            let lost = |code| matches!(code, Code::NotSent | Code::UnknownOutcome);
+            let failed = result
+                .as_ref()
+                .is_err_and(|error| lost(error.code) || !link.is_up());
+            let failed_before = self.workload.as_ref().is_some_and(|(_, failed)| *failed);
+            self.workload = Some((Arc::clone(cache), failed || failed_before));
+        }
+        result
+    }
+
+    /// Waits until the outcome of every write is in the cache.
+    pub async fn finish_writes(&mut self) {
+        for write in self.writes.drain(..) {
+            _ = write.await;
+        }
+    }
+}
+
+/// What a write left behind.
+pub struct Stored {
+    /// Its last state, unless it was deleted without showing that.
+    pub object: Option<Arc<Object>>,
+    pub is_gone: bool,
+}
+
+/// What wakes one subject between its passes.
+#[derive(Default)]
+pub struct Subscriptions {
+    reads: Vec<Subscription>,
+    /// Keeps the connection, and so its watches, alive.
+    workload: Option<Arc<Cache>>,
+}
+
+impl Subscriptions {
+    /// For the start of a pass.
+    pub fn suspend(&mut self) {
+        self.reads.iter_mut().for_each(Subscription::suspend);
+    }
+
+    /// For the end of a pass. One that failed may have stopped short of reads that
+    /// still matter, so it keeps those of the passes before it.
+    pub fn renew(&mut self, tracker: Tracker, failed: bool, waker: &Waker) {
+        let mut previous = std::mem::take(&mut self.reads);
+        let surplus = match failed {
+            true => previous.len().saturating_sub(MOST_KEPT),
+            false => previous.len(),
+        };
+        let kept = previous.split_off(surplus);
+        self.reads = tracker.reads.arm(kept, waker);
+        if let Some((cache, true)) = &tracker.workload
+            && let Some(link) = cache.api.link()
+        {
+            link.wake_when_up(waker);
+        }
+        let before = self.workload.take().filter(|_| failed);
+        self.workload = tracker.workload.map(|(cache, _)| cache).or(before);
+    }
+}

@@ -1,0 +1,189 @@
+//! The results of the selections that somebody has read, kept up to date.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+
+use super::index::{self, Anchor, Index};
+use super::table::{Change, Table};
+use super::waiters::Waiters;
+use crate::model::path::FieldPath;
+use crate::model::selection::{Key, Selection, Window};
+
+pub type ViewId = u64;
+
+/// What a reader of `selection` would notice of an object, if it matches.
+pub fn fingerprint(selection: &Selection, key: &Key, object: &Value) -> Option<u64> {
+    static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    selection.matches(key, object).then(|| {
+        let mut hasher = KEYS.build_hasher();
+        key.hash(&mut hasher);
+        selection.fields.hash_visible(object, &mut hasher);
+        hasher.finish()
+    })
+}
+
+/// A result's digest is the sum of its fingerprints, so one change adjusts it.
+pub fn digest(fingerprints: impl Iterator<Item = u64>) -> u64 {
+    fingerprints.fold(0, u64::wrapping_add)
+}
+
+pub struct View {
+    pub selection: Arc<Selection>,
+    /// The fingerprint of each matching object.
+    pub members: BTreeMap<Key, u64>,
+    pub waiters: Waiters,
+    total: u64,
+    users: usize,
+}
+
+impl View {
+    pub fn digest(&self, window: &Window) -> u64 {
+        window_digest(&self.members, self.total, window)
+    }
+
+    /// Says whether outdated waiters are left.
+    pub fn release(&mut self, count: usize) -> bool {
+        let current = |window: &Window| window_digest(&self.members, self.total, window);
+        self.waiters.release(count, current)
+    }
+
+    /// Says whether the result changed.
+    fn update(&mut self, key: &Key, object: Option<&Value>) -> bool {
+        let new = object.and_then(|object| fingerprint(&self.selection, key, object));
+        let old = match new {
+            Some(new) => self.members.insert(key.clone(), new),
+            None => self.members.remove(key),
+        };
+        self.total = (self.total.wrapping_sub(old.unwrap_or(0))).wrapping_add(new.unwrap_or(0));
+        old != new
+    }
+}
+
+fn window_digest(members: &BTreeMap<Key, u64>, total: u64, window: &Window) -> u64 {
+    match *window == Window::default() {
+        true => total,
+        false => digest(window.over(members).map(|(_, &fingerprint)| fingerprint)),
+    }
+}
+
+#[derive(Default)]
+pub struct Views {
+    views: HashMap<ViewId, View>,
+    by_selection: HashMap<Arc<Selection>, ViewId>,
+    /// Views of one object by name need no index.
+    by_key: HashMap<Key, HashSet<ViewId>>,
+    indexes: HashMap<Vec<FieldPath>, Index>,
+    last_id: ViewId,
+}
+
+impl Views {
+    pub fn is_empty(&self) -> bool {
+        self.views.is_empty()
+    }
+
+    pub fn ids(&self) -> Vec<ViewId> {
+        self.views.keys().copied().collect()
+    }
+
+    pub fn get(&mut self, id: ViewId) -> Option<&mut View> {
+        self.views.get_mut(&id)
+    }
+
+    /// The view of `selection`, which lasts until each `open` has had its `close`.
+    pub fn open(&mut self, selection: Selection, table: &Table) -> (ViewId, &View) {
+        let id = match self.by_selection.get(&selection) {
+            Some(&id) => id,
+            None => self.create(Arc::new(selection), table),
+        };
+        let view = self.views.get_mut(&id).expect("both maps hold every view");
+        view.users += 1;
+        (id, view)
+    }
+
+    pub fn close(&mut self, id: ViewId) {
+        let Some(view) = self.views.get_mut(&id) else {
+            return;
+        };
+        view.users -= 1;
+        if view.users > 0 {
+            return;
+        }
+        let selection = Arc::clone(&view.selection);
+        self.views.remove(&id);
+        self.by_selection.remove(&selection);
+        if let Some(key) = selection.key() {
+            return index::remove(&mut self.by_key, &key, &id);
+        }
+        let anchor = Anchor::of(&selection);
+        if let Some(index) = self.indexes.get_mut(&anchor.paths) {
+            index.detach(&anchor, id);
+        }
+    }
+
+    /// An index outlives its last view until this is called, since building one
+    /// parses every object.
+    pub fn drop_unused_indexes(&mut self) {
+        self.indexes.retain(|_, index| index.is_used());
+    }
+
+    /// Returns the views whose result changed.
+    pub fn apply(&mut self, change: &Change) -> BTreeSet<ViewId> {
+        let key = &change.key;
+        let mut affected: BTreeSet<_> = self
+            .by_key
+            .get(key)
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect();
+        if affected.is_empty() && self.indexes.is_empty() {
+            return affected;
+        }
+        let new = change.new.as_ref().map(|object| object.value());
+        if !self.indexes.is_empty() {
+            let old = change.old.as_ref().map(|object| object.value());
+            for index in self.indexes.values_mut() {
+                index.update(key, old.as_ref(), new.as_ref(), &mut affected);
+            }
+        }
+        affected.retain(|&id| {
+            self.get(id)
+                .is_some_and(|view| view.update(key, new.as_ref()))
+        });
+        affected
+    }
+
+    fn create(&mut self, selection: Arc<Selection>, table: &Table) -> ViewId {
+        self.last_id += 1;
+        let id = self.last_id;
+        let mut view = View {
+            selection: Arc::clone(&selection),
+            members: BTreeMap::new(),
+            waiters: Waiters::default(),
+            total: 0,
+            users: 0,
+        };
+        let mut consider = |key: &Key| {
+            let object = table.objects().get(key).map(|object| object.value());
+            view.update(key, object.as_ref());
+        };
+        if let Some(key) = selection.key() {
+            consider(&key);
+            self.by_key.entry(key).or_default().insert(id);
+        } else {
+            let anchor = Anchor::of(&selection);
+            let index = self.indexes.entry(anchor.paths.clone()).or_insert_with(|| {
+                let objects = (table.objects().iter()).map(|(key, object)| (key, object.value()));
+                Index::new(anchor.paths.clone(), objects)
+            });
+            index.candidates(&anchor).for_each(consider);
+            index.attach(&anchor, id);
+        }
+        self.by_selection.insert(selection, id);
+        self.views.insert(id, view);
+        id
+    }
+}

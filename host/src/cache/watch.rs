@@ -1,0 +1,178 @@
+//! Keeps a store current: list, watch, and list again when the watch is lost.
+//!
+//! kube's `watcher` does not reveal the version of a list or of a bookmark, and
+//! without those a reply cannot be ordered against the watch.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::{sleep, timeout};
+
+use super::object::{Object, parse_version};
+use super::store::Store;
+use crate::clients::api::{Api, Request, decode, refusal};
+use crate::clients::discovery::Discovery;
+use crate::clients::resource::Resource;
+use crate::model::error::{CallResult, Code};
+
+const PAGE_SIZE: usize = 500;
+/// The API server sends a bookmark about once a minute, and ends each watch after
+/// this long, so a connection that is silent for longer has died.
+const WATCH_SECONDS: std::ops::Range<u64> = 60..90;
+const SILENCE_ALLOWANCE: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(10);
+
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+/// Runs until it is dropped.
+pub async fn maintain(api: &Api, discovery: &Discovery, store: &Store) {
+    let Some(link) = api.link() else {
+        return follow(api, discovery, store).await;
+    };
+    loop {
+        link.up().await;
+        tokio::select! {
+            () = follow(api, discovery, store) => {}
+            () = link.down() => store.interrupted(None),
+        }
+    }
+}
+
+async fn follow(api: &Api, discovery: &Discovery, store: &Store) {
+    let mut pause = FIRST_RETRY;
+    loop {
+        let began = Instant::now();
+        let Err(error) = list_and_watch(api, store).await;
+        if error.status == Some(410) {
+            tracing::debug!(resource = %store.resource, "the watch expired; listing again");
+        } else {
+            tracing::warn!(resource = %store.resource, %error, "the watch failed");
+            if error.is_not_found() {
+                discovery.forget(&store.resource.group);
+            }
+            api.suspect(&error);
+            store.interrupted(Some(error.during(format!("watching {}", store.resource))));
+        }
+        if began.elapsed() > LAST_RETRY * 3 {
+            pause = FIRST_RETRY;
+        }
+        sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+        pause = LAST_RETRY.min(pause * 2);
+    }
+}
+
+async fn list_and_watch(api: &Api, store: &Store) -> CallResult<std::convert::Infallible> {
+    let (mut version, objects) =
+        list(api, &store.resource, store.namespace.as_deref(), None).await?;
+    store.listed(version, objects);
+    loop {
+        let earliest_restart = sleep(FIRST_RETRY);
+        watch(api, store, &mut version).await?;
+        earliest_restart.await;
+    }
+}
+
+/// Lists all pages as of one version, narrowed by a selector parameter if given.
+pub async fn list(
+    api: &Api,
+    resource: &Resource,
+    namespace: Option<&str>,
+    selector: Option<(&'static str, &str)>,
+) -> CallResult<(u64, Vec<Arc<Object>>)> {
+    #[derive(Deserialize)]
+    struct Page<'a> {
+        metadata: Value,
+        #[serde(borrow)]
+        items: Option<Vec<&'a RawValue>>,
+    }
+    let mut objects = Vec::new();
+    let mut next = None;
+    loop {
+        let mut request =
+            Request::get(resource.collection_path(namespace)).with("limit", PAGE_SIZE);
+        for (parameter, value) in selector
+            .into_iter()
+            .chain(next.as_deref().map(|n| ("continue", n)))
+        {
+            request = request.with(parameter, value);
+        }
+        if resource.is_watched_by_metadata() {
+            request = request.accepting(METADATA_LIST);
+        }
+        let body = api.send(request).await?;
+        let page: Page<'_> = decode(&body)?;
+        for item in page.items.unwrap_or_default() {
+            objects.push(Object::parse(item.get().as_bytes(), resource)?);
+        }
+        match page.metadata["continue"].as_str() {
+            None | Some("") => return Ok((version_in(&page.metadata)?, objects)),
+            Some(token) => next = Some(token.to_owned()),
+        }
+    }
+}
+
+/// Follows one watch until its connection ends, however it does.
+async fn watch(api: &Api, store: &Store, version: &mut u64) -> CallResult<()> {
+    let seconds = fastrand::u64(WATCH_SECONDS);
+    let mut request = Request::get(store.resource.collection_path(store.namespace.as_deref()))
+        .with("watch", true)
+        .with("allowWatchBookmarks", true)
+        .with("resourceVersion", *version)
+        .with("timeoutSeconds", seconds);
+    if store.resource.is_watched_by_metadata() {
+        request = request.accepting(METADATA);
+    }
+    let mut lines = pin!(api.lines(request).await?);
+    let read_all = async {
+        // A cut connection may end in half a line; the next watch repeats that event.
+        while let Some(Ok(line)) = lines.next().await
+            && let Ok(event) = serde_json::from_str(&line)
+        {
+            *version = apply(store, &event)?;
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
+    };
+    let lifetime = Duration::from_secs(seconds) + SILENCE_ALLOWANCE;
+    timeout(lifetime, read_all).await.unwrap_or(Ok(()))
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    type_: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// Returns the version that the event brings the watch to.
+fn apply(store: &Store, event: &Event<'_>) -> CallResult<u64> {
+    let json = event.object.get().as_bytes();
+    if event.type_ == "ERROR" {
+        let status: kube::core::Status = decode(json)?;
+        return Err(refusal(status.code, &status.reason, &status.message, false));
+    }
+    let object = Object::parse(json, &store.resource)?;
+    let version = object.version;
+    match event.type_ {
+        "ADDED" | "MODIFIED" => store.advance(|table| table.watched(object)),
+        "DELETED" => store.advance(|table| table.watched_deletion(&object)),
+        "BOOKMARK" => store.advance(|table| {
+            table.bookmarked(version);
+            None
+        }),
+        other => return Err(Code::Api.because(format!("unknown watch event {other:?}"))),
+    }
+    Ok(version)
+}
+
+fn version_in(metadata: &Value) -> CallResult<u64> {
+    parse_version(metadata["resourceVersion"].as_str().unwrap_or_default())
+}

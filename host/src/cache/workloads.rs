@@ -1,0 +1,111 @@
+//! One connection, with its own cache, to each workload cluster in use.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::cluster::{Cache, LINGER, Scope};
+use super::tracker::{Freshness, Tracker};
+use crate::clients::api::Api;
+use crate::clients::kubeconfig;
+use crate::clients::resource::Resource;
+use crate::contract::metadata::{CLUSTER_NAME, label};
+use crate::model::error::{CallResult, Code};
+use crate::model::manifest::Digest;
+use crate::model::path::Projection;
+use crate::model::redact::decode;
+use crate::model::selection::Key;
+
+struct Connection {
+    kubeconfig: Digest,
+    cache: Arc<Cache>,
+    used: Instant,
+}
+
+pub struct Workloads {
+    management: Arc<Cache>,
+    connections: Mutex<HashMap<Key, Connection>>,
+}
+
+impl Workloads {
+    pub fn new(management: Arc<Cache>) -> Self {
+        Self {
+            management,
+            connections: Mutex::default(),
+        }
+    }
+
+    /// The cache of a Cluster's workload cluster, connecting in the background.
+    ///
+    /// The pass itself reads the kubeconfig, and so is woken when that appears or
+    /// changes. It then gets a new connection, and the old one goes with its last user.
+    pub async fn connect(&self, tracker: &mut Tracker, cluster: &Key) -> CallResult<Arc<Cache>> {
+        let secret = cluster.sibling(&format!("{}-kubeconfig", cluster.name));
+        let unusable = |problem: &str| {
+            Code::NotSent.because(format!("the kubeconfig in Secret {secret} {problem}"))
+        };
+        let is_refused =
+            |known: &Connection| known.cache.api.link().is_some_and(|l| l.is_unauthorized());
+        let freshness = match self.connections.lock().get(cluster).is_some_and(is_refused) {
+            true => Freshness::Live,
+            false => Freshness::Cached,
+        };
+        let (secrets, whole) = (Resource::secrets(), Projection::default());
+        let found = tracker.get(&self.management, &secrets, &secret, whole, freshness);
+        let found = found
+            .await?
+            .ok_or_else(|| unusable("does not exist yet"))?
+            .value();
+        if label(&found, CLUSTER_NAME).is_some_and(|owner| owner != &*cluster.name) {
+            return Err(unusable("is labelled as another Cluster's"));
+        }
+        let text =
+            decode(&found["data"]["value"]).ok_or_else(|| unusable("lacks the key value"))?;
+        let digest = Digest::of(&text);
+        if let Some(cache) = self.reuse(cluster, &digest) {
+            return Ok(cache);
+        }
+
+        let config = kubeconfig::load(&text)
+            .await
+            .map_err(|problem| unusable(&problem))?;
+        let runtime = self.management.runtime.clone();
+        let _entered = runtime.enter();
+        let mut connections = self.connections.lock();
+        // Another pass may have come first.
+        if connections
+            .get(cluster)
+            .is_none_or(|known| known.kubeconfig != digest)
+        {
+            let api = Api::workload(config, cluster.to_string())
+                .map_err(|_| unusable("has an unusable certificate, key or proxy"))?;
+            let connection = Connection {
+                kubeconfig: digest,
+                cache: Cache::new(api, Scope::Namespaces { home: None }, runtime.clone()),
+                used: Instant::now(),
+            };
+            connections.insert(cluster.clone(), connection);
+        }
+        Ok(Arc::clone(&connections[cluster].cache))
+    }
+
+    fn reuse(&self, cluster: &Key, kubeconfig: &Digest) -> Option<Arc<Cache>> {
+        let mut connections = self.connections.lock();
+        let known = connections.get_mut(cluster)?;
+        known.used = Instant::now();
+        (known.kubeconfig == *kubeconfig).then(|| Arc::clone(&known.cache))
+    }
+
+    /// Closes unused connections, forever.
+    pub async fn tidy(&self) {
+        loop {
+            tokio::time::sleep(LINGER).await;
+            let is_used = |known: &Connection| {
+                Arc::strong_count(&known.cache) > 1 || known.used.elapsed() < LINGER
+            };
+            self.connections.lock().retain(|_, known| is_used(known));
+        }
+    }
+}

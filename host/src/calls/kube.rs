@@ -1,0 +1,300 @@
+//! A plugin's reads and writes of Kubernetes objects.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::live::Live;
+use super::target::{Target, invalid};
+use crate::cache::{Cache, Freshness, Object, Operation, Read, Stored, Tracker, Write};
+use crate::model::call::{Namespace, Query, Reply, Side};
+use crate::model::error::{CallError, CallResult, Code};
+use crate::model::grants::{Verb, not_granted};
+use crate::model::path::Projection;
+use crate::model::protected::check_secret;
+use crate::model::selection::Key;
+use crate::write::Reference;
+
+const UID_RETRIES: usize = 5;
+
+impl Live {
+    pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {
+        let target = self.target(query, Verb::Get).await?;
+        let key = self.permitted_key(&target, Verb::Get)?;
+        let fields = target.fields()?;
+        let found = self.tracker.get(
+            &target.cache,
+            &target.resource,
+            &key,
+            fields.clone(),
+            target.freshness(),
+        );
+        let Some(object) = found.await? else {
+            return Ok(Reply::Nothing);
+        };
+        self.hand_over(&target, &object, &fields).map(Reply::Json)
+    }
+
+    pub(super) async fn list(&mut self, query: Query) -> CallResult<Reply> {
+        let target = self.target(query, Verb::List).await?;
+        let (environment, action) = (Arc::clone(&self.environment), target.action(Verb::List));
+        environment
+            .authority
+            .check_listing(action, target.scope())?;
+        let is_visible = |object: &Object| {
+            environment
+                .authority
+                .check(action, target.place_of(&object.key))
+                .is_ok()
+                && (!target.resource.is_secrets()
+                    || check_secret(&object.key, &object.value()).is_ok())
+        };
+        let read = Read {
+            selection: target.selection()?,
+            window: target.window()?,
+            freshness: target.freshness(),
+            is_visible: &is_visible,
+        };
+        let (fields, limit) = (read.selection.fields.clone(), read.window.limit);
+        let found = self
+            .tracker
+            .list(&target.cache, &target.resource, read)
+            .await?;
+        let last = found.last().filter(|_| limit == Some(found.len()));
+        let items = found
+            .iter()
+            .map(|object| self.hand_over(&target, object, &fields));
+        Ok(Reply::Page {
+            items: items.collect::<CallResult<_>>()?,
+            cursor: last.map(|object| object.key.to_string()),
+        })
+    }
+
+    pub(super) async fn create(&mut self, mut query: Query, object: &str) -> CallResult<Reply> {
+        let mut object = json_object(object)?;
+        // What the object says is what the API server goes by, so that is what is checked.
+        let stated = |field| {
+            object["metadata"][field]
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .map(String::from)
+        };
+        query.name = stated("name").or(query.name);
+        query.namespace = stated("namespace").map_or(query.namespace, Namespace::Named);
+        let target = self.target(query, Verb::Create).await?;
+        let key = target.key_for(target.query.name.as_deref().unwrap_or_default())?;
+        self.environment
+            .authority
+            .check(target.action(Verb::Create), target.place_of(&key))?;
+        if target.resource.is_secrets() {
+            check_secret(&key, &object)?;
+        }
+        object["apiVersion"] = target.resource.api_version().into();
+        object["kind"] = target.resource.kind.as_str().into();
+        object["metadata"]["name"] = target.query.name.as_deref().into();
+        object["metadata"]["namespace"] = key.namespace().into();
+        let stored = self.write(&target, key, Operation::Create(object)).await?;
+        self.reply_with(&target, stored, true)
+    }
+
+    pub(super) async fn patch(&mut self, query: Query, patch: &str) -> CallResult<Reply> {
+        let patch = json_object(patch)?;
+        let target = self.target(query, Verb::Patch).await?;
+        let key = self.permitted_key(&target, Verb::Patch)?;
+        let required = target.required_version()?;
+        let mut retries = 0..UID_RETRIES;
+        let stored = loop {
+            // A patch cannot be made conditional on a uid, only on a version that has it.
+            let version = match required {
+                Some(_) if !target.resource.is_secrets() => required,
+                _ => required.or(self
+                    .vetted(&target, &key)
+                    .await?
+                    .map(|object| object.version)),
+            };
+            let operation = Operation::Patch {
+                patch: patch.clone(),
+                subresource: target.query.subresource.clone(),
+                version,
+            };
+            match self.write(&target, key.clone(), operation).await {
+                Err(error)
+                    if error.is_conflict() && version != required && retries.next().is_some() => {}
+                result => break result?,
+            }
+        };
+        let may_read = self.permitted_key(&target, Verb::Get).is_ok();
+        self.reply_with(&target, stored, may_read)
+    }
+
+    pub(super) async fn delete(&mut self, query: Query) -> CallResult<Reply> {
+        let target = self.target(query, Verb::Delete).await?;
+        let key = self.permitted_key(&target, Verb::Delete)?;
+        let mut uid = target.query.uid.clone();
+        if target.resource.is_secrets() {
+            match self.vetted(&target, &key).await {
+                Err(error) if error.is_not_found() => return Ok(Reply::Flag(true)),
+                secret => uid = secret?.map(|secret| secret.uid.to_string()),
+            }
+        }
+        let operation = Operation::Delete {
+            uid,
+            version: target.required_version()?,
+        };
+        Ok(Reply::Flag(
+            self.write(&target, key, operation).await?.is_gone,
+        ))
+    }
+
+    /// The object that an event is to be about, if it exists.
+    pub(super) async fn reference(&mut self, query: Query) -> CallResult<Option<Reference>> {
+        if query.side == Side::Workload {
+            return Err(invalid("events are for objects of the management cluster"));
+        }
+        let target = self.target(query, Verb::Get).await?;
+        let key = self.permitted_key(&target, Verb::Get)?;
+        let (mut aside, uid) = (Tracker::default(), Projection::metadata(&["uid"]));
+        let found = aside.get(
+            &target.cache,
+            &target.resource,
+            &key,
+            uid,
+            Freshness::Cached,
+        );
+        Ok(found
+            .await?
+            .map(|object| Reference::to(&target.resource, &object)))
+    }
+
+    async fn target(&mut self, query: Query, verb: Verb) -> CallResult<Target> {
+        if query.subresource.is_some() && verb != Verb::Patch {
+            return Err(invalid("only a patch can have a subresource"));
+        }
+        let cache = match query.side {
+            Side::Management => Arc::clone(&self.clusters.management),
+            Side::Workload => self.workload_cache(&query).await?,
+        };
+        let version = query.version.as_deref();
+        let found = async {
+            cache.api.check().await?;
+            cache
+                .discover(&query.group, &query.kind, version.as_slice())
+                .await
+        };
+        let resource = self.tracker.used(&cache, found.await)?.resource;
+        Target::new(cache, resource, query, &self.subject.stored().key)
+    }
+
+    async fn workload_cache(&mut self, query: &Query) -> CallResult<Arc<Cache>> {
+        // Which resource a kind is, only that cluster can say; do not even connect in vain.
+        if self.environment.authority.grants.workload.is_empty() {
+            let attempt = format!("access to {} in the workload cluster", query.kind);
+            return Err(not_granted(
+                &attempt,
+                "a rule for that kind to grants.workload",
+            ));
+        }
+        let cluster = self.context.cluster();
+        let cluster =
+            cluster.ok_or_else(|| Code::NotSent.because("the subject belongs to no Cluster"))?;
+        self.clusters
+            .workloads
+            .connect(&mut self.tracker, cluster)
+            .await
+    }
+
+    fn permitted_key(&self, target: &Target, verb: Verb) -> CallResult<Key> {
+        let key = target.key()?;
+        self.environment
+            .authority
+            .check(target.action(verb), target.place_of(&key))?;
+        Ok(key)
+    }
+
+    /// The object that a write must be confined to, where it must: one with the
+    /// required uid, or a Secret that has been seen not to be protected.
+    async fn vetted(&mut self, target: &Target, key: &Key) -> CallResult<Option<Arc<Object>>> {
+        let uid = target.query.uid.as_deref();
+        if uid.is_none() && !target.resource.is_secrets() {
+            return Ok(None);
+        }
+        let found = target.cache.fetch(&target.resource, key).await;
+        let what = format!("{} {key}", target.resource.kind);
+        let object = self.tracker.used(&target.cache, found)?;
+        let object =
+            object.ok_or_else(|| CallError::not_found(format!("{what} does not exist")))?;
+        if target.resource.is_secrets() {
+            check_secret(key, &object.value())?;
+        }
+        if uid.is_some_and(|uid| uid != &*object.uid) {
+            return Err(CallError::conflict(format!(
+                "{what} has been replaced by another"
+            )));
+        }
+        Ok(Some(object))
+    }
+
+    async fn write(
+        &mut self,
+        target: &Target,
+        key: Key,
+        operation: Operation,
+    ) -> CallResult<Stored> {
+        let resource = Arc::clone(&target.resource);
+        self.tracker
+            .write(
+                &target.cache,
+                Write {
+                    resource,
+                    key,
+                    operation,
+                },
+            )
+            .await
+    }
+
+    fn reply_with(&mut self, target: &Target, stored: Stored, may_read: bool) -> CallResult<Reply> {
+        let object = stored
+            .object
+            .ok_or_else(|| CallError::not_found("the object is gone"))?;
+        let fields = match may_read {
+            true => target.fields()?,
+            false => Projection::metadata(&["uid"]),
+        };
+        self.hand_over(target, &object, &fields).map(Reply::Json)
+    }
+
+    /// Every object that a plugin asked for passes through here.
+    fn hand_over(
+        &mut self,
+        target: &Target,
+        object: &Object,
+        fields: &Projection,
+    ) -> CallResult<String> {
+        if target.resource.is_secrets() {
+            let secret = object.value();
+            check_secret(&object.key, &secret)?;
+            self.redactor.learn_secret(&secret);
+        }
+        Ok(object.project(fields))
+    }
+}
+
+/// Reads an object or a patch. The error does not quote it, as it may be a Secret.
+pub(super) fn json_object(text: &str) -> CallResult<Value> {
+    let value: Value = serde_json::from_str(text).map_err(|error| {
+        invalid(format!(
+            "the body is not JSON at line {}, column {}",
+            error.line(),
+            error.column()
+        ))
+    })?;
+    if !value.is_object()
+        || value
+            .get("metadata")
+            .is_some_and(|metadata| !metadata.is_object())
+    {
+        return Err(invalid("the body and its metadata must be JSON objects"));
+    }
+    Ok(value)
+}

@@ -1,0 +1,282 @@
+//! The host's answers during one pass.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
+
+use super::authority::Authority;
+use super::context::Context;
+use super::kube::json_object;
+use super::memo::Memo;
+use crate::cache::{Cache, Freshness, Tracker, Workloads};
+use crate::clients::http::HttpClient;
+use crate::clients::resource::Resource;
+use crate::contract::gates::data_secret_name;
+use crate::contract::{conditions, results};
+use crate::model::call::{
+    Call, Condition, ContractResult, Event, HostCalls, Level, Query, Relative, Reply, Side,
+};
+use crate::model::error::{CallError, CallResult, Code};
+use crate::model::limits::Limits;
+use crate::model::outcome::{Phase, shorten};
+use crate::model::protected::check_secret;
+use crate::model::redact::{Redactor, decode};
+use crate::write::{Notice, Reference, Subject};
+
+/// What an event's message may hold, and plenty for a condition's.
+const MESSAGE_BYTES: usize = 1024;
+const REASON_BYTES: usize = 128;
+
+/// What all passes of the process share.
+pub struct Clusters {
+    pub management: Arc<Cache>,
+    pub workloads: Workloads,
+}
+
+/// What all passes of one revision share.
+pub struct Environment {
+    /// A JSON object.
+    pub settings: String,
+    pub authority: Authority,
+    pub limits: Limits,
+    pub(super) http: HttpClient,
+    memo: Mutex<Memo>,
+    /// Knows the settings that came from Secrets.
+    redactor: Redactor,
+}
+
+impl Environment {
+    pub fn new(settings: String, redactor: Redactor, authority: Authority, limits: Limits) -> Self {
+        Self {
+            settings,
+            authority,
+            limits,
+            http: HttpClient::default(),
+            memo: Mutex::new(Memo::new(limits.memo_size)),
+            redactor,
+        }
+    }
+}
+
+pub struct Live {
+    pub subject: Subject,
+    pub tracker: Tracker,
+    pub phase: Phase,
+    pub lane: usize,
+    /// The pass's events, which are sent when it ends.
+    pub notices: Vec<Notice>,
+    pub requeue_after: Option<Duration>,
+    /// Whether the management cluster refused the host something that was granted.
+    pub lacked_rbac: bool,
+    pub(super) clusters: Arc<Clusters>,
+    pub(super) environment: Arc<Environment>,
+    pub(super) context: Context,
+    pub(super) redactor: Redactor,
+}
+
+#[async_trait::async_trait]
+impl HostCalls for Live {
+    async fn call(&mut self, call: Call) -> CallResult<Reply> {
+        let is_remote = call
+            .query()
+            .is_some_and(|query| query.side == Side::Workload);
+        let result = self.answer(call).await;
+        let limit = self.environment.limits.subscriptions;
+        if self.tracker.distinct_reads() > limit {
+            let message = format!("it went past limits.subscriptions, {limit}");
+            return Err(Code::LimitExceeded.because(message));
+        }
+        result
+            .inspect_err(|error| self.lacked_rbac |= error.code == Code::MissingRbac && !is_remote)
+    }
+}
+
+impl Live {
+    pub fn new(
+        clusters: Arc<Clusters>,
+        environment: Arc<Environment>,
+        subject: Subject,
+        context: Context,
+        tracker: Tracker,
+    ) -> Self {
+        Self {
+            redactor: environment.redactor.clone(),
+            phase: Phase::Normal,
+            lane: 0,
+            notices: Vec::new(),
+            requeue_after: None,
+            lacked_rbac: false,
+            clusters,
+            environment,
+            subject,
+            context,
+            tracker,
+        }
+    }
+
+    /// Makes a plugin's text fit to be shown on an object.
+    pub fn presentable(&self, message: String) -> String {
+        shorten(self.redactor.clean(message), MESSAGE_BYTES)
+    }
+
+    async fn answer(&mut self, call: Call) -> CallResult<Reply> {
+        let nothing = |()| Reply::Nothing;
+        let environment = Arc::clone(&self.environment);
+        match call {
+            Call::Phase => Ok(Reply::Phase(self.phase)),
+            Call::Subject => Ok(Reply::Json(self.subject.stored().json().into())),
+            Call::Settings => Ok(Reply::Json(environment.settings.clone())),
+            Call::Lane => Ok(Reply::Number(self.lane as u64)),
+            Call::Context(relative, fields) => {
+                let found =
+                    self.context
+                        .read(&mut self.tracker, relative, &fields, Freshness::Cached);
+                Ok(found
+                    .await?
+                    .map_or(Reply::Nothing, |found| Reply::Json(found.to_string())))
+            }
+            Call::BootstrapData => self.bootstrap_data().await,
+            Call::Stage(patch) => self.subject.stage(&json_object(&patch)?).map(nothing),
+            Call::Save => self.subject.save(&mut self.tracker).await.map(nothing),
+            Call::SetCondition(condition) => self.set_condition(condition).map(nothing),
+            Call::RemoveCondition(type_) => {
+                self.subject.staged.remove_condition(type_);
+                Ok(Reply::Nothing)
+            }
+            Call::SetResult(result) => self.set_result(result).map(nothing),
+            Call::BlockMove(blocked) => {
+                self.subject.staged.block_move(blocked);
+                Ok(Reply::Nothing)
+            }
+            Call::RequeueAfter(delay) => {
+                self.requeue_after = Some(self.requeue_after.map_or(delay, |set| set.min(delay)));
+                Ok(Reply::Nothing)
+            }
+            Call::Get(query) => self.get(query).await,
+            Call::List(query) => self.list(query).await,
+            Call::Create(query, object) => self.create(query, &object).await,
+            Call::Patch(query, patch) => self.patch(query, &patch).await,
+            Call::Delete(query) => self.delete(query).await,
+            Call::Http(request) => environment.send(request).await.map(Reply::Http),
+            Call::Log(level, message) => Ok(log(level, &self.redactor.clean(message))),
+            Call::Event(about, event) => self.event(about, event).await.map(nothing),
+            Call::Now => {
+                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+                Ok(Reply::Number(now.as_millis() as u64))
+            }
+            Call::Random(length) => {
+                let mut bytes = vec![0; length];
+                getrandom::fill(&mut bytes)
+                    .map_err(|error| Code::NotSent.because(error.to_string()))?;
+                Ok(Reply::Bytes(bytes))
+            }
+            Call::MemoGet(key) => {
+                let memo = environment.memo.lock();
+                Ok(memo
+                    .get(&key, Instant::now())
+                    .map_or(Reply::Nothing, |value| Reply::Bytes(value.into())))
+            }
+            Call::MemoSet {
+                key,
+                value,
+                lifetime,
+                replace,
+            } => {
+                let (mut memo, now) = (environment.memo.lock(), Instant::now());
+                let sets = replace || memo.get(&key, now).is_none();
+                if sets {
+                    memo.set(&key, value, lifetime, now);
+                }
+                Ok(Reply::Flag(sets))
+            }
+        }
+    }
+
+    async fn bootstrap_data(&mut self) -> CallResult<Reply> {
+        self.environment.authority.check_bootstrap_data()?;
+        let field = ["spec.bootstrap.dataSecretName"];
+        let machine = self.context.read(
+            &mut self.tracker,
+            Relative::Machine,
+            &field,
+            Freshness::Cached,
+        );
+        let machine = machine.await?.unwrap_or_default();
+        let Some(name) = data_secret_name(&machine) else {
+            return Ok(Reply::Nothing);
+        };
+        let key = self.subject.stored().key.sibling(name);
+        let secrets = Resource::secrets();
+        let secret = self
+            .tracker
+            .value(&self.clusters.management, &secrets, &key)
+            .await?;
+        check_secret(&key, secret.as_ref().unwrap_or_default())?;
+        let missing =
+            |what| CallError::not_found(format!("the bootstrap data Secret {key} {what}"));
+        let secret = secret.ok_or_else(|| missing("does not exist"))?;
+        self.redactor.learn_secret(&secret);
+        let format = decode(&secret["data"]["format"]);
+        Ok(Reply::Bootstrap {
+            data: decode(&secret["data"]["value"]).ok_or_else(|| missing("has no key value"))?,
+            format: format.map(|format| String::from_utf8_lossy(&format).trim().into()),
+        })
+    }
+
+    fn set_condition(&mut self, mut condition: Condition) -> CallResult<()> {
+        condition.message = self.presentable(condition.message);
+        condition.reason = shorten(self.redactor.clean(condition.reason), REASON_BYTES);
+        self.subject.staged.set_condition(condition.clone())?;
+        if !conditions::are_supported(&self.subject.binding.shape) {
+            let event = condition.into_event();
+            self.notices.push(Notice {
+                about: self.subject.reference(),
+                event,
+            });
+        }
+        Ok(())
+    }
+
+    fn set_result(&mut self, mut result: ContractResult) -> CallResult<()> {
+        if let ContractResult::TerminalFailure { message, .. } = &mut result {
+            *message = self.presentable(std::mem::take(message));
+        }
+        let Subject {
+            binding, staged, ..
+        } = &self.subject;
+        let patch = results::patch_for(result, binding.spec.role, &binding.shape, staged.wanted())?;
+        self.subject.stage(&patch)
+    }
+
+    async fn event(&mut self, about: Option<Query>, event: Event) -> CallResult<()> {
+        let about: Option<Reference> = match about {
+            Some(query) => self.reference(query).await?,
+            None => Some(self.subject.reference()),
+        };
+        let event = Event {
+            reason: shorten(self.redactor.clean(event.reason), REASON_BYTES),
+            message: self.presentable(event.message),
+            ..event
+        };
+        self.notices
+            .extend(about.map(|about| Notice { about, event }));
+        Ok(())
+    }
+}
+
+/// Line by line and escaped, so that a plugin cannot forge the host's own lines.
+fn log(level: Level, message: &str) -> Reply {
+    for line in message
+        .lines()
+        .map(|line| line.replace(char::is_control, " "))
+    {
+        match level {
+            Level::Debug => tracing::debug!(target: "plugin", "{line}"),
+            Level::Info => tracing::info!(target: "plugin", "{line}"),
+            Level::Warn => tracing::warn!(target: "plugin", "{line}"),
+            Level::Error => tracing::error!(target: "plugin", "{line}"),
+        }
+    }
+    Reply::Nothing
+}

@@ -1,0 +1,192 @@
+//! Turns a plugin's query into a place in a cluster, refusing what makes no sense.
+
+use std::sync::Arc;
+
+use crate::cache::{Cache, Freshness};
+use crate::clients::resource::Resource;
+use crate::model::call::{Namespace, Query, Side};
+use crate::model::error::{CallError, CallResult, Code};
+use crate::model::grants::{Action, Place, Verb};
+use crate::model::names::{is_dns_label, is_object_name};
+use crate::model::path::Projection;
+use crate::model::selection::{Key, Predicate, Selection, Window};
+
+/// A selection stays in the host's memory and is compared with every change.
+const MAX_QUERY_BYTES: usize = 64 * 1024;
+const MAX_REQUIREMENTS: usize = 64;
+
+pub struct Target {
+    pub cache: Arc<Cache>,
+    pub resource: Arc<Resource>,
+    pub query: Query,
+    /// `None` for a cluster-scoped kind, and for all namespaces.
+    pub namespace: Option<Arc<str>>,
+    /// With the subresource, as grants spell it.
+    granted_as: String,
+    subject: Key,
+}
+
+pub fn invalid(message: impl Into<String>) -> CallError {
+    Code::Invalid.because(message)
+}
+
+impl Target {
+    pub fn new(
+        cache: Arc<Cache>,
+        resource: Arc<Resource>,
+        query: Query,
+        subject: &Key,
+    ) -> CallResult<Self> {
+        check_size(&query)?;
+        let namespace = match (&query.namespace, query.side) {
+            _ if !resource.namespaced => None,
+            (Namespace::Named(name), _) if is_dns_label(name) => Some(name.as_str()),
+            (Namespace::Named(name), _) => {
+                return Err(invalid(format!("{name:?} is not a namespace")));
+            }
+            (Namespace::OfSubject, Side::Management) => subject.namespace(),
+            (Namespace::OfSubject | Namespace::All, _) => None,
+        };
+        if let Some(name) = query.name.as_ref().filter(|name| !is_object_name(name)) {
+            return Err(invalid(format!("{name:?} is not the name of an object")));
+        }
+        let granted_as = match &query.subresource {
+            None => resource.plural.clone(),
+            Some(name) if is_dns_label(name) => format!("{}/{name}", resource.plural),
+            Some(name) => return Err(invalid(format!("{name:?} is not a subresource"))),
+        };
+        Ok(Self {
+            namespace: namespace.map(Into::into),
+            subject: subject.clone(),
+            cache,
+            resource,
+            query,
+            granted_as,
+        })
+    }
+
+    /// The one object that the query names.
+    pub fn key(&self) -> CallResult<Key> {
+        let name = self.query.name.as_deref();
+        self.key_for(name.ok_or_else(|| invalid(format!("no {} is named", self.resource.kind)))?)
+    }
+
+    pub fn key_for(&self, name: &str) -> CallResult<Key> {
+        if self.resource.namespaced && self.namespace.is_none() {
+            return Err(invalid(format!(
+                "a {} needs a namespace",
+                self.resource.kind
+            )));
+        }
+        Ok(Key::new(
+            self.namespace.as_deref().unwrap_or_default(),
+            name,
+        ))
+    }
+
+    pub fn action(&self, verb: Verb) -> Action<'_> {
+        Action {
+            side: self.query.side,
+            verb,
+            group: &self.resource.group,
+            resource: match verb {
+                Verb::Patch => &self.granted_as,
+                _ => &self.resource.plural,
+            },
+        }
+    }
+
+    pub fn place_of<'a>(&'a self, key: &'a Key) -> Place<'a> {
+        Place {
+            namespace: key.namespace(),
+            name: Some(&*key.name).filter(|name| !name.is_empty()),
+            ..self.scope()
+        }
+    }
+
+    /// The place of a list.
+    pub fn scope(&self) -> Place<'_> {
+        Place {
+            namespace: self.namespace.as_deref(),
+            name: None,
+            // A namespace of the same name in another cluster is not the subject's.
+            subject_namespace: self
+                .subject
+                .namespace()
+                .filter(|_| self.query.side == Side::Management),
+        }
+    }
+
+    pub fn fields(&self) -> CallResult<Projection> {
+        Projection::parse(&self.query.fields)
+    }
+
+    pub fn freshness(&self) -> Freshness {
+        if self.query.live {
+            Freshness::Live
+        } else {
+            Freshness::Cached
+        }
+    }
+
+    pub fn selection(&self) -> CallResult<Selection> {
+        let query = &self.query;
+        let labels =
+            (query.labels.iter()).map(|r| Predicate::on_label(&r.key, r.operator, &r.values));
+        let fields = (query.field_requirements.iter())
+            .map(|r| Predicate::on_field(&r.key, r.operator, &r.values));
+        let name =
+            (query.name.iter()).map(|name| Ok(Predicate::equals(&["metadata", "name"], name)));
+        let selection = Selection {
+            namespace: self.namespace.clone(),
+            name: None,
+            predicates: labels
+                .chain(fields)
+                .chain(name)
+                .collect::<CallResult<_>>()?,
+            fields: self.fields()?,
+        };
+        let beyond_metadata = |predicate: &Predicate| !predicate.path.starts_with(&["metadata"]);
+        if self.resource.is_watched_by_metadata()
+            && selection.predicates.iter().any(beyond_metadata)
+        {
+            return Err(invalid(format!(
+                "{} can be selected by metadata only",
+                self.resource
+            )));
+        }
+        Ok(selection)
+    }
+
+    pub fn window(&self) -> CallResult<Window> {
+        if self.query.limit == Some(0) {
+            return Err(invalid("a limit must be above zero"));
+        }
+        Ok(Window {
+            after: self.query.cursor.as_deref().map(Key::parse),
+            limit: self.query.limit.map(|limit| limit as usize),
+        })
+    }
+
+    pub fn required_version(&self) -> CallResult<Option<u64>> {
+        let parse = |text: &String| {
+            text.parse()
+                .map_err(|_| invalid(format!("{text:?} is not a resourceVersion")))
+        };
+        self.query.resource_version.as_ref().map(parse).transpose()
+    }
+}
+
+fn check_size(query: &Query) -> CallResult<()> {
+    let requirements = || query.labels.iter().chain(&query.field_requirements);
+    let texts = requirements().flat_map(|r| r.values.iter().chain([&r.key]));
+    let texts = texts.chain(&query.fields).chain(&query.cursor);
+    if requirements().count() > MAX_REQUIREMENTS
+        || texts.map(|text| text.len() + 1).sum::<usize>() > MAX_QUERY_BYTES
+    {
+        let message =
+            format!("a query may have {MAX_REQUIREMENTS} requirements and 64 KiB of text");
+        return Err(Code::TooLarge.because(message));
+    }
+    Ok(())
+}

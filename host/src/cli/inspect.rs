@@ -1,0 +1,117 @@
+//! `capwasm inspect`.
+
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::plugin_file::{Opened, PluginFile};
+use super::print;
+use crate::load::rbac;
+use crate::model::call::Side;
+use crate::model::description::ControllerSpec;
+use crate::model::grants::{Grants, Rule};
+use crate::model::names::qualified;
+
+#[derive(Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    plugin: PluginFile,
+
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+impl Inspect {
+    pub async fn execute(self) -> anyhow::Result<()> {
+        let plugin = self.plugin.open().await?;
+        print(&match self.output {
+            Output::Text => summary(&plugin),
+            Output::Json => {
+                let mut document = json!(plugin.description);
+                document["digest"] = json!(plugin.digest);
+                document["size"] = plugin.component.len().into();
+                format!("{document:#}\n")
+            }
+        })
+    }
+}
+
+fn summary(plugin: &Opened) -> String {
+    let description = &plugin.description;
+    let (name, version) = (&description.name, &description.version);
+    let kibibytes = plugin.component.len().div_ceil(1024);
+    let mut text = format!("{name} {version}\n{}, {kibibytes} KiB\n", plugin.digest);
+    let kinds = (description.kinds.iter())
+        .map(|kind| format!("{} {}", qualified(&kind.kind, &kind.group), kind.version));
+    for (title, lines) in [
+        (
+            "Controllers",
+            description.controllers.iter().map(controller).collect(),
+        ),
+        ("Kinds", kinds.collect()),
+        ("Needs", grants(&description.required_grants())),
+        ("Would also like", grants(&description.optional_permissions)),
+        ("Warnings", rbac::warnings(&description.wanted_grants())),
+    ] {
+        if !lines.is_empty() {
+            text += &format!("\n{title}\n  {}\n", lines.join("\n  "));
+        }
+    }
+    // The plugin wrote this text, and must not write to the reviewer's terminal.
+    text.replace(|c: char| c.is_control() && c != '\n', "?")
+}
+
+fn controller(spec: &ControllerSpec) -> String {
+    let finalizer = spec
+        .finalizer
+        .as_ref()
+        .map(|name| format!("\n    finalizer {name}"));
+    let (name, versions, role) = (spec.name(), spec.versions.join(" or "), spec.role.as_str());
+    format!("{name} {versions}, {role}{}", finalizer.unwrap_or_default())
+}
+
+fn grants(grants: &Grants) -> Vec<String> {
+    let rules =
+        |side, suffix: &'static str| grants.rules(side).iter().map(move |r| rule(r) + suffix);
+    rules(Side::Management, "")
+        .chain(rules(Side::Workload, " in the workload cluster"))
+        .chain(grants.bootstrap_data.then(|| "bootstrap data".into()))
+        .chain(grants.http.iter().map(|origin| format!("HTTP to {origin}")))
+        .chain(
+            grants
+                .insecure_tls
+                .iter()
+                .map(|origin| format!("unverified TLS to {origin}")),
+        )
+        .collect()
+}
+
+fn rule(rule: &Rule) -> String {
+    let verbs: Vec<_> = rule.verbs.iter().map(|verb| verb.as_str()).collect();
+    let of_group = |group| {
+        rule.resources
+            .iter()
+            .map(move |resource| qualified(resource, group))
+    };
+    let resources: Vec<_> = rule
+        .api_groups
+        .iter()
+        .map(String::as_str)
+        .flat_map(of_group)
+        .collect();
+    let mut text = format!("{} {}", verbs.join(", "), resources.join(", "));
+    for (label, names) in [
+        ("named", &rule.resource_names),
+        ("in namespace", &rule.namespaces),
+    ] {
+        if let Some(names) = names {
+            text += &format!(" {label} {}", names.join(" or "));
+        }
+    }
+    text
+}

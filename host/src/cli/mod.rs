@@ -1,0 +1,103 @@
+//! The `capwasm` command.
+
+mod component;
+mod crds;
+mod inspect;
+mod pack;
+mod plugin_file;
+mod run;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+
+use crate::load::compiler;
+use crate::model::names::is_dns_label;
+
+/// Runs Cluster API infrastructure providers as sandboxed WebAssembly components.
+#[derive(Parser)]
+#[command(name = "capwasm", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the operator
+    Run(run::Run),
+    /// Print the ConfigMaps, ClusterRole and policies that install a plugin
+    Pack(pack::Pack),
+    /// Print the CRDs of a plugin's kinds
+    Crds(crds::Crds),
+    /// Show what a plugin reconciles and wants to be granted
+    Inspect(inspect::Inspect),
+    /// Make a component of a core module built with wit-bindgen
+    Component(component::Component),
+    #[command(name = compiler::WORKER_COMMAND, hide = true)]
+    CompileWorker,
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(command) => block_on(command.execute()),
+        Command::Pack(command) => block_on(command.execute()),
+        Command::Crds(command) => block_on(command.execute()),
+        Command::Inspect(command) => block_on(command.execute()),
+        Command::Component(command) => command.execute(),
+        Command::CompileWorker => compiler::work(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    runtime.shutdown_background();
+    result
+}
+
+/// A reader that stops early, as `head` does, is no error.
+fn print(text: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+fn dns_label(text: &str) -> Result<String, &'static str> {
+    match is_dns_label(text) {
+        true => Ok(text.into()),
+        false => Err("use up to 63 lower-case letters, digits and inner hyphens"),
+    }
+}
+
+#[derive(Args)]
+struct CacheDir {
+    /// Where compiled plugins are kept [default: capwasm in the user's cache directory]
+    #[arg(long, env = "CAPWASM_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+impl CacheDir {
+    fn path(self) -> anyhow::Result<PathBuf> {
+        let user_cache = || {
+            let set = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
+            set.map(PathBuf::from)
+                .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+        };
+        let path = self
+            .cache_dir
+            .or_else(|| Some(user_cache()?.join("capwasm")));
+        path.context("there is no home directory; pass --cache-dir")
+    }
+}

@@ -1,0 +1,80 @@
+//! A plugin in a file, as the commands that look into one take it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::Args;
+
+use super::CacheDir;
+use crate::load::compiler::Compiler;
+use crate::load::component;
+use crate::model::description::Description;
+use crate::model::manifest::Digest;
+use crate::sandbox::Engine;
+
+#[derive(Args)]
+pub struct PluginFile {
+    /// A component, or a core module built with wit-bindgen
+    #[arg(value_name = "FILE.wasm")]
+    file: PathBuf,
+
+    /// Give the plugin a setting; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
+    settings: Vec<(String, String)>,
+
+    #[command(flatten)]
+    cache_dir: CacheDir,
+}
+
+pub struct Opened {
+    pub component: Vec<u8>,
+    pub digest: Digest,
+    pub settings: BTreeMap<String, String>,
+    pub description: Description,
+}
+
+impl PluginFile {
+    /// Loads it as the host would, so that it fails here rather than there.
+    pub async fn open(self) -> anyhow::Result<Opened> {
+        let component = read_component(&self.file)?;
+        let digest = Digest::of(&component);
+        let settings = BTreeMap::from_iter(self.settings);
+        let json = serde_json::to_string(&settings)?;
+        let compiler = Compiler::new(Engine::on_demand()?, &self.cache_dir.path()?)?;
+        let describe = async {
+            compiler
+                .describe(&compiler.load(&component, &digest).await?, &json)
+                .await
+        };
+        let description = describe
+            .await
+            .with_context(|| self.file.display().to_string())?;
+        Ok(Opened {
+            component,
+            digest,
+            settings,
+            description,
+        })
+    }
+}
+
+pub fn read_component(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?
+            .take(component::MAX_SIZE.0 as u64 + 1)
+            .read_to_end(&mut bytes)?;
+        component::from_file(bytes)
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().into(), value.into())),
+        _ => Err("expected KEY=VALUE"),
+    }
+}

@@ -1,0 +1,80 @@
+//! `capwasm run`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+use tracing_subscriber::EnvFilter;
+
+use super::{CacheDir, dns_label};
+use crate::model::limits::{Positive, Size};
+use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
+use crate::operator::{self, Options};
+
+#[derive(Args)]
+#[command(after_help = "RUST_LOG sets the log level, as in RUST_LOG=capwasm=debug,plugin=debug.")]
+pub struct Run {
+    /// The management cluster [default: KUBECONFIG, else the Pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Where the plugins' ConfigMaps are
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_PLUGIN_NAMESPACE, value_parser = dns_label)]
+    plugin_namespace: String,
+
+    #[command(flatten)]
+    cache_dir: CacheDir,
+
+    /// Reconcile objects in this namespace only
+    #[arg(long, value_name = "NAME", value_parser = optional_dns_label)]
+    namespace: Option<String>,
+
+    /// Reconcile only objects whose label cluster.x-k8s.io/watch-filter has this value
+    #[arg(long, value_name = "VALUE")]
+    watch_filter: Option<String>,
+
+    /// Give every object a pass at least this often
+    #[arg(long, value_name = "DURATION", default_value = "10m")]
+    sync_period: Positive<humantime::Duration>,
+
+    /// Run at most this many passes at once
+    #[arg(long, value_name = "COUNT", default_value = "64", value_parser = value_parser!(u16).range(1..=1024))]
+    slots: u16,
+
+    /// Let running passes use this much memory together
+    #[arg(long, value_name = "SIZE", default_value = "1Gi")]
+    memory_budget: Positive<Size>,
+}
+
+/// Manifests pass an empty value to mean none.
+fn optional_dns_label(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() {
+        Ok(String::new())
+    } else {
+        dns_label(text)
+    }
+}
+
+impl Run {
+    pub async fn execute(self) -> anyhow::Result<()> {
+        // Failed requests are logged where their meaning is known.
+        let levels = std::env::var("RUST_LOG").unwrap_or_default();
+        tracing_subscriber::fmt()
+            .with_env_filter(EnvFilter::new(format!("info,kube_client=off,{levels}")))
+            .with_ansi(std::io::stderr().is_terminal())
+            .with_writer(std::io::stderr)
+            .init();
+        let is_given = |text: &String| !text.is_empty();
+        operator::run(Options {
+            kubeconfig: self.kubeconfig,
+            plugin_namespace: self.plugin_namespace,
+            cache_dir: self.cache_dir.path()?,
+            namespace: self.namespace.filter(is_given),
+            watch_filter: self.watch_filter.filter(is_given),
+            sync_period: self.sync_period.0.into(),
+            slots: self.slots,
+            memory_budget: self.memory_budget.0,
+        })
+        .await
+    }
+}

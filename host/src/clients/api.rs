@@ -1,0 +1,272 @@
+//! Requests to one API server, with deadlines, and failures sorted by what they mean.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{AsyncBufReadExt, Stream, TryStreamExt};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::link::Link;
+use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
+use crate::model::outcome::shorten;
+
+const MANAGEMENT_DEADLINE: Duration = Duration::from_secs(20);
+/// This and the interval are Cluster API's own figures for workload clusters.
+const WORKLOAD_DEADLINE: Duration = Duration::from_secs(5);
+const PROBE_INTERVAL: Duration = Duration::from_secs(10);
+const FIRST_RECONNECT: Duration = Duration::from_millis(500);
+
+const JSON: &str = "application/json";
+
+pub struct Request {
+    method: Method,
+    path: String,
+    query: Vec<(&'static str, String)>,
+    accept: &'static str,
+    body: Vec<u8>,
+}
+
+impl Request {
+    pub fn get(path: impl Into<String>) -> Self {
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            query: Vec::new(),
+            accept: JSON,
+            body: Vec::new(),
+        }
+    }
+
+    /// A `PATCH` is a merge patch.
+    pub fn write(method: Method, path: String, body: &Value) -> Self {
+        Self {
+            method,
+            body: body.to_string().into_bytes(),
+            ..Self::get(path)
+        }
+    }
+
+    #[must_use]
+    pub fn with(mut self, parameter: &'static str, value: impl ToString) -> Self {
+        self.query.push((parameter, value.to_string()));
+        self
+    }
+
+    #[must_use]
+    pub fn accepting(mut self, media_type: &'static str) -> Self {
+        self.accept = media_type;
+        self
+    }
+
+    fn build(self) -> CallResult<http::Request<Vec<u8>>> {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        let query = query.extend_pairs(self.query).finish();
+        let content_type = match self.method {
+            Method::PATCH => "application/merge-patch+json",
+            _ => JSON,
+        };
+        let request = http::Request::builder()
+            .method(self.method)
+            .uri(format!("{}?{query}", self.path))
+            .header(ACCEPT, self.accept)
+            .header(CONTENT_TYPE, content_type);
+        (request.body(self.body)).map_err(|error| Code::Invalid.because(error.to_string()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    /// Only workload clusters have one.
+    link: Option<Arc<Link>>,
+}
+
+impl Api {
+    pub fn management(config: kube::Config) -> Result<Self, kube::Error> {
+        Self::new(config, None)
+    }
+
+    /// Its link stays down unless [`Self::probe`] is running.
+    pub fn workload(config: kube::Config, cluster: String) -> Result<Self, kube::Error> {
+        Self::new(config, Some(Arc::new(Link::new(cluster))))
+    }
+
+    fn new(mut config: kube::Config, link: Option<Arc<Link>>) -> Result<Self, kube::Error> {
+        // A retried create that did commit would come back as AlreadyExists.
+        config.default_retry = false;
+        config.connect_timeout = Some(WORKLOAD_DEADLINE);
+        let agent = concat!("capwasm/", env!("CARGO_PKG_VERSION"));
+        let agent = http::HeaderValue::from_static(agent);
+        config.headers.push((http::header::USER_AGENT, agent));
+        let client = config.try_into()?;
+        Ok(Self { client, link })
+    }
+
+    pub fn link(&self) -> Option<&Link> {
+        self.link.as_deref()
+    }
+
+    /// After this long, both sides have given up on a request.
+    pub fn deadline(&self) -> Duration {
+        match self.link {
+            Some(_) => WORKLOAD_DEADLINE,
+            None => MANAGEMENT_DEADLINE,
+        }
+    }
+
+    /// Fails at once if requests would.
+    pub async fn check(&self) -> CallResult<()> {
+        match self.link() {
+            Some(link) => link.check().await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn send(&self, request: Request) -> CallResult<Bytes> {
+        self.check().await?;
+        let result = self.exchange(request).await;
+        result.inspect_err(|error| self.suspect(error))
+    }
+
+    /// Takes the link down if `error` speaks of the cluster and not of one request.
+    pub fn suspect(&self, error: &CallError) {
+        let is_silence = matches!(error.code, Code::NotSent | Code::UnknownOutcome);
+        if let Some(link) = self.link()
+            && error.status.map_or(is_silence, |status| status == 401)
+        {
+            link.trip(error);
+        }
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, request: Request) -> CallResult<T> {
+        decode(&self.send(request).await?)
+    }
+
+    /// The lines of a watch. The caller bounds the wait for each.
+    pub async fn lines(
+        &self,
+        request: Request,
+    ) -> CallResult<impl Stream<Item = CallResult<String>> + use<>> {
+        let opening = self.client.request_stream(request.build()?);
+        let stream = match timeout(self.deadline(), opening).await {
+            Ok(Ok(stream)) => stream,
+            Ok(Err(kube::Error::Api(status))) => {
+                return Err(refusal(status.code, &status.reason, &status.message, false));
+            }
+            Ok(Err(error)) => return Err(Code::NotSent.because(root_cause(&error))),
+            Err(_) => return Err(Code::NotSent.because(self.too_slow())),
+        };
+        let broken = |error: std::io::Error| Code::NotSent.because(root_cause(&error));
+        Ok(stream.lines().map_err(broken))
+    }
+
+    /// Keeps a workload cluster's link up to date, forever.
+    pub async fn probe(self) {
+        let Some(link) = self.link() else { return };
+        let mut pause = FIRST_RECONNECT;
+        loop {
+            // Unlike `/version`, this needs valid credentials.
+            match self.exchange(Request::get("/api")).await {
+                Ok(_) => {
+                    link.restore();
+                    if timeout(PROBE_INTERVAL, link.down()).await.is_err() {
+                        pause = FIRST_RECONNECT;
+                        continue;
+                    }
+                }
+                Err(error) => link.trip(&error),
+            }
+            sleep(pause).await;
+            pause = PROBE_INTERVAL.min(pause * 2);
+        }
+    }
+
+    async fn exchange(&self, request: Request) -> CallResult<Bytes> {
+        let is_write = request.method != Method::GET;
+        let lost = if is_write {
+            Code::UnknownOutcome
+        } else {
+            Code::NotSent
+        };
+        let request = request.with("timeout", format!("{}s", self.deadline().as_secs()));
+        let request = request.build()?.map(Into::into);
+        let exchange = async {
+            let (head, body) = self.client.send(request).await?.into_parts();
+            Ok::<_, kube::Error>((head.status, body.collect_bytes().await?))
+        };
+        match timeout(self.deadline(), exchange).await {
+            Ok(Ok((status, body))) if status.is_success() => Ok(body),
+            Ok(Ok((status, body))) => Err(refusal_in(status, &body, is_write)),
+            Ok(Err(error)) if never_left(&error) => Err(Code::NotSent.because(root_cause(&error))),
+            Ok(Err(error)) => Err(lost.because(root_cause(&error))),
+            Err(_) => Err(lost.because(self.too_slow())),
+        }
+    }
+
+    fn too_slow(&self) -> String {
+        format!("the API server did not answer within {:?}", self.deadline())
+    }
+}
+
+pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> CallResult<T> {
+    // Only the kind of error: serde's message can quote the body.
+    serde_json::from_slice(body).map_err(|error| {
+        let kind = error.classify();
+        Code::UnknownOutcome.because(format!("the API server's reply is unreadable ({kind:?})"))
+    })
+}
+
+/// Whether a request failed before any of it was sent.
+pub(super) fn never_left(error: &(dyn std::error::Error + 'static)) -> bool {
+    chain(error)
+        .filter_map(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>())
+        .any(hyper_util::client::legacy::Error::is_connect)
+}
+
+fn refusal_in(status: StatusCode, body: &[u8], is_write: bool) -> CallError {
+    let body: Value = serde_json::from_slice(body).unwrap_or_default();
+    let fallback = format!("the API server answered {status}");
+    let message = body["message"].as_str().unwrap_or(&fallback);
+    let reason = body["reason"].as_str().unwrap_or_default();
+    refusal(status.as_u16(), reason, message, is_write)
+}
+
+pub fn refusal(status: u16, reason: &str, message: &str, is_write: bool) -> CallError {
+    let code = match status {
+        // Admission, quotas and terminating namespaces answer 403 as well.
+        403 if message.contains("\" cannot ") => Code::MissingRbac,
+        // From a proxy or a timed-out etcd, these can follow a commit.
+        500 | 502 | 504 if is_write => Code::UnknownOutcome,
+        _ => Code::Api,
+    };
+    CallError {
+        status: Some(status),
+        reason: Some(reason.to_owned()).filter(|reason| !reason.is_empty()),
+        ..code.because(shorten(message.into(), 2048))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refusals_are_told_apart() {
+        let rbac = r#"nodes is forbidden: User "a" cannot list resource "nodes""#;
+        for (status, message, is_write, expected) in [
+            (403, rbac, false, Code::MissingRbac),
+            (403, "exceeded quota", true, Code::Api),
+            (409, "", true, Code::Api),
+            (429, "", true, Code::Api),
+            (504, "", false, Code::Api),
+            (504, "", true, Code::UnknownOutcome),
+        ] {
+            assert_eq!(refusal(status, "", message, is_write).code, expected);
+        }
+    }
+}

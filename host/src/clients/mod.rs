@@ -1,0 +1,9 @@
+//! Connections to the outside: Kubernetes API servers, and plugins' HTTP origins.
+
+pub mod api;
+pub mod discovery;
+pub mod http;
+pub mod kubeconfig;
+pub mod link;
+pub mod resource;
+mod tls;

@@ -1,0 +1,117 @@
+//! Hands queued subjects to a reconciler, and subscribes each to what its pass read.
+
+use std::collections::{BTreeSet, HashMap};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::task::Waker;
+
+use futures::FutureExt;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::queue::{Next, Queue};
+use crate::cache::{Subscriptions, Tracker};
+use crate::model::selection::Key;
+
+pub trait Reconciler: Send + Sync + 'static {
+    /// What is remembered of a subject between its passes.
+    type Memory: Default + Send;
+
+    fn concurrency(&self) -> usize;
+
+    fn reconcile(&self, turn: Turn<'_, Self::Memory>) -> impl Future<Output = Next> + Send;
+}
+
+/// One subject's turn.
+pub struct Turn<'a, M> {
+    pub key: &'a Key,
+    /// The lowest number that no other running turn has.
+    pub lane: usize,
+    pub tracker: &'a mut Tracker,
+    pub memory: &'a mut M,
+    pub waker: &'a Waker,
+}
+
+struct Known<M> {
+    memory: M,
+    subscriptions: Subscriptions,
+    waker: Waker,
+}
+
+/// Runs passes on `runtime` until `stop`, and then waits for those under way.
+/// Returns what was remembered.
+pub async fn dispatch<R: Reconciler>(
+    queue: Arc<Queue>,
+    reconciler: Arc<R>,
+    runtime: Handle,
+    stop: CancellationToken,
+) -> Vec<R::Memory> {
+    let mut resting: HashMap<Key, Known<R::Memory>> = HashMap::new();
+    let mut lanes = BTreeSet::new();
+    let mut passes = JoinSet::new();
+    loop {
+        let has_room = !stop.is_cancelled() && passes.len() < reconciler.concurrency();
+        tokio::select! {
+            biased;
+            Some(ended) = passes.join_next() => {
+                // A pass catches its own panics, so this is the runtime shutting down.
+                let Ok((key, lane, known, next)): Result<(Key, usize, _, Next), _> = ended else { break };
+                lanes.remove(&lane);
+                queue.finish(&key, next);
+                if !next.gone {
+                    resting.insert(key, known);
+                }
+            }
+            () = stop.cancelled(), if passes.is_empty() => break,
+            key = queue.pop(), if has_room => {
+                if stop.is_cancelled() {
+                    continue;
+                }
+                let lane = (0..).find(|&lane| lanes.insert(lane)).expect("some number is free");
+                let mut known = resting.remove(&key).unwrap_or_else(|| Known {
+                    memory: R::Memory::default(),
+                    subscriptions: Subscriptions::default(),
+                    waker: queue.waker(&key),
+                });
+                let reconciler = Arc::clone(&reconciler);
+                let pass = async move {
+                    let next = run(&*reconciler, &key, lane, &mut known).await;
+                    (key, lane, known, next)
+                };
+                passes.spawn_on(pass, &runtime);
+            }
+        }
+    }
+    resting.into_values().map(|known| known.memory).collect()
+}
+
+async fn run<R: Reconciler>(
+    reconciler: &R,
+    key: &Key,
+    lane: usize,
+    known: &mut Known<R::Memory>,
+) -> Next {
+    let Known {
+        memory,
+        subscriptions,
+        waker,
+    } = known;
+    subscriptions.suspend();
+    let mut tracker = Tracker::default();
+    let pass = reconciler.reconcile(Turn {
+        key,
+        lane,
+        tracker: &mut tracker,
+        memory,
+        waker,
+    });
+    // The panic has been printed. It costs one pass, like a trap.
+    let next = AssertUnwindSafe(pass)
+        .catch_unwind()
+        .await
+        .unwrap_or(Next::RETRY);
+    tracker.finish_writes().await;
+    subscriptions.renew(tracker, next.failed, waker);
+    next
+}

@@ -1,0 +1,364 @@
+//! One pass: judge the subject, run the plugin if it may, and write what came of it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::dispatch::Turn;
+use super::queue::Next;
+use super::report::{Report, Reported};
+use super::running::{Assignment, Shared};
+use crate::cache::{Freshness, Tracker};
+use crate::calls::{Context, Live};
+use crate::clients::resource::Resource;
+use crate::contract::conditions::{self, PAUSED};
+use crate::contract::gates::{self, Verdict};
+use crate::contract::metadata::is_terminating;
+use crate::contract::results::is_provisioned;
+use crate::model::call::{Condition, Side};
+use crate::model::error::{CallError, CallResult, Code};
+use crate::model::grants::{Action, Place, Verb};
+use crate::model::outcome::{Cause, Outcome, Phase};
+use crate::model::path::Projection;
+use crate::model::selection::Key;
+use crate::write::Subject;
+
+/// Cluster API opens most gates within moments of making an object. Keeping quiet
+/// for this long spares each of those objects a write or two.
+const GATE_GRACE: Duration = Duration::from_secs(2);
+
+/// What is remembered of one object. Losing it costs a few requests and nothing else.
+#[derive(Default)]
+pub struct Memory {
+    uid: Box<str>,
+    first_seen: Option<Instant>,
+    /// The API server has confirmed that nothing forbids a delete pass.
+    deletion_checked: bool,
+    reported: Reported,
+}
+
+pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory>) -> Next {
+    let (cache, binding) = (&shared.clusters.management, &assignment.binding);
+    let Turn {
+        key,
+        lane,
+        tracker,
+        memory,
+        ..
+    } = turn;
+    let object = match tracker
+        .get(
+            cache,
+            &binding.resource,
+            key,
+            Projection::default(),
+            Freshness::Cached,
+        )
+        .await
+    {
+        Ok(Some(object)) => object,
+        Ok(None) => return Next::GONE,
+        Err(error) => {
+            // The watch has logged it, and wakes the subject when it recovers.
+            tracing::debug!(%error, "the subject cannot be read");
+            assignment.note(&error);
+            return Next::RETRY;
+        }
+    };
+    if memory.uid != object.uid {
+        *memory = Memory {
+            uid: object.uid.clone(),
+            ..Memory::default()
+        };
+    }
+    let subject = Subject::new(Arc::clone(binding), Arc::clone(cache), object);
+    let filter = shared.watch_filter.as_deref();
+    if gates::is_ignored(&binding.spec, subject.staged.base(), filter) || !assignment.covers(key) {
+        return Next::IDLE;
+    }
+
+    let mut report = Report::new(subject.reference());
+    let pass = Pass {
+        shared,
+        assignment,
+        memory,
+        report: &mut report,
+    };
+    let next = pass.judge_and_run(subject, lane, tracker).await;
+    report.send(&shared.recorder, assignment, &mut memory.reported);
+    next
+}
+
+struct Pass<'a> {
+    shared: &'a Shared,
+    assignment: &'a Assignment,
+    memory: &'a mut Memory,
+    report: &'a mut Report,
+}
+
+impl Pass<'_> {
+    async fn judge_and_run(
+        mut self,
+        mut subject: Subject,
+        lane: usize,
+        tracker: &mut Tracker,
+    ) -> Next {
+        let (context, verdict) = match self.judge(&subject, tracker).await {
+            Ok(judged) => judged,
+            Err(error) => return self.host_failure("ContextUnavailable", &error, None),
+        };
+        let phase = match verdict {
+            Verdict::Open => Phase::Normal,
+            Verdict::Delete => Phase::Delete,
+            Verdict::Paused if subject.binding.spec.while_paused => Phase::Paused,
+            held => return self.hold(held, &mut subject, tracker).await,
+        };
+        if phase == Phase::Normal
+            && let Err(error) = subject.hold_finalizer(tracker).await
+        {
+            return self.save_failure(&error, None);
+        }
+
+        let revision = &self.assignment.revision;
+        let (clusters, environment) = (self.shared.clusters.clone(), revision.environment.clone());
+        let mut live = Live::new(
+            clusters,
+            environment,
+            subject,
+            context,
+            std::mem::take(tracker),
+        );
+        (live.phase, live.lane) = (phase, lane);
+        let (mut live, result) = revision
+            .reconcile(&self.assignment.binding.spec.name(), live)
+            .await;
+        let mut outcome = result.unwrap_or_else(|fault| {
+            live.subject.discard_staged();
+            Outcome::retry(fault.cause(revision))
+        });
+        if let Some(cause) = outcome.cause_mut() {
+            cause.message = live.presentable(std::mem::take(&mut cause.message));
+        }
+        if live.lacked_rbac {
+            self.assignment.on_missing_rbac.wake_by_ref();
+        }
+        *tracker = live.tracker;
+        self.report.add(live.notices);
+
+        let mut next = self
+            .conclude(phase, &outcome, &mut live.subject, tracker)
+            .await;
+        next.after = [next.after, live.requeue_after].into_iter().flatten().min();
+        log(&outcome, next);
+        next
+    }
+
+    /// The first look at a terminating object is live. Tearing down cannot be undone,
+    /// and other kinds' watches may not yet show a pause, or that the CRD is going.
+    async fn judge(
+        &mut self,
+        subject: &Subject,
+        tracker: &mut Tracker,
+    ) -> CallResult<(Context, Verdict)> {
+        let (cache, object) = (&self.shared.clusters.management, subject.staged.base());
+        let freshness = match is_terminating(object) && !self.memory.deletion_checked {
+            true => Freshness::Live,
+            false => Freshness::Cached,
+        };
+        let (context, relatives) = Context::look_up(tracker, cache, subject, freshness).await?;
+        let verdict = gates::judge(&subject.binding.spec, object, &relatives);
+        if let (Verdict::Delete, Some(name)) = (&verdict, &subject.binding.crd) {
+            let (crds, fields) = (
+                Resource::crds(),
+                Projection::metadata(&["deletionTimestamp"]),
+            );
+            let crd = tracker
+                .get(cache, &crds, &Key::new("", name), fields, freshness)
+                .await?;
+            if crd.is_none_or(|crd| is_terminating(&crd.value())) {
+                let message = format!(
+                    "the CRD {name} is being deleted, which is no reason to destroy what this \
+                     stands for; remove the finalizer by hand to let the object go"
+                );
+                return Ok((
+                    context,
+                    Verdict::Closed(Cause::new("CRDBeingDeleted", message)),
+                ));
+            }
+        }
+        self.memory.deletion_checked |= verdict == Verdict::Delete;
+        Ok((context, verdict))
+    }
+
+    /// Ends a pass in which the plugin does not run.
+    async fn hold(
+        &mut self,
+        verdict: Verdict,
+        subject: &mut Subject,
+        tracker: &mut Tracker,
+    ) -> Next {
+        let waited = self
+            .memory
+            .first_seen
+            .get_or_insert_with(Instant::now)
+            .elapsed();
+        let is_untouched = conditions::state(subject.staged.base(), PAUSED).is_none();
+        match verdict {
+            Verdict::Unowned(_) | Verdict::Closed(_) if is_untouched && waited < GATE_GRACE => {
+                Next {
+                    after: Some(GATE_GRACE - waited),
+                    ..Next::IDLE
+                }
+            }
+            Verdict::Unowned(cause) if is_untouched => {
+                self.report.wait(cause);
+                Next::IDLE
+            }
+            Verdict::Unowned(cause) | Verdict::Closed(cause) => {
+                self.show(Phase::Normal, &Outcome::wait(cause), subject);
+                let saved = subject.save(tracker).await;
+                saved.map_or_else(|error| self.save_failure(&error, None), |()| Next::IDLE)
+            }
+            _ => {
+                self.conclude(Phase::Paused, &Outcome::Done, subject, tracker)
+                    .await
+            }
+        }
+    }
+
+    async fn conclude(
+        &mut self,
+        phase: Phase,
+        outcome: &Outcome,
+        subject: &mut Subject,
+        tracker: &mut Tracker,
+    ) -> Next {
+        let is_done = *outcome == Outcome::Done;
+        // On a kind that it only assists with, the annotation is somebody else's.
+        if phase == Phase::Paused && is_done && subject.binding.spec.is_in_charge() {
+            subject.staged.block_move(false);
+        }
+        if phase == Phase::Normal && !outcome.is_failure() && subject.binding.spec.reports_ready() {
+            subject.staged.observe_generation();
+        }
+        let is_released = phase == Phase::Delete && is_done;
+        if !is_released {
+            self.show(phase, outcome, subject);
+        }
+        let mut written = subject.save(tracker).await;
+        if is_released && written.is_ok() {
+            written = subject.release_finalizer(tracker).await;
+        }
+        match (written, outcome) {
+            (Err(error), Outcome::Failure { cause, .. }) => self.save_failure(&error, Some(cause)),
+            (Err(error), _) => self.save_failure(&error, None),
+            (Ok(()), Outcome::Done) => Next::IDLE,
+            (Ok(()), &Outcome::Wait { delay, .. }) => Next {
+                after: delay,
+                ..Next::IDLE
+            },
+            (Ok(()), &Outcome::Failure { retry, .. }) => Next {
+                retry,
+                ..Next::RETRY
+            },
+        }
+    }
+
+    /// Puts `outcome` where users look: in conditions, or else in an event.
+    fn show(&mut self, phase: Phase, outcome: &Outcome, subject: &mut Subject) {
+        let Subject {
+            binding, staged, ..
+        } = subject;
+        let has_conditions =
+            binding.spec.reports_ready() && conditions::are_supported(&binding.shape);
+        let shows_ready = has_conditions && phase != Phase::Paused;
+        if shows_ready {
+            let is_unfinished =
+                binding.spec.role.is_infrastructure() && !is_provisioned(staged.wanted());
+            staged.default_condition(match outcome {
+                Outcome::Done if is_unfinished => {
+                    let message = "the plugin is done, but has not reported this provisioned";
+                    Condition::ready(&Outcome::wait(Cause::new("NotProvisioned", message)))
+                }
+                _ => Condition::ready(outcome),
+            });
+        }
+        if has_conditions {
+            staged.default_condition(Condition::paused(phase == Phase::Paused));
+        }
+        match outcome {
+            Outcome::Failure { cause, .. } => self.report.failure(cause.clone()),
+            Outcome::Wait { cause, .. } if !shows_ready => self.report.wait(cause.clone()),
+            Outcome::Wait { .. } | Outcome::Done => {}
+        }
+    }
+
+    fn save_failure(&mut self, error: &CallError, earlier: Option<&Cause>) -> Next {
+        // The subject has changed or gone, which has woken it already.
+        if error.is_conflict() || error.is_not_found() {
+            tracing::debug!(%error, "the subject changed during the pass");
+            return Next::RETRY;
+        }
+        self.host_failure("SaveFailed", error, earlier)
+    }
+
+    fn host_failure(&mut self, reason: &str, error: &CallError, earlier: Option<&Cause>) -> Next {
+        let message = match earlier {
+            Some(earlier) => format!("{error}; before that, {earlier}"),
+            None => error.to_string(),
+        };
+        self.report.failure(Cause::new(reason, message));
+        self.assignment.note(error);
+        Next::RETRY
+    }
+}
+
+impl Assignment {
+    /// Whether the grants reach this subject, which the host reads and writes for the plugin.
+    fn covers(&self, key: &Key) -> bool {
+        let resource = &self.binding.resource;
+        let place = Place {
+            namespace: key.namespace(),
+            name: Some(&key.name),
+            subject_namespace: key.namespace(),
+        };
+        let status = format!("{}/status", resource.plural);
+        let needs = [
+            (Verb::Get, &resource.plural),
+            (Verb::Patch, &resource.plural),
+            (Verb::Patch, &status),
+        ];
+        needs.into_iter().all(|(verb, name)| {
+            let action = Action {
+                side: Side::Management,
+                verb,
+                group: &resource.group,
+                resource: name,
+            };
+            self.revision
+                .environment
+                .authority
+                .check(action, place)
+                .is_ok()
+        })
+    }
+
+    fn note(&self, error: &CallError) {
+        if error.code == Code::MissingRbac {
+            self.on_missing_rbac.wake_by_ref();
+        }
+    }
+}
+
+fn log(outcome: &Outcome, next: Next) {
+    let (outcome, reason) = match outcome {
+        Outcome::Done => ("done", None),
+        Outcome::Wait { cause, .. } => ("wait", Some(&cause.reason)),
+        Outcome::Failure { cause, .. } => ("failure", Some(&cause.reason)),
+    };
+    let requeue = match next.after {
+        Some(delay) => format!("{delay:?}"),
+        None => if next.retry { "backoff" } else { "none" }.into(),
+    };
+    let reason = reason.map(tracing::field::display);
+    tracing::debug!(%outcome, reason, %requeue, "pass finished");
+}

@@ -1,0 +1,329 @@
+//! Which subject goes next: news before routine, and never one that is running.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::model::selection::Key;
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LAST_RETRY: Duration = Duration::from_secs(5 * 60);
+
+/// A subject may have this many passes in a row, and then one per interval.
+const FLAP_BURST: u32 = 20;
+const FLAP_INTERVAL: Duration = Duration::from_millis(500);
+
+/// One turn in this many goes to routine work, so that a busy queue cannot starve it.
+const ROUTINE_SHARE: u64 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// Something changed, or a plugin's own timer is due.
+    Change,
+    /// A resync, a swap, or an object found by a list.
+    Routine,
+}
+
+/// What a pass asks of the queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Next {
+    pub after: Option<Duration>,
+    /// The pass stopped short, so its subject's earlier subscriptions still matter.
+    pub failed: bool,
+    pub retry: bool,
+    /// The subject no longer exists.
+    pub gone: bool,
+}
+
+impl Next {
+    pub const IDLE: Self = Self {
+        after: None,
+        failed: false,
+        retry: false,
+        gone: false,
+    };
+    pub const GONE: Self = Self {
+        gone: true,
+        ..Self::IDLE
+    };
+    pub const RETRY: Self = Self {
+        failed: true,
+        retry: true,
+        ..Self::IDLE
+    };
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Idle,
+    Timed(Instant, Priority),
+    Ready(Priority, u64),
+    /// With the reason to run again, if one has come up meanwhile.
+    Running(Option<Priority>),
+}
+
+struct Entry {
+    state: State,
+    failures: u32,
+    /// When its passes so far would end, at one per [`FLAP_INTERVAL`].
+    paid_until: Instant,
+}
+
+/// The queue's logic, on a clock that the caller supplies.
+#[derive(Default)]
+struct Schedule {
+    entries: HashMap<Key, Entry>,
+    ready: BTreeMap<(Priority, u64), Key>,
+    timers: BTreeSet<(Instant, Key)>,
+    arrivals: u64,
+    turns: u64,
+    resync: Option<Duration>,
+}
+
+impl Schedule {
+    fn push(&mut self, key: &Key, priority: Priority, now: Instant) {
+        let entry = self.entries.entry(key.clone()).or_insert(Entry {
+            state: State::Idle,
+            failures: 0,
+            paid_until: now,
+        });
+        match &mut entry.state {
+            State::Running(again) => *again = Some(again.map_or(priority, |set| set.min(priority))),
+            State::Ready(set, _) if *set <= priority => {}
+            _ => self.place(key, now, priority, now),
+        }
+    }
+
+    /// Makes `key` due at `at`, or as soon after as its recent passes allow.
+    fn place(&mut self, key: &Key, at: Instant, priority: Priority, now: Instant) {
+        let Some(entry) = self.entries.get_mut(key) else {
+            return;
+        };
+        match entry.state {
+            State::Timed(at, _) => _ = self.timers.remove(&(at, key.clone())),
+            State::Ready(priority, arrival) => _ = self.ready.remove(&(priority, arrival)),
+            State::Idle | State::Running(_) => {}
+        }
+        let credit = FLAP_INTERVAL * (FLAP_BURST - 1);
+        let at = at.max(entry.paid_until.checked_sub(credit).unwrap_or(at));
+        entry.state = if at > now {
+            self.timers.insert((at, key.clone()));
+            State::Timed(at, priority)
+        } else {
+            self.arrivals += 1;
+            self.ready.insert((priority, self.arrivals), key.clone());
+            State::Ready(priority, self.arrivals)
+        };
+    }
+
+    fn pop(&mut self, now: Instant) -> Option<Key> {
+        while let Some((at, key)) = self.timers.first().filter(|(at, _)| *at <= now).cloned()
+            && let State::Timed(_, priority) = self.entries[&key].state
+        {
+            self.place(&key, at, priority, now);
+        }
+        let first_routine = self.ready.range((Priority::Routine, 0)..).next();
+        let overdue = first_routine.filter(|_| (self.turns + 1).is_multiple_of(ROUTINE_SHARE));
+        let (&position, _) = overdue.or(self.ready.first_key_value())?;
+        let key = self.ready.remove(&position)?;
+        let entry = self.entries.get_mut(&key)?;
+        entry.state = State::Running(None);
+        entry.paid_until = entry.paid_until.max(now) + FLAP_INTERVAL;
+        self.turns += 1;
+        Some(key)
+    }
+
+    fn finish(&mut self, key: &Key, next: Next, now: Instant) {
+        let Some(entry) = self.entries.get_mut(key) else {
+            return;
+        };
+        let backoff = FIRST_RETRY.saturating_mul(2u32.saturating_pow(entry.failures));
+        let backoff = next.retry.then(|| backoff.min(LAST_RETRY));
+        entry.failures = if next.retry {
+            entry.failures.saturating_add(1)
+        } else {
+            0
+        };
+        let asked = [next.after, backoff].into_iter().flatten();
+        // Spread out, so that objects which came together do not resync together.
+        let resync = self
+            .resync
+            .map(|period| period.mul_f64(1.0 + fastrand::f64() / 10.0));
+        let timers = (asked.map(|delay| (delay, Priority::Change)))
+            .chain(resync.map(|delay| (delay, Priority::Routine)));
+        match (
+            std::mem::replace(&mut entry.state, State::Idle),
+            timers.min(),
+        ) {
+            (State::Running(Some(priority)), _) => self.place(key, now, priority, now),
+            _ if next.gone => _ = self.entries.remove(key),
+            (_, Some((delay, priority))) => self.place(key, now + delay, priority, now),
+            (_, None) => {}
+        }
+    }
+}
+
+pub struct Queue {
+    schedule: Mutex<Schedule>,
+    pushed: Notify,
+}
+
+impl Queue {
+    /// With `resync`, every subject runs about that often at least.
+    pub fn new(resync: Option<Duration>) -> Arc<Self> {
+        Arc::new(Self {
+            schedule: Mutex::new(Schedule {
+                resync,
+                ..Schedule::default()
+            }),
+            pushed: Notify::new(),
+        })
+    }
+
+    pub fn push(&self, key: &Key, priority: Priority) {
+        self.schedule.lock().push(key, priority, Instant::now());
+        self.pushed.notify_one();
+    }
+
+    pub fn waker(self: &Arc<Self>, key: &Key) -> Waker {
+        struct Wakeup(Arc<Queue>, Key);
+        impl Wake for Wakeup {
+            fn wake(self: Arc<Self>) {
+                self.0.push(&self.1, Priority::Change);
+            }
+        }
+        Arc::new(Wakeup(Arc::clone(self), key.clone())).into()
+    }
+
+    /// The next subject, which stays out of the queue until [`Self::finish`]. There
+    /// is one caller, who starts a new wait after each `finish`.
+    pub(super) async fn pop(&self) -> Key {
+        loop {
+            let next_timer = {
+                let mut schedule = self.schedule.lock();
+                if let Some(key) = schedule.pop(Instant::now()) {
+                    return key;
+                }
+                schedule.timers.first().map(|&(at, _)| at)
+            };
+            match next_timer {
+                Some(at) => _ = tokio::time::timeout_at(at.into(), self.pushed.notified()).await,
+                None => self.pushed.notified().await,
+            }
+        }
+    }
+
+    pub(super) fn finish(&self, key: &Key, next: Next) {
+        self.schedule.lock().finish(key, next, Instant::now());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Priority::*;
+    use super::*;
+
+    fn key(name: &str) -> Key {
+        Key::new("", name)
+    }
+
+    fn drain(schedule: &mut Schedule, now: Instant) -> Vec<String> {
+        std::iter::from_fn(|| schedule.pop(now))
+            .map(|key| key.to_string())
+            .collect()
+    }
+
+    #[test]
+    fn changes_go_first_and_each_subject_waits_once() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        for (name, priority) in [
+            ("a", Routine),
+            ("b", Routine),
+            ("c", Change),
+            ("b", Change),
+            ("c", Routine),
+        ] {
+            schedule.push(&key(name), priority, now);
+        }
+        assert_eq!(drain(&mut schedule, now), ["c", "b", "a"]);
+    }
+
+    #[test]
+    fn routine_work_is_not_starved() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        schedule.push(&key("routine"), Routine, now);
+        (0..20).for_each(|n| schedule.push(&key(&n.to_string()), Change, now));
+        assert_eq!(drain(&mut schedule, now)[7], "routine");
+    }
+
+    #[test]
+    fn a_wake_up_during_a_pass_waits_for_its_end_even_if_the_subject_was_gone() {
+        let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
+        schedule.push(&a, Change, now);
+        schedule.pop(now);
+        schedule.push(&a, Change, now);
+        assert_eq!(schedule.pop(now), None);
+        schedule.finish(&a, Next::GONE, now);
+        assert_eq!(drain(&mut schedule, now), ["a"]);
+        schedule.finish(&a, Next::GONE, now);
+        assert!(schedule.entries.is_empty() && schedule.timers.is_empty());
+    }
+
+    #[test]
+    fn retries_back_off_until_a_pass_succeeds() {
+        let (mut schedule, mut now, a) = (Schedule::default(), Instant::now(), key("a"));
+        let mut delay_after = |next| {
+            schedule.push(&a, Change, now);
+            schedule.pop(now).unwrap();
+            schedule.finish(&a, next, now);
+            let delay = schedule
+                .timers
+                .first()
+                .map(|(at, _)| (*at - now).as_millis());
+            now += LAST_RETRY;
+            delay
+        };
+        assert_eq!(
+            [(); 3].map(|()| delay_after(Next::RETRY)),
+            [250, 500, 1000].map(Some)
+        );
+        assert_eq!(
+            [(); 40].map(|()| delay_after(Next::RETRY))[39],
+            Some(300_000)
+        );
+        assert_eq!(delay_after(Next::IDLE), None);
+        assert_eq!(delay_after(Next::RETRY), Some(250));
+    }
+
+    #[test]
+    fn a_flapping_subject_is_slowed_down_but_not_forgotten() {
+        let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
+        let passes = (0..100).filter(|_| {
+            schedule.push(&a, Change, now);
+            (schedule
+                .pop(now)
+                .map(|key| schedule.finish(&key, Next::IDLE, now)))
+            .is_some()
+        });
+        assert_eq!(passes.count(), FLAP_BURST as usize);
+        assert_eq!(drain(&mut schedule, now + FLAP_INTERVAL), ["a"]);
+    }
+
+    #[test]
+    fn a_settled_subject_is_resynced() {
+        let (period, now, a) = (Duration::from_secs(600), Instant::now(), key("a"));
+        let mut schedule = Schedule {
+            resync: Some(period),
+            ..Schedule::default()
+        };
+        schedule.push(&a, Change, now);
+        schedule.pop(now);
+        schedule.finish(&a, Next::IDLE, now);
+        assert_eq!(schedule.pop(now + period / 2), None);
+        assert_eq!(drain(&mut schedule, now + period * 2), ["a"]);
+    }
+}

@@ -1,0 +1,145 @@
+//! A controller's queue and subscriptions, which outlive the revisions that serve it.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Instrument;
+
+use super::dispatch::{Reconciler, Turn, dispatch};
+use super::pass::{self, Memory};
+use super::queue::{Next, Priority, Queue};
+use super::revision::Revision;
+use crate::cache::{Change, Observer, Store};
+use crate::calls::Clusters;
+use crate::write::{Binding, Recorder};
+
+/// What all controllers of the process share.
+pub struct Shared {
+    pub clusters: Arc<Clusters>,
+    pub recorder: Recorder,
+    pub watch_filter: Option<String>,
+    pub sync_period: Duration,
+    /// Passes run here, apart from the watches.
+    pub passes: Handle,
+}
+
+/// What serves a controller for now.
+pub struct Assignment {
+    pub revision: Arc<Revision>,
+    pub binding: Arc<Binding>,
+    /// Has the plugin's permissions checked again.
+    pub on_missing_rbac: Waker,
+}
+
+struct Worker {
+    shared: Arc<Shared>,
+    assignment: RwLock<Arc<Assignment>>,
+}
+
+impl Reconciler for Worker {
+    type Memory = Memory;
+
+    fn concurrency(&self) -> usize {
+        self.assignment.read().binding.spec.concurrency()
+    }
+
+    async fn reconcile(&self, turn: Turn<'_, Memory>) -> Next {
+        let assignment = Arc::clone(&self.assignment.read());
+        // At the highest level, so that no filter strips it from a line.
+        let span = tracing::error_span!(
+            "pass",
+            plugin = %assignment.revision.plugin,
+            controller = %assignment.binding.spec.kind,
+            object = %turn.key,
+        );
+        pass::run(&self.shared, &assignment, turn)
+            .instrument(span)
+            .await
+    }
+}
+
+/// Queues objects as they appear. From then on, each subscribes to itself.
+struct Arrivals(Arc<Queue>);
+
+impl Observer for Arrivals {
+    fn observe(&self, change: &Change, listed: bool) {
+        if change.old.is_none() {
+            let priority = if listed {
+                Priority::Routine
+            } else {
+                Priority::Change
+            };
+            self.0.push(&change.key, priority);
+        }
+    }
+}
+
+pub struct Controller {
+    worker: Arc<Worker>,
+    store: Arc<Store>,
+    arrivals: Arc<Arrivals>,
+    stop: DropGuard,
+    task: JoinHandle<Vec<Memory>>,
+}
+
+impl Controller {
+    pub fn start(shared: &Arc<Shared>, assignment: Assignment) -> Self {
+        let store = shared
+            .clusters
+            .management
+            .store(&assignment.binding.resource, None);
+        let queue = Queue::new(Some(shared.sync_period));
+        let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
+        store.observe(&arrivals);
+        let worker = Arc::new(Worker {
+            shared: Arc::clone(shared),
+            assignment: RwLock::new(Arc::new(assignment)),
+        });
+        let stop = CancellationToken::new();
+        let passes = dispatch(
+            queue,
+            Arc::clone(&worker),
+            shared.passes.clone(),
+            stop.clone(),
+        );
+        Self {
+            worker,
+            store,
+            arrivals,
+            stop: stop.drop_guard(),
+            task: tokio::spawn(passes),
+        }
+    }
+
+    /// Whether [`Self::assign`] can take `binding`; another version needs another watch.
+    pub fn watches(&self, binding: &Binding) -> bool {
+        self.store.resource == binding.resource
+    }
+
+    /// Passes that begin from now on use `assignment`.
+    pub fn assign(&self, assignment: Assignment) {
+        let new = Arc::new(assignment);
+        let old = std::mem::replace(&mut *self.worker.assignment.write(), Arc::clone(&new));
+        if !Arc::ptr_eq(&old.revision, &new.revision) || old.binding != new.binding {
+            self.resync();
+        }
+    }
+
+    /// Gives every subject a pass, from the cache.
+    pub fn resync(&self) {
+        for key in self.store.keys() {
+            self.arrivals.0.push(&key, Priority::Routine);
+        }
+    }
+
+    /// Starts no more passes. The future ends with the last one under way.
+    pub fn stop(self) -> impl Future<Output = ()> {
+        drop(self.stop);
+        async { _ = self.task.await }
+    }
+}

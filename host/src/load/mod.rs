@@ -1,0 +1,77 @@
+//! From bytes that somebody supplied to a program that can be trusted to be confined.
+
+pub mod bundle;
+pub mod chunks;
+pub mod compiler;
+pub mod component;
+pub mod rbac;
+
+use crate::model::error::CallError;
+use crate::model::outcome::Cause;
+
+/// Why a revision does not run; the reasons of a `WasmPlugin`'s `Ready` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    WaitingForChunks,
+    InvalidManifest,
+    MissingSecret,
+    Corrupt,
+    TooLarge,
+    NotAComponent,
+    CompilationFailed,
+    WrongInterface,
+    DescribeFailed,
+    MissingGrants,
+    FinalizerInUse,
+    Conflict,
+    MissingCrd,
+    MissingRbac,
+    Unavailable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Reason {
+    pub fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal {
+            reason: self,
+            message: message.into(),
+        }
+    }
+
+    /// Whether the cause can pass without a change in anything that the host watches.
+    pub fn needs_polling(self) -> bool {
+        matches!(
+            self,
+            Self::MissingCrd | Self::MissingRbac | Self::Unavailable
+        )
+    }
+}
+
+impl Refusal {
+    pub fn cause(&self) -> Cause {
+        let reason = match self.reason {
+            Reason::MissingCrd => "MissingCRD".into(),
+            Reason::MissingRbac => "MissingRBAC".into(),
+            other => format!("{other:?}"),
+        };
+        Cause::new(&reason, &self.message)
+    }
+}
+
+impl From<CallError> for Refusal {
+    fn from(error: CallError) -> Self {
+        use crate::model::error::Code;
+        let reason = match error.code {
+            Code::MissingRbac => Reason::MissingRbac,
+            Code::UnknownKind => Reason::MissingCrd,
+            _ => Reason::Unavailable,
+        };
+        reason.because(error.message)
+    }
+}

@@ -1,0 +1,153 @@
+//! The RBAC that the host needs to carry out a plugin's grants.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::model::call::Side;
+use crate::model::grants::{Action, Grants, Verb, split_subresource};
+use crate::model::names::AGGREGATION_LABEL;
+use crate::model::protected::RBAC_GROUP;
+
+/// The verbs that the host itself uses for `action`, each with its resource. A read
+/// is served from a watch, and a write is followed by a look at what became of it.
+pub fn needs(action: Action<'_>) -> Vec<(&'static str, &str)> {
+    let (resource, _) = split_subresource(action.resource);
+    let own = match action.verb {
+        Verb::Get | Verb::List => ("watch", resource),
+        verb => (verb.as_str(), action.resource),
+    };
+    vec![("get", resource), ("list", resource), own]
+}
+
+/// A ClusterRole that aggregates into the host's. It does not repeat the namespaces
+/// and names of `grants`, because watches and creates cannot be narrowed by them.
+pub fn cluster_role(name: &str, grants: &Grants) -> Value {
+    let mut verbs_by_resource = BTreeMap::<_, BTreeSet<_>>::new();
+    let actions = grants
+        .management
+        .iter()
+        .flat_map(|rule| rule.actions(Side::Management));
+    for action in actions.filter(|action| action.group != RBAC_GROUP) {
+        for (verb, resource) in needs(action) {
+            verbs_by_resource
+                .entry((action.group, resource))
+                .or_default()
+                .insert(verb);
+        }
+    }
+    let rule = |((group, resource), verbs)| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": name, "labels": {AGGREGATION_LABEL: "true"}},
+        "rules": verbs_by_resource.into_iter().map(rule).collect::<Value>(),
+    })
+}
+
+/// Groups, resources, and what writing them can gain.
+const POWERFUL: [(&str, &[&str], &str); 7] = [
+    ("", &["secrets"], "can mint bootstrap tokens"),
+    (
+        "certificates.k8s.io",
+        &["certificatesigningrequests/approval"],
+        "can mint client certificates",
+    ),
+    (
+        "",
+        &["pods", "pods/ephemeralcontainers", "replicationcontrollers"],
+        RUNS_PODS,
+    ),
+    (
+        "apps",
+        &["deployments", "daemonsets", "statefulsets", "replicasets"],
+        RUNS_PODS,
+    ),
+    ("batch", &["jobs", "cronjobs"], RUNS_PODS),
+    (
+        "admissionregistration.k8s.io",
+        &[
+            "mutatingwebhookconfigurations",
+            "validatingwebhookconfigurations",
+        ],
+        "can intercept every write, credentials included",
+    ),
+    (
+        "apiregistration.k8s.io",
+        &["apiservices"],
+        "can intercept requests",
+    ),
+];
+const RUNS_PODS: &str = "can run Pods with any service account's credentials";
+
+/// What a reviewer should know before granting these.
+pub fn warnings(grants: &Grants) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (side, cluster) in [
+        (Side::Management, "management"),
+        (Side::Workload, "workload"),
+    ] {
+        for (group, resources, power) in POWERFUL {
+            let is_writable = |resource: &&&str| {
+                [Verb::Create, Verb::Patch].into_iter().any(|verb| {
+                    let action = Action {
+                        side,
+                        verb,
+                        group,
+                        resource,
+                    };
+                    grants.rules_for(action).next().is_some()
+                })
+            };
+            if let Some(resource) = resources.iter().find(is_writable) {
+                warnings.push(format!(
+                    "writing {resource} in the {cluster} cluster {power}"
+                ));
+            }
+        }
+    }
+    if grants.bootstrap_data {
+        warnings.push("the bootstrap data of a control plane holds its cluster's CA keys".into());
+    }
+    warnings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::yaml;
+
+    fn grants(group: &str, resource: &str, verb: &str) -> Grants {
+        let rule =
+            format!("{{apiGroups: ['{group}'], resources: ['{resource}'], verbs: [{verb}]}}");
+        yaml::read(&format!("management: [{rule}]")).unwrap()
+    }
+
+    #[test]
+    fn a_read_needs_a_watch_and_a_write_needs_none() {
+        let rules =
+            |resource, verb| cluster_role("a", &grants("a.io", resource, verb))["rules"].take();
+        let rule = |resource, verbs| json!({"apiGroups": ["a.io"], "resources": [resource], "verbs": verbs});
+        assert_eq!(
+            rules("x", "get"),
+            json!([rule("x", json!(["get", "list", "watch"]))])
+        );
+        assert_eq!(
+            rules("x/status", "patch"),
+            json!([
+                rule("x", json!(["get", "list"])),
+                rule("x/status", json!(["patch"]))
+            ])
+        );
+    }
+
+    #[test]
+    fn powerful_grants_are_pointed_out_also_behind_a_wildcard() {
+        assert_eq!(
+            warnings(&grants("", "secrets", "get")),
+            Vec::<String>::new()
+        );
+        assert!(warnings(&grants("", "secrets", "create"))[0].contains("bootstrap tokens"));
+        assert!(warnings(&grants("apps", "*", "patch"))[0].contains("run Pods"));
+    }
+}

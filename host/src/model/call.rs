@@ -1,0 +1,218 @@
+//! Everything that a plugin can ask of the host, as data.
+//!
+//! The sandbox knows nothing else of the world, so whoever implements
+//! [`HostCalls`] sees every input and every effect of a pass.
+
+use std::any::Any;
+use std::time::Duration;
+
+use super::error::CallResult;
+use super::outcome::Phase;
+use super::selection::Operator;
+
+#[async_trait::async_trait]
+pub trait HostCalls: Any + Send {
+    /// Answers with the variant of [`Reply`] that the call documents, or else with
+    /// [`Reply::Nothing`]. The future is dropped if the pass runs out of time.
+    async fn call(&mut self, call: Call) -> CallResult<Reply>;
+}
+
+/// The functions of the WIT, which documents them. Objects and patches are JSON text.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Call {
+    /// Answers `Phase`.
+    Phase,
+    /// Answers `Json`.
+    Subject,
+    /// Answers `Json`.
+    Settings,
+    /// Answers `Number`.
+    Lane,
+    /// Answers `Json` or `Nothing`.
+    Context(Relative, Vec<String>),
+    /// Answers `Bootstrap` or `Nothing`.
+    BootstrapData,
+    Stage(String),
+    Save,
+    SetCondition(Condition),
+    RemoveCondition(String),
+    SetResult(ContractResult),
+    BlockMove(bool),
+    RequeueAfter(Duration),
+    /// Answers `Json` or `Nothing`.
+    Get(Query),
+    /// Answers `Page`.
+    List(Query),
+    /// Answers `Json`.
+    Create(Query, String),
+    /// Answers `Json`.
+    Patch(Query, String),
+    /// Answers `Flag`.
+    Delete(Query),
+    /// Answers `Http`.
+    Http(HttpRequest),
+    Log(Level, String),
+    /// On the queried object, or else on the subject.
+    Event(Option<Query>, Event),
+    /// Answers `Number`.
+    Now,
+    /// Answers `Bytes`.
+    Random(usize),
+    /// Answers `Bytes` or `Nothing`.
+    MemoGet(String),
+    /// Answers `Flag`.
+    MemoSet {
+        key: String,
+        value: Vec<u8>,
+        lifetime: Duration,
+        replace: bool,
+    },
+}
+
+impl Call {
+    pub fn query(&self) -> Option<&Query> {
+        match self {
+            Self::Get(query) | Self::List(query) | Self::Delete(query) => Some(query),
+            Self::Create(query, _) | Self::Patch(query, _) => Some(query),
+            Self::Event(query, _) => query.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Nothing,
+    Flag(bool),
+    Number(u64),
+    Phase(Phase),
+    Json(String),
+    Bytes(Vec<u8>),
+    Page {
+        items: Vec<String>,
+        cursor: Option<String>,
+    },
+    Bootstrap {
+        data: Vec<u8>,
+        format: Option<String>,
+    },
+    Http(HttpResponse),
+}
+
+/// An object of the subject's Cluster API context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relative {
+    Cluster,
+    Machine,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Side {
+    #[default]
+    Management,
+    Workload,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Namespace {
+    #[default]
+    OfSubject,
+    Named(String),
+    All,
+}
+
+/// A query as the plugin built it, not yet checked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Query {
+    pub side: Side,
+    pub group: String,
+    pub kind: String,
+    pub version: Option<String>,
+    pub namespace: Namespace,
+    pub name: Option<String>,
+    pub live: bool,
+    pub labels: Vec<Requirement>,
+    pub field_requirements: Vec<Requirement>,
+    pub fields: Vec<String>,
+    pub limit: Option<u32>,
+    pub cursor: Option<String>,
+    pub subresource: Option<String>,
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: Operator,
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    pub type_: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub severity: Option<String>,
+}
+
+/// What the Cluster API contract asks a provider to report.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ContractResult {
+    Provisioned,
+    ProviderId(String),
+    /// Each a type and an address.
+    Addresses(Vec<(String, String)>),
+    FailureDomain(String),
+    ControlPlaneEndpoint {
+        host: String,
+        port: u16,
+    },
+    FailureDomains(Vec<FailureDomain>),
+    TerminalFailure {
+        reason: String,
+        message: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailureDomain {
+    pub name: String,
+    pub control_plane: bool,
+    pub attributes: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HttpRequest {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+    pub timeout: Option<Duration>,
+    pub ca_pem: Option<String>,
+    pub skip_tls_verification: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HttpResponse {
+    pub status: u16,
+    pub reason_phrase: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}

@@ -1,0 +1,104 @@
+//! Why a host call failed, in the classes that a plugin can act on.
+
+use std::error::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    NotGranted,
+    Protected,
+    MissingRbac,
+    Api,
+    UnknownKind,
+    Invalid,
+    TooLarge,
+    NotSent,
+    UnknownOutcome,
+    /// Ends the pass instead of reaching the plugin.
+    LimitExceeded,
+}
+
+impl Code {
+    /// The spelling in the WIT.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NotGranted => "not-granted",
+            Self::Protected => "protected",
+            Self::MissingRbac => "missing-rbac",
+            Self::Api => "api",
+            Self::UnknownKind => "unknown-kind",
+            Self::Invalid => "invalid",
+            Self::TooLarge => "too-large",
+            Self::NotSent => "not-sent",
+            Self::UnknownOutcome => "unknown-outcome",
+            Self::LimitExceeded => "limit-exceeded",
+        }
+    }
+
+    pub fn because(self, message: impl Into<String>) -> CallError {
+        CallError {
+            code: self,
+            message: message.into(),
+            status: None,
+            reason: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct CallError {
+    pub code: Code,
+    pub message: String,
+    /// The API server's HTTP status, if it answered.
+    pub status: Option<u16>,
+    /// The API server's reason, such as `AlreadyExists`.
+    pub reason: Option<String>,
+}
+
+pub type CallResult<T> = Result<T, CallError>;
+
+impl CallError {
+    /// What the API server would have answered to a failed precondition.
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::as_if_answered(409, "Conflict", message.into())
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::as_if_answered(404, "NotFound", message.into())
+    }
+
+    fn as_if_answered(status: u16, reason: &str, message: String) -> Self {
+        Self {
+            status: Some(status),
+            reason: Some(reason.into()),
+            ..Code::Api.because(message)
+        }
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.status == Some(409)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.status == Some(404)
+    }
+
+    /// Says what was being done, and keeps the class.
+    #[must_use]
+    pub fn during(mut self, action: impl std::fmt::Display) -> Self {
+        self.message = format!("{action}: {}", self.message);
+        self
+    }
+}
+
+/// An error followed by its causes.
+pub fn chain<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// The innermost cause, which for a network error is the one worth reading.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    chain(error).last().unwrap_or(error).to_string()
+}

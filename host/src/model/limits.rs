@@ -1,0 +1,202 @@
+//! How much of the host one plugin may use.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+const KI: usize = 1024;
+const MI: usize = 1024 * KI;
+const GI: usize = 1024 * MI;
+
+/// `docs/plugins.md` says what each one bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub cpu_time: Duration,
+    pub wall_time: Duration,
+    pub memory: Size,
+    pub host_calls: usize,
+    pub body_size: Size,
+    pub subscriptions: usize,
+    pub log_volume: Size,
+    pub slots: usize,
+    pub memo_size: Size,
+}
+
+impl Default for Limits {
+    /// Guesses on the generous side: they are to stop a runaway, not to tune a plugin.
+    fn default() -> Self {
+        Self {
+            cpu_time: Duration::from_secs(5),
+            wall_time: Duration::from_secs(120),
+            memory: Size(256 * MI),
+            host_calls: 10_000,
+            body_size: Size(32 * MI),
+            subscriptions: 2_000,
+            log_volume: Size(64 * KI),
+            slots: 32,
+            memo_size: Size(8 * MI),
+        }
+    }
+}
+
+/// The `limits` of a manifest: those that differ from the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct LimitOverrides {
+    cpu_time: Option<Positive<humantime::Duration>>,
+    wall_time: Option<Positive<humantime::Duration>>,
+    memory: Option<Positive<Size>>,
+    host_calls: Option<Positive<usize>>,
+    body_size: Option<Positive<Size>>,
+    subscriptions: Option<Positive<usize>>,
+    log_volume: Option<Positive<Size>>,
+    slots: Option<Positive<usize>>,
+    memo_size: Option<Positive<Size>>,
+}
+
+impl LimitOverrides {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// These, and `other`'s where these say nothing.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            cpu_time: self.cpu_time.or(other.cpu_time),
+            wall_time: self.wall_time.or(other.wall_time),
+            memory: self.memory.or(other.memory),
+            host_calls: self.host_calls.or(other.host_calls),
+            body_size: self.body_size.or(other.body_size),
+            subscriptions: self.subscriptions.or(other.subscriptions),
+            log_volume: self.log_volume.or(other.log_volume),
+            slots: self.slots.or(other.slots),
+            memo_size: self.memo_size.or(other.memo_size),
+        }
+    }
+
+    pub fn resolve(self) -> Limits {
+        let default = Limits::default();
+        Limits {
+            cpu_time: self.cpu_time.map_or(default.cpu_time, |set| *set.0),
+            wall_time: self.wall_time.map_or(default.wall_time, |set| *set.0),
+            memory: self.memory.map_or(default.memory, |set| set.0),
+            host_calls: self.host_calls.map_or(default.host_calls, |set| set.0),
+            body_size: self.body_size.map_or(default.body_size, |set| set.0),
+            subscriptions: (self.subscriptions).map_or(default.subscriptions, |set| set.0),
+            log_volume: self.log_volume.map_or(default.log_volume, |set| set.0),
+            slots: self.slots.map_or(default.slots, |set| set.0),
+            memo_size: self.memo_size.map_or(default.memo_size, |set| set.0),
+        }
+    }
+}
+
+/// A value above zero, read from a string or a number alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Positive<T>(pub T);
+
+impl<T: FromStr<Err: fmt::Display> + Default + PartialEq> FromStr for Positive<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().parse() {
+            Ok(value) if value == T::default() => Err(format!("{text:?} must be above zero")),
+            Ok(value) => Ok(Self(value)),
+            Err(error) => Err(format!("{text:?}: {error}")),
+        }
+    }
+}
+
+impl<'de, T> Deserialize<'de> for Positive<T>
+where
+    Self: FromStr<Err = String>,
+{
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => text.parse(),
+            other => other.to_string().parse(),
+        }
+        .map_err(de::Error::custom)
+    }
+}
+
+impl<T: fmt::Display> Serialize for Positive<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let text = self.0.to_string();
+        match text.parse() {
+            Ok(number) => serializer.serialize_u64(number),
+            Err(_) => serializer.serialize_str(&text),
+        }
+    }
+}
+
+/// A number of bytes, written like a Kubernetes quantity.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Size(pub usize);
+
+const UNITS: [(&str, usize); 7] = [
+    ("Gi", GI),
+    ("Mi", MI),
+    ("Ki", KI),
+    ("G", 1_000_000_000),
+    ("M", 1_000_000),
+    ("k", 1_000),
+    ("", 1),
+];
+
+impl FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let in_unit = |&(suffix, unit): &(&str, usize)| {
+            let count: usize = text.strip_suffix(suffix)?.trim().parse().ok()?;
+            count.checked_mul(unit).map(Self)
+        };
+        let size = UNITS.iter().find_map(in_unit);
+        size.ok_or("expected a whole number of bytes, or of Ki, Mi or Gi")
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fitting = UNITS.iter().find(|(_, unit)| self.0.is_multiple_of(*unit));
+        let (suffix, unit) = fitting.unwrap_or(&("", 1));
+        write!(f, "{}{suffix}", self.0 / unit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::yaml;
+
+    fn limits(text: &str) -> Result<Limits, String> {
+        yaml::read(text).map(LimitOverrides::resolve)
+    }
+
+    #[test]
+    fn numbers_read_the_same_with_quotes_and_units() {
+        let plain = limits("{slots: 4, memory: 1048576, wallTime: 90s}").unwrap();
+        let dressed = limits("{slots: '4', memory: ' 1Mi', wallTime: 1m30s}").unwrap();
+        assert_eq!(plain, dressed);
+        assert_eq!((plain.slots, plain.memory), (4, Size(MI)));
+        assert_eq!(plain.cpu_time, Limits::default().cpu_time);
+    }
+
+    #[test]
+    fn a_senseless_limit_is_named() {
+        for (text, expected) in [
+            ("slots: 0", "above zero"),
+            ("slots: -1", "\"-1\""),
+            ("memory: 1MB", "Ki, Mi or Gi"),
+            ("memory: 99999999999999999Gi", "Ki, Mi or Gi"),
+            ("wallTime: 30", "unit"),
+            ("walltime: 30s", "walltime"),
+        ] {
+            let error = limits(text).unwrap_err();
+            assert!(error.contains(expected), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! `plugin.yaml` and `site.yaml`: what people decide about a plugin.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest as _, Sha256};
+
+use super::grants::Grants;
+use super::limits::{LimitOverrides, Positive};
+use super::yaml::{self, null_as_default};
+
+pub const MANIFEST_KEY: &str = "plugin.yaml";
+pub const SITE_KEY: &str = "site.yaml";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    #[serde(default)]
+    pub format: Format,
+    pub digest: Digest,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub source: Source,
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, Setting>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub grants: Grants,
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "LimitOverrides::is_empty")]
+    pub limits: LimitOverrides,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Site {
+    #[serde(deserialize_with = "null_as_default")]
+    settings: BTreeMap<String, Setting>,
+    #[serde(deserialize_with = "null_as_default")]
+    grants: Grants,
+    #[serde(deserialize_with = "null_as_default")]
+    limits: LimitOverrides,
+}
+
+impl Manifest {
+    /// Reads `plugin.yaml`, with `site.yaml` laid over it.
+    pub fn read(plugin: &str, site: Option<&str>) -> Result<Self, String> {
+        let mut manifest: Self =
+            yaml::read(plugin).map_err(|error| format!("{MANIFEST_KEY}: {error}"))?;
+        let site = (site.map(yaml::read::<Option<Site>>).transpose())
+            .map_err(|error| format!("{SITE_KEY}: {error}"))?;
+        if let Some(site) = site.flatten() {
+            manifest.settings.extend(site.settings);
+            manifest.grants.add(site.grants);
+            manifest.limits = site.limits.or(manifest.limits);
+        }
+        Ok(manifest)
+    }
+
+    /// The grants of files that [`Self::read`] refused, if they at least are legible.
+    pub fn salvage_grants(plugin: &str, site: Option<&str>) -> Option<Grants> {
+        #[derive(Deserialize)]
+        struct OnlyGrants {
+            grants: Option<Grants>,
+        }
+        let mut grants = yaml::read::<OnlyGrants>(plugin).ok()?.grants?;
+        let site = site.map(yaml::read::<Option<Site>>).transpose().ok()?;
+        grants.add(site.flatten().unwrap_or_default().grants);
+        Some(grants)
+    }
+}
+
+/// The version of a document's format. There is one so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Positive<u32>", into = "u32")]
+pub struct Format;
+
+impl TryFrom<Positive<u32>> for Format {
+    type Error = String;
+
+    fn try_from(Positive(number): Positive<u32>) -> Result<Self, String> {
+        match number {
+            1 => Ok(Self),
+            _ => Err(format!("format {number} needs a newer capwasm")),
+        }
+    }
+}
+
+impl From<Format> for u32 {
+    fn from(_: Format) -> Self {
+        1
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Source {
+    pub chunks: Positive<usize>,
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self {
+            chunks: Positive(1),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, try_from = "Value")]
+pub enum Setting {
+    #[serde(rename_all = "camelCase")]
+    Secret {
+        secret_ref: SecretRef,
+    },
+    Value(Value),
+}
+
+/// A key of a Secret in the plugin namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecretRef {
+    pub name: String,
+    pub key: String,
+}
+
+impl TryFrom<Value> for Setting {
+    type Error = String;
+
+    /// A mistaken reference is an error, where `untagged` would take it as a value.
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value.get("secretRef") {
+            None => Ok(Self::Value(value)),
+            Some(_) if value.as_object().is_some_and(|keys| keys.len() > 1) => {
+                Err("secretRef must be the only key of its setting".into())
+            }
+            Some(reference) => SecretRef::deserialize(reference)
+                .map(|secret_ref| Self::Secret { secret_ref })
+                .map_err(|error| format!("secretRef: {error}")),
+        }
+    }
+}
+
+/// The SHA-256 of a component, which names it everywhere.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Digest {
+    hex: String,
+}
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        let hash = Sha256::digest(bytes);
+        Self {
+            hex: hash.iter().map(|byte| format!("{byte:02x}")).collect(),
+        }
+    }
+
+    pub fn hex(&self) -> &str {
+        &self.hex
+    }
+
+    /// Enough to tell revisions apart.
+    pub fn short(&self) -> &str {
+        &self.hex[..12]
+    }
+}
+
+impl TryFrom<String> for Digest {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.trim().to_ascii_lowercase().strip_prefix("sha256:") {
+            Some(hex) if hex.len() == 64 && hex.bytes().all(|b| b.is_ascii_hexdigit()) => {
+                Ok(Self { hex: hex.into() })
+            }
+            _ => Err(format!(
+                "the digest {text:?} is not sha256: and 64 hexadecimal digits"
+            )),
+        }
+    }
+}
+
+impl From<Digest> for String {
+    fn from(digest: Digest) -> Self {
+        digest.to_string()
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sha256:{}", self.hex)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn plugin(rest: &str) -> String {
+        format!("digest: {}\n{rest}", Digest::of(b"component"))
+    }
+
+    const CLEAN: &str = "source:\n  chunks: 2\nsettings:\n  region: north\n  token:\n    \
+        secretRef: {name: a, key: b}\ngrants:\n  http:\n    - https://a.example\n\
+        limits:\n  slots: 3\n";
+
+    #[test]
+    fn a_file_as_editors_save_it_reads_like_a_clean_one() {
+        let clean = plugin(CLEAN);
+        let expected = Manifest::read(&clean, None).unwrap();
+        for text in [
+            clean.replace('\n', "\r\n"),
+            format!("\u{feff}{clean}"),
+            format!("# ours\n---\n{}\n\n", clean.replace('\n', "  # why\n")),
+            clean.replace('\n', "   \n"),
+            clean.replace(": 2", ": \"2\"").replace(": 3", ": '3'"),
+            clean.replace("a.example", "a.example/"),
+            format!("format: \"1\"\n{}", clean.trim_end()),
+            yaml::write(&expected),
+        ] {
+            assert_eq!(
+                Manifest::read(&text, None).as_ref(),
+                Ok(&expected),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn sections_may_be_left_empty() {
+        let empty = plugin("settings:\ngrants:\n  http:\n  # - https://a.example\nlimits:\n");
+        let expected = Manifest::read(&plugin(""), None).unwrap();
+        assert_eq!(Manifest::read(&empty, Some("# nothing\n")), Ok(expected));
+    }
+
+    #[test]
+    fn a_mistake_is_named_on_one_line() {
+        for (rest, expected) in [
+            ("grant: {}", "grant"),
+            ("grants: {htp: []}", "htp"),
+            ("format: 2", "newer capwasm"),
+            ("settings: {a: {secretRef: {name: x}}}", "key"),
+            ("settings: {a: 1, a: 2}", "duplicate"),
+            ("grants: {http: [a.example]}", "not an origin"),
+            (
+                "grants: {workload: [{apiGroups: [a], resources: [b], verbs: [update]}]}",
+                "update",
+            ),
+        ] {
+            let error = Manifest::read(&plugin(rest), None).unwrap_err();
+            assert!(error.starts_with("plugin.yaml: "), "{error}");
+            assert!(error.contains(expected) && !error.contains('\n'), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_site_replaces_settings_and_limits_and_adds_grants() {
+        let site = "settings: {region: no}\ngrants: {http: ['https://b.example']}\n\
+                    limits: {slots: 5}";
+        let manifest = Manifest::read(&plugin(CLEAN), Some(site)).unwrap();
+        assert_eq!(manifest.settings["region"], Setting::Value(json!("no")));
+        assert!(matches!(manifest.settings["token"], Setting::Secret { .. }));
+        assert_eq!(manifest.grants.http.len(), 2);
+        assert_eq!(manifest.limits.resolve().slots, 5);
+    }
+
+    #[test]
+    fn grants_are_salvaged_only_where_they_are_written() {
+        let salvage = |rest| Manifest::salvage_grants(&plugin(rest), None);
+        assert_eq!(salvage("typo: 1\ngrants: {}"), Some(Grants::default()));
+        assert_eq!(salvage("grant: {bootstrapData: true}"), None);
+    }
+}

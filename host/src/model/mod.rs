@@ -1,0 +1,18 @@
+//! The vocabulary of the host, free of I/O: what a plugin declares, what it is
+//! granted, and what it can ask of the host.
+
+pub mod call;
+pub mod description;
+pub mod error;
+pub mod grants;
+pub mod limits;
+pub mod manifest;
+pub mod names;
+pub mod origin;
+pub mod outcome;
+pub mod patch;
+pub mod path;
+pub mod protected;
+pub mod redact;
+pub mod selection;
+pub mod yaml;

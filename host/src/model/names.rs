@@ -1,0 +1,84 @@
+//! Names that the host and its users must agree on, and the syntax of names.
+
+pub const GROUP: &str = "capwasm.cluster.x-k8s.io";
+pub const DEFAULT_PLUGIN_NAMESPACE: &str = "capwasm-system";
+
+pub const PLUGIN_LABEL: &str = "capwasm.cluster.x-k8s.io/plugin";
+pub const CHUNK_LABEL: &str = "capwasm.cluster.x-k8s.io/chunk-of";
+pub const LAST_GOOD_LABEL: &str = "capwasm.cluster.x-k8s.io/last-good";
+pub const DIGEST_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/digest";
+pub const AGGREGATION_LABEL: &str = "capwasm.cluster.x-k8s.io/aggregate-to-host";
+
+/// Whether `name` is an RFC 1123 label, as the names of namespaces and plugins are.
+pub fn is_dns_label(name: &str) -> bool {
+    is_word(name, |c| {
+        c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-'
+    })
+}
+
+/// Whether `name` is an RFC 1123 subdomain, as the names of API groups are.
+pub fn is_dns_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(is_dns_label)
+}
+
+/// Whether `name` can stand as one segment of an API path.
+pub fn is_object_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && name.len() <= 253 && !name.contains(['/', '%'])
+}
+
+/// Whether `key` is a word with an optional `example.com/` prefix, as label keys,
+/// finalizers and condition types are.
+pub fn is_qualified_name(key: &str) -> bool {
+    let name = match key.split_once('/') {
+        Some((prefix, name)) if is_dns_subdomain(prefix) => name,
+        Some(_) => return false,
+        None => key,
+    };
+    !name.is_empty() && is_label_value(name)
+}
+
+pub fn is_label_value(value: &str) -> bool {
+    value.is_empty() || is_word(value, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn is_word(word: &str, allowed: impl Fn(char) -> bool) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    word.len() <= 63
+        && word.starts_with(alphanumeric)
+        && word.ends_with(alphanumeric)
+        && word.chars().all(allowed)
+}
+
+/// `name.group`, or the name alone in the core group.
+pub fn qualified(name: &str, group: &str) -> String {
+    if group.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{name}.{group}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_name_cannot_leave_its_path_segment() {
+        for name in ["", ".", "..", "a/b", "../secrets", "a%2Fb"] {
+            assert!(!is_object_name(name), "{name:?}");
+        }
+        for name in ["a", "system:node:a", "a.b-c"] {
+            assert!(is_object_name(name), "{name:?}");
+        }
+    }
+
+    #[test]
+    fn label_keys_follow_the_api_servers_rules() {
+        for key in ["rack", "example.com/Rack_1"] {
+            assert!(is_qualified_name(key), "{key:?}");
+        }
+        for key in ["", "a b", "-a", "a/b/c", "Example.com/a", "a/", "a,b"] {
+            assert!(!is_qualified_name(key), "{key:?}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! How a pass begins and ends.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Normal,
+    Delete,
+    Paused,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    Wait {
+        cause: Cause,
+        delay: Option<Duration>,
+    },
+    Failure {
+        cause: Cause,
+        retry: bool,
+    },
+}
+
+impl Outcome {
+    pub fn wait(cause: Cause) -> Self {
+        Self::Wait { cause, delay: None }
+    }
+
+    pub fn retry(cause: Cause) -> Self {
+        Self::Failure { cause, retry: true }
+    }
+
+    pub fn cause_mut(&mut self) -> Option<&mut Cause> {
+        match self {
+            Self::Done => None,
+            Self::Wait { cause, .. } | Self::Failure { cause, .. } => Some(cause),
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Failure { .. })
+    }
+}
+
+/// A reason and a message that any condition or event can hold.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{reason}: {message}")]
+pub struct Cause {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Cause {
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            reason: camel_case(reason),
+            message: message.into(),
+        }
+    }
+}
+
+/// Makes `reason` fit the pattern of a condition's reason, so that a careless one
+/// cannot get the whole status refused.
+pub fn camel_case(reason: &str) -> String {
+    let words = reason.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let joined = words.flat_map(|word| {
+        let mut letters = word.chars();
+        let first = letters.next().map(|c| c.to_ascii_uppercase());
+        first.into_iter().chain(letters)
+    });
+    let reason: String = joined
+        .skip_while(|c| !c.is_ascii_alphabetic())
+        .take(128)
+        .collect();
+    if reason.is_empty() {
+        "Unspecified".into()
+    } else {
+        reason
+    }
+}
+
+/// Cuts `text` to at most `bytes`, and marks the cut.
+pub fn shorten(mut text: String, bytes: usize) -> String {
+    if text.len() > bytes {
+        text.truncate(text.floor_char_boundary(bytes - '…'.len_utf8()));
+        text.push('…');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_reason_becomes_one_that_a_condition_accepts() {
+        assert_eq!(camel_case("WaitingForIP"), "WaitingForIP");
+        assert_eq!(camel_case("no free host!"), "NoFreeHost");
+        assert_eq!(camel_case("404 not found"), "NotFound");
+        assert_eq!(camel_case("…"), "Unspecified");
+    }
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        assert_eq!(shorten("ééééé".into(), 8), "éé…");
+        assert_eq!(shorten("short".into(), 8), "short");
+    }
+}

@@ -1,0 +1,72 @@
+//! YAML as people write it, and as kubectl reads it.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// Reads one document. The error is a single line that says where the mistake is.
+pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        // A setting such as `country: no` stays text.
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
+}
+
+/// For `deserialize_with`: a section whose lines are all commented out is empty.
+pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+pub fn write(value: &impl Serialize) -> String {
+    serde_saphyr::to_string(value).expect("the host's own types have string keys only")
+}
+
+/// Several documents, as `kubectl apply` takes them.
+pub fn write_all<T: Serialize>(values: &[T]) -> String {
+    let documents: Vec<_> = values.iter().map(write).collect();
+    documents.join("---\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn text_that_looks_like_something_else_stays_text() {
+        for text in [
+            "no",
+            "on",
+            "y",
+            "true",
+            "null",
+            "~",
+            "007",
+            "0x1f",
+            "1e3",
+            "1_000",
+            "12:30",
+            "",
+            " a ",
+            "a: b",
+            "# c",
+            "*x",
+            "a\nb\n",
+            " a\n---\n",
+            "a\r\nb",
+            "=",
+            "<<",
+        ] {
+            let document = write(&json!({"key": text}));
+            assert_ne!(document, format!("key: {text}\n"));
+            assert_eq!(read::<Value>(&document).unwrap()["key"], text, "{document}");
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! What a revision needs of the cluster: its kinds, and permissions for the host.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::shelf::Shelf;
+use crate::cache::{Cache, Freshness};
+use crate::clients::api::Request;
+use crate::clients::resource::Resource;
+use crate::contract::core;
+use crate::contract::schema::Shape;
+use crate::controller::Revision;
+use crate::load::{Reason, Refusal, rbac};
+use crate::model::call::Side;
+use crate::model::description::{ControllerSpec, Role};
+use crate::model::error::CallResult;
+use crate::model::grants::split_subresource;
+use crate::model::names::qualified;
+use crate::model::patch::items;
+use crate::model::path::Projection;
+use crate::model::selection::Key;
+use crate::write::Binding;
+
+/// Finds the version and shape in which the cluster serves a controller's kind.
+pub async fn bind(shelf: &mut Shelf<'_>, spec: &ControllerSpec) -> Result<Arc<Binding>, Refusal> {
+    let core_kinds = match spec.role {
+        Role::InfraMachine => &[("Cluster", "clusters"), ("Machine", "machines")][..],
+        Role::InfraCluster => &[("Cluster", "clusters")],
+        Role::Plain => &[],
+    };
+    for (kind, resource) in core_kinds {
+        let (key, fields) = (
+            Key::new("", &qualified(resource, core::GROUP)),
+            Projection::metadata(&["uid"]),
+        );
+        let crd = shelf
+            .tracker
+            .get(
+                shelf.cache,
+                &Resource::crds(),
+                &key,
+                fields,
+                Freshness::Cached,
+            )
+            .await?;
+        crd.ok_or_else(|| {
+            Reason::MissingCrd.because(format!("the CRD {key} is missing; install Cluster API"))
+        })?;
+        shelf
+            .cache
+            .discover(core::GROUP, kind, &core::VERSIONS)
+            .await?;
+    }
+
+    let name = qualified(&spec.resource, &spec.group);
+    let crd = shelf
+        .tracker
+        .value(shelf.cache, &Resource::crds(), &Key::new("", &name))
+        .await?;
+    let is_reserved_group = !spec.group.contains('.') || spec.group.ends_with(".k8s.io");
+    let (resource, shape) = match &crd {
+        Some(crd) => served_by(crd, spec)
+            .map_err(|problem| Reason::MissingCrd.because(format!("the CRD {name} {problem}")))?,
+        None if is_reserved_group => {
+            let versions: Vec<_> = spec.versions.iter().map(String::as_str).collect();
+            let found = shelf
+                .cache
+                .discover(&spec.group, &spec.kind, &versions)
+                .await?;
+            (found.resource, Shape::built_in(found.has_status))
+        }
+        None => {
+            let message =
+                format!("the CRD {name} is missing; `capwasm crds` prints a plugin's CRDs");
+            return Err(Reason::MissingCrd.because(message));
+        }
+    };
+    // Grants were checked by the resource, so the kind must not lead elsewhere.
+    if resource.plural != spec.resource
+        || resource.kind != spec.kind
+        || resource.is_watched_by_metadata()
+    {
+        let message = format!(
+            "{name} is not a resource of kind {} that plugins can reconcile",
+            spec.kind
+        );
+        return Err(Reason::DescribeFailed.because(message));
+    }
+    let (spec, crd) = (spec.clone(), crd.map(|_| name));
+    Ok(Arc::new(Binding {
+        spec,
+        resource,
+        shape,
+        crd,
+    }))
+}
+
+fn served_by(crd: &Value, spec: &ControllerSpec) -> Result<(Arc<Resource>, Shape), String> {
+    let is_established = |c: &Value| c["type"] == "Established" && c["status"] == "True";
+    if !items(&crd["status"]["conditions"])
+        .iter()
+        .any(is_established)
+    {
+        return Err("is not established yet".into());
+    }
+    let served = |name: &String| {
+        let mut versions = items(&crd["spec"]["versions"]).iter();
+        versions.find(|version| version["name"] == *name && version["served"] == true)
+    };
+    // The stored version needs no conversion webhook.
+    let understood = spec.versions.iter().filter_map(served);
+    let version = understood.min_by_key(|version| version["storage"] != true);
+    let version =
+        version.ok_or_else(|| format!("does not serve {}", spec.versions.join(" or ")))?;
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let resource = Resource {
+        group: spec.group.clone(),
+        version: text(&version["name"]),
+        kind: text(&crd["spec"]["names"]["kind"]),
+        plural: text(&crd["spec"]["names"]["plural"]),
+        namespaced: crd["spec"]["scope"] == "Namespaced",
+    };
+    Ok((Arc::new(resource), Shape::of_crd(crd, version)))
+}
+
+/// One thing that the host asks the API server whether it may do.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Need<'a> {
+    group: &'a str,
+    resource: String,
+    verb: &'a str,
+    namespace: Option<&'a str>,
+    name: Option<&'a str>,
+}
+
+/// `home` is the only namespace that the host watches, if it is so confined.
+pub async fn check_rbac(
+    cache: &Cache,
+    revision: &Revision,
+    home: Option<&str>,
+) -> Result<(), Refusal> {
+    fn first(names: &Option<Vec<String>>) -> Option<&str> {
+        names
+            .as_ref()?
+            .first()
+            .map(String::as_str)
+            .filter(|&name| name != "*")
+    }
+    let required = revision.description.required_grants();
+    let mut needs = BTreeSet::new();
+    for action in required
+        .management
+        .iter()
+        .flat_map(|rule| rule.actions(Side::Management))
+    {
+        let Some(granted) = revision.manifest.grants.rules_for(action).next() else {
+            continue;
+        };
+        for (verb, resource) in rbac::needs(action) {
+            // RBAC for a write may be as narrow as its grant. A watch is never narrow.
+            let is_write = !["get", "list", "watch"].contains(&verb);
+            needs.insert(Need {
+                group: action.group,
+                resource: resource.into(),
+                verb,
+                namespace: first(&granted.namespaces).filter(|_| is_write).or(home),
+                name: first(&granted.resource_names).filter(|_| is_write),
+            });
+        }
+    }
+    let answers =
+        futures::future::try_join_all(needs.iter().map(|need| need.is_met(cache))).await?;
+    let unmet = needs.iter().zip(answers).filter(|(_, is_met)| !is_met);
+    let unmet: Vec<_> = unmet
+        .map(|(need, _)| format!("{} {}", need.verb, qualified(&need.resource, need.group)))
+        .collect();
+    if unmet.is_empty() {
+        return Ok(());
+    }
+    Err(Reason::MissingRbac.because(format!(
+        "apply the ClusterRole that `capwasm pack` prints; the host may not {}",
+        unmet.join(", ")
+    )))
+}
+
+impl Need<'_> {
+    async fn is_met(&self, cache: &Cache) -> CallResult<bool> {
+        let (resource, subresource) = split_subresource(&self.resource);
+        let review = json!({"spec": {"resourceAttributes": {
+            "verb": self.verb, "group": self.group, "resource": resource, "subresource": subresource,
+            "namespace": self.namespace, "name": self.name,
+        }}});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        let answer: Value = cache
+            .api
+            .json(Request::write(Method::POST, path.into(), &review))
+            .await?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+}

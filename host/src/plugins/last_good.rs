@@ -1,0 +1,126 @@
+//! The host's own copy of the last revision that ran, for a host that replaces it.
+//!
+//! Chunks are named by their content and written before the record that names them,
+//! so a crash at any point leaves a whole copy, the old one or the new.
+
+use serde_json::{Value, json};
+
+use super::loader::Loaded;
+use super::shelf::Shelf;
+use crate::clients::resource::Resource;
+use crate::load::chunks;
+use crate::model::error::CallResult;
+use crate::model::grants::Grants;
+use crate::model::manifest::{Digest, MANIFEST_KEY, Manifest};
+use crate::model::names::LAST_GOOD_LABEL;
+use crate::model::path::Projection;
+use crate::model::selection::Predicate;
+use crate::model::yaml;
+
+const CHUNKS_KEY: &str = "chunk-prefix";
+/// The grants of a later `plugin.yaml` that did not load. They still bind the copy
+/// when that file has since become unreadable.
+const CEILING_KEY: &str = "narrowed-grants.yaml";
+
+pub struct Record {
+    pub manifest: Manifest,
+    pub chunk_prefix: String,
+    pub ceiling: Option<Grants>,
+}
+
+fn record_name(shelf: &Shelf<'_>) -> String {
+    format!("{}.last-good", shelf.plugin.name)
+}
+
+pub fn chunk_name(prefix: &str, index: usize) -> String {
+    format!("{prefix}.{index}")
+}
+
+pub async fn read(shelf: &mut Shelf<'_>) -> CallResult<Option<Record>> {
+    let stored = shelf
+        .config_map(&record_name(shelf))
+        .await?
+        .unwrap_or_default();
+    let text = |key| stored["data"][key].as_str();
+    let record = || {
+        Some(Record {
+            manifest: Manifest::read(text(MANIFEST_KEY)?, None).ok()?,
+            chunk_prefix: text(CHUNKS_KEY)?.into(),
+            ceiling: text(CEILING_KEY).map(yaml::read).transpose().ok()?,
+        })
+    };
+    Ok(record())
+}
+
+/// Writes only what is not there yet.
+pub async fn keep(
+    shelf: &mut Shelf<'_>,
+    loaded: &Loaded,
+    ceiling: Option<Grants>,
+) -> CallResult<()> {
+    let (config_maps, manifest) = (Resource::config_maps(), &loaded.revision.manifest);
+    let (name, plugin) = (record_name(shelf), &*shelf.plugin.name);
+    let contents: String = loaded
+        .chunks
+        .iter()
+        .map(|chunk| Digest::of(chunk).to_string())
+        .collect();
+    let prefix = format!("{name}.{}", Digest::of(contents.as_bytes()).short());
+    let mut stale = stored_names(shelf).await?;
+    let mut is_stored = |name: &str| stale.extract_if(.., |stored| stored == name).count() > 0;
+
+    for (index, chunk) in loaded.chunks.iter().enumerate() {
+        let name = chunk_name(&prefix, index);
+        if !is_stored(&name) {
+            let copy =
+                chunks::config_map(&name, (LAST_GOOD_LABEL, plugin), &manifest.digest, chunk);
+            shelf.create(&config_maps, copy).await?;
+        }
+    }
+    is_stored(&name);
+    let mut data = json!({MANIFEST_KEY: yaml::write(manifest), CHUNKS_KEY: prefix});
+    if let Some(ceiling) = ceiling.filter(|ceiling| *ceiling != manifest.grants) {
+        data[CEILING_KEY] = yaml::write(&ceiling).into();
+    }
+    match shelf.config_map(&name).await? {
+        Some(stored) => {
+            let mut wanted: Value = stored.clone();
+            wanted["data"] = data;
+            shelf.update(&config_maps, &stored, &wanted, None).await?;
+        }
+        None => {
+            let metadata = json!({"name": name, "labels": {LAST_GOOD_LABEL: plugin}});
+            shelf
+                .create(&config_maps, json!({"metadata": metadata, "data": data}))
+                .await?;
+        }
+    }
+    delete(shelf, stale).await
+}
+
+pub async fn remove(shelf: &mut Shelf<'_>) -> CallResult<()> {
+    let names = stored_names(shelf).await?;
+    delete(shelf, names).await
+}
+
+async fn stored_names(shelf: &mut Shelf<'_>) -> CallResult<Vec<String>> {
+    let ours = Predicate::equals(&["metadata", "labels", LAST_GOOD_LABEL], &shelf.plugin.name);
+    let stored = shelf
+        .list(
+            &Resource::config_maps(),
+            Some(ours),
+            Projection::metadata(&["uid"]),
+        )
+        .await?;
+    Ok(stored
+        .iter()
+        .map(|found| found.key.name.to_string())
+        .collect())
+}
+
+async fn delete(shelf: &mut Shelf<'_>, names: Vec<String>) -> CallResult<()> {
+    for name in names {
+        shelf.delete(&Resource::config_maps(), &name).await?;
+    }
+    Ok(())
+}

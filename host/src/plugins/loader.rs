@@ -1,0 +1,200 @@
+//! From a manifest and its ConfigMaps to a revision that is ready to run.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::shelf::Shelf;
+use crate::calls::{Authority, Ceiling, Environment};
+use crate::clients::resource::Resource;
+use crate::controller::{Capacity, Revision};
+use crate::load::chunks::{self, Chunk};
+use crate::load::compiler::Compiler;
+use crate::load::{Reason, Refusal};
+use crate::model::manifest::{Manifest, SecretRef, Setting};
+use crate::model::redact::{Redactor, decode};
+
+/// A revision, and the chunks from which a copy of it can be kept.
+#[derive(Clone)]
+pub struct Loaded {
+    pub revision: Arc<Revision>,
+    pub chunks: Arc<[Chunk]>,
+}
+
+/// The last load, which is not repeated while its inputs stay the same.
+pub struct Attempt {
+    inputs: Inputs,
+    result: Result<Loaded, Refusal>,
+}
+
+#[derive(PartialEq)]
+struct Inputs {
+    manifest: Manifest,
+    settings: String,
+    chunk_versions: Vec<u64>,
+}
+
+pub struct Loader {
+    pub compiler: Compiler,
+    pub capacity: Arc<Capacity>,
+}
+
+impl Loader {
+    /// `chunk_name` names the ConfigMap of each chunk.
+    pub async fn load(
+        &self,
+        shelf: &mut Shelf<'_>,
+        manifest: Manifest,
+        chunk_name: impl Fn(usize) -> String,
+        ceiling: &Arc<Ceiling>,
+        last: &mut Option<Attempt>,
+    ) -> Result<Loaded, Refusal> {
+        chunks::check_count(manifest.source.chunks.0)?;
+        let names: Vec<_> = (0..manifest.source.chunks.0).map(chunk_name).collect();
+        let chunk_versions = chunk_versions(shelf, &manifest, &names).await?;
+        let (settings, redactor) = resolve_settings(shelf, &manifest).await?;
+        let inputs = Inputs {
+            manifest,
+            settings,
+            chunk_versions,
+        };
+        if let Some(attempt) = last.as_ref().filter(|attempt| attempt.inputs == inputs) {
+            return attempt.result.clone();
+        }
+
+        let authority = Authority {
+            grants: inputs.manifest.grants.clone(),
+            ceiling: Arc::clone(ceiling),
+            plugin_namespace: Arc::clone(&shelf.plugin.namespace),
+        };
+        let limits = inputs.manifest.limits.resolve();
+        let environment =
+            Environment::new(inputs.settings.clone(), redactor.clone(), authority, limits);
+        let result = self
+            .build(shelf, inputs.manifest.clone(), &names, environment)
+            .await;
+        let result =
+            result.map_err(|refusal| refusal.reason.because(redactor.clean(refusal.message)));
+        let is_final = !result
+            .as_ref()
+            .is_err_and(|refusal| refusal.reason.needs_polling());
+        *last = is_final.then(|| Attempt {
+            inputs,
+            result: result.clone(),
+        });
+        result
+    }
+
+    async fn build(
+        &self,
+        shelf: &mut Shelf<'_>,
+        manifest: Manifest,
+        names: &[String],
+        environment: Environment,
+    ) -> Result<Loaded, Refusal> {
+        let mut chunks = Vec::new();
+        for name in names {
+            let config_map = shelf.config_map(name).await?;
+            chunks.push(chunks::chunk_in(
+                &config_map.ok_or_else(|| waiting_for(&[name]))?,
+            )?);
+        }
+        let chunks = Arc::<[Chunk]>::from(chunks);
+        let (pieces, digest) = (Arc::clone(&chunks), manifest.digest.clone());
+        let component =
+            tokio::task::spawn_blocking(move || chunks::assemble(&pieces, &digest)).await;
+        let component =
+            component.map_err(|error| Reason::Unavailable.because(error.to_string()))??;
+        let program = self.compiler.load(&component, &manifest.digest).await?;
+        let description = self
+            .compiler
+            .describe(&program, &environment.settings)
+            .await?;
+
+        let missing = manifest.grants.missing(&description.required_grants());
+        if !missing.is_empty() {
+            let message = format!(
+                "the plugin wants more; add {} in plugin.yaml",
+                missing.join(", ")
+            );
+            return Err(Reason::MissingGrants.because(message));
+        }
+        let name = Arc::clone(&shelf.plugin.name);
+        let revision = Revision::new(
+            name,
+            manifest,
+            (program, description),
+            environment,
+            &self.capacity,
+        );
+        Ok(Loaded { revision, chunks })
+    }
+}
+
+async fn chunk_versions(
+    shelf: &mut Shelf<'_>,
+    manifest: &Manifest,
+    names: &[String],
+) -> Result<Vec<u64>, Refusal> {
+    let (mut versions, mut missing) = (Vec::new(), Vec::new());
+    for name in names {
+        match shelf.config_map_metadata(name).await? {
+            // The chunk beside plugin.yaml always came with it.
+            Some(found) if **name == *shelf.plugin.name => versions.push(found.version),
+            Some(found) if !chunks::is_of_another_digest(&found.value(), &manifest.digest) => {
+                versions.push(found.version);
+            }
+            _ => missing.push(name),
+        }
+    }
+    if missing.is_empty() {
+        Ok(versions)
+    } else {
+        Err(waiting_for(&missing))
+    }
+}
+
+fn waiting_for(names: &[&String]) -> Refusal {
+    let others = match names.len() - 1 {
+        0 => String::new(),
+        count => format!(", and {count} more"),
+    };
+    let message = format!(
+        "ConfigMap {} is missing or of another digest{others}",
+        names[0]
+    );
+    Reason::WaitingForChunks.because(message)
+}
+
+async fn resolve_settings(
+    shelf: &mut Shelf<'_>,
+    manifest: &Manifest,
+) -> Result<(String, Redactor), Refusal> {
+    let (mut settings, mut redactor) = (Map::new(), Redactor::default());
+    for (setting, value) in &manifest.settings {
+        let value = match value {
+            Setting::Value(value) => value.clone(),
+            Setting::Secret {
+                secret_ref: SecretRef { name, key },
+            } => {
+                let unusable = |problem: &str| {
+                    Reason::MissingSecret
+                        .because(format!("setting {setting}: Secret {name} {problem}"))
+                };
+                let secret = shelf.get(&Resource::secrets(), name).await?;
+                let secret =
+                    secret.ok_or_else(|| unusable("does not exist in the plugin namespace"))?;
+                let bytes = decode(&secret["data"][key])
+                    .ok_or_else(|| unusable(&format!("has no key {key}")))?;
+                let text = str::from_utf8(&bytes)
+                    .map_err(|_| unusable(&format!("holds no text under {key}")))?;
+                // `echo` and editors add what no password or token means to have.
+                let text = text.trim_start_matches('\u{feff}').trim();
+                redactor.learn(text.as_bytes());
+                text.into()
+            }
+        };
+        settings.insert(setting.clone(), value);
+    }
+    Ok((Value::from(settings).to_string(), redactor))
+}

@@ -1,0 +1,122 @@
+//! The plugin namespace, as one pass of the registry reads and writes it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
+use crate::clients::resource::Resource;
+use crate::model::error::CallResult;
+use crate::model::patch;
+use crate::model::path::Projection;
+use crate::model::selection::{Key, Predicate, Selection};
+
+pub struct Shelf<'a> {
+    pub cache: &'a Arc<Cache>,
+    pub tracker: &'a mut Tracker,
+    /// The plugin's own ConfigMap.
+    pub plugin: &'a Key,
+}
+
+impl Shelf<'_> {
+    pub async fn get(&mut self, resource: &Resource, name: &str) -> CallResult<Option<Value>> {
+        self.tracker
+            .value(self.cache, resource, &self.plugin.sibling(name))
+            .await
+    }
+
+    pub async fn config_map(&mut self, name: &str) -> CallResult<Option<Value>> {
+        self.get(&Resource::config_maps(), name).await
+    }
+
+    /// A ConfigMap without its content, which need not be fetched to see that it changed.
+    pub async fn config_map_metadata(&mut self, name: &str) -> CallResult<Option<Arc<Object>>> {
+        let (resource, key) = (Resource::config_maps(), self.plugin.sibling(name));
+        let fields = Projection::metadata(&["resourceVersion"]);
+        self.tracker
+            .get(self.cache, &resource, &key, fields, Freshness::Cached)
+            .await
+    }
+
+    pub async fn list(
+        &mut self,
+        resource: &Resource,
+        predicate: Option<Predicate>,
+        fields: Projection,
+    ) -> CallResult<Vec<Arc<Object>>> {
+        let selection = Selection {
+            namespace: Some(Arc::clone(&self.plugin.namespace)),
+            name: None,
+            predicates: predicate.into_iter().collect(),
+            fields,
+        };
+        self.tracker
+            .list(self.cache, resource, Read::of(selection))
+            .await
+    }
+
+    pub async fn create(&mut self, resource: &Resource, object: Value) -> CallResult<()> {
+        let name = object["metadata"]["name"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
+        self.write(resource, &name, Operation::Create(object)).await
+    }
+
+    /// Patches what differs, if anything does.
+    pub async fn update(
+        &mut self,
+        resource: &Resource,
+        from: &Value,
+        to: &Value,
+        subresource: Option<&str>,
+    ) -> CallResult<()> {
+        let patch = patch::diff(from, to);
+        if patch.is_empty() {
+            return Ok(());
+        }
+        let operation = Operation::Patch {
+            patch: patch.into(),
+            subresource: subresource.map(Into::into),
+            version: None,
+        };
+        self.write(
+            resource,
+            from["metadata"]["name"].as_str().unwrap_or_default(),
+            operation,
+        )
+        .await
+    }
+
+    pub async fn delete(&mut self, resource: &Resource, name: &str) -> CallResult<()> {
+        self.write(
+            resource,
+            name,
+            Operation::Delete {
+                uid: None,
+                version: None,
+            },
+        )
+        .await
+    }
+
+    async fn write(
+        &mut self,
+        resource: &Resource,
+        name: &str,
+        operation: Operation,
+    ) -> CallResult<()> {
+        let (resource, key) = (Arc::new(resource.clone()), self.plugin.sibling(name));
+        self.tracker
+            .write(
+                self.cache,
+                Write {
+                    resource,
+                    key,
+                    operation,
+                },
+            )
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,135 @@
+//! Translates between the WIT's generated types and the model's. Nothing outside
+//! this folder depends on a version of the WIT.
+
+mod http;
+mod kube;
+mod pass;
+mod runtime;
+
+use std::time::Duration;
+
+use wasmtime::component::Resource;
+
+use self::capwasm::plugin::types;
+use super::guest::{Guest, Held};
+use crate::model::call::{Call, HttpRequest, HttpResponse, Query, Reply};
+use crate::model::error::CallError;
+use crate::model::outcome::{self, Cause};
+
+pub type HeldError = Held<CallError>;
+pub type HeldQuery = Held<Query>;
+pub type HeldRequest = Held<HttpRequest>;
+pub type HeldResponse = Held<HttpResponse>;
+
+wasmtime::component::bindgen!({
+    path: "wit",
+    world: "plugin",
+    imports: { default: async | trappable },
+    exports: { default: async },
+    with: {
+        "capwasm:plugin/types.error": HeldError,
+        "capwasm:plugin/kube.query": HeldQuery,
+        "capwasm:plugin/http.request": HeldRequest,
+        "capwasm:plugin/http.response": HeldResponse,
+    },
+});
+
+/// The outer error is a trap; the inner one goes to the plugin.
+type Fallible<T> = wasmtime::Result<Result<T, Resource<HeldError>>>;
+
+impl Guest {
+    /// Makes a call, and takes what it should have answered out of the reply.
+    async fn try_call<T>(
+        &mut self,
+        call: Call,
+        take: impl FnOnce(Reply) -> Option<T>,
+    ) -> Fallible<T> {
+        Ok(match self.call(call).await? {
+            Ok(reply) => Ok(take(reply)
+                .ok_or_else(|| wasmtime::format_err!("the host gave the wrong reply"))?),
+            Err(error) => {
+                let bytes = error.message.len();
+                Err(self.hold(error, bytes)?)
+            }
+        })
+    }
+
+    /// For the functions that have no error in the WIT, where one is a trap.
+    async fn must_call<T>(
+        &mut self,
+        call: Call,
+        take: impl FnOnce(Reply) -> Option<T>,
+    ) -> wasmtime::Result<T> {
+        match self.try_call(call, take).await? {
+            Ok(value) => Ok(value),
+            Err(error) => Err(self.release(error)?.into()),
+        }
+    }
+}
+
+/// Takes the value out of one variant of [`Reply`].
+macro_rules! take {
+    ($variant:pat => $value:expr) => {
+        |reply| match reply {
+            $variant => Some($value),
+            _ => None,
+        }
+    };
+    ($variant:pat => $value:expr, or none) => {
+        |reply| match reply {
+            $variant => Some(Some($value)),
+            Reply::Nothing => Some(None),
+            _ => None,
+        }
+    };
+}
+use take;
+
+fn nothing(reply: Reply) -> Option<()> {
+    (reply == Reply::Nothing).then_some(())
+}
+
+/// Capped at a year, so that adding it to an instant cannot overflow.
+fn millis(count: u64) -> Duration {
+    Duration::from_millis(count).min(Duration::from_secs(365 * 24 * 60 * 60))
+}
+
+impl From<types::Outcome> for outcome::Outcome {
+    fn from(outcome: types::Outcome) -> Self {
+        match outcome {
+            types::Outcome::Done => Self::Done,
+            types::Outcome::Wait(wait) => Self::Wait {
+                cause: Cause::new(&wait.reason, wait.message),
+                delay: wait.delay_ms.map(millis),
+            },
+            types::Outcome::Failure(failure) => Self::Failure {
+                cause: Cause::new(&failure.reason, failure.message),
+                retry: failure.retry,
+            },
+        }
+    }
+}
+
+impl types::Host for Guest {}
+
+impl types::HostError for Guest {
+    async fn code(&mut self, error: Resource<HeldError>) -> wasmtime::Result<String> {
+        Ok(self.peek(&error)?.code.as_str().into())
+    }
+
+    async fn message(&mut self, error: Resource<HeldError>) -> wasmtime::Result<String> {
+        Ok(self.peek(&error)?.message.clone())
+    }
+
+    async fn status(&mut self, error: Resource<HeldError>) -> wasmtime::Result<Option<u16>> {
+        Ok(self.peek(&error)?.status)
+    }
+
+    async fn reason(&mut self, error: Resource<HeldError>) -> wasmtime::Result<Option<String>> {
+        Ok(self.peek(&error)?.reason.clone())
+    }
+
+    async fn drop(&mut self, error: Resource<HeldError>) -> wasmtime::Result<()> {
+        self.release(error).map(drop)
+    }
+}

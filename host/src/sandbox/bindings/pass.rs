@@ -1,0 +1,141 @@
+//! The `pass` interface.
+
+use wasmtime::Result;
+
+use super::capwasm::plugin::pass as wit;
+use super::{Fallible, Guest, millis, nothing, take};
+use crate::model::call::{Call, Condition, ContractResult, FailureDomain, Relative, Reply};
+use crate::model::outcome::Phase;
+
+impl Guest {
+    async fn relative(
+        &mut self,
+        relative: Relative,
+        fields: Vec<String>,
+    ) -> Fallible<Option<String>> {
+        let call = Call::Context(relative, fields);
+        self.try_call(call, take!(Reply::Json(json) => json, or none))
+            .await
+    }
+
+    async fn report(&mut self, result: ContractResult) -> Fallible<()> {
+        self.try_call(Call::SetResult(result), nothing).await
+    }
+}
+
+impl wit::Host for Guest {
+    async fn current_phase(&mut self) -> Result<wit::Phase> {
+        let phase = self.must_call(Call::Phase, take!(Reply::Phase(phase) => phase));
+        Ok(match phase.await? {
+            Phase::Normal => wit::Phase::Normal,
+            Phase::Delete => wit::Phase::Delete,
+            Phase::Paused => wit::Phase::Paused,
+        })
+    }
+
+    async fn subject(&mut self) -> Result<String> {
+        self.must_call(Call::Subject, take!(Reply::Json(json) => json))
+            .await
+    }
+
+    async fn settings(&mut self) -> Result<String> {
+        self.must_call(Call::Settings, take!(Reply::Json(json) => json))
+            .await
+    }
+
+    async fn lane(&mut self) -> Result<u32> {
+        let lane = self.must_call(Call::Lane, take!(Reply::Number(lane) => lane));
+        Ok(lane.await?.try_into()?)
+    }
+
+    async fn cluster(&mut self, fields: Vec<String>) -> Fallible<Option<String>> {
+        self.relative(Relative::Cluster, fields).await
+    }
+
+    async fn machine(&mut self, fields: Vec<String>) -> Fallible<Option<String>> {
+        self.relative(Relative::Machine, fields).await
+    }
+
+    async fn bootstrap_data(&mut self) -> Fallible<Option<wit::Bootstrap>> {
+        let take =
+            take!(Reply::Bootstrap { data, format } => wit::Bootstrap { data, format }, or none);
+        self.try_call(Call::BootstrapData, take).await
+    }
+
+    async fn stage(&mut self, patch: String) -> Fallible<()> {
+        self.try_call(Call::Stage(patch), nothing).await
+    }
+
+    async fn save(&mut self) -> Fallible<()> {
+        self.try_call(Call::Save, nothing).await
+    }
+
+    async fn set_condition(&mut self, condition: wit::Condition) -> Fallible<()> {
+        let wit::Condition {
+            type_,
+            status,
+            reason,
+            message,
+            severity,
+        } = condition;
+        let condition = Condition {
+            type_,
+            status,
+            reason,
+            message,
+            severity,
+        };
+        self.try_call(Call::SetCondition(condition), nothing).await
+    }
+
+    async fn remove_condition(&mut self, type_: String) -> Result<()> {
+        self.must_call(Call::RemoveCondition(type_), nothing).await
+    }
+
+    async fn set_provisioned(&mut self) -> Fallible<()> {
+        self.report(ContractResult::Provisioned).await
+    }
+
+    async fn set_provider_id(&mut self, id: String) -> Fallible<()> {
+        self.report(ContractResult::ProviderId(id)).await
+    }
+
+    async fn set_addresses(&mut self, addresses: Vec<wit::Address>) -> Fallible<()> {
+        let pairs = addresses.into_iter().map(|a| (a.type_, a.address));
+        self.report(ContractResult::Addresses(pairs.collect()))
+            .await
+    }
+
+    async fn set_failure_domain(&mut self, name: String) -> Fallible<()> {
+        self.report(ContractResult::FailureDomain(name)).await
+    }
+
+    async fn set_control_plane_endpoint(&mut self, host: String, port: u16) -> Fallible<()> {
+        self.report(ContractResult::ControlPlaneEndpoint { host, port })
+            .await
+    }
+
+    async fn set_failure_domains(&mut self, domains: Vec<wit::FailureDomain>) -> Fallible<()> {
+        let domains = domains.into_iter().map(|domain| FailureDomain {
+            name: domain.name,
+            control_plane: domain.control_plane,
+            attributes: domain.attributes,
+        });
+        self.report(ContractResult::FailureDomains(domains.collect()))
+            .await
+    }
+
+    async fn set_terminal_failure(&mut self, reason: String, message: String) -> Fallible<()> {
+        self.report(ContractResult::TerminalFailure { reason, message })
+            .await
+    }
+
+    async fn block_move(&mut self, blocked: bool) -> Result<()> {
+        self.must_call(Call::BlockMove(blocked), nothing).await
+    }
+
+    async fn requeue_after(&mut self, delay_ms: u64) -> Result<()> {
+        self.must_call(Call::RequeueAfter(millis(delay_ms)), nothing)
+            .await
+    }
+}

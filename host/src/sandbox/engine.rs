@@ -1,0 +1,103 @@
+//! Wasmtime, configured once for the compiler's process and the host's alike.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::time::Duration;
+
+use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Config, PoolingAllocationConfig};
+
+use super::bindings::Plugin;
+use super::guest::Guest;
+
+/// How long a busy guest keeps its thread before others get a turn.
+const TIME_SLICE: Duration = Duration::from_millis(10);
+
+/// What one component may be made of. Python's has 14 core instances.
+const CORE_INSTANCES: u32 = 32;
+const MEMORIES: u32 = 2;
+const TABLES: u32 = 8;
+const TABLE_ELEMENTS: usize = 200_000;
+
+pub struct Engine {
+    pub(super) linker: Linker<Guest>,
+}
+
+impl Engine {
+    /// An engine for a command that makes a few calls.
+    pub fn on_demand() -> anyhow::Result<Self> {
+        Self::new(&config())
+    }
+
+    /// An engine with address space set aside for `instances` at once. The pool
+    /// fits that many of the largest component, so it cannot run out before.
+    pub fn pooled(instances: u32) -> anyhow::Result<Self> {
+        let mut pool = PoolingAllocationConfig::new();
+        pool.total_component_instances(instances)
+            .total_stacks(instances)
+            .max_core_instances_per_component(CORE_INSTANCES)
+            .total_core_instances(instances * CORE_INSTANCES)
+            .max_memories_per_component(MEMORIES)
+            .total_memories(instances * MEMORIES)
+            .max_tables_per_component(TABLES)
+            .max_tables_per_module(TABLES)
+            .total_tables(instances * TABLES)
+            .table_elements(TABLE_ELEMENTS);
+        Self::new(config().allocation_strategy(pool))
+    }
+
+    fn new(config: &Config) -> anyhow::Result<Self> {
+        let engine = wasmtime::Engine::new(config)?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+
+        // On a thread of its own, because guests could occupy every worker.
+        let weak = engine.weak();
+        let tick = move || {
+            while weak
+                .upgrade()
+                .map(|engine| engine.increment_epoch())
+                .is_some()
+            {
+                std::thread::sleep(TIME_SLICE);
+            }
+        };
+        std::thread::Builder::new()
+            .name("epoch".into())
+            .spawn(tick)?;
+        Ok(Self { linker })
+    }
+
+    /// Differs between engines that cannot run each other's compiled code.
+    pub fn compatibility(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.linker
+            .engine()
+            .precompile_compatibility_hash()
+            .hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// Maps a file of native code.
+    ///
+    /// # Safety
+    ///
+    /// The file must hold the output of [`precompile`], and never change.
+    #[expect(unsafe_code, reason = "Wasmtime cannot check compiled code")]
+    pub unsafe fn map(&self, path: &Path) -> anyhow::Result<Component> {
+        // SAFETY: the caller's promise is the one that Wasmtime asks for.
+        Ok(unsafe { Component::deserialize_file(self.linker.engine(), path) }?)
+    }
+}
+
+/// Validates a component and compiles it to native code.
+pub fn precompile(component: &[u8]) -> anyhow::Result<Vec<u8>> {
+    Ok(wasmtime::Engine::new(&config())?.precompile_component(component)?)
+}
+
+fn config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true);
+    config
+}

@@ -1,0 +1,128 @@
+//! Counts an instance's memory against its own limit and against shared budgets.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::program::Fault;
+use crate::model::limits::Size;
+
+/// Memory that several instances draw on.
+#[derive(Debug)]
+pub struct Budget {
+    /// What to tell an instance that finds it empty.
+    name: String,
+    free: AtomicUsize,
+}
+
+impl Budget {
+    pub fn new(name: String, size: Size) -> Arc<Self> {
+        let free = size.0.into();
+        Arc::new(Self { name, free })
+    }
+
+    fn take(&self, bytes: usize) -> bool {
+        (self
+            .free
+            .fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes)))
+        .is_ok()
+    }
+
+    fn give_back(&self, bytes: usize) {
+        self.free.fetch_add(bytes, Relaxed);
+    }
+}
+
+/// One instance's memories and tables, and what the host holds for its resources.
+pub struct Account {
+    used: usize,
+    limit: Size,
+    budgets: Vec<Arc<Budget>>,
+}
+
+impl Account {
+    pub fn new(limit: Size, budgets: Vec<Arc<Budget>>) -> Self {
+        Self {
+            used: 0,
+            limit,
+            budgets,
+        }
+    }
+
+    pub fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
+        if self.used.saturating_add(bytes) > self.limit.0 {
+            return Err(Fault::over("memory", self.limit));
+        }
+        if let Some(empty) = self.budgets.iter().position(|budget| !budget.take(bytes)) {
+            self.budgets[..empty]
+                .iter()
+                .for_each(|budget| budget.give_back(bytes));
+            return Err(Fault::Limit(format!(
+                "{} is used up",
+                self.budgets[empty].name
+            )));
+        }
+        self.used += bytes;
+        Ok(())
+    }
+
+    pub fn refund(&mut self, bytes: usize) {
+        self.used -= bytes;
+        self.budgets
+            .iter()
+            .for_each(|budget| budget.give_back(bytes));
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.refund(self.used);
+    }
+}
+
+/// Growth past the limit traps rather than fails, so that the cause is not lost in
+/// whatever the guest's allocator does next.
+impl wasmtime::ResourceLimiter for Account {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.charge(desired.saturating_sub(current))?;
+        Ok(true)
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.charge(
+            desired
+                .saturating_sub(current)
+                .saturating_mul(size_of::<usize>()),
+        )?;
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_charge_takes_nothing_and_a_dropped_account_returns_all() {
+        let budgets =
+            [("host", 100), ("plugin", 50)].map(|(n, size)| Budget::new(n.into(), Size(size)));
+        let mut account = Account::new(Size(80), budgets.to_vec());
+        assert_eq!(account.charge(40), Ok(()));
+        assert_eq!(
+            account.charge(20),
+            Err(Fault::Limit("plugin is used up".into()))
+        );
+        assert_eq!(account.charge(50), Err(Fault::over("memory", 80)));
+        drop(account);
+        assert_eq!(budgets.map(|budget| budget.free.load(Relaxed)), [100, 50]);
+    }
+}

@@ -1,0 +1,123 @@
+//! A guest's stdout and stderr, and the allowance that they share with its log.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::AsyncWrite;
+use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
+
+use super::program::Fault;
+use crate::model::limits::Size;
+
+/// What a line costs beside its text, so that empty ones are not free.
+const LINE_OVERHEAD: usize = 32;
+
+#[derive(Clone)]
+pub struct Output(Arc<Mutex<Collected>>);
+
+struct Collected {
+    text: Vec<u8>,
+    spent: usize,
+    limit: Size,
+}
+
+impl Output {
+    pub fn new(limit: Size) -> Self {
+        let collected = Collected {
+            text: Vec::new(),
+            spent: 0,
+            limit,
+        };
+        Self(Arc::new(Mutex::new(collected)))
+    }
+
+    /// Accounts for a log line or an event.
+    pub fn spend_line(&self, bytes: usize) -> Result<(), Fault> {
+        self.0.lock().spend(bytes + LINE_OVERHEAD)
+    }
+
+    pub fn take_text(&self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut self.0.lock().text)).into_owned()
+    }
+
+    fn collect(&self, bytes: &[u8]) -> Result<(), Fault> {
+        let mut collected = self.0.lock();
+        let lines = bytes.iter().filter(|&&byte| byte == b'\n').count();
+        collected.spend(bytes.len() + lines * LINE_OVERHEAD)?;
+        collected.text.extend(bytes);
+        Ok(())
+    }
+}
+
+impl Collected {
+    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.spent = self.spent.saturating_add(bytes);
+        if self.spent > self.limit.0 {
+            return Err(Fault::over("logVolume", self.limit));
+        }
+        Ok(())
+    }
+}
+
+impl IsTerminal for Output {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for Output {
+    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
+        Box::new(self.clone())
+    }
+
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+}
+
+impl OutputStream for Output {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.collect(&bytes)
+            .map_err(|fault| StreamError::Trap(fault.into()))
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(64 * 1024)
+    }
+}
+
+#[async_trait::async_trait]
+impl Pollable for Output {
+    async fn ready(&mut self) {}
+}
+
+impl AsyncWrite for Output {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Poll::Ready(
+            self.collect(bytes)
+                .map(|()| bytes.len())
+                .map_err(io::Error::other),
+        )
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

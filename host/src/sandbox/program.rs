@@ -1,0 +1,165 @@
+//! A compiled plugin, linked once and instantiated anew for each call.
+
+use std::any::Any;
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::component::Component;
+use wasmtime::{Store, Trap, WasmBacktrace};
+
+use super::bindings::PluginPre;
+use super::engine::Engine;
+use super::guest::Guest;
+use super::memory::Budget;
+use crate::model::call::{Call, HostCalls, Level};
+use crate::model::limits::Limits;
+use crate::model::outcome::{Cause, Outcome};
+
+/// What a call may copy out of the guest beyond its body: names, headers, selectors.
+const ARGUMENT_ALLOWANCE: usize = 4 * 1024 * 1024;
+
+/// An end that the plugin did not choose.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("trapped: {0}")]
+    Trap(String),
+    #[error("was stopped: {0}")]
+    Limit(String),
+}
+
+impl Fault {
+    pub(super) fn over(limit: &str, value: impl Display) -> Self {
+        Self::Limit(format!("it went past limits.{limit}, {value}"))
+    }
+
+    /// `culprit` names the plugin and its revision.
+    pub fn cause(&self, culprit: impl Display) -> Cause {
+        let reason = match self {
+            Self::Trap(_) => "PluginTrapped",
+            Self::Limit(_) => "PluginLimitExceeded",
+        };
+        Cause::new(reason, format!("{culprit} {self}"))
+    }
+}
+
+#[derive(Clone)]
+pub struct Program(PluginPre<Guest>);
+
+impl Program {
+    /// Fails if the component lacks the exports, or imports what this host lacks.
+    pub fn link(engine: &Engine, component: &Component) -> anyhow::Result<Self> {
+        Ok(Self(PluginPre::new(
+            engine.linker.instantiate_pre(component)?,
+        )?))
+    }
+
+    /// The inner error is the plugin's own objection to `settings`.
+    pub async fn describe(&self, settings: &str) -> Result<Result<String, String>, Fault> {
+        let limits = Limits {
+            wall_time: Duration::from_secs(30),
+            ..Limits::default()
+        };
+        let mut store = self.store(Guest::new(None, limits, Vec::new()), limits);
+        let call = async {
+            let plugin = self.0.instantiate_async(&mut store).await?;
+            plugin.call_describe(&mut store, &settings.into()).await
+        };
+        let result = within(limits, call).await;
+        let printed = store.data().output.take_text();
+        result.map_err(|error| fault(&error, last_words(&printed)))
+    }
+
+    /// Runs one pass, and returns `host` with whatever the pass did to it.
+    pub async fn reconcile<H: HostCalls>(
+        &self,
+        controller: &str,
+        host: H,
+        limits: Limits,
+        budgets: Vec<Arc<Budget>>,
+    ) -> (H, Result<Outcome, Fault>) {
+        let mut store = self.store(Guest::new(Some(Box::new(host)), limits, budgets), limits);
+        let call = async {
+            let plugin = self.0.instantiate_async(&mut store).await?;
+            plugin.call_reconcile(&mut store, controller).await
+        };
+        let result = within(limits, call).await;
+
+        let mut guest = store.into_data();
+        let host: Box<dyn Any + Send> = guest.host.take().expect("it was put there above");
+        let mut host: H = *host.downcast().expect("it was put there above");
+        let printed = guest.output.take_text();
+        if !printed.trim().is_empty() {
+            // In one piece, so that a Secret of several lines is recognised.
+            _ = host.call(Call::Log(Level::Info, printed.clone())).await;
+        }
+        let words = guest.last_error.as_deref().or(last_words(&printed));
+        (
+            host,
+            result.map(Into::into).map_err(|error| fault(&error, words)),
+        )
+    }
+
+    fn store(&self, guest: Guest, limits: Limits) -> Store<Guest> {
+        let mut store = Store::new(self.0.engine(), guest);
+        store.limiter(|guest| &mut guest.memory);
+        // Twice the body, so that one which is just too large is an error and no trap.
+        let copied = limits.body_size.0.saturating_mul(2);
+        store.set_hostcall_fuel(copied.saturating_add(ARGUMENT_ALLOWANCE));
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+        store
+    }
+}
+
+/// Drops `call` once it has used its time. The processor time is the thread's own
+/// while it polls, so neither waiting nor a busy machine counts against a guest.
+async fn within<T>(
+    limits: Limits,
+    call: impl Future<Output = wasmtime::Result<T>>,
+) -> wasmtime::Result<T> {
+    let over = |name, limit| Err(Fault::over(name, humantime::format_duration(limit)).into());
+    let mut call = pin!(call);
+    let mut used = Duration::ZERO;
+    let metered = poll_fn(|context| {
+        if used > limits.cpu_time {
+            return Poll::Ready(over("cpuTime", limits.cpu_time));
+        }
+        let began = thread_time();
+        let poll = call.as_mut().poll(context);
+        used += thread_time().saturating_sub(began);
+        poll
+    });
+    let result = tokio::time::timeout(limits.wall_time, metered).await;
+    result.unwrap_or_else(|_| over("wallTime", limits.wall_time))
+}
+
+fn thread_time() -> Duration {
+    (clock_gettime(ClockId::ThreadCPUTime).try_into()).unwrap_or_default()
+}
+
+fn last_words(printed: &str) -> Option<&str> {
+    Some(printed.trim()).filter(|words| !words.is_empty())
+}
+
+fn fault(error: &wasmtime::Error, last_words: Option<&str>) -> Fault {
+    if let Some(fault) = error.downcast_ref::<Fault>() {
+        return fault.clone();
+    }
+    if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
+        tracing::debug!(%backtrace, "the plugin trapped");
+    }
+    let cause = match error.downcast_ref::<Trap>() {
+        Some(trap) => trap.to_string(),
+        None => error.root_cause().to_string(),
+    };
+    let cause = cause.trim_start_matches("wasm trap: ");
+    Fault::Trap(match last_words {
+        Some(words) => format!("{cause}, after saying: {words}"),
+        None => cause.into(),
+    })
+}

@@ -1,0 +1,183 @@
+//! Sends events in the background, and folds repeats into a count.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::Method;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use crate::cache::Object;
+use crate::clients::api::{Api, Request};
+use crate::clients::resource::Resource;
+use crate::contract::conditions::now;
+use crate::model::call::Event;
+use crate::model::error::CallResult;
+use crate::model::manifest::Digest;
+use crate::model::selection::Key;
+
+/// Enough for a thousand machines to say a few things each at once.
+const QUEUE_LENGTH: usize = 8192;
+const REMEMBERED: usize = 16384;
+
+/// The object that an event is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reference {
+    resource: Arc<Resource>,
+    key: Key,
+    uid: Box<str>,
+}
+
+impl Reference {
+    pub fn to(resource: &Arc<Resource>, object: &Object) -> Self {
+        Self {
+            resource: Arc::clone(resource),
+            key: object.key.clone(),
+            uid: object.uid.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Notice {
+    pub about: Reference,
+    pub event: Event,
+}
+
+/// Why an event that was sent before might come again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// It happened anew.
+    Occurrence,
+    /// It still holds, and should outlast the hour for which events are kept.
+    Reminder,
+}
+
+impl Repeat {
+    /// A repeat that comes sooner is counted, and written with the next.
+    fn quiet_time(self) -> Duration {
+        match self {
+            Self::Occurrence => Duration::from_secs(10),
+            Self::Reminder => Duration::from_secs(30 * 60),
+        }
+    }
+}
+
+struct Job {
+    notice: Notice,
+    source: Arc<str>,
+    repeat: Repeat,
+}
+
+struct Sent {
+    count: u32,
+    at: Instant,
+}
+
+pub struct Recorder {
+    jobs: mpsc::Sender<Job>,
+}
+
+impl Recorder {
+    /// The future does the sending, and ends when the recorder is dropped.
+    pub fn new(api: Api) -> (Self, impl Future<Output = ()>) {
+        let (jobs, mut queue) = mpsc::channel::<Job>(QUEUE_LENGTH);
+        let sender = async move {
+            let mut sent = HashMap::new();
+            while let Some(job) = queue.recv().await {
+                if let Err(error) = job.send(&api, &mut sent).await {
+                    let reason = job.notice.event.reason;
+                    tracing::warn!(object = %job.notice.about.key, reason, %error, "an event was lost");
+                }
+            }
+        };
+        (Self { jobs }, sender)
+    }
+
+    pub fn record(&self, notice: Notice, source: &Arc<str>, repeat: Repeat) {
+        let source = Arc::clone(source);
+        if self
+            .jobs
+            .try_send(Job {
+                notice,
+                source,
+                repeat,
+            })
+            .is_err()
+        {
+            tracing::warn!("an event was dropped because {QUEUE_LENGTH} are waiting");
+        }
+    }
+}
+
+impl Job {
+    async fn send(&self, api: &Api, sent: &mut HashMap<Key, Sent>) -> CallResult<()> {
+        let events = Resource::new("v1", "Event", "events", true);
+        let key = self.key();
+        if let Some(earlier) = sent.get_mut(&key) {
+            earlier.count = earlier.count.saturating_add(1);
+            if earlier.at.elapsed() < self.repeat.quiet_time() {
+                return Ok(());
+            }
+            earlier.at = Instant::now();
+            let patch = json!({"count": earlier.count, "lastTimestamp": now()});
+            let path = events.object_path(&key, None);
+            match api.send(Request::write(Method::PATCH, path, &patch)).await {
+                Err(error) if error.is_not_found() => {}
+                result => return result.map(drop),
+            }
+        }
+        let path = events.collection_path(key.namespace());
+        match api
+            .send(Request::write(Method::POST, path, &self.body(&key)))
+            .await
+        {
+            Err(error) if !error.is_conflict() => return Err(error),
+            _ => {}
+        }
+        if sent.len() >= REMEMBERED {
+            sent.clear();
+        }
+        sent.insert(
+            key,
+            Sent {
+                count: 1,
+                at: Instant::now(),
+            },
+        );
+        Ok(())
+    }
+
+    /// Derived from the content, so that a restarted host does not say it all again.
+    fn key(&self) -> Key {
+        let Notice { about, event } = &self.notice;
+        let content = json!([about.uid, event.warning, event.reason, event.message]);
+        let digest = Digest::of(content.to_string().as_bytes());
+        let stem = &about.key.name[..about.key.name.floor_char_boundary(200)];
+        let name = format!("{}.{}", stem.trim_end_matches(['.', '-']), digest.short());
+        Key::new(about.key.namespace().unwrap_or("default"), &name)
+    }
+
+    fn body(&self, key: &Key) -> Value {
+        let (Notice { about, event }, now) = (&self.notice, now());
+        json!({
+            "metadata": {"name": key.name},
+            "involvedObject": {
+                "apiVersion": about.resource.api_version(),
+                "kind": about.resource.kind,
+                "namespace": about.key.namespace(),
+                "name": about.key.name,
+                "uid": about.uid,
+            },
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": event.message,
+            "source": {"component": self.source},
+            "reportingComponent": self.source,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        })
+    }
+}

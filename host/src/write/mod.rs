@@ -1,0 +1,9 @@
+//! What the host writes on a plugin's behalf: its subject, and events.
+
+mod events;
+mod staged;
+mod subject;
+
+pub use events::{Notice, Recorder, Reference, Repeat};
+pub use staged::Staged;
+pub use subject::{Binding, Subject};

@@ -1,0 +1,185 @@
+//! Writes a pass's subject, in an order that Cluster API can rely on.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::events::Reference;
+use super::staged::{Part, Staged};
+use crate::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
+use crate::clients::resource::Resource;
+use crate::contract::conditions::{Stamp, now};
+use crate::contract::metadata::{finalizers, has_finalizer, is_terminating};
+use crate::contract::schema::Shape;
+use crate::model::description::ControllerSpec;
+use crate::model::error::{CallError, CallResult};
+use crate::model::patch;
+use crate::model::path::Projection;
+
+const CONFLICT_RETRIES: usize = 5;
+
+/// A controller's kind as the cluster serves it.
+#[derive(Debug, PartialEq)]
+pub struct Binding {
+    pub spec: ControllerSpec,
+    pub resource: Arc<Resource>,
+    pub shape: Shape,
+    /// Its name, unless the kind is built in.
+    pub crd: Option<String>,
+}
+
+pub struct Subject {
+    pub binding: Arc<Binding>,
+    pub staged: Staged,
+    cache: Arc<Cache>,
+    stored: Arc<Object>,
+    /// The generation that the pass has seen or made, which another's edit leaves behind.
+    generation: Option<i64>,
+}
+
+impl Subject {
+    pub fn new(binding: Arc<Binding>, cache: Arc<Cache>, stored: Arc<Object>) -> Self {
+        let value = stored.value();
+        Self {
+            generation: generation(&value),
+            staged: Staged::new(value),
+            binding,
+            cache,
+            stored,
+        }
+    }
+
+    pub fn stored(&self) -> &Arc<Object> {
+        &self.stored
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference::to(&self.binding.resource, &self.stored)
+    }
+
+    pub fn stage(&mut self, patch: &Value) -> CallResult<()> {
+        self.staged.patch(patch, &self.binding.shape)
+    }
+
+    pub fn discard_staged(&mut self) {
+        self.staged = Staged::new(self.stored.value());
+    }
+
+    /// Stores the declared finalizer. A conflict is not retried, since the newer
+    /// subject may be paused or terminating and has to be judged again.
+    pub async fn hold_finalizer(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        let subject = self.staged.base();
+        let missing =
+            |finalizer: &&str| !has_finalizer(subject, finalizer) && !is_terminating(subject);
+        if let Some(finalizer) = self.binding.spec.finalizer.as_deref().filter(missing) {
+            let all = [finalizers(subject), &[finalizer.into()]].concat();
+            let patch = json!({"metadata": {"finalizers": all}});
+            self.send(tracker, Part::Main, patch).await?;
+            self.discard_staged();
+        }
+        Ok(())
+    }
+
+    /// Metadata and spec go first, so that nobody sees `provisioned` without the
+    /// provider ID or the endpoint.
+    pub async fn save(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        let now = now();
+        for part in [Part::Main, Part::Status] {
+            self.write(tracker, part, |subject, current| {
+                let Binding { spec, shape, .. } = &*subject.binding;
+                let stamp = Stamp {
+                    now: &now,
+                    generation: subject.generation,
+                };
+                subject
+                    .staged
+                    .patch_for(part, current, (spec, shape), stamp)
+            })
+            .await?;
+        }
+        self.staged.rebase(self.stored.value());
+        Ok(())
+    }
+
+    pub async fn release_finalizer(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        self.write(tracker, Part::Main, |subject, current| {
+            let ours = subject.binding.spec.finalizer.as_deref();
+            let mut others = finalizers(current).to_vec();
+            let before = json!({"metadata": {"finalizers": others}});
+            others.retain(|finalizer| finalizer.as_str() != ours);
+            Ok(patch::diff(
+                &before,
+                &json!({"metadata": {"finalizers": others}}),
+            ))
+        })
+        .await
+    }
+
+    /// Sends what `patch_for` makes of the stored subject, anew after each conflict.
+    async fn write(
+        &mut self,
+        tracker: &mut Tracker,
+        part: Part,
+        patch_for: impl Fn(&Self, &Value) -> CallResult<Map<String, Value>>,
+    ) -> CallResult<()> {
+        let mut retries = 0..CONFLICT_RETRIES;
+        loop {
+            let patch = patch_for(self, &self.stored.value())?;
+            if patch.is_empty() {
+                return Ok(());
+            }
+            match self.send(tracker, part, patch.into()).await {
+                Err(error) if error.is_conflict() && retries.next().is_some() => {
+                    self.read_again(tracker).await?;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Every write is conditional, which also keeps it off a new object of the same name.
+    async fn send(&mut self, tracker: &mut Tracker, part: Part, patch: Value) -> CallResult<()> {
+        let write = Write {
+            resource: Arc::clone(&self.binding.resource),
+            key: self.stored.key.clone(),
+            operation: Operation::Patch {
+                patch,
+                subresource: (part == Part::Status).then(|| "status".into()),
+                version: Some(self.stored.version),
+            },
+        };
+        let reply = tracker
+            .write(&self.cache, write)
+            .await?
+            .object
+            .ok_or_else(gone)?;
+        if generation(&self.stored.value()) == self.generation {
+            self.generation = generation(&reply.value());
+        }
+        self.stored = reply;
+        Ok(())
+    }
+
+    /// The refused write has brought the cache up to date.
+    async fn read_again(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        let (resource, whole) = (&self.binding.resource, Projection::default());
+        let found = tracker.get(
+            &self.cache,
+            resource,
+            &self.stored.key,
+            whole,
+            Freshness::Cached,
+        );
+        self.stored =
+            (found.await?.filter(|found| found.uid == self.stored.uid)).ok_or_else(gone)?;
+        Ok(())
+    }
+}
+
+fn generation(object: &Value) -> Option<i64> {
+    object["metadata"]["generation"].as_i64()
+}
+
+fn gone() -> CallError {
+    CallError::not_found("the subject is gone")
+}
