@@ -19,7 +19,7 @@ mod workloads;
 mod write_through;
 
 #[cfg(test)]
-mod simulation;
+mod tests;
 
 pub use cluster::{Cache, Scope};
 pub use object::Object;

@@ -37,7 +37,8 @@ struct Reading {
 #[derive(Default)]
 pub struct ReadSet {
     readings: HashMap<Topic, Reading>,
-    /// The same read gave two results, so the pass acted on one that is outdated.
+    /// The pass met a change by somebody else after it had read. It runs again even
+    /// if that change is undone, having acted on two different worlds.
     is_torn: bool,
 }
 
@@ -86,7 +87,7 @@ impl ReadSet {
                 && stores.iter().any(|written| Arc::ptr_eq(written, store))
                 && (selection.name.as_ref()).is_none_or(|name| *name == effect.key.name)
             {
-                reading.include(effect);
+                self.is_torn |= !reading.include(effect);
             }
         }
     }
@@ -112,12 +113,23 @@ impl ReadSet {
 }
 
 impl Reading {
-    fn include(&mut self, effect: &Effect) {
+    /// Returns false if the write shows that the reading was outdated.
+    fn include(&mut self, effect: &Effect) -> bool {
         let Subscription {
             selection, window, ..
         } = &self.subscription;
         let key = &effect.key;
         let matching = |object: &Arc<Object>| fingerprint(selection, key, &object.value());
+        let is_full = window.limit == Some(self.found.len());
+        if window.after.as_ref().is_some_and(|after| key <= after)
+            || (is_full
+                && self
+                    .found
+                    .last_key_value()
+                    .is_some_and(|(last, _)| key > last))
+        {
+            return true;
+        }
         let base = match (self.found.get(key), &effect.before) {
             (Some((seen, _)), _) => Some(seen),
             // It is not in the result, and the cache agreed with that.
@@ -135,11 +147,9 @@ impl Reading {
                 patch::apply(&mut value, patch);
                 Some(base.with_value(&value))
             }
-            // Somebody else brought it into the result, which is news to this pass.
-            (Some(_), Some(_), None) => return,
+            // If it is in the result, somebody else brought it there.
+            (Some(after), Some(_), None) => return matching(after).is_none(),
         };
-        let in_window = window.after.as_ref().is_none_or(|after| key > after);
-        let expected = expected.filter(|_| in_window);
         match expected.and_then(|object| Some((matching(&object)?, object))) {
             Some((fingerprint, object)) => self.found.insert(key.clone(), (object, fingerprint)),
             None => self.found.remove(key),
@@ -148,5 +158,6 @@ impl Reading {
             self.found.pop_last();
         }
         self.subscription.seen = Some(digest(self.found.values().map(|found| found.1)));
+        true
     }
 }

@@ -93,18 +93,10 @@ fn grants(grants: &Grants) -> Vec<String> {
 
 fn rule(rule: &Rule) -> String {
     let verbs: Vec<_> = rule.verbs.iter().map(|verb| verb.as_str()).collect();
-    let of_group = |group| {
-        rule.resources
-            .iter()
-            .map(move |resource| qualified(resource, group))
-    };
-    let resources: Vec<_> = rule
-        .api_groups
-        .iter()
-        .map(String::as_str)
-        .flat_map(of_group)
-        .collect();
-    let mut text = format!("{} {}", verbs.join(", "), resources.join(", "));
+    let mut text = format!("{} on {}", verbs.join(", "), rule.resources.join(", "));
+    if rule.api_groups != [""] {
+        text += &format!(" of {}", rule.api_groups.join(" and "));
+    }
     for (label, names) in [
         ("named", &rule.resource_names),
         ("in namespace", &rule.namespaces),

@@ -132,13 +132,13 @@ impl Description {
         let own_kinds = self.controllers.iter().flat_map(ControllerSpec::rules);
         grants.management.extend(own_kinds);
         grants.add(self.permissions.clone());
-        grants
+        grants.condensed()
     }
 
     pub fn wanted_grants(&self) -> Grants {
         let mut grants = self.required_grants();
         grants.add(self.optional_permissions.clone());
-        grants
+        grants.condensed()
     }
 }
 

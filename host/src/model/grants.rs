@@ -1,5 +1,6 @@
 //! What a plugin may do: the `grants` of `plugin.yaml`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
@@ -9,7 +10,7 @@ use super::call::Side;
 use super::error::{CallError, Code};
 use super::names::qualified;
 use super::origin::{Origin, OriginPattern, is_local};
-use super::yaml::null_as_default;
+use super::yaml::{null_as_default, on_one_line};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -33,8 +34,11 @@ pub struct Grants {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Rule {
+    #[serde(serialize_with = "on_one_line")]
     pub api_groups: Vec<String>,
+    #[serde(serialize_with = "on_one_line")]
     pub resources: Vec<String>,
+    #[serde(serialize_with = "on_one_line")]
     pub verbs: Vec<Verb>,
     /// An empty list covers nothing, unlike an absent one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -115,6 +119,16 @@ impl Grants {
         self.bootstrap_data |= other.bootstrap_data;
     }
 
+    /// The same grants in as few rules as a reviewer can hope for.
+    #[must_use]
+    pub fn condensed(self) -> Self {
+        Self {
+            management: condense(&self.management),
+            workload: condense(&self.workload),
+            ..self
+        }
+    }
+
     pub fn rules(&self, side: Side) -> &[Rule] {
         match side {
             Side::Management => &self.management,
@@ -166,6 +180,40 @@ impl Grants {
         }
         lines
     }
+}
+
+/// Gathers the verbs of each resource, and then the resources with the same verbs.
+fn condense(rules: &[Rule]) -> Vec<Rule> {
+    let mut verbs_by_resource = BTreeMap::<_, BTreeSet<_>>::new();
+    for rule in rules {
+        for Action {
+            verb,
+            group,
+            resource,
+            ..
+        } in rule.actions(Side::Management)
+        {
+            let key = ((group, &rule.namespaces, &rule.resource_names), resource);
+            verbs_by_resource.entry(key).or_default().insert(verb);
+        }
+    }
+    let mut resources_by_verbs = BTreeMap::<_, Vec<_>>::new();
+    for ((scope, resource), verbs) in verbs_by_resource {
+        resources_by_verbs
+            .entry((scope, verbs))
+            .or_default()
+            .push(resource.into());
+    }
+    let rules = resources_by_verbs
+        .into_iter()
+        .map(|((scope, verbs), resources)| Rule {
+            api_groups: vec![scope.0.into()],
+            resources,
+            verbs: verbs.into_iter().collect(),
+            namespaces: scope.1.clone(),
+            resource_names: scope.2.clone(),
+        });
+    rules.collect()
 }
 
 pub const BOOTSTRAP_DATA_LINE: &str = "`bootstrapData: true` to grants";
@@ -313,6 +361,7 @@ workload:
     #[test]
     fn rules_allow_and_refuse_as_written() {
         let grants: Grants = yaml::read(GRANTS).unwrap();
+        let condensed: Grants = yaml::read(&yaml::write(&grants.clone().condensed())).unwrap();
         for (verb, group, resource, namespace, name, allowed) in [
             (Get, "a.io", "things", "any", "x", true),
             (Patch, "a.io", "things/status", "any", "x", true),
@@ -332,8 +381,9 @@ workload:
             (Patch, "", "secrets", "foreign", "x", true),
             (List, "", "nodes", "", "x", false),
         ] {
-            let verdict = grants.allows(action(verb, group, resource), place(namespace, name));
-            assert_eq!(verdict, allowed, "{verb:?} {resource} {namespace}/{name}");
+            let (action, place) = (action(verb, group, resource), place(namespace, name));
+            let verdicts = [&grants, &condensed].map(|grants| grants.allows(action, place));
+            assert_eq!(verdicts, [allowed; 2], "{action} {namespace}/{name}");
         }
     }
 

@@ -49,12 +49,13 @@ fn is_word(word: &str, allowed: impl Fn(char) -> bool) -> bool {
         && word.chars().all(allowed)
 }
 
-/// `name.group`, or the name alone in the core group.
+/// A kind or resource as kubectl writes it: `servers.example.com/status`, or the
+/// name alone in the core group.
 pub fn qualified(name: &str, group: &str) -> String {
-    if group.is_empty() {
-        name.to_owned()
-    } else {
-        format!("{name}.{group}")
+    match name.split_once('/') {
+        _ if group.is_empty() => name.to_owned(),
+        Some((resource, subresource)) => format!("{resource}.{group}/{subresource}"),
+        None => format!("{name}.{group}"),
     }
 }
 

@@ -1,7 +1,7 @@
 //! YAML as people write it, and as kubectl reads it.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Reads one document. The error is a single line that says where the mistake is.
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, String> {
@@ -21,6 +21,11 @@ where
     T: Deserialize<'de> + Default,
 {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// For `serialize_with`: a list as `[a, b]`.
+pub fn on_one_line<S: Serializer>(list: &impl Serialize, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_saphyr::FlowSeq(list).serialize(serializer)
 }
 
 pub fn write(value: &impl Serialize) -> String {

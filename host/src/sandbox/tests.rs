@@ -1,1 +1,162 @@
+//! The limits, on the real engine with guests of a few lines.
 
+use std::time::Duration;
+
+use super::{Budget, Engine, Fault, Program};
+use crate::model::call::{Call, HostCalls, Reply};
+use crate::model::error::CallResult;
+use crate::model::limits::{Limits, Size};
+use crate::model::outcome::Outcome;
+
+/// Both exports run `body`, in which `$log` logs a line and `$random` is a host call.
+fn program(body: &str) -> Program {
+    let text = format!(
+        r#"(component
+            (import "capwasm:plugin/runtime@1.0.0" (instance $runtime
+                (type $l (enum "debug" "info" "warn" "error"))
+                (export "level" (type $level (eq $l)))
+                (export "log" (func (param "level" $level) (param "message" string)))
+                (export "random" (func (param "length" u32) (result (list u8))))))
+            (core module $libc
+                (memory (export "memory") 1)
+                (data (i32.const 64) "last words")
+                (func (export "realloc") (param i32 i32 i32 i32) (result i32) (i32.const 1024)))
+            (core instance $libc (instantiate $libc))
+            (alias core export $libc "memory" (core memory $memory))
+            (alias core export $libc "realloc" (core func $realloc))
+            (core func $log (canon lower (func $runtime "log") (memory $memory)))
+            (core func $random (canon lower (func $runtime "random") (memory $memory) (realloc $realloc)))
+            (core module $main
+                (import "env" "memory" (memory 1))
+                (import "env" "log" (func $write (param i32 i32 i32)))
+                (import "env" "random" (func $fill (param i32 i32)))
+                (func $log (call $write (i32.const 3) (i32.const 64) (i32.const 10)))
+                (func $random (call $fill (i32.const 1) (i32.const 128)))
+                (func $run (export "run") (param i32 i32) (result i32) {body} (i32.const 0)))
+            (core instance $main (instantiate $main (with "env" (instance
+                (export "memory" (memory $memory))
+                (export "log" (func $log))
+                (export "random" (func $random))))))
+            (type $w (record (field "reason" string) (field "message" string) (field "delay-ms" (option u64))))
+            (type $f (record (field "reason" string) (field "message" string) (field "retry" bool)))
+            (export $wait "wait" (type $w))
+            (export $failure "failure" (type $f))
+            (type $o (variant (case "done") (case "wait" $wait) (case "failure" $failure)))
+            (export $outcome "outcome" (type $o))
+            (func (export "describe") (param "settings" string) (result (result string (error string)))
+                (canon lift (core func $main "run") (memory $memory) (realloc $realloc)))
+            (func (export "reconcile") (param "controller" string) (result $outcome)
+                (canon lift (core func $main "run") (memory $memory) (realloc $realloc))))"#
+    );
+    let engine = Engine::on_demand().unwrap();
+    let bytes = wat::parse_str(text).unwrap();
+    let component = wasmtime::component::Component::new(engine.linker.engine(), bytes).unwrap();
+    Program::link(&engine, &component).unwrap()
+}
+
+/// Answers at once, or never.
+struct Host {
+    hangs: bool,
+}
+
+#[async_trait::async_trait]
+impl HostCalls for Host {
+    async fn call(&mut self, call: Call) -> CallResult<Reply> {
+        match call {
+            _ if self.hangs => std::future::pending().await,
+            Call::Random(length) => Ok(Reply::Bytes(vec![0; length])),
+            _ => Ok(Reply::Nothing),
+        }
+    }
+}
+
+async fn run(body: &str, hangs: bool, limits: Limits) -> Result<Outcome, Fault> {
+    let budget = Budget::new("the budget".into(), Size(512 << 20));
+    program(body)
+        .reconcile("A", Host { hangs }, limits, vec![budget])
+        .await
+        .1
+}
+
+#[tokio::test]
+async fn each_runaway_is_stopped_by_its_own_limit() {
+    let (default, moment) = (Limits::default(), Duration::from_millis(50));
+    let grow = "(loop (drop (memory.grow (i32.const 64))) (br 0))";
+    for (body, hangs, limits, expected) in [
+        (
+            "(loop (br 0))",
+            false,
+            Limits {
+                cpu_time: moment,
+                ..default
+            },
+            "limits.cpuTime, 50ms",
+        ),
+        (
+            "(call $random)",
+            true,
+            Limits {
+                wall_time: moment,
+                ..default
+            },
+            "limits.wallTime, 50ms",
+        ),
+        (grow, false, default, "limits.memory, 256Mi"),
+        (
+            grow,
+            false,
+            Limits {
+                memory: Size(1 << 30),
+                ..default
+            },
+            "the budget is used up",
+        ),
+        (
+            "(loop (call $log) (br 0))",
+            false,
+            default,
+            "limits.logVolume, 64Ki",
+        ),
+        (
+            "(loop (call $random) (br 0))",
+            false,
+            default,
+            "limits.hostCalls, 10000",
+        ),
+    ] {
+        let result = run(body, hangs, limits).await;
+        assert!(
+            matches!(&result, Err(Fault::Limit(why)) if why.ends_with(expected)),
+            "{result:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_trap_is_shown_with_the_last_error_logged() {
+    assert_eq!(
+        run("(call $log)", false, Limits::default()).await,
+        Ok(Outcome::Done)
+    );
+    let result = run("(call $log) unreachable", false, Limits::default()).await;
+    let expected = "wasm `unreachable` instruction executed, after saying: last words";
+    assert_eq!(result, Err(Fault::Trap(expected.into())));
+}
+
+#[tokio::test]
+async fn endless_recursion_traps_and_leaves_the_host_standing() {
+    let result = run(
+        "(drop (call $run (i32.const 0) (i32.const 0)))",
+        false,
+        Limits::default(),
+    )
+    .await;
+    assert_eq!(result, Err(Fault::Trap("call stack exhausted".into())));
+}
+
+#[tokio::test]
+async fn describe_may_make_no_host_call() {
+    assert_eq!(program("").describe("{}").await, Ok(Ok(String::new())));
+    let refused = Fault::Trap("describe may make no host call".into());
+    assert_eq!(program("(call $log)").describe("{}").await, Err(refused));
+}
