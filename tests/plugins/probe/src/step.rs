@@ -1,0 +1,175 @@
+//! What a script can do.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use capwasm_sdk::capi::{self, Address, AddressType, FailureDomain};
+use capwasm_sdk::http::Request;
+use capwasm_sdk::kube::{Condition, Object};
+use capwasm_sdk::runtime::{self, EventType, Level};
+use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, poll, secs, wait};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::description::borrowed;
+use crate::kube::{Target, edit_metadata, merge};
+use crate::script::Scripted;
+use crate::web::Exchange;
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Step {
+    Get(Target),
+    List(Target),
+    Pages(Target),
+    Create(Target),
+    Patch(Target),
+    Delete(Target),
+    Claim(Target),
+    EventOn(Target),
+
+    Http(Exchange),
+    /// Posts the results so far to a URL.
+    Tell(String),
+
+    Settings,
+    Lane,
+    /// Reads these field paths of the Cluster.
+    Cluster(Vec<String>),
+    /// Reads these field paths of the Machine.
+    Machine(Vec<String>),
+    BootstrapData,
+
+    /// Merges this into the subject.
+    Edit(Value),
+    Save,
+    Condition(Condition),
+    RemoveCondition(String),
+    Provisioned,
+    ProviderId(String),
+    InternalIp(String),
+    FailureDomain(String),
+    Endpoint(String, u16),
+    FailureDomains(Vec<FailureDomain>),
+    TerminalFailure(String),
+    BlockMove(bool),
+    RequeueAfterMs(u64),
+
+    Log(String),
+    /// A reason and a message.
+    Event(String, String),
+    MemoGet(String),
+    MemoAdd(String, String),
+
+    /// Ends the pass with the step's error, if it has one.
+    Must(Box<Step>),
+    Repeat(u32, Box<Step>),
+    /// The steps that end a pass take a reason and a message.
+    Wait(String, String),
+    Fail(String, String),
+    FailForGood(String, String),
+    /// A reason and a delay in milliseconds.
+    Poll(String, u64),
+    Spin,
+    Grow,
+    Panic(String),
+}
+
+impl Step {
+    pub fn run(self, subject: &mut Subject<Scripted>, so_far: &[Value]) -> Result<Progress<Value>> {
+        Ok(Done(match self {
+            Self::Get(target) => target.get()?,
+            Self::List(target) => target.list()?,
+            Self::Pages(target) => target.pages()?,
+            Self::Create(target) => target.create()?,
+            Self::Patch(target) => target.patch()?,
+            Self::Delete(target) => target.delete()?,
+            Self::Claim(target) => return target.claim(),
+            Self::EventOn(target) => target.event()?,
+
+            Self::Http(exchange) => exchange.send()?,
+            Self::Tell(url) => (Request::new("POST", url).json(&so_far)?.send()?.status).into(),
+
+            Self::Settings => pass::settings()?,
+            Self::Lane => pass::lane().into(),
+            Self::Cluster(paths) => picked(capi::cluster(&borrowed(&paths))?, &paths),
+            Self::Machine(paths) => picked(capi::machine(&borrowed(&paths))?, &paths),
+            Self::BootstrapData => capi::bootstrap_data()?
+                .map(|found| json!({"data": found.data, "format": found.format}))
+                .into(),
+
+            Self::Edit(mut patch) => {
+                edit_metadata(&mut subject.metadata, &mut patch)?;
+                merge(&mut subject.0, &patch);
+                Value::Null
+            }
+            Self::Save => subject.save()?.into(),
+            Self::Condition(condition) => pass::set_condition(condition)?.into(),
+            Self::RemoveCondition(name) => {
+                pass::remove_condition(&name);
+                Value::Null
+            }
+            Self::Provisioned => pass::set_provisioned()?.into(),
+            Self::ProviderId(id) => pass::set_provider_id(id)?.into(),
+            Self::InternalIp(ip) => {
+                pass::set_addresses([Address::new(AddressType::InternalIp, ip)])?.into()
+            }
+            Self::FailureDomain(name) => pass::set_failure_domain(name)?.into(),
+            Self::Endpoint(host, port) => pass::set_control_plane_endpoint(host, port)?.into(),
+            Self::FailureDomains(domains) => pass::set_failure_domains(domains)?.into(),
+            Self::TerminalFailure(reason) => pass::set_terminal_failure(reason, "for good")?.into(),
+            Self::BlockMove(blocked) => {
+                pass::block_move(blocked);
+                Value::Null
+            }
+            Self::RequeueAfterMs(delay) => {
+                pass::requeue_after(Duration::from_millis(delay));
+                Value::Null
+            }
+
+            Self::Log(line) => {
+                runtime::log(Level::Info, &line);
+                Value::Null
+            }
+            Self::Event(reason, message) => {
+                runtime::event(EventType::Normal, &reason, &message);
+                Value::Null
+            }
+            Self::MemoGet(key) => runtime::memo_get(&key)
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+                .into(),
+            Self::MemoAdd(key, value) => {
+                runtime::memo_add(&key, value.as_bytes(), secs(600)).into()
+            }
+
+            Self::Must(step) => return step.run(subject, so_far),
+            Self::Repeat(times, step) => {
+                for _ in 0..times {
+                    if let waiting @ Progress::Waiting(_) = step.clone().run(subject, so_far)? {
+                        return Ok(waiting);
+                    }
+                }
+                Value::Null
+            }
+            Self::Wait(reason, message) => return Ok(wait(reason).because(message)),
+            Self::Fail(reason, message) => return Err(Error::new(reason, message)),
+            Self::FailForGood(reason, message) => return Err(Error::no_retry(reason, message)),
+            Self::Poll(reason, delay) => return Ok(poll(reason, Duration::from_millis(delay))),
+            Self::Spin => loop {
+                black_box(());
+            },
+            Self::Grow => loop {
+                black_box(Vec::<u8>::with_capacity(1 << 20).leak());
+            },
+            Self::Panic(message) => panic!("{message}"),
+        }))
+    }
+}
+
+/// The value at each path, or null for no object.
+fn picked<T>(object: Option<Object<T>>, paths: &[String]) -> Value {
+    let values = |object: Object<T>| -> Value {
+        paths.iter().map(|path| json!(object.field(path))).collect()
+    };
+    object.map(values).into()
+}
