@@ -16,8 +16,8 @@ use super::watch;
 use crate::clients::api::{Api, Request};
 use crate::clients::discovery::{Discovered, Discovery};
 use crate::clients::resource::Resource;
-use crate::model::error::CallResult;
-use crate::model::selection::{Key, Operator, Selection};
+use crate::model::error::{CallResult, Code};
+use crate::model::selection::{Key, Operator, Selection, Window};
 
 /// A store that nobody has used for this long stops watching.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
@@ -120,6 +120,14 @@ impl Cache {
             .collect()
     }
 
+    /// What the cache holds, if it is watching. This neither waits nor subscribes.
+    pub fn peek(&self, resource: &Resource, key: &Key) -> Option<Arc<Object>> {
+        let mut stores = self.stores_of(resource, key).into_iter();
+        stores
+            .find(|store| store.resource.version == resource.version)?
+            .peek(key)
+    }
+
     /// Enters a reply. A store that starts later needs none: its list is newer.
     pub(super) fn learn(&self, resource: &Resource, mut fact: Fact) -> CallResult<()> {
         if let Fact::Present(object) = &mut fact
@@ -135,7 +143,8 @@ impl Cache {
 
     /// Asks the API server about one object, and brings the cache up to its answer.
     pub async fn fetch(&self, resource: &Resource, key: &Key) -> CallResult<Option<Arc<Object>>> {
-        loop {
+        // Again only if the object is created between the two requests.
+        for _ in 0..3 {
             match self
                 .api
                 .send(Request::get(resource.object_path(key, None)))
@@ -159,6 +168,7 @@ impl Cache {
                 return Ok(None);
             }
         }
+        Err(Code::Api.because(format!("{} {key} is listed, but not found", resource.kind)))
     }
 
     /// Like [`Self::fetch`], for everything that may match `selection`.
@@ -180,13 +190,13 @@ impl Cache {
             self.learn(resource, Fact::Present(object))?;
         }
         // What the list lacks was deleted or relabelled; only asking tells which.
-        for key in store.keys().iter().filter(|key| !listed.contains(key)) {
-            if store
-                .peek(key)
-                .is_some_and(|known| selection.matches(key, &known.value()))
-            {
-                self.fetch(resource, key).await?;
-            }
+        let (_view, cached) = store.read(selection.clone(), Window::default());
+        for key in cached
+            .unwrap_or_default()
+            .keys()
+            .filter(|key| !listed.contains(key))
+        {
+            self.fetch(resource, key).await?;
         }
         Ok(())
     }
@@ -242,13 +252,18 @@ async fn upkeep(cache: Weak<Cache>) {
         let Some(cache) = cache.upgrade() else {
             continue;
         };
-        let mut stores = cache.stores.lock();
-        stores
-            .values()
-            .for_each(|running| running.store.release_backlog());
+        // Not under the map's lock, or one busy store would hold up reads of all.
+        let stores: Vec<_> = (cache.stores.lock().values())
+            .map(|running| running.store.clone())
+            .collect();
+        stores.iter().for_each(|store| store.release_backlog());
         if tidied.elapsed() > LINGER {
             tidied = Instant::now();
-            stores.retain(|_, running| !running.store.tidy() || running.used.elapsed() < LINGER);
+            let idle: Vec<_> = stores.into_iter().filter(|store| store.tidy()).collect();
+            let is_idle =
+                |running: &Running| idle.iter().any(|store| Arc::ptr_eq(store, &running.store));
+            (cache.stores.lock())
+                .retain(|_, running| !is_idle(running) || running.used.elapsed() < LINGER);
         }
     }
 }

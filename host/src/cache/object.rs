@@ -34,23 +34,23 @@ impl Object {
 
     /// The same object without its body.
     pub fn metadata_only(&self, resource: &Resource) -> CallResult<Arc<Self>> {
-        let mut fields: BTreeMap<String, &RawValue> = decode(self.json.as_bytes())?;
+        let mut fields: Fields<'_> = decode(self.json.as_bytes())?;
         fields.retain(|name, _| name == "metadata");
         Self::from_fields(fields, resource)
     }
 
-    fn from_fields(
-        fields: BTreeMap<String, &RawValue>,
-        resource: &Resource,
-    ) -> CallResult<Arc<Self>> {
-        let mut metadata: Value =
+    fn from_fields(fields: Fields<'_>, resource: &Resource) -> CallResult<Arc<Self>> {
+        let mut metadata: Fields<'_> =
             decode(fields.get("metadata").map_or("{}", |m| m.get()).as_bytes())?;
-        remove_bookkeeping(&mut metadata);
+        // Unparsed, since it is large and nests as deeply as the object does.
+        metadata.remove("managedFields");
+        let mut metadata: Value = decode(raw(&metadata).get().as_bytes())?;
+        remove_last_applied(&mut metadata);
         let text = |field| metadata[field].as_str().unwrap_or_default();
         // Items of built-in lists lack their type, and metadata-only ones have another.
         let replaced = [
-            ("apiVersion", raw(&resource.api_version().into())),
-            ("kind", raw(&resource.kind.as_str().into())),
+            ("apiVersion", raw(&resource.api_version())),
+            ("kind", raw(&resource.kind)),
             ("metadata", raw(&metadata)),
         ];
         let mut fields = fields;
@@ -59,9 +59,7 @@ impl Object {
             key: Key::new(text("namespace"), text("name")),
             uid: text("uid").into(),
             version: parse_version(text("resourceVersion"))?,
-            json: serde_json::to_string(&fields)
-                .expect("it was JSON before")
-                .into(),
+            json: raw(&fields).into(),
         }))
     }
 
@@ -79,17 +77,8 @@ impl Object {
         &self.json
     }
 
-    /// An object nested too deeply to parse gives only its metadata, and so
-    /// troubles none but those who need the rest of it.
     pub fn value(&self) -> Value {
-        #[derive(Default, serde::Deserialize)]
-        struct Shallow {
-            metadata: Value,
-        }
-        serde_json::from_str(&self.json).unwrap_or_else(|_| {
-            let Shallow { metadata } = serde_json::from_str(&self.json).unwrap_or_default();
-            serde_json::json!({"metadata": metadata})
-        })
+        parse_around_depths(&self.json, 4)
     }
 
     pub fn project(&self, fields: &Projection) -> String {
@@ -106,15 +95,30 @@ pub(super) fn parse_version(text: &str) -> CallResult<u64> {
     })
 }
 
-fn raw(value: &Value) -> Box<RawValue> {
-    to_raw_value(value).expect("a value is JSON")
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("it was JSON before")
 }
 
-fn remove_bookkeeping(metadata: &mut Value) {
+/// A field that nests too deeply to parse becomes null, and the fields around it
+/// stay: a Cluster with one strange variable is still seen to be paused.
+fn parse_around_depths(json: &str, levels: usize) -> Value {
+    serde_json::from_str(json).unwrap_or_else(|_| match serde_json::from_str::<Fields<'_>>(json) {
+        Ok(fields) if levels > 0 => {
+            let parse = |(name, field): (String, &RawValue)| {
+                (name, parse_around_depths(field.get(), levels - 1))
+            };
+            Value::Object(fields.into_iter().map(parse).collect())
+        }
+        _ => Value::Null,
+    })
+}
+
+fn remove_last_applied(metadata: &mut Value) {
     let Value::Object(metadata) = metadata else {
         return;
     };
-    metadata.remove("managedFields");
     if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
         annotations.remove(LAST_APPLIED);
         if annotations.is_empty() {
@@ -147,12 +151,18 @@ mod tests {
     }
 
     #[test]
-    fn an_object_too_deep_to_parse_is_still_cached() {
+    fn a_field_too_deep_to_parse_hides_nothing_else() {
+        let text = r#"{
+            "metadata": {"name": "a", "resourceVersion": "7", "managedFields": DEEP},
+            "spec": {"paused": true, "variables": DEEP}
+        }"#;
         let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
-        let text =
-            format!(r#"{{"metadata": {{"name": "a", "resourceVersion": "7"}}, "x": {deep}}}"#);
-        let object = Object::parse(text.as_bytes(), &Resource::config_maps()).unwrap();
-        assert!(object.json().contains(&deep));
-        assert_eq!(object.value()["metadata"]["name"], "a");
+        let object =
+            Object::parse(text.replace("DEEP", &deep).as_bytes(), &Resource::crds()).unwrap();
+        assert_eq!(object.json().matches(&deep).count(), 1);
+        assert_eq!(
+            object.value()["spec"],
+            json!({"paused": true, "variables": null})
+        );
     }
 }

@@ -139,6 +139,8 @@ impl Reading {
         let expected = match (&effect.after, &effect.patch, base) {
             (None, ..) => None,
             (Some(after), None, _) => Some(Arc::clone(after)),
+            // It changed nothing, whatever the API server made of the patch.
+            (Some(after), _, Some(base)) if after.version == base.version => Some(Arc::clone(base)),
             (Some(after), _, Some(base)) if effect.precondition == Some(base.version) => {
                 Some(Arc::clone(after))
             }

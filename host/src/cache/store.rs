@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::timeout_at;
 
 use super::object::Object;
 use super::table::{Change, Fact, Table};
@@ -37,12 +39,17 @@ pub struct Store {
     progressed: Notify,
 }
 
-#[derive(Default)]
 enum Health {
-    #[default]
-    Listing,
+    /// Since then.
+    Listing(Instant),
     Current,
     Failed(CallError),
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self::Listing(Instant::now())
+    }
 }
 
 #[derive(Default)]
@@ -57,6 +64,8 @@ struct State {
     backlog: HashSet<ViewId>,
     observers: Vec<Weak<dyn Observer>>,
     last_waiter: WaiterId,
+    /// The size of all objects.
+    bytes: usize,
 }
 
 impl Store {
@@ -83,6 +92,10 @@ impl Store {
         self.state.lock().table.objects().keys().cloned().collect()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.state.lock().bytes
+    }
+
     pub(super) fn covers(&self, resource: &Resource, key: &Key) -> bool {
         self.resource.is_same_kind(resource)
             && (self.namespace.as_ref()).is_none_or(|namespace| *namespace == key.namespace)
@@ -92,14 +105,21 @@ impl Store {
         self.state.lock().table.objects().get(key).cloned()
     }
 
-    /// Waits until a read would give its objects, or the error of the watch.
-    pub(super) async fn settled(&self) {
+    /// Waits until a read would give its objects, or the error of the watch. For a
+    /// list, `patience` counts from its start, so that a slow one holds up its first
+    /// few readers and not every one.
+    pub(super) async fn settled(&self, patience: Duration) {
+        let deadline = match self.state.lock().health {
+            Health::Listing(since) => since + patience,
+            _ => Instant::now() + patience,
+        };
         loop {
             let progressed = self.progressed.notified();
-            if !self.state.lock().is_catching_up() {
+            if !self.state.lock().is_catching_up()
+                || timeout_at(deadline.into(), progressed).await.is_err()
+            {
                 return;
             }
-            progressed.await;
         }
     }
 
@@ -138,7 +158,7 @@ impl Store {
     pub(super) fn listed(&self, version: u64, objects: Vec<Arc<Object>>) {
         let mut state = self.state.lock();
         // Nobody is woken for half of a list.
-        state.health = Health::Listing;
+        state.health = Health::default();
         if version < state.table.position() {
             state.awaited = 0;
         }
@@ -172,7 +192,7 @@ impl Store {
     /// Makes reads fail, or with `None` wait for the next list. Nobody is woken by
     /// this: what they saw is still the last thing known.
     pub(super) fn interrupted(&self, error: Option<CallError>) {
-        self.state.lock().health = error.map_or(Health::Listing, Health::Failed);
+        self.state.lock().health = error.map(Health::Failed).unwrap_or_default();
         self.progressed.notify_waiters();
     }
 
@@ -208,13 +228,16 @@ impl Store {
 impl State {
     fn is_catching_up(&self) -> bool {
         match self.health {
-            Health::Listing => true,
+            Health::Listing(_) => true,
             Health::Current => self.table.position() < self.awaited,
             Health::Failed(_) => false,
         }
     }
 
     fn publish(&mut self, change: &Change, listed: bool) {
+        let [old, new] =
+            [&change.old, &change.new].map(|o| o.as_ref().map_or(0, |o| o.json().len()));
+        self.bytes = self.bytes + new - old;
         for view in self.views.apply(change) {
             self.release(view, RELEASED_BY_A_CHANGE);
         }

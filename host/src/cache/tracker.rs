@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
 
 use super::cluster::Cache;
 use super::object::Object;
@@ -102,30 +101,24 @@ impl Tracker {
         &mut self,
         cache: &Arc<Cache>,
         resource: &Resource,
-        read: Read<'_>,
-    ) -> CallResult<Vec<Arc<Object>>> {
-        let result = self.read(cache, resource, read).await;
-        self.used(cache, result)
-    }
-
-    async fn read(
-        &mut self,
-        cache: &Cache,
-        resource: &Resource,
         mut read: Read<'_>,
     ) -> CallResult<Vec<Arc<Object>>> {
-        cache.api.check().await?;
+        self.used(cache, cache.api.check().await)?;
         let store = cache.store(resource, read.selection.namespace.as_ref());
         let patience = match cache.api.link() {
             Some(_) => WORKLOAD_PATIENCE,
             None => cache.api.deadline(),
         };
         // If this runs out, the read below says so and subscribes all the same.
-        _ = timeout(patience, store.settled()).await;
+        store.settled(patience).await;
         match (read.freshness, read.selection.key()) {
             (Freshness::Cached, _) => {}
-            (Freshness::Live, Some(key)) => drop(cache.fetch(resource, &key).await?),
-            (Freshness::Live, None) => cache.fetch_all(resource, &read.selection).await?,
+            (Freshness::Live, Some(key)) => {
+                _ = self.used(cache, cache.fetch(resource, &key).await)?
+            }
+            (Freshness::Live, None) => {
+                self.used(cache, cache.fetch_all(resource, &read.selection).await)?
+            }
         }
         if !resource.is_watched_by_metadata() || read.selection.fields.is_within_metadata() {
             return self.fill_window(&store, read);
@@ -134,7 +127,7 @@ impl Tracker {
         read.selection.fields = Projection::metadata(&["resourceVersion"]);
         let mut bodies = Vec::new();
         for metadata in self.fill_window(&store, read)? {
-            bodies.extend(cache.body(resource, &metadata).await?);
+            bodies.extend(self.used(cache, cache.body(resource, &metadata).await)?);
         }
         Ok(bodies)
     }
@@ -194,10 +187,10 @@ impl Tracker {
     /// Notes a call to `cache`, so that its failure for want of a link is a subscription.
     pub fn used<T>(&mut self, cache: &Arc<Cache>, result: CallResult<T>) -> CallResult<T> {
         if let Some(link) = cache.api.link() {
-            let lost = |code| matches!(code, Code::NotSent | Code::UnknownOutcome);
+            // An answer, even a 500, is the plugin's to retry.
             let failed = result
                 .as_ref()
-                .is_err_and(|error| lost(error.code) || !link.is_up());
+                .is_err_and(|error| error.is_silence() || !link.is_up());
             let failed_before = self.workload.as_ref().is_some_and(|(_, failed)| *failed);
             self.workload = Some((Arc::clone(cache), failed || failed_before));
         }

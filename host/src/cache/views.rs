@@ -14,6 +14,9 @@ use crate::model::selection::{Key, Selection, Window};
 
 pub type ViewId = u64;
 
+/// Each costs the watch time on every event. Further selections look at all objects.
+const MAX_INDEXES: usize = 32;
+
 /// What a reader of `selection` would notice of an object, if it matches.
 pub fn fingerprint(selection: &Selection, key: &Key, object: &Value) -> Option<u64> {
     static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -37,6 +40,8 @@ pub struct View {
     pub waiters: Waiters,
     total: u64,
     users: usize,
+    /// A view of one object by name has none.
+    anchor: Option<Anchor>,
 }
 
 impl View {
@@ -111,14 +116,15 @@ impl Views {
         if view.users > 0 {
             return;
         }
-        let selection = Arc::clone(&view.selection);
+        let (selection, anchor) = (Arc::clone(&view.selection), view.anchor.take());
         self.views.remove(&id);
         self.by_selection.remove(&selection);
         if let Some(key) = selection.key() {
             return index::remove(&mut self.by_key, &key, &id);
         }
-        let anchor = Anchor::of(&selection);
-        if let Some(index) = self.indexes.get_mut(&anchor.paths) {
+        if let Some(anchor) = anchor
+            && let Some(index) = self.indexes.get_mut(&anchor.paths)
+        {
             index.detach(&anchor, id);
         }
     }
@@ -165,6 +171,7 @@ impl Views {
             waiters: Waiters::default(),
             total: 0,
             users: 0,
+            anchor: None,
         };
         let mut consider = |key: &Key| {
             let object = table.objects().get(key).map(|object| object.value());
@@ -174,13 +181,17 @@ impl Views {
             consider(&key);
             self.by_key.entry(key).or_default().insert(id);
         } else {
-            let anchor = Anchor::of(&selection);
+            let mut anchor = Anchor::of(&selection);
+            if self.indexes.len() >= MAX_INDEXES && !self.indexes.contains_key(&anchor.paths) {
+                anchor = Anchor::of(&Selection::default());
+            }
             let index = self.indexes.entry(anchor.paths.clone()).or_insert_with(|| {
                 let objects = (table.objects().iter()).map(|(key, object)| (key, object.value()));
                 Index::new(anchor.paths.clone(), objects)
             });
             index.candidates(&anchor).for_each(consider);
             index.attach(&anchor, id);
+            view.anchor = Some(anchor);
         }
         self.by_selection.insert(selection, id);
         self.views.insert(id, view);

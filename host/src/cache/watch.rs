@@ -19,8 +19,12 @@ use crate::clients::api::{Api, Request, decode, refusal};
 use crate::clients::discovery::Discovery;
 use crate::clients::resource::Resource;
 use crate::model::error::{CallResult, Code};
+use crate::model::limits::Size;
 
 const PAGE_SIZE: usize = 500;
+const PAGE_DEADLINE: Duration = Duration::from_secs(60);
+/// Of one resource of a workload cluster; several times 5,000 Nodes.
+const LARGEST_WORKLOAD_STORE: Size = Size(256 * 1024 * 1024);
 /// The API server sends a bookmark about once a minute, and ends each watch after
 /// this long, so a connection that is silent for longer has died.
 const WATCH_SECONDS: std::ops::Range<u64> = 60..90;
@@ -93,10 +97,11 @@ pub async fn list(
         items: Option<Vec<&'a RawValue>>,
     }
     let mut objects = Vec::new();
-    let mut next = None;
+    let (mut next, mut bytes) = (None, 0);
     loop {
-        let mut request =
-            Request::get(resource.collection_path(namespace)).with("limit", PAGE_SIZE);
+        let mut request = Request::get(resource.collection_path(namespace))
+            .with("limit", PAGE_SIZE)
+            .within(PAGE_DEADLINE);
         for (parameter, value) in selector
             .into_iter()
             .chain(next.as_deref().map(|n| ("continue", n)))
@@ -107,6 +112,8 @@ pub async fn list(
             request = request.accepting(METADATA_LIST);
         }
         let body = api.send(request).await?;
+        bytes += body.len();
+        check_size(api, bytes)?;
         let page: Page<'_> = decode(&body)?;
         for item in page.items.unwrap_or_default() {
             objects.push(Object::parse(item.get().as_bytes(), resource)?);
@@ -131,11 +138,9 @@ async fn watch(api: &Api, store: &Store, version: &mut u64) -> CallResult<()> {
     }
     let mut lines = pin!(api.lines(request).await?);
     let read_all = async {
-        // A cut connection may end in half a line; the next watch repeats that event.
-        while let Some(Ok(line)) = lines.next().await
-            && let Ok(event) = serde_json::from_str(&line)
-        {
-            *version = apply(store, &event)?;
+        while let Some(line) = lines.next().await {
+            *version = apply(store, &decode(&line?)?)?;
+            check_size(api, store.bytes())?;
             tokio::task::coop::consume_budget().await;
         }
         Ok(())
@@ -171,6 +176,16 @@ fn apply(store: &Store, event: &Event<'_>) -> CallResult<u64> {
         other => return Err(Code::Api.because(format!("unknown watch event {other:?}"))),
     }
     Ok(version)
+}
+
+/// A tenant's cluster must not be able to exhaust the host's memory.
+fn check_size(api: &Api, bytes: usize) -> CallResult<()> {
+    if api.link().is_some() && bytes > LARGEST_WORKLOAD_STORE.0 {
+        return Err(Code::TooLarge.because(format!(
+            "there is more than {LARGEST_WORKLOAD_STORE} of them"
+        )));
+    }
+    Ok(())
 }
 
 fn version_in(metadata: &Value) -> CallResult<u64> {

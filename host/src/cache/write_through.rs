@@ -49,9 +49,7 @@ pub(super) struct Written {
 
 impl Write {
     pub(super) async fn perform(&self, cache: &Cache) -> CallResult<Written> {
-        let mut stores = cache.stores_of(&self.resource, &self.key).into_iter();
-        let store = stores.find(|store| store.resource.version == self.resource.version);
-        let before = store.and_then(|store| store.peek(&self.key));
+        let before = cache.peek(&self.resource, &self.key);
         let (reply, deleted_uid) = match cache.api.send(self.request()).await {
             Ok(body) => self.read_reply(&body)?,
             Err(error) if error.is_not_found() && self.is_delete() => (None, None),
@@ -209,22 +207,26 @@ impl Write {
     pub(super) async fn await_outcome(&self, cache: &Cache, sent: Instant) {
         loop {
             let is_overdue = sent.elapsed() > cache.api.deadline() + DOUBT_POLL;
-            let decided = if self.key.name.is_empty() {
+            let is_decided = if !self.key.name.is_empty() {
+                let found = cache.fetch(&self.resource, &self.key).await;
+                found.map(|found| is_overdue || self.is_decided_by(found.as_deref()))
+            } else if is_overdue {
                 let namespace = self.key.namespace().map(Into::into);
                 let all = Selection {
                     namespace,
                     ..Selection::default()
                 };
-                is_overdue && cache.fetch_all(&self.resource, &all).await.is_ok()
+                cache.fetch_all(&self.resource, &all).await.map(|()| true)
             } else {
-                match cache.fetch(&self.resource, &self.key).await {
-                    Ok(found) => is_overdue || self.is_decided_by(found.as_deref()),
-                    // Asking again would be refused again.
-                    Err(error) => is_overdue && matches!(error.status, Some(403 | 404)),
-                }
+                Ok(false)
             };
-            // A workload cluster may never come back, and is listed anew if it does.
-            if decided || (is_overdue && cache.api.link().is_some()) {
+            // A refusal would be repeated. A workload cluster may never come back,
+            // and is listed anew if it does.
+            let is_hopeless = |error: CallError| {
+                let may_pass = error.is_silence() || matches!(error.status, Some(429 | 500..));
+                is_overdue && (!may_pass || cache.api.link().is_some())
+            };
+            if is_decided.unwrap_or_else(is_hopeless) {
                 return;
             }
             tokio::time::sleep(DOUBT_POLL).await;

@@ -42,9 +42,14 @@ impl Authority {
     }
 
     /// A list that may run returns only the objects that pass [`Self::check`].
-    pub fn check_listing(&self, action: Action<'_>, place: Place<'_>) -> CallResult<()> {
+    pub fn check_listing(
+        &self,
+        action: Action<'_>,
+        place: Place<'_>,
+        namespaced: bool,
+    ) -> CallResult<()> {
         self.check_protected(action, place)?;
-        self.require(|grants| grants.allows_listing(action, place))
+        self.require(|grants| grants.allows_listing(action, place, namespaced))
             .ok_or_else(|| action.refusal(place))
     }
 

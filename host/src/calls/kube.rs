@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::live::Live;
-use super::target::{Target, invalid};
+use super::target::{Target, check_use, invalid};
 use crate::cache::{Cache, Freshness, Object, Operation, Read, Stored, Tracker, Write};
 use crate::model::call::{Namespace, Query, Reply, Side};
 use crate::model::error::{CallError, CallResult, Code};
@@ -15,7 +15,8 @@ use crate::model::protected::check_secret;
 use crate::model::selection::Key;
 use crate::write::Reference;
 
-const UID_RETRIES: usize = 5;
+/// For a patch that the host made conditional, and the plugin did not.
+const CONFLICT_RETRIES: usize = 5;
 
 impl Live {
     pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {
@@ -40,7 +41,7 @@ impl Live {
         let (environment, action) = (Arc::clone(&self.environment), target.action(Verb::List));
         environment
             .authority
-            .check_listing(action, target.scope())?;
+            .check_listing(action, target.scope(), target.resource.namespaced)?;
         let is_visible = |object: &Object| {
             environment
                 .authority
@@ -97,21 +98,22 @@ impl Live {
         self.reply_with(&target, stored, true)
     }
 
-    pub(super) async fn patch(&mut self, query: Query, patch: &str) -> CallResult<Reply> {
+    pub(super) async fn patch(&mut self, mut query: Query, patch: &str) -> CallResult<Reply> {
         let patch = json_object(patch)?;
+        // This is how a patch is usually made conditional, and it must stay so.
+        if let Some(stated) = patch["metadata"]["resourceVersion"].as_str()
+            && query.resource_version.get_or_insert_with(|| stated.into()) != stated
+        {
+            return Err(invalid(
+                "the patch and its query require different versions",
+            ));
+        }
         let target = self.target(query, Verb::Patch).await?;
         let key = self.permitted_key(&target, Verb::Patch)?;
         let required = target.required_version()?;
-        let mut retries = 0..UID_RETRIES;
+        let mut retries = 0..CONFLICT_RETRIES;
         let stored = loop {
-            // A patch cannot be made conditional on a uid, only on a version that has it.
-            let version = match required {
-                Some(_) if !target.resource.is_secrets() => required,
-                _ => required.or(self
-                    .vetted(&target, &key)
-                    .await?
-                    .map(|object| object.version)),
-            };
+            let version = self.version_to_patch(&target, &key, required).await?;
             let operation = Operation::Patch {
                 patch: patch.clone(),
                 subresource: target.query.subresource.clone(),
@@ -132,9 +134,9 @@ impl Live {
         let key = self.permitted_key(&target, Verb::Delete)?;
         let mut uid = target.query.uid.clone();
         if target.resource.is_secrets() {
-            match self.vetted(&target, &key).await {
+            match self.vetted(&target, &key, None).await {
                 Err(error) if error.is_not_found() => return Ok(Reply::Flag(true)),
-                secret => uid = secret?.map(|secret| secret.uid.to_string()),
+                secret => uid = Some(secret?.uid.to_string()),
             }
         }
         let operation = Operation::Delete {
@@ -167,9 +169,7 @@ impl Live {
     }
 
     async fn target(&mut self, query: Query, verb: Verb) -> CallResult<Target> {
-        if query.subresource.is_some() && verb != Verb::Patch {
-            return Err(invalid("only a patch can have a subresource"));
-        }
+        check_use(&query, verb)?;
         let cache = match query.side {
             Side::Management => Arc::clone(&self.clusters.management),
             Side::Workload => self.workload_cache(&query).await?,
@@ -211,14 +211,45 @@ impl Live {
         Ok(key)
     }
 
-    /// The object that a write must be confined to, where it must: one with the
-    /// required uid, or a Secret that has been seen not to be protected.
-    async fn vetted(&mut self, target: &Target, key: &Key) -> CallResult<Option<Arc<Object>>> {
+    /// A patch is conditional where it has to stay on one object: the API server takes
+    /// no uid as its precondition, and a Secret must be the one that was vetted. For a
+    /// ConfigMap, it lets the pass tell its own new version from somebody else's.
+    async fn version_to_patch(
+        &mut self,
+        target: &Target,
+        key: &Key,
+        required: Option<u64>,
+    ) -> CallResult<Option<u64>> {
         let uid = target.query.uid.as_deref();
-        if uid.is_none() && !target.resource.is_secrets() {
-            return Ok(None);
+        if uid.is_none() && !target.resource.is_watched_by_metadata() {
+            return Ok(required);
         }
-        let found = target.cache.fetch(&target.resource, key).await;
+        // If the cache is behind, the write is refused and brings it up to date.
+        let cached = target.cache.peek(&target.resource, key).filter(|cached| {
+            uid.is_none_or(|uid| uid == &*cached.uid)
+                && required.is_none_or(|v| v == cached.version)
+        });
+        let version = self.vetted(target, key, cached).await?.version;
+        if required.is_some_and(|required| required != version) {
+            let kind = &target.resource.kind;
+            return Err(CallError::conflict(format!(
+                "{kind} {key} has changed since it was read"
+            )));
+        }
+        Ok(Some(version))
+    }
+
+    /// The object about to be written, if it has the required uid and is not protected.
+    async fn vetted(
+        &mut self,
+        target: &Target,
+        key: &Key,
+        cached: Option<Arc<Object>>,
+    ) -> CallResult<Arc<Object>> {
+        let found = match cached {
+            Some(cached) => Ok(Some(cached)),
+            None => target.cache.fetch(&target.resource, key).await,
+        };
         let what = format!("{} {key}", target.resource.kind);
         let object = self.tracker.used(&target.cache, found)?;
         let object =
@@ -226,12 +257,17 @@ impl Live {
         if target.resource.is_secrets() {
             check_secret(key, &object.value())?;
         }
-        if uid.is_some_and(|uid| uid != &*object.uid) {
+        if target
+            .query
+            .uid
+            .as_ref()
+            .is_some_and(|uid| **uid != *object.uid)
+        {
             return Err(CallError::conflict(format!(
                 "{what} has been replaced by another"
             )));
         }
-        Ok(Some(object))
+        Ok(object)
     }
 
     async fn write(

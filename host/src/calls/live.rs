@@ -9,6 +9,7 @@ use super::authority::Authority;
 use super::context::Context;
 use super::kube::json_object;
 use super::memo::Memo;
+use super::target::check_text_size;
 use crate::cache::{Cache, Freshness, Tracker, Workloads};
 use crate::clients::http::HttpClient;
 use crate::clients::resource::Resource;
@@ -69,10 +70,10 @@ pub struct Live {
     pub requeue_after: Option<Duration>,
     /// Whether the management cluster refused the host something that was granted.
     pub lacked_rbac: bool,
+    pub redactor: Redactor,
     pub(super) clusters: Arc<Clusters>,
     pub(super) environment: Arc<Environment>,
     pub(super) context: Context,
-    pub(super) redactor: Redactor,
 }
 
 #[async_trait::async_trait]
@@ -129,6 +130,7 @@ impl Live {
             Call::Settings => Ok(Reply::Json(environment.settings.clone())),
             Call::Lane => Ok(Reply::Number(self.lane as u64)),
             Call::Context(relative, fields) => {
+                check_text_size(fields.iter())?;
                 let found =
                     self.context
                         .read(&mut self.tracker, relative, &fields, Freshness::Cached);
@@ -239,7 +241,8 @@ impl Live {
     }
 
     fn set_result(&mut self, mut result: ContractResult) -> CallResult<()> {
-        if let ContractResult::TerminalFailure { message, .. } = &mut result {
+        if let ContractResult::TerminalFailure { reason, message } = &mut result {
+            *reason = self.redactor.clean(std::mem::take(reason));
             *message = self.presentable(std::mem::take(message));
         }
         let Subject {

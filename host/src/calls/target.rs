@@ -37,7 +37,6 @@ impl Target {
         query: Query,
         subject: &Key,
     ) -> CallResult<Self> {
-        check_size(&query)?;
         let namespace = match (&query.namespace, query.side) {
             _ if !resource.namespaced => None,
             (Namespace::Named(name), _) if is_dns_label(name) => Some(name.as_str()),
@@ -177,16 +176,36 @@ impl Target {
     }
 }
 
-fn check_size(query: &Query) -> CallResult<()> {
+/// A part of a query that its call would ignore is refused: a delete that overlooks
+/// a selector removes what its author meant to spare.
+pub fn check_use(query: &Query, verb: Verb) -> CallResult<()> {
     let requirements = || query.labels.iter().chain(&query.field_requirements);
-    let texts = requirements().flat_map(|r| r.values.iter().chain([&r.key]));
-    let texts = texts.chain(&query.fields).chain(&query.cursor);
-    if requirements().count() > MAX_REQUIREMENTS
-        || texts.map(|text| text.len() + 1).sum::<usize>() > MAX_QUERY_BYTES
-    {
-        let message =
-            format!("a query may have {MAX_REQUIREMENTS} requirements and 64 KiB of text");
-        return Err(Code::TooLarge.because(message));
+    let narrows =
+        requirements().next().is_some() || query.limit.is_some() || query.cursor.is_some();
+    let is_conditional = query.uid.is_some() || query.resource_version.is_some();
+    if narrows && verb != Verb::List {
+        return Err(invalid(
+            "only a list can have selectors, a limit or a cursor",
+        ));
     }
-    Ok(())
+    if is_conditional && !matches!(verb, Verb::Patch | Verb::Delete) {
+        return Err(invalid("only a patch or a delete can have preconditions"));
+    }
+    if query.subresource.is_some() && verb != Verb::Patch {
+        return Err(invalid("only a patch can have a subresource"));
+    }
+    if requirements().count() > MAX_REQUIREMENTS {
+        return Err(
+            Code::TooLarge.because(format!("a query may have {MAX_REQUIREMENTS} selectors"))
+        );
+    }
+    let texts = requirements().flat_map(|r| r.values.iter().chain([&r.key]));
+    check_text_size(texts.chain(&query.fields).chain(&query.cursor))
+}
+
+pub fn check_text_size<'a>(texts: impl Iterator<Item = &'a String>) -> CallResult<()> {
+    match texts.map(|text| text.len() + 1).sum::<usize>() > MAX_QUERY_BYTES {
+        true => Err(Code::TooLarge.because("the paths and values of a read may have 64 KiB")),
+        false => Ok(()),
+    }
 }

@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{AsyncBufReadExt, Stream, TryStreamExt};
+use futures::{AsyncBufReadExt, AsyncReadExt, Stream, stream};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::link::Link;
 use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
+use crate::model::limits::Size;
 use crate::model::outcome::shorten;
 
 const MANAGEMENT_DEADLINE: Duration = Duration::from_secs(20);
@@ -20,6 +22,9 @@ const MANAGEMENT_DEADLINE: Duration = Duration::from_secs(20);
 const WORKLOAD_DEADLINE: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_RECONNECT: Duration = Duration::from_millis(500);
+
+/// A workload cluster's API server is whatever its tenant's kubeconfig names.
+const LARGEST_REPLY: Size = Size(128 * 1024 * 1024);
 
 const JSON: &str = "application/json";
 
@@ -29,6 +34,7 @@ pub struct Request {
     query: Vec<(&'static str, String)>,
     accept: &'static str,
     body: Vec<u8>,
+    deadline: Option<Duration>,
 }
 
 impl Request {
@@ -39,6 +45,7 @@ impl Request {
             query: Vec::new(),
             accept: JSON,
             body: Vec::new(),
+            deadline: None,
         }
     }
 
@@ -60,6 +67,13 @@ impl Request {
     #[must_use]
     pub fn accepting(mut self, media_type: &'static str) -> Self {
         self.accept = media_type;
+        self
+    }
+
+    /// For a request that may take longer than most.
+    #[must_use]
+    pub fn within(mut self, deadline: Duration) -> Self {
+        self.deadline = Some(deadline);
         self
     }
 
@@ -133,13 +147,12 @@ impl Api {
         result.inspect_err(|error| self.suspect(error))
     }
 
-    /// Takes the link down if `error` speaks of the cluster and not of one request.
+    /// Has the link probed if `error` may speak of the cluster and not of one request.
     pub fn suspect(&self, error: &CallError) {
-        let is_silence = matches!(error.code, Code::NotSent | Code::UnknownOutcome);
         if let Some(link) = self.link()
-            && error.status.map_or(is_silence, |status| status == 401)
+            && (error.is_silence() || error.status == Some(401))
         {
-            link.trip(error);
+            link.doubt();
         }
     }
 
@@ -147,11 +160,12 @@ impl Api {
         decode(&self.send(request).await?)
     }
 
-    /// The lines of a watch. The caller bounds the wait for each.
+    /// The whole lines of a watch, until its connection ends in whatever way. The
+    /// caller bounds the wait for them.
     pub async fn lines(
         &self,
         request: Request,
-    ) -> CallResult<impl Stream<Item = CallResult<String>> + use<>> {
+    ) -> CallResult<impl Stream<Item = CallResult<Vec<u8>>> + use<>> {
         let opening = self.client.request_stream(request.build()?);
         let stream = match timeout(self.deadline(), opening).await {
             Ok(Ok(stream)) => stream,
@@ -159,10 +173,18 @@ impl Api {
                 return Err(refusal(status.code, &status.reason, &status.message, false));
             }
             Ok(Err(error)) => return Err(Code::NotSent.because(root_cause(&error))),
-            Err(_) => return Err(Code::NotSent.because(self.too_slow())),
+            Err(_) => return Err(Code::NotSent.because(too_slow(self.deadline()))),
         };
-        let broken = |error: std::io::Error| Code::NotSent.because(root_cause(&error));
-        Ok(stream.lines().map_err(broken))
+        Ok(stream::unfold(Box::pin(stream), async |mut stream| {
+            let mut line = Vec::new();
+            let mut bounded = (&mut stream).take(LARGEST_REPLY.0 as u64);
+            let length = bounded.read_until(b'\n', &mut line).await.ok()?;
+            match line.last() {
+                Some(b'\n') => Some((Ok(line), stream)),
+                _ if length == LARGEST_REPLY.0 => Some((Err(too_large(Code::TooLarge)), stream)),
+                _ => None,
+            }
+        }))
     }
 
     /// Keeps a workload cluster's link up to date, forever.
@@ -174,15 +196,15 @@ impl Api {
             match self.exchange(Request::get("/api")).await {
                 Ok(_) => {
                     link.restore();
-                    if timeout(PROBE_INTERVAL, link.down()).await.is_err() {
-                        pause = FIRST_RECONNECT;
-                        continue;
-                    }
+                    pause = FIRST_RECONNECT;
+                    _ = timeout(PROBE_INTERVAL, link.doubted()).await;
                 }
-                Err(error) => link.trip(&error),
+                Err(error) => {
+                    link.trip(&error);
+                    sleep(pause).await;
+                    pause = PROBE_INTERVAL.min(pause * 2);
+                }
             }
-            sleep(pause).await;
-            pause = PROBE_INTERVAL.min(pause * 2);
         }
     }
 
@@ -193,24 +215,43 @@ impl Api {
         } else {
             Code::NotSent
         };
-        let request = request.with("timeout", format!("{}s", self.deadline().as_secs()));
+        let deadline = request.deadline.unwrap_or(self.deadline());
+        let request = request.with("timeout", format!("{}s", deadline.as_secs()));
         let request = request.build()?.map(Into::into);
         let exchange = async {
-            let (head, body) = self.client.send(request).await?.into_parts();
-            Ok::<_, kube::Error>((head.status, body.collect_bytes().await?))
+            let response = self.client.send(request).await.map_err(|error| {
+                let code = if never_left(&error) {
+                    Code::NotSent
+                } else {
+                    lost
+                };
+                code.because(root_cause(&error))
+            })?;
+            let status = response.status();
+            let body = Limited::new(response.into_body(), LARGEST_REPLY.0)
+                .collect()
+                .await;
+            match body.map(|body| body.to_bytes()) {
+                Ok(body) if status.is_success() => Ok(body),
+                Ok(body) => Err(refusal_in(status, &body, is_write)),
+                Err(error) if error.is::<LengthLimitError>() => Err(too_large(lost)),
+                Err(error) => Err(lost.because(root_cause(&*error))),
+            }
         };
-        match timeout(self.deadline(), exchange).await {
-            Ok(Ok((status, body))) if status.is_success() => Ok(body),
-            Ok(Ok((status, body))) => Err(refusal_in(status, &body, is_write)),
-            Ok(Err(error)) if never_left(&error) => Err(Code::NotSent.because(root_cause(&error))),
-            Ok(Err(error)) => Err(lost.because(root_cause(&error))),
-            Err(_) => Err(lost.because(self.too_slow())),
-        }
+        timeout(deadline, exchange)
+            .await
+            .unwrap_or_else(|_| Err(lost.because(too_slow(deadline))))
     }
+}
 
-    fn too_slow(&self) -> String {
-        format!("the API server did not answer within {:?}", self.deadline())
-    }
+fn too_slow(deadline: Duration) -> String {
+    format!("the API server did not answer within {deadline:?}")
+}
+
+fn too_large(code: Code) -> CallError {
+    code.because(format!(
+        "the API server sent more than {LARGEST_REPLY} at once"
+    ))
 }
 
 pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> CallResult<T> {

@@ -17,6 +17,9 @@ const TRUST_A_HIT: Duration = Duration::from_secs(60);
 /// Bounds the requests that passes looking for a missing kind can cause.
 const TRUST_A_MISS: Duration = Duration::from_millis(200);
 
+/// A plugin can ask for any number of groups that do not exist.
+const MAX_GROUPS: usize = 256;
+
 #[derive(Default)]
 pub struct Discovery {
     /// The inner lock lets one caller ask while the others wait for its answer.
@@ -56,7 +59,13 @@ impl Discovery {
         if !group.is_empty() && !is_dns_subdomain(group) {
             return Err(unknown());
         }
-        let slot = Arc::clone(self.groups.lock().entry(group.into()).or_default());
+        let slot = {
+            let mut groups = self.groups.lock();
+            if groups.len() > MAX_GROUPS {
+                groups.clear();
+            }
+            Arc::clone(groups.entry(group.into()).or_default())
+        };
         let mut slot = slot.lock().await;
         let known = slot.as_ref().and_then(|group| group.find(kind, versions));
         let trust = if known.is_some() {

@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::model::error::{CallError, CallResult, Code};
@@ -24,6 +24,7 @@ pub struct Link {
     cluster: String,
     state: watch::Sender<State>,
     patient_until: Instant,
+    doubted: Notify,
     /// By the address of their data, so that one that keeps trying is here once.
     waiting: Mutex<HashMap<usize, Waker>>,
 }
@@ -34,6 +35,7 @@ impl Link {
             cluster,
             state: watch::Sender::new(State::Connecting),
             patient_until: Instant::now() + CONNECT_PATIENCE,
+            doubted: Notify::new(),
             waiting: Mutex::default(),
         }
     }
@@ -64,11 +66,21 @@ impl Link {
         self.until(|state| matches!(state, State::Down(_))).await;
     }
 
+    /// Asks for a probe now. One failed request may have been slow on its own account.
+    pub fn doubt(&self) {
+        self.doubted.notify_one();
+    }
+
+    pub async fn doubted(&self) {
+        self.doubted.notified().await;
+    }
+
     /// The first cause stays until the link recovers, so that the conditions which
     /// quote it do not change with every probe.
     pub fn trip(&self, cause: &CallError) {
         self.state.send_if_modified(|state| {
-            let status = cause.status;
+            // Any other status is the probe's, and would read as an answer to the call.
+            let status = cause.status.filter(|&status| status == 401);
             if matches!(state, State::Down(known) if known.status == status) {
                 return false;
             }

@@ -5,6 +5,7 @@ use std::fmt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::names::qualified;
+use crate::model::protected::is_watched_by_metadata;
 use crate::model::selection::Key;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -54,12 +55,8 @@ impl Resource {
         self.group.is_empty() && self.plural == "secrets"
     }
 
-    /// Whether objects of this kind are too large or too many to cache whole.
     pub fn is_watched_by_metadata(&self) -> bool {
-        matches!(
-            (self.group.as_str(), self.plural.as_str()),
-            ("", "secrets" | "configmaps") | ("apiextensions.k8s.io", "customresourcedefinitions")
-        )
+        is_watched_by_metadata(&self.group, &self.plural)
     }
 
     /// Whether both hold the same objects, in whatever version.

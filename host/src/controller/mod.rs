@@ -1,5 +1,6 @@
 //! Runs one plugin's passes over the objects of one kind.
 
+mod capacity;
 mod dispatch;
 mod pass;
 mod queue;
@@ -7,7 +8,8 @@ mod report;
 mod revision;
 mod running;
 
+pub use capacity::Capacity;
 pub use dispatch::{Reconciler, Turn, dispatch};
-pub use queue::{Next, Priority, Queue};
-pub use revision::{Capacity, Revision};
+pub use queue::{Next, Priority, Queue, backoff};
+pub use revision::Revision;
 pub use running::{Assignment, Controller, Shared};

@@ -12,7 +12,7 @@ use crate::calls::{Context, Live};
 use crate::clients::resource::Resource;
 use crate::contract::conditions::{self, PAUSED};
 use crate::contract::gates::{self, Verdict};
-use crate::contract::metadata::is_terminating;
+use crate::contract::metadata::{has_finalizer, is_terminating};
 use crate::contract::results::is_provisioned;
 use crate::model::call::{Condition, Side};
 use crate::model::error::{CallError, CallResult, Code};
@@ -72,18 +72,30 @@ pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory
     }
     let subject = Subject::new(Arc::clone(binding), Arc::clone(cache), object);
     let filter = shared.watch_filter.as_deref();
-    if gates::is_ignored(&binding.spec, subject.staged.base(), filter) || !assignment.covers(key) {
+    if gates::is_ignored(&binding.spec, subject.staged.base(), filter) {
         return Next::IDLE;
     }
 
     let mut report = Report::new(subject.reference());
-    let pass = Pass {
-        shared,
-        assignment,
-        memory,
-        report: &mut report,
+    let next = match assignment.check_reach(key) {
+        Ok(()) => {
+            let pass = Pass {
+                shared,
+                assignment,
+                memory,
+                report: &mut report,
+            };
+            pass.judge_and_run(subject, lane, tracker).await
+        }
+        Err(refusal) => {
+            // An object that was never the plugin's is not waiting for it.
+            let finalizer = binding.spec.finalizer.as_deref();
+            if finalizer.is_some_and(|name| has_finalizer(subject.staged.base(), name)) {
+                report.failure(Cause::new("NotGranted", refusal.message));
+            }
+            Next::IDLE
+        }
     };
-    let next = pass.judge_and_run(subject, lane, tracker).await;
     report.send(&shared.recorder, assignment, &mut memory.reported);
     next
 }
@@ -136,13 +148,16 @@ impl Pass<'_> {
             Outcome::retry(fault.cause(revision))
         });
         if let Some(cause) = outcome.cause_mut() {
-            cause.message = live.presentable(std::mem::take(&mut cause.message));
+            *cause = Cause::new(
+                &live.redactor.clean(cause.reason.clone()),
+                live.presentable(cause.message.clone()),
+            );
         }
         if live.lacked_rbac {
             self.assignment.on_missing_rbac.wake_by_ref();
         }
         *tracker = live.tracker;
-        self.report.add(live.notices);
+        self.report.add(live.notices, live.redactor);
 
         let mut next = self
             .conclude(phase, &outcome, &mut live.subject, tracker)
@@ -313,8 +328,8 @@ impl Pass<'_> {
 }
 
 impl Assignment {
-    /// Whether the grants reach this subject, which the host reads and writes for the plugin.
-    fn covers(&self, key: &Key) -> bool {
+    /// The host reads and writes a subject for the plugin, and so within its grants.
+    fn check_reach(&self, key: &Key) -> CallResult<()> {
         let resource = &self.binding.resource;
         let place = Place {
             namespace: key.namespace(),
@@ -327,18 +342,14 @@ impl Assignment {
             (Verb::Patch, &resource.plural),
             (Verb::Patch, &status),
         ];
-        needs.into_iter().all(|(verb, name)| {
+        needs.into_iter().try_for_each(|(verb, name)| {
             let action = Action {
                 side: Side::Management,
                 verb,
                 group: &resource.group,
                 resource: name,
             };
-            self.revision
-                .environment
-                .authority
-                .check(action, place)
-                .is_ok()
+            self.revision.environment.authority.check(action, place)
         })
     }
 

@@ -57,6 +57,13 @@ impl Next {
     };
 }
 
+/// `first`, doubled for each earlier attempt, up to `last`.
+pub fn backoff(first: Duration, last: Duration, attempts: u32) -> Duration {
+    first
+        .saturating_mul(2u32.saturating_pow(attempts))
+        .min(last)
+}
+
 #[derive(Clone, Copy)]
 enum State {
     Idle,
@@ -141,8 +148,9 @@ impl Schedule {
         let Some(entry) = self.entries.get_mut(key) else {
             return;
         };
-        let backoff = FIRST_RETRY.saturating_mul(2u32.saturating_pow(entry.failures));
-        let backoff = next.retry.then(|| backoff.min(LAST_RETRY));
+        let backoff = next
+            .retry
+            .then(|| backoff(FIRST_RETRY, LAST_RETRY, entry.failures));
         entry.failures = if next.retry {
             entry.failures.saturating_add(1)
         } else {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::running::Assignment;
 use crate::model::call::Event;
 use crate::model::outcome::{Cause, shorten};
+use crate::model::redact::Redactor;
 use crate::write::{Notice, Recorder, Reference, Repeat};
 
 /// The events of a subject's last pass.
@@ -15,6 +16,8 @@ pub struct Report {
     subject: Reference,
     /// Each with whether it describes a state that lasts.
     notices: Vec<(Notice, bool)>,
+    /// The API server quotes what it rejects, which may have come from a Secret.
+    redactor: Redactor,
 }
 
 impl Report {
@@ -22,10 +25,12 @@ impl Report {
         Self {
             subject,
             notices: Vec::new(),
+            redactor: Redactor::default(),
         }
     }
 
-    pub fn add(&mut self, from_plugin: Vec<Notice>) {
+    pub fn add(&mut self, from_plugin: Vec<Notice>, redactor: Redactor) {
+        self.redactor = redactor;
         self.notices
             .extend(from_plugin.into_iter().map(|notice| (notice, false)));
     }
@@ -34,7 +39,8 @@ impl Report {
         self.state(false, cause);
     }
 
-    pub fn failure(&mut self, cause: Cause) {
+    pub fn failure(&mut self, mut cause: Cause) {
+        cause.message = self.redactor.clean(cause.message);
         let message = cause.message.replace(char::is_control, " ");
         tracing::warn!(reason = %cause.reason, "{message}");
         self.state(true, cause);

@@ -1,45 +1,14 @@
-//! One loaded version of a plugin, and its share of the host.
+//! One loaded version of a plugin.
 
 use std::fmt;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
+use super::capacity::{Capacity, Share};
 use crate::calls::{Environment, Live};
 use crate::model::description::Description;
-use crate::model::limits::Size;
 use crate::model::manifest::Manifest;
 use crate::model::outcome::Outcome;
-use crate::sandbox::{Budget, Fault, Program};
-
-/// Instances and memory, for the whole host or for one plugin.
-pub struct Capacity {
-    /// Waiters are served in order, so plugins take turns.
-    slots: Semaphore,
-    memory: Arc<Budget>,
-    size: (usize, Size),
-}
-
-impl Capacity {
-    pub fn of_host(slots: usize, memory: Size) -> Arc<Self> {
-        Arc::new(Self::new(slots, memory, "the host's --memory-budget"))
-    }
-
-    /// At most half of this, so that no plugin can shut the others out.
-    fn share(&self, slots: usize) -> Self {
-        let (all_slots, Size(memory)) = self.size;
-        let name = "the plugin's half of the host's --memory-budget";
-        Self::new(slots.min(all_slots.div_ceil(2)), Size(memory / 2), name)
-    }
-
-    fn new(slots: usize, memory: Size, name: &str) -> Self {
-        Self {
-            slots: Semaphore::new(slots),
-            memory: Budget::new(format!("{name}, {memory},"), memory),
-            size: (slots, memory),
-        }
-    }
-}
+use crate::sandbox::{Fault, Program};
 
 /// It never changes. A pass keeps the one that it began with.
 pub struct Revision {
@@ -48,8 +17,7 @@ pub struct Revision {
     pub description: Description,
     pub environment: Arc<Environment>,
     program: Program,
-    share: Capacity,
-    host: Arc<Capacity>,
+    pub(super) share: Share,
 }
 
 impl Revision {
@@ -61,8 +29,7 @@ impl Revision {
         host: &Arc<Capacity>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            share: host.share(environment.limits.slots),
-            host: Arc::clone(host),
+            share: Share::of(host, environment.limits.slots),
             environment: Arc::new(environment),
             plugin,
             manifest,
@@ -81,17 +48,13 @@ impl Revision {
         controller: &str,
         live: Live,
     ) -> (Live, Result<Outcome, Fault>) {
-        let _slots = (
-            self.share.slots.acquire().await,
-            self.host.slots.acquire().await,
-        );
-        let budgets = vec![
-            Arc::clone(&self.share.memory),
-            Arc::clone(&self.host.memory),
-        ];
-        self.program
-            .reconcile(controller, live, self.environment.limits, budgets)
-            .await
+        let (limits, budgets) = (self.environment.limits, self.share.budgets());
+        let ended = self
+            .program
+            .reconcile(controller, live, limits, budgets)
+            .await;
+        self.share.record_peak(ended.peak_memory);
+        (ended.host, ended.result)
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Shared {
     pub sync_period: Duration,
     /// Passes run here, apart from the watches.
     pub passes: Handle,
+    /// Stops every controller.
+    pub stop: CancellationToken,
 }
 
 /// What serves a controller for now.
@@ -39,6 +41,7 @@ pub struct Assignment {
 struct Worker {
     shared: Arc<Shared>,
     assignment: RwLock<Arc<Assignment>>,
+    stop: CancellationToken,
 }
 
 impl Reconciler for Worker {
@@ -49,6 +52,11 @@ impl Reconciler for Worker {
     }
 
     async fn reconcile(&self, turn: Turn<'_, Memory>) -> Next {
+        // Before anything is read, since the subject may be paused during this wait.
+        let admitting = Arc::clone(&self.assignment.read().revision);
+        let Some(_admission) = self.stop.run_until_cancelled(admitting.share.admit()).await else {
+            return Next::IDLE;
+        };
         let assignment = Arc::clone(&self.assignment.read());
         // At the highest level, so that no filter strips it from a line.
         let span = tracing::error_span!(
@@ -96,11 +104,12 @@ impl Controller {
         let queue = Queue::new(Some(shared.sync_period));
         let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
         store.observe(&arrivals);
+        let stop = shared.stop.child_token();
         let worker = Arc::new(Worker {
+            stop: stop.clone(),
             shared: Arc::clone(shared),
             assignment: RwLock::new(Arc::new(assignment)),
         });
-        let stop = CancellationToken::new();
         let passes = dispatch(
             queue,
             Arc::clone(&worker),

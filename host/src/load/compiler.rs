@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 use super::{Reason, Refusal};
 use crate::model::description::Description;
 use crate::model::manifest::Digest;
-use crate::sandbox::{Engine, Program, precompile};
+use crate::sandbox::{Engine, Fault, Program, precompile};
 
 /// The subcommand under which the host's own binary runs [`work`].
 pub const WORKER_COMMAND: &str = "compile-worker";
@@ -106,14 +106,16 @@ impl Compiler {
         settings: &str,
     ) -> Result<Description, Refusal> {
         let _turn = self.describing.acquire().await;
-        let description = match program.describe(settings).await {
-            Ok(Ok(json)) => {
-                Description::parse(&json).map_err(|e| format!("its description is invalid: {e}"))
-            }
-            Ok(Err(objection)) => Err(format!("the plugin refuses its settings: {objection}")),
-            Err(fault) => Err(format!("describe {fault}")),
-        };
-        description.map_err(|message| Reason::DescribeFailed.because(message))
+        let failed = |message| Reason::DescribeFailed.because(message);
+        match program.describe(settings).await {
+            Ok(Ok(json)) => Description::parse(&json)
+                .map_err(|error| failed(format!("its description is invalid: {error}"))),
+            Ok(Err(objection)) => Err(failed(format!(
+                "the plugin refuses its settings: {objection}"
+            ))),
+            Err(fault @ Fault::Trap(_)) => Err(failed(format!("describe {fault}"))),
+            Err(fault) => Err(failed(format!("describe {fault}")).perhaps_passing()),
+        }
     }
 
     async fn compile(&self, component: &[u8], path: &Path) -> Result<(), Refusal> {
@@ -122,18 +124,20 @@ impl Compiler {
         let broken = |error: io::Error| Reason::Unavailable.because(format!("compiling: {error}"));
         let file = NamedTempFile::new_in(&self.directory).map_err(broken)?;
         let output = tokio::time::timeout(WORKER_TIME, run_worker(component)).await;
-        let output =
-            output.map_err(|_| failed(format!("compiling took more than {WORKER_TIME:?}")))?;
+        let output = output.map_err(|_| {
+            failed(format!("compiling took more than {WORKER_TIME:?}")).perhaps_passing()
+        })?;
         let output = output.map_err(broken)?;
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);
-            return Err(failed(match output.status.code() {
-                Some(_) => said.trim().trim_start_matches("error: ").into(),
-                None => format!(
+            return Err(match output.status.code() {
+                Some(_) => failed(said.trim().trim_start_matches("error: ").into()),
+                None => failed(format!(
                     "the compiler ended with {}, perhaps for want of memory",
                     output.status
-                ),
-            }));
+                ))
+                .perhaps_passing(),
+            });
         }
         let (path, directory) = (path.to_owned(), self.directory.clone());
         let store = move || {

@@ -34,26 +34,42 @@ pub enum Reason {
 pub struct Refusal {
     pub reason: Reason,
     pub message: String,
+    pub retry: Retry,
+}
+
+/// When to look again, besides on a change in what the host watches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Retry {
+    Never,
+    /// The cause may pass, but trying is costly.
+    Seldom,
+    Soon,
 }
 
 impl Reason {
     pub fn because(self, message: impl Into<String>) -> Refusal {
+        let retry = match self {
+            Self::MissingCrd | Self::MissingRbac | Self::Unavailable => Retry::Soon,
+            _ => Retry::Never,
+        };
         Refusal {
             reason: self,
             message: message.into(),
+            retry,
         }
-    }
-
-    /// Whether the cause can pass without a change in anything that the host watches.
-    pub fn needs_polling(self) -> bool {
-        matches!(
-            self,
-            Self::MissingCrd | Self::MissingRbac | Self::Unavailable
-        )
     }
 }
 
 impl Refusal {
+    /// For a failure that a busy machine can cause as well as a bad plugin.
+    #[must_use]
+    pub fn perhaps_passing(self) -> Self {
+        Self {
+            retry: Retry::Seldom,
+            ..self
+        }
+    }
+
     pub fn cause(&self) -> Cause {
         let reason = match self.reason {
             Reason::MissingCrd => "MissingCRD".into(),

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::grants::{Grants, Rule, Verb};
 use super::manifest::Format;
 use super::names::{is_dns_label, is_dns_subdomain, is_qualified_name, qualified};
+use super::protected::{RBAC_GROUP, is_watched_by_metadata};
 
 /// Far more than any provider has; each costs the host a watch.
 const MAX_CONTROLLERS: usize = 64;
@@ -197,10 +198,8 @@ impl ControllerSpec {
             self.finalizer.as_deref().is_none_or(is_qualified_name),
             "has a finalizer that Kubernetes would refuse",
         )?;
-        // A subject is handed over whole, past the checks that guard reads of these.
         require(
-            !(self.group.is_empty() && ["secrets", "configmaps"].contains(&&*self.resource))
-                && self.group != super::protected::RBAC_GROUP,
+            !is_watched_by_metadata(&self.group, &self.resource) && self.group != RBAC_GROUP,
             "is for a kind that plugins cannot reconcile",
         )
     }

@@ -76,11 +76,16 @@ impl CallError {
     }
 
     pub fn is_conflict(&self) -> bool {
-        self.status == Some(409)
+        self.code == Code::Api && self.status == Some(409)
     }
 
     pub fn is_not_found(&self) -> bool {
-        self.status == Some(404)
+        self.code == Code::Api && self.status == Some(404)
+    }
+
+    /// Whether the other side did not answer at all.
+    pub fn is_silence(&self) -> bool {
+        self.status.is_none() && matches!(self.code, Code::NotSent | Code::UnknownOutcome)
     }
 
     /// Says what was being done, and keeps the class.

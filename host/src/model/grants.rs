@@ -149,10 +149,22 @@ impl Grants {
         })
     }
 
-    /// Whether a list may run; it then returns the objects that [`Self::allows`].
-    pub fn allows_listing(&self, action: Action<'_>, place: Place<'_>) -> bool {
-        let mut rules = self.rules_for(action);
-        rules.any(|rule| place.namespace.is_none() || rule.covers_namespace(action, place))
+    /// Whether a list may run; it then returns the objects that [`Self::allows`]. One
+    /// that could never return any is refused, lest it be taken for "there are none".
+    pub fn allows_listing(&self, action: Action<'_>, place: Place<'_>, namespaced: bool) -> bool {
+        let spans_namespaces = namespaced && place.namespace.is_none();
+        self.rules_for(action).any(|rule| {
+            let covers_some = match &rule.namespaces {
+                _ if !spans_namespaces => rule.covers_namespace(action, place),
+                Some(namespaces) => !namespaces.is_empty(),
+                None => !action.is_on_secrets() || place.subject_namespace.is_some(),
+            };
+            covers_some
+                && rule
+                    .resource_names
+                    .as_ref()
+                    .is_none_or(|names| !names.is_empty())
+        })
     }
 
     pub fn allows_origin(&self, origin: &Origin) -> bool {
@@ -289,8 +301,9 @@ impl Action<'_> {
         let name = place.name.map(|name| format!(" {name}"));
         let namespace = place.namespace.map(|name| format!(" in namespace {name}"));
         let attempt = [Some(self.to_string()), name, namespace];
-        let foreign_secret = self.is_on_secrets() && place.namespace != place.subject_namespace;
-        let line = self.line(place.namespace.filter(|_| foreign_secret));
+        let is_own = place.namespace.is_some() && place.namespace == place.subject_namespace;
+        let namespace = place.namespace.unwrap_or("*");
+        let line = self.line((self.is_on_secrets() && !is_own).then_some(namespace));
         not_granted(&attempt.into_iter().flatten().collect::<String>(), &line)
     }
 
@@ -385,6 +398,15 @@ workload:
             let verdicts = [&grants, &condensed].map(|grants| grants.allows(action, place));
             assert_eq!(verdicts, [allowed; 2], "{action} {namespace}/{name}");
         }
+    }
+
+    #[test]
+    fn a_list_that_could_never_return_anything_is_refused() {
+        let grants: Grants = yaml::read(GRANTS).unwrap();
+        let (others, everywhere) = (action(List, "b.io", "others"), place("", ""));
+        assert!(grants.allows_listing(others, everywhere, true));
+        assert!(!grants.allows_listing(others, everywhere, false));
+        assert!(!grants.allows_listing(others, place("two", ""), true));
     }
 
     #[test]

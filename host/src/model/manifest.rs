@@ -58,16 +58,17 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// The grants of files that [`Self::read`] refused, if they at least are legible.
-    pub fn salvage_grants(plugin: &str, site: Option<&str>) -> Option<Grants> {
+    /// The grants of either file, if they are legible, whatever else is wrong with it.
+    pub fn grants_in(file: &str) -> Option<Grants> {
         #[derive(Deserialize)]
         struct OnlyGrants {
             grants: Option<Grants>,
         }
-        let mut grants = yaml::read::<OnlyGrants>(plugin).ok()?.grants?;
-        let site = site.map(yaml::read::<Option<Site>>).transpose().ok()?;
-        grants.add(site.flatten().unwrap_or_default().grants);
-        Some(grants)
+        match yaml::read::<Option<Site>>(file) {
+            Ok(site) => Some(site.unwrap_or_default().grants),
+            // Without the key, the mistake may be in its very spelling.
+            Err(_) => yaml::read::<OnlyGrants>(file).ok()?.grants,
+        }
     }
 }
 
@@ -270,7 +271,7 @@ mod tests {
 
     #[test]
     fn grants_are_salvaged_only_where_they_are_written() {
-        let salvage = |rest| Manifest::salvage_grants(&plugin(rest), None);
+        let salvage = |rest| Manifest::grants_in(&plugin(rest));
         assert_eq!(salvage("typo: 1\ngrants: {}"), Some(Grants::default()));
         assert_eq!(salvage("grant: {bootstrapData: true}"), None);
     }

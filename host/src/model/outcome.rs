@@ -43,7 +43,7 @@ impl Outcome {
     }
 }
 
-/// A reason and a message that any condition or event can hold.
+/// A reason and a message, for a condition or an event.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{reason}: {message}")]
 pub struct Cause {
@@ -52,6 +52,7 @@ pub struct Cause {
 }
 
 impl Cause {
+    /// Makes the reason one that any condition accepts.
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
         Self {
             reason: camel_case(reason),

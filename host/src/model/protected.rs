@@ -17,6 +17,15 @@ const CLUSTER_SECRET_SUFFIXES: [&str; 6] = [
     "-apiserver-etcd-client",
 ];
 
+/// Whether objects of a resource are too large or too many to cache whole. They
+/// cannot be subjects either, which are handed over past the checks on reads.
+pub fn is_watched_by_metadata(group: &str, resource: &str) -> bool {
+    matches!(
+        (group, resource),
+        ("", "secrets" | "configmaps") | ("apiextensions.k8s.io", "customresourcedefinitions")
+    )
+}
+
 /// Refuses by what a request says. The rules hold in workload clusters too,
 /// because a cluster that manages itself is its own workload cluster.
 pub fn check_place(

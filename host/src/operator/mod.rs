@@ -74,7 +74,9 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     });
     let (recorder, sending) = Recorder::new(api);
     tokio::spawn(sending);
+    let stop = CancellationToken::new();
     let shared = Shared {
+        stop: stop.clone(),
         clusters: Arc::clone(&clusters),
         recorder,
         watch_filter: options.watch_filter,
@@ -86,7 +88,6 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
 
     let (version, namespace) = (env!("CARGO_PKG_VERSION"), &options.plugin_namespace);
     tracing::info!(%server, "capwasm {version} is looking for plugins in {namespace}");
-    let stop = CancellationToken::new();
     let shutdown = async {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -97,7 +98,7 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     tokio::select! {
-        () = registry.run(namespace, stop.clone()) => {}
+        () = registry.run(namespace) => {}
         () = shutdown => tracing::warn!("some passes did not end within {SHUTDOWN_GRACE:?}"),
         () = clusters.workloads.tidy() => {}
     }

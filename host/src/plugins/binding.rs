@@ -79,14 +79,8 @@ pub async fn bind(shelf: &mut Shelf<'_>, spec: &ControllerSpec) -> Result<Arc<Bi
         }
     };
     // Grants were checked by the resource, so the kind must not lead elsewhere.
-    if resource.plural != spec.resource
-        || resource.kind != spec.kind
-        || resource.is_watched_by_metadata()
-    {
-        let message = format!(
-            "{name} is not a resource of kind {} that plugins can reconcile",
-            spec.kind
-        );
+    if resource.plural != spec.resource || resource.kind != spec.kind {
+        let message = format!("{name} is not a resource of kind {}", spec.kind);
         return Err(Reason::DescribeFailed.because(message));
     }
     let (spec, crd) = (spec.clone(), crd.map(|_| name));

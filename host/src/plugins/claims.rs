@@ -1,6 +1,9 @@
 //! Which plugin is in charge of which kind.
 //!
-//! Claims stand in each `WasmPlugin`'s status, so a restart does not change who holds them.
+//! Each `WasmPlugin`'s status has a copy of its claims. That wakes those who wait for
+//! one, and keeps a restart from changing who holds them.
+
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,9 +16,9 @@ use crate::model::description::{Description, Role};
 use crate::model::error::Code;
 use crate::model::names::qualified;
 use crate::model::path::{FieldPath, Projection};
-use crate::model::selection::{Predicate, Selection, Window};
+use crate::model::selection::{Key, Predicate, Selection, Window};
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     group: String,
     kind: String,
@@ -25,6 +28,10 @@ pub struct Claim {
 }
 
 impl Claim {
+    pub fn is_among(&self, claims: &[Self]) -> bool {
+        claims.iter().any(|claim| claim.is_on_same_kind(self))
+    }
+
     fn is_on_same_kind(&self, other: &Self) -> bool {
         self.group == other.group && self.kind == other.kind
     }
@@ -48,34 +55,62 @@ fn of_status(wasm_plugin: &Value) -> Vec<Claim> {
     Vec::deserialize(&wasm_plugin["status"]["claims"]).unwrap_or_default()
 }
 
-/// Refuses a revision that wants what another plugin holds.
-pub async fn check_rivals(shelf: &mut Shelf<'_>, wanted: &[Claim]) -> Result<(), Refusal> {
-    let fields = Projection::new([FieldPath::of(&["status", "claims"])]);
-    for other in shelf.list(&status::resource(), None, fields).await? {
-        let held = of_status(&other.value());
-        let contested = wanted
-            .iter()
-            .find(|claim| held.iter().any(|h| h.is_on_same_kind(claim)));
-        if let Some(claim) = contested.filter(|_| other.key != *shelf.plugin) {
-            let (other, kind) = (&other.key.name, qualified(&claim.kind, &claim.group));
-            let message = format!(
-                "plugin {other} holds a finalizer or a role on {kind}; remove one of the two"
-            );
-            return Err(Reason::Conflict.because(message));
+/// The claims of the plugins that this process has run.
+#[derive(Default)]
+pub struct Claims(tokio::sync::Mutex<HashMap<Key, Vec<Claim>>>);
+
+impl Claims {
+    /// Replaces a plugin's claims, unless another plugin holds one of them.
+    pub async fn set(&self, shelf: &mut Shelf<'_>, wanted: Vec<Claim>) -> Result<(), Refusal> {
+        let mut granted = self.0.lock().await;
+        let fields = Projection::new([FieldPath::of(&["status", "claims"])]);
+        let statuses = shelf.list(&status::resource(), None, fields).await?;
+        let mut held: HashMap<_, _> = (statuses.iter())
+            .map(|found| (&found.key, of_status(&found.value())))
+            .collect();
+        held.extend(
+            granted
+                .iter()
+                .map(|(plugin, claims)| (plugin, claims.clone())),
+        );
+        let is_new = |claim: &&Claim| {
+            !granted
+                .get(shelf.plugin)
+                .is_some_and(|own| claim.is_among(own))
+        };
+        for (other, held) in held.iter().filter(|(other, _)| **other != shelf.plugin) {
+            if let Some(claim) = wanted
+                .iter()
+                .filter(is_new)
+                .find(|claim| claim.is_among(held))
+            {
+                let (other, kind) = (&other.name, qualified(&claim.kind, &claim.group));
+                let message = format!(
+                    "plugin {other} holds a finalizer or a role on {kind}; remove one of the two"
+                );
+                return Err(Reason::Conflict.because(message));
+            }
         }
+        granted.insert(shelf.plugin.clone(), wanted.clone());
+        Ok(status::claim(shelf, &wanted).await?)
     }
-    Ok(())
+
+    /// The plugin's status is to be deleted after this.
+    pub async fn release(&self, plugin: &Key) {
+        self.0.lock().await.remove(plugin);
+    }
 }
 
 /// Refuses a revision after which nobody would release a finalizer that objects carry.
 pub async fn check_finalizers(
     shelf: &mut Shelf<'_>,
+    before: &[Claim],
     description: &Description,
 ) -> Result<(), Refusal> {
     let wanted = of_description(description);
-    for held in of_status(&status::get_or_create(shelf).await?) {
+    for held in before {
         let is_kept =
-            |claim: &Claim| claim.is_on_same_kind(&held) && claim.finalizer == held.finalizer;
+            |claim: &Claim| claim.is_on_same_kind(held) && claim.finalizer == held.finalizer;
         let Some(finalizer) = &held.finalizer else {
             continue;
         };

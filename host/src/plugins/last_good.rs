@@ -5,6 +5,7 @@
 
 use serde_json::{Value, json};
 
+use super::claims::{self, Claim};
 use super::loader::Loaded;
 use super::shelf::Shelf;
 use crate::clients::resource::Resource;
@@ -17,6 +18,7 @@ use crate::model::path::Projection;
 use crate::model::selection::Predicate;
 use crate::model::yaml;
 
+const CLAIMS_KEY: &str = "claims.yaml";
 const CHUNKS_KEY: &str = "chunk-prefix";
 /// The grants of a later `plugin.yaml` that did not load. They still bind the copy
 /// when that file has since become unreadable.
@@ -26,6 +28,7 @@ pub struct Record {
     pub manifest: Manifest,
     pub chunk_prefix: String,
     pub ceiling: Option<Grants>,
+    pub claims: Vec<Claim>,
 }
 
 fn record_name(shelf: &Shelf<'_>) -> String {
@@ -46,6 +49,7 @@ pub async fn read(shelf: &mut Shelf<'_>) -> CallResult<Option<Record>> {
         Some(Record {
             manifest: Manifest::read(text(MANIFEST_KEY)?, None).ok()?,
             chunk_prefix: text(CHUNKS_KEY)?.into(),
+            claims: yaml::read(text(CLAIMS_KEY)?).ok()?,
             ceiling: text(CEILING_KEY).map(yaml::read).transpose().ok()?,
         })
     };
@@ -79,6 +83,7 @@ pub async fn keep(
     }
     is_stored(&name);
     let mut data = json!({MANIFEST_KEY: yaml::write(manifest), CHUNKS_KEY: prefix});
+    data[CLAIMS_KEY] = yaml::write(&claims::of_description(&loaded.revision.description)).into();
     if let Some(ceiling) = ceiling.filter(|ceiling| *ceiling != manifest.grants) {
         data[CEILING_KEY] = yaml::write(&ceiling).into();
     }

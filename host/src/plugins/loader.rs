@@ -10,7 +10,7 @@ use crate::clients::resource::Resource;
 use crate::controller::{Capacity, Revision};
 use crate::load::chunks::{self, Chunk};
 use crate::load::compiler::Compiler;
-use crate::load::{Reason, Refusal};
+use crate::load::{Reason, Refusal, Retry};
 use crate::model::manifest::{Manifest, SecretRef, Setting};
 use crate::model::redact::{Redactor, decode};
 
@@ -73,11 +73,13 @@ impl Loader {
         let result = self
             .build(shelf, inputs.manifest.clone(), &names, environment)
             .await;
-        let result =
-            result.map_err(|refusal| refusal.reason.because(redactor.clean(refusal.message)));
+        let result = result.map_err(|refusal| Refusal {
+            message: redactor.clean(refusal.message),
+            ..refusal
+        });
         let is_final = !result
             .as_ref()
-            .is_err_and(|refusal| refusal.reason.needs_polling());
+            .is_err_and(|refusal| refusal.retry != Retry::Never);
         *last = is_final.then(|| Attempt {
             inputs,
             result: result.clone(),

@@ -18,6 +18,8 @@ pub struct Plugin {
     pub running: Option<Loaded>,
     pub ceiling: Arc<Ceiling>,
     pub attempt: Option<Attempt>,
+    /// The last legible ones, so that a typo in `site.yaml` cannot hold up a narrowing.
+    pub site_grants: Option<Grants>,
     /// How often in a row it has been looked at again for a cause that sends no event.
     pub polls: u32,
     controllers: BTreeMap<String, Controller>,

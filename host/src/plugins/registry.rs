@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::loader::{Loaded, Loader};
+use super::claims::Claims;
+use super::loader::Loader;
 use super::plugin::Plugin;
 use super::shelf::Shelf;
 use super::status::{self, Status};
@@ -17,9 +17,11 @@ use super::{binding, claims, last_good};
 use crate::cache::{Change, Observer};
 use crate::clients::resource::Resource;
 use crate::contract::metadata::label;
-use crate::controller::{Capacity, Next, Priority, Queue, Reconciler, Shared, Turn, dispatch};
+use crate::controller::{
+    Capacity, Next, Priority, Queue, Reconciler, Shared, Turn, backoff, dispatch,
+};
 use crate::load::compiler::Compiler;
-use crate::load::{Reason, Refusal, chunks};
+use crate::load::{Reason, Refusal, Retry, chunks};
 use crate::model::error::CallResult;
 use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY};
 use crate::model::names::{LAST_GOOD_LABEL, PLUGIN_LABEL, is_dns_label};
@@ -27,6 +29,7 @@ use crate::model::names::{LAST_GOOD_LABEL, PLUGIN_LABEL, is_dns_label};
 /// A ClusterRole applied with its plugin is aggregated within moments.
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LAST_POLL: Duration = Duration::from_secs(5);
+const SELDOM: Duration = Duration::from_secs(60);
 const CONCURRENCY: usize = 16;
 
 pub struct Registry {
@@ -34,8 +37,7 @@ pub struct Registry {
     loader: Loader,
     /// The only namespace that the host watches, if it is so confined.
     home: Option<String>,
-    /// Held from looking at others' claims to having written one's own.
-    claiming: tokio::sync::Mutex<()>,
+    claims: Claims,
 }
 
 impl Registry {
@@ -49,12 +51,12 @@ impl Registry {
             shared: Arc::new(shared),
             loader: Loader { compiler, capacity },
             home,
-            claiming: tokio::sync::Mutex::new(()),
+            claims: Claims::default(),
         }
     }
 
-    /// Runs the plugins of `namespace` until `stop`, and then lets their passes end.
-    pub async fn run(self, namespace: &str, stop: CancellationToken) {
+    /// Runs the plugins of `namespace` until the host stops, and then lets their passes end.
+    pub async fn run(self, namespace: &str) {
         let queue = Queue::new(None);
         let traces = Arc::new(Traces(Arc::clone(&queue)));
         for resource in [Resource::config_maps(), status::resource()] {
@@ -65,6 +67,7 @@ impl Registry {
                 .store(&resource, Some(&namespace.into()));
             store.observe(&traces);
         }
+        let stop = self.shared.stop.clone();
         let plugins = dispatch(queue, Arc::new(self), Handle::current(), stop).await;
         futures::future::join_all(plugins.into_iter().map(Plugin::stop)).await;
     }
@@ -77,7 +80,7 @@ impl Registry {
     ) -> CallResult<Next> {
         let head = shelf.config_map(&shelf.plugin.name).await?;
         let Some(head) = head.filter(|head| label(head, PLUGIN_LABEL).is_some()) else {
-            return remove(shelf, plugin).await;
+            return self.remove(shelf, plugin).await;
         };
         let site = shelf
             .config_map(&format!("{}-site", shelf.plugin.name))
@@ -89,17 +92,19 @@ impl Registry {
             .map(|manifest| manifest.digest.clone());
 
         let mut refusal = self.advance(shelf, plugin, manifest, waker).await.err();
-        let mut needs_polling = refusal.as_ref().is_some_and(|r| r.reason.needs_polling());
+        let mut retry = refusal
+            .as_ref()
+            .map_or(Retry::Never, |refusal| refusal.retry);
         if refusal.is_some()
             && let Err(trouble) = self.fall_back(shelf, plugin, waker).await
         {
             tracing::debug!(%trouble, "the last good revision cannot run in full");
-            needs_polling |= trouble.reason.needs_polling();
+            retry = retry.max(trouble.retry);
         }
         if let Some(running) = &plugin.running
             && let Err(error) = last_good::keep(shelf, running, plugin.ceiling.get()).await
         {
-            needs_polling = true;
+            retry = Retry::Soon;
             refusal.get_or_insert(error.during("keeping a copy of the revision").into());
         }
         if let Some(refusal) = refusal.as_ref().filter(|_| plugin.polls == 0) {
@@ -113,14 +118,14 @@ impl Registry {
             controllers: plugin.controllers(),
         };
         status.publish(shelf).await?;
-        let pause = FIRST_POLL.saturating_mul(2u32.saturating_pow(plugin.polls));
-        plugin.polls = if needs_polling {
-            plugin.polls.saturating_add(1)
-        } else {
-            0
+        let after = match retry {
+            Retry::Never => None,
+            Retry::Seldom => Some(SELDOM),
+            Retry::Soon => Some(backoff(FIRST_POLL, LAST_POLL, plugin.polls)),
         };
+        plugin.polls = after.map_or(0, |_| plugin.polls.saturating_add(1));
         Ok(Next {
-            after: needs_polling.then(|| pause.min(LAST_POLL)),
+            after,
             ..Next::IDLE
         })
     }
@@ -151,11 +156,24 @@ impl Registry {
         if !plugin.is_running(revision) || !plugin.is_rbac_verified() {
             binding::check_rbac(shelf.cache, revision, self.home.as_deref()).await?;
         }
-        claims::check_finalizers(shelf, &revision.description).await?;
-        self.claim(shelf, &loaded).await?;
+        let mut held = match &plugin.running {
+            Some(running) => claims::of_description(&running.revision.description),
+            None => last_good::read(shelf)
+                .await?
+                .map(|record| record.claims)
+                .unwrap_or_default(),
+        };
+        claims::check_finalizers(shelf, &held, &revision.description).await?;
+
+        // What the revision drops stays claimed until its last passes have ended.
+        let wanted = claims::of_description(&revision.description);
+        held.retain(|claim| plugin.running.is_some() && !claim.is_among(&wanted));
+        self.claims
+            .set(shelf, [wanted.clone(), held].concat())
+            .await?;
         plugin.set_rbac_verified();
         plugin.serve(&self.shared, loaded, bindings, waker).await;
-        Ok(())
+        self.claims.set(shelf, wanted).await
     }
 
     /// Keeps the last good revision serving whichever of its kinds the cluster has.
@@ -175,8 +193,7 @@ impl Registry {
                     plugin.limit_to(ceiling);
                 }
                 let chunk_name = |index| last_good::chunk_name(&record.chunk_prefix, index);
-                let loaded = self
-                    .loader
+                self.loader
                     .load(
                         shelf,
                         record.manifest,
@@ -184,11 +201,12 @@ impl Registry {
                         &plugin.ceiling,
                         &mut None,
                     )
-                    .await?;
-                self.claim(shelf, &loaded).await?;
-                loaded
+                    .await?
             }
         };
+        self.claims
+            .set(shelf, claims::of_description(&loaded.revision.description))
+            .await?;
         let (mut bindings, mut result) = (Vec::new(), Ok(()));
         for spec in &loaded.revision.description.controllers {
             match binding::bind(shelf, spec).await {
@@ -202,16 +220,25 @@ impl Registry {
         result
     }
 
-    async fn claim(&self, shelf: &mut Shelf<'_>, loaded: &Loaded) -> Result<(), Refusal> {
-        let wanted = claims::of_description(&loaded.revision.description);
-        let _alone = self.claiming.lock().await;
-        claims::check_rivals(shelf, &wanted).await?;
-        Ok(status::claim(shelf, &wanted).await?)
+    /// The claims go last, to keep others off until every pass has ended.
+    async fn remove(&self, shelf: &mut Shelf<'_>, plugin: &mut Plugin) -> CallResult<Next> {
+        if plugin.running.is_some() {
+            tracing::info!("the plugin was removed; its objects and finalizers stay");
+        }
+        std::mem::take(plugin).stop().await;
+        last_good::remove(shelf).await?;
+        self.claims.release(shelf.plugin).await;
+        status::remove(shelf).await?;
+        Ok(Next::GONE)
     }
 }
 
 /// Also applies the files' grants, which does not wait for the rest to be in order.
-fn read_manifest(head: &Value, site: Option<&Value>, plugin: &Plugin) -> Result<Manifest, Refusal> {
+fn read_manifest(
+    head: &Value,
+    site: Option<&Value>,
+    plugin: &mut Plugin,
+) -> Result<Manifest, Refusal> {
     fn file<'a>(config_map: &'a Value, key: &str) -> Result<&'a str, Refusal> {
         let name = config_map["metadata"]["name"].as_str().unwrap_or_default();
         let missing = || {
@@ -226,27 +253,19 @@ fn read_manifest(head: &Value, site: Option<&Value>, plugin: &Plugin) -> Result<
             .because("a plugin's name has at most 63 characters, and no dots"));
     }
     let text = file(head, MANIFEST_KEY)?;
-    let site = site.map(|site| file(site, SITE_KEY)).transpose()?;
-    let manifest = Manifest::read(text, site);
-    let grants = match &manifest {
-        Ok(manifest) => Some(manifest.grants.clone()),
-        Err(_) => Manifest::salvage_grants(text, site),
-    };
-    grants
-        .into_iter()
-        .for_each(|grants| plugin.limit_to(grants));
-    manifest.map_err(|error| Reason::InvalidManifest.because(error))
-}
-
-/// The status goes last, because its claims keep others off until every pass has ended.
-async fn remove(shelf: &mut Shelf<'_>, plugin: &mut Plugin) -> CallResult<Next> {
-    if plugin.running.is_some() {
-        tracing::info!("the plugin was removed; its objects and finalizers stay");
+    let site = site.map(|site| file(site, SITE_KEY)).transpose();
+    let site_grants = site
+        .as_ref()
+        .ok()
+        .and_then(|site| Manifest::grants_in(site.unwrap_or_default()));
+    plugin.site_grants = site_grants.or(plugin.site_grants.take());
+    let own_grants = Manifest::read(text, None)
+        .map_or_else(|_| Manifest::grants_in(text), |own| Some(own.grants));
+    if let (Some(mut grants), Some(site_grants)) = (own_grants, plugin.site_grants.clone()) {
+        grants.add(site_grants);
+        plugin.limit_to(grants);
     }
-    std::mem::take(plugin).stop().await;
-    last_good::remove(shelf).await?;
-    status::remove(shelf).await?;
-    Ok(Next::GONE)
+    Manifest::read(text, site?).map_err(|error| Reason::InvalidManifest.because(error))
 }
 
 impl Reconciler for Registry {

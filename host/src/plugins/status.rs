@@ -102,7 +102,7 @@ async fn update(shelf: &mut Shelf<'_>, change: impl FnOnce(&mut Value)) -> CallR
         .await
 }
 
-pub async fn get_or_create(shelf: &mut Shelf<'_>) -> CallResult<Value> {
+async fn get_or_create(shelf: &mut Shelf<'_>) -> CallResult<Value> {
     let (resource, name) = (resource(), &*shelf.plugin.name);
     if shelf.get(&resource, name).await?.is_none() {
         let object = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": {"name": name}});

@@ -35,6 +35,7 @@ impl Budget {
 /// One instance's memories and tables, and what the host holds for its resources.
 pub struct Account {
     used: usize,
+    peak: usize,
     limit: Size,
     budgets: Vec<Arc<Budget>>,
 }
@@ -43,6 +44,7 @@ impl Account {
     pub fn new(limit: Size, budgets: Vec<Arc<Budget>>) -> Self {
         Self {
             used: 0,
+            peak: 0,
             limit,
             budgets,
         }
@@ -62,7 +64,12 @@ impl Account {
             )));
         }
         self.used += bytes;
+        self.peak = self.peak.max(self.used);
         Ok(())
+    }
+
+    pub fn peak(&self) -> Size {
+        Size(self.peak)
     }
 
     pub fn refund(&mut self, bytes: usize) {

@@ -13,4 +13,4 @@ mod tests;
 
 pub use engine::{Engine, precompile};
 pub use memory::Budget;
-pub use program::{Fault, Program};
+pub use program::{Ended, Fault, Program};

@@ -17,7 +17,7 @@ use super::engine::Engine;
 use super::guest::Guest;
 use super::memory::Budget;
 use crate::model::call::{Call, HostCalls, Level};
-use crate::model::limits::Limits;
+use crate::model::limits::{Limits, Size};
 use crate::model::outcome::{Cause, Outcome};
 
 /// What a call may copy out of the guest beyond its body: names, headers, selectors.
@@ -47,6 +47,14 @@ impl Fault {
     }
 }
 
+/// What a pass leaves behind.
+pub struct Ended<H> {
+    /// With whatever the pass did to it.
+    pub host: H,
+    pub result: Result<Outcome, Fault>,
+    pub peak_memory: Size,
+}
+
 #[derive(Clone)]
 pub struct Program(PluginPre<Guest>);
 
@@ -74,14 +82,13 @@ impl Program {
         result.map_err(|error| fault(&error, last_words(&printed)))
     }
 
-    /// Runs one pass, and returns `host` with whatever the pass did to it.
     pub async fn reconcile<H: HostCalls>(
         &self,
         controller: &str,
         host: H,
         limits: Limits,
         budgets: Vec<Arc<Budget>>,
-    ) -> (H, Result<Outcome, Fault>) {
+    ) -> Ended<H> {
         let mut store = self.store(Guest::new(Some(Box::new(host)), limits, budgets), limits);
         let call = async {
             let plugin = self.0.instantiate_async(&mut store).await?;
@@ -98,10 +105,11 @@ impl Program {
             _ = host.call(Call::Log(Level::Info, printed.clone())).await;
         }
         let words = guest.last_error.as_deref().or(last_words(&printed));
-        (
+        Ended {
             host,
-            result.map(Into::into).map_err(|error| fault(&error, words)),
-        )
+            result: result.map(Into::into).map_err(|error| fault(&error, words)),
+            peak_memory: guest.memory.peak(),
+        }
     }
 
     fn store(&self, guest: Guest, limits: Limits) -> Store<Guest> {

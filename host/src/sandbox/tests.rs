@@ -75,7 +75,7 @@ async fn run(body: &str, hangs: bool, limits: Limits) -> Result<Outcome, Fault> 
     program(body)
         .reconcile("A", Host { hangs }, limits, vec![budget])
         .await
-        .1
+        .result
 }
 
 #[tokio::test]

@@ -99,11 +99,17 @@ impl From<types::Outcome> for outcome::Outcome {
         match outcome {
             types::Outcome::Done => Self::Done,
             types::Outcome::Wait(wait) => Self::Wait {
-                cause: Cause::new(&wait.reason, wait.message),
+                cause: Cause {
+                    reason: wait.reason,
+                    message: wait.message,
+                },
                 delay: wait.delay_ms.map(millis),
             },
             types::Outcome::Failure(failure) => Self::Failure {
-                cause: Cause::new(&failure.reason, failure.message),
+                cause: Cause {
+                    reason: failure.reason,
+                    message: failure.message,
+                },
                 retry: failure.retry,
             },
         }
