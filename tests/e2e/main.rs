@@ -1,5 +1,6 @@
 //! The end-to-end tests. They are one binary, so that they share control planes.
 
 mod demo;
+mod host;
 mod metal;
 mod testbed;

@@ -1,0 +1,23 @@
+//! The host itself, held to what the documents promise, through the probe plugin.
+
+mod cli;
+mod contract;
+mod deletion;
+mod grants;
+mod guest;
+mod http;
+mod limits;
+mod loading;
+mod outcomes;
+mod protection;
+mod reads;
+mod refusals;
+mod relatives;
+mod schemas;
+mod scope;
+mod swap;
+mod watches;
+mod web;
+mod workload;
+mod world;
+mod writes;

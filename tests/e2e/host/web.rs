@@ -1,0 +1,198 @@
+//! A loopback HTTP server that records requests byte for byte.
+//!
+//! | Path | Answer |
+//! |---|---|
+//! | `/hold/…` | 200, once [`Web::release`] has been called |
+//! | `/slow/…` | 200, a moment later |
+//! | `/drop` | none; the connection closes |
+//! | `/redirect` | 302 to `/elsewhere` |
+//! | `/busy` | 503 with a reason phrase of its own |
+//! | `/bytes/N` | 200 with a body of that length |
+//! | any other | 200 |
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use capwasm_testbed::eventually;
+use parking_lot::Mutex;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    net::TcpListener,
+    task::JoinSet,
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+pub struct Web {
+    pub port: u16,
+    scheme: &'static str,
+    state: Arc<State>,
+    _server: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct State {
+    visits: Mutex<Vec<Visit>>,
+    released: CancellationToken,
+}
+
+#[derive(Clone, Debug)]
+pub struct Visit {
+    pub method: String,
+    /// With the query string.
+    pub path: String,
+    /// Lines such as `content-length: 5`, in lower case.
+    pub headers: Vec<String>,
+    pub body: Vec<u8>,
+}
+
+impl Visit {
+    /// The results that a `tell` step posted.
+    pub fn told(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+}
+
+impl Web {
+    pub async fn start() -> Self {
+        Self::listen(None).await
+    }
+
+    /// An HTTPS server for `127.0.0.1`, and the PEM of its new CA.
+    pub async fn start_tls() -> (Self, String) {
+        let (acceptor, ca) = certify().expect("making certificates");
+        (Self::listen(Some(acceptor)).await, ca)
+    }
+
+    pub fn origin(&self) -> String {
+        format!("{}://127.0.0.1:{}", self.scheme, self.port)
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        self.origin() + path
+    }
+
+    /// The step that posts a script's results so far to this path.
+    pub fn tell(&self, path: &str) -> Value {
+        json!({"must": {"tell": self.url(path)}})
+    }
+
+    /// Those whose path starts like this, in order of arrival.
+    pub fn visits(&self, start: &str) -> Vec<Visit> {
+        let mut visits = self.state.visits.lock().clone();
+        visits.retain(|visit| visit.path.starts_with(start));
+        visits
+    }
+
+    pub async fn wait_visits(&self, start: &str, count: usize) -> Vec<Visit> {
+        eventually(&format!("{count} requests for {start}"), async || {
+            let visits = self.visits(start);
+            if visits.len() >= count {
+                Ok(visits)
+            } else {
+                Err(format!("{} came", visits.len()))
+            }
+        })
+        .await
+    }
+
+    /// Answers what is held, and holds nothing more.
+    pub fn release(&self) {
+        self.state.released.cancel();
+    }
+
+    async fn listen(tls: Option<TlsAcceptor>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let state = Arc::<State>::default();
+        Self {
+            port: listener.local_addr().unwrap().port(),
+            scheme: if tls.is_some() { "https" } else { "http" },
+            state: state.clone(),
+            _server: AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, state))),
+        }
+    }
+}
+
+async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<State>) {
+    let mut connections = JoinSet::new();
+    while let Ok((socket, _)) = listener.accept().await {
+        let (tls, state) = (tls.clone(), state.clone());
+        connections.spawn(async move {
+            match tls {
+                Some(tls) => converse(tls.accept(socket).await?, &state).await,
+                None => converse(socket, &state).await,
+            }
+        });
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, state: &State) -> Result<()> {
+    let mut stream = BufReader::new(stream);
+    while let Some(visit) = read(&mut stream).await? {
+        let path = visit.path.clone();
+        state.visits.lock().push(visit);
+        let (mut head, mut length) = ("200 OK", 0);
+        match path.split(['/', '?']).collect::<Vec<_>>()[1..] {
+            ["hold", ..] => state.released.cancelled().await,
+            ["slow", ..] => tokio::time::sleep(Duration::from_millis(20)).await,
+            ["drop", ..] => return Ok(()),
+            ["redirect"] => head = "302 Found\r\nLocation: /elsewhere",
+            ["busy"] => head = "503 no free disk on node 7\r\nRetry-After: 0",
+            ["bytes", count] => length = count.parse()?,
+            _ => {}
+        }
+        let body = "x".repeat(length);
+        let reply = format!("HTTP/1.1 {head}\r\nContent-Length: {length}\r\n\r\n{body}");
+        stream.write_all(reply.as_bytes()).await?;
+        stream.flush().await?;
+    }
+    Ok(())
+}
+
+async fn read(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Result<Option<Visit>> {
+    let mut head = Vec::new();
+    let mut lines = (&mut *stream).lines();
+    while let Some(line) = lines.next_line().await?.filter(|line| !line.is_empty()) {
+        head.push(line);
+    }
+    let Some((first, headers)) = head.split_first() else {
+        return Ok(None);
+    };
+    let headers: Vec<_> = headers.iter().map(|line| line.to_lowercase()).collect();
+    let length = headers
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: "));
+    let mut body = vec![0; length.map_or(Ok(0), str::parse)?];
+    stream.read_exact(&mut body).await?;
+    let mut words = first.split(' ').map(str::to_owned);
+    Ok(Some(Visit {
+        method: words.next().unwrap_or_default(),
+        path: words.next().unwrap_or_default(),
+        headers,
+        body,
+    }))
+}
+
+fn certify() -> Result<(TlsAcceptor, String)> {
+    let mut ca = CertificateParams::default();
+    ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    ca.distinguished_name
+        .push(DnType::CommonName, "test server CA");
+    let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+    let key = KeyPair::generate()?;
+    let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &ca)?;
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum algorithms, which loopback can spare"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der());
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate.der().clone()], key.into())?;
+    Ok((Arc::new(config).into(), ca.pem()))
+}

@@ -1,0 +1,168 @@
+//! Reaching a subject's workload cluster through its kubeconfig Secret.
+
+use std::fs;
+
+use super::{relatives::*, world::*};
+
+fn there(verb: &str, kind: Kind, name: &str, options: Value) -> Value {
+    call(verb, kind, name, merged(options, json!({"workload": true})))
+}
+
+async fn world() -> World {
+    let likes = json!({"workload": [rule("", &["nodes"], &["get", "patch"])]});
+    let w = World::start(probe(
+        json!({"controllers": [{"kind": "Probe"}], "likes": likes}),
+    ))
+    .await;
+    w.bed
+        .workload()
+        .await
+        .api
+        .create(NODE, "n", json!({}))
+        .await;
+    w
+}
+
+async fn set_kubeconfig(w: &World, cluster: &str, kubeconfig: &str) {
+    let metadata = merged(
+        member_of(cluster),
+        json!({"name": format!("{cluster}-kubeconfig")}),
+    );
+    let head = json!({"apiVersion": "v1", "kind": "Secret", "type": "cluster.x-k8s.io/secret", "metadata": metadata});
+    w.apply(merged(head, secret(kubeconfig))).await;
+}
+
+/// A Cluster, and a Probe of the same name that reads its Node.
+async fn add_reader(w: &World, cluster: &str) {
+    w.add_cluster(cluster).await;
+    let spec = json!({"steps": [there("get", NODE, "n", json!({}))]});
+    w.create(
+        PROBE,
+        cluster,
+        json!({"metadata": member_of(cluster), "spec": spec}),
+    )
+    .await;
+}
+
+fn sees_node(report: &Value) -> bool {
+    report[0]["ok"].is_object()
+}
+
+#[tokio::test]
+async fn workload_grants_are_apart_from_those_of_the_management_cluster() {
+    let w = world().await;
+    let workload = w.bed.workload().await;
+    add_reader(&w, MAIN).await;
+    let waiting = w.wait_report(MAIN, Value::is_array).await;
+    assert_eq!(waiting[0]["error"], "NotSent");
+    assert_mentions(message(&waiting[0]), &["main-kubeconfig"]);
+    set_kubeconfig(&w, MAIN, &workload.kubeconfig()).await;
+    w.wait_report(MAIN, sees_node).await;
+
+    w.configure(json!({"grants": {"management": [rule("", &["secrets"], &["get"])]}}))
+        .await;
+    let cases = [
+        (
+            there(
+                "patch",
+                NODE,
+                "n",
+                json!({"body": {"spec": {"unschedulable": true}}}),
+            ),
+            "ok",
+        ),
+        (there("delete", NODE, "n", json!({})), "NotGranted"),
+        (
+            there("get", SECRET, "s", json!({"namespace": "default"})),
+            "NotGranted",
+        ),
+        (get(NODE, "n"), "NotGranted"),
+    ];
+    let steps = cases.iter().map(|(step, _)| step.clone()).collect();
+    let results = ask(&w, PROBE, member_of(MAIN), steps).await;
+    assert_endings(&cases, &results);
+    assert_mentions(message(&results[1]), &["grants.workload"]);
+    assert!(workload.api.get(NODE, "n").await.is("/spec/unschedulable"));
+    w.wait_report(MAIN, |seen| seen[0]["ok"]["spec"]["unschedulable"] == true)
+        .await;
+
+    let homeless = w.ask(json!([there("get", NODE, "n", json!({}))])).await;
+    assert_mentions(message(&homeless[0]), &["Cluster"]);
+}
+
+#[tokio::test]
+async fn a_kubeconfig_that_names_programs_or_files_is_refused() {
+    let w = world().await;
+    let workload = w.bed.workload().await;
+    let good: Value = serde_saphyr::from_str(&workload.kubeconfig()).unwrap();
+    let folder = process::scratch("kubeconfig");
+    let (file, trace) = (folder.path().join("file"), folder.path().join("trace"));
+    fs::write(&file, good["users"][0]["user"]["token"].as_str().unwrap()).unwrap();
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [trace]});
+    let provider = json!({"name": "gcp", "config": {"cmd-path": "touch", "cmd-args": trace}});
+    let audit = workload.audit();
+    for (index, (part, key, value)) in [
+        ("/users/0/user", "exec", exec),
+        ("/users/0/user", "auth-provider", provider),
+        ("/users/0/user", "tokenFile", json!(file)),
+        ("/users/0/user", "client-certificate", json!(file)),
+        ("/users/0/user", "client-key", json!(file)),
+        ("/clusters/0/cluster", "certificate-authority", json!(file)),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let (mut kubeconfig, cluster) = (good.clone(), format!("c{index}"));
+        kubeconfig.pointer_mut(part).unwrap()[key] = value;
+        set_kubeconfig(&w, &cluster, &kubeconfig.to_string()).await;
+        add_reader(&w, &cluster).await;
+        let seen = w
+            .wait_report(&cluster, |seen| message(&seen[0]).contains(key))
+            .await;
+        assert_eq!(seen[0]["error"], "NotSent");
+    }
+    assert!(!trace.exists());
+    assert!(audit.requests().is_empty(), "{:#?}", audit.requests());
+
+    set_kubeconfig(&w, "c0", &good.to_string()).await;
+    w.wait_report("c0", sees_node).await;
+}
+
+#[tokio::test]
+async fn a_rotated_kubeconfig_is_taken_up_and_an_outage_never_reads_as_absence() {
+    let w = world().await;
+    let workload = w.bed.workload().await;
+    let (old, new) = (workload.proxy(), workload.proxy());
+    let mut expired: Value = serde_saphyr::from_str(&old.kubeconfig()).unwrap();
+    expired["users"][0]["user"]["token"] = "hush-expired".into();
+    set_kubeconfig(&w, MAIN, &expired.to_string()).await;
+    add_reader(&w, MAIN).await;
+    w.wait_report(MAIN, |seen| seen[0]["error"].is_string())
+        .await;
+    set_kubeconfig(&w, MAIN, &old.kubeconfig()).await;
+    w.wait_report(MAIN, sees_node).await;
+
+    set_kubeconfig(&w, MAIN, &new.kubeconfig()).await;
+    old.refuse().await;
+    workload.api.annotate(NODE, "n", "moved", Some("yes")).await;
+    w.wait_report(MAIN, |seen| {
+        seen[0]["ok"]["metadata"]["annotations"]["moved"] == "yes"
+    })
+    .await;
+
+    new.refuse().await;
+    let live = json!([there("get", NODE, "n", json!({"live": true}))]);
+    w.create(
+        PROBE,
+        "live",
+        json!({"metadata": member_of(MAIN), "spec": {"steps": live}}),
+    )
+    .await;
+    assert_eq!(
+        w.wait_report("live", Value::is_array).await[0]["error"],
+        "NotSent"
+    );
+    new.reopen().await;
+    w.wait_report("live", sees_node).await;
+    assert!(!w.host.log().contains("hush-expired"));
+}
