@@ -26,7 +26,7 @@ pub struct Pack {
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PLUGIN_NAMESPACE, value_parser = dns_label)]
     namespace: String,
 
-    /// Grant HTTP requests to an origin such as https://example.com:8443; may be repeated
+    /// Grant HTTP requests to all paths of an origin such as https://example.com:8443; may be repeated
     #[arg(long, value_name = "ORIGIN")]
     allow_http: Vec<OriginPattern>,
 }

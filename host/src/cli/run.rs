@@ -7,7 +7,7 @@ use clap::{Args, value_parser};
 use tracing_subscriber::EnvFilter;
 
 use super::{CacheDir, dns_label};
-use crate::model::limits::{Positive, Size};
+use crate::model::limits::{Period, Positive, Size};
 use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::operator::{self, Options};
 
@@ -35,7 +35,7 @@ pub struct Run {
 
     /// Give every object a pass at least this often
     #[arg(long, value_name = "DURATION", default_value = "10m")]
-    sync_period: Positive<humantime::Duration>,
+    sync_period: Positive<Period>,
 
     /// Run at most this many passes at once
     #[arg(long, value_name = "COUNT", default_value = "64", value_parser = value_parser!(u16).range(1..=1024))]
@@ -71,7 +71,7 @@ impl Run {
             cache_dir: self.cache_dir.path()?,
             namespace: self.namespace.filter(is_given),
             watch_filter: self.watch_filter.filter(is_given),
-            sync_period: self.sync_period.0.into(),
+            sync_period: self.sync_period.0.0,
             slots: self.slots,
             memory_budget: self.memory_budget.0,
         })

@@ -10,6 +10,9 @@ const KI: usize = 1024;
 const MI: usize = 1024 * KI;
 const GI: usize = 1024 * MI;
 
+/// Long enough for anything, and short enough to add to an instant.
+pub const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
 /// `docs/plugins.md` says what each one bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -45,8 +48,8 @@ impl Default for Limits {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LimitOverrides {
-    cpu_time: Option<Positive<humantime::Duration>>,
-    wall_time: Option<Positive<humantime::Duration>>,
+    cpu_time: Option<Positive<Period>>,
+    wall_time: Option<Positive<Period>>,
     memory: Option<Positive<Size>>,
     host_calls: Option<Positive<usize>>,
     body_size: Option<Positive<Size>>,
@@ -80,8 +83,8 @@ impl LimitOverrides {
     pub fn resolve(self) -> Limits {
         let default = Limits::default();
         Limits {
-            cpu_time: self.cpu_time.map_or(default.cpu_time, |set| *set.0),
-            wall_time: self.wall_time.map_or(default.wall_time, |set| *set.0),
+            cpu_time: self.cpu_time.map_or(default.cpu_time, |set| set.0.0),
+            wall_time: self.wall_time.map_or(default.wall_time, |set| set.0.0),
             memory: self.memory.map_or(default.memory, |set| set.0),
             host_calls: self.host_calls.map_or(default.host_calls, |set| set.0),
             body_size: self.body_size.map_or(default.body_size, |set| set.0),
@@ -129,6 +132,28 @@ impl<T: fmt::Display> Serialize for Positive<T> {
             Ok(number) => serializer.serialize_u64(number),
             Err(_) => serializer.serialize_str(&text),
         }
+    }
+}
+
+/// A length of time, written like `90s` or `1m30s`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Period(pub Duration);
+
+impl FromStr for Period {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parsed = humantime::parse_duration(text).ok();
+        let plausible = parsed.filter(|&duration| duration <= LONGEST_DELAY);
+        plausible
+            .map(Self)
+            .ok_or("expected a time with its unit, such as 5s or 2m, of up to a year")
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
     }
 }
 
@@ -192,7 +217,8 @@ mod tests {
             ("slots: -1", "\"-1\""),
             ("memory: 1MB", "Ki, Mi or Gi"),
             ("memory: 99999999999999999Gi", "Ki, Mi or Gi"),
-            ("wallTime: 30", "unit"),
+            ("wallTime: 30", "such as 5s"),
+            ("wallTime: 99999999999y", "up to a year"),
             ("walltime: 30s", "walltime"),
         ] {
             let error = limits(text).unwrap_err();

@@ -85,9 +85,8 @@ impl Claims {
                 .find(|claim| claim.is_among(held))
             {
                 let (other, kind) = (&other.name, qualified(&claim.kind, &claim.group));
-                let message = format!(
-                    "plugin {other} holds a finalizer or a role on {kind}; remove one of the two"
-                );
+                let message =
+                    format!("plugin {other} is in charge of {kind}; remove one of the two");
                 return Err(Reason::Conflict.because(message));
             }
         }

@@ -17,7 +17,7 @@ use super::engine::Engine;
 use super::guest::Guest;
 use super::memory::Budget;
 use crate::model::call::{Call, HostCalls, Level};
-use crate::model::limits::{Limits, Size};
+use crate::model::limits::{Limits, Period, Size};
 use crate::model::outcome::{Cause, Outcome};
 
 /// What a call may copy out of the guest beyond its body: names, headers, selectors.
@@ -130,7 +130,7 @@ async fn within<T>(
     limits: Limits,
     call: impl Future<Output = wasmtime::Result<T>>,
 ) -> wasmtime::Result<T> {
-    let over = |name, limit| Err(Fault::over(name, humantime::format_duration(limit)).into());
+    let over = |name, limit| Err(Fault::over(name, Period(limit)).into());
     let mut call = pin!(call);
     let mut used = Duration::ZERO;
     let metered = poll_fn(|context| {

@@ -14,6 +14,7 @@ use self::capwasm::plugin::types;
 use super::guest::{Guest, Held};
 use crate::model::call::{Call, HttpRequest, HttpResponse, Query, Reply};
 use crate::model::error::CallError;
+use crate::model::limits::LONGEST_DELAY;
 use crate::model::outcome::{self, Cause};
 
 pub type HeldError = Held<CallError>;
@@ -89,9 +90,8 @@ fn nothing(reply: Reply) -> Option<()> {
     (reply == Reply::Nothing).then_some(())
 }
 
-/// Capped at a year, so that adding it to an instant cannot overflow.
 fn millis(count: u64) -> Duration {
-    Duration::from_millis(count).min(Duration::from_secs(365 * 24 * 60 * 60))
+    Duration::from_millis(count).min(LONGEST_DELAY)
 }
 
 impl From<types::Outcome> for outcome::Outcome {
