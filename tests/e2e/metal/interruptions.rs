@@ -65,7 +65,7 @@ async fn a_machine_whose_saves_fail_and_whose_watches_lag_gets_one_binding(flavo
         .map(|kind| w.proxy.inject(Calls::to(kind), Effect::HoldEvents));
     let saves = w
         .proxy
-        .inject(Calls::to(METAL_MACHINE).verb("patch"), Effect::Fail(500));
+        .inject(Calls::to(METAL_MACHINE).verb("patch"), Effect::Fail(503));
     w.create(SERVER_CLASS, "late", json!({"spec": {}})).await;
     w.wait(BINDING, "s1", |_| true).await;
     saves.wait_hits(saves.hits() + 2).await;
@@ -106,7 +106,7 @@ async fn a_failed_save_is_reported_together_with_the_failure_before_it(flavour: 
         .await;
     let saves = w
         .proxy
-        .inject(Calls::to(METAL_MACHINE).verb("patch"), Effect::Fail(500));
+        .inject(Calls::to(METAL_MACHINE).verb("patch"), Effect::Fail(503));
     w.patch(
         METAL_MACHINE,
         "web",

@@ -1,5 +1,7 @@
 //! The undisturbed way from nothing to a running cluster, and back.
 
+use capwasm_testbed::Origin;
+
 use super::world::*;
 
 scenarios!(both_shapes: a_machine_gets_a_server_and_a_node_and_gives_them_back);
@@ -97,7 +99,7 @@ async fn a_machine_gets_a_server_and_a_node_and_gives_them_back(flavour: Flavour
 
 async fn a_metal_cluster_waits_for_its_owner(flavour: Flavour) {
     let w = World::empty(flavour).await;
-    let adoption = w.capi.pace().hold(capi::Step::Adoption);
+    let _adoption = w.capi.pace().hold(capi::Step::Adoption);
     w.add_cluster(MAIN).await;
     w.wait_event(METAL_CLUSTER, MAIN, "WaitingForOwner").await;
     let orphan = w.get(METAL_CLUSTER, MAIN).await;
@@ -108,7 +110,6 @@ async fn a_metal_cluster_waits_for_its_owner(flavour: Flavour) {
 
     // Paused while it is adopted, so that only a change to the Cluster can wake it.
     w.capi.set_paused(MAIN, true).await;
-    drop(adoption);
     let owner = w.get(w.clusters(), MAIN).await;
     let reference = json!({"apiVersion": owner["apiVersion"], "kind": "Cluster", "name": MAIN, "uid": owner.uid()});
     w.patch(
@@ -117,7 +118,14 @@ async fn a_metal_cluster_waits_for_its_owner(flavour: Flavour) {
         json!({"metadata": {"ownerReferences": [reference]}}),
     )
     .await;
-    w.barrier().await;
+    match flavour.origin {
+        Origin::Ours => {
+            w.wait(METAL_CLUSTER, MAIN, |cluster| cluster.holds("Paused"))
+                .await
+        }
+        Origin::Upstream => w.wait_event(METAL_CLUSTER, MAIN, "Paused").await,
+    };
+    assert!(w.get(METAL_CLUSTER, MAIN).await.finalizers().is_empty());
     w.capi.set_paused(MAIN, false).await;
 
     let ready = w
@@ -130,7 +138,7 @@ async fn a_failed_save_of_a_metal_cluster_is_reported_and_retried(flavour: Flavo
     let w = World::empty(flavour).await;
     let outage = w
         .proxy
-        .inject(Calls::to(METAL_CLUSTER).verb("patch"), Effect::Fail(500));
+        .inject(Calls::to(METAL_CLUSTER).verb("patch"), Effect::Fail(503));
     w.add_cluster(MAIN).await;
     let event = w.wait_event(METAL_CLUSTER, MAIN, "SaveFailed").await;
     assert_eq!(event["type"], "Warning");

@@ -161,7 +161,13 @@ async fn a_refused_node_patch_is_shown_and_retried(flavour: Flavour) {
     w.add_machine("web", on_server("s1")).await;
     wait_provider_unset(&w, "web", &["refused by the test proxy"]).await;
 
+    // Nothing announces the end of a refusal, so this wait needs a timer.
+    w.host.run_pass(METAL_MACHINE, "web").await;
+    let last = w.host.passes_of(METAL_MACHINE, "web").pop().unwrap();
+    assert_eq!(last.field("requeue"), Some("20s"), "{last:?}");
+
     drop(refusal);
+    w.host.run_pass(METAL_MACHINE, "web").await;
     w.wait_running("web").await;
 }
 

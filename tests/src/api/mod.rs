@@ -214,10 +214,15 @@ impl Api {
             .await
             .map_err(|error| failed(0, &error))?
             .map_err(|error| failed(0, &error))?;
-        let reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let reply = serde_json::from_slice::<Value>(&bytes);
         if status.is_success() {
-            return Ok(reply);
+            return match reply {
+                // What the health endpoints say.
+                Err(_) if bytes == "ok" => Ok(Value::Null),
+                reply => reply.map_err(|error| failed(status.as_u16(), &error)),
+            };
         }
+        let reply = reply.unwrap_or_default();
         Err(failed(
             status.as_u16(),
             &reply["message"].as_str().unwrap_or(status.as_str()),

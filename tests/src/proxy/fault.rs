@@ -16,7 +16,8 @@ use crate::{Kind, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
-    /// Answers with this status. The API server never sees the request.
+    /// Answers with this status. The API server never sees the request, but after a
+    /// 500, 502 or 504 the host cannot know that, and waits out the write's deadline.
     Fail(u16),
     /// Passes the request on after this long.
     Delay(Duration),

@@ -137,6 +137,10 @@ impl<'a> Demo<'a> {
             .await?;
         ensure!(digest != self.digest, "the new revision has the old digest");
         self.bed.wait_running(self.plugin.name(), &digest).await;
+        // The count below means nothing until the new revision has seen every machine.
+        for name in MACHINES {
+            self.host.run_pass(METAL_MACHINE, name).await;
+        }
         let (old, new) = (short(&self.digest), short(&digest));
         step.done(&format!(
             "Swapped {old} for {new}, still in process {}",
