@@ -303,6 +303,14 @@ impl Pass<'_> {
         match outcome {
             Outcome::Failure { cause, .. } => self.report.failure(cause.clone()),
             Outcome::Wait { cause, .. } if !shows_ready => self.report.wait(cause.clone()),
+            Outcome::Done
+                if phase == Phase::Paused && binding.spec.reports_ready() && !has_conditions =>
+            {
+                self.report.wait(Cause::new(
+                    PAUSED,
+                    "this or its Cluster is paused, so nothing is done",
+                ));
+            }
             Outcome::Wait { .. } | Outcome::Done => {}
         }
     }
