@@ -1,0 +1,1 @@
+//! Bootstrap tokens and certificates for the agents of brought hosts.

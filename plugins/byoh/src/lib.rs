@@ -1,0 +1,1 @@
+//! Machines on hosts that you bring, enrolled by their agents.

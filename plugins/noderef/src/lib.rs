@@ -1,0 +1,1 @@
+//! Pairs Machines with their Nodes by provider ID.
