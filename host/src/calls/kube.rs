@@ -9,7 +9,7 @@ use super::target::{Target, check_use, invalid};
 use crate::cache::{Cache, Freshness, Object, Operation, Read, Stored, Tracker, Write};
 use crate::model::call::{Namespace, Query, Reply, Side};
 use crate::model::error::{CallError, CallResult, Code};
-use crate::model::grants::{Verb, not_granted};
+use crate::model::grants::{Action, Place, Verb, not_granted};
 use crate::model::path::Projection;
 use crate::model::protected::check_secret;
 use crate::model::selection::Key;
@@ -212,8 +212,9 @@ impl Live {
     }
 
     /// A patch is conditional where it has to stay on one object: the API server takes
-    /// no uid as its precondition, and a Secret must be the one that was vetted. For a
-    /// ConfigMap, it lets the pass tell its own new version from somebody else's.
+    /// no uid as its precondition, and a Secret or signing request must be the one that
+    /// was vetted. For a ConfigMap, it lets the pass tell its own new version from
+    /// somebody else's.
     async fn version_to_patch(
         &mut self,
         target: &Target,
@@ -221,7 +222,7 @@ impl Live {
         required: Option<u64>,
     ) -> CallResult<Option<u64>> {
         let uid = target.query.uid.as_deref();
-        if uid.is_none() && !target.resource.is_watched_by_metadata() {
+        if uid.is_none() && !target.resource.is_watched_by_metadata() && !target.is_approval() {
             return Ok(required);
         }
         // If the cache is behind, the write is refused and brings it up to date.
@@ -239,7 +240,8 @@ impl Live {
         Ok(Some(version))
     }
 
-    /// The object about to be written, if it has the required uid and is not protected.
+    /// The object about to be written, if it has the required uid and its content
+    /// is within the plugin's reach.
     async fn vetted(
         &mut self,
         target: &Target,
@@ -256,6 +258,19 @@ impl Live {
             object.ok_or_else(|| CallError::not_found(format!("{what} does not exist")))?;
         if target.resource.is_secrets() {
             check_secret(key, &object.value())?;
+        }
+        if target.is_approval() {
+            // The host's own RBAC covers the signers of all plugins together.
+            let request = object.value();
+            let action = Action {
+                resource: "signers",
+                ..target.action(Verb::Approve)
+            };
+            let place = Place {
+                name: request["spec"]["signerName"].as_str(),
+                ..target.scope()
+            };
+            self.environment.authority.check(action, place)?;
         }
         if target
             .query

@@ -95,6 +95,12 @@ impl Target {
         }
     }
 
+    /// Whether a patch of it decides on a signing request.
+    pub fn is_approval(&self) -> bool {
+        self.resource.group == "certificates.k8s.io"
+            && self.granted_as == "certificatesigningrequests/approval"
+    }
+
     pub fn place_of<'a>(&'a self, key: &'a Key) -> Place<'a> {
         Place {
             namespace: key.namespace(),

@@ -15,28 +15,40 @@ pub fn needs(action: Action<'_>) -> Vec<(&'static str, &str)> {
     let (resource, _) = split_subresource(action.resource);
     let own = match action.verb {
         Verb::Get | Verb::List => ("watch", resource),
+        Verb::Approve => return vec![("approve", resource)],
         verb => (verb.as_str(), action.resource),
     };
     vec![("get", resource), ("list", resource), own]
 }
 
-/// A ClusterRole that aggregates into the host's. It does not repeat the namespaces
-/// and names of `grants`, because watches and creates cannot be narrowed by them.
+/// A ClusterRole that aggregates into the host's. Except for signers, it does not repeat
+/// the namespaces and names of `grants`, which watches and creates cannot be narrowed by.
 pub fn cluster_role(name: &str, grants: &Grants) -> Value {
     let mut verbs_by_resource = BTreeMap::<_, BTreeSet<_>>::new();
-    let actions = grants
-        .management
-        .iter()
-        .flat_map(|rule| rule.actions(Side::Management));
-    for action in actions.filter(|action| action.group != RBAC_GROUP) {
-        for (verb, resource) in needs(action) {
-            verbs_by_resource
-                .entry((action.group, resource))
-                .or_default()
-                .insert(verb);
+    for rule in &grants.management {
+        for action in rule
+            .actions(Side::Management)
+            .filter(|action| action.group != RBAC_GROUP)
+        {
+            let is_named = |names: &&[String]| {
+                action.verb == Verb::Approve && !names.iter().any(|name| name == "*")
+            };
+            let names = rule.resource_names.as_deref().filter(is_named);
+            for (verb, resource) in needs(action) {
+                verbs_by_resource
+                    .entry((action.group, resource, names))
+                    .or_default()
+                    .insert(verb);
+            }
         }
     }
-    let rule = |((group, resource), verbs)| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+    let rule = |((group, resource, names), verbs): ((_, _, Option<_>), _)| {
+        let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+        if let Some(names) = names {
+            rule["resourceNames"] = json!(names);
+        }
+        rule
+    };
     json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRole",
@@ -138,6 +150,16 @@ mod tests {
                 rule("x", json!(["get", "list"])),
                 rule("x/status", json!(["patch"]))
             ])
+        );
+    }
+
+    #[test]
+    fn approving_is_confined_to_the_named_signers() {
+        let mut signers = grants("certificates.k8s.io", "signers", "approve");
+        signers.management[0].resource_names = Some(vec!["a.io/signer".into()]);
+        assert_eq!(
+            cluster_role("a", &signers)["rules"],
+            json!(signers.management)
         );
     }
 

@@ -55,17 +55,20 @@ pub enum Verb {
     Create,
     Patch,
     Delete,
+    /// On the `signers` of signing requests. `*` does not include it.
+    Approve,
     #[serde(rename = "*")]
     Any,
 }
 
 impl Verb {
-    pub const EACH: [Self; 5] = [
+    const EACH: [Self; 6] = [
         Self::Get,
         Self::List,
         Self::Create,
         Self::Patch,
         Self::Delete,
+        Self::Approve,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -75,6 +78,7 @@ impl Verb {
             Self::Create => "create",
             Self::Patch => "patch",
             Self::Delete => "delete",
+            Self::Approve => "approve",
             Self::Any => "*",
         }
     }
@@ -257,7 +261,7 @@ impl Rule {
     }
 
     fn has(&self, verb: Verb) -> bool {
-        self.verbs.contains(&verb) || self.verbs.contains(&Verb::Any)
+        self.verbs.contains(&verb) || (verb != Verb::Approve && self.verbs.contains(&Verb::Any))
     }
 
     fn covers(&self, action: Action<'_>) -> bool {
@@ -383,6 +387,7 @@ workload:
             (Get, "z.io", "things", "any", "x", false),
             (Delete, "b.io", "others", "one", "x", true),
             (Delete, "b.io", "others", "two", "x", false),
+            (Approve, "b.io", "others", "one", "x", false),
             (Delete, "b.io", "clusterwide", "", "x", false),
             (Patch, "b.io", "others/status", "one", "x", false),
             (Create, "c.io", "named", "any", "only", true),

@@ -89,6 +89,9 @@ pub enum Verb {
     Patch,
     /// Delete one.
     Delete,
+    /// Approve or deny requests to the named `signers` of `certificates.k8s.io`, which a
+    /// patch of `certificatesigningrequests/approval` needs as well.
+    Approve,
 }
 
 /// Verbs on resources.
