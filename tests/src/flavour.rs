@@ -1,6 +1,6 @@
 //! Which CRDs a management cluster has.
 
-use std::{env, path::PathBuf};
+use std::{env, fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -53,13 +53,26 @@ pub struct Flavour {
 /// Where a provider's CRDs come from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Provider {
-    /// The plugin that describes ours.
+    /// The plugin that describes ours, together with its add-ons, `plugins/NAME-*`.
     pub plugin: &'static str,
     /// The folder of upstream's, under `crds/`.
     pub upstream: &'static str,
     /// The labels that upstream's release process adds: the end of a CRD's name,
     /// and a label's key and value for the CRDs that it matches.
     pub upstream_labels: &'static [(&'static str, &'static str, &'static str)],
+}
+
+impl Provider {
+    fn plugins(self) -> Result<Vec<String>> {
+        let mut names = vec![self.plugin.to_owned()];
+        for entry in fs::read_dir(tools::source("plugins"))? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if name.starts_with(&format!("{}-", self.plugin)) {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
 }
 
 /// A path in the folder that `CAPWASM_UPSTREAM` names.
@@ -92,11 +105,9 @@ impl Flavour {
                 .pick("tests/crds/v1beta1.yaml", "tests/crds/v1beta2.yaml");
             apply(tools::source(core), "").await?;
             for provider in providers {
-                apply(
-                    "-".into(),
-                    &Plugin::try_built(provider.plugin)?.crds().await?,
-                )
-                .await?;
+                for plugin in provider.plugins()? {
+                    apply("-".into(), &Plugin::try_built(&plugin)?.crds().await?).await?;
+                }
             }
             return Ok(());
         }

@@ -2,6 +2,7 @@
 
 use std::{fmt, ops::Deref};
 
+use base64::prelude::*;
 use serde_json::Value;
 
 use super::Kind;
@@ -39,6 +40,15 @@ impl Object {
         self.pointer(pointer)
             .and_then(Value::as_array)
             .map_or(&[], Vec::as_slice)
+    }
+
+    /// The text under a key of a Secret.
+    pub fn decoded(&self, key: &str) -> String {
+        let encoded = self["data"][key].as_str().unwrap_or_default();
+        let bytes = BASE64_STANDARD
+            .decode(encoded)
+            .expect("a Secret holds base64");
+        String::from_utf8_lossy(&bytes).into()
     }
 
     pub fn name(&self) -> &str {

@@ -3,6 +3,7 @@
 mod audit;
 mod baseline;
 mod control_plane;
+mod identity;
 mod pki;
 mod pool;
 mod port;
@@ -12,6 +13,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 pub use audit::{Audit, Request};
 pub(crate) use control_plane::ControlPlane;
+pub(crate) use identity::Identity;
 pub(crate) use pool::Purpose;
 pub use pool::shut_down;
 pub(crate) use port::Port;
@@ -68,6 +70,23 @@ impl Cluster {
         plane
             .pki
             .kubeconfig(plane.address(), &plane.guest_token, "default")
+    }
+
+    /// The certificate of its authority, in PEM.
+    pub fn authority(&self) -> String {
+        self.plane().pki.ca_pem()
+    }
+
+    /// A client with a certificate for this user and group, and only their rights.
+    pub fn api_as(&self, user: &str, group: &str) -> Api {
+        let plane = self.plane();
+        let client = Identity::new(user, group).and_then(|identity| {
+            identity.client(
+                plane.pki.config(plane.address())?,
+                &plane.pki.issue(&identity)?,
+            )
+        });
+        Api::new(client.expect("issuing a certificate"), self.api.namespace())
     }
 
     /// Records requests from now on.

@@ -9,6 +9,8 @@ use rcgen::{
 };
 use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
 
+use super::Identity;
+
 pub(crate) struct Pki {
     ca: CertifiedIssuer<'static, KeyPair>,
     serving: Certificate,
@@ -46,11 +48,26 @@ impl Pki {
 
     /// Without a token, the client passes on whatever credentials a request has.
     pub fn client(&self, server: SocketAddr, token: Option<&str>) -> Result<kube::Client> {
+        let mut config = self.config(server)?;
+        config.auth_info.token = token.map(Into::into);
+        Ok(config.try_into()?)
+    }
+
+    /// Trusts the API server, and has no credentials.
+    pub fn config(&self, server: SocketAddr) -> Result<kube::Config> {
         let mut config = kube::Config::new(format!("https://{server}").parse()?);
         config.root_cert = Some(vec![self.ca.der().to_vec()]);
-        config.auth_info.token = token.map(Into::into);
         config.default_retry = false;
-        Ok(config.try_into()?)
+        Ok(config)
+    }
+
+    pub fn ca_pem(&self) -> String {
+        self.ca.pem()
+    }
+
+    /// The client certificate that an approved signing request would yield, in PEM.
+    pub fn issue(&self, identity: &Identity) -> Result<String> {
+        Ok(identity.subject.signed_by(&identity.key, &self.ca)?.pem())
     }
 
     pub fn kubeconfig(&self, server: SocketAddr, token: &str, namespace: &str) -> String {

@@ -5,7 +5,9 @@
 //! version that it saw. One that met something its original would choke on fails the
 //! test when it is dropped.
 
+pub mod byoh;
 pub mod capi;
+mod conditions;
 mod driver;
 pub mod metal;
 mod pace;

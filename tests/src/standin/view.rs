@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::{
     api::DynamicObject,
     runtime::watcher::{self, Event, watcher},
@@ -25,8 +25,26 @@ pub(super) struct View {
 impl View {
     /// Returns once it is filled. Every change wakes the driver.
     pub async fn watch(api: &Api, kind: Kind, driver: &Arc<Driver>) -> Self {
+        let all = kube::Api::all_with(api.client(), &kind.resource());
+        Self::fill(all, watcher::Config::default(), kind, driver).await
+    }
+
+    /// The same for one object in the client's namespace.
+    pub async fn watch_one(api: &Api, kind: Kind, name: &str, driver: &Arc<Driver>) -> Self {
+        let local = kube::Api::namespaced_with(api.client(), api.namespace(), &kind.resource());
+        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        Self::fill(local, config, kind, driver).await
+    }
+
+    async fn fill(
+        source: kube::Api<DynamicObject>,
+        config: watcher::Config,
+        kind: Kind,
+        driver: &Arc<Driver>,
+    ) -> Self {
         let objects = Arc::new(Mutex::new(None));
-        let watch = tokio::spawn(follow(api.clone(), kind, objects.clone(), driver.clone()));
+        let events = watcher(source, config);
+        let watch = tokio::spawn(follow(events, kind, objects.clone(), driver.clone()));
         let view = Self {
             kind,
             objects,
@@ -63,7 +81,12 @@ impl View {
     }
 }
 
-async fn follow(api: Api, kind: Kind, objects: Arc<Mutex<Option<Objects>>>, driver: Arc<Driver>) {
+async fn follow(
+    events: impl Stream<Item = watcher::Result<Event<DynamicObject>>>,
+    kind: Kind,
+    objects: Arc<Mutex<Option<Objects>>>,
+    driver: Arc<Driver>,
+) {
     let entry = |object: DynamicObject| {
         let object = Object::new(
             kind,
@@ -74,8 +97,7 @@ async fn follow(api: Api, kind: Kind, objects: Arc<Mutex<Option<Objects>>>, driv
             Arc::new(object),
         )
     };
-    let all = kube::Api::all_with(api.client(), &kind.resource());
-    let mut events = pin!(watcher(all, watcher::Config::default()));
+    let mut events = pin!(events);
     let mut listed = Objects::new();
     while let Some(event) = events.next().await {
         match event {

@@ -2,11 +2,13 @@
 
 use std::sync::atomic::Ordering;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{BINDING, Fate, METAL_MACHINE, SERVER_CLASS, SERVER_UUID, State, Step};
-use crate::{ApiError, Kind, Object, kinds, standin::driver::Result};
+use crate::{
+    ApiError, Kind, Object, kinds,
+    standin::{conditions::set_conditions, driver::Result},
+};
 
 const INSTALLED: &str = "TalosInstalled";
 const IN_PROGRESS: &str = "TalosInstallationInProgress";
@@ -37,7 +39,7 @@ impl State {
                         vec![falsehood(condition, reason, "Error")]
                     }
                 };
-                self.set_conditions(binding, conditions).await?;
+                set_conditions(&self.api, binding, conditions).await?;
             }
         } else if let Fate::Nodes(count) = fate
             && binding.holds(INSTALLED)
@@ -68,8 +70,10 @@ impl State {
                 json!({"addresses": addresses, "hostname": format!("talos-{}", binding.name())});
             binding = self.api.try_amend(&binding, json!({"spec": spec})).await?;
         }
-        self.set_conditions(&binding, vec![falsehood(INSTALLED, IN_PROGRESS, "Info")])
+        let installing = falsehood(INSTALLED, IN_PROGRESS, "Info");
+        set_conditions(&self.api, &binding, vec![installing])
             .await
+            .map(drop)
     }
 
     /// Follows the references that the metadata service does to find a Server's
@@ -122,25 +126,6 @@ impl State {
             return Ok(Some("ServerClass"));
         }
         Ok(None)
-    }
-
-    async fn set_conditions(&self, binding: &Object, changes: Vec<Value>) -> Result {
-        let mut conditions = binding.items("/status/conditions").to_vec();
-        for mut change in changes {
-            let before = binding.condition(change["type"].as_str().unwrap_or_default());
-            if (&before["status"], &before["reason"]) != (&change["status"], &change["reason"]) {
-                change["lastTransitionTime"] = Timestamp::now()
-                    .strftime("%Y-%m-%dT%H:%M:%SZ")
-                    .to_string()
-                    .into();
-                conditions.retain(|other| other["type"] != change["type"]);
-                conditions.push(change);
-            }
-        }
-        self.api
-            .try_amend(binding, json!({"status": {"conditions": conditions}}))
-            .await
-            .map(drop)
     }
 
     async fn join(&self, binding: &Object, count: usize) -> Result {

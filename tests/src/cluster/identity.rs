@@ -1,0 +1,41 @@
+//! A user who authenticates with a client certificate.
+
+use anyhow::Result;
+use base64::prelude::*;
+use kube::config::AuthInfo;
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
+
+pub(crate) struct Identity {
+    pub(super) subject: CertificateParams,
+    pub(super) key: KeyPair,
+}
+
+impl Identity {
+    /// With a new key.
+    pub fn new(user: &str, group: &str) -> Result<Self> {
+        let mut name = DistinguishedName::new();
+        name.push(DnType::OrganizationName, group);
+        name.push(DnType::CommonName, user);
+        let mut subject = CertificateParams::default();
+        subject.distinguished_name = name;
+        Ok(Self {
+            subject,
+            key: KeyPair::generate()?,
+        })
+    }
+
+    /// A PKCS #10 request, in PEM.
+    pub fn signing_request(&self) -> Result<String> {
+        Ok(self.subject.serialize_request(&self.key)?.pem()?)
+    }
+
+    /// A client that presents `certificate` in place of the credentials of `config`.
+    pub fn client(&self, mut config: kube::Config, certificate: &str) -> Result<kube::Client> {
+        config.auth_info = AuthInfo {
+            client_certificate_data: Some(BASE64_STANDARD.encode(certificate)),
+            client_key_data: Some(BASE64_STANDARD.encode(self.key.serialize_pem()).into()),
+            ..AuthInfo::default()
+        };
+        Ok(config.try_into()?)
+    }
+}

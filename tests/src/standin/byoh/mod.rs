@@ -1,0 +1,232 @@
+//! A stand-in for the agent of the Bring Your Own Host provider.
+//!
+//! Each agent has its own certificate, connection and watch, and so only the rights
+//! that the `byoh` plugin's manifests give it. Install that plugin first.
+
+mod enrolment;
+mod work;
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{
+    Hold, Pace,
+    driver::{Driver, Running},
+    view::View,
+};
+use crate::{Api, Bed, Cluster, Kind, Provider};
+
+pub const BYOH: Provider = Provider {
+    plugin: "byoh",
+    upstream: "byoh",
+    upstream_labels: &[(
+        ".infrastructure.cluster.x-k8s.io",
+        "cluster.x-k8s.io/v1beta1",
+        "v1beta1",
+    )],
+};
+
+const fn kind(kind: &'static str, plural: &'static str) -> Kind {
+    Kind::namespaced("infrastructure.cluster.x-k8s.io/v1beta1", kind, plural)
+}
+
+pub const BYO_CLUSTER: Kind = kind("ByoCluster", "byoclusters");
+pub const BYO_CLUSTER_TEMPLATE: Kind = kind("ByoClusterTemplate", "byoclustertemplates");
+pub const BYO_MACHINE: Kind = kind("ByoMachine", "byomachines");
+pub const BYO_MACHINE_TEMPLATE: Kind = kind("ByoMachineTemplate", "byomachinetemplates");
+pub const BYO_HOST: Kind = kind("ByoHost", "byohosts");
+pub const INSTALLER_CONFIG: Kind = kind("K8sInstallerConfig", "k8sinstallerconfigs");
+pub const INSTALLER_TEMPLATE: Kind =
+    kind("K8sInstallerConfigTemplate", "k8sinstallerconfigtemplates");
+pub const BOOTSTRAP_KUBECONFIG: Kind = kind("BootstrapKubeconfig", "bootstrapkubeconfigs");
+
+/// The group of every agent.
+pub const HOSTS: &str = "byoh:hosts";
+
+/// The label of a ByoHost that names its ByoMachine.
+pub const MACHINE_NAME: &str = "byoh.infrastructure.cluster.x-k8s.io/byomachine-name";
+/// The annotation of a ByoHost that asks its agent to clean up.
+pub const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregistering";
+
+/// The agent's conditions on its ByoHost.
+pub const INSTALLED: &str = "K8sComponentsInstallationSucceeded";
+pub const BOOTSTRAPPED: &str = "K8sNodeBootstrapSucceeded";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// Looking at its ByoHost at all.
+    Notice,
+    /// Reporting `hostinfo`, after it has created its ByoHost.
+    Report,
+    /// Taking the installation Secret, and marking the installation done.
+    Install,
+    /// Reading the bootstrap data, and registering the Node.
+    Join,
+    /// The first write of a cleanup: both conditions turn false.
+    Reset,
+    /// The second: the provider's labels, annotations and spec go.
+    Unlabel,
+    /// The third: `machineRef` goes, whatever it names by then.
+    Detach,
+}
+
+/// The user that the agent of this host is.
+pub fn user_of(host: &str) -> String {
+    format!("byoh:host:{host}")
+}
+
+/// An agent that has not started yet.
+pub struct NewAgent {
+    management: Cluster,
+    workload: Api,
+    namespace: String,
+    name: String,
+    labels: Value,
+    hostinfo: Value,
+    installs: bool,
+    fails: bool,
+    pace: Pace<Step>,
+    driver: Arc<Driver>,
+}
+
+impl NewAgent {
+    /// Ubuntu 20.04 on amd64, in the test's namespace.
+    pub async fn on(bed: &Bed, name: &str) -> Self {
+        let driver = Arc::<Driver>::default();
+        Self {
+            management: Cluster::clone(bed),
+            workload: bed.workload().await.api.clone(),
+            namespace: bed.api.namespace().into(),
+            name: name.into(),
+            labels: json!({}),
+            hostinfo: Value::Null,
+            installs: true,
+            fails: false,
+            pace: Pace::new(&driver),
+            driver,
+        }
+        .system("Ubuntu 20.04.6 LTS", "amd64")
+    }
+
+    pub fn within(mut self, namespace: &str) -> Self {
+        self.namespace = namespace.into();
+        self
+    }
+
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.labels[key] = value.into();
+        self
+    }
+
+    pub fn system(mut self, image: &str, architecture: &str) -> Self {
+        self.hostinfo = json!({"osname": "linux", "osimage": image, "architecture": architecture});
+        self
+    }
+
+    /// As with `--skip-installation`: it waits for no installation Secret.
+    pub fn skip_installation(mut self) -> Self {
+        self.installs = false;
+        self
+    }
+
+    /// Its bootstrap ends in `CloudInitExecutionFailed`, and no Node appears.
+    pub fn failing(mut self) -> Self {
+        self.fails = true;
+        self
+    }
+
+    pub fn pace(&self) -> &Pace<Step> {
+        &self.pace
+    }
+
+    /// Starts with a certificate straight from the cluster's authority, and returns
+    /// once its ByoHost exists.
+    pub async fn start(self) -> Agent {
+        let api = self.management.api_as(&user_of(&self.name), HOSTS);
+        self.run(api)
+            .await
+            .unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    /// Asks for its certificate with a bootstrap kubeconfig, waits until that is
+    /// approved and signed, and then starts.
+    pub async fn enrol(self, kubeconfig: &str) -> Agent {
+        self.try_enrol(kubeconfig)
+            .await
+            .unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    pub async fn try_enrol(self, kubeconfig: &str) -> Result<Agent> {
+        let api = enrolment::enrol(&self.management, &self.name, kubeconfig).await?;
+        self.run(api).await
+    }
+
+    async fn run(self, api: Api) -> Result<Agent> {
+        let api = api.within(&self.namespace);
+        if api.try_get(BYO_HOST, &self.name).await?.is_none() {
+            let host = json!({"metadata": {"labels": self.labels}, "spec": {}});
+            api.try_create(BYO_HOST, &self.name, host).await?;
+        }
+        let state = Arc::new(State {
+            view: View::watch_one(&api, BYO_HOST, &self.name, &self.driver).await,
+            api,
+            workload: self.workload,
+            name: self.name,
+            hostinfo: self.hostinfo,
+            installs: self.installs,
+            fails: self.fails,
+            owes_detach: AtomicBool::new(false),
+            pace: self.pace,
+            driver: self.driver,
+        });
+        let shared = state.clone();
+        Ok(Agent {
+            _running: state.driver.run(move || shared.clone().pass()),
+            state,
+        })
+    }
+}
+
+/// Dropping it is the death of its machine: the ByoHost stays as it is. It complains
+/// of a refused request, and of a Secret that lacks what it needs.
+pub struct Agent {
+    state: Arc<State>,
+    _running: Running,
+}
+
+struct State {
+    api: Api,
+    workload: Api,
+    name: String,
+    view: View,
+    hostinfo: Value,
+    installs: bool,
+    fails: bool,
+    /// Between the last two writes of a cleanup, when the host no longer shows it.
+    owes_detach: AtomicBool,
+    pace: Pace<Step>,
+    driver: Arc<Driver>,
+}
+
+impl Agent {
+    pub fn name(&self) -> &str {
+        &self.state.name
+    }
+
+    /// A client with the agent's own certificate.
+    pub fn api(&self) -> &Api {
+        &self.state.api
+    }
+
+    pub fn pace(&self) -> &Pace<Step> {
+        &self.state.pace
+    }
+
+    /// It writes nothing from when this returns until the hold is dropped.
+    pub async fn go_offline(&self) -> Hold {
+        let _turn = self.state.driver.turn.lock().await;
+        self.pace().hold(Step::Notice)
+    }
+}
