@@ -1,1 +1,51 @@
 //! Bootstrap tokens and certificates for the agents of brought hosts.
+//!
+//! A BootstrapKubeconfig yields a short-lived token. An agent uses it to ask for a client
+//! certificate in its host's name, and the plugin approves that request. Both steps mint
+//! credentials for the management cluster, which is why they are a plugin of their own.
+
+mod approval;
+mod bootstrap;
+mod identity;
+mod kinds;
+mod kubeconfig;
+mod token;
+
+use capwasm_sdk::kube::Secret;
+use capwasm_sdk::plugin::{ControllerSpec, Permissions, Rule, Verb};
+use capwasm_sdk::{Plugin, Result};
+use serde::Deserialize;
+
+use crate::kinds::{BootstrapKubeconfig, ByoHost, CERTIFICATES, SigningRequest};
+
+/// What a site can choose.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    /// Whether to leave every signing request to a person.
+    manual_approval: bool,
+}
+
+/// The plugin's controllers, permissions and CRD.
+pub fn plugin(settings: Settings) -> Result<Plugin> {
+    let tokens = Rule::of::<Secret>(&[Verb::Create]).namespaces(&[token::NAMESPACE]);
+    let plugin = Plugin::new("byoh-enrolment", env!("CARGO_PKG_VERSION"))
+        .controller(ControllerSpec::of::<BootstrapKubeconfig>())
+        .crd(BootstrapKubeconfig::crd())
+        .permissions(Permissions::new().management(tokens));
+    if settings.manual_approval {
+        return Ok(plugin);
+    }
+    let approvals = ["certificatesigningrequests/approval"];
+    let signer = Rule::new(CERTIFICATES, &["signers"], &[Verb::Approve]).names(&[approval::SIGNER]);
+    Ok(plugin
+        .controller(ControllerSpec::of::<SigningRequest>())
+        .permissions(
+            Permissions::new()
+                .management(Rule::new(CERTIFICATES, &approvals, &[Verb::Patch]))
+                .management(signer)
+                .management(Rule::of::<ByoHost>(&[Verb::List])),
+        ))
+}
+
+capwasm_sdk::plugin!(plugin);

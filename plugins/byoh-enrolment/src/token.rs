@@ -1,0 +1,101 @@
+//! Kubernetes bootstrap tokens, and the Secrets that make them valid.
+
+use std::fmt;
+use std::time::Duration;
+
+use capwasm_sdk::Result;
+use capwasm_sdk::kube::{Metadata, Object, Secret};
+use jiff::Timestamp;
+
+/// The only namespace in which the API server looks for tokens.
+pub const NAMESPACE: &str = "kube-system";
+/// The group that a token's holder belongs to.
+pub const GROUP: &str = "system:bootstrappers:byoh";
+/// What the API server puts before a token's ID to name its holder.
+pub const USER_PREFIX: &str = "system:bootstrap:";
+
+const LIFETIME: Duration = Duration::from_secs(30 * 60);
+const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
+const ID_LENGTH: usize = 6;
+const SECRET_LENGTH: usize = 16;
+
+pub struct Token {
+    id: String,
+    secret: String,
+}
+
+impl Token {
+    /// A new token for the object with this UID.
+    pub fn draw(uid: &str, random: &[u8]) -> Self {
+        let number = (random.iter()).fold(0, |number, &byte| number << 8 | u128::from(byte));
+        Self {
+            id: id_for(uid),
+            secret: spell(number, SECRET_LENGTH),
+        }
+    }
+
+    /// The token that was drawn earlier, if `secret` can be the secret half of one.
+    pub fn resume(uid: &str, secret: &str) -> Option<Self> {
+        let is_valid =
+            secret.len() == SECRET_LENGTH && secret.bytes().all(|byte| ALPHABET.contains(&byte));
+        is_valid.then(|| Self {
+            id: id_for(uid),
+            secret: secret.to_owned(),
+        })
+    }
+
+    pub fn secret_half(&self) -> &str {
+        &self.secret
+    }
+
+    pub fn secret_name(&self) -> String {
+        format!("bootstrap-token-{}", self.id)
+    }
+
+    /// It authenticates and no more: agents have no use for a signed `cluster-info`.
+    pub fn to_secret(&self, ordered_by: &Metadata, now: Duration) -> Result<Object<Secret>> {
+        let expiration = Timestamp::from_second((now + LIFETIME).as_secs().try_into()?)?;
+        let description = format!(
+            "For BootstrapKubeconfig {}/{}",
+            ordered_by.namespace, ordered_by.name
+        );
+        let data = [
+            ("token-id", self.id.as_str()),
+            ("token-secret", &self.secret),
+            ("expiration", &expiration.to_string()),
+            ("usage-bootstrap-authentication", "true"),
+            ("auth-extra-groups", GROUP),
+            ("description", &description),
+        ];
+        let secret = Secret {
+            type_: Some("bootstrap.kubernetes.io/token".into()),
+            data: data.map(|(key, value)| (key.into(), value.into())).into(),
+        };
+        Ok(Object::new(self.secret_name(), secret))
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.id, self.secret)
+    }
+}
+
+/// The public half names the Secret. Taking it from the UID gives an object one name for
+/// life, which its author cannot choose. The hash is FNV-1a.
+fn id_for(uid: &str) -> String {
+    let hash = uid.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    });
+    spell(hash.into(), ID_LENGTH)
+}
+
+/// The lowest digits of `number` in base 36.
+fn spell(mut number: u128, length: usize) -> String {
+    let next_digit = || {
+        let digit = ALPHABET[(number % 36) as usize];
+        number /= 36;
+        char::from(digit)
+    };
+    std::iter::repeat_with(next_digit).take(length).collect()
+}

@@ -1,0 +1,227 @@
+//! Which signing requests are approved.
+
+use x509_cert::attr::Attribute;
+use x509_cert::der::EncodePem;
+use x509_cert::der::asn1::{BitString, OctetString};
+use x509_cert::der::oid::db::{rfc5280, rfc8410};
+use x509_cert::der::pem::LineEnding;
+use x509_cert::ext::Extension;
+use x509_cert::request::{CertReq, CertReqInfo, ExtensionReq, Version};
+use x509_cert::spki::{AlgorithmIdentifierOwned, SubjectPublicKeyInfoOwned};
+
+use super::*;
+
+const KIND: &str = "CertificateSigningRequest";
+const NAME: &str = "byoh-csr-node1";
+const SUBJECT: &str = "CN=byoh:host:node1,O=byoh:hosts";
+
+/// With a blank key and signature, which are the API server's to check.
+fn pem(subject: &str, extensions: Option<Vec<Extension>>) -> String {
+    let algorithm = AlgorithmIdentifierOwned {
+        oid: rfc8410::ID_ED_25519,
+        parameters: None,
+    };
+    let blank = BitString::from_bytes(&[0; 32]).unwrap();
+    let attributes = extensions.map(|list| Attribute::try_from(ExtensionReq(list)).unwrap());
+    let info = CertReqInfo {
+        version: Version::V1,
+        subject: subject.parse().unwrap(),
+        public_key: SubjectPublicKeyInfoOwned {
+            algorithm: algorithm.clone(),
+            subject_public_key: blank.clone(),
+        },
+        attributes: Vec::from_iter(attributes).try_into().unwrap(),
+    };
+    let request = CertReq {
+        info,
+        algorithm,
+        signature: blank,
+    };
+    request.to_pem(LineEnding::LF).unwrap()
+}
+
+fn asking(pem: &str) -> Value {
+    json!({"spec": {"request": base64(pem)}})
+}
+
+fn asking_for(subject: &str) -> Value {
+    asking(&pem(subject, None))
+}
+
+fn from(username: &str, group: &str) -> Value {
+    json!({"spec": {"username": username, "groups": [group, "system:authenticated"]}})
+}
+
+/// A subject in which the group is a string of this ASN.1 type.
+fn with_group_as(tag: u8) -> Value {
+    let hex: String = "byoh:hosts".bytes().map(|b| format!("{b:02x}")).collect();
+    asking_for(&format!("CN=byoh:host:node1,O=#{tag:02x}0a{hex}"))
+}
+
+/// A bootstrapper's proper request for `node1`, with these changes.
+fn requested(name: &str, changes: Value) -> FakeHost {
+    let mut host = host_with(json!({}));
+    host.management().insert(json!({
+        "apiVersion": "certificates.k8s.io/v1",
+        "kind": KIND,
+        "metadata": {"name": name},
+        "spec": {"signerName": "kubernetes.io/kube-apiserver-client", "usages": ["client auth"]},
+    }));
+    let bootstrapper = from("system:bootstrap:abcdef", "system:bootstrappers:byoh");
+    for patch in [asking_for(SUBJECT), bootstrapper, changes] {
+        host.management().patch(KIND, name, patch);
+    }
+    host
+}
+
+fn register(host: &mut FakeHost, name: &str) {
+    let metadata = json!({"namespace": "racks", "name": name});
+    let object = json!({"apiVersion": INFRASTRUCTURE, "kind": "ByoHost", "metadata": metadata});
+    host.management().insert(object);
+}
+
+fn conditions(host: &mut FakeHost) -> Value {
+    host.management().get(KIND, NAME)["status"]["conditions"].clone()
+}
+
+#[test]
+fn a_proper_request_is_approved_once_through_the_subresource() {
+    for changes in [
+        json!({}),
+        asking_for("O=byoh:hosts,CN=byoh:host:node1"),
+        asking(&pem(SUBJECT, Some(vec![]))),
+        with_group_as(0x13),
+    ] {
+        let mut host = requested(NAME, changes);
+        let pass = host.reconcile(KIND, NAME);
+        assert_eq!(pass.outcome, Outcome::Done);
+        let subresources = pass.writes.iter().map(|write| write.subresource.as_deref());
+        assert_eq!(Vec::from_iter(subresources), [Some("approval")]);
+        assert_eq!(
+            conditions(&mut host),
+            json!([{
+                "type": "Approved",
+                "status": "True",
+                "reason": "HostEnrolled",
+                "message": "system:bootstrap:abcdef may act as host node1",
+            }])
+        );
+
+        let again = host.reconcile(KIND, NAME);
+        assert!(again.writes.is_empty() && again.events.is_empty());
+    }
+}
+
+#[test]
+fn a_request_that_is_wrong_in_one_respect_is_left_undecided() {
+    let alternative_name = Extension {
+        extn_id: rfc5280::ID_CE_SUBJECT_ALT_NAME,
+        critical: false,
+        extn_value: OctetString::new(*b"\x30\x03\x82\x01a").unwrap(),
+    };
+    let signer = |name: &str| json!({"spec": {"signerName": name}});
+    let usages = |list: &[&str]| json!({"spec": {"usages": list}});
+    let two_blocks = pem("CN=admin", None) + &pem(SUBJECT, None);
+    for (changes, problem) in [
+        (asking_for("CN=byoh:host:node10,O=byoh:hosts"), "subject"),
+        (asking_for("CN=byoh:host:node1,O=admins"), "subject"),
+        (asking_for("CN=byoh:host:node1"), "subject"),
+        (asking_for("O=byoh:host:node1,CN=byoh:hosts"), "subject"),
+        (asking_for(&format!("{SUBJECT},O=admins")), "subject"),
+        (asking_for(&format!("{SUBJECT}+O=admins")), "subject"),
+        (asking_for(&format!("CN=admin,{SUBJECT}")), "subject"),
+        (asking_for(&format!("{SUBJECT},OU=racks")), "subject"),
+        (with_group_as(0x1e), "subject"),
+        (asking(&pem(SUBJECT, Some(vec![alternative_name]))), "names"),
+        (asking(&two_blocks), "single"),
+        (asking(&(pem(SUBJECT, None) + &two_blocks)), "single"),
+        (asking(""), "single"),
+        (signer("kubernetes.io/kubelet-serving"), "signer"),
+        (usages(&["client auth", "server auth"]), "usage"),
+        (usages(&[]), "usage"),
+        (from("byoh:host:node10", "byoh:hosts"), "requester"),
+        (from("byoh:host:node1", "developers"), "requester"),
+        (
+            from("system:bootstrap:abcdef", "system:bootstrappers"),
+            "requester",
+        ),
+        (from("alice", "system:bootstrappers:byoh"), "requester"),
+    ] {
+        let pass = requested(NAME, changes.clone()).reconcile(KIND, NAME);
+        assert_eq!(pass.reason(), Some("NotApproved"), "{changes}");
+        assert!(pass.message().contains(problem), "{}", pass.message());
+        assert_eq!(pass.writes, []);
+    }
+}
+
+#[test]
+fn only_a_name_that_a_host_can_have_is_approved() {
+    for (name, is_approved) in [
+        ("a-1.example", true),
+        ("", false),
+        ("node1:x", false),
+        ("Node1", false),
+        ("a..b", false),
+        ("a-", false),
+    ] {
+        let request = format!("byoh-csr-{name}");
+        let subject = asking_for(&format!("CN=byoh:host:{name},O=byoh:hosts"));
+        let pass = requested(&request, subject).reconcile(KIND, &request);
+        assert_eq!(pass.writes.len(), usize::from(is_approved), "{name}");
+    }
+}
+
+#[test]
+fn decided_requests_and_those_of_others_are_passed_over_in_silence() {
+    let decided = |type_| json!({"status": {"conditions": [{"type": type_, "status": "True"}]}});
+    for (name, changes) in [
+        ("node-csr-node1", json!({})),
+        (NAME, decided("Denied")),
+        (NAME, decided("Failed")),
+    ] {
+        let pass = requested(name, changes).reconcile(KIND, name);
+        assert_eq!(pass.outcome, Outcome::Done);
+        assert!(pass.writes.is_empty() && pass.events.is_empty());
+    }
+}
+
+#[test]
+fn a_token_gets_a_registered_name_only_once_that_host_is_deleted() {
+    let mut host = requested(NAME, json!({}));
+    register(&mut host, "node1");
+    register(&mut host, "node10");
+    let pass = host.reconcile(KIND, NAME);
+    assert_eq!((pass.reason(), pass.writes.len()), (Some("HostExists"), 0));
+
+    host.management().delete("ByoHost", "racks/node1");
+    assert!(host.wakes(&pass));
+    host.reconcile(KIND, NAME);
+    assert_eq!(conditions(&mut host)[0]["reason"], "HostEnrolled");
+}
+
+#[test]
+fn a_registered_host_renews_its_own_certificate() {
+    let mut host = requested(NAME, from("byoh:host:node1", "byoh:hosts"));
+    register(&mut host, "node1");
+    host.reconcile(KIND, NAME);
+    assert_eq!(conditions(&mut host)[0]["reason"], "HostRenewed");
+}
+
+#[test]
+fn nothing_is_approved_while_the_hosts_cannot_be_listed() {
+    let mut host = requested(NAME, json!({}));
+    (host.management()).fail_next(Verb::List, "ByoHost", Fault::Unreachable);
+    let pass = host.reconcile(KIND, NAME);
+    assert_eq!((pass.reason(), pass.writes.len()), (Some("Unreachable"), 0));
+}
+
+#[test]
+fn an_approval_misses_a_request_that_was_swapped_meanwhile() {
+    let mut host = requested(NAME, json!({}));
+    host.management().before_next(Verb::Patch, KIND, |cluster| {
+        cluster.insert(cluster.get(KIND, NAME).clone());
+        cluster.patch(KIND, NAME, asking_for("CN=admin"));
+    });
+    assert_eq!(host.reconcile(KIND, NAME).reason(), Some("Conflict"));
+    assert!(conditions(&mut host).is_null());
+}
