@@ -3,7 +3,7 @@
 use capwasm_sdk::kube::Api;
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject};
 
-use crate::kinds::{MOVE_LABEL, NAME_ONLY, Server, ServerBinding};
+use crate::kinds::{MOVE_LABEL, Server, ServerBinding};
 
 impl Controller for ServerBinding {
     fn reconcile(binding: &mut Subject<Self>) -> Result<Progress> {
@@ -16,7 +16,7 @@ impl Controller for ServerBinding {
             .or_default();
 
         let server = Api::<Server>::new()
-            .fields(NAME_ONLY)
+            .names_only()
             .get(&binding.metadata.name)?;
         binding.status.ready = Some(server.is_some());
         Ok(Done(()))

@@ -5,7 +5,7 @@
 use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject};
 
-use crate::kinds::{NAME_ONLY, Qualifiers, ServerClass};
+use crate::kinds::{Qualifiers, ServerClass};
 use crate::membership::Membership;
 
 /// The class that every site has.
@@ -33,7 +33,7 @@ impl Controller for ServerClass {
 
 /// A deleted class gets no pass of its own, so every Server's pass calls this.
 pub fn ensure_any_exists() -> Result<()> {
-    let classes = Api::<ServerClass>::new().fields(NAME_ONLY);
+    let classes = Api::<ServerClass>::new().names_only();
     if classes.get(ANY)?.is_some() {
         return Ok(());
     }

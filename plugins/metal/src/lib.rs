@@ -11,11 +11,12 @@ mod machine;
 mod membership;
 mod server;
 
+use capwasm_sdk::kube::Node;
 use capwasm_sdk::plugin::{ControllerSpec, Permissions, Role, Rule, Verb};
 use capwasm_sdk::{Plugin, Result};
 use serde::Deserialize;
 
-use crate::kinds::{MetalCluster, MetalMachine, Node, Server, ServerBinding, ServerClass};
+use crate::kinds::{MetalCluster, MetalMachine, Server, ServerBinding, ServerClass};
 
 /// What a site can choose.
 #[derive(Deserialize)]
@@ -36,7 +37,7 @@ impl Default for Settings {
 pub fn plugin(settings: Settings) -> Result<Plugin> {
     let machines = ControllerSpec::of::<MetalMachine>()
         .role(Role::InfraMachine)
-        .finalizer("metalmachine.infrastructure.cluster.x-k8s.io")
+        .customary_finalizer()
         .conditions(machine::CONDITIONS);
     let plugin = Plugin::new("metal", env!("CARGO_PKG_VERSION"))
         .cluster::<MetalCluster>()

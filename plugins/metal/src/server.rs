@@ -7,7 +7,7 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, wait};
 
 use crate::class;
-use crate::kinds::{NAME_ONLY, Server, ServerBinding};
+use crate::kinds::{Server, ServerBinding};
 
 /// Shared with the metal manager, which adds and releases it at the same moments.
 pub const FINALIZER: &str = "storage.finalizers.server.k8s.io";
@@ -30,7 +30,7 @@ impl Controller for Server {
 
 fn follow_binding(server: &mut Subject<Server>) -> Result<()> {
     let was_in_use = server.status.in_use;
-    let bindings = Api::<ServerBinding>::new().fields(NAME_ONLY);
+    let bindings = Api::<ServerBinding>::new().names_only();
     let mut bound = bindings.get(&server.metadata.name)?.is_some();
     // Servers and bindings arrive on separate watches. Before a Server is given up, the
     // API server must confirm that its binding is not merely late.

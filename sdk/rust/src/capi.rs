@@ -23,6 +23,9 @@ use crate::{Result, host};
 /// The label that names an object's Cluster.
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 
+/// The annotation that asks an object's controllers to leave it alone.
+pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
+
 const CLUSTER_FIELDS: &[&str] = &[
     "metadata.labels",
     "metadata.deletionTimestamp",

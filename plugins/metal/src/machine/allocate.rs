@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::bindings;
-use crate::kinds::{MetalMachine, NAME_ONLY, Server, ServerBinding, ServerClass};
+use crate::kinds::{MetalMachine, Server, ServerBinding, ServerClass};
 use crate::membership::{Membership, pool};
 
 /// How many of a class's Servers are looked at together. It is well above the ten passes
@@ -130,10 +130,10 @@ fn any_free(membership: &Membership) -> Result<bool> {
 /// for none of this.
 fn only_free(servers: Api<Server>) -> Api<Server> {
     servers
-        .fields(NAME_ONLY)
+        .names_only()
         .field("status.isClean", true)
         .where_field("status.inUse", Operator::NotIn, &[true.into()])
-        .where_field("metadata.deletionTimestamp", Operator::DoesNotExist, &[])
+        .not_deleting()
 }
 
 /// The free Servers of a batch in the class's order, starting at this pass's lane.
@@ -145,7 +145,7 @@ fn candidates(batch: &[String]) -> Result<Vec<&str>> {
     // A Server's status lags its binding. Without this, every machine of a large rollout
     // would try to bind all the Servers that were taken just before.
     let bound = names_among(
-        Api::<ServerBinding>::new().fields(NAME_ONLY),
+        Api::<ServerBinding>::new().names_only(),
         free.iter().map(String::as_str),
     )?;
 

@@ -1,9 +1,7 @@
 //! Giving a machine's Node its provider ID, by which Cluster API pairs the two.
 
-use capwasm_sdk::kube::{Api, Condition};
+use capwasm_sdk::kube::{Condition, Node};
 use capwasm_sdk::{Code, Done, Progress, Result, pass, poll, secs, wait};
-
-use crate::kinds::Node;
 
 pub const PROVIDER_SET: &str = "ProviderSet";
 
@@ -32,10 +30,7 @@ pub fn set_provider_id(server: &str, provider_id: &str) -> Result<Progress> {
 }
 
 fn patch_node(server: &str, provider_id: &str) -> Result<(), Obstacle> {
-    let api = Api::<Node>::new()
-        .workload()
-        .label(UUID_LABEL, server)
-        .fields(["spec.providerID"]);
+    let api = Node::in_workload().label(UUID_LABEL, server);
     let mut nodes = api.list().map_err(|error| {
         let cause = format!("cannot list the workload cluster's Nodes: {error}");
         match error.code() {

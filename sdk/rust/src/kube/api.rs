@@ -11,6 +11,9 @@ use crate::Result;
 use crate::host::{self, Query, Scope};
 use crate::runtime::EventType;
 
+/// An object that changes more often than this is left to the host's backoff.
+const CONFLICT_RETRIES: u32 = 4;
+
 /// Objects of one kind, in the subject's namespace of the management cluster unless told
 /// otherwise.
 ///
@@ -110,6 +113,11 @@ impl<T> Api<T> {
         self
     }
 
+    /// Reads only which objects exist, so that no change to one wakes the subject.
+    pub fn names_only(self) -> Self {
+        self.fields(["metadata.name"])
+    }
+
     /// Lists objects whose label has this value.
     pub fn label(self, key: &str, value: &str) -> Self {
         self.where_label(key, Operator::In, &[value])
@@ -142,6 +150,17 @@ impl<T> Api<T> {
             .field_filters
             .push((path.to_owned(), operator, values.to_vec()));
         self
+    }
+
+    /// Lists objects that lack this annotation.
+    pub fn without_annotation(self, key: &str) -> Self {
+        let path = format!("metadata.annotations.{}", key.replace('.', r"\."));
+        self.where_field(&path, Operator::DoesNotExist, &[])
+    }
+
+    /// Lists objects that are not being deleted.
+    pub fn not_deleting(self) -> Self {
+        self.where_field("metadata.deletionTimestamp", Operator::DoesNotExist, &[])
     }
 
     /// Lists at most this many objects. Those beyond wake nobody.
@@ -299,6 +318,36 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
             *object = Object::read(reply, &[])?;
         }
         Ok(())
+    }
+
+    /// Edits an object that others write too, where the edit is right only in some states.
+    ///
+    /// `edit` says whether the object is in such a state, and its changes are written only
+    /// to the version that it saw. After a conflict it runs again on what the API server
+    /// has, a few times. Returns false if it declined, or the object is gone or replaced.
+    ///
+    /// An edit of both `status` and the rest is two writes, so it may see its own first.
+    pub fn modify(
+        &self,
+        object: &mut Object<T>,
+        mut edit: impl FnMut(&mut Object<T>) -> bool,
+    ) -> Result<bool> {
+        let api = self.clone().namespace(&object.metadata.namespace);
+        let api = api.if_unchanged().live();
+        let mut retries = 0..CONFLICT_RETRIES;
+        while edit(object) {
+            match api.update(object) {
+                Ok(()) => return Ok(true),
+                Err(error) if error.is_not_found() => break,
+                Err(error) if error.is_conflict() && retries.next().is_some() => {}
+                Err(error) => return Err(error),
+            }
+            match api.get(&object.metadata.name)? {
+                Some(fresh) if fresh.metadata.uid == object.metadata.uid => *object = fresh,
+                _ => break,
+            }
+        }
+        Ok(false)
     }
 }
 

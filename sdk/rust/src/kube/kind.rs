@@ -80,6 +80,12 @@ impl Kind {
         &self.name
     }
 
+    /// Whether a reference with this `apiVersion` and `kind` means it, in any version.
+    pub fn is(&self, api_version: &str, name: &str) -> bool {
+        let (group, _) = api_version.split_once('/').unwrap_or_default();
+        self.group == group && self.name == name
+    }
+
     pub(crate) fn resource(&self) -> &str {
         &self.resource
     }
@@ -95,8 +101,8 @@ impl Kind {
         })
     }
 
-    /// As the host names a controller.
-    pub(crate) fn qualified_name(&self) -> String {
+    /// The name with its group, such as `Machine.cluster.x-k8s.io`.
+    pub fn qualified_name(&self) -> String {
         match self.group() {
             "" => self.name().to_owned(),
             group => format!("{}.{group}", self.name),

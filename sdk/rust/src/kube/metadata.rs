@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Kind;
+
 /// An object's metadata. A field is empty if it is unset, or was not read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -52,6 +54,20 @@ impl Metadata {
     /// Whether the object is being deleted.
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    /// Its first owner of this kind, in any version.
+    pub fn owner(&self, kind: &Kind) -> Option<&OwnerReference> {
+        self.owner_references
+            .iter()
+            .find(|owner| kind.is(&owner.api_version, &owner.kind))
+    }
+
+    /// The one owner that manages it.
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true))
     }
 }
 

@@ -60,8 +60,7 @@ impl ControllerSpec {
     }
 
     fn provider(kind: Kind, run: fn() -> Result<Progress>) -> Self {
-        let finalizer = kind.qualified_name().to_lowercase();
-        Self::new(kind, run).finalizer(finalizer)
+        Self::new(kind, run).customary_finalizer()
     }
 
     fn new(kind: Kind, run: fn() -> Result<Progress>) -> Self {
@@ -91,6 +90,12 @@ impl ControllerSpec {
     pub fn finalizer(mut self, name: impl Into<String>) -> Self {
         self.finalizer = Some(name.into());
         self
+    }
+
+    /// Like [`finalizer`](Self::finalizer), with the name `<kind in lower case>.<group>`.
+    pub fn customary_finalizer(self) -> Self {
+        let name = self.kind.qualified_name().to_lowercase();
+        self.finalizer(name)
     }
 
     /// The versions that the controller understands, instead of its kind's alone. The host
