@@ -1,1 +1,74 @@
 //! Machines on hosts that you bring, enrolled by their agents.
+//!
+//! An agent registers its computer as a ByoHost and watches that object. The plugin never
+//! reaches the computer: it labels the ByoHost for one machine, points it at the Secrets to
+//! run, and annotates it when the agent is to clean up.
+
+mod cluster;
+mod host;
+mod installer;
+mod keys;
+mod kinds;
+mod machine;
+
+use capwasm_sdk::kube::{Node, Secret};
+use capwasm_sdk::plugin::{ControllerSpec, Gate, Permissions, Role, Rule, Verb};
+use capwasm_sdk::{Plugin, Result};
+use serde::Deserialize;
+
+use crate::installer::Bundles;
+use crate::kinds::{ByoCluster, ByoHost, ByoMachine, GROUP, K8sInstallerConfig};
+
+/// What a site can choose.
+#[derive(Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    /// Whether a machine may take a host of another namespace when its own has none.
+    cross_namespace: bool,
+    /// Bundles for further systems.
+    bundles: Bundles,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cross_namespace: true,
+            bundles: Bundles::default(),
+        }
+    }
+}
+
+/// The plugin's controllers, permissions and CRDs.
+pub fn plugin(settings: Settings) -> Result<Plugin> {
+    settings.bundles.check()?;
+    let clusters = ControllerSpec::of::<ByoCluster>()
+        .role(Role::InfraCluster)
+        .customary_finalizer();
+    // The machine keeps the other two gates itself: it unpauses its host and makes its
+    // installer config before them, and reports them in a condition of its own.
+    let machines = ControllerSpec::of::<ByoMachine>()
+        .role(Role::InfraMachine)
+        .customary_finalizer()
+        .gates(&[Gate::Cluster])
+        .while_paused()
+        .conditions(&[keys::HOST_READY]);
+    let templates = Rule::new(GROUP, &["k8sinstallerconfigtemplates"], &[Verb::Get]);
+    Ok(Plugin::new("byoh", env!("CARGO_PKG_VERSION"))
+        .controller(clusters)
+        .controller(machines)
+        .controller(ControllerSpec::of::<ByoHost>().while_paused())
+        .controller(ControllerSpec::of::<K8sInstallerConfig>().customary_finalizer())
+        .crd(ByoCluster::crd())
+        .crd(ByoMachine::crd())
+        .crd(ByoHost::crd())
+        .crd(K8sInstallerConfig::crd())
+        .permissions(
+            Permissions::new()
+                .management(templates)
+                .management(Rule::of::<K8sInstallerConfig>(&[Verb::Create]))
+                .management(Rule::of::<Secret>(&[Verb::Get, Verb::Create, Verb::Patch]))
+                .workload(Rule::of::<Node>(&[Verb::Get, Verb::Patch])),
+        ))
+}
+
+capwasm_sdk::plugin!(plugin);

@@ -1,0 +1,34 @@
+//! A ByoCluster is ready at once, and outlasts its machines.
+
+use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
+use capwasm_sdk::kube::{Api, Kind};
+use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, wait};
+
+use crate::kinds::{ByoCluster, ByoMachine};
+
+const DEFAULT_PORT: u16 = 6443;
+
+impl Controller for ByoCluster {
+    fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
+        let endpoint = cluster.spec.control_plane_endpoint.get_or_insert_default();
+        if endpoint.port == 0 {
+            endpoint.port = DEFAULT_PORT;
+        }
+        pass::set_provisioned().map(Done)
+    }
+
+    fn delete(cluster: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        // The Cluster may be gone, and its name may differ from this object's.
+        let metadata = &cluster.metadata;
+        let owner = metadata.owner(&Kind::in_group("cluster.x-k8s.io", "Cluster"));
+        let name = owner.map(|owner| &owner.name);
+        let Some(name) = name.or(metadata.labels.get(CLUSTER_NAME_LABEL)) else {
+            return Ok(Done(Gone));
+        };
+        let machines = Api::<ByoMachine>::new().label(CLUSTER_NAME_LABEL, name);
+        if machines.names_only().limit(1).list()?.is_empty() {
+            return Ok(Done(Gone));
+        }
+        Ok(wait("WaitingForMachines").because(format!("Cluster {name} still has ByoMachines")))
+    }
+}

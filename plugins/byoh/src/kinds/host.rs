@@ -1,0 +1,88 @@
+use capwasm_sdk::kube::{Condition, Kind, ObjectReference, Resource};
+use capwasm_sdk::plugin::{Column, Crd};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A computer whose agent offers it to machines. Its Node gets the same name.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct ByoHost {
+    pub spec: ByoHostSpec,
+    pub status: ByoHostStatus,
+}
+
+/// What the agent is to run. It is empty while the host is free.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ByoHostSpec {
+    /// The Secret with the bootstrap data of the machine that has claimed the host.
+    pub bootstrap_secret: Option<ObjectReference>,
+    /// The Secret with the scripts `install` and `uninstall`.
+    pub installation_secret: Option<ObjectReference>,
+    /// The agent's copy of `uninstall`, which it needs after that Secret has gone.
+    pub uninstallation_script: Option<String>,
+}
+
+/// Who holds the host, and what its agent reports.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ByoHostStatus {
+    /// The ByoMachine that has claimed the host.
+    pub machine_ref: Option<ObjectReference>,
+    pub hostinfo: HostInfo,
+    /// The computer's network interfaces.
+    pub network: Vec<Interface>,
+    /// How far the agent has got with installing and bootstrapping.
+    pub conditions: Vec<Condition>,
+}
+
+/// A computer's operating system and processor.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct HostInfo {
+    /// The kind of system, such as `linux`.
+    pub osname: String,
+    /// The distribution and its release, such as `Ubuntu 24.04.1 LTS`.
+    pub osimage: String,
+    /// The processor as Go names it, such as `amd64`.
+    pub architecture: String,
+}
+
+/// One network interface.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Interface {
+    /// Its name, such as `eth0`.
+    network_interface_name: String,
+    /// Its hardware address.
+    mac_addr: String,
+    /// Its IP addresses.
+    ip_addrs: Vec<String>,
+    /// Whether it is up.
+    connected: bool,
+    /// Whether the default route leads through it.
+    is_default: bool,
+}
+
+impl Resource for ByoHost {
+    const KIND: Kind = super::kind("ByoHost", "byohosts");
+}
+
+impl ByoHost {
+    pub fn crd() -> Crd {
+        let text = |name, path| Column::new(name, "string", path);
+        Crd::of::<Self>()
+            .label("cluster.x-k8s.io/v1beta1", super::VERSION)
+            .short_names(&["byoh"])
+            .column(text("OSName", ".status.hostinfo.osname"))
+            .column(text("OSImage", ".status.hostinfo.osimage"))
+            .column(text("Arch", ".status.hostinfo.architecture"))
+            .column(text("Machine", ".status.machineRef.name"))
+    }
+}
+
+impl HostInfo {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}

@@ -1,0 +1,45 @@
+use capwasm_sdk::kube::{Kind, ObjectReference, Resource};
+use capwasm_sdk::plugin::{Column, Crd, Template};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Yields the scripts that put Kubernetes on the host of one ByoMachine, and take it off.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct K8sInstallerConfig {
+    pub spec: K8sInstallerConfigSpec,
+    pub status: K8sInstallerConfigStatus,
+}
+
+/// Where the packages come from.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["bundleRepo", "bundleType"]))]
+pub struct K8sInstallerConfigSpec {
+    /// The registry path under which the bundles lie.
+    pub bundle_repo: String,
+    /// Write `k8s`. There is one type of bundle, so the value has no effect.
+    pub bundle_type: String,
+}
+
+/// Where the scripts are.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct K8sInstallerConfigStatus {
+    /// Whether they have been rendered, which happens once.
+    pub ready: bool,
+    /// The Secret that holds them, under `install` and `uninstall`.
+    pub installation_secret: Option<ObjectReference>,
+}
+
+impl Resource for K8sInstallerConfig {
+    const KIND: Kind = super::kind("K8sInstallerConfig", "k8sinstallerconfigs");
+}
+
+impl K8sInstallerConfig {
+    pub fn crd() -> Crd {
+        Crd::of::<Self>()
+            .template(Template::Mutable)
+            .column(Column::new("Ready", "boolean", ".status.ready"))
+    }
+}

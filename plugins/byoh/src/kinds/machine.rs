@@ -1,0 +1,50 @@
+use capwasm_sdk::kube::{Kind, LabelSelector, ObjectReference, Resource};
+use capwasm_sdk::plugin::{Column, Crd, Role, Template};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::HostInfo;
+
+/// A machine that runs on one ByoHost.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct ByoMachine {
+    pub spec: ByoMachineSpec,
+    pub status: ByoMachineStatus,
+}
+
+/// Which hosts will do, and how Kubernetes gets onto the chosen one.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ByoMachineSpec {
+    /// The labels that the host must have. Without it, any free host will do.
+    pub selector: Option<LabelSelector>,
+    /// The template of the machine's installer config. Leave it out where the hosts already
+    /// have Kubernetes and their agents skip installation.
+    pub installer_ref: Option<ObjectReference>,
+    /// Filled in once the Node has it. A machine that has one claims no further host.
+    #[serde(rename = "providerID")]
+    pub provider_id: String,
+}
+
+/// What is known of the machine.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct ByoMachineStatus {
+    /// The system of the claimed host, by which an installer chooses its packages.
+    pub hostinfo: HostInfo,
+}
+
+impl Resource for ByoMachine {
+    const KIND: Kind = super::kind("ByoMachine", "byomachines");
+}
+
+impl ByoMachine {
+    pub fn crd() -> Crd {
+        Crd::of::<Self>()
+            .role(Role::InfraMachine)
+            .template(Template::Mutable)
+            .short_names(&["byom"])
+            .column(Column::new("OSImage", "string", ".status.hostinfo.osimage").wide())
+    }
+}

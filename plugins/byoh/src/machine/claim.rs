@@ -1,0 +1,151 @@
+//! Choosing a machine's host.
+//!
+//! Hundreds of machines may wait for one pool. Those with the same selector ask the same
+//! question, whose answer holds only free hosts, and only the first few. So it changes only
+//! when there is something to take, and a pass costs the same however large the pool is.
+
+use capwasm_sdk::capi::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
+use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator};
+use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::{Done, Progress, Result, pass, poll, secs};
+
+use super::attachment::{self, full_name, hosts, is_leaving};
+use super::context::Context;
+use super::installation::Installation;
+use super::wait_unready;
+use crate::kinds::{ByoHost, ByoMachine, HostInfo};
+use crate::{Settings, keys};
+
+/// More than the ten passes that run at once, so that each has a candidate of its own.
+const CANDIDATES: u32 = 16;
+
+/// How many races a pass may lose before it makes way. The number is a guess.
+const ATTEMPTS: usize = 8;
+
+const UNAVAILABLE: &str = "BYOHostsUnavailable";
+
+/// Attaches a free host to the machine, from its own namespace if that has one.
+pub fn free_host(
+    machine: &mut Object<ByoMachine>,
+    context: &Context,
+    bootstrap_secret: &str,
+    installation: &Installation,
+) -> Result<Progress<Object<ByoHost>>> {
+    let claim = Claim {
+        machine,
+        context,
+        version: context.version()?,
+        bootstrap_secret,
+    };
+    let cross_namespace = pass::settings::<Settings>()?.cross_namespace;
+    // Scripts are rendered once. If that was for a host that has since gone, they fit only
+    // its like.
+    let system = Some(&machine.status.hostinfo)
+        .filter(|system| installation.is_rendered() && !system.is_empty());
+    let pool = pool(machine, system)?;
+
+    let mut lost = Vec::new();
+    for _ in 0..ATTEMPTS {
+        let mut candidates = pool.list()?;
+        if candidates.is_empty() && cross_namespace {
+            candidates = pool.clone().all_namespaces().list()?;
+        }
+        if candidates.is_empty() {
+            return none_free(cross_namespace, system);
+        }
+        candidates.retain(|host| !lost.contains(&host.metadata.uid));
+        let Some(place) = pass::lane().checked_rem(candidates.len()) else {
+            break;
+        };
+        let mut host = candidates.swap_remove(place);
+        if claim.take(&mut host)? {
+            attachment::announce(machine, &host, "ByoHostAttachSucceeded", "Attached to")?;
+            attachment::resume(machine, &mut host)?;
+            machine.status.hostinfo = host.status.hostinfo.clone();
+            return Ok(Done(host));
+        }
+        lost.push(host.metadata.uid.clone());
+    }
+    Ok(poll(UNAVAILABLE, secs(1)).because("other machines were faster; choosing again"))
+}
+
+fn pool(machine: &ByoMachine, system: Option<&HostInfo>) -> Result<Api<ByoHost>> {
+    let mut pool = hosts()
+        .where_label(CLUSTER_NAME_LABEL, Operator::DoesNotExist, &[])
+        .where_label(keys::MACHINE, Operator::DoesNotExist, &[])
+        .without_annotation(keys::UNREGISTERING)
+        .without_annotation(PAUSED_ANNOTATION)
+        .not_deleting()
+        .limit(CANDIDATES);
+    if let Some(system) = system {
+        pool = pool
+            .field("status.hostinfo.osimage", system.osimage.as_str())
+            .field("status.hostinfo.architecture", system.architecture.as_str());
+    }
+    match &machine.spec.selector {
+        Some(selector) => pool.selector(selector),
+        None => Ok(pool),
+    }
+}
+
+fn none_free<T>(cross_namespace: bool, system: Option<&HostInfo>) -> Result<Progress<T>> {
+    let mut message = "no free ByoHost matches the selector".to_owned();
+    if !cross_namespace {
+        message += " in this namespace";
+    }
+    if let Some(system) = system {
+        message += &format!(
+            " and runs {} on {}, for which the scripts were rendered",
+            system.osimage, system.architecture
+        );
+    }
+    runtime::event(EventType::Warning, "ByoHostSelectionFailed", &message);
+    wait_unready(UNAVAILABLE, &message)
+}
+
+struct Claim<'a> {
+    machine: &'a Object<ByoMachine>,
+    context: &'a Context,
+    version: &'a str,
+    bootstrap_secret: &'a str,
+}
+
+impl Claim<'_> {
+    /// Makes the one write that decides who has the host, and says whether we do.
+    ///
+    /// After an error the write may have happened all the same, so the caller must not go
+    /// on to another host. The next pass finds out.
+    fn take(&self, host: &mut Object<ByoHost>) -> Result<bool> {
+        let name = full_name(host);
+        // The same labels mean that it is still unclaimed, and still matches the selector.
+        let labels = host.metadata.labels.clone();
+        let taken = hosts().modify(host, |host| {
+            let is_free = host.metadata.labels == labels
+                && !host.metadata.annotations.contains_key(PAUSED_ANNOTATION)
+                && !is_leaving(host);
+            is_free.then(|| self.write_on(host)).is_some()
+        });
+        taken.map_err(|error| error.context(format_args!("cannot claim ByoHost {name}")))
+    }
+
+    fn write_on(&self, host: &mut Object<ByoHost>) {
+        let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
+        let labels = [
+            (CLUSTER_NAME_LABEL, &*self.context.cluster_name),
+            (keys::MACHINE, &keys::machine_label(&self.machine.metadata)),
+        ];
+        let annotations = [
+            (keys::ENDPOINT, &*self.context.endpoint_host),
+            (keys::VERSION, self.version),
+            (keys::REGISTRY, &self.context.bundle_registry),
+        ];
+        host.metadata.labels.extend(labels.map(owned));
+        host.metadata.annotations.extend(annotations.map(owned));
+        host.spec.bootstrap_secret = Some(ObjectReference {
+            kind: "Secret".to_owned(),
+            namespace: self.machine.metadata.namespace.clone(),
+            name: self.bootstrap_secret.to_owned(),
+            ..ObjectReference::default()
+        });
+    }
+}

@@ -1,0 +1,147 @@
+//! A machine's installer config, which may be of any kind.
+//!
+//! The contract is small: the config is cloned from `installerRef`, and its controller
+//! answers with `status.ready` and `status.installationSecret`.
+
+use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
+use capwasm_sdk::kube::{Api, Kind, Metadata, Object, ObjectReference, Resource};
+use capwasm_sdk::{Done, Error, Progress, Result, wait};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::attachment;
+use super::context::Context;
+use crate::keys;
+use crate::kinds::{ByoHost, ByoMachine};
+
+const CLONED_FROM_NAME: &str = "cluster.x-k8s.io/cloned-from-name";
+const CLONED_FROM_KIND: &str = "cluster.x-k8s.io/cloned-from-groupkind";
+
+pub enum Installation {
+    /// The machine has no `installerRef`.
+    Unwanted,
+    /// With what it waits for.
+    Pending(String),
+    /// With the Secret that holds the scripts.
+    Rendered(ObjectReference),
+}
+
+impl Installation {
+    pub fn is_rendered(&self) -> bool {
+        matches!(self, Self::Rendered(_))
+    }
+
+    /// Points the host at its scripts, unless it has some.
+    pub fn deliver(
+        self,
+        machine: &Object<ByoMachine>,
+        host: &mut Object<ByoHost>,
+    ) -> Result<Progress> {
+        match self {
+            _ if host.spec.installation_secret.is_some() => Ok(Done(())),
+            Self::Unwanted => Ok(Done(())),
+            Self::Pending(cause) => Ok(wait(keys::AWAITING_INSTALLATION).because(cause)),
+            Self::Rendered(secret) => attachment::edit(machine, host, |host| {
+                host.spec.installation_secret = Some(secret.clone());
+            })
+            .map(Done),
+        }
+    }
+}
+
+/// Makes the machine's config if need be, and says how far it is.
+pub fn prepare(machine: &Object<ByoMachine>, context: &Context) -> Result<Installation> {
+    let Some(template) = &machine.spec.installer_ref else {
+        return Ok(Installation::Unwanted);
+    };
+    let kind = template.kind.strip_suffix("Template").unwrap_or_default();
+    if kind.is_empty() || template.api_version.is_empty() || template.name.is_empty() {
+        return Err(Error::no_retry(
+            "InvalidSpec",
+            "spec.installerRef needs an apiVersion, a name, and a kind that ends in Template",
+        ));
+    }
+    let title = format!("{kind} {}", machine.metadata.name);
+    let configs = Api::untyped(Kind::from_api_version(&template.api_version, kind)).fields([
+        "metadata.ownerReferences",
+        "metadata.deletionTimestamp",
+        "status.ready",
+        "status.installationSecret",
+    ]);
+    if let Some(config) = configs.get(&machine.metadata.name)? {
+        return progress_of(&config, &title, &machine.metadata);
+    }
+    match configs.create(&clone_template(template, machine, context)?) {
+        Err(error) if !error.is_already_exists() => {
+            Err(error.context(format_args!("cannot create {title}")))
+        }
+        _ => Ok(not_ready(&title)),
+    }
+}
+
+fn not_ready(title: &str) -> Installation {
+    Installation::Pending(format!("{title} is not ready; its events may say why"))
+}
+
+fn progress_of(config: &Object, title: &str, machine: &Metadata) -> Result<Installation> {
+    // A predecessor's scripts may be for another system, and their Secret is about to go.
+    let owner = config.metadata.owner(&ByoMachine::KIND);
+    if config.metadata.is_deleting() || owner.is_some_and(|owner| owner.uid != machine.uid) {
+        let cause = format!("an earlier {title} has yet to be removed");
+        return Ok(Installation::Pending(cause));
+    }
+    if config.field("status.ready") != Some(&Value::Bool(true)) {
+        return Ok(not_ready(title));
+    }
+    let secret = config.field("status.installationSecret");
+    let secret = secret.and_then(|secret| ObjectReference::deserialize(secret).ok());
+    let Some(mut secret) = secret.filter(|secret| !secret.name.is_empty()) else {
+        return Err(Error::no_retry(
+            "InvalidInstallerConfig",
+            format!("{title} is ready, but its status.installationSecret names no Secret"),
+        ));
+    };
+    if secret.namespace.is_empty() {
+        secret.namespace.clone_from(&machine.namespace);
+    }
+    Ok(Installation::Rendered(secret))
+}
+
+fn clone_template(
+    reference: &ObjectReference,
+    machine: &Object<ByoMachine>,
+    context: &Context,
+) -> Result<Object> {
+    let kind = Kind::from_api_version(&reference.api_version, &reference.kind);
+    let title = format!("{} {}", reference.kind, reference.name);
+    let templates = Api::untyped(kind.clone()).namespace(&reference.namespace);
+    let Some(template) = templates.fields(["spec.template"]).get(&reference.name)? else {
+        let message = format!("{title} does not exist");
+        return Err(Error::no_retry("InstallerTemplateNotFound", message));
+    };
+    let invalid =
+        |problem: String| Error::no_retry("InvalidInstallerTemplate", format!("{title} {problem}"));
+    let Some(Value::Object(mut body)) = template.field("spec.template").cloned() else {
+        return Err(invalid("has no spec.template".to_owned()));
+    };
+    let given = body.remove("metadata").map(Metadata::deserialize);
+    let given = given
+        .transpose()
+        .map_err(|error| invalid(format!("has unusable metadata: {error}")))?
+        .unwrap_or_default();
+
+    let mut config = Object::new(&machine.metadata.name, Value::Object(body));
+    let metadata = &mut config.metadata;
+    (metadata.labels, metadata.annotations) = (given.labels, given.annotations);
+    metadata.owner_references = vec![machine.as_owner(true)];
+    let cluster_name = context.cluster_name.clone();
+    metadata
+        .labels
+        .insert(CLUSTER_NAME_LABEL.to_owned(), cluster_name);
+    metadata.annotations.extend([
+        (keys::VERSION.to_owned(), context.version()?.to_owned()),
+        (CLONED_FROM_NAME.to_owned(), reference.name.clone()),
+        (CLONED_FROM_KIND.to_owned(), kind.qualified_name()),
+    ]);
+    Ok(config)
+}
