@@ -125,6 +125,16 @@ impl Live {
         let nothing = |()| Reply::Nothing;
         let environment = Arc::clone(&self.environment);
         match call {
+            Call::Stage(_)
+            | Call::SetCondition(_)
+            | Call::RemoveCondition(_)
+            | Call::SetResult(_)
+            | Call::BlockMove(_)
+                if self.subject.binding.spec.read_only =>
+            {
+                Err(Code::Invalid
+                    .because("a read-only controller cannot stage changes to its subject"))
+            }
             Call::Phase => Ok(Reply::Phase(self.phase)),
             Call::Subject => Ok(Reply::Json(self.subject.stored().json().into())),
             Call::Settings => Ok(Reply::Json(environment.settings.clone())),

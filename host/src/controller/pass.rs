@@ -16,7 +16,7 @@ use crate::contract::metadata::{has_finalizer, is_terminating};
 use crate::contract::results::is_provisioned;
 use crate::model::call::{Condition, Side};
 use crate::model::error::{CallError, CallResult, Code};
-use crate::model::grants::{Action, Place, Verb};
+use crate::model::grants::Place;
 use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::path::Projection;
 use crate::model::selection::Key;
@@ -338,27 +338,17 @@ impl Pass<'_> {
 impl Assignment {
     /// The host reads and writes a subject for the plugin, and so within its grants.
     fn check_reach(&self, key: &Key) -> CallResult<()> {
-        let resource = &self.binding.resource;
         let place = Place {
             namespace: key.namespace(),
             name: Some(&key.name),
             subject_namespace: key.namespace(),
         };
-        let status = format!("{}/status", resource.plural);
-        let needs = [
-            (Verb::Get, &resource.plural),
-            (Verb::Patch, &resource.plural),
-            (Verb::Patch, &status),
-        ];
-        needs.into_iter().try_for_each(|(verb, name)| {
-            let action = Action {
-                side: Side::Management,
-                verb,
-                group: &resource.group,
-                resource: name,
-            };
-            self.revision.environment.authority.check(action, place)
-        })
+        let (rules, authority) = (
+            self.binding.spec.rules(),
+            &self.revision.environment.authority,
+        );
+        let mut actions = rules.iter().flat_map(|rule| rule.actions(Side::Management));
+        actions.try_for_each(|action| authority.check(action, place))
     }
 
     fn note(&self, error: &CallError) {

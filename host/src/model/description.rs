@@ -49,6 +49,9 @@ pub struct ControllerSpec {
     concurrency: Option<NonZeroUsize>,
     #[serde(default)]
     pub while_paused: bool,
+    /// The host never writes the subject for this controller.
+    #[serde(default)]
+    pub read_only: bool,
     #[serde(default)]
     pub conditions: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -170,13 +173,18 @@ impl ControllerSpec {
         self.finalizer.is_some() || self.role.is_infrastructure() || self.reports_ready()
     }
 
-    fn rules(&self) -> [Rule; 2] {
-        let status = format!("{}/status", self.resource);
-        let verbs = [Verb::Get, Verb::List, Verb::Patch];
-        [
-            Rule::new(&self.group, &self.resource, &verbs),
-            Rule::new(&self.group, &status, &[Verb::Patch]),
-        ]
+    /// What the host does to a subject on the plugin's behalf.
+    pub fn rules(&self) -> Vec<Rule> {
+        let mut rules = vec![Rule::new(
+            &self.group,
+            &self.resource,
+            &[Verb::Get, Verb::List],
+        )];
+        if !self.read_only {
+            let written = [self.resource.clone(), format!("{}/status", self.resource)];
+            rules.extend(written.map(|resource| Rule::new(&self.group, &resource, &[Verb::Patch])));
+        }
+        rules
     }
 
     fn check(&self) -> Result<(), &'static str> {
@@ -197,6 +205,10 @@ impl ControllerSpec {
         require(
             self.finalizer.as_deref().is_none_or(is_qualified_name),
             "has a finalizer that Kubernetes would refuse",
+        )?;
+        require(
+            !(self.read_only && self.is_in_charge()),
+            "cannot be read-only with a finalizer, a role or reportsReady",
         )?;
         require(
             !is_watched_by_metadata(&self.group, &self.resource) && self.group != RBAC_GROUP,
@@ -252,7 +264,10 @@ pub mod tests {
         let description = parse(&[json!({})]).unwrap();
         let missing = Grants::default().missing(&description.required_grants());
         assert_eq!(missing.len(), 4);
-        assert!(missing[3].contains("things/status"));
+        assert!(missing.iter().any(|line| line.contains("things/status")));
+        let reader = parse(&[json!({"role": "plain", "readOnly": true})]).unwrap();
+        let only_reading = Rule::new("a.io", "things", &[Verb::Get, Verb::List]);
+        assert_eq!(reader.required_grants().management, [only_reading]);
     }
 
     #[test]
@@ -264,6 +279,7 @@ pub mod tests {
             (vec![json!({"finalizer": "a b"})], "finalizer"),
             (vec![json!({"finaliser": "a"})], "finaliser"),
             (vec![json!({"concurrency": 0})], "nonzero"),
+            (vec![json!({"readOnly": true})], "read-only"),
             (
                 vec![json!({"group": "", "resource": "secrets"})],
                 "cannot reconcile",

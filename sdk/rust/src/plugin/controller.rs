@@ -30,6 +30,7 @@ pub struct ControllerSpec {
     pub(crate) role: Role,
     pub(crate) finalizer: Option<String>,
     pub(crate) while_paused: bool,
+    pub(crate) read_only: bool,
     versions: Vec<String>,
     gates: Option<Vec<Gate>>,
     concurrency: Option<u32>,
@@ -71,6 +72,7 @@ impl ControllerSpec {
             role: Role::Plain,
             finalizer: None,
             while_paused: false,
+            read_only: false,
             gates: None,
             concurrency: None,
             conditions: None,
@@ -123,6 +125,13 @@ impl ControllerSpec {
         self
     }
 
+    /// Promises not to edit the subject or set anything on it, and so does without the
+    /// permission to patch its kind. It rules out a finalizer and an infrastructure role.
+    pub fn read_only(mut self) -> Self {
+        self.read_only = true;
+        self
+    }
+
     /// The condition types for which the plugin's value wins over another writer's.
     pub fn conditions(mut self, types: &[&str]) -> Self {
         self.conditions = Some(strings(types));
@@ -153,6 +162,7 @@ impl ControllerSpec {
             "gates": self.gates,
             "concurrency": self.concurrency,
             "whilePaused": self.while_paused,
+            "readOnly": self.read_only.then_some(true),
             "conditions": self.conditions,
             "reportsReady": self.reports_ready,
             "eventSource": self.event_source,

@@ -7,23 +7,17 @@ use crate::{Code, Error, Plugin, Result};
 
 /// What the plugin declares, and what its controllers get without asking.
 pub(super) fn required(plugin: &Plugin) -> Permissions {
-    plugin
-        .controllers
-        .iter()
-        .fold(plugin.permissions.clone(), |permissions, controller| {
-            let (group, resource) = (controller.kind.group(), controller.kind.resource());
-            permissions
-                .management(Rule::new(
-                    group,
-                    &[resource],
-                    &[Verb::Get, Verb::List, Verb::Patch],
-                ))
-                .management(Rule::new(
-                    group,
-                    &[&format!("{resource}/status")],
-                    &[Verb::Patch],
-                ))
-        })
+    let mut permissions = plugin.permissions.clone();
+    for controller in &plugin.controllers {
+        let (group, resource) = (controller.kind.group(), controller.kind.resource());
+        permissions =
+            permissions.management(Rule::new(group, &[resource], &[Verb::Get, Verb::List]));
+        if !controller.read_only {
+            let written = [resource, &format!("{resource}/status")];
+            permissions = permissions.management(Rule::new(group, &written, &[Verb::Patch]));
+        }
+    }
+    permissions
 }
 
 impl Permissions {

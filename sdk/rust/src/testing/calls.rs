@@ -111,6 +111,10 @@ impl Host for Session {
     }
 
     fn stage(&mut self, change: Change) -> Result<()> {
+        if self.controller.read_only {
+            let message = "a read-only controller cannot stage changes to its subject";
+            return Err(Error::from_host(crate::Code::Invalid, message));
+        }
         self.apply(change)
     }
 

@@ -1,0 +1,46 @@
+//! Finds the workload cluster's Nodes that have a provider ID.
+
+use capwasm_sdk::kube::{Api, Node, Object, Operator};
+use capwasm_sdk::{Error, Result};
+use serde::Deserialize;
+
+const PROVIDER_ID: &str = "spec.providerID";
+
+/// When two provider IDs name the same machine.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Comparison {
+    #[default]
+    Exact,
+    /// As Cluster API did up to v1.2, for which `x:///a/1` was `x:///b/1`.
+    SchemeAndLastSegment,
+}
+
+pub fn with_provider_id(wanted: &str, comparison: Comparison) -> Result<Vec<Object<Node>>> {
+    let nodes = Api::<Node>::new().workload().fields([PROVIDER_ID]);
+    let list = |nodes: Api<Node>| {
+        nodes
+            .list()
+            .map_err(|error| error.context("cannot list Nodes"))
+    };
+    match comparison {
+        Comparison::Exact => list(nodes.field(PROVIDER_ID, wanted)),
+        Comparison::SchemeAndLastSegment => {
+            let wanted = ends(wanted).ok_or_else(|| {
+                let message =
+                    format!("the provider ID {wanted:?} is not of the form scheme://…/id");
+                Error::no_retry("InvalidProviderID", message)
+            })?;
+            let mut all = list(nodes.where_field(PROVIDER_ID, Operator::Exists, &[]))?;
+            all.retain(|node| ends(&node.spec.provider_id) == Some(wanted));
+            Ok(all)
+        }
+    }
+}
+
+/// The scheme and the last segment, if there are both.
+fn ends(provider_id: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = provider_id.split_once("://")?;
+    let last = rest.rsplit('/').next()?;
+    (!scheme.is_empty() && !last.is_empty()).then_some((scheme, last))
+}
