@@ -15,7 +15,7 @@ CARGO := scripts/with-tools rust -- cargo
 WASM := --locked --target wasm32-unknown-unknown --profile plugin
 # Selecting one package would change its dependencies' features, and build Wasmtime again.
 NATIVE := --locked --workspace
-SCRIPTS := .ci/run $(wildcard scripts/*)
+SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh)
 
 packages = $(addprefix --package capwasm-,$(1))
 
