@@ -198,3 +198,42 @@ status: {phase: Pending}
     }
     assert!(!host.wakes(&usual) && host.wakes(&curious));
 }
+
+#[test]
+fn a_list_can_leave_out_annotated_and_deleted_objects() {
+    let mut host = host_with(json!({}));
+    for (name, metadata) in [
+        ("marked", json!({"annotations": {"example.com/mark": ""}})),
+        (
+            "going",
+            json!({"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["f"]}),
+        ),
+    ] {
+        let object = widget("default", name, json!({"metadata": metadata}));
+        host.management().insert(object);
+    }
+    let pass = run(&mut host, |_| {
+        let unmarked = widgets().without_annotation("example.com/mark");
+        let found = unmarked.not_deleting().names_only().list()?;
+        let names: Vec<_> = found.iter().map(|widget| &widget.metadata.name).collect();
+        assert_eq!(names, ["other", "subject"]);
+        Ok(())
+    });
+    host.management()
+        .patch("Widget", "default/other", json!({"spec": {"size": 2}}));
+    assert!(!host.wakes(&pass));
+}
+
+#[test]
+fn an_owner_is_found_by_group_and_kind_in_any_version() {
+    let owners = json!([
+        {"apiVersion": "other.com/v1", "kind": "Widget", "name": "foreign", "controller": true},
+        {"apiVersion": "example.com/v9", "kind": "Widget", "name": "ours"},
+    ]);
+    let mut host = host_with(json!({"metadata": {"ownerReferences": owners}}));
+    run(&mut host, |subject| {
+        assert_eq!(subject.metadata.owner(&Widget::KIND).unwrap().name, "ours");
+        assert_eq!(subject.metadata.controller().unwrap().name, "foreign");
+        Ok(())
+    });
+}

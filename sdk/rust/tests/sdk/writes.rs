@@ -1,7 +1,7 @@
 //! Only the author's edits are sent, and never over somebody else's.
 
 use capwasm_sdk::kube::{Metadata, Object, Secret};
-use capwasm_sdk::testing::Fault;
+use capwasm_sdk::testing::{FakeCluster, Fault};
 use capwasm_sdk::{Code, Error};
 
 use super::*;
@@ -265,4 +265,50 @@ fn a_created_secret_is_encoded_owned_and_never_printed() {
         secret["metadata"]["ownerReferences"],
         json!([{"apiVersion": "example.com/v1", "kind": "Widget", "name": "subject", "uid": "uid-1", "controller": true}])
     );
+}
+
+/// Paints the other Widget if it has no colour yet.
+fn paint() -> Result<bool> {
+    widgets().modify(&mut other()?, |widget| {
+        widget.spec.colour.replace("red".to_owned()).is_none()
+    })
+}
+
+#[test]
+fn a_modification_is_made_again_after_a_conflict() {
+    let mut host = host_with(json!({}));
+    interfere(&mut host, Verb::Patch, json!({"spec": {"size": 3}}));
+    run(&mut host, |_| paint().map(|painted| assert!(painted)));
+    assert_eq!(
+        host.management().get("Widget", OTHER)["spec"],
+        json!({"colour": "red", "size": 3})
+    );
+}
+
+#[test]
+fn a_modification_yields_to_a_change_that_it_declines_a_deletion_and_a_successor() {
+    let rivals: [fn(&mut FakeCluster); 3] = [
+        |cluster| cluster.patch("Widget", OTHER, json!({"spec": {"colour": "blue"}})),
+        |cluster| cluster.delete("Widget", OTHER),
+        |cluster| cluster.insert(widget("default", "other", json!({}))),
+    ];
+    for rival in rivals {
+        let mut host = host_with(json!({}));
+        host.management().before_next(Verb::Patch, "Widget", rival);
+        run(&mut host, |_| paint().map(|painted| assert!(!painted)));
+        assert_ne!(
+            host.management().get("Widget", OTHER)["spec"]["colour"],
+            "red"
+        );
+    }
+}
+
+#[test]
+fn a_modification_gives_up_on_an_object_that_never_rests() {
+    let mut host = host_with(json!({}));
+    for size in 1..20 {
+        interfere(&mut host, Verb::Patch, json!({"spec": {"size": size}}));
+    }
+    let pass = try_run(&mut host, |_| paint().map(drop));
+    assert_eq!((pass.reason(), pass.writes.len()), (Some("Conflict"), 5));
 }
