@@ -1,0 +1,162 @@
+//! Keeping, pausing and releasing a host.
+
+use super::*;
+
+#[test]
+fn an_erased_machine_ref_wakes_the_machine_and_is_restored() {
+    let mut site = Site::provisioned();
+    let (settled, before) = (site.web(), site.get("ByoHost", "h1"));
+    site.patch("ByoHost", "h1", json!({"status": {"machineRef": null}}));
+    assert!(site.host.wakes(&settled));
+    site.web();
+    assert_eq!(site.get("ByoHost", "h1")["status"], before["status"]);
+}
+
+#[test]
+fn a_settled_machine_writes_nothing_and_sleeps_through_its_agents_reports() {
+    let mut site = Site::provisioned();
+    let pass = site.web();
+    assert_eq!((pass.writes.len(), pass.events.len()), (0, 0));
+    let conditions = json!([{"type": "K8sNodeBootstrapSucceeded", "status": "True"}]);
+    site.patch(
+        "ByoHost",
+        "h1",
+        json!({"status": {"conditions": conditions}}),
+    );
+    assert!(!site.host.wakes(&pass));
+}
+
+#[test]
+fn a_pause_reaches_the_host_and_its_end_brings_back_the_installers_cue() {
+    let mut site = Site::attached(with_installer());
+    site.set_paused(true);
+    site.web();
+    assert_eq!(site.annotation("h1", PAUSED), "");
+    assert_eq!(site.condition()["reason"], "ClusterOrResourcePaused");
+
+    site.set_paused(false);
+    site.web();
+    assert!(site.annotation("h1", PAUSED).is_null());
+    assert_eq!(site.condition()["reason"], AWAITING);
+}
+
+#[test]
+fn a_machine_deleted_while_paused_is_released_only_afterwards_and_unpauses_its_host() {
+    let mut site = Site::provisioned();
+    site.set_paused(true);
+    site.delete("ByoMachine", "web");
+    site.web();
+    assert!(site.annotation("h1", UNREGISTERING).is_null());
+
+    site.set_paused(false);
+    site.web();
+    assert_eq!(site.annotation("h1", UNREGISTERING), "");
+    assert!(site.annotation("h1", PAUSED).is_null());
+}
+
+#[test]
+fn of_several_hosts_the_recorded_one_is_used() {
+    let mut site = Site::attached(json!({}));
+    site.add_host("h0");
+    site.patch("ByoHost", "h0", labelled(json!({MACHINE: "default.web"})));
+    let pass = site.web();
+    assert!(pass.message().contains("Node h1"), "{}", pass.message());
+    assert!(pass.logs[0].1.contains("default/h0, default/h1"));
+}
+
+#[test]
+fn deletion_releases_every_labelled_host_though_all_owners_have_gone() {
+    let mut site = Site::provisioned();
+    site.add_host("a/far");
+    site.patch(
+        "ByoHost",
+        "a/far",
+        labelled(json!({MACHINE: "default.web"})),
+    );
+    for (kind, name) in [
+        ("Machine", "web"),
+        ("Cluster", "demo"),
+        ("ByoCluster", "ground"),
+        ("ByoMachine", "web"),
+    ] {
+        site.delete(kind, name);
+    }
+    let pass = site.web();
+    assert!(site.get("ByoMachine", "web").is_null());
+    let marks = ["h1", "a/far", "h2"].map(|host| site.annotation(host, UNREGISTERING));
+    assert_eq!(json!(marks), json!(["", "", null]));
+    let both = [
+        "ByoMachine ByoHostReleaseSucceeded",
+        "ByoHost ByoHostReleaseSucceeded",
+    ];
+    assert_eq!(events(&pass), both.repeat(2));
+}
+
+#[test]
+fn a_failed_release_keeps_the_finalizer() {
+    let mut site = Site::provisioned();
+    site.delete("ByoMachine", "web");
+    site.host
+        .management()
+        .fail_next(Verb::Patch, "ByoHost", Fault::Unreachable);
+    assert_fails(
+        &site.web(),
+        "Unreachable",
+        "cannot release ByoHost default/h1",
+    );
+    assert!(!site.get("ByoMachine", "web").is_null());
+}
+
+#[test]
+fn a_host_that_has_just_changed_hands_is_not_released() {
+    let mut site = Site::provisioned();
+    site.delete("ByoMachine", "web");
+    site.interfere("h1", labelled(json!({MACHINE: "default.rival"})));
+    assert_eq!(events(&site.web()), NONE);
+    assert!(site.annotation("h1", UNREGISTERING).is_null());
+}
+
+#[test]
+fn a_successor_of_the_same_name_adopts_a_host_only_if_it_was_not_released() {
+    for (is_released, expected) in [(false, "h1"), (true, "h2")] {
+        let mut site = Site::attached(json!({}));
+        if is_released {
+            site.patch("ByoHost", "h1", annotated(UNREGISTERING));
+        }
+        site.add_machine("web", json!({}));
+        site.web();
+        let uid = site.get("ByoMachine", "web")["metadata"]["uid"].clone();
+        for host in ["h1", "h2"] {
+            let holder = &site.get("ByoHost", host)["status"]["machineRef"];
+            assert_eq!(holder["uid"] == uid, host == expected, "{host}");
+        }
+    }
+}
+
+#[test]
+fn long_names_that_differ_only_at_the_end_keep_their_own_hosts() {
+    let mut site = Site::with(&["h1", "h2"], json!({}));
+    let names = ["a", "b"].map(|end| format!("{}{end}", "x".repeat(70)));
+    for name in &names {
+        site.add_machine(name, json!({}));
+        site.pass("ByoMachine", name);
+    }
+    let label = site.get("ByoHost", "h2")["metadata"]["labels"][MACHINE].clone();
+    assert_eq!(label.as_str().unwrap().len(), 63);
+
+    site.delete("ByoMachine", &names[1]);
+    site.pass("ByoMachine", &names[1]);
+    let marks = ["h1", "h2"].map(|host| site.annotation(host, UNREGISTERING));
+    assert_eq!(json!(marks), json!([null, ""]));
+}
+
+#[test]
+fn a_moved_machine_without_its_host_stays_provisioned_and_claims_nothing() {
+    let mut site = Site::with(&["h2"], json!({"providerID": "byoh://h1/abc123"}));
+    assert_eq!(site.web().outcome, Outcome::Done);
+    let machine = site.get("ByoMachine", "web");
+    assert_eq!(machine["spec"]["providerID"], "byoh://h1/abc123");
+    assert_eq!(machine["status"]["ready"], true);
+    assert_eq!(site.condition()["reason"], "ByoHostNotFound");
+    assert_eq!(site.claimed(), NONE);
+}

@@ -1,0 +1,220 @@
+//! The plugin's logic, against the SDK's fake host.
+
+mod attachment;
+mod claiming;
+mod clusters;
+mod hosts;
+mod installation;
+mod nodes;
+mod rendering;
+mod scripts;
+
+use capwasm_sdk::plugin::Verb;
+use capwasm_sdk::testing::{FakeHost, Fault, Outcome, Report};
+use serde_json::{Value, json};
+
+const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
+const CORE: &str = "cluster.x-k8s.io/v1beta2";
+const CLUSTER: &str = "cluster.x-k8s.io/cluster-name";
+const PAUSED: &str = "cluster.x-k8s.io/paused";
+const MACHINE: &str = "byoh.infrastructure.cluster.x-k8s.io/byomachine-name";
+const VERSION: &str = "byoh.infrastructure.cluster.x-k8s.io/k8sversion";
+const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregistering";
+const CONFIG: &str = "K8sInstallerConfig";
+const TEMPLATE: &str = "K8sInstallerConfigTemplate";
+const AWAITING: &str = "InstallationSecretNotAvailable";
+const NONE: [&str; 0] = [];
+
+/// A management cluster with the Cluster `demo`, whose ByoCluster is `ground`, and an
+/// installer template. Names without a namespace are in `default`.
+struct Site {
+    host: FakeHost,
+}
+
+impl Site {
+    fn new(settings: Value) -> Self {
+        let mut site = Self {
+            host: FakeHost::new(capwasm_byoh::plugin, settings).unwrap(),
+        };
+        let cluster = json!({
+            "spec": {
+                "controlPlaneEndpoint": {"host": "192.0.2.10", "port": 6443},
+                "infrastructureRef": {"kind": "ByoCluster", "name": "ground"},
+            },
+            "status": {"initialization": {"infrastructureProvisioned": true}},
+        });
+        site.add(CORE, "Cluster", "demo", cluster);
+        let infrastructure = json!({
+            "metadata": {"ownerReferences": [{"apiVersion": CORE, "kind": "Cluster", "name": "demo"}]},
+            "spec": {"bundleLookupBaseRegistry": "example.com/lookup"},
+        });
+        site.add(INFRASTRUCTURE, "ByoCluster", "ground", infrastructure);
+        let spec = json!({"bundleRepo": "example.com/bundles", "bundleType": "k8s"});
+        let template = json!({"spec": {"template": {"spec": spec}}});
+        site.add(INFRASTRUCTURE, TEMPLATE, "ubuntu", template);
+        site
+    }
+
+    /// With these free hosts, and the machine `web`, which has had no pass.
+    fn with(hosts: &[&str], spec: Value) -> Self {
+        let mut site = Self::new(json!({}));
+        for name in hosts {
+            site.add_host(name);
+        }
+        site.add_machine("web", spec);
+        site
+    }
+
+    /// With `web` on the host `h1`, no Node yet, and `h2` free.
+    fn attached(spec: Value) -> Self {
+        let mut site = Self::with(&["h1", "h2"], spec);
+        site.web();
+        site
+    }
+
+    /// Like `attached`, with the Node there and paired.
+    fn provisioned() -> Self {
+        let mut site = Self::attached(json!({}));
+        site.add_node("h1", None);
+        assert_eq!(site.web().outcome, Outcome::Done);
+        site
+    }
+
+    fn add(&mut self, api_version: &str, kind: &str, name: &str, content: Value) {
+        let key = key(name);
+        let (namespace, name) = key.split_once('/').unwrap();
+        let metadata = json!({"namespace": namespace, "name": name});
+        let object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+        self.host.management().insert(object);
+        self.patch(kind, &key, content);
+    }
+
+    fn add_host(&mut self, name: &str) {
+        let system = system("Ubuntu 20.04.6 LTS", "amd64");
+        self.add(INFRASTRUCTURE, "ByoHost", name, system);
+    }
+
+    fn add_machine(&mut self, name: &str, spec: Value) {
+        let owner = json!({"version": "v1.34.3+site.1", "bootstrap": {"dataSecretName": "boot"}});
+        self.add(CORE, "Machine", name, json!({"spec": owner}));
+        let metadata = json!({
+            "labels": {CLUSTER: "demo"},
+            "ownerReferences": [{"apiVersion": CORE, "kind": "Machine", "name": name}],
+        });
+        let machine = json!({"metadata": metadata, "spec": spec});
+        self.add(INFRASTRUCTURE, "ByoMachine", name, machine);
+    }
+
+    fn add_node(&mut self, name: &str, provider_id: Option<&str>) {
+        self.host.workload().insert(json!({
+            "apiVersion": "v1", "kind": "Node",
+            "metadata": {"name": name}, "spec": {"providerID": provider_id},
+        }));
+    }
+
+    fn get(&mut self, kind: &str, name: &str) -> Value {
+        self.host.management().get(kind, &key(name)).clone()
+    }
+
+    fn patch(&mut self, kind: &str, name: &str, patch: Value) {
+        self.host.management().patch(kind, &key(name), patch);
+    }
+
+    fn delete(&mut self, kind: &str, name: &str) {
+        self.host.management().delete(kind, &key(name));
+    }
+
+    fn pass(&mut self, kind: &str, name: &str) -> Report {
+        self.host.reconcile(kind, &key(name))
+    }
+
+    fn web(&mut self) -> Report {
+        self.pass("ByoMachine", "web")
+    }
+
+    fn set_paused(&mut self, paused: bool) {
+        self.patch("Cluster", "demo", json!({"spec": {"paused": paused}}));
+    }
+
+    /// Has another writer patch a host just before the plugin next does.
+    fn interfere(&mut self, name: &str, patch: Value) {
+        let key = key(name);
+        let management = self.host.management();
+        management.before_next(Verb::Patch, "ByoHost", move |cluster| {
+            cluster.patch("ByoHost", &key, patch);
+        });
+    }
+
+    /// The hosts with the label of `web`.
+    fn claimed(&mut self) -> Vec<String> {
+        let mut hosts = self.host.management().keys("ByoHost");
+        hosts
+            .retain(|key| self.get("ByoHost", key)["metadata"]["labels"][MACHINE] == "default.web");
+        let short = |key: &String| key.trim_start_matches("default/").to_owned();
+        hosts.iter().map(short).collect()
+    }
+
+    fn annotation(&mut self, host: &str, key: &str) -> Value {
+        self.get("ByoHost", host)["metadata"]["annotations"][key].clone()
+    }
+
+    /// The condition `BYOHostReady` of `web`.
+    fn condition(&mut self) -> Value {
+        let condition = self.get("ByoMachine", "web")["status"]["conditions"][0].clone();
+        assert_eq!(condition["type"], "BYOHostReady");
+        condition
+    }
+}
+
+fn key(name: &str) -> String {
+    match name.contains('/') {
+        true => name.to_owned(),
+        false => format!("default/{name}"),
+    }
+}
+
+fn system(image: &str, architecture: &str) -> Value {
+    json!({"status": {"hostinfo": {"osname": "linux", "osimage": image, "architecture": architecture}}})
+}
+
+fn with_installer() -> Value {
+    json!({"installerRef": {"apiVersion": INFRASTRUCTURE, "kind": TEMPLATE, "name": "ubuntu"}})
+}
+
+fn labelled(labels: Value) -> Value {
+    json!({"metadata": {"labels": labels}})
+}
+
+fn annotated(key: &str) -> Value {
+    json!({"metadata": {"annotations": {key: ""}}})
+}
+
+/// The write by which an agent frees its host, all but `machineRef`.
+fn cleaned_up() -> Value {
+    json!({"metadata": {"labels": null, "annotations": null}, "spec": null})
+}
+
+/// Each event's kind of object and reason.
+fn events(pass: &Report) -> Vec<String> {
+    let events = pass.events.iter();
+    events.map(|e| format!("{} {}", e.kind, e.reason)).collect()
+}
+
+#[track_caller]
+fn assert_waits_without_timer(pass: &Report, expected: &str) {
+    assert!(
+        matches!(&pass.outcome, Outcome::Wait { reason, delay: None, .. } if reason == expected),
+        "{:?}",
+        pass.outcome
+    );
+}
+
+#[track_caller]
+fn assert_fails(pass: &Report, expected: &str, naming: &str) {
+    assert!(
+        matches!(&pass.outcome, Outcome::Failure { reason, message, .. }
+            if reason == expected && message.contains(naming)),
+        "{:?}",
+        pass.outcome
+    );
+}

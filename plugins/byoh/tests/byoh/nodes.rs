@@ -1,0 +1,81 @@
+//! Pairing a machine with its Node.
+
+use super::*;
+
+fn id_of_node(site: &mut Site, name: &str) -> Value {
+    site.host.workload().get("Node", name)["spec"]["providerID"].clone()
+}
+
+fn id_of_machine(site: &mut Site) -> Value {
+    site.get("ByoMachine", "web")["spec"]["providerID"].clone()
+}
+
+#[test]
+fn a_new_node_wakes_the_machine_and_both_get_one_provider_id() {
+    let mut site = Site::attached(json!({}));
+    let waiting = site.web();
+    assert_waits_without_timer(&waiting, "WaitingForNode");
+    assert_eq!(events(&waiting), ["ByoMachine SetNodeProviderFailed"]);
+    site.add_node("h1", None);
+    assert!(site.host.wakes(&waiting));
+
+    assert_eq!(events(&site.web()), ["ByoMachine NodeProvisionedSucceeded"]);
+    let id = id_of_node(&mut site, "h1");
+    let suffix = id.as_str().unwrap().strip_prefix("byoh://h1/").unwrap();
+    assert_eq!(suffix.len(), 6);
+    assert!(suffix.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9')));
+    assert_eq!(id_of_machine(&mut site), id);
+    assert_eq!(site.condition()["status"], "True");
+}
+
+#[test]
+fn a_nodes_own_id_is_adopted_only_if_it_names_the_host_to_the_letter() {
+    for (id, is_adopted) in [
+        ("byoh://a.b/1", true),
+        ("byoh://axb/1", false),
+        ("xbyoh://a.b/1", false),
+        ("byoh://a.bc/1", false),
+        ("byoh://a.b/", false),
+    ] {
+        let mut site = Site::with(&["a.b"], json!({}));
+        site.add_node("a.b", Some(id));
+        let pass = site.web();
+        assert_eq!(id_of_machine(&mut site) == id, is_adopted, "{id}");
+        assert_eq!(id_of_node(&mut site, "a.b"), id);
+        if !is_adopted {
+            assert_fails(&pass, "SetNodeProviderFailed", id);
+        }
+    }
+}
+
+#[test]
+fn a_node_that_registers_again_gets_the_machines_id_back() {
+    let mut site = Site::provisioned();
+    let id = id_of_machine(&mut site);
+    site.add_node("h1", None);
+    site.web();
+    assert_eq!(id_of_node(&mut site, "h1"), id);
+
+    site.add_node("h1", Some("byoh://h1/other"));
+    assert_fails(&site.web(), "SetNodeProviderFailed", "byoh://h1/other");
+    assert_eq!(id_of_machine(&mut site), id);
+}
+
+#[test]
+fn an_unreachable_cluster_is_awaited_and_a_refusal_is_tried_again() {
+    let mut site = Site::attached(json!({}));
+    site.add_node("h1", None);
+    site.host.workload().set_reachable(false);
+    let waiting = site.web();
+    assert_waits_without_timer(&waiting, "WaitingForNode");
+    site.host.workload().set_reachable(true);
+    assert!(site.host.wakes(&waiting));
+
+    let refusal = Fault::Refused(403, "Forbidden");
+    site.host.workload().fail_next(Verb::Patch, "Node", refusal);
+    assert!(matches!(
+        site.web().outcome,
+        Outcome::Failure { retry: true, .. }
+    ));
+    assert!(id_of_machine(&mut site).is_null());
+}

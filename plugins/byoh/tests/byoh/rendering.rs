@@ -1,0 +1,148 @@
+//! When a K8sInstallerConfig renders, for which bundle, and into which Secret.
+
+use capwasm_sdk::kube::Secret;
+
+use super::*;
+
+const TYPE: &str = "cluster.x-k8s.io/secret";
+
+pub fn script(site: &mut Site, key: &str) -> String {
+    let secret: Secret = serde_json::from_value(site.get("Secret", "web")).unwrap();
+    String::from_utf8(secret.data[key].clone()).unwrap()
+}
+
+fn render_for(settings: Value, image: &str, architecture: &str) -> (Site, Report) {
+    let mut site = Site::new(settings);
+    site.add(INFRASTRUCTURE, "ByoHost", "h1", system(image, architecture));
+    site.add_machine("web", with_installer());
+    site.web();
+    let pass = site.pass(CONFIG, "web");
+    (site, pass)
+}
+
+#[test]
+fn scripts_are_rendered_once_the_machine_has_a_host_that_has_reported_and_only_once() {
+    let mut site = Site::with(&[], with_installer());
+    site.web();
+    let hostless = site.pass(CONFIG, "web");
+    site.add(INFRASTRUCTURE, "ByoHost", "h1", json!({}));
+    site.web();
+    assert!(site.host.wakes(&hostless));
+    assert_waits_without_timer(&site.pass(CONFIG, "web"), "WaitingForHostInfo");
+    assert!(site.get("Secret", "web").is_null());
+
+    site.patch("ByoHost", "h1", system("Ubuntu 24.04 LTS", "amd64"));
+    site.web();
+    site.pass(CONFIG, "web");
+    let (secret, config) = (site.get("Secret", "web"), site.get(CONFIG, "web"));
+    assert_eq!(secret["type"], TYPE);
+    assert_eq!(secret["metadata"]["labels"], json!({CLUSTER: "demo"}));
+    assert_eq!(
+        secret["metadata"]["ownerReferences"][0]["uid"],
+        config["metadata"]["uid"]
+    );
+    assert_eq!(config["status"]["ready"], true);
+    assert_eq!(config["status"]["installationSecret"]["name"], "web");
+
+    site.patch(
+        CONFIG,
+        "web",
+        json!({"spec": {"bundleRepo": "example.org"}}),
+    );
+    assert_eq!(site.pass(CONFIG, "web").writes, []);
+}
+
+#[test]
+fn each_system_gets_its_bundle_and_a_sites_closest_entry_wins() {
+    let bundles = json!({
+        "Debian GNU/Linux/amd64": "debian",
+        "Debian GNU/Linux 1/amd64": "buzz",
+        "Debian GNU/Linux 12/amd64": "bookworm",
+        "Ubuntu 24.04.3/arm64": "ours",
+    });
+    for (image, architecture, name) in [
+        (
+            "Ubuntu 20.04.6 LTS",
+            "amd64",
+            "byoh-bundle-ubuntu_20.04.1_x86-64_k8s",
+        ),
+        (
+            "Ubuntu 22.04 LTS",
+            "arm64",
+            "byoh-bundle-ubuntu_22.04.1_arm64_k8s",
+        ),
+        (
+            "Ubuntu 24.04.3 LTS",
+            "amd64",
+            "byoh-bundle-ubuntu_24.04.1_x86-64_k8s",
+        ),
+        ("Ubuntu 24.04.3 LTS", "arm64", "ours"),
+        ("Debian GNU/Linux 12 (bookworm)", "amd64", "bookworm"),
+        ("Debian GNU/Linux 13 (trixie)", "amd64", "debian"),
+    ] {
+        let (mut site, _) = render_for(json!({"bundles": bundles}), image, architecture);
+        let line = format!("\nbundle='example.com/bundles/{name}:v1.34.3'\n");
+        assert!(script(&mut site, "install").contains(&line), "{image}");
+    }
+}
+
+#[test]
+fn an_unsupported_system_is_named_and_gets_no_secret() {
+    for (image, architecture) in [("Ubuntu 18.04.6 LTS", "amd64"), ("Ubuntu 22.04", "s390x")] {
+        let (mut site, pass) = render_for(json!({}), image, architecture);
+        assert_fails(
+            &pass,
+            "UnsupportedOS",
+            &format!("{image} on {architecture}"),
+        );
+        assert!(site.get("Secret", "web").is_null());
+    }
+}
+
+#[test]
+fn a_malformed_entry_of_bundles_keeps_the_plugin_from_loading() {
+    for bundles in [
+        json!({"Debian": "b"}),
+        json!({"/amd64": "b"}),
+        json!({"Debian/amd64": ""}),
+    ] {
+        let refusal = FakeHost::new(capwasm_byoh::plugin, json!({"bundles": bundles})).err();
+        assert_eq!(refusal.unwrap().reason(), "InvalidSettings");
+    }
+}
+
+#[test]
+fn a_secret_left_by_an_earlier_attempt_is_brought_up_to_date() {
+    let mut site = Site::attached(with_installer());
+    site.add(
+        "v1",
+        "Secret",
+        "web",
+        json!({"type": TYPE, "data": {"install": "b2xk"}}),
+    );
+    site.pass(CONFIG, "web");
+    assert!(script(&mut site, "install").starts_with("#!/bin/bash"));
+    assert_eq!(
+        site.get("Secret", "web")["metadata"]["ownerReferences"][0]["kind"],
+        CONFIG
+    );
+}
+
+#[test]
+fn another_secret_of_the_same_name_is_left_alone() {
+    let owner = json!({"apiVersion": "v1", "kind": "Other", "name": "web", "controller": true});
+    for content in [
+        json!({"type": TYPE, "data": {"value": "Ym9vdA=="}}),
+        json!({"type": TYPE, "metadata": {"ownerReferences": [owner]}}),
+        json!({"type": "Opaque"}),
+    ] {
+        let mut site = Site::attached(with_installer());
+        site.add("v1", "Secret", "web", content);
+        let before = site.get("Secret", "web");
+        site.pass(CONFIG, "web");
+        site.web();
+        assert_eq!(site.get("Secret", "web"), before);
+        let delivered = &site.get("ByoHost", "h1")["spec"]["installationSecret"];
+        assert_eq!(delivered["name"], "web-installer");
+    }
+}

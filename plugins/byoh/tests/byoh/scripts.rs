@@ -1,0 +1,67 @@
+//! The rendered scripts, as bash reads them. Only their assignments are ever run.
+
+use std::process::Command;
+
+use super::rendering::script;
+use super::*;
+
+const DOWNLOADS: &str = "{{.BundleDownloadPath}}";
+
+fn bash(options: &str, script: &str) -> String {
+    let output = Command::new("bash")
+        .args([options, script])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn what_users_write_stays_text_for_bash_and_for_the_agents_template() {
+    for text in [
+        "example.com:5000/plain",
+        "it's; echo ran; '",
+        "$(echo ran) `echo ran` \"$HOME\"",
+        "two\nlines\\",
+        r"\x27\'",
+        "{{.Missing}} {{",
+        DOWNLOADS,
+        "'@BUNDLE@'",
+        "../../é f",
+    ] {
+        let mut site = Site::attached(with_installer());
+        let changes =
+            json!({"metadata": {"annotations": {VERSION: text}}, "spec": {"bundleRepo": text}});
+        site.patch(CONFIG, "web", changes);
+        site.pass(CONFIG, "web");
+        for key in ["install", "uninstall"] {
+            let template = script(&mut site, key);
+            let expanded = template.replacen(DOWNLOADS, "/downloads", 1);
+            assert!(expanded != template && !expanded.contains("{{"), "{text}");
+            bash("-nc", &expanded);
+
+            let lines: Vec<_> = (expanded.lines())
+                .filter(|line| line.starts_with("bundle="))
+                .chain([r#"printf %s "$bundle""#])
+                .collect();
+            assert_eq!(
+                bash("-c", &lines.join("\n")),
+                format!("{text}/byoh-bundle-ubuntu_20.04.1_x86-64_k8s:{text}")
+            );
+        }
+    }
+}
+
+#[test]
+fn both_scripts_look_for_the_bundle_and_the_notes_in_the_same_places() {
+    let mut site = Site::attached(with_installer());
+    site.pass(CONFIG, "web");
+    let [install, uninstall] = ["install", "uninstall"].map(|key| script(&mut site, key));
+    for variable in ["contents=", "notes="] {
+        let line = install.lines().find(|line| line.starts_with(variable));
+        assert!(
+            uninstall.lines().any(|other| Some(other) == line),
+            "{variable}"
+        );
+    }
+}
