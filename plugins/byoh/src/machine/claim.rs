@@ -31,6 +31,12 @@ pub fn free_host(
     bootstrap_secret: &str,
     installation: &Installation,
 ) -> Result<Progress<Object<ByoHost>>> {
+    // Scripts are rendered once. If that was for a host that has since gone, they fit only
+    // its like. Otherwise what is known of that host must not shape them.
+    if !installation.is_rendered() {
+        machine.status.hostinfo = HostInfo::default();
+    }
+    let system = Some(&machine.status.hostinfo).filter(|system| !system.is_empty());
     let claim = Claim {
         machine,
         context,
@@ -38,10 +44,6 @@ pub fn free_host(
         bootstrap_secret,
     };
     let cross_namespace = pass::settings::<Settings>()?.cross_namespace;
-    // Scripts are rendered once. If that was for a host that has since gone, they fit only
-    // its like.
-    let system = Some(&machine.status.hostinfo)
-        .filter(|system| installation.is_rendered() && !system.is_empty());
     let pool = pool(machine, system)?;
 
     let mut lost = Vec::new();
@@ -61,7 +63,6 @@ pub fn free_host(
         if claim.take(&mut host)? {
             attachment::announce(machine, &host, "ByoHostAttachSucceeded", "Attached to")?;
             attachment::resume(machine, &mut host)?;
-            machine.status.hostinfo = host.status.hostinfo.clone();
             return Ok(Done(host));
         }
         lost.push(host.metadata.uid.clone());

@@ -104,3 +104,16 @@ fn a_host_lost_after_rendering_is_replaced_only_by_its_like() {
     site.web();
     assert_eq!(site.claimed(), ["h3"]);
 }
+
+#[test]
+fn a_host_lost_before_rendering_leaves_no_trace_in_the_scripts() {
+    let mut site = Site::attached(with_installer());
+    site.delete("ByoHost", "h1");
+    site.patch("ByoHost", "h2", system("Ubuntu 22.04", "arm64"));
+    let management = site.host.management();
+    management.fail_next(Verb::Patch, "ByoHost", Fault::ReplyLost);
+    site.web();
+    site.web();
+    site.pass(CONFIG, "web");
+    assert!(rendering::script(&mut site, "install").contains("22.04.1_arm64"));
+}
