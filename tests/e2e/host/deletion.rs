@@ -198,3 +198,19 @@ async fn deleting_a_crd_tears_nothing_down() {
     assert_eq!(gadget.finalizers(), [FINALIZER]);
     assert!(w.web.visits("/delete").is_empty());
 }
+
+#[tokio::test]
+async fn a_subject_that_is_gone_before_its_finalizer_is_released_is_no_failure() {
+    let w = World::start(finalizing(PROBE)).await;
+    w.add_probe("p", json!([])).await;
+    w.wait_report("p", Value::is_array).await;
+    let is_release = Calls::to(PROBE).verb("patch").named("p");
+    let held = w.proxy.inject(is_release, Effect::HoldRequest);
+    w.delete(PROBE, "p").await;
+    held.wait_hits(1).await;
+    w.destroy(PROBE, "p").await;
+    let passes = w.passes(PROBE, "p");
+    drop(held);
+    w.wait_passes(PROBE, "p", passes + 1).await;
+    assert!(!w.host.log().contains("SaveFailed"), "{}", w.host.log());
+}

@@ -166,3 +166,20 @@ async fn a_rotated_kubeconfig_is_taken_up_and_an_outage_never_reads_as_absence()
     w.wait_report("live", sees_node).await;
     assert!(!w.host.log().contains("hush-expired"));
 }
+
+#[tokio::test]
+async fn refused_credentials_are_read_again_without_waiting_for_the_watch() {
+    let w = world().await;
+    let valid = w.bed.workload().await.kubeconfig();
+    let mut expired: Value = serde_saphyr::from_str(&valid).unwrap();
+    expired["users"][0]["user"]["token"] = "expired".into();
+    set_kubeconfig(&w, MAIN, &expired.to_string()).await;
+    add_reader(&w, MAIN).await;
+    w.wait_report(MAIN, |seen| seen[0].to_string().contains("Unauthorized"))
+        .await;
+
+    let _behind = w.proxy.inject(Calls::to(SECRET), Effect::HoldEvents);
+    set_kubeconfig(&w, MAIN, &valid).await;
+    w.host.run_pass(PROBE, MAIN).await;
+    w.wait_report(MAIN, sees_node).await;
+}
