@@ -23,6 +23,7 @@ use crate::{
 pub struct HostCommand {
     cluster: Cluster,
     server: SocketAddr,
+    account: &'static str,
     command: Result<Command>,
 }
 
@@ -34,6 +35,7 @@ impl HostCommand {
         });
         Self {
             server: cluster.plane().address(),
+            account: "capwasm",
             cluster,
             command,
         }
@@ -44,6 +46,11 @@ impl HostCommand {
             server: proxy.address(),
             ..self
         }
+    }
+
+    /// Under another ServiceAccount of the plugin namespace, which the test makes.
+    pub fn account(self, account: &'static str) -> Self {
+        Self { account, ..self }
     }
 
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -63,7 +70,11 @@ impl HostCommand {
         let api = self.cluster.api.within(PLUGIN_NAMESPACE);
         let request = json!({"spec": {"expirationSeconds": 30 * 24 * 3600}});
         let reply = api
-            .post(kinds::SERVICE_ACCOUNT, "capwasm/token", &request)
+            .post(
+                kinds::SERVICE_ACCOUNT,
+                &format!("{}/token", self.account),
+                &request,
+            )
             .await?;
         let token = reply["status"]["token"]
             .as_str()
@@ -165,6 +176,17 @@ impl Host {
             controller.split('.').next() == Some(kind.kind) && pass.field("object") == Some(object)
         });
         passes
+    }
+
+    /// Runs a pass, and checks that it ends in a wait that no timer could end.
+    pub async fn assert_waits_without_timer(&self, kind: Kind, name: &str) {
+        self.run_pass(kind, name).await;
+        let last = self.passes_of(kind, name).pop().expect("a pass has run");
+        assert_eq!(
+            (last.field("outcome"), last.field("requeue")),
+            (Some("wait"), Some("none")),
+            "{last:?}"
+        );
     }
 
     /// A barrier: returns once a whole pass over the object has begun after this

@@ -25,3 +25,11 @@ pub use host::{Host, HostCommand, Pass};
 pub use plugin::Plugin;
 pub use proxy::{Calls, Effect, Fault, Proxy};
 pub use wait::eventually;
+
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    assert!(
+        words.iter().all(|word| text.contains(word)),
+        "{text:?} should mention {words:?}"
+    );
+}

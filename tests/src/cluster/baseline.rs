@@ -98,12 +98,18 @@ async fn remove(api: &Api, object: &Object) -> Result<()> {
             }
         }
         api.try_delete(object).await?;
-    } else if object.finalizers().is_empty() {
-        api.try_delete(object).await?;
-    } else {
-        api.try_destroy(object).await?;
+        return Ok(());
     }
-    Ok(())
+    let removed = if object.finalizers().is_empty() {
+        api.try_delete(object).await
+    } else {
+        api.try_destroy(object).await
+    };
+    match removed {
+        // A policy outlasts its deletion by a moment, so this waits for a later round.
+        Err(refusal) if refusal.message.contains("ValidatingAdmissionPolicy") => Ok(()),
+        removed => Ok(removed?),
+    }
 }
 
 /// What must stay the same. Kubernetes itself rewrites Leases and aggregated roles.

@@ -111,10 +111,23 @@ impl Capi {
 
     /// Creates a Cluster that refers to an infrastructure cluster of the same name.
     pub async fn add_cluster(&self, api: &Api, name: &str, infrastructure: Kind) {
-        let shape = self.state.shape;
-        let spec = json!({"infrastructureRef": shape.reference(infrastructure, name)});
-        api.create(shape.cluster(), name, json!({"spec": spec}))
+        self.add_cluster_with(api, name, infrastructure, json!({}))
             .await;
+    }
+
+    /// The same, with `extra` merged into the Cluster.
+    pub async fn add_cluster_with(
+        &self,
+        api: &Api,
+        name: &str,
+        infrastructure: Kind,
+        extra: Value,
+    ) {
+        let shape = self.state.shape;
+        let mut cluster =
+            json!({"spec": {"infrastructureRef": shape.reference(infrastructure, name)}});
+        json_patch::merge(&mut cluster, &extra);
+        api.create(shape.cluster(), name, cluster).await;
     }
 
     /// Creates a Machine that refers to an infrastructure machine of the same name.
@@ -126,18 +139,28 @@ impl Capi {
         infrastructure: Kind,
         labels: Value,
     ) {
+        let extra = json!({"metadata": {"labels": labels}});
+        self.add_machine_with(api, cluster, name, infrastructure, extra)
+            .await;
+    }
+
+    /// The same, with `extra` merged into the Machine.
+    pub async fn add_machine_with(
+        &self,
+        api: &Api,
+        cluster: &str,
+        name: &str,
+        infrastructure: Kind,
+        extra: Value,
+    ) {
         let shape = self.state.shape;
-        let spec = json!({
+        let mut machine = json!({"spec": {
             "clusterName": cluster,
             "bootstrap": {},
             "infrastructureRef": shape.reference(infrastructure, name),
-        });
-        api.create(
-            shape.machine(),
-            name,
-            json!({"metadata": {"labels": labels}, "spec": spec}),
-        )
-        .await;
+        }});
+        json_patch::merge(&mut machine, &extra);
+        api.create(shape.machine(), name, machine).await;
     }
 
     pub async fn set_paused(&self, cluster: &str, paused: bool) {
