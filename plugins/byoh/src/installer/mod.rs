@@ -19,11 +19,7 @@ impl Controller for K8sInstallerConfig {
         let Some(owner) = config.metadata.owner(&ByoMachine::KIND) else {
             return Ok(wait("WaitingForOwner").because("no ByoMachine owns this"));
         };
-        let machines = Api::<ByoMachine>::new().fields([
-            "status.conditions.type",
-            "status.conditions.reason",
-            "status.hostinfo",
-        ]);
+        let machines = Api::<ByoMachine>::new().fields(["status.conditions", "status.hostinfo"]);
         let machine = machines.get(&owner.name)?;
         let Some(machine) = machine.filter(|m| m.metadata.uid == owner.uid && wants_scripts(m))
         else {
@@ -42,11 +38,8 @@ impl Controller for K8sInstallerConfig {
 }
 
 fn wants_scripts(machine: &Object<ByoMachine>) -> bool {
-    let conditions = machine.field("status.conditions");
-    let conditions = conditions.and_then(|list| list.as_array());
-    conditions.into_iter().flatten().any(|condition| {
-        condition["type"] == keys::HOST_READY && condition["reason"] == keys::AWAITING_INSTALLATION
-    })
+    let condition = machine.condition(keys::HOST_READY);
+    condition.is_some_and(|condition| condition.reason == keys::AWAITING_INSTALLATION)
 }
 
 /// The image reference of the bundle to install.

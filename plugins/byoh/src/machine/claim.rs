@@ -6,13 +6,12 @@
 
 use capwasm_sdk::capi::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator};
-use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Done, Progress, Result, pass, poll, secs};
 
 use super::attachment::{self, full_name, hosts, is_leaving};
 use super::context::Context;
 use super::installation::Installation;
-use super::wait_unready;
+use super::{wait_unready, warn_once};
 use crate::kinds::{ByoHost, ByoMachine, HostInfo};
 use crate::{Settings, keys};
 
@@ -53,7 +52,7 @@ pub fn free_host(
             candidates = pool.clone().all_namespaces().list()?;
         }
         if candidates.is_empty() {
-            return none_free(cross_namespace, system);
+            return none_free(machine, cross_namespace, system);
         }
         candidates.retain(|host| !lost.contains(&host.metadata.uid));
         let Some(place) = pass::lane().checked_rem(candidates.len()) else {
@@ -89,7 +88,11 @@ fn pool(machine: &ByoMachine, system: Option<&HostInfo>) -> Result<Api<ByoHost>>
     }
 }
 
-fn none_free<T>(cross_namespace: bool, system: Option<&HostInfo>) -> Result<Progress<T>> {
+fn none_free<T>(
+    machine: &Object<ByoMachine>,
+    cross_namespace: bool,
+    system: Option<&HostInfo>,
+) -> Result<Progress<T>> {
     let mut message = "no free ByoHost matches the selector".to_owned();
     if !cross_namespace {
         message += " in this namespace";
@@ -100,7 +103,7 @@ fn none_free<T>(cross_namespace: bool, system: Option<&HostInfo>) -> Result<Prog
             system.osimage, system.architecture
         );
     }
-    runtime::event(EventType::Warning, "ByoHostSelectionFailed", &message);
+    warn_once(machine, "ByoHostSelectionFailed", &message);
     wait_unready(UNAVAILABLE, &message)
 }
 

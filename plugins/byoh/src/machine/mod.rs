@@ -76,7 +76,7 @@ fn bring_up(
 
     installation
         .deliver(machine, &mut host)?
-        .and_then(|()| node::pair(&name, None))?
+        .and_then(|()| node::pair(machine, &name))?
         .and_then(|provider_id| {
             pass::set_provider_id(provider_id)?;
             pass::set_provisioned()?;
@@ -102,7 +102,7 @@ fn keep_running(
     };
     copy_host_info(machine, &host);
     pass::set_condition(Condition::new(keys::HOST_READY, true))?;
-    node::pair(name, Some(&provider_id))?.and_then(|_| Ok(Done(())))
+    node::pair(machine, name)?.and_then(|_| Ok(Done(())))
 }
 
 fn copy_host_info(machine: &mut ByoMachine, host: &ByoHost) {
@@ -119,4 +119,12 @@ fn report_unready(reason: &str, message: &str) -> Result<()> {
 fn wait_unready<T>(reason: &str, message: &str) -> Result<Progress<T>> {
     report_unready(reason, message)?;
     Ok(wait(reason).because(message))
+}
+
+/// Announces a wait when it begins. Once `Ready` shows it, a resync or a restart is silent.
+fn warn_once(machine: &Object<ByoMachine>, reason: &str, message: &str) {
+    let shown = machine.condition("Ready");
+    if shown.is_none_or(|shown| shown.message != message) {
+        runtime::event(EventType::Warning, reason, message);
+    }
 }

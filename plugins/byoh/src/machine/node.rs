@@ -1,8 +1,10 @@
 //! The provider ID, by which Cluster API pairs a machine with the Node named like its host.
 
-use capwasm_sdk::kube::Node;
-use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Code, Done, Error, Progress, Result, wait};
+use capwasm_sdk::kube::{Node, Object};
+use capwasm_sdk::{Code, Done, Error, Progress, Result, runtime, wait};
+
+use super::warn_once;
+use crate::kinds::ByoMachine;
 
 const SCHEME: &str = "byoh://";
 const FAILED: &str = "SetNodeProviderFailed";
@@ -20,7 +22,8 @@ pub fn named_by(provider_id: &str) -> Result<&str> {
 }
 
 /// The Node's provider ID. A Node without one is given the machine's, or else a new one.
-pub fn pair(name: &str, machines_id: Option<&str>) -> Result<Progress<String>> {
+pub fn pair(machine: &Object<ByoMachine>, name: &str) -> Result<Progress<String>> {
+    let machines_id = Some(machine.spec.provider_id.as_str()).filter(|id| !id.is_empty());
     let failed = |step: &str, error: Error| {
         let error = error.context(format_args!("cannot {step} Node {name}"));
         error.with_reason(FAILED)
@@ -30,7 +33,7 @@ pub fn pair(name: &str, machines_id: Option<&str>) -> Result<Progress<String>> {
         Ok(Some(node)) => node,
         Ok(None) => {
             let cause = format!("Node {name} does not exist; its ByoHost's conditions may say why");
-            runtime::event(EventType::Warning, FAILED, &cause);
+            warn_once(machine, FAILED, &cause);
             return Ok(wait("WaitingForNode").because(cause));
         }
         // The machine is woken when the workload cluster answers again.

@@ -160,3 +160,21 @@ fn a_moved_machine_without_its_host_stays_provisioned_and_claims_nothing() {
     assert_eq!(site.condition()["reason"], "ByoHostNotFound");
     assert_eq!(site.claimed(), NONE);
 }
+
+#[test]
+fn a_wait_that_ready_already_shows_is_not_announced_again() {
+    for hosts in [&[][..], &["h1"]] {
+        let mut site = Site::with(hosts, json!({}));
+        let first = site.web();
+        assert_ne!(events(&first), NONE);
+        let ready = json!({"type": "Ready", "status": "False", "message": first.message()});
+        let conditions = json!([site.condition(), ready]);
+        site.patch(
+            "ByoMachine",
+            "web",
+            json!({"status": {"conditions": conditions}}),
+        );
+        let second = site.web();
+        assert_eq!((second.writes.len(), second.events.len()), (0, 0));
+    }
+}

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Metadata, ObjectReference, OwnerReference, diff, path};
+use super::{Condition, Metadata, ObjectReference, OwnerReference, diff, path};
 use crate::{Code, Error, Result};
 
 /// A Kubernetes object. It dereferences to its body `T`, which holds the fields beside
@@ -49,6 +49,13 @@ impl<T> Object<T> {
             .iter()
             .try_fold(&self.stored, |value, key| value.get(key));
         found.filter(|value| !value.is_null())
+    }
+
+    /// A condition as it was read from `status.conditions`, whether or not `T` has them.
+    pub fn condition(&self, type_: &str) -> Option<Condition> {
+        let conditions = self.field("status.conditions")?.as_array()?;
+        let found = conditions.iter().find(|one| one["type"] == type_)?;
+        Condition::deserialize(found).ok()
     }
 
     /// The group and version in which it was read.
