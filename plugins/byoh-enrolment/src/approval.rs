@@ -41,7 +41,7 @@ impl Controller for SigningRequest {
         let message = format!("{} may act as host {host}", request.spec.username);
         let approved =
             json!({"type": "Approved", "status": "True", "reason": reason, "message": message});
-        // A copy, because edits to the subject itself would go to the status subresource.
+        // A copy, because the host would send edits of the subject to `status`.
         let mut approval = Object::clone(request);
         approval.status.conditions.push(approved);
         // Conditional, so that it reaches neither a successor of the same name nor a request

@@ -39,7 +39,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
     let approvals = ["certificatesigningrequests/approval"];
     let signer = Rule::new(CERTIFICATES, &["signers"], &[Verb::Approve]).names(&[approval::SIGNER]);
     Ok(plugin
-        .controller(ControllerSpec::of::<SigningRequest>())
+        .controller(ControllerSpec::of::<SigningRequest>().read_only())
         .permissions(
             Permissions::new()
                 .management(Rule::new(CERTIFICATES, &approvals, &[Verb::Patch]))

@@ -16,8 +16,10 @@ fn wanted(description: &Value) -> Vec<String> {
 
 #[test]
 fn it_reads_no_secret_and_approves_for_one_signer() {
+    let description = host_with(json!({})).plugin().description();
+    assert_eq!(description["controllers"][1]["readOnly"], true);
     assert_eq!(
-        wanted(&host_with(json!({})).plugin().description()),
+        wanted(&description),
         [
             "create secrets kube-system",
             "patch certificatesigningrequests/approval",
