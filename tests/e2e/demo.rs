@@ -86,16 +86,19 @@ async fn living_processes() -> Vec<(String, String)> {
         .collect()
 }
 
-const UNTIL_THE_SWAP: [&str; 5] = [
+const UNTIL_THE_SWAP: [&str; 8] = [
     "✓ The management cluster",
     "✓ The host",
     "✓ The metal plugin is running",
+    "✓ The byoh plugin is running",
+    "✓ The byoh-enrolment plugin is running",
+    "✓ Each BYO host has traded a bootstrap token",
     "✓ Every machine has a server",
     "✓ Swapped",
 ];
 
 #[tokio::test]
-async fn it_provisions_swaps_deletes_and_cleans_up() {
+async fn it_enrols_provisions_swaps_deletes_and_cleans_up() {
     let mut demo = Demo::start(&[]);
     demo.wait_for(&UNTIL_THE_SWAP).await;
     let children = demo.children().await;
@@ -103,20 +106,24 @@ async fn it_provisions_swaps_deletes_and_cleans_up() {
 
     let output = demo.process.log();
     assert!(status.success(), "{output}");
-    let running: Vec<_> = output
-        .lines()
-        .filter(|line| line.contains("sidero://") && line.ends_with("Running"))
-        .collect();
-    for machine in ["control-plane", "worker-1", "worker-2", "worker-3"] {
-        assert!(
-            running
-                .iter()
-                .any(|line| line.contains(machine) && line.contains("talos-")),
-            "{output}"
-        );
+    let rows = [
+        ["metal-control", "sidero://", "talos-", "Running"],
+        ["metal-worker-1", "sidero://", "talos-", "Running"],
+        ["metal-worker-2", "sidero://", "talos-", "Running"],
+        ["metal-worker-3", "sidero://", "talos-", "Running"],
+        ["byo-control", "byoh://", " edge-", "Running"],
+        ["byo-worker-1", "byoh://", " edge-", "Running"],
+        ["byo-worker-2", "byoh://", " edge-", "Running"],
+        ["byoh-csr-", "edge-a", "system:bootstrap:", "Approved"],
+        ["byoh-csr-", "edge-b", "system:bootstrap:", "Approved"],
+        ["byoh-csr-", "edge-c", "system:bootstrap:", "Approved"],
+    ];
+    for cells in rows {
+        let is_row = |line: &str| cells.iter().all(|cell| line.contains(cell));
+        assert!(output.lines().any(is_row), "{cells:?} is not in {output}");
     }
     assert!(
-        output.contains("saw 0 lists and 0 writes") && output.contains("✓ The cluster is gone"),
+        output.contains("saw 0 lists and 0 writes") && output.contains("✓ The clusters are gone"),
         "{output}"
     );
     assert!(
@@ -134,7 +141,7 @@ async fn a_kept_cluster_can_be_explored_until_ctrl_c_cleans_up() {
     let mut kubectl = tools::kubernetes("kubectl").unwrap();
     kubectl.args([
         "get",
-        "machines,metalmachines,servers,serverbindings",
+        "machines,metalmachines,servers,serverbindings,byomachines,byohosts,bootstrapkubeconfigs,csr",
         "-o",
         "name",
     ]);
@@ -144,7 +151,7 @@ async fn a_kept_cluster_can_be_explored_until_ctrl_c_cleans_up() {
         .env("KUBECACHEDIR", cache.path());
     assert_eq!(
         process::output(kubectl, "").await.unwrap().lines().count(),
-        16
+        7 + 4 + 4 + 4 + 3 + 3 + 1 + 3
     );
 
     let children = demo.children().await;

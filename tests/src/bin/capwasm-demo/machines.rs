@@ -1,40 +1,68 @@
-//! The live table of machines.
+//! The machines of both clusters, and their live table.
 
-use capwasm_testbed::{Bed, Object, eventually, standin::metal::METAL_MACHINE};
+use capwasm_testbed::{
+    Bed, Kind, Object, eventually,
+    standin::{
+        byoh::BYO_HOST,
+        capi::{CONTROL_PLANE, Capi},
+    },
+};
+use serde_json::json;
 
 use crate::screen::{Row, Step};
-
-pub const MACHINES: [&str; 4] = ["control-plane", "worker-1", "worker-2", "worker-3"];
 
 pub const RUNNING: &str = "Running";
 pub const DELETED: &str = "Deleted";
 
+/// One cluster.
+pub struct Plan {
+    pub cluster: &'static str,
+    /// The first is the control plane.
+    pub machines: &'static [&'static str],
+    pub kind: Kind,
+    /// Given one of `kind` and all ByoHosts: what it runs on, and how far it has got.
+    pub progress: for<'a> fn(&'a Object, &'a [Object]) -> (&'a str, &'a str),
+}
+
+impl Plan {
+    /// Creates the Machine that owns the infrastructure machine of this name.
+    pub async fn add_owner(&self, bed: &Bed, capi: &Capi, name: &str) {
+        let labels = match name == self.machines[0] {
+            true => json!({CONTROL_PLANE: ""}),
+            false => json!({}),
+        };
+        capi.add_machine(&bed.api, self.cluster, name, self.kind, labels)
+            .await;
+    }
+}
+
 /// Keeps the table up to date until every machine is in the state `goal`.
-pub async fn follow(bed: &Bed, step: &mut Step<'_>, goal: &str) {
+pub async fn follow(bed: &Bed, plans: &[Plan], step: &mut Step<'_>, goal: &str) {
     eventually(&format!("every machine to be {goal}"), async || {
-        let (owners, machines) = tokio::join!(
+        let (owners, hosts) = tokio::join!(
             bed.api.list(bed.flavour.shape.machine()),
-            bed.api.list(METAL_MACHINE)
+            bed.api.list(BYO_HOST)
         );
-        let rows = MACHINES.map(|name| {
-            let [owner, machine] =
-                [&owners, &machines].map(|all| all.iter().find(|object| object.name() == name));
-            let state = state(owner, machine);
-            let text = line([
-                name,
-                cell(machine, "/spec/serverRef/name"),
-                cell(machine, "/spec/providerID"),
-                cell(owner, "/status/nodeRef/name"),
-                state,
-            ]);
-            Row {
-                text,
-                is_done: state == goal,
+        let mut rows = Vec::new();
+        for plan in plans {
+            let machines = bed.api.list(plan.kind).await;
+            for &name in plan.machines {
+                let [owner, machine] =
+                    [&owners, &machines].map(|all| all.iter().find(|object| object.name() == name));
+                let (place, progress) =
+                    machine.map_or(("", ""), |machine| (plan.progress)(machine, &hosts));
+                let state = state(owner, machine, progress);
+                let provider_id = machine.map_or("", |machine| machine.text("/spec/providerID"));
+                let node = owner.map_or("", |owner| owner.text("/status/nodeRef/name"));
+                rows.push(Row {
+                    text: line([name, place, provider_id, node, state]),
+                    is_done: state == goal,
+                });
             }
-        });
+        }
         step.show(
-            &line(["MACHINE", "SERVER", "PROVIDER ID", "NODE", "STATE"]),
-            rows.to_vec(),
+            &line(["MACHINE", "RUNS ON", "PROVIDER ID", "NODE", "STATE"]),
+            rows.clone(),
         );
         let behind = rows.into_iter().find(|row| !row.is_done);
         behind.map_or(Ok(()), |row| Err(row.text))
@@ -42,29 +70,22 @@ pub async fn follow(bed: &Bed, step: &mut Step<'_>, goal: &str) {
     .await;
 }
 
-fn state<'a>(owner: Option<&'a Object>, machine: Option<&'a Object>) -> &'a str {
+fn state<'a>(owner: Option<&Object>, machine: Option<&Object>, progress: &'a str) -> &'a str {
     let (owner, machine) = match (owner, machine) {
         (None, None) => return DELETED,
         (Some(owner), Some(machine)) if !owner.is_terminating() => (owner, machine),
         _ => return "Deleting",
     };
-    match machine.reason("Ready") {
+    match progress {
         _ if owner.text("/status/phase") == RUNNING && machine.holds("Ready") => RUNNING,
-        _ if machine.reason("TalosInstalled") == "TalosInstallationInProgress" => "Installing",
-        "WaitingForNode" if !machine.holds("TalosInstalled") => "Booting",
         "Ready" => "Joining",
         "" => "Pending",
-        reason => reason,
+        progress => progress,
     }
 }
 
-fn cell<'a>(object: Option<&'a Object>, pointer: &str) -> &'a str {
-    object
-        .map(|object| object.text(pointer))
-        .filter(|text| !text.is_empty())
-        .unwrap_or("-")
-}
-
-fn line([machine, server, provider_id, node, state]: [&str; 5]) -> String {
-    format!("{machine:<15}{server:<9}{provider_id:<18}{node:<15}{state}")
+fn line(cells: [&str; 5]) -> String {
+    let [machine, place, provider_id, node, state] =
+        cells.map(|cell| if cell.is_empty() { "-" } else { cell });
+    format!("{machine:<16}{place:<9}{provider_id:<22}{node:<15}{state}")
 }

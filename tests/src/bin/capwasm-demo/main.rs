@@ -1,6 +1,8 @@
-//! `make demo`: the metal plugin provisions a cluster on a local control plane.
+//! `make demo`: a metal and a BYO cluster, side by side, on a local control plane.
 
+mod byo;
 mod machines;
+mod metal;
 mod screen;
 mod story;
 
@@ -12,10 +14,10 @@ use screen::Screen;
 use story::Demo;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Provisions a cluster with the metal plugin, on a control plane of its own.
+/// Provisions a metal and a BYO cluster in one host, on a control plane of its own.
 #[derive(Parser)]
 struct Options {
-    /// Leave the cluster up until Ctrl-C, and print a kubeconfig to explore it with.
+    /// Leave the clusters up until Ctrl-C, and print a kubeconfig to explore them with.
     #[arg(long)]
     keep: bool,
 }
@@ -31,7 +33,8 @@ async fn main() -> Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut is_kept = false;
     let play = async {
-        let demo = Demo::start(&screen).await?;
+        let mut demo = Demo::start(&screen).await?;
+        demo.enrol().await?;
         demo.provision().await;
         demo.swap().await?;
         if options.keep {

@@ -6,26 +6,32 @@ use anyhow::{Result, ensure};
 use capwasm_testbed::{
     Bed, Flavour, Host, PLUGIN_NAMESPACE, Plugin, kinds,
     standin::{
+        byoh::{Agent, BYO_CLUSTER, BYO_HOST, BYO_MACHINE, BYOH},
         capi::{self, Capi},
-        metal::{self, BINDING, METAL, METAL_CLUSTER, METAL_MACHINE, MetalManager, SERVER},
+        metal::{BINDING, METAL, METAL_CLUSTER, METAL_MACHINE, MetalManager, SERVER},
     },
     tools,
 };
-use serde_json::json;
 
 use crate::{
-    machines::{self, DELETED, MACHINES, RUNNING},
+    byo,
+    machines::{self, DELETED, Plan, RUNNING},
+    metal,
     screen::{Screen, Tone},
 };
 
-const CLUSTER: &str = "demo";
-const SERVERS: [&str; 4] = ["rack1-a", "rack1-b", "rack2-a", "rack2-b"];
+/// Slows the stand-ins enough to follow by eye. The host and the plugins add no delay.
+pub const BEAT: Duration = Duration::from_millis(700);
+
+const PLANS: [Plan; 2] = [metal::PLAN, byo::PLAN];
 
 pub struct Demo<'a> {
     screen: &'a Screen,
+    /// The metal plugin, which is the one to be swapped.
     plugin: Plugin,
     digest: String,
     host: Host,
+    agents: Vec<Agent>,
     capi: Capi,
     manager: MetalManager,
     bed: Bed,
@@ -37,20 +43,20 @@ impl<'a> Demo<'a> {
             "{}",
             screen.paint(
                 Tone::Strong,
-                "capwasm: a Cluster API provider, run from a ConfigMap"
+                "capwasm: Cluster API providers, run from ConfigMaps"
             )
         );
-        println!("Kubernetes, the host and the plugin are real. Cluster API's controllers,");
-        println!("Sidero's metal manager and the servers are stand-ins.\n");
+        println!("Kubernetes, the host and the plugins are real. Cluster API's controllers,");
+        println!("Sidero's metal manager, the servers and the BYO host agents are stand-ins.\n");
 
         let step = screen.step("Starting etcd, kube-apiserver and kube-controller-manager");
-        let bed = Bed::try_lease(Flavour::DEFAULT, &[METAL]).await?;
+        let bed = Bed::try_lease(Flavour::DEFAULT, &[METAL, BYOH]).await?;
         step.done(&format!("The management cluster is at {}", bed.url()));
 
         let step = screen.step("Starting a second API server");
         let (capi, manager) = tokio::join!(Capi::start(&bed), MetalManager::start(&bed));
         step.done(&format!(
-            "The workload cluster is at {}",
+            "One API server plays both workload clusters, at {}",
             bed.workload().await.url()
         ));
 
@@ -61,17 +67,24 @@ impl<'a> Demo<'a> {
             host.id()
         ));
 
-        let step = screen.step("Applying the metal plugin");
-        let plugin = Plugin::try_built("metal")?;
-        let digest = bed.try_install(&plugin).await?;
-        bed.wait_running(plugin.name(), &digest).await;
-        step.done("The metal plugin is running");
+        let install = async |name: &str| {
+            let step = screen.step(&format!("Applying the {name} plugin"));
+            let plugin = Plugin::try_built(name)?;
+            let digest = bed.try_install(&plugin).await?;
+            bed.wait_running(name, &digest).await;
+            step.done(&format!("The {name} plugin is running"));
+            anyhow::Ok((plugin, digest))
+        };
+        let (plugin, digest) = install("metal").await?;
         screen.detail("$ capwasm pack metal.wasm | kubectl apply -f -");
+        install("byoh").await?;
+        install("byoh-enrolment").await?;
         let demo = Self {
             screen,
             plugin,
             digest,
             host,
+            agents: Vec::new(),
             capi,
             manager,
             bed,
@@ -80,56 +93,39 @@ impl<'a> Demo<'a> {
         Ok(demo)
     }
 
+    pub async fn enrol(&mut self) -> Result<()> {
+        let step = self.screen.step("Enrolling three BYO hosts");
+        self.agents = byo::enrol_hosts(&self.bed).await?;
+        step.done("Each BYO host has traded a bootstrap token for its own certificate");
+        let columns =
+            "NAME:.metadata.name,REQUESTER:.spec.username,DECISION:.status.conditions[*].type";
+        let arguments = ["get", "csr", "-o", &format!("custom-columns={columns}")];
+        let table = self.bed.try_kubectl(&arguments, "").await?;
+        self.screen.detail(&table);
+        Ok(())
+    }
+
     pub async fn provision(&self) {
         let Self {
             bed, capi, manager, ..
         } = self;
-        // Slow enough to follow by eye. The host and the plugin add no delay.
-        let beat = Duration::from_millis(700);
-        for step in [
-            metal::Step::Wipe,
-            metal::Step::Boot,
-            metal::Step::Install,
-            metal::Step::Join,
-        ] {
-            manager.pace().delay(step, beat);
-        }
-        capi.pace().delay(capi::Step::Drain, beat);
-
         let mut step = self
             .screen
-            .step("Provisioning one control-plane machine and three workers");
-        let endpoint = json!({"controlPlaneEndpoint": {"host": "10.0.0.1", "port": 6443}});
-        bed.api
-            .create(METAL_CLUSTER, CLUSTER, json!({"spec": endpoint}))
-            .await;
-        capi.add_cluster(&bed.api, CLUSTER, METAL_CLUSTER).await;
-        for name in MACHINES {
-            let spec = json!({"serverClassRef": {"kind": "ServerClass", "name": "any"}});
-            bed.api
-                .create(METAL_MACHINE, name, json!({"spec": spec}))
-                .await;
-            let labels = if name == MACHINES[0] {
-                json!({capi::CONTROL_PLANE: ""})
-            } else {
-                json!({})
-            };
-            capi.add_machine(&bed.api, CLUSTER, name, METAL_MACHINE, labels)
-                .await;
-        }
-        let rack_servers = async {
-            for name in SERVERS {
-                manager.register(name, json!({})).await;
-                manager.accept(name).await;
-                tokio::time::sleep(beat).await;
-            }
-        };
-        tokio::join!(rack_servers, machines::follow(bed, &mut step, RUNNING));
-        step.done("Every machine has a server, a provider ID and a Node");
+            .step("Provisioning a metal cluster and a BYO cluster");
+        metal::add_cluster(bed, capi).await;
+        byo::add_cluster(bed, capi).await;
+        tokio::join!(
+            metal::rack_servers(manager),
+            machines::follow(bed, &PLANS, &mut step, RUNNING)
+        );
+        byo::wait_bootstrapped(bed).await;
+        step.done("Every machine has a server or a BYO host, a provider ID and a Node");
     }
 
     pub async fn swap(&self) -> Result<()> {
-        let step = self.screen.step("Swapping in a new revision of the plugin");
+        let step = self
+            .screen
+            .step("Swapping in a new revision of the metal plugin");
         let audit = self.bed.audit();
         let digest = self
             .bed
@@ -138,7 +134,7 @@ impl<'a> Demo<'a> {
         ensure!(digest != self.digest, "the new revision has the old digest");
         self.bed.wait_running(self.plugin.name(), &digest).await;
         // The count below means nothing until the new revision has seen every machine.
-        for name in MACHINES {
+        for name in metal::PLAN.machines {
             self.host.run_pass(METAL_MACHINE, name).await;
         }
         let (old, new) = (short(&self.digest), short(&digest));
@@ -147,45 +143,47 @@ impl<'a> Demo<'a> {
             self.host.id()
         ));
 
-        let count = |verb| {
-            [METAL_CLUSTER, METAL_MACHINE, BINDING, SERVER].map(|kind| audit.count(verb, kind))
-        };
+        let of_metal = [METAL_CLUSTER, METAL_MACHINE, BINDING, SERVER];
+        let kinds = [&of_metal[..], &[BYO_CLUSTER, BYO_MACHINE, BYO_HOST]].concat();
+        let count = |verb| -> usize { kinds.iter().map(|&kind| audit.count(verb, kind)).sum() };
         let [lists, writes] = [&["list"][..], &["create", "patch", "delete"]]
-            .map(|verbs| verbs.iter().flat_map(|verb| count(verb)).sum::<usize>());
+            .map(|verbs| verbs.iter().map(|verb| count(verb)).sum::<usize>());
         self.screen.detail(&format!(
-            "The API server saw {lists} lists and {writes} writes of metal objects meanwhile."
+            "The API server saw {lists} lists and {writes} writes of metal or BYO objects meanwhile."
         ));
         self.show_plugins().await
     }
 
     pub async fn delete(&self) {
         let (api, clusters) = (&self.bed.api, self.bed.flavour.shape.cluster());
-        let mut step = self.screen.step("Deleting the cluster");
-        api.delete(clusters, CLUSTER).await;
-        machines::follow(&self.bed, &mut step, DELETED).await;
-        api.wait_gone(clusters, CLUSTER).await;
-        api.wait_list(SERVER, |servers| {
-            servers.iter().all(|server| server.is("/status/isClean"))
-        })
-        .await;
+        let mut step = self.screen.step("Deleting both clusters");
+        self.capi.pace().delay(capi::Step::Drain, BEAT);
+        for plan in PLANS {
+            api.delete(clusters, plan.cluster).await;
+        }
+        machines::follow(&self.bed, &PLANS, &mut step, DELETED).await;
+        api.wait_list(clusters, <[_]>::is_empty).await;
+        metal::wait_wiped(&self.bed).await;
+        byo::wait_free(&self.bed).await;
         self.bed
             .workload()
             .await
             .api
             .wait_list(kinds::NODE, <[_]>::is_empty)
             .await;
-        step.done("The cluster is gone, and its servers are wiped and free");
+        step.done("The clusters are gone, the servers are wiped and the BYO hosts are free");
     }
 
     pub fn explain_how_to_explore(&self) -> Result<()> {
         let kubectl = tools::kubernetes("kubectl")?;
-        println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
+        println!("\nThe clusters stay up until Ctrl-C. In another terminal:\n");
         println!(
             "  export KUBECONFIG={}",
             self.bed.admin_kubeconfig().display()
         );
         println!("  alias kubectl={}", kubectl.get_program().display());
         println!("  kubectl get machines,metalmachines,servers,serverbindings");
+        println!("  kubectl get byomachines,byohosts,bootstrapkubeconfigs,csr");
         println!("  kubectl get wasmplugins,configmaps -n {PLUGIN_NAMESPACE}");
         println!("  tail -f {}\n", self.host.log_file().display());
         Ok(())
