@@ -1,5 +1,5 @@
-# Agents ask for their certificates, and wait for them: first with a bootstrap token, and
-# later as the host that renews.
+# Agents ask for their certificates, and wait for them: with a bootstrap token, or with the
+# certificate that is to be renewed.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

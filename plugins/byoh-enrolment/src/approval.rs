@@ -2,9 +2,10 @@
 //!
 //! A request that falls short is never denied, so that a person can still approve it.
 
-use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::kube::{Api, Metadata, Object};
 use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Controller, Done, Error, Progress, Result, Subject};
+use capwasm_sdk::{Controller, Done, Error, Progress, Result, Subject, secs};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::kinds::{ByoHost, SigningRequest, SigningRequestSpec};
@@ -33,6 +34,7 @@ impl Controller for SigningRequest {
         let reason = match examine(&request.spec, host).map_err(not_approved)? {
             Requester::SameHost => "HostRenewed",
             Requester::Bootstrapper => {
+                require_fresh(&request.metadata)?;
                 require_unregistered(host)?;
                 "HostEnrolled"
             }
@@ -76,6 +78,22 @@ fn examine(spec: &SigningRequestSpec, host: &str) -> Result<Requester, String> {
             "the requester must be {user} or hold a bootstrap token of {}",
             token::GROUP
         ))
+    }
+}
+
+/// A request can wait for hours, until a host of its name is deleted. It must not be worth
+/// more than the token that made it.
+fn require_fresh(request: &Metadata) -> Result<()> {
+    let made = request
+        .creation_timestamp
+        .as_deref()
+        .and_then(|text| text.parse().ok());
+    let made = made.map_or(0, |made: Timestamp| made.as_second().unsigned_abs());
+    match runtime::now() <= secs(made) + token::LIFETIME {
+        true => Ok(()),
+        false => Err(not_approved(
+            "the request is older than a bootstrap token lasts".into(),
+        )),
     }
 }
 

@@ -14,7 +14,7 @@ pub const GROUP: &str = "system:bootstrappers:byoh";
 /// What the API server puts before a token's ID to name its holder.
 pub const USER_PREFIX: &str = "system:bootstrap:";
 
-const LIFETIME: Duration = Duration::from_secs(30 * 60);
+pub const LIFETIME: Duration = Duration::from_secs(30 * 60);
 const ALPHABET: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 const ID_LENGTH: usize = 6;
 const SECRET_LENGTH: usize = 16;

@@ -200,6 +200,19 @@ fn a_token_gets_a_registered_name_only_once_that_host_is_deleted() {
 }
 
 #[test]
+fn a_waiting_request_does_not_outlive_its_token() {
+    for (minutes, expected) in [(30, None), (31, Some("NotApproved"))] {
+        let mut host = requested(NAME, json!({}));
+        host.advance(capwasm_sdk::secs(minutes * 60));
+        let pass = host.reconcile(KIND, NAME);
+        assert_eq!(
+            (pass.reason(), pass.writes.is_empty()),
+            (expected, expected.is_some())
+        );
+    }
+}
+
+#[test]
 fn a_registered_host_renews_its_own_certificate() {
     let mut host = requested(NAME, from("byoh:host:node1", "byoh:hosts"));
     register(&mut host, "node1");
