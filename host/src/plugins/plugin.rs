@@ -10,6 +10,7 @@ use futures::future::join_all;
 use super::loader::{Attempt, Loaded};
 use crate::calls::Ceiling;
 use crate::controller::{Assignment, Controller, Revision, Shared};
+use crate::load::Refusal;
 use crate::model::grants::Grants;
 use crate::write::Binding;
 
@@ -20,7 +21,9 @@ pub struct Plugin {
     pub attempt: Option<Attempt>,
     /// The last legible ones, so that a typo in `site.yaml` cannot hold up a narrowing.
     pub site_grants: Option<Grants>,
-    /// How often in a row it has been looked at again for a cause that sends no event.
+    /// Why it is not ready.
+    pub refusal: Option<Refusal>,
+    /// How often it has been looked at again for that, which sends no event when it ends.
     pub polls: u32,
     controllers: BTreeMap<String, Controller>,
     /// The host's RBAC was seen to suffice for `running`, and no pass has found otherwise.

@@ -107,8 +107,11 @@ impl Registry {
             retry = Retry::Soon;
             refusal.get_or_insert(error.during("keeping a copy of the revision").into());
         }
-        if let Some(refusal) = refusal.as_ref().filter(|_| plugin.polls == 0) {
-            tracing::warn!("not ready: {}", refusal.cause());
+        if refusal != plugin.refusal {
+            (plugin.refusal, plugin.polls) = (refusal.clone(), 0);
+            refusal
+                .iter()
+                .for_each(|refusal| tracing::warn!("not ready: {}", refusal.cause()));
         }
 
         let status = Status {
