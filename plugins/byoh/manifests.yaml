@@ -99,7 +99,7 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, update, patch]
-  # An agent renews its own certificate.
+  # For an agent that renews with its own certificate.
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
     verbs: [get, list, watch, create]

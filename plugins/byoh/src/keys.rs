@@ -16,6 +16,10 @@ pub const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregister
 /// The annotation that lets a host be deleted while its `machineRef` has this UID.
 pub const MACHINE_GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
 
+/// The label of a ByoMachine that arrived provisioned but without its host. Nobody claims a
+/// host of that name, since its computer is still the machine's Node.
+pub const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
+
 /// A ByoMachine's condition.
 pub const HOST_READY: &str = "BYOHostReady";
 

@@ -43,8 +43,11 @@ pub fn find(machine: &Object<ByoMachine>) -> Result<Option<Object<ByoHost>>> {
     }
     match node::named_by(&machine.spec.provider_id) {
         Ok(name) => hosts.retain(|host| host.metadata.name == name),
-        // A label alone does not get a host past the setting, since its agent can write one.
-        Err(_) => hosts.retain(|host| cross_namespace || is_near(host) || is_recorded(host)),
+        // A label alone is no claim, and does not get a host past the setting.
+        Err(_) => hosts.retain(|host| {
+            host.spec.bootstrap_secret.is_some()
+                && (cross_namespace || is_near(host) || is_recorded(host))
+        }),
     }
     Ok(hosts
         .into_iter()

@@ -6,12 +6,12 @@
 
 use capwasm_sdk::capi::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator};
-use capwasm_sdk::{Done, Progress, Result, pass, poll, secs};
+use capwasm_sdk::{Done, Progress, Result, Subject, pass, poll, secs};
 
 use super::attachment::{self, full_name, hosts, is_leaving};
 use super::context::Context;
 use super::installation::Installation;
-use super::{wait_unready, warn_once};
+use super::{node, wait_unready, warn_once};
 use crate::kinds::{ByoHost, ByoMachine, HostInfo};
 use crate::{Settings, keys};
 
@@ -25,15 +25,16 @@ const UNAVAILABLE: &str = "BYOHostsUnavailable";
 
 /// Attaches a free host to the machine, from its own namespace if that has one.
 pub fn free_host(
-    machine: &mut Object<ByoMachine>,
+    machine: &mut Subject<ByoMachine>,
     context: &Context,
     bootstrap_secret: &str,
     installation: &Installation,
 ) -> Result<Progress<Object<ByoHost>>> {
     // Scripts are rendered once. If that was for a host that has since gone, they fit only
     // its like. Otherwise what is known of that host must not shape them.
-    if !installation.is_rendered() {
+    if !installation.is_rendered() && !machine.status.hostinfo.is_empty() {
         machine.status.hostinfo = HostInfo::default();
+        machine.save()?;
     }
     let system = Some(&machine.status.hostinfo).filter(|system| !system.is_empty());
     let claim = Claim {
@@ -43,7 +44,7 @@ pub fn free_host(
         bootstrap_secret,
     };
     let cross_namespace = pass::settings::<Settings>()?.cross_namespace;
-    let pool = pool(machine, system)?;
+    let pool = without_lost_hosts(pool(machine, system)?, cross_namespace)?;
 
     let mut lost = Vec::new();
     for _ in 0..ATTEMPTS {
@@ -86,6 +87,24 @@ fn pool(machine: &ByoMachine, system: Option<&HostInfo>) -> Result<Api<ByoHost>>
         Some(selector) => pool.selector(selector),
         None => Ok(pool),
     }
+}
+
+/// After a move or a restore, an agent registers its host anew and free, while the computer
+/// is still a machine's Node. A claim would have the agent reset it.
+fn without_lost_hosts(pool: Api<ByoHost>, cross_namespace: bool) -> Result<Api<ByoHost>> {
+    let mut bereft = Api::<ByoMachine>::new()
+        .where_label(keys::HOST_LOST, Operator::Exists, &[])
+        .fields(["spec.providerID"]);
+    if cross_namespace {
+        bereft = bereft.all_namespaces();
+    }
+    let name =
+        |machine: &Object<ByoMachine>| Some(node::named_by(&machine.spec.provider_id).ok()?.into());
+    let names: Vec<_> = bereft.list()?.iter().filter_map(name).collect();
+    Ok(match names.is_empty() {
+        true => pool,
+        false => pool.where_field("metadata.name", Operator::NotIn, &names),
+    })
 }
 
 fn none_free<T>(
@@ -145,6 +164,10 @@ impl Claim<'_> {
         ];
         host.metadata.labels.extend(labels.map(owned));
         host.metadata.annotations.extend(annotations.map(owned));
+        // A host that was freed by hand may still name its last machine's scripts.
+        if self.machine.spec.installer_ref.is_some() {
+            host.spec.installation_secret = None;
+        }
         host.spec.bootstrap_secret = Some(ObjectReference {
             kind: "Secret".to_owned(),
             namespace: self.machine.metadata.namespace.clone(),

@@ -43,7 +43,7 @@ impl Controller for ByoMachine {
 }
 
 fn provision(
-    machine: &mut Object<ByoMachine>,
+    machine: &mut Subject<ByoMachine>,
     context: &Context,
     host: Option<Object<ByoHost>>,
 ) -> Result<Progress> {
@@ -96,10 +96,19 @@ fn keep_running(
     let name = node::named_by(&provider_id)?;
     pass::set_provisioned()?;
     let Some(host) = host else {
+        // With its status, the machine would know of a host that was released here.
+        if machine.status.hostinfo.is_empty() {
+            machine
+                .metadata
+                .labels
+                .entry(keys::HOST_LOST.to_owned())
+                .or_default();
+        }
         // The Node may be running well, so `Ready` stays true.
         let message = format!("ByoHost {name} is gone or released, and no other will be claimed");
         return report_unready("ByoHostNotFound", &message).map(Done);
     };
+    machine.metadata.labels.remove(keys::HOST_LOST);
     copy_host_info(machine, &host);
     pass::set_condition(Condition::new(keys::HOST_READY, true))?;
     node::pair(machine, name)?.and_then(|_| Ok(Done(())))

@@ -38,7 +38,11 @@ pub fn pair(machine: &Object<ByoMachine>, name: &str) -> Result<Progress<String>
         }
         // The machine is woken when the workload cluster answers again.
         Err(error) if error.code() == Some(Code::NotSent) => {
-            return Ok(wait("WaitingForNode").because(failed("read", error).to_string()));
+            return Ok(match machines_id {
+                // An outage says nothing about a machine that has been paired.
+                Some(id) => Done(id.to_owned()),
+                None => wait("WaitingForNode").because(failed("read", error).to_string()),
+            });
         }
         Err(error) => return Err(failed("read", error)),
     };

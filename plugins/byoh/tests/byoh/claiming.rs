@@ -255,3 +255,42 @@ fn twice_as_many_machines_as_hosts_take_one_each_at_a_fixed_cost() {
     let holders: std::collections::BTreeSet<_> = (0..100).map(holder).collect();
     assert_eq!((holders.len(), claims), (100, 200));
 }
+
+#[test]
+fn the_host_of_a_moved_machine_is_not_claimed_until_that_machine_is_gone() {
+    let mut site = Site::with(&["h1"], json!({}));
+    site.add_machine("moved", json!({"providerID": "byoh://h1/abc123"}));
+    site.pass("ByoMachine", "moved");
+    let waiting = site.web();
+    assert_waits_without_timer(&waiting, "BYOHostsUnavailable");
+
+    site.delete("ByoMachine", "moved");
+    site.pass("ByoMachine", "moved");
+    assert!(site.host.wakes(&waiting));
+    site.web();
+    assert_eq!(site.claimed(), ["h1"]);
+}
+
+#[test]
+fn a_claim_forgets_the_scripts_of_the_hosts_last_machine() {
+    let mut site = Site::with(&["h1"], with_installer());
+    site.patch(
+        "ByoHost",
+        "h1",
+        json!({"spec": {"installationSecret": {"name": "old"}}}),
+    );
+    site.web();
+    assert_eq!(site.claimed(), ["h1"]);
+    assert!(site.get("ByoHost", "h1")["spec"]["installationSecret"].is_null());
+}
+
+#[test]
+fn a_stray_label_does_not_keep_a_machine_from_a_free_host() {
+    let mut site = Site::with(&["h1", "h2"], json!({}));
+    site.patch("ByoHost", "h1", labelled(json!({MACHINE: "default.web"})));
+    site.web();
+    assert_eq!(
+        site.get("ByoHost", "h2")["status"]["machineRef"]["name"],
+        "web"
+    );
+}

@@ -79,3 +79,11 @@ fn an_unreachable_cluster_is_awaited_and_a_refusal_is_tried_again() {
     ));
     assert!(id_of_machine(&mut site).is_null());
 }
+
+#[test]
+fn an_outage_leaves_a_provisioned_machine_as_it_is() {
+    let mut site = Site::provisioned();
+    site.host.workload().set_reachable(false);
+    let pass = site.web();
+    assert_eq!((pass.outcome, pass.writes.len()), (Outcome::Done, 0));
+}
