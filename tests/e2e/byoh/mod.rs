@@ -1,0 +1,12 @@
+//! The byoh plugin, between stand-ins for Cluster API and for the agents.
+
+mod admission;
+mod deletion;
+mod gates;
+mod installers;
+mod interruptions;
+mod lifecycle;
+mod nodes;
+mod selection;
+mod templates;
+mod world;

@@ -1,0 +1,214 @@
+//! Which host a machine gets.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::{StreamExt, stream};
+
+use super::world::*;
+
+scenarios!(
+    a_machine_takes_only_a_free_host_that_its_selector_matches,
+    hosts_of_other_namespaces_come_last_and_a_setting_forbids_them,
+    machines_with_long_and_similar_names_keep_their_hosts_apart,
+);
+
+async fn a_machine_takes_only_a_free_host_that_its_selector_matches(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    let in_rack = |mut metadata: Value| {
+        metadata["labels"]["rack"] = "7".into();
+        json!({"metadata": metadata})
+    };
+    for (name, metadata) in [
+        ("taken", json!({"labels": {CLUSTER_NAME: "other"}})),
+        ("unregistering", json!({"annotations": {UNREGISTERING: ""}})),
+        ("deleting", json!({"finalizers": ["example.com/keep"]})),
+        ("spare", json!({"labels": {"spare": "yes"}})),
+    ] {
+        w.create(BYO_HOST, name, in_rack(metadata)).await;
+    }
+    w.delete(BYO_HOST, "deleting").await;
+    let _agent = w.add_host("box").await;
+
+    let invalid =
+        json!({"matchExpressions": [{"key": "rack", "operator": "Near", "values": ["7"]}]});
+    w.add_machine("invalid", json!({"selector": invalid})).await;
+    let selector = json!({
+        "matchLabels": {"rack": "7"},
+        "matchExpressions": [{"key": "spare", "operator": "DoesNotExist"}],
+    });
+    w.add_machine("web", json!({"selector": selector})).await;
+    w.wait_problem("invalid", &["Near"]).await;
+    w.assert_finds_no_host("web").await;
+    let event = w
+        .wait_event(BYO_MACHINE, "web", "ByoHostSelectionFailed")
+        .await;
+    assert_eq!(event["type"], "Warning");
+    assert_eq!(w.claimed().await, ["taken"]);
+
+    w.patch(BYO_HOST, "box", in_rack(json!({}))).await;
+    w.wait_running("web").await;
+    assert_eq!(w.claimed().await, ["box", "taken"]);
+}
+
+async fn hosts_of_other_namespaces_come_last_and_a_setting_forbids_them(flavour: Flavour) {
+    let mut w = World::start(flavour).await;
+    // These sort before and after the machines' own.
+    let (before, after) = (w.add_namespace("pool").await, w.add_namespace("yard").await);
+    let mut agents = Vec::new();
+    for (api, name) in [(&before, "a"), (&*w, "m1"), (&*w, "m2"), (&after, "z")] {
+        agents.push(
+            w.agent(name)
+                .await
+                .within(api.namespace())
+                .skip_installation()
+                .start()
+                .await,
+        );
+    }
+    for name in ["first", "second"] {
+        w.add_machine(name, on_any_host()).await;
+        assert_eq!(w.wait_host_of(name).await.namespace(), w.namespace());
+    }
+    w.add_machine("third", on_any_host()).await;
+    w.wait_running("third").await;
+    let borrowed = w.wait_host_of("third").await;
+    assert_ne!(borrowed.namespace(), w.namespace());
+
+    // A host that was claimed before the setting is still given back.
+    w.host.kill();
+    w.bed
+        .install(&Plugin::built("byoh").set("crossNamespace", "false"))
+        .await;
+    w.host.restart();
+    w.add_machine("fourth", on_any_host()).await;
+    w.assert_finds_no_host("fourth").await;
+    w.delete(w.machines(), "third").await;
+    w.within(borrowed.namespace())
+        .wait(BYO_HOST, borrowed.name(), is_unclaimed)
+        .await;
+    w.assert_finds_no_host("fourth").await;
+    assert_eq!(w.claimed().await, ["m1", "m2"]);
+}
+
+async fn machines_with_long_and_similar_names_keep_their_hosts_apart(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    let [one, two] = [1, 2].map(|end| format!("{}-{end}", "long".repeat(20)));
+    let _agents = tokio::join!(w.add_running(&one, "h1"), w.add_running(&two, "h2"));
+    let hosts = w.list(BYO_HOST).await;
+    assert_eq!([machine_of(&hosts[0]), machine_of(&hosts[1])], [&one, &two]);
+    assert_ne!(hosts[0].label(MACHINE_NAME), hosts[1].label(MACHINE_NAME));
+
+    w.delete(w.machines(), &one).await;
+    w.wait_gone(BYO_MACHINE, &one).await;
+    w.wait_free("h1").await;
+    assert_eq!(
+        w.get(BYO_HOST, "h2").await["metadata"]["annotations"],
+        hosts[1]["metadata"]["annotations"]
+    );
+    assert_eq!(w.claimed().await, ["h2"]);
+}
+
+#[tokio::test]
+async fn two_hundred_machines_racing_for_a_hundred_hosts_end_in_a_hundred_pairs() {
+    let mut w = World::start(Flavour::DEFAULT).await;
+    // The proxy shares a thread with all the stand-ins, and would pace the race.
+    w.host.kill();
+    w.host = w.bed.host().start().await;
+    let _agents: Vec<_> = stream::iter(0..100)
+        .map(async |index| w.add_host(&format!("h{index}")).await)
+        .buffer_unordered(8)
+        .collect()
+        .await;
+    let start = w.capi.pace().hold(capi::Step::Bootstrap);
+    stream::iter(0..200)
+        .for_each_concurrent(8, async |index| {
+            w.add_machine(&format!("m{index}"), on_any_host()).await
+        })
+        .await;
+    let audit = w.bed.audit();
+    drop(start);
+
+    // In stages, since patience is sized for one step. Nodes are also cheap to list.
+    for count in [25, 50, 75, 100] {
+        w.workload()
+            .await
+            .wait_list(NODE, |nodes| nodes.len() >= count)
+            .await;
+    }
+    let (winners, losers) = wait_pairs(&w, 100, 100).await;
+    let claims = audit
+        .matching("patch", BYO_HOST)
+        .into_iter()
+        .filter(|patch| {
+            patch.code == Some(200) && patch.body["metadata"]["labels"][MACHINE_NAME].is_string()
+        });
+    assert_eq!(claims.count(), 100, "a host changed hands");
+
+    eventually("every loser to rest without a timer", async || {
+        let passes = w.host.passes();
+        let last: HashMap<_, _> = passes
+            .iter()
+            .filter_map(|pass| Some((pass.field("object")?.to_owned(), pass)))
+            .collect();
+        let mut theirs = losers.iter().map(|name| last[&format!("tenant/{name}")]);
+        theirs
+            .find(|pass| pass.field("requeue") != Some("none"))
+            .map_or(Ok(()), |pass| Err(format!("{pass:?}")))
+    })
+    .await;
+    w.delete(w.machines(), &winners[0]).await;
+    let (after, _) = wait_pairs(&w, 100, 99).await;
+    assert!(winners[1..].iter().all(|winner| after.contains(winner)));
+}
+
+/// Waits until so many machines run and so many find no host, checks that each of
+/// the first has a host of its own, and returns the names of both.
+async fn wait_pairs(w: &World, running: usize, waiting: usize) -> (Vec<String>, Vec<String>) {
+    let (winners, losers) = eventually("every machine to run or wait", async || {
+        let (winners, losers): (Vec<_>, Vec<_>) = w
+            .list(BYO_MACHINE)
+            .await
+            .into_iter()
+            .partition(|machine| machine.holds(HOST_READY));
+        let busy = losers
+            .iter()
+            .find(|machine| machine.reason(HOST_READY) != "BYOHostsUnavailable");
+        if (winners.len(), losers.len(), busy) == (running, waiting, None) {
+            Ok((winners, losers))
+        } else {
+            Err(format!(
+                "{} run and {} do not, such as {busy:?}",
+                winners.len(),
+                losers.len()
+            ))
+        }
+    })
+    .await;
+    let hosts = w
+        .wait_list(BYO_HOST, |hosts| {
+            hosts.iter().all(|host| !machine_of(host).is_empty())
+        })
+        .await;
+    assert_eq!(
+        hosts.iter().map(machine_of).collect::<HashSet<_>>().len(),
+        running
+    );
+    for machine in &winners {
+        let host = hosts
+            .iter()
+            .find(|host| host.text("/status/machineRef/uid") == machine.uid());
+        let host = host.unwrap_or_else(|| panic!("no host refers to {machine:?}"));
+        assert_eq!(
+            host.label(MACHINE_NAME),
+            Some(&*format!("tenant.{}", machine.name()))
+        );
+        assert!(
+            machine
+                .text("/spec/providerID")
+                .starts_with(&format!("byoh://{}/", host.name())),
+            "{machine:?}"
+        );
+    }
+    let names = |machines: Vec<Object>| machines.iter().map(|it| it.name().into()).collect();
+    (names(winners), names(losers))
+}
