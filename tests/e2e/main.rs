@@ -1,5 +1,6 @@
 //! The end-to-end tests. They are one binary, so that they share control planes.
 
+mod byoh;
 mod demo;
 mod host;
 mod metal;
