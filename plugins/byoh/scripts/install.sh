@@ -11,21 +11,32 @@ downloads='{{.BundleDownloadPath}}'
 contents="$downloads/bundle-$(printf %s "$bundle" | sha256sum | cut -c 1-16)"
 notes=/var/lib/capwasm-byoh
 packages=(cri-tools kubernetes-cni kubectl kubelet kubeadm)
-imgpkg_release=https://github.com/carvel-dev/imgpkg/releases/download/v0.36.4
+imgpkg_release=https://github.com/carvel-dev/imgpkg/releases/download/v0.36.2
 
 provide_imgpkg() {
   PATH="$PATH:$downloads/bin"
   if command -v imgpkg >/dev/null; then
     return
   fi
-  local url file="$downloads/bin/imgpkg"
-  url="$imgpkg_release/imgpkg-linux-$(dpkg --print-architecture)"
+  local architecture checksum url file="$downloads/bin/imgpkg"
+  architecture=$(dpkg --print-architecture)
+  case $architecture in
+    amd64) checksum=56969766bfb23797ac9825e1b5782215fee0b4c6f28a7b8196babe4d3ec5c365 ;;
+    arm64) checksum=c5546f339835a57cf5505b85e7f817610a37a291c453bff52212b736d83836e6 ;;
+    *)
+      printf 'install imgpkg on this %s computer first\n' "$architecture" >&2
+      exit 1
+      ;;
+  esac
+  url="$imgpkg_release/imgpkg-linux-$architecture"
   mkdir -p "$downloads/bin"
   if command -v curl >/dev/null; then
     curl --fail --silent --show-error --location --output "$file.part" "$url"
   else
     wget --no-verbose --output-document "$file.part" "$url"
   fi
+  printf '%s  -\n' "$checksum" >"$file.sha256"
+  sha256sum --check "$file.sha256" <"$file.part"
   chmod +x "$file.part"
   mv "$file.part" "$file"
 }
