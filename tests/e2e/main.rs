@@ -2,6 +2,9 @@
 
 mod byoh;
 mod demo;
+mod enrolment;
 mod host;
 mod metal;
+mod noderef;
 mod testbed;
+mod together;
