@@ -1,0 +1,306 @@
+//! The things that a cloud holds. An `owner` is the ID of an account or of a project.
+
+use std::{collections::BTreeMap, net::Ipv4Addr};
+
+use ipnet::Ipv4Net;
+
+pub type Id = String;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Domain {
+    pub id: Id,
+    pub name: String,
+    pub parent: Option<Id>,
+    /// Such as `ROOT/a/b`.
+    pub path: String,
+    /// Covers its subdomains too. That of `ROOT` has no effect.
+    pub quota: Quota,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Account {
+    pub id: Id,
+    pub name: String,
+    pub domain: Id,
+    pub role: Role,
+    /// No quota binds a root admin.
+    pub quota: Quota,
+    /// Commands that its role lacks.
+    pub denied: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    RootAdmin,
+    DomainAdmin,
+    User,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User {
+    pub id: Id,
+    pub name: String,
+    pub account: Id,
+    pub keys: Option<Keys>,
+    pub enabled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Keys {
+    pub api: String,
+    pub secret: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Project {
+    pub id: Id,
+    pub name: String,
+    pub domain: Id,
+    /// Accounts.
+    pub members: Vec<Id>,
+    pub quota: Quota,
+}
+
+/// `None` is unlimited.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Quota {
+    pub cpus: Option<u64>,
+    /// In MiB.
+    pub memory: Option<u64>,
+    pub vms: Option<u64>,
+    pub networks: Option<u64>,
+    pub addresses: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Zone {
+    pub id: Id,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size {
+    pub cpus: u64,
+    /// In MiB.
+    pub memory: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServiceOffering {
+    pub id: Id,
+    pub name: String,
+    /// `None` is every zone, here and in the other offerings and in templates.
+    pub zone: Option<Id>,
+    /// `None` is custom: a deploy gives the size in `details`.
+    pub size: Option<Size>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DiskOffering {
+    pub id: Id,
+    pub name: String,
+    pub zone: Option<Id>,
+    /// `None` is custom: a deploy gives `size`.
+    pub size_gb: Option<u64>,
+}
+
+/// An offering of isolated networks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NetworkOffering {
+    pub id: Id,
+    pub name: String,
+    pub zone: Option<Id>,
+    pub for_vpc: bool,
+    pub routed: bool,
+    pub egress_allowed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VpcOffering {
+    pub id: Id,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Template {
+    pub id: Id,
+    pub name: String,
+    /// Empty for the system's own.
+    pub owner: Id,
+    pub public: bool,
+    pub ready: bool,
+    pub zone: Option<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyPair {
+    pub name: String,
+    pub owner: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Network {
+    pub id: Id,
+    pub name: String,
+    pub zone: Id,
+    pub kind: NetworkKind,
+    /// A shared network has none, and is open to all.
+    pub owner: Option<Id>,
+    pub offering: Option<Id>,
+    pub cidr: Ipv4Net,
+    pub gateway: Ipv4Addr,
+    pub vpc: Option<Id>,
+    pub routed: bool,
+    pub egress_allowed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NetworkKind {
+    Shared,
+    Isolated,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vpc {
+    pub id: Id,
+    pub name: String,
+    pub zone: Id,
+    pub owner: Id,
+    pub offering: Id,
+    pub cidr: Ipv4Net,
+}
+
+/// A public address, or one in the range of a shared network.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub id: Id,
+    pub ip: Ipv4Addr,
+    pub zone: Id,
+    pub shared_network: Option<Id>,
+    /// `None` while it is free.
+    pub owner: Option<Id>,
+    /// The isolated network that it is associated with.
+    pub network: Option<Id>,
+    pub vpc: Option<Id>,
+    pub source_nat: bool,
+    /// It has an owner, and its job has yet to give it a network.
+    pub allocating: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BalancerRule {
+    pub id: Id,
+    pub name: String,
+    pub address: Id,
+    pub network: Id,
+    pub algorithm: String,
+    pub protocol: String,
+    pub public_port: u16,
+    pub private_port: u16,
+    /// VMs.
+    pub members: Vec<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FirewallRule {
+    pub id: Id,
+    pub network: Id,
+    /// Whether it came from `createRoutingFirewallRule`.
+    pub routing: bool,
+    /// `Egress` or `Ingress`.
+    pub traffic_type: String,
+    pub protocol: String,
+    /// The first and the last.
+    pub ports: Option<(u16, u16)>,
+    /// The type and the code.
+    pub icmp: Option<(i32, i32)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vm {
+    pub id: Id,
+    pub name: String,
+    pub display_name: String,
+    pub owner: Id,
+    pub zone: Id,
+    pub offering: Id,
+    pub template: Id,
+    pub size: Size,
+    pub state: VmState,
+    /// In base64, as it was sent.
+    pub user_data: Option<String>,
+    pub key_pair: Option<String>,
+    pub details: BTreeMap<String, String>,
+    /// The default one comes first.
+    pub nics: Vec<Nic>,
+    pub groups: Vec<Id>,
+}
+
+impl Vm {
+    pub fn is_on(&self, network_id: &str) -> bool {
+        self.nics.iter().any(|nic| nic.network == network_id)
+    }
+
+    pub fn is_destroyed(&self) -> bool {
+        matches!(self.state, VmState::Destroyed | VmState::Expunging)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VmState {
+    Stopped,
+    Starting,
+    Running,
+    Stopping,
+    Migrating,
+    Error,
+    Destroyed,
+    Expunging,
+    Unknown,
+    /// Old releases spell it `Shutdowned`.
+    Shutdown,
+    Restoring,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Nic {
+    pub id: Id,
+    pub network: Id,
+    pub ip: Ipv4Addr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Volume {
+    pub id: Id,
+    pub name: String,
+    pub owner: Id,
+    pub kind: VolumeKind,
+    pub offering: Option<Id>,
+    pub size_gb: u64,
+    pub vm: Option<Id>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VolumeKind {
+    Root,
+    Data,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AffinityGroup {
+    pub id: Id,
+    pub name: String,
+    pub owner: Id,
+    /// Such as `host anti-affinity`.
+    pub kind: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tag {
+    pub resource: Id,
+    /// Such as `Network`, `PublicIpAddress` or `Vpc`.
+    pub resource_type: String,
+    pub key: String,
+    pub value: String,
+    pub owner: Id,
+}

@@ -1,0 +1,129 @@
+//! Public addresses, and those of shared networks.
+
+use super::*;
+
+/// Clients only look at whether an address has such a time.
+const ALLOCATED_AT: &str = "2025-01-01T00:00:00+0000";
+
+/// `networkid` is the network that an address comes from, so it finds none for an isolated
+/// one. Only a root admin sees the free addresses of a shared network.
+pub fn list(cx: &Context) -> Result<Value> {
+    let scope = cx.scope()?;
+    let zone = cx.id::<Zone>("zoneid")?;
+    let source = cx.id::<Network>("networkid")?;
+    let network = cx.id::<Network>("associatednetworkid")?;
+    let vpc = cx.id::<Vpc>("vpcid")?;
+    let public = cx.params.flag("forvirtualnetwork") != Some(false);
+    let asks_for_free = cx.params.flag("allocatedonly") == Some(false)
+        || cx
+            .params
+            .text("state")
+            .is_some_and(|state| state.eq_ignore_ascii_case("Free"));
+    let shows_free = asks_for_free && (public || cx.caller.is_root());
+    let source_nat = cx.params.flag("issourcenat");
+    let found = cx.select::<Address>(Names::Ignored)?.filter(|address| {
+        address
+            .owner
+            .as_ref()
+            .map_or(shows_free, |owner| scope.has(owner))
+            && address.shared_network.is_none() == public
+            && fits(zone, &address.zone)
+            && fits(source, address.shared_network.as_ref())
+            && fits(network, address.network.as_ref())
+            && fits(vpc, address.vpc.as_ref())
+            && source_nat.is_none_or(|wanted| wanted == address.source_nat)
+            && cx.params.allows("ipaddress", &address.ip.to_string())
+            && cx.params.allows("state", state(address))
+    });
+    cx.page("publicipaddress", found, |address| {
+        render(cx.cloud, address)
+    })
+}
+
+/// The address is taken at once, and joins its network or VPC when the job ends.
+pub fn associate(cx: &mut Context) -> Result<Work> {
+    let network = cx.optional::<Network>("networkid")?;
+    let (target, zone, owner) = match (cx.optional::<Vpc>("vpcid")?, network) {
+        (Some(vpc), _) => (vpc.id, vpc.zone, vpc.owner),
+        (None, Some(network)) => match network.owner {
+            Some(owner) if !network.routed => (network.id, network.zone, owner),
+            _ => return Err(Error::invalid("This network takes no public addresses")),
+        },
+        (None, None) => return Err(missing("networkid")),
+    };
+    cx.check(&owner)?;
+    let names_owner = ["account", "projectid"]
+        .iter()
+        .any(|name| cx.params.filled(name).is_some());
+    if names_owner && cx.owner()? != owner {
+        return Err(Error::denied(format!("{target} has another owner")));
+    }
+    require!(
+        fits(cx.id::<Zone>("zoneid")?, &zone),
+        "{target} is in another zone"
+    );
+    let wanted = cx.params.parsed("ipaddress")?;
+    cx.cloud.check_quota(&owner, Resource::Addresses, 1)?;
+
+    let id = cx.cloud.allocate(&zone, &owner, wanted)?;
+    let allocated = id.clone();
+    let work = Work::new(move |cloud| {
+        require!(
+            cloud
+                .get::<Network>(&target)
+                .is_none_or(|network| network.vpc.is_none()),
+            "Network {target} belongs to a VPC: specify vpcid"
+        );
+        cloud.attach_address(&allocated, &target)?;
+        Ok(json!({"ipaddress": render(cloud, cloud.existing(&allocated)?)}))
+    });
+    Ok(work.creating(&id, Cloud::release_address))
+}
+
+pub fn disassociate(cx: &mut Context) -> Result<Work> {
+    let address: Address = cx.required("id")?;
+    let Address { id, ip, .. } = address;
+    require!(
+        address.owner.is_some(),
+        "The ip address {ip} is not allocated"
+    );
+    cx.caller.check(cx.cloud, address.owner.as_ref())?;
+    require!(
+        address.shared_network.is_none(),
+        "The ip address {ip} is not a public one"
+    );
+    Ok(Work::plain(move |cloud| {
+        if cloud.existing::<Address>(&id)?.source_nat {
+            return Err(Error::internal(format!(
+                "The ip address {ip} is used for source nat"
+            )));
+        }
+        cloud.release_address(&id);
+        Ok(())
+    }))
+}
+
+fn state(address: &Address) -> &'static str {
+    match address.owner {
+        None => "Free",
+        Some(_) if address.allocating => "Allocating",
+        Some(_) => "Allocated",
+    }
+}
+
+fn render(cloud: &Cloud, address: &Address) -> Value {
+    let fields = json!({
+        "id": address.id,
+        "ipaddress": address.ip,
+        "state": state(address),
+        "allocated": address.owner.as_ref().map(|_| ALLOCATED_AT),
+        "forvirtualnetwork": address.shared_network.is_none(),
+        // The public network of a zone goes by the zone's ID here.
+        "networkid": address.shared_network.as_ref().unwrap_or(&address.zone),
+        "associatednetworkid": address.network,
+        "vpcid": address.vpc,
+        "issourcenat": address.source_nat,
+        "isstaticnat": false,
+    });
+    cloud.placed(fields, &address.zone, address.owner.as_ref())
+}

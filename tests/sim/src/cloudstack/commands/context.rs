@@ -1,0 +1,62 @@
+//! What a command runs with, and how its parameters name things.
+
+use super::*;
+use crate::cloudstack::{Options, cloud::entity::Entity, jobs::Jobs, params::Params};
+
+pub struct Context<'a> {
+    pub cloud: &'a mut Cloud,
+    pub options: &'a Options,
+    pub jobs: &'a Jobs,
+    pub caller: &'a Caller,
+    pub params: &'a Params,
+    pub posted: bool,
+}
+
+impl<'a> Context<'a> {
+    pub fn is_old(&self) -> bool {
+        self.options.release == Release::Old
+    }
+
+    /// The ID of something that exists, or once did.
+    pub fn id<T: Entity>(&self, name: &str) -> Result<Option<&'a str>> {
+        let id = self.params.filled(name);
+        id.map(|id| self.known::<T>(name, id)).transpose()
+    }
+
+    pub fn ids<T: Entity>(&self, name: &str) -> Result<Vec<Id>> {
+        let ids = self.params.list(name).into_iter();
+        ids.map(|id| Ok(self.known::<T>(name, id)?.into()))
+            .collect()
+    }
+
+    pub fn known<'i, T: Entity>(&self, name: &str, id: &'i str) -> Result<&'i str> {
+        if self.cloud.has_known::<T>(id) {
+            Ok(id)
+        } else {
+            Err(never_known(name, id))
+        }
+    }
+
+    pub fn optional<T: Entity>(&self, name: &str) -> Result<Option<T>> {
+        let id = self.id::<T>(name)?;
+        id.map(|id| self.cloud.existing(id).cloned()).transpose()
+    }
+
+    pub fn required<T: Entity>(&self, name: &str) -> Result<T> {
+        self.optional(name)?.ok_or_else(|| missing(name))
+    }
+
+    /// The name of a new network or VPC. Old releases also insist on a description.
+    pub fn new_name(&self) -> Result<&'a str> {
+        if self.is_old() {
+            self.params.required("displaytext")?;
+        }
+        self.params.required("name")
+    }
+}
+
+pub fn never_known(name: &str, id: &str) -> Error {
+    Error::invalid(format!(
+        "Invalid parameter {name} value={id}: its format is wrong, or entity does not exist"
+    ))
+}

@@ -1,0 +1,138 @@
+//! The firewall of an isolated network: egress rules, or routing rules if it is routed.
+
+use super::*;
+
+pub fn list_egress(cx: &Context) -> Result<Value> {
+    list(cx, false)
+}
+
+pub fn list_routing(cx: &Context) -> Result<Value> {
+    list(cx, true)
+}
+
+pub fn create_egress(cx: &mut Context) -> Result<Work> {
+    create(cx, false, "Egress")
+}
+
+/// The rule is for incoming traffic unless the call says otherwise.
+pub fn create_routing(cx: &mut Context) -> Result<Work> {
+    let direction = ["Ingress", "Egress"]
+        .into_iter()
+        .find(|direction| cx.params.allows("traffictype", direction))
+        .ok_or_else(|| Error::invalid("Invalid traffictype"))?;
+    create(cx, true, direction)
+}
+
+fn list(cx: &Context, routing: bool) -> Result<Value> {
+    let (scope, network) = (cx.scope()?, cx.id::<Network>("networkid")?);
+    let found = cx.select::<FirewallRule>(Names::Ignored)?.filter(|rule| {
+        let owner = cx
+            .cloud
+            .get::<Network>(&rule.network)
+            .and_then(|it| it.owner.as_ref());
+        owner.is_some_and(|owner| scope.has(owner))
+            && rule.routing == routing
+            && fits(network, &rule.network)
+            && (!routing || cx.params.allows("traffictype", &rule.traffic_type))
+    });
+    cx.page("firewallrule", found, render)
+}
+
+fn create(cx: &mut Context, routing: bool, direction: &str) -> Result<Work> {
+    let network: Network = cx.required("networkid")?;
+    require!(
+        network.kind == NetworkKind::Isolated && network.vpc.is_none() && network.routed == routing,
+        "Network {} does not support this kind of firewall rule",
+        network.id
+    );
+    cx.caller.check(cx.cloud, network.owner.as_ref())?;
+    let protocol = cx.params.required("protocol")?.to_lowercase();
+    let rule = FirewallRule {
+        id: new_id(),
+        network: network.id,
+        routing,
+        traffic_type: direction.into(),
+        ports: ports(cx, &protocol)?,
+        icmp: icmp(cx, &protocol)?,
+        protocol,
+    };
+    for other in &cx.cloud.firewall_rules {
+        check_conflict(&rule, other)?;
+    }
+
+    let id = cx.cloud.insert(rule);
+    let created = id.clone();
+    let work =
+        Work::new(move |cloud| Ok(json!({"firewallrule": render(cloud.existing(&created)?)})));
+    Ok(work.creating(&id, Cloud::remove::<FirewallRule>))
+}
+
+fn ports(cx: &Context, protocol: &str) -> Result<Option<(u16, u16)>> {
+    let (first, last) = (cx.params.parsed("startport")?, cx.params.parsed("endport")?);
+    let ports = first.map(|first| (first, last.unwrap_or(first)));
+    match protocol {
+        "tcp" | "udp" => {
+            require!(
+                ports.is_none_or(|(a, b)| 0 < a && a <= b),
+                "Invalid port range"
+            );
+        }
+        "icmp" | "all" => {
+            require!(ports.is_none(), "Protocol {protocol} takes no ports");
+        }
+        _ => return Err(Error::invalid(format!("Invalid protocol {protocol}"))),
+    }
+    Ok(ports)
+}
+
+fn icmp(cx: &Context, protocol: &str) -> Result<Option<(i32, i32)>> {
+    let (kind, code) = (cx.params.parsed("icmptype")?, cx.params.parsed("icmpcode")?);
+    if protocol == "icmp" {
+        return Ok(Some((kind.unwrap_or(-1), code.unwrap_or(-1))));
+    }
+    require!(
+        kind.or(code).is_none(),
+        "Only protocol icmp takes icmptype and icmpcode"
+    );
+    Ok(None)
+}
+
+/// Each kind of duplicate has its own code and words.
+fn check_conflict(new: &FirewallRule, old: &FirewallRule) -> Result<()> {
+    let FirewallRule { id, protocol, .. } = old;
+    if (&new.network, &new.traffic_type, &new.protocol)
+        != (&old.network, &old.traffic_type, protocol)
+    {
+        return Ok(());
+    }
+    match (new.ports, old.ports) {
+        _ if new.icmp != old.icmp => Ok(()),
+        _ if new.icmp.is_some() => {
+            Err(Error::invalid(format!("New rule conflicts with rule {id}")))
+        }
+        (None, None) => Err(Error::new(
+            537,
+            format!("There is already a {protocol} rule {id}"),
+        )),
+        (Some(new), Some(old)) if new.0 <= old.1 && old.0 <= new.1 => Err(Error::new(
+            537,
+            format!("The range conflicts with rule {id}"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn render(rule: &FirewallRule) -> Value {
+    let ((first, last), (kind, code)) = (rule.ports.unzip(), rule.icmp.unzip());
+    json!({
+        "id": rule.id,
+        "networkid": rule.network,
+        "state": "Active",
+        "traffictype": rule.traffic_type,
+        "protocol": rule.protocol,
+        "startport": first,
+        "endport": last,
+        "icmptype": kind,
+        "icmpcode": code,
+    })
+}

@@ -1,0 +1,88 @@
+//! Affinity groups.
+
+use super::*;
+
+const TYPES: [&str; 4] = [
+    "host affinity",
+    "host anti-affinity",
+    "non-strict host affinity",
+    "non-strict host anti-affinity",
+];
+
+/// The count is too high when a group has several members, as it counts once for each.
+pub fn list(cx: &Context) -> Result<Value> {
+    let (scope, vm) = (cx.scope()?, cx.id::<Vm>("virtualmachineid")?);
+    let found = Vec::from_iter(cx.select::<AffinityGroup>(Names::Exact)?.filter(|group| {
+        scope.has(&group.owner)
+            && cx.params.allows("type", &group.kind)
+            && vm.is_none_or(|vm| members(cx.cloud, group).contains(&vm))
+    }));
+    let rows = found
+        .iter()
+        .map(|group| members(cx.cloud, group).len().max(1));
+    let count = rows.reduce(|sum, rows| sum + rows);
+    let page = cx.page("affinitygroup", found, |group| render(cx.cloud, group))?;
+    Ok(joined(page, json!({"count": count})))
+}
+
+pub fn create(cx: &mut Context) -> Result<Work> {
+    let (name, kind) = (cx.params.required("name")?, cx.params.required("type")?);
+    require!(TYPES.contains(&kind), "Invalid affinity group type {kind}");
+    require!(
+        name.len() <= 255,
+        "The name of an affinity group has at most 255 characters"
+    );
+    let owner = cx.owner()?;
+    require!(
+        named(cx.cloud, &owner, name).is_none(),
+        "An affinity group with name {name} already exists"
+    );
+    let id = cx.cloud.insert(AffinityGroup {
+        id: new_id(),
+        name: name.into(),
+        owner,
+        kind: kind.into(),
+    });
+    let created = id.clone();
+    let work = Work::new(move |cloud| {
+        Ok(json!({"affinitygroup": render(cloud, cloud.existing(&created)?)}))
+    });
+    Ok(work.creating(&id, Cloud::delete_group))
+}
+
+/// Members do not stand in the way.
+pub fn delete(cx: &mut Context) -> Result<Work> {
+    let group = match cx.params.filled("name") {
+        Some(name) if cx.params.filled("id").is_none() => named(cx.cloud, &cx.owner()?, name)
+            .cloned()
+            .ok_or_else(|| Error::invalid(format!("Unable to find affinity group {name}")))?,
+        _ => cx.required("id")?,
+    };
+    cx.check(&group.owner)?;
+    Ok(Work::plain(move |cloud| {
+        cloud.existing::<AffinityGroup>(&group.id)?;
+        cloud.delete_group(&group.id);
+        Ok(())
+    }))
+}
+
+fn named<'a>(cloud: &'a Cloud, owner: &str, name: &str) -> Option<&'a AffinityGroup> {
+    let mut groups = cloud.groups.iter();
+    groups.find(|group| group.owner == owner && group.name.eq_ignore_ascii_case(name))
+}
+
+fn members<'a>(cloud: &'a Cloud, group: &AffinityGroup) -> Vec<&'a str> {
+    let vms = cloud.vms.iter().filter(|vm| vm.groups.contains(&group.id));
+    vms.map(|vm| vm.id.as_str()).collect()
+}
+
+fn render(cloud: &Cloud, group: &AffinityGroup) -> Value {
+    let members = members(cloud, group);
+    let fields = json!({
+        "id": group.id,
+        "name": group.name,
+        "type": group.kind,
+        "virtualmachineIds": (!members.is_empty()).then_some(members),
+    });
+    joined(fields, cloud.owner_fields(&group.owner))
+}

@@ -1,0 +1,180 @@
+//! Listing and destroying VMs, and their volumes.
+
+use super::*;
+
+const DETAILS: [&str; 14] = [
+    "all", "group", "nics", "stats", "secgrp", "tmpl", "servoff", "diskoff", "backoff", "iso",
+    "volume", "min", "affgrp", "vnfnics",
+];
+
+pub fn list(cx: &Context) -> Result<Value> {
+    let scope = cx.scope()?;
+    let ids = cx.ids::<Vm>("ids")?;
+    require!(
+        ids.is_empty() || cx.params.filled("id").is_none(),
+        "Give either id or ids"
+    );
+    let zone = cx.id::<Zone>("zoneid")?;
+    let network = cx.id::<Network>("networkid")?;
+    let template = cx.id::<Template>("templateid")?;
+    let group = cx.id::<AffinityGroup>("affinitygroupid")?;
+    let details = cx.params.list("details");
+    for detail in &details {
+        require!(
+            DETAILS.contains(detail),
+            "Invalid value {detail} for parameter details"
+        );
+    }
+    let shows = |part| details.is_empty() || details.contains(&"all") || details.contains(&part);
+
+    let release = cx.options.release;
+    let names = if cx.is_old() {
+        Names::Substring
+    } else {
+        Names::Exact
+    };
+    let found = cx.select::<Vm>(names)?.filter(|vm| {
+        scope.has(&vm.owner)
+            && (cx.caller.is_admin() || !vm.is_destroyed())
+            && (ids.is_empty() || ids.contains(&vm.id))
+            && fits(zone, &vm.zone)
+            && fits(template, &vm.template)
+            && network.is_none_or(|network| vm.is_on(network))
+            && group.is_none_or(|group| vm.groups.iter().any(|own| own == group))
+            && cx.params.allows("state", &state(vm, release))
+    });
+    cx.page("virtualmachine", found, |vm| {
+        let mut fields = render(cx.cloud, vm, release);
+        for (part, field, blank) in [
+            ("nics", "nic", json!([])),
+            ("affgrp", "affinitygroup", json!([])),
+            ("tmpl", "templateid", Value::Null),
+            ("servoff", "serviceofferingid", Value::Null),
+            ("servoff", "cpunumber", Value::Null),
+            ("servoff", "memory", Value::Null),
+        ] {
+            if !shows(part) {
+                fields[field] = blank;
+            }
+        }
+        fields
+    })
+}
+
+pub fn destroy(cx: &mut Context) -> Result<Work> {
+    let id = cx.id::<Vm>("id")?.ok_or_else(|| missing("id"))?.to_owned();
+    match cx.cloud.get::<Vm>(&id) {
+        Some(vm) => cx.check(&vm.owner)?,
+        None if cx.is_old() => {}
+        None => return Err(Error::invalid(format!("Unable to find UUID for id {id}"))),
+    }
+    let volumes = cx.ids::<Volume>("volumeids")?;
+    let expunge = cx.params.flag("expunge") == Some(true);
+    let may_expunge = (cx.caller.is_admin() || cx.options.users_may_expunge)
+        && (cx.is_old() || !cx.caller.is_denied("expungeVirtualMachine"));
+    let release = cx.options.release;
+
+    let queue = id.clone();
+    let work = Work::new(move |cloud| {
+        if expunge && !may_expunge {
+            return Err(Error::internal(
+                "Account does not have permission for expunging",
+            ));
+        }
+        let gone = || Error::invalid(format!("unable to find a virtual machine with id {id}"));
+        if !cloud.get::<Vm>(&id).ok_or_else(gone)?.is_destroyed() || expunge {
+            delete_volumes(cloud, &id, &volumes)?;
+            cloud.destroy_vm(&id);
+        }
+        let result = json!({"virtualmachine": render(cloud, cloud.existing(&id)?, release)});
+        if expunge {
+            cloud.expunge_vm(&id);
+        }
+        Ok(result)
+    });
+    Ok(work.on_vm(&queue))
+}
+
+fn delete_volumes(cloud: &mut Cloud, vm: &str, ids: &[Id]) -> Result<()> {
+    for id in ids {
+        let volume: &Volume = cloud.existing(id)?;
+        require!(
+            volume.vm.as_deref() == Some(vm),
+            "Volume {id} is not attached to this VM"
+        );
+        require!(
+            volume.kind == VolumeKind::Data,
+            "Volume {id} is not of type DATADISK"
+        );
+    }
+    ids.iter().for_each(|id| cloud.remove::<Volume>(id));
+    Ok(())
+}
+
+pub fn volumes(cx: &Context) -> Result<Value> {
+    let (scope, vm) = (cx.scope()?, cx.id::<Vm>("virtualmachineid")?);
+    let kind = |volume: &Volume| match volume.kind {
+        VolumeKind::Root => "ROOT",
+        VolumeKind::Data => "DATADISK",
+    };
+    let found = cx.select::<Volume>(Names::Exact)?.filter(|volume| {
+        scope.has(&volume.owner)
+            && fits(vm, volume.vm.as_ref())
+            && cx.params.allows("type", kind(volume))
+    });
+    cx.page("volume", found, |volume| {
+        let fields = json!({
+            "id": volume.id,
+            "name": volume.name,
+            "type": kind(volume),
+            "state": "Ready",
+            "size": volume.size_gb << 30,
+            "diskofferingid": volume.offering,
+            "virtualmachineid": volume.vm,
+        });
+        joined(fields, cx.cloud.owner_fields(&volume.owner))
+    })
+}
+
+pub fn render(cloud: &Cloud, vm: &Vm, release: Release) -> Value {
+    let nics = vm.nics.iter().enumerate().map(|(index, nic)| {
+        let network = cloud.get::<Network>(&nic.network);
+        json!({
+            "id": nic.id,
+            "networkid": nic.network,
+            "networkname": network.map(|network| &network.name),
+            "gateway": network.map(|network| network.gateway),
+            "netmask": network.map(|network| network.cidr.netmask()),
+            "ipaddress": nic.ip,
+            "isdefault": index == 0,
+            "deviceid": index.to_string(),
+        })
+    });
+    let groups = vm
+        .groups
+        .iter()
+        .filter_map(|id| cloud.get::<AffinityGroup>(id));
+    let groups = groups.map(|group| json!({"id": group.id, "name": group.name}));
+    let fields = json!({
+        "id": vm.id,
+        "name": vm.name,
+        "displayname": vm.display_name,
+        "state": state(vm, release),
+        "templateid": vm.template,
+        "serviceofferingid": vm.offering,
+        "cpunumber": vm.size.cpus,
+        "memory": vm.size.memory,
+        (if release == Release::Old { "keypair" } else { "keypairs" }): vm.key_pair,
+        "details": vm.details,
+        "nic": Vec::from_iter(nics),
+        "affinitygroup": Vec::from_iter(groups),
+    });
+    cloud.placed(fields, &vm.zone, Some(&vm.owner))
+}
+
+fn state(vm: &Vm, release: Release) -> String {
+    match (vm.state, release) {
+        (VmState::Shutdown, Release::Old) => "Shutdowned".into(),
+        (state, _) => format!("{state:?}"),
+    }
+}

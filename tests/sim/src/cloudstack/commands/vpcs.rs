@@ -1,0 +1,71 @@
+//! VPCs.
+
+use ipnet::Ipv4Net;
+
+use super::*;
+
+pub fn list(cx: &Context) -> Result<Value> {
+    let (scope, zone) = (cx.scope()?, cx.id::<Zone>("zoneid")?);
+    let found = cx.select::<Vpc>(Names::Substring)?;
+    let found = found.filter(|vpc| scope.has(&vpc.owner) && fits(zone, &vpc.zone));
+    cx.page("vpc", found, |vpc| render(cx.cloud, vpc))
+}
+
+/// A name may be used any number of times. Starting takes a source NAT address.
+pub fn create(cx: &mut Context) -> Result<Work> {
+    let cidr: Ipv4Net = parse("cidr", cx.params.required("cidr")?)?;
+    require!(
+        cidr.network().is_private() && cidr.broadcast().is_private(),
+        "The cidr {cidr} is not RFC 1918 compliant"
+    );
+    let vpc = Vpc {
+        id: new_id(),
+        name: cx.new_name()?.into(),
+        zone: cx.required::<Zone>("zoneid")?.id,
+        owner: cx.owner()?,
+        offering: cx.required::<VpcOffering>("vpcofferingid")?.id,
+        cidr,
+    };
+    let id = cx.cloud.insert(vpc);
+    let (start, created) = (cx.params.flag("start") != Some(false), id.clone());
+    let work = Work::new(move |cloud| {
+        if start {
+            cloud.ensure_source_nat(&created)?;
+        }
+        Ok(json!({"vpc": render(cloud, cloud.existing(&created)?)}))
+    });
+    Ok(work.creating(&id, Cloud::delete_vpc))
+}
+
+/// The tags go even if the VPC then stays.
+pub fn delete(cx: &mut Context) -> Result<Work> {
+    let Vpc { id, owner, .. } = cx.required("id")?;
+    cx.check(&owner)?;
+    Ok(Work::plain(move |cloud| {
+        cloud.existing::<Vpc>(&id)?;
+        cloud.tags.retain(|tag| tag.resource != id);
+        let tiers = cloud.tiers(&id).count();
+        require!(
+            tiers == 0,
+            "Can't delete VPC {id}, which is used by {tiers} networks"
+        );
+        cloud.delete_vpc(&id);
+        Ok(())
+    }))
+}
+
+fn render(cloud: &Cloud, vpc: &Vpc) -> Value {
+    let tiers = cloud
+        .tiers(&vpc.id)
+        .map(|tier| json!({"id": tier.id, "name": tier.name}));
+    let fields = json!({
+        "id": vpc.id,
+        "name": vpc.name,
+        "state": "Enabled",
+        "cidr": vpc.cidr.to_string(),
+        "vpcofferingid": vpc.offering,
+        "vpcofferingname": cloud.name_of::<VpcOffering>(&vpc.offering),
+        "network": Vec::from_iter(tiers),
+    });
+    cloud.placed(fields, &vpc.zone, Some(&vpc.owner))
+}

@@ -1,0 +1,13 @@
+//! Simulators of the services that the plugins talk to.
+//!
+//! Each service has a module. The listener, the call log and the fault plan know
+//! nothing of any one of them.
+
+pub mod cloudstack;
+mod fault;
+mod listener;
+mod log;
+mod tls;
+
+pub use fault::{Calls, Fault};
+pub use log::{Call, Outcome};
