@@ -100,3 +100,27 @@ fn instant(text: &str) -> Option<Timestamp> {
     };
     Timestamp::strptime("%Y-%m-%dT%H:%M:%S%z", text).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_matches_one_worked_out_elsewhere() {
+        let pairs = [
+            ("apiKey", "key"),
+            ("command", "listZones"),
+            ("expires", "2030-01-01T00:00:00Z"),
+            ("name", "a b*~+"),
+            ("response", "json"),
+            ("signature", "not part of it"),
+            ("signatureVersion", "3"),
+        ];
+        let params = Params(
+            pairs
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+        );
+        assert_eq!(signature(&params, "secret"), "WBmykaH4CgjTNRyU3GTtpTF8uN4=");
+    }
+}
