@@ -1,6 +1,7 @@
 //! The end-to-end tests. They are one binary, so that they share control planes.
 
 mod byoh;
+mod cloudstack;
 mod demo;
 mod enrolment;
 mod host;

@@ -6,6 +6,7 @@
 
 mod api;
 mod bed;
+pub mod cloudstack;
 mod cluster;
 mod flavour;
 mod host;

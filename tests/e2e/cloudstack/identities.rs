@@ -1,0 +1,157 @@
+//! Whom the plugin acts as, and that user's quotas.
+
+use super::world::*;
+
+scenarios!(
+    each_failure_domain_acts_as_its_own_user,
+    a_short_quota_is_named_and_a_raised_one_is_seen,
+);
+
+/// A failure domain on the first zone's shared network, with `identity` merged in.
+fn domain_as(w: &World, name: &str, identity: Value) -> Value {
+    merged(w.shared_domain(name, 0), identity)
+}
+
+/// An ordinary account with one user of the given name.
+fn add_account(cloud: &mut Cloud, domain: &str, account: &str, user: &str) -> Id {
+    let id = cloud.add_account(domain, account, Role::User);
+    cloud.add_user_without_keys(&id, &format!("keyless-{user}"));
+    cloud.add_user(&id, user);
+    id
+}
+
+async fn each_failure_domain_acts_as_its_own_user(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    // Both the accounts and their domains share a name.
+    let [ann, bob, shop, cat] = w.sim.edit(|cloud| {
+        for parent in ["east", "west"] {
+            cloud.add_domain("ROOT", parent);
+            cloud.add_domain(&format!("ROOT/{parent}"), "dev");
+        }
+        let ann = add_account(cloud, "ROOT/east/dev", "team", "ann");
+        let bob = add_account(cloud, "ROOT/west/dev", "team", "bob");
+        cloud.add_project(&bob, "shop-old");
+        let shop = cloud.add_project(&bob, "shop");
+        [ann, bob, shop, add_account(cloud, "ROOT", "solo", "cat")]
+    });
+    let vault = w.add_namespace("vault").await;
+    write_secret(&vault, "cat", w.sim.secret_of("cat")).await;
+    let before = w.sim.cloud().holdings();
+
+    let west = json!({"account": "team", "domain": "ROOT/west/dev"});
+    let in_project = merged(west.clone(), json!({"project": "shop"}));
+    let east = json!({"account": "team", "domain": "east/dev"});
+    let own_keys = json!({"acsEndpoint": {"name": "cat", "namespace": "vault"}});
+    // The name, the identity, the VM's owner, who deploys it and who destroys it.
+    let cases = [
+        ("east", east, ann, "ann", ADMIN),
+        ("west", west, bob, "bob", ADMIN),
+        ("shop", in_project, shop, "bob", ADMIN),
+        ("solo", own_keys, cat, "cat", "cat"),
+    ];
+    let domains = cases
+        .iter()
+        .map(|case| domain_as(&w, case.0, case.1.clone()));
+    w.add_cluster(MAIN, domains).await;
+    for (name, ..) in &cases {
+        w.add_machine_to(MAIN, name, json!({}), placed_in(name))
+            .await;
+    }
+    for (name, _, owner, deployer, _) in &cases {
+        let machine = w.join(name).await;
+        w.wait(CHECKER, instance_id(&machine), |it| it.is("/status/ready"))
+            .await;
+        assert_eq!(w.vm(name).owner, *owner, "{name}");
+        let callers = Vec::from_iter(w.deploys_of(name).into_iter().flat_map(|call| call.caller));
+        assert_eq!(callers, [*deployer]);
+    }
+
+    // Keys that were looked up earlier stop working.
+    w.sim.edit(|cloud| cloud.rotate_keys("ann"));
+    w.add_machine_to(MAIN, "later", json!({}), placed_in("east"))
+        .await;
+    w.wait_ready("later").await;
+    assert_eq!(w.vm("later").owner, cases[0].2);
+    w.remove_machine("later").await;
+
+    for (name, .., destroyer) in &cases {
+        let id = w.vm(name).id;
+        w.remove_machine(name).await;
+        let mut calls = w.sim.calls_to(DESTROY);
+        calls.retain(|call| call.param("id") == Some(&id));
+        let callers = Vec::from_iter(calls.into_iter().flat_map(|call| call.caller));
+        assert_eq!(callers, [*destroyer]);
+    }
+    assert_eq!(w.sim.cloud().holdings(), before);
+}
+
+async fn a_short_quota_is_named_and_a_raised_one_is_seen(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let unlimited = Quota::default();
+    let cpus = Quota {
+        cpus: Some(1),
+        ..unlimited
+    };
+    let memory = Quota {
+        memory: Some(2047),
+        ..unlimited
+    };
+    let vms = Quota {
+        vms: Some(0),
+        ..unlimited
+    };
+    let exact = Quota {
+        cpus: Some(2),
+        memory: Some(2048),
+        vms: Some(1),
+        ..unlimited
+    };
+    w.sim.edit(|cloud| {
+        cloud.add_domain("ROOT", "open");
+        cloud.add_domain("ROOT", "tight");
+        for name in ["ann", "bob", "cat"] {
+            add_account(cloud, "ROOT/open", name, name);
+        }
+        add_account(cloud, "ROOT/tight", "dan", "dan");
+        cloud.add_project("cat", "shop");
+        cloud.add_project("cat", "lab");
+    });
+    let account = |name| json!({"account": name, "domain": "open"});
+    let project = |name| merged(account("cat"), json!({"project": name}));
+    let tight = json!({"account": "dan", "domain": "tight"});
+    // The name, the identity, who has the quota, the quota and the word for it.
+    let cases = [
+        ("a", account("ann"), "ann", cpus, "CPU"),
+        ("b", account("bob"), "bob", memory, "memory"),
+        ("c", account("cat"), "cat", vms, "VM"),
+        ("d", project("shop"), "shop", memory, "memory"),
+        ("e", tight, "ROOT/tight", cpus, "CPU"),
+    ];
+    let domains = cases
+        .iter()
+        .map(|case| domain_as(&w, case.0, case.1.clone()));
+    w.add_cluster(MAIN, domains.chain([domain_as(&w, "lab", project("lab"))]))
+        .await;
+    w.wait_provisioned(MAIN).await;
+    let medium = json!({"offering": {"name": MEDIUM}});
+    for (name, _, holder, quota, _) in &cases {
+        w.sim.edit(|cloud| cloud.set_quota(holder, *quota));
+        w.add_machine_to(MAIN, name, medium.clone(), placed_in(name))
+            .await;
+    }
+    for (name, .., word) in &cases {
+        w.wait_shown(CS_MACHINE, name, &["quota", word]).await;
+    }
+    assert_eq!(w.sim.changes(), []);
+
+    // A project's VMs do not count against its members.
+    w.add_machine_to(MAIN, "lab", medium, placed_in("lab"))
+        .await;
+    w.wait_ready("lab").await;
+    for (_, _, holder, ..) in &cases {
+        w.sim.edit(|cloud| cloud.set_quota(holder, exact));
+    }
+    for (name, ..) in &cases {
+        w.wait_ready(name).await;
+    }
+}

@@ -1,0 +1,173 @@
+//! A machine from creation to deletion, and where it is placed.
+
+use super::world::*;
+
+scenarios!(both_shapes: a_machine_gets_a_vm_and_gives_it_back);
+scenarios!(
+    a_machine_is_placed_once_and_labelled,
+    a_refused_checker_is_reported_and_made_later,
+);
+
+const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+
+async fn a_machine_gets_a_vm_and_gives_it_back(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    let before = w.sim.cloud().holdings();
+    let start = w.sim.inject(Calls::to(DEPLOY), Effect::HoldJob);
+    w.add_machine("web", json!({})).await;
+
+    w.wait_machine_event("web", "Warning/Starting: Instance not ready, is Starting")
+        .await;
+    let starting = w
+        .wait(CS_MACHINE, "web", |machine| {
+            machine.text("/status/instanceState") == "Starting"
+        })
+        .await;
+    let vm = w.vm("web");
+    assert_eq!(instance_id(&starting), vm.id);
+    assert_eq!(starting.text("/status/status"), "Success");
+    assert_eq!(starting.finalizers(), [MACHINE_FINALIZER]);
+    assert!(!starting.is("/status/ready"));
+    assert_eq!(w.list(CHECKER).await, []);
+    let aged = json!({"instanceStateLastUpdated": LONG_AGO});
+    w.patch_status(CS_MACHINE, "web", aged).await;
+    w.wait_passes(CS_MACHINE, "web", 3).await;
+    assert_eq!(state_since(&w).await, LONG_AGO);
+
+    drop(start);
+    let machine = w.join("web").await;
+    assert_eq!(
+        machine.text("/spec/providerID"),
+        format!("cloudstack:///{}", vm.id)
+    );
+    assert_eq!(machine.text("/status/instanceState"), "Running");
+    assert!(*state_since(&w).await > *LONG_AGO);
+    assert_eq!(
+        machine["status"]["addresses"],
+        json!([{"type": "InternalIP", "address": vm.nics[0].ip}])
+    );
+    let checker = w
+        .wait(CHECKER, &vm.id, |checker| checker.is("/status/ready"))
+        .await;
+    assert_eq!(instance_id(&checker), vm.id);
+    assert_eq!(checker.label(CLUSTER_NAME), Some(MAIN));
+    assert_eq!(checker.finalizers(), [""; 0]);
+    assert_controlled_by(&checker, &machine);
+    for event in [
+        "Normal/Running: Machine instance is Running...",
+        "Normal/Machine State Checker: CloudStackMachineStateChecker created",
+    ] {
+        w.wait_machine_event("web", event).await;
+    }
+    assert_settles(&w, &vm.id).await;
+
+    let stop = w.sim.inject(Calls::to(DESTROY), Effect::HoldJob);
+    w.delete(w.machines(), "web").await;
+    w.wait_machine_event("web", "Normal/Deleting: Deleting CloudStack Machine web")
+        .await;
+    stop.wait_hits(1).await;
+    w.wait_passes(CS_MACHINE, "web", 3).await;
+    let leaving = w.get(CS_MACHINE, "web").await;
+    assert_eq!(leaving.finalizers(), [MACHINE_FINALIZER]);
+    drop(stop);
+    w.wait_removed("web").await;
+    w.wait_gone(CHECKER, &vm.id).await;
+
+    assert_eq!(w.sim.cloud().holdings(), before);
+    let changes = Vec::from_iter(w.sim.changes().into_iter().map(|call| call.command));
+    assert_eq!(changes, [DEPLOY, DESTROY]);
+    let created = "Normal/Created: CloudStack instance Created";
+    assert_eq!(w.wait_machine_event("web", created).await["count"], 1);
+}
+
+async fn state_since(w: &World) -> String {
+    let machine = w.get(CS_MACHINE, "web").await;
+    machine.text("/status/instanceStateLastUpdated").into()
+}
+
+/// While its checker polls, a running machine is neither written to nor woken, not
+/// even by a change to its status.
+async fn assert_settles(w: &World, id: &str) {
+    w.host.run_pass(CS_MACHINE, "web").await;
+    w.wait_passes(CHECKER, id, 5).await;
+    let (audit, passes) = (w.bed.audit(), w.host.passes_of(CS_MACHINE, "web").len());
+    let aged = json!({"instanceStateLastUpdated": LONG_AGO});
+    w.patch_status(CS_MACHINE, "web", aged).await;
+    w.wait_passes(CHECKER, id, 5).await;
+    assert_eq!(w.host.passes_of(CS_MACHINE, "web").len(), passes);
+    let mut writes = audit.writes();
+    writes.retain(|write| write.concerns(CS_MACHINE) || write.concerns(CHECKER));
+    assert!(writes.is_empty(), "{writes:#?}");
+}
+
+async fn a_machine_is_placed_once_and_labelled(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let domains = [FD1, "fd2"];
+    w.add_cluster(
+        MAIN,
+        [0, 1].map(|zone| w.shared_domain(domains[zone], zone)),
+    )
+    .await;
+    let preset = json!({"failureDomainName": "fd2"});
+    w.add_machine("preset", preset).await;
+    for (name, domain) in [("first", FD1), ("second", "fd2")] {
+        w.add_machine_to(MAIN, name, json!({}), placed_in(domain))
+            .await;
+    }
+    // Each failed attempt is a chance to choose again.
+    let refusals = Calls::to(DEPLOY).with("name", "anywhere").times(3);
+    let refusals = w.sim.inject(refusals, Effect::Fail(431));
+    w.add_machine("anywhere", json!({})).await;
+    refusals.wait_hits(1).await;
+    let chosen = w.get(CS_MACHINE, "anywhere").await;
+    let chosen = chosen.text("/spec/failureDomainName");
+    let chosen = domains.iter().position(|domain| *domain == chosen);
+    let chosen = chosen.expect("the choice is saved before the first deploy");
+    w.patch(w.machines(), "anywhere", placed_in(domains[1 - chosen]))
+        .await;
+
+    for (name, zone) in [
+        ("preset", 1),
+        ("first", 0),
+        ("second", 1),
+        ("anywhere", chosen),
+    ] {
+        let machine = w.wait_ready(name).await;
+        let domain = w.domain_object(MAIN, domains[zone]).await;
+        assert_eq!(machine.text("/spec/failureDomainName"), domains[zone]);
+        assert_eq!(machine.label(DOMAIN_LABEL), Some(domain.name()));
+        let cloud = w.sim.cloud();
+        let network = cloud.network(SHARED_NETWORKS[zone]).unwrap();
+        assert!(w.vm(name).is_on(&network.id), "{name}");
+        for deploy in w.deploys_of(name) {
+            assert_eq!(deploy.param("zoneid"), Some(&*network.zone), "{name}");
+        }
+    }
+}
+
+async fn a_refused_checker_is_reported_and_made_later(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    let creates = KubeCalls::to(CHECKER).verb("create");
+    let refusal = w.proxy.inject(creates.clone(), KubeEffect::Fail(503));
+    w.add_machine("web", json!({})).await;
+    let failed = "Warning/Machine State Checker: \
+                  error encountered when creating CloudStackMachineStateChecker";
+    w.wait_machine_event("web", failed).await;
+    // What a failing pass has learnt is saved.
+    w.wait(CS_MACHINE, "web", |machine| machine.is("/status/ready"))
+        .await;
+    assert_eq!(w.list(CHECKER).await, []);
+
+    // The next attempt finds the checker there already.
+    let lag = w
+        .proxy
+        .inject(KubeCalls::to(CHECKER), KubeEffect::HoldEvents);
+    let _lost = w.proxy.inject(creates.times(1), KubeEffect::LoseReply);
+    drop(refusal);
+    let created = "Normal/Machine State Checker: CloudStackMachineStateChecker created";
+    w.wait_machine_event("web", created).await;
+    drop(lag);
+    let machine = w.join("web").await;
+    assert_eq!(w.names(CHECKER).await, [instance_id(&machine)]);
+    assert_eq!(w.sim.changes().len(), 1);
+}

@@ -1,0 +1,111 @@
+//! Servers that differ in release and settings, with other people's VMs on them.
+
+use super::world::*;
+
+scenarios!(
+    an_old_server_with_small_pages_yields_only_our_vms,
+    a_new_server_that_enforces_post_yields_only_our_vms,
+    a_vm_that_another_machine_records_is_left_to_it,
+);
+
+async fn an_old_server_with_small_pages_yields_only_our_vms(flavour: Flavour) {
+    let options = Options {
+        release: Release::Old,
+        page_size: 2,
+        ..Options::default()
+    };
+    live_among_namesakes(flavour, options).await;
+}
+
+async fn a_new_server_that_enforces_post_yields_only_our_vms(flavour: Flavour) {
+    let options = Options {
+        enforce_post: true,
+        page_size: 3,
+        ..Options::default()
+    };
+    live_among_namesakes(flavour, options).await;
+}
+
+/// Whatever is looked up comes after several pages of things with similar names.
+async fn live_among_namesakes(flavour: Flavour, options: Options) {
+    let w = World::empty_with(flavour, options, plugin()).await;
+    w.sim.edit(|cloud| {
+        let size = cloud.service_offering(SMALL).unwrap().size;
+        for (index, suffix) in ["0", "1", "2", "3", "4", ""].iter().enumerate() {
+            let cidr = format!("10.40.{index}.0/24");
+            cloud.add_shared_network(ZONES[0], &format!("lan{suffix}"), &cidr);
+            cloud.add_service_offering(&format!("node{suffix}"), None, size);
+            cloud.add_template(&format!("image{suffix}"), None, None);
+        }
+        for suffix in 0..5 {
+            for name in ["web-1", "db-1", "unmade-1"] {
+                cloud.add_vm(ADMIN, "lan", &format!("{name}{suffix}"));
+            }
+        }
+        for name in ["web-1", "unmade-1"] {
+            cloud.add_vm(ADMIN, "lan0", name);
+        }
+    });
+    let before = w.sim.cloud().holdings();
+    let existing = w.sim.edit(|cloud| cloud.add_vm(ADMIN, "lan", "db-1"));
+    w.add_cluster(MAIN, [w.domain(FD1, ZONES[0], "lan")]).await;
+    let spec = json!({"offering": {"name": "node"}, "template": {"name": "image"}});
+    w.add_machine("web-1", spec).await;
+    w.add_machine("db-1", json!({})).await;
+    w.add_machine("unmade-1", json!({"offering": {"name": "nod"}}))
+        .await;
+
+    let (web, db) = (w.join("web-1").await, w.join("db-1").await);
+    assert_eq!(instance_id(&db), existing);
+    let (vm, cloud) = (w.vm(instance_id(&web)), w.sim.cloud());
+    assert_eq!(vm.name, "web-1");
+    assert!(vm.is_on(&cloud.network("lan").unwrap().id));
+    assert_eq!(vm.offering, cloud.service_offering("node").unwrap().id);
+    assert_eq!(vm.template, cloud.template("image").unwrap().id);
+    w.wait_shown(CS_MACHINE, "unmade-1", &["offering", "nod"])
+        .await;
+    assert_eq!(w.sim.changes().len(), 1);
+    w.wait(CHECKER, &vm.id, |checker| checker.is("/status/ready"))
+        .await;
+
+    w.sim
+        .edit(|cloud| cloud.set_vm_state(&existing, VmState::Stopped));
+    w.wait_removed("db-1").await;
+    assert!(!w.get(w.machines(), "web-1").await.is_terminating());
+    w.remove_cluster(MAIN).await;
+    assert_eq!(w.sim.cloud().holdings(), before);
+    let mut refused = w.sim.calls();
+    refused.retain(|call| call.outcome != Outcome::Done && call.outcome != Outcome::Pending);
+    assert_eq!(refused, []);
+}
+
+async fn a_vm_that_another_machine_records_is_left_to_it(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    w.add_machine("web", json!({})).await;
+    w.join("web").await;
+    let before = w.sim.cloud().holdings();
+
+    // Another team picks the same names, on the same network and account.
+    let other = w.add_namespace("neighbours").await;
+    let cluster = cloudstack_cluster(ENDPOINT, [w.shared_domain(FD1, 0)]);
+    other.create(CS_CLUSTER, MAIN, cluster).await;
+    w.capi.add_cluster(&other, MAIN, CS_CLUSTER).await;
+    let spec = json!({"spec": machine_spec(json!({}))});
+    other.create(CS_MACHINE, "web", spec).await;
+    w.capi
+        .add_machine(&other, MAIN, "web", CS_MACHINE, json!({}))
+        .await;
+    eventually("the clash to be reported", async || {
+        let events = other.events(CS_MACHINE, "web").await;
+        let is_clash = |event: &Object| event["type"] == "Warning" && event["reason"] == "Creating";
+        let found = events.iter().any(is_clash);
+        found.then_some(()).ok_or_else(|| format!("{events:#?}"))
+    })
+    .await;
+    assert_eq!(instance_id(&other.get(CS_MACHINE, "web").await), "");
+
+    other.delete(w.machines(), "web").await;
+    other.wait_gone(CS_MACHINE, "web").await;
+    assert_eq!(w.sim.calls_to(DESTROY), []);
+    assert_eq!(w.sim.cloud().holdings(), before);
+}
