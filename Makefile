@@ -25,7 +25,7 @@ packages = $(addprefix --package capwasm-,$(1))
 help:
 	@echo 'make demo   provision a cluster on a local control plane; KEEP=1 leaves it up'
 	@echo 'make test   run every test; ONLY=name picks some, UPSTREAM=dir adds upstream CRDs'
-	@echo 'make lint   check formatting, clippy and shellcheck'
+	@echo 'make lint   check formatting, clippy, shellcheck and ruff'
 	@echo 'make dist   build a release into dist/'
 	@echo 'make build  build the programs and plugins that the tests run'
 
@@ -37,17 +37,19 @@ demo: build
 	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo $(if $(filter-out 0,$(KEEP)),--keep)
 
 test: build
-	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust kube -- \
+	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust kube cs -- \
 		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $(if $(UPSTREAM),,--skip ::upstream_)
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
 
 lint:
 	$(CARGO) fmt --all --check
 	scripts/with-tools shellcheck -- shellcheck $(SCRIPTS)
+	scripts/with-tools ruff -- ruff check --no-cache tests
+	scripts/with-tools ruff -- ruff format --no-cache --check tests
 	$(CARGO) clippy $(NATIVE) --all-targets -- --deny warnings
 	$(CARGO) clippy $(WASM) $(call packages,$(PLUGINS) $(TEST_PLUGINS)) -- --deny warnings
 
 dist:
-	$(CARGO) build $(NATIVE) --profile $(PROFILE) --bin capwasm
+	$(CARGO) build $(NATIVE) --profile $(PROFILE) --bin capwasm --bin capwasm-sim
 	$(CARGO) build $(WASM) $(call packages,$(PLUGINS))
 	scripts/dist dist $(TARGET)/$(patsubst dev,debug,$(PROFILE)) $(TARGET)/wasm32-unknown-unknown/plugin $(PLUGINS)
