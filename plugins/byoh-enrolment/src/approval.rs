@@ -4,8 +4,7 @@
 
 use capwasm_sdk::kube::{Api, Metadata, Object};
 use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Controller, Done, Error, Progress, Result, Subject, secs};
-use jiff::Timestamp;
+use capwasm_sdk::{Controller, Done, Error, Progress, Result, Subject, time};
 use serde_json::json;
 
 use crate::kinds::{ByoHost, SigningRequest, SigningRequestSpec};
@@ -84,12 +83,9 @@ fn examine(spec: &SigningRequestSpec, host: &str) -> Result<Requester, String> {
 /// A request can wait for hours, until a host of its name is deleted. It must not be worth
 /// more than the token that made it.
 fn require_fresh(request: &Metadata) -> Result<()> {
-    let made = request
-        .creation_timestamp
-        .as_deref()
-        .and_then(|text| text.parse().ok());
-    let made = made.map_or(0, |made: Timestamp| made.as_second().unsigned_abs());
-    match runtime::now() <= secs(made) + token::LIFETIME {
+    let made = request.creation_timestamp.as_deref();
+    let made = made.map(time::parse).transpose()?.unwrap_or_default();
+    match runtime::now() <= made + token::LIFETIME {
         true => Ok(()),
         false => Err(not_approved(
             "the request is older than a bootstrap token lasts".into(),

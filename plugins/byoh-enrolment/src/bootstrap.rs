@@ -38,7 +38,7 @@ fn mint(order: &mut Subject<BootstrapKubeconfig>) -> Result<Token> {
     annotations.insert(PENDING.into(), token.secret_half().into());
     order.save()?;
 
-    let secret = token.to_secret(&order.metadata, runtime::now())?;
+    let secret = token.to_secret(&order.metadata, runtime::now());
     let secrets = Api::<Secret>::new().namespace(token::NAMESPACE);
     match secrets.create(&secret) {
         Ok(_) => Ok(token),

@@ -3,9 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Metadata, Object, Secret};
-use jiff::Timestamp;
+use capwasm_sdk::time;
 
 /// The only namespace in which the API server looks for tokens.
 pub const NAMESPACE: &str = "kube-system";
@@ -53,8 +52,7 @@ impl Token {
     }
 
     /// It authenticates and no more: agents have no use for a signed `cluster-info`.
-    pub fn to_secret(&self, ordered_by: &Metadata, now: Duration) -> Result<Object<Secret>> {
-        let expiration = Timestamp::from_second((now + LIFETIME).as_secs().try_into()?)?;
+    pub fn to_secret(&self, ordered_by: &Metadata, now: Duration) -> Object<Secret> {
         let description = format!(
             "For BootstrapKubeconfig {}/{}",
             ordered_by.namespace, ordered_by.name
@@ -62,7 +60,7 @@ impl Token {
         let data = [
             ("token-id", self.id.as_str()),
             ("token-secret", &self.secret),
-            ("expiration", &expiration.to_string()),
+            ("expiration", &time::format(now + LIFETIME)),
             ("usage-bootstrap-authentication", "true"),
             ("auth-extra-groups", GROUP),
             ("description", &description),
@@ -71,7 +69,7 @@ impl Token {
             type_: Some("bootstrap.kubernetes.io/token".into()),
             data: data.map(|(key, value)| (key.into(), value.into())).into(),
         };
-        Ok(Object::new(self.secret_name(), secret))
+        Object::new(self.secret_name(), secret)
     }
 }
 

@@ -23,6 +23,9 @@ use crate::{Result, host};
 /// The label that names an object's Cluster.
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 
+/// The label by which hosts that run with `--watch-filter` divide the objects.
+pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
+
 /// The annotation that asks an object's controllers to leave it alone.
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
 

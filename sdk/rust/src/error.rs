@@ -111,6 +111,13 @@ impl Error {
         self
     }
 
+    /// Records the HTTP status with which a server answered, for [`status`](Self::status).
+    #[must_use]
+    pub fn with_status(mut self, status: u16) -> Self {
+        self.status = Some(status);
+        self
+    }
+
     /// The reason that shows on the subject.
     pub fn reason(&self) -> &str {
         &self.reason

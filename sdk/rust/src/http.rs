@@ -129,7 +129,7 @@ impl Response {
             return Ok(self);
         }
         let message = format!("the server answered {} {}", self.status, self.reason_phrase);
-        Err(Error::new("HTTPError", message.trim_end()).answered(Some(self.status), None))
+        Err(Error::new("HTTPError", message.trim_end()).with_status(self.status))
     }
 
     /// Decodes a JSON body.

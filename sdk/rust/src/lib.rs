@@ -29,6 +29,7 @@ mod provider;
 pub mod runtime;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
+pub mod time;
 #[cfg(target_family = "wasm")]
 #[doc(hidden)]
 pub mod wasm;

@@ -50,6 +50,33 @@ pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
+/// The value of a step that is done. If the step waits, the function returns that wait, as
+/// `?` does with an error.
+///
+/// ```
+/// use capwasm_sdk::{Done, Progress, Result, ready, wait};
+///
+/// fn address() -> Result<Progress<String>> {
+///     Ok(wait("WaitingForAddress"))
+/// }
+///
+/// fn url() -> Result<Progress<String>> {
+///     let address = ready!(address()?);
+///     Ok(Done(format!("https://{address}")))
+/// }
+///
+/// assert_eq!(url(), Ok(wait("WaitingForAddress")));
+/// ```
+#[macro_export]
+macro_rules! ready {
+    ($step:expr) => {
+        match $step {
+            $crate::Progress::Done(value) => value,
+            $crate::Progress::Waiting(wait) => return Ok($crate::Progress::Waiting(wait)),
+        }
+    };
+}
+
 impl<T> Progress<T> {
     /// Explains a wait to the person who reads the subject.
     pub fn because(mut self, message: impl Into<String>) -> Self {

@@ -63,3 +63,24 @@ pub fn memo_set(key: &str, value: &[u8], lifetime: Duration) {
 pub fn memo_add(key: &str, value: &[u8], lifetime: Duration) -> bool {
     host::with(|host| host.memo_add(key, value, lifetime))
 }
+
+/// Keeps other passes of the plugin out of a step until it is dropped.
+///
+/// It lives in the memo, so it makes a race rare but cannot rule one out.
+#[derive(Debug)]
+#[must_use]
+pub struct Lease(String);
+
+impl Lease {
+    /// Takes the lease unless another pass holds it. It ends after `longest` even if its
+    /// pass is cut short.
+    pub fn take(key: &str, longest: Duration) -> Option<Self> {
+        memo_add(key, &[], longest).then(|| Self(key.to_owned()))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        memo_set(&self.0, &[], Duration::ZERO);
+    }
+}

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Resource, Secret};
 use capwasm_sdk::{Code, Error, Result};
 
@@ -63,11 +62,5 @@ fn fill(
 ) {
     secret.type_ = Some(TYPE.to_owned());
     secret.data.extend(scripts);
-    let metadata = &mut secret.metadata;
-    if let Some((key, cluster)) = config.metadata.labels.get_key_value(CLUSTER_NAME_LABEL) {
-        metadata.labels.insert(key.clone(), cluster.clone());
-    }
-    let owners = &mut metadata.owner_references;
-    owners.retain(|owner| owner.controller != Some(true) && owner.uid != config.metadata.uid);
-    owners.push(config.as_owner(true));
+    config.adopt(&mut secret.metadata);
 }

@@ -133,7 +133,7 @@ fn clone_template(
     let mut config = Object::new(&machine.metadata.name, Value::Object(body));
     let metadata = &mut config.metadata;
     (metadata.labels, metadata.annotations) = (given.labels, given.annotations);
-    metadata.owner_references = vec![machine.as_owner(true)];
+    machine.adopt(metadata);
     let cluster_name = context.cluster_name.clone();
     metadata
         .labels

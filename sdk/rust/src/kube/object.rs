@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Condition, Metadata, ObjectReference, OwnerReference, diff, path};
+use crate::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
 use crate::{Code, Error, Result};
 
 /// A Kubernetes object. It dereferences to its body `T`, which holds the fields beside
@@ -91,6 +92,19 @@ impl<T> Object<T> {
             uid,
             controller: controller.then_some(true),
             block_owner_deletion: None,
+        }
+    }
+
+    /// Becomes the controller of `child`, and hands down the labels that put it in the same
+    /// Cluster and under the same host.
+    pub fn adopt(&self, child: &mut Metadata) {
+        let owners = &mut child.owner_references;
+        owners.retain(|owner| owner.controller != Some(true) && owner.uid != self.metadata.uid);
+        owners.push(self.as_owner(true));
+        for key in [CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL] {
+            if let Some(value) = self.metadata.labels.get(key) {
+                child.labels.insert(key.to_owned(), value.clone());
+            }
         }
     }
 }

@@ -30,10 +30,11 @@ impl SecretRef {
             .fields(["type", "data"])
             .get(&self.name)?;
         secret.ok_or_else(|| {
-            Error::no_retry(
-                "SecretNotFound",
-                format!("Secret {} does not exist", self.name),
-            )
+            let message = match namespace {
+                "" => format!("Secret {} does not exist", self.name),
+                _ => format!("Secret {} does not exist in {namespace}", self.name),
+            };
+            Error::no_retry("SecretNotFound", message)
         })
     }
 }
@@ -65,6 +66,19 @@ impl Object<Secret> {
         };
         let bytes = self.data.get(key).ok_or_else(|| invalid("is missing"))?;
         str::from_utf8(bytes).map_err(|_| invalid("is not UTF-8"))
+    }
+
+    /// Like [`text`](Self::text), without the byte order mark, spaces and line ends that
+    /// a file or `echo` leaves around a key or a URL.
+    pub fn trimmed(&self, key: &str) -> Result<&str> {
+        let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
+        Ok(self.text(key)?.trim_matches(is_padding))
+    }
+
+    /// Like [`trimmed`](Self::trimmed), for a key that may be absent or blank.
+    pub fn optional(&self, key: &str) -> Result<Option<&str>> {
+        let text = self.data.contains_key(key).then(|| self.trimmed(key));
+        Ok(text.transpose()?.filter(|text| !text.is_empty()))
     }
 }
 

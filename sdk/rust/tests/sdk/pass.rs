@@ -179,3 +179,23 @@ fn a_cluster_provider_publishes_its_results_once_its_spec_is_valid() {
     assert_eq!(cluster["status"]["failureDomains"][0]["name"], "z1");
     assert_eq!(cluster["status"]["ready"], true);
 }
+
+#[test]
+fn a_lease_has_one_holder_until_it_is_dropped_or_runs_out() {
+    let take = || runtime::Lease::take("step", secs(60));
+    let mut host = host_with(json!({}));
+    run(&mut host, move |_| {
+        let first = take();
+        assert!(first.is_some() && take().is_none());
+        drop(first);
+        // As if the pass were cut short.
+        std::mem::forget(take().unwrap());
+        assert!(take().is_none());
+        Ok(())
+    });
+    host.advance(secs(61));
+    run(&mut host, move |_| {
+        assert!(take().is_some());
+        Ok(())
+    });
+}

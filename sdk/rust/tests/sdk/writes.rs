@@ -312,3 +312,37 @@ fn a_modification_gives_up_on_an_object_that_never_rests() {
     let pass = try_run(&mut host, |_| paint().map(drop));
     assert_eq!((pass.reason(), pass.writes.len()), (Some("Conflict"), 5));
 }
+
+#[test]
+fn a_child_gets_its_parents_cluster_and_host_and_no_other_label() {
+    let handed_down = json!({
+        "cluster.x-k8s.io/cluster-name": "main",
+        "cluster.x-k8s.io/watch-filter": "blue",
+    });
+    let mut labels = handed_down.clone();
+    labels["team"] = "a".into();
+    let mut host = host_with(json!({"metadata": {"labels": labels}}));
+    run(&mut host, |subject| {
+        let mut child = Object::new("child", Widget::default());
+        widgets().get("other")?.unwrap().adopt(&mut child.metadata);
+        subject.adopt(&mut child.metadata);
+        widgets().create(&child).map(drop)
+    });
+    let child = &host.management().get("Widget", "default/child")["metadata"];
+    assert_eq!(child["labels"], handed_down);
+    let [owner] = &child["ownerReferences"].as_array().unwrap()[..] else {
+        panic!("{child}");
+    };
+    assert!(owner["name"] == "subject" && owner["controller"] == true);
+}
+
+#[test]
+fn a_secrets_text_reads_without_what_an_editor_leaves_around_it() {
+    let mut secret = Object::new("keys", Secret::default());
+    secret.data.insert("key".into(), "\u{feff} a b\r\n".into());
+    secret.data.insert("blank".into(), "\n".into());
+    assert_eq!(secret.trimmed("key"), Ok("a b"));
+    assert_eq!(secret.optional("key"), Ok(Some("a b")));
+    assert_eq!(secret.optional("blank"), Ok(None));
+    assert_eq!(secret.optional("absent"), Ok(None));
+}
