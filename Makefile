@@ -1,6 +1,6 @@
 # Every target installs the tools that it needs; see scripts/with-tools.
 
-PLUGINS := metal byoh byoh-enrolment noderef
+PLUGINS := metal byoh byoh-enrolment noderef cloudstack
 TEST_PLUGINS := probe
 
 # A folder with the original projects' CRDs and templates; see docs/testing.md.

@@ -1,0 +1,198 @@
+//! Who a failure domain acts as.
+
+use std::time::Duration;
+
+use capwasm_sdk::kube::{Api, Kind};
+use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::time::Period;
+use capwasm_sdk::{Code, Error, Result, secs};
+use serde::{Deserialize, Serialize};
+
+use super::items::{Account, Domain, Item, Project, User};
+use super::lookup::{choose, not_found, same_name};
+use super::{Call, Keys, Session};
+use crate::kinds::FailureDomainSpec;
+
+/// Upstream's ConfigMap, which may say how long identities are remembered.
+pub const CLIENT_CONFIG: &str = "capc-client-config";
+pub const CLIENT_CONFIG_NAMESPACE: &str = "capc-system";
+const LIFETIME_KEY: &str = "client-cache-ttl";
+const DEFAULT_LIFETIME: Duration = secs(60 * 60);
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Identity {
+    pub account: String,
+    pub domain_id: String,
+    /// Empty outside a project.
+    pub project_id: String,
+    /// That of the Secret's keys, whichever account is acted as.
+    pub secret_role: Role,
+    /// None if the Secret's own are used.
+    pub(super) account_keys: Option<Keys>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Role {
+    User,
+    DomainAdmin,
+    RootAdmin,
+}
+
+impl Identity {
+    /// Asks the server unless the memo has the answer under `key`.
+    pub(super) fn of(secret: &Session, spec: &FailureDomainSpec, key: &str) -> Result<Self> {
+        if let Some(remembered) = runtime::memo_get(key) {
+            return Ok(serde_json::from_slice(&remembered)?);
+        }
+        let identity = Self::resolve(secret, spec)?;
+        runtime::memo_set(key, &serde_json::to_vec(&identity)?, lifetime()?);
+        Ok(identity)
+    }
+
+    fn resolve(secret: &Session, spec: &FailureDomainSpec) -> Result<Self> {
+        let caller = caller(secret)?;
+        let mut identity = Self {
+            account: caller.account,
+            domain_id: caller.domainid,
+            project_id: String::new(),
+            secret_role: match caller.accounttype {
+                1 => Role::RootAdmin,
+                2 => Role::DomainAdmin,
+                _ => Role::User,
+            },
+            account_keys: None,
+        };
+        // A plain user may not list domains, and needs no other keys to act as itself.
+        let is_itself = identity.secret_role == Role::User && spec.account == identity.account;
+        if !spec.account.is_empty() && !is_itself {
+            if !spec.domain.is_empty() {
+                identity.domain_id = domain_at(secret, &spec.domain)?.id;
+            }
+            let keys = keys_of(secret, &spec.account, &identity.domain_id)?;
+            identity.account_keys = Some(keys);
+            identity.account.clone_from(&spec.account);
+        }
+        if !spec.project.is_empty() {
+            let query = everything::<Project>().with("name", &spec.project);
+            let projects = identity.session(secret).list(&query, Project::KEY)?;
+            let is_near = |project: &Project| project.domainid == identity.domain_id;
+            let project = choose(projects, &spec.project, is_near)?;
+            identity.project_id = (project.ok_or_else(|| not_found::<Project>(&spec.project))?).id;
+        }
+        Ok(identity)
+    }
+
+    pub(super) fn session(&self, secret: &Session) -> Session {
+        let mut session = secret.clone();
+        if let Some(keys) = &self.account_keys {
+            session.keys = keys.clone();
+            session.keys_source = format!("the keys of account {}", self.account);
+        }
+        session
+    }
+
+    /// Stands for whose VMs are seen: the project's, or else the account's.
+    pub fn owner(&self) -> String {
+        match &*self.project_id {
+            "" => format!("account {} of domain {}", self.account, self.domain_id),
+            project => format!("project {project}"),
+        }
+    }
+}
+
+fn everything<T: Item>() -> Call {
+    Call::new(T::LIST).with("listall", true)
+}
+
+fn caller(secret: &Session) -> Result<User> {
+    // Without `listall` these share the caller's account. Some servers hide their keys.
+    let mut users: Vec<User> = secret.list(&Call::new(User::LIST), User::KEY)?;
+    users.sort_by_key(|user| user.apikey != secret.keys.apikey);
+    let caller = users.into_iter().next();
+    caller.ok_or_else(|| Error::new("InvalidResponse", "CloudStack lists no user for the keys"))
+}
+
+fn domain_at(secret: &Session, given: &str) -> Result<Domain> {
+    let path = full_path(given);
+    let name = path.rsplit('/').next().unwrap_or_default();
+    let query = everything::<Domain>().with("name", name);
+    let domains: Vec<Domain> = secret.list(&query, Domain::KEY)?;
+    let domain = (domains.into_iter()).find(|domain| same_name(&full_path(&domain.path), &path));
+    domain.ok_or_else(|| not_found::<Domain>(&path))
+}
+
+fn full_path(path: &str) -> String {
+    let mut names = Vec::from_iter(
+        path.split('/')
+            .map(str::trim)
+            .filter(|name| !name.is_empty()),
+    );
+    if !names.first().is_some_and(|first| same_name(first, "ROOT")) {
+        names.insert(0, "ROOT");
+    }
+    names.join("/")
+}
+
+fn keys_of(secret: &Session, account: &str, domain_id: &str) -> Result<Keys> {
+    let query = everything::<Account>().with("domainid", domain_id);
+    let accounts: Vec<Account> = secret.list(&query.with("name", account), Account::KEY)?;
+    let found = choose(accounts, account, |_| true)?;
+    let found = found.ok_or_else(|| not_found::<Account>(account))?;
+
+    let query = everything::<User>().with("domainid", domain_id);
+    for user in secret.list::<User>(&query.with("account", &found.name), User::KEY)? {
+        if user.account != found.name || user.domainid != domain_id {
+            continue;
+        }
+        let reply = secret.read(&Call::new("getUserKeys").with("id", user.id))?;
+        let keys = Keys::deserialize(&reply["userkeys"]).unwrap_or_default();
+        if !keys.apikey.is_empty() && !keys.secretkey.is_empty() {
+            return Ok(keys);
+        }
+    }
+    let message = format!("no user of account {account} has API keys");
+    Err(Error::new("AccountWithoutKeys", message))
+}
+
+fn lifetime() -> Result<Duration> {
+    let configs = Api::untyped(Kind::new("", "v1", "ConfigMap", "configmaps"))
+        .namespace(CLIENT_CONFIG_NAMESPACE)
+        .fields(["data"]);
+    let config = match configs.get(CLIENT_CONFIG) {
+        Err(error) if is_out_of_reach(&error) => None,
+        config => config?,
+    };
+    let text = config.and_then(|config| config["data"][LIFETIME_KEY].as_str().map(str::to_owned));
+    Ok(match text.map(|text| text.parse::<Period>()) {
+        Some(Ok(lifetime)) => *lifetime,
+        Some(Err(error)) => {
+            let message =
+                format!("{LIFETIME_KEY} of ConfigMap {CLIENT_CONFIG} is ignored: {error}");
+            runtime::event(EventType::Warning, error.reason(), &message);
+            DEFAULT_LIFETIME
+        }
+        None => DEFAULT_LIFETIME,
+    })
+}
+
+/// The permission is optional, and the namespace may be the host's own.
+fn is_out_of_reach(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        Some(Code::NotGranted | Code::MissingRbac | Code::Protected)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_domain_path_may_leave_out_its_root() {
+        for path in ["a/b", "/a/b/", "ROOT/a/b", "/ROOT/a/b"] {
+            assert_eq!(full_path(path), "ROOT/a/b");
+        }
+        assert_eq!(full_path("/"), "ROOT");
+        assert_eq!(full_path("rooted"), "ROOT/rooted");
+    }
+}

@@ -1,0 +1,95 @@
+//! A CloudStackCluster keeps one object for each failure domain that it lists.
+
+use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
+use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass};
+
+use crate::kinds::{CLUSTER, CloudStackCluster, FailureDomain, FailureDomainSpec, Readiness};
+use crate::{family, names};
+
+impl Controller for CloudStackCluster {
+    fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
+        if cluster.spec.sync_with_acs {
+            let message = "syncWithACS is ignored: the cluster is not mirrored in CloudStack";
+            runtime::event(EventType::Warning, "Unsupported", message);
+        }
+        let name = cluster_name(cluster);
+        pass::set_failure_domains(cluster.spec.domains().map(|spec| published(spec, name)))?;
+
+        let mut domains = domains(name).list()?;
+        for domain in domains.extract_if(.., |domain| !cluster.spec.lists(&domain.spec.name)) {
+            delete(&domain)?;
+        }
+        if cluster.spec.failure_domains.is_empty() {
+            return Err(Error::no_retry("InvalidSpec", "failureDomains is empty"));
+        }
+        for spec in cluster.spec.domains() {
+            if !domains.iter().any(|domain| domain.spec.name == spec.name) {
+                domains.push(create(cluster, spec)?);
+            }
+        }
+
+        // A draining domain waits for a ready Cluster, so it must not make that unready.
+        domains.retain(|domain| !(cluster.status.ready && domain.metadata.is_deleting()));
+        let is_ready =
+            |domain: &&Object<FailureDomain>| domain.status.ready && !domain.metadata.is_deleting();
+        match domains.iter().find(|domain| !is_ready(domain)) {
+            Some(domain) => Ok(wait_for(domain)),
+            None => pass::set_provisioned().map(Done),
+        }
+    }
+
+    fn delete(cluster: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        let domains = domains(cluster_name(cluster)).list()?;
+        domains.iter().try_for_each(delete)?;
+        Ok(domains.first().map_or(Done(Gone), wait_for))
+    }
+}
+
+/// The Cluster may be gone, and its name may differ from this object's.
+fn cluster_name(cluster: &Object<CloudStackCluster>) -> &str {
+    let owner = cluster.metadata.owner(&CLUSTER);
+    owner.map_or(family::cluster_name(&cluster.metadata), |owner| &owner.name)
+}
+
+fn domains(cluster_name: &str) -> Api<FailureDomain> {
+    Api::new().label(CLUSTER_NAME_LABEL, cluster_name)
+}
+
+fn published(spec: &FailureDomainSpec, cluster_name: &str) -> capi::FailureDomain {
+    let object = names::failure_domain(&spec.name, cluster_name);
+    capi::FailureDomain {
+        name: spec.name.clone(),
+        control_plane: true,
+        attributes: [("MetaHashName".to_owned(), object)].into(),
+    }
+}
+
+fn create(
+    cluster: &Object<CloudStackCluster>,
+    spec: &FailureDomainSpec,
+) -> Result<Object<FailureDomain>> {
+    let cluster_name = cluster_name(cluster);
+    let body = FailureDomain {
+        spec: spec.clone(),
+        status: Readiness::default(),
+    };
+    let mut domain = Object::new(names::failure_domain(&spec.name, cluster_name), body);
+    cluster.adopt(&mut domain.metadata);
+    (domain.metadata.labels).insert(CLUSTER_NAME_LABEL.to_owned(), cluster_name.to_owned());
+    let created = Api::new().create(&domain);
+    created.map_err(|error| error.context(format_args!("failure domain {}", spec.name)))
+}
+
+fn delete(domain: &Object<FailureDomain>) -> Result<()> {
+    if !domain.metadata.is_deleting() {
+        Api::<FailureDomain>::new().delete(&domain.metadata)?;
+    }
+    Ok(())
+}
+
+fn wait_for<T>(domain: &Object<FailureDomain>) -> Progress<T> {
+    let title = format!("failure domain {}", domain.spec.name);
+    family::wait_for("WaitingForFailureDomain", &title, domain)
+}

@@ -1,0 +1,125 @@
+//! Emptying a failure domain without taking the cluster down.
+
+use capwasm_sdk::kube::{Api, Kind, Object, OwnerReference};
+use capwasm_sdk::{Done, Progress, Result, capi, wait};
+use serde_json::Value;
+
+use crate::kinds::{CLUSTER, CloudStackMachine, FailureDomain, MACHINE};
+use crate::names;
+
+/// Deletes the domain's Machines, each once the one before it has been replaced.
+pub fn machines(domain: &Object<FailureDomain>) -> Result<Progress> {
+    let fields = ["metadata.ownerReferences", "metadata.deletionTimestamp"];
+    let members = Api::<CloudStackMachine>::new()
+        .label(names::DOMAIN_LABEL, &domain.metadata.name)
+        .fields(fields)
+        .list()?;
+    let machines = Api::untyped(MACHINE).fields(fields);
+    let mut staying = Vec::new();
+    for member in &members {
+        let owner = member.metadata.owner(&MACHINE);
+        let machine = owner.map(|owner| machines.get(&owner.name)).transpose()?;
+        match machine.flatten() {
+            Some(machine) if !machine.metadata.is_deleting() && !member.metadata.is_deleting() => {
+                staying.push((member, machine));
+            }
+            _ => return Ok(wait_for(member)),
+        }
+    }
+    let Some((first, machine)) = staying.first() else {
+        return Ok(Done(()));
+    };
+
+    let mut owners = Vec::new();
+    for (member, machine) in &staying {
+        let direct = member.metadata.owner_references.iter();
+        for owner in direct.chain(machine.metadata.controller()) {
+            let is = |kind: Kind| kind.is(&owner.api_version, &owner.kind);
+            if !is(MACHINE) && !is(CLUSTER) && !owners.contains(&owner) {
+                owners.push(owner);
+            }
+        }
+    }
+    if let Some(cause) = hold(&owners)? {
+        let message = format!("Machine {} stays while {cause}", machine.metadata.name);
+        return Ok(wait("WaitingForHealthyCluster").because(message));
+    }
+    machines.delete(&machine.metadata)?;
+    Ok(wait_for(first))
+}
+
+fn wait_for(member: &Object<CloudStackMachine>) -> Progress {
+    let message = format!("CloudStackMachine {} is not gone yet", member.metadata.name);
+    wait("WaitingForMachines").because(message)
+}
+
+/// Why the cluster cannot spare a machine now.
+fn hold(owners: &[&OwnerReference]) -> Result<Option<String>> {
+    let cluster = capi::cluster(&["status.conditions"])?;
+    let Some(cluster) = cluster.filter(|cluster| !cluster.metadata.is_deleting()) else {
+        return Ok(None);
+    };
+    // Newer Clusters have no `Ready`.
+    let health = (cluster.condition("Ready")).or_else(|| cluster.condition("Available"));
+    if let Some(health) = health.filter(|health| health.status == "False") {
+        return Ok(Some(format!("the Cluster is not {}", health.type_)));
+    }
+    for owner in owners {
+        let kind = Kind::from_api_version(&owner.api_version, &owner.kind);
+        let fields = [
+            "spec.replicas",
+            "status.replicas",
+            "status.readyReplicas",
+            "status.ready",
+        ];
+        let api = Api::untyped(Kind::in_group(kind.group(), kind.name())).fields(fields);
+        if let Some(problem) = api.get(&owner.name)?.and_then(|owner| weakness(&owner)) {
+            return Ok(Some(format!("{} {} {problem}", owner.kind, owner.name)));
+        }
+    }
+    Ok(None)
+}
+
+fn weakness(owner: &Value) -> Option<String> {
+    let (spec, status) = (&owner["spec"], &owner["status"]);
+    let [desired, current, ready] = [
+        &spec["replicas"],
+        &status["replicas"],
+        &status["readyReplicas"],
+    ]
+    .map(|count| count.as_u64().unwrap_or_default());
+    if status["ready"] == false {
+        Some("is not ready".to_owned())
+    } else if desired < 2 {
+        Some("has fewer than 2 replicas".to_owned())
+    } else if current != desired || ready != desired {
+        Some(format!(
+            "wants {desired} replicas, and has {current} with {ready} ready"
+        ))
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_settled_owner_with_a_replica_to_spare_lets_a_machine_go() {
+        for (desired, current, ready, flag, holds) in [
+            (3, 3, 3, json!(true), false),
+            (2, 2, 2, Value::Null, false),
+            (3, 3, 3, json!(false), true),
+            (1, 1, 1, json!(true), true),
+            (3, 4, 3, json!(true), true),
+            (3, 3, 2, json!(true), true),
+        ] {
+            let status = json!({"replicas": current, "readyReplicas": ready, "ready": flag});
+            let owner = json!({"spec": {"replicas": desired}, "status": status});
+            assert_eq!(weakness(&owner).is_some(), holds, "{owner}");
+        }
+    }
+}

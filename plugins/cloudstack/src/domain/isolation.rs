@@ -1,0 +1,139 @@
+//! The CloudStackIsolatedNetwork of a failure domain.
+//!
+//! Failure domains on the same network own one together, since a cluster has one tag there.
+
+use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::{Done, Progress, Result, ready, wait};
+
+use crate::cloud::items::Network;
+use crate::family::{self, Clusters};
+use crate::kinds::{FailureDomain, IsolatedNetwork, IsolatedNetworkSpec};
+use crate::{names, network};
+
+/// The isolated networks of a cluster.
+pub(super) struct Objects(Vec<Object<IsolatedNetwork>>);
+
+impl Objects {
+    pub fn read(domain: &Object<FailureDomain>) -> Result<Self> {
+        family::relatives(&domain.metadata).list().map(Self)
+    }
+
+    pub fn own(&self, domain: &Object<FailureDomain>) -> Option<&Object<IsolatedNetwork>> {
+        self.0.iter().find(|object| serves(object, domain))
+    }
+
+    /// Shares the object that stands for `network`, or makes one, and waits for it.
+    pub fn join(
+        mut self,
+        domain: &Object<FailureDomain>,
+        clusters: &Clusters,
+        network: Option<&Network>,
+    ) -> Result<Progress> {
+        let mut objects = self.0.iter_mut();
+        if let Some(same) = objects.find(|object| network.is_some_and(|it| it.id == object.spec.id))
+        {
+            ready!(wait_until_ready(same));
+            same.metadata.owner_references.push(domain.as_owner(false));
+            return Api::new().update(same).map(Done);
+        }
+        let wanted = &domain.spec.zone.network;
+        let mut name = names::isolated_network(&clusters.own.metadata.name, &wanted.name);
+        if let Some(namesake) = self.0.iter().find(|object| object.metadata.name == name) {
+            // Until it has an ID, it may turn out to be the same network.
+            if namesake.spec.id.is_empty() {
+                return Ok(wait_for(namesake));
+            }
+            name = names::qualified(&name, &domain.metadata.name);
+        }
+        match create(&name, domain, clusters) {
+            // `a-b` and `c` give the same name as `a` and `b-c`, in another cluster.
+            Err(error) if error.is_already_exists() && !is_relative(&name, domain)? => {
+                let name = names::qualified(&name, &domain.metadata.name);
+                Ok(wait_for(&create(&name, domain, clusters)?))
+            }
+            // Another failure domain was quicker, and its object starts the next pass.
+            Err(error) if error.is_already_exists() => Ok(wait("WaitingForNetwork")),
+            created => Ok(wait_for(&created?)),
+        }
+    }
+}
+
+pub fn of(domain: &Object<FailureDomain>) -> Result<Option<Object<IsolatedNetwork>>> {
+    let Objects(objects) = Objects::read(domain)?;
+    Ok(objects.into_iter().find(|object| serves(object, domain)))
+}
+
+fn serves(object: &Object<IsolatedNetwork>, domain: &Object<FailureDomain>) -> bool {
+    let mut owners = object.metadata.owner_references.iter();
+    object.spec.failure_domain_name == domain.spec.name
+        || owners.any(|owner| owner.uid == domain.metadata.uid)
+}
+
+fn is_relative(name: &str, domain: &Object<FailureDomain>) -> Result<bool> {
+    let object = Api::<IsolatedNetwork>::new().live().get(name)?;
+    let cluster = family::cluster_name(&domain.metadata);
+    Ok(object.is_none_or(|object| family::cluster_name(&object.metadata) == cluster))
+}
+
+fn create(
+    name: &str,
+    domain: &Object<FailureDomain>,
+    clusters: &Clusters,
+) -> Result<Object<IsolatedNetwork>> {
+    let wanted = domain.spec.zone.network.clone();
+    let spec = IsolatedNetworkSpec {
+        name: wanted.name.to_lowercase(),
+        id: wanted.id,
+        failure_domain_name: domain.spec.name.clone(),
+        control_plane_endpoint: clusters.own.spec.control_plane_endpoint.clone(),
+        gateway: wanted.gateway,
+        netmask: wanted.netmask,
+        offering: wanted.offering,
+        vpc: wanted.vpc,
+    };
+    let mut object = Object::new(name, IsolatedNetwork::default());
+    object.spec = spec;
+    domain.adopt(&mut object.metadata);
+    network::set_cluster_tag(
+        &mut object.metadata,
+        names::cluster_tag(&clusters.own.metadata.uid),
+    );
+    Api::new().create(&object)
+}
+
+pub fn wait_until_ready(object: &Object<IsolatedNetwork>) -> Progress {
+    match object.status.readiness.ready && !object.metadata.is_deleting() {
+        true => Done(()),
+        false => wait_for(object),
+    }
+}
+
+fn wait_for<T>(object: &Object<IsolatedNetwork>) -> Progress<T> {
+    let title = format!("network {}", object.spec.name);
+    family::wait_for("WaitingForNetwork", &title, object)
+}
+
+/// Hands the object to a failure domain that still needs it, or else deletes it.
+pub(super) fn leave(domain: &Object<FailureDomain>) -> Result<Progress> {
+    let Some(mut object) = of(domain)? else {
+        return Ok(Done(()));
+    };
+    if object.metadata.is_deleting() {
+        return Ok(wait_for(&object));
+    }
+    // One that is being deleted counts too: it may have machines left, and leaves in turn.
+    let mut others: Vec<Object<FailureDomain>> = family::relatives(&domain.metadata).list()?;
+    others.retain(|other| other.metadata.uid != domain.metadata.uid && serves(&object, other));
+    let networks = Api::<IsolatedNetwork>::new().if_unchanged();
+    let Some(heir) = others.first() else {
+        let is_gone = networks.delete(&object.metadata)?;
+        return Ok(if is_gone { Done(()) } else { wait_for(&object) });
+    };
+    let owners = &mut object.metadata.owner_references;
+    owners.retain(|owner| owner.uid != domain.metadata.uid);
+    if object.spec.failure_domain_name == domain.spec.name {
+        object.spec.failure_domain_name.clone_from(&heir.spec.name);
+        heir.adopt(&mut object.metadata);
+    }
+    networks.update(&mut object).map(Done)
+}

@@ -1,0 +1,92 @@
+//! How the objects of one cluster find each other, and pass on their troubles.
+
+use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
+use capwasm_sdk::kube::{Api, Metadata, Object, Resource};
+use capwasm_sdk::runtime::EventType;
+use capwasm_sdk::{Done, Error, Progress, Result, wait};
+
+use crate::kinds::{CloudStackCluster, FailureDomain};
+use crate::names;
+
+/// The subject's Cluster, and its CloudStackCluster.
+pub struct Clusters {
+    pub core: Object<capi::Cluster>,
+    pub own: Object<CloudStackCluster>,
+}
+
+impl Clusters {
+    pub fn read() -> Result<Progress<Self>> {
+        let Some(core) = capi::cluster(&[])? else {
+            return Ok(wait("WaitingForCluster").because("the Cluster does not exist"));
+        };
+        let reference = core.spec.infrastructure_ref.as_ref();
+        let reference = reference.filter(|to| to.kind == CloudStackCluster::KIND.name());
+        let clusters = Api::new().fields(["metadata.deletionTimestamp", "spec", "status.ready"]);
+        Ok(
+            match reference.map(|to| clusters.get(&to.name)).transpose()? {
+                Some(Some(own)) => Done(Self { core, own }),
+                _ => wait("WaitingForCluster")
+                    .because("the Cluster's infrastructureRef leads to no CloudStackCluster"),
+            },
+        )
+    }
+}
+
+pub fn cluster_name(member: &Metadata) -> &str {
+    (member.labels.get(CLUSTER_NAME_LABEL)).map_or("", String::as_str)
+}
+
+/// The objects of a kind in the same Cluster as `member`.
+pub fn relatives<T: Resource>(member: &Metadata) -> Api<T> {
+    Api::new().label(CLUSTER_NAME_LABEL, cluster_name(member))
+}
+
+/// The failure domain of this name in the same Cluster as `member`.
+pub fn find_domain(member: &Metadata, name: &str) -> Result<Option<Object<FailureDomain>>> {
+    let cluster = cluster_name(member);
+    let fields = [
+        "metadata.labels",
+        "metadata.deletionTimestamp",
+        "spec",
+        "status.ready",
+    ];
+    let domain = Api::new()
+        .fields(fields)
+        .get(&names::failure_domain(name, cluster))?;
+    // `a` of Cluster `bc` has the same hash as `ab` of Cluster `c`.
+    Ok(domain.filter(|domain| cluster_name(&domain.metadata) == cluster))
+}
+
+/// Like [`find_domain`], for a subject that can do nothing without it.
+pub fn domain(member: &Metadata, name: &str) -> Result<Object<FailureDomain>> {
+    find_domain(member, name)?.ok_or_else(|| {
+        let message = format!("failure domain {name:?} has no CloudStackFailureDomain");
+        Error::no_retry("FailureDomainNotFound", message)
+    })
+}
+
+/// Waits for a child, which goes by `title`, and says what keeps it.
+pub fn wait_for<T, U>(reason: &str, title: &str, child: &Object<T>) -> Progress<U> {
+    let state = match child.metadata.is_deleting() {
+        true => "is being deleted",
+        false => "is not ready",
+    };
+    let cause = child.condition("Ready").filter(|ready| !ready.is_true());
+    wait(reason).because(match cause {
+        Some(cause) => format!("{title} {state}: {}", cause.message),
+        None => format!("{title} {state}"),
+    })
+}
+
+/// Repeats a failure on the CloudStackCluster, since few people look at the objects below.
+pub fn tell_cluster<T>(title: &str, result: Result<T>) -> Result<T> {
+    if let Err(error) = &result
+        && let Ok(Done(Clusters { own, .. })) = Clusters::read()
+    {
+        let message = format!("{title}: {error}");
+        let clusters = Api::<CloudStackCluster>::new();
+        // The failure matters more than that it could not be passed on.
+        let _ = clusters.event(&own.metadata, EventType::Warning, error.reason(), &message);
+    }
+    result
+}

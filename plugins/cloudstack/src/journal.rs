@@ -1,0 +1,254 @@
+//! The last changing call of an object, kept in an annotation until its outcome is known.
+//!
+//! CloudStack has no idempotency tokens, and most changes are jobs that outlast a pass. So a
+//! pass makes at most one change and ends. The next one opens the journal, looks at the
+//! cloud, and asks for whatever is still missing. If that is the same step again, and the
+//! last try failed or went unanswered, the journal holds it back for a while: a request
+//! that is still on its way must not meet its own repetition.
+
+use std::time::Duration;
+
+use capwasm_sdk::{Done, Error, Progress, Result, Subject, poll, ready, runtime};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cloud::{Call, Cloud, failure};
+use crate::settings;
+
+const ANNOTATION: &str = "cloudstack.capwasm.cluster.x-k8s.io/last-call";
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Entry {
+    /// What the call is for, as in "create network a". It tells calls apart.
+    step: String,
+    command: String,
+    /// When it was sent, in milliseconds since the Unix epoch.
+    sent: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<String>,
+    /// The ID of what the call makes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    /// What came instead of an answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+enum Outcome {
+    Pending,
+    Succeeded,
+    Failed(Error),
+    Unknown,
+}
+
+pub struct Journal<'a> {
+    cloud: &'a Cloud,
+    last: Option<(Entry, Outcome)>,
+}
+
+/// Whether a call of the subject's may have left something that is not recorded elsewhere.
+pub fn has_entry<T>(subject: &Subject<T>) -> bool {
+    subject.metadata.annotations.contains_key(ANNOTATION)
+}
+
+impl<'a> Journal<'a> {
+    /// Finds out what has become of the last call, and forgets it if it no longer matters.
+    pub fn open<T>(subject: &mut Subject<T>, cloud: &'a Cloud) -> Result<Self> {
+        let Some(text) = subject.metadata.annotations.get(ANNOTATION) else {
+            return Ok(Self { cloud, last: None });
+        };
+        let entry: Entry = serde_json::from_str(text).map_err(|error| {
+            Error::no_retry("InvalidAnnotation", format!("{ANNOTATION}: {error}"))
+        })?;
+        let outcome = entry.outcome(cloud)?;
+        let is_old = entry.age() >= settings::long_period()?;
+        let is_over = match outcome {
+            Outcome::Pending => false,
+            Outcome::Succeeded => true,
+            Outcome::Failed(_) | Outcome::Unknown => is_old,
+        };
+        if is_over {
+            subject.metadata.annotations.remove(ANNOTATION);
+        }
+        let has_lapsed = is_over && matches!(outcome, Outcome::Unknown);
+        let last = (!has_lapsed).then_some((entry, outcome));
+        Ok(Self { cloud, last })
+    }
+
+    /// Waits while a job runs.
+    pub fn idle(&self) -> Result<Progress> {
+        match &self.last {
+            Some((entry, Outcome::Pending)) => wait_for_job(&entry.step, entry.age()),
+            _ => Ok(Done(())),
+        }
+    }
+
+    /// Waits while a job runs, or an unanswered call may yet take effect.
+    pub fn certain(&self) -> Result<Progress> {
+        match &self.last {
+            Some((entry, Outcome::Unknown)) => entry.wait_for_effect(),
+            _ => self.idle(),
+        }
+    }
+
+    /// The outcome of the last call, if that was for `step`.
+    fn outcome(&self, step: &str) -> Option<&Outcome> {
+        let (entry, outcome) = self.last.as_ref()?;
+        (entry.step == step).then_some(outcome)
+    }
+
+    pub fn tried(&self, step: &str) -> bool {
+        self.outcome(step).is_some()
+    }
+
+    pub fn succeeded(&self, step: &str) -> bool {
+        matches!(self.outcome(step), Some(Outcome::Succeeded))
+    }
+
+    pub fn failure(&self, step: &str) -> Option<&Error> {
+        match self.outcome(step)? {
+            Outcome::Failed(error) => Some(error),
+            _ => None,
+        }
+    }
+
+    /// The ID of what `step` has just made.
+    pub fn made(&self, step: &str) -> Option<&str> {
+        let (entry, _) = self.last.as_ref().filter(|_| self.succeeded(step))?;
+        entry.id.as_deref()
+    }
+
+    /// Sends a call that must not be forgotten, since it makes something: the entry and the
+    /// subject's other edits are stored first. Returns the reply.
+    pub fn create<T: Serialize + DeserializeOwned>(
+        &self,
+        subject: &mut Subject<T>,
+        step: &str,
+        call: &Call,
+    ) -> Result<Progress<Value>> {
+        ready!(self.allows(step)?);
+        Entry::new(step, call).store(subject)?;
+        subject.save()?;
+        self.send(subject, step, call).map(Done)
+    }
+
+    /// Sends a call that does no harm if a crash repeats it, and ends the pass.
+    pub fn change<T, U>(
+        &self,
+        subject: &mut Subject<T>,
+        step: &str,
+        call: &Call,
+    ) -> Result<Progress<U>> {
+        ready!(self.allows(step)?);
+        self.send(subject, step, call)?;
+        underway(step)
+    }
+
+    /// Waits, or repeats the failure, while `step` is held back.
+    pub fn allows(&self, step: &str) -> Result<Progress> {
+        match self.outcome(step) {
+            Some(Outcome::Failed(error)) => Err(error.clone()),
+            Some(Outcome::Unknown) => self.certain(),
+            _ => self.idle(),
+        }
+    }
+
+    fn send<T>(&self, subject: &mut Subject<T>, step: &str, call: &Call) -> Result<Value> {
+        let reply = self.cloud.session.change(call);
+        let mut entry = Entry::new(step, call);
+        match &reply {
+            Ok(reply) => {
+                let text = |value: &Value| value.as_str().map(str::to_owned);
+                entry.job = text(&reply["jobid"]);
+                // A command without a job returns the item itself.
+                let mut items = reply.as_object().into_iter().flatten();
+                entry.id = text(&reply["id"]).or_else(|| items.find_map(|(_, it)| text(&it["id"])));
+                entry.store(subject)?;
+            }
+            Err(error) if failure::is_refusal(error) => {
+                subject.metadata.annotations.remove(ANNOTATION);
+            }
+            Err(error) => {
+                // The host blanks out Secrets in conditions, but not in annotations.
+                entry.error = Some(match error.status() {
+                    Some(status) => format!("the error {status}"),
+                    None => "no reply".to_owned(),
+                });
+                entry.store(subject)?;
+            }
+        }
+        reply.map_err(|error| error.context(format_args!("cannot {step}")))
+    }
+}
+
+/// Ends a pass whose call was accepted.
+pub fn underway<T>(step: &str) -> Result<Progress<T>> {
+    wait_for_job(step, Duration::ZERO)
+}
+
+/// Most jobs take a moment, and a few take minutes.
+fn wait_for_job<T>(step: &str, age: Duration) -> Result<Progress<T>> {
+    let period = settings::period()?;
+    let wait = poll("WaitingForJob", age.clamp(period / 10, period));
+    Ok(wait.because(format!("CloudStack was asked to {step}")))
+}
+
+impl Entry {
+    fn new(step: &str, call: &Call) -> Self {
+        Self {
+            step: step.to_owned(),
+            command: call.command.to_owned(),
+            sent: runtime::now().as_millis() as u64,
+            ..Self::default()
+        }
+    }
+
+    fn age(&self) -> Duration {
+        runtime::now().abs_diff(Duration::from_millis(self.sent))
+    }
+
+    fn store<T>(&self, subject: &mut Subject<T>) -> Result<()> {
+        let annotations = &mut subject.metadata.annotations;
+        annotations.insert(ANNOTATION.to_owned(), serde_json::to_string(self)?);
+        Ok(())
+    }
+
+    fn outcome(&self, cloud: &Cloud) -> Result<Outcome> {
+        let Some(job) = &self.job else {
+            return Ok(match self.id {
+                Some(_) => Outcome::Succeeded,
+                None => Outcome::Unknown,
+            });
+        };
+        let query = Call::new("queryAsyncJobResult").with("jobid", job);
+        let reply = match cloud.session.read(&query) {
+            Ok(reply) => reply,
+            // The job has expired, or was started with other keys.
+            Err(error) if matches!(error.status(), Some(431 | 531)) => return Ok(Outcome::Unknown),
+            Err(error) => return Err(error),
+        };
+        Ok(match reply["jobstatus"].as_u64() {
+            Some(0) => Outcome::Pending,
+            Some(1) => Outcome::Succeeded,
+            _ => {
+                let result = &reply["jobresult"];
+                let text = result["errortext"].as_str().unwrap_or("the job failed");
+                let error = failure::answered(failure::code(result).unwrap_or(530), text);
+                Outcome::Failed(
+                    error.context(format_args!("cannot {}: {}", self.step, self.command)),
+                )
+            }
+        })
+    }
+
+    fn wait_for_effect<T>(&self) -> Result<Progress<T>> {
+        let answer = self.error.as_deref().unwrap_or("no known answer");
+        let message = format!(
+            "the call to {} got {answer}, and may yet take effect",
+            self.step
+        );
+        Ok(poll("UnknownOutcome", settings::period()?).because(message))
+    }
+}

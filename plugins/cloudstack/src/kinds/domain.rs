@@ -1,0 +1,122 @@
+use capwasm_sdk::SecretRef;
+use capwasm_sdk::kube::{Kind, Resource};
+use capwasm_sdk::plugin::{Column, Crd};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Readiness;
+
+/// One entry of a CloudStackCluster's list, with the IDs that its names stand for.
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct FailureDomain {
+    pub spec: FailureDomainSpec,
+    #[serde(default)]
+    pub status: Readiness,
+}
+
+/// A network in a zone, and whose resources are used there.
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailureDomainSpec {
+    /// What a Machine puts in `spec.failureDomain` to go here.
+    #[schemars(
+        length(max = 253),
+        pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$")
+    )]
+    pub name: String,
+    /// The Secret with `api-url`, `api-key` and `secret-key`.
+    pub acs_endpoint: SecretRef,
+    /// The account to act as, if not that of the Secret's keys.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub account: String,
+    /// The account's domain, as a path under `ROOT`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub domain: String,
+    /// The project that owns what is made.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub project: String,
+    pub zone: ZoneSpec,
+}
+
+/// A zone, by its ID or else its name.
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
+pub struct ZoneSpec {
+    /// The zone's ID.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// The zone's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    pub network: NetworkSpec,
+}
+
+/// A network, by its ID or else its name. If the name finds none, an isolated one is made.
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NetworkSpec {
+    /// The network's ID.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// The network's name.
+    pub name: String,
+    /// Filled in with what the network is: `Shared`, `Isolated` or `L2`.
+    #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
+    pub type_: String,
+    /// The gateway of a network that is made.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub gateway: String,
+    /// The netmask of a network that is made.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub netmask: String,
+    /// The offering of a network that is made, if not CloudStack's default one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub offering: String,
+    /// Filled in for a routed network: `Static` or `Dynamic`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub routing_mode: String,
+    pub vpc: Option<VpcSpec>,
+}
+
+/// The VPC around the network, by its ID or else its name. If the name finds none, one is made.
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct VpcSpec {
+    /// The VPC's ID.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// The VPC's name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// The addresses of a VPC that is made.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cidr: String,
+    /// The offering of a VPC that is made, if not CloudStack's default one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub offering: String,
+}
+
+impl NetworkSpec {
+    pub fn is_isolated(&self) -> bool {
+        self.type_ == "Isolated"
+    }
+}
+
+impl VpcSpec {
+    /// Go's clients write an empty object where there is no VPC.
+    pub fn is_given(&self) -> bool {
+        !self.id.is_empty() || !self.name.is_empty()
+    }
+}
+
+impl Resource for FailureDomain {
+    const KIND: Kind = super::kind("CloudStackFailureDomain", "cloudstackfailuredomains");
+}
+
+impl FailureDomain {
+    pub fn crd() -> Crd {
+        super::child_crd::<Self>()
+            .column(Column::new("Domain", "string", ".spec.name"))
+            .column(Column::new("Zone", "string", ".spec.zone.name"))
+            .column(Column::new("Network", "string", ".spec.zone.network.name"))
+    }
+}

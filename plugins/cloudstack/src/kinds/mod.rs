@@ -1,0 +1,58 @@
+//! The provider's kinds, and those of Cluster API that it looks at.
+
+mod cluster;
+mod domain;
+mod group;
+mod machine;
+mod network;
+mod template;
+
+use capwasm_sdk::kube::{Condition, Kind, Resource};
+use capwasm_sdk::plugin::{Column, Crd};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::cluster::CloudStackCluster;
+pub use self::domain::{FailureDomain, FailureDomainSpec, NetworkSpec, VpcSpec};
+pub use self::group::{AffinityGroup, AffinityGroupSpec};
+pub use self::machine::{Address, Checker, CheckerSpec, CloudStackMachine, MachineSpec, Reference};
+pub use self::network::{IsolatedNetwork, IsolatedNetworkSpec};
+pub use self::template::MachineTemplate;
+
+pub const CORE: &str = "cluster.x-k8s.io";
+pub const CONTROL_PLANES: &str = "controlplane.cluster.x-k8s.io";
+pub const ETCD: &str = "etcdcluster.cluster.x-k8s.io";
+
+pub const CLUSTER: Kind = Kind::new(CORE, "", "Cluster", "clusters");
+pub const MACHINE: Kind = Kind::new(CORE, "", "Machine", "machines");
+
+const fn kind(name: &'static str, resource: &'static str) -> Kind {
+    Kind::new("infrastructure.cluster.x-k8s.io", "v1beta3", name, resource)
+}
+
+/// How far the object has come.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["ready"]))]
+pub struct Readiness {
+    /// Whether what depends on the object can go ahead.
+    pub ready: bool,
+    /// `Ready` says what the object waits for, or what is wrong.
+    conditions: Vec<Condition>,
+}
+
+fn crd<T: Resource + JsonSchema>() -> Crd {
+    Crd::of::<T>()
+        .label("cluster.x-k8s.io/v1beta1", "v1beta1_v1beta2_v1beta3")
+        .label("cluster.x-k8s.io/provider", "infrastructure-cloudstack")
+}
+
+/// The CRD of a kind that only the plugin creates.
+fn child_crd<T: Resource + JsonSchema>() -> Crd {
+    let cluster = r".metadata.labels.cluster\.x-k8s\.io/cluster-name";
+    let reason = r#".status.conditions[?(@.type=="Ready")].reason"#;
+    crd::<T>()
+        .column(Column::new("Cluster", "string", cluster))
+        .column(Column::new("Ready", "boolean", ".status.ready"))
+        .column(Column::new("Reason", "string", reason))
+}

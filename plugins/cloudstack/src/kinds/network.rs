@@ -1,0 +1,76 @@
+use capwasm_sdk::capi::Endpoint;
+use capwasm_sdk::kube::{Kind, Resource};
+use capwasm_sdk::plugin::{Column, Crd};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Readiness, VpcSpec};
+
+/// A cluster's use of an isolated network: the network, a public address and a balancer rule.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct IsolatedNetwork {
+    pub spec: IsolatedNetworkSpec,
+    pub status: IsolatedNetworkStatus,
+}
+
+/// The network to find or make.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IsolatedNetworkSpec {
+    /// The network's name.
+    pub name: String,
+    /// The network's ID, once it is found or made.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// The failure domain whose zone and credentials are used.
+    pub failure_domain_name: String,
+    /// The public address and the port of the balancer rule.
+    pub control_plane_endpoint: Endpoint,
+    /// The gateway of a network that is made.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub gateway: String,
+    /// The netmask of a network that is made.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub netmask: String,
+    /// The offering of a network that is made, if not CloudStack's default one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub offering: String,
+    pub vpc: Option<VpcSpec>,
+}
+
+/// What has been set up on the network.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["ready"]))]
+pub struct IsolatedNetworkStatus {
+    #[serde(flatten)]
+    pub readiness: Readiness,
+    /// The ID of the public address.
+    #[serde(rename = "publicIPID")]
+    pub public_ip_id: String,
+    /// The ID of the rule in front of the control plane.
+    #[serde(rename = "loadBalancerRuleID")]
+    pub load_balancer_rule_id: String,
+    /// `Static` or `Dynamic` for a routed network, which has no address and no rule.
+    pub routing_mode: String,
+    /// Whether outgoing traffic has been allowed.
+    pub firewall_rules_opened: bool,
+}
+
+impl IsolatedNetworkSpec {
+    pub fn vpc(&self) -> Option<&VpcSpec> {
+        self.vpc.as_ref().filter(|vpc| vpc.is_given())
+    }
+}
+
+impl Resource for IsolatedNetwork {
+    const KIND: Kind = super::kind("CloudStackIsolatedNetwork", "cloudstackisolatednetworks");
+}
+
+impl IsolatedNetwork {
+    pub fn crd() -> Crd {
+        let endpoint = Column::new("Endpoint", "string", ".spec.controlPlaneEndpoint.host");
+        super::child_crd::<Self>().column(endpoint)
+    }
+}

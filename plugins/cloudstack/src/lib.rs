@@ -1,0 +1,92 @@
+//! Machines, networks and load balancers in Apache CloudStack.
+//!
+//! A CloudStackCluster makes a failure domain for each place that it lists, and a failure
+//! domain makes an isolated network unless it is on a shared one. A CloudStackMachine makes
+//! its affinity group and its VM, and then a checker that watches the VM.
+//!
+//! No pass sleeps. One that changes the cloud notes the call in its subject's journal and
+//! ends, and the next one looks at what has become of it.
+
+mod checker;
+mod cloud;
+mod cluster;
+mod domain;
+mod family;
+mod group;
+mod journal;
+mod kinds;
+mod machine;
+mod names;
+mod network;
+mod settings;
+
+use capwasm_sdk::kube::{Resource, Secret};
+use capwasm_sdk::plugin::{ControllerSpec, Gate, Permissions, Role, Rule, Verb};
+use capwasm_sdk::{Controller, Plugin, Result};
+
+use crate::cloud::{CLIENT_CONFIG, CLIENT_CONFIG_NAMESPACE};
+use crate::kinds::{
+    AffinityGroup, Checker, CloudStackCluster, CloudStackMachine, FailureDomain, IsolatedNetwork,
+    MachineTemplate,
+};
+pub use crate::settings::Settings;
+
+/// The plugin's controllers, permissions and CRDs.
+pub fn plugin(settings: Settings) -> Result<Plugin> {
+    let clusters = ControllerSpec::of::<CloudStackCluster>()
+        .role(Role::InfraCluster)
+        .customary_finalizer();
+    // A machine chooses its place and its group before it has bootstrap data.
+    let machines = ControllerSpec::of::<CloudStackMachine>()
+        .role(Role::InfraMachine)
+        .customary_finalizer()
+        .gates(&[Gate::Cluster])
+        .event_source("capc-machine-controller");
+    let client_config = Rule::new("", &["configmaps"], &[Verb::Get])
+        .namespaces(&[CLIENT_CONFIG_NAMESPACE])
+        .names(&[CLIENT_CONFIG]);
+    Ok(Plugin::new("cloudstack", env!("CARGO_PKG_VERSION"))
+        .controller(clusters)
+        .controller(machines)
+        .controller(child::<FailureDomain>().customary_finalizer())
+        .controller(child::<IsolatedNetwork>().customary_finalizer())
+        .controller(child::<AffinityGroup>().finalizer(names::GROUP_FINALIZER))
+        .controller(child::<Checker>())
+        .crd(CloudStackCluster::crd())
+        .crd(CloudStackMachine::crd())
+        .crd(MachineTemplate::crd())
+        .crd(FailureDomain::crd())
+        .crd(IsolatedNetwork::crd())
+        .crd(AffinityGroup::crd())
+        .crd(Checker::crd())
+        .permissions(permissions(&settings))
+        .optional_permissions(Permissions::new().management(client_config)))
+}
+
+fn child<C: Controller + Resource>() -> ControllerSpec {
+    ControllerSpec::of::<C>()
+        .gates(&[Gate::Cluster])
+        .reports_ready(true)
+}
+
+fn permissions(settings: &Settings) -> Permissions {
+    use Verb::{Create, Delete, Get, Patch};
+
+    let own = Permissions::new()
+        .bootstrap_data()
+        .management(Rule::of::<FailureDomain>(&[Create, Delete]))
+        .management(Rule::of::<IsolatedNetwork>(&[Create, Delete]))
+        .management(Rule::of::<AffinityGroup>(&[Create, Delete]))
+        .management(Rule::of::<Checker>(&[Create]))
+        .management(Rule::of::<Secret>(&[Get, Patch]))
+        .management(Rule::new(kinds::CORE, &["machines"], &[Get, Delete]))
+        .management(Rule::new(kinds::CORE, &["machinesets"], &[Get]))
+        .management(Rule::new(kinds::CONTROL_PLANES, &["*"], &[Get]))
+        .management(Rule::new(kinds::ETCD, &["etcdadmclusters"], &[Get]));
+    match settings.cross_namespace {
+        true => own.management(Rule::of::<Secret>(&[Get]).namespaces(&["*"])),
+        false => own,
+    }
+}
+
+capwasm_sdk::plugin!(plugin);

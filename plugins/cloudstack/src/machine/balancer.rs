@@ -1,0 +1,50 @@
+//! Putting a control-plane VM behind its network's balancer rule.
+
+use capwasm_sdk::{Done, Progress, Result, Subject, ready, wait};
+
+use super::Owner;
+use super::placement::Place;
+use crate::cloud::items::Vm;
+use crate::cloud::{Call, Cloud};
+use crate::journal::Journal;
+use crate::kinds::CloudStackMachine;
+
+const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+
+/// The ID of the rule that the VM belongs behind, if there is to be one.
+pub fn rule<'a>(owner: &Owner, place: &'a Place) -> Option<Progress<&'a str>> {
+    let network = place.network.as_ref()?;
+    let modes = [
+        &network.status.routing_mode,
+        &place.domain.spec.zone.network.routing_mode,
+    ];
+    let is_routed = modes.iter().any(|mode| !mode.is_empty());
+    if is_routed || !owner.metadata.labels.contains_key(CONTROL_PLANE_LABEL) {
+        return None;
+    }
+    let rule = &network.status.load_balancer_rule_id;
+    Some(match network.spec.name.is_empty() || rule.is_empty() {
+        true => wait("WaitingForBalancerRule").because("the network has no balancer rule yet"),
+        false => Done(rule),
+    })
+}
+
+pub fn join(
+    machine: &mut Subject<CloudStackMachine>,
+    rule: &str,
+    cloud: &Cloud,
+    journal: &Journal,
+) -> Result<Progress> {
+    // A member is listed before its job has succeeded.
+    ready!(journal.idle()?);
+    let id = &machine.spec.instance_id;
+    let query = Call::new("listLoadBalancerRuleInstances").with("id", rule);
+    let members: Vec<Vm> = cloud.session.list(&query, "loadbalancerruleinstance")?;
+    if members.iter().any(|member| member.id == *id) {
+        return Ok(Done(()));
+    }
+    let call = Call::new("assignToLoadBalancerRule")
+        .with("id", rule)
+        .with("virtualmachineids", id);
+    journal.change(machine, "add the VM to the balancer rule", &call)
+}

@@ -1,0 +1,188 @@
+//! Getting a VM for a machine that has none on record.
+
+use capwasm_sdk::capi::{self, Bootstrap, CLUSTER_NAME_LABEL};
+use capwasm_sdk::kube::{Api, Object, Secret};
+use capwasm_sdk::runtime::EventType::{Normal, Warning};
+use capwasm_sdk::runtime::event;
+use capwasm_sdk::{Done, Error, Progress, Result, Subject, ready, wait};
+
+use super::instance::{self, Search};
+use super::placement::Place;
+use super::{Owner, affinity, networks, quota, user_data};
+use crate::cloud::items::{DiskOffering, ServiceOffering, Template, Vm};
+use crate::cloud::{Call, Cloud};
+use crate::journal::{self, Journal};
+use crate::kinds::{CloudStackMachine, MachineSpec};
+
+/// What a deployment needs from Kubernetes.
+pub struct Order<'a> {
+    owner: &'a Owner,
+    group_id: Option<String>,
+    bootstrap: Bootstrap,
+}
+
+/// The journal's name for a deployment.
+pub fn step(machine: &Object<CloudStackMachine>) -> String {
+    format!("deploy VM {}", machine.metadata.name)
+}
+
+pub fn report(error: &Error) {
+    let message = format!("Creating CloudStack machine failed: {error}");
+    event(Warning, "Creating", &message);
+}
+
+pub fn prepare<'a>(
+    machine: &mut Subject<CloudStackMachine>,
+    owner: &'a Owner,
+    place: &Place,
+) -> Result<Progress<Order<'a>>> {
+    if owner.metadata.is_deleting() {
+        return Ok(wait("MachineDeleting").because("the Machine is being deleted"));
+    }
+    let group_id = ready!(affinity::group(machine, owner, place)?);
+    let secret = owner.spec.bootstrap.data_secret_name.as_ref();
+    let Some((secret, bootstrap)) = secret.zip(capi::bootstrap_data()?) else {
+        let message = "Bootstrap DataSecretName not yet available";
+        event(Normal, "Creating", message);
+        return Ok(wait("WaitingForBootstrapData").because(message));
+    };
+    label_secret(secret, &place.clusters.core.metadata.name)?;
+    Ok(Done(Order {
+        owner,
+        group_id,
+        bootstrap,
+    }))
+}
+
+/// Cluster API's own controllers see only the Secrets that have this label.
+fn label_secret(name: &str, cluster: &str) -> Result<()> {
+    let secrets = Api::<Secret>::new().fields(["metadata.labels"]);
+    let Some(mut secret) = secrets.get(name)? else {
+        return Ok(());
+    };
+    let label = secret.metadata.labels.entry(CLUSTER_NAME_LABEL.to_owned());
+    label.or_insert_with(|| cluster.to_owned());
+    secrets.update(&mut secret)
+}
+
+impl Order<'_> {
+    /// Takes the VM of the machine's name, or deploys one and ends the pass.
+    pub fn fill(
+        &self,
+        machine: &mut Subject<CloudStackMachine>,
+        place: &Place,
+        cloud: &Cloud,
+        journal: &Journal,
+    ) -> Result<Progress<Vm>> {
+        let found = self.find_or_deploy(machine, place, cloud, journal);
+        found.inspect_err(report)
+    }
+
+    fn find_or_deploy(
+        &self,
+        machine: &mut Subject<CloudStackMachine>,
+        place: &Place,
+        cloud: &Cloud,
+        journal: &Journal,
+    ) -> Result<Progress<Vm>> {
+        match instance::search(machine, &place.domain.spec, cloud)? {
+            Search::Found(vm) => {
+                take(machine, &vm.id, cloud);
+                return Ok(Done(vm));
+            }
+            Search::Taken(by) => {
+                let message = format!("the VM of this name on the network belongs to {by}");
+                return Err(Error::new("NameTaken", message));
+            }
+            Search::Nothing => {}
+        }
+        let step = step(machine);
+        ready!(journal.allows(&step)?);
+        let call = self.call(machine, place, cloud)?;
+        let reply = ready!(journal.create(machine, &step, &call)?);
+        if let Some(id) = reply["id"].as_str() {
+            take(machine, id, cloud);
+        }
+        journal::underway(&step)
+    }
+
+    fn call(
+        &self,
+        machine: &Object<CloudStackMachine>,
+        place: &Place,
+        cloud: &Cloud,
+    ) -> Result<Call> {
+        let (spec, domain) = (&machine.spec, &place.domain.spec);
+        let zone = &domain.zone.id;
+        let offering = cloud.resolve(
+            cloud.query::<ServiceOffering>().with("zoneid", zone),
+            &spec.offering,
+            |offering: &ServiceOffering| !offering.zoneid.is_empty(),
+        )?;
+        let template = template(spec, zone, cloud)?;
+        let data =
+            user_data::personalise(&self.bootstrap, &self.owner.metadata.name, &domain.name)?;
+        let groups = match spec.affinity_group_ids.is_empty() {
+            true => self.group_id.clone().unwrap_or_default(),
+            false => spec.affinity_group_ids.join(","),
+        };
+        let mut call = (cloud.call("deployVirtualMachine"))
+            .with("name", &machine.metadata.name)
+            .with("displayname", &self.owner.metadata.name)
+            .with("zoneid", zone)
+            .with("serviceofferingid", &offering.id)
+            .with("templateid", template.id)
+            .with_any("keypair", &spec.ssh_key)
+            .with_any("affinitygroupids", &groups)
+            .with_any(
+                "userdata",
+                &user_data::encode(&data, !spec.uncompressed_user_data)?,
+            );
+        for (key, value) in &spec.details {
+            call = call.with(format!("details[0].{key}"), value);
+        }
+        call = with_disk(call, spec, zone, cloud)?;
+        call = networks::attach(call, spec, domain, cloud)?;
+        quota::check(cloud, &offering, spec)?;
+        Ok(call)
+    }
+}
+
+fn take(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) {
+    instance::adopt(machine, id, cloud);
+    "Success".clone_into(&mut machine.status.status);
+    event(Normal, "Created", "CloudStack instance Created");
+}
+
+fn template(spec: &MachineSpec, zone: &str, cloud: &Cloud) -> Result<Template> {
+    let identity = &cloud.identity;
+    let is_own = |template: &Template| match &*identity.project_id {
+        "" => template.account == identity.account && template.domainid == identity.domain_id,
+        project => template.projectid == project,
+    };
+    let query = (cloud.query::<Template>())
+        .with("templatefilter", "executable")
+        .with("zoneid", zone);
+    cloud.resolve(query, &spec.template, is_own)
+}
+
+fn with_disk(call: Call, spec: &MachineSpec, zone: &str, cloud: &Cloud) -> Result<Call> {
+    let disk = &spec.disk_offering;
+    if !disk.reference.is_given() {
+        return Ok(call);
+    }
+    let offering = cloud.resolve(
+        cloud.query::<DiskOffering>().with("zoneid", zone),
+        &disk.reference,
+        |offering: &DiskOffering| !offering.zoneid.is_empty(),
+    )?;
+    let call = call.with("diskofferingid", &offering.id);
+    let problem = match (offering.iscustomized, disk.custom_size_in_gb) {
+        (true, size @ 1..) => return Ok(call.with("size", size)),
+        (false, 0) => return Ok(call),
+        (true, _) => "has a custom size, and needs a customSizeInGB above 0",
+        (false, _) => "has a fixed size, and takes no customSizeInGB",
+    };
+    let message = format!("disk offering {:?} {problem}", offering.name);
+    Err(Error::new("InvalidSpec", message))
+}

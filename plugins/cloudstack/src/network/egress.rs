@@ -1,0 +1,70 @@
+//! Letting traffic out of the network.
+
+use capwasm_sdk::{Done, Progress, Result};
+
+use super::Work;
+use crate::cloud::items::{EgressRule, Network};
+use crate::cloud::{Call, failure};
+
+const PROTOCOLS: [&str; 3] = ["tcp", "udp", "icmp"];
+
+impl Work<'_> {
+    pub fn open_egress(&mut self, network: &Network) -> Result<Progress> {
+        // A VPC has ACLs instead, and where traffic is let out by default, a rule blocks it.
+        let needs_rules = network.vpcid.is_empty() && !network.egressdefaultpolicy;
+        if !needs_rules || self.object.status.firewall_rules_opened {
+            return Ok(Done(()));
+        }
+        let is_routed = !network.ip4routing.is_empty();
+        let query = (self.cloud.query::<EgressRule>())
+            .with("networkid", &network.id)
+            .with("listall", true);
+        let rules: Vec<EgressRule> = match is_routed {
+            true => Vec::new(),
+            false => self.cloud.all(query)?,
+        };
+        // The list does not show every rule that makes ours a duplicate, so the journal says
+        // how far we have come.
+        let last_done = PROTOCOLS.iter().position(|protocol| {
+            let step = step(protocol);
+            let failure = self.journal.failure(&step);
+            self.journal.succeeded(&step) || failure.is_some_and(failure::is_duplicate_rule)
+        });
+        for protocol in &PROTOCOLS[last_done.map_or(0, |index| index + 1)..] {
+            if rules.iter().any(|rule| opens(rule, protocol)) {
+                continue;
+            }
+            let call = creation(network, is_routed, protocol);
+            match self.journal.change(self.object, &step(protocol), &call) {
+                Err(error) if failure::is_duplicate_rule(&error) => {}
+                result => return result,
+            }
+        }
+        self.object.status.firewall_rules_opened = true;
+        Ok(Done(()))
+    }
+}
+
+fn step(protocol: &str) -> String {
+    format!("allow outgoing {protocol}")
+}
+
+fn opens(rule: &EgressRule, protocol: &str) -> bool {
+    let is_unrestricted = rule.startport.is_none() && rule.icmptype.is_none_or(|type_| type_ == -1);
+    is_unrestricted && [protocol, "all"].contains(&&*rule.protocol.to_lowercase())
+}
+
+fn creation(network: &Network, is_routed: bool, protocol: &str) -> Call {
+    let call = match is_routed {
+        // Without a direction, this would open the network to the outside.
+        true => Call::new("createRoutingFirewallRule").with("traffictype", "Egress"),
+        false => Call::new("createEgressFirewallRule"),
+    };
+    let call = call
+        .with("networkid", &network.id)
+        .with("protocol", protocol);
+    match protocol {
+        "icmp" => call.with("icmptype", -1).with("icmpcode", -1),
+        _ => call,
+    }
+}

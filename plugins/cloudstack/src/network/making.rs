@@ -1,0 +1,168 @@
+//! Finding or making the network and its VPC.
+
+use std::time::Duration;
+
+use capwasm_sdk::runtime::Lease;
+use capwasm_sdk::{Done, Error, Progress, Result, poll, ready, secs};
+
+use super::Work;
+use super::tags::{Sort, Thing};
+use crate::cloud::items::{Network, NetworkOffering, Vpc, VpcOffering};
+use crate::cloud::lookup::not_found;
+use crate::kinds::{Reference, VpcSpec};
+use crate::settings;
+
+const NETWORK_OFFERING: &str = "DefaultIsolatedNetworkOfferingWithSourceNatService";
+const TIER_OFFERING: &str = "DefaultIsolatedNetworkOfferingForVpcNetworks";
+const VPC_OFFERING: &str = "Default VPC offering";
+
+/// As long as a pass can last by default.
+const LONGEST_TURN: Duration = secs(2 * 60);
+
+impl Work<'_> {
+    /// The network, once it exists and is tagged.
+    pub fn network(&mut self) -> Result<Progress<Network>> {
+        if let Some(vpc) = self.object.spec.vpc().cloned() {
+            ready!(self.vpc(&vpc)?);
+        }
+        let name = self.object.spec.name.clone();
+        let thing = Thing {
+            sort: Sort::Network,
+            name: &name,
+        };
+        let is_known = !self.object.spec.id.is_empty();
+        let turn = ready!(self.turn(!is_known)?);
+        let network = match self.find_network()? {
+            Some(network) => network,
+            None if is_known => return Err(not_found::<Network>(&self.object.spec.id)),
+            None => return self.make_network(thing),
+        };
+        drop(turn);
+        if network.r#type != "Isolated" {
+            let message = format!("{thing} is {}, not Isolated", network.r#type);
+            return Err(Error::new("InvalidSpec", message));
+        }
+        ready!(self.tag(thing, &network.id)?);
+        Ok(Done(network))
+    }
+
+    /// Looks for the network, and records what it finds.
+    pub fn find_network(&mut self) -> Result<Option<Network>> {
+        let spec = &mut self.object.spec;
+        let thing = Thing {
+            sort: Sort::Network,
+            name: &spec.name,
+        };
+        if let Some(id) = self.journal.made(&thing.creation()) {
+            id.clone_into(&mut spec.id);
+        }
+        let vpc = spec.vpc().map_or("", |vpc| &vpc.id);
+        let network = (self.cloud).network(self.zone_id, vpc, &spec.id, &spec.name)?;
+        if let Some(network) = &network {
+            spec.id.clone_from(&network.id);
+        }
+        Ok(network)
+    }
+
+    /// Looks for the VPC if there is to be one, and records what it finds.
+    pub fn find_vpc(&mut self) -> Result<Option<Vpc>> {
+        let Some(spec) = self.object.spec.vpc.as_mut().filter(|vpc| vpc.is_given()) else {
+            return Ok(None);
+        };
+        if let Some(id) = self.journal.made(&vpc_thing(spec).creation()) {
+            id.clone_into(&mut spec.id);
+        }
+        let vpc = self.cloud.vpc(self.zone_id, &spec.id, &spec.name)?;
+        if let Some(vpc) = &vpc {
+            spec.id.clone_from(&vpc.id);
+        }
+        Ok(vpc)
+    }
+
+    fn vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
+        let thing = vpc_thing(spec);
+        let turn = ready!(self.turn(spec.id.is_empty())?);
+        let vpc = match self.find_vpc()? {
+            Some(vpc) => vpc,
+            None if !spec.id.is_empty() => return Err(not_found::<Vpc>(&spec.id)),
+            None => return self.make_vpc(spec),
+        };
+        drop(turn);
+        self.tag(thing, &vpc.id)
+    }
+
+    fn make_vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
+        let thing = vpc_thing(spec);
+        if spec.cidr.is_empty() {
+            let message = format!("{thing} does not exist, and has no cidr to make it with");
+            return Err(Error::new("InvalidSpec", message));
+        }
+        let offering: VpcOffering = self.cloud.resolve(
+            self.cloud
+                .query::<VpcOffering>()
+                .with("zoneid", self.zone_id),
+            &offering(&spec.offering, VPC_OFFERING),
+            |offering: &VpcOffering| !offering.zoneid.is_empty(),
+        )?;
+        let call = (self.cloud.call("createVPC"))
+            .with("name", &spec.name)
+            .with("displaytext", &spec.name)
+            .with("cidr", &spec.cidr)
+            .with("vpcofferingid", offering.id)
+            .with("zoneid", self.zone_id)
+            .with("start", true);
+        self.make(thing, &call)
+    }
+
+    fn make_network(&mut self, thing: Thing) -> Result<Progress<Network>> {
+        let spec = &self.object.spec;
+        let default = spec.vpc().map_or(NETWORK_OFFERING, |_| TIER_OFFERING);
+        let offering: NetworkOffering = self.cloud.resolve(
+            (self.cloud.query::<NetworkOffering>()).with("zoneid", self.zone_id),
+            &offering(&spec.offering, default),
+            |offering: &NetworkOffering| !offering.zoneid.is_empty(),
+        )?;
+        let call = (self.cloud.call("createNetwork"))
+            .with("name", &spec.name)
+            .with("displaytext", &spec.name)
+            .with("networkofferingid", offering.id)
+            .with("zoneid", self.zone_id)
+            .with_any("gateway", &spec.gateway)
+            .with_any("netmask", &spec.netmask)
+            .with_any("vpcid", spec.vpc().map_or("", |vpc| &vpc.id));
+        self.make(thing, &call)
+    }
+
+    /// Keeps other clusters in the zone from looking and making at the same time, if that is
+    /// `needed`. CloudStack would let each make its own network of one name.
+    pub fn turn(&self, needed: bool) -> Result<Progress<Option<Lease>>> {
+        if !needed {
+            return Ok(Done(None));
+        }
+        Ok(
+            match Lease::take(&format!("making/{}", self.zone_id), LONGEST_TURN) {
+                Some(lease) => Done(Some(lease)),
+                None => poll("WaitingForTurn", settings::period()? / 10)
+                    .because("another network in the zone is being set up"),
+            },
+        )
+    }
+}
+
+pub fn vpc_thing(spec: &VpcSpec) -> Thing<'_> {
+    Thing {
+        sort: Sort::Vpc,
+        name: if spec.name.is_empty() {
+            &spec.id
+        } else {
+            &spec.name
+        },
+    }
+}
+
+fn offering(given: &str, default: &str) -> Reference {
+    Reference {
+        id: String::new(),
+        name: if given.is_empty() { default } else { given }.to_owned(),
+    }
+}

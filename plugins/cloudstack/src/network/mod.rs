@@ -1,0 +1,89 @@
+//! A CloudStackIsolatedNetwork finds or makes a network, its VPC, and the way in and out.
+
+mod egress;
+mod endpoint;
+mod making;
+mod tags;
+mod teardown;
+
+use capwasm_sdk::kube::Object;
+use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, ready, wait};
+
+pub use self::tags::set_cluster_tag;
+use crate::cloud::Cloud;
+use crate::family::{self, Clusters};
+use crate::journal::Journal;
+use crate::kinds::{FailureDomain, IsolatedNetwork};
+use crate::settings;
+
+/// What the steps of one pass share.
+struct Work<'a> {
+    object: &'a mut Subject<IsolatedNetwork>,
+    cloud: &'a Cloud,
+    journal: Journal<'a>,
+    zone_id: &'a str,
+}
+
+impl Controller for IsolatedNetwork {
+    fn reconcile(object: &mut Subject<Self>) -> Result<Progress> {
+        pass::requeue_after(settings::long_period()?);
+        let result = provide(object);
+        family::tell_cluster(&title(object), result)
+    }
+
+    fn delete(object: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        pass::requeue_after(settings::long_period()?);
+        if teardown::is_untouched(object) {
+            return Ok(Done(Gone));
+        }
+        let result =
+            domain(object).and_then(|domain| work(object, &domain, |work| work.tear_down()));
+        family::tell_cluster(&title(object), result)
+    }
+}
+
+fn provide(object: &mut Subject<IsolatedNetwork>) -> Result<Progress> {
+    let mut clusters = ready!(Clusters::read()?);
+    let domain = domain(object)?;
+    if domain.spec.zone.id.is_empty() {
+        return Ok(wait("WaitingForZone").because("the failure domain has not found its zone"));
+    }
+    work(object, &domain, |work| {
+        let network = ready!(work.network()?);
+        work.object
+            .status
+            .routing_mode
+            .clone_from(&network.ip4routing);
+        if network.ip4routing.is_empty() {
+            ready!(work.endpoint(&network, &mut clusters.own)?);
+        }
+        ready!(work.open_egress(&network)?);
+        work.object.status.readiness.ready = true;
+        Ok(Done(()))
+    })
+}
+
+/// Runs `steps` once the last call's job has ended.
+fn work<T>(
+    object: &mut Subject<IsolatedNetwork>,
+    domain: &Object<FailureDomain>,
+    steps: impl FnOnce(&mut Work) -> Result<Progress<T>>,
+) -> Result<Progress<T>> {
+    let cloud = Cloud::of(&domain.spec)?;
+    let journal = Journal::open(object, &cloud)?;
+    ready!(journal.idle()?);
+    steps(&mut Work {
+        object,
+        cloud: &cloud,
+        journal,
+        zone_id: &domain.spec.zone.id,
+    })
+}
+
+fn domain(object: &Object<IsolatedNetwork>) -> Result<Object<FailureDomain>> {
+    family::domain(&object.metadata, &object.spec.failure_domain_name)
+}
+
+fn title(object: &IsolatedNetwork) -> String {
+    format!("network {}", object.spec.name)
+}

@@ -1,0 +1,184 @@
+//! The tags that say who made a thing and which clusters use it.
+//!
+//! A thing cannot be tagged in the call that makes it, and an address loses its tags before
+//! it is released. In between, an annotation *claims* it.
+
+use std::fmt;
+
+use capwasm_sdk::kube::Metadata;
+use capwasm_sdk::{Done, Progress, Result, ready};
+use serde::Deserialize;
+
+use super::Work;
+use crate::cloud::{Call, failure};
+use crate::family::Clusters;
+use crate::journal;
+use crate::names::{self, CLUSTER_TAG_PREFIX, CREATED_TAG};
+
+/// Keeps the cluster's tag what it was when a move changes the UID in it.
+const CLUSTER_TAG: &str = "cloudstack.capwasm.cluster.x-k8s.io/cluster-tag";
+/// Names the one thing that is ours without a tag to say so, as in `Network a`.
+const CLAIM: &str = "cloudstack.capwasm.cluster.x-k8s.io/untagged";
+
+#[derive(Clone, Copy)]
+pub enum Sort {
+    Vpc,
+    Network,
+    Address,
+}
+
+/// Something that can have tags, whether or not it exists.
+#[derive(Clone, Copy)]
+pub struct Thing<'a> {
+    pub sort: Sort,
+    /// As the spec has it. An address is its own name.
+    pub name: &'a str,
+}
+
+/// The keys of a thing's tags.
+pub struct Tags(Vec<String>);
+
+pub fn set_cluster_tag(object: &mut Metadata, tag: String) {
+    object.annotations.insert(CLUSTER_TAG.to_owned(), tag);
+}
+
+/// The name of the claimed thing, if it is of this sort.
+pub fn claimed(object: &Metadata, sort: Sort) -> Option<&str> {
+    let (type_, name) = object.annotations.get(CLAIM)?.split_once(' ')?;
+    (type_ == sort.resource_type()).then_some(name)
+}
+
+impl Sort {
+    fn resource_type(self) -> &'static str {
+        match self {
+            Self::Vpc => "Vpc",
+            Self::Network => "Network",
+            Self::Address => "PublicIpAddress",
+        }
+    }
+}
+
+impl fmt::Display for Thing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let noun = match self.sort {
+            Sort::Vpc => "VPC",
+            Sort::Network => "network",
+            Sort::Address => "address",
+        };
+        write!(f, "{noun} {}", self.name)
+    }
+}
+
+impl Thing<'_> {
+    /// The journal's name for the step that makes it.
+    pub fn creation(self) -> String {
+        match self.sort {
+            Sort::Address => format!("associate {self}"),
+            _ => format!("create {self}"),
+        }
+    }
+}
+
+impl Tags {
+    pub fn has(&self, key: &str) -> bool {
+        self.0.iter().any(|other| other == key)
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = &str> {
+        (self.0.iter().map(String::as_str)).filter(|key| key.starts_with(CLUSTER_TAG_PREFIX))
+    }
+}
+
+impl Work<'_> {
+    pub fn claim(&mut self, thing: Thing) {
+        let claim = format!("{} {}", thing.sort.resource_type(), thing.name);
+        (self.object.metadata.annotations).insert(CLAIM.to_owned(), claim);
+    }
+
+    pub fn claims(&self, thing: Thing) -> bool {
+        claimed(&self.object.metadata, thing.sort) == Some(thing.name)
+    }
+
+    pub fn drop_claim(&mut self, thing: Thing) {
+        if self.claims(thing) {
+            self.object.metadata.annotations.remove(CLAIM);
+        }
+    }
+
+    /// Claims a thing, sends the call that makes it, and ends the pass.
+    pub fn make<T>(&mut self, thing: Thing, call: &Call) -> Result<Progress<T>> {
+        let step = thing.creation();
+        ready!(self.journal.allows(&step)?);
+        self.claim(thing);
+        let reply = self.journal.create(self.object, &step, call);
+        if reply.as_ref().is_err_and(failure::is_refusal) {
+            // Whatever turns up under that name is then somebody else's.
+            self.drop_claim(thing);
+        }
+        ready!(reply?);
+        journal::underway(&step)
+    }
+
+    /// Marks a claimed thing as made by a provider, and any such thing as used by the cluster.
+    pub fn tag(&mut self, thing: Thing, id: &str) -> Result<Progress> {
+        let tags = self.tags(thing, id)?;
+        let cluster_tag = ready!(self.cluster_tag(&tags)?);
+        if !tags.has(CREATED_TAG) && !self.claims(thing) {
+            return Ok(Done(()));
+        }
+        let mut missing = vec![CREATED_TAG, &cluster_tag];
+        missing.retain(|key| !tags.has(key));
+        if missing.is_empty() {
+            self.drop_claim(thing);
+            return Ok(Done(()));
+        }
+        let call = tagging("createTags", thing, id, &missing);
+        self.journal
+            .change(self.object, &format!("tag {thing}"), &call)
+    }
+
+    pub fn untag<T>(&mut self, thing: Thing, id: &str, key: &str) -> Result<Progress<T>> {
+        let call = tagging("deleteTags", thing, id, &[key]);
+        let step = format!("remove the tag {key} from {thing}");
+        self.journal.change(self.object, &step, &call)
+    }
+
+    pub fn tags(&self, thing: Thing, id: &str) -> Result<Tags> {
+        #[derive(Deserialize)]
+        struct Tag {
+            key: String,
+        }
+        let call = (self.cloud.call("listTags"))
+            .with("resourceid", id)
+            .with("resourcetype", thing.sort.resource_type())
+            .with("listall", true);
+        let tags: Vec<Tag> = self.cloud.session.list(&call, "tag")?;
+        Ok(Tags(tags.into_iter().map(|tag| tag.key).collect()))
+    }
+
+    /// The cluster's tag. An object that upstream's controller made has no note of it, and
+    /// may have been moved since, so a lone cluster tag among `tags` is taken to be it.
+    pub fn cluster_tag(&mut self, tags: &Tags) -> Result<Progress<String>> {
+        if let Some(tag) = self.object.metadata.annotations.get(CLUSTER_TAG) {
+            return Ok(Done(tag.clone()));
+        }
+        let tag = match Vec::from_iter(tags.clusters())[..] {
+            [only] => only.to_owned(),
+            _ => names::cluster_tag(&ready!(Clusters::read()?).own.metadata.uid),
+        };
+        if tags.has(CREATED_TAG) {
+            set_cluster_tag(&mut self.object.metadata, tag.clone());
+        }
+        Ok(Done(tag))
+    }
+}
+
+fn tagging(command: &'static str, thing: Thing, id: &str, keys: &[&str]) -> Call {
+    let call = Call::new(command)
+        .with("resourceids", id)
+        .with("resourcetype", thing.sort.resource_type());
+    keys.iter().enumerate().fold(call, |call, (index, key)| {
+        call.with(format!("tags[{index}].key"), key)
+            .with(format!("tags[{index}].value"), 1)
+    })
+}

@@ -1,0 +1,112 @@
+//! Giving back what a provider made and no other cluster uses.
+
+use capwasm_sdk::{Done, Gone, Progress, Result, Subject, ready};
+
+use super::tags::{self, Sort, Thing};
+use super::{Work, endpoint, making};
+use crate::cloud::Call;
+use crate::cloud::items::PublicAddress;
+use crate::journal;
+use crate::kinds::IsolatedNetwork;
+use crate::names::CREATED_TAG;
+
+/// Whether it never got as far as the cloud, and so can go without working credentials.
+pub fn is_untouched(object: &Subject<IsolatedNetwork>) -> bool {
+    let claims = |sort| tags::claimed(&object.metadata, sort).is_some();
+    object.spec.id.is_empty()
+        && object.spec.vpc().is_none_or(|vpc| vpc.id.is_empty())
+        && ![Sort::Vpc, Sort::Network].into_iter().any(claims)
+        && !journal::has_entry(object)
+}
+
+impl Work<'_> {
+    pub fn tear_down(&mut self) -> Result<Progress<Gone>> {
+        let vpc = self.find_vpc()?;
+        let vpc_spec = self.object.spec.vpc().cloned();
+        let lacks_vpc = vpc_spec.is_some() && vpc.is_none();
+        let network = if lacks_vpc {
+            None
+        } else {
+            self.find_network()?
+        };
+
+        if let Some(network) = network {
+            match self.find_address(&network)? {
+                Some(address) => ready!(self.release(&address)?),
+                None => ready!(self.give_up(Sort::Address)?),
+            }
+            let name = self.object.spec.name.clone();
+            let thing = Thing {
+                sort: Sort::Network,
+                name: &name,
+            };
+            ready!(self.delete(thing, &network.id, "deleteNetwork")?);
+        } else {
+            ready!(self.give_up(Sort::Network)?);
+        }
+        match vpc.zip(vpc_spec) {
+            Some((vpc, spec)) => {
+                ready!(self.delete(making::vpc_thing(&spec), &vpc.id, "deleteVPC")?)
+            }
+            None => ready!(self.give_up(Sort::Vpc)?),
+        }
+        Ok(Done(Gone))
+    }
+
+    /// For a thing that is not there: waits while the call that makes it may yet do so.
+    fn give_up(&mut self, sort: Sort) -> Result<Progress> {
+        if let Some(name) = tags::claimed(&self.object.metadata, sort).map(str::to_owned) {
+            let thing = Thing { sort, name: &name };
+            if self.journal.tried(&thing.creation()) {
+                ready!(self.journal.certain()?);
+            }
+            self.drop_claim(thing);
+        }
+        Ok(Done(()))
+    }
+
+    /// Takes the cluster's tag off, and says whether the thing is then ours to remove.
+    fn leave(&mut self, thing: Thing, id: &str) -> Result<Progress<bool>> {
+        let tags = self.tags(thing, id)?;
+        if tags.clusters().next().is_some() {
+            let cluster_tag = ready!(self.cluster_tag(&tags)?);
+            if tags.has(&cluster_tag) {
+                return self.untag(thing, id, &cluster_tag);
+            }
+            self.drop_claim(thing);
+            return Ok(Done(false));
+        }
+        Ok(Done(tags.has(CREATED_TAG) || self.claims(thing)))
+    }
+
+    fn release(&mut self, address: &PublicAddress) -> Result<Progress> {
+        let (thing, id) = (endpoint::thing(&address.ipaddress), &address.id);
+        if !ready!(self.leave(thing, id)?) {
+            return Ok(Done(()));
+        }
+        // Its tags would outlast the release, and mislead the next holder.
+        if self.tags(thing, id)?.has(CREATED_TAG) {
+            self.claim(thing);
+            self.object.save()?;
+            return self.untag(thing, id, CREATED_TAG);
+        }
+        if address.issourcenat {
+            // It goes with the network.
+            self.drop_claim(thing);
+            return Ok(Done(()));
+        }
+        let call = Call::new("disassociateIpAddress").with("id", id);
+        (self.journal).change(self.object, &format!("release {thing}"), &call)
+    }
+
+    fn delete(&mut self, thing: Thing, id: &str, command: &'static str) -> Result<Progress> {
+        if !ready!(self.leave(thing, id)?) {
+            return Ok(Done(()));
+        }
+        // A VPC loses its tags even when its deletion is refused.
+        self.claim(thing);
+        self.object.save()?;
+        let call = Call::new(command).with("id", id);
+        (self.journal).change(self.object, &format!("delete {thing}"), &call)
+    }
+}
