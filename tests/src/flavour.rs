@@ -5,7 +5,7 @@ use std::{env, fs, path::PathBuf};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::{Kind, Plugin, cluster::ControlPlane, kinds, tools};
+use crate::{Kind, Plugin, cloudstack::CLOUDSTACK, cluster::ControlPlane, kinds, tools};
 
 /// The version in which Cluster API stores Clusters and Machines.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +21,18 @@ impl Shape {
 
     pub fn machine(self) -> Kind {
         Kind::namespaced(self.api_version(), "Machine", "machines")
+    }
+
+    pub fn machine_set(self) -> Kind {
+        Kind::namespaced(self.api_version(), "MachineSet", "machinesets")
+    }
+
+    pub fn control_plane(self) -> Kind {
+        let api_version = self.pick(
+            "controlplane.cluster.x-k8s.io/v1beta1",
+            "controlplane.cluster.x-k8s.io/v1beta2",
+        );
+        Kind::namespaced(api_version, "KubeadmControlPlane", "kubeadmcontrolplanes")
     }
 
     /// The one of two values that goes with this shape.
@@ -99,11 +111,16 @@ impl Flavour {
                 )
                 .await
         };
+        let shape = self.shape;
+        // No other provider reads what owns a Machine, and upstream's CRDs for that are large.
+        let has_owners = providers.contains(&CLOUDSTACK);
         if self.origin == Origin::Ours {
-            let core = self
-                .shape
-                .pick("tests/crds/v1beta1.yaml", "tests/crds/v1beta2.yaml");
-            apply(tools::source(core), "").await?;
+            let version = shape.pick("v1beta1", "v1beta2");
+            apply(tools::source(format!("tests/crds/{version}.yaml")), "").await?;
+            if has_owners {
+                let owners = format!("tests/crds/{version}-owners.yaml");
+                apply(tools::source(owners), "").await?;
+            }
             for provider in providers {
                 for plugin in provider.plugins()? {
                     apply("-".into(), &Plugin::try_built(&plugin)?.crds().await?).await?;
@@ -112,13 +129,14 @@ impl Flavour {
             return Ok(());
         }
 
-        let release = self.shape.pick("cluster-api-v1.10", "cluster-api-v1.14");
-        for plural in ["clusters", "machines"] {
-            apply(
-                upstream(&format!("crds/{release}/cluster.x-k8s.io_{plural}.yaml"))?,
-                "",
-            )
-            .await?;
+        let release = shape.pick("cluster-api-v1.10", "cluster-api-v1.14");
+        let mut core = vec![shape.cluster(), shape.machine()];
+        if has_owners {
+            core.extend([shape.machine_set(), shape.control_plane()]);
+        }
+        for kind in core {
+            let file = format!("crds/{release}/{}_{}.yaml", kind.group(), kind.plural);
+            apply(upstream(&file)?, "").await?;
         }
         for provider in providers {
             apply(upstream(&format!("crds/{}", provider.upstream))?, "").await?;

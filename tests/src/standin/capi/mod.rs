@@ -5,11 +5,13 @@ mod cluster;
 mod contract;
 mod machine;
 mod moving;
+mod owners;
 
 use std::sync::Arc;
 
 use base64::prelude::*;
 use contract::Referenced;
+pub use owners::controlled_by;
 use serde_json::{Value, json};
 
 use super::{
