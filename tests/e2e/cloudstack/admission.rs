@@ -1,0 +1,139 @@
+//! What our CRDs refuse. Upstream's leave that to a webhook.
+
+use capwasm_testbed::ApiError;
+
+use super::topology::*;
+
+#[track_caller]
+fn assert_refused(result: Result<Object, ApiError>, word: &str) {
+    let refusal = result.expect_err(word);
+    // A rule that cannot be evaluated refuses too, but does not say why.
+    let is_clear = refusal.code == 422 && !refusal.message.contains("evaluating rule");
+    let message = refusal.message.to_lowercase();
+    assert!(is_clear && message.contains(word), "{word}: {refusal}");
+}
+
+fn domain(name: &str, change: Value) -> Value {
+    let domain = json!({
+        "name": name,
+        "acsEndpoint": {"name": CREDENTIALS, "namespace": "default"},
+        "zone": {"name": ZONES[0], "network": {"name": NETWORK}},
+    });
+    merged(domain, change)
+}
+
+fn disk(size: i64) -> Value {
+    with_disk(json!({"name": CUSTOM_DISK, "customSizeInGB": size}))
+}
+
+#[tokio::test]
+async fn a_cluster_needs_complete_failure_domains_and_keeps_them_and_its_endpoint() {
+    let bed = Bed::lease(Flavour::DEFAULT, &[CLOUDSTACK]).await;
+    let create = |domains| {
+        bed.api
+            .try_create(CS_CLUSTER, MAIN, cloudstack_cluster("", domains))
+    };
+    assert_refused(create(vec![]).await, "failuredomains");
+    let flaws = [
+        (json!({"name": "Not_a_subdomain"}), "name"),
+        (json!({"name": ""}), "name"),
+        (json!({"zone": {"network": null}}), "network"),
+        (json!({"zone": {"network": {"name": ""}}}), "network"),
+        (json!({"acsEndpoint": null}), "acsendpoint"),
+        (json!({"acsEndpoint": {"name": null}}), "acsendpoint"),
+        (json!({"acsEndpoint": {"namespace": ""}}), "acsendpoint"),
+    ];
+    for (flaw, word) in flaws {
+        assert_refused(create(vec![domain(FD1, flaw)]).await, word);
+    }
+    let [first, second] = [FD1, "rack-2.example"].map(|name| domain(name, json!({})));
+    create(vec![first.clone()]).await.unwrap();
+
+    let update = |spec| bed.api.try_patch(CS_CLUSTER, MAIN, json!({"spec": spec}));
+    let list = |domains: &[&Value]| update(json!({"failureDomains": domains}));
+    list(&[&second, &first]).await.unwrap();
+    let alterations = [
+        json!({"zone": {"name": ZONES[1]}}),
+        json!({"zone": {"network": {"name": "other"}}}),
+        json!({"acsEndpoint": {"name": "other"}}),
+        json!({"account": "alice", "domain": "ROOT"}),
+    ];
+    for alteration in alterations {
+        let altered = domain(FD1, alteration);
+        assert_refused(list(&[&second, &altered]).await, "failuredomains");
+    }
+    let stranger = domain("fd3", json!({}));
+    assert_refused(list(&[]).await, "failuredomains");
+    assert_refused(list(&[&stranger]).await, "failuredomains");
+    list(&[&second, &stranger]).await.unwrap();
+
+    let set = |endpoint| update(json!({"controlPlaneEndpoint": endpoint}));
+    set(json!({"host": ENDPOINT})).await.unwrap();
+    let changes = [
+        json!({"host": "192.0.2.2"}),
+        json!({"host": ""}),
+        json!({"port": 8443}),
+        Value::Null,
+    ];
+    for change in changes {
+        assert_refused(set(change).await, "endpoint");
+    }
+}
+
+#[tokio::test]
+async fn machines_and_templates_need_an_offering_and_a_template_and_keep_them() {
+    let bed = Bed::lease(Flavour::DEFAULT, &[CLOUDSTACK]).await;
+    let api = &bed.api;
+    let body = |kind, spec| match kind {
+        CS_TEMPLATE => json!({"spec": {"template": {"spec": spec}}}),
+        _ => json!({"spec": spec}),
+    };
+    let create = |kind, name, spec| api.try_create(kind, name, body(kind, machine_spec(spec)));
+
+    for kind in [CS_MACHINE, CS_TEMPLATE] {
+        for field in ["offering", "template"] {
+            for missing in [Value::Null, json!({"name": null}), json!({"name": ""})] {
+                assert_refused(create(kind, "flawed", json!({field: missing})).await, field);
+            }
+        }
+        let by_id = json!({"name": null, "id": "1"});
+        let spec = json!({"offering": by_id, "template": by_id});
+        create(kind, "by-id", spec).await.unwrap();
+
+        // Each field can be neither added to the one nor changed in the other.
+        let full = json!({"sshKey": "a", "details": {"a": "1"}, "affinity": "no", "affinityGroupIDs": ["1"]});
+        create(kind, "bare", json!({})).await.unwrap();
+        create(kind, "full", merged(full, disk(1))).await.unwrap();
+        let changes = [
+            json!({"offering": {"name": LARGE}}),
+            json!({"template": {"name": "other"}}),
+            disk(2),
+            json!({"sshKey": "b"}),
+            json!({"details": {"a": "2"}}),
+            json!({"affinity": "anti"}),
+            json!({"affinityGroupIDs": ["2"]}),
+        ];
+        for change in changes {
+            for name in ["bare", "full"] {
+                let patch = body(kind, change.clone());
+                assert_refused(api.try_patch(kind, name, patch).await, "immutable");
+            }
+        }
+        let removal = body(kind, json!({"sshKey": null}));
+        assert_refused(api.try_patch(kind, "full", removal).await, "immutable");
+        api.annotate(kind, "full", "note", Some("metadata may change"))
+            .await;
+    }
+
+    assert_refused(
+        create(CS_MACHINE, "flawed", disk(-1)).await,
+        "customsizeingb",
+    );
+    let both = json!({"affinity": "Pro", "affinityGroupIDs": ["1"]});
+    for flaw in [json!({"affinity": "sideways"}), both] {
+        assert_refused(create(CS_TEMPLATE, "flawed", flaw).await, "affinity");
+    }
+    create(CS_TEMPLATE, "shouting", json!({"affinity": "Anti"}))
+        .await
+        .unwrap();
+}

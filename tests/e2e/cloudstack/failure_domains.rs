@@ -1,0 +1,182 @@
+//! A CloudStackCluster's list of failure domains, and their objects.
+
+use super::topology::*;
+
+scenarios!(both_shapes: failure_domains_are_published_and_resolved_and_follow_the_list);
+scenarios!(
+    a_cluster_wakes_for_its_spec_and_on_unpausing_but_not_for_its_status,
+    a_machine_in_a_failure_domain_that_is_not_listed_is_deleted_and_never_deployed,
+    zones_that_share_a_network_name_each_use_their_own,
+);
+
+const CLUSTER_FINALIZER: &str = "cloudstackcluster.infrastructure.cluster.x-k8s.io";
+const DOMAIN_FINALIZER: &str = "cloudstackfailuredomain.infrastructure.cluster.x-k8s.io";
+
+async fn failure_domains_are_published_and_resolved_and_follow_the_list(flavour: Flavour) {
+    /// The MD5 of `fd1demo`.
+    const HASH: &str = "6ad6ac47eed7ba4196ff18581fb3066f";
+    let w = World::empty(flavour).await;
+    let cloud = w.sim.cloud();
+    let zone = &cloud.zone(ZONES[0]).unwrap().id;
+    let network = &cloud.network(SHARED_NETWORKS[0]).unwrap().id;
+    let by_id = json!({"zone": {"id": zone, "name": null}});
+    let first = merged(w.shared_domain(FD1, 0), by_id);
+    let second = w.domain(FD2, ZONES[1], NETWORK);
+
+    // The CloudStackCluster is not named like its Cluster.
+    let creation = w.sim.inject(Calls::to("createNetwork"), Effect::HoldReply);
+    let body = cloudstack_cluster("", [first.clone(), second]);
+    w.create(CS_CLUSTER, "infra", body).await;
+    let reference = flavour.shape.reference(CS_CLUSTER, "infra");
+    let spec = json!({"spec": {"infrastructureRef": reference}});
+    w.capi.add_cluster_with(&w, "demo", CS_CLUSTER, spec).await;
+    let domain = w.wait(FAILURE_DOMAIN, HASH, is_ready).await;
+    creation.wait_hits(1).await;
+    w.host.run_pass(CS_CLUSTER, "infra").await;
+    assert!(!is_ready(&w.get(CS_CLUSTER, "infra").await));
+    let other = w.wait_domain("demo", FD2, |_| true).await;
+    assert!(!is_ready(&other));
+    creation.lift();
+
+    let cluster = w.wait(CS_CLUSTER, "infra", is_ready).await;
+    let published = |hash| json!({"controlPlane": true, "attributes": {"MetaHashName": hash}});
+    assert_eq!(
+        cluster["status"]["failureDomains"],
+        json!({FD1: published(HASH), FD2: published(other.name())})
+    );
+    assert_eq!(cluster.finalizers(), [CLUSTER_FINALIZER]);
+    assert_eq!(domain.finalizers(), [DOMAIN_FINALIZER]);
+    assert_eq!(domain.label(CLUSTER_NAME), Some("demo"));
+    assert_controlled_by(&domain, &cluster);
+    let resolved = ["id", "name", "network/id", "network/name", "network/type"]
+        .map(|field| domain.text(&format!("/spec/zone/{field}")));
+    assert_eq!(
+        resolved,
+        [zone, ZONES[0], network, SHARED_NETWORKS[0], "Shared"]
+    );
+    assert_eq!(w.names(ISOLATED_NETWORK).await, ["infra-nodes"]);
+
+    w.add_machine_to("demo", "web", json!({}), placed_in(FD1))
+        .await;
+    assert_eq!(w.wait_ready("web").await.label(DOMAIN_LABEL), Some(HASH));
+
+    w.set_domains("infra", [first, w.shared_domain("fd3", 1)])
+        .await;
+    w.wait_gone(FAILURE_DOMAIN, other.name()).await;
+    let third = w.wait_domain("demo", "fd3", is_ready).await;
+    let expected = json!({FD1: published(HASH), "fd3": published(third.name())});
+    w.wait(CS_CLUSTER, "infra", |cluster| {
+        cluster["status"]["failureDomains"] == expected && is_ready(cluster)
+    })
+    .await;
+
+    w.assert_leaves_nothing("demo", &cloud.holdings()).await;
+    for kind in [CS_CLUSTER, FAILURE_DOMAIN, ISOLATED_NETWORK] {
+        assert_eq!(w.list(kind).await, []);
+    }
+}
+
+async fn a_cluster_wakes_for_its_spec_and_on_unpausing_but_not_for_its_status(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    let passes = || w.host.passes_of(CS_CLUSTER, MAIN).len();
+    let domain = w.wait_domain(MAIN, FD1, is_ready).await;
+    w.host.run_pass(CS_CLUSTER, MAIN).await;
+    // Here the wait for a resync of the failure domain lets the cluster come to rest.
+    w.wait_passes(FAILURE_DOMAIN, domain.name(), 1).await;
+    let before = passes();
+    w.patch_status(CS_CLUSTER, MAIN, json!({"cloudStackClusterId": "1"}))
+        .await;
+    w.wait_passes(FAILURE_DOMAIN, domain.name(), 1).await;
+    assert_eq!(passes(), before);
+
+    w.capi.set_paused(MAIN, true).await;
+    if flavour.origin == Origin::Ours {
+        w.wait(CS_CLUSTER, MAIN, |cluster| cluster.holds("Paused"))
+            .await;
+    } else {
+        w.wait_told(CS_CLUSTER, MAIN, &["paused"]).await;
+    }
+    w.set_domains(MAIN, [w.shared_domain(FD1, 0), w.shared_domain(FD2, 1)])
+        .await;
+    // Another cluster, made later, is handled meanwhile.
+    w.add_cluster("other", [w.shared_domain(FD1, 0)]).await;
+    w.wait_provisioned("other").await;
+    assert_eq!(w.list(FAILURE_DOMAIN).await.len(), 2);
+
+    w.capi.set_paused(MAIN, false).await;
+    w.wait_domain(MAIN, FD2, is_ready).await;
+}
+
+async fn a_machine_in_a_failure_domain_that_is_not_listed_is_deleted_and_never_deployed(
+    flavour: Flavour,
+) {
+    let w = World::empty(flavour).await;
+    let kept = w.shared_domain(FD1, 0);
+    w.add_cluster(MAIN, [kept.clone(), w.shared_domain(FD2, 1)])
+        .await;
+    w.wait_provisioned(MAIN).await;
+    w.add_machine_to(MAIN, "stray", json!({}), placed_in("nowhere"))
+        .await;
+    w.wait_removed("stray").await;
+
+    // This one's failure domain goes while it waits for its bootstrap data.
+    let bootstrap = w.capi.pace().hold(capi::Step::Bootstrap);
+    w.add_machine_to(MAIN, "late", json!({}), placed_in(FD2))
+        .await;
+    w.wait_told(CS_MACHINE, "late", &["bootstrap"]).await;
+    let removed = w.wait_domain(MAIN, FD2, is_ready).await;
+    w.set_domains(MAIN, [kept]).await;
+    w.wait_gone(FAILURE_DOMAIN, removed.name()).await;
+    drop(bootstrap);
+    w.wait_removed("late").await;
+
+    // Only upstream's CRDs, without their webhook, let the list become empty.
+    if flavour.origin == Origin::Upstream {
+        w.set_domains(MAIN, []).await;
+        w.wait_list(FAILURE_DOMAIN, <[_]>::is_empty).await;
+        w.add_machine("homeless", json!({})).await;
+        w.wait_shown(CS_MACHINE, "homeless", &["failure domain"])
+            .await;
+        w.remove_machine("homeless").await;
+    }
+    assert_eq!(w.sim.changes(), []);
+    assert!(!w.host.log().contains("PluginTrapped"));
+}
+
+async fn zones_that_share_a_network_name_each_use_their_own(flavour: Flavour) {
+    // An old server lists every network, whatever name is asked for.
+    let options = Options {
+        release: Release::Old,
+        ..Options::default()
+    };
+    let w = World::empty_with(flavour, options, plugin()).await;
+    let twins = w.sim.edit(|cloud| {
+        cloud.add_shared_network(ZONES[1], "twin-2", "10.30.3.0/24");
+        cloud.add_isolated_network(ADMIN, ZONES[0], "nodes-2", ISOLATED_OFFERING);
+        [(ZONES[0], "10.30.1.0/24"), (ZONES[1], "10.30.2.0/24")]
+            .map(|(zone, cidr)| cloud.add_shared_network(zone, "twin", cidr))
+    });
+    let before = w.sim.cloud().holdings();
+    let domains = |network| [(FD1, 0), (FD2, 1)].map(|(fd, z)| w.domain(fd, ZONES[z], network));
+
+    w.add_cluster("shared", domains("twin")).await;
+    w.provision(MAIN, domains(NETWORK)).await;
+    for (index, domain) in [FD1, FD2].into_iter().enumerate() {
+        let [on_shared, on_isolated] = ["shared", MAIN].map(|c| format!("{c}-{domain}"));
+        for (cluster, name) in [("shared", &on_shared), (MAIN, &on_isolated)] {
+            w.add_machine_to(cluster, name, json!({}), placed_in(domain))
+                .await;
+            w.wait_ready(name).await;
+        }
+        assert!(w.vm(&on_shared).is_on(&twins[index]));
+        let cloud = w.sim.cloud();
+        let network = cloud.network(&only(w.vm(&on_isolated).nics).network);
+        let network = network.unwrap();
+        assert_eq!(network.name, NETWORK);
+        assert_eq!(network.zone, cloud.zone(ZONES[index]).unwrap().id);
+    }
+    assert_eq!(w.list(ISOLATED_NETWORK).await.len(), 2);
+
+    w.remove_cluster("shared").await;
+    w.assert_leaves_nothing(MAIN, &before).await;
+}

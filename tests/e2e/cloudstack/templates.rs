@@ -1,0 +1,81 @@
+//! The cluster templates that the original provider publishes.
+
+use std::fs;
+
+use capwasm_testbed::{Shape, template, upstream};
+
+use super::topology::*;
+
+#[tokio::test]
+async fn upstream_objects_work_unchanged_on_our_crds() {
+    published_objects_work(Flavour::DEFAULT).await;
+}
+
+#[tokio::test]
+async fn upstream_objects_work_unchanged_on_their_own_crds() {
+    published_objects_work(Flavour {
+        origin: Origin::Upstream,
+        shape: Shape::V1Beta1,
+    })
+    .await;
+}
+
+async fn published_objects_work(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    // Where the templates look by default.
+    write_secret(
+        &w.within("default"),
+        "cloudstack-credentials",
+        w.sim.secret(),
+    )
+    .await;
+    let cases = [
+        ("plain", "", NETWORK, "198.51.100.15", 1),
+        ("disks", "-with-disk-offering", "tier", "198.51.100.16", 2),
+        (
+            "vip",
+            "-with-kube-vip",
+            SHARED_NETWORKS[0],
+            "10.10.1.200",
+            1,
+        ),
+    ];
+    for (cluster, variant, network, endpoint, volumes) in cases {
+        let variables = [
+            ("CLUSTER_NAME", cluster),
+            ("CLUSTER_ENDPOINT_IP", endpoint),
+            ("CLOUDSTACK_ZONE_NAME", ZONES[0]),
+            ("CLOUDSTACK_NETWORK_NAME", network),
+            ("CLOUDSTACK_TEMPLATE_NAME", TEMPLATE),
+            ("CLOUDSTACK_CONTROL_PLANE_MACHINE_OFFERING", MEDIUM),
+            ("CLOUDSTACK_WORKER_MACHINE_OFFERING", SMALL),
+            ("CLOUDSTACK_DISK_OFFERING_NAME", FIXED_DISK),
+            ("CLOUDSTACK_DISK_OFFERING_MOUNT_PATH", "/data"),
+            ("CLOUDSTACK_DISK_OFFERING_DEVICE", "/dev/vdb"),
+            ("CLOUDSTACK_DISK_OFFERING_FILESYSTEM", "ext4"),
+            ("CLOUDSTACK_DISK_OFFERING_LABEL", "data_disk"),
+            ("CONTROL_PLANE_MACHINE_COUNT", "1"),
+            ("WORKER_MACHINE_COUNT", "1"),
+            ("KUBERNETES_VERSION", "v1.34.3"),
+        ];
+        let file = format!("templates/cloudstack/cluster-template{variant}.yaml");
+        let text = fs::read_to_string(upstream(&file).unwrap()).unwrap();
+        let mut objects = template::render(&text, &variables).unwrap();
+        objects.retain(|object| object["apiVersion"] == CS_CLUSTER.api_version);
+        assert_eq!(objects.len(), 3);
+        for object in objects {
+            assert_eq!(w.apply(object.clone()).await["spec"], object["spec"]);
+        }
+
+        w.capi.add_cluster(&w, cluster, CS_CLUSTER).await;
+        assert_eq!(endpoint_host(&w.wait_provisioned(cluster).await), endpoint);
+        for (role, owner) in [("control-plane", control_plane()), ("md-0", json!({}))] {
+            let name = format!("{cluster}-{role}");
+            let template = w.get(CS_TEMPLATE, &name).await;
+            let spec = template["spec"]["template"]["spec"].clone();
+            w.add_machine_to(cluster, &name, spec, owner).await;
+            w.join(&name).await;
+            assert_eq!(w.sim.cloud().volumes_of(&name).len(), volumes);
+        }
+    }
+}
