@@ -62,7 +62,8 @@ fn provide(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
 }
 
 fn connect(group: &Subject<AffinityGroup>) -> Result<Cloud> {
-    Cloud::of(&family::domain(&group.metadata, &group.spec.failure_domain_name)?.spec)
+    let domain = family::domain(&group.metadata, &group.spec.failure_domain_name)?;
+    Cloud::of(&domain)
 }
 
 fn find(cloud: &Cloud, spec: &AffinityGroupSpec) -> Result<Option<Group>> {

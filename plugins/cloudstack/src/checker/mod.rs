@@ -86,7 +86,7 @@ fn look(machine: &mut Object<CloudStackMachine>) -> Result<Progress<Option<Vm>>>
         return Ok(wait("MachinePaused").because("the CloudStackMachine is paused"));
     }
     let domain = family::domain(&machine.metadata, &machine.spec.failure_domain_name)?;
-    let cloud = Cloud::of(&domain.spec)?;
+    let cloud = Cloud::of(&domain)?;
     let surveyed = ready!(survey::vm(&cloud, &domain.spec, &machine.spec.instance_id)?);
     let vm = match surveyed {
         Some(vm) if !vm.is_down() && instance::is_recorded(machine, &vm) => Some(vm),

@@ -7,7 +7,8 @@ pub mod items;
 pub mod lookup;
 mod session;
 
-use capwasm_sdk::Result;
+use capwasm_sdk::kube::Object;
+use capwasm_sdk::{Error, Result, pass};
 use serde_json::json;
 
 pub use self::call::Call;
@@ -15,8 +16,8 @@ use self::call::Keys;
 use self::identity::Identity;
 pub use self::identity::{CLIENT_CONFIG, CLIENT_CONFIG_NAMESPACE, Role};
 use self::session::Session;
-use crate::kinds::FailureDomainSpec;
-use crate::names;
+use crate::kinds::FailureDomain;
+use crate::{Settings, names};
 
 /// CloudStack as a failure domain's user sees it.
 pub struct Cloud {
@@ -28,7 +29,14 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    pub fn of(spec: &FailureDomainSpec) -> Result<Self> {
+    pub fn of(domain: &Object<FailureDomain>) -> Result<Self> {
+        let spec = &domain.spec;
+        let namespace = spec.acs_endpoint.namespace.as_deref().unwrap_or_default();
+        let is_local = namespace.is_empty() || namespace == domain.metadata.namespace;
+        if !is_local && !pass::settings::<Settings>()?.cross_namespace {
+            let message = format!("the Secret is in {namespace}, and crossNamespace is false");
+            return Err(Error::no_retry("ForeignSecret", message));
+        }
         let mut secret = Session::from_secret(&spec.acs_endpoint)?;
         let (account, domain, project) = (&spec.account, &spec.domain, &spec.project);
         let inputs = json!([secret.url, secret.keys, account, domain, project]);

@@ -41,7 +41,7 @@ impl Controller for FailureDomain {
 
 fn resolve(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
     let clusters = ready!(Clusters::read()?);
-    let cloud = Cloud::of(&domain.spec)?;
+    let cloud = Cloud::of(domain)?;
     resolve_zone(&cloud, &mut domain.spec)?;
 
     // Read before the cloud is, so that a network that they record is also found there.

@@ -1,5 +1,6 @@
 //! Destroying a machine's VM, and no other.
 
+use capwasm_sdk::kube::Object;
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
 use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
@@ -10,7 +11,7 @@ use crate::cloud::items::{Vm, Volume};
 use crate::cloud::{Call, Cloud, Role, failure};
 use crate::family;
 use crate::journal::{self, Journal};
-use crate::kinds::{CloudStackMachine, FailureDomainSpec};
+use crate::kinds::{CloudStackMachine, FailureDomain};
 
 const EXPUNGE: &str = "destroy and expunge the VM";
 const DESTROY: &str = "destroy the VM";
@@ -27,7 +28,7 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
         return Ok(Done(Gone));
     };
     if machine.spec.instance_id.is_empty() {
-        let search = search(machine, &domain.spec);
+        let search = search(machine, &domain);
         show_search(machine, search.as_ref().err());
         if !ready!(search?) {
             return Ok(Done(Gone));
@@ -36,7 +37,7 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
 
     let message = format!("Deleting CloudStack Machine {}", machine.metadata.name);
     event(Normal, "Deleting", &message);
-    let cloud = Cloud::of(&domain.spec)?.with_secret_keys();
+    let cloud = Cloud::of(&domain)?.with_secret_keys();
     let journal = Journal::open(machine, &cloud)?;
     ready!(journal.idle()?);
     match instance::recorded(machine, &cloud)? {
@@ -48,11 +49,11 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
 /// Looks for a VM that a deployment left unrecorded, and says whether there is one.
 fn search(
     machine: &mut Subject<CloudStackMachine>,
-    domain: &FailureDomainSpec,
+    domain: &Object<FailureDomain>,
 ) -> Result<Progress<bool>> {
     let cloud = Cloud::of(domain)?;
     let journal = Journal::open(machine, &cloud)?;
-    if let Search::Found(vm) = instance::search(machine, domain, &cloud)? {
+    if let Search::Found(vm) = instance::search(machine, &domain.spec, &cloud)? {
         instance::adopt(machine, &vm.id, &cloud);
         return Ok(Done(true));
     }

@@ -66,7 +66,7 @@ fn run(machine: &mut Subject<CloudStackMachine>, owner: &Owner, place: &Place) -
         false => None,
     };
 
-    let cloud = Cloud::of(&place.domain.spec).inspect_err(|error| {
+    let cloud = Cloud::of(&place.domain).inspect_err(|error| {
         if order.is_some() {
             deployment::report(error);
         }

@@ -69,7 +69,7 @@ fn work<T>(
     domain: &Object<FailureDomain>,
     steps: impl FnOnce(&mut Work) -> Result<Progress<T>>,
 ) -> Result<Progress<T>> {
-    let cloud = Cloud::of(&domain.spec)?;
+    let cloud = Cloud::of(domain)?;
     let journal = Journal::open(object, &cloud)?;
     ready!(journal.idle()?);
     steps(&mut Work {
