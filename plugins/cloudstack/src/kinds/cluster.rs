@@ -22,7 +22,8 @@ pub struct CloudStackCluster {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["failureDomains"], "x-kubernetes-validations" = [{
     "rule": "oldSelf.?controlPlaneEndpoint.?host.orValue('') == '' \
-        || self.?controlPlaneEndpoint.?host == oldSelf.?controlPlaneEndpoint.?host \
+        || self.?controlPlaneEndpoint.?host.hasValue() \
+        && self.controlPlaneEndpoint.host == oldSelf.controlPlaneEndpoint.host \
         && oldSelf.?controlPlaneEndpoint.?port.orValue(0) \
             in [0, self.?controlPlaneEndpoint.?port.orValue(0)]",
     "message": "controlPlaneEndpoint cannot change once it is set",

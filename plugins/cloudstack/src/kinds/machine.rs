@@ -60,31 +60,34 @@ pub struct MachineSpec {
 
 fn rules() -> Vec<Value> {
     let required = ["offering", "template"].map(|field| {
-        let rule = format!("self.{field}.?id.orValue('') + self.{field}.?name.orValue('') != ''");
+        let [id, name] = ["id", "name"].map(|key| format!("self.{field}.?{key}.orValue('')"));
+        let rule = format!("{id} != '' || {name} != ''");
         json!({"rule": rule, "message": format!("{field} needs an id or a name")})
     });
-    // Go's clients write an empty value where others leave the field out.
     let immutable = [
-        ("offering.?id", "''"),
-        ("offering.?name", "''"),
-        ("template.?id", "''"),
-        ("template.?name", "''"),
-        ("diskOffering.?id", "''"),
-        ("diskOffering.?name", "''"),
-        ("diskOffering.?customSizeInGB", "0"),
-        ("diskOffering.?mountPath", "''"),
-        ("diskOffering.?device", "''"),
-        ("diskOffering.?filesystem", "''"),
-        ("diskOffering.?label", "''"),
+        ("offering.id", "''"),
+        ("offering.name", "''"),
+        ("template.id", "''"),
+        ("template.name", "''"),
+        ("diskOffering.id", "''"),
+        ("diskOffering.name", "''"),
+        ("diskOffering.customSizeInGB", "0"),
+        ("diskOffering.mountPath", "''"),
+        ("diskOffering.device", "''"),
+        ("diskOffering.filesystem", "''"),
+        ("diskOffering.label", "''"),
         ("sshKey", "''"),
         ("details", "{}"),
         ("affinity", "''"),
         ("affinityGroupIDs", "[]"),
     ]
     .map(|(path, empty)| {
-        let value = format!("?{path}.orValue({empty})");
-        let message = format!("{} is immutable", path.replace('?', ""));
-        json!({"rule": format!("self.{value} == oldSelf.{value}"), "message": message})
+        // Go's clients write an empty value where others leave the field out. `orValue`
+        // would hide the value's size, and the API server would find the rule too costly.
+        let optional = path.replace('.', ".?");
+        let [now, before] = ["self", "oldSelf"]
+            .map(|spec| format!("({spec}.?{optional}.hasValue() ? {spec}.{path} : {empty})"));
+        json!({"rule": format!("{now} == {before}"), "message": format!("{path} is immutable")})
     });
     required.into_iter().chain(immutable).collect()
 }

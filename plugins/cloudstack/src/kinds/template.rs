@@ -24,10 +24,10 @@ struct TemplateSpec {
 /// What each CloudStackMachine starts as.
 #[derive(Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.spec.?affinity.orValue('').lowerAscii() in ['', 'no', 'pro', 'anti']",
+    "rule": "!has(self.spec.affinity) || self.spec.affinity.lowerAscii() in ['', 'no', 'pro', 'anti']",
     "message": "affinity must be pro, anti or no",
 }, {
-    "rule": "!(self.spec.?affinity.orValue('').lowerAscii() in ['pro', 'anti']) \
+    "rule": "!has(self.spec.affinity) || !(self.spec.affinity.lowerAscii() in ['pro', 'anti']) \
         || size(self.spec.?affinityGroupIDs.orValue([])) == 0",
     "message": "affinity and affinityGroupIDs rule each other out",
 }]))]
