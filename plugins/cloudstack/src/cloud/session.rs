@@ -114,6 +114,7 @@ impl Session {
         }
         let reply = request
             .send()
+            .map_err(advise_on_trust)
             .and_then(|response| self.unwrap(&response, signature));
         reply.map_err(|error| error.context(call.command))
     }
@@ -152,6 +153,13 @@ impl Session {
         );
         Error::new("InvalidResponse", message)
     }
+}
+
+fn advise_on_trust(error: Error) -> Error {
+    if !failure::says(&error, "UnknownIssuer") {
+        return error;
+    }
+    error.context("the certificate's authority must be public, or in the Secret's key ca-cert")
 }
 
 /// A reply is an object under one key, whose spelling varies. Whatever else a proxy sends
