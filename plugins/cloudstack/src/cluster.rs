@@ -17,7 +17,7 @@ impl Controller for CloudStackCluster {
         let name = cluster_name(cluster);
         pass::set_failure_domains(cluster.spec.domains().map(|spec| published(spec, name)))?;
 
-        let mut domains = domains(name).list()?;
+        let mut domains = domains(name)?;
         for domain in domains.extract_if(.., |domain| !cluster.spec.lists(&domain.spec.name)) {
             delete(&domain)?;
         }
@@ -41,7 +41,7 @@ impl Controller for CloudStackCluster {
     }
 
     fn delete(cluster: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        let domains = domains(cluster_name(cluster)).list()?;
+        let domains = domains(cluster_name(cluster))?;
         domains.iter().try_for_each(delete)?;
         Ok(domains.first().map_or(Done(Gone), wait_for))
     }
@@ -53,8 +53,12 @@ fn cluster_name(cluster: &Object<CloudStackCluster>) -> &str {
     owner.map_or(family::cluster_name(&cluster.metadata), |owner| &owner.name)
 }
 
-fn domains(cluster_name: &str) -> Api<FailureDomain> {
-    Api::new().label(CLUSTER_NAME_LABEL, cluster_name)
+/// In the order in which they drain, so that deleting several starts none ahead of its turn.
+fn domains(cluster_name: &str) -> Result<Vec<Object<FailureDomain>>> {
+    let domains = Api::<FailureDomain>::new().label(CLUSTER_NAME_LABEL, cluster_name);
+    let mut domains = domains.list()?;
+    domains.sort_by(|one, other| one.spec.name.cmp(&other.spec.name));
+    Ok(domains)
 }
 
 fn published(spec: &FailureDomainSpec, cluster_name: &str) -> capi::FailureDomain {

@@ -22,7 +22,7 @@ impl Controller for AffinityGroup {
             return Ok(Done(Gone));
         }
         let cloud = connect(group)?;
-        let journal = Journal::open(group, &cloud)?;
+        let journal = open_journal(group, &cloud)?;
         ready!(journal.idle()?);
         let Some(found) = find(&cloud, &group.spec)? else {
             if journal.tried(&creation(group)) {
@@ -40,7 +40,7 @@ impl Controller for AffinityGroup {
 fn provide(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
     ready!(Clusters::read()?);
     let cloud = connect(group)?;
-    let journal = Journal::open(group, &cloud)?;
+    let journal = open_journal(group, &cloud)?;
     ready!(journal.idle()?);
     let found = find(&cloud, &group.spec)?;
     group.status.ready = false;
@@ -64,6 +64,15 @@ fn provide(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
 fn connect(group: &Subject<AffinityGroup>) -> Result<Cloud> {
     let domain = family::domain(&group.metadata, &group.spec.failure_domain_name)?;
     Cloud::of(&domain)
+}
+
+fn open_journal<'a>(group: &mut Subject<AffinityGroup>, cloud: &'a Cloud) -> Result<Journal<'a>> {
+    let journal = Journal::open(group, cloud)?;
+    // The journal forgets a job that has succeeded, even if this pass then fails.
+    if let Some(id) = journal.made(&creation(group)) {
+        id.clone_into(&mut group.spec.id);
+    }
+    Ok(journal)
 }
 
 fn find(cloud: &Cloud, spec: &AffinityGroupSpec) -> Result<Option<Group>> {

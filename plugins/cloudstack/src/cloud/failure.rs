@@ -3,6 +3,9 @@
 use capwasm_sdk::{Code, Error};
 use serde_json::Value;
 
+/// The reason for an answer that is not in CloudStack's format.
+pub const FOREIGN_ANSWER: &str = "InvalidResponse";
+
 /// The code in an error reply, or in the result of a failed job.
 pub fn code(reply: &Value) -> Option<u16> {
     reply["errorcode"].as_u64()?.try_into().ok()
@@ -25,6 +28,8 @@ pub fn answered(code: u16, text: &str) -> Error {
 /// Whether a call that ended in this error certainly changed nothing.
 pub fn is_refusal(error: &Error) -> bool {
     match error.status() {
+        // A proxy may answer so after it has passed the request on.
+        Some(500..) if error.reason() == FOREIGN_ANSWER => false,
         Some(status) => matches!(status, 300..500 | 503 | 531..=537),
         None => !matches!(error.code(), Some(Code::UnknownOutcome | Code::TooLarge)),
     }
@@ -42,4 +47,19 @@ pub fn is_duplicate_rule(error: &Error) -> bool {
 pub fn says(error: &Error, words: &str) -> bool {
     let message = error.to_string().to_lowercase();
     message.contains(&words.to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_cloudstacks_own_unavailability_means_that_nothing_happened() {
+        let from_proxy = |status| Error::new(FOREIGN_ANSWER, "").with_status(status);
+        assert!(is_refusal(&answered(503, "maintenance")));
+        assert!(is_refusal(&from_proxy(404)));
+        for unknown in [from_proxy(503), from_proxy(200), answered(530, "")] {
+            assert!(!is_refusal(&unknown), "{unknown:?}");
+        }
+    }
 }

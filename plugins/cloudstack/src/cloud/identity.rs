@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::items::{Account, Domain, Item, Project, User};
 use super::lookup::{choose, not_found, same_name};
-use super::{Call, Keys, Session};
+use super::{Call, Keys, Session, memory};
 use crate::kinds::FailureDomainSpec;
+use crate::settings;
 
 /// Upstream's ConfigMap, which may say how long identities are remembered.
 pub const CLIENT_CONFIG: &str = "capc-client-config";
@@ -41,12 +42,16 @@ pub enum Role {
 impl Identity {
     /// Asks the server unless the memo has the answer under `key`.
     pub(super) fn of(secret: &Session, spec: &FailureDomainSpec, key: &str) -> Result<Self> {
-        if let Some(remembered) = runtime::memo_get(key) {
-            return Ok(serde_json::from_slice(&remembered)?);
+        if let Some(identity) = memory::recall(key)? {
+            return Ok(identity);
         }
-        let identity = Self::resolve(secret, spec)?;
-        runtime::memo_set(key, &serde_json::to_vec(&identity)?, lifetime()?);
-        Ok(identity)
+        let identity = Self::resolve(secret, spec);
+        let lifetime = match identity {
+            Ok(_) => lifetime()?,
+            Err(_) => settings::period()?,
+        };
+        memory::remember(key, identity.as_ref(), lifetime)?;
+        identity
     }
 
     fn resolve(secret: &Session, spec: &FailureDomainSpec) -> Result<Self> {

@@ -122,6 +122,7 @@ items! {
         associatednetworkid: String,
         vpcid: String,
         issourcenat: bool,
+        forsystemvms: bool,
     }
     BalancerRule("balancer rule", "listLoadBalancerRules", "loadbalancerrule", owned: true) {
         publicport: String,
@@ -163,6 +164,6 @@ impl Vm {
 
 impl PublicAddress {
     pub fn is_free(&self) -> bool {
-        self.allocated.is_empty() && self.state == "Free"
+        self.allocated.is_empty() && self.state == "Free" && !self.forsystemvms
     }
 }

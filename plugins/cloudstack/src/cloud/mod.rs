@@ -5,6 +5,7 @@ pub mod failure;
 mod identity;
 pub mod items;
 pub mod lookup;
+pub mod memory;
 mod session;
 
 use capwasm_sdk::kube::Object;

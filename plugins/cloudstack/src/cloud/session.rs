@@ -151,7 +151,7 @@ impl Session {
             "{} does not answer as CloudStack's API: {problem}",
             self.url
         );
-        Error::new("InvalidResponse", message)
+        Error::new(failure::FOREIGN_ANSWER, message)
     }
 }
 

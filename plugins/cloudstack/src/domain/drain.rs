@@ -4,16 +4,39 @@ use capwasm_sdk::kube::{Api, Kind, Object, OwnerReference};
 use capwasm_sdk::{Done, Progress, Result, capi, wait};
 use serde_json::Value;
 
+use super::isolation;
+use crate::family::{self, Clusters};
 use crate::kinds::{CLUSTER, CloudStackMachine, FailureDomain, MACHINE};
 use crate::names;
+
+/// Waits while the domain is the last on the network that has a live cluster's endpoint.
+pub fn spare_endpoint(domain: &Object<FailureDomain>) -> Result<Progress> {
+    let (Done(Clusters { core, own }), Some(network)) = (Clusters::read()?, isolation::of(domain)?)
+    else {
+        return Ok(Done(()));
+    };
+    let endpoint = &own.spec.control_plane_endpoint.host;
+    let is_live = !core.metadata.is_deleting() && !own.metadata.is_deleting();
+    let others = isolation::other_users(&network, domain)?;
+    let has_heir = others.iter().any(|other| !other.metadata.is_deleting());
+    if !is_live || has_heir || !network.holds(endpoint) {
+        return Ok(Done(()));
+    }
+    Ok(wait("HoldsEndpoint").because(format!(
+        "the cluster's endpoint {endpoint} is on network {}; \
+         list a failure domain of another name there, or delete the Cluster",
+        network.spec.name
+    )))
+}
+
+fn members(domain: &Object<FailureDomain>) -> Api<CloudStackMachine> {
+    Api::new().label(names::DOMAIN_LABEL, &domain.metadata.name)
+}
 
 /// Deletes the domain's Machines, each once the one before it has been replaced.
 pub fn machines(domain: &Object<FailureDomain>) -> Result<Progress> {
     let fields = ["metadata.ownerReferences", "metadata.deletionTimestamp"];
-    let members = Api::<CloudStackMachine>::new()
-        .label(names::DOMAIN_LABEL, &domain.metadata.name)
-        .fields(fields)
-        .list()?;
+    let members = members(domain).fields(fields).list()?;
     let machines = Api::untyped(MACHINE).fields(fields);
     let mut staying = Vec::new();
     for member in &members {
@@ -40,7 +63,7 @@ pub fn machines(domain: &Object<FailureDomain>) -> Result<Progress> {
             }
         }
     }
-    if let Some(cause) = hold(&owners)? {
+    if let Some(cause) = hold(domain, &owners)? {
         let message = format!("Machine {} stays while {cause}", machine.metadata.name);
         return Ok(wait("WaitingForHealthyCluster").because(message));
     }
@@ -54,7 +77,7 @@ fn wait_for(member: &Object<CloudStackMachine>) -> Progress {
 }
 
 /// Why the cluster cannot spare a machine now.
-fn hold(owners: &[&OwnerReference]) -> Result<Option<String>> {
+fn hold(domain: &Object<FailureDomain>, owners: &[&OwnerReference]) -> Result<Option<String>> {
     let cluster = capi::cluster(&["status.conditions"])?;
     let Some(cluster) = cluster.filter(|cluster| !cluster.metadata.is_deleting()) else {
         return Ok(None);
@@ -63,6 +86,15 @@ fn hold(owners: &[&OwnerReference]) -> Result<Option<String>> {
     let health = (cluster.condition("Ready")).or_else(|| cluster.condition("Available"));
     if let Some(health) = health.filter(|health| health.status == "False") {
         return Ok(Some(format!("the Cluster is not {}", health.type_)));
+    }
+    // Domains that drain side by side would each take a machine from the same healthy owner.
+    let domains: Vec<Object<FailureDomain>> = family::relatives(&domain.metadata).list()?;
+    for other in domains.iter().filter(|other| other.metadata.is_deleting()) {
+        if other.spec.name < domain.spec.name
+            && !members(other).names_only().limit(1).list()?.is_empty()
+        {
+            return Ok(Some(format!("failure domain {} drains", other.spec.name)));
+        }
     }
     for owner in owners {
         let kind = Kind::from_api_version(&owner.api_version, &owner.kind);

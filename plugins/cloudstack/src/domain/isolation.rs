@@ -22,6 +22,12 @@ impl Objects {
         self.0.iter().find(|object| serves(object, domain))
     }
 
+    /// Waits while the cluster gives `network` up, since it may be about to vanish.
+    pub fn outwait_removal(&self, network: &Network) -> Progress {
+        let mut leaving = self.0.iter().filter(|object| object.metadata.is_deleting());
+        (leaving.find(|object| object.spec.id == network.id)).map_or(Done(()), wait_for)
+    }
+
     /// Shares the object that stands for `network`, or makes one, and waits for it.
     pub fn join(
         mut self,
@@ -113,6 +119,15 @@ fn wait_for<T>(object: &Object<IsolatedNetwork>) -> Progress<T> {
     family::wait_for("WaitingForNetwork", &title, object)
 }
 
+pub(super) fn other_users(
+    object: &Object<IsolatedNetwork>,
+    domain: &Object<FailureDomain>,
+) -> Result<Vec<Object<FailureDomain>>> {
+    let mut others = family::relatives(&domain.metadata).list()?;
+    others.retain(|other| other.metadata.uid != domain.metadata.uid && serves(object, other));
+    Ok(others)
+}
+
 /// Hands the object to a failure domain that still needs it, or else deletes it.
 pub(super) fn leave(domain: &Object<FailureDomain>) -> Result<Progress> {
     let Some(mut object) = of(domain)? else {
@@ -122,8 +137,7 @@ pub(super) fn leave(domain: &Object<FailureDomain>) -> Result<Progress> {
         return Ok(wait_for(&object));
     }
     // One that is being deleted counts too: it may have machines left, and leaves in turn.
-    let mut others: Vec<Object<FailureDomain>> = family::relatives(&domain.metadata).list()?;
-    others.retain(|other| other.metadata.uid != domain.metadata.uid && serves(&object, other));
+    let others = other_users(&object, domain)?;
     let networks = Api::<IsolatedNetwork>::new().if_unchanged();
     let Some(heir) = others.first() else {
         let is_gone = networks.delete(&object.metadata)?;

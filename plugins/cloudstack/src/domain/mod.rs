@@ -21,6 +21,7 @@ impl Controller for FailureDomain {
     }
 
     fn delete(domain: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        ready!(drain::spare_endpoint(domain)?);
         ready!(drain::machines(domain)?);
         let groups: Api<AffinityGroup> =
             family::relatives(&domain.metadata).field("spec.failureDomainName", &*domain.spec.name);
@@ -52,6 +53,7 @@ fn resolve(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
     }
     let network = find_network(&cloud, &domain.spec)?;
     if let Some(network) = &network {
+        ready!(objects.outwait_removal(network));
         record(&mut domain.spec.zone.network, network);
     }
     let is_isolated = network.is_none() || domain.spec.zone.network.is_isolated();

@@ -69,6 +69,11 @@ impl Resource for IsolatedNetwork {
 }
 
 impl IsolatedNetwork {
+    /// Whether it has taken this public address.
+    pub fn holds(&self, ip: &str) -> bool {
+        self.spec.control_plane_endpoint.host == ip && !self.status.public_ip_id.is_empty()
+    }
+
     pub fn crd() -> Crd {
         let endpoint = Column::new("Endpoint", "string", ".spec.controlPlaneEndpoint.host");
         super::child_crd::<Self>().column(endpoint)

@@ -40,24 +40,27 @@ pub fn adopt(machine: &mut Object<CloudStackMachine>, id: &str, cloud: &Cloud) {
 }
 
 pub fn note_owner(machine: &mut Object<CloudStackMachine>, cloud: &Cloud) {
-    let annotation = machine.metadata.annotations.entry(OWNER.to_owned());
-    annotation.or_insert_with(|| cloud.identity.owner());
+    let annotations = &mut machine.metadata.annotations;
+    annotations.insert(OWNER.to_owned(), cloud.identity.owner());
 }
 
 /// The VM that the machine has on record, or none if that is gone.
-pub fn recorded(machine: &Object<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
+pub fn recorded(machine: &mut Object<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
+    if let Some(vm) = cloud.get(&machine.spec.instance_id)? {
+        note_owner(machine, cloud);
+        return Ok(Some(vm));
+    }
     let id = &machine.spec.instance_id;
-    let vm = cloud.get(id)?;
     let now = cloud.identity.owner();
     match machine.metadata.annotations.get(OWNER) {
-        Some(then) if vm.is_none() && *then != now => {
+        Some(then) if *then != now => {
             let message = format!(
                 "VM {id} belongs to {then}, and the credentials now lead to {now}; \
                  restore them, or remove the annotation {OWNER} if the VM is gone"
             );
             Err(Error::new("AccountChanged", message))
         }
-        _ => Ok(vm),
+        _ => Ok(None),
     }
 }
 

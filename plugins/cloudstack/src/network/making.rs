@@ -1,23 +1,19 @@
 //! Finding or making the network and its VPC.
 
-use std::time::Duration;
-
 use capwasm_sdk::runtime::Lease;
-use capwasm_sdk::{Done, Error, Progress, Result, poll, ready, secs};
+use capwasm_sdk::{Done, Error, Progress, Result, poll, ready};
 
 use super::Work;
-use super::tags::{Sort, Thing};
+use super::tags::Thing;
 use crate::cloud::items::{Network, NetworkOffering, Vpc, VpcOffering};
 use crate::cloud::lookup::not_found;
+use crate::cloud::memory::LONGEST_PASS;
 use crate::kinds::{Reference, VpcSpec};
 use crate::settings;
 
 const NETWORK_OFFERING: &str = "DefaultIsolatedNetworkOfferingWithSourceNatService";
 const TIER_OFFERING: &str = "DefaultIsolatedNetworkOfferingForVpcNetworks";
 const VPC_OFFERING: &str = "Default VPC offering";
-
-/// As long as a pass can last by default.
-const LONGEST_TURN: Duration = secs(2 * 60);
 
 impl Work<'_> {
     /// The network, once it exists and is tagged.
@@ -26,10 +22,7 @@ impl Work<'_> {
             ready!(self.vpc(&vpc)?);
         }
         let name = self.object.spec.name.clone();
-        let thing = Thing {
-            sort: Sort::Network,
-            name: &name,
-        };
+        let thing = Thing::network(&name);
         let is_known = !self.object.spec.id.is_empty();
         let turn = ready!(self.turn(!is_known)?);
         let network = match self.find_network()? {
@@ -49,10 +42,7 @@ impl Work<'_> {
     /// Looks for the network, and records what it finds.
     pub fn find_network(&mut self) -> Result<Option<Network>> {
         let spec = &mut self.object.spec;
-        let thing = Thing {
-            sort: Sort::Network,
-            name: &spec.name,
-        };
+        let thing = Thing::network(&spec.name);
         if let Some(id) = self.journal.made(&thing.creation()) {
             id.clone_into(&mut spec.id);
         }
@@ -69,7 +59,7 @@ impl Work<'_> {
         let Some(spec) = self.object.spec.vpc.as_mut().filter(|vpc| vpc.is_given()) else {
             return Ok(None);
         };
-        if let Some(id) = self.journal.made(&vpc_thing(spec).creation()) {
+        if let Some(id) = self.journal.made(&Thing::vpc(spec).creation()) {
             id.clone_into(&mut spec.id);
         }
         let vpc = self.cloud.vpc(self.zone_id, &spec.id, &spec.name)?;
@@ -80,7 +70,7 @@ impl Work<'_> {
     }
 
     fn vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
-        let thing = vpc_thing(spec);
+        let thing = Thing::vpc(spec);
         let turn = ready!(self.turn(spec.id.is_empty())?);
         let vpc = match self.find_vpc()? {
             Some(vpc) => vpc,
@@ -92,7 +82,7 @@ impl Work<'_> {
     }
 
     fn make_vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
-        let thing = vpc_thing(spec);
+        let thing = Thing::vpc(spec);
         if spec.cidr.is_empty() {
             let message = format!("{thing} does not exist, and has no cidr to make it with");
             return Err(Error::new("InvalidSpec", message));
@@ -140,23 +130,12 @@ impl Work<'_> {
             return Ok(Done(None));
         }
         Ok(
-            match Lease::take(&format!("making/{}", self.zone_id), LONGEST_TURN) {
+            match Lease::take(&format!("making/{}", self.zone_id), LONGEST_PASS) {
                 Some(lease) => Done(Some(lease)),
                 None => poll("WaitingForTurn", settings::period()? / 10)
                     .because("another network in the zone is being set up"),
             },
         )
-    }
-}
-
-pub fn vpc_thing(spec: &VpcSpec) -> Thing<'_> {
-    Thing {
-        sort: Sort::Vpc,
-        name: if spec.name.is_empty() {
-            &spec.id
-        } else {
-            &spec.name
-        },
     }
 }
 

@@ -1,5 +1,6 @@
 //! A CloudStackIsolatedNetwork finds or makes a network, its VPC, and the way in and out.
 
+mod address;
 mod egress;
 mod endpoint;
 mod making;
@@ -22,6 +23,16 @@ struct Work<'a> {
     cloud: &'a Cloud,
     journal: Journal<'a>,
     zone_id: &'a str,
+}
+
+impl Work<'_> {
+    /// The cluster's other isolated networks.
+    fn siblings(&self) -> Result<Vec<Object<IsolatedNetwork>>> {
+        let own = &self.object.metadata;
+        let mut networks = family::relatives(own).list()?;
+        networks.retain(|network| network.metadata.uid != own.uid);
+        Ok(networks)
+    }
 }
 
 impl Controller for IsolatedNetwork {

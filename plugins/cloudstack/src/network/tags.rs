@@ -13,6 +13,7 @@ use super::Work;
 use crate::cloud::{Call, failure};
 use crate::family::Clusters;
 use crate::journal;
+use crate::kinds::VpcSpec;
 use crate::names::{self, CLUSTER_TAG_PREFIX, CREATED_TAG};
 
 /// Keeps the cluster's tag what it was when a move changes the UID in it.
@@ -30,9 +31,9 @@ pub enum Sort {
 /// Something that can have tags, whether or not it exists.
 #[derive(Clone, Copy)]
 pub struct Thing<'a> {
-    pub sort: Sort,
+    sort: Sort,
     /// As the spec has it. An address is its own name.
-    pub name: &'a str,
+    name: &'a str,
 }
 
 /// The keys of a thing's tags.
@@ -69,7 +70,28 @@ impl fmt::Display for Thing<'_> {
     }
 }
 
-impl Thing<'_> {
+impl<'a> Thing<'a> {
+    pub fn vpc(spec: &'a VpcSpec) -> Self {
+        let name = if spec.name.is_empty() {
+            &spec.id
+        } else {
+            &spec.name
+        };
+        Self::new(Sort::Vpc, name)
+    }
+
+    pub fn network(name: &'a str) -> Self {
+        Self::new(Sort::Network, name)
+    }
+
+    pub fn address(ip: &'a str) -> Self {
+        Self::new(Sort::Address, ip)
+    }
+
+    pub fn new(sort: Sort, name: &'a str) -> Self {
+        Self { sort, name }
+    }
+
     /// The journal's name for the step that makes it.
     pub fn creation(self) -> String {
         match self.sort {

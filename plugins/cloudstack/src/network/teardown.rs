@@ -1,11 +1,11 @@
 //! Giving back what a provider made and no other cluster uses.
 
-use capwasm_sdk::{Done, Gone, Progress, Result, Subject, ready};
+use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
 
+use super::Work;
 use super::tags::{self, Sort, Thing};
-use super::{Work, endpoint, making};
-use crate::cloud::Call;
 use crate::cloud::items::PublicAddress;
+use crate::cloud::{Call, failure};
 use crate::journal;
 use crate::kinds::IsolatedNetwork;
 use crate::names::CREATED_TAG;
@@ -33,30 +33,33 @@ impl Work<'_> {
         if let Some(network) = network {
             match self.find_address(&network)? {
                 Some(address) => ready!(self.release(&address)?),
-                None => ready!(self.give_up(Sort::Address)?),
+                None => ready!(self.await_absence(Sort::Address)?),
             }
             let name = self.object.spec.name.clone();
-            let thing = Thing {
-                sort: Sort::Network,
-                name: &name,
-            };
-            ready!(self.delete(thing, &network.id, "deleteNetwork")?);
+            let thing = Thing::network(&name);
+            ready!((self.delete(thing, &network.id, "deleteNetwork")).map_err(with_hint)?);
         } else {
-            ready!(self.give_up(Sort::Network)?);
+            ready!(self.await_absence(Sort::Network)?);
         }
         match vpc.zip(vpc_spec) {
-            Some((vpc, spec)) => {
-                ready!(self.delete(making::vpc_thing(&spec), &vpc.id, "deleteVPC")?)
-            }
-            None => ready!(self.give_up(Sort::Vpc)?),
+            // The cluster has one tag on it, for all its tiers.
+            Some((vpc, _)) if self.is_still_needed(&vpc.id)? => {}
+            Some((vpc, spec)) => ready!(self.delete(Thing::vpc(&spec), &vpc.id, "deleteVPC")?),
+            None => ready!(self.await_absence(Sort::Vpc)?),
         }
         Ok(Done(Gone))
     }
 
+    fn is_still_needed(&self, vpc_id: &str) -> Result<bool> {
+        Ok(self.siblings()?.iter().any(|other| {
+            !other.metadata.is_deleting() && other.spec.vpc().is_some_and(|vpc| vpc.id == vpc_id)
+        }))
+    }
+
     /// For a thing that is not there: waits while the call that makes it may yet do so.
-    fn give_up(&mut self, sort: Sort) -> Result<Progress> {
+    fn await_absence(&mut self, sort: Sort) -> Result<Progress> {
         if let Some(name) = tags::claimed(&self.object.metadata, sort).map(str::to_owned) {
-            let thing = Thing { sort, name: &name };
+            let thing = Thing::new(sort, &name);
             if self.journal.tried(&thing.creation()) {
                 ready!(self.journal.certain()?);
             }
@@ -80,7 +83,7 @@ impl Work<'_> {
     }
 
     fn release(&mut self, address: &PublicAddress) -> Result<Progress> {
-        let (thing, id) = (endpoint::thing(&address.ipaddress), &address.id);
+        let (thing, id) = (Thing::address(&address.ipaddress), &address.id);
         if !ready!(self.leave(thing, id)?) {
             return Ok(Done(()));
         }
@@ -108,5 +111,13 @@ impl Work<'_> {
         self.object.save()?;
         let call = Call::new(command).with("id", id);
         (self.journal).change(self.object, &format!("delete {thing}"), &call)
+    }
+}
+
+/// The server does not say why it keeps a network, and a plain user cannot see the VMs.
+fn with_hint(error: Error) -> Error {
+    match error.status() == Some(530) && failure::says(&error, "deleteNetwork") {
+        true => error.context("VMs that are destroyed but not expunged may hold the network"),
+        false => error,
     }
 }
