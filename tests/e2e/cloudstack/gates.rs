@@ -34,7 +34,7 @@ async fn no_vm_is_deployed_until_every_gate_is_open(flavour: Flavour) {
         .await;
 
     w.capi.add_cluster(&w, MAIN, CS_CLUSTER).await;
-    w.wait_shown(CS_MACHINE, "early", &["WaitingForClusterInfrastructure"])
+    w.wait_shown(CS_MACHINE, "early", &["no CloudStackCluster"])
         .await;
     assert_eq!(w.sim.calls(), []);
 

@@ -220,7 +220,7 @@ async fn a_spec_that_cannot_be_met_is_explained_and_heals(flavour: Flavour) {
         (
             "astray",
             json!({"networks": [{"name": "storage"}]}),
-            vec!["storage", own],
+            vec!["networks[0]", own],
         ),
         (
             "outside",

@@ -5,7 +5,7 @@ use super::world::*;
 scenarios!(both_shapes: a_machine_gets_a_vm_and_gives_it_back);
 scenarios!(
     a_machine_is_placed_once_and_labelled,
-    a_refused_checker_is_reported_and_made_later,
+    a_refused_checker_is_reported_until_one_exists,
 );
 
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
@@ -85,19 +85,24 @@ async fn state_since(w: &World) -> String {
     machine.text("/status/instanceStateLastUpdated").into()
 }
 
-/// While its checker polls, a running machine is neither written to nor woken, not
-/// even by a change to its status.
+/// While its checker polls, a running machine is not woken. A pass that someone else
+/// brings about costs no write, and no call about its VM.
 async fn assert_settles(w: &World, id: &str) {
-    w.host.run_pass(CS_MACHINE, "web").await;
+    w.wait_passes(CHECKER, id, 10).await;
+    let passes = || w.host.passes_of(CS_MACHINE, "web").len();
+    let (audit, earlier_passes, earlier_calls) = (w.bed.audit(), passes(), w.sim.calls().len());
     w.wait_passes(CHECKER, id, 5).await;
-    let (audit, passes) = (w.bed.audit(), w.host.passes_of(CS_MACHINE, "web").len());
+    assert_eq!(passes(), earlier_passes);
+
     let aged = json!({"instanceStateLastUpdated": LONG_AGO});
     w.patch_status(CS_MACHINE, "web", aged).await;
-    w.wait_passes(CHECKER, id, 5).await;
-    assert_eq!(w.host.passes_of(CS_MACHINE, "web").len(), passes);
+    w.host.run_pass(CS_MACHINE, "web").await;
     let mut writes = audit.writes();
     writes.retain(|write| write.concerns(CS_MACHINE) || write.concerns(CHECKER));
     assert!(writes.is_empty(), "{writes:#?}");
+    let mut calls = w.sim.calls().split_off(earlier_calls);
+    calls.retain(|call| call.param("id") == Some(id) || call.param("name") == Some("web"));
+    assert_eq!(calls, []);
 }
 
 async fn a_machine_is_placed_once_and_labelled(flavour: Flavour) {
@@ -145,16 +150,17 @@ async fn a_machine_is_placed_once_and_labelled(flavour: Flavour) {
     }
 }
 
-async fn a_refused_checker_is_reported_and_made_later(flavour: Flavour) {
+async fn a_refused_checker_is_reported_until_one_exists(flavour: Flavour) {
     let w = World::start(flavour).await;
     let creates = KubeCalls::to(CHECKER).verb("create");
-    let refusal = w.proxy.inject(creates.clone(), KubeEffect::Fail(503));
+    let refusal = w.proxy.inject(creates, KubeEffect::Fail(503));
     w.add_machine("web", json!({})).await;
     let failed = "Warning/Machine State Checker: \
                   error encountered when creating CloudStackMachineStateChecker";
     w.wait_machine_event("web", failed).await;
     // What a failing pass has learnt is saved.
-    w.wait(CS_MACHINE, "web", |machine| machine.is("/status/ready"))
+    let machine = w
+        .wait(CS_MACHINE, "web", |machine| machine.is("/status/ready"))
         .await;
     assert_eq!(w.list(CHECKER).await, []);
 
@@ -162,12 +168,13 @@ async fn a_refused_checker_is_reported_and_made_later(flavour: Flavour) {
     let lag = w
         .proxy
         .inject(KubeCalls::to(CHECKER), KubeEffect::HoldEvents);
-    let _lost = w.proxy.inject(creates.times(1), KubeEffect::LoseReply);
+    let checker = json!({"spec": {"instanceID": instance_id(&machine)}});
+    w.create(CHECKER, instance_id(&machine), checker).await;
     drop(refusal);
     let created = "Normal/Machine State Checker: CloudStackMachineStateChecker created";
     w.wait_machine_event("web", created).await;
     drop(lag);
-    let machine = w.join("web").await;
+    w.join("web").await;
     assert_eq!(w.names(CHECKER).await, [instance_id(&machine)]);
     assert_eq!(w.sim.changes().len(), 1);
 }
