@@ -86,12 +86,14 @@ async fn living_processes() -> Vec<(String, String)> {
         .collect()
 }
 
-const UNTIL_THE_SWAP: [&str; 8] = [
+const UNTIL_THE_SWAP: [&str; 10] = [
     "✓ The management cluster",
+    "✓ The simulated cloud",
     "✓ The host",
     "✓ The metal plugin is running",
     "✓ The byoh plugin is running",
     "✓ The byoh-enrolment plugin is running",
+    "✓ The cloudstack plugin is running",
     "✓ Each BYO host has traded a bootstrap token",
     "✓ Every machine has a server",
     "✓ Swapped",
@@ -114,6 +116,11 @@ async fn it_enrols_provisions_swaps_deletes_and_cleans_up() {
         ["byo-control", "byoh://", " edge-", "Running"],
         ["byo-worker-1", "byoh://", " edge-", "Running"],
         ["byo-worker-2", "byoh://", " edge-", "Running"],
+        ["cloud-control", " zone1 ", "cloudstack:///", "Running"],
+        ["cloud-worker-1", " zone1 ", "cloudstack:///", "Running"],
+        ["cloud-worker-2", " zone1 ", "cloudstack:///", "Running"],
+        ["VMs: 3", "networks: 1", "balancer rules: 1", "groups: 1"],
+        ["VMs: 0", "networks: 0", "addresses: 0", "groups: 0"],
         ["byoh-csr-", "edge-a", "system:bootstrap:", "Approved"],
         ["byoh-csr-", "edge-b", "system:bootstrap:", "Approved"],
         ["byoh-csr-", "edge-c", "system:bootstrap:", "Approved"],
@@ -141,7 +148,8 @@ async fn a_kept_cluster_can_be_explored_until_ctrl_c_cleans_up() {
     let mut kubectl = tools::kubernetes("kubectl").unwrap();
     kubectl.args([
         "get",
-        "machines,metalmachines,servers,serverbindings,byomachines,byohosts,bootstrapkubeconfigs,csr",
+        "machines,metalmachines,servers,serverbindings,byomachines,byohosts,bootstrapkubeconfigs,csr,\
+         cloudstackmachines,cloudstackfailuredomains,cloudstackisolatednetworks",
         "-o",
         "name",
     ]);
@@ -151,7 +159,7 @@ async fn a_kept_cluster_can_be_explored_until_ctrl_c_cleans_up() {
         .env("KUBECACHEDIR", cache.path());
     assert_eq!(
         process::output(kubectl, "").await.unwrap().lines().count(),
-        7 + 4 + 4 + 4 + 3 + 3 + 1 + 3
+        10 + 4 + 4 + 4 + 3 + 3 + 1 + 3 + 3 + 1 + 1
     );
 
     let children = demo.children().await;

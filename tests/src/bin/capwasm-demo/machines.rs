@@ -1,4 +1,4 @@
-//! The machines of both clusters, and their live table.
+//! The machines of every cluster, and their live table.
 
 use capwasm_testbed::{
     Bed, Kind, Object, eventually,
@@ -13,6 +13,9 @@ use crate::screen::{Row, Step};
 
 pub const RUNNING: &str = "Running";
 pub const DELETED: &str = "Deleted";
+
+/// Longer ones are cut, so that a row fits 80 columns.
+const PROVIDER_ID_WIDTH: usize = 21;
 
 /// One cluster.
 pub struct Plan {
@@ -87,5 +90,9 @@ fn state<'a>(owner: Option<&Object>, machine: Option<&Object>, progress: &'a str
 fn line(cells: [&str; 5]) -> String {
     let [machine, place, provider_id, node, state] =
         cells.map(|cell| if cell.is_empty() { "-" } else { cell });
-    format!("{machine:<16}{place:<9}{provider_id:<22}{node:<15}{state}")
+    let provider_id = match provider_id.get(..PROVIDER_ID_WIDTH) {
+        Some(start) if start != provider_id => format!("{}…", &start[..start.len() - 1]),
+        _ => provider_id.into(),
+    };
+    format!("{machine:<16}{place:<9}{provider_id:<PROVIDER_ID_WIDTH$}  {node:<16}{state}")
 }

@@ -1,6 +1,7 @@
-//! `make demo`: a metal and a BYO cluster, side by side, on a local control plane.
+//! `make demo`: a metal, a BYO and a CloudStack cluster, side by side, on a local control plane.
 
 mod byo;
+mod cloud;
 mod machines;
 mod metal;
 mod screen;
@@ -14,7 +15,7 @@ use screen::Screen;
 use story::Demo;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Provisions a metal and a BYO cluster in one host, on a control plane of its own.
+/// Provisions a metal, a BYO and a CloudStack cluster in one host, on a control plane of its own.
 #[derive(Parser)]
 struct Options {
     /// Leave the clusters up until Ctrl-C, and print a kubeconfig to explore them with.

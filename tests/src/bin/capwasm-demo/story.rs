@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use capwasm_testbed::{
-    Bed, Flavour, Host, PLUGIN_NAMESPACE, Plugin, kinds,
+    Bed, Flavour, Host, PLUGIN_NAMESPACE, Plugin,
+    cloudstack::CLOUDSTACK,
+    kinds,
     standin::{
         byoh::{Agent, BYO_CLUSTER, BYO_HOST, BYO_MACHINE, BYOH},
         capi::{self, Capi},
@@ -15,6 +17,7 @@ use capwasm_testbed::{
 
 use crate::{
     byo,
+    cloud::{self, Cloud},
     machines::{self, DELETED, Plan, RUNNING},
     metal,
     screen::{Screen, Tone},
@@ -23,7 +26,7 @@ use crate::{
 /// Slows the stand-ins enough to follow by eye. The host and the plugins add no delay.
 pub const BEAT: Duration = Duration::from_millis(700);
 
-const PLANS: [Plan; 2] = [metal::PLAN, byo::PLAN];
+const PLANS: [Plan; 3] = [metal::PLAN, byo::PLAN, cloud::PLAN];
 
 pub struct Demo<'a> {
     screen: &'a Screen,
@@ -34,6 +37,7 @@ pub struct Demo<'a> {
     agents: Vec<Agent>,
     capi: Capi,
     manager: MetalManager,
+    cloud: Cloud,
     bed: Bed,
 }
 
@@ -47,18 +51,23 @@ impl<'a> Demo<'a> {
             )
         );
         println!("Kubernetes, the host and the plugins are real. Cluster API's controllers,");
-        println!("Sidero's metal manager, the servers and the BYO host agents are stand-ins.\n");
+        println!("Sidero's metal manager, the servers and the BYO host agents are stand-ins,");
+        println!("and CloudStack is a simulator.\n");
 
         let step = screen.step("Starting etcd, kube-apiserver and kube-controller-manager");
-        let bed = Bed::try_lease(Flavour::DEFAULT, &[METAL, BYOH]).await?;
+        let bed = Bed::try_lease(Flavour::DEFAULT, &[METAL, BYOH, CLOUDSTACK]).await?;
         step.done(&format!("The management cluster is at {}", bed.url()));
 
         let step = screen.step("Starting a second API server");
         let (capi, manager) = tokio::join!(Capi::start(&bed), MetalManager::start(&bed));
         step.done(&format!(
-            "One API server plays both workload clusters, at {}",
+            "One API server plays every workload cluster, at {}",
             bed.workload().await.url()
         ));
+
+        let step = screen.step("Starting the CloudStack simulator");
+        let cloud = Cloud::start().await?;
+        step.done(&format!("The simulated cloud is at {}", cloud.url()));
 
         let step = screen.step("Starting the host");
         let host = bed.host().try_start().await?;
@@ -67,18 +76,19 @@ impl<'a> Demo<'a> {
             host.id()
         ));
 
-        let install = async |name: &str| {
+        let install = async |plugin: Plugin| {
+            let name = plugin.name();
             let step = screen.step(&format!("Applying the {name} plugin"));
-            let plugin = Plugin::try_built(name)?;
             let digest = bed.try_install(&plugin).await?;
             bed.wait_running(name, &digest).await;
             step.done(&format!("The {name} plugin is running"));
             anyhow::Ok((plugin, digest))
         };
-        let (plugin, digest) = install("metal").await?;
+        let (plugin, digest) = install(Plugin::try_built("metal")?).await?;
         screen.detail("$ capwasm pack metal.wasm | kubectl apply -f -");
-        install("byoh").await?;
-        install("byoh-enrolment").await?;
+        install(Plugin::try_built("byoh")?).await?;
+        install(Plugin::try_built("byoh-enrolment")?).await?;
+        install(cloud.plugin()?).await?;
         let demo = Self {
             screen,
             plugin,
@@ -87,6 +97,7 @@ impl<'a> Demo<'a> {
             agents: Vec::new(),
             capi,
             manager,
+            cloud,
             bed,
         };
         demo.show_plugins().await?;
@@ -107,19 +118,27 @@ impl<'a> Demo<'a> {
 
     pub async fn provision(&self) {
         let Self {
-            bed, capi, manager, ..
+            bed,
+            capi,
+            manager,
+            cloud,
+            ..
         } = self;
         let mut step = self
             .screen
-            .step("Provisioning a metal cluster and a BYO cluster");
+            .step("Provisioning a metal, a BYO and a CloudStack cluster");
         metal::add_cluster(bed, capi).await;
         byo::add_cluster(bed, capi).await;
+        cloud.add_cluster(bed, capi).await;
         tokio::join!(
             metal::rack_servers(manager),
+            cloud.register_nodes(bed),
             machines::follow(bed, &PLANS, &mut step, RUNNING)
         );
         byo::wait_bootstrapped(bed).await;
-        step.done("Every machine has a server or a BYO host, a provider ID and a Node");
+        cloud.wait_balanced().await;
+        step.done("Every machine has a server, a BYO host or a VM, a provider ID and a Node");
+        self.screen.detail(&cloud.inventory());
     }
 
     pub async fn swap(&self) -> Result<()> {
@@ -156,7 +175,7 @@ impl<'a> Demo<'a> {
 
     pub async fn delete(&self) {
         let (api, clusters) = (&self.bed.api, self.bed.flavour.shape.cluster());
-        let mut step = self.screen.step("Deleting both clusters");
+        let mut step = self.screen.step("Deleting the clusters");
         self.capi.pace().delay(capi::Step::Drain, BEAT);
         for plan in PLANS {
             api.delete(clusters, plan.cluster).await;
@@ -172,6 +191,7 @@ impl<'a> Demo<'a> {
             .wait_list(kinds::NODE, <[_]>::is_empty)
             .await;
         step.done("The clusters are gone, the servers are wiped and the BYO hosts are free");
+        self.screen.detail(&self.cloud.inventory());
     }
 
     pub fn explain_how_to_explore(&self) -> Result<()> {
@@ -184,6 +204,9 @@ impl<'a> Demo<'a> {
         println!("  alias kubectl={}", kubectl.get_program().display());
         println!("  kubectl get machines,metalmachines,servers,serverbindings");
         println!("  kubectl get byomachines,byohosts,bootstrapkubeconfigs,csr");
+        println!(
+            "  kubectl get cloudstackmachines,cloudstackfailuredomains,cloudstackisolatednetworks"
+        );
         println!("  kubectl get wasmplugins,configmaps -n {PLUGIN_NAMESPACE}");
         println!("  tail -f {}\n", self.host.log_file().display());
         Ok(())
