@@ -1,6 +1,7 @@
 """Drives the program in $SIMULATOR with `cs`, a client that others wrote."""
 
 import base64
+import json
 import os
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ import unittest
 import requests
 from cs import CloudStack, CloudStackApiException
 
+COMMON_FLAGS = ["--listen=127.0.0.1:0", "--job-duration=10ms"]
 ISOLATED = "DefaultIsolatedNetworkOfferingWithSourceNatService"
 TIER = "DefaultIsolatedNetworkOfferingForVpcNetworks"
 
@@ -39,14 +41,13 @@ class PublicClient(unittest.TestCase):
     def start(self, *flags, **settings):
         """Returns a client with the keys that the program printed."""
         self.program = subprocess.Popen(
-            [os.environ["SIMULATOR"], "cloudstack", "--job-duration=10ms", *flags],
+            [os.environ["SIMULATOR"], "cloudstack", *COMMON_FLAGS, *flags],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
         )
         self.addCleanup(self.stop, self.program)
-        lines = [self.program.stdout.readline().strip() for _ in range(3)]
-        self.printed = dict(line.split("=", 1) for line in lines)
+        self.printed = json.loads(self.program.stdout.readline())
         return self.client(**settings)
 
     def stop(self, program):

@@ -1,6 +1,6 @@
 //! `capwasm-sim cloudstack`.
 
-use std::{fs, net::Ipv4Addr, num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{fs, net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use capwasm_sim::cloudstack::{
@@ -12,9 +12,9 @@ use crate::{fault::FaultFlag, follow};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The port on 127.0.0.1; 0 picks a free one
-    #[arg(long, default_value_t = 0)]
-    port: u16,
+    /// A loopback address; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value_t = Options::default().listen)]
+    listen: SocketAddr,
     /// Serve HTTPS, and write the certificate of its new authority to this file
     #[arg(long, value_name = "CA_FILE")]
     tls: Option<PathBuf>,
@@ -96,20 +96,13 @@ pub async fn run(args: Args) -> Result<()> {
         flag.start(|calls, effect| sim.inject(calls, effect));
     }
 
-    let keys = sim.keys(world::ADMIN);
-    let greeting = format!(
-        "api-url={}\napi-key={}\nsecret-key={}",
-        sim.url(),
-        keys.api,
-        keys.secret
-    );
-    follow::until_interrupted(&greeting, sim.follow(), args.quiet).await
+    follow::until_interrupted(&sim.secret(), sim.follow(), args.quiet).await
 }
 
 impl Args {
     fn options(&self) -> Options {
         Options {
-            listen: (Ipv4Addr::LOCALHOST, self.port).into(),
+            listen: self.listen,
             tls: self.tls.is_some(),
             release: self.release,
             page_size: self.page_size.get(),

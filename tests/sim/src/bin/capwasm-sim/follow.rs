@@ -1,5 +1,7 @@
 //! A line for each call.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use capwasm_sim::{Call, Outcome};
 use tokio::{
@@ -7,15 +9,15 @@ use tokio::{
     sync::broadcast::{Receiver, error::RecvError},
 };
 
-/// Prints `greeting` once signals are handled, and then reports calls until one comes.
+/// Prints the keys of a credentials Secret once signals are handled, and then reports calls until one comes.
 pub async fn until_interrupted(
-    greeting: &str,
+    secret: &BTreeMap<String, String>,
     mut calls: Receiver<Call>,
     quiet: bool,
 ) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    println!("{greeting}");
+    println!("{}", serde_json::to_string(secret)?);
     loop {
         tokio::select! {
             call = calls.recv(), if !quiet => match call {
