@@ -1,7 +1,7 @@
 //! A ByoCluster is ready at once, and outlasts its machines.
 
 use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
-use capwasm_sdk::kube::{Api, Kind};
+use capwasm_sdk::kube::Api;
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, wait};
 
 use crate::kinds::{ByoCluster, ByoMachine};
@@ -18,11 +18,7 @@ impl Controller for ByoCluster {
     }
 
     fn delete(cluster: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        // The Cluster may be gone, and its name may differ from this object's.
-        let metadata = &cluster.metadata;
-        let owner = metadata.owner(&Kind::in_group("cluster.x-k8s.io", "Cluster"));
-        let name = owner.map(|owner| &owner.name);
-        let Some(name) = name.or(metadata.labels.get(CLUSTER_NAME_LABEL)) else {
+        let Some(name) = cluster.metadata.cluster_name() else {
             return Ok(Done(Gone));
         };
         let machines = Api::<ByoMachine>::new().label(CLUSTER_NAME_LABEL, name);

@@ -5,7 +5,7 @@ use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass};
 
-use crate::kinds::{CLUSTER, CloudStackCluster, FailureDomain, FailureDomainSpec, Readiness};
+use crate::kinds::{CloudStackCluster, FailureDomain, FailureDomainSpec, Readiness};
 use crate::{family, names};
 
 impl Controller for CloudStackCluster {
@@ -14,7 +14,7 @@ impl Controller for CloudStackCluster {
             let message = "syncWithACS is ignored: the cluster is not mirrored in CloudStack";
             runtime::event(EventType::Warning, "Unsupported", message);
         }
-        let name = cluster_name(cluster);
+        let name = family::cluster_name(&cluster.metadata);
         pass::set_failure_domains(cluster.spec.domains().map(|spec| published(spec, name)))?;
 
         let mut domains = domains(name)?;
@@ -41,16 +41,10 @@ impl Controller for CloudStackCluster {
     }
 
     fn delete(cluster: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        let domains = domains(cluster_name(cluster))?;
+        let domains = domains(family::cluster_name(&cluster.metadata))?;
         domains.iter().try_for_each(delete)?;
         Ok(domains.first().map_or(Done(Gone), wait_for))
     }
-}
-
-/// The Cluster may be gone, and its name may differ from this object's.
-fn cluster_name(cluster: &Object<CloudStackCluster>) -> &str {
-    let owner = cluster.metadata.owner(&CLUSTER);
-    owner.map_or(family::cluster_name(&cluster.metadata), |owner| &owner.name)
 }
 
 /// In the order in which they drain, so that deleting several starts none ahead of its turn.
@@ -74,14 +68,13 @@ fn create(
     cluster: &Object<CloudStackCluster>,
     spec: &FailureDomainSpec,
 ) -> Result<Object<FailureDomain>> {
-    let cluster_name = cluster_name(cluster);
+    let cluster_name = family::cluster_name(&cluster.metadata);
     let body = FailureDomain {
         spec: spec.clone(),
         status: Readiness::default(),
     };
     let mut domain = Object::new(names::failure_domain(&spec.name, cluster_name), body);
     cluster.adopt(&mut domain.metadata);
-    (domain.metadata.labels).insert(CLUSTER_NAME_LABEL.to_owned(), cluster_name.to_owned());
     let created = Api::new().create(&domain);
     created.map_err(|error| error.context(format_args!("failure domain {}", spec.name)))
 }

@@ -19,21 +19,18 @@ impl Clusters {
         let Some(core) = capi::cluster(&[])? else {
             return Ok(wait("WaitingForCluster").because("the Cluster does not exist"));
         };
-        let reference = core.spec.infrastructure_ref.as_ref();
-        let reference = reference.filter(|to| to.kind == CloudStackCluster::KIND.name());
+        let name = core.infrastructure_name(&CloudStackCluster::KIND);
         let clusters = Api::new().fields(["metadata.deletionTimestamp", "spec", "status.ready"]);
-        Ok(
-            match reference.map(|to| clusters.get(&to.name)).transpose()? {
-                Some(Some(own)) => Done(Self { core, own }),
-                _ => wait("WaitingForCluster")
-                    .because("the Cluster's infrastructureRef leads to no CloudStackCluster"),
-            },
-        )
+        Ok(match name.map(|name| clusters.get(name)).transpose()? {
+            Some(Some(own)) => Done(Self { core, own }),
+            _ => wait("WaitingForCluster")
+                .because("the Cluster's infrastructureRef leads to no CloudStackCluster"),
+        })
     }
 }
 
 pub fn cluster_name(member: &Metadata) -> &str {
-    (member.labels.get(CLUSTER_NAME_LABEL)).map_or("", String::as_str)
+    member.cluster_name().unwrap_or_default()
 }
 
 /// The objects of a kind in the same Cluster as `member`.

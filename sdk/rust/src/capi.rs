@@ -17,8 +17,17 @@ use std::ops::Deref;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::kube::Object;
+use crate::kube::{Kind, Object};
 use crate::{Result, host};
+
+/// The kind, in whichever version is preferred.
+pub const CLUSTER: Kind = Kind::new("cluster.x-k8s.io", "", "Cluster", "clusters");
+
+/// The kind, in whichever version is preferred.
+pub const MACHINE: Kind = Kind::new("cluster.x-k8s.io", "", "Machine", "machines");
+
+/// The label of a Machine that belongs to the control plane.
+pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 
 /// The label that names an object's Cluster.
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
@@ -89,6 +98,14 @@ pub struct Cluster {
     pub spec: ClusterSpec,
     /// What Cluster API has seen.
     pub status: ClusterStatus,
+}
+
+impl Cluster {
+    /// The name of its infrastructure cluster, if that is of this kind.
+    pub fn infrastructure_name(&self, kind: &Kind) -> Option<&str> {
+        let reference = self.spec.infrastructure_ref.as_ref()?;
+        (reference.kind == kind.name()).then_some(&reference.name)
+    }
 }
 
 /// Part of a Cluster's spec.

@@ -22,6 +22,18 @@ pub struct Wait {
     delay: Option<Duration>,
 }
 
+impl Wait {
+    /// One word in CamelCase.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// The explanation for a person.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
 /// Says that nothing of a deleted subject is left, which releases its finalizer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gone;

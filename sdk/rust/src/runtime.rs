@@ -72,10 +72,12 @@ pub fn memo_add(key: &str, value: &[u8], lifetime: Duration) -> bool {
 pub struct Lease(String);
 
 impl Lease {
-    /// Takes the lease unless another pass holds it. It ends after `longest` even if its
-    /// pass is cut short.
-    pub fn take(key: &str, longest: Duration) -> Option<Self> {
-        memo_add(key, &[], longest).then(|| Self(key.to_owned()))
+    /// How long it lasts if its pass is cut short: as long as a pass may by default.
+    pub const LONGEST: Duration = Duration::from_secs(2 * 60);
+
+    /// Takes the lease unless another pass holds it.
+    pub fn take(key: &str) -> Option<Self> {
+        memo_add(key, &[], Self::LONGEST).then(|| Self(key.to_owned()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod survey;
 
-use capwasm_sdk::capi::PAUSED_ANNOTATION;
+use capwasm_sdk::capi::{MACHINE, PAUSED_ANNOTATION};
 use capwasm_sdk::kube::{Api, Object, Resource};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, ready, secs, time, wait};
@@ -10,7 +10,7 @@ use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, ready, secs
 use crate::cloud::Cloud;
 use crate::cloud::items::Vm;
 use crate::family::{self, Clusters};
-use crate::kinds::{Checker, CloudStackMachine, MACHINE};
+use crate::kinds::{Checker, CloudStackMachine};
 use crate::machine::instance;
 use crate::settings::{self, Settings};
 

@@ -5,7 +5,7 @@ use capwasm_sdk::{Done, Progress, Result, wait};
 
 use crate::cloud::Cloud;
 use crate::cloud::items::Vm;
-use crate::cloud::memory::{self, LONGEST_PASS};
+use crate::cloud::memory;
 use crate::kinds::FailureDomainSpec;
 use crate::settings;
 
@@ -17,7 +17,7 @@ pub fn vm(cloud: &Cloud, domain: &FailureDomainSpec, id: &str) -> Result<Progres
     let key = format!("survey/{}/{}", cloud.fingerprint, domain.zone.network.id);
     let fresh = format!("{key}/fresh");
     if runtime::memo_get(&fresh).is_none()
-        && let Some(_lease) = Lease::take(&format!("{key}/lease"), LONGEST_PASS)
+        && let Some(_lease) = Lease::take(&format!("{key}/lease"))
         // Another pass may have finished one between those two calls.
         && runtime::memo_get(&fresh).is_none()
     {
@@ -38,7 +38,7 @@ fn take(cloud: &Cloud, domain: &FailureDomainSpec, key: &str) -> Result<()> {
         .with("details", "nics");
     let vms = cloud.all::<Vm>(query);
     // It has to serve while the next one is taken, however slow that is.
-    let lifetime = settings::period()? + LONGEST_PASS;
+    let lifetime = settings::period()? + Lease::LONGEST;
     for index in 0..PARTS {
         let in_part = |vm: &&Vm| part_of(&vm.id) == index;
         let part = (vms.as_ref()).map(|vms| Vec::from_iter(vms.iter().filter(in_part)));

@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use capwasm_sdk::{Error, Result, runtime, secs};
+use capwasm_sdk::{Error, Result, runtime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-/// How long a pass can last by default, and so how long it can need a lease.
-pub const LONGEST_PASS: Duration = secs(2 * 60);
 
 #[derive(Deserialize, Serialize)]
 struct Failure {

@@ -1,12 +1,13 @@
 //! Emptying a failure domain without taking the cluster down.
 
+use capwasm_sdk::capi::{CLUSTER, MACHINE};
 use capwasm_sdk::kube::{Api, Kind, Object, OwnerReference};
 use capwasm_sdk::{Done, Progress, Result, capi, wait};
 use serde_json::Value;
 
 use super::isolation;
 use crate::family::{self, Clusters};
-use crate::kinds::{CLUSTER, CloudStackMachine, FailureDomain, MACHINE};
+use crate::kinds::{CloudStackMachine, FailureDomain};
 use crate::names;
 
 /// Waits while the domain is the last on the network that has a live cluster's endpoint.

@@ -23,9 +23,6 @@ pub const CORE: &str = "cluster.x-k8s.io";
 pub const CONTROL_PLANES: &str = "controlplane.cluster.x-k8s.io";
 pub const ETCD: &str = "etcdcluster.cluster.x-k8s.io";
 
-pub const CLUSTER: Kind = Kind::new(CORE, "", "Cluster", "clusters");
-pub const MACHINE: Kind = Kind::new(CORE, "", "Machine", "machines");
-
 const fn kind(name: &'static str, resource: &'static str) -> Kind {
     Kind::new("infrastructure.cluster.x-k8s.io", "v1beta3", name, resource)
 }

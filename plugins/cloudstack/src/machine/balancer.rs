@@ -1,5 +1,6 @@
 //! Putting a control-plane VM behind its network's balancer rule.
 
+use capwasm_sdk::capi::CONTROL_PLANE_LABEL;
 use capwasm_sdk::{Done, Progress, Result, Subject, ready, wait};
 
 use super::Owner;
@@ -8,8 +9,6 @@ use crate::cloud::items::Vm;
 use crate::cloud::{Call, Cloud};
 use crate::journal::Journal;
 use crate::kinds::CloudStackMachine;
-
-const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 
 /// The ID of the rule that the VM belongs behind, if there is to be one.
 pub fn rule<'a>(owner: &Owner, place: &'a Place) -> Option<Progress<&'a str>> {

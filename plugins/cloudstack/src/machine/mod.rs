@@ -10,6 +10,7 @@ mod placement;
 mod quota;
 mod user_data;
 
+use capwasm_sdk::capi::MACHINE;
 use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
@@ -21,7 +22,7 @@ use self::placement::Place;
 use crate::cloud::Cloud;
 use crate::cloud::items::Vm;
 use crate::journal::{self, Journal};
-use crate::kinds::{Checker, CheckerSpec, CloudStackMachine, MACHINE};
+use crate::kinds::{Checker, CheckerSpec, CloudStackMachine};
 use crate::settings;
 
 const CHECKER_REASON: &str = "Machine State Checker";
@@ -124,6 +125,7 @@ fn boot(
     }
     ready!(journal.idle()?);
     event(Normal, "Running", "Machine instance is Running...");
+    pass::set_provider_id(&machine.spec.provider_id)?;
     pass::set_provisioned().map(Done)
 }
 

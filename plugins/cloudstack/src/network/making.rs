@@ -7,7 +7,6 @@ use super::Work;
 use super::tags::Thing;
 use crate::cloud::items::{Network, NetworkOffering, Vpc, VpcOffering};
 use crate::cloud::lookup::not_found;
-use crate::cloud::memory::LONGEST_PASS;
 use crate::kinds::{Reference, VpcSpec};
 use crate::settings;
 
@@ -129,13 +128,11 @@ impl Work<'_> {
         if !needed {
             return Ok(Done(None));
         }
-        Ok(
-            match Lease::take(&format!("making/{}", self.zone_id), LONGEST_PASS) {
-                Some(lease) => Done(Some(lease)),
-                None => poll("WaitingForTurn", settings::period()? / 10)
-                    .because("another network in the zone is being set up"),
-            },
-        )
+        Ok(match Lease::take(&format!("making/{}", self.zone_id)) {
+            Some(lease) => Done(Some(lease)),
+            None => poll("WaitingForTurn", settings::period()? / 10)
+                .because("another network in the zone is being set up"),
+        })
     }
 }
 

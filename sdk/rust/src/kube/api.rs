@@ -152,10 +152,14 @@ impl<T> Api<T> {
         self
     }
 
+    /// Lists objects that have this annotation.
+    pub fn with_annotation(self, key: &str) -> Self {
+        self.where_field(&annotation_path(key), Operator::Exists, &[])
+    }
+
     /// Lists objects that lack this annotation.
     pub fn without_annotation(self, key: &str) -> Self {
-        let path = format!("metadata.annotations.{}", key.replace('.', r"\."));
-        self.where_field(&path, Operator::DoesNotExist, &[])
+        self.where_field(&annotation_path(key), Operator::DoesNotExist, &[])
     }
 
     /// Lists objects that are not being deleted.
@@ -349,6 +353,10 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
         }
         Ok(false)
     }
+}
+
+fn annotation_path(key: &str) -> String {
+    format!("metadata.annotations.{}", key.replace('.', r"\."))
 }
 
 /// Moves `status` into a document of its own.

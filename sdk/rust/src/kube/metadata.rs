@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
+use crate::capi;
 
 /// An object's metadata. A field is empty if it is unset, or was not read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -61,6 +62,14 @@ impl Metadata {
         self.owner_references
             .iter()
             .find(|owner| kind.is(&owner.api_version, &owner.kind))
+    }
+
+    /// The name of the Cluster that owns it, or else of the one in its label. That Cluster may
+    /// be gone.
+    pub fn cluster_name(&self) -> Option<&str> {
+        let owner = self.owner(&capi::CLUSTER).map(|owner| &owner.name);
+        let name = owner.or(self.labels.get(capi::CLUSTER_NAME_LABEL));
+        name.map(String::as_str)
     }
 
     /// The one owner that manages it.

@@ -101,10 +101,12 @@ impl<T> Object<T> {
         let owners = &mut child.owner_references;
         owners.retain(|owner| owner.controller != Some(true) && owner.uid != self.metadata.uid);
         owners.push(self.as_owner(true));
-        for key in [CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL] {
-            if let Some(value) = self.metadata.labels.get(key) {
-                child.labels.insert(key.to_owned(), value.clone());
-            }
+        let filter = self.metadata.labels.get(WATCH_FILTER_LABEL);
+        for (key, value) in [
+            (CLUSTER_NAME_LABEL, self.metadata.cluster_name()),
+            (WATCH_FILTER_LABEL, filter.map(String::as_str)),
+        ] {
+            (child.labels).extend(value.map(|value| (key.to_owned(), value.to_owned())));
         }
     }
 }

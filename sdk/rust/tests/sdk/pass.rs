@@ -182,7 +182,7 @@ fn a_cluster_provider_publishes_its_results_once_its_spec_is_valid() {
 
 #[test]
 fn a_lease_has_one_holder_until_it_is_dropped_or_runs_out() {
-    let take = || runtime::Lease::take("step", secs(60));
+    let take = || runtime::Lease::take("step");
     let mut host = host_with(json!({}));
     run(&mut host, move |_| {
         let first = take();
@@ -193,7 +193,7 @@ fn a_lease_has_one_holder_until_it_is_dropped_or_runs_out() {
         assert!(take().is_none());
         Ok(())
     });
-    host.advance(secs(61));
+    host.advance(runtime::Lease::LONGEST + secs(1));
     run(&mut host, move |_| {
         assert!(take().is_some());
         Ok(())
