@@ -1,6 +1,6 @@
 # Every target installs the tools that it needs; see scripts/with-tools.
 
-PLUGINS := metal byoh byoh-enrolment noderef cloudstack
+PLUGINS := metal byoh byoh-enrolment noderef cloudstack proxmox
 TEST_PLUGINS := probe
 
 # A folder with the original projects' CRDs and templates; see docs/testing.md.
@@ -37,7 +37,7 @@ demo: build
 	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo $(if $(filter-out 0,$(KEEP)),--keep)
 
 test: build
-	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust kube cs -- \
+	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust kube clients xorriso netplan -- \
 		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $(if $(UPSTREAM),,--skip ::upstream_)
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
 

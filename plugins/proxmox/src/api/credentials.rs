@@ -1,0 +1,123 @@
+//! Where a cluster's Proxmox is, and how to be let in.
+
+use capwasm_sdk::kube::Object;
+use capwasm_sdk::{Error, Result, SecretRef, pass};
+
+use crate::Settings;
+use crate::kinds::ProxmoxCluster;
+
+pub struct Credentials {
+    /// Without the API's path.
+    pub url: String,
+    pub(super) authorization: String,
+    pub(super) root_ca: String,
+    /// None if nobody has said.
+    pub(super) insecure: Option<bool>,
+    /// Where they are from, for a message.
+    pub(super) source: String,
+}
+
+impl Credentials {
+    pub fn of(cluster: &Object<ProxmoxCluster>) -> Result<Self> {
+        let settings: Settings = pass::settings()?;
+        let Some(reference) = secret_ref(cluster) else {
+            if settings.url.trim().is_empty() {
+                let message = "there is no credentialsRef, and no url in the plugin's settings";
+                return Err(Error::no_retry("CredentialsNotFound", message));
+            }
+            let Settings {
+                url,
+                token,
+                secret,
+                root_ca,
+                insecure,
+                ..
+            } = &settings;
+            let values = [url, token, secret, root_ca, insecure].map(|value| value.trim());
+            return Self::new(values, "the plugin's settings".to_owned());
+        };
+        if !settings.cross_namespace
+            && reference.namespace.as_ref() != Some(&cluster.metadata.namespace)
+        {
+            let message = "credentialsRef names another namespace, and crossNamespace is false";
+            return Err(Error::no_retry("ForeignSecret", message));
+        }
+        let secret = reference.read().map_err(|error| match error.reason() {
+            "SecretNotFound" => error.with_reason("CredentialsNotFound"),
+            _ => error,
+        })?;
+        let optional = |key| secret.optional(key).map(Option::unwrap_or_default);
+        let values = [
+            secret.trimmed("url")?,
+            secret.trimmed("token")?,
+            secret.trimmed("secret")?,
+            optional("root_ca")?,
+            optional("insecure")?,
+        ];
+        Self::new(values, format!("Secret {}", reference.name))
+    }
+
+    fn new([url, token, secret, root_ca, insecure]: [&str; 5], source: String) -> Result<Self> {
+        let invalid =
+            |problem| Error::no_retry("InvalidCredentials", format!("{source}: {problem}"));
+        let url = url.trim_end_matches('/').trim_end_matches("/api2/json");
+        if !(url.starts_with("https://") || url.starts_with("http://")) || url.contains(['?', '#'])
+        {
+            return Err(invalid("url is not like https://pve.example.com:8006"));
+        }
+        if !token.contains('@') || !token.contains('!') {
+            return Err(invalid("token is not like user@realm!name"));
+        }
+        if secret.is_empty() {
+            return Err(invalid("secret is empty"));
+        }
+        let is_yes = |text: &str| ["1", "on", "true", "yes", "y"].contains(&&*text.to_lowercase());
+        Ok(Self {
+            url: url.to_owned(),
+            authorization: format!("PVEAPIToken={token}={secret}"),
+            root_ca: root_ca.to_owned(),
+            insecure: (!insecure.is_empty()).then(|| is_yes(insecure)),
+            source,
+        })
+    }
+}
+
+/// The cluster's `credentialsRef`, with its namespace filled in.
+pub fn secret_ref(cluster: &Object<ProxmoxCluster>) -> Option<SecretRef> {
+    let reference = cluster.spec.credentials_ref.as_ref()?;
+    let namespace = reference.namespace.as_ref().filter(|it| !it.is_empty());
+    Some(SecretRef {
+        name: reference.name.clone(),
+        namespace: Some(namespace.unwrap_or(&cluster.metadata.namespace).clone()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(url: &str, insecure: &str) -> Result<Credentials> {
+        Credentials::new([url, "a@pve!b", "c", "", insecure], "Secret s".to_owned())
+    }
+
+    #[test]
+    fn a_url_may_end_in_a_slash_or_the_apis_path() {
+        for end in ["", "/", "/api2/json", "/api2/json/"] {
+            let credentials = read(&format!("https://pve:8006{end}"), "");
+            assert_eq!(credentials.unwrap().url, "https://pve:8006");
+        }
+        assert!(read("pve:8006", "").is_err());
+    }
+
+    #[test]
+    fn insecure_is_yes_no_or_unsaid() {
+        for (text, meant) in [
+            ("Y", Some(true)),
+            ("1", Some(true)),
+            ("nope", Some(false)),
+            ("", None),
+        ] {
+            assert_eq!(read("https://pve", text).unwrap().insecure, meant);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What the cluster and its nodes hold.
+
+use std::collections::BTreeSet;
+
+use capwasm_sdk::{Error, Result};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Form, Proxmox, node_path, number};
+
+/// A VM or a container in a list. Lists leave out what the token may not audit.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Guest {
+    #[serde(deserialize_with = "number::lenient")]
+    pub vmid: u64,
+    pub node: String,
+    #[serde(rename = "type")]
+    pub type_: String,
+    #[serde(deserialize_with = "number::flag")]
+    pub template: bool,
+    pub tags: String,
+    #[serde(deserialize_with = "number::lenient")]
+    pub maxmem: u64,
+}
+
+pub fn tag_set(tags: &str) -> BTreeSet<String> {
+    let tags = tags.split([';', ',', ' ']).filter(|tag| !tag.is_empty());
+    tags.map(str::to_lowercase).collect()
+}
+
+impl Proxmox {
+    /// Those of all nodes. Only the ID, the type and the node of a new one are up to date.
+    pub fn guests(&self) -> Result<Vec<Guest>> {
+        self.get("/cluster/resources", Form::default().with("type", "vm"))
+    }
+
+    pub fn guests_on(&self, node: &str) -> Result<Vec<Guest>> {
+        let list = |type_| self.get(&format!("{}/{type_}", node_path(node)), Form::default());
+        let [vms, containers]: [Vec<Guest>; 2] = [list("qemu")?, list("lxc")?];
+        Ok(vms.into_iter().chain(containers).collect())
+    }
+
+    /// In bytes.
+    pub fn memory_of(&self, node: &str) -> Result<u64> {
+        let status: Value = self.get(&format!("{}/status", node_path(node)), Form::default())?;
+        number::of(&status["memory"]["total"]).ok_or_else(|| lacks("the node's memory"))
+    }
+
+    /// The lowest free ID. It is not reserved.
+    pub fn next_id(&self) -> Result<u64> {
+        let id = self.get("/cluster/nextid", Form::default())?;
+        number::of(&id).ok_or_else(|| lacks("the next ID"))
+    }
+
+    /// The one answer that does not depend on the token's privileges, and so proves absence.
+    pub fn is_free(&self, id: u64) -> Result<bool> {
+        match self.get::<Value>("/cluster/nextid", Form::default().with("vmid", id)) {
+            Ok(free) if number::of(&free) == Some(id) => Ok(true),
+            Ok(_) => Err(lacks("the ID that was asked about")),
+            // A proxy may have dropped the words, and there is no other parameter to refuse.
+            Err(error) if error.status() == Some(400) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+pub(super) fn lacks(what: &str) -> Error {
+    Error::new("InvalidResponse", format!("Proxmox's answer lacks {what}"))
+}

@@ -1,0 +1,206 @@
+//! The API of Proxmox VE.
+
+pub mod credentials;
+pub mod guests;
+mod number;
+pub mod storage;
+pub mod task;
+pub mod vm;
+
+use std::cell::Cell;
+use std::fmt::Display;
+
+use capwasm_sdk::http::{Request, Response};
+use capwasm_sdk::kube::Object;
+use capwasm_sdk::{Code, Error, Result};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::credentials::Credentials;
+use crate::kinds::ProxmoxCluster;
+
+/// That includes `;`, at which Proxmox splits forms too.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+pub struct Proxmox {
+    pub credentials: Credentials,
+    skips_verification: Cell<bool>,
+}
+
+/// The parameters of a request. A name may repeat.
+#[derive(Default)]
+#[must_use]
+pub struct Form(Vec<String>);
+
+impl Form {
+    pub fn with(mut self, name: &str, value: impl Display) -> Self {
+        self.0.push(format!("{}={}", escape(name), escape(value)));
+        self
+    }
+
+    /// Leaves the parameter out if the value is empty.
+    pub fn with_any(self, name: &str, value: &str) -> Self {
+        if value.is_empty() {
+            self
+        } else {
+            self.with(name, value)
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+pub fn escape(text: impl Display) -> String {
+    utf8_percent_encode(&text.to_string(), ESCAPED).to_string()
+}
+
+fn node_path(node: &str) -> String {
+    format!("/nodes/{}", escape(node))
+}
+
+impl Proxmox {
+    pub fn of(cluster: &Object<ProxmoxCluster>) -> Result<Self> {
+        let credentials = Credentials::of(cluster)?;
+        Ok(Self {
+            skips_verification: Cell::new(credentials.insecure == Some(true)),
+            credentials,
+        })
+    }
+
+    fn get<T: DeserializeOwned>(&self, path: &str, query: Form) -> Result<T> {
+        self.call("GET", path, query)
+    }
+
+    fn call<T: DeserializeOwned>(&self, method: &str, path: &str, form: Form) -> Result<T> {
+        let mut request = self.request(method, path);
+        let form = form.0.join("&");
+        if matches!(method, "POST" | "PUT") {
+            let type_ = "application/x-www-form-urlencoded";
+            request = request.header("content-type", type_).body(form);
+        } else if !form.is_empty() {
+            request.url = format!("{}?{form}", request.url);
+        }
+        self.send(path, request)
+    }
+
+    fn request(&self, method: &str, path: &str) -> Request {
+        let Credentials {
+            url,
+            authorization,
+            root_ca,
+            ..
+        } = &self.credentials;
+        let request = Request::new(method, format!("{url}/api2/json{path}"))
+            .header("authorization", authorization)
+            .skip_tls_verification(self.skips_verification.get());
+        if root_ca.is_empty() {
+            request
+        } else {
+            request.trust_ca(root_ca)
+        }
+    }
+
+    /// Returns the reply's `data`.
+    fn send<T: DeserializeOwned>(&self, path: &str, request: Request) -> Result<T> {
+        #[derive(Deserialize)]
+        struct Reply<T> {
+            data: T,
+        }
+        let step = format!("{} {path}", request.method);
+        let data = self
+            .exchange(request)
+            .and_then(|response| match response.status {
+                200 => Ok(response.json::<Reply<T>>()?.data),
+                _ => Err(self.refusal(&response)),
+            });
+        data.map_err(|error| error.context(step))
+    }
+
+    /// Upstream accepts any certificate unless told otherwise. That holds here only where the
+    /// site has granted it, and the credentials have no authority of their own.
+    fn exchange(&self, request: Request) -> Result<Response> {
+        let error = match request.send() {
+            Err(error) if is_untrusted(&error) => error,
+            answer => return answer,
+        };
+        if self.credentials.insecure.is_none() && self.credentials.root_ca.is_empty() {
+            let answer = request.skip_tls_verification(true).send();
+            if !matches!(&answer, Err(refusal) if refusal.code() == Some(Code::NotGranted)) {
+                self.skips_verification.set(true);
+                return answer;
+            }
+        }
+        let source = &self.credentials.source;
+        Err(error.context(format_args!(
+            "root_ca in {source} must vouch for the server"
+        )))
+    }
+
+    fn refusal(&self, response: &Response) -> Error {
+        // The text is in the status line. Newer servers repeat it, as a proxy may drop that.
+        let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+        let text = body["message"].as_str().unwrap_or(&response.reason_phrase);
+        let mut message = format!("Proxmox answered {} {}", response.status, text.trim());
+        for (parameter, problem) in body["errors"].as_object().into_iter().flatten() {
+            message += &format!(
+                " [{parameter}: {}]",
+                problem.as_str().unwrap_or_default().trim()
+            );
+        }
+        let reason = match response.status {
+            400 => "InvalidRequest",
+            401 => {
+                message += &format!("; check token and secret in {}", self.credentials.source);
+                "Unauthorized"
+            }
+            403 => "PermissionDenied",
+            502..=504 | 595 | 596 => "ProxmoxUnreachable",
+            _ => "ProxmoxError",
+        };
+        Error::new(reason, message).with_status(response.status)
+    }
+}
+
+fn is_untrusted(error: &Error) -> bool {
+    error.code() == Some(Code::NotSent) && error.to_string().contains("certificate")
+}
+
+/// Whether a request that ended in this error certainly changed nothing.
+pub fn was_refused(error: &Error) -> bool {
+    match error.status() {
+        Some(500) => error.to_string().contains("already exists"),
+        Some(status) => matches!(status, 300..=499 | 501 | 595),
+        None => matches!(
+            error.code(),
+            Some(Code::NotSent | Code::NotGranted | Code::Invalid)
+        ),
+    }
+}
+
+/// Whether the trouble is with us, so that asking another node is no use.
+pub fn is_locked_out(error: &Error) -> bool {
+    matches!(error.status(), Some(401))
+        || matches!(
+            error.code(),
+            Some(Code::NotSent | Code::NotGranted | Code::Invalid)
+        )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_add_a_parameter() {
+        let form = Form::default().with("tags", "a;b+c&delete=scsi0");
+        assert_eq!(form.0, ["tags=a%3Bb%2Bc%26delete%3Dscsi0"]);
+    }
+}

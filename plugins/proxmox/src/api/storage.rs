@@ -1,0 +1,89 @@
+//! ISO images on a node.
+
+use capwasm_sdk::Result;
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{Form, Proxmox, escape, node_path, number};
+
+pub fn volume(storage: &str, file: &str) -> String {
+    format!("{storage}:iso/{file}")
+}
+
+fn storage_path(node: &str, storage: &str) -> String {
+    format!("{}/storage/{}", node_path(node), escape(storage))
+}
+
+fn isos() -> Form {
+    Form::default().with("content", "iso")
+}
+
+impl Proxmox {
+    /// The storages that can take an ISO now, by name, as the server's order varies.
+    pub fn iso_storages(&self, node: &str) -> Result<Vec<String>> {
+        let mut storages: Vec<Value> = self.get(&format!("{}/storage", node_path(node)), isos())?;
+        storages.retain(|it| {
+            ["enabled", "active"]
+                .iter()
+                .all(|&flag| number::of(&it[flag]) != Some(0))
+        });
+        let names = storages.iter().filter_map(|it| it["storage"].as_str());
+        let mut names = Vec::from_iter(names.map(str::to_owned));
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn has_iso(&self, node: &str, storage: &str, file: &str) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Content {
+            volid: String,
+        }
+        let path = format!("{}/content", storage_path(node, storage));
+        let contents: Vec<Content> = self.get(&path, isos())?;
+        Ok(contents.iter().any(|it| it.volid == volume(storage, file)))
+    }
+
+    /// Returns the task's ID.
+    pub fn delete_iso(&self, node: &str, storage: &str, file: &str) -> Result<Option<String>> {
+        let volume = escape(volume(storage, file));
+        let path = format!("{}/content/{volume}", storage_path(node, storage));
+        self.call("DELETE", &path, Form::default())
+    }
+
+    /// Overwrites any file of that name, and returns the task's ID.
+    pub fn upload_iso(
+        &self,
+        node: &str,
+        storage: &str,
+        file: &str,
+        image: &[u8],
+    ) -> Result<String> {
+        // No image can contain its own hash, so that also makes a boundary.
+        let checksum = hex::encode(Sha256::digest(image));
+        let boundary = format!("capwasm{}", &checksum[..40]);
+        // The server reads the parts in this order only, and the file's headers too.
+        let mut head = String::new();
+        let part =
+            |name| format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"");
+        for (name, value) in [
+            ("content", "iso"),
+            ("checksum-algorithm", "sha256"),
+            ("checksum", &checksum),
+        ] {
+            head += &format!("{}\r\n\r\n{value}\r\n", part(name));
+        }
+        head += &format!("{}; filename=\"{file}\"\r\n", part("filename"));
+        head += "Content-Type: application/octet-stream\r\n\r\n";
+        let tail = format!("\r\n--{boundary}--\r\n");
+
+        let path = format!("{}/upload", storage_path(node, storage));
+        let request = (self.request("POST", &path))
+            .header(
+                "content-type",
+                format!("multipart/form-data; boundary={boundary}"),
+            )
+            .body([head.as_bytes(), image, tail.as_bytes()].concat());
+        self.send(&path, request)
+    }
+}

@@ -1,0 +1,67 @@
+//! Tasks, by which Proxmox does whatever takes time.
+
+use std::time::Duration;
+
+use capwasm_sdk::{Result, secs};
+use serde::Deserialize;
+
+use super::{Form, Proxmox, escape, node_path};
+
+/// What a task's ID says about it.
+pub struct Task<'a> {
+    upid: &'a str,
+    /// It runs there, which for an upload is not the node that was named.
+    node: &'a str,
+    /// By the node's clock.
+    pub started: Duration,
+    /// Such as `qmclone`.
+    pub type_: &'a str,
+}
+
+pub enum State {
+    Running,
+    Succeeded,
+    Failed(String),
+    /// Its record has expired.
+    Unknown,
+}
+
+impl<'a> Task<'a> {
+    pub fn parse(upid: &'a str) -> Option<Self> {
+        let ["UPID", node, _, _, started, type_, ..] = Vec::from_iter(upid.split(':'))[..] else {
+            return None;
+        };
+        let started = secs(u64::from_str_radix(started, 16).ok()?);
+        Some(Self {
+            upid,
+            node,
+            started,
+            type_,
+        })
+    }
+}
+
+impl Proxmox {
+    pub fn state_of(&self, task: &Task) -> Result<State> {
+        #[derive(Deserialize)]
+        struct Status {
+            status: String,
+            #[serde(default)]
+            exitstatus: String,
+        }
+        let path = format!(
+            "{}/tasks/{}/status",
+            node_path(task.node),
+            escape(task.upid)
+        );
+        Ok(match self.get::<Status>(&path, Form::default()) {
+            Ok(task) if task.status == "running" => State::Running,
+            Ok(task) if task.exitstatus == "OK" || task.exitstatus.starts_with("WARNINGS:") => {
+                State::Succeeded
+            }
+            Ok(task) => State::Failed(task.exitstatus),
+            Err(error) if error.status() == Some(400) => State::Unknown,
+            Err(error) => return Err(error),
+        })
+    }
+}

@@ -1,0 +1,179 @@
+//! One VM: its configuration, its power and its guest agent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use capwasm_sdk::Result;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::guests::{lacks, tag_set};
+use super::{Form, Proxmox, node_path, number};
+
+/// A VM on a node, with its configuration as it was read.
+pub struct Vm<'a> {
+    pub api: &'a Proxmox,
+    pub node: String,
+    pub id: u64,
+    /// Options at their defaults are left out.
+    config: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Power {
+    Running,
+    Paused,
+    Hibernated,
+    Stopped,
+}
+
+/// What a command in the guest has left.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Exit {
+    #[serde(deserialize_with = "number::flag")]
+    exited: bool,
+    #[serde(deserialize_with = "number::lenient")]
+    pub exitcode: u64,
+    #[serde(rename = "out-data")]
+    pub output: String,
+}
+
+impl<'a> Vm<'a> {
+    pub fn read(api: &'a Proxmox, node: &str, id: u64) -> Result<Self> {
+        let mut vm = Self {
+            api,
+            node: node.to_owned(),
+            id,
+            config: BTreeMap::new(),
+        };
+        vm.reload()?;
+        Ok(vm)
+    }
+
+    fn reload(&mut self) -> Result<()> {
+        self.config = self.api.get(&self.path("/config"), Form::default())?;
+        Ok(())
+    }
+
+    fn path(&self, rest: &str) -> String {
+        format!("{}/qemu/{}{rest}", node_path(&self.node), self.id)
+    }
+
+    /// Empty if the option is not set.
+    pub fn option(&self, name: &str) -> String {
+        match self.config.get(name) {
+            Some(Value::String(text)) => text.clone(),
+            Some(Value::Number(number)) => number.to_string(),
+            _ => String::new(),
+        }
+    }
+
+    /// The value of `key` in an option such as `local:vm-1-disk-0,size=20G`.
+    pub fn property(&self, option: &str, key: &str) -> Option<String> {
+        let option = self.option(option);
+        let mut pairs = option.split(',').filter_map(|pair| pair.split_once('='));
+        Some(pairs.find(|(name, _)| *name == key)?.1.to_owned())
+    }
+
+    pub fn uuid(&self) -> Option<String> {
+        Some(self.property("smbios1", "uuid")?.to_lowercase())
+    }
+
+    pub fn memory_mib(&self) -> u64 {
+        let current = self.property("memory", "current");
+        let plain = || self.option("memory").split(',').next().map(str::to_owned);
+        let memory = current.or_else(plain).and_then(|text| text.parse().ok());
+        memory.unwrap_or(512)
+    }
+
+    pub fn tags(&self) -> BTreeSet<String> {
+        tag_set(&self.option("tags"))
+    }
+
+    /// Sets `tags` in `form` if that changes them. Those that stay keep their spelling.
+    pub fn retag(&self, form: Form, add: &[String], remove: &str) -> Form {
+        let old = self.option("tags");
+        let mut tags = Vec::from_iter(old.split([';', ',', ' ']).filter(|tag| !tag.is_empty()));
+        tags.retain(|tag| !tag.eq_ignore_ascii_case(remove));
+        for tag in add {
+            if !tags.iter().any(|other| other.eq_ignore_ascii_case(tag)) {
+                tags.push(tag);
+            }
+        }
+        match tags.join(";") {
+            new if tag_set(&new) == self.tags() => form,
+            new if new.is_empty() => form.with("delete", "tags"),
+            new => form.with("tags", new),
+        }
+    }
+
+    /// Changes options, if there are any, unless the VM has changed since it was read.
+    pub fn configure(&mut self, options: Form) -> Result<()> {
+        if options.is_empty() {
+            return Ok(());
+        }
+        let form = options.with_any("digest", &self.option("digest"));
+        self.api.call::<Value>("PUT", &self.path("/config"), form)?;
+        self.reload()
+    }
+
+    /// Returns the task's ID, like the functions that follow.
+    pub fn clone_as(&self, options: Form) -> Result<String> {
+        self.api.call("POST", &self.path("/clone"), options)
+    }
+
+    /// `action` is `start`, `stop` or `resume`.
+    pub fn switch(&self, action: &str) -> Result<String> {
+        let path = self.path(&format!("/status/{action}"));
+        self.api.call("POST", &path, Form::default())
+    }
+
+    /// Older servers do it at once, with no task.
+    pub fn resize(&self, disk: &str, gib: u64) -> Result<Option<String>> {
+        let form = Form::default()
+            .with("disk", disk)
+            .with("size", format!("{gib}G"));
+        self.api.call("PUT", &self.path("/resize"), form)
+    }
+
+    /// Also takes it out of HA, replication and backup jobs, which would forbid it.
+    pub fn destroy(&self) -> Result<String> {
+        self.api
+            .call("DELETE", &self.path(""), Form::default().with("purge", 1))
+    }
+
+    pub fn power(&self) -> Result<Power> {
+        let status: Value = self
+            .api
+            .get(&self.path("/status/current"), Form::default())?;
+        let is_paused = ["paused", "suspended", "prelaunch"]
+            .map(Value::from)
+            .contains(&status["qmpstatus"]);
+        Ok(match status["status"].as_str() {
+            Some("running") if is_paused => Power::Paused,
+            Some("running") => Power::Running,
+            Some("stopped") if status["lock"] == "suspended" => Power::Hibernated,
+            Some("stopped") => Power::Stopped,
+            _ => return Err(lacks("the VM's status")),
+        })
+    }
+
+    pub fn ping_agent(&self) -> Result<()> {
+        let path = self.path("/agent/get-osinfo");
+        self.api.get::<Value>(&path, Form::default()).map(drop)
+    }
+
+    /// Starts a command in the guest, and returns its process ID.
+    pub fn execute(&self, command: &[&str]) -> Result<u64> {
+        let form = (command.iter()).fold(Form::default(), |form, word| form.with("command", word));
+        let started: Value = self.api.call("POST", &self.path("/agent/exec"), form)?;
+        number::of(&started["pid"]).ok_or_else(|| lacks("the process ID"))
+    }
+
+    /// None while the process runs. The agent tells of its end only once.
+    pub fn exit_of(&self, process: u64) -> Result<Option<Exit>> {
+        let query = Form::default().with("pid", process);
+        let exit: Exit = self.api.get(&self.path("/agent/exec-status"), query)?;
+        Ok(exit.exited.then_some(exit))
+    }
+}

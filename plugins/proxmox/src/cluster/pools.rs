@@ -1,0 +1,189 @@
+//! One InClusterIPPool for each zone and family that the cluster configures.
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::{Done, Error, Progress, Result, wait};
+use ipnet::IpNet;
+
+use crate::kinds::ipam::Pool;
+use crate::kinds::{LocalRef, PoolConfig, ProxmoxCluster, Version, ZoneRef};
+use crate::names::{self, DEFAULT_ZONE};
+use crate::network::Family;
+
+/// How long a freed address rests, so that neighbours' ARP caches can forget it.
+const REUSE_AFTER_SECONDS: u32 = 60;
+
+pub fn keep(cluster: &mut Object<ProxmoxCluster>) -> Result<Progress> {
+    check(cluster)?;
+    let (mut pools, mut zones) = (Vec::new(), Vec::new());
+    let mut lacks_addresses = cluster.spec.pools.configured().next().is_none();
+    for (zone, configs) in cluster.spec.zones() {
+        let mut refs = ZoneRef {
+            zone: zone.to_owned(),
+            ..ZoneRef::default()
+        };
+        for (family, config) in configs.configured() {
+            if config.addresses.is_empty() {
+                lacks_addresses = true;
+                continue;
+            }
+            let name = keep_one(cluster, zone, family, config)?;
+            pools.push(LocalRef { name });
+            *family.pick(&mut refs.v4, &mut refs.v6) = pools.last().cloned();
+        }
+        zones.push(refs);
+    }
+    match Version::of(cluster) {
+        Version::V1Alpha1 => cluster.status.in_cluster_ip_pool_ref = pools,
+        Version::V1Alpha2 => {
+            cluster.status.pool_refs = pools;
+            cluster.status.in_cluster_zone_ref = zones;
+        }
+    }
+    Ok(match lacks_addresses {
+        true => wait("MissingAddresses").because("an ipv4Config or ipv6Config has no addresses"),
+        false => Done(()),
+    })
+}
+
+fn check(cluster: &ProxmoxCluster) -> Result<()> {
+    let invalid = |message: String| Err(Error::no_retry("InvalidSpec", message));
+    if cluster
+        .spec
+        .zone_config
+        .iter()
+        .any(|it| it.zone == DEFAULT_ZONE)
+    {
+        return invalid(format!(
+            "zoneConfig names {DEFAULT_ZONE}, the zone of the top-level pools"
+        ));
+    }
+    let endpoint: Option<IpAddr> = cluster.spec.control_plane_endpoint.host.parse().ok();
+    for (family, config) in cluster
+        .spec
+        .zones()
+        .flat_map(|(_, pools)| pools.configured())
+    {
+        let field = family.pick("ipv4Config", "ipv6Config");
+        for text in &config.addresses {
+            let Some(range) = range(text).filter(|range| Family::of(*range.start()) == family)
+            else {
+                return invalid(format!(
+                    "{field} has {text:?}, which is no address, range or CIDR of its family"
+                ));
+            };
+            if let Some(endpoint) = endpoint.filter(|endpoint| range.contains(endpoint)) {
+                return invalid(format!(
+                    "the endpoint {endpoint} is inside {text} of {field}, and a machine could get it"
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn range(text: &str) -> Option<RangeInclusive<IpAddr>> {
+    if let Ok(net) = text.trim().parse::<IpNet>() {
+        return Some(net.network()..=net.broadcast());
+    }
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let (first, last): (IpAddr, IpAddr) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+    (first <= last && Family::of(first) == Family::of(last)).then_some(first..=last)
+}
+
+/// Returns the pool's name.
+fn keep_one(
+    cluster: &Object<ProxmoxCluster>,
+    zone: &str,
+    family: Family,
+    config: &PoolConfig,
+) -> Result<String> {
+    let name = names::pool(&cluster.metadata.name, zone, family);
+    let pools = Api::<Pool>::new().fields(Pool::FIELDS);
+    let Some(mut pool) = pools.get(&name)? else {
+        let mut pool = Object::new(&name, Pool::default());
+        if zone != DEFAULT_ZONE {
+            (pool.metadata.labels).insert(names::ZONE_LABEL.to_owned(), zone.to_owned());
+        }
+        fill(&mut pool, cluster, family, config);
+        return pools.create(&pool).map(|_| name);
+    };
+    if let Some(owner) = pool.metadata.controller()
+        && (owner.name != cluster.metadata.name || owner.kind != cluster.reference().kind)
+    {
+        let message = format!("pool {name} belongs to {} {}", owner.kind, owner.name);
+        return Err(Error::no_retry("PoolTaken", message));
+    }
+    fill(&mut pool, cluster, family, config);
+    pools.update(&mut pool).map(|()| name)
+}
+
+fn fill(
+    pool: &mut Object<Pool>,
+    cluster: &Object<ProxmoxCluster>,
+    family: Family,
+    config: &PoolConfig,
+) {
+    if pool
+        .metadata
+        .controller()
+        .is_none_or(|owner| owner.uid != cluster.metadata.uid)
+    {
+        cluster.adopt(&mut pool.metadata);
+    }
+    let addresses = config
+        .addresses
+        .iter()
+        .map(|text| text.replace(char::is_whitespace, ""));
+    pool.spec.addresses = addresses.collect();
+    pool.spec.prefix = config.prefix;
+    pool.spec.gateway = Some(config.gateway.trim().to_owned()).filter(|it| !it.is_empty());
+
+    let metric = config.metric.map(|metric| metric.to_string());
+    let mut annotations = vec![(names::METRIC, metric.clone())];
+    if Version::of(cluster) == Version::V1Alpha2 {
+        pool.spec.address_reuse_grace_period_seconds = Some(REUSE_AFTER_SECONDS);
+        annotations.push((names::GATEWAY_METRIC, metric));
+        annotations.push((
+            names::IP_FAMILY,
+            Some(family.pick("ipv4", "ipv6").to_owned()),
+        ));
+    }
+    for (key, value) in annotations {
+        match value {
+            Some(value) => pool.metadata.annotations.insert(key.to_owned(), value),
+            None => pool.metadata.annotations.remove(key),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_single_ranges_or_cidrs() {
+        for (text, first, last) in [
+            ("10.0.0.5", "10.0.0.5", "10.0.0.5"),
+            (" 10.0.0.5 - 10.0.1.2 ", "10.0.0.5", "10.0.1.2"),
+            ("10.0.0.9/30", "10.0.0.8", "10.0.0.11"),
+            ("2001:db8::/126", "2001:db8::", "2001:db8::3"),
+        ] {
+            assert_eq!(
+                range(text),
+                Some(first.parse().unwrap()..=last.parse().unwrap())
+            );
+        }
+        for text in [
+            "",
+            "10.0.0.9-10.0.0.1",
+            "10.0.0.1-::1",
+            "10.0.0.1-9",
+            "host",
+        ] {
+            assert_eq!(range(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,173 @@
+use capwasm_sdk::SecretRef;
+use capwasm_sdk::capi::Endpoint;
+use capwasm_sdk::kube::{Kind, Resource};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::names::DEFAULT_ZONE;
+use crate::network::Family;
+
+/// A ProxmoxCluster of either version.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct ProxmoxCluster {
+    pub spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["dnsServers"]))]
+pub struct Spec {
+    /// Where the API server is reached. Serving it is up to you, as with kube-vip.
+    pub control_plane_endpoint: Endpoint,
+    /// The control plane runs elsewhere, and its provider fills in the endpoint.
+    pub external_managed_control_plane: bool,
+    /// The nodes that machines are spread over, unless they name their own.
+    pub allowed_nodes: Vec<String>,
+    pub scheduler_hints: SchedulerHints,
+    #[serde(flatten)]
+    pub pools: ZonePools,
+    /// The name servers of every device that has none of its own.
+    #[schemars(length(min = 1))]
+    pub dns_servers: Vec<String>,
+    /// The Secret with `url`, `token` and `secret`. Without it, the plugin's settings serve.
+    pub credentials_ref: Option<SecretRef>,
+    /// Further pools, which a machine picks with `network.zone`.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["zone"]))]
+    pub zone_config: Vec<ZoneConfig>,
+}
+
+/// How machines are placed.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SchedulerHints {
+    /// The percentage of a node's memory that its guests may be given; 100 by default.
+    /// With 0, what they have been given is not counted.
+    pub memory_adjustment: Option<u64>,
+}
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ZonePools {
+    /// The IPv4 addresses that machines get by default.
+    ipv4_config: Option<PoolConfig>,
+    /// The IPv6 addresses that machines get by default.
+    ipv6_config: Option<PoolConfig>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct PoolConfig {
+    /// Single addresses, ranges such as `10.0.0.10-10.0.0.99`, and CIDRs.
+    #[serde(default)]
+    #[schemars(length(min = 1))]
+    pub addresses: Vec<String>,
+    /// The prefix length of the subnet.
+    #[schemars(range(max = 128))]
+    pub prefix: u8,
+    /// The subnet's router.
+    #[serde(default)]
+    pub gateway: String,
+    /// The metric of the default route through it.
+    #[schemars(extend("default" = 100))]
+    pub metric: Option<u32>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ZoneConfig {
+    /// The zone's name.
+    #[schemars(pattern(r"^[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?$"))]
+    pub zone: String,
+    #[serde(flatten)]
+    pub pools: ZonePools,
+    /// Has no effect.
+    #[serde(default)]
+    dns_servers: Vec<String>,
+}
+
+/// What the provider keeps for the cluster.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// The cluster's pools.
+    pub in_cluster_ip_pool_ref: Vec<LocalRef>,
+    /// The cluster's pools.
+    #[serde(rename = "inClusterIPPoolRef")]
+    pub pool_refs: Vec<LocalRef>,
+    /// The pools of each zone.
+    pub in_cluster_zone_ref: Vec<ZoneRef>,
+    pub node_locations: NodeLocations,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct LocalRef {
+    /// The name of an object in the same namespace.
+    pub name: String,
+}
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct ZoneRef {
+    /// The zone's name.
+    pub zone: String,
+    /// Its IPv4 pool.
+    #[serde(rename = "inClusterIPPoolRefV4")]
+    pub v4: Option<LocalRef>,
+    /// Its IPv6 pool.
+    #[serde(rename = "inClusterIPPoolRefV6")]
+    pub v6: Option<LocalRef>,
+}
+
+/// Which node each machine is on.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeLocations {
+    /// Those of the control plane.
+    pub control_plane: Vec<Location>,
+    /// The others.
+    pub workers: Vec<Location>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct Location {
+    /// The ProxmoxMachine.
+    pub machine: LocalRef,
+    /// Its Proxmox node.
+    pub node: String,
+    /// Not filled in.
+    pub zone: Option<String>,
+}
+
+impl Spec {
+    pub fn zones(&self) -> impl Iterator<Item = (&str, &ZonePools)> {
+        let further = self.zone_config.iter().map(|it| (&*it.zone, &it.pools));
+        [(DEFAULT_ZONE, &self.pools)].into_iter().chain(further)
+    }
+}
+
+impl ZonePools {
+    pub fn configured(&self) -> impl Iterator<Item = (Family, &PoolConfig)> {
+        let configs = Family::ALL
+            .into_iter()
+            .zip([&self.ipv4_config, &self.ipv6_config]);
+        configs.filter_map(|(family, config)| Some((family, config.as_ref()?)))
+    }
+}
+
+impl Resource for ProxmoxCluster {
+    const KIND: Kind = super::cluster_kind("");
+}
+
+/// These stand above `spec`, so that a ClusterClass may leave its template incomplete.
+pub(super) fn rules() -> Value {
+    json!([{
+        "rule": "has(self.spec.ipv4Config) || has(self.spec.ipv6Config)",
+        "message": "ipv4Config or ipv6Config is needed",
+    }, {
+        "rule": "self.spec.?controlPlaneEndpoint.?port.orValue(0) <= 65535",
+        "message": "controlPlaneEndpoint.port is above 65535",
+    }])
+}

@@ -1,0 +1,234 @@
+use capwasm_sdk::kube::{Kind, Object, Resource};
+use capwasm_sdk::{Error, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Network, Version, v1alpha1};
+
+const TAG: &str = r"^[a-zA-Z0-9_][a-zA-Z0-9_+.-]*$";
+
+/// A ProxmoxMachine of either version.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct ProxmoxMachine {
+    pub spec: MachineSpec,
+    pub status: MachineStatus<Value>,
+}
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineSpec {
+    /// The node that has the template `templateID`.
+    pub source_node: String,
+    /// The VM to clone.
+    #[serde(rename = "templateID")]
+    pub template_id: Option<u64>,
+    pub template_selector: Option<TemplateSelector>,
+    /// The node to clone to, whatever its memory.
+    pub target: String,
+    /// The nodes to choose from, instead of the cluster's.
+    pub allowed_nodes: Vec<String>,
+    /// Whether the disks are copied, and not linked to the template's.
+    #[schemars(extend("default" = true))]
+    pub full: Option<bool>,
+    /// The format of a full clone's disks.
+    #[schemars(extend("enum" = ["raw", "qcow2", "vmdk"]))]
+    pub format: String,
+    /// The storage for a full clone's disks.
+    pub storage: String,
+    /// The resource pool that the VM joins.
+    pub pool: String,
+    /// The snapshot to clone.
+    pub snap_name: String,
+    /// The VM's notes.
+    pub description: Option<String>,
+    #[serde(rename = "vmIDRange")]
+    pub vm_id_range: Option<IdRange>,
+    /// Filled in with the VM's ID.
+    #[serde(rename = "virtualMachineID")]
+    pub virtual_machine_id: Option<i64>,
+    /// Filled in with `proxmox://` and the VM's UUID. A machine that has one clones no other.
+    #[serde(rename = "providerID")]
+    pub provider_id: String,
+    /// The number of CPU sockets, if not the template's.
+    #[schemars(range(min = 1))]
+    pub num_sockets: u64,
+    /// The cores in each socket, if not the template's.
+    #[schemars(range(min = 1))]
+    pub num_cores: u64,
+    /// The memory, if not the template's.
+    #[serde(rename = "memoryMiB")]
+    pub memory_mib: u64,
+    pub disks: Disks,
+    /// Added to the tags that the VM has from its template.
+    #[schemars(length(max = 256), inner(length(max = 256), pattern(TAG)))]
+    pub tags: Vec<String>,
+    pub checks: Checks,
+    pub metadata_settings: MetadataSettings,
+}
+
+/// Finds the template by its tags, instead of `sourceNode` and `templateID`.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplateSelector {
+    /// The tags, in any case and order.
+    #[schemars(length(min = 1), inner(pattern(TAG)))]
+    pub match_tags: Vec<String>,
+    /// `exact` wants the one template with these tags and no others, `uniqueSubset` the one
+    /// with at least these, and `bestSubset` the one of those with the fewest others.
+    #[serde(default)]
+    pub match_policy: MatchPolicy,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum MatchPolicy {
+    #[default]
+    Exact,
+    UniqueSubset,
+    BestSubset,
+}
+
+/// The IDs from which the VM gets the lowest free one.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.start <= self.end", "message": "end is below start"},
+]))]
+pub struct IdRange {
+    /// The first.
+    #[schemars(range(min = 100, max = 999_999_999))]
+    pub start: u64,
+    /// The last.
+    #[schemars(range(min = 100, max = 999_999_999))]
+    pub end: u64,
+}
+
+/// Changes to the template's disks.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Disks {
+    pub boot_volume: Option<BootVolume>,
+}
+
+/// A disk that is grown before the first start.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BootVolume {
+    /// Its device, such as `scsi0`.
+    pub disk: String,
+    /// Its size in GiB. A larger disk stays as it is.
+    #[schemars(range(min = 5))]
+    pub size_gb: u64,
+}
+
+/// What is awaited between the start and being ready.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Checks {
+    /// Awaits neither the guest agent nor cloud-init.
+    pub skip_qemu_guest_agent: bool,
+    /// Awaits only the guest agent, as suits Ignition.
+    pub skip_cloud_init_status: bool,
+}
+
+/// What cloud-init's `meta-data` holds.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct MetadataSettings {
+    /// Adds `provider-id`.
+    #[serde(rename = "providerIDInjection")]
+    pub provider_id_injection: bool,
+}
+
+/// What is known of the VM.
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineStatus<Addresses: Default> {
+    /// `pending`, `ready` or `notfound`.
+    pub vm_status: String,
+    /// Whether the VM has had its ISO.
+    pub bootstrap_data_provided: bool,
+    /// The addresses of each device.
+    pub ip_addresses: Addresses,
+    /// The node that has the VM.
+    pub proxmox_node: String,
+    /// The task that is awaited.
+    pub task_ref: Option<String>,
+    /// When the step of a failed task is tried again.
+    #[schemars(extend("format" = "date-time"))]
+    pub retry_after: Option<String>,
+    /// Not filled in.
+    network: Vec<Value>,
+}
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct DeviceAddresses {
+    /// A device, or `default` for the addresses from the zone's pools.
+    pub net: String,
+    /// Its IPv4 addresses.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ipv4: Vec<String>,
+    /// Its IPv6 addresses.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ipv6: Vec<String>,
+}
+
+impl MachineSpec {
+    /// Upstream writes -1 for none.
+    pub fn vm_id(&self) -> Option<u64> {
+        let id = self.virtual_machine_id.filter(|&id| id > 0);
+        id.map(i64::unsigned_abs)
+    }
+}
+
+impl ProxmoxMachine {
+    /// The network, in the shape of `v1alpha2`, and with its default devices flagged.
+    pub fn network(machine: &Object<Self>) -> Result<Network> {
+        let given = machine.field("spec.network");
+        let invalid = |error| Error::no_retry("InvalidSpec", format!("network: {error}"));
+        let mut network = match (given, Version::of(machine)) {
+            (None, _) => Network::of_template(),
+            (Some(given), Version::V1Alpha2) => Network::deserialize(given).map_err(invalid)?,
+            (Some(given), Version::V1Alpha1) => {
+                (v1alpha1::Network::deserialize(given).map_err(invalid)?).convert()?
+            }
+        };
+        network.flag_defaults();
+        Ok(network)
+    }
+
+    pub fn set_ip_addresses(machine: &mut Object<Self>, devices: &[DeviceAddresses]) -> Result<()> {
+        machine.status.ip_addresses = match Version::of(machine) {
+            Version::V1Alpha1 => serde_json::to_value(v1alpha1::ip_addresses(devices))?,
+            Version::V1Alpha2 => serde_json::to_value(devices)?,
+        };
+        Ok(())
+    }
+}
+
+impl Resource for ProxmoxMachine {
+    const KIND: Kind = super::machine_kind("");
+}
+
+/// These stand above `spec`, so that a template may be incomplete, and may be edited.
+pub(super) fn rules() -> Value {
+    json!([{
+        "rule": "has(self.spec.sourceNode) != has(self.spec.templateSelector) \
+            && has(self.spec.templateID) != has(self.spec.templateSelector)",
+        "message": "either sourceNode and templateID, or templateSelector, is needed",
+    }, {
+        "rule": "self.spec.full || !has(self.spec.format) && !has(self.spec.storage)",
+        "message": "format and storage need full to be true",
+    }, {
+        "rule": "(has(self.spec.tags) ? self.spec.tags : []) \
+            == (has(oldSelf.spec.tags) ? oldSelf.spec.tags : [])",
+        "message": "tags are immutable",
+    }, {
+        "rule": "!oldSelf.spec.?disks.?bootVolume.hasValue() \
+            || self.spec.?disks.?bootVolume.hasValue() \
+            && self.spec.disks.bootVolume == oldSelf.spec.disks.bootVolume",
+        "message": "disks.bootVolume is immutable",
+    }])
+}

@@ -1,0 +1,114 @@
+//! The provider's kinds, and those of IPAM.
+//!
+//! [`ProxmoxCluster`] and [`ProxmoxMachine`] are what the controllers edit in either version.
+//! The modules `v1alpha1` and `v1alpha2` put the same parts together into each one's schema.
+
+mod cluster;
+pub mod ipam;
+mod machine;
+mod network;
+mod v1alpha1;
+mod v1alpha2;
+
+use capwasm_sdk::kube::{Kind, Object, Resource};
+use capwasm_sdk::plugin::{Column, Crd, Role, Template};
+use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{JsonSchema, Schema};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::cluster::{
+    LocalRef, Location, NodeLocations, PoolConfig, ProxmoxCluster, ZonePools, ZoneRef,
+};
+pub use self::machine::{
+    DeviceAddresses, MachineSpec, MatchPolicy, ProxmoxMachine, TemplateSelector,
+};
+pub use self::network::{Device, Network, Policy, Route, Routing, Vrf};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Version {
+    V1Alpha1,
+    V1Alpha2,
+}
+
+impl Version {
+    /// The preferred one first.
+    pub const ALL: [Self; 2] = [Self::V1Alpha2, Self::V1Alpha1];
+
+    pub fn of<T>(object: &Object<T>) -> Self {
+        match object.api_version().ends_with("/v1alpha1") {
+            true => Self::V1Alpha1,
+            false => Self::V1Alpha2,
+        }
+    }
+
+    pub fn pick<T>(self, v1alpha1: T, v1alpha2: T) -> T {
+        match self {
+            Self::V1Alpha1 => v1alpha1,
+            Self::V1Alpha2 => v1alpha2,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.pick("v1alpha1", "v1alpha2")
+    }
+
+    /// Clusters in this version. Another would need upstream's conversion webhook.
+    pub fn clusters(self) -> Kind {
+        cluster_kind(self.name())
+    }
+
+    pub fn machines(self) -> Kind {
+        machine_kind(self.name())
+    }
+
+    pub fn crds(self) -> [Crd; 2] {
+        let (cluster, machine) = match self {
+            Self::V1Alpha1 => (crd::<v1alpha1::Cluster>(), crd::<v1alpha1::Machine>()),
+            Self::V1Alpha2 => (crd::<v1alpha2::Cluster>(), crd::<v1alpha2::Machine>()),
+        };
+        let reason = |types: [&str; 2]| {
+            let type_ = self.pick(types[0], types[1]);
+            let path = format!(r#".status.conditions[?(@.type=="{type_}")].reason"#);
+            Column::new("Reason", "string", &path)
+        };
+        let cluster =
+            (cluster.role(Role::InfraCluster)).column(reason(crate::report::CLUSTER_CONDITIONS));
+        let machine = (machine.role(Role::InfraMachine))
+            .short_names(&["moxm"])
+            .column(reason(crate::report::MACHINE_CONDITIONS))
+            .column(Column::new("Node", "string", ".status.proxmoxNode"))
+            .column(Column::new("VMID", "integer", ".spec.virtualMachineID"));
+        [cluster, machine]
+    }
+}
+
+const GROUP: &str = "infrastructure.cluster.x-k8s.io";
+
+const fn cluster_kind(version: &'static str) -> Kind {
+    Kind::new(GROUP, version, "ProxmoxCluster", "proxmoxclusters")
+}
+
+const fn machine_kind(version: &'static str) -> Kind {
+    Kind::new(GROUP, version, "ProxmoxMachine", "proxmoxmachines")
+}
+
+fn crd<T: Resource + JsonSchema>() -> Crd {
+    Crd::of::<T>()
+        .template(Template::Mutable)
+        .label("cluster.x-k8s.io/provider", "infrastructure-proxmox")
+}
+
+/// Takes the fields of the other version out of a schema, wherever they stand.
+fn without(fields: &'static [&str]) -> impl Transform {
+    RecursiveTransform(move |schema: &mut Schema| {
+        if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+            properties.retain(|name, _| !fields.contains(&name.as_str()));
+        }
+        // Serde's defaults would bring the fields back.
+        if schema.get("default").is_some_and(Value::is_object) {
+            schema.remove("default");
+        }
+    })
+}

@@ -1,0 +1,180 @@
+//! A machine's network as `v1alpha2` spells it.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::ipam::PoolRef;
+use crate::names::DEFAULT_ZONE;
+use crate::network::Family;
+
+/// The VM's NICs, and how its guest uses them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["networkDevices"]))]
+pub struct Network {
+    /// The cluster's zone whose pools give the default addresses, if not its top-level ones.
+    pub zone: String,
+    /// They become `eth0`, `eth1` and so on, in this order.
+    #[schemars(length(max = 32), extend(
+        "x-kubernetes-list-type" = "map",
+        "x-kubernetes-list-map-keys" = ["name"],
+        "x-kubernetes-validations" = [{
+            "rule": "size(self.filter(device, device.?defaultIPv4.orValue(false))) <= 1 \
+                && size(self.filter(device, device.?defaultIPv6.orValue(false))) <= 1",
+            "message": "more than one device is the default for a family",
+        }],
+    ))]
+    pub network_devices: Vec<Device>,
+    /// Routing tables that own devices.
+    #[schemars(length(max = 32))]
+    pub vrfs: Vec<Vrf>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [policy_rule()]))]
+pub struct Device {
+    /// Its name in Proxmox. The names count up from `net0`.
+    #[schemars(pattern(r"^net[0-9]+$"), extend("default" = "net0"))]
+    pub name: String,
+    #[serde(flatten)]
+    pub nic: Nic,
+    /// The number of its packet queues.
+    #[schemars(range(min = 1, max = 65535))]
+    pub queues: Option<u32>,
+    /// It gets an address from the zone's IPv4 pool. If no device does, the first one.
+    #[serde(rename = "defaultIPv4")]
+    pub default_ipv4: bool,
+    /// It gets an address from the zone's IPv6 pool. If no device does, the first one.
+    #[serde(rename = "defaultIPv6")]
+    pub default_ipv6: bool,
+    /// Pools that each give it one more address.
+    #[schemars(length(max = 64))]
+    pub ip_pool_ref: Vec<PoolRef>,
+    /// The MTU that the guest sets.
+    #[schemars(range(min = 1280, max = 65520))]
+    pub link_mtu: Option<u32>,
+    #[serde(flatten)]
+    pub routing: Routing,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Nic {
+    /// The bridge on the node.
+    #[schemars(length(min = 1))]
+    pub bridge: String,
+    /// The hardware that the guest sees.
+    #[schemars(extend("enum" = ["e1000", "virtio", "rtl8139", "vmxnet3"], "default" = "virtio"))]
+    pub model: String,
+    /// The NIC's MTU, or 1 for the bridge's.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == 1 || self >= 1280 && self <= 65520",
+        "message": "mtu must be 1, or from 1280 to 65520",
+    }]))]
+    pub mtu: Option<u32>,
+    /// The VLAN tag.
+    #[schemars(range(min = 1, max = 4094))]
+    pub vlan: Option<u32>,
+    /// Its name servers, instead of the cluster's.
+    pub dns_servers: Vec<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Routing {
+    /// Routes besides those through the pools' gateways.
+    pub routes: Vec<Route>,
+    /// Rules that send traffic to other tables.
+    #[schemars(length(max = 256))]
+    pub routing_policy: Vec<Policy>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Route {
+    /// The destination: a CIDR, an address, or `default`.
+    pub to: String,
+    /// The router.
+    pub via: String,
+    /// Lower wins.
+    pub metric: Option<u32>,
+    /// The routing table.
+    pub table: Option<u32>,
+    /// The family of `default`, where `via` does not tell.
+    pub is6: Option<bool>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Policy {
+    /// The destination: a CIDR, an address, or `all`.
+    pub to: String,
+    /// The source, likewise.
+    pub from: String,
+    /// The routing table to use.
+    pub table: Option<u32>,
+    /// Lower goes first.
+    #[schemars(range(min = 1, max = 4_294_967_295_u32))]
+    pub priority: Option<u32>,
+    /// The family of `all`, where the other address does not tell.
+    pub is6: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.table != 254 && self.table != 255",
+    "message": "the tables 254 and 255 are the kernel's",
+}]))]
+pub struct Vrf {
+    /// Its name in the guest.
+    #[schemars(length(min = 3))]
+    pub name: String,
+    /// Its routing table.
+    #[schemars(range(min = 1, max = 4_294_967_295_u32))]
+    pub table: u32,
+    /// Its devices, by their names in Proxmox.
+    #[serde(default)]
+    pub interfaces: Vec<String>,
+    #[serde(flatten)]
+    pub routing: Routing,
+}
+
+pub(super) fn policy_rule() -> serde_json::Value {
+    serde_json::json!({
+        "rule": "!has(self.routingPolicy) || self.routingPolicy.all(policy, has(policy.table))",
+        "message": "a device's routingPolicy needs a table",
+    })
+}
+
+impl Network {
+    /// One NIC, as the template has it.
+    pub(super) fn of_template() -> Self {
+        Self {
+            network_devices: vec![Device::default()],
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn flag_defaults(&mut self) {
+        if self.zone.is_empty() {
+            DEFAULT_ZONE.clone_into(&mut self.zone);
+        }
+        let devices = &mut self.network_devices;
+        let [has_v4, has_v6] =
+            Family::ALL.map(|family| devices.iter().any(|it| it.is_default(family)));
+        if let Some(first) = devices.first_mut() {
+            first.default_ipv4 |= !has_v4;
+            first.default_ipv6 |= !has_v6;
+        }
+        for device in devices.iter_mut().filter(|device| device.name.is_empty()) {
+            "net0".clone_into(&mut device.name);
+        }
+    }
+}
+
+impl Device {
+    pub fn is_default(&self, family: Family) -> bool {
+        family.pick(self.default_ipv4, self.default_ipv6)
+    }
+}

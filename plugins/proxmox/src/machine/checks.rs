@@ -1,0 +1,68 @@
+//! Waiting for a started guest to finish its first boot.
+
+use capwasm_sdk::{Done, Progress, Result, poll, runtime, secs};
+
+use super::Machine;
+use crate::api::vm::{Exit, Vm};
+use crate::report::Fatal;
+use crate::settings;
+
+const REASON: &str = "WaitingForCloudInit";
+
+pub fn pass(machine: &Machine, vm: &Vm) -> Result<Progress> {
+    match ask(machine, vm) {
+        // All that a booting guest's agent can say has this status, and a proxy drops the rest.
+        Err(error) if matches!(error.status(), Some(500 | 596)) => {
+            let message = format!("the guest agent is not answering: {error}");
+            Ok(poll(REASON, settings::period()?).because(message))
+        }
+        result => result,
+    }
+}
+
+fn ask(machine: &Machine, vm: &Vm) -> Result<Progress> {
+    let checks = &machine.spec.checks;
+    if checks.skip_qemu_guest_agent {
+        return Ok(Done(()));
+    }
+    vm.ping_agent()?;
+    if checks.skip_cloud_init_status {
+        return Ok(Done(()));
+    }
+    // The command may outlast this pass. If the memo forgets it, it is merely run again.
+    let key = format!("exec/{}", machine.metadata.uid);
+    let process = match runtime::memo_get(&key).and_then(|bytes| bytes.try_into().ok()) {
+        Some(bytes) => u64::from_le_bytes(bytes),
+        None => vm.execute(&["cloud-init", "status"])?,
+    };
+    runtime::memo_set(&key, &[], secs(0));
+    let period = settings::period()?;
+    let delay = match vm.exit_of(process)? {
+        Some(exit) if is_finished(&exit)? => return Ok(Done(())),
+        Some(_) => period,
+        None => {
+            runtime::memo_set(&key, &process.to_le_bytes(), secs(5 * 60));
+            period / 10
+        }
+    };
+    Ok(poll(REASON, delay).because("cloud-init has not finished"))
+}
+
+/// The exit code alone does not tell: 2 stands for warnings, at any stage.
+fn is_finished(exit: &Exit) -> Result<bool> {
+    let status = exit
+        .output
+        .lines()
+        .find_map(|line| line.strip_prefix("status:"));
+    match status.map(str::trim) {
+        Some("done" | "degraded done" | "disabled") => Ok(true),
+        Some(status) if status.starts_with("error") => {
+            Err(Fatal::BootstrapFailed.because("cloud-init ended with an error"))
+        }
+        Some(_) => Ok(false),
+        None if exit.exitcode == 1 => {
+            Err(Fatal::BootstrapFailed.because("cloud-init status failed"))
+        }
+        None => Ok(false),
+    }
+}

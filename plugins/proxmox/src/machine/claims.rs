@@ -1,0 +1,249 @@
+//! Which addresses a machine claims, and what IPAM has made of the claims.
+
+use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::{Done, Error, Progress, Result, ready, wait};
+use ipnet::IpNet;
+
+use super::Machine;
+use super::context::Context;
+use crate::kinds::ipam::{Claim, IpAddress, PoolRef};
+use crate::kinds::{Device, Network, ProxmoxMachine, Version};
+use crate::names;
+use crate::network::{Family, Lease};
+
+struct Wish<'a> {
+    name: String,
+    device: &'a Device,
+    /// None where only an existing claim can tell.
+    pool: Option<PoolRef>,
+    /// Its place among the device's pools, if it is named by that.
+    offset: Option<usize>,
+    is_default: bool,
+}
+
+/// Makes the claims that are missing, and waits for all addresses.
+pub fn obtain(
+    machine: &Machine,
+    context: &Context,
+    network: &Network,
+) -> Result<Progress<Vec<Lease>>> {
+    let mut claims = Vec::new();
+    for wish in wishes(machine, context, network)? {
+        let claim = match (claims_api().get(&wish.name)?, &wish.pool) {
+            (Some(claim), _) => claim,
+            (None, Some(pool)) => create(machine, &wish, pool)?,
+            (None, None) => continue,
+        };
+        claims.push((wish, claim));
+    }
+    leases(machine, claims)
+}
+
+/// The addresses of a VM that has them already. A new claim could only give it a wrong one.
+pub fn existing(machine: &Machine, context: &Context) -> Result<Progress<Vec<Lease>>> {
+    let network = ProxmoxMachine::network(machine)?;
+    let mut claims = Vec::new();
+    for mut wish in wishes(machine, context, &network)? {
+        // The cluster's pools may have changed since.
+        wish.pool = None;
+        claims.extend(claims_api().get(&wish.name)?.map(|claim| (wish, claim)));
+    }
+    leases(machine, claims)
+}
+
+fn claims_api() -> Api<Claim> {
+    Api::new()
+}
+
+fn is_own(machine: &Machine, claim: &Object<Claim>) -> bool {
+    let mut owners = claim.metadata.owner_references.iter();
+    owners.any(|owner| owner.uid == machine.metadata.uid)
+}
+
+fn wishes<'a>(machine: &Machine, context: &Context, network: &'a Network) -> Result<Vec<Wish<'a>>> {
+    let devices = &network.network_devices;
+    let zone_pools = context.pools_of(&network.zone)?;
+    let zone_pool = |device: &Device, family| {
+        let is_configured = zone_pools.configured().any(|(other, _)| other == family);
+        (is_configured && device.is_default(family)).then(|| {
+            PoolRef::local(names::pool(
+                &context.cluster.metadata.name,
+                &network.zone,
+                family,
+            ))
+        })
+    };
+    let name = &machine.metadata.name;
+    let mut wishes = Vec::new();
+    if is_named_by_family(machine, context, network)? {
+        for (device, family) in devices
+            .iter()
+            .flat_map(|it| Family::ALL.map(|family| (it, family)))
+        {
+            wishes.push(Wish {
+                name: names::claim_by_family(name, &device.name, family),
+                device,
+                pool: own_pool(device, family)?.or_else(|| zone_pool(device, family)),
+                offset: None,
+                is_default: device.name == "net0",
+            });
+        }
+        return Ok(wishes);
+    }
+    for device in devices {
+        let defaults = Family::ALL
+            .into_iter()
+            .filter_map(|family| zone_pool(device, family));
+        let further = device.ip_pool_ref.iter().map(|pool| (pool.clone(), false));
+        for (offset, (pool, is_default)) in
+            defaults.map(|pool| (pool, true)).chain(further).enumerate()
+        {
+            wishes.push(Wish {
+                name: names::claim_by_offset(name, &device.name, offset),
+                device,
+                pool: Some(pool),
+                offset: Some(offset),
+                is_default,
+            });
+        }
+    }
+    Ok(wishes)
+}
+
+/// A machine that was converted from `v1alpha1` keeps the claims that it has.
+fn is_named_by_family(machine: &Machine, context: &Context, network: &Network) -> Result<bool> {
+    if context.version == Version::V1Alpha1 {
+        return Ok(true);
+    }
+    for device in &network.network_devices {
+        for family in Family::ALL {
+            let name = names::claim_by_family(&machine.metadata.name, &device.name, family);
+            if claims_api()
+                .get(&name)?
+                .is_some_and(|claim| is_own(machine, &claim))
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+fn own_pool(device: &Device, family: Family) -> Result<Option<PoolRef>> {
+    for pool in &device.ip_pool_ref {
+        // A conversion has put both families in one list.
+        let its_family = match pool.family {
+            None => pool.read()?.and_then(|pool| pool.family()),
+            known => known,
+        };
+        if its_family == Some(family) {
+            return Ok(Some(pool.clone()));
+        }
+    }
+    Ok(None)
+}
+
+fn create(machine: &Machine, wish: &Wish, pool: &PoolRef) -> Result<Object<Claim>> {
+    let mut claim = Object::new(&wish.name, Claim::default());
+    claim.spec.pool_ref = pool.with_group();
+    claim.spec.cluster_name = machine.metadata.cluster_name().map(str::to_owned);
+    let metadata = &mut claim.metadata;
+    machine.adopt(metadata);
+    if let Some(offset) = wish.offset {
+        (metadata.annotations).insert(names::POOL_OFFSET.to_owned(), offset.to_string());
+        if wish.is_default {
+            (metadata.annotations).insert(names::DEFAULT_GATEWAY.to_owned(), "true".to_owned());
+        }
+        let zone = pool
+            .read()?
+            .and_then(|mut it| it.metadata.labels.remove_entry(names::ZONE_LABEL));
+        metadata.labels.extend(zone);
+    }
+    claims_api().create(&claim)
+}
+
+fn leases(machine: &Machine, claims: Vec<(Wish, Object<Claim>)>) -> Result<Progress<Vec<Lease>>> {
+    let mut leases = Vec::new();
+    for (wish, claim) in &claims {
+        leases.push(ready!(lease(machine, wish, claim)?));
+    }
+    Ok(Done(leases))
+}
+
+fn lease(machine: &Machine, wish: &Wish, claim: &Object<Claim>) -> Result<Progress<Lease>> {
+    let pending = |problem: &str| {
+        let message = format!("IPAddressClaim {} {problem}", wish.name);
+        Ok(wait("WaitingForStaticIPAllocation").because(message))
+    };
+    let (pool, name) = (&claim.spec.pool_ref, &claim.status.address_ref.name);
+    if !is_own(machine, claim) {
+        return pending("has another owner");
+    }
+    if wish.offset.is_some() && wish.pool.as_ref().is_some_and(|wanted| !wanted.is(pool)) {
+        return pending(&format!("is for another pool, {}", pool.name));
+    }
+    if name.is_empty() {
+        let cause = claim
+            .condition("Ready")
+            .filter(|ready| !ready.message.is_empty());
+        let cause = cause
+            .map(|it| format!(": {}", it.message))
+            .unwrap_or_default();
+        return pending(&format!(
+            "has no address from {} {} yet{cause}",
+            pool.kind, pool.name
+        ));
+    }
+    let Some(given) = Api::<IpAddress>::new().fields(["spec"]).get(name)? else {
+        return pending(&format!("names the IPAddress {name}, which does not exist"));
+    };
+    if !given.spec.pool_ref.is(pool) {
+        return pending(&format!(
+            "names the IPAddress {name}, which is from another pool"
+        ));
+    }
+    let unreadable = |error: Error| error.context(format_args!("IPAddress {name}"));
+    let (address, gateway) = parse(&given).map_err(unreadable)?;
+    let is_flagged = claim
+        .metadata
+        .annotations
+        .get(names::DEFAULT_GATEWAY)
+        .is_some_and(|it| it == "true");
+    Ok(Done(Lease {
+        name: name.clone(),
+        device: wish.device.name.clone(),
+        address,
+        gateway,
+        metric: metric(pool)?,
+        is_default: wish.is_default || is_flagged,
+    }))
+}
+
+fn parse(given: &IpAddress) -> Result<(IpNet, Option<std::net::IpAddr>)> {
+    let spec = &given.spec;
+    let gateway = (!spec.gateway.is_empty()).then(|| spec.gateway.parse());
+    Ok((
+        IpNet::new(spec.address.parse()?, spec.prefix)?,
+        gateway.transpose()?,
+    ))
+}
+
+fn metric(reference: &PoolRef) -> Result<Option<u32>> {
+    let Some(pool) = reference.read()? else {
+        return Ok(None);
+    };
+    let texts =
+        [names::GATEWAY_METRIC, names::METRIC].map(|key| pool.metadata.annotations.get(key));
+    let text = texts
+        .into_iter()
+        .flatten()
+        .map(|it| it.trim())
+        .find(|it| !it.is_empty());
+    text.map(str::parse).transpose().map_err(|_| {
+        let message = format!(
+            "the metric annotation of pool {} is not a number",
+            reference.name
+        );
+        Error::no_retry("InvalidNetwork", message)
+    })
+}

@@ -1,0 +1,165 @@
+//! A ProxmoxMachine clones a VM, prepares it, starts it, and destroys it in the end.
+//!
+//! Each pass looks at the VM and takes the first step that is still missing. A step that
+//! starts a task ends the pass.
+
+mod addresses;
+mod checks;
+mod claims;
+mod cloning;
+mod context;
+mod deletion;
+mod hardware;
+mod location;
+mod media;
+mod notes;
+mod placement;
+mod tasks;
+mod template;
+
+use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, poll, ready};
+
+use self::context::Context;
+use self::location::Found;
+use self::notes::{CloneNote, Note};
+use crate::api::Proxmox;
+use crate::api::vm::{Power, Vm};
+use crate::kinds::{ProxmoxMachine, Version};
+use crate::report::{self, Fatal};
+use crate::{names, settings};
+
+type Machine = Subject<ProxmoxMachine>;
+
+impl Controller for ProxmoxMachine {
+    fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
+        let result = provision(machine);
+        if result
+            .as_ref()
+            .is_err_and(|error| error.status().is_some() || error.code().is_some())
+        {
+            // What is mended in Proxmox sends no event, and backoff alone grows long.
+            pass::requeue_after(settings::long_period()?);
+        }
+        report::machine(machine, result)
+    }
+
+    fn delete(machine: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        match deletion::destroy(machine) {
+            Ok(Done(Gone)) => Ok(Done(Gone)),
+            result => {
+                pass::requeue_after(settings::long_period()?);
+                report::machine(
+                    machine,
+                    result.map_err(|it| it.with_reason("DeletionFailed")),
+                )
+            }
+        }
+    }
+}
+
+fn provision(machine: &mut Machine) -> Result<Progress> {
+    report::check_not_halted(machine)?;
+    let context = ready!(Context::read(machine)?);
+    let api = Proxmox::of(&context.cluster)?;
+    if !context.is_provisioned {
+        "pending".clone_into(&mut machine.status.vm_status);
+    }
+    let finished = ready!(tasks::follow(machine, &api)?);
+    let mut vm = ready!(find_or_clone(machine, &context, &api)?);
+    location::record(machine, &vm)?;
+
+    let power = vm.power()?;
+    let is_new = CloneNote::read(machine).is_some();
+    // Without a note or a status, as after a move, only the VM can tell how far it came.
+    let has_booted = context.is_provisioned || (!is_new && power != Power::Stopped);
+    if !has_booted && !machine.status.bootstrap_data_provided && !media::is_attached(&vm) {
+        if power != Power::Stopped {
+            // Somebody has started it without its data.
+            return tasks::start(machine, vm.switch("stop")?);
+        }
+        ready!(prepare(machine, &context, &mut vm, finished.as_deref())?);
+    } else if machine.field("status.addresses").is_none() || machine.status.ip_addresses.is_null() {
+        let leases = ready!(claims::existing(machine, &context)?);
+        addresses::publish(machine, &leases)?;
+    }
+    machine.status.bootstrap_data_provided = true;
+    CloneNote::remove(machine);
+
+    if power != Power::Running {
+        let task = vm.switch(if power == Power::Paused {
+            "resume"
+        } else {
+            "start"
+        });
+        return tasks::start(
+            machine,
+            task.map_err(|it| it.with_reason("PoweringOnFailed"))?,
+        );
+    }
+    // The ISO goes only after the checks have passed.
+    if !context.is_provisioned && media::is_attached(&vm) {
+        ready!(checks::pass(machine, &vm)?);
+    }
+    "ready".clone_into(&mut machine.status.vm_status);
+    if context.version == Version::V1Alpha2 {
+        let zone = ProxmoxMachine::network(machine)?.zone;
+        (machine.metadata.labels).insert(names::ZONE_LABEL.to_owned(), zone);
+    }
+    pass::set_provider_id(&machine.spec.provider_id)?;
+    pass::set_provisioned()?;
+    media::remove_once_joined(machine, &context, &mut vm)
+}
+
+fn find_or_clone<'a>(
+    machine: &mut Machine,
+    context: &Context,
+    api: &'a Proxmox,
+) -> Result<Progress<Vm<'a>>> {
+    let had_vm = !machine.spec.provider_id.is_empty();
+    let id = machine.spec.vm_id().unwrap_or_default();
+    match location::find(machine, api)? {
+        Found::Ours(vm) => Ok(Done(vm)),
+        Found::Unfinished => {
+            let message = format!("VM {id} is locked while it is made");
+            Ok(poll("Cloning", settings::period()?).because(message))
+        }
+        Found::Hidden(error) if had_vm || CloneNote::read(machine).is_some() => Err(error),
+        Found::Foreign if had_vm => {
+            Err(Fatal::UnknownMachine.because(format!("VM {id} has another name or UUID now")))
+        }
+        Found::Nothing if had_vm => {
+            "notfound".clone_into(&mut machine.status.vm_status);
+            pass::requeue_after(settings::long_period()?);
+            let message = format!("VM {id} is gone, and no other will be cloned");
+            Err(Error::no_retry("NotFound", message))
+        }
+        Found::Nothing => {
+            ready!(cloning::outwait_request(machine)?);
+            cloning::start(machine, context, api)
+        }
+        Found::Foreign | Found::Hidden(_) => {
+            machine.spec.virtual_machine_id = None;
+            CloneNote::remove(machine);
+            cloning::start(machine, context, api)
+        }
+    }
+}
+
+/// Everything between the clone and the first start.
+fn prepare(
+    machine: &mut Machine,
+    context: &Context,
+    vm: &mut Vm,
+    finished: Option<&str>,
+) -> Result<Progress> {
+    let network = context.checked_network(machine)?;
+    hardware::configure(&machine.spec, &network, vm)?;
+    ready!(hardware::grow_disk(machine, vm)?);
+    let leases = ready!(claims::obtain(machine, context, &network)?);
+    addresses::publish(machine, &leases)?;
+    // An ISO that is merely there may be that of an earlier VM with this ID.
+    if finished != Some(tasks::UPLOAD) {
+        return media::upload(machine, context, vm, &network, &leases);
+    }
+    media::attach(machine, vm, addresses::tag(&leases)).map(Done)
+}

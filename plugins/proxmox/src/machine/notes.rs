@@ -1,0 +1,74 @@
+//! What a machine stores before a request whose effect it must be able to find again.
+//!
+//! These are annotations, since a move loses the status.
+
+use std::time::Duration;
+
+use capwasm_sdk::kube::Object;
+use capwasm_sdk::{Result, runtime};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::kinds::ProxmoxMachine;
+use crate::settings;
+
+pub trait Note: Serialize + DeserializeOwned {
+    const ANNOTATION: &str;
+
+    fn read(machine: &Object<ProxmoxMachine>) -> Option<Self> {
+        serde_json::from_str(machine.metadata.annotations.get(Self::ANNOTATION)?).ok()
+    }
+
+    fn write(&self, machine: &mut Object<ProxmoxMachine>) -> Result<()> {
+        let text = serde_json::to_string(self)?;
+        (machine.metadata.annotations).insert(Self::ANNOTATION.to_owned(), text);
+        Ok(())
+    }
+
+    fn remove(machine: &mut Object<ProxmoxMachine>) {
+        machine.metadata.annotations.remove(Self::ANNOTATION);
+    }
+}
+
+/// Stands from the request for a clone until that has its ISO, or has certainly failed.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CloneNote {
+    pub sent: Moment,
+    /// Tells machines on the same Proxmox from others.
+    pub server: String,
+    /// What the VM will have, which Proxmox does not show until it is configured.
+    #[serde(rename = "memoryMiB")]
+    pub memory_mib: u64,
+}
+
+impl Note for CloneNote {
+    const ANNOTATION: &str = "proxmox.capwasm.cluster.x-k8s.io/clone";
+}
+
+/// Stands from the upload until the ISO is deleted. The VM may have migrated by then.
+#[derive(Deserialize, Serialize)]
+pub struct IsoNote {
+    pub sent: Moment,
+    pub node: String,
+    pub storage: String,
+}
+
+impl Note for IsoNote {
+    const ANNOTATION: &str = "proxmox.capwasm.cluster.x-k8s.io/iso";
+}
+
+/// In milliseconds since the Unix epoch.
+#[derive(Deserialize, Serialize)]
+pub struct Moment(u64);
+
+impl Moment {
+    pub fn now() -> Self {
+        Self(runtime::now().as_millis() as u64)
+    }
+
+    /// Whether a request of that time may still be on its way.
+    pub fn is_recent(&self) -> Result<bool> {
+        Ok(runtime::now().abs_diff(Duration::from_millis(self.0)) < settings::long_period()?)
+    }
+}

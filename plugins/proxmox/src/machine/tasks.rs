@@ -1,0 +1,84 @@
+//! The one task that a machine awaits.
+
+use capwasm_sdk::{Done, Error, Progress, Result, pass, poll, runtime, secs, time};
+
+use super::Machine;
+use super::notes::{CloneNote, Note};
+use crate::api::Proxmox;
+use crate::api::task::{State, Task};
+use crate::{report, settings};
+
+const CLONE: &str = "qmclone";
+pub const UPLOAD: &str = "imgcopy";
+const DELETE_ISO: &str = "imgdel";
+
+/// Records a task, and ends the pass.
+pub fn start<T>(machine: &mut Machine, upid: String) -> Result<Progress<T>> {
+    let Some(task) = Task::parse(&upid) else {
+        return Err(Error::new(
+            "InvalidResponse",
+            format!("{upid:?} is not a task's ID"),
+        ));
+    };
+    let wait = wait_for(machine, &task)?;
+    machine.status.task_ref = Some(upid);
+    Ok(wait)
+}
+
+/// Waits while a task runs, and for a while after it has failed. Returns the type of one that
+/// has just succeeded.
+pub fn follow(machine: &mut Machine, api: &Proxmox) -> Result<Progress<Option<String>>> {
+    let upid = machine.status.task_ref.clone().unwrap_or_default();
+    let retry_after = machine
+        .status
+        .retry_after
+        .as_deref()
+        .map(time::parse)
+        .transpose()?;
+    let is_due = retry_after.is_some_and(|moment| moment <= runtime::now());
+    let mut finished = None;
+    if let Some(task) = Task::parse(&upid).filter(|_| !is_due) {
+        match api.state_of(&task)? {
+            State::Running => return wait_for(machine, &task),
+            State::Succeeded => finished = Some(task.type_.to_owned()),
+            State::Unknown => {}
+            State::Failed(exit_status) => fail(machine, &task, &exit_status)?,
+        }
+    }
+    (machine.status.task_ref, machine.status.retry_after) = (None, None);
+    Ok(Done(finished))
+}
+
+fn fail(machine: &mut Machine, task: &Task, exit_status: &str) -> Result<()> {
+    if task.type_ == CLONE {
+        CloneNote::remove(machine);
+    }
+    let is_provisioning = [CLONE, UPLOAD, "resize"].contains(&task.type_);
+    if machine.metadata.is_deleting() && is_provisioning {
+        return Ok(());
+    }
+    let delay = settings::long_period()?;
+    // The timestamp is cut to the second.
+    let moment = || time::format(runtime::now() + delay + secs(1));
+    let moment = time::parse(machine.status.retry_after.get_or_insert_with(moment))?;
+    pass::requeue_after(moment.saturating_sub(runtime::now()));
+    let message = format!("the task {} failed: {exit_status}", task.type_);
+    Err(Error::no_retry("TaskFailure", message))
+}
+
+fn wait_for<T>(machine: &Machine, task: &Task) -> Result<Progress<T>> {
+    let reason = match task.type_ {
+        _ if machine.metadata.is_deleting() => "Deleting",
+        CLONE => "Cloning",
+        "resize" => "WaitingForDiskReconciliation",
+        UPLOAD => "WaitingForBootstrapDataReconciliation",
+        DELETE_ISO => report::TIDYING,
+        _ => "PoweringOn",
+    };
+    // Most tasks take a moment, and a full clone takes minutes.
+    let period = settings::period()?;
+    let delay = runtime::now()
+        .saturating_sub(task.started)
+        .clamp(period / 10, period);
+    Ok(poll(reason, delay).because(format!("the task {} is running", task.type_)))
+}

@@ -1,0 +1,92 @@
+//! The VM that a machine is cloned from.
+
+use capwasm_sdk::{Error, Result};
+
+use crate::api::Proxmox;
+use crate::api::guests::{Guest, tag_set};
+use crate::api::vm::Vm;
+use crate::kinds::{MachineSpec, MatchPolicy, TemplateSelector};
+use crate::report::Fatal;
+
+pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Vm<'a>> {
+    let (node, id) = match (&spec.template_selector, spec.template_id) {
+        (Some(selector), _) => {
+            let guests = api.guests()?;
+            let template = select(selector, &guests)?;
+            (template.node.clone(), template.vmid)
+        }
+        (None, Some(id)) if !spec.source_node.is_empty() => (spec.source_node.clone(), id),
+        (None, _) => {
+            let message = "either sourceNode and templateID, or templateSelector, is needed";
+            return Err(Error::no_retry("InvalidSpec", message));
+        }
+    };
+    Vm::read(api, &node, id).map_err(|error| error.context("cannot read the template"))
+}
+
+fn select<'a>(selector: &TemplateSelector, guests: &'a [Guest]) -> Result<&'a Guest> {
+    let wanted = tag_set(&selector.match_tags.join(";"));
+    let mut matches = Vec::new();
+    for guest in guests.iter().filter(|it| it.template && it.type_ == "qemu") {
+        let tags = tag_set(&guest.tags);
+        if tags.is_superset(&wanted) {
+            matches.push((guest, tags.len() - wanted.len()));
+        }
+    }
+    let most_extras = match selector.match_policy {
+        MatchPolicy::Exact => 0,
+        MatchPolicy::UniqueSubset => usize::MAX,
+        MatchPolicy::BestSubset => matches.iter().map(|it| it.1).min().unwrap_or_default(),
+    };
+    matches.retain(|&(_, extras)| extras <= most_extras);
+    match matches[..] {
+        [(template, _)] => Ok(template),
+        _ => Err(Fatal::TemplateNotFound.because(format!(
+            "{} templates match the tags {}, and exactly one must",
+            matches.len(),
+            selector.match_tags.join(", ")
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_policy_picks_one_template_whatever_the_order() {
+        use MatchPolicy::{BestSubset, Exact, UniqueSubset};
+
+        let mut guests = Vec::from_iter((100..).zip(["a;b;c", "a;b", "a;d;e", "x;y", "x;z"]).map(
+            |(vmid, tags)| Guest {
+                vmid,
+                type_: "qemu".into(),
+                template: true,
+                tags: tags.into(),
+                ..Guest::default()
+            },
+        ));
+        for _ in 0..2 {
+            for (match_policy, tags, found) in [
+                (Exact, "B a", Some(101)),
+                (Exact, "c", None),
+                (UniqueSubset, "c", Some(100)),
+                (UniqueSubset, "a b", None),
+                (BestSubset, "a", Some(101)),
+                (BestSubset, "x", None),
+                (BestSubset, "q", None),
+            ] {
+                let selector = TemplateSelector {
+                    match_tags: tags.split(' ').map(str::to_owned).collect(),
+                    match_policy,
+                };
+                assert_eq!(
+                    select(&selector, &guests).ok().map(|it| it.vmid),
+                    found,
+                    "{tags}"
+                );
+            }
+            guests.reverse();
+        }
+    }
+}

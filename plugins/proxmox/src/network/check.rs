@@ -1,0 +1,142 @@
+//! What no guest could set up. Upstream's webhook refuses some of it, and our CRDs too.
+
+use std::collections::BTreeSet;
+
+use capwasm_sdk::Result;
+
+use super::{Family, Lease, Plan, Routing, addresses, invalid};
+use crate::kinds::{Device, Network, Version, Vrf};
+
+/// IPv6 needs this much.
+const SMALLEST_MTU: u32 = 1280;
+const MAIN_TABLE: u32 = 254;
+
+/// Everything that can be told before there is a VM.
+pub fn spec(version: Version, network: &Network, name_servers: &[String]) -> Result<()> {
+    let devices = &network.network_devices;
+    if devices.is_empty() {
+        return Err(invalid("networkDevices is empty"));
+    }
+    addresses(name_servers).map_err(|error| error.context("the cluster's dnsServers"))?;
+    for device in devices {
+        self::device(device).map_err(|error| error.context(&device.name))?;
+    }
+    for family in Family::ALL {
+        if devices.iter().filter(|it| it.is_default(family)).count() > 1 {
+            let flag = family.pick("defaultIPv4", "defaultIPv6");
+            return Err(invalid(format!("more than one device has {flag}")));
+        }
+    }
+    let mut names = (0..devices.len()).map(|index| format!("net{index}"));
+    if version == Version::V1Alpha2
+        && let Some(gap) = names.find(|name| devices.iter().all(|it| it.name != *name))
+    {
+        return Err(invalid(format!(
+            "the devices must count up from net0, and {gap} is missing"
+        )));
+    }
+    let mut unowned = BTreeSet::from_iter(devices.iter().map(|device| &*device.name));
+    for vrf in &network.vrfs {
+        self::vrf(vrf, &mut unowned)
+            .map_err(|error| error.context(format!("VRF {:?}", vrf.name)))?;
+    }
+    Ok(())
+}
+
+fn device(device: &Device) -> Result<()> {
+    if device
+        .name
+        .strip_prefix("net")
+        .is_none_or(|index| index.parse::<u8>().is_err())
+    {
+        return Err(invalid("a device is named net and a number"));
+    }
+    if !is_interface_name(&device.nic.bridge) {
+        return Err(invalid(format!(
+            "{:?} is not a bridge's name",
+            device.nic.bridge
+        )));
+    }
+    let mut mtus = [device.nic.mtu.filter(|&mtu| mtu != 1), device.link_mtu]
+        .into_iter()
+        .flatten();
+    if let Some(mtu) = mtus.find(|&mtu| mtu < SMALLEST_MTU) {
+        return Err(invalid(format!("the MTU {mtu} is below {SMALLEST_MTU}")));
+    }
+    addresses(&device.nic.dns_servers).map_err(|error| error.context("dnsServers"))?;
+    Routing::read(&device.routing, None).map(drop)
+}
+
+fn vrf(vrf: &Vrf, unowned: &mut BTreeSet<&str>) -> Result<()> {
+    if vrf.name.len() > 15 || !is_interface_name(&vrf.name) {
+        return Err(invalid(
+            "its name must have at most 15 letters, digits and -_.",
+        ));
+    }
+    if let Some(member) = vrf
+        .interfaces
+        .iter()
+        .find(|name| !unowned.remove(name.as_str()))
+    {
+        return Err(invalid(format!(
+            "{member} is no device, or is in a VRF already"
+        )));
+    }
+    Routing::read(&vrf.routing, Some(vrf.table)).map(drop)
+}
+
+/// Such a name cannot add to an option of Proxmox, or to a unit of networkd.
+fn is_interface_name(name: &str) -> bool {
+    name.chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+/// What `v1alpha1` demands of the pools.
+pub(super) fn gateways(network: &Network, leases: &[Lease]) -> Result<()> {
+    let first = network.network_devices.first().map(|device| &device.name);
+    let routed = Vec::from_iter(leases.iter().filter(|lease| lease.gateway.is_some()));
+    if !routed.iter().any(|lease| Some(&lease.device) == first) {
+        return Err(invalid("no pool of net0 has a gateway"));
+    }
+    let mut seen = BTreeSet::new();
+    for lease in routed {
+        if let Some(metric) = lease.metric
+            && !seen.insert((lease.address.addr().is_ipv4(), metric))
+        {
+            let device = &lease.device;
+            return Err(invalid(format!(
+                "the gateway of {device} has the same metric as another, {metric}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// What `v1alpha2` demands of all routes together.
+pub(super) fn routes(plan: &Plan) -> Result<()> {
+    let mut on_links = plan.links.iter().flat_map(|link| &link.routing.routes);
+    if !on_links.any(|route| route.to.prefix_len() == 0) {
+        return Err(invalid("no device has a gateway or a default route"));
+    }
+    let links = plan
+        .links
+        .iter()
+        .map(|link| (&link.routing, plan.vrf_of(link)));
+    let vrfs = plan.vrfs.iter().map(|vrf| (&vrf.routing, Some(vrf)));
+    let mut seen = BTreeSet::new();
+    for (routing, vrf) in links.chain(vrfs) {
+        for route in &routing.routes {
+            let table = route
+                .table
+                .or(vrf.map(|vrf| vrf.table))
+                .unwrap_or(MAIN_TABLE);
+            let (to, metric) = (route.to.trunc(), route.metric.unwrap_or_default());
+            if !seen.insert((to, metric, table)) {
+                return Err(invalid(format!(
+                    "two routes to {to} have the metric {metric} in table {table}"
+                )));
+            }
+        }
+    }
+    Ok(())
+}

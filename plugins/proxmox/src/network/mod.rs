@@ -1,0 +1,140 @@
+//! The network as the guest is to set it up, from a spec, the VM's MACs and its addresses.
+
+pub mod check;
+pub mod netplan;
+pub mod networkd;
+mod routing;
+
+use std::net::IpAddr;
+
+use capwasm_sdk::{Error, Result};
+use ipnet::IpNet;
+
+pub use self::routing::{Route, Routing};
+use crate::kinds::{Network, Version};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    V4,
+    V6,
+}
+
+impl Family {
+    pub const ALL: [Self; 2] = [Self::V4, Self::V6];
+
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() {
+            Self::V4
+        } else {
+            Self::V6
+        }
+    }
+
+    pub fn pick<T>(self, v4: T, v6: T) -> T {
+        match self {
+            Self::V4 => v4,
+            Self::V6 => v6,
+        }
+    }
+}
+
+/// An address that IPAM has given to a device.
+pub struct Lease {
+    /// The name of its IPAddress.
+    pub name: String,
+    pub device: String,
+    pub address: IpNet,
+    pub gateway: Option<IpAddr>,
+    pub metric: Option<u32>,
+    /// Whether it is one of those by which the machine is known.
+    pub is_default: bool,
+}
+
+pub struct Plan {
+    pub links: Vec<Link>,
+    pub vrfs: Vec<Vrf>,
+}
+
+pub struct Link {
+    /// Such as `eth0`.
+    pub name: String,
+    pub mac: String,
+    pub addresses: Vec<IpNet>,
+    pub routing: Routing,
+    pub name_servers: Vec<IpAddr>,
+    pub mtu: Option<u32>,
+}
+
+pub struct Vrf {
+    pub name: String,
+    pub table: u32,
+    /// The names of links.
+    pub members: Vec<String>,
+    pub routing: Routing,
+}
+
+impl Plan {
+    /// `macs` has one for each device, and `name_servers` are the cluster's.
+    pub fn new(
+        version: Version,
+        network: &Network,
+        macs: Vec<String>,
+        leases: &[Lease],
+        name_servers: &[String],
+    ) -> Result<Self> {
+        let mut links = Vec::new();
+        for (index, (device, mac)) in network.network_devices.iter().zip(macs).enumerate() {
+            let mut leases = Vec::from_iter(leases.iter().filter(|it| it.device == device.name));
+            leases.sort_by_key(|lease| &lease.name);
+            let mut routing = Routing::read(&device.routing, None)?;
+            routing.routes.splice(
+                ..0,
+                leases.iter().filter_map(|it| Route::through_gateway(it)),
+            );
+            let own = &device.nic.dns_servers;
+            links.push(Link {
+                name: format!("eth{index}"),
+                mac,
+                addresses: leases.iter().map(|lease| lease.address).collect(),
+                routing,
+                name_servers: addresses(if own.is_empty() { name_servers } else { own })?,
+                mtu: device.link_mtu,
+            });
+        }
+        let mut vrfs = Vec::new();
+        for vrf in &network.vrfs {
+            let devices = network.network_devices.iter().zip(&links);
+            let members = devices.filter(|(device, _)| vrf.interfaces.contains(&device.name));
+            vrfs.push(Vrf {
+                name: vrf.name.clone(),
+                table: vrf.table,
+                members: members.map(|(_, link)| link.name.clone()).collect(),
+                routing: Routing::read(&vrf.routing, Some(vrf.table))?,
+            });
+        }
+        let plan = Self { links, vrfs };
+        match version {
+            Version::V1Alpha1 => check::gateways(network, leases)?,
+            Version::V1Alpha2 => check::routes(&plan)?,
+        }
+        Ok(plan)
+    }
+
+    pub fn vrf_of(&self, link: &Link) -> Option<&Vrf> {
+        self.vrfs
+            .iter()
+            .find(|vrf| vrf.members.contains(&link.name))
+    }
+}
+
+fn addresses(texts: &[String]) -> Result<Vec<IpAddr>> {
+    texts.iter().map(|text| address(text)).collect()
+}
+
+fn address(text: &str) -> Result<IpAddr> {
+    (text.trim().parse()).map_err(|_| invalid(format!("{text:?} is not an IP address")))
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::no_retry("InvalidNetwork", message)
+}

@@ -1,0 +1,51 @@
+//! A plan as netplan, for cloud-init.
+
+use serde_json::{Map, Value, json};
+
+use super::{Link, Plan, Routing, Vrf};
+
+pub fn document(plan: &Plan) -> Value {
+    let ethernets = plan
+        .links
+        .iter()
+        .map(|link| (link.name.clone(), ethernet(link)));
+    let vrfs = plan.vrfs.iter().map(|it| (it.name.clone(), vrf(it)));
+    json!({"network": without_empty(json!({
+        "version": 2,
+        "renderer": "networkd",
+        "ethernets": Map::from_iter(ethernets),
+        "vrfs": Map::from_iter(vrfs),
+    }))})
+}
+
+fn ethernet(link: &Link) -> Value {
+    let fields = json!({
+        "match": {"macaddress": link.mac},
+        "dhcp4": false,
+        "dhcp6": false,
+        "addresses": link.addresses,
+        "nameservers": without_empty(json!({"addresses": link.name_servers})),
+        "mtu": link.mtu,
+    });
+    with_routing(fields, &link.routing)
+}
+
+fn vrf(vrf: &Vrf) -> Value {
+    with_routing(
+        json!({"table": vrf.table, "interfaces": vrf.members}),
+        &vrf.routing,
+    )
+}
+
+fn with_routing(mut fields: Value, routing: &Routing) -> Value {
+    fields["routes"] = json!(routing.routes);
+    fields["routing-policy"] = json!(routing.rules);
+    without_empty(fields)
+}
+
+fn without_empty(mut fields: Value) -> Value {
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|_, value| ![json!(null), json!([]), json!({})].contains(value));
+    }
+    fields
+}

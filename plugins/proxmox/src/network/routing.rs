@@ -1,0 +1,158 @@
+//! Routes and policy rules, with every address spelt out.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use capwasm_sdk::Result;
+use ipnet::IpNet;
+use serde::Serialize;
+
+use super::{Family, Lease, address, invalid};
+use crate::kinds;
+
+pub struct Routing {
+    pub routes: Vec<Route>,
+    pub rules: Vec<Rule>,
+}
+
+/// Its fields are named as in netplan, like those of a [`Rule`].
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Route {
+    pub to: IpNet,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metric: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<u32>,
+    /// The router is outside the subnet, and yet a neighbour.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub on_link: bool,
+}
+
+#[derive(Serialize)]
+pub struct Rule {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<IpNet>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<IpNet>,
+    pub table: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<u32>,
+}
+
+impl Routing {
+    /// That of a device, or of the VRF with this table.
+    pub fn read(spec: &kinds::Routing, vrf_table: Option<u32>) -> Result<Self> {
+        let routes = spec
+            .routes
+            .iter()
+            .map(|route| Route::read(route, vrf_table));
+        let rules = spec
+            .routing_policy
+            .iter()
+            .map(|rule| Rule::read(rule, vrf_table));
+        Ok(Self {
+            routes: routes.collect::<Result<_>>()?,
+            rules: rules.collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl Route {
+    pub fn through_gateway(lease: &Lease) -> Option<Self> {
+        let gateway = lease.gateway?;
+        let is_link_local = matches!(gateway, IpAddr::V6(v6) if v6.is_unicast_link_local());
+        Some(Self {
+            to: everything(Family::of(gateway)),
+            via: Some(gateway),
+            metric: lease.metric,
+            table: None,
+            on_link: !is_link_local && !lease.address.contains(&gateway),
+        })
+    }
+
+    fn read(spec: &kinds::Route, vrf_table: Option<u32>) -> Result<Self> {
+        let via = (!spec.via.trim().is_empty())
+            .then(|| address(&spec.via))
+            .transpose()?;
+        let family = stated(spec.is6).or(via.map(Family::of));
+        let to = target(&spec.to, family)?.ok_or_else(|| invalid("a route needs `to`"))?;
+        if via.is_some_and(|via| Family::of(via) != Family::of(to.addr())) {
+            return Err(invalid(format!(
+                "the route to {to} via {} mixes families",
+                spec.via
+            )));
+        }
+        check_table("route", spec.table, vrf_table)?;
+        Ok(Self {
+            to,
+            via,
+            metric: spec.metric,
+            table: spec.table,
+            on_link: false,
+        })
+    }
+}
+
+impl Rule {
+    fn read(spec: &kinds::Policy, vrf_table: Option<u32>) -> Result<Self> {
+        let spelt_out = [&spec.to, &spec.from]
+            .into_iter()
+            .find_map(|text| subnet(text));
+        let family = stated(spec.is6).or(spelt_out.map(|net| Family::of(net.addr())));
+        let (to, from) = (target(&spec.to, family)?, target(&spec.from, family)?);
+        match (to, from) {
+            (None, None) => return Err(invalid("a routing policy needs `to` or `from`")),
+            (Some(to), Some(from)) if Family::of(to.addr()) != Family::of(from.addr()) => {
+                return Err(invalid(format!(
+                    "the routing policy from {from} to {to} mixes families"
+                )));
+            }
+            _ => {}
+        }
+        check_table("routing policy", spec.table, vrf_table)?;
+        let table = spec.table.or(vrf_table);
+        Ok(Self {
+            to,
+            from,
+            table: table.ok_or_else(|| invalid("a device's routing policy needs a table"))?,
+            priority: spec.priority,
+        })
+    }
+}
+
+fn check_table(what: &str, table: Option<u32>, vrf_table: Option<u32>) -> Result<()> {
+    match table.zip(vrf_table) {
+        Some((table, own)) if table != own => Err(invalid(format!(
+            "a {what} names the table {table} in the VRF of table {own}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn stated(is6: Option<bool>) -> Option<Family> {
+    is6.map(|is6| if is6 { Family::V6 } else { Family::V4 })
+}
+
+fn everything(family: Family) -> IpNet {
+    let zero = family.pick(Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into());
+    IpNet::new_assert(zero, 0)
+}
+
+fn subnet(text: &str) -> Option<IpNet> {
+    let text = text.trim();
+    (text.parse().ok()).or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+}
+
+fn target(text: &str, family: Option<Family>) -> Result<Option<IpNet>> {
+    match (text.trim(), family) {
+        ("", _) => Ok(None),
+        ("default" | "all", Some(family)) => Ok(Some(everything(family))),
+        ("default" | "all", None) => Err(invalid(format!(
+            "nothing tells the family of {text:?}; set is6, or write 0.0.0.0/0 or ::/0"
+        ))),
+        _ => (subnet(text).map(Some))
+            .ok_or_else(|| invalid(format!("{text:?} is not an address or a CIDR"))),
+    }
+}

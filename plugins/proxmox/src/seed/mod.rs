@@ -1,0 +1,78 @@
+//! The NoCloud image from which a VM learns who it is.
+
+mod ignition;
+mod iso;
+
+use capwasm_sdk::capi::Bootstrap;
+use capwasm_sdk::{Error, Result};
+use serde_json::{Value, json};
+
+use crate::names::PROVIDER_ID_PREFIX;
+use crate::network::{Lease, Plan, netplan};
+
+pub struct Seed<'a> {
+    pub hostname: &'a str,
+    pub uuid: &'a str,
+    pub kubernetes_version: Option<&'a str>,
+    pub injects_provider_id: bool,
+    pub plan: Plan,
+    pub leases: &'a [Lease],
+}
+
+pub enum Format {
+    CloudConfig,
+    Ignition,
+}
+
+impl Format {
+    pub fn of(bootstrap: &Bootstrap) -> Result<Self> {
+        match bootstrap.format.as_deref().unwrap_or_default().trim() {
+            "" | "cloud-config" => Ok(Self::CloudConfig),
+            "ignition" => Ok(Self::Ignition),
+            other => {
+                let message =
+                    format!("the bootstrap format is {other:?}, not cloud-config or ignition");
+                Err(Error::no_retry("UnknownBootstrapFormat", message))
+            }
+        }
+    }
+}
+
+impl Seed<'_> {
+    pub fn image(&self, bootstrap: &Bootstrap) -> Result<Vec<u8>> {
+        let (user_data, network) = match Format::of(bootstrap)? {
+            Format::CloudConfig => (bootstrap.to_vec(), netplan::document(&self.plan)),
+            Format::Ignition => (
+                ignition::extend(bootstrap, self)?,
+                json!({"version": 1, "config": []}),
+            ),
+        };
+        // JSON is YAML in which no address or MAC can pass for a number or a key.
+        let [meta_data, network] = [self.meta_data(), network].map(|value| format!("{value:#}\n"));
+        let files = [
+            ("meta-data", meta_data.as_bytes()),
+            ("network-config", network.as_bytes()),
+            ("user-data", &user_data),
+        ];
+        Ok(iso::image("cidata", &files))
+    }
+
+    fn provider_id(&self) -> String {
+        format!("{PROVIDER_ID_PREFIX}{}", self.uuid)
+    }
+
+    fn meta_data(&self) -> Value {
+        let mut data = json!({
+            "instance-id": self.uuid,
+            "local-hostname": self.hostname,
+            "hostname": self.hostname,
+        });
+        if let Some(version) = self.kubernetes_version.filter(|it| !it.is_empty()) {
+            data["kubernetes-version"] = version.into();
+        }
+        if self.injects_provider_id {
+            data["provider-id"] = self.provider_id().into();
+        }
+        data
+    }
+}
