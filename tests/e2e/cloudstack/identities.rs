@@ -5,6 +5,8 @@ use super::world::*;
 scenarios!(
     each_failure_domain_acts_as_its_own_user,
     a_short_quota_is_named_and_a_raised_one_is_seen,
+    keys_of_another_account_never_make_a_vm_seem_gone,
+    an_identity_is_remembered_for_as_long_as_configured,
 );
 
 /// A failure domain on the first zone's shared network, with `identity` merged in.
@@ -154,4 +156,52 @@ async fn a_short_quota_is_named_and_a_raised_one_is_seen(flavour: Flavour) {
     for (name, ..) in &cases {
         w.wait_ready(name).await;
     }
+}
+
+async fn keys_of_another_account_never_make_a_vm_seem_gone(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    let before = w.sim.cloud().holdings();
+    w.sim.edit(|cloud| {
+        cloud.add_tenant("ROOT", "stranger");
+        cloud.add_account("ROOT", "successor", Role::RootAdmin);
+        cloud.add_user("successor", "successor");
+    });
+    w.add_machine("web", with_disk(json!({"name": FIXED_DISK})))
+        .await;
+    let machine = w.join("web").await;
+
+    write_secret(&w, CREDENTIALS, w.sim.secret_of("stranger")).await;
+    let changed = ["AccountChanged:", ADMIN, "stranger"];
+    w.wait_shown(CHECKER, instance_id(&machine), &changed).await;
+    assert!(!w.get(w.machines(), "web").await.is_terminating());
+    w.delete(w.machines(), "web").await;
+    w.wait_machine_event("web", "Normal/Deleting").await;
+    w.wait_shown(CS_MACHINE, "web", &changed).await;
+    assert_eq!(w.vm("web").state, VmState::Running);
+
+    write_secret(&w, CREDENTIALS, w.sim.secret_of("successor")).await;
+    w.wait_removed("web").await;
+    assert_eq!(w.sim.cloud().holdings(), before);
+}
+
+async fn an_identity_is_remembered_for_as_long_as_configured(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    // Returns how often a new account's keys are fetched during three later passes.
+    let lookups_for = async |account: &str| {
+        w.sim.edit(|cloud| cloud.add_tenant("ROOT", account));
+        w.add_cluster(account, [domain_as(&w, FD1, json!({"account": account}))])
+            .await;
+        w.wait_provisioned(account).await;
+        let earlier = w.sim.calls_to("getUserKeys").len();
+        let domain = w.domain_object(account, FD1).await;
+        w.wait_passes(FAILURE_DOMAIN, domain.name(), 3).await;
+        w.sim.calls_to("getUserKeys").len() - earlier
+    };
+    let system = w.add_namespace("capc-system").await;
+    let config = json!({"data": {"client-cache-ttl": "200ms"}});
+    assert_eq!(lookups_for("ann").await, 0);
+    system
+        .create(CONFIG_MAP, "capc-client-config", config)
+        .await;
+    assert!(lookups_for("bob").await > 0);
 }

@@ -1,12 +1,6 @@
-//! The state checker: which Machines it deletes, which it spares, and at what cost.
+//! The state checker: which Machines it deletes, and which it spares.
 
-use std::{
-    collections::HashSet,
-    net::Ipv4Addr,
-    time::{Duration, Instant},
-};
-
-use futures::{StreamExt, stream};
+use std::time::{Duration, Instant};
 
 use super::world::*;
 
@@ -140,88 +134,4 @@ async fn only_a_machine_that_never_got_a_node_times_out(flavour: Flavour) {
     let owner = w.get(w.machines(), "healthy").await;
     assert_eq!(owner.text("/status/phase"), "Provisioned");
     assert_eq!(w.vm_names(), ["healthy"]);
-}
-
-/// Running VMs on a shared network that is made for them.
-fn add_fleet(cloud: &mut Cloud, network: &str, names: &[String]) -> Vec<Id> {
-    cloud.add_shared_network(ZONES[0], network, "10.20.0.0/16");
-    let last = cloud.addresses.last().expect("a range").clone();
-    cloud
-        .addresses
-        .extend((1..=names.len() as u32).map(|offset| Address {
-            id: format!("{}{offset:08x}", &last.id[..28]),
-            ip: Ipv4Addr::from(u32::from(last.ip) + offset),
-            ..last.clone()
-        }));
-    Vec::from_iter(names.iter().map(|name| cloud.add_vm(ADMIN, network, name)))
-}
-
-#[tokio::test]
-async fn watching_500_vms_takes_a_few_calls_a_period() {
-    const PERIOD: Duration = Duration::from_secs(10);
-    const PAGES: usize = 3;
-    let options = Options {
-        page_size: 200,
-        ..Options::default()
-    };
-    let w = World::empty_with(Flavour::DEFAULT, options, plugin_polling("10s")).await;
-    let names = Vec::from_iter((0..500).map(|index| format!("node-{index}")));
-    let ids = w.sim.edit(|cloud| add_fleet(cloud, "large", &names));
-    w.add_cluster(MAIN, [w.domain(FD1, ZONES[0], "large")])
-        .await;
-    w.wait_provisioned(MAIN).await;
-    write_secret(
-        &w,
-        "data",
-        [("value".into(), "#cloud-config".into())].into(),
-    )
-    .await;
-    stream::iter(names.iter().zip(&ids))
-        .for_each_concurrent(8, async |(name, id)| {
-            let owner = json!({"spec": {"bootstrap": {"dataSecretName": "data"}}});
-            w.add_machine_to(MAIN, name, json!({"instanceID": id}), owner)
-                .await;
-            w.patch_status(w.machines(), name, json!({"nodeRef": {"name": name}}))
-                .await;
-        })
-        .await;
-    for id in &ids {
-        w.wait(CHECKER, id, |checker| checker.is("/status/ready"))
-            .await;
-    }
-
-    let (started, earlier) = (Instant::now(), w.sim.calls().len());
-    for _ in 0..2 {
-        wait_for_every_checker(&w, ids.len()).await;
-    }
-    let calls = w.sim.calls().split_off(earlier);
-    let periods = started.elapsed().div_duration_f64(PERIOD).ceil() as usize;
-    let lists = calls.iter().filter(|call| call.command == LIST_VMS).count();
-    assert!(lists >= PAGES, "{calls:#?}");
-    assert!(
-        calls.len() <= (periods + 1) * (PAGES + 2),
-        "{} calls in {periods} periods, such as {:#?}",
-        calls.len(),
-        calls.last()
-    );
-
-    w.sim
-        .edit(|cloud| cloud.set_vm_state("node-499", VmState::Stopped));
-    w.wait_removed("node-499").await;
-    assert_eq!(w.sim.changes().len(), 1);
-    assert_eq!(w.list(w.machines()).await.len(), 499);
-}
-
-async fn wait_for_every_checker(w: &World, count: usize) {
-    let earlier = w.host.passes().len();
-    eventually("a pass of every checker", async || {
-        let passes = w.host.passes().split_off(earlier);
-        let checks = passes.iter().filter(|pass| {
-            let controller = pass.field("controller").unwrap_or_default();
-            controller.starts_with(CHECKER.kind)
-        });
-        let seen = HashSet::<_>::from_iter(checks.map(|pass| pass.field("object"))).len();
-        (seen == count).then_some(()).ok_or(format!("{seen} did"))
-    })
-    .await;
 }

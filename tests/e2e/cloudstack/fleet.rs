@@ -1,0 +1,119 @@
+//! What watching many VMs costs the cloud.
+
+use std::{
+    collections::HashSet,
+    net::Ipv4Addr,
+    time::{Duration, Instant},
+};
+
+use futures::{StreamExt, stream};
+
+use super::world::*;
+
+scenarios!(refused_keys_cost_a_few_calls_a_period);
+
+#[tokio::test]
+async fn watching_500_vms_takes_a_few_calls_a_period() {
+    const PAGES: usize = 3;
+    let options = Options {
+        page_size: 200,
+        ..Options::default()
+    };
+    let w = World::empty_with(Flavour::DEFAULT, options, plugin_polling("10s")).await;
+    start_fleet(&w, 500).await;
+    let calls = assert_calls_a_period(&w, Duration::from_secs(10), PAGES + 2).await;
+    let lists = calls.iter().filter(|call| call.command == LIST_VMS);
+    assert!(lists.count() >= PAGES, "{calls:#?}");
+    assert_a_stop_is_noticed(&w, "node-499").await;
+}
+
+async fn refused_keys_cost_a_few_calls_a_period(flavour: Flavour) {
+    let w = World::empty_with(flavour, Options::default(), plugin_polling("1s")).await;
+    start_fleet(&w, 20).await;
+    w.sim.edit(|cloud| cloud.rotate_keys(ADMIN));
+    for checker in w.names(CHECKER).await {
+        w.wait_shown(CHECKER, &checker, &["401"]).await;
+    }
+    assert_calls_a_period(&w, Duration::from_secs(1), 3).await;
+    write_secret(&w, CREDENTIALS, w.sim.secret()).await;
+    assert_a_stop_is_noticed(&w, "node-19").await;
+}
+
+/// The Cluster [`MAIN`] with running machines, whose VMs exist beforehand.
+async fn start_fleet(w: &World, count: usize) {
+    let names = Vec::from_iter((0..count).map(|index| format!("node-{index}")));
+    let ids = w.sim.edit(|cloud| add_fleet(cloud, "large", &names));
+    w.add_cluster(MAIN, [w.domain(FD1, ZONES[0], "large")])
+        .await;
+    w.wait_provisioned(MAIN).await;
+    write_secret(w, "data", [("value".into(), "#cloud-config".into())].into()).await;
+    stream::iter(names.iter().zip(&ids))
+        .for_each_concurrent(16, async |(name, id)| {
+            let owner = json!({"spec": {"bootstrap": {"dataSecretName": "data"}}});
+            w.add_machine_to(MAIN, name, json!({"instanceID": id}), owner)
+                .await;
+            w.patch_status(w.machines(), name, json!({"nodeRef": {"name": name}}))
+                .await;
+        })
+        .await;
+    for id in &ids {
+        w.wait(CHECKER, id, |checker| checker.is("/status/ready"))
+            .await;
+    }
+}
+
+/// Running VMs on a shared network that is made for them.
+fn add_fleet(cloud: &mut Cloud, network: &str, names: &[String]) -> Vec<Id> {
+    cloud.add_shared_network(ZONES[0], network, "10.20.0.0/16");
+    let last = cloud.addresses.last().expect("a range").clone();
+    cloud
+        .addresses
+        .extend((1..=names.len() as u32).map(|offset| Address {
+            id: format!("{}{offset:08x}", &last.id[..28]),
+            ip: Ipv4Addr::from(u32::from(last.ip) + offset),
+            ..last.clone()
+        }));
+    Vec::from_iter(names.iter().map(|name| cloud.add_vm(ADMIN, network, name)))
+}
+
+/// Returns the calls that were made while every checker ran twice.
+async fn assert_calls_a_period(w: &World, period: Duration, most: usize) -> Vec<Call> {
+    let checkers = w.names(CHECKER).await.len();
+    let (started, earlier) = (Instant::now(), w.sim.calls().len());
+    for _ in 0..2 {
+        wait_for_checkers(w, checkers).await;
+    }
+    let calls = w.sim.calls().split_off(earlier);
+    let periods = started.elapsed().div_duration_f64(period).ceil() as usize;
+    assert!(
+        calls.len() <= (periods + 1) * most,
+        "{} calls in {periods} periods, such as {:#?}",
+        calls.len(),
+        calls.last()
+    );
+    calls
+}
+
+async fn wait_for_checkers(w: &World, count: usize) {
+    let earlier = w.host.passes().len();
+    eventually("a pass of every checker", async || {
+        let passes = w.host.passes().split_off(earlier);
+        let checks = passes.iter().filter(|pass| {
+            let controller = pass.field("controller").unwrap_or_default();
+            controller.starts_with(CHECKER.kind)
+        });
+        let seen = HashSet::<_>::from_iter(checks.map(|pass| pass.field("object"))).len();
+        (seen == count).then_some(()).ok_or(format!("{seen} did"))
+    })
+    .await;
+}
+
+async fn assert_a_stop_is_noticed(w: &World, name: &str) {
+    w.sim
+        .edit(|cloud| cloud.set_vm_state(name, VmState::Stopped));
+    w.wait_removed(name).await;
+    assert_eq!(w.sim.changes().len(), 1);
+    let machines = w.list(w.machines()).await;
+    assert_eq!(machines.len(), w.sim.cloud().vms.len());
+    assert!(!machines.iter().any(Object::is_terminating));
+}
