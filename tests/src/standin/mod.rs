@@ -9,6 +9,7 @@ pub mod byoh;
 pub mod capi;
 mod conditions;
 mod driver;
+pub mod ipam;
 pub mod metal;
 mod pace;
 mod view;
