@@ -4,16 +4,18 @@ use capwasm_testbed::{Audit, Shape};
 
 use super::topology::*;
 
-scenarios!(both_shapes: a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unwell);
 scenarios!(
+    a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unwell,
+    failure_domains_removed_together_drain_one_after_the_other,
     a_removed_failure_domain_deletes_its_own_machines_in_turn_and_then_its_network,
     a_cluster_that_never_became_ready_can_be_deleted,
     nothing_holds_back_the_failure_domains_of_a_deleted_cluster,
 );
 
 async fn set_cluster_ready(w: &World, status: &str) {
+    let kind = w.bed.flavour.shape.pick("Ready", "Available");
     let ready = json!({
-        "type": "Ready", "status": status, "reason": "Testing", "message": "Set by a test",
+        "type": kind, "status": status, "reason": "Testing", "message": "Set by a test",
         "lastTransitionTime": "2030-01-01T00:00:00Z",
     });
     w.patch_status(w.clusters(), MAIN, json!({"conditions": [ready]}))
@@ -34,7 +36,8 @@ async fn a_removed_failure_domain_deletes_its_own_machines_in_turn_and_then_its_
     let w = World::empty(flavour).await;
     let kept = w.shared_domain(FD1, 0);
     let domains = [kept.clone(), w.domain(FD2, ZONES[1], NETWORK)];
-    w.provision(MAIN, domains).await;
+    w.add_cluster(MAIN, domains).await;
+    w.wait_provisioned(MAIN).await;
 
     // Its namesake elsewhere has a machine that would come first.
     let elsewhere = w.add_namespace("elsewhere").await;
@@ -149,8 +152,32 @@ async fn a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unw
     }
     set_cluster_ready(&w, "True").await;
     w.wait_gone(FAILURE_DOMAIN, domain.name()).await;
-    assert_eq!(w.list(w.machines()).await, []);
+    w.wait_list(w.machines(), <[_]>::is_empty).await;
     assert_eq!(w.sim.cloud().vms, []);
+}
+
+async fn failure_domains_removed_together_drain_one_after_the_other(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let domains = ["fd3", FD2, FD1].map(|name| w.shared_domain(name, 0));
+    w.add_cluster(MAIN, domains.clone()).await;
+    let control = w.add_control_plane(3).await;
+    let places = [("early", FD2), ("late", "fd3")];
+    for (name, domain) in places {
+        w.add_replica(&control, name, domain, json!({})).await;
+        w.join(name).await;
+    }
+
+    let (audit, drain) = (w.bed.audit(), w.capi.pace().hold(capi::Step::Drain));
+    let [early, late] = places.map(|(name, _)| format!("{}/{name}", w.namespace()));
+    w.set_domains(MAIN, [domains[2].clone()]).await;
+    w.wait(w.machines(), "early", Object::is_terminating).await;
+    let waiting = w.wait_domain(MAIN, "fd3", Object::is_terminating).await;
+    w.host.run_pass(FAILURE_DOMAIN, waiting.name()).await;
+    assert_eq!(deleted(&w, &audit), [&*early]);
+
+    drop(drain);
+    w.wait_gone(FAILURE_DOMAIN, waiting.name()).await;
+    assert_eq!(deleted(&w, &audit), [early, late]);
 }
 
 async fn a_cluster_that_never_became_ready_can_be_deleted(flavour: Flavour) {

@@ -4,7 +4,7 @@ use super::topology::*;
 
 scenarios!(both_shapes: failure_domains_are_published_and_resolved_and_follow_the_list);
 scenarios!(
-    a_cluster_wakes_for_its_spec_and_on_unpausing_but_not_for_its_status,
+    a_cluster_rests_until_its_spec_changes_or_it_is_unpaused,
     a_machine_in_a_failure_domain_that_is_not_listed_is_deleted_and_never_deployed,
     zones_that_share_a_network_name_each_use_their_own,
 );
@@ -25,7 +25,7 @@ async fn failure_domains_are_published_and_resolved_and_follow_the_list(flavour:
 
     // The CloudStackCluster is not named like its Cluster.
     let creation = w.sim.inject(Calls::to("createNetwork"), Effect::HoldReply);
-    let body = cloudstack_cluster("", [first.clone(), second]);
+    let body = cloudstack_cluster(ENDPOINT, [first.clone(), second]);
     w.create(CS_CLUSTER, "infra", body).await;
     let reference = flavour.shape.reference(CS_CLUSTER, "infra");
     let spec = json!({"spec": {"infrastructureRef": reference}});
@@ -76,18 +76,24 @@ async fn failure_domains_are_published_and_resolved_and_follow_the_list(flavour:
     }
 }
 
-async fn a_cluster_wakes_for_its_spec_and_on_unpausing_but_not_for_its_status(flavour: Flavour) {
+async fn a_cluster_rests_until_its_spec_changes_or_it_is_unpaused(flavour: Flavour) {
     let w = World::start(flavour).await;
     let passes = || w.host.passes_of(CS_CLUSTER, MAIN).len();
     let domain = w.wait_domain(MAIN, FD1, is_ready).await;
     w.host.run_pass(CS_CLUSTER, MAIN).await;
-    // Here the wait for a resync of the failure domain lets the cluster come to rest.
+    // The failure domain's resyncs mark the time.
     w.wait_passes(FAILURE_DOMAIN, domain.name(), 1).await;
-    let before = passes();
+    let (before, audit) = (passes(), w.bed.audit());
+    w.wait_passes(FAILURE_DOMAIN, domain.name(), 2).await;
+    assert_eq!(passes(), before);
+
+    // Another writer's status brings about a pass, which has nothing to write.
     w.patch_status(CS_CLUSTER, MAIN, json!({"cloudStackClusterId": "1"}))
         .await;
-    w.wait_passes(FAILURE_DOMAIN, domain.name(), 1).await;
-    assert_eq!(passes(), before);
+    w.host.run_pass(CS_CLUSTER, MAIN).await;
+    let mut writes = audit.writes();
+    writes.retain(|write| write.concerns(CS_CLUSTER) || write.concerns(FAILURE_DOMAIN));
+    assert!(writes.is_empty(), "{writes:#?}");
 
     w.capi.set_paused(MAIN, true).await;
     if flavour.origin == Origin::Ours {

@@ -6,6 +6,7 @@ scenarios!(
     the_machines_of_one_owner_and_failure_domain_share_a_group,
     a_machine_without_such_an_owner_must_name_its_group,
     a_group_is_released_once_it_is_gone_from_the_cloud,
+    a_group_that_is_deleted_before_its_id_is_known_is_not_leaked,
 );
 
 const ANTI: &str = "host anti-affinity";
@@ -142,5 +143,24 @@ async fn a_group_is_released_once_it_is_gone_from_the_cloud(flavour: Flavour) {
     w.delete(AFFINITY_GROUP, "muddled").await;
     w.wait_gone(AFFINITY_GROUP, "muddled").await;
     assert_eq!(muddle.hits(), 1);
+    assert_eq!(w.sim.cloud().groups, []);
+}
+
+async fn a_group_that_is_deleted_before_its_id_is_known_is_not_leaked(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    let creation = Calls::to("createAffinityGroup");
+    let creation = w.sim.inject(creation, Effect::HoldJob);
+    add_group(&w, "rack", ANTI).await;
+    creation.wait_hits(1).await;
+    let lookups = Calls::to("listAffinityGroups");
+    let lookups = w.sim.inject(lookups, Effect::Fail(530));
+    creation.lift();
+    lookups.wait_hits(2).await;
+    only(w.sim.cloud().groups);
+
+    w.delete(AFFINITY_GROUP, "rack").await;
+    w.host.run_pass(AFFINITY_GROUP, "rack").await;
+    lookups.lift();
+    w.wait_gone(AFFINITY_GROUP, "rack").await;
     assert_eq!(w.sim.cloud().groups, []);
 }

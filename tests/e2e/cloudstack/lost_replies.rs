@@ -1,11 +1,24 @@
 //! A cluster's whole life, once for each changing call whose reply could be lost.
 
+use futures::{StreamExt, stream};
+
 use super::topology::*;
 
 scenarios!(
     no_lost_reply_doubles_or_leaks_anything_on_an_isolated_network,
     no_lost_reply_doubles_or_leaks_anything_in_a_vpc,
 );
+
+/// A life is mostly waiting, so several go on at once, each in a cloud of its own.
+const AT_ONCE: usize = 6;
+
+/// The calls that would make a second thing if they were repeated.
+const CREATIONS: [&str; 4] = [
+    "deployVirtualMachine",
+    "createNetwork",
+    "createVPC",
+    "associateIpAddress",
+];
 
 async fn no_lost_reply_doubles_or_leaks_anything_on_an_isolated_network(flavour: Flavour) {
     let w = World::empty(flavour).await;
@@ -19,36 +32,48 @@ async fn no_lost_reply_doubles_or_leaks_anything_in_a_vpc(flavour: Flavour) {
 }
 
 async fn lose_each_reply(w: &World, domain: &Value, has_machine: bool) {
-    let undisturbed = live(w, domain, has_machine).await;
+    let undisturbed = live(w, &w.sim, MAIN, domain, has_machine).await;
     let commands = Vec::from_iter(w.sim.changes().into_iter().map(|call| call.command));
-    for (index, command) in commands.iter().enumerate() {
+    let (commands, undisturbed) = (&commands, &undisturbed);
+    let lose = |index: usize| async move {
+        let command = &commands[index];
         let position = commands[..=index].iter().filter(|c| *c == command).count();
-        println!("losing the reply to {command} number {position}");
-        let calls = Calls::to(command).nth(position);
-        let loss = w.sim.inject(calls, Effect::LoseReply);
-        assert_eq!(live(w, domain, has_machine).await, undisturbed);
-        assert_eq!(loss.hits(), 1);
-    }
+        let name = format!("{command}-{position}").to_lowercase();
+        let sim = CloudStack::start(Options::default()).await.unwrap();
+        let loss = sim.inject(Calls::to(command).nth(position), Effect::LoseReply);
+        let census = live(w, &sim, &name, domain, has_machine).await;
+        assert_eq!((&census, loss.hits()), (undisturbed, 1), "{name}");
+    };
+    stream::iter(0..commands.len())
+        .for_each_concurrent(AT_ONCE, lose)
+        .await;
 }
 
 /// Brings a cluster up and deletes it. Returns how many things of each kind it had,
-/// and how many calls to make a VM, a network, a VPC or an address took effect.
-async fn live(w: &World, domain: &Value, has_machine: bool) -> Vec<(&'static str, usize)> {
-    let (before, earlier_calls) = (w.sim.cloud().holdings(), w.sim.changes().len());
-    w.provision(MAIN, [domain.clone()]).await;
+/// and how many of each of the [`CREATIONS`] the cloud accepted.
+async fn live(
+    w: &World,
+    sim: &CloudStack,
+    name: &str,
+    domain: &Value,
+    has_machine: bool,
+) -> Vec<(&'static str, usize)> {
+    let before = sim.cloud().holdings();
+    write_secret(w, name, sim.secret()).await;
+    let domain = merged(domain.clone(), json!({"acsEndpoint": {"name": name}}));
+    w.provision(name, [domain]).await;
     if has_machine {
-        let control = w.add_control_plane(1).await;
-        w.add_replica(&control, "control-0", FD1, json!({"affinity": "anti"}))
-            .await;
-        w.wait_ready("control-0").await;
-        w.wait_balanced(&["control-0"]).await;
+        let spec = json!({"affinity": "anti", "cloudstackAffinityRef": {"name": name}});
+        w.add_machine_to(name, name, spec, control_plane()).await;
+        let machine = w.wait_ready(name).await;
+        let members = only(sim.cloud().balancer_rules).members;
+        assert_eq!(members, [instance_id(&machine)], "{name}");
     }
-    let held = w.sim.cloud().holdings();
-    w.assert_leaves_nothing(MAIN, &before).await;
-    w.wait_gone(w.bed.flavour.shape.control_plane(), "control")
-        .await;
+    let held = sim.cloud().holdings();
+    w.remove_cluster(name).await;
+    assert_eq!(sim.cloud().holdings(), before, "{name}");
 
-    let mut counts = vec![
+    let mut census = vec![
         ("VMs", held.vms.len()),
         ("volumes", held.volumes.len()),
         ("networks", held.networks.len()),
@@ -59,15 +84,10 @@ async fn live(w: &World, domain: &Value, has_machine: bool) -> Vec<(&'static str
         ("groups", held.groups.len()),
         ("tags", held.tags.len()),
     ];
-    let mut calls = w.sim.changes().split_off(earlier_calls);
-    calls.retain(|call| !matches!(call.outcome, Outcome::Refused { .. }));
-    let creations = [
-        "deployVirtualMachine",
-        "createNetwork",
-        "createVPC",
-        "associateIpAddress",
-    ];
-    let count = |command| calls.iter().filter(|call| call.command == command).count();
-    counts.extend(creations.map(|command| (command, count(command))));
-    counts
+    for command in CREATIONS {
+        let mut calls = sim.calls_to(command);
+        calls.retain(|call| !matches!(call.outcome, Outcome::Refused { .. }));
+        census.push((command, calls.len()));
+    }
+    census
 }

@@ -8,41 +8,47 @@ scenarios!(
     a_failed_job_is_shown_and_nothing_that_needs_it_turns_ready,
     a_failed_lookup_creates_nothing_and_drops_no_finalizer,
     what_was_made_just_before_a_crash_is_reused_and_tagged,
+    a_free_address_that_is_refused_is_followed_by_another,
 );
 
 async fn a_failed_job_is_shown_and_nothing_that_needs_it_turns_ready(flavour: Flavour) {
     let w = World::empty(flavour).await;
     let before = w.sim.cloud().holdings();
     let fail = |command| w.sim.inject(Calls::to(command), Effect::FailJob(533));
-    let cases = [
-        ("vpc", "createVPC", w.vpc_domain(FD1)),
-        ("tags", "createTags", w.isolated_domain(FD1)),
-        ("address", "associateIpAddress", w.isolated_domain(FD1)),
-        ("rule", "createLoadBalancerRule", w.isolated_domain(FD1)),
-        ("egress", "createEgressFirewallRule", w.isolated_domain(FD1)),
-    ];
-    for (name, command, domain) in cases {
-        let failure = fail(command);
-        let network = format!("{name}-{NETWORK}");
-        w.add_cluster_at(name, "", [domain]).await;
+    let endure = async |cluster: &str, command: &str, failure: Fault| {
+        let network = format!("{cluster}-{NETWORK}");
         w.wait_told(ISOLATED_NETWORK, &network, &[command, "533"])
             .await;
         // It is tried again, and fails again.
-        failure.wait_hits(failure.hits() + 1).await;
+        failure.wait_hits(2).await;
         for kind in [ISOLATED_NETWORK, FAILURE_DOMAIN, CS_CLUSTER] {
             assert!(!is_ready(&only(w.list(kind).await)), "{command}");
         }
-        failure.lift();
-        let cluster = w.wait_provisioned(name).await;
-        let cloud = w.sim.cloud();
-        let address = &only(&cloud.balancer_rules).address;
-        for id in [&only(isolated_networks(&cloud)).id, address] {
-            assert_eq!(cloud.tags_of(id), tags_for(&[&cluster]), "{command}");
-        }
-        w.assert_leaves_nothing(name, &before).await;
+    };
+
+    let failure = fail("createVPC");
+    w.add_cluster_at("tiered", "", [w.vpc_domain(FD1)]).await;
+    endure("tiered", "createVPC", failure).await;
+    w.assert_leaves_nothing("tiered", &before).await;
+
+    let steps = [
+        "createTags",
+        "associateIpAddress",
+        "createLoadBalancerRule",
+        "createEgressFirewallRule",
+    ];
+    let failures = steps.map(fail);
+    w.add_cluster_at(MAIN, "", [w.isolated_domain(FD1)]).await;
+    for (command, failure) in steps.into_iter().zip(failures) {
+        endure(MAIN, command, failure).await;
+    }
+    let cluster = w.wait_provisioned(MAIN).await;
+    let cloud = w.sim.cloud();
+    let address = &only(&cloud.balancer_rules).address;
+    for id in [&only(isolated_networks(&cloud)).id, address] {
+        assert_eq!(cloud.tags_of(id), tags_for(&[&cluster]));
     }
 
-    w.provision(MAIN, [w.isolated_domain(FD1)]).await;
     let control = w.add_control_plane(1).await;
     let [grouping, balancing] = ["createAffinityGroup", "assignToLoadBalancerRule"].map(fail);
     w.add_replica(&control, "control-0", FD1, json!({"affinity": "anti"}))
@@ -85,8 +91,8 @@ async fn a_failed_lookup_creates_nothing_and_drops_no_finalizer(flavour: Flavour
     let vpcs = break_down("listVPCs");
     let groups = break_down("listAffinityGroups");
     w.add_cluster_at(MAIN, "", [w.vpc_domain(FD1)]).await;
-    endure(networks, "createNetwork").await;
     endure(vpcs, "createVPC").await;
+    endure(networks, "createNetwork").await;
     w.wait_provisioned(MAIN).await;
     let workers = w.add_machine_set("workers", 1).await;
     w.add_replica(&workers, "web", FD1, json!({"affinity": "anti"}))
@@ -154,4 +160,21 @@ async fn what_was_made_just_before_a_crash_is_reused_and_tagged(flavour: Flavour
         w.host.restart();
         w.assert_leaves_nothing(&name, &before).await;
     }
+}
+
+async fn a_free_address_that_is_refused_is_followed_by_another(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let before = w.sim.cloud().holdings();
+    // As when an address is dedicated to another account, or was just taken.
+    let refused = [("198.51.100.10", 531), ("198.51.100.11", 533)];
+    let refusals = refused.map(|(ip, code)| {
+        let calls = Calls::to("associateIpAddress").with("ipaddress", ip);
+        w.sim.inject(calls, Effect::Fail(code))
+    });
+    let cluster = w.provision(MAIN, [w.isolated_domain(FD1)]).await;
+
+    assert!(refusals[0].hits() > 0);
+    let address = only(w.sim.cloud().holdings().addresses);
+    assert_eq!(endpoint_host(&cluster), address.ip.to_string());
+    w.assert_leaves_nothing(MAIN, &before).await;
 }

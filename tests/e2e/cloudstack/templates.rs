@@ -1,10 +1,47 @@
-//! The cluster templates that the original provider publishes.
+//! The cluster templates that the original provider publishes, and our own example.
 
 use std::fs;
 
-use capwasm_testbed::{Shape, template, upstream};
+use capwasm_testbed::{Shape, template, tools, upstream};
 
 use super::topology::*;
+
+scenarios!(the_example_in_the_manual_works);
+
+async fn the_example_in_the_manual_works(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let page = fs::read_to_string(tools::source("docs/cloudstack.md")).unwrap();
+    let blocks = page
+        .split("```")
+        .filter_map(|text| text.strip_prefix("yaml"));
+    let keys = w.sim.keys(ADMIN);
+    let example = only(blocks.filter(|block| block.contains("kind: CloudStackCluster")))
+        .replace("https://cloud.example.com/client/api", &w.sim.url())
+        .replace("YOUR-API-KEY", &keys.api)
+        .replace("YOUR-SECRET-KEY", &keys.secret);
+    assert!(example.contains(&w.sim.url()), "{example}");
+    w.bed.kubectl(&["apply", "-f", "-"], &example).await;
+
+    let api = w.within("default");
+    w.capi.add_cluster(&api, "demo", CS_CLUSTER).await;
+    let cluster = api.wait(CS_CLUSTER, "demo", is_ready).await;
+    let set = w
+        .capi
+        .add_machine_set(&api, "demo", "demo-workers", CS_TEMPLATE, 1)
+        .await;
+    let template = api.get(CS_TEMPLATE, "demo-workers").await;
+    api.create(CS_MACHINE, "web", template["spec"]["template"].clone())
+        .await;
+    w.capi
+        .add_machine_with(&api, "demo", "web", CS_MACHINE, controlled_by(&set))
+        .await;
+    api.wait(CS_MACHINE, "web", is_ready).await;
+
+    let cloud = w.sim.cloud();
+    let network = &cloud.network("demo").unwrap().id;
+    let address = endpoint_address(&cloud, &cluster);
+    assert!(w.vm("web").is_on(network) && address.network.as_ref() == Some(network));
+}
 
 #[tokio::test]
 async fn upstream_objects_work_unchanged_on_our_crds() {

@@ -1,0 +1,99 @@
+//! Changing the failure domains of a cluster that has isolated networks.
+
+use super::topology::*;
+
+scenarios!(
+    each_tier_of_a_vpc_has_its_own_address_and_can_go_alone,
+    the_network_with_the_endpoint_keeps_a_failure_domain,
+    a_failure_domain_added_while_its_network_is_being_deleted_gets_a_new_one,
+);
+
+async fn each_tier_of_a_vpc_has_its_own_address_and_can_go_alone(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let before = w.sim.cloud().holdings();
+    let front = w.vpc_domain(FD1);
+    let tier = json!({"name": "back", "gateway": "10.20.2.1"});
+    let back = merged(w.vpc_domain(FD2), json!({"zone": {"network": tier}}));
+    let cluster = w.provision(MAIN, [front.clone()]).await;
+    let with_one_tier = w.sim.cloud().holdings();
+
+    w.set_domains(MAIN, [front.clone(), back.clone()]).await;
+    let domain = w.wait_domain(MAIN, FD2, is_ready).await;
+    let cloud = w.sim.cloud();
+    let [first, second] = &cloud.balancer_rules[..] else {
+        panic!("{:#?}", cloud.balancer_rules);
+    };
+    assert_eq!(first.address, endpoint_address(&cloud, &cluster).id);
+    assert_ne!(second.address, first.address);
+    assert_eq!(second.network, cloud.network("back").unwrap().id);
+
+    w.set_domains(MAIN, [front.clone()]).await;
+    w.wait_gone(FAILURE_DOMAIN, domain.name()).await;
+    assert_eq!(w.sim.cloud().holdings(), with_one_tier);
+    w.assert_leaves_nothing(MAIN, &before).await;
+
+    // The same when both tiers come and go at once.
+    w.provision("both", [front, back]).await;
+    let cloud = w.sim.cloud();
+    only(&cloud.vpcs);
+    let rules = &cloud.balancer_rules;
+    assert!(rules.len() == 2 && rules[0].address != rules[1].address);
+    w.assert_leaves_nothing("both", &before).await;
+}
+
+async fn the_network_with_the_endpoint_keeps_a_failure_domain(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let before = w.sim.cloud().holdings();
+    let shared = w.shared_domain(FD2, 1);
+    w.provision(MAIN, [w.isolated_domain(FD1), shared.clone()])
+        .await;
+    let provisioned = w.sim.cloud().holdings();
+    let remove = async |name| {
+        w.set_domains(MAIN, [shared.clone()]).await;
+        let domain = w.wait_domain(MAIN, name, Object::is_terminating).await;
+        w.wait_shown(FAILURE_DOMAIN, domain.name(), &["HoldsEndpoint"])
+            .await;
+        assert_eq!(w.sim.cloud().holdings(), provisioned);
+        domain
+    };
+
+    let held = remove(FD1).await;
+    w.set_domains(MAIN, [shared.clone(), w.isolated_domain("heir")])
+        .await;
+    w.wait_gone(FAILURE_DOMAIN, held.name()).await;
+    let heir = w.wait_domain(MAIN, "heir", is_ready).await;
+    let network = w.get(ISOLATED_NETWORK, MAIN_NETWORK).await;
+    assert_controlled_by(&network, &heir);
+    assert_eq!(network.text("/spec/failureDomainName"), "heir");
+
+    remove("heir").await;
+    w.assert_leaves_nothing(MAIN, &before).await;
+}
+
+async fn a_failure_domain_added_while_its_network_is_being_deleted_gets_a_new_one(
+    flavour: Flavour,
+) {
+    let w = World::empty(flavour).await;
+    let before = w.sim.cloud().holdings();
+    let shared = w.shared_domain(FD1, 0);
+    w.add_cluster(MAIN, [shared.clone(), w.isolated_domain("old")])
+        .await;
+    w.wait_provisioned(MAIN).await;
+    let old = only(isolated_networks(&w.sim.cloud())).id.clone();
+
+    let deletion = w.sim.inject(Calls::to("deleteNetwork"), Effect::HoldJob);
+    w.set_domains(MAIN, [shared.clone()]).await;
+    deletion.wait_hits(1).await;
+    w.set_domains(MAIN, [shared, w.isolated_domain("new")])
+        .await;
+    let domain = w.wait_domain(MAIN, "new", |_| true).await;
+    w.host.run_pass(FAILURE_DOMAIN, domain.name()).await;
+    assert!(!is_ready(&w.get(FAILURE_DOMAIN, domain.name()).await));
+    deletion.lift();
+
+    let domain = w.wait_domain(MAIN, "new", is_ready).await;
+    let new = only(isolated_networks(&w.sim.cloud())).id.clone();
+    assert_ne!(new, old);
+    assert_eq!(domain.text("/spec/zone/network/id"), new);
+    w.assert_leaves_nothing(MAIN, &before).await;
+}
