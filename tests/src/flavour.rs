@@ -5,7 +5,14 @@ use std::{env, fs, path::PathBuf};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::{Kind, Plugin, cloudstack::CLOUDSTACK, cluster::ControlPlane, kinds, tools};
+use crate::{
+    Kind, Plugin,
+    cloudstack::CLOUDSTACK,
+    cluster::ControlPlane,
+    kinds,
+    proxmox::{PROXMOX, PROXMOX_V1ALPHA1},
+    tools,
+};
 
 /// The version in which Cluster API stores Clusters and Machines.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,6 +121,11 @@ impl Flavour {
         let shape = self.shape;
         // No other provider reads what owns a Machine, and upstream's CRDs for that are large.
         let has_owners = providers.contains(&CLOUDSTACK);
+        let has_ipam = providers.contains(&PROXMOX);
+        let providers = Vec::from_iter(providers.iter().map(|&provider| match provider {
+            PROXMOX => shape.pick(PROXMOX_V1ALPHA1, PROXMOX),
+            _ => provider,
+        }));
         if self.origin == Origin::Ours {
             let version = shape.pick("v1beta1", "v1beta2");
             apply(tools::source(format!("tests/crds/{version}.yaml")), "").await?;
@@ -121,9 +133,17 @@ impl Flavour {
                 let owners = format!("tests/crds/{version}-owners.yaml");
                 apply(tools::source(owners), "").await?;
             }
+            if has_ipam {
+                let ipam = format!("tests/crds/ipam-{version}.yaml");
+                apply(tools::source(ipam), "").await?;
+            }
             for provider in providers {
                 for plugin in provider.plugins()? {
-                    apply("-".into(), &Plugin::try_built(&plugin)?.crds().await?).await?;
+                    let mut plugin = Plugin::try_built(&plugin)?;
+                    if provider == PROXMOX_V1ALPHA1 {
+                        plugin = plugin.set("crds", "v1alpha1");
+                    }
+                    apply("-".into(), &plugin.crds().await?).await?;
                 }
             }
             return Ok(());
@@ -138,7 +158,18 @@ impl Flavour {
             let file = format!("crds/{release}/{}_{}.yaml", kind.group(), kind.plural);
             apply(upstream(&file)?, "").await?;
         }
-        for provider in providers {
+        if has_ipam {
+            for (folder, plural) in [
+                (release, "ipaddressclaims"),
+                (release, "ipaddresses"),
+                ("ipam-in-cluster", "inclusterippools"),
+                ("ipam-in-cluster", "globalinclusterippools"),
+            ] {
+                let file = format!("crds/{folder}/ipam.cluster.x-k8s.io_{plural}.yaml");
+                apply(upstream(&file)?, "").await?;
+            }
+        }
+        for provider in &providers {
             apply(upstream(&format!("crds/{}", provider.upstream))?, "").await?;
         }
         let api = plane.api()?;
@@ -164,9 +195,30 @@ impl Flavour {
 }
 
 /// Turns each `async fn(Flavour)` into one test on our CRDs and one on upstream's.
-/// After `both_shapes:`, each of those runs against both shapes of Cluster API.
+/// After `both_shapes:`, each of those runs against both shapes of Cluster API, and
+/// after `upstream_shapes:` only the second does. After `v1beta1:` or `v1beta2:`, both
+/// run against that shape alone.
 #[macro_export]
 macro_rules! scenarios {
+    (upstream_shapes: $($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            $crate::scenarios!(@test $scenario, ours_v1beta2, Ours, V1Beta2);
+            $crate::scenarios!(@test $scenario, upstream_v1beta1, Upstream, V1Beta1);
+            $crate::scenarios!(@test $scenario, upstream_v1beta2, Upstream, V1Beta2);
+        }
+    )+};
+    (v1beta1: $($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            $crate::scenarios!(@test $scenario, ours_v1beta1, Ours, V1Beta1);
+            $crate::scenarios!(@test $scenario, upstream_v1beta1, Upstream, V1Beta1);
+        }
+    )+};
+    (v1beta2: $($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            $crate::scenarios!(@test $scenario, ours_v1beta2, Ours, V1Beta2);
+            $crate::scenarios!(@test $scenario, upstream_v1beta2, Upstream, V1Beta2);
+        }
+    )+};
     (both_shapes: $($scenario:ident),+ $(,)?) => {$(
         mod $scenario {
             $crate::scenarios!(@test $scenario, ours_v1beta1, Ours, V1Beta1);

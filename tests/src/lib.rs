@@ -12,6 +12,7 @@ mod flavour;
 mod host;
 mod plugin;
 pub mod process;
+pub mod proxmox;
 mod proxy;
 pub mod standin;
 pub mod template;
