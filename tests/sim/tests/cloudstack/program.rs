@@ -15,7 +15,7 @@ async fn run(command: &mut Command) -> (bool, String) {
     (status.success(), String::from_utf8_lossy(&stderr).into())
 }
 
-/// Fails without `cs`, which `scripts/with-tools cs` provides.
+/// Fails without `cs`, which `scripts/with-tools clients` provides.
 #[tokio::test]
 async fn the_public_python_client_can_drive_it() {
     let script = concat!(
