@@ -7,6 +7,7 @@ pub mod cloudstack;
 mod fault;
 mod listener;
 mod log;
+pub mod proxmox;
 mod tls;
 
 pub use fault::{Calls, Fault};

@@ -81,11 +81,8 @@ Any of these may follow:
   with.NAME=VALUE      affect only calls with this parameter";
 
 pub async fn run(args: Args) -> Result<()> {
-    for command in args.fault.iter().filter_map(|flag| flag.calls.command()) {
-        ensure!(
-            has_command(command),
-            "--fault: there is no command {command:?}"
-        );
+    for flag in &args.fault {
+        flag.check(has_command)?;
     }
     let sim = CloudStack::start(args.options()).await?;
     sim.edit(|cloud| args.arrange(cloud))?;

@@ -7,7 +7,7 @@ use capwasm_sim::{Calls, Fault};
 
 #[derive(Clone)]
 pub struct FaultFlag<E> {
-    pub calls: Calls,
+    calls: Calls,
     effect: E,
     /// Counted from its first hit.
     lifetime: Option<Duration>,
@@ -48,6 +48,15 @@ impl<E: FromStr<Err = Error>> FromStr for FaultFlag<E> {
 }
 
 impl<E> FaultFlag<E> {
+    pub fn check(&self, has_command: fn(&str) -> bool) -> Result<()> {
+        match self.calls.command() {
+            Some(command) if !has_command(command) => {
+                bail!("--fault: there is no command {command:?}")
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Keeps the fault in force for its lifetime, or else for that of the program.
     pub fn start(self, inject: impl FnOnce(Calls, E) -> Fault) {
         let (fault, lifetime) = (inject(self.calls, self.effect), self.lifetime);

@@ -3,6 +3,7 @@
 mod cloudstack;
 mod fault;
 mod follow;
+mod proxmox;
 
 use std::process::ExitCode;
 
@@ -14,12 +15,15 @@ use clap::Parser;
 enum Service {
     /// Apache CloudStack's API. Prints its URL and the root admin's keys
     Cloudstack(cloudstack::Args),
+    /// Proxmox VE's API. Prints its URL, a token and its certificate's authority
+    Proxmox(proxmox::Args),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Service::parse() {
         Service::Cloudstack(args) => cloudstack::run(args).await,
+        Service::Proxmox(args) => proxmox::run(args).await,
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

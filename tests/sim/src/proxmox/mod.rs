@@ -1,0 +1,173 @@
+//! A Proxmox VE cluster's API, as far as a Cluster API provider uses it.
+//!
+//! [`world`] names what a new simulator holds. [`Proxmox::edit`] changes that past the
+//! API, with the methods and fields of [`Datacenter`].
+//!
+//! The call log and the faults know each endpoint by a command:
+//!
+//! | About | Reads | Changes |
+//! |---|---|---|
+//! | The cluster | `version`, `nextid`, `resources` | |
+//! | A node | `node-status`, `list-qemu`, `list-lxc`, `task-status` | |
+//! | A VM | `get-config`, `status` | `clone`, `set-config`, `resize`, `start`, `stop`, `resume`, `destroy` |
+//! | Its agent | `agent-osinfo`, `agent-exec`, `agent-exec-status` | |
+//! | Storage | `list-storage`, `list-content` | `upload`, `delete-volume` |
+//!
+//! A call's parameters include those in its path: `node`, `vmid`, `upid`, `storage` and
+//! `volume`. The simulator adds `vm`, the name of the guest concerned. For `clone` that
+//! is the new name, and for an ISO called `…-<id>.iso` the name of the guest with that ID.
+
+mod access;
+mod datacenter;
+mod effect;
+mod endpoints;
+mod error;
+mod guest;
+mod options;
+mod params;
+mod properties;
+mod reply;
+mod schema;
+mod server;
+mod tasks;
+mod upload;
+pub mod world;
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
+
+use anyhow::Result;
+use tokio::sync::broadcast;
+
+use self::server::Server;
+pub use self::{
+    access::Token,
+    datacenter::{Datacenter, Holdings, Iso, Node, Storage},
+    effect::Effect,
+    guest::{Agent, Boot, CloudInit, Guest, Kind, Power},
+    options::{Options, Release},
+    tasks::Task,
+};
+use crate::{Call, Calls, Fault, listener::Listener};
+
+pub fn has_command(name: &str) -> bool {
+    endpoints::ALL.iter().any(|known| known.command == name)
+}
+
+/// A running simulator. Dropping it closes its port.
+pub struct Proxmox {
+    listener: Listener<Server>,
+    server: Arc<Server>,
+}
+
+impl Proxmox {
+    /// Always serves HTTPS.
+    pub async fn start(options: Options) -> Result<Self> {
+        let address = options.listen;
+        let server = Arc::new(Server::new(world::build(), options));
+        let listener = Listener::start(address, true, server.clone()).await?;
+        Ok(Self { listener, server })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.listener.address()
+    }
+
+    /// Such as `https://127.0.0.1:8006`, without `/api2/json`.
+    pub fn url(&self) -> String {
+        self.listener.origin()
+    }
+
+    /// The authority behind its certificate.
+    pub fn ca_pem(&self) -> &str {
+        self.listener.ca_pem().expect("it serves HTTPS")
+    }
+
+    /// The values of a Secret for [`world::TOKEN`], which may do everything.
+    pub fn secret(&self) -> BTreeMap<String, String> {
+        self.secret_of(world::TOKEN)
+    }
+
+    /// A token's `url`, `token`, `secret` and `root_ca`. Panics if there is no such token.
+    pub fn secret_of(&self, token: &str) -> BTreeMap<String, String> {
+        [
+            ("url", self.url()),
+            ("token", token.into()),
+            ("secret", self.edit(|dc| dc.token_mut(token).secret.clone())),
+            ("root_ca", self.ca_pem().into()),
+        ]
+        .into_iter()
+        .map(|(key, value)| (key.into(), value))
+        .collect()
+    }
+
+    /// A copy of everything as it is now.
+    pub fn datacenter(&self) -> Datacenter {
+        self.edit(|dc| dc.clone())
+    }
+
+    /// Changes the datacenter in one step, between two calls.
+    pub fn edit<T>(&self, change: impl FnOnce(&mut Datacenter) -> T) -> T {
+        change(&mut self.server.state.lock().dc)
+    }
+
+    /// Changes settings for later calls. `listen` counts only at the start.
+    pub fn configure(&self, change: impl FnOnce(&mut Options)) {
+        change(&mut self.server.state.lock().options);
+    }
+
+    /// Makes calls go wrong until the result is dropped. Only calls with a good token
+    /// count, and for an effect on tasks only those that start one. A call can feel one
+    /// effect of each sort. Panics on a command that the simulator lacks.
+    pub fn inject(&self, calls: Calls, effect: Effect) -> Fault {
+        assert!(
+            calls.command().is_none_or(has_command),
+            "no such command: {calls:?}"
+        );
+        self.server.faults.add(calls, effect)
+    }
+
+    /// Every call so far, in order of arrival. The caller is a token's ID.
+    pub fn calls(&self) -> Vec<Call> {
+        self.server.log.calls(|_| true)
+    }
+
+    pub fn calls_to(&self, command: &str) -> Vec<Call> {
+        self.server.log.calls(|call| call.command == command)
+    }
+
+    /// The calls that are not reads.
+    pub fn changes(&self) -> Vec<Call> {
+        self.server.log.calls(|call| call.changing)
+    }
+
+    /// Each later call, once it has its outcome.
+    pub fn follow(&self) -> broadcast::Receiver<Call> {
+        self.server.log.follow()
+    }
+
+    /// Every task so far, oldest first, expired ones included.
+    pub fn tasks(&self) -> Vec<Task> {
+        self.server.state.lock().tasks.all().to_vec()
+    }
+
+    /// How many tasks have yet to end, those that a fault holds included.
+    pub fn pending_tasks(&self) -> usize {
+        let tasks = self.tasks();
+        tasks.iter().filter(|task| task.exit.is_none()).count()
+    }
+
+    /// Makes every task so far unknown, as expiry does. Running ones still do their work.
+    pub fn forget_tasks(&self) {
+        self.server.state.lock().tasks.forget();
+    }
+
+    /// Closes every connection and refuses new ones. Tasks run on.
+    pub async fn stop(&self) {
+        self.listener.stop().await;
+    }
+
+    /// Listens on the same port again.
+    pub async fn resume(&self) -> Result<()> {
+        self.listener.resume().await
+    }
+}

@@ -1,0 +1,198 @@
+//! The little languages inside a VM's options, such as `virtio=<MAC>,bridge=vmbr0`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::schema::{Param, Type, UNKNOWN, Verdict, optional};
+
+pub const NIC_MODELS: &[&str] = &["e1000", "e1000e", "rtl8139", "virtio", "vmxnet3"];
+
+const NIC: &[Param] = &[
+    optional("model", Type::OneOf(NIC_MODELS)),
+    optional("macaddr", Type::Format(check_mac)),
+    optional("bridge", Type::Format(check_bridge)),
+    optional("firewall", Type::Flag),
+    optional("link_down", Type::Flag),
+    optional("mtu", Type::Between(1, 65520)),
+    optional("queues", Type::Between(0, 64)),
+    optional("rate", Type::Text),
+    optional("tag", Type::Between(1, 4094)),
+    optional("trunks", Type::Text),
+];
+const DRIVE: &[Param] = &[
+    optional("file", Type::Text),
+    optional("media", Type::OneOf(&["cdrom"])),
+    optional("size", Type::Format(check_size)),
+];
+const UNITS: [(&str, u64); 4] = [
+    ("T", 1 << 40),
+    ("G", 1 << 30),
+    ("M", 1 << 20),
+    ("K", 1 << 10),
+];
+
+type Parts<'a> = BTreeMap<&'a str, &'a str>;
+
+pub fn find<'a>(option: &'a str, key: &str) -> Option<&'a str> {
+    let mut parts = option.split(',');
+    parts.find_map(|part| part.strip_prefix(key)?.strip_prefix('='))
+}
+
+/// The option with this part changed, or added at the end.
+pub fn with(option: &str, key: &str, value: &str) -> String {
+    match find(option, key) {
+        Some(old) => option.replacen(&format!("{key}={old}"), &format!("{key}={value}"), 1),
+        None => format!("{option},{key}={value}"),
+    }
+}
+
+pub fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split([';', ',', ' ']).filter(|item| !item.is_empty())
+}
+
+/// A part without a key is the value of `unnamed`, which is required.
+fn parse<'a>(option: &'a str, unnamed: &'a str, schema: &[Param]) -> Result<Parts<'a>, String> {
+    let mut parts = Parts::new();
+    for part in option.split(',').filter(|part| !part.is_empty()) {
+        let pairs = match part.split_once('=') {
+            Some((model, mac)) if NIC_MODELS.contains(&model) => {
+                vec![("model", model), ("macaddr", mac)]
+            }
+            Some(pair) => vec![pair],
+            None => vec![(unnamed, part)],
+        };
+        for (key, value) in pairs {
+            let param = schema.iter().find(|param| param.is_called(key));
+            let verdict = param.map_or(Err(UNKNOWN.into()), |param| param.check(value));
+            verdict.map_err(|why| format!("{key}: {why}"))?;
+            if parts.insert(key, value).is_some() {
+                return Err(format!(
+                    "duplicate key in comma-separated list property: {key}"
+                ));
+            }
+        }
+    }
+    let missing = || format!("{unnamed}: property is missing and it is not optional");
+    parts
+        .contains_key(unnamed)
+        .then_some(parts)
+        .ok_or_else(missing)
+}
+
+/// As the server stores it: with a MAC, new if need be, and the other parts in order.
+pub fn nic(option: &str) -> Result<String, String> {
+    let mut parts = parse(option, "model", NIC)?;
+    let mac = parts
+        .remove("macaddr")
+        .map_or_else(new_mac, str::to_uppercase);
+    let first = format!("{}={mac}", parts.remove("model").unwrap_or_default());
+    Ok(parts
+        .iter()
+        .fold(first, |nic, (key, value)| format!("{nic},{key}={value}")))
+}
+
+/// What is in a CD drive: a volume, or `none`.
+pub fn medium(option: &str) -> Result<&str, String> {
+    let parts = parse(option, "file", DRIVE)?;
+    require(
+        parts.contains_key("media"),
+        "explicit 'media=cdrom' is required for iso images",
+    )?;
+    Ok(parts["file"])
+}
+
+/// Lower-cased, sorted and joined, as with the default tag style.
+pub fn tags(text: &str) -> String {
+    let tags = BTreeSet::from_iter(list(text).map(str::to_lowercase));
+    Vec::from_iter(tags).join(";")
+}
+
+pub fn memory_mib(option: &str) -> Option<u64> {
+    option
+        .strip_prefix("current=")
+        .unwrap_or(option)
+        .parse()
+        .ok()
+}
+
+/// The bytes in a size such as `20G` or `1.5T`.
+pub fn bytes(size: &str) -> Option<u64> {
+    let mut units = UNITS.iter();
+    let scaled = units.find_map(|(suffix, unit)| Some((size.strip_suffix(suffix)?, *unit)));
+    let (number, unit) = scaled.unwrap_or((size, 1));
+    let plain = number.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let number = number.parse::<f64>().ok().filter(|_| plain)?;
+    Some((number * unit as f64) as u64)
+}
+
+/// In the largest unit that leaves no fraction.
+pub fn size(bytes: u64) -> String {
+    match UNITS.iter().find(|(_, unit)| bytes.is_multiple_of(*unit)) {
+        Some((suffix, unit)) => format!("{}{suffix}", bytes / unit),
+        None => bytes.to_string(),
+    }
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn new_mac() -> String {
+    let [a, b, c, _] = fastrand::u32(..).to_be_bytes();
+    format!("BC:24:11:{a:02X}:{b:02X}:{c:02X}")
+}
+
+pub fn new_uuid() -> String {
+    let random = uuid::Builder::from_random_bytes(fastrand::u128(..).to_be_bytes());
+    random.into_uuid().to_string()
+}
+
+fn require(holds: bool, otherwise: &str) -> Verdict {
+    holds.then_some(()).ok_or_else(|| otherwise.into())
+}
+
+fn is_word(text: &str, punctuation: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+    !text.is_empty() && text.chars().all(allowed)
+}
+
+fn check_mac(mac: &str) -> Verdict {
+    let octet = |text: &str| {
+        u8::from_str_radix(text, 16)
+            .ok()
+            .filter(|_| text.len() == 2)
+    };
+    let octets: Option<Vec<u8>> = mac.split(':').map(octet).collect();
+    let unicast = octets.is_some_and(|octets| octets.len() == 6 && octets[0] & 1 == 0);
+    require(
+        unicast,
+        "value does not look like a valid unicast MAC address",
+    )
+}
+
+fn check_bridge(bridge: &str) -> Verdict {
+    require(is_word(bridge, "-_."), "invalid bridge name")
+}
+
+pub fn check_name(name: &str) -> Verdict {
+    let is_label = |label| is_word(label, "-") && label.trim_matches('-') == label;
+    require(
+        name.split('.').all(is_label),
+        "value does not look like a valid DNS name",
+    )
+}
+
+pub fn check_tags(tags: &str) -> Verdict {
+    let is_tag = |tag| is_word(tag, "_-+.") && !tag.starts_with(['-', '+', '.']);
+    require(list(tags).all(is_tag), "invalid characters in tag")
+}
+
+pub fn check_memory(option: &str) -> Verdict {
+    let enough = memory_mib(option).is_some_and(|mib| mib >= 16);
+    require(enough, "current: value must be an integer of at least 16")
+}
+
+/// A leading `+` asks for that much more.
+pub fn check_size(size: &str) -> Verdict {
+    let bytes = bytes(size.strip_prefix('+').unwrap_or(size));
+    require(bytes.is_some(), "value does not match the regex pattern")
+}

@@ -1,0 +1,115 @@
+//! Which parameters an endpoint takes. Any other is an error.
+
+use std::collections::BTreeMap;
+
+use super::{
+    error::{Error, Result},
+    params::Params,
+};
+
+pub const UNKNOWN: &str =
+    "property is not defined in schema and the schema does not allow additional properties";
+
+/// The error says what is wrong with a value.
+pub type Verdict = std::result::Result<(), String>;
+
+#[derive(Clone, Copy)]
+pub enum Type {
+    Text,
+    /// The only type that may have several values.
+    Array,
+    Flag,
+    Between(u32, u32),
+    OneOf(&'static [&'static str]),
+    Format(fn(&str) -> Verdict),
+}
+
+pub const VMID: Type = Type::Between(100, 999_999_999);
+
+#[derive(Clone, Copy)]
+pub struct Param {
+    name: &'static str,
+    of: Type,
+    presence: Presence,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Presence {
+    Required,
+    Optional,
+    /// Optional, with a number below this after its name.
+    Numbered(u8),
+}
+
+pub const fn required(name: &'static str, of: Type) -> Param {
+    let presence = Presence::Required;
+    Param { name, of, presence }
+}
+
+pub const fn optional(name: &'static str, of: Type) -> Param {
+    let presence = Presence::Optional;
+    Param { name, of, presence }
+}
+
+pub const fn numbered(name: &'static str, count: u8, of: Type) -> Param {
+    let presence = Presence::Numbered(count);
+    Param { name, of, presence }
+}
+
+impl Param {
+    pub fn is_called(&self, name: &str) -> bool {
+        match self.presence {
+            Presence::Numbered(count) => name
+                .strip_prefix(self.name)
+                .is_some_and(|suffix| (0..count).any(|number| number.to_string() == suffix)),
+            _ => name == self.name,
+        }
+    }
+
+    pub fn check(&self, value: &str) -> Verdict {
+        match self.of {
+            Type::Text | Type::Array => Ok(()),
+            Type::Flag if matches!(value, "0" | "1") => Ok(()),
+            Type::Flag => Err(format!("type check ('boolean') failed - got '{value}'")),
+            Type::Between(least, most) => match value.parse::<i64>() {
+                Err(_) => Err(format!("type check ('integer') failed - got '{value}'")),
+                Ok(number) if number < least.into() => {
+                    Err(format!("value must have a minimum value of {least}"))
+                }
+                Ok(number) if number > most.into() => {
+                    Err(format!("value must have a maximum value of {most}"))
+                }
+                Ok(_) => Ok(()),
+            },
+            Type::OneOf(choices) if choices.contains(&value) => Ok(()),
+            Type::OneOf(choices) => Err(format!(
+                "value '{value}' does not have a value in the enumeration '{}'",
+                choices.join(", ")
+            )),
+            Type::Format(check) => check(value).map_err(|why| format!("invalid format - {why}")),
+        }
+    }
+}
+
+pub fn verify(schema: &[Param], params: &Params) -> Result<()> {
+    let mut errors = BTreeMap::new();
+    for (name, values) in &params.values {
+        let verdict = match (schema.iter().find(|it| it.is_called(name)), &values[..]) {
+            (None, _) => Err(UNKNOWN.into()),
+            (Some(param), [value]) => param.check(value),
+            (Some(param), _) if matches!(param.of, Type::Array) => Ok(()),
+            _ => Err("type check failed - got ARRAY".into()),
+        };
+        errors.extend(verdict.err().map(|why| (name.clone(), why)));
+    }
+    for param in schema {
+        if param.presence == Presence::Required && params.text(param.name).is_none() {
+            let why = "property is missing and it is not optional";
+            errors.insert(param.name.into(), why.into());
+        }
+    }
+    if errors.is_empty() {
+        return Ok(());
+    }
+    Err(Error::parameters(errors))
+}

@@ -1,0 +1,154 @@
+//! Work that goes on after its call has been answered.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Datacenter, Effect,
+    error::{Error, Result},
+    server::State,
+};
+use crate::fault::Rule;
+
+const LOCK_RETRY: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub upid: String,
+    pub node: String,
+    /// Such as `qmclone`.
+    pub kind: &'static str,
+    /// A VM's ID, which for a clone is the template's, or a storage's name, or empty.
+    pub id: String,
+    /// `OK`, `WARNINGS: 1` or an error, once it has ended.
+    pub exit: Option<String>,
+    pub(super) expired: bool,
+    locks: Option<u32>,
+}
+
+type Step<T> = Box<dyn FnOnce(&mut Datacenter) -> T + Send>;
+
+/// A task that has yet to start.
+pub struct Work {
+    pub node: String,
+    pub kind: &'static str,
+    pub id: String,
+    /// The VM whose lock file it holds while it runs.
+    pub locks: Option<u32>,
+    pub finish: Step<Result<()>>,
+    /// Takes back what the call did, if the task fails.
+    pub undo: Option<Step<()>>,
+}
+
+impl Work {
+    pub fn new(
+        node: &str,
+        kind: &'static str,
+        id: impl ToString,
+        finish: impl FnOnce(&mut Datacenter) -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self {
+            node: node.into(),
+            kind,
+            id: id.to_string(),
+            locks: None,
+            finish: Box::new(finish),
+            undo: None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Tasks(Vec<Task>);
+
+impl Tasks {
+    pub fn all(&self) -> &[Task] {
+        &self.0
+    }
+
+    pub fn forget(&mut self) {
+        self.0.iter_mut().for_each(|task| task.expired = true);
+    }
+
+    /// Returns the UPID.
+    pub fn start(
+        &mut self,
+        state: Arc<Mutex<State>>,
+        user: &str,
+        work: Work,
+        fault: Option<(Arc<Rule>, Effect)>,
+    ) -> String {
+        let (Work { node, kind, id, .. }, number) = (&work, self.0.len());
+        // A node that has been up for over 497 days has nine digits here.
+        let uptime = 0x1_0000_0000_u64 + number as u64;
+        let (pid, now) = (0x1000 + number, jiff::Timestamp::now().as_second());
+        let upid = format!("UPID:{node}:{pid:08X}:{uptime:08X}:{now:08X}:{kind}:{id}:{user}:");
+        self.0.push(Task {
+            upid: upid.clone(),
+            node: node.clone(),
+            kind,
+            id: id.clone(),
+            exit: None,
+            expired: matches!(fault, Some((_, Effect::ExpireTask))),
+            locks: work.locks,
+        });
+        tokio::spawn(run(state, number, work, fault));
+        upid
+    }
+}
+
+async fn run(
+    state: Arc<Mutex<State>>,
+    number: usize,
+    work: Work,
+    fault: Option<(Arc<Rule>, Effect)>,
+) {
+    let locked = match work.locks {
+        Some(vm) => await_lock(&state, vm, number).await,
+        None => Ok(()),
+    };
+    if let Some((rule, Effect::HoldTask)) = &fault {
+        rule.strike();
+        rule.lifted.cancelled().await;
+    }
+    if locked.is_ok() {
+        let duration = state.lock().options.task_duration;
+        sleep(duration).await;
+    }
+
+    let State { dc, tasks, .. } = &mut *state.lock();
+    let effect = fault.as_ref().map(|(_, effect)| *effect);
+    let result = locked.and_then(|()| match effect {
+        Some(Effect::FailTask) => Err(Error::injected(500)),
+        _ => (work.finish)(dc),
+    });
+    if let (Err(_), Some(undo)) = (&result, work.undo) {
+        undo(dc);
+    }
+    tasks.0[number].exit = Some(match result {
+        Ok(()) if effect == Some(Effect::WarnTask) => "WARNINGS: 1".into(),
+        Ok(()) => "OK".into(),
+        Err(error) if work.kind == "qmclone" => format!("clone failed: {}", error.phrase),
+        Err(error) => error.phrase,
+    });
+    if let Some((rule, _)) = fault.filter(|(_, effect)| *effect != Effect::HoldTask) {
+        rule.strike();
+    }
+}
+
+/// Waits until none of the first `ahead` tasks holds the VM's lock file.
+pub async fn await_lock(state: &Mutex<State>, vm: u32, ahead: usize) -> Result<()> {
+    let deadline = Instant::now() + state.lock().options.lock_timeout;
+    let holds = |task: &Task| task.locks == Some(vm) && task.exit.is_none();
+    while state.lock().tasks.0.iter().take(ahead).any(holds) {
+        if Instant::now() > deadline {
+            return Err(Error::failed(format!(
+                "can't lock file '/var/lock/qemu-server/lock-{vm}.conf' - got timeout"
+            )));
+        }
+        sleep(LOCK_RETRY).await;
+    }
+    Ok(())
+}

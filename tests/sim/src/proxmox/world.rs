@@ -1,0 +1,47 @@
+//! What a new simulator holds.
+
+use super::{Datacenter, Storage};
+
+/// Each has [`NODE_MEMORY_MIB`]. The first that is online receives every request.
+pub const NODES: [&str; 3] = ["pve1", "pve2", "pve3"];
+pub const NODE_MEMORY_MIB: u64 = 64 << 10;
+
+/// Holds ISOs, on each node separately.
+pub const ISO_STORAGE: &str = "local";
+/// Holds disks, on each node separately.
+pub const LOCAL_STORAGE: &str = "local-lvm";
+/// Holds disks for all nodes, in any format. Guests start out with theirs here.
+pub const SHARED_STORAGE: &str = "shared";
+
+/// On the first node. Like every new guest it has one socket, two cores, 2048 MiB, an
+/// agent, a 10G `scsi0` and a virtio `net0` on `vmbr0`.
+pub const TEMPLATE: u32 = 9000;
+pub const TEMPLATE_NAME: &str = "ubuntu-2404-kube";
+pub const TEMPLATE_TAGS: [&str; 2] = ["capi", "ubuntu-2404"];
+
+/// Somebody else's running VM, on the second node.
+pub const FOREIGN_VM: u32 = 101;
+pub const FOREIGN_VM_NAME: &str = "payroll";
+
+/// A resource pool.
+pub const POOL: &str = "capi";
+/// Has every privilege.
+pub const TOKEN: &str = "capi@pve!capwasm";
+
+pub(super) fn build() -> Datacenter {
+    let mut dc = Datacenter::default();
+    for node in NODES {
+        dc.add_node(node, NODE_MEMORY_MIB);
+    }
+    let storages = [
+        (ISO_STORAGE, Storage::local("backup,iso,vztmpl")),
+        (LOCAL_STORAGE, Storage::local("images,rootdir")),
+        (SHARED_STORAGE, Storage::shared("images,rootdir")),
+    ];
+    dc.storages = storages.map(|(name, kept)| (name.into(), kept)).into();
+    dc.pools.insert(POOL.into());
+    dc.add_template(TEMPLATE, NODES[0], TEMPLATE_NAME, &TEMPLATE_TAGS);
+    dc.add_vm(FOREIGN_VM, NODES[1], FOREIGN_VM_NAME);
+    dc.add_token(TOKEN);
+    dc
+}
