@@ -2,6 +2,8 @@
 
 mod access;
 mod client;
+#[path = "../common/mod.rs"]
+mod common;
 mod faults;
 mod lists;
 mod networks;

@@ -1,30 +1,10 @@
 //! The program `capwasm-sim cloudstack`.
 
-use std::{process::Output, time::Duration};
+use crate::common::{assert_public_client_passes, assert_refused};
 
-use tokio::process::Command;
-
-const PROGRAM: &str = env!("CARGO_BIN_EXE_capwasm-sim");
-
-async fn run(command: &mut Command) -> (bool, String) {
-    let output = tokio::time::timeout(
-        Duration::from_secs(300),
-        command.kill_on_drop(true).output(),
-    );
-    let Output { status, stderr, .. } = output.await.expect("it to end").expect("it to start");
-    (status.success(), String::from_utf8_lossy(&stderr).into())
-}
-
-/// Fails without `cs`, which `scripts/with-tools clients` provides.
 #[tokio::test]
 async fn the_public_python_client_can_drive_it() {
-    let script = concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/tests/cloudstack/public_client.py"
-    );
-    let mut python = Command::new("python3");
-    let (passed, report) = run(python.args([script, "--verbose"]).env("SIMULATOR", PROGRAM)).await;
-    assert!(passed && report.contains("... ok"), "{report}");
+    assert_public_client_passes("cloudstack").await;
 }
 
 #[tokio::test]
@@ -42,10 +22,6 @@ async fn a_bad_flag_is_refused_by_name() {
         ("--page-size", "0", "zero"),
         ("--api-key", "key", "--secret-key"),
     ] {
-        let (passed, report) = run(Command::new(PROGRAM).args(["cloudstack", flag, value])).await;
-        assert!(
-            !passed && report.contains(words),
-            "{flag} {value}: {report}"
-        );
+        assert_refused(["cloudstack", flag, value], words).await;
     }
 }
