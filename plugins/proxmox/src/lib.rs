@@ -60,7 +60,7 @@ fn permissions(settings: &Settings) -> Permissions {
         .management(secrets)
         .management(Rule::of::<Pool>(&[Get, Create, Patch]))
         .management(Rule::new(ipam::GROUP, &["globalinclusterippools"], &[Get]))
-        .management(Rule::of::<Claim>(&[Get, Create]))
+        .management(Rule::of::<Claim>(&[Get, Create, Patch]))
         .management(Rule::of::<IpAddress>(&[Get]))
         .management(Rule::new("cluster.x-k8s.io", &["machines"], &[List]))
 }

@@ -52,3 +52,8 @@ pub fn period() -> Result<Duration> {
 pub fn long_period() -> Result<Duration> {
     Ok(period()? * 6)
 }
+
+/// How long a node may be silent before what it holds is given up.
+pub fn patience() -> Result<Duration> {
+    Ok(period()? * 60)
+}

@@ -20,6 +20,8 @@ pub struct Guest {
     #[serde(deserialize_with = "number::flag")]
     pub template: bool,
     pub tags: String,
+    /// `unknown` while it is new or its node is silent, and `template` is then not to be trusted.
+    pub status: String,
     #[serde(deserialize_with = "number::lenient")]
     pub maxmem: u64,
 }

@@ -176,7 +176,8 @@ fn is_untrusted(error: &Error) -> bool {
 /// Whether a request that ended in this error certainly changed nothing.
 pub fn was_refused(error: &Error) -> bool {
     match error.status() {
-        Some(500) => error.to_string().contains("already exists"),
+        // Proxmox starts no task once it has a complaint, but a proxy may have a 500 of its own.
+        Some(500) => !error.to_string().ends_with("Internal Server Error"),
         Some(status) => matches!(status, 300..=499 | 501 | 595),
         None => matches!(
             error.code(),

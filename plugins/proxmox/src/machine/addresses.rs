@@ -2,6 +2,7 @@
 
 use capwasm_sdk::capi::{Address, AddressType};
 use capwasm_sdk::{Result, pass};
+use serde_json::Value;
 
 use super::Machine;
 use crate::kinds::{DeviceAddresses, ProxmoxMachine};
@@ -25,6 +26,21 @@ pub fn publish(machine: &mut Machine, leases: &[Lease]) -> Result<()> {
         devices.push(entry("default", defaults));
     }
     ProxmoxMachine::set_ip_addresses(machine, &devices)
+}
+
+/// A conversion from `v1alpha1` leaves out the entry `default`, whose part `net0` played.
+pub fn complete_converted(machine: &mut Machine) {
+    let published = machine.field("status.addresses").and_then(Value::as_array);
+    let has_default_address =
+        published.is_some_and(|all| all.iter().any(|it| it["type"] == "InternalIP"));
+    let Some(entries) = machine.status.ip_addresses.as_array_mut() else {
+        return;
+    };
+    let find = |net: &str| entries.iter().find(|entry| entry["net"] == net).cloned();
+    if has_default_address && let (None, Some(mut entry)) = (find("default"), find("net0")) {
+        entry["net"] = "default".into();
+        entries.push(entry);
+    }
 }
 
 fn entry<'a>(net: &str, leases: impl IntoIterator<Item = &'a Lease>) -> DeviceAddresses {

@@ -1,5 +1,7 @@
 //! Which addresses a machine claims, and what IPAM has made of the claims.
 
+use std::net::IpAddr;
+
 use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Error, Progress, Result, ready, wait};
 use ipnet::IpNet;
@@ -10,6 +12,8 @@ use crate::kinds::ipam::{Claim, IpAddress, PoolRef};
 use crate::kinds::{Device, Network, ProxmoxMachine, Version};
 use crate::names;
 use crate::network::{Family, Lease};
+
+const PENDING: &str = "WaitingForStaticIPAllocation";
 
 struct Wish<'a> {
     name: String,
@@ -29,7 +33,7 @@ pub fn obtain(
 ) -> Result<Progress<Vec<Lease>>> {
     let mut claims = Vec::new();
     for wish in wishes(machine, context, network)? {
-        let claim = match (claims_api().get(&wish.name)?, &wish.pool) {
+        let claim = match (read(machine, &wish.name)?, &wish.pool) {
             (Some(claim), _) => claim,
             (None, Some(pool)) => create(machine, &wish, pool)?,
             (None, None) => continue,
@@ -44,15 +48,29 @@ pub fn existing(machine: &Machine, context: &Context) -> Result<Progress<Vec<Lea
     let network = ProxmoxMachine::network(machine)?;
     let mut claims = Vec::new();
     for mut wish in wishes(machine, context, &network)? {
-        // The cluster's pools may have changed since.
+        // The cluster's pools may have changed since, and the offsets with them.
         wish.pool = None;
-        claims.extend(claims_api().get(&wish.name)?.map(|claim| (wish, claim)));
+        wish.is_default &= wish.offset.is_none();
+        claims.extend(read(machine, &wish.name)?.map(|claim| (wish, claim)));
+    }
+    if claims.is_empty() && machine.field("status.addresses").is_none() {
+        let message = "the VM has booted, and none of its IPAddressClaims exists";
+        return Ok(wait(PENDING).because(message));
     }
     leases(machine, claims)
 }
 
-fn claims_api() -> Api<Claim> {
-    Api::new()
+/// Takes back a claim of the cluster's that a restore has left without owners.
+fn read(machine: &Machine, name: &str) -> Result<Option<Object<Claim>>> {
+    let mut claim = Api::new().get(name)?;
+    if let Some(claim) = &mut claim
+        && claim.metadata.owner_references.is_empty()
+        && claim.metadata.cluster_name() == machine.metadata.cluster_name()
+    {
+        machine.adopt(&mut claim.metadata);
+        Api::new().update(claim)?;
+    }
+    Ok(claim)
 }
 
 fn is_own(machine: &Machine, claim: &Object<Claim>) -> bool {
@@ -118,10 +136,7 @@ fn is_named_by_family(machine: &Machine, context: &Context, network: &Network) -
     for device in &network.network_devices {
         for family in Family::ALL {
             let name = names::claim_by_family(&machine.metadata.name, &device.name, family);
-            if claims_api()
-                .get(&name)?
-                .is_some_and(|claim| is_own(machine, &claim))
-            {
+            if read(machine, &name)?.is_some_and(|claim| is_own(machine, &claim)) {
                 return Ok(true);
             }
         }
@@ -159,7 +174,7 @@ fn create(machine: &Machine, wish: &Wish, pool: &PoolRef) -> Result<Object<Claim
             .and_then(|mut it| it.metadata.labels.remove_entry(names::ZONE_LABEL));
         metadata.labels.extend(zone);
     }
-    claims_api().create(&claim)
+    Api::new().create(&claim)
 }
 
 fn leases(machine: &Machine, claims: Vec<(Wish, Object<Claim>)>) -> Result<Progress<Vec<Lease>>> {
@@ -173,7 +188,7 @@ fn leases(machine: &Machine, claims: Vec<(Wish, Object<Claim>)>) -> Result<Progr
 fn lease(machine: &Machine, wish: &Wish, claim: &Object<Claim>) -> Result<Progress<Lease>> {
     let pending = |problem: &str| {
         let message = format!("IPAddressClaim {} {problem}", wish.name);
-        Ok(wait("WaitingForStaticIPAllocation").because(message))
+        Ok(wait(PENDING).because(message))
     };
     let (pool, name) = (&claim.spec.pool_ref, &claim.status.address_ref.name);
     if !is_own(machine, claim) {
@@ -219,7 +234,7 @@ fn lease(machine: &Machine, wish: &Wish, claim: &Object<Claim>) -> Result<Progre
     }))
 }
 
-fn parse(given: &IpAddress) -> Result<(IpNet, Option<std::net::IpAddr>)> {
+fn parse(given: &IpAddress) -> Result<(IpNet, Option<IpAddr>)> {
     let spec = &given.spec;
     let gateway = (!spec.gateway.is_empty()).then(|| spec.gateway.parse());
     Ok((

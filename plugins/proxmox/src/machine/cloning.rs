@@ -9,17 +9,22 @@ use super::placement::Placement;
 use super::{Machine, tasks, template};
 use crate::api::{self, Form, Proxmox};
 use crate::report::{self, Fatal};
-use crate::seed::Format;
-use crate::settings;
+use crate::{seed, settings};
 
 const FAILED: &str = "CloningFailed";
 
 /// For a machine whose ID is free: waits while an unanswered request may yet fill it.
+/// A refused one is waited out too, or machines that fail together would wake each other.
 pub fn outwait_request(machine: &Machine) -> Result<Progress> {
     let Some(note) = CloneNote::read(machine) else {
         return Ok(Done(()));
     };
-    if !machine.spec.provider_id.is_empty() || !note.sent.is_recent()? {
+    let hold = match note.refused {
+        true if machine.metadata.is_deleting() => return Ok(Done(())),
+        true => settings::period()?,
+        false => settings::long_period()?,
+    };
+    if !machine.spec.provider_id.is_empty() || note.sent.age() >= hold {
         return Ok(Done(()));
     }
     let period = settings::period()?;
@@ -42,7 +47,7 @@ pub fn start<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Resu
     check_node_names(machine, context)?;
     context.checked_network(machine)?;
     match capi::bootstrap_data()? {
-        Some(bootstrap) => Format::of(&bootstrap)?,
+        Some(bootstrap) => seed::check(&bootstrap)?,
         None => return Ok(no_bootstrap_data()),
     };
     request(machine, context, api).map_err(|error| match Fatal::is(&error) {
@@ -68,10 +73,11 @@ fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result
 
     machine.spec.virtual_machine_id = Some(id.cast_signed());
     machine.status.proxmox_node.clone_from(&node);
-    let note = CloneNote {
+    let mut note = CloneNote {
         sent: Moment::now(),
         server: api.credentials.url.clone(),
         memory_mib,
+        refused: false,
     };
     note.write(machine)?;
     machine.save()?;
@@ -93,7 +99,8 @@ fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result
         );
     let task = template.clone_as(options);
     if task.as_ref().is_err_and(api::was_refused) {
-        CloneNote::remove(machine);
+        note.refused = true;
+        note.write(machine)?;
     }
     tasks::start(machine, task?)
 }

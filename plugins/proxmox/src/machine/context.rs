@@ -18,7 +18,8 @@ impl Context {
     pub fn read(machine: &Machine) -> Result<Progress<Self>> {
         let is_set = |path| machine.field(path).is_some_and(|flag| *flag == true);
         let is_provisioned = is_set("status.ready") || is_set("status.initialization.provisioned");
-        let (Some(owner), Some(core)) = (capi::machine(&[])?, capi::cluster(&[])?) else {
+        let (Some(owner), Some(core)) = (capi::machine(&["spec.providerID"])?, capi::cluster(&[])?)
+        else {
             return Ok(wait("WaitingForOwner").because("the Machine or the Cluster is gone"));
         };
         let is_open = is_provisioned || core.status.initialization.infrastructure_provisioned;

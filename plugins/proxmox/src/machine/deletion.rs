@@ -4,7 +4,7 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Done, Error, Gone, Progress, Result, poll, ready};
 
 use super::location::{self, Found};
-use super::notes::{CloneNote, Note};
+use super::notes::CloneNote;
 use super::{Machine, cloning, context, media, tasks};
 use crate::api::Proxmox;
 use crate::api::vm::{Power, Vm};
@@ -21,8 +21,11 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
         )
     })?;
     let api = Proxmox::of(&cluster)?;
-    ready!(tasks::follow(machine, &api)?);
-    let may_have_vm = !machine.spec.provider_id.is_empty() || CloneNote::read(machine).is_some();
+    // Its ID may be somebody else's by now.
+    if ready!(tasks::follow(machine, &api)?).as_deref() == Some(tasks::DESTROY) {
+        return Ok(Done(Gone));
+    }
+    let may_have_vm = !machine.spec.provider_id.is_empty() || CloneNote::pending(machine).is_some();
     match location::find(machine, &api)? {
         Found::Ours(vm) => take_down(machine, &vm),
         Found::Unfinished => locked(id, "while it is made or destroyed"),

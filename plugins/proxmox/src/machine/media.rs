@@ -1,6 +1,7 @@
 //! The ISO in the VM's drive. It holds keys, so it stays no longer than it must.
 
-use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready};
+use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready, time};
 
 use super::context::{Context, no_bootstrap_data};
 use super::notes::{IsoNote, Moment, Note};
@@ -20,6 +21,12 @@ pub fn is_attached(vm: &Vm) -> bool {
     vm.option(DRIVE)
         .split(',')
         .any(|part| part.ends_with(&file))
+}
+
+/// Whether the VM has had an ISO, by the traces that outlast one.
+pub fn was_ejected(vm: &Vm) -> bool {
+    let mut tags = vm.tags().into_iter();
+    vm.option(DRIVE).starts_with("none,") || tags.any(|tag| tag.starts_with(names::IP_TAG_PREFIX))
 }
 
 pub fn upload(
@@ -117,9 +124,20 @@ pub fn remove_once_joined(
     context: &Context,
     vm: &mut Vm,
 ) -> Result<Progress> {
-    if !may_exist(machine, vm) || !has_joined(context.version)? {
+    if !may_exist(machine, vm) || (is_attached(vm) && !has_joined(context.version)?) {
         return Ok(Done(()));
     }
+    remove(machine, vm).or_else(|error| try_later(&error))
+}
+
+/// An ISO that stays is worth a warning, and no reason to call a working machine unready.
+pub fn try_later(error: &Error) -> Result<Progress> {
+    let message = format!("the ISO with the bootstrap data is still there: {error}");
+    runtime::event(EventType::Warning, "ISONotRemoved", &message);
+    Ok(poll(report::TIDYING, settings::long_period()?))
+}
+
+fn remove(machine: &mut Machine, vm: &mut Vm) -> Result<Progress> {
     if is_attached(vm) {
         vm.configure(Form::default().with(DRIVE, "none,media=cdrom"))?;
     }
@@ -146,15 +164,15 @@ fn may_exist(machine: &Machine, vm: &Vm) -> bool {
 
 /// Deletes the ISO of a VM that is ours, wherever it is.
 pub fn delete(machine: &mut Machine, vm: &Vm) -> Result<Progress> {
-    if IsoNote::read(machine).is_some() {
-        return delete_noted(machine, vm.api, vm.id);
-    }
+    // A shared storage is within reach from here, whatever has become of the noted node.
+    let is_noted_here = IsoNote::read(machine).is_some_and(|note| note.node == vm.node);
     if may_exist(machine, vm)
+        && !is_noted_here
         && let Some(storage) = find(vm.api, &vm.node, vm.id)?
     {
-        return delete_at(machine, vm.api, &vm.node, &storage, vm.id);
+        ready!(delete_at(machine, vm.api, &vm.node, &storage, vm.id)?);
     }
-    Ok(Done(()))
+    delete_noted(machine, vm.api, vm.id)
 }
 
 /// Deletes the ISO that this machine uploaded, if it did.
@@ -162,13 +180,29 @@ pub fn delete_noted(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Pro
     let Some(note) = IsoNote::read(machine) else {
         return Ok(Done(()));
     };
-    ready!(delete_at(machine, api, &note.node, &note.storage, id)?);
-    if !machine.status.bootstrap_data_provided && note.sent.is_recent()? {
+    match delete_at(machine, api, &note.node, &note.storage, id) {
+        Err(error) if error.status().is_some_and(|it| it >= 500) && is_overdue(machine)? => {
+            let message = format!("{} may be left on {}: {error}", names::iso(id), note.node);
+            runtime::event(EventType::Warning, "ISONotRemoved", &message);
+        }
+        result => ready!(result?),
+    }
+    if !machine.status.bootstrap_data_provided && note.sent.age() < settings::long_period()? {
         let message = "an upload was begun, and may yet finish";
         return Ok(poll("Deleting", settings::period()?).because(message));
     }
     IsoNote::remove(machine);
     Ok(Done(()))
+}
+
+/// Whether a deletion has waited long enough for a node that may never come back.
+fn is_overdue(machine: &Machine) -> Result<bool> {
+    let since = machine.metadata.deletion_timestamp.as_deref();
+    let patience = settings::patience()?;
+    Ok(
+        (since.map(time::parse).transpose()?)
+            .is_some_and(|since| runtime::now() > since + patience),
+    )
 }
 
 fn delete_at(

@@ -17,7 +17,9 @@ mod placement;
 mod tasks;
 mod template;
 
-use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, poll, ready};
+use capwasm_sdk::{
+    Controller, Done, Error, Gone, Progress, Result, Subject, pass, poll, ready, wait,
+};
 
 use self::context::Context;
 use self::location::Found;
@@ -69,33 +71,22 @@ fn provision(machine: &mut Machine) -> Result<Progress> {
     location::record(machine, &vm)?;
 
     let power = vm.power()?;
-    let is_new = CloneNote::read(machine).is_some();
-    // Without a note or a status, as after a move, only the VM can tell how far it came.
-    let has_booted = context.is_provisioned || (!is_new && power != Power::Stopped);
-    if !has_booted && !machine.status.bootstrap_data_provided && !media::is_attached(&vm) {
+    if lacks_seed(machine, &context, &vm, power) {
         if power != Power::Stopped {
-            // Somebody has started it without its data.
-            return tasks::start(machine, vm.switch("stop")?);
+            let message = format!("VM {} was started before it had its data; stop it", vm.id);
+            return Ok(poll("StartedEarly", settings::period()?).because(message));
         }
         ready!(prepare(machine, &context, &mut vm, finished.as_deref())?);
     } else if machine.field("status.addresses").is_none() || machine.status.ip_addresses.is_null() {
         let leases = ready!(claims::existing(machine, &context)?);
         addresses::publish(machine, &leases)?;
+    } else {
+        addresses::complete_converted(machine);
     }
     machine.status.bootstrap_data_provided = true;
     CloneNote::remove(machine);
 
-    if power != Power::Running {
-        let task = vm.switch(if power == Power::Paused {
-            "resume"
-        } else {
-            "start"
-        });
-        return tasks::start(
-            machine,
-            task.map_err(|it| it.with_reason("PoweringOnFailed"))?,
-        );
-    }
+    ready!(power_on(machine, &context, &vm, power)?);
     // The ISO goes only after the checks have passed.
     if !context.is_provisioned && media::is_attached(&vm) {
         ready!(checks::pass(machine, &vm)?);
@@ -123,7 +114,7 @@ fn find_or_clone<'a>(
             let message = format!("VM {id} is locked while it is made");
             Ok(poll("Cloning", settings::period()?).because(message))
         }
-        Found::Hidden(error) if had_vm || CloneNote::read(machine).is_some() => Err(error),
+        Found::Hidden(error) if had_vm || CloneNote::pending(machine).is_some() => Err(error),
         Found::Foreign if had_vm => {
             Err(Fatal::UnknownMachine.because(format!("VM {id} has another name or UUID now")))
         }
@@ -143,6 +134,38 @@ fn find_or_clone<'a>(
             cloning::start(machine, context, api)
         }
     }
+}
+
+/// A move or a restore loses the status, and a VM that has booted must not be prepared again.
+fn lacks_seed(machine: &Machine, context: &Context, vm: &Vm, power: Power) -> bool {
+    let is_new = CloneNote::read(machine).is_some();
+    let has_run = power != Power::Stopped && (!is_new || media::was_ejected(vm));
+    let has_seed = machine.status.bootstrap_data_provided || media::is_attached(vm);
+    // Cluster API copies it only from a machine that is ready.
+    let was_ready = context.is_provisioned || context.owner.field("spec.providerID").is_some();
+    !(has_run || has_seed || was_ready)
+}
+
+fn power_on(machine: &mut Machine, context: &Context, vm: &Vm, power: Power) -> Result<Progress> {
+    let action = match power {
+        Power::Running => return Ok(Done(())),
+        Power::Paused => "resume",
+        Power::Stopped | Power::Hibernated => "start",
+    };
+    let lock = vm.option("lock");
+    if !lock.is_empty() && power != Power::Hibernated {
+        // A backup or a migration starts it again by itself.
+        pass::requeue_after(settings::period()?);
+        return Ok(match context.is_provisioned {
+            true => Done(()),
+            false => wait("PoweringOn").because(format!("VM {} is locked for {lock}", vm.id)),
+        });
+    }
+    let task = vm.switch(action);
+    tasks::start(
+        machine,
+        task.map_err(|it| it.with_reason("PoweringOnFailed"))?,
+    )
 }
 
 /// Everything between the clone and the first start.

@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::kinds::ProxmoxMachine;
-use crate::settings;
 
 pub trait Note: Serialize + DeserializeOwned {
     const ANNOTATION: &str;
@@ -30,7 +29,7 @@ pub trait Note: Serialize + DeserializeOwned {
     }
 }
 
-/// Stands from the request for a clone until that has its ISO, or has certainly failed.
+/// Stands from the request for a clone until that has its ISO, or its task has failed.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CloneNote {
@@ -40,6 +39,16 @@ pub struct CloneNote {
     /// What the VM will have, which Proxmox does not show until it is configured.
     #[serde(rename = "memoryMiB")]
     pub memory_mib: u64,
+    /// Nothing came of it. The note then only spaces out the tries.
+    #[serde(default)]
+    pub refused: bool,
+}
+
+impl CloneNote {
+    /// The note, if there may be a VM for it.
+    pub fn pending(machine: &Object<ProxmoxMachine>) -> Option<Self> {
+        Self::read(machine).filter(|note| !note.refused)
+    }
 }
 
 impl Note for CloneNote {
@@ -67,8 +76,7 @@ impl Moment {
         Self(runtime::now().as_millis() as u64)
     }
 
-    /// Whether a request of that time may still be on its way.
-    pub fn is_recent(&self) -> Result<bool> {
-        Ok(runtime::now().abs_diff(Duration::from_millis(self.0)) < settings::long_period()?)
+    pub fn age(&self) -> Duration {
+        runtime::now().abs_diff(Duration::from_millis(self.0))
     }
 }

@@ -44,7 +44,8 @@ impl<'a> Placement<'a> {
                 "status.proxmoxNode",
             ]);
         let pending = |other: &Object<ProxmoxMachine>| {
-            let note = CloneNote::read(other).filter(|note| note.server == api.credentials.url)?;
+            let note =
+                CloneNote::pending(other).filter(|note| note.server == api.credentials.url)?;
             Some(Pending {
                 id: other
                     .spec

@@ -1,15 +1,16 @@
 //! The one task that a machine awaits.
 
-use capwasm_sdk::{Done, Error, Progress, Result, pass, poll, runtime, secs, time};
+use capwasm_sdk::{Done, Error, Progress, Result, pass, poll, ready, runtime, secs, time};
 
-use super::Machine;
 use super::notes::{CloneNote, Note};
+use super::{Machine, media};
 use crate::api::Proxmox;
 use crate::api::task::{State, Task};
 use crate::{report, settings};
 
 const CLONE: &str = "qmclone";
 pub const UPLOAD: &str = "imgcopy";
+pub const DESTROY: &str = "qmdestroy";
 const DELETE_ISO: &str = "imgdel";
 
 /// Records a task, and ends the pass.
@@ -38,24 +39,33 @@ pub fn follow(machine: &mut Machine, api: &Proxmox) -> Result<Progress<Option<St
     let is_due = retry_after.is_some_and(|moment| moment <= runtime::now());
     let mut finished = None;
     if let Some(task) = Task::parse(&upid).filter(|_| !is_due) {
-        match api.state_of(&task)? {
+        match state_of(&task, api)? {
             State::Running => return wait_for(machine, &task),
             State::Succeeded => finished = Some(task.type_.to_owned()),
             State::Unknown => {}
-            State::Failed(exit_status) => fail(machine, &task, &exit_status)?,
+            State::Failed(exit_status) => ready!(fail(machine, &task, &exit_status)?),
         }
     }
     (machine.status.task_ref, machine.status.retry_after) = (None, None);
     Ok(Done(finished))
 }
 
-fn fail(machine: &mut Machine, task: &Task, exit_status: &str) -> Result<()> {
+/// The node may be gone for good, while the VM has moved on. It will show what came of the task.
+fn state_of(task: &Task, api: &Proxmox) -> Result<State> {
+    let is_old = runtime::now() > task.started + settings::patience()?;
+    match api.state_of(task) {
+        Err(error) if is_old && error.status().is_some_and(|it| it >= 500) => Ok(State::Unknown),
+        state => state,
+    }
+}
+
+fn fail(machine: &mut Machine, task: &Task, exit_status: &str) -> Result<Progress> {
     if task.type_ == CLONE {
         CloneNote::remove(machine);
     }
     let is_provisioning = [CLONE, UPLOAD, "resize"].contains(&task.type_);
     if machine.metadata.is_deleting() && is_provisioning {
-        return Ok(());
+        return Ok(Done(()));
     }
     let delay = settings::long_period()?;
     // The timestamp is cut to the second.
@@ -63,7 +73,11 @@ fn fail(machine: &mut Machine, task: &Task, exit_status: &str) -> Result<()> {
     let moment = time::parse(machine.status.retry_after.get_or_insert_with(moment))?;
     pass::requeue_after(moment.saturating_sub(runtime::now()));
     let message = format!("the task {} failed: {exit_status}", task.type_);
-    Err(Error::no_retry("TaskFailure", message))
+    let error = Error::no_retry("TaskFailure", message);
+    match task.type_ == DELETE_ISO && !machine.metadata.is_deleting() {
+        true => media::try_later(&error),
+        false => Err(error),
+    }
 }
 
 fn wait_for<T>(machine: &Machine, task: &Task) -> Result<Progress<T>> {

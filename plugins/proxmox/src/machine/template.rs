@@ -41,6 +41,14 @@ fn select<'a>(selector: &TemplateSelector, guests: &'a [Guest]) -> Result<&'a Gu
     matches.retain(|&(_, extras)| extras <= most_extras);
     match matches[..] {
         [(template, _)] => Ok(template),
+        [] if guests
+            .iter()
+            .any(|it| it.type_ == "qemu" && it.status == "unknown") =>
+        {
+            let message =
+                "no template has the tags so far, and Proxmox does not know all its VMs yet";
+            Err(Error::new("CloningFailed", message))
+        }
         _ => Err(Fatal::TemplateNotFound.because(format!(
             "{} templates match the tags {}, and exactly one must",
             matches.len(),

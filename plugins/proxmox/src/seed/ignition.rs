@@ -9,11 +9,10 @@ use crate::network::{Family, networkd};
 
 const RESOLVER: &str = "systemd-resolved.service";
 
-/// Whatever the config has under the same name or path stays as it is.
-pub fn extend(given: &[u8], seed: &Seed) -> Result<Vec<u8>> {
+pub fn parse(given: &[u8]) -> Result<Value> {
     let given = given.strip_prefix("\u{feff}".as_bytes()).unwrap_or(given);
     // Serde's own message could quote the data, which holds keys.
-    let mut config: Value = serde_json::from_slice(given)
+    let config: Value = serde_json::from_slice(given)
         .map_err(|error| invalid(&format!("is not JSON at line {}", error.line())))?;
     if !config["ignition"]["version"]
         .as_str()
@@ -21,6 +20,12 @@ pub fn extend(given: &[u8], seed: &Seed) -> Result<Vec<u8>> {
     {
         return Err(invalid("has no ignition.version of 2.x"));
     }
+    Ok(config)
+}
+
+/// Whatever the config has under the same name or path stays as it is.
+pub fn extend(given: &[u8], seed: &Seed) -> Result<Vec<u8>> {
+    let mut config = parse(given)?;
     for (path, text) in [
         ("/etc/hostname", seed.hostname),
         ("/etc/proxmox-env", &environment(seed)),

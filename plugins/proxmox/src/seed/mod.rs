@@ -19,13 +19,13 @@ pub struct Seed<'a> {
     pub leases: &'a [Lease],
 }
 
-pub enum Format {
+enum Format {
     CloudConfig,
     Ignition,
 }
 
 impl Format {
-    pub fn of(bootstrap: &Bootstrap) -> Result<Self> {
+    fn of(bootstrap: &Bootstrap) -> Result<Self> {
         match bootstrap.format.as_deref().unwrap_or_default().trim() {
             "" | "cloud-config" => Ok(Self::CloudConfig),
             "ignition" => Ok(Self::Ignition),
@@ -35,6 +35,14 @@ impl Format {
                 Err(Error::no_retry("UnknownBootstrapFormat", message))
             }
         }
+    }
+}
+
+/// Whether an image can be made from this data.
+pub fn check(bootstrap: &Bootstrap) -> Result<()> {
+    match Format::of(bootstrap)? {
+        Format::CloudConfig => Ok(()),
+        Format::Ignition => ignition::parse(bootstrap).map(drop),
     }
 }
 
