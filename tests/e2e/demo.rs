@@ -86,14 +86,16 @@ async fn living_processes() -> Vec<(String, String)> {
         .collect()
 }
 
-const UNTIL_THE_SWAP: [&str; 10] = [
+const UNTIL_THE_SWAP: [&str; 12] = [
     "✓ The management cluster",
     "✓ The simulated cloud",
+    "✓ The simulated Proxmox VE",
     "✓ The host",
     "✓ The metal plugin is running",
     "✓ The byoh plugin is running",
     "✓ The byoh-enrolment plugin is running",
     "✓ The cloudstack plugin is running",
+    "✓ The proxmox plugin is running",
     "✓ Each BYO host has traded a bootstrap token",
     "✓ Every machine has a server",
     "✓ Swapped",
@@ -119,6 +121,11 @@ async fn it_enrols_provisions_swaps_deletes_and_cleans_up() {
         ["cloud-control", " zone1 ", "cloudstack:///", "Running"],
         ["cloud-worker-1", " zone1 ", "cloudstack:///", "Running"],
         ["cloud-worker-2", " zone1 ", "cloudstack:///", "Running"],
+        ["pve-control", " pve", "proxmox://", "Running"],
+        ["pve-worker-1", " pve", "proxmox://", "Running"],
+        ["pve-worker-2", " pve", "proxmox://", "Running"],
+        ["In Proxmox", "VE:", "VMs: 3", "ISOs: 3"],
+        ["In Proxmox", "VE:", "VMs: 0", "ISOs: 0"],
         ["VMs: 3", "networks: 1", "balancer rules: 1", "groups: 1"],
         ["VMs: 0", "networks: 0", "addresses: 0", "groups: 0"],
         ["byoh-csr-", "edge-a", "system:bootstrap:", "Approved"],
@@ -149,7 +156,8 @@ async fn a_kept_cluster_can_be_explored_until_ctrl_c_cleans_up() {
     kubectl.args([
         "get",
         "machines,metalmachines,servers,serverbindings,byomachines,byohosts,bootstrapkubeconfigs,csr,\
-         cloudstackmachines,cloudstackfailuredomains,cloudstackisolatednetworks",
+         cloudstackmachines,cloudstackfailuredomains,cloudstackisolatednetworks,\
+         proxmoxmachines,inclusterippools,ipaddresses.ipam",
         "-o",
         "name",
     ]);
@@ -159,7 +167,7 @@ async fn a_kept_cluster_can_be_explored_until_ctrl_c_cleans_up() {
         .env("KUBECACHEDIR", cache.path());
     assert_eq!(
         process::output(kubectl, "").await.unwrap().lines().count(),
-        10 + 4 + 4 + 4 + 3 + 3 + 1 + 3 + 3 + 1 + 1
+        13 + 4 + 4 + 4 + 3 + 3 + 1 + 3 + 3 + 1 + 1 + 3 + 1 + 3
     );
 
     let children = demo.children().await;

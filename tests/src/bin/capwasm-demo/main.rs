@@ -1,9 +1,10 @@
-//! `make demo`: a metal, a BYO and a CloudStack cluster, side by side, on a local control plane.
+//! `make demo`: one cluster of each provider, side by side, on a local control plane.
 
 mod byo;
 mod cloud;
 mod machines;
 mod metal;
+mod pve;
 mod screen;
 mod story;
 
@@ -15,7 +16,7 @@ use screen::Screen;
 use story::Demo;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Provisions a metal, a BYO and a CloudStack cluster in one host, on a control plane of its own.
+/// Provisions a metal, a BYO, a CloudStack and a Proxmox cluster in one host, on its own control plane.
 #[derive(Parser)]
 struct Options {
     /// Leave the clusters up until Ctrl-C, and print a kubeconfig to explore them with.

@@ -7,9 +7,11 @@ use capwasm_testbed::{
     Bed, Flavour, Host, PLUGIN_NAMESPACE, Plugin,
     cloudstack::CLOUDSTACK,
     kinds,
+    proxmox::PROXMOX,
     standin::{
         byoh::{Agent, BYO_CLUSTER, BYO_HOST, BYO_MACHINE, BYOH},
         capi::{self, Capi},
+        ipam::Ipam,
         metal::{BINDING, METAL, METAL_CLUSTER, METAL_MACHINE, MetalManager, SERVER},
     },
     tools,
@@ -20,13 +22,14 @@ use crate::{
     cloud::{self, Cloud},
     machines::{self, DELETED, Plan, RUNNING},
     metal,
+    pve::{self, Pve},
     screen::{Screen, Tone},
 };
 
 /// Slows the stand-ins enough to follow by eye. The host and the plugins add no delay.
 pub const BEAT: Duration = Duration::from_millis(700);
 
-const PLANS: [Plan; 3] = [metal::PLAN, byo::PLAN, cloud::PLAN];
+const PLANS: [Plan; 4] = [metal::PLAN, byo::PLAN, cloud::PLAN, pve::PLAN];
 
 pub struct Demo<'a> {
     screen: &'a Screen,
@@ -37,7 +40,9 @@ pub struct Demo<'a> {
     agents: Vec<Agent>,
     capi: Capi,
     manager: MetalManager,
+    _ipam: Ipam,
     cloud: Cloud,
+    pve: Pve,
     bed: Bed,
 }
 
@@ -51,15 +56,21 @@ impl<'a> Demo<'a> {
             )
         );
         println!("Kubernetes, the host and the plugins are real. Cluster API's controllers,");
-        println!("Sidero's metal manager, the servers and the BYO host agents are stand-ins,");
-        println!("and CloudStack is a simulator.\n");
+        println!(
+            "IPAM, Sidero's metal manager, the servers and the BYO host agents are stand-ins,"
+        );
+        println!("and CloudStack and Proxmox VE are simulators.\n");
 
         let step = screen.step("Starting etcd, kube-apiserver and kube-controller-manager");
-        let bed = Bed::try_lease(Flavour::DEFAULT, &[METAL, BYOH, CLOUDSTACK]).await?;
+        let bed = Bed::try_lease(Flavour::DEFAULT, &[METAL, BYOH, CLOUDSTACK, PROXMOX]).await?;
         step.done(&format!("The management cluster is at {}", bed.url()));
 
         let step = screen.step("Starting a second API server");
-        let (capi, manager) = tokio::join!(Capi::start(&bed), MetalManager::start(&bed));
+        let (capi, manager, ipam) = tokio::join!(
+            Capi::start(&bed),
+            MetalManager::start(&bed),
+            Ipam::start(&bed)
+        );
         step.done(&format!(
             "One API server plays every workload cluster, at {}",
             bed.workload().await.url()
@@ -68,6 +79,10 @@ impl<'a> Demo<'a> {
         let step = screen.step("Starting the CloudStack simulator");
         let cloud = Cloud::start().await?;
         step.done(&format!("The simulated cloud is at {}", cloud.url()));
+
+        let step = screen.step("Starting the Proxmox VE simulator");
+        let pve = Pve::start().await?;
+        step.done(&format!("The simulated Proxmox VE is at {}", pve.url()));
 
         let step = screen.step("Starting the host");
         let host = bed.host().try_start().await?;
@@ -89,6 +104,7 @@ impl<'a> Demo<'a> {
         install(Plugin::try_built("byoh")?).await?;
         install(Plugin::try_built("byoh-enrolment")?).await?;
         install(cloud.plugin()?).await?;
+        install(pve.plugin()?).await?;
         let demo = Self {
             screen,
             plugin,
@@ -97,7 +113,9 @@ impl<'a> Demo<'a> {
             agents: Vec::new(),
             capi,
             manager,
+            _ipam: ipam,
             cloud,
+            pve,
             bed,
         };
         demo.show_plugins().await?;
@@ -122,23 +140,26 @@ impl<'a> Demo<'a> {
             capi,
             manager,
             cloud,
+            pve,
             ..
         } = self;
         let mut step = self
             .screen
-            .step("Provisioning a metal, a BYO and a CloudStack cluster");
+            .step("Provisioning a metal, a BYO, a CloudStack and a Proxmox cluster");
         metal::add_cluster(bed, capi).await;
         byo::add_cluster(bed, capi).await;
         cloud.add_cluster(bed, capi).await;
+        pve.add_cluster(bed, capi).await;
         tokio::join!(
             metal::rack_servers(manager),
             cloud.register_nodes(bed),
+            pve.register_nodes(bed),
             machines::follow(bed, &PLANS, &mut step, RUNNING)
         );
         byo::wait_bootstrapped(bed).await;
         cloud.wait_balanced().await;
         step.done("Every machine has a server, a BYO host or a VM, a provider ID and a Node");
-        self.screen.detail(&cloud.inventory());
+        self.show_inventories();
     }
 
     pub async fn swap(&self) -> Result<()> {
@@ -191,7 +212,7 @@ impl<'a> Demo<'a> {
             .wait_list(kinds::NODE, <[_]>::is_empty)
             .await;
         step.done("The clusters are gone, the servers are wiped and the BYO hosts are free");
-        self.screen.detail(&self.cloud.inventory());
+        self.show_inventories();
     }
 
     pub fn explain_how_to_explore(&self) -> Result<()> {
@@ -207,9 +228,15 @@ impl<'a> Demo<'a> {
         println!(
             "  kubectl get cloudstackmachines,cloudstackfailuredomains,cloudstackisolatednetworks"
         );
+        println!("  kubectl get proxmoxmachines,inclusterippools,ipaddresses.ipam");
         println!("  kubectl get wasmplugins,configmaps -n {PLUGIN_NAMESPACE}");
         println!("  tail -f {}\n", self.host.log_file().display());
         Ok(())
+    }
+
+    fn show_inventories(&self) {
+        self.screen.detail(&self.cloud.inventory());
+        self.screen.detail(&self.pve.inventory());
     }
 
     async fn show_plugins(&self) -> Result<()> {
