@@ -7,5 +7,6 @@ mod enrolment;
 mod host;
 mod metal;
 mod noderef;
+mod proxmox;
 mod testbed;
 mod together;

@@ -23,4 +23,4 @@ mod templates;
 mod topology;
 mod watching;
 mod whole_cluster;
-mod world;
+pub mod world;

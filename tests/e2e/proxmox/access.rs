@@ -1,0 +1,86 @@
+//! Tokens, grants and certificates: what users get wrong, and what they are told.
+
+use capwasm_testbed::PLUGIN_NAMESPACE;
+
+use super::{observing::*, world::*};
+
+scenarios!(upstream_shapes: a_missing_grant_a_bad_certificate_and_a_wrong_token_are_named_and_heal);
+
+const WRONG_SECRET: &str = "0badc0de-0bad-c0de-0bad-c0de0badc0de";
+const JOIN_TOKEN: &str = "abcdef.nobodysbusiness0";
+
+async fn a_missing_grant_a_bad_certificate_and_a_wrong_token_are_named_and_heal(flavour: Flavour) {
+    let ungranted = Plugin::built("proxmox").set("pollPeriod", "200ms");
+    let w = World::start_with(flavour, Options::default(), ungranted).await;
+    let data = format!("#cloud-config\nruncmd: [kubeadm join --token {JOIN_TOKEN}]\n");
+    write_secret(&w, "data", [("value".into(), data)].into()).await;
+    let origin = w.sim.url();
+    let restore = async || write_credentials(&w, &[]).await;
+
+    let allow = async || grant(&w, json!({"http": [origin]})).await;
+    assert_named_until(&w, "ungranted", &["grants.http", &origin], allow).await;
+
+    write_credentials(&w, &[("secret", WRONG_SECRET)]).await;
+    assert_named_until(&w, "revoked", &["401", "token", CREDENTIALS], restore).await;
+
+    let stranger = Proxmox::start(Options::default()).await.unwrap();
+    write_credentials(&w, &[("root_ca", stranger.ca_pem())]).await;
+    assert_named_until(&w, "mistrusted", &["certificate", "root_ca"], restore).await;
+
+    write_credentials(&w, &[("root_ca", "")]).await;
+    assert_named_until(&w, "unvouched", &["certificate"], restore).await;
+
+    write_credentials(&w, &[("root_ca", ""), ("insecure", "Yes")]).await;
+    let allow = async || grant(&w, json!({"http": [origin], "insecureTls": [origin]})).await;
+    assert_named_until(&w, "unchecked", &["insecureTls"], allow).await;
+
+    // With that grant, a Secret must say so to have certificates checked.
+    write_credentials(&w, &[("root_ca", ""), ("insecure", "false")]).await;
+    let leave_open = async || write_credentials(&w, &[("root_ca", "")]).await;
+    assert_named_until(&w, "strict", &["certificate"], leave_open).await;
+    assert_nothing_leaked(&w).await;
+}
+
+/// Writes the Secret with these values changed. An empty one is left out.
+async fn write_credentials(w: &World, changes: &[(&str, &str)]) {
+    let mut values = w.sim.secret();
+    values.extend(changes.iter().map(|&(k, v)| (k.into(), v.into())));
+    values.retain(|_, value| !value.is_empty());
+    write_secret(w, CREDENTIALS, values).await;
+    // The host hears of a Secret by a watch of its own.
+    w.host.run_pass(w.px_clusters(), MAIN).await;
+}
+
+async fn grant(w: &World, grants: Value) {
+    let metadata = json!({"name": "proxmox-site", "namespace": PLUGIN_NAMESPACE});
+    let data = json!({"site.yaml": json!({"grants": grants}).to_string()});
+    w.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
+        .await;
+}
+
+/// Checks that a new machine shows these words, and comes up after `mend`.
+async fn assert_named_until(w: &World, name: &str, words: &[&str], mend: impl AsyncFnOnce()) {
+    let owner = json!({"spec": {"bootstrap": {"dataSecretName": "data"}}});
+    w.add_machine_to(MAIN, name, json!({}), owner).await;
+    let shown = w.wait_machine(name, |machine| {
+        let message = machine.message(w.vm_condition());
+        words.iter().all(|word| message.contains(word))
+    });
+    assert_not_failed(&shown.await);
+    assert_eq!(w.changes_to(name), [""; 0]);
+    assert_nothing_leaked(w).await;
+    mend().await;
+    assert!(w.wait_ready(name).await.holds("Ready"));
+}
+
+/// Searches the host's log, the events and the objects for tokens.
+async fn assert_nothing_leaked(w: &World) {
+    let mut text = w.host.log();
+    let ours = [EVENT, WASM_PLUGIN, w.px_clusters(), w.px_machines()];
+    for kind in ours.into_iter().chain([w.clusters(), w.machines()]) {
+        text += &format!("{:#?}\n", w.list(kind).await);
+    }
+    for secret in [&w.sim.secret()["secret"], WRONG_SECRET, JOIN_TOKEN] {
+        assert_eq!(text.lines().find(|line| line.contains(secret)), None);
+    }
+}

@@ -1,0 +1,169 @@
+//! Which template is cloned, and what is made of the clone before it starts.
+
+use futures::future::join_all;
+
+use super::{observing::*, world::*};
+
+scenarios!(upstream_shapes: a_clone_has_the_template_and_hardware_asked_for);
+
+const FLATCAR: u32 = 900;
+const FLATCAR_GPU: u32 = 901;
+const PLAINEST_DEBIAN: u32 = 911;
+
+async fn a_clone_has_the_template_and_hardware_asked_for(flavour: Flavour) {
+    let w = World::start(flavour).await;
+    w.sim.edit(furnish);
+    tokio::join!(
+        selectors_find_one_template(&w),
+        a_failure_halts_all_but_deletion(&w),
+        options_reach_the_clone(&w),
+        hardware_is_set_once(&w),
+        what_matches_is_left_alone(&w),
+    );
+}
+
+fn furnish(dc: &mut Datacenter) {
+    for (id, tags) in [
+        (FLATCAR, &["capi", "flatcar"][..]),
+        (FLATCAR_GPU, &["capi", "flatcar", "gpu"]),
+        (902, &["twin"]),
+        (903, &["twin"]),
+        (910, &["a", "b", "debian"]),
+        (PLAINEST_DEBIAN, &["c", "debian"]),
+        (912, &["d", "debian", "e"]),
+    ] {
+        dc.add_template(id, NODES[1], &format!("template-{id}"), tags);
+    }
+    dc.add_vm(920, NODES[0], "no-template")
+        .set("tags", "capi;flatcar");
+    dc.guest_mut(TEMPLATE).snapshots.push("golden".into());
+    let disabled = Storage {
+        enabled: false,
+        ..Storage::local("iso")
+    };
+    dc.storages.extend([
+        ("a-disabled".into(), disabled),
+        ("b-disks".into(), Storage::shared("images")),
+        ("c-isos".into(), Storage::local("iso")),
+    ]);
+}
+
+async fn selectors_find_one_template(w: &World) {
+    let mut cases = vec![
+        ("exact", None, &["Flatcar", "capi"][..], Some(FLATCAR)),
+        ("part", None, &["gpu"], None),
+        ("twins", None, &["twin"], None),
+    ];
+    if w.bed.flavour.shape == Shape::V1Beta2 {
+        let (unique, best) = (Some("uniqueSubset"), Some("bestSubset"));
+        cases.extend([
+            ("unique", unique, &["gpu"][..], Some(FLATCAR_GPU)),
+            ("ambiguous", unique, &["flatcar"], None),
+            ("best", best, &["debian"], Some(PLAINEST_DEBIAN)),
+            ("tie", best, &["capi"], None),
+        ]);
+    }
+    let check = async |(name, policy, tags, template): (_, Option<&str>, _, Option<u32>)| {
+        let policy = json!({"templateSelector": {"matchPolicy": policy}});
+        w.add_machine(name, merged(selecting(tags), policy)).await;
+        let Some(template) = template else {
+            w.wait_failed(name, "VMTemplateNotFound").await;
+            assert_eq!(w.changes_to(name), [""; 0]);
+            return;
+        };
+        w.wait_ready(name).await;
+        let clones = w.calls_about(name, "clone");
+        assert_eq!(clones[0].param("vmid"), Some(&*template.to_string()));
+        assert_eq!(w.vm(name).node, NODES[1]);
+    };
+    join_all(cases.into_iter().map(check)).await;
+}
+
+async fn a_failure_halts_all_but_deletion(w: &World) {
+    w.add_machine("halted", selecting(&["late"])).await;
+    w.wait_failed("halted", "VMTemplateNotFound").await;
+    w.sim.edit(|dc| {
+        dc.add_template(930, NODES[0], "late", &["late"]);
+    });
+    let machine = w.after_pass("halted").await;
+    assert_eq!(machine.reason(w.vm_condition()), "VMProvisionFailed");
+    w.remove_machine("halted").await;
+    assert_eq!(w.changes_to("halted"), [""; 0]);
+}
+
+async fn options_reach_the_clone(w: &World) {
+    let description = "a; b & c = 100%";
+    let spec = json!({
+        "format": "qcow2", "storage": "b-disks", "pool": POOL, "snapName": "golden",
+        "description": description,
+    });
+    w.add_machine("full", spec).await;
+    w.add_machine("linked", json!({"full": false})).await;
+    w.wait_ready("full").await;
+    w.wait_ready("linked").await;
+
+    let clone = w.calls_about("full", "clone").remove(0);
+    assert_eq!(
+        ["full", "format", "storage", "snapname"].map(|name| clone.param(name)),
+        ["1", "qcow2", "b-disks", "golden"].map(Some)
+    );
+    let vm = w.vm("full");
+    assert_eq!(vm.pool.as_deref(), Some(POOL));
+    assert_eq!(vm.get("description").map(str::trim), Some(description));
+    assert_eq!(vm.boots[0].iso.as_ref().expect("an ISO").storage, "c-isos");
+    assert_eq!(w.calls_about("linked", "clone")[0].param("full"), Some("0"));
+}
+
+async fn hardware_is_set_once(w: &World) {
+    let check = async |name: &str, bridge: &str| {
+        let nic = json!({"bridge": bridge, "model": "e1000", "vlan": 42});
+        let spec = json!({
+            "numSockets": 2, "numCores": 4, "memoryMiB": 4096, "tags": ["Blue", "capi"],
+            "network": w.one_nic(nic),
+        });
+        let write = w.spoil_once(name, "set-config", Effect::HoldRequest);
+        w.add_machine(name, merged(spec, with_disk(25))).await;
+        write.wait_hits(1).await;
+        let fresh = w.vm(name);
+        write.lift();
+        w.wait_ready(name).await;
+
+        let vm = w.vm(name);
+        assert_eq!(vm.boots[0].config, vm.config);
+        assert_eq!(
+            ["sockets", "cores"].map(|o| vm.get(o)),
+            ["2", "4"].map(Some)
+        );
+        assert_eq!(vm.memory_mib(), 4096);
+        assert_eq!(vm.property("scsi0", "size"), Some("25G"));
+        assert_eq!(
+            ["e1000", "bridge", "tag"].map(|key| vm.property("net0", key)),
+            [fresh.mac("net0"), Some(bridge), Some("42")]
+        );
+        for tag in ["blue", "capi", "ubuntu-2404"] {
+            assert!(vm.tags().contains(&tag), "{:?}", vm.tags());
+        }
+        let mut writes = w.calls_about(name, "set-config");
+        writes.retain(|call| call.param("net0").is_some());
+        assert_eq!(writes.len(), 1, "{writes:#?}");
+
+        let more = json!({"spec": {"numCores": 8, "memoryMiB": 8192}});
+        w.patch(w.px_machines(), name, more).await;
+        w.after_pass(name).await;
+        assert_eq!(w.vm(name), vm);
+    };
+    tokio::join!(check("dash", "br-lan"), check("dot", "vmbr0.10"));
+}
+
+/// The template has two cores, and a disk that is larger than this.
+async fn what_matches_is_left_alone(w: &World) {
+    w.add_machine("same", merged(with_disk(8), json!({"numCores": 2})))
+        .await;
+    w.wait_ready("same").await;
+    assert_eq!(w.calls_about("same", "resize"), []);
+    assert_eq!(w.vm("same").property("scsi0", "size"), Some("10G"));
+    for write in w.calls_about("same", "set-config") {
+        let options = ["sockets", "cores", "memory", "description", "net0"];
+        assert_eq!(options.map(|option| write.param(option)), [None; 5]);
+    }
+}

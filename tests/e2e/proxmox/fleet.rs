@@ -1,0 +1,60 @@
+//! Many machines of two clusters at once.
+
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
+
+use super::world::*;
+
+scenarios!(two_clusters_make_ten_machines_each_and_leave_nothing_behind);
+
+const CLUSTERS: [(&str, &str); 2] = [
+    ("east", "10.0.0.10-10.0.0.19"),
+    ("west", "10.0.0.20-10.0.0.29"),
+];
+
+async fn two_clusters_make_ten_machines_each_and_leave_nothing_behind(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let before = w.holdings();
+    let bootstrap = w.capi.pace().hold(capi::Step::Bootstrap);
+    for (cluster, range) in CLUSTERS {
+        let spec = json!({"allowedNodes": NODES, "ipv4Config": {"addresses": [range]}});
+        w.add_cluster(cluster, spec).await;
+        for name in names(cluster) {
+            w.add_machine_to(cluster, &name, json!({}), json!({})).await;
+        }
+        w.wait_provisioned(cluster).await;
+    }
+    drop(bootstrap);
+
+    let (mut ids, mut addresses) = (BTreeSet::new(), BTreeSet::new());
+    for (cluster, _) in CLUSTERS {
+        let mut places = Vec::new();
+        for name in names(cluster) {
+            let (machine, vm) = (w.wait_ready(&name).await, w.vm(&name));
+            assert_eq!((vm_id(&machine), vm.boots.len()), (vm.id, 1));
+            let address = machine.text("/status/addresses/1/address");
+            assert!(vm.tags().contains(&&*format!("ip_net0_{address}")));
+            ids.insert(vm.id);
+            addresses.insert(address.to_owned());
+            places.push((name, vm.node));
+        }
+        let mut spread = NODES.map(|node| places.iter().filter(|(_, on)| on == node).count());
+        spread.sort_unstable();
+        assert_eq!(spread, [3, 3, 4], "{places:?}");
+        let places = Vec::from_iter(places.iter().map(|(name, node)| (&**name, &**node)));
+        w.wait_locations(cluster, "workers", &places).await;
+    }
+    assert_eq!((ids.len(), addresses.len()), (20, 20));
+    assert_eq!(w.holdings().guests.len(), before.guests.len() + 20);
+
+    join_all(CLUSTERS.map(|(cluster, _)| w.remove_cluster(cluster))).await;
+    assert_eq!(w.holdings(), before);
+    assert_eq!(w.changes_to(FOREIGN_VM_NAME), [""; 0]);
+    assert_eq!(w.changes_to(TEMPLATE_NAME), [""; 0]);
+    w.wait_list(flavour.shape.address(), <[_]>::is_empty).await;
+}
+
+fn names(cluster: &str) -> impl Iterator<Item = String> {
+    (0..10).map(move |index| format!("{cluster}-{index}"))
+}

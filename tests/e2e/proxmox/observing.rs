@@ -1,0 +1,136 @@
+//! Looking at one machine's share of the simulator, and making its calls go wrong.
+
+use capwasm_sim::Fault;
+
+use super::world::*;
+
+impl World {
+    /// The simulator's VM of this name, which must exist.
+    #[track_caller]
+    pub fn vm(&self, name: &str) -> Guest {
+        let vm = self.sim.edit(|dc| dc.vm(name).cloned());
+        vm.unwrap_or_else(|| panic!("there is no VM {name}"))
+    }
+
+    pub fn has_vm(&self, name: &str) -> bool {
+        self.sim.edit(|dc| dc.vm(name).is_some())
+    }
+
+    pub fn holdings(&self) -> Holdings {
+        self.sim.edit(|dc| dc.holdings())
+    }
+
+    /// The calls of one command about the VM of this name, whatever became of them.
+    pub fn calls_about(&self, name: &str, command: &str) -> Vec<Call> {
+        let mut calls = self.sim.calls_to(command);
+        calls.retain(|call| call.param("vm") == Some(name));
+        calls
+    }
+
+    /// The commands of the changing calls about the VM of this name, in order.
+    pub fn changes_to(&self, name: &str) -> Vec<String> {
+        let changes = self.sim.changes().into_iter();
+        let about = changes.filter(|call| call.param("vm") == Some(name));
+        about.map(|call| call.command).collect()
+    }
+
+    /// Makes every call of one command about the VM of this name go wrong.
+    pub fn spoil(&self, name: &str, command: &str, effect: Effect) -> Fault {
+        self.sim.inject(Calls::to(command).with("vm", name), effect)
+    }
+
+    pub fn spoil_once(&self, name: &str, command: &str, effect: Effect) -> Fault {
+        let calls = Calls::to(command).with("vm", name).once();
+        self.sim.inject(calls, effect)
+    }
+
+    /// Waits until the VM of this name has neither its ISO nor the tag that says so.
+    pub async fn wait_ejected(&self, name: &str) {
+        eventually(&format!("the ISO of {name} to go"), async || {
+            let (vm, isos) = (self.vm(name), self.holdings().isos);
+            let is_kept = isos.iter().any(|iso| iso.name == iso_name(vm.id));
+            if is_kept || vm.tags().contains(&ISO_TAG) {
+                return Err(format!("{:#?} {isos:#?}", vm.config));
+            }
+            Ok(())
+        })
+        .await;
+        assert_eq!(self.vm(name).get("ide0"), Some("none,media=cdrom"));
+    }
+
+    /// Waits until a ProxmoxCluster lists exactly these machines and nodes for a role.
+    pub async fn wait_locations(&self, cluster: &str, role: &str, wanted: &[(&str, &str)]) {
+        self.wait(self.px_clusters(), cluster, |cluster| {
+            let entries = cluster.items(&format!("/status/nodeLocations/{role}"));
+            let is_listed = |&(name, node): &(&str, &str)| {
+                let mut entries = entries.iter();
+                entries.any(|entry| entry["machine"]["name"] == name && entry["node"] == node)
+            };
+            entries.len() == wanted.len() && wanted.iter().all(is_listed)
+        })
+        .await;
+    }
+
+    /// Returns a ProxmoxMachine as a whole new pass over it has left it.
+    pub async fn after_pass(&self, name: &str) -> Object {
+        self.host.run_pass(self.px_machines(), name).await;
+        self.get(self.px_machines(), name).await
+    }
+
+    /// Waits until a ProxmoxMachine says that it is paused, in a condition or an event.
+    pub async fn wait_paused(&self, name: &str) {
+        let kind = self.px_machines();
+        eventually(&format!("{name} to be paused"), async || {
+            let (machine, events) = (self.get(kind, name).await, self.events(kind, name).await);
+            let is_told = events.iter().any(|event| event["reason"] == "Paused");
+            let is_paused = machine.holds("Paused") || is_told;
+            is_paused.then_some(()).ok_or(format!("{machine:?}"))
+        })
+        .await;
+    }
+
+    /// Does something to a ProxmoxMachine while the plugin is not looking.
+    pub async fn while_paused(&self, name: &str, act: impl AsyncFnOnce()) {
+        let kind = self.px_machines();
+        self.annotate(kind, name, PAUSED, Some("")).await;
+        self.wait_paused(name).await;
+        act().await;
+        self.annotate(kind, name, PAUSED, None).await;
+    }
+
+    /// Deletes a Machine, and waits until its ProxmoxMachine is being deleted too.
+    pub async fn begin_removal(&self, name: &str) {
+        self.delete(self.machines(), name).await;
+        self.wait_machine(name, Object::is_terminating).await;
+    }
+}
+
+/// A VM has it for as long as its ISO exists.
+pub const ISO_TAG: &str = "go-proxmox+cloud-init";
+
+pub fn iso_name(id: u32) -> String {
+    format!("user-data-{id}.iso")
+}
+
+/// For [`World::machine_spec`]: a boot disk of this size.
+pub fn with_disk(gigabytes: u32) -> Value {
+    json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": gigabytes}}})
+}
+
+/// For [`World::machine_spec`]: the template with these tags.
+pub fn selecting(tags: &[&str]) -> Value {
+    json!({"sourceNode": null, "templateID": null, "templateSelector": {"matchTags": tags}})
+}
+
+/// Cluster API would copy a failure field, and never take it back.
+#[track_caller]
+pub fn assert_not_failed(machine: &Object) {
+    let status = &machine["status"];
+    assert!(
+        status["failureReason"].is_null() && status["failureMessage"].is_null(),
+        "{machine:?}"
+    );
+    for condition in machine.items("/status/conditions") {
+        assert_ne!(condition["reason"], "VMProvisionFailed");
+    }
+}

@@ -1,0 +1,74 @@
+//! An old server, and one behind a proxy that leaves nothing of an error but its status.
+
+use super::{observing::*, world::*};
+
+scenarios!(an_old_server_works_even_when_errors_lose_their_text);
+
+async fn an_old_server_works_even_when_errors_lose_their_text(flavour: Flavour) {
+    let old = Options {
+        release: Release::Old,
+        ..Options::default()
+    };
+    let w = World::start_with(flavour, old, plugin()).await;
+    let before = w.holdings();
+    live(&w, "direct").await;
+    w.sim
+        .configure(|options| options.proxy_loses_phrases = true);
+    live(&w, "proxied").await;
+
+    for name in ["gone", "moved", "erring", "hidden"] {
+        w.add_machine(name, json!({})).await;
+    }
+    w.add_machine("cut-off", json!({"allowedNodes": [NODES[1]]}))
+        .await;
+    for name in ["gone", "moved", "erring", "hidden", "cut-off"] {
+        w.wait_ready(name).await;
+    }
+    let (gone, hidden) = (w.vm("gone").id, w.vm("hidden").id);
+    let errors = ["status", "get-config"].map(|read| w.spoil("erring", read, Effect::Fail(500)));
+    w.sim.edit(|dc| {
+        dc.guests.remove(&gone);
+        dc.vm_mut("moved").node = NODES[2].into();
+        dc.token_mut(TOKEN).hidden.insert(hidden);
+        dc.node_mut(NODES[1]).online = false;
+    });
+    tokio::join!(
+        w.remove_machine("gone"),
+        w.remove_machine("moved"),
+        assert_not_taken_for_gone(&w, "erring", "500"),
+        assert_not_taken_for_gone(&w, "hidden", "token"),
+        assert_not_taken_for_gone(&w, "cut-off", "595"),
+    );
+
+    drop(errors);
+    w.sim.edit(|dc| {
+        dc.token_mut(TOKEN).hidden.clear();
+        dc.node_mut(NODES[1]).online = true;
+    });
+    w.remove_cluster(MAIN).await;
+    assert_eq!(w.holdings(), before);
+}
+
+async fn live(w: &World, name: &str) {
+    let spec = json!({"allowedNodes": [NODES[1]], "memoryMiB": 4096});
+    let spec = merged(merged(selecting(&TEMPLATE_TAGS), spec), with_disk(20));
+    w.add_machine(name, spec).await;
+    w.join(name).await;
+    w.wait_ejected(name).await;
+    let vm = w.vm(name);
+    assert_eq!((&*vm.node, vm.memory_mib()), (NODES[1], 4096));
+    assert_mentions(&vm.boots[0].config["scsi0"], &["size=20G"]);
+    w.remove_machine(name).await;
+    assert!(!w.has_vm(name));
+}
+
+async fn assert_not_taken_for_gone(w: &World, name: &str, cause: &str) {
+    assert_ne!(
+        w.after_pass(name).await.reason(w.vm_condition()),
+        "NotFound"
+    );
+    w.begin_removal(name).await;
+    let machine = w.after_pass(name).await;
+    assert_mentions(machine.message(w.vm_condition()), &[cause]);
+    assert_not_failed(&machine);
+}
