@@ -12,6 +12,7 @@ mod gates;
 mod identity;
 mod lifecycle;
 mod lost_replies;
+mod meddling;
 mod networks;
 mod observing;
 mod placement;
