@@ -23,12 +23,15 @@ impl Tls {
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         ca.distinguished_name
             .push(DnType::CommonName, "capwasm simulator");
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let ca = CertifiedIssuer::self_signed(
+            ca,
+            KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
+        )?;
 
         let names = ["localhost", "127.0.0.1", "::1", &address.to_string()];
         let mut serving = CertificateParams::new(names.map(String::from))?;
         serving.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let serving = serving.signed_by(&key, &ca)?;
 
         #[allow(

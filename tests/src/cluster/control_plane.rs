@@ -137,6 +137,8 @@ impl ControlPlane {
             .args(args)
             .env("KUBECONFIG", self.file("kubeconfig"));
         kubectl.env("KUBECACHEDIR", self.file("kubectl-cache"));
+        // It ends before its garbage matters.
+        kubectl.env("GOGC", "off");
         process::output(kubectl, input).await
     }
 

@@ -5,6 +5,8 @@ use base64::prelude::*;
 use kube::config::AuthInfo;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 
+use super::pki::new_key;
+
 pub(crate) struct Identity {
     pub(super) subject: CertificateParams,
     pub(super) key: KeyPair,
@@ -20,7 +22,7 @@ impl Identity {
         subject.distinguished_name = name;
         Ok(Self {
             subject,
-            key: KeyPair::generate()?,
+            key: new_key()?,
         })
     }
 

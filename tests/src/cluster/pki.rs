@@ -6,6 +6,7 @@ use anyhow::Result;
 use base64::prelude::*;
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
+    PKCS_ECDSA_P256_SHA256,
 };
 use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
 
@@ -17,6 +18,11 @@ pub(crate) struct Pki {
     serving_key: KeyPair,
 }
 
+/// rcgen's default curve, P-384, makes each of the tests' many handshakes far slower.
+pub(super) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
+}
+
 impl Pki {
     /// Also writes `ca`, `serving` and `accounts` files into `folder`.
     pub fn generate(folder: &Path) -> Result<Self> {
@@ -24,11 +30,11 @@ impl Pki {
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.distinguished_name
             .push(DnType::CommonName, "capwasm test bed");
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
-        let serving_key = KeyPair::generate()?;
+        let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
+        let serving_key = new_key()?;
         let serving =
             CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&serving_key, &ca)?;
-        let accounts = KeyPair::generate()?;
+        let accounts = new_key()?;
         for (file, pem) in [
             ("ca.crt", ca.pem()),
             ("ca.key", ca.key().serialize_pem()),

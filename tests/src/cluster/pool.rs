@@ -1,5 +1,7 @@
 //! Control planes that tests take turns with, since starting one costs seconds.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -13,8 +15,11 @@ use crate::{Api, Flavour, Provider, eventually, kinds, process, tools};
 /// Each idle control plane holds about half a gigabyte.
 const MAX_IDLE: usize = 8;
 
-/// The longest unused comes first.
-static IDLE: Mutex<Vec<Pooled>> = Mutex::new(Vec::new());
+/// By then, idling has cost about half the CPU time of a new start.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(180);
+
+/// With the time of its return. The longest unused comes first.
+static IDLE: Mutex<Vec<(Instant, Pooled)>> = Mutex::new(Vec::new());
 
 /// What a control plane is set up for. Only equals stand in for each other.
 #[derive(Clone, PartialEq)]
@@ -61,7 +66,8 @@ pub(super) async fn take(purpose: Purpose) -> Result<Pooled> {
 
 pub(super) fn give_back(pooled: Pooled) {
     let mut idle = IDLE.lock();
-    idle.push(pooled);
+    idle.retain(|(since, _)| since.elapsed() < MAX_IDLE_TIME);
+    idle.push((Instant::now(), pooled));
     if idle.len() > MAX_IDLE {
         idle.remove(0);
     }
@@ -76,8 +82,10 @@ pub fn shut_down() {
 
 fn take_idle(purpose: &Purpose) -> Option<Pooled> {
     let mut idle = IDLE.lock();
-    let position = idle.iter().rposition(|pooled| pooled.purpose == *purpose)?;
-    Some(idle.remove(position))
+    let position = idle
+        .iter()
+        .rposition(|(_, pooled)| pooled.purpose == *purpose)?;
+    Some(idle.remove(position).1)
 }
 
 /// All that ships but the Deployment, whose place the local process takes.
