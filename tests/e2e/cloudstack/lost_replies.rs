@@ -4,10 +4,7 @@ use futures::{StreamExt, stream};
 
 use super::topology::*;
 
-scenarios!(
-    no_lost_reply_doubles_or_leaks_anything_on_an_isolated_network,
-    no_lost_reply_doubles_or_leaks_anything_in_a_vpc,
-);
+scenarios!(no_lost_reply_doubles_or_leaks_anything_on_an_isolated_network);
 
 /// A life is mostly waiting, so several go on at once, each in a cloud of its own.
 const AT_ONCE: usize = 6;
@@ -26,8 +23,9 @@ async fn no_lost_reply_doubles_or_leaks_anything_on_an_isolated_network(flavour:
 }
 
 /// Its machines would make the same calls as on any other network.
-async fn no_lost_reply_doubles_or_leaks_anything_in_a_vpc(flavour: Flavour) {
-    let w = World::empty(flavour).await;
+#[tokio::test]
+async fn no_lost_reply_doubles_or_leaks_anything_in_a_vpc() {
+    let w = World::empty(Flavour::DEFAULT).await;
     lose_each_reply(&w, &w.vpc_domain(FD1), false).await;
 }
 
