@@ -7,6 +7,8 @@ TEST_PLUGINS := probe
 UPSTREAM ?= $(CAPWASM_UPSTREAM)
 # Runs only the tests with this in their name.
 ONLY ?=
+# With UPSTREAM, a seed: the slowest scenarios run on one set of CRDs each.
+SHARE ?=
 # The cargo profile of dist/capwasm.
 PROFILE ?= release
 
@@ -18,6 +20,8 @@ NATIVE := --locked --workspace
 SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh)
 
 packages = $(addprefix --package capwasm-,$(1))
+share = $(CARGO) test $(NATIVE) --test e2e -- --list | scripts/share '$(SHARE)'
+skips = $(if $(UPSTREAM),$(if $(SHARE),$(share)),echo --skip ::upstream_)
 
 .PHONY: help demo test lint dist build
 .NOTPARALLEL:
@@ -37,8 +41,9 @@ demo: build
 	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo $(if $(filter-out 0,$(KEEP)),--keep)
 
 test: build
+	skips=$$($(skips)) && \
 	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust kube clients xorriso netplan -- \
-		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $(if $(UPSTREAM),,--skip ::upstream_)
+		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $$skips
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
 
 lint:
