@@ -2,12 +2,24 @@
 //!
 //! Bodies are buffered. The host never retries a request and follows no redirect.
 
+use std::fmt::Display;
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result, host};
+
+/// Percent-encodes all but letters, digits and `-._~`, for a path segment, a query or a form.
+pub fn escape(text: impl Display) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
+    utf8_percent_encode(&text.to_string(), RESERVED).to_string()
+}
 
 /// A request. It has no `Debug`, since its URL, headers and body tend to hold credentials.
 #[derive(Clone)]
@@ -42,6 +54,19 @@ impl Request {
             trusted_ca: None,
             skips_tls_verification: false,
         }
+    }
+
+    /// Adds a parameter to the URL's query string, escaped.
+    ///
+    /// ```
+    /// # use capwasm_sdk::http::Request;
+    /// let request = Request::new("GET", "https://acme.test/vms").query("name", "a&b/é");
+    /// assert_eq!(request.query("cpus", 2).url, "https://acme.test/vms?name=a%26b%2F%C3%A9&cpus=2");
+    /// ```
+    pub fn query(mut self, name: &str, value: impl Display) -> Self {
+        let joint = if self.url.contains('?') { '&' } else { '?' };
+        self.url += &format!("{joint}{}={}", escape(name), escape(value));
+        self
     }
 
     /// Adds a header.

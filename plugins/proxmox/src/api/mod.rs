@@ -10,23 +10,16 @@ pub mod vm;
 use std::cell::Cell;
 use std::fmt::Display;
 
+use capwasm_sdk::http::escape;
 use capwasm_sdk::http::{Request, Response};
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Code, Error, Result};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::credentials::Credentials;
 use crate::kinds::ProxmoxCluster;
-
-/// That includes `;`, at which Proxmox splits forms too.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 
 pub struct Proxmox {
     pub credentials: Credentials,
@@ -56,10 +49,6 @@ impl Form {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
-}
-
-pub fn escape(text: impl Display) -> String {
-    utf8_percent_encode(&text.to_string(), ESCAPED).to_string()
 }
 
 fn node_path(node: &str) -> String {

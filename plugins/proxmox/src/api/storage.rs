@@ -1,11 +1,12 @@
 //! ISO images on a node.
 
 use capwasm_sdk::Result;
+use capwasm_sdk::http::escape;
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Form, Proxmox, escape, node_path, number};
+use super::{Form, Proxmox, node_path, number};
 
 pub fn volume(storage: &str, file: &str) -> String {
     format!("{storage}:iso/{file}")

@@ -1,10 +1,10 @@
 //! Adding a VM's name and network to an Ignition config, since that reads no other file.
 
+use capwasm_sdk::http::escape;
 use capwasm_sdk::{Error, Result};
 use serde_json::{Value, json};
 
 use super::Seed;
-use crate::api::escape;
 use crate::network::{Family, networkd};
 
 const RESOLVER: &str = "systemd-resolved.service";

@@ -52,6 +52,15 @@ impl Metadata {
         }
     }
 
+    /// `namespace/name`, or the name alone if it has no namespace. It is unique among the
+    /// objects of a kind and lasts through a move, so it suits as a name in the backend.
+    pub fn key(&self) -> String {
+        match &*self.namespace {
+            "" => self.name.clone(),
+            namespace => format!("{namespace}/{}", self.name),
+        }
+    }
+
     /// Whether the object is being deleted.
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
