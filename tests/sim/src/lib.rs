@@ -9,6 +9,7 @@ mod listener;
 mod log;
 pub mod proxmox;
 mod tls;
+pub mod vms;
 
 pub use fault::{Calls, Fault};
 pub use log::{Call, Outcome};

@@ -4,6 +4,7 @@ mod cloudstack;
 mod fault;
 mod follow;
 mod proxmox;
+mod vms;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,8 @@ enum Service {
     Cloudstack(cloudstack::Args),
     /// Proxmox VE's API. Prints its URL, a token and its certificate's authority
     Proxmox(proxmox::Args),
+    /// The imaginary service of the example providers. Prints its URL and token
+    Vms(vms::Args),
 }
 
 #[tokio::main]
@@ -24,6 +27,7 @@ async fn main() -> ExitCode {
     let result = match Service::parse() {
         Service::Cloudstack(args) => cloudstack::run(args).await,
         Service::Proxmox(args) => proxmox::run(args).await,
+        Service::Vms(args) => vms::run(args).await,
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

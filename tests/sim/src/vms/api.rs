@@ -1,0 +1,146 @@
+//! What the service holds, and what each request does to it.
+
+use std::{
+    collections::BTreeMap,
+    net::Ipv4Addr,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+pub const IMAGES: [&str; 2] = ["debian-13", "ubuntu-24.04"];
+const MAX_CPUS: u32 = 64;
+
+/// A status, and a sentence for the body.
+pub type Refusal = (u16, String);
+
+/// A VM or a balancer. Names need not be unique, so a careless client makes twins.
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub id: String,
+    pub name: String,
+    pub ip: Ipv4Addr,
+    /// This and the next two are empty for a balancer.
+    pub image: String,
+    pub cpus: u32,
+    pub user_data: Vec<u8>,
+    collection: String,
+    boots_at: Instant,
+    ends_at: Option<Instant>,
+}
+
+impl Server {
+    fn show(&self) -> Value {
+        let mut shown = json!({"id": self.id, "name": self.name, "state": "booting"});
+        if self.ends_at.is_some() {
+            shown["state"] = "destroying".into();
+        } else if self.boots_at <= Instant::now() {
+            shown["state"] = "running".into();
+            shown["ip"] = self.ip.to_string().into();
+        }
+        shown
+    }
+}
+
+pub struct Cloud {
+    delay: Duration,
+    servers: Vec<Server>,
+}
+
+impl Cloud {
+    pub fn new(delay: Duration) -> Self {
+        let servers = Vec::new();
+        Self { delay, servers }
+    }
+
+    pub fn made(&self, collection: &str) -> impl Iterator<Item = &Server> {
+        (self.servers.iter()).filter(move |server| server.collection == collection)
+    }
+
+    pub fn present(&self, collection: &str) -> impl Iterator<Item = &Server> {
+        let now = Instant::now();
+        (self.made(collection)).filter(move |server| server.ends_at.is_none_or(|end| end > now))
+    }
+
+    pub fn lose(&mut self, id: &str) {
+        self.end(id, Instant::now());
+    }
+
+    pub fn handle(
+        &mut self,
+        method: &str,
+        collection: &str,
+        params: &BTreeMap<String, String>,
+        body: &[u8],
+    ) -> Result<(u16, Value), Refusal> {
+        let known: &[&str] = match (method, collection) {
+            ("POST", "vms") => &["name", "image", "cpus"],
+            ("GET" | "POST", "vms" | "balancers") => &["name"],
+            ("DELETE", "vms" | "balancers") => &["name", "id"],
+            (_, "vms" | "balancers") => return Err((405, format!("{method} is not allowed"))),
+            _ => return Err((404, format!("there is no /{collection}"))),
+        };
+        if let Some(unknown) = params.keys().find(|name| !known.contains(&name.as_str())) {
+            return Err((400, format!("there is no parameter {unknown:?}")));
+        }
+        let required = |name: &str| match params.get(name) {
+            Some(value) if !value.is_empty() => Ok(value),
+            _ => Err((400, format!("the parameter {name:?} is missing"))),
+        };
+        let is_named = |server: &&Server| params.get("name").is_none_or(|n| *n == server.name);
+        match (method, collection) {
+            ("GET", _) => {
+                let found = self.present(collection).filter(is_named);
+                Ok((200, found.map(Server::show).collect()))
+            }
+            ("DELETE", _) => {
+                let id = required("id")?;
+                let found = self
+                    .present(collection)
+                    .filter(is_named)
+                    .any(|s| s.id == *id);
+                if !found {
+                    return Err((404, format!("there is no {id}")));
+                }
+                Ok((202, self.end(id, Instant::now() + self.delay).show()))
+            }
+            (_, "balancers") => Ok((201, self.add(collection, required("name")?).show())),
+            _ => {
+                let (name, image) = (required("name")?, required("image")?);
+                if !IMAGES.contains(&image.as_str()) {
+                    let offered = IMAGES.join(" or ");
+                    return Err((422, format!("there is no image {image}; use {offered}")));
+                }
+                let Ok(cpus @ 1..=MAX_CPUS) = required("cpus")?.parse() else {
+                    return Err((422, format!("a VM has 1 to {MAX_CPUS} processors")));
+                };
+                let vm = self.add(collection, name);
+                (vm.image, vm.cpus, vm.user_data) = (image.clone(), cpus, body.into());
+                Ok((201, vm.show()))
+            }
+        }
+    }
+
+    fn add(&mut self, collection: &str, name: &str) -> &mut Server {
+        let number = self.servers.len() as u32 + 1;
+        let prefix = if collection == "vms" { "vm" } else { "lb" };
+        self.servers.push_mut(Server {
+            id: format!("{prefix}-{number}"),
+            name: name.into(),
+            ip: Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + number),
+            image: String::new(),
+            cpus: 0,
+            user_data: Vec::new(),
+            collection: collection.into(),
+            boots_at: Instant::now() + self.delay,
+            ends_at: None,
+        })
+    }
+
+    fn end(&mut self, id: &str, at: Instant) -> &Server {
+        let found = self.servers.iter_mut().find(|server| server.id == id);
+        let server = found.unwrap_or_else(|| panic!("there is no {id}"));
+        server.ends_at = Some(server.ends_at.map_or(at, |end| end.min(at)));
+        server
+    }
+}

@@ -1,0 +1,106 @@
+//! The way of a call: its token, its fault and its reply.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{
+    Request, Response,
+    header::{AUTHORIZATION, CONTENT_TYPE},
+};
+use parking_lot::Mutex;
+
+use super::{TOKEN, api::Cloud};
+use crate::{Call, Outcome, fault::Plan, listener, log::Log};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Acts once the fault is lifted, even if the caller has gone.
+    HoldRequest,
+    /// Acts at once, and replies when the fault is lifted.
+    HoldReply,
+    /// Answers with this status without acting.
+    Fail(u16),
+    /// Acts, and closes the connection without a reply.
+    LoseReply,
+}
+
+pub struct Service {
+    pub cloud: Mutex<Cloud>,
+    pub faults: Plan<Effect>,
+    pub log: Log,
+}
+
+impl Service {
+    pub fn new(delay: Duration) -> Self {
+        Self {
+            cloud: Mutex::new(Cloud::new(delay)),
+            faults: Plan::default(),
+            log: Log::default(),
+        }
+    }
+}
+
+impl listener::Service for Service {
+    async fn answer(&self, request: Request<Bytes>) -> Option<Response<Bytes>> {
+        let (method, uri) = (request.method().as_str(), request.uri());
+        let collection = uri.path().strip_prefix('/').unwrap_or_default();
+        let token = request.headers().get(AUTHORIZATION);
+        let is_known = token.is_some_and(|token| *token == format!("Bearer {TOKEN}"));
+        let query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        let call = Call {
+            command: uri.path().into(),
+            method: method.into(),
+            params: query.into_owned().collect(),
+            changing: method != "GET",
+            caller: is_known.then(|| "owner".into()),
+            outcome: Outcome::Pending,
+        };
+        let number = self.log.begin(call.clone());
+        let act = || match is_known {
+            true => (self.cloud.lock()).handle(method, collection, &call.params, request.body()),
+            false => Err((401, "the bearer token is missing or wrong".into())),
+        };
+
+        let result = match self.faults.claim(&call, |_| true) {
+            None => act(),
+            Some((rule, Effect::HoldRequest)) => {
+                rule.strike();
+                rule.lifted.cancelled().await;
+                act()
+            }
+            Some((rule, Effect::HoldReply)) => {
+                let result = act();
+                rule.strike();
+                rule.lifted.cancelled().await;
+                result
+            }
+            Some((rule, Effect::Fail(status))) => {
+                rule.strike();
+                Err((status, "injected failure".into()))
+            }
+            Some((rule, Effect::LoseReply)) => {
+                let _lost = act();
+                self.log.finish(number, Outcome::ReplyLost);
+                rule.strike();
+                return None;
+            }
+        };
+        let (status, type_, body, outcome) = match result {
+            Ok((status, json)) => (status, "application/json", json.to_string(), Outcome::Done),
+            Err((status, text)) => {
+                let type_ = "text/plain; charset=utf-8";
+                (
+                    status,
+                    type_,
+                    text.clone(),
+                    Outcome::Refused { status, text },
+                )
+            }
+        };
+        self.log.finish(number, outcome);
+        let response = Response::builder()
+            .status(status)
+            .header(CONTENT_TYPE, type_);
+        Some(response.body(body.into()).expect("a valid status"))
+    }
+}
