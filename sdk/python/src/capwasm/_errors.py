@@ -1,0 +1,81 @@
+"""The exceptions that end a pass."""
+
+_REASONS = {
+    "not-granted": "NotGranted",
+    "protected": "Protected",
+    "missing-rbac": "MissingRBAC",
+    "api": "APIError",
+    "unknown-kind": "UnknownKind",
+    "invalid": "InvalidCall",
+    "too-large": "TooLarge",
+    "not-sent": "Unreachable",
+    "unknown-outcome": "UnknownOutcome",
+}
+
+
+class Wait(Exception):  # noqa: N818 - waiting is no error.
+    """Ends a pass because something is under way or missing.
+
+    `reason` is one word in CamelCase, and shows on the subject. The next pass runs when something
+    that this one read changes, or after `delay` seconds, which is for systems that send no events.
+    """
+
+    def __init__(self, reason: str, message: str = "", *, delay: float | None = None) -> None:
+        super().__init__(message or reason)
+        self.reason = reason
+        self.message = message
+        self.delay = delay
+
+
+class Error(Exception):
+    """Fails a pass, and shows on the subject. The edits of the subject so far are written.
+
+    `reason` is one word in CamelCase, and `message` tells a person what to do. The next pass runs
+    when something that this one read changes and, with `retry`, after a backoff.
+    """
+
+    def __init__(self, reason: str, message: str, *, retry: bool = True) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.retry = retry
+
+
+class HostError(Error):
+    """A call of the host failed.
+
+    `code` is `not-granted`, `protected`, `missing-rbac`, `api`, `unknown-kind`, `invalid`,
+    `too-large`, `not-sent`, or `unknown-outcome` if the call may have taken effect. `status` is
+    the API server's, if it answered.
+    """
+
+    def __init__(
+        self, code: str, message: str, *, status: int | None = None, reason: str | None = None
+    ) -> None:
+        self.code = code if code in _REASONS else "unknown-outcome"
+        self.status = status
+        super().__init__(reason if code == "api" and reason else _REASONS[self.code], message)
+
+
+class AlreadyExistsError(HostError):
+    """A create found its name taken."""
+
+
+class ConflictError(HostError):
+    """The object was changed or replaced since it was read."""
+
+
+class NotFoundError(HostError):
+    """The object to write is gone."""
+
+
+def host_error(code: str, message: str, status: int | None, reason: str | None) -> HostError:
+    """The most specific exception for what the host reported."""
+    exception = HostError
+    if code == "api" and reason == "AlreadyExists":
+        exception = AlreadyExistsError
+    elif code == "api" and status == 409:
+        exception = ConflictError
+    elif code == "api" and status == 404:
+        exception = NotFoundError
+    return exception(code, message, status=status, reason=reason)

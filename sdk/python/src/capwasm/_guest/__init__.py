@@ -1,0 +1,1 @@
+"""The SDK inside a component. Nothing else touches the bindings that componentize-py makes."""

@@ -1,0 +1,99 @@
+"""JSON documents, field paths and merge patches."""
+
+import json
+import re
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def dumps(value: object) -> str:
+    """Strict and compact JSON."""
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def without_nulls(value: Any) -> Any:
+    """Drops null members, which mean "absent" to Kubernetes."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [without_nulls(item) for item in value]
+    return value
+
+
+def keys(path: str) -> list[str]:
+    """The keys that a field path goes through."""
+    return [re.sub(r"\\(.)", r"\1", key) for key in re.findall(r"(?:\\.|[^.\\])+", path)]
+
+
+def at(value: Any, *path: str) -> Any:
+    """What is under these keys, or None."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def merged(target: Any, patch: Any) -> Any:
+    """`target` with a merge patch applied. Neither is changed."""
+    if not isinstance(patch, dict):
+        return patch
+    result = dict(target) if isinstance(target, dict) else {}
+    for key, change in patch.items():
+        if change is None:
+            result.pop(key, None)
+        else:
+            result[key] = merged(result.get(key), change)
+    return result
+
+
+def difference(stored: Any, before: Any, after: Any) -> Any:
+    """An author's edits as a merge patch, which is `{}` for equal objects.
+
+    `stored` is what the host handed over, `before` is what the author's type kept of it, and
+    `after` is that with the edits.
+    """
+    if isinstance(before, dict) and isinstance(after, dict):
+        return dict.fromkeys(key for key in before if key not in after) | {
+            key: difference(at(stored, key), before.get(key), new)
+            for key, new in after.items()
+            if new != before.get(key)
+        }
+    if all(isinstance(value, list) for value in (stored, before, after)) and (
+        stored != before and len(stored) == len(before)
+    ):
+        return _with_unmodelled_fields(stored, before, after)
+    return after
+
+
+def _with_unmodelled_fields(stored: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
+    """A patch replaces an array whole, so its items must bring along what the type lacks."""
+    free = list(range(len(before)))
+    items: dict[int, Any] = {}
+    # Untouched items choose first, so that an edited one cannot take their place.
+    for matches in (lambda old, new: old == new, _same_identity):
+        for position, new in enumerate(after):
+            if position in items:
+                continue
+            origin = next((index for index in free if matches(before[index], new)), None)
+            if origin is not None:
+                free.remove(origin)
+                item, old = stored[origin], before[origin]
+                items[position] = item if old == new else merged(item, difference(item, old, new))
+    return [items.get(position, new) for position, new in enumerate(after)]
+
+
+def _same_identity(old: Any, new: Any) -> bool:
+    """Compares the first of the keys by which Kubernetes lists customarily tell items apart."""
+    key = next((key for key in ("uid", "name", "type") if at(old, key) is not None), None)
+    return key is not None and at(old, key) == at(new, key)
+
+
+def replaced_arrays(stored: Any, patch: Any) -> list[list[str]]:
+    """The paths at which a patch replaces or removes an array."""
+    if isinstance(patch, dict):
+        return [
+            [key, *below]
+            for key, change in patch.items()
+            for below in replaced_arrays(at(stored, key), change)
+        ]
+    return [[]] if isinstance(patch, list) or isinstance(stored, list) else []

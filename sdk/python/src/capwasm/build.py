@@ -1,0 +1,55 @@
+"""Builds `plugin.py` of the working directory into a component: `python -m capwasm.build`."""
+
+import argparse
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+__all__: list[str] = []
+
+_PACKAGE = Path(__file__).parent
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m capwasm.build", description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the .wasm file to write")
+    output: Path = parser.parse_args().output
+    if not Path("plugin.py").is_file():
+        sys.exit(f"error: there is no plugin.py in {Path.cwd()}")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        # A build that fails or is interrupted leaves the last good file as it was.
+        with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+            built = Path(scratch, output.name)
+            _componentize(built)
+            built.replace(output)
+    except OSError as error:
+        sys.exit(f"error: cannot write {output}: {error.strerror}")
+
+
+def _componentize(output: Path) -> None:
+    search = [Path.cwd(), _PACKAGE.parent, Path(sysconfig.get_path("purelib"))]
+    command = [
+        *(sys.executable, "-P", "-c", "import componentize_py; componentize_py.script()"),
+        *("--quiet", "--wit-path", str(_PACKAGE / "wit"), "--world", "plugin"),
+        *("componentize", "capwasm._guest.exports", "--output", str(output)),
+        *(f"--python-path={path}" for path in dict.fromkeys(search)),
+    ]
+    # Whichever environment is active, the packages come from the one that runs this.
+    environment = os.environ | {"VIRTUAL_ENV": sys.prefix, "RUST_BACKTRACE": "0"}
+    result = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True)
+    if result.returncode != 0:
+        sys.exit(f"error: cannot build plugin.py:\n{_cause(result.stderr)}")
+
+
+def _cause(stderr: str) -> str:
+    """The plugin's own traceback, without those of componentize-py around it."""
+    _, found, inner = stderr.partition("AssertionError: ")
+    return (inner.partition("\nCaused by:")[0] if found else stderr).strip()
+
+
+if __name__ == "__main__":
+    _main()

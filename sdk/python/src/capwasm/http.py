@@ -1,0 +1,118 @@
+"""HTTP to the origins that `plugin.yaml` grants.
+
+Bodies are buffered. The host never retries a request and follows no redirect.
+"""
+
+import json as json_module
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self, TypeVar, overload
+from urllib.parse import quote, urlencode
+
+from ._errors import Error
+from ._host import host
+from ._json import dumps
+from ._model import MismatchError, decode, encode
+
+__all__ = ["Request", "Response", "StatusError", "request"]
+
+_T = TypeVar("_T")
+
+
+@dataclass(kw_only=True)
+class Request:
+    """A request, as a test's server sees it. `repr` hides what tends to hold credentials."""
+
+    method: str
+    url: str = field(repr=False)
+    headers: Sequence[tuple[str, str]] = field(repr=False)
+    body: bytes = field(repr=False)
+    timeout: float | None
+    ca: str | None = field(repr=False)
+    verify: bool
+
+
+class StatusError(Error):
+    """A server answered with a status other than 2xx. The reason is `HTTPError`."""
+
+    def __init__(self, response: "Response") -> None:
+        # The body stays out, since it may echo credentials.
+        message = f"the server answered {response.status} {response.reason_phrase}"
+        super().__init__("HTTPError", message.rstrip())
+        self.response = response
+
+
+@dataclass
+class Response:
+    """A server's answer."""
+
+    status: int
+    body: bytes = field(default=b"", repr=False)
+    _: KW_ONLY
+    reason_phrase: str = ""
+    """The text after the code in the status line, where some servers put their error."""
+    headers: Sequence[tuple[str, str]] = field(default=(), repr=False)
+
+    @property
+    def text(self) -> str:
+        """The body as UTF-8, with anything else replaced."""
+        return self.body.decode(errors="replace")
+
+    def header(self, name: str) -> str | None:
+        """The first header of this name, in any case."""
+        return next((value for key, value in self.headers if key.lower() == name.lower()), None)
+
+    def raise_for_status(self) -> Self:
+        """Raises `StatusError` unless the status is 2xx."""
+        if not 200 <= self.status < 300:
+            raise StatusError(self)
+        return self
+
+    @overload
+    def json(self) -> Any: ...
+    @overload
+    def json(self, model: type[_T]) -> _T: ...
+    def json(self, model: Any = Any) -> Any:
+        """The body, as plain JSON or as a type such as `list[Vm]`."""
+        try:
+            return decode(model, json_module.loads(self.body))
+        except (ValueError, MismatchError) as error:
+            message = f"cannot decode the server's answer ({self.status}): {error}"
+            raise Error("InvalidResponse", message) from None
+
+
+def request(
+    method: str,
+    url: str,
+    *,
+    params: Mapping[str, str | int] | None = None,
+    headers: Mapping[str, str] | Sequence[tuple[str, str]] = (),
+    body: bytes = b"",
+    json: object = None,
+    timeout: float | None = None,
+    ca: str | None = None,
+    verify: bool = True,
+) -> Response:
+    """Sends a request. Any status is a response.
+
+    `params` are escaped and added to the URL's query. `json`, which may hold dataclasses, takes
+    the place of `body`. `timeout` bounds the whole exchange, at 30 seconds unless set. `ca` holds
+    PEM certificates to trust as well as the system's, and `verify=False` needs the grant
+    `insecureTls`.
+
+    After a `HostError` with the code `unknown-outcome` or `too-large`, the server may have acted.
+    """
+    pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
+    if params:
+        url += ("&" if "?" in url else "?") + urlencode(params, quote_via=quote)
+    if json is not None:
+        if body:
+            raise TypeError("a request takes either body or json")
+        body = dumps(encode(json)).encode()
+        if all(name.lower() != "content-type" for name, _ in pairs):
+            pairs.append(("content-type", "application/json"))
+    return host().send(
+        Request(
+            method=method, url=url, headers=pairs, body=body, timeout=timeout, ca=ca, verify=verify
+        )
+    )

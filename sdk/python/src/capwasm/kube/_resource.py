@@ -1,0 +1,174 @@
+"""Objects that remember how they were read, so that writing one sends its edits alone."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self, TypeVar
+
+from .._errors import Error, HostError
+from .._json import Json, at, difference, dumps, keys, merged, replaced_arrays, without_nulls
+from .._model import MismatchError, decode, encode
+from ._kind import Kind
+from ._metadata import Condition, Metadata, OwnerReference
+
+
+@dataclass
+class _Origin:
+    text: str
+    """The object as the host handed it over. No edit can reach into text, and it is small."""
+    fields: Sequence[str]
+    """The paths that were asked for; none if it was read whole."""
+
+
+@dataclass(kw_only=True)
+class Resource:
+    """The base of a dataclass that models one kind, which it names in `KIND`.
+
+    It needs only the fields that the plugin uses. The others are never touched, and a default
+    that it filled in is not written. In a list that you change, an item keeps its unknown fields
+    if you left it alone, or if it is recognisable by its `uid`, `name` or `type`.
+    """
+
+    KIND: ClassVar[Kind]
+
+    metadata: Metadata = field(default_factory=Metadata)
+    _origin: _Origin | None = field(default=None, init=False, repr=False, compare=False)
+
+    def lookup(self, path: str) -> Any:
+        """The JSON at a field path as it was read, modelled or not, or None. It enters no list."""
+        return at(_stored(self), *keys(path))
+
+    def condition(self, type: str) -> Condition | None:
+        """A condition as it was read from `status.conditions`, modelled or not."""
+        conditions = decode(list[Condition], self.lookup("status.conditions") or [])
+        return next((condition for condition in conditions if condition.type == type), None)
+
+    def as_owner(self, *, controller: bool = False) -> OwnerReference:
+        """A reference to it, for an object that it controls or merely keeps alive."""
+        stored = _stored(self)
+        return OwnerReference(
+            api_version=stored["apiVersion"],
+            kind=stored["kind"],
+            name=self.metadata.name,
+            uid=self.metadata.uid,
+            controller=controller or None,
+        )
+
+    @classmethod
+    def _from_json(cls, document: Json) -> Self:
+        return decode(cls, document)
+
+    def _to_json(self) -> Json:
+        document: Json = without_nulls(encode(self))
+        return document
+
+
+@dataclass(kw_only=True)
+class Untyped(Resource):
+    """An object of any kind."""
+
+    body: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Its JSON beside `apiVersion`, `kind` and `metadata`."""
+
+    @classmethod
+    def _from_json(cls, document: Json) -> Self:
+        heading = ("apiVersion", "kind", "metadata")
+        body = {key: value for key, value in document.items() if key not in heading}
+        return cls(metadata=decode(Metadata, document["metadata"]), body=body)
+
+    def _to_json(self) -> Json:
+        document = super()._to_json()
+        body: Json = document.pop("body")
+        return body | document
+
+
+R = TypeVar("R", bound=Resource)
+
+
+def kind_of(model: type, chosen: Kind | None = None) -> Kind:
+    """The kind that was chosen for a model, or else its own."""
+    kind = chosen or getattr(model, "KIND", None)
+    if not isinstance(kind, Kind):
+        raise TypeError(f"{model.__name__} has no KIND, so it needs to be given a kind")
+    return kind
+
+
+def read(model: type[R], text: str, fields: Sequence[str] = ()) -> R:
+    """The object that the host handed over."""
+    document = json.loads(text)
+    try:
+        resource = model._from_json(document)
+    except MismatchError as error:
+        what = f"{document.get('kind')} {at(document, 'metadata', 'name')}"
+        raise Error("InvalidObject", f"cannot decode {what}: {error}") from None
+    resource._origin = _Origin(text, fields)
+    return resource
+
+
+def to_json(resource: Resource) -> Json:
+    """All that the model holds."""
+    return resource._to_json()
+
+
+def edits(resource: Resource) -> Json:
+    """The changes since it was read, as a merge patch."""
+    # Decoding again is cheaper than keeping a copy, since few objects are ever written.
+    before = resource._from_json(_stored(resource))._to_json()
+    patch: Json = difference(_stored(resource), before, resource._to_json())
+    return patch
+
+
+def mark_sent(resource: Resource, patch: Json) -> None:
+    """Makes a patch part of what counts as read, so that it is not sent again."""
+    _origin(resource).text = dumps(merged(_stored(resource), patch))
+
+
+def replaces_array(resource: Resource, patch: Json) -> bool:
+    """Replacing an array that was not read whole would discard items unseen, and is an error."""
+    asked = [keys(path) for path in _origin(resource).fields]
+    arrays = replaced_arrays(_stored(resource), patch)
+    for array in arrays:
+        if asked and not any(array[: len(path)] == path for path in asked):
+            what = f"{'.'.join(array)} of {resource.metadata.name}"
+            raise HostError("invalid", f"cannot replace {what} without reading all of it")
+    return bool(arrays)
+
+
+def refresh(resource: Resource, text: str) -> None:
+    """Makes it hold what is stored now."""
+    fresh = read(type(resource), text)
+    _overwritten(resource, fresh)
+    resource._origin = fresh._origin
+
+
+def _overwritten(old: Any, new: Any) -> Any:
+    """Changes `old` in place where it can, since its author may still hold parts of it."""
+    if type(old) is not type(new):
+        return new
+    if old == new:
+        return old
+    if isinstance(old, dict):
+        entries = {key: _overwritten(old.get(key), value) for key, value in new.items()}
+        old.clear()
+        old.update(entries)
+    elif isinstance(old, list):
+        old[:] = new
+    elif dataclasses.is_dataclass(old) and not new.__dataclass_params__.frozen:
+        for name in (member.name for member in dataclasses.fields(old) if member.init):
+            setattr(old, name, _overwritten(getattr(old, name), getattr(new, name)))
+    else:
+        return new
+    return old
+
+
+def _origin(resource: Resource) -> _Origin:
+    if resource._origin is None:
+        what = f"{type(resource).__name__} {resource.metadata.name}"
+        raise HostError("invalid", f"{what} was not read from a cluster; get or create it first")
+    return resource._origin
+
+
+def _stored(resource: Resource) -> Json:
+    document: Json = json.loads(_origin(resource).text)
+    return document

@@ -1,0 +1,52 @@
+"""Secrets, and references to them."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from .._errors import Error
+from .._model import Field
+from ._api import Api
+from ._kind import Kind
+from ._resource import Resource
+
+
+@dataclass(kw_only=True)
+class Secret(Resource):
+    """A Secret. Its `repr` leaves the values out."""
+
+    KIND = Kind("", "v1", "Secret")
+
+    type: str | None = None
+    data: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+    def text(self, key: str) -> str:
+        """The text under a key. If there is none, the error has the reason `InvalidSecret`."""
+        try:
+            return self.data[key].decode()
+        except (KeyError, UnicodeDecodeError):
+            problem = "is not UTF-8" if key in self.data else "is missing"
+            message = f"key {key} of Secret {self.metadata.name} {problem}"
+            raise Error("InvalidSecret", message, retry=False) from None
+
+    def trimmed(self, key: str) -> str:
+        """Like `text`, without the byte order mark, spaces and line ends that files leave."""
+        return self.text(key).strip().strip("\ufeff").strip()
+
+
+@dataclass
+class SecretRef:
+    """Names a Secret."""
+
+    name: Annotated[str, Field("The Secret's name.")]
+    namespace: Annotated[str | None, Field("Its namespace, if not that of this object.")] = None
+
+    def read(self) -> Secret:
+        """Needs the permission to `get` it.
+
+        A missing Secret fails the pass with `SecretNotFound`, and its arrival starts the next.
+        """
+        secret = Api(Secret, namespace=self.namespace).get(self.name, fields=["type", "data"])
+        if secret is None:
+            where = f" in {self.namespace}" if self.namespace else ""
+            raise Error("SecretNotFound", f"Secret {self.name} does not exist{where}", retry=False)
+        return secret

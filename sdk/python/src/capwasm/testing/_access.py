@@ -1,0 +1,82 @@
+"""Holding a plugin to the permissions that it declares."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from .._errors import HostError
+from .._host import Query
+from .._permissions import Permissions, Rule
+from .._plugin import ControllerSpec
+from ..http import Request
+from ..kube._resource import kind_of
+
+
+def implied_permissions(spec: ControllerSpec) -> Permissions:
+    """What a controller gets without asking."""
+    kind = kind_of(spec.model, spec.kind)
+    rules = [Rule.of(kind, "get", "list")]
+    if not spec.read_only:
+        rules.append(Rule(kind.group, [kind.resource, f"{kind.resource}/status"], ["patch"]))
+    return Permissions(management=rules)
+
+
+def not_granted(what: str) -> HostError:
+    return HostError("not-granted", f"the plugin has no permission for {what}")
+
+
+def rules_for(grants: Iterable[Permissions], verb: str, query: Query) -> list[Rule]:
+    """The rules with this verb on the query's resource. It is an error if there are none."""
+    suffix = f"/{query.subresource}" if query.subresource else ""
+    rules = [
+        rule
+        for granted in grants
+        for rule in (granted.workload if query.workload else granted.management)
+        if _includes(rule.verbs, verb)
+        and rule.group in ("*", query.kind.group)
+        and {f"*{suffix}", query.kind.resource + suffix}.intersection(rule.resources)
+    ]
+    if not rules:
+        cluster = "workload" if query.workload else "management"
+        raise not_granted(f"{verb} on {query.kind.resource}{suffix} in the {cluster} cluster")
+    return rules
+
+
+def covers(rules: Iterable[Rule], query: Query, key: str, subjects_namespace: str) -> bool:
+    """Whether one of the rules reaches the object with this key."""
+    namespace, _, name = key.rpartition("/")
+    confined = str(query.kind) == "Secret" and not query.workload
+    unless_said = [subjects_namespace] if confined else ["*"]
+    return any(
+        _includes(rule.namespaces or unless_said, namespace)
+        and _includes(rule.names or ["*"], name)
+        for rule in rules
+    )
+
+
+def check_request(grants: Sequence[Permissions], request: Request) -> None:
+    origin = _origin(request.url)
+
+    def is_among(patterns: Iterable[str]) -> bool:
+        # Brackets belong to an IPv6 address, and are no character class.
+        return any(
+            pattern == "*" or fnmatchcase(origin, _origin(pattern).replace("[", "[[]"))
+            for pattern in patterns
+        )
+
+    if not any(is_among(granted.http) for granted in grants):
+        raise not_granted(f"requests to {origin}")
+    if not request.verify and not any(is_among(granted.insecure_tls) for granted in grants):
+        raise not_granted(f"skipping TLS verification for {origin}")
+
+
+def _includes(granted: Sequence[str], wanted: str) -> bool:
+    return "*" in granted or wanted in granted
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    authority = parts.netloc.rpartition("@")[2].lower()
+    if ":" not in authority.rpartition("]")[2]:
+        authority += ":443" if parts.scheme == "https" else ":80"
+    return f"{parts.scheme}://{authority}"

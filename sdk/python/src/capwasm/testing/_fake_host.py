@@ -1,0 +1,80 @@
+"""Running a plugin's passes."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .. import _plugin
+from .._errors import Error, Wait
+from .._host import connected
+from .._json import dumps
+from .._permissions import Permissions
+from ..http import Request, Response
+from ..kube._resource import kind_of
+from ._access import implied_permissions
+from ._calls import Calls
+from ._cluster import FakeCluster
+from ._world import Report, World
+
+
+class FakeHost:
+    """Loads the function `plugin` with these settings, and grants all but its optional wishes."""
+
+    def __init__(
+        self, plugin: Callable[..., _plugin.Plugin], settings: Mapping[str, Any] | None = None
+    ) -> None:
+        text = dumps(dict(settings or {}))
+        self._make = plugin
+        self._plugin = _plugin.load(plugin, text)
+        self._description = dumps(_plugin.describe(self._plugin))
+        grants = [self._plugin.permissions, *map(implied_permissions, self._plugin.controllers)]
+        self._world = World(settings=text, grants=grants)
+
+    @property
+    def description(self) -> Any:
+        """The document that the real host would receive from `describe`."""
+        return json.loads(self._description)
+
+    @property
+    def management(self) -> FakeCluster:
+        """The management cluster."""
+        return self._world.management
+
+    @property
+    def workload(self) -> FakeCluster:
+        """The workload cluster of every subject."""
+        return self._world.workload
+
+    def grant(self, permissions: Permissions) -> None:
+        """Grants more, as a site does with its origins."""
+        self._world.grants.append(permissions)
+
+    def serve(self, server: Callable[[Request], Response]) -> None:
+        """Has `server` answer every granted HTTP request. Without one, none is sent."""
+        self._world.server = server
+
+    def advance(self, seconds: float) -> None:
+        """Moves the clock of `runtime.now` and the memo, which stands at the start of 2026."""
+        self._world.now += seconds
+
+    def reconcile(self, kind: str, key: str) -> Report:
+        """Runs one pass over an object of the management cluster.
+
+        An exception other than `Wait` or `Error` comes through, and nothing staged is written. It
+        raises `LookupError` if the real host would run no pass.
+        """
+        for spec in self._plugin.controllers:
+            controlled = kind_of(spec.model, spec.kind)
+            if controlled.name == kind:
+                break
+        else:
+            raise LookupError(f"the plugin has no controller for {kind}")
+        calls = Calls(self._world, spec, key)
+        try:
+            calls.begin()
+            with connected(calls):
+                _plugin.run(_plugin.load(self._make, self._world.settings), str(controlled))
+        except (Wait, Error) as raised:
+            calls.report.raised = raised
+        calls.end()
+        return calls.report
