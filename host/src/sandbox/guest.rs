@@ -70,7 +70,11 @@ impl Guest {
         let limit = self.limits.body_size;
         let too_large =
             |what| Code::TooLarge.because(format!("{what} is past limits.bodySize, {limit}"));
-        let host = self.host.as_mut().ok_or_else(called_from_describe)?;
+        let host = match (self.host.as_mut(), &call) {
+            (Some(host), _) => host,
+            (None, Call::Log(..)) => return Ok(Ok(Reply::Nothing)),
+            (None, _) => return Err(called_from_describe().into()),
+        };
         if request_size(&call) > limit.0 {
             return Ok(Err(too_large("the request")));
         }
@@ -156,7 +160,7 @@ impl WasiView for Guest {
 }
 
 fn called_from_describe() -> Fault {
-    Fault::Trap("describe may make no host call".into())
+    Fault::Trap("describe may make no host call but log".into())
 }
 
 fn request_size(call: &Call) -> usize {

@@ -79,7 +79,8 @@ impl Program {
         };
         let result = within(limits, call).await;
         let printed = store.data().output.take_text();
-        result.map_err(|error| fault(&error, last_words(&printed)))
+        let words = store.data().last_error.as_deref().or(last_words(&printed));
+        result.map_err(|error| fault(&error, words))
     }
 
     pub async fn reconcile<H: HostCalls>(

@@ -155,8 +155,14 @@ async fn endless_recursion_traps_and_leaves_the_host_standing() {
 }
 
 #[tokio::test]
-async fn describe_may_make_no_host_call() {
-    assert_eq!(program("").describe("{}").await, Ok(Ok(String::new())));
-    let refused = Fault::Trap("describe may make no host call".into());
-    assert_eq!(program("(call $log)").describe("{}").await, Err(refused));
+async fn describe_may_log_its_last_words_and_make_no_other_host_call() {
+    let describe = async |body| program(body).describe("{}").await;
+    assert_eq!(describe("(call $log)").await, Ok(Ok(String::new())));
+    let said = describe("(call $log) unreachable").await.unwrap_err();
+    assert!(
+        said.to_string().ends_with("after saying: last words"),
+        "{said}"
+    );
+    let refused = Fault::Trap("describe may make no host call but log".into());
+    assert_eq!(describe("(call $random)").await, Err(refused));
 }

@@ -23,19 +23,22 @@ pub trait Build {
     fn build(settings: &str) -> Result<Plugin>;
 }
 
+/// A trap carries no text, and this target has no stderr.
+fn log_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        Imports.log(Level::Error, &panic.to_string())
+    }));
+}
+
 impl<T: Build> bindings::Guest for T {
     fn describe(settings: String) -> Result<String, String> {
+        log_panics();
         let plugin = T::build(&settings).map_err(|error| error.to_string())?;
         Ok(plugin.description().to_string())
     }
 
     fn reconcile(controller: String) -> types::Outcome {
-        // A trap carries no text, and this target has no stderr. `describe` goes
-        // without the hook, since logging from there would itself trap.
-        std::panic::set_hook(Box::new(|panic| {
-            Imports.log(Level::Error, &panic.to_string())
-        }));
-
+        log_panics();
         let result = T::build(&pass::settings()).and_then(|plugin| plugin.run(&controller));
         match Outcome::of(result) {
             Outcome::Done => types::Outcome::Done,
