@@ -62,6 +62,7 @@ impl Reconciler for Worker {
         let span = tracing::error_span!(
             "pass",
             plugin = %assignment.revision.plugin,
+            revision = %assignment.revision.manifest.digest.short(),
             controller = %assignment.binding.spec.kind,
             object = %turn.key,
         );
