@@ -157,6 +157,11 @@ impl Response {
         Err(Error::new("HTTPError", message.trim_end()).with_status(self.status))
     }
 
+    /// The body as text. What is not UTF-8 is replaced.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into_owned()
+    }
+
     /// Decodes a JSON body.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.body).map_err(|error| {

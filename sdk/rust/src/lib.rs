@@ -24,6 +24,7 @@ pub mod http;
 pub mod kube;
 pub mod pass;
 pub mod plugin;
+pub mod prelude;
 mod progress;
 mod provider;
 pub mod runtime;

@@ -1,12 +1,6 @@
 //! A provider of VMs and load balancers, for the service that `capwasm-sim vms` runs.
 
-use capwasm_sdk::http::{Request, Response};
-use capwasm_sdk::kube::Secret;
-use capwasm_sdk::plugin::{Permissions, Rule, Verb};
-use capwasm_sdk::{
-    Cluster, ClusterProvider, DeletingCluster, DeletingMachine, Done, Error, Gone, Infrastructure,
-    Instance, Machine, MachineProvider, Plugin, Progress, Result, SecretRef, poll, secs,
-};
+use capwasm_sdk::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -29,7 +23,7 @@ fn two() -> i32 {
 
 impl MachineProvider for ExampleMachine {
     fn provision(&self, machine: &Machine) -> Result<Progress<Instance>> {
-        let vms = Service::new(&self.credentials, "vms", machine.metadata().key())?;
+        let vms = Service::new(&self.credentials, "vms", machine.metadata())?;
         let vm = match (vms.find()?, machine.provider_id()) {
             (Some(vm), _) => vm,
             // A second VM would join the cluster under the first one's name.
@@ -40,15 +34,14 @@ impl MachineProvider for ExampleMachine {
                 send(create.body(machine.bootstrap_data()?.data))?.json()?
             }
         };
-        let Some(ip) = vm.ip else {
-            return Ok(poll("Booting", secs(1)));
-        };
-        let instance = Instance::new(format!("example://{}", vm.id));
-        Ok(Done(instance.internal_ip(ip)))
+        Ok(match vm.ip {
+            Some(ip) => Done(Instance::new(format!("example://{}", vm.id)).internal_ip(ip)),
+            None => poll("Booting", secs(1)),
+        })
     }
 
     fn delete(&self, machine: &DeletingMachine) -> Result<Progress<Gone>> {
-        Service::new(&self.credentials, "vms", machine.metadata().key())?.destroy()
+        Service::new(&self.credentials, "vms", machine.metadata())?.destroy()
     }
 }
 
@@ -61,19 +54,16 @@ struct ExampleCluster {
 
 impl ClusterProvider for ExampleCluster {
     fn provision(&self, cluster: &Cluster) -> Result<Progress<Infrastructure>> {
-        let balancers = Service::new(&self.credentials, "balancers", cluster.metadata().key())?;
-        let balancer = match balancers.find()? {
-            Some(balancer) => balancer,
-            None => send(balancers.request("POST"))?.json()?,
-        };
-        Ok(match balancer.ip {
+        let balancers = Service::new(&self.credentials, "balancers", cluster.metadata())?;
+        let create = || send(balancers.request("POST"))?.json();
+        Ok(match balancers.find()?.map_or_else(create, Ok)?.ip {
             Some(ip) => Done(Infrastructure::new().endpoint(ip, 6443)),
             None => poll("Booting", secs(1)),
         })
     }
 
     fn delete(&self, cluster: &DeletingCluster) -> Result<Progress<Gone>> {
-        Service::new(&self.credentials, "balancers", cluster.metadata().key())?.destroy()
+        Service::new(&self.credentials, "balancers", cluster.metadata())?.destroy()
     }
 }
 
@@ -86,8 +76,11 @@ fn plugin((): ()) -> Result<Plugin> {
 
 capwasm_sdk::plugin!(plugin);
 
-/// The service's VMs or balancers of one name.
-struct Service(Request);
+/// The service's VMs or balancers that are named after one object.
+struct Service {
+    url: String,
+    token: String,
+}
 
 #[derive(Deserialize)]
 struct Server {
@@ -96,20 +89,16 @@ struct Server {
 }
 
 impl Service {
-    fn new(credentials: &SecretRef, collection: &str, name: String) -> Result<Self> {
+    fn new(credentials: &SecretRef, collection: &str, owner: &Metadata) -> Result<Self> {
         let secret = credentials.read()?;
-        let url = secret.trimmed("url")?.trim_end_matches('/');
+        let base = secret.trimmed("url")?.trim_end_matches('/');
+        let url = format!("{base}/{collection}?name={}", http::escape(owner.key()));
         let token = format!("Bearer {}", secret.trimmed("token")?);
-        let request = Request::new("GET", format!("{url}/{collection}"));
-        Ok(Self(
-            request.header("authorization", token).query("name", name),
-        ))
+        Ok(Self { url, token })
     }
 
-    fn request(&self, method: &str) -> Request {
-        let mut request = self.0.clone();
-        request.method = method.into();
-        request
+    fn request(&self, method: &str) -> http::Request {
+        http::Request::new(method, &self.url).header("authorization", &self.token)
     }
 
     fn find(&self) -> Result<Option<Server>> {
@@ -125,15 +114,11 @@ impl Service {
     }
 }
 
-fn send(request: Request) -> Result<Response> {
-    let response = request.send()?;
-    if response.status == 422 {
-        return Err(Error::no_retry(
-            "Refused",
-            String::from_utf8_lossy(&response.body),
-        ));
+fn send(request: http::Request) -> Result<http::Response> {
+    match request.send()? {
+        refusal if refusal.status == 422 => Err(Error::no_retry("Refused", refusal.text())),
+        response => response.error_for_status(),
     }
-    response.error_for_status()
 }
 
 #[cfg(test)]

@@ -43,7 +43,7 @@ data: {url: aHR0cHM6Ly92bXMudGVzdA==, token: dDBr}
     host.serve(move |request| {
         seen.borrow_mut().push(request.method.clone());
         let body = answers.next().expect("no further request")?;
-        Ok(Response::new(200, body))
+        Ok(http::Response::new(200, body))
     });
     (host, methods)
 }

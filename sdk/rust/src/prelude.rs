@@ -1,0 +1,8 @@
+//! What a provider needs, for `use capwasm_sdk::prelude::*`.
+
+pub use crate::kube::{Metadata, Secret, SecretRef};
+pub use crate::plugin::{Permissions, Rule, Verb};
+pub use crate::{
+    Cluster, ClusterProvider, DeletingCluster, DeletingMachine, Done, Error, Gone, Infrastructure,
+    Instance, Machine, MachineProvider, Plugin, Progress, Result, http, poll, secs, wait,
+};
