@@ -6,6 +6,8 @@
 
 pub mod cli;
 
+pub mod project;
+
 pub mod operator;
 
 pub mod plugins;

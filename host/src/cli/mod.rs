@@ -1,8 +1,10 @@
 //! The `capwasm` command.
 
+mod build;
 mod component;
 mod crds;
 mod inspect;
+mod new;
 mod pack;
 mod plugin_file;
 mod run;
@@ -29,13 +31,17 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(run::Run),
+    /// Make a folder with a new provider
+    New(new::New),
+    /// Build a plugin with its language's tools
+    Build(build::Build),
     /// Print the ConfigMaps, ClusterRole and policies that install a plugin
     Pack(pack::Pack),
     /// Print the CRDs of a plugin's kinds
     Crds(crds::Crds),
     /// Show what a plugin reconciles and wants to be granted
     Inspect(inspect::Inspect),
-    /// Make a component of a core module built with wit-bindgen
+    /// Make a component of a core module
     Component(component::Component),
     #[command(name = compiler::WORKER_COMMAND, hide = true)]
     CompileWorker,
@@ -44,6 +50,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(command) => block_on(command.execute()),
+        Command::New(command) => command.execute(),
+        Command::Build(command) => block_on(command.execute()),
         Command::Pack(command) => block_on(command.execute()),
         Command::Crds(command) => block_on(command.execute()),
         Command::Inspect(command) => block_on(command.execute()),

@@ -17,10 +17,16 @@ use crate::sandbox::Engine;
 
 #[derive(Args)]
 pub struct PluginFile {
-    /// A component, or a core module built with wit-bindgen
+    /// A component, or a core module
     #[arg(value_name = "FILE.wasm")]
     file: PathBuf,
 
+    #[command(flatten)]
+    loading: Loading,
+}
+
+#[derive(Args)]
+pub struct Loading {
     /// Give the plugin a setting; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
@@ -37,9 +43,15 @@ pub struct Opened {
 }
 
 impl PluginFile {
-    /// Loads it as the host would, so that it fails here rather than there.
     pub async fn open(self) -> anyhow::Result<Opened> {
-        let component = read_component(&self.file)?;
+        self.loading.open(&self.file).await
+    }
+}
+
+impl Loading {
+    /// Loads a file as the host would, so that it fails here rather than there.
+    pub async fn open(self, file: &Path) -> anyhow::Result<Opened> {
+        let component = read_component(file)?;
         let digest = Digest::of(&component);
         let settings = BTreeMap::from_iter(self.settings);
         let json = serde_json::to_string(&settings)?;
@@ -49,9 +61,7 @@ impl PluginFile {
                 .describe(&compiler.load(&component, &digest).await?, &json)
                 .await
         };
-        let description = describe
-            .await
-            .with_context(|| self.file.display().to_string())?;
+        let description = describe.await.with_context(|| file.display().to_string())?;
         Ok(Opened {
             component,
             digest,

@@ -1,0 +1,34 @@
+//! `capwasm new`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::print;
+use crate::project::{Language, Name, scaffold};
+
+#[derive(Args)]
+pub struct New {
+    /// The provider and its folder: acme has the kinds AcmeMachine and AcmeCluster
+    name: Name,
+
+    /// The language to write it in
+    #[arg(long = "lang", value_name = "LANGUAGE", ignore_case = true)]
+    language: Language,
+}
+
+impl New {
+    pub fn execute(self) -> anyhow::Result<()> {
+        let Self { name, language } = self;
+        scaffold::create(&PathBuf::from(name.to_string()), &name, language)?;
+        let (kind, source, test) = (
+            name.camel_case(),
+            language.source(),
+            language.test_command(),
+        );
+        print(&format!(
+            "{name}/{source} provides {kind}Machine and {kind}Cluster. Next:\n\n  \
+             cd {name}\n  capwasm build\n  {test}\n"
+        ))
+    }
+}
