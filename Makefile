@@ -1,7 +1,9 @@
 # Every target installs the tools that it needs; see scripts/with-tools.
 
 PLUGINS := metal byoh byoh-enrolment noderef cloudstack proxmox
-TEST_PLUGINS := probe
+TEST_PLUGINS := probe example-rust drill-rust
+# Beside Rust. Each has sdk/LANGUAGE/Makefile, with the targets plugins, test and lint.
+LANGUAGES := go python typescript
 
 # A folder with the original projects' CRDs and templates; see docs/testing.md.
 UPSTREAM ?= $(CAPWASM_UPSTREAM)
@@ -12,37 +14,54 @@ SHARE ?=
 # The cargo profile of dist/capwasm.
 PROFILE ?= release
 
-TARGET := $(or $(CARGO_TARGET_DIR),target)
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 CARGO := scripts/with-tools rust -- cargo
 WASM := --locked --target wasm32-unknown-unknown --profile plugin
 # Selecting one package would change its dependencies' features, and build Wasmtime again.
 NATIVE := --locked --workspace
 SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh)
 
+# The host embeds the SDKs' folders, and would be built again for each stray file in them.
+export PYTHONDONTWRITEBYTECODE := 1
+
+in_each_sdk = for language in $(LANGUAGES); do \
+	scripts/with-tools go python node -- $(MAKE) -C sdk/$$language $(1) || exit; done
 packages = $(addprefix --package capwasm-,$(1))
 share = $(CARGO) test $(NATIVE) --test e2e -- --list | scripts/share '$(SHARE)'
 skips = $(if $(UPSTREAM),$(if $(SHARE),$(share)),echo --skip ::upstream_)
 
-.PHONY: help demo test lint dist build
+.PHONY: help demo playground test lint dist build programs sdk-plugins
 .NOTPARALLEL:
 
 help:
-	@echo 'make demo   provision a cluster on a local control plane; KEEP=1 leaves it up'
-	@echo 'make test   run every test; ONLY=name picks some, UPSTREAM=dir adds upstream CRDs'
-	@echo 'make lint   check formatting, clippy, shellcheck and ruff'
-	@echo 'make dist   build a release into dist/'
-	@echo 'make build  build the programs and plugins that the tests run'
+	@echo 'make demo        provision a cluster on a local control plane; KEEP=1 leaves it up'
+	@echo 'make playground  start a control plane and a host for a plugin of your own'
+	@echo 'make test        run every test; ONLY=name picks some, UPSTREAM=dir adds upstream CRDs'
+	@echo 'make lint        run the formatters, linters and type checkers'
+	@echo 'make dist        build a release into dist/'
+	@echo 'make build       build the programs and plugins that the tests run'
 
-build:
+programs:
 	$(CARGO) build $(NATIVE) --bins
+
+sdk-plugins:
+	mkdir -p $(TARGET)/plugins
+	$(call in_each_sdk,plugins OUT=$(TARGET)/plugins)
+
+build: programs sdk-plugins
 	$(CARGO) build $(WASM) $(call packages,$(PLUGINS) $(TEST_PLUGINS))
 
-demo: build
+demo: programs
+	$(CARGO) build $(WASM) $(call packages,$(PLUGINS))
 	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo $(if $(filter-out 0,$(KEEP)),--keep)
 
+playground: programs
+	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo --empty
+
 test: build
+	$(if $(ONLY),,$(call in_each_sdk,test))
 	skips=$$($(skips)) && \
-	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust kube clients xorriso netplan -- \
+	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust go python node kube clients xorriso netplan -- \
 		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $$skips
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
 
@@ -51,10 +70,12 @@ lint:
 	scripts/with-tools shellcheck -- shellcheck $(SCRIPTS)
 	scripts/with-tools ruff -- ruff check --no-cache tests
 	scripts/with-tools ruff -- ruff format --no-cache --check tests
+	$(call in_each_sdk,lint)
 	$(CARGO) clippy $(NATIVE) --all-targets -- --deny warnings
 	$(CARGO) clippy $(WASM) $(call packages,$(PLUGINS) $(TEST_PLUGINS)) -- --deny warnings
 
-dist:
+dist: sdk-plugins
 	$(CARGO) build $(NATIVE) --profile $(PROFILE) --bin capwasm --bin capwasm-sim
-	$(CARGO) build $(WASM) $(call packages,$(PLUGINS))
-	scripts/dist dist $(TARGET)/$(patsubst dev,debug,$(PROFILE)) $(TARGET)/wasm32-unknown-unknown/plugin $(PLUGINS)
+	$(CARGO) build $(WASM) $(call packages,$(PLUGINS) example-rust)
+	scripts/dist dist $(TARGET) $(patsubst dev,debug,$(PROFILE)) \
+		$(PLUGINS) $(addprefix example-,rust $(LANGUAGES))

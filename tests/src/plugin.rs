@@ -30,7 +30,7 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// What `make build` made of the crate `capwasm-NAME`.
+    /// What `make build` made of a plugin.
     pub fn built(name: &str) -> Self {
         Self::try_built(name).unwrap_or_else(|error| panic!("{error:#}"))
     }

@@ -20,21 +20,29 @@ pub fn source(path: impl AsRef<Path>) -> PathBuf {
 /// The `capwasm` binary built with this one, using the shared compile cache.
 pub fn capwasm() -> Result<Command> {
     let mut command = process::command(built(profile_folder()?.join("capwasm"))?);
-    if env::var_os("CAPWASM_CACHE_DIR").is_none() {
-        command.env("CAPWASM_CACHE_DIR", profile_folder()?.join("capwasm-cache"));
-    }
+    command.env("CAPWASM_CACHE_DIR", compile_cache()?);
     command.env("NO_COLOR", "1");
     Ok(command)
 }
 
-/// The core module that cargo built from the crate `capwasm-NAME`.
+pub fn compile_cache() -> Result<PathBuf> {
+    let ours = profile_folder()?.join("capwasm-cache");
+    Ok(env::var_os("CAPWASM_CACHE_DIR").map_or(ours, PathBuf::from))
+}
+
+/// What cargo built from the crate `capwasm-NAME`, or for a name that ends in another
+/// language, what its tools built.
 pub(crate) fn module(name: &str) -> Result<PathBuf> {
-    let file = format!("capwasm_{}.wasm", name.replace('-', "_"));
-    built(
-        profile_folder()?
-            .join("../wasm32-unknown-unknown/plugin")
-            .join(file),
-    )
+    built(match name.rsplit('-').next() {
+        Some("go" | "python" | "typescript") => in_target(&format!("plugins/{name}.wasm"))?,
+        _ => in_target("wasm32-unknown-unknown/plugin")?
+            .join(format!("capwasm_{}.wasm", name.replace('-', "_"))),
+    })
+}
+
+/// A path in cargo's target folder, which outlasts a run.
+pub fn in_target(path: &str) -> Result<PathBuf> {
+    Ok(profile_folder()?.with_file_name(path))
 }
 
 /// etcd or a Kubernetes program, from `KUBEBUILDER_ASSETS` or the `PATH`. One that
@@ -58,7 +66,8 @@ pub fn kubernetes(name: &str) -> Result<Command> {
         })
 }
 
-fn profile_folder() -> Result<PathBuf> {
+/// Where `capwasm` and `capwasm-sim` are.
+pub fn profile_folder() -> Result<PathBuf> {
     let mut folder = env::current_exe()?;
     folder.pop();
     if folder.ends_with("deps") {

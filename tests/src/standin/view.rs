@@ -8,17 +8,17 @@ use kube::{
     runtime::watcher::{self, Event, watcher},
 };
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::driver::Driver;
-use crate::{Api, Kind, Object, eventually};
+use crate::{Api, Kind, Object, wait::PATIENCE};
 
 type Objects = BTreeMap<(String, String), Arc<Object>>;
 
 pub(super) struct View {
     pub kind: Kind,
-    /// None until the first list has arrived.
-    objects: Arc<Mutex<Option<Objects>>>,
+    objects: Arc<Mutex<Objects>>,
     _watch: AbortOnDropHandle<()>,
 }
 
@@ -42,49 +42,45 @@ impl View {
         kind: Kind,
         driver: &Arc<Driver>,
     ) -> Self {
-        let objects = Arc::new(Mutex::new(None));
+        let objects = Arc::<Mutex<Objects>>::default();
         let events = watcher(source, config);
-        let watch = tokio::spawn(follow(events, kind, objects.clone(), driver.clone()));
-        let view = Self {
+        let filled = Arc::new(Notify::new());
+        let following = follow(
+            events,
+            kind,
+            objects.clone(),
+            filled.clone(),
+            driver.clone(),
+        );
+        let _watch = AbortOnDropHandle::new(tokio::spawn(following));
+        let listed = tokio::time::timeout(PATIENCE, filled.notified()).await;
+        listed.unwrap_or_else(|_| panic!("gave up waiting for a list of {}", kind.plural));
+        Self {
             kind,
             objects,
-            _watch: AbortOnDropHandle::new(watch),
-        };
-        eventually(&format!("a list of {}", kind.plural), async || {
-            if view.objects.lock().is_some() {
-                Ok(())
-            } else {
-                Err("none".into())
-            }
-        })
-        .await;
-        view
+            _watch,
+        }
     }
 
     /// The namespace of a cluster-scoped object is empty.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Object>> {
         self.objects
             .lock()
-            .as_ref()?
             .get(&(namespace.into(), name.into()))
             .cloned()
     }
 
     /// Sorted by namespace and name.
     pub fn all(&self) -> Vec<Arc<Object>> {
-        self.objects
-            .lock()
-            .iter()
-            .flat_map(Objects::values)
-            .cloned()
-            .collect()
+        self.objects.lock().values().cloned().collect()
     }
 }
 
 async fn follow(
     events: impl Stream<Item = watcher::Result<Event<DynamicObject>>>,
     kind: Kind,
-    objects: Arc<Mutex<Option<Objects>>>,
+    objects: Arc<Mutex<Objects>>,
+    filled: Arc<Notify>,
     driver: Arc<Driver>,
 ) {
     let entry = |object: DynamicObject| {
@@ -103,16 +99,13 @@ async fn follow(
         match event {
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(object)) => listed.extend([entry(object)]),
-            Ok(Event::InitDone) => *objects.lock() = Some(std::mem::take(&mut listed)),
-            Ok(Event::Apply(object)) => objects
-                .lock()
-                .get_or_insert_default()
-                .extend([entry(object)]),
+            Ok(Event::InitDone) => {
+                *objects.lock() = std::mem::take(&mut listed);
+                filled.notify_one();
+            }
+            Ok(Event::Apply(object)) => objects.lock().extend([entry(object)]),
             Ok(Event::Delete(object)) => {
-                objects
-                    .lock()
-                    .get_or_insert_default()
-                    .remove(&entry(object).0);
+                objects.lock().remove(&entry(object).0);
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }

@@ -4,6 +4,7 @@ mod byo;
 mod cloud;
 mod machines;
 mod metal;
+mod playground;
 mod pve;
 mod screen;
 mod story;
@@ -22,6 +23,9 @@ struct Options {
     /// Leave the clusters up until Ctrl-C, and print a kubeconfig to explore them with.
     #[arg(long)]
     keep: bool,
+    /// Start only the control plane and a host without plugins, and leave them up until Ctrl-C.
+    #[arg(long, conflicts_with = "keep")]
+    empty: bool,
 }
 
 /// What shells report for a program ended by Ctrl-C.
@@ -35,6 +39,11 @@ async fn main() -> Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut is_kept = false;
     let play = async {
+        if options.empty {
+            let _running = playground::start(&screen).await?;
+            is_kept = true;
+            std::future::pending::<()>().await;
+        }
         let mut demo = Demo::start(&screen).await?;
         demo.enrol().await?;
         demo.provision().await;

@@ -8,12 +8,13 @@ use kube::core::Version;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Api, Kind, Object, Shape, kinds,
+    Api, Kind, Object, Shape,
     standin::{driver::Driver, view::View},
 };
 
 /// A provider's kind, which Clusters or Machines may refer to.
 pub(super) struct Referenced {
+    crd: String,
     pub view: View,
     /// The newest contract that both its CRD's labels and this Cluster API know.
     /// Fields of the other are never read.
@@ -21,28 +22,39 @@ pub(super) struct Referenced {
 }
 
 impl Referenced {
-    pub async fn watch_all(api: &Api, core: Shape, driver: &Arc<Driver>) -> Vec<Self> {
+    /// Watches the kinds that these CRDs label with a contract, but for those `known`.
+    pub async fn watch_new(
+        crds: &View,
+        known: &[Arc<Self>],
+        api: &Api,
+        core: Shape,
+        driver: &Arc<Driver>,
+    ) -> Vec<Arc<Self>> {
         let mut watches = Vec::new();
-        for crd in api.list(kinds::CRD).await {
+        for crd in crds.all() {
             let labelled =
                 |contract: Shape| Some((contract, crd.label(contract.cluster().api_version)?));
             let newest = core
                 .pick(None, labelled(Shape::V1Beta2))
                 .or(labelled(Shape::V1Beta1));
-            let stored = Kind::defined_by(&crd);
-            let Some((contract, versions)) = newest.filter(|_| stored.namespaced) else {
+            let is_new = crd.holds("Established")
+                && crd["spec"]["scope"] == "Namespaced"
+                && !known.iter().any(|other| other.crd == crd.name());
+            let Some((contract, versions)) = newest.filter(|_| is_new) else {
                 continue;
             };
+            let stored = Kind::defined_by(&crd);
             let version = versions
                 .split('_')
                 .max_by_key(|version| Version::parse(version).generation());
             let api_version = format!("{}/{}", stored.group(), version.unwrap_or_default());
             let kind = Kind::learnt(&api_version, stored.kind, stored.plural, true);
             watches.push(async move {
-                Self {
+                Arc::new(Self {
+                    crd: crd.name().into(),
                     view: View::watch(api, kind, driver).await,
                     contract,
-                }
+                })
             });
         }
         join_all(watches).await

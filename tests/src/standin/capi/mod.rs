@@ -12,6 +12,7 @@ use std::sync::Arc;
 use base64::prelude::*;
 use contract::Referenced;
 pub use owners::controlled_by;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
@@ -39,8 +40,7 @@ pub enum Step {
     Drain,
 }
 
-/// It acts on every namespace, and on the kinds whose CRDs had a contract label
-/// when it started.
+/// It acts on every namespace, and on the kinds whose CRDs have a contract label.
 pub struct Capi {
     state: Arc<State>,
     running: Running,
@@ -56,7 +56,8 @@ struct State {
     machines: View,
     secrets: View,
     nodes: View,
-    referenced: Vec<Referenced>,
+    crds: View,
+    referenced: Mutex<Vec<Arc<Referenced>>>,
     pace: Pace<Step>,
     driver: Arc<Driver>,
 }
@@ -74,12 +75,12 @@ impl Capi {
     async fn start_with(bed: &Bed, sets_node_refs: bool) -> Self {
         let (api, shape, workload) = (&bed.api, bed.flavour.shape, bed.workload().await);
         let driver = Arc::<Driver>::default();
-        let (clusters, machines, secrets, nodes, referenced) = tokio::join!(
+        let (clusters, machines, secrets, nodes, crds) = tokio::join!(
             View::watch(api, shape.cluster(), &driver),
             View::watch(api, shape.machine(), &driver),
             View::watch(api, kinds::SECRET, &driver),
             View::watch(&workload.api, kinds::NODE, &driver),
-            Referenced::watch_all(api, shape, &driver),
+            View::watch(api, kinds::CRD, &driver),
         );
         let state = Arc::new(State {
             api: api.clone(),
@@ -91,10 +92,12 @@ impl Capi {
             machines,
             secrets,
             nodes,
-            referenced,
+            crds,
+            referenced: Mutex::default(),
             pace: Pace::new(&driver),
             driver: driver.clone(),
         });
+        state.learn_kinds().await;
         let shared = state.clone();
         Self {
             running: driver.run(move || shared.clone().pass()),
@@ -210,7 +213,15 @@ impl Capi {
 }
 
 impl State {
+    async fn learn_kinds(&self) {
+        let known = self.referenced.lock().clone();
+        let new =
+            Referenced::watch_new(&self.crds, &known, &self.api, self.shape, &self.driver).await;
+        self.referenced.lock().extend(new);
+    }
+
     async fn pass(self: Arc<Self>) {
+        self.learn_kinds().await;
         let (clusters, machines) = (self.clusters.all(), self.machines.all());
         self.driver
             .finish(
@@ -287,18 +298,19 @@ impl State {
         Ok(false)
     }
 
-    fn resolve<'a>(&self, owner: &'a Object, pointer: &str) -> Option<(&Referenced, &'a str)> {
+    fn resolve<'a>(&self, owner: &'a Object, pointer: &str) -> Option<(Arc<Referenced>, &'a str)> {
         let reference = owner.pointer(pointer)?;
-        let referenced = self
-            .referenced
+        let known = self.referenced.lock();
+        let referenced = known
             .iter()
             .find(|referenced| referenced.is_target_of(reference))?;
-        Some((referenced, reference["name"].as_str()?))
+        Some((referenced.clone(), reference["name"].as_str()?))
     }
 
-    fn infrastructure_of(&self, owner: &Object) -> Option<(&Referenced, Arc<Object>)> {
+    fn infrastructure_of(&self, owner: &Object) -> Option<(Arc<Referenced>, Arc<Object>)> {
         let (referenced, name) = self.resolve(owner, "/spec/infrastructureRef")?;
-        Some((referenced, referenced.view.get(owner.namespace(), name)?))
+        let object = referenced.view.get(owner.namespace(), name)?;
+        Some((referenced, object))
     }
 }
 
