@@ -9,7 +9,7 @@ use capwasm_testbed::{
 };
 use tempfile::TempDir;
 
-struct Demo {
+pub struct Demo {
     process: Process,
     /// Its temporary folder.
     files: TempDir,
@@ -17,7 +17,7 @@ struct Demo {
 }
 
 impl Demo {
-    fn start(arguments: &[&str]) -> Self {
+    pub fn start(arguments: &[&str]) -> Self {
         let (files, log) = (process::scratch("demo"), process::scratch("demo-log"));
         let mut command = process::command(env!("CARGO_BIN_EXE_capwasm-demo"));
         command.args(arguments).env("TMPDIR", files.path());
@@ -30,7 +30,7 @@ impl Demo {
     }
 
     /// Waits for each text in turn, and returns the rest of the last one's line.
-    async fn wait_for(&mut self, texts: &[&str]) -> String {
+    pub async fn wait_for(&mut self, texts: &[&str]) -> String {
         let mut rest = String::new();
         for text in texts {
             rest = eventually(&format!("the demo to print {text:?}"), async || {

@@ -5,6 +5,7 @@ mod cloudstack;
 mod demo;
 mod enrolment;
 mod host;
+mod languages;
 mod metal;
 mod noderef;
 mod proxmox;

@@ -17,7 +17,7 @@ mod schemas;
 mod scope;
 mod swap;
 mod watches;
-mod web;
+pub mod web;
 mod workload;
 mod world;
 mod writes;

@@ -8,6 +8,7 @@
 //! | `/redirect` | 302 to `/elsewhere` |
 //! | `/busy` | 503 with a reason phrase of its own |
 //! | `/bytes/N` | 200 with a body of that length |
+//! | `/echo` | 201 with the request's body, and `X-Echo: heard` |
 //! | any other | 200 |
 
 use std::{sync::Arc, time::Duration};
@@ -132,21 +133,23 @@ async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<State
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, state: &State) -> Result<()> {
     let mut stream = BufReader::new(stream);
     while let Some(visit) = read(&mut stream).await? {
-        let path = visit.path.clone();
+        let (path, sent) = (visit.path.clone(), visit.body.clone());
         state.visits.lock().push(visit);
-        let (mut head, mut length) = ("200 OK", 0);
+        let (mut head, mut body) = ("200 OK", Vec::new());
         match path.split(['/', '?']).collect::<Vec<_>>()[1..] {
             ["hold", ..] => state.released.cancelled().await,
             ["slow", ..] => tokio::time::sleep(Duration::from_millis(20)).await,
             ["drop", ..] => return Ok(()),
             ["redirect"] => head = "302 Found\r\nLocation: /elsewhere",
             ["busy"] => head = "503 no free disk on node 7\r\nRetry-After: 0",
-            ["bytes", count] => length = count.parse()?,
+            ["bytes", count] => body = vec![b'x'; count.parse()?],
+            ["echo", ..] => (head, body) = ("201 Created\r\nX-Echo: heard", sent),
             _ => {}
         }
-        let body = "x".repeat(length);
-        let reply = format!("HTTP/1.1 {head}\r\nContent-Length: {length}\r\n\r\n{body}");
-        stream.write_all(reply.as_bytes()).await?;
+        let head = format!("HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n", body.len());
+        stream
+            .write_all(&[head.into_bytes(), body].concat())
+            .await?;
         stream.flush().await?;
     }
     Ok(())

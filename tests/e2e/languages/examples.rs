@@ -1,0 +1,168 @@
+//! One suite for the four example providers.
+
+use base64::prelude::*;
+
+use super::world::*;
+
+in_every_language!(
+    it_describes_the_same_kinds_and_wants_the_same_grants,
+    a_cluster_and_its_machines_come_and_go,
+    interruptions_double_and_leak_nothing,
+    what_is_wrong_shows_on_the_machine_until_it_is_mended,
+);
+
+async fn it_describes_the_same_kinds_and_wants_the_same_grants(language: &str) {
+    let described = async |language: &str| {
+        let mut inspect = tools::capwasm().unwrap();
+        inspect
+            .args(["inspect", "-o", "json"])
+            .arg(example(language).file());
+        let description = process::output(inspect, "").await.unwrap();
+        serde_json::from_str::<Value>(&description).unwrap()
+    };
+    let crds = example(language).crds().await.unwrap();
+    let expected = example("rust").crds().await.unwrap();
+    assert_eq!(without_prose(&crds), without_prose(&expected));
+    assert_mentions(&crds, &["The disk image to boot."]);
+
+    let (description, expected) = (described(language).await, described("rust").await);
+    assert_eq!(description["name"], format!("example-{language}"));
+    for key in ["controllers", "permissions"] {
+        assert_eq!(description[key], expected[key]);
+    }
+}
+
+async fn a_cluster_and_its_machines_come_and_go(language: &str) {
+    let w = World::start(language).await;
+    let balancer = w.vms.holdings("balancers").remove(0);
+    assert_eq!(
+        w.get(CLUSTER, MAIN).await["spec"]["controlPlaneEndpoint"],
+        json!({"host": balancer.ip, "port": 6443})
+    );
+
+    // The same name elsewhere is another machine, and bootstrap data need not be text.
+    let elsewhere = w.add_namespace("elsewhere").await;
+    let data = [0x1f, 0x8b, 0, 0xff, b'\r', b'\n'];
+    let secret = json!({"data": {"value": BASE64_STANDARD.encode(data)}});
+    elsewhere.create(kinds::SECRET, "zipped", secret).await;
+    w.add_machine("web.1").await;
+    w.add_cluster(&elsewhere).await;
+    let (spec, bootstrap) = (
+        json!({"image": "ubuntu-24.04", "cpus": 8}),
+        json!({"spec": {"bootstrap": {"dataSecretName": "zipped"}}}),
+    );
+    w.add_machine_with(&elsewhere, "web.1", spec, bootstrap)
+        .await;
+
+    let text = b"#cloud-config\nhostname: web.1\n";
+    for (api, image, cpus, data) in [
+        (&w.bed.api, "debian-13", 2, &text[..]),
+        (&elsewhere, "ubuntu-24.04", 8, &data),
+    ] {
+        let is_provisioned = |machine: &Object| machine["status"]["phase"] == "Provisioned";
+        let machine = api
+            .wait(w.bed.flavour.shape.machine(), "web.1", is_provisioned)
+            .await;
+        let name = format!("{}/web.1", api.namespace());
+        let vm = w
+            .vms
+            .holdings("vms")
+            .into_iter()
+            .find(|vm| vm.name == name)
+            .unwrap();
+        assert_eq!((&*vm.image, vm.cpus, &*vm.user_data), (image, cpus, data));
+        assert_eq!(
+            machine["spec"]["providerID"],
+            format!("example://{}", vm.id)
+        );
+        assert_eq!(
+            machine["status"]["addresses"],
+            json!([{"type": "InternalIP", "address": vm.ip}])
+        );
+    }
+
+    let (audit, changes) = (w.bed.audit(), w.vms.changes().len());
+    w.host.run_pass(MACHINE, "web.1").await;
+    assert_eq!(
+        audit.count("patch", MACHINE),
+        0,
+        "a settled machine costs no write"
+    );
+    assert_eq!(w.vms.changes().len(), changes);
+
+    assert_eq!(w.vms_made(), ["elsewhere/web.1", "tenant/web.1"]);
+    w.assert_leaves_nothing().await;
+}
+
+async fn interruptions_double_and_leak_nothing(language: &str) {
+    let mut w = World::start(language).await;
+    let creation = || Calls::changing().once();
+
+    let loss = w.vms.inject(creation(), Effect::LoseReply);
+    w.add_machine("lost").await;
+    w.wait_ready("lost").await;
+    assert_eq!(loss.hits(), 1);
+    w.wait_event(MACHINE, "lost", "UnknownOutcome").await;
+
+    // It is deleted while no host runs, and before any has learnt of its VM.
+    let hold = w.vms.inject(creation(), Effect::HoldReply);
+    w.add_machine("orphan").await;
+    hold.wait_hits(1).await;
+    w.host.kill();
+    w.delete_machine("orphan").await;
+    w.wait(MACHINE, "orphan", Object::is_terminating).await;
+    drop(hold);
+    w.host.restart();
+    w.wait_gone(MACHINE, "orphan").await;
+    assert_eq!(w.vms.holdings("vms").len(), 1);
+
+    w.vms.stop().await;
+    w.delete_machine("lost").await;
+    let waits =
+        |machine: &Object| machine.is_terminating() && machine.reason("Ready") == "Unreachable";
+    w.wait(MACHINE, "lost", waits).await;
+    w.vms.resume().await.unwrap();
+
+    assert_eq!(w.vms_made(), ["tenant/lost", "tenant/orphan"]);
+    w.assert_leaves_nothing().await;
+}
+
+async fn what_is_wrong_shows_on_the_machine_until_it_is_mended(language: &str) {
+    let w = World::start(language).await;
+    let shows = async |reason: &str, words: &[&str], requeue: &str| {
+        let machine = w.wait_reason(MACHINE, "web", reason).await;
+        assert_mentions(machine.message("Ready"), words);
+        w.host.run_pass(MACHINE, "web").await;
+        let pass = w.host.passes_of(MACHINE, "web").pop().unwrap();
+        assert_eq!(pass.field("requeue"), Some(requeue), "{pass:?}");
+    };
+    let store = async |key: &str, value: &str| {
+        w.patch(kinds::SECRET, "own", json!({"stringData": {key: value}}))
+            .await;
+    };
+    let image = "é & #1=100% +x";
+    let spec = json!({"image": image, "credentials": {"name": "own"}});
+    w.add_machine_with(&w, "web", spec, json!({})).await;
+    shows("SecretNotFound", &["own"], "none").await;
+
+    let url = format!("\u{feff}{}/\r\n", w.vms.url());
+    w.create(kinds::SECRET, "own", json!({"stringData": {"url": url}}))
+        .await;
+    shows("InvalidSecret", &["token", "own"], "none").await;
+
+    store("token", "not-the-token").await;
+    shows("HTTPError", &["401"], "backoff").await;
+
+    store("token", &format!(" {}\n", w.vms.secret()["token"])).await;
+    shows("Refused", &[image], "none").await;
+
+    w.patch(MACHINE, "web", json!({"spec": {"image": "debian-13"}}))
+        .await;
+    w.wait_ready("web").await;
+    w.vms.lose(&w.vms.holdings("vms")[0].id);
+    w.host.run_pass(MACHINE, "web").await;
+    shows("VMGone", &["example://vm-"], "none").await;
+
+    assert_eq!(w.vms_made(), ["tenant/web"]);
+    w.assert_leaves_nothing().await;
+}

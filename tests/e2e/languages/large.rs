@@ -1,0 +1,68 @@
+//! A plugin with an interpreter inside, loaded from ConfigMaps.
+
+use std::fs;
+
+use super::world::*;
+
+/// Compiling it takes about 350 MB.
+const MOST_GROWTH: usize = 120 << 20;
+
+/// What `/proc` says of a process under `key`, in bytes.
+fn memory(host: &Host, key: &str) -> usize {
+    let status = fs::read_to_string(format!("/proc/{}/status", host.id())).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(key))
+        .unwrap();
+    line.trim_matches([':', '\t', ' ', 'k', 'B'])
+        .parse::<usize>()
+        .unwrap()
+        << 10
+}
+
+#[tokio::test]
+async fn python_loads_from_shuffled_chunks_and_the_compiler_leaves_no_memory_behind() {
+    let plugin = example("python");
+    assert!(fs::metadata(plugin.file()).unwrap().len() > 15_000_000);
+    let packed = plugin.pack().await.unwrap();
+    let mut documents = Vec::from_iter(packed.split("\n---\n"));
+    fastrand::Rng::with_seed(18).shuffle(&mut documents);
+    let late = documents
+        .iter()
+        .position(|text| text.contains("name: example-chunk-7\n"));
+    let late = documents.remove(late.unwrap());
+
+    // With a cache of its own, the host has to compile it.
+    let (bed, cache) = (lease().await, process::scratch("cache"));
+    let host = bed
+        .host()
+        .arg("--cache-dir")
+        .arg(cache.path())
+        .start()
+        .await;
+    let w = World::around(bed, host).await;
+    let apply = async |yaml: &str| w.bed.kubectl(&["apply", "-f", "-"], yaml).await;
+    apply(&documents.join("\n---\n")).await;
+    let lacks_one = |plugin: &Object| {
+        plugin.reason("Ready") == "WaitingForChunks"
+            && plugin.message("Ready").contains("example-chunk-7")
+    };
+    let waiting = w.bed.wait_plugin("example", lacks_one).await;
+    let before = memory(&w.host, "VmRSS");
+
+    apply(late).await;
+    let compiled = cache.path().join("compiled");
+    w.bed
+        .wait_running("example", waiting.text("/status/wantedDigest"))
+        .await;
+    assert_eq!(fs::read_dir(compiled).unwrap().count(), 1);
+    w.add_cluster(&w).await;
+    w.add_machine("web").await;
+    w.wait_ready("web").await;
+
+    let (after, peak) = (memory(&w.host, "VmRSS"), memory(&w.host, "VmHWM"));
+    let [before_mib, after_mib, peak_mib] = [before, after, peak].map(|bytes| bytes >> 20);
+    let figures = format!("{before_mib} MiB before, {after_mib} after, {peak_mib} at most");
+    eprintln!("the host's resident memory: {figures}");
+    assert!(after < before + MOST_GROWTH, "{figures}");
+}
