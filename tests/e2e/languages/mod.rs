@@ -15,6 +15,7 @@ macro_rules! in_every_language {
     )+};
 }
 
+mod bare;
 mod drill;
 mod examples;
 mod large;
