@@ -1,0 +1,27 @@
+from datetime import timedelta
+
+from support import Bench
+
+from capwasm import current, runtime
+
+
+def test_the_memo_outlives_a_pass_until_it_expires() -> None:
+    bench = Bench()
+    began = bench.value(runtime.now)
+    assert bench.value(lambda: runtime.memo_add("token", b"first", lifetime=60))
+    assert not bench.value(lambda: runtime.memo_add("token", b"second", lifetime=60))
+    assert bench.value(lambda: runtime.memo_get("token")) == b"first"
+    bench.host.advance(60)
+    assert bench.value(lambda: runtime.memo_get("token")) is None
+    assert bench.value(runtime.now) - began == timedelta(minutes=1)
+
+
+def test_a_pass_reports_its_events_and_its_earliest_requeue() -> None:
+    def step(_: object) -> None:
+        runtime.event("Dusted", "all shelves")
+        current.requeue_after(5)
+        current.requeue_after(60)
+
+    report = Bench().run(step)
+    assert [(event.key, event.reason) for event in report.events] == [("dc/r1", "Dusted")]
+    assert report.requeue_after == 5
