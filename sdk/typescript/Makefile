@@ -1,0 +1,35 @@
+# Needs Node.js 20.19 or later, with npm.
+
+ROOT := ../..
+EXAMPLE := $(ROOT)/plugins/examples/typescript
+DRILL := $(ROOT)/tests/plugins/drill/typescript
+PROJECTS := sdk/typescript plugins/examples/typescript tests/plugins/drill/typescript
+INSTALLED := $(ROOT)/node_modules/.package-lock.json
+BIN := $(abspath $(ROOT)/node_modules/.bin)
+SDK := $(shell find bin build src wit/ -type f ! -path 'src/testing/*') tsconfig.base.json
+
+OUT ?= $(abspath $(ROOT)/target/plugins)
+
+.PHONY: lint test plugins
+.DELETE_ON_ERROR:
+
+lint: $(INSTALLED)
+	cd $(ROOT) && $(BIN)/prettier --log-level warn --check $(PROJECTS) eslint.config.js
+	cd $(ROOT) && for project in $(PROJECTS); do $(BIN)/tsc --project $$project || exit; done
+	cd $(ROOT) && $(BIN)/eslint --max-warnings 0 $(PROJECTS) eslint.config.js
+
+test: $(INSTALLED)
+	node --import capwasm-sdk/register --test test/all.ts
+	cd $(EXAMPLE) && npm test
+
+plugins: $(OUT)/example-typescript.wasm $(OUT)/drill-typescript.wasm
+
+$(OUT)/example-typescript.wasm: $(EXAMPLE)/plugin.ts $(SDK) $(INSTALLED)
+	$(BIN)/capwasm-componentize -o $@ $<
+
+$(OUT)/drill-typescript.wasm: $(DRILL)/plugin.ts $(SDK) $(INSTALLED)
+	$(BIN)/capwasm-componentize -o $@ $<
+
+$(INSTALLED): $(ROOT)/package-lock.json
+	cd $(ROOT) && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@

@@ -1,0 +1,81 @@
+/** From `plugin.ts` to one checked JavaScript module with the component's exports. */
+
+import { build, type BuildFailure, type Plugin } from "esbuild";
+import { SourceMap, type SourceMapPayload } from "node:module";
+import { dirname, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Program } from "typescript";
+
+import { inlineSchemas } from "./inline.ts";
+import { Problem } from "./problem.ts";
+import { configFor, refuse, ts } from "./typescript.ts";
+
+const EXPORTS = fileURLToPath(new URL("../src/wasm/exports.ts", import.meta.url));
+
+export async function bundle(entry: string): Promise<string> {
+  const path = resolve(entry);
+  if (!ts.sys.fileExists(path)) throw new Problem(`there is no ${entry}`);
+  const { options, declarations } = configFor(path);
+  const program = ts.createProgram([path, ...declarations], options);
+  refuse(ts.getPreEmitDiagnostics(program));
+
+  const contents = `
+    import { exportsOf } from ${JSON.stringify(EXPORTS)};
+    import plugin from ${JSON.stringify(path)};
+    export const { describe, reconcile } = exportsOf(plugin);`;
+  const { outputFiles } = await build({
+    stdin: { contents, resolveDir: dirname(path) },
+    absWorkingDir: dirname(path),
+    bundle: true,
+    format: "esm",
+    target: "es2023",
+    // Libraries' builds for browsers use `fetch`, and none of Node's modules.
+    platform: "browser",
+    external: ["capwasm:*"],
+    plugins: [schemas(program)],
+    outfile: "bundle.js",
+    sourcemap: "external",
+    write: false,
+    logLevel: "silent",
+  }).catch(explain);
+
+  const output = (suffix: string) => outputFiles.find((file) => file.path.endsWith(suffix))?.text;
+  const [code = "", map = ""] = [output(".js"), output(".map")];
+  return `${code}var capwasmOrigins = ${JSON.stringify(origins(code, map))};\n`;
+}
+
+function schemas(program: Program): Plugin {
+  return {
+    name: "schemas",
+    setup(build) {
+      build.onLoad({ filter: /\.m?ts$/ }, ({ path }) => {
+        const file = program.getSourceFile(path);
+        return file && { contents: inlineSchemas(program, file), loader: "ts" };
+      });
+      build.onResolve({ filter: /^node:/ }, ({ path }) => ({
+        errors: [{ text: `a plugin has none of Node's modules, and cannot import ${path}` }],
+      }));
+    },
+  };
+}
+
+function explain(failure: unknown): never {
+  const { errors } = failure as Partial<BuildFailure>;
+  if (!errors) throw failure;
+  const lines = errors.map(({ text, location, detail }) => {
+    if (detail instanceof Problem || !location) return text;
+    if (location.file === "<stdin>") return `${text}; write export default definePlugin(...)`;
+    return `${location.file}:${location.line}: ${text}`;
+  });
+  throw new Problem(lines.join("\n"));
+}
+
+/** For `src/wasm/stack.ts`: where each line of the bundle came from. */
+function origins(code: string, map: string): string[] {
+  const sourceMap = new SourceMap(JSON.parse(map) as SourceMapPayload);
+  return code.split("\n").map((text, line) => {
+    const entry = sourceMap.findEntry(line, Math.max(text.search(/\S/), 0));
+    if (!("originalSource" in entry)) return "";
+    return `${entry.originalSource.replace(/^(\.\.\/)+/, "")}:${entry.originalLine + 1}`;
+  });
+}

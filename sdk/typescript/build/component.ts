@@ -1,0 +1,57 @@
+/** From a JavaScript module to a component of the plugin world. */
+
+import { componentize } from "@bytecodealliance/componentize-js";
+import { mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+import { Problem } from "./problem.ts";
+
+const WIT = new URL("../wit/", import.meta.url);
+
+export async function toComponent(code: string): Promise<Uint8Array> {
+  const folder = await mkdtemp(join(tmpdir(), "capwasm-"));
+  try {
+    const [sourcePath, engine] = [join(folder, "bundle.js"), join(folder, "engine.wasm")];
+    await writeFile(sourcePath, code);
+    await writeFile(engine, await roomyEngine());
+    const options = {
+      sourcePath,
+      engine,
+      // componentize-js cannot open a `witPath`, but takes the text under this undeclared name.
+      witWorld: await readWit(),
+      worldName: "plugin",
+      disableFeatures: ["http" as const, "fetch-event" as const],
+    };
+    const { component } = await componentize(options).catch((error: unknown) => {
+      throw new Problem(`cannot evaluate the plugin's top level: ${String(error)}`);
+    });
+    return component;
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** All files as one text, which has to begin with the package's name. */
+async function readWit(): Promise<string> {
+  const others = (await readdir(WIT)).filter((name) => /(?<!^world)\.wit$/.test(name)).sort();
+  const texts = ["world.wit", ...others].map((name) => readFile(new URL(name, WIT), "utf8"));
+  return (await Promise.all(texts)).join("\n");
+}
+
+/**
+ * The engine caps its heap of objects at 32 MiB, which a list of 10 MB can fill, and has no
+ * option for it. This raises the cap to 128 MiB, the most that fits the same instruction.
+ */
+async function roomyEngine(): Promise<Buffer> {
+  const library = import.meta.resolve("@bytecodealliance/componentize-js");
+  const engine = await readFile(new URL("../lib/starlingmonkey_embedding.wasm", library));
+  // `i32.const CAP` and `i32.store`.
+  const [stock, roomy] = [Buffer.from("4180808010360200", "hex"), Buffer.from("41ffffff3f", "hex")];
+  const place = engine.indexOf(stock);
+  if (place < 0 || place !== engine.lastIndexOf(stock)) {
+    throw new Problem("this is not the version of componentize-js that capwasm-sdk depends on");
+  }
+  roomy.copy(engine, place);
+  return engine;
+}

@@ -1,0 +1,135 @@
+/**
+ * The host's functions, as `wit/` documents them, with plain data in place of resources. A call
+ * that fails throws a `Failure`. `wasm/imports.ts` and the fake host implement it.
+ */
+
+export type Phase = "normal" | "delete" | "paused";
+export type Level = "debug" | "info" | "warn" | "error";
+export type EventType = "normal" | "warning";
+export type Operator = "in" | "not-in" | "exists" | "does-not-exist";
+
+export interface Filter {
+  key: string;
+  operator: Operator;
+  values: string[];
+}
+
+export interface Query {
+  group: string;
+  kind: string;
+  /** The plural, which only the fake host needs. */
+  resource: string;
+  version?: string;
+  namespace?: string;
+  allNamespaces?: boolean;
+  name?: string;
+  workload?: boolean;
+  live?: boolean;
+  labelFilters?: Filter[];
+  /** Their keys are field paths, and their values JSON. */
+  fieldFilters?: Filter[];
+  fields?: string[];
+  limit?: number;
+  cursor?: string;
+  subresource?: string;
+  uid?: string;
+  resourceVersion?: string;
+}
+
+export interface HttpRequest {
+  method: string;
+  url: string;
+  headers: [string, string][];
+  body: Uint8Array;
+  timeoutMs?: bigint;
+  trustedCa?: string;
+  skipTlsVerification?: boolean;
+}
+
+export interface HttpResponse {
+  status: number;
+  reasonPhrase: string;
+  headers: [string, string][];
+  body: Uint8Array;
+}
+
+export interface PassCalls {
+  currentPhase: () => Phase;
+  subject: () => string;
+  settings: () => string;
+  lane: () => number;
+  cluster: (fields: string[]) => string | undefined;
+  machine: (fields: string[]) => string | undefined;
+  bootstrapData: () => { data: Uint8Array<ArrayBuffer>; format?: string } | undefined;
+  stage: (patch: string) => void;
+  save: () => void;
+  setCondition: (condition: {
+    type: string;
+    status: string;
+    reason: string;
+    message: string;
+    severity?: string;
+  }) => void;
+  removeCondition: (type: string) => void;
+  setProvisioned: () => void;
+  setProviderId: (id: string) => void;
+  setAddresses: (addresses: { type: string; address: string }[]) => void;
+  setFailureDomain: (name: string) => void;
+  setControlPlaneEndpoint: (host: string, port: number) => void;
+  setFailureDomains: (
+    domains: { name: string; controlPlane: boolean; attributes: [string, string][] }[],
+  ) => void;
+  setTerminalFailure: (reason: string, message: string) => void;
+  blockMove: (blocked: boolean) => void;
+  requeueAfter: (delayMs: bigint) => void;
+}
+
+export interface KubeCalls<Q = Query> {
+  get: (query: Q) => string | undefined;
+  list: (query: Q) => { items: string[]; cursor?: string };
+  create: (query: Q, object: string) => string;
+  patch: (query: Q, patch: string) => string;
+  delete: (query: Q) => boolean;
+}
+
+export interface RuntimeCalls<Q = Query> {
+  log: (level: Level, message: string) => void;
+  event: (type: EventType, reason: string, message: string) => void;
+  eventOn: (object: Q, type: EventType, reason: string, message: string) => void;
+  now: () => bigint;
+  random: (length: number) => Uint8Array<ArrayBuffer>;
+  memoGet: (key: string) => Uint8Array<ArrayBuffer> | undefined;
+  memoSet: (key: string, value: Uint8Array, lifetimeMs: bigint) => void;
+  memoAdd: (key: string, value: Uint8Array, lifetimeMs: bigint) => boolean;
+}
+
+export interface Host extends PassCalls, KubeCalls, RuntimeCalls {
+  send: (request: HttpRequest) => HttpResponse | Promise<HttpResponse>;
+}
+
+let locate: () => Host | undefined = () => undefined;
+
+/** Says where the host of the running pass is found. */
+export function locateHostWith(locator: () => Host | undefined): void {
+  locate = locator;
+}
+
+export function host(): Host {
+  const found = locate();
+  if (!found) {
+    throw new Error("the host can be called only during a pass, not while the plugin is defined");
+  }
+  return found;
+}
+
+/** A duration as the host takes it. One in the past counts as zero. */
+export function millis(duration: number): bigint {
+  if (!Number.isFinite(duration)) throw new RangeError(`${duration} is no number of milliseconds`);
+  return BigInt(Math.min(Math.max(Math.ceil(duration), 0), Number.MAX_SAFE_INTEGER));
+}
+
+/** Checks an unsigned argument, which the generated bindings would silently wrap around. */
+export function unsigned(what: string, value: number, bits: 16 | 32): number {
+  if (Number.isInteger(value) && value >= 0 && value < 2 ** bits) return value;
+  throw new RangeError(`${what} must be an integer from 0 to ${2 ** bits - 1}, not ${value}`);
+}

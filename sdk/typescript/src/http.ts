@@ -1,0 +1,108 @@
+/** HTTP to the origins that `plugin.yaml` grants. */
+
+import { decode, Mismatch } from "./decode.ts";
+import { Failure, hostFailure } from "./failure.ts";
+import { host, millis, type HttpResponse } from "./host.ts";
+import { parse } from "./json.ts";
+import { shapeOf, type Schema } from "./schema.ts";
+
+export interface FetchOptions extends RequestInit {
+  /** For the whole exchange; 30 seconds by default. A `signal` cannot end one that has begun. */
+  timeoutMs?: number;
+  /** PEM certificates to trust as well as the system's. */
+  trustedCa?: string;
+  /** Accepts any certificate, which needs the grant `insecureTls`. */
+  skipTlsVerification?: boolean;
+}
+
+/** Client libraries set these, but they are the host's business. */
+const HOSTS_HEADERS = ["host", "content-length", "connection", "transfer-encoding"];
+const STATUSES_WITHOUT_BODY = [204, 205, 304];
+
+/**
+ * The standard `fetch` with a few more options. It is also a plugin's global one.
+ *
+ * Requests go one at a time and bodies are buffered. None is retried, and no redirect is followed.
+ * It rejects with a `Failure`; if its code is `unknown-outcome` or `too-large`, the server may
+ * have acted.
+ */
+export async function fetch(
+  input: string | URL | Request,
+  options: FetchOptions = {},
+): Promise<Response> {
+  const request = toRequest(input, options);
+  request.signal.throwIfAborted();
+  const { timeoutMs, trustedCa, skipTlsVerification } = options;
+  const response = await host().send({
+    method: request.method,
+    url: request.url,
+    headers: [...request.headers].filter(([name]) => !HOSTS_HEADERS.includes(name)),
+    body: new Uint8Array(await request.arrayBuffer()),
+    timeoutMs: timeoutMs === undefined ? undefined : millis(timeoutMs),
+    trustedCa,
+    skipTlsVerification,
+  });
+  return toResponse(response);
+}
+
+function toRequest(input: string | URL | Request, options: RequestInit): Request {
+  try {
+    return new Request(input, options);
+  } catch (cause) {
+    // The engine's own message may quote the URL or a header, and with it a credential.
+    const problem = isUrl(input) ? "its method, a header or its body is" : "its URL is";
+    throw Object.assign(hostFailure("invalid", `cannot send a request: ${problem} invalid`), {
+      cause,
+    });
+  }
+}
+
+function isUrl(input: string | URL | Request): boolean {
+  try {
+    const { username, password } = new URL(input instanceof Request ? input.url : input);
+    return !username && !password;
+  } catch {
+    return false;
+  }
+}
+
+function toResponse({ status, reasonPhrase, headers, body }: HttpResponse): Response {
+  if (status < 200 || status > 599) {
+    throw new Failure("InvalidResponse", `the server answered ${status}`, { status });
+  }
+  return new Response(STATUSES_WITHOUT_BODY.includes(status) ? null : body, {
+    status,
+    statusText: byteString(reasonPhrase),
+    headers: headers.map(([name, value]) => [name, byteString(value)]),
+  });
+}
+
+/** The standard has one character for each byte of a header, and refuses any other text. */
+function byteString(text: string): string {
+  return String.fromCharCode(...new TextEncoder().encode(text));
+}
+
+/**
+ * Returns a 2xx response, and throws a `Failure` with the reason `HTTPError` for any other. Its
+ * message leaves the body out, which may echo credentials.
+ */
+export function ensureOk(response: Response): Response {
+  if (response.ok) return response;
+  const { status, statusText } = response;
+  throw new Failure("HTTPError", `the server answered ${status} ${statusText}`.trim(), { status });
+}
+
+/**
+ * Reads a JSON body as a `T`, or fails with the reason `InvalidResponse`. Unlike
+ * `response.json()`, it rounds no large integer.
+ */
+export async function readJson<T>(response: Response, schema: Schema<T>): Promise<T> {
+  const text = await response.text();
+  try {
+    return decode(parse(text), shapeOf(schema)) as T;
+  } catch (error) {
+    const problem = error instanceof Mismatch ? error.explain() : "it is not JSON";
+    const message = `cannot decode the server's answer (${response.status}): ${problem}`;
+    throw new Failure("InvalidResponse", message);
+  }
+}

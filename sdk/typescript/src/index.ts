@@ -1,0 +1,22 @@
+/** Everything that a plugin's author uses. `docs/sdk-typescript.md` is the manual. */
+
+export * as http from "./http.ts";
+export * as pass from "./pass.ts";
+export * as runtime from "./runtime.ts";
+
+export type * from "./capi.ts";
+export { controller } from "./controller.ts";
+export type { Controller, ControllerOptions, Reconciler, Subject } from "./controller.ts";
+export type { Column, Crd, CrdOptions, Role } from "./crd.ts";
+export { Failure, type Code, type FailureOptions } from "./failure.ts";
+export type { EventType, Level } from "./host.ts";
+export * from "./kube/api.ts";
+export type { Kind, Untyped } from "./kube/kind.ts";
+export * from "./kube/secret.ts";
+export type { FieldRequirement, LabelRequirement, LabelSelector } from "./kube/selector.ts";
+export type { Condition, KubeObject, Metadata, OwnerReference } from "./kube/types.ts";
+export { allow, type Permissions, type Rule, type Verb } from "./permissions.ts";
+export { definePlugin, type Plugin, type PluginDefinition } from "./plugin.ts";
+export { done, gone, poll, wait, Wait, type Done, type Gone, type Progress } from "./progress.ts";
+export * from "./provider.ts";
+export { schemaOf, type Schema } from "./schema.ts";

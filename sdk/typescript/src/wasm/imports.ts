@@ -1,0 +1,89 @@
+/**
+ * The only module that knows the generated bindings. They drop a resource when it is collected,
+ * if ever, and a pass may hold only so many, so each is disposed of here.
+ */
+
+import * as http from "capwasm:plugin/http@1.0.0";
+import * as kube from "capwasm:plugin/kube@1.0.0";
+import * as pass from "capwasm:plugin/pass@1.0.0";
+import * as runtime from "capwasm:plugin/runtime@1.0.0";
+import * as types from "capwasm:plugin/types@1.0.0";
+
+import { hostFailure } from "../failure.ts";
+import type { Host, HttpRequest, HttpResponse, Query } from "../host.ts";
+
+type Call = (...args: never[]) => unknown;
+
+export const imports: Host = throwingFailures({
+  ...pass,
+  ...runtime,
+  get: takingQuery(kube.get),
+  list: takingQuery(kube.list),
+  create: takingQuery(kube.create),
+  patch: takingQuery(kube.patch),
+  delete: takingQuery(kube.delete),
+  eventOn: takingQuery(runtime.eventOn),
+  send,
+});
+
+/** The bindings throw an error whose `payload` is the interface's `error`. */
+function throwingFailures(calls: Host): Host {
+  const wrapped = Object.entries(calls).map(([name, call]: [string, Call]) => [
+    name,
+    (...args: never[]) => {
+      try {
+        return call(...args);
+      } catch (thrown) {
+        const { payload } = thrown as { payload?: unknown };
+        if (!(payload instanceof types.Error)) throw thrown;
+        using error = payload;
+        const answer = { status: error.status(), reason: error.reason() };
+        throw hostFailure(error.code(), error.message(), answer);
+      }
+    },
+  ]);
+  return Object.fromEntries(wrapped) as Host;
+}
+
+function takingQuery<Rest extends unknown[], Result>(
+  call: (query: Disposable, ...rest: Rest) => Result,
+): (query: Query, ...rest: Rest) => Result {
+  return (wanted, ...rest) => {
+    using query = new kube.Query(wanted.group, wanted.kind);
+    if (wanted.version) query.setVersion(wanted.version);
+    if (wanted.allNamespaces) query.setAllNamespaces();
+    else if (wanted.namespace) query.setNamespace(wanted.namespace);
+    if (wanted.name !== undefined) query.setName(wanted.name);
+    if (wanted.workload) query.setWorkload();
+    if (wanted.live) query.setLive();
+    for (const { key, operator, values } of wanted.labelFilters ?? []) {
+      query.whereLabel(key, operator, values);
+    }
+    for (const { key, operator, values } of wanted.fieldFilters ?? []) {
+      query.whereField(key, operator, values);
+    }
+    if (wanted.fields) query.selectFields(wanted.fields);
+    if (wanted.limit !== undefined) query.setLimit(wanted.limit);
+    if (wanted.cursor) query.setCursor(wanted.cursor);
+    if (wanted.subresource) query.setSubresource(wanted.subresource);
+    if (wanted.uid) query.requireUid(wanted.uid);
+    if (wanted.resourceVersion) query.requireResourceVersion(wanted.resourceVersion);
+    return call(query, ...rest);
+  };
+}
+
+function send(wanted: HttpRequest): HttpResponse {
+  const request = new http.Request(wanted.method, wanted.url);
+  for (const [name, value] of wanted.headers) request.addHeader(name, value);
+  if (wanted.body.length) request.setBody(wanted.body);
+  if (wanted.timeoutMs !== undefined) request.setTimeout(wanted.timeoutMs);
+  if (wanted.trustedCa) request.trustCa(wanted.trustedCa);
+  if (wanted.skipTlsVerification) request.skipTlsVerification();
+  using response = http.send(request);
+  return {
+    status: response.status(),
+    reasonPhrase: response.reasonPhrase(),
+    headers: response.headers(),
+    body: response.body(),
+  };
+}
