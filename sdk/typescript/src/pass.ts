@@ -49,14 +49,14 @@ export function lane(): number {
 /** The subject's Cluster, with its labels and deletion timestamp. It needs no permission. */
 export function cluster<T = unknown>(
   more: MoreFields<T> = {},
-): KubeObject<Cluster & T> | undefined {
+): KubeObject<Cluster & NoInfer<T>> | undefined {
   return readContext(host().cluster, CLUSTER_FIELDS, more);
 }
 
 /** The Machine that owns the subject, like {@link cluster}, and with its owners. */
 export function machine<T = unknown>(
   more: MoreFields<T> = {},
-): KubeObject<Machine & T> | undefined {
+): KubeObject<Machine & NoInfer<T>> | undefined {
   return readContext(host().machine, MACHINE_FIELDS, more);
 }
 

@@ -1,0 +1,224 @@
+/** The fake host's side of one pass. */
+
+import type { ControllerDescription } from "../controller.ts";
+import { hostFailure } from "../failure.ts";
+import type { EventType, Host, HttpRequest, KubeCalls, Level } from "../host.ts";
+import type { PassCalls, Phase, Query, RuntimeCalls } from "../host.ts";
+import { member, merge, parse, stringify, type Members } from "../json.ts";
+import { keyOf, type Condition } from "../kube/types.ts";
+import type { Permissions, Verb } from "../permissions.ts";
+import { checkCall, checkRequest, notGranted } from "./access.ts";
+import { failureOf, project, type Fault, type Manifest, type Store } from "./cluster.ts";
+
+/** Answers a plugin's HTTP requests. */
+export type Server = (request: Request) => Response | Fault | Promise<Response | Fault>;
+
+/** What outlives a pass. */
+export interface World {
+  management: Store;
+  workload: Store;
+  settings: string;
+  grants: Permissions;
+  server: Server;
+  memo: Map<string, { value: Uint8Array<ArrayBuffer>; expires: number }>;
+  now: number;
+}
+
+/** What a pass did beside changing objects. */
+export interface Effects {
+  /** `on` is the kind and name of an object other than the subject. */
+  events: { type: EventType; reason: string; message: string; on?: string }[];
+  logs: { level: Level; message: string }[];
+  requeueAfterMs?: number;
+  blocksMove?: boolean;
+}
+
+export class FakePass {
+  readonly effects: Effects = { events: [], logs: [] };
+  readonly host: Host;
+  #staged: Members[] = [];
+
+  constructor(
+    private readonly world: World,
+    private readonly controller: ControllerDescription,
+    private readonly key: string,
+  ) {
+    const send = (request: HttpRequest) => this.#send(request);
+    this.host = { ...this.#passCalls(), ...this.#kubeCalls(), ...this.#runtimeCalls(), send };
+  }
+
+  get phase(): Phase {
+    const { annotations, deletionTimestamp } = this.#stored().metadata;
+    const paused =
+      member(annotations, "cluster.x-k8s.io/paused") !== undefined ||
+      member(this.#context("Cluster")?.spec, "paused") === true;
+    if (paused) return "paused";
+    return deletionTimestamp ? "delete" : "normal";
+  }
+
+  /** Writes what is staged. */
+  save(): void {
+    for (const patch of this.#staged.splice(0)) {
+      this.world.management.patch(this.controller.kind, this.key, patch);
+    }
+  }
+
+  #stored(): Manifest {
+    return this.world.management.get(this.controller.kind, this.key);
+  }
+
+  #stage(patch: Members): void {
+    if (this.controller.readOnly) throw hostFailure("invalid", "the controller is read-only");
+    this.#staged.push(patch);
+  }
+
+  #stagedSubject(): Manifest {
+    return this.#staged.reduce<unknown>(merge, this.#stored()) as Manifest;
+  }
+
+  #stageCondition(type: string, replacement: Condition[]): void {
+    const all = (member(this.#stagedSubject().status, "conditions") ?? []) as Condition[];
+    const conditions = [...all.filter((condition) => condition.type !== type), ...replacement];
+    this.#stage({ status: { conditions } });
+  }
+
+  #context(kind: "Cluster" | "Machine"): Manifest | undefined {
+    const { namespace, ownerReferences, labels } = this.#stored().metadata;
+    const label = kind === "Cluster" ? labels?.["cluster.x-k8s.io/cluster-name"] : undefined;
+    const name = ownerReferences?.find((owner) => owner.kind === kind)?.name ?? label;
+    return name ? this.world.management.find(kind, keyOf({ namespace, name })) : undefined;
+  }
+
+  #bootstrapData(): ReturnType<PassCalls["bootstrapData"]> {
+    if (!this.world.grants.bootstrapData) throw notGranted("bootstrapData");
+    const machine = this.#context("Machine");
+    const name = member(member(machine?.spec, "bootstrap"), "dataSecretName");
+    if (!machine || typeof name !== "string") return undefined;
+    const key = keyOf({ namespace: machine.metadata.namespace, name });
+    const { data } = this.world.management.get<{ data: Record<string, string> }>("Secret", key);
+    return {
+      data: new Uint8Array(Buffer.from(data.value ?? "", "base64")),
+      format: data.format && atob(data.format),
+    };
+  }
+
+  #passCalls(): PassCalls {
+    const context = (kind: "Cluster" | "Machine") => (fields: string[]) => {
+      const object = this.#context(kind);
+      return object && project(object, fields);
+    };
+    const staging =
+      <Args extends unknown[]>(patch: (...args: Args) => Members) =>
+      (...args: Args) => {
+        this.#stage(patch(...args));
+      };
+    return {
+      currentPhase: () => this.phase,
+      subject: () => stringify(this.#stored()),
+      settings: () => this.world.settings,
+      lane: () => 0,
+      cluster: context("Cluster"),
+      machine: context("Machine"),
+      bootstrapData: () => this.#bootstrapData(),
+      stage: staging((patch) => parse(patch) as Members),
+      save: () => {
+        this.save();
+      },
+      setCondition: (condition) => {
+        this.#stageCondition(condition.type, [condition]);
+      },
+      removeCondition: (type) => {
+        this.#stageCondition(type, []);
+      },
+      setProvisioned: staging(() => ({
+        status: { ready: true, initialization: { provisioned: true } },
+      })),
+      setProviderId: staging((providerID) => ({ spec: { providerID } })),
+      setAddresses: staging((addresses) => ({ status: { addresses } })),
+      setFailureDomain: staging((failureDomain) => ({ status: { failureDomain } })),
+      setControlPlaneEndpoint: staging((host, port) => ({
+        spec: { controlPlaneEndpoint: { host, port } },
+      })),
+      setFailureDomains: staging((domains) => ({
+        status: {
+          failureDomains: domains.map((domain) => ({
+            ...domain,
+            attributes: Object.fromEntries(domain.attributes),
+          })),
+        },
+      })),
+      setTerminalFailure: staging((failureReason, failureMessage) => ({
+        status: { failureReason, failureMessage },
+      })),
+      blockMove: (blocked) => (this.effects.blocksMove = blocked),
+      requeueAfter: (delayMs) => {
+        const { requeueAfterMs = Infinity } = this.effects;
+        this.effects.requeueAfterMs = Math.min(requeueAfterMs, Number(delayMs));
+      },
+    };
+  }
+
+  /** The query with its namespace settled, if the plugin may make it. */
+  #permitted(verb: Verb, query: Query): Query {
+    const home = this.#stored().metadata.namespace;
+    const usual = query.namespace ?? (query.workload ? undefined : home);
+    const settled = { ...query, namespace: query.allNamespaces ? undefined : usual };
+    checkCall(this.world.grants, verb, settled, home);
+    return settled;
+  }
+
+  #kubeCalls(): KubeCalls {
+    const calls = ({ workload }: Query) => this.world[workload ? "workload" : "management"].calls;
+    return {
+      get: (query) => calls(query).get(this.#permitted("get", query)),
+      list: (query) => calls(query).list(this.#permitted("list", query)),
+      create: (query, object) => calls(query).create(this.#permitted("create", query), object),
+      patch: (query, patch) => calls(query).patch(this.#permitted("patch", query), patch),
+      delete: (query) => calls(query).delete(this.#permitted("delete", query)),
+    };
+  }
+
+  #runtimeCalls(): RuntimeCalls {
+    const { world, effects } = this;
+    const memoGet = (key: string) => {
+      const entry = world.memo.get(key);
+      return entry && entry.expires > world.now ? entry.value.slice() : undefined;
+    };
+    const memoSet = (key: string, value: Uint8Array, lifetimeMs: bigint) =>
+      world.memo.set(key, {
+        value: new Uint8Array(value),
+        expires: world.now + Number(lifetimeMs),
+      });
+    return {
+      log: (level, message) => effects.logs.push({ level, message }),
+      event: (type, reason, message) => effects.events.push({ type, reason, message }),
+      eventOn: (query, type, reason, message) => {
+        const { kind, name = "" } = this.#permitted("get", query);
+        effects.events.push({ type, reason, message, on: `${kind} ${name}` });
+      },
+      now: () => BigInt(world.now),
+      random: (length) => crypto.getRandomValues(new Uint8Array(length)),
+      memoGet,
+      memoSet,
+      memoAdd: (key, value, lifetimeMs) => {
+        const isNew = !memoGet(key);
+        if (isNew) memoSet(key, value, lifetimeMs);
+        return isNew;
+      },
+    };
+  }
+
+  async #send(request: HttpRequest) {
+    checkRequest(this.world.grants, request);
+    const { url, method, headers } = request;
+    const body = request.body.length ? request.body : undefined;
+    const answer = await this.world.server(new Request(url, { method, headers, body }));
+    if (typeof answer === "string") throw failureOf(answer);
+    return {
+      status: answer.status,
+      reasonPhrase: answer.statusText,
+      headers: [...answer.headers],
+      body: new Uint8Array(await answer.arrayBuffer()),
+    };
+  }
+}
