@@ -23,13 +23,21 @@ export async function toComponent(code: string): Promise<Uint8Array> {
       worldName: "plugin",
       disableFeatures: ["http" as const, "fetch-event" as const],
     };
-    const { component } = await componentize(options).catch((error: unknown) => {
-      throw new Problem(`cannot evaluate the plugin's top level: ${String(error)}`);
-    });
+    const { component } = await componentize(options).catch(explain);
     return component;
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
+}
+
+/** The build runs the plugin's top level, and every pass starts from a snapshot of that. */
+function explain(error: unknown): never {
+  const text = error instanceof Error ? error.message : String(error);
+  if (!text.includes("unknown imported function: 'wasi:random/")) throw new Problem(text);
+  throw new Problem(
+    "the plugin draws a random number at its top level, which runs once, at build time; " +
+      "draw it in a pass, and load a library that does so with `await import(...)` there",
+  );
 }
 
 /** All files as one text, which has to begin with the package's name. */

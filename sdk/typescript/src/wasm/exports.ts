@@ -1,6 +1,6 @@
 /**
  * The component's exports. The build evaluates this module before the plugin's own, so that even
- * a library which keeps `fetch` or `Math.random` for itself gets the ones that are set here.
+ * a library which keeps `fetch` for itself gets the one that is set here.
  */
 
 import { Failure } from "../failure.ts";
@@ -13,25 +13,12 @@ import { framesOf } from "./stack.ts";
 
 type Description = { tag: "ok" | "err"; val: string };
 
-/** False while the build runs the plugin's top level, to take a snapshot of its memory. */
-let running = false;
-
 // The engine's own needs `wasi:http`, which the host lacks.
 globalThis.fetch = fetch;
-
-// The engine seeds its own on first use. If that is in the snapshot, all passes draw alike.
-const seeded = Math.random;
-const words = new Uint32Array(2);
-Math.random = () => {
-  if (!running) return seeded();
-  const [high = 0, low = 0] = crypto.getRandomValues(words);
-  return ((high >>> 11) * 2 ** 32 + low) / 2 ** 53;
-};
 
 export function exportsOf(plugin: Plugin) {
   return {
     describe(settings: string): Description {
-      running = true;
       try {
         return { tag: "ok", val: stringify(describePlugin(plugin, settings)) };
       } catch (error) {
@@ -40,7 +27,6 @@ export function exportsOf(plugin: Plugin) {
     },
 
     async reconcile(controller: string): Promise<Outcome> {
-      running = true;
       locateHostWith(() => imports);
       try {
         return await runPass(plugin, controller);

@@ -47,9 +47,6 @@ const drillKind: Kind<Drill> = { group, version: "v1", kind: "Drill", schema: sc
 const crateKind: Kind<Crate> = { group, version: "v1", kind: "Crate", schema: schemaOf<Crate>() };
 const crates = new Api(crateKind);
 
-// Seeds the engine's generator in the snapshot, as a library might.
-Math.random();
-
 type Action = (text: string, drill: Subject<Drill>) => string[] | Promise<string[]>;
 
 const actions: Record<string, Action> = {
