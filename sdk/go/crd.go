@@ -1,0 +1,115 @@
+package capwasm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
+)
+
+// CRD is for "capwasm crds" to print. The running host follows whichever is installed.
+// Get one from [NewCRD], and adjust its fields.
+type CRD struct {
+	// Role adds the contract's fields, labels and columns, if it is an infrastructure role.
+	Role Role
+	// Template also makes the kind's template, unless it is empty.
+	Template Template
+	// ShortNames are abbreviations for kubectl.
+	ShortNames []string
+	// Labels are those of the CRD.
+	Labels map[string]string
+	// Columns are added to "kubectl get". Age is always there.
+	Columns []Column
+
+	kind Kind
+	// schema is deferred, because the plugin is built anew for every pass.
+	schema func() (shape.Schema, error)
+}
+
+// Template says whether the spec of a kind's template may change.
+type Template string
+
+const (
+	TemplateMutable   Template = "mutable"   // it may
+	TemplateImmutable Template = "immutable" // the API server refuses changes
+)
+
+// Column is a column of "kubectl get".
+type Column struct {
+	// Name is its heading.
+	Name string `json:"name"`
+	// Type is string, boolean, integer, number or date.
+	Type string `json:"type"`
+	// JSONPath is such as ".status.ready".
+	JSONPath string `json:"jsonPath"`
+	// Priority above zero shows it only with "-o wide".
+	Priority int `json:"priority,omitzero"`
+}
+
+// NewCRD returns the CRD of the kind that T models. The package's overview lists the struct
+// tags that shape its schema.
+func NewCRD[T Resource](kind Kind) *CRD {
+	return &CRD{kind: kind, schema: func() (shape.Schema, error) {
+		schema, err := shape.SchemaOf(reflect.TypeFor[T]())
+		if properties, ok := schema["properties"].(shape.Schema); ok {
+			delete(properties, "metadata")
+		}
+		if required, ok := schema["required"].([]string); ok {
+			// The API server drops the status of a new object before it validates it.
+			schema["required"] = slices.DeleteFunc(required, func(name string) bool { return name == "status" })
+		}
+		return schema, err
+	}}
+}
+
+// providerCRD has a spec of type P, and a status that is the host's to fill.
+func providerCRD[P, Status any](kind Kind, role Role) *CRD {
+	return &CRD{kind: kind, Role: role, schema: func() (shape.Schema, error) {
+		spec, err := shape.SchemaOf(reflect.TypeFor[P]())
+		if err != nil {
+			return nil, fmt.Errorf("spec: %w", err)
+		}
+		status, err := shape.SchemaOf(reflect.TypeFor[Status]())
+		if err != nil {
+			return nil, err
+		}
+		status["description"] = "What the provider has seen."
+		schema := shape.Schema{"type": "object", "properties": shape.Schema{"spec": spec, "status": status}}
+		if description, ok := spec["description"]; ok {
+			schema["description"] = description
+		}
+		if spec["required"] != nil {
+			schema["required"] = []string{"spec"}
+		}
+		return schema, nil
+	}}
+}
+
+func (c *CRD) describe() (any, error) {
+	if c.schema == nil {
+		return nil, errors.New("a CRD must come from NewCRD")
+	}
+	schema, err := c.schema()
+	if err != nil {
+		return nil, fmt.Errorf("the schema of %s: %w", c.kind.Name, err)
+	}
+	return struct {
+		Group         string            `json:"group"`
+		Version       string            `json:"version"`
+		Kind          string            `json:"kind"`
+		Resource      string            `json:"resource"`
+		Role          Role              `json:"role"`
+		ClusterScoped bool              `json:"clusterScoped"`
+		Schema        shape.Schema      `json:"schema"`
+		Template      Template          `json:"template,omitempty"`
+		ShortNames    []string          `json:"shortNames,omitempty"`
+		Labels        map[string]string `json:"labels,omitempty"`
+		Columns       []Column          `json:"columns,omitempty"`
+	}{
+		c.kind.Group, c.kind.Version, c.kind.Name, c.kind.resource(), cmp.Or(c.Role, RolePlain),
+		c.kind.ClusterScoped, schema, c.Template, c.ShortNames, c.Labels, c.Columns,
+	}, nil
+}

@@ -1,0 +1,145 @@
+package capwasm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
+)
+
+// Error is a failure with a reason. Returned from a pass, also wrapped, it shows on the
+// subject. Any other error shows with the reason ReconcileFailed, and is retried.
+type Error struct {
+	// Reason is one word in CamelCase.
+	Reason string
+	// Err tells a person what is wrong.
+	Err error
+	// NoRetry leaves the next pass to a change in what this one read.
+	NoRetry bool
+	// Code is the class of the failure, if a call of the host failed.
+	Code Code
+	// Status is the HTTP status, if a server answered.
+	Status int
+}
+
+// Code is the class of a failed call of the host. Treat one that you do not know like
+// [CodeUnknownOutcome].
+type Code string
+
+const (
+	CodeNotGranted     Code = "not-granted"     // plugin.yaml does not allow the call
+	CodeProtected      Code = "protected"       // no grant can allow the call
+	CodeMissingRBAC    Code = "missing-rbac"    // granted, but the API server refused the host
+	CodeAPI            Code = "api"             // the API server refused; the reason is its own
+	CodeUnknownKind    Code = "unknown-kind"    // the cluster does not serve that kind or version
+	CodeInvalid        Code = "invalid"         // the arguments make no sense
+	CodeTooLarge       Code = "too-large"       // a body is past the pass's limit
+	CodeNotSent        Code = "not-sent"        // the other side is unavailable, and nothing happened
+	CodeUnknownOutcome Code = "unknown-outcome" // the request left, and may have taken effect
+)
+
+// Targets for [errors.Is].
+var (
+	ErrNotFound      = errors.New("the object does not exist")
+	ErrAlreadyExists = errors.New("the name is taken")
+	ErrConflict      = errors.New("the object was changed or replaced since it was read")
+)
+
+// Fail returns a failure that the host retries with backoff. It formats as [fmt.Errorf] does.
+func Fail(reason, format string, args ...any) error {
+	return &Error{Reason: reason, Err: fmt.Errorf(format, args...)}
+}
+
+// NoRetry is like [Fail], for a failure that trying again cannot mend. The next pass runs when
+// the subject changes, or something else that this pass read.
+func NoRetry(reason, format string, args ...any) error {
+	return &Error{Reason: reason, Err: fmt.Errorf(format, args...), NoRetry: true}
+}
+
+func (e *Error) Error() string {
+	if e.Err == nil {
+		return e.Reason
+	}
+	return e.Err.Error()
+}
+
+// Unwrap returns e.Err.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Is matches [ErrNotFound], [ErrAlreadyExists] and [ErrConflict].
+func (e *Error) Is(target error) bool {
+	if e.Code != CodeAPI {
+		return false
+	}
+	switch {
+	case e.Reason == "AlreadyExists":
+		return target == ErrAlreadyExists
+	case e.Status == http.StatusConflict:
+		return target == ErrConflict
+	default:
+		return e.Status == http.StatusNotFound && target == ErrNotFound
+	}
+}
+
+// Timeout reports whether a deadline passed, for [net.Error].
+func (e *Error) Timeout() bool { return errors.Is(e.Err, context.DeadlineExceeded) }
+
+// notFound is not retried, since the read has subscribed to the object's arrival.
+func notFound(reason, message string) error {
+	return &Error{Reason: reason, Err: errors.New(message), NoRetry: true, Code: CodeAPI, Status: http.StatusNotFound}
+}
+
+func invalidCall(format string, args ...any) error {
+	return fromHost(&host.Error{Code: string(CodeInvalid), Message: fmt.Sprintf(format, args...)})
+}
+
+var reasons = map[Code]string{
+	CodeNotGranted:     "NotGranted",
+	CodeProtected:      "Protected",
+	CodeMissingRBAC:    "MissingRBAC",
+	CodeAPI:            "APIError",
+	CodeUnknownKind:    "UnknownKind",
+	CodeInvalid:        "InvalidCall",
+	CodeTooLarge:       "TooLarge",
+	CodeNotSent:        "Unreachable",
+	CodeUnknownOutcome: "UnknownOutcome",
+}
+
+func fromHost(err error) error {
+	failure, ok := err.(*host.Error)
+	if !ok {
+		return err
+	}
+	code := Code(failure.Code)
+	if reasons[code] == "" {
+		code = CodeUnknownOutcome
+	}
+	reason := reasons[code]
+	if code == CodeAPI {
+		reason = cmp.Or(failure.Reason, reason)
+	}
+	return &Error{Reason: reason, Err: errors.New(failure.Message), Code: code, Status: failure.Status}
+}
+
+// Waiting ends a pass in which something is under way or missing. It is no failure, but
+// travels as an error, so that a step's wait passes up through its callers.
+type Waiting struct {
+	// Reason is one word in CamelCase, and Message explains it. Both show on the subject.
+	Reason, Message string
+	// Delay is when to look again. With zero, only a change wakes the subject.
+	Delay time.Duration
+}
+
+// Wait ends the pass until something that it read changes.
+func Wait(reason, message string) error { return &Waiting{Reason: reason, Message: message} }
+
+// Poll is like [Wait], but also looks again after delay. It is for systems that send no events.
+func Poll(reason, message string, delay time.Duration) error {
+	return &Waiting{Reason: reason, Message: message, Delay: max(delay, time.Millisecond)}
+}
+
+func (w *Waiting) Error() string { return cmp.Or(w.Message, w.Reason) }

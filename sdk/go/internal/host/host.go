@@ -1,0 +1,80 @@
+// Package host is the seam between the SDK and whatever runs a plugin: the real host,
+// through package abi, or the fake one of package capwasmtest. It mirrors the WIT.
+package host
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Host is what a plugin imports. Every error is an [*Error], and JSON is nil for "none".
+type Host interface {
+	Phase() Phase
+	Subject() []byte
+	Settings() []byte
+	Lane() int
+	Cluster(fields []string) ([]byte, error)
+	Machine(fields []string) ([]byte, error)
+	BootstrapData() (*Bootstrap, error)
+	Stage(patch []byte) error
+	Save() error
+	SetCondition(Condition) error
+	RemoveCondition(conditionType string)
+	SetProvisioned() error
+	SetProviderID(id string) error
+	SetAddresses(typesAndAddresses []Pair) error
+	SetFailureDomain(name string) error
+	SetControlPlaneEndpoint(host string, port uint16) error
+	SetFailureDomains([]FailureDomain) error
+	SetTerminalFailure(reason, message string) error
+	BlockMove(blocked bool)
+	RequeueAfter(time.Duration)
+
+	Get(Query) ([]byte, error)
+	List(Query) (items [][]byte, cursor string, err error)
+	Create(query Query, object []byte) ([]byte, error)
+	Patch(query Query, patch []byte) ([]byte, error)
+	Delete(Query) (gone bool, err error)
+
+	Send(Request) (Response, error)
+
+	Log(level Level, message string)
+	Event(Event)
+	EventOn(Query, Event) error
+	Now() time.Time
+	Random(length uint32) []byte
+	MemoGet(key string) ([]byte, bool)
+	MemoSet(key string, value []byte, lifetime time.Duration)
+	MemoAdd(key string, value []byte, lifetime time.Duration) bool
+}
+
+// Guest is what a plugin exports.
+type Guest interface {
+	Describe(settings []byte) ([]byte, error)
+	Reconcile(controller string) Outcome
+}
+
+// Registered is the plugin of this program.
+var Registered Guest
+
+// It is global because net/http's callers need not pass on the context of the pass.
+var current atomic.Pointer[Host]
+
+// Run runs one pass of guest against h.
+func Run(h Host, guest Guest, controller string) Outcome {
+	current.Store(&h)
+	defer current.Store(nil)
+	return guest.Reconcile(controller)
+}
+
+// InPass reports whether [Current] may be called.
+func InPass() bool { return current.Load() != nil }
+
+// Current is the host of the running pass.
+func Current() Host {
+	h := current.Load()
+	if h == nil {
+		panic("capwasm: the host can be called only during a pass")
+	}
+	return *h
+}

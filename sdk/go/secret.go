@@ -1,0 +1,72 @@
+package capwasm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// SecretKind is the kind that [Secret] models.
+var SecretKind = Kind{Version: "v1", Name: "Secret"}
+
+// SecretRef names a Secret, in a spec.
+type SecretRef struct {
+	Name      string `json:"name" doc:"The Secret's name."`
+	Namespace string `json:"namespace,omitempty" doc:"The Secret's namespace, if not that of this object."`
+}
+
+// Read reads the Secret's type and data, which needs the permission to get it. A missing one is
+// [ErrNotFound] with the reason SecretNotFound, and its arrival starts the next pass.
+func (r SecretRef) Read(ctx context.Context) (*Secret, error) {
+	secret, err := NewClient[*Secret](SecretKind).Namespace(r.Namespace).Fields("type", "data").Get(ctx, r.Name)
+	if errors.Is(err, ErrNotFound) {
+		return nil, notFound("SecretNotFound", err.Error())
+	}
+	return secret, err
+}
+
+// Text reads the Secret, and returns the [Secret.Text] of each of these keys.
+func (r SecretRef) Text(ctx context.Context, keys ...string) (map[string]string, error) {
+	secret, err := r.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	texts := map[string]string{}
+	for _, key := range keys {
+		if texts[key], err = secret.Text(key); err != nil {
+			return nil, err
+		}
+	}
+	return texts, nil
+}
+
+// Secret is a Kubernetes Secret. Printing it shows its keys only.
+type Secret struct {
+	Object
+	// Type is "Opaque" unless set.
+	Type string `json:"type,omitempty"`
+	// Data has the values, decoded.
+	Data map[string][]byte `json:"data,omitempty"`
+}
+
+// Text is the text under a key, without the byte order mark, spaces and line ends that a file or
+// echo leaves around a token or a URL. If there is none, the error has the reason InvalidSecret.
+func (s *Secret) Text(key string) (string, error) {
+	value, ok := s.Data[key]
+	if !ok {
+		return "", NoRetry("InvalidSecret", "key %s of Secret %s is missing", key, s.Name)
+	}
+	if !utf8.Valid(value) {
+		return "", NoRetry("InvalidSecret", "key %s of Secret %s is not UTF-8", key, s.Name)
+	}
+	return strings.TrimFunc(string(value), func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }), nil
+}
+
+func (s Secret) String() string {
+	return fmt.Sprintf("Secret %s with the keys %v", s.Key(), slices.Sorted(maps.Keys(s.Data)))
+}

@@ -1,0 +1,218 @@
+// Puts the Go SDK through what every SDK must do. There is one in each language, and
+// tests/e2e/languages/drill.rs has the same expectations of all.
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"capwasm.cluster.x-k8s.io/capwasm"
+)
+
+type Settings struct {
+	Factor int64 `json:"factor"`
+	// Sabotage makes describe panic with this message.
+	Sabotage string `json:"sabotage"`
+}
+
+type Drill struct {
+	capwasm.Object
+	Spec struct {
+		Action string `json:"action,omitempty"`
+		Text   string `json:"text,omitempty"`
+	} `json:"spec,omitzero"`
+	Status struct {
+		Results    []string            `json:"results,omitempty"`
+		Conditions []capwasm.Condition `json:"conditions,omitempty"`
+	} `json:"status,omitzero"`
+}
+
+type Crate struct {
+	capwasm.Object
+	Spec struct {
+		Lines []string `json:"lines,omitempty"`
+		Owner string   `json:"owner,omitempty"`
+	} `json:"spec,omitzero"`
+}
+
+var (
+	drillKind = capwasm.KindOf("drill.capwasm.test/v1", "Drill")
+	crateKind = capwasm.KindOf("drill.capwasm.test/v1", "Crate")
+	crates    = capwasm.NewClient[*Crate](crateKind)
+)
+
+func reconcile(ctx context.Context, pass *capwasm.Pass, drill *Drill) error {
+	var results []string
+	var err error
+	switch text := drill.Spec.Text; drill.Spec.Action {
+	case "list":
+		results, err = list(ctx)
+	case "select":
+		results, err = choose(ctx, text)
+	case "write":
+		results, err = write(ctx, text)
+	case "http":
+		results, err = post(ctx, text)
+	case "runtime":
+		results, err = useRuntime(pass, text)
+	case "churn":
+		results, err = churn(ctx)
+	case "refused":
+		var pods []*capwasm.Unstructured
+		pods, err = capwasm.NewClient[*capwasm.Unstructured](capwasm.Kind{Name: "Pod"}).List(ctx)
+		results = []string{fmt.Sprint(len(pods))}
+	case "wait":
+		return capwasm.Poll("Resting", text, time.Hour)
+	case "fail":
+		tired := capwasm.Condition{Type: "Drilled", Status: capwasm.ConditionFalse, Reason: "Tired", Message: text}
+		if err := pass.SetCondition(tired); err != nil {
+			return err
+		}
+		drill.Status.Results = []string{"kept"}
+		return capwasm.NoRetry("Blunt", "%s", text)
+	case "throw":
+		drill.Status.Results = []string{"saved"}
+		if err := pass.Save(ctx); err != nil {
+			return err
+		}
+		drill.Status.Results = []string{"half made"}
+		panic(text)
+	}
+	if err == nil {
+		drill.Status.Results = results
+	}
+	return err
+}
+
+func list(ctx context.Context) ([]string, error) {
+	all, err := crates.List(ctx)
+	count, last := 0, ""
+	for _, crate := range all {
+		for _, line := range crate.Spec.Lines {
+			count, last = count+1, line
+		}
+	}
+	return []string{fmt.Sprint(count), last}, err
+}
+
+func choose(ctx context.Context, owner string) ([]string, error) {
+	chosen := crates.WhereLabel("colour", capwasm.In, "red").WhereField("spec.owner", capwasm.NotIn, owner).
+		Fields("spec.owner").Limit(2)
+	first, cursor, err := chosen.Page(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	second, _, err := chosen.Page(ctx, cursor)
+	var results []string
+	for _, crate := range append(first, second...) {
+		results = append(results, fmt.Sprintf("%s %s %d", crate.Name, crate.Spec.Owner, len(crate.Spec.Lines)))
+	}
+	return results, err
+}
+
+func named(name string) *Crate {
+	crate := &Crate{}
+	crate.Name = name
+	return crate
+}
+
+func write(ctx context.Context, text string) ([]string, error) {
+	taken := errors.Is(crates.Create(ctx, named("old")), capwasm.ErrAlreadyExists)
+	_, err := crates.Get(ctx, "new")
+	if errors.Is(err, capwasm.ErrNotFound) {
+		crate := named("new")
+		crate.Spec.Lines = []string{text}
+		err = crates.Create(ctx, crate)
+	}
+	if err != nil {
+		return nil, err
+	}
+	old, err := crates.Get(ctx, "old")
+	if err == nil {
+		old.Spec.Owner = text
+		err = crates.Update(ctx, old)
+	}
+	if err != nil && !errors.Is(err, capwasm.ErrNotFound) {
+		return nil, err
+	}
+	gone, err := crates.Delete(ctx, named("doomed"))
+	return []string{fmt.Sprint("taken ", taken), fmt.Sprint("gone ", gone)}, err
+}
+
+func post(ctx context.Context, url string) ([]string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader([]byte{0, 159, 146, 150, 255}))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("x-drill", "sent")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	return []string{fmt.Sprint(response.StatusCode), response.Header.Get("X-Echo"), hex.EncodeToString(body)}, err
+}
+
+func useRuntime(pass *capwasm.Pass, text string) ([]string, error) {
+	slog.Warn("logged " + text)
+	fmt.Println(text)
+	pass.Event(capwasm.EventNormal, "Drilled", text)
+	pass.MemoAdd("first", []byte(text), time.Hour)
+	first, _ := pass.MemoGet("first")
+	var settings Settings
+	err := pass.Settings(&settings)
+	return []string{string(first), fmt.Sprint(settings.Factor * 2), fmt.Sprint(rand.Uint64()), fmt.Sprint(time.Now().Unix())}, err
+}
+
+// garbage makes what is assigned to it live on the heap.
+var garbage []byte
+
+// churn makes more garbage than the memory limit, and more queries than a pass may hold.
+func churn(ctx context.Context) ([]string, error) {
+	total := 0
+	for range 600 {
+		garbage = bytes.Repeat([]byte{1}, 1<<20)
+		total += len(garbage)
+	}
+	for range 5000 {
+		if _, err := crates.Get(ctx, "absent"); err != nil && !errors.Is(err, capwasm.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return []string{fmt.Sprint(total >> 20)}, nil
+}
+
+func remove(_ context.Context, _ *capwasm.Pass, drill *Drill) error {
+	if drill.Spec.Action == "wait" {
+		return capwasm.Wait("Clinging", "")
+	}
+	return nil
+}
+
+func plugin(settings Settings) (*capwasm.Plugin, error) {
+	if settings.Sabotage != "" {
+		panic(settings.Sabotage)
+	}
+	drills := capwasm.NewController(drillKind, capwasm.Reconciler[*Drill]{Reconcile: reconcile, Delete: remove})
+	drills.Finalizer, drills.ReportsReady = drillKind.Finalizer(), new(true)
+	rule := crateKind.Rule(capwasm.VerbGet, capwasm.VerbList, capwasm.VerbCreate, capwasm.VerbPatch, capwasm.VerbDelete)
+	return &capwasm.Plugin{
+		Name:        "drill",
+		Version:     "1.0.0",
+		Controllers: []*capwasm.Controller{drills},
+		CRDs:        []*capwasm.CRD{capwasm.NewCRD[*Drill](drillKind), capwasm.NewCRD[*Crate](crateKind)},
+		Permissions: capwasm.Permissions{Management: []capwasm.Rule{rule}},
+	}, nil
+}
+
+func init() { capwasm.Register(plugin) }
+func main() {}
