@@ -24,7 +24,10 @@ type Client[T Resource] struct {
 
 // NewClient returns a client for a kind that T models. T may be *[Unstructured].
 func NewClient[T Resource](kind Kind) Client[T] {
-	return Client[T]{query: host.Query{Group: kind.Group, Version: kind.Version, Kind: kind.Name, Resource: kind.resource()}}
+	return Client[T]{query: host.Query{
+		Group: kind.Group, Version: kind.Version, Kind: kind.Name,
+		Resource: kind.resource(), ClusterScoped: kind.ClusterScoped,
+	}}
 }
 
 // Namespace uses this namespace. An empty one, as in a reference that leaves it out, means the
@@ -176,7 +179,8 @@ func (c Client[T]) Event(ctx context.Context, object T, eventType EventType, rea
 // about is the query for one object, with nothing that shapes a read.
 func (c Client[T]) about(object *Metadata) host.Query {
 	query := host.Query{
-		Group: c.query.Group, Version: c.query.Version, Kind: c.query.Kind, Resource: c.query.Resource,
+		Group: c.query.Group, Version: c.query.Version, Kind: c.query.Kind,
+		Resource: c.query.Resource, ClusterScoped: c.query.ClusterScoped,
 		Namespace: object.Namespace, Name: object.Name, Workload: c.query.Workload,
 	}
 	if query.Namespace == "" {

@@ -57,6 +57,7 @@ func (e *Error) Error() string { return e.Message }
 type Query struct {
 	Group, Version, Kind string
 	Resource             string // only the fake host needs it
+	ClusterScoped        bool   // likewise
 	Namespace, Name      string
 	AllNamespaces        bool
 	Workload, Live       bool

@@ -1,0 +1,1 @@
+../../../../plugins/examples/go/main.go

@@ -1,0 +1,1 @@
+../../../../plugins/examples/go/main_test.go

@@ -1,0 +1,1 @@
+../../../../sdk/go/default_transport.go

@@ -1,0 +1,1 @@
+../../../../sdk/go/init_wasip1.go

@@ -1,0 +1,1 @@
+../../../../sdk/go/log_wasip1.go

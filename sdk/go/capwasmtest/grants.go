@@ -1,0 +1,85 @@
+package capwasmtest
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"capwasm.cluster.x-k8s.io/capwasm"
+	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
+)
+
+// Grant adds permissions, as a site would: optional ones, for instance.
+func (h *Host) Grant(permissions capwasm.Permissions) { h.grants = append(h.grants, permissions) }
+
+// implied is what a controller gets without asking.
+func (c controller) implied() capwasm.Permissions {
+	kind := capwasm.Kind{Group: c.Group, Resource: c.Resource}
+	rules := []capwasm.Rule{kind.Rule(capwasm.VerbGet, capwasm.VerbList)}
+	if !c.ReadOnly {
+		writes := kind.Rule(capwasm.VerbPatch)
+		writes.Resources = append(writes.Resources, c.Resource+"/status")
+		rules = append(rules, writes)
+	}
+	return capwasm.Permissions{Management: rules}
+}
+
+func (h *Host) granted(allows func(capwasm.Permissions) bool) bool {
+	return slices.ContainsFunc(h.grants, allows)
+}
+
+// allows reports whether a rule covers the object of this key, or any object if that is empty.
+func (p *pass) allows(verb capwasm.Verb, q host.Query, key string) bool {
+	namespace, name := splitKey(key)
+	subresource := strings.TrimSuffix("/"+q.Subresource, "/")
+	isForeignSecret := q.Group == "" && q.Kind == "Secret" && !q.Workload && namespace != p.namespace()
+	covers := func(rule capwasm.Rule) bool {
+		inNamespace := includes(rule.Namespaces, namespace) && namespace != "" || rule.Namespaces == nil && !isForeignSecret
+		return includes(rule.Verbs, verb) && includes(rule.APIGroups, q.Group) &&
+			(slices.Contains(rule.Resources, q.Resource+subresource) || slices.Contains(rule.Resources, "*"+subresource)) &&
+			(key == "" || inNamespace && (rule.ResourceNames == nil || includes(rule.ResourceNames, name)))
+	}
+	return p.granted(func(grant capwasm.Permissions) bool {
+		if q.Workload {
+			return slices.ContainsFunc(grant.Workload, covers)
+		}
+		return slices.ContainsFunc(grant.Management, covers)
+	})
+}
+
+func includes[T ~string](list []T, wanted T) bool {
+	return slices.Contains(list, wanted) || slices.Contains(list, "*")
+}
+
+// originOf spells out the port.
+func originOf(scheme, authority string) string {
+	if !strings.Contains(authority[strings.LastIndex(authority, "]")+1:], ":") {
+		authority += cmp.Or(map[string]string{"https": ":443"}[scheme], ":80")
+	}
+	return scheme + "://" + strings.ToLower(authority)
+}
+
+func parseOrigin(text string) string {
+	scheme, rest, _ := strings.Cut(text, "://")
+	authority, _, _ := strings.Cut(rest, "/")
+	return originOf(scheme, authority)
+}
+
+func coversURL(patterns []string, target *url.URL) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		literalBrackets := strings.NewReplacer("[", `\[`, "]", `\]`).Replace(parseOrigin(pattern))
+		matches, _ := path.Match(literalBrackets, originOf(target.Scheme, target.Host))
+		return matches || pattern == "*"
+	})
+}
+
+func refusal(code capwasm.Code, format string, args ...any) error {
+	return &host.Error{Code: string(code), Message: fmt.Sprintf(format, args...)}
+}
+
+func notGranted(what string) error {
+	return refusal(capwasm.CodeNotGranted, "the plugin has no permission to %s", what)
+}

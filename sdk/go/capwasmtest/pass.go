@@ -1,0 +1,221 @@
+package capwasmtest
+
+import (
+	"encoding/base64"
+	"slices"
+	"sync"
+
+	"capwasm.cluster.x-k8s.io/capwasm"
+	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
+	"capwasm.cluster.x-k8s.io/capwasm/internal/patch"
+	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
+)
+
+// pass implements host.Host. The contract's results go to the fields of v1beta2.
+type pass struct {
+	*Host
+	controller controller
+	subject    *entry
+	phase      host.Phase
+	staged     []patch.Object
+	result     Result
+	serving    sync.Mutex
+}
+
+// turn serves goroutines one at a time, as the real host does. It returns the end of the turn.
+func (p *pass) turn() func() {
+	p.serving.Lock()
+	return p.serving.Unlock
+}
+
+func (p *pass) Phase() host.Phase { return p.phase }
+func (p *pass) Settings() []byte  { return p.settings }
+func (p *pass) Lane() int         { return 0 }
+func (p *pass) namespace() string { return p.subject.text("metadata.namespace") }
+
+func (p *pass) metadata() *capwasm.Metadata {
+	var metadata capwasm.Metadata
+	if err := shape.Convert(p.subject.tree["metadata"], &metadata); err != nil {
+		p.t.Fatalf("the metadata of %s: %v", p.subject.key, err)
+	}
+	return &metadata
+}
+
+func (p *pass) neighbour(kind, name string) *entry {
+	return p.Management.find(kind, joinKey(p.namespace(), name))
+}
+
+func (p *pass) cluster() *entry { return p.neighbour("Cluster", p.metadata().ClusterName()) }
+
+func (p *pass) machine() *entry {
+	owner, _ := p.metadata().Owner(capwasm.KindOf(capiVersion, "Machine"))
+	return p.neighbour("Machine", owner.Name)
+}
+
+func (p *pass) isPaused() bool {
+	_, annotated := p.metadata().Annotations["cluster.x-k8s.io/paused"]
+	return annotated || p.cluster() != nil && patch.At(p.cluster().tree, "spec", "paused") == true
+}
+
+func (p *pass) Subject() []byte {
+	defer p.turn()()
+	return p.show(p.subject, nil)
+}
+
+func (p *pass) Cluster(fields []string) ([]byte, error) {
+	defer p.turn()()
+	return p.show(p.cluster(), fields), nil
+}
+
+func (p *pass) Machine(fields []string) ([]byte, error) {
+	defer p.turn()()
+	return p.show(p.machine(), fields), nil
+}
+
+func (p *pass) BootstrapData() (*host.Bootstrap, error) {
+	defer p.turn()()
+	if !p.granted(func(grant capwasm.Permissions) bool { return grant.BootstrapData }) {
+		return nil, notGranted("read bootstrap data")
+	}
+	if p.machine() == nil {
+		return nil, nil
+	}
+	secret := p.neighbour("Secret", p.machine().text("spec.bootstrap.dataSecretName"))
+	if secret == nil {
+		return nil, nil
+	}
+	decode := func(key string) []byte {
+		value, err := base64.StdEncoding.DecodeString(secret.text("data." + key))
+		if err != nil {
+			p.t.Errorf("key %s of Secret %s: %v", key, secret.key, err)
+		}
+		return value
+	}
+	return &host.Bootstrap{Data: decode("value"), Format: string(decode("format"))}, nil
+}
+
+func (p *pass) Stage(data []byte) error {
+	defer p.turn()()
+	return p.stage(data)
+}
+
+func (p *pass) stage(data []byte) error {
+	if p.controller.ReadOnly {
+		return refusal(capwasm.CodeInvalid, "a read-only controller stages nothing")
+	}
+	p.staged = append(p.staged, p.Management.parse(string(data)))
+	return nil
+}
+
+func (p *pass) Save() error {
+	defer p.turn()()
+	return p.attempt("save", func() error {
+		p.write()
+		return nil
+	})
+}
+
+func (p *pass) write() {
+	for _, changes := range p.staged {
+		p.Management.apply(p.subject, changes)
+	}
+	p.staged = nil
+}
+
+func (p *pass) set(path string, value any) error {
+	for _, key := range slices.Backward(patch.Keys(path)) {
+		value = nest(key, value)
+	}
+	return p.stage(encode(p.t, value))
+}
+
+// pending is a field of the subject with what is staged.
+func (p *pass) pending(path string) any {
+	var tree any = p.subject.tree
+	for _, changes := range p.staged {
+		tree = patch.Apply(tree, changes)
+	}
+	return patch.At(tree, patch.Keys(path)...)
+}
+
+func (p *pass) conditionsBut(conditionType string) []any {
+	conditions, _ := p.pending("status.conditions").([]any)
+	return slices.DeleteFunc(slices.Clone(conditions), func(c any) bool { return patch.At(c, "type") == conditionType })
+}
+
+func (p *pass) SetCondition(c host.Condition) error {
+	defer p.turn()()
+	if !slices.Contains([]string{"True", "False", "Unknown"}, c.Status) {
+		return refusal(capwasm.CodeInvalid, "the status of a condition is True, False or Unknown")
+	}
+	return p.set("status.conditions", append(p.conditionsBut(c.Type), capwasm.Condition{
+		Type: c.Type, Status: capwasm.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message, Severity: c.Severity,
+	}))
+}
+
+func (p *pass) RemoveCondition(conditionType string) {
+	defer p.turn()()
+	p.staged = append(p.staged, nest("status", nest("conditions", p.conditionsBut(conditionType))))
+}
+
+func (p *pass) SetProvisioned() error {
+	defer p.turn()()
+	if p.controller.Role == capwasm.RoleInfraMachine && p.pending("spec.providerID") == nil {
+		return refusal(capwasm.CodeInvalid, "a machine needs a provider ID before it is provisioned")
+	}
+	return p.set("status.initialization.provisioned", true)
+}
+
+func (p *pass) SetProviderID(id string) error {
+	defer p.turn()()
+	if id == "" || len(id) > 512 {
+		return refusal(capwasm.CodeInvalid, "a provider ID has 1 to 512 characters")
+	}
+	return p.set("spec.providerID", id)
+}
+
+func (p *pass) SetAddresses(pairs []host.Pair) error {
+	defer p.turn()()
+	var addresses []capwasm.Address
+	for _, pair := range pairs {
+		addresses = append(addresses, capwasm.Address{Type: capwasm.AddressType(pair.Key), Address: pair.Value})
+	}
+	return p.set("status.addresses", addresses)
+}
+
+func (p *pass) SetFailureDomain(name string) error {
+	defer p.turn()()
+	return p.set("status.failureDomain", name)
+}
+
+func (p *pass) SetControlPlaneEndpoint(name string, port uint16) error {
+	defer p.turn()()
+	return p.set("spec.controlPlaneEndpoint", capwasm.Endpoint{Host: name, Port: port})
+}
+
+func (p *pass) SetFailureDomains(lowered []host.FailureDomain) error {
+	defer p.turn()()
+	var domains []capwasm.FailureDomain
+	for _, domain := range lowered {
+		attributes := map[string]string{}
+		for _, pair := range domain.Attributes {
+			attributes[pair.Key] = pair.Value
+		}
+		domains = append(domains, capwasm.FailureDomain{Name: domain.Name, ControlPlane: domain.ControlPlane, Attributes: attributes})
+	}
+	return p.set("status.failureDomains", domains)
+}
+
+func (p *pass) SetTerminalFailure(reason, message string) error {
+	defer p.turn()()
+	return p.set("status", patch.Object{"failureReason": reason, "failureMessage": message})
+}
+
+func (p *pass) BlockMove(blocked bool) {
+	defer p.turn()()
+	var value any
+	if blocked {
+		value = "true"
+	}
+	p.staged = append(p.staged, nest("metadata", nest("annotations", nest("clusterctl.cluster.x-k8s.io/block-move", value))))
+}
