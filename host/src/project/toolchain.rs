@@ -106,7 +106,7 @@ impl Build {
         let mut go = self.tool(&GO)?;
         go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
         go.args(["build", "-trimpath", "-buildmode=c-shared"]);
-        go.arg("-ldflags=-s -w -checklinkname=0");
+        go.arg("-ldflags=-s -w");
         run(go.arg("-o").arg(&self.output).arg("."))?;
         Ok(self.output)
     }
