@@ -1,7 +1,7 @@
 import enum
 from dataclasses import dataclass, field, make_dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NewType
 
 import pytest
 from support import Bench, Rack, Server
@@ -50,6 +50,7 @@ def schema_with(*member: Any) -> Any:
         (Literal[1, 2], INTEGER | {"enum": [1, 2]}),
         (int | str, {"x-kubernetes-int-or-string": True}),
         (Any, PRESERVE),
+        (NewType("Name", str), STRING),
         (dict[str, int], {"type": "object", "additionalProperties": INTEGER}),
         (list[str | None], {"type": "array", "items": STRING | {"nullable": True}}),
         (Annotated[int, Field(minimum=0, maximum=9)], INTEGER | {"minimum": 0, "maximum": 9}),

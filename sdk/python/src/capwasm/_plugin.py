@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
+from ._arguments import require
 from ._controller import Controller, run_controller
 from ._crd import Crd, Role, describe_crd, role_of
 from ._errors import Error
@@ -93,6 +94,10 @@ def load(make: Callable[..., Plugin], settings: str) -> Plugin:
     plugin = make() if model is _NoSettings else make(values)
     if not isinstance(plugin, Plugin):
         raise TypeError(f"plugin() returned a {type(plugin).__name__}; it must return a Plugin")
+    for spec in plugin.controllers:
+        require(ControllerSpec, controller=spec)
+    for crd in plugin.crds:
+        require(Crd, crd=crd)
     controllers = [*map(ControllerSpec, plugin.providers), *plugin.controllers]
     permissions = plugin.permissions
     if any(issubclass(spec.model, MachineProvider) for spec in controllers):

@@ -7,6 +7,7 @@ CRD has for it, and only where it differs from what is stored.
 from collections.abc import Iterable
 from typing import Literal, TypeVar
 
+from ._arguments import require
 from ._errors import HostError
 from ._host import host
 from ._settings import read_settings
@@ -58,12 +59,14 @@ def set_condition(
     Where the CRD has no conditions, a change shows as an event. Setting `Ready` overrides the one
     that the host derives from how the pass ends.
     """
+    require(str, type=type, reason=reason, message=message)
     spelling = {True: "True", False: "False", None: "Unknown"}[status]
     host().set_condition(Condition(type, spelling, reason, message, severity=severity))
 
 
 def remove_condition(type: str) -> None:
     """Removes the condition of this type, if there is one."""
+    require(str, type=type)
     host().remove_condition(type)
 
 
@@ -74,21 +77,28 @@ def set_provisioned() -> None:
 
 def set_provider_id(provider_id: str) -> None:
     """Sets exactly the provider ID that the machine's Node will carry."""
+    require(str, provider_id=provider_id)
     host().set_provider_id(provider_id)
 
 
 def set_addresses(addresses: Iterable[Address]) -> None:
     """Replaces a machine's addresses."""
-    host().set_addresses(list(addresses))
+    addresses = list(addresses)
+    for one in addresses:
+        require(str, type=one.type, address=one.address)
+    host().set_addresses(addresses)
 
 
 def set_failure_domain(name: str) -> None:
     """Says where a machine really is."""
+    require(str, name=name)
     host().set_failure_domain(name)
 
 
 def set_control_plane_endpoint(endpoint: Endpoint) -> None:
     """Says where a cluster's API server is reached."""
+    require(str, host=endpoint.host)
+    require(int, port=endpoint.port)
     if endpoint.port not in range(65536):
         raise HostError("invalid", f"{endpoint.port!r} is no TCP port")
     host().set_control_plane_endpoint(endpoint.host, endpoint.port)
@@ -96,7 +106,12 @@ def set_control_plane_endpoint(endpoint: Endpoint) -> None:
 
 def set_failure_domains(domains: Iterable[FailureDomain]) -> None:
     """Says where a cluster's machines can go."""
-    host().set_failure_domains(list(domains))
+    domains = list(domains)
+    for one in domains:
+        require(str, name=one.name)
+        require(bool, control_plane=one.control_plane)
+        require(str, **one.attributes)
+    host().set_failure_domains(domains)
 
 
 def set_terminal_failure(reason: str, message: str) -> None:
@@ -104,11 +119,13 @@ def set_terminal_failure(reason: str, message: str) -> None:
 
     Raise an `Error` as well, for the condition.
     """
+    require(str, reason=reason, message=message)
     host().set_terminal_failure(reason, message)
 
 
 def block_move(blocked: bool) -> None:
     """Makes `clusterctl move` wait while work cannot stop promptly."""
+    require(bool, blocked=blocked)
     host().block_move(blocked)
 
 

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self, TypeVar, overload
 from urllib.parse import quote, urlencode
 
+from ._arguments import require
 from ._errors import Error
 from ._host import host
 from ._json import dumps
@@ -103,6 +104,10 @@ def request(
     After a `HostError` with the code `unknown-outcome` or `too-large`, the server may have acted.
     """
     pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
+    require(str, method=method, url=url, ca="" if ca is None else ca)
+    require(bytes, body=body)
+    for name, value in pairs:
+        require(str, **{name: value})
     if params:
         url += ("&" if "?" in url else "?") + urlencode(params, quote_via=quote)
     if json is not None:

@@ -31,6 +31,9 @@ def prepare(settings: type) -> None:
     # A collection in a pass then leaves the snapshot's pages alone, which all passes share.
     gc.collect()
     gc.freeze()
+    # The collector counts objects, not bytes. At its default of 2000, cycles that hold 200 kB each
+    # pass the memory limit before it runs; at this, they may hold a megabyte.
+    gc.set_threshold(50)
 
 
 def _models(*bases: type[object]) -> Iterator[type]:

@@ -128,6 +128,8 @@ def shape_of(hint: Any) -> Shape:
         return Record(hint)
     if isinstance(hint, typing.NewType):
         return shape_of(hint.__supertype__)
+    if type(hint).__name__ == "TypeAliasType":  # The statement `type`, from Python 3.12 on.
+        return shape_of(hint.__value__)
     raise TypeError(
         f"{hint!r} has no form in JSON; use str, int, float, bool, bytes, datetime, an enum, a "
         "Literal, a dataclass, list[T], dict[str, T], T | None, int | str or Any"

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic
 
+from .._arguments import require, require_count
 from .._errors import HostError
 from .._host import Query, host
 from .._json import dumps
@@ -11,7 +12,7 @@ from .._model import encode
 from . import _resource, _selectors
 from ._kind import Kind
 from ._metadata import Metadata
-from ._resource import R
+from ._resource import R, Resource
 from ._selectors import FieldRequirement, LabelSelector
 
 
@@ -66,6 +67,8 @@ class Api(Generic[R]):
         cursor: str | None = None,
     ) -> Page[R]:
         """The objects that pass all tests. Those beyond `limit` wake nobody."""
+        if limit is not None:
+            require_count(limit=limit)
         if not isinstance(labels, LabelSelector):
             labels = LabelSelector(match_labels=dict(labels or {}))
         query = Query(
@@ -120,9 +123,8 @@ class Api(Generic[R]):
             # so it is only taken together with the whole object, below.
             if conditional:
                 resource.metadata.resource_version = stored["resourceVersion"]
-            version = {"metadata": {"resourceVersion": resource.metadata.resource_version}}
+                step.setdefault("metadata", {})["resourceVersion"] = stored["resourceVersion"]
             _resource.mark_sent(resource, step)
-            _resource.mark_sent(resource, version)
         # A plugin that may not `get` the object is told its identity only.
         if "creationTimestamp" in stored:
             _resource.refresh(resource, reply)
@@ -144,25 +146,27 @@ class Api(Generic[R]):
 
     def event(self, target: R | str, reason: str, message: str, *, warning: bool = False) -> None:
         """Records an event on an object of the management cluster that the plugin may `get`."""
+        require(str, reason=reason, message=message)
         host().event(self._about(target), reason, message, warning)
 
     def _about(self, target: R | str) -> Query:
-        name, namespace = (
-            (target, "")
-            if isinstance(target, str)
-            else (target.metadata.name, target.metadata.namespace)
-        )
-        namespace = namespace or self._namespace
+        metadata = _metadata(target)
+        name, namespace = metadata.name, metadata.namespace or self._namespace
+        require(str, name=name, namespace=namespace)
         return Query(kind=self._kind, namespace=namespace, name=name, workload=self._workload)
 
     def _to_write(self, target: R | str, conditional: bool) -> Query:
         query = self._about(target)
-        metadata = Metadata() if isinstance(target, str) else target.metadata
+        metadata = _metadata(target)
         query.uid = metadata.uid
         if conditional and not metadata.resource_version:
             raise HostError("invalid", f"{query.name} must be read to tell whether it changed")
         query.resource_version = metadata.resource_version if conditional else None
         return query
+
+
+def _metadata(target: Resource | str) -> Metadata:
+    return target.metadata if isinstance(target, Resource) else Metadata(target)
 
 
 def field_paths(fields: Sequence[str]) -> tuple[str, ...]:

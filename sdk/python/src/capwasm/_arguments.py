@@ -1,0 +1,20 @@
+"""Checks of what is about to cross into the host.
+
+The bindings answer a wrong type with a panic that names no place and may quote the value. These
+raise an ordinary exception instead, in native tests too.
+"""
+
+
+def require(wanted: type, /, **arguments: object) -> None:
+    """Raises `TypeError` for the first argument of another type."""
+    for name, value in arguments.items():
+        if not isinstance(value, wanted):
+            raise TypeError(f"{name} must be {wanted.__name__}, not {type(value).__name__}")
+
+
+def require_count(**arguments: int) -> None:
+    """Like `require`, for a `u32`."""
+    require(int, **arguments)
+    for name, value in arguments.items():
+        if not 0 <= value < 2**32:
+            raise ValueError(f"{name} must be between 0 and {2**32 - 1}, not {value}")
