@@ -34,8 +34,18 @@ const SLIPS = new Map([
 /** Applies the comments of a property, after those of the aliases in its type. */
 export function annotateProperty(shape: Shape, property: Symbol, checker: TypeChecker): void {
   const declaration = property.declarations?.find(ts.isPropertySignature);
+  if (declaration) refuseStrayTags(declaration);
   if (declaration?.type) annotateFromAliases(shape, declaration.type, checker);
   annotate(shape, property, checker);
+}
+
+/** The compiler ignores a doc comment that follows code on its line. */
+function refuseStrayTags(property: Node): void {
+  const { text } = property.getSourceFile();
+  const comments = ts.getTrailingCommentRanges(text, property.pos) ?? [];
+  if (comments.some(({ pos, end }) => /^\/\*\*.*@/s.test(text.slice(pos, end)))) {
+    throw Problem.at(property, "a comment with tags must begin a line, above its field");
+  }
 }
 
 /** The compiler forgets that a `number` was written as `Port`, so this follows the syntax. */

@@ -48,12 +48,10 @@ export async function fetch(
 function toRequest(input: string | URL | Request, options: RequestInit): Request {
   try {
     return new Request(input, options);
-  } catch (cause) {
+  } catch {
     // The engine's own message may quote the URL or a header, and with it a credential.
     const problem = isUrl(input) ? "its method, a header or its body is" : "its URL is";
-    throw Object.assign(hostFailure("invalid", `cannot send a request: ${problem} invalid`), {
-      cause,
-    });
+    throw hostFailure("invalid", `cannot send a request: ${problem} invalid`);
   }
 }
 

@@ -1,0 +1,10 @@
+/** One process for all tests, since each would have to load the compiler. */
+
+import "./api.test.ts";
+import "./bundle.test.ts";
+import "./controller.test.ts";
+import "./http.test.ts";
+import "./json.test.ts";
+import "./provider.test.ts";
+import "./schema.test.ts";
+import "./settings.test.ts";

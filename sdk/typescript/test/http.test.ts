@@ -1,0 +1,76 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { http, schemaOf } from "capwasm-sdk";
+import type { Server } from "capwasm-sdk/testing";
+
+import { passOf } from "./rack.ts";
+
+const URL = "https://api.cloud.test/vms";
+
+function exchange(client: () => unknown, server: Server) {
+  const { host, run } = passOf(client, { http: ["https://*.cloud.test"] });
+  host.serve(server);
+  return run();
+}
+
+test("the global fetch reaches the scripted server, and any status is a response", async () => {
+  const { outcome } = await exchange(
+    async () => {
+      const headers = { "X-Key": "k", "content-length": "2" };
+      const response = await fetch(URL, { method: "PUT", headers, body: Uint8Array.of(0, 255) });
+      assert.deepEqual([response.status, response.statusText], [418, "Short and stout"]);
+      assert.deepEqual(await response.json(), ["PUT", [["x-key", "k"]], "00ff"]);
+    },
+    async (request) => {
+      const body = Buffer.from(await request.arrayBuffer()).toString("hex");
+      const echo = [request.method, [...request.headers], body];
+      return Response.json(echo, { status: 418, statusText: "Short and stout" });
+    },
+  );
+  assert.equal(outcome, "done");
+});
+
+test("a response without a body is one too", async () => {
+  const client = async () => http.ensureOk(await fetch(URL));
+  const { outcome } = await exchange(client, () => new Response(null, { status: 204 }));
+  assert.equal(outcome, "done");
+});
+
+test("what is not granted is not sent", async () => {
+  for (const client of [
+    () => fetch("https://cloud.test.elsewhere.test/"),
+    () => fetch("http://api.cloud.test/"),
+    () => fetch("https://api.cloud.test:8443/"),
+    () => http.fetch(URL, { skipTlsVerification: true }),
+  ]) {
+    assert.equal((await exchange(client, () => assert.fail("sent"))).reason, "NotGranted");
+  }
+});
+
+test("an invalid request fails without quoting its credentials", async () => {
+  for (const [client, problem] of [
+    [() => fetch("cloud.test/?key=s3cret"), "its URL is"],
+    [() => fetch(URL, { headers: { key: "s3c\nret" } }), "its method, a header or its body is"],
+  ] as const) {
+    const { reason, message } = await exchange(client, () => assert.fail("sent"));
+    assert.deepEqual(
+      [reason, message],
+      ["InvalidCall", `cannot send a request: ${problem} invalid`],
+    );
+  }
+});
+
+test("bad answers fail with a reason, and without their bodies", async () => {
+  const client = async () => http.readJson(http.ensureOk(await fetch(URL)), schemaOf<string[]>());
+  const undecodable = "cannot decode the server's answer (200)";
+  for (const [answer, reason, message] of [
+    [new Response("s3cret", { status: 503 }), "HTTPError", "the server answered 503"],
+    [new Response("<s3cret>"), "InvalidResponse", `${undecodable}: it is not JSON`],
+    [Response.json(["s3cret", 1]), "InvalidResponse", `${undecodable}: 1: expected a string`],
+    ["not-sent", "Unreachable", "the request was not sent"],
+  ] as const) {
+    const report = await exchange(client, () => answer);
+    assert.deepEqual([report.reason, report.message, report.retry], [reason, message, true]);
+  }
+});
