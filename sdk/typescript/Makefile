@@ -6,7 +6,7 @@ DRILL := $(ROOT)/tests/plugins/drill/typescript
 PROJECTS := sdk/typescript plugins/examples/typescript tests/plugins/drill/typescript
 INSTALLED := $(ROOT)/node_modules/.package-lock.json
 BIN := $(abspath $(ROOT)/node_modules/.bin)
-SDK := $(shell find bin build src wit/ -type f ! -path 'src/testing/*') tsconfig.base.json
+SDK := $(shell find bin build src wit/ -type f ! -path 'src/testing/*') tsconfig.base.json package.json
 
 OUT ?= $(abspath $(ROOT)/target/plugins)
 
@@ -24,10 +24,10 @@ test: $(INSTALLED)
 
 plugins: $(OUT)/example-typescript.wasm $(OUT)/drill-typescript.wasm
 
-$(OUT)/example-typescript.wasm: $(EXAMPLE)/plugin.ts $(SDK) $(INSTALLED)
+$(OUT)/example-typescript.wasm: $(EXAMPLE)/plugin.ts $(SDK) | $(INSTALLED)
 	$(BIN)/capwasm-componentize -o $@ $<
 
-$(OUT)/drill-typescript.wasm: $(DRILL)/plugin.ts $(SDK) $(INSTALLED)
+$(OUT)/drill-typescript.wasm: $(DRILL)/plugin.ts $(SDK) | $(INSTALLED)
 	$(BIN)/capwasm-componentize -o $@ $<
 
 $(INSTALLED): $(ROOT)/package-lock.json

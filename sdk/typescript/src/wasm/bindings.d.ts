@@ -22,8 +22,7 @@ declare module "capwasm:plugin/runtime@1.0.0" {
 
 declare module "capwasm:plugin/kube@1.0.0" {
   type Operator = import("../host.ts").Operator;
-  class Query {
-    constructor(group: string, kind: string);
+  interface Query {
     setVersion(version: string): void;
     setNamespace(namespace: string): void;
     setAllNamespaces(): void;
@@ -40,7 +39,9 @@ declare module "capwasm:plugin/kube@1.0.0" {
     requireResourceVersion(version: string): void;
     [Symbol.dispose](): void;
   }
-  const calls: import("../host.ts").KubeCalls<Disposable> & { Query: typeof Query };
+  const calls: import("../host.ts").KubeCalls<Disposable> & {
+    Query: new (group: string, kind: string) => Query;
+  };
   export = calls;
 }
 
