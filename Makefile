@@ -61,7 +61,7 @@ playground: programs
 test: build
 	$(if $(ONLY),,$(call in_each_sdk,test))
 	skips=$$($(skips)) && \
-	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust go python node kube clients xorriso netplan -- \
+	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust go python node kube clients xorriso netplan registry -- \
 		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $$skips
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
 

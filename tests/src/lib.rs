@@ -14,6 +14,7 @@ mod plugin;
 pub mod process;
 pub mod proxmox;
 mod proxy;
+pub mod registry;
 pub mod standin;
 pub mod template;
 pub mod tools;

@@ -23,7 +23,7 @@ pub struct Plugin {
     name: String,
     file: PathBuf,
     settings: Vec<String>,
-    origins: Vec<String>,
+    pack_options: Vec<String>,
     /// What ships beside the output of `pack`.
     manifests: Option<PathBuf>,
     _folder: Option<Arc<TempDir>>,
@@ -41,7 +41,7 @@ impl Plugin {
             name: name.into(),
             file: tools::module(name)?,
             settings: Vec::new(),
-            origins: Vec::new(),
+            pack_options: Vec::new(),
             manifests: manifests.is_file().then_some(manifests),
             _folder: None,
         })
@@ -55,7 +55,7 @@ impl Plugin {
             name: name.into(),
             file,
             settings: Vec::new(),
-            origins: Vec::new(),
+            pack_options: Vec::new(),
             manifests: None,
             _folder: Some(Arc::new(folder)),
         }
@@ -90,8 +90,12 @@ impl Plugin {
         self
     }
 
-    pub fn allow_http(mut self, origin: &str) -> Self {
-        self.origins.push(format!("--allow-http={origin}"));
+    pub fn allow_http(self, origin: &str) -> Self {
+        self.pack_option(&format!("--allow-http={origin}"))
+    }
+
+    pub fn pack_option(mut self, option: &str) -> Self {
+        self.pack_options.push(option.into());
         self
     }
 
@@ -124,7 +128,7 @@ impl Plugin {
     /// What a release has as `NAME.yaml`: the output of `pack`, then the plugin's
     /// own manifests.
     pub async fn pack(&self) -> Result<String> {
-        let options = [&[format!("--name={}", self.name)], &self.origins[..]].concat();
+        let options = [&[format!("--name={}", self.name)], &self.pack_options[..]].concat();
         let mut yaml = self.run("pack", &options).await?;
         if let Some(manifests) = &self.manifests {
             yaml = format!("{yaml}\n---\n{}", fs::read_to_string(manifests)?);

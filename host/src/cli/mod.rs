@@ -3,10 +3,12 @@
 mod build;
 mod component;
 mod crds;
+mod docker_login;
 mod inspect;
 mod new;
 mod pack;
 mod plugin_file;
+mod push;
 mod run;
 
 use std::io::{self, Write};
@@ -37,6 +39,8 @@ enum Command {
     Build(build::Build),
     /// Print the ConfigMaps, ClusterRole and policies that install a plugin
     Pack(pack::Pack),
+    /// Upload a plugin to an OCI registry, and print its reference by digest
+    Push(push::Push),
     /// Print the CRDs of a plugin's kinds
     Crds(crds::Crds),
     /// Show what a plugin reconciles and wants to be granted
@@ -53,6 +57,7 @@ pub fn main() -> ExitCode {
         Command::New(command) => command.execute(),
         Command::Build(command) => block_on(command.execute()),
         Command::Pack(command) => block_on(command.execute()),
+        Command::Push(command) => block_on(command.execute()),
         Command::Crds(command) => block_on(command.execute()),
         Command::Inspect(command) => block_on(command.execute()),
         Command::Component(command) => command.execute(),

@@ -3,14 +3,17 @@
 use clap::Args;
 
 use super::plugin_file::PluginFile;
+use super::push::read_ca;
 use super::{dns_label, print};
 use crate::contract::crd;
 use crate::load::{bundle, chunks, rbac};
 use crate::model::grants::Grants;
 use crate::model::limits::{LimitOverrides, Positive};
-use crate::model::manifest::{Format, Manifest, Setting, Source};
-use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
+use crate::model::manifest::{Format, Manifest, Setting};
+use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_subdomain};
 use crate::model::origin::OriginPattern;
+use crate::model::reference::Pinned;
+use crate::model::source::{OciSource, Source};
 use crate::model::yaml;
 
 #[derive(Args)]
@@ -29,6 +32,29 @@ pub struct Pack {
     /// Grant HTTP requests to all paths of an origin such as https://example.com:8443; may be repeated
     #[arg(long, value_name = "ORIGIN")]
     allow_http: Vec<OriginPattern>,
+
+    /// Have the host pull the file from this reference by digest, as `capwasm push` prints it
+    #[arg(long, value_name = "REFERENCE")]
+    oci: Option<Pinned>,
+
+    /// Have it log in with this kubernetes.io/dockerconfigjson Secret of the plugin namespace
+    #[arg(long, value_name = "NAME", requires = "oci", value_parser = secret_name)]
+    pull_secret: Option<String>,
+
+    /// Have it trust the PEM certificates in this file for the registry
+    #[arg(long = "ca-file", value_name = "FILE", requires = "oci", value_parser = read_ca)]
+    ca: Option<String>,
+
+    /// Have it talk to the registry without TLS
+    #[arg(long, requires = "oci")]
+    plain_http: bool,
+}
+
+fn secret_name(text: &str) -> Result<String, &'static str> {
+    match is_dns_subdomain(text) {
+        true => Ok(text.into()),
+        false => Err("expected the name of a Secret, without its namespace"),
+    }
 }
 
 impl Pack {
@@ -42,15 +68,26 @@ impl Pack {
         for warning in rbac::warnings(&grants) {
             eprintln!("warning: {warning}");
         }
+        // A pulled component must fit as well, for the host keeps it in chunks.
         let chunks = chunks::split(&plugin.component)?;
+        let (source, chunks) = match self.oci {
+            None => (Source::Chunks(Positive(chunks.len())), chunks),
+            Some(reference) => {
+                let oci = OciSource {
+                    reference,
+                    pull_secret: self.pull_secret,
+                    ca: self.ca,
+                    plain_http: self.plain_http,
+                };
+                (Source::Oci(oci.into()), Vec::new())
+            }
+        };
         let settings =
             (plugin.settings.into_iter()).map(|(key, value)| (key, Setting::Value(value.into())));
         let manifest = Manifest {
             format: Format,
             digest: plugin.digest,
-            source: Source {
-                chunks: Positive(chunks.len()),
-            },
+            source,
             settings: settings.collect(),
             grants,
             limits: LimitOverrides::default(),

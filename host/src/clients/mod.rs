@@ -1,9 +1,10 @@
-//! Connections to the outside: Kubernetes API servers, and plugins' HTTP origins.
+//! Connections to the outside: Kubernetes API servers, OCI registries, and plugins' HTTP origins.
 
 pub mod api;
 pub mod discovery;
 pub mod http;
 pub mod kubeconfig;
 pub mod link;
+pub mod oci;
 pub mod resource;
 mod tls;

@@ -24,8 +24,9 @@ const ZSTD_LEVEL: i32 = 15;
 
 pub type Chunk = Vec<u8>;
 
-pub fn split(component: &[u8]) -> anyhow::Result<Vec<Chunk>> {
-    let compressed = zstd::bulk::compress(component, ZSTD_LEVEL)?;
+pub fn split(component: &[u8]) -> Result<Vec<Chunk>, Refusal> {
+    let compressed = zstd::bulk::compress(component, ZSTD_LEVEL)
+        .map_err(|error| Reason::Unavailable.because(format!("compressing: {error}")))?;
     let chunks: Vec<_> = compressed.chunks(CHUNK_SIZE).map(Vec::from).collect();
     check_count(chunks.len())?;
     Ok(chunks)

@@ -1,5 +1,6 @@
 //! From bytes that somebody supplied to a program that can be trusted to be confined.
 
+pub mod artifact;
 pub mod bundle;
 pub mod chunks;
 pub mod compiler;
@@ -13,6 +14,9 @@ use crate::model::outcome::Cause;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     WaitingForChunks,
+    Pulling,
+    PullDenied,
+    PullFailed,
     InvalidManifest,
     MissingSecret,
     Corrupt,
@@ -61,7 +65,7 @@ impl Reason {
 }
 
 impl Refusal {
-    /// For a failure that a busy machine can cause as well as a bad plugin.
+    /// For a failure that a busy machine or a registry can cause as well as a bad plugin.
     #[must_use]
     pub fn perhaps_passing(self) -> Self {
         Self {

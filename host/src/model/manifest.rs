@@ -9,6 +9,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::grants::Grants;
 use super::limits::{LimitOverrides, Positive};
+use super::source::Source;
 use super::yaml::{self, null_as_default};
 
 pub const MANIFEST_KEY: &str = "plugin.yaml";
@@ -91,20 +92,6 @@ impl TryFrom<Positive<u32>> for Format {
 impl From<Format> for u32 {
     fn from(_: Format) -> Self {
         1
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Source {
-    pub chunks: Positive<usize>,
-}
-
-impl Default for Source {
-    fn default() -> Self {
-        Self {
-            chunks: Positive(1),
-        }
     }
 }
 

@@ -3,19 +3,24 @@
 //! Chunks are named by their content and written before the record that names them,
 //! so a crash at any point leaves a whole copy, the old one or the new.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::claims::{self, Claim};
-use super::loader::Loaded;
+use super::loader::{Loaded, Supply};
 use super::shelf::Shelf;
 use crate::clients::resource::Resource;
-use crate::load::chunks;
+use crate::load::chunks::{self, Chunk};
+use crate::load::{Refusal, Retry};
 use crate::model::error::CallResult;
 use crate::model::grants::Grants;
+use crate::model::limits::Positive;
 use crate::model::manifest::{Digest, MANIFEST_KEY, Manifest};
 use crate::model::names::LAST_GOOD_LABEL;
 use crate::model::path::Projection;
 use crate::model::selection::Predicate;
+use crate::model::source::Source;
 use crate::model::yaml;
 
 const CLAIMS_KEY: &str = "claims.yaml";
@@ -26,16 +31,33 @@ const CEILING_KEY: &str = "narrowed-grants.yaml";
 
 pub struct Record {
     pub manifest: Manifest,
-    pub chunk_prefix: String,
+    chunk_prefix: String,
+    chunk_count: usize,
     pub ceiling: Option<Grants>,
     pub claims: Vec<Claim>,
+}
+
+impl Record {
+    pub fn supply(&self) -> Result<Supply, Refusal> {
+        Supply::shelved(self.chunk_count, |index| {
+            chunk_name(&self.chunk_prefix, index)
+        })
+    }
 }
 
 fn record_name(shelf: &Shelf<'_>) -> String {
     format!("{}.last-good", shelf.plugin.name)
 }
 
-pub fn chunk_name(prefix: &str, index: usize) -> String {
+fn chunk_prefix(shelf: &Shelf<'_>, chunks: &[Chunk]) -> String {
+    let contents: String = (chunks.iter())
+        .map(|chunk| Digest::of(chunk).to_string())
+        .collect();
+    let digest = Digest::of(contents.as_bytes());
+    format!("{}.{}", record_name(shelf), digest.short())
+}
+
+fn chunk_name(prefix: &str, index: usize) -> String {
     format!("{prefix}.{index}")
 }
 
@@ -46,8 +68,13 @@ pub async fn read(shelf: &mut Shelf<'_>) -> CallResult<Option<Record>> {
         .unwrap_or_default();
     let text = |key| stored["data"][key].as_str();
     let record = || {
+        let manifest = Manifest::read(text(MANIFEST_KEY)?, None).ok()?;
+        let Source::Chunks(Positive(chunk_count)) = manifest.source else {
+            return None;
+        };
         Some(Record {
-            manifest: Manifest::read(text(MANIFEST_KEY)?, None).ok()?,
+            manifest,
+            chunk_count,
             chunk_prefix: text(CHUNKS_KEY)?.into(),
             claims: yaml::read(text(CLAIMS_KEY)?).ok()?,
             ceiling: text(CEILING_KEY).map(yaml::read).transpose().ok()?,
@@ -56,20 +83,36 @@ pub async fn read(shelf: &mut Shelf<'_>) -> CallResult<Option<Record>> {
     Ok(record())
 }
 
+/// The copy of this component, if there is one and it is whole.
+pub async fn component(
+    shelf: &mut Shelf<'_>,
+    digest: &Digest,
+) -> Result<Option<Arc<[Chunk]>>, Refusal> {
+    let record = read(shelf).await?;
+    let Some(record) = record.filter(|record| record.manifest.digest == *digest) else {
+        return Ok(None);
+    };
+    match async { record.supply()?.read(shelf).await }.await {
+        Ok(chunks) => Ok((chunk_prefix(shelf, &chunks) == record.chunk_prefix).then_some(chunks)),
+        Err(damage) if damage.retry == Retry::Never => Ok(None),
+        Err(unknown) => Err(unknown),
+    }
+}
+
 /// Writes only what is not there yet.
 pub async fn keep(
     shelf: &mut Shelf<'_>,
     loaded: &Loaded,
     ceiling: Option<Grants>,
 ) -> CallResult<()> {
-    let (config_maps, manifest) = (Resource::config_maps(), &loaded.revision.manifest);
+    let config_maps = Resource::config_maps();
+    // Wherever the component came from, the copy needs nothing but its chunks.
+    let manifest = &Manifest {
+        source: Source::Chunks(Positive(loaded.chunks.len())),
+        ..loaded.revision.manifest.clone()
+    };
     let (name, plugin) = (record_name(shelf), &*shelf.plugin.name);
-    let contents: String = loaded
-        .chunks
-        .iter()
-        .map(|chunk| Digest::of(chunk).to_string())
-        .collect();
-    let prefix = format!("{name}.{}", Digest::of(contents.as_bytes()).short());
+    let prefix = chunk_prefix(shelf, &loaded.chunks);
     let mut stale = stored_names(shelf).await?;
     let mut is_stored = |name: &str| stale.extract_if(.., |stored| stored == name).count() > 0;
 

@@ -21,6 +21,35 @@ pub struct Loaded {
     pub chunks: Arc<[Chunk]>,
 }
 
+/// Where the chunks of a component are.
+pub enum Supply {
+    /// In the ConfigMaps with these names.
+    Shelved(Vec<String>),
+    Held(Arc<[Chunk]>),
+}
+
+impl Supply {
+    pub fn shelved(count: usize, name: impl Fn(usize) -> String) -> Result<Self, Refusal> {
+        chunks::check_count(count)?;
+        Ok(Self::Shelved((0..count).map(name).collect()))
+    }
+
+    pub async fn read(self, shelf: &mut Shelf<'_>) -> Result<Arc<[Chunk]>, Refusal> {
+        let names = match self {
+            Self::Shelved(names) => names,
+            Self::Held(chunks) => return Ok(chunks),
+        };
+        let mut chunks = Vec::new();
+        for name in &names {
+            let config_map = shelf.config_map(name).await?;
+            chunks.push(chunks::chunk_in(
+                &config_map.ok_or_else(|| waiting_for(&[name]))?,
+            )?);
+        }
+        Ok(chunks.into())
+    }
+}
+
 /// The last load, which is not repeated while its inputs stay the same.
 pub struct Attempt {
     inputs: Inputs,
@@ -40,18 +69,18 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// `chunk_name` names the ConfigMap of each chunk.
     pub async fn load(
         &self,
         shelf: &mut Shelf<'_>,
         manifest: Manifest,
-        chunk_name: impl Fn(usize) -> String,
+        supply: Supply,
         ceiling: &Arc<Ceiling>,
         last: &mut Option<Attempt>,
     ) -> Result<Loaded, Refusal> {
-        chunks::check_count(manifest.source.chunks.0)?;
-        let names: Vec<_> = (0..manifest.source.chunks.0).map(chunk_name).collect();
-        let chunk_versions = chunk_versions(shelf, &manifest, &names).await?;
+        let chunk_versions = match &supply {
+            Supply::Shelved(names) => chunk_versions(shelf, &manifest, names).await?,
+            Supply::Held(_) => Vec::new(),
+        };
         let (settings, redactor) = resolve_settings(shelf, &manifest).await?;
         let inputs = Inputs {
             manifest,
@@ -71,7 +100,7 @@ impl Loader {
         let environment =
             Environment::new(inputs.settings.clone(), redactor.clone(), authority, limits);
         let result = self
-            .build(shelf, inputs.manifest.clone(), &names, environment)
+            .build(shelf, inputs.manifest.clone(), supply, environment)
             .await;
         let result = result.map_err(|refusal| Refusal {
             message: redactor.clean(refusal.message),
@@ -91,17 +120,10 @@ impl Loader {
         &self,
         shelf: &mut Shelf<'_>,
         manifest: Manifest,
-        names: &[String],
+        supply: Supply,
         environment: Environment,
     ) -> Result<Loaded, Refusal> {
-        let mut chunks = Vec::new();
-        for name in names {
-            let config_map = shelf.config_map(name).await?;
-            chunks.push(chunks::chunk_in(
-                &config_map.ok_or_else(|| waiting_for(&[name]))?,
-            )?);
-        }
-        let chunks = Arc::<[Chunk]>::from(chunks);
+        let chunks = supply.read(shelf).await?;
         let (pieces, digest) = (Arc::clone(&chunks), manifest.digest.clone());
         let component =
             tokio::task::spawn_blocking(move || chunks::assemble(&pieces, &digest)).await;

@@ -8,6 +8,7 @@ mod claims;
 mod last_good;
 mod loader;
 mod plugin;
+mod pull;
 mod registry;
 mod shelf;
 mod status;

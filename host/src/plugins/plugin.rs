@@ -7,11 +7,15 @@ use std::task::{Wake, Waker};
 
 use futures::future::join_all;
 
-use super::loader::{Attempt, Loaded};
+use super::loader::{Attempt, Loaded, Supply};
+use super::pull::Pull;
+use super::shelf::Shelf;
 use crate::calls::Ceiling;
 use crate::controller::{Assignment, Controller, Revision, Shared};
-use crate::load::Refusal;
+use crate::load::{Refusal, chunks};
 use crate::model::grants::Grants;
+use crate::model::manifest::Manifest;
+use crate::model::source::Source;
 use crate::write::Binding;
 
 #[derive(Default)]
@@ -19,6 +23,7 @@ pub struct Plugin {
     pub running: Option<Loaded>,
     pub ceiling: Arc<Ceiling>,
     pub attempt: Option<Attempt>,
+    pub pull: Pull,
     /// The last legible ones, so that a typo in `site.yaml` cannot hold up a narrowing.
     pub site_grants: Option<Grants>,
     /// Why it is not ready.
@@ -52,6 +57,33 @@ impl Plugin {
             self.ceiling.set(grants);
             // What was refused may be allowed now, and the reverse should show.
             self.controllers.values().for_each(Controller::resync);
+        }
+    }
+
+    /// Where to load the component of `manifest` from. It never waits for a registry.
+    pub async fn supply(
+        &mut self,
+        shelf: &mut Shelf<'_>,
+        manifest: &Manifest,
+        waker: &Waker,
+    ) -> Result<Supply, Refusal> {
+        let digest = &manifest.digest;
+        let running =
+            (self.running.as_ref()).filter(|running| running.revision.manifest.digest == *digest);
+        match (&manifest.source, running) {
+            (Source::Chunks(count), _) => {
+                self.pull = Pull::Idle;
+                let name = &shelf.plugin.name;
+                Supply::shelved(count.0, |index| chunks::config_map_name(name, index))
+            }
+            (Source::Oci(_), Some(running)) => {
+                self.pull = Pull::Idle;
+                Ok(Supply::Held(Arc::clone(&running.chunks)))
+            }
+            (Source::Oci(source), None) => {
+                let pulled = self.pull.poll(shelf, digest, source, waker).await;
+                pulled.map(Supply::Held)
+            }
         }
     }
 

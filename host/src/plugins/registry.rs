@@ -21,7 +21,7 @@ use crate::controller::{
     Capacity, Next, Priority, Queue, Reconciler, Shared, Turn, backoff, dispatch,
 };
 use crate::load::compiler::Compiler;
-use crate::load::{Reason, Refusal, Retry, chunks};
+use crate::load::{Reason, Refusal, Retry};
 use crate::model::error::CallResult;
 use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY};
 use crate::model::names::{LAST_GOOD_LABEL, PLUGIN_LABEL, is_dns_label};
@@ -141,12 +141,12 @@ impl Registry {
         manifest: Result<Manifest, Refusal>,
         waker: &Waker,
     ) -> Result<(), Refusal> {
-        let name = &shelf.plugin.name;
-        let chunk_name = |index| chunks::config_map_name(name, index);
+        let manifest = manifest.inspect_err(|_| plugin.pull.cancel())?;
+        let supply = plugin.supply(shelf, &manifest, waker).await?;
         let loading = self.loader.load(
             shelf,
-            manifest?,
-            chunk_name,
+            manifest,
+            supply,
             &plugin.ceiling,
             &mut plugin.attempt,
         );
@@ -192,18 +192,12 @@ impl Registry {
                 let Some(record) = last_good::read(shelf).await? else {
                     return Ok(());
                 };
-                if let (None, Some(ceiling)) = (plugin.ceiling.get(), record.ceiling) {
-                    plugin.limit_to(ceiling);
+                if let (None, Some(ceiling)) = (plugin.ceiling.get(), &record.ceiling) {
+                    plugin.limit_to(ceiling.clone());
                 }
-                let chunk_name = |index| last_good::chunk_name(&record.chunk_prefix, index);
+                let supply = record.supply()?;
                 self.loader
-                    .load(
-                        shelf,
-                        record.manifest,
-                        chunk_name,
-                        &plugin.ceiling,
-                        &mut None,
-                    )
+                    .load(shelf, record.manifest, supply, &plugin.ceiling, &mut None)
                     .await?
             }
         };

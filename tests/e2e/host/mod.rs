@@ -8,6 +8,8 @@ mod guest;
 mod http;
 mod limits;
 mod loading;
+mod oci;
+mod oci_cli;
 mod outcomes;
 mod protection;
 mod reads;

@@ -12,4 +12,5 @@ mod tls;
 pub mod vms;
 
 pub use fault::{Calls, Fault};
+pub use listener::{Listener, Service};
 pub use log::{Call, Outcome};

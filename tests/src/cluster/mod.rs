@@ -14,6 +14,7 @@ use anyhow::Result;
 pub use audit::{Audit, Request};
 pub(crate) use control_plane::ControlPlane;
 pub(crate) use identity::Identity;
+pub(crate) use pki::Pki;
 pub(crate) use pool::Purpose;
 pub use pool::shut_down;
 pub(crate) use port::Port;
