@@ -1,6 +1,6 @@
 //! Plugins that the host pulls from a real registry.
 
-use std::fs;
+use std::{fs, time::Instant};
 
 use base64::prelude::*;
 use capwasm_testbed::registry::{PASSWORD, Registry, Setup, USER};
@@ -218,6 +218,25 @@ async fn tokens_stay_with_the_registry_and_what_it_sends_is_verified() {
     let redirected = registry.redirected();
     assert!(redirected.len() > 3 && !redirected.contains(&true));
     assert_no_credentials_show(&w, &["Bearer", &BASE64_STANDARD.encode(r#"{"alg":"E"#)]).await;
+}
+
+#[tokio::test]
+async fn a_failed_pull_is_tried_again_ever_more_slowly() {
+    let registry = Registry::start(Setup::Hosted).await;
+    let w = world(&registry, widget_probe()).await;
+    let plugin = pushed(&registry, tiny("1")).await;
+    fs::write(registry.stored(&digest_of(&guest::tiny("1", ""))), "junk").unwrap();
+
+    let (before, started) = (registry.redirected().len(), Instant::now());
+    w.bed.install(&plugin).await;
+    eventually("four tries", async || {
+        match registry.redirected().len() - before {
+            4.. => Ok(()),
+            tries => Err(format!("{tries} tries")),
+        }
+    })
+    .await;
+    assert!(started.elapsed().as_millis() >= 500 + 1000 + 2000);
 }
 
 #[tokio::test]

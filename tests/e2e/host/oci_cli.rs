@@ -2,7 +2,10 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
+use bytes::Bytes;
+use capwasm_sim::{Listener, Service};
 use capwasm_testbed::registry::{IDENTITY_TOKEN, PASSWORD, Registry, Setup, USER};
+use capwasm_testbed::tools;
 
 use super::{guest, world::*};
 
@@ -169,6 +172,50 @@ async fn a_push_that_cannot_succeed_says_why() {
         refuses(open.push_command(&plugin, name), &["--plain-http"], word).await;
     }
     assert!(!open.file("docker").exists(), "nothing was uploaded");
+}
+
+/// Gives every request this status and header.
+struct Pointer(u16, &'static str, String);
+
+impl Service for Pointer {
+    async fn answer(&self, _: http::Request<Bytes>) -> Option<http::Response<Bytes>> {
+        let response = http::Response::builder()
+            .status(self.0)
+            .header(self.1, &self.2);
+        response.body(Bytes::new()).ok()
+    }
+}
+
+#[tokio::test]
+async fn only_the_registry_names_a_token_service_and_redirects_end() {
+    let serve = async |pointer: Pointer| {
+        let any_port = ([127, 0, 0, 1], 0).into();
+        Listener::start(any_port, false, pointer.into())
+            .await
+            .unwrap()
+    };
+    let push = async |registry: &Listener<Pointer>| {
+        let (mut push, plugin) = (tools::capwasm().unwrap(), tiny());
+        push.arg("push")
+            .arg(plugin.file())
+            .arg(format!("{}/tiny", registry.address()));
+        push.args(["--plain-http", "-u", USER, "--password-stdin"]);
+        process::output(push, PASSWORD)
+            .await
+            .unwrap_err()
+            .to_string()
+    };
+    let tokens = Web::start().await;
+    let challenge = format!("Bearer realm=\"{}\"", tokens.url("/token"));
+    let asking = serve(Pointer(401, "www-authenticate", challenge)).await;
+    let redirecting = serve(Pointer(307, "location", asking.origin())).await;
+    assert_mentions(&push(&redirecting).await, &["307"]);
+    assert!(tokens.visits("/").is_empty());
+    assert_mentions(&push(&asking).await, &["sent no token"]);
+    assert_eq!(tokens.visits("/token").len(), 1);
+
+    let circling = serve(Pointer(307, "location", "/again".into())).await;
+    assert_mentions(&push(&circling).await, &["redirects more than 5 times"]);
 }
 
 #[tokio::test]
