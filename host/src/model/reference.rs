@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
 use super::manifest::Digest;
@@ -126,8 +126,8 @@ impl fmt::Display for Reference {
 }
 
 /// A reference with a digest. A tag beside that is for people, and is never looked up.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
 pub struct Pinned(Reference);
 
 impl Pinned {
@@ -164,9 +164,10 @@ impl TryFrom<String> for Pinned {
     }
 }
 
-impl From<Pinned> for String {
-    fn from(Pinned(reference): Pinned) -> Self {
-        reference.to_string()
+impl Serialize for Pinned {
+    /// Unquoted, YAML would fold it away from its key, where no search finds the two.
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_saphyr::DoubleQuoted(self.0.to_string()).serialize(serializer)
     }
 }
 

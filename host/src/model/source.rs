@@ -64,7 +64,7 @@ mod tests {
 
     fn oci(rest: &str) -> String {
         let digest = Digest::of(b"manifest");
-        format!("oci:\n  reference: a.example/b:1@{digest}\n{rest}")
+        format!("oci:\n  reference: \"a.example/b:1@{digest}\"\n{rest}")
     }
 
     #[test]
