@@ -20,7 +20,8 @@ var routeDefaultTransport = sync.OnceFunc(func() {
 	standard.RegisterProtocol("http", configuredBy{standard})
 	standard.RegisterProtocol("https", configuredBy{standard})
 	// A clone loses the protocols, but keeps these.
-	standard.Proxy, standard.ForceAttemptHTTP2, standard.DisableCompression = nil, false, true
+	standard.Proxy, standard.ForceAttemptHTTP2 = nil, false
+	standard.DisableCompression, standard.DisableKeepAlives = true, true
 	standard.DialContext, standard.DialTLSContext = dialHost("http"), dialHost("https")
 })
 
@@ -60,7 +61,7 @@ func relay(from io.Reader, to io.Writer, scheme, address string) error {
 	if err != nil {
 		return err
 	}
-	request.URL.Scheme, request.URL.Host = scheme, address
+	request.URL.Scheme, request.URL.Host = scheme, bareHost(address, scheme)
 	response, err := new(Transport).RoundTrip(request)
 	if err != nil {
 		return err
