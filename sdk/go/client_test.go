@@ -73,6 +73,15 @@ func TestAnUpdateWritesSpecThenStatusAndNothingTwice(t *testing.T) {
 	equal(t, cluster.Field("Shelf", "dc/s", "status.count"), "1")
 }
 
+func TestAnUnreadObjectSendsOnlyWhatIsSet(t *testing.T) {
+	cluster, _ := withShelf(t, shelves, func(ctx context.Context, _ *capwasmtest.Cluster, _ *Rack) error {
+		unread := &Rack{}
+		unread.Name, unread.Spec.Note = "s", "new"
+		return shelves.Update(ctx, unread)
+	})
+	equalJSON(t, cluster.Field("Shelf", "dc/s", "spec"), `{"note": "new", "slots": [{"name": "a"}]}`)
+}
+
 func TestAnotherWriterConflictsOnlyWhereItCouldBeOverwritten(t *testing.T) {
 	note := func(r *Rack) { r.Spec.Note = "new" }
 	slots := func(r *Rack) { r.Spec.Slots = []Slot{{Name: "z"}} }

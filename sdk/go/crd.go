@@ -54,15 +54,28 @@ type Column struct {
 func NewCRD[T Resource](kind Kind) *CRD {
 	return &CRD{kind: kind, schema: func() (shape.Schema, error) {
 		schema, err := shape.SchemaOf(reflect.TypeFor[T]())
-		if properties, ok := schema["properties"].(shape.Schema); ok {
-			delete(properties, "metadata")
+		if err != nil {
+			return nil, err
 		}
+		properties, _ := schema["properties"].(shape.Schema)
+		delete(properties, "metadata")
+		// A status is written field by field, so it cannot have to be whole.
+		requireNothing(properties["status"])
 		if required, ok := schema["required"].([]string); ok {
-			// The API server drops the status of a new object before it validates it.
 			schema["required"] = slices.DeleteFunc(required, func(name string) bool { return name == "status" })
 		}
-		return schema, err
+		return schema, nil
 	}}
+}
+
+// requireNothing spares the items of lists, which are written whole.
+func requireNothing(property any) {
+	schema, _ := property.(shape.Schema)
+	delete(schema, "required")
+	properties, _ := schema["properties"].(shape.Schema)
+	for _, member := range properties {
+		requireNothing(member)
+	}
 }
 
 // providerCRD has a spec of type P, and a status that is the host's to fill.

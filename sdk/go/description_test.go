@@ -13,8 +13,8 @@ import (
 
 type withSpec[Spec any] struct {
 	capwasm.Object
-	Spec   Spec     `json:"spec"`
-	Status struct{} `json:"status"`
+	Spec   Spec                `json:"spec"`
+	Status struct{ Count int } `json:"status"`
 }
 
 func schemaOf[Spec any]() (string, error) {
@@ -51,7 +51,7 @@ func TestASchemaComesFromTypesAndTags(t *testing.T) {
 		Skipped map[string]func() `json:"-"`
 	}
 	equalJSON(t, must(schemaOf[Spec]()), `{"type": "object", "required": ["spec"], "properties": {
-		"status": {"type": "object", "properties": {}},
+		"status": {"type": "object", "properties": {"Count": {"type": "integer", "format": "int64"}}},
 		"spec": {"type": "object", "description": "A rack.", "required": ["image"], "properties": {
 			"image": {"type": "string", "pattern": "^\\w+$", "minLength": 1},
 			"port": {"type": "integer", "default": 80, "minimum": 1, "maximum": 65535},

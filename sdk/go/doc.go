@@ -12,7 +12,7 @@
 // # Struct tags
 //
 // A CRD's schema comes from a type as encoding/json sees it. A field is required unless it is
-// a pointer, has a default, or is omitempty or omitzero.
+// a pointer, has a default, is omitempty or omitzero, or is in the status outside a list.
 //
 //	doc:"The disk image."  the description
 //	default:"2"            the value if absent; JSON, except that strings need no quotes

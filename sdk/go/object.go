@@ -29,12 +29,13 @@ type Resource interface{ object() *Object }
 type Object struct {
 	Metadata `json:"metadata,omitzero"`
 
-	origin *origin // nil unless it was read; a pointer, so that printing shows none of it
+	origin *origin // a pointer, so that printing shows none of it
 }
 
 type origin struct {
 	stored []byte
 	fields []string // the paths that were asked for; none if it was read whole
+	isRead bool     // else stored has only what was sent
 }
 
 func (o *Object) object() *Object { return o }
@@ -90,6 +91,8 @@ func (o *Object) makeMaps() {
 	}
 }
 
+func (o *Object) isRead() bool { return o.origin != nil && o.origin.isRead }
+
 // stored is the object as it was read, and only its identity if it never was.
 func (o *Object) stored() (tree patch.Object) {
 	if o.origin == nil || shape.Unmarshal(o.origin.stored, &tree) != nil {
@@ -104,10 +107,11 @@ func (o *Object) markSent(sent patch.Object) error {
 	if err != nil {
 		return err
 	}
-	updated := origin{stored: data}
+	var updated origin
 	if o.origin != nil {
-		updated.fields = o.origin.fields
+		updated = *o.origin
 	}
+	updated.stored = data
 	o.origin = &updated
 	return nil
 }
@@ -157,7 +161,7 @@ func readInto(resource Resource, data []byte, fields []string) error {
 	fresh := newLike(resource)
 	err := shape.Decode(data, fresh)
 	object := fresh.object()
-	object.origin = &origin{data, fields}
+	object.origin = &origin{stored: data, fields: fields, isRead: true}
 	if err != nil {
 		return Fail("InvalidObject", "cannot decode %v %v: %w", object.Field("kind"), object.Field("metadata.name"), err)
 	}
@@ -184,8 +188,11 @@ func editsOf(resource Resource) (patch.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	unedited := newLike(resource)
-	if err := readInto(unedited, data, nil); err != nil {
+	unedited, decode := newLike(resource), shape.Unmarshal
+	if resource.object().isRead() {
+		decode = shape.Decode // It got the defaults then.
+	}
+	if err := decode(data, unedited); err != nil {
 		return nil, err
 	}
 	before, err := encode(unedited)

@@ -185,7 +185,7 @@ func refresh(object Resource, reply []byte) error {
 
 // hasRead reports whether all that is under a path was read.
 func (o *Object) hasRead(keys []string) bool {
-	if o.origin == nil || o.ResourceVersion == "" {
+	if !o.isRead() {
 		return false
 	}
 	return len(o.origin.fields) == 0 || slices.ContainsFunc(o.origin.fields, func(field string) bool {

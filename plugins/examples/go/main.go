@@ -96,8 +96,7 @@ func (s service) destroy(ctx context.Context) error {
 	if err != nil || found.ID == "" {
 		return err
 	}
-	err = s.call(ctx, "DELETE", url.Values{"id": {found.ID}}, nil, nil)
-	return cmp.Or(err, capwasm.Poll("Destroying", "", time.Second))
+	return cmp.Or(s.call(ctx, "DELETE", url.Values{"id": {found.ID}}, nil, nil), capwasm.Poll("Destroying", "", time.Second))
 }
 
 func (s service) find(ctx context.Context) (server, error) {
