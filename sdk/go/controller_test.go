@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"testing"
 	"time"
 
@@ -118,6 +119,10 @@ func TestErrorsBecomeOutcomes(t *testing.T) {
 		{fmt.Errorf("step: %w", booting), result{Waiting: true, Reason: "Booting", Message: "soon", Delay: time.Minute}},
 		{errors.Join(capwasm.Wait("Idle", ""), booting), result{Waiting: true, Reason: "Idle", Delay: time.Minute}},
 		{errors.Join(booting, stuck), result{Failed: true, Reason: "Stuck", Message: "soon\nfor good", Retry: true}},
+		{
+			&net.OpError{Op: "dial", Err: errors.New("refused")},
+			result{Failed: true, Reason: "ReconcileFailed", Message: "dial: refused; a plugin has no sockets, so give the client a capwasm.Transport", Retry: true},
+		},
 		{
 			errors.New(`list: Get "https://a.test/v?key=hunter2": EOF; see "https://a.test/?help"`),
 			result{Failed: true, Reason: "ReconcileFailed", Message: `list: Get "https://a.test/v": EOF; see "https://a.test/?help"`, Retry: true},

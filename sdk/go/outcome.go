@@ -2,6 +2,8 @@ package capwasm
 
 import (
 	"cmp"
+	"errors"
+	"net"
 	"strconv"
 	"strings"
 
@@ -17,6 +19,10 @@ func outcomeOf(err error) host.Outcome {
 	outcome := classify(err)
 	if outcome.Ending == host.Failed {
 		outcome.Message = withoutQueries(err.Error())
+		// Go's stand-in for a network only says that the connection was refused.
+		if socket, ok := errors.AsType[*net.OpError](err); ok && socket.Op == "dial" {
+			outcome.Message += "; a plugin has no sockets, so give the client a capwasm.Transport"
+		}
 	}
 	return outcome
 }

@@ -215,7 +215,7 @@ func (p *pass) BlockMove(blocked bool) {
 	defer p.turn()()
 	var value any
 	if blocked {
-		value = "true"
+		value = ""
 	}
 	p.staged = append(p.staged, nest("metadata", nest("annotations", nest("clusterctl.cluster.x-k8s.io/block-move", value))))
 }
