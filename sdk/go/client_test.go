@@ -191,6 +191,7 @@ func TestSecretsAreTrimmedAndTheirFaultsNamed(t *testing.T) {
 		host := inPass(t, func(ctx context.Context) error {
 			texts, err := capwasm.SecretRef{Namespace: c.namespace, Name: c.name}.Text(ctx, c.key)
 			if err != nil {
+				equal(t, errors.Is(err, capwasm.ErrNotFound), false)
 				return err
 			}
 			equal(t, texts[c.key], "t0k")

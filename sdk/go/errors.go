@@ -42,7 +42,7 @@ const (
 	CodeUnknownOutcome Code = "unknown-outcome" // the request left, and may have taken effect
 )
 
-// Targets for [errors.Is].
+// Targets for [errors.Is]. They are about Kubernetes objects; for HTTP, see [Error.Status].
 var (
 	ErrNotFound      = errors.New("the object does not exist")
 	ErrAlreadyExists = errors.New("the name is taken")

@@ -161,7 +161,7 @@ func readProvider[P any]() (provider P, _ *Object, _ error) {
 	if err := readInto(subject, host.Current().Subject(), nil); err != nil {
 		return provider, nil, err
 	}
-	if err := shape.Decode(subject.Spec, &provider); err != nil {
+	if err := shape.DecodeWhole(subject.Spec, &provider); err != nil {
 		return provider, nil, NoRetry("InvalidSpec", "cannot decode spec: %w", err)
 	}
 	return provider, &subject.Object, nil

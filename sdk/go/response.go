@@ -1,14 +1,19 @@
 package capwasm
 
 import (
-	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
+
+	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
 // DecodeResponse decodes a response's JSON into a pointer, unless that is nil, and closes its
-// body. A status other than 2xx is an [Error] with the reason HTTPError, whose message leaves
-// out the body, which may echo credentials.
+// body. A status other than 2xx is an [Error] with the reason HTTPError and that Status, whose
+// message leaves out the body, which may echo credentials.
+//
+// As in a spec, a field must be there unless it is a pointer, or has omitempty, omitzero or a
+// default. The answer itself may be null only for a pointer.
 func DecodeResponse(response *http.Response, into any) error {
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
@@ -17,9 +22,11 @@ func DecodeResponse(response *http.Response, into any) error {
 	if into == nil {
 		return nil
 	}
-	decoder := json.NewDecoder(response.Body)
-	decoder.UseNumber()
-	if err := decoder.Decode(into); err != nil {
+	body, err := io.ReadAll(response.Body)
+	if err == nil {
+		err = shape.DecodeWhole(body, into)
+	}
+	if err != nil {
 		return Fail("InvalidResponse", "cannot decode the server's answer (%d): %w", response.StatusCode, err)
 	}
 	return nil

@@ -20,12 +20,13 @@ type SecretRef struct {
 	Namespace string `json:"namespace,omitempty" doc:"The Secret's namespace, if not that of this object."`
 }
 
-// Read reads the Secret's type and data, which needs the permission to get it. A missing one is
-// [ErrNotFound] with the reason SecretNotFound, and its arrival starts the next pass.
+// Read reads the Secret's type and data, which needs the permission to get it. A missing one
+// fails with the reason SecretNotFound, and its arrival starts the next pass. That is not
+// [ErrNotFound], which a Delete might take to mean that its machine is gone.
 func (r SecretRef) Read(ctx context.Context) (*Secret, error) {
 	secret, err := NewClient[*Secret](SecretKind).Namespace(r.Namespace).Fields("type", "data").Get(ctx, r.Name)
 	if errors.Is(err, ErrNotFound) {
-		return nil, notFound("SecretNotFound", err.Error())
+		return nil, NoRetry("SecretNotFound", "%s", err.Error())
 	}
 	return secret, err
 }

@@ -77,7 +77,10 @@ type service struct {
 	collection, name string
 }
 
-type server struct{ ID, IP string }
+type server struct {
+	ID string `json:"id"`
+	IP string `json:"ip,omitempty"`
+}
 
 // ensure finds the server or has it created, and waits until it has an address.
 func (s service) ensure(ctx context.Context, create func(*server) error) (server, error) {
