@@ -5,6 +5,7 @@ import "./bundle.test.ts";
 import "./controller.test.ts";
 import "./http.test.ts";
 import "./json.test.ts";
+import "./owners.test.ts";
 import "./provider.test.ts";
 import "./schema.test.ts";
 import "./settings.test.ts";

@@ -13,11 +13,13 @@ _REASONS = {
 }
 
 
-class Wait(Exception):  # noqa: N818 - waiting is no error.
+class Wait(BaseException):
     """Ends a pass because something is under way or missing.
 
     `reason` is one word in CamelCase, and shows on the subject. The next pass runs when something
     that this one read changes, or after `delay` seconds, which is for systems that send no events.
+
+    `except Exception` does not catch it, or a `delete` could return with its machine still there.
     """
 
     def __init__(self, reason: str, message: str = "", *, delay: float | None = None) -> None:

@@ -185,5 +185,7 @@ def _member(field: "dataclasses.Field[Any]", shape: Shape) -> Member:
 
 
 def _camel_case(name: str) -> str:
+    if name == "provider_id":
+        return "providerID"
     first, *rest = name.split("_")
     return first + "".join(word[:1].upper() + word[1:] for word in rest)

@@ -12,6 +12,8 @@ from .._model import MismatchError, decode, encode
 from ._kind import Kind
 from ._metadata import Condition, Metadata, OwnerReference
 
+_INHERITED_LABELS = ("cluster.x-k8s.io/cluster-name", "cluster.x-k8s.io/watch-filter")
+
 
 @dataclass
 class _Origin:
@@ -54,6 +56,13 @@ class Resource:
             uid=self.metadata.uid,
             controller=controller or None,
         )
+
+    def adopt(self, child: Metadata) -> None:
+        """Becomes the controller of `child`, and puts it in the same Cluster and host."""
+        own = self.as_owner(controller=True)
+        others = [o for o in child.owner_references if not o.controller and o.uid != own.uid]
+        child.owner_references = [*others, own]
+        child.labels |= {k: v for k, v in self.metadata.labels.items() if k in _INHERITED_LABELS}
 
     @classmethod
     def _from_json(cls, document: Json) -> Self:
