@@ -48,7 +48,7 @@ sdk-plugins:
 	mkdir -p $(TARGET)/plugins
 	$(call in_each_sdk,plugins OUT=$(TARGET)/plugins)
 
-build: programs sdk-plugins
+build: sdk-plugins programs
 	$(CARGO) build $(WASM) $(call packages,$(PLUGINS) $(TEST_PLUGINS))
 
 demo: programs

@@ -41,7 +41,7 @@ impl Build {
             .with_context(|| format!("cannot write {}", output.display()))?;
         let size = plugin.component.len() as f64 / 1e6;
         print(&format!("Wrote {} ({size:.1} MB)\n", output.display()))?;
-        if crds::refresh(&project, &plugin.description.kinds)? {
+        if crds::refresh(&project, language, &plugin.description.kinds)? {
             print(&format!("Wrote {}\n", project.join(crds::FILE).display()))?;
         }
         Ok(())

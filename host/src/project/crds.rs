@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::kit;
+use super::{Language, kit};
 use crate::contract::crd;
 use crate::model::description::KindSpec;
 use crate::model::yaml;
@@ -18,11 +18,38 @@ pub(super) fn render(kinds: &[KindSpec]) -> String {
 }
 
 /// Rewrites the file unless its author has taken it over, and says whether it changed.
-pub fn refresh(project: &Path, kinds: &[KindSpec]) -> anyhow::Result<bool> {
+pub fn refresh(project: &Path, language: Language, kinds: &[KindSpec]) -> anyhow::Result<bool> {
     let (path, fresh) = (project.join(FILE), render(kinds));
-    let is_stale = fs::read_to_string(&path).is_ok_and(|old| old.contains(HEADER) && old != fresh);
+    let is_stale = match fs::read_to_string(&path) {
+        Ok(old) => old.contains(HEADER) && old != fresh,
+        Err(_) => !path.exists() && !kinds.is_empty() && kit::is_used_by(project, language),
+    };
     if is_stale {
         kit::write(&path, &fresh)?;
     }
     Ok(is_stale)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::project::scaffold;
+
+    #[test]
+    fn the_file_follows_the_kinds_until_its_author_takes_it_over() {
+        let folder = tempfile::tempdir().unwrap();
+        let (project, file) = (folder.path(), folder.path().join(FILE));
+        scaffold::create(project, &"acme".parse().unwrap(), Language::Go).unwrap();
+        let kinds =
+            "[{group: a.test, version: v1, kind: Rack, resource: racks, schema: {type: object}}]";
+        let kinds: Vec<KindSpec> = yaml::read(kinds).unwrap();
+        let refresh = || refresh(project, Language::Go, &kinds).unwrap();
+        assert_eq!([refresh(), refresh()], [true, false]);
+        assert!(fs::read_to_string(&file).unwrap().contains("racks.a.test"));
+
+        fs::write(&file, "mine").unwrap();
+        assert!(!refresh() && fs::read(&file).unwrap() == b"mine");
+        fs::remove_file(&file).unwrap();
+        assert!(refresh() && file.exists());
+    }
 }

@@ -24,8 +24,14 @@ pub fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'static str)>
 }
 
 /// Where a project's manifest finds the SDK.
-pub fn sdk_folder() -> String {
+fn sdk_folder() -> String {
     format!("{WORK_FOLDER}/sdk")
+}
+
+/// Whether a project's manifest points at the SDK that this binary provides.
+pub fn is_used_by(project: &Path, language: Language) -> bool {
+    let manifest = fs::read(project.join(language.manifest())).unwrap_or_default();
+    String::from_utf8_lossy(&manifest).contains(&sdk_folder())
 }
 
 /// Brings a project's copy of the SDK up to this binary's, and returns its digest.

@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 
 use super::{Language, WORK_FOLDER, kit};
+use crate::model::manifest::Digest;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 
@@ -30,7 +31,7 @@ const PYTHON: Tool = Tool {
 };
 const NODE: Tool = Tool {
     program: "node",
-    advice: "install Node.js 20 or later, with npm, from https://nodejs.org",
+    advice: "install Node.js 20.19 or later, with npm, from https://nodejs.org",
 };
 const NPM: Tool = Tool {
     program: "npm",
@@ -42,7 +43,7 @@ pub fn build(project: &Path, language: Language) -> anyhow::Result<PathBuf> {
     let manifest = project.join(language.manifest());
     let manifest = fs::read(&manifest).with_context(|| manifest.display().to_string())?;
     let mut dependencies = String::from_utf8_lossy(&manifest).into_owned();
-    if dependencies.contains(&kit::sdk_folder()) {
+    if kit::is_used_by(project, language) {
         dependencies += kit::provide_sdk(project, language)?.hex();
     }
     let project = fs::canonicalize(project)?;
@@ -117,11 +118,11 @@ impl Build {
         self.install(&python, || {
             let probe = self
                 .tool(&PYTHON)?
-                .args(["-c", "import ensurepip, venv"])
+                .args(["-c", "import sys, ensurepip, venv; sys.exit(sys.version_info < (3, 11))"])
                 .output()?;
             ensure!(
                 probe.status.success(),
-                "python3 lacks venv or ensurepip; on Debian and Ubuntu, install python3-venv"
+                "python3 is older than 3.11, or lacks venv; on Debian and Ubuntu, install python3-venv"
             );
             run(self
                 .command(PYTHON.program)
@@ -164,11 +165,16 @@ impl Build {
         install: impl FnOnce() -> anyhow::Result<String>,
     ) -> anyhow::Result<()> {
         let stamp = self.work.join("installed");
-        let is_current = fs::read_to_string(&stamp).is_ok_and(|done| done == self.dependencies);
+        // Installing may write the lock.
+        let inputs = || {
+            let lock = fs::read(self.project.join("package-lock.json")).unwrap_or_default();
+            format!("{}\n{}", self.dependencies, Digest::of(&lock))
+        };
+        let is_current = fs::read_to_string(&stamp).is_ok_and(|done| done == inputs());
         if !(is_current && result.exists()) {
             kit::write(&stamp, "")?;
             install()?;
-            kit::write(&stamp, &self.dependencies)?;
+            kit::write(&stamp, &inputs())?;
         }
         Ok(())
     }
