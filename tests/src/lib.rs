@@ -27,7 +27,7 @@ pub use flavour::{Flavour, Origin, Provider, Shape, upstream};
 pub use host::{Host, HostCommand, Pass};
 pub use plugin::Plugin;
 pub use proxy::{Calls, Effect, Fault, Proxy};
-pub use wait::eventually;
+pub use wait::{eventually, eventually_within};
 
 #[track_caller]
 pub fn assert_mentions(text: &str, words: &[&str]) {

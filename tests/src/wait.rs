@@ -7,7 +7,16 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `check` returns `Ok`. Its `Err` describes the present state, and the
 /// last one is shown if patience runs out.
-pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T, String>) -> T {
+pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T, String>) -> T {
+    eventually_within(PATIENCE, what, check).await
+}
+
+/// The same for what takes long even on an idle machine.
+pub async fn eventually_within<T>(
+    patience: Duration,
+    what: &str,
+    mut check: impl AsyncFnMut() -> Result<T, String>,
+) -> T {
     let started = Instant::now();
     loop {
         let state = match check().await {
@@ -16,7 +25,7 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T,
         };
         let waited = started.elapsed();
         assert!(
-            waited < PATIENCE,
+            waited < patience,
             "gave up waiting for {what}; last seen:\n{state}"
         );
         let pause = (waited / 5).clamp(Duration::from_millis(10), Duration::from_millis(200));

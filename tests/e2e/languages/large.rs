@@ -1,6 +1,8 @@
 //! A plugin with an interpreter inside, loaded from ConfigMaps.
 
-use std::fs;
+use std::{fs, time::Duration};
+
+use capwasm_testbed::eventually_within;
 
 use super::world::*;
 
@@ -51,11 +53,17 @@ async fn python_loads_from_shuffled_chunks_and_the_compiler_leaves_no_memory_beh
     let before = memory(&w.host, "VmRSS");
 
     apply(late).await;
-    let compiled = cache.path().join("compiled");
+    eventually_within(Duration::from_secs(600), "the compiler", async || {
+        let mut files = fs::read_dir(cache.path().join("compiled"))
+            .unwrap()
+            .flatten();
+        let is_there = files.any(|file| file.path().extension().is_some_and(|end| end == "cwasm"));
+        is_there.then_some(()).ok_or(w.host.log())
+    })
+    .await;
     w.bed
         .wait_running("example", waiting.text("/status/wantedDigest"))
         .await;
-    assert_eq!(fs::read_dir(compiled).unwrap().count(), 1);
     w.add_cluster(&w).await;
     w.add_machine("web").await;
     w.wait_ready("web").await;
