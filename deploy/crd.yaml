@@ -24,6 +24,8 @@ spec:
         - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+        - {name: Canary, type: string, jsonPath: .status.canary.revision, priority: 1}
+        - {name: Shard, type: string, jsonPath: .status.shard, priority: 1}
       schema:
         openAPIV3Schema:
           description: How a plugin is doing. The host keeps one for each plugin ConfigMap; edit that, not this.
@@ -47,6 +49,18 @@ spec:
                 wantedDigest:
                   description: The digest in plugin.yaml.
                   type: string
+                shard:
+                  description: The --namespace and --watch-filter of the hosts that report this, if they have any.
+                  type: string
+                canary:
+                  description: The same of the canary, with the Clusters that it serves.
+                  type: object
+                  properties:
+                    digest: {type: string}
+                    revision: {type: string}
+                    version: {type: string}
+                    wantedDigest: {type: string}
+                    clusterSelector: {type: string}
                 controllers:
                   description: The kinds that are being reconciled.
                   type: array
@@ -63,7 +77,7 @@ spec:
                       role: {type: string}
                       finalizer: {type: string}
                 conditions:
-                  description: Ready is about the wanted revision, and Serving about any.
+                  description: Ready is about the wanted revision, Serving about any, and Canary about a canary.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

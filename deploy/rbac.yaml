@@ -64,6 +64,10 @@ rules:
   - apiGroups: [capwasm.cluster.x-k8s.io]
     resources: [wasmplugins/status]
     verbs: [patch]
+  # Leader election. A Lease's name depends on --namespace and --watch-filter.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -27,6 +27,9 @@ type Plugin struct {
 	// CededFinalizers are those that an earlier revision may have held, and that another
 	// controller goes on releasing.
 	CededFinalizers []string
+	// Rivals are the leader Leases, as NAME or NAMESPACE/NAME, of the controllers that it
+	// replaces. It stays idle while one is being renewed.
+	Rivals []string
 }
 
 // Register exports a plugin. Call it from init, since main never runs.
@@ -109,6 +112,7 @@ func (p *Plugin) describe() ([]byte, error) {
 		"permissions":         permissions,
 		"optionalPermissions": p.OptionalPermissions,
 		"cededFinalizers":     append([]string{}, p.CededFinalizers...),
+		"rivals":              append([]string{}, p.Rivals...),
 		"kinds":               kinds,
 	})
 }

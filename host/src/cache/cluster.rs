@@ -102,13 +102,20 @@ impl Cache {
     fn start(&self, (resource, namespace): &StoreKey) -> Running {
         tracing::debug!(%resource, ?namespace, "starting a watch");
         let store = Store::new(Arc::clone(resource), namespace.clone());
-        let (api, discovery, watched) = (self.api.clone(), self.discovery.clone(), store.clone());
-        let watch = async move { watch::maintain(&api, &discovery, &watched).await };
         Running {
-            store,
+            _watch: self.watch(&store, None),
             used: Instant::now(),
-            _watch: AbortOnDropHandle::new(self.runtime.spawn(watch)),
+            store,
         }
+    }
+
+    /// Keeps `store` current, with the objects of one `name` if that is given.
+    pub(super) fn watch(&self, store: &Arc<Store>, name: Option<&str>) -> AbortOnDropHandle<()> {
+        let (api, discovery, store) = (self.api.clone(), self.discovery.clone(), store.clone());
+        let fields = name.map(by_name);
+        let watch =
+            async move { watch::maintain(&api, &discovery, &store, fields.as_deref()).await };
+        AbortOnDropHandle::new(self.runtime.spawn(watch))
     }
 
     /// The running stores that hold `key`, in any version of its kind.
@@ -159,8 +166,7 @@ impl Cache {
                 Err(_) => {}
             }
             // Only a list says as of which version the object is absent.
-            let name = (key.name.replace('\\', r"\\").replace(',', r"\,")).replace('=', r"\=");
-            let selector = ("fieldSelector", &*format!("metadata.name={name}"));
+            let selector = ("fieldSelector", &*by_name(&key.name));
             let (version, found) =
                 watch::list(&self.api, resource, key.namespace(), Some(selector)).await?;
             if found.is_empty() {
@@ -224,6 +230,11 @@ impl Cache {
         }
         Ok(body)
     }
+}
+
+fn by_name(name: &str) -> String {
+    let name = (name.replace('\\', r"\\").replace(',', r"\,")).replace('=', r"\=");
+    format!("metadata.name={name}")
 }
 
 /// The label equalities of `selection`, which spare the API server most of a list.

@@ -7,6 +7,7 @@
 
 mod cluster;
 mod index;
+mod named;
 mod object;
 mod read_set;
 mod store;
@@ -22,6 +23,7 @@ mod write_through;
 mod tests;
 
 pub use cluster::{Cache, Scope};
+pub use named::NamedWatch;
 pub use object::Object;
 pub use store::{Observer, Store};
 pub use table::Change;

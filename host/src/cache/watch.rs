@@ -35,25 +35,25 @@ const LAST_RETRY: Duration = Duration::from_secs(10);
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// Runs until it is dropped.
-pub async fn maintain(api: &Api, discovery: &Discovery, store: &Store) {
+/// Runs until it is dropped. `fields` is a field selector.
+pub async fn maintain(api: &Api, discovery: &Discovery, store: &Store, fields: Option<&str>) {
     let Some(link) = api.link() else {
-        return follow(api, discovery, store).await;
+        return follow(api, discovery, store, fields).await;
     };
     loop {
         link.up().await;
         tokio::select! {
-            () = follow(api, discovery, store) => {}
+            () = follow(api, discovery, store, fields) => {}
             () = link.down() => store.interrupted(None),
         }
     }
 }
 
-async fn follow(api: &Api, discovery: &Discovery, store: &Store) {
+async fn follow(api: &Api, discovery: &Discovery, store: &Store, fields: Option<&str>) {
     let mut pause = FIRST_RETRY;
     loop {
         let began = Instant::now();
-        let Err(error) = list_and_watch(api, store).await;
+        let Err(error) = list_and_watch(api, store, fields).await;
         if error.status == Some(410) {
             tracing::debug!(resource = %store.resource, "the watch expired; listing again");
         } else {
@@ -72,13 +72,18 @@ async fn follow(api: &Api, discovery: &Discovery, store: &Store) {
     }
 }
 
-async fn list_and_watch(api: &Api, store: &Store) -> CallResult<std::convert::Infallible> {
+async fn list_and_watch(
+    api: &Api,
+    store: &Store,
+    fields: Option<&str>,
+) -> CallResult<std::convert::Infallible> {
+    let selector = fields.map(|fields| ("fieldSelector", fields));
     let (mut version, objects) =
-        list(api, &store.resource, store.namespace.as_deref(), None).await?;
+        list(api, &store.resource, store.namespace.as_deref(), selector).await?;
     store.listed(version, objects);
     loop {
         let earliest_restart = sleep(FIRST_RETRY);
-        watch(api, store, &mut version).await?;
+        watch(api, store, selector, &mut version).await?;
         earliest_restart.await;
     }
 }
@@ -126,13 +131,21 @@ pub async fn list(
 }
 
 /// Follows one watch until its connection ends, however it does.
-async fn watch(api: &Api, store: &Store, version: &mut u64) -> CallResult<()> {
+async fn watch(
+    api: &Api,
+    store: &Store,
+    selector: Option<(&'static str, &str)>,
+    version: &mut u64,
+) -> CallResult<()> {
     let seconds = fastrand::u64(WATCH_SECONDS);
     let mut request = Request::get(store.resource.collection_path(store.namespace.as_deref()))
         .with("watch", true)
         .with("allowWatchBookmarks", true)
         .with("resourceVersion", *version)
         .with("timeoutSeconds", seconds);
+    if let Some((parameter, value)) = selector {
+        request = request.with(parameter, value);
+    }
     if store.resource.is_watched_by_metadata() {
         request = request.accepting(METADATA);
     }

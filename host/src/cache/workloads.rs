@@ -79,8 +79,12 @@ impl Workloads {
             .get(cluster)
             .is_none_or(|known| known.kubeconfig != digest)
         {
-            let api = Api::workload(config, cluster.to_string())
-                .map_err(|_| unusable("has an unusable certificate, key or proxy"))?;
+            let api = Api::workload(
+                config,
+                cluster.to_string(),
+                self.management.api.fence.clone(),
+            )
+            .map_err(|_| unusable("has an unusable certificate, key or proxy"))?;
             let connection = Connection {
                 kubeconfig: digest,
                 cache: Cache::new(api, Scope::Namespaces { home: None }, runtime.clone()),

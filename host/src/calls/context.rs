@@ -66,6 +66,22 @@ impl Context {
         Ok((context, Relatives { machine, cluster }))
     }
 
+    /// The subject's Cluster, with just its labels.
+    pub async fn cluster_labels(
+        tracker: &mut Tracker,
+        cache: &Arc<Cache>,
+        subject: &Subject,
+    ) -> CallResult<Option<Value>> {
+        let (context, _) = Self::look_up(tracker, cache, subject, Freshness::Cached).await?;
+        (context.read(
+            tracker,
+            Relative::Cluster,
+            &["metadata.labels"],
+            Freshness::Cached,
+        ))
+        .await
+    }
+
     pub fn cluster(&self) -> Option<&Key> {
         self.cluster.as_ref()
     }

@@ -9,8 +9,10 @@ use super::authority::Authority;
 use super::context::Context;
 use super::kube::json_object;
 use super::memo::Memo;
+use super::rivals::Rivals;
 use super::target::check_text_size;
 use crate::cache::{Cache, Freshness, Tracker, Workloads};
+use crate::clients::fence::Fence;
 use crate::clients::http::HttpClient;
 use crate::clients::resource::Resource;
 use crate::contract::gates::data_secret_name;
@@ -48,12 +50,18 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub fn new(settings: String, redactor: Redactor, authority: Authority, limits: Limits) -> Self {
+    pub fn new(
+        settings: String,
+        redactor: Redactor,
+        authority: Authority,
+        limits: Limits,
+        fence: Fence,
+    ) -> Self {
         Self {
             settings,
             authority,
             limits,
-            http: HttpClient::default(),
+            http: HttpClient::new(fence),
             memo: Mutex::new(Memo::new(limits.memo_size)),
             redactor,
         }
@@ -74,6 +82,7 @@ pub struct Live {
     pub(super) clusters: Arc<Clusters>,
     pub(super) environment: Arc<Environment>,
     pub(super) context: Context,
+    rivals: Arc<Rivals>,
 }
 
 #[async_trait::async_trait]
@@ -97,6 +106,7 @@ impl Live {
     pub fn new(
         clusters: Arc<Clusters>,
         environment: Arc<Environment>,
+        rivals: Arc<Rivals>,
         subject: Subject,
         context: Context,
         tracker: Tracker,
@@ -110,6 +120,7 @@ impl Live {
             lacked_rbac: false,
             clusters,
             environment,
+            rivals,
             subject,
             context,
             tracker,
@@ -122,6 +133,10 @@ impl Live {
     }
 
     async fn answer(&mut self, call: Call) -> CallResult<Reply> {
+        // What it has done so far is still saved on the subject, for the rival to find.
+        if call.reaches_out() {
+            self.rivals.check()?;
+        }
         let nothing = |()| Reply::Nothing;
         let environment = Arc::clone(&self.environment);
         match call {

@@ -6,8 +6,10 @@ mod http;
 mod kube;
 mod live;
 mod memo;
+mod rivals;
 mod target;
 
 pub use authority::{Authority, Ceiling};
 pub use context::Context;
 pub use live::{Clusters, Environment, Live};
+pub use rivals::Rivals;

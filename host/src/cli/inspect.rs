@@ -56,6 +56,10 @@ fn summary(plugin: &Opened) -> String {
         ("Kinds", kinds.collect()),
         ("Needs", grants(&description.required_grants())),
         ("Would also like", grants(&description.optional_permissions)),
+        (
+            "Stays idle beside the holder of the Lease",
+            description.rivals.iter().map(ToString::to_string).collect(),
+        ),
         ("Warnings", rbac::warnings(&description.wanted_grants())),
     ] {
         if !lines.is_empty() {

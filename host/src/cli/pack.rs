@@ -6,13 +6,16 @@ use super::plugin_file::PluginFile;
 use super::push::read_ca;
 use super::{dns_label, print};
 use crate::contract::crd;
-use crate::load::{bundle, chunks, rbac};
+use crate::load::bundle::{self, Bundle};
+use crate::load::{chunks, rbac};
 use crate::model::grants::Grants;
+use crate::model::label_selector::LabelSelector;
 use crate::model::limits::{LimitOverrides, Positive};
 use crate::model::manifest::{Format, Manifest, Setting};
 use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_subdomain};
 use crate::model::origin::OriginPattern;
 use crate::model::reference::Pinned;
+use crate::model::rollout::Rollback;
 use crate::model::source::{OciSource, Source};
 use crate::model::yaml;
 
@@ -32,6 +35,10 @@ pub struct Pack {
     /// Grant HTTP requests to all paths of an origin such as https://example.com:8443; may be repeated
     #[arg(long, value_name = "ORIGIN")]
     allow_http: Vec<OriginPattern>,
+
+    /// Install it beside the running revision, for the Clusters whose labels match, as in env=staging
+    #[arg(long, value_name = "SELECTOR")]
+    canary: Option<LabelSelector>,
 
     /// Have the host pull the file from this reference by digest, as `capwasm push` prints it
     #[arg(long, value_name = "REFERENCE")]
@@ -91,9 +98,22 @@ impl Pack {
             settings: settings.collect(),
             grants,
             limits: LimitOverrides::default(),
+            rivals: None,
+            rollback: Rollback::default(),
         };
         let name = self.name.unwrap_or(plugin.description.name);
-        let mut objects = bundle::objects(&name, &self.namespace, &manifest, &chunks);
+        let mut objects = bundle::objects(&Bundle {
+            plugin: &name,
+            namespace: &self.namespace,
+            manifest: &manifest,
+            chunks: &chunks,
+            rivals: &plugin.description.rivals,
+            canary: self.canary.as_ref(),
+        });
+        // Policies bind every Cluster, and so come with the promotion.
+        if self.canary.is_some() {
+            return print(&yaml::write_all(&objects));
+        }
         objects.extend(
             plugin
                 .description

@@ -3,13 +3,14 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use clap::{Args, value_parser};
+use clap::{ArgAction, Args, value_parser};
 use tracing_subscriber::EnvFilter;
 
 use super::{CacheDir, dns_label};
 use crate::model::limits::{Period, Positive, Size};
 use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
-use crate::operator::{self, Options};
+use crate::model::shard::Shard;
+use crate::operator::{self, Options, Timing};
 
 #[derive(Args)]
 #[command(after_help = "RUST_LOG sets the log level, as in RUST_LOG=capwasm=debug,plugin=debug.")]
@@ -32,6 +33,22 @@ pub struct Run {
     /// Reconcile only objects whose label cluster.x-k8s.io/watch-filter has this value
     #[arg(long, value_name = "VALUE")]
     watch_filter: Option<String>,
+
+    /// Act only while holding a Lease, so that several hosts can stand in for each other
+    #[arg(long, value_name = "BOOL", default_value = "false", default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    leader_elect: bool,
+
+    /// How long a standby waits for a leader that no longer renews
+    #[arg(long, value_name = "DURATION", default_value = "15s")]
+    leader_elect_lease_duration: Positive<Period>,
+
+    /// How long after its last renewal a leader goes on acting
+    #[arg(long, value_name = "DURATION", default_value = "10s")]
+    leader_elect_renew_deadline: Positive<Period>,
+
+    /// How often a leader renews, and a standby looks
+    #[arg(long, value_name = "DURATION", default_value = "2s")]
+    leader_elect_retry_period: Positive<Period>,
 
     /// Give every object a pass at least this often
     #[arg(long, value_name = "DURATION", default_value = "10m")]
@@ -65,12 +82,20 @@ impl Run {
             .with_writer(std::io::stderr)
             .init();
         let is_given = |text: &String| !text.is_empty();
+        let timing = Timing::new(
+            self.leader_elect_lease_duration.0.0,
+            self.leader_elect_renew_deadline.0.0,
+            self.leader_elect_retry_period.0.0,
+        );
         operator::run(Options {
             kubeconfig: self.kubeconfig,
-            plugin_namespace: self.plugin_namespace,
+            plugin_namespace: self.plugin_namespace.into(),
             cache_dir: self.cache_dir.path()?,
-            namespace: self.namespace.filter(is_given),
-            watch_filter: self.watch_filter.filter(is_given),
+            shard: Shard {
+                namespace: self.namespace.filter(is_given),
+                watch_filter: self.watch_filter.filter(is_given),
+            },
+            election: self.leader_elect.then_some(timing).transpose()?,
             sync_period: self.sync_period.0.0,
             slots: self.slots,
             memory_budget: self.memory_budget.0,

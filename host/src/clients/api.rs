@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
+use super::fence::Fence;
 use super::link::Link;
 use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
 use crate::model::limits::Size;
@@ -98,19 +99,29 @@ pub struct Api {
     client: kube::Client,
     /// Only workload clusters have one.
     link: Option<Arc<Link>>,
+    /// Every write must pass it.
+    pub fence: Fence,
 }
 
 impl Api {
-    pub fn management(config: kube::Config) -> Result<Self, kube::Error> {
-        Self::new(config, None)
+    pub fn management(config: kube::Config, fence: Fence) -> Result<Self, kube::Error> {
+        Self::new(config, None, fence)
     }
 
     /// Its link stays down unless [`Self::probe`] is running.
-    pub fn workload(config: kube::Config, cluster: String) -> Result<Self, kube::Error> {
-        Self::new(config, Some(Arc::new(Link::new(cluster))))
+    pub fn workload(
+        config: kube::Config,
+        cluster: String,
+        fence: Fence,
+    ) -> Result<Self, kube::Error> {
+        Self::new(config, Some(Arc::new(Link::new(cluster))), fence)
     }
 
-    fn new(mut config: kube::Config, link: Option<Arc<Link>>) -> Result<Self, kube::Error> {
+    fn new(
+        mut config: kube::Config,
+        link: Option<Arc<Link>>,
+        fence: Fence,
+    ) -> Result<Self, kube::Error> {
         // A retried create that did commit would come back as AlreadyExists.
         config.default_retry = false;
         config.connect_timeout = Some(WORKLOAD_DEADLINE);
@@ -118,7 +129,11 @@ impl Api {
         let agent = http::HeaderValue::from_static(agent);
         config.headers.push((http::header::USER_AGENT, agent));
         let client = config.try_into()?;
-        Ok(Self { client, link })
+        Ok(Self {
+            client,
+            link,
+            fence,
+        })
     }
 
     pub fn link(&self) -> Option<&Link> {
@@ -215,8 +230,12 @@ impl Api {
         } else {
             Code::NotSent
         };
-        let deadline = request.deadline.unwrap_or(self.deadline());
-        let request = request.with("timeout", format!("{}s", deadline.as_secs()));
+        let mut deadline = request.deadline.unwrap_or(self.deadline());
+        if is_write {
+            // The API server then gives up on it before another host can begin.
+            deadline = deadline.min(self.fence.check()?);
+        }
+        let request = request.with("timeout", format!("{}ms", deadline.as_millis().max(1)));
         let request = request.build()?.map(Into::into);
         let exchange = async {
             let response = self.client.send(request).await.map_err(|error| {
@@ -245,7 +264,7 @@ impl Api {
 }
 
 fn too_slow(deadline: Duration) -> String {
-    format!("the API server did not answer within {deadline:?}")
+    format!("the API server did not answer within {deadline:.0?}")
 }
 
 fn too_large(code: Code) -> CallError {

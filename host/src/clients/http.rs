@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use url::{Host, Url};
 
 use super::api::never_left;
+use super::fence::{Fence, Fenced};
 use super::tls::Trust;
 use crate::model::call::{HttpRequest, HttpResponse};
 use crate::model::error::{CallError, CallResult, Code, root_cause};
@@ -44,7 +45,7 @@ const RESERVED_HEADERS: [&str; 6] = [
     "te",
 ];
 
-type Pool = Client<HttpsConnector<HttpConnector<Resolved>>, Full<Bytes>>;
+type Pool = Client<HttpsConnector<Fenced<HttpConnector<Resolved>>>, Full<Bytes>>;
 
 /// A request whose URL has been understood.
 pub struct Prepared {
@@ -135,18 +136,25 @@ fn invalid(message: impl Into<String>) -> CallError {
 /// One plugin's connections. A pool serves one set of checked addresses under one
 /// kind of trust, so neither a changed DNS answer nor a laxer request can be
 /// smuggled in through a connection that is reused.
-#[derive(Default)]
 pub struct HttpClient {
+    fence: Fence,
     pools: Mutex<HashMap<(Vec<IpAddr>, Trust), Pool>>,
 }
 
 impl HttpClient {
+    /// Every request must pass `fence`, since some services change things on a GET.
+    pub fn new(fence: Fence) -> Self {
+        let pools = Mutex::default();
+        Self { fence, pools }
+    }
+
     pub async fn send(
         &self,
         prepared: Prepared,
         addresses: Vec<IpAddr>,
         body_limit: Size,
     ) -> CallResult<HttpResponse> {
+        self.fence.check()?;
         let pool = self.pool(addresses, prepared.trust)?;
         let exchange = exchange(pool, prepared.request, body_limit);
         let result = timeout(prepared.timeout, exchange)
@@ -172,7 +180,7 @@ impl HttpClient {
             .with_tls_config(key.1.config()?)
             .https_or_http()
             .enable_http1()
-            .wrap_connector(tcp);
+            .wrap_connector(self.fence.around(tcp));
         let pool = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)

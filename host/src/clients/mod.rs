@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod discovery;
+pub mod fence;
 pub mod http;
 pub mod kubeconfig;
 pub mod link;

@@ -39,6 +39,10 @@ impl Resource {
         Self::new("v1", "ConfigMap", "configmaps", true)
     }
 
+    pub fn leases() -> Self {
+        Self::new("coordination.k8s.io/v1", "Lease", "leases", true)
+    }
+
     pub fn crds() -> Self {
         let (kind, plural) = ("CustomResourceDefinition", "customresourcedefinitions");
         Self::new("apiextensions.k8s.io/v1", kind, plural, false)

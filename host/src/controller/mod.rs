@@ -7,6 +7,7 @@ mod queue;
 mod report;
 mod revision;
 mod running;
+mod strikes;
 
 pub use capacity::Capacity;
 pub use dispatch::{Reconciler, Turn, dispatch};

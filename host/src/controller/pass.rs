@@ -7,6 +7,7 @@ use super::dispatch::Turn;
 use super::queue::Next;
 use super::report::{Report, Reported};
 use super::running::{Assignment, Shared};
+use super::strikes::Streak;
 use crate::cache::{Freshness, Tracker};
 use crate::calls::{Context, Live};
 use crate::clients::resource::Resource;
@@ -34,6 +35,7 @@ pub struct Memory {
     /// The API server has confirmed that nothing forbids a delete pass.
     deletion_checked: bool,
     reported: Reported,
+    streak: Streak,
 }
 
 pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory>) -> Next {
@@ -70,11 +72,35 @@ pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory
             ..Memory::default()
         };
     }
-    let subject = Subject::new(Arc::clone(binding), Arc::clone(cache), object);
-    let filter = shared.watch_filter.as_deref();
-    if gates::is_ignored(&binding.spec, subject.staged.base(), filter) {
+    let subject_of = |assignment: &Assignment| {
+        Subject::new(
+            Arc::clone(&assignment.binding),
+            Arc::clone(cache),
+            Arc::clone(&object),
+        )
+    };
+    let mut subject = subject_of(assignment);
+    let filter = shared.shard.watch_filter.as_deref();
+    if gates::is_ignored(&binding.spec, subject.staged.base(), filter)
+        || assignment.rivals.check().is_err()
+    {
         return Next::IDLE;
     }
+    let mut assignment = assignment;
+    if let Some((selector, canary)) = assignment.canary.as_deref() {
+        match Context::cluster_labels(tracker, cache, &subject).await {
+            Ok(Some(cluster)) if selector.matches(&cluster) => {
+                (assignment, subject) = (canary, subject_of(canary));
+            }
+            Ok(_) => {}
+            Err(error) => {
+                tracing::warn!(%error, "it is not known whether the canary serves this");
+                return Next::RETRY;
+            }
+        }
+    }
+    let revision = assignment.revision.manifest.digest.short();
+    tracing::Span::current().record("revision", tracing::field::display(revision));
 
     let mut report = Report::new(subject.reference());
     let next = match assignment.check_reach(key) {
@@ -135,6 +161,7 @@ impl Pass<'_> {
         let mut live = Live::new(
             clusters,
             environment,
+            Arc::clone(&self.assignment.rivals),
             subject,
             context,
             std::mem::take(tracker),
@@ -143,6 +170,7 @@ impl Pass<'_> {
         let (mut live, result) = revision
             .reconcile(&self.assignment.binding.spec.name(), live)
             .await;
+        let has_faulted = result.is_err();
         let mut outcome = result.unwrap_or_else(|fault| {
             live.subject.discard_staged();
             Outcome::retry(fault.cause(revision))
@@ -152,6 +180,10 @@ impl Pass<'_> {
                 &live.redactor.clean(cause.reason.clone()),
                 live.presentable(cause.message.clone()),
             );
+        }
+        match outcome.cause_mut().filter(|_| has_faulted) {
+            Some(fault) => self.note_fault(&live.subject, fault),
+            None => self.memory.streak = Streak::Clean,
         }
         if live.lacked_rbac {
             self.assignment.on_missing_rbac.wake_by_ref();
@@ -165,6 +197,19 @@ impl Pass<'_> {
         next.after = [next.after, live.requeue_after].into_iter().flatten().min();
         log(&outcome, next);
         next
+    }
+
+    fn note_fault(&mut self, subject: &Subject, fault: &Cause) {
+        let Assignment {
+            revision,
+            on_last_strike,
+            ..
+        } = self.assignment;
+        if self.memory.streak.extend(&revision.manifest.digest) {
+            let (kind, key) = (&subject.binding.spec.kind, &subject.stored().key);
+            let strike = format!("{kind} {key}: {}", fault.message);
+            (revision.strikes).add(strike, revision.manifest.rollback.strikes(), on_last_strike);
+        }
     }
 
     /// The first look at a terminating object is live. Tearing down cannot be undone,

@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::capacity::{Capacity, Share};
+use super::strikes::Strikes;
 use crate::calls::{Environment, Live};
 use crate::model::description::Description;
 use crate::model::manifest::Manifest;
 use crate::model::outcome::Outcome;
+use crate::model::rollout::Rival;
 use crate::sandbox::{Fault, Program};
 
 /// It never changes. A pass keeps the one that it began with.
@@ -16,6 +18,7 @@ pub struct Revision {
     pub manifest: Manifest,
     pub description: Description,
     pub environment: Arc<Environment>,
+    pub strikes: Strikes,
     program: Program,
     pub(super) share: Share,
 }
@@ -31,6 +34,7 @@ impl Revision {
         Arc::new(Self {
             share: Share::of(host, environment.limits.slots),
             environment: Arc::new(environment),
+            strikes: Strikes::default(),
             plugin,
             manifest,
             description,
@@ -41,6 +45,16 @@ impl Revision {
     /// Whether running `other` instead would change nothing.
     pub fn is_same(&self, other: &Self) -> bool {
         self.manifest == other.manifest && self.environment.settings == other.environment.settings
+    }
+
+    /// Whether it is the same component with the same settings, from wherever.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        self.manifest.digest == other.manifest.digest
+            && self.environment.settings == other.environment.settings
+    }
+
+    pub fn rivals(&self) -> &[Rival] {
+        (self.manifest.rivals.as_ref()).unwrap_or(&self.description.rivals)
     }
 
     pub(super) async fn reconcile(

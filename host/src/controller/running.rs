@@ -15,14 +15,16 @@ use super::pass::{self, Memory};
 use super::queue::{Next, Priority, Queue};
 use super::revision::Revision;
 use crate::cache::{Change, Observer, Store};
-use crate::calls::Clusters;
+use crate::calls::{Clusters, Rivals};
+use crate::model::label_selector::LabelSelector;
+use crate::model::shard::Shard;
 use crate::write::{Binding, Recorder};
 
 /// What all controllers of the process share.
 pub struct Shared {
     pub clusters: Arc<Clusters>,
     pub recorder: Recorder,
-    pub watch_filter: Option<String>,
+    pub shard: Shard,
     pub sync_period: Duration,
     /// Passes run here, apart from the watches.
     pub passes: Handle,
@@ -36,6 +38,23 @@ pub struct Assignment {
     pub binding: Arc<Binding>,
     /// Has the plugin's permissions checked again.
     pub on_missing_rbac: Waker,
+    pub on_last_strike: Waker,
+    pub rivals: Arc<Rivals>,
+    /// What serves the subjects of some Clusters instead.
+    pub canary: Option<Box<(LabelSelector, Assignment)>>,
+}
+
+impl Assignment {
+    /// Whether every subject would get the same pass from `other`.
+    fn is_same(&self, other: &Self) -> bool {
+        let canaries_agree = match (self.canary.as_deref(), other.canary.as_deref()) {
+            (Some((ours, one)), Some((theirs, other))) => ours == theirs && one.is_same(other),
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        canaries_agree
+            && Arc::ptr_eq(&self.revision, &other.revision)
+            && self.binding == other.binding
+    }
 }
 
 struct Worker {
@@ -54,7 +73,11 @@ impl Reconciler for Worker {
     async fn reconcile(&self, turn: Turn<'_, Memory>) -> Next {
         // Before anything is read, since the subject may be paused during this wait.
         let admitting = Arc::clone(&self.assignment.read().revision);
-        let Some(_admission) = self.stop.run_until_cancelled(admitting.share.admit()).await else {
+        let admission = async {
+            self.shared.clusters.management.api.fence.opened().await;
+            admitting.share.admit().await
+        };
+        let Some(_admission) = self.stop.run_until_cancelled(admission).await else {
             return Next::IDLE;
         };
         let assignment = Arc::clone(&self.assignment.read());
@@ -62,7 +85,7 @@ impl Reconciler for Worker {
         let span = tracing::error_span!(
             "pass",
             plugin = %assignment.revision.plugin,
-            revision = %assignment.revision.manifest.digest.short(),
+            revision = tracing::field::Empty,
             controller = %assignment.binding.spec.kind,
             object = %turn.key,
         );
@@ -135,7 +158,7 @@ impl Controller {
     pub fn assign(&self, assignment: Assignment) {
         let new = Arc::new(assignment);
         let old = std::mem::replace(&mut *self.worker.assignment.write(), Arc::clone(&new));
-        if !Arc::ptr_eq(&old.revision, &new.revision) || old.binding != new.binding {
+        if !old.is_same(&new) {
             self.resync();
         }
     }

@@ -4,13 +4,38 @@ use serde_json::{Value, json};
 
 use super::chunks::{self, Chunk};
 use super::rbac;
-use crate::model::manifest::{MANIFEST_KEY, Manifest};
-use crate::model::names::{CHUNK_LABEL, DEFAULT_PLUGIN_NAMESPACE, PLUGIN_LABEL};
+use crate::model::label_selector::LabelSelector;
+use crate::model::manifest::{MANIFEST_KEY, Manifest, SELECTOR_KEY};
+use crate::model::names::{
+    CANARY_LABEL, CHUNK_LABEL, DEFAULT_PLUGIN_NAMESPACE, PLUGIN_LABEL, canary_name,
+};
+use crate::model::rollout::Rival;
 use crate::model::yaml;
 
-/// The plugin's own ConfigMap comes last, so that the host finds the rest in place.
-/// A plugin from a registry has no `chunks`.
-pub fn objects(name: &str, namespace: &str, manifest: &Manifest, chunks: &[Chunk]) -> Vec<Value> {
+pub struct Bundle<'a> {
+    pub plugin: &'a str,
+    pub namespace: &'a str,
+    pub manifest: &'a Manifest,
+    /// A plugin from a registry has none.
+    pub chunks: &'a [Chunk],
+    pub rivals: &'a [Rival],
+    /// Makes it the plugin's canary for these Clusters.
+    pub canary: Option<&'a LabelSelector>,
+}
+
+/// The ConfigMap with `plugin.yaml` comes last, so that the host finds the rest in place.
+pub fn objects(bundle: &Bundle<'_>) -> Vec<Value> {
+    let Bundle {
+        plugin,
+        namespace,
+        manifest,
+        chunks,
+        ..
+    } = *bundle;
+    let (name, head_label) = match bundle.canary {
+        Some(_) => (&*canary_name(plugin), CANARY_LABEL),
+        None => (plugin, PLUGIN_LABEL),
+    };
     let role = match namespace {
         DEFAULT_PLUGIN_NAMESPACE => format!("capwasm-plugin-{name}"),
         _ => format!("capwasm-plugin-{name}.{namespace}"),
@@ -18,20 +43,23 @@ pub fn objects(name: &str, namespace: &str, manifest: &Manifest, chunks: &[Chunk
     let config_map = |index: usize, label: &str| {
         let map_name = chunks::config_map_name(name, index);
         let mut config_map = match chunks.get(index) {
-            Some(chunk) => chunks::config_map(&map_name, (label, name), &manifest.digest, chunk),
+            Some(chunk) => chunks::config_map(&map_name, (label, plugin), &manifest.digest, chunk),
             None => json!({
                 "apiVersion": "v1",
                 "kind": "ConfigMap",
-                "metadata": {"name": map_name, "labels": {label: name}},
+                "metadata": {"name": map_name, "labels": {label: plugin}},
             }),
         };
         config_map["metadata"]["namespace"] = namespace.into();
         config_map
     };
-    let mut own = config_map(0, PLUGIN_LABEL);
+    let mut own = config_map(0, head_label);
     own["data"] = json!({MANIFEST_KEY: yaml::write(manifest)});
+    if let Some(selector) = bundle.canary {
+        own["data"][SELECTOR_KEY] = selector.to_string().into();
+    }
     let others = (1..chunks.len()).rev();
-    [rbac::cluster_role(&role, &manifest.grants)]
+    [rbac::cluster_role(&role, &manifest.grants, bundle.rivals)]
         .into_iter()
         .chain(others.map(|index| config_map(index, CHUNK_LABEL)))
         .chain([own])

@@ -8,6 +8,11 @@ use crate::model::call::Side;
 use crate::model::grants::{Action, Grants, Verb, split_subresource};
 use crate::model::names::AGGREGATION_LABEL;
 use crate::model::protected::RBAC_GROUP;
+use crate::model::rollout::Rival;
+
+/// What the host needs to follow a rival's Lease, by its name.
+pub const LEASES: (&str, &str) = ("coordination.k8s.io", "leases");
+pub const WATCHING: [&str; 3] = ["get", "list", "watch"];
 
 /// The verbs that the host itself uses for `action`, each with its resource. A read
 /// is served from a watch, and a write is followed by a look at what became of it.
@@ -23,7 +28,7 @@ pub fn needs(action: Action<'_>) -> Vec<(&'static str, &str)> {
 
 /// A ClusterRole that aggregates into the host's. Except for signers, it does not repeat
 /// the namespaces and names of `grants`, which watches and creates cannot be narrowed by.
-pub fn cluster_role(name: &str, grants: &Grants) -> Value {
+pub fn cluster_role(name: &str, grants: &Grants, rivals: &[Rival]) -> Value {
     let mut verbs_by_resource = BTreeMap::<_, BTreeSet<_>>::new();
     for rule in &grants.management {
         for action in rule
@@ -41,6 +46,11 @@ pub fn cluster_role(name: &str, grants: &Grants) -> Value {
                     .insert(verb);
             }
         }
+    }
+    let leases = Vec::from_iter(rivals.iter().map(|rival| rival.name.clone()));
+    if !leases.is_empty() {
+        let (group, resource) = LEASES;
+        verbs_by_resource.insert((group, resource, Some(&leases)), WATCHING.into());
     }
     let rule = |((group, resource, names), verbs): ((_, _, Option<_>), _)| {
         let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});

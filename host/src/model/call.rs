@@ -70,6 +70,14 @@ pub enum Call {
 }
 
 impl Call {
+    /// Whether it can change anything but the subject.
+    pub fn reaches_out(&self) -> bool {
+        matches!(
+            self,
+            Self::Create(..) | Self::Patch(..) | Self::Delete(_) | Self::Http(_)
+        )
+    }
+
     pub fn query(&self) -> Option<&Query> {
         match self {
             Self::Get(query) | Self::List(query) | Self::Delete(query) => Some(query),

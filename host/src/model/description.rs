@@ -10,9 +10,11 @@ use super::grants::{Grants, Rule, Verb};
 use super::manifest::Format;
 use super::names::{is_dns_label, is_dns_subdomain, is_qualified_name, qualified};
 use super::protected::{RBAC_GROUP, is_watched_by_metadata};
+use super::rollout::Rival;
 
 /// Far more than any provider has; each costs the host a watch.
 const MAX_CONTROLLERS: usize = 64;
+const MAX_RIVALS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -29,6 +31,9 @@ pub struct Description {
     /// controller goes on releasing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ceded_finalizers: Vec<String>,
+    /// The controllers that it replaces, and must never act beside.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rivals: Vec<Rival>,
     #[serde(default)]
     pub kinds: Vec<KindSpec>,
 }
@@ -118,6 +123,9 @@ impl Description {
         }
         if description.controllers.len() > MAX_CONTROLLERS {
             return Err(format!("it has more than {MAX_CONTROLLERS} controllers"));
+        }
+        if description.rivals.len() > MAX_RIVALS {
+            return Err(format!("it has more than {MAX_RIVALS} rivals"));
         }
         let mut names = BTreeSet::new();
         for controller in &description.controllers {

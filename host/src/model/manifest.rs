@@ -9,10 +9,12 @@ use sha2::{Digest as _, Sha256};
 
 use super::grants::Grants;
 use super::limits::{LimitOverrides, Positive};
+use super::rollout::{Rival, Rollback};
 use super::source::Source;
 use super::yaml::{self, null_as_default};
 
 pub const MANIFEST_KEY: &str = "plugin.yaml";
+pub const SELECTOR_KEY: &str = "clusterSelector";
 pub const SITE_KEY: &str = "site.yaml";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +33,12 @@ pub struct Manifest {
     #[serde(default, deserialize_with = "null_as_default")]
     #[serde(skip_serializing_if = "LimitOverrides::is_empty")]
     pub limits: LimitOverrides,
+    /// In place of those that the plugin names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rivals: Option<Vec<Rival>>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "Rollback::is_default")]
+    pub rollback: Rollback,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,6 +50,9 @@ struct Site {
     grants: Grants,
     #[serde(deserialize_with = "null_as_default")]
     limits: LimitOverrides,
+    rivals: Option<Vec<Rival>>,
+    #[serde(deserialize_with = "null_as_default")]
+    rollback: Rollback,
 }
 
 impl Manifest {
@@ -55,6 +66,8 @@ impl Manifest {
             manifest.settings.extend(site.settings);
             manifest.grants.add(site.grants);
             manifest.limits = site.limits.or(manifest.limits);
+            manifest.rivals = site.rivals.or(manifest.rivals);
+            manifest.rollback = site.rollback.or(manifest.rollback);
         }
         Ok(manifest)
     }

@@ -5,9 +5,16 @@ pub const DEFAULT_PLUGIN_NAMESPACE: &str = "capwasm-system";
 
 pub const PLUGIN_LABEL: &str = "capwasm.cluster.x-k8s.io/plugin";
 pub const CHUNK_LABEL: &str = "capwasm.cluster.x-k8s.io/chunk-of";
+pub const CANARY_LABEL: &str = "capwasm.cluster.x-k8s.io/canary-of";
+pub const SHARD_LABEL: &str = "capwasm.cluster.x-k8s.io/shard";
 pub const LAST_GOOD_LABEL: &str = "capwasm.cluster.x-k8s.io/last-good";
 pub const DIGEST_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/digest";
 pub const AGGREGATION_LABEL: &str = "capwasm.cluster.x-k8s.io/aggregate-to-host";
+
+/// The ConfigMap of a plugin's canary.
+pub fn canary_name(plugin: &str) -> String {
+    format!("{plugin}-canary")
+}
 
 /// Whether `name` is an RFC 1123 label, as the names of namespaces and plugins are.
 pub fn is_dns_label(name: &str) -> bool {

@@ -1,34 +1,45 @@
 //! The process: its runtimes, its connection, and how it stops.
 
-use std::path::PathBuf;
+mod election;
+
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use self::election::Election;
+pub use self::election::Timing;
 use crate::cache::{Cache, Scope, Workloads};
 use crate::calls::Clusters;
 use crate::clients::api::Api;
+use crate::clients::fence::Fence;
 use crate::controller::{Capacity, Shared};
 use crate::load::compiler::{CONCURRENT_LOADS, Compiler};
 use crate::model::limits::Size;
-use crate::plugins::Registry;
+use crate::model::selection::Key;
+use crate::model::shard::Shard;
+use crate::plugins::{Loader, Registry, Standby};
 use crate::sandbox::Engine;
 use crate::write::Recorder;
 
 /// How long passes under way may take to end, well within a Pod's 30 seconds.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
+/// How long their events may then take.
+const LAST_EVENTS: Duration = Duration::from_secs(2);
+const LEASE: &str = "capwasm";
 
 pub struct Options {
     pub kubeconfig: Option<PathBuf>,
-    pub plugin_namespace: String,
+    pub plugin_namespace: Arc<str>,
     pub cache_dir: PathBuf,
-    pub namespace: Option<String>,
-    pub watch_filter: Option<String>,
+    pub shard: Shard,
+    /// None for a host that elects no leader.
+    pub election: Option<Timing>,
     pub sync_period: Duration,
     pub slots: u16,
     pub memory_budget: Size,
@@ -47,69 +58,151 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    let config = connection(options.kubeconfig).await?;
-    let server = config.cluster_url.clone();
-    let api = Api::management(config).context("cannot use the kubeconfig")?;
+    let stop = stop_on_signal()?;
+    let config = connection(options.kubeconfig.as_deref()).await?;
+    let connect =
+        |fence| Api::management(config.clone(), fence).context("cannot use the kubeconfig");
     let engine = Engine::pooled(u32::from(options.slots) + CONCURRENT_LOADS as u32);
     let engine = engine.context("cannot set aside address space for --slots")?;
-    let compiler = Compiler::new(engine, &options.cache_dir)?;
-
-    let scope = match &options.namespace {
-        Some(home) => Scope::Namespaces {
-            home: Some(home.as_str().into()),
-        },
-        None => Scope::Cluster {
-            apart: options.plugin_namespace.as_str().into(),
-        },
-    };
-    let management = Cache::new(api.clone(), scope, Handle::current());
-    let workloads = Workloads::new(Arc::clone(&management));
-    let clusters = Arc::new(Clusters {
-        management,
-        workloads,
-    });
-    let (recorder, sending) = Recorder::new(api);
-    tokio::spawn(sending);
-    let stop = CancellationToken::new();
-    let shared = Shared {
-        stop: stop.clone(),
-        clusters: Arc::clone(&clusters),
-        recorder,
-        watch_filter: options.watch_filter,
-        sync_period: options.sync_period,
+    let host = Host {
+        loader: Arc::new(Loader {
+            compiler: Compiler::new(engine, &options.cache_dir)?,
+            capacity: Capacity::of_host(options.slots.into(), options.memory_budget),
+        }),
+        options: &options,
         passes,
+        stop,
     };
-    let capacity = Capacity::of_host(options.slots.into(), options.memory_budget);
-    let registry = Registry::new(shared, compiler, capacity, options.namespace);
-
     let (version, namespace) = (env!("CARGO_PKG_VERSION"), &options.plugin_namespace);
-    tracing::info!(%server, "capwasm {version} is looking for plugins in {namespace}");
-    let shutdown = async {
+    tracing::info!(server = %config.cluster_url, "capwasm {version} is looking for plugins in {namespace}");
+    let Some(timing) = options.election else {
+        host.lead(connect(Fence::open())?).await;
+        return Ok(());
+    };
+
+    let (fence, lease) = (
+        Fence::closed(),
+        Key::new(namespace, &options.shard.qualify(LEASE)),
+    );
+    let mut election = Election::new(connect(Fence::open())?, lease, timing, fence.clone());
+    let mut is_quiet = true;
+    tokio::select! {
+        () = election.win() => {}
+        () = host.stand_by(connect(Fence::closed())?) => {}
+        () = host.stop.cancelled() => {}
+    }
+    if !host.stop.is_cancelled() {
+        // With caches of its own, which cannot be older than the last leader's writes.
+        is_quiet = tokio::select! {
+            is_quiet = host.lead(connect(fence)?) => is_quiet,
+            loss = election.hold() => bail!("this host no longer leads: {loss}"),
+        };
+    }
+    if is_quiet && let Err(error) = election.resign().await {
+        tracing::warn!(%error, "the Lease was not released, and has to run out");
+    }
+    Ok(())
+}
+
+struct Host<'a> {
+    options: &'a Options,
+    loader: Arc<Loader>,
+    passes: Handle,
+    stop: CancellationToken,
+}
+
+impl Host<'_> {
+    /// Runs until it is dropped.
+    async fn stand_by(&self, api: Api) {
+        let Options {
+            shard,
+            plugin_namespace,
+            ..
+        } = self.options;
+        let loader = Arc::clone(&self.loader);
+        Standby::run(
+            self.cache(api),
+            loader,
+            shard.clone(),
+            plugin_namespace,
+            is_ready,
+        )
+        .await;
+    }
+
+    /// Runs the plugins until the host is told to stop. Says whether all their passes ended.
+    async fn lead(&self, api: Api) -> bool {
+        let management = self.cache(api.clone());
+        let workloads = Workloads::new(Arc::clone(&management));
+        let clusters = Arc::new(Clusters {
+            management,
+            workloads,
+        });
+        let (recorder, sending) = Recorder::new(api);
+        let sending = tokio::spawn(sending);
+        let shared = Shared {
+            stop: self.stop.clone(),
+            clusters: Arc::clone(&clusters),
+            recorder,
+            shard: self.options.shard.clone(),
+            sync_period: self.options.sync_period,
+            passes: self.passes.clone(),
+        };
+        let work = async {
+            let (loader, namespace) = (Arc::clone(&self.loader), &self.options.plugin_namespace);
+            Registry::run(shared, loader, namespace, is_ready).await;
+            _ = tokio::time::timeout(LAST_EVENTS, sending).await;
+        };
+        let patience = async {
+            self.stop.cancelled().await;
+            tokio::time::sleep(SHUTDOWN_GRACE).await;
+            tracing::warn!("some passes did not end within {SHUTDOWN_GRACE:?}");
+        };
+        tokio::select! {
+            () = work => true,
+            () = patience => false,
+            () = clusters.workloads.tidy() => false,
+        }
+    }
+
+    fn cache(&self, api: Api) -> Arc<Cache> {
+        let scope = match &self.options.shard.namespace {
+            Some(home) => Scope::Namespaces {
+                home: Some(home.as_str().into()),
+            },
+            None => Scope::Cluster {
+                apart: Arc::clone(&self.options.plugin_namespace),
+            },
+        };
+        Cache::new(api, scope, Handle::current())
+    }
+}
+
+fn is_ready() {
+    tracing::info!("every plugin has been loaded or refused");
+}
+
+fn stop_on_signal() -> anyhow::Result<CancellationToken> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = CancellationToken::new();
+    let on_signal = stop.clone();
+    tokio::spawn(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
         tracing::info!("stopping");
-        stop.cancel();
-        tokio::time::sleep(SHUTDOWN_GRACE).await;
-    };
-    tokio::select! {
-        () = registry.run(namespace) => {}
-        () = shutdown => tracing::warn!("some passes did not end within {SHUTDOWN_GRACE:?}"),
-        () = clusters.workloads.tidy() => {}
-    }
-    Ok(())
+        on_signal.cancel();
+    });
+    Ok(stop)
 }
 
 /// Never `~/.kube/config` unasked: that may be any cluster at all.
-async fn connection(path: Option<PathBuf>) -> anyhow::Result<kube::Config> {
+async fn connection(path: Option<&Path>) -> anyhow::Result<kube::Config> {
     let kubeconfig = match path {
         Some(path) => Some(
-            Kubeconfig::read_from(&path)
+            Kubeconfig::read_from(path)
                 .with_context(|| format!("cannot read {}", path.display()))?,
         ),
         None => Kubeconfig::from_env().context("cannot read the files in KUBECONFIG")?,

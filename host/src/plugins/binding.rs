@@ -130,12 +130,7 @@ struct Need<'a> {
     name: Option<&'a str>,
 }
 
-/// `home` is the only namespace that the host watches, if it is so confined.
-pub async fn check_rbac(
-    cache: &Cache,
-    revision: &Revision,
-    home: Option<&str>,
-) -> Result<(), Refusal> {
+pub async fn check_rbac(shelf: &Shelf<'_>, revision: &Revision) -> Result<(), Refusal> {
     fn first(names: &Option<Vec<String>>) -> Option<&str> {
         names
             .as_ref()?
@@ -143,6 +138,7 @@ pub async fn check_rbac(
             .map(String::as_str)
             .filter(|&name| name != "*")
     }
+    let (cache, home) = (shelf.cache, shelf.shard.namespace.as_deref());
     let required = revision.description.required_grants();
     let mut needs = BTreeSet::new();
     for action in required
@@ -164,6 +160,15 @@ pub async fn check_rbac(
                 name: first(&granted.resource_names).filter(|_| is_write),
             });
         }
+    }
+    for rival in revision.rivals() {
+        needs.extend(rbac::WATCHING.map(|verb| Need {
+            group: rbac::LEASES.0,
+            resource: rbac::LEASES.1.into(),
+            verb,
+            namespace: rival.namespace.as_deref(),
+            name: Some(&rival.name),
+        }));
     }
     let answers =
         futures::future::try_join_all(needs.iter().map(|need| need.is_met(cache))).await?;

@@ -63,22 +63,30 @@ impl Claims {
     /// Replaces a plugin's claims, unless another plugin holds one of them.
     pub async fn set(&self, shelf: &mut Shelf<'_>, wanted: Vec<Claim>) -> Result<(), Refusal> {
         let mut granted = self.0.lock().await;
-        let fields = Projection::new([FieldPath::of(&["status", "claims"])]);
-        let statuses = shelf.list(&status::resource(), None, fields).await?;
-        let mut held: HashMap<_, _> = (statuses.iter())
-            .map(|found| (&found.key, of_status(&found.value())))
+        let fields = [&["status", "claims"][..], &["metadata", "labels"]].map(FieldPath::of);
+        let statuses = shelf
+            .list(&status::resource(), None, Projection::new(fields))
+            .await?;
+        let statuses = statuses.iter().map(|found| found.value());
+        let mut held: HashMap<_, _> = (statuses.filter(|found| shelf.is_ours(found)))
+            .map(|found| {
+                (
+                    shelf.plugin.sibling(status::plugin_of(&found)),
+                    of_status(&found),
+                )
+            })
             .collect();
         held.extend(
             granted
                 .iter()
-                .map(|(plugin, claims)| (plugin, claims.clone())),
+                .map(|(plugin, claims)| (plugin.clone(), claims.clone())),
         );
         let is_new = |claim: &&Claim| {
             !granted
                 .get(shelf.plugin)
                 .is_some_and(|own| claim.is_among(own))
         };
-        for (other, held) in held.iter().filter(|(other, _)| **other != shelf.plugin) {
+        for (other, held) in held.iter().filter(|(other, _)| *other != shelf.plugin) {
             if let Some(claim) = wanted
                 .iter()
                 .filter(is_new)

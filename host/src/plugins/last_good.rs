@@ -5,9 +5,11 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::claims::{self, Claim};
+use super::history::History;
 use super::loader::{Loaded, Supply};
 use super::shelf::Shelf;
 use crate::clients::resource::Resource;
@@ -24,29 +26,50 @@ use crate::model::source::Source;
 use crate::model::yaml;
 
 const CLAIMS_KEY: &str = "claims.yaml";
+const HISTORY_KEY: &str = "history.yaml";
 const CHUNKS_KEY: &str = "chunk-prefix";
 /// The grants of a later `plugin.yaml` that did not load. They still bind the copy
 /// when that file has since become unreadable.
 const CEILING_KEY: &str = "narrowed-grants.yaml";
 
 pub struct Record {
-    pub manifest: Manifest,
-    chunk_prefix: String,
-    chunk_count: usize,
+    pub stored: Stored,
     pub ceiling: Option<Grants>,
     pub claims: Vec<Claim>,
+    pub history: History,
 }
 
-impl Record {
+/// A revision that needs nothing but the host's own ConfigMaps, wherever it came from.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stored {
+    pub manifest: Manifest,
+    chunk_prefix: String,
+}
+
+impl Stored {
     pub fn supply(&self) -> Result<Supply, Refusal> {
-        Supply::shelved(self.chunk_count, |index| {
+        Supply::shelved(self.chunk_count(), |index| {
             chunk_name(&self.chunk_prefix, index)
         })
+    }
+
+    fn chunk_count(&self) -> usize {
+        match self.manifest.source {
+            Source::Chunks(Positive(count)) => count,
+            Source::Oci(_) => 0,
+        }
+    }
+
+    fn chunk_names(&self) -> impl Iterator<Item = String> {
+        (0..self.chunk_count()).map(|index| chunk_name(&self.chunk_prefix, index))
     }
 }
 
 fn record_name(shelf: &Shelf<'_>) -> String {
-    format!("{}.last-good", shelf.plugin.name)
+    shelf
+        .shard
+        .qualify(&format!("{}.last-good", shelf.plugin.name))
 }
 
 fn chunk_prefix(shelf: &Shelf<'_>, chunks: &[Chunk]) -> String {
@@ -69,13 +92,13 @@ pub async fn read(shelf: &mut Shelf<'_>) -> CallResult<Option<Record>> {
     let text = |key| stored["data"][key].as_str();
     let record = || {
         let manifest = Manifest::read(text(MANIFEST_KEY)?, None).ok()?;
-        let Source::Chunks(Positive(chunk_count)) = manifest.source else {
-            return None;
-        };
+        let chunk_prefix = text(CHUNKS_KEY)?.into();
         Some(Record {
-            manifest,
-            chunk_count,
-            chunk_prefix: text(CHUNKS_KEY)?.into(),
+            stored: Stored {
+                manifest,
+                chunk_prefix,
+            },
+            history: (text(HISTORY_KEY).and_then(|text| yaml::read(text).ok())).unwrap_or_default(),
             claims: yaml::read(text(CLAIMS_KEY)?).ok()?,
             ceiling: text(CEILING_KEY).map(yaml::read).transpose().ok()?,
         })
@@ -89,7 +112,13 @@ pub async fn component(
     digest: &Digest,
 ) -> Result<Option<Arc<[Chunk]>>, Refusal> {
     let record = read(shelf).await?;
-    let Some(record) = record.filter(|record| record.manifest.digest == *digest) else {
+    let copies = record
+        .into_iter()
+        .flat_map(|record| [Some(record.stored), record.history.previous]);
+    let Some(record) = copies
+        .flatten()
+        .find(|copy| copy.manifest.digest == *digest)
+    else {
         return Ok(None);
     };
     match async { record.supply()?.read(shelf).await }.await {
@@ -104,16 +133,19 @@ pub async fn keep(
     shelf: &mut Shelf<'_>,
     loaded: &Loaded,
     ceiling: Option<Grants>,
+    history: &mut History,
 ) -> CallResult<()> {
     let config_maps = Resource::config_maps();
-    // Wherever the component came from, the copy needs nothing but its chunks.
     let manifest = &Manifest {
         source: Source::Chunks(Positive(loaded.chunks.len())),
         ..loaded.revision.manifest.clone()
     };
     let (name, plugin) = (record_name(shelf), &*shelf.plugin.name);
     let prefix = chunk_prefix(shelf, &loaded.chunks);
-    let mut stale = stored_names(shelf).await?;
+    // Noted only once it is written, or a second try would take the same step twice.
+    let mut next = history.clone();
+    next.advance(read(shelf).await?.map(|record| record.stored), manifest);
+    let mut stale = stored_names(shelf, |shelf, copy| shelf.is_ours(copy)).await?;
     let mut is_stored = |name: &str| stale.extract_if(.., |stored| stored == name).count() > 0;
 
     for (index, chunk) in loaded.chunks.iter().enumerate() {
@@ -125,8 +157,12 @@ pub async fn keep(
         }
     }
     is_stored(&name);
+    for name in next.previous.iter().flat_map(Stored::chunk_names) {
+        is_stored(&name);
+    }
     let mut data = json!({MANIFEST_KEY: yaml::write(manifest), CHUNKS_KEY: prefix});
     data[CLAIMS_KEY] = yaml::write(&claims::of_description(&loaded.revision.description)).into();
+    data[HISTORY_KEY] = yaml::write(&next).into();
     if let Some(ceiling) = ceiling.filter(|ceiling| *ceiling != manifest.grants) {
         data[CEILING_KEY] = yaml::write(&ceiling).into();
     }
@@ -143,25 +179,31 @@ pub async fn keep(
                 .await?;
         }
     }
+    *history = next;
     delete(shelf, stale).await
 }
 
+/// Those of every shard, since some may have no host any more.
 pub async fn remove(shelf: &mut Shelf<'_>) -> CallResult<()> {
-    let names = stored_names(shelf).await?;
+    let names = stored_names(shelf, |_, _| true).await?;
     delete(shelf, names).await
 }
 
-async fn stored_names(shelf: &mut Shelf<'_>) -> CallResult<Vec<String>> {
+async fn stored_names(
+    shelf: &mut Shelf<'_>,
+    is_wanted: fn(&Shelf<'_>, &Value) -> bool,
+) -> CallResult<Vec<String>> {
     let ours = Predicate::equals(&["metadata", "labels", LAST_GOOD_LABEL], &shelf.plugin.name);
     let stored = shelf
         .list(
             &Resource::config_maps(),
             Some(ours),
-            Projection::metadata(&["uid"]),
+            Projection::metadata(&["labels"]),
         )
         .await?;
     Ok(stored
         .iter()
+        .filter(|found| is_wanted(shelf, &found.value()))
         .map(|found| found.key.name.to_string())
         .collect())
 }

@@ -97,8 +97,8 @@ impl Loader {
             plugin_namespace: Arc::clone(&shelf.plugin.namespace),
         };
         let limits = inputs.manifest.limits.resolve();
-        let environment =
-            Environment::new(inputs.settings.clone(), redactor.clone(), authority, limits);
+        let (settings, fence) = (inputs.settings.clone(), shelf.cache.api.fence.clone());
+        let environment = Environment::new(settings, redactor.clone(), authority, limits, fence);
         let result = self
             .build(shelf, inputs.manifest.clone(), supply, environment)
             .await;
@@ -161,10 +161,10 @@ async fn chunk_versions(
     names: &[String],
 ) -> Result<Vec<u64>, Refusal> {
     let (mut versions, mut missing) = (Vec::new(), Vec::new());
-    for name in names {
+    for (index, name) in names.iter().enumerate() {
         match shelf.config_map_metadata(name).await? {
             // The chunk beside plugin.yaml always came with it.
-            Some(found) if **name == *shelf.plugin.name => versions.push(found.version),
+            Some(found) if index == 0 => versions.push(found.version),
             Some(found) if !chunks::is_of_another_digest(&found.value(), &manifest.digest) => {
                 versions.push(found.version);
             }

@@ -4,13 +4,22 @@
 //! is woken by what it read, be that a chunk, a Secret, a CRD or another's claim.
 
 mod binding;
+mod canary;
 mod claims;
+mod history;
 mod last_good;
 mod loader;
 mod plugin;
 mod pull;
 mod registry;
+mod rivalry;
+mod roll;
 mod shelf;
+mod standby;
 mod status;
+mod succession;
+mod track;
 
+pub use loader::Loader;
 pub use registry::Registry;
+pub use standby::Standby;

@@ -7,37 +7,46 @@ use std::task::{Wake, Waker};
 
 use futures::future::join_all;
 
-use super::loader::{Attempt, Loaded, Supply};
-use super::pull::Pull;
-use super::shelf::Shelf;
-use crate::calls::Ceiling;
+use super::canary::Canary;
+use super::history::History;
+use super::loader::Loaded;
+use super::rivalry::Rivalry;
+use super::track::Track;
 use crate::controller::{Assignment, Controller, Revision, Shared};
-use crate::load::{Refusal, chunks};
-use crate::model::grants::Grants;
-use crate::model::manifest::Manifest;
-use crate::model::source::Source;
+use crate::load::Refusal;
+use crate::model::error::CallResult;
+use crate::model::rollout::Rival;
 use crate::write::Binding;
 
-#[derive(Default)]
 pub struct Plugin {
-    pub running: Option<Loaded>,
-    pub ceiling: Arc<Ceiling>,
-    pub attempt: Option<Attempt>,
-    pub pull: Pull,
-    /// The last legible ones, so that a typo in `site.yaml` cannot hold up a narrowing.
-    pub site_grants: Option<Grants>,
+    pub stable: Track,
+    pub canary: Option<Canary>,
+    pub history: History,
+    pub rivalry: Rivalry,
     /// Why it is not ready.
     pub refusal: Option<Refusal>,
     /// How often it has been looked at again for that, which sends no event when it ends.
     pub polls: u32,
-    controllers: BTreeMap<String, Controller>,
-    /// The host's RBAC was seen to suffice for `running`, and no pass has found otherwise.
+    /// Gives it another turn in the registry.
+    pub waker: Waker,
+    controllers: BTreeMap<String, (Controller, Arc<Binding>)>,
+    /// The host's RBAC was seen to suffice for `stable`, and no pass has found otherwise.
     rbac_verified: Arc<AtomicBool>,
 }
 
 impl Plugin {
-    pub fn is_running(&self, revision: &Revision) -> bool {
-        (self.running.as_ref()).is_some_and(|running| running.revision.is_same(revision))
+    pub fn new(history: History, waker: &Waker) -> Self {
+        Self {
+            stable: Track::default(),
+            canary: None,
+            history,
+            rivalry: Rivalry::new(waker),
+            refusal: None,
+            polls: 0,
+            waker: waker.clone(),
+            controllers: BTreeMap::new(),
+            rbac_verified: Arc::default(),
+        }
     }
 
     pub fn is_rbac_verified(&self) -> bool {
@@ -52,88 +61,114 @@ impl Plugin {
         self.controllers.keys().cloned().collect()
     }
 
-    pub fn limit_to(&self, grants: Grants) {
-        if self.ceiling.get().as_ref() != Some(&grants) {
-            self.ceiling.set(grants);
-            // What was refused may be allowed now, and the reverse should show.
-            self.controllers.values().for_each(Controller::resync);
-        }
-    }
-
-    /// Where to load the component of `manifest` from. It never waits for a registry.
-    pub async fn supply(
-        &mut self,
-        shelf: &mut Shelf<'_>,
-        manifest: &Manifest,
-        waker: &Waker,
-    ) -> Result<Supply, Refusal> {
-        let digest = &manifest.digest;
-        let running =
-            (self.running.as_ref()).filter(|running| running.revision.manifest.digest == *digest);
-        match (&manifest.source, running) {
-            (Source::Chunks(count), _) => {
-                self.pull = Pull::Idle;
-                let name = &shelf.plugin.name;
-                Supply::shelved(count.0, |index| chunks::config_map_name(name, index))
-            }
-            (Source::Oci(_), Some(running)) => {
-                self.pull = Pull::Idle;
-                Ok(Supply::Held(Arc::clone(&running.chunks)))
-            }
-            (Source::Oci(source), None) => {
-                let pulled = self.pull.poll(shelf, digest, source, waker).await;
-                pulled.map(Supply::Held)
-            }
-        }
+    /// Those of both revisions.
+    pub fn wanted_rivals(&self) -> Vec<Rival> {
+        let canary = self
+            .canary
+            .as_ref()
+            .and_then(|canary| canary.track.revision());
+        let revisions = self.stable.revision().into_iter().chain(canary);
+        revisions
+            .flat_map(|revision| revision.rivals())
+            .cloned()
+            .collect()
     }
 
     /// Has `loaded` serve exactly these kinds. Controllers that stay keep their queues.
     pub async fn serve(
         &mut self,
         shared: &Arc<Shared>,
-        mut loaded: Loaded,
+        loaded: Loaded,
         bindings: Vec<Arc<Binding>>,
-        registry: &Waker,
-    ) {
-        match &self.running {
-            Some(running) if running.revision.is_same(&loaded.revision) => loaded = running.clone(),
-            _ => tracing::info!("running {}", loaded.revision),
-        }
-        let stays = |name: &String, controller: &mut Controller| {
+    ) -> CallResult<()> {
+        let cache = &shared.clusters.management;
+        self.rivalry.watch(cache, loaded.revision.rivals()).await?;
+        let stays = |name: &String, controller: &Controller| {
             (bindings.iter())
                 .any(|binding| binding.spec.name() == *name && controller.watches(binding))
         };
         let leaving: Vec<_> = self
             .controllers
-            .extract_if(.., |n, c| !stays(n, c))
+            .extract_if(.., |name, (controller, _)| !stays(name, controller))
             .collect();
         // To the end, or a subject could have one pass in the old and one in the new.
-        join_all(leaving.into_iter().map(|(_, controller)| controller.stop())).await;
+        join_all(
+            leaving
+                .into_iter()
+                .map(|(_, (controller, _))| controller.stop()),
+        )
+        .await;
 
-        let doubt = RbacDoubt(Arc::clone(&self.rbac_verified), registry.clone());
-        let on_missing_rbac = Waker::from(Arc::new(doubt));
+        let revision = match self.stable.revision() {
+            Some(running) if running.is_same(&loaded.revision) => Arc::clone(running),
+            _ => {
+                tracing::info!("running {}", loaded.revision);
+                Arc::clone(&self.stable.running.insert(loaded).revision)
+            }
+        };
         for binding in bindings {
-            let name = binding.spec.name();
-            let assignment = Assignment {
-                revision: Arc::clone(&loaded.revision),
-                binding,
-                on_missing_rbac: on_missing_rbac.clone(),
-            };
-            match self.controllers.get(&name) {
-                Some(controller) => controller.assign(assignment),
-                None => {
-                    _ = self
-                        .controllers
-                        .insert(name, Controller::start(shared, assignment))
+            let (name, assignment) = (binding.spec.name(), self.assignment(&revision, &binding));
+            let controller = match self.controllers.remove(&name) {
+                Some((controller, _)) => {
+                    controller.assign(assignment);
+                    controller
                 }
+                None => Controller::start(shared, assignment),
+            };
+            self.controllers.insert(name, (controller, binding));
+        }
+        Ok(())
+    }
+
+    /// Passes on what has changed about the canary, the grants and the rivals.
+    pub fn refresh(&mut self) {
+        let canary = self.canary.as_mut().map(|canary| &mut canary.track);
+        // What was refused may be allowed now, and the reverse should show.
+        let mut is_due = self.rivalry.rivals.have_just_left();
+        for track in canary.into_iter().chain([&mut self.stable]) {
+            is_due |= std::mem::take(&mut track.has_new_ceiling);
+        }
+        let Some(revision) = self.stable.revision() else {
+            return;
+        };
+        for (controller, binding) in self.controllers.values() {
+            controller.assign(self.assignment(revision, binding));
+            if is_due {
+                controller.resync();
             }
         }
-        self.running = Some(loaded);
+    }
+
+    fn assignment(&self, stable: &Arc<Revision>, binding: &Arc<Binding>) -> Assignment {
+        let doubt = RbacDoubt(Arc::clone(&self.rbac_verified), self.waker.clone());
+        let on_missing_rbac = Waker::from(Arc::new(doubt));
+        let alone = |revision: &Arc<Revision>, binding: &Arc<Binding>| Assignment {
+            revision: Arc::clone(revision),
+            binding: Arc::clone(binding),
+            rivals: Arc::clone(&self.rivalry.rivals),
+            on_missing_rbac: on_missing_rbac.clone(),
+            on_last_strike: self.waker.clone(),
+            canary: None,
+        };
+        let canary = self.canary.as_ref().and_then(|canary| {
+            let (revision, selector) = canary.beside(Some(stable)).ok()??;
+            let own = (canary.bindings.iter()).find(|own| own.resource == binding.resource)?;
+            Some(Box::new((selector.clone(), alone(revision, own))))
+        });
+        Assignment {
+            canary,
+            ..alone(stable, binding)
+        }
     }
 
     /// Starts no more passes, and waits for those under way.
     pub async fn stop(self) {
-        join_all(self.controllers.into_values().map(Controller::stop)).await;
+        join_all(
+            self.controllers
+                .into_values()
+                .map(|(controller, _)| controller.stop()),
+        )
+        .await;
     }
 }
 

@@ -6,19 +6,48 @@ use serde_json::Value;
 
 use crate::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
 use crate::clients::resource::Resource;
+use crate::contract::metadata::label;
 use crate::model::error::CallResult;
+use crate::model::names::{CANARY_LABEL, PLUGIN_LABEL, SHARD_LABEL, canary_name};
 use crate::model::patch;
 use crate::model::path::Projection;
 use crate::model::selection::{Key, Predicate, Selection};
+use crate::model::shard::Shard;
 
 pub struct Shelf<'a> {
     pub cache: &'a Arc<Cache>,
+    pub shard: &'a Shard,
     pub tracker: &'a mut Tracker,
     /// The plugin's own ConfigMap.
     pub plugin: &'a Key,
 }
 
+/// The ConfigMaps in which people say what they want of a plugin.
+pub struct Files {
+    pub head: Value,
+    pub site: Option<Value>,
+    pub canary: Option<Value>,
+}
+
 impl Shelf<'_> {
+    /// None if there is no such plugin.
+    pub async fn files(&mut self) -> CallResult<Option<Files>> {
+        let name = &self.plugin.name;
+        let head = self.config_map(name).await?;
+        let Some(head) = head.filter(|head| label(head, PLUGIN_LABEL).is_some()) else {
+            return Ok(None);
+        };
+        let site = self.config_map(&format!("{name}-site")).await?;
+        let canary = self.config_map(&canary_name(name)).await?;
+        let canary = canary.filter(|canary| label(canary, CANARY_LABEL).is_some());
+        Ok(Some(Files { head, site, canary }))
+    }
+
+    /// Whether the host's own object was made by this shard.
+    pub fn is_ours(&self, object: &Value) -> bool {
+        label(object, SHARD_LABEL) == self.shard.id().as_deref()
+    }
+
     pub async fn get(&mut self, resource: &Resource, name: &str) -> CallResult<Option<Value>> {
         self.tracker
             .value(self.cache, resource, &self.plugin.sibling(name))
@@ -55,7 +84,11 @@ impl Shelf<'_> {
             .await
     }
 
-    pub async fn create(&mut self, resource: &Resource, object: Value) -> CallResult<()> {
+    /// Marks the object as this shard's.
+    pub async fn create(&mut self, resource: &Resource, mut object: Value) -> CallResult<()> {
+        if let Some(id) = self.shard.id() {
+            object["metadata"]["labels"][SHARD_LABEL] = id.into();
+        }
         let name = object["metadata"]["name"]
             .as_str()
             .unwrap_or_default()

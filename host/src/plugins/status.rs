@@ -1,24 +1,28 @@
 //! The `WasmPlugin` object that tells people how a plugin is doing.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 
 use super::claims::Claim;
+use super::plugin::Plugin;
 use super::shelf::Shelf;
 use crate::clients::resource::Resource;
 use crate::contract::conditions::{self, READY, Stamp};
+use crate::contract::metadata::label;
 use crate::contract::schema::Shape;
 use crate::controller::Revision;
 use crate::load::Refusal;
 use crate::model::call::Condition;
 use crate::model::error::{CallError, CallResult};
 use crate::model::manifest::Digest;
-use crate::model::names::GROUP;
+use crate::model::names::{GROUP, PLUGIN_LABEL, SHARD_LABEL};
 use crate::model::outcome::shorten;
 use crate::model::patch;
+use crate::model::path::Projection;
 
 const SERVING: &str = "Serving";
+const CANARY: &str = "Canary";
 
 /// As much of the CRD as the conditions need: they have Kubernetes' own format.
 static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
@@ -39,54 +43,93 @@ pub fn resource() -> Resource {
 
 pub struct Status<'a> {
     pub wanted: Option<&'a Digest>,
-    pub refusal: Option<&'a Refusal>,
-    pub running: Option<&'a Revision>,
-    /// The kinds whose controllers run.
-    pub controllers: Vec<String>,
+    /// What keeps it idle, whatever else is wrong.
+    pub rival: Option<&'a Refusal>,
+    pub plugin: &'a Plugin,
 }
 
 impl Status<'_> {
     pub async fn publish(&self, shelf: &mut Shelf<'_>) -> CallResult<()> {
-        let running = self.running;
-        let fields = json!({"status": {
-            "wantedDigest": self.wanted,
-            "digest": running.map(|revision| &revision.manifest.digest),
-            "revision": running.map(|revision| revision.manifest.digest.short()),
-            "version": running.map(|revision| &revision.description.version),
-            "controllers": self.controllers,
-        }});
+        let running = self.plugin.stable.revision();
+        let mut status = revisions(self.wanted, running);
+        status["controllers"] = json!(self.plugin.controllers());
+        status["shard"] = json!(shelf.shard.id().map(|_| shelf.shard.to_string()));
+        status["canary"] = json!(self.plugin.canary.as_ref().map(|canary| {
+            let serving = canary
+                .beside(running.map(|stable| &**stable))
+                .ok()
+                .flatten();
+            let mut status = revisions(canary.wanted.as_ref(), serving.map(|(own, _)| own));
+            status["clusterSelector"] = json!(canary.selector.as_ref().map(ToString::to_string));
+            status
+        }));
         let stamp = Stamp {
             now: &conditions::now(),
             generation: None,
         };
+        let conditions = [
+            (READY, Some(self.ready())),
+            (SERVING, Some(self.serving())),
+            (CANARY, self.canary()),
+        ];
         update(shelf, |object| {
-            patch::apply(object, &fields);
-            for condition in [self.ready(), self.serving()] {
-                conditions::set(object, &SHAPE, &condition.type_, Some(&condition), stamp);
+            patch::apply(object, &json!({"status": status}));
+            for (type_, condition) in conditions {
+                conditions::set(object, &SHAPE, type_, condition.as_ref(), stamp);
             }
         })
         .await
     }
 
     fn ready(&self) -> Condition {
-        match self.refusal.map(Refusal::cause) {
+        match &self.plugin.refusal {
             None => Condition::new(READY, true, "Running", ""),
-            Some(cause) => {
-                Condition::new(READY, false, &cause.reason, &shorten(cause.message, 2048))
-            }
+            Some(refusal) => denied(READY, refusal),
         }
     }
 
     fn serving(&self) -> Condition {
-        match (self.running, self.refusal) {
-            (Some(_), None) => Condition::new(SERVING, true, "Running", ""),
-            (Some(revision), Some(_)) if !self.controllers.is_empty() => {
+        match (
+            self.plugin.stable.revision(),
+            &self.plugin.refusal,
+            self.rival,
+        ) {
+            (_, _, Some(rival)) => denied(SERVING, rival),
+            (Some(_), None, _) => Condition::new(SERVING, true, "Running", ""),
+            (Some(revision), Some(_), _) if !self.plugin.controllers().is_empty() => {
                 let message = format!("{revision} goes on, within the grants of plugin.yaml");
                 Condition::new(SERVING, true, "LastGood", &message)
             }
             _ => Condition::new(SERVING, false, "Stopped", "no controller is running"),
         }
     }
+
+    fn canary(&self) -> Option<Condition> {
+        let canary = self.plugin.canary.as_ref()?;
+        let serving = canary.beside(self.plugin.stable.revision().map(|stable| &**stable));
+        Some(match canary.refusal.clone().map_or(serving, Err) {
+            Ok(serving) => {
+                let (revision, selector) = serving?;
+                let message = format!("{revision} serves the Clusters with {selector}");
+                Condition::new(CANARY, true, "Running", &shorten(message, 2048))
+            }
+            Err(refusal) => denied(CANARY, &refusal),
+        })
+    }
+}
+
+fn revisions(wanted: Option<&Digest>, running: Option<&Arc<Revision>>) -> Value {
+    json!({
+        "wantedDigest": wanted,
+        "digest": running.map(|revision| &revision.manifest.digest),
+        "revision": running.map(|revision| revision.manifest.digest.short()),
+        "version": running.map(|revision| &revision.description.version),
+    })
+}
+
+fn denied(type_: &str, refusal: &Refusal) -> Condition {
+    let cause = refusal.cause();
+    Condition::new(type_, false, &cause.reason, &shorten(cause.message, 2048))
 }
 
 pub async fn claim(shelf: &mut Shelf<'_>, claims: &[Claim]) -> CallResult<()> {
@@ -102,19 +145,51 @@ async fn update(shelf: &mut Shelf<'_>, change: impl FnOnce(&mut Value)) -> CallR
         .await
 }
 
+/// The first shard's is named after the plugin, and each other's `PLUGIN.SHARD`.
 async fn get_or_create(shelf: &mut Shelf<'_>) -> CallResult<Value> {
-    let (resource, name) = (resource(), &*shelf.plugin.name);
+    let (resource, plugin) = (resource(), &*shelf.plugin.name);
+    let second = format!("{plugin}.{}", shelf.shard.id().as_deref().unwrap_or("all"));
+    let name = match shelf.get(&resource, plugin).await? {
+        Some(first) if !shelf.is_ours(&first) => &second,
+        _ => plugin,
+    };
     if shelf.get(&resource, name).await?.is_none() {
-        let object = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": {"name": name}});
+        let metadata = json!({"name": name, "annotations": {PLUGIN_LABEL: plugin}});
+        let object = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata});
         shelf.create(&resource, object).await?;
+    }
+    if name == plugin && shelf.get(&resource, &second).await?.is_some() {
+        shelf.delete(&resource, &second).await?;
     }
     (shelf.get(&resource, name).await?)
         .ok_or_else(|| CallError::not_found("the WasmPlugin was deleted"))
 }
 
-pub async fn remove(shelf: &mut Shelf<'_>) -> CallResult<()> {
-    match shelf.get(&resource(), &shelf.plugin.name).await? {
-        Some(_) => shelf.delete(&resource(), &shelf.plugin.name).await,
-        None => Ok(()),
+pub fn plugin_of(wasm_plugin: &Value) -> &str {
+    let metadata = &wasm_plugin["metadata"];
+    let noted = metadata["annotations"][PLUGIN_LABEL].as_str();
+    noted.or(metadata["name"].as_str()).unwrap_or_default()
+}
+
+/// Frees the plugin's own name if hosts have just been split or joined: one of everything
+/// cannot run beside one of a part. Each host does this once, so that none fight over it.
+pub async fn take_over(shelf: &mut Shelf<'_>) -> CallResult<()> {
+    let first = shelf.get(&resource(), &shelf.plugin.name).await?;
+    match first
+        .is_some_and(|first| label(&first, SHARD_LABEL).is_some() != shelf.shard.id().is_some())
+    {
+        true => shelf.delete(&resource(), &shelf.plugin.name).await,
+        false => Ok(()),
     }
+}
+
+/// Those of every shard, since some may have no host any more.
+pub async fn remove(shelf: &mut Shelf<'_>) -> CallResult<()> {
+    let fields = Projection::metadata(&["annotations"]);
+    for found in shelf.list(&resource(), None, fields).await? {
+        if *plugin_of(&found.value()) == *shelf.plugin.name {
+            shelf.delete(&resource(), &found.key.name).await?;
+        }
+    }
+    Ok(())
 }

@@ -54,6 +54,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .conditions(&[keys::HOST_READY]);
     let templates = Rule::new(GROUP, &["k8sinstallerconfigtemplates"], &[Verb::Get]);
     Ok(Plugin::new("byoh", env!("CARGO_PKG_VERSION"))
+        .rival("controller-leader-election-caph")
         .controller(clusters)
         .controller(machines)
         .controller(ControllerSpec::of::<ByoHost>().while_paused())

@@ -46,6 +46,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .namespaces(&[CLIENT_CONFIG_NAMESPACE])
         .names(&[CLIENT_CONFIG]);
     Ok(Plugin::new("cloudstack", env!("CARGO_PKG_VERSION"))
+        .rival("capc-leader-election-controller")
         .controller(clusters)
         .controller(machines)
         .controller(child::<FailureDomain>().customary_finalizer())

@@ -40,6 +40,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .customary_finalizer()
         .conditions(machine::CONDITIONS);
     let plugin = Plugin::new("metal", env!("CARGO_PKG_VERSION"))
+        .rival("controller-leader-election-capm")
         .cluster::<MetalCluster>()
         .controller(machines)
         .controller(ControllerSpec::of::<ServerBinding>())

@@ -41,6 +41,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .conditions(&report::MACHINE_CONDITIONS);
     let [cluster_crd, machine_crd] = settings.crds.crds();
     Ok(Plugin::new("proxmox", env!("CARGO_PKG_VERSION"))
+        .rival("controller-leader-elect-capmox")
         .controller(clusters)
         .controller(machines)
         .crd(cluster_crd)

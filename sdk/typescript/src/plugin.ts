@@ -23,6 +23,8 @@ export interface PluginDefinition {
   optionalPermissions?: Permissions;
   /** Finalizers of an earlier revision that another controller goes on releasing. */
   cededFinalizers?: string[];
+  /** Leader Leases, as `NAME` or `NAMESPACE/NAME`. It stays idle while one is being renewed. */
+  rivals?: string[];
 }
 
 /** The default export of `plugin.ts`. It is opaque. */
@@ -72,6 +74,7 @@ export function describePlugin(plugin: Plugin, settings: string) {
     permissions: unite(definition.permissions, { bootstrapData }),
     optionalPermissions: unite(definition.optionalPermissions),
     cededFinalizers: definition.cededFinalizers ?? [],
+    rivals: definition.rivals ?? [],
     kinds: crds.map(describeCrd),
   };
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use url::{Host, Url};
 
 use super::{Error, Result};
+use crate::clients::fence::Fence;
 use crate::clients::http::{HttpClient, Prepared};
 use crate::model::call::{HttpRequest, HttpResponse};
 use crate::model::error::{CallError, Code};
@@ -87,7 +88,7 @@ pub struct Transport {
 impl Transport {
     pub fn new(registry: Url, ca: Option<String>) -> Self {
         Self {
-            http: HttpClient::default(),
+            http: HttpClient::new(Fence::open()),
             registry,
             ca,
         }

@@ -68,6 +68,8 @@ class Plugin:
     """A site may withhold these."""
     ceded_finalizers: Sequence[str] = ()
     """Finalizers of an earlier revision that another controller goes on releasing."""
+    rivals: Sequence[str] = ()
+    """Leader Leases, as `NAME` or `NAMESPACE/NAME`. It stays idle while one is being renewed."""
 
 
 @dataclass
@@ -121,6 +123,7 @@ def describe(plugin: Plugin) -> Json:
         "permissions": describe_permissions(plugin.permissions),
         "optionalPermissions": describe_permissions(plugin.optional_permissions),
         "cededFinalizers": plugin.ceded_finalizers,
+        "rivals": plugin.rivals,
         "kinds": [describe_crd(crd) for crd in plugin.crds],
     }
     document: Json = without_nulls(encode(description))

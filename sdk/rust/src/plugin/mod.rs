@@ -40,6 +40,7 @@ pub struct Plugin {
     pub(crate) permissions: Permissions,
     optional_permissions: Permissions,
     ceded_finalizers: Vec<String>,
+    rivals: Vec<String>,
     crds: Vec<Crd>,
 }
 
@@ -53,6 +54,7 @@ impl Plugin {
             permissions: Permissions::new(),
             optional_permissions: Permissions::new(),
             ceded_finalizers: Vec::new(),
+            rivals: Vec::new(),
             crds: Vec::new(),
         }
     }
@@ -103,6 +105,13 @@ impl Plugin {
         self
     }
 
+    /// Names the leader Lease of a controller that this plugin replaces, as `NAME` or
+    /// `NAMESPACE/NAME`. The plugin stays idle while that Lease is being renewed.
+    pub fn rival(mut self, lease: impl Into<String>) -> Self {
+        self.rivals.push(lease.into());
+        self
+    }
+
     /// The document that the host receives from `describe`.
     pub fn description(&self) -> Value {
         json!({
@@ -113,6 +122,7 @@ impl Plugin {
             "permissions": self.permissions.description(),
             "optionalPermissions": self.optional_permissions.description(),
             "cededFinalizers": self.ceded_finalizers,
+            "rivals": self.rivals,
             "kinds": self.crds.iter().map(Crd::description).collect::<Value>(),
         })
     }

@@ -20,6 +20,7 @@ struct Description {
     needs: Wants,
     likes: Wants,
     cedes: Vec<String>,
+    rivals: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +64,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         plugin = plugin.controller(controller.spec()?);
     }
     let plugin = (description.cedes.into_iter()).fold(plugin, Plugin::cede_finalizer);
+    let plugin = description.rivals.into_iter().fold(plugin, Plugin::rival);
     Ok(kinds::crds().into_iter().fold(plugin, Plugin::crd))
 }
 

@@ -1,0 +1,131 @@
+//! Whether another controller is doing a plugin's job, going by that one's leader Lease.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::cache::{Change, Observer};
+use crate::model::error::{CallResult, Code};
+use crate::model::limits::LONGEST_DELAY;
+use crate::model::selection::Key;
+
+/// How far behind this host's clock a rival's may be. That matters only at first sight,
+/// when no renewal has been seen yet.
+const SKEW: SignedDuration = SignedDuration::from_secs(60);
+const USUAL_DURATION: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    pub holder: String,
+    pub runs_out: Instant,
+    renewed: Value,
+}
+
+/// The watch adds a rival at once. Only [`Self::dismiss`] removes one.
+pub struct Rivals {
+    present: Mutex<BTreeMap<Key, Sighting>>,
+    /// Some have come since [`Self::have_just_left`] last said yes.
+    have_come: AtomicBool,
+    /// Hears of a rival that comes, or gives up its Lease.
+    waker: Waker,
+}
+
+impl Rivals {
+    pub fn new(waker: Waker) -> Self {
+        Self {
+            present: Mutex::default(),
+            have_come: false.into(),
+            waker,
+        }
+    }
+
+    /// Says so once, when the passes that were turned away are due.
+    pub fn have_just_left(&self) -> bool {
+        let present = self.present.lock();
+        present.is_empty() && self.have_come.swap(false, Relaxed)
+    }
+
+    pub fn check(&self) -> CallResult<()> {
+        let present = self.present.lock();
+        present.first_key_value().map_or(Ok(()), |(key, sighting)| {
+            let holder = &sighting.holder;
+            Err(Code::NotSent.because(format!(
+                "{holder} does the same job and holds the Lease {key}; stop it first"
+            )))
+        })
+    }
+
+    pub fn present(&self) -> BTreeMap<Key, Sighting> {
+        self.present.lock().clone()
+    }
+
+    /// Takes in a Lease as it is now, which is null if it is gone.
+    pub fn see(&self, key: &Key, lease: &Value, is_first_sight: bool) {
+        let spec = &lease["spec"];
+        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+        let seconds = spec["leaseDurationSeconds"].as_u64();
+        let duration = seconds
+            .map_or(USUAL_DURATION, Duration::from_secs)
+            .min(LONGEST_DELAY);
+        let mut present = self.present.lock();
+        if holder.is_empty() {
+            // The holder of a deleted Lease goes on for a while; one who released it has stopped.
+            if let Some(known) = present
+                .get_mut(key)
+                .filter(|known| !known.renewed.is_null())
+            {
+                if !lease.is_null() {
+                    known.runs_out = Instant::now();
+                }
+                known.renewed = Value::Null;
+                self.waker.wake_by_ref();
+            }
+            return;
+        }
+        let renewed = &spec["renewTime"];
+        let is_known = |known: &Sighting| known.renewed == *renewed && known.holder == holder;
+        if present.get(key).is_some_and(is_known)
+            || is_first_sight && is_long_over(renewed, duration)
+        {
+            return;
+        }
+        let sighting = Sighting {
+            holder: holder.into(),
+            runs_out: Instant::now() + duration,
+            renewed: renewed.clone(),
+        };
+        if present.insert(key.clone(), sighting).is_none() {
+            self.have_come.store(true, Relaxed);
+            self.waker.wake_by_ref();
+        }
+    }
+
+    /// Forgets those for whom `is_gone` holds.
+    pub fn dismiss(&self, is_gone: impl Fn(&Key, &Sighting) -> bool) {
+        self.present
+            .lock()
+            .retain(|key, sighting| !is_gone(key, sighting));
+    }
+}
+
+fn is_long_over(renewed: &Value, duration: Duration) -> bool {
+    let renewed = renewed.as_str().and_then(|text| text.parse().ok());
+    let age = renewed.map(|renewed: Timestamp| Timestamp::now().duration_since(renewed) - SKEW);
+    age.is_some_and(|age| age.is_positive() && age.unsigned_abs() > duration)
+}
+
+impl Observer for Rivals {
+    fn observe(&self, change: &Change, _: bool) {
+        let [old, new] =
+            [&change.old, &change.new].map(|lease| lease.as_ref().map(|one| one.value()));
+        // A new label is no sign of life.
+        if old.as_ref().map(|old| &old["spec"]) != new.as_ref().map(|new| &new["spec"]) {
+            self.see(&change.key, &new.unwrap_or_default(), old.is_none());
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Which revisions of a plugin run: the wanted one, the last good one, the one before, a canary.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::binding;
+use super::canary::Canary;
+use super::claims::{self, Claims};
+use super::history::Rejection;
+use super::last_good::{self, Stored};
+use super::loader::{Loaded, Loader};
+use super::plugin::Plugin;
+use super::shelf::Shelf;
+use crate::controller::{Revision, Shared};
+use crate::load::{Reason, Refusal};
+use crate::model::manifest::Manifest;
+use crate::model::names::canary_name;
+use crate::write::Binding;
+
+/// One plugin's turn.
+pub struct Succession<'a, 's> {
+    pub shared: &'a Arc<Shared>,
+    pub loader: &'a Loader,
+    pub claims: &'a Claims,
+    pub shelf: &'a mut Shelf<'s>,
+    pub plugin: &'a mut Plugin,
+}
+
+impl Succession<'_, '_> {
+    /// Swaps in the wanted revision once everything about it has been checked.
+    pub async fn advance(&mut self, manifest: Manifest) -> Result<(), Refusal> {
+        let Plugin {
+            stable,
+            history,
+            waker,
+            ..
+        } = &mut *self.plugin;
+        Rejection::check(&mut history.rejected, &manifest)?;
+        let head = Arc::clone(&self.shelf.plugin.name);
+        let loaded = stable
+            .load(self.loader, self.shelf, (&head, manifest), waker)
+            .await?;
+        self.swap(loaded).await
+    }
+
+    async fn swap(&mut self, loaded: Loaded) -> Result<(), Refusal> {
+        let revision = &loaded.revision;
+        let bindings = self.bind(revision).await?;
+        let (shelf, plugin) = (&mut *self.shelf, &mut *self.plugin);
+        if !plugin.stable.is_running(revision) || !plugin.is_rbac_verified() {
+            binding::check_rbac(shelf, revision).await?;
+        }
+        let mut held = match plugin.stable.revision() {
+            Some(running) => claims::of_description(&running.description),
+            None => last_good::read(shelf)
+                .await?
+                .map(|record| record.claims)
+                .unwrap_or_default(),
+        };
+        claims::check_finalizers(shelf, &held, &revision.description).await?;
+
+        // What the revision drops stays claimed until its last passes have ended.
+        let wanted = claims::of_description(&revision.description);
+        held.retain(|claim| plugin.stable.running.is_some() && !claim.is_among(&wanted));
+        self.claims
+            .set(shelf, [wanted.clone(), held].concat())
+            .await?;
+        plugin.set_rbac_verified();
+        plugin.serve(self.shared, loaded, bindings).await?;
+        self.claims.set(shelf, wanted).await
+    }
+
+    /// Keeps the last good revision serving whichever of its kinds the cluster has.
+    pub async fn fall_back(&mut self) -> Result<(), Refusal> {
+        let loaded = match self.plugin.stable.running.clone() {
+            Some(running) => running,
+            None => {
+                let Some(record) = last_good::read(self.shelf).await? else {
+                    return Ok(());
+                };
+                let stable = &mut self.plugin.stable;
+                if let (None, Some(ceiling)) = (stable.ceiling.get(), record.ceiling) {
+                    stable.limit_to(ceiling);
+                }
+                self.restore(&record.stored).await?
+            }
+        };
+        let description = &loaded.revision.description;
+        (self
+            .claims
+            .set(self.shelf, claims::of_description(description)))
+        .await?;
+        let (mut bindings, mut result) = (Vec::new(), Ok(()));
+        for spec in &description.controllers {
+            match binding::bind(self.shelf, spec).await {
+                Ok(binding) => bindings.push(binding),
+                Err(missing) if missing.reason == Reason::MissingCrd => result = Err(missing),
+                // Not knowing is no reason to stop a controller.
+                Err(unknown) => return Err(unknown),
+            }
+        }
+        self.plugin.serve(self.shared, loaded, bindings).await?;
+        result
+    }
+
+    /// Goes back from a new revision that has had all its strikes, as any swap would.
+    pub async fn roll_back(&mut self) -> Result<(), Refusal> {
+        let Plugin {
+            stable, history, ..
+        } = &mut *self.plugin;
+        let Some(running) = stable.revision().cloned() else {
+            return Ok(());
+        };
+        history.note_strikes(&running);
+        let previous = history
+            .probation_left(&running.manifest)
+            .and(history.previous.clone());
+        let Some((rejection, previous)) = Rejection::of(&running).zip(previous) else {
+            return Ok(());
+        };
+        let result = async {
+            let loaded = self.restore(&previous).await?;
+            self.swap(loaded).await
+        };
+        let result = result.await;
+        if self.plugin.stable.is_running(&running) {
+            return result.map_err(|obstacle| rejection.without_way_back(obstacle));
+        }
+        self.plugin.history.rejected = Some(rejection);
+        Ok(())
+    }
+
+    /// Brings the canary to what its ConfigMap `head` asks for.
+    pub async fn tend_canary(&mut self, head: Option<&Value>, site: Option<&Value>) {
+        let Some(head) = head else {
+            (self.plugin.canary, self.plugin.history.rejected_canary) = (None, None);
+            return;
+        };
+        let mut canary = self.plugin.canary.take().unwrap_or_default();
+        if let Some(rejection) = canary.track.revision().and_then(|own| Rejection::of(own)) {
+            (canary.track.running, self.plugin.history.rejected_canary) = (None, Some(rejection));
+        }
+        canary.refusal = self.advance_canary(&mut canary, head, site).await.err();
+        self.plugin.canary = Some(canary);
+    }
+
+    async fn advance_canary(
+        &mut self,
+        canary: &mut Canary,
+        head: &Value,
+        site: Option<&Value>,
+    ) -> Result<(), Refusal> {
+        let manifest = canary.track.read(head, site);
+        canary.wanted = manifest
+            .as_ref()
+            .ok()
+            .map(|manifest| manifest.digest.clone());
+        canary.select(head)?;
+        let (head, manifest) = (canary_name(&self.shelf.plugin.name), manifest?);
+        Rejection::check(&mut self.plugin.history.rejected_canary, &manifest)?;
+        let loading = canary.track.load(
+            self.loader,
+            self.shelf,
+            (&head, manifest),
+            &self.plugin.waker,
+        );
+        let loaded = loading.await?;
+        let bindings = self.bind(&loaded.revision).await?;
+        if !canary.track.is_running(&loaded.revision) {
+            binding::check_rbac(self.shelf, &loaded.revision).await?;
+            (self
+                .plugin
+                .rivalry
+                .watch(self.shelf.cache, loaded.revision.rivals()))
+            .await?;
+            tracing::info!("the canary is {}", loaded.revision);
+            canary.track.running = Some(loaded);
+        }
+        canary.bindings = bindings;
+        Ok(())
+    }
+
+    async fn restore(&mut self, stored: &Stored) -> Result<Loaded, Refusal> {
+        let (manifest, ceiling) = (stored.manifest.clone(), &self.plugin.stable.ceiling);
+        (self
+            .loader
+            .load(self.shelf, manifest, stored.supply()?, ceiling, &mut None))
+        .await
+    }
+
+    async fn bind(&mut self, revision: &Revision) -> Result<Vec<Arc<Binding>>, Refusal> {
+        let mut bindings = Vec::new();
+        for spec in &revision.description.controllers {
+            bindings.push(binding::bind(self.shelf, spec).await?);
+        }
+        Ok(bindings)
+    }
+}
