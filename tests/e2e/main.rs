@@ -8,6 +8,7 @@ mod host;
 mod languages;
 mod metal;
 mod noderef;
+mod operations;
 mod proxmox;
 mod testbed;
 mod together;

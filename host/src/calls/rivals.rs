@@ -31,7 +31,7 @@ pub struct Rivals {
     present: Mutex<BTreeMap<Key, Sighting>>,
     /// Some have come since [`Self::have_just_left`] last said yes.
     have_come: AtomicBool,
-    /// Hears of a rival that comes, or gives up its Lease.
+    /// Hears of a rival that comes, or whose Lease will end sooner than it seemed.
     waker: Waker,
 }
 
@@ -99,7 +99,8 @@ impl Rivals {
             runs_out: Instant::now() + duration,
             renewed: renewed.clone(),
         };
-        if present.insert(key.clone(), sighting).is_none() {
+        let runs_out = sighting.runs_out;
+        if (present.insert(key.clone(), sighting)).is_none_or(|known| runs_out < known.runs_out) {
             self.have_come.store(true, Relaxed);
             self.waker.wake_by_ref();
         }

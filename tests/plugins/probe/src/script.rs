@@ -1,6 +1,6 @@
 //! Running the script of a subject.
 
-use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject};
+use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -36,6 +36,10 @@ impl Controller for Scripted {
         let spec = spec_of(subject)?;
         if spec.once && subject.field("status.report").is_some() {
             return Ok(Done(()));
+        }
+        // A step that a revision brings with it.
+        if let Some(step) = pass::settings::<Value>()?["prelude"].as_str() {
+            ready!(run(subject, vec![serde_json::from_str(step)?])?);
         }
         run(subject, spec.steps)?.and_then(|results| {
             if !spec.quiet {

@@ -1,0 +1,147 @@
+//! A second revision for some Clusters.
+
+use super::{version, version_with, wait_served};
+use crate::host::{relatives::member_of, world::*};
+
+/// The Probes `early` and `late` are in Clusters of those names, and `loose` is in none.
+async fn fleet() -> World {
+    let w = World::start(version("1").await).await;
+    for name in ["early", "late", "loose"] {
+        let mut probe = json!({"spec": {"steps": ["settings"]}});
+        if name != "loose" {
+            w.add_cluster(name).await;
+            set_wave(&w, name, name).await;
+            probe["metadata"] = member_of(name);
+        }
+        w.create(PROBE, name, probe).await;
+    }
+    w
+}
+
+async fn set_wave(w: &World, cluster: &str, wave: &str) {
+    let labels = json!({"metadata": {"labels": {"wave": wave}}});
+    w.patch(w.shape().cluster(), cluster, labels).await;
+}
+
+async fn add_canary(w: &World, plugin: Plugin, selector: &str) {
+    w.bed
+        .install(&plugin.pack_option(&format!("--canary={selector}")))
+        .await;
+}
+
+async fn wait_canary(w: &World, reason: &str, words: &[&str]) -> Object {
+    let check = |plugin: &Object| {
+        plugin.reason("Canary") == reason
+            && words
+                .iter()
+                .all(|word| plugin.message("Canary").contains(word))
+    };
+    let status = w.bed.wait_plugin("probe", check).await;
+    assert!(status.holds("Ready"), "{status:?}");
+    status
+}
+
+async fn wait_versions(w: &World, versions: [&str; 3]) {
+    for (name, version) in ["early", "late", "loose"].into_iter().zip(versions) {
+        w.host.run_pass(PROBE, name).await;
+        wait_served(w, name, version).await;
+    }
+}
+
+#[tokio::test]
+async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
+    let (mut w, next) = (fleet().await, version("2").await);
+    add_canary(&w, next.clone(), "wave notin (late)").await;
+    let status = wait_canary(&w, "Running", &["wave notin (late)"]).await;
+    assert_eq!(
+        [
+            status.text("/status/version"),
+            status.text("/status/canary/version")
+        ],
+        ["1", "2"]
+    );
+    wait_served(&w, "early", "2").await;
+    wait_versions(&w, ["2", "1", "1"]).await;
+
+    w.host.kill();
+    let (before, canary) = (
+        w.passes(PROBE, "early"),
+        status.text("/status/canary/revision"),
+    );
+    w.host.restart();
+    w.host.run_pass(PROBE, "early").await;
+    let since = w.host.passes_of(PROBE, "early").split_off(before);
+    assert!(
+        since
+            .iter()
+            .all(|pass| pass.field("revision") == Some(canary)),
+        "{since:?}"
+    );
+
+    set_wave(&w, "late", "joined").await;
+    wait_served(&w, "late", "2").await;
+    let select = async |text: &str| {
+        w.system()
+            .patch(
+                CONFIG_MAP,
+                "probe-canary",
+                json!({"data": {"clusterSelector": text}}),
+            )
+            .await;
+    };
+    select("wave = joined\r\n").await;
+    wait_served(&w, "early", "1").await;
+    select("wave: joined").await;
+    wait_canary(&w, "InvalidManifest", &["clusterSelector", "env=staging"]).await;
+    wait_served(&w, "late", "1").await;
+
+    select("wave").await;
+    wait_served(&w, "late", "2").await;
+    w.system().delete(CONFIG_MAP, "probe-canary").await;
+    wait_served(&w, "late", "1").await;
+    let is_plain = |plugin: &Object| {
+        plugin["status"]["canary"].is_null() && plugin.condition("Canary").is_null()
+    };
+    w.bed.wait_plugin("probe", is_plain).await;
+
+    add_canary(&w, next.clone(), "wave=early").await;
+    wait_served(&w, "early", "2").await;
+    w.add_plugin(&next).await;
+    wait_canary(&w, "Promoted", &["delete the canary"]).await;
+    wait_versions(&w, ["2"; 3]).await;
+}
+
+#[tokio::test]
+async fn one_that_keeps_trapping_or_cannot_share_subjects_gives_way() {
+    let mut w = fleet().await;
+    add_canary(
+        &w,
+        version_with("bad", json!({"panic": "a bad build"})).await,
+        "wave=early",
+    )
+    .await;
+    wait_canary(&w, "RolledBack", &["Probe tenant/early", "a bad build"]).await;
+    wait_versions(&w, ["1"; 3]).await;
+    assert!(w.events(PROBE, "late").await.is_empty());
+
+    w.host.kill();
+    let before = w.host.passes().len();
+    w.host.restart();
+    wait_versions(&w, ["1"; 3]).await;
+    assert!(
+        w.host.passes()[before..]
+            .iter()
+            .all(|pass| pass.field("outcome") == Some("done"))
+    );
+
+    let clinging = probe_with(json!({"kind": "Probe", "finalizer": FINALIZER}));
+    add_canary(&w, clinging, "wave=early").await;
+    wait_canary(
+        &w,
+        "CanaryMismatch",
+        &["Probe.probe.capwasm.test", "finalizer"],
+    )
+    .await;
+    wait_versions(&w, ["1"; 3]).await;
+    assert!(w.get(PROBE, "early").await.finalizers().is_empty());
+}

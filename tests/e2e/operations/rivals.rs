@@ -1,0 +1,115 @@
+//! A plugin never acts beside a live controller that it replaces.
+
+use capwasm_testbed::tools;
+use jiff::{SignedDuration, Timestamp};
+
+use super::wait_served;
+use crate::host::world::*;
+
+const NAME: &str = "original-leader";
+
+fn successor() -> Plugin {
+    let description = json!({"controllers": [{"kind": "Probe"}], "rivals": [NAME]});
+    probe(description)
+        .set("version", "1")
+        .allow_http("http://127.0.0.1:*")
+}
+
+/// Writes the rival's Lease as renewed so many seconds ago.
+async fn renew(api: &Api, ago: i64, duration: u32) {
+    let renewed = format!("{:.6}", Timestamp::now() - SignedDuration::from_secs(ago));
+    let spec = json!({"holderIdentity": "original-0", "leaseDurationSeconds": duration, "renewTime": renewed});
+    let metadata = json!({"name": NAME, "namespace": api.namespace()});
+    api.apply(json!({"apiVersion": LEASE.api_version, "kind": LEASE.kind, "metadata": metadata, "spec": spec})).await;
+}
+
+#[tokio::test]
+async fn a_plugin_waits_from_its_start_until_the_rival_has_truly_stopped_renewing() {
+    let bed = lease(Shape::V1Beta2).await;
+    let (theirs, proxy) = (bed.api.add_namespace("original-system").await, bed.proxy());
+    renew(&bed.api, 24 * 3600, 3600).await;
+    renew(&theirs, 0, 3600).await;
+    let untouched = bed
+        .api
+        .create(PROBE, "p", json!({"spec": {"steps": ["settings"]}}))
+        .await;
+    bed.install(&successor()).await;
+    let _host = bed.host().via(&proxy).start().await;
+    let idle = bed
+        .wait_plugin("probe", |plugin| plugin.reason("Ready") == "RivalActive")
+        .await;
+    assert_mentions(
+        idle.message("Ready"),
+        &["original-0", "original-system/original-leader"],
+    );
+    assert_eq!(
+        (idle.holds("Serving"), idle.reason("Serving")),
+        (false, "RivalActive")
+    );
+
+    // The Lease would seem to run out, but the rival renews it before each look.
+    let look = || proxy.inject(Calls::to(LEASE).verb("get").times(1), Effect::HoldRequest);
+    let mut held = look();
+    renew(&theirs, 0, 1).await;
+    held.wait_hits(1).await;
+    let stalled = proxy.inject(Calls::to(LEASE), Effect::HoldEvents);
+    for _ in 0..2 {
+        renew(&theirs, 0, 1).await;
+        held = look();
+        held.wait_hits(1).await;
+        assert_eq!(bed.api.get(PROBE, "p").await, untouched);
+    }
+
+    drop((held, stalled));
+    wait_served(&bed.api, "p", "1").await;
+    bed.wait_plugin("probe", |plugin| plugin.holds("Ready"))
+        .await;
+}
+
+#[tokio::test]
+async fn a_rival_that_comes_later_stops_a_pass_under_way_until_it_leaves_or_the_site_disowns_it() {
+    let w = World::start(successor()).await;
+    let steps = json!([w.web.tell("/hold/first"), w.web.tell("/second")]);
+    w.add_probe("p", steps).await;
+    w.web.wait_visits("/hold/", 1).await;
+    renew(&w, 0, 3600).await;
+    w.wait_unready("probe", "RivalActive", &[NAME]).await;
+    w.web.release();
+    w.wait_passes(PROBE, "p", 1).await;
+    assert!(w.web.visits("/second").is_empty());
+
+    w.patch(LEASE, NAME, json!({"spec": {"holderIdentity": ""}}))
+        .await;
+    w.web.wait_visits("/second", 1).await;
+
+    renew(&w, 0, 3600).await;
+    w.wait_unready("probe", "RivalActive", &[NAME]).await;
+    w.create(PROBE, "later", json!({"spec": {"steps": ["settings"]}}))
+        .await;
+    w.write_site("probe", &format!("rivals: [elsewhere/{NAME}]"))
+        .await;
+    wait_served(&w, "later", "1").await;
+
+    w.write_site("probe", "rivals: [unlisted]").await;
+    w.wait_unready("probe", "MissingRBAC", &["watch leases"])
+        .await;
+}
+
+#[tokio::test]
+async fn every_provider_names_the_lease_of_its_original() {
+    for (plugin, lease) in [
+        ("metal", "controller-leader-election-capm"),
+        ("byoh", "controller-leader-election-caph"),
+        ("byoh-enrolment", "controller-leader-election-caph"),
+        ("cloudstack", "capc-leader-election-controller"),
+        ("proxmox", "controller-leader-elect-capmox"),
+    ] {
+        let plugin = Plugin::built(plugin);
+        let mut inspect = tools::capwasm().unwrap();
+        inspect.arg("inspect").arg(plugin.file());
+        assert_mentions(
+            &process::output(inspect, "").await.unwrap(),
+            &[&format!("Lease\n  {lease}\n")],
+        );
+    }
+}
