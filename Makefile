@@ -9,7 +9,7 @@ LANGUAGES := go python typescript
 UPSTREAM ?= $(CAPWASM_UPSTREAM)
 # Runs only the tests with this in their name.
 ONLY ?=
-# With UPSTREAM, a seed: the slowest scenarios run on one set of CRDs each.
+# With UPSTREAM, a seed: each scenario runs on one set of CRDs.
 SHARE ?=
 # The cargo profile of dist/capwasm.
 PROFILE ?= release
