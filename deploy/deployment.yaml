@@ -4,10 +4,10 @@ metadata:
   name: capwasm
   namespace: capwasm-system
 spec:
-  # The host elects no leader, so two must never run at once.
-  replicas: 1
+  replicas: 2
   strategy:
-    type: Recreate
+    # A new Pod is ready once it has compiled the plugins. Only then does an old one go.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       app.kubernetes.io/name: capwasm
@@ -20,13 +20,35 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
+        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: capwasm
       containers:
         - name: manager
-          # No image is published. Set this to one of yours with capwasm on its PATH.
+          # No image is published. Build one from the Dockerfile.
           image: capwasm:0.1.0
-          command: [capwasm, run, --cache-dir=/cache]
+          command: [capwasm, run]
+          args: [--leader-elect, --cache-dir=/cache]
+          ports:
+            - {name: health, containerPort: 9440}
+            - {name: metrics, containerPort: 8443}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            # --memory-budget for passes, and as much again for caches and compiling.
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -38,3 +60,14 @@ spec:
       volumes:
         - name: cache
           emptyDir: {}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: capwasm
+  namespace: capwasm-system
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: capwasm

@@ -3,3 +3,6 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: capwasm-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted

@@ -2,6 +2,7 @@
 
 mod canary;
 mod election;
+mod manifests;
 mod rivals;
 mod rollback;
 mod shards;
