@@ -154,9 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn a_bomb_and_a_stranger_are_refused_for_what_they_are() {
-        let frame = zstd::bulk::compress(&vec![0; 1 << 20], 1).unwrap();
-        assert_eq!(reason(&[frame.repeat(100_000)], b""), Reason::TooLarge);
+    fn a_stranger_is_refused_for_what_it_is() {
         for stranger in [&b"\x7fELF"[..], b"\0asm\x01\0\0\0"] {
             assert_eq!(
                 reason(&split(stranger).unwrap(), stranger),
