@@ -26,6 +26,8 @@ pub mod cache;
 
 pub mod clients;
 
+pub mod metrics;
+
 pub mod contract;
 
 pub mod model;

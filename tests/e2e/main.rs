@@ -10,5 +10,6 @@ mod metal;
 mod noderef;
 mod operations;
 mod proxmox;
+mod telemetry;
 mod testbed;
 mod together;

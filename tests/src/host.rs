@@ -31,6 +31,12 @@ impl HostCommand {
     pub(crate) fn new(cluster: Cluster) -> Self {
         let command = tools::capwasm().map(|mut command| {
             command.arg("run").env("RUST_LOG", "info,capwasm=debug");
+            // A test's own flags come later, and so win.
+            command.args([
+                "--health-addr=0",
+                "--diagnostics-address=0",
+                "--kube-api-qps=-1",
+            ]);
             command
         });
         Self {

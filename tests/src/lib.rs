@@ -15,6 +15,7 @@ pub mod process;
 pub mod proxmox;
 mod proxy;
 pub mod registry;
+mod scrape;
 pub mod standin;
 pub mod template;
 pub mod tools;
@@ -27,6 +28,7 @@ pub use flavour::{Flavour, Origin, Provider, Shape, upstream};
 pub use host::{Host, HostCommand, Pass};
 pub use plugin::Plugin;
 pub use proxy::{Calls, Effect, Fault, Proxy};
+pub use scrape::{Endpoint, Metrics};
 pub use wait::{eventually, eventually_within};
 
 #[track_caller]

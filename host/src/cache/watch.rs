@@ -77,6 +77,8 @@ async fn list_and_watch(
     store: &Store,
     fields: Option<&str>,
 ) -> CallResult<std::convert::Infallible> {
+    // Every reader waits for this list, so it does not queue behind their writes.
+    let api = &api.clone().throttled(None);
     let selector = fields.map(|fields| ("fieldSelector", fields));
     let (mut version, objects) =
         list(api, &store.resource, store.namespace.as_deref(), selector).await?;

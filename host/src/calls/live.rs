@@ -17,6 +17,7 @@ use crate::clients::http::HttpClient;
 use crate::clients::resource::Resource;
 use crate::contract::gates::data_secret_name;
 use crate::contract::{conditions, results};
+use crate::metrics::RevisionMetrics;
 use crate::model::call::{
     Call, Condition, ContractResult, Event, HostCalls, Level, Query, Relative, Reply, Side,
 };
@@ -83,6 +84,7 @@ pub struct Live {
     pub(super) environment: Arc<Environment>,
     pub(super) context: Context,
     rivals: Arc<Rivals>,
+    pub metrics: Arc<RevisionMetrics>,
 }
 
 #[async_trait::async_trait]
@@ -92,6 +94,9 @@ impl HostCalls for Live {
             .query()
             .is_some_and(|query| query.side == Side::Workload);
         let result = self.answer(call).await;
+        if let Err(error) = &result {
+            self.metrics.call_failed(error.code);
+        }
         let limit = self.environment.limits.subscriptions;
         if self.tracker.distinct_reads() > limit {
             let message = format!("it went past limits.subscriptions, {limit}");
@@ -107,6 +112,7 @@ impl Live {
         clusters: Arc<Clusters>,
         environment: Arc<Environment>,
         rivals: Arc<Rivals>,
+        metrics: Arc<RevisionMetrics>,
         subject: Subject,
         context: Context,
         tracker: Tracker,
@@ -121,6 +127,7 @@ impl Live {
             clusters,
             environment,
             rivals,
+            metrics,
             subject,
             context,
             tracker,
@@ -185,7 +192,15 @@ impl Live {
             Call::Create(query, object) => self.create(query, &object).await,
             Call::Patch(query, patch) => self.patch(query, &patch).await,
             Call::Delete(query) => self.delete(query).await,
-            Call::Http(request) => environment.send(request).await.map(Reply::Http),
+            Call::Http(request) => {
+                let result = environment.send(request).await;
+                match &result {
+                    Ok(response) => self.metrics.http_call(Some(response.status)),
+                    Err(error) if matches!(error.code, Code::NotGranted | Code::Invalid) => {}
+                    Err(_) => self.metrics.http_call(None),
+                }
+                result.map(Reply::Http)
+            }
             Call::Log(level, message) => Ok(log(level, &self.redactor.clean(message))),
             Call::Event(about, event) => self.event(about, event).await.map(nothing),
             Call::Now => {

@@ -2,9 +2,11 @@
 
 mod build;
 mod component;
+mod concurrency;
 mod crds;
 mod docker_login;
 mod inspect;
+mod logging;
 mod new;
 mod pack;
 mod plugin_file;
@@ -32,7 +34,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the operator
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Make a folder with a new provider
     New(new::New),
     /// Build a plugin with its language's tools

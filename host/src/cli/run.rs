@@ -1,19 +1,25 @@
 //! `capwasm run`.
 
-use std::io::IsTerminal;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, value_parser};
-use tracing_subscriber::EnvFilter;
 
+use super::concurrency::Concurrency;
+use super::logging::Format;
 use super::{CacheDir, dns_label};
+use crate::clients::throttle::Rate;
 use crate::model::limits::{Period, Positive, Size};
 use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::model::shard::Shard;
-use crate::operator::{self, Options, Timing};
+use crate::operator::{self, Address, Endpoints, Options, Timing};
 
 #[derive(Args)]
 #[command(after_help = "RUST_LOG sets the log level, as in RUST_LOG=capwasm=debug,plugin=debug.")]
+// As in Go, the last of a repeated flag counts.
+#[command(args_override_self = true)]
 pub struct Run {
     /// The management cluster [default: KUBECONFIG, else the Pod's service account]
     #[arg(long, value_name = "FILE")]
@@ -35,7 +41,7 @@ pub struct Run {
     watch_filter: Option<String>,
 
     /// Act only while holding a Lease, so that several hosts can stand in for each other
-    #[arg(long, value_name = "BOOL", default_value = "false", default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    #[arg(long, value_name = "BOOL", default_value = "false", default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     leader_elect: bool,
 
     /// How long a standby waits for a leader that no longer renews
@@ -61,6 +67,41 @@ pub struct Run {
     /// Let running passes use this much memory together
     #[arg(long, value_name = "SIZE", default_value = "1Gi")]
     memory_budget: Positive<Size>,
+
+    #[command(flatten)]
+    concurrency: Concurrency,
+
+    /// Requests a second to the management cluster; a negative number for no limit
+    #[arg(long, value_name = "RATE", default_value = "100", allow_negative_numbers = true, value_parser = rate)]
+    kube_api_qps: f64,
+
+    /// Requests that may go at once, beyond that rate
+    #[arg(long, value_name = "COUNT", default_value = "200")]
+    kube_api_burst: NonZeroU32,
+
+    /// Serve /healthz and /readyz here; 0 for nowhere
+    #[arg(long, value_name = "ADDRESS", default_value = ":9440")]
+    health_addr: Address,
+
+    /// Serve /metrics here, over HTTPS and to those whom RBAC allows; 0 for nowhere
+    #[arg(long, value_name = "ADDRESS", default_value = ":8443")]
+    diagnostics_address: Address,
+
+    /// Serve /metrics over plain HTTP, and to anybody
+    #[arg(long, value_name = "BOOL", default_value = "false", default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    insecure_diagnostics: bool,
+
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    logging_format: Format,
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text
+        .parse()
+        .ok()
+        .filter(|&rate: &f64| rate.is_sign_negative() && rate != 0.0 || rate >= 0.001);
+    rate.ok_or("use a number from 0.001 up, or a negative one for no limit")
 }
 
 /// Manifests pass an empty value to mean none.
@@ -74,13 +115,18 @@ fn optional_dns_label(text: &str) -> Result<String, &'static str> {
 
 impl Run {
     pub async fn execute(self) -> anyhow::Result<()> {
-        // Failed requests are logged where their meaning is known.
-        let levels = std::env::var("RUST_LOG").unwrap_or_default();
-        tracing_subscriber::fmt()
-            .with_env_filter(EnvFilter::new(format!("info,kube_client=off,{levels}")))
-            .with_ansi(std::io::stderr().is_terminal())
-            .with_writer(std::io::stderr)
-            .init();
+        let format = self.logging_format;
+        format.install();
+        let result = self.operate().await;
+        if let (Err(error), Format::Json) = (&result, format) {
+            // The last line, which matters most, is JSON like the others.
+            tracing::error!("{error:#}");
+            std::process::exit(1);
+        }
+        result
+    }
+
+    async fn operate(self) -> anyhow::Result<()> {
         let is_given = |text: &String| !text.is_empty();
         let timing = Timing::new(
             self.leader_elect_lease_duration.0.0,
@@ -99,6 +145,16 @@ impl Run {
             sync_period: self.sync_period.0.0,
             slots: self.slots,
             memory_budget: self.memory_budget.0,
+            concurrency: self.concurrency.0,
+            rate: (self.kube_api_qps > 0.0).then(|| Rate {
+                interval: Duration::from_secs_f64(self.kube_api_qps.recip()),
+                burst: self.kube_api_burst,
+            }),
+            endpoints: Endpoints {
+                health: self.health_addr,
+                diagnostics: self.diagnostics_address,
+                insecure_diagnostics: self.insecure_diagnostics,
+            },
         })
         .await
     }

@@ -10,10 +10,12 @@ use http::{Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::fence::Fence;
 use super::link::Link;
+use super::throttle::{Rate, Throttle};
+use crate::metrics::RequestMetrics;
 use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
 use crate::model::limits::Size;
 use crate::model::outcome::shorten;
@@ -101,6 +103,8 @@ pub struct Api {
     link: Option<Arc<Link>>,
     /// Every write must pass it.
     pub fence: Fence,
+    throttle: Option<Arc<Throttle>>,
+    requests: Arc<RequestMetrics>,
 }
 
 impl Api {
@@ -128,12 +132,25 @@ impl Api {
         let agent = concat!("capwasm/", env!("CARGO_PKG_VERSION"));
         let agent = http::HeaderValue::from_static(agent);
         config.headers.push((http::header::USER_AGENT, agent));
+        // Workload clusters share their series, as there is no end to them.
+        let server = config.cluster_url.authority().filter(|_| link.is_none());
+        let address = server.and_then(|server| server.as_str().rsplit('@').next());
+        let requests = RequestMetrics::of(address.unwrap_or("workload"));
         let client = config.try_into()?;
         Ok(Self {
             client,
             link,
             fence,
+            throttle: None,
+            requests,
         })
+    }
+
+    /// The result and its clones keep to `rate` together. Watches are exempt.
+    #[must_use]
+    pub fn throttled(mut self, rate: Option<Rate>) -> Self {
+        self.throttle = rate.map(|rate| Arc::new(Throttle::new(rate)));
+        self
     }
 
     pub fn link(&self) -> Option<&Link> {
@@ -182,7 +199,14 @@ impl Api {
         request: Request,
     ) -> CallResult<impl Stream<Item = CallResult<Vec<u8>>> + use<>> {
         let opening = self.client.request_stream(request.build()?);
-        let stream = match timeout(self.deadline(), opening).await {
+        let opened = timeout(self.deadline(), opening).await;
+        let status = match &opened {
+            Ok(Ok(_)) => Some(StatusCode::OK.as_u16()),
+            Ok(Err(kube::Error::Api(status))) => Some(status.code),
+            _ => None,
+        };
+        self.requests.count(Method::GET, status);
+        let stream = match opened {
             Ok(Ok(stream)) => stream,
             Ok(Err(kube::Error::Api(status))) => {
                 return Err(refusal(status.code, &status.reason, &status.message, false));
@@ -223,6 +247,22 @@ impl Api {
         }
     }
 
+    /// Waits for the rate limit, and returns what is left of the request's deadline. The wait
+    /// comes out of that, as callers count on a write being decided by then.
+    async fn turn(&self, request: &Request) -> CallResult<Duration> {
+        let (deadline, began) = (request.deadline.unwrap_or(self.deadline()), Instant::now());
+        let Some(throttle) = &self.throttle else {
+            return Ok(deadline);
+        };
+        let patience = deadline / 2;
+        timeout(patience, throttle.turn()).await.map_err(|_| {
+            Code::NotSent.because(format!(
+                "the host's rate limit held the request up for {patience:.0?}"
+            ))
+        })?;
+        Ok(deadline.saturating_sub(began.elapsed()))
+    }
+
     async fn exchange(&self, request: Request) -> CallResult<Bytes> {
         let is_write = request.method != Method::GET;
         let lost = if is_write {
@@ -230,12 +270,13 @@ impl Api {
         } else {
             Code::NotSent
         };
-        let mut deadline = request.deadline.unwrap_or(self.deadline());
+        let mut deadline = self.turn(&request).await?;
         if is_write {
             // The API server then gives up on it before another host can begin.
             deadline = deadline.min(self.fence.check()?);
         }
         let request = request.with("timeout", format!("{}ms", deadline.as_millis().max(1)));
+        let (method, mut answer) = (request.method.clone(), None);
         let request = request.build()?.map(Into::into);
         let exchange = async {
             let response = self.client.send(request).await.map_err(|error| {
@@ -247,6 +288,7 @@ impl Api {
                 code.because(root_cause(&error))
             })?;
             let status = response.status();
+            answer = Some(status.as_u16());
             let body = Limited::new(response.into_body(), LARGEST_REPLY.0)
                 .collect()
                 .await;
@@ -257,9 +299,9 @@ impl Api {
                 Err(error) => Err(lost.because(root_cause(&*error))),
             }
         };
-        timeout(deadline, exchange)
-            .await
-            .unwrap_or_else(|_| Err(lost.because(too_slow(deadline))))
+        let result = timeout(deadline, exchange).await;
+        self.requests.count(method, answer);
+        result.unwrap_or_else(|_| Err(lost.because(too_slow(deadline))))
     }
 }
 

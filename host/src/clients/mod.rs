@@ -8,4 +8,5 @@ pub mod kubeconfig;
 pub mod link;
 pub mod oci;
 pub mod resource;
-mod tls;
+pub mod throttle;
+pub mod tls;

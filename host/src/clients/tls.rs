@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
@@ -25,11 +27,7 @@ pub enum Trust {
 
 impl Trust {
     pub fn config(&self) -> CallResult<ClientConfig> {
-        #[allow(
-            deprecated,
-            reason = "kube uses ring too; aws-lc would double the TLS code"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = provider();
         let algorithms = provider.signature_verification_algorithms;
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
@@ -41,6 +39,14 @@ impl Trust {
         };
         Ok(builder.with_no_client_auth())
     }
+}
+
+#[allow(
+    deprecated,
+    reason = "kube uses ring too; aws-lc would double the TLS code"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn roots(pem: Option<&str>) -> CallResult<RootCertStore> {

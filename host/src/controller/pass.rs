@@ -162,6 +162,7 @@ impl Pass<'_> {
             clusters,
             environment,
             Arc::clone(&self.assignment.rivals),
+            Arc::clone(&self.assignment.metrics),
             subject,
             context,
             std::mem::take(tracker),

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::metrics::{ControllerMetrics, Ending};
 use crate::model::selection::Key;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -55,6 +56,14 @@ impl Next {
         retry: true,
         ..Self::IDLE
     };
+
+    fn ending(self) -> Ending {
+        match self.after {
+            _ if self.failed => Ending::Error,
+            Some(_) => Ending::RequeueAfter,
+            None => Ending::Success,
+        }
+    }
 }
 
 /// `first`, doubled for each earlier attempt, up to `last`.
@@ -75,6 +84,8 @@ enum State {
 
 struct Entry {
     state: State,
+    /// When it became due or, if it is running, when that began.
+    since: Instant,
     failures: u32,
     /// When its passes so far would end, at one per [`FLAP_INTERVAL`].
     paid_until: Instant,
@@ -89,12 +100,14 @@ struct Schedule {
     arrivals: u64,
     turns: u64,
     resync: Option<Duration>,
+    metrics: Arc<ControllerMetrics>,
 }
 
 impl Schedule {
     fn push(&mut self, key: &Key, priority: Priority, now: Instant) {
         let entry = self.entries.entry(key.clone()).or_insert(Entry {
             state: State::Idle,
+            since: now,
             failures: 0,
             paid_until: now,
         });
@@ -121,10 +134,15 @@ impl Schedule {
             self.timers.insert((at, key.clone()));
             State::Timed(at, priority)
         } else {
+            if !matches!(entry.state, State::Ready(..)) {
+                entry.since = at;
+                self.metrics.adds.inc();
+            }
             self.arrivals += 1;
             self.ready.insert((priority, self.arrivals), key.clone());
             State::Ready(priority, self.arrivals)
         };
+        self.metrics.depth.set(self.ready.len() as i64);
     }
 
     fn pop(&mut self, now: Instant) -> Option<Key> {
@@ -138,7 +156,9 @@ impl Schedule {
         let (&position, _) = overdue.or(self.ready.first_key_value())?;
         let key = self.ready.remove(&position)?;
         let entry = self.entries.get_mut(&key)?;
-        entry.state = State::Running(None);
+        self.metrics.depth.set(self.ready.len() as i64);
+        self.metrics.began(now - entry.since);
+        (entry.state, entry.since) = (State::Running(None), now);
         entry.paid_until = entry.paid_until.max(now) + FLAP_INTERVAL;
         self.turns += 1;
         Some(key)
@@ -148,6 +168,10 @@ impl Schedule {
         let Some(entry) = self.entries.get_mut(key) else {
             return;
         };
+        self.metrics.ended(next.ending(), now - entry.since);
+        if next.retry || next.after.is_some() {
+            self.metrics.retries.inc();
+        }
         let backoff = next
             .retry
             .then(|| backoff(FIRST_RETRY, LAST_RETRY, entry.failures));
@@ -182,10 +206,11 @@ pub struct Queue {
 
 impl Queue {
     /// With `resync`, every subject runs about that often at least.
-    pub fn new(resync: Option<Duration>) -> Arc<Self> {
+    pub fn new(resync: Option<Duration>, metrics: Arc<ControllerMetrics>) -> Arc<Self> {
         Arc::new(Self {
             schedule: Mutex::new(Schedule {
                 resync,
+                metrics,
                 ..Schedule::default()
             }),
             pushed: Notify::new(),

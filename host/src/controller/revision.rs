@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::capacity::{Capacity, Share};
 use super::strikes::Strikes;
 use crate::calls::{Environment, Live};
+use crate::metrics::RevisionMetrics;
 use crate::model::description::Description;
 use crate::model::manifest::Manifest;
 use crate::model::outcome::Outcome;
@@ -53,6 +54,11 @@ impl Revision {
             && self.environment.settings == other.environment.settings
     }
 
+    /// They are exported for as long as they are held.
+    pub fn metrics(&self) -> Arc<RevisionMetrics> {
+        RevisionMetrics::of(&self.plugin, self.manifest.digest.short())
+    }
+
     pub fn rivals(&self) -> &[Rival] {
         (self.manifest.rivals.as_ref()).unwrap_or(&self.description.rivals)
     }
@@ -68,6 +74,17 @@ impl Revision {
             .reconcile(controller, live, limits, budgets)
             .await;
         self.share.record_peak(ended.peak_memory);
+        let metrics = &ended.host.metrics;
+        metrics.passed(
+            ended.result.as_ref().ok(),
+            ended.cpu_time,
+            ended.peak_memory,
+        );
+        match ended.result {
+            Ok(_) => {}
+            Err(Fault::Trap(_)) => _ = metrics.traps.inc(),
+            Err(Fault::Limit(_)) => _ = metrics.limits_exceeded.inc(),
+        }
         (ended.host, ended.result)
     }
 }

@@ -1,5 +1,6 @@
 //! A controller's queue and subscriptions, which outlive the revisions that serve it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use super::queue::{Next, Priority, Queue};
 use super::revision::Revision;
 use crate::cache::{Change, Observer, Store};
 use crate::calls::{Clusters, Rivals};
+use crate::metrics::{ControllerMetrics, RevisionMetrics};
 use crate::model::label_selector::LabelSelector;
 use crate::model::shard::Shard;
 use crate::write::{Binding, Recorder};
@@ -26,6 +28,8 @@ pub struct Shared {
     pub recorder: Recorder,
     pub shard: Shard,
     pub sync_period: Duration,
+    /// By kind in lower case, in place of what plugins ask for.
+    pub concurrency: BTreeMap<String, usize>,
     /// Passes run here, apart from the watches.
     pub passes: Handle,
     /// Stops every controller.
@@ -40,6 +44,7 @@ pub struct Assignment {
     pub on_missing_rbac: Waker,
     pub on_last_strike: Waker,
     pub rivals: Arc<Rivals>,
+    pub metrics: Arc<RevisionMetrics>,
     /// What serves the subjects of some Clusters instead.
     pub canary: Option<Box<(LabelSelector, Assignment)>>,
 }
@@ -60,14 +65,25 @@ impl Assignment {
 struct Worker {
     shared: Arc<Shared>,
     assignment: RwLock<Arc<Assignment>>,
+    /// What the host's flags say.
+    concurrency: Option<usize>,
+    metrics: Arc<ControllerMetrics>,
     stop: CancellationToken,
+}
+
+impl Worker {
+    fn show_concurrency(&self) {
+        let concurrency = self.concurrency().try_into().unwrap_or(i64::MAX);
+        self.metrics.concurrency.set(concurrency);
+    }
 }
 
 impl Reconciler for Worker {
     type Memory = Memory;
 
     fn concurrency(&self) -> usize {
-        self.assignment.read().binding.spec.concurrency()
+        let asked = || self.assignment.read().binding.spec.concurrency();
+        self.concurrency.unwrap_or_else(asked)
     }
 
     async fn reconcile(&self, turn: Turn<'_, Memory>) -> Next {
@@ -125,7 +141,9 @@ impl Controller {
             .clusters
             .management
             .store(&assignment.binding.resource, None);
-        let queue = Queue::new(Some(shared.sync_period));
+        let kind = assignment.binding.spec.kind.to_ascii_lowercase();
+        let metrics = ControllerMetrics::of(&assignment.revision.plugin, &kind);
+        let queue = Queue::new(Some(shared.sync_period), Arc::clone(&metrics));
         let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
         store.observe(&arrivals);
         let stop = shared.stop.child_token();
@@ -133,7 +151,10 @@ impl Controller {
             stop: stop.clone(),
             shared: Arc::clone(shared),
             assignment: RwLock::new(Arc::new(assignment)),
+            concurrency: shared.concurrency.get(&kind).copied(),
+            metrics,
         });
+        worker.show_concurrency();
         let passes = dispatch(
             queue,
             Arc::clone(&worker),
@@ -158,6 +179,7 @@ impl Controller {
     pub fn assign(&self, assignment: Assignment) {
         let new = Arc::new(assignment);
         let old = std::mem::replace(&mut *self.worker.assignment.write(), Arc::clone(&new));
+        self.worker.show_concurrency();
         if !old.is_same(&new) {
             self.resync();
         }

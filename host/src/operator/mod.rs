@@ -1,7 +1,9 @@
 //! The process: its runtimes, its connection, and how it stops.
 
 mod election;
+mod endpoints;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,12 +16,16 @@ use tokio_util::sync::CancellationToken;
 
 use self::election::Election;
 pub use self::election::Timing;
+use self::endpoints::Health;
+pub use self::endpoints::{Address, Endpoints};
 use crate::cache::{Cache, Scope, Workloads};
 use crate::calls::Clusters;
 use crate::clients::api::Api;
 use crate::clients::fence::Fence;
+use crate::clients::throttle::Rate;
 use crate::controller::{Capacity, Shared};
 use crate::load::compiler::{CONCURRENT_LOADS, Compiler};
+use crate::metrics::{Leadership, ProcessMetrics};
 use crate::model::limits::Size;
 use crate::model::selection::Key;
 use crate::model::shard::Shard;
@@ -43,6 +49,11 @@ pub struct Options {
     pub sync_period: Duration,
     pub slots: u16,
     pub memory_budget: Size,
+    /// By kind in lower case, in place of what plugins ask for.
+    pub concurrency: BTreeMap<String, usize>,
+    /// For requests to the management cluster.
+    pub rate: Option<Rate>,
+    pub endpoints: Endpoints,
 }
 
 /// Runs until SIGINT or SIGTERM.
@@ -62,6 +73,14 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     let config = connection(options.kubeconfig.as_deref()).await?;
     let connect =
         |fence| Api::management(config.clone(), fence).context("cannot use the kubeconfig");
+    let runtimes = vec![("main", Handle::current()), ("passes", passes.clone())];
+    let (_process, health) = (ProcessMetrics::of(runtimes), Health::new(stop.clone()));
+    // A review changes nothing, so a standby may ask for one too.
+    let reviewer = connect(Fence::open())?;
+    let _servers = options
+        .endpoints
+        .serve(Arc::clone(&health), reviewer)
+        .await?;
     let engine = Engine::pooled(u32::from(options.slots) + CONCURRENT_LOADS as u32);
     let engine = engine.context("cannot set aside address space for --slots")?;
     let host = Host {
@@ -71,6 +90,7 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         }),
         options: &options,
         passes,
+        health,
         stop,
     };
     let (version, namespace) = (env!("CARGO_PKG_VERSION"), &options.plugin_namespace);
@@ -84,6 +104,7 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         Fence::closed(),
         Key::new(namespace, &options.shard.qualify(LEASE)),
     );
+    let leadership = Leadership::of(&lease.name);
     let mut election = Election::new(connect(Fence::open())?, lease, timing, fence.clone());
     let mut is_quiet = true;
     tokio::select! {
@@ -92,6 +113,7 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         () = host.stop.cancelled() => {}
     }
     if !host.stop.is_cancelled() {
+        leadership.set(true);
         // With caches of its own, which cannot be older than the last leader's writes.
         is_quiet = tokio::select! {
             is_quiet = host.lead(connect(fence)?) => is_quiet,
@@ -108,6 +130,7 @@ struct Host<'a> {
     options: &'a Options,
     loader: Arc<Loader>,
     passes: Handle,
+    health: Arc<Health>,
     stop: CancellationToken,
 }
 
@@ -121,17 +144,18 @@ impl Host<'_> {
         } = self.options;
         let loader = Arc::clone(&self.loader);
         Standby::run(
-            self.cache(api),
+            self.cache(api.throttled(self.options.rate)),
             loader,
             shard.clone(),
             plugin_namespace,
-            is_ready,
+            || self.health.set_loaded(),
         )
         .await;
     }
 
     /// Runs the plugins until the host is told to stop. Says whether all their passes ended.
     async fn lead(&self, api: Api) -> bool {
+        let api = api.throttled(self.options.rate);
         let management = self.cache(api.clone());
         let workloads = Workloads::new(Arc::clone(&management));
         let clusters = Arc::new(Clusters {
@@ -146,11 +170,12 @@ impl Host<'_> {
             recorder,
             shard: self.options.shard.clone(),
             sync_period: self.options.sync_period,
+            concurrency: self.options.concurrency.clone(),
             passes: self.passes.clone(),
         };
         let work = async {
             let (loader, namespace) = (Arc::clone(&self.loader), &self.options.plugin_namespace);
-            Registry::run(shared, loader, namespace, is_ready).await;
+            Registry::run(shared, loader, namespace, || self.health.set_loaded()).await;
             _ = tokio::time::timeout(LAST_EVENTS, sending).await;
         };
         let patience = async {
@@ -176,10 +201,6 @@ impl Host<'_> {
         };
         Cache::new(api, scope, Handle::current())
     }
-}
-
-fn is_ready() {
-    tracing::info!("every plugin has been loaded or refused");
 }
 
 fn stop_on_signal() -> anyhow::Result<CancellationToken> {

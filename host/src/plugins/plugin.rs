@@ -14,6 +14,7 @@ use super::rivalry::Rivalry;
 use super::track::Track;
 use crate::controller::{Assignment, Controller, Revision, Shared};
 use crate::load::Refusal;
+use crate::metrics::PluginMetrics;
 use crate::model::error::CallResult;
 use crate::model::rollout::Rival;
 use crate::write::Binding;
@@ -29,13 +30,14 @@ pub struct Plugin {
     pub polls: u32,
     /// Gives it another turn in the registry.
     pub waker: Waker,
+    pub metrics: Arc<PluginMetrics>,
     controllers: BTreeMap<String, (Controller, Arc<Binding>)>,
     /// The host's RBAC was seen to suffice for `stable`, and no pass has found otherwise.
     rbac_verified: Arc<AtomicBool>,
 }
 
 impl Plugin {
-    pub fn new(history: History, waker: &Waker) -> Self {
+    pub fn new(name: &str, history: History, waker: &Waker) -> Self {
         Self {
             stable: Track::default(),
             canary: None,
@@ -44,6 +46,7 @@ impl Plugin {
             refusal: None,
             polls: 0,
             waker: waker.clone(),
+            metrics: PluginMetrics::of(name),
             controllers: BTreeMap::new(),
             rbac_verified: Arc::default(),
         }
@@ -146,6 +149,7 @@ impl Plugin {
             revision: Arc::clone(revision),
             binding: Arc::clone(binding),
             rivals: Arc::clone(&self.rivalry.rivals),
+            metrics: revision.metrics(),
             on_missing_rbac: on_missing_rbac.clone(),
             on_last_strike: self.waker.clone(),
             canary: None,

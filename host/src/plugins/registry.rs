@@ -77,7 +77,11 @@ impl Registry {
             None => {
                 status::take_over(shelf).await?;
                 let history = last_good::read(shelf).await?.map(|record| record.history);
-                plugin.insert(Plugin::new(history.unwrap_or_default(), waker))
+                plugin.insert(Plugin::new(
+                    &shelf.plugin.name,
+                    history.unwrap_or_default(),
+                    waker,
+                ))
             }
         };
         self.converge(shelf, plugin, files).await

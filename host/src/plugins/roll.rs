@@ -26,7 +26,7 @@ pub struct Roll {
 impl Roll {
     pub fn new(cache: &Cache, namespace: &Arc<str>) -> Arc<Self> {
         let roll = Arc::new(Self {
-            queue: Queue::new(None),
+            queue: Queue::new(None, Arc::default()),
             awaited: watch::Sender::default(),
         });
         for resource in [Resource::config_maps(), status::resource()] {

@@ -13,6 +13,7 @@ use crate::contract::metadata::label;
 use crate::contract::schema::Shape;
 use crate::controller::Revision;
 use crate::load::Refusal;
+use crate::metrics::Standing;
 use crate::model::call::Condition;
 use crate::model::error::{CallError, CallResult};
 use crate::model::manifest::Digest;
@@ -50,6 +51,7 @@ pub struct Status<'a> {
 
 impl Status<'_> {
     pub async fn publish(&self, shelf: &mut Shelf<'_>) -> CallResult<()> {
+        self.export();
         let running = self.plugin.stable.revision();
         let mut status = revisions(self.wanted, running);
         status["controllers"] = json!(self.plugin.controllers());
@@ -79,6 +81,25 @@ impl Status<'_> {
             }
         })
         .await
+    }
+
+    fn export(&self) {
+        let standing = |track, condition: Condition, revision: Option<&Arc<Revision>>| Standing {
+            track,
+            is_ready: condition.status == "True",
+            reason: condition.reason,
+            revision: revision.map(|revision| {
+                let version = shorten(revision.description.version.clone(), 64);
+                (revision.manifest.digest.short().to_string(), version)
+            }),
+        };
+        let running = self.plugin.stable.revision();
+        let beside = (self.plugin.canary.as_ref())
+            .and_then(|canary| canary.beside(running.map(|stable| &**stable)).ok()?);
+        let mut tracks = vec![standing("stable", self.ready(), running)];
+        let own = beside.map(|(own, _)| own);
+        tracks.extend(self.canary().map(|state| standing("canary", state, own)));
+        self.plugin.metrics.set(tracks);
     }
 
     fn ready(&self) -> Condition {

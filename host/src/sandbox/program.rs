@@ -53,6 +53,7 @@ pub struct Ended<H> {
     pub host: H,
     pub result: Result<Outcome, Fault>,
     pub peak_memory: Size,
+    pub cpu_time: Duration,
 }
 
 #[derive(Clone)]
@@ -77,7 +78,7 @@ impl Program {
             let plugin = self.0.instantiate_async(&mut store).await?;
             plugin.call_describe(&mut store, &settings.into()).await
         };
-        let result = within(limits, call).await;
+        let (result, _) = within(limits, call).await;
         let printed = store.data().output.take_text();
         let words = store.data().last_error.as_deref().or(last_words(&printed));
         result.map_err(|error| fault(&error, words))
@@ -95,7 +96,7 @@ impl Program {
             let plugin = self.0.instantiate_async(&mut store).await?;
             plugin.call_reconcile(&mut store, controller).await
         };
-        let result = within(limits, call).await;
+        let (result, cpu_time) = within(limits, call).await;
 
         let mut guest = store.into_data();
         let host: Box<dyn Any + Send> = guest.host.take().expect("it was put there above");
@@ -110,6 +111,7 @@ impl Program {
             host,
             result: result.map(Into::into).map_err(|error| fault(&error, words)),
             peak_memory: guest.memory.peak(),
+            cpu_time,
         }
     }
 
@@ -130,7 +132,7 @@ impl Program {
 async fn within<T>(
     limits: Limits,
     call: impl Future<Output = wasmtime::Result<T>>,
-) -> wasmtime::Result<T> {
+) -> (wasmtime::Result<T>, Duration) {
     let over = |name, limit| Err(Fault::over(name, Period(limit)).into());
     let mut call = pin!(call);
     let mut used = Duration::ZERO;
@@ -144,7 +146,10 @@ async fn within<T>(
         poll
     });
     let result = tokio::time::timeout(limits.wall_time, metered).await;
-    result.unwrap_or_else(|_| over("wallTime", limits.wall_time))
+    (
+        result.unwrap_or_else(|_| over("wallTime", limits.wall_time)),
+        used,
+    )
 }
 
 fn thread_time() -> Duration {

@@ -1,0 +1,85 @@
+//! The rate limit, concurrency, the log's format, and flags that make no sense.
+
+use std::time::{Duration, Instant};
+
+use super::*;
+
+#[tokio::test]
+async fn a_kinds_concurrency_flag_bounds_its_passes_and_the_queue_shows_the_rest() {
+    let flags = ["--probe-concurrency", "2", "--absent-concurrency=1"];
+    let (w, diagnostics) = observed(&flags).await;
+    for name in ["a", "b", "c", "d", "e"] {
+        let steps = json!([{"http": {"url": w.web.url(&format!("/hold/{name}"))}}]);
+        w.add_probe(name, steps).await;
+    }
+    w.web.wait_visits("/hold/", 2).await;
+    let depth = |metrics: &Metrics| metrics.sum("workqueue_depth", &[("name", "probe")]);
+    let metrics = diagnostics
+        .wait_metrics("a queue", |metrics| depth(metrics) == Some(3.0))
+        .await;
+    for name in ["active_workers", "max_concurrent_reconciles"] {
+        assert_eq!(
+            metrics.sum(&format!("controller_runtime_{name}"), &[]),
+            Some(2.0)
+        );
+    }
+    assert_eq!(w.web.visits("/hold/").len(), 2);
+    w.web.release();
+    diagnostics
+        .wait_metrics("no queue", |metrics| depth(metrics) == Some(0.0))
+        .await;
+}
+
+#[tokio::test]
+async fn requests_keep_to_the_rate_limit() {
+    let (w, _) = observed(&["--kube-api-qps=20", "--kube-api-burst=2"]).await;
+    let steps = (0..30).map(|index| call("delete", WIDGET, &format!("w{index}"), json!({})));
+    let began = Instant::now();
+    w.ask(steps.collect()).await;
+    assert!(
+        began.elapsed() >= Duration::from_millis(28 * 50),
+        "{:?}",
+        began.elapsed()
+    );
+}
+
+#[tokio::test]
+async fn every_line_of_a_json_log_is_json_and_those_of_a_pass_name_plugin_and_object() {
+    let (w, _) = observed(&["--logging-format=json"]).await;
+    w.ask(json!([{"log": "a \"quoted\" word"}])).await;
+    let log = w.host.log();
+    let (whole, _) = log.rsplit_once('\n').unwrap();
+    let lines = whole
+        .lines()
+        .map(|line| serde_json::from_str(line).expect(line));
+    let lines: Vec<Value> = lines.collect();
+    let said = lines
+        .iter()
+        .find(|line| line["message"] == "a \"quoted\" word");
+    let span = &said.expect(&log)["span"];
+    assert_eq!(span["plugin"], "probe");
+    assert_mentions(span["object"].as_str().unwrap(), &[w.namespace(), "/ask-"]);
+}
+
+#[tokio::test]
+async fn a_flag_that_cannot_be_used_stops_the_host_and_is_named() {
+    let (bed, web) = (lease(Shape::V1Beta2).await, Web::start().await);
+    let taken = format!("--health-addr=127.0.0.1:{}", web.port);
+    for (flag, words) in [
+        ("--diagnostics-address=8443", "HOST:PORT"),
+        ("--kube-api-qps=0", "negative one for no limit"),
+        ("--kube-api-burst=0", "zero"),
+        ("--probe-concurrency=0", "not in 1.."),
+        ("--insecure-diagnostics=perhaps", "boolean"),
+        ("--logging-format=xml", "text, json"),
+        (&taken, "cannot listen on 127.0.0.1"),
+    ] {
+        let mut host = bed.host().arg(flag).start().await;
+        eventually("the host to stop", async || match host.is_running() {
+            true => Err(host.log()),
+            false => Ok(()),
+        })
+        .await;
+        assert_mentions(&host.log(), &[flag.split('=').next().unwrap(), words]);
+    }
+}

@@ -1,0 +1,69 @@
+//! `/healthz` and `/readyz`.
+
+use capwasm_testbed::process::Signal;
+use tokio::net::TcpStream;
+
+use super::*;
+
+#[tokio::test]
+async fn a_host_is_ready_from_loading_its_plugins_until_it_is_told_to_stop() {
+    let bed = lease(Shape::V1Beta2).await;
+    bed.install(&widget_probe()).await;
+    let (proxy, web) = (bed.proxy(), Web::start().await);
+    let held = proxy.inject(Calls::to(CONFIG_MAP), Effect::HoldRequest);
+    let mut host = bed.host().via(&proxy).arg(HEALTH).start().await;
+    let health = host.endpoint("health").await;
+    held.wait_hits(1).await;
+    assert_eq!(health.get("/healthz", None).await.0, 200);
+    assert_eq!(health.get("/readyz", None).await.0, 503);
+    assert_eq!(health.get("/metrics", None).await.0, 404);
+    assert!(!host.log().contains("serving diagnostics"));
+    drop(held);
+    health.wait_status("/readyz", None, 200).await;
+
+    let mut idle = Vec::new();
+    for _ in 0..150 {
+        let address = health.url.trim_start_matches("http://");
+        idle.push(TcpStream::connect(address).await.unwrap());
+    }
+    assert_eq!(health.get("/healthz", None).await.0, 200);
+
+    let spec = json!({"spec": {"steps": [{"http": {"url": web.url("/hold/")}}]}});
+    bed.api.create(PROBE, "slow", spec).await;
+    web.wait_visits("/hold/", 1).await;
+    host.signal(Signal::TERM);
+    assert_eq!(health.wait_status("/readyz", None, 503).await, "stopping");
+    assert_eq!(health.get("/healthz", None).await.0, 200);
+    web.release();
+    assert!(host.stop().await.success());
+}
+
+#[tokio::test]
+async fn a_standby_is_ready_and_says_that_it_does_not_lead() {
+    const LEADS: &str = "leader_election_master_status";
+    let (mut w, first) = observed(&["--leader-elect"]).await;
+    let flags = [
+        HEALTH,
+        DIAGNOSTICS,
+        INSECURE,
+        "--leader-elect",
+        "--leader-elect-retry-period=200ms",
+    ];
+    let standby = flags
+        .iter()
+        .fold(w.bed.host(), HostCommand::arg)
+        .start()
+        .await;
+    let health = standby.endpoint("health").await;
+    health.wait_status("/readyz", None, 200).await;
+    let (second, lease) = (standby.endpoint("diagnostics").await, [("name", "capwasm")]);
+    assert_eq!(first.metrics().await.sum(LEADS, &lease), Some(1.0));
+    let metrics = second.metrics().await;
+    assert_eq!(metrics.sum(LEADS, &lease), Some(0.0));
+    assert!(!metrics.mentions("plugin="), "{metrics:#?}");
+
+    w.host.stop().await;
+    let leads = |metrics: &Metrics| metrics.sum(LEADS, &lease) == Some(1.0);
+    second.wait_metrics("the standby to lead", leads).await;
+    assert_eq!(health.get("/readyz", None).await.0, 200);
+}
