@@ -30,7 +30,19 @@ const DESCRIPTION: &str = r#"{"format": 1, "name": "acme", "version": "1", "riva
 "permissions": {"workload": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}]}}"#;
 
 const SPLINTERS: [&str; 14] = [
-    "&a ", "*a", "!!binary ", "<<: ", "\r\n", "\u{feff}", "é", "[", "{", "\"", "-", "null", "0",
+    "&a ",
+    "*a",
+    "!!binary ",
+    "<<: ",
+    "\r\n",
+    "\u{feff}",
+    "é",
+    "[",
+    "{",
+    "\"",
+    "-",
+    "null",
+    "0",
     "99999999999999999999",
 ];
 
@@ -61,7 +73,10 @@ fn for_those_read<T>(sample: &str, read: impl Fn(&str) -> Result<T, String>, che
     for bytes in arbitrary(sample.as_bytes()) {
         let text = String::from_utf8_lossy(&bytes);
         let result = read(&text).map(&check);
-        assert!(result.as_ref().err().is_none_or(|error| !error.is_empty()), "{text}");
+        assert!(
+            result.as_ref().err().is_none_or(|error| !error.is_empty()),
+            "{text}"
+        );
         counts[usize::from(result.is_ok())] += 1;
     }
     assert!(counts.iter().all(|&count| count > 20), "{counts:?}");
@@ -82,16 +97,22 @@ fn a_manifest_is_refused_or_survives_being_stored() {
 #[test]
 fn a_description_is_refused_or_wants_all_that_it_requires() {
     for_those_read(DESCRIPTION, Description::parse, |description| {
-        let missing = description.wanted_grants().missing(&description.required_grants());
+        let missing = description
+            .wanted_grants()
+            .missing(&description.required_grants());
         assert!(missing.is_empty(), "{missing:?}");
     });
 }
 
 #[test]
 fn a_selector_is_refused_or_survives_being_printed() {
-    for_those_read("env=staging,tier notin (a, b),!old", str::parse, |selector: LabelSelector| {
-        assert_eq!(selector.to_string().parse(), Ok(selector));
-    });
+    for_those_read(
+        "env=staging,tier notin (a, b),!old",
+        str::parse,
+        |selector: LabelSelector| {
+            assert_eq!(selector.to_string().parse(), Ok(selector));
+        },
+    );
 }
 
 #[test]
@@ -113,7 +134,9 @@ fn bombs_are_refused_under_a_memory_cap() {
     let (current, maximum) = (Some(512 << 20), Some(512 << 20));
     setrlimit(Resource::Data, Rlimit { current, maximum }).unwrap();
 
-    let hundred_gigabytes = zstd::bulk::compress(&vec![0; 1 << 20], 1).unwrap().repeat(100_000);
+    let hundred_gigabytes = zstd::bulk::compress(&vec![0; 1 << 20], 1)
+        .unwrap()
+        .repeat(100_000);
     let refusal = chunks::assemble(&[hundred_gigabytes], &Digest::of(b"")).unwrap_err();
     assert_eq!(refusal.reason, Reason::TooLarge);
 

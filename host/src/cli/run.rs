@@ -100,7 +100,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
     let rate = text
         .parse()
         .ok()
-        .filter(|&rate: &f64| rate.is_sign_negative() && rate != 0.0 || rate >= 0.001);
+        .filter(|rate: &f64| !rate.is_nan() && !(0.0..0.001).contains(rate));
     rate.ok_or("use a number from 0.001 up, or a negative one for no limit")
 }
 

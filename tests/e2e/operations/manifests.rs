@@ -7,12 +7,23 @@ use crate::host::world::*;
 #[tokio::test]
 async fn the_pod_passes_the_restricted_level_that_its_namespace_enforces() {
     let (bed, deploy) = (lease(Shape::V1Beta2).await, tools::source("deploy"));
-    let all = bed.kubectl(&["kustomize", deploy.to_str().unwrap()], "").await;
-    let apply = ["apply", "--dry-run=server", "--warnings-as-errors", "-f", "-"];
+    let all = bed
+        .kubectl(&["kustomize", deploy.to_str().unwrap()], "")
+        .await;
+    let apply = [
+        "apply",
+        "--dry-run=server",
+        "--warnings-as-errors",
+        "-f",
+        "-",
+    ];
     bed.kubectl(&apply, &all).await;
 
     let objects: Vec<Value> = serde_saphyr::from_multiple(&all).unwrap();
-    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let deployment = objects
+        .iter()
+        .find(|object| object["kind"] == "Deployment")
+        .unwrap();
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "host", "namespace": PLUGIN_NAMESPACE}});
     let mut pod = merged(pod, deployment["spec"]["template"].clone());
     bed.kubectl(&apply, &pod.to_string()).await;

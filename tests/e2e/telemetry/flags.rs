@@ -44,6 +44,40 @@ async fn requests_keep_to_the_rate_limit() {
 }
 
 #[tokio::test]
+async fn a_write_that_waited_for_the_rate_limit_is_fenced_after_its_wait() {
+    let (w, _) = observed(&[
+        "--kube-api-qps=0.5",
+        "--kube-api-burst=60",
+        "--leader-elect",
+        "--leader-elect-lease-duration=2s",
+        "--leader-elect-renew-deadline=1s",
+        "--leader-elect-retry-period=100ms",
+    ])
+    .await;
+    let deletes = w
+        .proxy
+        .inject(Calls::to(WIDGET).verb("delete"), Effect::Fail(404));
+    let delete = call("delete", WIDGET, "w", json!({}));
+    w.add_probe("p", json!([{"repeat": [100, {"must": delete}]}]))
+        .await;
+    // The burst is spent once two deletes are far apart, which leaves the next one waiting.
+    let mut sent = 0;
+    loop {
+        let began = Instant::now();
+        deletes.wait_hits(sent + 1).await;
+        let is_spent = sent > 0 && began.elapsed() > Duration::from_millis(1500);
+        sent = deletes.hits();
+        if is_spent {
+            break;
+        }
+    }
+    let _outage = w.proxy.inject(Calls::to(LEASE), Effect::Fail(503));
+    w.wait_passes(PROBE, "p", 1).await;
+    assert_eq!(deletes.hits(), sent);
+    assert_mentions(&w.host.log(), &["Lease has not been renewed in time"]);
+}
+
+#[tokio::test]
 async fn every_line_of_a_json_log_is_json_and_those_of_a_pass_name_plugin_and_object() {
     let (w, _) = observed(&["--logging-format=json"]).await;
     w.ask(json!([{"log": "a \"quoted\" word"}])).await;
