@@ -147,8 +147,9 @@ mod tests {
 
     #[test]
     fn a_read_needs_a_watch_and_a_write_needs_none() {
-        let rules =
-            |resource, verb| cluster_role("a", &grants("a.io", resource, verb))["rules"].take();
+        let rules = |resource, verb| {
+            cluster_role("a", &grants("a.io", resource, verb), &[])["rules"].take()
+        };
         let rule = |resource, verbs| json!({"apiGroups": ["a.io"], "resources": [resource], "verbs": verbs});
         assert_eq!(
             rules("x", "get"),
@@ -168,7 +169,7 @@ mod tests {
         let mut signers = grants("certificates.k8s.io", "signers", "approve");
         signers.management[0].resource_names = Some(vec!["a.io/signer".into()]);
         assert_eq!(
-            cluster_role("a", &signers)["rules"],
+            cluster_role("a", &signers, &[])["rules"],
             json!(signers.management)
         );
     }

@@ -81,8 +81,9 @@ async fn a_missing_tool_is_named_with_how_to_get_it(language: &str) {
         .await
         .unwrap();
     fs::create_dir(&bin).unwrap();
-    // Each step has what is missing, and then scripts that take its place.
-    let steps: &[(&[&str], &[(&str, &str)])] = match language {
+    /// What is missing, and then the scripts that take its place.
+    type Step<'a> = (&'a [&'a str], &'a [(&'a str, &'a str)]);
+    let steps: &[Step] = match language {
         "rust" => &[
             (
                 &["cargo is not", "rustup.rs"],

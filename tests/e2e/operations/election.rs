@@ -143,6 +143,7 @@ async fn timings_that_cannot_be_safe_are_refused() {
     ] {
         let mut run = capwasm_testbed::tools::capwasm().unwrap();
         run.args(["run", "--leader-elect", flag]);
+        run.args(["--health-addr=0", "--diagnostics-address=0"]);
         let refusal = process::output(run, "").await.unwrap_err().to_string();
         assert_mentions(
             refusal.split_once('\n').unwrap().1,
