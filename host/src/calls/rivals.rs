@@ -17,12 +17,15 @@ use crate::model::selection::Key;
 /// How far behind this host's clock a rival's may be. That matters only at first sight,
 /// when no renewal has been seen yet.
 const SKEW: SignedDuration = SignedDuration::from_secs(60);
+/// How long a rival's own standby may take to notice that the Lease is free.
+const HANDOVER: Duration = Duration::from_secs(10);
 const USUAL_DURATION: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sighting {
     pub holder: String,
     pub runs_out: Instant,
+    handover: Duration,
     renewed: Value,
 }
 
@@ -80,7 +83,7 @@ impl Rivals {
                 .filter(|known| !known.renewed.is_null())
             {
                 if !lease.is_null() {
-                    known.runs_out = Instant::now();
+                    known.runs_out = Instant::now() + known.handover;
                 }
                 known.renewed = Value::Null;
                 self.waker.wake_by_ref();
@@ -94,9 +97,11 @@ impl Rivals {
         {
             return;
         }
+        let handover = duration.min(HANDOVER);
         let sighting = Sighting {
             holder: holder.into(),
-            runs_out: Instant::now() + duration,
+            runs_out: Instant::now() + duration + handover,
+            handover,
             renewed: renewed.clone(),
         };
         let runs_out = sighting.runs_out;

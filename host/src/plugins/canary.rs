@@ -49,10 +49,6 @@ impl Canary {
                 Reason::CanaryMismatch.because("the plugin has no running revision of its own")
             );
         };
-        if own.does_the_same_as(stable) {
-            let message = format!("{stable} serves every Cluster; delete the canary's ConfigMaps");
-            return Err(Reason::Promoted.because(message));
-        }
         let mut controllers = own.description.controllers.iter();
         let is_covered = |spec| {
             stable

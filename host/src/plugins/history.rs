@@ -17,8 +17,10 @@ use crate::model::yaml;
 pub struct History {
     /// The revision before the running one, while that is on probation.
     pub previous: Option<Stored>,
-    /// When the running component first ran, in seconds since the Unix epoch.
-    since: u64,
+    /// The running component.
+    component: Option<Digest>,
+    /// When that could first act, in seconds since the Unix epoch.
+    since: Option<u64>,
     /// A component that has had a strike, and so is nothing to go back to.
     suspect: Option<Digest>,
     pub rejected: Option<Rejection>,
@@ -32,12 +34,19 @@ impl History {
         }
     }
 
+    /// A probation begins only once no rival keeps the revision idle.
+    pub fn note_serving(&mut self) {
+        self.since.get_or_insert(now().as_secs());
+    }
+
     /// `stored` is the last good revision so far, whose place `running` takes.
     pub fn advance(&mut self, stored: Option<Stored>, running: &Manifest) {
-        if let Some(old) = stored.filter(|old| old.manifest.digest != running.digest) {
-            let is_suspect = self.suspect.take().as_ref() == Some(&old.manifest.digest);
-            self.previous = self.previous.take().filter(|_| is_suspect).or(Some(old));
-            self.since = now().as_secs();
+        if self.component.as_ref() != Some(&running.digest) {
+            (self.component, self.since) = (Some(running.digest.clone()), None);
+            let old = stored.filter(|old| old.manifest.digest != running.digest);
+            let is_suspect =
+                self.suspect.take().as_ref() == old.as_ref().map(|old| &old.manifest.digest);
+            self.previous = self.previous.take().filter(|_| is_suspect).or(old);
         }
         if self.probation_left(running).is_none() {
             self.previous = None;
@@ -48,7 +57,8 @@ impl History {
     pub fn probation_left(&self, running: &Manifest) -> Option<Duration> {
         running.rollback.strikes()?;
         (self.previous.as_ref()).filter(|previous| previous.manifest.digest != running.digest)?;
-        (Duration::from_secs(self.since) + running.rollback.probation()).checked_sub(now())
+        let since = self.since.map_or_else(now, Duration::from_secs);
+        (since + running.rollback.probation()).checked_sub(now())
     }
 }
 
@@ -56,11 +66,12 @@ fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-/// A revision that kept faulting.
+/// A revision that is not to run again: one that kept faulting, or a canary that was promoted.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
     manifest: Digest,
     message: String,
+    promoted: bool,
 }
 
 impl Rejection {
@@ -70,15 +81,30 @@ impl Rejection {
         (count >= revision.manifest.rollback.strikes()?).then(|| Self {
             manifest: fingerprint(&revision.manifest),
             message: format!("it kept failing, last on {last}"),
+            promoted: false,
         })
+    }
+
+    /// Or the canary would return when the plugin's own revision moves on.
+    pub fn of_promoted(canary: &Revision) -> Self {
+        Self {
+            manifest: fingerprint(&canary.manifest),
+            message: format!("{canary} became the plugin's own revision; delete the canary"),
+            promoted: true,
+        }
+    }
+
+    pub fn refusal(&self) -> Refusal {
+        match self.promoted {
+            true => Reason::Promoted.because(&self.message),
+            false => Reason::RolledBack.because(&self.message),
+        }
     }
 
     /// Refuses the rejected manifest. Any other ends the rejection.
     pub fn check(rejection: &mut Option<Self>, manifest: &Manifest) -> Result<(), Refusal> {
         rejection.take_if(|rejected| rejected.manifest != fingerprint(manifest));
-        rejection.as_ref().map_or(Ok(()), |Self { message, .. }| {
-            Err(Reason::RolledBack.because(message))
-        })
+        rejection.as_ref().map(Self::refusal).map_or(Ok(()), Err)
     }
 
     pub fn without_way_back(&self, obstacle: Refusal) -> Refusal {

@@ -134,6 +134,7 @@ pub async fn keep(
     loaded: &Loaded,
     ceiling: Option<Grants>,
     history: &mut History,
+    is_serving: bool,
 ) -> CallResult<()> {
     let config_maps = Resource::config_maps();
     let manifest = &Manifest {
@@ -142,9 +143,10 @@ pub async fn keep(
     };
     let (name, plugin) = (record_name(shelf), &*shelf.plugin.name);
     let prefix = chunk_prefix(shelf, &loaded.chunks);
-    // Noted only once it is written, or a second try would take the same step twice.
-    let mut next = history.clone();
-    next.advance(read(shelf).await?.map(|record| record.stored), manifest);
+    history.advance(read(shelf).await?.map(|record| record.stored), manifest);
+    if is_serving {
+        history.note_serving();
+    }
     let mut stale = stored_names(shelf, |shelf, copy| shelf.is_ours(copy)).await?;
     let mut is_stored = |name: &str| stale.extract_if(.., |stored| stored == name).count() > 0;
 
@@ -157,12 +159,12 @@ pub async fn keep(
         }
     }
     is_stored(&name);
-    for name in next.previous.iter().flat_map(Stored::chunk_names) {
+    for name in history.previous.iter().flat_map(Stored::chunk_names) {
         is_stored(&name);
     }
     let mut data = json!({MANIFEST_KEY: yaml::write(manifest), CHUNKS_KEY: prefix});
     data[CLAIMS_KEY] = yaml::write(&claims::of_description(&loaded.revision.description)).into();
-    data[HISTORY_KEY] = yaml::write(&next).into();
+    data[HISTORY_KEY] = yaml::write(history).into();
     if let Some(ceiling) = ceiling.filter(|ceiling| *ceiling != manifest.grants) {
         data[CEILING_KEY] = yaml::write(&ceiling).into();
     }
@@ -179,7 +181,6 @@ pub async fn keep(
                 .await?;
         }
     }
-    *history = next;
     delete(shelf, stale).await
 }
 

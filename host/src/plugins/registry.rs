@@ -113,13 +113,14 @@ impl Registry {
             .await;
         let before = succession.plugin.stable.revision().cloned();
         let mut refusal = async { succession.advance(manifest?).await }.await.err();
-        let mut retry = Retry::Never;
+        let mut retry = stuck.as_ref().map_or(Retry::Never, |stuck| stuck.retry);
         if refusal.is_some()
             && let Err(trouble) = succession.fall_back().await
         {
             tracing::debug!(%trouble, "the last good revision cannot run in full");
-            retry = trouble.retry;
+            retry = retry.max(trouble.retry);
         }
+        succession.retire_canary();
         if before.is_some_and(|before| plugin.stable.is_running(&before)) {
             refusal = refusal.or(stuck);
         }
@@ -134,7 +135,14 @@ impl Registry {
         refusal = refusal.or(rival.clone());
         if let Some(running) = &plugin.stable.running {
             let ceiling = plugin.stable.ceiling.get();
-            if let Err(error) = last_good::keep(shelf, running, ceiling, &mut plugin.history).await
+            if let Err(error) = last_good::keep(
+                shelf,
+                running,
+                ceiling,
+                &mut plugin.history,
+                rival.is_none(),
+            )
+            .await
             {
                 retry = Retry::Soon;
                 refusal.get_or_insert(error.during("keeping a copy of the revision").into());

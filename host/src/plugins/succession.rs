@@ -73,7 +73,7 @@ impl Succession<'_, '_> {
 
     /// Keeps the last good revision serving whichever of its kinds the cluster has.
     pub async fn fall_back(&mut self) -> Result<(), Refusal> {
-        let loaded = match self.plugin.stable.running.clone() {
+        let loaded = match self.plugin.stable.reload(self.loader, self.shelf).await {
             Some(running) => running,
             None => {
                 let Some(record) = last_good::read(self.shelf).await? else {
@@ -143,6 +143,28 @@ impl Succession<'_, '_> {
         }
         canary.refusal = self.advance_canary(&mut canary, head, site).await.err();
         self.plugin.canary = Some(canary);
+        self.plugin.refresh();
+    }
+
+    /// Ends a canary that the plugin's own revision has caught up with.
+    pub fn retire_canary(&mut self) {
+        let Plugin {
+            stable,
+            canary,
+            history,
+            ..
+        } = &mut *self.plugin;
+        if let Some((stable, canary)) = stable.revision().zip(canary.as_mut())
+            && let Some(own) = canary
+                .track
+                .running
+                .take_if(|own| own.revision.does_the_same_as(stable))
+        {
+            let rejection = history
+                .rejected_canary
+                .insert(Rejection::of_promoted(&own.revision));
+            canary.refusal = Some(rejection.refusal());
+        }
     }
 
     async fn advance_canary(

@@ -13,7 +13,7 @@ use crate::calls::Ceiling;
 use crate::controller::Revision;
 use crate::load::{Reason, Refusal, chunks};
 use crate::model::grants::Grants;
-use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY};
+use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY, Setting};
 use crate::model::names::is_dns_label;
 use crate::model::source::Source;
 
@@ -24,6 +24,7 @@ pub struct Track {
     /// The ceiling has changed since the subjects were last given a pass for that.
     pub has_new_ceiling: bool,
     attempt: Option<Attempt>,
+    reloading: Option<Attempt>,
     pull: Pull,
     /// The last legible ones, so that a typo in `site.yaml` cannot hold up a narrowing.
     site_grants: Option<Grants>,
@@ -67,6 +68,18 @@ impl Track {
             self.limit_to(grants);
         }
         Manifest::read(text, site?).map_err(|error| Reason::InvalidManifest.because(error))
+    }
+
+    /// The running revision, with what the Secrets of its settings hold now if that loads.
+    pub async fn reload(&mut self, loader: &Loader, shelf: &mut Shelf<'_>) -> Option<Loaded> {
+        let running = self.running.clone()?;
+        let manifest = running.revision.manifest.clone();
+        if !(manifest.settings.values()).any(|setting| matches!(setting, Setting::Secret { .. })) {
+            return Some(running);
+        }
+        let supply = Supply::Held(Arc::clone(&running.chunks));
+        let loading = loader.load(shelf, manifest, supply, &self.ceiling, &mut self.reloading);
+        Some(loading.await.unwrap_or(running))
     }
 
     /// `head` names the ConfigMap that `manifest` is from.

@@ -109,6 +109,8 @@ async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
     w.add_plugin(&next).await;
     wait_canary(&w, "Promoted", &["delete the canary"]).await;
     wait_versions(&w, ["2"; 3]).await;
+    w.add_plugin(&version("1").await).await;
+    wait_versions(&w, ["1"; 3]).await;
 }
 
 #[tokio::test]

@@ -17,6 +17,8 @@ fn trap() -> Value {
 #[tokio::test]
 async fn a_revision_that_keeps_trapping_is_dropped_for_good_until_its_manifest_changes() {
     let mut w = serving().await;
+    let record = Calls::to(CONFIG_MAP).verb("patch").named("probe.last-good");
+    let loss = w.proxy.inject(record.times(1), Effect::LoseReply);
     let bad = w.bed.install(&version_with("bad", trap()).await).await;
     let status = w
         .wait_unready("probe", "RolledBack", &["Probe tenant/p", "a bad build"])
@@ -28,7 +30,7 @@ async fn a_revision_that_keeps_trapping_is_dropped_for_good_until_its_manifest_c
         ],
         [&w.digest, &bad]
     );
-    assert!(status.holds("Serving"));
+    assert!(status.holds("Serving") && loss.hits() == 1);
     wait_served(&w, "p", "good").await;
 
     w.host.kill();
@@ -132,4 +134,22 @@ async fn it_stays_where_going_back_would_strand_a_finalizer() {
         .await;
     w.wait_unready("probe", "RolledBack", &["a bad build"])
         .await;
+}
+
+#[tokio::test]
+async fn the_revision_that_it_went_back_to_follows_the_secrets_of_its_settings() {
+    let w = serving().await;
+    w.system().create(SECRET, "keys", secret("first")).await;
+    let site = json!({"settings": {"token": {"secretRef": {"name": "keys", "key": "value"}}}});
+    w.write_site("probe", &site.to_string()).await;
+    w.wait_report("p", |report| report[0]["ok"]["token"] == "first")
+        .await;
+    w.bed.install(&version_with("bad", trap()).await).await;
+    w.wait_unready("probe", "RolledBack", &["a bad build"])
+        .await;
+
+    w.system().patch(SECRET, "keys", secret("second")).await;
+    w.wait_report("p", |report| report[0]["ok"]["token"] == "second")
+        .await;
+    wait_served(&w, "p", "good").await;
 }
