@@ -9,7 +9,7 @@ LANGUAGES := go python typescript
 UPSTREAM ?= $(CAPWASM_UPSTREAM)
 # Runs only the tests with this in their name.
 ONLY ?=
-# With UPSTREAM, a seed: each scenario runs on one set of CRDs.
+# A seed: half of the providers' scenarios run, each on one set of CRDs.
 SHARE ?=
 # The cargo profile of dist/capwasm.
 PROFILE ?= release
@@ -27,8 +27,8 @@ export PYTHONDONTWRITEBYTECODE := 1
 in_each_sdk = for language in $(LANGUAGES); do \
 	scripts/with-tools go python node -- $(MAKE) -C sdk/$$language $(1) || exit; done
 packages = $(addprefix --package capwasm-,$(1))
-share = $(CARGO) test $(NATIVE) --test e2e -- --list | scripts/share '$(SHARE)'
-skips = $(if $(UPSTREAM),$(if $(SHARE),$(share)),echo --skip ::upstream_)
+absent = $(if $(UPSTREAM),,--skip ::upstream_)
+share = $(CARGO) test $(NATIVE) --test e2e -- --list $(absent) | scripts/share '$(SHARE)'
 
 .PHONY: help demo playground test lint dist build programs sdk-plugins
 .NOTPARALLEL:
@@ -60,9 +60,9 @@ playground: programs
 
 test: build
 	$(if $(ONLY),,$(call in_each_sdk,test))
-	skips=$$($(skips)) && \
+	skips=$$($(if $(SHARE),$(share),true)) && \
 	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust go python node kube clients xorriso netplan registry -- \
-		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $$skips
+		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $(absent) $$skips
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
 
 lint:
