@@ -39,6 +39,13 @@ pub struct Record {
     pub history: History,
 }
 
+impl Record {
+    /// The last good revision and, during its probation, the one before.
+    pub fn copies(self) -> impl Iterator<Item = Stored> {
+        [self.stored].into_iter().chain(self.history.previous)
+    }
+}
+
 /// A revision that needs nothing but the host's own ConfigMaps, wherever it came from.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -111,18 +118,12 @@ pub async fn component(
     shelf: &mut Shelf<'_>,
     digest: &Digest,
 ) -> Result<Option<Arc<[Chunk]>>, Refusal> {
-    let record = read(shelf).await?;
-    let copies = record
-        .into_iter()
-        .flat_map(|record| [Some(record.stored), record.history.previous]);
-    let Some(record) = copies
-        .flatten()
-        .find(|copy| copy.manifest.digest == *digest)
-    else {
+    let mut copies = read(shelf).await?.into_iter().flat_map(Record::copies);
+    let Some(copy) = copies.find(|copy| copy.manifest.digest == *digest) else {
         return Ok(None);
     };
-    match async { record.supply()?.read(shelf).await }.await {
-        Ok(chunks) => Ok((chunk_prefix(shelf, &chunks) == record.chunk_prefix).then_some(chunks)),
+    match async { copy.supply()?.read(shelf).await }.await {
+        Ok(chunks) => Ok((chunk_prefix(shelf, &chunks) == copy.chunk_prefix).then_some(chunks)),
         Err(damage) if damage.retry == Retry::Never => Ok(None),
         Err(unknown) => Err(unknown),
     }

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::last_good;
+use super::last_good::{self, Record};
 use super::loader::{Attempt, Loader};
 use super::registry::CONCURRENCY;
 use super::roll::Roll;
@@ -86,13 +86,8 @@ impl Standby {
             }
         }
         let record = last_good::read(shelf).await?;
-        let copies = record
-            .into_iter()
-            .flat_map(|record| [Some(record.stored), record.history.previous]);
-        for (stored, attempt) in Vec::from_iter(copies.flatten())
-            .into_iter()
-            .zip(&mut warm.1)
-        {
+        let copies = Vec::from_iter(record.into_iter().flat_map(Record::copies));
+        for (stored, attempt) in copies.into_iter().zip(&mut warm.1) {
             if let Ok(supply) = stored.supply() {
                 let ceiling = Arc::default();
                 results.push(
