@@ -30,6 +30,19 @@ pub fn compile_cache() -> Result<PathBuf> {
     Ok(env::var_os("CAPWASM_CACHE_DIR").map_or(ours, PathBuf::from))
 }
 
+/// How many components a host with this `--cache-dir` has compiled.
+pub fn count_compiled(cache: &Path) -> usize {
+    let files = cache
+        .join("compiled")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    files
+        .filter(|file| file.path().extension().is_some_and(|end| end == "cwasm"))
+        .count()
+}
+
 /// What cargo built from the crate `capwasm-NAME`, or for a name that ends in another
 /// language, what its tools built.
 pub(crate) fn module(name: &str) -> Result<PathBuf> {

@@ -39,21 +39,6 @@ async fn edit_source(w: &World, name: &str, patch: Value) {
     w.edit_manifest(name, edit).await;
 }
 
-/// With neither the compiled code nor the status of the one before.
-async fn replace_host(w: &mut World) -> tempfile::TempDir {
-    w.host.kill();
-    w.system().delete(WASM_PLUGIN, "tiny").await;
-    let cache = process::scratch("cache");
-    w.host = w
-        .bed
-        .host()
-        .arg("--cache-dir")
-        .arg(cache.path())
-        .start()
-        .await;
-    cache
-}
-
 async fn assert_tiny_serves(w: &World, subject: &str) {
     w.create(SECOND_PROBE, subject, json!({})).await;
     w.wait(SECOND_PROBE, subject, |probe| probe.holds("Ready"))
@@ -255,12 +240,14 @@ async fn an_outage_stops_no_loaded_plugin_even_on_a_new_host() {
     w.system().delete(CONFIG_MAP, "probe").await;
     w.system().wait_gone(WASM_PLUGIN, "probe").await;
 
-    let _cache = replace_host(&mut w).await;
+    w.host.kill();
+    let _cache = w.replace_host("tiny").await;
     w.bed.wait_running("tiny", &digest).await;
     assert_tiny_serves(&w, "restarted").await;
 
     let wanted = w.bed.install(&next).await;
-    let _cache = replace_host(&mut w).await;
+    w.host.kill();
+    let _cache = w.replace_host("tiny").await;
     let status = w.wait_unready("tiny", "PullFailed", &["refused"]).await;
     assert_eq!(status.text("/status/digest"), digest);
     assert_tiny_serves(&w, "last-good").await;
@@ -275,7 +262,8 @@ async fn an_outage_stops_no_loaded_plugin_even_on_a_new_host() {
         .iter()
         .find(|name| name.starts_with("tiny.last-good."));
     w.system().delete(CONFIG_MAP, copy.unwrap()).await;
-    let _cache = replace_host(&mut w).await;
+    w.host.kill();
+    let _cache = w.replace_host("tiny").await;
     w.bed.wait_running("tiny", &wanted).await;
 }
 

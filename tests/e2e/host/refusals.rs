@@ -163,15 +163,7 @@ async fn the_last_good_revision_outlives_its_host_but_not_its_grants() {
     w.expect(&[(get(SECRET, "s"), "NotGranted")]).await;
 
     assert!(w.host.stop().await.success());
-    w.system().delete(WASM_PLUGIN, "probe").await;
-    let cache = process::scratch("cache");
-    w.host = w
-        .bed
-        .host()
-        .arg("--cache-dir")
-        .arg(cache.path())
-        .start()
-        .await;
+    let cache = w.replace_host("probe").await;
     let is_back =
         |status: &Object| status.holds("Serving") && status.reason("Ready") == "NotAComponent";
     let status = w.bed.wait_plugin("probe", is_back).await;

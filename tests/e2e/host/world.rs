@@ -5,7 +5,7 @@ use std::ops::Deref;
 use base64::prelude::*;
 pub use capwasm_testbed::{
     Api, Bed, Calls, Effect, Flavour, Host, HostCommand, Kind, Object, PLUGIN_NAMESPACE, Plugin,
-    Provider, Proxy, Request, Shape, eventually, kinds::*, process,
+    Provider, Proxy, Request, Shape, assert_mentions, eventually, kinds::*, process,
 };
 pub use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -75,6 +75,16 @@ impl World {
     pub async fn add_plugin(&self, plugin: &Plugin) -> Object {
         let digest = self.bed.install(plugin).await;
         self.bed.wait_running(plugin.name(), &digest).await
+    }
+
+    /// Starts a host with neither the compiled code nor the status of the one that has
+    /// ended, and returns its cache folder.
+    pub async fn replace_host(&mut self, plugin: &str) -> tempfile::TempDir {
+        self.system().delete(WASM_PLUGIN, plugin).await;
+        let cache = process::scratch("cache");
+        let command = self.bed.host().arg("--cache-dir").arg(cache.path());
+        self.host = command.start().await;
+        cache
     }
 
     /// A client for the plugin namespace.
@@ -320,14 +330,6 @@ pub fn assert_endings(cases: &[(Value, &str)], results: &[Value]) {
         .map(|((step, wanted), result)| format!("{step}\n  should end in {wanted}: {result}"))
         .collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-}
-
-#[track_caller]
-pub fn assert_mentions(text: &str, words: &[&str]) {
-    assert!(
-        words.iter().all(|word| text.contains(word)),
-        "{text:?} should mention {words:?}"
-    );
 }
 
 /// The message of a failed step.

@@ -54,10 +54,7 @@ async fn python_loads_from_shuffled_chunks_and_the_compiler_leaves_no_memory_beh
 
     apply(late).await;
     eventually_within(Duration::from_secs(600), "the compiler", async || {
-        let mut files = fs::read_dir(cache.path().join("compiled"))
-            .unwrap()
-            .flatten();
-        let is_there = files.any(|file| file.path().extension().is_some_and(|end| end == "cwasm"));
+        let is_there = tools::count_compiled(cache.path()) > 0;
         is_there.then_some(()).ok_or(w.host.log())
     })
     .await;

@@ -1,8 +1,6 @@
 //! One leader at a time, however the last one ends.
 
-use std::fs;
-
-use capwasm_testbed::process::Signal;
+use capwasm_testbed::{process::Signal, tools};
 
 use super::{version, wait_logged};
 use crate::host::world::*;
@@ -51,13 +49,9 @@ async fn a_standby_compiles_writes_nothing_and_takes_over_from_a_killed_leader()
     let standby = QUICK.iter().fold(command, HostCommand::arg).start().await;
     w.add_plugin(&version("2").await).await;
     eventually("the standby to compile both revisions", async || {
-        let files = fs::read_dir(cache.path().join("compiled"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let compiled =
-            files.filter(|file| file.path().extension().is_some_and(|end| end == "cwasm"));
-        (compiled.count() == 2).then_some(()).ok_or(standby.log())
+        (tools::count_compiled(cache.path()) == 2)
+            .then_some(())
+            .ok_or(standby.log())
     })
     .await;
     w.ask(json!([])).await;
@@ -141,7 +135,7 @@ async fn timings_that_cannot_be_safe_are_refused() {
         ("--leader-elect-renew-deadline=15s", "lease-duration"),
         ("--leader-elect-retry-period=10s", "retry-period"),
     ] {
-        let mut run = capwasm_testbed::tools::capwasm().unwrap();
+        let mut run = tools::capwasm().unwrap();
         run.args(["run", "--leader-elect", flag]);
         run.args(["--health-addr=0", "--diagnostics-address=0"]);
         let refusal = process::output(run, "").await.unwrap_err().to_string();
