@@ -34,8 +34,8 @@ spec:
         - name: manager
           # No image is published. Build one from the Dockerfile.
           image: capwasm:0.1.0
-          command: [capwasm, run]
-          args: [--leader-elect, --cache-dir=/cache]
+          # Not in args, which an overlay that adds a flag replaces whole.
+          command: [capwasm, run, --leader-elect, --cache-dir=/cache]
           ports:
             - {name: health, containerPort: 9440}
             - {name: metrics, containerPort: 8443}
