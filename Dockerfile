@@ -1,7 +1,8 @@
 FROM rust:1.96-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --locked --release --package capwasm --bin capwasm
+# With the whole workspace, the dependencies have the features that the tests ran with.
+RUN cargo build --locked --release --workspace --bin capwasm
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
