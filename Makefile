@@ -11,6 +11,8 @@ UPSTREAM ?= $(CAPWASM_UPSTREAM)
 ONLY ?=
 # A seed: half of the providers' scenarios run, each on one set of CRDs.
 SHARE ?=
+# A seed for the order and the moments of the faults in the fault suite and the soak.
+SEED ?= $(SHARE)
 # The cargo profile of dist/capwasm.
 PROFILE ?= release
 
@@ -30,13 +32,14 @@ packages = $(addprefix --package capwasm-,$(1))
 absent = $(if $(UPSTREAM),,--skip ::upstream_)
 share = $(CARGO) test $(NATIVE) --test e2e -- --list $(absent) | scripts/share '$(SHARE)'
 
-.PHONY: help demo playground test lint dist build programs sdk-plugins
+.PHONY: help demo playground test soak lint dist build programs sdk-plugins
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo        provision a cluster on a local control plane; KEEP=1 leaves it up'
 	@echo 'make playground  start a control plane and a host for a plugin of your own'
 	@echo 'make test        run every test; ONLY=name picks some, UPSTREAM=dir adds upstream CRDs'
+	@echo 'make soak        run the fault suite for 20 minutes, and show what the host holds'
 	@echo 'make lint        run the formatters, linters and type checkers'
 	@echo 'make dist        build a release into dist/'
 	@echo 'make build       build the programs and plugins that the tests run'
@@ -61,9 +64,15 @@ playground: programs
 test: build
 	$(if $(ONLY),,$(call in_each_sdk,test))
 	skips=$$($(if $(SHARE),$(share),true)) && \
-	CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools rust go python node kube clients xorriso netplan registry -- \
+	CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
+		scripts/with-tools rust go python node kube clients xorriso netplan registry -- \
 		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $(absent) $$skips
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
+
+soak: programs
+	$(CARGO) build $(WASM) $(call packages,$(PLUGINS))
+	CAPWASM_SEED='$(SEED)' scripts/with-tools rust kube -- \
+		cargo test $(NATIVE) --test e2e -- --ignored --nocapture faults::soak
 
 lint:
 	$(CARGO) fmt --all --check

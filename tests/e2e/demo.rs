@@ -88,8 +88,8 @@ async fn living_processes() -> Vec<(String, String)> {
 
 const UNTIL_THE_SWAP: [&str; 12] = [
     "✓ The management cluster",
-    "✓ The simulated cloud",
-    "✓ The simulated Proxmox VE",
+    "The simulated cloud",
+    "The simulated Proxmox VE",
     "✓ The host",
     "✓ The metal plugin is running",
     "✓ The byoh plugin is running",

@@ -4,6 +4,7 @@ mod byoh;
 mod cloudstack;
 mod demo;
 mod enrolment;
+mod faults;
 mod host;
 mod languages;
 mod metal;

@@ -66,6 +66,14 @@ impl HostCommand {
         self
     }
 
+    /// Its log then lacks the lines of passes, which a long run has no room for.
+    pub fn quiet(mut self) -> Self {
+        if let Ok(command) = &mut self.command {
+            command.env("RUST_LOG", "info");
+        }
+        self
+    }
+
     pub async fn start(self) -> Host {
         self.try_start()
             .await

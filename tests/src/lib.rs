@@ -9,6 +9,7 @@ mod bed;
 pub mod cloudstack;
 mod cluster;
 mod flavour;
+mod fleet;
 mod host;
 mod plugin;
 pub mod process;
@@ -23,8 +24,9 @@ mod wait;
 
 pub use api::{Api, ApiError, Kind, Object, kinds};
 pub use bed::{Bed, PLUGIN_NAMESPACE};
-pub use cluster::{Audit, Cluster, Request, shut_down};
+pub use cluster::{Audit, Cluster, Request, WatchCache, shut_down};
 pub use flavour::{Flavour, Origin, Provider, Shape, upstream};
+pub use fleet::{Backend, Fleet, Role};
 pub use host::{Host, HostCommand, Pass};
 pub use plugin::Plugin;
 pub use proxy::{Calls, Effect, Fault, Proxy};

@@ -1,14 +1,18 @@
 //! etcd, kube-apiserver and kube-controller-manager as child processes.
 
 use std::{
+    collections::BTreeMap,
     fs,
     net::SocketAddr,
     path::PathBuf,
     process::Command,
+    sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, bail};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{audit, pki::Pki, port::Port};
@@ -22,15 +26,26 @@ use crate::{
 /// Where a test's objects go unless it says otherwise.
 pub(crate) const NAMESPACE: &str = "tenant";
 
+const API_SERVER: &str = "kube-apiserver";
+
+/// Without its cache, an API server's watches come from etcd, and so feel a compaction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WatchCache {
+    On,
+    Off,
+}
+
 pub(crate) struct ControlPlane {
     // First, so that they die before their ports and files go.
-    processes: Vec<Process>,
+    processes: Mutex<BTreeMap<&'static str, Process>>,
     ports: [Port; 3],
     folder: TempDir,
     pub pki: Pki,
     admin_token: String,
     /// As mighty as the admin's, but its requests are audited.
     pub guest_token: String,
+    /// It is then no longer like a new one.
+    pub was_restarted: AtomicBool,
 }
 
 impl ControlPlane {
@@ -38,8 +53,9 @@ impl ControlPlane {
     pub async fn start() -> Result<Self> {
         let folder = process::scratch("cluster");
         let token = || format!("t{:032x}", fastrand::u128(..));
-        let mut plane = Self {
-            processes: Vec::new(),
+        let plane = Self {
+            processes: Mutex::default(),
+            was_restarted: AtomicBool::new(false),
             ports: [Port::reserve()?, Port::reserve()?, Port::reserve()?],
             pki: Pki::generate(folder.path())?,
             folder,
@@ -55,7 +71,7 @@ impl ControlPlane {
             plane.pki.kubeconfig(plane.address(), admin, NAMESPACE),
         )?;
 
-        let [server, etcd, peer] = plane.ports.each_ref().map(|port| port.address);
+        let [_, etcd, peer] = plane.ports.each_ref().map(|port| port.address);
         plane.spawn(
             "etcd",
             &[
@@ -68,9 +84,37 @@ impl ControlPlane {
                 &format!("--initial-cluster=default=http://{peer}"),
             ],
         )?;
-        plane.spawn(
-            "kube-apiserver",
+        plane.start_api_server(WatchCache::On).await?;
+        Ok(plane)
+    }
+
+    /// Kills the API server, and waits until a new one is ready.
+    pub async fn restart_api_server(&self, cache: WatchCache) -> Result<()> {
+        self.was_restarted.store(true, Ordering::Relaxed);
+        self.processes.lock().remove(API_SERVER);
+        self.start_api_server(cache).await
+    }
+
+    /// Has etcd forget all but the present.
+    pub async fn compact(&self) -> Result<()> {
+        let url = format!("http://{}", self.ports[1].address);
+        let etcd = kube::Client::try_from(kube::Config::new(url.parse()?))?;
+        let call = async |path, body: Value| {
+            let request = http::Request::post(path).body(body.to_string().into())?;
+            anyhow::Ok(etcd.request::<Value>(request).await?)
+        };
+        let status = call("/v3/maintenance/status", json!({})).await?;
+        let revision = &status["header"]["revision"];
+        call("/v3/kv/compaction", json!({"revision": revision})).await?;
+        Ok(())
+    }
+
+    async fn start_api_server(&self, cache: WatchCache) -> Result<()> {
+        let [server, etcd, _] = self.ports.each_ref().map(|port| port.address);
+        self.spawn(
+            API_SERVER,
             &[
+                &format!("--watch-cache={}", cache == WatchCache::On),
                 &format!("--etcd-servers=http://{etcd}"),
                 &format!("--secure-port={}", server.port()),
                 "--bind-address=127.0.0.1",
@@ -93,13 +137,12 @@ impl ControlPlane {
                 "--enable-priority-and-fairness=false",
             ],
         )?;
-        plane.wait_ready().await?;
-        Ok(plane)
+        self.wait_ready().await
     }
 
     /// Its garbage collector looks for new kinds only twice a minute, so install
     /// CRDs first.
-    pub fn start_controller_manager(&mut self) -> Result<()> {
+    pub fn start_controller_manager(&self) -> Result<()> {
         self.spawn(
             "kube-controller-manager",
             &[
@@ -142,7 +185,7 @@ impl ControlPlane {
         process::output(kubectl, input).await
     }
 
-    fn spawn(&mut self, name: &str, args: &[&str]) -> Result<()> {
+    fn spawn(&self, name: &'static str, args: &[&str]) -> Result<()> {
         let mut command: Command = tools::kubernetes(name)?;
         // Collecting less often trades some memory for a quicker start.
         command
@@ -150,20 +193,23 @@ impl ControlPlane {
             .current_dir(&self.folder)
             .env("GOGC", "200");
         let process = Process::spawn(&mut command, &self.file(&format!("{name}.log")))?;
-        self.processes.push(process);
+        self.processes.lock().insert(name, process);
         Ok(())
     }
 
-    async fn wait_ready(&mut self) -> Result<()> {
+    async fn wait_ready(&self) -> Result<()> {
         let api = self.api()?;
         let started = Instant::now();
         while let Err(error) = api.read("/readyz", "*/*").await {
-            let died = self
-                .processes
-                .iter_mut()
-                .any(|process| process.status().is_some());
-            if died || started.elapsed() > 2 * PATIENCE {
-                let logs: Vec<_> = self.processes.iter().map(Process::log_tail).collect();
+            let has_died = |process: &mut Process| process.status().is_some();
+            if self.processes.lock().values_mut().any(has_died) || started.elapsed() > 2 * PATIENCE
+            {
+                let logs: Vec<_> = self
+                    .processes
+                    .lock()
+                    .values()
+                    .map(Process::log_tail)
+                    .collect();
                 bail!(
                     "the control plane did not start: {error}\n{}",
                     logs.join("\n\n")

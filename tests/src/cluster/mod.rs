@@ -13,6 +13,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 pub use audit::{Audit, Request};
 pub(crate) use control_plane::ControlPlane;
+pub use control_plane::WatchCache;
 pub(crate) use identity::Identity;
 pub(crate) use pki::Pki;
 pub(crate) use pool::Purpose;
@@ -98,6 +99,17 @@ impl Cluster {
     /// A new proxy in front of the API server, with no faults yet.
     pub fn proxy(&self) -> Proxy {
         Proxy::start(self.clone()).expect("starting a proxy")
+    }
+
+    /// Kills the API server, and waits until a new one is ready.
+    pub async fn restart_api_server(&self, cache: WatchCache) {
+        let restart = self.plane().restart_api_server(cache);
+        restart.await.expect("restarting the API server");
+    }
+
+    /// Has etcd forget all but the present.
+    pub async fn compact(&self) {
+        self.plane().compact().await.expect("compacting etcd");
     }
 
     /// Runs kubectl as an administrator, with `input` on its stdin.

@@ -1,6 +1,9 @@
 //! Control planes that tests take turns with, since starting one costs seconds.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -42,7 +45,7 @@ pub(super) async fn take(purpose: Purpose) -> Result<Pooled> {
             Err(error) => eprintln!("replacing a used control plane: {error:#}"),
         }
     }
-    let mut plane = ControlPlane::start().await?;
+    let plane = ControlPlane::start().await?;
     let api = plane.api()?;
     api.try_create(kinds::NAMESPACE, NAMESPACE, json!({}))
         .await?;
@@ -65,6 +68,9 @@ pub(super) async fn take(purpose: Purpose) -> Result<Pooled> {
 }
 
 pub(super) fn give_back(pooled: Pooled) {
+    if pooled.plane.was_restarted.load(Ordering::Relaxed) {
+        return;
+    }
     let mut idle = IDLE.lock();
     idle.retain(|(since, _)| since.elapsed() < MAX_IDLE_TIME);
     idle.push((Instant::now(), pooled));

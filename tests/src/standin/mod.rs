@@ -10,6 +10,7 @@ pub mod capi;
 mod conditions;
 mod driver;
 pub mod ipam;
+pub mod kubelets;
 pub mod metal;
 mod pace;
 mod view;

@@ -3,13 +3,9 @@
 use anyhow::Result;
 use base64::prelude::*;
 use capwasm_testbed::{
-    Bed, Object,
-    standin::{
-        byoh::{
-            Agent, BOOTSTRAP_KUBECONFIG, BOOTSTRAPPED, BYO_CLUSTER, BYO_HOST, BYO_MACHINE,
-            INSTALLED, INSTALLER_TEMPLATE, NewAgent, Step,
-        },
-        capi::Capi,
+    Backend, Bed, Object,
+    standin::byoh::{
+        Agent, BOOTSTRAP_KUBECONFIG, BOOTSTRAPPED, BYO_HOST, INSTALLED, NewAgent, Step,
     },
 };
 use serde_json::json;
@@ -19,7 +15,7 @@ use crate::{machines::Plan, story::BEAT};
 pub const PLAN: Plan = Plan {
     cluster: "byo",
     machines: &["byo-control", "byo-worker-1", "byo-worker-2"],
-    kind: BYO_MACHINE,
+    backend: Backend::Byo,
     progress,
 };
 
@@ -47,31 +43,6 @@ pub async fn enrol_hosts(bed: &Bed) -> Result<Vec<Agent>> {
         agents.push(agent.try_enrol(order.text(KUBECONFIG)).await?);
     }
     Ok(agents)
-}
-
-pub async fn add_cluster(bed: &Bed, capi: &Capi) {
-    let api = &bed.api;
-    let endpoint = json!({"controlPlaneEndpoint": {"host": "10.0.1.1", "port": 6443}});
-    api.create(BYO_CLUSTER, PLAN.cluster, json!({"spec": endpoint}))
-        .await;
-    capi.add_cluster(api, PLAN.cluster, BYO_CLUSTER).await;
-    // It only ends up in scripts, which the stand-in agents never run.
-    let bundles = json!({"bundleRepo": "registry.example/bundles", "bundleType": "k8s"});
-    let template = json!({"spec": {"template": {"spec": bundles}}});
-    api.create(INSTALLER_TEMPLATE, PLAN.cluster, template).await;
-
-    let installer = json!({
-        "apiVersion": INSTALLER_TEMPLATE.api_version,
-        "kind": INSTALLER_TEMPLATE.kind,
-        "name": PLAN.cluster,
-    });
-    for name in PLAN.machines {
-        PLAN.add_owner(bed, capi, name).await;
-        let version = json!({"spec": {"version": "v1.34.3"}});
-        api.patch(bed.flavour.shape.machine(), name, version).await;
-        let machine = json!({"spec": {"installerRef": installer}});
-        api.create(BYO_MACHINE, name, machine).await;
-    }
 }
 
 /// An agent reports this a moment after its Node has appeared.

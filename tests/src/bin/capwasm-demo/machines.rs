@@ -1,13 +1,8 @@
 //! The machines of every cluster, and their live table.
 
-use capwasm_testbed::{
-    Bed, Kind, Object, eventually,
-    standin::{
-        byoh::BYO_HOST,
-        capi::{CONTROL_PLANE, Capi},
-    },
-};
-use serde_json::json;
+use std::iter;
+
+use capwasm_testbed::{Backend, Bed, Fleet, Object, Role, eventually, standin::byoh::BYO_HOST};
 
 use crate::screen::{Row, Step};
 
@@ -22,20 +17,20 @@ pub struct Plan {
     pub cluster: &'static str,
     /// The first is the control plane.
     pub machines: &'static [&'static str],
-    pub kind: Kind,
-    /// Given one of `kind` and all ByoHosts: what it runs on, and how far it has got.
+    pub backend: Backend,
+    /// Given an infrastructure machine and all ByoHosts: what it runs on, and how far it has got.
     pub progress: for<'a> fn(&'a Object, &'a [Object]) -> (&'a str, &'a str),
 }
 
 impl Plan {
-    /// Creates the Machine that owns the infrastructure machine of this name.
-    pub async fn add_owner(&self, bed: &Bed, capi: &Capi, name: &str) {
-        let labels = match name == self.machines[0] {
-            true => json!({CONTROL_PLANE: ""}),
-            false => json!({}),
-        };
-        capi.add_machine(&bed.api, self.cluster, name, self.kind, labels)
-            .await;
+    pub async fn create(&self, fleet: &Fleet) {
+        fleet.add_cluster(self.backend, self.cluster).await;
+        let roles = iter::once(Role::ControlPlane).chain(iter::repeat(Role::Worker));
+        for (name, role) in self.machines.iter().zip(roles) {
+            fleet
+                .add_machine(self.backend, self.cluster, name, role)
+                .await;
+        }
     }
 }
 
@@ -48,7 +43,7 @@ pub async fn follow(bed: &Bed, plans: &[Plan], step: &mut Step<'_>, goal: &str) 
         );
         let mut rows = Vec::new();
         for plan in plans {
-            let machines = bed.api.list(plan.kind).await;
+            let machines = bed.api.list(plan.backend.machine()).await;
             for &name in plan.machines {
                 let [owner, machine] =
                     [&owners, &machines].map(|all| all.iter().find(|object| object.name() == name));

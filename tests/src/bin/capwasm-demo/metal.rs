@@ -1,11 +1,8 @@
 //! The cluster on bare metal: servers that are racked, wiped and booted.
 
 use capwasm_testbed::{
-    Bed, Object,
-    standin::{
-        capi::Capi,
-        metal::{METAL_CLUSTER, METAL_MACHINE, MetalManager, SERVER, Step},
-    },
+    Backend, Bed, Object,
+    standin::metal::{MetalManager, SERVER, Step},
 };
 use serde_json::json;
 
@@ -19,27 +16,11 @@ pub const PLAN: Plan = Plan {
         "metal-worker-2",
         "metal-worker-3",
     ],
-    kind: METAL_MACHINE,
+    backend: Backend::Metal,
     progress,
 };
 
 const SERVERS: [&str; 4] = ["rack1-a", "rack1-b", "rack2-a", "rack2-b"];
-
-pub async fn add_cluster(bed: &Bed, capi: &Capi) {
-    let endpoint = json!({"controlPlaneEndpoint": {"host": "10.0.0.1", "port": 6443}});
-    bed.api
-        .create(METAL_CLUSTER, PLAN.cluster, json!({"spec": endpoint}))
-        .await;
-    capi.add_cluster(&bed.api, PLAN.cluster, METAL_CLUSTER)
-        .await;
-    for name in PLAN.machines {
-        let spec = json!({"serverClassRef": {"kind": "ServerClass", "name": "any"}});
-        bed.api
-            .create(METAL_MACHINE, name, json!({"spec": spec}))
-            .await;
-        PLAN.add_owner(bed, capi, name).await;
-    }
-}
 
 pub async fn rack_servers(manager: &MetalManager) {
     for step in [Step::Wipe, Step::Boot, Step::Install, Step::Join] {

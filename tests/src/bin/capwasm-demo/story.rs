@@ -4,25 +4,19 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use capwasm_testbed::{
-    Bed, Flavour, Host, PLUGIN_NAMESPACE, Plugin,
-    cloudstack::CLOUDSTACK,
-    kinds,
-    proxmox::PROXMOX,
+    Backend, Fleet, Host, PLUGIN_NAMESPACE, Plugin, kinds,
     standin::{
-        byoh::{Agent, BYO_CLUSTER, BYO_HOST, BYO_MACHINE, BYOH},
-        capi::{self, Capi},
-        ipam::Ipam,
-        metal::{BINDING, METAL, METAL_CLUSTER, METAL_MACHINE, MetalManager, SERVER},
+        byoh::{Agent, BYO_CLUSTER, BYO_HOST, BYO_MACHINE},
+        capi,
+        metal::{BINDING, METAL_CLUSTER, METAL_MACHINE, SERVER},
     },
     tools,
 };
 
 use crate::{
-    byo,
-    cloud::{self, Cloud},
+    byo, cloud,
     machines::{self, DELETED, Plan, RUNNING},
-    metal,
-    pve::{self, Pve},
+    metal, pve,
     screen::{Screen, Tone},
 };
 
@@ -38,12 +32,7 @@ pub struct Demo<'a> {
     digest: String,
     host: Host,
     agents: Vec<Agent>,
-    capi: Capi,
-    manager: MetalManager,
-    _ipam: Ipam,
-    cloud: Cloud,
-    pve: Pve,
-    bed: Bed,
+    fleet: Fleet,
 }
 
 impl<'a> Demo<'a> {
@@ -62,27 +51,21 @@ impl<'a> Demo<'a> {
         println!("and CloudStack and Proxmox VE are simulators.\n");
 
         let step = screen.step("Starting etcd, kube-apiserver and kube-controller-manager");
-        let bed = Bed::try_lease(Flavour::DEFAULT, &[METAL, BYOH, CLOUDSTACK, PROXMOX]).await?;
+        let bed = Fleet::lease().await?;
         step.done(&format!("The management cluster is at {}", bed.url()));
 
-        let step = screen.step("Starting a second API server");
-        let (capi, manager, ipam) = tokio::join!(
-            Capi::start(&bed),
-            MetalManager::start(&bed),
-            Ipam::start(&bed)
-        );
+        let step = screen.step("Starting a second API server, and the simulators");
+        let fleet = Fleet::start(bed, BEAT).await?;
+        let bed = &fleet.bed;
         step.done(&format!(
             "One API server plays every workload cluster, at {}",
             bed.workload().await.url()
         ));
-
-        let step = screen.step("Starting the CloudStack simulator");
-        let cloud = Cloud::start().await?;
-        step.done(&format!("The simulated cloud is at {}", cloud.url()));
-
-        let step = screen.step("Starting the Proxmox VE simulator");
-        let pve = Pve::start().await?;
-        step.done(&format!("The simulated Proxmox VE is at {}", pve.url()));
+        screen.detail(&format!("The simulated cloud is at {}", fleet.cloud.url()));
+        screen.detail(&format!(
+            "The simulated Proxmox VE is at {}",
+            fleet.pve.url()
+        ));
 
         let step = screen.step("Starting the host");
         let host = bed.host().try_start().await?;
@@ -99,24 +82,19 @@ impl<'a> Demo<'a> {
             step.done(&format!("The {name} plugin is running"));
             anyhow::Ok((plugin, digest))
         };
-        let (plugin, digest) = install(Plugin::try_built("metal")?).await?;
+        let (plugin, digest) = install(fleet.plugin(Backend::Metal)?).await?;
         screen.detail("$ capwasm pack metal.wasm | kubectl apply -f -");
-        install(Plugin::try_built("byoh")?).await?;
+        install(fleet.plugin(Backend::Byo)?).await?;
         install(Plugin::try_built("byoh-enrolment")?).await?;
-        install(cloud.plugin()?).await?;
-        install(pve.plugin()?).await?;
+        install(fleet.plugin(Backend::CloudStack)?).await?;
+        install(fleet.plugin(Backend::Proxmox)?).await?;
         let demo = Self {
             screen,
             plugin,
             digest,
             host,
             agents: Vec::new(),
-            capi,
-            manager,
-            _ipam: ipam,
-            cloud,
-            pve,
-            bed,
+            fleet,
         };
         demo.show_plugins().await?;
         Ok(demo)
@@ -124,40 +102,30 @@ impl<'a> Demo<'a> {
 
     pub async fn enrol(&mut self) -> Result<()> {
         let step = self.screen.step("Enrolling three BYO hosts");
-        self.agents = byo::enrol_hosts(&self.bed).await?;
+        self.agents = byo::enrol_hosts(&self.fleet.bed).await?;
         step.done("Each BYO host has traded a bootstrap token for its own certificate");
         let columns =
             "NAME:.metadata.name,REQUESTER:.spec.username,DECISION:.status.conditions[*].type";
         let arguments = ["get", "csr", "-o", &format!("custom-columns={columns}")];
-        let table = self.bed.try_kubectl(&arguments, "").await?;
+        let table = self.fleet.bed.try_kubectl(&arguments, "").await?;
         self.screen.detail(&table);
         Ok(())
     }
 
     pub async fn provision(&self) {
-        let Self {
-            bed,
-            capi,
-            manager,
-            cloud,
-            pve,
-            ..
-        } = self;
+        let Fleet { bed, manager, .. } = &self.fleet;
         let mut step = self
             .screen
             .step("Provisioning a metal, a BYO, a CloudStack and a Proxmox cluster");
-        metal::add_cluster(bed, capi).await;
-        byo::add_cluster(bed, capi).await;
-        cloud.add_cluster(bed, capi).await;
-        pve.add_cluster(bed, capi).await;
+        for plan in PLANS {
+            plan.create(&self.fleet).await;
+        }
         tokio::join!(
             metal::rack_servers(manager),
-            cloud.register_nodes(bed),
-            pve.register_nodes(bed),
             machines::follow(bed, &PLANS, &mut step, RUNNING)
         );
         byo::wait_bootstrapped(bed).await;
-        cloud.wait_balanced().await;
+        cloud::wait_balanced(&self.fleet.cloud).await;
         step.done("Every machine has a server, a BYO host or a VM, a provider ID and a Node");
         self.show_inventories();
     }
@@ -166,13 +134,17 @@ impl<'a> Demo<'a> {
         let step = self
             .screen
             .step("Swapping in a new revision of the metal plugin");
-        let audit = self.bed.audit();
+        let audit = self.fleet.bed.audit();
         let digest = self
+            .fleet
             .bed
             .try_install(&self.plugin.revision("demo").await?)
             .await?;
         ensure!(digest != self.digest, "the new revision has the old digest");
-        self.bed.wait_running(self.plugin.name(), &digest).await;
+        self.fleet
+            .bed
+            .wait_running(self.plugin.name(), &digest)
+            .await;
         // The count below means nothing until the new revision has seen every machine.
         for name in metal::PLAN.machines {
             self.host.run_pass(METAL_MACHINE, name).await;
@@ -195,17 +167,18 @@ impl<'a> Demo<'a> {
     }
 
     pub async fn delete(&self) {
-        let (api, clusters) = (&self.bed.api, self.bed.flavour.shape.cluster());
+        let (api, clusters) = (&self.fleet.bed.api, self.fleet.bed.flavour.shape.cluster());
         let mut step = self.screen.step("Deleting the clusters");
-        self.capi.pace().delay(capi::Step::Drain, BEAT);
+        self.fleet.capi.pace().delay(capi::Step::Drain, BEAT);
         for plan in PLANS {
             api.delete(clusters, plan.cluster).await;
         }
-        machines::follow(&self.bed, &PLANS, &mut step, DELETED).await;
+        machines::follow(&self.fleet.bed, &PLANS, &mut step, DELETED).await;
         api.wait_list(clusters, <[_]>::is_empty).await;
-        metal::wait_wiped(&self.bed).await;
-        byo::wait_free(&self.bed).await;
-        self.bed
+        metal::wait_wiped(&self.fleet.bed).await;
+        byo::wait_free(&self.fleet.bed).await;
+        self.fleet
+            .bed
             .workload()
             .await
             .api
@@ -220,7 +193,7 @@ impl<'a> Demo<'a> {
         println!("\nThe clusters stay up until Ctrl-C. In another terminal:\n");
         println!(
             "  export KUBECONFIG={}",
-            self.bed.admin_kubeconfig().display()
+            self.fleet.bed.admin_kubeconfig().display()
         );
         println!("  alias kubectl={}", kubectl.get_program().display());
         println!("  kubectl get machines,metalmachines,servers,serverbindings");
@@ -235,13 +208,13 @@ impl<'a> Demo<'a> {
     }
 
     fn show_inventories(&self) {
-        self.screen.detail(&self.cloud.inventory());
-        self.screen.detail(&self.pve.inventory());
+        self.screen.detail(&cloud::inventory(&self.fleet.cloud));
+        self.screen.detail(&pve::inventory(&self.fleet.pve));
     }
 
     async fn show_plugins(&self) -> Result<()> {
         let arguments = ["get", "wasmplugins", "-n", PLUGIN_NAMESPACE];
-        let table = self.bed.try_kubectl(&arguments, "").await?;
+        let table = self.fleet.bed.try_kubectl(&arguments, "").await?;
         self.screen
             .detail(&format!("$ kubectl {}\n{table}", arguments.join(" ")));
         Ok(())

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
-    Pace,
+    Hold, Pace,
     driver::{Driver, Result, Running},
     view::View,
 };
@@ -125,6 +125,12 @@ impl MetalManager {
 
     pub fn pace(&self) -> &Pace<Step> {
         &self.state.pace
+    }
+
+    /// It wipes and boots nothing from when this returns until the holds are dropped.
+    pub async fn go_offline(&self) -> [Hold; 2] {
+        let _turn = self.state.driver.turn.lock().await;
+        [Step::Wipe, Step::Boot].map(|step| self.pace().hold(step))
     }
 
     /// From now on it also maintains Servers and ServerClasses, as the original

@@ -1,0 +1,242 @@
+//! What goes wrong during a round. Each makes sure that the host has felt it.
+
+use std::time::Duration;
+
+use capwasm_testbed::{
+    Backend, Calls, Effect, Fleet, Kind, Object, Proxy, Role, WatchCache,
+    cloudstack::{CHECKER, CS_MACHINE},
+    kinds::{CRD, SECRET},
+    standin::{
+        byoh::{Agent, BYO_HOST, INSTALLER_CONFIG},
+        metal::{BINDING, METAL_MACHINE},
+    },
+};
+use fastrand::Rng;
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::{
+    churn::{Churn, cluster, pause},
+    hosts::Hosts,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Disturbance {
+    KilledLeader,
+    FrozenLeader,
+    RestartedApiServer,
+    CompactedEtcd,
+    BadWatches,
+    LostReplies,
+    BadWorkloadClusters,
+    RemovedCrd,
+}
+
+impl Disturbance {
+    pub const ALL: [Self; 8] = [
+        Self::KilledLeader,
+        Self::FrozenLeader,
+        Self::RestartedApiServer,
+        Self::CompactedEtcd,
+        Self::BadWatches,
+        Self::LostReplies,
+        Self::BadWorkloadClusters,
+        Self::RemovedCrd,
+    ];
+}
+
+/// What there is to disturb.
+pub struct Scene<'a> {
+    pub fleet: &'a Fleet,
+    pub agents: &'a [Agent],
+    pub churn: &'a Churn,
+    /// Between the hosts and the management cluster.
+    pub proxy: &'a Proxy,
+    pub hosts: &'a mut Hosts,
+    pub random: Rng,
+}
+
+impl Scene<'_> {
+    pub async fn suffer(&mut self, disturbance: Disturbance) {
+        let bed = &self.fleet.bed;
+        pause(&mut self.random, 1500).await;
+        match disturbance {
+            Disturbance::KilledLeader => {
+                self.hosts.kill_leader(bed).await;
+                // Its successor may still be loading plugins, or be well under way.
+                pause(&mut self.random, 3000).await;
+                self.hosts.kill_leader(bed).await;
+            }
+            Disturbance::FrozenLeader => {
+                let meanwhile = self.churn.wait_progress(&[Backend::Metal]);
+                self.hosts.freeze_leader(bed, meanwhile).await;
+            }
+            Disturbance::RestartedApiServer => self.restart_api_server(WatchCache::On).await,
+            Disturbance::CompactedEtcd => self.compact().await,
+            Disturbance::BadWatches => self.hinder_watches().await,
+            Disturbance::LostReplies => self.lose_replies().await,
+            Disturbance::BadWorkloadClusters => self.break_workload_clusters().await,
+            Disturbance::RemovedCrd => self.remove_crd().await,
+        }
+        self.hosts.revive();
+    }
+
+    async fn restart_api_server(&self, cache: WatchCache) {
+        let _outage = self.churn.outage.write().await;
+        // It refuses all but administrators until it has read its roles, and agents complain of that.
+        let _away = join_all(self.agents.iter().map(Agent::go_offline)).await;
+        self.proxy.reopen().await;
+        self.fleet.bed.restart_api_server(cache).await;
+    }
+
+    /// While the host is cut off, etcd forgets the changes that it has missed.
+    async fn compact(&mut self) {
+        let (bed, machines) = (&self.fleet.bed, self.fleet.bed.flavour.shape.machine());
+        self.restart_api_server(WatchCache::Off).await;
+        self.churn.wait_progress(&[Backend::Metal]).await;
+        let stall = self.proxy.inject(Calls::to(machines), Effect::HoldEvents);
+        stall.wait_hits(1).await;
+        self.proxy.refuse().await;
+        drop(stall);
+        pause(&mut self.random, 1000).await;
+        bed.compact().await;
+        let relist = self.proxy.inject(
+            Calls::to(machines).verb("list"),
+            Effect::Delay(Duration::ZERO),
+        );
+        self.proxy.reopen().await;
+        relist.wait_hits(1).await;
+    }
+
+    async fn hinder_watches(&mut self) {
+        let (proxy, random) = (self.proxy, &mut self.random);
+        let watches = || Calls::all().verb("watch");
+        let stall = proxy.inject(watches(), Effect::HoldEvents);
+        stall.wait_hits(3).await;
+        pause(random, 2000).await;
+
+        // Cut, with the events that were held, and then turned away.
+        let throttle = proxy.inject(watches(), Effect::Fail(429));
+        proxy.reopen().await;
+        drop(stall);
+        throttle.wait_hits(20).await;
+        drop(throttle);
+
+        let (up_to, seed) = (Duration::from_millis(200), random.u64(..));
+        let lag = proxy.inject(watches(), Effect::DelayEvents { up_to, seed });
+        lag.wait_hits(100).await;
+        proxy.reopen().await;
+    }
+
+    async fn lose_replies(&mut self) {
+        let claims = self.fleet.bed.flavour.shape.claim();
+        let creations = [BINDING, INSTALLER_CONFIG, SECRET, CHECKER, claims];
+        let patches = Backend::ALL
+            .map(Backend::machine)
+            .into_iter()
+            .chain([BYO_HOST]);
+        let writes = (creations
+            .map(|kind| Calls::to(kind).verb("create"))
+            .into_iter())
+        .chain(patches.map(|kind| Calls::to(kind).verb("patch")))
+        .chain([Calls::to(BINDING).verb("delete")]);
+        let (proxy, random) = (self.proxy, &mut self.random);
+        join_all(writes.map(|calls| {
+            let (moment, times) = (pause(random, 2000), random.usize(1..=2));
+            async move {
+                moment.await;
+                let loss = proxy.inject(calls.times(times), Effect::LoseReply);
+                loss.wait_hits(times).await;
+            }
+        }))
+        .await;
+    }
+
+    /// The first clusters of the two providers that call workload clusters each get
+    /// one kubeconfig after another, and none works. Their other clusters go on.
+    async fn break_workload_clusters(&mut self) {
+        const BACKENDS: [Backend; 2] = [Backend::Metal, Backend::Byo];
+        let (fleet, churn) = (self.fleet, self.churn);
+        let workload = fleet.bed.workload().await;
+        let rotate = async |kubeconfig: String| {
+            for backend in BACKENDS {
+                let cluster = cluster(backend, 0);
+                fleet.capi.set_kubeconfig(&cluster, &kubeconfig).await;
+            }
+        };
+        let (mut stuck, mut broken) = (Vec::new(), Vec::new());
+        for turn in 0..3 {
+            let [dead, hanging] = [workload.proxy(), workload.proxy()];
+            dead.refuse().await;
+            rotate(dead.kubeconfig()).await;
+            for backend in BACKENDS.into_iter().filter(|_| turn == 0) {
+                let name = churn
+                    .add(fleet, backend, &cluster(backend, 0), Role::Worker)
+                    .await;
+                stuck.push((backend, name));
+            }
+            pause(&mut self.random, 500).await;
+            let hang = hanging.inject(Calls::all(), Effect::Hang);
+            rotate(hanging.kubeconfig()).await;
+            hang.wait_hits(1).await;
+            broken.push((dead, hanging, hang));
+        }
+        churn.wait_progress(&BACKENDS).await;
+
+        rotate(workload.kubeconfig()).await;
+        for (backend, name) in stuck {
+            churn.wait_running(fleet, &name).await;
+            let machines = fleet.bed.flavour.shape.machine();
+            churn.delete(fleet, backend, machines, &name).await;
+        }
+    }
+
+    /// Somebody deletes the CRD of a provider's machines, and strips the finalizers that
+    /// hold it up. Then all is restored from a backup, with new UIDs and no status.
+    async fn remove_crd(&mut self) {
+        let choices = [
+            (Backend::Metal, METAL_MACHINE),
+            (Backend::CloudStack, CS_MACHINE),
+        ];
+        let (backend, kind): (_, Kind) = choices[self.random.usize(..choices.len())];
+        let (bed, api) = (&self.fleet.bed, &self.fleet.bed.api);
+        // Cluster API would take a machine that it cannot find for one that is cleaned up.
+        let _no_deletions = self.churn.deletions[backend as usize].lock().await;
+        // The metal manager rightly complains of a binding whose machine is missing.
+        let _no_metal_work = self.fleet.manager.go_offline().await;
+
+        let name = format!("{}.{}", kind.plural, kind.group());
+        let crd = api.get(CRD, &name).await;
+        let machines = api
+            .wait_list(kind, |all| all.iter().all(|it| !it.finalizers().is_empty()))
+            .await;
+        api.delete(CRD, &name).await;
+        let mut backup = Vec::new();
+        for machine in &machines {
+            api.wait_reason(kind, machine.name(), "CRDBeingDeleted")
+                .await;
+            let strip = json!({"metadata": {"finalizers": null}});
+            backup.push(api.patch(kind, machine.name(), strip).await);
+        }
+        api.wait_gone(CRD, &name).await;
+        bed.wait_plugin(backend.plugin(), |plugin| {
+            plugin.reason("Ready") == "MissingCRD"
+        })
+        .await;
+
+        bed.add_crds(&restorable(&crd).to_string()).await;
+        for machine in &backup {
+            api.create(kind, machine.name(), restorable(machine)).await;
+        }
+    }
+}
+
+fn restorable(object: &Object) -> Value {
+    let kept = ["name", "labels", "annotations", "ownerReferences"];
+    let mut metadata = object["metadata"].as_object().expect("metadata").clone();
+    metadata.retain(|field, _| kept.contains(&field.as_str()));
+    let Kind {
+        api_version, kind, ..
+    } = object.kind;
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": object["spec"]})
+}

@@ -1,0 +1,81 @@
+//! Replicas of the host, which are restarted as a kubelet would.
+
+use capwasm_testbed::{
+    Bed, Host, HostCommand, PLUGIN_NAMESPACE, Proxy, eventually, kinds::LEASE, process::Signal,
+};
+
+const FLAGS: [&str; 6] = [
+    "--leader-elect",
+    "--leader-elect-lease-duration=4s",
+    "--leader-elect-renew-deadline=3s",
+    "--leader-elect-retry-period=200ms",
+    "--diagnostics-address=127.0.0.1:0",
+    "--insecure-diagnostics",
+];
+
+pub fn command(bed: &Bed, proxy: &Proxy) -> HostCommand {
+    FLAGS.iter().fold(bed.host().via(proxy), HostCommand::arg)
+}
+
+pub struct Hosts(pub Vec<Host>);
+
+impl Hosts {
+    pub async fn kill_leader(&mut self, bed: &Bed) {
+        let (leader, identity) = self.leader(bed).await;
+        leader.restart();
+        wait_succeeded(bed, &identity).await;
+    }
+
+    /// It wakes when another host has led for a while, as `meanwhile` decides.
+    pub async fn freeze_leader(&mut self, bed: &Bed, meanwhile: impl Future) {
+        let (leader, identity) = self.leader(bed).await;
+        leader.signal(Signal::STOP);
+        wait_succeeded(bed, &identity).await;
+        meanwhile.await;
+        leader.signal(Signal::CONT);
+        eventually("the former leader to exit", async || {
+            (!leader.is_running()).then_some(()).ok_or("it runs".into())
+        })
+        .await;
+        self.revive();
+    }
+
+    /// Restarts those that have lost the Lease, which is the only good reason to exit.
+    pub fn revive(&mut self) {
+        for host in &mut self.0 {
+            if !host.is_running() {
+                let log = host.log();
+                let last = log.lines().rfind(|line| line.contains("no longer leads"));
+                let is_latest = |line| log.rfind(line) > log.rfind("is looking for plugins");
+                assert!(last.is_some_and(is_latest), "a host exited by itself");
+                host.restart();
+            }
+            assert!(!host.log().contains("panicked"), "a host panicked");
+        }
+    }
+
+    async fn leader(&mut self, bed: &Bed) -> (&mut Host, String) {
+        let (index, identity) = eventually("a leader", async || {
+            self.revive();
+            let identity = holder(bed).await;
+            let claim = format!("identity={identity:?}");
+            let index = self.0.iter().position(|host| host.log().contains(&claim));
+            index.map(|index| (index, identity)).ok_or(claim)
+        })
+        .await;
+        (&mut self.0[index], identity)
+    }
+}
+
+async fn holder(bed: &Bed) -> String {
+    let lease = bed.api.within(PLUGIN_NAMESPACE).get(LEASE, "capwasm").await;
+    lease.text("/spec/holderIdentity").into()
+}
+
+async fn wait_succeeded(bed: &Bed, former: &str) {
+    eventually("another leader", async || match holder(bed).await {
+        holder if holder == former => Err(holder),
+        _ => Ok(()),
+    })
+    .await;
+}

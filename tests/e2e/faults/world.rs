@@ -1,0 +1,202 @@
+//! Two hosts with the four providers, and the rounds that they go through.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    time::{Duration, Instant},
+};
+
+use capwasm_testbed::{
+    Backend, Fleet, Object, Plugin, Proxy,
+    cloudstack::{CHECKER, CS_MACHINE},
+    eventually, eventually_within,
+    standin::{
+        byoh::{Agent, BOOTSTRAPPED, BYO_HOST, NewAgent},
+        metal::{SERVER, SERVER_CLASS},
+    },
+};
+use fastrand::Rng;
+use futures::future::join_all;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    census::{self, Census},
+    churn::{self, Churn, PATIENCE, WORKERS},
+    disturbance::{Disturbance, Scene},
+    hosts::{self, Hosts},
+};
+
+/// Of servers, and of BYO hosts: enough for the first cluster and two others, just.
+const STOCK: usize = 1 + 2 * (1 + WORKERS);
+
+pub struct World {
+    pub random: Rng,
+    pub hosts: Hosts,
+    pub proxy: Proxy,
+    pub churn: Churn,
+    generation: usize,
+    /// Two of each plugin.
+    revisions: Vec<Plugin>,
+    empty: Census,
+    undisturbed: Census,
+    /// By name, the provider IDs of the machines that stay to the end.
+    bystanders: BTreeMap<String, String>,
+    agents: Vec<Agent>,
+    pub fleet: Fleet,
+}
+
+impl World {
+    /// Returns after one undisturbed round. `CAPWASM_SEED` picks the order and the
+    /// moments of what follows.
+    pub async fn start() -> Self {
+        let seed = env::var("CAPWASM_SEED")
+            .ok()
+            .filter(|seed| !seed.is_empty());
+        let seed = seed.map_or(0, |seed| {
+            seed.parse().expect("CAPWASM_SEED is a whole number")
+        });
+        println!("CAPWASM_SEED={seed}");
+        let bed = Fleet::lease().await.unwrap();
+        let fleet = Fleet::start(bed, Duration::from_millis(100)).await.unwrap();
+        let (bed, proxy) = (&fleet.bed, fleet.bed.proxy());
+        let hosts = join_all([(); 2].map(|()| hosts::command(bed, &proxy).start())).await;
+
+        let plugins = Backend::ALL.map(|backend| fleet.plugin(backend).unwrap());
+        let mut revisions = Vec::new();
+        for plugin in &plugins {
+            let digest = bed.install(plugin).await;
+            bed.wait_running(plugin.name(), &digest).await;
+            revisions.push(plugin.revision("next").await.unwrap());
+        }
+        revisions.extend(plugins);
+        let mut agents = Vec::new();
+        for name in (0..STOCK).map(|index| format!("box-{index}")) {
+            let accepted = json!({"spec": {"accepted": true}});
+            fleet.manager.register(&name, accepted).await;
+            agents.push(NewAgent::on(bed, &name).await.start().await);
+        }
+
+        let mut w = Self {
+            random: Rng::with_seed(seed),
+            hosts: Hosts(hosts),
+            churn: Churn::default(),
+            generation: 0,
+            empty: settle(&fleet).await,
+            undisturbed: Census::default(),
+            bystanders: BTreeMap::new(),
+            proxy,
+            revisions,
+            agents,
+            fleet,
+        };
+        join_all(Backend::ALL.map(|backend| w.churn.add_cluster(&w.fleet, backend, 0))).await;
+        w.churn_through(&[]).await;
+        w.undisturbed = settle(&w.fleet).await;
+        w.bystanders = w.first_machines().await;
+        assert_eq!(w.bystanders.len(), Backend::ALL.len());
+        w
+    }
+
+    pub async fn round(&mut self, disturbances: &[Disturbance]) {
+        let audit = self.fleet.bed.audit();
+        self.churn_through(disturbances).await;
+        self.wait_state(&self.undisturbed).await;
+        census::assert_nothing_was_taken_twice(&self.fleet, &audit);
+        assert_eq!(self.first_machines().await, self.bystanders);
+        self.hosts.revive();
+    }
+
+    pub async fn tear_down(self) {
+        let (api, clusters) = (&self.fleet.bed.api, self.fleet.bed.flavour.shape.cluster());
+        for name in api.names(clusters).await {
+            api.delete(clusters, &name).await;
+        }
+        self.wait_state(&self.empty).await;
+        println!("nothing is left of {}", self.churn.totals());
+    }
+
+    async fn churn_through(&mut self, disturbances: &[Disturbance]) {
+        self.generation += 1;
+        let (fleet, churn, random) = (&self.fleet, &self.churn, &mut self.random);
+        let end = CancellationToken::new();
+        let replacing = Backend::ALL
+            .map(|backend| churn.replace(fleet, (backend, self.generation), random.fork(), &end));
+        let swapping = churn.swap(fleet, &self.revisions, random.fork(), &end);
+        let mut scene = Scene {
+            fleet,
+            churn,
+            agents: &self.agents,
+            proxy: &self.proxy,
+            hosts: &mut self.hosts,
+            random: random.fork(),
+        };
+        let disturbing = async {
+            for &disturbance in disturbances {
+                let started = Instant::now();
+                scene.suffer(disturbance).await;
+                println!("{disturbance:?} for {:.0?}", started.elapsed());
+            }
+            end.cancel();
+        };
+        tokio::join!(disturbing, swapping, join_all(replacing));
+    }
+
+    async fn wait_state(&self, expected: &Census) {
+        eventually_within(PATIENCE, "the state of an undisturbed run", async || {
+            let objects = census::objects(&self.fleet).await;
+            Census::of(&self.fleet, &objects).equals(expected)
+        })
+        .await;
+    }
+
+    async fn first_machines(&self) -> BTreeMap<String, String> {
+        let bed = &self.fleet.bed;
+        let first = Backend::ALL.map(|backend| churn::cluster(backend, 0));
+        let mut machines = bed.api.list(bed.flavour.shape.machine()).await;
+        machines.retain(|machine| first.contains(&machine.text("/spec/clusterName").into()));
+        let entry = |it: &Object| (it.name().into(), it.text("/spec/providerID").into());
+        machines.iter().map(entry).collect()
+    }
+}
+
+/// The census, once everything has reached its goal and the last writes are in.
+async fn settle(fleet: &Fleet) -> Census {
+    let mut last = Census::default();
+    eventually("everything to settle", async || {
+        let objects = census::objects(fleet).await;
+        if let Some(object) = objects.iter().find(|object| !is_settled(object)) {
+            return Err(format!("{object:?}"));
+        }
+        let count = |kind| objects.iter().filter(|object| object.kind == kind).count();
+        let rules = fleet.cloud.cloud().balancer_rules;
+        if count(CHECKER) != count(CS_MACHINE)
+            || count(SERVER_CLASS) == 0
+            || rules.iter().any(|rule| rule.members.is_empty())
+        {
+            return Err("a checker, the class `any` or a balanced VM is missing".into());
+        }
+        let earlier = std::mem::replace(&mut last, Census::of(fleet, &objects));
+        last.equals(&earlier)
+    })
+    .await;
+    last
+}
+
+fn is_settled(object: &Object) -> bool {
+    let is_ready = object.condition("Ready").is_null() || object.holds("Ready");
+    is_ready
+        && !object.is_terminating()
+        && match object.kind {
+            SERVER => object.is("/status/isClean") != object.is("/status/inUse"),
+            BYO_HOST => {
+                object["status"]["hostinfo"].is_object()
+                    && object.holds(BOOTSTRAPPED) == object["status"]["machineRef"].is_object()
+            }
+            CHECKER => object.is("/status/ready"),
+            kind if kind.kind == "Machine" => {
+                churn::is_running(object) && object.holds("InfrastructureReady")
+            }
+            _ => true,
+        }
+}

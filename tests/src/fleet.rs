@@ -1,0 +1,239 @@
+//! All four providers side by side, with what each lives among.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::Result;
+use capwasm_sim::{
+    cloudstack::{self, CloudStack, VmState, world as cloud},
+    proxmox::{self, Power, Proxmox, world as datacenter},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Bed, Flavour, Kind, Plugin,
+    cloudstack::{CLOUDSTACK, CS_CLUSTER, CS_MACHINE, CS_TEMPLATE},
+    kinds,
+    proxmox::PROXMOX,
+    standin::{
+        byoh::{BYO_CLUSTER, BYO_MACHINE, BYOH, INSTALLER_TEMPLATE},
+        capi::{CONTROL_PLANE, Capi, controlled_by},
+        ipam::Ipam,
+        kubelets::Kubelets,
+        metal::{METAL, METAL_CLUSTER, METAL_MACHINE, MetalManager},
+    },
+};
+
+const CLOUD_KEYS: &str = "cloudstack-credentials";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Metal,
+    Byo,
+    CloudStack,
+    Proxmox,
+}
+
+impl Backend {
+    pub const ALL: [Self; 4] = [Self::Metal, Self::Byo, Self::CloudStack, Self::Proxmox];
+
+    pub fn plugin(self) -> &'static str {
+        [METAL, BYOH, CLOUDSTACK, PROXMOX][self as usize].plugin
+    }
+
+    pub fn cluster(self) -> Kind {
+        let proxmox = Flavour::DEFAULT.shape.proxmox_cluster();
+        [METAL_CLUSTER, BYO_CLUSTER, CS_CLUSTER, proxmox][self as usize]
+    }
+
+    pub fn machine(self) -> Kind {
+        let proxmox = Flavour::DEFAULT.shape.proxmox_machine();
+        [METAL_MACHINE, BYO_MACHINE, CS_MACHINE, proxmox][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    ControlPlane,
+    Worker,
+}
+
+/// The stand-ins and the simulators. It has no host, plugin, server or BYO host yet.
+pub struct Fleet {
+    pub capi: Capi,
+    pub manager: MetalManager,
+    pub cloud: Arc<CloudStack>,
+    pub pve: Arc<Proxmox>,
+    subnets: AtomicU8,
+    _ipam: Ipam,
+    _kubelets: Kubelets,
+    pub bed: Bed,
+}
+
+impl Fleet {
+    /// A bed with the CRDs of all four.
+    pub async fn lease() -> Result<Bed> {
+        Bed::try_lease(Flavour::DEFAULT, &[METAL, BYOH, CLOUDSTACK, PROXMOX]).await
+    }
+
+    /// A VM boots in one `beat`, and a simulator's job takes half of one.
+    pub async fn start(bed: Bed, beat: Duration) -> Result<Self> {
+        let (capi, manager, ipam) = tokio::join!(
+            Capi::start(&bed),
+            MetalManager::start(&bed),
+            Ipam::start(&bed)
+        );
+        let cloud = CloudStack::start(cloudstack::Options {
+            job_duration: beat / 2,
+            ..Default::default()
+        });
+        let pve = Proxmox::start(proxmox::Options {
+            task_duration: beat / 2,
+            ..Default::default()
+        });
+        let (cloud, pve) = (Arc::new(cloud.await?), Arc::new(pve.await?));
+        let keys = json!({"stringData": cloud.secret()});
+        bed.api.create(kinds::SECRET, CLOUD_KEYS, keys).await;
+
+        let (workload, sims) = (bed.workload().await, (cloud.clone(), pve.clone()));
+        let running = move || running_vms(&sims.0, &sims.1);
+        Ok(Self {
+            _kubelets: Kubelets::start(workload.api.clone(), beat, running),
+            _ipam: ipam,
+            subnets: AtomicU8::new(0),
+            capi,
+            manager,
+            cloud,
+            pve,
+            bed,
+        })
+    }
+
+    /// It may call its simulator alone, and polls as fast as the jobs here are.
+    pub fn plugin(&self, backend: Backend) -> Result<Plugin> {
+        let plugin = Plugin::try_built(backend.plugin())?;
+        Ok(match backend {
+            Backend::Metal | Backend::Byo => plugin,
+            Backend::CloudStack => plugin
+                .allow_http(&format!("http://{}", self.cloud.address()))
+                .set("pollPeriod", "500ms"),
+            Backend::Proxmox => plugin.allow_http(&self.pve.url()).set("pollPeriod", "1s"),
+        })
+    }
+
+    /// A Cluster with its infrastructure, and no machines.
+    pub async fn add_cluster(&self, backend: Backend, name: &str) {
+        let api = &self.bed.api;
+        let subnet = format!("10.{}.0", self.subnets.fetch_add(1, Ordering::Relaxed));
+        let endpoint = json!({"host": format!("{subnet}.9"), "port": 6443});
+        let spec = match backend {
+            Backend::Metal | Backend::Byo => json!({"controlPlaneEndpoint": endpoint}),
+            // The plugin makes the network, and picks the endpoint.
+            Backend::CloudStack => json!({
+                "controlPlaneEndpoint": {"host": "", "port": 6443},
+                "failureDomains": [{
+                    "name": cloud::ZONES[0],
+                    "acsEndpoint": {"name": CLOUD_KEYS, "namespace": api.namespace()},
+                    "zone": {"name": cloud::ZONES[0], "network": {"name": name}},
+                }],
+            }),
+            Backend::Proxmox => {
+                let secret = format!("{name}-credentials");
+                let token = json!({"stringData": self.pve.secret()});
+                api.create(kinds::SECRET, &secret, token).await;
+                json!({
+                    "controlPlaneEndpoint": endpoint,
+                    "credentialsRef": {"name": secret},
+                    "allowedNodes": datacenter::NODES,
+                    "ipv4Config": {
+                        "addresses": [format!("{subnet}.10-{subnet}.250")],
+                        "prefix": 24,
+                        "gateway": format!("{subnet}.1"),
+                    },
+                    "dnsServers": [format!("{subnet}.1")],
+                })
+            }
+        };
+        api.create(backend.cluster(), name, json!({"spec": spec}))
+            .await;
+        self.capi.add_cluster(api, name, backend.cluster()).await;
+
+        match backend {
+            Backend::Byo => {
+                // It only ends up in scripts, which the stand-in agents never run.
+                let bundles =
+                    json!({"bundleRepo": "registry.example/bundles", "bundleType": "k8s"});
+                let mut template =
+                    controlled_by(&api.get(self.bed.flavour.shape.cluster(), name).await);
+                template["spec"] = json!({"template": {"spec": bundles}});
+                api.create(INSTALLER_TEMPLATE, name, template).await;
+            }
+            // An affinity group is named after its machines' owner.
+            Backend::CloudStack => {
+                self.capi
+                    .add_machine_set(api, name, name, CS_TEMPLATE, 2)
+                    .await;
+            }
+            Backend::Metal | Backend::Proxmox => {}
+        }
+    }
+
+    /// A Machine with its infrastructure.
+    pub async fn add_machine(&self, backend: Backend, cluster: &str, name: &str, role: Role) {
+        let api = &self.bed.api;
+        let mut spec = machine_spec(backend, cluster);
+        let mut owner = match (backend, role) {
+            (_, Role::ControlPlane) => json!({"metadata": {"labels": {CONTROL_PLANE: ""}}}),
+            (Backend::CloudStack, Role::Worker) => {
+                spec["affinity"] = "anti".into();
+                controlled_by(&api.get(self.bed.flavour.shape.machine_set(), cluster).await)
+            }
+            (_, Role::Worker) => json!({}),
+        };
+        owner["spec"]["version"] = "v1.34.3".into();
+        api.create(backend.machine(), name, json!({"spec": spec}))
+            .await;
+        self.capi
+            .add_machine_with(api, cluster, name, backend.machine(), owner)
+            .await;
+    }
+}
+
+fn machine_spec(backend: Backend, cluster: &str) -> Value {
+    match backend {
+        Backend::Metal => json!({"serverClassRef": {"kind": "ServerClass", "name": "any"}}),
+        Backend::Byo => json!({"installerRef": {
+            "apiVersion": INSTALLER_TEMPLATE.api_version,
+            "kind": INSTALLER_TEMPLATE.kind,
+            "name": cluster,
+        }}),
+        Backend::CloudStack => json!({
+            "offering": {"name": cloud::MEDIUM},
+            "template": {"name": cloud::TEMPLATE},
+        }),
+        Backend::Proxmox => json!({
+            "sourceNode": datacenter::NODES[0],
+            "templateID": datacenter::TEMPLATE,
+            "memoryMiB": 4096,
+            "network": {"networkDevices": [{"bridge": "vmbr0"}]},
+        }),
+    }
+}
+
+fn running_vms(cloud: &CloudStack, pve: &Proxmox) -> BTreeMap<String, String> {
+    let vms = cloud.cloud().vms.into_iter();
+    let vms = vms
+        .filter(|vm| vm.state == VmState::Running)
+        .map(|vm| (vm.name, format!("cloudstack:///{}", vm.id)));
+    let guests = pve.datacenter().guests.into_values();
+    let guests = guests
+        .filter(|guest| guest.power == Power::Running && guest.id != datacenter::FOREIGN_VM)
+        .filter_map(|guest| Some((guest.name()?.into(), format!("proxmox://{}", guest.uuid()?))));
+    vms.chain(guests).collect()
+}

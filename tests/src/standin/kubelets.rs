@@ -1,0 +1,48 @@
+//! A stand-in for the kubelets of simulated VMs, and for a cloud controller manager.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde_json::json;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Api, kinds};
+
+/// How often it looks. A simulator has nothing to watch.
+const PERIOD: Duration = Duration::from_millis(100);
+
+/// Registers a Node once for each VM that runs, and deletes it when the VM no longer does.
+pub struct Kubelets {
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Kubelets {
+    /// `running` gives provider IDs by the names of VMs. A VM takes `boot` to register.
+    pub fn start(
+        workload: Api,
+        boot: Duration,
+        running: impl Fn() -> BTreeMap<String, String> + Send + 'static,
+    ) -> Self {
+        let task = tokio::spawn(async move {
+            let mut registered = BTreeSet::<String>::new();
+            loop {
+                let running = running();
+                tokio::time::sleep(boot.max(PERIOD)).await;
+                for name in registered.extract_if(.., |name| !running.contains_key(name)) {
+                    workload.delete(kinds::NODE, &name).await;
+                }
+                for (name, id) in running {
+                    if registered.insert(name.clone()) {
+                        let node = json!({"spec": {"providerID": id}});
+                        workload.create(kinds::NODE, &name, node).await;
+                    }
+                }
+            }
+        });
+        Self {
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+}
