@@ -103,6 +103,10 @@ pub fn is_recorded(machine: &CloudStackMachine, vm: &Vm) -> bool {
 pub fn record(machine: &mut CloudStackMachine, vm: &Vm) {
     let status = &mut machine.status;
     status.addresses = addresses(vm);
+    // The deploy says so too, but a crash, a move or a restore loses that.
+    if status.status.is_empty() {
+        "Success".clone_into(&mut status.status);
+    }
     if status.instance_state != vm.state {
         status.instance_state.clone_from(&vm.state);
         status.instance_state_last_updated = Some(time::format(runtime::now()));
