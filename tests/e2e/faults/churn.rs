@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, RwLock, RwLockReadGuard};
 use tokio_util::sync::CancellationToken;
 
 /// One wait can span several disturbances.
-pub const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(240);
 
 pub const WORKERS: usize = 2;
 
@@ -57,8 +57,10 @@ impl Churn {
             let former = cluster(backend, generation - 1);
             self.delete(fleet, backend, shape.cluster(), &former).await;
         }
-        while !end.is_cancelled() {
-            let doomed = workers.swap_remove(random.usize(..WORKERS));
+        // Every round replaces the first workers, however short it is.
+        for turn in (0..).take_while(|&turn| turn < WORKERS || !end.is_cancelled()) {
+            let pick = random.usize(..WORKERS);
+            let doomed = workers.remove(if turn < WORKERS { 0 } else { pick });
             let ((), new) = tokio::join!(
                 self.delete(fleet, backend, shape.machine(), &doomed),
                 self.add(fleet, backend, &name, Role::Worker),

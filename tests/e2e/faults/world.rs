@@ -9,7 +9,7 @@ use std::{
 use capwasm_testbed::{
     Backend, Fleet, Object, Plugin, Proxy,
     cloudstack::{CHECKER, CS_MACHINE},
-    eventually, eventually_within,
+    eventually,
     standin::{
         byoh::{Agent, BOOTSTRAPPED, BYO_HOST, NewAgent},
         metal::{SERVER, SERVER_CLASS},
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     census::{self, Census},
-    churn::{self, Churn, PATIENCE, WORKERS},
+    churn::{self, Churn, WORKERS},
     disturbance::{Disturbance, Scene},
     hosts::{self, Hosts},
 };
@@ -143,7 +143,7 @@ impl World {
     }
 
     async fn wait_state(&self, expected: &Census) {
-        eventually_within(PATIENCE, "the state of an undisturbed run", async || {
+        eventually("the state of an undisturbed run", async || {
             let objects = census::objects(&self.fleet).await;
             Census::of(&self.fleet, &objects).equals(expected)
         })
