@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::fence::Fence;
 use super::link::Link;
 use super::throttle::{Rate, Throttle};
+use super::transport;
 use crate::metrics::RequestMetrics;
 use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
 use crate::model::limits::Size;
@@ -108,16 +109,12 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn management(config: kube::Config, fence: Fence) -> Result<Self, kube::Error> {
+    pub fn management(config: kube::Config, fence: Fence) -> anyhow::Result<Self> {
         Self::new(config, None, fence)
     }
 
     /// Its link stays down unless [`Self::probe`] is running.
-    pub fn workload(
-        config: kube::Config,
-        cluster: String,
-        fence: Fence,
-    ) -> Result<Self, kube::Error> {
+    pub fn workload(config: kube::Config, cluster: String, fence: Fence) -> anyhow::Result<Self> {
         Self::new(config, Some(Arc::new(Link::new(cluster))), fence)
     }
 
@@ -125,9 +122,7 @@ impl Api {
         mut config: kube::Config,
         link: Option<Arc<Link>>,
         fence: Fence,
-    ) -> Result<Self, kube::Error> {
-        // A retried create that did commit would come back as AlreadyExists.
-        config.default_retry = false;
+    ) -> anyhow::Result<Self> {
         config.connect_timeout = Some(WORKLOAD_DEADLINE);
         let agent = concat!("capwasm/", env!("CARGO_PKG_VERSION"));
         let agent = http::HeaderValue::from_static(agent);
@@ -136,7 +131,7 @@ impl Api {
         let server = config.cluster_url.authority().filter(|_| link.is_none());
         let address = server.and_then(|server| server.as_str().rsplit('@').next());
         let requests = RequestMetrics::of(address.unwrap_or("workload"));
-        let client = config.try_into()?;
+        let client = transport::client(&config, &fence)?;
         Ok(Self {
             client,
             link,

@@ -14,7 +14,7 @@ use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::watch;
-use tower_service::Service;
+use tower::Service;
 
 use crate::model::error::{CallResult, Code};
 

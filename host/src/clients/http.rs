@@ -231,7 +231,7 @@ async fn exchange(
 #[derive(Clone)]
 struct Resolved(Vec<IpAddr>);
 
-impl tower_service::Service<Name> for Resolved {
+impl tower::Service<Name> for Resolved {
     type Response = std::vec::IntoIter<SocketAddr>;
     type Error = Infallible;
     type Future = Ready<Result<Self::Response, Infallible>>;

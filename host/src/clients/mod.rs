@@ -10,3 +10,4 @@ pub mod oci;
 pub mod resource;
 pub mod throttle;
 pub mod tls;
+mod transport;

@@ -1,0 +1,129 @@
+//! The connections to one API server: some for reads, and others, fenced, for writes.
+//!
+//! kube's own stack takes no connector, so this one is made of the same parts.
+
+use anyhow::ensure;
+use http::{Method, Request};
+use hyper_timeout::TimeoutConnector;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::{Body, ConfigExt};
+use tower::{BoxError, ServiceBuilder};
+
+use super::fence::Fence;
+
+/// It repeats no request, since a create that did commit would come back as AlreadyExists.
+pub fn client(config: &kube::Config, fence: &Fence) -> anyhow::Result<kube::Client> {
+    ensure!(
+        config.proxy_url.is_none(),
+        "the host uses no proxy; remove proxy-url and unset HTTPS_PROXY"
+    );
+    let pool = |fence: &Fence| {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        // Below TLS, which may hold bytes back.
+        let tls = config.rustls_https_connector_with_connector(fence.around(tcp))?;
+        let mut connector = TimeoutConnector::new(tls);
+        connector.set_connect_timeout(config.connect_timeout);
+        let mut pool = Client::builder(TokioExecutor::new());
+        anyhow::Ok(pool.pool_timer(TokioTimer::new()).build(connector))
+    };
+    let (reads, writes) = (pool(&Fence::open())?, pool(fence)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service_fn(move |request: Request<Body>| match *request.method() {
+            Method::GET => reads.request(request),
+            _ => writes.request(request),
+        });
+    Ok(kube::Client::new(service, &config.default_namespace))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::pin::pin;
+
+    use http::request::Parts;
+    use hyper::server::conn::http1;
+    use hyper::service::service_fn;
+    use hyper_util::rt::TokioIo;
+    use serde_json::json;
+    use tokio::net::TcpListener;
+    use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+    use super::*;
+    use crate::clients::api::{Api, Request};
+    use crate::clients::kubeconfig;
+
+    /// A kubeconfig for a server that answers everything, and the requests that reach that.
+    async fn server(cluster: &str, user: &str) -> (kube::Config, UnboundedReceiver<Parts>) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let (arrivals, arrived) = unbounded_channel();
+        let answer = service_fn(move |request: http::Request<_>| {
+            _ = arrivals.send(request.into_parts().0);
+            async { Ok::<_, Infallible>(http::Response::new(String::new())) }
+        });
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let socket = TokioIo::new(socket);
+                tokio::spawn(http1::Builder::new().serve_connection(socket, answer.clone()));
+            }
+        });
+        let text = format!(
+            "current-context: c\n\
+             contexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
+             clusters: [{{name: c, cluster: {{server: 'http://{address}/base', {cluster}}}}}]\n\
+             users: [{{name: u, user: {{{user}}}}}]"
+        );
+        (kubeconfig::load(text.as_bytes()).await.unwrap(), arrived)
+    }
+
+    fn write(path: &str) -> Request {
+        Request::write(Method::POST, path.into(), &json!({}))
+    }
+
+    #[tokio::test]
+    async fn a_write_that_has_passed_its_check_stays_behind_a_fence_that_then_closes() {
+        let ((config, mut arrived), fence) = (server("", "").await, Fence::open());
+        let api = Api::management(config, fence.clone()).unwrap();
+        api.send(write("/early")).await.unwrap();
+
+        // On this runtime's one thread, no connection gets a turn in between.
+        let mut late = pin!(api.send(write("/late")));
+        assert!(futures::poll!(&mut late).is_pending());
+        fence.close();
+        let error = late.await.unwrap_err();
+        assert!(error.message.contains("Lease"), "{error}");
+
+        api.send(Request::get("/read")).await.unwrap();
+        for path in ["/base/early", "/base/read"] {
+            assert_eq!(arrived.try_recv().unwrap().uri.path(), path);
+        }
+        assert!(arrived.is_empty());
+    }
+
+    #[tokio::test]
+    async fn reads_and_writes_go_as_the_kubeconfigs_user() {
+        let (config, mut arrived) = server("", "token: t, as: deputy").await;
+        let api = Api::management(config, Fence::open()).unwrap();
+        for request in [Request::get("/"), write("/")] {
+            api.send(request).await.unwrap();
+            let headers = arrived.try_recv().unwrap().headers;
+            assert_eq!(headers["authorization"], "Bearer t");
+            assert_eq!(headers["impersonate-user"], "deputy");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_proxy_is_refused_and_not_passed_by() {
+        let (config, _) = server("proxy-url: 'http://127.0.0.1:1'", "").await;
+        let error = client(&config, &Fence::open()).err().unwrap();
+        assert!(error.to_string().contains("proxy-url"), "{error}");
+    }
+}
