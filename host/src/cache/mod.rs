@@ -25,7 +25,7 @@ mod tests;
 pub use cluster::{Cache, Scope};
 pub use named::NamedWatch;
 pub use object::Object;
-pub use store::{Observer, Store};
+pub use store::{Feed, Observer, Store};
 pub use table::Change;
 pub use tracker::{Freshness, Read, Stored, Subscriptions, Tracker};
 pub use workloads::Workloads;

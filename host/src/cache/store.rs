@@ -27,6 +27,16 @@ const RELEASED_BY_A_PASS: usize = 2;
 pub trait Observer: Send + Sync {
     /// `listed` is set for what a list found, as opposed to news.
     fn observe(&self, change: &Change, listed: bool);
+
+    fn note_feed(&self, _: Feed<'_>) {}
+}
+
+/// Whether changes reach a store as they happen.
+#[derive(Clone, Copy)]
+pub enum Feed<'a> {
+    Open,
+    /// Between two watches, with the cause if one has failed.
+    Closed(Option<&'a CallError>),
 }
 
 /// An object in a read's result, with its fingerprint.
@@ -189,9 +199,17 @@ impl Store {
         }
     }
 
+    pub(super) fn report(&self, feed: Feed<'_>) {
+        let state = self.state.lock();
+        for observer in state.observers.iter().filter_map(Weak::upgrade) {
+            observer.note_feed(feed);
+        }
+    }
+
     /// Makes reads fail, or with `None` wait for the next list. Nobody is woken by
     /// this: what they saw is still the last thing known.
     pub(super) fn interrupted(&self, error: Option<CallError>) {
+        self.report(Feed::Closed(error.as_ref()));
         self.state.lock().health = error.map(Health::Failed).unwrap_or_default();
         self.progressed.notify_waiters();
     }

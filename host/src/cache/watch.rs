@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
 use super::object::{Object, parse_version};
-use super::store::Store;
+use super::store::{Feed, Store};
 use crate::clients::api::{Api, Request, decode, refusal};
 use crate::clients::discovery::Discovery;
 use crate::clients::resource::Resource;
@@ -82,6 +82,7 @@ async fn list_and_watch(
     let selector = fields.map(|fields| ("fieldSelector", fields));
     let (mut version, objects) =
         list(api, &store.resource, store.namespace.as_deref(), selector).await?;
+    store.report(Feed::Closed(None));
     store.listed(version, objects);
     loop {
         let earliest_restart = sleep(FIRST_RETRY);
@@ -152,6 +153,7 @@ async fn watch(
         request = request.accepting(METADATA);
     }
     let mut lines = pin!(api.lines(request).await?);
+    store.report(Feed::Open);
     let read_all = async {
         while let Some(line) = lines.next().await {
             *version = apply(store, &decode(&line?)?)?;
@@ -161,7 +163,9 @@ async fn watch(
         Ok(())
     };
     let lifetime = Duration::from_secs(seconds) + SILENCE_ALLOWANCE;
-    timeout(lifetime, read_all).await.unwrap_or(Ok(()))
+    let ended = timeout(lifetime, read_all).await;
+    store.report(Feed::Closed(None));
+    ended.unwrap_or(Ok(()))
 }
 
 #[derive(Deserialize)]

@@ -142,6 +142,7 @@ impl Live {
     async fn answer(&mut self, call: Call) -> CallResult<Reply> {
         // What it has done so far is still saved on the subject, for the rival to find.
         if call.reaches_out() {
+            self.rivals.sight.clear_soon().await?;
             self.rivals.check()?;
         }
         let nothing = |()| Reply::Nothing;

@@ -7,6 +7,7 @@ mod kube;
 mod live;
 mod memo;
 mod rivals;
+mod sight;
 mod target;
 
 pub use authority::{Authority, Ceiling};

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::cache::{Change, Observer};
+use super::sight::Sight;
 use crate::model::error::{CallResult, Code};
 use crate::model::limits::LONGEST_DELAY;
 use crate::model::selection::Key;
@@ -31,6 +31,7 @@ pub struct Sighting {
 
 /// The watch adds a rival at once. Only [`Self::dismiss`] removes one.
 pub struct Rivals {
+    pub sight: Sight,
     present: Mutex<BTreeMap<Key, Sighting>>,
     /// Some have come since [`Self::have_just_left`] last said yes.
     have_come: AtomicBool,
@@ -41,6 +42,7 @@ pub struct Rivals {
 impl Rivals {
     pub fn new(waker: Waker) -> Self {
         Self {
+            sight: Sight::default(),
             present: Mutex::default(),
             have_come: false.into(),
             waker,
@@ -123,15 +125,4 @@ fn is_long_over(renewed: &Value, duration: Duration) -> bool {
     let renewed = renewed.as_str().and_then(|text| text.parse().ok());
     let age = renewed.map(|renewed: Timestamp| Timestamp::now().duration_since(renewed) - SKEW);
     age.is_some_and(|age| age.is_positive() && age.unsigned_abs() > duration)
-}
-
-impl Observer for Rivals {
-    fn observe(&self, change: &Change, _: bool) {
-        let [old, new] =
-            [&change.old, &change.new].map(|lease| lease.as_ref().map(|one| one.value()));
-        // A new label is no sign of life.
-        if old.as_ref().map(|old| &old["spec"]) != new.as_ref().map(|new| &new["spec"]) {
-            self.see(&change.key, &new.unwrap_or_default(), old.is_none());
-        }
-    }
 }

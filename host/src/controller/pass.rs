@@ -90,6 +90,9 @@ pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory
     if let Some((selector, canary)) = assignment.canary.as_deref() {
         match Context::cluster_labels(tracker, cache, &subject).await {
             Ok(Some(cluster)) if selector.matches(&cluster) => {
+                let Some(canary) = canary else {
+                    return Next::IDLE;
+                };
                 (assignment, subject) = (canary, subject_of(canary));
             }
             Ok(_) => {}

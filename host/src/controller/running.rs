@@ -45,15 +45,18 @@ pub struct Assignment {
     pub on_last_strike: Waker,
     pub rivals: Arc<Rivals>,
     pub metrics: Arc<RevisionMetrics>,
-    /// What serves the subjects of some Clusters instead.
-    pub canary: Option<Box<(LabelSelector, Assignment)>>,
+    /// What serves the subjects of some Clusters instead. They wait while that is `None`.
+    pub canary: Option<Box<(LabelSelector, Option<Assignment>)>>,
 }
 
 impl Assignment {
     /// Whether every subject would get the same pass from `other`.
     fn is_same(&self, other: &Self) -> bool {
         let canaries_agree = match (self.canary.as_deref(), other.canary.as_deref()) {
-            (Some((ours, one)), Some((theirs, other))) => ours == theirs && one.is_same(other),
+            (Some((ours, Some(one))), Some((theirs, Some(other)))) => {
+                ours == theirs && one.is_same(other)
+            }
+            (Some((ours, None)), Some((theirs, None))) => ours == theirs,
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         };
         canaries_agree
@@ -88,10 +91,11 @@ impl Reconciler for Worker {
 
     async fn reconcile(&self, turn: Turn<'_, Memory>) -> Next {
         // Before anything is read, since the subject may be paused during this wait.
-        let admitting = Arc::clone(&self.assignment.read().revision);
+        let admitting = Arc::clone(&self.assignment.read());
         let admission = async {
             self.shared.clusters.management.api.fence.opened().await;
-            admitting.share.admit().await
+            admitting.rivals.sight.clear().await;
+            admitting.revision.share.admit().await
         };
         let Some(_admission) = self.stop.run_until_cancelled(admission).await else {
             return Next::IDLE;

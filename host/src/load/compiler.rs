@@ -72,14 +72,23 @@ impl Compiler {
         })
     }
 
-    /// `digest` must be that of `component`.
-    pub async fn load(&self, component: &[u8], digest: &Digest) -> Result<Program, Refusal> {
+    /// Whether [`Self::load`] is likely to find its work done.
+    pub fn has(&self, digest: &Digest) -> bool {
+        self.path(digest).exists()
+    }
+
+    fn path(&self, digest: &Digest) -> PathBuf {
         let name = format!(
             "{}-{:016x}.cwasm",
             digest.hex(),
             self.engine.compatibility()
         );
-        let path = self.directory.join(name);
+        self.directory.join(name)
+    }
+
+    /// `digest` must be that of `component`.
+    pub async fn load(&self, component: &[u8], digest: &Digest) -> Result<Program, Refusal> {
+        let path = self.path(digest);
         #[expect(unsafe_code, reason = "Wasmtime cannot check compiled code")]
         // SAFETY: the directory is private, and a file appears in it only by being
         // renamed there once this binary's compiler has written all of it.

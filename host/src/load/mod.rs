@@ -17,6 +17,7 @@ pub enum Reason {
     Pulling,
     PullDenied,
     PullFailed,
+    Compiling,
     InvalidManifest,
     MissingSecret,
     Corrupt,
@@ -29,6 +30,7 @@ pub enum Reason {
     FinalizerInUse,
     Conflict,
     RivalActive,
+    RivalUnknown,
     RolledBack,
     RollbackFailed,
     CanaryMismatch,
@@ -58,7 +60,9 @@ pub enum Retry {
 impl Reason {
     pub fn because(self, message: impl Into<String>) -> Refusal {
         let retry = match self {
-            Self::MissingCrd | Self::MissingRbac | Self::Unavailable => Retry::Soon,
+            Self::MissingCrd | Self::MissingRbac | Self::RivalUnknown | Self::Unavailable => {
+                Retry::Soon
+            }
             _ => Retry::Never,
         };
         Refusal {

@@ -1,6 +1,7 @@
 //! A second revision of a plugin, which serves the subjects of some Clusters.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -12,6 +13,9 @@ use crate::model::label_selector::LabelSelector;
 use crate::model::manifest::{Digest, SELECTOR_KEY};
 use crate::write::Binding;
 
+/// How long its Clusters wait for a canary's first load. It is a guess at a slow pull.
+const PATIENCE: Duration = Duration::from_secs(2 * 60);
+
 #[derive(Default)]
 pub struct Canary {
     pub track: Track,
@@ -20,9 +24,33 @@ pub struct Canary {
     pub wanted: Option<Digest>,
     /// Why the wanted revision did not load.
     pub refusal: Option<Refusal>,
+    /// Set while nothing serves its Clusters.
+    awaited_until: Option<Instant>,
 }
 
 impl Canary {
+    /// One that may have been serving its Clusters on the last host. They wait for it, as the
+    /// plugin's own revision may not understand what it wrote.
+    pub fn awaited() -> Self {
+        Self {
+            awaited_until: Some(Instant::now() + PATIENCE),
+            ..Self::default()
+        }
+    }
+
+    /// None unless its Clusters are waiting.
+    pub fn patience_left(&self) -> Option<Duration> {
+        (self.awaited_until).map(|until| until.saturating_duration_since(Instant::now()))
+    }
+
+    /// Takes in how a try at loading ended. The wait goes on only if that has decided nothing.
+    pub fn conclude(&mut self, refusal: Option<Refusal>) {
+        let reason = refusal.as_ref().map(|refusal| refusal.reason);
+        let is_undecided = matches!(reason, Some(Reason::Pulling | Reason::Unavailable));
+        (self.awaited_until).take_if(|until| !is_undecided || *until <= Instant::now());
+        self.refusal = refusal;
+    }
+
     /// A revision was chosen for the Clusters of its selector, so it stops when that changes.
     pub fn select(&mut self, head: &Value) -> Result<(), Refusal> {
         let selector = track::file(head, SELECTOR_KEY).and_then(|text| {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use serde_json::{Map, Value};
 
 use super::shelf::Shelf;
+use super::status::Notice;
 use crate::calls::{Authority, Ceiling, Environment};
 use crate::clients::resource::Resource;
 use crate::controller::{Capacity, Revision};
@@ -69,6 +71,7 @@ pub struct Loader {
 }
 
 impl Loader {
+    /// `notice` is shown if the component has to be compiled.
     pub async fn load(
         &self,
         shelf: &mut Shelf<'_>,
@@ -76,6 +79,7 @@ impl Loader {
         supply: Supply,
         ceiling: &Arc<Ceiling>,
         last: &mut Option<Attempt>,
+        notice: Option<Notice>,
     ) -> Result<Loaded, Refusal> {
         let chunk_versions = match &supply {
             Supply::Shelved(names) => chunk_versions(shelf, &manifest, names).await?,
@@ -100,7 +104,7 @@ impl Loader {
         let (settings, fence) = (inputs.settings.clone(), shelf.cache.api.fence.clone());
         let environment = Environment::new(settings, redactor.clone(), authority, limits, fence);
         let result = self
-            .build(shelf, inputs.manifest.clone(), supply, environment)
+            .build(shelf, inputs.manifest.clone(), supply, environment, notice)
             .await;
         let result = result.map_err(|refusal| Refusal {
             message: redactor.clean(refusal.message),
@@ -122,6 +126,7 @@ impl Loader {
         manifest: Manifest,
         supply: Supply,
         environment: Environment,
+        notice: Option<Notice>,
     ) -> Result<Loaded, Refusal> {
         let chunks = supply.read(shelf).await?;
         let (pieces, digest) = (Arc::clone(&chunks), manifest.digest.clone());
@@ -129,7 +134,10 @@ impl Loader {
             tokio::task::spawn_blocking(move || chunks::assemble(&pieces, &digest)).await;
         let component =
             component.map_err(|error| Reason::Unavailable.because(error.to_string()))??;
-        let program = self.compiler.load(&component, &manifest.digest).await?;
+        let notice = notice.filter(|_| !self.compiler.has(&manifest.digest));
+        let showing = OptionFuture::from(notice.map(|notice| notice.show(shelf, &manifest.digest)));
+        let (program, _) = tokio::join!(self.compiler.load(&component, &manifest.digest), showing);
+        let program = program?;
         let description = self
             .compiler
             .describe(&program, &environment.settings)

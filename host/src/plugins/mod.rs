@@ -5,6 +5,7 @@
 
 mod binding;
 mod canary;
+mod census;
 mod claims;
 mod history;
 mod last_good;

@@ -64,6 +64,13 @@ impl Plugin {
         self.controllers.keys().cloned().collect()
     }
 
+    /// Those of its controllers, in lower case.
+    pub fn kinds(&self) -> Vec<String> {
+        (self.controllers.values())
+            .map(|(_, binding)| binding.spec.kind.to_ascii_lowercase())
+            .collect()
+    }
+
     /// Those of both revisions.
     pub fn wanted_rivals(&self) -> Vec<Rival> {
         let canary = self
@@ -155,9 +162,12 @@ impl Plugin {
             canary: None,
         };
         let canary = self.canary.as_ref().and_then(|canary| {
+            if canary.patience_left().is_some() {
+                return Some(Box::new((canary.selector.clone()?, None)));
+            }
             let (revision, selector) = canary.beside(Some(stable)).ok()??;
             let own = (canary.bindings.iter()).find(|own| own.resource == binding.resource)?;
-            Some(Box::new((selector.clone(), alone(revision, own))))
+            Some(Box::new((selector.clone(), Some(alone(revision, own)))))
         });
         Assignment {
             canary,

@@ -7,6 +7,8 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
+use super::canary::Canary;
+use super::census::Census;
 use super::claims::Claims;
 use super::last_good;
 use super::loader::Loader;
@@ -16,7 +18,7 @@ use super::shelf::{Files, Shelf};
 use super::status::{self, Status};
 use super::succession::Succession;
 use crate::controller::{Next, Reconciler, Shared, Turn, backoff, dispatch};
-use crate::load::{Reason, Refusal, Retry};
+use crate::load::{Refusal, Retry};
 use crate::model::error::CallResult;
 
 /// A ClusterRole applied with its plugin is aggregated within moments.
@@ -29,6 +31,7 @@ pub struct Registry {
     shared: Arc<Shared>,
     loader: Arc<Loader>,
     claims: Claims,
+    census: Census,
     roll: Arc<Roll>,
 }
 
@@ -46,16 +49,20 @@ impl Registry {
         let registry = Arc::new(Self {
             shared: Arc::new(shared),
             claims: Claims::default(),
+            census: Census::default(),
             roll: Arc::clone(&roll),
             loader,
         });
         let ready = stop.run_until_cancelled(async {
             roll.called(&cache, namespace).await;
             on_ready();
+            (registry.census)
+                .warn_of_idle_flags(&registry.shared.concurrency)
+                .await;
         });
         let turns = dispatch(
             Arc::clone(&roll.queue),
-            registry,
+            Arc::clone(&registry),
             Handle::current(),
             stop.clone(),
         );
@@ -130,8 +137,7 @@ impl Registry {
             .review(shelf.cache, &plugin.wanted_rivals())
             .await;
         plugin.refresh();
-        let rival = plugin.rivalry.rivals.check().err();
-        let rival = rival.map(|rival| Reason::RivalActive.because(rival.message));
+        let rival = plugin.rivalry.check().err();
         refusal = refusal.or(rival.clone());
         if let Some(running) = &plugin.stable.running {
             let ceiling = plugin.stable.ceiling.get();
@@ -163,7 +169,13 @@ impl Registry {
         let running = plugin.stable.revision();
         let probation =
             running.and_then(|running| plugin.history.probation_left(&running.manifest));
-        let timers = [next_poll(plugin, retry), probation, rival_runs_out?];
+        let patience = plugin.canary.as_ref().and_then(Canary::patience_left);
+        let timers = [
+            next_poll(plugin, retry),
+            probation,
+            patience,
+            rival_runs_out?,
+        ];
         Ok(Next {
             after: timers.into_iter().flatten().min(),
             ..Next::IDLE
@@ -216,6 +228,8 @@ impl Reconciler for Registry {
         let span = tracing::error_span!("registry", plugin = %turn.key.name);
         let next = self.turn(&mut shelf, turn.memory, turn.waker);
         let next = next.instrument(span.clone()).await;
+        let kinds = turn.memory.as_ref().map(Plugin::kinds);
+        self.census.note(turn.key, kinds.unwrap_or_default());
         self.roll.had_turn(turn.key);
         next.unwrap_or_else(|error| {
             tracing::warn!(parent: &span, %error, "the plugin's ConfigMaps or status are out of reach");

@@ -5,24 +5,38 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use crate::cache::{Cache, NamedWatch};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::cache::{Cache, Change, Feed, NamedWatch, Observer};
 use crate::calls::Rivals;
 use crate::clients::resource::Resource;
+use crate::load::{Reason, Refusal};
 use crate::model::error::{CallError, CallResult};
 use crate::model::rollout::Rival;
 use crate::model::selection::Key;
 
 pub struct Rivalry {
     pub rivals: Arc<Rivals>,
-    watches: BTreeMap<Rival, NamedWatch>,
+    watches: BTreeMap<Rival, (NamedWatch, Arc<Lookout>)>,
+    _announcing: AbortOnDropHandle<()>,
 }
 
 impl Rivalry {
     pub fn new(waker: &Waker) -> Self {
+        let rivals = Arc::new(Rivals::new(waker.clone()));
+        let (watched, waker) = (Arc::clone(&rivals), waker.clone());
+        let announcing = tokio::spawn(async move { watched.sight.announce(waker).await });
         Self {
-            rivals: Arc::new(Rivals::new(waker.clone())),
+            rivals,
             watches: BTreeMap::new(),
+            _announcing: AbortOnDropHandle::new(announcing),
         }
+    }
+
+    /// Fails with what keeps the plugin idle.
+    pub fn check(&self) -> Result<(), Refusal> {
+        (self.rivals.check()).map_err(|rival| Reason::RivalActive.because(rival.message))?;
+        (self.rivals.sight.check()).map_err(|gap| Reason::RivalUnknown.because(gap.message))
     }
 
     /// Once this has succeeded, `rivals` knows who of `wanted` is there.
@@ -30,11 +44,15 @@ impl Rivalry {
         for rival in wanted {
             if !self.watches.contains_key(rival) {
                 let place = (rival.namespace.as_deref(), rival.name.as_str());
-                let watch = NamedWatch::start(cache, Resource::leases(), place, &self.rivals);
+                let lookout = Arc::new(Lookout {
+                    rival: rival.clone(),
+                    rivals: Arc::clone(&self.rivals),
+                });
+                let watch = NamedWatch::start(cache, Resource::leases(), place, &lookout).await;
                 let during =
                     |error: CallError| error.during(format!("looking for the rival {rival}"));
                 self.watches
-                    .insert(rival.clone(), watch.await.map_err(during)?);
+                    .insert(rival.clone(), (watch.map_err(during)?, lookout));
             }
         }
         Ok(())
@@ -72,5 +90,33 @@ impl Rivalry {
             .map(|rival| rival.runs_out)
             .min();
         Ok(next.map(|at| at.saturating_duration_since(Instant::now())))
+    }
+}
+
+/// Passes on what the watch for one rival sees, and when it sees nothing.
+struct Lookout {
+    rival: Rival,
+    rivals: Arc<Rivals>,
+}
+
+impl Observer for Lookout {
+    fn observe(&self, change: &Change, _: bool) {
+        let [old, new] =
+            [&change.old, &change.new].map(|lease| lease.as_ref().map(|one| one.value()));
+        // A new label is no sign of life.
+        if old.as_ref().map(|old| &old["spec"]) != new.as_ref().map(|new| &new["spec"]) {
+            self.rivals
+                .see(&change.key, &new.unwrap_or_default(), old.is_none());
+        }
+    }
+
+    fn note_feed(&self, feed: Feed<'_>) {
+        self.rivals.sight.note(&self.rival, feed);
+    }
+}
+
+impl Drop for Lookout {
+    fn drop(&mut self) {
+        self.rivals.sight.forget(&self.rival);
     }
 }

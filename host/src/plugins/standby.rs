@@ -80,7 +80,7 @@ impl Standby {
             if let Ok(manifest) = track.read(head, files.site.as_ref()) {
                 results.push(
                     track
-                        .load(&self.loader, shelf, (name, manifest), waker)
+                        .load(&self.loader, shelf, (name, manifest), waker, None)
                         .await,
                 );
             }
@@ -92,7 +92,7 @@ impl Standby {
                 let ceiling = Arc::default();
                 results.push(
                     self.loader
-                        .load(shelf, stored.manifest, supply, &ceiling, attempt)
+                        .load(shelf, stored.manifest, supply, &ceiling, attempt, None)
                         .await,
                 );
             }

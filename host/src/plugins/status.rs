@@ -12,7 +12,7 @@ use crate::contract::conditions::{self, READY, Stamp};
 use crate::contract::metadata::label;
 use crate::contract::schema::Shape;
 use crate::controller::Revision;
-use crate::load::Refusal;
+use crate::load::{Reason, Refusal};
 use crate::metrics::Standing;
 use crate::model::call::Condition;
 use crate::model::error::{CallError, CallResult};
@@ -65,22 +65,12 @@ impl Status<'_> {
             status["clusterSelector"] = json!(canary.selector.as_ref().map(ToString::to_string));
             status
         }));
-        let stamp = Stamp {
-            now: &conditions::now(),
-            generation: None,
-        };
         let conditions = [
             (READY, Some(self.ready())),
             (SERVING, Some(self.serving())),
             (CANARY, self.canary()),
         ];
-        update(shelf, |object| {
-            patch::apply(object, &json!({"status": status}));
-            for (type_, condition) in conditions {
-                conditions::set(object, &SHAPE, type_, condition.as_ref(), stamp);
-            }
-        })
-        .await
+        write(shelf, status, &conditions).await
     }
 
     fn export(&self) {
@@ -121,7 +111,7 @@ impl Status<'_> {
                 let message = format!("{revision} goes on, within the grants of plugin.yaml");
                 Condition::new(SERVING, true, "LastGood", &message)
             }
-            _ => Condition::new(SERVING, false, "Stopped", "no controller is running"),
+            _ => stopped(),
         }
     }
 
@@ -134,9 +124,60 @@ impl Status<'_> {
                 let message = format!("{revision} serves the Clusters with {selector}");
                 Condition::new(CANARY, true, "Running", &shorten(message, 2048))
             }
-            Err(refusal) => denied(CANARY, &refusal),
+            Err(mut refusal) => {
+                if canary.patience_left().is_some() {
+                    refusal.message += "; its Clusters wait for it";
+                }
+                denied(CANARY, &refusal)
+            }
         })
     }
+}
+
+/// Says that a component is being compiled, in the middle of a turn that ends with a [`Status`].
+#[derive(Clone, Copy)]
+pub struct Notice {
+    pub purpose: Purpose,
+    /// No controller runs meanwhile, whatever the last host has left in the status.
+    pub is_stopped: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Wanted,
+    Canary,
+    Fallback,
+}
+
+impl Notice {
+    /// The load does not depend on it, so a failure is only logged.
+    pub async fn show(self, shelf: &mut Shelf<'_>, digest: &Digest) {
+        let wanted = json!({"wantedDigest": digest});
+        let (what, status) = match self.purpose {
+            Purpose::Wanted => ("the wanted revision", wanted),
+            Purpose::Canary => ("the canary", json!({"canary": wanted})),
+            Purpose::Fallback => ("the last good revision", json!({})),
+        };
+        let compiling = Reason::Compiling.because(format!("compiling {what} ({})", digest.short()));
+        tracing::info!("{compiling}");
+        let mut conditions = Vec::new();
+        if self.is_stopped || self.purpose != Purpose::Canary {
+            conditions.push((READY, Some(denied(READY, &compiling))));
+        }
+        if self.is_stopped {
+            conditions.push((SERVING, Some(stopped())));
+        }
+        if self.purpose == Purpose::Canary {
+            conditions.push((CANARY, Some(denied(CANARY, &compiling))));
+        }
+        if let Err(error) = write(shelf, status, &conditions).await {
+            tracing::debug!(%error, "the status does not show the compilation");
+        }
+    }
+}
+
+fn stopped() -> Condition {
+    Condition::new(SERVING, false, "Stopped", "no controller is running")
 }
 
 fn revisions(wanted: Option<&Digest>, running: Option<&Arc<Revision>>) -> Value {
@@ -155,6 +196,25 @@ fn denied(type_: &str, refusal: &Refusal) -> Condition {
 
 pub async fn claim(shelf: &mut Shelf<'_>, claims: &[Claim]) -> CallResult<()> {
     update(shelf, |object| object["status"]["claims"] = json!(claims)).await
+}
+
+/// Merges `status` in, and sets or removes these conditions.
+async fn write(
+    shelf: &mut Shelf<'_>,
+    status: Value,
+    conditions: &[(&str, Option<Condition>)],
+) -> CallResult<()> {
+    let stamp = Stamp {
+        now: &conditions::now(),
+        generation: None,
+    };
+    update(shelf, |object| {
+        patch::apply(object, &json!({"status": status}));
+        for (type_, condition) in conditions {
+            conditions::set(object, &SHAPE, type_, condition.as_ref(), stamp);
+        }
+    })
+    .await
 }
 
 async fn update(shelf: &mut Shelf<'_>, change: impl FnOnce(&mut Value)) -> CallResult<()> {

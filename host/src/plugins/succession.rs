@@ -12,6 +12,7 @@ use super::last_good::{self, Stored};
 use super::loader::{Loaded, Loader};
 use super::plugin::Plugin;
 use super::shelf::Shelf;
+use super::status::{Notice, Purpose};
 use crate::controller::{Revision, Shared};
 use crate::load::{Reason, Refusal};
 use crate::model::manifest::Manifest;
@@ -30,6 +31,7 @@ pub struct Succession<'a, 's> {
 impl Succession<'_, '_> {
     /// Swaps in the wanted revision once everything about it has been checked.
     pub async fn advance(&mut self, manifest: Manifest) -> Result<(), Refusal> {
+        let notice = self.notice(Purpose::Wanted);
         let Plugin {
             stable,
             history,
@@ -39,7 +41,7 @@ impl Succession<'_, '_> {
         Rejection::check(&mut history.rejected, &manifest)?;
         let head = Arc::clone(&self.shelf.plugin.name);
         let loaded = stable
-            .load(self.loader, self.shelf, (&head, manifest), waker)
+            .load(self.loader, self.shelf, (&head, manifest), waker, notice)
             .await?;
         self.swap(loaded).await
     }
@@ -137,11 +139,16 @@ impl Succession<'_, '_> {
             (self.plugin.canary, self.plugin.history.rejected_canary) = (None, None);
             return;
         };
-        let mut canary = self.plugin.canary.take().unwrap_or_default();
+        let mut canary = match self.plugin.canary.take() {
+            Some(known) => known,
+            None if self.plugin.stable.running.is_none() => Canary::awaited(),
+            None => Canary::default(),
+        };
         if let Some(rejection) = canary.track.revision().and_then(|own| Rejection::of(own)) {
             (canary.track.running, self.plugin.history.rejected_canary) = (None, Some(rejection));
         }
-        canary.refusal = self.advance_canary(&mut canary, head, site).await.err();
+        let refusal = self.advance_canary(&mut canary, head, site).await.err();
+        canary.conclude(refusal);
         self.plugin.canary = Some(canary);
         self.plugin.refresh();
     }
@@ -181,11 +188,13 @@ impl Succession<'_, '_> {
         canary.select(head)?;
         let (head, manifest) = (canary_name(&self.shelf.plugin.name), manifest?);
         Rejection::check(&mut self.plugin.history.rejected_canary, &manifest)?;
+        let notice = self.notice(Purpose::Canary);
         let loading = canary.track.load(
             self.loader,
             self.shelf,
             (&head, manifest),
             &self.plugin.waker,
+            notice,
         );
         let loaded = loading.await?;
         let bindings = self.bind(&loaded.revision).await?;
@@ -204,11 +213,25 @@ impl Succession<'_, '_> {
     }
 
     async fn restore(&mut self, stored: &Stored) -> Result<Loaded, Refusal> {
+        let notice = self.notice(Purpose::Fallback);
         let (manifest, ceiling) = (stored.manifest.clone(), &self.plugin.stable.ceiling);
-        (self
-            .loader
-            .load(self.shelf, manifest, stored.supply()?, ceiling, &mut None))
+        (self.loader.load(
+            self.shelf,
+            manifest,
+            stored.supply()?,
+            ceiling,
+            &mut None,
+            notice,
+        ))
         .await
+    }
+
+    fn notice(&self, purpose: Purpose) -> Option<Notice> {
+        let is_stopped = self.plugin.controllers().is_empty();
+        Some(Notice {
+            purpose,
+            is_stopped,
+        })
     }
 
     async fn bind(&mut self, revision: &Revision) -> Result<Vec<Arc<Binding>>, Refusal> {

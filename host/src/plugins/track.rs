@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::loader::{Attempt, Loaded, Loader, Supply};
 use super::pull::Pull;
 use super::shelf::Shelf;
+use super::status::Notice;
 use crate::calls::Ceiling;
 use crate::controller::Revision;
 use crate::load::{Reason, Refusal, chunks};
@@ -78,7 +79,14 @@ impl Track {
             return Some(running);
         }
         let supply = Supply::Held(Arc::clone(&running.chunks));
-        let loading = loader.load(shelf, manifest, supply, &self.ceiling, &mut self.reloading);
+        let loading = loader.load(
+            shelf,
+            manifest,
+            supply,
+            &self.ceiling,
+            &mut self.reloading,
+            None,
+        );
         Some(loading.await.unwrap_or(running))
     }
 
@@ -89,6 +97,7 @@ impl Track {
         shelf: &mut Shelf<'_>,
         (head, manifest): (&str, Manifest),
         waker: &Waker,
+        notice: Option<Notice>,
     ) -> Result<Loaded, Refusal> {
         if !is_dns_label(&shelf.plugin.name) {
             let rule = "a plugin's name has at most 63 characters, and no dots";
@@ -110,7 +119,15 @@ impl Track {
                 Supply::Held(self.pull.poll(shelf, digest, source, waker).await?)
             }
         };
-        (loader.load(shelf, manifest, supply, &self.ceiling, &mut self.attempt)).await
+        (loader.load(
+            shelf,
+            manifest,
+            supply,
+            &self.ceiling,
+            &mut self.attempt,
+            notice,
+        ))
+        .await
     }
 }
 

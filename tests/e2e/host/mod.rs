@@ -4,7 +4,7 @@ mod cli;
 mod contract;
 mod deletion;
 mod grants;
-mod guest;
+pub mod guest;
 mod http;
 mod limits;
 mod loading;

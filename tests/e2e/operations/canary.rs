@@ -1,5 +1,7 @@
 //! A second revision for some Clusters.
 
+use capwasm_testbed::registry::{Registry, Setup};
+
 use super::{version, version_with, wait_served};
 use crate::host::{relatives::member_of, world::*};
 
@@ -111,6 +113,38 @@ async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
     wait_versions(&w, ["2"; 3]).await;
     w.add_plugin(&version("1").await).await;
     wait_versions(&w, ["1"; 3]).await;
+}
+
+#[tokio::test]
+async fn on_a_new_host_its_clusters_wait_for_its_pull_and_return_only_if_that_fails() {
+    let (mut w, mut registry) = tokio::join!(fleet(), Registry::start(Setup::Open));
+    let next = version("2").await;
+    let source = format!("--oci={}", registry.push(&next, "probe").await);
+    let next = next.pack_option(&source).pack_option(&registry.flag());
+    add_canary(&w, next, "wave=early").await;
+    let status = wait_canary(&w, "Running", &[]).await;
+    wait_served(&w, "early", "2").await;
+
+    w.host.kill();
+    let before = w.passes(PROBE, "early");
+    w.host.restart();
+    w.wait_passes(PROBE, "early", before + 1).await;
+    assert_eq!(
+        w.host.passes_of(PROBE, "early")[before].field("revision"),
+        Some(status.text("/status/canary/revision"))
+    );
+
+    w.host.kill();
+    registry.hang();
+    let before = w.passes(PROBE, "early");
+    w.host.restart();
+    wait_canary(&w, "Pulling", &["its Clusters wait"]).await;
+    w.host.run_pass(PROBE, "late").await;
+    assert_eq!(w.passes(PROBE, "early"), before);
+
+    registry.stop();
+    wait_canary(&w, "PullFailed", &[]).await;
+    wait_served(&w, "early", "1").await;
 }
 
 #[tokio::test]

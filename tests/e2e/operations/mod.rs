@@ -1,6 +1,7 @@
 //! Several hosts, several revisions, and other controllers of the same kinds.
 
 mod canary;
+mod compiling;
 mod election;
 mod manifests;
 mod rivals;

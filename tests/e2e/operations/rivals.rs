@@ -1,6 +1,6 @@
 //! A plugin never acts beside a live controller that it replaces.
 
-use capwasm_testbed::tools;
+use capwasm_testbed::{Fault, tools};
 use jiff::{SignedDuration, Timestamp};
 
 use super::wait_served;
@@ -93,6 +93,53 @@ async fn a_rival_that_comes_later_stops_a_pass_under_way_until_it_leaves_or_the_
     w.write_site("probe", "rivals: [unlisted]").await;
     w.wait_unready("probe", "MissingRBAC", &["watch leases"])
         .await;
+}
+
+/// Cuts the watch on the rival's Lease while a pass is under way, and then lets that pass go on.
+async fn blind(w: &World) -> Fault {
+    let steps = json!([w.web.tell("/hold/first"), w.web.tell("/second")]);
+    w.add_probe("p", steps).await;
+    w.web.wait_visits("/hold/", 1).await;
+    let refusal = w
+        .proxy
+        .inject(Calls::to(LEASE).verb("watch"), Effect::Fail(403));
+    w.proxy.reopen().await;
+    refusal.wait_hits(1).await;
+    w.web.release();
+    refusal
+}
+
+#[tokio::test]
+async fn a_plugin_that_cannot_watch_for_its_rival_is_idle_and_says_why_until_it_can() {
+    let w = World::start(successor()).await;
+    let refusal = blind(&w).await;
+    w.add_probe("later", json!(["settings"])).await;
+    let status = w.wait_unready("probe", "RivalUnknown", &[NAME]).await;
+    assert_eq!(
+        (status.holds("Serving"), status.reason("Serving")),
+        (false, "RivalUnknown")
+    );
+    assert!(w.web.visits("/second").is_empty());
+    assert_eq!(w.passes(PROBE, "later"), 0);
+
+    drop(refusal);
+    w.web.wait_visits("/second", 1).await;
+    wait_served(&w, "later", "1").await;
+    w.wait_version("1").await;
+}
+
+#[tokio::test]
+async fn a_brief_gap_in_the_watch_for_a_rival_fails_no_pass_and_repeats_none() {
+    let w = World::start(successor()).await;
+    w.add_probe("bystander", json!(["settings"])).await;
+    w.wait_passes(PROBE, "bystander", 1).await;
+    let status = w.system().get(WASM_PLUGIN, "probe").await;
+    drop(blind(&w).await);
+    w.wait_passes(PROBE, "p", 1).await;
+    assert_eq!(w.web.visits("/second").len(), 1);
+    w.ask(json!([])).await;
+    assert_eq!(w.passes(PROBE, "bystander"), 1);
+    assert_eq!(w.system().get(WASM_PLUGIN, "probe").await, status);
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use super::*;
 
 #[tokio::test]
 async fn a_kinds_concurrency_flag_bounds_its_passes_and_the_queue_shows_the_rest() {
-    let flags = ["--probe-concurrency", "2", "--absent-concurrency=1"];
+    let flags = ["--probe-concurrency", "2"];
     let (w, diagnostics) = observed(&flags).await;
     for name in ["a", "b", "c", "d", "e"] {
         let steps = json!([{"http": {"url": w.web.url(&format!("/hold/{name}"))}}]);
@@ -28,6 +28,22 @@ async fn a_kinds_concurrency_flag_bounds_its_passes_and_the_queue_shows_the_rest
     diagnostics
         .wait_metrics("no queue", |metrics| depth(metrics) == Some(0.0))
         .await;
+}
+
+#[tokio::test]
+async fn a_concurrency_flag_that_matches_no_controller_gets_a_warning() {
+    let (w, _) = observed(&["--probe-concurrency=2", "--porbe-concurrency=2"]).await;
+    let warning = eventually("a warning", async || {
+        let log = w.host.log();
+        let line = log
+            .lines()
+            .find(|line| line.contains("--porbe-concurrency"));
+        line.map(str::to_owned).ok_or(log)
+    })
+    .await;
+    assert_mentions(&warning, &["WARN", "matches no controller", "for probe"]);
+    w.ask(json!([])).await;
+    assert!(!w.host.log().contains("--probe-concurrency"));
 }
 
 #[tokio::test]
