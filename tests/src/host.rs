@@ -66,10 +66,9 @@ impl HostCommand {
         self
     }
 
-    /// Its log then lacks the lines of passes, which a long run has no room for.
-    pub fn quiet(mut self) -> Self {
+    pub fn env(mut self, name: &str, value: &str) -> Self {
         if let Ok(command) = &mut self.command {
-            command.env("RUST_LOG", "info");
+            command.env(name, value);
         }
         self
     }

@@ -84,7 +84,7 @@ impl Workloads {
                 cluster.to_string(),
                 self.management.api.fence.clone(),
             )
-            .map_err(|_| unusable("has an unusable certificate, key or proxy"))?;
+            .map_err(|_| unusable("has an unusable certificate or key, or a proxy-url"))?;
             let connection = Connection {
                 kubeconfig: digest,
                 cache: Cache::new(api, Scope::Namespaces { home: None }, runtime.clone()),

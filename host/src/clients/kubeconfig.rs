@@ -1,8 +1,21 @@
-//! A workload cluster's kubeconfig, which comes from a Secret and is not trusted.
+//! From a kubeconfig to a client's configuration.
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-/// The error never quotes the kubeconfig.
+/// Of the current context. `HTTPS_PROXY` counts no more here than for the host's other requests.
+pub async fn config(kubeconfig: Kubeconfig) -> Result<kube::Config, KubeconfigError> {
+    let clusters = (kubeconfig.clusters.iter()).filter_map(|named| named.cluster.as_ref());
+    let stated: Vec<http::Uri> = clusters
+        .filter_map(|cluster| cluster.proxy_url.as_ref()?.parse().ok())
+        .collect();
+    let options = KubeConfigOptions::default();
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+    config.proxy_url.take_if(|proxy| !stated.contains(proxy));
+    Ok(config)
+}
+
+/// For a workload cluster's, which comes from a Secret and is not trusted. The error
+/// never quotes it.
 pub async fn load(bytes: &[u8]) -> Result<kube::Config, String> {
     let parsed = str::from_utf8(bytes).ok().map(Kubeconfig::from_yaml);
     let kubeconfig = parsed.and_then(Result::ok).ok_or("is not a kubeconfig")?;
@@ -11,7 +24,7 @@ pub async fn load(bytes: &[u8]) -> Result<kube::Config, String> {
             "uses {field}, which is refused because it would reach into the host"
         ));
     }
-    kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+    config(kubeconfig)
         .await
         .map_err(|_| "has no current context with a valid server and credentials".into())
 }

@@ -17,7 +17,7 @@ use super::fence::Fence;
 pub fn client(config: &kube::Config, fence: &Fence) -> anyhow::Result<kube::Client> {
     ensure!(
         config.proxy_url.is_none(),
-        "the host uses no proxy; remove proxy-url and unset HTTPS_PROXY"
+        "it has a proxy-url, and the host uses no proxy"
     );
     let pool = |fence: &Fence| {
         let mut tcp = HttpConnector::new();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -22,6 +22,7 @@ use crate::cache::{Cache, Scope, Workloads};
 use crate::calls::Clusters;
 use crate::clients::api::Api;
 use crate::clients::fence::Fence;
+use crate::clients::kubeconfig;
 use crate::clients::throttle::Rate;
 use crate::controller::{Capacity, Shared};
 use crate::load::compiler::{CONCURRENT_LOADS, Compiler};
@@ -230,9 +231,7 @@ async fn connection(path: Option<&Path>) -> anyhow::Result<kube::Config> {
     };
     match kubeconfig {
         Some(kubeconfig) => {
-            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-                .await
-                .context("cannot use the kubeconfig")
+            (kubeconfig::config(kubeconfig).await).context("cannot use the kubeconfig")
         }
         None => {
             kube::Config::incluster().context("not in a Pod; pass --kubeconfig or set KUBECONFIG")

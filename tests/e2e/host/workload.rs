@@ -183,3 +183,16 @@ async fn refused_credentials_are_read_again_without_waiting_for_the_watch() {
     w.host.run_pass(PROBE, MAIN).await;
     w.wait_report(MAIN, sees_node).await;
 }
+
+#[tokio::test]
+async fn a_proxy_in_the_environment_keeps_the_host_from_no_cluster() {
+    let mut w = world().await;
+    let dead = w.bed.proxy();
+    dead.refuse().await;
+    let url = format!("http://{}", dead.address());
+    w.host.kill();
+    w.host = w.bed.host().env("HTTPS_PROXY", &url).start().await;
+    set_kubeconfig(&w, "c", &w.bed.workload().await.kubeconfig()).await;
+    add_reader(&w, "c").await;
+    w.wait_report("c", sees_node).await;
+}
