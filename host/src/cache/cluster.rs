@@ -47,6 +47,12 @@ struct Running {
     _watch: AbortOnDropHandle<()>,
 }
 
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.store.retire();
+    }
+}
+
 pub struct Cache {
     pub api: Api,
     discovery: Arc<Discovery>,

@@ -76,6 +76,7 @@ struct State {
     last_waiter: WaiterId,
     /// The size of all objects.
     bytes: usize,
+    is_retired: bool,
 }
 
 impl Store {
@@ -230,6 +231,15 @@ impl Store {
         for view in std::mem::take(&mut state.backlog) {
             state.release(view, RELEASED_BY_A_CHANGE);
         }
+    }
+
+    /// Notes that its watch has ended for good, so that it will wake nobody again.
+    pub(super) fn retire(&self) {
+        self.state.lock().is_retired = true;
+    }
+
+    pub(super) fn is_retired(&self) -> bool {
+        self.state.lock().is_retired
     }
 
     /// Frees what nobody uses, and says whether that is the whole store.

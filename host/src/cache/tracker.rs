@@ -13,6 +13,7 @@ use super::object::Object;
 use super::read_set::ReadSet;
 use super::store::{Store, Subscription};
 use super::write_through::Write;
+use crate::clients::link::Waiting;
 use crate::clients::resource::Resource;
 use crate::model::error::{CallResult, Code};
 use crate::model::path::Projection;
@@ -217,7 +218,7 @@ pub struct Stored {
 pub struct Subscriptions {
     reads: Vec<Subscription>,
     /// Keeps the connection, and so its watches, alive.
-    workload: Option<Arc<Cache>>,
+    workload: Option<(Arc<Cache>, Option<Waiting>)>,
 }
 
 impl Subscriptions {
@@ -229,19 +230,81 @@ impl Subscriptions {
     /// For the end of a pass. One that failed may have stopped short of reads that
     /// still matter, so it keeps those of the passes before it.
     pub fn renew(&mut self, tracker: Tracker, failed: bool, waker: &Waker) {
+        // First, because letting go of a connection can retire its stores.
+        if tracker.workload.is_some() || !failed {
+            self.workload = tracker.workload.map(|(cache, was_silent)| {
+                let link = cache.api.link().filter(|_| was_silent);
+                let waiting = link.map(|link| link.wake_when_up(waker));
+                (cache, waiting)
+            });
+        }
         let mut previous = std::mem::take(&mut self.reads);
+        previous.retain(|subscription| !subscription.store.is_retired());
         let surplus = match failed {
             true => previous.len().saturating_sub(MOST_KEPT),
             false => previous.len(),
         };
         let kept = previous.split_off(surplus);
         self.reads = tracker.reads.arm(kept, waker);
-        if let Some((cache, true)) = &tracker.workload
-            && let Some(link) = cache.api.link()
-        {
-            link.wake_when_up(waker);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use tokio::runtime::Handle;
+
+    use super::*;
+    use crate::cache::Scope;
+    use crate::cache::tests::Alarm;
+    use crate::clients::api::Api;
+    use crate::clients::fence::Fence;
+
+    /// To a workload cluster that never answers.
+    fn connect(server: &TcpListener) -> Arc<Cache> {
+        let url = format!("http://{}", server.local_addr().unwrap());
+        let config = kube::Config::new(url.parse().unwrap());
+        let api = Api::workload(config, "cluster".into(), Fence::open()).unwrap();
+        Cache::new(api, Scope::Namespaces { home: None }, Handle::current())
+    }
+
+    fn reading_in_vain(cache: &Arc<Cache>) -> Tracker {
+        let (mut tracker, store) = (Tracker::default(), cache.store(&Resource::secrets(), None));
+        let read = tracker.fill_window(&store, Read::of(Selection::default()));
+        tracker.used(cache, read).unwrap_err();
+        tracker
+    }
+
+    #[tokio::test]
+    async fn a_subject_that_keeps_failing_keeps_the_reads_of_its_last_connection_alone() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut subscriptions = Subscriptions::default();
+        for _ in 0..3 {
+            let tracker = reading_in_vain(&connect(&server));
+            subscriptions.renew(tracker, true, Waker::noop());
+            assert_eq!(subscriptions.reads.len(), 1);
+            subscriptions.renew(Tracker::default(), true, Waker::noop());
+            assert_eq!(subscriptions.reads.len(), 1);
         }
-        let before = self.workload.take().filter(|_| failed);
-        self.workload = tracker.workload.map(|(cache, _)| cache).or(before);
+    }
+
+    #[tokio::test]
+    async fn a_dead_cluster_remembers_only_the_subjects_that_still_wait_for_it() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let cache = connect(&server);
+        let alarms = [(); 3].map(|()| Arc::<Alarm>::default());
+        let [deleted, mut content, mut failing] = alarms.each_ref().map(|alarm| {
+            let mut subscriptions = Subscriptions::default();
+            subscriptions.renew(reading_in_vain(&cache), true, &alarm.waker());
+            subscriptions
+        });
+        drop(deleted);
+        content.renew(Tracker::default(), false, &alarms[1].waker());
+        failing.renew(Tracker::default(), true, &alarms[2].waker());
+        assert_eq!(Arc::strong_count(&alarms[0]), 1);
+
+        cache.api.link().unwrap().restore();
+        assert_eq!(alarms.map(|alarm| alarm.take()), [false, false, true]);
     }
 }

@@ -1,6 +1,7 @@
 //! A circuit breaker for a workload cluster, so that a dead one holds up nobody.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -20,13 +21,31 @@ enum State {
     Down(CallError),
 }
 
+#[derive(Default)]
+struct Waiters {
+    wakers: HashMap<u64, Waker>,
+    last_id: u64,
+}
+
+/// A place among those who wait for a link.
+#[must_use = "the place is given up when this is dropped"]
+pub struct Waiting {
+    waiters: Arc<Mutex<Waiters>>,
+    id: u64,
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.waiters.lock().wakers.remove(&self.id);
+    }
+}
+
 pub struct Link {
     cluster: String,
     state: watch::Sender<State>,
     patient_until: Instant,
     doubted: Notify,
-    /// By the address of their data, so that one that keeps trying is here once.
-    waiting: Mutex<HashMap<usize, Waker>>,
+    waiters: Arc<Mutex<Waiters>>,
 }
 
 impl Link {
@@ -36,7 +55,7 @@ impl Link {
             state: watch::Sender::new(State::Connecting),
             patient_until: Instant::now() + CONNECT_PATIENCE,
             doubted: Notify::new(),
-            waiting: Mutex::default(),
+            waiters: Arc::default(),
         }
     }
 
@@ -95,18 +114,22 @@ impl Link {
         if matches!(self.state.send_replace(State::Up), State::Down(_)) {
             tracing::info!(cluster = self.cluster, "workload cluster has recovered");
         }
-        let waiting = std::mem::take(&mut *self.waiting.lock());
-        waiting.into_values().for_each(Waker::wake);
+        let wakers = std::mem::take(&mut self.waiters.lock().wakers);
+        wakers.into_values().for_each(Waker::wake);
     }
 
-    pub fn wake_when_up(&self, waker: &Waker) {
+    pub fn wake_when_up(&self, waker: &Waker) -> Waiting {
         // Looking under the lock: `restore` empties the list after it changes the state.
-        let mut waiting = self.waiting.lock();
+        let mut waiters = self.waiters.lock();
+        waiters.last_id += 1;
+        let id = waiters.last_id;
         if self.is_up() {
             waker.wake_by_ref();
         } else {
-            waiting.insert(waker.data().addr(), waker.clone());
+            waiters.wakers.insert(id, waker.clone());
         }
+        let waiters = Arc::clone(&self.waiters);
+        Waiting { waiters, id }
     }
 
     async fn until(&self, wanted: impl FnMut(&State) -> bool) -> State {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Wake, Waker};
 
 #[derive(Default)]
-struct Alarm(AtomicBool);
+pub struct Alarm(AtomicBool);
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
@@ -18,12 +18,12 @@ impl Wake for Alarm {
 }
 
 impl Alarm {
-    fn waker(self: &Arc<Self>) -> Waker {
+    pub fn waker(self: &Arc<Self>) -> Waker {
         Arc::clone(self).into()
     }
 
     /// Says whether it has rung since the last time.
-    fn take(&self) -> bool {
+    pub fn take(&self) -> bool {
         self.0.swap(false, Relaxed)
     }
 }
