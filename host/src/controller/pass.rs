@@ -174,7 +174,8 @@ impl Pass<'_> {
         let (mut live, result) = revision
             .reconcile(&self.assignment.binding.spec.name(), live)
             .await;
-        let has_faulted = result.is_err();
+        let is_strike =
+            (self.memory.streak).extend(&revision.manifest.digest, result.as_ref().err());
         let mut outcome = result.unwrap_or_else(|fault| {
             live.subject.discard_staged();
             Outcome::retry(fault.cause(revision))
@@ -184,10 +185,9 @@ impl Pass<'_> {
                 &live.redactor.clean(cause.reason.clone()),
                 live.presentable(cause.message.clone()),
             );
-        }
-        match outcome.cause_mut().filter(|_| has_faulted) {
-            Some(fault) => self.note_fault(&live.subject, fault),
-            None => self.memory.streak = Streak::Clean,
+            if is_strike {
+                self.strike(&live.subject, cause);
+            }
         }
         if live.lacked_rbac {
             self.assignment.on_missing_rbac.wake_by_ref();
@@ -203,17 +203,15 @@ impl Pass<'_> {
         next
     }
 
-    fn note_fault(&mut self, subject: &Subject, fault: &Cause) {
+    fn strike(&self, subject: &Subject, fault: &Cause) {
         let Assignment {
             revision,
             on_last_strike,
             ..
         } = self.assignment;
-        if self.memory.streak.extend(&revision.manifest.digest) {
-            let (kind, key) = (&subject.binding.spec.kind, &subject.stored().key);
-            let strike = format!("{kind} {key}: {}", fault.message);
-            (revision.strikes).add(strike, revision.manifest.rollback.strikes(), on_last_strike);
-        }
+        let (kind, key) = (&subject.binding.spec.kind, &subject.stored().key);
+        let strike = format!("{kind} {key}: {}", fault.message);
+        (revision.strikes).add(strike, revision.manifest.rollback.strikes(), on_last_strike);
     }
 
     /// The first look at a terminating object is live. Tearing down cannot be undone,

@@ -33,7 +33,7 @@ impl Revision {
         host: &Arc<Capacity>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            share: Share::of(host, environment.limits.slots),
+            share: Share::of(host, &plugin, environment.limits.slots),
             environment: Arc::new(environment),
             strikes: Strikes::default(),
             plugin,
@@ -84,6 +84,8 @@ impl Revision {
             Ok(_) => {}
             Err(Fault::Trap(_)) => _ = metrics.traps.inc(),
             Err(Fault::Limit(_)) => _ = metrics.limits_exceeded.inc(),
+            // So that its next try waits for that much room.
+            Err(Fault::Crowded { needed, .. }) => self.share.record_peak(needed),
         }
         (ended.host, ended.result)
     }

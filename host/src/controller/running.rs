@@ -15,12 +15,13 @@ use super::dispatch::{Reconciler, Turn, dispatch};
 use super::pass::{self, Memory};
 use super::queue::{Next, Priority, Queue};
 use super::revision::Revision;
-use crate::cache::{Change, Observer, Store};
-use crate::calls::{Clusters, Rivals};
+use crate::cache::{Cache, Change, Observer, Store, Tracker};
+use crate::calls::{Clusters, Context, Rivals};
 use crate::metrics::{ControllerMetrics, RevisionMetrics};
 use crate::model::label_selector::LabelSelector;
+use crate::model::selection::Key;
 use crate::model::shard::Shard;
-use crate::write::{Binding, Recorder};
+use crate::write::{Binding, Recorder, Subject};
 
 /// What all controllers of the process share.
 pub struct Shared {
@@ -50,6 +51,20 @@ pub struct Assignment {
 }
 
 impl Assignment {
+    /// The revision that a pass over `key` would pick now. This subscribes to nothing.
+    async fn likely_revision(&self, cache: &Arc<Cache>, key: &Key) -> &Revision {
+        let canary = async {
+            let (selector, canary) = self.canary.as_deref()?;
+            let object = cache.peek(&self.binding.resource, key)?;
+            let subject = Subject::new(Arc::clone(&self.binding), Arc::clone(cache), object);
+            let cluster = Context::cluster_labels(&mut Tracker::default(), cache, &subject)
+                .await
+                .ok()??;
+            canary.as_ref().filter(|_| selector.matches(&cluster))
+        };
+        &canary.await.unwrap_or(self).revision
+    }
+
     /// Whether every subject would get the same pass from `other`.
     fn is_same(&self, other: &Self) -> bool {
         let canaries_agree = match (self.canary.as_deref(), other.canary.as_deref()) {
@@ -95,7 +110,9 @@ impl Reconciler for Worker {
         let admission = async {
             self.shared.clusters.management.api.fence.opened().await;
             admitting.rivals.sight.clear().await;
-            admitting.revision.share.admit().await
+            let cache = &self.shared.clusters.management;
+            let revision = admitting.likely_revision(cache, turn.key).await;
+            revision.share.admit().await
         };
         let Some(_admission) = self.stop.run_until_cancelled(admission).await else {
             return Next::IDLE;

@@ -5,6 +5,7 @@ use std::task::Waker;
 use parking_lot::Mutex;
 
 use crate::model::manifest::Digest;
+use crate::sandbox::Fault;
 
 /// How often a revision has faulted twice running on a subject that no other revision faulted on.
 #[derive(Default)]
@@ -38,13 +39,31 @@ pub enum Streak {
 }
 
 impl Streak {
-    /// Notes a fault, and says whether it is a strike.
-    pub fn extend(&mut self, component: &Digest) -> bool {
-        match self {
-            Self::Faults(same) if same == component => return true,
-            Self::Clean => *self = Self::Faults(component.clone()),
-            Self::Faults(_) | Self::Hopeless => *self = Self::Hopeless,
+    /// Notes how a pass ended, and says whether that is a strike.
+    pub fn extend(&mut self, component: &Digest, fault: Option<&Fault>) -> bool {
+        match (fault, &*self) {
+            (None, _) => *self = Self::Clean,
+            (Some(Fault::Crowded { .. }), _) => {}
+            (Some(_), Self::Faults(same)) if same == component => return true,
+            (Some(_), Self::Clean) => *self = Self::Faults(component.clone()),
+            (Some(_), Self::Faults(_) | Self::Hopeless) => *self = Self::Hopeless,
         }
         false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::limits::Size;
+
+    #[test]
+    fn memory_that_others_held_counts_neither_against_a_revision_nor_for_it() {
+        let (budget, needed) = (String::new(), Size(1));
+        let (crowded, trap) = (Fault::Crowded { budget, needed }, Fault::Trap("".into()));
+        let (mut streak, component) = (Streak::default(), Digest::of(b""));
+        let strikes = [&crowded, &crowded, &trap, &crowded, &trap]
+            .map(|fault| streak.extend(&component, Some(fault)));
+        assert_eq!(strikes, [false, false, false, false, true]);
     }
 }

@@ -1,5 +1,6 @@
 //! Counts an instance's memory against its own limit and against shared budgets.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -10,14 +11,15 @@ use crate::model::limits::Size;
 #[derive(Debug)]
 pub struct Budget {
     /// What to tell an instance that finds it empty.
-    name: String,
+    name: &'static str,
+    size: Size,
     free: AtomicUsize,
 }
 
 impl Budget {
-    pub fn new(name: String, size: Size) -> Arc<Self> {
+    pub fn new(name: &'static str, size: Size) -> Arc<Self> {
         let free = size.0.into();
-        Arc::new(Self { name, free })
+        Arc::new(Self { name, size, free })
     }
 
     fn take(&self, bytes: usize) -> bool {
@@ -29,6 +31,12 @@ impl Budget {
 
     fn give_back(&self, bytes: usize) {
         self.free.fetch_add(bytes, Relaxed);
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {}", self.name, self.size)
     }
 }
 
@@ -51,17 +59,19 @@ impl Account {
     }
 
     pub fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
-        if self.used.saturating_add(bytes) > self.limit.0 {
+        let needed = Size(self.used.saturating_add(bytes));
+        if needed > self.limit {
             return Err(Fault::over("memory", self.limit));
+        }
+        if let Some(budget) = self.budgets.iter().find(|budget| needed > budget.size) {
+            return Err(Fault::Limit(format!("it went past {budget}")));
         }
         if let Some(empty) = self.budgets.iter().position(|budget| !budget.take(bytes)) {
             self.budgets[..empty]
                 .iter()
                 .for_each(|budget| budget.give_back(bytes));
-            return Err(Fault::Limit(format!(
-                "{} is used up",
-                self.budgets[empty].name
-            )));
+            let budget = self.budgets[empty].to_string();
+            return Err(Fault::Crowded { budget, needed });
         }
         self.used += bytes;
         self.peak = self.peak.max(self.used);
@@ -119,17 +129,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_refused_charge_takes_nothing_and_a_dropped_account_returns_all() {
-        let budgets =
-            [("host", 100), ("plugin", 50)].map(|(n, size)| Budget::new(n.into(), Size(size)));
+    fn a_refused_charge_says_whose_fault_it_is_and_all_memory_comes_back() {
+        let budgets = [("host", 100), ("plugin", 50)].map(|(n, size)| Budget::new(n, Size(size)));
         let mut account = Account::new(Size(80), budgets.to_vec());
         assert_eq!(account.charge(40), Ok(()));
         assert_eq!(
             account.charge(20),
-            Err(Fault::Limit("plugin is used up".into()))
+            Err(Fault::Limit("it went past plugin, 50".into()))
         );
         assert_eq!(account.charge(50), Err(Fault::over("memory", 80)));
-        drop(account);
+
+        let mut other = Account::new(Size(80), budgets.to_vec());
+        let (budget, needed) = ("plugin, 50".into(), Size(20));
+        assert_eq!(other.charge(20), Err(Fault::Crowded { budget, needed }));
+        drop((account, other));
         assert_eq!(budgets.map(|budget| budget.free.load(Relaxed)), [100, 50]);
     }
 }

@@ -30,6 +30,9 @@ pub enum Fault {
     Trap(String),
     #[error("was stopped: {0}")]
     Limit(String),
+    /// It needed memory that other passes held, which says nothing against it.
+    #[error("was stopped: other passes have used up {budget}")]
+    Crowded { budget: String, needed: Size },
 }
 
 impl Fault {
@@ -37,13 +40,13 @@ impl Fault {
         Self::Limit(format!("it went past limits.{limit}, {value}"))
     }
 
-    /// `culprit` names the plugin and its revision.
-    pub fn cause(&self, culprit: impl Display) -> Cause {
+    pub fn cause(&self, revision: impl Display) -> Cause {
         let reason = match self {
             Self::Trap(_) => "PluginTrapped",
             Self::Limit(_) => "PluginLimitExceeded",
+            Self::Crowded { .. } => "MemoryBudgetUsedUp",
         };
-        Cause::new(reason, format!("{culprit} {self}"))
+        Cause::new(reason, format!("{revision} {self}"))
     }
 }
 

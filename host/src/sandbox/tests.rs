@@ -71,7 +71,7 @@ impl HostCalls for Host {
 }
 
 async fn run(body: &str, hangs: bool, limits: Limits) -> Result<Outcome, Fault> {
-    let budget = Budget::new("the budget".into(), Size(512 << 20));
+    let budget = Budget::new("the budget", Size(512 << 20));
     program(body)
         .reconcile("A", Host { hangs }, limits, vec![budget])
         .await
@@ -109,7 +109,7 @@ async fn each_runaway_is_stopped_by_its_own_limit() {
                 memory: Size(1 << 30),
                 ..default
             },
-            "the budget is used up",
+            "it went past the budget, 512Mi",
         ),
         (
             "(loop (call $log) (br 0))",

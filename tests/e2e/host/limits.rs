@@ -171,3 +171,23 @@ async fn the_memory_budget_and_the_memo_bound_what_a_plugin_keeps() {
     let kept = found.iter().filter(|entry| entry["ok"].is_string()).count();
     assert!((1..=4).contains(&kept), "{kept} entries are left");
 }
+
+#[tokio::test]
+async fn a_pass_that_is_crowded_out_of_memory_is_not_blamed() {
+    let flags = ["--memory-budget=64Mi"];
+    let w = World::on(lease(Shape::V1Beta2).await, widget_probe(), &flags).await;
+    // Small passes lower the estimate, until three are admitted at once.
+    for _ in 0..5 {
+        w.ask(json!([])).await;
+    }
+    for name in ["a", "b"] {
+        w.add_probe(name, json!([w.web.tell("/hold/")])).await;
+    }
+    w.web.wait_visits("/hold/", 2).await;
+    w.add_probe("grows", json!(["grow"])).await;
+    let words = ["other passes", "memory-budget"];
+    assert_fails(&w, PROBE, "grows", "MemoryBudgetUsedUp", &words).await;
+
+    w.web.release();
+    w.wait_reason(PROBE, "grows", EXCEEDED).await;
+}

@@ -181,3 +181,23 @@ async fn one_that_keeps_trapping_or_cannot_share_subjects_gives_way() {
     wait_versions(&w, ["1"; 3]).await;
     assert!(w.get(PROBE, "early").await.finalizers().is_empty());
 }
+
+#[tokio::test]
+async fn its_passes_do_not_wait_for_the_slots_of_the_plugins_own_revision() {
+    let w = fleet().await;
+    w.edit_manifest("probe", |manifest| {
+        manifest["limits"]["slots"] = json!(1);
+        manifest["settings"]["version"] = json!("narrow");
+    })
+    .await;
+    add_canary(&w, version("2").await, "wave=early").await;
+    wait_served(&w, "early", "2").await;
+    wait_served(&w, "late", "narrow").await;
+    for (name, under_way) in [("late", 1), ("early", 2)] {
+        w.set_steps(PROBE, name, json!([w.web.tell("/hold/")]))
+            .await;
+        w.web.wait_visits("/hold/", under_way).await;
+    }
+    // Had its request timed out, the slot would have come free.
+    assert!(w.get(PROBE, "late").await.holds("Ready"));
+}
