@@ -47,8 +47,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            # --memory-budget for passes, and as much again for caches and compiling.
-            limits: {memory: 2Gi}
+            # Compiling may take half, and passes --memory-budget. The rest is for caches.
+            limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

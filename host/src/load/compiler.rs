@@ -8,6 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::thread::available_parallelism;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
@@ -17,6 +18,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
+use super::allowance::Allowance;
 use super::{Reason, Refusal};
 use crate::model::description::Description;
 use crate::model::manifest::Digest;
@@ -25,11 +27,12 @@ use crate::sandbox::{Engine, Fault, Program, precompile};
 /// The subcommand under which the host's own binary runs [`work`].
 pub const WORKER_COMMAND: &str = "compile-worker";
 
-/// Compiling the largest components takes about 15 seconds and 350 MB.
+/// Compiling the largest components takes about 15 seconds.
 const WORKER_TIME: Duration = Duration::from_secs(10 * 60);
-const WORKER_MEMORY: u64 = 4 << 30;
+/// Each thread takes memory, so what a component needs would else depend on the node.
+const WORKER_THREADS: usize = 4;
 
-/// Two, so that one slow compilation keeps no other plugin waiting.
+/// Two, so that one slow `describe` keeps no other plugin waiting.
 pub const CONCURRENT_LOADS: usize = 2;
 const KEPT_FILES: usize = 64;
 
@@ -67,7 +70,7 @@ impl Compiler {
         Ok(Self {
             engine,
             directory,
-            compiling: Semaphore::new(CONCURRENT_LOADS),
+            compiling: Semaphore::new(Allowance::here().workers),
             describing: Semaphore::new(CONCURRENT_LOADS),
         })
     }
@@ -132,7 +135,7 @@ impl Compiler {
         let failed = |message: String| Reason::CompilationFailed.because(message);
         let broken = |error: io::Error| Reason::Unavailable.because(format!("compiling: {error}"));
         let file = NamedTempFile::new_in(&self.directory).map_err(broken)?;
-        let output = tokio::time::timeout(WORKER_TIME, run_worker(component)).await;
+        let output = tokio::time::timeout(WORKER_TIME, run_worker(component, file.as_file())).await;
         let output = output.map_err(|_| {
             failed(format!("compiling took more than {WORKER_TIME:?}")).perhaps_passing()
         })?;
@@ -142,15 +145,15 @@ impl Compiler {
             return Err(match output.status.code() {
                 Some(_) => failed(said.trim().trim_start_matches("error: ").into()),
                 None => failed(format!(
-                    "the compiler ended with {}, perhaps for want of memory",
-                    output.status
+                    "the compiler ended with {}, perhaps for want of more memory than its {}",
+                    output.status,
+                    Allowance::here().memory
                 ))
                 .perhaps_passing(),
             });
         }
         let (path, directory) = (path.to_owned(), self.directory.clone());
         let store = move || {
-            file.as_file().write_all(&output.stdout)?;
             file.as_file().sync_all()?;
             file.persist(path)?;
             prune(&directory)
@@ -160,11 +163,15 @@ impl Compiler {
     }
 }
 
-async fn run_worker(component: &[u8]) -> io::Result<std::process::Output> {
+/// The code goes straight to `file`, so that the host's memory does not grow with it.
+async fn run_worker(component: &[u8], file: &File) -> io::Result<std::process::Output> {
+    let mut file = tokio::fs::File::from_std(file.try_clone()?);
+    let threads = available_parallelism().map_or(1, |cores| WORKER_THREADS.min(cores.get()));
     // This still names the running binary after an upgrade has replaced its file.
     let binary = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
     let mut worker = Command::new(binary.map_or_else(std::env::current_exe, Ok)?)
         .arg(WORKER_COMMAND)
+        .env("RAYON_NUM_THREADS", threads.to_string())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -177,13 +184,16 @@ async fn run_worker(component: &[u8]) -> io::Result<std::process::Output> {
         .expect("it is piped")
         .write_all(component)
         .await;
-    worker.wait_with_output().await
+    let mut code = worker.stdout.take().expect("it is piped");
+    let copying = tokio::io::copy(&mut code, &mut file);
+    let (_, output) = tokio::try_join!(copying, worker.wait_with_output())?;
+    Ok(output)
 }
 
 /// The child's side: a component on stdin, native code on stdout.
 pub fn work() -> anyhow::Result<()> {
     for (resource, most) in [
-        (Resource::Data, WORKER_MEMORY),
+        (Resource::Data, Allowance::here().memory.0 as u64),
         (Resource::Cpu, WORKER_TIME.as_secs()),
     ] {
         let most = Some(

@@ -1,5 +1,6 @@
 //! From bytes that somebody supplied to a program that can be trusted to be confined.
 
+mod allowance;
 pub mod artifact;
 pub mod bundle;
 pub mod chunks;

@@ -6,7 +6,7 @@ use capwasm_testbed::eventually_within;
 
 use super::world::*;
 
-/// Compiling it takes about 350 MB.
+/// Compiling it takes about 430 MiB.
 const MOST_GROWTH: usize = 120 << 20;
 
 /// What `/proc` says of a process under `key`, in bytes.
