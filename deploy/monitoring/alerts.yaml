@@ -15,7 +15,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: No host holds the Lease {{ $labels.name }}, so nothing is reconciled.
+          summary: No host is renewing the Lease {{ $labels.name }}, so nothing is reconciled.
       - alert: CapwasmPluginNotReady
         expr: min by (job, plugin, track) (capwasm_plugin_ready{reason!="Promoted"}) == 0
         for: 5m

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use prometheus_client::metrics::counter::ConstCounter;
-use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::gauge::ConstGauge;
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
@@ -79,22 +79,18 @@ impl Source for ProcessMetrics {
     }
 }
 
-#[derive(Default)]
-pub struct Leadership(Gauge);
+pub struct Leadership(Box<dyn Fn() -> bool + Send + Sync>);
 
 impl Leadership {
-    pub fn of(lease: &str) -> Arc<Self> {
-        enlist(&[("name", lease)], Self::default)
-    }
-
-    pub fn set(&self, is_leading: bool) {
-        self.0.set(is_leading.into());
+    /// Each scrape asks `may_act`, since that runs out without anything happening.
+    pub fn of(lease: &str, may_act: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
+        enlist(&[("name", lease)], || Self(Box::new(may_act)))
     }
 }
 
 impl Source for Leadership {
     fn report(&self, sheet: &mut Sheet) {
         let (name, help) = ("leader_election_master_status", "Whether this host leads.");
-        sheet.add(name, help, &[], self.0.clone());
+        sheet.add(name, help, &[], ConstGauge::new(i64::from(self.0())));
     }
 }

@@ -105,7 +105,8 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         Fence::closed(),
         Key::new(namespace, &options.shard.qualify(LEASE)),
     );
-    let leadership = Leadership::of(&lease.name);
+    let reported = fence.clone();
+    let _leadership = Leadership::of(&lease.name, move || reported.is_open());
     let mut election = Election::new(connect(Fence::open())?, lease, timing, fence.clone());
     let mut is_quiet = true;
     tokio::select! {
@@ -114,7 +115,6 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         () = host.stop.cancelled() => {}
     }
     if !host.stop.is_cancelled() {
-        leadership.set(true);
         // With caches of its own, which cannot be older than the last leader's writes.
         is_quiet = tokio::select! {
             is_quiet = host.lead(connect(fence)?) => is_quiet,

@@ -5,6 +5,8 @@ use tokio::net::TcpStream;
 
 use super::*;
 
+const LEADS: &str = "leader_election_master_status";
+
 #[tokio::test]
 async fn a_host_is_ready_from_loading_its_plugins_until_it_is_told_to_stop() {
     let bed = lease(Shape::V1Beta2).await;
@@ -40,7 +42,6 @@ async fn a_host_is_ready_from_loading_its_plugins_until_it_is_told_to_stop() {
 
 #[tokio::test]
 async fn a_standby_is_ready_and_says_that_it_does_not_lead() {
-    const LEADS: &str = "leader_election_master_status";
     let (mut w, first) = observed(&["--leader-elect"]).await;
     let flags = [
         HEALTH,
@@ -66,4 +67,19 @@ async fn a_standby_is_ready_and_says_that_it_does_not_lead() {
     let leads = |metrics: &Metrics| metrics.sum(LEADS, &lease) == Some(1.0);
     second.wait_metrics("the standby to lead", leads).await;
     assert_eq!(health.get("/readyz", None).await.0, 200);
+}
+
+#[tokio::test]
+async fn a_leader_does_not_count_as_one_while_it_cannot_renew() {
+    let (w, diagnostics) = observed(&[
+        "--leader-elect",
+        "--leader-elect-renew-deadline=2s",
+        "--leader-elect-retry-period=100ms",
+    ])
+    .await;
+    let shows = |value| move |metrics: &Metrics| metrics.sum(LEADS, &[]) == Some(value);
+    let outage = w.proxy.inject(Calls::to(LEASE), Effect::Fail(503));
+    diagnostics.wait_metrics("no leader", shows(0.0)).await;
+    drop(outage);
+    diagnostics.wait_metrics("a leader", shows(1.0)).await;
 }
