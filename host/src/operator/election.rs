@@ -54,6 +54,8 @@ pub struct Election {
     fence: Fence,
     /// The Lease as this host last wrote it.
     held: Value,
+    /// The Lease on which a claim is under way, or was when its future was dropped.
+    claiming: Option<Value>,
 }
 
 impl Election {
@@ -64,6 +66,7 @@ impl Election {
         Self {
             identity: format!("{node}_{:016x}", fastrand::u64(..)),
             held: Value::Null,
+            claiming: None,
             api,
             key,
             timing,
@@ -162,12 +165,23 @@ impl Election {
         }
     }
 
-    /// Lets a standby take over at once. No request of this host may still be under way.
+    /// Lets a standby take over at once. No fenced request may still be under way.
     pub async fn resign(&self) -> CallResult<()> {
         self.fence.close();
+        match self.release().await {
+            // A claim that was under way has come first. Any other was on the same version.
+            Err(error) if error.is_conflict() => self.release().await,
+            result => result,
+        }
+    }
+
+    /// Writing also makes sure that a claim which is yet to arrive is refused.
+    async fn release(&self) -> CallResult<()> {
         let lease = self.read().await?;
-        if holder(&lease) == self.identity {
-            self.write(&lease, json!({"holderIdentity": ""})).await?;
+        if holder(&lease) == self.identity || self.claiming.as_ref() == Some(&lease) {
+            // The time gives a free Lease a new version too.
+            let spec = json!({"holderIdentity": "", "renewTime": timestamp()});
+            self.write(&lease, spec).await?;
             tracing::info!(lease = %self.key, "released the Lease");
         }
         Ok(())
@@ -183,7 +197,10 @@ impl Election {
         spec["holderIdentity"] = json!(self.identity);
         spec["leaseDurationSeconds"] = json!(lease_duration.as_secs_f64().ceil() as u64);
         spec["renewTime"] = json!(timestamp());
-        self.held = self.write(lease, spec).await?;
+        self.claiming = Some(lease.clone());
+        let written = self.write(lease, spec).await;
+        self.claiming = None;
+        self.held = written?;
         (self.fence).extend(began.plus(renew_deadline), began.plus(lease_duration));
         Ok(())
     }

@@ -130,6 +130,40 @@ async fn a_leader_that_is_told_to_stop_finishes_its_passes_and_hands_over_at_onc
 }
 
 #[tokio::test]
+async fn a_claim_that_is_under_way_when_a_host_stops_does_not_keep_the_lease() {
+    // The leader makes no renewal of its own within the test.
+    let flags = [
+        "--leader-elect",
+        "--leader-elect-lease-duration=3h",
+        "--leader-elect-renew-deadline=2h",
+        "--leader-elect-retry-period=1h",
+    ];
+    let mut w = leading(&flags).await;
+    let hold_write = || {
+        let write = Calls::to(LEASE).verb("patch").times(1);
+        w.proxy.inject(write, Effect::HoldRequest)
+    };
+    let release = hold_write();
+    w.host.signal(Signal::TERM);
+    release.wait_hits(1).await;
+    let renewal = json!({"spec": {"renewTime": "2030-01-01T00:00:00.000000Z"}});
+    w.system().patch(LEASE, "capwasm", renewal).await;
+    drop(release);
+    assert!(w.host.stop().await.success());
+    let released = w.system().get(LEASE, "capwasm").await;
+    assert_eq!(released["spec"]["holderIdentity"], "");
+
+    // A claim of the free Lease could arrive after the exit, unless its version is outdated.
+    let claim = hold_write();
+    w.host.restart();
+    claim.wait_hits(1).await;
+    assert!(w.host.stop().await.success());
+    let left = w.system().get(LEASE, "capwasm").await;
+    assert_eq!(left["spec"]["holderIdentity"], "");
+    assert_ne!(left.resource_version(), released.resource_version());
+}
+
+#[tokio::test]
 async fn timings_that_cannot_be_safe_are_refused() {
     for (flag, word) in [
         ("--leader-elect-renew-deadline=15s", "lease-duration"),
