@@ -1,12 +1,14 @@
 //! Sends events in the background, and folds repeats into a count.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+use tracing::Span;
 
 use crate::cache::Object;
 use crate::clients::api::{Api, Request};
@@ -68,6 +70,8 @@ struct Job {
     notice: Notice,
     source: Arc<str>,
     repeat: Repeat,
+    /// That of its pass, which names the plugin and the subject.
+    span: Span,
 }
 
 struct Sent {
@@ -87,8 +91,7 @@ impl Recorder {
             let mut sent = HashMap::new();
             while let Some(job) = queue.recv().await {
                 if let Err(error) = job.send(&api, &mut sent).await {
-                    let reason = job.notice.event.reason;
-                    tracing::warn!(object = %job.notice.about.key, reason, %error, "an event was lost");
+                    job.warn_of_loss(error);
                 }
             }
         };
@@ -96,22 +99,28 @@ impl Recorder {
     }
 
     pub fn record(&self, notice: Notice, source: &Arc<str>, repeat: Repeat) {
-        let source = Arc::clone(source);
-        if self
-            .jobs
-            .try_send(Job {
-                notice,
-                source,
-                repeat,
-            })
-            .is_err()
-        {
-            tracing::warn!("an event was dropped because {QUEUE_LENGTH} are waiting");
+        let job = Job {
+            notice,
+            source: Arc::clone(source),
+            repeat,
+            span: Span::current(),
+        };
+        if let Err(refused) = self.jobs.try_send(job) {
+            (refused.into_inner()).warn_of_loss(format_args!("{QUEUE_LENGTH} are waiting"));
         }
     }
 }
 
 impl Job {
+    fn warn_of_loss(&self, error: impl Display) {
+        let Notice { about, event } = &self.notice;
+        let (about, reason) = (
+            format!("{} {}", about.resource.kind, about.key),
+            &event.reason,
+        );
+        (self.span).in_scope(|| tracing::warn!(about, reason, %error, "an event was lost"));
+    }
+
     async fn send(&self, api: &Api, sent: &mut HashMap<Key, Sent>) -> CallResult<()> {
         let events = Resource::new("v1", "Event", "events", true);
         let key = self.key();

@@ -96,19 +96,23 @@ async fn a_write_that_waited_for_the_rate_limit_is_fenced_after_its_wait() {
 #[tokio::test]
 async fn every_line_of_a_json_log_is_json_and_those_of_a_pass_name_plugin_and_object() {
     let (w, _) = observed(&["--logging-format=json"]).await;
-    w.ask(json!([{"log": "a \"quoted\" word"}])).await;
+    let refusal = w.proxy.inject(Calls::to(EVENT), Effect::Fail(403));
+    let steps = json!([{"log": "a \"quoted\" word"}, {"event": ["A", "a"]}, {"event": ["B", "b"]}]);
+    w.ask(steps).await;
+    // Events go one by one, so the first has been given up.
+    refusal.wait_hits(2).await;
     let log = w.host.log();
     let (whole, _) = log.rsplit_once('\n').unwrap();
     let lines = whole
         .lines()
         .map(|line| serde_json::from_str(line).expect(line));
     let lines: Vec<Value> = lines.collect();
-    let said = lines
-        .iter()
-        .find(|line| line["message"] == "a \"quoted\" word");
-    let span = &said.expect(&log)["span"];
-    assert_eq!(span["plugin"], "probe");
-    assert_mentions(span["object"].as_str().unwrap(), &[w.namespace(), "/ask-"]);
+    for message in ["a \"quoted\" word", "an event was lost"] {
+        let said = lines.iter().find(|line| line["message"] == message);
+        let span = &said.expect(&log)["span"];
+        assert_eq!(span["plugin"], "probe");
+        assert_mentions(span["object"].as_str().unwrap(), &[w.namespace(), "/ask-"]);
+    }
 }
 
 #[tokio::test]
