@@ -13,7 +13,7 @@ const GI: usize = 1024 * MI;
 /// Long enough for anything, and short enough to add to an instant.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// `docs/plugins.md` says what each one bounds.
+/// `docs/limits.md` says what each one bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub cpu_time: Duration,
