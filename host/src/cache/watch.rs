@@ -29,6 +29,9 @@ const LARGEST_WORKLOAD_STORE: Size = Size(256 * 1024 * 1024);
 /// this long, so a connection that is silent for longer has died.
 const WATCH_SECONDS: std::ops::Range<u64> = 60..90;
 const SILENCE_ALLOWANCE: Duration = Duration::from_secs(5);
+const SLOW_OPENING: Duration = Duration::from_secs(1);
+/// A watch that is silent for this long has nothing more to tell of the past.
+const CAUGHT_UP: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(10);
 
@@ -152,10 +155,22 @@ async fn watch(
     if store.resource.is_watched_by_metadata() {
         request = request.accepting(METADATA);
     }
-    let mut lines = pin!(api.lines(request).await?);
-    store.report(Feed::Open);
+    let asked = Instant::now();
+    let mut lines = pin!(api.lines(request).await?.peekable());
+    // What happened during a slow opening is still on its way.
+    let mut is_behind = asked.elapsed() > SLOW_OPENING;
+    if !is_behind {
+        store.report(Feed::Open);
+    }
     let read_all = async {
-        while let Some(line) = lines.next().await {
+        loop {
+            if is_behind && timeout(CAUGHT_UP, lines.as_mut().peek()).await.is_err() {
+                is_behind = false;
+                store.report(Feed::Open);
+            }
+            let Some(line) = lines.next().await else {
+                break;
+            };
             *version = apply(store, &decode(&line?)?)?;
             check_size(api, store.bytes())?;
             tokio::task::coop::consume_budget().await;

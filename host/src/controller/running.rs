@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::join;
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
+use tokio::task::coop::unconstrained;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
@@ -108,11 +111,17 @@ impl Reconciler for Worker {
         // Before anything is read, since the subject may be paused during this wait.
         let admitting = Arc::clone(&self.assignment.read());
         let admission = async {
-            self.shared.clusters.management.api.fence.opened().await;
-            admitting.rivals.sight.clear().await;
             let cache = &self.shared.clusters.management;
-            let revision = admitting.likely_revision(cache, turn.key).await;
-            revision.share.admit().await
+            let may_act = || join(cache.api.fence.opened(), admitting.rivals.sight.clear());
+            loop {
+                may_act().await;
+                let revision = admitting.likely_revision(cache, turn.key).await;
+                let admission = revision.share.admit().await;
+                // That may have taken long, and slots are not for waiting in.
+                if unconstrained(may_act()).now_or_never().is_some() {
+                    break admission;
+                }
+            }
         };
         let Some(_admission) = self.stop.run_until_cancelled(admission).await else {
             return Next::IDLE;
