@@ -1,6 +1,7 @@
 //! What users do during a round: they replace clusters, machines and plugins.
 
 use std::{
+    collections::BTreeMap,
     sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
@@ -75,7 +76,7 @@ impl Churn {
         }
     }
 
-    /// Applies one revision after another until `end`, and waits for none to load.
+    /// Applies one revision after another until `end`, and then waits for the last ones to run.
     pub async fn swap(
         &self,
         fleet: &Fleet,
@@ -83,6 +84,7 @@ impl Churn {
         mut random: Rng,
         end: &CancellationToken,
     ) {
+        let mut applied = BTreeMap::new();
         while end
             .run_until_cancelled(pause(&mut random, 4000))
             .await
@@ -90,7 +92,11 @@ impl Churn {
         {
             let _up = self.api_server().await;
             let turn = self.swaps.fetch_add(1, Ordering::Relaxed);
-            fleet.bed.install(&revisions[turn % revisions.len()]).await;
+            let plugin = &revisions[turn % revisions.len()];
+            applied.insert(plugin.name(), fleet.bed.install(plugin).await);
+        }
+        for (name, digest) in applied {
+            fleet.bed.wait_running(name, &digest).await;
         }
     }
 

@@ -1,4 +1,4 @@
-//! What goes wrong during a round. Each makes sure that the host has felt it.
+//! What goes wrong during a round.
 
 use std::time::Duration;
 
@@ -94,18 +94,28 @@ impl Scene<'_> {
         let (bed, machines) = (&self.fleet.bed, self.fleet.bed.flavour.shape.machine());
         self.restart_api_server(WatchCache::Off).await;
         self.churn.wait_progress(&[Backend::Metal]).await;
-        let stall = self.proxy.inject(Calls::to(machines), Effect::HoldEvents);
-        stall.wait_hits(1).await;
-        self.proxy.refuse().await;
-        drop(stall);
-        pause(&mut self.random, 1000).await;
-        bed.compact().await;
-        let relist = self.proxy.inject(
+        // Held and not refused, since a watch that fails is listed anew in any case.
+        let resumption = self
+            .proxy
+            .inject(Calls::all().verb("watch"), Effect::HoldRequest);
+        let relists = self.proxy.inject(
             Calls::to(machines).verb("list"),
             Effect::Delay(Duration::ZERO),
         );
         self.proxy.reopen().await;
-        relist.wait_hits(1).await;
+        resumption.wait_hits(1).await;
+        pause(&mut self.random, 1000).await;
+        // At least two changes that the host has missed, for one is not behind a compaction.
+        let name = bed.api.names(machines).await.remove(0);
+        for value in [Some(""), None] {
+            bed.api
+                .annotate(machines, &name, "faults/missed", value)
+                .await;
+        }
+        bed.compact().await;
+        let before = relists.hits();
+        drop(resumption);
+        relists.wait_hits(before + 1).await;
     }
 
     async fn hinder_watches(&mut self) {

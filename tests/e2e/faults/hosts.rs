@@ -22,16 +22,17 @@ pub struct Hosts(pub Vec<Host>);
 impl Hosts {
     pub async fn kill_leader(&mut self, bed: &Bed) {
         let (leader, identity) = self.leader(bed).await;
-        leader.restart();
-        wait_succeeded(bed, &identity).await;
+        self.0[leader].restart();
+        self.wait_succeeded(bed, &identity).await;
     }
 
     /// It wakes when another host has led for a while, as `meanwhile` decides.
     pub async fn freeze_leader(&mut self, bed: &Bed, meanwhile: impl Future) {
         let (leader, identity) = self.leader(bed).await;
-        leader.signal(Signal::STOP);
-        wait_succeeded(bed, &identity).await;
+        self.0[leader].signal(Signal::STOP);
+        self.wait_succeeded(bed, &identity).await;
         meanwhile.await;
+        let leader = &mut self.0[leader];
         leader.signal(Signal::CONT);
         eventually("the former leader to exit", async || {
             (!leader.is_running()).then_some(()).ok_or("it runs".into())
@@ -54,28 +55,28 @@ impl Hosts {
         }
     }
 
-    async fn leader(&mut self, bed: &Bed) -> (&mut Host, String) {
-        let (index, identity) = eventually("a leader", async || {
+    async fn leader(&mut self, bed: &Bed) -> (usize, String) {
+        eventually("a leader", async || {
             self.revive();
             let identity = holder(bed).await;
             let claim = format!("identity={identity:?}");
             let index = self.0.iter().position(|host| host.log().contains(&claim));
             index.map(|index| (index, identity)).ok_or(claim)
         })
+        .await
+    }
+
+    async fn wait_succeeded(&mut self, bed: &Bed, former: &str) {
+        eventually("another leader", async || {
+            self.revive();
+            let holder = holder(bed).await;
+            (holder != former).then_some(()).ok_or(holder)
+        })
         .await;
-        (&mut self.0[index], identity)
     }
 }
 
 async fn holder(bed: &Bed) -> String {
     let lease = bed.api.within(PLUGIN_NAMESPACE).get(LEASE, "capwasm").await;
     lease.text("/spec/holderIdentity").into()
-}
-
-async fn wait_succeeded(bed: &Bed, former: &str) {
-    eventually("another leader", async || match holder(bed).await {
-        holder if holder == former => Err(holder),
-        _ => Ok(()),
-    })
-    .await;
 }
