@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use capwasm_sim::{Call, Outcome};
 use capwasm_testbed::{
-    Audit, Fleet, Kind, Object, kinds,
+    Audit, Fleet, Kind, Object,
+    cloudstack::{AFFINITY_GROUP, CS_MACHINE},
+    kinds,
     standin::{
         byoh::{BYO_HOST, MACHINE_NAME},
         metal::BINDING,
@@ -38,6 +40,12 @@ impl Census {
             // Only a host that has never been used lacks what its agent says of the last machine.
             if object.kind == BYO_HOST && object.label(MACHINE_NAME).is_none() {
                 json["status"]["conditions"].take();
+            }
+            // A group names the machine that made it, if the churn has spared that.
+            if object.kind == AFFINITY_GROUP
+                && let Some(owners) = json["metadata"]["ownerReferences"].as_array_mut()
+            {
+                owners.retain(|owner| owner["kind"] != CS_MACHINE.kind);
             }
             census.count(object.kind.kind, "", &json);
         }

@@ -58,7 +58,7 @@ impl Churn {
             let former = cluster(backend, generation - 1);
             self.delete(fleet, backend, shape.cluster(), &former).await;
         }
-        // Every round replaces the first workers, however short it is.
+        // The undisturbed round has churn too, although it ends at once.
         for turn in (0..).take_while(|&turn| turn < WORKERS || !end.is_cancelled()) {
             let pick = random.usize(..WORKERS);
             let doomed = workers.remove(if turn < WORKERS { 0 } else { pick });
