@@ -90,3 +90,51 @@ spec:
                       reason: {type: string}
                       message: {type: string}
                       lastTransitionTime: {type: string, format: date-time}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: inquiries.capwasm.cluster.x-k8s.io
+spec:
+  group: capwasm.cluster.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: Inquiry
+    listKind: InquiryList
+    plural: inquiries
+    singular: inquiry
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          description: A question from `capwasm explain` about an object of this namespace. It lasts a minute at most.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [kind, name]
+              properties:
+                kind:
+                  description: A kind or its plural in any case, and optionally its group after a dot.
+                  type: string
+                  maxLength: 320
+                name: {type: string, maxLength: 253}
+                namespace:
+                  description: The object's namespace. It counts only for an Inquiry in the plugin namespace.
+                  type: string
+                  maxLength: 63
+            status:
+              type: object
+              properties:
+                answers:
+                  description: By shard, what `capwasm explain -o json` prints.
+                  type: object
+                  additionalProperties: {type: object, x-kubernetes-preserve-unknown-fields: true}

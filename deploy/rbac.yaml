@@ -34,6 +34,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [capwasm.cluster.x-k8s.io]
+    resources: [inquiries]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [capwasm.cluster.x-k8s.io]
+    resources: [inquiries/status]
+    verbs: [patch]
   # To find out who asks for /metrics, and whether they may.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -71,6 +77,10 @@ rules:
   - apiGroups: [capwasm.cluster.x-k8s.io]
     resources: [wasmplugins/status]
     verbs: [patch]
+  # Recordings.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, patch]
   # Leader election. A Lease's name depends on --namespace and --watch-filter.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -89,3 +99,15 @@ subjects:
   - kind: ServiceAccount
     name: capwasm
     namespace: capwasm-system
+---
+# What `capwasm explain` takes. Whoever may edit a namespace has it there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capwasm-explain
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [capwasm.cluster.x-k8s.io]
+    resources: [inquiries]
+    verbs: [create, get, delete]

@@ -86,7 +86,7 @@ async fn living_processes() -> Vec<(String, String)> {
         .collect()
 }
 
-const UNTIL_THE_SWAP: [&str; 12] = [
+const UNTIL_THE_SWAP: [&str; 14] = [
     "✓ The management cluster",
     "The simulated cloud",
     "The simulated Proxmox VE",
@@ -97,6 +97,8 @@ const UNTIL_THE_SWAP: [&str; 12] = [
     "✓ The cloudstack plugin is running",
     "✓ The proxmox plugin is running",
     "✓ Each BYO host has traded a bootstrap token",
+    "$ capwasm explain machine/metal-control",
+    "waits: WaitingForServer",
     "✓ Every machine has a server",
     "✓ Swapped",
 ];

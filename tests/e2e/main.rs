@@ -2,6 +2,7 @@
 
 mod byoh;
 mod cloudstack;
+mod debugging;
 mod demo;
 mod enrolment;
 mod faults;

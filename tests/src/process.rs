@@ -67,13 +67,40 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// What a command has left.
+#[derive(Debug)]
+pub struct Ended {
+    /// None after a signal.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
 /// Runs a command to its end and returns its stdout. The error holds its stderr.
 pub async fn output(command: Command, input: &str) -> Result<String> {
-    let line: Vec<_> = [command.get_program()]
-        .into_iter()
-        .chain(command.get_args())
-        .collect();
-    let line = line.join(OsStr::new(" ")).display().to_string();
+    let line = line_of(&command);
+    let Ended {
+        code,
+        stdout,
+        stderr,
+    } = run(command, input).await?;
+    let ending = code.map_or("a signal".into(), |code| format!("exit status: {code}"));
+    ensure!(code == Some(0), "`{line}` failed ({ending}):\n{stderr}");
+    Ok(stdout)
+}
+
+fn line_of(command: &Command) -> String {
+    let words = Vec::from_iter(
+        [command.get_program()]
+            .into_iter()
+            .chain(command.get_args()),
+    );
+    words.join(OsStr::new(" ")).display().to_string()
+}
+
+/// Runs a command to its end, whatever that is.
+pub async fn run(command: Command, input: &str) -> Result<Ended> {
+    let line = line_of(&command);
     let mut child = tokio::process::Command::from(command)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -86,13 +113,11 @@ pub async fn output(command: Command, input: &str) -> Result<String> {
     let feed = async move { stdin.write_all(input.as_bytes()).await };
     let (_, output) = tokio::join!(feed, child.wait_with_output());
     let output = output?;
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "`{line}` failed ({}):\n{stderr}",
-        output.status
-    );
-    Ok(String::from_utf8(output.stdout)?)
+    Ok(Ended {
+        code: output.status.code(),
+        stdout: String::from_utf8(output.stdout)?,
+        stderr: String::from_utf8_lossy(&output.stderr).into(),
+    })
 }
 
 /// A long-running child that logs to a file. Dropping it kills it.

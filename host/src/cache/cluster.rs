@@ -18,6 +18,7 @@ use crate::clients::discovery::{Discovered, Discovery};
 use crate::clients::resource::Resource;
 use crate::model::error::{CallResult, Code};
 use crate::model::selection::{Key, Operator, Selection, Window};
+use crate::model::shard::Shard;
 
 /// A store that nobody has used for this long stops watching.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
@@ -37,6 +38,20 @@ pub enum Scope {
     /// Each namespace has its own watch, and a list across namespaces covers `home`
     /// alone if that is set.
     Namespaces { home: Option<Arc<str>> },
+}
+
+impl Scope {
+    /// That of a shard's management cluster.
+    pub fn of(shard: &Shard, plugin_namespace: &Arc<str>) -> Self {
+        match &shard.namespace {
+            Some(home) => Self::Namespaces {
+                home: Some(home.as_str().into()),
+            },
+            None => Self::Cluster {
+                apart: Arc::clone(plugin_namespace),
+            },
+        }
+    }
 }
 
 type StoreKey = (Arc<Resource>, Option<Arc<str>>);

@@ -7,9 +7,11 @@
 
 mod cluster;
 mod index;
+mod interest;
 mod named;
 mod object;
 mod read_set;
+mod rehearsal;
 mod store;
 mod table;
 mod tracker;
@@ -23,8 +25,10 @@ mod write_through;
 mod tests;
 
 pub use cluster::{Cache, Scope};
+pub use interest::Interest;
 pub use named::NamedWatch;
 pub use object::Object;
+pub use rehearsal::{Planned, Rehearsal};
 pub use store::{Feed, Observer, Store};
 pub use table::Change;
 pub use tracker::{Freshness, Read, Stored, Subscriptions, Tracker};

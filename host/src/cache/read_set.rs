@@ -159,6 +159,7 @@ impl Reading {
         if window.limit.is_some_and(|limit| self.found.len() > limit) {
             self.found.pop_last();
         }
+        self.subscription.found = Some(self.found.len());
         self.subscription.seen = Some(digest(self.found.values().map(|found| found.1)));
         true
     }

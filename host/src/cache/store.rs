@@ -159,6 +159,7 @@ impl Store {
             store: Arc::clone(self),
             view: id,
             selection: Arc::clone(&view.selection),
+            found: found.as_ref().ok().map(BTreeMap::len),
             seen: found.is_ok().then(|| view.digest(&window)),
             window,
             waiter: None,
@@ -299,6 +300,8 @@ pub struct Subscription {
     pub(super) selection: Arc<Selection>,
     pub(super) window: Window,
     pub(super) seen: Seen,
+    /// How many objects, unless the read failed.
+    pub(super) found: Option<usize>,
     view: ViewId,
     waiter: Option<WaiterId>,
 }

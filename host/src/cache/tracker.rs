@@ -9,8 +9,10 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::cluster::Cache;
+use super::interest::Interest;
 use super::object::Object;
 use super::read_set::ReadSet;
+use super::rehearsal::Rehearsal;
 use super::store::{Store, Subscription};
 use super::write_through::Write;
 use crate::clients::link::Waiting;
@@ -58,9 +60,18 @@ pub struct Tracker {
     /// The workload cluster that was used, and whether it failed to answer.
     workload: Option<(Arc<Cache>, bool)>,
     writes: Vec<JoinHandle<()>>,
+    /// With one, writes go there and are not sent.
+    pub rehearsal: Option<Rehearsal>,
 }
 
 impl Tracker {
+    pub fn rehearsing() -> Self {
+        Self {
+            rehearsal: Some(Rehearsal::default()),
+            ..Self::default()
+        }
+    }
+
     pub fn distinct_reads(&self) -> usize {
         self.reads.len()
     }
@@ -105,6 +116,9 @@ impl Tracker {
         mut read: Read<'_>,
     ) -> CallResult<Vec<Arc<Object>>> {
         self.used(cache, cache.api.check().await)?;
+        if let Some(rehearsal) = &mut self.rehearsal {
+            rehearsal.check_read(cache, resource, &read.selection)?;
+        }
         let store = cache.store(resource, read.selection.namespace.as_ref());
         let patience = match cache.api.link() {
             Some(_) => WORKLOAD_PATIENCE,
@@ -160,6 +174,9 @@ impl Tracker {
 
     /// The write goes on, and enters the cache, even if this future is dropped.
     pub async fn write(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
+        if let Some(rehearsal) = &mut self.rehearsal {
+            return rehearsal.write(cache, write).await;
+        }
         let (sender, receiver) = oneshot::channel();
         let (task_cache, resource) = (Arc::clone(cache), Arc::clone(&write.resource));
         self.writes.retain(|write| !write.is_finished());
@@ -222,6 +239,14 @@ pub struct Subscriptions {
 }
 
 impl Subscriptions {
+    pub fn interests(&self) -> impl Iterator<Item = Interest> {
+        self.reads.iter().map(|read| Interest {
+            resource: Arc::clone(&read.store.resource),
+            selection: Arc::clone(&read.selection),
+            found: read.found,
+        })
+    }
+
     /// For the start of a pass.
     pub fn suspend(&mut self) {
         self.reads.iter_mut().for_each(Subscription::suspend);

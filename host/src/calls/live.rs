@@ -38,6 +38,15 @@ pub struct Clusters {
     pub workloads: Workloads,
 }
 
+impl Clusters {
+    pub fn new(management: Arc<Cache>) -> Arc<Self> {
+        Arc::new(Self {
+            workloads: Workloads::new(Arc::clone(&management)),
+            management,
+        })
+    }
+}
+
 /// What all passes of one revision share.
 pub struct Environment {
     /// A JSON object.

@@ -6,11 +6,17 @@ mod http;
 mod kube;
 mod live;
 mod memo;
+mod replay;
 mod rivals;
 mod sight;
+mod tape;
 mod target;
+mod witness;
 
 pub use authority::{Authority, Ceiling};
 pub use context::Context;
 pub use live::{Clusters, Environment, Live};
+pub use replay::{Deed, Replay, Step, Verdict};
 pub use rivals::Rivals;
+pub use tape::Tape;
+pub use witness::Witness;

@@ -1,10 +1,10 @@
 //! `capwasm inspect`.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde_json::json;
 
+use super::findings::Output;
 use super::plugin_file::{Opened, PluginFile};
-use super::print;
 use crate::load::rbac;
 use crate::model::call::Side;
 use crate::model::description::ControllerSpec;
@@ -20,24 +20,13 @@ pub struct Inspect {
     output: Output,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
-
 impl Inspect {
     pub async fn execute(self) -> anyhow::Result<()> {
         let plugin = self.plugin.open().await?;
-        print(&match self.output {
-            Output::Text => summary(&plugin),
-            Output::Json => {
-                let mut document = json!(plugin.description);
-                document["digest"] = json!(plugin.digest);
-                document["size"] = plugin.component.len().into();
-                format!("{document:#}\n")
-            }
-        })
+        let mut document = json!(plugin.description);
+        document["digest"] = json!(plugin.digest);
+        document["size"] = plugin.component.len().into();
+        self.output.print(&document, |_| summary(&plugin))
     }
 }
 
@@ -66,8 +55,7 @@ fn summary(plugin: &Opened) -> String {
             text += &format!("\n{title}\n  {}\n", lines.join("\n  "));
         }
     }
-    // The plugin wrote this text, and must not write to the reviewer's terminal.
-    text.replace(|c: char| c.is_control() && c != '\n', "?")
+    text
 }
 
 fn controller(spec: &ControllerSpec) -> String {

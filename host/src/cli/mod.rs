@@ -1,16 +1,21 @@
 //! The `capwasm` command.
 
 mod build;
+mod cluster;
 mod component;
 mod concurrency;
 mod crds;
+mod diff;
 mod docker_login;
+mod explain;
+mod findings;
 mod inspect;
 mod logging;
 mod new;
 mod pack;
 mod plugin_file;
 mod push;
+mod replay;
 mod run;
 
 use std::io::{self, Write};
@@ -20,8 +25,10 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
 
-use crate::load::compiler;
+use self::findings::Finding;
+use crate::load::compiler::{self, Compiler};
 use crate::model::names::is_dns_label;
+use crate::sandbox::Engine;
 
 /// Runs Cluster API infrastructure providers as sandboxed WebAssembly components.
 #[derive(Parser)]
@@ -47,6 +54,12 @@ enum Command {
     Crds(crds::Crds),
     /// Show what a plugin reconciles and wants to be granted
     Inspect(inspect::Inspect),
+    /// Ask the running host why an object is as it is
+    Explain(explain::Explain),
+    /// Show what a plugin would do to live objects, and change nothing
+    Diff(Box<diff::Diff>),
+    /// Run recorded passes again, without a cluster
+    Replay(replay::Replay),
     /// Make a component of a core module
     Component(component::Component),
     #[command(name = compiler::WORKER_COMMAND, hide = true)]
@@ -54,19 +67,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Run(command) => block_on(command.execute()),
-        Command::New(command) => command.execute(),
-        Command::Build(command) => block_on(command.execute()),
-        Command::Pack(command) => block_on(command.execute()),
-        Command::Push(command) => block_on(command.execute()),
-        Command::Crds(command) => block_on(command.execute()),
-        Command::Inspect(command) => block_on(command.execute()),
-        Command::Component(command) => command.execute(),
-        Command::CompileWorker => compiler::work(),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
+    match Cli::parse().command.execute() {
+        Ok(finding) => finding.into(),
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -74,7 +76,27 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+impl Command {
+    fn execute(self) -> anyhow::Result<Finding> {
+        match self {
+            Self::Explain(command) => return block_on(command.execute()),
+            Self::Diff(command) => return block_on(command.execute()),
+            Self::Replay(command) => return block_on(command.execute()),
+            Self::Run(command) => block_on(command.execute()),
+            Self::New(command) => command.execute(),
+            Self::Build(command) => block_on(command.execute()),
+            Self::Pack(command) => block_on(command.execute()),
+            Self::Push(command) => block_on(command.execute()),
+            Self::Crds(command) => block_on(command.execute()),
+            Self::Inspect(command) => block_on(command.execute()),
+            Self::Component(command) => command.execute(),
+            Self::CompileWorker => compiler::work(),
+        }?;
+        Ok(Finding::Nothing)
+    }
+}
+
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(command);
     runtime.shutdown_background();
@@ -104,7 +126,12 @@ struct CacheDir {
 }
 
 impl CacheDir {
-    fn path(self) -> anyhow::Result<PathBuf> {
+    /// For a command that makes a few calls.
+    fn compiler(&self) -> anyhow::Result<Compiler> {
+        Compiler::new(Engine::on_demand()?, &self.path()?)
+    }
+
+    fn path(&self) -> anyhow::Result<PathBuf> {
         let user_cache = || {
             let set = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
             set.map(PathBuf::from)
@@ -112,6 +139,7 @@ impl CacheDir {
         };
         let path = self
             .cache_dir
+            .clone()
             .or_else(|| Some(user_cache()?.join("capwasm")));
         path.context("there is no home directory; pass --cache-dir")
     }

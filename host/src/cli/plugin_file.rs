@@ -9,11 +9,9 @@ use anyhow::Context;
 use clap::Args;
 
 use super::CacheDir;
-use crate::load::compiler::Compiler;
 use crate::load::component;
 use crate::model::description::Description;
 use crate::model::manifest::Digest;
-use crate::sandbox::Engine;
 
 #[derive(Args)]
 pub struct PluginFile {
@@ -29,10 +27,10 @@ pub struct PluginFile {
 pub struct Loading {
     /// Give the plugin a setting; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
-    settings: Vec<(String, String)>,
+    pub settings: Vec<(String, String)>,
 
     #[command(flatten)]
-    cache_dir: CacheDir,
+    pub(super) cache_dir: CacheDir,
 }
 
 pub struct Opened {
@@ -55,7 +53,7 @@ impl Loading {
         let digest = Digest::of(&component);
         let settings = BTreeMap::from_iter(self.settings);
         let json = serde_json::to_string(&settings)?;
-        let compiler = Compiler::new(Engine::on_demand()?, &self.cache_dir.path()?)?;
+        let compiler = self.cache_dir.compiler()?;
         let describe = async {
             compiler
                 .describe(&compiler.load(&component, &digest).await?, &json)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::model::names::qualified;
+use crate::model::names::{GROUP, qualified};
 use crate::model::protected::is_watched_by_metadata;
 use crate::model::selection::Key;
 
@@ -41,6 +41,10 @@ impl Resource {
 
     pub fn leases() -> Self {
         Self::new("coordination.k8s.io/v1", "Lease", "leases", true)
+    }
+
+    pub fn inquiries() -> Self {
+        Self::new(&format!("{GROUP}/v1alpha1"), "Inquiry", "inquiries", true)
     }
 
     pub fn crds() -> Self {

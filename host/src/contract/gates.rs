@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::metadata::{
-    CLUSTER_NAME, DELETE_FOR_MOVE, MANAGED_BY, PAUSED, WATCH_FILTER, core_owner, has_finalizer,
-    is_annotated, is_terminating, label,
+    CLUSTER_NAME, DELETE_FOR_MOVE, MANAGED_BY, PAUSED, WATCH_FILTER, core_owner, finalizers,
+    has_finalizer, is_annotated, is_terminating, label,
 };
 use crate::model::description::{ControllerSpec, Gate, Role};
 use crate::model::outcome::Cause;
@@ -36,13 +36,35 @@ pub enum Verdict {
     Open,
 }
 
-/// Whether the subject is none of this controller's business, judged by itself alone.
-pub fn is_ignored(spec: &ControllerSpec, subject: &Value, watch_filter: Option<&str>) -> bool {
+/// Why the subject is none of this controller's business, judged by itself alone.
+pub fn why_ignored(
+    spec: &ControllerSpec,
+    subject: &Value,
+    watch_filter: Option<&str>,
+) -> Option<Cause> {
     let released = |finalizer| is_terminating(subject) && !has_finalizer(subject, finalizer);
-    watch_filter.is_some_and(|wanted| label(subject, WATCH_FILTER) != Some(wanted))
-        || (spec.role == Role::InfraCluster && is_annotated(subject, MANAGED_BY))
-        || is_annotated(subject, DELETE_FOR_MOVE)
-        || spec.finalizer.as_deref().is_some_and(released)
+    let (reason, message) = match watch_filter {
+        Some(wanted) if label(subject, WATCH_FILTER) != Some(wanted) => (
+            "WatchFilter",
+            format!("its label {WATCH_FILTER} is not {wanted}"),
+        ),
+        _ if spec.role == Role::InfraCluster && is_annotated(subject, MANAGED_BY) => (
+            "ManagedElsewhere",
+            format!("it has the annotation {MANAGED_BY}"),
+        ),
+        _ if is_annotated(subject, DELETE_FOR_MOVE) => {
+            ("Moved", format!("it has the annotation {DELETE_FOR_MOVE}"))
+        }
+        _ if spec.finalizer.as_deref().is_some_and(released) => {
+            let others = Value::from(finalizers(subject));
+            (
+                "Released",
+                format!("its deletion waits for the finalizers {others}"),
+            )
+        }
+        _ => return None,
+    };
+    Some(Cause::new(reason, message))
 }
 
 pub fn cluster_name<'a>(

@@ -10,8 +10,8 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::queue::{Next, Queue};
-use crate::cache::{Subscriptions, Tracker};
+use super::queue::{Next, Priority, Queue};
+use crate::cache::{Change, Observer, Subscriptions, Tracker};
 use crate::model::selection::Key;
 
 pub trait Reconciler: Send + Sync + 'static {
@@ -21,6 +21,9 @@ pub trait Reconciler: Send + Sync + 'static {
     fn concurrency(&self) -> usize;
 
     fn reconcile(&self, turn: Turn<'_, Self::Memory>) -> impl Future<Output = Next> + Send;
+
+    /// Hears what will wake a subject after its turn.
+    fn rested(&self, _: &Key, _: &Subscriptions) {}
 }
 
 /// One subject's turn.
@@ -31,6 +34,22 @@ pub struct Turn<'a, M> {
     pub tracker: &'a mut Tracker,
     pub memory: &'a mut M,
     pub waker: &'a Waker,
+}
+
+/// Queues objects as they appear. From then on, each subscribes to itself.
+pub(super) struct Arrivals(pub Arc<Queue>);
+
+impl Observer for Arrivals {
+    fn observe(&self, change: &Change, listed: bool) {
+        if change.old.is_none() {
+            let priority = if listed {
+                Priority::Routine
+            } else {
+                Priority::Change
+            };
+            self.0.push(&change.key, priority);
+        }
+    }
 }
 
 struct Known<M> {
@@ -113,5 +132,6 @@ async fn run<R: Reconciler>(
         .unwrap_or(Next::RETRY);
     tracker.finish_writes().await;
     subscriptions.renew(tracker, next.failed, waker);
+    reconciler.rested(key, subscriptions);
     next
 }

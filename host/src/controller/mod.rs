@@ -2,8 +2,12 @@
 
 mod capacity;
 mod dispatch;
+mod inquiries;
+mod journal;
 mod pass;
 mod queue;
+mod recordings;
+mod rehearse;
 mod report;
 mod revision;
 mod running;
@@ -11,6 +15,8 @@ mod strikes;
 
 pub use capacity::Capacity;
 pub use dispatch::{Reconciler, Turn, dispatch};
+pub use inquiries::Inquiries;
 pub use queue::{Next, Priority, Queue, backoff};
+pub use rehearse::{Rehearsed, rehearse};
 pub use revision::Revision;
 pub use running::{Assignment, Controller, Shared};

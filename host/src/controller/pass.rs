@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 use super::dispatch::Turn;
+use super::journal::Trace;
 use super::queue::Next;
 use super::report::{Report, Reported};
 use super::running::{Assignment, Shared};
 use super::strikes::Streak;
 use crate::cache::{Freshness, Tracker};
-use crate::calls::{Context, Live};
+use crate::calls::{Context, Live, Tape, Witness};
 use crate::clients::resource::Resource;
 use crate::contract::conditions::{self, PAUSED};
 use crate::contract::gates::{self, Verdict};
@@ -17,10 +20,13 @@ use crate::contract::metadata::{has_finalizer, is_terminating};
 use crate::contract::results::is_provisioned;
 use crate::model::call::{Condition, Side};
 use crate::model::error::{CallError, CallResult, Code};
+use crate::model::explanation::{Conclusion, State};
 use crate::model::grants::Place;
 use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::path::Projection;
+use crate::model::recording;
 use crate::model::selection::Key;
+use crate::sandbox::Fault;
 use crate::write::Subject;
 
 /// Cluster API opens most gates within moments of making an object. Keeping quiet
@@ -38,7 +44,12 @@ pub struct Memory {
     streak: Streak,
 }
 
-pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory>) -> Next {
+pub async fn run(
+    shared: &Shared,
+    assignment: &Assignment,
+    turn: Turn<'_, Memory>,
+    trace: &mut Trace,
+) -> Next {
     let (cache, binding) = (&shared.clusters.management, &assignment.binding);
     let Turn {
         key,
@@ -63,6 +74,7 @@ pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory
             // The watch has logged it, and wakes the subject when it recovers.
             tracing::debug!(%error, "the subject cannot be read");
             assignment.note(&error);
+            trace.result = State::Failed.because(Cause::new("SubjectUnavailable", error.message));
             return Next::RETRY;
         }
     };
@@ -81,9 +93,12 @@ pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory
     };
     let mut subject = subject_of(assignment);
     let filter = shared.shard.watch_filter.as_deref();
-    if gates::is_ignored(&binding.spec, subject.staged.base(), filter)
-        || assignment.rivals.check().is_err()
-    {
+    if let Some(cause) = gates::why_ignored(&binding.spec, subject.staged.base(), filter) {
+        trace.result = State::Ignored.because(cause);
+        return Next::IDLE;
+    }
+    if let Err(rival) = assignment.rivals.check() {
+        trace.result = State::Held.because(Cause::new("RivalActive", rival.message));
         return Next::IDLE;
     }
     let mut assignment = assignment;
@@ -91,13 +106,18 @@ pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory
         match Context::cluster_labels(tracker, cache, &subject).await {
             Ok(Some(cluster)) if selector.matches(&cluster) => {
                 let Some(canary) = canary else {
+                    let cause = Cause::new("WaitingForCanary", "its Cluster's revision is loading");
+                    trace.result = State::Held.because(cause);
                     return Next::IDLE;
                 };
+                trace.is_canary = true;
                 (assignment, subject) = (canary, subject_of(canary));
             }
             Ok(_) => {}
             Err(error) => {
                 tracing::warn!(%error, "it is not known whether the canary serves this");
+                trace.result =
+                    State::Failed.because(Cause::new("ContextUnavailable", error.message));
                 return Next::RETRY;
             }
         }
@@ -113,14 +133,18 @@ pub async fn run(shared: &Shared, assignment: &Assignment, turn: Turn<'_, Memory
                 assignment,
                 memory,
                 report: &mut report,
+                trace,
             };
             pass.judge_and_run(subject, lane, tracker).await
         }
         Err(refusal) => {
             // An object that was never the plugin's is not waiting for it.
             let finalizer = binding.spec.finalizer.as_deref();
+            let cause = Cause::new("NotGranted", refusal.message);
+            trace.result = State::Ignored.because(cause.clone());
             if finalizer.is_some_and(|name| has_finalizer(subject.staged.base(), name)) {
-                report.failure(Cause::new("NotGranted", refusal.message));
+                trace.result.state = State::Failed;
+                report.failure(cause);
             }
             Next::IDLE
         }
@@ -134,6 +158,7 @@ struct Pass<'a> {
     assignment: &'a Assignment,
     memory: &'a mut Memory,
     report: &'a mut Report,
+    trace: &'a mut Trace,
 }
 
 impl Pass<'_> {
@@ -171,9 +196,13 @@ impl Pass<'_> {
             std::mem::take(tracker),
         );
         (live.phase, live.lane) = (phase, lane);
-        let (mut live, result) = revision
-            .reconcile(&self.assignment.binding.spec.name(), live)
-            .await;
+        let (mut live, result) = self.run_plugin(live).await;
+        // What a rehearsal would have made of its own end is no news.
+        let rehearsal = live.tracker.rehearsal.as_ref();
+        if rehearsal.is_some_and(|it| it.stop.is_some() || self.trace.unsent.is_some()) {
+            *tracker = live.tracker;
+            return Next::IDLE;
+        }
         let is_strike =
             (self.memory.streak).extend(&revision.manifest.digest, result.as_ref().err());
         let mut outcome = result.unwrap_or_else(|fault| {
@@ -192,6 +221,7 @@ impl Pass<'_> {
         if live.lacked_rbac {
             self.assignment.on_missing_rbac.wake_by_ref();
         }
+        self.trace.result = Conclusion::from(&outcome);
         *tracker = live.tracker;
         self.report.add(live.notices, live.redactor);
 
@@ -201,6 +231,38 @@ impl Pass<'_> {
         next.after = [next.after, live.requeue_after].into_iter().flatten().min();
         log(&outcome, next);
         next
+    }
+
+    async fn run_plugin(&mut self, live: Live) -> (Live, Result<Outcome, Fault>) {
+        let annotations = &live.subject.staged.base()["metadata"]["annotations"];
+        let is_recorded = annotations[recording::ANNOTATION]
+            .as_str()
+            .is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
+        let (mut witness, began) = (Witness::new(live), Timestamp::now());
+        witness.sendable.clone_from(&self.shared.sendable);
+        if is_recorded
+            && witness.sendable.is_none()
+            && let Ok(tape) = Tape::new()
+        {
+            witness.record_on(tape).await;
+        }
+        let Assignment {
+            revision, binding, ..
+        } = self.assignment;
+        let mut ended = revision.reconcile(&binding.spec.name(), witness).await;
+        self.trace.recording = revision.recording(began, &mut ended);
+        let Witness {
+            live,
+            notes,
+            unsent,
+            sendable,
+            ..
+        } = ended.host;
+        (self.trace.calls, self.trace.unsent) = (notes.into(), unsent);
+        if sendable.is_some() {
+            self.trace.secrets = live.redactor.clone();
+        }
+        (live, ended.result)
     }
 
     fn strike(&self, subject: &Subject, fault: &Cause) {
@@ -264,6 +326,10 @@ impl Pass<'_> {
             .get_or_insert_with(Instant::now)
             .elapsed();
         let is_untouched = conditions::state(subject.staged.base(), PAUSED).is_none();
+        self.trace.result = State::Held.because(match &verdict {
+            Verdict::Unowned(cause) | Verdict::Closed(cause) => cause.clone(),
+            _ => paused(),
+        });
         match verdict {
             Verdict::Unowned(_) | Verdict::Closed(_) if is_untouched && waited < GATE_GRACE => {
                 Next {
@@ -348,15 +414,12 @@ impl Pass<'_> {
             staged.default_condition(Condition::paused(phase == Phase::Paused));
         }
         match outcome {
-            Outcome::Failure { cause, .. } => self.report.failure(cause.clone()),
+            Outcome::Failure { cause, .. } => _ = self.report.failure(cause.clone()),
             Outcome::Wait { cause, .. } if !shows_ready => self.report.wait(cause.clone()),
             Outcome::Done
                 if phase == Phase::Paused && binding.spec.reports_ready() && !has_conditions =>
             {
-                self.report.wait(Cause::new(
-                    PAUSED,
-                    "this or its Cluster is paused, so nothing is done",
-                ));
+                self.report.wait(paused());
             }
             Outcome::Wait { .. } | Outcome::Done => {}
         }
@@ -366,6 +429,11 @@ impl Pass<'_> {
         // The subject has changed or gone, which has woken it already.
         if error.is_conflict() || error.is_not_found() {
             tracing::debug!(%error, "the subject changed during the pass");
+            let cause = Cause::new(
+                "SubjectChanged",
+                "another writer came first, so the pass is repeated",
+            );
+            self.trace.result = State::Waiting.because(cause);
             return Next::RETRY;
         }
         self.host_failure("SaveFailed", error, earlier)
@@ -376,7 +444,8 @@ impl Pass<'_> {
             Some(earlier) => format!("{error}; before that, {earlier}"),
             None => error.to_string(),
         };
-        self.report.failure(Cause::new(reason, message));
+        let cause = self.report.failure(Cause::new(reason, message));
+        self.trace.result = State::Failed.because(cause);
         self.assignment.note(error);
         Next::RETRY
     }
@@ -403,6 +472,10 @@ impl Assignment {
             self.on_missing_rbac.wake_by_ref();
         }
     }
+}
+
+fn paused() -> Cause {
+    Cause::new(PAUSED, "this or its Cluster is paused, so nothing is done")
 }
 
 fn log(outcome: &Outcome, next: Next) {

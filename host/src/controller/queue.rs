@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::metrics::{ControllerMetrics, Ending};
+use crate::model::explanation::Upcoming;
 use crate::model::selection::Key;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -220,6 +222,31 @@ impl Queue {
     pub fn push(&self, key: &Key, priority: Priority) {
         self.schedule.lock().push(key, priority, Instant::now());
         self.pushed.notify_one();
+    }
+
+    /// None for a subject that it has not heard of.
+    pub fn upcoming(&self, key: &Key) -> Option<Upcoming> {
+        let (schedule, now, time) = (self.schedule.lock(), Instant::now(), Timestamp::now());
+        let Entry {
+            state,
+            since,
+            failures,
+            ..
+        } = *schedule.entries.get(key)?;
+        let since = time - now.saturating_duration_since(since);
+        Some(match state {
+            State::Idle => Upcoming::Idle,
+            State::Ready(..) => Upcoming::Queued { since },
+            State::Running(_) => Upcoming::Running { since },
+            State::Timed(due, priority) => {
+                let at = time + due.saturating_duration_since(now);
+                match priority {
+                    Priority::Routine => Upcoming::Resync { at },
+                    Priority::Change if failures > 0 => Upcoming::Retry { at, failures },
+                    Priority::Change => Upcoming::Timer { at },
+                }
+            }
+        })
     }
 
     pub fn waker(self: &Arc<Self>, key: &Key) -> Waker {

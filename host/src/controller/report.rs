@@ -39,11 +39,13 @@ impl Report {
         self.state(false, cause);
     }
 
-    pub fn failure(&mut self, mut cause: Cause) {
+    /// Returns it without secrets.
+    pub fn failure(&mut self, mut cause: Cause) -> Cause {
         cause.message = self.redactor.clean(cause.message);
         let message = cause.message.replace(char::is_control, " ");
         tracing::warn!(reason = %cause.reason, "{message}");
-        self.state(true, cause);
+        self.state(true, cause.clone());
+        cause
     }
 
     fn state(&mut self, warning: bool, Cause { reason, message }: Cause) {

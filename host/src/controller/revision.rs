@@ -3,15 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::capacity::{Capacity, Share};
 use super::strikes::Strikes;
-use crate::calls::{Environment, Live};
+use crate::calls::{Environment, Witness};
 use crate::metrics::RevisionMetrics;
 use crate::model::description::Description;
-use crate::model::manifest::Manifest;
-use crate::model::outcome::Outcome;
+use crate::model::manifest::{Format, Manifest};
+use crate::model::recording::Recording;
 use crate::model::rollout::Rival;
-use crate::sandbox::{Fault, Program};
+use crate::sandbox::{Ended, Fault, Program};
 
 /// It never changes. A pass keeps the one that it began with.
 pub struct Revision {
@@ -63,31 +65,49 @@ impl Revision {
         (self.manifest.rivals.as_ref()).unwrap_or(&self.description.rivals)
     }
 
-    pub(super) async fn reconcile(
-        &self,
-        controller: &str,
-        live: Live,
-    ) -> (Live, Result<Outcome, Fault>) {
+    pub(super) async fn reconcile(&self, controller: &str, witness: Witness) -> Ended<Witness> {
         let (limits, budgets) = (self.environment.limits, self.share.budgets());
         let ended = self
             .program
-            .reconcile(controller, live, limits, budgets)
+            .reconcile(controller, witness, limits, budgets)
             .await;
         self.share.record_peak(ended.peak_memory);
-        let metrics = &ended.host.metrics;
+        let metrics = &ended.host.live.metrics;
         metrics.passed(
             ended.result.as_ref().ok(),
             ended.cpu_time,
             ended.peak_memory,
         );
-        match ended.result {
+        match &ended.result {
             Ok(_) => {}
             Err(Fault::Trap(_)) => _ = metrics.traps.inc(),
             Err(Fault::Limit(_)) => _ = metrics.limits_exceeded.inc(),
             // So that its next try waits for that much room.
-            Err(Fault::Crowded { needed, .. }) => self.share.record_peak(needed),
+            Err(Fault::Crowded { needed, .. }) => self.share.record_peak(*needed),
         }
-        (ended.host, ended.result)
+        ended
+    }
+
+    pub(super) fn recording(
+        &self,
+        began: Timestamp,
+        ended: &mut Ended<Witness>,
+    ) -> Option<Recording> {
+        let tape = ended.host.tape.take()?;
+        let (live, ambient) = (&ended.host.live, tape.ambient.readings());
+        Some(Recording {
+            format: Format,
+            plugin: self.plugin.to_string(),
+            digest: self.manifest.digest.clone(),
+            limits: self.manifest.limits,
+            controller: live.subject.binding.spec.name(),
+            object: live.subject.stored().key.to_string(),
+            began,
+            ending: (tape.is_whole() && ambient.are_whole()).then(|| ended.ending()),
+            ambient,
+            exchanges: tape.exchanges,
+            secrets: live.redactor.clone(),
+        })
     }
 }
 

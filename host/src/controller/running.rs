@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join;
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -14,23 +15,36 @@ use tokio::task::coop::unconstrained;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::dispatch::{Reconciler, Turn, dispatch};
+use super::dispatch::{Arrivals, Reconciler, Turn, dispatch};
+use super::inquiries::Directory;
+use super::journal::{Journal, Trace};
 use super::pass::{self, Memory};
 use super::queue::{Next, Priority, Queue};
+use super::recordings;
 use super::revision::Revision;
-use crate::cache::{Cache, Change, Observer, Store, Tracker};
+use crate::cache::{Cache, Scope, Store, Subscriptions, Tracker};
 use crate::calls::{Clusters, Context, Rivals};
+use crate::clients::api::Api;
+use crate::clients::resource::Resource;
 use crate::metrics::{ControllerMetrics, RevisionMetrics};
+use crate::model::call::Event;
+use crate::model::explanation::Explanation;
 use crate::model::label_selector::LabelSelector;
+use crate::model::recording::Recording;
+use crate::model::request_pattern::RequestPattern;
 use crate::model::selection::Key;
 use crate::model::shard::Shard;
-use crate::write::{Binding, Recorder, Subject};
+use crate::write::{Binding, Notice, Recorder, Reference, Repeat, Subject};
 
 /// What all controllers of the process share.
 pub struct Shared {
     pub clusters: Arc<Clusters>,
     pub recorder: Recorder,
+    pub directory: Directory,
+    pub plugin_namespace: Arc<str>,
     pub shard: Shard,
+    /// For rehearsals: the only HTTP requests that are sent. Nothing is recorded then.
+    pub sendable: Option<Arc<[RequestPattern]>>,
     pub sync_period: Duration,
     /// By kind in lower case, in place of what plugins ask for.
     pub concurrency: BTreeMap<String, usize>,
@@ -38,6 +52,25 @@ pub struct Shared {
     pub passes: Handle,
     /// Stops every controller.
     pub stop: CancellationToken,
+}
+
+impl Shared {
+    /// For passes in a process that is no host. Their events go nowhere.
+    pub fn standalone(api: Api, shard: Shard, plugin_namespace: Arc<str>) -> Self {
+        let scope = Scope::of(&shard, &plugin_namespace);
+        Self {
+            clusters: Clusters::new(Cache::new(api.clone(), scope, Handle::current())),
+            recorder: Recorder::new(api).0,
+            directory: Directory::default(),
+            sendable: None,
+            sync_period: Duration::MAX,
+            concurrency: BTreeMap::new(),
+            passes: Handle::current(),
+            stop: CancellationToken::new(),
+            plugin_namespace,
+            shard,
+        }
+    }
 }
 
 /// What serves a controller for now.
@@ -54,6 +87,19 @@ pub struct Assignment {
 }
 
 impl Assignment {
+    /// For a revision that runs by itself, beside any rival.
+    pub fn alone(revision: &Arc<Revision>, binding: Arc<Binding>) -> Self {
+        Self {
+            revision: Arc::clone(revision),
+            binding,
+            on_missing_rbac: Waker::noop().clone(),
+            on_last_strike: Waker::noop().clone(),
+            rivals: Arc::new(Rivals::new(Waker::noop().clone())),
+            metrics: revision.metrics(),
+            canary: None,
+        }
+    }
+
     /// The revision that a pass over `key` would pick now. This subscribes to nothing.
     async fn likely_revision(&self, cache: &Arc<Cache>, key: &Key) -> &Revision {
         let canary = async {
@@ -83,7 +129,9 @@ impl Assignment {
     }
 }
 
-struct Worker {
+pub(super) struct Worker {
+    queue: Arc<Queue>,
+    journal: Journal,
     shared: Arc<Shared>,
     assignment: RwLock<Arc<Assignment>>,
     /// What the host's flags say.
@@ -93,6 +141,42 @@ struct Worker {
 }
 
 impl Worker {
+    pub fn resource(&self) -> Arc<Resource> {
+        Arc::clone(&self.assignment.read().binding.resource)
+    }
+
+    /// None for an object that it has not heard of.
+    pub fn explain(&self, key: &Key) -> Option<Explanation> {
+        let (next, assignment) = (self.queue.upcoming(key)?, self.assignment.read());
+        let (plugin, kind) = (&assignment.revision.plugin, &assignment.binding.spec.kind);
+        Some(self.journal.explain(plugin, kind, key, next))
+    }
+
+    async fn keep(&self, key: &Key, recording: Recording) {
+        let Shared {
+            clusters,
+            plugin_namespace,
+            recorder,
+            ..
+        } = &*self.shared;
+        let error = match recordings::keep(&clusters.management, plugin_namespace, recording).await
+        {
+            Ok(secret) => return self.journal.note_recording(key, &secret),
+            Err(error) => error,
+        };
+        tracing::warn!(%error, "the pass was not recorded");
+        let resource = self.resource();
+        if let Some(object) = clusters.management.peek(&resource, key) {
+            let event = Event {
+                warning: true,
+                reason: "NotRecorded".into(),
+                message: error.message,
+            };
+            let about = Reference::to(&resource, &object);
+            recorder.record(Notice { about, event }, &"capwasm".into(), Repeat::Reminder);
+        }
+    }
+
     fn show_concurrency(&self) {
         let concurrency = self.concurrency().try_into().unwrap_or(i64::MAX);
         self.metrics.concurrency.set(concurrency);
@@ -135,25 +219,28 @@ impl Reconciler for Worker {
             controller = %assignment.binding.spec.kind,
             object = %turn.key,
         );
-        pass::run(&self.shared, &assignment, turn)
-            .instrument(span)
-            .await
-    }
-}
-
-/// Queues objects as they appear. From then on, each subscribes to itself.
-struct Arrivals(Arc<Queue>);
-
-impl Observer for Arrivals {
-    fn observe(&self, change: &Change, listed: bool) {
-        if change.old.is_none() {
-            let priority = if listed {
-                Priority::Routine
-            } else {
-                Priority::Change
-            };
-            self.0.push(&change.key, priority);
+        let (key, began, mut trace) = (turn.key, Timestamp::now(), Trace::default());
+        let pass = pass::run(&self.shared, &assignment, turn, &mut trace);
+        let next = pass.instrument(span.clone()).await;
+        if next.gone {
+            self.journal.forget(key);
+            return next;
         }
+        let canary = assignment
+            .canary
+            .as_deref()
+            .and_then(|(_, canary)| canary.as_ref());
+        let served_by = canary.filter(|_| trace.is_canary).unwrap_or(&assignment);
+        let recording = trace.recording.take();
+        self.journal.add(key, &served_by.revision, began, trace);
+        if let Some(recording) = recording {
+            self.keep(key, recording).instrument(span).await;
+        }
+        next
+    }
+
+    fn rested(&self, key: &Key, subscriptions: &Subscriptions) {
+        self.journal.note_reads(key, subscriptions);
     }
 }
 
@@ -178,6 +265,8 @@ impl Controller {
         store.observe(&arrivals);
         let stop = shared.stop.child_token();
         let worker = Arc::new(Worker {
+            queue: Arc::clone(&queue),
+            journal: Journal::default(),
             stop: stop.clone(),
             shared: Arc::clone(shared),
             assignment: RwLock::new(Arc::new(assignment)),
@@ -185,6 +274,7 @@ impl Controller {
             metrics,
         });
         worker.show_concurrency();
+        shared.directory.add(&worker);
         let passes = dispatch(
             queue,
             Arc::clone(&worker),

@@ -17,6 +17,7 @@ use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
+use wasmtime::component::Component;
 
 use super::allowance::Allowance;
 use super::{Reason, Refusal};
@@ -91,20 +92,31 @@ impl Compiler {
 
     /// `digest` must be that of `component`.
     pub async fn load(&self, component: &[u8], digest: &Digest) -> Result<Program, Refusal> {
+        if let Some(cached) = self.cached(digest) {
+            return cached;
+        }
+        self.compile(component, &self.path(digest)).await?;
+        let mapped = self.map(digest);
+        self.link(&mapped.map_err(|error| Reason::CompilationFailed.because(one_line(&error)))?)
+    }
+
+    /// None if it has to be compiled.
+    pub fn cached(&self, digest: &Digest) -> Option<Result<Program, Refusal>> {
+        Some(self.link(&self.map(digest).ok()?))
+    }
+
+    fn map(&self, digest: &Digest) -> anyhow::Result<Component> {
         let path = self.path(digest);
         #[expect(unsafe_code, reason = "Wasmtime cannot check compiled code")]
         // SAFETY: the directory is private, and a file appears in it only by being
         // renamed there once this binary's compiler has written all of it.
-        let map = || unsafe { self.engine.map(&path) };
-        let mapped = match map() {
-            Ok(mapped) => mapped,
-            Err(_) => {
-                self.compile(component, &path).await?;
-                map().map_err(|error| Reason::CompilationFailed.because(one_line(&error)))?
-            }
-        };
+        let mapped = unsafe { self.engine.map(&path) }?;
         _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-        Program::link(&self.engine, &mapped).map_err(|error| {
+        Ok(mapped)
+    }
+
+    fn link(&self, component: &Component) -> Result<Program, Refusal> {
+        Program::link(&self.engine, component).map_err(|error| {
             let cause = one_line(&error);
             Reason::WrongInterface.because(format!(
                 "the component is no capwasm:plugin/plugin: {cause}"

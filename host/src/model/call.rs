@@ -1,11 +1,16 @@
 //! Everything that a plugin can ask of the host, as data.
 //!
 //! The sandbox knows nothing else of the world, so whoever implements
-//! [`HostCalls`] sees every input and every effect of a pass.
+//! [`HostCalls`] sees every input and every effect of a pass. The serde names of
+//! these types are part of the format of [recordings](super::recording).
 
 use std::any::Any;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::ambient::Ambient;
+use super::bytes;
 use super::error::CallResult;
 use super::outcome::Phase;
 use super::selection::Operator;
@@ -15,10 +20,16 @@ pub trait HostCalls: Any + Send {
     /// Answers with the variant of [`Reply`] that the call documents, or else with
     /// [`Reply::Nothing`]. The future is dropped if the pass runs out of time.
     async fn call(&mut self, call: Call) -> CallResult<Reply>;
+
+    /// What stands in for WASI's clocks and randomness, if anything does.
+    fn ambient(&self) -> Option<Ambient> {
+        None
+    }
 }
 
 /// The functions of the WIT, which documents them. Objects and patches are JSON text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Call {
     /// Answers `Phase`.
     Phase,
@@ -63,6 +74,7 @@ pub enum Call {
     /// Answers `Flag`.
     MemoSet {
         key: String,
+        #[serde(with = "bytes")]
         value: Vec<u8>,
         lifetime: Duration,
         replace: bool,
@@ -70,6 +82,22 @@ pub enum Call {
 }
 
 impl Call {
+    /// Those without an argument or an effect.
+    pub const STANDING: [Self; 5] = [
+        Self::Phase,
+        Self::Subject,
+        Self::Settings,
+        Self::Lane,
+        Self::Now,
+    ];
+
+    pub fn is_fallible_read(&self) -> bool {
+        matches!(
+            self,
+            Self::Get(_) | Self::List(_) | Self::Context(..) | Self::BootstrapData
+        )
+    }
+
     /// Whether it can change anything but the subject.
     pub fn reaches_out(&self) -> bool {
         matches!(
@@ -88,19 +116,21 @@ impl Call {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Reply {
     Nothing,
     Flag(bool),
     Number(u64),
     Phase(Phase),
     Json(String),
-    Bytes(Vec<u8>),
+    Bytes(#[serde(with = "bytes")] Vec<u8>),
     Page {
         items: Vec<String>,
         cursor: Option<String>,
     },
     Bootstrap {
+        #[serde(with = "bytes")]
         data: Vec<u8>,
         format: Option<String>,
     },
@@ -108,20 +138,23 @@ pub enum Reply {
 }
 
 /// An object of the subject's Cluster API context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Relative {
     Cluster,
     Machine,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Side {
     #[default]
     Management,
     Workload,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Namespace {
     #[default]
     OfSubject,
@@ -130,7 +163,8 @@ pub enum Namespace {
 }
 
 /// A query as the plugin built it, not yet checked.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Query {
     pub side: Side,
     pub group: String,
@@ -149,14 +183,16 @@ pub struct Query {
     pub resource_version: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Requirement {
     pub key: String,
     pub operator: Operator,
     pub values: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Condition {
     pub type_: String,
     pub status: String,
@@ -166,7 +202,8 @@ pub struct Condition {
 }
 
 /// What the Cluster API contract asks a provider to report.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum ContractResult {
     Provisioned,
     ProviderId(String),
@@ -184,33 +221,39 @@ pub enum ContractResult {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct FailureDomain {
     pub name: String,
     pub control_plane: bool,
     pub attributes: Vec<(String, String)>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct HttpRequest {
     pub method: String,
     pub url: String,
     pub headers: Vec<(String, String)>,
+    #[serde(with = "bytes")]
     pub body: Vec<u8>,
     pub timeout: Option<Duration>,
     pub ca_pem: Option<String>,
     pub skip_tls_verification: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct HttpResponse {
     pub status: u16,
     pub reason_phrase: String,
     pub headers: Vec<(String, String)>,
+    #[serde(with = "bytes")]
     pub body: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Level {
     Debug,
     Info,
@@ -218,7 +261,8 @@ pub enum Level {
     Error,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Event {
     pub warning: bool,
     pub reason: String,

@@ -1,9 +1,12 @@
 //! The vocabulary of the host, free of I/O: what a plugin declares, what it is
 //! granted, and what it can ask of the host.
 
+pub mod ambient;
+mod bytes;
 pub mod call;
 pub mod description;
 pub mod error;
+pub mod explanation;
 pub mod grants;
 pub mod label_selector;
 pub mod limits;
@@ -15,10 +18,13 @@ pub mod outcome;
 pub mod patch;
 pub mod path;
 pub mod protected;
+pub mod recording;
 pub mod redact;
 pub mod reference;
+pub mod request_pattern;
 pub mod rollout;
 pub mod selection;
 pub mod shard;
 pub mod source;
+pub mod summary;
 pub mod yaml;

@@ -99,6 +99,16 @@ impl Projection {
         Self::new(fields.iter().map(|&f| FieldPath::of(&["metadata", f])))
     }
 
+    pub fn paths(&self) -> Vec<String> {
+        let below = |(name, inner): (&String, &Self)| match inner.is_whole() {
+            true => vec![name.clone()],
+            false => (inner.paths().iter())
+                .map(|rest| format!("{name}.{rest}"))
+                .collect(),
+        };
+        self.0.iter().flat_map(below).collect()
+    }
+
     pub fn is_whole(&self) -> bool {
         self.0.is_empty()
     }

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Shorter values are flags and ports, and would blank out ordinary words.
@@ -9,7 +10,8 @@ const SHORTEST_SECRET: usize = 6;
 
 /// A safety net against accidents, such as an error that quotes its input. It does
 /// not stop a plugin that means to leak.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Redactor {
     /// Longest first, so that a value inside another leaves nothing of it behind.
     values: Vec<String>,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::error::{CallResult, Code};
@@ -54,7 +55,8 @@ impl fmt::Display for Key {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Operator {
     In,
     NotIn,
@@ -165,6 +167,35 @@ impl Selection {
         (self.namespace.as_ref()).is_none_or(|namespace| *namespace == key.namespace)
             && self.name.as_ref().is_none_or(|name| *name == key.name)
             && (self.predicates.iter()).all(|predicate| predicate.matches(object))
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.key(), &self.namespace) {
+            (Some(key), _) => write!(f, "{key}")?,
+            (None, Some(namespace)) => write!(f, "{namespace}/*")?,
+            (None, None) => f.write_str("*")?,
+        }
+        for (
+            index,
+            Predicate {
+                path,
+                operator,
+                values,
+            },
+        ) in self.predicates.iter().enumerate()
+        {
+            let values = Vec::from_iter(values.iter().map(String::as_str)).join(" or ");
+            f.write_str(if index == 0 { " where " } else { " and " })?;
+            match operator {
+                Operator::In => write!(f, "{path} is {values}"),
+                Operator::NotIn => write!(f, "{path} is not {values}"),
+                Operator::Exists => write!(f, "{path} is set"),
+                Operator::DoesNotExist => write!(f, "{path} is not set"),
+            }?;
+        }
+        Ok(())
     }
 }
 

@@ -18,7 +18,7 @@ use self::election::Election;
 pub use self::election::Timing;
 use self::endpoints::Health;
 pub use self::endpoints::{Address, Endpoints};
-use crate::cache::{Cache, Scope, Workloads};
+use crate::cache::{Cache, Scope};
 use crate::calls::Clusters;
 use crate::clients::api::Api;
 use crate::clients::fence::Fence;
@@ -84,10 +84,15 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         .await?;
     let engine = Engine::pooled(u32::from(options.slots) + CONCURRENT_LOADS as u32);
     let engine = engine.context("cannot set aside address space for --slots")?;
+    let fence = match options.election {
+        Some(_) => Fence::closed(),
+        None => Fence::open(),
+    };
     let host = Host {
         loader: Arc::new(Loader {
             compiler: Compiler::new(engine, &options.cache_dir)?,
             capacity: Capacity::of_host(options.slots.into(), options.memory_budget),
+            http_fence: fence.clone(),
         }),
         options: &options,
         passes,
@@ -97,14 +102,11 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     let (version, namespace) = (env!("CARGO_PKG_VERSION"), &options.plugin_namespace);
     tracing::info!(server = %config.cluster_url, "capwasm {version} is looking for plugins in {namespace}");
     let Some(timing) = options.election else {
-        host.lead(connect(Fence::open())?).await;
+        host.lead(connect(fence)?).await;
         return Ok(());
     };
 
-    let (fence, lease) = (
-        Fence::closed(),
-        Key::new(namespace, &options.shard.qualify(LEASE)),
-    );
+    let lease = Key::new(namespace, &options.shard.qualify(LEASE));
     let reported = fence.clone();
     let _leadership = Leadership::of(&lease.name, move || reported.is_open());
     let mut election = Election::new(connect(Fence::open())?, lease, timing, fence.clone());
@@ -157,18 +159,16 @@ impl Host<'_> {
     /// Runs the plugins until the host is told to stop. Says whether all their passes ended.
     async fn lead(&self, api: Api) -> bool {
         let api = api.throttled(self.options.rate);
-        let management = self.cache(api.clone());
-        let workloads = Workloads::new(Arc::clone(&management));
-        let clusters = Arc::new(Clusters {
-            management,
-            workloads,
-        });
+        let clusters = Clusters::new(self.cache(api.clone()));
         let (recorder, sending) = Recorder::new(api);
         let sending = tokio::spawn(sending);
         let shared = Shared {
             stop: self.stop.clone(),
             clusters: Arc::clone(&clusters),
             recorder,
+            directory: Default::default(),
+            plugin_namespace: Arc::clone(&self.options.plugin_namespace),
+            sendable: None,
             shard: self.options.shard.clone(),
             sync_period: self.options.sync_period,
             concurrency: self.options.concurrency.clone(),
@@ -192,14 +192,7 @@ impl Host<'_> {
     }
 
     fn cache(&self, api: Api) -> Arc<Cache> {
-        let scope = match &self.options.shard.namespace {
-            Some(home) => Scope::Namespaces {
-                home: Some(home.as_str().into()),
-            },
-            None => Scope::Cluster {
-                apart: Arc::clone(&self.options.plugin_namespace),
-            },
-        };
+        let scope = Scope::of(&self.options.shard, &self.options.plugin_namespace);
         Cache::new(api, scope, Handle::current())
     }
 }

@@ -8,11 +8,13 @@ use serde_json::{Map, Value};
 use super::shelf::Shelf;
 use super::status::Notice;
 use crate::calls::{Authority, Ceiling, Environment};
+use crate::clients::fence::Fence;
 use crate::clients::resource::Resource;
 use crate::controller::{Capacity, Revision};
 use crate::load::chunks::{self, Chunk};
 use crate::load::compiler::Compiler;
 use crate::load::{Reason, Refusal, Retry};
+use crate::model::limits::Size;
 use crate::model::manifest::{Manifest, SecretRef, Setting};
 use crate::model::redact::{Redactor, decode};
 
@@ -68,9 +70,20 @@ struct Inputs {
 pub struct Loader {
     pub compiler: Compiler,
     pub capacity: Arc<Capacity>,
+    /// What the plugins' HTTP requests must pass.
+    pub http_fence: Fence,
 }
 
 impl Loader {
+    /// For a process that is no host, and runs one pass at a time.
+    pub fn standalone(compiler: Compiler) -> Self {
+        Self {
+            compiler,
+            capacity: Capacity::of_host(2, Size(8 << 30)),
+            http_fence: Fence::open(),
+        }
+    }
+
     /// `notice` is shown if the component has to be compiled.
     pub async fn load(
         &self,
@@ -101,7 +114,7 @@ impl Loader {
             plugin_namespace: Arc::clone(&shelf.plugin.namespace),
         };
         let limits = inputs.manifest.limits.resolve();
-        let (settings, fence) = (inputs.settings.clone(), shelf.cache.api.fence.clone());
+        let (settings, fence) = (inputs.settings.clone(), self.http_fence.clone());
         let environment = Environment::new(settings, redactor.clone(), authority, limits, fence);
         let result = self
             .build(shelf, inputs.manifest.clone(), supply, environment, notice)

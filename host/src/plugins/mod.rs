@@ -5,6 +5,7 @@
 
 mod binding;
 mod canary;
+mod candidate;
 mod census;
 mod claims;
 mod history;
@@ -21,6 +22,7 @@ mod status;
 mod succession;
 mod track;
 
+pub use candidate::Candidate;
 pub use loader::Loader;
 pub use registry::Registry;
 pub use standby::Standby;

@@ -17,7 +17,7 @@ use super::roll::Roll;
 use super::shelf::{Files, Shelf};
 use super::status::{self, Status};
 use super::succession::Succession;
-use crate::controller::{Next, Reconciler, Shared, Turn, backoff, dispatch};
+use crate::controller::{Inquiries, Next, Reconciler, Shared, Turn, backoff, dispatch};
 use crate::load::{Refusal, Retry};
 use crate::model::error::CallResult;
 
@@ -66,7 +66,7 @@ impl Registry {
             Handle::current(),
             stop.clone(),
         );
-        let (plugins, _) = tokio::join!(turns, ready);
+        let (plugins, ..) = tokio::join!(turns, ready, Inquiries::run(&registry.shared));
         futures::future::join_all(plugins.into_iter().flatten().map(Plugin::stop)).await;
     }
 

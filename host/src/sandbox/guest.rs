@@ -5,6 +5,7 @@ use std::sync::Arc;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::ambient;
 use super::memory::{Account, Budget};
 use super::output::Output;
 use super::program::Fault;
@@ -44,7 +45,11 @@ impl Guest {
         let output = Output::new(limits.log_volume);
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
-        let wasi = WasiCtx::builder()
+        let mut wasi = WasiCtx::builder();
+        if let Some(ambient) = host.as_ref().and_then(|host| host.ambient()) {
+            ambient::install(ambient, &mut wasi);
+        }
+        let wasi = wasi
             .stdout(output.clone())
             .stderr(output.clone())
             .allow_tcp(false)

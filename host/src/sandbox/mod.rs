@@ -1,6 +1,7 @@
 //! Runs plugins: each call in a fresh instance, within limits, and with
 //! [`HostCalls`](crate::model::call::HostCalls) as its only way out.
 
+mod ambient;
 mod bindings;
 mod engine;
 mod guest;

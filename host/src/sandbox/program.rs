@@ -19,6 +19,7 @@ use super::memory::Budget;
 use crate::model::call::{Call, HostCalls, Level};
 use crate::model::limits::{Limits, Period, Size};
 use crate::model::outcome::{Cause, Outcome};
+use crate::model::recording::Ending;
 
 /// What a call may copy out of the guest beyond its body: names, headers, selectors.
 const ARGUMENT_ALLOWANCE: usize = 4 * 1024 * 1024;
@@ -57,6 +58,17 @@ pub struct Ended<H> {
     pub result: Result<Outcome, Fault>,
     pub peak_memory: Size,
     pub cpu_time: Duration,
+}
+
+impl<H> Ended<H> {
+    pub fn ending(&self) -> Ending {
+        match self.result.clone() {
+            Ok(outcome) => Ending::Returned(outcome),
+            Err(Fault::Trap(cause)) => Ending::Trapped(cause),
+            Err(Fault::Limit(cause)) => Ending::Stopped(cause),
+            Err(crowded @ Fault::Crowded { .. }) => Ending::Stopped(crowded.to_string()),
+        }
+    }
 }
 
 #[derive(Clone)]

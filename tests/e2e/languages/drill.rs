@@ -15,24 +15,24 @@ in_every_language!(
 );
 
 const VERSION: &str = "drill.capwasm.test/v1";
-const DRILL: Kind = Kind::namespaced(VERSION, "Drill", "drills");
+pub const DRILL: Kind = Kind::namespaced(VERSION, "Drill", "drills");
 const CRATE: Kind = Kind::namespaced(VERSION, "Crate", "crates");
 
 /// Text that is easy to mangle on its way through a guest.
 const AWKWARD: &str = "naïve \"🦀\" <a&b> \\n 100%s";
 
-fn drill(language: &str) -> Plugin {
+pub fn drill(language: &str) -> Plugin {
     let plugin = Plugin::built(&format!("drill-{language}")).named("drill");
     plugin.allow_http("http://127.0.0.1:*").set("factor", "21")
 }
 
-struct Yard {
+pub struct Yard {
     host: Host,
-    bed: Bed,
+    pub bed: Bed,
 }
 
 impl Yard {
-    async fn start(language: &str) -> Self {
+    pub async fn start(language: &str) -> Self {
         let plugin = drill(language);
         plugin.pack().await.unwrap();
         let bed = lease().await;

@@ -16,7 +16,7 @@ macro_rules! in_every_language {
 }
 
 mod bare;
-mod drill;
+pub mod drill;
 mod examples;
 mod large;
 mod projects;

@@ -46,6 +46,7 @@ async fn main() -> Result<ExitCode> {
         }
         let mut demo = Demo::start(&screen).await?;
         demo.enrol().await?;
+        demo.explain().await?;
         demo.provision().await;
         demo.swap().await?;
         if options.keep {

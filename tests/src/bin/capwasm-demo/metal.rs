@@ -20,6 +20,8 @@ pub const PLAN: Plan = Plan {
     progress,
 };
 
+pub const NO_SERVER: &str = "WaitingForServer";
+
 const SERVERS: [&str; 4] = ["rack1-a", "rack1-b", "rack2-a", "rack2-b"];
 
 pub async fn rack_servers(manager: &MetalManager) {

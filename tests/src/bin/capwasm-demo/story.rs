@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use capwasm_testbed::{
-    Backend, Fleet, Host, PLUGIN_NAMESPACE, Plugin, kinds,
+    Backend, Fleet, Host, PLUGIN_NAMESPACE, Plugin, eventually, kinds, process,
     standin::{
         byoh::{Agent, BYO_CLUSTER, BYO_HOST, BYO_MACHINE},
         capi,
@@ -112,12 +112,40 @@ impl<'a> Demo<'a> {
         Ok(())
     }
 
+    pub async fn explain(&self) -> Result<()> {
+        let (bed, name) = (&self.fleet.bed, metal::PLAN.machines[0]);
+        let step = self
+            .screen
+            .step("Asking for a metal cluster before any server is racked");
+        metal::PLAN.create(&self.fleet).await;
+        bed.api
+            .wait_reason(METAL_MACHINE, name, metal::NO_SERVER)
+            .await;
+        let object = format!("machine/{name}");
+        let text = eventually("the host to explain the wait", async || {
+            let mut capwasm = tools::capwasm().expect("it has run before");
+            capwasm
+                .args(["explain", &object])
+                .env("KUBECONFIG", bed.admin_kubeconfig());
+            let ended = process::run(capwasm, "").await.expect("it has run before");
+            match ended.stdout.contains(metal::NO_SERVER) {
+                true => Ok(ended.stdout),
+                false => Err(format!("{ended:?}")),
+            }
+        })
+        .await;
+        step.done("Its machines wait, and the host says for what");
+        self.screen
+            .detail(&format!("$ capwasm explain {object}\n{text}"));
+        Ok(())
+    }
+
     pub async fn provision(&self) {
         let Fleet { bed, manager, .. } = &self.fleet;
         let mut step = self
             .screen
             .step("Provisioning a metal, a BYO, a CloudStack and a Proxmox cluster");
-        for plan in PLANS {
+        for plan in &PLANS[1..] {
             plan.create(&self.fleet).await;
         }
         tokio::join!(

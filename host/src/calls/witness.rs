@@ -1,0 +1,116 @@
+//! The layer between a plugin and [`Live`] that notes its calls, records them, or in a
+//! rehearsal holds back its HTTP requests.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::live::Live;
+use super::tape::Tape;
+use crate::model::ambient::Ambient;
+use crate::model::call::{Call, HostCalls, HttpRequest, Reply};
+use crate::model::error::{CallResult, Code};
+use crate::model::explanation::Note;
+use crate::model::request_pattern::RequestPattern;
+
+/// The last ones are kept.
+const MOST_NOTES: usize = 32;
+
+pub struct Witness {
+    pub live: Live,
+    pub notes: VecDeque<Note>,
+    pub tape: Option<Tape>,
+    /// In a rehearsal, the only requests that are sent.
+    pub sendable: Option<Arc<[RequestPattern]>>,
+    /// The request that ended a rehearsal.
+    pub unsent: Option<String>,
+}
+
+impl Witness {
+    pub fn new(live: Live) -> Self {
+        Self {
+            live,
+            notes: VecDeque::new(),
+            tape: None,
+            sendable: None,
+            unsent: None,
+        }
+    }
+
+    pub async fn record_on(&mut self, tape: Tape) {
+        self.tape = Some(tape);
+        // Another build may ask for these where this one does not.
+        for call in Call::STANDING {
+            _ = self.call(call).await;
+        }
+    }
+
+    async fn answer(&mut self, call: Call) -> CallResult<Reply> {
+        if let Call::Http(request) = &call
+            && self.holds_back(request)
+        {
+            self.live.environment.vet(request.clone())?;
+            self.unsent = Some(call.summary(&self.live.redactor));
+            return Err(Code::LimitExceeded.because("what follows depends on the reply"));
+        }
+        self.live.call(call).await
+    }
+
+    fn holds_back(&self, request: &HttpRequest) -> bool {
+        self.sendable.as_ref().is_some_and(|sendable| {
+            let line = request.line();
+            !sendable.iter().any(|pattern| pattern.matches(&line))
+        })
+    }
+
+    fn note(&mut self, call: String) {
+        if self.notes.len() == MOST_NOTES {
+            self.notes.pop_front();
+        }
+        let (result, message) = ("unanswered".into(), String::new());
+        self.notes.push_back(Note {
+            call,
+            result,
+            message,
+        });
+    }
+}
+
+#[async_trait::async_trait]
+impl HostCalls for Witness {
+    async fn call(&mut self, call: Call) -> CallResult<Reply> {
+        if let Some(tape) = &mut self.tape {
+            tape.begin(&call);
+        }
+        let reaches_out = call.reaches_out();
+        if reaches_out {
+            self.note(call.summary(&self.live.redactor));
+        }
+        // Reads are noted only if they fail, and they seldom do.
+        let read = call.is_fallible_read().then(|| call.clone());
+        let answer = self.answer(call).await;
+
+        let failed_read = read.filter(|_| answer.is_err());
+        if let Some(call) = &failed_read {
+            self.note(call.summary(&self.live.redactor));
+        }
+        let is_noted = reaches_out || failed_read.is_some();
+        if let Some(note) = self.notes.back_mut().filter(|_| is_noted) {
+            note.result = match &answer {
+                Ok(Reply::Http(response)) => response.status.to_string(),
+                Ok(_) => "ok".into(),
+                Err(error) => {
+                    note.message = self.live.presentable(error.message.clone());
+                    error.code.as_str().into()
+                }
+            };
+        }
+        if let Some(tape) = &mut self.tape {
+            tape.end(&answer);
+        }
+        answer
+    }
+
+    fn ambient(&self) -> Option<Ambient> {
+        self.tape.as_ref().map(|tape| tape.ambient.clone())
+    }
+}

@@ -1,0 +1,31 @@
+//! The management cluster, as a user's command reaches it.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+use kube::config::Kubeconfig;
+
+use crate::clients::kubeconfig;
+
+#[derive(Args)]
+pub struct ClusterAccess {
+    /// The management cluster [default: KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// A context of that file [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ClusterAccess {
+    pub async fn config(self) -> anyhow::Result<kube::Config> {
+        let file = self
+            .kubeconfig
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let mut file = file.context("cannot read the kubeconfig")?;
+        file.current_context = self.context.or(file.current_context);
+        (kubeconfig::config(file).await).context("cannot use the kubeconfig")
+    }
+}

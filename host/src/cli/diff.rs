@@ -1,0 +1,296 @@
+//! `capwasm diff`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Context;
+use clap::Args;
+use serde::Serialize;
+
+use super::cluster::ClusterAccess;
+use super::dns_label;
+use super::findings::{Finding, Output, change, conclusion, counted};
+use super::plugin_file::Loading;
+use crate::cache::Planned;
+use crate::clients::api::Api;
+use crate::clients::fence::Fence;
+use crate::controller::{Rehearsed, Shared, rehearse};
+use crate::load::chunks;
+use crate::model::call::Side;
+use crate::model::explanation::{Conclusion, Note, State};
+use crate::model::grants::Grants;
+use crate::model::manifest::Setting;
+use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
+use crate::model::origin::OriginPattern;
+use crate::model::redact::Redactor;
+use crate::model::request_pattern::RequestPattern;
+use crate::model::shard::Shard;
+use crate::model::summary::Change;
+use crate::plugins::{Candidate, Loader};
+
+#[derive(Args)]
+#[command(
+    after_help = "It exits with 3 if anything would be written or a pass fails, \
+                        else with 4 if a pass had to stop, and else with 0."
+)]
+pub struct Diff {
+    /// A plugin's file, or the name of an installed plugin for the revision that runs
+    #[arg(value_name = "PLUGIN")]
+    plugin: String,
+
+    /// Send the HTTP requests that match, as in 'GET https://example.com/api/*'; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    send: Vec<RequestPattern>,
+
+    /// Take settings and grants from the installed plugin of this name [default: the file's own]
+    #[arg(long, value_parser = dns_label)]
+    name: Option<String>,
+
+    /// Grant an origin beyond the installed plugin's, which does not yet send anything there
+    #[arg(long, value_name = "ORIGIN")]
+    allow_http: Vec<OriginPattern>,
+
+    #[command(flatten)]
+    loading: Loading,
+
+    /// Look at objects in this namespace only
+    #[arg(short, long, value_name = "NAME", value_parser = dns_label)]
+    namespace: Option<String>,
+
+    /// Look only at objects whose label cluster.x-k8s.io/watch-filter has this value
+    #[arg(long, value_name = "VALUE")]
+    watch_filter: Option<String>,
+
+    /// Where the plugins' ConfigMaps are
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_PLUGIN_NAMESPACE, value_parser = dns_label)]
+    plugin_namespace: String,
+
+    #[command(flatten)]
+    cluster: ClusterAccess,
+
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Report {
+    plugin: String,
+    /// How many were looked at.
+    total: usize,
+    /// Those with a write, a stop or a failure.
+    objects: Vec<Object>,
+}
+
+#[derive(Serialize)]
+struct Object {
+    kind: String,
+    object: String,
+    writes: Vec<Write>,
+    /// The HTTP requests that were sent, and the calls that failed.
+    calls: Vec<Note>,
+    /// The HTTP request that would come next.
+    unsent: Option<String>,
+    /// Why it could not go on.
+    stop: Option<String>,
+    /// None after a stop.
+    result: Option<Conclusion>,
+}
+
+#[derive(Serialize)]
+struct Write {
+    verb: &'static str,
+    kind: String,
+    object: String,
+    cluster: Side,
+    changes: Vec<Change>,
+}
+
+impl Diff {
+    pub async fn execute(self) -> anyhow::Result<Finding> {
+        let mut candidate = Candidate {
+            name: self.plugin.clone(),
+            component: None,
+            settings: BTreeMap::from_iter(
+                (self.loading.settings.iter())
+                    .map(|(key, value)| (key.clone(), Setting::Value(value.as_str().into()))),
+            ),
+            grants: Grants {
+                http: self.allow_http,
+                ..Grants::default()
+            },
+        };
+        let loader = Loader::standalone(self.loading.cache_dir.compiler()?);
+        let file = Path::new(&self.plugin);
+        if file.is_file() || !is_dns_label(&self.plugin) {
+            let opened = self.loading.open(file).await?;
+            candidate.name = self.name.unwrap_or(opened.description.name.clone());
+            candidate.grants.add(opened.description.wanted_grants());
+            candidate.component = Some((opened.digest, chunks::split(&opened.component)?.into()));
+        }
+
+        // No write can leave this client, whatever else goes wrong.
+        let api = Api::management(self.cluster.config().await?, Fence::closed())?;
+        let shard = Shard {
+            namespace: self.namespace,
+            watch_filter: self.watch_filter,
+        };
+        let shared = Shared {
+            sendable: Some(self.send.into()),
+            ..Shared::standalone(api, shard, self.plugin_namespace.into())
+        };
+
+        let mut report = Report {
+            plugin: candidate.name.clone(),
+            total: 0,
+            objects: Vec::new(),
+        };
+        for assignment in candidate.load(&shared, &loader).await? {
+            let kind = &assignment.binding.spec.kind;
+            let passes = rehearse(&shared, &assignment).await;
+            let passes = passes.with_context(|| format!("cannot list {kind}"))?;
+            report.plugin = assignment.revision.to_string();
+            report.total += passes.len();
+            let objects = passes.into_iter().map(|pass| Object::new(kind, pass));
+            (report.objects).extend(objects.filter(|it| it.finding() != Finding::Nothing));
+        }
+        self.output.print(&report, text)?;
+        Ok(report
+            .objects
+            .iter()
+            .map(Object::finding)
+            .max()
+            .unwrap_or_default())
+    }
+}
+
+impl Object {
+    fn new(
+        kind: &str,
+        Rehearsed {
+            key,
+            rehearsal,
+            trace,
+        }: Rehearsed,
+    ) -> Self {
+        let for_reply = trace
+            .unsent
+            .as_ref()
+            .map(|_| "what follows depends on the reply".into());
+        let (stop, mut calls) = (rehearsal.stop.or(for_reply), trace.calls);
+        // The rest are the writes, and the call that it stopped at.
+        calls.retain(|note| !["ok", "limit-exceeded"].contains(&&*note.result));
+        let writes = rehearsal.writes.into_iter();
+        Self {
+            kind: kind.into(),
+            object: key.to_string(),
+            writes: writes
+                .map(|write| Write::new(write, &trace.secrets))
+                .collect(),
+            calls,
+            unsent: trace.unsent,
+            result: stop.is_none().then_some(trace.result),
+            stop,
+        }
+    }
+
+    fn finding(&self) -> Finding {
+        match &self.result {
+            _ if !self.writes.is_empty() => Finding::Something,
+            Some(result) if result.state == State::Failed => Finding::Something,
+            Some(_) => Finding::Nothing,
+            None => Finding::Incomplete,
+        }
+    }
+}
+
+impl Write {
+    fn new(planned: Planned, redactor: &Redactor) -> Self {
+        const GIVEN: [&str; 6] = [
+            "apiVersion",
+            "kind",
+            "metadata.name",
+            "metadata.namespace",
+            "metadata.resourceVersion",
+            "metadata.uid",
+        ];
+        let is_secret = |change: &Change| {
+            planned.resource.is_secrets() && !change.path.starts_with("metadata.")
+        };
+        let changes = match (planned.verb, planned.after.is_null()) {
+            ("delete", _) => Vec::new(),
+            // The last finalizer has gone, and the object with it.
+            (_, true) => {
+                let finalizers = serde_json::json!({"metadata": {"finalizers": planned.before["metadata"]["finalizers"]}});
+                Change::all(&finalizers, &planned.after)
+            }
+            _ => Change::all(&planned.before, &planned.after),
+        };
+        let changes = changes
+            .into_iter()
+            .filter(|change| !GIVEN.contains(&&*change.path));
+        let cleaned = changes.map(|change| {
+            let is_secret = is_secret(&change);
+            change.cleaned(redactor, is_secret)
+        });
+        Self {
+            changes: cleaned.collect(),
+            verb: planned.verb,
+            kind: planned.resource.kind.clone(),
+            object: planned.key.to_string(),
+            cluster: planned.side,
+        }
+    }
+}
+
+fn text(report: &Report) -> String {
+    let mut lines = Vec::new();
+    for object in &report.objects {
+        lines.push(format!("{} {}", object.kind, object.object));
+        for note in &object.calls {
+            let line = format!("  called {} → {}: {}", note.call, note.result, note.message);
+            lines.push(line.trim_end_matches([':', ' ']).replace('\n', " "));
+        }
+        for write in &object.writes {
+            let place = match write.cluster {
+                Side::Management => "",
+                Side::Workload => " in the workload cluster",
+            };
+            lines.push(format!(
+                "  would {} {} {}{place}",
+                write.verb, write.kind, write.object
+            ));
+            lines.extend(write.changes.iter().map(|it| format!("    {}", change(it))));
+        }
+        lines.extend(
+            object
+                .unsent
+                .iter()
+                .map(|request| format!("  would send {request}")),
+        );
+        lines.extend(object.stop.iter().map(|why| format!("  stopped: {why}")));
+        lines.extend(
+            object
+                .result
+                .iter()
+                .map(|result| format!("  {}", conclusion(result))),
+        );
+        lines.push(String::new());
+    }
+    let count = |test: fn(&Object) -> bool| report.objects.iter().filter(|it| test(it)).count();
+    let failed = count(|it| {
+        it.result
+            .as_ref()
+            .is_some_and(|result| result.state == State::Failed)
+    });
+    lines.push(format!(
+        "With {}, of {}: {} would write, {} stopped, {failed} failed. Nothing was written.\n",
+        report.plugin,
+        counted(report.total, "object", "objects"),
+        count(|it| !it.writes.is_empty()),
+        count(|it| it.stop.is_some()),
+    ));
+    if count(|it| it.unsent.is_some()) > 0 {
+        lines.push("To go past requests that change nothing, allow them with --send.\n".into());
+    }
+    lines.join("\n")
+}

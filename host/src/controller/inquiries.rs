@@ -1,0 +1,191 @@
+//! Answers the `Inquiry` objects that `capwasm explain` makes.
+//!
+//! Going through the API server leaves it to RBAC who may ask, works with every sort of
+//! credential, and reaches the leader of each shard without a route to its Pod.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+
+use super::dispatch::{Arrivals, Reconciler, Turn, dispatch};
+use super::queue::{Next, Queue};
+use super::running::{Shared, Worker};
+use crate::cache::{Operation, Tracker, Write};
+use crate::clients::resource::Resource;
+use crate::contract::core;
+use crate::model::error::CallResult;
+use crate::model::explanation::{Answer, Question};
+use crate::model::names::is_object_name;
+use crate::model::selection::Key;
+
+/// After this, its asker has gone.
+const LIFETIME: Duration = Duration::from_secs(60);
+
+/// The controllers that are running.
+#[derive(Default)]
+pub struct Directory(Mutex<Vec<Weak<Worker>>>);
+
+impl Directory {
+    pub(super) fn add(&self, worker: &Arc<Worker>) {
+        let mut workers = self.0.lock();
+        workers.retain(|worker| worker.strong_count() > 0);
+        workers.push(Arc::downgrade(worker));
+    }
+
+    fn all(&self) -> Vec<Arc<Worker>> {
+        self.0.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+}
+
+pub struct Inquiries(Arc<Shared>);
+
+impl Inquiries {
+    /// Runs until the host stops.
+    pub async fn run(shared: &Arc<Shared>) {
+        let queue = Queue::new(None, Arc::default());
+        let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
+        let apart = shared
+            .shard
+            .namespace
+            .as_ref()
+            .map(|_| &shared.plugin_namespace);
+        for namespace in [None, apart] {
+            let cache = &shared.clusters.management;
+            cache
+                .store(&Resource::inquiries(), namespace)
+                .observe(&arrivals);
+        }
+        let desk = Arc::new(Self(Arc::clone(shared)));
+        dispatch(queue, desk, Handle::current(), shared.stop.clone()).await;
+    }
+
+    async fn turn(&self, turn: Turn<'_, Option<Instant>>) -> CallResult<Next> {
+        let (cache, resource) = (&self.0.clusters.management, Resource::inquiries());
+        let Some(inquiry) = turn.tracker.value(cache, &resource, turn.key).await? else {
+            return Ok(Next::GONE);
+        };
+        let left = LIFETIME.saturating_sub(turn.memory.get_or_insert_with(Instant::now).elapsed());
+        let shard = self.0.shard.id().unwrap_or("all".into());
+        let question = serde_json::from_value(inquiry["spec"].clone());
+        let operation = match question {
+            Ok(question) if inquiry["status"]["answers"][&shard].is_null() => {
+                *turn.memory = Some(Instant::now());
+                let answer = self.answer(&turn.key.namespace, &question).await;
+                Some(Operation::Patch {
+                    patch: json!({"status": {"answers": {shard: answer}}}),
+                    subresource: Some("status".into()),
+                    version: None,
+                })
+            }
+            _ => left.is_zero().then_some(Operation::Delete {
+                uid: None,
+                version: None,
+            }),
+        };
+        if let Some(operation) = operation {
+            let write = Write {
+                resource: resource.into(),
+                key: turn.key.clone(),
+                operation,
+            };
+            turn.tracker.write(cache, write).await?;
+        }
+        Ok(Next {
+            after: Some(left),
+            ..Next::IDLE
+        })
+    }
+
+    async fn answer(&self, asked_in: &str, question: &Question) -> Answer {
+        let home = &*self.0.plugin_namespace;
+        let is_admin = asked_in == home;
+        let namespace = question.namespace.as_deref().filter(|_| is_admin);
+        let key = Key::new(namespace.unwrap_or(asked_in), &question.name);
+        let mut answer = Answer {
+            time: Timestamp::now(),
+            explanations: Vec::new(),
+            problem: None,
+            ask_in: None,
+        };
+        let mut wanted = vec![(question.kind.to_ascii_lowercase(), key.clone())];
+        wanted.extend(self.infrastructure_of(&wanted[0].0, &key).await);
+
+        let (workers, mut is_known) = (self.0.directory.all(), false);
+        for (kind, key) in &wanted {
+            for worker in workers.iter().filter(|it| is_called(&it.resource(), kind)) {
+                is_known = true;
+                match worker.resource().namespaced {
+                    true => answer.explanations.extend(worker.explain(key)),
+                    false if is_admin => answer
+                        .explanations
+                        .extend(worker.explain(&Key::new("", &key.name))),
+                    false => answer.ask_in = Some(home.into()),
+                }
+            }
+        }
+        let Question { kind, name, .. } = question;
+        answer.problem = answer.explanations.is_empty().then(|| match is_known {
+            _ if answer.ask_in.is_some() => format!("{kind} has no namespace, so ask in {home}"),
+            true => format!("there is no {kind} {name} in {}", key.namespace),
+            false => {
+                let mut kinds = Vec::from_iter(workers.iter().map(|it| it.resource().kind.clone()));
+                kinds.sort();
+                kinds.dedup();
+                format!(
+                    "no running plugin reconciles {kind} {name}, and `kubectl get wasmplugins -n {home}` \
+                     shows why one does not run; the host's kinds are [{}]",
+                    kinds.join(", ")
+                )
+            }
+        });
+        answer
+    }
+
+    /// What a Machine or a Cluster refers to, since that is where its provider works.
+    async fn infrastructure_of(&self, kind: &str, key: &Key) -> Option<(String, Key)> {
+        let cache = &self.0.clusters.management;
+        let mut owners = ["Machine", "Cluster"].into_iter();
+        let owner = owners.find(|owner| kind.starts_with(&owner.to_ascii_lowercase()))?;
+        let found = cache.discover(core::GROUP, owner, &core::VERSIONS).await;
+        let resource = found.ok()?.resource;
+        let home = self.0.shard.namespace.as_deref();
+        let is_in_reach = home.is_none_or(|home| home == &*key.namespace);
+        if !is_called(&resource, kind) || !is_object_name(&key.name) || !is_in_reach {
+            return None;
+        }
+        let owner: Value = Tracker::default()
+            .value(cache, &resource, key)
+            .await
+            .ok()??;
+        let [kind, name] =
+            ["kind", "name"].map(|field| owner["spec"]["infrastructureRef"][field].as_str());
+        Some((kind?.to_ascii_lowercase(), key.sibling(name?)))
+    }
+}
+
+/// `typed` is in lower case.
+fn is_called(resource: &Resource, typed: &str) -> bool {
+    let (name, group) = typed.split_once('.').unwrap_or((typed, &resource.group));
+    group == resource.group
+        && (name == resource.plural || name.eq_ignore_ascii_case(&resource.kind))
+}
+
+impl Reconciler for Inquiries {
+    /// When this host first saw it.
+    type Memory = Option<Instant>;
+
+    fn concurrency(&self) -> usize {
+        2
+    }
+
+    async fn reconcile(&self, turn: Turn<'_, Self::Memory>) -> Next {
+        self.turn(turn).await.unwrap_or_else(|error| {
+            tracing::debug!(%error, "an Inquiry was not answered");
+            Next::RETRY
+        })
+    }
+}

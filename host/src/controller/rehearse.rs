@@ -1,0 +1,90 @@
+//! One pass over each object of a kind, with every write worked out and none sent.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use super::dispatch::Turn;
+use super::journal::Trace;
+use super::pass::{self, Memory};
+use super::running::{Assignment, Shared};
+use crate::cache::{Read, Rehearsal, Tracker};
+use crate::model::error::{CallResult, Code};
+use crate::model::path::Projection;
+use crate::model::selection::{Key, Selection};
+
+/// A host lets a pass fail while a workload cluster connects, and wakes it. This can only wait.
+const PAUSES: [Duration; 3] = [
+    Duration::ZERO,
+    Duration::from_secs(1),
+    Duration::from_secs(3),
+];
+
+pub struct Rehearsed {
+    pub key: Key,
+    pub rehearsal: Rehearsal,
+    pub trace: Trace,
+}
+
+/// In the order of keys.
+pub async fn rehearse(shared: &Shared, assignment: &Assignment) -> CallResult<Vec<Rehearsed>> {
+    let all = Read::of(Selection {
+        fields: Projection::metadata(&["uid"]),
+        ..Selection::default()
+    });
+    let (cache, resource) = (&shared.clusters.management, &assignment.binding.resource);
+    let objects = Tracker::default().list(cache, resource, all).await?;
+    let mut due = Vec::from_iter(objects.iter().map(|object| object.key.clone()));
+    let mut results = Vec::new();
+    for pause in PAUSES {
+        let is_early = |it: &mut Rehearsed| {
+            it.trace
+                .calls
+                .iter()
+                .any(|note| note.result == Code::NotSent.as_str())
+        };
+        due.extend(results.extract_if(.., is_early).map(|early| early.key));
+        if !due.is_empty() {
+            tokio::time::sleep(pause).await;
+        }
+        // One at a time, or one would wait for what another is about to put in the memo.
+        for key in due.drain(..) {
+            let mut tracker = Tracker::rehearsing();
+            let trace = single_pass(
+                shared,
+                assignment,
+                &key,
+                &mut tracker,
+                &mut Memory::default(),
+            )
+            .await;
+            let rehearsal = tracker.rehearsal.unwrap_or_default();
+            results.push(Rehearsed {
+                key,
+                rehearsal,
+                trace,
+            });
+        }
+    }
+    results.sort_by(|one, other| one.key.cmp(&other.key));
+    Ok(results)
+}
+
+/// Outside any queue: nothing wakes the subject afterwards.
+pub async fn single_pass(
+    shared: &Shared,
+    assignment: &Assignment,
+    key: &Key,
+    tracker: &mut Tracker,
+    memory: &mut Memory,
+) -> Trace {
+    let (waker, mut trace) = (Waker::noop(), Trace::default());
+    let turn = Turn {
+        key,
+        lane: 0,
+        tracker,
+        memory,
+        waker,
+    };
+    pass::run(shared, assignment, turn, &mut trace).await;
+    trace
+}

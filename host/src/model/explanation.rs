@@ -1,0 +1,155 @@
+//! What a host says of an object when it is asked, in the status of an `Inquiry`.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::outcome::{Cause, Outcome};
+
+/// The `spec` of an `Inquiry`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    /// A kind or its plural in any case, and optionally its group after a dot.
+    pub kind: String,
+    pub name: String,
+    /// The object's, if not the Inquiry's. It counts only in the plugin namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+/// One shard's entry in `status.answers`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer {
+    /// By the host's clock, as all other times are.
+    pub time: Timestamp,
+    /// One for each controller of the object.
+    pub explanations: Vec<Explanation>,
+    /// Why there is none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// Only an Inquiry in this namespace gets an answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ask_in: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub kind: String,
+    pub object: String,
+    pub plugin: String,
+    /// The latest first.
+    pub passes: Vec<Account>,
+    /// The last pass's writes, HTTP requests and failed calls.
+    pub calls: Vec<Note>,
+    /// A change of any of these brings a pass.
+    pub reads: Vec<Watched>,
+    pub next: Upcoming,
+    /// The Secret with its recorded passes, as `NAMESPACE/NAME`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recording: Option<String>,
+}
+
+/// One pass, or several in a row that ended alike.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Account {
+    #[serde(flatten)]
+    pub result: Conclusion,
+    /// The start of the digest.
+    pub revision: String,
+    pub version: String,
+    pub is_canary: bool,
+    pub count: u32,
+    /// When the first of them began.
+    pub since: Timestamp,
+    /// When the last of them began, and how long it took.
+    pub began: Timestamp,
+    pub milliseconds: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conclusion {
+    pub state: State,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    #[default]
+    Done,
+    Waiting,
+    Failed,
+    /// A gate kept the plugin from running.
+    Held,
+    /// The object is none of this controller's business.
+    Ignored,
+}
+
+impl State {
+    pub fn because(self, Cause { reason, message }: Cause) -> Conclusion {
+        Conclusion {
+            state: self,
+            reason,
+            message,
+        }
+    }
+}
+
+impl From<&Outcome> for Conclusion {
+    fn from(outcome: &Outcome) -> Self {
+        match outcome.clone() {
+            Outcome::Done => Self::default(),
+            Outcome::Wait { cause, .. } => State::Waiting.because(cause),
+            Outcome::Failure { cause, .. } => State::Failed.because(cause),
+        }
+    }
+}
+
+/// A call, and what came of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub call: String,
+    /// `ok`, an HTTP status, or the code of an error.
+    pub result: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Watched {
+    pub kind: String,
+    /// A name, or a description of a list.
+    pub objects: String,
+    /// Empty for all.
+    pub fields: Vec<String>,
+    /// None if the read failed.
+    pub found: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "kebab-case")]
+pub enum Upcoming {
+    /// Or it waits for a slot, the Lease, or the outcome of a write.
+    Running {
+        since: Timestamp,
+    },
+    Queued {
+        since: Timestamp,
+    },
+    Retry {
+        at: Timestamp,
+        failures: u32,
+    },
+    /// As the plugin asked.
+    Timer {
+        at: Timestamp,
+    },
+    Resync {
+        at: Timestamp,
+    },
+    Idle,
+}

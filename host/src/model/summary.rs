@@ -1,0 +1,233 @@
+//! Calls and changes in a line each, with what may be secret left out.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::call::{Call, HttpRequest, Namespace, Query, Side};
+use super::outcome::shorten;
+use super::redact::Redactor;
+
+const HIDDEN: &str = "[hidden]";
+/// A parameter with one of these in its name is hidden.
+const SUSPECT: [&str; 8] = [
+    "auth", "cred", "data", "key", "pass", "secret", "sig", "token",
+];
+/// Longer than an ID, a value may be an encoding of anything.
+const LONGEST_PARAMETER: usize = 64;
+const LONGEST_LINE: usize = 512;
+
+impl Call {
+    pub fn summary(&self, redactor: &Redactor) -> String {
+        let about = |verb, query: &Query| format!("{verb} {}", query.summary());
+        let line = match self {
+            Self::Phase => "read the phase".into(),
+            Self::Subject => "read the subject".into(),
+            Self::Settings => "read the settings".into(),
+            Self::Lane => "read the lane".into(),
+            Self::Context(relative, _) => format!("read the {relative:?}"),
+            Self::BootstrapData => "read the bootstrap data".into(),
+            Self::Stage(_) => "change the subject".into(),
+            Self::Save => "save the subject".into(),
+            Self::SetCondition(it) => format!("set the condition {} to {}", it.type_, it.status),
+            Self::RemoveCondition(type_) => format!("remove the condition {type_}"),
+            Self::SetResult(_) => "report a result to Cluster API".into(),
+            Self::BlockMove(true) => "block a move".into(),
+            Self::BlockMove(false) => "allow a move".into(),
+            Self::RequeueAfter(delay) => format!("run again after {delay:?}"),
+            Self::Get(query) => about("get", query),
+            Self::List(query) => about("list", query),
+            Self::Create(query, _) => about("create", query),
+            Self::Patch(query, _) => about("patch", query),
+            Self::Delete(query) => about("delete", query),
+            Self::Http(request) => request.summary(redactor),
+            Self::Log(..) => "log".into(),
+            Self::Event(_, event) => format!("send the event {}", event.reason),
+            Self::Now => "read the time".into(),
+            Self::Random(length) => format!("draw {length} random bytes"),
+            Self::MemoGet(_) => "read the memo".into(),
+            Self::MemoSet { .. } => "write the memo".into(),
+        };
+        shorten(redactor.clean(line), LONGEST_LINE)
+    }
+}
+
+impl Query {
+    fn summary(&self) -> String {
+        let mut text = self.kind.clone();
+        match (&self.namespace, &self.name) {
+            (Namespace::Named(namespace), Some(name)) => text += &format!(" {namespace}/{name}"),
+            (Namespace::Named(namespace), None) => text += &format!(" in {namespace}"),
+            (_, Some(name)) => text += &format!(" {name}"),
+            (_, None) => {}
+        }
+        text.extend((self.side == Side::Workload).then_some(" in the workload cluster"));
+        text
+    }
+}
+
+impl HttpRequest {
+    /// The method and the URL, with the fields of a form as if they were in its query.
+    pub fn line(&self) -> String {
+        let is_form = self.headers.iter().any(|(name, value)| {
+            name.eq_ignore_ascii_case("content-type")
+                && value.starts_with("application/x-www-form-urlencoded")
+        });
+        // As it is sent, so that `/read/../destroy` does not pass for what it is not.
+        let url = url::Url::parse(&self.url).map(|mut url| {
+            _ = (url.set_username(""), url.set_password(None));
+            url.set_fragment(None);
+            String::from(url)
+        });
+        let mut line = format!("{} {}", self.method, url.as_deref().unwrap_or("[no URL]"));
+        if is_form && !self.body.is_empty() {
+            line.push(if line.contains('?') { '&' } else { '?' });
+            line += &String::from_utf8_lossy(&self.body);
+        }
+        line
+    }
+
+    fn summary(&self, redactor: &Redactor) -> String {
+        let line = self.line();
+        let Some((place, query)) = line.split_once('?') else {
+            return line;
+        };
+        let pairs = form_urlencoded::parse(query.as_bytes()).map(|(name, value)| {
+            let lower = name.to_ascii_lowercase();
+            let is_suspect =
+                SUSPECT.iter().any(|word| lower.contains(word)) || value.len() > LONGEST_PARAMETER;
+            let value = redactor.clean(value.into());
+            format!("{name}={}", if is_suspect { HIDDEN } else { &value })
+        });
+        format!("{place}?{}", Vec::from_iter(pairs).join("&"))
+    }
+}
+
+/// A field that differs between two JSON values. Null stands for its absence.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub path: String,
+    pub from: Value,
+    pub to: Value,
+}
+
+impl Change {
+    /// The items of a list are told apart by their `type`, if they have one.
+    pub fn all(from: &Value, to: &Value) -> Vec<Self> {
+        let mut changes = Vec::new();
+        compare("", from, to, &mut changes);
+        changes
+    }
+
+    /// With `is_secret`, it shows only that there is a value.
+    #[must_use]
+    pub fn cleaned(mut self, redactor: &Redactor, is_secret: bool) -> Self {
+        for value in [&mut self.from, &mut self.to] {
+            match value {
+                Value::Null => {}
+                _ if is_secret => *value = HIDDEN.into(),
+                _ => clean(value, redactor),
+            }
+        }
+        self
+    }
+}
+
+fn clean(value: &mut Value, redactor: &Redactor) {
+    match value {
+        Value::String(text) => *text = redactor.clean(std::mem::take(text)),
+        Value::Array(items) => items.iter_mut().for_each(|item| clean(item, redactor)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| clean(field, redactor)),
+        _ => {}
+    }
+}
+
+fn compare(path: &str, from: &Value, to: &Value, changes: &mut Vec<Change>) {
+    if from == to {
+        return;
+    }
+    let found = changes.len();
+    if let (Some(old), Some(new)) = (parts(from), parts(to)) {
+        let added = new
+            .iter()
+            .filter(|(name, _)| !old.iter().any(|(known, _)| known == name));
+        for (name, _) in old.iter().chain(added) {
+            let [from, to] = [&old, &new].map(|parts| {
+                let part = parts.iter().find(|(known, _)| known == name);
+                part.map_or(&Value::Null, |(_, value)| value)
+            });
+            compare(&format!("{path}{name}"), from, to, changes);
+        }
+    }
+    if changes.len() == found {
+        changes.push(Change {
+            path: path.trim_start_matches('.').into(),
+            from: from.clone(),
+            to: to.clone(),
+        });
+    }
+}
+
+/// Each with what it adds to a path.
+fn parts(value: &Value) -> Option<Vec<(String, &Value)>> {
+    match value {
+        Value::Null => Some(Vec::new()),
+        Value::Object(fields) => Some(Vec::from_iter(
+            fields
+                .iter()
+                .map(|(name, field)| (format!(".{name}"), field)),
+        )),
+        Value::Array(items) => {
+            let typed = items
+                .iter()
+                .map(|item| Some((format!("[{}]", item["type"].as_str()?), item)));
+            let parts: Vec<_> = typed.collect::<Option<_>>()?;
+            let names = std::collections::BTreeSet::from_iter(parts.iter().map(|(name, _)| name));
+            (names.len() == parts.len()).then(|| parts.clone())
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_request_shows_its_command_and_none_of_its_keys() {
+        let mut redactor = Redactor::default();
+        redactor.learn(b"hunter/2");
+        let call = Call::Http(HttpRequest {
+            method: "POST".into(),
+            url: "https://me:pw@a.example/read/../api?apiKey=k#part".into(),
+            headers: vec![(
+                "Content-Type".into(),
+                "application/x-www-form-urlencoded".into(),
+            )],
+            body: format!("command=deploy&note=hunter%2F2&blob={}", "x".repeat(65)).into(),
+            ..HttpRequest::default()
+        });
+        assert_eq!(
+            call.summary(&redactor),
+            "POST https://a.example/api?apiKey=[hidden]&command=deploy&note=[secret]&blob=[hidden]"
+        );
+    }
+
+    #[test]
+    fn changes_name_the_innermost_field_and_a_condition_by_its_type() {
+        let conditions = |status| json!([{"type": "Paused"}, {"type": "Ready", "status": status}]);
+        let from = json!({"gone": 1, "list": [1], "conditions": conditions("False")});
+        let to =
+            json!({"new": {"a": 2}, "empty": {}, "list": [1, 2], "conditions": conditions("True")});
+        let paths = Vec::from_iter(
+            Change::all(&from, &to)
+                .into_iter()
+                .map(|change| change.path),
+        );
+        assert_eq!(
+            paths,
+            ["conditions[Ready].status", "gone", "list", "empty", "new.a"]
+        );
+    }
+}

@@ -1,0 +1,89 @@
+//! A revision that is loaded to be rehearsed, by a process that is no host.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail};
+
+use super::binding::bind;
+use super::last_good;
+use super::loader::{Loader, Supply};
+use super::shelf::Shelf;
+use super::track::file;
+use crate::cache::Tracker;
+use crate::controller::{Assignment, Shared};
+use crate::load::chunks::{self, Chunk};
+use crate::model::grants::Grants;
+use crate::model::manifest::{Digest, MANIFEST_KEY, Manifest, SITE_KEY, Setting};
+use crate::model::selection::Key;
+use crate::model::source::Source;
+
+pub struct Candidate {
+    pub name: String,
+    /// None for the revision that runs.
+    pub component: Option<(Digest, Arc<[Chunk]>)>,
+    /// These add to those of the installed plugin, if there is one.
+    pub settings: BTreeMap<String, Setting>,
+    pub grants: Grants,
+}
+
+impl Candidate {
+    /// Returns one assignment for each of its controllers.
+    pub async fn load(self, shared: &Shared, loader: &Loader) -> anyhow::Result<Vec<Assignment>> {
+        let key = Key::new(&shared.plugin_namespace, &self.name);
+        let mut shelf = Shelf {
+            cache: &shared.clusters.management,
+            shard: &shared.shard,
+            tracker: &mut Tracker::default(),
+            plugin: &key,
+        };
+        let (mut manifest, supply) = match self.component {
+            Some((digest, chunks)) => {
+                let installed = installed(&mut shelf).await?;
+                let fresh = || Manifest::read(&format!("digest: {digest}"), None);
+                let manifest = installed
+                    .map_or_else(fresh, Ok)
+                    .map_err(|error| anyhow!(error))?;
+                (Manifest { digest, ..manifest }, Supply::Held(chunks))
+            }
+            None => running(&mut shelf).await?,
+        };
+        manifest.settings.extend(self.settings);
+        manifest.grants.add(self.grants);
+
+        let (ceiling, mut attempt) = (Arc::default(), None);
+        let loading = loader.load(&mut shelf, manifest, supply, &ceiling, &mut attempt, None);
+        let revision = loading.await?.revision;
+        let mut assignments = Vec::new();
+        for spec in &revision.description.controllers {
+            let binding = bind(&mut shelf, spec).await?;
+            assignments.push(Assignment::alone(&revision, binding));
+        }
+        Ok(assignments)
+    }
+}
+
+async fn installed(shelf: &mut Shelf<'_>) -> anyhow::Result<Option<Manifest>> {
+    let Some(files) = shelf.files().await? else {
+        return Ok(None);
+    };
+    let site = files.site.as_ref().map(|site| file(site, SITE_KEY));
+    let manifest = Manifest::read(file(&files.head, MANIFEST_KEY)?, site.transpose()?);
+    manifest.map(Some).map_err(|error| anyhow!(error))
+}
+
+/// What a host last ran, or before any has, what it would.
+async fn running(shelf: &mut Shelf<'_>) -> anyhow::Result<(Manifest, Supply)> {
+    if let Some(record) = last_good::read(shelf).await? {
+        let supply = record.stored.supply()?;
+        return Ok((record.stored.manifest, supply));
+    }
+    let Key { namespace, name } = shelf.plugin.clone();
+    let missing = || format!("there is no file {name}, and no plugin of that name in {namespace}");
+    let manifest = installed(shelf).await?.with_context(missing)?;
+    let Source::Chunks(count) = manifest.source else {
+        bail!("no host has pulled {name} yet; pass its file instead");
+    };
+    let supply = Supply::shelved(count.0, |index| chunks::config_map_name(&name, index))?;
+    Ok((manifest, supply))
+}

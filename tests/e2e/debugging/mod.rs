@@ -1,0 +1,41 @@
+//! `capwasm explain`, `diff` and `replay`.
+
+mod diff;
+mod explain;
+mod replay;
+
+use capwasm_testbed::{process::Ended, tools};
+
+use crate::host::world::*;
+
+const RECORD: &str = "capwasm.cluster.x-k8s.io/record";
+
+/// Runs a command as the user of this kubeconfig.
+async fn capwasm(kubeconfig: &str, arguments: &[&str]) -> Ended {
+    let folder = process::scratch("user");
+    let file = folder.path().join("kubeconfig");
+    std::fs::write(&file, kubeconfig).unwrap();
+    let mut command = tools::capwasm().unwrap();
+    command.args(arguments).env("KUBECONFIG", file);
+    process::run(command, "").await.unwrap()
+}
+
+/// Of a ServiceAccount in the test's namespace, which has just this ClusterRole there.
+async fn kubeconfig_with(w: &World, role: &str) -> String {
+    w.create(SERVICE_ACCOUNT, role, json!({})).await;
+    let binding = json!({
+        "roleRef": {"apiGroup": CLUSTER_ROLE.group(), "kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": role, "namespace": w.namespace()}],
+    });
+    w.create(ROLE_BINDING, role, binding).await;
+    let token = w.bed.kubectl(&["create", "token", role], "").await;
+    let mut kubeconfig: Value = serde_saphyr::from_str(&w.bed.kubeconfig()).unwrap();
+    kubeconfig["users"][0]["user"]["token"] = token.trim().into();
+    kubeconfig.to_string()
+}
+
+#[track_caller]
+fn json_of(ended: &Ended, code: i32) -> Value {
+    assert_eq!(ended.code, Some(code), "{ended:#?}");
+    serde_json::from_str(&ended.stdout).unwrap()
+}

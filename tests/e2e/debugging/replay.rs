@@ -1,0 +1,168 @@
+//! Passes that a host has recorded, run again without it.
+
+use super::*;
+use crate::languages::drill::{DRILL, Yard, drill};
+
+const RECORDING_OF: &str = "capwasm.cluster.x-k8s.io/recording-of";
+
+fn recorded(spec: Value) -> Value {
+    json!({"metadata": {"annotations": {RECORD: "true"}}, "spec": spec})
+}
+
+/// As kubectl prints it, once it has a failed pass.
+async fn download(bed: &Bed) -> String {
+    let has_failure = |secret: &Object| {
+        let keys = secret["data"].as_object().into_iter().flatten();
+        secret.label(RECORDING_OF).is_some()
+            && keys.into_iter().any(|(key, _)| key.ends_with("-failed"))
+    };
+    bed.api
+        .wait_list(SECRET, |all| all.iter().any(has_failure))
+        .await;
+    let get = [
+        "get",
+        "secrets",
+        "-n",
+        PLUGIN_NAMESPACE,
+        "-l",
+        RECORDING_OF,
+        "-o",
+        "yaml",
+    ];
+    bed.kubectl(&get, "").await
+}
+
+async fn replay(recording: &str, more: &[&str]) -> Ended {
+    let mut command = tools::capwasm().unwrap();
+    command.args(["replay", "-"]).args(more);
+    process::run(command, recording).await.unwrap()
+}
+
+/// The first pass puts the clock and a random number in the status, and the second traps.
+async fn a_failure_replays_identically(language: &str) -> String {
+    let yard = Yard::start(language).await;
+    let api = &yard.bed.api;
+    api.create(
+        DRILL,
+        "d",
+        recorded(json!({"action": "runtime", "text": "hello"})),
+    )
+    .await;
+    api.wait_reason(DRILL, "d", "Ready").await;
+    api.patch(DRILL, "d", json!({"spec": {"action": "throw"}}))
+        .await;
+    let recording = download(&yard.bed).await;
+    drop(yard);
+
+    let report = json_of(&replay(&recording, &["-ojson"]).await, 0);
+    let passes = report["passes"].as_array().unwrap();
+    assert!(passes.iter().all(|pass| pass["verdict"] == "same"));
+    assert_eq!(passes[0]["ending"], "done");
+    assert_mentions(
+        passes.last().unwrap()["ending"].as_str().unwrap(),
+        &["hello"],
+    );
+    let detail = replay(&recording, &["--pass=1"]).await.stdout;
+    assert_mentions(
+        &detail,
+        &[
+            "logged hello",
+            "send the event Drilled",
+            "change the subject",
+        ],
+    );
+    recording
+}
+
+#[tokio::test]
+async fn a_failure_in_python_replays_identically_and_the_rust_build_departs() {
+    let recording = a_failure_replays_identically("python").await;
+    let other = drill("rust");
+    let ended = replay(
+        &recording,
+        &["--pass=1", "--plugin", other.file().to_str().unwrap()],
+    )
+    .await;
+    assert_eq!(ended.code, Some(3), "{ended:#?}");
+    assert_mentions(
+        &ended.stdout,
+        &[
+            "departs from",
+            "recorded: change the subject",
+            "replayed: draw 8 random bytes",
+        ],
+    );
+}
+
+#[tokio::test]
+async fn a_failure_in_rust_replays_identically_from_a_file_as_windows_saves_it() {
+    let recording = a_failure_replays_identically("rust").await;
+    let saved = format!(
+        "\u{feff}# from staging\r\n{}",
+        recording.replace('\n', "\r\n")
+    );
+    assert_eq!(replay(&saved, &[]).await.code, Some(0));
+
+    let empty = process::scratch("cache");
+    let cache = format!("--cache-dir={}", empty.path().display());
+    for (text, options, words) in [
+        (&*recording, &*cache, "pass its file with --plugin"),
+        (&recording, "--pass=99", "there are only"),
+        ("kind: Secret", "-otext", "no Secret of the type"),
+        (&"#".repeat(9 << 20), "-otext", "larger than 8Mi"),
+    ] {
+        let ended = replay(text, &[options]).await;
+        assert_eq!(ended.code, Some(1));
+        assert_mentions(&ended.stderr, &[words]);
+    }
+}
+
+#[tokio::test]
+async fn a_failure_in_go_or_typescript_replays_identically() {
+    for language in ["go", "typescript"] {
+        a_failure_replays_identically(language).await;
+    }
+}
+
+#[tokio::test]
+async fn secrets_stay_in_the_secret_and_a_pass_that_ran_out_of_time_replays() {
+    let likes = json!({"management": [rule("", &["secrets"], &["get"])]});
+    let plugin = probe(json!({"controllers": [{"kind": "Probe"}], "likes": likes}));
+    let w = World::start(plugin.allow_http("http://127.0.0.1:*")).await;
+    w.configure(json!({"limits": {"wallTime": "3s"}})).await;
+    w.add_secret("keys", "hunter2").await;
+    w.ask(json!([])).await;
+    let steps = json!([get(SECRET, "keys"), {"log": "it is hunter2"}, w.web.tell("/hold/")]);
+    w.create(PROBE, "p", recorded(json!({"steps": steps})))
+        .await;
+    // Of this Probe alone, or the list would be refused.
+    let recording = download(&w.bed).await;
+    let explained = capwasm(&w.bed.kubeconfig(), &["explain", "probe/p", "-n", "tenant"]).await;
+    w.bed.api.delete(PROBE, "p").await;
+    assert_mentions(
+        &explained.stdout,
+        &["Secret capwasm-system/recording.probe."],
+    );
+
+    let ended = replay(&recording, &["--pass=1"]).await;
+    assert_eq!(ended.code, Some(0), "{ended:#?}");
+    assert_mentions(
+        &ended.stdout,
+        &["it is [secret]", "no answer in time", "limits.wallTime"],
+    );
+}
+
+#[tokio::test]
+async fn past_the_most_recordings_an_object_is_told_so_and_still_reconciled() {
+    let w = World::start(widget_probe()).await;
+    let stale = json!({"metadata": {"labels": {RECORDING_OF: "probe"}}});
+    for number in 0..32 {
+        w.system()
+            .create(SECRET, &format!("stale-{number}"), stale.clone())
+            .await;
+    }
+    w.create(PROBE, "p", recorded(json!({}))).await;
+    let event = w.wait_event(PROBE, "p", "NotRecorded").await;
+    assert_mentions(event.text("/message"), &["32 recordings", RECORDING_OF]);
+    assert!(w.get(PROBE, "p").await.holds("Ready"));
+}
