@@ -6,6 +6,8 @@
 
 pub mod cli;
 
+pub mod check;
+
 pub mod project;
 
 pub mod operator;

@@ -17,6 +17,7 @@ use super::store::{Store, Subscription};
 use super::write_through::Write;
 use crate::clients::link::Waiting;
 use crate::clients::resource::Resource;
+use crate::model::effect::{Effect, Interrupter, Sort};
 use crate::model::error::{CallResult, Code};
 use crate::model::path::Projection;
 use crate::model::selection::{Key, Selection, Window};
@@ -62,6 +63,7 @@ pub struct Tracker {
     writes: Vec<JoinHandle<()>>,
     /// With one, writes go there and are not sent.
     pub rehearsal: Option<Rehearsal>,
+    pub interrupter: Option<Arc<dyn Interrupter>>,
 }
 
 impl Tracker {
@@ -177,6 +179,17 @@ impl Tracker {
         if let Some(rehearsal) = &mut self.rehearsal {
             return rehearsal.write(cache, write).await;
         }
+        let Some(interrupter) = self.interrupter.clone() else {
+            return self.send(cache, write).await;
+        };
+        let (summary, sort) = (write.summary(), Sort::Write);
+        interrupter.before(Effect { summary, sort }).await;
+        let result = self.send(cache, write).await;
+        interrupter.after(result.is_ok()).await;
+        result
+    }
+
+    async fn send(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
         let (sender, receiver) = oneshot::channel();
         let (task_cache, resource) = (Arc::clone(cache), Arc::clone(&write.resource));
         self.writes.retain(|write| !write.is_finished());

@@ -76,6 +76,11 @@ impl Environment {
             redactor,
         }
     }
+
+    /// As a restart of the host does.
+    pub fn clear_memo(&self) {
+        *self.memo.lock() = Memo::new(self.limits.memo_size);
+    }
 }
 
 pub struct Live {

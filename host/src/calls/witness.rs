@@ -1,5 +1,5 @@
-//! The layer between a plugin and [`Live`] that notes its calls, records them, or in a
-//! rehearsal holds back its HTTP requests.
+//! The layer between a plugin and [`Live`] that notes its calls and records them, and that
+//! holds back or interrupts its HTTP requests.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use super::live::Live;
 use super::tape::Tape;
 use crate::model::ambient::Ambient;
 use crate::model::call::{Call, HostCalls, HttpRequest, Reply};
+use crate::model::effect::{Effect, Sort};
 use crate::model::error::{CallResult, Code};
 use crate::model::explanation::Note;
 use crate::model::request_pattern::RequestPattern;
@@ -52,7 +53,20 @@ impl Witness {
             self.unsent = Some(call.summary(&self.live.redactor));
             return Err(Code::LimitExceeded.because("what follows depends on the reply"));
         }
-        self.live.call(call).await
+        let (Call::Http(request), Some(interrupter)) =
+            (&call, self.live.tracker.interrupter.clone())
+        else {
+            return self.live.call(call).await;
+        };
+        let sort = match request.method.as_str() {
+            "GET" | "HEAD" => Sort::Look,
+            _ => Sort::Request,
+        };
+        let summary = call.summary(&self.live.redactor);
+        interrupter.before(Effect { summary, sort }).await;
+        let answer = self.live.call(call).await;
+        interrupter.after(answer.is_ok()).await;
+        answer
     }
 
     fn holds_back(&self, request: &HttpRequest) -> bool {

@@ -1,6 +1,5 @@
 //! `capwasm diff`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Context;
@@ -9,17 +8,14 @@ use serde::Serialize;
 
 use super::cluster::ClusterAccess;
 use super::dns_label;
-use super::findings::{Finding, Output, change, conclusion, counted};
+use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::Loading;
 use crate::cache::Planned;
 use crate::clients::api::Api;
 use crate::clients::fence::Fence;
 use crate::controller::{Rehearsed, Shared, rehearse};
-use crate::load::chunks;
 use crate::model::call::Side;
 use crate::model::explanation::{Conclusion, Note, State};
-use crate::model::grants::Grants;
-use crate::model::manifest::Setting;
 use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
 use crate::model::origin::OriginPattern;
 use crate::model::redact::Redactor;
@@ -107,26 +103,13 @@ struct Write {
 
 impl Diff {
     pub async fn execute(self) -> anyhow::Result<Finding> {
-        let mut candidate = Candidate {
-            name: self.plugin.clone(),
-            component: None,
-            settings: BTreeMap::from_iter(
-                (self.loading.settings.iter())
-                    .map(|(key, value)| (key.clone(), Setting::Value(value.as_str().into()))),
-            ),
-            grants: Grants {
-                http: self.allow_http,
-                ..Grants::default()
-            },
-        };
         let loader = Loader::standalone(self.loading.cache_dir.compiler()?);
         let file = Path::new(&self.plugin);
-        if file.is_file() || !is_dns_label(&self.plugin) {
-            let opened = self.loading.open(file).await?;
-            candidate.name = self.name.unwrap_or(opened.description.name.clone());
-            candidate.grants.add(opened.description.wanted_grants());
-            candidate.component = Some((opened.digest, chunks::split(&opened.component)?.into()));
-        }
+        let mut candidate = match file.is_file() || !is_dns_label(&self.plugin) {
+            true => (self.loading.open(file).await?).into_candidate(self.allow_http)?,
+            false => Candidate::new(self.plugin, self.loading.settings, self.allow_http),
+        };
+        candidate.name = self.name.unwrap_or(candidate.name);
 
         // No write can leave this client, whatever else goes wrong.
         let api = Api::management(self.cluster.config().await?, Fence::closed())?;
@@ -268,12 +251,7 @@ fn text(report: &Report) -> String {
                 .map(|request| format!("  would send {request}")),
         );
         lines.extend(object.stop.iter().map(|why| format!("  stopped: {why}")));
-        lines.extend(
-            object
-                .result
-                .iter()
-                .map(|result| format!("  {}", conclusion(result))),
-        );
+        lines.extend(object.result.iter().map(|result| format!("  {result}")));
         lines.push(String::new());
     }
     let count = |test: fn(&Object) -> bool| report.objects.iter().filter(|it| test(it)).count();

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::cluster::ClusterAccess;
 use super::dns_label;
-use super::findings::{Finding, Output, conclusion, counted};
+use super::findings::{Finding, Output, counted};
 use crate::clients::api::{Api, Request};
 use crate::clients::fence::Fence;
 use crate::clients::resource::Resource;
@@ -174,7 +174,7 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
             } = last;
             let canary = if last.is_canary { ", the canary" } else { "" };
             field("Plugin", format!("{plugin} {version} ({revision}){canary}"));
-            field("Last pass", conclusion(&last.result));
+            field("Last pass", last.result.to_string());
         }
     }
     let next = match explanation.next {
@@ -203,10 +203,7 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
             count => format!(", {count} times from {} ago", apart(account.since)),
         };
         let (age, took) = (apart(account.began), account.milliseconds);
-        format!(
-            "{age} ago ({took} ms{repeats}) {}",
-            conclusion(&account.result)
-        )
+        format!("{age} ago ({took} ms{repeats}) {}", account.result)
     });
     for (title, lines) in [
         (

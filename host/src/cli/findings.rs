@@ -6,7 +6,6 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::explanation::{Conclusion, State};
 use crate::model::outcome::shorten;
 use crate::model::summary::Change;
 
@@ -47,26 +46,6 @@ impl From<Finding> for ExitCode {
             Finding::Incomplete => 4.into(),
         }
     }
-}
-
-pub fn conclusion(
-    Conclusion {
-        state,
-        reason,
-        message,
-    }: &Conclusion,
-) -> String {
-    let state = match state {
-        State::Done => "done",
-        State::Waiting => "waits",
-        State::Failed => "failed",
-        State::Held => "held before the plugin",
-        State::Ignored => "ignored",
-    };
-    let parts = [state, reason, message]
-        .into_iter()
-        .filter(|part| !part.is_empty());
-    Vec::from_iter(parts).join(": ").replace('\n', " ")
 }
 
 pub fn change(Change { path, from, to }: &Change) -> String {

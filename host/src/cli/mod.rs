@@ -1,6 +1,7 @@
 //! The `capwasm` command.
 
 mod build;
+mod check;
 mod cluster;
 mod component;
 mod concurrency;
@@ -60,6 +61,8 @@ enum Command {
     Diff(Box<diff::Diff>),
     /// Run recorded passes again, without a cluster
     Replay(replay::Replay),
+    /// Test a plugin's conformance and crash safety on a disposable control plane
+    Check(check::Check),
     /// Make a component of a core module
     Component(component::Component),
     #[command(name = compiler::WORKER_COMMAND, hide = true)]
@@ -82,6 +85,7 @@ impl Command {
             Self::Explain(command) => return block_on(command.execute()),
             Self::Diff(command) => return block_on(command.execute()),
             Self::Replay(command) => return block_on(command.execute()),
+            Self::Check(command) => return block_on(command.execute()),
             Self::Run(command) => block_on(command.execute()),
             Self::New(command) => command.execute(),
             Self::Build(command) => block_on(command.execute()),

@@ -9,9 +9,11 @@ use anyhow::Context;
 use clap::Args;
 
 use super::CacheDir;
-use crate::load::component;
+use crate::load::{chunks, component};
 use crate::model::description::Description;
 use crate::model::manifest::Digest;
+use crate::model::origin::OriginPattern;
+use crate::plugins::Candidate;
 
 #[derive(Args)]
 pub struct PluginFile {
@@ -20,7 +22,7 @@ pub struct PluginFile {
     file: PathBuf,
 
     #[command(flatten)]
-    loading: Loading,
+    pub loading: Loading,
 }
 
 #[derive(Args)]
@@ -38,6 +40,16 @@ pub struct Opened {
     pub digest: Digest,
     pub settings: BTreeMap<String, String>,
     pub description: Description,
+}
+
+impl Opened {
+    /// With the grants that it asks for, and these origins.
+    pub fn into_candidate(self, origins: Vec<OriginPattern>) -> anyhow::Result<Candidate> {
+        let mut candidate = Candidate::new(self.description.name.clone(), self.settings, origins);
+        candidate.grants.add(self.description.wanted_grants());
+        candidate.component = Some((self.digest, chunks::split(&self.component)?.into()));
+        Ok(candidate)
+    }
 }
 
 impl PluginFile {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::CacheDir;
-use super::findings::{Finding, Output, change, conclusion, counted};
+use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::read_component;
 use crate::calls::{Deed, Replay as Player, Step, Verdict};
 use crate::model::call::{Call, Reply};
@@ -241,7 +241,7 @@ fn exchange(Exchange { call, answer }: &Exchange, secrets: &Redactor) -> String 
 
 fn ending_text(ending: &Ending, secrets: &Redactor) -> String {
     secrets.clean(match ending {
-        Ending::Returned(outcome) => conclusion(&Conclusion::from(outcome)),
+        Ending::Returned(outcome) => Conclusion::from(outcome).to_string(),
         Ending::Trapped(cause) => format!("trapped: {}", cause.replace('\n', " ")),
         Ending::Stopped(cause) => format!("was stopped: {cause}"),
     })

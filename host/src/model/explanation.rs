@@ -1,5 +1,7 @@
 //! What a host says of an object when it is asked, in the status of an `Inquiry`.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -95,6 +97,22 @@ impl State {
             reason,
             message,
         }
+    }
+}
+
+impl fmt::Display for Conclusion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.state {
+            State::Done => "done",
+            State::Waiting => "waits",
+            State::Failed => "failed",
+            State::Held => "held before the plugin",
+            State::Ignored => "ignored",
+        })?;
+        let mut parts = [&self.reason, &self.message]
+            .into_iter()
+            .filter(|part| !part.is_empty());
+        parts.try_for_each(|part| write!(f, ": {}", part.replace('\n', " ")))
     }
 }
 

@@ -5,6 +5,7 @@ pub mod ambient;
 mod bytes;
 pub mod call;
 pub mod description;
+pub mod effect;
 pub mod error;
 pub mod explanation;
 pub mod grants;

@@ -3,15 +3,22 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Reads one document. The error is a single line that says where the mistake is.
-pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    let options = serde_saphyr::options! {
+fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
         with_snippet: false,
         // A setting such as `country: no` stays text.
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
-    };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
+    }
+}
+
+/// Reads one document. The error is a single line that says where the mistake is.
+pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_saphyr::from_str_with_options(text, options()).map_err(|error| error.to_string())
+}
+
+pub fn read_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
+    serde_saphyr::from_multiple_with_options(text, options()).map_err(|error| error.to_string())
 }
 
 /// For `deserialize_with`: a section whose lines are all commented out is empty.

@@ -1,4 +1,4 @@
-//! A revision that is loaded to be rehearsed, by a process that is no host.
+//! A revision that is loaded to be rehearsed or checked, by a process that is no host.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use crate::controller::{Assignment, Shared};
 use crate::load::chunks::{self, Chunk};
 use crate::model::grants::Grants;
 use crate::model::manifest::{Digest, MANIFEST_KEY, Manifest, SITE_KEY, Setting};
+use crate::model::origin::OriginPattern;
 use crate::model::selection::Key;
 use crate::model::source::Source;
 
@@ -28,6 +29,24 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    pub fn new(
+        name: String,
+        settings: impl IntoIterator<Item = (String, String)>,
+        http: Vec<OriginPattern>,
+    ) -> Self {
+        let settings =
+            (settings.into_iter()).map(|(key, value)| (key, Setting::Value(value.into())));
+        Self {
+            name,
+            component: None,
+            settings: settings.collect(),
+            grants: Grants {
+                http,
+                ..Grants::default()
+            },
+        }
+    }
+
     /// Returns one assignment for each of its controllers.
     pub async fn load(self, shared: &Shared, loader: &Loader) -> anyhow::Result<Vec<Assignment>> {
         let key = Key::new(&shared.plugin_namespace, &self.name);

@@ -1,0 +1,110 @@
+//! The objects with which an author has a plugin checked.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, ensure};
+use serde_json::Value;
+
+use super::crds;
+use crate::model::limits::Size;
+use crate::model::yaml;
+
+const LARGEST_FILE: Size = Size(16 * 1024 * 1024);
+pub(super) const DEFAULT_NAMESPACE: &str = "default";
+
+pub struct Manifests {
+    pub(super) crds: Vec<Value>,
+    /// In the order of the files, without Namespaces.
+    pub(super) objects: Vec<Value>,
+}
+
+impl Manifests {
+    pub fn read(files: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut all = Vec::new();
+        for file in files {
+            let read = || {
+                let size = std::fs::metadata(file)?.len();
+                ensure!(
+                    size <= LARGEST_FILE.0 as u64,
+                    "it is larger than {LARGEST_FILE}"
+                );
+                Self::documents(&std::fs::read_to_string(file)?)
+            };
+            all.extend(read().with_context(|| file.display().to_string())?);
+        }
+        ensure!(
+            all.iter().any(|object| object["kind"] == "Cluster"),
+            "the manifests have no Cluster"
+        );
+        all.retain(|object| object["kind"] != "Namespace");
+        let is_crd = |object: &Value| object["kind"] == "CustomResourceDefinition";
+        let (crds, objects) = all.into_iter().partition(is_crd);
+        Ok(Self { crds, objects })
+    }
+
+    fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
+        let mut documents: Vec<Value> = yaml::read_all(text).map_err(|error| anyhow!(error))?;
+        documents.retain(|document| !document.is_null());
+        let core = crds::clusters().api_version();
+        for (object, number) in documents.iter().zip(1..) {
+            let [version, kind, name] = ["/apiVersion", "/kind", "/metadata/name"]
+                .map(|field| object.pointer(field).and_then(Value::as_str));
+            let ((version, kind), name) = (version.zip(kind).zip(name)).with_context(|| {
+                format!("document {number} lacks an apiVersion, a kind or a name")
+            })?;
+            if version.starts_with("cluster.x-k8s.io/") {
+                ensure!(version == core, "{kind} {name} must be of {core}");
+                ensure!(
+                    kind != "MachineDeployment",
+                    "nothing here makes Machines, so list them in place of MachineDeployment {name}"
+                );
+            }
+        }
+        Ok(documents)
+    }
+
+    pub(super) fn namespaces(&self) -> BTreeSet<&str> {
+        let stated =
+            (self.objects.iter()).filter_map(|object| object["metadata"]["namespace"].as_str());
+        stated.chain([DEFAULT_NAMESPACE]).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n---\n\
+        apiVersion: cluster.x-k8s.io/v1beta2\nkind: Cluster\nmetadata: {name: b}\n";
+
+    #[test]
+    fn a_file_as_editors_save_it_reads_like_a_clean_one() {
+        let expected = Manifests::documents(CLEAN).unwrap();
+        for text in [
+            format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
+            format!(
+                "---\n# nothing\n---\n{}---\n",
+                CLEAN.replace("a\n", "a  # why\n")
+            ),
+        ] {
+            assert_eq!(Manifests::documents(&text).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (from, to, expected) in [
+            ("name: b", "", "document 2 lacks"),
+            (
+                "v1beta2",
+                "v1beta1",
+                "Cluster b must be of cluster.x-k8s.io/v1beta2",
+            ),
+            ("Cluster", "MachineDeployment", "list them"),
+        ] {
+            let error = Manifests::documents(&CLEAN.replace(from, to)).unwrap_err();
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+    }
+}
