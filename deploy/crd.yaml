@@ -121,6 +121,8 @@ spec:
             spec:
               type: object
               required: [kind, name]
+              x-kubernetes-validations:
+                - {rule: self == oldSelf, message: an Inquiry is answered once; make another}
               properties:
                 kind:
                   description: A kind or its plural in any case, and optionally its group after a dot.

@@ -33,6 +33,18 @@ pub use proxy::{Calls, Effect, Fault, Proxy};
 pub use scrape::{Endpoint, Metrics};
 pub use wait::{eventually, eventually_within};
 
+/// `CAPWASM_SEED`, or 0. It is printed, for a test that fails.
+pub fn seed() -> u64 {
+    let seed = std::env::var("CAPWASM_SEED")
+        .ok()
+        .filter(|seed| !seed.is_empty());
+    let seed = seed.map_or(0, |seed| {
+        seed.parse().expect("CAPWASM_SEED is a whole number")
+    });
+    println!("CAPWASM_SEED={seed}");
+    seed
+}
+
 #[track_caller]
 pub fn assert_mentions(text: &str, words: &[&str]) {
     assert!(

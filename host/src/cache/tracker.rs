@@ -118,9 +118,7 @@ impl Tracker {
         mut read: Read<'_>,
     ) -> CallResult<Vec<Arc<Object>>> {
         self.used(cache, cache.api.check().await)?;
-        if let Some(rehearsal) = &mut self.rehearsal {
-            rehearsal.check_read(cache, resource, &read.selection)?;
-        }
+        self.check_unrehearsed(cache, resource, &read.selection)?;
         let store = cache.store(resource, read.selection.namespace.as_ref());
         let patience = match cache.api.link() {
             Some(_) => WORKLOAD_PATIENCE,
@@ -147,6 +145,16 @@ impl Tracker {
             bodies.extend(self.used(cache, cache.body(resource, &metadata).await)?);
         }
         Ok(bodies)
+    }
+
+    /// Fails if a write that was only rehearsed would have changed `selection`.
+    pub fn check_unrehearsed(
+        &mut self,
+        cache: &Cache,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> CallResult<()> {
+        (self.rehearsal.as_mut()).map_or(Ok(()), |it| it.check_read(cache, resource, selection))
     }
 
     /// Reads on past hidden objects, so that a short page always means the end.

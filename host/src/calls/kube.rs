@@ -12,7 +12,7 @@ use crate::model::error::{CallError, CallResult, Code};
 use crate::model::grants::{Action, Place, Verb, not_granted};
 use crate::model::path::Projection;
 use crate::model::protected::check_secret;
-use crate::model::selection::Key;
+use crate::model::selection::{Key, Selection};
 use crate::write::Reference;
 
 /// For a patch that the host made conditional, and the plugin did not.
@@ -248,6 +248,8 @@ impl Live {
         key: &Key,
         cached: Option<Arc<Object>>,
     ) -> CallResult<Arc<Object>> {
+        let whole = Selection::one(key, Projection::default());
+        (self.tracker).check_unrehearsed(&target.cache, &target.resource, &whole)?;
         let found = match cached {
             Some(cached) => Ok(Some(cached)),
             None => target.cache.fetch(&target.resource, key).await,

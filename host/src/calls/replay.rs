@@ -50,9 +50,8 @@ impl Replay {
     pub fn new(recording: Recording) -> Self {
         Self {
             ambient: Ambient::new(recording.ambient.clone()),
+            next: recording.prelude,
             recording,
-            // What the host asked for on the plugin's behalf comes first.
-            next: Call::STANDING.len(),
             steps: Vec::new(),
             verdict: None,
         }
@@ -119,8 +118,8 @@ impl Replay {
             }
             (None, _) => Err(match self.expected() {
                 None => Verdict::Cut,
-                // Likewise, or just before it.
-                Some(Deed::End(Ending::Stopped(_))) => Verdict::Same,
+                // Nobody knows what the recorded pass would have done next.
+                Some(Deed::End(Ending::Stopped(_))) => Verdict::Cut,
                 Some(recorded) => Verdict::Departs {
                     recorded: recorded.into(),
                     replayed: Deed::Call(call).into(),
@@ -206,6 +205,7 @@ mod tests {
             });
         Replay::new(Recording {
             exchanges: exchanges.collect(),
+            prelude: Call::STANDING.len(),
             ..pass(0, Outcome::Done, &[])
         })
     }
@@ -243,6 +243,15 @@ mod tests {
         };
         assert_eq!(recorded.changes(&replayed)[0].path, "stage.b");
         assert!(matches!(replay().judge(DONE), Verdict::Departs { .. }));
+    }
+
+    #[tokio::test]
+    async fn a_build_that_gets_past_a_limit_is_not_the_same() {
+        let mut mended = replay();
+        mended.recording.exchanges.truncate(5);
+        mended.recording.ending = Some(Ending::Stopped("memory".into()));
+        mended.call(Call::Save).await.unwrap_err();
+        assert_eq!(mended.judge(DONE), Verdict::Cut);
     }
 
     #[tokio::test]

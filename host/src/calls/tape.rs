@@ -46,7 +46,8 @@ impl Tape {
 
     fn fits(&mut self, value: &impl serde::Serialize) -> bool {
         if self.is_whole() {
-            self.bytes += serde_json::to_vec(value).map_or(0, |json| json.len());
+            self.bytes +=
+                serde_json::to_vec(value).map_or(0, |json| json.len()) + size_of::<Exchange>();
         }
         self.is_whole()
     }

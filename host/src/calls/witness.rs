@@ -39,7 +39,6 @@ impl Witness {
 
     pub async fn record_on(&mut self, tape: Tape) {
         self.tape = Some(tape);
-        // Another build may ask for these where this one does not.
         for call in Call::STANDING {
             _ = self.call(call).await;
         }

@@ -56,7 +56,7 @@ impl ControlPlane {
             "--tls-cert-file=certificate",
             "--tls-private-key-file=key",
             "--service-account-issuer=https://127.0.0.1",
-            "--service-account-key-file=key",
+            "--service-account-key-file=certificate",
             "--service-account-signing-key-file=key",
             "--enable-priority-and-fairness=false",
         ];

@@ -95,7 +95,7 @@ impl Check {
         let (plugin, plane) = tokio::try_join!(self.plugin.open(), ControlPlane::start())?;
         let definitions =
             Vec::from_iter(plugin.description.kinds.iter().flat_map(crd::definitions));
-        let candidate = plugin.into_candidate(self.allow_http)?;
+        let candidate = plugin.into_candidate(self.allow_http);
         report.has_inventory = self.inventory.is_some();
         let options = (self.inventory, self.timeout.0.0);
         let check =

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::Args;
 use serde::Serialize;
 
 use super::cluster::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, change, counted};
-use super::plugin_file::Loading;
+use super::plugin_file::{Loading, read_component};
 use crate::cache::Planned;
 use crate::clients::api::Api;
 use crate::clients::fence::Fence;
 use crate::controller::{Rehearsed, Shared, rehearse};
 use crate::model::call::Side;
+use crate::model::error::Code;
 use crate::model::explanation::{Conclusion, Note, State};
 use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
 use crate::model::origin::OriginPattern;
@@ -27,7 +28,7 @@ use crate::plugins::{Candidate, Loader};
 #[derive(Args)]
 #[command(
     after_help = "It exits with 3 if anything would be written or a pass fails, \
-                        else with 4 if a pass had to stop, and else with 0."
+                        else with 4 if a pass had to stop or could not begin, and else with 0."
 )]
 pub struct Diff {
     /// A plugin's file, or the name of an installed plugin for the revision that runs
@@ -53,7 +54,11 @@ pub struct Diff {
     #[arg(short, long, value_name = "NAME", value_parser = dns_label)]
     namespace: Option<String>,
 
-    /// Look only at objects whose label cluster.x-k8s.io/watch-filter has this value
+    /// Do as the hosts with this --namespace would
+    #[arg(long, value_name = "NAME", value_parser = dns_label)]
+    shard_namespace: Option<String>,
+
+    /// Do as the hosts with this --watch-filter would
     #[arg(long, value_name = "VALUE")]
     watch_filter: Option<String>,
 
@@ -71,9 +76,10 @@ pub struct Diff {
 #[derive(Serialize)]
 struct Report {
     plugin: String,
+    revision: String,
     /// How many were looked at.
     total: usize,
-    /// Those with a write, a stop or a failure.
+    /// Those with a write, a stop, a refused call or a failure, and those that the plugin did not see.
     objects: Vec<Object>,
 }
 
@@ -84,6 +90,8 @@ struct Object {
     writes: Vec<Write>,
     /// The HTTP requests that were sent, and the calls that failed.
     calls: Vec<Note>,
+    /// After a stop, the changes to the object that were not yet saved.
+    staged: Vec<Change>,
     /// The HTTP request that would come next.
     unsent: Option<String>,
     /// Why it could not go on.
@@ -105,16 +113,25 @@ impl Diff {
     pub async fn execute(self) -> anyhow::Result<Finding> {
         let loader = Loader::standalone(self.loading.cache_dir.compiler()?);
         let file = Path::new(&self.plugin);
-        let mut candidate = match file.is_file() || !is_dns_label(&self.plugin) {
-            true => (self.loading.open(file).await?).into_candidate(self.allow_http)?,
-            false => Candidate::new(self.plugin, self.loading.settings, self.allow_http),
+        let candidate = match (file.is_file() || !is_dns_label(&self.plugin), self.name) {
+            (true, None) => (self.loading.open(file).await?).into_candidate(self.allow_http),
+            // It may not describe itself without that plugin's settings.
+            (true, Some(name)) => Candidate {
+                component: Some(read_component(file)?),
+                is_installed: true,
+                ..Candidate::new(name, self.loading.settings, self.allow_http)
+            },
+            (false, None) => Candidate::new(self.plugin, self.loading.settings, self.allow_http),
+            (false, Some(_)) => bail!(
+                "--name goes with a file, and there is no file {}",
+                self.plugin
+            ),
         };
-        candidate.name = self.name.unwrap_or(candidate.name);
 
         // No write can leave this client, whatever else goes wrong.
         let api = Api::management(self.cluster.config().await?, Fence::closed())?;
         let shard = Shard {
-            namespace: self.namespace,
+            namespace: self.shard_namespace,
             watch_filter: self.watch_filter,
         };
         let shared = Shared {
@@ -124,14 +141,15 @@ impl Diff {
 
         let mut report = Report {
             plugin: candidate.name.clone(),
+            revision: String::new(),
             total: 0,
             objects: Vec::new(),
         };
         for assignment in candidate.load(&shared, &loader).await? {
             let kind = &assignment.binding.spec.kind;
-            let passes = rehearse(&shared, &assignment).await;
+            let passes = rehearse(&shared, &assignment, self.namespace.as_deref()).await;
             let passes = passes.with_context(|| format!("cannot list {kind}"))?;
-            report.plugin = assignment.revision.to_string();
+            report.revision = assignment.revision.manifest.digest.short().into();
             report.total += passes.len();
             let objects = passes.into_iter().map(|pass| Object::new(kind, pass));
             (report.objects).extend(objects.filter(|it| it.finding() != Finding::Nothing));
@@ -170,6 +188,9 @@ impl Object {
                 .map(|write| Write::new(write, &trace.secrets))
                 .collect(),
             calls,
+            staged: (trace.staged.into_iter())
+                .map(|change| change.cleaned(&trace.secrets, false))
+                .collect(),
             unsent: trace.unsent,
             result: stop.is_none().then_some(trace.result),
             stop,
@@ -177,12 +198,26 @@ impl Object {
     }
 
     fn finding(&self) -> Finding {
+        let codes = [
+            Code::NotGranted,
+            Code::Protected,
+            Code::MissingRbac,
+            Code::NotSent,
+        ]
+        .map(Code::as_str);
+        let is_refused = |note: &Note| codes.contains(&&*note.result);
         match &self.result {
             _ if !self.writes.is_empty() => Finding::Something,
             Some(result) if result.state == State::Failed => Finding::Something,
-            Some(_) => Finding::Nothing,
-            None => Finding::Incomplete,
+            Some(_) if !self.is_unseen() && !self.calls.iter().any(is_refused) => Finding::Nothing,
+            _ => Finding::Incomplete,
         }
+    }
+
+    /// Whether it is the plugin's, and the plugin did not run.
+    fn is_unseen(&self) -> bool {
+        (self.result.as_ref())
+            .is_some_and(|it| it.state == State::Held || it.reason == "NotGranted")
     }
 }
 
@@ -244,6 +279,10 @@ fn text(report: &Report) -> String {
             ));
             lines.extend(write.changes.iter().map(|it| format!("    {}", change(it))));
         }
+        if !object.staged.is_empty() {
+            lines.push("  has staged".into());
+            lines.extend(object.staged.iter().map(|it| format!("    {}", change(it))));
+        }
         lines.extend(
             object
                 .unsent
@@ -261,11 +300,13 @@ fn text(report: &Report) -> String {
             .is_some_and(|result| result.state == State::Failed)
     });
     lines.push(format!(
-        "With {}, of {}: {} would write, {} stopped, {failed} failed. Nothing was written.\n",
+        "With {} ({}), of {}: {} would write, {} stopped, {failed} failed, {} held back. Nothing was written.\n",
         report.plugin,
+        report.revision,
         counted(report.total, "object", "objects"),
         count(|it| !it.writes.is_empty()),
         count(|it| it.stop.is_some()),
+        count(Object::is_unseen),
     ));
     if count(|it| it.unsent.is_some()) > 0 {
         lines.push("To go past requests that change nothing, allow them with --send.\n".into());

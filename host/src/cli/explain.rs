@@ -167,12 +167,16 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
     let mut text = format!("{kind} {object}\n");
     let mut field = |title: &str, value: String| text += &format!("  {title:<10} {value}\n");
     match passes.first() {
-        None => field("Plugin", plugin.clone()),
+        None => field("Plugin", format!("{plugin} ({})", explanation.revision)),
         Some(last) => {
             let Account {
                 version, revision, ..
             } = last;
-            let canary = if last.is_canary { ", the canary" } else { "" };
+            let canary = match last.is_canary {
+                true => ", the canary".into(),
+                false if *revision == explanation.revision => String::new(),
+                false => format!(", and from the next pass {}", explanation.revision),
+            };
             field("Plugin", format!("{plugin} {version} ({revision}){canary}"));
             field("Last pass", last.result.to_string());
         }

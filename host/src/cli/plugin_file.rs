@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::Args;
 
 use super::CacheDir;
-use crate::load::{chunks, component};
+use crate::load::component;
 use crate::model::description::Description;
 use crate::model::manifest::Digest;
 use crate::model::origin::OriginPattern;
@@ -43,12 +43,11 @@ pub struct Opened {
 }
 
 impl Opened {
-    /// With the grants that it asks for, and these origins.
-    pub fn into_candidate(self, origins: Vec<OriginPattern>) -> anyhow::Result<Candidate> {
-        let mut candidate = Candidate::new(self.description.name.clone(), self.settings, origins);
-        candidate.grants.add(self.description.wanted_grants());
-        candidate.component = Some((self.digest, chunks::split(&self.component)?.into()));
-        Ok(candidate)
+    pub fn into_candidate(self, origins: Vec<OriginPattern>) -> Candidate {
+        Candidate {
+            component: Some(self.component),
+            ..Candidate::new(self.description.name, self.settings, origins)
+        }
     }
 }
 

@@ -30,7 +30,7 @@ const LARGEST_FILE: Size = Size(8 * 1024 * 1024);
 
 #[derive(Args)]
 #[command(after_help = "It exits with 3 if a pass departs from its recording, \
-                        else with 4 if a recording was cut short, and else with 0.")]
+                        else with 4 if a recording ends too soon to tell, and else with 0.")]
 pub struct Replay {
     /// A recording's Secret as `kubectl get -o yaml` prints it, or - for stdin
     #[arg(value_name = "RECORDING")]
@@ -240,11 +240,18 @@ fn exchange(Exchange { call, answer }: &Exchange, secrets: &Redactor) -> String 
 }
 
 fn ending_text(ending: &Ending, secrets: &Redactor) -> String {
-    secrets.clean(match ending {
-        Ending::Returned(outcome) => Conclusion::from(outcome).to_string(),
-        Ending::Trapped(cause) => format!("trapped: {}", cause.replace('\n', " ")),
-        Ending::Stopped(cause) => format!("was stopped: {cause}"),
-    })
+    // First, since a secret can have several lines.
+    let clean = |text: &String| secrets.clean(text.clone()).replace('\n', " ");
+    match ending {
+        Ending::Returned(outcome) => {
+            let mut conclusion = Conclusion::from(outcome);
+            (conclusion.reason, conclusion.message) =
+                (clean(&conclusion.reason), clean(&conclusion.message));
+            conclusion.to_string()
+        }
+        Ending::Trapped(cause) => format!("trapped: {}", clean(cause)),
+        Ending::Stopped(cause) => format!("was stopped: {}", clean(cause)),
+    }
 }
 
 fn text(report: &Report, shows_steps: bool) -> String {
@@ -275,7 +282,7 @@ fn text(report: &Report, shows_steps: bool) -> String {
                 "  {with} makes the same {calls} and ends alike, {ending}"
             )),
             (None, None) => lines.push(format!(
-                "  {with} makes the same {calls}, and there the recording was cut"
+                "  {with} makes the same {calls}, and the recording goes no further"
             )),
             (Some(departure), _) => {
                 lines.push(format!(

@@ -48,12 +48,8 @@ impl Inquiries {
     pub async fn run(shared: &Arc<Shared>) {
         let queue = Queue::new(None, Arc::default());
         let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
-        let apart = shared
-            .shard
-            .namespace
-            .as_ref()
-            .map(|_| &shared.plugin_namespace);
-        for namespace in [None, apart] {
+        // That namespace has a watch of its own.
+        for namespace in [None, Some(&shared.plugin_namespace)] {
             let cache = &shared.clusters.management;
             cache
                 .store(&Resource::inquiries(), namespace)

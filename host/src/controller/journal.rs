@@ -11,6 +11,7 @@ use crate::model::explanation::{Account, Conclusion, Explanation, Note, Upcoming
 use crate::model::recording::Recording;
 use crate::model::redact::Redactor;
 use crate::model::selection::Key;
+use crate::model::summary::Change;
 
 const MOST_ACCOUNTS: usize = 8;
 const MOST_READS: usize = 64;
@@ -24,6 +25,8 @@ pub struct Trace {
     pub recording: Option<Recording>,
     /// In a rehearsal, the HTTP request that ended it.
     pub unsent: Option<String>,
+    /// In a rehearsal that had to stop, what the subject would have got later.
+    pub staged: Vec<Change>,
     /// In a rehearsal, what must not be printed.
     pub secrets: Redactor,
 }
@@ -81,7 +84,13 @@ impl Journal {
         self.0.lock().remove(key);
     }
 
-    pub fn explain(&self, plugin: &str, kind: &str, key: &Key, next: Upcoming) -> Explanation {
+    pub fn explain(
+        &self,
+        revision: &Revision,
+        kind: &str,
+        key: &Key,
+        next: Upcoming,
+    ) -> Explanation {
         let (entries, blank) = (self.0.lock(), Entry::default());
         let entry = entries.get(key).unwrap_or(&blank);
         let mut reads = Vec::from_iter(entry.reads.iter().map(Interest::describe));
@@ -99,7 +108,8 @@ impl Journal {
         Explanation {
             kind: kind.into(),
             object: key.to_string(),
-            plugin: plugin.into(),
+            plugin: revision.plugin.to_string(),
+            revision: revision.manifest.digest.short().into(),
             passes: entry.passes.clone().into(),
             calls: entry.calls.clone(),
             reads,

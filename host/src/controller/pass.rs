@@ -26,6 +26,7 @@ use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::path::Projection;
 use crate::model::recording;
 use crate::model::selection::Key;
+use crate::model::summary::Change;
 use crate::sandbox::Fault;
 use crate::write::Subject;
 
@@ -200,6 +201,8 @@ impl Pass<'_> {
         // What a rehearsal would have made of its own end is no news.
         let rehearsal = live.tracker.rehearsal.as_ref();
         if rehearsal.is_some_and(|it| it.stop.is_some() || self.trace.unsent.is_some()) {
+            let staged = &live.subject.staged;
+            self.trace.staged = Change::all(staged.base(), staged.wanted());
             *tracker = live.tracker;
             return Next::IDLE;
         }
@@ -330,13 +333,12 @@ impl Pass<'_> {
             Verdict::Unowned(cause) | Verdict::Closed(cause) => cause.clone(),
             _ => paused(),
         });
+        let is_early = waited < GATE_GRACE && tracker.rehearsal.is_none();
         match verdict {
-            Verdict::Unowned(_) | Verdict::Closed(_) if is_untouched && waited < GATE_GRACE => {
-                Next {
-                    after: Some(GATE_GRACE - waited),
-                    ..Next::IDLE
-                }
-            }
+            Verdict::Unowned(_) | Verdict::Closed(_) if is_untouched && is_early => Next {
+                after: Some(GATE_GRACE - waited),
+                ..Next::IDLE
+            },
             Verdict::Unowned(cause) if is_untouched => {
                 self.report.wait(cause);
                 Next::IDLE

@@ -25,10 +25,17 @@ pub struct Rehearsed {
     pub trace: Trace,
 }
 
-/// In the order of keys.
-pub async fn rehearse(shared: &Shared, assignment: &Assignment) -> CallResult<Vec<Rehearsed>> {
+/// In the order of keys. `namespace` narrows the subjects, and not what their passes see.
+pub async fn rehearse(
+    shared: &Shared,
+    assignment: &Assignment,
+    namespace: Option<&str>,
+) -> CallResult<Vec<Rehearsed>> {
     let all = Read::of(Selection {
         fields: Projection::metadata(&["uid"]),
+        namespace: namespace
+            .filter(|_| assignment.binding.resource.namespaced)
+            .map(Into::into),
         ..Selection::default()
     });
     let (cache, resource) = (&shared.clusters.management, &assignment.binding.resource);

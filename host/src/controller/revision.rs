@@ -9,6 +9,7 @@ use super::capacity::{Capacity, Share};
 use super::strikes::Strikes;
 use crate::calls::{Environment, Witness};
 use crate::metrics::RevisionMetrics;
+use crate::model::call::Call;
 use crate::model::description::Description;
 use crate::model::manifest::{Format, Manifest};
 use crate::model::recording::Recording;
@@ -95,15 +96,17 @@ impl Revision {
     ) -> Option<Recording> {
         let tape = ended.host.tape.take()?;
         let (live, ambient) = (&ended.host.live, tape.ambient.readings());
+        let is_crowded = matches!(ended.result, Err(Fault::Crowded { .. }));
         Some(Recording {
             format: Format,
             plugin: self.plugin.to_string(),
             digest: self.manifest.digest.clone(),
-            limits: self.manifest.limits,
+            limits: self.environment.limits.into(),
             controller: live.subject.binding.spec.name(),
             object: live.subject.stored().key.to_string(),
             began,
-            ending: (tape.is_whole() && ambient.are_whole()).then(|| ended.ending()),
+            ending: (tape.is_whole() && ambient.are_whole() && !is_crowded).then(|| ended.ending()),
+            prelude: Call::STANDING.len(),
             ambient,
             exchanges: tape.exchanges,
             secrets: live.redactor.clone(),

@@ -148,8 +148,8 @@ impl Worker {
     /// None for an object that it has not heard of.
     pub fn explain(&self, key: &Key) -> Option<Explanation> {
         let (next, assignment) = (self.queue.upcoming(key)?, self.assignment.read());
-        let (plugin, kind) = (&assignment.revision.plugin, &assignment.binding.spec.kind);
-        Some(self.journal.explain(plugin, kind, key, next))
+        let kind = &assignment.binding.spec.kind;
+        Some(self.journal.explain(&assignment.revision, kind, key, next))
     }
 
     async fn keep(&self, key: &Key, recording: Recording) {

@@ -40,6 +40,8 @@ pub struct Explanation {
     pub kind: String,
     pub object: String,
     pub plugin: String,
+    /// The start of the digest that the plugin runs now, apart from any canary.
+    pub revision: String,
     /// The latest first.
     pub passes: Vec<Account>,
     /// The last pass's writes, HTTP requests and failed calls.

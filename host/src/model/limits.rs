@@ -96,6 +96,23 @@ impl LimitOverrides {
     }
 }
 
+/// Every one of them, so that a later change of a default leaves them be.
+impl From<Limits> for LimitOverrides {
+    fn from(limits: Limits) -> Self {
+        Self {
+            cpu_time: Some(Positive(Period(limits.cpu_time))),
+            wall_time: Some(Positive(Period(limits.wall_time))),
+            memory: Some(Positive(limits.memory)),
+            host_calls: Some(Positive(limits.host_calls)),
+            body_size: Some(Positive(limits.body_size)),
+            subscriptions: Some(Positive(limits.subscriptions)),
+            log_volume: Some(Positive(limits.log_volume)),
+            slots: Some(Positive(limits.slots)),
+            memo_size: Some(Positive(limits.memo_size)),
+        }
+    }
+}
+
 /// A value above zero, read from a string or a number alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Positive<T>(pub T);

@@ -47,7 +47,9 @@ pub struct Recording {
     pub began: Timestamp,
     pub ambient: Readings,
     pub exchanges: Vec<Exchange>,
-    /// None if the pass was too large to keep whole.
+    /// So many of them were made by the host, in case another build wants their answers.
+    pub prelude: usize,
+    /// None if the pass was too large to keep whole, or ended for want of the host's memory.
     pub ending: Option<Ending>,
     /// What a replay must not print.
     pub secrets: Redactor,
@@ -168,6 +170,7 @@ pub mod tests {
             began: Timestamp::from_second(second).unwrap(),
             ambient: Readings::now([0; 32]),
             exchanges: noise.iter().map(exchange).collect(),
+            prelude: 0,
             ending: Some(Ending::Returned(outcome)),
             secrets: Redactor::default(),
         }

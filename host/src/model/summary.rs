@@ -14,6 +14,7 @@ const SUSPECT: [&str; 8] = [
 ];
 /// Longer than an ID, a value may be an encoding of anything.
 const LONGEST_PARAMETER: usize = 64;
+const LARGEST_SHOWN_BODY: usize = 16 * 1024;
 const LONGEST_LINE: usize = 512;
 
 impl Call {
@@ -87,18 +88,33 @@ impl HttpRequest {
     }
 
     fn summary(&self, redactor: &Redactor) -> String {
-        let line = self.line();
-        let Some((place, query)) = line.split_once('?') else {
-            return line;
-        };
-        let pairs = form_urlencoded::parse(query.as_bytes()).map(|(name, value)| {
+        let field = |name: &str, value: &str| {
             let lower = name.to_ascii_lowercase();
-            let is_suspect =
-                SUSPECT.iter().any(|word| lower.contains(word)) || value.len() > LONGEST_PARAMETER;
-            let value = redactor.clean(value.into());
-            format!("{name}={}", if is_suspect { HIDDEN } else { &value })
-        });
-        format!("{place}?{}", Vec::from_iter(pairs).join("&"))
+            let is_suspect = SUSPECT.iter().any(|word| lower.contains(word));
+            match is_suspect || value.len() > LONGEST_PARAMETER {
+                true => format!("{name}={HIDDEN}"),
+                false => format!("{name}={}", redactor.clean(value.into())),
+            }
+        };
+        let mut line = self.line();
+        if let Some((place, query)) = line.split_once('?') {
+            let pairs =
+                form_urlencoded::parse(query.as_bytes()).map(|(name, value)| field(&name, &value));
+            line = format!("{place}?{}", Vec::from_iter(pairs).join("&"));
+        }
+        let is_small = self.body.len() <= LARGEST_SHOWN_BODY;
+        if is_small && let Ok(body @ Value::Object(_)) = serde_json::from_slice(&self.body) {
+            let fields = Change::all(&Value::Null, &body).into_iter().map(
+                |Change { path, to, .. }| match to {
+                    Value::String(text) => field(&path, &text),
+                    // What is inside may have any name.
+                    Value::Array(_) => format!("{path}={HIDDEN}"),
+                    other => field(&path, &other.to_string()),
+                },
+            );
+            line += &format!(" {{{}}}", Vec::from_iter(fields).join(", "));
+        }
+        line
     }
 }
 
@@ -211,6 +227,21 @@ mod tests {
         assert_eq!(
             call.summary(&redactor),
             "POST https://a.example/api?apiKey=[hidden]&command=deploy&note=[secret]&blob=[hidden]"
+        );
+    }
+
+    #[test]
+    fn a_json_body_is_shown_in_the_same_way() {
+        let body = json!({"cpus": 2, "login": {"password": "short"}, "files": [{"key": "k"}]});
+        let call = Call::Http(HttpRequest {
+            method: "PUT".into(),
+            url: "https://a.example".into(),
+            body: body.to_string().into(),
+            ..HttpRequest::default()
+        });
+        assert_eq!(
+            call.summary(&Redactor::default()),
+            "PUT https://a.example/ {cpus=2, files=[hidden], login.password=[hidden]}"
         );
     }
 

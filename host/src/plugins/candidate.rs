@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::binding::bind;
 use super::last_good;
-use super::loader::{Loader, Supply};
+use super::loader::{Loader, Supply, resolve_settings};
 use super::shelf::Shelf;
 use super::track::file;
 use crate::cache::Tracker;
+use crate::calls::Ceiling;
 use crate::controller::{Assignment, Shared};
-use crate::load::chunks::{self, Chunk};
+use crate::load::chunks;
 use crate::model::grants::Grants;
 use crate::model::manifest::{Digest, MANIFEST_KEY, Manifest, SITE_KEY, Setting};
 use crate::model::origin::OriginPattern;
@@ -22,7 +23,9 @@ use crate::model::source::Source;
 pub struct Candidate {
     pub name: String,
     /// None for the revision that runs.
-    pub component: Option<(Digest, Arc<[Chunk]>)>,
+    pub component: Option<Vec<u8>>,
+    /// Whether it is a mistake if no plugin has that name.
+    pub is_installed: bool,
     /// These add to those of the installed plugin, if there is one.
     pub settings: BTreeMap<String, Setting>,
     pub grants: Grants,
@@ -39,6 +42,7 @@ impl Candidate {
         Self {
             name,
             component: None,
+            is_installed: false,
             settings: settings.collect(),
             grants: Grants {
                 http,
@@ -56,21 +60,40 @@ impl Candidate {
             tracker: &mut Tracker::default(),
             plugin: &key,
         };
-        let (mut manifest, supply) = match self.component {
-            Some((digest, chunks)) => {
-                let installed = installed(&mut shelf).await?;
+        let (ceiling, mut attempt) = (Arc::<Ceiling>::default(), None);
+        let (mut manifest, supply) = match &self.component {
+            Some(component) => {
+                let (digest, installed) = (Digest::of(component), installed(&mut shelf).await?);
+                ensure!(
+                    installed.is_some() || !self.is_installed,
+                    "there is no plugin {key}"
+                );
                 let fresh = || Manifest::read(&format!("digest: {digest}"), None);
                 let manifest = installed
                     .map_or_else(fresh, Ok)
                     .map_err(|error| anyhow!(error))?;
-                (Manifest { digest, ..manifest }, Supply::Held(chunks))
+                (
+                    Manifest { digest, ..manifest },
+                    Supply::Held(chunks::split(component)?.into()),
+                )
             }
-            None => running(&mut shelf).await?,
+            None => running(&mut shelf, &ceiling, &self.grants).await?,
         };
         manifest.settings.extend(self.settings);
         manifest.grants.add(self.grants);
+        if let Some(component) = &self.component {
+            // What `pack` would grant it, which can depend on the settings.
+            let (settings, _) = resolve_settings(&mut shelf, &manifest).await?;
+            let program = loader.compiler.load(component, &manifest.digest).await?;
+            manifest.grants.add(
+                loader
+                    .compiler
+                    .describe(&program, &settings)
+                    .await?
+                    .wanted_grants(),
+            );
+        }
 
-        let (ceiling, mut attempt) = (Arc::default(), None);
         let loading = loader.load(&mut shelf, manifest, supply, &ceiling, &mut attempt, None);
         let revision = loading.await?.revision;
         let mut assignments = Vec::new();
@@ -92,8 +115,16 @@ async fn installed(shelf: &mut Shelf<'_>) -> anyhow::Result<Option<Manifest>> {
 }
 
 /// What a host last ran, or before any has, what it would.
-async fn running(shelf: &mut Shelf<'_>) -> anyhow::Result<(Manifest, Supply)> {
+async fn running(
+    shelf: &mut Shelf<'_>,
+    ceiling: &Ceiling,
+    added: &Grants,
+) -> anyhow::Result<(Manifest, Supply)> {
     if let Some(record) = last_good::read(shelf).await? {
+        if let Some(mut narrowed) = record.ceiling {
+            narrowed.add(added.clone());
+            ceiling.set(narrowed);
+        }
         let supply = record.stored.supply()?;
         return Ok((record.stored.manifest, supply));
     }

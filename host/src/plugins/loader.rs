@@ -211,7 +211,7 @@ fn waiting_for(names: &[&String]) -> Refusal {
     Reason::WaitingForChunks.because(message)
 }
 
-async fn resolve_settings(
+pub(super) async fn resolve_settings(
     shelf: &mut Shelf<'_>,
     manifest: &Manifest,
 ) -> Result<(String, Redactor), Refusal> {

@@ -101,6 +101,15 @@ async fn a_new_build_takes_the_settings_of_the_installed_plugin() {
     let trap = r#"--set=prelude={"panic": "not yet"}"#;
     let broken = json_of(&capwasm(&user, &[&diff[..], &[trap]].concat()).await, 3);
     assert_eq!(broken["objects"][0]["result"]["reason"], "PluginTrapped");
+    w.annotate(PROBE, "p", "cluster.x-k8s.io/paused", Some(""))
+        .await;
+    w.wait(PROBE, "p", |probe| probe.holds("Paused")).await;
+    let paused = json_of(
+        &capwasm(&user, &["diff", "probe", "-ntenant", "-ojson"]).await,
+        4,
+    );
+    assert_eq!(paused["objects"][0]["result"]["state"], "held");
+
     let missing = capwasm(&user, &["diff", "acme"]).await;
     assert_mentions(&missing.stderr, &["no file acme, and no plugin"]);
 }
@@ -125,7 +134,10 @@ async fn the_running_revision_of_each_provider_would_change_nothing_once_settled
     let _agent = NewAgent::on(bed, "h").await.start().await;
 
     let audit = bed.audit();
-    let sends = ["--send=GET *command=list*", "--send=GET */api2/json/*"];
+    let sends = [
+        "--send=GET */api?*&command=list*",
+        "--send=GET */api2/json/*",
+    ];
     join_all(Backend::ALL.map(async |backend| {
         let name = backend.plugin();
         let is_running = |it: &Object| it.text("/status/phase") == "Running";

@@ -1,5 +1,6 @@
-//! `capwasm explain`, `diff` and `replay`.
+//! `capwasm explain`, `diff`, `replay` and `check`.
 
+mod check;
 mod diff;
 mod explain;
 mod replay;

@@ -2,14 +2,13 @@
 
 use std::{
     collections::BTreeMap,
-    env,
     time::{Duration, Instant},
 };
 
 use capwasm_testbed::{
     Backend, Fleet, Object, Plugin, Proxy,
     cloudstack::{CHECKER, CS_MACHINE},
-    eventually,
+    eventually, seed,
     standin::{
         byoh::{Agent, BOOTSTRAPPED, BYO_HOST, NewAgent},
         metal::{SERVER, SERVER_CLASS},
@@ -47,16 +46,9 @@ pub struct World {
 }
 
 impl World {
-    /// Returns after one undisturbed round. `CAPWASM_SEED` picks the order and the
+    /// Returns after one undisturbed round. The seed picks the order and the
     /// moments of what follows.
     pub async fn start() -> Self {
-        let seed = env::var("CAPWASM_SEED")
-            .ok()
-            .filter(|seed| !seed.is_empty());
-        let seed = seed.map_or(0, |seed| {
-            seed.parse().expect("CAPWASM_SEED is a whole number")
-        });
-        println!("CAPWASM_SEED={seed}");
         let bed = Fleet::lease().await.unwrap();
         let fleet = Fleet::start(bed, Duration::from_millis(100)).await.unwrap();
         let (bed, proxy) = (&fleet.bed, fleet.bed.proxy());
@@ -78,7 +70,7 @@ impl World {
         }
 
         let mut w = Self {
-            random: Rng::with_seed(seed),
+            random: Rng::with_seed(seed()),
             hosts: Hosts(hosts),
             churn: Churn::default(),
             generation: 0,

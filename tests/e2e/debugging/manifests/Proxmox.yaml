@@ -1,0 +1,16 @@
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
+kind: ProxmoxCluster
+metadata: {name: main}
+spec:
+  controlPlaneEndpoint: {host: 192.0.2.9, port: 6443}
+  credentialsRef: {name: credentials}
+  ipv4Config: {addresses: [192.0.2.10-192.0.2.99], prefix: 24, gateway: 192.0.2.1}
+  dnsServers: [192.0.2.1]
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
+kind: ProxmoxMachine
+metadata: {name: control}
+spec:
+  sourceNode: pve1
+  templateID: 9000
+  network: {networkDevices: [{bridge: vmbr0}]}
