@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -16,10 +15,8 @@ use super::state::{State, differences, inventory};
 use super::tripwire::{Point, Tripwire};
 use super::{crds, garbage, ipam, moving};
 use crate::cache::Tracker;
-use crate::clients::resource::Resource;
 use crate::contract::metadata::{BLOCK_MOVE, is_annotated, is_terminating};
 use crate::controller::{Assignment, Memory, Shared, single_pass};
-use crate::model::error::Code;
 use crate::model::explanation;
 use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::model::selection::Key;
@@ -28,7 +25,6 @@ use crate::plugins::{Candidate, Loader};
 
 /// Between two rounds of passes in which nothing was written. Plugins' own delays are ignored.
 const PAUSE: Duration = Duration::from_millis(25);
-const CRD_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -103,7 +99,7 @@ impl Check {
                 manifests.crds.push(crd);
             }
         }
-        objects.kinds = install(&objects, &manifests).await?;
+        objects.kinds = crds::install(&objects, &manifests).await?;
         Ok(Self {
             assignments: candidate.load(&shared, loader).await?,
             shared,
@@ -180,54 +176,6 @@ impl Check {
         };
         Ok(State::new(backend, &self.objects.all().await?))
     }
-}
-
-/// Creates the CRDs, and returns the kinds that a life can have objects of.
-async fn install(objects: &Objects, manifests: &Manifests) -> anyhow::Result<Vec<Arc<Resource>>> {
-    let mut kinds = vec![
-        Resource::secrets().into(),
-        Resource::config_maps().into(),
-        crds::nodes().into(),
-    ];
-    let mut samples = Vec::new();
-    for crd in &manifests.crds {
-        let mut crd = crd.clone();
-        crd["status"].take();
-        objects.create(&crd).await?;
-        let mut versions = crate::model::patch::items(&crd["spec"]["versions"]).iter();
-        let stored = versions
-            .find(|version| version["storage"] == true)
-            .map(|version| &version["name"]);
-        let [group, version] = [&crd["spec"]["group"], stored.unwrap_or_default()]
-            .map(|it| it.as_str().unwrap_or_default());
-        samples.push(json!({"apiVersion": format!("{group}/{version}"), "kind": crd["spec"]["names"]["kind"]}));
-    }
-    let (began, served_soon) = (Instant::now(), samples.len());
-    for (index, sample) in samples.iter().chain(&manifests.objects).enumerate() {
-        let kind = loop {
-            match objects.kind_of(sample).await {
-                Err(error)
-                    if error.code == Code::UnknownKind
-                        && index < served_soon
-                        && began.elapsed() < CRD_PATIENCE =>
-                {
-                    tokio::time::sleep(PAUSE).await;
-                }
-                found => {
-                    break found.context(
-                        "add the CRD of each kind that is not the plugin's to the manifests",
-                    )?;
-                }
-            }
-        };
-        if !kinds
-            .iter()
-            .any(|known: &Arc<Resource>| known.is_same_kind(&kind))
-        {
-            kinds.push(kind);
-        }
-    }
-    Ok(kinds)
 }
 
 struct Run<'a> {

@@ -58,6 +58,8 @@ impl ControlPlane {
             "--service-account-issuer=https://127.0.0.1",
             "--service-account-key-file=certificate",
             "--service-account-signing-key-file=key",
+            // It would refuse the first watches of each new kind.
+            "--watch-cache=false",
             "--enable-priority-and-fairness=false",
         ];
         let mut processes = [
