@@ -11,7 +11,7 @@ UPSTREAM ?= $(CAPWASM_UPSTREAM)
 ONLY ?=
 # A seed: half of the providers' scenarios run, each on one set of CRDs.
 SHARE ?=
-# A seed for the order and the moments of the faults in the fault suite and the soak.
+# A seed for the fault suite, the soak, and the interruption points that `check` is tested at.
 SEED ?= $(SHARE)
 # The cargo profile of dist/capwasm.
 PROFILE ?= release

@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, ensure};
 use serde_json::Value;
 
 use super::crds;
+use super::objects::Item;
 use crate::model::limits::Size;
 use crate::model::yaml;
 
@@ -21,7 +22,7 @@ pub struct Manifests {
 
 impl Manifests {
     pub fn read(files: &[PathBuf]) -> anyhow::Result<Self> {
-        let mut all = Vec::new();
+        let mut all = Vec::<Value>::new();
         for file in files {
             let read = || {
                 let size = std::fs::metadata(file)?.len();
@@ -36,6 +37,11 @@ impl Manifests {
         ensure!(
             all.iter().any(|object| object["kind"] == "Cluster"),
             "the manifests have no Cluster"
+        );
+        let has = |kind: &str| all.iter().any(|object| object["kind"] == kind);
+        ensure!(
+            has("Machine") || !has("MachineSet"),
+            "nothing here makes Machines, so list those of the MachineSet"
         );
         all.retain(|object| object["kind"] != "Namespace");
         let is_crd = |object: &Value| object["kind"] == "CustomResourceDefinition";
@@ -62,6 +68,16 @@ impl Manifests {
             }
         }
         Ok(documents)
+    }
+
+    /// The manifest that an object was made from, if any.
+    pub(super) fn source_of(&self, item: &Item) -> Option<&Value> {
+        self.objects.iter().find(|manifest| {
+            let metadata = &manifest["metadata"];
+            let namespace = metadata["namespace"].as_str().unwrap_or(DEFAULT_NAMESPACE);
+            (&manifest["kind"], &metadata["name"]) == (&item["kind"], &item["metadata"]["name"])
+                && item.key.namespace().is_none_or(|its| its == namespace)
+        })
     }
 
     pub(super) fn namespaces(&self) -> BTreeSet<&str> {

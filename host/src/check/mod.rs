@@ -13,7 +13,9 @@ mod manifests;
 mod moving;
 mod objects;
 mod plane;
+mod run;
 mod state;
+mod subject;
 mod tripwire;
 
 pub use life::{Check, Failure, Life, Stage};

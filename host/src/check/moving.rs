@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::crds;
+use super::manifests::Manifests;
 use super::objects::{Item, Objects};
 use crate::contract::metadata::label;
 use crate::model::error::CallResult;
@@ -17,11 +18,7 @@ const MOVE_LABELS: [&str; 2] = [
 
 /// Makes each object anew, without its status. What no Cluster owns and no label marks is
 /// lost, but for the manifests' own objects, which also get the status that they state.
-pub async fn make_anew(
-    objects: &Objects,
-    manifests: &[Value],
-    definitions: &[Value],
-) -> CallResult<()> {
+pub async fn make_anew(objects: &Objects, manifests: &Manifests) -> CallResult<()> {
     let mut all = objects.all().await?;
     // They are in the workload cluster.
     all.retain(|item| *item.resource != crds::nodes());
@@ -29,17 +26,9 @@ pub async fn make_anew(
         objects.destroy(&mut item.clone()).await?;
     }
 
-    let manifest_of = |item: &Item| {
-        manifests.iter().find(|manifest| {
-            let namespace = manifest["metadata"]["namespace"].as_str();
-            (&manifest["kind"], &manifest["metadata"]["name"])
-                == (&item["kind"], &item["metadata"]["name"])
-                && namespace.is_none_or(|namespace| namespace == &*item.key.namespace)
-        })
-    };
     let is_marked = |item: &Item| {
-        let definition =
-            (definitions.iter()).find(|crd| crd["metadata"]["name"] == item.resource.to_string());
+        let definition = (manifests.crds.iter())
+            .find(|crd| crd["metadata"]["name"] == item.resource.to_string());
         let mut places = definition.into_iter().chain([&item.json]);
         places.any(|place| MOVE_LABELS.iter().any(|name| label(place, name).is_some()))
     };
@@ -50,7 +39,7 @@ pub async fn make_anew(
             owner["uid"] = json!(new_uids.get(owner["uid"].as_str()?)?);
             Some(owner)
         }));
-        let manifest = manifest_of(&item);
+        let manifest = manifests.source_of(&item);
         if patch::items(&owners).is_empty() && manifest.is_none() && !is_marked(&item) {
             continue;
         }

@@ -1,5 +1,6 @@
 //! The objects of the control plane, as everything but the plugin reads and writes them.
 
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde_json::{Value, json};
 
 use super::manifests::DEFAULT_NAMESPACE;
-use crate::cache::{Cache, Operation, Read, Tracker, Write};
+use crate::cache::{Cache, Object, Operation, Read, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::metadata::{finalizers, is_terminating};
 use crate::model::error::CallResult;
@@ -60,6 +61,8 @@ pub struct Objects {
     /// Those that a life can leave objects of.
     pub kinds: Vec<Arc<Resource>>,
     pub namespaces: Vec<String>,
+    /// The uids of what the API server has made for itself.
+    overlooked: HashSet<String>,
     writes: AtomicUsize,
 }
 
@@ -69,8 +72,16 @@ impl Objects {
             cache,
             kinds: Vec::new(),
             namespaces,
+            overlooked: HashSet::new(),
             writes: 0.into(),
         }
+    }
+
+    pub async fn overlook_present(&mut self) -> CallResult<()> {
+        self.overlooked = (self.all().await?.iter())
+            .map(|item| item.uid().into())
+            .collect();
+        Ok(())
     }
 
     /// So far.
@@ -87,9 +98,10 @@ impl Objects {
 
     /// Those of the manifests' namespaces, or of none.
     pub async fn list(&self, resource: &Resource) -> CallResult<Vec<Item>> {
-        let is_ours = |object: &crate::cache::Object| {
-            (object.key.namespace())
-                .is_none_or(|namespace| self.namespaces.iter().any(|it| it == namespace))
+        let is_ours = |object: &Object| {
+            !self.overlooked.contains(&*object.uid)
+                && (object.key.namespace())
+                    .is_none_or(|namespace| self.namespaces.iter().any(|it| it == namespace))
         };
         let all = Read {
             is_visible: &is_ours,

@@ -1,6 +1,7 @@
 //! etcd and kube-apiserver as child processes, which go when this is dropped.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -33,7 +34,18 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub async fn start() -> anyhow::Result<Self> {
-        let folder = TempDir::with_prefix("capwasm-check-")?;
+        match Self::try_start().await {
+            // Another process can take the port before the API server does.
+            Err(_) => Self::try_start().await,
+            started => started,
+        }
+    }
+
+    async fn try_start() -> anyhow::Result<Self> {
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = (tempfile::Builder::new().prefix("capwasm-check-"))
+            .permissions(private)
+            .tempdir()?;
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
             .local_addr()?
             .port();

@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 use tokio::process::Command;
 
+use super::manifests::Manifests;
 use super::objects::Item;
 use crate::contract::metadata::finalizers;
 use crate::contract::results::is_provisioned;
@@ -21,10 +22,14 @@ pub struct State {
     /// A line for each object, with its finalizers and conditions.
     pub objects: Vec<String>,
     pub provider_ids: Vec<String>,
+    /// The objects that are neither from the manifests nor Nodes.
+    pub made: Vec<String>,
 }
 
 impl State {
-    pub fn new(backend: Vec<String>, objects: &[Item]) -> Self {
+    pub fn new(backend: Vec<String>, objects: &[Item], manifests: &Manifests) -> Self {
+        let is_made =
+            |item: &&Item| item.resource.kind != "Node" && manifests.source_of(item).is_none();
         let with_id = |item: &Item| {
             let id = item["spec"]["providerID"].as_str()?;
             Some(format!(
@@ -34,6 +39,7 @@ impl State {
         };
         Self {
             backend,
+            made: objects.iter().filter(is_made).map(describe).collect(),
             objects: objects.iter().map(describe).collect(),
             provider_ids: objects.iter().filter_map(with_id).collect(),
         }

@@ -4,8 +4,9 @@ use std::io::{IsTerminal, stderr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use clap::Args;
+use futures::future::select_all;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -71,18 +72,24 @@ struct Report {
 
 impl Check {
     pub async fn execute(self) -> anyhow::Result<Finding> {
-        let [mut interrupt, mut terminate] = [
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        ];
+        let mut signals = Vec::new();
+        for kind in [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+        ] {
+            signals.push(signal(kind)?);
+        }
+        let stop = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
         let (output, mut report) = (self.output, Report::default());
         // Dropping the work removes the control plane.
         let result = tokio::select! {
             result = self.work(&mut report) => result,
-            _ = interrupt.recv() => bail!("interrupted; the backend may hold what the plugin had made"),
-            _ = terminate.recv() => bail!("terminated; the backend may hold what the plugin had made"),
+            _ = stop => bail!("interrupted; the backend may hold what the plugin had made"),
         };
         report.failure = result.err().map(anyhow::Error::downcast).transpose()?;
+        (report.interruption)
+            .take_if(|_| !report.failure.as_ref().is_some_and(|it| it.follows_crash));
         output.print(&report, text)?;
         Ok(report
             .failure
@@ -131,7 +138,10 @@ impl Check {
                 false => report.missed.push(point.clone()),
             }
         }
-        report.interruption = None;
+        ensure!(
+            report.survived > 0,
+            "no crash could be tried: the plugin has no effect on these manifests that comes in every run"
+        );
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::dispatch::Turn;
 use super::journal::Trace;
 use super::pass::{self, Memory};
+use super::queue::Next;
 use super::running::{Assignment, Shared};
 use crate::cache::{Read, Rehearsal, Tracker};
 use crate::model::error::{CallResult, Code};
@@ -56,7 +57,7 @@ pub async fn rehearse(
         // One at a time, or one would wait for what another is about to put in the memo.
         for key in due.drain(..) {
             let mut tracker = Tracker::rehearsing();
-            let trace = single_pass(
+            let (_, trace) = single_pass(
                 shared,
                 assignment,
                 &key,
@@ -76,14 +77,14 @@ pub async fn rehearse(
     Ok(results)
 }
 
-/// Outside any queue: nothing wakes the subject afterwards.
+/// Outside any queue.
 pub async fn single_pass(
     shared: &Shared,
     assignment: &Assignment,
     key: &Key,
     tracker: &mut Tracker,
     memory: &mut Memory,
-) -> Trace {
+) -> (Next, Trace) {
     let (waker, mut trace) = (Waker::noop(), Trace::default());
     let turn = Turn {
         key,
@@ -92,6 +93,5 @@ pub async fn single_pass(
         memory,
         waker,
     };
-    pass::run(shared, assignment, turn, &mut trace).await;
-    trace
+    (pass::run(shared, assignment, turn, &mut trace).await, trace)
 }

@@ -219,7 +219,10 @@ async fn failure_of(spec: impl Fn(Value, Value) -> Value, options: &[&str]) -> S
     };
     let controller =
         json!({"kind": "ProbeMachine", "role": "infra-machine", "finalizer": FINALIZER});
-    let setting = format!("--set=description={}", json!({"controllers": [controller]}));
+    let setting = format!(
+        "--set=description={}",
+        json!({"controllers": [controller], "likes": {"management": [rule(GROUP, &["widgets"], &["create"])]}})
+    );
     let manifests = manifests.map(|it| it.to_string()).join("\n---\n");
     let ended = check(
         "probe",
@@ -235,7 +238,7 @@ async fn failure_of(spec: impl Fn(Value, Value) -> Value, options: &[&str]) -> S
 /// It creates a VM, and then notes in its spec that it need not do so again.
 fn remembering(create: Value) -> Value {
     let done = json!([{"providerId": "probe://a"}, "provisioned"]);
-    json!([create, {"edit": {"spec": {"steps": done}}}])
+    json!([create, {"edit": {"spec": {"steps": done}}}, done[0], done[1]])
 }
 
 #[tokio::test]
@@ -270,6 +273,17 @@ async fn a_plugin_that_never_settles_is_caught() {
     assert_mentions(
         &text,
         &["When creating, it did not settle", "waits: Dithering"],
+    );
+}
+
+#[tokio::test]
+async fn an_object_that_outlasts_its_cluster_is_caught() {
+    let litter = call("create", WIDGET, "litter", json!({"body": {}}));
+    let spec =
+        |_, _| json!({"steps": [{"providerId": "probe://a"}, "provisioned"], "onDelete": [litter]});
+    assert_mentions(
+        &failure_of(spec, &[]).await,
+        &["objects are left", "Widget default/litter"],
     );
 }
 

@@ -8,6 +8,12 @@ kind: MetalMachine
 metadata: {name: control}
 spec: {serverClassRef: {name: any}}
 ---
+# The plugin would make it, and it is meant to outlast the cluster.
+apiVersion: metal.sidero.dev/v1alpha2
+kind: ServerClass
+metadata: {name: any}
+spec: {}
+---
 # Two, so that taking a second would show. The status is what the metal manager would report.
 apiVersion: metal.sidero.dev/v1alpha2
 kind: Server
