@@ -1,5 +1,7 @@
 //! Answers a plugin from a recording, for as long as it does what was recorded.
 
+use std::mem::discriminant;
+
 use serde_json::{Value, json};
 
 use crate::model::ambient::Ambient;
@@ -30,14 +32,14 @@ pub enum Verdict {
     /// As recorded, as far as the recording goes.
     Cut,
     Departs {
-        recorded: Box<Deed>,
-        replayed: Box<Deed>,
+        recorded: Deed,
+        replayed: Deed,
     },
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Deed {
-    Call(Call),
+    Call(Box<Call>),
     End(Ending),
 }
 
@@ -69,8 +71,8 @@ impl Replay {
                     Verdict::Same
                 }
                 Some(recorded) => Verdict::Departs {
-                    recorded: recorded.into(),
-                    replayed: Deed::End(ending).into(),
+                    recorded,
+                    replayed: Deed::End(ending),
                 },
                 None => Verdict::Cut,
             })
@@ -85,11 +87,14 @@ impl Replay {
 
     fn expected(&self) -> Option<Deed> {
         match self.next_deed() {
-            Some(index) => Some(Deed::Call(self.recording.exchanges[index].call.clone())),
+            Some(index) => Some(Deed::Call(
+                self.recording.exchanges[index].call.clone().into(),
+            )),
             None => self.recording.ending.clone().map(Deed::End),
         }
     }
 
+    #[expect(clippy::result_large_err, reason = "a replay has one verdict")]
     fn answer(&mut self, call: Call) -> Result<CallResult<Reply>, Verdict> {
         let exchanges = &self.recording.exchanges;
         let horizon = self.next_deed().unwrap_or(exchanges.len());
@@ -121,8 +126,8 @@ impl Replay {
                 // Nobody knows what the recorded pass would have done next.
                 Some(Deed::End(Ending::Stopped(_))) => Verdict::Cut,
                 Some(recorded) => Verdict::Departs {
-                    recorded: recorded.into(),
-                    replayed: Deed::Call(call).into(),
+                    recorded,
+                    replayed: Deed::Call(call.into()),
                 },
             }),
         }
@@ -152,7 +157,7 @@ impl Deed {
     pub fn changes(&self, other: &Self) -> Vec<Change> {
         match (self, other) {
             (Self::Call(ours), Self::Call(theirs))
-                if std::mem::discriminant(ours) == std::mem::discriminant(theirs) =>
+                if discriminant(&**ours) == discriminant(&**theirs) =>
             {
                 Change::all(&comparable(ours), &comparable(theirs))
             }

@@ -212,8 +212,12 @@ impl Departure {
         });
         // These hold secrets in encodings of their own. The summary shows a URL's parameters.
         let is_opaque = |deed: &Deed| match deed {
-            Deed::Call(Call::Http(_) | Call::MemoGet(_) | Call::MemoSet { .. }) => true,
-            Deed::Call(call) => call.query().is_some_and(|query| query.kind == "Secret"),
+            Deed::Call(call) => {
+                matches!(
+                    **call,
+                    Call::Http(_) | Call::MemoGet(_) | Call::MemoSet { .. }
+                ) || call.query().is_some_and(|query| query.kind == "Secret")
+            }
             Deed::End(_) => false,
         };
         let is_secret = is_opaque(recorded) || is_opaque(replayed);
