@@ -13,6 +13,8 @@ ONLY ?=
 SHARE ?=
 # A seed for the fault suite, the soak, and the interruption points that `check` is tested at.
 SEED ?= $(SHARE)
+# Arguments for the benchmark; see docs/performance.md.
+BENCH ?=
 # The cargo profile of dist/capwasm.
 PROFILE ?= release
 
@@ -32,7 +34,7 @@ packages = $(addprefix --package capwasm-,$(1))
 absent = $(if $(UPSTREAM),,--skip ::upstream_)
 share = $(CARGO) test $(NATIVE) --test e2e -- --list $(absent) | scripts/share '$(SHARE)'
 
-.PHONY: help demo playground test soak lint dist build programs sdk-plugins
+.PHONY: help demo playground test soak bench lint dist build programs sdk-plugins
 .NOTPARALLEL:
 
 help:
@@ -40,6 +42,7 @@ help:
 	@echo 'make playground  start a control plane and a host for a plugin of your own'
 	@echo 'make test        run every test; ONLY=name picks some, UPSTREAM=dir adds upstream CRDs'
 	@echo 'make soak        run the fault suite for 20 minutes, and show what the host holds'
+	@echo 'make bench       measure speed and size, for hours; BENCH=--help shows how to pick'
 	@echo 'make lint        run the formatters, linters and type checkers'
 	@echo 'make dist        build a release into dist/'
 	@echo 'make build       build the programs and plugins that the tests run'
@@ -73,6 +76,12 @@ soak: programs
 	$(CARGO) build $(WASM) $(call packages,$(PLUGINS))
 	CAPWASM_SEED='$(SEED)' scripts/with-tools rust kube -- \
 		cargo test $(NATIVE) --test e2e -- --ignored --nocapture faults::soak
+
+bench: sdk-plugins
+	$(CARGO) build $(NATIVE) --release --bin capwasm --bin capwasm-bench
+	$(CARGO) build $(WASM) $(call packages,$(PLUGINS) $(TEST_PLUGINS))
+	@CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools kube -- \
+		$(TARGET)/release/capwasm-bench $(BENCH)
 
 lint:
 	$(CARGO) fmt --all --check

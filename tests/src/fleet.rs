@@ -17,7 +17,7 @@ use capwasm_sim::{
 use serde_json::{Value, json};
 
 use crate::{
-    Bed, Flavour, Kind, Plugin,
+    Bed, Flavour, Kind, Plugin, Shape,
     cloudstack::{CLOUDSTACK, CS_CLUSTER, CS_MACHINE, CS_TEMPLATE},
     kinds,
     proxmox::PROXMOX,
@@ -48,13 +48,52 @@ impl Backend {
     }
 
     pub fn cluster(self) -> Kind {
-        let proxmox = Flavour::DEFAULT.shape.proxmox_cluster();
-        [METAL_CLUSTER, BYO_CLUSTER, CS_CLUSTER, proxmox][self as usize]
+        self.cluster_in(Flavour::DEFAULT.shape)
     }
 
     pub fn machine(self) -> Kind {
-        let proxmox = Flavour::DEFAULT.shape.proxmox_machine();
-        [METAL_MACHINE, BYO_MACHINE, CS_MACHINE, proxmox][self as usize]
+        self.machine_in(Flavour::DEFAULT.shape)
+    }
+
+    pub fn cluster_in(self, shape: Shape) -> Kind {
+        [
+            METAL_CLUSTER,
+            BYO_CLUSTER,
+            CS_CLUSTER,
+            shape.proxmox_cluster(),
+        ][self as usize]
+    }
+
+    pub fn machine_in(self, shape: Shape) -> Kind {
+        [
+            METAL_MACHINE,
+            BYO_MACHINE,
+            CS_MACHINE,
+            shape.proxmox_machine(),
+        ][self as usize]
+    }
+
+    /// That of a machine in a cluster that [`Fleet::add_cluster`] made.
+    pub fn machine_spec(self, shape: Shape, cluster: &str) -> Value {
+        let device = json!({"bridge": "vmbr0"});
+        match self {
+            Self::Metal => json!({"serverClassRef": {"kind": "ServerClass", "name": "any"}}),
+            Self::Byo => json!({"installerRef": {
+                "apiVersion": INSTALLER_TEMPLATE.api_version,
+                "kind": INSTALLER_TEMPLATE.kind,
+                "name": cluster,
+            }}),
+            Self::CloudStack => json!({
+                "offering": {"name": cloud::MEDIUM},
+                "template": {"name": cloud::TEMPLATE},
+            }),
+            Self::Proxmox => json!({
+                "sourceNode": datacenter::NODES[0],
+                "templateID": datacenter::TEMPLATE,
+                "memoryMiB": 4096,
+                "network": shape.pick(json!({"default": device}), json!({"networkDevices": [device]})),
+            }),
+        }
     }
 }
 
@@ -70,8 +109,8 @@ pub struct Fleet {
     pub manager: MetalManager,
     pub cloud: Arc<CloudStack>,
     pub pve: Arc<Proxmox>,
+    pub ipam: Ipam,
     subnets: AtomicU8,
-    _ipam: Ipam,
     _kubelets: Kubelets,
     pub bed: Bed,
 }
@@ -79,7 +118,11 @@ pub struct Fleet {
 impl Fleet {
     /// A bed with the CRDs of all four.
     pub async fn lease() -> Result<Bed> {
-        Bed::try_lease(Flavour::DEFAULT, &[METAL, BYOH, CLOUDSTACK, PROXMOX]).await
+        Self::lease_with(Flavour::DEFAULT).await
+    }
+
+    pub async fn lease_with(flavour: Flavour) -> Result<Bed> {
+        Bed::try_lease(flavour, &[METAL, BYOH, CLOUDSTACK, PROXMOX]).await
     }
 
     /// A VM boots in one `beat`, and a simulator's job takes half of one.
@@ -105,7 +148,7 @@ impl Fleet {
         let running = move || running_vms(&sims.0, &sims.1);
         Ok(Self {
             _kubelets: Kubelets::start(workload.api.clone(), beat, running),
-            _ipam: ipam,
+            ipam,
             subnets: AtomicU8::new(0),
             capi,
             manager,
@@ -115,15 +158,23 @@ impl Fleet {
         })
     }
 
-    /// It may call its simulator alone, and polls as fast as the jobs here are.
-    pub fn plugin(&self, backend: Backend) -> Result<Plugin> {
+    /// It may call its simulator alone.
+    pub fn plugin_at_defaults(&self, backend: Backend) -> Result<Plugin> {
         let plugin = Plugin::try_built(backend.plugin())?;
         Ok(match backend {
             Backend::Metal | Backend::Byo => plugin,
-            Backend::CloudStack => plugin
-                .allow_http(&format!("http://{}", self.cloud.address()))
-                .set("pollPeriod", "500ms"),
-            Backend::Proxmox => plugin.allow_http(&self.pve.url()).set("pollPeriod", "1s"),
+            Backend::CloudStack => plugin.allow_http(&format!("http://{}", self.cloud.address())),
+            Backend::Proxmox => plugin.allow_http(&self.pve.url()),
+        })
+    }
+
+    /// The same, polling as fast as the jobs here are.
+    pub fn plugin(&self, backend: Backend) -> Result<Plugin> {
+        let plugin = self.plugin_at_defaults(backend)?;
+        Ok(match backend {
+            Backend::Metal | Backend::Byo => plugin,
+            Backend::CloudStack => plugin.set("pollPeriod", "500ms"),
+            Backend::Proxmox => plugin.set("pollPeriod", "1s"),
         })
     }
 
@@ -160,9 +211,9 @@ impl Fleet {
                 })
             }
         };
-        api.create(backend.cluster(), name, json!({"spec": spec}))
-            .await;
-        self.capi.add_cluster(api, name, backend.cluster()).await;
+        let kind = backend.cluster_in(self.bed.flavour.shape);
+        api.create(kind, name, json!({"spec": spec})).await;
+        self.capi.add_cluster(api, name, kind).await;
 
         match backend {
             Backend::Byo => {
@@ -186,43 +237,24 @@ impl Fleet {
 
     /// A Machine with its infrastructure.
     pub async fn add_machine(&self, backend: Backend, cluster: &str, name: &str, role: Role) {
-        let api = &self.bed.api;
-        let mut spec = machine_spec(backend, cluster);
+        let (api, shape) = (&self.bed.api, self.bed.flavour.shape);
+        let (kind, mut spec) = (
+            backend.machine_in(shape),
+            backend.machine_spec(shape, cluster),
+        );
         let mut owner = match (backend, role) {
             (_, Role::ControlPlane) => json!({"metadata": {"labels": {CONTROL_PLANE: ""}}}),
             (Backend::CloudStack, Role::Worker) => {
                 spec["affinity"] = "anti".into();
-                controlled_by(&api.get(self.bed.flavour.shape.machine_set(), cluster).await)
+                controlled_by(&api.get(shape.machine_set(), cluster).await)
             }
             (_, Role::Worker) => json!({}),
         };
         owner["spec"]["version"] = "v1.34.3".into();
-        api.create(backend.machine(), name, json!({"spec": spec}))
-            .await;
+        api.create(kind, name, json!({"spec": spec})).await;
         self.capi
-            .add_machine_with(api, cluster, name, backend.machine(), owner)
+            .add_machine_with(api, cluster, name, kind, owner)
             .await;
-    }
-}
-
-fn machine_spec(backend: Backend, cluster: &str) -> Value {
-    match backend {
-        Backend::Metal => json!({"serverClassRef": {"kind": "ServerClass", "name": "any"}}),
-        Backend::Byo => json!({"installerRef": {
-            "apiVersion": INSTALLER_TEMPLATE.api_version,
-            "kind": INSTALLER_TEMPLATE.kind,
-            "name": cluster,
-        }}),
-        Backend::CloudStack => json!({
-            "offering": {"name": cloud::MEDIUM},
-            "template": {"name": cloud::TEMPLATE},
-        }),
-        Backend::Proxmox => json!({
-            "sourceNode": datacenter::NODES[0],
-            "templateID": datacenter::TEMPLATE,
-            "memoryMiB": 4096,
-            "network": {"networkDevices": [{"bridge": "vmbr0"}]},
-        }),
     }
 }
 

@@ -172,6 +172,10 @@ impl Host {
         self.process.log()
     }
 
+    pub fn log_tail(&self) -> String {
+        self.process.log_tail()
+    }
+
     /// Every pass of a plugin that has finished so far.
     pub fn passes(&self) -> Vec<Pass> {
         let log = self.log();

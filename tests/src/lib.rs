@@ -8,6 +8,7 @@ mod api;
 mod bed;
 pub mod cloudstack;
 mod cluster;
+pub mod example;
 mod flavour;
 mod fleet;
 mod host;

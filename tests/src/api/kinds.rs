@@ -73,7 +73,7 @@ impl Kind {
             .map_or("", |(group, _)| group)
     }
 
-    pub(crate) fn resource(self) -> ApiResource {
+    pub fn resource(self) -> ApiResource {
         ApiResource {
             group: self.group().into(),
             version: self

@@ -16,7 +16,7 @@ pub struct Object {
 }
 
 impl Object {
-    pub(crate) fn new(kind: Kind, mut json: Value) -> Self {
+    pub fn new(kind: Kind, mut json: Value) -> Self {
         if let Some(metadata) = json["metadata"].as_object_mut() {
             metadata.remove("managedFields");
         }

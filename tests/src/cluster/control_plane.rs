@@ -44,8 +44,8 @@ pub(crate) struct ControlPlane {
     admin_token: String,
     /// As mighty as the admin's, but its requests are audited.
     pub guest_token: String,
-    /// It is then no longer like a new one.
-    pub was_restarted: AtomicBool,
+    /// It will never be like a new one again.
+    pub is_spent: AtomicBool,
 }
 
 impl ControlPlane {
@@ -55,7 +55,7 @@ impl ControlPlane {
         let token = || format!("t{:032x}", fastrand::u128(..));
         let plane = Self {
             processes: Mutex::default(),
-            was_restarted: AtomicBool::new(false),
+            is_spent: AtomicBool::new(false),
             ports: [Port::reserve()?, Port::reserve()?, Port::reserve()?],
             pki: Pki::generate(folder.path())?,
             folder,
@@ -90,7 +90,7 @@ impl ControlPlane {
 
     /// Kills the API server, and waits until a new one is ready.
     pub async fn restart_api_server(&self, cache: WatchCache) -> Result<()> {
-        self.was_restarted.store(true, Ordering::Relaxed);
+        self.is_spent.store(true, Ordering::Relaxed);
         self.processes.lock().remove(API_SERVER);
         self.start_api_server(cache).await
     }

@@ -8,7 +8,10 @@ mod pki;
 mod pool;
 mod port;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+};
 
 use anyhow::Result;
 pub use audit::{Audit, Request};
@@ -89,6 +92,18 @@ impl Cluster {
             )
         });
         Api::new(client.expect("issuing a certificate"), self.api.namespace())
+    }
+
+    /// A client with the token of [`Self::kubeconfig`], whose requests are audited.
+    pub fn guest_api(&self) -> Api {
+        let plane = self.plane();
+        let client = plane.pki.client(plane.address(), Some(&plane.guest_token));
+        Api::new(client.expect("making a client"), self.api.namespace())
+    }
+
+    /// Has it stopped after this loan, and not cleaned for the next.
+    pub fn spend(&self) {
+        self.plane().is_spent.store(true, Ordering::Relaxed);
     }
 
     /// Records requests from now on.

@@ -68,7 +68,7 @@ pub(super) async fn take(purpose: Purpose) -> Result<Pooled> {
 }
 
 pub(super) fn give_back(pooled: Pooled) {
-    if pooled.plane.was_restarted.load(Ordering::Relaxed) {
+    if pooled.plane.is_spent.load(Ordering::Relaxed) {
         return;
     }
     let mut idle = IDLE.lock();

@@ -8,7 +8,10 @@
 
 mod access;
 mod calls;
+#[doc(hidden)]
+pub mod canned;
 mod cluster;
+mod current;
 mod report;
 mod select;
 mod session;
@@ -21,8 +24,8 @@ use serde_json::Value;
 
 pub use crate::progress::Outcome;
 pub use cluster::{FakeCluster, Fault};
+pub(crate) use current::with_host;
 pub use report::{Event, Report, Write};
-pub(crate) use session::with_host;
 
 use crate::http::{Request, Response};
 use crate::plugin::Permissions;

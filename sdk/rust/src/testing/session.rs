@@ -1,31 +1,16 @@
 //! One pass in the fake host: what surrounds it, and the changes to its subject.
 
-use std::cell::RefCell;
-
 use serde_json::{Value, json};
 
 use super::cluster::text;
+use super::current::serving;
 use super::{FakeCluster, Outcome, Report, World, Write, select};
 use crate::capi::CLUSTER_NAME_LABEL;
-use crate::host::{Change, Host, Phase, Query, Scope};
+use crate::host::{Change, Phase, Query, Scope};
 use crate::kube::Kind;
 use crate::kube::diff::{merge_patch, without_nulls};
 use crate::plugin::{ControllerSpec, Role, Verb};
 use crate::{Code, Error, Plugin, Result};
-
-thread_local! {
-    static SESSION: RefCell<Option<Session>> = const { RefCell::new(None) };
-}
-
-pub(crate) fn with_host<T>(call: impl FnOnce(&mut dyn Host) -> T) -> T {
-    SESSION.with_borrow_mut(|session| {
-        call(
-            session
-                .as_mut()
-                .expect("the host can be called only in FakeHost::reconcile"),
-        )
-    })
-}
 
 pub(super) struct Session {
     pub world: World,
@@ -68,9 +53,8 @@ pub(super) fn run(
 
     let mut result = session.begin().map(crate::Done);
     if result.is_ok() {
-        SESSION.set(Some(session));
-        result = plugin.run(&controller.kind.qualified_name());
-        session = SESSION.take().expect("passes do not nest");
+        let name = controller.kind.qualified_name();
+        (session, result) = serving(session, || plugin.run(&name));
         result = match (session.end(matches!(result, Ok(crate::Done(())))), result) {
             (Ok(()), result) => result,
             (Err(error), Ok(_)) => Err(error),

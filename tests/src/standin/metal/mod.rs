@@ -48,6 +48,14 @@ pub const SERVER_CLASS: Kind = Kind::global(SIDERO, "ServerClass", "serverclasse
 /// The label of a Node that names its Server.
 pub const SERVER_UUID: &str = "metal.sidero.dev/uuid";
 
+/// What a Server reports of itself.
+pub fn hardware(uuid: &str) -> Value {
+    json!({
+        "system": {"uuid": uuid, "manufacturer": "Acme", "productName": "R1"},
+        "compute": {"processorCount": 1, "totalCoreCount": 8},
+    })
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     /// Wiping an accepted, unbound and dirty Server.
@@ -143,10 +151,7 @@ impl MetalManager {
     /// Creates a Server as its first network boot does: with hardware data,
     /// unaccepted and dirty. `extra` is merged into it.
     pub async fn register(&self, name: &str, extra: Value) {
-        let mut server = json!({"spec": {"accepted": false, "hardware": {
-            "system": {"uuid": name, "manufacturer": "Acme", "productName": "R1"},
-            "compute": {"processorCount": 1, "totalCoreCount": 8},
-        }}});
+        let mut server = json!({"spec": {"accepted": false, "hardware": hardware(name)}});
         json_patch::merge(&mut server, &extra);
         self.state.api.create(SERVER, name, server).await;
     }

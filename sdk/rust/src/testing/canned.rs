@@ -1,0 +1,142 @@
+//! A host that does nothing but hand over prepared JSON, so that capwasm's benchmark can
+//! time a settled pass natively. It is no part of the SDK's interface.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Outcome;
+use super::current::serving;
+use crate::capi::Bootstrap;
+use crate::host::{Change, Host, Phase, Query};
+use crate::http::{Request, Response};
+use crate::runtime::{EventType, Level};
+use crate::{Plugin, Result};
+
+/// The inputs of one pass.
+#[derive(Clone)]
+pub struct Canned {
+    pub settings: String,
+    pub subject: String,
+    /// The objects that each read finds, in the order of the reads.
+    pub reads: std::vec::IntoIter<Vec<String>>,
+}
+
+impl Canned {
+    /// Does what the export `reconcile` does.
+    pub fn reconcile<S: DeserializeOwned>(
+        self,
+        build: fn(S) -> Result<Plugin>,
+        controller: &str,
+    ) -> Outcome {
+        let plugin = Plugin::build(build, &self.settings);
+        Outcome::of(serving(self, || plugin?.run(controller)).1)
+    }
+
+    fn read(&mut self) -> Result<Vec<Value>> {
+        let found = self.reads.next().unwrap_or_else(|| unsettled());
+        let parse = |json: &String| Ok(serde_json::from_str(json)?);
+        found.iter().map(parse).collect()
+    }
+}
+
+fn unsettled() -> ! {
+    panic!("a canned pass may only make its prepared reads, and stage changes")
+}
+
+impl Host for Canned {
+    fn phase(&mut self) -> Phase {
+        Phase::Normal
+    }
+
+    fn subject(&mut self) -> Result<Value> {
+        Ok(serde_json::from_str(&self.subject)?)
+    }
+
+    fn settings(&mut self) -> String {
+        self.settings.clone()
+    }
+
+    fn lane(&mut self) -> u32 {
+        0
+    }
+
+    fn cluster(&mut self, _: &[String]) -> Result<Option<Value>> {
+        Ok(self.read()?.pop())
+    }
+
+    fn machine(&mut self, _: &[String]) -> Result<Option<Value>> {
+        Ok(self.read()?.pop())
+    }
+
+    fn get(&mut self, _: &Query) -> Result<Option<Value>> {
+        Ok(self.read()?.pop())
+    }
+
+    fn list(&mut self, _: &Query) -> Result<(Vec<Value>, Option<String>)> {
+        Ok((self.read()?, None))
+    }
+
+    fn stage(&mut self, _: Change) -> Result<()> {
+        Ok(())
+    }
+
+    fn remove_condition(&mut self, _: &str) {}
+
+    fn block_move(&mut self, _: bool) {}
+
+    fn requeue_after(&mut self, _: Duration) {}
+
+    fn log(&mut self, _: Level, _: &str) {}
+
+    fn event(&mut self, _: EventType, _: &str, _: &str) {}
+
+    fn event_on(&mut self, _: &Query, _: EventType, _: &str, _: &str) -> Result<()> {
+        unsettled()
+    }
+
+    fn bootstrap_data(&mut self) -> Result<Option<Bootstrap>> {
+        unsettled()
+    }
+
+    fn save(&mut self) -> Result<()> {
+        unsettled()
+    }
+
+    fn create(&mut self, _: &Query, _: &Value) -> Result<Value> {
+        unsettled()
+    }
+
+    fn patch(&mut self, _: &Query, _: &Value) -> Result<Value> {
+        unsettled()
+    }
+
+    fn delete(&mut self, _: &Query) -> Result<bool> {
+        unsettled()
+    }
+
+    fn send(&mut self, _: &Request) -> Result<Response> {
+        unsettled()
+    }
+
+    fn now(&mut self) -> Duration {
+        unsettled()
+    }
+
+    fn random(&mut self, _: u32) -> Vec<u8> {
+        unsettled()
+    }
+
+    fn memo_get(&mut self, _: &str) -> Option<Vec<u8>> {
+        unsettled()
+    }
+
+    fn memo_set(&mut self, _: &str, _: &[u8], _: Duration) {
+        unsettled()
+    }
+
+    fn memo_add(&mut self, _: &str, _: &[u8], _: Duration) -> bool {
+        unsettled()
+    }
+}

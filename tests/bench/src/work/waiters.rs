@@ -1,0 +1,70 @@
+//! Machines that wait for a pool whose hosts are freed one by one.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use capwasm_testbed::{
+    Backend, Object,
+    standin::{
+        byoh::{BYO_HOST, MACHINE_NAME},
+        metal::BINDING,
+    },
+};
+use tokio::time::timeout;
+
+use super::add_usage;
+use crate::{
+    Setup,
+    contender::Contender,
+    follow::{Timeline, follow},
+    results::Figures,
+    stage::{Meter, Plan, Stage},
+};
+
+pub const TIME: &str = "Time to all bound, s";
+pub const LATENCY: &str = "Host freed to machine bound, ms";
+
+/// The next host is freed when the last is bound, or after this long.
+const LONGEST_GAP: Duration = Duration::from_millis(100);
+
+pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Figures> {
+    let stage = Stage::set(setup, contender, plan).await?;
+    let (bed, mut figures) = (&stage.bed, Figures::default());
+    let meter = Meter::start(bed).await;
+    stage.create_all().await?;
+    Meter::wait_for_quiet(bed).await;
+
+    let (freed, bound) = (Timeline::default(), Timeline::default());
+    let kind = match plan.machines[0].0 {
+        Backend::Metal => BINDING,
+        _ => BYO_HOST,
+    };
+    let noted = bound.clone();
+    let note = move |name: &str, object: Option<&Object>| {
+        if object.is_some_and(|it| kind == BINDING || it.label(MACHINE_NAME).is_some()) {
+            noted.note(name);
+        }
+    };
+    let _watch = follow(&bed.api, kind, note).await;
+    // Not in the order of their names, which would favour an allocator that goes by it.
+    let mut orders = Vec::from_iter(&stage.orders);
+    fastrand::Rng::with_seed(0).shuffle(&mut orders);
+    for order in orders {
+        freed.note(&order.host);
+        order.free_host(&bed.api).await?;
+        _ = timeout(LONGEST_GAP, bound.reached_by(&order.host)).await;
+    }
+    stage.wait(setup, &bound, "bound").await?;
+    figures.add(TIME, bound.span_since(&freed));
+    let seconds = bound.each_since(&freed).into_iter();
+    figures.add_percentiles(LATENCY, seconds.map(|it| it * 1e3).collect());
+
+    stage.wait(setup, &stage.ready, "Ready").await?;
+    add_usage(&mut figures, &stage.running).await?;
+    Meter::print(&meter.requests());
+    figures.add(
+        "Writes per machine, until Ready",
+        meter.writes() as f64 / stage.orders.len() as f64,
+    );
+    Ok(figures)
+}
