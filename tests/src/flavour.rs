@@ -169,29 +169,31 @@ impl Flavour {
                 apply(upstream(&file)?, "").await?;
             }
         }
+        label_new_crds(plane, &[]).await?;
         for provider in &providers {
             apply(upstream(&format!("crds/{}", provider.upstream))?, "").await?;
-        }
-        let api = plane.api()?;
-        for crd in api.try_list_metadata(kinds::CRD).await? {
-            if crd.name().starts_with(kinds::WASM_PLUGIN.plural) {
-                continue;
-            }
-            let mut labels = json!({"clusterctl.cluster.x-k8s.io": ""});
-            for &(suffix, key, value) in providers.iter().flat_map(|p| p.upstream_labels) {
-                if crd.name().ends_with(suffix) {
-                    labels[key] = value.into();
-                }
-            }
-            api.try_patch(
-                kinds::CRD,
-                crd.name(),
-                json!({"metadata": {"labels": labels}}),
-            )
-            .await?;
+            label_new_crds(plane, provider.upstream_labels).await?;
         }
         Ok(())
     }
+}
+
+/// As a release does. Those that have clusterctl's label have had their turn.
+async fn label_new_crds(plane: &ControlPlane, more: &[(&str, &str, &str)]) -> Result<()> {
+    const CLUSTERCTL: &str = "clusterctl.cluster.x-k8s.io";
+    let api = plane.api()?;
+    for crd in api.try_list_metadata(kinds::CRD).await? {
+        if crd.name().ends_with(kinds::WASM_PLUGIN.group()) || crd.label(CLUSTERCTL).is_some() {
+            continue;
+        }
+        let mut labels = json!({CLUSTERCTL: ""});
+        for &(_, key, value) in more.iter().filter(|(end, ..)| crd.name().ends_with(end)) {
+            labels[key] = value.into();
+        }
+        let patch = json!({"metadata": {"labels": labels}});
+        api.try_patch(kinds::CRD, crd.name(), patch).await?;
+    }
+    Ok(())
 }
 
 /// Turns each `async fn(Flavour)` into one test on our CRDs and one on upstream's.

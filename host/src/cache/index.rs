@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::views::ViewId;
 use crate::model::path::FieldPath;
 use crate::model::selection::{Key, Operator, Predicate, Selection};
+use crate::model::set::Set;
 
 /// A hash of one value for each indexed path. A collision only costs a comparison.
 type Bucket = u64;
@@ -95,11 +96,13 @@ impl Index {
         affected: &mut BTreeSet<ViewId>,
     ) {
         let [old, new] = [old, new].map(|object| object.map_or_else(Vec::new, |o| self.buckets(o)));
-        for bucket in &old {
-            remove(&mut self.objects, bucket, key);
-        }
-        for &bucket in &new {
-            self.objects.entry(bucket).or_default().insert(key.clone());
+        if old != new {
+            for bucket in &old {
+                remove(&mut self.objects, bucket, key);
+            }
+            for &bucket in &new {
+                self.objects.entry(bucket).or_default().insert(key.clone());
+            }
         }
         for bucket in old.iter().chain(&new) {
             match *bucket {
@@ -111,7 +114,7 @@ impl Index {
 
     fn buckets(&self, object: &Value) -> Vec<Bucket> {
         let texts = |path: &FieldPath| path.values(object).iter().map(|v| v.to_string()).collect();
-        let values: Vec<BTreeSet<String>> = self.paths.iter().map(texts).collect();
+        let values: Vec<Set<String>> = self.paths.iter().map(texts).collect();
         match values.iter().filter(|values| values.len() > 1).count() {
             0 | 1 => combinations(values.iter()),
             _ => vec![EVERYWHERE],
@@ -119,7 +122,7 @@ impl Index {
     }
 }
 
-fn combinations<'a>(values_by_path: impl Iterator<Item = &'a BTreeSet<String>>) -> Vec<Bucket> {
+fn combinations<'a>(values_by_path: impl Iterator<Item = &'a Set<String>>) -> Vec<Bucket> {
     let extend = |bucket: Bucket, value: &String| {
         let mut hasher = DefaultHasher::new();
         (bucket, value).hash(&mut hasher);

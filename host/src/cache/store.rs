@@ -17,11 +17,13 @@ use crate::clients::resource::Resource;
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::selection::{Key, Selection, Window};
 
-/// How many of a view's waiters one change wakes.
-const RELEASED_BY_A_CHANGE: usize = 4;
+/// How many of a crowd of waiters one change wakes. More would race for one freed host.
+const RELEASED_BY_A_CHANGE: usize = 1;
 /// How many each of those wakes when its pass ends, if they are still outdated.
 /// Two, so that a change which concerns them all soon reaches them all.
 const RELEASED_BY_A_PASS: usize = 2;
+/// How many go at each look at the backlog.
+const RELEASED_FROM_BACKLOG: usize = 4;
 
 /// Sees every change of a store. It is called under the store's lock.
 pub trait Observer: Send + Sync {
@@ -230,7 +232,7 @@ impl Store {
     pub(super) fn release_backlog(&self) {
         let mut state = self.state.lock();
         for view in std::mem::take(&mut state.backlog) {
-            state.release(view, RELEASED_BY_A_CHANGE);
+            state.release(view, RELEASED_FROM_BACKLOG);
         }
     }
 
@@ -246,7 +248,7 @@ impl Store {
     /// Frees what nobody uses, and says whether that is the whole store.
     pub(super) fn tidy(&self) -> bool {
         let mut state = self.state.lock();
-        state.views.drop_unused_indexes();
+        state.views.drop_unused();
         state
             .observers
             .retain(|observer| observer.strong_count() > 0);

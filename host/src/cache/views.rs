@@ -9,13 +9,15 @@ use serde_json::Value;
 use super::index::{self, Anchor, Index};
 use super::table::{Change, Table};
 use super::waiters::Waiters;
-use crate::model::path::FieldPath;
+use crate::model::path::{FieldPath, Projection};
 use crate::model::selection::{Key, Selection, Window};
 
 pub type ViewId = u64;
 
 /// Each costs the watch time on every event. Further selections look at all objects.
 const MAX_INDEXES: usize = 32;
+/// Further ones are not shared.
+const MAX_PROJECTIONS: usize = 64;
 
 /// What a reader of `selection` would notice of an object, if it matches.
 pub fn fingerprint(selection: &Selection, key: &Key, object: &Value) -> Option<u64> {
@@ -81,6 +83,8 @@ pub struct Views {
     /// Views of one object by name need no index.
     by_key: HashMap<Key, HashSet<ViewId>>,
     indexes: HashMap<Vec<FieldPath>, Index>,
+    /// Thousands of views select the same fields, and share one copy of that.
+    projections: HashSet<Projection>,
     last_id: ViewId,
 }
 
@@ -101,7 +105,7 @@ impl Views {
     pub fn open(&mut self, selection: Selection, table: &Table) -> (ViewId, &View) {
         let id = match self.by_selection.get(&selection) {
             Some(&id) => id,
-            None => self.create(Arc::new(selection), table),
+            None => self.create(selection, table),
         };
         let view = self.views.get_mut(&id).expect("both maps hold every view");
         view.users += 1;
@@ -131,7 +135,8 @@ impl Views {
 
     /// An index outlives its last view until this is called, since building one
     /// parses every object.
-    pub fn drop_unused_indexes(&mut self) {
+    pub fn drop_unused(&mut self) {
+        self.projections.retain(Projection::is_shared);
         self.indexes.retain(|_, index| index.is_used());
     }
 
@@ -162,7 +167,15 @@ impl Views {
         affected
     }
 
-    fn create(&mut self, selection: Arc<Selection>, table: &Table) -> ViewId {
+    fn create(&mut self, mut selection: Selection, table: &Table) -> ViewId {
+        match self.projections.get(&selection.fields) {
+            Some(known) => selection.fields = known.clone(),
+            None if self.projections.len() < MAX_PROJECTIONS => {
+                self.projections.insert(selection.fields.clone());
+            }
+            None => {}
+        }
+        let selection = Arc::new(selection);
         self.last_id += 1;
         let id = self.last_id;
         let mut view = View {

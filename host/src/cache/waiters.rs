@@ -4,7 +4,7 @@
 //! would take a million passes, so they are released a few at a time. Once the host
 //! is taken, the view is again what the rest saw, and they stay asleep.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashSet, VecDeque};
 use std::task::Waker;
 
 use crate::model::selection::Window;
@@ -14,18 +14,23 @@ pub type WaiterId = u64;
 /// A digest of a read's result, or `None` for a read that failed.
 pub type Seen = Option<u64>;
 
+/// So many waiters are no crowd, and go all at once.
+const FEW: usize = 4;
+
 /// Waiters that saw the same, and so are outdated or not all together.
 struct Group {
     window: Window,
     seen: Seen,
-    members: BTreeMap<WaiterId, Waker>,
+    /// In the order of their ids.
+    members: VecDeque<(WaiterId, Waker)>,
 }
 
+/// Most views have one waiter, and there are several views for each object, so nothing
+/// here starts out with room for more.
 #[derive(Default)]
 pub struct Waiters {
-    /// By the first waiter's id, so that the longest waiting go first.
-    groups: BTreeMap<WaiterId, Group>,
-    group_by_waiter: HashMap<WaiterId, WaiterId>,
+    /// The longest waiting go first.
+    groups: Vec<Group>,
     /// Woken, and not yet through their next pass.
     released: HashSet<WaiterId>,
 }
@@ -33,26 +38,29 @@ pub struct Waiters {
 impl Waiters {
     /// `id` must be higher than any before.
     pub fn join(&mut self, id: WaiterId, window: &Window, seen: Seen, waker: Waker) {
-        let mut recent = self.groups.iter().rev();
-        let alike = recent.find(|(_, group)| group.seen == seen && group.window == *window);
-        let group_id = alike.map_or(id, |(&group_id, _)| group_id);
-        let group = self.groups.entry(group_id).or_insert_with(|| Group {
-            window: window.clone(),
-            seen,
-            members: BTreeMap::new(),
-        });
-        group.members.insert(id, waker);
-        self.group_by_waiter.insert(id, group_id);
+        let mut recent = self.groups.iter_mut().rev();
+        match recent.find(|group| group.seen == seen && group.window == *window) {
+            Some(alike) => alike.members.push_back((id, waker)),
+            None => {
+                self.groups.reserve_exact(1);
+                self.groups.push(Group {
+                    window: window.clone(),
+                    seen,
+                    members: [(id, waker)].into(),
+                });
+            }
+        }
     }
 
     pub fn leave(&mut self, id: WaiterId) -> Option<Waker> {
-        let group_id = self.group_by_waiter.remove(&id)?;
-        let members = &mut self.groups.get_mut(&group_id)?.members;
-        let waker = members.remove(&id);
-        if members.is_empty() {
-            self.groups.remove(&group_id);
+        let place_in = |group: &Group| group.members.binary_search_by_key(&id, |it| it.0).ok();
+        let mut groups = self.groups.iter().enumerate();
+        let (index, place) = groups.find_map(|(index, group)| Some((index, place_in(group)?)))?;
+        let (_, waker) = self.groups[index].members.remove(place)?;
+        if self.groups[index].members.is_empty() {
+            self.groups.remove(index);
         }
-        waker
+        Some(waker)
     }
 
     /// Forgets a waiter, and says whether it had been released.
@@ -61,18 +69,22 @@ impl Waiters {
         self.released.remove(&id)
     }
 
-    /// Wakes up to `count` of those whose result differs from `current`, and says
-    /// whether any are left.
+    /// Wakes `count` of those whose result differs from `current`, or all if they are few.
+    /// Says whether any are left.
     pub fn release(&mut self, count: usize, current: impl Fn(&Window) -> u64) -> bool {
-        let outdated: Vec<_> = (self.groups.values())
+        let mut outdated: Vec<_> = (self.groups.iter())
             .filter(|group| group.seen != Some(current(&group.window)))
-            .flat_map(|group| group.members.keys().copied())
-            .take(count + 1)
+            .flat_map(|group| group.members.iter().map(|(id, _)| *id))
+            .take(count.max(FEW) + 1)
             .collect();
-        for &id in outdated.iter().take(count) {
+        let is_crowd = outdated.len() > count.max(FEW);
+        if is_crowd {
+            outdated.truncate(count);
+        }
+        for id in outdated {
             self.released.insert(id);
             self.leave(id).into_iter().for_each(Waker::wake);
         }
-        outdated.len() > count
+        is_crowd
     }
 }

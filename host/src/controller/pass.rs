@@ -370,14 +370,12 @@ impl Pass<'_> {
         if phase == Phase::Normal && !outcome.is_failure() && subject.binding.spec.reports_ready() {
             subject.staged.observe_generation();
         }
-        let is_released = phase == Phase::Delete && is_done;
-        if !is_released {
+        let written = if phase == Phase::Delete && is_done {
+            subject.release(tracker).await
+        } else {
             self.show(phase, outcome, subject);
-        }
-        let mut written = subject.save(tracker).await;
-        if is_released && written.is_ok() {
-            written = subject.release_finalizer(tracker).await;
-        }
+            subject.save(tracker).await
+        };
         match (written, outcome) {
             (Err(error), Outcome::Failure { cause, .. }) => self.save_failure(&error, Some(cause)),
             (Err(error), _) => self.save_failure(&error, None),

@@ -25,6 +25,7 @@ pub mod reference;
 pub mod request_pattern;
 pub mod rollout;
 pub mod selection;
+pub mod set;
 pub mod shard;
 pub mod source;
 pub mod summary;

@@ -1,8 +1,8 @@
 //! Paths into JSON objects, and the parts of an object that a reader asked for.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
@@ -71,7 +71,7 @@ impl fmt::Display for FieldPath {
 
 /// The fields that a reader sees and is woken by. The default is all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Projection(BTreeMap<String, Projection>);
+pub struct Projection(Arc<[(String, Projection)]>);
 
 impl Projection {
     pub fn new(paths: impl IntoIterator<Item = FieldPath>) -> Self {
@@ -79,14 +79,27 @@ impl Projection {
         // Sorted, a path follows any shorter one that already covers it.
         paths.sort();
         paths.dedup_by(|longer, shorter| longer.0.starts_with(&shorter.0));
-        let mut root = Self::default();
-        for path in paths {
-            let mut node = &mut root;
-            for segment in path.0 {
-                node = node.0.entry(segment).or_default();
-            }
+        Self::below(&paths, 0)
+    }
+
+    /// Of sorted paths that agree on `depth` segments.
+    fn below(paths: &[FieldPath], depth: usize) -> Self {
+        if paths.first().is_none_or(|path| path.0.len() == depth) {
+            return Self::default();
         }
-        root
+        let field =
+            |alike: &[FieldPath]| (alike[0].0[depth].clone(), Self::below(alike, depth + 1));
+        Self(
+            paths
+                .chunk_by(|a, b| a.0[depth] == b.0[depth])
+                .map(field)
+                .collect(),
+        )
+    }
+
+    /// Whether a clone of it exists.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 
     pub fn parse<S: AsRef<str>>(paths: &[S]) -> CallResult<Self> {
@@ -100,7 +113,7 @@ impl Projection {
     }
 
     pub fn paths(&self) -> Vec<String> {
-        let below = |(name, inner): (&String, &Self)| match inner.is_whole() {
+        let below = |(name, inner): &(String, Self)| match inner.is_whole() {
             true => vec![name.clone()],
             false => (inner.paths().iter())
                 .map(|rest| format!("{name}.{rest}"))
@@ -114,7 +127,7 @@ impl Projection {
     }
 
     pub fn is_within_metadata(&self) -> bool {
-        self.0.keys().eq(["metadata"])
+        matches!(&*self.0, [(name, _)] if name == "metadata")
     }
 
     /// The selected fields, and those that say which object this is.

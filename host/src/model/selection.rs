@@ -1,6 +1,5 @@
 //! Which objects of a kind a read is about.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use serde_json::Value;
 use super::error::{CallResult, Code};
 use super::names::{is_label_value, is_qualified_name};
 use super::path::{FieldPath, Projection};
+use super::set::Set;
 
 /// An object's place within its kind. The namespace is empty where there is none.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,7 +70,7 @@ pub struct Predicate {
     pub path: FieldPath,
     pub operator: Operator,
     /// As JSON text, so that `"1"` differs from `1`.
-    pub values: BTreeSet<String>,
+    pub values: Set<String>,
 }
 
 impl Predicate {
@@ -141,7 +141,7 @@ impl Predicate {
 pub struct Selection {
     pub namespace: Option<Arc<str>>,
     pub name: Option<Arc<str>>,
-    pub predicates: BTreeSet<Predicate>,
+    pub predicates: Set<Predicate>,
     pub fields: Projection,
 }
 
@@ -150,7 +150,7 @@ impl Selection {
         Self {
             namespace: key.namespace().map(|_| key.namespace.clone()),
             name: Some(key.name.clone()),
-            predicates: BTreeSet::new(),
+            predicates: Set::default(),
             fields,
         }
     }

@@ -83,17 +83,9 @@ impl Subject {
     /// Metadata and spec go first, so that nobody sees `provisioned` without the
     /// provider ID or the endpoint.
     pub async fn save(&mut self, tracker: &mut Tracker) -> CallResult<()> {
-        let now = now();
         for part in [Part::Main, Part::Status] {
             self.write(tracker, part, |subject, current| {
-                let Binding { spec, shape, .. } = &*subject.binding;
-                let stamp = Stamp {
-                    now: &now,
-                    generation: subject.generation,
-                };
-                subject
-                    .staged
-                    .patch_for(part, current, (spec, shape), stamp)
+                subject.patch_for(part, current)
             })
             .await?;
         }
@@ -101,18 +93,36 @@ impl Subject {
         Ok(())
     }
 
-    pub async fn release_finalizer(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+    /// Saves, and lets go of the finalizer with the last write.
+    pub async fn release(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        if !self
+            .patch_for(Part::Status, &self.stored.value())?
+            .is_empty()
+        {
+            self.save(tracker).await?;
+        }
         self.write(tracker, Part::Main, |subject, current| {
             let ours = subject.binding.spec.finalizer.as_deref();
             let mut others = finalizers(current).to_vec();
             let before = json!({"metadata": {"finalizers": others}});
             others.retain(|finalizer| finalizer.as_str() != ours);
-            Ok(patch::diff(
-                &before,
-                &json!({"metadata": {"finalizers": others}}),
-            ))
+            let release = patch::diff(&before, &json!({"metadata": {"finalizers": others}}));
+            let mut changes = subject.patch_for(Part::Main, current)?;
+            if let Some(release) = release.get("metadata") {
+                patch::apply(changes.entry("metadata").or_insert(Value::Null), release);
+            }
+            Ok(changes)
         })
         .await
+    }
+
+    fn patch_for(&self, part: Part, current: &Value) -> CallResult<Map<String, Value>> {
+        let Binding { spec, shape, .. } = &*self.binding;
+        let stamp = Stamp {
+            now: &now(),
+            generation: self.generation,
+        };
+        self.staged.patch_for(part, current, (spec, shape), stamp)
     }
 
     /// Sends what `patch_for` makes of the stored subject, anew after each conflict.

@@ -65,7 +65,7 @@ fn a_change_beyond_the_page_wakes_nobody() {
 }
 
 #[test]
-fn hosts_freed_one_by_one_cost_a_few_passes_each_however_many_wait() {
+fn hosts_freed_one_by_one_cost_one_pass_each_however_many_wait() {
     let mut server = Server::new();
     let wait = |server: &Server| sleep(read(server, free_hosts(), Window::FIRST));
     let mut waiting: Vec<_> = (0..500).map(|_| wait(&server)).collect();
@@ -85,7 +85,7 @@ fn hosts_freed_one_by_one_cost_a_few_passes_each_however_many_wait() {
             }
         }
     }
-    assert_eq!((waiting.len(), passes), (400, 400));
+    assert_eq!((waiting.len(), passes), (400, 100));
 }
 
 #[test]
@@ -96,12 +96,12 @@ fn waiters_behind_passes_that_never_end_are_still_released() {
         .collect();
     server.put(&key("a"), json!({"state": "free"}), false);
     server.catch_up();
-    let woken = [(); 3].map(|()| {
+    let woken = [(); 4].map(|()| {
         let count = waiting.iter().filter(|(alarm, _)| alarm.take()).count();
         server.store.release_backlog();
         count
     });
-    assert_eq!(woken, [4, 4, 2]);
+    assert_eq!(woken, [1, 4, 4, 1]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! A thousand machines may wait for one class. Reads are subscriptions, so what a waiting
 //! machine has read decides how often all of them run: the class's spec, and the question
-//! whether any member is free. They share those reads, and the answer changes only when
+//! which members are free. They share those reads, and the answer changes only when
 //! there is something to take.
 
 use std::collections::BTreeSet;
@@ -21,6 +21,9 @@ use crate::membership::{Membership, pool};
 /// that run at once, so that each finds a candidate of its own in the first batch, and it
 /// keeps the cost of a pass from growing with the pool.
 const BATCH: usize = 64;
+
+/// With fewer free members than this, a pass goes straight to them.
+const MANY: usize = 8;
 
 /// The machine's binding to the Server that it names, made if need be.
 pub fn named(machine: &Object<MetalMachine>, server: &str) -> Result<Object<ServerBinding>> {
@@ -77,15 +80,19 @@ pub fn from_class(
     };
 
     // The class's list is read only now, since it also changes for Servers that are dirty.
-    if any_free(&membership)? {
+    let free = free_members(&membership)?;
+    if free.as_ref().is_none_or(|free| !free.is_empty()) {
         let listed = read_class(class, &["status.serversAvailable"])?;
-        for batch in listed
+        let listed = listed
             .status
             .servers_available
-            .as_deref()
-            .unwrap_or_default()
-            .chunks(BATCH)
-        {
+            .iter()
+            .flatten()
+            .map(String::as_str);
+        let listed = Vec::from_iter(
+            listed.filter(|&name| free.as_ref().is_none_or(|free| free.contains(name))),
+        );
+        for batch in listed.chunks(BATCH) {
             for server in candidates(batch)? {
                 if !is_still_free(server)? {
                     continue;
@@ -117,13 +124,18 @@ fn read_class(name: &str, fields: &[&str]) -> Result<Object<ServerClass>> {
     })
 }
 
-fn any_free(membership: &Membership) -> Result<bool> {
+/// Their names, unless there are many. A few are then found without a walk through a pool
+/// of dirty Servers.
+fn free_members(membership: &Membership) -> Result<Option<BTreeSet<String>>> {
+    let mut names = BTreeSet::new();
     for members in membership.queries() {
-        if !only_free(members).limit(1).list()?.is_empty() {
-            return Ok(true);
+        let free = only_free(members).limit(MANY as u32).list()?;
+        if free.len() == MANY {
+            return Ok(None);
         }
+        names.extend(free.into_iter().map(|server| server.metadata.name));
     }
-    Ok(false)
+    Ok(Some(names))
 }
 
 /// Narrows Servers to those that may be taken. A class's list can be stale, so it vouches
@@ -137,8 +149,8 @@ fn only_free(servers: Api<Server>) -> Api<Server> {
 }
 
 /// The free Servers of a batch in the class's order, starting at this pass's lane.
-fn candidates(batch: &[String]) -> Result<Vec<&str>> {
-    let free = names_among(only_free(pool()), batch.iter().map(String::as_str))?;
+fn candidates<'a>(batch: &[&'a str]) -> Result<Vec<&'a str>> {
+    let free = names_among(only_free(pool()), batch.iter().copied())?;
     if free.is_empty() {
         return Ok(Vec::new());
     }
@@ -149,7 +161,7 @@ fn candidates(batch: &[String]) -> Result<Vec<&str>> {
         free.iter().map(String::as_str),
     )?;
 
-    let mut candidates: Vec<_> = batch.iter().map(String::as_str).collect();
+    let mut candidates = batch.to_vec();
     candidates.retain(|&name| free.contains(name) && !bound.contains(name));
     let start = pass::lane()
         .checked_rem(candidates.len())
