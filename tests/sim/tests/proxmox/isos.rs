@@ -111,3 +111,13 @@ async fn a_vm_needs_its_iso_on_its_own_node() {
         missing
     );
 }
+
+#[tokio::test]
+async fn an_iso_has_a_size_on_the_node_that_got_it_alone() {
+    let sim = Sim::start().await;
+    let uploaded = upload(&sim, "pve1", &[CONTENT, FILE]).await;
+    assert_eq!(sim.finish(&uploaded).await, "OK");
+    let path = |node| format!("/nodes/{node}/storage/local/content/local:iso/a.iso");
+    assert_eq!(sim.get(&path("pve1")).await.data()["size"], 5);
+    assert!(sim.get(&path("pve2")).await.line.starts_with("500 "));
+}

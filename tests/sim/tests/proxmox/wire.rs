@@ -147,3 +147,15 @@ async fn only_nextid_knows_of_a_hidden_guest() {
         assert_eq!(sim.get("/cluster/nextid").await.data(), "100");
     }
 }
+
+#[tokio::test]
+async fn the_cluster_has_a_quorum_while_most_nodes_are_online() {
+    let sim = Sim::start().await;
+    for (node, quorate) in [("pve3", 1), ("pve2", 0)] {
+        sim.edit(|dc| dc.node_mut(node).online = false);
+        assert_eq!(
+            sim.get("/cluster/status").await.data()[0]["quorate"],
+            quorate
+        );
+    }
+}

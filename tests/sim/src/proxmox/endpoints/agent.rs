@@ -8,10 +8,13 @@ use super::context::{Answer, Context, data, ensure};
 use crate::proxmox::{
     Agent, CloudInit, Guest, Power,
     error::{Error, Result},
-    schema::{Param, Type, required},
+    schema::{Param, Type, optional, required},
 };
 
-pub const EXEC: &[Param] = &[required("command", Type::Array)];
+pub const EXEC: &[Param] = &[
+    required("command", Type::Array),
+    optional("input-data", Type::Text),
+];
 pub const EXEC_STATUS: &[Param] = &[required("pid", Type::Between(0, u32::MAX))];
 
 #[derive(Default)]

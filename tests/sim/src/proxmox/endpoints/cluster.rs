@@ -21,6 +21,20 @@ pub fn version(cx: &mut Context) -> Result<Answer> {
     data(json!({ "version": version, "release": release }))
 }
 
+pub fn status(cx: &mut Context) -> Result<Answer> {
+    cx.token.require("/", "Sys.Audit")?;
+    let nodes = &cx.state.dc.nodes;
+    let online = nodes.values().filter(|node| node.online).count();
+    let cluster = json!({
+        "type": "cluster", "id": "cluster", "name": "simulated", "version": nodes.len(),
+        "nodes": nodes.len(), "quorate": u8::from(online * 2 > nodes.len()),
+    });
+    let nodes = nodes.iter().map(|(name, node)| {
+        json!({ "type": "node", "id": format!("node/{name}"), "name": name, "online": u8::from(node.online) })
+    });
+    data(Value::from_iter([cluster].into_iter().chain(nodes)))
+}
+
 /// Reserves nothing, and knows of guests that the token cannot see.
 pub fn next_id(cx: &mut Context) -> Result<Answer> {
     let is_free = |id: &u32| !cx.state.dc.guests.contains_key(id);

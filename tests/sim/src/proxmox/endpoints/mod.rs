@@ -32,6 +32,7 @@ pub struct Endpoint {
 #[rustfmt::skip]
 pub static ALL: &[Endpoint] = &[
     at("version", "GET version", &[], cluster::version),
+    at("cluster-status", "GET cluster/status", &[], cluster::status),
     at("nextid", "GET cluster/nextid", cluster::NEXT_ID, cluster::next_id),
     at("resources", "GET cluster/resources", cluster::RESOURCES, cluster::resources),
     at("node-status", "GET N/status", &[], cluster::node_status),
@@ -53,6 +54,7 @@ pub static ALL: &[Endpoint] = &[
     at("agent-exec-status", "GET V/agent/exec-status", agent::EXEC_STATUS, agent::exec_status),
     at("list-storage", "GET N/storage", storage::LIST, storage::list),
     at("list-content", "GET N/storage/{storage}/content", storage::CONTENT, storage::content),
+    at("get-volume", "GET N/storage/{storage}/content/{volume}", &[], storage::volume),
     at("upload", "POST N/storage/{storage}/upload", storage::UPLOAD, storage::upload),
     at("delete-volume", "DELETE N/storage/{storage}/content/{volume}", &[], storage::delete),
 ];

@@ -136,8 +136,8 @@ fn matches_checksum(params: &Params, bytes: &[u8]) -> Result<bool> {
 }
 
 /// Deleting what is not there succeeds, and so does deleting what is in a drive.
-pub fn delete(cx: &mut Context) -> Result<Answer> {
-    let (name, _) = named(cx, "Datastore.Allocate")?;
+/// The ID of the volume in the path, which may leave out its storage.
+fn volume_in(cx: &Context, name: &str) -> Result<String> {
     let volume = cx.params.required("volume");
     let (storage, file) = volume.split_once(':').unwrap_or((name, volume));
     if storage != name {
@@ -148,7 +148,25 @@ pub fn delete(cx: &mut Context) -> Result<Answer> {
         file.starts_with("iso/"),
         format!("unable to parse directory volume name '{file}'"),
     )?;
-    let (node, volume) = (cx.node().to_owned(), format!("{name}:{file}"));
+    Ok(format!("{name}:{file}"))
+}
+
+pub fn volume(cx: &mut Context) -> Result<Answer> {
+    let (name, _) =
+        named(cx, "Datastore.Audit").or_else(|_| named(cx, "Datastore.AllocateSpace"))?;
+    let volume = volume_in(cx, name)?;
+    let missing = || Error::failed(format!("volume_size_info on '{volume}' failed"));
+    let iso = cx.state.dc.iso(cx.node(), &volume).ok_or_else(missing)?;
+    let (path, size) = (
+        format!("/var/lib/vz/template/iso/{}", iso.name),
+        iso.bytes.len(),
+    );
+    data(json!({ "path": path, "format": "raw", "size": size, "used": size }))
+}
+
+pub fn delete(cx: &mut Context) -> Result<Answer> {
+    let (name, _) = named(cx, "Datastore.Allocate")?;
+    let (node, volume) = (cx.node().to_owned(), volume_in(cx, name)?);
     Ok(Answer::Task(Work::new(
         cx.node(),
         "imgdel",
