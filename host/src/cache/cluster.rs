@@ -171,11 +171,26 @@ impl Cache {
 
     /// Asks the API server about one object, and brings the cache up to its answer.
     pub async fn fetch(&self, resource: &Resource, key: &Key) -> CallResult<Option<Arc<Object>>> {
+        self.fetch_with(resource, key, Request::get).await
+    }
+
+    /// The same for one who will read the object from its store.
+    pub(super) async fn refresh(&self, resource: &Resource, key: &Key) -> CallResult<()> {
+        let request = |path| watch::as_watched(Request::get(path), resource);
+        self.fetch_with(resource, key, request).await.map(drop)
+    }
+
+    async fn fetch_with(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        request: impl Fn(String) -> Request,
+    ) -> CallResult<Option<Arc<Object>>> {
         // Again only if the object is created between the two requests.
         for _ in 0..3 {
             match self
                 .api
-                .send(Request::get(resource.object_path(key, None)))
+                .send(request(resource.object_path(key, None)))
                 .await
             {
                 Ok(body) => {
@@ -288,7 +303,8 @@ async fn upkeep(cache: Weak<Cache>) {
         let stores: Vec<_> = (cache.stores.lock().values())
             .map(|running| running.store.clone())
             .collect();
-        stores.iter().for_each(|store| store.release_backlog());
+        let now = Instant::now();
+        stores.iter().for_each(|store| store.release_backlog(now));
         if tidied.elapsed() > LINGER {
             tidied = Instant::now();
             let idle: Vec<_> = stores.into_iter().filter(|store| store.tidy()).collect();

@@ -1,6 +1,6 @@
 //! The objects of one resource in one namespace scope, and those who wait on them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -19,11 +19,20 @@ use crate::model::selection::{Key, Selection, Window};
 
 /// How many of a crowd of waiters one change wakes. More would race for one freed host.
 const RELEASED_BY_A_CHANGE: usize = 1;
-/// How many each of those wakes when its pass ends, if they are still outdated.
-/// Two, so that a change which concerns them all soon reaches them all.
-const RELEASED_BY_A_PASS: usize = 2;
-/// How many go at each look at the backlog.
+/// How long that one has to take the host, which leaves the rest with nothing new to see.
+pub(super) const HEAD_START: Duration = Duration::from_millis(100);
+/// How many go at each look at the backlog after that.
 const RELEASED_FROM_BACKLOG: usize = 4;
+/// How many each pass wakes from then on. Two, so that a change which concerns them all
+/// soon reaches them all.
+const RELEASED_BY_A_PASS: usize = 2;
+
+/// The outdated waiters of a view that are still asleep.
+enum Crowd {
+    /// Until then.
+    Held(Instant),
+    Moving,
+}
 
 /// Sees every change of a store. It is called under the store's lock.
 pub trait Observer: Send + Sync {
@@ -72,8 +81,7 @@ struct State {
     /// A version that was written in another API version, so that its reply could
     /// not enter here. Reads wait for the watch to bring it.
     awaited: u64,
-    /// Views with outdated waiters that are still asleep.
-    backlog: HashSet<ViewId>,
+    backlog: HashMap<ViewId, Crowd>,
     observers: Vec<Weak<dyn Observer>>,
     last_waiter: WaiterId,
     /// The size of all objects.
@@ -227,12 +235,17 @@ impl Store {
         self.progressed.notify_waiters();
     }
 
-    /// Wakes a few more of the outdated waiters. Those before them wake them
-    /// sooner, unless they are stuck in a slow pass or a long queue.
-    pub(super) fn release_backlog(&self) {
+    /// Sets the crowds moving whose head start is over, and helps those on that are stuck
+    /// behind a slow pass or a long queue.
+    pub(super) fn release_backlog(&self, now: Instant) {
         let mut state = self.state.lock();
-        for view in std::mem::take(&mut state.backlog) {
-            state.release(view, RELEASED_FROM_BACKLOG);
+        for (view, crowd) in std::mem::take(&mut state.backlog) {
+            if matches!(crowd, Crowd::Held(until) if now < until) {
+                state.backlog.insert(view, crowd);
+            } else {
+                state.backlog.insert(view, Crowd::Moving);
+                state.release(view, RELEASED_FROM_BACKLOG);
+            }
         }
     }
 
@@ -281,16 +294,16 @@ impl State {
         if matches!(self.health, Health::Current)
             && self.views.get(id).is_some_and(|view| view.release(count))
         {
-            self.backlog.insert(id);
+            let held = || Crowd::Held(Instant::now() + HEAD_START);
+            self.backlog.entry(id).or_insert_with(held);
+        } else {
+            self.backlog.remove(&id);
         }
     }
 
     fn finish(&mut self, id: ViewId, waiter: WaiterId) {
-        if self
-            .views
-            .get(id)
-            .is_some_and(|view| view.waiters.finish(waiter))
-        {
+        let was_released = (self.views.get(id)).is_some_and(|view| view.waiters.finish(waiter));
+        if was_released && matches!(self.backlog.get(&id), Some(Crowd::Moving)) {
             self.release(id, RELEASED_BY_A_PASS);
         }
     }
@@ -322,14 +335,17 @@ impl Subscription {
         let mut state = self.store.state.lock();
         state.last_waiter += 1;
         let id = state.last_waiter;
-        if let Some(view) = state.views.get(self.view) {
+        let is_outdated = state.views.get(self.view).is_some_and(|view| {
             view.waiters
                 .join(id, &self.window, self.seen, waker.clone());
-        }
+            self.seen != Some(view.digest(&self.window))
+        });
         if let Some(previous) = self.waiter.replace(id) {
             state.finish(self.view, previous);
         }
-        state.release(self.view, 1);
+        if is_outdated {
+            state.release(self.view, RELEASED_BY_A_CHANGE);
+        }
     }
 
     /// For the start of a pass, which covers every change so far.

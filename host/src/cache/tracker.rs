@@ -129,7 +129,7 @@ impl Tracker {
         match (read.freshness, read.selection.key()) {
             (Freshness::Cached, _) => {}
             (Freshness::Live, Some(key)) => {
-                _ = self.used(cache, cache.fetch(resource, &key).await)?
+                self.used(cache, cache.refresh(resource, &key).await)?
             }
             (Freshness::Live, None) => {
                 self.used(cache, cache.fetch_all(resource, &read.selection).await)?

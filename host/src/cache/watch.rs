@@ -136,6 +136,14 @@ pub async fn list(
     }
 }
 
+/// Asks for no more of an object than its store keeps.
+pub fn as_watched(request: Request, resource: &Resource) -> Request {
+    match resource.is_watched_by_metadata() {
+        true => request.accepting(METADATA),
+        false => request,
+    }
+}
+
 /// Follows one watch until its connection ends, however it does.
 async fn watch(
     api: &Api,
@@ -152,9 +160,7 @@ async fn watch(
     if let Some((parameter, value)) = selector {
         request = request.with(parameter, value);
     }
-    if store.resource.is_watched_by_metadata() {
-        request = request.accepting(METADATA);
-    }
+    let request = as_watched(request, &store.resource);
     let asked = Instant::now();
     let mut lines = pin!(api.lines(request).await?.peekable());
     // What happened during a slow opening is still on its way.

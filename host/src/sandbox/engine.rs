@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, PoolingAllocationConfig};
 
 use super::bindings::Plugin;
 use super::guest::Guest;
@@ -18,6 +18,10 @@ const CORE_INSTANCES: u32 = 32;
 const MEMORIES: u32 = 2;
 const TABLES: u32 = 8;
 const TABLE_ELEMENTS: usize = 200_000;
+
+/// The most that an idle slot holds on to. A pass in Rust writes to far less.
+const KEPT_MEMORY: usize = 512 * 1024;
+const KEPT_TABLE: usize = 64 * 1024;
 
 pub struct Engine {
     pub(super) linker: Linker<Guest>,
@@ -43,6 +47,13 @@ impl Engine {
             .max_tables_per_module(TABLES)
             .total_tables(instances * TABLES)
             .table_elements(TABLE_ELEMENTS);
+        // Where Linux can say which pages an instance wrote to, resetting those is cheaper
+        // than having the next instance fault them in again.
+        if PoolingAllocationConfig::is_pagemap_scan_available() {
+            pool.pagemap_scan(Enabled::Yes)
+                .linear_memory_keep_resident(KEPT_MEMORY)
+                .table_keep_resident(KEPT_TABLE);
+        }
         Self::new(config().allocation_strategy(pool))
     }
 

@@ -20,6 +20,8 @@ pub const MACHINE_GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
 /// host of that name, since its computer is still the machine's Node.
 pub const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
 
+pub const CONFIG_FINALIZER: &str = "k8sinstallerconfig.infrastructure.cluster.x-k8s.io";
+
 /// A ByoMachine's condition.
 pub const HOST_READY: &str = "BYOHostReady";
 

@@ -58,7 +58,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .controller(clusters)
         .controller(machines)
         .controller(ControllerSpec::of::<ByoHost>().while_paused())
-        .controller(ControllerSpec::of::<K8sInstallerConfig>().customary_finalizer())
+        .controller(ControllerSpec::of::<K8sInstallerConfig>().finalizer(keys::CONFIG_FINALIZER))
         .crd(ByoCluster::crd())
         .crd(ByoMachine::crd())
         .crd(ByoHost::crd())

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::attachment;
 use super::context::Context;
 use crate::keys;
-use crate::kinds::{ByoHost, ByoMachine};
+use crate::kinds::{ByoHost, ByoMachine, K8sInstallerConfig};
 
 const CLONED_FROM_NAME: &str = "cluster.x-k8s.io/cloned-from-name";
 const CLONED_FROM_KIND: &str = "cluster.x-k8s.io/cloned-from-groupkind";
@@ -71,7 +71,7 @@ pub fn prepare(machine: &Object<ByoMachine>, context: &Context) -> Result<Instal
     if let Some(config) = configs.get(&machine.metadata.name)? {
         return progress_of(&config, &title, &machine.metadata);
     }
-    match configs.create(&clone_template(template, machine, context)?) {
+    match configs.create(&clone_template(template, kind, machine, context)?) {
         Err(error) if !error.is_already_exists() => {
             Err(error.context(format_args!("cannot create {title}")))
         }
@@ -109,6 +109,7 @@ fn progress_of(config: &Object, title: &str, machine: &Metadata) -> Result<Insta
 
 fn clone_template(
     reference: &ObjectReference,
+    config_kind: &str,
     machine: &Object<ByoMachine>,
     context: &Context,
 ) -> Result<Object> {
@@ -134,6 +135,10 @@ fn clone_template(
     let metadata = &mut config.metadata;
     (metadata.labels, metadata.annotations) = (given.labels, given.annotations);
     machine.adopt(metadata);
+    // Our own controller would add it at once, with a write of its own.
+    if K8sInstallerConfig::KIND.is(&reference.api_version, config_kind) {
+        metadata.finalizers.push(keys::CONFIG_FINALIZER.to_owned());
+    }
     let cluster_name = context.cluster_name.clone();
     metadata
         .labels

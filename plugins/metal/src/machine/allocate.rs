@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use capwasm_sdk::kube::{Api, Metadata, Object, Operator};
-use capwasm_sdk::runtime::EventType;
+use capwasm_sdk::runtime::{EventType, Lease};
 use capwasm_sdk::{Done, Error, Progress, Result, pass, wait};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -19,7 +19,7 @@ use crate::membership::{Membership, pool};
 
 /// How many of a class's Servers are looked at together. It is well above the ten passes
 /// that run at once, so that each finds a candidate of its own in the first batch, and it
-/// keeps the cost of a pass from growing with the pool.
+/// keeps the reads of a pass from growing with the pool.
 const BATCH: usize = 64;
 
 /// With fewer free members than this, a pass goes straight to them.
@@ -93,19 +93,8 @@ pub fn from_class(
             listed.filter(|&name| free.as_ref().is_none_or(|free| free.contains(name))),
         );
         for batch in listed.chunks(BATCH) {
-            for server in candidates(batch)? {
-                if !is_still_free(server)? {
-                    continue;
-                }
-                if let Some(binding) = bindings::take(machine, server, Some(class))? {
-                    announce(
-                        machine,
-                        server,
-                        "Server Allocation",
-                        &format!("Allocated from ServerClass {class}"),
-                    )?;
-                    return Ok(Done(binding));
-                }
+            if let Some(binding) = take_one(machine, class, candidates(batch)?)? {
+                return Ok(Done(binding));
             }
         }
     }
@@ -182,6 +171,27 @@ fn names_among<'a, T: DeserializeOwned>(
         .into_iter()
         .map(|object| object.metadata.name)
         .collect())
+}
+
+/// Servers that another pass is about to bind are tried last.
+fn take_one(
+    machine: &Object<MetalMachine>,
+    class: &str,
+    mut candidates: Vec<&str>,
+) -> Result<Option<Object<ServerBinding>>> {
+    while !candidates.is_empty() {
+        let mut each = candidates.iter().enumerate();
+        let leased = each.find_map(|(place, server)| Some((place, Lease::take(server)?)));
+        let server = candidates.remove(leased.as_ref().map_or(0, |(place, _)| *place));
+        if is_still_free(server)?
+            && let Some(binding) = bindings::take(machine, server, Some(class))?
+        {
+            let how = format!("Allocated from ServerClass {class}");
+            announce(machine, server, "Server Allocation", &how)?;
+            return Ok(Some(binding));
+        }
+    }
+    Ok(None)
 }
 
 /// Asks the API server. A cache that has fallen behind could offer a Server that was used

@@ -249,3 +249,16 @@ fn a_large_pool_costs_few_reads() {
     assert!(site.pass("MetalMachine", "last").reads() < 30);
     assert_eq!(site.bindings(), ["s000", "s999"]);
 }
+
+#[test]
+fn a_server_is_found_behind_many_whose_status_lags_their_binding() {
+    let names: Vec<_> = (0..100).map(|number| format!("s{number:03}")).collect();
+    let mut site = Site::with_servers(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    for name in &names[..99] {
+        site.bind(name, "other");
+    }
+    site.add_machine("web", from_class("any"));
+    let pass = site.pass("MetalMachine", "web");
+    assert_eq!(site.server_of("web"), "s099");
+    assert_eq!(count(&pass, Verb::Create), 1);
+}
