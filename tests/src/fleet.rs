@@ -180,10 +180,15 @@ impl Fleet {
 
     /// A Cluster with its infrastructure, and no machines.
     pub async fn add_cluster(&self, backend: Backend, name: &str) {
+        self.add_cluster_with(backend, name, json!({})).await;
+    }
+
+    /// The same, with `extra` merged into the infrastructure's spec.
+    pub async fn add_cluster_with(&self, backend: Backend, name: &str, extra: Value) {
         let api = &self.bed.api;
         let subnet = format!("10.{}.0", self.subnets.fetch_add(1, Ordering::Relaxed));
         let endpoint = json!({"host": format!("{subnet}.9"), "port": 6443});
-        let spec = match backend {
+        let mut spec = match backend {
             Backend::Metal | Backend::Byo => json!({"controlPlaneEndpoint": endpoint}),
             // The plugin makes the network, and picks the endpoint.
             Backend::CloudStack => json!({
@@ -211,6 +216,7 @@ impl Fleet {
                 })
             }
         };
+        json_patch::merge(&mut spec, &extra);
         let kind = backend.cluster_in(self.bed.flavour.shape);
         api.create(kind, name, json!({"spec": spec})).await;
         self.capi.add_cluster(api, name, kind).await;

@@ -37,7 +37,7 @@ pub async fn follow(
         let (mut began, mut known, mut unlisted) = (Some(began), HashSet::new(), HashSet::new());
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => unlisted = std::mem::take(&mut known),
+                Ok(Event::Init) => unlisted.extend(known.drain()),
                 Ok(Event::InitApply(object) | Event::Apply(object)) => {
                     let object = Object::new(kind, serde_json::json!(object));
                     known.insert(object.name().to_owned());
@@ -45,6 +45,7 @@ pub async fn follow(
                 }
                 Ok(Event::InitDone) => {
                     unlisted.difference(&known).for_each(|name| on(name, None));
+                    unlisted.clear();
                     _ = began.take().map(|began| began.send(()));
                 }
                 Ok(Event::Delete(object)) => {

@@ -14,10 +14,12 @@ use crate::{
 pub fn markdown(results: &Results) -> String {
     let mut text = String::from("## Targets\n\n");
     let rows = targets::all(results).into_iter().map(|target| {
-        let verdict = if target.value <= target.most {
-            "met"
-        } else {
-            "missed"
+        // With a peer's repeats missing, a ratio may be against a slower peer.
+        let mut contenders = results.contenders(target.work).into_iter();
+        let verdict = match contenders.all(|it| results.failures(target.work, it).is_empty()) {
+            false => "a repeat failed",
+            true if target.value <= target.most => "met",
+            true => "missed",
         };
         let (value, most) = (rounded(target.value), rounded(target.most));
         vec![

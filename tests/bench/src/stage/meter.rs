@@ -36,6 +36,7 @@ impl Meter {
                 return;
             }
         }
+        eprintln!("  it is still writing after {LONGEST_WAIT:?}");
     }
 
     /// For whoever wonders what they were.

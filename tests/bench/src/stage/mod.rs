@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use capwasm_sim::{cloudstack::CloudStack, proxmox::Proxmox};
 use capwasm_testbed::{Backend, Bed, Fleet, Host, Object, Plugin, kinds, standin::ipam::Ipam};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
@@ -113,6 +114,10 @@ impl Stage {
         bed.workload().await.spend();
         let fleet = Fleet::start(bed, BEAT).await?;
         (fleet.pve).edit(|dc| dc.nodes.values_mut().for_each(|node| node.memory_mib <<= 4));
+        // As long as a real server waits, which upstream's manager counts on.
+        fleet
+            .pve
+            .configure(|options| options.lock_timeout = Duration::from_secs(10));
         let running = contender.start(&fleet, backends).await?;
 
         let api = &fleet.bed.api;
@@ -126,8 +131,16 @@ impl Stage {
         let _watch = follow(api, kinds::SECRET, note).await;
         for &backend in backends {
             for index in 0..count {
+                // Left to pick an address, upstream's manager takes another at each retry.
+                let endpoint =
+                    json!({"controlPlaneEndpoint": {"host": format!("198.51.100.{}", 10 + index)}});
+                let extra = if backend == Backend::CloudStack {
+                    endpoint
+                } else {
+                    json!({})
+                };
                 fleet
-                    .add_cluster(backend, &cluster_name(backend, index))
+                    .add_cluster_with(backend, &cluster_name(backend, index), extra)
                     .await;
             }
         }

@@ -26,22 +26,23 @@ pub async fn run(setup: &Setup) -> Result<Figures> {
         let digest = bed.try_install(&plugin).await?;
 
         let cache = process::scratch("cache");
-        let command = contender::host(&bed).arg("--sync-period=1s");
-        let began = Instant::now();
-        let mut host = command
-            .arg("--cache-dir")
-            .arg(cache.path())
-            .try_start()
-            .await?;
-        wait_until_loaded(&host, &digest).await;
-        add("cold load, s", began.elapsed().as_secs_f64());
-        bed.wait_running(plugin.name(), &digest).await;
-        host.stop().await;
-
-        let began = Instant::now();
-        host.restart();
-        wait_until_loaded(&host, &digest).await;
-        add("warm load, s", began.elapsed().as_secs_f64());
+        let mut hosts = Vec::new();
+        for title in ["cold load, s", "warm load, s"] {
+            hosts.clear();
+            let command = contender::host(&bed).arg("--sync-period=1s");
+            let began = Instant::now();
+            hosts.push(
+                command
+                    .arg("--cache-dir")
+                    .arg(cache.path())
+                    .try_start()
+                    .await?,
+            );
+            wait_until_loaded(&hosts[0], &digest).await;
+            add(title, began.elapsed().as_secs_f64());
+            bed.wait_running(plugin.name(), &digest).await;
+        }
+        let host = hosts.remove(0);
 
         let world = World::around(bed, host).await;
         world.add_cluster(&world.bed.api).await;

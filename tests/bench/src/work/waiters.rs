@@ -31,7 +31,17 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
     let stage = Stage::set(setup, contender, plan).await?;
     let (bed, mut figures) = (&stage.bed, Figures::default());
     let meter = Meter::start(bed).await;
+    let turned_away = Timeline::default();
+    let noted = turned_away.clone();
+    let note = move |name: &str, machine: Option<&Object>| {
+        if machine.is_some_and(|it| !it.finalizers().is_empty()) {
+            noted.note(name);
+        }
+    };
+    let seen = follow(&bed.api, stage.orders[0].kind, note).await;
     stage.create_all().await?;
+    stage.wait(setup, &turned_away, "waiting").await?;
+    drop(seen);
     Meter::wait_for_quiet(bed).await;
 
     let (freed, bound) = (Timeline::default(), Timeline::default());
@@ -61,10 +71,12 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
 
     stage.wait(setup, &stage.ready, "Ready").await?;
     add_usage(&mut figures, &stage.running).await?;
-    Meter::print(&meter.requests());
+    let requests = meter.requests();
+    Meter::print(&requests);
+    let writes = requests.iter().filter(|it| it.is_write()).count();
     figures.add(
         "Writes per machine, until Ready",
-        meter.writes() as f64 / stage.orders.len() as f64,
+        writes as f64 / stage.orders.len() as f64,
     );
     Ok(figures)
 }
