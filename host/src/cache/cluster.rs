@@ -303,8 +303,7 @@ async fn upkeep(cache: Weak<Cache>) {
         let stores: Vec<_> = (cache.stores.lock().values())
             .map(|running| running.store.clone())
             .collect();
-        let now = Instant::now();
-        stores.iter().for_each(|store| store.release_backlog(now));
+        stores.iter().for_each(|store| store.release_backlog());
         if tidied.elapsed() > LINGER {
             tidied = Instant::now();
             let idle: Vec<_> = stores.into_iter().filter(|store| store.tidy()).collect();

@@ -19,20 +19,12 @@ use crate::model::selection::{Key, Selection, Window};
 
 /// How many of a crowd of waiters one change wakes. More would race for one freed host.
 const RELEASED_BY_A_CHANGE: usize = 1;
-/// How long that one has to take the host, which leaves the rest with nothing new to see.
-pub(super) const HEAD_START: Duration = Duration::from_millis(100);
-/// How many go at each look at the backlog after that.
+/// Each of those wakes one more when its pass ends, if they are still outdated, which gives
+/// the first the time to take the host. After this many passes each wakes two, so that a
+/// change which concerns them all soon reaches them all.
+const PASSES_IN_SINGLE_FILE: usize = 16;
+/// How many go at each look at the backlog.
 const RELEASED_FROM_BACKLOG: usize = 4;
-/// How many each pass wakes from then on. Two, so that a change which concerns them all
-/// soon reaches them all.
-const RELEASED_BY_A_PASS: usize = 2;
-
-/// The outdated waiters of a view that are still asleep.
-enum Crowd {
-    /// Until then.
-    Held(Instant),
-    Moving,
-}
 
 /// Sees every change of a store. It is called under the store's lock.
 pub trait Observer: Send + Sync {
@@ -81,7 +73,8 @@ struct State {
     /// A version that was written in another API version, so that its reply could
     /// not enter here. Reads wait for the watch to bring it.
     awaited: u64,
-    backlog: HashMap<ViewId, Crowd>,
+    /// Views with outdated waiters that are still asleep, and how many have had their pass.
+    backlog: HashMap<ViewId, usize>,
     observers: Vec<Weak<dyn Observer>>,
     last_waiter: WaiterId,
     /// The size of all objects.
@@ -235,17 +228,12 @@ impl Store {
         self.progressed.notify_waiters();
     }
 
-    /// Sets the crowds moving whose head start is over, and helps those on that are stuck
-    /// behind a slow pass or a long queue.
-    pub(super) fn release_backlog(&self, now: Instant) {
+    /// Wakes a few more of the outdated waiters. Those before them wake them
+    /// sooner, unless they are stuck in a slow pass or a long queue.
+    pub(super) fn release_backlog(&self) {
         let mut state = self.state.lock();
-        for (view, crowd) in std::mem::take(&mut state.backlog) {
-            if matches!(crowd, Crowd::Held(until) if now < until) {
-                state.backlog.insert(view, crowd);
-            } else {
-                state.backlog.insert(view, Crowd::Moving);
-                state.release(view, RELEASED_FROM_BACKLOG);
-            }
+        for view in Vec::from_iter(state.backlog.keys().copied()) {
+            state.release(view, RELEASED_FROM_BACKLOG);
         }
     }
 
@@ -294,8 +282,7 @@ impl State {
         if matches!(self.health, Health::Current)
             && self.views.get(id).is_some_and(|view| view.release(count))
         {
-            let held = || Crowd::Held(Instant::now() + HEAD_START);
-            self.backlog.entry(id).or_insert_with(held);
+            self.backlog.entry(id).or_default();
         } else {
             self.backlog.remove(&id);
         }
@@ -303,8 +290,14 @@ impl State {
 
     fn finish(&mut self, id: ViewId, waiter: WaiterId) {
         let was_released = (self.views.get(id)).is_some_and(|view| view.waiters.finish(waiter));
-        if was_released && matches!(self.backlog.get(&id), Some(Crowd::Moving)) {
-            self.release(id, RELEASED_BY_A_PASS);
+        if was_released && let Some(passes) = self.backlog.get_mut(&id) {
+            *passes += 1;
+            let count = if *passes > PASSES_IN_SINGLE_FILE {
+                2
+            } else {
+                1
+            };
+            self.release(id, count);
         }
     }
 }

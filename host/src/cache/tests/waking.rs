@@ -1,14 +1,13 @@
 //! Who is woken, and above all who is not.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde_json::json;
 
 use super::Alarm;
 use super::server::{Server, key};
 use crate::cache::read_set::ReadSet;
-use crate::cache::store::{HEAD_START, Subscription};
+use crate::cache::store::Subscription;
 use crate::model::error::Code;
 use crate::model::path::Projection;
 use crate::model::selection::{Predicate, Selection, Window};
@@ -90,23 +89,19 @@ fn hosts_freed_one_by_one_cost_one_pass_each_however_many_wait() {
 }
 
 #[test]
-fn a_crowd_sleeps_through_its_scouts_head_start_and_then_wakes_itself() {
+fn a_change_that_concerns_a_whole_crowd_reaches_it_in_single_file_and_then_ever_faster() {
     let mut server = Server::new();
     let wait = |server: &Server| sleep(read(server, free_hosts(), Window::default()));
-    let mut waiting: Vec<_> = (0..100).map(|_| wait(&server)).collect();
-    let began = Instant::now();
+    let mut waiting: Vec<_> = (0..80).map(|_| wait(&server)).collect();
     server.put(&key("a"), json!({"state": "free"}), false);
     server.catch_up();
-    let passes = [began, Instant::now() + HEAD_START].map(|now| {
-        server.store.release_backlog(now);
-        let mut passes = 0;
-        while let Some(woken) = waiting.iter().position(|(alarm, _)| alarm.take()) {
-            waiting[woken] = wait(&server);
-            passes += 1;
-        }
-        passes
+    let waves = [(); 23].map(|()| {
+        let woken = Vec::from_iter((0..waiting.len()).filter(|&it| waiting[it].0.take()));
+        woken.iter().for_each(|&it| waiting[it] = wait(&server));
+        woken.len()
     });
-    assert_eq!(passes, [1, 99]);
+    assert_eq!(waves[..17], [1; 17]);
+    assert_eq!(waves[17..], [2, 4, 8, 16, 33, 0]);
 }
 
 #[test]
@@ -119,7 +114,7 @@ fn waiters_behind_passes_that_never_end_are_still_released() {
     server.catch_up();
     let woken = [(); 4].map(|()| {
         let count = waiting.iter().filter(|(alarm, _)| alarm.take()).count();
-        server.store.release_backlog(Instant::now() + HEAD_START);
+        server.store.release_backlog();
         count
     });
     assert_eq!(woken, [1, 4, 4, 1]);
