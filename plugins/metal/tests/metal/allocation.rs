@@ -255,7 +255,7 @@ fn a_server_is_found_behind_many_whose_status_lags_their_binding() {
     let names: Vec<_> = (0..100).map(|number| format!("s{number:03}")).collect();
     let mut site = Site::with_servers(&names.iter().map(String::as_str).collect::<Vec<_>>());
     for name in &names[..99] {
-        site.bind(name, "other");
+        site.bind(name, "default/other");
     }
     site.add_machine("web", from_class("any"));
     let pass = site.pass("MetalMachine", "web");
