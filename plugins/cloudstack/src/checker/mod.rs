@@ -95,7 +95,10 @@ fn look(machine: &mut Object<CloudStackMachine>) -> Result<Progress<Option<Vm>>>
     if let Some(vm) = &vm {
         instance::note_owner(machine, &cloud);
         instance::record(machine, vm);
-        Api::new().update(machine)?;
+        // Until then the machine's own passes record it, and this would collide with them.
+        if machine.status.ready {
+            Api::new().update(machine)?;
+        }
     }
     Ok(Done(vm))
 }
