@@ -1,4 +1,4 @@
-//! The writes that a machine's life requires, made blindly and with no watch.
+//! The writes that a machine's life requires, made blindly: no read, no watch and no event.
 
 use anyhow::Result;
 use capwasm_testbed::{
@@ -63,8 +63,6 @@ impl Floor {
         } else {
             let released = json!({"metadata": {"annotations": {UNREGISTERING: ""}}});
             self.api.try_patch(BYO_HOST, host, released).await?;
-            self.announce(kind, name, "Released").await?;
-            self.announce(BYO_HOST, host, "Released").await?;
         }
         let free = json!({"metadata": {"finalizers": null}});
         Ok(self.api.try_patch(kind, name, free).await.map(drop)?)
@@ -82,7 +80,6 @@ impl Floor {
         self.api.try_create(BINDING, server, binding).await?;
         self.set_status(BINDING, server, json!({"ready": true}))
             .await?;
-        self.announce(order.kind, &order.name, "Allocated").await?;
         Ok(json!({
             "serverRef": {"kind": "Server", "name": server},
             "providerID": format!("sidero://{server}"),
@@ -108,26 +105,12 @@ impl Floor {
         self.api.try_patch(BYO_HOST, host, claim).await?;
         self.set_status(BYO_HOST, host, json!({"machineRef": reference(machine)}))
             .await?;
-        self.announce(BYO_HOST, host, "Attached").await?;
-        self.announce(order.kind, name, "Attached").await?;
-        self.announce(order.kind, name, "Provisioned").await?;
         Ok(json!({"providerID": format!("byoh://{host}/abcdef")}))
     }
 
     async fn set_status(&self, kind: Kind, name: &str, status: Value) -> Result<()> {
         let (name, patch) = (format!("{name}/status"), json!({"status": status}));
         Ok(self.api.try_patch(kind, &name, patch).await.map(drop)?)
-    }
-
-    async fn announce(&self, kind: Kind, name: &str, reason: &str) -> Result<()> {
-        let about = json!({"kind": kind.kind, "namespace": self.api.namespace(), "name": name});
-        let event = json!({"involvedObject": about, "type": "Normal", "reason": reason});
-        let name = format!("{name}.{}", reason.to_lowercase());
-        Ok(self
-            .api
-            .try_create(kinds::EVENT, &name, event)
-            .await
-            .map(drop)?)
     }
 }
 

@@ -16,13 +16,14 @@ async fn bench(arguments: &[&str]) -> (process::Ended, String) {
 }
 
 #[tokio::test]
-async fn a_metal_machine_costs_the_writes_of_the_floor_and_none_when_settled() {
+async fn a_metal_machine_costs_the_patches_of_the_floor_and_none_when_settled() {
     let (ended, results) = bench(&["metal", "--only=capwasm,floor"]).await;
     assert_eq!(ended.code, Some(0), "{}", ended.stderr);
     assert_mentions(
         &ended.stdout,
         &[
             "| Time to all Ready, of the floor's | `metal` |",
+            "| too few repeats |",
             "| Writes while settled | 0 | 0 |",
             "| Requests: patch | 60 | 60 |",
             "| Requests: delete | 10 | 10 |",

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fs::{self, File},
-    io::{Read, Seek, SeekFrom},
+    io::{BufRead, BufReader, Seek, SeekFrom},
     path::PathBuf,
 };
 
@@ -108,17 +108,13 @@ impl Audit {
         self.matching(verb, kind).len()
     }
 
-    fn entries(&self) -> Vec<Value> {
-        let mut bytes = Vec::new();
+    fn entries(&self) -> impl Iterator<Item = Value> {
         let mut log = File::open(&self.log).expect("opening the audit log");
         log.seek(SeekFrom::Start(self.offset))
-            .and_then(|_| log.read_to_end(&mut bytes))
-            .expect("reading the audit log");
+            .expect("seeking in the audit log");
         // The first and last lines may be caught half written.
-        let lines = bytes.split(|&byte| byte == b'\n');
-        lines
-            .filter_map(|line| serde_json::from_slice(line).ok())
-            .collect()
+        let lines = BufReader::new(log).split(b'\n');
+        lines.filter_map(|line| serde_json::from_slice(&line.expect("reading the audit log")).ok())
     }
 }
 

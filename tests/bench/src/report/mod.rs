@@ -11,20 +11,28 @@ use crate::{
     work::Work,
 };
 
+const FEWEST_REPEATS: usize = 3;
+
 pub fn markdown(results: &Results) -> String {
     let mut text = String::from("## Targets\n\n");
     let rows = targets::all(results).into_iter().map(|target| {
         // With a peer's repeats missing, a ratio may be against a slower peer.
-        let mut contenders = results.contenders(target.work).into_iter();
-        let verdict = match contenders.all(|it| results.failures(target.work, it).is_empty()) {
-            false => "a repeat failed",
-            true if target.value <= target.most => "met",
-            true => "missed",
+        let (work, contenders) = (target.work, results.contenders(target.work));
+        let has_failed = |it: &&str| !results.failures(work, it).is_empty();
+        let is_short = |it: &&str| results.count(work, it) < FEWEST_REPEATS;
+        let verdict = if contenders.iter().any(has_failed) {
+            "a repeat failed"
+        } else if contenders.iter().any(is_short) {
+            "too few repeats"
+        } else if target.value <= target.most {
+            "met"
+        } else {
+            "missed"
         };
         let (value, most) = (rounded(target.value), rounded(target.most));
         vec![
             target.measure,
-            format!("`{}`", target.work),
+            format!("`{work}`"),
             value,
             most,
             verdict.into(),
