@@ -13,8 +13,10 @@ use crate::process;
 /// A path in the checkout.
 pub fn source(path: impl AsRef<Path>) -> PathBuf {
     // Checkouts can share a target folder, so cargo's word at run time comes first.
-    let tests = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
-    Path::new(&tests).join("..").join(path)
+    let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    let mut folders = Path::new(&package).ancestors();
+    let root = folders.find(|folder| folder.join("Cargo.lock").is_file());
+    root.expect("the package is in a checkout").join(path)
 }
 
 /// The `capwasm` binary built with this one, using the shared compile cache.
