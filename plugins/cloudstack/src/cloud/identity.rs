@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use capwasm_sdk::kube::{Api, Kind};
-use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::runtime::{self, EventType, Lease};
 use capwasm_sdk::time::Period;
 use capwasm_sdk::{Code, Error, Result, secs};
 use serde::{Deserialize, Serialize};
@@ -45,12 +45,17 @@ impl Identity {
         if let Some(identity) = memory::recall(key)? {
             return Ok(identity);
         }
+        // After a failure one pass a period tries again, and the others repeat its error.
+        let (failure, period) = (format!("{key}/failure"), settings::period()?);
+        if !runtime::memo_add(&format!("{key}/tried"), &[], period) {
+            memory::recall::<()>(&failure)?;
+        }
         let identity = Self::resolve(secret, spec);
-        let lifetime = match identity {
-            Ok(_) => lifetime()?,
-            Err(_) => settings::period()?,
-        };
-        memory::remember(key, identity.as_ref(), lifetime)?;
+        if identity.is_ok() {
+            memory::remember(key, identity.as_ref(), lifetime()?)?;
+        }
+        let outcome = identity.as_ref().map(|_| &());
+        memory::remember(&failure, outcome, period + Lease::LONGEST)?;
         identity
     }
 
