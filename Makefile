@@ -11,6 +11,8 @@ UPSTREAM ?= $(CAPWASM_UPSTREAM)
 ONLY ?=
 # A seed: half of the providers' scenarios run, each on one set of CRDs.
 SHARE ?=
+# With SHARE: the Unix time after which no further module of end-to-end tests starts.
+DEADLINE ?=
 # A seed for the fault suite, the soak, and the interruption points that `check` is tested at.
 SEED ?= $(SHARE)
 # Arguments for the benchmark; see docs/performance.md.
@@ -32,7 +34,7 @@ in_each_sdk = for language in $(LANGUAGES); do \
 	scripts/with-tools go python node -- $(MAKE) -C sdk/$$language $(1) || exit; done
 packages = $(addprefix --package capwasm-,$(1))
 absent = $(if $(UPSTREAM),,--skip ::upstream_)
-share = $(CARGO) test $(NATIVE) --test e2e -- --list $(absent) | scripts/share '$(SHARE)'
+tester = $(if $(SHARE),scripts/share '$(SHARE)',cargo test $(NATIVE) --no-fail-fast --)
 
 .PHONY: help demo playground test soak bench lint dist build programs sdk-plugins
 .NOTPARALLEL:
@@ -66,10 +68,9 @@ playground: programs
 
 test: build
 	$(if $(ONLY),,$(call in_each_sdk,test))
-	skips=$$($(if $(SHARE),$(share),true)) && \
-	CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
+	DEADLINE='$(DEADLINE)' CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
 		scripts/with-tools rust go python node kube clients xorriso netplan registry -- \
-		cargo test $(NATIVE) --no-fail-fast -- $(ONLY) $(absent) $$skips
+		$(tester) $(ONLY) $(absent)
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
 
 soak: programs
