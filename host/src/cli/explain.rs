@@ -26,7 +26,7 @@ const OTHER_SHARDS: Duration = Duration::from_secs(1);
 #[derive(Args)]
 #[command(after_help = "It exits with 0 if the last pass was done, and with 3 if not.")]
 pub struct Explain {
-    /// The object, such as machine/web-1 or proxmoxmachines/web-1
+    /// The object, such as machine/web-1 or acmemachines/web-1
     #[arg(value_name = "KIND/NAME", value_parser = kind_and_name)]
     object: (String, String),
 
