@@ -19,6 +19,8 @@
 pub mod capi;
 mod controller;
 mod error;
+#[cfg(all(feature = "allocator", any(test, target_family = "wasm")))]
+mod heap;
 mod host;
 pub mod http;
 pub mod kube;
