@@ -35,7 +35,11 @@ spec:
           # No image is published. Build one from the Dockerfile.
           image: capwasm:0.1.0
           # Not in args, which an overlay that adds a flag replaces whole.
-          command: [capwasm, run, --leader-elect, --cache-dir=/cache]
+          command:
+            [capwasm, run, --leader-elect, --cache-dir=/cache, --plugin-namespace=$(POD_NAMESPACE)]
+          env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
             - {name: health, containerPort: 9440}
             - {name: metrics, containerPort: 8443}

@@ -2,34 +2,39 @@
 //! WebAssembly components.
 //!
 //! The modules are layers, listed from the top. Each imports only from those
-//! below it.
+//! below it. Four are public for the command, its tests and the benchmark; they are no
+//! interface, and may change in any release.
 
+#[doc(hidden)]
 pub mod cli;
 
-pub mod check;
+mod check;
 
-pub mod project;
+mod project;
 
-pub mod operator;
+mod operator;
 
-pub mod plugins;
+mod plugins;
 
-pub mod controller;
+mod controller;
 
-pub mod calls;
+mod calls;
 
+#[doc(hidden)]
 pub mod load;
 
+#[doc(hidden)]
 pub mod sandbox;
 
-pub mod write;
+mod write;
 
-pub mod cache;
+mod cache;
 
-pub mod clients;
+mod clients;
 
-pub mod metrics;
+mod metrics;
 
-pub mod contract;
+mod contract;
 
+#[doc(hidden)]
 pub mod model;

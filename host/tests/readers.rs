@@ -2,8 +2,9 @@
 
 use capwasm::load::{Reason, chunks};
 use capwasm::model::description::Description;
+use capwasm::model::digest::Digest;
 use capwasm::model::label_selector::LabelSelector;
-use capwasm::model::manifest::{Digest, Manifest};
+use capwasm::model::manifest::Manifest;
 use capwasm::model::yaml;
 use fastrand::Rng;
 use rustix::process::{Resource, Rlimit, setrlimit};

@@ -85,6 +85,18 @@ rules:
     resources: [byohosts]
     verbs: [manage]
 ---
+# The original's manager goes on working before a takeover, and after it is handed back.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: capwasm-byoh-original-manages-hosts
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: capwasm-byoh-manage-hosts}
+subjects:
+  # As a user, since clusterctl would rewrite the namespace of a ServiceAccount.
+  - apiGroup: rbac.authorization.k8s.io
+    kind: User
+    name: system:serviceaccount:byoh-system:byoh-controller-manager
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -19,7 +19,7 @@ static SEATS: Semaphore = Semaphore::const_new(4);
 /// installed. It has no host, plugin or other object yet.
 pub struct Bed {
     pub flavour: Flavour,
-    providers: Vec<Provider>,
+    purpose: Purpose,
     management: Cluster,
     workload: OnceCell<Cluster>,
     _seat: Option<SemaphorePermit<'static>>,
@@ -33,11 +33,24 @@ impl Bed {
     }
 
     pub async fn try_lease(flavour: Flavour, providers: &[Provider]) -> Result<Self> {
+        Self::lease_for(flavour, Purpose::Management(flavour, providers.to_vec())).await
+    }
+
+    /// One with no CRDs or manifests, for clusterctl to fill. It is not used again.
+    pub async fn bare() -> Self {
+        let bed = Self::lease_for(Flavour::DEFAULT, Purpose::Bare).await;
+        let bed = bed.expect("starting a management cluster");
+        bed.spend();
+        bed.workload().await.spend();
+        bed
+    }
+
+    async fn lease_for(flavour: Flavour, purpose: Purpose) -> Result<Self> {
         let seat = SEATS.acquire().await?;
         Ok(Self {
             flavour,
-            providers: providers.to_vec(),
-            management: Cluster::lease(Purpose::Management(flavour, providers.to_vec())).await?,
+            management: Cluster::lease(purpose.clone()).await?,
+            purpose,
             workload: OnceCell::new(),
             _seat: Some(seat),
         })
@@ -46,13 +59,15 @@ impl Bed {
     /// A second management cluster of the same kind, with the same workload cluster.
     /// A test that leased twice instead could wait for itself.
     pub async fn twin(&self) -> Self {
-        let purpose = Purpose::Management(self.flavour, self.providers.clone());
+        let management = Cluster::lease(self.purpose.clone()).await;
+        let management = management.expect("starting a second management cluster");
+        if self.purpose == Purpose::Bare {
+            management.spend();
+        }
         Self {
             flavour: self.flavour,
-            providers: self.providers.clone(),
-            management: Cluster::lease(purpose)
-                .await
-                .expect("starting a second management cluster"),
+            purpose: self.purpose.clone(),
+            management,
             workload: self.workload().await.clone().into(),
             _seat: None,
         }

@@ -1,23 +1,16 @@
 //! All four providers side by side, with what each lives among.
 
 use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicU8, Ordering},
-    },
+    sync::atomic::{AtomicU8, Ordering},
     time::Duration,
 };
 
 use anyhow::Result;
-use capwasm_sim::{
-    cloudstack::{self, CloudStack, VmState, world as cloud},
-    proxmox::{self, Power, Proxmox, world as datacenter},
-};
+use capwasm_sim::{cloudstack::world as cloud, proxmox::world as datacenter};
 use serde_json::{Value, json};
 
 use crate::{
-    Bed, Flavour, Kind, Plugin, Shape,
+    Bed, Clouds, Flavour, Kind, Plugin, Shape,
     cloudstack::{CLOUDSTACK, CS_CLUSTER, CS_MACHINE, CS_TEMPLATE},
     kinds,
     proxmox::PROXMOX,
@@ -25,7 +18,6 @@ use crate::{
         byoh::{BYO_CLUSTER, BYO_MACHINE, BYOH, INSTALLER_TEMPLATE},
         capi::{CONTROL_PLANE, Capi, controlled_by},
         ipam::Ipam,
-        kubelets::Kubelets,
         metal::{METAL, METAL_CLUSTER, METAL_MACHINE, MetalManager},
     },
 };
@@ -107,11 +99,9 @@ pub enum Role {
 pub struct Fleet {
     pub capi: Capi,
     pub manager: MetalManager,
-    pub cloud: Arc<CloudStack>,
-    pub pve: Arc<Proxmox>,
+    pub clouds: Clouds,
     pub ipam: Ipam,
     subnets: AtomicU8,
-    _kubelets: Kubelets,
     pub bed: Bed,
 }
 
@@ -125,35 +115,22 @@ impl Fleet {
         Bed::try_lease(flavour, &[METAL, BYOH, CLOUDSTACK, PROXMOX]).await
     }
 
-    /// A VM boots in one `beat`, and a simulator's job takes half of one.
+    /// `beat` is that of [`Clouds::start`].
     pub async fn start(bed: Bed, beat: Duration) -> Result<Self> {
         let (capi, manager, ipam) = tokio::join!(
             Capi::start(&bed),
             MetalManager::start(&bed),
             Ipam::start(&bed)
         );
-        let cloud = CloudStack::start(cloudstack::Options {
-            job_duration: beat / 2,
-            ..Default::default()
-        });
-        let pve = Proxmox::start(proxmox::Options {
-            task_duration: beat / 2,
-            ..Default::default()
-        });
-        let (cloud, pve) = (Arc::new(cloud.await?), Arc::new(pve.await?));
-        let keys = json!({"stringData": cloud.secret()});
+        let clouds = Clouds::start(&bed, beat).await?;
+        let keys = json!({"stringData": clouds.cloud.secret()});
         bed.api.create(kinds::SECRET, CLOUD_KEYS, keys).await;
-
-        let (workload, sims) = (bed.workload().await, (cloud.clone(), pve.clone()));
-        let running = move || running_vms(&sims.0, &sims.1);
         Ok(Self {
-            _kubelets: Kubelets::start(workload.api.clone(), beat, running),
             ipam,
             subnets: AtomicU8::new(0),
             capi,
             manager,
-            cloud,
-            pve,
+            clouds,
             bed,
         })
     }
@@ -161,10 +138,9 @@ impl Fleet {
     /// It may call its simulator alone.
     pub fn plugin_at_defaults(&self, backend: Backend) -> Result<Plugin> {
         let plugin = Plugin::try_built(backend.plugin())?;
-        Ok(match backend {
-            Backend::Metal | Backend::Byo => plugin,
-            Backend::CloudStack => plugin.allow_http(&format!("http://{}", self.cloud.address())),
-            Backend::Proxmox => plugin.allow_http(&self.pve.url()),
+        Ok(match self.clouds.origin(backend) {
+            Some(origin) => plugin.allow_http(&origin),
+            None => plugin,
         })
     }
 
@@ -201,7 +177,7 @@ impl Fleet {
             }),
             Backend::Proxmox => {
                 let secret = format!("{name}-credentials");
-                let token = json!({"stringData": self.pve.secret()});
+                let token = json!({"stringData": self.clouds.pve.secret()});
                 api.create(kinds::SECRET, &secret, token).await;
                 json!({
                     "controlPlaneEndpoint": endpoint,
@@ -262,16 +238,4 @@ impl Fleet {
             .add_machine_with(api, cluster, name, kind, owner)
             .await;
     }
-}
-
-fn running_vms(cloud: &CloudStack, pve: &Proxmox) -> BTreeMap<String, String> {
-    let vms = cloud.cloud().vms.into_iter();
-    let vms = vms
-        .filter(|vm| vm.state == VmState::Running)
-        .map(|vm| (vm.name, format!("cloudstack:///{}", vm.id)));
-    let guests = pve.datacenter().guests.into_values();
-    let guests = guests
-        .filter(|guest| guest.power == Power::Running && guest.id != datacenter::FOREIGN_VM)
-        .filter_map(|guest| Some((guest.name()?.into(), format!("proxmox://{}", guest.uuid()?))));
-    vms.chain(guests).collect()
 }

@@ -9,12 +9,11 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result};
-use serde_json::json;
+use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::{
-    Cluster, Kind, PLUGIN_NAMESPACE, Proxy, eventually, kinds,
+    Cluster, Kind, PLUGIN_NAMESPACE, Proxy, eventually,
     process::{self, Process, Signal},
     tools,
 };
@@ -80,27 +79,10 @@ impl HostCommand {
     }
 
     pub async fn try_start(self) -> Result<Host> {
-        let api = self.cluster.api.within(PLUGIN_NAMESPACE);
-        let request = json!({"spec": {"expirationSeconds": 30 * 24 * 3600}});
-        let reply = api
-            .post(
-                kinds::SERVICE_ACCOUNT,
-                &format!("{}/token", self.account),
-                &request,
-            )
-            .await?;
-        let token = reply["status"]["token"]
-            .as_str()
-            .context("the API server gave no token")?;
         let folder = process::scratch("host");
         let kubeconfig = folder.path().join("kubeconfig");
-        fs::write(
-            &kubeconfig,
-            self.cluster
-                .plane()
-                .pki
-                .kubeconfig(self.server, token, PLUGIN_NAMESPACE),
-        )?;
+        let text = (self.cluster).kubeconfig_of(PLUGIN_NAMESPACE, self.account, self.server);
+        fs::write(&kubeconfig, text.await?)?;
         let mut command = self.command?;
         command.arg("--kubeconfig").arg(kubeconfig);
         let process = Process::spawn(&mut command, &folder.path().join("host.log"))?;

@@ -6,17 +6,20 @@
 
 mod api;
 mod bed;
+mod clouds;
 pub mod cloudstack;
 mod cluster;
 pub mod example;
 mod flavour;
 mod fleet;
 mod host;
+pub mod originals;
 mod plugin;
 pub mod process;
 pub mod proxmox;
 mod proxy;
 pub mod registry;
+pub mod release;
 mod scrape;
 pub mod standin;
 pub mod template;
@@ -25,6 +28,7 @@ mod wait;
 
 pub use api::{Api, ApiError, Kind, Object, kinds};
 pub use bed::{Bed, PLUGIN_NAMESPACE};
+pub use clouds::Clouds;
 pub use cluster::{Audit, Cluster, Request, WatchCache, shut_down};
 pub use flavour::{Flavour, Origin, Provider, Shape, upstream};
 pub use fleet::{Backend, Fleet, Role};
@@ -53,3 +57,8 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
         "{text:?} should mention {words:?}"
     );
 }
+
+/// The README's provider must compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -25,14 +25,18 @@ impl Host {
             Ok(url.to_owned())
         })
         .await;
-        let mut config = kube::Config::new(url.parse().expect("the host logs a URL"));
-        (config.accept_invalid_certs, config.default_retry) = (true, false);
-        let client = config.try_into().expect("making a client");
-        Endpoint { url, client }
+        Endpoint::new(url)
     }
 }
 
 impl Endpoint {
+    pub(crate) fn new(url: String) -> Self {
+        let mut config = kube::Config::new(url.parse().expect("a URL"));
+        (config.accept_invalid_certs, config.default_retry) = (true, false);
+        let client = config.try_into().expect("making a client");
+        Self { url, client }
+    }
+
     /// The status and the body.
     pub async fn get(&self, path: &str, token: Option<&str>) -> (u16, String) {
         let exchange = async {

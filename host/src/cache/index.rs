@@ -6,10 +6,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use super::views::ViewId;
 use crate::model::path::FieldPath;
 use crate::model::selection::{Key, Operator, Predicate, Selection};
 use crate::model::set::Set;
+
+pub type ViewId = u64;
 
 /// A hash of one value for each indexed path. A collision only costs a comparison.
 type Bucket = u64;

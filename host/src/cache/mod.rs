@@ -31,6 +31,6 @@ pub use object::Object;
 pub use rehearsal::{Planned, Rehearsal};
 pub use store::{Feed, Observer, Store};
 pub use table::Change;
-pub use tracker::{Freshness, Read, Stored, Subscriptions, Tracker};
+pub use tracker::{Freshness, Read, Subscriptions, Tracker};
 pub use workloads::Workloads;
-pub use write_through::{Operation, Write};
+pub use write_through::{Operation, Stored, Write};

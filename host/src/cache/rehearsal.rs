@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 
 use super::cluster::Cache;
 use super::object::Object;
-use super::tracker::Stored;
 use super::views::fingerprint;
-use super::write_through::{Operation, Write};
+use super::write_through::{Operation, Stored, Write};
 use crate::clients::resource::Resource;
 use crate::contract::conditions::now;
 use crate::contract::metadata::{finalizers, is_terminating};

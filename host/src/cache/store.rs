@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
+use super::index::ViewId;
 use super::object::Object;
 use super::table::{Change, Fact, Table};
-use super::views::{ViewId, Views};
+use super::views::Views;
 use super::waiters::{Seen, WaiterId};
 use crate::clients::resource::Resource;
 use crate::model::error::{CallError, CallResult, Code};

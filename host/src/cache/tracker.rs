@@ -14,7 +14,7 @@ use super::object::Object;
 use super::read_set::ReadSet;
 use super::rehearsal::Rehearsal;
 use super::store::{Store, Subscription};
-use super::write_through::Write;
+use super::write_through::{Stored, Write};
 use crate::clients::link::Waiting;
 use crate::clients::resource::Resource;
 use crate::model::effect::{Effect, Interrupter, Sort};
@@ -242,13 +242,6 @@ impl Tracker {
             _ = write.await;
         }
     }
-}
-
-/// What a write left behind.
-pub struct Stored {
-    /// Its last state, unless it was deleted without showing that.
-    pub object: Option<Arc<Object>>,
-    pub is_gone: bool,
 }
 
 /// What wakes one subject between its passes.

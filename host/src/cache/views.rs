@@ -6,13 +6,11 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use super::index::{self, Anchor, Index};
+use super::index::{self, Anchor, Index, ViewId};
 use super::table::{Change, Table};
 use super::waiters::Waiters;
 use crate::model::path::{FieldPath, Projection};
 use crate::model::selection::{Key, Selection, Window};
-
-pub type ViewId = u64;
 
 /// Each costs the watch time on every event. Further selections look at all objects.
 const MAX_INDEXES: usize = 32;

@@ -12,10 +12,10 @@ use crate::clients::api::Api;
 use crate::clients::kubeconfig;
 use crate::clients::resource::Resource;
 use crate::contract::metadata::{CLUSTER_NAME, label};
+use crate::model::bytes::decode;
+use crate::model::digest::Digest;
 use crate::model::error::{CallResult, Code};
-use crate::model::manifest::Digest;
 use crate::model::path::Projection;
-use crate::model::redact::decode;
 use crate::model::selection::Key;
 
 struct Connection {

@@ -19,6 +19,13 @@ use crate::model::selection::{Key, Selection};
 
 const DOUBT_POLL: Duration = Duration::from_millis(500);
 
+/// What a write left behind.
+pub struct Stored {
+    /// Its last state, unless it was deleted without showing that.
+    pub object: Option<Arc<Object>>,
+    pub is_gone: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Write {
     pub resource: Arc<Resource>,

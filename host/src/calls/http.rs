@@ -1,6 +1,6 @@
 //! A plugin's HTTP requests, checked by name and again by address.
 
-use super::live::Environment;
+use super::environment::Environment;
 use crate::clients::http::Prepared;
 use crate::model::call::{HttpRequest, HttpResponse};
 use crate::model::error::CallResult;

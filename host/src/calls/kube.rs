@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::live::Live;
-use super::target::{Target, check_use, invalid};
+use super::target::{Target, check_use, invalid, json_object};
 use crate::cache::{Cache, Freshness, Object, Operation, Read, Stored, Tracker, Write};
 use crate::model::call::{Namespace, Query, Reply, Side};
 use crate::model::error::{CallError, CallResult, Code};
@@ -331,23 +329,4 @@ impl Live {
         }
         Ok(object.project(fields))
     }
-}
-
-/// Reads an object or a patch. The error does not quote it, as it may be a Secret.
-pub(super) fn json_object(text: &str) -> CallResult<Value> {
-    let value: Value = serde_json::from_str(text).map_err(|error| {
-        invalid(format!(
-            "the body is not JSON at line {}, column {}",
-            error.line(),
-            error.column()
-        ))
-    })?;
-    if !value.is_object()
-        || value
-            .get("metadata")
-            .is_some_and(|metadata| !metadata.is_object())
-    {
-        return Err(invalid("the body and its metadata must be JSON objects"));
-    }
-    Ok(value)
 }

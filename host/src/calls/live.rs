@@ -3,85 +3,29 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use parking_lot::Mutex;
-
-use super::authority::Authority;
 use super::context::Context;
-use super::kube::json_object;
-use super::memo::Memo;
+use super::environment::{Clusters, Environment};
 use super::rivals::Rivals;
-use super::target::check_text_size;
-use crate::cache::{Cache, Freshness, Tracker, Workloads};
-use crate::clients::fence::Fence;
-use crate::clients::http::HttpClient;
+use super::target::{check_text_size, json_object};
+use crate::cache::{Freshness, Tracker};
 use crate::clients::resource::Resource;
 use crate::contract::gates::data_secret_name;
 use crate::contract::{conditions, results};
 use crate::metrics::RevisionMetrics;
+use crate::model::bytes::decode;
 use crate::model::call::{
     Call, Condition, ContractResult, Event, HostCalls, Level, Query, Relative, Reply, Side,
 };
 use crate::model::error::{CallError, CallResult, Code};
-use crate::model::limits::Limits;
-use crate::model::outcome::{Phase, shorten};
+use crate::model::outcome::Phase;
 use crate::model::protected::check_secret;
-use crate::model::redact::{Redactor, decode};
+use crate::model::redact::Redactor;
+use crate::model::text::shorten;
 use crate::write::{Notice, Reference, Subject};
 
 /// What an event's message may hold, and plenty for a condition's.
 const MESSAGE_BYTES: usize = 1024;
 const REASON_BYTES: usize = 128;
-
-/// What all passes of the process share.
-pub struct Clusters {
-    pub management: Arc<Cache>,
-    pub workloads: Workloads,
-}
-
-impl Clusters {
-    pub fn new(management: Arc<Cache>) -> Arc<Self> {
-        Arc::new(Self {
-            workloads: Workloads::new(Arc::clone(&management)),
-            management,
-        })
-    }
-}
-
-/// What all passes of one revision share.
-pub struct Environment {
-    /// A JSON object.
-    pub settings: String,
-    pub authority: Authority,
-    pub limits: Limits,
-    pub(super) http: HttpClient,
-    memo: Mutex<Memo>,
-    /// Knows the settings that came from Secrets.
-    redactor: Redactor,
-}
-
-impl Environment {
-    pub fn new(
-        settings: String,
-        redactor: Redactor,
-        authority: Authority,
-        limits: Limits,
-        fence: Fence,
-    ) -> Self {
-        Self {
-            settings,
-            authority,
-            limits,
-            http: HttpClient::new(fence),
-            memo: Mutex::new(Memo::new(limits.memo_size)),
-            redactor,
-        }
-    }
-
-    /// As a restart of the host does.
-    pub fn clear_memo(&self) {
-        *self.memo.lock() = Memo::new(self.limits.memo_size);
-    }
-}
 
 pub struct Live {
     pub subject: Subject,

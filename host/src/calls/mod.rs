@@ -2,6 +2,7 @@
 
 mod authority;
 mod context;
+mod environment;
 mod http;
 mod kube;
 mod live;
@@ -15,7 +16,8 @@ mod witness;
 
 pub use authority::{Authority, Ceiling};
 pub use context::Context;
-pub use live::{Clusters, Environment, Live};
+pub use environment::{Clusters, Environment};
+pub use live::Live;
 pub use replay::{Deed, Replay, Step, Verdict};
 pub use rivals::Rivals;
 pub use tape::Tape;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::model::ambient::Ambient;
 use crate::model::call::{Call, HostCalls, Level, Reply};
+use crate::model::digest::Digest;
 use crate::model::error::{CallResult, Code};
 use crate::model::recording::{Ending, Recording};
 use crate::model::summary::Change;
@@ -59,17 +60,24 @@ impl Replay {
         }
     }
 
-    pub fn judge(&mut self, ending: Ending) -> Verdict {
+    /// `build` is the one that came to this ending.
+    pub fn judge(&mut self, ending: Ending, build: &Digest) -> Verdict {
+        let is_alike = |recorded: &Ending| match (recorded, &ending) {
+            // The words are the host's, and may differ between releases.
+            (Ending::Trapped(_), Ending::Trapped(_)) | (Ending::Stopped(_), Ending::Stopped(_))
+                if *build == self.recording.digest =>
+            {
+                true
+            }
+            _ => *recorded == ending,
+        };
+        let ends_alike = self.recording.ending.as_ref().is_some_and(is_alike);
         self.verdict
             .take()
             .unwrap_or_else(|| match self.expected() {
-                Some(Deed::End(recorded)) if recorded == ending => Verdict::Same,
+                Some(Deed::End(_)) if ends_alike => Verdict::Same,
                 // It is not the plugin's doing how far it gets in its time.
-                _ if self.recording.ending.as_ref() == Some(&ending)
-                    && matches!(ending, Ending::Stopped(_)) =>
-                {
-                    Verdict::Same
-                }
+                _ if ends_alike && matches!(ending, Ending::Stopped(_)) => Verdict::Same,
                 Some(recorded) => Verdict::Departs {
                     recorded,
                     replayed: Deed::End(ending),
@@ -193,6 +201,10 @@ mod tests {
 
     const DONE: Ending = Ending::Returned(Outcome::Done);
 
+    fn other_build() -> Digest {
+        Digest::of(b"other")
+    }
+
     /// Of a pass that read the time twice, around a change of its subject.
     fn replay() -> Replay {
         let own = [
@@ -231,7 +243,7 @@ mod tests {
                 .unwrap();
             assert_eq!(replay.call(call).await, Ok(Reply::Number(number)));
         }
-        assert_eq!(replay.judge(DONE), Verdict::Same);
+        assert_eq!(replay.judge(DONE, &other_build()), Verdict::Same);
     }
 
     #[tokio::test]
@@ -242,12 +254,16 @@ mod tests {
             other.call(call).await.unwrap_err().code,
             Code::LimitExceeded
         );
-        let Verdict::Departs { recorded, replayed } = other.judge(Ending::Stopped("".into()))
+        let Verdict::Departs { recorded, replayed } =
+            other.judge(Ending::Stopped("".into()), &other_build())
         else {
             panic!("it did not depart");
         };
         assert_eq!(recorded.changes(&replayed)[0].path, "stage.b");
-        assert!(matches!(replay().judge(DONE), Verdict::Departs { .. }));
+        assert!(matches!(
+            replay().judge(DONE, &other_build()),
+            Verdict::Departs { .. }
+        ));
     }
 
     #[tokio::test]
@@ -256,7 +272,23 @@ mod tests {
         mended.recording.exchanges.truncate(5);
         mended.recording.ending = Some(Ending::Stopped("memory".into()));
         mended.call(Call::Save).await.unwrap_err();
-        assert_eq!(mended.judge(DONE), Verdict::Cut);
+        assert_eq!(mended.judge(DONE, &other_build()), Verdict::Cut);
+    }
+
+    #[test]
+    fn a_trap_of_the_same_build_is_the_same_in_whichever_words() {
+        let judge = |build: Option<Digest>| {
+            let mut replay = replay();
+            replay.recording.exchanges.truncate(5);
+            replay.recording.ending = Some(Ending::Trapped("in old words".into()));
+            let build = build.unwrap_or(replay.recording.digest.clone());
+            replay.judge(Ending::Trapped("in new words".into()), &build)
+        };
+        assert_eq!(judge(None), Verdict::Same);
+        assert!(matches!(
+            judge(Some(other_build())),
+            Verdict::Departs { .. }
+        ));
     }
 
     #[tokio::test]
@@ -265,6 +297,6 @@ mod tests {
         cut.recording.exchanges.truncate(2);
         cut.recording.ending = None;
         cut.call(Call::Save).await.unwrap_err();
-        assert_eq!(cut.judge(DONE), Verdict::Cut);
+        assert_eq!(cut.judge(DONE, &other_build()), Verdict::Cut);
     }
 }

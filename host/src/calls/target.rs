@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::cache::{Cache, Freshness};
 use crate::clients::resource::Resource;
 use crate::model::call::{Namespace, Query, Side};
@@ -214,4 +216,23 @@ pub fn check_text_size<'a>(texts: impl Iterator<Item = &'a String>) -> CallResul
         true => Err(Code::TooLarge.because("the paths and values of a read may have 64 KiB")),
         false => Ok(()),
     }
+}
+
+/// Reads an object or a patch. The error does not quote it, as it may be a Secret.
+pub(super) fn json_object(text: &str) -> CallResult<Value> {
+    let value: Value = serde_json::from_str(text).map_err(|error| {
+        invalid(format!(
+            "the body is not JSON at line {}, column {}",
+            error.line(),
+            error.column()
+        ))
+    })?;
+    if !value.is_object()
+        || value
+            .get("metadata")
+            .is_some_and(|metadata| !metadata.is_object())
+    {
+        return Err(invalid("the body and its metadata must be JSON objects"));
+    }
+    Ok(value)
 }

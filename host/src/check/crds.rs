@@ -1,19 +1,10 @@
-//! The kinds of Cluster API that a provider meets, without their schemas, and installing CRDs.
+//! The kinds of Cluster API that a provider meets, without their schemas.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::manifests::Manifests;
-use super::objects::Objects;
 use crate::clients::resource::Resource;
 use crate::contract::core;
-use crate::model::error::CallResult;
-use crate::model::patch::items;
 
-const PATIENCE: Duration = Duration::from_secs(60);
 const IPAM: &str = "ipam.cluster.x-k8s.io";
 
 fn kind(group: &str, version: &str, kind: &str, plural: &str) -> Resource {
@@ -63,47 +54,4 @@ pub fn all() -> impl Iterator<Item = Value> {
             },
         })
     })
-}
-
-/// Creates the manifests' CRDs, and returns the kinds that a life can have objects of.
-pub async fn install(
-    objects: &Objects,
-    manifests: &Manifests,
-) -> anyhow::Result<Vec<Arc<Resource>>> {
-    let mut kinds =
-        Vec::from([Resource::secrets(), Resource::config_maps(), nodes()].map(Arc::new));
-    for crd in &manifests.crds {
-        let mut crd = crd.clone();
-        crd["status"].take();
-        objects.create(&crd).await?;
-    }
-    for crd in &manifests.crds {
-        let stored =
-            (items(&crd["spec"]["versions"]).iter()).find(|version| version["storage"] == true);
-        let [group, version] = [&crd["spec"]["group"], &stored.unwrap_or_default()["name"]]
-            .map(|it| it.as_str().unwrap_or_default());
-        let sample = json!({"apiVersion": format!("{group}/{version}"), "kind": crd["spec"]["names"]["kind"]});
-        kinds.push(once_served(async || objects.kind_of(&sample).await).await?);
-    }
-    for object in &manifests.objects {
-        let kind = objects.kind_of(object).await;
-        let kind =
-            kind.context("the manifests need the CRD of each kind that is not the plugin's")?;
-        if !kinds.iter().any(|known| known.is_same_kind(&kind)) {
-            kinds.push(kind);
-        }
-    }
-    Ok(kinds)
-}
-
-async fn once_served<T>(attempt: impl AsyncFn() -> CallResult<T>) -> CallResult<T> {
-    let began = Instant::now();
-    loop {
-        match attempt().await {
-            Err(_) if began.elapsed() < PATIENCE => {
-                tokio::time::sleep(Duration::from_millis(50)).await
-            }
-            result => return result,
-        }
-    }
 }

@@ -1,36 +1,18 @@
 //! One life of the manifests' clusters: created, paused, moved and deleted.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::crds;
-use super::manifests::Manifests;
-use super::objects::Objects;
-use super::plane::ControlPlane;
 use super::run::Run;
+use super::setup::Check;
+use super::stage::Stage;
 use super::state::{State, differences, inventory};
 use super::tripwire::Point;
-use crate::controller::{Assignment, Shared};
-use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
-use crate::model::shard::Shard;
-use crate::plugins::{Candidate, Loader};
 
 /// How long a backend's lists may lag behind what it has done, and how often to look meanwhile.
 const LAG: Duration = Duration::from_secs(5);
 const LAG_POLL: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Stage {
-    #[default]
-    Create,
-    Pause,
-    Move,
-    Delete,
-}
 
 #[derive(Debug, Serialize, thiserror::Error)]
 #[error("{problem}")]
@@ -52,65 +34,7 @@ pub struct Life {
     states: Vec<State>,
 }
 
-pub struct Check {
-    pub(super) shared: Shared,
-    pub(super) assignments: Vec<Assignment>,
-    pub(super) objects: Objects,
-    pub(super) manifests: Manifests,
-    inventory: Option<String>,
-    /// For one stage to settle.
-    pub(super) patience: Duration,
-    pub(super) plane: ControlPlane,
-}
-
 impl Check {
-    /// `definitions` are the plugin's CRDs, which those of the manifests replace.
-    pub async fn prepare(
-        plane: ControlPlane,
-        (candidate, loader): (Candidate, &Loader),
-        definitions: Vec<Value>,
-        mut manifests: Manifests,
-        (inventory, patience): (Option<String>, Duration),
-    ) -> anyhow::Result<Self> {
-        let shared = Shared::standalone(
-            plane.api.clone(),
-            Shard::default(),
-            DEFAULT_PLUGIN_NAMESPACE.into(),
-        );
-        let namespaces = manifests
-            .namespaces()
-            .into_iter()
-            .map(String::from)
-            .collect();
-        let mut objects = Objects::new(Arc::clone(&shared.clusters.management), namespaces);
-        for name in &objects.namespaces {
-            let namespace =
-                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-            match objects.create(&namespace).await {
-                Err(error) if !error.is_conflict() => return Err(error.into()),
-                _ => {}
-            }
-        }
-        for crd in definitions.into_iter().chain(crds::all()) {
-            if !(manifests.crds.iter())
-                .any(|known| known["metadata"]["name"] == crd["metadata"]["name"])
-            {
-                manifests.crds.push(crd);
-            }
-        }
-        objects.kinds = crds::install(&objects, &manifests).await?;
-        objects.overlook_present().await?;
-        Ok(Self {
-            assignments: candidate.load(&shared, loader).await?,
-            shared,
-            objects,
-            manifests,
-            inventory,
-            patience,
-            plane,
-        })
-    }
-
     /// With `interruption`, the host crashes at that point, and each stage must end as it
     /// did in that life. The error is a [`Failure`] if it is the plugin's.
     pub async fn live(&self, interruption: Option<(Point, &Life)>) -> anyhow::Result<Life> {

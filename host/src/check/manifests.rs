@@ -7,12 +7,11 @@ use anyhow::{Context, anyhow, ensure};
 use serde_json::Value;
 
 use super::crds;
-use super::objects::Item;
+use super::objects::{DEFAULT_NAMESPACE, Item};
 use crate::model::limits::Size;
 use crate::model::yaml;
 
 const LARGEST_FILE: Size = Size(16 * 1024 * 1024);
-pub(super) const DEFAULT_NAMESPACE: &str = "default";
 
 pub struct Manifests {
     pub(super) crds: Vec<Value>,

@@ -14,11 +14,15 @@ mod moving;
 mod objects;
 mod plane;
 mod run;
+mod setup;
+mod stage;
 mod state;
 mod subject;
 mod tripwire;
 
-pub use life::{Check, Failure, Life, Stage};
+pub use life::{Failure, Life};
 pub use manifests::Manifests;
 pub use plane::ControlPlane;
+pub use setup::Check;
+pub use stage::Stage;
 pub use tripwire::{Moment, Point};

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 
-use super::manifests::DEFAULT_NAMESPACE;
 use crate::cache::{Cache, Object, Operation, Read, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::metadata::{finalizers, is_terminating};
 use crate::model::error::CallResult;
 use crate::model::patch;
 use crate::model::selection::{Key, Selection};
+
+pub const DEFAULT_NAMESPACE: &str = "default";
 
 #[derive(Clone)]
 pub struct Item {

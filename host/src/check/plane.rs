@@ -17,7 +17,7 @@ use tokio::process::{Child, Command};
 use crate::clients::api::{Api, Request};
 use crate::clients::fence::Fence;
 use crate::clients::kubeconfig;
-use crate::model::manifest::Digest;
+use crate::model::digest::Digest;
 
 const PATIENCE: Duration = Duration::from_secs(180);
 /// Sockets in the private folder, since etcd would let in anyone. It wants a port in each name.

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::capi::Capi;
-use super::life::{Check, Stage};
+use super::setup::Check;
+use super::stage::Stage;
 use super::subject::Subject;
 use super::tripwire::{Point, Tripwire};
 use super::{crds, garbage, ipam, moving};
@@ -147,7 +148,7 @@ impl<'a> Run<'a> {
                     State::Done | State::Ignored => true,
                     // What belongs to no Cluster is not paused, and may wait for what is.
                     State::Held | State::Waiting => stage == Stage::Pause,
-                    State::Failed => false,
+                    State::Failed | State::Unknown => false,
                 };
                 if !is_done {
                     let timer = if subject.has_timer() {

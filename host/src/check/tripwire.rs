@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::Notify;
 
-use super::life::Stage;
+use super::stage::Stage;
 use super::state::without_numbers;
 use crate::model::effect::{Effect, Interrupter, Sort};
 

@@ -18,6 +18,14 @@ fn kind_of(flag: &str) -> Option<String> {
     is_kind.then(|| kind.replace('-', "").to_ascii_lowercase())
 }
 
+/// In a script, the pattern's brackets would be redirections.
+pub fn for_shells(command: Command) -> Command {
+    command.mut_args(|flag| match flag.get_id() == PATTERN {
+        true => flag.long("KIND-concurrency"),
+        false => flag,
+    })
+}
+
 impl Args for Concurrency {
     /// Declares those that are on the command line.
     fn augment_args(command: Command) -> Command {

@@ -179,7 +179,7 @@ impl Object {
             .map(|_| "what follows depends on the reply".into());
         let (stop, mut calls) = (rehearsal.stop.or(for_reply), trace.calls);
         // The rest are the writes, and the call that it stopped at.
-        calls.retain(|note| !["ok", "limit-exceeded"].contains(&&*note.result));
+        calls.retain(|note| !["ok", Code::LimitExceeded.as_str()].contains(&&*note.result));
         let writes = rehearsal.writes.into_iter();
         Self {
             kind: kind.into(),
@@ -264,10 +264,7 @@ fn text(report: &Report) -> String {
     let mut lines = Vec::new();
     for object in &report.objects {
         lines.push(format!("{} {}", object.kind, object.object));
-        for note in &object.calls {
-            let line = format!("  called {} → {}: {}", note.call, note.result, note.message);
-            lines.push(line.trim_end_matches([':', ' ']).replace('\n', " "));
-        }
+        lines.extend(object.calls.iter().map(|note| format!("  called {note}")));
         for write in &object.writes {
             let place = match write.cluster {
                 Side::Management => "",

@@ -190,6 +190,7 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
         }
         Upcoming::Timer { at } => format!("in {}, or when what it read changes", apart(at)),
         Upcoming::Resync { at } => format!("when what it read changes, or in {}", apart(at)),
+        Upcoming::Unknown => "ask with a newer capwasm".into(),
         Upcoming::Idle => "when what it read changes".into(),
     };
     field("Next pass", next);
@@ -197,10 +198,7 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
         field("Recording", format!("Secret {secret}"));
     }
 
-    let calls = explanation.calls.iter().map(|note| {
-        let line = format!("{} → {}: {}", note.call, note.result, note.message);
-        line.trim_end_matches([':', ' ']).replace('\n', " ")
-    });
+    let calls = explanation.calls.iter().map(ToString::to_string);
     let accounts = passes.iter().map(|account| {
         let repeats = match account.count {
             1 => String::new(),

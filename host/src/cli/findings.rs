@@ -6,8 +6,8 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::outcome::shorten;
 use crate::model::summary::Change;
+use crate::model::text::shorten;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Output {

@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod cluster;
+mod completions;
 mod component;
 mod concurrency;
 mod crds;
@@ -24,7 +25,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::findings::Finding;
 use crate::load::compiler::{self, Compiler};
@@ -65,6 +66,8 @@ enum Command {
     Check(check::Check),
     /// Make a component of a core module
     Component(component::Component),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Completions),
     #[command(name = compiler::WORKER_COMMAND, hide = true)]
     CompileWorker,
 }
@@ -94,6 +97,7 @@ impl Command {
             Self::Crds(command) => block_on(command.execute()),
             Self::Inspect(command) => block_on(command.execute()),
             Self::Component(command) => command.execute(),
+            Self::Completions(command) => command.execute(&Cli::command()),
             Self::CompileWorker => compiler::work(),
         }?;
         Ok(Finding::Nothing)

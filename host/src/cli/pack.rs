@@ -30,7 +30,7 @@ pub struct Pack {
 
     /// The host's plugin namespace
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PLUGIN_NAMESPACE, value_parser = dns_label)]
-    namespace: String,
+    plugin_namespace: String,
 
     /// Grant HTTP requests to all paths of an origin such as https://example.com:8443; may be repeated
     #[arg(long, value_name = "ORIGIN")]
@@ -89,13 +89,11 @@ impl Pack {
                 (Source::Oci(oci.into()), Vec::new())
             }
         };
-        let settings =
-            (plugin.settings.into_iter()).map(|(key, value)| (key, Setting::Value(value.into())));
         let manifest = Manifest {
             format: Format,
             digest: plugin.digest,
             source,
-            settings: settings.collect(),
+            settings: Setting::texts(plugin.settings),
             grants,
             limits: LimitOverrides::default(),
             rivals: None,
@@ -104,7 +102,7 @@ impl Pack {
         let name = self.name.unwrap_or(plugin.description.name);
         let mut objects = bundle::objects(&Bundle {
             plugin: &name,
-            namespace: &self.namespace,
+            namespace: &self.plugin_namespace,
             manifest: &manifest,
             chunks: &chunks,
             rivals: &plugin.description.rivals,

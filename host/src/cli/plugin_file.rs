@@ -11,7 +11,7 @@ use clap::Args;
 use super::CacheDir;
 use crate::load::component;
 use crate::model::description::Description;
-use crate::model::manifest::Digest;
+use crate::model::digest::Digest;
 use crate::model::origin::OriginPattern;
 use crate::plugins::Candidate;
 

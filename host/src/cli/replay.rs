@@ -16,9 +16,9 @@ use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::read_component;
 use crate::calls::{Deed, Replay as Player, Step, Verdict};
 use crate::model::call::{Call, Reply};
+use crate::model::digest::Digest;
 use crate::model::explanation::Conclusion;
 use crate::model::limits::Size;
-use crate::model::manifest::Digest;
 use crate::model::recording::{Ending, Exchange, Recording};
 use crate::model::redact::Redactor;
 use crate::model::summary::Change;
@@ -168,7 +168,7 @@ async fn rerun(program: &Program, digest: Digest, number: usize, recording: Reco
     let ended = program.reconcile(&controller, Player::new(recording), limits, Vec::new());
     let ended = ended.await;
     let (ending, mut player) = (ended.ending(), ended.host);
-    let verdict = player.judge(ending);
+    let verdict = player.judge(ending, &digest);
     let Player {
         recording, steps, ..
     } = player;

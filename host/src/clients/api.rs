@@ -19,7 +19,7 @@ use super::transport;
 use crate::metrics::RequestMetrics;
 use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
 use crate::model::limits::Size;
-use crate::model::outcome::shorten;
+use crate::model::text::shorten;
 
 const MANAGEMENT_DEADLINE: Duration = Duration::from_secs(20);
 /// This and the interval are Cluster API's own figures for workload clusters.

@@ -6,8 +6,8 @@ use super::schema::Shape;
 use crate::model::call::{ContractResult, FailureDomain};
 use crate::model::description::Role;
 use crate::model::error::{CallResult, Code};
-use crate::model::outcome::shorten;
 use crate::model::patch::{self, at, setting};
+use crate::model::text::shorten;
 
 const READY: &[&str] = &["status", "ready"];
 const PROVISIONED: &[&str] = &["status", "initialization", "provisioned"];

@@ -3,17 +3,16 @@
 //! Going through the API server leaves it to RBAC who may ask, works with every sort of
 //! credential, and reaches the leader of each shard without a route to its Pod.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::dispatch::{Arrivals, Reconciler, Turn, dispatch};
 use super::queue::{Next, Queue};
-use super::running::{Shared, Worker};
+use super::shared::Shared;
 use crate::cache::{Operation, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::core;
@@ -24,22 +23,6 @@ use crate::model::selection::Key;
 
 /// After this, its asker has gone.
 const LIFETIME: Duration = Duration::from_secs(60);
-
-/// The controllers that are running.
-#[derive(Default)]
-pub struct Directory(Mutex<Vec<Weak<Worker>>>);
-
-impl Directory {
-    pub(super) fn add(&self, worker: &Arc<Worker>) {
-        let mut workers = self.0.lock();
-        workers.retain(|worker| worker.strong_count() > 0);
-        workers.push(Arc::downgrade(worker));
-    }
-
-    fn all(&self) -> Vec<Arc<Worker>> {
-        self.0.lock().iter().filter_map(Weak::upgrade).collect()
-    }
-}
 
 pub struct Inquiries(Arc<Shared>);
 

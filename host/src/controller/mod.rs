@@ -1,6 +1,8 @@
 //! Runs one plugin's passes over the objects of one kind.
 
+mod assignment;
 mod capacity;
+mod directory;
 mod dispatch;
 mod inquiries;
 mod journal;
@@ -11,8 +13,10 @@ mod rehearse;
 mod report;
 mod revision;
 mod running;
+mod shared;
 mod strikes;
 
+pub use assignment::Assignment;
 pub use capacity::Capacity;
 pub use dispatch::{Reconciler, Turn, dispatch};
 pub use inquiries::Inquiries;
@@ -20,4 +24,5 @@ pub use pass::Memory;
 pub use queue::{Next, Priority, Queue, backoff};
 pub use rehearse::{Rehearsed, rehearse, single_pass};
 pub use revision::Revision;
-pub use running::{Assignment, Controller, Shared};
+pub use running::Controller;
+pub use shared::Shared;

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::assignment::Assignment;
 use super::dispatch::Turn;
 use super::journal::Trace;
 use super::queue::Next;
 use super::report::{Report, Reported};
-use super::running::{Assignment, Shared};
+use super::shared::Shared;
 use super::strikes::Streak;
 use crate::cache::{Freshness, Tracker};
 use crate::calls::{Context, Live, Tape, Witness};
@@ -18,10 +19,9 @@ use crate::contract::conditions::{self, PAUSED};
 use crate::contract::gates::{self, Verdict};
 use crate::contract::metadata::{has_finalizer, is_terminating};
 use crate::contract::results::is_provisioned;
-use crate::model::call::{Condition, Side};
-use crate::model::error::{CallError, CallResult, Code};
+use crate::model::call::Condition;
+use crate::model::error::{CallError, CallResult};
 use crate::model::explanation::{Conclusion, State};
-use crate::model::grants::Place;
 use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::path::Projection;
 use crate::model::recording;
@@ -448,29 +448,6 @@ impl Pass<'_> {
         self.trace.result = State::Failed.because(cause);
         self.assignment.note(error);
         Next::RETRY
-    }
-}
-
-impl Assignment {
-    /// The host reads and writes a subject for the plugin, and so within its grants.
-    fn check_reach(&self, key: &Key) -> CallResult<()> {
-        let place = Place {
-            namespace: key.namespace(),
-            name: Some(&key.name),
-            subject_namespace: key.namespace(),
-        };
-        let (rules, authority) = (
-            self.binding.spec.rules(),
-            &self.revision.environment.authority,
-        );
-        let mut actions = rules.iter().flat_map(|rule| rule.actions(Side::Management));
-        actions.try_for_each(|action| authority.check(action, place))
-    }
-
-    fn note(&self, error: &CallError) {
-        if error.code == Code::MissingRbac {
-            self.on_missing_rbac.wake_by_ref();
-        }
     }
 }
 

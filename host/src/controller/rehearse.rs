@@ -3,11 +3,12 @@
 use std::task::Waker;
 use std::time::Duration;
 
+use super::assignment::Assignment;
 use super::dispatch::Turn;
 use super::journal::Trace;
 use super::pass::{self, Memory};
 use super::queue::Next;
-use super::running::{Assignment, Shared};
+use super::shared::Shared;
 use crate::cache::{Read, Rehearsal, Tracker};
 use crate::model::error::{CallResult, Code};
 use crate::model::path::Projection;

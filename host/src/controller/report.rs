@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::running::Assignment;
+use super::assignment::Assignment;
 use crate::model::call::Event;
-use crate::model::outcome::{Cause, shorten};
+use crate::model::outcome::Cause;
 use crate::model::redact::Redactor;
+use crate::model::text::shorten;
 use crate::write::{Notice, Recorder, Reference, Repeat};
 
 /// The events of a subject's last pass.

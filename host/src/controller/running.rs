@@ -1,135 +1,34 @@
 //! A controller's queue and subscriptions, which outlive the revisions that serve it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::task::Waker;
-use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join;
 use jiff::Timestamp;
 use parking_lot::RwLock;
-use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::task::coop::unconstrained;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
+use super::assignment::Assignment;
+use super::directory::Explainer;
 use super::dispatch::{Arrivals, Reconciler, Turn, dispatch};
-use super::inquiries::Directory;
 use super::journal::{Journal, Trace};
 use super::pass::{self, Memory};
 use super::queue::{Next, Priority, Queue};
 use super::recordings;
-use super::revision::Revision;
-use crate::cache::{Cache, Scope, Store, Subscriptions, Tracker};
-use crate::calls::{Clusters, Context, Rivals};
-use crate::clients::api::Api;
+use super::shared::Shared;
+use crate::cache::{Store, Subscriptions};
 use crate::clients::resource::Resource;
-use crate::metrics::{ControllerMetrics, RevisionMetrics};
+use crate::metrics::ControllerMetrics;
 use crate::model::call::Event;
 use crate::model::explanation::Explanation;
-use crate::model::label_selector::LabelSelector;
 use crate::model::recording::Recording;
-use crate::model::request_pattern::RequestPattern;
 use crate::model::selection::Key;
-use crate::model::shard::Shard;
-use crate::write::{Binding, Notice, Recorder, Reference, Repeat, Subject};
+use crate::write::{Binding, Notice, Reference, Repeat};
 
-/// What all controllers of the process share.
-pub struct Shared {
-    pub clusters: Arc<Clusters>,
-    pub recorder: Recorder,
-    pub directory: Directory,
-    pub plugin_namespace: Arc<str>,
-    pub shard: Shard,
-    /// For rehearsals: the only HTTP requests that are sent. Nothing is recorded then.
-    pub sendable: Option<Arc<[RequestPattern]>>,
-    pub sync_period: Duration,
-    /// By kind in lower case, in place of what plugins ask for.
-    pub concurrency: BTreeMap<String, usize>,
-    /// Passes run here, apart from the watches.
-    pub passes: Handle,
-    /// Stops every controller.
-    pub stop: CancellationToken,
-}
-
-impl Shared {
-    /// For passes in a process that is no host. Their events go nowhere.
-    pub fn standalone(api: Api, shard: Shard, plugin_namespace: Arc<str>) -> Self {
-        let scope = Scope::of(&shard, &plugin_namespace);
-        Self {
-            clusters: Clusters::new(Cache::new(api.clone(), scope, Handle::current())),
-            recorder: Recorder::new(api).0,
-            directory: Directory::default(),
-            sendable: None,
-            sync_period: Duration::MAX,
-            concurrency: BTreeMap::new(),
-            passes: Handle::current(),
-            stop: CancellationToken::new(),
-            plugin_namespace,
-            shard,
-        }
-    }
-}
-
-/// What serves a controller for now.
-pub struct Assignment {
-    pub revision: Arc<Revision>,
-    pub binding: Arc<Binding>,
-    /// Has the plugin's permissions checked again.
-    pub on_missing_rbac: Waker,
-    pub on_last_strike: Waker,
-    pub rivals: Arc<Rivals>,
-    pub metrics: Arc<RevisionMetrics>,
-    /// What serves the subjects of some Clusters instead. They wait while that is `None`.
-    pub canary: Option<Box<(LabelSelector, Option<Assignment>)>>,
-}
-
-impl Assignment {
-    /// For a revision that runs by itself, beside any rival.
-    pub fn alone(revision: &Arc<Revision>, binding: Arc<Binding>) -> Self {
-        Self {
-            revision: Arc::clone(revision),
-            binding,
-            on_missing_rbac: Waker::noop().clone(),
-            on_last_strike: Waker::noop().clone(),
-            rivals: Arc::new(Rivals::new(Waker::noop().clone())),
-            metrics: revision.metrics(),
-            canary: None,
-        }
-    }
-
-    /// The revision that a pass over `key` would pick now. This subscribes to nothing.
-    async fn likely_revision(&self, cache: &Arc<Cache>, key: &Key) -> &Revision {
-        let canary = async {
-            let (selector, canary) = self.canary.as_deref()?;
-            let object = cache.peek(&self.binding.resource, key)?;
-            let subject = Subject::new(Arc::clone(&self.binding), Arc::clone(cache), object);
-            let cluster = Context::cluster_labels(&mut Tracker::default(), cache, &subject)
-                .await
-                .ok()??;
-            canary.as_ref().filter(|_| selector.matches(&cluster))
-        };
-        &canary.await.unwrap_or(self).revision
-    }
-
-    /// Whether every subject would get the same pass from `other`.
-    fn is_same(&self, other: &Self) -> bool {
-        let canaries_agree = match (self.canary.as_deref(), other.canary.as_deref()) {
-            (Some((ours, Some(one))), Some((theirs, Some(other)))) => {
-                ours == theirs && one.is_same(other)
-            }
-            (Some((ours, None)), Some((theirs, None))) => ours == theirs,
-            (ours, theirs) => ours.is_none() && theirs.is_none(),
-        };
-        canaries_agree
-            && Arc::ptr_eq(&self.revision, &other.revision)
-            && self.binding == other.binding
-    }
-}
-
-pub(super) struct Worker {
+struct Worker {
     queue: Arc<Queue>,
     journal: Journal,
     shared: Arc<Shared>,
@@ -140,18 +39,19 @@ pub(super) struct Worker {
     stop: CancellationToken,
 }
 
-impl Worker {
-    pub fn resource(&self) -> Arc<Resource> {
+impl Explainer for Worker {
+    fn resource(&self) -> Arc<Resource> {
         Arc::clone(&self.assignment.read().binding.resource)
     }
 
-    /// None for an object that it has not heard of.
-    pub fn explain(&self, key: &Key) -> Option<Explanation> {
+    fn explain(&self, key: &Key) -> Option<Explanation> {
         let (next, assignment) = (self.queue.upcoming(key)?, self.assignment.read());
         let kind = &assignment.binding.spec.kind;
         Some(self.journal.explain(&assignment.revision, kind, key, next))
     }
+}
 
+impl Worker {
     async fn keep(&self, key: &Key, recording: Recording) {
         let Shared {
             clusters,

@@ -4,7 +4,7 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 
-use crate::model::manifest::Digest;
+use crate::model::digest::Digest;
 use crate::sandbox::Fault;
 
 /// How often a revision has faulted twice running on a subject that no other revision faulted on.

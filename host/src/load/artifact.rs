@@ -7,8 +7,8 @@ use wasmparser::{ComponentExternalKind, ComponentTypeRef, Parser, Payload};
 
 use super::{Reason, Refusal, component};
 use crate::clients::oci::{self, Repository};
+use crate::model::digest::Digest;
 use crate::model::limits::Size;
-use crate::model::manifest::Digest;
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";

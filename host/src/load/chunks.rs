@@ -7,9 +7,9 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::{Reason, Refusal, component};
-use crate::model::manifest::Digest;
+use crate::model::bytes::decode;
+use crate::model::digest::Digest;
 use crate::model::names::DIGEST_ANNOTATION;
-use crate::model::redact::decode;
 
 /// Client-side `kubectl apply` copies an object into an annotation of at most
 /// 256 KiB. In base64 this leaves 16 KiB of that for `plugin.yaml`.

@@ -22,7 +22,7 @@ use wasmtime::component::Component;
 use super::allowance::Allowance;
 use super::{Reason, Refusal};
 use crate::model::description::Description;
-use crate::model::manifest::Digest;
+use crate::model::digest::Digest;
 use crate::sandbox::{Engine, Fault, Program, precompile};
 
 /// The subcommand under which the host's own binary runs [`work`].

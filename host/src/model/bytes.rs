@@ -1,8 +1,9 @@
-//! For `serde(with)`: bytes as Base64.
+//! Bytes as Base64, also for `serde(with)`.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serializer, de};
+use serde_json::Value;
 
 pub fn serialize<S: Serializer>(bytes: impl AsRef<[u8]>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
@@ -16,4 +17,9 @@ where
     let text = String::deserialize(deserializer)?;
     let bytes = BASE64_STANDARD.decode(text).map_err(de::Error::custom)?;
     T::try_from(bytes).map_err(|_| de::Error::custom("these bytes have the wrong length"))
+}
+
+/// The bytes of an entry of a Secret's `data` or a ConfigMap's `binaryData`.
+pub fn decode(entry: &Value) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(entry.as_str()?).ok()
 }

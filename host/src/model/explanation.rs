@@ -90,6 +90,9 @@ pub enum State {
     Held,
     /// The object is none of this controller's business.
     Ignored,
+    /// What a newer host says.
+    #[serde(other)]
+    Unknown,
 }
 
 impl State {
@@ -110,6 +113,7 @@ impl fmt::Display for Conclusion {
             State::Failed => "failed",
             State::Held => "held before the plugin",
             State::Ignored => "ignored",
+            State::Unknown => "ended",
         })?;
         let mut parts = [&self.reason, &self.message]
             .into_iter()
@@ -136,6 +140,13 @@ pub struct Note {
     pub result: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = format!("{} → {}: {}", self.call, self.result, self.message);
+        f.write_str(&line.trim_end_matches([':', ' ']).replace('\n', " "))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -172,4 +183,21 @@ pub enum Upcoming {
         at: Timestamp,
     },
     Idle,
+    /// What a newer host says.
+    #[serde(other)]
+    Unknown,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_state_that_a_newer_host_adds_does_not_spoil_its_answer() {
+        let next = from_value(json!({"state": "throttled", "until": "noon"}));
+        assert_eq!(next.ok(), Some(Upcoming::Unknown));
+        assert_eq!(from_value(json!("deferred")).ok(), Some(State::Unknown));
+    }
 }

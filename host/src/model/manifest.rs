@@ -1,12 +1,11 @@
 //! `plugin.yaml` and `site.yaml`: what people decide about a plugin.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest as _, Sha256};
 
+use super::digest::Digest;
 use super::grants::Grants;
 use super::limits::{LimitOverrides, Positive};
 use super::rollout::{Rival, Rollback};
@@ -126,12 +125,24 @@ pub struct SecretRef {
     pub key: String,
 }
 
+impl Setting {
+    /// What `--set` gives.
+    pub fn texts(pairs: impl IntoIterator<Item = (String, String)>) -> BTreeMap<String, Self> {
+        let pairs = pairs.into_iter();
+        (pairs.map(|(key, text)| (key, Self::Value(text.into())))).collect()
+    }
+}
+
 impl TryFrom<Value> for Setting {
     type Error = String;
 
     /// A mistaken reference is an error, where `untagged` would take it as a value.
     fn try_from(value: Value) -> Result<Self, String> {
         match value.get("secretRef") {
+            // So that a later release can give it a meaning.
+            None if value.get("configMapRef").is_some() => {
+                Err("a setting can refer to a Secret, and not to a ConfigMap".into())
+            }
             None => Ok(Self::Value(value)),
             Some(_) if value.as_object().is_some_and(|keys| keys.len() > 1) => {
                 Err("secretRef must be the only key of its setting".into())
@@ -140,58 +151,6 @@ impl TryFrom<Value> for Setting {
                 .map(|secret_ref| Self::Secret { secret_ref })
                 .map_err(|error| format!("secretRef: {error}")),
         }
-    }
-}
-
-/// The SHA-256 of a component, which names it everywhere.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Digest {
-    hex: String,
-}
-
-impl Digest {
-    pub fn of(bytes: &[u8]) -> Self {
-        let hash = Sha256::digest(bytes);
-        Self {
-            hex: hash.iter().map(|byte| format!("{byte:02x}")).collect(),
-        }
-    }
-
-    pub fn hex(&self) -> &str {
-        &self.hex
-    }
-
-    /// Enough to tell revisions apart.
-    pub fn short(&self) -> &str {
-        &self.hex[..12]
-    }
-}
-
-impl TryFrom<String> for Digest {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        match text.trim().to_ascii_lowercase().strip_prefix("sha256:") {
-            Some(hex) if hex.len() == 64 && hex.bytes().all(|b| b.is_ascii_hexdigit()) => {
-                Ok(Self { hex: hex.into() })
-            }
-            _ => Err(format!(
-                "the digest {text:?} is not sha256: and 64 hexadecimal digits"
-            )),
-        }
-    }
-}
-
-impl From<Digest> for String {
-    fn from(digest: Digest) -> Self {
-        digest.to_string()
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", self.hex)
     }
 }
 
@@ -232,6 +191,16 @@ mod tests {
     }
 
     #[test]
+    fn a_quoted_boolean_is_that_boolean() {
+        let read = |text: &str| Manifest::read(&plugin(text), None).unwrap();
+        let clean = "grants: {bootstrapData: true}\nrollback: {enabled: false}";
+        let quoted = clean
+            .replace("true", "'true'")
+            .replace("false", "\"false\"");
+        assert_eq!(read(&quoted), read(clean));
+    }
+
+    #[test]
     fn sections_may_be_left_empty() {
         let empty = plugin("settings:\ngrants:\n  http:\n  # - https://a.example\nlimits:\n");
         let expected = Manifest::read(&plugin(""), None).unwrap();
@@ -245,7 +214,12 @@ mod tests {
             ("grants: {htp: []}", "htp"),
             ("format: 2", "newer capwasm"),
             ("settings: {a: {secretRef: {name: x}}}", "key"),
-            ("settings: {a: 1, a: 2}", "duplicate"),
+            ("settings: {a: {configMapRef: {}}}", "not to a ConfigMap"),
+            (
+                "grants: {http: ['https://a.example/api']}",
+                "https://a.example",
+            ),
+            ("settings: {a: 1, a: 2}", "key `a` is not allowed"),
             ("grants: {http: [a.example]}", "not an origin"),
             (
                 "grants: {workload: [{apiGroups: [a], resources: [b], verbs: [update]}]}",

@@ -2,9 +2,10 @@
 //! granted, and what it can ask of the host.
 
 pub mod ambient;
-mod bytes;
+pub mod bytes;
 pub mod call;
 pub mod description;
+pub mod digest;
 pub mod effect;
 pub mod error;
 pub mod explanation;
@@ -29,4 +30,5 @@ pub mod set;
 pub mod shard;
 pub mod source;
 pub mod summary;
+pub mod text;
 pub mod yaml;

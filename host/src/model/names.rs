@@ -66,6 +66,13 @@ pub fn qualified(name: &str, group: &str) -> String {
     }
 }
 
+/// The name that Kustomize was given, if it has added the hash of a generated object.
+pub fn before_kustomize(name: &str) -> Option<&str> {
+    let (given, hash) = name.rsplit_once('-')?;
+    let is_hash = hash.len() == 10 && hash.chars().all(|c| "2456789bcdfghkmt".contains(c));
+    is_hash.then_some(given)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -158,8 +158,13 @@ impl FromStr for OriginPattern {
 impl TryFrom<String> for OriginPattern {
     type Error = String;
 
+    /// In a file, a path would look as if it narrowed the grant.
     fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+        let pattern: Self = text.parse()?;
+        match text.trim().trim_end_matches('/').matches('/').count() > 2 {
+            true => Err(format!("a grant covers every path, so write {pattern}")),
+            false => Ok(pattern),
+        }
     }
 }
 

@@ -86,15 +86,6 @@ pub fn camel_case(reason: &str) -> String {
     }
 }
 
-/// Cuts `text` to at most `bytes`, and marks the cut.
-pub fn shorten(mut text: String, bytes: usize) -> String {
-    if text.len() > bytes {
-        text.truncate(text.floor_char_boundary(bytes - '…'.len_utf8()));
-        text.push('…');
-    }
-    text
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -105,11 +96,5 @@ mod tests {
         assert_eq!(camel_case("no free host!"), "NoFreeHost");
         assert_eq!(camel_case("404 not found"), "NotFound");
         assert_eq!(camel_case("…"), "Unspecified");
-    }
-
-    #[test]
-    fn text_is_cut_between_characters() {
-        assert_eq!(shorten("ééééé".into(), 8), "éé…");
-        assert_eq!(shorten("short".into(), 8), "short");
     }
 }

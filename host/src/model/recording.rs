@@ -12,12 +12,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ambient::Readings;
+use super::bytes::decode;
 use super::call::{Call, Reply};
+use super::digest::Digest;
 use super::error::CallResult;
 use super::limits::{LimitOverrides, Size};
-use super::manifest::{Digest, Format};
+use super::manifest::Format;
 use super::outcome::Outcome;
-use super::redact::{Redactor, decode};
+use super::redact::Redactor;
 use super::selection::Key;
 
 /// On an object, with the value `true`.

@@ -5,6 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::bytes::decode;
+
 /// Shorter values are flags and ports, and would blank out ordinary words.
 const SHORTEST_SECRET: usize = 6;
 
@@ -53,11 +55,6 @@ impl Redactor {
 /// An endpoint often stands beside its keys, and errors need to name it.
 fn is_plain_url(text: &str) -> bool {
     (text.starts_with("https://") || text.starts_with("http://")) && !text.contains(['@', '?', '#'])
-}
-
-/// The bytes of an entry of a Secret's `data` or a ConfigMap's `binaryData`.
-pub fn decode(entry: &Value) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(entry.as_str()?).ok()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
-use super::manifest::Digest;
+use super::digest::Digest;
 
 /// The many names of Docker Hub become this one.
 pub const DOCKER_HUB: &str = "docker.io";

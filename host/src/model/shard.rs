@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::manifest::Digest;
+use super::digest::Digest;
 
 /// Hosts of one shard elect a leader among themselves. Each shard has its own Lease, status
 /// of each plugin, and copy of its last good revision.

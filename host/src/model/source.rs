@@ -59,7 +59,7 @@ impl TryFrom<Keys> for Source {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::manifest::Digest;
+    use crate::model::digest::Digest;
     use crate::model::yaml;
 
     fn oci(rest: &str) -> String {

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::call::{Call, HttpRequest, Namespace, Query, Side};
-use super::outcome::shorten;
 use super::redact::Redactor;
+use super::text::shorten;
 
 const HIDDEN: &str = "[hidden]";
 /// A parameter with one of these in its name is hidden.

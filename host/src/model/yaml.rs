@@ -12,13 +12,18 @@ fn options() -> serde_saphyr::Options {
     }
 }
 
+/// The default wording advises on the library's options.
+fn for_users(error: serde_saphyr::Error) -> String {
+    error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
+}
+
 /// Reads one document. The error is a single line that says where the mistake is.
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_saphyr::from_str_with_options(text, options()).map_err(|error| error.to_string())
+    serde_saphyr::from_str_with_options(text, options()).map_err(for_users)
 }
 
 pub fn read_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
-    serde_saphyr::from_multiple_with_options(text, options()).map_err(|error| error.to_string())
+    serde_saphyr::from_multiple_with_options(text, options()).map_err(for_users)
 }
 
 /// For `deserialize_with`: a section whose lines are all commented out is empty.

@@ -9,8 +9,9 @@ use super::track::{self, Track};
 use crate::controller::Revision;
 use crate::load::{Reason, Refusal};
 use crate::model::description::ControllerSpec;
+use crate::model::digest::Digest;
 use crate::model::label_selector::LabelSelector;
-use crate::model::manifest::{Digest, SELECTOR_KEY};
+use crate::model::manifest::SELECTOR_KEY;
 use crate::write::Binding;
 
 /// How long its Clusters wait for a canary's first load. It is a guess at a slow pull.

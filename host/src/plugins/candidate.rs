@@ -14,8 +14,9 @@ use crate::cache::Tracker;
 use crate::calls::Ceiling;
 use crate::controller::{Assignment, Shared};
 use crate::load::chunks;
+use crate::model::digest::Digest;
 use crate::model::grants::Grants;
-use crate::model::manifest::{Digest, MANIFEST_KEY, Manifest, SITE_KEY, Setting};
+use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY, Setting};
 use crate::model::origin::OriginPattern;
 use crate::model::selection::Key;
 use crate::model::source::Source;
@@ -37,13 +38,11 @@ impl Candidate {
         settings: impl IntoIterator<Item = (String, String)>,
         http: Vec<OriginPattern>,
     ) -> Self {
-        let settings =
-            (settings.into_iter()).map(|(key, value)| (key, Setting::Value(value.into())));
         Self {
             name,
             component: None,
             is_installed: false,
-            settings: settings.collect(),
+            settings: Setting::texts(settings),
             grants: Grants {
                 http,
                 ..Grants::default()

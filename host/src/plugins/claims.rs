@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::shelf::Shelf;
-use super::status;
+use super::wasm_plugin;
 use crate::cache::Read;
 use crate::load::{Reason, Refusal};
 use crate::model::description::{Description, Role};
@@ -65,13 +65,13 @@ impl Claims {
         let mut granted = self.0.lock().await;
         let fields = [&["status", "claims"][..], &["metadata", "labels"]].map(FieldPath::of);
         let statuses = shelf
-            .list(&status::resource(), None, Projection::new(fields))
+            .list(&wasm_plugin::resource(), None, Projection::new(fields))
             .await?;
         let statuses = statuses.iter().map(|found| found.value());
         let mut held: HashMap<_, _> = (statuses.filter(|found| shelf.is_ours(found)))
             .map(|found| {
                 (
-                    shelf.plugin.sibling(status::plugin_of(&found)),
+                    shelf.plugin.sibling(wasm_plugin::plugin_of(&found)),
                     of_status(&found),
                 )
             })
@@ -99,7 +99,8 @@ impl Claims {
             }
         }
         granted.insert(shelf.plugin.clone(), wanted.clone());
-        Ok(status::claim(shelf, &wanted).await?)
+        let note = |object: &mut Value| object["status"]["claims"] = json!(wanted);
+        Ok(wasm_plugin::update(shelf, note).await?)
     }
 
     /// The plugin's status is to be deleted after this.

@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::last_good::Stored;
+use super::stored::Stored;
 use crate::controller::Revision;
 use crate::load::{Reason, Refusal};
-use crate::model::manifest::{Digest, Manifest};
+use crate::model::digest::Digest;
+use crate::model::manifest::Manifest;
 use crate::model::source::Source;
 use crate::model::yaml;
 

@@ -5,20 +5,21 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::claims::{self, Claim};
 use super::history::History;
-use super::loader::{Loaded, Supply};
+use super::loader::Loaded;
 use super::shelf::Shelf;
+use super::stored::{Stored, chunk_name};
 use crate::clients::resource::Resource;
 use crate::load::chunks::{self, Chunk};
 use crate::load::{Refusal, Retry};
+use crate::model::digest::Digest;
 use crate::model::error::CallResult;
 use crate::model::grants::Grants;
 use crate::model::limits::Positive;
-use crate::model::manifest::{Digest, MANIFEST_KEY, Manifest};
+use crate::model::manifest::{MANIFEST_KEY, Manifest};
 use crate::model::names::LAST_GOOD_LABEL;
 use crate::model::path::Projection;
 use crate::model::selection::Predicate;
@@ -46,33 +47,6 @@ impl Record {
     }
 }
 
-/// A revision that needs nothing but the host's own ConfigMaps, wherever it came from.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Stored {
-    pub manifest: Manifest,
-    chunk_prefix: String,
-}
-
-impl Stored {
-    pub fn supply(&self) -> Result<Supply, Refusal> {
-        Supply::shelved(self.chunk_count(), |index| {
-            chunk_name(&self.chunk_prefix, index)
-        })
-    }
-
-    fn chunk_count(&self) -> usize {
-        match self.manifest.source {
-            Source::Chunks(Positive(count)) => count,
-            Source::Oci(_) => 0,
-        }
-    }
-
-    fn chunk_names(&self) -> impl Iterator<Item = String> {
-        (0..self.chunk_count()).map(|index| chunk_name(&self.chunk_prefix, index))
-    }
-}
-
 fn record_name(shelf: &Shelf<'_>) -> String {
     shelf
         .shard
@@ -85,10 +59,6 @@ fn chunk_prefix(shelf: &Shelf<'_>, chunks: &[Chunk]) -> String {
         .collect();
     let digest = Digest::of(contents.as_bytes());
     format!("{}.{}", record_name(shelf), digest.short())
-}
-
-fn chunk_name(prefix: &str, index: usize) -> String {
-    format!("{prefix}.{index}")
 }
 
 pub async fn read(shelf: &mut Shelf<'_>) -> CallResult<Option<Record>> {

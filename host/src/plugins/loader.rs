@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures::future::OptionFuture;
 use serde_json::{Map, Value};
 
+use super::notice::Notice;
 use super::shelf::Shelf;
-use super::status::Notice;
 use crate::calls::{Authority, Ceiling, Environment};
 use crate::clients::fence::Fence;
 use crate::clients::resource::Resource;
@@ -14,9 +14,10 @@ use crate::controller::{Capacity, Revision};
 use crate::load::chunks::{self, Chunk};
 use crate::load::compiler::Compiler;
 use crate::load::{Reason, Refusal, Retry};
+use crate::model::bytes::decode;
 use crate::model::limits::Size;
 use crate::model::manifest::{Manifest, SecretRef, Setting};
-use crate::model::redact::{Redactor, decode};
+use crate::model::redact::Redactor;
 
 /// A revision, and the chunks from which a copy of it can be kept.
 #[derive(Clone)]

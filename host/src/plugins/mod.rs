@@ -11,6 +11,7 @@ mod claims;
 mod history;
 mod last_good;
 mod loader;
+mod notice;
 mod plugin;
 mod pull;
 mod registry;
@@ -19,8 +20,10 @@ mod roll;
 mod shelf;
 mod standby;
 mod status;
+mod stored;
 mod succession;
 mod track;
+mod wasm_plugin;
 
 pub use candidate::Candidate;
 pub use loader::Loader;

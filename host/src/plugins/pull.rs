@@ -18,9 +18,9 @@ use crate::clients::resource::Resource;
 use crate::controller::backoff;
 use crate::load::chunks::{self, Chunk};
 use crate::load::{Reason, Refusal, Retry, artifact};
+use crate::model::bytes::decode;
+use crate::model::digest::Digest;
 use crate::model::login::{DockerConfig, Login};
-use crate::model::manifest::Digest;
-use crate::model::redact::decode;
 use crate::model::source::OciSource;
 
 const SECRET_KEY: &str = ".dockerconfigjson";

@@ -15,8 +15,9 @@ use super::loader::Loader;
 use super::plugin::Plugin;
 use super::roll::Roll;
 use super::shelf::{Files, Shelf};
-use super::status::{self, Status};
+use super::status::Status;
 use super::succession::Succession;
+use super::wasm_plugin;
 use crate::controller::{Inquiries, Next, Reconciler, Shared, Turn, backoff, dispatch};
 use crate::load::{Refusal, Retry};
 use crate::model::error::CallResult;
@@ -82,7 +83,7 @@ impl Registry {
         let plugin = match plugin {
             Some(plugin) => plugin,
             None => {
-                status::take_over(shelf).await?;
+                wasm_plugin::take_over(shelf).await?;
                 let history = last_good::read(shelf).await?.map(|record| record.history);
                 plugin.insert(Plugin::new(
                     &shelf.plugin.name,
@@ -190,7 +191,7 @@ impl Registry {
         }
         last_good::remove(shelf).await?;
         self.claims.release(shelf.plugin).await;
-        status::remove(shelf).await?;
+        wasm_plugin::remove(shelf).await?;
         Ok(Next::GONE)
     }
 }

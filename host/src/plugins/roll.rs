@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::status;
+use super::wasm_plugin;
 use crate::cache::{Cache, Change, Observer, Read, Tracker};
 use crate::clients::resource::Resource;
 use crate::contract::metadata::label;
@@ -29,7 +29,7 @@ impl Roll {
             queue: Queue::new(None, Arc::default()),
             awaited: watch::Sender::default(),
         });
-        for resource in [Resource::config_maps(), status::resource()] {
+        for resource in [Resource::config_maps(), wasm_plugin::resource()] {
             cache.store(&resource, Some(namespace)).observe(&roll);
         }
         roll
@@ -68,7 +68,9 @@ impl Observer for Roll {
         let name = match label(&object, LAST_GOOD_LABEL) {
             Some(plugin) if is_new && is_dns_label(plugin) => plugin,
             _ if label(&object, PLUGIN_LABEL).is_some() => &change.key.name,
-            _ if is_new && object["kind"] == status::resource().kind => status::plugin_of(&object),
+            _ if is_new && object["kind"] == wasm_plugin::resource().kind => {
+                wasm_plugin::plugin_of(&object)
+            }
             _ => return,
         };
         let plugin = change.key.sibling(name);

@@ -8,7 +8,7 @@ use crate::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::metadata::label;
 use crate::model::error::CallResult;
-use crate::model::names::{CANARY_LABEL, PLUGIN_LABEL, SHARD_LABEL, canary_name};
+use crate::model::names::{CANARY_LABEL, PLUGIN_LABEL, SHARD_LABEL, before_kustomize, canary_name};
 use crate::model::patch;
 use crate::model::path::Projection;
 use crate::model::selection::{Key, Predicate, Selection};
@@ -37,10 +37,21 @@ impl Shelf<'_> {
         let Some(head) = head.filter(|head| label(head, PLUGIN_LABEL).is_some()) else {
             return Ok(None);
         };
-        let site = self.config_map(&format!("{name}-site")).await?;
+        let site = self.site(&format!("{name}-site")).await?;
         let canary = self.config_map(&canary_name(name)).await?;
         let canary = canary.filter(|canary| label(canary, CANARY_LABEL).is_some());
         Ok(Some(Files { head, site, canary }))
+    }
+
+    /// One that Kustomize has renamed is found too, to be refused and not overlooked.
+    async fn site(&mut self, name: &str) -> CallResult<Option<Value>> {
+        if let Some(site) = self.config_map(name).await? {
+            return Ok(Some(site));
+        }
+        let (resource, fields) = (Resource::config_maps(), Projection::metadata(&["name"]));
+        let all = self.list(&resource, None, fields).await?;
+        let renamed = (all.iter()).find(|it| before_kustomize(&it.key.name) == Some(name));
+        Ok(renamed.map(|it| it.value()))
     }
 
     /// Whether the host's own object was made by this shard.

@@ -7,15 +7,15 @@ use std::task::Waker;
 use serde_json::Value;
 
 use super::loader::{Attempt, Loaded, Loader, Supply};
+use super::notice::Notice;
 use super::pull::Pull;
 use super::shelf::Shelf;
-use super::status::Notice;
 use crate::calls::Ceiling;
 use crate::controller::Revision;
 use crate::load::{Reason, Refusal, chunks};
 use crate::model::grants::Grants;
 use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY, Setting};
-use crate::model::names::is_dns_label;
+use crate::model::names::{before_kustomize, is_dns_label};
 use crate::model::source::Source;
 
 #[derive(Default)]
@@ -133,6 +133,11 @@ impl Track {
 
 pub fn file<'a>(config_map: &'a Value, key: &str) -> Result<&'a str, Refusal> {
     let name = config_map["metadata"]["name"].as_str().unwrap_or_default();
+    if let Some(given) = before_kustomize(name) {
+        return Err(Reason::InvalidManifest.because(format!(
+            "Kustomize has renamed ConfigMap {given} to {name}; set disableNameSuffixHash"
+        )));
+    }
     let missing = || {
         Reason::InvalidManifest.because(format!(
             "ConfigMap {name} has no UTF-8 text under the key {key}"

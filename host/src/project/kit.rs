@@ -9,7 +9,7 @@ use std::{fs, io};
 use anyhow::Context;
 
 use super::{Language, WORK_FOLDER};
-use crate::model::manifest::Digest;
+use crate::model::digest::Digest;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kits.rs"));
 

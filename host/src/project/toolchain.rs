@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 
 use super::{Language, WORK_FOLDER, kit};
-use crate::model::manifest::Digest;
+use crate::model::digest::Digest;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 

@@ -6,9 +6,9 @@ use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::ambient;
+use super::fault::Fault;
 use super::memory::{Account, Budget};
 use super::output::Output;
-use super::program::Fault;
 use crate::model::call::{Call, HostCalls, Level, Reply};
 use crate::model::error::{CallResult, Code};
 use crate::model::limits::Limits;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::program::Fault;
+use super::fault::Fault;
 use crate::model::limits::Size;
 
 /// Memory that several instances draw on.

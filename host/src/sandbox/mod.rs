@@ -4,6 +4,7 @@
 mod ambient;
 mod bindings;
 mod engine;
+mod fault;
 mod guest;
 mod memory;
 mod output;
@@ -13,5 +14,6 @@ mod program;
 mod tests;
 
 pub use engine::{Engine, precompile};
+pub use fault::Fault;
 pub use memory::Budget;
-pub use program::{Ended, Fault, Program};
+pub use program::{Ended, Program};

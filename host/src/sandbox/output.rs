@@ -11,7 +11,7 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
-use super::program::Fault;
+use super::fault::Fault;
 use crate::model::limits::Size;
 
 /// What a line costs beside its text, so that empty ones are not free.

@@ -1,7 +1,6 @@
 //! A compiled plugin, linked once and instantiated anew for each call.
 
 use std::any::Any;
-use std::fmt::Display;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -14,42 +13,16 @@ use wasmtime::{Store, Trap, WasmBacktrace};
 
 use super::bindings::PluginPre;
 use super::engine::Engine;
+use super::fault::Fault;
 use super::guest::Guest;
 use super::memory::Budget;
 use crate::model::call::{Call, HostCalls, Level};
 use crate::model::limits::{Limits, Period, Size};
-use crate::model::outcome::{Cause, Outcome};
+use crate::model::outcome::Outcome;
 use crate::model::recording::Ending;
 
 /// What a call may copy out of the guest beyond its body: names, headers, selectors.
 const ARGUMENT_ALLOWANCE: usize = 4 * 1024 * 1024;
-
-/// An end that the plugin did not choose.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    #[error("trapped: {0}")]
-    Trap(String),
-    #[error("was stopped: {0}")]
-    Limit(String),
-    /// It needed memory that other passes held, which says nothing against it.
-    #[error("was stopped: other passes have used up {budget}")]
-    Crowded { budget: String, needed: Size },
-}
-
-impl Fault {
-    pub(super) fn over(limit: &str, value: impl Display) -> Self {
-        Self::Limit(format!("it went past limits.{limit}, {value}"))
-    }
-
-    pub fn cause(&self, revision: impl Display) -> Cause {
-        let reason = match self {
-            Self::Trap(_) => "PluginTrapped",
-            Self::Limit(_) => "PluginLimitExceeded",
-            Self::Crowded { .. } => "MemoryBudgetUsedUp",
-        };
-        Cause::new(reason, format!("{revision} {self}"))
-    }
-}
 
 /// What a pass leaves behind.
 pub struct Ended<H> {

@@ -15,8 +15,8 @@ use crate::clients::api::{Api, Request};
 use crate::clients::resource::Resource;
 use crate::contract::conditions::now;
 use crate::model::call::Event;
+use crate::model::digest::Digest;
 use crate::model::error::CallResult;
-use crate::model::manifest::Digest;
 use crate::model::selection::Key;
 
 /// Enough for a thousand machines to say a few things each at once.

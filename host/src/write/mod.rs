@@ -5,5 +5,4 @@ mod staged;
 mod subject;
 
 pub use events::{Notice, Recorder, Reference, Repeat};
-pub use staged::Staged;
 pub use subject::{Binding, Subject};

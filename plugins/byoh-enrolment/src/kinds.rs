@@ -53,7 +53,7 @@ impl BootstrapKubeconfig {
     pub fn crd() -> Crd {
         Crd::of::<Self>()
             .label("cluster.x-k8s.io/v1beta1", "v1beta1")
-            .column(Column::new("Server", "string", ".spec.apiserver"))
+            .column(Column::string("Server", ".spec.apiserver"))
     }
 }
 

@@ -53,10 +53,7 @@ impl Token {
 
     /// It authenticates and no more: agents have no use for a signed `cluster-info`.
     pub fn to_secret(&self, ordered_by: &Metadata, now: Duration) -> Object<Secret> {
-        let description = format!(
-            "For BootstrapKubeconfig {}/{}",
-            ordered_by.namespace, ordered_by.name
-        );
+        let description = format!("For BootstrapKubeconfig {}", ordered_by.key());
         let data = [
             ("token-id", self.id.as_str()),
             ("token-secret", &self.secret),
@@ -65,11 +62,10 @@ impl Token {
             ("auth-extra-groups", GROUP),
             ("description", &description),
         ];
-        let secret = Secret {
-            type_: Some("bootstrap.kubernetes.io/token".into()),
-            data: data.map(|(key, value)| (key.into(), value.into())).into(),
-        };
-        Object::new(self.secret_name(), secret)
+        let mut secret = Object::new(self.secret_name(), Secret::default());
+        secret.type_ = Some("bootstrap.kubernetes.io/token".into());
+        secret.data = data.map(|(key, value)| (key.into(), value.into())).into();
+        secret
     }
 }
 

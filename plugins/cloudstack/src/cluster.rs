@@ -57,11 +57,7 @@ fn domains(cluster_name: &str) -> Result<Vec<Object<FailureDomain>>> {
 
 fn published(spec: &FailureDomainSpec, cluster_name: &str) -> capi::FailureDomain {
     let object = names::failure_domain(&spec.name, cluster_name);
-    capi::FailureDomain {
-        name: spec.name.clone(),
-        control_plane: true,
-        attributes: [("MetaHashName".to_owned(), object)].into(),
-    }
+    (capi::FailureDomain::new(&spec.name).control_plane()).attribute("MetaHashName", object)
 }
 
 fn create(

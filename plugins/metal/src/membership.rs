@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use capwasm_sdk::Result;
-use capwasm_sdk::kube::{Api, Object, Operator};
+use capwasm_sdk::kube::{Api, Object, Operator, escape_key};
 use serde_json::Value;
 
 use crate::kinds::{Server, ServerClass};
@@ -91,10 +91,7 @@ impl Membership {
         // As fields, because nothing checks these labels: one that no Server could have must
         // match nothing, where a label selector would be refused.
         for (key, values) in labels.iter().filter(|(key, _)| !key.is_empty()) {
-            let path = format!(
-                "metadata.labels.{}",
-                key.replace('\\', r"\\").replace('.', r"\.")
-            );
+            let path = format!("metadata.labels.{}", escape_key(key));
             let values: Vec<_> = values.iter().map(|value| value.as_str().into()).collect();
             queries.extend(
                 by_hardware

@@ -1,6 +1,6 @@
 //! Showing the outcome of a pass in the conditions of each version.
 
-use capwasm_sdk::kube::{Condition, Object};
+use capwasm_sdk::kube::{Condition, Object, Severity};
 use capwasm_sdk::{Error, Progress, Result, pass};
 
 use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
@@ -99,11 +99,13 @@ pub fn cluster<T>(
 fn show<T>(version: Version, types: [&str; 2], result: Result<Progress<T>>) -> Result<Progress<T>> {
     let trouble = match &result {
         Ok(Progress::Waiting(wait)) if wait.reason() != TIDYING => {
-            Some((wait.reason(), wait.message().to_owned(), "Info"))
+            Some((wait.reason(), wait.message().to_owned(), Severity::Info))
         }
         Ok(_) => None,
-        Err(error) if error.reason() == HALTED => Some((HALTED, error.to_string(), "Error")),
-        Err(error) => Some((error.reason(), error.to_string(), "Warning")),
+        Err(error) if error.reason() == HALTED => {
+            Some((HALTED, error.to_string(), Severity::Error))
+        }
+        Err(error) => Some((error.reason(), error.to_string(), Severity::Warning)),
     };
     let [old, new] = types;
     let types = [version.pick(old, new), "Ready"];
@@ -113,11 +115,11 @@ fn show<T>(version: Version, types: [&str; 2], result: Result<Progress<T>>) -> R
         (Version::V1Alpha2, None) => ["Provisioned", "InfoReported"],
         (Version::V1Alpha2, Some((reason, ..))) => [renamed(reason), "IssuesReported"],
     };
-    let (message, severity) = trouble.as_ref().map_or(("", ""), |it| (&it.1, it.2));
+    let message = trouble.as_ref().map_or("", |it| &it.1);
     for (type_, reason) in types.into_iter().zip(reasons) {
         let condition = Condition::new(type_, trouble.is_none()).because(reason, message);
         pass::set_condition(match (version, &trouble) {
-            (Version::V1Alpha1, Some(_)) => condition.severity(severity),
+            (Version::V1Alpha1, Some((.., severity))) => condition.severity(*severity),
             _ => condition,
         })?;
     }

@@ -194,6 +194,7 @@ pub struct Endpoint {
 /// A place where machines can go.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct FailureDomain {
     /// What a Machine puts in `spec.failureDomain` to go there.
     pub name: String,
@@ -203,6 +204,30 @@ pub struct FailureDomain {
     /// Anything else that the provider wants to say about it.
     #[serde(default)]
     pub attributes: BTreeMap<String, String>,
+}
+
+impl FailureDomain {
+    /// One for workers alone.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Lets control-plane machines go there too.
+    #[must_use]
+    pub fn control_plane(mut self) -> Self {
+        self.control_plane = true;
+        self
+    }
+
+    /// Adds an attribute.
+    #[must_use]
+    pub fn attribute(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.attributes.insert(key.into(), value.into());
+        self
+    }
 }
 
 /// A machine's address.

@@ -116,6 +116,7 @@ impl<T> Progress<T> {
 
 /// What the host is told when a pass ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// Nothing is left to do.
     Done,

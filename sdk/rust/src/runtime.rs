@@ -6,6 +6,7 @@ use crate::host;
 
 /// How much a log line matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Level {
     /// For whoever works on the plugin.
     Debug,

@@ -74,7 +74,7 @@ impl Contender {
             Self::Floor => return Ok(Running::Floor),
             Self::Peers { commands, .. } => {
                 let needed = commands.iter().filter(|(its, _)| backends.contains(its));
-                return start_peers(bed, needed.map(|(_, command)| &**command));
+                return start_peers(fleet, needed.map(|(_, command)| &**command));
             }
             Self::Ours => host(bed),
             // The test bed lifts this limit.
@@ -114,14 +114,14 @@ pub fn plugin(fleet: &Fleet, backend: Backend) -> Result<Plugin> {
     })
 }
 
-fn start_peers<'a>(bed: &Bed, commands: impl Iterator<Item = &'a str>) -> Result<Running> {
+fn start_peers<'a>(fleet: &Fleet, commands: impl Iterator<Item = &'a str>) -> Result<Running> {
     let folder = process::scratch("peers");
     let (kubeconfig, certificates) = (
         folder.path().join("kubeconfig"),
         folder.path().join("k8s-webhook-server/serving-certs"),
     );
     let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-    fs::write(&kubeconfig, bed.kubeconfig())?;
+    fs::write(&kubeconfig, fleet.bed.kubeconfig())?;
     fs::create_dir_all(&certificates)?;
     fs::write(certificates.join("tls.crt"), serving.cert.pem())?;
     fs::write(
@@ -134,6 +134,10 @@ fn start_peers<'a>(bed: &Bed, commands: impl Iterator<Item = &'a str>) -> Result
         command
             .env("KUBECONFIG", &kubeconfig)
             .env("TMPDIR", folder.path());
+        // With these, Proxmox's original shares one client, and else makes one for each pass.
+        for (key, value) in fleet.clouds.pve.secret() {
+            command.env(format!("PROXMOX_{}", key.to_uppercase()), value);
+        }
         Process::spawn(&mut command, &folder.path().join(format!("{index}.log")))
     };
     Ok(Running::Peers {

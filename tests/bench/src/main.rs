@@ -30,8 +30,9 @@ struct Options {
     only: Vec<String>,
 
     /// Another controller for a provider (metal, byoh, cloudstack or proxmox). Those with
-    /// one label run together. sh runs the command, with KUBECONFIG set, and with a
-    /// certificate in $TMPDIR/k8s-webhook-server/serving-certs
+    /// one label run together. sh runs the command, with KUBECONFIG, PROXMOX_URL,
+    /// PROXMOX_TOKEN and PROXMOX_SECRET set, and with a certificate in
+    /// $TMPDIR/k8s-webhook-server/serving-certs
     #[arg(long, num_args = 3, value_names = ["LABEL", "PROVIDER", "COMMAND"])]
     peer: Vec<String>,
 

@@ -49,7 +49,10 @@ impl Census {
             }
             census.count(object.kind.kind, "", &json);
         }
-        let (cloud, pve) = (fleet.cloud.cloud(), fleet.pve.datacenter().holdings());
+        let (cloud, pve) = (
+            fleet.clouds.cloud.cloud(),
+            fleet.clouds.pve.datacenter().holdings(),
+        );
         let cloud = cloud.holdings();
         let members = cloud.balancer_rules.iter().map(|rule| rule.members.len());
         let held = [
@@ -136,9 +139,9 @@ pub fn assert_nothing_was_taken_twice(fleet: &Fleet, audit: &Audit) {
         ("a BYO host", claimed),
         (
             "a CloudStack VM",
-            made(fleet.cloud.calls_to("deployVirtualMachine")),
+            made(fleet.clouds.cloud.calls_to("deployVirtualMachine")),
         ),
-        ("a Proxmox VM", made(fleet.pve.calls_to("clone"))),
+        ("a Proxmox VM", made(fleet.clouds.pve.calls_to("clone"))),
     ] {
         assert!(!machines.is_empty(), "no machine was seen to get {what}");
         machines.sort();

@@ -161,7 +161,7 @@ async fn settle(fleet: &Fleet) -> Census {
             return Err(format!("{object:?}"));
         }
         let count = |kind| objects.iter().filter(|object| object.kind == kind).count();
-        let rules = fleet.cloud.cloud().balancer_rules;
+        let rules = fleet.clouds.cloud.cloud().balancer_rules;
         if count(CHECKER) != count(CS_MACHINE)
             || count(SERVER_CLASS) == 0
             || rules.iter().any(|rule| rule.members.is_empty())

@@ -40,7 +40,7 @@ async fn pack_shows_a_reviewer_what_is_granted_and_warns_of_what_is_powerful() {
     let plugin = Plugin::built("probe");
     let options = [
         "--name=mine",
-        "--namespace=ops",
+        "--plugin-namespace=ops",
         "--allow-http=https://cloud.example.com",
         &wanting_secrets(),
     ];

@@ -93,6 +93,7 @@ const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub const CONFIG_MAP: Kind = Kind::namespaced("v1", "ConfigMap", "configmaps");
+pub const DEPLOYMENT: Kind = Kind::namespaced("apps/v1", "Deployment", "deployments");
 pub const EVENT: Kind = Kind::namespaced("v1", "Event", "events");
 pub const NAMESPACE: Kind = Kind::global("v1", "Namespace", "namespaces");
 pub const NODE: Kind = Kind::global("v1", "Node", "nodes");
@@ -123,6 +124,16 @@ pub const ADMISSION_POLICY_BINDING: Kind = Kind::global(
     ADMISSION,
     "ValidatingAdmissionPolicyBinding",
     "validatingadmissionpolicybindings",
+);
+pub const MUTATING_WEBHOOKS: Kind = Kind::global(
+    ADMISSION,
+    "MutatingWebhookConfiguration",
+    "mutatingwebhookconfigurations",
+);
+pub const VALIDATING_WEBHOOKS: Kind = Kind::global(
+    ADMISSION,
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
 );
 pub const WASM_PLUGIN: Kind = Kind::namespaced(
     "capwasm.cluster.x-k8s.io/v1alpha1",

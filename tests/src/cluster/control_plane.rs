@@ -68,7 +68,7 @@ impl ControlPlane {
         fs::write(plane.file("audit.yaml"), audit::POLICY)?;
         fs::write(
             plane.file("kubeconfig"),
-            plane.pki.kubeconfig(plane.address(), admin, NAMESPACE),
+            (plane.pki).kubeconfig(plane.address(), &json!({"token": admin}), NAMESPACE),
         )?;
 
         let [_, etcd, peer] = plane.ports.each_ref().map(|port| port.address);

@@ -33,11 +33,15 @@ impl Identity {
 
     /// A client that presents `certificate` in place of the credentials of `config`.
     pub fn client(&self, mut config: kube::Config, certificate: &str) -> Result<kube::Client> {
-        config.auth_info = AuthInfo {
+        config.auth_info = self.credentials(certificate);
+        Ok(config.try_into()?)
+    }
+
+    pub fn credentials(&self, certificate: &str) -> AuthInfo {
+        AuthInfo {
             client_certificate_data: Some(BASE64_STANDARD.encode(certificate)),
             client_key_data: Some(BASE64_STANDARD.encode(self.key.serialize_pem()).into()),
             ..AuthInfo::default()
-        };
-        Ok(config.try_into()?)
+        }
     }
 }

@@ -9,11 +9,12 @@ mod pool;
 mod port;
 
 use std::{
+    net::SocketAddr,
     path::PathBuf,
     sync::{Arc, atomic::Ordering},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 pub use audit::{Audit, Request};
 pub(crate) use control_plane::ControlPlane;
 pub use control_plane::WatchCache;
@@ -22,8 +23,9 @@ pub(crate) use pki::Pki;
 pub(crate) use pool::Purpose;
 pub use pool::shut_down;
 pub(crate) use port::Port;
+use serde_json::json;
 
-use crate::{Api, Proxy};
+use crate::{Api, Proxy, kinds};
 
 /// A control plane that no other test uses while any clone of this lives.
 #[derive(Clone)]
@@ -72,9 +74,32 @@ impl Cluster {
     /// The text of a kubeconfig such as Cluster API keeps for a workload cluster.
     pub fn kubeconfig(&self) -> String {
         let plane = self.plane();
-        plane
-            .pki
-            .kubeconfig(plane.address(), &plane.guest_token, "default")
+        let user = json!({"token": plane.guest_token});
+        plane.pki.kubeconfig(plane.address(), &user, "default")
+    }
+
+    /// The same with a client certificate, whose expiry a control plane provider checks.
+    pub fn kubeconfig_with_certificate(&self) -> String {
+        let plane = self.plane();
+        let user = Identity::new("kubernetes-admin", "system:masters")
+            .and_then(|identity| Ok(json!(identity.credentials(&plane.pki.issue(&identity)?))));
+        let user = user.expect("issuing a certificate");
+        plane.pki.kubeconfig(plane.address(), &user, "default")
+    }
+
+    /// That of a ServiceAccount, which reaches the API server at `server`.
+    pub(crate) async fn kubeconfig_of(
+        &self,
+        namespace: &str,
+        account: &str,
+        server: SocketAddr,
+    ) -> Result<String> {
+        let request = json!({"spec": {"expirationSeconds": 30 * 24 * 3600}});
+        let (api, path) = (self.api.within(namespace), format!("{account}/token"));
+        let reply = api.post(kinds::SERVICE_ACCOUNT, &path, &request).await?;
+        let token = reply["status"]["token"].as_str();
+        let user = json!({"token": token.context("the API server gave no token")?});
+        Ok(self.plane().pki.kubeconfig(server, &user, namespace))
     }
 
     /// The certificate of its authority, in PEM.

@@ -9,6 +9,7 @@ use rcgen::{
     PKCS_ECDSA_P256_SHA256,
 };
 use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
+use serde_json::Value;
 
 use super::Identity;
 
@@ -76,7 +77,7 @@ impl Pki {
         Ok(identity.subject.signed_by(&identity.key, &self.ca)?.pem())
     }
 
-    pub fn kubeconfig(&self, server: SocketAddr, token: &str, namespace: &str) -> String {
+    pub fn kubeconfig(&self, server: SocketAddr, user: &Value, namespace: &str) -> String {
         let ca = BASE64_STANDARD.encode(self.ca.pem());
         format!(
             "apiVersion: v1
@@ -92,8 +93,7 @@ clusters:
       certificate-authority-data: {ca}
 users:
   - name: testbed
-    user:
-      token: {token}
+    user: {user}
 "
         )
     }

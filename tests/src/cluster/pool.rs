@@ -28,6 +28,8 @@ static IDLE: Mutex<Vec<(Instant, Pooled)>> = Mutex::new(Vec::new());
 #[derive(Clone, PartialEq)]
 pub(crate) enum Purpose {
     Management(Flavour, Vec<Provider>),
+    /// A management cluster with nothing installed.
+    Bare,
     Workload,
 }
 
@@ -58,6 +60,8 @@ pub(super) async fn take(purpose: Purpose) -> Result<Pooled> {
             .await
             .context("installing CRDs")?;
         wait_for_crds(&api).await;
+    }
+    if purpose != Purpose::Workload {
         plane.start_controller_manager()?;
     }
     Ok(Pooled {

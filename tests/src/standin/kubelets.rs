@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Api, kinds};
@@ -35,7 +35,7 @@ impl Kubelets {
                 }
                 for (name, id) in running {
                     if registered.insert(name.clone()) {
-                        let node = json!({"spec": {"providerID": id}});
+                        let node = ready(json!({"spec": {"providerID": id}}));
                         workload.create(kinds::NODE, &name, node).await;
                     }
                 }
@@ -45,4 +45,17 @@ impl Kubelets {
             _task: AbortOnDropHandle::new(task),
         }
     }
+}
+
+/// Cluster API goes on with a rollout only once a new Node says so.
+pub(super) fn ready(mut node: Value) -> Value {
+    let conditions = [
+        ("Ready", "True"),
+        ("MemoryPressure", "False"),
+        ("DiskPressure", "False"),
+        ("PIDPressure", "False"),
+    ];
+    let conditions = conditions.map(|(name, status)| json!({"type": name, "status": status}));
+    node["status"] = json!({"conditions": conditions});
+    node
 }

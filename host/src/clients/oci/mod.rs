@@ -14,12 +14,12 @@ use url::Url;
 use self::transport::{Authorization, Request, Transport};
 use super::tls::Trust;
 use crate::model::call::HttpResponse;
+use crate::model::digest::Digest;
 use crate::model::limits::Size;
 use crate::model::login::Login;
-use crate::model::manifest::Digest;
-use crate::model::outcome::shorten;
 use crate::model::redact::Redactor;
 use crate::model::reference::Reference;
+use crate::model::text::shorten;
 
 /// Any exchange has this long, and a blob a second more for each [`SLOWEST_RATE`].
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -70,14 +70,13 @@ impl Resource for ByoHost {
 
 impl ByoHost {
     pub fn crd() -> Crd {
-        let text = |name, path| Column::new(name, "string", path);
         Crd::of::<Self>()
             .label("cluster.x-k8s.io/v1beta1", super::VERSION)
             .short_names(&["byoh"])
-            .column(text("OSName", ".status.hostinfo.osname"))
-            .column(text("OSImage", ".status.hostinfo.osimage"))
-            .column(text("Arch", ".status.hostinfo.architecture"))
-            .column(text("Machine", ".status.machineRef.name"))
+            .column(Column::string("OSName", ".status.hostinfo.osname"))
+            .column(Column::string("OSImage", ".status.hostinfo.osimage"))
+            .column(Column::string("Arch", ".status.hostinfo.architecture"))
+            .column(Column::string("Machine", ".status.machineRef.name"))
     }
 }
 

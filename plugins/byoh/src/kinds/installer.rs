@@ -40,6 +40,6 @@ impl K8sInstallerConfig {
     pub fn crd() -> Crd {
         Crd::of::<Self>()
             .template(Template::Mutable)
-            .column(Column::new("Ready", "boolean", ".status.ready"))
+            .column(Column::boolean("Ready", ".status.ready"))
     }
 }

@@ -45,6 +45,6 @@ impl ByoMachine {
             .role(Role::InfraMachine)
             .template(Template::Mutable)
             .short_names(&["byom"])
-            .column(Column::new("OSImage", "string", ".status.hostinfo.osimage").wide())
+            .column(Column::string("OSImage", ".status.hostinfo.osimage").wide())
     }
 }

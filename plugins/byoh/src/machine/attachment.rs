@@ -37,7 +37,7 @@ pub fn find(machine: &Object<ByoMachine>) -> Result<Option<Object<ByoHost>>> {
     let mut hosts = labelled_for(machine)?;
     hosts.retain(|host| !is_leaving(host));
     if hosts.len() > 1 {
-        let names: Vec<_> = hosts.iter().map(full_name).collect();
+        let names: Vec<_> = hosts.iter().map(|host| host.metadata.key()).collect();
         let message = format!("several ByoHosts are attached: {}", names.join(", "));
         runtime::log(Level::Error, &message);
     }
@@ -76,7 +76,7 @@ pub fn edit(
     host: &mut Object<ByoHost>,
     change: impl Fn(&mut Object<ByoHost>),
 ) -> Result<()> {
-    let name = full_name(host);
+    let name = host.metadata.key();
     let written = hosts().modify(host, |host| {
         let is_attached = is_labelled_for(machine, host) && !is_leaving(host);
         is_attached.then(|| change(host)).is_some()
@@ -95,7 +95,7 @@ pub fn edit(
 /// them, since an agent may be offline for good.
 pub fn release_all(machine: &Object<ByoMachine>) -> Result<()> {
     for mut host in labelled_for(machine)? {
-        let name = full_name(&host);
+        let name = host.metadata.key();
         let mut is_news = false;
         let written = hosts().modify(&mut host, |host| {
             if !is_labelled_for(machine, host) {
@@ -125,9 +125,9 @@ pub fn announce(
     reason: &str,
     what: &str,
 ) -> Result<()> {
-    let on_machine = format!("{what} ByoHost {}", full_name(host));
+    let on_machine = format!("{what} ByoHost {}", host.metadata.key());
     runtime::event(EventType::Normal, reason, &on_machine);
-    let on_host = format!("{what} ByoMachine {}", full_name(machine));
+    let on_host = format!("{what} ByoMachine {}", machine.metadata.key());
     hosts().event(&host.metadata, EventType::Normal, reason, &on_host)
 }
 
@@ -142,8 +142,4 @@ fn is_labelled_for(machine: &Object<ByoMachine>, host: &Object<ByoHost>) -> bool
 
 pub fn is_leaving(host: &Object<ByoHost>) -> bool {
     host.metadata.is_deleting() || host.metadata.annotations.contains_key(keys::UNREGISTERING)
-}
-
-pub fn full_name<T>(object: &Object<T>) -> String {
-    format!("{}/{}", object.metadata.namespace, object.metadata.name)
 }

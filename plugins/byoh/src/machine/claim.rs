@@ -8,7 +8,7 @@ use capwasm_sdk::capi::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator};
 use capwasm_sdk::{Done, Progress, Result, Subject, pass, poll, secs};
 
-use super::attachment::{self, full_name, hosts, is_leaving};
+use super::attachment::{self, hosts, is_leaving};
 use super::context::Context;
 use super::installation::Installation;
 use super::{node, wait_unready, warn_once};
@@ -139,7 +139,7 @@ impl Claim<'_> {
     /// After an error the write may have happened all the same, so the caller must not go
     /// on to another host. The next pass finds out.
     fn take(&self, host: &mut Object<ByoHost>) -> Result<bool> {
-        let name = full_name(host);
+        let name = host.metadata.key();
         // The same labels mean that it is still unclaimed, and still matches the selector.
         let labels = host.metadata.labels.clone();
         let taken = hosts().modify(host, |host| {

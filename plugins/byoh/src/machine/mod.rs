@@ -6,7 +6,7 @@ mod context;
 mod installation;
 mod node;
 
-use capwasm_sdk::kube::{Condition, Object};
+use capwasm_sdk::kube::{Condition, Object, Severity};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass, wait};
 
@@ -122,7 +122,7 @@ fn copy_host_info(machine: &mut ByoMachine, host: &ByoHost) {
 
 fn report_unready(reason: &str, message: &str) -> Result<()> {
     let condition = Condition::new(keys::HOST_READY, false).because(reason, message);
-    pass::set_condition(condition.severity("Info"))
+    pass::set_condition(condition.severity(Severity::Info))
 }
 
 fn wait_unready<T>(reason: &str, message: &str) -> Result<Progress<T>> {

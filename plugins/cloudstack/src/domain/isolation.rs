@@ -39,7 +39,7 @@ impl Objects {
         if let Some(same) = objects.find(|object| network.is_some_and(|it| it.id == object.spec.id))
         {
             ready!(wait_until_ready(same));
-            same.metadata.owner_references.push(domain.as_owner(false));
+            same.metadata.owner_references.push(domain.as_owner());
             return Api::new().update(same).map(Done);
         }
         let wanted = &domain.spec.zone.network;

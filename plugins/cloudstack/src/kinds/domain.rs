@@ -115,8 +115,8 @@ impl Resource for FailureDomain {
 impl FailureDomain {
     pub fn crd() -> Crd {
         super::child_crd::<Self>()
-            .column(Column::new("Domain", "string", ".spec.name"))
-            .column(Column::new("Zone", "string", ".spec.zone.name"))
-            .column(Column::new("Network", "string", ".spec.zone.network.name"))
+            .column(Column::string("Domain", ".spec.name"))
+            .column(Column::string("Zone", ".spec.zone.name"))
+            .column(Column::string("Network", ".spec.zone.network.name"))
     }
 }

@@ -35,6 +35,6 @@ impl Resource for AffinityGroup {
 
 impl AffinityGroup {
     pub fn crd() -> Crd {
-        super::child_crd::<Self>().column(Column::new("Type", "string", ".spec.type"))
+        super::child_crd::<Self>().column(Column::string("Type", ".spec.type"))
     }
 }

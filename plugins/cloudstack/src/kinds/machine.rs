@@ -174,8 +174,8 @@ impl CloudStackMachine {
         super::crd::<Self>()
             .role(Role::InfraMachine)
             .short_names(&["csm"])
-            .column(Column::new("State", "string", ".status.instanceState"))
-            .column(Column::new("Domain", "string", ".spec.failureDomainName").wide())
+            .column(Column::string("State", ".status.instanceState"))
+            .column(Column::string("Domain", ".spec.failureDomainName").wide())
     }
 }
 

@@ -49,7 +49,7 @@ fn child_crd<T: Resource + JsonSchema>() -> Crd {
     let cluster = r".metadata.labels.cluster\.x-k8s\.io/cluster-name";
     let reason = r#".status.conditions[?(@.type=="Ready")].reason"#;
     crd::<T>()
-        .column(Column::new("Cluster", "string", cluster))
-        .column(Column::new("Ready", "boolean", ".status.ready"))
-        .column(Column::new("Reason", "string", reason))
+        .column(Column::string("Cluster", cluster))
+        .column(Column::boolean("Ready", ".status.ready"))
+        .column(Column::string("Reason", reason))
 }

@@ -75,7 +75,7 @@ impl IsolatedNetwork {
     }
 
     pub fn crd() -> Crd {
-        let endpoint = Column::new("Endpoint", "string", ".spec.controlPlaneEndpoint.host");
+        let endpoint = Column::string("Endpoint", ".spec.controlPlaneEndpoint.host");
         super::child_crd::<Self>().column(endpoint)
     }
 }

@@ -104,6 +104,6 @@ fn new_group(
             ..set.clone()
         }];
     }
-    owners.push(place.domain.as_owner(false));
+    owners.push(place.domain.as_owner());
     group
 }

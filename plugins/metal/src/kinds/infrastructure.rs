@@ -55,7 +55,7 @@ impl MetalMachine {
         Crd::of::<Self>()
             .role(Role::InfraMachine)
             .template(Template::Immutable)
-            .column(Column::new("Server", "string", ".spec.serverRef.name"))
+            .column(Column::string("Server", ".spec.serverRef.name"))
     }
 
     pub fn server_name(&self) -> Option<&str> {
@@ -121,18 +121,13 @@ impl ServerBinding {
         Crd::of::<Self>()
             .label("cluster.x-k8s.io/v1beta1", VERSION)
             .label(MOVE_LABEL, "")
-            .column(Column::new("Ready", "boolean", ".status.ready"))
-            .column(Column::new(
+            .column(Column::boolean("Ready", ".status.ready"))
+            .column(Column::string(
                 "Namespace",
-                "string",
                 ".spec.metalMachineRef.namespace",
             ))
-            .column(Column::new(
-                "MetalMachine",
-                "string",
-                ".spec.metalMachineRef.name",
-            ))
-            .column(Column::new("ServerClass", "string", ".spec.serverClassRef.name").wide())
+            .column(Column::string("MetalMachine", ".spec.metalMachineRef.name"))
+            .column(Column::string("ServerClass", ".spec.serverClassRef.name").wide())
     }
 
     /// The UID plays no part, since a restore or a move gives a running machine a new one.

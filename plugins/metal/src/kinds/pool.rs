@@ -55,12 +55,12 @@ impl Server {
     pub fn crd() -> Crd {
         Crd::of::<Self>()
             .label(MOVE_LABEL, "")
-            .column(Column::new("Hostname", "string", ".spec.hostname"))
-            .column(Column::new("Accepted", "boolean", ".spec.accepted"))
-            .column(Column::new("Cordoned", "boolean", ".spec.cordoned"))
-            .column(Column::new("Allocated", "boolean", ".status.inUse"))
-            .column(Column::new("Clean", "boolean", ".status.isClean"))
-            .column(Column::new("Power", "string", ".status.power"))
+            .column(Column::string("Hostname", ".spec.hostname"))
+            .column(Column::boolean("Accepted", ".spec.accepted"))
+            .column(Column::boolean("Cordoned", ".spec.cordoned"))
+            .column(Column::boolean("Allocated", ".status.inUse"))
+            .column(Column::boolean("Clean", ".status.isClean"))
+            .column(Column::string("Power", ".status.power"))
     }
 }
 
@@ -116,11 +116,7 @@ impl ServerClass {
     pub fn crd() -> Crd {
         Crd::of::<Self>()
             .label(MOVE_LABEL, "")
-            .column(Column::new(
-                "Available",
-                "string",
-                ".status.serversAvailable",
-            ))
-            .column(Column::new("In Use", "string", ".status.serversInUse"))
+            .column(Column::string("Available", ".status.serversAvailable"))
+            .column(Column::string("In Use", ".status.serversInUse"))
     }
 }

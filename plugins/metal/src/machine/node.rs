@@ -1,6 +1,6 @@
 //! Giving a machine's Node its provider ID, by which Cluster API pairs the two.
 
-use capwasm_sdk::kube::{Condition, Node};
+use capwasm_sdk::kube::{Condition, Node, Severity};
 use capwasm_sdk::{Code, Done, Progress, Result, pass, poll, secs, wait};
 
 pub const PROVIDER_SET: &str = "ProviderSet";
@@ -24,7 +24,7 @@ pub fn set_provider_id(server: &str, provider_id: &str) -> Result<Progress> {
     pass::set_condition(
         Condition::new(PROVIDER_SET, false)
             .because("ProviderUpdateFailed", &cause)
-            .severity("Warning"),
+            .severity(Severity::Warning),
     )?;
     Ok(progress.because(cause))
 }

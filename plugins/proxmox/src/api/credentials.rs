@@ -86,10 +86,9 @@ impl Credentials {
 pub fn secret_ref(cluster: &Object<ProxmoxCluster>) -> Option<SecretRef> {
     let reference = cluster.spec.credentials_ref.as_ref()?;
     let namespace = reference.namespace.as_ref().filter(|it| !it.is_empty());
-    Some(SecretRef {
-        name: reference.name.clone(),
-        namespace: Some(namespace.unwrap_or(&cluster.metadata.namespace).clone()),
-    })
+    let mut whole = SecretRef::new(&reference.name);
+    whole.namespace = Some(namespace.unwrap_or(&cluster.metadata.namespace).clone());
+    Some(whole)
 }
 
 #[cfg(test)]

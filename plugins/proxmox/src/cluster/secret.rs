@@ -38,7 +38,7 @@ pub fn hold(cluster: &mut Object<ProxmoxCluster>) -> Result<()> {
         // The garbage collector takes an owner in another namespace for gone.
         let is_owned = (metadata.owner_references.iter()).any(|it| it.uid == cluster.metadata.uid);
         if metadata.namespace == cluster.metadata.namespace && !is_owned {
-            metadata.owner_references.push(cluster.as_owner(false));
+            metadata.owner_references.push(cluster.as_owner());
         }
     })
 }

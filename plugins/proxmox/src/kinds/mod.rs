@@ -71,15 +71,15 @@ impl Version {
         let reason = |types: [&str; 2]| {
             let type_ = self.pick(types[0], types[1]);
             let path = format!(r#".status.conditions[?(@.type=="{type_}")].reason"#);
-            Column::new("Reason", "string", &path)
+            Column::string("Reason", &path)
         };
         let cluster =
             (cluster.role(Role::InfraCluster)).column(reason(crate::report::CLUSTER_CONDITIONS));
         let machine = (machine.role(Role::InfraMachine))
             .short_names(&["moxm"])
             .column(reason(crate::report::MACHINE_CONDITIONS))
-            .column(Column::new("Node", "string", ".status.proxmoxNode"))
-            .column(Column::new("VMID", "integer", ".spec.virtualMachineID"));
+            .column(Column::string("Node", ".status.proxmoxNode"))
+            .column(Column::integer("VMID", ".spec.virtualMachineID"));
         [cluster, machine]
     }
 }

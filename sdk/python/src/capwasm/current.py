@@ -54,7 +54,7 @@ def set_condition(
     *,
     severity: Literal["Error", "Warning", "Info"] | None = None,
 ) -> None:
-    """Sets a condition; None stands for `Unknown`. One that is not true needs a reason.
+    """Sets a condition; None stands for `Unknown`.
 
     Where the CRD has no conditions, a change shows as an event. Setting `Ready` overrides the one
     that the host derives from how the pass ends.

@@ -356,7 +356,7 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
 }
 
 fn annotation_path(key: &str) -> String {
-    format!("metadata.annotations.{}", key.replace('.', r"\."))
+    format!("metadata.annotations.{}", super::escape_key(key))
 }
 
 /// Moves `status` into a document of its own.

@@ -29,8 +29,20 @@ pub struct Condition {
     pub observed_generation: Option<i64>,
 }
 
+/// How much it matters that a condition is `False`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Severity {
+    /// It is to be expected for now.
+    Info,
+    /// It may pass by itself.
+    Warning,
+    /// Somebody has to act.
+    Error,
+}
+
 impl Condition {
-    /// A condition that is `True` or `False`. A false one needs a reason.
+    /// A condition that is `True` or `False`.
     pub fn new(type_: impl Into<String>, status: bool) -> Self {
         Self {
             type_: type_.into(),
@@ -53,9 +65,9 @@ impl Condition {
     }
 
     /// Sets the severity, for CRDs with Cluster API's older format.
-    pub fn severity(self, severity: impl Into<String>) -> Self {
+    pub fn severity(self, severity: Severity) -> Self {
         Self {
-            severity: Some(severity.into()),
+            severity: Some(format!("{severity:?}")),
             ..self
         }
     }

@@ -18,10 +18,11 @@ mod secret;
 pub(crate) mod selector;
 
 pub use api::{Api, Page};
-pub use condition::Condition;
+pub use condition::{Condition, Severity};
 pub use kind::{Kind, Resource};
 pub use metadata::{Metadata, ObjectReference, OwnerReference};
 pub use node::{Node, NodeSpec};
 pub use object::Object;
+pub use path::escape_key;
 pub use secret::{Secret, SecretRef};
 pub use selector::{LabelRequirement, LabelSelector, Operator};

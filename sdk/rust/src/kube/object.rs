@@ -76,8 +76,9 @@ impl<T> Object<T> {
         }
     }
 
-    /// An owner reference to it, for an object that it controls or merely keeps alive.
-    pub fn as_owner(&self, controller: bool) -> OwnerReference {
+    /// An owner reference to it, for an object that it keeps alive. To control one,
+    /// [`adopt`](Self::adopt) it.
+    pub fn as_owner(&self) -> OwnerReference {
         let ObjectReference {
             api_version,
             kind,
@@ -90,7 +91,7 @@ impl<T> Object<T> {
             kind,
             name,
             uid,
-            controller: controller.then_some(true),
+            controller: None,
             block_owner_deletion: None,
         }
     }
@@ -100,7 +101,10 @@ impl<T> Object<T> {
     pub fn adopt(&self, child: &mut Metadata) {
         let owners = &mut child.owner_references;
         owners.retain(|owner| owner.controller != Some(true) && owner.uid != self.metadata.uid);
-        owners.push(self.as_owner(true));
+        owners.push(OwnerReference {
+            controller: Some(true),
+            ..self.as_owner()
+        });
         let filter = self.metadata.labels.get(WATCH_FILTER_LABEL);
         for (key, value) in [
             (CLUSTER_NAME_LABEL, self.metadata.cluster_name()),

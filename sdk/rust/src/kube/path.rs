@@ -15,3 +15,8 @@ pub(crate) fn keys(path: &str) -> Vec<String> {
     keys.push(key);
     keys
 }
+
+/// A key, such as a label's, as one step of a field path.
+pub fn escape_key(key: &str) -> String {
+    key.replace('\\', r"\\").replace('.', r"\.")
+}

@@ -13,6 +13,7 @@ use crate::{Error, Result};
 
 /// Names a Secret.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct SecretRef {
     /// The Secret's name.
     pub name: String,
@@ -21,6 +22,14 @@ pub struct SecretRef {
 }
 
 impl SecretRef {
+    /// The Secret of this name in the subject's namespace.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            namespace: None,
+        }
+    }
+
     /// Reads the Secret, which needs the permission to `get` it. A missing one fails the
     /// pass with `SecretNotFound`, and its arrival starts the next.
     pub fn read(&self) -> Result<Object<Secret>> {
@@ -42,6 +51,7 @@ impl SecretRef {
 /// The body of a Secret. `Debug` shows its keys only.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Secret {
     /// `Opaque` unless set.
     #[serde(rename = "type")]

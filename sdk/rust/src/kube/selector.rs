@@ -9,6 +9,7 @@ use crate::{Error, Result};
 
 /// How a label or a field is tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Operator {
     /// It has one of the values.
     In,

@@ -40,6 +40,7 @@ pub struct Crd {
 /// Whether the spec of a `<Kind>Template` may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Template {
     /// It may.
     Mutable,
@@ -60,9 +61,32 @@ pub struct Column {
 }
 
 impl Column {
-    /// `type_` is `string`, `boolean`, `integer`, `number` or `date`, and `json_path` is
-    /// such as `.status.ready`.
-    pub fn new(name: &str, type_: &str, json_path: &str) -> Self {
+    /// One with text from a JSON path such as `.spec.image`.
+    pub fn string(name: &str, json_path: &str) -> Self {
+        Self::new(name, "string", json_path)
+    }
+
+    /// One with true or false from a JSON path such as `.status.ready`.
+    pub fn boolean(name: &str, json_path: &str) -> Self {
+        Self::new(name, "boolean", json_path)
+    }
+
+    /// One with a whole number from a JSON path such as `.spec.cpus`.
+    pub fn integer(name: &str, json_path: &str) -> Self {
+        Self::new(name, "integer", json_path)
+    }
+
+    /// One with any number from a JSON path such as `.status.load`.
+    pub fn number(name: &str, json_path: &str) -> Self {
+        Self::new(name, "number", json_path)
+    }
+
+    /// One with the age of a time from a JSON path such as `.status.bootedAt`.
+    pub fn date(name: &str, json_path: &str) -> Self {
+        Self::new(name, "date", json_path)
+    }
+
+    fn new(name: &str, type_: &str, json_path: &str) -> Self {
         Self {
             name: name.to_owned(),
             type_: type_.to_owned(),

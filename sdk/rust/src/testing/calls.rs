@@ -17,6 +17,8 @@ use crate::plugin::Verb;
 use crate::runtime::{EventType, Level};
 use crate::{Error, Result};
 
+const READ_ONLY: &str = "a read-only controller cannot stage changes to its subject";
+
 impl Session {
     fn authorise(&self, verb: Verb, query: &Query) -> Result<Query> {
         let query = self.resolve(query);
@@ -112,8 +114,7 @@ impl Host for Session {
 
     fn stage(&mut self, change: Change) -> Result<()> {
         if self.controller.read_only {
-            let message = "a read-only controller cannot stage changes to its subject";
-            return Err(Error::from_host(crate::Code::Invalid, message));
+            return Err(Error::from_host(crate::Code::Invalid, READ_ONLY));
         }
         self.apply(change)
     }
@@ -123,6 +124,7 @@ impl Host for Session {
     }
 
     fn remove_condition(&mut self, type_: &str) {
+        assert!(!self.controller.read_only, "{READ_ONLY}");
         if let Some(Value::Array(conditions)) = self.staged.pointer_mut("/status/conditions") {
             conditions.retain(|condition| condition["type"] != type_);
         }
@@ -130,6 +132,7 @@ impl Host for Session {
 
     fn block_move(&mut self, blocked: bool) {
         const KEY: &str = "clusterctl.cluster.x-k8s.io/block-move";
+        assert!(!self.controller.read_only, "{READ_ONLY}");
         if blocked == self.staged["metadata"]["annotations"][KEY].is_null() {
             let patch = json!({ "metadata": { "annotations": { KEY: blocked.then_some("") } } });
             json_patch::merge(&mut self.staged, &patch);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::cluster::text;
 use super::current::serving;
 use super::{FakeCluster, Outcome, Report, World, Write, select};
-use crate::capi::CLUSTER_NAME_LABEL;
+use crate::capi::{CLUSTER, CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use crate::host::{Change, Phase, Query, Scope};
 use crate::kube::Kind;
 use crate::kube::diff::{merge_patch, without_nulls};
@@ -104,7 +104,7 @@ impl Session {
         self.subscribe(&self.subject_query());
         let cluster = self.context("Cluster", &["spec.paused".to_owned()]);
         let metadata = &self.subject["metadata"];
-        let is_paused = !metadata["annotations"]["cluster.x-k8s.io/paused"].is_null()
+        let is_paused = !metadata["annotations"][PAUSED_ANNOTATION].is_null()
             || cluster.is_some_and(|cluster| cluster["spec"]["paused"] == true);
         let mut finalizers = metadata["finalizers"]
             .as_array()
@@ -180,9 +180,6 @@ impl Session {
         let invalid = |message| Err(Error::from_host(Code::Invalid, message));
         let patch = match change {
             Change::Patch(patch) => patch,
-            Change::Condition(condition) if condition.reason.is_empty() && !condition.is_true() => {
-                return invalid("a condition that is not true needs a reason");
-            }
             Change::Condition(mut condition) => {
                 (
                     condition.last_transition_time,
@@ -208,7 +205,7 @@ impl Session {
             Change::Provisioned => {
                 json!({ "status": { "ready": true, "initialization": { "provisioned": true } } })
             }
-            Change::ProviderId(id) if !(1..=512).contains(&id.len()) => {
+            Change::ProviderId(id) if !(1..=512).contains(&id.chars().count()) => {
                 return invalid("a provider ID has 1 to 512 characters");
             }
             Change::ProviderId(id) => json!({ "spec": { "providerID": id } }),
@@ -235,16 +232,20 @@ impl Session {
 
     /// The subject's `Cluster` or `Machine`, which tests give in the v1beta2 shape.
     pub fn context(&mut self, kind: &str, fields: &[String]) -> Option<Value> {
-        let metadata = &self.subject["metadata"];
-        let name = if kind == "Cluster" && self.controller.role != Role::InfraCluster {
-            &metadata["labels"][CLUSTER_NAME_LABEL]
+        let is_cluster = kind == CLUSTER.name();
+        let machine = (is_cluster && self.controller.role == Role::InfraMachine)
+            .then(|| self.context("Machine", &["metadata.labels".to_owned()]))
+            .flatten();
+        let name = if is_cluster && self.controller.role != Role::InfraCluster {
+            let mut labelled = machine.iter().chain([&self.subject]);
+            labelled.find_map(|it| it["metadata"]["labels"][CLUSTER_NAME_LABEL].as_str())?
         } else {
-            &metadata["ownerReferences"]
+            let mut owners = self.subject["metadata"]["ownerReferences"]
                 .as_array()?
-                .iter()
-                .find(|owner| owner["kind"] == kind)?["name"]
+                .iter();
+            owners.find(|owner| owner["kind"] == kind)?["name"].as_str()?
         };
-        let query = self.beside_subject(Kind::in_group("cluster.x-k8s.io", kind), name.as_str()?);
+        let query = self.beside_subject(Kind::in_group(CLUSTER.group(), kind), name);
         self.peek(&Query {
             fields: fields.to_vec(),
             ..query

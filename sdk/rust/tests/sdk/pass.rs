@@ -1,7 +1,7 @@
 //! Outcomes, phases, and the small services of a pass.
 
 use capwasm_sdk::capi::FailureDomain;
-use capwasm_sdk::kube::Condition;
+use capwasm_sdk::kube::{Condition, Severity};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::testing::Fault;
 use capwasm_sdk::{
@@ -86,7 +86,7 @@ fn conditions_are_merged_by_type() {
         pass::set_condition(
             Condition::new("A", false)
                 .because("Worn", "replace it")
-                .severity("Info"),
+                .severity(Severity::Info),
         )
     });
     let worn = json!({"type": "A", "status": "False", "reason": "Worn", "message": "replace it", "severity": "Info"});
@@ -134,10 +134,7 @@ struct AcmeCluster {
 
 impl ClusterProvider for AcmeCluster {
     fn provision(&self, cluster: &Cluster) -> Result<Progress<Infrastructure>> {
-        let zone = FailureDomain {
-            name: self.zone.clone(),
-            ..FailureDomain::default()
-        };
+        let zone = FailureDomain::new(&self.zone);
         Ok(Done(
             Infrastructure::new()
                 .endpoint(format!("{}.acme.test", cluster.name()), 6443)

@@ -244,10 +244,7 @@ fn a_created_secret_is_encoded_owned_and_never_printed() {
     run(&mut host, |subject| {
         let mut secret = Object::new("token", Secret::default());
         secret.data.insert("value".into(), b"hunter2".to_vec());
-        secret
-            .metadata
-            .owner_references
-            .push(subject.as_owner(true));
+        subject.adopt(&mut secret.metadata);
         let stored = Api::new().create(&secret)?;
         assert_eq!(stored.text("value")?, "hunter2");
         assert_eq!(stored.text("other").unwrap_err().reason(), "InvalidSecret");

@@ -54,7 +54,7 @@ pub fn all(results: &Results) -> Vec<Target> {
         Some(ours(work, life::TIME)? / median(results, work, FLOOR, life::TIME)?)
     });
     add("Writes per machine, of the peer's", 0.6, &|work| {
-        of_peer(work, life::WRITES)
+        of_peer(work, life::WRITES).or_else(|| of_peer(work, waiters::WRITES))
     });
     add(life::SETTLED_WRITES, 0.0, &|work| {
         ours(work, life::SETTLED_WRITES)

@@ -113,11 +113,9 @@ impl Stage {
         bed.spend();
         bed.workload().await.spend();
         let fleet = Fleet::start(bed, BEAT).await?;
-        (fleet.pve).edit(|dc| dc.nodes.values_mut().for_each(|node| node.memory_mib <<= 4));
+        (fleet.clouds.pve).edit(|dc| dc.nodes.values_mut().for_each(|node| node.memory_mib <<= 4));
         // As long as a real server waits, which upstream's manager counts on.
-        fleet
-            .pve
-            .configure(|options| options.lock_timeout = Duration::from_secs(10));
+        (fleet.clouds.pve).configure(|options| options.lock_timeout = Duration::from_secs(10));
         let running = contender.start(&fleet, backends).await?;
 
         let api = &fleet.bed.api;
@@ -157,8 +155,8 @@ impl Stage {
             gone: Timeline::default(),
             tasks: Vec::new(),
             _ipam: fleet.ipam,
-            cloud: fleet.cloud,
-            pve: fleet.pve,
+            cloud: fleet.clouds.cloud,
+            pve: fleet.clouds.pve,
             bed: fleet.bed,
         })
     }

@@ -12,7 +12,7 @@ use crate::{
     stage::{Meter, Plan, Stage},
 };
 
-pub const LISTS: &str = "Lists";
+pub const LISTS: &str = "Lists outside the plugin namespace";
 pub const WRITES: &str = "Writes outside the plugin namespace";
 
 pub async fn run(setup: &Setup, plan: &Plan) -> Result<Figures> {
@@ -45,7 +45,7 @@ pub async fn run(setup: &Setup, plan: &Plan) -> Result<Figures> {
     })
     .await;
     figures.add(
-        "To a pass over every subject, s",
+        "To a pass over every subject, at most, s",
         began.elapsed().as_secs_f64(),
     );
     Meter::wait_for_quiet(bed).await;

@@ -22,6 +22,7 @@ use crate::{
 };
 
 pub const TIME: &str = "Time to all bound, s";
+pub const WRITES: &str = "Writes per machine, until Ready";
 pub const LATENCY: &str = "Host freed to machine bound, ms";
 
 /// The next host is freed when the last is bound, or after this long.
@@ -74,9 +75,6 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
     let requests = meter.requests();
     Meter::print(&requests);
     let writes = requests.iter().filter(|it| it.is_write()).count();
-    figures.add(
-        "Writes per machine, until Ready",
-        writes as f64 / stage.orders.len() as f64,
-    );
+    figures.add(WRITES, writes as f64 / stage.orders.len() as f64);
     Ok(figures)
 }

@@ -61,10 +61,13 @@ impl<'a> Demo<'a> {
             "One API server plays every workload cluster, at {}",
             bed.workload().await.url()
         ));
-        screen.detail(&format!("The simulated cloud is at {}", fleet.cloud.url()));
+        screen.detail(&format!(
+            "The simulated cloud is at {}",
+            fleet.clouds.cloud.url()
+        ));
         screen.detail(&format!(
             "The simulated Proxmox VE is at {}",
-            fleet.pve.url()
+            fleet.clouds.pve.url()
         ));
 
         let step = screen.step("Starting the host");
@@ -153,7 +156,7 @@ impl<'a> Demo<'a> {
             machines::follow(bed, &PLANS, &mut step, RUNNING)
         );
         byo::wait_bootstrapped(bed).await;
-        cloud::wait_balanced(&self.fleet.cloud).await;
+        cloud::wait_balanced(&self.fleet.clouds.cloud).await;
         step.done("Every machine has a server, a BYO host or a VM, a provider ID and a Node");
         self.show_inventories();
     }
@@ -236,8 +239,9 @@ impl<'a> Demo<'a> {
     }
 
     fn show_inventories(&self) {
-        self.screen.detail(&cloud::inventory(&self.fleet.cloud));
-        self.screen.detail(&pve::inventory(&self.fleet.pve));
+        self.screen
+            .detail(&cloud::inventory(&self.fleet.clouds.cloud));
+        self.screen.detail(&pve::inventory(&self.fleet.clouds.pve));
     }
 
     async fn show_plugins(&self) -> Result<()> {

@@ -14,6 +14,7 @@ use crate::{
         capi::{CLUSTER_NAME, PAUSED},
         conditions::set_conditions,
         driver::Result,
+        kubelets::ready,
     },
 };
 
@@ -112,7 +113,7 @@ impl State {
         }
         match self
             .workload
-            .try_create(kinds::NODE, &self.name, json!({}))
+            .try_create(kinds::NODE, &self.name, ready(json!({})))
             .await
         {
             Ok(_) | Err(ApiError { code: 409, .. }) => {}

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{BINDING, Fate, METAL_MACHINE, SERVER_CLASS, SERVER_UUID, State, Step};
 use crate::{
     ApiError, Kind, Object, kinds,
-    standin::{conditions::set_conditions, driver::Result},
+    standin::{conditions::set_conditions, driver::Result, kubelets::ready},
 };
 
 const INSTALLED: &str = "TalosInstalled";
@@ -131,7 +131,7 @@ impl State {
     async fn join(&self, binding: &Object, count: usize) -> Result {
         for index in 0..count {
             let name = binding.text("/spec/hostname").to_owned() + &"-again".repeat(index);
-            let node = json!({"metadata": {"labels": {SERVER_UUID: binding.name()}}});
+            let node = ready(json!({"metadata": {"labels": {SERVER_UUID: binding.name()}}}));
             match self.workload.try_create(kinds::NODE, &name, node).await {
                 Ok(_) | Err(ApiError { code: 409, .. }) => {}
                 Err(error) => return Err(error),

@@ -87,8 +87,6 @@ class Subject:
         self._staged = self._stored
 
     def set_condition(self, condition: Condition) -> None:
-        if condition.status != "True" and not condition.reason:
-            raise HostError("invalid", "a condition that is not true needs a reason")
         by_type = self._conditions() | {condition.type: encode(condition)}
         self._set("status", "conditions", list(by_type.values()))
 

@@ -1,0 +1,64 @@
+//! What outlives a pass.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::authority::Authority;
+use super::memo::Memo;
+use crate::cache::{Cache, Workloads};
+use crate::clients::fence::Fence;
+use crate::clients::http::HttpClient;
+use crate::model::limits::Limits;
+use crate::model::redact::Redactor;
+
+/// What all passes of the process share.
+pub struct Clusters {
+    pub management: Arc<Cache>,
+    pub workloads: Workloads,
+}
+
+impl Clusters {
+    pub fn new(management: Arc<Cache>) -> Arc<Self> {
+        Arc::new(Self {
+            workloads: Workloads::new(Arc::clone(&management)),
+            management,
+        })
+    }
+}
+
+/// What all passes of one revision share.
+pub struct Environment {
+    /// A JSON object.
+    pub settings: String,
+    pub authority: Authority,
+    pub limits: Limits,
+    pub(super) http: HttpClient,
+    pub(super) memo: Mutex<Memo>,
+    /// Knows the settings that came from Secrets.
+    pub(super) redactor: Redactor,
+}
+
+impl Environment {
+    pub fn new(
+        settings: String,
+        redactor: Redactor,
+        authority: Authority,
+        limits: Limits,
+        fence: Fence,
+    ) -> Self {
+        Self {
+            settings,
+            authority,
+            limits,
+            http: HttpClient::new(fence),
+            memo: Mutex::new(Memo::new(limits.memo_size)),
+            redactor,
+        }
+    }
+
+    /// As a restart of the host does.
+    pub fn clear_memo(&self) {
+        *self.memo.lock() = Memo::new(self.limits.memo_size);
+    }
+}

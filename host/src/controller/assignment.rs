@@ -1,0 +1,91 @@
+//! What serves a controller for now.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::revision::Revision;
+use crate::cache::{Cache, Tracker};
+use crate::calls::{Context, Rivals};
+use crate::metrics::RevisionMetrics;
+use crate::model::call::Side;
+use crate::model::error::{CallError, CallResult, Code};
+use crate::model::grants::Place;
+use crate::model::label_selector::LabelSelector;
+use crate::model::selection::Key;
+use crate::write::{Binding, Subject};
+
+pub struct Assignment {
+    pub revision: Arc<Revision>,
+    pub binding: Arc<Binding>,
+    /// Has the plugin's permissions checked again.
+    pub on_missing_rbac: Waker,
+    pub on_last_strike: Waker,
+    pub rivals: Arc<Rivals>,
+    pub metrics: Arc<RevisionMetrics>,
+    /// What serves the subjects of some Clusters instead. They wait while that is `None`.
+    pub canary: Option<Box<(LabelSelector, Option<Assignment>)>>,
+}
+
+impl Assignment {
+    /// For a revision that runs by itself, beside any rival.
+    pub fn alone(revision: &Arc<Revision>, binding: Arc<Binding>) -> Self {
+        Self {
+            revision: Arc::clone(revision),
+            binding,
+            on_missing_rbac: Waker::noop().clone(),
+            on_last_strike: Waker::noop().clone(),
+            rivals: Arc::new(Rivals::new(Waker::noop().clone())),
+            metrics: revision.metrics(),
+            canary: None,
+        }
+    }
+
+    /// The revision that a pass over `key` would pick now. This subscribes to nothing.
+    pub(super) async fn likely_revision(&self, cache: &Arc<Cache>, key: &Key) -> &Revision {
+        let canary = async {
+            let (selector, canary) = self.canary.as_deref()?;
+            let object = cache.peek(&self.binding.resource, key)?;
+            let subject = Subject::new(Arc::clone(&self.binding), Arc::clone(cache), object);
+            let cluster = Context::cluster_labels(&mut Tracker::default(), cache, &subject)
+                .await
+                .ok()??;
+            canary.as_ref().filter(|_| selector.matches(&cluster))
+        };
+        &canary.await.unwrap_or(self).revision
+    }
+
+    /// Whether every subject would get the same pass from `other`.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let canaries_agree = match (self.canary.as_deref(), other.canary.as_deref()) {
+            (Some((ours, Some(one))), Some((theirs, Some(other)))) => {
+                ours == theirs && one.is_same(other)
+            }
+            (Some((ours, None)), Some((theirs, None))) => ours == theirs,
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        canaries_agree
+            && Arc::ptr_eq(&self.revision, &other.revision)
+            && self.binding == other.binding
+    }
+
+    /// The host reads and writes a subject for the plugin, and so within its grants.
+    pub(super) fn check_reach(&self, key: &Key) -> CallResult<()> {
+        let place = Place {
+            namespace: key.namespace(),
+            name: Some(&key.name),
+            subject_namespace: key.namespace(),
+        };
+        let (rules, authority) = (
+            self.binding.spec.rules(),
+            &self.revision.environment.authority,
+        );
+        let mut actions = rules.iter().flat_map(|rule| rule.actions(Side::Management));
+        actions.try_for_each(|action| authority.check(action, place))
+    }
+
+    pub(super) fn note(&self, error: &CallError) {
+        if error.code == Code::MissingRbac {
+            self.on_missing_rbac.wake_by_ref();
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The controllers that are running, for those who ask about an object.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::clients::resource::Resource;
+use crate::model::explanation::Explanation;
+use crate::model::selection::Key;
+
+pub(super) trait Explainer: Send + Sync {
+    fn resource(&self) -> Arc<Resource>;
+
+    /// None for an object that it has not heard of.
+    fn explain(&self, key: &Key) -> Option<Explanation>;
+}
+
+#[derive(Default)]
+pub struct Directory(Mutex<Vec<Weak<dyn Explainer>>>);
+
+impl Directory {
+    pub(super) fn add(&self, worker: &Arc<impl Explainer + 'static>) {
+        let mut workers = self.0.lock();
+        workers.retain(|worker| worker.strong_count() > 0);
+        workers.push(Arc::downgrade(worker) as _);
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<dyn Explainer>> {
+        self.0.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+}

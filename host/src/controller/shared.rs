@@ -1,0 +1,52 @@
+//! What all controllers of the process share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::directory::Directory;
+use crate::cache::{Cache, Scope};
+use crate::calls::Clusters;
+use crate::clients::api::Api;
+use crate::model::request_pattern::RequestPattern;
+use crate::model::shard::Shard;
+use crate::write::Recorder;
+
+pub struct Shared {
+    pub clusters: Arc<Clusters>,
+    pub recorder: Recorder,
+    pub directory: Directory,
+    pub plugin_namespace: Arc<str>,
+    pub shard: Shard,
+    /// For rehearsals: the only HTTP requests that are sent. Nothing is recorded then.
+    pub sendable: Option<Arc<[RequestPattern]>>,
+    pub sync_period: Duration,
+    /// By kind in lower case, in place of what plugins ask for.
+    pub concurrency: BTreeMap<String, usize>,
+    /// Passes run here, apart from the watches.
+    pub passes: Handle,
+    /// Stops every controller.
+    pub stop: CancellationToken,
+}
+
+impl Shared {
+    /// For passes in a process that is no host. Their events go nowhere.
+    pub fn standalone(api: Api, shard: Shard, plugin_namespace: Arc<str>) -> Self {
+        let scope = Scope::of(&shard, &plugin_namespace);
+        Self {
+            clusters: Clusters::new(Cache::new(api.clone(), scope, Handle::current())),
+            recorder: Recorder::new(api).0,
+            directory: Directory::default(),
+            sendable: None,
+            sync_period: Duration::MAX,
+            concurrency: BTreeMap::new(),
+            passes: Handle::current(),
+            stop: CancellationToken::new(),
+            plugin_namespace,
+            shard,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! `clusterctl move`.
+
+use capwasm_testbed::standin::metal::{BINDING, MetalManager};
+
+use super::*;
+
+for_each_provider!(a_move_makes_and_destroys_nothing);
+
+async fn a_move_makes_and_destroys_nothing(backend: Backend) {
+    let source = Management::with_capwasm(Bed::bare().await, backend).await;
+    let mut site = Site::start(&source).await;
+    let (_source_host, at_first) = (source.start_host(&site).await, site.inventory());
+    source.add_cluster().await;
+    let before = source.wait_running(2, &[]).await;
+    let target = Management::with_capwasm(source.bed.twin().await, backend).await;
+    let host = target.start_host(&site).await;
+    let footprint = site.footprint().await;
+    let audits = [source.bed.audit(), target.bed.audit()];
+
+    let had_metal_manager = site.metal_manager.take().is_some();
+    let [from, to] = [&source, &target].map(|side| side.bed.admin_kubeconfig());
+    let [from, to] = [&from, &to].map(|file| file.to_str().unwrap());
+    let arguments = ["move", "--kubeconfig", from, "--to-kubeconfig", to];
+    source.clusterctl.run(&arguments, &[]).await.unwrap();
+    if had_metal_manager {
+        site.pool = target.bed.api.clone();
+        let manager = MetalManager::start(&target.bed).await;
+        site.metal_manager.insert(manager).keep_books();
+    }
+
+    let after = target.wait_running(2, &[]).await;
+    target.run_passes(&host).await;
+    for (before, after) in before.iter().zip(&after) {
+        assert_ne!(before.uid(), after.uid());
+        assert_eq!(before["spec"], after["spec"]);
+    }
+    assert_eq!(source.list(backend.machine()).await, []);
+    assert_eq!(site.footprint().await, footprint);
+    for (audit, verb) in audits
+        .iter()
+        .flat_map(|it| [(it, "create"), (it, "delete")])
+    {
+        assert_eq!(audit.count(verb, BINDING), 0, "{verb}");
+    }
+
+    // ByoHosts stay behind, with their agents.
+    if backend != Backend::Byo {
+        target.scale(2).await;
+    }
+    target.delete_cluster().await;
+    let kept = if backend == Backend::Byo { 2 } else { 0 };
+    assert_eq!(site.holdings().await.len(), kept);
+    assert_eq!(site.inventory(), at_first);
+}

@@ -1,0 +1,125 @@
+//! The commands of `docs/migrating.md`, as they stand there.
+
+use std::{env, fs, os::unix::fs::symlink};
+
+use capwasm_testbed::{
+    assert_mentions,
+    originals::Manager,
+    process, release,
+    standin::metal::{BINDING, SERVER_CLASS},
+    tools,
+};
+use tempfile::TempDir;
+
+use super::*;
+
+for_each_provider!(machines_are_taken_over_and_handed_back_with_no_change_in_the_backend);
+
+async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(backend: Backend) {
+    let m = Management::with_original(Bed::bare().await, backend).await;
+    let original = Manager::start(&m.bed, backend.original()).await.unwrap();
+    if backend == Backend::Metal {
+        // Sidero's metal manager makes it.
+        m.create(SERVER_CLASS, "any", json!({"spec": {}})).await;
+    }
+    let site = Site::start(&m).await;
+    m.add_cluster().await;
+    m.wait_running(2, &[]).await;
+    let shell = Shell::new(&m).await;
+    let [install, diff, versions, pause, stop, resume, hand_back] = &blocks()[..] else {
+        panic!("the page has other steps than this test");
+    };
+
+    shell.run(install).await;
+    site.grant(&m.bed).await;
+    let host = m.bed.host().start().await;
+    let is_idle = |plugin: &Object| plugin.reason("Ready") == "RivalActive";
+    m.bed.wait_plugin(backend.plugin(), is_idle).await;
+    // The original goes on working beside the idle plugin and its policies.
+    m.scale(2).await;
+    original.wait_passes(backend.machine().kind, 3).await;
+    let (footprint, audit) = (site.footprint().await, m.bed.audit());
+
+    let planned = shell.run(diff).await;
+    println!("{planned}");
+    assert_mentions(&planned, &[backend.machine().kind]);
+    assert!(!planned.contains("would create") && !planned.contains("would delete"));
+    assert_mentions(&shell.run(versions).await, &[backend.machine().plural]);
+    shell.run(pause).await;
+    shell.run(stop).await;
+    original.stop().await;
+    shell.run(resume).await;
+    m.run_passes(&host).await;
+    m.wait_running(3, &[]).await;
+    assert_eq!(site.footprint().await, footprint);
+    assert_eq!(
+        audit.count("create", BINDING) + audit.count("delete", BINDING),
+        0
+    );
+
+    // The plugin deletes machines that the original made, and makes some for it.
+    m.scale(1).await;
+    m.roll().await;
+    m.run_passes(&host).await;
+    assert_eq!(site.holdings().await.len(), 2);
+    let (footprint, audit) = (site.footprint().await, m.bed.audit());
+
+    shell.run(pause).await;
+    shell.run(hand_back).await;
+    let original = Manager::start(&m.bed, backend.original()).await.unwrap();
+    let kind = backend.machine();
+    let paused = original.wait_passes(kind.kind, 2).await;
+    m.patch(CLUSTER, MAIN, json!({"spec": {"paused": false}}))
+        .await;
+    original.wait_passes(kind.kind, paused + 2).await;
+    m.wait_running(2, &[]).await;
+    assert_eq!(site.footprint().await, footprint);
+    assert_eq!(
+        audit.count("create", BINDING) + audit.count("delete", BINDING),
+        0
+    );
+
+    m.scale(2).await;
+    m.delete_cluster().await;
+    assert_eq!(site.holdings().await, [""; 0]);
+}
+
+fn blocks() -> Vec<String> {
+    let page = fs::read_to_string(tools::source("docs/migrating.md")).unwrap();
+    let blocks = page.split("```sh\n").skip(1);
+    Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().into()))
+}
+
+/// An administrator's, with the page's variables.
+struct Shell<'a> {
+    management: &'a Management,
+    folder: TempDir,
+}
+
+impl<'a> Shell<'a> {
+    async fn new(management: &'a Management) -> Self {
+        let folder = process::scratch("migration");
+        symlink(release::dist().await.unwrap(), folder.path().join("dist")).unwrap();
+        Self { management, folder }
+    }
+
+    async fn run(&self, script: &str) -> String {
+        let Management { backend, bed, .. } = self.management;
+        let (original, folder) = (backend.original(), self.folder.path());
+        let path = format!("{}/dist:{}", folder.display(), env::var("PATH").unwrap());
+        let mut bash = process::command("bash");
+        bash.args(["-euxo", "pipefail", "-c", script]);
+        bash.current_dir(folder).envs([
+            ("PLUGIN", backend.plugin()),
+            ("ORIGINAL", original.name),
+            ("PREFIX", original.prefix),
+            ("NAMESPACE", original.namespace),
+            ("CLUSTER", MAIN),
+            ("PATH", &path),
+        ]);
+        bash.env("KUBECONFIG", bed.admin_kubeconfig());
+        bash.env("KUBECACHEDIR", folder.join("kubectl"));
+        bash.env("CAPWASM_CACHE_DIR", tools::compile_cache().unwrap());
+        process::output(bash, "").await.unwrap()
+    }
+}

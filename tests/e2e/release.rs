@@ -1,0 +1,118 @@
+//! What a release holds, and what earlier releases have left with users.
+
+use std::fs;
+
+use capwasm_testbed::{Backend, release, template, tools};
+
+use crate::host::world::*;
+
+#[tokio::test]
+async fn the_first_format_of_a_plugin_runs_and_its_recording_replays() {
+    const FROZEN: Kind = Kind::namespaced("drill.capwasm.test/v1", "Drill", "drills");
+    const CRATE: Kind = Kind::namespaced(FROZEN.api_version, "Crate", "crates");
+    let file = |name| tools::source(format!("tests/fixtures/format-1/{name}"));
+    let bed = lease(Shape::V1Beta2).await;
+    bed.add_crds(&fs::read_to_string(file("crds.yaml")).unwrap())
+        .await;
+    let plugin = fs::read_to_string(file("plugin.yaml")).unwrap();
+    bed.kubectl(&["apply", "-f", "-"], &plugin).await;
+    let cache = process::scratch("cache");
+    let host = bed.host().arg("--cache-dir").arg(cache.path());
+    let _host = host.start().await;
+
+    let web = Web::start().await;
+    bed.api.create(CRATE, "old", json!({"spec": {}})).await;
+    for (action, text, first) in [
+        ("runtime", "hello", "hello"),
+        ("write", "hello", "taken true"),
+        ("http", &web.url("/"), "200"),
+    ] {
+        let spec = json!({"spec": {"action": action, "text": text}});
+        bed.api.create(FROZEN, action, spec).await;
+        let done = bed.api.wait_reason(FROZEN, action, "Ready").await;
+        assert_eq!(done.text("/status/results/0"), first);
+    }
+    assert_eq!(bed.api.get(CRATE, "old").await["spec"]["owner"], "hello");
+
+    let mut replay = tools::capwasm().unwrap();
+    replay
+        .args(["replay", "-ojson"])
+        .arg(file("recording.yaml"));
+    replay.arg("--cache-dir").arg(cache.path());
+    let report = process::output(replay, "").await.unwrap();
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let passes = report["passes"].as_array().unwrap();
+    assert!(passes.iter().all(|pass| pass["verdict"] == "same"));
+    let endings = String::from_iter(passes.iter().map(|pass| pass["ending"].to_string()));
+    assert_mentions(&endings, &["done", "waits", "failed", "trapped"]);
+}
+
+#[tokio::test]
+async fn the_provider_repository_installs_and_its_templates_fit_the_crds() {
+    let (bed, folder) = tokio::join!(Bed::bare(), release::provider_repository());
+    let folder = folder.unwrap();
+    let read = |name: &str| fs::read_to_string(folder.join(name)).unwrap();
+    let metadata: Value = serde_saphyr::from_str(&read("metadata.yaml")).unwrap();
+    let mut series = metadata["releaseSeries"].as_array().unwrap().iter();
+    let is_this = |it: &Value| {
+        env!("CARGO_PKG_VERSION").starts_with(&format!("{}.{}.", it["major"], it["minor"]))
+    };
+    assert!(
+        series.any(is_this),
+        "deploy/metadata.yaml lacks this release"
+    );
+
+    let image = [("CAPWASM_IMAGE", "registry.example/capwasm:1")];
+    let objects = template::render(&read("infrastructure-components.yaml"), &image).unwrap();
+    let (crds, others): (Vec<_>, Vec<_>) = objects.iter().partition(|it| it["kind"] == CRD.kind);
+    let list = |items| json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    bed.add_crds(&list(&crds)).await;
+    bed.kubectl(&["create", "-f", "-"], &list(&others)).await;
+    for object in &objects {
+        let label = &object["metadata"]["labels"]["cluster.x-k8s.io/provider"];
+        assert_eq!(label, "infrastructure-capwasm", "{}", object["metadata"]);
+    }
+    let namespaces = others.iter().filter(|it| it["kind"] == "Namespace");
+    assert_eq!(namespaces.count(), 1);
+    let system = bed.api.within(PLUGIN_NAMESPACE);
+    let deployment = system.get(DEPLOYMENT, "capwasm").await;
+    let container = &deployment.items("/spec/template/spec/containers")[0];
+    assert_eq!(
+        [&container["name"], &container["image"]],
+        ["manager", image[0].1]
+    );
+
+    for backend in Backend::ALL {
+        let text = read(&format!("cluster-template-{}.yaml", backend.plugin()));
+        let given = [
+            ("CLUSTER_NAME", backend.plugin()),
+            ("NAMESPACE", bed.api.namespace()),
+            ("KUBERNETES_VERSION", "v1.34.3"),
+            ("CONTROL_PLANE_MACHINE_COUNT", "1"),
+            ("WORKER_MACHINE_COUNT", "1"),
+        ];
+        let variables = [&given, backend.template_variables()].concat();
+        let mut objects = template::render(&text, &variables).unwrap();
+        objects.retain(|it| it["apiVersion"] == backend.machine().api_version);
+        assert!(objects.len() >= 3, "{objects:?}");
+        for object in objects {
+            bed.api.apply(object).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn bash_completes_commands_and_their_flags() {
+    let mut capwasm = tools::capwasm().unwrap();
+    capwasm.args(["completions", "bash"]);
+    let mut script = process::output(capwasm, "").await.unwrap();
+    script += r#"
+        complete() {
+            COMP_WORDS=(capwasm "$@") COMP_CWORD=$#
+            _capwasm capwasm "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+            echo "${COMPREPLY[@]}"
+        }
+        complete rep; complete pack --allow; complete --vers; complete compile"#;
+    let completed = process::output(process::command("bash"), &script).await;
+    assert_eq!(completed.unwrap(), "replay\n--allow-http\n--version\n\n");
+}

@@ -1,0 +1,65 @@
+//! Both simulators, whose VMs become Nodes.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use capwasm_sim::{
+    cloudstack::{self, CloudStack, VmState},
+    proxmox::{self, Power, Proxmox, world::FOREIGN_VM},
+};
+
+use crate::{Backend, Bed, standin::kubelets::Kubelets};
+
+pub struct Clouds {
+    pub cloud: Arc<CloudStack>,
+    pub pve: Arc<Proxmox>,
+    _kubelets: Kubelets,
+}
+
+impl Clouds {
+    /// A VM boots in one `beat`, and a simulator's job takes half of one.
+    pub async fn start(bed: &Bed, beat: Duration) -> Result<Self> {
+        let cloud = CloudStack::start(cloudstack::Options {
+            job_duration: beat / 2,
+            ..Default::default()
+        });
+        let pve = Proxmox::start(proxmox::Options {
+            task_duration: beat / 2,
+            ..Default::default()
+        });
+        let (cloud, pve) = (Arc::new(cloud.await?), Arc::new(pve.await?));
+        let (workload, sims) = (bed.workload().await, (cloud.clone(), pve.clone()));
+        let running = move || running_vms(&sims.0, &sims.1);
+        Ok(Self {
+            cloud,
+            pve,
+            _kubelets: Kubelets::start(workload.api.clone(), beat, running),
+        })
+    }
+
+    /// What its plugin must be granted, if anything.
+    pub fn origin(&self, backend: Backend) -> Option<String> {
+        match backend {
+            Backend::Metal | Backend::Byo => None,
+            Backend::CloudStack => Some(format!("http://{}", self.cloud.address())),
+            Backend::Proxmox => Some(self.pve.url()),
+        }
+    }
+
+    /// Provider IDs, by name.
+    pub fn running_vms(&self) -> BTreeMap<String, String> {
+        running_vms(&self.cloud, &self.pve)
+    }
+}
+
+fn running_vms(cloud: &CloudStack, pve: &Proxmox) -> BTreeMap<String, String> {
+    let vms = cloud.cloud().vms.into_iter();
+    let vms = vms
+        .filter(|vm| vm.state == VmState::Running)
+        .map(|vm| (vm.name, format!("cloudstack:///{}", vm.id)));
+    let guests = pve.datacenter().guests.into_values();
+    let guests = guests
+        .filter(|guest| guest.power == Power::Running && guest.id != FOREIGN_VM)
+        .filter_map(|guest| Some((guest.name()?.into(), format!("proxmox://{}", guest.uuid()?))));
+    vms.chain(guests).collect()
+}
