@@ -7,6 +7,8 @@ LANGUAGES := go python typescript
 
 # A folder with the original projects' CRDs and templates; see docs/testing.md.
 UPSTREAM ?= $(CAPWASM_UPSTREAM)
+# A folder with the original programs, for test-originals; see docs/testing.md.
+ORIGINALS ?=
 # Runs only the tests with this in their name.
 ONLY ?=
 # A seed: half of the providers' scenarios run, each on one set of CRDs.
@@ -32,21 +34,23 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 in_each_sdk = for language in $(LANGUAGES); do \
 	scripts/with-tools go python node -- $(MAKE) -C sdk/$$language $(1) || exit; done
-packages = $(addprefix --package capwasm-,$(1))
+crates = $(addprefix --package capwasm-,$(1))
 absent = $(if $(UPSTREAM),,--skip ::upstream_)
 tester = $(if $(SHARE),scripts/share '$(SHARE)',cargo test $(NATIVE) --no-fail-fast --)
 
-.PHONY: help demo playground test soak bench lint dist build programs sdk-plugins
+.PHONY: help demo playground test test-originals soak bench lint dist packages test-packages build programs sdk-plugins
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo        provision a cluster on a local control plane; KEEP=1 leaves it up'
 	@echo 'make playground  start a control plane and a host for a plugin of your own'
-	@echo 'make test        run every test; ONLY=name picks some, UPSTREAM=dir adds upstream CRDs'
+	@echo 'make test        run the tests; ONLY=name picks some, UPSTREAM=dir adds upstream CRDs'
+	@echo 'make test-originals ORIGINALS=dir  run beside the real Cluster API and original providers'
 	@echo 'make soak        run the fault suite for 20 minutes, and show what the host holds'
 	@echo 'make bench       measure speed and size, for hours; BENCH=--help shows how to pick'
 	@echo 'make lint        run the formatters, linters and type checkers'
 	@echo 'make dist        build a release into dist/'
+	@echo 'make packages    pack the command and the SDKs into dist/packages; test-packages tries them'
 	@echo 'make build       build the programs and plugins that the tests run'
 
 programs:
@@ -57,10 +61,10 @@ sdk-plugins:
 	$(call in_each_sdk,plugins OUT=$(TARGET)/plugins)
 
 build: sdk-plugins programs
-	$(CARGO) build $(WASM) $(call packages,$(PLUGINS) $(TEST_PLUGINS))
+	$(CARGO) build $(WASM) $(call crates,$(PLUGINS) $(TEST_PLUGINS))
 
 demo: programs
-	$(CARGO) build $(WASM) $(call packages,$(PLUGINS))
+	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))
 	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo $(if $(filter-out 0,$(KEEP)),--keep)
 
 playground: programs
@@ -69,32 +73,50 @@ playground: programs
 test: build
 	$(if $(ONLY),,$(call in_each_sdk,test))
 	DEADLINE='$(DEADLINE)' CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
-		scripts/with-tools rust go python node kube clients xorriso netplan registry -- \
+		scripts/with-tools rust go python node kube helm clients xorriso netplan registry -- \
 		$(tester) $(ONLY) $(absent)
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
+	@echo 'NOT RUN: the scenarios beside the original programs. See make test-originals.'
+
+# The originals listen on every interface, so they get a network that has only loopback.
+test-originals: programs
+	@test -d '$(ORIGINALS)' || { echo 'ORIGINALS must name a folder; see docs/testing.md.'; exit 2; }
+	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))
+	$(CARGO) test $(NATIVE) --test e2e --no-run
+	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' scripts/with-tools rust kube -- \
+		unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
+		cargo test $(NATIVE) --offline --test e2e -- --ignored $(or $(ONLY),originals::) --skip soak
 
 soak: programs
-	$(CARGO) build $(WASM) $(call packages,$(PLUGINS))
+	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))
 	CAPWASM_SEED='$(SEED)' scripts/with-tools rust kube -- \
 		cargo test $(NATIVE) --test e2e -- --ignored --nocapture faults::soak
 
 bench: sdk-plugins
 	$(CARGO) build $(NATIVE) --release --bin capwasm --bin capwasm-bench
-	$(CARGO) build $(WASM) $(call packages,$(PLUGINS) $(TEST_PLUGINS))
+	$(CARGO) build $(WASM) $(call crates,$(PLUGINS) $(TEST_PLUGINS))
 	@CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' scripts/with-tools kube -- \
 		$(TARGET)/release/capwasm-bench $(BENCH)
 
 lint:
 	$(CARGO) fmt --all --check
 	scripts/with-tools shellcheck -- shellcheck $(SCRIPTS)
+	scripts/with-tools shellcheck actionlint -- actionlint .github/workflows/*.yaml
 	scripts/with-tools ruff -- ruff check --no-cache tests
 	scripts/with-tools ruff -- ruff format --no-cache --check tests
 	$(call in_each_sdk,lint)
 	$(CARGO) clippy $(NATIVE) --all-targets -- --deny warnings
-	$(CARGO) clippy $(WASM) $(call packages,$(PLUGINS) $(TEST_PLUGINS)) -- --deny warnings
+	$(CARGO) clippy $(WASM) $(call crates,$(PLUGINS) $(TEST_PLUGINS)) -- --deny warnings
 
 dist: sdk-plugins
 	$(CARGO) build $(NATIVE) --profile $(PROFILE) --bin capwasm --bin capwasm-sim
-	$(CARGO) build $(WASM) $(call packages,$(PLUGINS) example-rust)
-	scripts/dist dist $(TARGET) $(patsubst dev,debug,$(PROFILE)) \
+	$(CARGO) build $(WASM) $(call crates,$(PLUGINS) example-rust)
+	scripts/with-tools kube -- scripts/dist dist $(TARGET) $(patsubst dev,debug,$(PROFILE)) \
 		$(PLUGINS) $(addprefix example-,rust $(LANGUAGES))
+
+packages:
+	scripts/with-tools rust python node -- scripts/packages dist/packages
+
+test-packages: packages
+	scripts/with-tools rust go python node -- \
+		scripts/try-packages dist/packages --profile $(PROFILE)
