@@ -191,11 +191,7 @@ async fn machines_run_with_untidy_credentials_and_settings() {
         let origin = clouds.origin(*backend).unwrap();
         let site =
             format!("grants:\n  http:\n  - {origin}/ # ours\nsettings:\n  pollPeriod: '1s'\n");
-        let site = json!({"data": {"site.yaml": untidy(&site)}});
-        let system = bed.api.within(PLUGIN_NAMESPACE);
-        system
-            .create(CONFIG_MAP, &format!("{name}-site"), site)
-            .await;
+        bed.write_site(name, &untidy(&site)).await;
         bed.install(&Plugin::built(name)).await;
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use crate::{
@@ -36,11 +36,10 @@ impl Bed {
         Self::lease_for(flavour, Purpose::Management(flavour, providers.to_vec())).await
     }
 
-    /// One with no CRDs or manifests, for clusterctl to fill. It is not used again.
+    /// One with no CRDs or manifests, for clusterctl to fill.
     pub async fn bare() -> Self {
         let bed = Self::lease_for(Flavour::DEFAULT, Purpose::Bare).await;
         let bed = bed.expect("starting a management cluster");
-        bed.spend();
         bed.workload().await.spend();
         bed
     }
@@ -60,14 +59,10 @@ impl Bed {
     /// A test that leased twice instead could wait for itself.
     pub async fn twin(&self) -> Self {
         let management = Cluster::lease(self.purpose.clone()).await;
-        let management = management.expect("starting a second management cluster");
-        if self.purpose == Purpose::Bare {
-            management.spend();
-        }
         Self {
             flavour: self.flavour,
             purpose: self.purpose.clone(),
-            management,
+            management: management.expect("starting a second management cluster"),
             workload: self.workload().await.clone().into(),
             _seat: None,
         }
@@ -107,6 +102,15 @@ impl Bed {
             .as_str()
             .context("plugin.yaml has no digest")?
             .into())
+    }
+
+    /// Makes or replaces a plugin's `site.yaml`.
+    pub async fn write_site(&self, plugin: &str, text: &str) {
+        let metadata = json!({"name": format!("{plugin}-site"), "namespace": PLUGIN_NAMESPACE});
+        let data = json!({"site.yaml": text});
+        let site =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+        self.api.apply(site).await;
     }
 
     /// Waits until a plugin's `WasmPlugin` passes `check`.

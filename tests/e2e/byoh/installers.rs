@@ -1,7 +1,5 @@
 //! Installer configs: ours, with the scripts that they render, and other projects'.
 
-use capwasm_testbed::PLUGIN_NAMESPACE;
-
 use super::world::*;
 
 scenarios!(
@@ -164,19 +162,12 @@ fn schemaless_crd(kind: Kind) -> String {
 async fn allow_foreign_installers(bed: &Bed) {
     let rule = |verbs: &[&str]| json!({"apiGroups": [SCRIPT.group()], "resources": [SCRIPT.plural, SCRIPT_TEMPLATE.plural], "verbs": verbs});
     let site = json!({"grants": {"management": [rule(&["get", "create"])]}});
-    let system = bed.api.within(PLUGIN_NAMESPACE);
-    system
-        .create(
-            CONFIG_MAP,
-            "byoh-site",
-            json!({"data": {"site.yaml": site.to_string()}}),
-        )
-        .await;
+    bed.write_site("byoh", &site.to_string()).await;
     let role = json!({
         "metadata": {"labels": {"capwasm.cluster.x-k8s.io/aggregate-to-host": "true"}},
         "rules": [rule(&["get", "list", "watch", "create"])],
     });
-    system
+    bed.api
         .create(CLUSTER_ROLE, "foreign-installers", role)
         .await;
 }

@@ -112,10 +112,8 @@ async fn wrong_keys_and_a_dead_endpoint_are_named_and_heal(flavour: Flavour) {
 }
 
 async fn grant(w: &World, grants: Value) {
-    let metadata = json!({"name": "cloudstack-site", "namespace": PLUGIN_NAMESPACE});
-    let data = json!({"site.yaml": json!({"grants": grants}).to_string()});
-    w.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
-        .await;
+    let site = json!({"grants": grants});
+    w.bed.write_site("cloudstack", &site.to_string()).await;
 }
 
 async fn a_missing_grant_and_a_bad_certificate_are_named_and_heal(flavour: Flavour) {

@@ -8,7 +8,7 @@ pub use capwasm_sim::{
 };
 pub use capwasm_testbed::{
     Api, Bed, Calls as KubeCalls, Effect as KubeEffect, Flavour, Host, Kind, Object, Origin,
-    PLUGIN_NAMESPACE, Plugin, Proxy, assert_mentions,
+    Plugin, Proxy, assert_mentions,
     cloudstack::*,
     eventually,
     kinds::*,

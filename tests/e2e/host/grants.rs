@@ -240,7 +240,7 @@ async fn errors_tell_apart_grants_rbac_kinds_and_the_api_servers_refusals() {
         assert_mentions(message(&dropped[0]), &["colour"]);
     }
 
-    w.write_site("probe", &json!({"grants": {"management": [rule("coordination.k8s.io", &["leases"], &["*"])]}, "settings": {"version": "leases"}}).to_string()).await;
+    w.bed.write_site("probe", &json!({"grants": {"management": [rule("coordination.k8s.io", &["leases"], &["*"])]}, "settings": {"version": "leases"}}).to_string()).await;
     w.bed
         .wait_plugin("probe", |status| status.text("/status/version") == "leases")
         .await;

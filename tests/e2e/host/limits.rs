@@ -78,7 +78,8 @@ async fn a_plugin_past_a_limit_fails_its_own_pass_while_another_goes_on() {
 #[tokio::test]
 async fn a_guest_that_sleeps_or_floods_stdout_is_stopped() {
     let w = World::start(widget_probe()).await;
-    w.write_site("tiny", "limits: {wallTime: 300ms, logVolume: 1Ki}")
+    w.bed
+        .write_site("tiny", "limits: {wallTime: 300ms, logVolume: 1Ki}")
         .await;
     for (name, body, limit) in [
         ("sleeps", guest::SLEEP, "limits.wallTime"),

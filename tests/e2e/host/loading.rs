@@ -179,7 +179,7 @@ async fn a_site_keeps_its_settings_secrets_and_grants_across_releases() {
         "settings:\n  region: south\n  token:\n    secretRef: {{name: acme, key: value}}\ngrants:\n  http: ['{}']\n",
         w.web.origin()
     );
-    w.write_site("probe", &site).await;
+    w.bed.write_site("probe", &site).await;
     w.wait_unready("probe", "MissingSecret", &["acme"]).await;
     w.system()
         .create(SECRET, "acme", json!({"stringData": {"other": "x"}}))
@@ -213,7 +213,7 @@ async fn a_site_keeps_its_settings_secrets_and_grants_across_releases() {
         assert!(!text.contains("second-token"), "{text}");
     }
 
-    w.write_site("probe", "setings: {}").await;
+    w.bed.write_site("probe", "setings: {}").await;
     w.wait_unready("probe", "InvalidManifest", &["site.yaml", "setings"])
         .await;
     w.system().delete(CONFIG_MAP, "probe-site").await;

@@ -110,16 +110,11 @@ impl World {
         self.bed.wait_plugin(name, check).await
     }
 
-    pub async fn write_site(&self, name: &str, text: &str) {
-        let metadata = json!({"name": format!("{name}-site"), "namespace": PLUGIN_NAMESPACE});
-        self.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"site.yaml": text}})).await;
-    }
-
     /// Replaces the probe's `site.yaml`, and waits until that is in force.
     pub async fn configure(&self, mut site: Value) {
         let version = format!("site-{}", fastrand::u32(..));
         site["settings"]["version"] = json!(version);
-        self.write_site("probe", &site.to_string()).await;
+        self.bed.write_site("probe", &site.to_string()).await;
         self.wait_version(&version).await;
     }
 

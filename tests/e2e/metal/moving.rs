@@ -1,10 +1,10 @@
 //! `clusterctl move` to another management cluster.
 
+use capwasm_testbed::standin::capi::MOVE;
+
 use super::world::*;
 
 scenarios!(a_move_carries_bindings_along_and_wipes_nothing);
-
-const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
 
 async fn a_move_carries_bindings_along_and_wipes_nothing(flavour: Flavour) {
     let source = World::start(flavour).await;

@@ -86,11 +86,12 @@ async fn a_rival_that_comes_later_stops_a_pass_under_way_until_it_leaves_or_the_
     w.wait_unready("probe", "RivalActive", &[NAME]).await;
     w.create(PROBE, "later", json!({"spec": {"steps": ["settings"]}}))
         .await;
-    w.write_site("probe", &format!("rivals: [elsewhere/{NAME}]"))
+    w.bed
+        .write_site("probe", &format!("rivals: [elsewhere/{NAME}]"))
         .await;
     wait_served(&w, "later", "1").await;
 
-    w.write_site("probe", "rivals: [unlisted]").await;
+    w.bed.write_site("probe", "rivals: [unlisted]").await;
     w.wait_unready("probe", "MissingRBAC", &["watch leases"])
         .await;
 }

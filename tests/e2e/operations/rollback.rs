@@ -42,7 +42,9 @@ async fn a_revision_that_keeps_trapping_is_dropped_for_good_until_its_manifest_c
     w.wait_unready("probe", "RolledBack", &["a bad build"])
         .await;
 
-    w.write_site("probe", "rollback: {enabled: false}").await;
+    w.bed
+        .write_site("probe", "rollback: {enabled: false}")
+        .await;
     w.wait_version("bad").await;
     w.wait_reason(PROBE, "p", "PluginTrapped").await;
     for _ in 0..3 {
@@ -56,7 +58,8 @@ async fn a_new_host_goes_back_from_a_revision_that_times_out_within_the_present_
     let mut w = serving().await;
     w.set_steps(PROBE, "p", json!(["settings", get(WIDGET, "w")]))
         .await;
-    w.write_site("probe", "limits: {wallTime: 1s}\nrollback: {strikes: 2}")
+    w.bed
+        .write_site("probe", "limits: {wallTime: 1s}\nrollback: {strikes: 2}")
         .await;
     w.add_plugin(&version("slow").await).await;
     w.host.kill();
@@ -99,7 +102,7 @@ async fn a_subject_that_failed_before_or_a_revision_past_its_probation_is_no_rea
             .count()
     };
     let both = copies(&w.list(CONFIG_MAP).await);
-    w.write_site("probe", "rollback: {probation: 1s}").await;
+    w.bed.write_site("probe", "rollback: {probation: 1s}").await;
     w.wait_list(CONFIG_MAP, |maps| copies(maps) * 2 == both)
         .await;
     w.add_probe("late", json!([trap()])).await;
@@ -141,7 +144,7 @@ async fn the_revision_that_it_went_back_to_follows_the_secrets_of_its_settings()
     let w = serving().await;
     w.system().create(SECRET, "keys", secret("first")).await;
     let site = json!({"settings": {"token": {"secretRef": {"name": "keys", "key": "value"}}}});
-    w.write_site("probe", &site.to_string()).await;
+    w.bed.write_site("probe", &site.to_string()).await;
     w.wait_report("p", |report| report[0]["ok"]["token"] == "first")
         .await;
     w.bed.install(&version_with("bad", trap()).await).await;

@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use capwasm_testbed::{
-    Clouds, PLUGIN_NAMESPACE,
+    Audit, Clouds,
     standin::{
         byoh::{Agent, BYO_HOST, MACHINE_NAME, NewAgent, UNREGISTERING},
+        capi::MOVE,
         metal::{BINDING, MetalManager},
     },
 };
 
 use super::*;
 
-pub const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
 const COMPUTERS: [&str; 6] = ["c1", "c2", "c3", "c4", "c5", "c6"];
 
 pub struct Site {
@@ -73,10 +73,8 @@ impl Site {
             return;
         };
         let site = json!({"grants": {"http": [origin]}, "settings": {"pollPeriod": "1s"}});
-        let name = format!("{}-site", self.backend.plugin());
-        let data = json!({"data": {"site.yaml": site.to_string()}});
-        let system = bed.api.within(PLUGIN_NAMESPACE);
-        system.create(kinds::CONFIG_MAP, &name, data).await;
+        bed.write_site(self.backend.plugin(), &site.to_string())
+            .await;
     }
 
     /// It stays the same for as long as nothing is made, changed or destroyed.
@@ -120,5 +118,11 @@ impl Site {
             "{:#?}",
             (cloud.cloud().holdings(), pve.datacenter().holdings())
         )
+    }
+}
+
+pub fn assert_no_binding_came_or_went(audit: &Audit) {
+    for verb in ["create", "delete"] {
+        assert_eq!(audit.count(verb, BINDING), 0, "{verb}");
     }
 }

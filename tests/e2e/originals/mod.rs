@@ -11,7 +11,10 @@ use std::ops::Deref;
 use capwasm_testbed::{Api, Backend, Bed, Kind, Object, Shape, kinds};
 use serde_json::{Value, json};
 
-use self::{backend::Site, management::Management};
+use self::{
+    backend::{Site, assert_no_binding_came_or_went},
+    management::Management,
+};
 
 const MAIN: &str = "main";
 const WORKERS: &str = "main-workers";

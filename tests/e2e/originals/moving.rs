@@ -1,6 +1,6 @@
 //! `clusterctl move`.
 
-use capwasm_testbed::standin::metal::{BINDING, MetalManager};
+use capwasm_testbed::standin::metal::MetalManager;
 
 use super::*;
 
@@ -36,12 +36,7 @@ async fn a_move_makes_and_destroys_nothing(backend: Backend) {
     }
     assert_eq!(source.list(backend.machine()).await, []);
     assert_eq!(site.footprint().await, footprint);
-    for (audit, verb) in audits
-        .iter()
-        .flat_map(|it| [(it, "create"), (it, "delete")])
-    {
-        assert_eq!(audit.count(verb, BINDING), 0, "{verb}");
-    }
+    audits.iter().for_each(assert_no_binding_came_or_went);
 
     // ByoHosts stay behind, with their agents.
     if backend != Backend::Byo {

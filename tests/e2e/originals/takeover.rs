@@ -3,11 +3,7 @@
 use std::{env, fs, os::unix::fs::symlink};
 
 use capwasm_testbed::{
-    assert_mentions,
-    originals::Manager,
-    process, release,
-    standin::metal::{BINDING, SERVER_CLASS},
-    tools,
+    assert_mentions, originals::Manager, process, release, standin::metal::SERVER_CLASS, tools,
 };
 use tempfile::TempDir;
 
@@ -52,10 +48,7 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     m.run_passes(&host).await;
     m.wait_running(3, &[]).await;
     assert_eq!(site.footprint().await, footprint);
-    assert_eq!(
-        audit.count("create", BINDING) + audit.count("delete", BINDING),
-        0
-    );
+    assert_no_binding_came_or_went(&audit);
 
     // The plugin deletes machines that the original made, and makes some for it.
     m.scale(1).await;
@@ -74,10 +67,7 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     original.wait_passes(kind.kind, paused + 2).await;
     m.wait_running(2, &[]).await;
     assert_eq!(site.footprint().await, footprint);
-    assert_eq!(
-        audit.count("create", BINDING) + audit.count("delete", BINDING),
-        0
-    );
+    assert_no_binding_came_or_went(&audit);
 
     m.scale(2).await;
     m.delete_cluster().await;

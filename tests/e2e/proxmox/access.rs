@@ -1,7 +1,5 @@
 //! Tokens, grants and certificates: what users get wrong, and what they are told.
 
-use capwasm_testbed::PLUGIN_NAMESPACE;
-
 use super::{observing::*, world::*};
 
 scenarios!(upstream_shapes: a_missing_grant_a_bad_certificate_and_a_wrong_token_are_named_and_heal);
@@ -52,10 +50,8 @@ async fn write_credentials(w: &World, changes: &[(&str, &str)]) {
 }
 
 async fn grant(w: &World, grants: Value) {
-    let metadata = json!({"name": "proxmox-site", "namespace": PLUGIN_NAMESPACE});
-    let data = json!({"site.yaml": json!({"grants": grants}).to_string()});
-    w.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
-        .await;
+    let site = json!({"grants": grants});
+    w.bed.write_site("proxmox", &site.to_string()).await;
 }
 
 /// Checks that a new machine shows these words, and comes up after `mend`.

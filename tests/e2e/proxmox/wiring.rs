@@ -1,7 +1,7 @@
 //! The words that the scenarios about pools, claims and networks share.
 
 pub use capwasm_testbed::{
-    Origin, PLUGIN_NAMESPACE,
+    Origin,
     standin::ipam::{self, GLOBAL_POOL, POOL, pool_ref},
 };
 
@@ -85,9 +85,7 @@ impl World {
             },
             "grants": {"insecureTls": [sim.url()]},
         });
-        let site = json!({"data": {"site.yaml": site.to_string()}});
-        let api = self.within(PLUGIN_NAMESPACE);
-        api.create(CONFIG_MAP, "proxmox-site", site).await;
+        self.bed.write_site("proxmox", &site.to_string()).await;
     }
 
     /// How often any VM was asked to start.

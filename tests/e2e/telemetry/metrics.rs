@@ -131,7 +131,7 @@ async fn series_come_and_go_with_their_revision_and_their_plugin() {
         .wait_metrics("the old revision to go", is_swapped)
         .await;
 
-    w.write_site("probe", "limits: [").await;
+    w.bed.write_site("probe", "limits: [").await;
     let status = w
         .bed
         .wait_plugin("probe", |plugin| !plugin.holds("Ready"))

@@ -73,9 +73,12 @@ impl Cluster {
 
     /// The text of a kubeconfig such as Cluster API keeps for a workload cluster.
     pub fn kubeconfig(&self) -> String {
-        let plane = self.plane();
-        let user = json!({"token": plane.guest_token});
-        plane.pki.kubeconfig(plane.address(), &user, "default")
+        self.kubeconfig_via(self.plane().address())
+    }
+
+    pub(crate) fn kubeconfig_via(&self, server: SocketAddr) -> String {
+        let user = json!({"token": self.plane().guest_token});
+        self.plane().pki.kubeconfig(server, &user, "default")
     }
 
     /// The same with a client certificate, whose expiry a control plane provider checks.

@@ -28,7 +28,7 @@ static IDLE: Mutex<Vec<(Instant, Pooled)>> = Mutex::new(Vec::new());
 #[derive(Clone, PartialEq)]
 pub(crate) enum Purpose {
     Management(Flavour, Vec<Provider>),
-    /// A management cluster with nothing installed.
+    /// A management cluster with nothing installed. It is not used again.
     Bare,
     Workload,
 }
@@ -72,7 +72,7 @@ pub(super) async fn take(purpose: Purpose) -> Result<Pooled> {
 }
 
 pub(super) fn give_back(pooled: Pooled) {
-    if pooled.plane.is_spent.load(Ordering::Relaxed) {
+    if pooled.purpose == Purpose::Bare || pooled.plane.is_spent.load(Ordering::Relaxed) {
         return;
     }
     let mut idle = IDLE.lock();

@@ -12,7 +12,6 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use relay::Relay;
-use serde_json::json;
 use tokio::{
     net::{TcpListener, TcpSocket},
     task::JoinSet,
@@ -56,12 +55,7 @@ impl Proxy {
 
     /// Like [`Cluster::kubeconfig`], by way of this proxy.
     pub fn kubeconfig(&self) -> String {
-        let plane = self.cluster.plane();
-        plane.pki.kubeconfig(
-            self.address(),
-            &json!({"token": plane.guest_token}),
-            "default",
-        )
+        self.cluster.kubeconfig_via(self.address())
     }
 
     pub fn inject(&self, calls: Calls, effect: Effect) -> Fault {

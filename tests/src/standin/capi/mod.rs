@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use base64::prelude::*;
 use contract::Referenced;
+pub use moving::MOVE;
 pub use owners::controlled_by;
 use parking_lot::Mutex;
 use serde_json::{Value, json};

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{Api, Kind, Object, Shape, kinds, standin::driver::Result};
 
 const SEEN: &str = "clusterctl.cluster.x-k8s.io";
-const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
+pub const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
 const MOVE_HIERARCHY: &str = "clusterctl.cluster.x-k8s.io/move-hierarchy";
 const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
 const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
