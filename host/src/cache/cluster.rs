@@ -17,6 +17,7 @@ use crate::clients::api::{Api, Request};
 use crate::clients::discovery::{Discovered, Discovery};
 use crate::clients::resource::Resource;
 use crate::model::error::{CallResult, Code};
+use crate::model::names::{is_label_value, is_qualified_name};
 use crate::model::selection::{Key, Operator, Selection, Window};
 use crate::model::shard::Shard;
 
@@ -284,7 +285,8 @@ fn label_selector(selection: &Selection) -> String {
             return None;
         };
         let value: String = serde_json::from_str(predicate.values.first()?).ok()?;
-        (metadata == "metadata" && labels == "labels").then(|| format!("{key}={value}"))
+        let is_valid = is_qualified_name(key) && is_label_value(&value);
+        (metadata == "metadata" && labels == "labels" && is_valid).then(|| format!("{key}={value}"))
     });
     equalities.collect::<Vec<_>>().join(",")
 }

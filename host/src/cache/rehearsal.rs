@@ -9,9 +9,9 @@ use super::object::Object;
 use super::views::fingerprint;
 use super::write_through::{Operation, Stored, Write};
 use crate::clients::resource::Resource;
-use crate::contract::conditions::now;
 use crate::contract::metadata::{finalizers, is_terminating};
 use crate::model::call::Side;
+use crate::model::clock::timestamp;
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::patch;
 use crate::model::selection::{Key, Selection};
@@ -158,7 +158,7 @@ fn apply(before: &Value, key: &Key, operation: Operation) -> CallResult<(&'stati
                 version.map(|version| version.to_string()),
             )?;
             if !is_terminating(before) {
-                after["metadata"]["deletionTimestamp"] = now().into();
+                after["metadata"]["deletionTimestamp"] = timestamp().into();
             }
             ("delete", after)
         }

@@ -136,15 +136,27 @@ impl Tracker {
             }
         }
         if !resource.is_watched_by_metadata() || read.selection.fields.is_within_metadata() {
-            return self.fill_window(&store, read);
+            return self.fill_window(&store, &read);
         }
         // The body is out of sight, so any new version may have changed it.
         read.selection.fields = Projection::metadata(&["resourceVersion"]);
         let mut bodies = Vec::new();
-        for metadata in self.fill_window(&store, read)? {
-            bodies.extend(self.used(cache, cache.body(resource, &metadata).await)?);
+        loop {
+            let page = self.fill_window(&store, &read)?;
+            let found = bodies.len();
+            for metadata in &page {
+                bodies.extend(self.used(cache, cache.body(resource, metadata).await)?);
+            }
+            // Others take the place of those that have gone since the watch saw them.
+            let gone = page.len() - (bodies.len() - found);
+            if gone == 0 || read.window.limit != Some(page.len()) {
+                return Ok(bodies);
+            }
+            read.window = Window {
+                after: page.last().map(|object| object.key.clone()),
+                limit: Some(gone),
+            };
         }
-        Ok(bodies)
     }
 
     /// Fails if a write that was only rehearsed would have changed `selection`.
@@ -158,13 +170,9 @@ impl Tracker {
     }
 
     /// Reads on past hidden objects, so that a short page always means the end.
-    fn fill_window(&mut self, store: &Arc<Store>, read: Read<'_>) -> CallResult<Vec<Arc<Object>>> {
-        let Read {
-            selection,
-            mut window,
-            is_visible,
-            ..
-        } = read;
+    fn fill_window(&mut self, store: &Arc<Store>, read: &Read<'_>) -> CallResult<Vec<Arc<Object>>> {
+        let (selection, is_visible) = (&read.selection, read.is_visible);
+        let mut window = read.window.clone();
         let wanted = window.limit.unwrap_or(usize::MAX);
         let mut found = Vec::new();
         loop {
@@ -310,7 +318,7 @@ mod tests {
 
     fn reading_in_vain(cache: &Arc<Cache>) -> Tracker {
         let (mut tracker, store) = (Tracker::default(), cache.store(&Resource::secrets(), None));
-        let read = tracker.fill_window(&store, Read::of(Selection::default()));
+        let read = tracker.fill_window(&store, &Read::of(Selection::default()));
         tracker.used(cache, read).unwrap_err();
         tracker
     }

@@ -1,7 +1,7 @@
 //! The host's answers during one pass.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::context::Context;
 use super::environment::{Clusters, Environment};
@@ -16,6 +16,7 @@ use crate::model::bytes::decode;
 use crate::model::call::{
     Call, Condition, ContractResult, Event, HostCalls, Level, Query, Relative, Reply, Side,
 };
+use crate::model::clock::since_epoch;
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::outcome::Phase;
 use crate::model::protected::check_secret;
@@ -163,7 +164,7 @@ impl Live {
             Call::Log(level, message) => Ok(log(level, &self.redactor.clean(message))),
             Call::Event(about, event) => self.event(about, event).await.map(nothing),
             Call::Now => {
-                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+                let now = since_epoch();
                 Ok(Reply::Number(now.as_millis() as u64))
             }
             Call::Random(length) => {

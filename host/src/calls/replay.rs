@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use crate::model::ambient::Ambient;
 use crate::model::call::{Call, HostCalls, Level, Reply};
+use crate::model::change::Change;
 use crate::model::digest::Digest;
 use crate::model::error::{CallResult, Code};
 use crate::model::recording::{Ending, Recording};
-use crate::model::summary::Change;
 
 pub struct Replay {
     pub recording: Recording,

@@ -2,12 +2,14 @@
 
 use std::net::IpAddr;
 
-use serde_json::json;
+use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
+use serde_json::{Value, json};
 
 use super::crds;
-use super::objects::{Item, Objects};
+use super::objects::Objects;
 use crate::contract::metadata::is_terminating;
 use crate::model::error::CallResult;
+use crate::model::patch::items;
 
 pub async fn step(objects: &Objects) -> CallResult<()> {
     for mut claim in objects.list(&crds::claims()).await? {
@@ -17,7 +19,8 @@ pub async fn step(objects: &Objects) -> CallResult<()> {
         };
         let taken = objects.list(&crds::addresses()).await?;
         if !taken.iter().any(|address| address.key == claim.key) {
-            let Some(address) = first_free(&pool, &taken) else {
+            let used = Vec::from_iter(taken.iter().map(|it| it.text("/spec/address")));
+            let Some(address) = first_free(&pool["spec"], &used) else {
                 continue;
             };
             let kind = crds::addresses();
@@ -38,19 +41,38 @@ pub async fn step(objects: &Objects) -> CallResult<()> {
     Ok(())
 }
 
-/// Counting up from the start of the pool's first range. A check needs only a few.
-fn first_free(pool: &Item, taken: &[Item]) -> Option<String> {
-    let range = pool.text("/spec/addresses/0");
-    let start: IpAddr = range.split(['-', '/']).next()?.trim().parse().ok()?;
-    let at = |offset: u8| match start {
-        IpAddr::V4(start) => IpAddr::V4(start.to_bits().wrapping_add(offset.into()).into()),
-        IpAddr::V6(start) => IpAddr::V6(start.to_bits().wrapping_add(offset.into()).into()),
-    };
-    let is_free = |address: &String| {
-        address != pool.text("/spec/gateway")
-            && taken.iter().all(|it| it.text("/spec/address") != address)
-    };
-    // A network's own address is none to give.
-    let offsets = u8::from(range.contains('/'))..=u8::MAX;
-    offsets.map(|offset| at(offset).to_string()).find(is_free)
+fn first_free(pool: &Value, used: &[&str]) -> Option<String> {
+    let entries = items(&pool["addresses"]).iter().filter_map(Value::as_str);
+    let is_free = |address: &String| pool["gateway"] != **address && !used.contains(&&**address);
+    let addresses = entries.filter_map(range).flatten();
+    addresses.map(|address| address.to_string()).find(is_free)
+}
+
+/// An entry is a network, a range or one address.
+fn range(entry: &str) -> Option<IpAddrRange> {
+    if let Ok(network) = entry.trim().parse::<IpNet>() {
+        return Some(network.hosts());
+    }
+    let (first, last) = entry.split_once('-').unwrap_or((entry, entry));
+    match (first.trim().parse().ok()?, last.trim().parse().ok()?) {
+        (IpAddr::V4(first), IpAddr::V4(last)) => Some(Ipv4AddrRange::new(first, last).into()),
+        (IpAddr::V6(first), IpAddr::V6(last)) => Some(Ipv6AddrRange::new(first, last).into()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_entry_of_a_pool_is_used_up_and_no_more() {
+        let addresses = ["10.0.0.5", "10.0.0.8-10.0.0.9", "10.0.1.0/30"];
+        let pool = json!({"addresses": addresses, "gateway": "10.0.1.1"});
+        let all = ["10.0.0.5", "10.0.0.8", "10.0.0.9", "10.0.1.2"];
+        for used in 0..=all.len() {
+            let next = first_free(&pool, &all[..used]);
+            assert_eq!(next.as_deref(), all.get(used).copied());
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! The objects with which an author has a plugin checked.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
@@ -24,12 +25,12 @@ impl Manifests {
         let mut all = Vec::<Value>::new();
         for file in files {
             let read = || {
-                let size = std::fs::metadata(file)?.len();
+                let text = LARGEST_FILE.read_past(File::open(file)?)?;
                 ensure!(
-                    size <= LARGEST_FILE.0 as u64,
+                    text.len() <= LARGEST_FILE.0,
                     "it is larger than {LARGEST_FILE}"
                 );
-                Self::documents(&std::fs::read_to_string(file)?)
+                Self::documents(str::from_utf8(&text)?)
             };
             all.extend(read().with_context(|| file.display().to_string())?);
         }

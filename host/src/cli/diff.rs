@@ -15,6 +15,7 @@ use crate::clients::api::Api;
 use crate::clients::fence::Fence;
 use crate::controller::{Rehearsed, Shared, rehearse};
 use crate::model::call::Side;
+use crate::model::change::Change;
 use crate::model::error::Code;
 use crate::model::explanation::{Conclusion, Note, State};
 use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
@@ -22,7 +23,6 @@ use crate::model::origin::OriginPattern;
 use crate::model::redact::Redactor;
 use crate::model::request_pattern::RequestPattern;
 use crate::model::shard::Shard;
-use crate::model::summary::Change;
 use crate::plugins::{Candidate, Loader};
 
 #[derive(Args)]
@@ -130,10 +130,7 @@ impl Diff {
 
         // No write can leave this client, whatever else goes wrong.
         let api = Api::management(self.cluster.config().await?, Fence::closed())?;
-        let shard = Shard {
-            namespace: self.shard_namespace,
-            watch_filter: self.watch_filter,
-        };
+        let shard = Shard::new(self.shard_namespace, self.watch_filter);
         let shared = Shared {
             sendable: Some(self.send.into()),
             ..Shared::standalone(api, shard, self.plugin_namespace.into())

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::summary::Change;
+use crate::model::change::Change;
 use crate::model::text::shorten;
 
 #[derive(Clone, Copy, ValueEnum)]

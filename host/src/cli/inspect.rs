@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::findings::Output;
 use super::plugin_file::{Opened, PluginFile};
-use crate::load::rbac;
+use super::warnings::warnings;
 use crate::model::call::Side;
 use crate::model::description::ControllerSpec;
 use crate::model::grants::{Grants, Rule};
@@ -49,7 +49,7 @@ fn summary(plugin: &Opened) -> String {
             "Stays idle beside the holder of the Lease",
             description.rivals.iter().map(ToString::to_string).collect(),
         ),
-        ("Warnings", rbac::warnings(&description.wanted_grants())),
+        ("Warnings", warnings(&description.wanted_grants())),
     ] {
         if !lines.is_empty() {
             text += &format!("\n{title}\n  {}\n", lines.join("\n  "));

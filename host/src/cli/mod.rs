@@ -19,6 +19,7 @@ mod plugin_file;
 mod push;
 mod replay;
 mod run;
+mod warnings;
 
 use std::io::{self, Write};
 use std::path::PathBuf;

@@ -1,18 +1,20 @@
 //! `capwasm pack`.
 
+use anyhow::anyhow;
 use clap::Args;
 
 use super::plugin_file::PluginFile;
 use super::push::read_ca;
+use super::warnings::warnings;
 use super::{dns_label, print};
 use crate::contract::crd;
 use crate::load::bundle::{self, Bundle};
-use crate::load::{chunks, rbac};
+use crate::load::chunks;
 use crate::model::grants::Grants;
 use crate::model::label_selector::LabelSelector;
 use crate::model::limits::{LimitOverrides, Positive};
 use crate::model::manifest::{Format, Manifest, Setting};
-use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_subdomain};
+use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
 use crate::model::origin::OriginPattern;
 use crate::model::reference::Pinned;
 use crate::model::rollout::Rollback;
@@ -72,7 +74,7 @@ impl Pack {
             http: self.allow_http,
             ..Grants::default()
         });
-        for warning in rbac::warnings(&grants) {
+        for warning in warnings(&grants) {
             eprintln!("warning: {warning}");
         }
         // A pulled component must fit as well, for the host keeps it in chunks.
@@ -100,6 +102,8 @@ impl Pack {
             rollback: Rollback::default(),
         };
         let name = self.name.unwrap_or(plugin.description.name);
+        check_plugin_name(&name)
+            .map_err(|rule| anyhow!("give another --name than {name}: {rule}"))?;
         let mut objects = bundle::objects(&Bundle {
             plugin: &name,
             namespace: &self.plugin_namespace,

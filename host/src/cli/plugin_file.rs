@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -81,13 +80,7 @@ impl Loading {
 }
 
 pub fn read_component(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?
-            .take(component::MAX_SIZE.0 as u64 + 1)
-            .read_to_end(&mut bytes)?;
-        component::from_file(bytes)
-    };
+    let read = || component::from_file(component::MAX_SIZE.read_past(File::open(path)?)?);
     read().with_context(|| path.display().to_string())
 }
 

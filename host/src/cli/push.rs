@@ -18,7 +18,7 @@ use crate::model::reference::Reference;
     after_help = "Without --username, it uses what `docker login` or `oras login` has stored."
 )]
 pub struct Push {
-    /// A component, or a core module built with wit-bindgen
+    /// A component, or a core module
     #[arg(value_name = "FILE.wasm")]
     file: PathBuf,
 

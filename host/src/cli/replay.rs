@@ -16,12 +16,12 @@ use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::read_component;
 use crate::calls::{Deed, Replay as Player, Step, Verdict};
 use crate::model::call::{Call, Reply};
+use crate::model::change::Change;
 use crate::model::digest::Digest;
 use crate::model::explanation::Conclusion;
 use crate::model::limits::Size;
 use crate::model::recording::{Ending, Exchange, Recording};
 use crate::model::redact::Redactor;
-use crate::model::summary::Change;
 use crate::model::yaml;
 use crate::sandbox::Program;
 
@@ -142,15 +142,12 @@ fn read_secret(path: &Path) -> anyhow::Result<Value> {
         Some("-") => Box::new(io::stdin()),
         _ => Box::new(File::open(path)?),
     };
-    let mut text = String::new();
-    source
-        .take(LARGEST_FILE.0 as u64 + 1)
-        .read_to_string(&mut text)?;
+    let text = LARGEST_FILE.read_past(source)?;
     ensure!(
         text.len() <= LARGEST_FILE.0,
         "it is larger than {LARGEST_FILE}, and so no Secret"
     );
-    let mut secret: Value = yaml::read(&text).map_err(|error| anyhow!(error))?;
+    let mut secret: Value = yaml::read(str::from_utf8(&text)?).map_err(|error| anyhow!(error))?;
     // As kubectl prints what it was asked for by label.
     if let Some(items) = secret.get_mut("items").and_then(Value::as_array_mut) {
         ensure!(

@@ -127,7 +127,6 @@ impl Run {
     }
 
     async fn operate(self) -> anyhow::Result<()> {
-        let is_given = |text: &String| !text.is_empty();
         let timing = Timing::new(
             self.leader_elect_lease_duration.0.0,
             self.leader_elect_renew_deadline.0.0,
@@ -137,10 +136,7 @@ impl Run {
             kubeconfig: self.kubeconfig,
             plugin_namespace: self.plugin_namespace.into(),
             cache_dir: self.cache_dir.path()?,
-            shard: Shard {
-                namespace: self.namespace.filter(is_given),
-                watch_filter: self.watch_filter.filter(is_given),
-            },
+            shard: Shard::new(self.namespace, self.watch_filter),
             election: self.leader_elect.then_some(timing).transpose()?,
             sync_period: self.sync_period.0.0,
             slots: self.slots,

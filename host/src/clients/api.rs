@@ -19,7 +19,7 @@ use super::transport;
 use crate::metrics::RequestMetrics;
 use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
 use crate::model::limits::Size;
-use crate::model::text::shorten;
+use crate::model::text::{MESSAGE_BYTES, shorten};
 
 const MANAGEMENT_DEADLINE: Duration = Duration::from_secs(20);
 /// This and the interval are Cluster API's own figures for workload clusters.
@@ -124,7 +124,7 @@ impl Api {
         fence: Fence,
     ) -> anyhow::Result<Self> {
         config.connect_timeout = Some(WORKLOAD_DEADLINE);
-        let agent = concat!("capwasm/", env!("CARGO_PKG_VERSION"));
+        let agent = super::USER_AGENT;
         let agent = http::HeaderValue::from_static(agent);
         config.headers.push((http::header::USER_AGENT, agent));
         // Workload clusters share their series, as there is no end to them.
@@ -344,7 +344,7 @@ pub fn refusal(status: u16, reason: &str, message: &str, is_write: bool) -> Call
     CallError {
         status: Some(status),
         reason: Some(reason.to_owned()).filter(|reason| !reason.is_empty()),
-        ..code.because(shorten(message.into(), 2048))
+        ..code.because(shorten(message.into(), MESSAGE_BYTES))
     }
 }
 

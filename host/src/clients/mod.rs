@@ -11,3 +11,5 @@ pub mod resource;
 pub mod throttle;
 pub mod tls;
 mod transport;
+
+const USER_AGENT: &str = concat!("capwasm/", env!("CARGO_PKG_VERSION"));

@@ -112,13 +112,6 @@ impl Condition {
     }
 }
 
-/// In the form that Kubernetes stores.
-pub fn now() -> String {
-    jiff::Timestamp::now()
-        .strftime("%Y-%m-%dT%H:%M:%SZ")
-        .to_string()
-}
-
 pub fn are_supported(shape: &Shape) -> bool {
     lists(shape).next().is_some()
 }

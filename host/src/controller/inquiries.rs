@@ -154,7 +154,7 @@ fn is_called(resource: &Resource, typed: &str) -> bool {
 }
 
 impl Reconciler for Inquiries {
-    /// When this host first saw it.
+    /// When this host answered it, or else first saw it.
     type Memory = Option<Instant>;
 
     fn concurrency(&self) -> usize {

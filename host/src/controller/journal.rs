@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 
 use super::revision::Revision;
 use crate::cache::{Interest, Subscriptions};
+use crate::model::change::Change;
 use crate::model::explanation::{Account, Conclusion, Explanation, Note, Upcoming};
 use crate::model::recording::Recording;
 use crate::model::redact::Redactor;
 use crate::model::selection::Key;
-use crate::model::summary::Change;
 
 const MOST_ACCOUNTS: usize = 8;
 const MOST_READS: usize = 64;

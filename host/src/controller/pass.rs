@@ -20,13 +20,13 @@ use crate::contract::gates::{self, Verdict};
 use crate::contract::metadata::{has_finalizer, is_terminating};
 use crate::contract::results::is_provisioned;
 use crate::model::call::Condition;
+use crate::model::change::Change;
 use crate::model::error::{CallError, CallResult};
 use crate::model::explanation::{Conclusion, State};
 use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::path::Projection;
 use crate::model::recording;
 use crate::model::selection::Key;
-use crate::model::summary::Change;
 use crate::sandbox::Fault;
 use crate::write::Subject;
 

@@ -7,7 +7,7 @@ use super::assignment::Assignment;
 use crate::model::call::Event;
 use crate::model::outcome::Cause;
 use crate::model::redact::Redactor;
-use crate::model::text::shorten;
+use crate::model::text::{MESSAGE_BYTES, shorten};
 use crate::write::{Notice, Recorder, Reference, Repeat};
 
 /// The events of a subject's last pass.
@@ -53,7 +53,7 @@ impl Report {
         let event = Event {
             warning,
             reason,
-            message: shorten(message, 2048),
+            message: shorten(message, MESSAGE_BYTES),
         };
         self.notices.push((
             Notice {

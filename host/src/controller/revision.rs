@@ -51,9 +51,11 @@ impl Revision {
         self.manifest == other.manifest && self.environment.settings == other.environment.settings
     }
 
-    /// Whether it is the same component with the same settings, from wherever.
+    /// Whether it is the same component with the same settings, grants and limits, from wherever.
     pub fn does_the_same_as(&self, other: &Self) -> bool {
         self.manifest.digest == other.manifest.digest
+            && self.manifest.grants == other.manifest.grants
+            && self.manifest.limits == other.manifest.limits
             && self.environment.settings == other.environment.settings
     }
 

@@ -58,6 +58,13 @@ pub enum Retry {
     Soon,
 }
 
+impl Refusal {
+    /// Whether it can end without a change in what the host watches.
+    pub fn may_pass(&self) -> bool {
+        self.retry != Retry::Never
+    }
+}
+
 impl Reason {
     pub fn because(self, message: impl Into<String>) -> Refusal {
         let retry = match self {

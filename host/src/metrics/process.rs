@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
@@ -11,6 +11,7 @@ use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
 
 use super::roster::{Sheet, Source, enlist};
+use crate::model::clock::since_epoch;
 
 pub struct ProcessMetrics {
     started: Duration,
@@ -19,7 +20,7 @@ pub struct ProcessMetrics {
 
 impl ProcessMetrics {
     pub fn of(runtimes: Vec<(&'static str, Handle)>) -> Arc<Self> {
-        let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let started = since_epoch();
         enlist(&[], || Self { started, runtimes })
     }
 }

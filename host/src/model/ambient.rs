@@ -4,12 +4,13 @@
 //! so these inputs have a way of their own beside the calls.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::bytes;
+use super::clock::since_epoch;
 
 /// Of each clock. Later readings are not kept.
 const MOST_READINGS: usize = 100_000;
@@ -34,9 +35,7 @@ impl Readings {
     pub fn now(seed: [u8; 32]) -> Self {
         Self {
             seed,
-            wall: vec![nanoseconds(
-                SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            )],
+            wall: vec![nanoseconds(since_epoch())],
             monotonic: vec![0],
         }
     }

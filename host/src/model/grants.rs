@@ -184,7 +184,8 @@ impl Grants {
         (self.insecure_tls.iter()).any(|pattern| pattern.covers(origin))
     }
 
-    /// The lines to add before these cover all of `wanted`, however narrowly.
+    /// The lines to add before these cover `wanted`, however narrowly. Origins are left to the
+    /// request.
     pub fn missing(&self, wanted: &Self) -> Vec<String> {
         let actions = [Side::Management, Side::Workload]
             .into_iter()

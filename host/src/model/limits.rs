@@ -1,6 +1,7 @@
 //! How much of the host one plugin may use.
 
 use std::fmt;
+use std::io::{self, Read};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -198,6 +199,15 @@ impl FromStr for Size {
         };
         let size = UNITS.iter().find_map(in_unit);
         size.ok_or("expected a whole number of bytes, or of Ki, Mi or Gi")
+    }
+}
+
+impl Size {
+    /// Stops one byte past this size, so that a pipe is bounded too.
+    pub fn read_past(self, source: impl Read) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        source.take(self.0 as u64 + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 }
 

@@ -4,6 +4,8 @@
 pub mod ambient;
 pub mod bytes;
 pub mod call;
+pub mod change;
+pub mod clock;
 pub mod description;
 pub mod digest;
 pub mod effect;

@@ -16,7 +16,27 @@ pub fn canary_name(plugin: &str) -> String {
     format!("{plugin}-canary")
 }
 
-/// Whether `name` is an RFC 1123 label, as the names of namespaces and plugins are.
+/// The ConfigMap of a plugin's `site.yaml`.
+pub fn site_name(plugin: &str) -> String {
+    format!("{plugin}-site")
+}
+
+/// Refuses also the names that the ConfigMaps of another plugin can have.
+pub fn check_plugin_name(name: &str) -> Result<(), &'static str> {
+    let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    if !is_dns_label(name) {
+        Err("a plugin's name has up to 63 lower-case letters, digits and inner hyphens")
+    } else if name.ends_with("-site")
+        || name.ends_with("-canary")
+        || unnumbered.ends_with("-chunk-")
+    {
+        Err("a plugin's name cannot end in -site, -canary or -chunk-N, as another's ConfigMaps do")
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether `name` is an RFC 1123 label, as the names of namespaces are.
 pub fn is_dns_label(name: &str) -> bool {
     is_word(name, |c| {
         c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-'
@@ -84,6 +104,16 @@ mod tests {
         }
         for name in ["a", "system:node:a", "a.b-c"] {
             assert!(is_object_name(name), "{name:?}");
+        }
+    }
+
+    #[test]
+    fn a_plugin_cannot_have_the_name_of_anothers_config_map() {
+        for name in [&site_name("a"), &canary_name("a"), "a-chunk-12", "a.b"] {
+            assert!(check_plugin_name(name).is_err(), "{name}");
+        }
+        for name in ["site", "onsite", "a-site-2", "a-chunk"] {
+            assert_eq!(check_plugin_name(name), Ok(()), "{name}");
         }
     }
 

@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use super::bytes::decode;
 
+/// In place of a value that may be secret.
+pub const HIDDEN: &str = "[hidden]";
+
 /// Shorter values are flags and ports, and would blank out ordinary words.
 const SHORTEST_SECRET: usize = 6;
 

@@ -13,6 +13,15 @@ pub struct Shard {
 }
 
 impl Shard {
+    /// An empty flag, as an unset variable leaves it, confines nothing.
+    pub fn new(namespace: Option<String>, watch_filter: Option<String>) -> Self {
+        let is_given = |text: &String| !text.is_empty();
+        Self {
+            namespace: namespace.filter(is_given),
+            watch_filter: watch_filter.filter(is_given),
+        }
+    }
+
     /// A DNS label, or none for a host that reconciles everything.
     pub fn id(&self) -> Option<String> {
         let parts = Vec::from_iter([&self.namespace, &self.watch_filter].into_iter().flatten());
@@ -75,5 +84,11 @@ mod tests {
             assert!(ids.insert(shard.id()), "{shard}");
         }
         assert_eq!(Shard::default().qualify("capwasm"), "capwasm");
+    }
+
+    #[test]
+    fn empty_flags_confine_nothing() {
+        let empty = || Some(String::new());
+        assert_eq!(Shard::new(empty(), empty()), Shard::default());
     }
 }

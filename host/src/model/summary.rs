@@ -1,13 +1,12 @@
-//! Calls and changes in a line each, with what may be secret left out.
+//! Calls in a line each, with what may be secret left out.
 
-use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::call::{Call, HttpRequest, Namespace, Query, Side};
-use super::redact::Redactor;
+use super::change::Change;
+use super::redact::{HIDDEN, Redactor};
 use super::text::shorten;
 
-const HIDDEN: &str = "[hidden]";
 /// A parameter with one of these in its name is hidden.
 const SUSPECT: [&str; 8] = [
     "auth", "cred", "data", "key", "pass", "secret", "sig", "token",
@@ -104,7 +103,7 @@ impl HttpRequest {
         }
         let is_small = self.body.len() <= LARGEST_SHOWN_BODY;
         if is_small && let Ok(body @ Value::Object(_)) = serde_json::from_slice(&self.body) {
-            let fields = Change::all(&Value::Null, &body).into_iter().map(
+            let fields = Change::all(&json!({}), &body).into_iter().map(
                 |Change { path, to, .. }| match to {
                     Value::String(text) => field(&path, &text),
                     // What is inside may have any name.
@@ -118,96 +117,8 @@ impl HttpRequest {
     }
 }
 
-/// A field that differs between two JSON values. Null stands for its absence.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Change {
-    pub path: String,
-    pub from: Value,
-    pub to: Value,
-}
-
-impl Change {
-    /// The items of a list are told apart by their `type`, if they have one.
-    pub fn all(from: &Value, to: &Value) -> Vec<Self> {
-        let mut changes = Vec::new();
-        compare("", from, to, &mut changes);
-        changes
-    }
-
-    /// With `is_secret`, it shows only that there is a value.
-    #[must_use]
-    pub fn cleaned(mut self, redactor: &Redactor, is_secret: bool) -> Self {
-        for value in [&mut self.from, &mut self.to] {
-            match value {
-                Value::Null => {}
-                _ if is_secret => *value = HIDDEN.into(),
-                _ => clean(value, redactor),
-            }
-        }
-        self
-    }
-}
-
-fn clean(value: &mut Value, redactor: &Redactor) {
-    match value {
-        Value::String(text) => *text = redactor.clean(std::mem::take(text)),
-        Value::Array(items) => items.iter_mut().for_each(|item| clean(item, redactor)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| clean(field, redactor)),
-        _ => {}
-    }
-}
-
-fn compare(path: &str, from: &Value, to: &Value, changes: &mut Vec<Change>) {
-    if from == to {
-        return;
-    }
-    let found = changes.len();
-    if let (Some(old), Some(new)) = (parts(from), parts(to)) {
-        let added = new
-            .iter()
-            .filter(|(name, _)| !old.iter().any(|(known, _)| known == name));
-        for (name, _) in old.iter().chain(added) {
-            let [from, to] = [&old, &new].map(|parts| {
-                let part = parts.iter().find(|(known, _)| known == name);
-                part.map_or(&Value::Null, |(_, value)| value)
-            });
-            compare(&format!("{path}{name}"), from, to, changes);
-        }
-    }
-    if changes.len() == found {
-        changes.push(Change {
-            path: path.trim_start_matches('.').into(),
-            from: from.clone(),
-            to: to.clone(),
-        });
-    }
-}
-
-/// Each with what it adds to a path.
-fn parts(value: &Value) -> Option<Vec<(String, &Value)>> {
-    match value {
-        Value::Null => Some(Vec::new()),
-        Value::Object(fields) => Some(Vec::from_iter(
-            fields
-                .iter()
-                .map(|(name, field)| (format!(".{name}"), field)),
-        )),
-        Value::Array(items) => {
-            let typed = items
-                .iter()
-                .map(|item| Some((format!("[{}]", item["type"].as_str()?), item)));
-            let parts: Vec<_> = typed.collect::<Option<_>>()?;
-            let names = std::collections::BTreeSet::from_iter(parts.iter().map(|(name, _)| name));
-            (names.len() == parts.len()).then(|| parts.clone())
-        }
-        _ => None,
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -233,32 +144,19 @@ mod tests {
     #[test]
     fn a_json_body_is_shown_in_the_same_way() {
         let body = json!({"cpus": 2, "login": {"password": "short"}, "files": [{"key": "k"}]});
-        let call = Call::Http(HttpRequest {
-            method: "PUT".into(),
-            url: "https://a.example".into(),
-            body: body.to_string().into(),
-            ..HttpRequest::default()
-        });
+        let summary = |body: Value| {
+            let call = Call::Http(HttpRequest {
+                method: "PUT".into(),
+                url: "https://a.example".into(),
+                body: body.to_string().into(),
+                ..HttpRequest::default()
+            });
+            call.summary(&Redactor::default())
+        };
         assert_eq!(
-            call.summary(&Redactor::default()),
+            summary(body),
             "PUT https://a.example/ {cpus=2, files=[hidden], login.password=[hidden]}"
         );
-    }
-
-    #[test]
-    fn changes_name_the_innermost_field_and_a_condition_by_its_type() {
-        let conditions = |status| json!([{"type": "Paused"}, {"type": "Ready", "status": status}]);
-        let from = json!({"gone": 1, "list": [1], "conditions": conditions("False")});
-        let to =
-            json!({"new": {"a": 2}, "empty": {}, "list": [1, 2], "conditions": conditions("True")});
-        let paths = Vec::from_iter(
-            Change::all(&from, &to)
-                .into_iter()
-                .map(|change| change.path),
-        );
-        assert_eq!(
-            paths,
-            ["conditions[Ready].status", "gone", "list", "empty", "new.a"]
-        );
+        assert_eq!(summary(json!({})), "PUT https://a.example/ {}");
     }
 }

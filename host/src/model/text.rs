@@ -1,5 +1,8 @@
 //! Text that has to fit somewhere.
 
+/// For the message of a condition, an event or an error.
+pub const MESSAGE_BYTES: usize = 2048;
+
 /// Cuts `text` to at most `bytes`, and marks the cut.
 pub fn shorten(mut text: String, bytes: usize) -> String {
     if text.len() > bytes {

@@ -1,13 +1,14 @@
 //! What a plugin can go back to, and what it has gone back from. It is stored with the
 //! last good revision, so that the next host neither forgets nor repeats a rollback.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::stored::Stored;
 use crate::controller::Revision;
 use crate::load::{Reason, Refusal};
+use crate::model::clock::since_epoch;
 use crate::model::digest::Digest;
 use crate::model::manifest::Manifest;
 use crate::model::source::Source;
@@ -37,7 +38,7 @@ impl History {
 
     /// A probation begins only once no rival keeps the revision idle.
     pub fn note_serving(&mut self) {
-        self.since.get_or_insert(now().as_secs());
+        self.since.get_or_insert(since_epoch().as_secs());
     }
 
     /// `stored` is the last good revision so far, whose place `running` takes.
@@ -58,13 +59,9 @@ impl History {
     pub fn probation_left(&self, running: &Manifest) -> Option<Duration> {
         running.rollback.strikes()?;
         (self.previous.as_ref()).filter(|previous| previous.manifest.digest != running.digest)?;
-        let since = self.since.map_or_else(now, Duration::from_secs);
-        (since + running.rollback.probation()).checked_sub(now())
+        let since = self.since.map_or_else(since_epoch, Duration::from_secs);
+        (since + running.rollback.probation()).checked_sub(since_epoch())
     }
-}
-
-fn now() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// A revision that is not to run again: one that kept faulting, or a canary that was promoted.

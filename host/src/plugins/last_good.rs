@@ -13,8 +13,8 @@ use super::loader::Loaded;
 use super::shelf::Shelf;
 use super::stored::{Stored, chunk_name};
 use crate::clients::resource::Resource;
+use crate::load::Refusal;
 use crate::load::chunks::{self, Chunk};
-use crate::load::{Refusal, Retry};
 use crate::model::digest::Digest;
 use crate::model::error::CallResult;
 use crate::model::grants::Grants;
@@ -94,7 +94,7 @@ pub async fn component(
     };
     match async { copy.supply()?.read(shelf).await }.await {
         Ok(chunks) => Ok((chunk_prefix(shelf, &chunks) == copy.chunk_prefix).then_some(chunks)),
-        Err(damage) if damage.retry == Retry::Never => Ok(None),
+        Err(damage) if !damage.may_pass() => Ok(None),
         Err(unknown) => Err(unknown),
     }
 }

@@ -13,7 +13,7 @@ use crate::clients::resource::Resource;
 use crate::controller::{Capacity, Revision};
 use crate::load::chunks::{self, Chunk};
 use crate::load::compiler::Compiler;
-use crate::load::{Reason, Refusal, Retry};
+use crate::load::{Reason, Refusal};
 use crate::model::bytes::decode;
 use crate::model::limits::Size;
 use crate::model::manifest::{Manifest, SecretRef, Setting};
@@ -124,9 +124,7 @@ impl Loader {
             message: redactor.clean(refusal.message),
             ..refusal
         });
-        let is_final = !result
-            .as_ref()
-            .is_err_and(|refusal| refusal.retry != Retry::Never);
+        let is_final = !result.as_ref().is_err_and(Refusal::may_pass);
         *last = is_final.then(|| Attempt {
             inputs,
             result: result.clone(),

@@ -3,6 +3,7 @@
 //! The registry is a controller like any other, whose subjects are plugins. It too
 //! is woken by what it read, be that a chunk, a Secret, a CRD or another's claim.
 
+mod access;
 mod binding;
 mod canary;
 mod candidate;

@@ -153,13 +153,10 @@ impl Plugin {
         let doubt = RbacDoubt(Arc::clone(&self.rbac_verified), self.waker.clone());
         let on_missing_rbac = Waker::from(Arc::new(doubt));
         let alone = |revision: &Arc<Revision>, binding: &Arc<Binding>| Assignment {
-            revision: Arc::clone(revision),
-            binding: Arc::clone(binding),
             rivals: Arc::clone(&self.rivalry.rivals),
-            metrics: revision.metrics(),
             on_missing_rbac: on_missing_rbac.clone(),
             on_last_strike: self.waker.clone(),
-            canary: None,
+            ..Assignment::alone(revision, Arc::clone(binding))
         };
         let canary = self.canary.as_ref().and_then(|canary| {
             if canary.patience_left().is_some() {

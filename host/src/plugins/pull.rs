@@ -17,7 +17,7 @@ use crate::clients::oci::{self, Access, Intent, Repository};
 use crate::clients::resource::Resource;
 use crate::controller::backoff;
 use crate::load::chunks::{self, Chunk};
-use crate::load::{Reason, Refusal, Retry, artifact};
+use crate::load::{Reason, Refusal, artifact};
 use crate::model::bytes::decode;
 use crate::model::digest::Digest;
 use crate::model::login::{DockerConfig, Login};
@@ -119,7 +119,7 @@ impl Order {
     async fn fulfil(self, outcome: Arc<Mutex<Outcome>>, waker: Waker) {
         for failures in 0..=u32::MAX {
             let result = self.try_once().await;
-            let may_pass = (result.as_ref()).is_err_and(|refusal| refusal.retry != Retry::Never);
+            let may_pass = (result.as_ref()).is_err_and(Refusal::may_pass);
             *outcome.lock() = result.map_err(|refusal| {
                 let reference = self.source.reference.reference();
                 let (registry, repository) = (&reference.registry, &reference.repository);

@@ -8,7 +8,9 @@ use crate::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::metadata::label;
 use crate::model::error::CallResult;
-use crate::model::names::{CANARY_LABEL, PLUGIN_LABEL, SHARD_LABEL, before_kustomize, canary_name};
+use crate::model::names::{
+    CANARY_LABEL, PLUGIN_LABEL, SHARD_LABEL, before_kustomize, canary_name, site_name,
+};
 use crate::model::patch;
 use crate::model::path::Projection;
 use crate::model::selection::{Key, Predicate, Selection};
@@ -37,7 +39,7 @@ impl Shelf<'_> {
         let Some(head) = head.filter(|head| label(head, PLUGIN_LABEL).is_some()) else {
             return Ok(None);
         };
-        let site = self.site(&format!("{name}-site")).await?;
+        let site = self.site(&site_name(name)).await?;
         let canary = self.config_map(&canary_name(name)).await?;
         let canary = canary.filter(|canary| label(canary, CANARY_LABEL).is_some());
         Ok(Some(Files { head, site, canary }))

@@ -16,7 +16,7 @@ use super::shelf::Shelf;
 use super::track::Track;
 use crate::cache::Cache;
 use crate::controller::{Next, Reconciler, Turn, dispatch};
-use crate::load::{Refusal, Retry};
+use crate::load::Refusal;
 use crate::model::error::CallResult;
 use crate::model::shard::Shard;
 
@@ -97,11 +97,7 @@ impl Standby {
                 );
             }
         }
-        let may_pass = |result: &Result<_, Refusal>| {
-            result
-                .as_ref()
-                .is_err_and(|refusal| refusal.retry != Retry::Never)
-        };
+        let may_pass = |result: &Result<_, Refusal>| result.as_ref().is_err_and(Refusal::may_pass);
         Ok(Next {
             after: results.iter().any(may_pass).then_some(RETRY),
             ..Next::IDLE

@@ -14,7 +14,7 @@ use crate::metrics::Standing;
 use crate::model::call::Condition;
 use crate::model::digest::Digest;
 use crate::model::error::CallResult;
-use crate::model::text::shorten;
+use crate::model::text::{MESSAGE_BYTES, shorten};
 
 pub struct Status<'a> {
     pub wanted: Option<&'a Digest>,
@@ -53,7 +53,7 @@ impl Status<'_> {
             is_ready: condition.status == "True",
             reason: condition.reason,
             revision: revision.map(|revision| {
-                let version = shorten(revision.description.version.clone(), 64);
+                let version = revision.description.version.clone();
                 (revision.manifest.digest.short().to_string(), version)
             }),
         };
@@ -96,7 +96,7 @@ impl Status<'_> {
             Ok(serving) => {
                 let (revision, selector) = serving?;
                 let message = format!("{revision} serves the Clusters with {selector}");
-                Condition::new(CANARY, true, "Running", &shorten(message, 2048))
+                Condition::new(CANARY, true, "Running", &shorten(message, MESSAGE_BYTES))
             }
             Err(mut refusal) => {
                 if canary.patience_left().is_some() {

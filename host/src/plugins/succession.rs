@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::access::check_rbac;
 use super::binding;
 use super::canary::Canary;
 use super::claims::{self, Claims};
@@ -52,7 +53,7 @@ impl Succession<'_, '_> {
         let bindings = self.bind(revision).await?;
         let (shelf, plugin) = (&mut *self.shelf, &mut *self.plugin);
         if !plugin.stable.is_running(revision) || !plugin.is_rbac_verified() {
-            binding::check_rbac(shelf, revision).await?;
+            check_rbac(shelf, revision).await?;
         }
         let mut held = match plugin.stable.revision() {
             Some(running) => claims::of_description(&running.description),
@@ -200,7 +201,7 @@ impl Succession<'_, '_> {
         let loaded = loading.await?;
         let bindings = self.bind(&loaded.revision).await?;
         if !canary.track.is_running(&loaded.revision) {
-            binding::check_rbac(self.shelf, &loaded.revision).await?;
+            check_rbac(self.shelf, &loaded.revision).await?;
             (self
                 .plugin
                 .rivalry

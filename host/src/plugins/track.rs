@@ -15,7 +15,7 @@ use crate::controller::Revision;
 use crate::load::{Reason, Refusal, chunks};
 use crate::model::grants::Grants;
 use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY, Setting};
-use crate::model::names::{before_kustomize, is_dns_label};
+use crate::model::names::{before_kustomize, check_plugin_name};
 use crate::model::source::Source;
 
 #[derive(Default)]
@@ -99,10 +99,8 @@ impl Track {
         waker: &Waker,
         notice: Option<Notice>,
     ) -> Result<Loaded, Refusal> {
-        if !is_dns_label(&shelf.plugin.name) {
-            let rule = "a plugin's name has at most 63 characters, and no dots";
-            return Err(Reason::InvalidManifest.because(rule));
-        }
+        check_plugin_name(&shelf.plugin.name)
+            .map_err(|rule| Reason::InvalidManifest.because(rule))?;
         let digest = &manifest.digest;
         let running =
             (self.running.as_ref()).filter(|running| running.revision.manifest.digest == *digest);

@@ -11,11 +11,12 @@ use crate::contract::metadata::label;
 use crate::contract::schema::Shape;
 use crate::load::Refusal;
 use crate::model::call::Condition;
+use crate::model::clock::timestamp;
 use crate::model::error::{CallError, CallResult};
 use crate::model::names::{GROUP, PLUGIN_LABEL, SHARD_LABEL};
 use crate::model::patch;
 use crate::model::path::Projection;
-use crate::model::text::shorten;
+use crate::model::text::{MESSAGE_BYTES, shorten};
 
 pub const SERVING: &str = "Serving";
 pub const CANARY: &str = "Canary";
@@ -43,7 +44,12 @@ pub fn stopped() -> Condition {
 
 pub fn denied(type_: &str, refusal: &Refusal) -> Condition {
     let cause = refusal.cause();
-    Condition::new(type_, false, &cause.reason, &shorten(cause.message, 2048))
+    Condition::new(
+        type_,
+        false,
+        &cause.reason,
+        &shorten(cause.message, MESSAGE_BYTES),
+    )
 }
 
 /// Merges `status` in, and sets or removes these conditions.
@@ -53,7 +59,7 @@ pub async fn write(
     conditions: &[(&str, Option<Condition>)],
 ) -> CallResult<()> {
     let stamp = Stamp {
-        now: &conditions::now(),
+        now: &timestamp(),
         generation: None,
     };
     update(shelf, |object| {

@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::Language;
-use crate::model::names::is_dns_label;
+use crate::model::names::{check_plugin_name, is_dns_label};
+use crate::model::outcome::camel_case;
 
 /// With more, the finalizer of its machines would pass Kubernetes' 63 characters.
 const MAX_LENGTH: usize = 24;
@@ -18,7 +19,7 @@ impl FromStr for Name {
     fn from_str(text: &str) -> Result<Self, String> {
         let starts_with_letter = text.starts_with(|c: char| c.is_ascii_lowercase());
         match starts_with_letter && is_dns_label(text) && text.len() <= MAX_LENGTH {
-            true => Ok(Self(text.into())),
+            true => Ok(check_plugin_name(text).map(|()| Self(text.into()))?),
             false => Err(format!(
                 "use up to {MAX_LENGTH} lower-case letters, digits and inner hyphens, starting with a letter"
             )),
@@ -35,8 +36,7 @@ impl fmt::Display for Name {
 impl Name {
     /// What its kinds start with.
     pub fn camel_case(&self) -> String {
-        let words = self.0.split('-').filter(|word| !word.is_empty());
-        String::from_iter(words.map(|word| word[..1].to_uppercase() + &word[1..]))
+        camel_case(&self.0)
     }
 
     /// Rewrites a file of the example in `language`.

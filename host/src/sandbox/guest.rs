@@ -97,7 +97,7 @@ impl Guest {
 
     fn count(&mut self, call: &Call) -> Result<(), Fault> {
         match call {
-            Call::Phase | Call::Subject | Call::Settings | Call::Lane | Call::Now => return Ok(()),
+            _ if Call::STANDING.contains(call) => return Ok(()),
             Call::Log(level, message) => {
                 self.output.spend_line(message.len())?;
                 if *level == Level::Error {

@@ -13,8 +13,8 @@ use tracing::Span;
 use crate::cache::Object;
 use crate::clients::api::{Api, Request};
 use crate::clients::resource::Resource;
-use crate::contract::conditions::now;
 use crate::model::call::Event;
+use crate::model::clock::timestamp;
 use crate::model::digest::Digest;
 use crate::model::error::CallResult;
 use crate::model::selection::Key;
@@ -130,7 +130,7 @@ impl Job {
                 return Ok(());
             }
             earlier.at = Instant::now();
-            let patch = json!({"count": earlier.count, "lastTimestamp": now()});
+            let patch = json!({"count": earlier.count, "lastTimestamp": timestamp()});
             let path = events.object_path(&key, None);
             match api.send(Request::write(Method::PATCH, path, &patch)).await {
                 Err(error) if error.is_not_found() => {}
@@ -169,7 +169,7 @@ impl Job {
     }
 
     fn body(&self, key: &Key) -> Value {
-        let (Notice { about, event }, now) = (&self.notice, now());
+        let (Notice { about, event }, now) = (&self.notice, timestamp());
         json!({
             "metadata": {"name": key.name},
             "involvedObject": {

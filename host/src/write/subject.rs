@@ -8,9 +8,10 @@ use super::events::Reference;
 use super::staged::{Part, Staged};
 use crate::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
 use crate::clients::resource::Resource;
-use crate::contract::conditions::{Stamp, now};
+use crate::contract::conditions::Stamp;
 use crate::contract::metadata::{finalizers, has_finalizer, is_terminating};
 use crate::contract::schema::Shape;
+use crate::model::clock::timestamp;
 use crate::model::description::ControllerSpec;
 use crate::model::error::{CallError, CallResult};
 use crate::model::patch;
@@ -119,7 +120,7 @@ impl Subject {
     fn patch_for(&self, part: Part, current: &Value) -> CallResult<Map<String, Value>> {
         let Binding { spec, shape, .. } = &*self.binding;
         let stamp = Stamp {
-            now: &now(),
+            now: &timestamp(),
             generation: self.generation,
         };
         self.staged.patch_for(part, current, (spec, shape), stamp)

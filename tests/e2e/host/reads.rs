@@ -212,6 +212,25 @@ async fn lists_are_sorted_paged_and_never_older_than_a_write() {
 }
 
 #[tokio::test]
+async fn a_secret_that_has_just_gone_does_not_end_the_pages() {
+    let needs = json!({"management": [rule("", &["secrets"], &["list"])]});
+    let w = World::start(probe(json!({"needs": needs}))).await;
+    for name in ["a", "b", "c", "d"] {
+        w.add_secret(name, "hush").await;
+    }
+    let names_alone = json!({"fields": ["metadata.name"], "live": true});
+    let listed = w.ask(json!([call("list", SECRET, "", names_alone)])).await;
+    assert_eq!(names(&listed[0]), ["a", "b", "c", "d"]);
+
+    let lag = w.proxy.inject(Calls::to(SECRET), Effect::HoldEvents);
+    w.delete(SECRET, "a").await;
+    lag.wait_hits(1).await;
+    let pages = call("pages", SECRET, "", json!({"limit": 2}));
+    let results = w.ask(json!([pages])).await;
+    assert_eq!(results[0]["ok"], json!([["b", "c"], ["d"]]));
+}
+
+#[tokio::test]
 async fn one_free_object_does_not_cost_a_pass_for_each_waiter() {
     const WAITERS: usize = 40;
     let w = World::start(widget_probe()).await;

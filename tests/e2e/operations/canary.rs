@@ -116,6 +116,16 @@ async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
 }
 
 #[tokio::test]
+async fn one_that_differs_only_in_a_grant_runs_until_the_plugin_has_that_too() {
+    let w = fleet().await;
+    let wider = version("1").await.allow_http("https://new.example");
+    add_canary(&w, wider.clone(), "wave=early").await;
+    wait_canary(&w, "Running", &["wave=early"]).await;
+    w.add_plugin(&wider).await;
+    wait_canary(&w, "Promoted", &[]).await;
+}
+
+#[tokio::test]
 async fn on_a_new_host_its_clusters_wait_for_its_pull_and_return_only_if_that_fails() {
     let (mut w, mut registry) = tokio::join!(fleet(), Registry::start(Setup::Open));
     let next = version("2").await;

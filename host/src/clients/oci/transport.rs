@@ -6,6 +6,7 @@ use std::time::Duration;
 use url::{Host, Url};
 
 use super::{Error, Result};
+use crate::clients::USER_AGENT;
 use crate::clients::fence::Fence;
 use crate::clients::http::{HttpClient, Prepared};
 use crate::model::call::{HttpRequest, HttpResponse};
@@ -16,7 +17,6 @@ use crate::model::origin::is_local;
 /// What registries allow a manifest. It bounds tokens and error pages too.
 const SMALL_BODY: Size = Size(4 * 1024 * 1024);
 const MAX_REDIRECTS: usize = 5;
-const USER_AGENT: &str = concat!("capwasm/", env!("CARGO_PKG_VERSION"));
 
 /// How rustls words the two failures that people can mend on this side.
 const HINTS: [(&str, &str); 2] = [

@@ -1,0 +1,87 @@
+//! The grants that can gain more than they seem to.
+
+use crate::model::call::Side;
+use crate::model::grants::{Action, Grants, Verb};
+
+/// Groups, resources, and what writing them can gain.
+const POWERFUL: [(&str, &[&str], &str); 7] = [
+    ("", &["secrets"], "can mint bootstrap tokens"),
+    (
+        "certificates.k8s.io",
+        &["certificatesigningrequests/approval"],
+        "can mint client certificates",
+    ),
+    (
+        "",
+        &["pods", "pods/ephemeralcontainers", "replicationcontrollers"],
+        RUNS_PODS,
+    ),
+    (
+        "apps",
+        &["deployments", "daemonsets", "statefulsets", "replicasets"],
+        RUNS_PODS,
+    ),
+    ("batch", &["jobs", "cronjobs"], RUNS_PODS),
+    (
+        "admissionregistration.k8s.io",
+        &[
+            "mutatingwebhookconfigurations",
+            "validatingwebhookconfigurations",
+        ],
+        "can intercept every write, credentials included",
+    ),
+    (
+        "apiregistration.k8s.io",
+        &["apiservices"],
+        "can intercept requests",
+    ),
+];
+const RUNS_PODS: &str = "can run Pods with any service account's credentials";
+
+/// What a reviewer should know before granting these.
+pub fn warnings(grants: &Grants) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (side, cluster) in [
+        (Side::Management, "management"),
+        (Side::Workload, "workload"),
+    ] {
+        for (group, resources, power) in POWERFUL {
+            let is_writable = |resource: &&&str| {
+                [Verb::Create, Verb::Patch].into_iter().any(|verb| {
+                    let action = Action {
+                        side,
+                        verb,
+                        group,
+                        resource,
+                    };
+                    grants.rules_for(action).next().is_some()
+                })
+            };
+            if let Some(resource) = resources.iter().find(is_writable) {
+                warnings.push(format!(
+                    "writing {resource} in the {cluster} cluster {power}"
+                ));
+            }
+        }
+    }
+    if grants.bootstrap_data {
+        warnings.push("the bootstrap data of a control plane holds its cluster's CA keys".into());
+    }
+    warnings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::yaml;
+
+    #[test]
+    fn powerful_grants_are_pointed_out_also_behind_a_wildcard() {
+        let of = |rule| warnings(&yaml::read(&format!("management: [{{{rule}}}]")).unwrap());
+        assert!(of("apiGroups: [''], resources: [secrets], verbs: [get]").is_empty());
+        let minting = of("apiGroups: [''], resources: [secrets], verbs: [create]");
+        assert!(minting[0].contains("bootstrap tokens"));
+        let running = of("apiGroups: [apps], resources: ['*'], verbs: [patch]");
+        assert!(running[0].contains("run Pods"));
+    }
+}
