@@ -22,7 +22,9 @@ kind: CloudStackCluster
 metadata:
   name: "${CLUSTER_NAME}"
 spec:
-  controlPlaneEndpoint: {host: "${CONTROL_PLANE_HOST:=}", port: ${CONTROL_PLANE_PORT:=6443}}
+  controlPlaneEndpoint:
+    host: ${CONTROL_PLANE_HOST:=""}
+    port: ${CONTROL_PLANE_PORT:=6443}
   failureDomains:
     - name: first
       acsEndpoint: {namespace: "${NAMESPACE}", name: "${CLOUDSTACK_CREDENTIALS:=cloudstack}"}

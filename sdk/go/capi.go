@@ -17,35 +17,53 @@ const (
 // is served. Of its metadata it has the identity, labels and deletion timestamp.
 type CAPICluster struct {
 	Object
-	Spec struct {
-		// ControlPlaneEndpoint is zero until it is known.
-		ControlPlaneEndpoint Endpoint `json:"controlPlaneEndpoint,omitzero"`
-		// InfrastructureRef names the infrastructure cluster.
-		InfrastructureRef struct {
-			APIGroup string `json:"apiGroup"`
-			Kind     string `json:"kind"`
-			Name     string `json:"name"`
-		} `json:"infrastructureRef,omitzero"`
-	} `json:"spec,omitzero"`
-	Status struct {
-		Initialization struct {
-			InfrastructureProvisioned bool `json:"infrastructureProvisioned"`
-		} `json:"initialization,omitzero"`
-	} `json:"status,omitzero"`
+	Spec   CAPIClusterSpec   `json:"spec,omitzero"`
+	Status CAPIClusterStatus `json:"status,omitzero"`
+}
+
+// CAPIClusterSpec is part of a Cluster's spec.
+type CAPIClusterSpec struct {
+	// ControlPlaneEndpoint is zero until it is known.
+	ControlPlaneEndpoint Endpoint `json:"controlPlaneEndpoint,omitzero"`
+	// InfrastructureRef names the infrastructure cluster.
+	InfrastructureRef CAPIReference `json:"infrastructureRef,omitzero"`
+}
+
+// CAPIReference names an object in the same namespace.
+type CAPIReference struct {
+	APIGroup string `json:"apiGroup"`
+	Kind     string `json:"kind"`
+	Name     string `json:"name"`
+}
+
+// CAPIClusterStatus is part of a Cluster's status.
+type CAPIClusterStatus struct {
+	Initialization CAPIInitialization `json:"initialization,omitzero"`
+}
+
+// CAPIInitialization says how far a Cluster has come.
+type CAPIInitialization struct {
+	InfrastructureProvisioned bool `json:"infrastructureProvisioned"`
 }
 
 // CAPIMachine is the slow-changing part of a Machine, like [CAPICluster]. It has its owners too.
 type CAPIMachine struct {
 	Object
-	Spec struct {
-		// Version is that of Kubernetes, such as "v1.34.3".
-		Version string `json:"version,omitzero"`
-		// FailureDomain is where the machine must be placed.
-		FailureDomain string `json:"failureDomain,omitzero"`
-		Bootstrap     struct {
-			DataSecretName string `json:"dataSecretName,omitzero"`
-		} `json:"bootstrap,omitzero"`
-	} `json:"spec,omitzero"`
+	Spec CAPIMachineSpec `json:"spec,omitzero"`
+}
+
+// CAPIMachineSpec is part of a Machine's spec.
+type CAPIMachineSpec struct {
+	// Version is that of Kubernetes, such as "v1.34.3".
+	Version string `json:"version,omitzero"`
+	// FailureDomain is where the machine must be placed.
+	FailureDomain string        `json:"failureDomain,omitzero"`
+	Bootstrap     CAPIBootstrap `json:"bootstrap,omitzero"`
+}
+
+// CAPIBootstrap names the Secret with a Machine's bootstrap data, once there is one.
+type CAPIBootstrap struct {
+	DataSecretName string `json:"dataSecretName,omitzero"`
 }
 
 // OwnerCluster reads the subject's Cluster, which needs no grant. Only the modelled fields are

@@ -180,6 +180,22 @@ func TestTheWorkloadClusterNeedsItsOwnPermission(t *testing.T) {
 	finish(t, host)
 }
 
+func TestASecretsTextIsExactAndAnOptionalKeyMayBeAbsent(t *testing.T) {
+	secret := &capwasm.Secret{Data: map[string][]byte{"password": []byte("a b ")}}
+	for _, c := range []struct {
+		read      func(string) (string, error)
+		key, want string
+	}{
+		{secret.Text, "password", "a b "},
+		{secret.Optional, "password", "a b"},
+		{secret.Optional, "absent", ""},
+	} {
+		text, err := c.read(c.key)
+		equal(t, err, nil)
+		equal(t, text, c.want)
+	}
+}
+
 func TestSecretsAreTrimmedAndTheirFaultsNamed(t *testing.T) {
 	for _, c := range []struct{ namespace, name, key, reason, message string }{
 		{"", "s", "token", "Read", "t0k"},
@@ -189,7 +205,7 @@ func TestSecretsAreTrimmedAndTheirFaultsNamed(t *testing.T) {
 		{"far", "s", "token", "NotGranted", "get Secret far/s"},
 	} {
 		host := inPass(t, func(ctx context.Context) error {
-			texts, err := capwasm.SecretRef{Namespace: c.namespace, Name: c.name}.Text(ctx, c.key)
+			texts, err := capwasm.SecretRef{Namespace: c.namespace, Name: c.name}.Trimmed(ctx, c.key)
 			if err != nil {
 				equal(t, errors.Is(err, capwasm.ErrNotFound), false)
 				return err

@@ -108,7 +108,7 @@ func TestSettingsTakeTheTypeThatIsAskedOfThem(t *testing.T) {
 	equal(t, must(readSettings(`{}`)), settings{Port: 443, Strict: true, Timeout: 90 * time.Second})
 
 	read := must(readSettings(`{"port": " 8080\n", "strict": "false", "token": 12345678901234567890, "zones": "[\"a\", 2]",
-		"timeout": "1m", "gateway": "10.0.0.1", "quota": {"bytes": "9007199254740993"}}`))
+		"timeout": "1m\n", "gateway": "10.0.0.1", "quota": {"bytes": "9007199254740993"}}`))
 	equal(t, read.Quota.Bytes, 9007199254740993)
 	read.Quota = nil
 	equal(t, read, settings{8080, false, "12345678901234567890", []string{"a", "2"}, time.Minute, netip.MustParseAddr("10.0.0.1"), nil})

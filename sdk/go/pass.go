@@ -107,7 +107,7 @@ func (*Pass) Now() time.Time { return host.Current().Now() }
 // Random returns up to 64 KiB of bytes fit for keys and tokens, as crypto/rand does.
 func (*Pass) Random(length uint32) []byte { return host.Current().Random(length) }
 
-// MemoGet reads the memo, a cache that all passes of the plugin share. An entry can vanish at
+// MemoGet reads the memo, a cache that the passes of a revision share. An entry can vanish at
 // any time, so it saves work but never holds state.
 func (*Pass) MemoGet(key string) (value []byte, ok bool) { return host.Current().MemoGet(key) }
 

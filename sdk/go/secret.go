@@ -31,15 +31,15 @@ func (r SecretRef) Read(ctx context.Context) (*Secret, error) {
 	return secret, err
 }
 
-// Text reads the Secret, and returns the [Secret.Text] of each of these keys.
-func (r SecretRef) Text(ctx context.Context, keys ...string) (map[string]string, error) {
+// Trimmed reads the Secret, and returns [Secret.Trimmed] of each of these keys.
+func (r SecretRef) Trimmed(ctx context.Context, keys ...string) (map[string]string, error) {
 	secret, err := r.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	texts := map[string]string{}
 	for _, key := range keys {
-		if texts[key], err = secret.Text(key); err != nil {
+		if texts[key], err = secret.Trimmed(key); err != nil {
 			return nil, err
 		}
 	}
@@ -55,8 +55,7 @@ type Secret struct {
 	Data map[string][]byte `json:"data,omitempty"`
 }
 
-// Text is the text under a key, without the byte order mark, spaces and line ends that a file or
-// echo leaves around a token or a URL. If there is none, the error has the reason InvalidSecret.
+// Text is the text under a key. If there is none, the error has the reason InvalidSecret.
 func (s *Secret) Text(key string) (string, error) {
 	value, ok := s.Data[key]
 	if !ok {
@@ -65,7 +64,22 @@ func (s *Secret) Text(key string) (string, error) {
 	if !utf8.Valid(value) {
 		return "", NoRetry("InvalidSecret", "key %s of Secret %s is not UTF-8", key, s.Name)
 	}
-	return strings.TrimFunc(string(value), func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }), nil
+	return string(value), nil
+}
+
+// Trimmed is like [Secret.Text], without the byte order mark, spaces and line ends that a file or
+// echo leaves around a token or a URL.
+func (s *Secret) Trimmed(key string) (string, error) {
+	text, err := s.Text(key)
+	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }), err
+}
+
+// Optional is like [Secret.Trimmed], and empty for a key that is absent.
+func (s *Secret) Optional(key string) (string, error) {
+	if _, ok := s.Data[key]; !ok {
+		return "", nil
+	}
+	return s.Trimmed(key)
 }
 
 func (s Secret) String() string {

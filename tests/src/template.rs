@@ -19,7 +19,8 @@ pub fn render(template: &str, variables: &[(&str, &str)]) -> Result<Vec<Value>> 
             .map(|(_, value)| *value);
         yaml += before;
         yaml += given
-            .or(default)
+            // For clusterctl, an empty default is none.
+            .or(default.filter(|default| !default.is_empty()))
             .with_context(|| format!("the template needs {name}"))?;
         rest = after;
     }

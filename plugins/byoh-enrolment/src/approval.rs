@@ -98,12 +98,10 @@ fn require_fresh(request: &Metadata) -> Result<()> {
 fn require_unregistered(host: &str) -> Result<()> {
     let namesakes = Api::<ByoHost>::new()
         .all_namespaces()
-        .field("metadata.name", host)
-        .fields(["metadata.name"])
-        .limit(1);
-    match namesakes.list()?.is_empty() {
-        true => Ok(()),
-        false => Err(Error::no_retry(
+        .field("metadata.name", host);
+    match namesakes.any()? {
+        false => Ok(()),
+        true => Err(Error::no_retry(
             "HostExists",
             format!(
                 "a ByoHost named {host} exists; if this is that host, approve the request \

@@ -22,7 +22,7 @@ impl Controller for ByoCluster {
             return Ok(Done(Gone));
         };
         let machines = Api::<ByoMachine>::new().label(CLUSTER_NAME_LABEL, name);
-        if machines.names_only().limit(1).list()?.is_empty() {
+        if !machines.any()? {
             return Ok(Done(Gone));
         }
         Ok(wait("WaitingForMachines").because(format!("Cluster {name} still has ByoMachines")))

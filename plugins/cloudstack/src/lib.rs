@@ -24,7 +24,7 @@ use capwasm_sdk::kube::{Resource, Secret};
 use capwasm_sdk::plugin::{ControllerSpec, Gate, Permissions, Role, Rule, Verb};
 use capwasm_sdk::{Controller, Plugin, Result};
 
-use crate::cloud::{CLIENT_CONFIG, CLIENT_CONFIG_NAMESPACE};
+use crate::cloud::client_config;
 use crate::kinds::{
     AffinityGroup, Checker, CloudStackCluster, CloudStackMachine, FailureDomain, IsolatedNetwork,
     MachineTemplate,
@@ -43,8 +43,8 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .gates(&[Gate::Cluster])
         .event_source("capc-machine-controller");
     let client_config = Rule::new("", &["configmaps"], &[Verb::Get])
-        .namespaces(&[CLIENT_CONFIG_NAMESPACE])
-        .names(&[CLIENT_CONFIG]);
+        .namespaces(&[client_config::NAMESPACE])
+        .names(&[client_config::NAME]);
     Ok(Plugin::new("cloudstack", env!("CARGO_PKG_VERSION"))
         .rival("capc-leader-election-controller")
         .controller(clusters)

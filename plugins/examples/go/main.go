@@ -111,7 +111,7 @@ func (s service) find(ctx context.Context) (server, error) {
 }
 
 func (s service) call(ctx context.Context, method string, query url.Values, body []byte, answer any) error {
-	secret, err := s.credentials.Text(ctx, "url", "token")
+	secret, err := s.credentials.Trimmed(ctx, "url", "token")
 	if err != nil {
 		return err
 	}

@@ -37,10 +37,6 @@ pub fn ensure_any_exists() -> Result<()> {
     if classes.get(ANY)?.is_some() {
         return Ok(());
     }
-    match classes.create(&Object::new(ANY, ServerClass::default())) {
-        Err(error) if !error.is_already_exists() => {
-            Err(error.context("cannot restore the ServerClass any"))
-        }
-        _ => Ok(()),
-    }
+    let created = classes.create_if_absent(&Object::new(ANY, ServerClass::default()));
+    (created.map(drop)).map_err(|error| error.context("cannot restore the ServerClass any"))
 }

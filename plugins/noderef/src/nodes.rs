@@ -17,7 +17,7 @@ pub enum Comparison {
 }
 
 pub fn with_provider_id(wanted: &str, comparison: Comparison) -> Result<Vec<Object<Node>>> {
-    let nodes = Api::<Node>::new().workload().fields([PROVIDER_ID]);
+    let nodes = Node::in_workload();
     let list = |nodes: Api<Node>| {
         nodes
             .list()

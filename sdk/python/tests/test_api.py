@@ -223,6 +223,7 @@ def test_a_secret_is_read_without_its_padding_and_never_shown(bench: Bench) -> N
     bench.cluster.add("v1", "Secret", "dc/key", data=data)
     secret = bench.value(SecretRef("key").read)
     assert secret.trimmed("token") == "t0k"
+    assert [secret.optional(key) for key in ("token", "absent")] == ["t0k", None]
     assert "t0k" not in repr(secret)
     errors = [
         bench.failure(lambda: secret.text("binary")),

@@ -43,6 +43,13 @@ pub enum Code {
     UnknownOutcome,
 }
 
+impl Code {
+    /// Whether the call certainly had no effect. For [`Api`](Self::Api), only the status tells.
+    pub fn changed_nothing(self) -> bool {
+        !matches!(self, Self::Api | Self::TooLarge | Self::UnknownOutcome)
+    }
+}
+
 impl Error {
     /// A failure that the host retries with backoff. `reason` is one word in
     /// CamelCase, and `message` tells a person what to do.

@@ -11,6 +11,20 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result, host};
 
+/// The URL without its trailing slashes, if it is one of the web that a path can be added to.
+///
+/// ```
+/// # use capwasm_sdk::http::base_url;
+/// assert_eq!(base_url("https://a.example/api/"), Some("https://a.example/api"));
+/// assert_eq!(base_url("a.example"), None);
+/// assert_eq!(base_url("https://a.example/?page=1"), None);
+/// ```
+pub fn base_url(url: &str) -> Option<&str> {
+    let url = url.trim_end_matches('/');
+    let is_web = url.starts_with("https://") || url.starts_with("http://");
+    (is_web && !url.contains(['?', '#'])).then_some(url)
+}
+
 /// Percent-encodes all but letters, digits and `-._~`, for a path segment, a query or a form.
 pub fn escape(text: impl Display) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC

@@ -48,7 +48,7 @@ pub fn random(length: u32) -> Vec<u8> {
     host::with(|host| host.random(length))
 }
 
-/// Reads the memo, a cache that all passes of the plugin share. An entry can vanish at
+/// Reads the memo, a cache that the passes of a revision share. An entry can vanish at
 /// any time, so it saves work but never holds state.
 pub fn memo_get(key: &str) -> Option<Vec<u8>> {
     host::with(|host| host.memo_get(key))
@@ -65,7 +65,7 @@ pub fn memo_add(key: &str, value: &[u8], lifetime: Duration) -> bool {
     host::with(|host| host.memo_add(key, value, lifetime))
 }
 
-/// Keeps other passes of the plugin out of a step until it is dropped.
+/// Keeps other passes of this revision out of a step until it is dropped.
 ///
 /// It lives in the memo, so it makes a race rare but cannot rule one out.
 #[derive(Debug)]

@@ -23,7 +23,7 @@ export function random(length: number): Uint8Array<ArrayBuffer> {
 }
 
 /**
- * Reads the memo, a cache that all passes of the plugin share. An entry can vanish at any time,
+ * Reads the memo, a cache that the passes of a revision share. An entry can vanish at any time,
  * so it saves work but never holds state.
  */
 export function memoGet(key: string): Uint8Array<ArrayBuffer> | undefined {

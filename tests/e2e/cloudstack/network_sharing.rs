@@ -5,6 +5,7 @@ use super::topology::*;
 scenarios!(
     the_last_cluster_to_leave_a_network_deletes_it,
     a_moved_cluster_keeps_its_network_and_still_cleans_up,
+    an_address_as_upstream_tags_it_is_left_so_until_the_network_is_shared,
 );
 
 async fn the_last_cluster_to_leave_a_network_deletes_it(flavour: Flavour) {
@@ -31,6 +32,27 @@ async fn the_last_cluster_to_leave_a_network_deletes_it(flavour: Flavour) {
     );
 
     w.assert_leaves_nothing("second", &before).await;
+}
+
+async fn an_address_as_upstream_tags_it_is_left_so_until_the_network_is_shared(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    let first = w.provision(MAIN, [w.isolated_domain(FD1)]).await;
+    let id = endpoint_address(&w.sim.cloud(), &first).id.clone();
+    w.sim.edit(|cloud| {
+        cloud
+            .tags
+            .retain(|tag| tag.resource != id || tag.key == CREATED_TAG)
+    });
+    let changes = w.sim.changes().len();
+    w.host.run_pass(ISOLATED_NETWORK, MAIN_NETWORK).await;
+    assert_eq!(w.sim.changes().len(), changes);
+
+    w.provision("second", [w.isolated_domain(FD1)]).await;
+    w.host.run_pass(ISOLATED_NETWORK, MAIN_NETWORK).await;
+    w.wait_cloud("the address's tags", |cloud| {
+        cloud.tags_of(&id) == tags_for(&[&first])
+    })
+    .await;
 }
 
 async fn a_moved_cluster_keeps_its_network_and_still_cleans_up(flavour: Flavour) {

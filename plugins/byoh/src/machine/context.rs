@@ -1,7 +1,7 @@
 //! What a machine needs to know from its Machine, Cluster and ByoCluster.
 
 use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
-use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::kube::{Api, Object, Resource};
 use capwasm_sdk::{Done, Error, Progress, Result, wait};
 
 use crate::kinds::{ByoCluster, ByoMachine};
@@ -24,10 +24,10 @@ impl Context {
         let (Some(owner), Some(cluster)) = (capi::machine(&[])?, capi::cluster(&[])?) else {
             return Ok(wait("WaitingForCluster").because("the Machine or its Cluster has gone"));
         };
-        let reference = cluster.spec.infrastructure_ref.as_ref();
-        let Some(name) = reference.map(|r| &r.name).filter(|name| !name.is_empty()) else {
+        let name = cluster.infrastructure_name(&ByoCluster::KIND);
+        let Some(name) = name.filter(|name| !name.is_empty()) else {
             return invalid(format!(
-                "Cluster {cluster_name} has no spec.infrastructureRef"
+                "Cluster {cluster_name} has no ByoCluster in spec.infrastructureRef"
             ));
         };
         let clusters = Api::<ByoCluster>::new().fields(["spec.bundleLookupBaseRegistry"]);

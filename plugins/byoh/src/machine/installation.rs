@@ -71,12 +71,9 @@ pub fn prepare(machine: &Object<ByoMachine>, context: &Context) -> Result<Instal
     if let Some(config) = configs.get(&machine.metadata.name)? {
         return progress_of(&config, &title, &machine.metadata);
     }
-    match configs.create(&clone_template(template, kind, machine, context)?) {
-        Err(error) if !error.is_already_exists() => {
-            Err(error.context(format_args!("cannot create {title}")))
-        }
-        _ => Ok(not_ready(&title)),
-    }
+    (configs.create_if_absent(&clone_template(template, kind, machine, context)?))
+        .map_err(|error| error.context(format_args!("cannot create {title}")))?;
+    Ok(not_ready(&title))
 }
 
 fn not_ready(title: &str) -> Installation {

@@ -91,6 +91,13 @@ fn missing_or_invalid_input_is_named_and_claims_nothing() {
             "infrastructureRef",
         ),
         (
+            "Cluster",
+            "demo",
+            json!({"infrastructureRef": {"kind": "OtherCluster"}}),
+            "InvalidSpec",
+            "no ByoCluster",
+        ),
+        (
             "ByoMachine",
             "web",
             json!({"selector": selector}),

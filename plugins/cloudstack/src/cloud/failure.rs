@@ -31,7 +31,7 @@ pub fn is_refusal(error: &Error) -> bool {
         // A proxy may answer so after it has passed the request on.
         Some(500..) if error.reason() == FOREIGN_ANSWER => false,
         Some(status) => matches!(status, 300..500 | 503 | 531..=537),
-        None => !matches!(error.code(), Some(Code::UnknownOutcome | Code::TooLarge)),
+        None => error.code().is_none_or(Code::changed_nothing),
     }
 }
 

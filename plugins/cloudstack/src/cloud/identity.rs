@@ -1,24 +1,14 @@
 //! Who a failure domain acts as.
 
-use std::time::Duration;
-
-use capwasm_sdk::kube::{Api, Kind};
-use capwasm_sdk::runtime::{self, EventType, Lease};
-use capwasm_sdk::time::Period;
-use capwasm_sdk::{Code, Error, Result, secs};
+use capwasm_sdk::runtime::{self, Lease};
+use capwasm_sdk::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::items::{Account, Domain, Item, Project, User};
 use super::lookup::{choose, not_found, same_name};
-use super::{Call, Keys, Session, memory};
+use super::{Call, Keys, Session, client_config, memory};
 use crate::kinds::FailureDomainSpec;
 use crate::settings;
-
-/// Upstream's ConfigMap, which may say how long identities are remembered.
-pub const CLIENT_CONFIG: &str = "capc-client-config";
-pub const CLIENT_CONFIG_NAMESPACE: &str = "capc-system";
-const LIFETIME_KEY: &str = "client-cache-ttl";
-const DEFAULT_LIFETIME: Duration = secs(60 * 60);
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Identity {
@@ -52,7 +42,7 @@ impl Identity {
         }
         let identity = Self::resolve(secret, spec);
         if identity.is_ok() {
-            memory::remember(key, identity.as_ref(), lifetime()?)?;
+            memory::remember(key, identity.as_ref(), client_config::lifetime()?)?;
         }
         let outcome = identity.as_ref().map(|_| &());
         memory::remember(&failure, outcome, period + Lease::LONGEST)?;
@@ -162,35 +152,6 @@ fn keys_of(secret: &Session, account: &str, domain_id: &str) -> Result<Keys> {
     }
     let message = format!("no user of account {account} has API keys");
     Err(Error::new("AccountWithoutKeys", message))
-}
-
-fn lifetime() -> Result<Duration> {
-    let configs = Api::untyped(Kind::new("", "v1", "ConfigMap", "configmaps"))
-        .namespace(CLIENT_CONFIG_NAMESPACE)
-        .fields(["data"]);
-    let config = match configs.get(CLIENT_CONFIG) {
-        Err(error) if is_out_of_reach(&error) => None,
-        config => config?,
-    };
-    let text = config.and_then(|config| config["data"][LIFETIME_KEY].as_str().map(str::to_owned));
-    Ok(match text.map(|text| text.parse::<Period>()) {
-        Some(Ok(lifetime)) => *lifetime,
-        Some(Err(error)) => {
-            let message =
-                format!("{LIFETIME_KEY} of ConfigMap {CLIENT_CONFIG} is ignored: {error}");
-            runtime::event(EventType::Warning, error.reason(), &message);
-            DEFAULT_LIFETIME
-        }
-        None => DEFAULT_LIFETIME,
-    })
-}
-
-/// The permission is optional, and the namespace may be the host's own.
-fn is_out_of_reach(error: &Error) -> bool {
-    matches!(
-        error.code(),
-        Some(Code::NotGranted | Code::MissingRbac | Code::Protected)
-    )
 }
 
 #[cfg(test)]

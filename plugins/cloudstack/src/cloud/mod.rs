@@ -1,6 +1,7 @@
 //! CloudStack's API.
 
 mod call;
+pub mod client_config;
 pub mod failure;
 mod identity;
 pub mod items;
@@ -15,7 +16,7 @@ use serde_json::json;
 pub use self::call::Call;
 use self::call::Keys;
 use self::identity::Identity;
-pub use self::identity::{CLIENT_CONFIG, CLIENT_CONFIG_NAMESPACE, Role};
+pub use self::identity::Role;
 use self::session::Session;
 use crate::kinds::FailureDomain;
 use crate::{Settings, names};
@@ -32,9 +33,9 @@ pub struct Cloud {
 impl Cloud {
     pub fn of(domain: &Object<FailureDomain>) -> Result<Self> {
         let spec = &domain.spec;
-        let namespace = spec.acs_endpoint.namespace.as_deref().unwrap_or_default();
-        let is_local = namespace.is_empty() || namespace == domain.metadata.namespace;
-        if !is_local && !pass::settings::<Settings>()?.cross_namespace {
+        let namespace = spec.acs_endpoint.namespace_or(&domain.metadata.namespace);
+        if namespace != domain.metadata.namespace && !pass::settings::<Settings>()?.cross_namespace
+        {
             let message = format!("the Secret is in {namespace}, and crossNamespace is false");
             return Err(Error::no_retry("ForeignSecret", message));
         }

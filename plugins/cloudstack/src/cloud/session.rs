@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use capwasm_sdk::http::{Request, Response};
+use capwasm_sdk::http::{Request, Response, base_url};
 use capwasm_sdk::{Error, Result, SecretRef, runtime, secs};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -30,15 +30,13 @@ impl Session {
     pub(super) fn from_secret(reference: &SecretRef) -> Result<Self> {
         let secret = reference.read()?;
         let verify = secret.optional("verify-ssl")?.unwrap_or_default();
-        let url = secret.trimmed("api-url")?.trim_end_matches('/');
-        let is_web = url.starts_with("https://") || url.starts_with("http://");
-        if !is_web || url.contains(['?', '#']) {
+        let Some(url) = base_url(secret.trimmed("api-url")?) else {
             let message = format!(
                 "key api-url of Secret {} is not like https://cloud.example.com/client/api",
                 reference.name
             );
             return Err(Error::no_retry("InvalidSecret", message));
-        }
+        };
         Ok(Self {
             url: url.to_owned(),
             keys: Keys {

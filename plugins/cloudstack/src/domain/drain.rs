@@ -91,9 +91,7 @@ fn hold(domain: &Object<FailureDomain>, owners: &[&OwnerReference]) -> Result<Op
     // Domains that drain side by side would each take a machine from the same healthy owner.
     let domains: Vec<Object<FailureDomain>> = family::relatives(&domain.metadata).list()?;
     for other in domains.iter().filter(|other| other.metadata.is_deleting()) {
-        if other.spec.name < domain.spec.name
-            && !members(other).names_only().limit(1).list()?.is_empty()
-        {
+        if other.spec.name < domain.spec.name && members(other).any()? {
             return Ok(Some(format!("failure domain {} drains", other.spec.name)));
         }
     }

@@ -42,12 +42,10 @@ pub fn group(
     let groups = Api::<AffinityGroup>::new();
     let group = match groups.get(&name.to_lowercase())? {
         Some(group) => group,
-        None => match groups.create(&new_group(name, type_, machine, place)) {
+        None => match groups.create_if_absent(&new_group(name, type_, machine, place))? {
+            Some(group) => group,
             // A sibling was quicker, and its group starts the next pass.
-            Err(error) if error.is_already_exists() => {
-                return Ok(wait("WaitingForAffinityGroup"));
-            }
-            created => created?,
+            None => return Ok(wait("WaitingForAffinityGroup")),
         },
     };
     machine.spec.cloudstack_affinity_ref = Some(group.reference());

@@ -149,8 +149,7 @@ fn watch(machine: &Object<CloudStackMachine>) -> Result<()> {
     machine.adopt(&mut checker.metadata);
     let checkers = Api::new().names_only();
     if checkers.get(&checker.metadata.name)?.is_none()
-        && let Err(error) = checkers.create(&checker)
-        && !error.is_already_exists()
+        && let Err(error) = checkers.create_if_absent(&checker)
     {
         let message = "error encountered when creating CloudStackMachineStateChecker";
         event(Warning, CHECKER_REASON, message);

@@ -4,7 +4,6 @@ use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Progress, Result, ready};
 
 use super::Work;
-use super::tags::Thing;
 use crate::cloud::items::{BalancerRule, Network, PublicAddress};
 use crate::kinds::CloudStackCluster;
 
@@ -40,7 +39,7 @@ impl Work<'_> {
             true
         })?;
 
-        ready!(self.tag(Thing::address(&address.ipaddress), &address.id)?);
+        ready!(self.tag_address(&address, network)?);
         self.balancer_rule(network, &address, port)
     }
 

@@ -216,10 +216,7 @@ fn is_still_free(name: &str) -> Result<bool> {
 }
 
 fn announce(machine: &Object<MetalMachine>, server: &str, reason: &str, how: &str) -> Result<()> {
-    let message = format!(
-        "{how} to MetalMachine {}/{}.",
-        machine.metadata.namespace, machine.metadata.name
-    );
+    let message = format!("{how} to MetalMachine {}.", machine.metadata.key());
     Api::<Server>::new().event(
         &Metadata::named(server),
         EventType::Normal,

@@ -48,18 +48,15 @@ pub fn take(
     };
     binding.spec.server_class_ref = class.map(|class| reference("ServerClass", class));
 
-    match api().create(&binding) {
-        Ok(binding) => {
-            // The reply to a create is no subscription. This read is, and it wakes the
-            // machine when the metal manager reports.
-            Ok(api()
-                .get(server)?
-                .filter(|read| read.is_held_by(&machine.metadata))
-                .or(Some(binding)))
-        }
-        Err(error) if error.is_already_exists() => Ok(None),
-        Err(error) => Err(error.context(format_args!("cannot bind Server {server}"))),
+    let created = (api().create_if_absent(&binding))
+        .map_err(|error| error.context(format_args!("cannot bind Server {server}")))?;
+    if created.is_none() {
+        return Ok(None);
     }
+    // The reply to a create is no subscription. This read is, and it wakes the machine
+    // when the metal manager reports.
+    let read = api().get(server)?;
+    Ok((read.filter(|read| read.is_held_by(&machine.metadata))).or(created))
 }
 
 /// Deletes every binding that the machine holds, and no other.

@@ -1,5 +1,6 @@
 //! Where a cluster's Proxmox is, and how to be let in.
 
+use capwasm_sdk::http::base_url;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Error, Result, SecretRef, pass};
 
@@ -60,11 +61,8 @@ impl Credentials {
     fn new([url, token, secret, root_ca, insecure]: [&str; 5], source: String) -> Result<Self> {
         let invalid =
             |problem| Error::no_retry("InvalidCredentials", format!("{source}: {problem}"));
-        let url = url.trim_end_matches('/').trim_end_matches("/api2/json");
-        if !(url.starts_with("https://") || url.starts_with("http://")) || url.contains(['?', '#'])
-        {
-            return Err(invalid("url is not like https://pve.example.com:8006"));
-        }
+        let url =
+            base_url(url).ok_or_else(|| invalid("url is not like https://pve.example.com:8006"))?;
         if !token.contains('@') || !token.contains('!') {
             return Err(invalid("token is not like user@realm!name"));
         }
@@ -73,7 +71,7 @@ impl Credentials {
         }
         let is_yes = |text: &str| ["1", "on", "true", "yes", "y"].contains(&&*text.to_lowercase());
         Ok(Self {
-            url: url.to_owned(),
+            url: url.trim_end_matches("/api2/json").to_owned(),
             authorization: format!("PVEAPIToken={token}={secret}"),
             root_ca: root_ca.to_owned(),
             insecure: (!insecure.is_empty()).then(|| is_yes(insecure)),
@@ -85,9 +83,8 @@ impl Credentials {
 /// The cluster's `credentialsRef`, with its namespace filled in.
 pub fn secret_ref(cluster: &Object<ProxmoxCluster>) -> Option<SecretRef> {
     let reference = cluster.spec.credentials_ref.as_ref()?;
-    let namespace = reference.namespace.as_ref().filter(|it| !it.is_empty());
     let mut whole = SecretRef::new(&reference.name);
-    whole.namespace = Some(namespace.unwrap_or(&cluster.metadata.namespace).clone());
+    whole.namespace = Some(reference.namespace_or(&cluster.metadata.namespace).into());
     Some(whole)
 }
 

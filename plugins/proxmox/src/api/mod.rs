@@ -168,20 +168,13 @@ pub fn was_refused(error: &Error) -> bool {
         // Proxmox starts no task once it has a complaint, but a proxy may have a 500 of its own.
         Some(500) => !error.to_string().ends_with("Internal Server Error"),
         Some(status) => matches!(status, 300..=499 | 501 | 595),
-        None => matches!(
-            error.code(),
-            Some(Code::NotSent | Code::NotGranted | Code::Invalid)
-        ),
+        None => error.code().is_some_and(Code::changed_nothing),
     }
 }
 
 /// Whether the trouble is with us, so that asking another node is no use.
 pub fn is_locked_out(error: &Error) -> bool {
-    matches!(error.status(), Some(401))
-        || matches!(
-            error.code(),
-            Some(Code::NotSent | Code::NotGranted | Code::Invalid)
-        )
+    matches!(error.status(), Some(401)) || error.code().is_some_and(Code::changed_nothing)
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ pub fn machines(cluster: &Object<ProxmoxCluster>) -> Api<ProxmoxMachine> {
 }
 
 pub fn has_machines(cluster: &Object<ProxmoxCluster>) -> Result<bool> {
-    Ok(!machines(cluster).names_only().limit(1).list()?.is_empty())
+    machines(cluster).any()
 }
 
 pub fn of(cluster: &Object<ProxmoxCluster>) -> Result<NodeLocations> {

@@ -108,7 +108,7 @@ fn keep_one(
             (pool.metadata.labels).insert(names::ZONE_LABEL.to_owned(), zone.to_owned());
         }
         fill(&mut pool, cluster, family, config);
-        return pools.create(&pool).map(|_| name);
+        return create(&pools, pool, Version::of(cluster)).map(|()| name);
     };
     if let Some(owner) = pool.metadata.controller()
         && (owner.name != cluster.metadata.name || owner.kind != cluster.reference().kind)
@@ -118,6 +118,19 @@ fn keep_one(
     }
     fill(&mut pool, cluster, family, config);
     pools.update(&mut pool).map(|()| name)
+}
+
+fn create(pools: &Api<Pool>, mut pool: Object<Pool>, version: Version) -> Result<()> {
+    let seconds = (version == Version::V1Alpha2).then_some(REUSE_AFTER_SECONDS);
+    pool.spec.address_reuse_grace_period_seconds = seconds;
+    match pools.create(&pool) {
+        // The IPAM provider has that field since v1.1.0.
+        Err(error) if error.to_string().contains("addressReuseGracePeriodSeconds") => {
+            pool.spec.address_reuse_grace_period_seconds = None;
+            pools.create(&pool).map(drop)
+        }
+        created => created.map(drop),
+    }
 }
 
 fn fill(
@@ -144,7 +157,6 @@ fn fill(
     let metric = config.metric.map(|metric| metric.to_string());
     let mut annotations = vec![(names::METRIC, metric.clone())];
     if Version::of(cluster) == Version::V1Alpha2 {
-        pool.spec.address_reuse_grace_period_seconds = Some(REUSE_AFTER_SECONDS);
         annotations.push((names::GATEWAY_METRIC, metric));
         annotations.push((
             names::IP_FAMILY,

@@ -1,7 +1,7 @@
 //! Keeping the credentials Secret for as long as a cluster needs it.
 
-use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Object, Secret};
+use capwasm_sdk::{Code, Result};
 
 use super::locations;
 use crate::api::credentials::secret_ref;
@@ -49,7 +49,7 @@ pub fn release_all(cluster: &Object<ProxmoxCluster>) -> Result<()> {
     keys.dedup();
     keys.iter().try_for_each(|key| match release(cluster, key) {
         // It was never within reach, and so never held.
-        Err(error) if matches!(error.reason(), "NotGranted" | "Protected") => Ok(()),
+        Err(error) if matches!(error.code(), Some(Code::NotGranted | Code::Protected)) => Ok(()),
         result => result,
     })
 }

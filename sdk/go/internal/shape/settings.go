@@ -35,7 +35,7 @@ func coerce(t reflect.Type, value any) (any, error) {
 	case value == nil || t.Kind() == reflect.Interface:
 		return value, nil
 	case t == reflect.TypeFor[time.Duration]():
-		duration, err := time.ParseDuration(fmt.Sprint(value))
+		duration, err := time.ParseDuration(strings.TrimSpace(fmt.Sprint(value)))
 		if err != nil {
 			return nil, errors.New("expected a duration, such as 90s")
 		}

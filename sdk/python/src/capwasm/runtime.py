@@ -26,7 +26,7 @@ def random(length: int) -> bytes:
 
 
 def memo_get(key: str) -> bytes | None:
-    """Reads the memo, a cache that all passes of the plugin share.
+    """Reads the memo, a cache that the passes of a revision share.
 
     An entry can vanish at any time, so it saves work but never holds state.
     """

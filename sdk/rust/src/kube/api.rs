@@ -249,6 +249,11 @@ impl<T: DeserializeOwned> Api<T> {
         Ok(self.page(None)?.items)
     }
 
+    /// Whether any object passes the filters. No change to its fields wakes the subject.
+    pub fn any(self) -> Result<bool> {
+        Ok(!self.names_only().limit(1).list()?.is_empty())
+    }
+
     /// Up to [`limit`](Self::limit) objects, from the start or after an earlier page.
     pub fn page(&self, cursor: Option<String>) -> Result<Page<T>> {
         let query = Query {
@@ -279,6 +284,14 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
         }
         let query = self.about(&object.metadata);
         Object::read(host::with(|host| host.create(&query, &new))?, &[])
+    }
+
+    /// Like [`create`](Self::create), but `None` if the name is taken.
+    pub fn create_if_absent(&self, object: &Object<T>) -> Result<Option<Object<T>>> {
+        match self.create(object) {
+            Err(error) if error.is_already_exists() => Ok(None),
+            created => created.map(Some),
+        }
     }
 
     /// Writes your edits of an object, and nothing if there are none: first its metadata

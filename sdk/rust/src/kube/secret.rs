@@ -30,6 +30,12 @@ impl SecretRef {
         }
     }
 
+    /// The Secret's namespace, for a reference of an object in `own`.
+    pub fn namespace_or<'a>(&'a self, own: &'a str) -> &'a str {
+        let named = self.namespace.as_deref().filter(|it| !it.is_empty());
+        named.unwrap_or(own)
+    }
+
     /// Reads the Secret, which needs the permission to `get` it. A missing one fails the
     /// pass with `SecretNotFound`, and its arrival starts the next.
     pub fn read(&self) -> Result<Object<Secret>> {

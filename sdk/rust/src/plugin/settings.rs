@@ -15,8 +15,8 @@ pub(crate) fn read<S: DeserializeOwned>(json: &str) -> crate::Result<S> {
         .map_err(|error| crate::Error::no_retry("InvalidSettings", error.to_string()))
 }
 
-/// A value that becomes the type that is asked of it, where it can. Its errors do not
-/// quote it, since a setting may come from a Secret.
+/// A value that becomes the type that is asked of it, where it can. Its own errors do
+/// not quote it, since a setting may come from a Secret.
 struct Lenient(Value);
 
 impl Lenient {
@@ -43,9 +43,13 @@ impl Lenient {
     }
 
     fn known_members(self, known: &[&str]) -> Parsed<Map<String, Value>> {
-        let members = self.members()?;
+        let mut members = self.members()?;
         match members.keys().find(|key| !known.contains(&key.as_str())) {
-            None => Ok(members),
+            None => {
+                // A key with nothing after it has its default.
+                members.retain(|_, value| !value.is_null());
+                Ok(members)
+            }
             Some(key) if known.is_empty() => Err(serde_json::Error::custom(format!(
                 "unknown setting `{key}`; there are none"
             ))),
@@ -64,7 +68,7 @@ fn expected(what: &str) -> serde_json::Error {
 macro_rules! numbers {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Parsed<V::Value> {
-            self.number()?.$method(visitor)
+            (self.number()?.$method(visitor)).map_err(|_| expected("a number that fits"))
         }
     )*};
 }

@@ -35,6 +35,7 @@ fn a_value_becomes_the_type_that_is_asked_for() {
         ("verify", json!("false"), json!(false)),
         ("port", json!("8080"), json!(8080)),
         ("port", Value::Null, Value::Null),
+        ("token", Value::Null, json!("")),
         ("token", json!(8080), json!("8080")),
         ("token", json!(false), json!("false")),
         ("token", json!("1.10"), json!("1.10")),
@@ -61,6 +62,10 @@ fn an_error_names_the_key_and_not_the_value() {
         (
             json!({"port": "hunter2"}),
             "setting `port`: expected a number",
+        ),
+        (
+            json!({"port": 70000}),
+            "setting `port`: expected a number that fits",
         ),
         (
             json!({"mode": "hunter2"}),

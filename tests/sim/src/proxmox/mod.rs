@@ -150,12 +150,6 @@ impl Proxmox {
         self.server.state.lock().tasks.all().to_vec()
     }
 
-    /// How many tasks have yet to end, those that a fault holds included.
-    pub fn pending_tasks(&self) -> usize {
-        let tasks = self.tasks();
-        tasks.iter().filter(|task| task.exit.is_none()).count()
-    }
-
     /// Makes every task so far unknown, as expiry does. Running ones still do their work.
     pub fn forget_tasks(&self) {
         self.server.state.lock().tasks.forget();

@@ -32,6 +32,10 @@ class Secret(Resource):
         """Like `text`, without the byte order mark, spaces and line ends that files leave."""
         return self.text(key).strip().strip("\ufeff").strip()
 
+    def optional(self, key: str) -> str | None:
+        """Like `trimmed`, for a key that may be absent or blank."""
+        return (self.trimmed(key) or None) if key in self.data else None
+
 
 @dataclass
 class SecretRef:

@@ -308,11 +308,6 @@ impl Cloud {
             .push(command.into());
     }
 
-    /// Its addresses, rules and tags go along. Its VMs must be gone.
-    pub fn remove_network(&mut self, network: &str) {
-        self.delete_network(&self.id_of::<Network>(network));
-    }
-
     pub fn remove_group(&mut self, group: &str) {
         self.delete_group(&self.id_of::<AffinityGroup>(group));
     }

@@ -1,0 +1,41 @@
+//! Upstream's ConfigMap, which may say how long identities are remembered.
+
+use std::time::Duration;
+
+use capwasm_sdk::kube::{Api, Kind};
+use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::time::Period;
+use capwasm_sdk::{Code, Error, Result, secs};
+
+pub const NAME: &str = "capc-client-config";
+pub const NAMESPACE: &str = "capc-system";
+const LIFETIME_KEY: &str = "client-cache-ttl";
+const DEFAULT_LIFETIME: Duration = secs(60 * 60);
+
+pub(super) fn lifetime() -> Result<Duration> {
+    let configs = Api::untyped(Kind::new("", "v1", "ConfigMap", "configmaps"))
+        .namespace(NAMESPACE)
+        .fields(["data"]);
+    let config = match configs.get(NAME) {
+        Err(error) if is_out_of_reach(&error) => None,
+        config => config?,
+    };
+    let text = config.and_then(|config| config["data"][LIFETIME_KEY].as_str().map(str::to_owned));
+    Ok(match text.map(|text| text.parse::<Period>()) {
+        Some(Ok(lifetime)) => *lifetime,
+        Some(Err(error)) => {
+            let message = format!("{LIFETIME_KEY} of ConfigMap {NAME} is ignored: {error}");
+            runtime::event(EventType::Warning, error.reason(), &message);
+            DEFAULT_LIFETIME
+        }
+        None => DEFAULT_LIFETIME,
+    })
+}
+
+/// The permission is optional, and the namespace may be the host's own.
+fn is_out_of_reach(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        Some(Code::NotGranted | Code::MissingRbac | Code::Protected)
+    )
+}
