@@ -29,9 +29,9 @@ impl Site {
     /// With the Servers, hosts or credentials that a user brings.
     pub async fn start(management: &Management) -> Self {
         let (bed, backend) = (&management.bed, management.backend);
-        let clouds = Clouds::start(bed, Duration::from_millis(400))
-            .await
-            .unwrap();
+        // The originals go on without waiting for the jobs that associate an address or tag a VM.
+        let beat = Duration::from_millis(if management.has_original { 0 } else { 400 });
+        let clouds = Clouds::start(bed, beat).await.unwrap();
         let movable = json!({"labels": {MOVE: ""}});
         let (mut metal_manager, mut agents) = (None, Vec::new());
         match backend {
@@ -45,7 +45,11 @@ impl Site {
             }
             Backend::Byo => {
                 for name in COMPUTERS {
-                    agents.push(NewAgent::on(bed, name).await.start().await);
+                    let mut agent = NewAgent::on(bed, name).await;
+                    if management.has_original {
+                        agent = agent.skip_installation();
+                    }
+                    agents.push(agent.start().await);
                 }
             }
             Backend::CloudStack => {
@@ -77,11 +81,26 @@ impl Site {
             .await;
     }
 
+    /// The pattern for `capwasm diff --send` of the requests that change nothing.
+    pub fn reads(&self) -> String {
+        let origin = self.clouds.origin(self.backend).unwrap_or_default();
+        match self.backend {
+            Backend::Metal | Backend::Byo => String::new(),
+            Backend::CloudStack => format!("GET {origin}/client/api?*&command=list*"),
+            Backend::Proxmox => format!("GET {origin}/api2/json/*"),
+        }
+    }
+
     /// It stays the same for as long as nothing is made, changed or destroyed.
     pub async fn footprint(&self) -> Vec<String> {
         let mut lines = self.holdings().await;
         let calls = [self.clouds.cloud.changes(), self.clouds.pve.changes()];
-        lines.extend(calls.concat().into_iter().map(|call| call.command));
+        lines.extend(
+            calls
+                .concat()
+                .into_iter()
+                .map(|call| format!("{} {:?}", call.command, call.params)),
+        );
         let nodes = self.workload.list(kinds::NODE).await.into_iter();
         lines.extend(nodes.map(|node| format!("{} {}", node.uid(), node["spec"]["providerID"])));
         lines

@@ -17,6 +17,7 @@ pub struct Management {
     _managers: Vec<Manager>,
     pub clusterctl: Clusterctl,
     pub backend: Backend,
+    pub has_original: bool,
     pub bed: Bed,
 }
 
@@ -47,6 +48,7 @@ impl Management {
             _managers: managers,
             clusterctl,
             backend,
+            has_original,
             bed,
         }
     }
@@ -77,16 +79,20 @@ impl Management {
             .clusterctl
             .run(&arguments, self.backend.template_variables())
             .await;
-        let objects: Vec<Value> = serde_saphyr::from_multiple(&yaml.unwrap()).unwrap();
-        self.prepare_workload().await;
+        let mut objects: Vec<Value> = serde_saphyr::from_multiple(&yaml.unwrap()).unwrap();
+        if self.has_original {
+            objects.iter_mut().for_each(remove_installer);
+        }
+        self.add_kubeconfig().await;
         let items = Vec::from_iter(objects.into_iter().map(without_talos));
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
         let apply = ["apply", "--filename=-"];
         self.bed.kubectl(&apply, &list.to_string()).await;
+        self.stand_in_for_kubeadm_init().await;
     }
 
     /// No machine runs kubeadm, so the workload cluster is there beforehand.
-    async fn prepare_workload(&self) {
+    async fn add_kubeconfig(&self) {
         let workload = self.bed.workload().await;
         let secret = json!({
             "metadata": {"labels": {CLUSTER_NAME: MAIN}},
@@ -94,9 +100,21 @@ impl Management {
             "stringData": {"value": workload.kubeconfig_with_certificate()},
         });
         self.create(kinds::SECRET, "main-kubeconfig", secret).await;
+    }
+
+    /// Cluster API takes this ConfigMap as the sign of a control plane that others can join.
+    async fn stand_in_for_kubeadm_init(&self) {
+        eventually_within(PATIENCE, "the first Machine's bootstrap data", async || {
+            let has_data = |it: &Object| it.pointer("/spec/bootstrap/dataSecretName").is_some();
+            match self.list(MACHINE).await.iter().any(has_data) {
+                true => Ok(()),
+                false => Err(self.describe().await),
+            }
+        })
+        .await;
         let config = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n";
         let config = json!({"data": {"ClusterConfiguration": config}});
-        let system = workload.api.within("kube-system");
+        let system = self.bed.workload().await.api.within("kube-system");
         system
             .create(kinds::CONFIG_MAP, "kubeadm-config", config)
             .await;
@@ -154,7 +172,7 @@ impl Management {
         for kind in [self.backend.cluster(), self.backend.machine()] {
             for name in self.names(kind).await {
                 host.run_pass(kind, &name).await;
-                self.wait(kind, &name, |object| object.holds("Ready")).await;
+                self.wait(kind, &name, is_ready).await;
             }
         }
     }
@@ -188,6 +206,22 @@ impl Deref for Management {
 
     fn deref(&self) -> &Api {
         &self.bed.api
+    }
+}
+
+/// Some of the originals' CRDs have no conditions.
+fn is_ready(object: &Object) -> bool {
+    match object.items("/status/conditions") {
+        [] => object["status"]["ready"] == true,
+        _ => object.holds("Ready"),
+    }
+}
+
+/// The original for BYO hosts writes its scripts over the bootstrap data, whose Secret has
+/// the same name in this version of Cluster API.
+fn remove_installer(object: &mut Value) {
+    if let Some(Value::Object(spec)) = object.pointer_mut("/spec/template/spec") {
+        spec.remove("installerRef");
     }
 }
 

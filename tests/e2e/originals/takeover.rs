@@ -21,7 +21,7 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     let site = Site::start(&m).await;
     m.add_cluster().await;
     m.wait_running(2, &[]).await;
-    let shell = Shell::new(&m).await;
+    let shell = Shell::new(&m, site.reads()).await;
     let [install, diff, versions, pause, stop, resume, hand_back] = &blocks()[..] else {
         panic!("the page has other steps than this test");
     };
@@ -39,7 +39,9 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     let planned = shell.run(diff).await;
     println!("{planned}");
     assert_mentions(&planned, &[backend.machine().kind]);
-    assert!(!planned.contains("would create") && !planned.contains("would delete"));
+    for change in ["would create", "would delete", "would send"] {
+        assert!(!planned.contains(change), "{change}");
+    }
     assert_mentions(&shell.run(versions).await, &[backend.machine().plural]);
     shell.run(pause).await;
     shell.run(stop).await;
@@ -83,14 +85,19 @@ fn blocks() -> Vec<String> {
 /// An administrator's, with the page's variables.
 struct Shell<'a> {
     management: &'a Management,
+    reads: String,
     folder: TempDir,
 }
 
 impl<'a> Shell<'a> {
-    async fn new(management: &'a Management) -> Self {
+    async fn new(management: &'a Management, reads: String) -> Self {
         let folder = process::scratch("migration");
         symlink(release::dist().await.unwrap(), folder.path().join("dist")).unwrap();
-        Self { management, folder }
+        Self {
+            management,
+            reads,
+            folder,
+        }
     }
 
     async fn run(&self, script: &str) -> String {
@@ -105,6 +112,7 @@ impl<'a> Shell<'a> {
             ("PREFIX", original.prefix),
             ("NAMESPACE", original.namespace),
             ("CLUSTER", MAIN),
+            ("SEND", &self.reads),
             ("PATH", &path),
         ]);
         bash.env("KUBECONFIG", bed.admin_kubeconfig());
