@@ -51,7 +51,12 @@ fn first_free(pool: &Value, used: &[&str]) -> Option<String> {
 /// An entry is a network, a range or one address.
 fn range(entry: &str) -> Option<IpAddrRange> {
     if let Ok(network) = entry.trim().parse::<IpNet>() {
-        return Some(network.hosts());
+        let mut hosts = network.hosts();
+        // An IPv6 network's own address is none to give either.
+        if network.addr().is_ipv6() && network.prefix_len() < 127 {
+            hosts.next();
+        }
+        return Some(hosts);
     }
     let (first, last) = entry.split_once('-').unwrap_or((entry, entry));
     match (first.trim().parse().ok()?, last.trim().parse().ok()?) {
@@ -67,9 +72,11 @@ mod tests {
 
     #[test]
     fn each_entry_of_a_pool_is_used_up_and_no_more() {
-        let addresses = ["10.0.0.5", "10.0.0.8-10.0.0.9", "10.0.1.0/30"];
+        let addresses = ["10.0.0.5", "10.0.0.8-10.0.0.9", "10.0.1.0/30", "fd00::/126"];
         let pool = json!({"addresses": addresses, "gateway": "10.0.1.1"});
-        let all = ["10.0.0.5", "10.0.0.8", "10.0.0.9", "10.0.1.2"];
+        let all = [
+            "10.0.0.5", "10.0.0.8", "10.0.0.9", "10.0.1.2", "fd00::1", "fd00::2", "fd00::3",
+        ];
         for used in 0..=all.len() {
             let next = first_free(&pool, &all[..used]);
             assert_eq!(next.as_deref(), all.get(used).copied());

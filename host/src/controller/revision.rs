@@ -54,7 +54,7 @@ impl Revision {
     /// Whether it is the same component with the same settings, grants and limits, from wherever.
     pub fn does_the_same_as(&self, other: &Self) -> bool {
         self.manifest.digest == other.manifest.digest
-            && self.manifest.grants == other.manifest.grants
+            && self.manifest.grants.is_like(&other.manifest.grants)
             && self.manifest.limits == other.manifest.limits
             && self.environment.settings == other.environment.settings
     }

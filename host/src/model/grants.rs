@@ -123,6 +123,16 @@ impl Grants {
         self.bootstrap_data |= other.bootstrap_data;
     }
 
+    /// Whether both have the same lines, in any order.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let has_all = |grants: &Self, more: &Self| {
+            let mut both = grants.clone();
+            both.add(more.clone());
+            both == *grants
+        };
+        has_all(self, other) && has_all(other, self)
+    }
+
     /// The same grants in as few rules as a reviewer can hope for.
     #[must_use]
     pub fn condensed(self) -> Self {

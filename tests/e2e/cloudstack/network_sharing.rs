@@ -5,7 +5,7 @@ use super::topology::*;
 scenarios!(
     the_last_cluster_to_leave_a_network_deletes_it,
     a_moved_cluster_keeps_its_network_and_still_cleans_up,
-    an_address_as_upstream_tags_it_is_left_so_until_the_network_is_shared,
+    an_address_without_a_clusters_tag_gets_none_and_goes_with_its_last_cluster,
 );
 
 async fn the_last_cluster_to_leave_a_network_deletes_it(flavour: Flavour) {
@@ -34,9 +34,12 @@ async fn the_last_cluster_to_leave_a_network_deletes_it(flavour: Flavour) {
     w.assert_leaves_nothing("second", &before).await;
 }
 
-async fn an_address_as_upstream_tags_it_is_left_so_until_the_network_is_shared(flavour: Flavour) {
+async fn an_address_without_a_clusters_tag_gets_none_and_goes_with_its_last_cluster(
+    flavour: Flavour,
+) {
     let w = World::empty(flavour).await;
-    let first = w.provision(MAIN, [w.isolated_domain(FD1)]).await;
+    let before = w.sim.cloud().holdings();
+    let first = w.provision(MAIN, [w.vpc_domain(FD1)]).await;
     let id = endpoint_address(&w.sim.cloud(), &first).id.clone();
     w.sim.edit(|cloud| {
         cloud
@@ -47,12 +50,16 @@ async fn an_address_as_upstream_tags_it_is_left_so_until_the_network_is_shared(f
     w.host.run_pass(ISOLATED_NETWORK, MAIN_NETWORK).await;
     assert_eq!(w.sim.changes().len(), changes);
 
-    w.provision("second", [w.isolated_domain(FD1)]).await;
-    w.host.run_pass(ISOLATED_NETWORK, MAIN_NETWORK).await;
-    w.wait_cloud("the address's tags", |cloud| {
-        cloud.tags_of(&id) == tags_for(&[&first])
-    })
-    .await;
+    let second = cloudstack_cluster(endpoint_host(&first), [w.vpc_domain(FD1)]);
+    let other_port = json!({"spec": {"controlPlaneEndpoint": {"port": 7443}}});
+    w.create(CS_CLUSTER, "second", merged(second, other_port))
+        .await;
+    w.capi.add_cluster(&w, "second", CS_CLUSTER).await;
+    w.wait_provisioned("second").await;
+    w.remove_cluster("second").await;
+    assert!(endpoint_address(&w.sim.cloud(), &first).owner.is_some());
+
+    w.assert_leaves_nothing(MAIN, &before).await;
 }
 
 async fn a_moved_cluster_keeps_its_network_and_still_cleans_up(flavour: Flavour) {

@@ -118,10 +118,13 @@ async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
 #[tokio::test]
 async fn one_that_differs_only_in_a_grant_runs_until_the_plugin_has_that_too() {
     let w = fleet().await;
-    let wider = version("1").await.allow_http("https://new.example");
-    add_canary(&w, wider.clone(), "wave=early").await;
+    let (same, [a, b]) = (
+        version("1").await,
+        ["https://a.example", "https://b.example"],
+    );
+    add_canary(&w, same.clone().allow_http(a).allow_http(b), "wave=early").await;
     wait_canary(&w, "Running", &["wave=early"]).await;
-    w.add_plugin(&wider).await;
+    w.add_plugin(&same.allow_http(b).allow_http(a)).await;
     wait_canary(&w, "Promoted", &[]).await;
 }
 

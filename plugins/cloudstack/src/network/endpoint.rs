@@ -4,6 +4,7 @@ use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Progress, Result, ready};
 
 use super::Work;
+use super::tags::Thing;
 use crate::cloud::items::{BalancerRule, Network, PublicAddress};
 use crate::kinds::CloudStackCluster;
 
@@ -39,7 +40,7 @@ impl Work<'_> {
             true
         })?;
 
-        ready!(self.tag_address(&address, network)?);
+        ready!(self.tag(Thing::address(&address.ipaddress), &address.id)?);
         self.balancer_rule(network, &address, port)
     }
 

@@ -10,7 +10,6 @@ use capwasm_sdk::{Done, Progress, Result, ready};
 use serde::Deserialize;
 
 use super::Work;
-use crate::cloud::items::{Network, PublicAddress};
 use crate::cloud::{Call, failure};
 use crate::family::Clusters;
 use crate::journal;
@@ -145,25 +144,12 @@ impl Work<'_> {
     /// Marks a claimed thing as made by a provider, and any such thing as used by the cluster.
     pub fn tag(&mut self, thing: Thing, id: &str) -> Result<Progress> {
         let tags = self.tags(thing, id)?;
-        self.add_to(&tags, thing, id)
-    }
-
-    /// Upstream's controller gives an address no cluster's tag. So that a takeover changes
-    /// nothing, it gets none until a second cluster comes to its network.
-    pub fn tag_address(&mut self, address: &PublicAddress, network: &Network) -> Result<Progress> {
-        let thing = Thing::address(&address.ipaddress);
-        let tags = self.tags(thing, &address.id)?;
-        if tags.has(CREATED_TAG) && tags.clusters().next().is_none() && !self.claims(thing) {
-            let users = self.tags(Thing::network(&network.name), &network.id)?;
-            if users.clusters().count() < 2 {
-                return Ok(Done(()));
-            }
+        // Upstream's controller gives an address no cluster's tag, and a takeover changes nothing.
+        let is_upstreams = matches!(thing.sort, Sort::Address) && tags.clusters().next().is_none();
+        if is_upstreams && !self.claims(thing) {
+            return Ok(Done(()));
         }
-        self.add_to(&tags, thing, &address.id)
-    }
-
-    fn add_to(&mut self, tags: &Tags, thing: Thing, id: &str) -> Result<Progress> {
-        let cluster_tag = ready!(self.cluster_tag(tags)?);
+        let cluster_tag = ready!(self.cluster_tag(&tags)?);
         if !tags.has(CREATED_TAG) && !self.claims(thing) {
             return Ok(Done(()));
         }

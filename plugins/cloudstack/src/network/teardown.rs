@@ -1,5 +1,6 @@
 //! Giving back what a provider made and no other cluster uses.
 
+use capwasm_sdk::kube::Api;
 use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
 
 use super::Work;
@@ -84,7 +85,7 @@ impl Work<'_> {
 
     fn release(&mut self, address: &PublicAddress) -> Result<Progress> {
         let (thing, id) = (Thing::address(&address.ipaddress), &address.id);
-        if !ready!(self.leave(thing, id)?) {
+        if !ready!(self.leave(thing, id)?) || self.serves_another(address)? {
             return Ok(Done(()));
         }
         // Its tags would outlast the release, and mislead the next holder.
@@ -100,6 +101,14 @@ impl Work<'_> {
         }
         let call = Call::new("disassociateIpAddress").with("id", id);
         (self.journal).change(self.object, &format!("release {thing}"), &call)
+    }
+
+    /// No tag says so of an address that upstream's controller made.
+    fn serves_another(&self, address: &PublicAddress) -> Result<bool> {
+        let users = Api::<IsolatedNetwork>::new()
+            .all_namespaces()
+            .field("status.publicIPID", &*address.id);
+        Ok(users.list()?.iter().any(|it| !it.metadata.is_deleting()))
     }
 
     fn delete(&mut self, thing: Thing, id: &str, command: &'static str) -> Result<Progress> {
