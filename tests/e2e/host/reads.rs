@@ -214,7 +214,10 @@ async fn lists_are_sorted_paged_and_never_older_than_a_write() {
 #[tokio::test]
 async fn a_secret_that_has_just_gone_does_not_end_the_pages() {
     let needs = json!({"management": [rule("", &["secrets"], &["list"])]});
-    let w = World::start(probe(json!({"needs": needs}))).await;
+    let w = World::start(probe(
+        json!({"controllers": [{"kind": "Probe"}], "needs": needs}),
+    ))
+    .await;
     for name in ["a", "b", "c", "d"] {
         w.add_secret(name, "hush").await;
     }
