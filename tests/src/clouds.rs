@@ -7,6 +7,7 @@ use capwasm_sim::{
     cloudstack::{self, CloudStack, VmState},
     proxmox::{self, Power, Proxmox, world::FOREIGN_VM},
 };
+use serde_json::json;
 
 use crate::{Backend, Bed, standin::kubelets::Kubelets};
 
@@ -44,6 +45,15 @@ impl Clouds {
             Backend::CloudStack => Some(format!("http://{}", self.cloud.address())),
             Backend::Proxmox => Some(self.pve.url()),
         }
+    }
+
+    /// Lets a plugin reach its simulator, also after `dist` has been applied over it.
+    pub async fn grant(&self, bed: &Bed, backend: Backend) {
+        let Some(origin) = self.origin(backend) else {
+            return;
+        };
+        let site = json!({"grants": {"http": [origin]}, "settings": {"pollPeriod": "1s"}});
+        bed.write_site(backend.plugin(), &site.to_string()).await;
     }
 
     /// Provider IDs, by name.

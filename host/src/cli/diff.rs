@@ -205,10 +205,14 @@ impl Object {
         let is_refused = |note: &Note| codes.contains(&&*note.result);
         match &self.result {
             _ if !self.writes.is_empty() => Finding::Something,
-            Some(result) if result.state == State::Failed => Finding::Something,
+            _ if self.has_failed() => Finding::Something,
             Some(_) if !self.is_unseen() && !self.calls.iter().any(is_refused) => Finding::Nothing,
             _ => Finding::Incomplete,
         }
+    }
+
+    fn has_failed(&self) -> bool {
+        (self.result.as_ref()).is_some_and(|it| it.state == State::Failed)
     }
 
     /// Whether it is the plugin's, and the plugin did not run.
@@ -288,11 +292,7 @@ fn text(report: &Report) -> String {
         lines.push(String::new());
     }
     let count = |test: fn(&Object) -> bool| report.objects.iter().filter(|it| test(it)).count();
-    let failed = count(|it| {
-        it.result
-            .as_ref()
-            .is_some_and(|result| result.state == State::Failed)
-    });
+    let failed = count(Object::has_failed);
     lines.push(format!(
         "With {} ({}), of {}: {} would write, {} stopped, {failed} failed, {} held back. Nothing was written.\n",
         report.plugin,
@@ -300,7 +300,7 @@ fn text(report: &Report) -> String {
         counted(report.total, "object", "objects"),
         count(|it| !it.writes.is_empty()),
         count(|it| it.stop.is_some()),
-        count(Object::is_unseen),
+        count(|it| it.is_unseen() && !it.has_failed()),
     ));
     if count(|it| it.unsent.is_some()) > 0 {
         lines.push("To go past requests that change nothing, allow them with --send.\n".into());

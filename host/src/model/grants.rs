@@ -347,7 +347,7 @@ impl fmt::Display for Action<'_> {
 
 pub fn not_granted(attempt: &str, line: &str) -> CallError {
     Code::NotGranted.because(format!(
-        "{attempt} is not granted; add {line} in plugin.yaml"
+        "{attempt} is not granted; add {line} in site.yaml or plugin.yaml"
     ))
 }
 

@@ -158,7 +158,7 @@ impl Loader {
         let missing = manifest.grants.missing(&description.required_grants());
         if !missing.is_empty() {
             let message = format!(
-                "the plugin wants more; add {} in plugin.yaml",
+                "the plugin wants more; add {} in site.yaml or plugin.yaml",
                 missing.join(", ")
             );
             return Err(Reason::MissingGrants.because(message));

@@ -162,4 +162,12 @@ async fn the_running_revision_of_each_provider_would_change_nothing_once_settled
     let mut requests = audit.requests();
     requests.retain(|request| request.user == "guest");
     assert!(!requests.is_empty() && requests.iter().all(|it| !it.is_write()));
+
+    // A pass that lacks a grant has failed, and was not held back as well.
+    let digest = bed
+        .install(&Plugin::built("proxmox").revision("bare").await.unwrap())
+        .await;
+    bed.wait_running("proxmox", &digest).await;
+    let ended = capwasm(&bed.kubeconfig(), &["diff", "proxmox", sends[1]]).await;
+    assert_mentions(&ended.stdout, &["site.yaml", "1 failed, 0 held back"]);
 }

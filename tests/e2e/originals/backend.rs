@@ -73,12 +73,7 @@ impl Site {
 
     /// Lets the plugin reach its simulator.
     pub async fn grant(&self, bed: &Bed) {
-        let Some(origin) = self.clouds.origin(self.backend) else {
-            return;
-        };
-        let site = json!({"grants": {"http": [origin]}, "settings": {"pollPeriod": "1s"}});
-        bed.write_site(self.backend.plugin(), &site.to_string())
-            .await;
+        self.clouds.grant(bed, self.backend).await;
     }
 
     /// The pattern for `capwasm diff --send` of the requests that change nothing.

@@ -89,8 +89,10 @@ impl<'a> Demo<'a> {
         screen.detail("$ capwasm pack metal.wasm | kubectl apply -f -");
         install(fleet.plugin(Backend::Byo)?).await?;
         install(Plugin::try_built("byoh-enrolment")?).await?;
-        install(fleet.plugin(Backend::CloudStack)?).await?;
-        install(fleet.plugin(Backend::Proxmox)?).await?;
+        for backend in [Backend::CloudStack, Backend::Proxmox] {
+            fleet.clouds.grant(&fleet.bed, backend).await;
+            install(Plugin::try_built(backend.plugin())?).await?;
+        }
         let demo = Self {
             screen,
             plugin,
