@@ -25,7 +25,7 @@ use crate::model::text::shorten;
 use crate::write::{Notice, Reference, Subject};
 
 /// What an event's message may hold, and plenty for a condition's.
-const MESSAGE_BYTES: usize = 1024;
+const PLUGIN_MESSAGE_BYTES: usize = 1024;
 const REASON_BYTES: usize = 128;
 
 pub struct Live {
@@ -95,7 +95,7 @@ impl Live {
 
     /// Makes a plugin's text fit to be shown on an object.
     pub fn presentable(&self, message: String) -> String {
-        shorten(self.redactor.clean(message), MESSAGE_BYTES)
+        shorten(self.redactor.clean(message), PLUGIN_MESSAGE_BYTES)
     }
 
     async fn answer(&mut self, call: Call) -> CallResult<Reply> {
@@ -163,10 +163,7 @@ impl Live {
             }
             Call::Log(level, message) => Ok(log(level, &self.redactor.clean(message))),
             Call::Event(about, event) => self.event(about, event).await.map(nothing),
-            Call::Now => {
-                let now = since_epoch();
-                Ok(Reply::Number(now.as_millis() as u64))
-            }
+            Call::Now => Ok(Reply::Number(since_epoch().as_millis() as u64)),
             Call::Random(length) => {
                 let mut bytes = vec![0; length];
                 getrandom::fill(&mut bytes)

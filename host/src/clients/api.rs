@@ -124,8 +124,7 @@ impl Api {
         fence: Fence,
     ) -> anyhow::Result<Self> {
         config.connect_timeout = Some(WORKLOAD_DEADLINE);
-        let agent = super::USER_AGENT;
-        let agent = http::HeaderValue::from_static(agent);
+        let agent = http::HeaderValue::from_static(super::USER_AGENT);
         config.headers.push((http::header::USER_AGENT, agent));
         // Workload clusters share their series, as there is no end to them.
         let server = config.cluster_url.authority().filter(|_| link.is_none());

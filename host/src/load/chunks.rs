@@ -1,7 +1,5 @@
 //! A component as compressed pieces that each fit a ConfigMap.
 
-use std::io::Read;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
@@ -64,9 +62,7 @@ pub fn assemble(chunks: &[Chunk], digest: &Digest) -> Result<Vec<u8>, Refusal> {
 fn decompress(compressed: &[u8]) -> std::io::Result<Vec<u8>> {
     let mut decoder = zstd::Decoder::with_buffer(compressed)?;
     decoder.window_log_max(27)?;
-    let mut bytes = Vec::new();
-    (decoder.take(component::MAX_SIZE.0 as u64 + 1)).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    component::MAX_SIZE.read_past(decoder)
 }
 
 /// The first chunk is in the plugin's own ConfigMap.

@@ -2,8 +2,6 @@
 //!
 //! Users keep these, so the serde names here and in [`super::call`] are a format.
 
-use std::io::Read;
-
 use anyhow::{Context, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -34,7 +32,7 @@ pub const LARGEST_PASS: Size = Size(16 * 1024 * 1024);
 const LARGEST_SECRET: Size = Size(768 * 1024);
 const MOST_PASSES: usize = 20;
 /// JSON can take six bytes for one.
-const LARGEST_TEXT: usize = 8 * LARGEST_PASS.0;
+const LARGEST_TEXT: Size = Size(8 * LARGEST_PASS.0);
 const FAILED: &str = "-failed";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,12 +129,11 @@ impl Recording {
             #[expect(dead_code, reason = "reading it is the check")]
             format: Format,
         }
-        let (packed, mut json) = (decode(entry).context("it is not Base64")?, Vec::new());
+        let packed = decode(entry).context("it is not Base64")?;
         let decoder = zstd::Decoder::with_buffer(&packed[..])?;
-        let read = decoder.take(LARGEST_TEXT as u64 + 1).read_to_end(&mut json);
-        read.context("it is damaged")?;
+        let json = LARGEST_TEXT.read_past(decoder).context("it is damaged")?;
         ensure!(
-            json.len() <= LARGEST_TEXT,
+            json.len() <= LARGEST_TEXT.0,
             "it is larger than any recording"
         );
         serde_json::from_slice::<Versioned>(&json)?;
