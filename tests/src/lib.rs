@@ -29,7 +29,7 @@ mod wait;
 pub use api::{Api, ApiError, Kind, Object, kinds};
 pub use bed::{Bed, PLUGIN_NAMESPACE};
 pub use clouds::Clouds;
-pub use cluster::{Audit, Cluster, Request, WatchCache, shut_down};
+pub use cluster::{Audit, Cluster, EtcdBackup, Request, Revision, WatchCache, shut_down};
 pub use flavour::{Flavour, Origin, Provider, Shape, upstream};
 pub use fleet::{Backend, Fleet, Role};
 pub use host::{Host, HostCommand, Pass};

@@ -12,12 +12,17 @@ use std::{
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 
-use super::{audit, pki::Pki, port::Port};
+use super::{
+    audit,
+    etcd::{Etcd, EtcdBackup, Revision},
+    pki::Pki,
+    port::Port,
+};
 use crate::{
-    Api,
+    Api, eventually,
     process::{self, Process},
     tools,
     wait::PATIENCE,
@@ -26,7 +31,9 @@ use crate::{
 /// Where a test's objects go unless it says otherwise.
 pub(crate) const NAMESPACE: &str = "tenant";
 
+const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";
+const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 
 /// Without its cache, an API server's watches come from etcd, and so feel a compaction.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,19 +78,7 @@ impl ControlPlane {
             (plane.pki).kubeconfig(plane.address(), &json!({"token": admin}), NAMESPACE),
         )?;
 
-        let [_, etcd, peer] = plane.ports.each_ref().map(|port| port.address);
-        plane.spawn(
-            "etcd",
-            &[
-                "--data-dir=etcd",
-                "--unsafe-no-fsync",
-                &format!("--listen-client-urls=http://{etcd}"),
-                &format!("--advertise-client-urls=http://{etcd}"),
-                &format!("--listen-peer-urls=http://{peer}"),
-                &format!("--initial-advertise-peer-urls=http://{peer}"),
-                &format!("--initial-cluster=default=http://{peer}"),
-            ],
-        )?;
+        plane.start_etcd()?;
         plane.start_api_server(WatchCache::On).await?;
         Ok(plane)
     }
@@ -95,18 +90,61 @@ impl ControlPlane {
         self.start_api_server(cache).await
     }
 
-    /// Has etcd forget all but the present.
-    pub async fn compact(&self) -> Result<()> {
-        let url = format!("http://{}", self.ports[1].address);
-        let etcd = kube::Client::try_from(kube::Config::new(url.parse()?))?;
-        let call = async |path, body: Value| {
-            let request = http::Request::post(path).body(body.to_string().into())?;
-            anyhow::Ok(etcd.request::<Value>(request).await?)
-        };
-        let status = call("/v3/maintenance/status", json!({})).await?;
-        let revision = &status["header"]["revision"];
-        call("/v3/kv/compaction", json!({"revision": revision})).await?;
+    pub(super) fn etcd(&self) -> Result<Etcd> {
+        Etcd::at(self.ports[1].address)
+    }
+
+    /// Kills all three programs, and starts them again on the backup's data.
+    pub async fn restore(&self, backup: &EtcdBackup, revision: Revision) -> Result<()> {
+        self.is_spent.store(true, Ordering::Relaxed);
+        let had_manager = self.processes.lock().remove(CONTROLLER_MANAGER).is_some();
+        self.processes.lock().remove(API_SERVER);
+        let last_seen = self.etcd()?.revision().await?;
+        self.processes.lock().remove(ETCD);
+
+        let data = self.file(ETCD);
+        fs::remove_dir_all(&data)?;
+        backup.unpack(&data, &self.etcd_member_flags()).await?;
+        self.start_etcd()?;
+        if revision == Revision::Bumped {
+            let etcd = self.etcd()?;
+            eventually("the restored etcd", async || {
+                etcd.revision().await.map_err(|error| format!("{error:#}"))
+            })
+            .await;
+            etcd.advance_past(last_seen).await?;
+            etcd.compact().await?;
+        }
+        self.start_api_server(WatchCache::On).await?;
+        if had_manager {
+            self.start_controller_manager()?;
+        }
         Ok(())
+    }
+
+    fn start_etcd(&self) -> Result<()> {
+        let [_, etcd, peer] = self.ports.each_ref().map(|port| port.address);
+        let [advertised_peer, members] = self.etcd_member_flags();
+        self.spawn(
+            ETCD,
+            &[
+                &format!("--data-dir={ETCD}"),
+                "--unsafe-no-fsync",
+                &format!("--listen-client-urls=http://{etcd}"),
+                &format!("--advertise-client-urls=http://{etcd}"),
+                &format!("--listen-peer-urls=http://{peer}"),
+                &advertised_peer,
+                &members,
+            ],
+        )
+    }
+
+    fn etcd_member_flags(&self) -> [String; 2] {
+        let peer = self.ports[2].address;
+        [
+            format!("--initial-advertise-peer-urls=http://{peer}"),
+            format!("--initial-cluster=default=http://{peer}"),
+        ]
     }
 
     async fn start_api_server(&self, cache: WatchCache) -> Result<()> {
@@ -144,7 +182,7 @@ impl ControlPlane {
     /// CRDs first.
     pub fn start_controller_manager(&self) -> Result<()> {
         self.spawn(
-            "kube-controller-manager",
+            CONTROLLER_MANAGER,
             &[
                 "--kubeconfig=kubeconfig",
                 "--controllers=garbagecollector,clusterrole-aggregation,namespace,csrsigning",

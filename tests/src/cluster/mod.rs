@@ -3,6 +3,7 @@
 mod audit;
 mod baseline;
 mod control_plane;
+mod etcd;
 mod identity;
 mod pki;
 mod pool;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result};
 pub use audit::{Audit, Request};
 pub(crate) use control_plane::ControlPlane;
 pub use control_plane::WatchCache;
+pub use etcd::{EtcdBackup, Revision};
 pub(crate) use identity::Identity;
 pub(crate) use pki::Pki;
 pub(crate) use pool::Purpose;
@@ -152,7 +154,21 @@ impl Cluster {
 
     /// Has etcd forget all but the present.
     pub async fn compact(&self) {
-        self.plane().compact().await.expect("compacting etcd");
+        let compaction = async { self.plane().etcd()?.compact().await };
+        compaction.await.expect("compacting etcd");
+    }
+
+    /// Takes a snapshot while everything runs.
+    pub async fn back_up_etcd(&self) -> EtcdBackup {
+        let backup = async { self.plane().etcd()?.back_up().await };
+        backup.await.expect("backing up etcd")
+    }
+
+    /// Stops the control plane, restores etcd, and waits until a new API server is ready.
+    /// Hosts and stand-ins are not restarted.
+    pub async fn restore_etcd(&self, backup: &EtcdBackup, revision: Revision) {
+        let restore = self.plane().restore(backup, revision);
+        restore.await.expect("restoring etcd");
     }
 
     /// Runs kubectl as an administrator, with `input` on its stdin.
