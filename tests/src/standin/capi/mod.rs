@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use base64::prelude::*;
 use contract::Referenced;
-pub use moving::MOVE;
+pub use moving::{BLOCK_MOVE, MOVE, Move};
 pub use owners::controlled_by;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -204,12 +204,18 @@ impl Capi {
         .await;
     }
 
-    /// Does what `clusterctl move` does to a Cluster and all that belongs to it.
+    /// Does what `clusterctl move` does to a Cluster, and with it to its whole namespace.
     pub async fn move_cluster(&self, cluster: &str, target: &Bed) {
-        let moved = moving::move_cluster(&self.state.api, &target.api, self.state.shape, cluster);
-        moved
-            .await
-            .unwrap_or_else(|error| panic!("moving {cluster}: {error}"));
+        let started = self.start_move().await;
+        assert!(started.includes(cluster), "there is no Cluster {cluster}");
+        let moved = started.complete(&target.api, async |_| {}).await;
+        moved.unwrap_or_else(|error| panic!("moving {cluster}: {error}"));
+    }
+
+    /// Takes the first steps of that, which end with the Clusters paused.
+    pub async fn start_move(&self) -> Move {
+        let started = Move::start(&self.state.api, self.state.shape).await;
+        started.unwrap_or_else(|error| panic!("starting a move: {error}"))
     }
 }
 
