@@ -2,20 +2,24 @@
 
 use std::{sync::Arc, thread, time::Duration};
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::join_all, stream};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{MutexGuard, Notify, mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::ApiError;
+use crate::{ApiError, wait::PATIENCE};
 
 pub(super) type Result<T = ()> = std::result::Result<T, ApiError>;
+
+/// Asks a view for a new list and watch, and is answered when it has the list.
+pub(super) type Relist = oneshot::Sender<()>;
 
 /// What a stand-in's watches, passes and owner share.
 #[derive(Default)]
 pub(super) struct Driver {
     changed: Notify,
     complaints: Mutex<Vec<String>>,
+    views: Mutex<Vec<mpsc::UnboundedSender<Relist>>>,
     /// Held during a pass. Whoever else holds it has the stand-in's objects alone.
     pub turn: tokio::sync::Mutex<()>,
 }
@@ -31,6 +35,19 @@ impl Driver {
             tokio::time::sleep(delay).await;
             driver.wake();
         });
+    }
+
+    pub fn add_view(&self) -> mpsc::UnboundedReceiver<Relist> {
+        let (sender, requests) = mpsc::unbounded_channel();
+        self.views.lock().push(sender);
+        requests
+    }
+
+    pub async fn stop(&self) -> Stopped<'_> {
+        Stopped {
+            driver: self,
+            _turn: self.turn.lock().await,
+        }
     }
 
     /// Notes something that must fail the test.
@@ -55,6 +72,8 @@ impl Driver {
                     code: 0 | 429 | 500..,
                     ..
                 }) => self.wake_after(Duration::from_millis(200)),
+                // Its objects are about to be deleted.
+                Err(error) if error.message.contains("because it is being terminated") => {}
                 Err(error) => self.complain(error.to_string()),
             }
         }
@@ -76,6 +95,28 @@ impl Driver {
             task: AbortOnDropHandle::new(task),
             driver: self.clone(),
         }
+    }
+}
+
+/// A stand-in that does nothing until it is restarted.
+#[must_use = "the stand-in goes on with its old views when this is dropped"]
+pub struct Stopped<'a> {
+    driver: &'a Driver,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Stopped<'_> {
+    /// Like a new process, it lists everything before it acts again.
+    pub async fn restart(self) {
+        let views = self.driver.views.lock().clone();
+        let lists = views.iter().map(|view| {
+            let (request, listed) = oneshot::channel();
+            // A view that has been dropped needs no list.
+            let _ = view.send(request);
+            listed
+        });
+        let listed = tokio::time::timeout(PATIENCE, join_all(lists)).await;
+        listed.expect("gave up waiting for a stand-in's lists");
     }
 }
 

@@ -15,4 +15,5 @@ pub mod metal;
 mod pace;
 mod view;
 
+pub use driver::Stopped;
 pub use pace::{Hold, Pace};

@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::driver::Driver;
+use super::driver::{Driver, Stopped};
 use crate::Object;
 
 /// By default every step happens at once. Tests hold steps; the demo delays them.
@@ -51,6 +51,11 @@ impl<Step: Copy + Eq + Hash> Pace<Step> {
             alive: Some(alive),
             driver: self.driver.clone(),
         }
+    }
+
+    /// Waits for the end of its pass, and keeps it from every step.
+    pub async fn stop(&self) -> Stopped<'_> {
+        self.driver.stop().await
     }
 
     /// Makes a step take between this and twice this long for each object.

@@ -8,10 +8,10 @@ use kube::{
     runtime::watcher::{self, Event, watcher},
 };
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::driver::Driver;
+use super::driver::{Driver, Relist};
 use crate::{Api, Kind, Object, wait::PATIENCE};
 
 type Objects = BTreeMap<(String, String), Arc<Object>>;
@@ -43,18 +43,23 @@ impl View {
         driver: &Arc<Driver>,
     ) -> Self {
         let objects = Arc::<Mutex<Objects>>::default();
-        let events = watcher(source, config);
-        let filled = Arc::new(Notify::new());
-        let following = follow(
-            events,
-            kind,
-            objects.clone(),
-            filled.clone(),
-            driver.clone(),
+        let (mut request, filled) = oneshot::channel();
+        let (shared, driver, mut requests) = (objects.clone(), driver.clone(), driver.add_view());
+        let _watch = AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                let events = watcher(source.clone(), config.clone());
+                request = tokio::select! {
+                    () = follow(events, kind, &shared, request, &driver) => return,
+                    Some(next) = requests.recv() => next,
+                };
+            }
+        }));
+        let listed = tokio::time::timeout(PATIENCE, filled).await;
+        assert!(
+            listed.is_ok(),
+            "gave up waiting for a list of {}",
+            kind.plural
         );
-        let _watch = AbortOnDropHandle::new(tokio::spawn(following));
-        let listed = tokio::time::timeout(PATIENCE, filled.notified()).await;
-        listed.unwrap_or_else(|_| panic!("gave up waiting for a list of {}", kind.plural));
         Self {
             kind,
             objects,
@@ -79,9 +84,9 @@ impl View {
 async fn follow(
     events: impl Stream<Item = watcher::Result<Event<DynamicObject>>>,
     kind: Kind,
-    objects: Arc<Mutex<Objects>>,
-    filled: Arc<Notify>,
-    driver: Arc<Driver>,
+    objects: &Mutex<Objects>,
+    request: Relist,
+    driver: &Driver,
 ) {
     let entry = |object: DynamicObject| {
         let object = Object::new(
@@ -94,14 +99,16 @@ async fn follow(
         )
     };
     let mut events = pin!(events);
-    let mut listed = Objects::new();
+    let (mut listed, mut request) = (Objects::new(), Some(request));
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(object)) => listed.extend([entry(object)]),
             Ok(Event::InitDone) => {
                 *objects.lock() = std::mem::take(&mut listed);
-                filled.notify_one();
+                if let Some(request) = request.take() {
+                    let _ = request.send(());
+                }
             }
             Ok(Event::Apply(object)) => objects.lock().extend([entry(object)]),
             Ok(Event::Delete(object)) => {
