@@ -92,11 +92,13 @@ impl Bed {
         self.try_kubectl(&["apply", "-f", "-"], &plugin.pack().await?)
             .await?;
         self.wait_for_aggregation().await;
-        let config_map = self
-            .api
-            .within(PLUGIN_NAMESPACE)
-            .get(kinds::CONFIG_MAP, plugin.name())
-            .await;
+        self.installed_digest(plugin.name()).await
+    }
+
+    /// The digest that a plugin's ConfigMap asks for.
+    pub async fn installed_digest(&self, name: &str) -> Result<String> {
+        let system = self.api.within(PLUGIN_NAMESPACE);
+        let config_map = system.get(kinds::CONFIG_MAP, name).await;
         let manifest: Value = serde_saphyr::from_str(config_map.text("/data/plugin.yaml"))?;
         Ok(manifest["digest"]
             .as_str()

@@ -10,7 +10,7 @@ use capwasm_sim::{cloudstack::world as cloud, proxmox::world as datacenter};
 use serde_json::{Value, json};
 
 use crate::{
-    Bed, Clouds, Flavour, Kind, Plugin, Shape,
+    Api, Bed, Clouds, Flavour, Kind, Plugin, Shape,
     cloudstack::{CLOUDSTACK, CS_CLUSTER, CS_MACHINE, CS_TEMPLATE},
     kinds,
     proxmox::PROXMOX,
@@ -21,8 +21,6 @@ use crate::{
         metal::{METAL, METAL_CLUSTER, METAL_MACHINE, MetalManager},
     },
 };
-
-const CLOUD_KEYS: &str = "cloudstack-credentials";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -37,6 +35,15 @@ impl Backend {
 
     pub fn plugin(self) -> &'static str {
         [METAL, BYOH, CLOUDSTACK, PROXMOX][self as usize].plugin
+    }
+
+    /// The name of the Secret that its clusters share, if it needs one.
+    pub fn credentials(self) -> Option<&'static str> {
+        match self {
+            Self::Metal | Self::Byo => None,
+            Self::CloudStack => Some("cloudstack-credentials"),
+            Self::Proxmox => Some("proxmox-credentials"),
+        }
     }
 
     pub fn cluster(self) -> Kind {
@@ -123,16 +130,28 @@ impl Fleet {
             Ipam::start(&bed)
         );
         let clouds = Clouds::start(&bed, beat).await?;
-        let keys = json!({"stringData": clouds.cloud.secret()});
-        bed.api.create(kinds::SECRET, CLOUD_KEYS, keys).await;
-        Ok(Self {
+        let fleet = Self {
             ipam,
             subnets: AtomicU8::new(0),
             capi,
             manager,
             clouds,
             bed,
-        })
+        };
+        fleet.add_credentials(&fleet.bed.api).await;
+        Ok(fleet)
+    }
+
+    /// Lets the client's namespace have clusters. The test's own can from the start.
+    pub async fn add_credentials(&self, api: &Api) {
+        for (backend, values) in [
+            (Backend::CloudStack, self.clouds.cloud.secret()),
+            (Backend::Proxmox, self.clouds.pve.secret()),
+        ] {
+            let name = backend.credentials().expect("a cloud has credentials");
+            api.create(kinds::SECRET, name, json!({"stringData": values}))
+                .await;
+        }
     }
 
     /// It may call its simulator alone.
@@ -161,7 +180,12 @@ impl Fleet {
 
     /// The same, with `extra` merged into the infrastructure's spec.
     pub async fn add_cluster_with(&self, backend: Backend, name: &str, extra: Value) {
-        let api = &self.bed.api;
+        self.add_cluster_in(&self.bed.api, backend, name, extra)
+            .await;
+    }
+
+    /// The same in the client's namespace.
+    pub async fn add_cluster_in(&self, api: &Api, backend: Backend, name: &str, extra: Value) {
         let subnet = format!("10.{}.0", self.subnets.fetch_add(1, Ordering::Relaxed));
         let endpoint = json!({"host": format!("{subnet}.9"), "port": 6443});
         let mut spec = match backend {
@@ -171,26 +195,21 @@ impl Fleet {
                 "controlPlaneEndpoint": {"host": "", "port": 6443},
                 "failureDomains": [{
                     "name": cloud::ZONES[0],
-                    "acsEndpoint": {"name": CLOUD_KEYS, "namespace": api.namespace()},
+                    "acsEndpoint": {"name": backend.credentials(), "namespace": api.namespace()},
                     "zone": {"name": cloud::ZONES[0], "network": {"name": name}},
                 }],
             }),
-            Backend::Proxmox => {
-                let secret = format!("{name}-credentials");
-                let token = json!({"stringData": self.clouds.pve.secret()});
-                api.create(kinds::SECRET, &secret, token).await;
-                json!({
-                    "controlPlaneEndpoint": endpoint,
-                    "credentialsRef": {"name": secret},
-                    "allowedNodes": datacenter::NODES,
-                    "ipv4Config": {
-                        "addresses": [format!("{subnet}.10-{subnet}.250")],
-                        "prefix": 24,
-                        "gateway": format!("{subnet}.1"),
-                    },
-                    "dnsServers": [format!("{subnet}.1")],
-                })
-            }
+            Backend::Proxmox => json!({
+                "controlPlaneEndpoint": endpoint,
+                "credentialsRef": {"name": backend.credentials()},
+                "allowedNodes": datacenter::NODES,
+                "ipv4Config": {
+                    "addresses": [format!("{subnet}.10-{subnet}.250")],
+                    "prefix": 24,
+                    "gateway": format!("{subnet}.1"),
+                },
+                "dnsServers": [format!("{subnet}.1")],
+            }),
         };
         json_patch::merge(&mut spec, &extra);
         let kind = backend.cluster_in(self.bed.flavour.shape);
@@ -219,7 +238,20 @@ impl Fleet {
 
     /// A Machine with its infrastructure.
     pub async fn add_machine(&self, backend: Backend, cluster: &str, name: &str, role: Role) {
-        let (api, shape) = (&self.bed.api, self.bed.flavour.shape);
+        self.add_machine_in(&self.bed.api, backend, cluster, name, role)
+            .await;
+    }
+
+    /// The same in the client's namespace.
+    pub async fn add_machine_in(
+        &self,
+        api: &Api,
+        backend: Backend,
+        cluster: &str,
+        name: &str,
+        role: Role,
+    ) {
+        let shape = self.bed.flavour.shape;
         let (kind, mut spec) = (
             backend.machine_in(shape),
             backend.machine_spec(shape, cluster),
