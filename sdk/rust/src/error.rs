@@ -41,6 +41,10 @@ pub enum Code {
     NotSent,
     /// The request left, and may have taken effect.
     UnknownOutcome,
+    /// The machine or resource is not the subject's.
+    NotOwner,
+    /// Another installation of the backend holds the subject's resources.
+    WrongBackend,
 }
 
 impl Code {
@@ -84,6 +88,8 @@ impl Error {
             Code::TooLarge => "TooLarge",
             Code::NotSent => "Unreachable",
             Code::UnknownOutcome => "UnknownOutcome",
+            Code::NotOwner => "NotOwner",
+            Code::WrongBackend => "WrongBackend",
         };
         Self {
             code: Some(code),

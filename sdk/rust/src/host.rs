@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::Result;
 use crate::capi::{Address, Bootstrap, FailureDomain};
 use crate::http::{Request, Response};
 use crate::kube::{Condition, Kind, Operator};
 use crate::runtime::{EventType, Level};
+use crate::{Mark, Result};
 
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use crate::testing::with_host as with;
@@ -24,6 +24,15 @@ pub(crate) trait Host {
     fn cluster(&mut self, fields: &[String]) -> Result<Option<Value>>;
     fn machine(&mut self, fields: &[String]) -> Result<Option<Value>>;
     fn bootstrap_data(&mut self) -> Result<Option<Bootstrap>>;
+    fn mark(&mut self) -> Result<Mark>;
+    fn check_owner(
+        &mut self,
+        what: &str,
+        mark: Option<&str>,
+        provider_id: Option<&str>,
+    ) -> Result<()>;
+    fn check_backend(&mut self, id: &str) -> Result<bool>;
+    fn report_backend_unavailable(&mut self);
     fn stage(&mut self, change: Change) -> Result<()>;
     fn save(&mut self) -> Result<()>;
     fn remove_condition(&mut self, type_: &str);
@@ -65,6 +74,7 @@ pub(crate) enum Phase {
 pub(crate) enum Change {
     Patch(Value),
     Condition(Condition),
+    Backend(String),
     Provisioned,
     ProviderId(String),
     Addresses(Vec<Address>),

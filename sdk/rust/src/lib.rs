@@ -24,6 +24,7 @@ mod heap;
 mod host;
 pub mod http;
 pub mod kube;
+mod mark;
 pub mod pass;
 pub mod plugin;
 pub mod prelude;
@@ -40,6 +41,7 @@ pub mod wasm;
 pub use controller::{Controller, Subject};
 pub use error::{Code, Error, Result};
 pub use kube::SecretRef;
+pub use mark::Mark;
 pub use plugin::Plugin;
 pub use progress::{Gone, Progress, Progress::Done, Wait, poll, secs, wait};
 pub use provider::{

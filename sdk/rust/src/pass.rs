@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use crate::Result;
 use crate::capi::{Address, FailureDomain};
 use crate::host::{self, Change};
 use crate::kube::Condition;
+use crate::{Code, Mark, Result};
 
 /// The plugin's settings, with Secret references resolved.
 ///
@@ -26,6 +26,49 @@ pub fn settings<S: DeserializeOwned>() -> Result<S> {
 /// do not collide.
 pub fn lane() -> usize {
     host::with(|host| host.lane()) as usize
+}
+
+/// The subject's mark, which is stored by the time this returns.
+pub fn mark() -> Result<Mark> {
+    host::with(|host| host.mark())
+}
+
+/// Succeeds if something that was found in the backend is the subject's to adopt, change or
+/// destroy. That is so if `mark`, which is what it carries, is the subject's in either form,
+/// or if it carries none and the subject already has its `provider_id`.
+///
+/// Otherwise the error says whose it is. `what` names it there, as in `the VM web-1`.
+pub fn check_owner(what: &str, mark: Option<&str>, provider_id: Option<&str>) -> Result<()> {
+    host::with(|host| host.check_owner(what, mark, provider_id))
+}
+
+/// Like [`check_owner`], for a deletion, which leaves another's resource alone and goes on.
+/// The host then says so in an event.
+pub fn owns(what: &str, mark: Option<&str>, provider_id: Option<&str>) -> Result<bool> {
+    match check_owner(what, mark, provider_id) {
+        Err(error) if error.code() == Some(Code::NotOwner) => Ok(false),
+        checked => checked.map(|()| true),
+    }
+}
+
+/// Records which installation of the backend holds the subject's resources, by something
+/// that the backend says of itself. Call it before making the first resource, and on finding
+/// one that is the subject's.
+pub fn set_backend(id: &str) -> Result<()> {
+    stage(Change::Backend(id.to_owned()))
+}
+
+/// Fails if the subject records another installation than `id`, and otherwise says whether
+/// it records any. Call it before concluding that something is gone.
+pub fn check_backend(id: &str) -> Result<bool> {
+    host::with(|host| host.check_backend(id))
+}
+
+/// Says that the pass is about to fail because the backend cannot be asked. A provisioned
+/// machine then keeps its last known state, and the failure shows on its infrastructure
+/// cluster. The host sees for itself when requests get no answer or are all refused.
+pub fn report_backend_unavailable() {
+    host::with(|host| host.report_backend_unavailable());
 }
 
 /// Sets a condition. Where the CRD has none, a change shows as an event. Setting

@@ -4,5 +4,6 @@ pub use crate::kube::{Metadata, Secret, SecretRef};
 pub use crate::plugin::{Permissions, Rule, Verb};
 pub use crate::{
     Cluster, ClusterProvider, DeletingCluster, DeletingMachine, Done, Error, Gone, Infrastructure,
-    Instance, Machine, MachineProvider, Plugin, Progress, Result, http, poll, secs, wait,
+    Instance, Machine, MachineProvider, Mark, Plugin, Progress, Result, http, pass, poll, secs,
+    wait,
 };

@@ -11,7 +11,7 @@ use crate::http::{Request, Response};
 use crate::kube::Operator;
 use crate::progress::Outcome;
 use crate::runtime::{EventType, Level};
-use crate::{Code, Error, Plugin, Result};
+use crate::{Code, Error, Mark, Plugin, Result};
 
 #[allow(unsafe_code, reason = "the canonical ABI passes raw pointers")]
 pub mod bindings {
@@ -104,6 +104,28 @@ impl Host for Imports {
         Ok(bootstrap.map(|pass::Bootstrap { data, format }| Bootstrap { data, format }))
     }
 
+    fn mark(&mut self) -> Result<Mark> {
+        let pass::SubjectMark { text, name } = pass::mark().map_err(error)?;
+        Ok(Mark { text, name })
+    }
+
+    fn check_owner(
+        &mut self,
+        what: &str,
+        mark: Option<&str>,
+        provider_id: Option<&str>,
+    ) -> Result<()> {
+        pass::check_owner(what, mark, provider_id).map_err(error)
+    }
+
+    fn check_backend(&mut self, id: &str) -> Result<bool> {
+        pass::check_backend(id).map_err(error)
+    }
+
+    fn report_backend_unavailable(&mut self) {
+        pass::report_backend_unavailable();
+    }
+
     fn stage(&mut self, change: Change) -> Result<()> {
         match change {
             Change::Patch(patch) => pass::stage(&patch.to_string()),
@@ -114,6 +136,7 @@ impl Host for Imports {
                 message: condition.message,
                 severity: condition.severity,
             }),
+            Change::Backend(id) => pass::set_backend(&id),
             Change::Provisioned => pass::set_provisioned(),
             Change::ProviderId(id) => pass::set_provider_id(&id),
             Change::Addresses(addresses) => {
@@ -327,6 +350,8 @@ fn error(error: types::Error) -> Error {
         "invalid" => Code::Invalid,
         "too-large" => Code::TooLarge,
         "not-sent" => Code::NotSent,
+        "not-owner" => Code::NotOwner,
+        "wrong-backend" => Code::WrongBackend,
         _ => Code::UnknownOutcome,
     };
     Error::from_host(code, error.message()).answered(error.status(), error.reason())

@@ -7,7 +7,7 @@ use super::{decode, default_kind, present};
 use crate::capi::{self, FailureDomain};
 use crate::host::{self, Phase};
 use crate::kube::{Kind, Metadata, Object};
-use crate::{Done, Gone, Progress, Result, pass};
+use crate::{Done, Gone, Mark, Progress, Result, pass};
 
 /// Makes and removes what a cluster's machines share, such as a network or a load
 /// balancer. It works like [`MachineProvider`](crate::MachineProvider), and is registered
@@ -76,6 +76,11 @@ impl Cluster {
         &self.0
     }
 
+    /// What to put on everything that is made for it; see [`pass::check_owner`].
+    pub fn mark(&self) -> Result<Mark> {
+        pass::mark()
+    }
+
     /// Cluster API's Cluster.
     pub fn owner(&self) -> Result<Object<capi::Cluster>> {
         present(capi::cluster(&[])?, "the Cluster")
@@ -95,6 +100,11 @@ impl DeletingCluster {
     /// The infrastructure cluster's metadata.
     pub fn metadata(&self) -> &Metadata {
         &self.0
+    }
+
+    /// What everything that was made for it carries; see [`pass::owns`].
+    pub fn mark(&self) -> Result<Mark> {
+        pass::mark()
     }
 
     /// Cluster API's Cluster, if it is still there.

@@ -7,7 +7,7 @@ use super::{decode, default_kind, present};
 use crate::capi::{self, Address, AddressType, Bootstrap};
 use crate::host::{self, Phase};
 use crate::kube::{Kind, Metadata, Object};
-use crate::{Done, Gone, Progress, Result, pass};
+use crate::{Done, Gone, Mark, Progress, Result, pass};
 
 /// Makes and removes machines. Implement it on the type of the kind's spec, from which its
 /// CRD and template come, and register it with [`Plugin::machine`](crate::Plugin::machine).
@@ -94,6 +94,11 @@ impl Machine {
         &self.metadata
     }
 
+    /// What to put on everything that is made for it; see [`pass::check_owner`].
+    pub fn mark(&self) -> Result<Mark> {
+        pass::mark()
+    }
+
     /// The provider ID that an earlier pass reported.
     pub fn provider_id(&self) -> Option<&str> {
         self.provider_id.as_deref()
@@ -128,6 +133,11 @@ impl DeletingMachine {
     /// The infrastructure machine's metadata.
     pub fn metadata(&self) -> &Metadata {
         self.0.metadata()
+    }
+
+    /// What everything that was made for it carries; see [`pass::owns`].
+    pub fn mark(&self) -> Result<Mark> {
+        pass::mark()
     }
 
     /// The provider ID, if provisioning got that far. Without one, something may still exist.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::access::not_granted;
 use super::cluster::{key_of, text};
+use super::ownership::MARK;
 use super::session::Session;
 use super::{Event, Fault, select};
 use crate::capi::Bootstrap;
@@ -15,7 +16,7 @@ use crate::http::{Request, Response};
 use crate::kube::{Object, Resource, Secret};
 use crate::plugin::Verb;
 use crate::runtime::{EventType, Level};
-use crate::{Error, Result};
+use crate::{Code, Error, Mark, Result};
 
 const READ_ONLY: &str = "a read-only controller cannot stage changes to its subject";
 
@@ -112,9 +113,49 @@ impl Host for Session {
         }))
     }
 
+    fn mark(&mut self) -> Result<Mark> {
+        let mark = self.current_mark();
+        if self.subject["metadata"]["annotations"][MARK].is_null() {
+            if self.controller.read_only {
+                return Err(Error::from_host(Code::Invalid, READ_ONLY));
+            }
+            let patch = json!({"metadata": {"annotations": {MARK: mark.text}}});
+            let query = self.subject_query();
+            self.subject = self.write(Verb::Patch, &query, &patch, |cluster| {
+                cluster.serve_patch(&query, &patch)
+            })?;
+            json_patch::merge(&mut self.staged, &patch);
+            self.staged["metadata"]["resourceVersion"] =
+                self.subject["metadata"]["resourceVersion"].clone();
+        }
+        Ok(mark)
+    }
+
+    fn check_owner(
+        &mut self,
+        what: &str,
+        mark: Option<&str>,
+        provider_id: Option<&str>,
+    ) -> Result<()> {
+        let proof = self.prove_owner(what, mark, provider_id);
+        if let (Err(error), Phase::Delete) = (&proof, self.phase) {
+            let message = format!("{error}; it is left as it is");
+            self.event(EventType::Warning, "NotOwner", &message);
+        }
+        proof
+    }
+
+    fn check_backend(&mut self, id: &str) -> Result<bool> {
+        self.compare_backend(id)
+    }
+
+    fn report_backend_unavailable(&mut self) {
+        self.report.backend_unavailable = true;
+    }
+
     fn stage(&mut self, change: Change) -> Result<()> {
         if self.controller.read_only {
-            return Err(Error::from_host(crate::Code::Invalid, READ_ONLY));
+            return Err(Error::from_host(Code::Invalid, READ_ONLY));
         }
         self.apply(change)
     }

@@ -96,6 +96,22 @@ impl Host for Canned {
         unsettled()
     }
 
+    fn mark(&mut self) -> Result<crate::Mark> {
+        unsettled()
+    }
+
+    fn check_owner(&mut self, _: &str, _: Option<&str>, _: Option<&str>) -> Result<()> {
+        unsettled()
+    }
+
+    fn check_backend(&mut self, _: &str) -> Result<bool> {
+        unsettled()
+    }
+
+    fn report_backend_unavailable(&mut self) {
+        unsettled()
+    }
+
     fn bootstrap_data(&mut self) -> Result<Option<Bootstrap>> {
         unsettled()
     }

@@ -23,6 +23,8 @@ pub struct Report {
     pub logs: Vec<(Level, String)>,
     /// The shortest delay that it gave to `pass::requeue_after`.
     pub requeue_after: Option<Duration>,
+    /// Whether it called `pass::report_backend_unavailable`, or met another backend.
+    pub backend_unavailable: bool,
     /// Each distinct read, with its answer at the end of the pass.
     pub(super) subscriptions: Vec<(Query, Option<Vec<Value>>)>,
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::cluster::text;
 use super::current::serving;
+use super::ownership::BACKEND;
 use super::{FakeCluster, Outcome, Report, World, Write, select};
 use crate::capi::{CLUSTER, CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use crate::host::{Change, Phase, Query, Scope};
@@ -47,6 +48,7 @@ pub(super) fn run(
             events: Vec::new(),
             logs: Vec::new(),
             requeue_after: None,
+            backend_unavailable: false,
             subscriptions: Vec::new(),
         },
     };
@@ -196,6 +198,10 @@ impl Session {
                 }
                 json!({ "status": { "conditions": conditions } })
             }
+            Change::Backend(id) if !(1..=512).contains(&id.chars().count()) => {
+                return invalid("the ID of a backend has 1 to 512 characters");
+            }
+            Change::Backend(id) => json!({ "metadata": { "annotations": { BACKEND: id } } }),
             Change::Provisioned
                 if self.controller.role == Role::InfraMachine
                     && self.staged["spec"]["providerID"].is_null() =>
@@ -325,7 +331,7 @@ impl Session {
         })
     }
 
-    fn subject_query(&self) -> Query {
+    pub fn subject_query(&self) -> Query {
         self.beside_subject(
             self.controller.kind.clone(),
             text(&self.subject["metadata"]["name"]),

@@ -1,6 +1,7 @@
 //! The SDK through its public API, against its fake host.
 
 mod description;
+mod ownership;
 mod pass;
 mod permissions;
 mod reads;

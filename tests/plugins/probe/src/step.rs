@@ -39,6 +39,12 @@ pub enum Step {
     /// Reads these field paths of the Machine.
     Machine(Vec<String>),
     BootstrapData,
+    Mark,
+    /// Asks about "the VM" with this mark and this provider ID.
+    CheckOwner(Option<String>, Option<String>),
+    SetBackend(String),
+    CheckBackend(String),
+    BackendUnavailable,
 
     /// Merges this into the subject.
     Edit(Value),
@@ -97,6 +103,17 @@ impl Step {
             Self::BootstrapData => capi::bootstrap_data()?
                 .map(|found| json!({"data": found.data, "format": found.format}))
                 .into(),
+
+            Self::Mark => pass::mark().map(|mark| json!([mark.text, mark.name]))?,
+            Self::CheckOwner(mark, id) => {
+                pass::check_owner("the VM", mark.as_deref(), id.as_deref())?.into()
+            }
+            Self::SetBackend(id) => pass::set_backend(&id)?.into(),
+            Self::CheckBackend(id) => pass::check_backend(&id)?.into(),
+            Self::BackendUnavailable => {
+                pass::report_backend_unavailable();
+                Value::Null
+            }
 
             Self::Edit(mut patch) => {
                 edit_metadata(&mut subject.metadata, &mut patch)?;
