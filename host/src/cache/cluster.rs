@@ -170,6 +170,14 @@ impl Cache {
         Ok(())
     }
 
+    /// For a reply that contradicts the cache. No watch need notice a restore of etcd, and
+    /// it concerns every kind.
+    fn distrust(&self) {
+        tracing::warn!("the API server has gone back in time, so everything is listed again");
+        let stores = Vec::from_iter(self.stores.lock().values().map(|it| it.store.clone()));
+        stores.iter().for_each(|store| store.distrust());
+    }
+
     /// Asks the API server about one object, and brings the cache up to its answer.
     pub async fn fetch(&self, resource: &Resource, key: &Key) -> CallResult<Option<Arc<Object>>> {
         self.fetch_with(resource, key, Request::get).await
@@ -187,6 +195,14 @@ impl Cache {
         key: &Key,
         request: impl Fn(String) -> Request,
     ) -> CallResult<Option<Arc<Object>>> {
+        let stores = self.stores_of(resource, key);
+        let beliefs = Vec::from_iter(stores.iter().filter_map(|store| store.belief(key)));
+        let learn = |fact: Fact| {
+            if beliefs.iter().any(|belief| belief.is_refuted_by(&fact)) {
+                self.distrust();
+            }
+            self.learn(resource, fact)
+        };
         // Again only if the object is created between the two requests.
         for _ in 0..3 {
             match self
@@ -196,7 +212,7 @@ impl Cache {
             {
                 Ok(body) => {
                     let object = Object::parse(&body, resource)?;
-                    self.learn(resource, Fact::Present(Arc::clone(&object)))?;
+                    learn(Fact::Present(Arc::clone(&object)))?;
                     return Ok(Some(object));
                 }
                 Err(error) if !error.is_not_found() => return Err(error),
@@ -207,7 +223,7 @@ impl Cache {
             let (version, found) =
                 watch::list(&self.api, resource, key.namespace(), Some(selector)).await?;
             if found.is_empty() {
-                self.learn(resource, Fact::Absent(key.clone(), version))?;
+                learn(Fact::Absent(key.clone(), version))?;
                 return Ok(None);
             }
         }
@@ -227,7 +243,17 @@ impl Cache {
             .or(store.namespace.as_deref());
         let labels = label_selector(selection);
         let selector = Some(("labelSelector", &*labels)).filter(|_| !labels.is_empty());
+        let (_view, before) = store.read(selection.clone(), Window::default());
         let (_, objects) = watch::list(&self.api, resource, namespace, selector).await?;
+        let before = before.unwrap_or_default();
+        let is_older = |object: &Arc<Object>| {
+            before
+                .get(&object.key)
+                .is_some_and(|(known, _)| object.version < known.version)
+        };
+        if objects.iter().any(is_older) {
+            self.distrust();
+        }
         let listed: HashSet<_> = objects.iter().map(|object| object.key.clone()).collect();
         for object in objects {
             self.learn(resource, Fact::Present(object))?;

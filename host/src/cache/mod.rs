@@ -22,7 +22,7 @@ mod workloads;
 mod write_through;
 
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use cluster::{Cache, Scope};
 pub use interest::Interest;

@@ -11,7 +11,7 @@ use tokio::time::timeout_at;
 
 use super::index::ViewId;
 use super::object::Object;
-use super::table::{Change, Fact, Table};
+use super::table::{Belief, Change, Fact, Table};
 use super::views::Views;
 use super::waiters::{Seen, WaiterId};
 use crate::clients::resource::Resource;
@@ -51,6 +51,8 @@ pub struct Store {
     pub namespace: Option<Arc<str>>,
     state: Mutex<State>,
     progressed: Notify,
+    /// Has the watch list again.
+    pub(super) distrusted: Notify,
 }
 
 enum Health {
@@ -90,6 +92,7 @@ impl Store {
             namespace,
             state: Mutex::default(),
             progressed: Notify::new(),
+            distrusted: Notify::new(),
         })
     }
 
@@ -169,6 +172,22 @@ impl Store {
             waiter: None,
         };
         (subscription, found)
+    }
+
+    /// None while it has no list to go by.
+    pub(super) fn belief(&self, key: &Key) -> Option<Belief> {
+        let state = self.state.lock();
+        matches!(state.health, Health::Current).then(|| state.table.belief(key))
+    }
+
+    /// Makes reads wait for a new list.
+    pub(super) fn distrust(&self) {
+        self.interrupted(None);
+        self.distrusted.notify_one();
+    }
+
+    pub(super) fn begin_list(&self) {
+        self.state.lock().table.begin_list();
     }
 
     pub(super) fn listed(&self, version: u64, objects: Vec<Arc<Object>>) {

@@ -1,9 +1,10 @@
 //! The newest known state of each object, merged from a watch and from replies.
 //!
 //! Replies run ahead of the watch, or behind it, in any order. Versions decide, so
-//! an object never goes back to an older state and a deleted one never returns.
+//! an object never goes back to an older state and a deleted one never returns,
+//! unless a list says so.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::object::Object;
@@ -48,6 +49,29 @@ pub struct Table {
     tombstones: HashMap<Key, Tombstone>,
     /// The watch has delivered everything up to this version.
     position: u64,
+    /// While a list is on its way, the keys of which a reply has brought news since it began.
+    learned_during_list: Option<HashSet<Key>>,
+}
+
+/// What a table held of one key at some moment.
+#[derive(Clone, Copy)]
+pub struct Belief {
+    version: Option<u64>,
+    position: u64,
+}
+
+impl Belief {
+    /// Whether the reply to a read that was sent after that moment shows another history.
+    pub fn is_refuted_by(self, fact: &Fact) -> bool {
+        match fact {
+            Fact::Present(object) => {
+                Some(object.version) < self.version
+                    || (object.version <= self.position && Some(object.version) != self.version)
+            }
+            Fact::Absent(_, version) => *version < self.position || Some(*version) < self.version,
+            Fact::Deleted(_) => false,
+        }
+    }
 }
 
 impl Table {
@@ -59,25 +83,53 @@ impl Table {
         self.position
     }
 
+    /// To be called before a list is asked for.
+    pub fn begin_list(&mut self) {
+        self.learned_during_list = Some(HashSet::new());
+    }
+
     /// Takes in a complete list, and reports what vanished since the last one too.
+    ///
+    /// A list beats all that was known when it began, whatever the versions say, because a
+    /// restore of etcd takes objects back to older ones.
     pub fn listed(&mut self, version: u64, objects: Vec<Arc<Object>>) -> Vec<Change> {
         let listed: HashMap<_, _> = objects.into_iter().map(|o| (o.key.clone(), o)).collect();
-        // A list is never behind an earlier one, unless etcd was restored from a
-        // backup. Then no version that we hold means anything.
-        let is_restored = version < self.position;
+        let recent = self.learned_during_list.take();
+        // A list that is behind the watch proves a restore, so no reply before it counts.
+        let recent = recent
+            .filter(|_| version >= self.position)
+            .unwrap_or_default();
         self.position = version;
         self.tombstones.retain(|key, tombstone| {
             let listed_uid = listed.get(key).map(|object| &object.uid);
             let undead = listed_uid.is_some() && listed_uid == tombstone.uid.as_ref();
-            !is_restored && (tombstone.up_to > version || undead)
+            recent.contains(key) && (tombstone.up_to > version || undead)
         });
-        let is_gone = |known: &&Arc<Object>| {
-            is_restored || (known.version <= version && !listed.contains_key(&known.key))
+        let is_outdated = |known: &&Arc<Object>| {
+            (known.version <= version || !recent.contains(&known.key))
+                && listed.get(&known.key) != Some(known)
         };
-        let gone: Vec<_> = self.objects.values().filter(is_gone).cloned().collect();
-        let mut changes: Vec<_> = gone.iter().filter_map(|o| self.remove(&o.key)).collect();
+        let outdated: Vec<_> = self.objects.values().filter(is_outdated).cloned().collect();
+        let mut changes = Vec::new();
+        for old in outdated {
+            let (key, new) = (old.key.clone(), listed.get(&old.key).cloned());
+            match &new {
+                Some(new) => self.objects.insert(key.clone(), Arc::clone(new)),
+                None => self.objects.remove(&key),
+            };
+            let old = Some(old);
+            changes.push(Change { key, old, new });
+        }
         changes.extend(listed.into_values().filter_map(|object| self.put(object)));
         changes
+    }
+
+    /// What is known of `key`, to be compared with the reply to a later read.
+    pub fn belief(&self, key: &Key) -> Belief {
+        Belief {
+            version: self.objects.get(key).map(|object| object.version),
+            position: self.position,
+        }
     }
 
     pub fn watched(&mut self, object: Arc<Object>) -> Option<Change> {
@@ -128,6 +180,7 @@ impl Table {
             return None;
         }
         self.tombstones.remove(&key);
+        self.note_news(&key);
         let old = self.objects.insert(key.clone(), Arc::clone(&object));
         let new = Some(object);
         Some(Change { key, old, new })
@@ -140,8 +193,15 @@ impl Table {
             return None;
         }
         let change = self.remove(&key);
+        self.note_news(&key);
         self.tombstones.insert(key, Tombstone { up_to, uid });
         change
+    }
+
+    fn note_news(&mut self, key: &Key) {
+        if let Some(keys) = &mut self.learned_during_list {
+            keys.insert(key.clone());
+        }
     }
 
     fn remove_up_to(&mut self, key: &Key, version: u64) -> Option<Change> {

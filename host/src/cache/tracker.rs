@@ -135,6 +135,10 @@ impl Tracker {
                 self.used(cache, cache.fetch_all(resource, &read.selection).await)?
             }
         }
+        if read.freshness == Freshness::Live {
+            // The reply may have refuted the cache.
+            store.settled(patience).await;
+        }
         if !resource.is_watched_by_metadata() || read.selection.fields.is_within_metadata() {
             return self.fill_window(&store, &read);
         }

@@ -56,7 +56,11 @@ async fn follow(api: &Api, discovery: &Discovery, store: &Store, fields: Option<
     let mut pause = FIRST_RETRY;
     loop {
         let began = Instant::now();
-        let Err(error) = list_and_watch(api, store, fields).await;
+        let Err(error) = tokio::select! {
+            biased;
+            () = store.distrusted.notified() => continue,
+            failed = list_and_watch(api, store, fields) => failed,
+        };
         if error.status == Some(410) {
             tracing::debug!(resource = %store.resource, "the watch expired; listing again");
         } else {
@@ -83,6 +87,7 @@ async fn list_and_watch(
     // Every reader waits for this list, so it does not queue behind their writes.
     let api = &api.clone().throttled(None);
     let selector = fields.map(|fields| ("fieldSelector", fields));
+    store.begin_list();
     let (mut version, objects) =
         list(api, &store.resource, store.namespace.as_deref(), selector).await?;
     store.report(Feed::Closed(None));

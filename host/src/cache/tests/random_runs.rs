@@ -142,10 +142,7 @@ impl Run {
                 table.bookmarked(self.server.watched as u64);
                 None
             }),
-            _ if self.rng.usize(..4) == 0 => {
-                self.server
-                    .relist(self.rng.usize(self.server.watched..=self.server.log.len()));
-            }
+            _ if self.rng.usize(..4) == 0 => self.server.begin_list(),
             _ => {}
         }
     }

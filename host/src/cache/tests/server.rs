@@ -25,6 +25,8 @@ pub struct Server {
     pub log: Vec<Entry>,
     /// How much of the log the watch has delivered.
     pub watched: usize,
+    /// The version of a list that is on its way.
+    listing: Option<usize>,
 }
 
 /// A write that has been committed, and whose reply is on its way.
@@ -56,6 +58,7 @@ impl Server {
             store,
             log: Vec::new(),
             watched: 0,
+            listing: None,
         }
     }
 
@@ -143,6 +146,10 @@ impl Server {
 
     /// Says whether there was an event left to deliver.
     pub fn deliver_event(&mut self) -> bool {
+        if let Some(version) = self.listing.take() {
+            self.relist(version);
+            return true;
+        }
         let Some(Entry { object, is_deleted }) = self.log.get(self.watched).cloned() else {
             return false;
         };
@@ -156,6 +163,19 @@ impl Server {
 
     pub fn catch_up(&mut self) {
         while self.deliver_event() {}
+    }
+
+    /// Takes a list now, which arrives in place of the next event.
+    pub fn begin_list(&mut self) {
+        self.store.begin_list();
+        self.listing = Some(self.log.len());
+    }
+
+    /// Goes back to the objects of `backup`, as a restore of etcd that bumps its revision.
+    pub fn restore(&mut self, backup: usize) {
+        self.store.begin_list();
+        let objects = self.objects_at(backup).into_values().collect();
+        self.store.listed(self.log.len() as u64 + 1000, objects);
     }
 
     /// Replaces the watch with a list that was taken at `version`.

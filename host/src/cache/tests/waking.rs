@@ -144,3 +144,44 @@ fn a_list_from_a_restored_backup_replaces_everything() {
     let found = ReadSet::default().read(&server.store, free_hosts(), Window::default());
     assert_eq!(found.unwrap(), [Arc::clone(&server.log[0].object)]);
 }
+
+#[test]
+fn a_list_beats_the_cache_although_a_restore_has_bumped_the_revision() {
+    let mut server = Server::new();
+    for name in ["changed", "deleted", "deleted by us"] {
+        server.put(&key(name), json!({"state": "free"}), false);
+    }
+    server.put(&key("changed"), json!({"state": "taken"}), false);
+    server.put(&key("later"), json!({"state": "free"}), false);
+    server.delete(&key("deleted"));
+    server.catch_up();
+    let reply = server.delete(&key("deleted by us")).unwrap();
+    server.acknowledge(reply, &mut ReadSet::default());
+    let (alarm, _kept) = sleep(read(&server, free_hosts(), Window::default()));
+
+    server.restore(3);
+    let found = ReadSet::default().read(&server.store, free_hosts(), Window::default());
+    let restored = server.log[..3].iter().map(|it| Arc::clone(&it.object));
+    assert_eq!(found.unwrap(), Vec::from_iter(restored));
+    assert!(alarm.take());
+}
+
+#[test]
+fn only_a_reply_from_another_history_refutes_the_cache() {
+    let mut server = Server::new();
+    let (changed, deleted) = (key("changed"), key("deleted"));
+    server.put(&changed, json!({"state": "free"}), false);
+    server.put(&deleted, json!({"state": "free"}), false);
+    let restored = [&changed, &deleted, &key("later")].map(|key| server.look_up(key));
+    server.put(&changed, json!({"state": "taken"}), false);
+    server.put(&key("later"), json!({}), false);
+    server.delete(&deleted);
+    server.catch_up();
+    for fact in restored {
+        let belief = server.store.belief(fact.key()).unwrap();
+        assert!(belief.is_refuted_by(&fact), "{fact:?}");
+        assert!(!belief.is_refuted_by(&server.look_up(fact.key())));
+        server.put(fact.key(), json!({"state": "newer"}), false);
+        assert!(!belief.is_refuted_by(&server.look_up(fact.key())));
+    }
+}
