@@ -27,10 +27,11 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [get, list, watch]
-  # Kubeconfigs and bootstrap data. Only their metadata is listed and watched.
+  # Kubeconfigs and bootstrap data, and the finalizer that holds credentials. Only their
+  # metadata is listed and watched.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

@@ -31,7 +31,15 @@ impl Live {
         let Some(object) = found.await? else {
             return Ok(Reply::Nothing);
         };
-        self.hand_over(&target, &object, &fields).map(Reply::Json)
+        let json = self.hand_over(&target, &object, &fields)?;
+        if target.resource.is_secrets()
+            && target.query.side == Side::Management
+            && !fields.is_within_metadata()
+            && !self.credentials.used.contains(&key)
+        {
+            self.credentials.read.insert(key);
+        }
+        Ok(Reply::Json(json))
     }
 
     pub(super) async fn list(&mut self, query: Query) -> CallResult<Reply> {

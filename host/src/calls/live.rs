@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::backend::Answers;
 use super::context::Context;
+use super::credentials::Credentials;
 use super::environment::{Clusters, Environment};
+use super::ownership::Refusal;
 use super::rivals::Rivals;
 use super::target::{check_text_size, json_object};
 use crate::cache::{Freshness, Tracker};
@@ -39,6 +42,10 @@ pub struct Live {
     /// Whether the management cluster refused the host something that was granted.
     pub lacked_rbac: bool,
     pub redactor: Redactor,
+    pub answers: Answers,
+    pub credentials: Credentials,
+    /// A provider ID that the pass has reported, and why it is not the subject's.
+    pub refusal: Option<(String, Refusal)>,
     pub(super) clusters: Arc<Clusters>,
     pub(super) environment: Arc<Environment>,
     pub(super) context: Context,
@@ -83,6 +90,9 @@ impl Live {
             notices: Vec::new(),
             requeue_after: None,
             lacked_rbac: false,
+            answers: Answers::default(),
+            credentials: Credentials::default(),
+            refusal: None,
             clusters,
             environment,
             rivals,
@@ -98,25 +108,28 @@ impl Live {
         shorten(self.redactor.clean(message), PLUGIN_MESSAGE_BYTES)
     }
 
+    pub(super) fn check_writable(&self) -> CallResult<()> {
+        if self.subject.binding.spec.read_only {
+            return Err(
+                Code::Invalid.because("a read-only controller cannot stage changes to its subject")
+            );
+        }
+        Ok(())
+    }
+
     async fn answer(&mut self, call: Call) -> CallResult<Reply> {
         // What it has done so far is still saved on the subject, for the rival to find.
         if call.reaches_out() {
             self.rivals.sight.clear_soon().await?;
             self.rivals.check()?;
+            self.check_not_refused()?;
+        }
+        if call.stages() {
+            self.check_writable()?;
         }
         let nothing = |()| Reply::Nothing;
         let environment = Arc::clone(&self.environment);
         match call {
-            Call::Stage(_)
-            | Call::SetCondition(_)
-            | Call::RemoveCondition(_)
-            | Call::SetResult(_)
-            | Call::BlockMove(_)
-                if self.subject.binding.spec.read_only =>
-            {
-                Err(Code::Invalid
-                    .because("a read-only controller cannot stage changes to its subject"))
-            }
             Call::Phase => Ok(Reply::Phase(self.phase)),
             Call::Subject => Ok(Reply::Json(self.subject.stored().json().into())),
             Call::Settings => Ok(Reply::Json(environment.settings.clone())),
@@ -132,13 +145,30 @@ impl Live {
             }
             Call::BootstrapData => self.bootstrap_data().await,
             Call::Stage(patch) => self.subject.stage(&json_object(&patch)?).map(nothing),
-            Call::Save => self.subject.save(&mut self.tracker).await.map(nothing),
+            Call::Mark => self.mark().await,
+            Call::CheckOwner {
+                what,
+                mark,
+                provider_id,
+            } => self
+                .check_owner(&what, mark.as_deref(), provider_id.as_deref())
+                .map(nothing),
+            Call::SetBackend(id) => self.set_backend(id).map(nothing),
+            Call::CheckBackend(id) => self.check_backend(&id).map(Reply::Flag),
+            Call::ReportBackendUnavailable => {
+                self.answers.is_reported_unavailable = true;
+                Ok(Reply::Nothing)
+            }
+            Call::Save => {
+                self.vet_provider_id().await?;
+                self.subject.save(&mut self.tracker).await.map(nothing)
+            }
             Call::SetCondition(condition) => self.set_condition(condition).map(nothing),
             Call::RemoveCondition(type_) => {
                 self.subject.staged.remove_condition(type_);
                 Ok(Reply::Nothing)
             }
-            Call::SetResult(result) => self.set_result(result).map(nothing),
+            Call::SetResult(result) => self.set_result(result).await.map(nothing),
             Call::BlockMove(blocked) => {
                 self.subject.staged.block_move(blocked);
                 Ok(Reply::Nothing)
@@ -153,7 +183,9 @@ impl Live {
             Call::Patch(query, patch) => self.patch(query, &patch).await,
             Call::Delete(query) => self.delete(query).await,
             Call::Http(request) => {
+                self.hold_credentials(&request).await?;
                 let result = environment.send(request).await;
+                self.answers.note(&result);
                 match &result {
                     Ok(response) => self.metrics.http_call(Some(response.status)),
                     Err(error) if matches!(error.code, Code::NotGranted | Code::Invalid) => {}
@@ -237,7 +269,8 @@ impl Live {
         Ok(())
     }
 
-    fn set_result(&mut self, mut result: ContractResult) -> CallResult<()> {
+    async fn set_result(&mut self, mut result: ContractResult) -> CallResult<()> {
+        let is_provider_id = matches!(result, ContractResult::ProviderId(_));
         if let ContractResult::TerminalFailure { reason, message } = &mut result {
             *reason = self.redactor.clean(std::mem::take(reason));
             *message = self.presentable(std::mem::take(message));
@@ -246,7 +279,11 @@ impl Live {
             binding, staged, ..
         } = &self.subject;
         let patch = results::patch_for(result, binding.spec.role, &binding.shape, staged.wanted())?;
-        self.subject.stage(&patch)
+        self.subject.stage(&patch)?;
+        if is_provider_id {
+            self.vet_provider_id().await?;
+        }
+        Ok(())
     }
 
     async fn event(&mut self, about: Option<Query>, event: Event) -> CallResult<()> {

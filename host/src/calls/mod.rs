@@ -1,12 +1,15 @@
 //! Host calls answered by real clusters, within what the plugin is granted.
 
 mod authority;
+mod backend;
 mod context;
+mod credentials;
 mod environment;
 mod http;
 mod kube;
 mod live;
 mod memo;
+mod ownership;
 mod replay;
 mod rivals;
 mod sight;
@@ -16,8 +19,10 @@ mod witness;
 
 pub use authority::{Authority, Ceiling};
 pub use context::Context;
+pub use credentials::hold_for;
 pub use environment::{Clusters, Environment};
 pub use live::Live;
+pub use ownership::{Ownership, Refusal};
 pub use replay::{Deed, Replay, Step, Verdict};
 pub use rivals::Rivals;
 pub use tape::Tape;

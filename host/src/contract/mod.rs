@@ -3,7 +3,11 @@
 pub mod conditions;
 pub mod core;
 pub mod crd;
+pub mod credentials;
 pub mod gates;
+pub mod handovers;
+pub mod mark;
 pub mod metadata;
+pub mod ownership;
 pub mod results;
 pub mod schema;

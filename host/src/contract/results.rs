@@ -11,7 +11,7 @@ use crate::model::text::shorten;
 
 const READY: &[&str] = &["status", "ready"];
 const PROVISIONED: &[&str] = &["status", "initialization", "provisioned"];
-const PROVIDER_ID: &[&str] = &["spec", "providerID"];
+pub const PROVIDER_ID: &[&str] = &["spec", "providerID"];
 const FAILURE_DOMAINS: &[&str] = &["status", "failureDomains"];
 
 pub const ADDRESS_TYPES: [&str; 5] = [
@@ -36,8 +36,7 @@ pub fn patch_for(
     };
     Ok(match result {
         ContractResult::Provisioned => {
-            let id = at(subject, PROVIDER_ID).as_str().unwrap_or_default();
-            if role == Role::InfraMachine && id.is_empty() {
+            if role == Role::InfraMachine && provider_id(subject).is_none() {
                 return invalid("a machine needs a provider ID before it is provisioned");
             }
             combine(provisioned_fields(shape).map(|path| setting(path, true)))
@@ -73,6 +72,19 @@ pub fn patch_for(
             (&["status", "failureMessage"], message.into()),
         ]),
     })
+}
+
+pub fn provider_id(subject: &Value) -> Option<&str> {
+    at(subject, PROVIDER_ID)
+        .as_str()
+        .filter(|id| !id.is_empty())
+}
+
+/// The merge patch that undoes a terminal failure which is not yet stored.
+pub fn without_new_failure(stored: &Value) -> Value {
+    let fields = ["failureReason", "failureMessage"].map(|field| ["status", field]);
+    let restored = fields.map(|path| (path[1].to_owned(), at(stored, &path).clone()));
+    json!({"status": Map::from_iter(restored)})
 }
 
 pub fn is_provisioned(subject: &Value) -> bool {

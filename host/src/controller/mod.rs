@@ -2,10 +2,12 @@
 
 mod assignment;
 mod capacity;
+mod credentials;
 mod directory;
 mod dispatch;
 mod inquiries;
 mod journal;
+mod outages;
 mod pass;
 mod queue;
 mod recordings;
@@ -18,6 +20,7 @@ mod strikes;
 
 pub use assignment::Assignment;
 pub use capacity::Capacity;
+pub use credentials::HeldSecrets;
 pub use dispatch::{Reconciler, Turn, dispatch};
 pub use inquiries::Inquiries;
 pub use pass::Memory;

@@ -8,6 +8,8 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::directory::Directory;
+use super::outages::Outages;
+use super::queue::Queue;
 use crate::cache::{Cache, Scope};
 use crate::calls::Clusters;
 use crate::clients::api::Api;
@@ -19,6 +21,9 @@ pub struct Shared {
     pub clusters: Arc<Clusters>,
     pub recorder: Recorder,
     pub directory: Directory,
+    pub outages: Outages,
+    /// The Secrets that may have to be let go.
+    pub held_secrets: Arc<Queue>,
     pub plugin_namespace: Arc<str>,
     pub shard: Shard,
     /// For rehearsals: the only HTTP requests that are sent. Nothing is recorded then.
@@ -40,6 +45,8 @@ impl Shared {
             clusters: Clusters::new(Cache::new(api.clone(), scope, Handle::current())),
             recorder: Recorder::new(api).0,
             directory: Directory::default(),
+            outages: Outages::default(),
+            held_secrets: Queue::new(None, Arc::default()),
             sendable: None,
             sync_period: Duration::MAX,
             concurrency: BTreeMap::new(),

@@ -43,6 +43,17 @@ pub enum Call {
     Context(Relative, Vec<String>),
     /// Answers `Bootstrap` or `Nothing`.
     BootstrapData,
+    /// Answers `Mark`.
+    Mark,
+    CheckOwner {
+        what: String,
+        mark: Option<String>,
+        provider_id: Option<String>,
+    },
+    SetBackend(String),
+    /// Answers `Flag`.
+    CheckBackend(String),
+    ReportBackendUnavailable,
     Stage(String),
     Save,
     SetCondition(Condition),
@@ -98,6 +109,18 @@ impl Call {
         )
     }
 
+    pub fn stages(&self) -> bool {
+        matches!(
+            self,
+            Self::Stage(_)
+                | Self::SetCondition(_)
+                | Self::RemoveCondition(_)
+                | Self::SetResult(_)
+                | Self::SetBackend(_)
+                | Self::BlockMove(_)
+        )
+    }
+
     /// Whether it can change anything but the subject.
     pub fn reaches_out(&self) -> bool {
         matches!(
@@ -133,6 +156,10 @@ pub enum Reply {
         #[serde(with = "bytes")]
         data: Vec<u8>,
         format: Option<String>,
+    },
+    Mark {
+        text: String,
+        name: String,
     },
     Http(HttpResponse),
 }

@@ -16,6 +16,8 @@ pub enum Code {
     TooLarge,
     NotSent,
     UnknownOutcome,
+    NotOwner,
+    WrongBackend,
     /// Ends the pass instead of reaching the plugin.
     LimitExceeded,
 }
@@ -33,6 +35,8 @@ impl Code {
             Self::TooLarge => "too-large",
             Self::NotSent => "not-sent",
             Self::UnknownOutcome => "unknown-outcome",
+            Self::NotOwner => "not-owner",
+            Self::WrongBackend => "wrong-backend",
             Self::LimitExceeded => "limit-exceeded",
         }
     }

@@ -24,7 +24,7 @@ use crate::clients::api::Api;
 use crate::clients::fence::Fence;
 use crate::clients::kubeconfig;
 use crate::clients::throttle::Rate;
-use crate::controller::{Capacity, Shared};
+use crate::controller::{Capacity, Queue, Shared};
 use crate::load::compiler::{CONCURRENT_LOADS, Compiler};
 use crate::metrics::{Leadership, ProcessMetrics};
 use crate::model::limits::Size;
@@ -167,6 +167,8 @@ impl Host<'_> {
             clusters: Arc::clone(&clusters),
             recorder,
             directory: Default::default(),
+            outages: Default::default(),
+            held_secrets: Queue::new(None, Arc::default()),
             plugin_namespace: Arc::clone(&self.options.plugin_namespace),
             sendable: None,
             shard: self.options.shard.clone(),

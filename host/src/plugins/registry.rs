@@ -18,7 +18,9 @@ use super::shelf::{Files, Shelf};
 use super::status::Status;
 use super::succession::Succession;
 use super::wasm_plugin;
-use crate::controller::{Inquiries, Next, Reconciler, Shared, Turn, backoff, dispatch};
+use crate::controller::{
+    HeldSecrets, Inquiries, Next, Reconciler, Shared, Turn, backoff, dispatch,
+};
 use crate::load::{Refusal, Retry};
 use crate::model::error::CallResult;
 
@@ -67,7 +69,12 @@ impl Registry {
             Handle::current(),
             stop.clone(),
         );
-        let (plugins, ..) = tokio::join!(turns, ready, Inquiries::run(&registry.shared));
+        let (plugins, ..) = tokio::join!(
+            turns,
+            ready,
+            Inquiries::run(&registry.shared),
+            HeldSecrets::run(&registry.shared)
+        );
         futures::future::join_all(plugins.into_iter().flatten().map(Plugin::stop)).await;
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::contract::conditions::{self, PAUSED, READY, Stamp};
-use crate::contract::metadata::BLOCK_MOVE;
+use crate::contract::metadata::{BLOCK_MOVE, annotation, is_annotated};
 use crate::contract::results;
 use crate::contract::schema::Shape;
 use crate::model::call::Condition;
@@ -92,6 +92,11 @@ impl Staged {
         }
     }
 
+    /// For what the host knows better than the plugin.
+    pub fn override_condition(&mut self, condition: Condition) {
+        self.put(condition.type_.clone(), Some(condition));
+    }
+
     pub fn remove_condition(&mut self, type_: String) {
         self.conditions.retain(|(staged, _)| *staged != type_);
         if conditions::state(&self.base, &type_).is_some() {
@@ -115,10 +120,33 @@ impl Staged {
     }
 
     pub fn block_move(&mut self, blocked: bool) {
-        let path = ["metadata", "annotations", BLOCK_MOVE];
-        if blocked == at(&self.wanted, &path).is_null() {
-            patch::apply(&mut self.wanted, &setting(&path, blocked.then_some("")));
+        if blocked != is_annotated(&self.wanted, BLOCK_MOVE) {
+            self.annotate(BLOCK_MOVE, blocked.then(String::new));
         }
+    }
+
+    /// Stages one of the host's annotations, or with `None` its removal.
+    pub fn annotate(&mut self, key: &str, value: Option<String>) {
+        if annotation(&self.wanted, key) != value.as_deref() {
+            patch::apply(
+                &mut self.wanted,
+                &setting(&["metadata", "annotations", key], value),
+            );
+        }
+    }
+
+    /// Drops what the pass has said about the subject's health, and keeps the rest.
+    pub fn keep_last_known_state(&mut self) {
+        self.conditions.clear();
+        if self.wanted["status"].is_object() {
+            patch::apply(&mut self.wanted, &results::without_new_failure(&self.base));
+        }
+    }
+
+    /// Takes in a patch that was written apart from what is staged.
+    pub(super) fn include_written(&mut self, patch: &Value) {
+        patch::apply(&mut self.base, patch);
+        patch::apply(&mut self.wanted, patch);
     }
 
     pub fn observe_generation(&mut self) {

@@ -8,11 +8,14 @@ use super::events::Reference;
 use super::staged::{Part, Staged};
 use crate::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
 use crate::clients::resource::Resource;
-use crate::contract::conditions::Stamp;
-use crate::contract::metadata::{finalizers, has_finalizer, is_terminating};
+use crate::contract::conditions::{self, Stamp};
+use crate::contract::credentials::CREDENTIALS;
+use crate::contract::mark::Mark;
+use crate::contract::metadata::{annotation, finalizers, has_finalizer};
+use crate::contract::ownership::{Claim, HOLDER, MARK};
 use crate::contract::schema::Shape;
 use crate::model::clock::timestamp;
-use crate::model::description::ControllerSpec;
+use crate::model::description::{ControllerSpec, Role};
 use crate::model::error::{CallError, CallResult};
 use crate::model::patch;
 use crate::model::path::Projection;
@@ -58,6 +61,11 @@ impl Subject {
         Reference::to(&self.binding.resource, &self.stored)
     }
 
+    /// Whether the host writes `Ready` and `Paused` on it.
+    pub fn shows_conditions(&self) -> bool {
+        self.binding.spec.reports_ready() && conditions::are_supported(&self.binding.shape)
+    }
+
     pub fn stage(&mut self, patch: &Value) -> CallResult<()> {
         self.staged.patch(patch, &self.binding.shape)
     }
@@ -66,18 +74,50 @@ impl Subject {
         self.staged = Staged::new(self.stored.value());
     }
 
-    /// Stores the declared finalizer. A conflict is not retried, since the newer
-    /// subject may be paused or terminating and has to be judged again.
-    pub async fn hold_finalizer(&mut self, tracker: &mut Tracker) -> CallResult<()> {
-        let subject = self.staged.base();
-        let missing =
-            |finalizer: &&str| !has_finalizer(subject, finalizer) && !is_terminating(subject);
-        if let Some(finalizer) = self.binding.spec.finalizer.as_deref().filter(missing) {
-            let all = [finalizers(subject), &[finalizer.into()]].concat();
-            let patch = json!({"metadata": {"finalizers": all}});
+    /// What the stored subject says of its machine.
+    pub fn claim(&self) -> Claim {
+        Claim::of(self.staged.base(), self.binding.spec.finalizer.as_deref())
+    }
+
+    /// Stores what has to be there before the first effect: the declared finalizer, and for
+    /// an infrastructure role `mark`, also as the holder of the provider ID. A conflict is not
+    /// retried, since the newer subject may be paused or terminating and has to be judged again.
+    pub async fn admit(&mut self, tracker: &mut Tracker, mark: &Mark) -> CallResult<()> {
+        let (subject, spec, claim) = (self.staged.base(), &self.binding.spec, self.claim());
+        let mut patch = json!({});
+        if let Some(finalizer) = spec.finalizer.as_deref()
+            && !has_finalizer(subject, finalizer)
+        {
+            patch["metadata"]["finalizers"] =
+                [finalizers(subject), &[finalizer.into()]].concat().into();
+        }
+        let text = mark.to_string();
+        if spec.role.is_infrastructure() && annotation(subject, MARK) != Some(&text) {
+            patch["metadata"]["annotations"][MARK] = text.into();
+        }
+        if spec.role == Role::InfraMachine
+            && let Some(record) = claim.holder_record(mark)
+            && annotation(subject, HOLDER) != Some(&record)
+        {
+            patch["metadata"]["annotations"][HOLDER] = record.into();
+        }
+        if patch != json!({}) {
             self.send(tracker, Part::Main, patch).await?;
             self.discard_staged();
         }
+        Ok(())
+    }
+
+    /// Writes some of the host's annotations now, and nothing that is staged.
+    pub async fn annotate(&mut self, tracker: &mut Tracker, annotations: Value) -> CallResult<()> {
+        let changes = json!({"metadata": {"annotations": annotations}});
+        self.write(tracker, Part::Main, |_, current| {
+            let mut wanted = current.clone();
+            patch::apply(&mut wanted, &changes);
+            Ok(patch::diff(current, &wanted))
+        })
+        .await?;
+        self.staged.include_written(&changes);
         Ok(())
     }
 
@@ -94,7 +134,7 @@ impl Subject {
         Ok(())
     }
 
-    /// Saves, and lets go of the finalizer with the last write.
+    /// Saves, and lets go of the finalizer and the credentials with the last write.
     pub async fn release(&mut self, tracker: &mut Tracker) -> CallResult<()> {
         if !self
             .patch_for(Part::Status, &self.stored.value())?
@@ -102,6 +142,7 @@ impl Subject {
         {
             self.save(tracker).await?;
         }
+        self.staged.annotate(CREDENTIALS, None);
         self.write(tracker, Part::Main, |subject, current| {
             let ours = subject.binding.spec.finalizer.as_deref();
             let mut others = finalizers(current).to_vec();

@@ -62,6 +62,39 @@ impl wit::Host for Guest {
         self.try_call(Call::BootstrapData, take).await
     }
 
+    async fn mark(&mut self) -> Fallible<wit::SubjectMark> {
+        let take = take!(Reply::Mark { text, name } => wit::SubjectMark { text, name });
+        self.try_call(Call::Mark, take).await
+    }
+
+    async fn check_owner(
+        &mut self,
+        what: String,
+        mark: Option<String>,
+        provider_id: Option<String>,
+    ) -> Fallible<()> {
+        let call = Call::CheckOwner {
+            what,
+            mark,
+            provider_id,
+        };
+        self.try_call(call, nothing).await
+    }
+
+    async fn set_backend(&mut self, id: String) -> Fallible<()> {
+        self.try_call(Call::SetBackend(id), nothing).await
+    }
+
+    async fn check_backend(&mut self, id: String) -> Fallible<bool> {
+        let take = take!(Reply::Flag(is_recorded) => is_recorded);
+        self.try_call(Call::CheckBackend(id), take).await
+    }
+
+    async fn report_backend_unavailable(&mut self) -> Result<()> {
+        self.must_call(Call::ReportBackendUnavailable, nothing)
+            .await
+    }
+
     async fn stage(&mut self, patch: String) -> Fallible<()> {
         self.try_call(Call::Stage(patch), nothing).await
     }

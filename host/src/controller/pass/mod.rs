@@ -1,27 +1,30 @@
 //! One pass: judge the subject, run the plugin if it may, and write what came of it.
 
+mod conclusion;
+mod gates;
+mod outage;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::task::Waker;
+use std::time::Instant;
 
 use jiff::Timestamp;
 
 use super::assignment::Assignment;
 use super::dispatch::Turn;
 use super::journal::Trace;
-use super::queue::Next;
+use super::outages::Participant;
+use super::queue::{Next, Priority};
 use super::report::{Report, Reported};
 use super::shared::Shared;
 use super::strikes::Streak;
 use crate::cache::{Freshness, Tracker};
-use crate::calls::{Context, Live, Tape, Witness};
-use crate::clients::resource::Resource;
-use crate::contract::conditions::{self, PAUSED};
-use crate::contract::gates::{self, Verdict};
-use crate::contract::metadata::{has_finalizer, is_terminating};
-use crate::contract::results::is_provisioned;
-use crate::model::call::Condition;
+use crate::calls::{Context, Live, Ownership, Tape, Witness};
+use crate::contract::gates::{Verdict, why_ignored};
+use crate::contract::metadata::has_finalizer;
 use crate::model::change::Change;
-use crate::model::error::{CallError, CallResult};
+use crate::model::description::Role;
 use crate::model::explanation::{Conclusion, State};
 use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::path::Projection;
@@ -29,10 +32,6 @@ use crate::model::recording;
 use crate::model::selection::Key;
 use crate::sandbox::Fault;
 use crate::write::Subject;
-
-/// Cluster API opens most gates within moments of making an object. Keeping quiet
-/// for this long spares each of those objects a write or two.
-const GATE_GRACE: Duration = Duration::from_secs(2);
 
 /// What is remembered of one object. Losing it costs a few requests and nothing else.
 #[derive(Default)]
@@ -43,6 +42,8 @@ pub struct Memory {
     deletion_checked: bool,
     reported: Reported,
     streak: Streak,
+    /// Its last pass met an outage of the backend, or it is the one that shows such.
+    outage: Option<Participant>,
 }
 
 pub async fn run(
@@ -57,8 +58,10 @@ pub async fn run(
         lane,
         tracker,
         memory,
-        ..
+        waker,
     } = turn;
+    // This ends with the pass, unless the pass renews it.
+    let outage = memory.outage.take();
     let object = match tracker
         .get(
             cache,
@@ -94,7 +97,7 @@ pub async fn run(
     };
     let mut subject = subject_of(assignment);
     let filter = shared.shard.watch_filter.as_deref();
-    if let Some(cause) = gates::why_ignored(&binding.spec, subject.staged.base(), filter) {
+    if let Some(cause) = why_ignored(&binding.spec, subject.staged.base(), filter) {
         trace.result = State::Ignored.because(cause);
         return Next::IDLE;
     }
@@ -133,6 +136,8 @@ pub async fn run(
                 shared,
                 assignment,
                 memory,
+                outage,
+                waker,
                 report: &mut report,
                 trace,
             };
@@ -158,6 +163,8 @@ struct Pass<'a> {
     shared: &'a Shared,
     assignment: &'a Assignment,
     memory: &'a mut Memory,
+    outage: Option<Participant>,
+    waker: &'a Waker,
     report: &'a mut Report,
     trace: &'a mut Trace,
 }
@@ -173,17 +180,39 @@ impl Pass<'_> {
             Ok(judged) => judged,
             Err(error) => return self.host_failure("ContextUnavailable", &error, None),
         };
+        let Some(verdict) = verdict else {
+            let message = "the API server does not show this being deleted, so it is read again";
+            self.trace.result = State::Waiting.because(Cause::new("SubjectChanged", message));
+            return Next::RETRY;
+        };
+        if verdict == Verdict::Paused && !subject.binding.spec.while_paused {
+            return self.hold(verdict, &mut subject, tracker).await;
+        }
+        let (cache, home) = (
+            &self.shared.clusters.management,
+            &self.shared.plugin_namespace,
+        );
+        let claim = subject.claim();
+        let mark = match Ownership::of(&claim, &subject.binding, tracker, cache, home).await {
+            Ok(Ownership::Owner(mark)) => mark,
+            Ok(Ownership::Refused(refusal)) => {
+                return self.refuse(refusal, verdict, &mut subject, tracker).await;
+            }
+            Err(error) => return self.host_failure("ContextUnavailable", &error, None),
+        };
         let phase = match verdict {
             Verdict::Open => Phase::Normal,
             Verdict::Delete => Phase::Delete,
-            Verdict::Paused if subject.binding.spec.while_paused => Phase::Paused,
+            Verdict::Paused => Phase::Paused,
             held => return self.hold(held, &mut subject, tracker).await,
         };
-        if phase == Phase::Normal
-            && let Err(error) = subject.hold_finalizer(tracker).await
+        let is_handed_over = phase == Phase::Delete && mark != claim.mark;
+        if (phase == Phase::Normal || is_handed_over)
+            && let Err(error) = subject.admit(tracker, &mark).await
         {
             return self.save_failure(&error, None);
         }
+        let cluster = context.cluster().cloned();
 
         let revision = &self.assignment.revision;
         let (clusters, environment) = (self.shared.clusters.clone(), revision.environment.clone());
@@ -208,10 +237,24 @@ impl Pass<'_> {
         }
         let is_strike =
             (self.memory.streak).extend(&revision.manifest.digest, result.as_ref().err());
+        let has_returned = result.is_ok();
         let mut outcome = result.unwrap_or_else(|fault| {
             live.subject.discard_staged();
             Outcome::retry(fault.cause(revision))
         });
+        if let Err(error) = live.vet_provider_id().await {
+            outcome = match &live.refusal {
+                Some((_, refusal)) => refusal.outcome(),
+                None => {
+                    live.subject.discard_staged();
+                    Outcome::retry(Cause::new("ContextUnavailable", error.message))
+                }
+            };
+        }
+        if !outcome.is_failure() {
+            live.forget_unused_credentials();
+        }
+        self.review_unwatched(&live.credentials.used);
         if let Some(cause) = outcome.cause_mut() {
             *cause = Cause::new(
                 &live.redactor.clean(cause.reason.clone()),
@@ -225,12 +268,28 @@ impl Pass<'_> {
             self.assignment.on_missing_rbac.wake_by_ref();
         }
         self.trace.result = Conclusion::from(&outcome);
+        let outage = match &outcome {
+            Outcome::Failure { cause, .. } if has_returned && live.keeps_last_known_state() => {
+                live.notices.retain(|notice| !notice.event.warning);
+                cluster.as_ref().map(|cluster| (cluster, cause))
+            }
+            _ => None,
+        };
         *tracker = live.tracker;
         self.report.add(live.notices, live.redactor);
 
-        let mut next = self
-            .conclude(phase, &outcome, &mut live.subject, tracker)
-            .await;
+        let subject = &mut live.subject;
+        let mut next = if let Some((cluster, cause)) = outage {
+            self.report_outage(cluster, cause, subject, tracker).await
+        } else {
+            if let Some(cluster) = &cluster
+                && subject.binding.spec.role == Role::InfraCluster
+                && phase == Phase::Normal
+            {
+                self.show_outage(cluster, live.answers.show_service(), &outcome, subject);
+            }
+            self.conclude(phase, &outcome, subject, tracker).await
+        };
         next.after = [next.after, live.requeue_after].into_iter().flatten().min();
         log(&outcome, next);
         next
@@ -279,180 +338,15 @@ impl Pass<'_> {
         (revision.strikes).add(strike, revision.manifest.rollback.strikes(), on_last_strike);
     }
 
-    /// The first look at a terminating object is live. Tearing down cannot be undone,
-    /// and other kinds' watches may not yet show a pause, or that the CRD is going.
-    async fn judge(
-        &mut self,
-        subject: &Subject,
-        tracker: &mut Tracker,
-    ) -> CallResult<(Context, Verdict)> {
-        let (cache, object) = (&self.shared.clusters.management, subject.staged.base());
-        let freshness = match is_terminating(object) && !self.memory.deletion_checked {
-            true => Freshness::Live,
-            false => Freshness::Cached,
-        };
-        let (context, relatives) = Context::look_up(tracker, cache, subject, freshness).await?;
-        let verdict = gates::judge(&subject.binding.spec, object, &relatives);
-        if let (Verdict::Delete, Some(name)) = (&verdict, &subject.binding.crd) {
-            let (crds, fields) = (
-                Resource::crds(),
-                Projection::metadata(&["deletionTimestamp"]),
-            );
-            let crd = tracker
-                .get(cache, &crds, &Key::new("", name), fields, freshness)
-                .await?;
-            if crd.is_none_or(|crd| is_terminating(&crd.value())) {
-                let message = format!(
-                    "the CRD {name} is being deleted, which is no reason to destroy what this \
-                     stands for; remove the finalizer by hand to let the object go"
-                );
-                return Ok((
-                    context,
-                    Verdict::Closed(Cause::new("CRDBeingDeleted", message)),
-                ));
-            }
-        }
-        self.memory.deletion_checked |= verdict == Verdict::Delete;
-        Ok((context, verdict))
-    }
-
-    /// Ends a pass in which the plugin does not run.
-    async fn hold(
-        &mut self,
-        verdict: Verdict,
-        subject: &mut Subject,
-        tracker: &mut Tracker,
-    ) -> Next {
-        let waited = self
-            .memory
-            .first_seen
-            .get_or_insert_with(Instant::now)
-            .elapsed();
-        let is_untouched = conditions::state(subject.staged.base(), PAUSED).is_none();
-        self.trace.result = State::Held.because(match &verdict {
-            Verdict::Unowned(cause) | Verdict::Closed(cause) => cause.clone(),
-            _ => paused(),
-        });
-        let is_early = waited < GATE_GRACE && tracker.rehearsal.is_none();
-        match verdict {
-            Verdict::Unowned(_) | Verdict::Closed(_) if is_untouched && is_early => Next {
-                after: Some(GATE_GRACE - waited),
-                ..Next::IDLE
-            },
-            Verdict::Unowned(cause) if is_untouched => {
-                self.report.wait(cause);
-                Next::IDLE
-            }
-            Verdict::Unowned(cause) | Verdict::Closed(cause) => {
-                self.show(Phase::Normal, &Outcome::wait(cause), subject);
-                let saved = subject.save(tracker).await;
-                saved.map_or_else(|error| self.save_failure(&error, None), |()| Next::IDLE)
-            }
-            _ => {
-                self.conclude(Phase::Paused, &Outcome::Done, subject, tracker)
-                    .await
+    /// A host that is confined to a namespace does not see other Secrets arrive.
+    fn review_unwatched(&self, secrets: &BTreeSet<Key>) {
+        let home = self.shared.shard.namespace.as_deref();
+        for secret in secrets {
+            if home.is_some_and(|home| home != &*secret.namespace) {
+                self.shared.held_secrets.push(secret, Priority::Routine);
             }
         }
     }
-
-    async fn conclude(
-        &mut self,
-        phase: Phase,
-        outcome: &Outcome,
-        subject: &mut Subject,
-        tracker: &mut Tracker,
-    ) -> Next {
-        let is_done = *outcome == Outcome::Done;
-        // On a kind that it only assists with, the annotation is somebody else's.
-        if phase == Phase::Paused && is_done && subject.binding.spec.is_in_charge() {
-            subject.staged.block_move(false);
-        }
-        if phase == Phase::Normal && !outcome.is_failure() && subject.binding.spec.reports_ready() {
-            subject.staged.observe_generation();
-        }
-        let written = if phase == Phase::Delete && is_done {
-            subject.release(tracker).await
-        } else {
-            self.show(phase, outcome, subject);
-            subject.save(tracker).await
-        };
-        match (written, outcome) {
-            (Err(error), Outcome::Failure { cause, .. }) => self.save_failure(&error, Some(cause)),
-            (Err(error), _) => self.save_failure(&error, None),
-            (Ok(()), Outcome::Done) => Next::IDLE,
-            (Ok(()), &Outcome::Wait { delay, .. }) => Next {
-                after: delay,
-                ..Next::IDLE
-            },
-            (Ok(()), &Outcome::Failure { retry, .. }) => Next {
-                retry,
-                ..Next::RETRY
-            },
-        }
-    }
-
-    /// Puts `outcome` where users look: in conditions, or else in an event.
-    fn show(&mut self, phase: Phase, outcome: &Outcome, subject: &mut Subject) {
-        let Subject {
-            binding, staged, ..
-        } = subject;
-        let has_conditions =
-            binding.spec.reports_ready() && conditions::are_supported(&binding.shape);
-        let shows_ready = has_conditions && phase != Phase::Paused;
-        if shows_ready {
-            let is_unfinished =
-                binding.spec.role.is_infrastructure() && !is_provisioned(staged.wanted());
-            staged.default_condition(match outcome {
-                Outcome::Done if is_unfinished => {
-                    let message = "the plugin is done, but has not reported this provisioned";
-                    Condition::ready(&Outcome::wait(Cause::new("NotProvisioned", message)))
-                }
-                _ => Condition::ready(outcome),
-            });
-        }
-        if has_conditions {
-            staged.default_condition(Condition::paused(phase == Phase::Paused));
-        }
-        match outcome {
-            Outcome::Failure { cause, .. } => _ = self.report.failure(cause.clone()),
-            Outcome::Wait { cause, .. } if !shows_ready => self.report.wait(cause.clone()),
-            Outcome::Done
-                if phase == Phase::Paused && binding.spec.reports_ready() && !has_conditions =>
-            {
-                self.report.wait(paused());
-            }
-            Outcome::Wait { .. } | Outcome::Done => {}
-        }
-    }
-
-    fn save_failure(&mut self, error: &CallError, earlier: Option<&Cause>) -> Next {
-        // The subject has changed or gone, which has woken it already.
-        if error.is_conflict() || error.is_not_found() {
-            tracing::debug!(%error, "the subject changed during the pass");
-            let cause = Cause::new(
-                "SubjectChanged",
-                "another writer came first, so the pass is repeated",
-            );
-            self.trace.result = State::Waiting.because(cause);
-            return Next::RETRY;
-        }
-        self.host_failure("SaveFailed", error, earlier)
-    }
-
-    fn host_failure(&mut self, reason: &str, error: &CallError, earlier: Option<&Cause>) -> Next {
-        let message = match earlier {
-            Some(earlier) => format!("{error}; before that, {earlier}"),
-            None => error.to_string(),
-        };
-        let cause = self.report.failure(Cause::new(reason, message));
-        self.trace.result = State::Failed.because(cause);
-        self.assignment.note(error);
-        Next::RETRY
-    }
-}
-
-fn paused() -> Cause {
-    Cause::new(PAUSED, "this or its Cluster is paused, so nothing is done")
 }
 
 fn log(outcome: &Outcome, next: Next) {

@@ -1,0 +1,256 @@
+//! Whose machine it is, as far as objects and marks can tell.
+
+use serde_json::Value;
+
+use super::handovers::Handovers;
+use super::mark::Mark;
+use super::metadata::{DELETE_FOR_MOVE, annotation, has_finalizer, is_annotated, is_terminating};
+use super::results::{is_provisioned, provider_id};
+use crate::model::error::{CallResult, Code};
+use crate::model::path::{FieldPath, Projection};
+use crate::model::selection::Key;
+
+pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
+/// `MARK PROVIDER_ID`: whose that ID is. It counts while the object has that ID.
+pub const HOLDER: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
+pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
+
+/// The reason of a condition or an event about a copy, or about another's resource.
+pub const NOT_OWNER: &str = "NotOwner";
+
+/// What an object says about the machine or resource that it stands for.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub key: Key,
+    /// Its own, or the one that it has copied. An object without one would get this.
+    pub mark: Mark,
+    pub is_marked: bool,
+    pub provider_id: Option<String>,
+    /// Whether the host has seen this provider ID on the object, and recorded its holder.
+    pub is_recorded: bool,
+    pub is_terminating: bool,
+    /// It is being deleted, and its plugin has finished with it.
+    is_released: bool,
+    is_provisioned: bool,
+    backend: Option<String>,
+    created: String,
+}
+
+impl Claim {
+    pub fn of(object: &Value, finalizer: Option<&str>) -> Self {
+        let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+        let key = Key::new(text("namespace"), text("name"));
+        let provider_id = provider_id(object);
+        let holder = annotation(object, HOLDER)
+            .and_then(|holder| holder.split_once(' '))
+            .filter(|(_, id)| Some(*id) == provider_id)
+            .and_then(|(mark, _)| Mark::parse(mark));
+        let stored = annotation(object, MARK).and_then(Mark::parse);
+        // The machine of an object that a move deletes lives on, and is still not a copy's.
+        let is_terminating = is_terminating(object) && !is_annotated(object, DELETE_FOR_MOVE);
+        Self {
+            is_marked: stored.is_some(),
+            is_recorded: holder.is_some(),
+            mark: (holder.filter(|holder| holder.owner != key).or(stored))
+                .unwrap_or_else(|| Mark::derive(key.clone(), text("uid"))),
+            provider_id: provider_id.map(Into::into),
+            is_terminating,
+            is_released: is_terminating && finalizer.is_none_or(|it| !has_finalizer(object, it)),
+            is_provisioned: is_provisioned(object),
+            backend: annotation(object, BACKEND).map(Into::into),
+            created: text("creationTimestamp").into(),
+            key,
+        }
+    }
+
+    /// The fields whose change can change who holds a provider ID.
+    pub fn fields() -> Projection {
+        let paths: [&[&str]; 6] = [
+            &["metadata", "annotations", MARK],
+            &["metadata", "annotations", HOLDER],
+            &["metadata", "annotations", BACKEND],
+            &["metadata", "deletionTimestamp"],
+            &["metadata", "finalizers"],
+            &["spec", "providerID"],
+        ];
+        Projection::new(paths.map(FieldPath::of))
+    }
+
+    pub fn has_foreign_mark(&self) -> bool {
+        self.mark.owner != self.key
+    }
+
+    /// Whether it has another object's mark, which nobody has handed to it.
+    pub fn is_copy(&self, handovers: &Handovers) -> bool {
+        self.has_foreign_mark() && !handovers.allow(&self.mark.owner, &self.key)
+    }
+
+    /// Which of `others`, all with the same provider ID, holds that ID instead of this one.
+    pub fn outranked_by<'a>(&self, others: &'a [Self], handovers: &Handovers) -> Option<&'a Self> {
+        let competes = |other: &&Self| {
+            // Two installations of a backend may well give out the same ID.
+            let backends = self.backend.as_ref().zip(other.backend.as_ref());
+            let has_handed_over = self.has_foreign_mark() && other.key == self.mark.owner;
+            other.key != self.key
+                && backends.is_none_or(|(ours, theirs)| ours == theirs)
+                && !(other.is_released || has_handed_over || other.is_copy(handovers))
+        };
+        let first = others.iter().filter(competes).min_by_key(|it| it.rank());
+        first.filter(|first| first.rank() < self.rank())
+    }
+
+    /// The lowest holds the ID. Age comes late, since an old object can be edited.
+    fn rank(&self) -> (bool, bool, &str, &Key) {
+        (
+            !self.is_recorded,
+            !self.is_provisioned,
+            &self.created,
+            &self.key,
+        )
+    }
+
+    /// The value of [`HOLDER`] that gives this object's provider ID to `mark`.
+    pub fn holder_record(&self, mark: &Mark) -> Option<String> {
+        Some(format!("{mark} {}", self.provider_id.as_ref()?))
+    }
+
+    /// Whether `what`, which carries `found` and has `provider_id`, is this object's.
+    pub fn check_proof(
+        &self,
+        what: &str,
+        found: Option<&str>,
+        provider_id: Option<&str>,
+    ) -> CallResult<()> {
+        let message = match found.map(str::trim).filter(|found| !found.is_empty()) {
+            Some(found) if self.mark.is(found) => return Ok(()),
+            Some(found) => match Mark::parse(found) {
+                Some(mark) if mark.owner == self.key => format!(
+                    "{what} belongs to an earlier {}, or to one in another management cluster, \
+                     by its mark {mark}",
+                    self.key
+                ),
+                Some(mark) => format!("{what} belongs to {}, by its mark {mark}", mark.owner),
+                None => format!("{what} has the mark {found}, which is another object's"),
+            },
+            None if provider_id.is_some() && provider_id == self.provider_id.as_deref() => {
+                return Ok(());
+            }
+            None => format!("{what} has no mark, so somebody else has made it"),
+        };
+        Err(Code::NotOwner.because(message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::patch;
+
+    const ID: &str = "acme://1";
+
+    /// A machine in `namespace` with the provider ID. Earlier namespaces are older.
+    fn machine(namespace: &str, changes: Value) -> Claim {
+        let mut object = json!({
+            "metadata": {
+                "namespace": namespace,
+                "name": "m",
+                "uid": namespace,
+                "creationTimestamp": namespace,
+            },
+            "spec": {"providerID": ID},
+        });
+        patch::apply(&mut object, &changes);
+        Claim::of(&object, Some("ours"))
+    }
+
+    fn mark_of(namespace: &str) -> Mark {
+        machine(namespace, json!({})).mark
+    }
+
+    fn annotated(key: &str, value: impl ToString) -> Value {
+        json!({"metadata": {"annotations": {key: value.to_string()}}})
+    }
+
+    fn held_by(namespace: &str) -> Value {
+        annotated(HOLDER, format!("{} {ID}", mark_of(namespace)))
+    }
+
+    #[test]
+    fn the_first_to_hold_a_provider_id_keeps_it() {
+        let none = || json!({});
+        let deleting = |finalizers: Value| json!({"metadata": {"deletionTimestamp": "now", "finalizers": finalizers}});
+        let mut moved = annotated(DELETE_FOR_MOVE, "");
+        patch::apply(&mut moved, &deleting(json!([])));
+        for (older, younger, holders) in [
+            (none(), none(), "a"),
+            (none(), held_by("b"), "b"),
+            (
+                annotated(HOLDER, format!("{} acme://2", mark_of("a"))),
+                held_by("b"),
+                "b",
+            ),
+            (none(), json!({"status": {"ready": true}}), "b"),
+            (annotated(MARK, mark_of("b")), none(), "b"),
+            (none(), held_by("a"), "a"),
+            (deleting(json!(["ours"])), none(), "a"),
+            (deleting(json!(["theirs"])), none(), "ab"),
+            (moved, none(), "a"),
+            (annotated(BACKEND, "north"), none(), "a"),
+            (
+                annotated(BACKEND, "north"),
+                annotated(BACKEND, "south"),
+                "ab",
+            ),
+        ] {
+            let all = [machine("a", older.clone()), machine("b", younger.clone())];
+            let handovers = Handovers::default();
+            let holds = |it: &&Claim| {
+                !it.is_copy(&handovers) && it.outranked_by(&all, &handovers).is_none()
+            };
+            let found = String::from_iter(all.iter().filter(holds).map(|it| &*it.key.namespace));
+            assert_eq!(found, holders, "{older} and {younger}");
+        }
+    }
+
+    #[test]
+    fn a_copy_is_one_until_it_loses_the_provider_id_or_is_handed_the_machine() {
+        let (owner, copy) = (machine("a", held_by("a")), machine("b", held_by("a")));
+        assert!(copy.is_copy(&Handovers::default()));
+
+        let mut cleared = held_by("a");
+        cleared["spec"] = json!({"providerID": null});
+        assert!(!machine("b", cleared).is_copy(&Handovers::default()));
+
+        let handovers = Handovers::of(json!({"data": {"b": "a"}}));
+        assert!(!copy.is_copy(&handovers));
+        assert_eq!(copy.mark, owner.mark);
+        assert!(copy.outranked_by(&[owner], &handovers).is_none());
+    }
+
+    #[test]
+    fn proof_is_the_mark_or_else_a_provider_id_that_the_object_has() {
+        let claim = machine("a", json!({}));
+        let [ours, theirs] = ["a", "b"].map(|namespace| mark_of(namespace).to_string());
+        let earlier = Mark::derive(claim.key.clone(), "another").to_string();
+        for (found, id, expected) in [
+            (Some(&*ours), None, ""),
+            (Some(&*claim.mark.name()), Some("acme://2"), ""),
+            (None, Some(ID), ""),
+            (Some(""), Some(ID), ""),
+            (None, Some("acme://2"), "it has no mark"),
+            (None, None, "it has no mark"),
+            (Some(&*theirs), Some(ID), "it belongs to b/m"),
+            (Some(&*earlier), Some(ID), "it belongs to an earlier a/m"),
+            (Some("x"), Some(ID), "it has the mark x"),
+        ] {
+            let refusal = claim.check_proof("it", found, id).err();
+            let message = refusal.map(|error| error.message).unwrap_or_default();
+            assert!(message.starts_with(expected), "{found:?} {id:?}: {message}");
+            assert_eq!(message.is_empty(), expected.is_empty(), "{message}");
+        }
+        let unnamed = machine("a", json!({"spec": {"providerID": ""}}));
+        assert!(unnamed.check_proof("it", None, Some("")).is_err());
+    }
+}

@@ -1,0 +1,144 @@
+//! Lets go of each credentials Secret once no object needs it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::dispatch::{Reconciler, Turn, dispatch};
+use super::queue::{Next, Priority, Queue};
+use super::shared::Shared;
+use crate::cache::{Change, Freshness, Object, Observer, Read, Tracker};
+use crate::calls::hold_for;
+use crate::clients::resource::Resource;
+use crate::contract::credentials::{CREDENTIALS, HELD_FOR, listed};
+use crate::model::error::{CallResult, Code};
+use crate::model::names::qualified;
+use crate::model::path::{FieldPath, Projection};
+use crate::model::selection::{Key, Selection};
+
+const CONCURRENCY: usize = 4;
+
+pub struct HeldSecrets(Arc<Shared>);
+
+/// Queues the Secrets that are held.
+struct Arrivals(Arc<Queue>);
+
+impl Observer for Arrivals {
+    fn observe(&self, change: &Change, _: bool) {
+        if (change.new.as_ref()).is_some_and(|secret| secret.json().contains(CREDENTIALS)) {
+            self.0.push(&change.key, Priority::Change);
+        }
+    }
+}
+
+impl HeldSecrets {
+    /// Runs until the host stops.
+    pub async fn run(shared: &Arc<Shared>) {
+        let queue = Arc::clone(&shared.held_secrets);
+        let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
+        let cache = &shared.clusters.management;
+        cache.store(&Resource::secrets(), None).observe(&arrivals);
+        let secrets = Arc::new(Self(Arc::clone(shared)));
+        dispatch(queue, secrets, Handle::current(), shared.stop.clone()).await;
+    }
+
+    async fn review(&self, key: &Key, tracker: &mut Tracker) -> CallResult<Next> {
+        let (cache, secrets) = (&self.0.clusters.management, Resource::secrets());
+        let fields = Projection::metadata(&["annotations", "labels", "finalizers"]);
+        let secret = tracker.get(cache, &secrets, key, fields, Freshness::Cached);
+        let Some(secret) = secret.await? else {
+            return Ok(Next::GONE);
+        };
+        let (mut users, mut next) = (BTreeSet::new(), Next::IDLE);
+        for user in listed(&secret.value(), HELD_FOR) {
+            let is_needed = self.is_needed(key, &user, tracker).await;
+            if let Err(error) = &is_needed {
+                tracing::debug!(secret = %key, %user, %error, "the Secret stays held for now");
+                next = Next::RETRY;
+            }
+            if is_needed.unwrap_or(true) {
+                users.insert(user);
+            }
+        }
+        hold_for(&users, &secret, tracker, cache).await?;
+        Ok(if users.is_empty() { Next::GONE } else { next })
+    }
+
+    /// Whether an object of the kind and the namespace in `user` records `secret`. This
+    /// subscribes to just one of them, picked at random, so that deleting a thousand in any
+    /// order costs a few searches.
+    async fn is_needed(&self, secret: &Key, user: &Key, tracker: &mut Tracker) -> CallResult<bool> {
+        let (cache, home) = (
+            &self.0.clusters.management,
+            self.0.shard.namespace.as_deref(),
+        );
+        if home.is_some_and(|home| home != &*user.namespace) {
+            return Ok(true);
+        }
+        let Some(resource) = self.resource(&user.name).await? else {
+            return Ok(false);
+        };
+        let fields = Projection::new([FieldPath::of(&["metadata", "annotations", CREDENTIALS])]);
+        let needs = |object: &Object| {
+            object.json().contains(CREDENTIALS)
+                && listed(&object.value(), CREDENTIALS).contains(secret)
+        };
+        // Letting go of a Secret that is being deleted cannot be undone.
+        for freshness in [Freshness::Cached, Freshness::Live] {
+            let all = Read {
+                freshness,
+                is_visible: &needs,
+                ..Read::of(Selection {
+                    namespace: user.namespace().map(Into::into),
+                    fields: fields.clone(),
+                    ..Selection::default()
+                })
+            };
+            let mut found = Tracker::default().list(cache, &resource, all).await?;
+            fastrand::shuffle(&mut found);
+            for object in found {
+                let (fields, cached) = (fields.clone(), Freshness::Cached);
+                let now = tracker.get(cache, &resource, &object.key, fields, cached);
+                if now.await?.is_some_and(|object| needs(&object)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// None if the cluster has no such kind. Only a kind that a plugin serves is looked at,
+    /// since whoever can edit a Secret can name any.
+    async fn resource(&self, name: &str) -> CallResult<Option<Arc<Resource>>> {
+        let (kind, group) = name.split_once('.').unwrap_or((name, ""));
+        let mut served = self.0.directory.all().into_iter().map(|it| it.resource());
+        if let Some(resource) = served.find(|it| qualified(&it.kind, &it.group) == name) {
+            return Ok(Some(resource));
+        }
+        match self.0.clusters.management.discover(group, kind, &[]).await {
+            Err(error) if error.code == Code::UnknownKind => Ok(None),
+            Err(error) => Err(error),
+            Ok(_) => Err(Code::NotSent.because(format!("no plugin serves {name}"))),
+        }
+    }
+}
+
+impl Reconciler for HeldSecrets {
+    type Memory = ();
+
+    fn concurrency(&self) -> usize {
+        CONCURRENCY
+    }
+
+    async fn reconcile(&self, turn: Turn<'_, ()>) -> Next {
+        self.0.clusters.management.api.fence.opened().await;
+        let reviewed = self.review(turn.key, turn.tracker).await;
+        reviewed.unwrap_or_else(|error| {
+            if !(error.is_conflict() || error.is_not_found()) {
+                tracing::warn!(secret = %turn.key, %error, "the Secret was not let go");
+            }
+            Next::RETRY
+        })
+    }
+}
