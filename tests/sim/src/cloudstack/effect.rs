@@ -21,6 +21,8 @@ pub enum Effect {
     FailAfter(u16),
     /// Acts, and closes the connection without a reply.
     LoseReply,
+    /// Answers as to a list that finds nothing, without acting.
+    AnswerEmpty,
     /// The job fails. A deployed VM is left in `Error`, and other creations are undone.
     FailJob(u16),
     /// The job does its work, and then reports failure.
@@ -56,6 +58,7 @@ impl FromStr for Effect {
             ("fail", _) => Self::Fail(code()?),
             ("fail-after", _) => Self::FailAfter(code()?),
             ("lose-reply", "") => Self::LoseReply,
+            ("answer-empty", "") => Self::AnswerEmpty,
             ("fail-job", _) => Self::FailJob(code()?),
             ("fail-job-after", _) => Self::FailJobAfter(code()?),
             ("hold-job", "") => Self::HoldJob,

@@ -149,6 +149,7 @@ impl Server {
             ))),
             Effect::Fail(code) => Some(Err(Error::injected(code))),
             Effect::FailAfter(code) => Some(act().and(Err(Error::injected(code)))),
+            Effect::AnswerEmpty => Some(Ok(Value::Object(Default::default()))),
             Effect::LoseReply => {
                 let _lost = act();
                 None

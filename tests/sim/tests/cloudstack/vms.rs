@@ -40,6 +40,25 @@ async fn a_vm_is_recorded_before_its_job_starts_it() {
 }
 
 #[tokio::test]
+async fn a_user_is_shown_the_details_that_it_gave_unless_they_are_denied() {
+    let sim = Sim::start().await;
+    let alice = sim.client("alice");
+    let details = json!({"details[0].team.name": "a/b", "details[0].cpuOvercommitRatio": "2"});
+    alice.job(DEPLOY, sim.small_vm(details)).await.unwrap();
+    let query = json!({"details": "min", "listall": true});
+    let shown = alice.list("listVirtualMachines", query.clone()).await;
+    assert_eq!(shown[0]["details"], json!({"team.name": "a/b"}));
+    let shown = sim.client(ADMIN).list("listVirtualMachines", query).await;
+    assert_eq!(shown[0]["details"]["cpuOvercommitRatio"], "2");
+
+    let _empty = sim.inject(Calls::to("listVirtualMachines"), Effect::AnswerEmpty);
+    let reply = alice.call("listVirtualMachines", json!({})).await;
+    assert_eq!(reply.unwrap(), json!({}));
+    let volumes = alice.list("listVolumes", json!({})).await;
+    assert_eq!(volumes[0]["vmstate"], "Running");
+}
+
+#[tokio::test]
 async fn a_bad_deploy_is_refused_and_records_nothing() {
     let sim = Sim::start().await;
     sim.add_vm("bob", "taken");
@@ -68,6 +87,8 @@ async fn a_bad_deploy_is_refused_and_records_nothing() {
             431,
             "vm.userdata.max.length",
         ),
+        (json!({"displayname": "a".repeat(256)}), 431, "length 255"),
+        (json!({"details[0].extraconfig-1": "a"}), 431, "extraconfig"),
         (json!({"details": "memory"}), 430, "details"),
         (json!({"details[0].memory": 512}), 431, "not customizable"),
         (

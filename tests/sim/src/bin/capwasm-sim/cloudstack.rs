@@ -71,6 +71,7 @@ CALLS is a command, `changing` or `all`. EFFECT is one of:
   fail:CODE            answer with an error
   fail-after:CODE      act, and answer with an error
   lose-reply           act, and close the connection
+  answer-empty         answer as to a list that finds nothing
   fail-job:CODE        fail the job
   fail-job-after:CODE  let the job work, and then report failure
   hold-job             keep the job pending until the fault ends

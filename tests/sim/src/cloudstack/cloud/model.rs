@@ -1,6 +1,6 @@
 //! The things that a cloud holds. An `owner` is the ID of an account or of a project.
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::{collections::BTreeMap, net::Ipv4Addr, time::SystemTime};
 
 use ipnet::Ipv4Net;
 
@@ -142,6 +142,7 @@ pub struct KeyPair {
 pub struct Network {
     pub id: Id,
     pub name: String,
+    pub display_text: String,
     pub zone: Id,
     pub kind: NetworkKind,
     /// A shared network has none, and is open to all.
@@ -164,6 +165,7 @@ pub enum NetworkKind {
 pub struct Vpc {
     pub id: Id,
     pub name: String,
+    pub display_text: String,
     pub zone: Id,
     pub owner: Id,
     pub offering: Id,
@@ -221,6 +223,8 @@ pub struct Vm {
     pub id: Id,
     pub name: String,
     pub display_name: String,
+    /// By the server's clock.
+    pub created: SystemTime,
     pub owner: Id,
     pub zone: Id,
     pub offering: Id,
@@ -290,6 +294,7 @@ pub enum VolumeKind {
 pub struct AffinityGroup {
     pub id: Id,
     pub name: String,
+    pub description: Option<String>,
     pub owner: Id,
     /// Such as `host anti-affinity`.
     pub kind: String,

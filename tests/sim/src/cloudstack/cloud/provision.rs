@@ -25,6 +25,7 @@ impl Cloud {
         self.insert(Network {
             id: new_id(),
             name: name.into(),
+            display_text: name.into(),
             zone: zone.into(),
             kind: NetworkKind::Isolated,
             owner: Some(owner.into()),

@@ -152,6 +152,7 @@ impl Cloud {
         let id = self.insert(Network {
             id: new_id(),
             name: name.into(),
+            display_text: name.into(),
             zone: zone.clone(),
             kind: NetworkKind::Shared,
             owner: None,
@@ -183,6 +184,7 @@ impl Cloud {
         let id = self.insert(Vpc {
             id: new_id(),
             name: name.into(),
+            display_text: name.into(),
             zone: self.id_of::<Zone>(zone),
             owner: self.owner(owner),
             offering: self.id_of::<VpcOffering>(world::VPC_OFFERING),
@@ -214,6 +216,7 @@ impl Cloud {
             id: new_id(),
             name: name.into(),
             display_name: name.into(),
+            created: std::time::SystemTime::now(),
             owner: self.owner(owner),
             offering: offering.id,
             template: self.id_of::<Template>(world::TEMPLATE),
@@ -235,6 +238,7 @@ impl Cloud {
         self.insert(AffinityGroup {
             id: new_id(),
             name: name.into(),
+            description: None,
             owner: self.owner(owner),
             kind: kind.into(),
         })

@@ -46,12 +46,23 @@ impl<'a> Context<'a> {
         self.optional(name)?.ok_or_else(|| missing(name))
     }
 
-    /// The name of a new network or VPC. Old releases also insist on a description.
-    pub fn new_name(&self) -> Result<&'a str> {
+    /// The name and the display text of a new network or VPC. Old releases insist on both.
+    pub fn new_names(&self) -> Result<(&'a str, &'a str)> {
         if self.is_old() {
             self.params.required("displaytext")?;
         }
-        self.params.required("name")
+        let name = self.params.required("name")?;
+        Ok((name, self.short_text("displaytext")?.unwrap_or(name)))
+    }
+
+    /// A parameter that has the API's default limit on length.
+    pub fn short_text(&self, name: &str) -> Result<Option<&'a str>> {
+        let text = self.params.filled(name);
+        require!(
+            text.is_none_or(|text| text.chars().count() <= 255),
+            "Value greater than max allowed length 255 for param: {name}"
+        );
+        Ok(text)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `deployVirtualMachine`, which checks and records a VM before its job starts it.
 
-use std::{collections::BTreeMap, net::Ipv4Addr, ops::RangeInclusive};
+use std::{collections::BTreeMap, net::Ipv4Addr, ops::RangeInclusive, time::SystemTime};
 
 use base64::prelude::*;
 
@@ -22,12 +22,10 @@ pub fn deploy(cx: &mut Context) -> Result<Work> {
     let owner = cx.owner()?;
     let id = chosen_id(cx)?;
     let name = host_name(cx, &id)?;
-    let details = cx.params.maps("details")?.into_iter().flatten();
-    let details = details
-        .map(|(key, value)| (key.into(), value.into()))
-        .collect();
+    let details = details(cx)?;
     let vm = Vm {
-        display_name: cx.params.filled("displayname").unwrap_or(&name).into(),
+        display_name: cx.short_text("displayname")?.unwrap_or(&name).into(),
+        created: SystemTime::now() + cx.options.clock_ahead,
         template: template(cx, &owner, &zone)?,
         size: size(&offering, &details)?,
         state: VmState::Stopped,
@@ -64,6 +62,19 @@ pub fn deploy(cx: &mut Context) -> Result<Work> {
         }
     });
     Ok(work.creating(&id, Cloud::fail_vm).on_vm(&id))
+}
+
+/// Anybody may add details with keys of their own.
+fn details(cx: &Context) -> Result<BTreeMap<String, String>> {
+    let mut details = BTreeMap::new();
+    for (key, value) in cx.params.maps("details")?.into_iter().flatten() {
+        require!(
+            !key.starts_with("extraconfig"),
+            "The name of a detail must not start with extraconfig"
+        );
+        details.insert(key.into(), value.into());
+    }
+    Ok(details)
 }
 
 fn chosen_id(cx: &Context) -> Result<Id> {

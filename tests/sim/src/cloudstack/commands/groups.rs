@@ -32,6 +32,7 @@ pub fn create(cx: &mut Context) -> Result<Work> {
         name.len() <= 255,
         "The name of an affinity group has at most 255 characters"
     );
+    let description = cx.short_text("description")?.map(String::from);
     let owner = cx.owner()?;
     require!(
         named(cx.cloud, &owner, name).is_none(),
@@ -40,6 +41,7 @@ pub fn create(cx: &mut Context) -> Result<Work> {
     let id = cx.cloud.insert(AffinityGroup {
         id: new_id(),
         name: name.into(),
+        description,
         owner,
         kind: kind.into(),
     });
@@ -81,6 +83,7 @@ fn render(cloud: &Cloud, group: &AffinityGroup) -> Value {
     let fields = json!({
         "id": group.id,
         "name": group.name,
+        "description": group.description,
         "type": group.kind,
         "virtualmachineIds": (!members.is_empty()).then_some(members),
     });

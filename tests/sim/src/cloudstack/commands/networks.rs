@@ -25,7 +25,7 @@ pub fn list(cx: &Context) -> Result<Value> {
 
 /// A name may be used any number of times.
 pub fn create(cx: &mut Context) -> Result<Value> {
-    let name = cx.new_name()?;
+    let (name, display_text) = cx.new_names()?;
     let zone = cx.required::<Zone>("zoneid")?.id;
     let offering: NetworkOffering = cx.required("networkofferingid")?;
     require!(
@@ -53,6 +53,9 @@ pub fn create(cx: &mut Context) -> Result<Value> {
     let id = cx
         .cloud
         .create_network(name, &owner, &zone, &offering, subnet, vpc);
+    if let Some(network) = cx.cloud.get_mut::<Network>(&id) {
+        network.display_text = display_text.into();
+    }
     Ok(json!({"network": render(cx.cloud, cx.cloud.existing(&id)?)}))
 }
 
@@ -116,6 +119,7 @@ fn render(cloud: &Cloud, network: &Network) -> Value {
     let fields = json!({
         "id": network.id,
         "name": network.name,
+        "displaytext": network.display_text,
         "type": format!("{:?}", network.kind),
         "traffictype": "Guest",
         "state": state,

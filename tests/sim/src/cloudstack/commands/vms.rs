@@ -1,5 +1,9 @@
 //! Listing and destroying VMs, and their volumes.
 
+use std::time::SystemTime;
+
+use jiff::{Timestamp, tz};
+
 use super::*;
 
 const DETAILS: [&str; 14] = [
@@ -7,6 +11,15 @@ const DETAILS: [&str; 14] = [
     "volume", "min", "affgrp", "vnfnics",
 ];
 
+/// The default of `user.vm.denied.details`. Only a root admin is shown these.
+const DENIED_DETAILS: [&str; 4] = [
+    "rootdisksize",
+    "cpuOvercommitRatio",
+    "memoryOvercommitRatio",
+    "Message.ReservedCapacityFreed.Flag",
+];
+
+/// The parameter `details` chooses parts of the reply, and has no say over the field of that name.
 pub fn list(cx: &Context) -> Result<Value> {
     let scope = cx.scope()?;
     let ids = cx.ids::<Vm>("ids")?;
@@ -49,13 +62,18 @@ pub fn list(cx: &Context) -> Result<Value> {
             ("nics", "nic", json!([])),
             ("affgrp", "affinitygroup", json!([])),
             ("tmpl", "templateid", Value::Null),
+            ("tmpl", "templatename", Value::Null),
             ("servoff", "serviceofferingid", Value::Null),
+            ("servoff", "serviceofferingname", Value::Null),
             ("servoff", "cpunumber", Value::Null),
             ("servoff", "memory", Value::Null),
         ] {
             if !shows(part) {
                 fields[field] = blank;
             }
+        }
+        if let Some(details) = fields["details"].as_object_mut() {
+            details.retain(|key, _| cx.caller.is_root() || !DENIED_DETAILS.contains(&&**key));
         }
         fields
     })
@@ -123,6 +141,7 @@ pub fn volumes(cx: &Context) -> Result<Value> {
             && cx.params.allows("type", kind(volume))
     });
     cx.page("volume", found, |volume| {
+        let vm = volume.vm.as_ref().and_then(|id| cx.cloud.get::<Vm>(id));
         let fields = json!({
             "id": volume.id,
             "name": volume.name,
@@ -131,6 +150,8 @@ pub fn volumes(cx: &Context) -> Result<Value> {
             "size": volume.size_gb << 30,
             "diskofferingid": volume.offering,
             "virtualmachineid": volume.vm,
+            "vmname": vm.map(|vm| &vm.name),
+            "vmstate": vm.map(|vm| state(vm, cx.options.release)),
         });
         joined(fields, cx.cloud.owner_fields(&volume.owner))
     })
@@ -160,8 +181,11 @@ pub fn render(cloud: &Cloud, vm: &Vm, release: Release) -> Value {
         "name": vm.name,
         "displayname": vm.display_name,
         "state": state(vm, release),
+        "created": timestamp(vm.created),
         "templateid": vm.template,
+        "templatename": cloud.name_of::<Template>(&vm.template),
         "serviceofferingid": vm.offering,
+        "serviceofferingname": cloud.name_of::<ServiceOffering>(&vm.offering),
         "cpunumber": vm.size.cpus,
         "memory": vm.size.memory,
         (if release == Release::Old { "keypair" } else { "keypairs" }): vm.key_pair,
@@ -170,6 +194,13 @@ pub fn render(cloud: &Cloud, vm: &Vm, release: Release) -> Value {
         "affinitygroup": Vec::from_iter(groups),
     });
     cloud.placed(fields, &vm.zone, Some(&vm.owner))
+}
+
+/// A server writes times in its own zone, which need not be UTC.
+fn timestamp(time: SystemTime) -> String {
+    let time = Timestamp::try_from(time).expect("a time of our age");
+    let local = time.to_zoned(tz::offset(2).to_time_zone());
+    local.strftime("%Y-%m-%dT%H:%M:%S%z").to_string()
 }
 
 fn state(vm: &Vm, release: Release) -> String {

@@ -18,9 +18,11 @@ pub fn create(cx: &mut Context) -> Result<Work> {
         cidr.network().is_private() && cidr.broadcast().is_private(),
         "The cidr {cidr} is not RFC 1918 compliant"
     );
+    let (name, display_text) = cx.new_names()?;
     let vpc = Vpc {
         id: new_id(),
-        name: cx.new_name()?.into(),
+        name: name.into(),
+        display_text: display_text.into(),
         zone: cx.required::<Zone>("zoneid")?.id,
         owner: cx.owner()?,
         offering: cx.required::<VpcOffering>("vpcofferingid")?.id,
@@ -61,6 +63,7 @@ fn render(cloud: &Cloud, vpc: &Vpc) -> Value {
     let fields = json!({
         "id": vpc.id,
         "name": vpc.name,
+        "displaytext": vpc.display_text,
         "state": "Enabled",
         "cidr": vpc.cidr.to_string(),
         "vpcofferingid": vpc.offering,
