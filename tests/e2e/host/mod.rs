@@ -2,6 +2,7 @@
 
 mod cli;
 mod contract;
+mod credentials;
 mod deletion;
 mod grants;
 pub mod guest;
@@ -10,7 +11,9 @@ mod limits;
 mod loading;
 mod oci;
 mod oci_cli;
+mod outages;
 mod outcomes;
+mod ownership;
 mod protection;
 mod reads;
 mod refusals;

@@ -6,15 +6,41 @@ pub const MAIN: &str = "main";
 pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 
+/// A probe for both infrastructure roles, whose machines wait at no gate that can be waived.
+pub fn eager_provider() -> Plugin {
+    let controllers = json!([
+        {"kind": "ProbeCluster", "role": "infra-cluster", "finalizer": FINALIZER},
+        {"kind": "ProbeMachine", "role": "infra-machine", "finalizer": FINALIZER, "gates": []},
+    ]);
+    let secrets = rule("", &["secrets"], &["get"]);
+    probe(json!({"controllers": controllers, "likes": {"management": [secrets]}}))
+        .allow_http("http://127.0.0.1:*")
+}
+
 impl World {
+    /// Creates a ProbeMachine and its Machine. `body` is merged into the first.
+    pub async fn add_probe_machine(&self, api: &Api, name: &str, body: Value) {
+        let metadata = self.add_machine_in(api, name, Some("bootstrap")).await;
+        api.create(
+            PROBE_MACHINE,
+            name,
+            merged(json!({"metadata": metadata}), body),
+        )
+        .await;
+    }
+
     pub fn shape(&self) -> Shape {
         self.bed.flavour.shape
     }
 
     /// Creates a Cluster, and returns the metadata of something that it owns.
     pub async fn add_cluster(&self, name: &str) -> Value {
-        let spec = json!({"infrastructureRef": self.reference(PROBE_CLUSTER, name)});
-        let cluster = self
+        self.add_cluster_in(self, name).await
+    }
+
+    pub async fn add_cluster_in(&self, api: &Api, name: &str) -> Value {
+        let spec = json!({"infrastructureRef": self.reference(api, PROBE_CLUSTER, name)});
+        let cluster = api
             .create(self.shape().cluster(), name, json!({"spec": spec}))
             .await;
         json!({"ownerReferences": [owner(&cluster)]})
@@ -22,16 +48,25 @@ impl World {
 
     /// Creates a Machine of [`MAIN`], and returns the metadata of something that it owns.
     pub async fn add_machine(&self, name: &str, bootstrap_secret: Option<&str>) -> Value {
+        self.add_machine_in(self, name, bootstrap_secret).await
+    }
+
+    pub async fn add_machine_in(
+        &self,
+        api: &Api,
+        name: &str,
+        bootstrap_secret: Option<&str>,
+    ) -> Value {
         let spec = json!({
             "clusterName": MAIN,
             "bootstrap": {"dataSecretName": bootstrap_secret},
-            "infrastructureRef": self.reference(PROBE_MACHINE, name),
+            "infrastructureRef": self.reference(api, PROBE_MACHINE, name),
         });
         let body = merged(
             json!({}),
             json!({"metadata": member_of(MAIN), "spec": spec}),
         );
-        let machine = self.create(self.shape().machine(), name, body).await;
+        let machine = api.create(self.shape().machine(), name, body).await;
         merged(
             member_of(MAIN),
             json!({"ownerReferences": [owner(&machine)]}),
@@ -47,9 +82,9 @@ impl World {
         .await;
     }
 
-    fn reference(&self, kind: Kind, name: &str) -> Value {
+    fn reference(&self, api: &Api, kind: Kind, name: &str) -> Value {
         self.shape().pick(
-            json!({"apiVersion": VERSION, "kind": kind.kind, "name": name, "namespace": self.namespace()}),
+            json!({"apiVersion": VERSION, "kind": kind.kind, "name": name, "namespace": api.namespace()}),
             json!({"apiGroup": GROUP, "kind": kind.kind, "name": name}),
         )
     }

@@ -1,0 +1,101 @@
+//! Secrets that a plugin reads on its way to a backend outlive the objects that need them.
+
+use super::{relatives::*, world::*};
+
+const HELD: &str = "capwasm.cluster.x-k8s.io/credentials";
+const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
+
+/// Both of its passes need the Secret.
+fn using(w: &World, secret: &str) -> Value {
+    let read = |name| json!({"must": get(SECRET, name)});
+    let steps = |path| json!([read(secret), read("bootstrap"), w.web.tell(path)]);
+    json!({"spec": {"steps": steps("/create"), "onDelete": steps("/destroy")}})
+}
+
+async fn start() -> World {
+    let w = World::start(eager_provider()).await;
+    w.add_cluster(MAIN).await;
+    for name in ["keys", "bootstrap"] {
+        w.add_secret(name, "hunter2").await;
+    }
+    w
+}
+
+async fn add_user(w: &World, name: &str, secret: &str) {
+    w.add_probe_machine(w, name, using(w, secret)).await;
+    w.wait(PROBE_MACHINE, name, |it| !report(it).is_null())
+        .await;
+}
+
+#[tokio::test]
+async fn a_secret_that_is_deleted_first_goes_last_even_across_a_restart() {
+    let mut w = start().await;
+    for name in ["a", "b"] {
+        add_user(&w, name, "keys").await;
+    }
+    let keys = w.get(SECRET, "keys").await;
+    assert_eq!(keys.finalizers(), [HELD]);
+    assert!(keys.label(MOVE).is_some() && keys.items("/metadata/ownerReferences").is_empty());
+    assert!(w.get(SECRET, "bootstrap").await.finalizers().is_empty());
+
+    // A paused object gets no pass, so only its record says that it needs the Secret.
+    w.annotate(PROBE_MACHINE, "b", PAUSED, Some("")).await;
+    w.host.kill();
+    w.delete(SECRET, "keys").await;
+    w.delete(PROBE_MACHINE, "a").await;
+    w.host.restart();
+    w.wait_gone(PROBE_MACHINE, "a").await;
+
+    w.delete(PROBE_MACHINE, "b").await;
+    w.annotate(PROBE_MACHINE, "b", PAUSED, None).await;
+    w.wait_gone(SECRET, "keys").await;
+    let visits = w.web.visits("/destroy");
+    assert_eq!(visits.len(), 2);
+    for visit in visits {
+        assert_eq!(visit.told()[0]["ok"]["metadata"]["name"], "keys");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_is_no_longer_needed_is_left_as_it_was() {
+    let w = start().await;
+    let before = w.get(SECRET, "keys").await;
+    w.add_secret("newer", "hunter3").await;
+    add_user(&w, "a", "keys").await;
+
+    w.patch(PROBE_MACHINE, "a", using(&w, "newer")).await;
+    w.wait(SECRET, "newer", |it| it.finalizers() == [HELD])
+        .await;
+    let after = w
+        .wait(SECRET, "keys", |it| it.finalizers().is_empty())
+        .await;
+    for field in ["labels", "annotations", "deletionTimestamp"] {
+        assert_eq!(after["metadata"][field], before["metadata"][field]);
+    }
+
+    // The host hears of this object's end only from the watch.
+    w.annotate(PROBE_MACHINE, "a", PAUSED, Some("")).await;
+    w.destroy(PROBE_MACHINE, "a").await;
+    let newer = w
+        .wait(SECRET, "newer", |it| it.finalizers().is_empty())
+        .await;
+    assert!(!newer.is_terminating());
+}
+
+#[tokio::test]
+async fn no_request_leaves_before_its_secret_is_held() {
+    let w = start().await;
+    let holding = w
+        .proxy
+        .inject(Calls::to(SECRET).verb("patch"), Effect::HoldRequest);
+    w.add_probe_machine(&w, "a", using(&w, "keys")).await;
+    holding.wait_hits(1).await;
+    let record = format!("{}/keys", w.namespace());
+    assert_eq!(
+        w.get(PROBE_MACHINE, "a").await.annotation(HELD),
+        Some(&*record)
+    );
+    assert!(w.web.visits("/create").is_empty());
+    drop(holding);
+    w.web.wait_visits("/create", 1).await;
+}
