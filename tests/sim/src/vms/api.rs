@@ -19,6 +19,8 @@ pub type Refusal = (u16, String);
 pub struct Server {
     pub id: String,
     pub name: String,
+    /// Any text that the creating call gave.
+    pub label: Option<String>,
     pub ip: Ipv4Addr,
     /// This and the next two are empty for a balancer.
     pub image: String,
@@ -32,6 +34,9 @@ pub struct Server {
 impl Server {
     fn show(&self) -> Value {
         let mut shown = json!({"id": self.id, "name": self.name, "state": "booting"});
+        if let Some(label) = &self.label {
+            shown["label"] = label.as_str().into();
+        }
         if self.ends_at.is_some() {
             shown["state"] = "destroying".into();
         } else if self.boots_at <= Instant::now() {
@@ -74,8 +79,9 @@ impl Cloud {
         body: &[u8],
     ) -> Result<(u16, Value), Refusal> {
         let known: &[&str] = match (method, collection) {
-            ("POST", "vms") => &["name", "image", "cpus"],
-            ("GET" | "POST", "vms" | "balancers") => &["name"],
+            ("POST", "vms") => &["name", "label", "image", "cpus"],
+            ("POST", "balancers") => &["name", "label"],
+            ("GET", "vms" | "balancers") => &["name"],
             ("DELETE", "vms" | "balancers") => &["name", "id"],
             (_, "vms" | "balancers") => return Err((405, format!("{method} is not allowed"))),
             _ => return Err((404, format!("there is no /{collection}"))),
@@ -88,6 +94,7 @@ impl Cloud {
             _ => Err((400, format!("the parameter {name:?} is missing"))),
         };
         let is_named = |server: &&Server| params.get("name").is_none_or(|n| *n == server.name);
+        let label = params.get("label").filter(|text| !text.is_empty()).cloned();
         match (method, collection) {
             ("GET", _) => {
                 let found = self.present(collection).filter(is_named);
@@ -104,7 +111,7 @@ impl Cloud {
                 }
                 Ok((202, self.end(id, Instant::now() + self.delay).show()))
             }
-            (_, "balancers") => Ok((201, self.add(collection, required("name")?).show())),
+            (_, "balancers") => Ok((201, self.add(collection, required("name")?, label).show())),
             _ => {
                 let (name, image) = (required("name")?, required("image")?);
                 if !IMAGES.contains(&image.as_str()) {
@@ -114,19 +121,20 @@ impl Cloud {
                 let Ok(cpus @ 1..=MAX_CPUS) = required("cpus")?.parse() else {
                     return Err((422, format!("a VM has 1 to {MAX_CPUS} processors")));
                 };
-                let vm = self.add(collection, name);
+                let vm = self.add(collection, name, label);
                 (vm.image, vm.cpus, vm.user_data) = (image.clone(), cpus, body.into());
                 Ok((201, vm.show()))
             }
         }
     }
 
-    fn add(&mut self, collection: &str, name: &str) -> &mut Server {
+    pub fn add(&mut self, collection: &str, name: &str, label: Option<String>) -> &mut Server {
         let number = self.servers.len() as u32 + 1;
         let prefix = if collection == "vms" { "vm" } else { "lb" };
         self.servers.push_mut(Server {
             id: format!("{prefix}-{number}"),
             name: name.into(),
+            label,
             ip: Ipv4Addr::from_bits(Ipv4Addr::new(10, 0, 0, 0).to_bits() + number),
             image: String::new(),
             cpus: 0,

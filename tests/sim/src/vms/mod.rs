@@ -37,6 +37,11 @@ impl Vms {
         self.listener.origin()
     }
 
+    /// What it says of itself in the header `X-Installation`.
+    pub fn installation(&self) -> &str {
+        &self.service.installation
+    }
+
     /// The values of a Secret for it.
     pub fn secret(&self) -> BTreeMap<String, String> {
         [("url".into(), self.url()), ("token".into(), TOKEN.into())].into()
@@ -60,6 +65,12 @@ impl Vms {
             .made(collection)
             .cloned()
             .collect()
+    }
+
+    /// Makes a server without a label past the API, as another client would.
+    pub fn add(&self, collection: &str, name: &str) -> Server {
+        let mut cloud = self.service.cloud.lock();
+        cloud.add(collection, name, None).clone()
     }
 
     /// Removes a server past the API, as an accident would.

@@ -25,6 +25,8 @@ pub enum Effect {
 }
 
 pub struct Service {
+    /// The ID that every answer carries. No two services have the same.
+    pub installation: String,
     pub cloud: Mutex<Cloud>,
     pub faults: Plan<Effect>,
     pub log: Log,
@@ -33,6 +35,7 @@ pub struct Service {
 impl Service {
     pub fn new(delay: Duration) -> Self {
         Self {
+            installation: format!("{:016x}", fastrand::u64(..)),
             cloud: Mutex::new(Cloud::new(delay)),
             faults: Plan::default(),
             log: Log::default(),
@@ -100,7 +103,8 @@ impl listener::Service for Service {
         self.log.finish(number, outcome);
         let response = Response::builder()
             .status(status)
-            .header(CONTENT_TYPE, type_);
+            .header(CONTENT_TYPE, type_)
+            .header("x-installation", &self.installation);
         Some(response.body(body.into()).expect("a valid status"))
     }
 }
