@@ -40,6 +40,8 @@ const (
 	CodeTooLarge       Code = "too-large"       // a body is past the pass's limit
 	CodeNotSent        Code = "not-sent"        // the other side is unavailable, and nothing happened
 	CodeUnknownOutcome Code = "unknown-outcome" // the request left, and may have taken effect
+	CodeNotOwner       Code = "not-owner"       // the machine or resource is not the subject's
+	CodeWrongBackend   Code = "wrong-backend"   // another installation holds the subject's resources
 )
 
 // Targets for [errors.Is]. They are about Kubernetes objects; for HTTP, see [Error.Status].
@@ -49,12 +51,15 @@ var (
 	ErrConflict      = errors.New("the object was changed or replaced since it was read")
 )
 
+// ErrNotOwner is the target for [errors.Is] that stands for [CodeNotOwner].
+var ErrNotOwner = errors.New("it is not the subject's")
+
 // Fail returns a failure that the host retries with backoff. It formats as [fmt.Errorf] does.
 func Fail(reason, format string, args ...any) error {
 	return &Error{Reason: reason, Err: fmt.Errorf(format, args...)}
 }
 
-// NoRetry is like [Fail], for a failure that trying again cannot mend. The next pass runs when
+// NoRetry is like [Fail], for a failure that trying again cannot fix. The next pass runs when
 // the subject changes, or something else that this pass read.
 func NoRetry(reason, format string, args ...any) error {
 	return &Error{Reason: reason, Err: fmt.Errorf(format, args...), NoRetry: true}
@@ -70,12 +75,13 @@ func (e *Error) Error() string {
 // Unwrap returns e.Err.
 func (e *Error) Unwrap() error { return e.Err }
 
-// Is matches [ErrNotFound], [ErrAlreadyExists] and [ErrConflict].
+// Is matches [ErrNotFound], [ErrAlreadyExists], [ErrConflict] and [ErrNotOwner].
 func (e *Error) Is(target error) bool {
-	if e.Code != CodeAPI {
-		return false
-	}
 	switch {
+	case e.Code == CodeNotOwner:
+		return target == ErrNotOwner
+	case e.Code != CodeAPI:
+		return false
 	case e.Reason == "AlreadyExists":
 		return target == ErrAlreadyExists
 	case e.Status == http.StatusConflict:
@@ -107,6 +113,8 @@ var reasons = map[Code]string{
 	CodeTooLarge:       "TooLarge",
 	CodeNotSent:        "Unreachable",
 	CodeUnknownOutcome: "UnknownOutcome",
+	CodeNotOwner:       "NotOwner",
+	CodeWrongBackend:   "WrongBackend",
 }
 
 func fromHost(err error) error {

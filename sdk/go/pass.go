@@ -38,10 +38,11 @@ func (*Pass) SetCondition(c Condition) error {
 // RemoveCondition removes the condition of this type, if there is one.
 func (*Pass) RemoveCondition(conditionType string) { host.Current().RemoveCondition(conditionType) }
 
-// SetProvisioned marks the subject provisioned, for good. A machine needs a provider ID first.
+// SetProvisioned marks the subject provisioned, permanently. A machine needs a provider ID first.
 func (*Pass) SetProvisioned() error { return fromHost(host.Current().SetProvisioned()) }
 
-// SetProviderID sets exactly the provider ID that the machine's Node will carry.
+// SetProviderID sets exactly the provider ID that the machine's Node will carry. It fails with
+// [ErrNotOwner] if another object holds it.
 func (*Pass) SetProviderID(id string) error { return fromHost(host.Current().SetProviderID(id)) }
 
 // SetAddresses replaces a machine's addresses.

@@ -58,6 +58,8 @@ type Cluster struct {
 	// Edits of it are not written.
 	Metadata
 	*Pass
+	// Endpoint is what an earlier pass reported or the user has set, and zero until it has a host.
+	Endpoint Endpoint
 }
 
 // Infrastructure is a cluster's infrastructure, as Cluster API is told of it.
@@ -135,6 +137,10 @@ func runCluster[P ClusterProvider](ctx context.Context, pass *Pass) error {
 		return err
 	}
 	cluster := &Cluster{Metadata: subject.Metadata, Pass: pass}
+	var endpoint Endpoint
+	if shape.Convert(subject.Field("spec.controlPlaneEndpoint"), &endpoint) == nil && endpoint.Host != "" {
+		cluster.Endpoint = endpoint
+	}
 	if host.Current().Phase() == host.Deleting {
 		return provider.Delete(ctx, cluster)
 	}

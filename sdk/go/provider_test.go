@@ -3,6 +3,7 @@ package capwasm_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"capwasm.cluster.x-k8s.io/capwasm"
@@ -35,7 +36,9 @@ func (network) Provision(context.Context, *capwasm.Cluster) (capwasm.Infrastruct
 	return capwasm.Infrastructure{FailureDomains: []capwasm.FailureDomain{{Name: "north", ControlPlane: true}}}, nil
 }
 
-func (network) Delete(context.Context, *capwasm.Cluster) error { return nil }
+func (network) Delete(_ context.Context, cluster *capwasm.Cluster) error {
+	return capwasm.Wait("Destroying", fmt.Sprint(cluster.Endpoint))
+}
 
 func acme() capwasm.Plugin {
 	return capwasm.Plugin{Controllers: []*capwasm.Controller{capwasm.MachineController[*AcmeMachine](), capwasm.ClusterController[network]()}}
@@ -73,4 +76,7 @@ func TestAClusterCanLeaveItsEndpointToTheUser(t *testing.T) {
 	equalJSON(t, host.Management.Field("AcmeCluster", "dc/c", "status"),
 		`{"failureDomains": [{"name": "north", "controlPlane": true}], "initialization": {"provisioned": true}}`)
 	equal(t, host.Management.Field("AcmeCluster", "dc/c", "metadata.finalizers"), `["acmecluster.acme.test"]`)
+
+	host.Management.Delete("AcmeCluster", "dc/c")
+	equal(t, host.Reconcile("AcmeCluster", "dc/c").Message, "{mine 1}")
 }

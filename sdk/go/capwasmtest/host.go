@@ -1,8 +1,9 @@
 // Package capwasmtest runs a plugin natively, against a fake host.
 //
 // The fake host refuses any call that the plugin has declared no permission for. It does not
-// wait at gates, write Ready or check schemas, and its cache never lags. Passes run one at a
-// time, also in parallel tests, and a panic in one is a panic in the test.
+// wait at gates, write Ready, check schemas, hold Secrets or look for copies. It stores a mark
+// only when asked for it, and its cache never lags. Passes run one at a time,
+// also in parallel tests, and a panic in one is a panic in the test.
 package capwasmtest
 
 import (
@@ -60,6 +61,8 @@ type Result struct {
 	Calls []string
 	// Events are such as "Normal Created: the VM exists".
 	Events []string
+	// BackendUnavailable says that it called ReportBackendUnavailable, or met another backend.
+	BackendUnavailable bool
 }
 
 // New loads a plugin as [capwasm.Register] would, with settings as they would be in plugin.yaml.

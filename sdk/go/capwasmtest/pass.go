@@ -217,5 +217,5 @@ func (p *pass) BlockMove(blocked bool) {
 	if blocked {
 		value = ""
 	}
-	p.staged = append(p.staged, nest("metadata", nest("annotations", nest("clusterctl.cluster.x-k8s.io/block-move", value))))
+	p.staged = append(p.staged, annotation("clusterctl.cluster.x-k8s.io/block-move", value))
 }

@@ -17,6 +17,8 @@ URL = "https://depot.test"
     [
         (lambda v: http.request("PUT", URL, body=v), "t0k", "body must be bytes, not str"),
         (lambda v: http.request("GET", URL, headers={"x-n": v}), 1, "x-n must be str, not int"),
+        (lambda v: current.owns("it", v), 7, "mark must be str, not int"),
+        (current.check_backend, None, "backend must be str, not NoneType"),
         (current.set_provider_id, 7, "provider_id must be str, not int"),
         (
             lambda v: current.set_addresses([Address("InternalIP", v)]),

@@ -39,7 +39,7 @@ class AcmeCluster(capwasm.ClusterProvider):
         )
 
     def delete(self, cluster: capwasm.DeletingCluster) -> None:
-        pass
+        raise Wait("Destroying", f"{cluster.endpoint} of {cluster.mark().text}")
 
 
 @pytest.fixture
@@ -78,6 +78,13 @@ def test_infrastructure_fulfils_the_cluster_contract(host: FakeHost) -> None:
     assert cluster["spec"] == {"controlPlaneEndpoint": {"host": "prod.acme.test", "port": 6443}}
     assert cluster["status"]["failureDomains"][0]["name"] == "north"
     assert cluster["status"]["ready"]
+
+
+def test_a_deleting_cluster_knows_its_endpoint_and_its_mark(host: FakeHost) -> None:
+    host.reconcile("AcmeCluster", "dc/net")
+    host.management.delete("AcmeCluster", "dc/net")
+    message = str(host.reconcile("AcmeCluster", "dc/net").raised)
+    assert message.startswith(f"{Endpoint('prod.acme.test', 6443)} of dc/net/")
 
 
 def test_a_port_out_of_range_is_refused(host: FakeHost) -> None:

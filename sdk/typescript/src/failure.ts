@@ -10,6 +10,8 @@ const REASONS = {
   "too-large": "TooLarge",
   "not-sent": "Unreachable",
   "unknown-outcome": "UnknownOutcome",
+  "not-owner": "NotOwner",
+  "wrong-backend": "WrongBackend",
 } as const;
 
 /** The class of a failed host call. After `unknown-outcome` the call may have taken effect. */

@@ -53,6 +53,17 @@ export interface HttpResponse {
   body: Uint8Array;
 }
 
+/**
+ * What a plugin puts on the things that it makes for its subject, in the creating call itself
+ * wherever the backend has room. It lasts through a move and a restore.
+ */
+export interface Mark {
+  /** `NAMESPACE/NAME/RANDOM`, for a tag, a label or a description. */
+  readonly text: string;
+  /** The same as a name that any backend accepts: at most 63 of `a-z0-9-`, with a letter first. */
+  readonly name: string;
+}
+
 export interface PassCalls {
   currentPhase: () => Phase;
   subject: () => string;
@@ -61,6 +72,11 @@ export interface PassCalls {
   cluster: (fields: string[]) => string | undefined;
   machine: (fields: string[]) => string | undefined;
   bootstrapData: () => { data: Uint8Array<ArrayBuffer>; format?: string } | undefined;
+  mark: () => Mark;
+  checkOwner: (what: string, mark: string | undefined, providerId: string | undefined) => void;
+  setBackend: (id: string) => void;
+  checkBackend: (id: string) => boolean;
+  reportBackendUnavailable: () => void;
   stage: (patch: string) => void;
   save: () => void;
   setCondition: (condition: {

@@ -1,11 +1,12 @@
 /**
- * The running pass: its settings and Cluster API context, and its subject's conditions and
+ * The running pass: its settings and Cluster API context, and its subject's mark, conditions and
  * contract results. What is set here is staged, and written when the pass ends.
  */
 
 import type { Address, Bootstrap, Cluster, Endpoint, FailureDomain, Machine } from "./capi.ts";
 import { decodeSettings } from "./decode.ts";
-import { host, millis, unsigned } from "./host.ts";
+import { Failure } from "./failure.ts";
+import { host, millis, unsigned, type Mark } from "./host.ts";
 import { readObject } from "./kube/object.ts";
 import type { Condition, KubeObject } from "./kube/types.ts";
 import { shapeOf, type Schema } from "./schema.ts";
@@ -75,6 +76,63 @@ export function bootstrapData(): Bootstrap | undefined {
   return host().bootstrapData();
 }
 
+/** The subject's mark, which is stored by the time this returns. */
+export function mark(): Mark {
+  return host().mark();
+}
+
+/**
+ * Returns if something that was found in the backend is the subject's to adopt, change or destroy.
+ * That is so if `mark`, which is what it carries, is the subject's in either form, or if it
+ * carries none and the subject already has its `providerID`.
+ *
+ * Otherwise a `Failure` with the code `not-owner` says whose it is. `what` names it there, as in
+ * `the VM web-1`.
+ */
+export function checkOwner(what: string, mark: string | undefined, providerID?: string): void {
+  host().checkOwner(what, mark, providerID);
+}
+
+/**
+ * Like {@link checkOwner}, for a deletion, which leaves another's resource alone and goes on. The
+ * host then says so in an event.
+ */
+export function owns(what: string, mark: string | undefined, providerID?: string): boolean {
+  try {
+    checkOwner(what, mark, providerID);
+    return true;
+  } catch (error) {
+    if (error instanceof Failure && error.code === "not-owner") return false;
+    throw error;
+  }
+}
+
+/**
+ * Records which installation of the backend holds the subject's resources, by something that the
+ * backend says of itself. Call it before making the first resource, and on finding one that is the
+ * subject's.
+ */
+export function setBackend(id: string): void {
+  host().setBackend(id);
+}
+
+/**
+ * Fails if the subject records another installation than `id`, and otherwise says whether it
+ * records any. Call it before concluding that something is gone.
+ */
+export function checkBackend(id: string): boolean {
+  return host().checkBackend(id);
+}
+
+/**
+ * Says that the pass is about to fail because the backend cannot be asked. A provisioned machine
+ * then keeps its last known state, and the failure shows on its infrastructure cluster. The host
+ * sees for itself when requests get no answer or are all refused.
+ */
+export function reportBackendUnavailable(): void {
+  host().reportBackendUnavailable();
+}
+
 /** Setting `Ready` overrides the one that the host derives from the outcome. */
 export function setCondition(condition: Condition): void {
   const { type, status, reason = "", message = "", severity } = condition;
@@ -85,12 +143,15 @@ export function removeCondition(type: string): void {
   host().removeCondition(type);
 }
 
-/** Marks the subject provisioned, for good. A machine needs a provider ID first. */
+/** Marks the subject provisioned, permanently. A machine needs a provider ID first. */
 export function setProvisioned(): void {
   host().setProvisioned();
 }
 
-/** Sets exactly the provider ID that the machine's Node will carry. */
+/**
+ * Sets exactly the provider ID that the machine's Node will carry. It fails with the code
+ * `not-owner` if another object holds it.
+ */
 export function setProviderID(id: string): void {
   host().setProviderId(id);
 }

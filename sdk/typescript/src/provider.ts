@@ -6,7 +6,7 @@ import type { Controller, ControllerOptions } from "./controller.ts";
 import type { CrdOptions, Role } from "./crd.ts";
 import { decode, Mismatch } from "./decode.ts";
 import { Failure } from "./failure.ts";
-import { host } from "./host.ts";
+import { host, type Mark } from "./host.ts";
 import { member } from "./json.ts";
 import type { Untyped } from "./kube/kind.ts";
 import { readObject } from "./kube/object.ts";
@@ -33,8 +33,10 @@ export interface ProviderOptions<Spec> extends ControllerOptions {
 export interface InfraObject<Spec> {
   readonly spec: Spec;
   readonly metadata: Metadata;
-  /** `namespace/name`. It is unique and lasts through a move, so it suits as a backend's name. */
+  /** `namespace/name`. It lasts through a move, but is no proof of whose a resource is. */
   readonly key: string;
+  /** What everything that is made for it carries; see {@link pass.checkOwner}. */
+  mark(): Mark;
 }
 
 /** An infrastructure machine to remove. Its Machine and Cluster may be gone. */
@@ -74,6 +76,8 @@ export interface MachineProvider<Spec> extends ProviderOptions<Spec> {
 
 /** An infrastructure cluster to remove. Its Cluster may be gone. */
 export interface DeletingCluster<Spec> extends InfraObject<Spec> {
+  /** What an earlier pass reported or the user has set, once it has a host. */
+  readonly endpoint?: Endpoint;
   owner(): KubeObject<Cluster> | undefined;
 }
 
@@ -126,7 +130,10 @@ export function machineProvider<Spec>(provider: MachineProvider<Spec>): Controll
 /** A controller that brings its CRD. */
 export function clusterProvider<Spec>(provider: ClusterProvider<Spec>): Controller {
   const run = async () => {
-    const cluster = readSubject(provider.spec);
+    const object = readSubject(provider.spec);
+    const stored = member(object.spec, "controlPlaneEndpoint") as Partial<Endpoint> | undefined;
+    const endpoint = stored?.host ? { host: stored.host, port: stored.port ?? 0 } : undefined;
+    const cluster = { ...object, endpoint };
     if (host().currentPhase() === "delete") {
       return expectEnd(await provider.delete({ ...cluster, owner: () => pass.cluster() }), gone);
     }
@@ -168,7 +175,8 @@ function declare(provider: ProviderOptions<unknown>, role: Role, status: Record<
 function readSubject<Spec>(schema: Schema<Spec>): InfraObject<Spec> {
   const { metadata, spec = {} } = readObject<Untyped>(host().subject(), undefined);
   try {
-    return { metadata, key: keyOf(metadata), spec: decode(spec, shapeOf(schema)) as Spec };
+    const decoded = decode(spec, shapeOf(schema)) as Spec;
+    return { metadata, key: keyOf(metadata), spec: decoded, mark: pass.mark };
   } catch (error) {
     if (!(error instanceof Mismatch)) throw error;
     throw new Failure("InvalidSpec", `cannot decode spec: ${error.explain()}`, { retry: false });

@@ -6,6 +6,7 @@ import "./controller.test.ts";
 import "./http.test.ts";
 import "./json.test.ts";
 import "./owners.test.ts";
+import "./ownership.test.ts";
 import "./provider.test.ts";
 import "./schema.test.ts";
 import "./settings.test.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { clusterProvider, definePlugin, gone, machineProvider, schemaOf } from "capwasm-sdk";
+import { clusterProvider, definePlugin, gone, machineProvider, schemaOf, wait } from "capwasm-sdk";
 import { FakeHost } from "capwasm-sdk/testing";
 
 import { describePlugin } from "../src/plugin.ts";
@@ -29,7 +29,8 @@ const plugin = definePlugin({
       kind: "BoxCluster",
       spec: schemaOf<Partial<Box>>(),
       provision: () => ({ endpoint: { host: "lb", port: 443 }, failureDomains: [{ name: "a" }] }),
-      delete: () => gone,
+      delete: (cluster) =>
+        wait("Destroying", `${cluster.endpoint?.host ?? ""} of ${cluster.mark().text}`),
     }),
   ],
 });
@@ -92,6 +93,13 @@ test("infrastructure becomes an endpoint and failure domains", async () => {
     ready: true,
     initialization: { provisioned: true },
   });
+});
+
+test("a deleting cluster knows its endpoint and its mark", async () => {
+  const host = hostWith("BoxCluster");
+  await host.reconcile("BoxCluster", "dc/web");
+  host.management.delete("BoxCluster", "dc/web");
+  assert.match((await host.reconcile("BoxCluster", "dc/web")).message ?? "", /^lb of dc\/web\//);
 });
 
 test("a missing Machine stops provisioning, but not deletion", async () => {

@@ -36,6 +36,38 @@ func (imports) BootstrapData() (*host.Bootstrap, error) {
 	return &host.Bootstrap{Data: r.bytes(2), Format: string(r.optionalBytes(4))}, nil
 }
 
+func (imports) Mark() (host.Mark, error) {
+	r := begin()
+	defer end()
+	subjectMark(r)
+	if err := r.err(); err != nil {
+		return host.Mark{}, err
+	}
+	return host.Mark{Text: r.text(1), Name: r.text(3)}, nil
+}
+
+func (imports) CheckOwner(what, mark, providerID string) error {
+	return call(func(r *reply) {
+		checkOwner(valid(what), mark != "", valid(mark), providerID != "", valid(providerID), r)
+	})
+}
+
+func (imports) SetBackend(id string) error {
+	return call(func(r *reply) { setBackend(valid(id), r) })
+}
+
+func (imports) CheckBackend(id string) (bool, error) {
+	r := begin()
+	defer end()
+	checkBackend(valid(id), r)
+	if err := r.err(); err != nil {
+		return false, err
+	}
+	return r.isSet(1), nil
+}
+
+func (imports) ReportBackendUnavailable() { reportBackendUnavailable() }
+
 func (imports) Stage(patch []byte) error {
 	return call(func(r *reply) { stage(valid(raw(patch)), r) })
 }
@@ -111,6 +143,21 @@ func machine(fields, count uint32, r *reply)
 
 //go:wasmimport capwasm:plugin/pass@1.0.0 bootstrap-data
 func bootstrapData(r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 mark
+func subjectMark(r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 check-owner
+func checkOwner(what string, hasMark bool, mark string, hasProviderID bool, providerID string, r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 set-backend
+func setBackend(id string, r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 check-backend
+func checkBackend(id string, r *reply)
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 report-backend-unavailable
+func reportBackendUnavailable()
 
 //go:wasmimport capwasm:plugin/pass@1.0.0 stage
 func stage(patch string, r *reply)

@@ -16,6 +16,11 @@ type Host interface {
 	Cluster(fields []string) ([]byte, error)
 	Machine(fields []string) ([]byte, error)
 	BootstrapData() (*Bootstrap, error)
+	Mark() (Mark, error)
+	CheckOwner(what, mark, providerID string) error // empty for "none"
+	SetBackend(id string) error
+	CheckBackend(id string) (recorded bool, err error)
+	ReportBackendUnavailable()
 	Stage(patch []byte) error
 	Save() error
 	SetCondition(Condition) error

@@ -85,6 +85,8 @@ type Bootstrap struct {
 	Format string
 }
 
+type Mark struct{ Text, Name string }
+
 type Condition struct{ Type, Status, Reason, Message, Severity string }
 
 type FailureDomain struct {

@@ -6,7 +6,8 @@ reconciles any kind. A pass returns when it is done, and otherwise raises `Wait`
 
 from ._controller import Controller
 from ._crd import Column, Crd
-from ._errors import Error, HostError, Wait
+from ._errors import Error, HostError, NotOwnerError, Wait
+from ._mark import Mark
 from ._model import Field
 from ._permissions import Permissions, Rule
 from ._plugin import ControllerSpec, Plugin
@@ -41,6 +42,8 @@ __all__ = [
     "Instance",
     "Machine",
     "MachineProvider",
+    "Mark",
+    "NotOwnerError",
     "Permissions",
     "Plugin",
     "Rule",

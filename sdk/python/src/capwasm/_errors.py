@@ -10,6 +10,8 @@ _REASONS = {
     "too-large": "TooLarge",
     "not-sent": "Unreachable",
     "unknown-outcome": "UnknownOutcome",
+    "not-owner": "NotOwner",
+    "wrong-backend": "WrongBackend",
 }
 
 
@@ -47,8 +49,8 @@ class HostError(Error):
     """A call of the host failed.
 
     `code` is `not-granted`, `protected`, `missing-rbac`, `api`, `unknown-kind`, `invalid`,
-    `too-large`, `not-sent`, or `unknown-outcome` if the call may have taken effect. `status` is
-    the API server's, if it answered.
+    `too-large`, `not-sent`, `not-owner`, `wrong-backend`, or `unknown-outcome` if the call may have
+    taken effect. `status` is the API server's, if it answered.
     """
 
     def __init__(
@@ -71,6 +73,10 @@ class NotFoundError(HostError):
     """The object to write is gone."""
 
 
+class NotOwnerError(HostError):
+    """The machine or resource is not the subject's."""
+
+
 def host_error(code: str, message: str, status: int | None, reason: str | None) -> HostError:
     """The most specific exception for what the host reported."""
     exception = HostError
@@ -80,4 +86,6 @@ def host_error(code: str, message: str, status: int | None, reason: str | None) 
         exception = ConflictError
     elif code == "api" and status == 404:
         exception = NotFoundError
+    elif code == "not-owner":
+        exception = NotOwnerError
     return exception(code, message, status=status, reason=reason)

@@ -11,6 +11,7 @@ from ._controller import run_step
 from ._errors import Error
 from ._host import host
 from ._json import at
+from ._mark import Mark
 from ._model import MismatchError, decode
 from .capi import Address, Endpoint, FailureDomain
 from .kube import Kind, Metadata
@@ -39,8 +40,14 @@ class Infrastructure:
     failure_domains: Sequence[FailureDomain] = ()
 
 
+class _Marked:
+    def mark(self) -> Mark:
+        """What everything that is made for it carries; see `current.check_owner`."""
+        return current.mark()
+
+
 @dataclass(frozen=True, kw_only=True)
-class Machine:
+class Machine(_Marked):
     """An infrastructure machine to provision. Its Machine, Cluster and bootstrap data exist."""
 
     metadata: Metadata
@@ -61,7 +68,7 @@ class Machine:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeletingMachine:
+class DeletingMachine(_Marked):
     """An infrastructure machine to remove."""
 
     metadata: Metadata
@@ -78,10 +85,12 @@ class DeletingMachine:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cluster:
+class Cluster(_Marked):
     """An infrastructure cluster to provision. Its name may differ from its Cluster's."""
 
     metadata: Metadata
+    endpoint: Endpoint | None = None
+    """What an earlier pass reported or the user has set, once it has a host."""
 
     def owner(self) -> capi.Cluster:
         """Cluster API's Cluster."""
@@ -89,10 +98,12 @@ class Cluster:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeletingCluster:
+class DeletingCluster(_Marked):
     """An infrastructure cluster to remove."""
 
     metadata: Metadata
+    endpoint: Endpoint | None = None
+    """What an earlier pass reported or the user has set, once it has a host."""
 
     def owner(self) -> capi.Cluster | None:
         """Cluster API's Cluster, if it is still there."""
@@ -162,15 +173,18 @@ def run_cluster(model: type[ClusterProvider]) -> None:
     """One pass over the host's subject."""
     subject = json.loads(host().subject())
     provider, metadata = _spec(model, subject), decode(Metadata, subject["metadata"])
+    stored = at(subject, "spec", "controlPlaneEndpoint")
+    endpoint = Endpoint(stored["host"], stored.get("port", 0)) if at(stored, "host") else None
     match host().phase():
         case "normal":
-            made = _returned(Infrastructure, provider.provision(Cluster(metadata=metadata)), model)
+            result = provider.provision(Cluster(metadata=metadata, endpoint=endpoint))
+            made = _returned(Infrastructure, result, model)
             if made.endpoint is not None:
                 current.set_control_plane_endpoint(made.endpoint)
             current.set_failure_domains(made.failure_domains)
             current.set_provisioned()
         case "delete":
-            run_step(provider.delete, DeletingCluster(metadata=metadata))
+            run_step(provider.delete, DeletingCluster(metadata=metadata, endpoint=endpoint))
 
 
 def _spec(model: type[T], subject: object) -> T:

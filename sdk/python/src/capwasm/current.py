@@ -1,4 +1,4 @@
-"""The running pass: its settings, and the conditions and contract results of its subject.
+"""The running pass: its settings, and the mark, conditions and contract results of its subject.
 
 What is set here is staged. The host writes it when the pass ends, in the fields that the installed
 CRD has for it, and only where it differs from what is stored.
@@ -8,18 +8,25 @@ from collections.abc import Iterable
 from typing import Literal, TypeVar
 
 from ._arguments import require
-from ._errors import HostError
+from ._errors import HostError, NotOwnerError
 from ._host import host
+from ._mark import Mark
 from ._settings import read_settings
 from .capi import Address, Endpoint, FailureDomain
 from .kube import Condition
 
 __all__ = [
     "block_move",
+    "check_backend",
+    "check_owner",
     "lane",
+    "mark",
+    "owns",
     "remove_condition",
+    "report_backend_unavailable",
     "requeue_after",
     "set_addresses",
+    "set_backend",
     "set_condition",
     "set_control_plane_endpoint",
     "set_failure_domain",
@@ -44,6 +51,63 @@ def lane() -> int:
     An allocator starts at this candidate, so that concurrent passes do not collide.
     """
     return host().lane()
+
+
+def mark() -> Mark:
+    """The subject's mark, which is stored by the time this returns."""
+    return host().mark()
+
+
+def check_owner(what: str, mark: str | None, provider_id: str | None = None) -> None:
+    """Returns if something found in the backend is the subject's to adopt, change or destroy.
+
+    That is so if `mark`, which is what it carries, is the subject's in either form, or if it
+    carries none and the subject already has its `provider_id`. Otherwise a `NotOwnerError` says
+    whose it is. `what` names it there, as in `the VM web-1`.
+    """
+    given = {"mark": mark, "provider_id": provider_id}
+    require(str, what=what, **{name: value for name, value in given.items() if value is not None})
+    host().check_owner(what, mark, provider_id)
+
+
+def owns(what: str, mark: str | None, provider_id: str | None = None) -> bool:
+    """Like `check_owner`, for a deletion, which leaves another's resource alone and goes on.
+
+    The host then says so in an event.
+    """
+    try:
+        check_owner(what, mark, provider_id)
+    except NotOwnerError:
+        return False
+    return True
+
+
+def set_backend(backend: str) -> None:
+    """Records which installation of the backend holds the subject's resources.
+
+    `backend` is something that it says of itself. Call this before making the first resource, and
+    on finding one that is the subject's.
+    """
+    require(str, backend=backend)
+    host().set_backend(backend)
+
+
+def check_backend(backend: str) -> bool:
+    """Fails if the subject records another installation, and otherwise says if it records any.
+
+    Call it before concluding that something is gone.
+    """
+    require(str, backend=backend)
+    return host().check_backend(backend)
+
+
+def report_backend_unavailable() -> None:
+    """Says that the pass is about to fail because the backend cannot be asked.
+
+    A provisioned machine then keeps its last known state, and the failure shows on its
+    infrastructure cluster. The host sees for itself when requests get no answer or are all refused.
+    """
+    host().report_backend_unavailable()
 
 
 def set_condition(
@@ -71,12 +135,15 @@ def remove_condition(type: str) -> None:
 
 
 def set_provisioned() -> None:
-    """Marks the subject provisioned, for good. A machine needs a provider ID first."""
+    """Marks the subject provisioned, permanently. A machine needs a provider ID first."""
     host().set_provisioned()
 
 
 def set_provider_id(provider_id: str) -> None:
-    """Sets exactly the provider ID that the machine's Node will carry."""
+    """Sets exactly the provider ID that the machine's Node will carry.
+
+    It raises `NotOwnerError` if another object holds it.
+    """
     require(str, provider_id=provider_id)
     host().set_provider_id(provider_id)
 

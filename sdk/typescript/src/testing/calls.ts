@@ -3,12 +3,13 @@
 import type { ControllerDescription } from "../controller.ts";
 import { hostFailure } from "../failure.ts";
 import type { EventType, Host, HttpRequest, KubeCalls, Level } from "../host.ts";
-import type { PassCalls, Phase, Query, RuntimeCalls } from "../host.ts";
+import type { Mark, PassCalls, Phase, Query, RuntimeCalls } from "../host.ts";
 import { member, merge, parse, stringify, type Members } from "../json.ts";
 import { keyOf, type Condition } from "../kube/types.ts";
 import type { Permissions, Verb } from "../permissions.ts";
 import { checkCall, checkRequest, notGranted } from "./access.ts";
 import { failureOf, project, type Fault, type Manifest, type Store } from "./cluster.ts";
+import { BACKEND, MARK, markOf, whyNotOwned } from "./ownership.ts";
 
 /** Answers a plugin's HTTP requests. */
 export type Server = (request: Request) => Response | Fault | Promise<Response | Fault>;
@@ -31,6 +32,8 @@ export interface Effects {
   logs: { level: Level; message: string }[];
   requeueAfterMs?: number;
   blocksMove?: boolean;
+  /** Set if it called `pass.reportBackendUnavailable`, or met another backend. */
+  backendUnavailable?: boolean;
 }
 
 export class FakePass {
@@ -102,6 +105,33 @@ export class FakePass {
     };
   }
 
+  #mark(): Mark {
+    const mark = markOf(this.#stored());
+    if (this.#stored().metadata.annotations?.[MARK] === undefined) {
+      if (this.controller.readOnly) throw hostFailure("invalid", "the controller is read-only");
+      const metadata = { annotations: { [MARK]: mark.text } };
+      this.world.management.patch(this.controller.kind, this.key, { metadata });
+    }
+    return mark;
+  }
+
+  #checkOwner(what: string, mark?: string, providerId?: string): void {
+    const why = whyNotOwned(this.#stored(), mark, providerId);
+    if (!why) return;
+    if (this.phase === "delete") {
+      const message = `${what} ${why}; it is left as it is`;
+      this.effects.events.push({ type: "warning", reason: "NotOwner", message });
+    }
+    throw hostFailure("not-owner", `${what} ${why}`);
+  }
+
+  #checkBackend(id: string): boolean {
+    const recorded = this.#stagedSubject().metadata.annotations?.[BACKEND];
+    if (recorded === undefined || recorded === id) return recorded === id;
+    this.effects.backendUnavailable = true;
+    throw hostFailure("wrong-backend", `the backend that answers is ${id}, and not ${recorded}`);
+  }
+
   #passCalls(): PassCalls {
     const context = (kind: "Cluster" | "Machine") => (fields: string[]) => {
       const object = this.#context(kind);
@@ -120,6 +150,15 @@ export class FakePass {
       cluster: context("Cluster"),
       machine: context("Machine"),
       bootstrapData: () => this.#bootstrapData(),
+      mark: () => this.#mark(),
+      checkOwner: this.#checkOwner.bind(this),
+      setBackend: staging((id) => {
+        if (id && Array.from(id).length <= 512)
+          return { metadata: { annotations: { [BACKEND]: id } } };
+        throw hostFailure("invalid", "the ID of a backend has 1 to 512 characters");
+      }),
+      checkBackend: (id) => this.#checkBackend(id),
+      reportBackendUnavailable: () => (this.effects.backendUnavailable = true),
       stage: staging((patch) => parse(patch) as Members),
       save: () => {
         this.save();

@@ -3,7 +3,8 @@
  *
  * It runs passes against two clusters in memory, and refuses whatever the plugin has declared no
  * permission for. Like the real host it keeps the finalizer and writes what was staged. It does
- * not wait at gates, write `Ready` or apply a CRD's schema.
+ * not wait at gates, write `Ready`, apply a CRD's schema, hold Secrets or look for copies, and it
+ * stores a mark only when asked for it.
  */
 
 import { AsyncLocalStorage } from "node:async_hooks";

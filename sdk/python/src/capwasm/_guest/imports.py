@@ -12,6 +12,7 @@ from wit_world.imports import http, kube, pass_, runtime
 from .._errors import host_error
 from .._host import Phase, Query
 from .._json import dumps
+from .._mark import Mark
 from ..capi import Address, Bootstrap, FailureDomain
 from ..http import Request, Response
 from ..kube import Condition
@@ -105,6 +106,9 @@ class Imports:
     subject = staticmethod(pass_.subject)
     settings = staticmethod(pass_.settings)
     lane = staticmethod(pass_.lane)
+    set_backend = staticmethod(_fallible(pass_.set_backend))
+    check_backend = staticmethod(_fallible(pass_.check_backend))
+    report_backend_unavailable = staticmethod(pass_.report_backend_unavailable)
     stage = staticmethod(_fallible(pass_.stage))
     save = staticmethod(_fallible(pass_.save))
     remove_condition = staticmethod(pass_.remove_condition)
@@ -131,6 +135,15 @@ class Imports:
     def bootstrap_data(self) -> Bootstrap | None:
         found = pass_.bootstrap_data()
         return None if found is None else Bootstrap(data=found.data, format=found.format)
+
+    @_fallible
+    def mark(self) -> Mark:
+        found = pass_.mark()
+        return Mark(text=found.text, name=found.name)
+
+    @_fallible
+    def check_owner(self, what: str, mark: str | None, provider_id: str | None) -> None:
+        pass_.check_owner(what, mark, provider_id)
 
     @_fallible
     def set_condition(self, condition: Condition) -> None:

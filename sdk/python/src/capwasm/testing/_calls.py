@@ -13,12 +13,12 @@ from ..capi import Bootstrap
 from ..http import Request, Response
 from . import _access
 from ._cluster import FakeCluster, find
+from ._ownership import Ownership
 from ._selection import identity, matches, select
-from ._subject import Subject
 from ._world import Event, NotSentError
 
 
-class Calls(Subject):
+class Calls(Ownership):
     """A `Host` for one pass."""
 
     def settings(self) -> str:

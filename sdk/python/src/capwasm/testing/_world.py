@@ -55,6 +55,8 @@ class Report:
     writes: list[Write] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     requeue_after: float | None = None
+    backend_unavailable: bool = False
+    """Whether it called `current.report_backend_unavailable`, or met another backend."""
 
     @property
     def reason(self) -> str | None:

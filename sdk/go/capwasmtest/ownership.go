@@ -1,0 +1,101 @@
+package capwasmtest
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"capwasm.cluster.x-k8s.io/capwasm"
+	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
+	"capwasm.cluster.x-k8s.io/capwasm/internal/patch"
+)
+
+const (
+	markAnnotation    = "capwasm.cluster.x-k8s.io/mark"
+	backendAnnotation = "capwasm.cluster.x-k8s.io/backend"
+)
+
+var notAlphanumeric = regexp.MustCompile("[^a-z0-9]")
+
+// currentMark is the stored mark, or the one that the subject would get. A test that stores
+// another object's mark thereby stands for a handover.
+func (p *pass) currentMark() (mark host.Mark, stored bool) {
+	metadata := p.metadata()
+	if mark.Text, stored = metadata.Annotations[markAnnotation]; !stored {
+		mark.Text = metadata.Namespace + "/" + metadata.Name + "/" + hash(metadata.UID)
+	}
+	_, rest, _ := strings.Cut(mark.Text, "/")
+	name, _, _ := strings.Cut(rest, "/")
+	label := notAlphanumeric.ReplaceAllString(name, "-")
+	if label == "" || label[0] < 'a' {
+		label = "m" + label
+	}
+	mark.Name = fmt.Sprintf("%.46s-%s", label, hash(mark.Text))
+	return mark, stored
+}
+
+func (p *pass) Mark() (host.Mark, error) {
+	defer p.turn()()
+	mark, stored := p.currentMark()
+	if stored {
+		return mark, nil
+	}
+	if p.controller.ReadOnly {
+		return host.Mark{}, refusal(capwasm.CodeInvalid, "a read-only controller stages nothing")
+	}
+	p.Management.apply(p.subject, annotation(markAnnotation, mark.Text))
+	return mark, nil
+}
+
+func (p *pass) CheckOwner(what, mark, providerID string) error {
+	defer p.turn()()
+	ours, _ := p.currentMark()
+	var message string
+	switch slash := strings.LastIndex(mark, "/"); {
+	case mark == ours.Text || mark == ours.Name:
+		return nil
+	case slash >= 0:
+		message = fmt.Sprintf("%s belongs to %s, by its mark %s", what, mark[:slash], mark)
+	case mark != "":
+		message = fmt.Sprintf("%s has the mark %s, which is another object's", what, mark)
+	case providerID != "" && providerID == p.subject.text("spec.providerID"):
+		return nil
+	default:
+		message = what + " has no mark, so somebody else has made it"
+	}
+	if p.phase == host.Deleting {
+		p.record(host.Event{Warning: true, Reason: "NotOwner", Message: message + "; it is left as it is"})
+	}
+	return refusal(capwasm.CodeNotOwner, "%s", message)
+}
+
+func (p *pass) SetBackend(id string) error {
+	defer p.turn()()
+	if id == "" || utf8.RuneCountInString(id) > 512 {
+		return refusal(capwasm.CodeInvalid, "the ID of a backend has 1 to 512 characters")
+	}
+	return p.stage(encode(p.t, annotation(backendAnnotation, id)))
+}
+
+func (p *pass) CheckBackend(id string) (bool, error) {
+	defer p.turn()()
+	backend, recorded := patch.At(p.pending("metadata.annotations"), backendAnnotation).(string)
+	if recorded && backend != id {
+		p.result.BackendUnavailable = true
+		return false, refusal(capwasm.CodeWrongBackend, "the backend that answers is %s, and not %s", id, backend)
+	}
+	return recorded, nil
+}
+
+func (p *pass) ReportBackendUnavailable() {
+	defer p.turn()()
+	p.result.BackendUnavailable = true
+}
+
+func annotation(key string, value any) patch.Object {
+	return nest("metadata", nest("annotations", nest(key, value)))
+}
+
+func hash(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }

@@ -1,0 +1,79 @@
+"""The fake host's marks, and its record of the backend."""
+
+import hashlib
+import re
+
+from .._errors import HostError, NotOwnerError
+from .._host import Query
+from .._json import at, merged
+from .._mark import Mark
+from ._subject import Subject
+from ._world import Event
+
+_MARK = "capwasm.cluster.x-k8s.io/mark"
+_BACKEND = "capwasm.cluster.x-k8s.io/backend"
+
+
+class Ownership(Subject):
+    """The part of a `Host` that says whose a resource is, and where."""
+
+    def mark(self) -> Mark:
+        mark = self._current_mark()
+        if at(self._stored, "metadata", "annotations", _MARK) is None:
+            if self._spec.read_only:
+                raise HostError("invalid", "a read-only controller can stage nothing")
+            patch = {"metadata": {"annotations": {_MARK: mark.text}}}
+            self.write(self.world.management, "patch", Query(kind=self.kind), self.key, patch)
+            self._stored, self._staged = merged(self._stored, patch), merged(self._staged, patch)
+        return mark
+
+    def check_owner(self, what: str, mark: str | None, provider_id: str | None) -> None:
+        ours = self._current_mark()
+        if mark in (ours.text, ours.name):
+            return
+        if mark and "/" in mark:
+            message = f"{what} belongs to {mark.rpartition('/')[0]}, by its mark {mark}"
+        elif mark:
+            message = f"{what} has the mark {mark}, which is another object's"
+        elif provider_id and provider_id == at(self._stored, "spec", "providerID"):
+            return
+        else:
+            message = f"{what} has no mark, so somebody else has made it"
+        if self._phase == "delete":
+            kind, text = self.kind.name, f"{message}; it is left as it is"
+            event = Event(kind=kind, key=self.key, reason="NotOwner", message=text, warning=True)
+            self.report.events.append(event)
+        raise NotOwnerError("not-owner", message)
+
+    def set_backend(self, backend: str) -> None:
+        if not 1 <= len(backend) <= 512:
+            raise HostError("invalid", "the ID of a backend has 1 to 512 characters")
+        self._set("metadata", "annotations", {_BACKEND: backend})
+
+    def check_backend(self, backend: str) -> bool:
+        recorded = at(self._staged, "metadata", "annotations", _BACKEND)
+        if recorded not in (None, backend):
+            self.report_backend_unavailable()
+            message = f"the backend that answers is {backend}, and not {recorded}"
+            raise HostError("wrong-backend", message)
+        return recorded is not None
+
+    def report_backend_unavailable(self) -> None:
+        self.report.backend_unavailable = True
+
+    def _current_mark(self) -> Mark:
+        """The stored mark, or the one that the subject would get.
+
+        A test that stores another object's mark thereby stands for a handover.
+        """
+        metadata = self._stored["metadata"]
+        fresh = f"{self.namespace}/{metadata['name']}/{_hash(metadata['uid'])}"
+        text = at(metadata, "annotations", _MARK) or fresh
+        label = re.sub("[^a-z0-9]", "-", text.partition("/")[2].partition("/")[0])
+        if not label[:1].isalpha():
+            label = f"m{label}"
+        return Mark(text=text, name=f"{label[:46]}-{_hash(text)}")
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
