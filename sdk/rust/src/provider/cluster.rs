@@ -1,10 +1,11 @@
 //! Providers of what a cluster's machines share.
 
 use schemars::JsonSchema;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{decode, default_kind, present};
-use crate::capi::{self, FailureDomain};
+use crate::capi::{self, Endpoint, FailureDomain};
 use crate::host::{self, Phase};
 use crate::kube::{Kind, Metadata, Object};
 use crate::{Done, Gone, Mark, Progress, Result, pass};
@@ -63,17 +64,25 @@ impl Infrastructure {
 
 /// An infrastructure cluster to provision. Its Cluster exists.
 #[derive(Debug)]
-pub struct Cluster(Metadata);
+pub struct Cluster {
+    metadata: Metadata,
+    endpoint: Option<Endpoint>,
+}
 
 impl Cluster {
     /// The infrastructure cluster's name, which may differ from its Cluster's.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.metadata.name
     }
 
     /// The infrastructure cluster's metadata.
     pub fn metadata(&self) -> &Metadata {
-        &self.0
+        &self.metadata
+    }
+
+    /// The endpoint that an earlier pass reported or the user has set, once it has a host.
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        self.endpoint.as_ref()
     }
 
     /// What to put on everything that is made for it; see [`pass::check_owner`].
@@ -89,17 +98,22 @@ impl Cluster {
 
 /// An infrastructure cluster to remove. Its Cluster may be gone.
 #[derive(Debug)]
-pub struct DeletingCluster(Metadata);
+pub struct DeletingCluster(Cluster);
 
 impl DeletingCluster {
     /// As [`Cluster::name`].
     pub fn name(&self) -> &str {
-        &self.0.name
+        self.0.name()
     }
 
     /// The infrastructure cluster's metadata.
     pub fn metadata(&self) -> &Metadata {
-        &self.0
+        self.0.metadata()
+    }
+
+    /// As [`Cluster::endpoint`].
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        self.0.endpoint()
     }
 
     /// What everything that was made for it carries; see [`pass::owns`].
@@ -116,12 +130,15 @@ impl DeletingCluster {
 pub(crate) fn run<P: ClusterProvider>() -> Result<Progress> {
     let subject = host::with(|host| host.subject())?;
     let (metadata, provider) = decode::<P>(&subject)?;
+    let endpoint = Endpoint::deserialize(&subject["spec"]["controlPlaneEndpoint"]).ok();
+    let endpoint = endpoint.filter(|endpoint| !endpoint.host.is_empty());
+    let cluster = Cluster { metadata, endpoint };
     match host::with(|host| host.phase()) {
         Phase::Normal => provider
-            .provision(&Cluster(metadata))?
+            .provision(&cluster)?
             .and_then(Infrastructure::publish),
         Phase::Delete => provider
-            .delete(&DeletingCluster(metadata))
+            .delete(&DeletingCluster(cluster))
             .map(Progress::without_value),
         Phase::Paused => Ok(Done(())),
     }

@@ -142,7 +142,8 @@ impl ClusterProvider for AcmeCluster {
         ))
     }
 
-    fn delete(&self, _: &DeletingCluster) -> Result<Progress<Gone>> {
+    fn delete(&self, cluster: &DeletingCluster) -> Result<Progress<Gone>> {
+        assert_eq!(cluster.endpoint().unwrap().host, "main.acme.test");
         Ok(Done(Gone))
     }
 }
@@ -175,6 +176,10 @@ fn a_cluster_provider_publishes_its_results_once_its_spec_is_valid() {
     );
     assert_eq!(cluster["status"]["failureDomains"][0]["name"], "z1");
     assert_eq!(cluster["status"]["ready"], true);
+
+    host.management().delete("AcmeCluster", "a/main");
+    host.reconcile("AcmeCluster", "a/main");
+    assert!(host.management().keys("AcmeCluster").is_empty());
 }
 
 #[test]
