@@ -66,10 +66,15 @@ impl World {
     }
 
     pub async fn add_cluster(&self, api: &Api) {
+        self.add_cluster_with(api, json!({})).await;
+    }
+
+    /// `spec` is added to the ExampleCluster's.
+    pub async fn add_cluster_with(&self, api: &Api, mut spec: Value) {
         let secret = json!({"stringData": self.vms.secret()});
         api.create(kinds::SECRET, MAIN, secret).await;
-        let spec = json!({"spec": {"credentials": {"name": MAIN}}});
-        api.create(CLUSTER, MAIN, spec).await;
+        spec["credentials"] = json!({"name": MAIN});
+        api.create(CLUSTER, MAIN, json!({"spec": spec})).await;
         self.capi.add_cluster(api, MAIN, CLUSTER).await;
         api.wait(CLUSTER, MAIN, |cluster| cluster.holds("Ready"))
             .await;

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,23 +24,24 @@ type ExampleMachine struct {
 }
 
 func (spec ExampleMachine) Provision(ctx context.Context, machine *capwasm.Machine) (capwasm.Instance, error) {
-	vms := service{spec.Credentials, "vms", machine.Key()}
+	vms := &service{pass: machine.Pass, credentials: spec.Credentials, collection: "vms"}
 	vm, err := vms.ensure(ctx, func(vm *server) error {
 		if machine.ProviderID != "" { // A second VM would join the cluster under the first one's name.
-			return capwasm.NoRetry("VMGone", "%s is gone", machine.ProviderID)
+			return capwasm.Fail("VMGone", "%s is gone", machine.ProviderID)
 		}
 		bootstrap, err := machine.BootstrapData(ctx)
 		if err != nil {
 			return err
 		}
-		return vms.call(ctx, "POST", url.Values{"image": {spec.Image}, "cpus": {fmt.Sprint(spec.CPUs)}}, bootstrap.Data, vm)
+		return vms.create(ctx, url.Values{"image": {spec.Image}, "cpus": {fmt.Sprint(spec.CPUs)}}, bootstrap.Data, vm)
 	})
 	addresses := []capwasm.Address{{Type: capwasm.InternalIP, Address: vm.IP}}
-	return capwasm.Instance{ProviderID: "example://" + vm.ID, Addresses: addresses}, err
+	return capwasm.Instance{ProviderID: vm.providerID(), Addresses: addresses}, err
 }
 
 func (spec ExampleMachine) Delete(ctx context.Context, machine *capwasm.Machine) error {
-	return service{spec.Credentials, "vms", machine.Key()}.destroy(ctx)
+	vms := &service{pass: machine.Pass, credentials: spec.Credentials, collection: "vms"}
+	return vms.destroy(ctx)
 }
 
 type ExampleCluster struct {
@@ -48,15 +50,19 @@ type ExampleCluster struct {
 }
 
 func (spec ExampleCluster) Provision(ctx context.Context, cluster *capwasm.Cluster) (capwasm.Infrastructure, error) {
-	balancers := service{spec.Credentials, "balancers", cluster.Key()}
+	balancers := &service{pass: cluster.Pass, credentials: spec.Credentials, collection: "balancers", endpoint: cluster.Endpoint.Host}
 	balancer, err := balancers.ensure(ctx, func(balancer *server) error {
-		return balancers.call(ctx, "POST", url.Values{}, nil, balancer)
+		if cluster.Endpoint.Host != "" { // A second balancer would have an address that no machine knows.
+			return capwasm.Fail("BalancerGone", "%s is gone", cluster.Endpoint.Host)
+		}
+		return balancers.create(ctx, url.Values{}, nil, balancer)
 	})
 	return capwasm.Infrastructure{Endpoint: capwasm.Endpoint{Host: balancer.IP, Port: 6443}}, err
 }
 
 func (spec ExampleCluster) Delete(ctx context.Context, cluster *capwasm.Cluster) error {
-	return service{spec.Credentials, "balancers", cluster.Key()}.destroy(ctx)
+	balancers := &service{pass: cluster.Pass, credentials: spec.Credentials, collection: "balancers", endpoint: cluster.Endpoint.Host}
+	return balancers.destroy(ctx)
 }
 
 func plugin(struct{}) (*capwasm.Plugin, error) {
@@ -71,19 +77,29 @@ func plugin(struct{}) (*capwasm.Plugin, error) {
 func init() { capwasm.Register(plugin) }
 func main() {}
 
-// service is the service's VMs or balancers of one name.
-type service struct {
-	credentials      capwasm.SecretRef
-	collection, name string
+type server struct {
+	ID    string `json:"id"`
+	Label string `json:"label,omitempty"`
+	IP    string `json:"ip,omitempty"`
 }
 
-type server struct {
-	ID string `json:"id"`
-	IP string `json:"ip,omitempty"`
+func (s server) providerID() string { return "example://" + s.ID }
+
+// service is the service's VMs or balancers that are named after one object. A name is no proof
+// of whose they are, so the object's own has its mark as a label.
+type service struct {
+	pass                 *capwasm.Pass
+	credentials          capwasm.SecretRef
+	collection, endpoint string
+
+	// find fills these in.
+	mark         capwasm.Mark
+	secret       map[string]string
+	installation string
 }
 
 // ensure finds the server or has it created, and waits until it has an address.
-func (s service) ensure(ctx context.Context, create func(*server) error) (server, error) {
+func (s *service) ensure(ctx context.Context, create func(*server) error) (server, error) {
 	found, err := s.find(ctx)
 	if err == nil && found.ID == "" {
 		err = create(&found)
@@ -94,34 +110,63 @@ func (s service) ensure(ctx context.Context, create func(*server) error) (server
 	return found, err
 }
 
-func (s service) destroy(ctx context.Context) error {
+func (s *service) create(ctx context.Context, query url.Values, body []byte, made *server) error {
+	if err := s.pass.SetBackend(s.installation); err != nil {
+		return err
+	}
+	query.Set("label", s.mark.Text)
+	return s.call(ctx, "POST", query, body, made)
+}
+
+func (s *service) destroy(ctx context.Context) error {
 	found, err := s.find(ctx)
+	if errors.Is(err, capwasm.ErrNotOwner) {
+		return nil
+	}
 	if err != nil || found.ID == "" {
 		return err
 	}
 	return cmp.Or(s.call(ctx, "DELETE", url.Values{"id": {found.ID}}, nil, nil), capwasm.Poll("Destroying", "", time.Second))
 }
 
-func (s service) find(ctx context.Context) (server, error) {
-	var found []server
-	if err := s.call(ctx, "GET", url.Values{}, nil, &found); err != nil || len(found) == 0 {
+// find returns the object's own server, if any. It fails with ErrNotOwner if there are only
+// others, and unless the installation that holds the object's server answers.
+func (s *service) find(ctx context.Context) (_ server, err error) {
+	if s.mark, err = s.pass.Mark(); err != nil {
 		return server{}, err
 	}
-	return found[len(found)-1], nil
+	var servers []server
+	if s.secret, err = s.credentials.Trimmed(ctx, "url", "token"); err == nil {
+		err = s.call(ctx, "GET", url.Values{}, nil, &servers)
+	}
+	if err != nil {
+		s.pass.ReportBackendUnavailable()
+		return server{}, err
+	}
+	if _, err = s.pass.CheckBackend(s.installation); err != nil {
+		return server{}, err
+	}
+	for _, found := range servers {
+		// For a balancer without a label, the endpoint serves as the provider ID.
+		if found.Label != "" || s.endpoint == "" || found.IP != s.endpoint {
+			if err = s.pass.CheckOwner(found.providerID(), found.Label, found.providerID()); err != nil {
+				continue
+			}
+		}
+		return found, s.pass.SetBackend(s.installation)
+	}
+	return server{}, err
 }
 
-func (s service) call(ctx context.Context, method string, query url.Values, body []byte, answer any) error {
-	secret, err := s.credentials.Trimmed(ctx, "url", "token")
-	if err != nil {
-		return err
-	}
-	query.Set("name", s.name)
-	target := strings.TrimRight(secret["url"], "/") + "/" + s.collection + "?" + query.Encode()
+func (s *service) call(ctx context.Context, method string, query url.Values, body []byte, answer any) error {
+	// After a handover, only the mark still has the first owner's namespace and name.
+	query.Set("name", s.mark.Text[:strings.LastIndex(s.mark.Text, "/")])
+	target := strings.TrimRight(s.secret["url"], "/") + "/" + s.collection + "?" + query.Encode()
 	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
 	if err != nil {
 		return capwasm.NoRetry("InvalidSecret", "key url of Secret %s is no URL", s.credentials.Name)
 	}
-	request.Header.Set("Authorization", "Bearer "+secret["token"])
+	request.Header.Set("Authorization", "Bearer "+s.secret["token"])
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err
@@ -130,5 +175,6 @@ func (s service) call(ctx context.Context, method string, query url.Values, body
 		refusal, _ := io.ReadAll(response.Body)
 		return capwasm.NoRetry("Refused", "%s", refusal)
 	}
+	s.installation = response.Header.Get("X-Installation")
 	return capwasm.DecodeResponse(response, answer)
 }

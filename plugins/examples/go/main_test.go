@@ -13,7 +13,8 @@ import (
 const (
 	kind    = "ExampleMachine"
 	web     = "default/web"
-	booting = `[{"id": "vm-7"}]`
+	mark    = "default/web/5eed"
+	booting = `[{"id": "vm-7", "label": "default/web/5eed"}]`
 )
 
 // newHost has one machine, whose service gives these answers in turn. methods collects the
@@ -21,8 +22,13 @@ const (
 func newHost(t *testing.T, answers ...string) (host *capwasmtest.Host, methods *[]string) {
 	host, methods = capwasmtest.New(t, plugin, nil), new([]string)
 	host.Management.AddMachine(kind, web, `{"image": "debian-13", "credentials": {"name": "service"}}`, "join")
+	host.Management.Patch(kind, web, `{"metadata": {"annotations": {"capwasm.cluster.x-k8s.io/mark": "`+mark+`"}}}`)
 	host.Management.AddSecret("default/service", map[string]string{"url": "https://vms.test", "token": "t0k"})
 	host.Serve("https://vms.test", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if label := r.URL.Query().Get("label"); r.Method == "POST" && label != mark {
+			t.Errorf("the label is %q, want %q", label, mark)
+		}
+		w.Header().Set("X-Installation", "north")
 		io.WriteString(w, answers[len(*methods)])
 		*methods = append(*methods, r.Method)
 	}))
@@ -40,7 +46,7 @@ func expectPasses(t *testing.T, host *capwasmtest.Host, reasons ...string) {
 }
 
 func TestAMachineIsProvisionedOnceItsVMHasAnAddress(t *testing.T) {
-	host, _ := newHost(t, `[]`, `{"id": "vm-7"}`, `[{"id": "vm-7", "ip": "10.0.0.7"}]`)
+	host, _ := newHost(t, `[]`, `{"id": "vm-7"}`, `[{"id": "vm-7", "label": "default/web/5eed", "ip": "10.0.0.7"}]`)
 	expectPasses(t, host, "Booting", "")
 
 	for path, want := range map[string]string{
@@ -71,5 +77,16 @@ func TestAMachineGoesOnceItsVMIsGone(t *testing.T) {
 
 	if host.Management.Has(kind, web) {
 		t.Error("the machine is still there")
+	}
+}
+
+func TestAVMWithoutTheMarkIsLeftAlone(t *testing.T) {
+	host, methods := newHost(t, `[{"id": "vm-3"}]`, `[{"id": "vm-3"}]`)
+	expectPasses(t, host, "NotOwner")
+	host.Management.Delete(kind, web)
+	expectPasses(t, host, "")
+
+	if want := []string{"GET", "GET"}; !slices.Equal(*methods, want) {
+		t.Errorf("the service saw %v, want %v", *methods, want)
 	}
 }

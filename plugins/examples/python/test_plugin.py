@@ -1,4 +1,5 @@
 import unittest
+from urllib.parse import unquote
 
 from capwasm import Permissions
 from capwasm.http import Request, Response
@@ -7,7 +8,8 @@ from plugin import plugin
 
 KIND = "ExampleMachine"
 WEB = "default/web"
-BOOTING = b'[{"id": "vm-7"}]'
+MARK = "default/web/5eed"
+BOOTING = b'[{"id": "vm-7", "label": "default/web/5eed"}]'
 
 
 def host_with(*answers: bytes | Exception) -> tuple[FakeHost, list[str]]:
@@ -22,7 +24,10 @@ def host_with(*answers: bytes | Exception) -> tuple[FakeHost, list[str]]:
         "infrastructure.cluster.x-k8s.io/v1alpha1",
         KIND,
         WEB,
-        metadata={"ownerReferences": [{"kind": "Machine", "name": "web"}]},
+        metadata={
+            "annotations": {"capwasm.cluster.x-k8s.io/mark": MARK},
+            "ownerReferences": [{"kind": "Machine", "name": "web"}],
+        },
         spec={"image": "debian-13", "credentials": {"name": "service"}},
     )
     add("cluster.x-k8s.io/v1beta2", "Machine", WEB, spec={"bootstrap": {"dataSecretName": "web"}})
@@ -33,9 +38,10 @@ def host_with(*answers: bytes | Exception) -> tuple[FakeHost, list[str]]:
     def service(request: Request) -> Response:
         answer = answers[len(methods)]
         methods.append(request.method)
+        assert (f"label={MARK}" in unquote(request.url)) == (request.method == "POST")
         if isinstance(answer, Exception):
             raise answer
-        return Response(200, answer)
+        return Response(200, answer, headers=[("x-installation", "north")])
 
     host.serve(service)
     return host, methods
@@ -43,7 +49,8 @@ def host_with(*answers: bytes | Exception) -> tuple[FakeHost, list[str]]:
 
 class MachineTest(unittest.TestCase):
     def test_a_machine_is_provisioned_once_its_vm_has_an_address(self) -> None:
-        host, _ = host_with(b"[]", b'{"id": "vm-7"}', b'[{"id": "vm-7", "ip": "10.0.0.7"}]')
+        running = b'[{"id": "vm-7", "label": "default/web/5eed", "ip": "10.0.0.7"}]'
+        host, _ = host_with(b"[]", b'{"id": "vm-7"}', running)
         self.assertEqual(host.reconcile(KIND, WEB).reason, "Booting")
         self.assertIsNone(host.reconcile(KIND, WEB).raised)
 
@@ -64,3 +71,10 @@ class MachineTest(unittest.TestCase):
         self.assertEqual(host.reconcile(KIND, WEB).reason, "Destroying")
         self.assertIsNone(host.reconcile(KIND, WEB).raised)
         self.assertEqual(host.management.keys(KIND), [])
+
+    def test_a_vm_without_the_mark_is_left_alone(self) -> None:
+        host, methods = host_with(b'[{"id": "vm-3"}]', b'[{"id": "vm-3"}]')
+        self.assertEqual(host.reconcile(KIND, WEB).reason, "NotOwner")
+        host.management.delete(KIND, WEB)
+        self.assertIsNone(host.reconcile(KIND, WEB).raised)
+        self.assertEqual(methods, ["GET", "GET"])

@@ -7,7 +7,8 @@ import plugin from "./plugin.ts";
 
 const KIND = "ExampleMachine";
 const WEB = "default/web";
-const BOOTING = [{ id: "vm-7" }];
+const MARK = "default/web/5eed";
+const BOOTING = [{ id: "vm-7", label: MARK }];
 
 /** A host with one machine, whose service gives these answers in turn. */
 function setUp(...answers: (object | Fault)[]) {
@@ -18,7 +19,11 @@ function setUp(...answers: (object | Fault)[]) {
     {
       apiVersion: "infrastructure.cluster.x-k8s.io/v1alpha1",
       kind: KIND,
-      metadata: { ...web, ownerReferences: [{ kind: "Machine", name: "web" }] },
+      metadata: {
+        ...web,
+        annotations: { "capwasm.cluster.x-k8s.io/mark": MARK },
+        ownerReferences: [{ kind: "Machine", name: "web" }],
+      },
       spec: { image: "debian-13", credentials: { name: "service" } },
     },
     {
@@ -36,16 +41,18 @@ function setUp(...answers: (object | Fault)[]) {
     },
   );
   const methods: string[] = [];
-  host.serve(({ method }) => {
+  host.serve(({ method, url }) => {
     methods.push(method);
+    if (method === "POST") assert.equal(new URL(url).searchParams.get("label"), MARK);
     const answer = answers.shift() ?? assert.fail("no further request");
-    return typeof answer === "string" ? answer : Response.json(answer);
+    const headers = { "x-installation": "north" };
+    return typeof answer === "string" ? answer : Response.json(answer, { headers });
   });
   return { host, methods };
 }
 
 test("a machine is provisioned once its VM has an address", async () => {
-  const { host } = setUp([], { id: "vm-7" }, [{ id: "vm-7", ip: "10.0.0.7" }]);
+  const { host } = setUp([], { id: "vm-7" }, [{ id: "vm-7", label: MARK, ip: "10.0.0.7" }]);
   assert.equal((await host.reconcile(KIND, WEB)).reason, "Booting");
   assert.equal((await host.reconcile(KIND, WEB)).outcome, "done");
 
@@ -71,4 +78,12 @@ test("a machine goes once its VM is gone", async () => {
   assert.equal((await host.reconcile(KIND, WEB)).reason, "Destroying");
   assert.equal((await host.reconcile(KIND, WEB)).outcome, "done");
   assert.deepEqual(host.management.keys(KIND), []);
+});
+
+test("a VM without the mark is left alone", async () => {
+  const { host, methods } = setUp([{ id: "vm-3" }], [{ id: "vm-3" }]);
+  assert.equal((await host.reconcile(KIND, WEB)).reason, "NotOwner");
+  host.management.delete(KIND, WEB);
+  assert.equal((await host.reconcile(KIND, WEB)).outcome, "done");
+  assert.deepEqual(methods, ["GET", "GET"]);
 });

@@ -1,8 +1,8 @@
 /** A provider of VMs and load balancers, for the service that `capwasm-sim vms` runs. */
 
 import { allow, clusterProvider, definePlugin, machineProvider, schemaOf } from "capwasm-sdk";
-import { Failure, gone, http, poll, readSecret, secrets } from "capwasm-sdk";
-import type { Gone, InfraObject, SecretRef, Wait } from "capwasm-sdk";
+import { Failure, gone, http, pass, poll, readSecret, secrets } from "capwasm-sdk";
+import type { Endpoint, Gone, InfraObject, Secret, SecretRef, Wait } from "capwasm-sdk";
 
 /** A virtual machine. */
 interface ExampleMachine {
@@ -23,15 +23,12 @@ const machines = machineProvider({
     let vm = await vms.find();
     if (!vm && machine.providerID) {
       // A second VM would join the cluster under the first one's name.
-      throw new Failure("VMGone", `${machine.providerID} is gone`, { retry: false });
+      throw new Failure("VMGone", `${machine.providerID} is gone`);
     }
     const { image, cpus } = machine.spec;
     vm ??= await vms.create({ image, cpus: String(cpus) }, machine.bootstrapData().data);
     if (!vm.ip) return poll("Booting", 1000);
-    return {
-      providerID: `example://${vm.id}`,
-      addresses: [{ type: "InternalIP", address: vm.ip }],
-    };
+    return { providerID: providerID(vm), addresses: [{ type: "InternalIP", address: vm.ip }] };
   },
 
   delete: (machine) => new Service("vms", machine).destroy(),
@@ -49,11 +46,16 @@ const clusters = clusterProvider({
 
   async provision(cluster) {
     const balancers = new Service("balancers", cluster);
-    const { ip } = (await balancers.find()) ?? (await balancers.create());
+    const balancer = await balancers.find(cluster.endpoint);
+    if (!balancer && cluster.endpoint) {
+      // A second balancer would have an address that no machine knows.
+      throw new Failure("BalancerGone", `${cluster.endpoint.host} is gone`);
+    }
+    const { ip } = balancer ?? (await balancers.create());
     return ip ? { endpoint: { host: ip, port: 6443 } } : poll("Booting", 1000);
   },
 
-  delete: (cluster) => new Service("balancers", cluster).destroy(),
+  delete: (cluster) => new Service("balancers", cluster).destroy(cluster.endpoint),
 });
 
 export default definePlugin({
@@ -65,42 +67,91 @@ export default definePlugin({
 
 interface Server {
   id: string;
+  label?: string;
   ip?: string;
 }
 
-/** The service's VMs or balancers of one name. */
+const providerID = (server: Server) => `example://${server.id}`;
+
+/**
+ * The service's VMs or balancers that are named after one object. A name is no proof of whose
+ * they are, so the object's own has its mark as a label.
+ */
 class Service {
-  readonly #url: string;
-  readonly #token: string;
-  readonly #name: string;
+  readonly #collection: string;
+  readonly #credentials: SecretRef;
+  readonly #mark: string;
+  #secret?: Secret;
+  #installation = "";
 
   constructor(collection: string, object: InfraObject<{ credentials: SecretRef }>) {
-    const secret = readSecret(object.spec.credentials);
-    this.#url = `${secret.trimmed("url").replace(/\/+$/, "")}/${collection}`;
-    this.#token = secret.trimmed("token");
-    this.#name = object.key;
+    this.#collection = collection;
+    this.#credentials = object.spec.credentials;
+    this.#mark = object.mark().text;
   }
 
-  async find(): Promise<Server | undefined> {
-    return (await http.readJson(await this.#send("GET"), schemaOf<Server[]>())).pop();
+  /** The object's own server. It fails with `NotOwner` if there are only others. */
+  async find(endpoint?: Endpoint): Promise<Server | undefined> {
+    let refusal: Failure | undefined;
+    for (const server of await this.#list()) {
+      try {
+        // For a balancer without a label, the endpoint serves as the provider ID.
+        if (server.label || !endpoint || server.ip !== endpoint.host) {
+          pass.checkOwner(providerID(server), server.label, providerID(server));
+        }
+        pass.setBackend(this.#installation);
+        return server;
+      } catch (error) {
+        if (!isNotOwner(error)) throw error;
+        refusal = error;
+      }
+    }
+    if (refusal) throw refusal;
+    return undefined;
   }
 
   async create(query: Record<string, string> = {}, body?: Uint8Array): Promise<Server> {
-    return http.readJson(await this.#send("POST", query, body), schemaOf<Server>());
+    pass.setBackend(this.#installation);
+    const reply = await this.#send("POST", { ...query, label: this.#mark }, body);
+    return http.readJson(reply, schemaOf<Server>());
   }
 
-  async destroy(): Promise<Gone | Wait> {
-    const server = await this.find();
+  async destroy(endpoint?: Endpoint): Promise<Gone | Wait> {
+    const server = await this.find(endpoint).catch((error: unknown) => {
+      if (!isNotOwner(error)) throw error;
+    });
     if (!server) return gone;
     await this.#send("DELETE", { id: server.id });
     return poll("Destroying", 1000);
   }
 
+  /** It fails unless the installation that holds the object's server answers. */
+  async #list(): Promise<Server[]> {
+    try {
+      const reply = await this.#send("GET");
+      const servers = await http.readJson(reply, schemaOf<Server[]>());
+      this.#installation = reply.headers.get("x-installation") ?? "";
+      pass.checkBackend(this.#installation);
+      return servers;
+    } catch (error) {
+      pass.reportBackendUnavailable();
+      throw error;
+    }
+  }
+
   async #send(method: string, query: object = {}, body?: Uint8Array): Promise<Response> {
-    const url = `${this.#url}?${new URLSearchParams({ name: this.#name, ...query }).toString()}`;
-    const headers = { authorization: `Bearer ${this.#token}` };
+    this.#secret ??= readSecret(this.#credentials);
+    // After a handover, only the mark still has the first owner's namespace and name.
+    const name = this.#mark.slice(0, this.#mark.lastIndexOf("/"));
+    const base = this.#secret.trimmed("url").replace(/\/+$/, "");
+    const url = `${base}/${this.#collection}?${new URLSearchParams({ name, ...query }).toString()}`;
+    const headers = { authorization: `Bearer ${this.#secret.trimmed("token")}` };
     const response = await fetch(url, { method, headers, body });
     if (response.status !== 422) return http.ensureOk(response);
     throw new Failure("Refused", await response.text(), { retry: false });
   }
+}
+
+function isNotOwner(error: unknown): error is Failure {
+  return error instanceof Failure && error.code === "not-owner";
 }

@@ -11,7 +11,7 @@ in_every_language!(
     an_uncaught_error_shows_with_its_message,
     objects_are_selected_and_written,
     outcomes_show_on_the_subject,
-    http_and_the_runtime_are_within_reach,
+    http_the_runtime_and_the_mark_are_within_reach,
 );
 
 const VERSION: &str = "drill.capwasm.test/v1";
@@ -192,7 +192,7 @@ async fn outcomes_show_on_the_subject(language: &str) {
     api.wait_gone(DRILL, "wait").await;
 }
 
-async fn http_and_the_runtime_are_within_reach(language: &str) {
+async fn http_the_runtime_and_the_mark_are_within_reach(language: &str) {
     let (yard, web) = (Yard::start(language).await, Web::start().await);
     let echoed = yard.results("http", &web.url("/echo?a=%20b")).await;
     assert_eq!(echoed, json!(["201", "heard", "009f9296ff"]));
@@ -223,4 +223,15 @@ async fn http_and_the_runtime_are_within_reach(language: &str) {
     let event = yard.bed.api.wait_event(DRILL, "again", "Drilled").await;
     assert_eq!(event["message"], "two");
     assert_mentions(&yard.host.log(), &["logged two"]);
+
+    let api = &yard.bed.api;
+    let owner = yard.ends("own", "own", AWKWARD, "Ready").await;
+    let mark = owner.annotation(MARK).unwrap();
+    assert!(mark.starts_with("tenant/own/"), "{mark}");
+    let [text, name, answers] = [0, 1, 2].map(|at| owner.text(&format!("/status/results/{at}")));
+    assert_eq!((text, answers), (mark, "true false false false"));
+    assert!(name.starts_with("own-"), "{name}");
+    api.annotate(DRILL, "own", BACKEND, Some(AWKWARD)).await;
+    let is_recorded = |drill: &Object| drill["status"]["results"][2] == "true false false true";
+    api.wait(DRILL, "own", is_recorded).await;
 }

@@ -1,6 +1,9 @@
 //! One suite for the four example providers.
 
+use std::time::Duration;
+
 use base64::prelude::*;
+use capwasm_sim::vms::{Server, Vms};
 
 use super::world::*;
 
@@ -8,7 +11,7 @@ in_every_language!(
     it_describes_the_same_kinds_and_wants_the_same_grants,
     a_cluster_and_its_machines_come_and_go,
     interruptions_double_and_leak_nothing,
-    what_is_wrong_shows_on_the_machine_until_it_is_mended,
+    what_is_wrong_shows_and_destroys_nothing,
 );
 
 async fn it_describes_the_same_kinds_and_wants_the_same_grants(language: &str) {
@@ -35,10 +38,19 @@ async fn it_describes_the_same_kinds_and_wants_the_same_grants(language: &str) {
 async fn a_cluster_and_its_machines_come_and_go(language: &str) {
     let w = World::start(language).await;
     let balancer = w.vms.holdings("balancers").remove(0);
+    let cluster = w.get(CLUSTER, MAIN).await;
     assert_eq!(
-        w.get(CLUSTER, MAIN).await["spec"]["controlPlaneEndpoint"],
+        cluster["spec"]["controlPlaneEndpoint"],
         json!({"host": balancer.ip, "port": 6443})
     );
+    let assert_marked = |server: &Server, owner: &Object| {
+        assert_eq!(
+            server.label.as_deref(),
+            Some(owner.annotation(MARK).unwrap())
+        );
+        assert_eq!(owner.annotation(BACKEND), Some(w.vms.installation()));
+    };
+    assert_marked(&balancer, &cluster);
 
     // The same name elsewhere is another machine, and bootstrap data need not be text.
     let elsewhere = w.add_namespace("elsewhere").await;
@@ -71,6 +83,7 @@ async fn a_cluster_and_its_machines_come_and_go(language: &str) {
             .find(|vm| vm.name == name)
             .unwrap();
         assert_eq!((&*vm.image, vm.cpus, &*vm.user_data), (image, cpus, data));
+        assert_marked(&vm, &api.get(MACHINE, "web.1").await);
         assert_eq!(
             machine["spec"]["providerID"],
             format!("example://{}", vm.id)
@@ -88,9 +101,34 @@ async fn a_cluster_and_its_machines_come_and_go(language: &str) {
         0,
         "a settled machine costs no write"
     );
+
+    // What has no mark is taken over if the object already has its endpoint or provider ID.
+    let older = w.add_namespace("older").await;
+    let balancer = w.vms.add("balancers", "older/main");
+    let vm = w.vms.add("vms", "older/db");
+    let spec = json!({"controlPlaneEndpoint": {"host": balancer.ip, "port": 6443}});
+    w.add_cluster_with(&older, spec).await;
+    let spec = json!({"providerID": format!("example://{}", vm.id)});
+    w.add_machine_with(&older, "db", spec, json!({})).await;
+    let machine = older.wait(MACHINE, "db", |db| db.holds("Ready")).await;
+    assert_eq!(machine.annotation(BACKEND), Some(w.vms.installation()));
+
+    // A machine that is handed a VM finds it under its first name, and later destroys it.
+    let handover = json!({"data": {"tenant.heir": "tenant/web.1"}});
+    let system = w.within(PLUGIN_NAMESPACE);
+    system
+        .create(kinds::CONFIG_MAP, "capwasm-handovers", handover)
+        .await;
+    let spec = json!({"providerID": w.get(MACHINE, "web.1").await["spec"]["providerID"]});
+    w.add_machine_with(&w, "heir", spec, json!({})).await;
+    w.wait_ready("heir").await;
+    w.wait_reason(MACHINE, "web.1", "NotOwner").await;
     assert_eq!(w.vms.changes().len(), changes);
 
-    assert_eq!(w.vms_made(), ["elsewhere/web.1", "tenant/web.1"]);
+    assert_eq!(
+        w.vms_made(),
+        ["elsewhere/web.1", "older/db", "tenant/web.1"]
+    );
     w.assert_leaves_nothing().await;
 }
 
@@ -127,7 +165,7 @@ async fn interruptions_double_and_leak_nothing(language: &str) {
     w.assert_leaves_nothing().await;
 }
 
-async fn what_is_wrong_shows_on_the_machine_until_it_is_mended(language: &str) {
+async fn what_is_wrong_shows_and_destroys_nothing(language: &str) {
     let w = World::start(language).await;
     let shows = async |reason: &str, words: &[&str], requeue: &str| {
         let machine = w.wait_reason(MACHINE, "web", reason).await;
@@ -159,10 +197,47 @@ async fn what_is_wrong_shows_on_the_machine_until_it_is_mended(language: &str) {
     w.patch(MACHINE, "web", json!({"spec": {"image": "debian-13"}}))
         .await;
     w.wait_ready("web").await;
+
+    // A provisioned machine stays ready while its backend cannot be asked.
+    let other = Vms::start(([127, 0, 0, 1], 0).into(), Duration::ZERO);
+    let other = other.await.unwrap();
+    for (patch, reason) in [
+        (json!({"data": {"url": null}}), "InvalidSecret"),
+        (json!({"stringData": {"url": other.url()}}), "WrongBackend"),
+    ] {
+        w.patch(kinds::SECRET, "own", patch).await;
+        w.wait_reason(CLUSTER, MAIN, reason).await;
+        assert!(w.get(MACHINE, "web").await.holds("Ready"));
+    }
+    store("url", &w.vms.url()).await;
+    w.wait_reason(CLUSTER, MAIN, "Ready").await;
+
     w.vms.lose(&w.vms.holdings("vms")[0].id);
     w.host.run_pass(MACHINE, "web").await;
-    shows("VMGone", &["example://vm-"], "none").await;
+    shows("VMGone", &["example://vm-"], "backoff").await;
 
-    assert_eq!(w.vms_made(), ["tenant/web"]);
+    // Another installation cannot show that the VM is gone.
+    store("url", &other.url()).await;
+    w.wait_reason(CLUSTER, MAIN, "WrongBackend").await;
+    w.delete_machine("web").await;
+    w.wait_reason(MACHINE, "web", "WrongBackend").await;
+    store("url", &w.vms.url()).await;
+    w.wait_gone(MACHINE, "web").await;
+    assert!(other.changes().is_empty(), "{:?}", other.changes());
+
+    let (namesake, changes) = (w.vms.add("vms", "tenant/db"), w.vms.changes().len());
+    w.add_machine("db").await;
+    let refused = w.wait_reason(MACHINE, "db", "NotOwner").await;
+    assert_mentions(refused.message("Ready"), &[&namesake.id]);
+    w.delete_machine("db").await;
+    w.wait_gone(MACHINE, "db").await;
+    assert_eq!(w.vms.changes().len(), changes);
+    w.vms.lose(&namesake.id);
+
+    w.vms.lose(&w.vms.holdings("balancers")[0].id);
+    w.host.run_pass(CLUSTER, MAIN).await;
+    w.wait_reason(CLUSTER, MAIN, "BalancerGone").await;
+
+    assert_eq!(w.vms_made(), ["tenant/db", "tenant/web"]);
     w.assert_leaves_nothing().await;
 }

@@ -2,10 +2,13 @@
 
 pub use capwasm_sim::{Calls, vms::Effect};
 pub use capwasm_testbed::{
-    Bed, Flavour, Host, Kind, Object, Plugin, assert_mentions, eventually, example::*, kinds,
-    process, tools,
+    Bed, Flavour, Host, Kind, Object, PLUGIN_NAMESPACE, Plugin, assert_mentions, eventually,
+    example::*, kinds, process, tools,
 };
 pub use serde_json::{Value, json};
+
+pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
+pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 
 /// The schemas of a stream of CRDs, without the words and hints that vary with the language.
 pub fn without_prose(crds: &str) -> Vec<Value> {

@@ -1,6 +1,6 @@
 //! A provider of VMs and load balancers, for the service that `capwasm-sim vms` runs.
 
-use capwasm_sdk::prelude::*;
+use capwasm_sdk::{Code, capi::Endpoint, prelude::*};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -23,25 +23,25 @@ fn two() -> i32 {
 
 impl MachineProvider for ExampleMachine {
     fn provision(&self, machine: &Machine) -> Result<Progress<Instance>> {
-        let vms = Service::new(&self.credentials, "vms", machine.metadata())?;
-        let vm = match (vms.find()?, machine.provider_id()) {
+        let vms = Service::open(&self.credentials, "vms", machine.mark()?)?;
+        let vm = match (vms.find(None)?, machine.provider_id()) {
             (Some(vm), _) => vm,
             // A second VM would join the cluster under the first one's name.
-            (None, Some(id)) => return Err(Error::no_retry("VMGone", format!("{id} is gone"))),
+            (None, Some(id)) => return Err(Error::new("VMGone", format!("{id} is gone"))),
             (None, None) => {
                 let create = vms.request("POST").query("image", &self.image);
                 let create = create.query("cpus", self.cpus);
-                send(create.body(machine.bootstrap_data()?.data))?.json()?
+                vms.create(create.body(machine.bootstrap_data()?.data))?
             }
         };
-        Ok(match vm.ip {
-            Some(ip) => Done(Instance::new(format!("example://{}", vm.id)).internal_ip(ip)),
+        Ok(match &vm.ip {
+            Some(ip) => Done(Instance::new(vm.provider_id()).internal_ip(ip)),
             None => poll("Booting", secs(1)),
         })
     }
 
     fn delete(&self, machine: &DeletingMachine) -> Result<Progress<Gone>> {
-        Service::new(&self.credentials, "vms", machine.metadata())?.destroy()
+        Service::open(&self.credentials, "vms", machine.mark()?)?.destroy(None)
     }
 }
 
@@ -54,16 +54,23 @@ struct ExampleCluster {
 
 impl ClusterProvider for ExampleCluster {
     fn provision(&self, cluster: &Cluster) -> Result<Progress<Infrastructure>> {
-        let balancers = Service::new(&self.credentials, "balancers", cluster.metadata())?;
-        let create = || send(balancers.request("POST"))?.json();
-        Ok(match balancers.find()?.map_or_else(create, Ok)?.ip {
+        let balancers = Service::open(&self.credentials, "balancers", cluster.mark()?)?;
+        let balancer = match (balancers.find(cluster.endpoint())?, cluster.endpoint()) {
+            (Some(balancer), _) => balancer,
+            // A second balancer would have an address that no machine knows.
+            (None, Some(Endpoint { host, .. })) => {
+                return Err(Error::new("BalancerGone", format!("{host} is gone")));
+            }
+            (None, None) => balancers.create(balancers.request("POST"))?,
+        };
+        Ok(match balancer.ip {
             Some(ip) => Done(Infrastructure::new().endpoint(ip, 6443)),
             None => poll("Booting", secs(1)),
         })
     }
 
     fn delete(&self, cluster: &DeletingCluster) -> Result<Progress<Gone>> {
-        Service::new(&self.credentials, "balancers", cluster.metadata())?.destroy()
+        Service::open(&self.credentials, "balancers", cluster.mark()?)?.destroy(cluster.endpoint())
     }
 }
 
@@ -76,41 +83,90 @@ fn plugin((): ()) -> Result<Plugin> {
 
 capwasm_sdk::plugin!(plugin);
 
-/// The service's VMs or balancers that are named after one object.
-struct Service {
-    url: String,
-    token: String,
-}
-
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Server {
     id: String,
+    label: Option<String>,
     ip: Option<String>,
 }
 
+impl Server {
+    fn provider_id(&self) -> String {
+        format!("example://{}", self.id)
+    }
+}
+
+/// The service's VMs or balancers that are named after one object. A name is no proof of
+/// whose they are, so the object's own has its mark as a label.
+struct Service {
+    url: String,
+    token: String,
+    mark: Mark,
+    installation: String,
+    servers: Vec<Server>,
+}
+
 impl Service {
-    fn new(credentials: &SecretRef, collection: &str, owner: &Metadata) -> Result<Self> {
+    /// Fails unless the installation that holds the object's server answers.
+    fn open(credentials: &SecretRef, collection: &str, mark: Mark) -> Result<Self> {
+        let service = Self::list(credentials, collection, mark)
+            .inspect_err(|_| pass::report_backend_unavailable())?;
+        pass::check_backend(&service.installation)?;
+        Ok(service)
+    }
+
+    fn list(credentials: &SecretRef, collection: &str, mark: Mark) -> Result<Self> {
         let secret = credentials.read()?;
         let base = secret.trimmed("url")?.trim_end_matches('/');
-        let url = format!("{base}/{collection}?name={}", http::escape(owner.key()));
+        // After a handover, only the mark still has the first owner's namespace and name.
+        let (name, _) = mark.text.rsplit_once('/').unwrap_or_default();
+        let url = format!("{base}/{collection}?name={}", http::escape(name));
         let token = format!("Bearer {}", secret.trimmed("token")?);
-        Ok(Self { url, token })
+        let reply = send(http::Request::new("GET", &url).header("authorization", &token))?;
+        Ok(Self {
+            url,
+            token,
+            mark,
+            installation: reply.header("x-installation").unwrap_or_default().into(),
+            servers: reply.json()?,
+        })
+    }
+
+    /// The object's own server. Fails with `NotOwner` if there are only others.
+    fn find(&self, endpoint: Option<&Endpoint>) -> Result<Option<Server>> {
+        let mut proof = Ok(());
+        for server in &self.servers {
+            let (label, id) = (server.label.as_deref(), server.provider_id());
+            // For a balancer without a label, the endpoint serves as the provider ID.
+            proof = match (label, &server.ip, endpoint) {
+                (None, Some(ip), Some(endpoint)) if *ip == endpoint.host => Ok(()),
+                _ => pass::check_owner(&id, label, Some(&id)),
+            };
+            if proof.is_ok() {
+                pass::set_backend(&self.installation)?;
+                return Ok(Some(server.clone()));
+            }
+        }
+        proof.map(|()| None)
+    }
+
+    fn create(&self, request: http::Request) -> Result<Server> {
+        pass::set_backend(&self.installation)?;
+        send(request.query("label", &self.mark.text))?.json()
+    }
+
+    fn destroy(&self, endpoint: Option<&Endpoint>) -> Result<Progress<Gone>> {
+        let server = match self.find(endpoint) {
+            Ok(Some(server)) => server,
+            Err(error) if error.code() != Some(Code::NotOwner) => return Err(error),
+            _ => return Ok(Done(Gone)),
+        };
+        send(self.request("DELETE").query("id", server.id))?;
+        Ok(poll("Destroying", secs(1)))
     }
 
     fn request(&self, method: &str) -> http::Request {
         http::Request::new(method, &self.url).header("authorization", &self.token)
-    }
-
-    fn find(&self) -> Result<Option<Server>> {
-        Ok(send(self.request("GET"))?.json::<Vec<Server>>()?.pop())
-    }
-
-    fn destroy(&self) -> Result<Progress<Gone>> {
-        let Some(server) = self.find()? else {
-            return Ok(Done(Gone));
-        };
-        send(self.request("DELETE").query("id", server.id))?;
-        Ok(poll("Destroying", secs(1)))
     }
 }
 

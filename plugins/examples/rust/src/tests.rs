@@ -8,7 +8,8 @@ use super::*;
 
 const KIND: &str = "ExampleMachine";
 const WEB: &str = "default/web";
-const BOOTING: &str = r#"[{"id": "vm-7"}]"#;
+const MARK: &str = "default/web/5eed";
+const BOOTING: &str = r#"[{"id": "vm-7", "label": "default/web/5eed"}]"#;
 
 /// A host with one machine, whose service gives these answers in turn. The list collects
 /// the method of each request.
@@ -19,7 +20,11 @@ fn host(answers: Vec<Result<&'static str, Fault>>) -> (FakeHost, Rc<RefCell<Vec<
         "
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
 kind: ExampleMachine
-metadata: {namespace: default, name: web, ownerReferences: [{kind: Machine, name: web}]}
+metadata:
+  namespace: default
+  name: web
+  annotations: {capwasm.cluster.x-k8s.io/mark: default/web/5eed}
+  ownerReferences: [{kind: Machine, name: web}]
 spec: {image: debian-13, credentials: {name: service}}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
@@ -43,14 +48,18 @@ data: {url: aHR0cHM6Ly92bXMudGVzdA==, token: dDBr}
     host.serve(move |request| {
         seen.borrow_mut().push(request.method.clone());
         let body = answers.next().expect("no further request")?;
-        Ok(http::Response::new(200, body))
+        let label = format!("label={}", http::escape(MARK));
+        assert_eq!(request.url.contains(&label), request.method == "POST");
+        let mut reply = http::Response::new(200, body);
+        reply.headers = vec![("x-installation".into(), "north".into())];
+        Ok(reply)
     });
     (host, methods)
 }
 
 #[test]
 fn a_machine_is_provisioned_once_its_vm_has_an_address() {
-    let running = r#"[{"id": "vm-7", "ip": "10.0.0.7"}]"#;
+    let running = r#"[{"id": "vm-7", "label": "default/web/5eed", "ip": "10.0.0.7"}]"#;
     let (mut host, _) = host(vec![Ok("[]"), Ok(r#"{"id": "vm-7"}"#), Ok(running)]);
     assert_eq!(host.reconcile(KIND, WEB).reason(), Some("Booting"));
     assert_eq!(host.reconcile(KIND, WEB).outcome, Outcome::Done);
@@ -76,4 +85,14 @@ fn a_machine_goes_once_its_vm_is_gone() {
     assert_eq!(host.reconcile(KIND, WEB).reason(), Some("Destroying"));
     assert_eq!(host.reconcile(KIND, WEB).outcome, Outcome::Done);
     assert!(host.management().keys(KIND).is_empty());
+}
+
+#[test]
+fn a_vm_without_the_mark_is_left_alone() {
+    let namesake = r#"[{"id": "vm-3"}]"#;
+    let (mut host, methods) = host(vec![Ok(namesake), Ok(namesake)]);
+    assert_eq!(host.reconcile(KIND, WEB).reason(), Some("NotOwner"));
+    host.management().delete(KIND, WEB);
+    assert_eq!(host.reconcile(KIND, WEB).outcome, Outcome::Done);
+    assert_eq!(*methods.borrow(), ["GET", "GET"]);
 }

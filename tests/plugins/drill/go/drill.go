@@ -63,6 +63,8 @@ func reconcile(ctx context.Context, pass *capwasm.Pass, drill *Drill) error {
 		results, err = post(ctx, text)
 	case "runtime":
 		results, err = useRuntime(pass, text)
+	case "own":
+		results, err = own(pass, text)
 	case "churn":
 		results, err = churn(ctx)
 	case "refused":
@@ -171,6 +173,20 @@ func useRuntime(pass *capwasm.Pass, text string) ([]string, error) {
 	var settings Settings
 	err := pass.Settings(&settings)
 	return []string{string(first), fmt.Sprint(settings.Factor * 2), fmt.Sprint(rand.Uint64()), fmt.Sprint(time.Now().Unix())}, err
+}
+
+func own(pass *capwasm.Pass, text string) ([]string, error) {
+	mark, err := pass.Mark()
+	var answers []any
+	note := func(answer bool, failure error) {
+		answers = append(answers, answer)
+		err = errors.Join(err, failure)
+	}
+	for _, carried := range []string{mark.Name, text, ""} {
+		note(pass.Owns("it", carried, ""))
+	}
+	note(pass.CheckBackend(text))
+	return []string{mark.Text, mark.Name, fmt.Sprint(answers...)}, err
 }
 
 // garbage makes what is assigned to it live on the heap.

@@ -158,6 +158,13 @@ def use_runtime(text: str) -> list[str]:
     ]
 
 
+def own(text: str) -> list[str]:
+    mark = current.mark()
+    answers = [current.owns("it", carried) for carried in (mark.name, text, None)]
+    answers.append(current.check_backend(text))
+    return [mark.text, mark.name, " ".join(map(str, answers)).lower()]
+
+
 def churn(_: str) -> list[str]:
     """More garbage than the memory limit, and more queries than a pass may hold."""
     size = sum(len(b"\1" * (1 << 20)) for _ in range(600))
@@ -176,6 +183,7 @@ ACTIONS = {
     "write": write,
     "http": post,
     "runtime": use_runtime,
+    "own": own,
     "churn": churn,
     "refused": refused,
 }

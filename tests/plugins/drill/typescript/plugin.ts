@@ -107,6 +107,12 @@ const actions: Record<string, Action> = {
     ];
   },
 
+  own(text) {
+    const mark = pass.mark();
+    const answers = [mark.name, text, undefined].map((carried) => pass.owns("it", carried));
+    return [mark.text, mark.name, [...answers, pass.checkBackend(text)].join(" ")];
+  },
+
   /** More garbage than the memory limit, and more queries than a pass may hold. */
   churn() {
     let bytes = 0;

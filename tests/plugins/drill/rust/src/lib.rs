@@ -125,6 +125,17 @@ impl Controller for Drill {
                     runtime::now().as_secs().to_string(),
                 ]
             }
+            "own" => {
+                let mark = pass::mark()?;
+                let answers = [
+                    pass::owns("it", Some(&mark.name), None)?,
+                    pass::owns("it", Some(&text), None)?,
+                    pass::owns("it", None, None)?,
+                    pass::check_backend(&text)?,
+                ];
+                let answers = answers.map(|answer| answer.to_string()).join(" ");
+                vec![mark.text, mark.name, answers]
+            }
             // More garbage than the memory limit, and more queries than a pass may hold.
             "churn" => {
                 let bytes = (0..600).map(|_| std::hint::black_box(vec![1u8; 1 << 20]).len());
