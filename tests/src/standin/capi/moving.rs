@@ -228,10 +228,11 @@ async fn put(
         None => target.try_create(object.kind, object.name(), copy).await,
         Some(existing) if !object.kind.namespaced => Ok(existing),
         Some(existing) => {
-            for field in ["uid", "creationTimestamp", "generation", "managedFields"] {
-                copy["metadata"][field] = existing["metadata"][field].clone();
-            }
-            let patch = merge_patch(&existing.json, &copy);
+            let mut patch = merge_patch(&existing.json, &copy);
+            let metadata = patch["metadata"].as_object_mut().expect("it has a name");
+            metadata.retain(|field, _| {
+                ["labels", "annotations", "finalizers", "ownerReferences"].contains(&field.as_str())
+            });
             target.try_patch(object.kind, object.name(), patch).await
         }
     }
