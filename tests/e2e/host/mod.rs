@@ -18,6 +18,7 @@ mod protection;
 mod reads;
 mod refusals;
 pub mod relatives;
+mod restore;
 mod schemas;
 mod scope;
 mod swap;
