@@ -33,7 +33,7 @@ pub fn plugin(_: Settings) -> Result<Plugin> {
             &["machines/status"],
             &[Verb::Patch],
         ))
-        .workload(Rule::of::<Node>(&[Verb::List]));
+        .workload(Rule::of::<Node>(&[Verb::Get, Verb::List]));
     Ok(Plugin::new("noderef", env!("CARGO_PKG_VERSION"))
         .controller(machines)
         .permissions(permissions))

@@ -73,7 +73,9 @@ fn pair(machine: &Object<Machine>, settings: &Settings) -> Result<()> {
     }
     match &nodes::with_provider_id(provider_id, settings.comparison)?[..] {
         [] => Ok(()),
-        [node] => record(machine, node),
+        [node] if nodes::is_current(node)? => record(machine, node),
+        // The cache now has the newer Node, and that change wakes the Machine.
+        [_] => Ok(()),
         several => {
             let names: Vec<_> = several
                 .iter()

@@ -38,6 +38,15 @@ pub fn with_provider_id(wanted: &str, comparison: Comparison) -> Result<Vec<Obje
     }
 }
 
+/// Whether the API server still has this Node. Cluster API drains and deletes the Node in a
+/// `nodeRef` by its name, which another computer may have taken since the cache saw it.
+pub fn is_current(node: &Object<Node>) -> Result<bool> {
+    let name = &node.metadata.name;
+    let latest = Node::in_workload().live().get(name);
+    let latest = latest.map_err(|error| error.context(format_args!("cannot read Node {name}")))?;
+    Ok(latest.is_some_and(|latest| latest.metadata.uid == node.metadata.uid))
+}
+
 /// The scheme and the last segment, if there are both.
 fn ends(provider_id: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = provider_id.split_once("://")?;

@@ -111,3 +111,16 @@ fn an_unknown_comparison_is_refused_with_the_known_ones() {
         "{error}"
     );
 }
+
+#[test]
+fn a_node_that_was_replaced_after_the_list_is_not_recorded() {
+    let mut host = site(json!({}), "x://1", &["x://1"]);
+    host.workload().before_next(Verb::Get, "Node", |cluster| {
+        let spec = json!({"providerID": "x://2"});
+        cluster.insert(
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n0"}, "spec": spec}),
+        );
+    });
+    let (pass, paired) = pair(&mut host);
+    assert_eq!((pass.outcome, paired), (Outcome::Done, None));
+}
