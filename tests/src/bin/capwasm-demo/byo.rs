@@ -64,7 +64,8 @@ fn progress<'a>(machine: &'a Object, hosts: &'a [Object]) -> (&'a str, &'a str) 
     let is_attached = |host: &&Object| host.text(MACHINE_REF) == machine.name();
     match hosts.iter().find(is_attached) {
         None => ("", machine.reason("Ready")),
-        Some(host) if host.holds(INSTALLED) => (host.name(), "Joining"),
+        // An agent reports its installation only together with its join.
+        Some(host) if host.holds(INSTALLED) => (host.name(), "Joined"),
         Some(host) => (host.name(), "Installing"),
     }
 }

@@ -3,14 +3,24 @@
 //! Each agent has its own certificate, connection and watch, and so only the rights
 //! that the `byoh` plugin's manifests give it. Install that plugin first.
 
+mod computer;
 mod enrolment;
 mod work;
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+pub use self::computer::Computer;
+use self::work::Task;
 use super::{
     Hold, Pace,
     driver::{Driver, Running},
@@ -50,6 +60,9 @@ pub const MACHINE_NAME: &str = "byoh.infrastructure.cluster.x-k8s.io/byomachine-
 /// The annotation of a ByoHost that asks its agent to clean up.
 pub const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregistering";
 
+/// The plugin's annotation of a used ByoHost. Its value says why a free one goes to nobody.
+pub const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
+
 /// The agent's conditions on its ByoHost.
 pub const INSTALLED: &str = "K8sComponentsInstallationSucceeded";
 pub const BOOTSTRAPPED: &str = "K8sNodeBootstrapSucceeded";
@@ -60,11 +73,13 @@ pub enum Step {
     Notice,
     /// Reporting `hostinfo`, after it has created its ByoHost.
     Report,
-    /// Taking the installation Secret, and marking the installation done.
+    /// Finishing the install script.
     Install,
-    /// Reading the bootstrap data, and registering the Node.
+    /// Running the bootstrap data, which registers the Node.
     Join,
-    /// The first write of a cleanup: both conditions turn false.
+    /// Reporting the installation and the join, which happens only after both.
+    ReportJoin,
+    /// A cleanup's reset, if there is one, and its first write: conditions turn false.
     Reset,
     /// The second: the provider's labels, annotations and spec go.
     Unlabel,
@@ -86,7 +101,8 @@ pub struct NewAgent {
     labels: Value,
     hostinfo: Value,
     installs: bool,
-    fails: bool,
+    failing_step: Option<Step>,
+    is_tended: bool,
     pace: Pace<Step>,
     driver: Arc<Driver>,
 }
@@ -103,7 +119,8 @@ impl NewAgent {
             labels: json!({}),
             hostinfo: Value::Null,
             installs: true,
-            fails: false,
+            failing_step: None,
+            is_tended: false,
             pace: Pace::new(&driver),
             driver,
         }
@@ -125,15 +142,22 @@ impl NewAgent {
         self
     }
 
-    /// As with `--skip-installation`: it waits for no installation Secret.
+    /// As with `--skip-installation`: the computer has kubeadm, and the agent neither
+    /// waits for an installation Secret nor reports an installation.
     pub fn skip_installation(mut self) -> Self {
         self.installs = false;
         self
     }
 
-    /// Its bootstrap ends in `CloudInitExecutionFailed`, and no Node appears.
-    pub fn failing(mut self) -> Self {
-        self.fails = true;
+    /// It never gets past [`Step::Install`] or [`Step::Join`], and no Node appears.
+    pub fn failing(mut self, step: Step) -> Self {
+        self.failing_step = Some(step);
+        self
+    }
+
+    /// Its owner does [`Agent::put_back`] whenever the host goes to nobody.
+    pub fn tended(mut self) -> Self {
+        self.is_tended = true;
         self
     }
 
@@ -176,8 +200,14 @@ impl NewAgent {
             name: self.name,
             hostinfo: self.hostinfo,
             installs: self.installs,
-            fails: self.fails,
-            owes_detach: AtomicBool::new(false),
+            failing_step: self.failing_step,
+            is_tended: self.is_tended,
+            has_reported: AtomicBool::new(false),
+            tasks: Mutex::default(),
+            computer: Mutex::new(Computer {
+                has_kubeadm: !self.installs,
+                ..Computer::default()
+            }),
             pace: self.pace,
             driver: self.driver,
         });
@@ -203,9 +233,12 @@ struct State {
     view: View,
     hostinfo: Value,
     installs: bool,
-    fails: bool,
-    /// Between the last two writes of a cleanup, when the host no longer shows it.
-    owes_detach: AtomicBool,
+    failing_step: Option<Step>,
+    is_tended: bool,
+    has_reported: AtomicBool,
+    /// The rest of the turn that has begun.
+    tasks: Mutex<VecDeque<Task>>,
+    computer: Mutex<Computer>,
     pace: Pace<Step>,
     driver: Arc<Driver>,
 }
@@ -222,6 +255,29 @@ impl Agent {
 
     pub fn pace(&self) -> &Pace<Step> {
         &self.state.pace
+    }
+
+    pub fn computer(&self) -> Computer {
+        self.state.computer.lock().clone()
+    }
+
+    /// Kills the agent and starts it again. What it had yet to report is lost, and it
+    /// reports its system anew.
+    pub async fn restart(&self) {
+        let _turn = self.state.driver.turn.lock().await;
+        self.state.tasks.lock().clear();
+        self.state.has_reported.store(false, Ordering::Relaxed);
+        self.state.driver.wake();
+    }
+
+    /// Does what the manual asks of the owner of a host that goes to nobody.
+    pub async fn put_back(&self) {
+        let _turn = self.state.driver.turn.lock().await;
+        let host = self.state.api.get(BYO_HOST, self.name()).await;
+        self.state
+            .put_back(&host)
+            .await
+            .expect("putting the host back");
     }
 
     /// It writes nothing from when this returns until the hold is dropped.

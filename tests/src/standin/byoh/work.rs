@@ -1,4 +1,7 @@
-//! What an agent does about its ByoHost. It never runs a script.
+//! What an agent does about its ByoHost, as the host reconciler of v0.5.0 does it.
+//!
+//! A turn looks at the host once, works on the computer, and reports only at its end. What
+//! happens to the host meanwhile waits for the next turn.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -7,7 +10,9 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{BOOTSTRAPPED, BYO_HOST, INSTALLED, MACHINE_NAME, State, Step, UNREGISTERING};
+use super::{
+    BOOTSTRAPPED, BYO_HOST, INSTALLED, MACHINE_NAME, NEEDS_RESET, State, Step, UNREGISTERING,
+};
 use crate::{
     ApiError, Object, kinds,
     standin::{
@@ -19,6 +24,20 @@ use crate::{
 };
 
 const PROVIDER_KEYS: &str = "byoh.infrastructure.cluster.x-k8s.io/";
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+
+/// What is left of a turn.
+#[derive(Clone)]
+pub(super) enum Task {
+    /// Waits until the test allows the step.
+    Await(Step),
+    /// Runs this Secret's bootstrap data, and then reports these conditions with its outcome.
+    Join(String, Vec<Value>),
+    RegisterNode,
+    SetConditions(Vec<Value>),
+    /// Unconditional, as the original's are, so it can erase what the next claim wrote.
+    Patch(Value),
+}
 
 impl State {
     pub(super) async fn pass(self: Arc<Self>) {
@@ -27,48 +46,96 @@ impl State {
         }
     }
 
-    /// Takes the next step. Its write comes back through the watch, for the one after.
     async fn advance(&self, host: &Object) -> Result {
         if !self.pace.allows(Step::Notice, host) {
             return Ok(());
         }
-        if self.owes_detach.load(Ordering::Relaxed) {
-            return self.detach(host).await;
+        let is_resumed = !self.tasks.lock().is_empty();
+        if !is_resumed {
+            let tasks = self.begin_turn(host).await?;
+            self.tasks.lock().extend(tasks);
         }
-        if host.annotation(PAUSED).is_some() {
-            return Ok(());
-        }
-        if host["status"]["hostinfo"] != self.hostinfo {
-            return self.report(host).await;
-        }
-        if host.annotation(UNREGISTERING).is_some() {
-            return self.clean_up(host).await;
-        }
-        let lacks = |pointer| host.pointer(pointer).is_none();
-        if lacks("/status/machineRef") {
-            self.mark(
-                host,
-                waiting(BOOTSTRAPPED, "WaitingForMachineRefToBeAssigned"),
-            )
-            .await
-        } else if lacks("/spec/bootstrapSecret") {
-            self.mark(
-                host,
-                waiting(BOOTSTRAPPED, "BootstrapDataSecretUnavailable"),
-            )
-            .await
-        } else if host.holds(BOOTSTRAPPED) {
-            Ok(())
-        } else if !self.installs || host.holds(INSTALLED) {
-            self.join(host).await
-        } else if lacks("/spec/installationSecret") {
-            self.mark(host, waiting(INSTALLED, "K8sInstallationSecretUnavailable"))
-                .await
-        } else {
-            self.install(host).await
+        loop {
+            let Some(task) = self.tasks.lock().front().cloned() else {
+                // The host may have changed while the turn was held.
+                if is_resumed {
+                    self.driver.wake();
+                }
+                return Ok(());
+            };
+            let Some(following) = self.perform(task, host).await? else {
+                return Ok(());
+            };
+            let mut tasks = self.tasks.lock();
+            tasks.pop_front();
+            for task in following.into_iter().rev() {
+                tasks.push_front(task);
+            }
         }
     }
 
+    async fn begin_turn(&self, host: &Object) -> Result<Vec<Task>> {
+        if !self.has_reported.load(Ordering::Relaxed) {
+            self.report(host).await?;
+        } else if host.annotation(PAUSED).is_some() {
+            // It ignores a paused host.
+        } else if host.annotation(UNREGISTERING).is_some() {
+            return self.clean_up(host).await;
+        } else if self.is_tended
+            && host
+                .annotation(NEEDS_RESET)
+                .is_some_and(|it| !it.is_empty())
+        {
+            self.put_back(host).await?;
+        } else if host.pointer("/status/machineRef").is_none() {
+            self.wait(host, BOOTSTRAPPED, "WaitingForMachineRefToBeAssigned")
+                .await?;
+        } else if host.pointer("/spec/bootstrapSecret").is_none() {
+            self.wait(host, BOOTSTRAPPED, "BootstrapDataSecretUnavailable")
+                .await?;
+        } else if !host.holds(BOOTSTRAPPED) {
+            return self.bootstrap(host).await;
+        }
+        Ok(Vec::new())
+    }
+
+    /// The tasks that take this one's place, or none while it is held.
+    async fn perform(&self, task: Task, host: &Object) -> Result<Option<Vec<Task>>> {
+        match task {
+            Task::Await(step) if !self.pace.allows(step, host) => return Ok(None),
+            Task::Await(step) => self.pace.rearm(step, host),
+            Task::Join(secret, conditions) => return Ok(Some(self.join(secret, conditions))),
+            Task::RegisterNode => {
+                let node = ready(json!({}));
+                match self
+                    .workload
+                    .try_create(kinds::NODE, &self.name, node)
+                    .await
+                {
+                    Ok(_) | Err(ApiError { code: 409, .. }) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Task::SetConditions(conditions) => {
+                if let Some(latest) = self.api.try_get(BYO_HOST, &self.name).await? {
+                    set_conditions(&self.api, &latest, conditions).await?;
+                }
+            }
+            Task::Patch(patch) => {
+                let mut path = self.name.clone();
+                if patch.get("status").is_some() {
+                    path += "/status";
+                }
+                match self.api.try_patch(BYO_HOST, &path, patch).await {
+                    Ok(_) | Err(ApiError { code: 404, .. }) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(Some(Vec::new()))
+    }
+
+    /// It does this once after it has started, and not when the report gets lost.
     async fn report(&self, host: &Object) -> Result {
         if self.pace.allows(Step::Report, host) {
             let network = json!([{
@@ -77,114 +144,157 @@ impl State {
             }]);
             let status = json!({"hostinfo": self.hostinfo, "network": network});
             self.api.try_amend(host, json!({"status": status})).await?;
+            self.has_reported.store(true, Ordering::Relaxed);
+            self.driver.wake();
         }
         Ok(())
     }
 
-    async fn install(&self, host: &Object) -> Result {
-        if !self.pace.allows(Step::Install, host) {
-            return Ok(());
-        }
-        let Some([_, uninstall]) = self
-            .read(host, "installationSecret", ["install", "uninstall"])
-            .await?
-        else {
-            return Ok(());
+    async fn bootstrap(&self, host: &Object) -> Result<Vec<Task>> {
+        let Some((secret, _)) = self.read(host, "bootstrapSecret", ["value"]).await? else {
+            return Ok(Vec::new());
         };
-        let script = json!({"spec": {"uninstallationScript": uninstall}});
-        let host = self.api.try_amend(host, script).await?;
-        self.mark(&host, json!({"type": INSTALLED, "status": "True"}))
-            .await
+        if !self.installs || host.holds(INSTALLED) {
+            let tasks = vec![Task::Await(Step::Join), Task::Join(secret, Vec::new())];
+            return Ok(if self.is_current(host).await? {
+                tasks
+            } else {
+                Vec::new()
+            });
+        }
+        if host.pointer("/spec/installationSecret").is_none() {
+            self.wait(host, INSTALLED, "K8sInstallationSecretUnavailable")
+                .await?;
+            return Ok(Vec::new());
+        }
+        let scripts = self.read(host, "installationSecret", ["install", "uninstall"]);
+        let Some((_, [_, uninstall])) = scripts.await? else {
+            return Ok(Vec::new());
+        };
+        if !self.is_current(host).await? {
+            return Ok(Vec::new());
+        }
+
+        let keep_script = Task::Patch(json!({"spec": {"uninstallationScript": uninstall}}));
+        let mut computer = self.computer.lock();
+        computer.is_altered = true;
+        if self.failing_step == Some(Step::Install) {
+            let failed = failure(INSTALLED, "K8sComponentsInstallationFailed", "Info");
+            return Ok(vec![Task::SetConditions(vec![failed]), keep_script]);
+        }
+        computer.has_kubeadm = true;
+        Ok(vec![
+            Task::Await(Step::Install),
+            Task::Await(Step::Join),
+            Task::Join(secret, vec![success(INSTALLED)]),
+            keep_script,
+        ])
     }
 
-    async fn join(&self, host: &Object) -> Result {
-        if !self.pace.allows(Step::Join, host)
-            || self
-                .read(host, "bootstrapSecret", ["value"])
-                .await?
-                .is_none()
-        {
-            return Ok(());
+    fn join(&self, secret: String, mut conditions: Vec<Value>) -> Vec<Task> {
+        let mut computer = self.computer.lock();
+        let is_doomed = self.failing_step == Some(Step::Join);
+        if computer.join(secret) && !is_doomed {
+            conditions.push(success(BOOTSTRAPPED));
+            return vec![
+                Task::RegisterNode,
+                Task::Await(Step::ReportJoin),
+                Task::SetConditions(conditions),
+            ];
         }
-        if self.fails {
-            let mut failure = waiting(BOOTSTRAPPED, "CloudInitExecutionFailed");
-            failure["severity"] = "Error".into();
-            return self.mark(host, failure).await;
+        if computer.reset() && !is_doomed {
+            self.driver.wake_after(RETRY_DELAY);
         }
-        match self
-            .workload
-            .try_create(kinds::NODE, &self.name, ready(json!({})))
-            .await
-        {
-            Ok(_) | Err(ApiError { code: 409, .. }) => {}
-            Err(error) => return Err(error),
-        }
-        self.mark(host, json!({"type": BOOTSTRAPPED, "status": "True"}))
-            .await
+        conditions.push(failure(BOOTSTRAPPED, "CloudInitExecutionFailed", "Error"));
+        vec![Task::SetConditions(conditions)]
     }
 
-    async fn clean_up(&self, host: &Object) -> Result {
-        if !self.pace.allows(Step::Reset, host) {
-            return Ok(());
+    /// It resets and uninstalls only if the host shows a finished installation, which an
+    /// agent that skips installation never reports. It frees the host in any case.
+    async fn clean_up(&self, host: &Object) -> Result<Vec<Task>> {
+        if !self.pace.allows(Step::Reset, host) || !self.is_current(host).await? {
+            return Ok(Vec::new());
         }
-        let absent = [INSTALLED, BOOTSTRAPPED].map(|name| waiting(name, "K8sNodeAbsent"));
-        let host = set_conditions(&self.api, host, absent.into()).await?;
-        if !self.pace.allows(Step::Unlabel, &host) {
-            return Ok(());
+        self.pace.rearm(Step::Reset, host);
+        let mut conditions = vec![failure(BOOTSTRAPPED, "K8sNodeAbsent", "Info")];
+        if host.holds(INSTALLED) {
+            let mut computer = self.computer.lock();
+            if !computer.reset() {
+                return Ok(Vec::new());
+            }
+            if self.installs {
+                if host.pointer("/spec/uninstallationScript").is_none() {
+                    let complaint = format!("{} has no uninstallationScript", self.name);
+                    self.driver.complain(complaint);
+                    return Ok(Vec::new());
+                }
+                computer.uninstall();
+            }
+            conditions.push(failure(INSTALLED, "K8sNodeAbsent", "Info"));
         }
-        let annotations = host["metadata"]["annotations"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        let annotations: Value = annotations
+
+        let annotations = host["metadata"]["annotations"].as_object();
+        let annotations: Value = (annotations.into_iter().flatten())
             .filter(|(key, _)| key.starts_with(PROVIDER_KEYS))
             .map(|(key, _)| (key, Value::Null))
             .collect();
-        let patch = json!({
+        let unlabel = json!({
             "metadata": {"labels": {CLUSTER_NAME: null, MACHINE_NAME: null}, "annotations": annotations},
             "spec": {"bootstrapSecret": null, "installationSecret": null, "uninstallationScript": null},
         });
-        self.api.try_amend(&host, patch).await?;
-        self.owes_detach.store(true, Ordering::Relaxed);
-        Ok(())
+        let mut tasks = vec![
+            Task::SetConditions(conditions),
+            Task::Await(Step::Unlabel),
+            Task::Patch(unlabel),
+        ];
+        if host.pointer("/status/machineRef").is_some() {
+            let detach = json!({"status": {"machineRef": null}});
+            tasks.extend([Task::Await(Step::Detach), Task::Patch(detach)]);
+        }
+        Ok(tasks)
     }
 
-    async fn detach(&self, host: &Object) -> Result {
-        if !self.pace.allows(Step::Detach, host) {
+    /// Does what the manual asks of the owner of a host that goes to nobody.
+    pub(super) async fn put_back(&self, host: &Object) -> Result {
+        if !self.is_current(host).await? {
             return Ok(());
         }
-        // Unconditional, as the original's is, so it can erase the next claim's reference.
-        let patch = json!({"status": {"machineRef": null}});
-        self.api
-            .try_patch(BYO_HOST, &format!("{}/status", self.name), patch)
-            .await?;
-        self.owes_detach.store(false, Ordering::Relaxed);
-        for step in [
-            Step::Install,
-            Step::Join,
-            Step::Reset,
-            Step::Unlabel,
-            Step::Detach,
-        ] {
-            self.pace.rearm(step, host);
+        let mut annotations = json!({NEEDS_RESET: null});
+        if host.holds(INSTALLED) || host.pointer("/spec/bootstrapSecret").is_some() {
+            annotations = json!({UNREGISTERING: ""});
+        } else {
+            let mut computer = self.computer.lock();
+            computer.reset();
+            if self.installs {
+                computer.uninstall();
+            }
         }
-        self.driver.wake();
-        Ok(())
+        let patch = json!({"metadata": {"annotations": annotations}});
+        self.api.try_amend(host, patch).await.map(drop)
     }
 
-    async fn mark(&self, host: &Object, condition: Value) -> Result {
-        set_conditions(&self.api, host, vec![condition])
+    /// The original reads its host from the API server at the start of each turn. If this
+    /// version is not the latest, the watch is about to bring that.
+    async fn is_current(&self, host: &Object) -> Result<bool> {
+        let latest = self.api.try_get(BYO_HOST, &self.name).await?;
+        Ok(latest.is_some_and(|latest| latest.resource_version() == host.resource_version()))
+    }
+
+    async fn wait(&self, host: &Object, condition: &str, reason: &str) -> Result {
+        let waiting = failure(condition, reason, "Info");
+        set_conditions(&self.api, host, vec![waiting])
             .await
             .map(drop)
     }
 
-    /// These keys of the Secret that a field of the host's spec refers to.
+    /// The `namespace/name` of the Secret that a field of the host's spec refers to, and
+    /// these of its keys.
     async fn read<const N: usize>(
         &self,
         host: &Object,
         field: &str,
         keys: [&str; N],
-    ) -> Result<Option<[String; N]>> {
+    ) -> Result<Option<(String, [String; N])>> {
         let [namespace, name] =
             ["namespace", "name"].map(|part| host.text(&format!("/spec/{field}/{part}")));
         if namespace.is_empty() || name.is_empty() {
@@ -201,7 +311,7 @@ impl State {
             .await?
         else {
             // An agent may not watch Secrets.
-            self.driver.wake_after(Duration::from_millis(200));
+            self.driver.wake_after(RETRY_DELAY);
             return Ok(None);
         };
         let values = keys.map(|key| secret.decoded(key));
@@ -210,10 +320,14 @@ impl State {
                 .complain(format!("the Secret {name} lacks one of {keys:?}"));
             return Ok(None);
         }
-        Ok(Some(values))
+        Ok(Some((format!("{namespace}/{name}"), values)))
     }
 }
 
-fn waiting(name: &str, reason: &str) -> Value {
-    json!({"type": name, "status": "False", "reason": reason, "severity": "Info"})
+fn success(condition: &str) -> Value {
+    json!({"type": condition, "status": "True"})
+}
+
+fn failure(condition: &str, reason: &str, severity: &str) -> Value {
+    json!({"type": condition, "status": "False", "reason": reason, "severity": severity})
 }
