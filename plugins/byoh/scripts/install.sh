@@ -7,9 +7,12 @@ set -euo pipefail
 bundle='@BUNDLE@'
 downloads='{{.BundleDownloadPath}}'
 
+# Tests put a folder here, in which the script then works.
+root=
+
 # The directory is named by a hash, so that no image reference can choose a path.
 contents="$downloads/bundle-$(printf %s "$bundle" | sha256sum | cut -c 1-16)"
-notes=/var/lib/capwasm-byoh
+notes="$root/var/lib/capwasm-byoh"
 packages=(cri-tools kubernetes-cni kubectl kubelet kubeadm)
 imgpkg_release=https://github.com/carvel-dev/imgpkg/releases/download/v0.36.2
 
@@ -61,8 +64,9 @@ fetch_bundle() {
 
 disable_swap() {
   swapoff --all
-  if [[ -f /etc/fstab ]]; then
-    sed -E -i 's/^\s*[^#[:space:]]\S*\s+\S+\s+swap(\s|$)/#capwasm-byoh# &/' /etc/fstab
+  if [[ -f $root/etc/fstab ]]; then
+    sed -E -i --follow-symlinks \
+      's/^\s*[^#[:space:]]\S*\s+\S+\s+swap(\s|$)/#capwasm-byoh# &/' "$root/etc/fstab"
   fi
 }
 
@@ -73,26 +77,99 @@ disable_firewall() {
   fi
 }
 
+is_noted() {
+  [[ -f $notes/$1 ]] && grep --quiet --line-regexp --fixed-strings -- "$2" "$notes/$1"
+}
+
+# Makes the directory $3 under $2 as it is under $1, and so its parents.
+copy_directory() {
+  if [[ ! -d $2/$3 ]]; then
+    copy_directory "$1" "$2" "$(dirname "$3")"
+    mkdir "$2/$3"
+    chown --reference="$1/$3" "$2/$3"
+    chmod --reference="$1/$3" "$2/$3"
+  fi
+}
+
+# Notes a file that is about to be written, after saving what is there. Only the first
+# call for a file saves it, since a later one would find what this script wrote.
+note_file() {
+  local file=$1 original="$notes/originals/$1"
+  if is_noted files "$file"; then
+    return
+  fi
+  if [[ -L $root/$file || (-e $root/$file && ! -d $root/$file) ]]; then
+    copy_directory "$root" "$notes/originals" "$(dirname "$file")"
+    cp --archive --no-target-directory --remove-destination "$root/$file" "$original"
+  fi
+  printf '%s\n' "$file" >>"$notes/files"
+}
+
+# Notes the files of the tar archive on standard input.
+note_archive() {
+  local entries entry
+  entries=$(tar --list --quoting-style=literal --file -)
+  while IFS= read -r entry; do
+    if [[ $entry != */ ]]; then
+      note_file "$entry"
+    elif [[ ! -d $root/$entry && (-e $root/${entry%/} || -L $root/${entry%/}) ]]; then
+      printf 'the bundle has a directory where this computer has the file /%s\n' "${entry%/}" >&2
+      exit 1
+    fi
+  done <<<"$entries"
+}
+
 # Unpacks an archive over the root, where /bin and /lib may be links that must stay.
 unpack() {
-  tar --list --file "$contents/$1" | sed '\|/$|d' >>"$notes/files"
-  tar --extract --file "$contents/$1" --directory / --keep-directory-symlink --no-overwrite-dir
+  note_archive <"$contents/$1"
+  tar --extract --file "$contents/$1" --directory "$root/" --keep-directory-symlink --no-overwrite-dir
+}
+
+# A package that the computer already has is the owner's, and outlasts the uninstall script.
+install_package() {
+  local package=$1 file="$contents/$1.deb" state
+  state=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) || true
+  if ! is_noted packages "$package" && [[ ${state:-not-installed} == not-installed ]]; then
+    dpkg-deb --fsys-tarfile "$file" >"$contents/package.tar"
+    note_archive <"$contents/package.tar"
+    rm "$contents/package.tar"
+    echo "$package" >>"$notes/packages"
+  fi
+  if ! is_noted holds "$package" && [[ -z $(apt-mark showhold "$package") ]]; then
+    echo "$package" >>"$notes/holds"
+  fi
+  dpkg --install "$file"
+  apt-mark hold "$package"
+}
+
+note_containerd() {
+  if [[ -f $notes/containerd ]]; then
+    return
+  fi
+  local state
+  for state in enabled active; do
+    if systemctl --quiet "is-$state" containerd 2>/dev/null; then
+      echo "$state"
+    fi
+  done >"$notes/containerd.part"
+  mv "$notes/containerd.part" "$notes/containerd"
 }
 
 # kubeadm has the kubelet use systemd's cgroups. Under cgroup v2, containers keep
 # restarting unless containerd does too. A configuration that exists is left alone.
 configure_containerd() {
-  local file=/etc/containerd/config.toml
-  if [[ -f $file || ! -f /sys/fs/cgroup/cgroup.controllers ]]; then
+  local file=etc/containerd/config.toml
+  if [[ -f $root/$file || ! -f $root/sys/fs/cgroup/cgroup.controllers ]]; then
     return
   fi
-  mkdir -p /etc/containerd
-  echo "${file#/}" >>"$notes/files"
-  containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' >"$file.part"
-  mv "$file.part" "$file"
+  mkdir -p "$root/etc/containerd"
+  note_file "$file"
+  note_file "$file.part"
+  containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' >"$root/$file.part"
+  mv "$root/$file.part" "$root/$file"
 }
 
-mkdir -p "$downloads" "$notes"
+mkdir -p "$downloads" "$notes/originals"
 fetch_bundle
 
 disable_swap
@@ -102,10 +179,10 @@ unpack conf.tar
 sysctl --system
 
 for package in "${packages[@]}"; do
-  dpkg --install "$contents/$package.deb"
-  apt-mark hold "$package"
+  install_package "$package"
 done
 
+note_containerd
 unpack containerd.tar
 configure_containerd
 systemctl daemon-reload

@@ -6,36 +6,77 @@ set -euo pipefail
 bundle='@BUNDLE@'
 downloads='{{.BundleDownloadPath}}'
 
+# Tests put a folder here, in which the script then works.
+root=
+
 contents="$downloads/bundle-$(printf %s "$bundle" | sha256sum | cut -c 1-16)"
-notes=/var/lib/capwasm-byoh
+notes="$root/var/lib/capwasm-byoh"
+
+# Prints the lines of a note, the last one first.
+noted() {
+  if [[ -f $notes/$1 ]]; then
+    tac "$notes/$1"
+  fi
+}
 
 stop_containerd() {
-  if systemctl cat containerd >/dev/null 2>&1; then
+  if [[ -f $notes/containerd ]] && systemctl cat containerd >/dev/null 2>&1; then
     systemctl disable --now containerd
   fi
 }
 
+is_known_to_dpkg() {
+  dpkg --status "$1" >/dev/null 2>&1
+}
+
 remove_packages() {
   local package
-  for package in kubeadm kubelet kubectl kubernetes-cni cri-tools; do
-    if dpkg --status "$package" >/dev/null 2>&1; then
+  for package in $(noted holds); do
+    if is_known_to_dpkg "$package"; then
       apt-mark unhold "$package"
+    fi
+  done
+  for package in $(noted packages); do
+    if is_known_to_dpkg "$package"; then
       dpkg --purge "$package"
     fi
   done
 }
 
-# Only files go: the archives' directories, such as /etc, belong to the system.
-remove_unpacked_files() {
-  if [[ ! -f $notes/files ]]; then
-    return
+# Makes the directory $3 under $2 as it is under $1, and so its parents.
+copy_directory() {
+  if [[ ! -d $2/$3 ]]; then
+    copy_directory "$1" "$2" "$(dirname "$3")"
+    mkdir "$2/$3"
+    chown --reference="$1/$3" "$2/$3"
+    chmod --reference="$1/$3" "$2/$3"
   fi
-  local file
-  while IFS= read -r file; do
-    if [[ ! -d /$file ]]; then
-      rm -f "/$file"
+}
+
+# Only files go: the archives' directories, such as /etc, belong to the system. Through
+# links, two names can mean one file, whose first note tells how it was. So that goes last.
+restore_files() {
+  local file original
+  noted files | while IFS= read -r file; do
+    original="$notes/originals/$file"
+    if [[ -e $original || -L $original ]]; then
+      # dpkg removes the directories that a purge leaves empty.
+      copy_directory "$notes/originals" "$root" "$(dirname "$file")"
+      cp --archive --no-target-directory --remove-destination "$original" "$root/$file"
+    elif [[ -L $root/$file || ! -d $root/$file ]]; then
+      rm -f "$root/$file"
     fi
-  done <"$notes/files"
+  done
+}
+
+restore_containerd() {
+  local state
+  for state in $(noted containerd); do
+    case $state in
+      enabled) systemctl enable containerd ;;
+      active) systemctl start containerd || echo 'containerd does not start again' >&2 ;;
+    esac
+  done
 }
 
 unload_modules() {
@@ -52,17 +93,20 @@ restore_firewall() {
 }
 
 restore_swap() {
-  if [[ -f /etc/fstab ]]; then
-    sed -i 's/^#capwasm-byoh# //' /etc/fstab
+  if [[ -f $root/etc/fstab ]]; then
+    sed -i --follow-symlinks 's/^#capwasm-byoh# //' "$root/etc/fstab"
     swapon --all || echo 'swap stays off until the next boot' >&2
   fi
 }
 
 stop_containerd
 remove_packages
-remove_unpacked_files
+restore_files
 systemctl daemon-reload
 unload_modules
+restore_containerd
 restore_firewall
 restore_swap
+# The lists go first: without its saved copy, a listed file would be deleted by another run.
+rm -f "$notes/packages" "$notes/files"
 rm -rf "$contents" "$contents.part" "$notes"

@@ -4,7 +4,7 @@ use super::world::*;
 
 scenarios!(
     each_system_gets_its_bundle_and_an_unknown_one_an_event,
-    a_config_renders_once_when_unpaused_and_over_a_stale_secret,
+    a_config_renders_once_when_unpaused_and_beside_a_strangers_secret,
     an_installer_of_another_kind_is_cloned_and_followed,
 );
 
@@ -61,18 +61,11 @@ async fn each_system_gets_its_bundle_and_an_unknown_one_an_event(flavour: Flavou
                 "imgpkg",
                 "conf.tar",
                 "containerd.tar",
+                "cri-tools kubernetes-cni kubectl kubelet kubeadm",
                 "{{.BundleDownloadPath}}",
             ],
         );
         for script in [install, uninstall] {
-            let packages = [
-                "cri-tools",
-                "kubernetes-cni",
-                "kubectl",
-                "kubelet",
-                "kubeadm",
-            ];
-            assert_mentions(&script, &packages);
             assert_mentions(
                 &script,
                 &["containerd", "swap", "ufw", "overlay", "br_netfilter"],
@@ -97,7 +90,7 @@ async fn each_system_gets_its_bundle_and_an_unknown_one_an_event(flavour: Flavou
     assert!(!w.get(INSTALLER_CONFIG, "unknown").await.is("/status/ready"));
 }
 
-async fn a_config_renders_once_when_unpaused_and_over_a_stale_secret(flavour: Flavour) {
+async fn a_config_renders_once_when_unpaused_and_beside_a_strangers_secret(flavour: Flavour) {
     let w = World::start(flavour).await;
     w.add_machine("web", installed(on_any_host())).await;
     w.wait_unready("web", "BYOHostsUnavailable").await;
@@ -123,11 +116,12 @@ async fn a_config_renders_once_when_unpaused_and_over_a_stale_secret(flavour: Fl
     })
     .await;
     w.host.assert_waits_without_timer(BYO_MACHINE, "web").await;
-    assert_eq!(w.get(SECRET, "web").await, stale);
+    assert_eq!(w.find(SECRET, "web-installer").await, None);
 
     w.annotate(INSTALLER_CONFIG, "web", PAUSED, None).await;
     w.wait_running("web").await;
-    let rendered = w.get(SECRET, "web").await;
+    assert_eq!(w.get(SECRET, "web").await, stale);
+    let rendered = w.get(SECRET, "web-installer").await;
     assert_mentions(&rendered.decoded("install"), &[BUNDLE_REPO]);
     assert_controlled_by(&rendered, &w.get(INSTALLER_CONFIG, "web").await);
 
@@ -138,7 +132,7 @@ async fn a_config_renders_once_when_unpaused_and_over_a_stale_secret(flavour: Fl
     )
     .await;
     w.host.run_pass(INSTALLER_CONFIG, "web").await;
-    assert_eq!(w.get(SECRET, "web").await, rendered);
+    assert_eq!(w.get(SECRET, "web-installer").await, rendered);
 }
 
 fn schemaless_crd(kind: Kind) -> String {
@@ -250,7 +244,11 @@ async fn an_installer_of_another_kind_is_cloned_and_followed(flavour: Flavour) {
     w.patch_status(SCRIPT, "web", json!({"installationSecret": secret}))
         .await;
     w.wait_running("web").await;
-    let host = w.get(BYO_HOST, "box").await;
+    let host = w
+        .wait(BYO_HOST, "box", |host| {
+            host["spec"]["uninstallationScript"].is_string()
+        })
+        .await;
     assert_eq!(
         (
             &host["spec"]["installationSecret"],

@@ -1,4 +1,4 @@
-//! The rendered scripts, as bash reads them. Only their assignments are ever run.
+//! The rendered scripts, as bash reads them.
 
 use std::process::Command;
 

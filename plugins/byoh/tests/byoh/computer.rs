@@ -1,0 +1,166 @@
+//! A folder in which the scripts run as on a computer.
+//!
+//! Their `PATH` has the real file tools, the real dpkg confined to the folder, and stand-ins for
+//! the commands that would reach the kernel, systemd or the network. They never run as root.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use tempfile::TempDir;
+
+const NOBODY: u32 = 65534;
+
+/// It gives tests the command `put FILE MODE TEXT`.
+const PRELUDE: &str = r#"
+set -euo pipefail
+put() { mkdir -p "$(dirname "$1")"; printf '%s\n' "$3" >"$1"; chmod "$2" "$1"; }
+"#;
+
+const SETUP: &str = r##"
+mkdir -p bin bundle state root/var/lib/dpkg root/usr/bin
+ln -s usr/bin root/bin
+put root/sys/fs/cgroup/cgroup.controllers 444 cpu
+for tool in bash cat chmod chown cp cut dirname dpkg-deb dpkg-split grep mkdir mv rm sed sha256sum tac tar touch; do
+  ln -s "$(command -v $tool)" bin/
+done
+tool() {
+  put "bin/$1" 755 "#!$BASH
+if [[ -f $PWD/state/failure && \"$1 \$*\" == \$(<$PWD/state/failure) ]]; then exit 1; fi
+$2"
+}
+for name in swapoff swapon modprobe sysctl; do tool $name :; done
+tool dpkg "exec $(command -v dpkg) --root=$PWD/root --log=/dev/null --force-not-root --force-bad-path \"\$@\""
+tool dpkg-query "exec $(command -v dpkg-query) --admindir=$PWD/root/var/lib/dpkg \"\$@\""
+tool imgpkg "cp -r $PWD/bundle \"\${3#--output=}\""
+tool containerd 'echo SystemdCgroup = false'
+tool apt-mark "cd $PWD/state"'
+case $1 in
+  hold) touch "held-$2" ;;
+  unhold) rm -f "held-$2" ;;
+  showhold) if [[ -f held-$2 ]]; then echo "$2"; fi ;;
+esac'
+tool systemctl "cd $PWD/state"'
+case $* in
+  daemon-reload) ;;
+  "cat containerd") [[ -f ../root/etc/systemd/system/containerd.service ]] ;;
+  "--quiet is-enabled containerd") [[ -f enabled ]] ;;
+  "--quiet is-active containerd") [[ -f active ]] ;;
+  "enable containerd") touch enabled ;;
+  "start containerd" | "restart containerd") touch active ;;
+  "disable --now containerd") rm -f enabled active ;;
+  *) exit 1 ;;
+esac'
+
+put conf/etc/sysctl.d/99-kubernetes.conf 644 bundle
+put conf/etc/modules-load.d/kubernetes.conf 644 bundle
+put 'conf/etc/with space é' 644 bundle
+put conf/bin/twice 755 'bundle, first'
+tar --create --file bundle/conf.tar --directory conf .
+put runtime/usr/bin/twice 755 'bundle, second'
+put runtime/usr/local/bin/containerd 755 bundle
+put runtime/usr/local/sbin/runc 755 bundle
+put runtime/etc/crictl.yaml 644 bundle
+put runtime/etc/systemd/system/containerd.service 644 bundle
+tar --create --file bundle/containerd.tar --directory runtime usr etc
+for package in cri-tools kubernetes-cni kubectl kubelet kubeadm; do
+  put $package/DEBIAN/control 644 "Package: $package
+Version: 1
+Architecture: all
+Maintainer: nobody
+Description: a test"
+  chmod 755 $package/DEBIAN
+  put $package/opt/$package/$package 755 bundle
+  dpkg-deb -Znone --root-owner-group --build $package bundle/$package.deb
+done
+"##;
+
+pub struct Computer {
+    folder: TempDir,
+    /// Whom the scripts run as, if the test runs as root.
+    user: Option<u32>,
+}
+
+impl Computer {
+    /// With a bundle to pull, and nothing installed.
+    pub fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let user = (folder.path().metadata().unwrap().uid() == 0).then_some(NOBODY);
+        chown(folder.path(), user, user).unwrap();
+        let computer = Self { folder, user };
+        computer.prepare(SETUP);
+        computer
+    }
+
+    /// Runs a test's own commands in the folder, with the usual `PATH`.
+    pub fn prepare(&self, commands: &str) {
+        let output = self.bash(&format!("{PRELUDE}{commands}")).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+
+    /// Expands a script as the agent does, confines it to the folder, and runs it.
+    pub fn run(&self, script: &str) -> Output {
+        assert_eq!(script.matches("\nroot=\n").count(), 1);
+        let script = script
+            .replace(
+                "\nroot=\n",
+                &format!("\nroot='{}'\n", self.path("root").display()),
+            )
+            .replace(
+                "{{.BundleDownloadPath}}",
+                self.path("downloads").to_str().unwrap(),
+            );
+        let mut bash = self.bash(&script);
+        bash.env_clear().env("PATH", self.path("bin"));
+        bash.output().unwrap()
+    }
+
+    /// The mode and content of each file and link, and the state of services and holds.
+    pub fn files(&self) -> BTreeMap<String, String> {
+        let mut files = BTreeMap::new();
+        let mut folders = vec![self.path("root"), self.path("state")];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).unwrap() {
+                let path = entry.unwrap().path();
+                let name = path.strip_prefix(self.folder.path()).unwrap();
+                let content = if path.is_symlink() {
+                    format!("a link to {}", path.read_link().unwrap().display())
+                } else if !path.is_dir() {
+                    let text = fs::read_to_string(&path).unwrap();
+                    format!("{:o} {}", mode(&path), text.trim_end())
+                } else {
+                    if !name.ends_with("var/lib/dpkg") {
+                        folders.push(path);
+                    }
+                    continue;
+                };
+                files.insert(name.display().to_string(), content);
+            }
+        }
+        files
+    }
+
+    pub fn mode(&self, name: &str) -> u32 {
+        mode(&self.path(name))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn bash(&self, script: &str) -> Command {
+        let mut bash = Command::new("/bin/bash");
+        bash.args(["-c", script]).current_dir(self.folder.path());
+        if let Some(user) = self.user {
+            bash.uid(user).gid(user);
+        }
+        bash
+    }
+}
+
+fn mode(path: &Path) -> u32 {
+    path.metadata().unwrap().permissions().mode() & 0o7777
+}

@@ -1,0 +1,143 @@
+//! The uninstall script leaves a computer as the install script found it.
+
+use super::computer::Computer;
+use super::rendering::script;
+use super::*;
+
+/// The bundle has all of these files but `fstab`.
+const OWNERS_FILES: &str = "
+put root/etc/fstab 640 '/dev/sda2 none swap sw 0 0'
+put root/etc/sysctl.d/99-kubernetes.conf 600 owner
+put 'root/etc/with space é' 444 owner
+put root/usr/bin/twice 710 owner
+put root/usr/local/bin/containerd 4750 owner
+put root/etc/systemd/system/containerd.service 664 owner
+put root/opt/kubectl/kubectl 700 owner
+chmod 710 root/opt/kubectl
+ln -s nowhere root/etc/crictl.yaml
+touch state/enabled state/active
+";
+
+fn scripts() -> [String; 2] {
+    let mut site = Site::attached(with_installer());
+    site.pass(CONFIG, "web");
+    ["install", "uninstall"].map(|key| script(&mut site, key))
+}
+
+#[track_caller]
+fn succeed(computer: &Computer, script: &str) {
+    let output = computer.run(script);
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+}
+
+/// Runs a script up to the first command that matches the pattern, which fails.
+#[track_caller]
+fn fail_at(computer: &Computer, script: &str, pattern: &str) {
+    computer.prepare(&format!("put state/failure 644 '{pattern}'"));
+    assert!(!computer.run(script).status.success(), "{pattern}");
+    computer.prepare("rm state/failure");
+}
+
+#[test]
+fn overwritten_files_come_back_with_their_modes_even_after_two_installations() {
+    let [install, uninstall] = scripts();
+    for owners_files in [OWNERS_FILES, ""] {
+        let computer = Computer::new();
+        computer.prepare(owners_files);
+        let before = computer.files();
+        for runs in [1, 2] {
+            (0..runs).for_each(|_| succeed(&computer, &install));
+            let installed = computer.files();
+            for (file, content) in [
+                ("root/usr/local/bin/containerd", "755 bundle"),
+                ("root/usr/bin/twice", "755 bundle, second"),
+                ("root/opt/kubectl/kubectl", "755 bundle"),
+                ("root/etc/crictl.yaml", "644 bundle"),
+            ] {
+                assert_eq!(installed[file], content);
+            }
+            assert!(installed["root/etc/containerd/config.toml"].ends_with("= true"));
+            assert!(
+                installed.contains_key("state/active")
+                    && installed.contains_key("state/held-kubelet")
+            );
+
+            (0..runs).for_each(|_| succeed(&computer, &uninstall));
+            assert_eq!(computer.files(), before);
+        }
+        if !owners_files.is_empty() {
+            assert_eq!(computer.mode("root/opt/kubectl"), 0o710);
+        }
+    }
+}
+
+#[test]
+fn they_come_back_after_an_installation_that_failed_midway() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    computer.prepare(OWNERS_FILES);
+    let before = computer.files();
+    for command in [
+        "imgpkg *",
+        "sysctl *",
+        "dpkg --install *kubelet.deb",
+        "containerd *",
+        "systemctl restart *",
+    ] {
+        for is_retried in [false, true] {
+            fail_at(&computer, &install, command);
+            if is_retried {
+                succeed(&computer, &install);
+            }
+            succeed(&computer, &uninstall);
+            assert_eq!(computer.files(), before, "{command}");
+        }
+    }
+}
+
+#[test]
+fn they_come_back_when_a_failed_uninstallation_runs_again() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    computer.prepare(OWNERS_FILES);
+    let before = computer.files();
+    for command in ["dpkg --purge kubectl", "systemctl daemon-reload"] {
+        succeed(&computer, &install);
+        fail_at(&computer, &uninstall, command);
+        succeed(&computer, &uninstall);
+        assert_eq!(computer.files(), before, "{command}");
+    }
+}
+
+#[test]
+fn a_package_that_the_owner_had_installed_stays_and_so_does_its_hold() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    computer.prepare(
+        "bin/dpkg --install bundle/kubectl.deb bundle/cri-tools.deb; bin/apt-mark hold kubectl",
+    );
+    let before = computer.files();
+    succeed(&computer, &install);
+    succeed(&computer, &uninstall);
+    assert_eq!(computer.files(), before);
+}
+
+#[test]
+fn a_file_where_the_bundle_has_a_directory_stops_the_installation() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    computer.prepare("put root/usr/local/sbin 644 owner");
+    let before = computer.files();
+    let output = computer.run(&install);
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        !output.status.success() && message.contains("the file /usr/local/sbin"),
+        "{message}"
+    );
+    succeed(&computer, &uninstall);
+    assert_eq!(computer.files(), before);
+}
