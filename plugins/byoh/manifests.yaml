@@ -63,6 +63,14 @@ spec:
             oldObject.status.machineRef.?uid.orValue(''))
       reason: Forbidden
       message: a ByoHost cannot be deleted while its machineRef is set; delete its Machine first
+    # A namespace's deletion would otherwise take the request away before the agent has seen it.
+    - expression: >-
+        !('byoh.infrastructure.cluster.x-k8s.io/unregistering' in variables.annotations) ||
+        !has(namespaceObject.metadata.deletionTimestamp)
+      reason: Forbidden
+      message: >-
+        a released ByoHost outlasts its namespace until its agent has reset the computer; if the agent
+        is gone, remove the annotation byoh.infrastructure.cluster.x-k8s.io/unregistering
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -22,7 +22,7 @@ impl Controller for ByoCluster {
             return Ok(Done(Gone));
         };
         let machines = Api::<ByoMachine>::new().label(CLUSTER_NAME_LABEL, name);
-        if !machines.any()? {
+        if !machines.clone().any()? && !machines.live().any()? {
             return Ok(Done(Gone));
         }
         Ok(wait("WaitingForMachines").because(format!("Cluster {name} still has ByoMachines")))

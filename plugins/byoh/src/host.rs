@@ -1,48 +1,146 @@
-//! Marks a ByoHost whose machine has vanished, so that it can be deleted.
+//! Decides whether a ByoHost may go to the next machine, and whether it may be deleted.
 //!
-//! The admission policy protects a host with a `machineRef`, and cannot look that machine
-//! up. Nothing else is done about it. After a move or before a restore the computer is still
-//! a working Node: releasing it would reset it, and an agent that loses its `machineRef`
-//! bootstraps again when it gets one back.
+//! A host whose machine has vanished is never released. After a move or before a restore its
+//! computer is still a working Node. It only gets an annotation for the admission policy,
+//! which protects a host with a `machineRef` and cannot look that machine up.
 
+use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Resource};
-use capwasm_sdk::{Controller, Done, Progress, Result, Subject};
+use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, secs};
 
-use crate::keys;
 use crate::kinds::{ByoHost, ByoMachine};
+use crate::{keys, machine, provider_id, reset};
 
 impl Controller for ByoHost {
-    fn reconcile(host: &mut Subject<Self>) -> Result<Progress> {
-        let vanished = match &host.status.machine_ref {
-            Some(machine) if has_vanished(machine, host)? => Some(machine.uid.clone()),
-            _ => None,
-        };
-        let annotations = &mut host.metadata.annotations;
-        match vanished {
-            Some(uid) => annotations.insert(keys::MACHINE_GONE.to_owned(), uid),
-            None => annotations.remove(keys::MACHINE_GONE),
-        };
+    /// Writes directly, because the host would lay an edit of the subject over a newer
+    /// ByoHost, which a machine may have claimed since.
+    fn reconcile(subject: &mut Subject<Self>) -> Result<Progress> {
+        let mut host = Object::clone(subject);
+        let has_lost_machine = note_vanished_machine(&mut host)?;
+        let labels = &host.metadata.labels;
+        let is_claimed =
+            labels.contains_key(keys::MACHINE) || labels.contains_key(CLUSTER_NAME_LABEL);
+        if host.metadata.annotations.contains_key(keys::UNREGISTERING) {
+            // Whoever released it may have left out what a machine does at a release.
+            if reset::has_run_bootstrap_data(&host) {
+                reset::enable(&mut host);
+            }
+            if is_claimed && !reset::is_reported(&host) {
+                reset::require_if_used(&mut host);
+            }
+        } else if !is_claimed {
+            judge_unclaimed(&mut host)?;
+        } else if has_lost_machine {
+            reset::require(&mut host);
+        }
+
+        match Api::<Self>::new().if_unchanged().update(&mut host) {
+            Ok(()) => announce_new_verdict(subject, &host),
+            // The change wakes the host at once, unless it has been undone again.
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                pass::requeue_after(secs(1))
+            }
+            Err(error) => return Err(error.context("cannot update the ByoHost")),
+        }
         Ok(Done(()))
     }
 
-    /// A move leaves its hosts behind paused, and the mark means nothing to an agent.
+    /// A move leaves its hosts behind paused, and nothing here makes an agent act.
     fn paused(host: &mut Subject<Self>) -> Result<Progress> {
         Self::reconcile(host)
     }
 }
 
+fn judge_unclaimed(host: &mut Object<ByoHost>) -> Result<()> {
+    let objection = objection(host)?;
+    let annotations = &mut host.metadata.annotations;
+    annotations.remove(keys::MACHINE_MARK);
+    match objection {
+        Some(text) => annotations.insert(keys::NEEDS_RESET.to_owned(), text),
+        None => annotations.remove(keys::NEEDS_RESET),
+    };
+    Ok(())
+}
+
+/// Why no machine may have this unclaimed host, and what its owner can do about it.
+fn objection(host: &Object<ByoHost>) -> Result<Option<String>> {
+    if reset::is_done(host) {
+        return Ok(None);
+    }
+    let by_hand = format!(
+        "run kubeadm reset on it, and remove the annotation {}",
+        keys::NEEDS_RESET
+    );
+    let cause_and_remedy = if reset::was_bypassed(host) {
+        format!(
+            "it was freed without a reset; to have its agent reset it, add the annotation {}",
+            keys::UNREGISTERING
+        )
+    } else if is_named_by_machine_without_host(host)? {
+        format!("a ByoMachine's provider ID names it; delete that Machine, then {by_hand}")
+    } else if !host.metadata.annotations.contains_key(keys::NEEDS_RESET) {
+        return Ok(None);
+    } else if reset::has_failed_to_install(host) {
+        format!(
+            "its installation failed, and its agent undid nothing; repair the computer, {by_hand}"
+        )
+    } else {
+        format!(
+            "its agent reported no reset, so it may still have a cluster's kubelet and credentials; {by_hand}"
+        )
+    };
+    Ok(Some(format!(
+        "no machine gets this host, because {cause_and_remedy}"
+    )))
+}
+
+/// After a move, an agent registers its host anew while the computer is still a Node. This
+/// must be noted on the host, since the machine can be deleted without resetting it.
+fn is_named_by_machine_without_host(host: &Object<ByoHost>) -> Result<bool> {
+    let name = keys::label_value(&host.metadata.name);
+    machine::without_host()?.label(keys::HOST_LOST, &name).any()
+}
+
+fn announce_new_verdict(before: &Object<ByoHost>, after: &Object<ByoHost>) {
+    let [before, after] =
+        [before, after].map(|host| host.metadata.annotations.get(keys::NEEDS_RESET));
+    if let Some(text) = after.filter(|text| !text.is_empty() && after != before) {
+        runtime::event(EventType::Warning, "NeedsReset", text);
+    }
+}
+
+/// Keeps [`keys::MACHINE_GONE`] up to date, and says whether the host has it.
+fn note_vanished_machine(host: &mut Object<ByoHost>) -> Result<bool> {
+    let vanished = match &host.status.machine_ref {
+        Some(machine) if has_vanished(machine, host)? => Some(machine.uid.clone()),
+        _ => None,
+    };
+    let annotations = &mut host.metadata.annotations;
+    match vanished {
+        Some(uid) => annotations.insert(keys::MACHINE_GONE.to_owned(), uid),
+        None => annotations.remove(keys::MACHINE_GONE),
+    };
+    Ok(annotations.contains_key(keys::MACHINE_GONE))
+}
+
 fn has_vanished(machine: &ObjectReference, host: &Object<ByoHost>) -> Result<bool> {
-    // The policy lets a released host go without the mark.
+    // The policy lets a released host go without the annotation.
     let is_released = host.metadata.annotations.contains_key(keys::UNREGISTERING);
     if is_released || !ByoMachine::KIND.is(&machine.api_version, &machine.kind) {
         return Ok(false);
     }
-    // A successor of the same name adopts a host that is still claimed.
+    // A restored machine has a new UID, and is known by its provider ID.
     let is_claimed = host.metadata.labels.contains_key(keys::MACHINE);
-    let is_missing = |machines: Api<ByoMachine>| -> Result<bool> {
-        let found = machines.get(&machine.name)?;
-        Ok(found.is_none_or(|found| !is_claimed && found.metadata.uid != machine.uid))
+    let is_holder = |found: Object<ByoMachine>| {
+        found.metadata.uid == machine.uid
+            || (is_claimed && provider_id::names(&found.spec.provider_id, &host.metadata.name))
     };
-    let machines = Api::new().namespace(&machine.namespace).names_only();
+    let is_missing = |machines: Api<ByoMachine>| -> Result<bool> {
+        Ok(!machines.get(&machine.name)?.is_some_and(is_holder))
+    };
+    let machines = Api::new()
+        .namespace(&machine.namespace)
+        .fields(["spec.providerID"]);
     Ok(is_missing(machines.clone())? && is_missing(machines.live())?)
 }

@@ -1,6 +1,5 @@
 //! The names that agents, installers and the admission policy act on.
 
-use capwasm_sdk::kube::Metadata;
 use sha2::{Digest, Sha256};
 
 /// The label of a claimed host. Its value is [`machine_label`].
@@ -10,14 +9,22 @@ pub const ENDPOINT: &str = "byoh.infrastructure.cluster.x-k8s.io/endpointip";
 pub const VERSION: &str = "byoh.infrastructure.cluster.x-k8s.io/k8sversion";
 pub const REGISTRY: &str = "byoh.infrastructure.cluster.x-k8s.io/bundle-registry";
 
-/// The annotation that has the agent reset its computer, and then free the host.
+/// The annotation that has the agent clean up, and then free the host.
 pub const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregistering";
+
+/// The annotation with the mark of the machine that a host, a K8sInstallerConfig or a Secret
+/// with scripts belongs to.
+pub const MACHINE_MARK: &str = "byoh.capwasm.cluster.x-k8s.io/machine-mark";
+
+/// The annotation of a used host, which keeps it from other machines. It is empty until the
+/// host has been freed without a reset, and then tells the host's owner what to do.
+pub const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
 
 /// The annotation that lets a host be deleted while its `machineRef` has this UID.
 pub const MACHINE_GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
 
-/// The label of a ByoMachine that arrived provisioned but without its host. Nobody claims a
-/// host of that name, since its computer is still the machine's Node.
+/// The label of a provisioned ByoMachine without its host, whose name is the value. Nobody
+/// claims a host of that name, since its computer may still be the machine's Node.
 pub const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
 
 pub const CONFIG_FINALIZER: &str = "k8sinstallerconfig.infrastructure.cluster.x-k8s.io";
@@ -30,14 +37,17 @@ pub const AWAITING_INSTALLATION: &str = "InstallationSecretNotAvailable";
 
 const MAX_LABEL_LENGTH: usize = 63;
 
-/// `<namespace>.<name>`, or its start and a hash where a label cannot hold it. No name has
-/// an underscore, so a shortened value is never another machine's full one.
-pub fn machine_label(machine: &Metadata) -> String {
-    let full = format!("{}.{}", machine.namespace, machine.name);
+pub fn machine_label(namespace: &str, name: &str) -> String {
+    label_value(&format!("{namespace}.{name}"))
+}
+
+/// A name, or its start and a hash where a label cannot hold it. No name has an underscore,
+/// so a shortened value is never another's full one.
+pub fn label_value(full: &str) -> String {
     if full.len() <= MAX_LABEL_LENGTH {
-        return full;
+        return full.to_owned();
     }
-    let digest = Sha256::digest(&full);
+    let digest = Sha256::digest(full);
     let hash: String = digest[..8].iter().map(|b| format!("{b:02x}")).collect();
     let kept = MAX_LABEL_LENGTH - hash.len() - 1;
     format!("{full:.kept$}_{hash}")

@@ -10,6 +10,8 @@ mod installer;
 mod keys;
 mod kinds;
 mod machine;
+mod provider_id;
+mod reset;
 
 use capwasm_sdk::kube::{Node, Secret};
 use capwasm_sdk::plugin::{ControllerSpec, Gate, Permissions, Role, Rule, Verb};

@@ -27,8 +27,13 @@ async fn every_host_of_a_machine_is_released_whatever_else_is_gone(flavour: Flav
         w.wait_running(name).await;
         // A second host, such as a double claim by the original provider leaves.
         let labels = json!({CLUSTER_NAME: name, MACHINE_NAME: format!("tenant.{name}")});
-        pool.create(BYO_HOST, "second", json!({"metadata": {"labels": labels}}))
-            .await;
+        let secret = json!({"namespace": "tenant", "name": format!("{name}-bootstrap")});
+        pool.create(
+            BYO_HOST,
+            "second",
+            json!({"metadata": {"labels": labels}, "spec": {"bootstrapSecret": secret}}),
+        )
+        .await;
         w.host.run_pass(BYO_MACHINE, name).await;
         assert!(w.get(BYO_MACHINE, name).await.holds(HOST_READY));
         let words = ["ERROR", "pool/second", name];

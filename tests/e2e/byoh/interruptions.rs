@@ -77,7 +77,7 @@ async fn a_machine_whose_claim_gets_no_reply_and_whose_watches_lag_gets_one_host
 
 async fn claims_that_a_crash_split_are_completed_or_released(flavour: Flavour) {
     let mut w = World::start(flavour).await;
-    let _agents = tokio::join!(w.add_host("kept"), w.add_host("dropped"));
+    let (_kept, dropped) = tokio::join!(w.add_host("kept"), w.add_host("dropped"));
     let reply = on_patch(&w, BYO_HOST, Effect::HoldReply);
     for name in ["kept", "dropped"] {
         w.add_machine(name, on_host(name)).await;
@@ -102,6 +102,9 @@ async fn claims_that_a_crash_split_are_completed_or_released(flavour: Flavour) {
     w.host.restart();
     w.wait_running("kept").await;
     w.wait_gone(BYO_MACHINE, "dropped").await;
+    // Nothing shows whether its agent has begun.
+    w.wait_event(BYO_HOST, "dropped", "NeedsReset").await;
+    dropped.put_back().await;
     w.wait_free("dropped").await;
     assert_eq!(w.claimed().await, ["kept"]);
 }

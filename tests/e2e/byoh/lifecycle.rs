@@ -63,7 +63,11 @@ async fn a_machine_takes_a_host_step_by_step_and_gives_it_back(flavour: Flavour)
     assert!(!config.is("/status/ready"), "{config:?}");
     drop(report);
 
-    let host = w.wait(BYO_HOST, "box", |host| host.holds(INSTALLED)).await;
+    let host = w
+        .wait(BYO_HOST, "box", |host| {
+            host["spec"]["installationSecret"].is_object()
+        })
+        .await;
     let config = w.get(INSTALLER_CONFIG, "web").await;
     assert!(config.is("/status/ready"), "{config:?}");
     assert_eq!(
@@ -76,15 +80,15 @@ async fn a_machine_takes_a_host_step_by_step_and_gives_it_back(flavour: Flavour)
         (secret.text("/type"), secret.label(CLUSTER_NAME)),
         ("cluster.x-k8s.io/secret", Some(MAIN))
     );
-    assert_eq!(
-        host.text("/spec/uninstallationScript"),
-        secret.decoded("uninstall")
-    );
     w.host.assert_waits_without_timer(BYO_MACHINE, "web").await;
     let machine = w.get(BYO_MACHINE, "web").await;
     assert_eq!(machine["status"]["hostinfo"], host["status"]["hostinfo"]);
     assert_unprovisioned(&machine);
     drop(join);
+    w.wait(BYO_HOST, "box", |host| {
+        host.text("/spec/uninstallationScript") == secret.decoded("uninstall")
+    })
+    .await;
 
     let machine = w.wait_running("web").await;
     assert!(machine.is("/status/ready"), "{machine:?}");

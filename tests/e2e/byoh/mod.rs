@@ -7,6 +7,8 @@ mod installers;
 mod interruptions;
 mod lifecycle;
 mod nodes;
+mod ownership;
+mod resets;
 mod selection;
 mod templates;
 mod world;

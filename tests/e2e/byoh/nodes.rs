@@ -13,8 +13,15 @@ async fn only_a_provider_id_of_this_very_host_is_adopted(flavour: Flavour) {
     let workload = w.workload().await;
     let audit = w.bed.workload().await.audit();
     let agent = w.add_host("a.b").await;
-    let _join = agent.pace().hold(Step::Join);
+    let report = agent.pace().hold(Step::ReportJoin);
     w.add_machine("web", on_any_host()).await;
+
+    // Until the agent reports its join, a Node of that name may be another computer's.
+    workload.wait(NODE, "a.b", |_| true).await;
+    w.host.run_pass(BYO_MACHINE, "web").await;
+    assert_unprovisioned(&w.get(BYO_MACHINE, "web").await);
+    workload.delete(NODE, "a.b").await;
+    drop(report);
 
     for id in [
         "byoh://axb/1",
@@ -59,11 +66,27 @@ async fn a_workload_cluster_that_refuses_connections_or_writes_is_tried_again(fl
         .await;
     drop(refusal);
     w.wait_running("web").await;
+
+    // From now on, an outage shows on the ByoCluster and not on the machine.
+    w.host.run_pass(BYO_MACHINE, "web").await;
+    let before = w.get(BYO_MACHINE, "web").await;
+    proxy.refuse().await;
+    eventually("a pass to meet the outage", async || {
+        w.host.run_pass(BYO_MACHINE, "web").await;
+        let cluster = w.get(BYO_CLUSTER, MAIN).await;
+        let is_shown = cluster.reason("Ready") == "WorkloadClusterUnavailable";
+        is_shown.then_some(()).ok_or(format!("{cluster:?}"))
+    })
+    .await;
+    assert_eq!(w.get(BYO_MACHINE, "web").await["status"], before["status"]);
+    proxy.reopen().await;
+    w.wait(BYO_CLUSTER, MAIN, |cluster| cluster.holds("Ready"))
+        .await;
 }
 
 async fn a_machine_whose_bootstrap_fails_keeps_its_host_until_it_is_deleted(flavour: Flavour) {
     let w = World::start(flavour).await;
-    let _broken = w.agent("broken").await.failing().start().await;
+    let _broken = w.agent("broken").await.failing(Step::Join).start().await;
     w.add_machine("web", installed(on_any_host())).await;
     w.wait(BYO_HOST, "broken", |host| {
         host.reason(BOOTSTRAPPED) == "CloudInitExecutionFailed"

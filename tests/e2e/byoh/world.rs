@@ -21,6 +21,7 @@ pub const INSTALLER_FINALIZER: &str = "k8sinstallerconfig.infrastructure.cluster
 pub const ENDPOINT_IP: &str = "byoh.infrastructure.cluster.x-k8s.io/endpointip";
 pub const K8S_VERSION: &str = "byoh.infrastructure.cluster.x-k8s.io/k8sversion";
 pub const BUNDLE_REGISTRY: &str = "byoh.infrastructure.cluster.x-k8s.io/bundle-registry";
+pub const MACHINE_MARK: &str = "byoh.capwasm.cluster.x-k8s.io/machine-mark";
 
 /// A ByoMachine's own condition.
 pub const HOST_READY: &str = "BYOHostReady";
@@ -157,10 +158,12 @@ impl World {
         hosts.into_iter().find(is_its).unwrap()
     }
 
-    /// Waits until a host is unclaimed, and its agent says so.
+    /// Waits until a host can be claimed, and its agent says that it is not.
     pub async fn wait_free(&self, name: &str) -> Object {
         self.wait(BYO_HOST, name, |host| {
-            is_unclaimed(host) && host.reason(BOOTSTRAPPED) == "WaitingForMachineRefToBeAssigned"
+            is_unclaimed(host)
+                && host.annotation(NEEDS_RESET).is_none()
+                && host.reason(BOOTSTRAPPED) == "WaitingForMachineRefToBeAssigned"
         })
         .await
     }

@@ -66,7 +66,7 @@ impl World {
         for name in (0..STOCK).map(|index| format!("box-{index}")) {
             let accepted = json!({"spec": {"accepted": true}});
             fleet.manager.register(&name, accepted).await;
-            agents.push(NewAgent::on(bed, &name).await.start().await);
+            agents.push(NewAgent::on(bed, &name).await.tended().start().await);
         }
 
         let mut w = Self {

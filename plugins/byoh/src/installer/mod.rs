@@ -27,7 +27,8 @@ impl Controller for K8sInstallerConfig {
             return Ok(Done(()));
         };
         if machine.status.hostinfo.is_empty() {
-            return Ok(wait("WaitingForHostInfo").because("the agent has not reported its system"));
+            let cause = "the agent has not reported its system, which it does only when it starts";
+            return Ok(wait("WaitingForHostInfo").because(cause));
         }
 
         let bundle = bundle_for(config, &machine.status.hostinfo)?;

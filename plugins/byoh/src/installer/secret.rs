@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use capwasm_sdk::kube::{Api, Object, ObjectReference, Resource, Secret};
+use capwasm_sdk::kube::{Api, Object, ObjectReference, Secret};
 use capwasm_sdk::{Code, Error, Result};
 
+use crate::keys;
 use crate::kinds::K8sInstallerConfig;
 
 const TYPE: &str = "cluster.x-k8s.io/secret";
@@ -46,13 +47,14 @@ pub fn store(
     ))
 }
 
+/// Writing a Secret also has it deleted with the config, so its name is not enough. One whose
+/// owner reference a restore has dropped is known by the machine's mark.
 fn is_for(secret: &Object<Secret>, config: &Object<K8sInstallerConfig>) -> bool {
-    let is_bootstrap_data = secret.data.contains_key("value");
-    let is_anothers = secret.metadata.controller().is_some_and(|owner| {
-        !K8sInstallerConfig::KIND.is(&owner.api_version, &owner.kind)
-            || owner.name != config.metadata.name
-    });
-    secret.type_.as_deref() == Some(TYPE) && !is_bootstrap_data && !is_anothers
+    let mark = config.metadata.annotations.get(keys::MACHINE_MARK);
+    match secret.metadata.controller() {
+        Some(owner) => owner.uid == config.metadata.uid,
+        None => mark.is_some() && mark == secret.metadata.annotations.get(keys::MACHINE_MARK),
+    }
 }
 
 fn fill(
@@ -62,5 +64,9 @@ fn fill(
 ) {
     secret.type_ = Some(TYPE.to_owned());
     secret.data.extend(scripts);
+    if let Some(mark) = config.metadata.annotations.get(keys::MACHINE_MARK) {
+        let annotations = &mut secret.metadata.annotations;
+        annotations.insert(keys::MACHINE_MARK.to_owned(), mark.clone());
+    }
     config.adopt(&mut secret.metadata);
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A computer whose agent offers it to machines. Its Node gets the same name.
-#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct ByoHost {
     pub spec: ByoHostSpec,
@@ -12,7 +12,7 @@ pub struct ByoHost {
 }
 
 /// What the agent is to run. It is empty while the host is free.
-#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ByoHostSpec {
     /// The Secret with the bootstrap data of the machine that has claimed the host.
@@ -24,7 +24,7 @@ pub struct ByoHostSpec {
 }
 
 /// Who holds the host, and what its agent reports.
-#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ByoHostStatus {
     /// The ByoMachine that has claimed the host.
@@ -49,7 +49,7 @@ pub struct HostInfo {
 }
 
 /// One network interface.
-#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Interface {
     /// Its name, such as `eth0`.

@@ -5,15 +5,16 @@
 //! when there is something to take, and a pass costs the same however large the pool is.
 
 use capwasm_sdk::capi::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
-use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator};
+use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator, escape_key};
 use capwasm_sdk::{Done, Progress, Result, Subject, pass, poll, secs};
 
 use super::attachment::{self, hosts, is_leaving};
 use super::context::Context;
+use super::identity::Identity;
 use super::installation::Installation;
-use super::{node, wait_unready, warn_once};
+use super::{wait_unready, warn_once, without_host};
 use crate::kinds::{ByoHost, ByoMachine, HostInfo};
-use crate::{Settings, keys};
+use crate::{Settings, keys, provider_id, reset};
 
 /// More than the ten passes that run at once, so that each has a candidate of its own.
 const CANDIDATES: u32 = 16;
@@ -26,8 +27,9 @@ const UNAVAILABLE: &str = "BYOHostsUnavailable";
 /// Attaches a free host to the machine, from its own namespace if that has one.
 pub fn free_host(
     machine: &mut Subject<ByoMachine>,
+    identity: &Identity,
     context: &Context,
-    bootstrap_secret: &str,
+    bootstrap_secret: &ObjectReference,
     installation: &Installation,
 ) -> Result<Progress<Object<ByoHost>>> {
     // Scripts are rendered once. If that was for a host that has since gone, they fit only
@@ -39,12 +41,14 @@ pub fn free_host(
     let system = Some(&machine.status.hostinfo).filter(|system| !system.is_empty());
     let claim = Claim {
         machine,
+        identity,
         context,
         version: context.version()?,
         bootstrap_secret,
     };
     let cross_namespace = pass::settings::<Settings>()?.cross_namespace;
-    let pool = without_lost_hosts(pool(machine, system)?, cross_namespace)?;
+    let unclaimed = unclaimed(machine, system)?;
+    let pool = without_lost_hosts(unclaimed.clone().without_annotation(keys::NEEDS_RESET))?;
 
     let mut lost = Vec::new();
     for _ in 0..ATTEMPTS {
@@ -53,7 +57,7 @@ pub fn free_host(
             candidates = pool.clone().all_namespaces().list()?;
         }
         if candidates.is_empty() {
-            return none_free(machine, cross_namespace, system);
+            return none_free(machine, unclaimed, cross_namespace, system);
         }
         candidates.retain(|host| !lost.contains(&host.metadata.uid));
         let Some(place) = pass::lane().checked_rem(candidates.len()) else {
@@ -62,7 +66,7 @@ pub fn free_host(
         let mut host = candidates.swap_remove(place);
         if claim.take(&mut host)? {
             attachment::announce(machine, &host, "ByoHostAttachSucceeded", "Attached to")?;
-            attachment::resume(machine, &mut host)?;
+            attachment::resume(identity, &mut host, false)?;
             return Ok(Done(host));
         }
         lost.push(host.metadata.uid.clone());
@@ -70,7 +74,7 @@ pub fn free_host(
     Ok(poll(UNAVAILABLE, secs(1)).because("other machines were faster; choosing again"))
 }
 
-fn pool(machine: &ByoMachine, system: Option<&HostInfo>) -> Result<Api<ByoHost>> {
+fn unclaimed(machine: &ByoMachine, system: Option<&HostInfo>) -> Result<Api<ByoHost>> {
     let mut pool = hosts()
         .where_label(CLUSTER_NAME_LABEL, Operator::DoesNotExist, &[])
         .where_label(keys::MACHINE, Operator::DoesNotExist, &[])
@@ -91,29 +95,32 @@ fn pool(machine: &ByoMachine, system: Option<&HostInfo>) -> Result<Api<ByoHost>>
 
 /// After a move or a restore, an agent registers its host anew and free, while the computer
 /// is still a machine's Node. A claim would have the agent reset it.
-fn without_lost_hosts(pool: Api<ByoHost>, cross_namespace: bool) -> Result<Api<ByoHost>> {
-    let mut bereft = Api::<ByoMachine>::new()
-        .where_label(keys::HOST_LOST, Operator::Exists, &[])
-        .fields(["spec.providerID"]);
-    if cross_namespace {
-        bereft = bereft.all_namespaces();
+fn without_lost_hosts(pool: Api<ByoHost>) -> Result<Api<ByoHost>> {
+    let machines = without_host()?.fields(["spec.providerID"]).list()?;
+    let name = |machine: &Object<ByoMachine>| {
+        Some(
+            provider_id::host_name(&machine.spec.provider_id)
+                .ok()?
+                .into(),
+        )
+    };
+    let names: Vec<_> = machines.iter().filter_map(name).collect();
+    if names.is_empty() {
+        return Ok(pool);
     }
-    let name =
-        |machine: &Object<ByoMachine>| Some(node::named_by(&machine.spec.provider_id).ok()?.into());
-    let names: Vec<_> = bereft.list()?.iter().filter_map(name).collect();
-    Ok(match names.is_empty() {
-        true => pool,
-        false => pool.where_field("metadata.name", Operator::NotIn, &names),
-    })
+    Ok(pool.where_field("metadata.name", Operator::NotIn, &names))
 }
 
 fn none_free<T>(
     machine: &Object<ByoMachine>,
+    mut unclaimed: Api<ByoHost>,
     cross_namespace: bool,
     system: Option<&HostInfo>,
 ) -> Result<Progress<T>> {
     let mut message = "no free ByoHost matches the selector".to_owned();
-    if !cross_namespace {
+    if cross_namespace {
+        unclaimed = unclaimed.all_namespaces();
+    } else {
         message += " in this namespace";
     }
     if let Some(system) = system {
@@ -122,15 +129,30 @@ fn none_free<T>(
             system.osimage, system.architecture
         );
     }
+    // The annotation is empty on a host whose reset has yet to be confirmed.
+    let path = format!("metadata.annotations.{}", escape_key(keys::NEEDS_RESET));
+    let withheld = unclaimed.with_annotation(keys::NEEDS_RESET).where_field(
+        &path,
+        Operator::NotIn,
+        &["".into()],
+    );
+    if let Some(host) = withheld.limit(1).list()?.first() {
+        message += &format!(
+            "; ByoHost {} would, but needs a reset, as its annotation {} explains",
+            host.metadata.key(),
+            keys::NEEDS_RESET
+        );
+    }
     warn_once(machine, "ByoHostSelectionFailed", &message);
     wait_unready(UNAVAILABLE, &message)
 }
 
 struct Claim<'a> {
     machine: &'a Object<ByoMachine>,
+    identity: &'a Identity,
     context: &'a Context,
     version: &'a str,
-    bootstrap_secret: &'a str,
+    bootstrap_secret: &'a ObjectReference,
 }
 
 impl Claim<'_> {
@@ -145,6 +167,8 @@ impl Claim<'_> {
         let taken = hosts().modify(host, |host| {
             let is_free = host.metadata.labels == labels
                 && !host.metadata.annotations.contains_key(PAUSED_ANNOTATION)
+                && !host.metadata.annotations.contains_key(keys::NEEDS_RESET)
+                && !reset::was_bypassed(host)
                 && !is_leaving(host);
             is_free.then(|| self.write_on(host)).is_some()
         });
@@ -155,7 +179,7 @@ impl Claim<'_> {
         let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         let labels = [
             (CLUSTER_NAME_LABEL, &*self.context.cluster_name),
-            (keys::MACHINE, &keys::machine_label(&self.machine.metadata)),
+            (keys::MACHINE, &self.identity.label),
         ];
         let annotations = [
             (keys::ENDPOINT, &*self.context.endpoint_host),
@@ -164,15 +188,11 @@ impl Claim<'_> {
         ];
         host.metadata.labels.extend(labels.map(owned));
         host.metadata.annotations.extend(annotations.map(owned));
+        attachment::put_mark(self.identity, host);
         // A host that was freed by hand may still name its last machine's scripts.
         if self.machine.spec.installer_ref.is_some() {
             host.spec.installation_secret = None;
         }
-        host.spec.bootstrap_secret = Some(ObjectReference {
-            kind: "Secret".to_owned(),
-            namespace: self.machine.metadata.namespace.clone(),
-            name: self.bootstrap_secret.to_owned(),
-            ..ObjectReference::default()
-        });
+        host.spec.bootstrap_secret = Some(self.bootstrap_secret.clone());
     }
 }

@@ -1,7 +1,7 @@
 //! What a machine needs to know from its Machine, Cluster and ByoCluster.
 
 use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
-use capwasm_sdk::kube::{Api, Object, Resource};
+use capwasm_sdk::kube::{Api, Object, ObjectReference, Resource};
 use capwasm_sdk::{Done, Error, Progress, Result, wait};
 
 use crate::kinds::{ByoCluster, ByoMachine};
@@ -11,7 +11,7 @@ pub struct Context {
     pub is_infrastructure_ready: bool,
     pub endpoint_host: String,
     pub bundle_registry: String,
-    pub bootstrap_secret: Option<String>,
+    pub bootstrap_secret: Option<ObjectReference>,
     version: Option<String>,
 }
 
@@ -38,12 +38,18 @@ impl Context {
 
         let endpoint = cluster.spec.control_plane_endpoint.clone();
         let bootstrap_secret = owner.spec.bootstrap.data_secret_name.clone();
+        let bootstrap_secret = bootstrap_secret.filter(|name| !name.is_empty());
         Ok(Done(Self {
             cluster_name: cluster_name.clone(),
             is_infrastructure_ready: cluster.status.initialization.infrastructure_provisioned,
             endpoint_host: endpoint.unwrap_or_default().host,
             bundle_registry: infrastructure.spec.bundle_lookup_base_registry.clone(),
-            bootstrap_secret: bootstrap_secret.filter(|name| !name.is_empty()),
+            bootstrap_secret: bootstrap_secret.map(|name| ObjectReference {
+                kind: "Secret".to_owned(),
+                namespace: machine.metadata.namespace.clone(),
+                name,
+                ..ObjectReference::default()
+            }),
             version: owner.spec.version.clone(),
         }))
     }

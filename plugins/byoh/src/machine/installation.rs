@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::attachment;
 use super::context::Context;
+use super::identity::Identity;
 use crate::keys;
 use crate::kinds::{ByoHost, ByoMachine, K8sInstallerConfig};
 
@@ -31,17 +32,12 @@ impl Installation {
         matches!(self, Self::Rendered(_))
     }
 
-    /// Points the host at its scripts, unless it has some.
-    pub fn deliver(
-        self,
-        machine: &Object<ByoMachine>,
-        host: &mut Object<ByoHost>,
-    ) -> Result<Progress> {
-        match self {
-            _ if host.spec.installation_secret.is_some() => Ok(Done(())),
-            Self::Unwanted => Ok(Done(())),
-            Self::Pending(cause) => Ok(wait(keys::AWAITING_INSTALLATION).because(cause)),
-            Self::Rendered(secret) => attachment::edit(machine, host, |host| {
+    /// Points the host at its scripts. After a handover or a restore they can have moved.
+    pub fn deliver(self, identity: &Identity, host: &mut Object<ByoHost>) -> Result<Progress> {
+        match (self, &host.spec.installation_secret) {
+            (Self::Unwanted, _) | (Self::Pending(_), Some(_)) => Ok(Done(())),
+            (Self::Pending(cause), None) => Ok(wait(keys::AWAITING_INSTALLATION).because(cause)),
+            (Self::Rendered(secret), _) => attachment::edit(identity, host, |host| {
                 host.spec.installation_secret = Some(secret.clone());
             })
             .map(Done),
@@ -50,7 +46,11 @@ impl Installation {
 }
 
 /// Makes the machine's config if need be, and says how far it is.
-pub fn prepare(machine: &Object<ByoMachine>, context: &Context) -> Result<Installation> {
+pub fn prepare(
+    machine: &Object<ByoMachine>,
+    identity: &Identity,
+    context: &Context,
+) -> Result<Installation> {
     let Some(template) = &machine.spec.installer_ref else {
         return Ok(Installation::Unwanted);
     };
@@ -63,15 +63,34 @@ pub fn prepare(machine: &Object<ByoMachine>, context: &Context) -> Result<Instal
     }
     let title = format!("{kind} {}", machine.metadata.name);
     let configs = Api::untyped(Kind::from_api_version(&template.api_version, kind)).fields([
+        "metadata.annotations",
         "metadata.ownerReferences",
         "metadata.deletionTimestamp",
         "status.ready",
         "status.installationSecret",
     ]);
-    if let Some(config) = configs.get(&machine.metadata.name)? {
+    let is_our_kind = K8sInstallerConfig::KIND.is(&template.api_version, kind);
+    if let Some(mut config) = configs.get(&machine.metadata.name)? {
+        // A restore can drop owner references, and a config without an owner renders nothing.
+        let is_marked = config.metadata.annotations.get(keys::MACHINE_MARK) == Some(&identity.mark);
+        if is_our_kind && is_marked && config.metadata.owner_references.is_empty() {
+            machine.adopt(&mut config.metadata);
+            let adopted = configs.update(&mut config);
+            adopted.map_err(|error| error.context(format_args!("cannot adopt {title}")))?;
+        }
         return progress_of(&config, &title, &machine.metadata);
     }
-    (configs.create_if_absent(&clone_template(template, kind, machine, context)?))
+    let mut config = clone_template(template, machine, context)?;
+    if is_our_kind {
+        let metadata = &mut config.metadata;
+        metadata
+            .annotations
+            .insert(keys::MACHINE_MARK.to_owned(), identity.mark.clone());
+        // Our own controller would add it at once, with a write of its own.
+        metadata.finalizers.push(keys::CONFIG_FINALIZER.to_owned());
+    }
+    configs
+        .create_if_absent(&config)
         .map_err(|error| error.context(format_args!("cannot create {title}")))?;
     Ok(not_ready(&title))
 }
@@ -106,7 +125,6 @@ fn progress_of(config: &Object, title: &str, machine: &Metadata) -> Result<Insta
 
 fn clone_template(
     reference: &ObjectReference,
-    config_kind: &str,
     machine: &Object<ByoMachine>,
     context: &Context,
 ) -> Result<Object> {
@@ -132,10 +150,6 @@ fn clone_template(
     let metadata = &mut config.metadata;
     (metadata.labels, metadata.annotations) = (given.labels, given.annotations);
     machine.adopt(metadata);
-    // Our own controller would add it at once, with a write of its own.
-    if K8sInstallerConfig::KIND.is(&reference.api_version, config_kind) {
-        metadata.finalizers.push(keys::CONFIG_FINALIZER.to_owned());
-    }
     let cluster_name = context.cluster_name.clone();
     metadata
         .labels

@@ -3,51 +3,72 @@
 mod attachment;
 mod claim;
 mod context;
+mod identity;
 mod installation;
 mod node;
+mod release;
 
-use capwasm_sdk::kube::{Condition, Object, Severity};
+use capwasm_sdk::kube::{Api, Condition, Object, Operator, Severity};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass, wait};
 
 use self::context::Context;
+use self::identity::Identity;
 use self::installation::Installation;
-use crate::keys;
 use crate::kinds::{ByoHost, ByoMachine};
+use crate::{Settings, keys, provider_id, reset};
 
 impl Controller for ByoMachine {
     fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
-        let mut host = attachment::find(machine)?;
+        let identity = Identity::of(machine)?;
+        let mut host = attachment::find(machine, &identity)?;
+        if !machine.spec.provider_id.is_empty() {
+            return keep_running(machine, &identity, host);
+        }
         if let Some(host) = &mut host {
-            attachment::resume(machine, host)?;
+            let has_joined = !identity.is_recorded_on(host)
+                && !reset::has_joined(host)
+                && node::has_joined_unrecorded(&identity, host)?;
+            attachment::resume(&identity, host, has_joined)?;
         }
-        match machine.spec.provider_id.is_empty() {
-            true => Context::read(machine)?.and_then(|context| provision(machine, &context, host)),
-            false => keep_running(machine, host),
-        }
+        Context::read(machine)?.and_then(|context| provision(machine, &identity, &context, host))
     }
 
     fn delete(machine: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        attachment::release_all(machine)?;
+        release::release_all(machine, &Identity::of(machine)?)?;
         Ok(Done(Gone))
     }
 
     fn paused(machine: &mut Subject<Self>) -> Result<Progress> {
-        if let Some(mut host) = attachment::find(machine)? {
-            attachment::pause(machine, &mut host)?;
-        } else if capi::machine(&[])?.is_none() {
+        // Such a machine has claimed nothing, and asking for its mark would write to it.
+        if machine.metadata.finalizers.is_empty() && capi::machine(&[])?.is_none() {
             return Ok(Done(()));
+        }
+        let identity = Identity::of(machine)?;
+        if let Some(mut host) = attachment::find(machine, &identity)? {
+            attachment::pause(&identity, &mut host)?;
         }
         report_unready("ClusterOrResourcePaused", "this or its Cluster is paused").map(Done)
     }
 }
 
+/// The machines whose label [`keys::HOST_LOST`] counts in the subject's namespace.
+pub fn without_host() -> Result<Api<ByoMachine>> {
+    let machines = Api::new().where_label(keys::HOST_LOST, Operator::Exists, &[]);
+    Ok(if pass::settings::<Settings>()?.cross_namespace {
+        machines.all_namespaces()
+    } else {
+        machines
+    })
+}
+
 fn provision(
     machine: &mut Subject<ByoMachine>,
+    identity: &Identity,
     context: &Context,
     host: Option<Object<ByoHost>>,
 ) -> Result<Progress> {
-    let installation = installation::prepare(machine, context)?;
+    let installation = installation::prepare(machine, identity, context)?;
     if !context.is_infrastructure_ready {
         let message = "the Cluster's infrastructure is not provisioned yet";
         return wait_unready("WaitingForClusterInfrastructure", message);
@@ -57,14 +78,21 @@ fn provision(
         return wait_unready("WaitingForBootstrapDataSecret", message);
     };
     let host = match host {
-        Some(host) => Done(host),
-        None => claim::free_host(machine, context, bootstrap_secret, &installation)?,
+        Some(mut host) => {
+            // After a handover, the host still names the Secret of the old namespace.
+            attachment::edit(identity, &mut host, |host| {
+                host.spec.bootstrap_secret = Some(bootstrap_secret.clone());
+            })?;
+            Done(host)
+        }
+        None => claim::free_host(machine, identity, context, bootstrap_secret, &installation)?,
     };
-    host.and_then(|host| bring_up(machine, host, installation))
+    host.and_then(|host| bring_up(machine, identity, host, installation))
 }
 
 fn bring_up(
     machine: &mut Object<ByoMachine>,
+    identity: &Identity,
     mut host: Object<ByoHost>,
     installation: Installation,
 ) -> Result<Progress> {
@@ -75,8 +103,8 @@ fn bring_up(
     report_unready(keys::AWAITING_INSTALLATION, &message)?;
 
     installation
-        .deliver(machine, &mut host)?
-        .and_then(|()| node::pair(machine, &name))?
+        .deliver(identity, &mut host)?
+        .and_then(|()| node::pair(machine, identity, &host))?
         .and_then(|provider_id| {
             pass::set_provider_id(provider_id)?;
             pass::set_provisioned()?;
@@ -86,32 +114,29 @@ fn bring_up(
         })
 }
 
-/// A provider ID is for good. It is also all that a move or a restore keeps of a machine's
+/// A provider ID is permanent. It is also all that a move or a restore keeps of a machine's
 /// progress, so the status is derived from it.
 fn keep_running(
     machine: &mut Object<ByoMachine>,
+    identity: &Identity,
     host: Option<Object<ByoHost>>,
 ) -> Result<Progress> {
-    let provider_id = machine.spec.provider_id.clone();
-    let name = node::named_by(&provider_id)?;
+    let name = provider_id::host_name(&machine.spec.provider_id)?.to_owned();
     pass::set_provisioned()?;
-    let Some(host) = host else {
-        // With its status, the machine would know of a host that was released here.
-        if machine.status.hostinfo.is_empty() {
-            machine
-                .metadata
-                .labels
-                .entry(keys::HOST_LOST.to_owned())
-                .or_default();
-        }
+    let Some(mut host) = host else {
+        let labels = &mut machine.metadata.labels;
+        labels.insert(keys::HOST_LOST.to_owned(), keys::label_value(&name));
         // The Node may be running well, so `Ready` stays true.
-        let message = format!("ByoHost {name} is gone or released, and no other will be claimed");
+        let message = format!(
+            "ByoHost {name} is gone, released or another machine's, and no other will be claimed"
+        );
         return report_unready("ByoHostNotFound", &message).map(Done);
     };
+    attachment::resume(identity, &mut host, true)?;
     machine.metadata.labels.remove(keys::HOST_LOST);
     copy_host_info(machine, &host);
     pass::set_condition(Condition::new(keys::HOST_READY, true))?;
-    node::pair(machine, name)?.and_then(|_| Ok(Done(())))
+    node::keep_paired(machine, &host)
 }
 
 fn copy_host_info(machine: &mut ByoMachine, host: &ByoHost) {

@@ -2,6 +2,13 @@
 
 use super::*;
 
+/// The first write of a second claim for `web`, as the original provider can make one.
+fn claim_without_mark(site: &mut Site, host: &str) {
+    let mut claim = labelled(json!({MACHINE: "default.web"}));
+    claim["spec"] = json!({"bootstrapSecret": {"namespace": "default", "name": "boot"}});
+    site.patch("ByoHost", host, claim);
+}
+
 #[test]
 fn an_erased_machine_ref_wakes_the_machine_and_is_restored() {
     let mut site = Site::provisioned();
@@ -9,20 +16,23 @@ fn an_erased_machine_ref_wakes_the_machine_and_is_restored() {
     site.patch("ByoHost", "h1", json!({"status": {"machineRef": null}}));
     assert!(site.host.wakes(&settled));
     site.web();
-    assert_eq!(site.get("ByoHost", "h1")["status"], before["status"]);
+    let after = site.get("ByoHost", "h1");
+    assert_eq!(
+        after["status"]["machineRef"],
+        before["status"]["machineRef"]
+    );
+    // An agent that saw no reference must not get to turn this condition false.
+    let joined = site.host_condition("h1", BOOTSTRAPPED);
+    assert!(joined["status"] == TRUE && joined != before["status"]["conditions"][0]);
 }
 
 #[test]
-fn a_settled_machine_writes_nothing_and_sleeps_through_its_agents_reports() {
+fn a_settled_machine_writes_nothing_and_sleeps_through_its_agents_network_reports() {
     let mut site = Site::provisioned();
     let pass = site.web();
     assert_eq!((pass.writes.len(), pass.events.len()), (0, 0));
-    let conditions = json!([{"type": "K8sNodeBootstrapSucceeded", "status": "True"}]);
-    site.patch(
-        "ByoHost",
-        "h1",
-        json!({"status": {"conditions": conditions}}),
-    );
+    let network = json!([{"networkInterfaceName": "eth1"}]);
+    site.patch("ByoHost", "h1", json!({"status": {"network": network}}));
     assert!(!site.host.wakes(&pass));
 }
 
@@ -58,21 +68,17 @@ fn a_machine_deleted_while_paused_is_released_only_afterwards_and_unpauses_its_h
 fn of_several_hosts_the_recorded_one_is_used() {
     let mut site = Site::attached(json!({}));
     site.add_host("h0");
-    site.patch("ByoHost", "h0", labelled(json!({MACHINE: "default.web"})));
+    claim_without_mark(&mut site, "h0");
     let pass = site.web();
-    assert!(pass.message().contains("Node h1"), "{}", pass.message());
+    assert!(pass.message().contains("ByoHost h1"), "{}", pass.message());
     assert!(pass.logs[0].1.contains("default/h0, default/h1"));
 }
 
 #[test]
-fn deletion_releases_every_labelled_host_though_all_owners_have_gone() {
+fn deletion_releases_every_claimed_host_though_all_owners_have_gone() {
     let mut site = Site::provisioned();
     site.add_host("a/far");
-    site.patch(
-        "ByoHost",
-        "a/far",
-        labelled(json!({MACHINE: "default.web"})),
-    );
+    claim_without_mark(&mut site, "a/far");
     for (kind, name) in [
         ("Machine", "web"),
         ("Cluster", "demo"),
@@ -117,23 +123,6 @@ fn a_host_that_has_just_changed_hands_is_not_released() {
 }
 
 #[test]
-fn a_successor_of_the_same_name_adopts_a_host_only_if_it_was_not_released() {
-    for (is_released, expected) in [(false, "h1"), (true, "h2")] {
-        let mut site = Site::attached(json!({}));
-        if is_released {
-            site.patch("ByoHost", "h1", annotated(UNREGISTERING));
-        }
-        site.add_machine("web", json!({}));
-        site.web();
-        let uid = site.get("ByoMachine", "web")["metadata"]["uid"].clone();
-        for host in ["h1", "h2"] {
-            let holder = &site.get("ByoHost", host)["status"]["machineRef"];
-            assert_eq!(holder["uid"] == uid, host == expected, "{host}");
-        }
-    }
-}
-
-#[test]
 fn long_names_that_differ_only_at_the_end_keep_their_own_hosts() {
     let mut site = Site::with(&["h1", "h2"], json!({}));
     let names = ["a", "b"].map(|end| format!("{}{end}", "x".repeat(70)));
@@ -165,6 +154,10 @@ fn a_moved_machine_without_its_host_stays_provisioned_and_claims_nothing() {
 fn a_wait_that_ready_already_shows_is_not_announced_again() {
     for hosts in [&[][..], &["h1"]] {
         let mut site = Site::with(hosts, json!({}));
+        for host in hosts {
+            site.web();
+            site.report(host, BOOTSTRAPPED, TRUE);
+        }
         let first = site.web();
         assert_ne!(events(&first), NONE);
         let ready = json!({"type": "Ready", "status": "False", "message": first.message()});

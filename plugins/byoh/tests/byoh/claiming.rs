@@ -18,6 +18,8 @@ fn a_claim_tells_the_agent_all_that_it_needs_after_the_finalizer_is_stored() {
         "byoh.infrastructure.cluster.x-k8s.io/endpointip": "192.0.2.10",
         "byoh.infrastructure.cluster.x-k8s.io/bundle-registry": "example.com/lookup",
         VERSION: "v1.34.3",
+        MACHINE_MARK: machine["metadata"]["annotations"]["capwasm.cluster.x-k8s.io/mark"],
+        NEEDS_RESET: "",
     });
     assert_eq!(host["metadata"]["annotations"], annotations);
     let secret = json!({"kind": "Secret", "namespace": "default", "name": "boot"});
@@ -164,11 +166,9 @@ fn the_machines_namespace_comes_first_and_a_setting_forbids_the_others() {
 fn a_foreign_host_cannot_label_itself_past_the_setting() {
     let mut site = Site::new(json!({"crossNamespace": false}));
     site.add_host("a/far");
-    site.patch(
-        "ByoHost",
-        "a/far",
-        labelled(json!({MACHINE: "default.web"})),
-    );
+    let mut claim = labelled(json!({MACHINE: "default.web"}));
+    claim["spec"] = json!({"bootstrapSecret": {"namespace": "default", "name": "boot"}});
+    site.patch("ByoHost", "a/far", claim);
     site.add_machine("web", json!({}));
     assert_waits_without_timer(&site.web(), "BYOHostsUnavailable");
 }
@@ -235,7 +235,10 @@ fn a_waiting_machine_is_woken_by_a_freed_host_and_by_no_other_change() {
     site.delete("ByoMachine", "first");
     site.pass("ByoMachine", "first");
     assert!(!site.host.wakes(&waiting));
+    site.report("h1", INSTALLED, ABSENT);
     site.patch("ByoHost", "h1", cleaned_up());
+    assert!(!site.host.wakes(&waiting));
+    site.pass("ByoHost", "h1");
     assert!(site.host.wakes(&waiting));
     site.web();
     assert_eq!(
@@ -254,7 +257,7 @@ fn twice_as_many_machines_as_hosts_take_one_each_at_a_fixed_cost() {
         site.add_machine(&name, json!({}));
         site.host.set_lane(n % 10);
         let pass = site.pass("ByoMachine", &name);
-        assert!(pass.reads() <= 10, "{}", pass.reads());
+        assert!(pass.reads() <= 11, "{}", pass.reads());
         claims += pass.writes.iter().filter(|w| w.kind == "ByoHost").count();
     }
     let holder =
@@ -264,8 +267,9 @@ fn twice_as_many_machines_as_hosts_take_one_each_at_a_fixed_cost() {
 }
 
 #[test]
-fn the_host_of_a_moved_machine_is_not_claimed_until_that_machine_is_gone() {
+fn a_host_that_a_machines_provider_id_names_is_not_claimed_until_that_machine_is_gone() {
     let mut site = Site::with(&["h1"], json!({}));
+    site.report("h1", INSTALLED, ABSENT);
     site.add_machine("moved", json!({"providerID": "byoh://h1/abc123"}));
     site.pass("ByoMachine", "moved");
     let waiting = site.web();

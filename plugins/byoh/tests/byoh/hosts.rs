@@ -1,4 +1,4 @@
-//! The mark that lets a host of a vanished machine be deleted.
+//! The annotation that lets a host of a vanished machine be deleted.
 
 use super::*;
 
@@ -23,9 +23,12 @@ fn a_host_is_marked_but_not_released_while_its_machine_is_gone() {
         .collect();
     assert_eq!(bodies, [json!({"metadata": {"annotations": {GONE: uid}}})]);
 
-    site.add_machine("web", json!({}));
-    site.pass("ByoHost", "h1");
-    assert!(site.annotation("h1", GONE).is_null());
+    // Only a restored machine counts, and no other of that name.
+    for (id, is_gone) in [("", true), ("byoh://h1/abc123", false)] {
+        site.add_machine("web", json!({"providerID": id}));
+        site.pass("ByoHost", "h1");
+        assert_eq!(site.annotation("h1", GONE).is_string(), is_gone);
+    }
 }
 
 #[test]

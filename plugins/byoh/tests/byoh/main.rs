@@ -3,11 +3,15 @@
 mod attachment;
 mod claiming;
 mod clusters;
+mod computer;
 mod hosts;
 mod installation;
 mod nodes;
+mod ownership;
 mod rendering;
+mod resets;
 mod scripts;
+mod uninstalling;
 
 use capwasm_sdk::plugin::Verb;
 use capwasm_sdk::testing::{FakeHost, Fault, Outcome, Report};
@@ -20,6 +24,12 @@ const PAUSED: &str = "cluster.x-k8s.io/paused";
 const MACHINE: &str = "byoh.infrastructure.cluster.x-k8s.io/byomachine-name";
 const VERSION: &str = "byoh.infrastructure.cluster.x-k8s.io/k8sversion";
 const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregistering";
+const MACHINE_MARK: &str = "byoh.capwasm.cluster.x-k8s.io/machine-mark";
+const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
+const INSTALLED: &str = "K8sComponentsInstallationSucceeded";
+const BOOTSTRAPPED: &str = "K8sNodeBootstrapSucceeded";
+const TRUE: &str = "True";
+const ABSENT: &str = "K8sNodeAbsent";
 const CONFIG: &str = "K8sInstallerConfig";
 const TEMPLATE: &str = "K8sInstallerConfigTemplate";
 const AWAITING: &str = "InstallationSecretNotAvailable";
@@ -72,9 +82,16 @@ impl Site {
         site
     }
 
-    /// Like `attached`, with the Node there and paired.
-    fn provisioned() -> Self {
+    /// Like `attached`, after an agent that skips installation has reported its join.
+    fn joined() -> Self {
         let mut site = Self::attached(json!({}));
+        site.report("h1", BOOTSTRAPPED, TRUE);
+        site
+    }
+
+    /// Like `joined`, with the Node there and paired.
+    fn provisioned() -> Self {
+        let mut site = Self::joined();
         site.add_node("h1", None);
         assert_eq!(site.web().outcome, Outcome::Done);
         site
@@ -145,6 +162,47 @@ impl Site {
         });
     }
 
+    /// Sets one of an agent's conditions to [`TRUE`], or to false for a reason.
+    fn report(&mut self, host: &str, type_: &str, state: &str) {
+        let mut conditions = self.host_conditions(host);
+        conditions.retain(|condition| condition["type"] != type_);
+        conditions.push(if state == TRUE {
+            json!({"type": type_, "status": TRUE})
+        } else {
+            json!({"type": type_, "status": "False", "reason": state})
+        });
+        self.patch(
+            "ByoHost",
+            host,
+            json!({"status": {"conditions": conditions}}),
+        );
+    }
+
+    fn host_conditions(&mut self, host: &str) -> Vec<Value> {
+        let host = self.get("ByoHost", host);
+        host["status"]["conditions"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    fn host_condition(&mut self, host: &str, type_: &str) -> Value {
+        let mut conditions = self.host_conditions(host).into_iter();
+        conditions
+            .find(|condition| condition["type"] == type_)
+            .unwrap_or_default()
+    }
+
+    /// Makes a host look as if the original provider or the first release had attached it.
+    fn unmark(&mut self, host: &str) {
+        let annotations = json!({MACHINE_MARK: null, NEEDS_RESET: null});
+        self.patch(
+            "ByoHost",
+            host,
+            json!({"metadata": {"annotations": annotations}}),
+        );
+    }
+
     /// The hosts with the label of `web`.
     fn claimed(&mut self) -> Vec<String> {
         let mut hosts = self.host.management().keys("ByoHost");
@@ -191,7 +249,7 @@ fn annotated(key: &str) -> Value {
 
 /// The write by which an agent frees its host, all but `machineRef`.
 fn cleaned_up() -> Value {
-    json!({"metadata": {"labels": null, "annotations": null}, "spec": null})
+    json!({"metadata": {"labels": null, "annotations": {UNREGISTERING: null}}, "spec": null})
 }
 
 /// Each event's kind of object and reason.

@@ -12,7 +12,7 @@ fn id_of_machine(site: &mut Site) -> Value {
 
 #[test]
 fn a_new_node_wakes_the_machine_and_both_get_one_provider_id() {
-    let mut site = Site::attached(json!({}));
+    let mut site = Site::joined();
     let waiting = site.web();
     assert_waits_without_timer(&waiting, "WaitingForNode");
     assert_eq!(events(&waiting), ["ByoMachine SetNodeProviderFailed"]);
@@ -38,6 +38,8 @@ fn a_nodes_own_id_is_adopted_only_if_it_names_the_host_to_the_letter() {
         ("byoh://a.b/", false),
     ] {
         let mut site = Site::with(&["a.b"], json!({}));
+        site.web();
+        site.report("a.b", BOOTSTRAPPED, TRUE);
         site.add_node("a.b", Some(id));
         let pass = site.web();
         assert_eq!(id_of_machine(&mut site) == id, is_adopted, "{id}");
@@ -63,7 +65,7 @@ fn a_node_that_registers_again_gets_the_machines_id_back() {
 
 #[test]
 fn an_unreachable_cluster_is_awaited_and_a_refusal_is_tried_again() {
-    let mut site = Site::attached(json!({}));
+    let mut site = Site::joined();
     site.add_node("h1", None);
     site.host.workload().set_reachable(false);
     let waiting = site.web();
@@ -81,9 +83,45 @@ fn an_unreachable_cluster_is_awaited_and_a_refusal_is_tried_again() {
 }
 
 #[test]
-fn an_outage_leaves_a_provisioned_machine_as_it_is() {
+fn an_outage_is_the_backends_and_leaves_a_provisioned_machine_as_it_is() {
     let mut site = Site::provisioned();
+    let refusal = Fault::Refused(401, "Unauthorized");
+    site.host.workload().fail_next(Verb::Get, "Node", refusal);
+    let refused = site.web();
     site.host.workload().set_reachable(false);
-    let pass = site.web();
-    assert_eq!((pass.outcome, pass.writes.len()), (Outcome::Done, 0));
+    for pass in [refused, site.web()] {
+        assert_fails(&pass, "WorkloadClusterUnavailable", "Node h1");
+        assert!(pass.backend_unavailable && pass.writes.is_empty());
+    }
+
+    site.patch("ByoMachine", "web", json!({"status": null}));
+    assert_eq!(site.web().outcome, Outcome::Done);
+    assert_eq!(site.get("ByoMachine", "web")["status"]["ready"], true);
+}
+
+#[test]
+fn a_node_of_the_hosts_name_is_neither_changed_nor_adopted_before_the_agent_has_joined() {
+    for id in [None, Some("byoh://h1/former")] {
+        let mut site = Site::attached(json!({}));
+        site.add_node("h1", id);
+        let waiting = site.web();
+        assert_waits_without_timer(&waiting, "WaitingForNode");
+        assert_eq!(waiting.writes, []);
+        site.report("h1", BOOTSTRAPPED, TRUE);
+        assert!(site.host.wakes(&waiting));
+        assert_eq!(site.web().outcome, Outcome::Done);
+    }
+}
+
+#[test]
+fn a_nodes_id_is_not_adopted_while_another_machine_holds_it() {
+    let mut site = Site::joined();
+    site.add_node("h1", Some("byoh://h1/former"));
+    site.add_machine("former", json!({"providerID": "byoh://h1/former"}));
+    let waiting = site.web();
+    assert_waits_without_timer(&waiting, "WaitingForNode");
+    site.delete("ByoMachine", "former");
+    assert!(site.host.wakes(&waiting));
+    site.web();
+    assert_eq!(id_of_machine(&mut site), "byoh://h1/former");
 }

@@ -114,12 +114,9 @@ fn a_malformed_entry_of_bundles_keeps_the_plugin_from_loading() {
 #[test]
 fn a_secret_left_by_an_earlier_attempt_is_brought_up_to_date() {
     let mut site = Site::attached(with_installer());
-    site.add(
-        "v1",
-        "Secret",
-        "web",
-        json!({"type": TYPE, "data": {"install": "b2xk"}}),
-    );
+    site.pass(CONFIG, "web");
+    site.patch(CONFIG, "web", json!({"status": null}));
+    site.patch("Secret", "web", json!({"data": {"install": "b2xk"}}));
     site.pass(CONFIG, "web");
     assert!(script(&mut site, "install").starts_with("#!/bin/bash"));
     assert_eq!(
@@ -131,9 +128,14 @@ fn a_secret_left_by_an_earlier_attempt_is_brought_up_to_date() {
 #[test]
 fn another_secret_of_the_same_name_is_left_alone() {
     let owner = json!({"apiVersion": "v1", "kind": "Other", "name": "web", "controller": true});
+    let predecessor = json!({
+        "apiVersion": INFRASTRUCTURE, "kind": CONFIG, "name": "web", "uid": "earlier", "controller": true,
+    });
     for content in [
         json!({"type": TYPE, "data": {"value": "Ym9vdA=="}}),
         json!({"type": TYPE, "metadata": {"ownerReferences": [owner]}}),
+        json!({"type": TYPE, "metadata": {"ownerReferences": [predecessor]}}),
+        json!({"type": TYPE, "data": {"install": "b2xk"}}),
         json!({"type": "Opaque"}),
     ] {
         let mut site = Site::attached(with_installer());

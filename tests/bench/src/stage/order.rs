@@ -94,7 +94,10 @@ impl Order {
             Backend::Byo => (
                 BYO_HOST,
                 json!({"metadata": {"labels": (!is_free).then(|| json!({CLUSTER_NAME: "earlier"}))}, "spec": {}}),
-                json!({"hostinfo": {"osname": "linux", "osimage": "Ubuntu 20.04.6 LTS", "architecture": "amd64"}}),
+                json!({
+                    "hostinfo": {"osname": "linux", "osimage": "Ubuntu 20.04.6 LTS", "architecture": "amd64"},
+                    "conditions": [{"type": "K8sNodeBootstrapSucceeded", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}],
+                }),
                 json!({}),
             ),
             Backend::CloudStack | Backend::Proxmox => return Ok(()),

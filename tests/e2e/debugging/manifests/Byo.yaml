@@ -22,7 +22,9 @@ apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: ByoHost
 metadata: {name: edge}
 spec: {}
-status: {hostinfo: {osname: linux, osimage: Ubuntu 24.04.1 LTS, architecture: amd64}}
+status:
+  hostinfo: {osname: linux, osimage: Ubuntu 24.04.1 LTS, architecture: amd64}
+  conditions: [{type: K8sNodeBootstrapSucceeded, status: "True", lastTransitionTime: "2026-01-01T00:00:00Z"}]
 ---
 apiVersion: v1
 kind: Node

@@ -1,0 +1,124 @@
+//! Whether a host's computer may still have a cluster's kubelet and credentials.
+//!
+//! The agent of v0.5.0 frees a released host in any case. It runs `kubeadm reset` first only
+//! if its installation condition is true, which is never so with `--skip-installation`, and
+//! afterwards gives that condition the reason `K8sNodeAbsent`. So a used host carries
+//! [`keys::NEEDS_RESET`] until that reason appears, and nobody claims it meanwhile.
+
+use capwasm_sdk::kube::{Condition, Object};
+use capwasm_sdk::{runtime, time};
+
+use crate::keys;
+use crate::kinds::ByoHost;
+
+const INSTALLED: &str = "K8sComponentsInstallationSucceeded";
+const BOOTSTRAPPED: &str = "K8sNodeBootstrapSucceeded";
+
+const WAS_RESET: &str = "K8sNodeAbsent";
+const AWAITS_SCRIPTS: &str = "K8sInstallationSecretUnavailable";
+const INSTALLATION_FAILED: &str = "K8sComponentsInstallationFailed";
+const JOIN_FAILED: &str = "CloudInitExecutionFailed";
+
+pub fn has_joined(host: &ByoHost) -> bool {
+    is_true(host, BOOTSTRAPPED)
+}
+
+pub fn has_run_bootstrap_data(host: &ByoHost) -> bool {
+    has_joined(host) || has_reason(host, BOOTSTRAPPED, JOIN_FAILED)
+}
+
+pub fn has_failed_to_install(host: &ByoHost) -> bool {
+    has_reason(host, INSTALLED, INSTALLATION_FAILED)
+}
+
+/// Whether the agent has reported a reset, and has had nothing to run since.
+pub fn is_done(host: &ByoHost) -> bool {
+    is_reported(host) && host.spec.bootstrap_secret.is_none()
+}
+
+pub fn is_reported(host: &ByoHost) -> bool {
+    has_reason(host, INSTALLED, WAS_RESET)
+}
+
+/// Whether an unclaimed host shows that its agent has not cleaned up, as it does after
+/// somebody has removed its labels.
+pub fn was_bypassed(host: &ByoHost) -> bool {
+    is_true(host, INSTALLED) || host.spec.bootstrap_secret.is_some()
+}
+
+/// Keeps the host from the next machine until it has been reset.
+pub fn require(host: &mut Object<ByoHost>) {
+    let annotations = &mut host.metadata.annotations;
+    annotations.entry(keys::NEEDS_RESET.to_owned()).or_default();
+}
+
+/// The same for a host that is being released, unless its agent has run nothing. Silence is
+/// no proof of that, since an agent reports only after it has both installed and joined.
+pub fn require_if_used(host: &mut Object<ByoHost>) {
+    let is_unused = has_reason(host, INSTALLED, AWAITS_SCRIPTS)
+        && host.spec.installation_secret.is_none()
+        && !has_run_bootstrap_data(host);
+    if is_unused {
+        host.metadata.annotations.remove(keys::NEEDS_RESET);
+    } else {
+        require(host);
+    }
+}
+
+/// Makes the agent reset the computer when it frees the host. It is only for a computer that
+/// has kubeadm: on another, the agent would try the reset forever.
+pub fn enable(host: &mut ByoHost) {
+    if !is_true(host, INSTALLED) {
+        set_true(host, INSTALLED);
+    }
+}
+
+/// Tells the agent that its computer has joined. Otherwise it would run the bootstrap data
+/// again, which fails on a running Node, and then reset the computer.
+///
+/// The condition is written even if it is true, because the agent may be about to turn it
+/// false, and drops its change of a condition that another writer has changed.
+pub fn restore_join(host: &mut ByoHost) {
+    enable(host);
+    set_true(host, BOOTSTRAPPED);
+}
+
+/// Removes a report from before the host's present use, which would pass for one about it.
+pub fn forget_report(host: &mut ByoHost) {
+    if is_reported(host) {
+        remove(host, INSTALLED);
+    }
+}
+
+/// The same for a new claim, when even a wait for scripts is about an earlier machine.
+pub fn forget_earlier_machines(host: &mut ByoHost) {
+    if is_reported(host) || has_reason(host, INSTALLED, AWAITS_SCRIPTS) {
+        remove(host, INSTALLED);
+    }
+}
+
+fn find<'a>(host: &'a ByoHost, type_: &str) -> Option<&'a Condition> {
+    let mut conditions = host.status.conditions.iter();
+    conditions.find(|condition| condition.type_ == type_)
+}
+
+fn is_true(host: &ByoHost, type_: &str) -> bool {
+    find(host, type_).is_some_and(Condition::is_true)
+}
+
+fn has_reason(host: &ByoHost, type_: &str, reason: &str) -> bool {
+    find(host, type_).is_some_and(|condition| condition.reason == reason)
+}
+
+fn remove(host: &mut ByoHost, type_: &str) {
+    let conditions = &mut host.status.conditions;
+    conditions.retain(|condition| condition.type_ != type_);
+}
+
+fn set_true(host: &mut ByoHost, type_: &str) {
+    let message = "the byoh plugin set this, because the computer has run its bootstrap data";
+    let mut condition = Condition::new(type_, true).because("BootstrapDataWasRun", message);
+    condition.last_transition_time = Some(time::format(runtime::now()));
+    remove(host, type_);
+    host.status.conditions.push(condition);
+}
