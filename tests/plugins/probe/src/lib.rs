@@ -8,6 +8,7 @@ mod kinds;
 mod kube;
 mod script;
 mod step;
+mod vm;
 mod web;
 
 capwasm_sdk::plugin!(description::plugin);

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use crate::description::borrowed;
 use crate::kube::{Target, edit_metadata, merge};
 use crate::script::Scripted;
+use crate::vm::{Flaw, Provider};
 use crate::web::Exchange;
 
 #[derive(Clone, Deserialize)]
@@ -31,6 +32,8 @@ pub enum Step {
     Http(Exchange),
     /// Posts the results so far to a URL.
     Tell(String),
+    ProvisionVm(Flaw),
+    DestroyVm(Flaw),
 
     Settings,
     Lane,
@@ -95,6 +98,8 @@ impl Step {
 
             Self::Http(exchange) => exchange.send()?,
             Self::Tell(url) => (Request::new("POST", url).json(&so_far)?.send()?.status).into(),
+            Self::ProvisionVm(flaw) => return Provider::new(subject, flaw)?.provision(),
+            Self::DestroyVm(flaw) => return Provider::new(subject, flaw)?.destroy(),
 
             Self::Settings => pass::settings()?,
             Self::Lane => pass::lane().into(),
