@@ -64,6 +64,9 @@ pub struct Tracker {
     /// With one, writes go there and are not sent.
     pub rehearsal: Option<Rehearsal>,
     pub interrupter: Option<Arc<dyn Interrupter>>,
+    /// For `capwasm check`: other holders of the subject's provider ID go unseen, as they do in
+    /// another management cluster.
+    pub overlooks_other_holders: bool,
 }
 
 impl Tracker {

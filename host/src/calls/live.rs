@@ -184,7 +184,11 @@ impl Live {
             Call::Delete(query) => self.delete(query).await,
             Call::Http(request) => {
                 self.hold_credentials(&request).await?;
-                let result = environment.send(request).await;
+                let interrupter = self.tracker.interrupter.as_ref();
+                let result = match interrupter.and_then(|it| it.substitute_response()) {
+                    Some(result) => result,
+                    None => environment.send(request).await,
+                };
                 self.answers.note(&result);
                 match &result {
                     Ok(response) => self.metrics.http_call(Some(response.status)),

@@ -115,7 +115,7 @@ impl Ownership {
             ..Selection::default()
         });
         let mut others = tracker.list(cache, &binding.resource, same_id).await?;
-        others.retain(|other| other.key != claim.key);
+        others.retain(|other| other.key != claim.key && !tracker.overlooks_other_holders);
         let others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
         match claim.outranked_by(&others, &handovers) {
             None => Ok(Self::Owner(claim.mark.clone())),

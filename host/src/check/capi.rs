@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::crds;
 use super::objects::{Item, Objects};
+use super::twin::Twins;
 use crate::contract::metadata::{CLUSTER_NAME, is_terminating};
 use crate::contract::results::is_provisioned;
 use crate::model::error::CallResult;
@@ -16,7 +17,9 @@ const BOOTSTRAP_DATA: &str = "#cloud-config\nruncmd: []\n";
 
 pub struct Capi<'a> {
     pub objects: &'a Objects,
-    /// Of every workload cluster.
+    /// Their workload clusters never come up, since they would share the first ones' Nodes.
+    pub twins: &'a Twins,
+    /// Of every other workload cluster.
     pub kubeconfig: &'a str,
 }
 
@@ -52,13 +55,11 @@ impl Capi<'_> {
     async fn tend_cluster(&self, cluster: &mut Item) -> CallResult<Option<String>> {
         let (objects, name) = (self.objects, cluster.key.name.to_string());
         objects.set_finalizer(cluster, FINALIZER, true).await?;
-        self.supply_secret(
-            cluster,
-            &name,
-            &format!("{name}-kubeconfig"),
-            self.kubeconfig,
-        )
-        .await?;
+        if !self.twins.include(cluster) {
+            let secret = format!("{name}-kubeconfig");
+            self.supply_secret(cluster, &name, &secret, self.kubeconfig)
+                .await?;
+        }
         let mut status = json!({"initialization": {"infrastructureProvisioned": true}});
         if cluster["spec"]["infrastructureRef"].is_object() {
             let infrastructure = match self.provisioned(cluster, &name).await? {
@@ -114,6 +115,9 @@ impl Capi<'_> {
         objects
             .amend(machine, json!({"spec": {"providerID": id}}))
             .await?;
+        if self.twins.include(machine) {
+            return Ok(None);
+        }
 
         let nodes = objects.list(&crds::nodes()).await?;
         let is_its = |node: &Item| node.text("/spec/providerID") == id || *node.key.name == name;

@@ -2,129 +2,123 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde_json::json;
 
+use super::differences::differences;
 use super::run::Run;
 use super::setup::Check;
 use super::stage::Stage;
-use super::state::{State, differences, inventory};
+use super::state::{State, provider_id};
 use super::tripwire::Point;
+use super::{crds, moving};
+use crate::model::error::CallResult;
 
-/// How long a backend's lists may lag behind what it has done, and how often to look meanwhile.
-const LAG: Duration = Duration::from_secs(5);
-const LAG_POLL: Duration = Duration::from_millis(500);
-
-#[derive(Debug, Serialize, thiserror::Error)]
-#[error("{problem}")]
-pub struct Failure {
-    pub stage: Stage,
-    pub problem: String,
-    pub details: Vec<String>,
-    /// Whether the run had come to its crash.
-    #[serde(skip)]
-    pub follows_crash: bool,
-}
+pub(super) const UNLIKE_UNDISTURBED: &str = "the end differs from an undisturbed run's";
 
 /// One that went well.
 pub struct Life {
     pub points: Vec<Point>,
     /// False if the chosen effect never came.
     pub was_interrupted: bool,
-    /// By stage.
-    states: Vec<State>,
+    /// Whether the plugin sent any HTTP request.
+    pub(super) has_backend: bool,
+    pub(super) creation_time: Duration,
+    /// What each stage ended with, in their order.
+    pub(super) states: Vec<State>,
 }
 
 impl Check {
     /// With `interruption`, the host crashes at that point, and each stage must end as it
-    /// did in that life. The error is a [`Failure`] if it is the plugin's.
+    /// did in that life. The error is a [`Failure`](super::Failure) if it is the plugin's.
     pub async fn live(&self, interruption: Option<(Point, &Life)>) -> anyhow::Result<Life> {
         let (point, expected) = interruption.unzip();
-        for mut left in self.objects.all().await? {
-            self.objects.destroy(&mut left).await?;
-        }
+        self.begin_life().await?;
         let mut run = Run::new(self, point);
-        let (empty, mut states) = (self.state().await?, Vec::new());
+        let (mut states, mut creation_time) = (Vec::<State>::new(), None);
         for stage in [Stage::Create, Stage::Pause, Stage::Move, Stage::Delete] {
-            run.begin(stage).await?;
-            let unsettled = run.settle(stage).await?;
-            let fail = |problem: String, details| Failure {
-                follows_crash: expected.is_some() && !run.tripwire.is_set(),
-                stage,
-                problem,
-                details,
-            };
-            if !unsettled.is_empty() {
-                return Err(fail(
-                    format!("it did not settle within {:?}", self.patience),
-                    unsettled,
-                )
-                .into());
+            run.begin(stage);
+            let began = Instant::now();
+            if stage == Stage::Create {
+                self.apply_manifests().await?;
+            } else if stage == Stage::Move {
+                moving::make_anew(&self.objects, &self.manifests).await?;
+                run.restart_host();
             }
-            let (settled, before) = (
-                Instant::now(),
-                states.first().filter(|_| stage != Stage::Delete),
-            );
-            let state = loop {
-                let state = self.state().await?;
-                let twin = expected.map(|life| &life.states[stage as usize]);
-                match fault(stage, &state, before.unwrap_or(&empty), twin) {
-                    None => break state,
-                    Some(_) if settled.elapsed() < LAG => tokio::time::sleep(LAG_POLL).await,
-                    Some((problem, details)) => return Err(fail(problem.into(), details).into()),
-                }
+            self.set_paused(stage == Stage::Pause).await?;
+            if stage == Stage::Delete {
+                self.delete_clusters().await?;
+            }
+            run.settle().await?;
+            creation_time.get_or_insert(began.elapsed());
+
+            let undisturbed = expected.map(|life| &life.states[states.len()]);
+            let judge = |state: &State| {
+                let mut problems = match states.first() {
+                    None => Vec::new(),
+                    Some(_) if stage == Stage::Delete => self.remains(state),
+                    Some(created) => changes(stage, state, created),
+                };
+                problems
+                    .extend(undisturbed.map(|it| (UNLIKE_UNDISTURBED, state.compared_with(it))));
+                problems
             };
+            let state = run.expect(judge).await?;
             states.push(state);
         }
+        self.end_life();
         Ok(Life {
             points: run.tripwire.points(),
-            was_interrupted: !run.tripwire.is_set(),
+            was_interrupted: run.has_crashed(),
+            has_backend: run.tripwire.has_seen_request(),
+            creation_time: creation_time.unwrap_or_default(),
             states,
         })
     }
 
-    async fn state(&self) -> anyhow::Result<State> {
-        let backend = match &self.inventory {
-            Some(command) => inventory(command).await?,
-            None => Vec::new(),
-        };
-        Ok(State::new(
-            backend,
-            &self.objects.all().await?,
-            &self.manifests,
-        ))
+    pub(super) async fn apply_manifests(&self) -> CallResult<()> {
+        for object in &self.manifests.objects {
+            self.objects.create(object).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn set_paused(&self, is_paused: bool) -> CallResult<()> {
+        for mut cluster in self.objects.list(&crds::clusters()).await? {
+            let patch = json!({"spec": {"paused": is_paused}});
+            self.objects.amend(&mut cluster, patch).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete_clusters(&self) -> CallResult<()> {
+        for mut cluster in self.objects.list(&crds::clusters()).await? {
+            self.objects.delete(&mut cluster).await?;
+        }
+        Ok(())
+    }
+
+    /// The problems of a state in which the clusters have been deleted.
+    pub(super) fn remains(&self, state: &State) -> Vec<(&'static str, Vec<String>)> {
+        vec![
+            (
+                "the backend is not as it was before the clusters",
+                differences(&state.backend, &state.baseline),
+            ),
+            (
+                "objects are left that are not in the manifests",
+                state.made(&self.manifests),
+            ),
+        ]
     }
 }
 
-/// `before` is the state with the clusters or, for their deletion, without. `twin` is that of
-/// this stage in an undisturbed run.
-fn fault(
-    stage: Stage,
-    state: &State,
-    before: &State,
-    twin: Option<&State>,
-) -> Option<(&'static str, Vec<String>)> {
-    let backend = differences(&state.backend, &before.backend, str::to_owned);
-    let ids = differences(&state.provider_ids, &before.provider_ids, str::to_owned);
-    let mut checks = match stage {
-        Stage::Create => Vec::new(),
-        Stage::Pause => vec![("the backend changed", backend)],
-        Stage::Move => vec![
-            ("the backend changed", backend),
-            ("provider IDs changed", ids),
-        ],
-        Stage::Delete => vec![
-            ("the backend is not as it was before the clusters", backend),
-            (
-                "objects are left that are not in the manifests",
-                state.made.clone(),
-            ),
-        ],
-    };
-    checks.extend(twin.map(|twin| {
-        (
-            "the end differs from an undisturbed run's",
-            state.compared_with(twin),
-        )
-    }));
-    checks.into_iter().find(|(_, details)| !details.is_empty())
+/// The problems of a state in which the clusters have been paused or moved.
+fn changes(stage: Stage, state: &State, created: &State) -> Vec<(&'static str, Vec<String>)> {
+    let backend = differences(&state.backend, &created.backend);
+    let mut problems = vec![("the backend changed", backend)];
+    if stage == Stage::Move {
+        let ids = differences(&state.lines(provider_id), &created.lines(provider_id));
+        problems.push(("provider IDs changed", ids));
+    }
+    problems
 }

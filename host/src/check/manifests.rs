@@ -80,6 +80,10 @@ impl Manifests {
         })
     }
 
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &Value> {
+        (self.objects.iter()).filter(|object| object["kind"] == "Secret")
+    }
+
     pub(super) fn namespaces(&self) -> BTreeSet<&str> {
         let stated =
             (self.objects.iter()).filter_map(|object| object["metadata"]["namespace"].as_str());

@@ -39,6 +39,11 @@ impl Item {
             .unwrap_or_default()
     }
 
+    /// As in `Machine default/web-1`.
+    pub fn name(&self) -> String {
+        format!("{} {}", self.resource.kind, self.key)
+    }
+
     pub fn uid(&self) -> &str {
         self.text("/metadata/uid")
     }
@@ -97,7 +102,7 @@ impl Objects {
         Ok(self.cache.discover(group, kind, &[version]).await?.resource)
     }
 
-    /// Those of the manifests' namespaces, or of none.
+    /// Those in the namespaces of the manifests and their twins, or in none.
     pub async fn list(&self, resource: &Resource) -> CallResult<Vec<Item>> {
         let is_ours = |object: &Object| {
             !self.overlooked.contains(&*object.uid)

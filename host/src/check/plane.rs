@@ -29,6 +29,7 @@ pub struct ControlPlane {
     /// An administrator's.
     pub kubeconfig: String,
     _processes: [Child; 2],
+    _group_leader: Child,
     _folder: TempDir,
 }
 
@@ -74,9 +75,16 @@ impl ControlPlane {
             "--watch-cache=false",
             "--enable-priority-and-fairness=false",
         ];
+        let group_leader = spawn_group_leader()?;
+        let group = i32::try_from(group_leader.id().context("sh has ended")?)?;
         let mut processes = [
-            spawn("etcd", &etcd, folder.path())?,
-            spawn("kube-apiserver", &server.map(String::from), folder.path())?,
+            spawn("etcd", &etcd, folder.path(), group)?,
+            spawn(
+                "kube-apiserver",
+                &server.map(String::from),
+                folder.path(),
+                group,
+            )?,
         ];
         let config = kubeconfig::load(kubeconfig.as_bytes()).await;
         let api = Api::management(config.map_err(anyhow::Error::msg)?, Fence::open())?;
@@ -97,6 +105,7 @@ impl ControlPlane {
             api,
             kubeconfig,
             _processes: processes,
+            _group_leader: group_leader,
             _folder: folder,
         })
     }
@@ -128,7 +137,20 @@ fn write_credentials(folder: &Path, port: u16) -> anyhow::Result<String> {
     Ok(kubeconfig.to_string())
 }
 
-fn spawn(name: &str, arguments: &[String], folder: &Path) -> anyhow::Result<Child> {
+/// Ctrl-C goes to a whole process group, and the cleanup after it needs the control plane. So
+/// that has a group of its own, which this shell kills when its input closes, however we end.
+fn spawn_group_leader() -> anyhow::Result<Child> {
+    Command::new("sh")
+        .args(["-c", "read -r _; kill -s KILL 0"])
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .context("cannot start sh")
+}
+
+fn spawn(name: &str, arguments: &[String], folder: &Path, group: i32) -> anyhow::Result<Child> {
     let assets = env::var_os("KUBEBUILDER_ASSETS").filter(|assets| !assets.is_empty());
     let program = match assets {
         Some(assets) => std::path::absolute(PathBuf::from(assets).join(name))?,
@@ -139,6 +161,7 @@ fn spawn(name: &str, arguments: &[String], folder: &Path) -> anyhow::Result<Chil
     command
         .args(arguments)
         .current_dir(folder)
+        .process_group(group)
         .kill_on_drop(true);
     command
         .stdin(Stdio::null())

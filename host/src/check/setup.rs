@@ -1,17 +1,22 @@
 //! A control plane with the plugin loaded and its CRDs installed, for any number of lives.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::crds;
+use super::inventory::inventory;
 use super::manifests::Manifests;
 use super::objects::Objects;
 use super::plane::ControlPlane;
+use super::state::State;
+use super::twin::Twins;
 use crate::clients::resource::Resource;
-use crate::controller::{Assignment, Shared};
+use crate::controller::{Assignment, HeldSecrets, Shared};
 use crate::model::error::CallResult;
 use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::model::patch::items;
@@ -20,16 +25,24 @@ use crate::plugins::{Candidate, Loader};
 
 /// For a new CRD to be served.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a backend's lists may lag behind what it has done, and how often to look meanwhile.
+const LAG: Duration = Duration::from_secs(5);
+const LAG_POLL: Duration = Duration::from_millis(500);
 
 pub struct Check {
-    pub(super) shared: Shared,
+    pub(super) shared: Arc<Shared>,
+    pub(super) held_secrets: HeldSecrets,
     pub(super) assignments: Vec<Assignment>,
     pub(super) objects: Objects,
     pub(super) manifests: Manifests,
+    pub(super) twins: Twins,
     pub(super) inventory: Option<String>,
     /// For one stage to settle.
     pub(super) patience: Duration,
     pub(super) plane: ControlPlane,
+    /// The inventory from before the life that is under way, if one is.
+    baseline: Mutex<Option<Vec<String>>>,
+    is_interrupted: AtomicBool,
 }
 
 impl Check {
@@ -46,9 +59,11 @@ impl Check {
             Shard::default(),
             DEFAULT_PLUGIN_NAMESPACE.into(),
         );
+        let twins = Twins::of(&manifests);
         let namespaces = manifests
             .namespaces()
             .into_iter()
+            .chain(twins.namespaces())
             .map(String::from)
             .collect();
         let mut objects = Objects::new(Arc::clone(&shared.clusters.management), namespaces);
@@ -69,15 +84,82 @@ impl Check {
         }
         objects.kinds = install_crds(&objects, &manifests).await?;
         objects.overlook_present().await?;
+        let assignments = candidate.load(&shared, loader).await?;
+        let served = assignments
+            .iter()
+            .map(|it| Arc::clone(&it.binding.resource));
+        let shared = Arc::new(shared);
         Ok(Self {
-            assignments: candidate.load(&shared, loader).await?,
+            held_secrets: HeldSecrets::standalone(&shared, served.collect()),
+            assignments,
             shared,
             objects,
             manifests,
+            twins,
             inventory,
             patience,
             plane,
+            baseline: Mutex::default(),
+            is_interrupted: AtomicBool::new(false),
         })
+    }
+
+    /// Makes the life that is under way end with an error, as soon as no pass is running.
+    pub fn interrupt(&self) {
+        self.is_interrupted.store(true, Relaxed);
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.is_interrupted.load(Relaxed)
+    }
+
+    /// Whether a life has begun and has not ended well, so that the backend may hold something.
+    pub fn needs_cleanup(&self) -> bool {
+        self.baseline.lock().is_some()
+    }
+
+    pub(super) async fn begin_life(&self) -> anyhow::Result<()> {
+        for mut left in self.objects.all().await? {
+            self.objects.destroy(&mut left).await?;
+        }
+        let baseline = self.backend().await?;
+        *self.baseline.lock() = Some(baseline);
+        Ok(())
+    }
+
+    pub(super) fn end_life(&self) {
+        *self.baseline.lock() = None;
+    }
+
+    pub(super) async fn state(&self) -> anyhow::Result<State> {
+        let baseline = self.baseline.lock().clone().unwrap_or_default();
+        Ok(State {
+            backend: self.backend().await?,
+            baseline,
+            objects: self.objects.all().await?,
+        })
+    }
+
+    /// The first state that `is_right`, or the last one when an inventory can lag no longer.
+    pub(super) async fn state_once(
+        &self,
+        is_right: impl Fn(&State) -> bool,
+    ) -> anyhow::Result<State> {
+        let began = Instant::now();
+        loop {
+            let state = self.state().await?;
+            if is_right(&state) || self.inventory.is_none() || began.elapsed() > LAG {
+                return Ok(state);
+            }
+            tokio::time::sleep(LAG_POLL).await;
+        }
+    }
+
+    async fn backend(&self) -> anyhow::Result<Vec<String>> {
+        match &self.inventory {
+            Some(command) => inventory(command).await,
+            None => Ok(Vec::new()),
+        }
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use crate::cache::{Subscriptions, Tracker};
 use crate::controller::{Assignment, Memory, Shared, backoff, single_pass};
-use crate::model::effect::Interrupter;
 use crate::model::explanation::Conclusion;
 use crate::model::selection::Key;
 
@@ -29,6 +28,8 @@ impl Wake for Alarm {
 pub struct Subject {
     /// None before its first pass.
     pub result: Option<Conclusion>,
+    /// How many of its passes have sent a request to a backend that was down.
+    pub outages_met: usize,
     memory: Memory,
     subscriptions: Subscriptions,
     alarm: Arc<Alarm>,
@@ -52,15 +53,20 @@ impl Subject {
         shared: &Shared,
         assignment: &Assignment,
         key: &Key,
-        interrupter: Arc<dyn Interrupter>,
+        mut tracker: Tracker,
     ) {
         self.subscriptions.suspend();
         self.alarm.0.store(false, Relaxed);
-        let mut tracker = Tracker::default();
-        tracker.interrupter = Some(interrupter);
-        let (next, trace) =
-            single_pass(shared, assignment, key, &mut tracker, &mut self.memory).await;
         let waker = Waker::from(Arc::clone(&self.alarm));
+        let (next, trace) = single_pass(
+            shared,
+            assignment,
+            key,
+            &mut tracker,
+            &mut self.memory,
+            &waker,
+        )
+        .await;
         self.subscriptions.renew(tracker, next.failed, &waker);
 
         let is_repeat = self.result.replace(trace.result) == self.result;

@@ -1,4 +1,4 @@
-//! Lists the effects of a life, and ends a pass at the chosen one.
+//! Lists the effects of a life, ends a pass at the chosen one, and answers requests in an outage.
 
 use std::future::pending;
 
@@ -6,9 +6,12 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::Notify;
 
+use super::differences::{is_hex_id, without_numbers};
+use super::outage::Outage;
 use super::stage::Stage;
-use super::state::without_numbers;
+use crate::model::call::HttpResponse;
 use crate::model::effect::{Effect, Interrupter, Sort};
+use crate::model::error::CallResult;
 
 /// How often an object's like effects count in one stage. More are a loop.
 const MOST_REPEATS: usize = 3;
@@ -41,11 +44,13 @@ impl Point {
     }
 }
 
-/// A name as it is, unless it has so many digits that it is made from an ID.
+/// A name as it is, unless it is made from an ID or a mark.
 fn stable_name(name: &str) -> String {
-    match name.chars().filter(char::is_ascii_digit).count() {
-        0..4 => name.into(),
-        _ => without_numbers(name),
+    let digits = name.chars().filter(char::is_ascii_digit).count();
+    if digits >= 4 || name.split('-').any(is_hex_id) {
+        without_numbers(name)
+    } else {
+        name.into()
     }
 }
 
@@ -60,6 +65,10 @@ struct State {
     target: Option<Point>,
     stage: Stage,
     object: String,
+    /// What the HTTP requests of this pass meet.
+    outage: Option<Outage>,
+    has_pass_sent_request: bool,
+    has_seen_request: bool,
     seen: Vec<Point>,
     /// Of the effect under way.
     is_write: bool,
@@ -81,9 +90,21 @@ impl Tripwire {
         }
     }
 
-    pub fn begin_pass(&self, stage: Stage, object: String) {
+    pub fn begin_pass(&self, stage: Stage, object: String, outage: Option<Outage>) {
         let mut state = self.state.lock();
-        (state.stage, state.object) = (stage, object);
+        state.stage = stage;
+        state.object = object;
+        state.outage = outage;
+        state.has_pass_sent_request = false;
+    }
+
+    pub fn has_pass_sent_request(&self) -> bool {
+        self.state.lock().has_pass_sent_request
+    }
+
+    /// Whether any pass has sent an HTTP request.
+    pub fn has_seen_request(&self) -> bool {
+        self.state.lock().has_seen_request
     }
 
     pub async fn tripped(&self) {
@@ -119,6 +140,8 @@ impl State {
     /// Says when to end the pass, if this is the chosen effect.
     fn see(&mut self, Effect { summary, sort }: Effect) -> Option<Moment> {
         (self.is_write, self.last) = (sort == Sort::Write, summary.clone());
+        self.has_pass_sent_request |= !self.is_write;
+        self.has_seen_request |= !self.is_write;
         let mut point = Point {
             moment: Moment::Before,
             stage: self.stage,
@@ -145,6 +168,10 @@ impl Interrupter for Tripwire {
         if moment == Some(Moment::Before) {
             self.trip().await;
         }
+    }
+
+    fn substitute_response(&self) -> Option<CallResult<HttpResponse>> {
+        self.state.lock().outage.map(Outage::answer)
     }
 
     async fn after(&self, has_succeeded: bool) {

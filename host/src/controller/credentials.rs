@@ -19,7 +19,8 @@ use crate::model::selection::{Key, Selection};
 
 const CONCURRENCY: usize = 4;
 
-pub struct HeldSecrets(Arc<Shared>);
+/// The second field has the kinds that are served without a running controller.
+pub struct HeldSecrets(Arc<Shared>, Vec<Arc<Resource>>);
 
 /// Queues the Secrets that are held.
 struct Arrivals(Arc<Queue>);
@@ -39,11 +40,16 @@ impl HeldSecrets {
         let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
         let cache = &shared.clusters.management;
         cache.store(&Resource::secrets(), None).observe(&arrivals);
-        let secrets = Arc::new(Self(Arc::clone(shared)));
+        let secrets = Arc::new(Self(Arc::clone(shared), Vec::new()));
         dispatch(queue, secrets, Handle::current(), shared.stop.clone()).await;
     }
 
-    async fn review(&self, key: &Key, tracker: &mut Tracker) -> CallResult<Next> {
+    /// For a process that is no host, and gives passes to the objects of `kinds` itself.
+    pub fn standalone(shared: &Arc<Shared>, kinds: Vec<Arc<Resource>>) -> Self {
+        Self(Arc::clone(shared), kinds)
+    }
+
+    pub async fn review(&self, key: &Key, tracker: &mut Tracker) -> CallResult<Next> {
         let (cache, secrets) = (&self.0.clusters.management, Resource::secrets());
         let fields = Projection::metadata(&["annotations", "labels", "finalizers"]);
         let secret = tracker.get(cache, &secrets, key, fields, Freshness::Cached);
@@ -112,7 +118,8 @@ impl HeldSecrets {
     /// since whoever can edit a Secret can name any.
     async fn resource(&self, name: &str) -> CallResult<Option<Arc<Resource>>> {
         let (kind, group) = name.split_once('.').unwrap_or((name, ""));
-        let mut served = self.0.directory.all().into_iter().map(|it| it.resource());
+        let running = self.0.directory.all().into_iter().map(|it| it.resource());
+        let mut served = running.chain(self.1.iter().cloned());
         if let Some(resource) = served.find(|it| qualified(&it.kind, &it.group) == name) {
             return Ok(Some(resource));
         }

@@ -64,6 +64,7 @@ pub async fn rehearse(
                 &key,
                 &mut tracker,
                 &mut Memory::default(),
+                Waker::noop(),
             )
             .await;
             let rehearsal = tracker.rehearsal.unwrap_or_default();
@@ -85,8 +86,9 @@ pub async fn single_pass(
     key: &Key,
     tracker: &mut Tracker,
     memory: &mut Memory,
+    waker: &Waker,
 ) -> (Next, Trace) {
-    let (waker, mut trace) = (Waker::noop(), Trace::default());
+    let mut trace = Trace::default();
     let turn = Turn {
         key,
         lane: 0,

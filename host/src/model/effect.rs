@@ -1,5 +1,8 @@
 //! What a pass does to the world, for whoever would stop it there.
 
+use super::call::HttpResponse;
+use super::error::CallResult;
+
 pub struct Effect {
     /// In a line, without secrets.
     pub summary: String,
@@ -19,6 +22,9 @@ pub enum Sort {
 #[async_trait::async_trait]
 pub trait Interrupter: Send + Sync {
     async fn before(&self, effect: Effect);
+
+    /// What an HTTP request gets in place of being sent, if anything.
+    fn substitute_response(&self) -> Option<CallResult<HttpResponse>>;
 
     /// Before anyone else learns how it went.
     async fn after(&self, has_succeeded: bool);
