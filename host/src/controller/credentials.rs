@@ -12,6 +12,7 @@ use crate::cache::{Change, Freshness, Object, Observer, Read, Tracker};
 use crate::calls::hold_for;
 use crate::clients::resource::Resource;
 use crate::contract::credentials::{CREDENTIALS, HELD_FOR, listed};
+use crate::contract::metadata::has_finalizer;
 use crate::model::error::{CallResult, Code};
 use crate::model::names::qualified;
 use crate::model::path::{FieldPath, Projection};
@@ -27,7 +28,11 @@ struct Arrivals(Arc<Queue>);
 
 impl Observer for Arrivals {
     fn observe(&self, change: &Change, _: bool) {
-        if (change.new.as_ref()).is_some_and(|secret| secret.json().contains(CREDENTIALS)) {
+        if (change.new.as_ref()).is_some_and(|secret| {
+            [CREDENTIALS, HELD_FOR]
+                .iter()
+                .any(|name| secret.json().contains(name))
+        }) {
             self.0.push(&change.key, Priority::Change);
         }
     }
@@ -57,7 +62,10 @@ impl HeldSecrets {
             return Ok(Next::GONE);
         };
         let (mut users, mut next) = (BTreeSet::new(), Next::IDLE);
-        for user in listed(&secret.value(), HELD_FOR) {
+        let metadata = secret.value();
+        // Whoever has removed the finalizer means it. Only a pass that needs it puts it back.
+        let is_held = has_finalizer(&metadata, CREDENTIALS);
+        for user in listed(&metadata, HELD_FOR).into_iter().filter(|_| is_held) {
             let is_needed = self.is_needed(key, &user, tracker).await;
             if let Err(error) = &is_needed {
                 tracing::debug!(secret = %key, %user, %error, "the Secret stays held for now");

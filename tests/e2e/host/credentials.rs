@@ -99,3 +99,22 @@ async fn no_request_leaves_before_its_secret_is_held() {
     drop(holding);
     w.web.wait_visits("/create", 1).await;
 }
+
+#[tokio::test]
+async fn a_secret_stays_held_without_its_plugin_until_an_administrator_lets_it_go() {
+    let w = start().await;
+    add_user(&w, "a", "keys").await;
+    w.system().delete(CONFIG_MAP, "probe").await;
+    w.system().wait_gone(WASM_PLUGIN, "probe").await;
+    assert_eq!(
+        w.annotate(SECRET, "keys", "nudge", Some(""))
+            .await
+            .finalizers(),
+        [HELD]
+    );
+
+    w.patch(SECRET, "keys", json!({"metadata": {"finalizers": null}}))
+        .await;
+    let keys = w.wait(SECRET, "keys", |it| it.label(MOVE).is_none()).await;
+    assert!(keys.finalizers().is_empty());
+}
