@@ -1,7 +1,7 @@
 //! A CloudStackCluster keeps one object for each failure domain that it lists.
 
-use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
-use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::capi;
+use capwasm_sdk::kube::{Api, Object, Resource};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass};
 
@@ -17,9 +17,11 @@ impl Controller for CloudStackCluster {
         let name = family::cluster_name(&cluster.metadata);
         pass::set_failure_domains(cluster.spec.domains().map(|spec| published(spec, name)))?;
 
-        let mut domains = domains(name)?;
+        let mut domains = domains(cluster)?;
         for domain in domains.extract_if(.., |domain| !cluster.spec.lists(&domain.spec.name)) {
-            delete(&domain)?;
+            if family::is_unlisted(&cluster.metadata, &domain.spec.name)? {
+                delete(&domain)?;
+            }
         }
         if cluster.spec.failure_domains.is_empty() {
             return Err(Error::no_retry("InvalidSpec", "failureDomains is empty"));
@@ -41,16 +43,20 @@ impl Controller for CloudStackCluster {
     }
 
     fn delete(cluster: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        let domains = domains(family::cluster_name(&cluster.metadata))?;
+        let domains = domains(cluster)?;
         domains.iter().try_for_each(delete)?;
         Ok(domains.first().map_or(Done(Gone), wait_for))
     }
 }
 
 /// In the order in which they drain, so that deleting several starts none ahead of its turn.
-fn domains(cluster_name: &str) -> Result<Vec<Object<FailureDomain>>> {
-    let domains = Api::<FailureDomain>::new().label(CLUSTER_NAME_LABEL, cluster_name);
-    let mut domains = domains.list()?;
+fn domains(cluster: &Object<CloudStackCluster>) -> Result<Vec<Object<FailureDomain>>> {
+    let mut domains = family::relatives::<FailureDomain>(&cluster.metadata).list()?;
+    // A copy of the cluster under another name has the same label.
+    domains.retain(|domain| {
+        let owner = domain.metadata.owner(&CloudStackCluster::KIND);
+        owner.is_none_or(|owner| owner.name == cluster.metadata.name)
+    });
     domains.sort_by(|one, other| one.spec.name.cmp(&other.spec.name));
     Ok(domains)
 }

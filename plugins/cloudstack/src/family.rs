@@ -5,8 +5,9 @@ use capwasm_sdk::kube::{Api, Metadata, Object, Resource};
 use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::{Done, Error, Progress, Result, wait};
 
-use crate::kinds::{CloudStackCluster, FailureDomain};
-use crate::names;
+use crate::cloud::failure;
+use crate::kinds::{CloudStackCluster, CloudStackMachine, FailureDomain};
+use crate::{backend, journal, names};
 
 /// The subject's Cluster, and its CloudStackCluster.
 pub struct Clusters {
@@ -29,6 +30,13 @@ impl Clusters {
     }
 }
 
+/// Whether the API server itself has this CloudStackCluster without that failure domain.
+pub fn is_unlisted(cluster: &Metadata, domain: &str) -> Result<bool> {
+    let clusters = Api::<CloudStackCluster>::new().live().fields(["spec"]);
+    let now = clusters.get(&cluster.name)?;
+    Ok(now.is_some_and(|now| now.metadata.uid == cluster.uid && !now.spec.lists(domain)))
+}
+
 pub fn cluster_name(member: &Metadata) -> &str {
     member.cluster_name().unwrap_or_default()
 }
@@ -43,6 +51,7 @@ pub fn find_domain(member: &Metadata, name: &str) -> Result<Option<Object<Failur
     let cluster = cluster_name(member);
     let fields = [
         "metadata.labels",
+        "metadata.ownerReferences",
         "metadata.deletionTimestamp",
         "spec",
         "status.ready",
@@ -75,11 +84,28 @@ pub fn wait_for<T, U>(reason: &str, title: &str, child: &Object<T>) -> Progress<
     })
 }
 
-/// Repeats a failure on the CloudStackCluster, since few people look at the objects below.
-pub fn tell_cluster<T>(title: &str, result: Result<T>) -> Result<T> {
-    if let Err(error) = &result
-        && let Ok(Done(Clusters { own, .. })) = Clusters::read()
-    {
+/// Waits while one of these machines has a VM, or has asked for one.
+pub fn wait_for_vms(machines: Api<CloudStackMachine>) -> Result<Progress> {
+    let mut users = machines.clone().fields(["spec.instanceID"]).list()?;
+    users.retain(|machine| !machine.spec.instance_id.is_empty());
+    let deploying = machines.with_annotation(journal::ANNOTATION);
+    users.extend(deploying.names_only().limit(1).list()?);
+    Ok(users.first().map_or(Done(()), |machine| {
+        let message = format!("CloudStackMachine {} still uses it", machine.metadata.name);
+        wait("WaitingForMachines").because(message)
+    }))
+}
+
+/// Shows a failure on the CloudStackCluster, since few people look at the objects below.
+///
+/// An outage hits every object that `was_ready` alike, so the host shows it once for them all.
+pub fn tell_cluster<T>(title: &str, was_ready: bool, result: Result<T>) -> Result<T> {
+    let Err(error) = &result else {
+        return result;
+    };
+    if was_ready && failure::is_unavailability(error) {
+        backend::report_unavailable()?;
+    } else if let Ok(Done(Clusters { own, .. })) = Clusters::read() {
         let message = format!("{title}: {error}");
         let clusters = Api::<CloudStackCluster>::new();
         // The failure matters more than that it could not be passed on.

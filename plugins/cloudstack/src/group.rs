@@ -1,19 +1,26 @@
 //! A CloudStackAffinityGroup stands for one group in CloudStack.
 
+use capwasm_sdk::kube::Api;
+use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
 
 use crate::cloud::Cloud;
 use crate::cloud::items::Group;
 use crate::family::{self, Clusters};
 use crate::journal::{self, Journal};
-use crate::kinds::{AffinityGroup, AffinityGroupSpec};
-use crate::settings;
+use crate::kinds::AffinityGroup;
+use crate::{backend, mark, settings};
+
+/// Holds the ID of an unmarked group that was found by name, for which `spec.id` is no proof.
+const BORROWED: &str = "cloudstack.capwasm.cluster.x-k8s.io/borrowed";
 
 impl Controller for AffinityGroup {
     fn reconcile(group: &mut Subject<Self>) -> Result<Progress> {
         pass::requeue_after(settings::long_period()?);
+        // By the mark, the host knows a copy of this object.
+        pass::mark()?;
         let result = provide(group);
-        family::tell_cluster(&title(group), result)
+        family::tell_cluster(&title(group), group.status.ready, result)
     }
 
     fn delete(group: &mut Subject<Self>) -> Result<Progress<Gone>> {
@@ -24,14 +31,22 @@ impl Controller for AffinityGroup {
         let cloud = connect(group)?;
         let journal = open_journal(group, &cloud)?;
         ready!(journal.idle()?);
-        let Some(found) = find(&cloud, &group.spec)? else {
+        let Some(found) = find(group, &cloud)? else {
             if journal.tried(&creation(group)) {
                 ready!(journal.certain()?);
             }
             return Ok(Done(Gone));
         };
-        group.spec.id = found.id;
-        let call = cloud.call("deleteAffinityGroup").with("id", &group.spec.id);
+        if !is_own(group, &found)? {
+            return Ok(leave(group, "this object did not make it"));
+        }
+        let name = &*group.metadata.name;
+        let machines = Api::new().field("spec.cloudstackAffinityRef.name", name);
+        ready!(family::wait_for_vms(machines)?);
+        if is_used_by_others(&found, &cloud)? {
+            return Ok(leave(group, "others still use it"));
+        }
+        let call = cloud.call("deleteAffinityGroup").with("id", &found.id);
         let step = format!("delete {}", title(group));
         journal.change(group, &step, &call)
     }
@@ -42,11 +57,12 @@ fn provide(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
     let cloud = connect(group)?;
     let journal = open_journal(group, &cloud)?;
     ready!(journal.idle()?);
-    let found = find(&cloud, &group.spec)?;
+    let found = find(group, &cloud)?;
     group.status.ready = false;
     let Some(found) = found else {
         let call = (cloud.call("createAffinityGroup"))
             .with("name", &group.spec.name)
+            .with("description", mark::description()?)
             .with("type", &group.spec.type_);
         let step = creation(group);
         ready!(journal.create(group, &step, &call)?);
@@ -56,9 +72,31 @@ fn provide(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
         let message = format!("the group exists with the type {:?}", found.r#type);
         return Err(Error::new("WrongGroupType", message));
     }
-    group.spec.id = found.id;
     group.status.ready = true;
     Ok(Done(()))
+}
+
+/// A group without a mark, which an earlier release or another provider made, counts by its ID.
+fn is_own(group: &Subject<AffinityGroup>, found: &Group) -> Result<bool> {
+    if found.description.is_empty() {
+        return Ok(group.metadata.annotations.get(BORROWED) != Some(&found.id));
+    }
+    Ok(found.description == mark::description()?)
+}
+
+fn is_used_by_others(found: &Group, cloud: &Cloud) -> Result<bool> {
+    let others = Api::<AffinityGroup>::new().field("spec.id", &*found.id);
+    // A copy of the object has the ID too, and the last of them to go deletes the group.
+    let has_other_owner = found.description.is_empty()
+        && (mark::strangers(others)?.iter())
+            .any(|other| other.metadata.annotations.get(BORROWED) != Some(&found.id));
+    Ok(has_other_owner || cloud.has_live_vm("affinitygroupid", &found.id)?)
+}
+
+fn leave(group: &AffinityGroup, cause: &str) -> Progress<Gone> {
+    let message = format!("{} stays in CloudStack, since {cause}", title(group));
+    runtime::event(EventType::Normal, "LeftAlone", &message);
+    Done(Gone)
 }
 
 fn connect(group: &Subject<AffinityGroup>) -> Result<Cloud> {
@@ -67,21 +105,49 @@ fn connect(group: &Subject<AffinityGroup>) -> Result<Cloud> {
 }
 
 fn open_journal<'a>(group: &mut Subject<AffinityGroup>, cloud: &'a Cloud) -> Result<Journal<'a>> {
+    // The journal forgets an old call, even if this pass then fails.
+    if let Some(call) = journal::entry_for(&group.metadata, &creation(group))? {
+        backend::confirm(&group.metadata, cloud)?;
+        // An earlier release set no mark, and made the group only while the name was free.
+        if !call.marks
+            && let Some(found) = named(group, cloud)?
+            && call.id.is_none_or(|id| id == found.id)
+        {
+            group.spec.id = found.id;
+        }
+    }
     let journal = Journal::open(group, cloud)?;
-    // The journal forgets a job that has succeeded, even if this pass then fails.
     if let Some(id) = journal.made(&creation(group)) {
         id.clone_into(&mut group.spec.id);
     }
     Ok(journal)
 }
 
-fn find(cloud: &Cloud, spec: &AffinityGroupSpec) -> Result<Option<Group>> {
-    if !spec.id.is_empty()
-        && let Some(group) = cloud.get(&spec.id)?
-    {
-        return Ok(Some(group));
+/// Looks for the group by its ID or else its name, and records what it finds.
+fn find(group: &mut Subject<AffinityGroup>, cloud: &Cloud) -> Result<Option<Group>> {
+    let mut found = None;
+    if !group.spec.id.is_empty() {
+        found = cloud.get::<Group>(&group.spec.id)?;
+        if found.is_none() {
+            backend::confirm(&group.metadata, cloud)?;
+        }
     }
-    cloud.named(cloud.query::<Group>(), &spec.name, |_| true)
+    if found.is_none() {
+        found = named(group, cloud)?;
+    }
+    let Some(found) = found else {
+        return Ok(None);
+    };
+    if found.description.is_empty() && !found.id.eq_ignore_ascii_case(&group.spec.id) {
+        (group.metadata.annotations).insert(BORROWED.to_owned(), found.id.clone());
+    }
+    group.spec.id.clone_from(&found.id);
+    backend::record(&mut group.metadata, cloud)?;
+    Ok(Some(found))
+}
+
+fn named(group: &AffinityGroup, cloud: &Cloud) -> Result<Option<Group>> {
+    cloud.named(cloud.query::<Group>(), &group.spec.name, |_| true)
 }
 
 fn title(group: &AffinityGroup) -> String {

@@ -8,29 +8,33 @@
 
 use std::time::Duration;
 
+use capwasm_sdk::kube::Metadata;
 use capwasm_sdk::{Done, Error, Progress, Result, Subject, poll, ready, runtime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cloud::{Call, Cloud, failure};
-use crate::settings;
+use crate::{backend, settings};
 
-const ANNOTATION: &str = "cloudstack.capwasm.cluster.x-k8s.io/last-call";
+pub const ANNOTATION: &str = "cloudstack.capwasm.cluster.x-k8s.io/last-call";
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Entry {
+pub struct Entry {
     /// What the call is for, as in "create network a". It tells calls apart.
     step: String,
     command: String,
     /// When it was sent, in milliseconds since the Unix epoch.
     sent: u64,
+    /// Whether the call puts the subject's mark on what it makes, where there is room. Those of
+    /// earlier releases did not.
+    pub marks: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     job: Option<String>,
     /// The ID of what the call makes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<String>,
+    pub id: Option<String>,
     /// What came instead of an answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
@@ -53,15 +57,17 @@ pub fn has_entry<T>(subject: &Subject<T>) -> bool {
     subject.metadata.annotations.contains_key(ANNOTATION)
 }
 
+/// The object's last call, however old, if that was for `step`.
+pub fn entry_for(object: &Metadata, step: &str) -> Result<Option<Entry>> {
+    Ok(Entry::load(object)?.filter(|entry| entry.step == step))
+}
+
 impl<'a> Journal<'a> {
     /// Finds out what has become of the last call, and forgets it if it no longer matters.
     pub fn open<T>(subject: &mut Subject<T>, cloud: &'a Cloud) -> Result<Self> {
-        let Some(text) = subject.metadata.annotations.get(ANNOTATION) else {
+        let Some(entry) = Entry::load(&subject.metadata)? else {
             return Ok(Self { cloud, last: None });
         };
-        let entry: Entry = serde_json::from_str(text).map_err(|error| {
-            Error::no_retry("InvalidAnnotation", format!("{ANNOTATION}: {error}"))
-        })?;
         let outcome = entry.outcome(cloud)?;
         let is_old = entry.age() >= settings::long_period()?;
         let is_over = match outcome {
@@ -130,6 +136,7 @@ impl<'a> Journal<'a> {
     ) -> Result<Progress<Value>> {
         ready!(self.allows(step)?);
         Entry::new(step, call).store(subject)?;
+        backend::record(&mut subject.metadata, self.cloud)?;
         subject.save()?;
         self.send(subject, step, call).map(Done)
     }
@@ -201,12 +208,24 @@ impl Entry {
             step: step.to_owned(),
             command: call.command.to_owned(),
             sent: runtime::now().as_millis() as u64,
+            marks: true,
             ..Self::default()
         }
     }
 
+    fn load(object: &Metadata) -> Result<Option<Self>> {
+        let text = object.annotations.get(ANNOTATION);
+        let entry = text.map(|text| serde_json::from_str(text)).transpose();
+        entry
+            .map_err(|error| Error::no_retry("InvalidAnnotation", format!("{ANNOTATION}: {error}")))
+    }
+
+    pub fn sent_at(&self) -> Duration {
+        Duration::from_millis(self.sent)
+    }
+
     fn age(&self) -> Duration {
-        runtime::now().abs_diff(Duration::from_millis(self.sent))
+        runtime::now().abs_diff(self.sent_at())
     }
 
     fn store<T>(&self, subject: &mut Subject<T>) -> Result<()> {
@@ -232,7 +251,11 @@ impl Entry {
         Ok(match reply["jobstatus"].as_u64() {
             Some(0) => Outcome::Pending,
             Some(1) => Outcome::Succeeded,
-            _ => {
+            None => {
+                let message = "queryAsyncJobResult: the answer lacks the job's status";
+                return Err(Error::new(failure::FOREIGN_ANSWER, message));
+            }
+            Some(_) => {
                 let result = &reply["jobresult"];
                 let text = result["errortext"].as_str().unwrap_or("the job failed");
                 let error = failure::answered(failure::code(result).unwrap_or(530), text);

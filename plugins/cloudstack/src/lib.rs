@@ -2,11 +2,12 @@
 //!
 //! A CloudStackCluster makes a failure domain for each place that it lists, and a failure
 //! domain makes an isolated network unless it is on a shared one. A CloudStackMachine makes
-//! its affinity group and its VM, and then a checker that watches the VM.
+//! its affinity group and its VM, and then a checker that reports on the VM.
 //!
 //! No pass sleeps. One that changes the cloud notes the call in its subject's journal and
 //! ends, and the next one looks at what has become of it.
 
+mod backend;
 mod checker;
 mod cloud;
 mod cluster;
@@ -16,6 +17,7 @@ mod group;
 mod journal;
 mod kinds;
 mod machine;
+mod mark;
 mod names;
 mod network;
 mod settings;

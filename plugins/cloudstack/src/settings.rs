@@ -12,8 +12,8 @@ use serde::Deserialize;
 pub struct Settings {
     /// How often VMs are looked at. The other delays follow from it.
     poll_period: Period,
-    /// How long a VM may run without becoming a Node.
-    pub(crate) node_timeout: Period,
+    /// How long a VM may run without becoming a Node, if there is to be a limit.
+    pub(crate) node_timeout: Option<Period>,
     /// Whether a failure domain may use a Secret of another namespace.
     pub(crate) cross_namespace: bool,
 }
@@ -22,7 +22,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             poll_period: Period::from_secs(5),
-            node_timeout: Period::from_secs(5 * 60),
+            node_timeout: None,
             cross_namespace: true,
         }
     }

@@ -96,8 +96,7 @@ async fn wrong_keys_and_a_dead_endpoint_are_named_and_heal(flavour: Flavour) {
     for key in ["api-key", "secret-key"] {
         write_credentials(&w, &[(key, WRONG_KEY)]).await;
         // The host hears of a Secret by a watch of its own.
-        let main = w.domain_object(MAIN, FD1).await;
-        w.wait_shown(FAILURE_DOMAIN, main.name(), &["401"]).await;
+        w.wait_shown(CS_CLUSTER, MAIN, &["401"]).await;
         assert_named_until(&w, key, &["401", "key", CREDENTIALS], restore).await;
     }
 
@@ -135,9 +134,7 @@ async fn a_missing_grant_and_a_bad_certificate_are_named_and_heal(flavour: Flavo
     w.wait_provisioned(MAIN).await;
 
     write_credentials(&w, &[("ca-cert", ""), ("verify-ssl", "false")]).await;
-    let main = w.domain_object(MAIN, FD1).await;
-    w.wait_shown(FAILURE_DOMAIN, main.name(), &["insecureTls"])
-        .await;
+    w.wait_shown(CS_CLUSTER, MAIN, &["insecureTls"]).await;
     let allow = async || grant(&w, json!({"http": [origin], "insecureTls": [origin]})).await;
     assert_named_until(&w, "unchecked", &["insecureTls"], allow).await;
     assert_nothing_leaked(&w).await;

@@ -149,6 +149,23 @@ async fn a_machine_in_a_failure_domain_that_is_not_listed_is_deleted_and_never_d
     assert!(!w.host.log().contains("PluginTrapped"));
 }
 
+#[tokio::test]
+async fn a_failure_domain_that_only_the_cache_lacks_costs_no_machine() {
+    let w = World::start(Flavour::DEFAULT).await;
+    let lag = KubeCalls::to(CS_CLUSTER);
+    let lag = w.proxy.inject(lag, KubeEffect::HoldEvents);
+    w.set_domains(MAIN, [w.shared_domain(FD1, 0), w.shared_domain(FD2, 1)])
+        .await;
+    w.add_machine_to(MAIN, "web", json!({}), placed_in(FD2))
+        .await;
+    w.wait(CS_MACHINE, "web", |it| it.label(DOMAIN_LABEL).is_some())
+        .await;
+    w.host.run_pass(CS_MACHINE, "web").await;
+    assert!(!w.get(w.machines(), "web").await.is_terminating());
+    drop(lag);
+    w.wait_ready("web").await;
+}
+
 async fn zones_that_share_a_network_name_each_use_their_own(flavour: Flavour) {
     // An old server lists every network, whatever name is asked for.
     let options = Options {

@@ -31,9 +31,7 @@ async fn refused_keys_cost_a_few_calls_a_period(flavour: Flavour) {
     let w = World::empty_with(flavour, Options::default(), plugin_polling("1s")).await;
     start_fleet(&w, 20).await;
     w.sim.edit(|cloud| cloud.rotate_keys(ADMIN));
-    for checker in w.names(CHECKER).await {
-        w.wait_shown(CHECKER, &checker, &["401"]).await;
-    }
+    w.wait_shown(CS_CLUSTER, MAIN, &["401"]).await;
     assert_calls_a_period(&w, Duration::from_secs(1), 3).await;
     write_secret(&w, CREDENTIALS, w.sim.secret()).await;
     assert_a_stop_is_noticed(&w, "node-19").await;
@@ -111,8 +109,8 @@ async fn wait_for_checkers(w: &World, count: usize) {
 async fn assert_a_stop_is_noticed(w: &World, name: &str) {
     w.sim
         .edit(|cloud| cloud.set_vm_state(name, VmState::Stopped));
-    w.wait_removed(name).await;
-    assert_eq!(w.sim.changes().len(), 1);
+    w.wait_shown(CS_MACHINE, name, &["Stopped"]).await;
+    assert_eq!(w.sim.changes(), []);
     let machines = w.list(w.machines()).await;
     assert_eq!(machines.len(), w.sim.cloud().vms.len());
     assert!(!machines.iter().any(Object::is_terminating));

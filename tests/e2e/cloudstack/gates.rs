@@ -68,7 +68,7 @@ async fn no_vm_is_deployed_until_every_gate_is_open(flavour: Flavour) {
 async fn a_pause_holds_up_creation_deletion_and_the_checker(flavour: Flavour) {
     let w = World::start(flavour).await;
     w.add_machine("stopped", json!({})).await;
-    let stopped = w.join("stopped").await;
+    w.join("stopped").await;
     pause_and_resume(&w, "by-annotation", async |paused| {
         for name in w.names(CS_MACHINE).await {
             if name.ends_with("by-annotation") {
@@ -89,13 +89,13 @@ async fn a_pause_holds_up_creation_deletion_and_the_checker(flavour: Flavour) {
             w.sim
                 .edit(|cloud| cloud.set_vm_state("stopped", VmState::Stopped));
             w.wait_passes(CHECKER, instance_id(&clock), 5).await;
-            assert!(!w.get(w.machines(), "stopped").await.is_terminating());
+            let machine = w.get(CS_MACHINE, "stopped").await;
+            assert_eq!(machine.text("/status/instanceState"), "Running");
         }
         w.capi.set_paused(MAIN, paused).await;
     })
     .await;
-    w.wait_removed("stopped").await;
-    w.wait_gone(CHECKER, instance_id(&stopped)).await;
+    w.wait_shown(CS_MACHINE, "stopped", &["Stopped"]).await;
 }
 
 /// Pauses one machine that is about to be deleted, and one that awaits its data.

@@ -168,11 +168,11 @@ async fn keys_of_another_account_never_make_a_vm_seem_gone(flavour: Flavour) {
     });
     w.add_machine("web", with_disk(json!({"name": FIXED_DISK})))
         .await;
-    let machine = w.join("web").await;
+    w.join("web").await;
 
     write_secret(&w, CREDENTIALS, w.sim.secret_of("stranger")).await;
-    let changed = ["AccountChanged:", ADMIN, "stranger"];
-    w.wait_shown(CHECKER, instance_id(&machine), &changed).await;
+    let changed = ["WrongBackend:", ADMIN, "stranger"];
+    w.wait_shown(CS_CLUSTER, MAIN, &changed).await;
     assert!(!w.get(w.machines(), "web").await.is_terminating());
     w.delete(w.machines(), "web").await;
     w.wait_machine_event("web", "Normal/Deleting").await;

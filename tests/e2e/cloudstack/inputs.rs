@@ -142,14 +142,16 @@ async fn every_field_of_the_spec_reaches_the_vm(flavour: Flavour) {
     }
     let vm = w.vm("by-name");
     assert_eq!(vm.key_pair.as_deref(), Some(KEY_PAIR));
+    let machine = w.get(CS_MACHINE, "by-name").await;
+    let mark = machine.annotation(super::copying::MARK);
     assert_eq!(
         json!(vm.details),
-        json!({"rootDiskController": "scsi", "note": "a b~c"})
+        json!({"rootDiskController": "scsi", "note": "a b~c", "capwasm.mark": mark})
     );
     assert_eq!(vm.groups, [group]);
     assert_eq!(vm.nics[1].network, storage);
     assert_eq!(
-        w.get(CS_MACHINE, "by-name").await["status"]["addresses"],
+        machine["status"]["addresses"],
         json!([
             {"type": "InternalIP", "address": "10.10.1.42"},
             {"type": "InternalIP", "address": vm.nics[1].ip},

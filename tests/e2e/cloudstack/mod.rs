@@ -1,6 +1,7 @@
 //! The cloudstack plugin, between a stand-in for Cluster API and a simulated cloud.
 
 mod admission;
+mod copying;
 mod credentials;
 mod draining;
 mod failure_domains;
@@ -12,15 +13,19 @@ mod inputs;
 mod interruptions;
 mod lifecycle;
 mod lost_replies;
+mod namespaces;
 mod network_faults;
 mod network_kinds;
 mod network_sharing;
 mod networks;
+mod outages;
+mod ownership;
 mod rearranging;
 mod removal;
 mod servers;
 mod templates;
 mod topology;
+mod twins;
 mod watching;
 mod whole_cluster;
 pub mod world;

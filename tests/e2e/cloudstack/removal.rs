@@ -5,7 +5,7 @@ use super::world::*;
 scenarios!(
     only_the_machines_own_disk_goes_with_it,
     a_vm_that_may_not_be_expunged_is_destroyed,
-    a_search_that_fails_or_is_ambiguous_keeps_the_finalizer,
+    a_search_that_fails_keeps_the_finalizer,
 );
 
 async fn assert_held(w: &World, name: &str) {
@@ -100,40 +100,21 @@ async fn a_vm_that_may_not_be_expunged_is_destroyed(flavour: Flavour) {
     }
 }
 
-async fn a_search_that_fails_or_is_ambiguous_keeps_the_finalizer(flavour: Flavour) {
+async fn a_search_that_fails_keeps_the_finalizer(flavour: Flavour) {
     let w = World::start(flavour).await;
-    for name in ["unmade", "twin"] {
-        w.add_machine(name, json!({"offering": {"name": "Huge"}}))
-            .await;
-        w.wait_shown(CS_MACHINE, name, &["Huge"]).await;
-    }
-    let assert_stuck = async |name: &str, cause: &str| {
-        let lost =
-            format!("Warning/Deleting: Deleting CloudStack Machine {name} instanceID not found");
-        w.wait_machine_event(name, &lost).await;
-        let machine = w
-            .wait(CS_MACHINE, name, |machine| {
-                machine.text("/status/reason").contains("finalizer")
-            })
-            .await;
-        assert_eq!(machine.text("/status/status"), "Failure");
-        assert_mentions(machine.text("/status/reason"), &[cause]);
-        assert_held(&w, name).await;
-    };
+    w.add_machine("unmade", json!({"offering": {"name": "Huge"}}))
+        .await;
+    w.wait_shown(CS_MACHINE, "unmade", &["Huge"]).await;
 
     let failure = w.sim.inject(Calls::to(LIST_VMS), Effect::Fail(530));
     w.delete(w.machines(), "unmade").await;
-    assert_stuck("unmade", "530").await;
+    let lost = "Warning/Deleting: Deleting CloudStack Machine unmade instanceID not found";
+    w.wait_machine_event("unmade", lost).await;
+    let advises = |machine: &Object| machine.text("/status/reason").contains("finalizer");
+    let machine = w.wait(CS_MACHINE, "unmade", advises).await;
+    assert_eq!(machine.text("/status/status"), "Failure");
+    assert_mentions(machine.text("/status/reason"), &["530"]);
+    assert_held(&w, "unmade").await;
     drop(failure);
     w.wait_removed("unmade").await;
-
-    let twins = w
-        .sim
-        .edit(|cloud| [(); 2].map(|()| cloud.add_vm(ADMIN, SHARED_NETWORKS[0], "twin")));
-    w.delete(w.machines(), "twin").await;
-    assert_stuck("twin", "twin").await;
-    assert_eq!(w.sim.changes(), []);
-    w.sim.edit(|cloud| cloud.remove_vm(&twins[0]));
-    w.wait_removed("twin").await;
-    assert_eq!(w.vm_names(), [""; 0]);
 }

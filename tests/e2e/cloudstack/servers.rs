@@ -5,7 +5,6 @@ use super::world::*;
 scenarios!(
     an_old_server_with_small_pages_yields_only_our_vms,
     a_new_server_that_enforces_post_yields_only_our_vms,
-    a_vm_that_another_machine_records_is_left_to_it,
 );
 
 async fn an_old_server_with_small_pages_yields_only_our_vms(flavour: Flavour) {
@@ -51,7 +50,7 @@ async fn live_among_namesakes(flavour: Flavour, options: Options) {
     w.add_cluster(MAIN, [w.domain(FD1, ZONES[0], "lan")]).await;
     let spec = json!({"offering": {"name": "node"}, "template": {"name": "image"}});
     w.add_machine("web-1", spec).await;
-    w.add_machine("db-1", json!({})).await;
+    w.add_machine("db-1", json!({"instanceID": existing})).await;
     w.add_machine("unmade-1", json!({"offering": {"name": "nod"}}))
         .await;
 
@@ -70,42 +69,10 @@ async fn live_among_namesakes(flavour: Flavour, options: Options) {
 
     w.sim
         .edit(|cloud| cloud.set_vm_state(&existing, VmState::Stopped));
-    w.wait_removed("db-1").await;
-    assert!(!w.get(w.machines(), "web-1").await.is_terminating());
+    w.wait_shown(CS_MACHINE, "db-1", &["Stopped"]).await;
     w.remove_cluster(MAIN).await;
     assert_eq!(w.sim.cloud().holdings(), before);
     let mut refused = w.sim.calls();
     refused.retain(|call| call.outcome != Outcome::Done && call.outcome != Outcome::Pending);
     assert_eq!(refused, []);
-}
-
-async fn a_vm_that_another_machine_records_is_left_to_it(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    w.add_machine("web", json!({})).await;
-    w.join("web").await;
-    let before = w.sim.cloud().holdings();
-
-    // Another team picks the same names, on the same network and account.
-    let other = w.add_namespace("neighbours").await;
-    let cluster = cloudstack_cluster(ENDPOINT, [w.shared_domain(FD1, 0)]);
-    other.create(CS_CLUSTER, MAIN, cluster).await;
-    w.capi.add_cluster(&other, MAIN, CS_CLUSTER).await;
-    let spec = json!({"spec": machine_spec(json!({}))});
-    other.create(CS_MACHINE, "web", spec).await;
-    w.capi
-        .add_machine(&other, MAIN, "web", CS_MACHINE, json!({}))
-        .await;
-    eventually("the clash to be reported", async || {
-        let events = other.events(CS_MACHINE, "web").await;
-        let is_clash = |event: &Object| event["type"] == "Warning" && event["reason"] == "Creating";
-        let found = events.iter().any(is_clash);
-        found.then_some(()).ok_or_else(|| format!("{events:#?}"))
-    })
-    .await;
-    assert_eq!(instance_id(&other.get(CS_MACHINE, "web").await), "");
-
-    other.delete(w.machines(), "web").await;
-    other.wait_gone(CS_MACHINE, "web").await;
-    assert_eq!(w.sim.calls_to(DESTROY), []);
-    assert_eq!(w.sim.cloud().holdings(), before);
 }

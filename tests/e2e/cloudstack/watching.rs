@@ -1,13 +1,12 @@
-//! The state checker: which Machines it deletes, and which it spares.
+//! The state checker: what it reports, and the one case in which it deletes a Machine.
 
 use std::time::{Duration, Instant};
 
 use super::world::*;
 
 scenarios!(
-    a_machine_whose_vm_stops_or_vanishes_is_deleted,
+    a_vm_that_stops_or_vanishes_is_reported_and_its_machine_stays,
     a_migration_or_an_outage_deletes_nothing,
-    only_a_machine_that_never_got_a_node_times_out,
 );
 
 async fn wait_state(w: &World, name: &str, state: &str) -> Object {
@@ -20,43 +19,48 @@ async fn assert_spared(w: &World, machine: &Object) {
     assert!(!w.get(w.machines(), machine.name()).await.is_terminating());
 }
 
-async fn a_machine_whose_vm_stops_or_vanishes_is_deleted(flavour: Flavour) {
+async fn a_vm_that_stops_or_vanishes_is_reported_and_its_machine_stays(flavour: Flavour) {
     let w = World::start(flavour).await;
-    let ends = [
-        ("stopped", VmState::Stopped),
-        ("shut-down", VmState::Shutdown),
-        ("broken", VmState::Error),
-        ("destroyed", VmState::Destroyed),
-    ];
-    let names = || ends.iter().map(|end| end.0).chain(["vanished", "healthy"]);
-    for name in names() {
-        w.add_machine(name, json!({})).await;
-    }
-    for name in names() {
-        w.join(name).await;
-    }
-    for (name, state) in ends {
-        w.sim.edit(|cloud| cloud.set_vm_state(name, state));
-    }
-    for (name, _) in ends {
-        w.wait_removed(name).await;
+    let audit = w.bed.audit();
+    w.add_machine("web", json!({})).await;
+    let machine = w.join("web").await;
+    for (state, reason) in [
+        (VmState::Stopped, "InstanceNotRunning"),
+        (VmState::Shutdown, "InstanceNotRunning"),
+        (VmState::Error, "InstanceNotRunning"),
+        (VmState::Destroyed, "InstanceGone"),
+    ] {
+        w.sim.edit(|cloud| cloud.set_vm_state("web", state));
+        w.wait_machine_event("web", &format!("Warning/{state:?}: "))
+            .await;
+        w.wait_shown(CS_MACHINE, "web", &[reason]).await;
+        w.sim
+            .edit(|cloud| cloud.set_vm_state("web", VmState::Running));
+        wait_state(&w, "web", "Running").await;
+        if flavour.origin == Origin::Ours {
+            w.wait(CS_MACHINE, "web", |it| it.holds("Ready")).await;
+        }
     }
 
-    // While its Node drains, the CloudStackMachine lives on beside a namesake of its VM.
-    let drain = w.capi.pace().hold(capi::Step::Drain);
-    let recorded = w.get(CS_MACHINE, "vanished").await;
+    // After a restore without status, `Error` is still not the end of a deployment.
+    w.sim
+        .edit(|cloud| cloud.set_vm_state("web", VmState::Error));
+    lose_status(&w, "web").await;
+    wait_state(&w, "web", "Error").await;
+    w.host.run_pass(CS_MACHINE, "web").await;
+    w.sim
+        .edit(|cloud| cloud.set_vm_state("web", VmState::Running));
+    w.wait_ready("web").await;
+    w.annotate(w.machines(), "web", PAUSED, None).await;
+
     let namesake = w.sim.edit(|cloud| {
-        cloud.remove_vm("vanished");
-        cloud.add_vm(ADMIN, SHARED_NETWORKS[0], "vanished")
+        cloud.remove_vm("web");
+        cloud.add_vm(ADMIN, SHARED_NETWORKS[0], "web")
     });
-    w.wait(w.machines(), "vanished", Object::is_terminating)
-        .await;
-    w.host.run_pass(CS_MACHINE, "vanished").await;
-    let machine = w.get(CS_MACHINE, "vanished").await;
-    assert_eq!(machine["spec"], recorded["spec"]);
-    drop(drain);
-    w.wait_removed("vanished").await;
-    assert_eq!(w.vm(&namesake).state, VmState::Running);
+    w.wait_machine_event("web", "Warning/Missing: ").await;
+    w.wait_shown(CS_MACHINE, "web", &["InstanceGone"]).await;
+    assert_spared(&w, &machine).await;
+    assert_eq!(w.get(CS_MACHINE, "web").await["spec"], machine["spec"]);
 
     // This one goes before it has a checker.
     let start = w.sim.inject(Calls::to(DEPLOY), Effect::HoldJob);
@@ -64,16 +68,36 @@ async fn a_machine_whose_vm_stops_or_vanishes_is_deleted(flavour: Flavour) {
     wait_state(&w, "early", "Starting").await;
     w.sim.edit(|cloud| cloud.remove_vm("early"));
     drop(start);
-    w.wait_removed("early").await;
+    w.wait_shown(CS_MACHINE, "early", &["InstanceGone"]).await;
 
-    assert_spared(&w, &w.get(CS_MACHINE, "healthy").await).await;
-    for name in names().chain(["early"]) {
-        assert_eq!(w.deploys_of(name).len(), 1, "{name}");
-    }
-    let is_live = |vm: &&Vm| !matches!(vm.state, VmState::Destroyed | VmState::Expunging);
-    let cloud = w.sim.cloud();
-    let live = Vec::from_iter(cloud.vms.iter().filter(is_live).map(|vm| &vm.name));
-    assert_eq!(live, ["healthy", "vanished"]);
+    // This one runs for years, and never becomes a Node.
+    w.add_machine("slow", json!({})).await;
+    let slow = w.wait_ready("slow").await;
+    w.patch_status(CS_MACHINE, "slow", long_ago()).await;
+    w.wait_shown(CHECKER, instance_id(&slow), &["WaitingForNode"])
+        .await;
+    assert_spared(&w, &slow).await;
+
+    assert_eq!(audit.count("delete", w.machines()), 0);
+    w.remove_cluster(MAIN).await;
+    assert_eq!(w.sim.calls_to(DEPLOY).len(), 3);
+    assert_eq!(w.vm_names(), ["web"]);
+    assert_eq!(w.vm(&namesake).state, VmState::Running);
+}
+
+fn long_ago() -> Value {
+    json!({"instanceStateLastUpdated": "2020-01-01T00:00:00Z"})
+}
+
+/// Leaves a machine as a restore without status does, before Cluster API has found its Node.
+async fn lose_status(w: &World, name: &str) {
+    w.annotate(w.machines(), name, PAUSED, Some("")).await;
+    let nodeless = json!({"phase": "Provisioned", "nodeRef": null});
+    w.patch_status(w.machines(), name, nodeless).await;
+    let unready = json!({"ready": false, "instanceState": null});
+    let machine = w.patch_status(CS_MACHINE, name, unready).await;
+    w.patch_status(CHECKER, instance_id(&machine), json!({"ready": false}))
+        .await;
 }
 
 async fn a_migration_or_an_outage_deletes_nothing(flavour: Flavour) {
@@ -112,15 +136,25 @@ async fn a_migration_or_an_outage_deletes_nothing(flavour: Flavour) {
     assert_eq!(w.sim.changes().len(), 1);
 }
 
-async fn only_a_machine_that_never_got_a_node_times_out(flavour: Flavour) {
+#[tokio::test]
+async fn only_a_machine_that_never_got_a_node_times_out() {
+    const AWAITS_NODE: &str = "cloudstack.capwasm.cluster.x-k8s.io/awaits-node";
     let plugin = plugin().set("nodeTimeout", "6s");
-    let w = World::start_with(flavour, Options::default(), plugin).await;
-    w.add_machine("healthy", json!({})).await;
-    let healthy = w.join("healthy").await;
-    // Cluster API leaves the phase of a paused Machine as the test sets it.
-    w.annotate(w.machines(), "healthy", PAUSED, Some("")).await;
-    let flicker = json!({"phase": "Provisioned"});
-    w.patch_status(w.machines(), "healthy", flicker).await;
+    let w = World::start_with(Flavour::DEFAULT, Options::default(), plugin).await;
+    let mut spared = Vec::new();
+    for name in ["restored", "moved"] {
+        w.add_machine(name, json!({})).await;
+        let machine = w.join(name).await;
+        w.wait(CHECKER, instance_id(&machine), |it| it.is("/status/ready"))
+            .await;
+        lose_status(&w, name).await;
+        w.wait_ready(name).await;
+        w.patch_status(CS_MACHINE, name, long_ago()).await;
+        spared.push(machine);
+    }
+    // A backup from before the Node came has this, with the UID that the object had then.
+    w.annotate(CS_MACHINE, "moved", AWAITS_NODE, Some("an-earlier-uid"))
+        .await;
 
     let created = Instant::now();
     w.add_machine("lonely", json!({})).await;
@@ -130,8 +164,10 @@ async fn only_a_machine_that_never_got_a_node_times_out(flavour: Flavour) {
     w.wait_removed("lonely").await;
     // Timestamps are cut to whole seconds.
     assert!(created.elapsed() > Duration::from_secs(5));
-    assert_spared(&w, &healthy).await;
-    let owner = w.get(w.machines(), "healthy").await;
-    assert_eq!(owner.text("/status/phase"), "Provisioned");
-    assert_eq!(w.vm_names(), ["healthy"]);
+    for machine in &spared {
+        assert_spared(&w, machine).await;
+        let checker = w.get(CHECKER, instance_id(machine)).await;
+        assert_eq!(checker.reason("Ready"), "WaitingForNode");
+    }
+    assert_eq!(w.vm_names(), ["moved", "restored"]);
 }

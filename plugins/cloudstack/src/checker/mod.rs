@@ -1,18 +1,24 @@
-//! A checker watches a VM that has run, and deletes its Machine if the VM is lost.
+//! A checker watches a VM that has run, and records its state on the CloudStackMachine.
+//!
+//! It only reports. Replacing a Machine is for a MachineHealthCheck, which has limits for mass
+//! failure. The one exception is `nodeTimeout`, which a site must ask for.
 
+pub mod deadline;
 mod survey;
+
+use std::time::Duration;
 
 use capwasm_sdk::capi::{MACHINE, PAUSED_ANNOTATION};
 use capwasm_sdk::kube::{Api, Object, Resource};
-use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, ready, secs, time, wait};
+use capwasm_sdk::runtime::EventType;
+use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, ready, wait};
 
 use crate::cloud::Cloud;
 use crate::cloud::items::Vm;
 use crate::family::{self, Clusters};
-use crate::kinds::{Checker, CloudStackMachine};
+use crate::kinds::{Checker, CloudStackMachine, FailureDomain};
 use crate::machine::instance;
-use crate::settings::{self, Settings};
+use crate::{backend, settings};
 
 impl Controller for Checker {
     fn reconcile(checker: &mut Subject<Self>) -> Result<Progress> {
@@ -20,34 +26,31 @@ impl Controller for Checker {
         let Some((mut machine, owner)) = watched(checker)? else {
             return Ok(wait("NothingToWatch").because("the machine is gone, or being deleted"));
         };
-        pass::requeue_after(settings::period()?);
-        let vm = ready!(look(&mut machine)?);
-
-        let id = &machine.spec.instance_id;
-        match vm {
-            None => return replace(&machine, &owner, "InstanceGone", format!("VM {id} is gone")),
-            Some(vm) if vm.is_down() => {
-                let cause = format!("VM {id} is in the state {}", vm.state);
-                return replace(&machine, &owner, "InstanceDown", cause);
-            }
-            Some(vm) if !vm.is_running() => {
-                return Ok(wait("InstanceNotRunning").because(format!("the VM is {}", vm.state)));
-            }
-            Some(_) => {}
+        if machine.metadata.annotations.contains_key(PAUSED_ANNOTATION) {
+            return Ok(wait("MachinePaused").because("the CloudStackMachine is paused"));
         }
-        // Once a Node, it is for a MachineHealthCheck to judge.
+        pass::requeue_after(settings::period()?);
+        if has_node(&owner) {
+            deadline::lift(&mut machine)?;
+        }
+
+        let domain = family::domain(&machine.metadata, &machine.spec.failure_domain_name)?;
+        let vm = look(&machine, &domain).inspect_err(|_| pass::report_backend_unavailable());
+        instance::record(&mut machine, ready!(vm?).as_ref());
+        // Until then the machine's own passes record it, and this would collide with them.
+        if machine.status.ready {
+            Api::new().update(&mut machine)?;
+        }
+        ready!(instance::running(&machine));
+
         checker.status.ready |= owner["status"]["phase"] == "Running";
         if checker.status.ready {
             return Ok(Done(()));
         }
-        let timeout = *pass::settings::<Settings>()?.node_timeout;
-        let since = machine.status.instance_state_last_updated.as_deref();
-        let since = since.map(time::parse).transpose()?;
-        // The timestamp is cut to the second.
-        let is_overdue = since.is_some_and(|since| runtime::now() > since + timeout + secs(1));
-        if is_overdue && !has_node(&owner) && !has_node_now(&owner)? {
-            let cause = format!("VM {id} has run for {timeout:?} without becoming a Node");
-            return replace(&machine, &owner, "NodeTimeout", cause);
+        if let Some(timeout) = deadline::exceeded(&machine)?
+            && lacks_node_now(&owner)?
+        {
+            return replace(&machine, &owner, timeout);
         }
         Ok(wait("WaitingForNode").because("the VM runs, and its Machine does not yet"))
     }
@@ -80,25 +83,24 @@ fn watched(checker: &Object<Checker>) -> Result<Option<(Object<CloudStackMachine
     Ok(owner.map(|owner| (machine, owner)))
 }
 
-/// The VM as it is, and on record. The survey settles only that nothing is new.
-fn look(machine: &mut Object<CloudStackMachine>) -> Result<Progress<Option<Vm>>> {
-    if machine.metadata.annotations.contains_key(PAUSED_ANNOTATION) {
-        return Ok(wait("MachinePaused").because("the CloudStackMachine is paused"));
+/// The VM as it is, or none if it is gone. The survey settles only that nothing is new.
+fn look(
+    machine: &Object<CloudStackMachine>,
+    domain: &Object<FailureDomain>,
+) -> Result<Progress<Option<Vm>>> {
+    let (cloud, id) = (Cloud::of(domain)?, &machine.spec.instance_id);
+    let surveyed = survey::vm(&cloud, &domain.spec, id);
+    if surveyed.is_err() {
+        // Another installation refuses the zone's ID, which would explain little.
+        backend::compare(&machine.metadata, &cloud.identity.owner())?;
     }
-    let domain = family::domain(&machine.metadata, &machine.spec.failure_domain_name)?;
-    let cloud = Cloud::of(&domain)?;
-    let surveyed = ready!(survey::vm(&cloud, &domain.spec, &machine.spec.instance_id)?);
-    let vm = match surveyed {
-        Some(vm) if !vm.is_down() && instance::is_recorded(machine, &vm) => Some(vm),
-        _ => instance::recorded(machine, &cloud)?,
-    };
-    if let Some(vm) = &vm {
-        instance::note_owner(machine, &cloud);
-        instance::record(machine, vm);
-        // Until then the machine's own passes record it, and this would collide with them.
-        if machine.status.ready {
-            Api::new().update(machine)?;
-        }
+    if let Some(vm) = ready!(surveyed?).filter(|vm| instance::is_recorded(machine, vm)) {
+        return Ok(Done(Some(vm)));
+    }
+    let vm = cloud.get::<Vm>(id)?;
+    if vm.is_none() && !instance::is_missing(machine) {
+        backend::confirm_for(&machine.metadata, &cloud)?;
+        instance::confirm_gone(id, &cloud)?;
     }
     Ok(Done(vm))
 }
@@ -107,25 +109,24 @@ fn has_node(owner: &Object) -> bool {
     owner["status"]["phase"] == "Running" || owner.field("status.nodeRef.name").is_some()
 }
 
-fn has_node_now(owner: &Object) -> Result<bool> {
+fn lacks_node_now(owner: &Object) -> Result<bool> {
     let owner = machines().live().get(&owner.metadata.name)?;
-    Ok(owner.is_some_and(|owner| has_node(&owner)))
+    Ok(owner.is_some_and(|owner| !has_node(&owner)))
 }
 
 /// Deletes the Machine, so that whatever made it makes another.
 fn replace(
     machine: &Object<CloudStackMachine>,
     owner: &Object,
-    reason: &str,
-    cause: String,
+    timeout: Duration,
 ) -> Result<Progress> {
-    let message = format!("{cause}, so Machine {} is deleted", owner.metadata.name);
-    Api::<CloudStackMachine>::new().event(
-        &machine.metadata,
-        EventType::Warning,
-        reason,
-        &message,
-    )?;
+    let reason = "NodeTimeout";
+    let message = format!(
+        "VM {} has run for {timeout:?} without becoming a Node, so Machine {} is deleted",
+        machine.spec.instance_id, owner.metadata.name
+    );
+    let own = Api::<CloudStackMachine>::new();
+    own.event(&machine.metadata, EventType::Warning, reason, &message)?;
     machines().delete(&owner.metadata)?;
     Ok(wait(reason).because(message))
 }

@@ -5,6 +5,8 @@ use serde_json::Value;
 
 /// The reason for an answer that is not in CloudStack's format.
 pub const FOREIGN_ANSWER: &str = "InvalidResponse";
+/// The reason for an answer from another installation or account than the one on record.
+pub const WRONG_BACKEND: &str = "WrongBackend";
 
 /// The code in an error reply, or in the result of a failed job.
 pub fn code(reply: &Value) -> Option<u16> {
@@ -17,6 +19,7 @@ pub fn answered(code: u16, text: &str) -> Error {
         429 => "Throttled",
         430 | 431 => "InvalidRequest",
         432 | 531 => "PermissionDenied",
+        503 => "Unavailable",
         532 | 535 => "QuotaExceeded",
         533 | 534 => "InsufficientCapacity",
         536 | 537 => "ResourceConflict",
@@ -33,6 +36,24 @@ pub fn is_refusal(error: &Error) -> bool {
         Some(status) => matches!(status, 300..500 | 503 | 531..=537),
         None => error.code().is_none_or(Code::changed_nothing),
     }
+}
+
+/// Whether the error means that CloudStack cannot be asked at all, whatever the question.
+pub fn is_unavailability(error: &Error) -> bool {
+    matches!(
+        error.reason(),
+        "SecretNotFound"
+            | "InvalidSecret"
+            | "ForeignSecret"
+            | "NotGranted"
+            | "Unreachable"
+            | "UnknownOutcome"
+            | "Unauthorized"
+            | "Throttled"
+            | "Unavailable"
+            | FOREIGN_ANSWER
+            | WRONG_BACKEND
+    )
 }
 
 /// Whether the server has never heard of this ID, as against another in the same call.

@@ -49,7 +49,7 @@ impl Identity {
         identity
     }
 
-    fn resolve(secret: &Session, spec: &FailureDomainSpec) -> Result<Self> {
+    pub(super) fn resolve(secret: &Session, spec: &FailureDomainSpec) -> Result<Self> {
         let caller = caller(secret)?;
         let mut identity = Self {
             account: caller.account,

@@ -1,9 +1,13 @@
 //! The things that CloudStack lists, with the fields that are used, under its own names.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use capwasm_sdk::{secs, time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::mark;
 
 /// Something with an ID and a name.
 pub trait Item: DeserializeOwned {
@@ -101,20 +105,41 @@ items! {
     Vm("VM", "listVirtualMachines", "virtualmachine", owned: true) {
         state: String,
         nic: Vec<Nic>,
+        // The memo keeps only the fields above.
+        #[serde(skip_serializing)]
+        details: BTreeMap<String, serde_json::Value>,
+        #[serde(skip_serializing)]
+        displayname: String,
+        #[serde(skip_serializing)]
+        created: String,
+        #[serde(skip_serializing)]
+        templateid: String,
+        #[serde(skip_serializing)]
+        templatename: String,
+        #[serde(skip_serializing)]
+        serviceofferingid: String,
+        #[serde(skip_serializing)]
+        serviceofferingname: String,
     }
     Volume("volume", "listVolumes", "volume", owned: true) {
         r#type: String,
+        virtualmachineid: String,
+        vmname: String,
+        vmstate: String,
     }
     Network("network", "listNetworks", "network", owned: true) {
         r#type: String,
         zoneid: String,
+        displaytext: String,
         cidr: String,
         vpcid: String,
         /// Set if the network is routed.
         ip4routing: String,
         egressdefaultpolicy: bool,
     }
-    Vpc("VPC", "listVPCs", "vpc", owned: true) {}
+    Vpc("VPC", "listVPCs", "vpc", owned: true) {
+        displaytext: String,
+    }
     PublicAddress("address", "listPublicIpAddresses", "publicipaddress", owned: true) {
         ipaddress: String,
         state: String,
@@ -133,6 +158,7 @@ items! {
         icmptype: Option<i32>,
     }
     Group("affinity group", "listAffinityGroups", "affinitygroup", owned: true) {
+        description: String,
         r#type: String,
     }
 }
@@ -155,10 +181,29 @@ impl Vm {
         matches!(&*self.state, "Destroyed" | "Expunging")
     }
 
-    /// Whether it will not run again by itself. A state that we do not know may pass.
-    pub fn is_down(&self) -> bool {
-        let is_off = matches!(&*self.state, "Stopped" | "Shutdown" | "Shutdowned");
-        is_off || self.state == "Error" || self.is_destroyed()
+    pub fn mark(&self) -> Option<&str> {
+        self.details.get(mark::VM_DETAIL)?.as_str()
+    }
+
+    /// When it was made, from a time such as `2030-01-01T05:30:00+0530`.
+    pub fn created_at(&self) -> Option<Duration> {
+        let (local, offset) = self.created.split_at_checked(19)?;
+        let local = time::parse(&format!("{local}Z")).ok()?;
+        let offset: i64 = offset.parse().ok()?;
+        let (hours, minutes) = (offset.unsigned_abs() / 100, offset.unsigned_abs() % 100);
+        let shift = secs(hours.checked_mul(3600)? + minutes * 60);
+        if offset < 0 {
+            local.checked_add(shift)
+        } else {
+            local.checked_sub(shift)
+        }
+    }
+}
+
+impl Volume {
+    /// Whether it is attached to a VM that is not destroyed.
+    pub fn has_live_vm(&self) -> bool {
+        !matches!(&*self.vmstate, "" | "Destroyed" | "Expunging")
     }
 }
 

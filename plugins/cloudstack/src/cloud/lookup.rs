@@ -5,9 +5,12 @@
 
 use capwasm_sdk::{Error, Result};
 
-use super::items::{Item, Network, Vpc};
+use super::items::{Item, Network, Vm, Volume, Vpc};
 use super::{Call, Cloud, failure};
 use crate::kinds::Reference;
+
+/// The reason for a name or an ID that leads to nothing.
+pub const NOT_FOUND: &str = "NotFound";
 
 impl Cloud {
     /// The call that lists items of this sort, in the project if there is one.
@@ -92,6 +95,26 @@ impl Cloud {
             _ => self.get(id),
         }
     }
+
+    pub fn volumes_of(&self, vm_id: &str) -> Result<Vec<Volume>> {
+        let query = self.query::<Volume>().with("listall", true);
+        self.all(query.with("virtualmachineid", vm_id))
+    }
+
+    /// Whether a VM that is not destroyed passes a filter, such as `networkid`.
+    pub fn has_live_vm(&self, filter: &str, id: &str) -> Result<bool> {
+        let query = self.query::<Vm>().with("listall", true);
+        let vms: Vec<Vm> = self.all(query.with("details", "min").with(filter, id))?;
+        Ok(vms.iter().any(|vm| !vm.is_destroyed()))
+    }
+
+    /// The VMs behind a balancer rule that are not destroyed.
+    pub fn members_of_rule(&self, rule_id: &str) -> Result<Vec<Vm>> {
+        let query = Call::new("listLoadBalancerRuleInstances").with("id", rule_id);
+        let mut members: Vec<Vm> = self.session.list(&query, "loadbalancerruleinstance")?;
+        members.retain(|vm| !vm.is_destroyed());
+        Ok(members)
+    }
 }
 
 pub fn not_found<T: Item>(name_or_id: &str) -> Error {
@@ -99,7 +122,7 @@ pub fn not_found<T: Item>(name_or_id: &str) -> Error {
         "{} {name_or_id:?} does not exist, or is not available to this user here",
         T::NOUN
     );
-    Error::new("NotFound", message)
+    Error::new(NOT_FOUND, message)
 }
 
 /// As CloudStack's database compares them.

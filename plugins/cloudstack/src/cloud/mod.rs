@@ -9,25 +9,30 @@ pub mod lookup;
 pub mod memory;
 mod session;
 
+use std::time::Duration;
+
 use capwasm_sdk::kube::Object;
-use capwasm_sdk::{Error, Result, pass};
+use capwasm_sdk::{Error, Result, pass, runtime};
 use serde_json::json;
 
 pub use self::call::Call;
 use self::call::Keys;
 use self::identity::Identity;
 pub use self::identity::Role;
+pub use self::session::SIGNATURE_LIFETIME;
 use self::session::Session;
-use crate::kinds::FailureDomain;
+use crate::kinds::{FailureDomain, FailureDomainSpec};
 use crate::{Settings, names};
 
 /// CloudStack as a failure domain's user sees it.
+#[derive(Clone)]
 pub struct Cloud {
     pub session: Session,
     pub identity: Identity,
     /// Stands for the server, the keys and the identity together, in keys of the memo.
     pub fingerprint: String,
     secret: Session,
+    domain: FailureDomainSpec,
 }
 
 impl Cloud {
@@ -51,6 +56,7 @@ impl Cloud {
             identity,
             fingerprint,
             secret,
+            domain: spec.clone(),
         })
     }
 
@@ -58,10 +64,24 @@ impl Cloud {
     pub fn with_secret_keys(&self) -> Self {
         Self {
             session: self.secret.clone(),
-            identity: self.identity.clone(),
-            fingerprint: self.fingerprint.clone(),
-            secret: self.secret.clone(),
+            ..self.clone()
         }
+    }
+
+    /// Empty until the failure domain has found its zone.
+    pub fn zone_id(&self) -> &str {
+        &self.domain.zone.id
+    }
+
+    /// The identity's owner by what the server says now, and not from the memo.
+    pub fn current_owner(&self) -> Result<String> {
+        let owner = Identity::resolve(&self.secret, &self.domain)?.owner();
+        if let Some(key) = &self.secret.remembered_as
+            && owner != self.identity.owner()
+        {
+            runtime::memo_set(key, &[], Duration::ZERO);
+        }
+        Ok(owner)
     }
 
     /// A call in the project, if there is one.

@@ -12,7 +12,7 @@ use super::failure;
 
 /// Allows for a server whose clock is ahead, and stays below the 15 minutes that one may
 /// insist on.
-const SIGNATURE_LIFETIME: Duration = secs(10 * 60);
+pub const SIGNATURE_LIFETIME: Duration = secs(10 * 60);
 
 #[derive(Clone)]
 pub struct Session {

@@ -68,8 +68,23 @@ pub fn machines(domain: &Object<FailureDomain>) -> Result<Progress> {
         let message = format!("Machine {} stays while {cause}", machine.metadata.name);
         return Ok(wait("WaitingForHealthyCluster").because(message));
     }
-    machines.delete(&machine.metadata)?;
+    if is_member_now(first, domain)? {
+        machines.delete(&machine.metadata)?;
+    }
     Ok(wait_for(first))
+}
+
+/// Asks the API server, since the cache may have a machine that has gone or moved on.
+fn is_member_now(
+    member: &Object<CloudStackMachine>,
+    domain: &Object<FailureDomain>,
+) -> Result<bool> {
+    let members = Api::<CloudStackMachine>::new().fields(["metadata.labels"]);
+    let now = members.live().get(&member.metadata.name)?;
+    Ok(now.is_some_and(|now| {
+        now.metadata.uid == member.metadata.uid
+            && now.metadata.labels.get(names::DOMAIN_LABEL) == Some(&domain.metadata.name)
+    }))
 }
 
 fn wait_for(member: &Object<CloudStackMachine>) -> Progress {
@@ -104,7 +119,11 @@ fn hold(domain: &Object<FailureDomain>, owners: &[&OwnerReference]) -> Result<Op
             "status.ready",
         ];
         let api = Api::untyped(Kind::in_group(kind.group(), kind.name())).fields(fields);
-        if let Some(problem) = api.get(&owner.name)?.and_then(|owner| weakness(&owner)) {
+        if let Some(problem) = api
+            .live()
+            .get(&owner.name)?
+            .and_then(|owner| weakness(&owner))
+        {
             return Ok(Some(format!("{} {} {problem}", owner.kind, owner.name)));
         }
     }

@@ -123,7 +123,7 @@ pub(super) fn other_users(
     object: &Object<IsolatedNetwork>,
     domain: &Object<FailureDomain>,
 ) -> Result<Vec<Object<FailureDomain>>> {
-    let mut others = family::relatives(&domain.metadata).list()?;
+    let mut others = family::relatives(&domain.metadata).live().list()?;
     others.retain(|other| other.metadata.uid != domain.metadata.uid && serves(object, other));
     Ok(others)
 }

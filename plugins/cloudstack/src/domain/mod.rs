@@ -8,16 +8,19 @@ use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass
 
 use crate::cloud::Cloud;
 use crate::cloud::items::{Network, Vpc, Zone};
-use crate::cloud::lookup::not_found;
+use crate::cloud::lookup::{NOT_FOUND, not_found};
 use crate::family::{self, Clusters};
 use crate::kinds::{AffinityGroup, FailureDomain, FailureDomainSpec, NetworkSpec, Reference};
-use crate::settings;
+use crate::{backend, settings};
 
 impl Controller for FailureDomain {
     fn reconcile(domain: &mut Subject<Self>) -> Result<Progress> {
         pass::requeue_after(settings::long_period()?);
-        let result = resolve(domain);
-        family::tell_cluster(&format!("failure domain {}", domain.spec.name), result)
+        // By the mark, the host knows a copy of this object.
+        pass::mark()?;
+        let result = provide(domain);
+        let title = format!("failure domain {}", domain.spec.name);
+        family::tell_cluster(&title, domain.status.ready, result)
     }
 
     fn delete(domain: &mut Subject<Self>) -> Result<Progress<Gone>> {
@@ -40,10 +43,26 @@ impl Controller for FailureDomain {
     }
 }
 
-fn resolve(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
+fn provide(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
     let clusters = ready!(Clusters::read()?);
     let cloud = Cloud::of(domain)?;
-    resolve_zone(&cloud, &mut domain.spec)?;
+    let result = resolve(domain, &clusters, &cloud);
+    match &result {
+        Ok(Done(())) => backend::record(&mut domain.metadata, &cloud)?,
+        Err(error) if domain.status.ready && error.reason() == NOT_FOUND => {
+            backend::confirm(&domain.metadata, &cloud)?;
+        }
+        _ => {}
+    }
+    result
+}
+
+fn resolve(
+    domain: &mut Subject<FailureDomain>,
+    clusters: &Clusters,
+    cloud: &Cloud,
+) -> Result<Progress> {
+    resolve_zone(cloud, &mut domain.spec)?;
 
     // Read before the cloud is, so that a network that they record is also found there.
     let objects = isolation::Objects::read(domain)?;
@@ -51,7 +70,7 @@ fn resolve(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
         ready!(isolation::wait_until_ready(own));
         domain.spec.zone.network.id.clone_from(&own.spec.id);
     }
-    let network = find_network(&cloud, &domain.spec)?;
+    let network = find_network(cloud, &domain.spec)?;
     if let Some(network) = &network {
         ready!(objects.outwait_removal(network));
         record(&mut domain.spec.zone.network, network);
@@ -60,7 +79,7 @@ fn resolve(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
     if is_isolated && objects.own(domain).is_none() {
         // The network's own pass needs the zone's ID.
         domain.save()?;
-        ready!(objects.join(domain, &clusters, network.as_ref())?);
+        ready!(objects.join(domain, clusters, network.as_ref())?);
     }
     domain.status.ready = true;
     Ok(Done(()))

@@ -147,7 +147,7 @@ pub struct MachineStatus {
     pub ready: bool,
     /// One for each NIC that has an address.
     pub addresses: Vec<Address>,
-    /// The VM's state in CloudStack, such as `Running`.
+    /// The VM's state in CloudStack, such as `Running`, or `Missing` if it is gone.
     pub instance_state: String,
     /// When that state was first seen.
     #[schemars(extend("format" = "date-time"))]
@@ -179,7 +179,7 @@ impl CloudStackMachine {
     }
 }
 
-/// Watches one VM, and deletes its Machine if the VM stops or never becomes a Node.
+/// Watches one VM, and reports if it stops, vanishes or is slow to become a Node.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Checker {

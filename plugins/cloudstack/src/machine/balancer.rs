@@ -1,12 +1,14 @@
 //! Putting a control-plane VM behind its network's balancer rule.
 
 use capwasm_sdk::capi::CONTROL_PLANE_LABEL;
-use capwasm_sdk::{Done, Progress, Result, Subject, ready, wait};
+use capwasm_sdk::kube::{Api, Operator};
+use capwasm_sdk::{Done, Error, Progress, Result, Subject, ready, wait};
 
 use super::Owner;
 use super::placement::Place;
 use crate::cloud::items::Vm;
 use crate::cloud::{Call, Cloud};
+use crate::family;
 use crate::journal::Journal;
 use crate::kinds::CloudStackMachine;
 
@@ -37,13 +39,30 @@ pub fn join(
     // A member is listed before its job has succeeded.
     ready!(journal.idle()?);
     let id = &machine.spec.instance_id;
-    let query = Call::new("listLoadBalancerRuleInstances").with("id", rule);
-    let members: Vec<Vm> = cloud.session.list(&query, "loadbalancerruleinstance")?;
+    let members = cloud.members_of_rule(rule)?;
     if members.iter().any(|member| member.id == *id) {
         return Ok(Done(()));
+    }
+    if let Some(stranger) = members.first()
+        && !has_sibling(machine, &members)?
+    {
+        let message = format!(
+            "the balancer rule of the endpoint leads to VM {} ({}), and to none of this cluster; \
+             give the cluster an endpoint of its own, or take those VMs off the rule",
+            stranger.name, stranger.id
+        );
+        return Err(Error::new("EndpointInUse", message));
     }
     let call = Call::new("assignToLoadBalancerRule")
         .with("id", rule)
         .with("virtualmachineids", id);
     journal.change(machine, "add the VM to the balancer rule", &call)
+}
+
+/// Whether one of the VMs is that of a provisioned machine in the same Cluster.
+fn has_sibling(machine: &Subject<CloudStackMachine>, vms: &[Vm]) -> Result<bool> {
+    let ids = Vec::from_iter(vms.iter().map(|vm| vm.id.as_str().into()));
+    let siblings: Api<CloudStackMachine> = family::relatives(&machine.metadata);
+    let siblings = siblings.where_field("spec.instanceID", Operator::In, &ids);
+    siblings.field("status.ready", true).any()
 }

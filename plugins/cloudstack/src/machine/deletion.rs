@@ -5,17 +5,17 @@ use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
 use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
 
-use super::deployment;
-use super::instance::{self, Search};
+use super::{deployment, instance, ownership};
 use crate::cloud::items::{Vm, Volume};
 use crate::cloud::{Call, Cloud, Role, failure};
-use crate::family;
 use crate::journal::{self, Journal};
 use crate::kinds::{CloudStackMachine, FailureDomain};
+use crate::{backend, family, mark};
 
 const EXPUNGE: &str = "destroy and expunge the VM";
 const DESTROY: &str = "destroy the VM";
 
+/// Fails with the reason `NotOwner` if the only VM in question is another's.
 pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone>> {
     let domain_name = &machine.spec.failure_domain_name;
     let has_traces = !machine.spec.instance_id.is_empty() || journal::has_entry(machine);
@@ -29,7 +29,8 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
     };
     if machine.spec.instance_id.is_empty() {
         let search = search(machine, &domain);
-        show_search(machine, search.as_ref().err());
+        let error = search.as_ref().err();
+        show_search(machine, error.filter(|error| !mark::is_refusal(error)));
         if !ready!(search?) {
             return Ok(Done(Gone));
         }
@@ -40,10 +41,14 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
     let cloud = Cloud::of(&domain)?.with_secret_keys();
     let journal = Journal::open(machine, &cloud)?;
     ready!(journal.idle()?);
-    match instance::recorded(machine, &cloud)? {
-        Some(vm) if !vm.is_destroyed() => order_destruction(machine, &vm, &cloud, &journal),
-        _ => Ok(Done(Gone)),
+    if let Some(vm) = ownership::recorded(machine, &cloud)?.filter(|vm| !vm.is_destroyed()) {
+        return order_destruction(machine, &vm, &cloud, &journal);
     }
+    if !journal.succeeded(EXPUNGE) && !journal.succeeded(DESTROY) {
+        backend::confirm(&machine.metadata, &cloud)?;
+        instance::confirm_gone(&machine.spec.instance_id, &cloud)?;
+    }
+    Ok(Done(Gone))
 }
 
 /// Looks for a VM that a deployment left unrecorded, and says whether there is one.
@@ -52,11 +57,12 @@ fn search(
     domain: &Object<FailureDomain>,
 ) -> Result<Progress<bool>> {
     let cloud = Cloud::of(domain)?;
-    let journal = Journal::open(machine, &cloud)?;
-    if let Search::Found(vm) = instance::search(machine, &domain.spec, &cloud)? {
-        instance::adopt(machine, &vm.id, &cloud);
+    if let Some(vm) = ownership::search(machine, &domain.spec, &cloud)? {
+        ownership::adopt(machine, &vm.id, &cloud)?;
+        machine.save()?;
         return Ok(Done(true));
     }
+    let journal = Journal::open(machine, &cloud)?;
     if journal.tried(&deployment::step(machine)) {
         ready!(journal.certain()?);
     }
@@ -88,13 +94,12 @@ fn order_destruction(
 ) -> Result<Progress<Gone>> {
     let mut call = Call::new("destroyVirtualMachine").with("id", &vm.id);
     if machine.spec.disk_offering.reference.is_given() {
-        let query = (cloud.query::<Volume>())
-            .with("virtualmachineid", &vm.id)
-            .with("listall", true);
-        call = call.with_any(
-            "volumeids",
-            own_disk(&cloud.all(query)?).unwrap_or_default(),
-        );
+        let volumes = cloud.volumes_of(&vm.id)?;
+        if volumes.is_empty() && vm.is_running() {
+            let message = "CloudStack lists no volume of a VM that runs";
+            return Err(Error::new(failure::FOREIGN_ANSWER, message));
+        }
+        call = call.with_any("volumeids", own_disk(&volumes).unwrap_or_default());
     }
     // Newer servers also ask the user's role, which nothing shows beforehand.
     let was_refused =
@@ -140,10 +145,10 @@ mod tests {
 
     #[test]
     fn only_the_disk_that_was_deployed_with_the_vm_is_its_own() {
-        let volume = |name: &str, type_: &str| Volume {
-            id: name.to_lowercase(),
-            name: name.to_owned(),
-            r#type: type_.to_owned(),
+        let volume = |name: &str, type_: &str| -> Volume {
+            let fields =
+                serde_json::json!({"id": name.to_lowercase(), "name": name, "type": type_});
+            serde_json::from_value(fields).unwrap()
         };
         let mut volumes = Vec::from(["pvc-7", "DATA-70"].map(|name| volume(name, "DATADISK")));
         volumes.push(volume("ROOT-7", "ROOT"));

@@ -4,15 +4,15 @@ use capwasm_sdk::capi::{self, Bootstrap, CLUSTER_NAME_LABEL};
 use capwasm_sdk::kube::{Api, Object, Secret};
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
-use capwasm_sdk::{Done, Error, Progress, Result, Subject, ready, wait};
+use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, ready, wait};
 
-use super::instance::{self, Search};
 use super::placement::Place;
-use super::{Owner, affinity, networks, quota, user_data};
-use crate::cloud::items::{DiskOffering, ServiceOffering, Template, Vm};
+use super::{Owner, affinity, networks, ownership, quota, user_data};
+use crate::cloud::items::{DiskOffering, ServiceOffering, Template};
 use crate::cloud::{Call, Cloud};
 use crate::journal::{self, Journal};
 use crate::kinds::{CloudStackMachine, MachineSpec};
+use crate::mark;
 
 /// What a deployment needs from Kubernetes.
 pub struct Order<'a> {
@@ -66,15 +66,14 @@ fn label_secret(name: &str, cluster: &str) -> Result<()> {
 }
 
 impl Order<'_> {
-    /// Takes the VM of the machine's name, or deploys one and ends the pass.
+    /// Records the VM that an earlier pass deployed, or deploys one and ends the pass.
     pub fn fill(
         &self,
         machine: &mut Subject<CloudStackMachine>,
         place: &Place,
         cloud: &Cloud,
-        journal: &Journal,
-    ) -> Result<Progress<Vm>> {
-        let found = self.find_or_deploy(machine, place, cloud, journal);
+    ) -> Result<Progress> {
+        let found = self.find_or_deploy(machine, place, cloud);
         found.inspect_err(report)
     }
 
@@ -83,25 +82,18 @@ impl Order<'_> {
         machine: &mut Subject<CloudStackMachine>,
         place: &Place,
         cloud: &Cloud,
-        journal: &Journal,
-    ) -> Result<Progress<Vm>> {
-        match instance::search(machine, &place.domain.spec, cloud)? {
-            Search::Found(vm) => {
-                take(machine, &vm.id, cloud);
-                return Ok(Done(vm));
-            }
-            Search::Taken(by) => {
-                let message = format!("the VM of this name on the network belongs to {by}");
-                return Err(Error::new("NameTaken", message));
-            }
-            Search::Nothing => {}
+    ) -> Result<Progress> {
+        if let Some(vm) = ownership::search(machine, &place.domain.spec, cloud)? {
+            take(machine, &vm.id, cloud)?;
+            // From here on the stored ID is the proof for a VM without a mark.
+            return machine.save().map(Done);
         }
-        let step = step(machine);
+        let (journal, step) = (Journal::open(machine, cloud)?, step(machine));
         ready!(journal.allows(&step)?);
         let call = self.call(machine, place, cloud)?;
         let reply = ready!(journal.create(machine, &step, &call)?);
         if let Some(id) = reply["id"].as_str() {
-            take(machine, id, cloud);
+            take(machine, id, cloud)?;
         }
         journal::underway(&step)
     }
@@ -141,6 +133,8 @@ impl Order<'_> {
         for (key, value) in &spec.details {
             call = call.with(format!("details[0].{key}"), value);
         }
+        let mark_key = format!("details[0].{}", mark::VM_DETAIL);
+        call = call.with(mark_key, pass::mark()?.text);
         call = with_disk(call, spec, zone, cloud)?;
         call = networks::attach(call, spec, domain, cloud)?;
         quota::check(cloud, &offering, spec)?;
@@ -148,10 +142,11 @@ impl Order<'_> {
     }
 }
 
-fn take(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) {
-    instance::adopt(machine, id, cloud);
+fn take(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Result<()> {
+    ownership::adopt(machine, id, cloud)?;
     "Success".clone_into(&mut machine.status.status);
     event(Normal, "Created", "CloudStack instance Created");
+    Ok(())
 }
 
 fn template(spec: &MachineSpec, zone: &str, cloud: &Cloud) -> Result<Template> {

@@ -1,115 +1,84 @@
-//! Which VM is a machine's, and what the machine records of it.
+//! The state of a machine's VM, and what the machine records of it.
 
-use capwasm_sdk::kube::{Api, Object};
-use capwasm_sdk::{Error, Result, runtime, time};
+use capwasm_sdk::{Done, Error, Progress, Result, runtime, time, wait};
 
-use crate::cloud::Cloud;
-use crate::cloud::items::Vm;
-use crate::cloud::lookup::choose;
-use crate::kinds::{Address, CloudStackMachine, FailureDomainSpec};
-use crate::names::PROVIDER_ID_PREFIX;
+use crate::cloud::items::{Vm, Volume};
+use crate::cloud::lookup::same_name;
+use crate::cloud::{Cloud, failure};
+use crate::kinds::{Address, CloudStackMachine};
 
-/// Whose VM it is, so that other keys in the Secret do not make it seem gone.
-const OWNER: &str = "cloudstack.capwasm.cluster.x-k8s.io/vm-owner";
+/// Stands in `status.instanceState` for a VM that CloudStack no longer has.
+const MISSING: &str = "Missing";
 
-pub enum Search {
-    Found(Vm),
-    /// The CloudStackMachine of this description has the VM on record.
-    Taken(String),
-    Nothing,
-}
-
-/// Either of the two IDs gives the other, and rules out a second VM.
-pub fn restore_id(machine: &mut CloudStackMachine) {
-    let spec = &mut machine.spec;
-    if let ("", Some(id)) = (
-        &*spec.instance_id,
-        spec.provider_id.strip_prefix(PROVIDER_ID_PREFIX),
-    ) {
-        spec.instance_id = id.to_owned();
-    }
-    if spec.provider_id.is_empty() && !spec.instance_id.is_empty() {
-        spec.provider_id = format!("{PROVIDER_ID_PREFIX}{}", spec.instance_id);
+/// Fails if the disks of a VM that seems gone say otherwise.
+pub fn confirm_gone(id: &str, cloud: &Cloud) -> Result<()> {
+    match cloud.volumes_of(id) {
+        Ok(volumes) if volumes.iter().any(Volume::has_live_vm) => Err(contradiction()),
+        // The server has forgotten the ID, or the user's role may not list volumes.
+        Err(error) if matches!(error.status(), Some(431 | 432)) => Ok(()),
+        volumes => volumes.map(drop),
     }
 }
 
-pub fn adopt(machine: &mut Object<CloudStackMachine>, id: &str, cloud: &Cloud) {
-    id.clone_into(&mut machine.spec.instance_id);
-    restore_id(machine);
-    note_owner(machine, cloud);
-}
-
-pub fn note_owner(machine: &mut Object<CloudStackMachine>, cloud: &Cloud) {
-    let annotations = &mut machine.metadata.annotations;
-    annotations.insert(OWNER.to_owned(), cloud.identity.owner());
-}
-
-/// The VM that the machine has on record, or none if that is gone.
-pub fn recorded(machine: &mut Object<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
-    if let Some(vm) = cloud.get(&machine.spec.instance_id)? {
-        note_owner(machine, cloud);
-        return Ok(Some(vm));
-    }
-    let id = &machine.spec.instance_id;
-    let now = cloud.identity.owner();
-    match machine.metadata.annotations.get(OWNER) {
-        Some(then) if *then != now => {
-            let message = format!(
-                "VM {id} belongs to {then}, and the credentials now lead to {now}; \
-                 restore them, or remove the annotation {OWNER} if the VM is gone"
-            );
-            Err(Error::new("AccountChanged", message))
-        }
-        _ => Ok(None),
-    }
-}
-
-/// Looks for a VM with the machine's name, on its failure domain's network.
-pub fn search(
-    machine: &Object<CloudStackMachine>,
-    domain: &FailureDomainSpec,
-    cloud: &Cloud,
-) -> Result<Search> {
-    let name = &machine.metadata.name;
-    let query = (cloud.query::<Vm>())
-        .with("name", name)
-        .with("zoneid", &domain.zone.id)
-        .with("networkid", &domain.zone.network.id);
-    let mut vms: Vec<Vm> = cloud.all(query)?;
-    vms.retain(|vm| !vm.is_destroyed());
-    let Some(vm) = choose(vms, name, |_| true)? else {
-        return Ok(Search::Nothing);
+/// Fails if a root disk belongs to a VM of this name that CloudStack does not list.
+pub fn confirm_none_named(name: &str, cloud: &Cloud) -> Result<()> {
+    let query = (cloud.query::<Volume>())
+        .with("type", "ROOT")
+        .with("zoneid", cloud.zone_id());
+    let volumes: Vec<Volume> = match cloud.all(query) {
+        Err(error) if error.status() == Some(432) => Vec::new(),
+        volumes => volumes?,
     };
-    let holders = Api::<CloudStackMachine>::new()
-        .all_namespaces()
-        .field("spec.instanceID", &*vm.id);
-    let mut holders = holders
-        .names_only()
-        .list()?
-        .into_iter()
-        .map(|holder| holder.metadata);
-    Ok(
-        match holders.find(|holder| holder.uid != machine.metadata.uid) {
-            Some(by) => Search::Taken(format!("CloudStackMachine {}/{}", by.namespace, by.name)),
-            None => Search::Found(vm),
-        },
-    )
+    for volume in volumes {
+        if volume.has_live_vm()
+            && same_name(&volume.vmname, name)
+            && cloud.get::<Vm>(&volume.virtualmachineid)?.is_none()
+        {
+            return Err(contradiction());
+        }
+    }
+    Ok(())
+}
+
+fn contradiction() -> Error {
+    let message = "CloudStack's list of VMs lacks one that its list of volumes shows in use";
+    Error::new(failure::FOREIGN_ANSWER, message)
 }
 
 pub fn is_recorded(machine: &CloudStackMachine, vm: &Vm) -> bool {
     machine.status.instance_state == vm.state && machine.status.addresses == addresses(vm)
 }
 
-pub fn record(machine: &mut CloudStackMachine, vm: &Vm) {
+pub fn is_missing(machine: &CloudStackMachine) -> bool {
+    machine.status.instance_state == MISSING
+}
+
+/// Records the VM as it is, or that there is none.
+pub fn record(machine: &mut CloudStackMachine, vm: Option<&Vm>) {
     let status = &mut machine.status;
-    status.addresses = addresses(vm);
-    // The deploy says so too, but a crash, a move or a restore loses that.
-    if status.status.is_empty() {
-        "Success".clone_into(&mut status.status);
+    if let Some(vm) = vm {
+        status.addresses = addresses(vm);
+        // The deploy says so too, but a crash, a move or a restore loses that.
+        if status.status.is_empty() {
+            "Success".clone_into(&mut status.status);
+        }
     }
-    if status.instance_state != vm.state {
-        status.instance_state.clone_from(&vm.state);
+    let state = vm.map_or(MISSING, |vm| &vm.state);
+    if status.instance_state != state {
+        state.clone_into(&mut status.instance_state);
         status.instance_state_last_updated = Some(time::format(runtime::now()));
+    }
+}
+
+/// Waits unless the VM runs, by what the machine has on record.
+pub fn running(machine: &CloudStackMachine) -> Progress {
+    match &*machine.status.instance_state {
+        "Running" | "Migrating" => Done(()),
+        MISSING | "Destroyed" | "Expunging" => wait("InstanceGone").because(format!(
+            "VM {} is gone; delete the Machine to have it replaced",
+            machine.spec.instance_id
+        )),
+        state => wait("InstanceNotRunning").because(format!("Instance not ready, is {state}")),
     }
 }
 

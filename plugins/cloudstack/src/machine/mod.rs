@@ -6,6 +6,7 @@ mod deletion;
 mod deployment;
 pub mod instance;
 mod networks;
+mod ownership;
 mod placement;
 mod quota;
 mod user_data;
@@ -15,15 +16,16 @@ use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
 use capwasm_sdk::{
-    Controller, Done, Error, Gone, Progress, Result, Subject, capi, pass, poll, ready, wait,
+    Controller, Done, Error, Gone, Progress, Result, Subject, capi, pass, ready, wait,
 };
 
 use self::placement::Place;
-use crate::cloud::Cloud;
+use crate::checker::deadline;
 use crate::cloud::items::Vm;
+use crate::cloud::{Cloud, failure};
 use crate::journal::{self, Journal};
 use crate::kinds::{Checker, CheckerSpec, CloudStackMachine};
-use crate::settings;
+use crate::{backend, mark, settings};
 
 const CHECKER_REASON: &str = "Machine State Checker";
 
@@ -34,33 +36,32 @@ impl Controller for CloudStackMachine {
         let Some(owner) = capi::machine(&[])? else {
             return Ok(wait("WaitingForMachine").because("the Machine does not exist"));
         };
-        instance::restore_id(machine);
+        ownership::complete_ids(machine)?;
         let place = ready!(placement::settle(machine, &owner)?);
         let result = run(machine, &owner, &place);
-        if result.is_err() {
-            // What is mended in CloudStack sends no event, and backoff alone grows long.
+        if let Err(error) = &result {
+            // What is fixed in CloudStack sends no event, and backoff alone grows long.
             pass::requeue_after(settings::long_period()?);
+            if machine.status.ready && failure::is_unavailability(error) {
+                backend::report_unavailable()?;
+            }
         }
         result
     }
 
     fn delete(machine: &mut Subject<Self>) -> Result<Progress<Gone>> {
         pass::requeue_after(settings::period()? * 2);
-        instance::restore_id(machine);
-        deletion::destroy(machine)
+        match ownership::complete_ids(machine).and_then(|()| deletion::destroy(machine)) {
+            Err(error) if mark::is_refusal(&error) => Ok(Done(Gone)),
+            result => result,
+        }
     }
 }
 
 fn run(machine: &mut Subject<CloudStackMachine>, owner: &Owner, place: &Place) -> Result<Progress> {
-    let checkers = Api::<Checker>::new().names_only();
-    let is_watched = machine.status.ready
-        && machine.status.instance_state == "Running"
-        && !journal::has_entry(machine)
-        && !machine.spec.instance_id.is_empty()
-        && checkers.get(&checker_name(machine))?.is_some();
     let rule = balancer::rule(owner, place);
-    if is_watched && rule.is_none() {
-        return Ok(Done(()));
+    if rule.is_none() && is_watched(machine)? {
+        return Ok(show_state(machine));
     }
     let order = match machine.spec.instance_id.is_empty() {
         true => Some(ready!(deployment::prepare(machine, owner, place)?)),
@@ -72,61 +73,99 @@ fn run(machine: &mut Subject<CloudStackMachine>, owner: &Owner, place: &Place) -
             deployment::report(error);
         }
     })?;
-    let journal = Journal::open(machine, &cloud)?;
-    if !is_watched {
-        let vm = match order {
-            Some(order) => Some(ready!(order.fill(machine, place, &cloud, &journal)?)),
-            None => instance::recorded(machine, &cloud)?,
-        };
-        ready!(boot(machine, owner, vm, &journal)?);
+    if let Some(order) = order {
+        ready!(order.fill(machine, place, &cloud)?);
     }
+    let journal = Journal::open(machine, &cloud)?;
+    let vm = look(machine, &cloud).inspect_err(|error| {
+        if !mark::is_refusal(error) {
+            pass::report_backend_unavailable();
+        }
+    })?;
+    ready!(boot(machine, owner, vm.as_ref(), &journal)?);
     if let Some(rule) = rule {
         ready!(balancer::join(machine, ready!(rule), &cloud, &journal)?);
     }
-    if !is_watched {
-        watch(machine)?;
-    }
-    Ok(Done(()))
+    watch(machine).map(Done)
 }
 
-/// Waits until the VM runs, and gives up on the Machine if it never will.
+/// Whether the VM is proven to be the machine's, and a checker keeps its state on record.
+fn is_watched(machine: &Subject<CloudStackMachine>) -> Result<bool> {
+    let checkers = Api::<Checker>::new().names_only();
+    Ok(machine.status.ready
+        && !machine.status.instance_state.is_empty()
+        && backend::was_recorded(&machine.metadata)
+        && !journal::has_entry(machine)
+        && !machine.spec.instance_id.is_empty()
+        && checkers.get(&checker_name(machine))?.is_some())
+}
+
+/// The machine's VM, or none if that is gone.
+fn look(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
+    let vm = ownership::recorded(machine, cloud)?;
+    if vm.is_none() {
+        backend::confirm(&machine.metadata, cloud)?;
+        instance::confirm_gone(&machine.spec.instance_id, cloud)?;
+    }
+    Ok(vm)
+}
+
+/// Waits with a warning unless the VM runs.
+fn show_state(machine: &CloudStackMachine) -> Progress {
+    let progress = instance::running(machine);
+    if let Progress::Waiting(wait) = &progress {
+        event(Warning, &machine.status.instance_state, wait.message());
+    }
+    progress
+}
+
+/// Waits until the VM runs, and gives up on the Machine if its deployment has ended in `Error`.
 fn boot(
     machine: &mut Subject<CloudStackMachine>,
     owner: &Owner,
-    vm: Option<Vm>,
+    vm: Option<&Vm>,
     journal: &Journal,
 ) -> Result<Progress> {
     let failure = journal.failure(&deployment::step(machine));
-    let failure = failure.filter(|_| !vm.as_ref().is_some_and(Vm::is_running));
+    let failure = failure.filter(|_| !vm.is_some_and(Vm::is_running));
     failure.inspect(|error| deployment::report(error));
 
-    let Some(vm) = vm.filter(|vm| !vm.is_destroyed()) else {
-        let message = format!(
-            "VM {} is gone, so the Machine is deleted",
-            machine.spec.instance_id
-        );
-        event(Warning, "InstanceGone", &message);
-        return give_up(owner, "InstanceGone", message);
-    };
-    instance::record(machine, &vm);
-    if vm.state == "Error" {
+    instance::record(machine, vm);
+    if vm.is_some_and(|vm| vm.state == "Error") && has_never_run(machine, owner)? {
+        ready!(journal.idle()?);
         let message = "CloudStackMachine VM in error state. Deleting associated Machine";
         event(Warning, "Error", message);
         let cause = failure.map_or("the VM is in the state Error".to_owned(), Error::to_string);
         return give_up(owner, "InstanceFailed", cause);
     }
-    if !vm.is_running() {
-        let message = format!("Instance not ready, is {}", vm.state);
-        event(Warning, &vm.state, &message);
-        return match failure {
-            Some(error) => Err(error.clone()),
-            None => Ok(poll("InstanceNotRunning", settings::period()?).because(message)),
-        };
+    if let waiting @ Progress::Waiting(_) = show_state(machine) {
+        pass::requeue_after(settings::period()?);
+        return failure.map_or(Ok(waiting), |error| Err(error.clone()));
     }
-    ready!(journal.idle()?);
-    event(Normal, "Running", "Machine instance is Running...");
-    pass::set_provider_id(&machine.spec.provider_id)?;
-    pass::set_provisioned().map(Done)
+    if !machine.status.ready {
+        ready!(journal.idle()?);
+        if deadline::timeout()?.is_some() && has_never_run(machine, owner)? {
+            deadline::start(machine);
+        }
+        event(Normal, "Running", "Machine instance is Running...");
+    }
+    pass::set_provisioned()?;
+    journal.idle()
+}
+
+/// Asks the API server. A Machine gets its provider ID once its VM has run, and keeps that
+/// through a move or a restore, which lose every status.
+fn has_never_run(machine: &CloudStackMachine, owner: &Owner) -> Result<bool> {
+    if machine.status.ready {
+        return Ok(false);
+    }
+    let fields = ["spec.providerID", "status.nodeRef.name"];
+    let machines = Api::untyped(MACHINE).live().fields(fields);
+    let now = machines.get(&owner.metadata.name)?;
+    Ok(now.is_some_and(|now| {
+        let is_unset = |path: &&str| now.field(path).is_none_or(|value| value == "");
+        now.metadata.uid == owner.metadata.uid && fields.iter().all(is_unset)
+    }))
 }
 
 /// Deletes the Machine, so that whatever made it makes another.
@@ -148,9 +187,10 @@ fn watch(machine: &Object<CloudStackMachine>) -> Result<()> {
     };
     machine.adopt(&mut checker.metadata);
     let checkers = Api::new().names_only();
-    if checkers.get(&checker.metadata.name)?.is_none()
-        && let Err(error) = checkers.create_if_absent(&checker)
-    {
+    if checkers.get(&checker.metadata.name)?.is_some() {
+        return Ok(());
+    }
+    if let Err(error) = checkers.create_if_absent(&checker) {
         let message = "error encountered when creating CloudStackMachineStateChecker";
         event(Warning, CHECKER_REASON, message);
         return Err(error.context(message));

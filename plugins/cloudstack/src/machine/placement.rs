@@ -2,13 +2,13 @@
 
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, ready, wait};
+use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, poll, ready, wait};
 
 use super::{Owner, give_up};
 use crate::domain::isolation;
 use crate::family::{self, Clusters};
 use crate::kinds::{CloudStackCluster, CloudStackMachine, FailureDomain, IsolatedNetwork};
-use crate::names;
+use crate::{names, settings};
 
 pub struct Place {
     pub clusters: Clusters,
@@ -51,6 +51,10 @@ pub fn settle(machine: &mut Subject<CloudStackMachine>, owner: &Owner) -> Result
     // A machine with a VM is left to its domain, which deletes one at a time.
     let is_draining = has_vm && domain.is_some() && unlisted == Some(&name);
     if let Some(unlisted) = unlisted.filter(|_| !is_draining) {
+        if !family::is_unlisted(&cluster.metadata, unlisted)? {
+            let message = format!("failure domain {unlisted} has just been listed");
+            return Ok(poll("WaitingForFailureDomain", settings::period()?).because(message));
+        }
         let message =
             format!("the cluster lists no failure domain {unlisted}, so the Machine is deleted");
         runtime::event(EventType::Warning, "FailureDomainRemoved", &message);

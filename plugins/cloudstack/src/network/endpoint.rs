@@ -44,16 +44,18 @@ impl Work<'_> {
         self.balancer_rule(network, &address, port)
     }
 
+    pub fn balancer_rules(&self, address: &PublicAddress) -> Result<Vec<BalancerRule>> {
+        let query = self.cloud.query::<BalancerRule>().with("listall", true);
+        self.cloud.all(query.with("publicipid", &address.id))
+    }
+
     fn balancer_rule(
         &mut self,
         network: &Network,
         address: &PublicAddress,
         port: u16,
     ) -> Result<Progress> {
-        let query = (self.cloud.query::<BalancerRule>())
-            .with("publicipid", &address.id)
-            .with("listall", true);
-        let mut rules = self.cloud.all::<BalancerRule>(query)?.into_iter();
+        let mut rules = self.balancer_rules(address)?.into_iter();
         if let Some(rule) = rules.find(|rule| rule.publicport == port.to_string()) {
             self.object.status.load_balancer_rule_id = rule.id;
             return Ok(Done(()));

@@ -8,7 +8,7 @@ use super::tags::Thing;
 use crate::cloud::items::{Network, NetworkOffering, Vpc, VpcOffering};
 use crate::cloud::lookup::not_found;
 use crate::kinds::{Reference, VpcSpec};
-use crate::settings;
+use crate::{backend, mark, settings};
 
 const NETWORK_OFFERING: &str = "DefaultIsolatedNetworkOfferingWithSourceNatService";
 const TIER_OFFERING: &str = "DefaultIsolatedNetworkOfferingForVpcNetworks";
@@ -41,16 +41,21 @@ impl Work<'_> {
     /// Looks for the network, and records what it finds.
     pub fn find_network(&mut self) -> Result<Option<Network>> {
         let spec = &mut self.object.spec;
-        let thing = Thing::network(&spec.name);
+        let (name, is_new) = (spec.name.clone(), spec.id.is_empty());
+        let thing = Thing::network(&name);
         if let Some(id) = self.journal.made(&thing.creation()) {
             id.clone_into(&mut spec.id);
         }
         let vpc = spec.vpc().map_or("", |vpc| &vpc.id);
-        let network = (self.cloud).network(self.zone_id, vpc, &spec.id, &spec.name)?;
-        if let Some(network) = &network {
-            spec.id.clone_from(&network.id);
+        let Some(network) = (self.cloud).network(self.zone_id, vpc, &spec.id, &spec.name)? else {
+            return self.absent(!self.object.spec.id.is_empty());
+        };
+        spec.id.clone_from(&network.id);
+        if is_new {
+            self.claim_if_marked(thing, &network.displaytext)?;
         }
-        Ok(network)
+        backend::record(&mut self.object.metadata, self.cloud)?;
+        Ok(Some(network))
     }
 
     /// Looks for the VPC if there is to be one, and records what it finds.
@@ -58,14 +63,35 @@ impl Work<'_> {
         let Some(spec) = self.object.spec.vpc.as_mut().filter(|vpc| vpc.is_given()) else {
             return Ok(None);
         };
-        if let Some(id) = self.journal.made(&Thing::vpc(spec).creation()) {
+        let given = spec.clone();
+        let thing = Thing::vpc(&given);
+        if let Some(id) = self.journal.made(&thing.creation()) {
             id.clone_into(&mut spec.id);
         }
-        let vpc = self.cloud.vpc(self.zone_id, &spec.id, &spec.name)?;
-        if let Some(vpc) = &vpc {
-            spec.id.clone_from(&vpc.id);
+        let Some(vpc) = self.cloud.vpc(self.zone_id, &spec.id, &spec.name)? else {
+            return self.absent(!given.id.is_empty());
+        };
+        spec.id.clone_from(&vpc.id);
+        if given.id.is_empty() {
+            self.claim_if_marked(thing, &vpc.displaytext)?;
         }
-        Ok(vpc)
+        backend::record(&mut self.object.metadata, self.cloud)?;
+        Ok(Some(vpc))
+    }
+
+    /// What `was_known` by its ID is gone only if the right CloudStack says so.
+    fn absent<T>(&self, was_known: bool) -> Result<Option<T>> {
+        if was_known {
+            backend::confirm(&self.object.metadata, self.cloud)?;
+        }
+        Ok(None)
+    }
+
+    fn claim_if_marked(&mut self, thing: Thing, display_text: &str) -> Result<()> {
+        if display_text == mark::description()? {
+            self.claim(thing);
+        }
+        Ok(())
     }
 
     fn vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
@@ -95,7 +121,7 @@ impl Work<'_> {
         )?;
         let call = (self.cloud.call("createVPC"))
             .with("name", &spec.name)
-            .with("displaytext", &spec.name)
+            .with("displaytext", mark::description()?)
             .with("cidr", &spec.cidr)
             .with("vpcofferingid", offering.id)
             .with("zoneid", self.zone_id)
@@ -113,7 +139,7 @@ impl Work<'_> {
         )?;
         let call = (self.cloud.call("createNetwork"))
             .with("name", &spec.name)
-            .with("displaytext", &spec.name)
+            .with("displaytext", mark::description()?)
             .with("networkofferingid", offering.id)
             .with("zoneid", self.zone_id)
             .with_any("gateway", &spec.gateway)

@@ -6,6 +6,7 @@ mod endpoint;
 mod making;
 mod tags;
 mod teardown;
+mod users;
 
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, ready, wait};
@@ -13,15 +14,16 @@ use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, ready
 pub use self::tags::set_cluster_tag;
 use crate::cloud::Cloud;
 use crate::family::{self, Clusters};
-use crate::journal::Journal;
+use crate::journal::{self, Journal};
 use crate::kinds::{FailureDomain, IsolatedNetwork};
-use crate::settings;
+use crate::{backend, settings};
 
 /// What the steps of one pass share.
 struct Work<'a> {
     object: &'a mut Subject<IsolatedNetwork>,
     cloud: &'a Cloud,
     journal: Journal<'a>,
+    domain: &'a Object<FailureDomain>,
     zone_id: &'a str,
 }
 
@@ -38,8 +40,10 @@ impl Work<'_> {
 impl Controller for IsolatedNetwork {
     fn reconcile(object: &mut Subject<Self>) -> Result<Progress> {
         pass::requeue_after(settings::long_period()?);
+        // By the mark, the host knows a copy of this object.
+        pass::mark()?;
         let result = provide(object);
-        family::tell_cluster(&title(object), result)
+        family::tell_cluster(&title(object), object.status.readiness.ready, result)
     }
 
     fn delete(object: &mut Subject<Self>) -> Result<Progress<Gone>> {
@@ -47,9 +51,11 @@ impl Controller for IsolatedNetwork {
         if teardown::is_untouched(object) {
             return Ok(Done(Gone));
         }
-        let result =
-            domain(object).and_then(|domain| work(object, &domain, |work| work.tear_down()));
-        family::tell_cluster(&title(object), result)
+        let result = domain(object).and_then(|domain| {
+            ready!(users::wait_for_machines(object, &domain)?);
+            work(object, &domain, |work| work.tear_down())
+        });
+        family::tell_cluster(&title(object), false, result)
     }
 }
 
@@ -81,12 +87,17 @@ fn work<T>(
     steps: impl FnOnce(&mut Work) -> Result<Progress<T>>,
 ) -> Result<Progress<T>> {
     let cloud = Cloud::of(domain)?;
+    if object.spec.id.is_empty() && journal::has_entry(object) {
+        // Elsewhere the last call would seem to have made nothing, and be forgotten.
+        backend::confirm(&object.metadata, &cloud)?;
+    }
     let journal = Journal::open(object, &cloud)?;
     ready!(journal.idle()?);
     steps(&mut Work {
         object,
         cloud: &cloud,
         journal,
+        domain,
         zone_id: &domain.spec.zone.id,
     })
 }

@@ -1,19 +1,19 @@
 //! The tags that say who made a thing and which clusters use it.
 //!
 //! A thing cannot be tagged in the call that makes it, and an address loses its tags before
-//! it is released. In between, an annotation *claims* it.
+//! it is released. In between, an annotation *claims* it. A network or a VPC is claimed when it
+//! is found with the object's mark. An address has no room for one, and is claimed beforehand.
 
 use std::fmt;
 
-use capwasm_sdk::kube::Metadata;
-use capwasm_sdk::{Done, Progress, Result, ready};
+use capwasm_sdk::kube::{Api, Metadata, Resource};
+use capwasm_sdk::{Done, Progress, Result, ready, wait};
 use serde::Deserialize;
 
 use super::Work;
 use crate::cloud::{Call, failure};
-use crate::family::Clusters;
 use crate::journal;
-use crate::kinds::VpcSpec;
+use crate::kinds::{CloudStackCluster, VpcSpec};
 use crate::names::{self, CLUSTER_TAG_PREFIX, CREATED_TAG};
 
 /// Keeps the cluster's tag what it was when a move changes the UID in it.
@@ -41,6 +41,10 @@ pub struct Tags(Vec<String>);
 
 pub fn set_cluster_tag(object: &mut Metadata, tag: String) {
     object.annotations.insert(CLUSTER_TAG.to_owned(), tag);
+}
+
+pub fn noted_cluster_tag(object: &Metadata) -> Option<&str> {
+    object.annotations.get(CLUSTER_TAG).map(String::as_str)
 }
 
 /// The name of the claimed thing, if it is of this sort.
@@ -127,11 +131,16 @@ impl Work<'_> {
         }
     }
 
-    /// Claims a thing, sends the call that makes it, and ends the pass.
+    /// Sends the call that makes a thing, and ends the pass.
     pub fn make<T>(&mut self, thing: Thing, call: &Call) -> Result<Progress<T>> {
         let step = thing.creation();
         ready!(self.journal.allows(&step)?);
-        self.claim(thing);
+        if matches!(thing.sort, Sort::Address) {
+            self.claim(thing);
+        } else {
+            // An earlier release claimed it by name, and this call puts the mark on it.
+            self.drop_claim(thing);
+        }
         let reply = self.journal.create(self.object, &step, call);
         if reply.as_ref().is_err_and(failure::is_refusal) {
             // Whatever turns up under that name is then somebody else's.
@@ -149,10 +158,13 @@ impl Work<'_> {
         if is_upstreams && !self.claims(thing) {
             return Ok(Done(()));
         }
-        let cluster_tag = ready!(self.cluster_tag(&tags)?);
         if !tags.has(CREATED_TAG) && !self.claims(thing) {
             return Ok(Done(()));
         }
+        let Some(cluster_tag) = self.cluster_tag(&tags)? else {
+            let message = "no CloudStackCluster owns the failure domain";
+            return Ok(wait("WaitingForCluster").because(message));
+        };
         let mut missing = vec![CREATED_TAG, &cluster_tag];
         missing.retain(|key| !tags.has(key));
         if missing.is_empty() {
@@ -185,18 +197,30 @@ impl Work<'_> {
 
     /// The cluster's tag. An object that upstream's controller made has no note of it, and
     /// may have been moved since, so a lone cluster tag among `tags` is taken to be it.
-    pub fn cluster_tag(&mut self, tags: &Tags) -> Result<Progress<String>> {
-        if let Some(tag) = self.object.metadata.annotations.get(CLUSTER_TAG) {
-            return Ok(Done(tag.clone()));
+    pub fn cluster_tag(&mut self, tags: &Tags) -> Result<Option<String>> {
+        if let Some(tag) = noted_cluster_tag(&self.object.metadata) {
+            return Ok(Some(tag.to_owned()));
         }
         let tag = match Vec::from_iter(tags.clusters())[..] {
-            [only] => only.to_owned(),
-            _ => names::cluster_tag(&ready!(Clusters::read()?).own.metadata.uid),
+            [only] => Some(only.to_owned()),
+            _ => self.tag_by_uid()?,
         };
-        if tags.has(CREATED_TAG) {
-            set_cluster_tag(&mut self.object.metadata, tag.clone());
+        if let Some(tag) = tag.clone().filter(|_| tags.has(CREATED_TAG)) {
+            set_cluster_tag(&mut self.object.metadata, tag);
         }
-        Ok(Done(tag))
+        Ok(tag)
+    }
+
+    /// The tag with the UID that the CloudStackCluster has now. The Cluster may be gone by then,
+    /// and the UID in a copied owner reference is another object's.
+    pub fn tag_by_uid(&self) -> Result<Option<String>> {
+        let Some(owner) = self.domain.metadata.owner(&CloudStackCluster::KIND) else {
+            return Ok(None);
+        };
+        let cluster = Api::<CloudStackCluster>::new()
+            .names_only()
+            .get(&owner.name)?;
+        Ok(cluster.map(|cluster| names::cluster_tag(&cluster.metadata.uid)))
     }
 }
 

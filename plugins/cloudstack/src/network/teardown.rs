@@ -1,15 +1,15 @@
 //! Giving back what a provider made and no other cluster uses.
 
-use capwasm_sdk::kube::Api;
+use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
 
 use super::Work;
 use super::tags::{self, Sort, Thing};
 use crate::cloud::items::PublicAddress;
 use crate::cloud::{Call, failure};
-use crate::journal;
 use crate::kinds::IsolatedNetwork;
 use crate::names::CREATED_TAG;
+use crate::{backend, journal};
 
 /// Whether it never got as far as the cloud, and so can go without working credentials.
 pub fn is_untouched(object: &Subject<IsolatedNetwork>) -> bool {
@@ -22,6 +22,9 @@ pub fn is_untouched(object: &Subject<IsolatedNetwork>) -> bool {
 
 impl Work<'_> {
     pub fn tear_down(&mut self) -> Result<Progress<Gone>> {
+        // This fails while every list is wrongly empty, and so does the check at the end. The
+        // answers between the two decide what is left behind.
+        self.cloud.current_owner()?;
         let vpc = self.find_vpc()?;
         let vpc_spec = self.object.spec.vpc().cloned();
         let lacks_vpc = vpc_spec.is_some() && vpc.is_none();
@@ -32,7 +35,17 @@ impl Work<'_> {
         };
 
         if let Some(network) = network {
-            match self.find_address(&network)? {
+            let address = self.find_address(&network)?;
+            if self.is_twin(&network, address.as_ref())? {
+                let message = format!(
+                    "network {} and its address stay in CloudStack, since another cluster's \
+                     objects or VMs use them under the same tag",
+                    network.name
+                );
+                runtime::event(EventType::Warning, "LeftAlone", &message);
+                return Ok(Done(Gone));
+            }
+            match address {
                 Some(address) => ready!(self.release(&address)?),
                 None => ready!(self.await_absence(Sort::Address)?),
             }
@@ -48,6 +61,7 @@ impl Work<'_> {
             Some((vpc, spec)) => ready!(self.delete(Thing::vpc(&spec), &vpc.id, "deleteVPC")?),
             None => ready!(self.await_absence(Sort::Vpc)?),
         }
+        backend::confirm(&self.object.metadata, self.cloud)?;
         Ok(Done(Gone))
     }
 
@@ -59,7 +73,13 @@ impl Work<'_> {
 
     /// For a thing that is not there: waits while the call that makes it may yet do so.
     fn await_absence(&mut self, sort: Sort) -> Result<Progress> {
-        if let Some(name) = tags::claimed(&self.object.metadata, sort).map(str::to_owned) {
+        let spec = &self.object.spec;
+        let name = match sort {
+            Sort::Vpc => spec.vpc().map(|vpc| &*vpc.name),
+            Sort::Network => Some(&*spec.name),
+            Sort::Address => tags::claimed(&self.object.metadata, sort),
+        };
+        if let Some(name) = name.map(str::to_owned) {
             let thing = Thing::new(sort, &name);
             if self.journal.tried(&thing.creation()) {
                 ready!(self.journal.certain()?);
@@ -73,9 +93,8 @@ impl Work<'_> {
     fn leave(&mut self, thing: Thing, id: &str) -> Result<Progress<bool>> {
         let tags = self.tags(thing, id)?;
         if tags.clusters().next().is_some() {
-            let cluster_tag = ready!(self.cluster_tag(&tags)?);
-            if tags.has(&cluster_tag) {
-                return self.untag(thing, id, &cluster_tag);
+            if let Some(own) = self.cluster_tag(&tags)?.filter(|own| tags.has(own)) {
+                return self.untag(thing, id, &own);
             }
             self.drop_claim(thing);
             return Ok(Done(false));
@@ -101,14 +120,6 @@ impl Work<'_> {
         }
         let call = Call::new("disassociateIpAddress").with("id", id);
         (self.journal).change(self.object, &format!("release {thing}"), &call)
-    }
-
-    /// No tag says so of an address that upstream's controller made.
-    fn serves_another(&self, address: &PublicAddress) -> Result<bool> {
-        let users = Api::<IsolatedNetwork>::new()
-            .all_namespaces()
-            .field("status.publicIPID", &*address.id);
-        Ok(users.list()?.iter().any(|it| !it.metadata.is_deleting()))
     }
 
     fn delete(&mut self, thing: Thing, id: &str, command: &'static str) -> Result<Progress> {

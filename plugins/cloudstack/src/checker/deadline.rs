@@ -1,0 +1,66 @@
+//! `nodeTimeout`, which applies only to a machine that is known never to have had a Node.
+//!
+//! A move or a restore loses every status, so the absence of a Node there shows nothing. The
+//! machine is therefore annotated when its VM first runs, until it has a Node. The annotation
+//! holds the machine's UID, which makes it void on an object that was made anew.
+
+use std::time::Duration;
+
+use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::runtime::{self, Lease};
+use capwasm_sdk::{Result, pass, secs, time};
+
+use crate::kinds::CloudStackMachine;
+use crate::settings::{self, Settings};
+
+const AWAITS_NODE: &str = "cloudstack.capwasm.cluster.x-k8s.io/awaits-node";
+
+pub fn timeout() -> Result<Option<Duration>> {
+    Ok(pass::settings::<Settings>()?.node_timeout.map(|it| *it))
+}
+
+/// For a machine whose VM runs for the first time.
+pub fn start(machine: &mut Object<CloudStackMachine>) {
+    let uid = machine.metadata.uid.clone();
+    (machine.metadata.annotations).insert(AWAITS_NODE.to_owned(), uid);
+}
+
+/// For a machine that has a Node.
+pub fn lift(machine: &mut Object<CloudStackMachine>) -> Result<()> {
+    if machine.metadata.annotations.remove(AWAITS_NODE).is_some() {
+        runtime::memo_set(&memo_key(machine), &[], Duration::ZERO);
+        Api::new().update(machine)?;
+    }
+    Ok(())
+}
+
+/// The timeout, if the VM has run for longer without a Node.
+pub fn exceeded(machine: &Object<CloudStackMachine>) -> Result<Option<Duration>> {
+    let applies = machine.metadata.annotations.get(AWAITS_NODE) == Some(&machine.metadata.uid);
+    let since = machine.status.instance_state_last_updated.as_deref();
+    let (true, Some(timeout), Some(since)) = (applies, timeout()?, since) else {
+        return Ok(None);
+    };
+    // A restore of etcd can bring back the time before the Node came, and Cluster API must
+    // get its turn to find that again.
+    let is_watched = watched_for(machine)? >= timeout.min(settings::long_period()?);
+    // The timestamp is cut to the second.
+    let is_overdue = runtime::now() > time::parse(since)? + timeout + secs(1);
+    Ok((is_watched && is_overdue).then_some(timeout))
+}
+
+/// How long this process has seen the machine without a Node.
+fn watched_for(machine: &Object<CloudStackMachine>) -> Result<Duration> {
+    let key = memo_key(machine);
+    let since: Duration = match runtime::memo_get(&key) {
+        Some(stored) => serde_json::from_slice(&stored)?,
+        None => runtime::now(),
+    };
+    let lifetime = settings::long_period()? + Lease::LONGEST;
+    runtime::memo_set(&key, &serde_json::to_vec(&since)?, lifetime);
+    Ok(runtime::now().saturating_sub(since))
+}
+
+fn memo_key(machine: &Object<CloudStackMachine>) -> String {
+    format!("awaits-node/{}", machine.metadata.uid)
+}

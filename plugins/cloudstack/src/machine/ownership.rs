@@ -1,0 +1,216 @@
+//! Which VM is a machine's. A name is no proof.
+
+use std::time::Duration;
+
+use capwasm_sdk::kube::{Api, Metadata, Object};
+use capwasm_sdk::{Error, Result, Subject, capi, pass, secs};
+
+use super::{deployment, instance};
+use crate::cloud::Cloud;
+use crate::cloud::items::Vm;
+use crate::cloud::lookup::same_name;
+use crate::journal::{self, Entry};
+use crate::kinds::{CloudStackMachine, FailureDomainSpec, Reference};
+use crate::names::PROVIDER_ID_PREFIX;
+use crate::{backend, mark};
+
+/// How long before its entry's time a deployment may have made its VM: the entry is renewed when
+/// the call fails, up to two minutes later, and the clocks may be five minutes apart.
+const EARLIEST: Duration = secs(7 * 60);
+/// How long after it: the call's signature expires then, by the server's own clock.
+const LATEST: Duration = crate::cloud::SIGNATURE_LIFETIME;
+
+pub fn provider_id(instance_id: &str) -> String {
+    format!("{PROVIDER_ID_PREFIX}{}", instance_id.to_lowercase())
+}
+
+/// Either of the two IDs gives the other, and rules out a second VM. The host's rule that an ID
+/// has one holder covers the provider ID only, so that is claimed before anything else is done.
+pub fn complete_ids(machine: &mut Subject<CloudStackMachine>) -> Result<()> {
+    let spec = &mut machine.spec;
+    if let ("", Some(id)) = (
+        &*spec.instance_id,
+        spec.provider_id.strip_prefix(PROVIDER_ID_PREFIX),
+    ) {
+        spec.instance_id = id.to_owned();
+    }
+    if spec.instance_id.is_empty() || !spec.provider_id.is_empty() {
+        return Ok(());
+    }
+    yield_to_elder(machine)?;
+    pass::set_provider_id(provider_id(&machine.spec.instance_id))?;
+    machine.save()
+}
+
+/// Of the machines that name a VM by its instance ID alone, the oldest has it.
+fn yield_to_elder(machine: &Object<CloudStackMachine>) -> Result<()> {
+    let id = &machine.spec.instance_id;
+    let rank = |object: &Metadata| (object.creation_timestamp.clone(), object.key());
+    let others = Api::<CloudStackMachine>::new()
+        .all_namespaces()
+        .field("spec.instanceID", &**id)
+        .fields(["metadata.creationTimestamp", "spec.providerID"]);
+    for other in others.list()? {
+        if other.spec.provider_id.is_empty() && rank(&other.metadata) < rank(&machine.metadata) {
+            let owner = other.metadata.key();
+            let message = format!("the VM {id} belongs to CloudStackMachine {owner}");
+            return Err(Error::new(mark::NOT_OWNER, message));
+        }
+    }
+    Ok(())
+}
+
+/// Puts a VM on record that is proven to be the machine's.
+pub fn adopt(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Result<()> {
+    pass::set_provider_id(provider_id(id))?;
+    id.clone_into(&mut machine.spec.instance_id);
+    backend::record(&mut machine.metadata, cloud)
+}
+
+/// The VM whose ID the machine has on record, if CloudStack lists it. Another's is an error.
+pub fn recorded(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
+    let vm: Option<Vm> = cloud.get(&machine.spec.instance_id)?;
+    if let Some(vm) = &vm {
+        check(vm)?;
+        backend::record(&mut machine.metadata, cloud)?;
+    }
+    Ok(vm)
+}
+
+/// Looks for a VM that the machine has deployed and not recorded. If the only one of its name
+/// on the network is another's, that is an error.
+///
+/// Call it before opening the journal, which forgets an old call.
+pub fn search(
+    machine: &Object<CloudStackMachine>,
+    domain: &FailureDomainSpec,
+    cloud: &Cloud,
+) -> Result<Option<Vm>> {
+    let name = &machine.metadata.name;
+    let call = journal::entry_for(&machine.metadata, &deployment::step(machine))?;
+    if call.is_some() {
+        backend::confirm(&machine.metadata, cloud)?;
+    }
+    let query = (cloud.query::<Vm>())
+        .with("name", name)
+        .with("zoneid", &domain.zone.id)
+        .with("networkid", &domain.zone.network.id);
+    let mut vms: Vec<Vm> = cloud.all(query)?;
+    vms.retain(|vm| same_name(&vm.name, name) && !vm.is_destroyed());
+    if vms.is_empty() && call.is_some() {
+        instance::confirm_none_named(name, cloud)?;
+        // A spell of empty answers may have begun since the first check.
+        backend::confirm(&machine.metadata, cloud)?;
+    }
+
+    let mut refusal = None;
+    for vm in vms {
+        if call.as_ref().is_some_and(|call| made(call, &vm, machine)) {
+            return Ok(Some(vm));
+        }
+        match check(&vm) {
+            Ok(()) => return Ok(Some(vm)),
+            Err(error) if mark::is_refusal(&error) => refusal = Some(error),
+            Err(error) => return Err(error),
+        }
+    }
+    refusal.map_or(Ok(None), Err)
+}
+
+fn check(vm: &Vm) -> Result<()> {
+    let what = format!("the VM {} ({})", vm.name, vm.id);
+    pass::check_owner(&what, vm.mark(), Some(&provider_id(&vm.id)))
+}
+
+/// Whether a deployment of an earlier release, which carried no mark, has made this VM. That
+/// release deployed only while the network had no VM of the name.
+fn made(call: &Entry, vm: &Vm, machine: &Object<CloudStackMachine>) -> bool {
+    if call.marks || vm.mark().is_some() {
+        return false;
+    }
+    if let Some(id) = &call.id {
+        return *id == vm.id;
+    }
+    let sent = call.sent_at();
+    let window = sent.saturating_sub(EARLIEST)..=sent + LATEST;
+    let owner = machine.metadata.owner(&capi::MACHINE);
+    let is = |wanted: &Reference, id: &str, name: &str| match &*wanted.id {
+        "" => same_name(&wanted.name, name),
+        wanted => wanted.eq_ignore_ascii_case(id),
+    };
+    let spec = &machine.spec;
+    vm.created_at().is_some_and(|time| window.contains(&time))
+        && owner.is_none_or(|owner| owner.name == vm.displayname)
+        && is(&spec.template, &vm.templateid, &vm.templatename)
+        && is(
+            &spec.offering,
+            &vm.serviceofferingid,
+            &vm.serviceofferingname,
+        )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// 2030-01-01T00:00:00Z, in milliseconds.
+    const SENT: u64 = 1_893_456_000_000;
+
+    fn merged<T: serde::de::DeserializeOwned>(mut base: Value, changes: &Value) -> T {
+        for (key, value) in changes.as_object().unwrap() {
+            base[key] = value.clone();
+        }
+        serde_json::from_value(base).unwrap()
+    }
+
+    #[test]
+    fn an_unmarked_deployment_proves_only_a_vm_that_fits_it() {
+        let mut machine = Object::new("web", CloudStackMachine::default());
+        machine.spec.offering.name = "Small".into();
+        machine.spec.template.id = "t1".into();
+        let owner = json!([{
+            "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "name": "m", "uid": "1",
+        }]);
+        machine.metadata.owner_references = serde_json::from_value(owner).unwrap();
+        let fitting = json!({
+            "id": "v1", "name": "web", "displayname": "m", "created": "2030-01-01T05:30:01+0530",
+            "templateid": "t1", "serviceofferingname": "small",
+        });
+        for (call, vm, is_proven) in [
+            (json!({}), json!({}), true),
+            (
+                json!({}),
+                json!({"created": "2029-12-31T16:09:00-0800"}),
+                true,
+            ),
+            (json!({"id": "v1"}), json!({"created": ""}), true),
+            (json!({"id": "v2"}), json!({}), false),
+            (json!({"marks": true}), json!({}), false),
+            (
+                json!({}),
+                json!({"details": {mark::VM_DETAIL: "a/b/1"}}),
+                false,
+            ),
+            (
+                json!({}),
+                json!({"created": "2029-12-31T23:52:00+0000"}),
+                false,
+            ),
+            (
+                json!({}),
+                json!({"created": "2030-01-01T00:10:01+0000"}),
+                false,
+            ),
+            (json!({}), json!({"created": "soon"}), false),
+            (json!({}), json!({"displayname": "web"}), false),
+            (json!({}), json!({"templateid": "t2"}), false),
+            (json!({}), json!({"serviceofferingname": "Large"}), false),
+        ] {
+            let entry: Entry = merged(json!({"sent": SENT}), &call);
+            let found: Vm = merged(fitting.clone(), &vm);
+            assert_eq!(made(&entry, &found, &machine), is_proven, "{call} {vm}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! A CloudStack that cannot be asked, is another one, or answers wrongly for a while.
+
+use super::copying::*;
+
+scenarios!(an_outage_shows_on_the_cluster_and_not_on_its_machines);
+
+async fn an_outage_shows_on_the_cluster_and_not_on_its_machines(flavour: Flavour) {
+    let w = World::empty(flavour).await;
+    w.add_full_cluster(&w).await;
+    w.add_machine("web", json!({})).await;
+    w.wait_ready("web").await;
+    let other = CloudStack::start(Options::default()).await.unwrap();
+    w.sim.edit(|cloud| cloud.add_tenant("ROOT", "stranger"));
+    let (changes, audit) = (w.sim.changes().len(), w.bed.audit());
+    let shows = async |reason: &str| {
+        w.wait_shown(CS_CLUSTER, MAIN, &[&format!("{reason}: the backend")])
+            .await;
+        for name in [CONTROL, "web"] {
+            w.host.run_pass(CS_MACHINE, name).await;
+        }
+    };
+    let clears = async || {
+        if flavour.origin == Origin::Ours {
+            w.wait(CS_CLUSTER, MAIN, |it| it.holds("Ready")).await;
+        }
+    };
+
+    w.sim.stop().await;
+    shows("Unreachable").await;
+    w.sim.resume().await.expect("the same port");
+    clears().await;
+
+    for calls in [Calls::all(), Calls::to(LIST_VMS)] {
+        let empty = w.sim.inject(calls, Effect::AnswerEmpty);
+        empty.wait_hits(3).await;
+        shows("InvalidResponse").await;
+        drop(empty);
+        clears().await;
+    }
+
+    w.sim.edit(|cloud| cloud.rotate_keys(ADMIN));
+    shows("Unauthorized").await;
+    for secret in [other.secret(), w.sim.secret_of("stranger")] {
+        write_secret(&w, CREDENTIALS, secret).await;
+        shows("WrongBackend").await;
+        write_secret(&w, CREDENTIALS, w.sim.secret()).await;
+        clears().await;
+    }
+
+    w.destroy(SECRET, CREDENTIALS).await;
+    shows("SecretNotFound").await;
+    write_secret(&w, CREDENTIALS, w.sim.secret()).await;
+    clears().await;
+
+    let mut writes = audit.matching("patch", CS_MACHINE);
+    writes.retain(|write| !write.body["status"].is_null());
+    assert!(writes.is_empty(), "{writes:#?}");
+    assert_eq!(w.sim.changes()[changes..], []);
+    assert_eq!(other.changes(), []);
+}
+
+#[tokio::test]
+async fn a_deletion_waits_for_the_cloudstack_that_has_what_was_made() {
+    let w = World::empty(Flavour::DEFAULT).await;
+    let other = CloudStack::start(Options::default()).await.unwrap();
+    w.sim.edit(|cloud| cloud.add_tenant("ROOT", "stranger"));
+    let before = w.sim.cloud().holdings();
+    w.add_full_cluster(&w).await;
+    w.add_machine("abandoned", json!({})).await;
+    w.wait_ready("abandoned").await;
+
+    // An administrator can declare an installation lost.
+    write_secret(&w, CREDENTIALS, other.secret()).await;
+    w.wait_reason(CS_CLUSTER, MAIN, "WrongBackend").await;
+    for name in ["abandoned", CONTROL] {
+        w.delete(w.machines(), name).await;
+        w.wait_reason(CS_MACHINE, name, "WrongBackend").await;
+    }
+    let record = "capwasm.cluster.x-k8s.io/backend";
+    w.annotate(CS_MACHINE, "abandoned", record, None).await;
+    w.wait_removed("abandoned").await;
+    w.sim.edit(|cloud| cloud.remove_vm("abandoned"));
+
+    let no_vms = w.sim.inject(Calls::to(LIST_VMS), Effect::AnswerEmpty);
+    let no_volumes = Calls::to("listVolumes");
+    write_secret(&w, CREDENTIALS, w.sim.secret()).await;
+    w.wait_shown(CS_MACHINE, CONTROL, &["list of VMs lacks"])
+        .await;
+    w.annotate(CS_MACHINE, CONTROL, PAUSED, Some("")).await;
+    w.wait(CS_MACHINE, CONTROL, |it| it.holds("Paused")).await;
+    drop(no_vms);
+    let no_volumes = w.sim.inject(no_volumes, Effect::AnswerEmpty);
+    w.annotate(CS_MACHINE, CONTROL, PAUSED, None).await;
+    w.wait_shown(CS_MACHINE, CONTROL, &["no volume"]).await;
+    drop(no_volumes);
+    w.wait_removed(CONTROL).await;
+
+    let nothing = w.sim.inject(Calls::all(), Effect::AnswerEmpty);
+    w.delete(w.clusters(), MAIN).await;
+    let children = [(ISOLATED_NETWORK, MAIN_NETWORK), (AFFINITY_GROUP, GROUP)];
+    for (kind, name) in children {
+        w.wait_reason(kind, name, "InvalidResponse").await;
+    }
+    write_secret(&w, CREDENTIALS, other.secret()).await;
+    for (kind, name) in children {
+        w.wait_reason(kind, name, "WrongBackend").await;
+    }
+    drop(nothing);
+    write_secret(&w, CREDENTIALS, w.sim.secret_of("stranger")).await;
+    for (kind, name) in children {
+        w.wait_shown(kind, name, &["WrongBackend", "stranger"])
+            .await;
+    }
+    write_secret(&w, CREDENTIALS, w.sim.secret()).await;
+    w.wait_gone(w.clusters(), MAIN).await;
+    assert_eq!(w.sim.cloud().holdings(), before);
+}
+
+#[tokio::test]
+async fn an_empty_list_does_not_hide_the_vm_of_an_unanswered_deployment() {
+    let w = World::start(Flavour::DEFAULT).await;
+    let reply = w.sim.inject(Calls::to(DEPLOY), Effect::HoldReply);
+    w.add_machine("web", json!({})).await;
+    reply.wait_hits(1).await;
+    let empty = w.sim.inject(Calls::to(LIST_VMS), Effect::AnswerEmpty);
+    w.sim.stop().await;
+    w.sim.resume().await.expect("the same port");
+    w.delete(w.machines(), "web").await;
+    w.wait(CS_MACHINE, "web", |machine| {
+        machine.text("/status/reason").contains("list of VMs lacks")
+    })
+    .await;
+    drop((reply, empty));
+    w.wait_removed("web").await;
+    assert_eq!(w.vm_names(), [""; 0]);
+}
