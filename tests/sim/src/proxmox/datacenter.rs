@@ -1,6 +1,9 @@
 //! Everything that the cluster holds. Methods that name something missing panic.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::SystemTime,
+};
 
 use bytes::Bytes;
 
@@ -19,6 +22,8 @@ pub struct Datacenter {
     pub pools: BTreeSet<String>,
     /// By ID, which is `user@realm!name`.
     pub tokens: BTreeMap<String, Token>,
+    /// The PEM of `pve-root-ca.pem`, which all nodes share. Each simulator has its own.
+    pub root_ca: String,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +51,8 @@ pub struct Iso {
     /// Such as `user-data-102.iso`.
     pub name: String,
     pub bytes: Bytes,
+    /// Lists show it as `ctime`, cut to the second.
+    pub written: SystemTime,
 }
 
 /// What a client could leak or harm. Compare one from before with one from after.
@@ -138,6 +145,7 @@ impl Datacenter {
             storage: storage.into(),
             name: name.into(),
             bytes: Bytes::copy_from_slice(bytes),
+            written: SystemTime::now(),
         };
         self.isos.retain(|old| !old.is(node, &iso.volume()));
         self.isos.push_mut(iso)

@@ -8,7 +8,7 @@
 //! | About | Reads | Changes |
 //! |---|---|---|
 //! | The cluster | `version`, `nextid`, `resources` | |
-//! | A node | `node-status`, `list-qemu`, `list-lxc`, `task-status` | |
+//! | A node | `node-status`, `certificates`, `list-qemu`, `list-lxc`, `task-status` | |
 //! | A VM | `get-config`, `status` | `clone`, `set-config`, `resize`, `start`, `stop`, `resume`, `destroy` |
 //! | Its agent | `agent-osinfo`, `agent-exec`, `agent-exec-status` | |
 //! | Storage | `list-storage`, `list-content` | `upload`, `delete-volume` |
@@ -65,7 +65,9 @@ impl Proxmox {
         let address = options.listen;
         let server = Arc::new(Server::new(world::build(), options));
         let listener = Listener::start(address, true, server.clone()).await?;
-        Ok(Self { listener, server })
+        let sim = Self { listener, server };
+        sim.edit(|dc| dc.root_ca = sim.ca_pem().into());
+        Ok(sim)
     }
 
     pub fn address(&self) -> SocketAddr {

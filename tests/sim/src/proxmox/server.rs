@@ -176,7 +176,9 @@ impl Server {
             params,
             token,
         } = admitted;
-        if let Some(node) = params.text("node") {
+        // Every handler would be run for `localhost`, but only this one needs no node's name.
+        let is_local = |node: &&str| *node == "localhost" && endpoint.command == "certificates";
+        if let Some(node) = params.text("node").filter(|node| !is_local(node)) {
             forward(&self.state.lock().dc, node)?;
         }
         endpoint.verify(params)?;

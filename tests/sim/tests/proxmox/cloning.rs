@@ -40,6 +40,20 @@ async fn a_clone_waits_locked_and_nameless_beside_its_template() {
 }
 
 #[tokio::test]
+async fn a_clone_inherits_the_description_unless_it_is_given_one() {
+    let sim = Sim::start().await;
+    sim.edit(|dc| _ = dc.guest_mut(TEMPLATE).set("description", "inherited"));
+    for (id, option, expected) in [
+        (200, "", "inherited"),
+        (201, "&description=", "inherited"),
+        (202, "&description=own", "own"),
+    ] {
+        assert_eq!(sim.run(CLONE, &format!("newid={id}{option}")).await, "OK");
+        assert_eq!(sim.guest(id).get("description"), Some(expected));
+    }
+}
+
+#[tokio::test]
 async fn an_impossible_clone_is_refused_at_once() {
     let sim = Sim::start().await;
     sim.edit(|dc| {

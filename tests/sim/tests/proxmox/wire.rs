@@ -159,3 +159,18 @@ async fn the_cluster_has_a_quorum_while_most_nodes_are_online() {
         );
     }
 }
+
+#[tokio::test]
+async fn the_root_certificate_is_shared_by_the_nodes_and_by_no_other_installation() {
+    let (sim, other) = (Sim::start().await, Sim::start().await);
+    sim.edit(|dc| dc.token_mut(TOKEN).lacks.insert("Sys.Audit"));
+    let fingerprint = async |sim: &Sim, node: &str| {
+        let listed = sim.get(&format!("/nodes/{node}/certificates/info")).await;
+        assert_eq!(listed.data()[0]["filename"], "pve-root-ca.pem");
+        listed.data()[0]["fingerprint"].as_str().unwrap().to_owned()
+    };
+    let own = fingerprint(&sim, "localhost").await;
+    assert_eq!(own.split(':').count(), 32);
+    assert_eq!(fingerprint(&sim, "pve3").await, own);
+    assert_ne!(fingerprint(&other, "localhost").await, own);
+}

@@ -43,7 +43,7 @@ const FAULT_HELP: &str = "\
 Make calls go wrong, such as clone=lose-reply,times=1
 
 CALLS is `changing`, `all` or one of:
-  version nextid resources node-status list-qemu list-lxc task-status
+  version nextid resources node-status certificates list-qemu list-lxc task-status
   clone get-config set-config resize status start stop resume destroy
   agent-osinfo agent-exec agent-exec-status
   list-storage list-content upload delete-volume

@@ -42,7 +42,12 @@ pub fn start(cx: &mut Context) -> Result<Answer> {
 
     let unfinished = Guest {
         node: node.into(),
-        config: [("lock".into(), "clone".into())].into(),
+        config: [
+            ("lock", "clone"),
+            ("description", " qmclone temporary file"),
+        ]
+        .map(|(option, value)| (option.into(), value.into()))
+        .into(),
         pool: None,
         ..clone.clone()
     };
@@ -137,7 +142,7 @@ fn copy(cx: &Context, source: &Guest) -> Guest {
         .unset("template")
         .set("name", params.text("name").unwrap_or(&unnamed))
         .set("smbios1", &format!("uuid={}", properties::new_uuid()));
-    if let Some(description) = params.text("description") {
+    if let Some(description) = params.text("description").filter(|it| !it.is_empty()) {
         clone.set("description", description.trim_end());
     }
     for (option, value) in &source.config {

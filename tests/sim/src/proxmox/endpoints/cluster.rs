@@ -1,5 +1,7 @@
 //! Reads about the cluster and its nodes.
 
+use ring::digest::{SHA256, digest};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 
 use super::context::{Answer, Context, data};
@@ -101,6 +103,17 @@ pub fn node_status(cx: &mut Context) -> Result<Answer> {
     let running = guests.filter(|guest| guest.node == cx.node() && guest.power != Power::Stopped);
     let used = total.min(running.map(|guest| guest.memory_mib() << 20).sum());
     data(json!({ "memory": { "total": total, "used": used, "free": total - used } }))
+}
+
+/// Any token may read it. A real node also lists the certificates that it serves.
+pub fn certificates(cx: &mut Context) -> Result<Answer> {
+    let pem = &cx.state.dc.root_ca;
+    let readable = CertificateDer::from_pem_slice(pem.as_bytes()).ok();
+    data(Value::from_iter(readable.map(|certificate| {
+        let hash = digest(&SHA256, &certificate);
+        let pairs = Vec::from_iter(hash.as_ref().iter().map(|byte| format!("{byte:02X}")));
+        json!({ "filename": "pve-root-ca.pem", "fingerprint": pairs.join(":"), "pem": pem })
+    })))
 }
 
 pub fn vms(cx: &mut Context) -> Result<Answer> {

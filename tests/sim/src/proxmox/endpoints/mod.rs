@@ -36,6 +36,7 @@ pub static ALL: &[Endpoint] = &[
     at("nextid", "GET cluster/nextid", cluster::NEXT_ID, cluster::next_id),
     at("resources", "GET cluster/resources", cluster::RESOURCES, cluster::resources),
     at("node-status", "GET N/status", &[], cluster::node_status),
+    at("certificates", "GET N/certificates/info", &[], cluster::certificates),
     at("list-qemu", "GET N/qemu", &[], cluster::vms),
     at("list-lxc", "GET N/lxc", &[], cluster::containers),
     at("task-status", "GET N/tasks/{upid}/status", &[], cluster::task_status),

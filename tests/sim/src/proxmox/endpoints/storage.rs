@@ -1,5 +1,7 @@
 //! Storages, and the ISOs in them.
 
+use std::time::UNIX_EPOCH;
+
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA384, SHA512, digest};
 use serde_json::{Value, json};
 
@@ -70,7 +72,11 @@ pub fn content(cx: &mut Context) -> Result<Answer> {
     let isos = cx.state.dc.isos.iter();
     let isos = isos.filter(|iso| wanted && iso.storage == name && iso.is_on(cx.node()));
     data(Value::from_iter(isos.map(|iso| {
-        json!({ "volid": iso.volume(), "content": "iso", "format": "iso", "size": iso.bytes.len() })
+        let written = iso.written.duration_since(UNIX_EPOCH).unwrap_or_default();
+        json!({
+            "volid": iso.volume(), "content": "iso", "format": "iso", "size": iso.bytes.len(),
+            "ctime": written.as_secs(),
+        })
     })))
 }
 
