@@ -7,6 +7,7 @@
 //! `kinds`, and what it does differently asks a `Version`.
 
 mod api;
+mod backend;
 mod cluster;
 mod kinds;
 mod machine;
@@ -52,6 +53,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
 fn permissions(settings: &Settings) -> Permissions {
     use Verb::{Create, Get, List, Patch};
 
+    // `patch` only takes back the finalizer and the owners that were set on them earlier.
     let mut secrets = Rule::of::<Secret>(&[Get, Patch]);
     if settings.cross_namespace {
         secrets = secrets.namespaces(&["*"]);

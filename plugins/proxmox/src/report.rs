@@ -13,31 +13,8 @@ pub const MACHINE_CONDITIONS: [&str; 2] = ["VMProvisioned", "VirtualMachineProvi
 pub const TIDYING: &str = "RemovingBootstrapData";
 const HALTED: &str = "VMProvisionFailed";
 
-/// What ends a machine's provisioning for good. The names are upstream's.
-#[derive(Clone, Copy)]
-pub enum Fatal {
-    InsufficientResources,
-    TemplateNotFound,
-    BootstrapFailed,
-    UnknownMachine,
-}
-
-impl Fatal {
-    const REASONS: [&str; 4] = [
-        "InsufficientResources",
-        "VMTemplateNotFound",
-        "BootstrapFailed",
-        "UnkownMachine",
-    ];
-
-    pub fn because(self, message: impl Into<String>) -> Error {
-        Error::no_retry(Self::REASONS[self as usize], message)
-    }
-
-    pub fn is(error: &Error) -> bool {
-        Self::REASONS.contains(&error.reason())
-    }
-}
+/// The one cause that ends a machine's provisioning permanently, as cloud-init runs only once.
+pub const BOOTSTRAP_FAILED: &str = "BootstrapFailed";
 
 /// The machine's main condition, as the last pass left it.
 pub fn last(machine: &Object<ProxmoxMachine>) -> Option<Condition> {
@@ -45,23 +22,27 @@ pub fn last(machine: &Object<ProxmoxMachine>) -> Option<Condition> {
     machine.condition(Version::of(machine).pick(old, new))
 }
 
-/// Repeats the failure that has halted a machine, if one has.
-pub fn check_not_halted(machine: &Object<ProxmoxMachine>) -> Result<()> {
+/// Whether the last pass, or the original provider, showed a failed task or gave up.
+pub fn shows_failed_step(machine: &Object<ProxmoxMachine>) -> bool {
+    last(machine).is_some_and(|it| [HALTED, "TaskFailure", "TaskFailed"].contains(&&*it.reason))
+}
+
+/// Repeats the failure that has halted a machine, if one has. Earlier releases and the original
+/// provider also gave up for causes that can pass, and such a failure is taken back.
+pub fn check_not_halted(machine: &mut Object<ProxmoxMachine>) -> Result<()> {
     let shown = last(machine).filter(|shown| shown.reason == HALTED && !shown.is_true());
-    let shown = shown.map(|shown| shown.message);
-    let failure = ["status.failureMessage", "status.failureReason"]
-        .iter()
-        .find_map(|path| {
-            machine
-                .field(path)?
-                .as_str()
-                .filter(|text| !text.is_empty())
-        });
-    let message = match Version::of(machine) {
-        Version::V1Alpha1 => failure.map(|failure| shown.unwrap_or_else(|| failure.to_owned())),
-        Version::V1Alpha2 => shown,
-    };
-    message.map_or(Ok(()), |message| Err(Error::no_retry(HALTED, message)))
+    if let Some(shown) = shown.filter(|shown| shown.message.starts_with(BOOTSTRAP_FAILED)) {
+        return Err(Error::no_retry(HALTED, shown.message));
+    }
+    let status = &mut machine.status;
+    if status.failure_reason.as_deref() == Some(BOOTSTRAP_FAILED) {
+        let cause = status.failure_message.as_deref().unwrap_or_default();
+        let message = format!("{BOOTSTRAP_FAILED}: {cause}");
+        return Err(Error::no_retry(HALTED, message));
+    }
+    status.failure_reason = None;
+    status.failure_message = None;
+    Ok(())
 }
 
 pub fn machine<T>(
@@ -70,7 +51,7 @@ pub fn machine<T>(
 ) -> Result<Progress<T>> {
     let version = Version::of(machine);
     let result = match result {
-        Err(error) if Fatal::is(&error) => {
+        Err(error) if error.reason() == BOOTSTRAP_FAILED => {
             if version == Version::V1Alpha1 {
                 pass::set_terminal_failure(error.reason(), error.to_string())?;
             }

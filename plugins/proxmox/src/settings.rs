@@ -48,12 +48,17 @@ pub fn period() -> Result<Duration> {
     Ok(*pass::settings::<Settings>()?.poll_period)
 }
 
+/// How often a cluster asks whether Proxmox answers. That is one small request.
+pub fn probe_period() -> Result<Duration> {
+    Ok(period()? * 3)
+}
+
 /// How long a failed task, or a request that went unanswered, is left alone.
 pub fn long_period() -> Result<Duration> {
     Ok(period()? * 6)
 }
 
-/// How long a node may be silent before what it holds is given up.
+/// How long a deletion waits for a silent node, or for a VM that nothing can place.
 pub fn patience() -> Result<Duration> {
     Ok(period()? * 60)
 }

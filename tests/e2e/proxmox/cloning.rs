@@ -15,7 +15,7 @@ async fn a_clone_has_the_template_and_hardware_asked_for(flavour: Flavour) {
     w.sim.edit(furnish);
     tokio::join!(
         selectors_find_one_template(&w),
-        a_failure_halts_all_but_deletion(&w),
+        a_template_may_come_late(&w),
         options_reach_the_clone(&w),
         hardware_is_set_once(&w),
         what_matches_is_left_alone(&w),
@@ -67,9 +67,8 @@ async fn selectors_find_one_template(w: &World) {
         let policy = json!({"templateSelector": {"matchPolicy": policy}});
         w.add_machine(name, merged(selecting(tags), policy)).await;
         let Some(template) = template else {
-            w.wait_failed(name, "VMTemplateNotFound").await;
-            assert_eq!(w.changes_to(name), [""; 0]);
-            return;
+            w.wait_held_up(name, "VMTemplateNotFound").await;
+            return w.remove_machine(name).await;
         };
         w.wait_ready(name).await;
         let clones = w.calls_about(name, "clone");
@@ -79,16 +78,23 @@ async fn selectors_find_one_template(w: &World) {
     join_all(cases.into_iter().map(check)).await;
 }
 
-async fn a_failure_halts_all_but_deletion(w: &World) {
-    w.add_machine("halted", selecting(&["late"])).await;
-    w.wait_failed("halted", "VMTemplateNotFound").await;
+/// It was made from a machine's VM, and so has that machine's mark among its notes.
+async fn a_template_may_come_late(w: &World) {
+    w.add_machine("patient", selecting(&["late"])).await;
+    w.wait_held_up("patient", "VMTemplateNotFound").await;
     w.sim.edit(|dc| {
-        dc.add_template(930, NODES[0], "late", &["late"]);
+        dc.add_template(930, NODES[0], "late", &["late"])
+            .set("description", "golden\n\ncapwasm mark of VM 930: a/b/01");
     });
-    let machine = w.after_pass("halted").await;
-    assert_eq!(machine.reason(w.vm_condition()), "VMProvisionFailed");
-    w.remove_machine("halted").await;
-    assert_eq!(w.changes_to("halted"), [""; 0]);
+    let machine = w.wait_ready("patient").await;
+    assert_described(w, &machine, "golden");
+}
+
+#[track_caller]
+fn assert_described(w: &World, machine: &Object, notes: &str) {
+    let (vm, mark) = (w.vm(machine.name()), machine.annotation(MARK).unwrap());
+    let expected = format!("{notes}\n\ncapwasm mark of VM {}: {mark}", vm.id);
+    assert_eq!(vm.get("description"), Some(&*expected));
 }
 
 async fn options_reach_the_clone(w: &World) {
@@ -99,7 +105,7 @@ async fn options_reach_the_clone(w: &World) {
     });
     w.add_machine("full", spec).await;
     w.add_machine("linked", json!({"full": false})).await;
-    w.wait_ready("full").await;
+    let machine = w.wait_ready("full").await;
     w.wait_ready("linked").await;
 
     let clone = w.calls_about("full", "clone").remove(0);
@@ -109,7 +115,7 @@ async fn options_reach_the_clone(w: &World) {
     );
     let vm = w.vm("full");
     assert_eq!(vm.pool.as_deref(), Some(POOL));
-    assert_eq!(vm.get("description").map(str::trim), Some(description));
+    assert_described(w, &machine, description);
     assert_eq!(vm.boots[0].iso.as_ref().expect("an ISO").storage, "c-isos");
     assert_eq!(w.calls_about("linked", "clone")[0].param("full"), Some("0"));
 }

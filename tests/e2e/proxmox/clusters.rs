@@ -113,7 +113,7 @@ async fn a_cluster_gets_its_pools_once_every_gate_is_open(flavour: Flavour) {
     let cluster = w.wait(kind, MAIN, |cluster| cluster.holds("Ready")).await;
     assert_eq!(cluster["status"][listed], both);
     assert_left_alone(&w, "foreign").await;
-    assert_eq!(w.sim.calls(), []);
+    w.assert_only_probed();
 }
 
 #[tokio::test]
@@ -174,5 +174,5 @@ async fn a_deleted_cluster_waits_for_its_owner_and_its_machines(flavour: Flavour
     w.annotate(kind, "infra", PAUSED, None).await;
     w.wait_gone(w.clusters(), MAIN).await;
     w.wait_list(POOL, <[_]>::is_empty).await;
-    assert_eq!(w.sim.calls(), []);
+    w.assert_only_probed();
 }

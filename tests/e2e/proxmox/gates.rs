@@ -33,7 +33,7 @@ async fn a_machine_waits_for_its_owners_and_while_paused(flavour: Flavour) {
         })
         .await;
         add_orphan(&w, "barrier").await;
-        assert_eq!(w.sim.calls(), []);
+        w.assert_only_probed();
     })
     .await;
     w.wait_ready("web").await;

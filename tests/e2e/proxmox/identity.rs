@@ -9,7 +9,9 @@ scenarios!(v1beta2: provisioning_resumes_from_every_stage_of_the_original);
 
 async fn a_machine_knows_its_own_vm_from_any_other(flavour: Flavour) {
     let w = World::start(flavour).await;
-    let names = ["moved", "vanished", "replaced", "imitated", "new", "joined"];
+    let names = [
+        "moved", "vanished", "replaced", "imitated", "ousted", "new", "joined",
+    ];
     for name in names {
         w.add_machine(name, json!({})).await;
     }
@@ -20,6 +22,7 @@ async fn a_machine_knows_its_own_vm_from_any_other(flavour: Flavour) {
         a_vanished_vm_is_not_replaced(&w),
         a_foreign_vm_is_left_alone(&w, "replaced", "stranger"),
         a_foreign_vm_is_left_alone(&w, "imitated", "imitated"),
+        a_vm_may_come_back_and_its_own_iso_goes_in_any_case(&w),
         an_emptied_status_is_rebuilt(&w, "new"),
         an_emptied_status_is_rebuilt(&w, "joined"),
     );
@@ -58,10 +61,31 @@ async fn a_foreign_vm_is_left_alone(w: &World, name: &str, other: &str) {
         (vm.set("tags", ISO_TAG).clone(), iso)
     });
     w.after_pass(name).await;
-    w.wait_failed(name, "UnkownMachine").await;
+    assert_not_failed(&w.wait_shown(name, "NotOwner", &[&iso_name(id)]).await);
     w.remove_machine(name).await;
+    let warning = w.wait_event(w.px_machines(), name, "ISONotRemoved").await;
+    assert_mentions(warning.text("/message"), &[&iso.volume(), NODES[0]]);
     assert_eq!(w.vm(other), vm);
     assert!(w.holdings().isos.contains(&iso));
+}
+
+async fn a_vm_may_come_back_and_its_own_iso_goes_in_any_case(w: &World) {
+    let own = w.vm("ousted");
+    let id = own.id;
+    let usurper = w.sim.edit(|dc| dc.add_vm(id, NODES[1], "usurper").clone());
+    assert_eq!(
+        w.after_pass("ousted").await.reason(w.vm_condition()),
+        "NotOwner"
+    );
+    w.sim.edit(|dc| dc.guests.insert(id, own));
+    w.wait_machine("ousted", |machine| machine.holds("Ready"))
+        .await;
+
+    w.sim.edit(|dc| dc.guests.insert(id, usurper.clone()));
+    w.remove_machine("ousted").await;
+    assert_eq!(w.vm("usurper"), usurper);
+    let isos = w.holdings().isos;
+    assert!(isos.iter().all(|iso| iso.name != iso_name(id)), "{isos:?}");
 }
 
 async fn an_emptied_status_is_rebuilt(w: &World, name: &str) {

@@ -61,7 +61,7 @@ async fn a_dead_node_halts_no_machine_and_holds_no_deletion(w: &World) {
         dc.node_mut(dead).online = false;
     });
     w.add_machine("choosy", selecting(&["remote"])).await;
-    assert_not_failed(&w.wait_shown("choosy", "CloningFailed", &["template"]).await);
+    w.wait_held_up("choosy", "VMTemplateNotFound").await;
 
     w.remove_machine("evacuated").await;
     assert!(!w.has_vm("evacuated"));

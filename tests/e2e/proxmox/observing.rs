@@ -71,6 +71,20 @@ impl World {
         .await;
     }
 
+    /// Waits until a ProxmoxMachine waits for this reason, which must not be a permanent failure.
+    pub async fn wait_held_up(&self, name: &str, reason: &str) {
+        assert_not_failed(&self.wait_shown(name, reason, &[]).await);
+        assert_eq!(self.changes_to(name), [""; 0]);
+    }
+
+    /// Checks that nothing but a cluster's question of who answers has reached the simulator.
+    #[track_caller]
+    pub fn assert_only_probed(&self) {
+        let mut calls = self.sim.calls();
+        calls.retain(|call| call.command != "certificates");
+        assert_eq!(calls, []);
+    }
+
     /// Returns a ProxmoxMachine as a whole new pass over it has left it.
     pub async fn after_pass(&self, name: &str) -> Object {
         self.host.run_pass(self.px_machines(), name).await;

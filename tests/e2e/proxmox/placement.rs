@@ -5,6 +5,7 @@ use super::{observing::*, world::*};
 scenarios!(upstream_shapes: a_machine_gets_a_node_with_room_and_a_free_id);
 
 const GIB: u64 = 1024;
+const NO_ROOM: &str = "InsufficientResources";
 
 async fn a_machine_gets_a_node_with_room_and_a_free_id(flavour: Flavour) {
     let w = World::start(flavour).await;
@@ -67,11 +68,14 @@ async fn guests_and_unfinished_clones_take_memory(w: &World) {
     w.add_machine("fits", spec.clone()).await;
     cloning.wait_hits(1).await;
     w.add_machine("too-many", spec).await;
-    w.wait_failed("too-many", "InsufficientResources").await;
-    assert_eq!(w.changes_to("too-many"), [""; 0]);
+    w.wait_held_up("too-many", NO_ROOM).await;
     cloning.lift();
     w.wait_ready("fits").await;
     assert_eq!(w.vm("fits").node, "library");
+
+    w.sim.edit(|dc| dc.guests.remove(&800));
+    w.wait_ready("too-many").await;
+    assert_eq!(w.vm("too-many").node, "busy");
 }
 
 /// On a node of 4 GiB that has promised 6 to the guest with this ID.
@@ -85,7 +89,7 @@ async fn memory_can_be_overcommitted(w: &World, name: &str, percent: u32, room: 
     let greedy = format!("{name}-greedy");
     w.add_machine_to(name, &greedy, json!({"memoryMiB": room + 8}), json!({}))
         .await;
-    w.wait_failed(&greedy, "InsufficientResources").await;
+    w.wait_held_up(&greedy, NO_ROOM).await;
     let spec = json!({"memoryMiB": room});
     assert_eq!(place(w, name, name, spec, json!({})).await, name);
 }
@@ -122,5 +126,7 @@ async fn a_range_gives_its_lowest_free_id(w: &World) {
         assert_eq!(vm_id(&w.wait_ready(name).await), id);
     }
     w.add_machine("beyond", range).await;
-    w.wait_failed("beyond", "InsufficientResources").await;
+    w.wait_held_up("beyond", NO_ROOM).await;
+    w.sim.edit(|dc| dc.guests.remove(&500));
+    assert_eq!(vm_id(&w.wait_ready("beyond").await), 500);
 }

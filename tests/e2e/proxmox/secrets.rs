@@ -4,16 +4,6 @@ use super::wiring::*;
 
 scenarios!(upstream_shapes: a_secret_may_come_late_and_is_held_until_its_last_cluster_goes);
 
-const FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
-
-fn owners(secret: &Object) -> Vec<&str> {
-    let owners = secret.items("/metadata/ownerReferences");
-    assert!(owners.iter().all(|owner| owner["controller"] != true));
-    let mut names = Vec::from_iter(owners.iter().filter_map(|owner| owner["name"].as_str()));
-    names.sort_unstable();
-    names
-}
-
 async fn a_secret_may_come_late_and_is_held_until_its_last_cluster_goes(flavour: Flavour) {
     let w = World::empty_with(flavour, Options::default(), never_polling()).await;
     let vault = w.add_namespace("vault").await;
@@ -35,30 +25,23 @@ async fn a_secret_may_come_late_and_is_held_until_its_last_cluster_goes(flavour:
         w.wait_cluster_shown(name, missing).await;
     }
 
-    let keeper = w.create(CONFIG_MAP, "keeper", json!({})).await;
-    let owner =
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "keeper", "uid": keeper.uid()});
-    let secret = json!({"metadata": {"ownerReferences": [owner]}, "stringData": w.sim.secret()});
-    w.create(SECRET, "late", secret).await;
+    write_secret(&w, "late", w.sim.secret()).await;
     for name in ["one", "two", "far", "farther"] {
         let cluster = w.wait_provisioned(name).await;
         assert_eq!(cluster.text("/status/failureReason"), "");
     }
-    let late = w.get(SECRET, "late").await;
-    assert_eq!(owners(&late), ["keeper", "one", "two"]);
-    assert_eq!(late.finalizers(), [FINALIZER]);
-    let remote = vault.get(SECRET, "remote").await;
-    assert_eq!(owners(&remote), [""; 0]);
-    assert_eq!(remote.finalizers(), [FINALIZER]);
-
-    for (leaving, are_held) in [(["one", "far"], true), (["two", "farther"], false)] {
+    for (leaving, finalizers) in [
+        (&[][..], &[HELD_BY_HOST][..]),
+        (&["one", "far"], &[HELD_BY_HOST]),
+        (&["two", "farther"], &[]),
+    ] {
         for name in leaving {
             w.remove_cluster(name).await;
         }
         for (api, name) in [(&*w, "late"), (&vault, "remote")] {
-            let secret = api.get(SECRET, name).await;
-            let is_held = secret.finalizers() == [FINALIZER];
-            assert_eq!(is_held, are_held, "{secret:?}");
+            let secret = (api.wait(SECRET, name, |it| it.finalizers() == finalizers)).await;
+            assert!(!secret.is_terminating(), "{secret:?}");
+            assert_eq!(secret.owner("ProxmoxCluster"), None);
         }
     }
 
@@ -69,7 +52,7 @@ async fn a_secret_may_come_late_and_is_held_until_its_last_cluster_goes(flavour:
     w.add_cluster(MAIN, json!({})).await;
     w.add_machine("own", json!({})).await;
     w.wait_ready("own").await;
-    assert_eq!(site.calls(), []);
+    assert_eq!(site.changes(), []);
     let calls = w.sim.changes().len();
     w.add_machine_to("none", "shared", json!({}), json!({}))
         .await;
@@ -77,6 +60,35 @@ async fn a_secret_may_come_late_and_is_held_until_its_last_cluster_goes(flavour:
     assert_ne!(site.changes(), []);
     assert_eq!(w.sim.changes().len(), calls);
 
+    // Credentials that are deleted first last as long as they are needed.
+    w.delete(SECRET, CREDENTIALS).await;
     w.remove_cluster(MAIN).await;
+    assert!(!w.has_vm("own"));
     w.wait_gone(SECRET, CREDENTIALS).await;
+}
+
+#[tokio::test]
+async fn a_namespace_that_is_deleted_at_once_strands_nothing() {
+    let w = World::empty(Flavour::DEFAULT).await;
+    let before = w.holdings();
+    let tenant = w.add_tenant("doomed").await;
+    let manifest = json!({"spec": w.machine_spec(json!({}))});
+    let task = w.spoil("cloning", "clone", Effect::HoldTask);
+    for name in ["ready", "cloning"] {
+        w.add_machine_in(&tenant, name, manifest.clone()).await;
+    }
+    (tenant.wait(w.px_machines(), "ready", |it| it.holds("Ready"))).await;
+    task.wait_hits(1).await;
+
+    w.delete(NAMESPACE, tenant.namespace()).await;
+    for (kind, name) in [
+        (SECRET, CREDENTIALS),
+        (w.px_clusters(), MAIN),
+        (w.px_machines(), "cloning"),
+    ] {
+        tenant.wait(kind, name, Object::is_terminating).await;
+    }
+    task.lift();
+    w.wait_gone(NAMESPACE, tenant.namespace()).await;
+    assert_eq!(w.holdings(), before);
 }

@@ -22,6 +22,11 @@ pub use crate::cloudstack::world::{assert_controlled_by, control_plane, merged, 
 
 pub const MACHINE_FINALIZER: &str = "proxmoxmachine.infrastructure.cluster.x-k8s.io";
 
+/// The host's annotations. The last is also its finalizer on a Secret.
+pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
+pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
+pub const HELD_BY_HOST: &str = "capwasm.cluster.x-k8s.io/credentials";
+
 /// The Cluster that [`World::start`] makes.
 pub const MAIN: &str = "main";
 /// The Secret with the simulator's address, token and authority.
@@ -111,6 +116,24 @@ impl World {
         self.capi.add_cluster(self, name, kind).await;
     }
 
+    /// Another namespace, with a Cluster [`MAIN`] and credentials for the same simulator.
+    pub async fn add_tenant(&self, namespace: &str) -> Api {
+        let (api, kind) = (self.add_namespace(namespace).await, self.px_clusters());
+        write_secret(&api, CREDENTIALS, self.sim.secret()).await;
+        api.create(kind, MAIN, json!({"spec": cluster_spec(json!({}))}))
+            .await;
+        self.capi.add_cluster(&api, MAIN, kind).await;
+        api.wait(kind, MAIN, |cluster| cluster.holds("Ready")).await;
+        api
+    }
+
+    /// A ProxmoxMachine from this manifest, and its Machine, in a tenant's namespace.
+    pub async fn add_machine_in(&self, tenant: &Api, name: &str, manifest: Value) {
+        let kind = self.px_machines();
+        tenant.create(kind, name, manifest).await;
+        (self.capi.add_machine(tenant, MAIN, name, kind, json!({}))).await;
+    }
+
     /// Waits until Cluster API has seen the infrastructure turn ready, and returns
     /// the ProxmoxCluster.
     pub async fn wait_provisioned(&self, name: &str) -> Object {
@@ -177,7 +200,7 @@ impl World {
         .await
     }
 
-    /// Waits until a ProxmoxMachine has failed for good, with this `failureReason`
+    /// Waits until a ProxmoxMachine has failed permanently, with this `failureReason`
     /// where its version has one.
     pub async fn wait_failed(&self, name: &str, failure: &str) -> Object {
         let machine = self.wait_shown(name, "VMProvisionFailed", &[failure]).await;

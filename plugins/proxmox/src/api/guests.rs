@@ -14,6 +14,7 @@ use super::{Form, Proxmox, node_path, number};
 pub struct Guest {
     #[serde(deserialize_with = "number::lenient")]
     pub vmid: u64,
+    pub name: String,
     pub node: String,
     #[serde(rename = "type")]
     pub type_: String,

@@ -1,6 +1,7 @@
 //! The API of Proxmox VE.
 
 pub mod credentials;
+pub mod description;
 pub mod guests;
 mod number;
 pub mod storage;
@@ -12,17 +13,17 @@ use std::fmt::Display;
 
 use capwasm_sdk::http::escape;
 use capwasm_sdk::http::{Request, Response};
-use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Code, Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::credentials::Credentials;
-use crate::kinds::ProxmoxCluster;
 
 pub struct Proxmox {
     pub credentials: Credentials,
+    /// What tells this Proxmox cluster, or lone node, from every other.
+    pub installation: String,
     skips_verification: Cell<bool>,
 }
 
@@ -56,12 +57,26 @@ fn node_path(node: &str) -> String {
 }
 
 impl Proxmox {
-    pub fn of(cluster: &Object<ProxmoxCluster>) -> Result<Self> {
-        let credentials = Credentials::of(cluster)?;
-        Ok(Self {
+    /// Asks who answers, which also shows that the token is accepted.
+    pub fn connect(credentials: Credentials) -> Result<Self> {
+        let mut api = Self {
             skips_verification: Cell::new(credentials.insecure == Some(true)),
+            installation: String::new(),
             credentials,
-        })
+        };
+        api.installation = api.root_fingerprint()?;
+        Ok(api)
+    }
+
+    /// Each installation makes a root certificate of its own, which all its nodes share, even if
+    /// they serve others. Reading it needs no privilege, and `localhost` is the node that answers.
+    fn root_fingerprint(&self) -> Result<String> {
+        let path = "/nodes/localhost/certificates/info";
+        let certificates: Vec<Value> = self.get(path, Form::default())?;
+        let mut certificates = certificates.iter();
+        let root = certificates.find(|it| it["filename"] == "pve-root-ca.pem");
+        let fingerprint = root.and_then(|root| root["fingerprint"].as_str());
+        (fingerprint.map(str::to_uppercase)).ok_or_else(|| guests::lacks("its root certificate"))
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str, query: Form) -> Result<T> {

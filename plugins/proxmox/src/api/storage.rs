@@ -2,11 +2,28 @@
 
 use capwasm_sdk::Result;
 use capwasm_sdk::http::escape;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Form, Proxmox, node_path, number};
+
+/// Tells a file from a later one of the same name.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+pub struct FileStamp {
+    /// When it was written, in seconds by its node's clock.
+    #[serde(default, deserialize_with = "number::lenient")]
+    ctime: u64,
+    #[serde(default, deserialize_with = "number::lenient")]
+    size: u64,
+}
+
+impl FileStamp {
+    /// A size alone is shared by many files.
+    pub fn is_distinctive(&self) -> bool {
+        self.ctime != 0
+    }
+}
 
 pub fn volume(storage: &str, file: &str) -> String {
     format!("{storage}:iso/{file}")
@@ -35,14 +52,18 @@ impl Proxmox {
         Ok(names)
     }
 
-    pub fn has_iso(&self, node: &str, storage: &str, file: &str) -> Result<bool> {
+    /// None if there is no such file.
+    pub fn iso(&self, node: &str, storage: &str, file: &str) -> Result<Option<FileStamp>> {
         #[derive(Deserialize)]
         struct Content {
             volid: String,
+            #[serde(flatten)]
+            stamp: FileStamp,
         }
         let path = format!("{}/content", storage_path(node, storage));
         let contents: Vec<Content> = self.get(&path, isos())?;
-        Ok(contents.iter().any(|it| it.volid == volume(storage, file)))
+        let found = contents.iter().find(|it| it.volid == volume(storage, file));
+        Ok(found.map(|it| it.stamp))
     }
 
     /// Returns the task's ID.

@@ -6,8 +6,10 @@ use capwasm_sdk::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::description::Description;
 use super::guests::{lacks, tag_set};
 use super::{Form, Proxmox, node_path, number};
+use crate::names::PROVIDER_ID_PREFIX;
 
 /// A VM on a node, with its configuration as it was read.
 pub struct Vm<'a> {
@@ -77,6 +79,14 @@ impl<'a> Vm<'a> {
 
     pub fn uuid(&self) -> Option<String> {
         Some(self.property("smbios1", "uuid")?.to_lowercase())
+    }
+
+    pub fn provider_id(&self) -> Option<String> {
+        Some(format!("{PROVIDER_ID_PREFIX}{}", self.uuid()?))
+    }
+
+    pub fn description(&self) -> Description {
+        Description::parse(&self.option("description"), self.id)
     }
 
     pub fn memory_mib(&self) -> u64 {

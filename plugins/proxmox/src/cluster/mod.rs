@@ -1,4 +1,4 @@
-//! A ProxmoxCluster keeps its pools and its Secret, and outlasts its machines.
+//! A ProxmoxCluster keeps its pools, shows whether Proxmox can be asked, and outlasts its machines.
 
 pub mod locations;
 mod pools;
@@ -6,13 +6,17 @@ mod secret;
 
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass, ready, wait};
 
+use crate::api::Proxmox;
 use crate::api::credentials::Credentials;
 use crate::kinds::ProxmoxCluster;
-use crate::report;
+use crate::{backend, report, settings};
 
 impl Controller for ProxmoxCluster {
     fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
         let result = provide(cluster);
+        // This comes last, since the host would hold any Secret that is read before a request.
+        let taken_back = secret::take_back(cluster);
+        let result = result.and_then(|progress| taken_back.map(|()| progress));
         report::cluster(cluster, result)
     }
 
@@ -34,12 +38,16 @@ fn provide(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress> {
         return Ok(wait("MissingControlPlaneEndpoint").because(message));
     }
     ready!(pools::keep(cluster)?);
-    Credentials::of(cluster)?;
-    secret::hold(cluster)?;
-    pass::set_provisioned().map(Done)
+    let credentials = Credentials::of(cluster)?;
+    pass::set_provisioned()?;
+    // Proxmox sends no events, and settled machines do not ask it.
+    pass::requeue_after(settings::probe_period()?);
+    backend::check_cluster(cluster, &Proxmox::connect(credentials)?)?;
+    Ok(Done(()))
 }
 
 fn release(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress<Gone>> {
+    secret::take_back(cluster)?;
     cluster.status.node_locations = locations::of(cluster)?;
     if let Some(owner) = capi::cluster(&[])?.filter(|owner| !owner.metadata.is_deleting()) {
         let message = format!("Cluster {} is not being deleted", owner.metadata.name);
@@ -48,6 +56,5 @@ fn release(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress<Gone>> {
     if locations::has_machines(cluster)? {
         return Ok(wait("WaitingForMachines").because("the Cluster still has ProxmoxMachines"));
     }
-    secret::release_all(cluster)?;
     Ok(Done(Gone))
 }

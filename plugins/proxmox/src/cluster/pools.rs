@@ -110,14 +110,33 @@ fn keep_one(
         fill(&mut pool, cluster, family, config);
         return create(&pools, pool, Version::of(cluster)).map(|()| name);
     };
-    if let Some(owner) = pool.metadata.controller()
-        && (owner.name != cluster.metadata.name || owner.kind != cluster.reference().kind)
-    {
-        let message = format!("pool {name} belongs to {} {}", owner.kind, owner.name);
-        return Err(Error::no_retry("PoolTaken", message));
-    }
+    check_owner(&pool, cluster, config)?;
     fill(&mut pool, cluster, family, config);
     pools.update(&mut pool).map(|()| name)
+}
+
+/// A restore leaves a pool without an owner, and the original provider gives it no label. Such a
+/// pool is the cluster's only if it has the cluster's addresses, since it goes with the cluster.
+fn check_owner(
+    pool: &Object<Pool>,
+    cluster: &Object<ProxmoxCluster>,
+    config: &PoolConfig,
+) -> Result<()> {
+    let ranges = |texts: &[String]| Vec::from_iter(texts.iter().map(|text| range(text)));
+    let whose = match (pool.metadata.controller(), pool.metadata.cluster_name()) {
+        (Some(owner), _)
+            if owner.name == cluster.metadata.name && owner.kind == cluster.reference().kind =>
+        {
+            return Ok(());
+        }
+        (Some(owner), _) => format!("belongs to {} {}", owner.kind, owner.name),
+        (None, Some(name)) if cluster.metadata.cluster_name() == Some(name) => return Ok(()),
+        (None, Some(name)) => format!("belongs to Cluster {name}"),
+        (None, None) if ranges(&pool.spec.addresses) == ranges(&config.addresses) => return Ok(()),
+        (None, None) => "has no owner and other addresses, so somebody else has made it".to_owned(),
+    };
+    let message = format!("pool {} {whose}", pool.metadata.name);
+    Err(Error::no_retry("PoolTaken", message))
 }
 
 fn create(pools: &Api<Pool>, mut pool: Object<Pool>, version: Version) -> Result<()> {

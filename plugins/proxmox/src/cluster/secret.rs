@@ -1,6 +1,9 @@
-//! Keeping the credentials Secret for as long as a cluster needs it.
+//! Taking back what the original provider and earlier releases have put on a credentials Secret.
+//!
+//! They gave it a finalizer, and made each cluster an owner, so that the garbage collector
+//! deleted it with the last. The host holds Secrets now, and without owning them.
 
-use capwasm_sdk::kube::{Api, Object, Secret};
+use capwasm_sdk::kube::{Api, Object, OwnerReference, Resource, Secret};
 use capwasm_sdk::{Code, Result};
 
 use super::locations;
@@ -8,89 +11,86 @@ use crate::api::credentials::secret_ref;
 use crate::kinds::{ProxmoxCluster, Version};
 use crate::names::SECRET_FINALIZER;
 
-/// The `namespace/name` of the Secret that is held, to let go of when the reference changes.
+/// The `namespace/name` of a Secret that still has the old finalizer for this cluster, to let go
+/// of when the reference changes.
 const HELD: &str = "proxmox.capwasm.cluster.x-k8s.io/secret";
+/// The host's finalizer on a Secret, and its annotation on each object that it holds one for.
+const HELD_BY_HOST: &str = "capwasm.cluster.x-k8s.io/credentials";
 
-fn wanted(cluster: &Object<ProxmoxCluster>) -> Option<String> {
+/// Removes the owner references at once, and the finalizer as soon as no cluster relies on it.
+pub fn take_back(cluster: &mut Object<ProxmoxCluster>) -> Result<()> {
+    let referenced = referenced(cluster);
+    if let Some(held) = cluster.metadata.annotations.get(HELD)
+        && Some(held) != referenced.as_ref()
+    {
+        clean(cluster, held)?;
+    }
+    match referenced {
+        Some(key) if clean(cluster, &key)? => {
+            cluster.metadata.annotations.insert(HELD.to_owned(), key)
+        }
+        _ => cluster.metadata.annotations.remove(HELD),
+    };
+    Ok(())
+}
+
+fn referenced(cluster: &Object<ProxmoxCluster>) -> Option<String> {
     secret_ref(cluster).map(|it| format!("{}/{}", it.namespace.unwrap_or_default(), it.name))
 }
 
-pub fn hold(cluster: &mut Object<ProxmoxCluster>) -> Result<()> {
-    let wanted = wanted(cluster);
-    if let Some(held) = cluster.metadata.annotations.get(HELD)
-        && Some(held) != wanted.as_ref()
-    {
-        release(cluster, held)?;
-        cluster.metadata.annotations.remove(HELD);
-    }
-    let Some(key) = wanted else {
-        return Ok(());
+/// Returns whether the Secret still has the old finalizer.
+fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<bool> {
+    let (namespace, name) = key.split_once('/').unwrap_or(("", key));
+    let secrets = Api::<Secret>::new()
+        .namespace(namespace)
+        .fields(["metadata.finalizers", "metadata.ownerReferences"]);
+    let mut secret = match secrets.get(name) {
+        Ok(Some(secret)) => secret,
+        Ok(None) => return Ok(false),
+        // What is out of the plugin's reach cannot be helped by failing.
+        Err(error) if matches!(error.code(), Some(Code::NotGranted | Code::Protected)) => {
+            return Ok(false);
+        }
+        Err(error) => return Err(error),
     };
-    cluster
-        .metadata
-        .annotations
-        .insert(HELD.to_owned(), key.clone());
-    edit(&key, |secret| {
+    let has = |finalizer: &str| secret.metadata.finalizers.iter().any(|it| it == finalizer);
+    let is_needed = has(SECRET_FINALIZER) && is_relied_on(cluster, key, has(HELD_BY_HOST))?;
+    secrets.modify(&mut secret, |secret| {
         let metadata = &mut secret.metadata;
-        if !metadata.is_deleting() && !metadata.finalizers.iter().any(|it| it == SECRET_FINALIZER) {
-            metadata.finalizers.push(SECRET_FINALIZER.to_owned());
-        }
-        // The garbage collector takes an owner in another namespace for gone.
-        let is_owned = (metadata.owner_references.iter()).any(|it| it.uid == cluster.metadata.uid);
-        if metadata.namespace == cluster.metadata.namespace && !is_owned {
-            metadata.owner_references.push(cluster.as_owner());
-        }
-    })
+        metadata.owner_references.retain(|it| !is_cluster(it));
+        (metadata.finalizers).retain(|it| is_needed || it != SECRET_FINALIZER);
+        true
+    })?;
+    Ok(is_needed)
 }
 
-pub fn release_all(cluster: &Object<ProxmoxCluster>) -> Result<()> {
-    let held = cluster.metadata.annotations.get(HELD).cloned();
-    let mut keys = Vec::from_iter(held.into_iter().chain(wanted(cluster)));
-    keys.dedup();
-    keys.iter().try_for_each(|key| match release(cluster, key) {
-        // It was never within reach, and so never held.
-        Err(error) if matches!(error.code(), Some(Code::NotGranted | Code::Protected)) => Ok(()),
-        result => result,
-    })
+fn is_cluster(owner: &OwnerReference) -> bool {
+    owner.kind == ProxmoxCluster::KIND.name()
+        && (owner.api_version).starts_with("infrastructure.cluster.x-k8s.io/")
 }
 
-fn release(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<()> {
+/// Whether a cluster needs the Secret, and the host does not hold it for that cluster. The host
+/// cannot if the cluster has been paused since the upgrade, or the Secret was deleted before it.
+fn is_relied_on(cluster: &Object<ProxmoxCluster>, key: &str, host_holds: bool) -> Result<bool> {
     let clusters = Api::of(Version::of(cluster).clusters())
         .all_namespaces()
         .fields([
+            "metadata.annotations",
             "metadata.labels",
             "metadata.ownerReferences",
             "metadata.deletionTimestamp",
             "spec.credentialsRef",
         ]);
-    let mut is_shared = false;
-    for other in clusters.list()? {
-        if other.metadata.uid != cluster.metadata.uid && wanted(&other).as_deref() == Some(key) {
-            // Two that are deleted together must not each leave it to the other.
-            is_shared |= !other.metadata.is_deleting() || locations::has_machines(&other)?;
+    for user in clusters.list()? {
+        let record = user.metadata.annotations.get(HELD_BY_HOST);
+        let is_covered = host_holds && record.is_some_and(|it| it.split(',').any(|it| it == key));
+        // Two that are deleted together must not each leave it to the other.
+        if referenced(&user).as_deref() == Some(key)
+            && !is_covered
+            && (!user.metadata.is_deleting() || locations::has_machines(&user)?)
+        {
+            return Ok(true);
         }
     }
-    // The last cluster stays an owner, and the Secret goes with it.
-    let stays_owner = !is_shared && wanted(cluster).as_deref() == Some(key);
-    edit(key, |secret| {
-        let metadata = &mut secret.metadata;
-        (metadata.finalizers).retain(|it| is_shared || it != SECRET_FINALIZER);
-        (metadata.owner_references).retain(|it| stays_owner || it.uid != cluster.metadata.uid);
-    })
-}
-
-fn edit(key: &str, edit: impl Fn(&mut Object<Secret>)) -> Result<()> {
-    let (namespace, name) = key.split_once('/').unwrap_or(("", key));
-    let secrets = Api::new().namespace(namespace).fields([
-        "metadata.finalizers",
-        "metadata.ownerReferences",
-        "metadata.deletionTimestamp",
-    ]);
-    if let Some(mut secret) = secrets.get(name)? {
-        secrets.modify(&mut secret, |secret| {
-            edit(secret);
-            true
-        })?;
-    }
-    Ok(())
+    Ok(false)
 }

@@ -41,7 +41,7 @@ pub struct MachineSpec {
     pub pool: String,
     /// The snapshot to clone.
     pub snap_name: String,
-    /// The VM's notes.
+    /// The VM's notes, if not the template's. A line with the machine's mark is added.
     pub description: Option<String>,
     #[serde(rename = "vmIDRange")]
     pub vm_id_range: Option<IdRange>,
@@ -158,6 +158,11 @@ pub struct MachineStatus<Addresses: Default> {
     /// When the step of a failed task is tried again.
     #[schemars(extend("format" = "date-time"))]
     pub retry_after: Option<String>,
+    /// The host declares it and the next, in the versions that have them.
+    #[schemars(skip)]
+    pub failure_reason: Option<String>,
+    #[schemars(skip)]
+    pub failure_message: Option<String>,
     /// Not filled in.
     network: Vec<Value>,
 }

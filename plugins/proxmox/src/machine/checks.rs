@@ -1,10 +1,10 @@
 //! Waiting for a started guest to finish its first boot.
 
-use capwasm_sdk::{Done, Progress, Result, poll, runtime, secs};
+use capwasm_sdk::{Done, Error, Progress, Result, poll, runtime, secs};
 
 use super::Machine;
 use crate::api::vm::{Exit, Vm};
-use crate::report::Fatal;
+use crate::report::BOOTSTRAP_FAILED;
 use crate::settings;
 
 const REASON: &str = "WaitingForCloudInit";
@@ -56,13 +56,15 @@ fn is_finished(exit: &Exit) -> Result<bool> {
         .find_map(|line| line.strip_prefix("status:"));
     match status.map(str::trim) {
         Some("done" | "degraded done" | "disabled") => Ok(true),
-        Some(status) if status.starts_with("error") => {
-            Err(Fatal::BootstrapFailed.because("cloud-init ended with an error"))
-        }
+        Some(status) if status.starts_with("error") => Err(Error::no_retry(
+            BOOTSTRAP_FAILED,
+            "cloud-init ended with an error",
+        )),
         Some(_) => Ok(false),
-        None if exit.exitcode == 1 => {
-            Err(Fatal::BootstrapFailed.because("cloud-init status failed"))
-        }
+        None if exit.exitcode == 1 => Err(Error::no_retry(
+            BOOTSTRAP_FAILED,
+            "cloud-init status failed",
+        )),
         None => Ok(false),
     }
 }

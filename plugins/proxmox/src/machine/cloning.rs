@@ -1,15 +1,15 @@
 //! Asking for a clone, at most once at a time.
 
 use capwasm_sdk::runtime::Lease;
-use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready, wait};
+use capwasm_sdk::{Done, Error, Progress, Result, capi, pass, poll, ready, wait};
 
 use super::context::{Context, no_bootstrap_data};
 use super::notes::{CloneNote, Moment, Note};
-use super::placement::Placement;
-use super::{Machine, tasks, template};
+use super::placement::{self, Placement};
+use super::{Machine, location, tasks, template};
+use crate::api::description::Description;
 use crate::api::{self, Form, Proxmox};
-use crate::report::{self, Fatal};
-use crate::{seed, settings};
+use crate::{report, seed, settings};
 
 const FAILED: &str = "CloningFailed";
 
@@ -50,40 +50,33 @@ pub fn start<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Resu
         Some(bootstrap) => seed::check(&bootstrap)?,
         None => return Ok(no_bootstrap_data()),
     };
-    request(machine, context, api).map_err(|error| match Fatal::is(&error) {
-        true => error,
-        false => error.with_reason(FAILED),
-    })
+    request(machine, context, api).map_err(|error| error.with_reason(FAILED))
 }
 
 fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result<Progress<T>> {
     // Machines choose in turn, so that each sees what the one before has taken.
     let Some(turn) = Lease::take(&format!("placing/{}", api.credentials.url)) else {
-        let message = "another machine is choosing its node";
-        return Ok(poll("Cloning", settings::period()? / 10).because(message));
+        return wait_for_turn(machine);
     };
-    let template = template::of(&machine.spec, api)?;
+    if let Some(vm) = location::search(machine, api)? {
+        note_request(machine, api, vm.id, &vm.node, vm.memory_mib())?;
+        let message = format!("VM {} already has the machine's mark", vm.id);
+        return Ok(poll("Cloning", settings::period()? / 10).because(message));
+    }
+    let template = ready!(template::of(&machine.spec, api)?);
     let memory_mib = match machine.spec.memory_mib {
         0 => template.memory_mib(),
         own => own,
     };
     let placement = Placement::new(machine, context, api)?;
     let node = ready!(placement.node(memory_mib)?).unwrap_or_else(|| template.node.clone());
-    let id = placement.id()?;
-
-    machine.spec.virtual_machine_id = Some(id.cast_signed());
-    machine.status.proxmox_node.clone_from(&node);
-    let mut note = CloneNote {
-        sent: Moment::now(),
-        server: api.credentials.url.clone(),
-        memory_mib,
-        refused: false,
-    };
-    note.write(machine)?;
-    machine.save()?;
+    let id = ready!(placement.id()?);
+    let mut note = note_request(machine, api, id, &node, memory_mib)?;
     drop(turn);
 
     let spec = &machine.spec;
+    let notes = (spec.description.clone()).unwrap_or_else(|| template.description().notes);
+    let description = Description::text(&notes, Some(&pass::mark()?.text), id);
     let options = Form::default()
         .with("newid", id)
         .with("name", &machine.metadata.name)
@@ -93,16 +86,51 @@ fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result
         .with_any("format", &spec.format)
         .with_any("pool", &spec.pool)
         .with_any("snapname", &spec.snap_name)
-        .with_any(
-            "description",
-            spec.description.as_deref().unwrap_or_default(),
-        );
+        .with("description", description);
     let task = template.clone_as(options);
     if task.as_ref().is_err_and(api::was_refused) {
         note.refused = true;
         note.write(machine)?;
     }
     tasks::start(machine, task?)
+}
+
+fn wait_for_turn<T>(machine: &Machine) -> Result<Progress<T>> {
+    let waits = [
+        placement::NO_ROOM,
+        placement::NO_ANSWER,
+        template::NOT_FOUND,
+    ];
+    // Machines that wait together would otherwise rewrite their conditions at every look.
+    let wait = match report::last(machine).filter(|shown| waits.contains(&&*shown.reason)) {
+        Some(shown) => poll(shown.reason, settings::period()?).because(shown.message),
+        None => poll("Cloning", settings::period()? / 10)
+            .because("another machine is choosing its node"),
+    };
+    Ok(wait)
+}
+
+/// Stores what it takes to find the clone again, whatever becomes of the reply.
+fn note_request(
+    machine: &mut Machine,
+    api: &Proxmox,
+    id: u64,
+    node: &str,
+    memory_mib: u64,
+) -> Result<CloneNote> {
+    machine.spec.virtual_machine_id = Some(id.cast_signed());
+    node.clone_into(&mut machine.status.proxmox_node);
+    let note = CloneNote {
+        sent: Moment::now(),
+        server: api.credentials.url.clone(),
+        memory_mib,
+        refused: false,
+        marked: true,
+    };
+    note.write(machine)?;
+    pass::set_backend(&api.installation)?;
+    machine.save()?;
+    Ok(note)
 }
 
 /// Proxmox unescapes a path before it splits it, so a slash in a name would lead elsewhere.

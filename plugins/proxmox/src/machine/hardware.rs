@@ -4,6 +4,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, poll};
 
 use super::{Machine, tasks};
 use crate::api::Form;
+use crate::api::description::Description;
 use crate::api::vm::Vm;
 use crate::kinds::{Device, MachineSpec, Network};
 use crate::settings;
@@ -22,10 +23,11 @@ pub fn configure(spec: &MachineSpec, network: &Network, vm: &mut Vm) -> Result<(
     }
     // Proxmox keeps it as comment lines, and gives back other line ends.
     let words = |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_owned));
-    if let Some(wanted) = &spec.description
-        && words(wanted) != words(&vm.option("description"))
-    {
-        options = options.with("description", wanted);
+    if let Some(notes) = &spec.description {
+        let wanted = Description::text(notes, vm.description().mark.as_deref(), vm.id);
+        if words(&wanted) != words(&vm.option("description")) {
+            options = options.with("description", wanted);
+        }
     }
     for device in &network.network_devices {
         let now = vm.option(&device.name);

@@ -1,23 +1,26 @@
-//! Finding the VM with the machine's ID, and telling whose it is.
+//! Finding a machine's VM.
 
-use capwasm_sdk::{Error, Result};
+use capwasm_sdk::{Error, Result, pass};
 
 use super::Machine;
+use super::notes::{CloneNote, Note};
+use super::ownership::{self, NOT_OWNER};
 use crate::api::vm::Vm;
 use crate::api::{self, Proxmox};
-use crate::names::PROVIDER_ID_PREFIX;
 
 pub enum Found<'a> {
     Ours(Vm<'a>),
     /// It is being cloned or destroyed, and whose it is shows only afterwards.
     Unfinished,
-    Foreign,
+    /// The error says whose it is. There is no VM if a container has the ID.
+    Foreign(Error, Option<Vm<'a>>),
     /// The ID is taken by something that the token cannot see.
     Hidden(Error),
     /// The ID is free, or the machine has none.
     Nothing,
 }
 
+/// Looks at what has the machine's ID.
 pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
     let Some(id) = machine.spec.vm_id() else {
         return Ok(Found::Nothing);
@@ -26,7 +29,7 @@ pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
     let mut failure = None;
     if !recorded.is_empty() {
         match Vm::read(api, recorded, id) {
-            Ok(vm) => return Ok(judge(machine, vm)),
+            Ok(vm) => return judge(machine, vm),
             Err(error) if api::is_locked_out(&error) => return Err(error),
             // No error proves absence: a node says the same of a VM that has migrated.
             Err(error) => failure = Some(error),
@@ -40,38 +43,64 @@ pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
         return Ok(Found::Hidden(Error::new("PermissionDenied", message)));
     };
     match failure {
-        _ if guest.type_ != "qemu" => Ok(Found::Foreign),
+        _ if guest.type_ != "qemu" => {
+            let message = format!("a container has the ID {id}");
+            Ok(Found::Foreign(Error::new(NOT_OWNER, message), None))
+        }
         Some(error) if guest.node == *recorded => Err(error),
-        _ => Ok(judge(machine, Vm::read(api, &guest.node, id)?)),
+        _ => judge(machine, Vm::read(api, &guest.node, id)?),
     }
 }
 
-fn judge<'a>(machine: &Machine, vm: Vm<'a>) -> Found<'a> {
-    let (name, lock) = (vm.option("name"), vm.option("lock"));
-    let wanted = machine.spec.provider_id.to_lowercase();
-    let is_same = vm
-        .uuid()
-        .is_some_and(|uuid| wanted == format!("{PROVIDER_ID_PREFIX}{uuid}"));
-    // A VM that is the source of a clone has that lock too.
-    if !is_same && (lock == "clone" || (!lock.is_empty() && name.is_empty())) {
-        Found::Unfinished
-    } else if name == machine.metadata.name && (is_same || wanted.is_empty()) {
-        Found::Ours(vm)
-    } else {
-        Found::Foreign
+fn judge<'a>(machine: &Machine, vm: Vm<'a>) -> Result<Found<'a>> {
+    if is_unfinished(machine, &vm) {
+        return Ok(Found::Unfinished);
+    }
+    match ownership::check(machine, &vm) {
+        Ok(()) => Ok(Found::Ours(vm)),
+        Err(error) if error.reason() == NOT_OWNER => Ok(Found::Foreign(error, Some(vm))),
+        Err(error) => Err(error),
     }
 }
 
+/// A clone is locked and nameless until its first disk is copied. From then on it shows its name
+/// and its mark, but it can still fail, and vanish. A VM that is being destroyed is nameless too.
+fn is_unfinished(machine: &Machine, vm: &Vm) -> bool {
+    let has_provider_id = !machine.spec.provider_id.is_empty();
+    match &*vm.option("lock") {
+        "" => false,
+        "clone" => !has_provider_id && CloneNote::read(machine).is_some(),
+        _ => vm.option("name").is_empty() && ownership::may_have_vm(machine),
+    }
+}
+
+/// Looks for a VM with the machine's name and mark under any ID. There is one if the machine has
+/// been restored from a backup that is older than its clone.
+pub fn search<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Option<Vm<'a>>> {
+    let mark = pass::mark()?.text;
+    for guest in api.guests()? {
+        if guest.type_ == "qemu" && !guest.template && guest.name == machine.metadata.name {
+            let vm = Vm::read(api, &guest.node, guest.vmid)?;
+            if vm.description().mark.as_ref() == Some(&mark) {
+                return Ok(Some(vm));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Records where a VM that is ours is, and which it is.
 pub fn record(machine: &mut Machine, vm: &Vm) -> Result<()> {
-    machine.status.proxmox_node.clone_from(&vm.node);
-    let uuid = vm.uuid().ok_or_else(|| {
-        Error::new(
-            "MissingUUID",
-            format!("VM {} has no uuid in its smbios1", vm.id),
-        )
-    })?;
     if machine.spec.provider_id.is_empty() {
-        machine.spec.provider_id = format!("{PROVIDER_ID_PREFIX}{uuid}");
+        let provider_id = vm.provider_id().ok_or_else(|| {
+            Error::new(
+                "MissingUUID",
+                format!("VM {} has no uuid in its smbios1", vm.id),
+            )
+        })?;
+        pass::set_provider_id(&provider_id)?;
+        machine.spec.provider_id = provider_id;
     }
-    Ok(())
+    machine.status.proxmox_node.clone_from(&vm.node);
+    pass::set_backend(&vm.api.installation)
 }

@@ -1,13 +1,14 @@
 //! The ISO in the VM's drive. It holds keys, so it stays no longer than it must.
 
 use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready, time};
+use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready};
 
 use super::context::{Context, no_bootstrap_data};
 use super::notes::{IsoNote, Moment, Note};
-use super::{Machine, hardware, tasks};
+use super::{Machine, deletion, hardware, leftover_iso, tasks};
+use crate::api::storage::{self, FileStamp};
 use crate::api::vm::Vm;
-use crate::api::{self, Form, Proxmox, storage};
+use crate::api::{self, Form, Proxmox};
 use crate::kinds::{Network, Version};
 use crate::names::{self, ISO_TAG};
 use crate::network::{Lease, Plan};
@@ -86,6 +87,7 @@ pub fn upload(
         sent: Moment::now(),
         node: vm.node.clone(),
         storage,
+        file: None,
     };
     note.write(machine)?;
     machine.save()?;
@@ -101,11 +103,16 @@ pub fn upload(
     )
 }
 
-pub fn attach(machine: &Machine, vm: &mut Vm, ip_tag: Option<String>) -> Result<()> {
+pub fn attach(machine: &mut Machine, vm: &mut Vm, ip_tag: Option<String>) -> Result<()> {
     // Without a note, it was upstream's controller that uploaded it.
     let note = IsoNote::read(machine).filter(|note| note.node == vm.node);
     let storage = match note {
-        Some(note) => Some(note.storage),
+        Some(mut note) => {
+            let file = vm.api.iso(&note.node, &note.storage, &names::iso(vm.id))?;
+            note.file = file.filter(FileStamp::is_distinctive);
+            note.write(machine)?;
+            Some(note.storage)
+        }
         None => find(vm.api, &vm.node, vm.id)?,
     };
     let storage = storage
@@ -181,9 +188,8 @@ pub fn delete_noted(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Pro
         return Ok(Done(()));
     };
     match delete_at(machine, api, &note.node, &note.storage, id) {
-        Err(error) if error.status().is_some_and(|it| it >= 500) && is_overdue(machine)? => {
-            let message = format!("{} may be left on {}: {error}", names::iso(id), note.node);
-            runtime::event(EventType::Warning, "ISONotRemoved", &message);
+        Err(error) if error.status() >= Some(500) && deletion::is_overdue(machine)? => {
+            leftover_iso::warn(&note.place(id), &error.to_string());
         }
         result => ready!(result?),
     }
@@ -195,16 +201,6 @@ pub fn delete_noted(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Pro
     Ok(Done(()))
 }
 
-/// Whether a deletion has waited long enough for a node that may never come back.
-fn is_overdue(machine: &Machine) -> Result<bool> {
-    let since = machine.metadata.deletion_timestamp.as_deref();
-    let patience = settings::patience()?;
-    Ok(
-        (since.map(time::parse).transpose()?)
-            .is_some_and(|since| runtime::now() > since + patience),
-    )
-}
-
 fn delete_at(
     machine: &mut Machine,
     api: &Proxmox,
@@ -213,7 +209,7 @@ fn delete_at(
     id: u64,
 ) -> Result<Progress> {
     let file = names::iso(id);
-    if !api.has_iso(node, storage, &file)? {
+    if api.iso(node, storage, &file)?.is_none() {
         return Ok(Done(()));
     }
     match api.delete_iso(node, storage, &file)? {
@@ -223,9 +219,9 @@ fn delete_at(
 }
 
 /// The storage on a node that has a VM's ISO.
-fn find(api: &Proxmox, node: &str, id: u64) -> Result<Option<String>> {
+pub fn find(api: &Proxmox, node: &str, id: u64) -> Result<Option<String>> {
     for storage in api.iso_storages(node)? {
-        if api.has_iso(node, &storage, &names::iso(id))? {
+        if api.iso(node, &storage, &names::iso(id))?.is_some() {
             return Ok(Some(storage));
         }
     }

@@ -10,9 +10,11 @@ mod cloning;
 mod context;
 mod deletion;
 mod hardware;
+mod leftover_iso;
 mod location;
 mod media;
 mod notes;
+mod ownership;
 mod placement;
 mod tasks;
 mod template;
@@ -23,23 +25,24 @@ use capwasm_sdk::{
 
 use self::context::Context;
 use self::location::Found;
-use self::notes::{CloneNote, Note};
+use self::notes::{CloneNote, IsoNote, Note};
 use crate::api::Proxmox;
+use crate::api::credentials::Credentials;
 use crate::api::vm::{Power, Vm};
 use crate::kinds::{ProxmoxMachine, Version};
-use crate::report::{self, Fatal};
-use crate::{names, settings};
+use crate::{backend, names, report, settings};
 
 type Machine = Subject<ProxmoxMachine>;
 
 impl Controller for ProxmoxMachine {
     fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
         let result = provision(machine);
-        if result
-            .as_ref()
-            .is_err_and(|error| error.status().is_some() || error.code().is_some())
-        {
-            // What is mended in Proxmox sends no event, and backoff alone grows long.
+        if result.as_ref().is_err_and(|error| {
+            error.status().is_some()
+                || error.code().is_some()
+                || error.reason() == ownership::NOT_OWNER
+        }) {
+            // What is fixed in Proxmox sends no event, and backoff alone grows long.
             pass::requeue_after(settings::long_period()?);
         }
         report::machine(machine, result)
@@ -60,17 +63,20 @@ impl Controller for ProxmoxMachine {
 }
 
 fn provision(machine: &mut Machine) -> Result<Progress> {
+    ownership::note_earlier_clone(machine)?;
     report::check_not_halted(machine)?;
     let context = ready!(Context::read(machine)?);
-    let api = Proxmox::of(&context.cluster)?;
+    let api = Credentials::of(&context.cluster).and_then(Proxmox::connect);
+    let api = api.map_err(backend::unavailable)?;
+    let is_confirmed = ownership::check_backend(machine, &context.cluster, &api)?;
     if !context.is_provisioned {
         "pending".clone_into(&mut machine.status.vm_status);
     }
     let finished = ready!(tasks::follow(machine, &api)?);
-    let mut vm = ready!(find_or_clone(machine, &context, &api)?);
+    let mut vm = ready!(find_or_clone(machine, &context, &api, is_confirmed)?);
     location::record(machine, &vm)?;
 
-    let power = vm.power()?;
+    let power = vm.power().map_err(backend::unavailable)?;
     if lacks_seed(machine, &context, &vm, power) {
         if power != Power::Stopped {
             let message = format!("VM {} was started before it had its data; stop it", vm.id);
@@ -101,39 +107,74 @@ fn provision(machine: &mut Machine) -> Result<Progress> {
     media::remove_once_joined(machine, &context, &mut vm)
 }
 
+/// `is_confirmed` says whether a record shows that the machine belongs on this Proxmox.
 fn find_or_clone<'a>(
     machine: &mut Machine,
     context: &Context,
     api: &'a Proxmox,
+    is_confirmed: bool,
 ) -> Result<Progress<Vm<'a>>> {
     let had_vm = !machine.spec.provider_id.is_empty();
+    let may_have_vm = ownership::may_have_vm(machine);
     let id = machine.spec.vm_id().unwrap_or_default();
-    match location::find(machine, api)? {
-        Found::Ours(vm) => Ok(Done(vm)),
+    match location::find(machine, api).map_err(backend::unavailable)? {
+        Found::Ours(vm) => return Ok(Done(vm)),
         Found::Unfinished => {
-            let message = format!("VM {id} is locked while it is made");
-            Ok(poll("Cloning", settings::period()?).because(message))
+            let message = format!("VM {id} is locked while it is made or destroyed");
+            return Ok(poll("Cloning", settings::period()?).because(message));
         }
-        Found::Hidden(error) if had_vm || CloneNote::pending(machine).is_some() => Err(error),
-        Found::Foreign if had_vm => {
-            Err(Fatal::UnknownMachine.because(format!("VM {id} has another name or UUID now")))
+        Found::Hidden(error) if may_have_vm => return Err(backend::unavailable(error)),
+        // A mark says whose the VM is on any installation.
+        Found::Foreign(error, Some(vm))
+            if ownership::has_provider_id(machine, &vm)
+                || (!had_vm && !ownership::has_lost_race(machine, Some(&vm))) =>
+        {
+            return Err(not_ours(&error));
         }
+        _ if may_have_vm && !is_confirmed => {
+            return Err(backend::unconfirmed(api, &format!("the machine's VM {id}")));
+        }
+        Found::Foreign(error, _) if had_vm => return lost(machine, id, &error),
         Found::Nothing if had_vm => {
-            "notfound".clone_into(&mut machine.status.vm_status);
-            pass::requeue_after(settings::long_period()?);
             let message = format!("VM {id} is gone, and no other will be cloned");
-            Err(Error::no_retry("NotFound", message))
+            return lost(machine, id, &Error::new("NotFound", message));
         }
-        Found::Nothing => {
-            ready!(cloning::outwait_request(machine)?);
-            cloning::start(machine, context, api)
+        Found::Foreign(error, None) | Found::Hidden(error)
+            if !ownership::has_lost_race(machine, None) =>
+        {
+            return Err(not_ours(&error));
         }
-        Found::Foreign | Found::Hidden(_) => {
+        Found::Foreign(..) | Found::Hidden(_) => {
             machine.spec.virtual_machine_id = None;
+            machine.status.proxmox_node.clear();
             CloneNote::remove(machine);
-            cloning::start(machine, context, api)
         }
+        Found::Nothing => ready!(cloning::outwait_request(machine)?),
     }
+    if !is_confirmed {
+        backend::check_no_vm_is_missed(&context.cluster, api)?;
+    }
+    cloning::start(machine, context, api)
+}
+
+/// For a machine that names a VM which was never its own.
+fn not_ours(whose: &Error) -> Error {
+    let message = format!(
+        "{whose}; for a VM of its own, make this machine without virtualMachineID and providerID"
+    );
+    Error::new(ownership::NOT_OWNER, message)
+}
+
+/// For a machine whose VM is no longer under its ID. It recovers if the VM is restored.
+fn lost<T>(machine: &mut Machine, id: u64, cause: &Error) -> Result<T> {
+    "notfound".clone_into(&mut machine.status.vm_status);
+    pass::requeue_after(settings::long_period()?);
+    let iso = IsoNote::read(machine).map(|note| {
+        let place = note.place(id);
+        format!("; the machine's ISO {place} may still hold its keys")
+    });
+    let message = format!("{cause}{}", iso.unwrap_or_default());
+    Err(Error::no_retry(cause.reason(), message))
 }
 
 /// A move or a restore loses the status, and a VM that has booted must not be prepared again.

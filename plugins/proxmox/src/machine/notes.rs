@@ -9,7 +9,9 @@ use capwasm_sdk::{Result, runtime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::api::storage::{self, FileStamp};
 use crate::kinds::ProxmoxMachine;
+use crate::names;
 
 pub trait Note: Serialize + DeserializeOwned {
     const ANNOTATION: &str;
@@ -29,19 +31,22 @@ pub trait Note: Serialize + DeserializeOwned {
     }
 }
 
-/// Stands from the request for a clone until that has its ISO, or its task has failed.
+/// Stands from the request for a clone until that has its ISO.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CloneNote {
     pub sent: Moment,
-    /// Tells machines on the same Proxmox from others.
+    /// Tells machines on the same Proxmox from others. The original provider does not record it.
     pub server: String,
     /// What the VM will have, which Proxmox does not show until it is configured.
     #[serde(rename = "memoryMiB")]
     pub memory_mib: u64,
-    /// Nothing came of it. The note then only spaces out the tries.
+    /// Nothing came of it. The note then spaces out the tries, and shows who chose the ID.
     #[serde(default)]
     pub refused: bool,
+    /// The request carried the machine's mark, so no VM without one has come of it.
+    #[serde(default)]
+    pub marked: bool,
 }
 
 impl CloneNote {
@@ -61,6 +66,17 @@ pub struct IsoNote {
     pub sent: Moment,
     pub node: String,
     pub storage: String,
+    /// The file as it was once the upload had finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<FileStamp>,
+}
+
+impl IsoNote {
+    /// Names the ISO of the VM with this ID in a message.
+    pub fn place(&self, id: u64) -> String {
+        let volume = storage::volume(&self.storage, &names::iso(id));
+        format!("{volume} on {}", self.node)
+    }
 }
 
 impl Note for IsoNote {

@@ -13,8 +13,10 @@ use super::notes::{CloneNote, Note};
 use crate::api::{self, Proxmox};
 use crate::cluster::locations;
 use crate::kinds::ProxmoxMachine;
-use crate::report::Fatal;
 use crate::settings;
+
+pub const NO_ROOM: &str = "InsufficientResources";
+pub const NO_ANSWER: &str = "WaitingForNodes";
 
 const MIB: u64 = 1 << 20;
 const HIGHEST_ID: u64 = 999_999_999;
@@ -111,10 +113,8 @@ impl<'a> Placement<'a> {
             return Ok(Done(Some(node.clone())));
         }
         let message = format!("no node has {memory_mib} MiB free: {}", findings.join("; "));
-        match all_answered {
-            true => Err(Fatal::InsufficientResources.because(message)),
-            false => Ok(poll("WaitingForNodes", settings::period()?).because(message)),
-        }
+        let reason = if all_answered { NO_ROOM } else { NO_ANSWER };
+        Ok(poll(reason, settings::period()?).because(message))
     }
 
     fn free_memory(&self, node: &str) -> Result<u64> {
@@ -133,14 +133,14 @@ impl<'a> Placement<'a> {
         Ok(used.fold(total.saturating_mul(percent) / 100, u64::saturating_sub))
     }
 
-    pub fn id(&self) -> Result<u64> {
+    pub fn id(&self) -> Result<Progress<u64>> {
         let mut taken = BTreeSet::from_iter(self.pending.iter().map(|it| it.id));
         let siblings = locations::machines(&self.context.cluster).fields(["spec.virtualMachineID"]);
         let siblings = siblings.list()?.into_iter();
         let siblings = siblings.filter(|it| it.metadata.uid != self.machine.metadata.uid);
         taken.extend(siblings.filter_map(|it| it.spec.vm_id()));
         if let Some(own) = self.machine.spec.vm_id().filter(|id| !taken.contains(id)) {
-            return Ok(own);
+            return Ok(Done(own));
         }
 
         let range = match &self.machine.spec.vm_id_range {
@@ -150,7 +150,7 @@ impl<'a> Placement<'a> {
         taken.extend(self.api.guests()?.iter().map(|guest| guest.vmid));
         for id in range.clone().filter(|id| !taken.contains(id)) {
             if self.api.is_free(id)? {
-                return Ok(id);
+                return Ok(Done(id));
             }
         }
         let message = format!(
@@ -158,6 +158,6 @@ impl<'a> Placement<'a> {
             range.start(),
             range.end()
         );
-        Err(Fatal::InsufficientResources.because(message))
+        Ok(poll(NO_ROOM, settings::period()?).because(message))
     }
 }

@@ -6,7 +6,7 @@ use super::notes::{CloneNote, Note};
 use super::{Machine, media};
 use crate::api::Proxmox;
 use crate::api::task::{State, Task};
-use crate::{report, settings};
+use crate::{backend, report, settings};
 
 const CLONE: &str = "qmclone";
 pub const UPLOAD: &str = "imgcopy";
@@ -39,7 +39,7 @@ pub fn follow(machine: &mut Machine, api: &Proxmox) -> Result<Progress<Option<St
     let is_due = retry_after.is_some_and(|moment| moment <= runtime::now());
     let mut finished = None;
     if let Some(task) = Task::parse(&upid).filter(|_| !is_due) {
-        match state_of(&task, api)? {
+        match state_of(&task, api).map_err(backend::unavailable)? {
             State::Running => return wait_for(machine, &task),
             State::Succeeded => finished = Some(task.type_.to_owned()),
             State::Unknown => {}
@@ -50,7 +50,7 @@ pub fn follow(machine: &mut Machine, api: &Proxmox) -> Result<Progress<Option<St
     Ok(Done(finished))
 }
 
-/// The node may be gone for good, while the VM has moved on. It will show what came of the task.
+/// The node may be gone permanently, while the VM has moved on. It will show what came of the task.
 fn state_of(task: &Task, api: &Proxmox) -> Result<State> {
     let is_old = runtime::now() > task.started + settings::patience()?;
     match api.state_of(task) {
@@ -60,8 +60,9 @@ fn state_of(task: &Task, api: &Proxmox) -> Result<State> {
 }
 
 fn fail(machine: &mut Machine, task: &Task, exit_status: &str) -> Result<Progress> {
-    if task.type_ == CLONE {
-        CloneNote::remove(machine);
+    if let Some(mut note) = CloneNote::pending(machine).filter(|_| task.type_ == CLONE) {
+        note.refused = true;
+        note.write(machine)?;
     }
     let is_provisioning = [CLONE, UPLOAD, "resize"].contains(&task.type_);
     if machine.metadata.is_deleting() && is_provisioning {

@@ -1,19 +1,30 @@
 //! The VM that a machine is cloned from.
 
-use capwasm_sdk::{Error, Result};
+use capwasm_sdk::{Done, Error, Progress, Result, poll};
 
 use crate::api::Proxmox;
 use crate::api::guests::{Guest, tag_set};
 use crate::api::vm::Vm;
 use crate::kinds::{MachineSpec, MatchPolicy, TemplateSelector};
-use crate::report::Fatal;
+use crate::settings;
 
-pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Vm<'a>> {
+pub const NOT_FOUND: &str = "VMTemplateNotFound";
+
+pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Progress<Vm<'a>>> {
     let (node, id) = match (&spec.template_selector, spec.template_id) {
         (Some(selector), _) => {
             let guests = api.guests()?;
-            let template = select(selector, &guests)?;
-            (template.node.clone(), template.vmid)
+            match select(selector, &guests)[..] {
+                [template] => (template.node.clone(), template.vmid),
+                ref matches => {
+                    let message = format!(
+                        "{} templates match the tags {}, and exactly one must",
+                        matches.len(),
+                        selector.match_tags.join(", ")
+                    );
+                    return Ok(poll(NOT_FOUND, settings::period()?).because(message));
+                }
+            }
         }
         (None, Some(id)) if !spec.source_node.is_empty() => (spec.source_node.clone(), id),
         (None, _) => {
@@ -21,10 +32,11 @@ pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Vm<'a>> {
             return Err(Error::no_retry("InvalidSpec", message));
         }
     };
-    Vm::read(api, &node, id).map_err(|error| error.context("cannot read the template"))
+    let template = Vm::read(api, &node, id).map(Done);
+    template.map_err(|error| error.context("cannot read the template"))
 }
 
-fn select<'a>(selector: &TemplateSelector, guests: &'a [Guest]) -> Result<&'a Guest> {
+fn select<'a>(selector: &TemplateSelector, guests: &'a [Guest]) -> Vec<&'a Guest> {
     let wanted = tag_set(&selector.match_tags.join(";"));
     let mut matches = Vec::new();
     for guest in guests.iter().filter(|it| it.template && it.type_ == "qemu") {
@@ -39,22 +51,7 @@ fn select<'a>(selector: &TemplateSelector, guests: &'a [Guest]) -> Result<&'a Gu
         MatchPolicy::BestSubset => matches.iter().map(|it| it.1).min().unwrap_or_default(),
     };
     matches.retain(|&(_, extras)| extras <= most_extras);
-    match matches[..] {
-        [(template, _)] => Ok(template),
-        [] if guests
-            .iter()
-            .any(|it| it.type_ == "qemu" && it.status == "unknown") =>
-        {
-            let message =
-                "no template has the tags so far, and Proxmox does not know all its VMs yet";
-            Err(Error::new("CloningFailed", message))
-        }
-        _ => Err(Fatal::TemplateNotFound.because(format!(
-            "{} templates match the tags {}, and exactly one must",
-            matches.len(),
-            selector.match_tags.join(", ")
-        ))),
-    }
+    matches.into_iter().map(|(guest, _)| guest).collect()
 }
 
 #[cfg(test)]
@@ -88,11 +85,9 @@ mod tests {
                     match_tags: tags.split(' ').map(str::to_owned).collect(),
                     match_policy,
                 };
-                assert_eq!(
-                    select(&selector, &guests).ok().map(|it| it.vmid),
-                    found,
-                    "{tags}"
-                );
+                let matches = select(&selector, &guests);
+                let only = (matches.len() == 1).then(|| matches[0].vmid);
+                assert_eq!(only, found, "{tags}");
             }
             guests.reverse();
         }

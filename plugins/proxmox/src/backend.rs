@@ -1,0 +1,76 @@
+//! Making sure that the Proxmox which answers is the one that holds a cluster's VMs.
+//!
+//! Each machine records its installation. A cluster goes by its machines' records, and has none
+//! of its own, so one that has no VMs can be pointed anywhere.
+
+use capwasm_sdk::kube::{Api, Object, Operator, escape_key};
+use capwasm_sdk::{Error, Result, pass};
+
+use crate::api::Proxmox;
+use crate::cluster::locations;
+use crate::kinds::{ProxmoxCluster, ProxmoxMachine};
+use crate::settings;
+
+/// Where the host keeps what `pass::set_backend` is given.
+const ANNOTATION: &str = "capwasm.cluster.x-k8s.io/backend";
+
+/// Says of an error that it tells nothing about a VM, so that a ready machine stays ready.
+pub fn unavailable(error: Error) -> Error {
+    pass::report_backend_unavailable();
+    if let Ok(delay) = settings::long_period() {
+        pass::requeue_after(delay);
+    }
+    error
+}
+
+/// Fails if the cluster's VMs are recorded on another installation. Otherwise it says whether
+/// any is recorded on this one.
+pub fn check_cluster(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<bool> {
+    let with_vms =
+        locations::machines(cluster).where_field("spec.providerID", Operator::Exists, &[]);
+    let path = format!("metadata.annotations.{}", escape_key(ANNOTATION));
+    if with_vms.clone().field(&path, &*api.installation).any()? {
+        return Ok(true);
+    }
+    let Some(name) = first_name(with_vms.with_annotation(ANNOTATION))? else {
+        return Ok(false);
+    };
+    let message = format!(
+        "{} is not the Proxmox that has the VM of ProxmoxMachine {name}; correct the \
+         credentials, or if that Proxmox is gone permanently or has a new root certificate, remove \
+         the annotation {ANNOTATION} from all of the cluster's ProxmoxMachines",
+        api.credentials.url
+    );
+    Err(unavailable(Error::new("WrongBackend", message)))
+}
+
+/// For a cluster without records: fails while it has a ready machine, whose VM has then not been
+/// found here. A new VM would otherwise make a wrong installation count as the cluster's.
+pub fn check_no_vm_is_missed(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<()> {
+    let ready = locations::machines(cluster)
+        .field("status.vmStatus", "ready")
+        .without_annotation(ANNOTATION)
+        .not_deleting();
+    match first_name(ready)? {
+        Some(name) => Err(unconfirmed(
+            api,
+            &format!("the VM of ProxmoxMachine {name}"),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The error for a VM that was not found where no record says that it should be.
+pub fn unconfirmed(api: &Proxmox, vm: &str) -> Error {
+    let message = format!(
+        "{vm} has not been found at {}, and nothing records which Proxmox it was made on; check \
+         the credentials, and delete its Machine if it is really gone",
+        api.credentials.url
+    );
+    unavailable(Error::new("UnconfirmedBackend", message))
+}
+
+fn first_name(machines: Api<ProxmoxMachine>) -> Result<Option<String>> {
+    let first = machines.names_only().limit(1).list()?.pop();
+    Ok(first.map(|machine| machine.metadata.name))
+}

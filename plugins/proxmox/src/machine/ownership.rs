@@ -1,0 +1,117 @@
+//! The proof that a VM is a machine's own, and that it is sought on the right Proxmox.
+
+use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::{Error, Result, pass};
+
+use super::notes::{CloneNote, Moment, Note};
+use super::{Machine, media};
+use crate::api::Proxmox;
+use crate::api::vm::{Power, Vm};
+use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
+use crate::{backend, report};
+
+pub const NOT_OWNER: &str = "NotOwner";
+
+/// Whether the machine has had a VM, or has asked for one.
+pub fn may_have_vm(machine: &Machine) -> bool {
+    !machine.spec.provider_id.is_empty() || CloneNote::pending(machine).is_some()
+}
+
+/// Fails if the machine belongs on another installation. Otherwise it says whether any record
+/// shows that it belongs on this one, so that a VM which is not found here is gone.
+pub fn check_backend(
+    machine: &Machine,
+    cluster: &Object<ProxmoxCluster>,
+    api: &Proxmox,
+) -> Result<bool> {
+    // A refused request binds the machine to no installation.
+    if may_have_vm(machine) && pass::check_backend(&api.installation)? {
+        return Ok(true);
+    }
+    // Earlier releases recorded only the URL, and only during a clone.
+    let was_sent_here =
+        CloneNote::pending(machine).is_some_and(|it| it.server == api.credentials.url);
+    Ok(backend::check_cluster(cluster, api)? || was_sent_here)
+}
+
+/// Fails with the reason [`NOT_OWNER`] unless the VM is the machine's.
+pub fn check(machine: &Machine, vm: &Vm) -> Result<()> {
+    let mark = vm.description().mark;
+    if mark.is_none() && is_unmarked_clone(machine, vm)? {
+        return Ok(());
+    }
+    let (own_id, is_same) = (&machine.spec.provider_id, has_provider_id(machine, vm));
+    let what = format!("VM {} ({})", vm.id, vm.option("name"));
+    pass::check_owner(&what, mark.as_deref(), is_same.then_some(own_id))?;
+    if own_id.is_empty() || is_same {
+        return Ok(());
+    }
+    let message = format!("{what} has the machine's mark but another UUID, so it is only a copy");
+    Err(Error::new(NOT_OWNER, message))
+}
+
+pub fn has_provider_id(machine: &Object<ProxmoxMachine>, vm: &Vm) -> bool {
+    (vm.provider_id()).is_some_and(|id| id.eq_ignore_ascii_case(&machine.spec.provider_id))
+}
+
+/// Whether the VM is what came of a request that carried no mark: the machine has asked this
+/// server for this ID and name, and nobody has prepared or started the VM, or has a better claim.
+fn is_unmarked_clone(machine: &Machine, vm: &Vm) -> Result<bool> {
+    let is_awaited = CloneNote::pending(machine).is_some_and(|note| {
+        !note.marked && (note.server.is_empty() || note.server == vm.api.credentials.url)
+    });
+    Ok(is_awaited
+        && machine.spec.provider_id.is_empty()
+        && vm.option("name") == machine.metadata.name
+        && !media::is_attached(vm)
+        && vm.power()? == Power::Stopped
+        && !has_prior_claimant(machine, vm)?)
+}
+
+/// A copy of a machine can have its note too, but is the younger of the two.
+fn has_prior_claimant(machine: &Machine, vm: &Vm) -> Result<bool> {
+    let others = Api::<ProxmoxMachine>::of(Version::of(machine).machines())
+        .all_namespaces()
+        .field("spec.virtualMachineID", vm.id)
+        .fields(["metadata.creationTimestamp", "spec.providerID"]);
+    let own = &machine.metadata;
+    Ok(others.list()?.iter().any(|other| {
+        let is_earlier_twin = other.spec.provider_id.is_empty()
+            && other.metadata.uid != own.uid
+            && other.metadata.name == own.name
+            && other.metadata.creation_timestamp <= own.creation_timestamp;
+        is_earlier_twin || has_provider_id(other, vm)
+    }))
+}
+
+/// Turns the original provider's record of a clone into a note, before this pass overwrites it.
+///
+/// That provider stores the ID, the node and the task once Proxmox has accepted the request. The
+/// last two are in the status, which a copied manifest does not bring along.
+pub fn note_earlier_clone(machine: &mut Machine) -> Result<()> {
+    let (spec, status) = (&machine.spec, &machine.status);
+    if spec.vm_id().is_none()
+        || status.proxmox_node.is_empty()
+        || !spec.provider_id.is_empty()
+        || CloneNote::read(machine).is_some()
+    {
+        return Ok(());
+    }
+    let has_failed = status.task_ref.is_none() && report::shows_failed_step(machine);
+    let note = CloneNote {
+        sent: Moment::now(),
+        server: String::new(),
+        memory_mib: spec.memory_mib,
+        refused: status.retry_after.is_some() || has_failed,
+        marked: false,
+    };
+    note.write(machine)
+}
+
+/// Whether the machine chose its ID itself and has lost it to another guest, so that it may
+/// choose again. Otherwise the ID has been copied, or the guest may yet prove to be its VM.
+pub fn has_lost_race(machine: &Machine, winner: Option<&Vm>) -> bool {
+    let is_namesake = winner.is_some_and(|vm| vm.option("name") == machine.metadata.name);
+    machine.spec.provider_id.is_empty()
+        && CloneNote::read(machine).is_some_and(|it| it.marked || it.refused || !is_namesake)
+}

@@ -1,0 +1,73 @@
+//! What becomes of an ISO when its machine is deleted, and its VM has gone before.
+
+use crate::world::*;
+
+#[derive(Debug, PartialEq)]
+enum Fate {
+    Deleted,
+    Reported,
+    Ignored,
+}
+
+fn file(ctime: u64) -> Value {
+    json!({"ctime": ctime, "size": 4096})
+}
+
+fn uploader(stamp: Value) -> Value {
+    let note = json!({"sent": 1, "node": "pve1", "storage": "local", "file": stamp});
+    merged(
+        ready(),
+        annotated("proxmox.capwasm.cluster.x-k8s.io/iso", note),
+    )
+}
+
+fn fate(machine: &Value, vm: Option<&Value>, iso: Option<Value>) -> Fate {
+    let proxmox = vm.cloned().map(with_vm).unwrap_or_default();
+    let mut w = World::new(Proxmox { iso, ..proxmox });
+    w.add_machine(
+        WEB,
+        merged(machine.clone(), annotated(BACKEND, FINGERPRINT)),
+    );
+    let pass = w.delete(WEB);
+    if let [change] = &w.changes()[..] {
+        assert!(change.starts_with("DELETE /nodes/pve1/storage/local/content/"));
+        return Fate::Deleted;
+    }
+    assert_eq!((pass.reason(), w.changes().len()), (None, 0));
+    let Some(warning) = pass.events.iter().find(|it| it.reason == "ISONotRemoved") else {
+        return Fate::Ignored;
+    };
+    assert!(
+        warning
+            .message
+            .contains("local:iso/user-data-100.iso on pve1")
+    );
+    Fate::Reported
+}
+
+#[test]
+fn an_iso_is_deleted_with_proof_and_named_in_a_warning_without() {
+    let drive = json!({"ide0": "local:iso/user-data-100.iso,media=cdrom"});
+    let stranger = json!({"name": "stranger", "smbios1": "uuid=other"});
+    let user = merged(stranger.clone(), drive.clone());
+    let owners = merged(marked(100, "other/web/0000000000000002"), drive);
+    let (stamped, unstamped) = (uploader(file(5)), uploader(Value::Null));
+    for (machine, vm, iso, expected) in [
+        (&stamped, None, Some(file(5)), Fate::Deleted),
+        (&unstamped, None, Some(file(5)), Fate::Deleted),
+        (&ready(), None, Some(file(5)), Fate::Reported),
+        (&ready(), None, None, Fate::Ignored),
+        (&stamped, Some(&stranger), Some(file(5)), Fate::Deleted),
+        (&stamped, Some(&stranger), Some(file(6)), Fate::Reported),
+        (&stamped, Some(&stranger), None, Fate::Ignored),
+        (&stamped, Some(&user), Some(file(5)), Fate::Reported),
+        (&unstamped, Some(&stranger), Some(file(5)), Fate::Reported),
+        (&ready(), Some(&stranger), Some(file(5)), Fate::Reported),
+        // These are copies of the machine that has the VM.
+        (&stamped, Some(&owners), Some(file(5)), Fate::Ignored),
+        (&json!({}), Some(&owners), Some(file(5)), Fate::Ignored),
+    ] {
+        let case = format!("{machine} {vm:?} {iso:?}");
+        assert_eq!(fate(machine, vm, iso), expected, "{case}");
+    }
+}
