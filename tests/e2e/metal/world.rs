@@ -44,11 +44,19 @@ impl World {
     }
 
     pub async fn on(bed: Bed, plugin: Plugin) -> Self {
-        let (digest, capi, manager) = tokio::join!(
-            bed.install(&plugin),
-            Capi::start(&bed),
-            MetalManager::start(&bed)
-        );
+        let manager = MetalManager::start(&bed).await;
+        Self::around(manager, bed, plugin).await
+    }
+
+    /// A second management cluster, whose metal manager reaches the same computers.
+    pub async fn twin(&self) -> Self {
+        let bed = self.bed.twin().await;
+        let manager = self.manager.start_beside(&bed).await;
+        Self::around(manager, bed, Plugin::built("metal")).await
+    }
+
+    async fn around(manager: MetalManager, bed: Bed, plugin: Plugin) -> Self {
+        let (digest, capi) = tokio::join!(bed.install(&plugin), Capi::start(&bed));
         let proxy = bed.proxy();
         let host = bed.host().via(&proxy).start().await;
         bed.wait_running("metal", &digest).await;

@@ -16,7 +16,9 @@ const IN_PROGRESS: &str = "TalosInstallationInProgress";
 impl State {
     /// Takes the next step, which the binding itself tells.
     pub(super) async fn boot(&self, binding: &Object) -> Result {
-        if self.servers.get("", binding.name()).is_none() {
+        // It leaves the power of an unaccepted Server alone.
+        let server = self.servers.get("", binding.name());
+        if !server.is_some_and(|server| server.is("/spec/accepted")) {
             return Ok(());
         }
         let fate = self
@@ -61,6 +63,8 @@ impl State {
             }
             return Ok(());
         }
+        let displaced = self.rack.displaced_by(binding).await?;
+        self.complain_of("installed", binding.name(), displaced);
         let mut binding = binding.clone();
         if binding.items("/spec/addresses").is_empty() {
             let [high, low] = self.leases.fetch_add(1, Ordering::Relaxed).to_be_bytes();

@@ -2,6 +2,7 @@
 
 mod bookkeeping;
 mod boot;
+mod rack;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -14,21 +15,26 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use self::rack::Rack;
 use super::{
     Hold, Pace,
+    capi::MOVE,
     driver::{Driver, Result, Running},
     view::View,
 };
-use crate::{Api, Bed, Kind, Object, Provider};
+use crate::{Api, Bed, Kind, Object, Provider, eventually};
 
 pub const METAL: Provider = Provider {
     plugin: "metal",
     upstream: "metal",
-    upstream_labels: &[(
-        ".infrastructure.cluster.x-k8s.io",
-        "cluster.x-k8s.io/v1beta1",
-        "v1alpha3",
-    )],
+    upstream_labels: &[
+        (
+            ".infrastructure.cluster.x-k8s.io",
+            "cluster.x-k8s.io/v1beta1",
+            "v1alpha3",
+        ),
+        (".metal.sidero.dev", MOVE, ""),
+    ],
 };
 
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1alpha3";
@@ -80,8 +86,8 @@ pub enum Fate {
     },
 }
 
-/// It complains of a binding whose references are broken, and of wiping a Server
-/// that a machine runs on.
+/// It complains of a binding whose references are broken, and of wiping, installing or
+/// powering off a Server that a machine runs on.
 pub struct MetalManager {
     state: Arc<State>,
     running: Running,
@@ -91,6 +97,7 @@ struct State {
     api: Api,
     machine: Kind,
     workload: Api,
+    rack: Arc<Rack>,
     servers: View,
     bindings: View,
     classes: View,
@@ -105,6 +112,16 @@ struct State {
 
 impl MetalManager {
     pub async fn start(bed: &Bed) -> Self {
+        Self::start_on(bed, Arc::default()).await
+    }
+
+    /// The metal manager of another management cluster, which reaches the same computers.
+    pub async fn start_beside(&self, bed: &Bed) -> Self {
+        Self::start_on(bed, self.state.rack.clone()).await
+    }
+
+    async fn start_on(bed: &Bed, rack: Arc<Rack>) -> Self {
+        rack.connect(&bed.api);
         let driver = Arc::<Driver>::default();
         let watch = |kind| View::watch(&bed.api, kind, &driver);
         let (servers, bindings, classes) =
@@ -113,6 +130,7 @@ impl MetalManager {
             api: bed.api.clone(),
             machine: bed.flavour.shape.machine(),
             workload: bed.workload().await.api.clone(),
+            rack,
             servers,
             bindings,
             classes,
@@ -133,6 +151,23 @@ impl MetalManager {
 
     pub fn pace(&self) -> &Pace<Step> {
         &self.state.pace
+    }
+
+    /// Returns once it has acted on the Servers that exist now, and on whether they are accepted.
+    pub async fn catch_up(&self) {
+        let accepted = |server: &Object| (server.name().to_owned(), server.is("/spec/accepted"));
+        eventually("the metal manager to see every Server", async || {
+            let stored = Vec::from_iter(self.state.api.list(SERVER).await.iter().map(accepted));
+            let seen = Vec::from_iter(self.state.servers.all().iter().map(|it| accepted(it)));
+            if seen == stored {
+                Ok(())
+            } else {
+                Err(format!("{seen:?}"))
+            }
+        })
+        .await;
+        let _turn = self.state.driver.turn.lock().await;
+        self.state.clone().pass().await;
     }
 
     /// It wipes and boots nothing from when this returns until the holds are dropped.
@@ -183,49 +218,60 @@ impl MetalManager {
 impl State {
     async fn pass(self: Arc<Self>) {
         let (servers, bindings) = (self.servers.all(), self.bindings.all());
+        for binding in &bindings {
+            self.rack.note_binding(binding);
+        }
         if self.keeps_books.load(Ordering::Relaxed) {
             self.keep_books(&servers).await;
         }
         self.driver
-            .finish(servers.iter().map(|server| self.wipe(server)).collect())
+            .finish(servers.iter().map(|server| self.tend(server)).collect())
             .await;
         self.driver
             .finish(bindings.iter().map(|binding| self.boot(binding)).collect())
             .await;
     }
 
-    async fn wipe(&self, server: &Object) -> Result {
-        let is_due = server.is("/spec/accepted")
-            && !server.is("/status/isClean")
+    /// An accepted Server without a binding is powered off if it is clean, and otherwise
+    /// wiped. Nothing else protects it: not a cordon, and not a machine that names it.
+    async fn tend(&self, server: &Object) -> Result {
+        let name = server.name();
+        let is_idle = server.is("/spec/accepted")
             && !server.is("/status/inUse")
-            && self.bindings.get("", server.name()).is_none();
-        if !is_due || !self.pace.allows(Step::Wipe, server) {
-            return Ok(());
-        }
+            && self.bindings.get("", name).is_none();
+        let is_clean = server.is("/status/isClean");
+        let is_due = || {
+            if is_clean {
+                self.rack.has_tenant(name)
+            } else {
+                self.pace.allows(Step::Wipe, server)
+            }
+        };
         // The view of bindings may be behind that of Servers.
-        if self.api.try_get(BINDING, server.name()).await?.is_some() {
+        if !is_idle || !is_due() || self.api.try_get(BINDING, name).await?.is_some() {
             return Ok(());
         }
-        let machines = self.api.try_list(METAL_MACHINE).await?;
-        self.api
-            .try_amend(
-                server,
-                json!({"status": {"isClean": true, "ready": true, "power": "off"}}),
-            )
-            .await?;
-        self.pace.rearm(Step::Wipe, server);
-        self.wipes.lock().push(server.name().into());
-        let id = format!("sidero://{}", server.name());
-        if let Some(victim) = machines
-            .iter()
-            .find(|m| m.text("/spec/providerID") == id && !m.is_terminating())
-        {
-            self.driver.complain(format!(
-                "wiped {} while {} ran on it",
-                server.name(),
-                victim.name()
-            ));
+        let victim = self.rack.machine_on(name).await?;
+        if is_clean {
+            let stored = self.api.try_get(SERVER, name).await?;
+            if stored.is_some_and(|stored| stored.resource_version() == server.resource_version()) {
+                self.complain_of("powered off", name, victim);
+            }
+            return Ok(());
         }
+        let wiped = json!({"status": {"isClean": true, "ready": true, "power": "off"}});
+        self.api.try_amend(server, wiped).await?;
+        self.pace.rearm(Step::Wipe, server);
+        self.rack.note_wipe(name);
+        self.wipes.lock().push(name.into());
+        self.complain_of("wiped", name, victim);
         Ok(())
+    }
+
+    fn complain_of(&self, action: &str, server: &str, victim: Option<Object>) {
+        if let Some(victim) = victim {
+            let complaint = format!("{action} {server} while {} ran on it", victim.name());
+            self.driver.complain(complaint);
+        }
     }
 }
