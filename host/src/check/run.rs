@@ -215,7 +215,11 @@ impl<'a> Run<'a> {
             if is_terminating(&item) && counts(&item) {
                 let finalizers = &item["metadata"]["finalizers"];
                 pending.push(format!("{} is held by {finalizers}", item.name()));
-            } else if self.stage == Stage::Pause && is_annotated(&item, BLOCK_MOVE) {
+            } else if self.stage == Stage::Pause
+                && is_annotated(&item, BLOCK_MOVE)
+                // A cluster-scoped object is not paused with the Cluster.
+                && item.key.namespace().is_some()
+            {
                 pending.push(format!("{} blocks a move", item.name()));
             }
         }
