@@ -3,17 +3,14 @@
 use capwasm_sdk::kube::Api;
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject};
 
-use crate::kinds::{MOVE_LABEL, Server, ServerBinding};
+use crate::kinds::{Server, ServerBinding};
+use crate::moving;
 
 impl Controller for ServerBinding {
     fn reconcile(binding: &mut Subject<Self>) -> Result<Progress> {
         // Bindings made by Sidero's own controller lack the label. A move would leave them
-        // behind, and their Servers would be wiped on arrival.
-        binding
-            .metadata
-            .labels
-            .entry(MOVE_LABEL.to_owned())
-            .or_default();
+        // behind, and their Servers would be wiped once they are accepted.
+        moving::take_along(&mut binding.metadata);
 
         let server = Api::<Server>::new()
             .names_only()

@@ -9,6 +9,7 @@ mod cluster;
 mod kinds;
 mod machine;
 mod membership;
+mod moving;
 mod server;
 
 use capwasm_sdk::kube::Node;
@@ -55,11 +56,12 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
                 .management(Rule::of::<ServerClass>(&[Verb::Get]))
                 .workload(Rule::of::<Node>(&[Verb::List, Verb::Patch])),
         );
+    let servers = ControllerSpec::of::<Server>().while_paused();
     if !settings.bookkeeping {
-        return Ok(plugin.cede_finalizer(server::FINALIZER));
+        return Ok(plugin.controller(servers).cede_finalizer(server::FINALIZER));
     }
     Ok(plugin
-        .controller(ControllerSpec::of::<Server>().finalizer(server::FINALIZER))
+        .controller(servers.finalizer(server::FINALIZER))
         .controller(ControllerSpec::of::<ServerClass>())
         .permissions(Permissions::new().management(Rule::of::<ServerClass>(&[Verb::Create]))))
 }

@@ -1,24 +1,42 @@
-//! A Server's status follows its binding.
+//! A Server's status follows its binding, and its metadata says whether it may be moved.
 //!
 //! The metal manager keeps the same fields, so every value here must be the one it computes.
 
 use capwasm_sdk::kube::Api;
 use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, wait};
+use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, wait};
 
-use crate::class;
 use crate::kinds::{Server, ServerBinding};
+use crate::{Settings, class, moving};
 
 /// Shared with the metal manager, which adds and releases it at the same moments.
 pub const FINALIZER: &str = "storage.finalizers.server.k8s.io";
 
 impl Controller for Server {
     fn reconcile(server: &mut Subject<Self>) -> Result<Progress> {
-        follow_binding(server)?;
-        class::ensure_any_exists().map(Done)
+        moving::block_while_accepted(server);
+        if pass::settings::<Settings>()?.bookkeeping {
+            follow_binding(server)?;
+            class::ensure_any_exists()?;
+        }
+        Ok(Done(()))
+    }
+
+    /// The metal manager knows nothing of pauses, and the host would lift the block of a
+    /// paused Server that is done.
+    fn paused(server: &mut Subject<Self>) -> Result<Progress> {
+        moving::block_while_accepted(server);
+        if server.spec.accepted {
+            return Ok(wait("MoveBlocked").because(moving::WHY_BLOCKED));
+        }
+        Ok(Done(()))
     }
 
     fn delete(server: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        moving::block_while_accepted(server);
+        if !pass::settings::<Settings>()?.bookkeeping {
+            return Ok(Done(Gone));
+        }
         follow_binding(server)?;
         if server.status.in_use {
             return Ok(wait("ServerInUse")

@@ -8,9 +8,9 @@ use super::world::*;
 
 scenarios!(
     a_waiting_machine_is_woken_by_a_new_server,
-    a_machine_that_names_nothing_usable_says_so_until_it_is_mended,
-    a_named_server_wins_over_a_class_and_need_not_be_clean,
-    a_machine_takes_up_the_binding_that_names_it,
+    a_machine_that_names_nothing_usable_says_so_until_it_is_fixed,
+    a_named_server_wins_over_a_class_and_is_waited_for,
+    a_restored_machine_takes_up_its_binding_that_has_no_mark,
     a_server_of_another_machine_is_neither_taken_nor_released,
     ten_machines_racing_for_three_servers_get_one_each,
     a_released_server_is_offered_only_after_its_wipe,
@@ -29,7 +29,7 @@ async fn a_waiting_machine_is_woken_by_a_new_server(flavour: Flavour) {
     assert_eq!(w.wait_server_of("web").await, "s1");
 }
 
-async fn a_machine_that_names_nothing_usable_says_so_until_it_is_mended(flavour: Flavour) {
+async fn a_machine_that_names_nothing_usable_says_so_until_it_is_fixed(flavour: Flavour) {
     let w = World::start(flavour).await;
     w.add_servers(&["s1"]).await;
     w.add_machine("web", json!({})).await;
@@ -55,26 +55,33 @@ async fn a_machine_that_names_nothing_usable_says_so_until_it_is_mended(flavour:
 
     w.create(SERVER_CLASS, "large", json!({"spec": {}})).await;
     assert_eq!(w.wait_server_of("web").await, "s1");
-    w.manager.register("s2", json!({})).await;
+    w.manager
+        .register("s2", json!({"spec": {"accepted": true}}))
+        .await;
     w.wait(METAL_MACHINE, "db", |machine| {
         machine.text("/spec/providerID") == "sidero://s2"
     })
     .await;
 }
 
-async fn a_named_server_wins_over_a_class_and_need_not_be_clean(flavour: Flavour) {
+async fn a_named_server_wins_over_a_class_and_is_waited_for(flavour: Flavour) {
     let w = World::start(flavour).await;
     w.add_servers(&["clean"]).await;
     w.manager.register("dirty", json!({})).await;
     // References to cluster-scoped kinds often carry a namespace, which means nothing.
     let spec = json!({"serverRef": {"name": "dirty", "namespace": "elsewhere"}, "serverClassRef": {"name": "any"}});
     w.add_machine("web", spec).await;
+    w.assert_waits_without_timer("web", "WaitingForServer")
+        .await;
+    assert_eq!(w.list(BINDING).await, []);
 
+    w.manager.accept("dirty").await;
     assert_eq!(
         w.wait_running("web").await.text("/spec/providerID"),
         "sidero://dirty"
     );
     assert_eq!(w.names(BINDING).await, ["dirty"]);
+    assert_eq!(w.manager.wipes().await, ["clean", "dirty"]);
     assert_eq!(
         w.get(BINDING, "dirty").await["spec"]["serverClassRef"],
         Value::Null
@@ -87,7 +94,7 @@ async fn a_named_server_wins_over_a_class_and_need_not_be_clean(flavour: Flavour
     assert_mentions(event.text("/message"), &["web"]);
 }
 
-async fn a_machine_takes_up_the_binding_that_names_it(flavour: Flavour) {
+async fn a_restored_machine_takes_up_its_binding_that_has_no_mark(flavour: Flavour) {
     let w = World::start(flavour).await;
     let _boot = w.manager.pace().hold(metal::Step::Boot);
     w.add_servers(&["s1", "s2", "s3"]).await;
@@ -99,7 +106,8 @@ async fn a_machine_takes_up_the_binding_that_names_it(flavour: Flavour) {
     let binding = w.create(BINDING, "s3", restored).await;
 
     let audit = w.bed.audit();
-    w.add_machine("web", from_class("any")).await;
+    let spec = json!({"serverClassRef": {"name": "any"}, "providerID": "sidero://s3"});
+    w.add_machine("web", spec).await;
     let machine = w
         .wait(METAL_MACHINE, "web", |machine| machine.is("/status/ready"))
         .await;
@@ -208,7 +216,7 @@ async fn a_stale_class_list_is_walked_in_order_past_unusable_servers(flavour: Fl
     let servers = [
         (
             "deleting",
-            json!({"metadata": {"finalizers": [SERVER_FINALIZER]}, "spec": {"accepted": true}}),
+            json!({"metadata": {"finalizers": ["example.com/hold"]}, "spec": {"accepted": true}}),
             &clean,
         ),
         (

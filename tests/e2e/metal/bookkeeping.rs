@@ -111,9 +111,13 @@ async fn bookkeeping_can_be_left_to_the_metal_manager(flavour: Flavour) {
 
     let mut writes = audit.writes();
     writes.retain(|write| write.concerns(SERVER) || write.concerns(SERVER_CLASS));
-    assert!(writes.is_empty(), "{writes:#?}");
-    assert!(
-        w.host.passes_of(SERVER, "s1").is_empty()
-            && w.host.passes_of(SERVER_CLASS, "any").is_empty()
-    );
+    assert!(!writes.is_empty());
+    for write in writes {
+        let metadata = &write.body["metadata"];
+        let only_blocks_moves = metadata["annotations"][capi::BLOCK_MOVE].is_string()
+            && metadata["finalizers"].is_null()
+            && write.body.as_object().unwrap().len() == 1;
+        assert!(only_blocks_moves, "{write:#?}");
+    }
+    assert!(w.host.passes_of(SERVER_CLASS, "any").is_empty());
 }

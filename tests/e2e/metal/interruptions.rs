@@ -152,6 +152,7 @@ async fn what_the_metal_manager_writes_meanwhile_survives(flavour: Flavour) {
     })
     .await;
     w.host.run_pass(SERVER, "s1").await;
+    w.patch_status(SERVER, "s1", json!({"isClean": true})).await;
 
     let writes = [SERVER, BINDING].map(hold_writes);
     w.add_machine("web", on_server("s1")).await;

@@ -9,6 +9,7 @@ mod interruptions;
 mod lifecycle;
 mod moving;
 mod nodes;
+mod ownership;
 mod settling;
 mod templates;
 mod world;

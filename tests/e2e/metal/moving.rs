@@ -1,55 +1,121 @@
 //! `clusterctl move` to another management cluster.
 
-use capwasm_testbed::standin::capi::MOVE;
+use std::{fs, path::Path};
+
+use capwasm_testbed::{eventually, process, standin::capi::BLOCK_MOVE, tools};
 
 use super::world::*;
 
-scenarios!(a_move_carries_bindings_along_and_wipes_nothing);
+scenarios!(a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_machine);
 
-async fn a_move_carries_bindings_along_and_wipes_nothing(flavour: Flavour) {
+/// Both metal managers run throughout, and complain of any harm to a machine of either side.
+async fn a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_machine(
+    flavour: Flavour,
+) {
     let source = World::start(flavour).await;
-    source.add_servers(&["s1"]).await;
-    source
-        .patch(SERVER, "s1", json!({"metadata": {"labels": {MOVE: ""}}}))
-        .await;
-    source.add_machine("web", from_class("any")).await;
-    let before = source.wait_running("web").await;
-    let binding = source.get(BINDING, "s1").await;
-    assert!(binding.label(MOVE).is_some(), "{binding:?}");
-
-    let target = World::on(source.bed.twin().await, Plugin::built("metal")).await;
+    let target = source.twin().await;
+    source.manager.keep_books();
+    target.manager.keep_books();
+    let before = source.add_running("web", "bound").await;
+    source.add_servers(&["free"]).await;
+    source.manager.register("stranger", json!({})).await;
     let audits = [source.bed.audit(), target.bed.audit()];
-    // The metal manager is stopped until the bindings have arrived.
-    let stopped =
-        [metal::Step::Wipe, metal::Step::Boot].map(|step| target.manager.pace().hold(step));
-    source.capi.move_cluster(MAIN, &target.bed).await;
-    drop(stopped);
+    let on_arrival = async |_: &Object| target.manager.catch_up().await;
+
+    source.host.run_pass(SERVER, "free").await;
+    let unprepared = source.capi.start_move().await;
+    let blockers = unprepared.blockers().await;
+    let names = Vec::from_iter(blockers.iter().map(Object::name));
+    assert_eq!(names, ["bound", "free"]);
+    let advice = blockers[0].annotation(BLOCK_MOVE).unwrap();
+    assert_mentions(advice, &["spec.accepted"]);
+
+    // A move through a directory ignores that, and is stopped by the target.
+    wait_for_policy(&target).await;
+    let refusal = unprepared.copy_to(&target, on_arrival).await.unwrap_err();
+    assert_mentions(&refusal.message, &["spec.accepted false"]);
+    assert_eq!(target.names(SERVER).await, ["stranger"]);
+    source.capi.set_paused(MAIN, false).await;
+
+    let folder = process::scratch("move");
+    let [withdraw, _clusterctl, accept] = &steps()[..] else {
+        panic!("the page has other steps than this test");
+    };
+    run(withdraw, folder.path(), &source, &target).await;
+    let prepared = source.capi.start_move().await;
+    prepared.complete(&target, on_arrival).await.unwrap();
+    run(accept, folder.path(), &source, &target).await;
 
     let after = target.wait_running("web").await;
     assert_ne!(after.uid(), before.uid());
     assert_eq!(after["spec"], before["spec"]);
     assert_eq!(after["status"]["addresses"], before["status"]["addresses"]);
-    assert!(after.is("/status/ready"));
-    target
-        .wait(SERVER, "s1", |server| server.is("/status/inUse"))
-        .await;
-    assert_eq!(target.manager.wipes().await, [""; 0]);
-
-    source.barrier().await;
-    assert_eq!(source.list(METAL_MACHINE).await, []);
-    assert_eq!(source.get(BINDING, "s1").await.uid(), binding.uid());
-    assert_eq!(
-        source.manager.wipes().await,
-        ["s1"],
-        "only the wipe before its first use"
-    );
+    target.manager.catch_up().await;
+    assert!(!target.get(SERVER, "stranger").await.is("/spec/accepted"));
     for audit in audits {
-        assert_eq!(
-            (
-                audit.count("create", BINDING),
-                audit.count("delete", BINDING)
-            ),
-            (0, 0)
-        );
+        for verb in ["create", "delete"] {
+            assert_eq!(audit.count(verb, BINDING), 0, "{verb}");
+        }
     }
+
+    // What stays on the source gives out no Server, and wipes none when it is tidied up.
+    assert_eq!(source.list(METAL_MACHINE).await, []);
+    target.add_machine("db", from_class("any")).await;
+    assert_eq!(server_of(&target.wait_running("db").await), "free");
+    source.add_cluster("late").await;
+    source
+        .add_machine_to("late", "rival", from_class("any"))
+        .await;
+    source
+        .wait_reason(METAL_MACHINE, "rival", "WaitingForServer")
+        .await;
+    source.delete(BINDING, "bound").await;
+    source
+        .wait(SERVER, "bound", |server| !server.is("/status/inUse"))
+        .await;
+    source.manager.catch_up().await;
+    assert_eq!(source.manager.wipes().await, ["bound", "free"]);
+    assert_eq!(target.manager.wipes().await, ["free"]);
+
+    target.delete(target.machines(), "web").await;
+    target
+        .wait(SERVER, "bound", |server| server.is("/status/isClean"))
+        .await;
+}
+
+/// An admission policy takes a moment to come into force. This copy is of a Server that only
+/// the metal manager has looked after.
+async fn wait_for_policy(w: &World) {
+    let copy = json!({
+        "apiVersion": SERVER.api_version, "kind": SERVER.kind,
+        "metadata": {"name": "copy", "finalizers": [SERVER_FINALIZER]},
+        "spec": {"accepted": true},
+    });
+    let arguments = ["create", "--dry-run=server", "-f", "-"];
+    eventually("a copied Server to be refused", async || {
+        match w.bed.try_kubectl(&arguments, &copy.to_string()).await {
+            Err(error) if format!("{error:#}").contains("capwasm-metal-copied-server") => Ok(()),
+            other => Err(format!("{other:?}")),
+        }
+    })
+    .await;
+}
+
+/// The commands of the manual, as they stand there.
+fn steps() -> Vec<String> {
+    let page = fs::read_to_string(tools::source("docs/metal.md")).unwrap();
+    let (_, section) = page.split_once("## Moving a cluster").unwrap();
+    let blocks = section.split("```sh\n").skip(1);
+    Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().into()))
+}
+
+async fn run(script: &str, folder: &Path, source: &World, target: &World) {
+    let mut bash = process::command("bash");
+    bash.args(["-euxo", "pipefail", "-c", script]);
+    bash.current_dir(folder).envs([
+        ("SOURCE", source.bed.admin_kubeconfig()),
+        ("TARGET", target.bed.admin_kubeconfig()),
+        ("KUBECACHEDIR", folder.join("kubectl")),
+    ]);
+    process::output(bash, "").await.unwrap();
 }

@@ -1,6 +1,6 @@
 //! `clusterctl move`.
 
-use capwasm_testbed::standin::metal::MetalManager;
+use capwasm_testbed::standin::metal::SERVER;
 
 use super::*;
 
@@ -17,15 +17,21 @@ async fn a_move_makes_and_destroys_nothing(backend: Backend) {
     let footprint = site.footprint().await;
     let audits = [source.bed.audit(), target.bed.audit()];
 
-    let had_metal_manager = site.metal_manager.take().is_some();
+    // Both metal managers run throughout, and no Server is accepted while it travels.
+    let mut source_manager = None;
+    if let Some(manager) = &site.metal_manager {
+        let beside = manager.start_beside(&target.bed).await;
+        beside.keep_books();
+        source_manager = site.metal_manager.replace(beside);
+        set_accepted(&source, false).await;
+    }
     let [from, to] = [&source, &target].map(|side| side.bed.admin_kubeconfig());
     let [from, to] = [&from, &to].map(|file| file.to_str().unwrap());
     let arguments = ["move", "--kubeconfig", from, "--to-kubeconfig", to];
     source.clusterctl.run(&arguments, &[]).await.unwrap();
-    if had_metal_manager {
+    if source_manager.is_some() {
         site.pool = target.bed.api.clone();
-        let manager = MetalManager::start(&target.bed).await;
-        site.metal_manager.insert(manager).keep_books();
+        set_accepted(&target, true).await;
     }
 
     let after = target.wait_running(2, &[]).await;
@@ -46,4 +52,11 @@ async fn a_move_makes_and_destroys_nothing(backend: Backend) {
     let kept = if backend == Backend::Byo { 2 } else { 0 };
     assert_eq!(site.holdings().await.len(), kept);
     assert_eq!(site.inventory(), at_first);
+}
+
+async fn set_accepted(api: &Api, accepted: bool) {
+    for server in api.names(SERVER).await {
+        let spec = json!({"spec": {"accepted": accepted}});
+        api.patch(SERVER, &server, spec).await;
+    }
 }

@@ -61,6 +61,9 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
 
     shell.run(pause).await;
     shell.run(hand_back).await;
+    let is_held = |secret: &Object| secret.finalizers().iter().any(|it| it.contains("capwasm"));
+    m.wait_list(kinds::SECRET, |all| !all.iter().any(is_held))
+        .await;
     let original = Manager::start(&m.bed, backend.original()).await.unwrap();
     let kind = backend.machine();
     let paused = original.wait_passes(kind.kind, 2).await;

@@ -1,7 +1,7 @@
 //! The kinds in Cluster API's infrastructure group.
 
 use capwasm_sdk::capi::Endpoint;
-use capwasm_sdk::kube::{Condition, Kind, Metadata, ObjectReference, Resource};
+use capwasm_sdk::kube::{Condition, Kind, ObjectReference, Resource};
 use capwasm_sdk::plugin::{Column, Crd, Role, Template};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,7 @@ pub struct MetalMachineSpec {
     /// The ServerClass to take a free Server from, unless `serverRef` is set.
     pub server_class_ref: Option<ObjectReference>,
     /// The Server to use. It is filled in when one is taken from a class. Set by hand, it
-    /// takes that Server even if its disks have not been wiped.
+    /// waits until that Server is accepted, uncordoned and wiped.
     pub server_ref: Option<ObjectReference>,
 }
 
@@ -88,7 +88,7 @@ pub struct ServerBinding {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["metalMachineRef"], "x-kubernetes-preserve-unknown-fields" = true))]
 pub struct ServerBindingSpec {
-    /// The holder. Its namespace and name count, and its UID does not.
+    /// The holder, through which the metal manager finds the Server's configuration.
     pub metal_machine_ref: ObjectReference,
     /// The class that the Server was taken from, whose configuration patches then apply.
     pub server_class_ref: Option<ObjectReference>,
@@ -130,9 +130,9 @@ impl ServerBinding {
             .column(Column::string("ServerClass", ".spec.serverClassRef.name").wide())
     }
 
-    /// The UID plays no part, since a restore or a move gives a running machine a new one.
-    pub fn is_held_by(&self, machine: &Metadata) -> bool {
+    /// The `namespace/name` of the machine that it refers to.
+    pub fn holder(&self) -> String {
         let holder = &self.spec.metal_machine_ref;
-        holder.namespace == machine.namespace && holder.name == machine.name
+        format!("{}/{}", holder.namespace, holder.name)
     }
 }

@@ -7,13 +7,15 @@
 
 use std::collections::BTreeSet;
 
-use capwasm_sdk::kube::{Api, Metadata, Object, Operator};
-use capwasm_sdk::runtime::{EventType, Lease};
+use capwasm_sdk::kube::{Api, Object, Operator};
+use capwasm_sdk::runtime::Lease;
 use capwasm_sdk::{Done, Error, Progress, Result, pass, wait};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::bindings;
+use super::bindings::{self, Basis};
+use super::owner::Owner;
+use super::provider_id;
 use crate::kinds::{MetalMachine, Server, ServerBinding, ServerClass};
 use crate::membership::{Membership, pool};
 
@@ -26,59 +28,56 @@ const BATCH: usize = 64;
 const MANY: usize = 8;
 
 /// The machine's binding to the Server that it names, made if need be.
-pub fn named(machine: &Object<MetalMachine>, server: &str) -> Result<Object<ServerBinding>> {
-    let binding = match bindings::api().get(server)? {
-        Some(binding) => binding,
-        None => assign(machine, server)?,
-    };
-    if binding.is_held_by(&machine.metadata) {
-        return Ok(binding);
+pub fn named(owner: &Owner, server: &str) -> Result<Progress<Object<ServerBinding>>> {
+    if let Some(binding) = bindings::api().get(server)? {
+        return bindings::adopt(owner, binding).map(Done);
     }
-    let holder = &binding.spec.metal_machine_ref;
-    Err(Error::no_retry(
-        "ServerTaken",
-        format!(
-            "Server {server} is bound to MetalMachine {}/{}",
-            holder.namespace, holder.name
-        ),
-    ))
+    let not_found = |state| Error::no_retry("ServerNotFound", format!("Server {server} {state}"));
+    let found = read_server(server)?.ok_or_else(|| not_found("does not exist"))?;
+    if found.metadata.is_deleting() {
+        return Err(not_found("is being deleted"));
+    }
+
+    let runs_on_it = provider_id::server_of(owner.machine) == Some(server);
+    let basis = match why_not_free(&found) {
+        None => Basis::Name,
+        // Its binding was lost, and without one the metal manager wipes a running machine.
+        Some(_) if runs_on_it => Basis::ProviderId,
+        Some(cause) => return waiting(format!("Server {server} {cause}")),
+    };
+    if !runs_on_it && let Some(holder) = provider_id::holders([server]).list()?.first() {
+        return waiting(still_held(holder));
+    }
+    if let Some(binding) = bindings::take(owner, server, basis)? {
+        return Ok(Done(binding));
+    }
+    let changing = || Error::new("ServerTaken", format!("Server {server} is changing hands"));
+    let winner = bindings::api().live().get(server)?.ok_or_else(changing)?;
+    bindings::adopt(owner, winner).map(Done)
 }
 
-fn assign(machine: &Object<MetalMachine>, server: &str) -> Result<Object<ServerBinding>> {
-    let not_found = |state| {
-        Err(Error::no_retry(
-            "ServerNotFound",
-            format!("Server {server} {state}"),
-        ))
-    };
-    match Api::<Server>::new()
-        .fields(["metadata.deletionTimestamp"])
-        .get(server)?
-    {
-        None => return not_found("does not exist"),
-        Some(found) if found.metadata.is_deleting() => return not_found("is being deleted"),
-        Some(_) => {}
-    }
-    if let Some(binding) = bindings::take(machine, server, None)? {
-        announce(machine, server, "Server Assignment", "Assigned by name")?;
-        return Ok(binding);
-    }
-    let winner = bindings::api().live().get(server)?;
-    winner.ok_or_else(|| Error::new("ServerTaken", format!("Server {server} is changing hands")))
+fn waiting<T>(cause: String) -> Result<Progress<T>> {
+    Ok(wait("WaitingForServer").because(cause))
+}
+
+/// The host would take a second machine with the same provider ID for a copy of the first.
+fn still_held(holder: &Object<MetalMachine>) -> String {
+    format!(
+        "MetalMachine {} still has the provider ID of Server {}",
+        holder.metadata.key(),
+        provider_id::server_of(holder).unwrap_or_default()
+    )
 }
 
 /// Binds a free member of the class to the machine.
-pub fn from_class(
-    machine: &Object<MetalMachine>,
-    class: &str,
-) -> Result<Progress<Object<ServerBinding>>> {
-    let waiting = |cause: String| Ok(wait("WaitingForServer").because(cause));
+pub fn from_class(owner: &Owner, class: &str) -> Result<Progress<Object<ServerBinding>>> {
     let spec = read_class(class, &["spec.selector", "spec.qualifiers"])?;
     let membership = match Membership::of(&spec) {
         Ok(membership) => membership,
         Err(error) => return waiting(format!("ServerClass {class} is invalid: {error}")),
     };
 
+    let mut holders = Vec::new();
     // The class's list is read only now, since it also changes for Servers that are dirty.
     let free = free_members(&membership)?;
     if free.as_ref().is_none_or(|free| !free.is_empty()) {
@@ -93,14 +92,17 @@ pub fn from_class(
             listed.filter(|&name| free.as_ref().is_none_or(|free| free.contains(name))),
         );
         for batch in listed.chunks(BATCH) {
-            if let Some(binding) = take_one(machine, class, candidates(batch)?)? {
+            let candidates = candidates(batch, &mut holders)?;
+            if let Some(binding) = take_one(owner, class, candidates)? {
                 return Ok(Done(binding));
             }
         }
     }
-    waiting(format!(
-        "ServerClass {class} has no Server that is both free and wiped"
-    ))
+    let cause = format!("ServerClass {class} has no Server that is both free and wiped");
+    waiting(match holders.first() {
+        Some(holder) => format!("{cause}; {}", still_held(holder)),
+        None => cause,
+    })
 }
 
 fn read_class(name: &str, fields: &[&str]) -> Result<Object<ServerClass>> {
@@ -137,8 +139,12 @@ fn only_free(servers: Api<Server>) -> Api<Server> {
         .not_deleting()
 }
 
-/// The free Servers of a batch in the class's order, starting at this pass's lane.
-fn candidates<'a>(batch: &[&'a str]) -> Result<Vec<&'a str>> {
+/// The free Servers of a batch in the class's order, starting at this pass's lane. One whose
+/// provider ID a machine still has is left out, and that machine is added to `holders`.
+fn candidates<'a>(
+    batch: &[&'a str],
+    holders: &mut Vec<Object<MetalMachine>>,
+) -> Result<Vec<&'a str>> {
     let free = names_among(only_free(pool()), batch.iter().copied())?;
     if free.is_empty() {
         return Ok(Vec::new());
@@ -152,6 +158,12 @@ fn candidates<'a>(batch: &[&'a str]) -> Result<Vec<&'a str>> {
 
     let mut candidates = batch.to_vec();
     candidates.retain(|&name| free.contains(name) && !bound.contains(name));
+    if !candidates.is_empty() {
+        let found = provider_id::holders(candidates.iter().copied()).list()?;
+        let held = BTreeSet::from_iter(found.iter().filter_map(provider_id::server_of));
+        candidates.retain(|name| !held.contains(name));
+        holders.extend(found);
+    }
     let start = pass::lane()
         .checked_rem(candidates.len())
         .unwrap_or_default();
@@ -175,7 +187,7 @@ fn names_among<'a, T: DeserializeOwned>(
 
 /// Servers that another pass is about to bind are tried last.
 fn take_one(
-    machine: &Object<MetalMachine>,
+    owner: &Owner,
     class: &str,
     mut candidates: Vec<&str>,
 ) -> Result<Option<Object<ServerBinding>>> {
@@ -183,11 +195,9 @@ fn take_one(
         let mut each = candidates.iter().enumerate();
         let leased = each.find_map(|(place, server)| Some((place, Lease::take(server)?)));
         let server = candidates.remove(leased.as_ref().map_or(0, |(place, _)| *place));
-        if is_still_free(server)?
-            && let Some(binding) = bindings::take(machine, server, Some(class))?
-        {
-            let how = format!("Allocated from ServerClass {class}");
-            announce(machine, server, "Server Allocation", &how)?;
+        let is_free = read_server(server)?
+            .is_some_and(|found| !found.metadata.is_deleting() && why_not_free(&found).is_none());
+        if is_free && let Some(binding) = bindings::take(owner, server, Basis::Class(class))? {
             return Ok(Some(binding));
         }
     }
@@ -196,7 +206,7 @@ fn take_one(
 
 /// Asks the API server. A cache that has fallen behind could offer a Server that was used
 /// and released meanwhile, with the last tenant's data still on it.
-fn is_still_free(name: &str) -> Result<bool> {
+fn read_server(name: &str) -> Result<Option<Object<Server>>> {
     let fields = [
         "metadata.deletionTimestamp",
         "spec.accepted",
@@ -204,23 +214,20 @@ fn is_still_free(name: &str) -> Result<bool> {
         "status.inUse",
         "status.isClean",
     ];
-    Ok(Api::<Server>::new()
-        .live()
-        .fields(fields)
-        .get(name)?
-        .is_some_and(|server| {
-            let in_pool =
-                server.spec.accepted && !server.spec.cordoned && !server.metadata.is_deleting();
-            in_pool && server.status.is_clean && !server.status.in_use
-        }))
+    Api::new().live().fields(fields).get(name)
 }
 
-fn announce(machine: &Object<MetalMachine>, server: &str, reason: &str, how: &str) -> Result<()> {
-    let message = format!("{how} to MetalMachine {}.", machine.metadata.key());
-    Api::<Server>::new().event(
-        &Metadata::named(server),
-        EventType::Normal,
-        reason,
-        &message,
-    )
+/// What keeps a new machine off a Server that has no binding.
+fn why_not_free(server: &Server) -> Option<&'static str> {
+    if !server.spec.accepted {
+        Some("is not accepted; setting its spec.accepted has its disks wiped")
+    } else if server.spec.cordoned {
+        Some("is cordoned")
+    } else if !server.status.is_clean {
+        Some("has not been wiped by the metal manager yet")
+    } else if server.status.in_use {
+        Some("is still marked as in use")
+    } else {
+        None
+    }
 }

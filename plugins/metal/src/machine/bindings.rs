@@ -2,87 +2,160 @@
 
 use std::collections::BTreeSet;
 
-use capwasm_sdk::kube::{Api, Metadata, Object, ObjectReference};
+use capwasm_sdk::kube::{Api, Metadata, Object, ObjectReference, escape_key};
+use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Done, Gone, Progress, Result, poll, secs, wait};
 
-use super::reference;
-use crate::kinds::{MOVE_LABEL, MetalMachine, ServerBinding};
+use super::owner::{HANDED_OVER_TO, MACHINE_MARK, Owner, mark_of};
+use super::{provider_id, reference};
+use crate::kinds::{Server, ServerBinding};
+use crate::moving;
+
+/// The annotation of a binding that was made on [`Basis::ProviderId`].
+const RECLAIMED: &str = "metal.capwasm.cluster.x-k8s.io/reclaimed";
+
+/// The annotation in which the host keeps a machine's own mark.
+const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
+
+/// What entitles a machine to a Server.
+#[derive(Clone, Copy)]
+pub enum Basis<'a> {
+    /// The Server is free, and a member of this class.
+    Class(&'a str),
+    /// The Server is free, and the machine names it.
+    Name,
+    /// The Server is not free, but the machine already has its provider ID.
+    ProviderId,
+}
+
+/// Bindings, with the fields that say whose they are.
+fn with_proof() -> Api<ServerBinding> {
+    Api::new()
+        .fields(["spec.metalMachineRef"])
+        .fields([MACHINE_MARK, HANDED_OVER_TO].map(annotation))
+}
+
+fn annotation(key: &str) -> String {
+    format!("metadata.annotations.{}", escape_key(key))
+}
 
 /// Bindings, with the fields that a machine acts on.
 pub fn api() -> Api<ServerBinding> {
-    Api::new().fields([
-        "spec.metalMachineRef",
-        "spec.addresses",
-        "spec.hostname",
-        "status.conditions",
-    ])
+    with_proof().fields(["spec.addresses", "spec.hostname", "status.conditions"])
 }
 
-pub fn held_by(machine: &Metadata) -> Result<Vec<Object<ServerBinding>>> {
-    api()
-        .field("spec.metalMachineRef.name", machine.name.as_str())
-        .field("spec.metalMachineRef.namespace", machine.namespace.as_str())
-        .list()
+/// The bindings that name the machine, which does not yet make them its own.
+pub fn naming(owner: &Owner) -> Result<Vec<Object<ServerBinding>>> {
+    let mut bindings = Vec::new();
+    for (namespace, name) in owner.names() {
+        let naming = api()
+            .field("spec.metalMachineRef.name", name)
+            .field("spec.metalMachineRef.namespace", namespace);
+        bindings.extend(naming.list()?);
+    }
+    Ok(bindings)
 }
 
 /// Binds a Server to the machine, unless a binding for it exists.
 ///
 /// After any other error the binding may exist all the same, so the caller must not go on
 /// to another Server. The next pass finds out.
-pub fn take(
-    machine: &Object<MetalMachine>,
-    server: &str,
-    class: Option<&str>,
-) -> Result<Option<Object<ServerBinding>>> {
+pub fn take(owner: &Owner, server: &str, basis: Basis) -> Result<Option<Object<ServerBinding>>> {
     // It has no owner reference: garbage collection must never be what wipes a disk.
     let mut binding = Object::new(server, ServerBinding::default());
-    binding.metadata.labels.clone_from(&machine.metadata.labels);
-    binding
-        .metadata
-        .labels
-        .entry(MOVE_LABEL.to_owned())
-        .or_default();
-    binding.spec.metal_machine_ref = ObjectReference {
-        api_version: String::new(),
-        ..machine.reference()
+    let labels = &owner.machine.metadata.labels;
+    binding.metadata.labels.clone_from(labels);
+    moving::take_along(&mut binding.metadata);
+    point_at(owner, &mut binding);
+    let (reason, how) = match basis {
+        Basis::Class(class) => {
+            binding.spec.server_class_ref = Some(reference("ServerClass", class));
+            let how = format!("Allocated from ServerClass {class}");
+            ("Server Allocation", how)
+        }
+        Basis::Name => ("Server Assignment", "Assigned by name".to_owned()),
+        Basis::ProviderId => {
+            let annotations = &mut binding.metadata.annotations;
+            annotations.insert(RECLAIMED.to_owned(), String::new());
+            ("Server Assignment", "Assigned by provider ID".to_owned())
+        }
     };
-    binding.spec.server_class_ref = class.map(|class| reference("ServerClass", class));
 
     let created = (api().create_if_absent(&binding))
         .map_err(|error| error.context(format_args!("cannot bind Server {server}")))?;
-    if created.is_none() {
+    let Some(created) = created else {
         return Ok(None);
-    }
+    };
+    announce(owner, server, reason, &how)?;
     // The reply to a create is no subscription. This read is, and it wakes the machine
     // when the metal manager reports.
     let read = api().get(server)?;
-    Ok((read.filter(|read| read.is_held_by(&machine.metadata))).or(created))
+    let read = read.filter(|read| read.metadata.uid == created.metadata.uid);
+    Ok(read.or(Some(created)))
 }
 
-/// Deletes every binding that the machine holds, and no other.
+/// Returns a binding that was found, provided that it is the machine's.
+pub fn adopt(owner: &Owner, mut binding: Object<ServerBinding>) -> Result<Object<ServerBinding>> {
+    if !owner.owns(&binding)? {
+        return Err(owner.refusal(&binding));
+    }
+    // After a handover it names the former object, through which the metal manager would
+    // look for the Server's configuration. One that was given to this machine by its UID still
+    // has another mark, and the UID would not last through a move.
+    let key = owner.machine.metadata.key();
+    if binding.holder() != key || mark_of(&binding).is_some_and(|mark| mark != owner.mark) {
+        let server = binding.metadata.name.clone();
+        point_at(owner, &mut binding);
+        let annotations = &mut binding.metadata.annotations;
+        annotations.insert(HANDED_OVER_TO.to_owned(), key);
+        (api().if_unchanged().update(&mut binding))
+            .map_err(|error| error.context(format_args!("cannot take over Server {server}")))?;
+        announce(owner, &server, "Server Assignment", "Handed over")?;
+    }
+    Ok(binding)
+}
+
+fn point_at(owner: &Owner, binding: &mut Object<ServerBinding>) {
+    let annotations = &mut binding.metadata.annotations;
+    annotations.insert(MACHINE_MARK.to_owned(), owner.mark.clone());
+    binding.spec.metal_machine_ref = ObjectReference {
+        api_version: String::new(),
+        ..owner.machine.reference()
+    };
+}
+
+fn announce(owner: &Owner, server: &str, reason: &str, how: &str) -> Result<()> {
+    let message = format!("{how} to MetalMachine {}.", owner.machine.metadata.key());
+    let server = Metadata::named(server);
+    Api::<Server>::new().event(&server, EventType::Normal, reason, &message)
+}
+
+/// Deletes every binding that the machine owns, and no other.
 ///
-/// This wipes disks, so the cache only suggests names. The API server says who holds each
-/// binding, and deletes it only if it has not changed since.
-pub fn release(machine: &Object<MetalMachine>) -> Result<Progress<Gone>> {
-    let held = held_by(&machine.metadata)?;
-    let servers: BTreeSet<_> = held
+/// This wipes disks, so the cache only suggests names. The API server says whose each
+/// binding is, and deletes it only if it has not changed since.
+pub fn release(owner: &Owner) -> Result<Progress<Gone>> {
+    let naming = naming(owner)?;
+    let servers: BTreeSet<_> = naming
         .iter()
         .map(|binding| binding.metadata.name.as_str())
-        .chain(machine.server_name())
+        .chain(owner.machine.server_name())
+        .chain(provider_id::server_of(owner.machine))
         .collect();
 
-    let bindings = Api::<ServerBinding>::new()
-        .fields(["spec.metalMachineRef", "metadata.deletionTimestamp"])
+    let bindings = with_proof()
+        .fields([annotation(RECLAIMED)])
+        .fields(["metadata.deletionTimestamp"])
         .live()
         .if_unchanged();
     let mut progress = Done(Gone);
     for server in servers {
-        let Some(binding) = bindings
-            .get(server)?
-            .filter(|binding| binding.is_held_by(&machine.metadata))
-        else {
+        let Some(binding) = bindings.get(server)? else {
             continue;
         };
+        if !owner.owns(&binding)? || is_disputed(owner, &binding)? {
+            continue;
+        }
         let gone = if binding.metadata.is_deleting() {
             Ok(false)
         } else {
@@ -103,4 +176,31 @@ pub fn release(machine: &Object<MetalMachine>) -> Result<Progress<Gone>> {
         }
     }
     Ok(progress)
+}
+
+/// Whether the Server may be running for another machine, which an event then says.
+///
+/// A copied manifest has the provider ID too. If it came before its original, as it can in a
+/// move or a restore, the host takes the original for the copy, and the copy has the binding.
+fn is_disputed(owner: &Owner, binding: &Object<ServerBinding>) -> Result<bool> {
+    if !binding.metadata.annotations.contains_key(RECLAIMED) {
+        return Ok(false);
+    }
+    let server = binding.metadata.name.as_str();
+    let holders = provider_id::holders([server]).fields([annotation(MARK)]);
+    let holders = holders.live().list()?;
+    // One with this machine's mark was copied from it, or has handed over to it.
+    let Some(other) = holders
+        .iter()
+        .find(|other| other.metadata.annotations.get(MARK) != Some(&owner.mark))
+    else {
+        return Ok(false);
+    };
+    let message = format!(
+        "Server {server} stays bound, since it may be running for MetalMachine {}, which also \
+         has its provider ID. If it is not, delete the ServerBinding, which has it wiped.",
+        other.metadata.key()
+    );
+    runtime::event(EventType::Warning, "ServerNotReleased", &message);
+    Ok(true)
 }

@@ -3,11 +3,14 @@
 mod allocate;
 mod bindings;
 mod node;
+mod owner;
+mod provider_id;
 
 use capwasm_sdk::capi::{Address, AddressType};
 use capwasm_sdk::kube::{Object, ObjectReference};
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass};
 
+use self::owner::Owner;
 use crate::kinds::{MetalMachine, ServerBinding};
 
 /// The conditions of a MetalMachine that only this plugin should write.
@@ -20,12 +23,12 @@ pub const CONDITIONS: &[&str] = &[
 
 impl Controller for MetalMachine {
     fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
-        obtain_binding(machine)?.and_then(|binding| {
+        obtain_binding(&Owner::of(machine)?)?.and_then(|binding| {
             let server = &binding.metadata.name;
             if machine.server_name().is_none() {
                 machine.spec.server_ref = Some(reference("Server", server));
             }
-            let provider_id = format!("sidero://{server}");
+            let provider_id = provider_id::of(server);
             pass::set_provider_id(&provider_id)?;
             pass::set_provisioned()?;
             mirror(&binding)?;
@@ -34,20 +37,24 @@ impl Controller for MetalMachine {
     }
 
     fn delete(machine: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        bindings::release(machine)?.and_then(|gone| {
+        bindings::release(&Owner::of(machine)?)?.and_then(|gone| {
             machine.spec.server_ref = None;
             Ok(Done(gone))
         })
     }
 }
 
-fn obtain_binding(machine: &Object<MetalMachine>) -> Result<Progress<Object<ServerBinding>>> {
-    match (machine.server_name(), machine.class_name()) {
-        (Some(server), _) => allocate::named(machine, server).map(Done),
-        // A binding without a `serverRef` is left by a pass that was cut short.
-        (None, Some(class)) => match bindings::held_by(&machine.metadata)?.into_iter().next() {
-            Some(binding) => Ok(Done(binding)),
-            None => allocate::from_class(machine, class),
+fn obtain_binding(owner: &Owner) -> Result<Progress<Object<ServerBinding>>> {
+    let machine = owner.machine;
+    let server = machine.server_name().or(provider_id::server_of(machine));
+    match (server, machine.class_name()) {
+        (Some(server), _) => allocate::named(owner, server),
+        // A binding without a `serverRef` is left by a pass that was cut short. If it is an
+        // earlier machine's, the metal manager serves it this one's configuration all the
+        // same, so the machine must not take a second Server.
+        (None, Some(class)) => match bindings::naming(owner)?.into_iter().next() {
+            Some(binding) => bindings::adopt(owner, binding).map(Done),
+            None => allocate::from_class(owner, class),
         },
         (None, None) => Err(Error::no_retry(
             "InvalidSpec",

@@ -33,6 +33,11 @@ fn the_first_free_server_of_the_class_is_bound_and_recorded() {
         binding["metadata"]["labels"],
         json!({"team": "blue", MOVE: ""})
     );
+    let mark = machine["metadata"]["annotations"][MARK].as_str().unwrap();
+    assert_eq!(
+        binding["metadata"]["annotations"],
+        json!({MACHINE_MARK: mark})
+    );
     assert!(binding["metadata"]["ownerReferences"][0].is_null());
     let [event] = &pass.events[..] else {
         panic!("{:?}", pass.events)
@@ -70,36 +75,77 @@ fn a_machine_that_names_nothing_usable_says_so() {
 }
 
 #[test]
-fn a_named_server_wins_over_a_class_and_need_not_be_clean() {
-    let mut site = Site::with_servers(&["clean"]);
-    site.add_server(
-        "dirty",
-        json!({"spec": {"accepted": false}, "status": {"isClean": false}}),
-    );
+fn a_named_server_wins_over_a_class() {
+    let mut site = Site::with_servers(&["first", "named"]);
     site.add_machine(
         "web",
-        json!({"serverRef": {"name": "dirty"}, "serverClassRef": {"name": "any"}}),
+        json!({"serverRef": {"name": "named"}, "serverClassRef": {"name": "any"}}),
     );
     let pass = site.pass("MetalMachine", "web");
-    assert_eq!(site.bindings(), ["dirty"]);
-    assert!(site.get("ServerBinding", "dirty")["spec"]["serverClassRef"].is_null());
+    assert_eq!(site.bindings(), ["named"]);
+    assert!(site.get("ServerBinding", "named")["spec"]["serverClassRef"].is_null());
     assert_eq!(pass.events[0].reason, "Server Assignment");
 }
 
 #[test]
-fn a_binding_is_owned_by_namespace_and_name_whatever_the_uid() {
-    for spec in [from_class("any"), from_class("missing"), on_server("s3")] {
-        let mut site = Site::with_servers(&["s1", "s2", "s3"]);
-        site.bind("s2", "elsewhere/web");
-        site.bind("s3", "default/web");
-        site.add_machine("web", spec);
-        let pass = site.pass("MetalMachine", "web");
-        assert_eq!(
-            site.get("MetalMachine", "web")["spec"]["providerID"],
-            "sidero://s3"
-        );
-        assert_eq!((count(&pass, Verb::Create), pass.events.len()), (0, 0));
+fn a_named_server_is_waited_for_until_it_is_free_unless_the_machine_has_its_provider_id() {
+    let free = json!({"spec": {"accepted": true, "cordoned": false}, "status": {"isClean": true, "inUse": false}});
+    for (state, cause) in [
+        (json!({"spec": {"accepted": false}}), "s1 is not accepted"),
+        (json!({"spec": {"cordoned": true}}), "s1 is cordoned"),
+        (json!({"status": {"isClean": false}}), "has not been wiped"),
+        (json!({"status": {"inUse": true}}), "as in use"),
+    ] {
+        let start = |spec| {
+            let mut site = Site::with_servers(&[]);
+            site.add_server("s1", state.clone());
+            site.add_machine("web", spec);
+            let pass = site.pass("MetalMachine", "web");
+            (site, pass)
+        };
+        let other_id = json!({"serverRef": {"name": "s1"}, "providerID": "sidero://s2"});
+        for spec in [on_server("s1"), other_id] {
+            let (mut site, waiting) = start(spec);
+            assert_waits_without_timer(&waiting, "WaitingForServer");
+            assert!(waiting.message().contains(cause), "{}", waiting.message());
+            assert_eq!(site.bindings(), NONE);
+
+            site.patch("Server", "s1", free.clone());
+            assert!(site.host.wakes(&waiting));
+            site.pass("MetalMachine", "web");
+            assert_eq!(site.bindings(), ["s1"]);
+        }
+
+        let (mut site, _) = start(running_on("s1"));
+        assert_eq!(site.bindings(), ["s1"]);
+        site.delete_machine("web");
+        assert_eq!(site.bindings(), NONE);
     }
+}
+
+#[test]
+fn a_server_whose_provider_id_a_machine_still_has_goes_to_nobody_else() {
+    for spec in [from_class("any"), on_server("s1")] {
+        let mut site = Site::with_servers(&["s1"]);
+        let held = json!({"finalizers": ["example.com/hold"]});
+        site.add_foreign_machine("copy/old", "s1", held);
+        site.add_machine("web", spec);
+        let waiting = site.pass("MetalMachine", "web");
+        assert_waits_without_timer(&waiting, "WaitingForServer");
+        let cause = "MetalMachine copy/old still has the provider ID of Server s1";
+        assert!(waiting.message().ends_with(cause), "{}", waiting.message());
+
+        site.host.management().delete("MetalMachine", "copy/old");
+        assert!(site.host.wakes(&waiting));
+        site.pass("MetalMachine", "web");
+        assert_eq!(site.bindings(), ["s1"]);
+    }
+
+    let mut site = Site::with_servers(&["s1", "s2"]);
+    site.add_foreign_machine("copy/old", "s1", json!({}));
+    site.add_machine("web", from_class("any"));
+    site.pass("MetalMachine", "web");
+    assert_eq!(site.bindings(), ["s2"]);
 }
 
 #[test]
@@ -240,7 +286,7 @@ fn a_large_pool_costs_few_reads() {
     let names: Vec<_> = (0..1000).map(|number| format!("s{number:03}")).collect();
     let mut site = Site::with_servers(&names.iter().map(String::as_str).collect::<Vec<_>>());
     site.add_machine("first", from_class("any"));
-    assert!(site.pass("MetalMachine", "first").reads() <= 10);
+    assert!(site.pass("MetalMachine", "first").reads() <= 11);
 
     for name in &names[1..999] {
         site.patch("Server", name, json!({"status": {"isClean": false}}));

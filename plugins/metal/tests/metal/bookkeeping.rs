@@ -16,17 +16,6 @@ fn a_binding_is_ready_while_its_server_exists() {
 }
 
 #[test]
-fn an_adopted_binding_gains_the_move_label() {
-    let mut site = Site::with_servers(&["s1"]);
-    site.bind("s1", "default/web");
-    site.pass("ServerBinding", "s1");
-    assert_eq!(
-        site.get("ServerBinding", "s1")["metadata"]["labels"],
-        json!({MOVE: ""})
-    );
-}
-
-#[test]
 fn a_server_is_in_use_while_bound_and_is_never_made_clean() {
     let mut site = Site::with_servers(&["s1"]);
     let free = site.pass("Server", "s1");
@@ -83,7 +72,7 @@ fn a_deleted_server_stays_until_it_is_released() {
     site.pass("Server", "s1");
     assert_eq!(
         site.get("Server", "s1")["metadata"]["finalizers"],
-        json!(["storage.finalizers.server.k8s.io"])
+        json!([SERVER_FINALIZER])
     );
     site.delete("Server", "s1");
     let held = site.pass("Server", "s1");

@@ -2,15 +2,10 @@
 
 use super::*;
 
-fn delete_web(site: &mut Site) -> Report {
-    site.delete("MetalMachine", "web");
-    site.pass("MetalMachine", "web")
-}
-
 #[test]
 fn a_machine_without_owner_or_cluster_releases_its_server_and_goes() {
     let mut site = Site::with_bound_machine();
-    assert_eq!(delete_web(&mut site).outcome, Outcome::Done);
+    assert_eq!(site.delete_machine("web").outcome, Outcome::Done);
     assert_eq!(site.bindings(), NONE);
     assert!(site.get("MetalMachine", "web").is_null());
 }
@@ -23,12 +18,9 @@ fn a_machine_goes_only_after_its_binding() {
     site.patch(
         "MetalMachine",
         "web",
-        finalizers(&[
-            "metalmachine.infrastructure.cluster.x-k8s.io",
-            "example.com/last",
-        ]),
+        finalizers(&[MACHINE_FINALIZER, "example.com/last"]),
     );
-    assert_waits_without_timer(&delete_web(&mut site), "ReleasingServer");
+    assert_waits_without_timer(&site.delete_machine("web"), "ReleasingServer");
     let again = site.pass("MetalMachine", "web");
     assert_eq!(
         (again.reason(), again.writes.len()),
@@ -49,10 +41,14 @@ fn a_machine_goes_only_after_its_binding() {
 #[test]
 fn bindings_that_were_never_recorded_are_released_too() {
     let mut site = Site::with_bound_machine();
-    site.patch("MetalMachine", "web", json!({"spec": {"serverRef": null}}));
-    site.bind("s2", "default/web");
+    site.patch(
+        "MetalMachine",
+        "web",
+        json!({"spec": {"serverRef": null, "providerID": null}}),
+    );
+    site.bind_to_stored("s2", "web");
     site.bind("s3", "elsewhere/web");
-    delete_web(&mut site);
+    site.delete_machine("web");
     assert_eq!(site.bindings(), ["s3"]);
 }
 
@@ -62,7 +58,7 @@ fn the_binding_of_another_machine_survives() {
     site.bind("s1", "default/owner");
     site.add_machine("web", on_server("s1"));
     site.pass("MetalMachine", "web");
-    let pass = delete_web(&mut site);
+    let pass = site.delete_machine("web");
     assert_eq!(
         (&pass.outcome, count(&pass, Verb::Delete)),
         (&Outcome::Done, 0)
@@ -84,7 +80,7 @@ fn a_binding_that_changes_hands_at_the_last_moment_survives() {
                 }
             });
         assert!(matches!(
-            delete_web(&mut site).outcome,
+            site.delete_machine("web").outcome,
             Outcome::Wait { delay: Some(_), .. }
         ));
         assert_eq!(site.pass("MetalMachine", "web").outcome, Outcome::Done);
@@ -99,7 +95,7 @@ fn a_failed_release_keeps_the_finalizer() {
         site.host
             .management()
             .fail_next(verb, "ServerBinding", Fault::Unreachable);
-        assert_eq!(delete_web(&mut site).reason(), Some("Unreachable"));
+        assert_eq!(site.delete_machine("web").reason(), Some("Unreachable"));
         assert_eq!(site.server_of("web"), "s1");
     }
 }

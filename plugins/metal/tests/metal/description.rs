@@ -30,11 +30,11 @@ fn a_machine_waits_at_every_gate_and_rests_while_paused() {
 }
 
 #[test]
-fn without_bookkeeping_the_pool_is_only_read() {
+fn without_bookkeeping_servers_get_no_finalizer_and_classes_are_only_read() {
     let description = describe(json!({"bookkeeping": "false"}));
-    for kind in ["Server", "ServerClass"] {
-        assert!(entry(&description["controllers"], kind).is_null());
-    }
+    let servers = entry(&description["controllers"], "Server");
+    assert!(servers.is_object() && servers["finalizer"].is_null());
+    assert!(entry(&description["controllers"], "ServerClass").is_null());
     let rules = description["permissions"]["management"].as_array().unwrap();
     let on_pool = rules
         .iter()

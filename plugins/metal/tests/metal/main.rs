@@ -5,6 +5,8 @@ mod bookkeeping;
 mod classes;
 mod deletion;
 mod description;
+mod moving;
+mod ownership;
 mod reporting;
 mod waiting;
 
@@ -15,6 +17,10 @@ use serde_json::{Value, json};
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1alpha3";
 const POOL: &str = "metal.sidero.dev/v1alpha2";
 const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
+const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
+const MACHINE_MARK: &str = "metal.capwasm.cluster.x-k8s.io/machine-mark";
+const MACHINE_FINALIZER: &str = "metalmachine.infrastructure.cluster.x-k8s.io";
+const SERVER_FINALIZER: &str = "storage.finalizers.server.k8s.io";
 const NONE: [&str; 0] = [];
 
 /// A management cluster with the class `any`, and a workload cluster.
@@ -70,6 +76,23 @@ impl Site {
         self.add(INFRASTRUCTURE, "MetalMachine", name, json!({"spec": spec}));
     }
 
+    /// Adds the machine `namespace/name`, which has this Server's provider ID and gets no pass.
+    fn add_foreign_machine(&mut self, key: &str, server: &str, mut metadata: Value) {
+        let (namespace, name) = key.split_once('/').unwrap();
+        metadata["namespace"] = namespace.into();
+        metadata["name"] = name.into();
+        self.host.management().insert(json!({
+            "apiVersion": INFRASTRUCTURE, "kind": "MetalMachine",
+            "metadata": metadata, "spec": running_on(server),
+        }));
+    }
+
+    /// Deletes a machine, and runs its pass.
+    fn delete_machine(&mut self, name: &str) -> Report {
+        self.delete("MetalMachine", name);
+        self.pass("MetalMachine", name)
+    }
+
     fn add_node(&mut self, name: &str, server: &str, provider_id: Option<&str>) {
         self.host.workload().insert(json!({
             "apiVersion": "v1", "kind": "Node",
@@ -81,6 +104,14 @@ impl Site {
     /// Binds a Server to `namespace/name`, behind the plugin's back.
     fn bind(&mut self, server: &str, holder: &str) {
         self.host.management().insert(binding(server, holder));
+    }
+
+    /// Binds a Server to a stored machine as Sidero does, with its UID and without a mark.
+    fn bind_to_stored(&mut self, server: &str, machine: &str) {
+        let mut binding = binding(server, &key("MetalMachine", machine));
+        binding["spec"]["metalMachineRef"]["uid"] =
+            self.get("MetalMachine", machine)["metadata"]["uid"].take();
+        self.host.management().insert(binding);
     }
 
     fn get(&mut self, kind: &str, name: &str) -> Value {
@@ -134,6 +165,10 @@ fn from_class(name: &str) -> Value {
 
 fn on_server(name: &str) -> Value {
     json!({"serverRef": {"name": name, "namespace": "ignored"}})
+}
+
+fn running_on(server: &str) -> Value {
+    json!({"serverRef": {"name": server}, "providerID": format!("sidero://{server}")})
 }
 
 fn count(pass: &Report, verb: Verb) -> usize {

@@ -1,0 +1,30 @@
+//! Provider IDs, which name Servers.
+
+use capwasm_sdk::kube::{Api, Object, Operator};
+use serde_json::Value;
+
+use crate::kinds::MetalMachine;
+
+const PREFIX: &str = "sidero://";
+const FIELD: &str = "spec.providerID";
+
+pub fn of(server: &str) -> String {
+    format!("{PREFIX}{server}")
+}
+
+/// The Server whose provider ID the machine has.
+pub fn server_of(machine: &Object<MetalMachine>) -> Option<&str> {
+    let server = machine.field(FIELD)?.as_str()?.strip_prefix(PREFIX);
+    server.filter(|server| !server.is_empty())
+}
+
+/// The machines of any namespace that have the provider ID of one of these Servers, and are
+/// not being deleted.
+pub fn holders<'a>(servers: impl IntoIterator<Item = &'a str>) -> Api<MetalMachine> {
+    let ids = Vec::from_iter(servers.into_iter().map(|server| Value::from(of(server))));
+    Api::new()
+        .all_namespaces()
+        .fields([FIELD])
+        .where_field(FIELD, Operator::In, &ids)
+        .not_deleting()
+}
