@@ -14,7 +14,7 @@ use crate::clients::resource::Resource;
 use crate::contract::credentials::{self, CREDENTIALS, HELD_FOR};
 use crate::contract::gates::{MACHINE_FIELDS, data_secret_name};
 use crate::contract::metadata::{has_finalizer, is_terminating};
-use crate::model::call::{Event, HttpRequest, Relative};
+use crate::model::call::{Event, Relative};
 use crate::model::error::{CallResult, Code};
 use crate::model::selection::Key;
 use crate::write::Notice;
@@ -54,7 +54,7 @@ pub async fn hold_for(
 }
 
 impl Live {
-    pub(super) async fn hold_credentials(&mut self, request: &HttpRequest) -> CallResult<()> {
+    pub(super) async fn hold_credentials(&mut self) -> CallResult<()> {
         // Without a finalizer nothing is cleaned up, so nothing can be stranded.
         if self.subject.binding.spec.finalizer.is_none() || self.tracker.rehearsal.is_some() {
             return Ok(());
@@ -78,11 +78,6 @@ impl Live {
             }
         }
         self.credentials.used.extend(secrets);
-        // Otherwise the record goes with the next write of the subject, which spares one.
-        if !matches!(&*request.method, "GET" | "HEAD") {
-            let stored = self.store_credentials_record().await;
-            stored.map_err(|error| Code::NotSent.because(error.message))?;
-        }
         Ok(())
     }
 
@@ -113,7 +108,7 @@ impl Live {
                 // The API server takes no new finalizer now.
                 (false, true) => return Ok(()),
                 // First, or the Secret would be let go for want of a user.
-                _ => self.store_credentials_record().await?,
+                _ => self.subject.store_records(&mut self.tracker).await?,
             }
             match hold_for(&users, &secret, &mut self.tracker, &cache).await {
                 Err(error) if error.is_conflict() && retries.next().is_some() => {}
@@ -131,17 +126,6 @@ impl Live {
                 result => return result,
             }
         }
-    }
-
-    async fn store_credentials_record(&mut self) -> CallResult<()> {
-        let staged = &self.subject.staged;
-        let [stored, wanted] =
-            [staged.base(), staged.wanted()].map(|it| &it["metadata"]["annotations"][CREDENTIALS]);
-        if stored == wanted {
-            return Ok(());
-        }
-        let annotations = json!({CREDENTIALS: wanted});
-        self.subject.annotate(&mut self.tracker, annotations).await
     }
 
     async fn bootstrap_secret(&mut self) -> CallResult<Option<Key>> {

@@ -1,9 +1,29 @@
 //! A plugin's HTTP requests, checked by name and again by address.
 
 use super::environment::Environment;
+use super::live::Live;
 use crate::clients::http::Prepared;
 use crate::model::call::{HttpRequest, HttpResponse};
-use crate::model::error::CallResult;
+use crate::model::error::{CallResult, Code};
+
+impl Live {
+    pub(super) async fn exchange(&mut self, request: HttpRequest) -> CallResult<HttpResponse> {
+        self.hold_credentials().await?;
+        // After a mere look, the records go with the subject's next write, which spares one.
+        if !request.only_looks() {
+            let stored = self.subject.store_records(&mut self.tracker).await;
+            stored.map_err(|error| Code::NotSent.because(error.message))?;
+        }
+        let result = self.environment.send(request).await;
+        self.answers.note(&result);
+        match &result {
+            Ok(response) => self.metrics.http_call(Some(response.status)),
+            Err(error) if matches!(error.code, Code::NotGranted | Code::Invalid) => {}
+            Err(_) => self.metrics.http_call(None),
+        }
+        result
+    }
+}
 
 impl Environment {
     /// The checks that need no network.
@@ -16,7 +36,7 @@ impl Environment {
         Ok(request)
     }
 
-    pub(super) async fn send(&self, request: HttpRequest) -> CallResult<HttpResponse> {
+    async fn send(&self, request: HttpRequest) -> CallResult<HttpResponse> {
         // Before resolving, because a DNS query can carry data out as well.
         let request = self.vet(request)?;
         let addresses = request.resolve().await?;

@@ -182,21 +182,7 @@ impl Live {
             Call::Create(query, object) => self.create(query, &object).await,
             Call::Patch(query, patch) => self.patch(query, &patch).await,
             Call::Delete(query) => self.delete(query).await,
-            Call::Http(request) => {
-                self.hold_credentials(&request).await?;
-                let interrupter = self.tracker.interrupter.as_ref();
-                let result = match interrupter.and_then(|it| it.substitute_response()) {
-                    Some(result) => result,
-                    None => environment.send(request).await,
-                };
-                self.answers.note(&result);
-                match &result {
-                    Ok(response) => self.metrics.http_call(Some(response.status)),
-                    Err(error) if matches!(error.code, Code::NotGranted | Code::Invalid) => {}
-                    Err(_) => self.metrics.http_call(None),
-                }
-                result.map(Reply::Http)
-            }
+            Call::Http(request) => self.exchange(request).await.map(Reply::Http),
             Call::Log(level, message) => Ok(log(level, &self.redactor.clean(message))),
             Call::Event(about, event) => self.event(about, event).await.map(nothing),
             Call::Now => Ok(Reply::Number(since_epoch().as_millis() as u64)),

@@ -57,9 +57,10 @@ impl Witness {
         else {
             return self.live.call(call).await;
         };
-        let sort = match request.method.as_str() {
-            "GET" | "HEAD" => Sort::Look,
-            _ => Sort::Request,
+        let sort = if request.only_looks() {
+            Sort::Look
+        } else {
+            Sort::Request
         };
         let summary = call.summary(&self.live.redactor);
         interrupter.before(Effect { summary, sort }).await;

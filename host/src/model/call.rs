@@ -269,6 +269,13 @@ pub struct HttpRequest {
     pub skip_tls_verification: bool,
 }
 
+impl HttpRequest {
+    /// Whether its method promises to change nothing.
+    pub fn only_looks(&self) -> bool {
+        matches!(&*self.method, "GET" | "HEAD")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HttpResponse {

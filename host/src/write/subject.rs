@@ -12,7 +12,7 @@ use crate::contract::conditions::{self, Stamp};
 use crate::contract::credentials::CREDENTIALS;
 use crate::contract::mark::Mark;
 use crate::contract::metadata::{annotation, finalizers, has_finalizer};
-use crate::contract::ownership::{Claim, HOLDER, MARK};
+use crate::contract::ownership::{BACKEND, Claim, HOLDER, MARK};
 use crate::contract::schema::Shape;
 use crate::model::clock::timestamp;
 use crate::model::description::{ControllerSpec, Role};
@@ -106,6 +106,21 @@ impl Subject {
             self.discard_staged();
         }
         Ok(())
+    }
+
+    /// Writes the staged records of the credentials and the backend, without which nothing
+    /// that a request makes could be found again after a crash.
+    pub async fn store_records(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        let (stored, wanted) = (self.staged.base(), self.staged.wanted());
+        let changed = [CREDENTIALS, BACKEND]
+            .into_iter()
+            .filter(|key| annotation(stored, key) != annotation(wanted, key));
+        let records =
+            Map::from_iter(changed.map(|key| (key.into(), annotation(wanted, key).into())));
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.annotate(tracker, records.into()).await
     }
 
     /// Writes some of the host's annotations now, and nothing that is staged.

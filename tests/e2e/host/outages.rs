@@ -65,6 +65,20 @@ async fn a_provisioned_machine_keeps_its_state_and_its_cluster_shows_the_outage(
 }
 
 #[tokio::test]
+async fn the_backend_is_on_record_before_a_request_that_may_make_something() {
+    let w = start().await;
+    let steps = json!([{"setBackend": "south"}, w.web.tell("/hold/create")]);
+    w.add_probe_machine(&w, "new", json!({"spec": {"steps": steps}}))
+        .await;
+    w.web.wait_visits("/hold/create", 1).await;
+    let machine = w.get(PROBE_MACHINE, "new").await;
+    assert_eq!(
+        machine.annotation("capwasm.cluster.x-k8s.io/backend"),
+        Some("south")
+    );
+}
+
+#[tokio::test]
 async fn what_is_no_outage_of_a_provisioned_machine_shows_on_that_machine() {
     let w = start().await;
     let fetch = |path| json!({"must": {"http": {"url": w.web.url(path)}}});
