@@ -10,14 +10,14 @@ use crate::cache::{Cache, Freshness, Read, Tracker};
 use crate::clients::resource::Resource;
 use crate::contract::handovers::{self, Handovers};
 use crate::contract::mark::Mark;
-use crate::contract::ownership::{Claim, HOLDER, MARK, NOT_OWNER};
+use crate::contract::ownership::{Claim, HOLDER, MARK, NOT_OWNER, SUCCESSOR};
 use crate::contract::results::{PROVIDER_ID, provider_id};
 use crate::model::call::{Event, Reply};
 use crate::model::description::Role;
 use crate::model::error::{CallResult, Code};
 use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::selection::{Key, Predicate, Selection};
-use crate::write::{Binding, Notice};
+use crate::write::{Binding, Notice, Subject};
 
 pub enum Ownership {
     /// The subject owns whatever carries this mark.
@@ -29,13 +29,19 @@ pub enum Ownership {
 #[derive(Clone)]
 pub struct Refusal {
     pub cause: Cause,
-    /// The value of [`HOLDER`] that keeps the subject a copy once the owner has gone.
-    pub record: Option<String>,
+    /// An annotation and its value, which keep the subject refused once the owner has gone.
+    record: Option<(&'static str, String)>,
     /// The owner is being deleted, after which the provider ID is free.
     pub is_temporary: bool,
 }
 
 impl Refusal {
+    pub fn stage_record(&self, subject: &mut Subject) {
+        if let Some((key, value)) = &self.record {
+            subject.staged.annotate(key, Some(value.clone()));
+        }
+    }
+
     pub fn outcome(&self) -> Outcome {
         let cause = self.cause.clone();
         if self.is_temporary {
@@ -97,12 +103,14 @@ impl Ownership {
             let (fields, cached) = (Claim::fields(), Freshness::Cached);
             let found = tracker.get(cache, &binding.resource, &successor, fields, cached);
             let found = found.await?.map(|it| Claim::of(&it.value(), finalizer));
-            if found.is_some_and(|found| found.mark == claim.mark) {
+            if claim.successor.as_ref() == Some(&successor)
+                || found.is_some_and(|found| found.mark == claim.mark)
+            {
                 let message = format!(
                     "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \
                      nothing is done for it, and deleting it destroys nothing"
                 );
-                return refused(message, None, false);
+                return refused(message, Some((SUCCESSOR, successor.to_string())), false);
             }
         }
         let Some(id) = claim.provider_id.as_deref().filter(|_| holds_id) else {
@@ -129,7 +137,7 @@ impl Ownership {
                 refused(message, None, true)
             }
             Some(first) => {
-                let record = claim.holder_record(&first.mark);
+                let record = claim.holder_record(&first.mark).map(|it| (HOLDER, it));
                 refused(copy_of(&first.mark.owner), record, false)
             }
         }
@@ -205,7 +213,7 @@ impl Live {
         };
         self.subject.discard_staged();
         self.subject.stage(&json!({"spec": {"providerID": id}}))?;
-        self.subject.staged.annotate(HOLDER, refusal.record.clone());
+        refusal.stage_record(&mut self.subject);
         self.check_not_refused()
     }
 

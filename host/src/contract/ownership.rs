@@ -13,6 +13,8 @@ use crate::model::selection::Key;
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 /// `MARK PROVIDER_ID`: whose that ID is. It counts while the object has that ID.
 pub const HOLDER: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
+/// The object that has taken over from this one. It counts while the handover is listed.
+pub const SUCCESSOR: &str = "capwasm.cluster.x-k8s.io/handed-over-to";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 
 /// The reason of a condition or an event about a copy, or about another's resource.
@@ -28,6 +30,7 @@ pub struct Claim {
     pub provider_id: Option<String>,
     /// Whether the host has seen this provider ID on the object, and recorded its holder.
     pub is_recorded: bool,
+    pub successor: Option<Key>,
     pub is_terminating: bool,
     /// It is being deleted, and its plugin has finished with it.
     is_released: bool,
@@ -54,6 +57,7 @@ impl Claim {
             mark: (holder.filter(|holder| holder.owner != key).or(stored))
                 .unwrap_or_else(|| Mark::derive(key.clone(), text("uid"))),
             provider_id: provider_id.map(Into::into),
+            successor: annotation(object, SUCCESSOR).map(Key::parse),
             is_terminating,
             is_released: is_terminating && finalizer.is_none_or(|it| !has_finalizer(object, it)),
             is_provisioned: is_provisioned(object),

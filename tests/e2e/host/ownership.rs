@@ -169,7 +169,7 @@ async fn an_administrator_hands_a_machine_to_a_copy() {
         &["handed this over", other.namespace()],
     );
 
-    for api in [&*w, &other] {
+    for api in [&other, &*w] {
         api.delete(PROBE_MACHINE, "m").await;
         api.wait_gone(PROBE_MACHINE, "m").await;
     }

@@ -10,7 +10,6 @@ use crate::clients::resource::Resource;
 use crate::contract::conditions::{self, PAUSED};
 use crate::contract::gates::{self, Verdict};
 use crate::contract::metadata::is_terminating;
-use crate::contract::ownership::HOLDER;
 use crate::controller::queue::Next;
 use crate::model::error::CallResult;
 use crate::model::explanation::State;
@@ -129,9 +128,7 @@ impl Pass<'_> {
                     .await
             }
             _ => {
-                if refusal.record.is_some() {
-                    subject.staged.annotate(HOLDER, refusal.record.clone());
-                }
+                refusal.stage_record(subject);
                 self.conclude(Phase::Normal, &refusal.outcome(), subject, tracker)
                     .await
             }
