@@ -14,7 +14,11 @@ impl Live {
             let stored = self.subject.store_records(&mut self.tracker).await;
             stored.map_err(|error| Code::NotSent.because(error.message))?;
         }
-        let result = self.environment.send(request).await;
+        let interrupter = self.tracker.interrupter.as_ref();
+        let result = match interrupter.and_then(|it| it.substitute_response()) {
+            Some(result) => result,
+            None => self.environment.send(request).await,
+        };
         self.answers.note(&result);
         match &result {
             Ok(response) => self.metrics.http_call(Some(response.status)),
