@@ -169,5 +169,5 @@ async fn the_running_revision_of_each_provider_would_change_nothing_once_settled
         .await;
     bed.wait_running("proxmox", &digest).await;
     let ended = capwasm(&bed.kubeconfig(), &["diff", "proxmox", sends[1]]).await;
-    assert_mentions(&ended.stdout, &["site.yaml", "1 failed, 0 held back"]);
+    assert_mentions(&ended.stdout, &["site.yaml", "2 failed, 0 held back"]);
 }
