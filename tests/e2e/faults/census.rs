@@ -4,16 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use capwasm_sim::{Call, Outcome};
 use capwasm_testbed::{
-    Audit, Fleet, Kind, Object,
+    Api, Audit, Fleet, Kind, Object,
     cloudstack::{AFFINITY_GROUP, CS_MACHINE},
     kinds,
     standin::{
-        byoh::{BYO_HOST, MACHINE_NAME},
-        metal::BINDING,
+        byoh::{BYO_HOST, INSTALLER_CONFIG, MACHINE_NAME},
+        capi::CLUSTER_NAME,
+        metal::{BINDING, SERVER},
     },
 };
 use futures::future::join_all;
 use serde_json::Value;
+
+use super::ledger::Ledger;
 
 /// The fields whose text is a state, and no name, address or time.
 const STATES: [&str; 7] = [
@@ -34,20 +37,16 @@ pub struct Census(BTreeMap<String, usize>);
 impl Census {
     pub fn of(fleet: &Fleet, objects: &[Object]) -> Self {
         let mut census = Self::default();
+        let (mut clusters_with_group, mut extra_groups) = (BTreeSet::new(), 0);
         for object in objects {
-            let mut json = object.json.clone();
-            json["metadata"]["managedFields"].take();
-            // Only a host that has never been used lacks what its agent says of the last machine.
-            if object.kind == BYO_HOST && object.label(MACHINE_NAME).is_none() {
-                json["status"]["conditions"].take();
-            }
-            // A group names the machine that made it, if the churn has spared that.
+            // A group is named after UIDs, so a restore that renews them leads to a second one.
             if object.kind == AFFINITY_GROUP
-                && let Some(owners) = json["metadata"]["ownerReferences"].as_array_mut()
+                && !clusters_with_group.insert(object.label(CLUSTER_NAME))
             {
-                owners.retain(|owner| owner["kind"] != CS_MACHINE.kind);
+                extra_groups += 1;
+                continue;
             }
-            census.count(object.kind.kind, "", &json);
+            census.count(object.kind.kind, "", &comparable(object));
         }
         let (cloud, pve) = (
             fleet.clouds.cloud.cloud(),
@@ -63,7 +62,10 @@ impl Census {
             ("CloudStack balancer rules", cloud.balancer_rules.len()),
             ("CloudStack balanced VMs", members.sum()),
             ("CloudStack firewall rules", cloud.firewall_rules.len()),
-            ("CloudStack affinity groups", cloud.groups.len()),
+            (
+                "CloudStack affinity groups",
+                cloud.groups.len().saturating_sub(extra_groups),
+            ),
             ("CloudStack tags", cloud.tags.len()),
             ("Proxmox VMs", pve.guests.len()),
             ("Proxmox ISOs", pve.isos.len()),
@@ -104,19 +106,57 @@ impl Census {
     }
 }
 
+/// An object without what its history may change.
+fn comparable(object: &Object) -> Value {
+    let mut json = object.json.clone();
+    json["metadata"]["managedFields"].take();
+    // Only a host that has never been used lacks what its agent says of the last machine.
+    if object.kind == BYO_HOST && object.label(MACHINE_NAME).is_none() {
+        json["status"]["conditions"].take();
+    }
+    // The plugin says so when it has written a condition in the agent's place.
+    if object.kind == BYO_HOST
+        && let Some(conditions) = json["status"]["conditions"].as_array_mut()
+    {
+        for condition in conditions {
+            condition["reason"].take();
+            condition["message"].take();
+        }
+    }
+    // A group names the machine that made it, if the churn has spared that.
+    if object.kind == AFFINITY_GROUP
+        && let Some(owners) = json["metadata"]["ownerReferences"].as_array_mut()
+    {
+        owners.retain(|owner| owner["kind"] != CS_MACHINE.kind);
+    }
+    // A restore loses these, and nothing needs them again before the next machine.
+    if object.kind == INSTALLER_CONFIG {
+        json["status"].take();
+    } else if object.kind == SERVER {
+        json["status"]["power"].take();
+        json["status"]["ready"].take();
+    }
+    json
+}
+
 /// Every custom resource but the plugins' status, and the tenant's Secrets.
 pub async fn objects(fleet: &Fleet) -> Vec<Object> {
     let api = &fleet.bed.api;
+    objects_in(api, &["", api.namespace()]).await
+}
+
+/// The custom resources and Secrets in these namespaces. The empty one is for cluster-scoped kinds.
+pub async fn objects_in(api: &Api, namespaces: &[&str]) -> Vec<Object> {
     let crds = api.list(kinds::CRD).await;
     let kinds = crds.iter().map(Kind::defined_by).chain([kinds::SECRET]);
     let lists = join_all(kinds.map(|kind| api.list(kind))).await;
     let mut objects = lists.concat();
-    objects.retain(|object| ["", api.namespace()].contains(&object.namespace()));
+    objects.retain(|object| namespaces.contains(&object.namespace()));
     objects
 }
 
 /// A second VM, server or host counts even if it was given back before the end.
-pub fn assert_nothing_was_taken_twice(fleet: &Fleet, audit: &Audit) {
+pub fn assert_nothing_was_taken_twice(fleet: &Fleet, audit: &Audit, ledger: &Ledger) {
     let made = |calls: Vec<Call>| {
         let done = calls
             .into_iter()
@@ -133,7 +173,10 @@ pub fn assert_nothing_was_taken_twice(fleet: &Fleet, audit: &Audit) {
             claimed.extend(machine.map(|machine| (machine, write.name)));
         }
     }
-    let claimed = Vec::from_iter(claimed.into_iter().map(|(machine, _host)| machine));
+    let claimed = Vec::from_iter(claimed.into_iter().map(|(label, _host)| {
+        let (_namespace, machine) = label.split_once('.').expect("a label is NAMESPACE.NAME");
+        machine.to_owned()
+    }));
     for (what, mut machines) in [
         ("a server", bound),
         ("a BYO host", claimed),
@@ -145,8 +188,12 @@ pub fn assert_nothing_was_taken_twice(fleet: &Fleet, audit: &Audit) {
     ] {
         assert!(!machines.is_empty(), "no machine was seen to get {what}");
         machines.sort();
-        if let Some(pair) = machines.windows(2).find(|pair| pair[0] == pair[1]) {
-            panic!("{} got {what} twice", pair[0]);
+        for times in machines.chunk_by(String::eq) {
+            let (name, times) = (&times[0], times.len());
+            assert!(
+                times <= ledger.allowance(name),
+                "{name} got {what} {times} times"
+            );
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What users do during a round: they replace clusters, machines and plugins.
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
@@ -10,6 +10,8 @@ use capwasm_testbed::{Backend, Fleet, Kind, Object, Plugin, Role, eventually_wit
 use fastrand::Rng;
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard};
 use tokio_util::sync::CancellationToken;
+
+use super::ledger::{Entry, Ledger};
 
 /// One wait can span several disturbances.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -28,8 +30,13 @@ pub fn cluster(backend: Backend, generation: usize) -> String {
 
 #[derive(Default)]
 pub struct Churn {
+    pub ledger: Ledger,
     /// Written while the API server is away, since these users do not try again.
     pub outage: RwLock<()>,
+    /// Read while a worker is replaced. Whoever writes it is the only user.
+    pub turns: RwLock<()>,
+    /// Read while the round's cluster is made and the one before is deleted.
+    clusters: RwLock<()>,
     /// By backend. Held while one of its machines or clusters is being deleted.
     pub deletions: [Mutex<()>; 4],
     /// By backend, the machines that have come up so far.
@@ -48,22 +55,22 @@ impl Churn {
         end: &CancellationToken,
     ) {
         let shape = fleet.bed.flavour.shape;
+        let changing_clusters = self.clusters.read().await;
         let name = self.add_cluster(fleet, backend, generation).await;
-        let mut workers = Vec::new();
-        for _ in 0..WORKERS {
-            workers.push(self.add(fleet, backend, &name, Role::Worker).await);
-        }
+        self.fill(fleet, backend, &name).await;
         if generation > 1 {
             pause(&mut random, 2000).await;
             let former = cluster(backend, generation - 1);
             self.delete(fleet, backend, shape.cluster(), &former).await;
         }
+        drop(changing_clusters);
         // The undisturbed round has churn too, although it ends at once.
         for turn in (0..).take_while(|&turn| turn < WORKERS || !end.is_cancelled()) {
+            let _turn = self.turns.read().await;
             let pick = random.usize(..WORKERS);
-            let doomed = workers.remove(if turn < WORKERS { 0 } else { pick });
+            let doomed = &self.ledger.workers(&name)[if turn < WORKERS { 0 } else { pick }];
             let ((), new) = tokio::join!(
-                self.delete(fleet, backend, shape.machine(), &doomed),
+                self.delete(fleet, backend, shape.machine(), doomed),
                 self.add(fleet, backend, &name, Role::Worker),
             );
             // Or it may be deleted before it is up.
@@ -71,8 +78,19 @@ impl Churn {
                 self.wait_running(fleet, &new).await;
                 self.provisioned[backend as usize].fetch_add(1, Ordering::Relaxed);
             }
-            workers.push(new);
             pause(&mut random, 500).await;
+        }
+    }
+
+    /// Waits until this round's clusters exist, and those of the last round are gone.
+    pub async fn wait_clusters_replaced(&self) {
+        drop(self.clusters.write().await);
+    }
+
+    /// Adds the workers that a cluster lacks.
+    pub async fn fill(&self, fleet: &Fleet, backend: Backend, cluster: &str) {
+        for _ in self.ledger.workers(cluster).len()..WORKERS {
+            self.add(fleet, backend, cluster, Role::Worker).await;
         }
     }
 
@@ -84,7 +102,7 @@ impl Churn {
         mut random: Rng,
         end: &CancellationToken,
     ) {
-        let mut applied = BTreeMap::new();
+        let mut applied = BTreeSet::new();
         while end
             .run_until_cancelled(pause(&mut random, 4000))
             .await
@@ -93,9 +111,12 @@ impl Churn {
             let _up = self.api_server().await;
             let turn = self.swaps.fetch_add(1, Ordering::Relaxed);
             let plugin = &revisions[turn % revisions.len()];
-            applied.insert(plugin.name(), fleet.bed.install(plugin).await);
+            fleet.bed.install(plugin).await;
+            applied.insert(plugin.name());
         }
-        for (name, digest) in applied {
+        for name in applied {
+            // A restore of etcd may have taken the last one back.
+            let digest = fleet.bed.installed_digest(name).await.unwrap();
             fleet.bed.wait_running(name, &digest).await;
         }
     }
@@ -118,6 +139,12 @@ impl Churn {
             let _turn = self.deletions[backend as usize].lock().await;
             let _up = self.api_server().await;
             fleet.add_machine(backend, cluster, &name, role).await;
+            self.ledger.add(Entry {
+                name: name.clone(),
+                cluster: cluster.into(),
+                backend,
+                role,
+            });
         }
         let is_adopted =
             |found: Option<&Object>| found.is_some_and(|it| it.owner("Machine").is_some());
@@ -125,12 +152,12 @@ impl Churn {
         name
     }
 
-    /// Returns once it is gone.
+    /// Deletes a Cluster or a Machine, and returns once it is gone.
     pub async fn delete(&self, fleet: &Fleet, backend: Backend, kind: Kind, name: &str) {
         let _turn = self.deletions[backend as usize].lock().await;
         {
             let _up = self.api_server().await;
-            fleet.bed.api.delete(kind, name).await;
+            self.ledger.delete(fleet, kind, name).await;
         }
         self.wait(fleet, kind, name, |found| found.is_none()).await;
     }

@@ -3,21 +3,24 @@
 use std::time::Duration;
 
 use capwasm_testbed::{
-    Backend, Calls, Effect, Fleet, Kind, Object, Proxy, Role, WatchCache,
+    Backend, Calls, Effect, Fleet, Kind, Proxy, Role, WatchCache,
     cloudstack::{CHECKER, CS_MACHINE},
     kinds::{CRD, SECRET},
     standin::{
         byoh::{Agent, BYO_HOST, INSTALLER_CONFIG},
-        metal::{BINDING, METAL_MACHINE},
+        metal::{BINDING, METAL_MACHINE, SERVER},
     },
 };
 use fastrand::Rng;
 use futures::future::join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
+    backup::{Backup, restorable},
     churn::{Churn, cluster, pause},
     hosts::Hosts,
+    stand_ins::StandIns,
+    wrong_answers::Elsewhere,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,10 +33,14 @@ pub enum Disturbance {
     LostReplies,
     BadWorkloadClusters,
     RemovedCrd,
+    WrongAnswers,
+    RestoredEtcd,
+    RestoredWithoutStatus,
+    TwinsInDeletedNamespaces,
 }
 
 impl Disturbance {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 12] = [
         Self::KilledLeader,
         Self::FrozenLeader,
         Self::RestartedApiServer,
@@ -42,13 +49,33 @@ impl Disturbance {
         Self::LostReplies,
         Self::BadWorkloadClusters,
         Self::RemovedCrd,
+        Self::WrongAnswers,
+        Self::RestoredEtcd,
+        Self::RestoredWithoutStatus,
+        Self::TwinsInDeletedNamespaces,
     ];
+
+    /// Those that `CAPWASM_DISTURBANCES` names, with commas between them, or else all.
+    pub fn chosen() -> Vec<Self> {
+        let names = std::env::var("CAPWASM_DISTURBANCES").unwrap_or_default();
+        if names.is_empty() {
+            return Self::ALL.into();
+        }
+        let named = |name: &str| {
+            let found = Self::ALL.into_iter().find(|it| format!("{it:?}") == name);
+            found.unwrap_or_else(|| panic!("{name} is none of {:?}", Self::ALL))
+        };
+        names.split(',').map(named).collect()
+    }
 }
 
 /// What there is to disturb.
 pub struct Scene<'a> {
     pub fleet: &'a Fleet,
+    /// That of the clusters whose workers are being replaced.
+    pub generation: usize,
     pub agents: &'a [Agent],
+    pub elsewhere: &'a Elsewhere,
     pub churn: &'a Churn,
     /// Between the hosts and the management cluster.
     pub proxy: &'a Proxy,
@@ -77,8 +104,54 @@ impl Scene<'_> {
             Disturbance::LostReplies => self.lose_replies().await,
             Disturbance::BadWorkloadClusters => self.break_workload_clusters().await,
             Disturbance::RemovedCrd => self.remove_crd().await,
+            Disturbance::WrongAnswers => self.answer_wrongly().await,
+            Disturbance::RestoredEtcd => self.restore_etcd().await,
+            Disturbance::RestoredWithoutStatus => self.restore_without_status().await,
+            Disturbance::TwinsInDeletedNamespaces => self.add_and_delete_twins().await,
         }
         self.hosts.revive();
+        self.churn.ledger.assert_all_live(self.fleet).await;
+        self.assert_first_computer_is_untouched();
+    }
+
+    /// An agent that runs bootstrap data on a joined computer fails, and then resets it.
+    fn assert_first_computer_is_untouched(&self) {
+        let name = self.churn.ledger.control_plane(&cluster(Backend::Byo, 0));
+        let api = &self.fleet.bed.api;
+        let secret = Some(format!("{}/{name}-bootstrap", api.namespace()));
+        let mut computers = self.agents.iter().map(Agent::computer);
+        let computer = computers.find(|computer| computer.joined_with == secret);
+        assert_eq!(computer.map(|it| it.bootstraps_while_joined), Some(0));
+    }
+
+    /// The whole management cluster's objects are lost, and come back from a backup that has
+    /// no status and no UIDs. Nobody acts until all are there.
+    async fn restore_without_status(&mut self) {
+        let (fleet, api) = (self.fleet, &self.fleet.bed.api);
+        let _outage = self.churn.outage.write().await;
+        self.proxy.refuse().await;
+        let stand_ins = StandIns::stop(fleet, self.agents).await;
+        let mut backup = Backup::of_quiet(fleet).await;
+        backup.remove_originals(api).await;
+        // The plugin's admission policy asks for this, since a Server can come before its binding.
+        for server in backup.objects.iter_mut().filter(|it| it.kind == SERVER) {
+            server.json["spec"]["accepted"] = false.into();
+        }
+        backup.restore_into(api).await;
+        for server in api.names(SERVER).await {
+            fleet.manager.accept(&server).await;
+        }
+        // No controller keeps the status of these.
+        let sets = fleet.bed.flavour.shape.machine_set();
+        for set in backup.objects.iter().filter(|object| object.kind == sets) {
+            let status = json!({"status": set["status"]});
+            // The garbage collector takes one whose Cluster has just gone.
+            let _ = api
+                .try_patch(sets, &format!("{}/status", set.name()), status)
+                .await;
+        }
+        drop(stand_ins.restart().await);
+        self.proxy.reopen().await;
     }
 
     async fn restart_api_server(&self, cache: WatchCache) {
@@ -239,14 +312,4 @@ impl Scene<'_> {
             api.create(kind, machine.name(), restorable(machine)).await;
         }
     }
-}
-
-fn restorable(object: &Object) -> Value {
-    let kept = ["name", "labels", "annotations", "ownerReferences"];
-    let mut metadata = object["metadata"].as_object().expect("metadata").clone();
-    metadata.retain(|field, _| kept.contains(&field.as_str()));
-    let Kind {
-        api_version, kind, ..
-    } = object.kind;
-    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": object["spec"]})
 }

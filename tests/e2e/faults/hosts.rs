@@ -3,6 +3,7 @@
 use capwasm_testbed::{
     Bed, Host, HostCommand, PLUGIN_NAMESPACE, Proxy, eventually, kinds::LEASE, process::Signal,
 };
+use futures::future::join_all;
 
 const FLAGS: [&str; 6] = [
     "--leader-elect",
@@ -15,6 +16,13 @@ const FLAGS: [&str; 6] = [
 
 pub fn command(bed: &Bed, proxy: &Proxy) -> HostCommand {
     FLAGS.iter().fold(bed.host().via(proxy), HostCommand::arg)
+}
+
+/// One that has no rival, and whose Lease outlasts an outage of the API server.
+pub fn lone_command(bed: &Bed, proxy: &Proxy) -> HostCommand {
+    command(bed, proxy)
+        .arg("--leader-elect-lease-duration=90s")
+        .arg("--leader-elect-renew-deadline=60s")
 }
 
 pub struct Hosts(pub Vec<Host>);
@@ -39,6 +47,29 @@ impl Hosts {
         })
         .await;
         self.revive();
+    }
+
+    /// Leaves one process, which keeps its cache through an outage. Returns those that it
+    /// has stopped for that.
+    pub async fn thin_out(&mut self, bed: &Bed, proxy: &Proxy) -> Vec<Host> {
+        if self.0.len() == 1 {
+            return Vec::new();
+        }
+        self.revive();
+        join_all(self.0.iter_mut().map(Host::stop)).await;
+        let lone = lone_command(bed, proxy).start().await;
+        std::mem::replace(&mut self.0, vec![lone])
+    }
+
+    /// Undoes [`Self::thin_out`].
+    pub async fn bring_back(&mut self, mut stopped: Vec<Host>) {
+        assert!(self.0[0].is_running(), "the lone host has exited");
+        self.revive();
+        if !stopped.is_empty() {
+            self.0[0].stop().await;
+            stopped.iter_mut().for_each(Host::restart);
+            self.0 = stopped;
+        }
     }
 
     /// Restarts those that have lost the Lease, which is the only good reason to exit.

@@ -8,7 +8,9 @@ use std::{
 use capwasm_testbed::{
     Backend, Fleet, Object, Plugin, Proxy,
     cloudstack::{CHECKER, CS_MACHINE},
-    eventually, seed,
+    eventually,
+    kinds::NAMESPACE,
+    seed,
     standin::{
         byoh::{Agent, BOOTSTRAPPED, BYO_HOST, NewAgent},
         metal::{SERVER, SERVER_CLASS},
@@ -24,6 +26,7 @@ use super::{
     churn::{self, Churn, WORKERS},
     disturbance::{Disturbance, Scene},
     hosts::{self, Hosts},
+    wrong_answers::Elsewhere,
 };
 
 /// Of servers, and of BYO hosts: enough for the first cluster and two others, just.
@@ -42,6 +45,7 @@ pub struct World {
     /// By name, the provider IDs of the machines that stay to the end.
     bystanders: BTreeMap<String, String>,
     agents: Vec<Agent>,
+    elsewhere: Elsewhere,
     pub fleet: Fleet,
 }
 
@@ -54,7 +58,9 @@ impl World {
         let (bed, proxy) = (&fleet.bed, fleet.bed.proxy());
         let hosts = join_all([(); 2].map(|()| hosts::command(bed, &proxy).start())).await;
 
-        let plugins = Backend::ALL.map(|backend| fleet.plugin(backend).unwrap());
+        let elsewhere = Elsewhere::start().await;
+        let plugins =
+            Backend::ALL.map(|backend| elsewhere.grant(backend, fleet.plugin(backend).unwrap()));
         let mut revisions = Vec::new();
         for plugin in &plugins {
             let digest = bed.install(plugin).await;
@@ -80,6 +86,7 @@ impl World {
             proxy,
             revisions,
             agents,
+            elsewhere,
             fleet,
         };
         join_all(Backend::ALL.map(|backend| w.churn.add_cluster(&w.fleet, backend, 0))).await;
@@ -94,7 +101,8 @@ impl World {
         let audit = self.fleet.bed.audit();
         self.churn_through(disturbances).await;
         self.wait_state(&self.undisturbed).await;
-        census::assert_nothing_was_taken_twice(&self.fleet, &audit);
+        census::assert_nothing_was_taken_twice(&self.fleet, &audit, &self.churn.ledger);
+        self.churn.ledger.assert_all_live(&self.fleet).await;
         assert_eq!(self.first_machines().await, self.bystanders);
         self.hosts.revive();
     }
@@ -105,6 +113,8 @@ impl World {
             api.delete(clusters, &name).await;
         }
         self.wait_state(&self.empty).await;
+        let is_gone = |all: &[Object]| !all.iter().any(Object::is_terminating);
+        api.wait_list(NAMESPACE, is_gone).await;
         println!("nothing is left of {}", self.churn.totals());
     }
 
@@ -118,7 +128,9 @@ impl World {
         let mut scene = Scene {
             fleet,
             churn,
+            generation: self.generation,
             agents: &self.agents,
+            elsewhere: &self.elsewhere,
             proxy: &self.proxy,
             hosts: &mut self.hosts,
             random: random.fork(),
@@ -131,7 +143,7 @@ impl World {
             }
             end.cancel();
         };
-        tokio::join!(disturbing, swapping, join_all(replacing));
+        tokio::join!(join_all(replacing), swapping, disturbing);
     }
 
     async fn wait_state(&self, expected: &Census) {
