@@ -97,6 +97,11 @@ impl Cache {
         })
     }
 
+    /// Whether a list across namespaces covers just one.
+    pub fn is_confined(&self) -> bool {
+        matches!(self.scope, Scope::Namespaces { home: Some(_) })
+    }
+
     /// See [`Discovery::find`].
     pub async fn discover(
         &self,

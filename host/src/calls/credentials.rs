@@ -28,6 +28,8 @@ pub struct Credentials {
     pub(super) read: BTreeSet<Key>,
     /// Those that a request has followed.
     pub used: BTreeSet<Key>,
+    /// The subject had not recorded one of those before.
+    has_new: bool,
 }
 
 /// Has `secret` held for `users`, unless it has changed meanwhile.
@@ -66,6 +68,7 @@ impl Live {
             secrets.remove(&bootstrap_data);
         }
         let mut recorded = credentials::listed(self.subject.staged.wanted(), CREDENTIALS);
+        self.credentials.has_new |= !secrets.is_subset(&recorded);
         recorded.extend(secrets.iter().cloned());
         self.subject
             .staged
@@ -81,9 +84,12 @@ impl Live {
         Ok(())
     }
 
-    /// For the end of a pass that has worked, which shows that it needs no other Secrets.
-    pub fn forget_unused_credentials(&mut self) {
-        if let Some(used) = credentials::list(&self.credentials.used) {
+    /// For the end of a pass. One that has used a new Secret shows which ones the subject needs
+    /// now. Any other may merely have had no use for some, as a settled pass often has not.
+    pub fn forget_replaced_credentials(&mut self) {
+        if self.credentials.has_new
+            && let Some(used) = credentials::list(&self.credentials.used)
+        {
             self.subject.staged.annotate(CREDENTIALS, Some(used));
         }
     }
@@ -91,7 +97,11 @@ impl Live {
     async fn hold(&mut self, key: &Key) -> CallResult<()> {
         let cache = Arc::clone(&self.clusters.management);
         let kind = self.subject.binding.spec.name();
-        let user = self.subject.stored().key.sibling(&kind);
+        let mut user = self.subject.stored().key.sibling(&kind);
+        // One entry serves all other namespaces, since each new entry wakes the Secret's readers.
+        if user.namespace != key.namespace && !cache.is_confined() {
+            user = Key::new("", &kind);
+        }
         let mut retries = 0..CONFLICT_RETRIES;
         loop {
             let Some(secret) = cache.peek(&Resource::secrets(), key) else {

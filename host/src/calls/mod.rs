@@ -10,6 +10,7 @@ mod kube;
 mod live;
 mod memo;
 mod ownership;
+mod proof;
 mod replay;
 mod rivals;
 mod sight;

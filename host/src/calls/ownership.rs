@@ -1,23 +1,18 @@
-//! Finds out whether a subject owns what it stands for, and answers a plugin's questions
-//! about that.
+//! Finds out whether a subject owns what it stands for.
 
 use std::sync::Arc;
 
-use serde_json::json;
-
-use super::live::Live;
 use crate::cache::{Cache, Freshness, Read, Tracker};
 use crate::clients::resource::Resource;
 use crate::contract::handovers::{self, Handovers};
 use crate::contract::mark::Mark;
-use crate::contract::ownership::{Claim, HOLDER, MARK, NOT_OWNER, SUCCESSOR};
-use crate::contract::results::{PROVIDER_ID, provider_id};
-use crate::model::call::{Event, Reply};
+use crate::contract::ownership::{Claim, HOLDER, NOT_OWNER, SUCCESSOR};
+use crate::contract::results::PROVIDER_ID;
 use crate::model::description::Role;
-use crate::model::error::{CallResult, Code};
-use crate::model::outcome::{Cause, Outcome, Phase};
+use crate::model::error::CallResult;
+use crate::model::outcome::{Cause, Outcome};
 use crate::model::selection::{Key, Predicate, Selection};
-use crate::write::{Binding, Notice, Subject};
+use crate::write::{Binding, Subject};
 
 pub enum Ownership {
     /// The subject owns whatever carries this mark.
@@ -37,7 +32,9 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn stage_record(&self, subject: &mut Subject) {
-        if let Some((key, value)) = &self.record {
+        if let Some((key, value)) = &self.record
+            && !subject.binding.spec.read_only
+        {
             subject.staged.annotate(key, Some(value.clone()));
         }
     }
@@ -63,164 +60,139 @@ impl Ownership {
         cache: &Arc<Cache>,
         plugin_namespace: &str,
     ) -> CallResult<Self> {
-        let holds_id = binding.spec.role == Role::InfraMachine && claim.provider_id.is_some();
-        if !(claim.is_marked || holds_id) {
+        let is_machine = binding.spec.role == Role::InfraMachine;
+        let provider_id = claim.provider_id.as_deref().filter(|_| is_machine);
+        if !claim.is_marked && provider_id.is_none() {
             return Ok(Self::Owner(claim.mark.clone()));
         }
-        let (kind, finalizer) = (&binding.spec.kind, binding.spec.finalizer.as_deref());
         let config_map = Key::new(plugin_namespace, handovers::CONFIG_MAP);
         let handovers = tracker
             .value(cache, &Resource::config_maps(), &config_map)
             .await?;
-        let handovers = handovers.map(Handovers::of).unwrap_or_default();
-        let refused = |message: String, record, is_temporary| {
-            Ok(Self::Refused(Refusal {
-                cause: Cause::new(NOT_OWNER, message),
-                record,
-                is_temporary,
-            }))
+        let mut search = Search {
+            handovers: handovers.map(Handovers::of).unwrap_or_default(),
+            config_map,
+            claim,
+            binding,
+            tracker,
+            cache,
         };
-        let copy_of = |owner: &Key| {
-            let what = claim
-                .provider_id
-                .as_deref()
-                .unwrap_or("what this stands for");
-            format!(
-                "{what} belongs to {kind} {owner}, so nothing is done for this copy, and deleting \
-                 it destroys nothing. To make a new one, apply the manifest without IDs and \
-                 annotations. To take over, have `{}` added to the ConfigMap {config_map}",
-                Handovers::entry(owner, &claim.key)
-            )
-        };
-
-        if claim.is_copy(&handovers) {
-            return refused(copy_of(&claim.mark.owner), None, false);
+        if claim.is_copy(&search.handovers) {
+            return Ok(search.copy_of(&claim.mark.owner, None));
         }
-        for successor in handovers
-            .successors(&claim.key)
-            .filter(|it| *it != claim.key)
+        if let Some(refused) = search.handed_over(&claim.mark).await? {
+            return Ok(refused);
+        }
+        match provider_id {
+            Some(id) => search.holder_of(id).await,
+            None => Ok(Self::Owner(claim.mark.clone())),
+        }
+    }
+
+    fn refused(message: String, record: Option<(&'static str, String)>) -> Self {
+        Self::Refused(Refusal {
+            cause: Cause::new(NOT_OWNER, message),
+            record,
+            is_temporary: false,
+        })
+    }
+}
+
+/// A search for other objects with a better claim than the subject's.
+struct Search<'a> {
+    claim: &'a Claim,
+    binding: &'a Binding,
+    tracker: &'a mut Tracker,
+    cache: &'a Arc<Cache>,
+    handovers: Handovers,
+    config_map: Key,
+}
+
+impl Search<'_> {
+    fn copy_of(&self, owner: &Key, record: Option<String>) -> Ownership {
+        let what = self
+            .claim
+            .provider_id
+            .as_deref()
+            .unwrap_or("what this stands for");
+        let message = format!(
+            "{what} belongs to {} {owner}, so nothing is done for this copy, and deleting it \
+             destroys nothing. To make a new one, apply the manifest without IDs and \
+             annotations. To take over, have `{}` added to the ConfigMap {}",
+            self.binding.spec.kind,
+            Handovers::entry(owner, &self.claim.key),
+            self.config_map,
+        );
+        Ownership::refused(message, record.map(|record| (HOLDER, record)))
+    }
+
+    /// The refusal, if `mark` has been handed to another object than the subject.
+    async fn handed_over(&mut self, mark: &Mark) -> CallResult<Option<Ownership>> {
+        let (key, kind, config_map) = (&self.claim.key, &self.binding.spec.kind, &self.config_map);
+        let mut successor = self.claim.successor.clone().filter(|_| mark.owner == *key);
+        for other in self
+            .handovers
+            .successors(&mark.owner)
+            .filter(|it| it != key)
         {
-            let (fields, cached) = (Claim::fields(), Freshness::Cached);
-            let found = tracker.get(cache, &binding.resource, &successor, fields, cached);
-            let found = found.await?.map(|it| Claim::of(&it.value(), finalizer));
-            if claim.successor.as_ref() == Some(&successor)
-                || found.is_some_and(|found| found.mark == claim.mark)
+            let (resource, cached) = (&self.binding.resource, Freshness::Cached);
+            let found = self
+                .tracker
+                .get(self.cache, resource, &other, Claim::fields(), cached);
+            if found
+                .await?
+                .is_some_and(|it| Claim::of(&it.value(), None).mark == *mark)
             {
-                let message = format!(
-                    "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \
-                     nothing is done for it, and deleting it destroys nothing"
-                );
-                return refused(message, Some((SUCCESSOR, successor.to_string())), false);
+                successor = Some(other);
             }
         }
-        let Some(id) = claim.provider_id.as_deref().filter(|_| holds_id) else {
-            return Ok(Self::Owner(claim.mark.clone()));
-        };
+        Ok(successor.map(|successor| {
+            if mark.owner == *key {
+                let message = format!(
+                    "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \
+                     nothing is done for it, and deleting it destroys nothing. To take it back, \
+                     remove that entry and the annotation {SUCCESSOR}"
+                );
+                Ownership::refused(message, Some((SUCCESSOR, successor.to_string())))
+            } else {
+                let message = format!(
+                    "the ConfigMap {config_map} hands {} to {kind} {successor} too, so nothing \
+                     is done for either; remove one of the two entries",
+                    mark.owner
+                );
+                Ownership::refused(message, None)
+            }
+        }))
+    }
 
+    async fn holder_of(&mut self, id: &str) -> CallResult<Ownership> {
+        let (claim, Binding { spec, resource, .. }) = (self.claim, self.binding);
         let same_id = Read::of(Selection {
             predicates: [Predicate::equals(PROVIDER_ID, id)].into(),
             fields: Claim::fields(),
             ..Selection::default()
         });
-        let mut others = tracker.list(cache, &binding.resource, same_id).await?;
-        others.retain(|other| other.key != claim.key && !tracker.overlooks_other_holders);
+        let mut others = self.tracker.list(self.cache, resource, same_id).await?;
+        others.retain(|other| other.key != claim.key && !self.tracker.overlooks_other_holders);
+        let finalizer = spec.finalizer.as_deref();
         let others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
-        match claim.outranked_by(&others, &handovers) {
-            None => Ok(Self::Owner(claim.mark.clone())),
-            Some(first) if handovers.allow(&first.mark.owner, &claim.key) => {
-                Ok(Self::Owner(first.mark.clone()))
+        Ok(match claim.outranked_by(&others, &self.handovers) {
+            None => Ownership::Owner(claim.mark.clone()),
+            Some(first) if self.handovers.allow(&first.mark.owner, &claim.key) => {
+                let refused = self.handed_over(&first.mark).await?;
+                refused.unwrap_or_else(|| Ownership::Owner(first.mark.clone()))
             }
             // A pool gives a machine out again a moment before its last holder has gone.
             Some(first) if first.is_terminating => {
-                let owner = &first.key;
+                let (kind, owner) = (&spec.kind, &first.key);
                 let message = format!("{id} belongs to {kind} {owner}, which is being deleted");
-                refused(message, None, true)
+                Ownership::Refused(Refusal {
+                    cause: Cause::new(NOT_OWNER, message),
+                    record: None,
+                    is_temporary: true,
+                })
             }
-            Some(first) => {
-                let record = claim.holder_record(&first.mark).map(|it| (HOLDER, it));
-                refused(copy_of(&first.mark.owner), record, false)
-            }
-        }
-    }
-}
-
-impl Live {
-    pub(super) async fn mark(&mut self) -> CallResult<Reply> {
-        let Claim {
-            mark, is_marked, ..
-        } = self.subject.claim();
-        if !is_marked {
-            self.check_writable()?;
-            let annotations = json!({MARK: mark.to_string()});
-            self.subject
-                .annotate(&mut self.tracker, annotations)
-                .await?;
-        }
-        Ok(Reply::Mark {
-            text: mark.to_string(),
-            name: mark.name(),
+            Some(first) => self.copy_of(&first.mark.owner, claim.holder_record(&first.mark)),
         })
-    }
-
-    pub(super) fn check_owner(
-        &mut self,
-        what: &str,
-        mark: Option<&str>,
-        provider_id: Option<&str>,
-    ) -> CallResult<()> {
-        let Err(mut error) = self.subject.claim().check_proof(what, mark, provider_id) else {
-            return Ok(());
-        };
-        error.message = self.presentable(error.message);
-        if self.phase == Phase::Delete {
-            let event = Event {
-                warning: true,
-                reason: NOT_OWNER.into(),
-                message: format!("{error}; it is left as it is"),
-            };
-            let about = self.subject.reference();
-            self.notices.push(Notice { about, event });
-        }
-        Err(error)
-    }
-
-    /// Checks a provider ID that the pass has staged. If another object holds it, all that
-    /// is kept of the pass is that ID, by which later passes are refused: a plugin that finds
-    /// machines by name would otherwise destroy this one with the subject.
-    pub async fn vet_provider_id(&mut self) -> CallResult<()> {
-        let (binding, staged) = (Arc::clone(&self.subject.binding), &self.subject.staged);
-        let id = provider_id(staged.wanted());
-        let is_new = binding.spec.role == Role::InfraMachine && id != provider_id(staged.base());
-        if let Some(id) = id
-            .filter(|_| is_new && self.refusal.is_none())
-            .map(String::from)
-        {
-            let mut claim = self.subject.claim();
-            (claim.provider_id, claim.is_recorded) = (Some(id.clone()), false);
-            let (cache, authority) = (&self.clusters.management, &self.environment.authority);
-            let home = &authority.plugin_namespace;
-            match Ownership::of(&claim, &binding, &mut self.tracker, cache, home).await? {
-                Ownership::Owner(mark) => {
-                    self.subject
-                        .staged
-                        .annotate(HOLDER, claim.holder_record(&mark));
-                }
-                Ownership::Refused(refusal) => self.refusal = Some((id, refusal)),
-            }
-        }
-        let Some((id, refusal)) = &self.refusal else {
-            return Ok(());
-        };
-        self.subject.discard_staged();
-        self.subject.stage(&json!({"spec": {"providerID": id}}))?;
-        refusal.stage_record(&mut self.subject);
-        self.check_not_refused()
-    }
-
-    pub(super) fn check_not_refused(&self) -> CallResult<()> {
-        match &self.refusal {
-            Some((_, refusal)) => Err(Code::NotOwner.because(&refusal.cause.message)),
-            None => Ok(()),
-        }
     }
 }

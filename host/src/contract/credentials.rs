@@ -10,7 +10,8 @@ use crate::model::selection::Key;
 
 /// On an object, the annotation that lists its Secrets. On a Secret, the finalizer.
 pub const CREDENTIALS: &str = "capwasm.cluster.x-k8s.io/credentials";
-/// On a Secret, where the objects that need it are, each as `NAMESPACE/KIND.GROUP`.
+/// On a Secret, where the objects that need it are, each as `NAMESPACE/KIND.GROUP`, or as
+/// `KIND.GROUP` for any namespace but its own.
 pub const HELD_FOR: &str = "capwasm.cluster.x-k8s.io/held-for";
 /// clusterctl looks only at the key of [`MOVE`], so the value can say who has set it.
 const OUR_MOVE: &str = "capwasm";

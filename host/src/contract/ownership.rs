@@ -13,7 +13,7 @@ use crate::model::selection::Key;
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 /// `MARK PROVIDER_ID`: whose that ID is. It counts while the object has that ID.
 pub const HOLDER: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
-/// The object that has taken over from this one. It counts while the handover is listed.
+/// The object that has taken over from this one.
 pub const SUCCESSOR: &str = "capwasm.cluster.x-k8s.io/handed-over-to";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 
@@ -29,7 +29,7 @@ pub struct Claim {
     pub is_marked: bool,
     pub provider_id: Option<String>,
     /// Whether the host has seen this provider ID on the object, and recorded its holder.
-    pub is_recorded: bool,
+    is_recorded: bool,
     pub successor: Option<Key>,
     pub is_terminating: bool,
     /// It is being deleted, and its plugin has finished with it.
@@ -69,10 +69,11 @@ impl Claim {
 
     /// The fields whose change can change who holds a provider ID.
     pub fn fields() -> Projection {
-        let paths: [&[&str]; 6] = [
+        let paths: [&[&str]; 7] = [
             &["metadata", "annotations", MARK],
             &["metadata", "annotations", HOLDER],
             &["metadata", "annotations", BACKEND],
+            &["metadata", "annotations", DELETE_FOR_MOVE],
             &["metadata", "deletionTimestamp"],
             &["metadata", "finalizers"],
             &["spec", "providerID"],
@@ -80,7 +81,13 @@ impl Claim {
         Projection::new(paths.map(FieldPath::of))
     }
 
-    pub fn has_foreign_mark(&self) -> bool {
+    /// For a provider ID that is only staged, which yields to one that is stored.
+    pub fn demote(&mut self) {
+        self.is_recorded = false;
+        self.is_provisioned = false;
+    }
+
+    fn has_foreign_mark(&self) -> bool {
         self.mark.owner != self.key
     }
 

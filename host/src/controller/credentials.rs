@@ -83,11 +83,8 @@ impl HeldSecrets {
     /// subscribes to just one of them, picked at random, so that deleting a thousand in any
     /// order costs a few searches.
     async fn is_needed(&self, secret: &Key, user: &Key, tracker: &mut Tracker) -> CallResult<bool> {
-        let (cache, home) = (
-            &self.0.clusters.management,
-            self.0.shard.namespace.as_deref(),
-        );
-        if home.is_some_and(|home| home != &*user.namespace) {
+        let cache = &self.0.clusters.management;
+        if user.namespace().is_none() && cache.is_confined() {
             return Ok(true);
         }
         let Some(resource) = self.resource(&user.name).await? else {
@@ -95,7 +92,8 @@ impl HeldSecrets {
         };
         let fields = Projection::new([FieldPath::of(&["metadata", "annotations", CREDENTIALS])]);
         let needs = |object: &Object| {
-            object.json().contains(CREDENTIALS)
+            (user.namespace().is_some() || object.key.namespace != secret.namespace)
+                && object.json().contains(CREDENTIALS)
                 && listed(&object.value(), CREDENTIALS).contains(secret)
         };
         // Letting go of a Secret that is being deleted cannot be undone.

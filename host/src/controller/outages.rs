@@ -80,7 +80,14 @@ impl Participant {
         let name = self.reporter.clone().unwrap_or_default();
         self.outages.change(&self.cluster, |outage| {
             outage.sleepers.insert(name.clone(), waker.clone());
-            outage.causes.insert(name, cause);
+            // A message that differs each time would have the cluster and this wake each other.
+            if outage
+                .causes
+                .get(&name)
+                .is_none_or(|it| it.reason != cause.reason)
+            {
+                outage.causes.insert(name, cause);
+            }
             outage.listener.is_some()
         })
     }
@@ -129,6 +136,7 @@ mod tests {
         assert_eq!(shown.reason, "Unreachable");
         assert!(shown.message.ends_with("1 says: no route"), "{shown}");
         assert!(two.report(cause(), &alarm.waker()));
+        one.report(Cause::new("Unreachable", "request 2"), Waker::noop());
         assert!(!cluster_alarm.take());
 
         drop(one);

@@ -157,7 +157,10 @@ impl Subject {
         {
             self.save(tracker).await?;
         }
-        self.staged.annotate(CREDENTIALS, None);
+        // A controller without a finalizer only assists the one that needs them.
+        if self.binding.spec.finalizer.is_some() {
+            self.staged.annotate(CREDENTIALS, None);
+        }
         self.write(tracker, Part::Main, |subject, current| {
             let ours = subject.binding.spec.finalizer.as_deref();
             let mut others = finalizers(current).to_vec();

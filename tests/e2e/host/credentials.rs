@@ -118,3 +118,57 @@ async fn a_secret_stays_held_without_its_plugin_until_an_administrator_lets_it_g
     let keys = w.wait(SECRET, "keys", |it| it.label(MOVE).is_none()).await;
     assert!(keys.finalizers().is_empty());
 }
+
+#[tokio::test]
+async fn a_secret_stays_behind_in_a_move_while_other_namespaces_need_it() {
+    let w = start().await;
+    let rule = merged(
+        rule("", &["secrets"], &["get"]),
+        json!({"namespaces": ["*"]}),
+    );
+    w.configure(json!({"grants": {"management": [rule]}})).await;
+    add_user(&w, "a", "keys").await;
+    let other = w.add_namespace(&format!("{}-other", w.namespace())).await;
+    w.add_cluster_in(&other, MAIN).await;
+    let read = call("get", SECRET, "keys", json!({"namespace": w.namespace()}));
+    let steps = json!([{"must": read}, w.web.tell("/create")]);
+    w.add_probe_machine(&other, "b", json!({"spec": {"steps": steps}}))
+        .await;
+    w.wait(SECRET, "keys", |it| it.label(MOVE).is_none()).await;
+
+    other.delete(PROBE_MACHINE, "b").await;
+    let keys = w.wait(SECRET, "keys", |it| it.label(MOVE).is_some()).await;
+    assert_eq!(keys.finalizers(), [HELD]);
+}
+
+#[tokio::test]
+async fn a_pass_that_needs_fewer_secrets_lets_none_go() {
+    let w = start().await;
+    w.add_secret("seldom", "hunter3").await;
+    let read = |name| json!({"must": get(SECRET, name)});
+    let steps = json!([read("keys"), read("seldom"), w.web.tell("/create")]);
+    let spec = json!({"steps": steps, "onDelete": [{"wait": ["Draining", ""]}]});
+    w.add_probe_machine(&w, "a", json!({"spec": spec})).await;
+    w.wait(PROBE_MACHINE, "a", |it| report(it)[2].is_object())
+        .await;
+    let record = async || {
+        w.get(PROBE_MACHINE, "a")
+            .await
+            .annotation(HELD)
+            .map(String::from)
+    };
+    let both = record().await.unwrap();
+    assert_mentions(&both, &["/keys", "/seldom"]);
+
+    w.set_steps(
+        PROBE_MACHINE,
+        "a",
+        json!([read("keys"), w.web.tell("/look")]),
+    )
+    .await;
+    w.wait(PROBE_MACHINE, "a", |it| report(it)[2].is_null())
+        .await;
+    w.delete(PROBE_MACHINE, "a").await;
+    w.wait_reason(PROBE_MACHINE, "a", "Draining").await;
+    assert_eq!(record().await.as_ref(), Some(&both));
+}

@@ -3,6 +3,7 @@
 use super::{relatives::*, world::*};
 
 const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
+const HANDOVERS: &str = "capwasm-handovers";
 const ID: &str = "probe://1";
 
 /// With the machine `m`, which holds [`ID`], and another namespace that has a Cluster too.
@@ -156,23 +157,59 @@ async fn an_administrator_hands_a_machine_to_a_copy() {
         .await;
     other.wait_reason(PROBE_MACHINE, "m", "NotOwner").await;
 
+    w.set_paused(MAIN, true).await;
     let data = json!({other.namespace(): w.namespace()});
     w.system()
-        .create(CONFIG_MAP, "capwasm-handovers", json!({"data": data}))
+        .create(CONFIG_MAP, HANDOVERS, json!({"data": data}))
         .await;
     let heir = other.wait(PROBE_MACHINE, "m", |it| it.holds("Ready")).await;
     assert_eq!(heir.annotation(MARK), owner.annotation(MARK));
     assert_eq!(report(&heir)[0], report(&owner)[0]);
-    let former = w.wait_reason(PROBE_MACHINE, "m", "NotOwner").await;
-    assert_mentions(
-        former.message("Ready"),
-        &["handed this over", other.namespace()],
-    );
+    let has_handed_over = |it: &Object| {
+        it.annotation("capwasm.cluster.x-k8s.io/handed-over-to")
+            .is_some()
+    };
+    w.wait(PROBE_MACHINE, "m", has_handed_over).await;
 
-    for api in [&other, &*w] {
+    // A second handover counts only once it has replaced the first.
+    let third = w.add_namespace(&format!("{}-third", w.namespace())).await;
+    w.add_cluster_in(&third, MAIN).await;
+    let list = async |data| {
+        w.system()
+            .patch(CONFIG_MAP, HANDOVERS, json!({"data": data}))
+            .await
+    };
+    list(json!({third.namespace(): w.namespace()})).await;
+    let metadata = json!({"annotations": heir["metadata"]["annotations"]});
+    let body = json!({"metadata": metadata, "spec": with_id(script(&w, "third"))});
+    w.add_probe_machine(&third, "m", body).await;
+    for api in [&other, &third] {
+        let is_undecided = |it: &Object| it.message("Ready").contains("remove one of the two");
+        api.wait(PROBE_MACHINE, "m", is_undecided).await;
+    }
+    list(json!({other.namespace(): null})).await;
+    third.wait(PROBE_MACHINE, "m", |it| it.holds("Ready")).await;
+
+    third.delete(PROBE_MACHINE, "m").await;
+    third.wait_gone(PROBE_MACHINE, "m").await;
+    w.system().delete(CONFIG_MAP, HANDOVERS).await;
+    w.set_paused(MAIN, false).await;
+    for api in [&*w, &other] {
         api.delete(PROBE_MACHINE, "m").await;
         api.wait_gone(PROBE_MACHINE, "m").await;
     }
     let destroyed = w.web.visits("/destroy").into_iter().map(|visit| visit.path);
-    assert_eq!(Vec::from_iter(destroyed), ["/destroy/heir"]);
+    assert_eq!(Vec::from_iter(destroyed), ["/destroy/third"]);
+}
+
+#[tokio::test]
+async fn two_installations_may_give_out_the_same_provider_id() {
+    let w = World::start(eager_provider()).await;
+    w.add_cluster(MAIN).await;
+    for name in ["north", "south"] {
+        let steps = json!([{"setBackend": name}, {"providerId": ID}, "provisioned"]);
+        w.add_probe_machine(&w, name, json!({"spec": {"steps": steps}}))
+            .await;
+        w.wait(PROBE_MACHINE, name, |it| it.holds("Ready")).await;
+    }
 }

@@ -120,6 +120,7 @@ impl Pass<'_> {
         self.trace.result = State::Held.because(refusal.cause.clone());
         // One that has had passes may have something of its own to clean up, and can wait.
         let waits = refusal.is_temporary && subject.claim().is_marked;
+        refusal.stage_record(subject);
         match verdict {
             Verdict::Paused => self.hold(verdict, subject, tracker).await,
             Verdict::Delete if !waits => {
@@ -128,7 +129,6 @@ impl Pass<'_> {
                     .await
             }
             _ => {
-                refusal.stage_record(subject);
                 self.conclude(Phase::Normal, &refusal.outcome(), subject, tracker)
                     .await
             }

@@ -185,9 +185,6 @@ impl Pass<'_> {
             self.trace.result = State::Waiting.because(Cause::new("SubjectChanged", message));
             return Next::RETRY;
         };
-        if verdict == Verdict::Paused && !subject.binding.spec.while_paused {
-            return self.hold(verdict, &mut subject, tracker).await;
-        }
         let (cache, home) = (
             &self.shared.clusters.management,
             &self.shared.plugin_namespace,
@@ -203,7 +200,7 @@ impl Pass<'_> {
         let phase = match verdict {
             Verdict::Open => Phase::Normal,
             Verdict::Delete => Phase::Delete,
-            Verdict::Paused => Phase::Paused,
+            Verdict::Paused if subject.binding.spec.while_paused => Phase::Paused,
             held => return self.hold(held, &mut subject, tracker).await,
         };
         let is_handed_over = phase == Phase::Delete && mark != claim.mark;
@@ -251,9 +248,7 @@ impl Pass<'_> {
                 }
             };
         }
-        if !outcome.is_failure() {
-            live.forget_unused_credentials();
-        }
+        live.forget_replaced_credentials();
         self.review_unwatched(&live.credentials.used);
         if let Some(cause) = outcome.cause_mut() {
             *cause = Cause::new(
