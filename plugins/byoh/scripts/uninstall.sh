@@ -99,6 +99,10 @@ restore_swap() {
   fi
 }
 
+if [[ -f $notes/files && ! -d $notes/originals ]]; then
+  echo "an earlier release has installed this host, and saved no files; run the script in its ByoHost's spec.uninstallationScript" >&2
+  exit 1
+fi
 stop_containerd
 remove_packages
 restore_files

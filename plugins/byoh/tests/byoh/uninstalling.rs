@@ -141,3 +141,19 @@ fn a_file_where_the_bundle_has_a_directory_stops_the_installation() {
     succeed(&computer, &uninstall);
     assert_eq!(computer.files(), before);
 }
+
+#[test]
+fn an_installation_that_saved_no_files_is_left_to_its_own_script() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    succeed(&computer, &install);
+    computer.prepare("rm -r root/var/lib/capwasm-byoh/originals");
+    let before = computer.files();
+    let output = computer.run(&uninstall);
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        !output.status.success() && message.contains("uninstallationScript"),
+        "{message}"
+    );
+    assert_eq!(computer.files(), before);
+}
