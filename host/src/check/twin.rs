@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::copies;
 use super::manifests::Manifests;
 use super::objects::{DEFAULT_NAMESPACE, Item, Objects};
+use crate::contract::ownership::BACKEND;
 use crate::model::error::CallResult;
 
 /// Begins the names of the host's own annotations and finalizers.
@@ -60,8 +61,8 @@ impl Twins {
         Ok(())
     }
 
-    /// The copies keep every ID and note of the plugin's. They lose the host's annotations, by
-    /// which the host would know them for copies and never run the plugin.
+    /// The copies keep every ID and note of the plugin's, and its record of the backend. They lose
+    /// the host's own annotations, by which it would know them for copies and never run the plugin.
     pub async fn copy_live_objects(
         &self,
         objects: &Objects,
@@ -73,7 +74,7 @@ impl Twins {
         all.retain(|item| item.resource.namespaced && !is_kubeconfig(item));
         copies::create(objects, manifests, all, |_, mut copy| {
             if let Some(Value::Object(annotations)) = copy.pointer_mut("/metadata/annotations") {
-                annotations.retain(|name, _| !name.starts_with(HOST_PREFIX));
+                annotations.retain(|name, _| name == BACKEND || !name.starts_with(HOST_PREFIX));
             }
             if let Some(Value::Array(finalizers)) = copy.pointer_mut("/metadata/finalizers") {
                 finalizers
