@@ -18,6 +18,10 @@ pub struct Token {
     pub lacks: BTreeSet<&'static str>,
     /// The guests on which it has no privilege. Lists omit them, and calls give 403.
     pub hidden: BTreeSet<u32>,
+    /// Confines it: it then has privileges on no other pool, and on no guest outside this one.
+    pub pool: Option<String>,
+    /// The guests in `pool` when the request arrived.
+    members: BTreeSet<u32>,
 }
 
 impl Token {
@@ -26,13 +30,26 @@ impl Token {
             secret: properties::new_uuid(),
             lacks: BTreeSet::new(),
             hidden: BTreeSet::new(),
+            pool: None,
+            members: BTreeSet::new(),
         }
     }
 
-    /// `path` is such as `/vms/100` or `/storage/local`.
+    /// `path` is such as `/vms/100`, `/pool/capi` or `/storage/local`.
     pub(super) fn may(&self, path: &str, privilege: &str) -> bool {
         let guest = path.strip_prefix("/vms/").and_then(|id| id.parse().ok());
-        !self.lacks.contains(privilege) && guest.is_none_or(|id| !self.hidden.contains(&id))
+        let is_in_reach = self
+            .pool
+            .as_ref()
+            .is_none_or(|own| match path.strip_prefix("/pool/") {
+                Some(pool) => pool == own,
+                None => {
+                    !path.starts_with("/vms") || guest.is_some_and(|id| self.members.contains(&id))
+                }
+            });
+        is_in_reach
+            && !self.lacks.contains(privilege)
+            && guest.is_none_or(|id| !self.hidden.contains(&id))
     }
 
     pub(super) fn require(&self, path: &str, privilege: &str) -> Result<()> {
@@ -50,5 +67,10 @@ pub fn authenticate(dc: &Datacenter, headers: &HeaderMap) -> Option<(String, Tok
     let credentials = header.strip_prefix("PVEAPIToken")?;
     let (id, secret) = credentials.strip_prefix(['=', ' '])?.rsplit_once('=')?;
     let token = dc.tokens.get(id).filter(|token| token.secret == secret)?;
-    Some((id.into(), token.clone()))
+    let members = dc.guests.values().filter(|guest| guest.pool == token.pool);
+    let token = Token {
+        members: members.map(|guest| guest.id).collect(),
+        ..token.clone()
+    };
+    Some((id.into(), token))
 }

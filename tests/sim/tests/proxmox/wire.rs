@@ -149,6 +149,24 @@ async fn only_nextid_knows_of_a_hidden_guest() {
 }
 
 #[tokio::test]
+async fn a_token_that_is_confined_to_a_pool_sees_only_its_members() {
+    let sim = Sim::start().await;
+    sim.edit(|dc| dc.token_mut(TOKEN).pool = Some("capi".into()));
+    for (path, is_held) in [
+        ("/pool/capi", true),
+        ("/pool/other", false),
+        ("/vms", false),
+    ] {
+        let reply = sim.get(&format!("/access/permissions?path={path}")).await;
+        assert_eq!(reply.data()[path].get("VM.Audit").is_some(), is_held);
+    }
+    assert_eq!(sim.get("/nodes/pve2/qemu").await.data(), json!([]));
+    sim.edit(|dc| dc.vm_mut("payroll").pool = Some("capi".into()));
+    let listed = sim.get("/nodes/pve2/qemu").await.data();
+    assert_eq!(listed[0]["vmid"], FOREIGN_VM);
+}
+
+#[tokio::test]
 async fn the_cluster_has_a_quorum_while_most_nodes_are_online() {
     let sim = Sim::start().await;
     for (node, quorate) in [("pve3", 1), ("pve2", 0)] {

@@ -25,7 +25,10 @@ pub const PARAMS: &[Param] = &[
 
 pub fn start(cx: &mut Context) -> Result<Answer> {
     let id = cx.params.id("newid");
-    cx.token.require(&format!("/vms/{id}"), "VM.Allocate")?;
+    let pool = cx.params.text("pool");
+    if !pool.is_some_and(|pool| cx.token.may(&format!("/pool/{pool}"), "VM.Allocate")) {
+        cx.token.require(&format!("/vms/{id}"), "VM.Allocate")?;
+    }
     let source = cx.vm("VM.Clone")?;
     check(cx, source)?;
     let (source_id, clone) = (source.id, copy(cx, source));

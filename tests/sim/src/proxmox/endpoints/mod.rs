@@ -1,5 +1,6 @@
 //! The endpoints, each with its parameters and its handler.
 
+mod access;
 mod agent;
 mod clone;
 mod cluster;
@@ -32,6 +33,7 @@ pub struct Endpoint {
 #[rustfmt::skip]
 pub static ALL: &[Endpoint] = &[
     at("version", "GET version", &[], cluster::version),
+    at("permissions", "GET access/permissions", access::PERMISSIONS, access::permissions),
     at("cluster-status", "GET cluster/status", &[], cluster::status),
     at("nextid", "GET cluster/nextid", cluster::NEXT_ID, cluster::next_id),
     at("resources", "GET cluster/resources", cluster::RESOURCES, cluster::resources),
