@@ -44,20 +44,9 @@ pub fn check_cluster(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<
     Err(unavailable(Error::new("WrongBackend", message)))
 }
 
-/// For a cluster without records: fails while it has a ready machine, whose VM has then not been
-/// found here. A new VM would otherwise make a wrong installation count as the cluster's.
-pub fn check_no_vm_is_missed(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<()> {
-    let ready = locations::machines(cluster)
-        .field("status.vmStatus", "ready")
-        .without_annotation(ANNOTATION)
-        .not_deleting();
-    match first_name(ready)? {
-        Some(name) => Err(unconfirmed(
-            api,
-            &format!("the VM of ProxmoxMachine {name}"),
-        )),
-        None => Ok(()),
-    }
+/// The machines of a cluster that record no installation.
+pub fn machines_without_record(cluster: &Object<ProxmoxCluster>) -> Api<ProxmoxMachine> {
+    locations::machines(cluster).without_annotation(ANNOTATION)
 }
 
 /// The error for a VM that was not found where no record says that it should be.

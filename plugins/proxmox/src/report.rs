@@ -1,6 +1,7 @@
 //! Showing the outcome of a pass in the conditions of each version.
 
 use capwasm_sdk::kube::{Condition, Object, Severity};
+use capwasm_sdk::runtime::{self, EventType, Level};
 use capwasm_sdk::{Error, Progress, Result, pass};
 
 use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
@@ -43,6 +44,13 @@ pub fn check_not_halted(machine: &mut Object<ProxmoxMachine>) -> Result<()> {
     status.failure_reason = None;
     status.failure_message = None;
     Ok(())
+}
+
+/// Warns of something that a deletion may leave behind.
+pub fn leftover(reason: &str, message: &str) {
+    // A namespace that is being deleted takes no events.
+    runtime::log(Level::Warn, message);
+    runtime::event(EventType::Warning, reason, message);
 }
 
 pub fn machine<T>(

@@ -80,3 +80,26 @@ async fn assert_nothing_leaked(w: &World) {
         assert_eq!(text.lines().find(|line| line.contains(secret)), None);
     }
 }
+
+#[tokio::test]
+async fn a_token_that_is_confined_to_a_pool_notices_that_a_stranger_has_the_id() {
+    let w = World::start(Flavour::DEFAULT).await;
+    let pool = Some(capwasm_sim::proxmox::world::POOL.to_owned());
+    w.sim.edit(|dc| {
+        dc.vm_mut(TEMPLATE_NAME).pool.clone_from(&pool);
+        dc.token_mut(TOKEN).pool.clone_from(&pool);
+    });
+    w.add_machine("web", json!({"pool": pool})).await;
+    w.wait_ready("web").await;
+    let id = w.vm("web").id;
+    let stranger = w.sim.edit(|dc| dc.add_vm(id, NODES[0], "stranger").clone());
+    assert_eq!(
+        w.after_pass("web").await.reason(w.vm_condition()),
+        "NotOwner"
+    );
+
+    w.remove_machine("web").await;
+    let warning = w.wait_event(w.px_machines(), "web", "ISONotRemoved").await;
+    assert_mentions(warning.text("/message"), &[&iso_name(id)]);
+    assert_eq!(w.vm("stranger"), stranger);
+}

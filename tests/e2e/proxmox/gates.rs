@@ -24,7 +24,10 @@ async fn a_machine_waits_for_its_owners_and_while_paused(flavour: Flavour) {
     for name in ["web", "brief"] {
         w.wait_shown(name, "WaitingForBootstrapData", &[]).await;
     }
+    w.assert_only_probed();
     w.remove_machine("brief").await;
+    // A deletion searches for a VM with the machine's mark.
+    let searched = w.calls_besides_probes();
 
     w.while_paused("web", async || {
         drop(bootstrap);
@@ -33,7 +36,7 @@ async fn a_machine_waits_for_its_owners_and_while_paused(flavour: Flavour) {
         })
         .await;
         add_orphan(&w, "barrier").await;
-        w.assert_only_probed();
+        assert_eq!(w.calls_besides_probes(), searched);
     })
     .await;
     w.wait_ready("web").await;

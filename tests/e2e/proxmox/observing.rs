@@ -80,9 +80,13 @@ impl World {
     /// Checks that nothing but a cluster's question of who answers has reached the simulator.
     #[track_caller]
     pub fn assert_only_probed(&self) {
+        assert_eq!(self.calls_besides_probes(), []);
+    }
+
+    pub fn calls_besides_probes(&self) -> Vec<Call> {
         let mut calls = self.sim.calls();
         calls.retain(|call| call.command != "certificates");
-        assert_eq!(calls, []);
+        calls
     }
 
     /// Returns a ProxmoxMachine as a whole new pass over it has left it.

@@ -1,6 +1,6 @@
 //! What the cluster and its nodes hold.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use capwasm_sdk::{Error, Result};
 use serde::Deserialize;
@@ -42,6 +42,14 @@ impl Proxmox {
         let list = |type_| self.get(&format!("{}/{type_}", node_path(node)), Form::default());
         let [vms, containers]: [Vec<Guest>; 2] = [list("qemu")?, list("lxc")?];
         Ok(vms.into_iter().chain(containers).collect())
+    }
+
+    /// Whether the token may see the guests in a resource pool. Any token may ask about itself.
+    pub fn may_audit_pool(&self, pool: &str) -> Result<bool> {
+        let query = Form::default().with("path", format!("/pool/{pool}"));
+        let paths: BTreeMap<String, Value> = self.get("/access/permissions", query)?;
+        // A privilege's value only says whether it propagates.
+        Ok(paths.values().any(|held| held.get("VM.Audit").is_some()))
     }
 
     /// In bytes.

@@ -187,6 +187,20 @@ pub fn was_refused(error: &Error) -> bool {
     }
 }
 
+/// Whether the credentials or the grant are missing or wrong, which no waiting changes.
+pub fn lacks_access(error: &Error) -> bool {
+    let reasons = [
+        "CredentialsNotFound",
+        "ForeignSecret",
+        "InvalidCredentials",
+        "InvalidSecret",
+        "Unauthorized",
+    ];
+    reasons.contains(&error.reason())
+        || error.code() == Some(Code::NotGranted)
+        || is_untrusted(error)
+}
+
 /// Whether the trouble is with us, so that asking another node is no use.
 pub fn is_locked_out(error: &Error) -> bool {
     matches!(error.status(), Some(401)) || error.code().is_some_and(Code::changed_nothing)

@@ -1,55 +1,64 @@
 //! Destroying a machine's VM, and no other.
 
-use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Code, Done, Error, Gone, Progress, Result, poll, ready, time};
+use capwasm_sdk::{Code, Done, Error, Gone, Progress, Result, poll, ready};
 
 use super::location::{self, Found};
 use super::notes::{CloneNote, Note};
-use super::{Machine, cloning, context, leftover_iso, media, ownership, tasks};
-use crate::api::Proxmox;
+use super::{Machine, cloning, context, leftover_iso, media, ownership, patience, tasks};
 use crate::api::credentials::Credentials;
 use crate::api::vm::{Power, Vm};
-use crate::settings;
+use crate::api::{self, Proxmox};
+use crate::{report, settings};
+
+const NO_CLUSTER: &str = "ClusterNotFound";
 
 pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
-    let Some(id) = machine.spec.vm_id() else {
-        return Ok(Done(Gone));
-    };
     ownership::note_earlier_clone(machine)?;
-    let has_only_an_id = machine.spec.provider_id.is_empty() && CloneNote::read(machine).is_none();
-    let (api, is_confirmed) = match connect(machine, id) {
-        // It is a copy that has made nothing, and may never have had credentials.
-        Err(_) if has_only_an_id => return Ok(Done(Gone)),
+    let has_provider_id = !machine.spec.provider_id.is_empty();
+    let has_record =
+        machine.spec.vm_id().is_some() && (has_provider_id || CloneNote::read(machine).is_some());
+    let (api, is_confirmed) = match connect(machine) {
+        Err(error) if !has_record => {
+            wait_for_search(machine, error)?;
+            return Ok(Done(Gone));
+        }
         connected => connected?,
     };
     // Its ID may be somebody else's by now.
     if ready!(tasks::follow(machine, &api)?).as_deref() == Some(tasks::DESTROY) {
         return Ok(Done(Gone));
     }
+    let id = machine.spec.vm_id().unwrap_or_default();
     let may_have_vm = ownership::may_have_vm(machine);
-    let foreign = match location::find(machine, &api)? {
+    let found = match location::find(machine, &api)? {
         Found::Ours(vm) => return take_down(machine, &vm, is_confirmed),
         Found::Unfinished => return locked(id, "while it is made or destroyed"),
         Found::Hidden(error) if may_have_vm => return Err(error),
-        Found::Hidden(error) => Some((error, None)),
-        Found::Foreign(error, vm) => Some((error, vm)),
-        Found::Nothing => None,
+        found => found,
     };
+    if !has_provider_id {
+        match location::search(machine, &api) {
+            Ok(Some(vm)) => {
+                machine.spec.virtual_machine_id = Some(vm.id.cast_signed());
+                // The ID is new to the machine, so it is stored before anything is changed.
+                return take_down(machine, &vm, false);
+            }
+            Ok(None) => {}
+            Err(error) => wait_for_search(machine, error)?,
+        }
+    }
+    if machine.spec.vm_id().is_none() {
+        return Ok(Done(Gone));
+    }
     if may_have_vm && !is_confirmed {
         ready!(wait_for_confirmation(machine, &api, id)?);
     }
-    if let Some((error, vm)) = foreign {
+    if let Found::Foreign(error, _) | Found::OutsidePool(error) | Found::Hidden(error) = &found {
         // The host reports what it has judged itself.
         if error.code() != Some(Code::NotOwner) {
-            let message = format!("{error}; it is left alone");
-            runtime::event(EventType::Warning, ownership::NOT_OWNER, &message);
+            report::leftover(ownership::NOT_OWNER, &format!("{error}; it is left alone"));
         }
-        ready!(leftover_iso::under_taken_id(
-            machine,
-            &api,
-            id,
-            vm.as_ref()
-        )?);
+        ready!(leftover_iso::under_taken_id(machine, &api, id, &found)?);
     } else {
         ready!(cloning::outwait_request(machine)?);
         ready!(leftover_iso::under_free_id(machine, &api, id)?);
@@ -58,11 +67,11 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
 }
 
 /// Also returns whether a record shows that this is the machine's Proxmox.
-fn connect(machine: &Machine, id: u64) -> Result<(Proxmox, bool)> {
+fn connect(machine: &Machine) -> Result<(Proxmox, bool)> {
     let cluster = context::cluster_of(machine)?.ok_or_else(|| {
         Error::no_retry(
-            "ClusterNotFound",
-            format!("no ProxmoxCluster says where VM {id} is"),
+            NO_CLUSTER,
+            "no ProxmoxCluster says where the machine's VM is",
         )
     })?;
     let api = Proxmox::connect(Credentials::of(&cluster)?)?;
@@ -70,29 +79,37 @@ fn connect(machine: &Machine, id: u64) -> Result<(Proxmox, bool)> {
     Ok((api, is_confirmed))
 }
 
+/// Fails while it is worth trying the search by mark again. A machine that knows of no VM seldom
+/// has one, so it waits only for a while, and not at all for credentials that it may never have had.
+fn wait_for_search(machine: &mut Machine, error: Error) -> Result<()> {
+    let is_shut_out = error.reason() == NO_CLUSTER || api::lacks_access(&error);
+    if !is_shut_out && !patience::has_run_out(machine, patience::SEARCH)? {
+        return Err(error.context("cannot look for a VM with the machine's mark"));
+    }
+    let message = format!(
+        "Proxmox was not searched for a VM with the machine's mark: {error}; if the machine was \
+         restored from a backup, look for a VM called {}",
+        machine.metadata.name
+    );
+    report::leftover("VMNotSearchedFor", &message);
+    Ok(())
+}
+
 /// Without any record, a VM that is gone looks like credentials for another Proxmox. There is
 /// time to correct those, but no end to the wait would mean that such a machine could never go.
-fn wait_for_confirmation(machine: &Machine, api: &Proxmox, id: u64) -> Result<Progress> {
+fn wait_for_confirmation(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Progress> {
     let doubt = format!(
         "the machine's VM {id} is not at {}, and nothing records which Proxmox it was made on",
         api.credentials.url
     );
-    if is_overdue(machine)? {
+    if patience::has_run_out(machine, &api.installation)? {
         let message = format!("{doubt}; if that was another, destroy the VM there");
-        runtime::event(EventType::Warning, "UnconfirmedBackend", &message);
+        report::leftover("UnconfirmedBackend", &message);
         return Ok(Done(()));
     }
     let seconds = settings::patience()?.as_secs();
     let message = format!("{doubt}; check the credentials, or it counts as gone after {seconds} s");
     Ok(poll("UnconfirmedBackend", settings::period()?).because(message))
-}
-
-/// Whether the machine is being deleted, and has waited long enough for what may never come.
-pub fn is_overdue(machine: &Machine) -> Result<bool> {
-    let since = machine.metadata.deletion_timestamp.as_deref();
-    let since = since.map(time::parse).transpose()?;
-    let patience = settings::patience()?;
-    Ok(since.is_some_and(|since| runtime::now() > since + patience))
 }
 
 fn take_down(machine: &mut Machine, vm: &Vm, is_confirmed: bool) -> Result<Progress<Gone>> {

@@ -2,14 +2,13 @@
 //!
 //! Its name has only the VM's ID in it, and whoever has that ID next uploads under the same name.
 
-use capwasm_sdk::runtime::{self, EventType, Level};
 use capwasm_sdk::{Done, Progress, Result};
 
+use super::location::Found;
 use super::notes::{IsoNote, Note};
-use super::{Machine, deletion, media, ownership};
-use crate::api::vm::Vm;
+use super::{Machine, media, ownership, patience};
 use crate::api::{Proxmox, storage};
-use crate::names;
+use crate::{names, report};
 
 /// No VM can need an ISO that is named after a free ID, so the one that the machine uploaded goes.
 pub fn under_free_id(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Progress> {
@@ -19,14 +18,18 @@ pub fn under_free_id(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Pr
     media::delete_noted(machine, api, id)
 }
 
-/// The ISO goes only if it is still the very file that the machine uploaded, and `other`, which
-/// has the ID now, does not use it.
+/// The ISO goes only if it is still the very file that the machine uploaded, and the guest which
+/// has the ID now is seen not to use it.
 pub fn under_taken_id(
     machine: &mut Machine,
     api: &Proxmox,
     id: u64,
-    other: Option<&Vm>,
+    found: &Found,
 ) -> Result<Progress> {
+    let (other, is_seen) = match found {
+        Found::Foreign(_, vm) => (vm.as_ref(), true),
+        _ => (None, false),
+    };
     // A machine has its provider ID before it uploads. One that has another's is a copy, and so
     // is its note.
     if machine.spec.provider_id.is_empty()
@@ -42,11 +45,11 @@ pub fn under_taken_id(
     let is_used = other.is_some_and(|vm| vm.node == note.node && media::is_attached(vm));
     let why = match api.iso(&note.node, &note.storage, &names::iso(id)) {
         Ok(None) if is_uploaded => return Ok(Done(())),
-        Ok(Some(file)) if !is_used && note.file == Some(file) => {
+        Ok(Some(file)) if is_seen && !is_used && note.file == Some(file) => {
             return media::delete_noted(machine, api, id);
         }
         Ok(_) => format!("another guest has the ID {id} now, and the file may be that guest's"),
-        Err(error) if deletion::is_overdue(machine)? => error.to_string(),
+        Err(error) if patience::has_run_out(machine, patience::ISO)? => error.to_string(),
         Err(error) => return Err(error),
     };
     warn(&note.place(id), &why);
@@ -77,7 +80,5 @@ pub fn warn(place: &str, why: &str) {
         "{place} may hold the machine's bootstrap data and keys, and is not deleted: {why}; \
          delete it by hand unless a VM uses it"
     );
-    // A namespace that is being deleted takes no events.
-    runtime::log(Level::Warn, &message);
-    runtime::event(EventType::Warning, "ISONotRemoved", &message);
+    report::leftover("ISONotRemoved", &message);
 }

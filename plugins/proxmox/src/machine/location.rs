@@ -3,7 +3,7 @@
 use capwasm_sdk::{Error, Result, pass};
 
 use super::Machine;
-use super::notes::{CloneNote, Note};
+use super::notes::{CloneNote, IsoNote, Note};
 use super::ownership::{self, NOT_OWNER};
 use crate::api::vm::Vm;
 use crate::api::{self, Proxmox};
@@ -14,7 +14,9 @@ pub enum Found<'a> {
     Unfinished,
     /// The error says whose it is. There is no VM if a container has the ID.
     Foreign(Error, Option<Vm<'a>>),
-    /// The ID is taken by something that the token cannot see.
+    /// The token sees the pool that the machine's VM was in, and what has the ID is not there.
+    OutsidePool(Error),
+    /// The ID is taken by something that the token cannot see, which may be the machine's VM.
     Hidden(Error),
     /// The ID is free, or the machine has none.
     Nothing,
@@ -39,8 +41,7 @@ pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
         return Ok(Found::Nothing);
     }
     let Some(guest) = api.guests()?.into_iter().find(|guest| guest.vmid == id) else {
-        let message = format!("the ID {id} is taken, and the token may not see by what");
-        return Ok(Found::Hidden(Error::new("PermissionDenied", message)));
+        return judge_unseen(machine, api, id);
     };
     match failure {
         _ if guest.type_ != "qemu" => {
@@ -50,6 +51,33 @@ pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
         Some(error) if guest.node == *recorded => Err(error),
         _ => judge(machine, Vm::read(api, &guest.node, id)?),
     }
+}
+
+fn judge_unseen<'a>(machine: &Machine, api: &Proxmox, id: u64) -> Result<Found<'a>> {
+    let pool = &machine.spec.pool;
+    // A clone joins its pool only when it is finished, and the provider ID shows that it was.
+    let was_in_pool = !pool.is_empty() && !machine.spec.provider_id.is_empty();
+    // The guests are listed again, since the privilege may have been given just now.
+    if was_in_pool && api.may_audit_pool(pool)? && api.guests()?.iter().all(|it| it.vmid != id) {
+        let message = format!(
+            "the guest with the ID {id} is not in the pool {pool}, so it counts as another's \
+             (if it is the machine's VM, it has been taken out of that pool)"
+        );
+        return Ok(Found::OutsidePool(Error::new(NOT_OWNER, message)));
+    }
+    let mut message = format!("the ID {id} is taken, and the token may not see by what");
+    if ownership::may_have_vm(machine) {
+        message += &format!(
+            "; give the token VM.Audit on /vms/{id}, or if the machine's VM is gone, delete the \
+             Machine and remove the ProxmoxMachine's finalizer"
+        );
+        if let Some(note) = IsoNote::read(machine) {
+            let place = note.place(id);
+            message +=
+                &format!(", and delete {place}, which may hold its keys, unless a VM uses it");
+        }
+    }
+    Ok(Found::Hidden(Error::new("PermissionDenied", message)))
 }
 
 fn judge<'a>(machine: &Machine, vm: Vm<'a>) -> Result<Found<'a>> {

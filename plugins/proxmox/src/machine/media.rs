@@ -5,7 +5,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready};
 
 use super::context::{Context, no_bootstrap_data};
 use super::notes::{IsoNote, Moment, Note};
-use super::{Machine, deletion, hardware, leftover_iso, tasks};
+use super::{Machine, hardware, leftover_iso, patience, tasks};
 use crate::api::storage::{self, FileStamp};
 use crate::api::vm::Vm;
 use crate::api::{self, Form, Proxmox};
@@ -188,7 +188,9 @@ pub fn delete_noted(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Pro
         return Ok(Done(()));
     };
     match delete_at(machine, api, &note.node, &note.storage, id) {
-        Err(error) if error.status() >= Some(500) && deletion::is_overdue(machine)? => {
+        Err(error)
+            if error.status() >= Some(500) && patience::has_run_out(machine, patience::ISO)? =>
+        {
             leftover_iso::warn(&note.place(id), &error.to_string());
         }
         result => ready!(result?),

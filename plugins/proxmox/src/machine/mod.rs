@@ -15,6 +15,7 @@ mod location;
 mod media;
 mod notes;
 mod ownership;
+mod patience;
 mod placement;
 mod tasks;
 mod template;
@@ -135,6 +136,7 @@ fn find_or_clone<'a>(
             return Err(backend::unconfirmed(api, &format!("the machine's VM {id}")));
         }
         Found::Foreign(error, _) if had_vm => return lost(machine, id, &error),
+        Found::OutsidePool(error) => return lost(machine, id, &error),
         Found::Nothing if had_vm => {
             let message = format!("VM {id} is gone, and no other will be cloned");
             return lost(machine, id, &Error::new("NotFound", message));
@@ -152,7 +154,7 @@ fn find_or_clone<'a>(
         Found::Nothing => ready!(cloning::outwait_request(machine)?),
     }
     if !is_confirmed {
-        backend::check_no_vm_is_missed(&context.cluster, api)?;
+        ownership::check_no_vm_is_missed(&context.cluster, api)?;
     }
     cloning::start(machine, context, api)
 }

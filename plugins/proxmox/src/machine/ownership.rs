@@ -1,6 +1,6 @@
 //! The proof that a VM is a machine's own, and that it is sought on the right Proxmox.
 
-use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::kube::{Api, Object, Operator};
 use capwasm_sdk::{Error, Result, pass};
 
 use super::notes::{CloneNote, Moment, Note};
@@ -13,7 +13,7 @@ use crate::{backend, report};
 pub const NOT_OWNER: &str = "NotOwner";
 
 /// Whether the machine has had a VM, or has asked for one.
-pub fn may_have_vm(machine: &Machine) -> bool {
+pub fn may_have_vm(machine: &Object<ProxmoxMachine>) -> bool {
     !machine.spec.provider_id.is_empty() || CloneNote::pending(machine).is_some()
 }
 
@@ -28,10 +28,28 @@ pub fn check_backend(
     if may_have_vm(machine) && pass::check_backend(&api.installation)? {
         return Ok(true);
     }
-    // Earlier releases recorded only the URL, and only during a clone.
-    let was_sent_here =
-        CloneNote::pending(machine).is_some_and(|it| it.server == api.credentials.url);
-    Ok(backend::check_cluster(cluster, api)? || was_sent_here)
+    Ok(backend::check_cluster(cluster, api)? || was_sent_here(machine, api))
+}
+
+/// Earlier releases recorded only the URL, and only during a clone.
+fn was_sent_here(machine: &Object<ProxmoxMachine>, api: &Proxmox) -> bool {
+    CloneNote::pending(machine).is_some_and(|it| it.server == api.credentials.url)
+}
+
+/// For a cluster without records: fails while one of its machines may have a VM, which has then
+/// not been found here. A new VM would otherwise make a wrong installation count as the cluster's.
+pub fn check_no_vm_is_missed(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<()> {
+    let machines = backend::machines_without_record(cluster)
+        .where_field("status.vmStatus", Operator::NotIn, &["notfound".into()])
+        .fields(["metadata.annotations", "spec.providerID"]);
+    let mut machines = machines.list()?.into_iter();
+    match machines.find(|it| may_have_vm(it) && !was_sent_here(it, api)) {
+        Some(missed) => {
+            let vm = format!("the VM of ProxmoxMachine {}", missed.metadata.name);
+            Err(backend::unconfirmed(api, &vm))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Fails with the reason [`NOT_OWNER`] unless the VM is the machine's.

@@ -98,3 +98,44 @@ fn a_refused_clone_binds_a_machine_to_no_installation() {
         FINGERPRINT
     );
 }
+
+#[test]
+fn no_vm_is_cloned_while_that_of_a_machine_without_a_record_is_missed() {
+    let moved = json!({"spec": {"providerID": PROVIDER_ID}});
+    let cloning = clone_note(json!({"server": "https://elsewhere"}));
+    for old in [moved.clone(), cloning] {
+        let mut w = World::new(Proxmox::default());
+        w.add_machine(WEB, old);
+        w.add_machine("team/new", new_machine());
+        assert_eq!(w.reconcile("team/new").reason(), UNCONFIRMED);
+        assert_eq!(w.reconcile(WEB).reason(), UNCONFIRMED);
+        assert_eq!(w.reconcile("team/new").reason(), UNCONFIRMED);
+        assert_eq!(w.delete(WEB).reason(), UNCONFIRMED);
+        assert_eq!(w.reconcile("team/new").reason(), UNCONFIRMED);
+        assert_eq!(w.changes(), [""; 0]);
+    }
+
+    let lost = merged(moved, json!({"status": {"vmStatus": "notfound"}}));
+    for old in [lost, clone_note(json!({"refused": true})), new_machine()] {
+        let mut w = World::new(Proxmox::default());
+        w.add_machine(WEB, old.clone());
+        w.add_machine("team/new", new_machine());
+        w.reconcile("team/new");
+        assert_eq!(w.changes().len(), 1, "{old}");
+    }
+}
+
+#[test]
+fn the_wait_for_confirmation_begins_with_the_first_unconfirmed_answer() {
+    let mut w = World::new(Proxmox {
+        failure: Some(("/", 401)),
+        ..Proxmox::default()
+    });
+    w.add_machine(WEB, ready());
+    assert_eq!(w.delete(WEB).reason(), Some("DeletionFailed"));
+    w.proxmox.borrow_mut().failure = None;
+    for (seconds, reason) in [(3600, UNCONFIRMED), (599, UNCONFIRMED), (2, None)] {
+        w.host.advance(secs(seconds));
+        assert_eq!(w.reconcile(WEB).reason(), reason);
+    }
+}

@@ -1,5 +1,7 @@
 //! What becomes of an ISO when its machine is deleted, and its VM has gone before.
 
+use capwasm_sdk::secs;
+
 use crate::world::*;
 
 #[derive(Debug, PartialEq)]
@@ -9,11 +11,11 @@ enum Fate {
     Ignored,
 }
 
-fn file(ctime: u64) -> Value {
+pub fn file(ctime: u64) -> Value {
     json!({"ctime": ctime, "size": 4096})
 }
 
-fn uploader(stamp: Value) -> Value {
+pub fn uploader(stamp: Value) -> Value {
     let note = json!({"sent": 1, "node": "pve1", "storage": "local", "file": stamp});
     merged(
         ready(),
@@ -69,5 +71,26 @@ fn an_iso_is_deleted_with_proof_and_named_in_a_warning_without() {
     ] {
         let case = format!("{machine} {vm:?} {iso:?}");
         assert_eq!(fate(machine, vm, iso), expected, "{case}");
+    }
+}
+
+#[test]
+fn the_wait_for_a_silent_storage_begins_with_its_first_failure() {
+    let stranger = with_vm(json!({"name": "stranger", "smbios1": "uuid=other"}));
+    for proxmox in [Proxmox::default(), stranger] {
+        let mut w = World::new(proxmox);
+        w.add_machine(
+            WEB,
+            merged(uploader(file(5)), annotated(BACKEND, FINGERPRINT)),
+        );
+        w.proxmox.borrow_mut().failure = Some(("/", 401));
+        w.delete(WEB);
+        w.host.advance(secs(3600));
+        w.proxmox.borrow_mut().failure = Some(("/storage", 595));
+        assert_eq!(w.reconcile(WEB).reason(), Some("DeletionFailed"));
+        w.host.advance(secs(601));
+        let pass = w.reconcile(WEB);
+        assert_eq!(pass.reason(), None);
+        assert!(event(&pass, "ISONotRemoved").is_some());
     }
 }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod failures;
+mod hidden;
 mod isos;
 mod pools;
 mod proof;

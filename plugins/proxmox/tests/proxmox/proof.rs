@@ -1,5 +1,7 @@
 //! Which VM a machine adopts and destroys.
 
+use capwasm_sdk::secs;
+
 use crate::world::*;
 
 const DESTROY: &str = "DELETE /nodes/pve1/qemu/100?purge=1";
@@ -163,4 +165,48 @@ fn a_copy_that_has_no_cluster_can_be_deleted() {
     w.add_machine("other/web", json!({}));
     assert_eq!(w.delete("other/web").reason(), None);
     assert_eq!(w.changes(), [""; 0]);
+}
+
+#[test]
+fn a_machine_that_is_restored_to_before_its_clone_destroys_it_by_the_mark() {
+    let with_id = |id: Value| json!({"spec": {"virtualMachineID": id}});
+    let refused = clone_note(json!({"refused": true, "marked": true}));
+    for machine in [with_id(Value::Null), merged(with_id(json!(101)), refused)] {
+        let mut w = world(&machine, with_vm(marked(100, OWN_MARK)));
+        w.delete(WEB);
+        assert_eq!(w.changes(), [DESTROY], "{machine}");
+        assert_eq!(w.get(MACHINE, WEB)["spec"]["virtualMachineID"], 100);
+
+        for vm in [json!({}), marked(100, "other/web/0000000000000002")] {
+            let mut w = world(&machine, with_vm(vm));
+            assert_eq!(w.delete(WEB).reason(), None);
+            assert_eq!(w.changes(), [""; 0]);
+        }
+    }
+}
+
+#[test]
+fn the_search_by_mark_waits_for_an_outage_but_not_for_credentials() {
+    let unplaced = json!({"spec": {"virtualMachineID": null}});
+    for (failure, waits) in [
+        (("/", 401), false),
+        (("/", 503), true),
+        (("resources", 503), true),
+    ] {
+        let mut w = world(&unplaced, with_vm(marked(100, OWN_MARK)));
+        w.proxmox.borrow_mut().failure = Some(failure);
+        let mut pass = w.delete(WEB);
+        if waits {
+            assert_eq!(pass.reason(), Some("DeletionFailed"));
+            w.host.advance(secs(601));
+            pass = w.reconcile(WEB);
+        }
+        assert_eq!(pass.reason(), None);
+        assert!(event(&pass, "VMNotSearchedFor").unwrap().contains("web"));
+    }
+
+    let mut w = world(&unplaced, Proxmox::default());
+    let missing = json!({"spec": {"credentialsRef": {"name": "missing"}}});
+    w.host.management().patch(CLUSTER, "team/main", missing);
+    assert_eq!(w.delete(WEB).reason(), None);
 }

@@ -29,6 +29,12 @@ pub struct Proxmox {
     /// The configuration of VM 100 on `pve1`.
     pub vm: Option<Value>,
     pub is_running: bool,
+    /// The token may not see VM 100.
+    pub is_hidden: bool,
+    /// The token may see the guests in the pool `capi`.
+    pub sees_pool: bool,
+    /// Requests whose path contains the text are answered with the status.
+    pub failure: Option<(&'static str, u16)>,
     /// The entry of `local:iso/user-data-100.iso` on `pve1`.
     pub iso: Option<Value>,
     /// The method and the path of each request that is not a read.
@@ -39,6 +45,9 @@ impl Proxmox {
     fn answer(&mut self, request: &Request) -> Response {
         let path = &request.url[format!("{URL}/api2/json").len()..];
         let vm = self.vm.as_ref();
+        if let Some((_, status)) = self.failure.filter(|(part, _)| path.contains(part)) {
+            return Response::new(status, "");
+        }
         let data = match path {
             _ if request.method != "GET" => {
                 self.changes.push(format!("{} {path}", request.method));
@@ -54,6 +63,13 @@ impl Proxmox {
             "/cluster/nextid?vmid=200" => Some(json!("200")),
             "/cluster/nextid?vmid=100" if vm.is_some() => return Response::new(400, ""),
             "/cluster/nextid?vmid=100" => Some(json!("100")),
+            "/access/permissions?path=%2Fpool%2Fcapi" if self.sees_pool => {
+                Some(json!({"/pool/capi": {"VM.Audit": 0}}))
+            }
+            "/access/permissions?path=%2Fpool%2Fcapi" => Some(json!({"/pool/capi": {}})),
+            "/cluster/resources?type=vm" if self.is_hidden => Some(json!([])),
+            "/nodes/pve1/qemu/100/config" if self.is_hidden => return Response::new(403, ""),
+            "/cluster/nextid?vmid=101" => Some(json!("101")),
             "/cluster/resources?type=vm" => Some(Value::from_iter(vm.map(
                 |vm| json!({"vmid": 100, "type": "qemu", "node": "pve1", "name": vm["name"]}),
             ))),
@@ -236,4 +252,10 @@ pub fn merged(base: Value, extra: Value) -> Value {
         }
         (_, extra) => extra,
     }
+}
+
+/// The message of the event with this reason.
+pub fn event<'a>(pass: &'a Report, reason: &str) -> Option<&'a str> {
+    let found = pass.events.iter().find(|it| it.reason == reason);
+    found.map(|it| it.message.as_str())
 }
