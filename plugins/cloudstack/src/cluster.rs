@@ -23,6 +23,13 @@ impl Controller for CloudStackCluster {
                 delete(&domain)?;
             }
         }
+        for domain in &mut domains {
+            // A restore may have dropped the reference, from which a network takes its tag.
+            if domain.metadata.owner(&Self::KIND).is_none() {
+                cluster.adopt(&mut domain.metadata);
+                Api::new().update(domain)?;
+            }
+        }
         if cluster.spec.failure_domains.is_empty() {
             return Err(Error::no_retry("InvalidSpec", "failureDomains is empty"));
         }

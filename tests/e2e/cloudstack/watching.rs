@@ -24,6 +24,20 @@ async fn a_vm_that_stops_or_vanishes_is_reported_and_its_machine_stays(flavour: 
     let audit = w.bed.audit();
     w.add_machine("web", json!({})).await;
     let machine = w.join("web").await;
+
+    // A restore may drop the owner references.
+    let domain = w.domain_object(MAIN, FD1).await;
+    let cluster = w.get(CS_CLUSTER, MAIN).await;
+    for (kind, name, owner) in [
+        (CHECKER, instance_id(&machine), &machine),
+        (FAILURE_DOMAIN, domain.name(), &cluster),
+    ] {
+        let orphan = json!({"metadata": {"ownerReferences": null}});
+        w.patch(kind, name, orphan).await;
+        let is_owned = |it: &Object| !it.items("/metadata/ownerReferences").is_empty();
+        assert_controlled_by(&w.wait(kind, name, is_owned).await, owner);
+    }
+
     for (state, reason) in [
         (VmState::Stopped, "InstanceNotRunning"),
         (VmState::Shutdown, "InstanceNotRunning"),

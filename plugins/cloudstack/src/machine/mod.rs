@@ -12,7 +12,7 @@ mod quota;
 mod user_data;
 
 use capwasm_sdk::capi::MACHINE;
-use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::kube::{Api, Object, Resource};
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
 use capwasm_sdk::{
@@ -51,6 +51,7 @@ impl Controller for CloudStackMachine {
 
     fn delete(machine: &mut Subject<Self>) -> Result<Progress<Gone>> {
         pass::requeue_after(settings::period()? * 2);
+        adopt_checker(machine)?;
         match ownership::complete_ids(machine).and_then(|()| deletion::destroy(machine)) {
             Err(error) if mark::is_refusal(&error) => Ok(Done(Gone)),
             result => result,
@@ -60,7 +61,8 @@ impl Controller for CloudStackMachine {
 
 fn run(machine: &mut Subject<CloudStackMachine>, owner: &Owner, place: &Place) -> Result<Progress> {
     let rule = balancer::rule(owner, place);
-    if rule.is_none() && is_watched(machine)? {
+    let has_checker = adopt_checker(machine)?;
+    if rule.is_none() && has_checker && is_settled(machine) {
         return Ok(show_state(machine));
     }
     let order = match machine.spec.instance_id.is_empty() {
@@ -86,18 +88,18 @@ fn run(machine: &mut Subject<CloudStackMachine>, owner: &Owner, place: &Place) -
     if let Some(rule) = rule {
         ready!(balancer::join(machine, ready!(rule), &cloud, &journal)?);
     }
-    watch(machine).map(Done)
+    if !has_checker {
+        create_checker(machine)?;
+    }
+    Ok(Done(()))
 }
 
-/// Whether the VM is proven to be the machine's, and a checker keeps its state on record.
-fn is_watched(machine: &Subject<CloudStackMachine>) -> Result<bool> {
-    let checkers = Api::<Checker>::new().names_only();
-    Ok(machine.status.ready
+/// Whether the VM is proven to be the machine's, and only its state is left to keep on record.
+fn is_settled(machine: &Subject<CloudStackMachine>) -> bool {
+    machine.status.ready
         && !machine.status.instance_state.is_empty()
         && backend::was_recorded(&machine.metadata)
         && !journal::has_entry(machine)
-        && !machine.spec.instance_id.is_empty()
-        && checkers.get(&checker_name(machine))?.is_some())
 }
 
 /// The machine's VM, or none if that is gone.
@@ -180,17 +182,32 @@ fn checker_name(machine: &CloudStackMachine) -> String {
     machine.spec.instance_id.to_lowercase()
 }
 
-fn watch(machine: &Object<CloudStackMachine>) -> Result<()> {
+/// Says whether the VM has a checker, and makes that the machine's. A checker finds its machine
+/// by the owner reference and is collected by it, and a restore may have dropped that.
+fn adopt_checker(machine: &Object<CloudStackMachine>) -> Result<bool> {
+    if machine.spec.instance_id.is_empty() {
+        return Ok(false);
+    }
+    let checkers =
+        Api::untyped(Checker::KIND).fields(["metadata.labels", "metadata.ownerReferences"]);
+    let Some(mut checker) = checkers.get(&checker_name(machine))? else {
+        return Ok(false);
+    };
+    let owners = &checker.metadata.owner_references;
+    if !owners.iter().any(|owner| owner.uid == machine.metadata.uid) {
+        machine.adopt(&mut checker.metadata);
+        checkers.update(&mut checker)?;
+    }
+    Ok(true)
+}
+
+fn create_checker(machine: &Object<CloudStackMachine>) -> Result<()> {
     let mut checker = Object::new(checker_name(machine), Checker::default());
     checker.spec = CheckerSpec {
         instance_id: machine.spec.instance_id.clone(),
     };
     machine.adopt(&mut checker.metadata);
-    let checkers = Api::new().names_only();
-    if checkers.get(&checker.metadata.name)?.is_some() {
-        return Ok(());
-    }
-    if let Err(error) = checkers.create_if_absent(&checker) {
+    if let Err(error) = Api::new().create_if_absent(&checker) {
         let message = "error encountered when creating CloudStackMachineStateChecker";
         event(Warning, CHECKER_REASON, message);
         return Err(error.context(message));
