@@ -1,12 +1,16 @@
 //! How the objects of one cluster find each other, and pass on their troubles.
 
 use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
-use capwasm_sdk::kube::{Api, Metadata, Object, Resource};
+use capwasm_sdk::kube::{Api, Metadata, Object, Operator, Resource};
 use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::{Done, Error, Progress, Result, wait};
+use serde_json::Value;
 
 use crate::cloud::failure;
-use crate::kinds::{CloudStackCluster, CloudStackMachine, FailureDomain};
+use crate::kinds::{
+    AffinityGroup, CloudStackCluster, CloudStackMachine, FailureDomain, FailureDomainSpec,
+    IsolatedNetwork,
+};
 use crate::{backend, journal, names};
 
 /// The subject's Cluster, and its CloudStackCluster.
@@ -50,6 +54,7 @@ pub fn relatives<T: Resource>(member: &Metadata) -> Api<T> {
 pub fn find_domain(member: &Metadata, name: &str) -> Result<Option<Object<FailureDomain>>> {
     let cluster = cluster_name(member);
     let fields = [
+        "metadata.annotations",
         "metadata.labels",
         "metadata.ownerReferences",
         "metadata.deletionTimestamp",
@@ -69,6 +74,34 @@ pub fn domain(member: &Metadata, name: &str) -> Result<Object<FailureDomain>> {
         let message = format!("failure domain {name:?} has no CloudStackFailureDomain");
         Error::no_retry("FailureDomainNotFound", message)
     })
+}
+
+/// The machines, networks and groups that hold the ID of something in CloudStack, in this failure
+/// domain and in the cluster's others that act as the same user.
+pub fn resource_holders(domain: &Metadata, spec: &FailureDomainSpec) -> Result<Vec<Metadata>> {
+    let mut names = vec![Value::from(&*spec.name)];
+    for other in relatives::<FailureDomain>(domain).fields(["spec"]).list()? {
+        if other.spec.has_same_user(spec, &domain.namespace) {
+            names.push(Value::from(&*other.spec.name));
+        }
+    }
+    let mut holders = Vec::new();
+    for (kind, id) in [
+        (CloudStackMachine::KIND, "spec.instanceID"),
+        (IsolatedNetwork::KIND, "spec.id"),
+        (AffinityGroup::KIND, "spec.id"),
+    ] {
+        let objects = Api::untyped(kind)
+            .label(CLUSTER_NAME_LABEL, cluster_name(domain))
+            .where_field("spec.failureDomainName", Operator::In, &names)
+            .fields(["metadata.annotations", id]);
+        for object in objects.list()? {
+            if object.field(id).is_some_and(|id| id != "") {
+                holders.push(object.metadata);
+            }
+        }
+    }
+    Ok(holders)
 }
 
 /// Waits for a child, which goes by `title`, and says what keeps it.

@@ -135,8 +135,8 @@ impl<'a> Journal<'a> {
         call: &Call,
     ) -> Result<Progress<Value>> {
         ready!(self.allows(step)?);
+        backend::record_for_creation(&mut subject.metadata, self.cloud)?;
         Entry::new(step, call).store(subject)?;
-        backend::record(&mut subject.metadata, self.cloud)?;
         subject.save()?;
         self.send(subject, step, call).map(Done)
     }

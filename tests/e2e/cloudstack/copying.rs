@@ -5,6 +5,7 @@ use std::collections::HashMap;
 pub use super::topology::*;
 
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
+pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 pub const VM_MARK: &str = "capwasm.mark";
 pub const LAST_CALL: &str = "cloudstack.capwasm.cluster.x-k8s.io/last-call";
 pub const CONTROL: &str = "control-0";
@@ -102,7 +103,7 @@ impl World {
                 }
                 if kind == CS_MACHINE && !instance_id(&object).is_empty() {
                     annotations["cloudstack.capwasm.cluster.x-k8s.io/vm-owner"] =
-                        stored["capwasm.cluster.x-k8s.io/backend"].clone();
+                        stored[BACKEND].clone();
                 }
                 if let Some(text) = object.annotation(LAST_CALL) {
                     let entry = merged(serde_json::from_str(text).unwrap(), json!({"marks": null}));
@@ -132,6 +133,14 @@ impl World {
 /// Whether an annotation came with marks.
 pub fn is_new_annotation(key: &str) -> bool {
     key.starts_with("capwasm.cluster.x-k8s.io/") || key.ends_with("/backend-recorded")
+}
+
+/// Declares the credentials right, in the way that a `WrongBackend` message describes.
+pub async fn follow_advice(api: &Api, message: &str, domain: &Object) {
+    assert_mentions(message, &[BACKEND, domain.name()]);
+    let owner = message.split('"').nth(1).expect("a quoted owner");
+    api.annotate(FAILURE_DOMAIN, domain.name(), BACKEND, Some(owner))
+        .await;
 }
 
 /// Waits until a CloudStackMachine says that its VM is another's, and returns the message.

@@ -60,6 +60,74 @@ async fn an_outage_shows_on_the_cluster_and_not_on_its_machines(flavour: Flavour
 }
 
 #[tokio::test]
+async fn keys_that_do_not_see_the_project_are_an_outage() {
+    let w = World::empty(Flavour::DEFAULT).await;
+    w.sim.edit(|cloud| {
+        cloud.add_tenant("ROOT", "stranger");
+        cloud.add_project(ADMIN, "shop");
+    });
+    let domain = merged(w.isolated_domain(FD1), json!({"project": "shop"}));
+    w.provision(MAIN, [domain]).await;
+    let grouped = json!({"affinity": "anti", "cloudstackAffinityRef": {"name": GROUP}});
+    w.add_machine_to(MAIN, CONTROL, grouped, control_plane())
+        .await;
+    w.wait_ready(CONTROL).await;
+    w.wait(CS_MACHINE, CONTROL, |it| it.holds("Ready")).await;
+    let domain = w.domain_object(MAIN, FD1).await;
+
+    write_secret(&w, CREDENTIALS, w.sim.secret_of("stranger")).await;
+    w.wait_shown(CS_CLUSTER, MAIN, &["NotFound: the backend", "shop"])
+        .await;
+    for (kind, name) in [
+        (CS_MACHINE, CONTROL),
+        (FAILURE_DOMAIN, domain.name()),
+        (ISOLATED_NETWORK, MAIN_NETWORK),
+        (AFFINITY_GROUP, GROUP),
+    ] {
+        w.host.run_pass(kind, name).await;
+        let object = w.get(kind, name).await;
+        assert!(object.holds("Ready"), "{object:?}");
+    }
+    write_secret(&w, CREDENTIALS, w.sim.secret()).await;
+    w.wait(CS_CLUSTER, MAIN, |it| it.holds("Ready")).await;
+}
+
+#[tokio::test]
+async fn nothing_is_made_in_another_account_until_an_administrator_says_so() {
+    let w = World::empty(Flavour::DEFAULT).await;
+    let stranger = w.sim.edit(|cloud| cloud.add_tenant("ROOT", "stranger"));
+    w.add_cluster(MAIN, [w.shared_domain(FD1, 0), w.shared_domain(FD2, 1)])
+        .await;
+    w.add_machine_to(MAIN, "first", json!({}), placed_in(FD1))
+        .await;
+    w.wait_ready("first").await;
+    let changes = w.sim.changes().len();
+
+    write_secret(&w, CREDENTIALS, w.sim.secret_of("stranger")).await;
+    w.wait_reason(CS_CLUSTER, MAIN, "WrongBackend").await;
+    let empty = w.domain_object(MAIN, FD2).await;
+    for domain in [&w.domain_object(MAIN, FD1).await, &empty] {
+        w.host.run_pass(FAILURE_DOMAIN, domain.name()).await;
+    }
+    let grouped = json!({"affinity": "anti", "cloudstackAffinityRef": {"name": GROUP}});
+    w.add_machine_to(MAIN, "grouped", grouped, placed_in(FD1))
+        .await;
+    w.add_machine_to(MAIN, "second", json!({}), placed_in(FD2))
+        .await;
+    w.wait_reason(AFFINITY_GROUP, GROUP, "WrongBackend").await;
+    let refused = w.wait_reason(CS_MACHINE, "second", "WrongBackend").await;
+    assert_eq!(w.sim.changes()[changes..], []);
+
+    follow_advice(&w, refused.message("Ready"), &empty).await;
+    w.wait_ready("second").await;
+    assert_eq!(w.vm("second").owner, stranger);
+
+    write_secret(&w, CREDENTIALS, w.sim.secret()).await;
+    w.wait_ready("grouped").await;
+    assert_eq!(w.vm("grouped").owner, w.vm("first").owner);
+}
+
+#[tokio::test]
 async fn a_deletion_waits_for_the_cloudstack_that_has_what_was_made() {
     let w = World::empty(Flavour::DEFAULT).await;
     let other = CloudStack::start(Options::default()).await.unwrap();
@@ -76,8 +144,7 @@ async fn a_deletion_waits_for_the_cloudstack_that_has_what_was_made() {
         w.delete(w.machines(), name).await;
         w.wait_reason(CS_MACHINE, name, "WrongBackend").await;
     }
-    let record = "capwasm.cluster.x-k8s.io/backend";
-    w.annotate(CS_MACHINE, "abandoned", record, None).await;
+    w.annotate(CS_MACHINE, "abandoned", BACKEND, None).await;
     w.wait_removed("abandoned").await;
     w.sim.edit(|cloud| cloud.remove_vm("abandoned"));
 

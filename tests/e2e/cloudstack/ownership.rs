@@ -150,3 +150,58 @@ async fn a_machine_of_the_original_provider_is_kept_as_it_is_and_can_be_deleted(
     write_secret(&w, CREDENTIALS, w.sim.secret()).await;
     w.assert_leaves_nothing(MAIN, &before).await;
 }
+
+/// Leaves the objects as a takeover finds them, with another account's keys in the Secret.
+async fn take_over_with_wrong_keys(w: &mut World) {
+    w.host.kill();
+    w.remove_marks().await;
+    let earlier_record = "cloudstack.capwasm.cluster.x-k8s.io/vm-owner";
+    for machine in w.list(CS_MACHINE).await {
+        w.annotate(CS_MACHINE, machine.name(), earlier_record, None)
+            .await;
+    }
+    write_secret(w, CREDENTIALS, w.sim.secret_of("stranger")).await;
+    w.host.restart();
+}
+
+#[tokio::test]
+async fn after_a_takeover_nothing_is_gone_for_keys_that_have_seen_nothing() {
+    let mut w = World::empty(Flavour::DEFAULT).await;
+    w.sim.edit(|cloud| cloud.add_tenant("ROOT", "stranger"));
+    let before = w.sim.cloud().holdings();
+    w.add_cluster(MAIN, [w.shared_domain(FD1, 0)]).await;
+    w.provision("idle", [w.isolated_domain(FD1)]).await;
+    for name in ["kept", "dropped", "vanished"] {
+        w.add_machine(name, json!({})).await;
+    }
+    for name in ["kept", "dropped", "vanished"] {
+        w.wait_ready(name).await;
+    }
+    let changes = w.sim.changes().len();
+
+    take_over_with_wrong_keys(&mut w).await;
+    w.sim.edit(|cloud| cloud.remove_vm("vanished"));
+    w.wait_reason(CS_CLUSTER, MAIN, "WrongBackend").await;
+    w.delete(w.machines(), "dropped").await;
+    w.delete(w.clusters(), "idle").await;
+    w.add_machine("new", json!({})).await;
+    for (kind, name) in [
+        (CS_MACHINE, "dropped"),
+        (CS_MACHINE, "new"),
+        (ISOLATED_NETWORK, "idle-nodes"),
+    ] {
+        w.wait_reason(kind, name, "WrongBackend").await;
+    }
+    w.host.run_pass(CS_MACHINE, "kept").await;
+    assert!(w.get(CS_MACHINE, "kept").await.holds("Ready"));
+    assert_eq!(w.sim.changes()[changes..], []);
+
+    // The VMs that the right keys see are the evidence that the other one is gone.
+    write_secret(&w, CREDENTIALS, w.sim.secret()).await;
+    w.wait(CS_MACHINE, "kept", |it| it.annotation(BACKEND).is_some())
+        .await;
+    w.wait_reason(CS_MACHINE, "vanished", "InstanceGone").await;
+    w.wait_ready("new").await;
+    w.wait_gone(w.clusters(), "idle").await;
+    w.assert_leaves_nothing(MAIN, &before).await;
+}

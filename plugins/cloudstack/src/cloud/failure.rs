@@ -8,6 +8,9 @@ pub const FOREIGN_ANSWER: &str = "InvalidResponse";
 /// The reason for an answer from another installation or account than the one on record.
 pub const WRONG_BACKEND: &str = "WrongBackend";
 
+/// Begins the message of an error that came before there was a user to ask CloudStack as.
+const NO_IDENTITY: &str = "cannot act as the failure domain's user";
+
 /// The code in an error reply, or in the result of a failed job.
 pub fn code(reply: &Value) -> Option<u16> {
     reply["errorcode"].as_u64()?.try_into().ok()
@@ -53,7 +56,16 @@ pub fn is_unavailability(error: &Error) -> bool {
             | "Unavailable"
             | FOREIGN_ANSWER
             | WRONG_BACKEND
-    )
+    ) || says(error, NO_IDENTITY)
+}
+
+/// Makes an error count as unavailability, and keeps its reason. An account or a project that is
+/// not found leaves every question unasked, though the server answers.
+pub fn without_identity(error: Error) -> Error {
+    if is_unavailability(&error) {
+        return error;
+    }
+    error.context(NO_IDENTITY)
 }
 
 /// Whether the server has never heard of this ID, as against another in the same call.

@@ -11,7 +11,7 @@ mod session;
 
 use std::time::Duration;
 
-use capwasm_sdk::kube::Object;
+use capwasm_sdk::kube::{Metadata, Object};
 use capwasm_sdk::{Error, Result, pass, runtime};
 use serde_json::json;
 
@@ -31,16 +31,21 @@ pub struct Cloud {
     pub identity: Identity,
     /// Stands for the server, the keys and the identity together, in keys of the memo.
     pub fingerprint: String,
+    pub domain: FailureDomainSpec,
+    pub domain_metadata: Metadata,
     secret: Session,
-    domain: FailureDomainSpec,
 }
 
 impl Cloud {
+    /// Every error of this counts as unavailability.
     pub fn of(domain: &Object<FailureDomain>) -> Result<Self> {
-        let spec = &domain.spec;
-        let namespace = spec.acs_endpoint.namespace_or(&domain.metadata.namespace);
-        if namespace != domain.metadata.namespace && !pass::settings::<Settings>()?.cross_namespace
-        {
+        Self::connect(domain).map_err(failure::without_identity)
+    }
+
+    fn connect(domain: &Object<FailureDomain>) -> Result<Self> {
+        let (spec, metadata) = (&domain.spec, &domain.metadata);
+        let namespace = spec.acs_endpoint.namespace_or(&metadata.namespace);
+        if namespace != metadata.namespace && !pass::settings::<Settings>()?.cross_namespace {
             let message = format!("the Secret is in {namespace}, and crossNamespace is false");
             return Err(Error::no_retry("ForeignSecret", message));
         }
@@ -57,6 +62,7 @@ impl Cloud {
             fingerprint,
             secret,
             domain: spec.clone(),
+            domain_metadata: metadata.clone(),
         })
     }
 
@@ -75,7 +81,8 @@ impl Cloud {
 
     /// The identity's owner by what the server says now, and not from the memo.
     pub fn current_owner(&self) -> Result<String> {
-        let owner = Identity::resolve(&self.secret, &self.domain)?.owner();
+        let identity = Identity::resolve(&self.secret, &self.domain);
+        let owner = identity.map_err(failure::without_identity)?.owner();
         if let Some(key) = &self.secret.remembered_as
             && owner != self.identity.owner()
         {

@@ -48,7 +48,7 @@ fn provide(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
     let cloud = Cloud::of(domain)?;
     let result = resolve(domain, &clusters, &cloud);
     match &result {
-        Ok(Done(())) => backend::record(&mut domain.metadata, &cloud)?,
+        Ok(Done(())) => backend::record_on_domain(domain, &cloud)?,
         Err(error) if domain.status.ready && error.reason() == NOT_FOUND => {
             backend::confirm(&domain.metadata, &cloud)?;
         }

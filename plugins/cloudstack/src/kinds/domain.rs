@@ -95,6 +95,18 @@ pub struct VpcSpec {
     pub offering: String,
 }
 
+impl FailureDomainSpec {
+    /// Whether two failure domains of `namespace` have one Secret, account and project.
+    pub fn has_same_user(&self, other: &Self, namespace: &str) -> bool {
+        let (secret, other_secret) = (&self.acs_endpoint, &other.acs_endpoint);
+        secret.name == other_secret.name
+            && secret.namespace_or(namespace) == other_secret.namespace_or(namespace)
+            && self.account == other.account
+            && self.domain == other.domain
+            && self.project == other.project
+    }
+}
+
 impl NetworkSpec {
     pub fn is_isolated(&self) -> bool {
         self.type_ == "Isolated"
