@@ -54,7 +54,8 @@ pub fn existing(machine: &Machine, context: &Context) -> Result<Progress<Vec<Lea
         claims.extend(read(machine, &wish.name)?.map(|claim| (wish, claim)));
     }
     if claims.is_empty() && machine.field("status.addresses").is_none() {
-        let message = "the VM has booted, and none of its IPAddressClaims exists";
+        let message = "the VM has booted, and none of its IPAddressClaims exists; restore them, \
+                       or delete the Machine, since its addresses are no longer reserved";
         return Ok(wait(PENDING).because(message));
     }
     leases(machine, claims)
