@@ -25,7 +25,12 @@ use capwasm_testbed::{
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{churn::cluster, disturbance::Scene, stand_ins::StandIns};
+use super::{
+    churn::{cluster, is_running, pause},
+    disturbance::Scene,
+    ledger::Entry,
+    stand_ins::StandIns,
+};
 
 const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 
@@ -33,10 +38,18 @@ impl Scene<'_> {
     pub async fn restore_etcd(&mut self) {
         let (fleet, churn, bed) = (self.fleet, self.churn, &self.fleet.bed);
         let revision = [Revision::Bumped, Revision::Rewound][self.random.usize(..2)];
+        println!("etcd will be restored with its revision {revision:?}");
         let replicas = self.hosts.thin_out(bed, self.proxy).await;
         churn.wait_clusters_replaced().await;
-        // So that the backup catches machines in the making.
-        churn.wait_progress(&[Backend::Metal]).await;
+        // The backup catches these in the making, and they outlive the restore.
+        let newcomers = join_all(Backend::ALL.map(async |backend| {
+            let cluster = cluster(backend, self.generation);
+            churn
+                .add(fleet, backend, &cluster, Role::ControlPlane)
+                .await
+        }))
+        .await;
+        pause(&mut self.random, 2000).await;
         let backup = {
             let _no_half_applied_manifest = churn.outage.write().await;
             bed.back_up_etcd().await
@@ -53,7 +66,7 @@ impl Scene<'_> {
         let stand_ins = StandIns::stop(fleet, self.agents).await;
         let before = self.infrastructure_machines().await;
         bed.restore_etcd(&backup, revision).await;
-        let lost = self.account_for_lost(before).await;
+        let lost = self.account_for_lost(&before).await;
         let returned = self.account_for_returned().await;
         let agents_away = stand_ins.restart().await;
         self.clear_doubtful_hosts().await;
@@ -61,14 +74,20 @@ impl Scene<'_> {
         self.proxy.reopen().await;
 
         join_all(Backend::ALL.map(async |backend| {
+            if let Backend::CloudStack | Backend::Proxmox = backend {
+                self.wait_vms_found(backend, &before).await;
+            }
             churn
                 .fill(fleet, backend, &cluster(backend, self.generation))
                 .await;
-            self.wait_workers(backend).await;
+            self.wait_cluster_running(backend).await;
             let machines = bed.flavour.shape.machine();
             for (_, name) in returned.iter().filter(|(of, _)| *of == backend) {
                 churn.delete(fleet, backend, machines, name).await;
             }
+            churn
+                .delete(fleet, backend, machines, &newcomers[backend as usize])
+                .await;
         }))
         .await;
         self.remove_orphans(&lost).await;
@@ -117,14 +136,38 @@ impl Scene<'_> {
         let machines = fleet.bed.flavour.shape.machine();
         churn.delete(fleet, backend, machines, &oldest).await;
         churn.add(fleet, backend, &cluster, Role::Worker).await;
-        self.wait_workers(backend).await;
+        self.wait_cluster_running(backend).await;
     }
 
-    async fn wait_workers(&self, backend: Backend) {
+    async fn wait_cluster_running(&self, backend: Backend) {
         let cluster = cluster(backend, self.generation);
         let living = self.churn.ledger.living();
         for entry in living.iter().filter(|entry| entry.cluster == cluster) {
             self.churn.wait_running(self.fleet, &entry.name).await;
+        }
+    }
+
+    /// Each machine must have the VM that it had before the restore. A Proxmox machine whose
+    /// address claims are forgotten says so, and an administrator deletes it.
+    async fn wait_vms_found(&self, backend: Backend, before: &[Object]) {
+        let (fleet, api) = (self.fleet, &self.fleet.bed.api);
+        let machines = fleet.bed.flavour.shape.machine();
+        let lacks_claims = |machine: &Object| {
+            let message = machine.message("InfrastructureReady");
+            message.contains("none of its IPAddressClaims exists")
+        };
+        let living = self.churn.ledger.living();
+        for Entry { name, .. } in living.iter().filter(|entry| entry.backend == backend) {
+            let machine = api
+                .wait(machines, name, |it| is_running(it) || lacks_claims(it))
+                .await;
+            let now = api.get(backend.machine(), name).await;
+            let then = before.iter().find(|it| it.name() == name).unwrap();
+            assert_eq!(now["spec"]["providerID"], then["spec"]["providerID"]);
+            if lacks_claims(&machine) {
+                println!("{name} has found its VM, and has lost its address claims");
+                self.churn.delete(fleet, backend, machines, name).await;
+            }
         }
     }
 
@@ -135,7 +178,7 @@ impl Scene<'_> {
     }
 
     /// Takes the machines that the backup lacks out of the ledger, and returns them as they were.
-    async fn account_for_lost(&self, mut before: Vec<Object>) -> Vec<Object> {
+    async fn account_for_lost(&self, before: &[Object]) -> Vec<Object> {
         let bed = &self.fleet.bed;
         let restored = bed.api.names(bed.flavour.shape.machine()).await;
         let lost = (self.churn.ledger).forget(|entry| !restored.contains(&entry.name));
@@ -143,8 +186,8 @@ impl Scene<'_> {
             let has_lost = lost.iter().any(|entry| entry.backend == backend);
             assert!(has_lost, "the restore lost no machine of {backend:?}");
         }
-        before.retain(|machine| lost.iter().any(|entry| entry.name == machine.name()));
-        before
+        let is_lost = |machine: &&Object| lost.iter().any(|entry| entry.name == machine.name());
+        before.iter().filter(is_lost).cloned().collect()
     }
 
     /// Allows a second VM, server or host where the first is gone or forgotten, and returns the
