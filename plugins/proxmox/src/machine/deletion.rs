@@ -50,7 +50,10 @@ pub fn destroy(machine: &mut Machine) -> Result<Progress<Gone>> {
     if machine.spec.vm_id().is_none() {
         return Ok(Done(Gone));
     }
-    if may_have_vm && !is_confirmed {
+    // Another's VM with this provider ID is the very one that a copy names.
+    let is_copy =
+        matches!(&found, Found::Foreign(_, Some(vm)) if ownership::has_provider_id(machine, vm));
+    if may_have_vm && !is_confirmed && !is_copy {
         ready!(wait_for_confirmation(machine, &api, id)?);
     }
     if let Found::Foreign(error, _) | Found::OutsidePool(error) | Found::Hidden(error) = &found {

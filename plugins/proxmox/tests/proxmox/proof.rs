@@ -210,3 +210,11 @@ fn the_search_by_mark_waits_for_an_outage_but_not_for_credentials() {
     w.host.management().patch(CLUSTER, "team/main", missing);
     assert_eq!(w.delete(WEB).reason(), None);
 }
+
+#[test]
+fn a_copy_without_a_record_of_the_backend_is_deleted_at_once() {
+    let mut w = World::new(with_vm(marked(100, "other/web/0000000000000002")));
+    w.add_machine(WEB, ready());
+    assert_eq!(w.delete(WEB).reason(), None);
+    assert_eq!(w.changes(), [""; 0]);
+}
