@@ -17,6 +17,7 @@ use capwasm_sim::{
 use capwasm_testbed::{
     Backend, Calls, Effect, Object, Revision, Role,
     kinds::NODE,
+    seed,
     standin::{
         byoh::{BYO_HOST, MACHINE_NAME},
         metal::BINDING,
@@ -37,7 +38,8 @@ const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 impl Scene<'_> {
     pub async fn restore_etcd(&mut self) {
         let (fleet, churn, bed) = (self.fleet, self.churn, &self.fleet.bed);
-        let revision = [Revision::Bumped, Revision::Rewound][self.random.usize(..2)];
+        // The default seed gets the kind of restore that etcd's manual advises.
+        let revision = [Revision::Bumped, Revision::Rewound][(seed() % 2) as usize];
         println!("etcd will be restored with its revision {revision:?}");
         let replicas = self.hosts.thin_out(bed, self.proxy).await;
         churn.wait_clusters_replaced().await;
