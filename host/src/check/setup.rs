@@ -90,7 +90,7 @@ impl Check {
             .map(|it| Arc::clone(&it.binding.resource));
         let shared = Arc::new(shared);
         Ok(Self {
-            held_secrets: HeldSecrets::standalone(&shared, served.collect()),
+            held_secrets: HeldSecrets::new(&shared, served.collect()),
             assignments,
             shared,
             objects,

@@ -20,8 +20,11 @@ use crate::model::selection::{Key, Selection};
 
 const CONCURRENCY: usize = 4;
 
-/// The second field has the kinds that are served without a running controller.
-pub struct HeldSecrets(Arc<Shared>, Vec<Arc<Resource>>);
+pub struct HeldSecrets {
+    shared: Arc<Shared>,
+    /// The kinds that are served without a running controller.
+    kinds: Vec<Arc<Resource>>,
+}
 
 /// Queues the Secrets that are held.
 struct Arrivals(Arc<Queue>);
@@ -45,17 +48,20 @@ impl HeldSecrets {
         let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
         let cache = &shared.clusters.management;
         cache.store(&Resource::secrets(), None).observe(&arrivals);
-        let secrets = Arc::new(Self(Arc::clone(shared), Vec::new()));
+        let secrets = Arc::new(Self::new(shared, Vec::new()));
         dispatch(queue, secrets, Handle::current(), shared.stop.clone()).await;
     }
 
-    /// For a process that is no host, and gives passes to the objects of `kinds` itself.
-    pub fn standalone(shared: &Arc<Shared>, kinds: Vec<Arc<Resource>>) -> Self {
-        Self(Arc::clone(shared), kinds)
+    /// A process that is no host gives passes to the objects of `kinds` itself.
+    pub fn new(shared: &Arc<Shared>, kinds: Vec<Arc<Resource>>) -> Self {
+        Self {
+            shared: Arc::clone(shared),
+            kinds,
+        }
     }
 
     pub async fn review(&self, key: &Key, tracker: &mut Tracker) -> CallResult<Next> {
-        let (cache, secrets) = (&self.0.clusters.management, Resource::secrets());
+        let (cache, secrets) = (&self.shared.clusters.management, Resource::secrets());
         let fields = Projection::metadata(&["annotations", "labels", "finalizers"]);
         let secret = tracker.get(cache, &secrets, key, fields, Freshness::Cached);
         let Some(secret) = secret.await? else {
@@ -83,7 +89,7 @@ impl HeldSecrets {
     /// subscribes to just one of them, picked at random, so that deleting a thousand in any
     /// order costs a few searches.
     async fn is_needed(&self, secret: &Key, user: &Key, tracker: &mut Tracker) -> CallResult<bool> {
-        let cache = &self.0.clusters.management;
+        let cache = &self.shared.clusters.management;
         if user.namespace().is_none() && cache.is_confined() {
             return Ok(true);
         }
@@ -124,12 +130,23 @@ impl HeldSecrets {
     /// since whoever can edit a Secret can name any.
     async fn resource(&self, name: &str) -> CallResult<Option<Arc<Resource>>> {
         let (kind, group) = name.split_once('.').unwrap_or((name, ""));
-        let running = self.0.directory.all().into_iter().map(|it| it.resource());
-        let mut served = running.chain(self.1.iter().cloned());
+        let running = self
+            .shared
+            .directory
+            .all()
+            .into_iter()
+            .map(|it| it.resource());
+        let mut served = running.chain(self.kinds.iter().cloned());
         if let Some(resource) = served.find(|it| qualified(&it.kind, &it.group) == name) {
             return Ok(Some(resource));
         }
-        match self.0.clusters.management.discover(group, kind, &[]).await {
+        match self
+            .shared
+            .clusters
+            .management
+            .discover(group, kind, &[])
+            .await
+        {
             Err(error) if error.code == Code::UnknownKind => Ok(None),
             Err(error) => Err(error),
             Ok(_) => Err(Code::NotSent.because(format!("no plugin serves {name}"))),
@@ -145,7 +162,7 @@ impl Reconciler for HeldSecrets {
     }
 
     async fn reconcile(&self, turn: Turn<'_, ()>) -> Next {
-        self.0.clusters.management.api.fence.opened().await;
+        self.shared.clusters.management.api.fence.opened().await;
         let reviewed = self.review(turn.key, turn.tracker).await;
         reviewed.unwrap_or_else(|error| {
             if !(error.is_conflict() || error.is_not_found()) {
