@@ -102,8 +102,11 @@ impl Order {
             ),
             Backend::CloudStack | Backend::Proxmox => return Ok(()),
         };
-        let host = api.try_create(kind, name, host).await?;
-        api.try_amend(&host, json!({"status": status})).await?;
+        api.try_create(kind, name, host).await?;
+        // The contender may have written to it already.
+        let status = json!({"status": status});
+        api.try_patch(kind, &format!("{name}/status"), status)
+            .await?;
         if hosts != Hosts::WithoutNodes {
             (bed.workload().await.api.try_create(kinds::NODE, name, node)).await?;
         }
