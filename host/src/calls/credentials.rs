@@ -8,18 +8,16 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::kube::CONFLICT_RETRIES;
 use super::live::Live;
 use crate::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::credentials::{self, CREDENTIALS, HELD_FOR};
 use crate::contract::gates::{MACHINE_FIELDS, data_secret_name};
 use crate::contract::metadata::{has_finalizer, is_terminating};
-use crate::model::call::{Event, Relative};
+use crate::model::call::Relative;
 use crate::model::error::{CallResult, Code};
 use crate::model::selection::Key;
-use crate::write::Notice;
-
-const CONFLICT_RETRIES: usize = 5;
 
 /// The Secrets of the management cluster that one pass has got by name.
 #[derive(Default)]
@@ -62,9 +60,10 @@ impl Live {
             return Ok(());
         }
         let mut secrets = std::mem::take(&mut self.credentials.read);
-        if !secrets.is_empty()
-            && let Some(bootstrap_data) = self.bootstrap_secret().await?
-        {
+        if secrets.is_empty() {
+            return Ok(());
+        }
+        if let Some(bootstrap_data) = self.bootstrap_secret().await? {
             secrets.remove(&bootstrap_data);
         }
         let mut recorded = credentials::listed(self.subject.staged.wanted(), CREDENTIALS);
@@ -124,13 +123,10 @@ impl Live {
                 Err(error) if error.is_conflict() && retries.next().is_some() => {}
                 // To refuse the request as well would strand machines for certain.
                 Err(error) if error.code == Code::MissingRbac => {
-                    let event = Event {
-                        warning: true,
-                        reason: "CredentialsNotHeld".into(),
-                        message: format!("{error}; apply the RBAC of this release's host.yaml"),
-                    };
-                    let about = self.subject.reference();
-                    self.notices.push(Notice { about, event });
+                    self.warn(
+                        "CredentialsNotHeld",
+                        format!("{error}; apply the RBAC of this release's host.yaml"),
+                    );
                     return Ok(());
                 }
                 result => return result,

@@ -13,8 +13,8 @@ use crate::model::protected::check_secret;
 use crate::model::selection::{Key, Selection};
 use crate::write::Reference;
 
-/// For a patch that the host made conditional, and the plugin did not.
-const CONFLICT_RETRIES: usize = 5;
+/// For a patch that the host has made conditional on its own account.
+pub(super) const CONFLICT_RETRIES: usize = 5;
 
 impl Live {
     pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {

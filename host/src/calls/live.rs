@@ -108,6 +108,17 @@ impl Live {
         shorten(self.redactor.clean(message), PLUGIN_MESSAGE_BYTES)
     }
 
+    /// Adds a Warning event of the host's own about the subject.
+    pub(super) fn warn(&mut self, reason: &str, message: String) {
+        let event = Event {
+            warning: true,
+            reason: reason.into(),
+            message,
+        };
+        let about = self.subject.reference();
+        self.notices.push(Notice { about, event });
+    }
+
     pub(super) fn check_writable(&self) -> CallResult<()> {
         if self.subject.binding.spec.read_only {
             return Err(

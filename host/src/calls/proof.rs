@@ -8,11 +8,10 @@ use super::live::Live;
 use super::ownership::Ownership;
 use crate::contract::ownership::{Claim, HOLDER, MARK, NOT_OWNER};
 use crate::contract::results::provider_id;
-use crate::model::call::{Event, Reply};
+use crate::model::call::Reply;
 use crate::model::description::Role;
 use crate::model::error::{CallResult, Code};
 use crate::model::outcome::Phase;
-use crate::write::Notice;
 
 impl Live {
     pub(super) async fn mark(&mut self) -> CallResult<Reply> {
@@ -43,13 +42,7 @@ impl Live {
         };
         error.message = self.presentable(error.message);
         if self.phase == Phase::Delete {
-            let event = Event {
-                warning: true,
-                reason: NOT_OWNER.into(),
-                message: format!("{error}; it is left as it is"),
-            };
-            let about = self.subject.reference();
-            self.notices.push(Notice { about, event });
+            self.warn(NOT_OWNER, format!("{error}; it is left as it is"));
         }
         Err(error)
     }
