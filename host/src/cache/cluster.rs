@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::bodies::Bodies;
 use super::object::Object;
 use super::store::Store;
 use super::table::Fact;
@@ -24,11 +25,6 @@ use crate::model::shard::Shard;
 /// A store that nobody has used for this long stops watching.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(250);
-
-/// Bodies fetched by name are kept while they are current, so that credentials cost
-/// no request per pass. Larger ones are chunks and CRDs, which are seldom read again.
-const LARGEST_KEPT_BODY: usize = 64 * 1024;
-const KEPT_BODIES: usize = 256;
 
 /// Which namespaces share a watch.
 #[derive(Clone, Debug)]
@@ -74,14 +70,28 @@ pub struct Cache {
     discovery: Arc<Discovery>,
     scope: Scope,
     stores: Mutex<HashMap<StoreKey, Running>>,
-    bodies: Mutex<HashMap<Box<str>, Arc<Object>>>,
+    bodies: Bodies,
     /// Watches and writes run here, whichever runtime asks for them.
     pub(super) runtime: Handle,
     _upkeep: AbortOnDropHandle<()>,
 }
 
 impl Cache {
+    /// That of the management cluster.
     pub fn new(api: Api, scope: Scope, runtime: Handle) -> Arc<Self> {
+        Self::with(api, scope, Bodies::of_management(), runtime)
+    }
+
+    /// That of a workload cluster whose Cluster is in the namespace `tenant`.
+    pub(super) fn for_workload(&self, api: Api, tenant: &Arc<str>) -> Arc<Self> {
+        let (scope, bodies) = (
+            Scope::Namespaces { home: None },
+            self.bodies.for_workload(tenant),
+        );
+        Self::with(api, scope, bodies, self.runtime.clone())
+    }
+
+    fn with(api: Api, scope: Scope, bodies: Bodies, runtime: Handle) -> Arc<Self> {
         Arc::new_cyclic(|cache| {
             let upkeep = futures::future::join(upkeep(Weak::clone(cache)), api.clone().probe());
             let upkeep = runtime.spawn(async { _ = upkeep.await });
@@ -90,7 +100,7 @@ impl Cache {
                 discovery: Arc::default(),
                 scope,
                 stores: Mutex::default(),
-                bodies: Mutex::default(),
+                bodies,
                 runtime,
                 _upkeep: AbortOnDropHandle::new(upkeep),
             }
@@ -281,20 +291,12 @@ impl Cache {
         resource: &Resource,
         metadata: &Object,
     ) -> CallResult<Option<Arc<Object>>> {
-        let kept = self.bodies.lock().get(&metadata.uid).cloned();
-        if let Some(body) = kept.filter(|body| body.version == metadata.version) {
+        if let Some(body) = self.bodies.get(metadata) {
             return Ok(Some(body));
         }
         let body = self.fetch(resource, &metadata.key).await?;
-        if let Some(body) = body
-            .as_ref()
-            .filter(|body| body.json().len() <= LARGEST_KEPT_BODY)
-        {
-            let mut bodies = self.bodies.lock();
-            if bodies.len() >= KEPT_BODIES {
-                bodies.clear();
-            }
-            bodies.insert(body.uid.clone(), Arc::clone(body));
+        if let Some(body) = &body {
+            self.bodies.keep(resource, body);
         }
         Ok(body)
     }

@@ -5,6 +5,7 @@
 //! goes through a [`Tracker`], which remembers what it read and wrote, and turns
 //! into the [`Subscriptions`] that wake it again.
 
+mod bodies;
 mod cluster;
 mod index;
 mod interest;

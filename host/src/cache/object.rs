@@ -77,6 +77,11 @@ impl Object {
         &self.json
     }
 
+    /// The bytes of its texts.
+    pub fn size(&self) -> usize {
+        self.json.len() + self.key.namespace.len() + self.key.name.len() + self.uid.len()
+    }
+
     pub fn value(&self) -> Value {
         parse_around_depths(&self.json, 4)
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::cluster::{Cache, LINGER, Scope};
+use super::cluster::{Cache, LINGER};
 use super::tracker::{Freshness, Tracker};
 use crate::clients::api::Api;
 use crate::clients::kubeconfig;
@@ -71,8 +71,7 @@ impl Workloads {
         let config = kubeconfig::load(&text)
             .await
             .map_err(|problem| unusable(&problem))?;
-        let runtime = self.management.runtime.clone();
-        let _entered = runtime.enter();
+        let _entered = self.management.runtime.enter();
         let mut connections = self.connections.lock();
         // Another pass may have come first.
         if connections
@@ -87,7 +86,7 @@ impl Workloads {
             .map_err(|_| unusable("has an unusable certificate or key, or a proxy-url"))?;
             let connection = Connection {
                 kubeconfig: digest,
-                cache: Cache::new(api, Scope::Namespaces { home: None }, runtime.clone()),
+                cache: self.management.for_workload(api, &cluster.namespace),
                 used: Instant::now(),
             };
             connections.insert(cluster.clone(), connection);

@@ -218,7 +218,8 @@ impl Live {
                 let (mut memo, now) = (environment.memo.lock(), Instant::now());
                 let sets = replace || memo.get(&key, now).is_none();
                 if sets {
-                    memo.set(&key, value, lifetime, now);
+                    let namespace = &self.subject.stored().key.namespace;
+                    memo.set(namespace, &key, value, lifetime, now);
                 }
                 Ok(Reply::Flag(sets))
             }

@@ -1,10 +1,11 @@
 //! Which kinds a cluster serves, looked up group by group as they are needed.
 
-use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::api::{Api, Request};
@@ -18,12 +19,20 @@ const TRUST_A_HIT: Duration = Duration::from_secs(60);
 const TRUST_A_MISS: Duration = Duration::from_millis(200);
 
 /// A plugin can ask for any number of groups that do not exist.
-const MAX_GROUPS: usize = 256;
+const MAX_GROUPS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
 
-#[derive(Default)]
+/// The lock lets one caller ask while the others wait for its answer.
+type Slot = Arc<tokio::sync::Mutex<Option<Group>>>;
+
 pub struct Discovery {
-    /// The inner lock lets one caller ask while the others wait for its answer.
-    groups: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Group>>>>>,
+    groups: Mutex<LruCache<String, Slot>>,
+}
+
+impl Default for Discovery {
+    fn default() -> Self {
+        let groups = Mutex::new(LruCache::sparse(MAX_GROUPS));
+        Self { groups }
+    }
 }
 
 struct Group {
@@ -59,14 +68,11 @@ impl Discovery {
         if !group.is_empty() && !is_dns_subdomain(group) {
             return Err(unknown());
         }
-        let slot = {
-            let mut groups = self.groups.lock();
-            if groups.len() > MAX_GROUPS {
-                groups.clear();
-            }
-            Arc::clone(groups.entry(group.into()).or_default())
-        };
+        let slot = self.slot(group);
         let mut slot = slot.lock().await;
+        if slot.as_ref().is_some_and(Group::is_served) {
+            self.groups.lock().promote(group);
+        }
         let known = slot.as_ref().and_then(|group| group.find(kind, versions));
         let trust = if known.is_some() {
             TRUST_A_HIT
@@ -80,7 +86,12 @@ impl Discovery {
             return known.ok_or_else(unknown);
         }
         match Group::ask(api, group).await {
-            Ok(answer) => slot.insert(answer).find(kind, versions).ok_or_else(unknown),
+            Ok(answer) => {
+                if answer.is_served() {
+                    self.groups.lock().promote(group);
+                }
+                slot.insert(answer).find(kind, versions).ok_or_else(unknown)
+            }
             Err(error) => {
                 let action = format!("looking up {}", qualified(kind, group));
                 known.ok_or_else(|| error.during(action))
@@ -90,7 +101,20 @@ impl Discovery {
 
     /// For when a resource turns out to be served no longer.
     pub fn forget(&self, group: &str) {
-        self.groups.lock().remove(group);
+        self.groups.lock().pop(group);
+    }
+
+    /// A group is the next to be evicted until it proves to be served. An object can name any
+    /// group, and those that tenants make up must not push out the real ones.
+    fn slot(&self, group: &str) -> Slot {
+        let mut groups = self.groups.lock();
+        if let Some(slot) = groups.peek(group) {
+            return Arc::clone(slot);
+        }
+        let slot = Slot::default();
+        groups.put(group.into(), Arc::clone(&slot));
+        groups.demote(group);
+        slot
     }
 }
 
@@ -124,6 +148,10 @@ impl Group {
         })
     }
 
+    fn is_served(&self) -> bool {
+        !self.resources.is_empty()
+    }
+
     fn find(&self, kind: &str, versions: &[&str]) -> Option<Discovered> {
         let mut served = self.resources.iter().filter(|found| found.kind == kind);
         let resource = match versions {
@@ -145,5 +173,21 @@ where
     match api.json(Request::get(path)).await {
         Err(error) if error.is_not_found() => Ok(T::default()),
         result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn made_up_groups_do_not_push_out_those_that_were_there_before() {
+        let discovery = Discovery::default();
+        let served = discovery.slot("served.example");
+        for number in 0..2 * MAX_GROUPS.get() {
+            discovery.slot(&format!("made-up-{number}.example"));
+        }
+        assert!(Arc::ptr_eq(&served, &discovery.slot("served.example")));
+        assert_eq!(discovery.groups.lock().len(), MAX_GROUPS.get());
     }
 }

@@ -11,6 +11,7 @@ pub mod digest;
 pub mod effect;
 pub mod error;
 pub mod explanation;
+pub mod fair_lru;
 pub mod grants;
 pub mod label_selector;
 pub mod limits;

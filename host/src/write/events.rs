@@ -1,15 +1,16 @@
 //! Sends events in the background, and folds repeats into a count.
 
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::Method;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tracing::Span;
 
+use super::event_queue::EventQueue;
 use crate::cache::Object;
 use crate::clients::api::{Api, Request};
 use crate::clients::resource::Resource;
@@ -17,11 +18,14 @@ use crate::model::call::Event;
 use crate::model::clock::timestamp;
 use crate::model::digest::Digest;
 use crate::model::error::CallResult;
+use crate::model::fair_lru::FairLru;
+use crate::model::limits::Size;
 use crate::model::selection::Key;
 
 /// Enough for a thousand machines to say a few things each at once.
 const QUEUE_LENGTH: usize = 8192;
-const REMEMBERED: usize = 16384;
+/// This remembers about 60,000 events, which is a few for each of 10,000 machines.
+const REMEMBERED: Size = Size(16 * 1024 * 1024);
 
 /// The object that an event is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -80,34 +84,44 @@ struct Sent {
 }
 
 pub struct Recorder {
-    jobs: mpsc::Sender<Job>,
+    queue: Arc<Mutex<EventQueue<Job>>>,
+    /// Tells the sender that the queue has grown.
+    signal: mpsc::Sender<()>,
 }
 
 impl Recorder {
     /// The future does the sending, and ends when the recorder is dropped.
     pub fn new(api: Api) -> (Self, impl Future<Output = ()>) {
-        let (jobs, mut queue) = mpsc::channel::<Job>(QUEUE_LENGTH);
+        let queue = Arc::new(Mutex::new(EventQueue::<Job>::new(QUEUE_LENGTH)));
+        let (signal, mut signals) = mpsc::channel(1);
+        let waiting = Arc::clone(&queue);
         let sender = async move {
-            let mut sent = HashMap::new();
-            while let Some(job) = queue.recv().await {
-                if let Err(error) = job.send(&api, &mut sent).await {
-                    job.warn_of_loss(error);
+            let (mut sent, next_job) = (FairLru::new(REMEMBERED), || waiting.lock().pop());
+            while signals.recv().await.is_some() {
+                while let Some(job) = next_job() {
+                    if let Err(error) = job.send(&api, &mut sent).await {
+                        job.warn_of_loss(error);
+                    }
                 }
             }
         };
-        (Self { jobs }, sender)
+        (Self { queue, signal }, sender)
     }
 
     pub fn record(&self, notice: Notice, source: &Arc<str>, repeat: Repeat) {
+        let namespace = Arc::clone(&notice.about.key.namespace);
         let job = Job {
             notice,
             source: Arc::clone(source),
             repeat,
             span: Span::current(),
         };
-        if let Err(refused) = self.jobs.try_send(job) {
-            (refused.into_inner()).warn_of_loss(format_args!("{QUEUE_LENGTH} are waiting"));
+        let dropped = self.queue.lock().push(&namespace, job);
+        if let Some(job) = dropped {
+            job.warn_of_loss(format_args!("{QUEUE_LENGTH} are waiting"));
         }
+        // If that is full, the sender has yet to look at the queue.
+        _ = self.signal.try_send(());
     }
 }
 
@@ -121,10 +135,10 @@ impl Job {
         (self.span).in_scope(|| tracing::warn!(about, reason, %error, "an event was lost"));
     }
 
-    async fn send(&self, api: &Api, sent: &mut HashMap<Key, Sent>) -> CallResult<()> {
+    async fn send(&self, api: &Api, sent: &mut FairLru<Arc<str>, Sent>) -> CallResult<()> {
         let events = Resource::new("v1", "Event", "events", true);
         let key = self.key();
-        if let Some(earlier) = sent.get_mut(&key) {
+        if let Some(earlier) = sent.get(&key.namespace, &key.name) {
             earlier.count = earlier.count.saturating_add(1);
             if earlier.at.elapsed() < self.repeat.quiet_time() {
                 return Ok(());
@@ -145,16 +159,12 @@ impl Job {
             Err(error) if !error.is_conflict() => return Err(error),
             _ => {}
         }
-        if sent.len() >= REMEMBERED {
-            sent.clear();
-        }
-        sent.insert(
-            key,
-            Sent {
-                count: 1,
-                at: Instant::now(),
-            },
-        );
+        let first = Sent {
+            count: 1,
+            at: Instant::now(),
+        };
+        let size = key.name.len();
+        sent.insert(&key.namespace, key.name, first, size);
         Ok(())
     }
 

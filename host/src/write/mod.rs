@@ -1,5 +1,6 @@
 //! What the host writes on a plugin's behalf: its subject, and events.
 
+mod event_queue;
 mod events;
 mod staged;
 mod subject;
