@@ -32,6 +32,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, patch]
+  # Their labels say what is shared with them.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -68,7 +72,7 @@ metadata:
   name: capwasm
   namespace: capwasm-system
 rules:
-  # The plugins, and the host's copies of their last good revisions.
+  # The plugins, the host's copies of their last good revisions, and its records.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]

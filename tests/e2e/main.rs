@@ -16,5 +16,6 @@ mod originals;
 mod proxmox;
 mod release;
 mod telemetry;
+mod tenants;
 mod testbed;
 mod together;

@@ -64,6 +64,11 @@ impl Authority {
         )
     }
 
+    /// See [`Grants::opens`].
+    pub fn opens(&self, action: Action<'_>, place: Place<'_>) -> bool {
+        self.require(|grants| grants.opens(action, place)).is_some()
+    }
+
     pub fn check_bootstrap_data(&self) -> CallResult<()> {
         self.require(|grants| grants.bootstrap_data)
             .ok_or_else(|| not_granted("reading bootstrap data", BOOTSTRAP_DATA_LINE))

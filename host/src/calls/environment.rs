@@ -11,6 +11,7 @@ use crate::clients::fence::Fence;
 use crate::clients::http::HttpClient;
 use crate::model::limits::Limits;
 use crate::model::redact::Redactor;
+use crate::model::settings::Settings;
 
 /// What all passes of the process share.
 pub struct Clusters {
@@ -29,8 +30,7 @@ impl Clusters {
 
 /// What all passes of one revision share.
 pub struct Environment {
-    /// A JSON object.
-    pub settings: String,
+    pub settings: Settings,
     pub authority: Authority,
     pub limits: Limits,
     pub(super) http: HttpClient,
@@ -41,7 +41,7 @@ pub struct Environment {
 
 impl Environment {
     pub fn new(
-        settings: String,
+        settings: Settings,
         redactor: Redactor,
         authority: Authority,
         limits: Limits,

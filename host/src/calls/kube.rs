@@ -1,15 +1,17 @@
 //! A plugin's reads and writes of Kubernetes objects.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::live::Live;
+use super::sharing::Borrower;
 use super::target::{Target, check_use, invalid, json_object};
 use crate::cache::{Cache, Freshness, Object, Operation, Read, Stored, Tracker, Write};
 use crate::model::call::{Namespace, Query, Reply, Side};
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::grants::{Action, Place, Verb, not_granted};
 use crate::model::path::Projection;
-use crate::model::protected::check_secret;
+use crate::model::protected::{check_secret, possible_clusters};
 use crate::model::selection::{Key, Selection};
 use crate::write::Reference;
 
@@ -21,18 +23,26 @@ impl Live {
         let target = self.target(query, Verb::Get).await?;
         let key = self.permitted_key(&target, Verb::Get)?;
         let fields = target.fields()?;
+        let is_open = self.check_reach(&target, &key, Verb::Get).await?;
+        let borrower = self.borrower_of(&target).await?.filter(|_| is_open);
         let found = self.tracker.get(
             &target.cache,
             &target.resource,
             &key,
-            fields.clone(),
+            target.watched_fields()?,
             target.freshness(),
         );
-        let Some(object) = found.await? else {
+        let (authority, action) = (&self.environment.authority, target.action(Verb::Get));
+        let found = found.await?.filter(|object| {
+            let is_opened = || authority.opens(action, target.place_of(&key));
+            borrower.is_none_or(|borrower| borrower.may_use(object, is_opened()))
+        });
+        let Some(object) = found else {
             return Ok(Reply::Nothing);
         };
         let json = self.hand_over(&target, &object, &fields)?;
-        if target.resource.is_secrets()
+        if is_open
+            && target.resource.is_secrets()
             && target.query.side == Side::Management
             && !fields.is_within_metadata()
             && !self.credentials.used.contains(&key)
@@ -48,13 +58,21 @@ impl Live {
         environment
             .authority
             .check_listing(action, target.scope(), target.resource.namespaced)?;
+        let borrower = self.borrower_of(&target).await?;
+        let mut clusters = HashSet::new();
+        if target.resource.is_secrets() {
+            clusters = self.clusters_in(target.namespace.clone()).await?;
+        }
+        let is_protected = |secret: &Object| {
+            possible_clusters(&secret.key).any(|cluster| clusters.contains(&cluster))
+                || check_secret(&secret.key, &secret.value()).is_err()
+        };
         let is_visible = |object: &Object| {
-            environment
-                .authority
-                .check(action, target.place_of(&object.key))
-                .is_ok()
-                && (!target.resource.is_secrets()
-                    || check_secret(&object.key, &object.value()).is_ok())
+            let (authority, place) = (&environment.authority, target.place_of(&object.key));
+            let may_use = |it: &Borrower| it.may_use(object, authority.opens(action, place));
+            authority.check(action, place).is_ok()
+                && borrower.as_ref().is_none_or(may_use)
+                && !(target.resource.is_secrets() && is_protected(object))
         };
         let read = Read {
             selection: target.selection()?,
@@ -62,7 +80,7 @@ impl Live {
             freshness: target.freshness(),
             is_visible: &is_visible,
         };
-        let (fields, limit) = (read.selection.fields.clone(), read.window.limit);
+        let (fields, limit) = (target.fields()?, read.window.limit);
         let found = self
             .tracker
             .list(&target.cache, &target.resource, read)
@@ -93,6 +111,7 @@ impl Live {
         self.environment
             .authority
             .check(target.action(Verb::Create), target.place_of(&key))?;
+        self.check_reach(&target, &key, Verb::Create).await?;
         if target.resource.is_secrets() {
             check_secret(&key, &object)?;
         }
@@ -116,6 +135,7 @@ impl Live {
         }
         let target = self.target(query, Verb::Patch).await?;
         let key = self.permitted_key(&target, Verb::Patch)?;
+        self.check_reach(&target, &key, Verb::Patch).await?;
         let required = target.required_version()?;
         let mut retries = 0..CONFLICT_RETRIES;
         let stored = loop {
@@ -138,6 +158,7 @@ impl Live {
     pub(super) async fn delete(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::Delete).await?;
         let key = self.permitted_key(&target, Verb::Delete)?;
+        self.check_reach(&target, &key, Verb::Delete).await?;
         let mut uid = target.query.uid.clone();
         if target.resource.is_secrets() {
             match self.vetted(&target, &key, None).await {
@@ -161,6 +182,7 @@ impl Live {
         }
         let target = self.target(query, Verb::Get).await?;
         let key = self.permitted_key(&target, Verb::Get)?;
+        self.check_reach(&target, &key, Verb::Get).await?;
         let (mut aside, uid) = (Tracker::default(), Projection::metadata(&["uid"]));
         let found = aside.get(
             &target.cache,
@@ -215,6 +237,17 @@ impl Live {
             .authority
             .check(target.action(verb), target.place_of(&key))?;
         Ok(key)
+    }
+
+    /// Refuses a Secret that is another namespace's, or a Cluster's own, in that order, since
+    /// the second refusal shows that the Cluster exists. See [`Self::check_shared`] for the result.
+    async fn check_reach(&mut self, target: &Target, key: &Key, verb: Verb) -> CallResult<bool> {
+        if !target.resource.is_secrets() {
+            return Ok(true);
+        }
+        let is_open = self.check_shared(target, key, verb).await?;
+        self.check_secret_name(key).await?;
+        Ok(is_open)
     }
 
     /// A patch is conditional where it has to stay on one object: the API server takes

@@ -9,6 +9,7 @@ use super::credentials::Credentials;
 use super::environment::{Clusters, Environment};
 use super::ownership::Refusal;
 use super::rivals::Rivals;
+use super::sharing::Denials;
 use super::target::{check_text_size, json_object};
 use crate::cache::{Freshness, Tracker};
 use crate::clients::resource::Resource;
@@ -44,6 +45,7 @@ pub struct Live {
     pub redactor: Redactor,
     pub answers: Answers,
     pub credentials: Credentials,
+    pub denials: Denials,
     /// A provider ID that the pass has reported, and why it is not the subject's.
     pub refusal: Option<(String, Refusal)>,
     pub(super) clusters: Arc<Clusters>,
@@ -92,6 +94,7 @@ impl Live {
             lacked_rbac: false,
             answers: Answers::default(),
             credentials: Credentials::default(),
+            denials: Denials::default(),
             refusal: None,
             clusters,
             environment,
@@ -143,7 +146,9 @@ impl Live {
         match call {
             Call::Phase => Ok(Reply::Phase(self.phase)),
             Call::Subject => Ok(Reply::Json(self.subject.stored().json().into())),
-            Call::Settings => Ok(Reply::Json(environment.settings.clone())),
+            Call::Settings => Ok(Reply::Json(
+                environment.settings.json_without(&self.denials.settings),
+            )),
             Call::Lane => Ok(Reply::Number(self.lane as u64)),
             Call::Context(relative, fields) => {
                 check_text_size(fields.iter())?;
@@ -240,6 +245,7 @@ impl Live {
             return Ok(Reply::Nothing);
         };
         let key = self.subject.stored().key.sibling(name);
+        self.check_secret_name(&key).await?;
         let secrets = Resource::secrets();
         let secret = self
             .tracker

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::records::records_uid;
 use crate::cache::{Cache, Freshness, Read, Tracker};
 use crate::clients::resource::Resource;
 use crate::contract::handovers::{self, Handovers};
 use crate::contract::mark::Mark;
-use crate::contract::ownership::{Claim, HOLDER, NOT_OWNER, SUCCESSOR};
+use crate::contract::ownership::{Claim, HOLDER, NOT_OWNER, SUCCESSOR, Title};
 use crate::contract::results::PROVIDER_ID;
 use crate::model::description::Role;
 use crate::model::error::CallResult;
@@ -15,8 +16,7 @@ use crate::model::selection::{Key, Predicate, Selection};
 use crate::write::{Binding, Subject};
 
 pub enum Ownership {
-    /// The subject owns whatever carries this mark.
-    Owner(Mark),
+    Owner(Title),
     Refused(Refusal),
 }
 
@@ -63,7 +63,8 @@ impl Ownership {
         let is_machine = binding.spec.role == Role::InfraMachine;
         let provider_id = claim.provider_id.as_deref().filter(|_| is_machine);
         if !claim.is_marked && provider_id.is_none() {
-            return Ok(Self::Owner(claim.mark.clone()));
+            let mark = claim.mark.clone();
+            return Ok(Self::Owner(Title { mark, seal: None }));
         }
         let config_map = Key::new(plugin_namespace, handovers::CONFIG_MAP);
         let handovers = tracker
@@ -71,6 +72,10 @@ impl Ownership {
             .await?;
         let mut search = Search {
             handovers: handovers.map(Handovers::of).unwrap_or_default(),
+            seal_key: match provider_id {
+                Some(_) => records_uid(tracker, cache, plugin_namespace).await?,
+                None => None,
+            },
             config_map,
             claim,
             binding,
@@ -78,14 +83,15 @@ impl Ownership {
             cache,
         };
         if claim.is_copy(&search.handovers) {
-            return Ok(search.copy_of(&claim.mark.owner, None));
+            let owner = Some(&claim.mark.owner).filter(|owner| **owner != claim.key);
+            return Ok(search.copy_of(owner, None));
         }
         if let Some(refused) = search.handed_over(&claim.mark).await? {
             return Ok(refused);
         }
         match provider_id {
             Some(id) => search.holder_of(id).await,
-            None => Ok(Self::Owner(claim.mark.clone())),
+            None => Ok(search.owner(&claim.mark)),
         }
     }
 
@@ -106,21 +112,39 @@ struct Search<'a> {
     cache: &'a Arc<Cache>,
     handovers: Handovers,
     config_map: Key,
+    seal_key: Option<Box<str>>,
 }
 
 impl Search<'_> {
-    fn copy_of(&self, owner: &Key, record: Option<String>) -> Ownership {
+    fn owner(&self, mark: &Mark) -> Ownership {
+        let key = self.seal_key.as_deref();
+        Ownership::Owner(Title {
+            seal: key.and_then(|key| self.claim.seal(key, mark)),
+            mark: mark.clone(),
+        })
+    }
+
+    /// `owner` is None for one that the subject's namespace is not to learn of.
+    fn describe(&self, owner: Option<&Key>) -> String {
+        let kind = &self.binding.spec.kind;
+        owner.map_or("another namespace".into(), |key| format!("{kind} {key}"))
+    }
+
+    fn copy_of(&self, owner: Option<&Key>, record: Option<String>) -> Ownership {
         let what = self
             .claim
             .provider_id
             .as_deref()
             .unwrap_or("what this stands for");
+        let entry = Handovers::entry(
+            owner.unwrap_or(&Key::new("NAMESPACE", "NAME")),
+            &self.claim.key,
+        );
+        let owner = self.describe(owner);
         let message = format!(
-            "{what} belongs to {} {owner}, so nothing is done for this copy, and deleting it \
+            "{what} belongs to {owner}, so nothing is done for this copy, and deleting it \
              destroys nothing. To make a new one, apply the manifest without IDs and \
-             annotations. To take over, have `{}` added to the ConfigMap {}",
-            self.binding.spec.kind,
-            Handovers::entry(owner, &self.claim.key),
+             annotations. To take over, have `{entry}` added to the ConfigMap {}",
             self.config_map,
         );
         Ownership::refused(message, record.map(|record| (HOLDER, record)))
@@ -176,23 +200,32 @@ impl Search<'_> {
         others.retain(|other| other.key != claim.key && !self.tracker.overlooks_other_holders);
         let finalizer = spec.finalizer.as_deref();
         let others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
-        Ok(match claim.outranked_by(&others, &self.handovers) {
-            None => Ownership::Owner(claim.mark.clone()),
-            Some(first) if self.handovers.allow(&first.mark.owner, &claim.key) => {
-                let refused = self.handed_over(&first.mark).await?;
-                refused.unwrap_or_else(|| Ownership::Owner(first.mark.clone()))
-            }
-            // A pool gives a machine out again a moment before its last holder has gone.
-            Some(first) if first.is_terminating => {
-                let (kind, owner) = (&spec.kind, &first.key);
-                let message = format!("{id} belongs to {kind} {owner}, which is being deleted");
-                Ownership::Refused(Refusal {
-                    cause: Cause::new(NOT_OWNER, message),
-                    record: None,
-                    is_temporary: true,
-                })
-            }
-            Some(first) => self.copy_of(&first.mark.owner, claim.holder_record(&first.mark)),
-        })
+        let is_neighbour = |key: &Key| key.namespace == claim.key.namespace;
+        Ok(
+            match claim.outranked_by(&others, &self.handovers, self.seal_key.as_deref()) {
+                None => self.owner(&claim.mark),
+                Some(first) if self.handovers.allow(&first.mark.owner, &claim.key) => {
+                    let refused = self.handed_over(&first.mark).await?;
+                    refused.unwrap_or_else(|| self.owner(&first.mark))
+                }
+                // A pool gives a machine out again a moment before its last holder has gone.
+                Some(first) if first.is_terminating => {
+                    let owner = self.describe(Some(&first.key).filter(|key| is_neighbour(key)));
+                    let message = format!("{id} belongs to {owner}, which is being deleted");
+                    Ownership::Refused(Refusal {
+                        cause: Cause::new(NOT_OWNER, message),
+                        record: None,
+                        is_temporary: true,
+                    })
+                }
+                Some(first) if is_neighbour(&first.key) => {
+                    self.copy_of(Some(&first.mark.owner), claim.holder_record(&first.mark))
+                }
+                Some(first) => {
+                    tracing::info!(holder = %first.mark, "another namespace holds the provider ID");
+                    self.copy_of(None, claim.anothers_record())
+                }
+            },
+        )
     }
 }

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::live::Live;
 use super::ownership::Ownership;
-use crate::contract::ownership::{Claim, HOLDER, MARK, NOT_OWNER};
+use crate::contract::mark::Mark;
+use crate::contract::ownership::{Claim, HOLDER, MARK, NOT_OWNER, SEAL, Title};
 use crate::contract::results::provider_id;
 use crate::model::call::Reply;
 use crate::model::description::Role;
@@ -41,6 +42,10 @@ impl Live {
             return Ok(());
         };
         error.message = self.presentable(error.message);
+        // Only the administrator may learn whose it is.
+        if let Some(mark) = mark.and_then(Mark::parse) {
+            tracing::info!(%mark, "{}", error.message.replace(char::is_control, " "));
+        }
         if self.phase == Phase::Delete {
             self.warn(NOT_OWNER, format!("{error}; it is left as it is"));
         }
@@ -64,10 +69,10 @@ impl Live {
             let (cache, authority) = (&self.clusters.management, &self.environment.authority);
             let home = &authority.plugin_namespace;
             match Ownership::of(&claim, &binding, &mut self.tracker, cache, home).await? {
-                Ownership::Owner(mark) => {
-                    self.subject
-                        .staged
-                        .annotate(HOLDER, claim.holder_record(&mark));
+                Ownership::Owner(Title { mark, seal }) => {
+                    let staged = &mut self.subject.staged;
+                    staged.annotate(HOLDER, claim.holder_record(&mark));
+                    staged.annotate(SEAL, seal);
                 }
                 Ownership::Refused(refusal) => self.refusal = Some((id, refusal)),
             }

@@ -10,8 +10,9 @@ use crate::model::call::{Namespace, Query, Side};
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::grants::{Action, Place, Verb};
 use crate::model::names::{is_dns_label, is_object_name};
-use crate::model::path::Projection;
+use crate::model::path::{FieldPath, Projection};
 use crate::model::selection::{Key, Predicate, Selection, Window};
+use crate::model::sharing::AllowedNamespaces;
 
 /// A selection stays in the host's memory and is compared with every change.
 const MAX_QUERY_BYTES: usize = 64 * 1024;
@@ -128,6 +129,17 @@ impl Target {
         Projection::parse(&self.query.fields)
     }
 
+    /// Those whose change wakes the reader, which includes what makes an object visible.
+    pub fn watched_fields(&self) -> CallResult<Projection> {
+        let is_filtered = self.query.only_shared || self.resource.is_secrets();
+        if self.query.fields.is_empty() || !is_filtered {
+            return self.fields();
+        }
+        let asked = self.query.fields.iter().map(|it| FieldPath::parse(it));
+        let paths = asked.chain(AllowedNamespaces::paths().map(Ok));
+        Ok(Projection::new(paths.collect::<CallResult<Vec<_>>>()?))
+    }
+
     pub fn freshness(&self) -> Freshness {
         if self.query.live {
             Freshness::Live
@@ -151,7 +163,7 @@ impl Target {
                 .chain(fields)
                 .chain(name)
                 .collect::<CallResult<_>>()?,
-            fields: self.fields()?,
+            fields: self.watched_fields()?,
         };
         let beyond_metadata = |predicate: &Predicate| !predicate.path.starts_with(&["metadata"]);
         if self.resource.is_watched_by_metadata()
@@ -201,6 +213,13 @@ pub fn check_use(query: &Query, verb: Verb) -> CallResult<()> {
     }
     if query.subresource.is_some() && verb != Verb::Patch {
         return Err(invalid("only a patch can have a subresource"));
+    }
+    if query.only_shared
+        && (query.side == Side::Workload || !matches!(verb, Verb::Get | Verb::List))
+    {
+        return Err(invalid(
+            "only a get or a list in the management cluster can be only-shared",
+        ));
     }
     if requirements().count() > MAX_REQUIREMENTS {
         return Err(

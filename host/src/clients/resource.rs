@@ -39,6 +39,10 @@ impl Resource {
         Self::new("v1", "ConfigMap", "configmaps", true)
     }
 
+    pub fn namespaces() -> Self {
+        Self::new("v1", "Namespace", "namespaces", false)
+    }
+
     pub fn leases() -> Self {
         Self::new("coordination.k8s.io/v1", "Lease", "leases", true)
     }

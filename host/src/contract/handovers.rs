@@ -35,6 +35,12 @@ impl Handovers {
         })
     }
 
+    /// Whether an entry lets `to` take over from any object.
+    pub fn name(&self, to: &Key) -> bool {
+        let whole = format!("{}.{}", to.namespace, to.name);
+        !(self.0[&*to.namespace].is_null() && self.0[whole].is_null())
+    }
+
     pub fn allow(&self, from: &Key, to: &Key) -> bool {
         self.successors(from).any(|successor| successor == *to)
     }

@@ -9,5 +9,6 @@ pub mod handovers;
 pub mod mark;
 pub mod metadata;
 pub mod ownership;
+pub mod records;
 pub mod results;
 pub mod schema;

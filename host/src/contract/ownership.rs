@@ -1,11 +1,12 @@
 //! Whose machine it is, as far as objects and marks can tell.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::handovers::Handovers;
 use super::mark::Mark;
 use super::metadata::{DELETE_FOR_MOVE, annotation, has_finalizer, is_annotated, is_terminating};
 use super::results::{is_provisioned, provider_id};
+use crate::model::digest::Digest;
 use crate::model::error::{CallResult, Code};
 use crate::model::path::{FieldPath, Projection};
 use crate::model::selection::Key;
@@ -13,12 +14,24 @@ use crate::model::selection::Key;
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 /// `MARK PROVIDER_ID`: whose that ID is. It counts while the object has that ID.
 pub const HOLDER: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
+/// Stands in [`HOLDER`] for a mark that the object's namespace is not to learn.
+const ANOTHER: &str = "another";
+/// Shows that the host itself has written [`HOLDER`], which anybody can copy or make up.
+pub const SEAL: &str = "capwasm.cluster.x-k8s.io/provider-id-seal";
 /// The object that has taken over from this one.
 pub const SUCCESSOR: &str = "capwasm.cluster.x-k8s.io/handed-over-to";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 
 /// The reason of a condition or an event about a copy, or about another's resource.
 pub const NOT_OWNER: &str = "NotOwner";
+
+/// What the host has found an object to own.
+pub struct Title {
+    /// The object owns whatever carries this mark.
+    pub mark: Mark,
+    /// The value of [`SEAL`], for a machine that has a provider ID.
+    pub seal: Option<String>,
+}
 
 /// What an object says about the machine or resource that it stands for.
 #[derive(Clone, Debug)]
@@ -30,6 +43,9 @@ pub struct Claim {
     pub provider_id: Option<String>,
     /// Whether the host has seen this provider ID on the object, and recorded its holder.
     is_recorded: bool,
+    /// The record says that an object of another namespace holds it.
+    pub is_anothers: bool,
+    seal: Option<String>,
     pub successor: Option<Key>,
     pub is_terminating: bool,
     /// It is being deleted, and its plugin has finished with it.
@@ -47,13 +63,17 @@ impl Claim {
         let holder = annotation(object, HOLDER)
             .and_then(|holder| holder.split_once(' '))
             .filter(|(_, id)| Some(*id) == provider_id)
-            .and_then(|(mark, _)| Mark::parse(mark));
+            .map(|(holder, _)| holder);
+        let is_anothers = holder == Some(ANOTHER);
+        let holder = holder.and_then(Mark::parse);
         let stored = annotation(object, MARK).and_then(Mark::parse);
         // The machine of an object that a move deletes lives on, and is still not a copy's.
         let is_terminating = is_terminating(object) && !is_annotated(object, DELETE_FOR_MOVE);
         Self {
             is_marked: stored.is_some(),
             is_recorded: holder.is_some(),
+            is_anothers,
+            seal: annotation(object, SEAL).map(Into::into),
             mark: (holder.filter(|holder| holder.owner != key).or(stored))
                 .unwrap_or_else(|| Mark::derive(key.clone(), text("uid"))),
             provider_id: provider_id.map(Into::into),
@@ -69,7 +89,8 @@ impl Claim {
 
     /// The fields whose change can change who holds a provider ID.
     pub fn fields() -> Projection {
-        let paths: [&[&str]; 7] = [
+        let paths: [&[&str]; 8] = [
+            &["metadata", "annotations", SEAL],
             &["metadata", "annotations", MARK],
             &["metadata", "annotations", HOLDER],
             &["metadata", "annotations", BACKEND],
@@ -83,6 +104,7 @@ impl Claim {
 
     /// For a provider ID that is only staged, which yields to one that is stored.
     pub fn demote(&mut self) {
+        self.seal = None;
         self.is_recorded = false;
         self.is_provisioned = false;
     }
@@ -91,13 +113,20 @@ impl Claim {
         self.mark.owner != self.key
     }
 
-    /// Whether it has another object's mark, which nobody has handed to it.
+    /// Whether it has another object's mark or provider ID, which nobody has handed to it.
     pub fn is_copy(&self, handovers: &Handovers) -> bool {
-        self.has_foreign_mark() && !handovers.allow(&self.mark.owner, &self.key)
+        (self.has_foreign_mark() && !handovers.allow(&self.mark.owner, &self.key))
+            || (self.is_anothers && !handovers.name(&self.key))
     }
 
     /// Which of `others`, all with the same provider ID, holds that ID instead of this one.
-    pub fn outranked_by<'a>(&self, others: &'a [Self], handovers: &Handovers) -> Option<&'a Self> {
+    /// `key` is that of the seals.
+    pub fn outranked_by<'a>(
+        &self,
+        others: &'a [Self],
+        handovers: &Handovers,
+        key: Option<&str>,
+    ) -> Option<&'a Self> {
         let competes = |other: &&Self| {
             // Two installations of a backend may well give out the same ID.
             let backends = self.backend.as_ref().zip(other.backend.as_ref());
@@ -106,13 +135,14 @@ impl Claim {
                 && backends.is_none_or(|(ours, theirs)| ours == theirs)
                 && !(other.is_released || has_handed_over || other.is_copy(handovers))
         };
-        let first = others.iter().filter(competes).min_by_key(|it| it.rank());
-        first.filter(|first| first.rank() < self.rank())
+        let first = others.iter().filter(competes).min_by_key(|it| it.rank(key));
+        first.filter(|first| first.rank(key) < self.rank(key))
     }
 
     /// The lowest holds the ID. Age comes late, since an old object can be edited.
-    fn rank(&self) -> (bool, bool, &str, &Key) {
+    fn rank(&self, key: Option<&str>) -> (bool, bool, bool, &str, &Key) {
         (
+            !key.is_some_and(|key| self.is_sealed(key, &self.mark)),
             !self.is_recorded,
             !self.is_provisioned,
             &self.created,
@@ -123,6 +153,31 @@ impl Claim {
     /// The value of [`HOLDER`] that gives this object's provider ID to `mark`.
     pub fn holder_record(&self, mark: &Mark) -> Option<String> {
         Some(format!("{mark} {}", self.provider_id.as_ref()?))
+    }
+
+    /// The same for a holder whose mark is not shown.
+    pub fn anothers_record(&self) -> Option<String> {
+        Some(format!("{ANOTHER} {}", self.provider_id.as_ref()?))
+    }
+
+    /// The value of [`SEAL`] that says that this object holds its provider ID under `mark`.
+    pub fn seal(&self, key: &str, mark: &Mark) -> Option<String> {
+        if self.is_sealed(key, mark) {
+            return self.seal.clone();
+        }
+        self.seal_within(self.backend.as_deref(), key, mark)
+    }
+
+    /// A seal that was made without a backend stood against the objects of all backends.
+    fn is_sealed(&self, key: &str, mark: &Mark) -> bool {
+        let mut backends = [None, self.backend.as_deref()].into_iter();
+        self.seal.is_some() && backends.any(|it| self.seal_within(it, key, mark) == self.seal)
+    }
+
+    fn seal_within(&self, backend: Option<&str>, key: &str, mark: &Mark) -> Option<String> {
+        let sealed = json!([key, self.holder_record(mark)?, backend]).to_string();
+        // Half of the digest, from which the hash of a longer text cannot be worked out.
+        Some(Digest::of(sealed.as_bytes()).hex()[..32].into())
     }
 
     /// Whether `what`, which carries `found` and has `provider_id`, is this object's.
@@ -140,8 +195,11 @@ impl Claim {
                      by its mark {mark}",
                     self.key
                 ),
-                Some(mark) => format!("{what} belongs to {}, by its mark {mark}", mark.owner),
-                None => format!("{what} has the mark {found}, which is another object's"),
+                Some(mark) if mark.owner.namespace == self.key.namespace => {
+                    format!("{what} belongs to {}, by its mark {mark}", mark.owner)
+                }
+                Some(_) => format!("{what} belongs to another namespace, by its mark"),
+                None => format!("{what} has another object's mark"),
             },
             None if provider_id.is_some() && provider_id == self.provider_id.as_deref() => {
                 return Ok(());
@@ -154,12 +212,11 @@ impl Claim {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::model::patch;
 
     const ID: &str = "acme://1";
+    const KEY: &str = "key";
 
     /// A machine in `namespace` with the provider ID. Earlier namespaces are older.
     fn machine(namespace: &str, changes: Value) -> Claim {
@@ -218,10 +275,35 @@ mod tests {
             let all = [machine("a", older.clone()), machine("b", younger.clone())];
             let handovers = Handovers::default();
             let holds = |it: &&Claim| {
-                !it.is_copy(&handovers) && it.outranked_by(&all, &handovers).is_none()
+                !it.is_copy(&handovers) && it.outranked_by(&all, &handovers, Some(KEY)).is_none()
             };
             let found = String::from_iter(all.iter().filter(holds).map(|it| &*it.key.namespace));
             assert_eq!(found, holders, "{older} and {younger}");
+        }
+    }
+
+    #[test]
+    fn a_holder_that_the_host_has_sealed_beats_an_older_object_with_any_annotations() {
+        let sealed = |namespace: &str, key: &str, backend: Option<&str>| {
+            let mut changes = held_by(namespace);
+            changes["metadata"]["annotations"][BACKEND] = backend.into();
+            let seal = machine(namespace, changes.clone()).seal(key, &mark_of(namespace));
+            changes["metadata"]["annotations"][SEAL] = seal.into();
+            changes["metadata"]["annotations"][BACKEND] = "north".into();
+            changes
+        };
+        for backend in [None, Some("north")] {
+            let holder = machine("b", sealed("b", KEY, backend));
+            for forged in [
+                held_by("a"),
+                sealed("a", "a guess", None),
+                sealed("a", KEY, Some("south")),
+            ] {
+                let all = [machine("a", forged), holder.clone()];
+                let first = |it: &Claim| it.outranked_by(&all, &Handovers::default(), Some(KEY));
+                assert_eq!(first(&all[0]).map(|it| &it.key), Some(&holder.key));
+                assert!(first(&holder).is_none());
+            }
         }
     }
 
@@ -237,7 +319,7 @@ mod tests {
         let handovers = Handovers::of(json!({"data": {"b": "a"}}));
         assert!(!copy.is_copy(&handovers));
         assert_eq!(copy.mark, owner.mark);
-        assert!(copy.outranked_by(&[owner], &handovers).is_none());
+        assert!(copy.outranked_by(&[owner], &handovers, None).is_none());
     }
 
     #[test]
@@ -252,9 +334,9 @@ mod tests {
             (Some(""), Some(ID), ""),
             (None, Some("acme://2"), "it has no mark"),
             (None, None, "it has no mark"),
-            (Some(&*theirs), Some(ID), "it belongs to b/m"),
+            (Some(&*theirs), Some(ID), "it belongs to another namespace"),
             (Some(&*earlier), Some(ID), "it belongs to an earlier a/m"),
-            (Some("x"), Some(ID), "it has the mark x"),
+            (Some("x"), Some(ID), "it has another object's mark"),
         ] {
             let refusal = claim.check_proof("it", found, id).err();
             let message = refusal.map(|error| error.message).unwrap_or_default();

@@ -9,11 +9,13 @@ use super::dispatch::{Reconciler, Turn, dispatch};
 use super::queue::{Next, Priority, Queue};
 use super::shared::Shared;
 use crate::cache::{Change, Freshness, Object, Observer, Read, Tracker};
-use crate::calls::hold_for;
+use crate::calls::{Borrower, hold_for};
 use crate::clients::resource::Resource;
 use crate::contract::credentials::{CREDENTIALS, HELD_FOR, listed};
 use crate::contract::metadata::has_finalizer;
+use crate::model::call::Side;
 use crate::model::error::{CallResult, Code};
+use crate::model::grants::{Action, Place, Verb};
 use crate::model::names::qualified;
 use crate::model::path::{FieldPath, Projection};
 use crate::model::selection::{Key, Selection};
@@ -72,7 +74,7 @@ impl HeldSecrets {
         // Whoever has removed the finalizer means it. Only a pass that needs it puts it back.
         let is_held = has_finalizer(&metadata, CREDENTIALS);
         for user in listed(&metadata, HELD_FOR).into_iter().filter(|_| is_held) {
-            let is_needed = self.is_needed(key, &user, tracker).await;
+            let is_needed = self.is_needed(&secret, &user, tracker).await;
             if let Err(error) = &is_needed {
                 tracing::debug!(secret = %key, %user, %error, "the Secret stays held for now");
                 next = Next::RETRY;
@@ -88,8 +90,13 @@ impl HeldSecrets {
     /// Whether an object of the kind and the namespace in `user` records `secret`. This
     /// subscribes to just one of them, picked at random, so that deleting a thousand in any
     /// order costs a few searches.
-    async fn is_needed(&self, secret: &Key, user: &Key, tracker: &mut Tracker) -> CallResult<bool> {
-        let cache = &self.shared.clusters.management;
+    async fn is_needed(
+        &self,
+        held: &Object,
+        user: &Key,
+        tracker: &mut Tracker,
+    ) -> CallResult<bool> {
+        let (cache, secret) = (&self.shared.clusters.management, &held.key);
         if user.namespace().is_none() && cache.is_confined() {
             return Ok(true);
         }
@@ -116,6 +123,12 @@ impl HeldSecrets {
             let mut found = Tracker::default().list(cache, &resource, all).await?;
             fastrand::shuffle(&mut found);
             for object in found {
+                if !self
+                    .is_open_to(&object.key, &resource, held, tracker)
+                    .await?
+                {
+                    continue;
+                }
                 let (fields, cached) = (fields.clone(), Freshness::Cached);
                 let now = tracker.get(cache, &resource, &object.key, fields, cached);
                 if now.await?.is_some_and(|object| needs(&object)) {
@@ -124,6 +137,36 @@ impl HeldSecrets {
             }
         }
         Ok(false)
+    }
+
+    /// Any object can claim to need a Secret, but only one that may use it has it held.
+    async fn is_open_to(
+        &self,
+        user: &Key,
+        kind: &Resource,
+        secret: &Object,
+        tracker: &mut Tracker,
+    ) -> CallResult<bool> {
+        let Some(namespace) = user.namespace().filter(|it| **it != *secret.key.namespace) else {
+            return Ok(true);
+        };
+        let action = Action {
+            side: Side::Management,
+            verb: Verb::Get,
+            group: "",
+            resource: "secrets",
+        };
+        let place = Place {
+            namespace: secret.key.namespace(),
+            name: Some(&secret.key.name),
+            subject_namespace: Some(namespace),
+        };
+        let is_opened = self.shared.directory.all().iter().any(|controller| {
+            controller.resource().is_same_kind(kind)
+                && controller.environment().authority.opens(action, place)
+        });
+        let borrower = Borrower::of(namespace, tracker, &self.shared.clusters.management).await?;
+        Ok(borrower.may_use(secret, is_opened))
     }
 
     /// None if the cluster has no such kind. Only a kind that a plugin serves is looked at,

@@ -4,12 +4,16 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use crate::calls::Environment;
 use crate::clients::resource::Resource;
 use crate::model::explanation::Explanation;
 use crate::model::selection::Key;
 
 pub(super) trait Explainer: Send + Sync {
     fn resource(&self) -> Arc<Resource>;
+
+    /// That of the plugin's own revision.
+    fn environment(&self) -> Arc<Environment>;
 
     /// None for an object that it has not heard of.
     fn explain(&self, key: &Key) -> Option<Explanation>;

@@ -20,6 +20,7 @@ use super::queue::{Next, Priority, Queue};
 use super::recordings;
 use super::shared::Shared;
 use crate::cache::{Store, Subscriptions};
+use crate::calls::Environment;
 use crate::clients::resource::Resource;
 use crate::metrics::ControllerMetrics;
 use crate::model::call::Event;
@@ -42,6 +43,10 @@ struct Worker {
 impl Explainer for Worker {
     fn resource(&self) -> Arc<Resource> {
         Arc::clone(&self.assignment.read().binding.resource)
+    }
+
+    fn environment(&self) -> Arc<Environment> {
+        Arc::clone(&self.assignment.read().revision.environment)
     }
 
     fn explain(&self, key: &Key) -> Option<Explanation> {

@@ -200,6 +200,8 @@ pub struct Query {
     pub namespace: Namespace,
     pub name: Option<String>,
     pub live: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_shared: bool,
     pub labels: Vec<Requirement>,
     pub field_requirements: Vec<Requirement>,
     pub fields: Vec<String>,

@@ -127,6 +127,9 @@ impl Description {
         if description.rivals.len() > MAX_RIVALS {
             return Err(format!("it has more than {MAX_RIVALS} rivals"));
         }
+        if description.wanted_grants().cross_namespace {
+            return Err("it asks for crossNamespace, which is the administrator's choice".into());
+        }
         let mut names = BTreeSet::new();
         for controller in &description.controllers {
             let name = controller.name();

@@ -23,6 +23,9 @@ pub struct Grants {
     pub workload: Vec<Rule>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub bootstrap_data: bool,
+    /// Opens each namespace's objects to the subjects of all others, shared or not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cross_namespace: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(deserialize_with = "null_as_default")]
     pub http: Vec<OriginPattern>,
@@ -121,6 +124,7 @@ impl Grants {
         add_new(&mut self.http, other.http);
         add_new(&mut self.insecure_tls, other.insecure_tls);
         self.bootstrap_data |= other.bootstrap_data;
+        self.cross_namespace |= other.cross_namespace;
     }
 
     /// Whether both have the same lines, in any order.
@@ -161,6 +165,19 @@ impl Grants {
                 && (rule.resource_names.as_deref())
                     .is_none_or(|names| place.name.is_some_and(|name| lists(names, name)))
         })
+    }
+
+    /// Whether the administrator has opened a place to subjects of other namespaces: all places,
+    /// or this one by spelling out its namespace and, for what exists already, its name.
+    pub fn opens(&self, action: Action<'_>, place: Place<'_>) -> bool {
+        let spells_out = |written: &Option<Vec<String>>, wanted: Option<&str>| {
+            written.iter().flatten().any(|it| Some(&**it) == wanted)
+        };
+        self.cross_namespace
+            || self.rules_for(action).any(|rule| {
+                spells_out(&rule.namespaces, place.namespace)
+                    && (action.verb == Verb::Create || spells_out(&rule.resource_names, place.name))
+            })
     }
 
     /// Whether a list may run; it then returns the objects that [`Self::allows`]. One
@@ -413,6 +430,28 @@ workload:
             let (action, place) = (action(verb, group, resource), place(namespace, name));
             let verdicts = [&grants, &condensed].map(|grants| grants.allows(action, place));
             assert_eq!(verdicts, [allowed; 2], "{action} {namespace}/{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_place_that_is_spelt_out_is_opened_to_other_namespaces() {
+        for (rule, verb, is_opened) in [
+            ("namespaces: ['*']", Get, false),
+            ("namespaces: ['*']", Create, false),
+            ("namespaces: ['*'], resourceNames: [x]", Get, false),
+            ("namespaces: [vault]", Get, false),
+            ("namespaces: [vault]", Create, true),
+            ("namespaces: [vault], resourceNames: ['*']", Get, false),
+            ("namespaces: [vault], resourceNames: [x]", Get, true),
+        ] {
+            let text = format!(
+                "management: [{{apiGroups: [''], resources: [secrets], verbs: ['*'], {rule}}}]"
+            );
+            let mut grants: Grants = yaml::read(&text).unwrap();
+            let (action, place) = (action(verb, "", "secrets"), place("vault", "x"));
+            assert_eq!(grants.opens(action, place), is_opened, "{rule} {verb:?}");
+            grants.cross_namespace = true;
+            assert!(grants.opens(action, place));
         }
     }
 

@@ -68,6 +68,7 @@ impl Manifest {
             manifest.rivals = site.rivals.or(manifest.rivals);
             manifest.rollback = site.rollback.or(manifest.rollback);
         }
+        manifest.grants.add(implied_grants(&manifest.settings));
         Ok(manifest)
     }
 
@@ -78,10 +79,27 @@ impl Manifest {
             grants: Option<Grants>,
         }
         match yaml::read::<Option<Site>>(file) {
-            Ok(site) => Some(site.unwrap_or_default().grants),
+            Ok(site) => {
+                let mut site = site.unwrap_or_default();
+                site.grants.add(implied_grants(&site.settings));
+                Some(site.grants)
+            }
             // Without the key, the mistake may be in its very spelling.
             Err(_) => yaml::read::<OnlyGrants>(file).ok()?.grants,
         }
+    }
+}
+
+/// The setting `crossNamespace: true` brings the grant of that name.
+pub fn implied_grants(settings: &BTreeMap<String, Setting>) -> Grants {
+    let cross_namespace = match settings.get("crossNamespace") {
+        Some(Setting::Value(Value::String(text))) => text.trim() == "true",
+        Some(Setting::Value(value)) => *value == true,
+        _ => false,
+    };
+    Grants {
+        cross_namespace,
+        ..Grants::default()
     }
 }
 
@@ -241,6 +259,21 @@ mod tests {
         assert!(matches!(manifest.settings["token"], Setting::Secret { .. }));
         assert_eq!(manifest.grants.http.len(), 2);
         assert_eq!(manifest.limits.resolve().slots, 5);
+    }
+
+    #[test]
+    fn other_namespaces_are_closed_unless_a_setting_or_a_grant_opens_them() {
+        let on = "settings: {crossNamespace: true}";
+        for (own, site, is_open) in [
+            ("", "", false),
+            (on, "", true),
+            ("", "settings: {crossNamespace: 'true'}", true),
+            ("", "grants: {crossNamespace: true}", true),
+            (on, "settings: {crossNamespace: false}", false),
+        ] {
+            let manifest = Manifest::read(&plugin(own), Some(site)).unwrap();
+            assert_eq!(manifest.grants.cross_namespace, is_open, "{own} {site}");
+        }
     }
 
     #[test]

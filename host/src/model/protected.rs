@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::error::{CallResult, Code};
+use super::error::{CallError, CallResult, Code};
 use super::selection::Key;
 
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
-/// Cluster API keeps a Cluster's kubeconfig and authorities in `<cluster><suffix>`.
-const CLUSTER_SECRET_SUFFIXES: [&str; 6] = [
+/// Cluster API keeps a Cluster's kubeconfigs and authorities in `<cluster><suffix>`.
+const CLUSTER_SECRET_SUFFIXES: [&str; 7] = [
     "-kubeconfig",
+    "-user-kubeconfig",
     "-ca",
     "-etcd",
     "-sa",
@@ -35,36 +36,47 @@ pub fn check_place(
     namespace: Option<&str>,
     name: Option<&str>,
 ) -> CallResult<()> {
-    let core = |wanted| group.is_empty() && resource == wanted;
+    let is_namespace = group.is_empty() && resource == "namespaces";
     let refuse = |what: String| Err(Code::Protected.because(format!("no grant reaches {what}")));
     if group == RBAC_GROUP {
         return refuse("RBAC objects".into());
     }
-    if (if core("namespaces") { name } else { namespace }) == Some(plugin_namespace) {
+    if (if is_namespace { name } else { namespace }) == Some(plugin_namespace) {
         return refuse(format!("the plugin namespace {plugin_namespace}"));
     }
-    match name.filter(|_| core("secrets")).and_then(cluster_suffix) {
-        Some(suffix) => refuse(format!(
-            "Secrets whose names end in {suffix}, as a Cluster's credentials do"
-        )),
+    Ok(())
+}
+
+/// Refuses a Secret by what it says of itself. `secret` may be its metadata alone, since a
+/// service account's token must name that account.
+pub fn check_secret(key: &Key, secret: &Value) -> CallResult<()> {
+    let metadata = &secret["metadata"];
+    if secret["type"] == "kubernetes.io/service-account-token"
+        || !metadata["annotations"]["kubernetes.io/service-account.name"].is_null()
+    {
+        return Err(Code::Protected.because("no grant reaches service-account tokens"));
+    }
+    // The label covers a Cluster that has yet to come, has gone, or is out of the host's sight.
+    let label = &metadata["labels"]["cluster.x-k8s.io/cluster-name"];
+    match possible_clusters(key).find(|cluster| *label == *cluster.name) {
+        Some(cluster) => Err(refusal_for_cluster(key, &cluster)),
         None => Ok(()),
     }
 }
 
-/// Refuses a Secret by its name and by what it holds. `secret` may be its metadata
-/// alone, since a service account's token must name that account.
-pub fn check_secret(key: &Key, secret: &Value) -> CallResult<()> {
-    let annotations = &secret["metadata"]["annotations"];
-    if secret["type"] == "kubernetes.io/service-account-token"
-        || !annotations["kubernetes.io/service-account.name"].is_null()
-    {
-        return Err(Code::Protected.because("no grant reaches service-account tokens"));
-    }
-    check_place("", "", "secrets", None, Some(&key.name))
+/// The Clusters that would keep their credentials in a Secret of this name.
+pub fn possible_clusters(secret: &Key) -> impl Iterator<Item = Key> + use<> {
+    let secret = secret.clone();
+    CLUSTER_SECRET_SUFFIXES
+        .into_iter()
+        .filter_map(move |suffix| Some(secret.sibling(secret.name.strip_suffix(suffix)?)))
 }
 
-fn cluster_suffix(name: &str) -> Option<&'static str> {
-    (CLUSTER_SECRET_SUFFIXES.into_iter()).find(|suffix| name.ends_with(suffix))
+pub fn refusal_for_cluster(secret: &Key, cluster: &Key) -> CallError {
+    Code::Protected.because(format!(
+        "no grant reaches the Secret {secret}, which is where the Cluster {} keeps credentials",
+        cluster.name
+    ))
 }
 
 #[cfg(test)]
@@ -77,15 +89,6 @@ mod tests {
     fn protection_covers_its_places_and_leaves_their_neighbours() {
         for (group, resource, namespace, name, reachable) in [
             ("", "secrets", "a", "cloud-credentials", true),
-            ("", "secrets", "a", "demo-kubeconfig", false),
-            ("", "secrets", "a", "demo-user-kubeconfig", false),
-            ("", "secrets", "a", "demo-ca", false),
-            ("", "secrets", "a", "demo-etcd", false),
-            ("", "secrets", "a", "demo-sa", false),
-            ("", "secrets", "a", "demo-proxy", false),
-            ("", "secrets", "a", "demo-apiserver-etcd-client", false),
-            ("", "secrets", "a", "lisa", true),
-            ("", "configmaps", "a", "demo-ca", true),
             ("", "configmaps", "plugins", "x", false),
             ("apps", "deployments", "plugins", "x", false),
             ("", "namespaces", "", "plugins", false),
@@ -96,6 +99,18 @@ mod tests {
             let result = check_place("plugins", group, resource, namespace, Some(name));
             assert_eq!(result.is_ok(), reachable, "{resource} {name}");
         }
+    }
+
+    #[test]
+    fn a_secret_is_a_clusters_own_only_by_that_clusters_name() {
+        let labelled = json!({"metadata": {"labels": {"cluster.x-k8s.io/cluster-name": "demo"}}});
+        let is_reachable = |name: &str| check_secret(&Key::new("a", name), &labelled).is_ok();
+        for suffix in CLUSTER_SECRET_SUFFIXES {
+            assert!(!is_reachable(&format!("demo{suffix}")), "{suffix}");
+            assert!(is_reachable(&format!("demo-edge{suffix}")), "{suffix}");
+        }
+        let clusters = Vec::from_iter(possible_clusters(&Key::new("a", "aws-sa")));
+        assert_eq!(clusters, [Key::new("a", "aws")]);
     }
 
     #[test]

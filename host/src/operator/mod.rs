@@ -13,13 +13,14 @@ use kube::config::Kubeconfig;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::election::Election;
 pub use self::election::Timing;
 use self::endpoints::Health;
 pub use self::endpoints::{Address, Endpoints};
 use crate::cache::{Cache, Scope};
-use crate::calls::Clusters;
+use crate::calls::{Clusters, create_records};
 use crate::clients::api::Api;
 use crate::clients::fence::Fence;
 use crate::clients::kubeconfig;
@@ -38,6 +39,8 @@ use crate::write::Recorder;
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 /// How long their events may then take.
 const LAST_EVENTS: Duration = Duration::from_secs(2);
+/// How long the plugins wait for the host's records, without which some passes are repeated.
+const RECORDS_TIMEOUT: Duration = Duration::from_secs(2);
 const LEASE: &str = "capwasm";
 
 pub struct Options {
@@ -178,6 +181,9 @@ impl Host<'_> {
         };
         let work = async {
             let (loader, namespace) = (Arc::clone(&self.loader), &self.options.plugin_namespace);
+            let records = create_records(Arc::clone(&clusters.management), Arc::clone(namespace));
+            let mut records = AbortOnDropHandle::new(tokio::spawn(records));
+            _ = tokio::time::timeout(RECORDS_TIMEOUT, &mut records).await;
             Registry::run(shared, loader, namespace, || self.health.set_loaded()).await;
             _ = tokio::time::timeout(LAST_EVENTS, sending).await;
         };

@@ -16,7 +16,7 @@ use crate::controller::{Assignment, Shared};
 use crate::load::chunks;
 use crate::model::digest::Digest;
 use crate::model::grants::Grants;
-use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY, Setting};
+use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY, Setting, implied_grants};
 use crate::model::origin::OriginPattern;
 use crate::model::selection::Key;
 use crate::model::source::Source;
@@ -38,15 +38,16 @@ impl Candidate {
         settings: impl IntoIterator<Item = (String, String)>,
         http: Vec<OriginPattern>,
     ) -> Self {
+        let settings = Setting::texts(settings);
         Self {
             name,
             component: None,
             is_installed: false,
-            settings: Setting::texts(settings),
             grants: Grants {
                 http,
-                ..Grants::default()
+                ..implied_grants(&settings)
             },
+            settings,
         }
     }
 
@@ -87,7 +88,7 @@ impl Candidate {
             manifest.grants.add(
                 loader
                     .compiler
-                    .describe(&program, &settings)
+                    .describe(&program, &settings.json)
                     .await?
                     .wanted_grants(),
             );

@@ -1,5 +1,6 @@
 //! From a manifest and its ConfigMaps to a revision that is ready to run.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
@@ -18,6 +19,8 @@ use crate::model::bytes::decode;
 use crate::model::limits::Size;
 use crate::model::manifest::{Manifest, SecretRef, Setting};
 use crate::model::redact::Redactor;
+use crate::model::settings::Settings;
+use crate::model::sharing::AllowedNamespaces;
 
 /// A revision, and the chunks from which a copy of it can be kept.
 #[derive(Clone)]
@@ -64,7 +67,7 @@ pub struct Attempt {
 #[derive(PartialEq)]
 struct Inputs {
     manifest: Manifest,
-    settings: String,
+    settings: Settings,
     chunk_versions: Vec<u64>,
 }
 
@@ -152,7 +155,7 @@ impl Loader {
         let program = program?;
         let description = self
             .compiler
-            .describe(&program, &environment.settings)
+            .describe(&program, &environment.settings.json)
             .await?;
 
         let missing = manifest.grants.missing(&description.required_grants());
@@ -213,8 +216,9 @@ fn waiting_for(names: &[&String]) -> Refusal {
 pub(super) async fn resolve_settings(
     shelf: &mut Shelf<'_>,
     manifest: &Manifest,
-) -> Result<(String, Redactor), Refusal> {
+) -> Result<(Settings, Redactor), Refusal> {
     let (mut settings, mut redactor) = (Map::new(), Redactor::default());
+    let mut confined = BTreeMap::new();
     for (setting, value) in &manifest.settings {
         let value = match value {
             Setting::Value(value) => value.clone(),
@@ -228,6 +232,7 @@ pub(super) async fn resolve_settings(
                 let secret = shelf.get(&Resource::secrets(), name).await?;
                 let secret =
                     secret.ok_or_else(|| unusable("does not exist in the plugin namespace"))?;
+                confined.extend(AllowedNamespaces::of(&secret).map(|it| (setting.clone(), it)));
                 let bytes = decode(&secret["data"][key])
                     .ok_or_else(|| unusable(&format!("has no key {key}")))?;
                 let text = str::from_utf8(&bytes)
@@ -240,5 +245,6 @@ pub(super) async fn resolve_settings(
         };
         settings.insert(setting.clone(), value);
     }
-    Ok((Value::from(settings).to_string(), redactor))
+    let json = Value::from(settings).to_string();
+    Ok((Settings { json, confined }, redactor))
 }

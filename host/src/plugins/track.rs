@@ -64,11 +64,16 @@ impl Track {
         self.site_grants = site_grants.or(self.site_grants.take());
         let own_grants = Manifest::read(text, None)
             .map_or_else(|_| Manifest::grants_in(text), |own| Some(own.grants));
-        if let (Some(mut grants), Some(site_grants)) = (own_grants, self.site_grants.clone()) {
+        let manifest = site.and_then(|site| {
+            Manifest::read(text, site).map_err(|error| Reason::InvalidManifest.because(error))
+        });
+        if let Ok(manifest) = &manifest {
+            self.limit_to(manifest.grants.clone());
+        } else if let Some((mut grants, site_grants)) = own_grants.zip(self.site_grants.clone()) {
             grants.add(site_grants);
             self.limit_to(grants);
         }
-        Manifest::read(text, site?).map_err(|error| Reason::InvalidManifest.because(error))
+        manifest
     }
 
     /// The running revision, with what the Secrets of its settings hold now if that loads.

@@ -10,9 +10,8 @@ use crate::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::conditions::{self, Stamp};
 use crate::contract::credentials::CREDENTIALS;
-use crate::contract::mark::Mark;
 use crate::contract::metadata::{annotation, finalizers, has_finalizer};
-use crate::contract::ownership::{BACKEND, Claim, HOLDER, MARK};
+use crate::contract::ownership::{BACKEND, Claim, HOLDER, MARK, SEAL, Title};
 use crate::contract::schema::Shape;
 use crate::model::clock::timestamp;
 use crate::model::description::{ControllerSpec, Role};
@@ -80,9 +79,10 @@ impl Subject {
     }
 
     /// Stores what has to be there before the first effect: the declared finalizer, and for
-    /// an infrastructure role `mark`, also as the holder of the provider ID. A conflict is not
+    /// an infrastructure role the mark, also as the holder of the provider ID. A conflict is not
     /// retried, since the newer subject may be paused or terminating and has to be judged again.
-    pub async fn admit(&mut self, tracker: &mut Tracker, mark: &Mark) -> CallResult<()> {
+    pub async fn admit(&mut self, tracker: &mut Tracker, title: &Title) -> CallResult<()> {
+        let Title { mark, seal } = title;
         let (subject, spec, claim) = (self.staged.base(), &self.binding.spec, self.claim());
         let mut patch = json!({});
         if let Some(finalizer) = spec.finalizer.as_deref()
@@ -100,6 +100,9 @@ impl Subject {
             && annotation(subject, HOLDER) != Some(&record)
         {
             patch["metadata"]["annotations"][HOLDER] = record.into();
+        }
+        if seal.is_some() && annotation(subject, SEAL) != seal.as_deref() {
+            patch["metadata"]["annotations"][SEAL] = seal.as_deref().into();
         }
         if patch != json!({}) {
             self.send(tracker, Part::Main, patch).await?;

@@ -296,6 +296,9 @@ fn lower(query: &Query) -> kube::Query {
     if query.live {
         lowered.set_live();
     }
+    if query.only_shared {
+        lowered.only_shared();
+    }
     for (key, test, values) in &query.label_filters {
         lowered.where_label(key, operator(*test), values);
     }

@@ -126,7 +126,8 @@ async fn a_secret_stays_behind_in_a_move_while_other_namespaces_need_it() {
         rule("", &["secrets"], &["get"]),
         json!({"namespaces": ["*"]}),
     );
-    w.configure(json!({"grants": {"management": [rule]}})).await;
+    let grants = json!({"management": [rule], "crossNamespace": true});
+    w.configure(json!({"grants": grants})).await;
     add_user(&w, "a", "keys").await;
     let other = w.add_namespace(&format!("{}-other", w.namespace())).await;
     w.add_cluster_in(&other, MAIN).await;

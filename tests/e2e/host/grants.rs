@@ -130,12 +130,17 @@ async fn namespaces_and_names_narrow_a_grant_and_its_lists() {
 }
 
 #[tokio::test]
-async fn secrets_of_other_namespaces_need_a_grant_that_says_so() {
+async fn shared_secrets_of_other_namespaces_need_a_grant_that_says_so() {
     let w = World::start(widget_probe()).await;
     w.add_secret("here", "1").await;
+    let annotations = json!({"capwasm.cluster.x-k8s.io/allowed-namespaces": "*"});
+    let shared = merged(
+        secret("2"),
+        json!({"metadata": {"annotations": annotations}}),
+    );
     w.add_namespace("far")
         .await
-        .create(SECRET, "there", secret("2"))
+        .create(SECRET, "there", shared)
         .await;
     for (namespaces, here, there, listed) in [
         (Value::Null, "ok", REFUSED, vec!["here"]),

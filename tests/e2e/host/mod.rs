@@ -21,6 +21,7 @@ pub mod relatives;
 mod restore;
 mod schemas;
 mod scope;
+mod sharing;
 mod swap;
 mod watches;
 pub mod web;

@@ -58,7 +58,7 @@ async fn a_mark_is_stored_before_the_first_effect_and_is_the_proof_of_ownership(
     let event = w.wait_event(PROBE_MACHINE, "m", "NotOwner").await;
     assert_mentions(
         event.text("/message"),
-        &["the VM belongs to elsewhere/m", "left as it is"],
+        &["the VM belongs to another namespace", "left as it is"],
     );
 }
 
@@ -112,7 +112,10 @@ async fn no_sort_of_copy_touches_a_machine_and_each_can_be_deleted() {
     let names = ["edited", "whole", "spec", "adopting", "staging"];
     for name in names {
         let copy = other.wait_reason(PROBE_MACHINE, name, "NotOwner").await;
-        let whose = format!("{ID} belongs to ProbeMachine {}/m", w.namespace());
+        // Only the copy that came with the owner's mark may name it.
+        let owner = format!("{}/m", w.namespace());
+        assert_eq!(copy.json.to_string().contains(&owner), name == "whole");
+        let whose = format!("{ID} belongs to");
         assert_mentions(copy.message("Ready"), &[&whose, "capwasm-handovers"]);
         assert!(!copy.is("/status/ready"), "{copy:?}");
     }
@@ -128,6 +131,36 @@ async fn no_sort_of_copy_touches_a_machine_and_each_can_be_deleted() {
     for path in ["/run/copy", "/destroy/copy"] {
         assert!(w.web.visits(path).is_empty(), "{path}");
     }
+}
+
+#[tokio::test]
+async fn an_older_object_cannot_take_a_provider_id_by_claiming_to_hold_it() {
+    let (w, other, _) = start().await;
+    // Of two objects that were made in the same second, this one's key comes first.
+    let (older, holder) = (&*w, &other);
+    let id = json!({"steps": [{"providerId": "probe://contested"}, "provisioned"]});
+    w.add_probe_machine(older, "a", json!({})).await;
+    let forger = older.wait_reason(PROBE_MACHINE, "a", "NotProvisioned");
+    let record = format!(
+        "{} probe://contested",
+        forger.await.annotation(MARK).unwrap()
+    );
+    w.add_probe_machine(holder, "b", json!({"spec": id})).await;
+    holder
+        .wait(PROBE_MACHINE, "b", |it| it.holds("Ready"))
+        .await;
+
+    let annotations = json!({"capwasm.cluster.x-k8s.io/provider-id-holder": record});
+    let forged = json!({
+        "metadata": {"annotations": annotations},
+        "spec": {"providerID": "probe://contested"},
+    });
+    older
+        .patch_status(PROBE_MACHINE, "a", json!({"ready": true}))
+        .await;
+    older.patch(PROBE_MACHINE, "a", forged).await;
+    older.wait_reason(PROBE_MACHINE, "a", "NotOwner").await;
+    assert!(holder.get(PROBE_MACHINE, "b").await.holds("Ready"));
 }
 
 #[tokio::test]

@@ -69,17 +69,21 @@ fn attempts(kind: Kind, namespace: &str, name: &str) -> Vec<(Value, &'static str
 #[tokio::test]
 async fn protected_objects_stay_out_of_reach_of_any_grant() {
     let w = almighty().await;
+    w.add_cluster(MAIN).await;
     for name in RESERVED {
         w.add_secret(name, "precious").await;
     }
+    let of_next = json!({"metadata": {"labels": {"cluster.x-k8s.io/cluster-name": "next"}}});
+    w.create(SECRET, "next-ca", merged(secret("precious"), of_next))
+        .await;
     w.create(SECRET, "robot-token", token()).await;
-    w.add_secret("ordinary", "plain").await;
+    w.add_secret("ordinary-sa", "plain").await;
     w.system()
         .create(SECRET, "settings", secret("precious"))
         .await;
     w.create(ROLE, "role", json!({})).await;
 
-    let mut cases: Vec<_> = (RESERVED.into_iter().chain(["robot-token"]))
+    let mut cases: Vec<_> = (RESERVED.into_iter().chain(["next-ca", "robot-token"]))
         .flat_map(|name| attempts(SECRET, "", name))
         .collect();
     cases.extend(attempts(SECRET, PLUGIN_NAMESPACE, "settings"));
@@ -94,7 +98,7 @@ async fn protected_objects_stay_out_of_reach_of_any_grant() {
             call(
                 "create",
                 SECRET,
-                "next-kubeconfig",
+                "main-user-kubeconfig",
                 json!({"body": secret("forged")}),
             ),
             call("create", SECRET, "minted", json!({"body": token()})),
@@ -126,7 +130,7 @@ async fn protected_objects_stay_out_of_reach_of_any_grant() {
         let everywhere = json!({"namespace": "*", "live": live});
         let lists = [SECRET, CONFIG_MAP].map(|kind| call("list", kind, "", everywhere.clone()));
         let results = w.ask(json!(lists)).await;
-        assert_eq!(names(&results[0]), ["ordinary"]);
+        assert_eq!(names(&results[0]), ["ordinary-sa"]);
         assert!(
             !results[1].to_string().contains(PLUGIN_NAMESPACE),
             "{}",
@@ -135,7 +139,7 @@ async fn protected_objects_stay_out_of_reach_of_any_grant() {
     }
     let by_value = json!({"having": {"data.value": "cGxhaW4="}});
     w.expect(&[
-        (get(SECRET, "ordinary"), "ok"),
+        (get(SECRET, "ordinary-sa"), "ok"),
         (call("list", SECRET, "", by_value), "Invalid"),
     ])
     .await;

@@ -190,8 +190,8 @@ impl Pass<'_> {
             &self.shared.plugin_namespace,
         );
         let claim = subject.claim();
-        let mark = match Ownership::of(&claim, &subject.binding, tracker, cache, home).await {
-            Ok(Ownership::Owner(mark)) => mark,
+        let title = match Ownership::of(&claim, &subject.binding, tracker, cache, home).await {
+            Ok(Ownership::Owner(title)) => title,
             Ok(Ownership::Refused(refusal)) => {
                 return self.refuse(refusal, verdict, &mut subject, tracker).await;
             }
@@ -203,9 +203,9 @@ impl Pass<'_> {
             Verdict::Paused if subject.binding.spec.while_paused => Phase::Paused,
             held => return self.hold(held, &mut subject, tracker).await,
         };
-        let is_handed_over = phase == Phase::Delete && mark != claim.mark;
+        let is_handed_over = phase == Phase::Delete && title.mark != claim.mark;
         if (phase == Phase::Normal || is_handed_over)
-            && let Err(error) = subject.admit(tracker, &mark).await
+            && let Err(error) = subject.admit(tracker, &title).await
         {
             return self.save_failure(&error, None);
         }
@@ -223,6 +223,10 @@ impl Pass<'_> {
             std::mem::take(tracker),
         );
         (live.phase, live.lane) = (phase, lane);
+        if let Err(error) = live.withhold_settings().await {
+            *tracker = live.tracker;
+            return self.host_failure("ContextUnavailable", &error, None);
+        }
         let (mut live, result) = self.run_plugin(live).await;
         // What a rehearsal would have made of its own end is no news.
         let rehearsal = live.tracker.rehearsal.as_ref();
@@ -250,6 +254,13 @@ impl Pass<'_> {
         }
         live.forget_replaced_credentials();
         self.review_unwatched(&live.credentials.used);
+        if let Some((secret, _)) = &live.denials.secret {
+            // It may have been held for the subject while it was open.
+            self.shared.held_secrets.push(secret, Priority::Routine);
+        }
+        if let Outcome::Failure { cause, .. } = &mut outcome {
+            live.denials.explain(cause);
+        }
         if let Some(cause) = outcome.cause_mut() {
             *cause = Cause::new(
                 &live.redactor.clean(cause.reason.clone()),
@@ -266,6 +277,7 @@ impl Pass<'_> {
         let outage = match &outcome {
             Outcome::Failure { cause, .. } if has_returned && live.keeps_last_known_state() => {
                 live.notices.retain(|notice| !notice.event.warning);
+                live.warn_of_unshared_secret();
                 cluster.as_ref().map(|cluster| (cluster, cause))
             }
             _ => None,

@@ -79,6 +79,10 @@ impl wit::HostQuery for Guest {
         self.edit(&query, 0, |query| query.live = true)
     }
 
+    async fn only_shared(&mut self, query: Handle) -> Result<()> {
+        self.edit(&query, 0, |query| query.only_shared = true)
+    }
+
     async fn where_label(
         &mut self,
         query: Handle,

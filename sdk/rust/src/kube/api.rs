@@ -106,6 +106,13 @@ impl<T> Api<T> {
         self
     }
 
+    /// Gets and lists only what is open to the subject's namespace: its own objects, those that
+    /// their owners share with it, and those without a namespace unless they are confined to others.
+    pub fn only_shared(mut self) -> Self {
+        self.query.only_shared = true;
+        self
+    }
+
     /// Reads only these field paths, and an object's identity. Only a change in them
     /// wakes the subject. Further calls add to them.
     pub fn fields(mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -235,6 +242,7 @@ impl<T: DeserializeOwned> Api<T> {
     pub fn get(&self, name: &str) -> Result<Option<Object<T>>> {
         let query = Query {
             live: self.query.live,
+            only_shared: self.query.only_shared,
             fields: self.query.fields.clone(),
             ..self.about(&Metadata::named(name))
         };

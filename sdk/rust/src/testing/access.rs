@@ -65,6 +65,15 @@ impl Permissions {
         })
     }
 
+    /// Whether a rule names this namespace and, for what exists already, this object.
+    pub(super) fn spell_out(&self, verb: Verb, query: &Query, namespace: &str, name: &str) -> bool {
+        let has = |list: &Option<Vec<String>>, wanted| list.iter().flatten().any(|it| it == wanted);
+        self.rules(verb, query).any(|rule| {
+            has(&rule.namespaces, namespace)
+                && (verb == Verb::Create || has(&rule.resource_names, name))
+        })
+    }
+
     fn rules(&self, verb: Verb, query: &Query) -> impl Iterator<Item = &Rule> {
         let names = [resource(query, query.kind.resource()), resource(query, "*")];
         let rules = if query.workload {

@@ -9,6 +9,7 @@ use super::access::not_granted;
 use super::cluster::{key_of, text};
 use super::ownership::MARK;
 use super::session::Session;
+use super::sharing::{self, is_on_secrets};
 use super::{Event, Fault, select};
 use crate::capi::Bootstrap;
 use crate::host::{Change, Host, Phase, Query};
@@ -21,16 +22,24 @@ use crate::{Code, Error, Mark, Result};
 const READ_ONLY: &str = "a read-only controller cannot stage changes to its subject";
 
 impl Session {
-    fn authorise(&self, verb: Verb, query: &Query) -> Result<Query> {
+    fn authorise(&mut self, verb: Verb, query: &Query) -> Result<Query> {
         let query = self.resolve(query);
         self.world.grants.check(verb, &query, self.namespace())?;
+        if verb != Verb::List {
+            self.check_shared(verb, &query)?;
+        }
         Ok(query)
     }
 
     fn read(&mut self, verb: Verb, query: &Query) -> Result<Vec<Value>> {
         let query = self.authorise(verb, query)?;
         select::check_filters(&query)?;
-        self.subscribe(&query);
+        let is_filtered = query.only_shared || (verb == Verb::List && is_on_secrets(&query));
+        let mut watched = query.clone();
+        if is_filtered && !watched.fields.is_empty() {
+            watched.fields.extend(sharing::FIELDS.map(str::to_owned));
+        }
+        self.subscribe(&watched);
         let found: Vec<_> = self
             .world
             .cluster_for(&query)
@@ -45,6 +54,7 @@ impl Session {
             self.world
                 .grants
                 .cover(verb, &query, place, self.namespace())
+                && (!is_filtered || self.may_use(object))
         });
         let page = granted.take(query.limit.unwrap_or(u32::MAX) as usize);
         Ok(page

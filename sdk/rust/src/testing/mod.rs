@@ -3,7 +3,8 @@
 //! It runs one pass at a time against two clusters in memory, and refuses whatever the
 //! plugin has not declared a permission for. Like the real host it keeps the finalizer and
 //! writes what was staged. It does not wait at gates, write `Ready`, check schemas,
-//! hold Secrets or look for copies, and it stores a mark only when asked for it.
+//! hold Secrets or look for copies, and it stores a mark only when asked for it. Of a
+//! selector that shares something with other namespaces, it knows only `key=value`.
 //!
 //! Objects are named by their kind and a *key*: `namespace/name`, or the name alone.
 
@@ -17,8 +18,9 @@ mod ownership;
 mod report;
 mod select;
 mod session;
+mod sharing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -52,6 +54,8 @@ struct World {
     /// Values, and when they expire.
     memo: BTreeMap<String, (Vec<u8>, Duration)>,
     now: Duration,
+    /// The Secrets of other namespaces that each namespace has used.
+    loans: BTreeSet<String>,
     random_state: u64,
     lane: u32,
 }

@@ -39,8 +39,11 @@ impl Session {
         let message = match mark.filter(|mark| !mark.is_empty()) {
             Some(mark) if mark == ours.text || mark == ours.name => return Ok(()),
             Some(mark) => match mark.rsplit_once('/') {
-                Some((owner, _)) => format!("{what} belongs to {owner}, by its mark {mark}"),
-                None => format!("{what} has the mark {mark}, which is another object's"),
+                Some((owner, _)) if owner.split('/').next() == Some(self.namespace()) => {
+                    format!("{what} belongs to {owner}, by its mark {mark}")
+                }
+                Some(_) => format!("{what} belongs to another namespace, by its mark"),
+                None => format!("{what} has another object's mark"),
             },
             None if id.is_some_and(|id| !id.is_empty()) && id == our_id => return Ok(()),
             None => format!("{what} has no mark, so somebody else has made it"),

@@ -39,7 +39,10 @@ fn only_the_mark_or_a_known_provider_id_is_proof() {
         pass::check_owner("the VM", Some("other/web/01"), None)
     });
     assert_eq!(report.reason(), Some("NotOwner"));
-    assert!(report.message().starts_with("the VM belongs to other/web"));
+    assert_eq!(
+        report.message(),
+        "the VM belongs to another namespace, by its mark"
+    );
 }
 
 #[test]

@@ -18,6 +18,7 @@ pub struct Target {
     namespace: String,
     workload: bool,
     live: bool,
+    shared: bool,
     fields: Vec<String>,
     labels: BTreeMap<String, String>,
     /// Values by field path.
@@ -103,6 +104,9 @@ impl Target {
         }
         if self.workload {
             api = api.workload();
+        }
+        if self.shared {
+            api = api.only_shared();
         }
         if self.live {
             api = api.live();

@@ -1,0 +1,120 @@
+//! Makes, reads and writes the host's [records](crate::contract::records).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::live::Live;
+use crate::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
+use crate::clients::resource::Resource;
+use crate::contract::records::{CONFIG_MAP, Loan, Records, created};
+use crate::model::error::CallResult;
+use crate::model::path::Projection;
+use crate::model::selection::Key;
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Returns once the ConfigMap exists.
+pub async fn create_records(cache: Arc<Cache>, plugin_namespace: Arc<str>) {
+    let (resource, key) = (
+        Resource::config_maps(),
+        Key::new(&plugin_namespace, CONFIG_MAP),
+    );
+    let attempt = async || {
+        if cache.fetch(&resource, &key).await?.is_none() {
+            let object =
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CONFIG_MAP}});
+            let write = Write {
+                resource: resource.clone().into(),
+                key: key.clone(),
+                operation: Operation::Create(object),
+            };
+            Tracker::default().write(&cache, write).await?;
+        }
+        CallResult::Ok(())
+    };
+    while let Err(error) = attempt().await {
+        tracing::warn!(%error, "the ConfigMap {key} cannot be made yet");
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+}
+
+/// The ConfigMap's UID, which no tenant knows. This subscribes to nothing else of it.
+pub async fn records_uid(
+    tracker: &mut Tracker,
+    cache: &Arc<Cache>,
+    plugin_namespace: &str,
+) -> CallResult<Option<Box<str>>> {
+    let (resource, key) = (
+        Resource::config_maps(),
+        Key::new(plugin_namespace, CONFIG_MAP),
+    );
+    let uid = Projection::metadata(&["uid"]);
+    let found = tracker.get(cache, &resource, &key, uid, Freshness::Cached);
+    Ok(found.await?.map(|object| object.uid.clone()))
+}
+
+impl Live {
+    /// Whether the subject rests on `secret`, which is another namespace's. It does from the
+    /// moment that it asks for one that is open to it.
+    pub(super) async fn record_loan(&mut self, secret: &Object, is_open: bool) -> CallResult<bool> {
+        let cache = Arc::clone(&self.clusters.management);
+        let (resource, key) = (
+            Resource::config_maps(),
+            Key::new(&self.environment.authority.plugin_namespace, CONFIG_MAP),
+        );
+        let namespace = Arc::clone(&self.subject.stored().key.namespace);
+        let loan = Loan {
+            namespace: &namespace,
+            secret: &secret.key,
+            secret_uid: &secret.uid,
+        };
+        let made = created(self.subject.staged.base()).unwrap_or_else(Timestamp::now);
+        // To subscribe would wake every borrower for each new entry.
+        let (mut aside, whole) = (Tracker::default(), Projection::default());
+        let found = aside.get(&cache, &resource, &key, whole, Freshness::Cached);
+        let Some(records) = found.await?.map(|found| Records(found.value())) else {
+            return Ok(is_open);
+        };
+        let (covered, now) = (records.covered_until(&loan), Timestamp::now());
+        if covered >= Some(made) {
+            return Ok(true);
+        }
+        let until = is_open.then_some(made.max(now));
+        let Some(until) = until.or(records.grace_for(made, now)) else {
+            return Ok(false);
+        };
+        let mut patch = json!({"data": {loan.key(): loan.value(until)}});
+        if covered.is_none() {
+            for key in records.outdated(|loan| is_live(&cache, loan)) {
+                patch["data"][key] = json!(null);
+            }
+        }
+        let write = Write {
+            resource: resource.into(),
+            key,
+            operation: Operation::Patch {
+                patch,
+                subresource: None,
+                version: None,
+            },
+        };
+        // Nothing needs the entry yet, and a later pass tries again.
+        if self.tracker.rehearsal.is_none()
+            && let Err(error) = self.tracker.write(&cache, write).await
+        {
+            tracing::warn!(%error, secret = %secret.key, "the use of the Secret was not recorded");
+        }
+        Ok(true)
+    }
+}
+
+/// The caller has just read a Namespace and a Secret, so the cache is watching both kinds.
+fn is_live(cache: &Cache, loan: &Loan<'_>) -> bool {
+    let namespace = cache.peek(&Resource::namespaces(), &Key::new("", loan.namespace));
+    let secret = cache.peek(&Resource::secrets(), loan.secret);
+    namespace.is_some()
+        && (cache.is_confined() || secret.is_some_and(|it| *it.uid == *loan.secret_uid))
+}

@@ -1,0 +1,33 @@
+//! A revision's settings, and which namespaces get those that come from Secrets.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::sharing::AllowedNamespaces;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// A JSON object.
+    pub json: String,
+    /// By key, for those whose Secret is confined to some namespaces.
+    pub confined: BTreeMap<String, AllowedNamespaces>,
+}
+
+impl Settings {
+    /// The keys that passes in this Namespace do not get.
+    pub fn withheld_from(&self, namespace: &Value) -> Vec<String> {
+        let confined = self.confined.iter();
+        let withheld = confined.filter(|(_, allowed)| !allowed.include(namespace));
+        withheld.map(|(key, _)| key.clone()).collect()
+    }
+
+    pub fn json_without(&self, keys: &[String]) -> String {
+        if keys.is_empty() {
+            return self.json.clone();
+        }
+        let mut settings: Map<_, _> = serde_json::from_str(&self.json).unwrap_or_default();
+        settings.retain(|key, _| !keys.contains(key));
+        Value::from(settings).to_string()
+    }
+}

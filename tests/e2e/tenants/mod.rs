@@ -1,0 +1,5 @@
+//! Two teams share one host at its defaults, and each acts with its own rights.
+
+mod names;
+mod secrets;
+mod world;
