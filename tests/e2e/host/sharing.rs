@@ -32,7 +32,7 @@ async fn no_call_tells_an_unshared_secret_from_one_that_does_not_exist() {
     owner.create(SECRET, "private", secret("hush")).await;
     let elsewhere = merged(secret("hush"), annotated(NAMES, "others"));
     owner.create(SECRET, "elsewhere", elsewhere).await;
-    let shared = merged(secret("open"), annotated(NAMES, "others, default"));
+    let shared = merged(secret("open"), annotated(NAMES, "others, tenant"));
     owner.create(SECRET, "shared", shared).await;
     let cluster = json!({"spec": {"paused": false}});
     let clusters = w.bed.flavour.shape.cluster();
