@@ -11,6 +11,7 @@ use crate::model::grants::{
 };
 use crate::model::origin::Origin;
 use crate::model::protected;
+use crate::model::reader::ReaderScope;
 
 /// The grants that a plugin's ConfigMaps hold now. They bind every revision of it,
 /// so that taking a grant away works at once, even if the new revision never loads.
@@ -32,6 +33,7 @@ pub struct Authority {
     pub grants: Grants,
     pub ceiling: Arc<Ceiling>,
     pub plugin_namespace: Arc<str>,
+    pub plugin_name: Arc<str>,
 }
 
 impl Authority {
@@ -72,6 +74,11 @@ impl Authority {
     pub fn check_bootstrap_data(&self) -> CallResult<()> {
         self.require(|grants| grants.bootstrap_data)
             .ok_or_else(|| not_granted("reading bootstrap data", BOOTSTRAP_DATA_LINE))
+    }
+
+    pub fn check_reader(&self, scope: ReaderScope, user: &str) -> CallResult<()> {
+        self.require(|grants| scope.allows(grants, user))
+            .ok_or_else(|| not_granted(&format!("the reader {user}"), &scope.line(user)))
     }
 
     pub fn check_origin(&self, origin: &Origin) -> CallResult<()> {

@@ -175,6 +175,7 @@ impl Live {
                 self.answers.is_reported_unavailable = true;
                 Ok(Reply::Nothing)
             }
+            Call::SetReader(reader) => self.set_reader(reader).await.map(nothing),
             Call::Save => {
                 self.vet_provider_id().await?;
                 self.subject.save(&mut self.tracker).await.map(nothing)

@@ -21,6 +21,7 @@ mod objects;
 mod outage;
 mod plane;
 pub mod progress;
+mod readers;
 mod run;
 mod setup;
 mod stage;

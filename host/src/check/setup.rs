@@ -13,6 +13,7 @@ use super::inventory::inventory;
 use super::manifests::Manifests;
 use super::objects::Objects;
 use super::plane::ControlPlane;
+use super::readers;
 use super::state::State;
 use super::twin::Twins;
 use crate::clients::resource::Resource;
@@ -85,6 +86,7 @@ impl Check {
         objects.kinds = install_crds(&objects, &manifests).await?;
         objects.overlook_present().await?;
         let assignments = candidate.load(&shared, loader).await?;
+        readers::install_plugin_role(&objects, &assignments).await?;
         let served = assignments
             .iter()
             .map(|it| Arc::clone(&it.binding.resource));
@@ -122,6 +124,7 @@ impl Check {
         for mut left in self.objects.all().await? {
             self.objects.destroy(&mut left).await?;
         }
+        readers::remove_all(&self.objects).await?;
         let baseline = self.backend().await?;
         *self.baseline.lock() = Some(baseline);
         Ok(())

@@ -73,6 +73,18 @@ fn grants(grants: &Grants) -> Vec<String> {
     rules(Side::Management, "")
         .chain(rules(Side::Workload, " in the workload cluster"))
         .chain(grants.bootstrap_data.then(|| "bootstrap data".into()))
+        .chain(
+            grants
+                .readers
+                .iter()
+                .map(|user| format!("the reader {user}")),
+        )
+        .chain(
+            grants
+                .cluster_readers
+                .iter()
+                .map(|user| format!("the reader {user} of cluster-scoped subjects")),
+        )
         .chain(grants.http.iter().map(|origin| format!("HTTP to {origin}")))
         .chain(
             grants

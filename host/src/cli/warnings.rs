@@ -4,7 +4,7 @@ use crate::model::call::Side;
 use crate::model::grants::{Action, Grants, Verb};
 
 /// Groups, resources, and what writing them can gain.
-const POWERFUL: [(&str, &[&str], &str); 7] = [
+const POWERFUL: [(&str, &[&str], &str); 8] = [
     ("", &["secrets"], "can mint bootstrap tokens"),
     (
         "certificates.k8s.io",
@@ -29,6 +29,14 @@ const POWERFUL: [(&str, &[&str], &str); 7] = [
             "validatingwebhookconfigurations",
         ],
         "can intercept every write, credentials included",
+    ),
+    (
+        "admissionregistration.k8s.io",
+        &[
+            "validatingadmissionpolicies",
+            "validatingadmissionpolicybindings",
+        ],
+        "can have the writes of others refused",
     ),
     (
         "apiregistration.k8s.io",
@@ -66,6 +74,12 @@ pub fn warnings(grants: &Grants) -> Vec<String> {
     }
     if grants.bootstrap_data {
         warnings.push("the bootstrap data of a control plane holds its cluster's CA keys".into());
+    }
+    if !grants.readers.is_empty() {
+        let users = grants.readers.join(" and ");
+        warnings.push(format!(
+            "it can let {users} read the Secrets that it may read"
+        ));
     }
     warnings
 }

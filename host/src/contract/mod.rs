@@ -9,6 +9,7 @@ pub mod handovers;
 pub mod mark;
 pub mod metadata;
 pub mod ownership;
+pub mod reader;
 pub mod records;
 pub mod results;
 pub mod schema;

@@ -6,9 +6,7 @@ use super::chunks::{self, Chunk};
 use super::rbac;
 use crate::model::label_selector::LabelSelector;
 use crate::model::manifest::{MANIFEST_KEY, Manifest, SELECTOR_KEY};
-use crate::model::names::{
-    CANARY_LABEL, CHUNK_LABEL, DEFAULT_PLUGIN_NAMESPACE, PLUGIN_LABEL, canary_name,
-};
+use crate::model::names::{CANARY_LABEL, CHUNK_LABEL, PLUGIN_LABEL, canary_name, plugin_role_name};
 use crate::model::rollout::Rival;
 use crate::model::yaml;
 
@@ -36,10 +34,10 @@ pub fn objects(bundle: &Bundle<'_>) -> Vec<Value> {
         Some(_) => (&*canary_name(plugin), CANARY_LABEL),
         None => (plugin, PLUGIN_LABEL),
     };
-    let role = match namespace {
-        DEFAULT_PLUGIN_NAMESPACE => format!("capwasm-plugin-{name}"),
-        _ => format!("capwasm-plugin-{name}.{namespace}"),
-    };
+    let role_name = plugin_role_name(name, namespace);
+    let mut role = rbac::cluster_role(&role_name, &manifest.grants, bundle.rivals);
+    // The host finds it by this label, to have it own the roles of the plugin's readers.
+    role["metadata"]["labels"][head_label] = plugin.into();
     let config_map = |index: usize, label: &str| {
         let map_name = chunks::config_map_name(name, index);
         let mut config_map = match chunks.get(index) {
@@ -59,7 +57,7 @@ pub fn objects(bundle: &Bundle<'_>) -> Vec<Value> {
         own["data"][SELECTOR_KEY] = selector.to_string().into();
     }
     let others = (1..chunks.len()).rev();
-    [rbac::cluster_role(&role, &manifest.grants, bundle.rivals)]
+    [role]
         .into_iter()
         .chain(others.map(|index| config_map(index, CHUNK_LABEL)))
         .chain([own])

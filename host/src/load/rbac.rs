@@ -8,6 +8,7 @@ use crate::model::call::Side;
 use crate::model::grants::{Action, Grants, Verb, split_subresource};
 use crate::model::names::AGGREGATION_LABEL;
 use crate::model::protected::RBAC_GROUP;
+use crate::model::reader::ReaderScope;
 use crate::model::rollout::Rival;
 
 /// What the host needs to follow a rival's Lease, by its name.
@@ -24,6 +25,26 @@ pub fn needs(action: Action<'_>) -> Vec<(&'static str, &str)> {
         verb => (verb.as_str(), action.resource),
     };
     vec![("get", resource), ("list", resource), own]
+}
+
+/// The verbs on RBAC objects that the host uses for the readers of `grants`, each with its resource.
+/// Without `escalate` and `bind`, the API server lets it pass on only rights that it has.
+pub fn needs_for_readers(grants: &Grants) -> Vec<(&'static str, &'static str)> {
+    let mut needs = Vec::new();
+    for (scope, roles, bindings) in [
+        (ReaderScope::Namespace, "roles", "rolebindings"),
+        (ReaderScope::Cluster, "clusterroles", "clusterrolebindings"),
+    ] {
+        if scope.users(grants).is_empty() {
+            continue;
+        }
+        for resource in [roles, bindings, "clusterroles"] {
+            needs.extend(WATCHING.map(|verb| (verb, resource)));
+        }
+        needs.extend(["create", "patch", "delete"].map(|verb| (verb, roles)));
+        needs.extend(["create", "delete"].map(|verb| (verb, bindings)));
+    }
+    needs
 }
 
 /// A ClusterRole that aggregates into the host's. Except for signers, it does not repeat
@@ -46,6 +67,12 @@ pub fn cluster_role(name: &str, grants: &Grants, rivals: &[Rival]) -> Value {
                     .insert(verb);
             }
         }
+    }
+    for (verb, resource) in needs_for_readers(grants) {
+        verbs_by_resource
+            .entry((RBAC_GROUP, resource, None))
+            .or_default()
+            .insert(verb);
     }
     let leases = Vec::from_iter(rivals.iter().map(|rival| rival.name.clone()));
     if !leases.is_empty() {
@@ -94,6 +121,25 @@ mod tests {
                 rule("x", json!(["get", "list"])),
                 rule("x/status", json!(["patch"]))
             ])
+        );
+    }
+
+    #[test]
+    fn the_host_may_write_roles_only_for_readers_and_only_in_their_scope() {
+        let creatable = |text: &str| {
+            let role = cluster_role("a", &yaml::read(text).unwrap(), &[]);
+            let rules = role["rules"].as_array().unwrap().iter();
+            let creating =
+                rules.filter(|rule| rule["verbs"].as_array().unwrap().contains(&json!("create")));
+            creating
+                .map(|rule| rule["resources"][0].clone())
+                .collect::<Value>()
+        };
+        assert_eq!(creatable("bootstrapData: true"), json!([]));
+        assert_eq!(creatable("readers: [a]"), json!(["rolebindings", "roles"]));
+        assert_eq!(
+            creatable("clusterReaders: [a]"),
+            json!(["clusterrolebindings", "clusterroles"])
         );
     }
 

@@ -54,6 +54,7 @@ pub enum Call {
     /// Answers `Flag`.
     CheckBackend(String),
     ReportBackendUnavailable,
+    SetReader(Option<Reader>),
     Stage(String),
     Save,
     SetCondition(Condition),
@@ -125,7 +126,11 @@ impl Call {
     pub fn reaches_out(&self) -> bool {
         matches!(
             self,
-            Self::Create(..) | Self::Patch(..) | Self::Delete(_) | Self::Http(_)
+            Self::Create(..)
+                | Self::Patch(..)
+                | Self::Delete(_)
+                | Self::Http(_)
+                | Self::SetReader(_)
         )
     }
 
@@ -228,6 +233,15 @@ pub struct Condition {
     pub reason: String,
     pub message: String,
     pub severity: Option<String>,
+}
+
+/// A user who may read the subject, or some Secrets beside it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reader {
+    pub user: String,
+    pub subject: bool,
+    pub secrets: Vec<String>,
 }
 
 /// What the Cluster API contract asks a provider to report.

@@ -10,6 +10,7 @@ use super::call::Side;
 use super::error::{CallError, Code};
 use super::names::qualified;
 use super::origin::{Origin, OriginPattern, is_local};
+use super::reader::ReaderScope;
 use super::yaml::{null_as_default, on_one_line};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +33,12 @@ pub struct Grants {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(deserialize_with = "null_as_default")]
     pub insecure_tls: Vec<OriginPattern>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "null_as_default")]
+    pub readers: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "null_as_default")]
+    pub cluster_readers: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +130,8 @@ impl Grants {
         add_new(&mut self.workload, other.workload);
         add_new(&mut self.http, other.http);
         add_new(&mut self.insecure_tls, other.insecure_tls);
+        add_new(&mut self.readers, other.readers);
+        add_new(&mut self.cluster_readers, other.cluster_readers);
         self.bootstrap_data |= other.bootstrap_data;
         self.cross_namespace |= other.cross_namespace;
     }
@@ -221,6 +230,11 @@ impl Grants {
         let mut lines: Vec<_> = lacking.map(|action| action.line(None)).collect();
         if wanted.bootstrap_data && !self.bootstrap_data {
             lines.push(BOOTSTRAP_DATA_LINE.into());
+        }
+        for scope in ReaderScope::EACH {
+            if scope.users(self).is_empty() {
+                lines.extend(scope.users(wanted).iter().map(|user| scope.line(user)));
+            }
         }
         lines
     }

@@ -23,6 +23,7 @@ pub mod outcome;
 pub mod patch;
 pub mod path;
 pub mod protected;
+pub mod reader;
 pub mod recording;
 pub mod redact;
 pub mod reference;

@@ -21,6 +21,14 @@ pub fn site_name(plugin: &str) -> String {
     format!("{plugin}-site")
 }
 
+/// The ClusterRole that `capwasm pack` prints for a plugin.
+pub fn plugin_role_name(plugin: &str, namespace: &str) -> String {
+    match namespace {
+        DEFAULT_PLUGIN_NAMESPACE => format!("capwasm-plugin-{plugin}"),
+        _ => format!("capwasm-plugin-{plugin}.{namespace}"),
+    }
+}
+
 /// Refuses also the names that the ConfigMaps of another plugin can have.
 pub fn check_plugin_name(name: &str) -> Result<(), &'static str> {
     let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());

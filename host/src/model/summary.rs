@@ -31,6 +31,8 @@ impl Call {
             Self::SetBackend(id) => format!("record the backend {id}"),
             Self::CheckBackend(id) => format!("check the backend {id}"),
             Self::ReportBackendUnavailable => "report that the backend is unavailable".into(),
+            Self::SetReader(Some(reader)) => format!("set the reader {}", reader.user),
+            Self::SetReader(None) => "remove the reader".into(),
             Self::Stage(_) => "change the subject".into(),
             Self::Save => "save the subject".into(),
             Self::SetCondition(it) => format!("set the condition {} to {}", it.type_, it.status),

@@ -14,6 +14,7 @@ use crate::model::call::Side;
 use crate::model::error::CallResult;
 use crate::model::grants::split_subresource;
 use crate::model::names::qualified;
+use crate::model::protected::RBAC_GROUP;
 
 /// One thing that the host asks the API server whether it may do.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +56,15 @@ pub async fn check_rbac(shelf: &Shelf<'_>, revision: &Revision) -> Result<(), Re
                 name: first(&granted.resource_names).filter(|_| is_write),
             });
         }
+    }
+    for (verb, resource) in rbac::needs_for_readers(&required) {
+        needs.insert(Need {
+            group: RBAC_GROUP,
+            resource: resource.into(),
+            verb,
+            namespace: home.filter(|_| !resource.starts_with("cluster")),
+            name: None,
+        });
     }
     for rival in revision.rivals() {
         needs.extend(rbac::WATCHING.map(|verb| Need {

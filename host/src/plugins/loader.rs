@@ -116,6 +116,7 @@ impl Loader {
             grants: inputs.manifest.grants.clone(),
             ceiling: Arc::clone(ceiling),
             plugin_namespace: Arc::clone(&shelf.plugin.namespace),
+            plugin_name: Arc::clone(&shelf.plugin.name),
         };
         let limits = inputs.manifest.limits.resolve();
         let (settings, fence) = (inputs.settings.clone(), self.http_fence.clone());

@@ -172,6 +172,9 @@ fn request_size(call: &Call) -> usize {
     match call {
         Call::Stage(json) | Call::Create(_, json) | Call::Patch(_, json) => json.len(),
         Call::Http(request) => request.body.len(),
+        Call::SetReader(Some(reader)) => {
+            reader.user.len() + reader.secrets.iter().map(String::len).sum::<usize>()
+        }
         _ => 0,
     }
 }

@@ -9,7 +9,7 @@ use crate::capi::{Address, Bootstrap, FailureDomain};
 use crate::http::{Request, Response};
 use crate::kube::{Condition, Kind, Operator};
 use crate::runtime::{EventType, Level};
-use crate::{Mark, Result};
+use crate::{Mark, Reader, Result};
 
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use crate::testing::with_host as with;
@@ -33,6 +33,7 @@ pub(crate) trait Host {
     ) -> Result<()>;
     fn check_backend(&mut self, id: &str) -> Result<bool>;
     fn report_backend_unavailable(&mut self);
+    fn set_reader(&mut self, reader: Option<Reader>) -> Result<()>;
     fn stage(&mut self, change: Change) -> Result<()>;
     fn save(&mut self) -> Result<()>;
     fn remove_condition(&mut self, type_: &str);

@@ -30,6 +30,7 @@ pub mod plugin;
 pub mod prelude;
 mod progress;
 mod provider;
+mod reader;
 pub mod runtime;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
@@ -48,6 +49,7 @@ pub use provider::{
     Cluster, ClusterProvider, DeletingCluster, DeletingMachine, Infrastructure, Instance, Machine,
     MachineProvider,
 };
+pub use reader::Reader;
 
 /// Exports a plugin, given a `fn(Settings) -> Result<Plugin>`.
 ///

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::capi::{Address, FailureDomain};
 use crate::host::{self, Change};
 use crate::kube::Condition;
-use crate::{Code, Mark, Result};
+use crate::{Code, Mark, Reader, Result};
 
 /// The plugin's settings, with Secret references resolved.
 ///
@@ -69,6 +69,13 @@ pub fn check_backend(id: &str) -> Result<bool> {
 /// cluster. The host sees for itself when requests get no answer or are all refused.
 pub fn report_backend_unavailable() {
     host::with(|host| host.report_backend_unavailable());
+}
+
+/// Gives the subject its one reader, in place of any earlier one, or with `None` takes the right
+/// back. The right also ends with the subject, and when the plugin is uninstalled. The user must
+/// be among the plugin's [`readers`](crate::plugin::Permissions::readers).
+pub fn set_reader(reader: Option<Reader>) -> Result<()> {
+    host::with(|host| host.set_reader(reader))
 }
 
 /// Sets a condition. Where the CRD has none, a change shows as an event. Setting

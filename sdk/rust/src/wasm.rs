@@ -11,7 +11,7 @@ use crate::http::{Request, Response};
 use crate::kube::Operator;
 use crate::progress::Outcome;
 use crate::runtime::{EventType, Level};
-use crate::{Code, Error, Mark, Plugin, Result};
+use crate::{Code, Error, Mark, Plugin, Reader, Result};
 
 #[allow(unsafe_code, reason = "the canonical ABI passes raw pointers")]
 pub mod bindings {
@@ -124,6 +124,15 @@ impl Host for Imports {
 
     fn report_backend_unavailable(&mut self) {
         pass::report_backend_unavailable();
+    }
+
+    fn set_reader(&mut self, reader: Option<Reader>) -> Result<()> {
+        let reader = reader.map(|reader| pass::Reader {
+            user: reader.user,
+            subject: reader.subject,
+            secrets: reader.secrets,
+        });
+        pass::set_reader(reader.as_ref()).map_err(error)
     }
 
     fn stage(&mut self, change: Change) -> Result<()> {

@@ -15,6 +15,7 @@ mod outages;
 mod outcomes;
 mod ownership;
 mod protection;
+mod readers;
 mod reads;
 mod refusals;
 pub mod relatives;

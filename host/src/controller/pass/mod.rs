@@ -20,9 +20,10 @@ use super::report::{Report, Reported};
 use super::shared::Shared;
 use super::strikes::Streak;
 use crate::cache::{Freshness, Tracker};
-use crate::calls::{Context, Live, Ownership, Tape, Witness};
+use crate::calls::{Context, Live, Ownership, Tape, Witness, remove_role_of_deleted};
 use crate::contract::gates::{Verdict, why_ignored};
 use crate::contract::metadata::has_finalizer;
+use crate::contract::reader::ReaderRbac;
 use crate::model::change::Change;
 use crate::model::description::Role;
 use crate::model::explanation::{Conclusion, State};
@@ -73,7 +74,17 @@ pub async fn run(
         .await
     {
         Ok(Some(object)) => object,
-        Ok(None) => return Next::GONE,
+        Ok(None) => {
+            let rbac = ReaderRbac {
+                plugin: &assignment.revision.plugin,
+                resource: &binding.resource,
+                subject: key,
+            };
+            if let Err(error) = remove_role_of_deleted(rbac, cache, tracker).await {
+                tracing::warn!(%error, "the role of its reader stays, bound to nobody");
+            }
+            return Next::GONE;
+        }
         Err(error) => {
             // The watch has logged it, and wakes the subject when it recovers.
             tracing::debug!(%error, "the subject cannot be read");

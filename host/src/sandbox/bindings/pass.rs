@@ -4,7 +4,7 @@ use wasmtime::Result;
 
 use super::capwasm::plugin::pass as wit;
 use super::{Fallible, Guest, millis, nothing, take};
-use crate::model::call::{Call, Condition, ContractResult, FailureDomain, Relative, Reply};
+use crate::model::call::{Call, Condition, ContractResult, FailureDomain, Reader, Relative, Reply};
 use crate::model::outcome::Phase;
 
 impl Guest {
@@ -93,6 +93,15 @@ impl wit::Host for Guest {
     async fn report_backend_unavailable(&mut self) -> Result<()> {
         self.must_call(Call::ReportBackendUnavailable, nothing)
             .await
+    }
+
+    async fn set_reader(&mut self, reader: Option<wit::Reader>) -> Fallible<()> {
+        let reader = reader.map(|reader| Reader {
+            user: reader.user,
+            subject: reader.subject,
+            secrets: reader.secrets,
+        });
+        self.try_call(Call::SetReader(reader), nothing).await
     }
 
     async fn stage(&mut self, patch: String) -> Fallible<()> {

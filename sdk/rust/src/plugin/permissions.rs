@@ -16,6 +16,8 @@ pub struct Permissions {
     pub(crate) bootstrap_data: bool,
     pub(crate) http: Vec<String>,
     pub(crate) insecure_tls: Vec<String>,
+    pub(crate) readers: Vec<String>,
+    pub(crate) cluster_readers: Vec<String>,
 }
 
 impl Permissions {
@@ -55,12 +57,27 @@ impl Permissions {
         self
     }
 
+    /// Allows making these users the [reader](crate::pass::set_reader) of a namespaced subject.
+    /// `users` is a name, or the start of one and `*`.
+    pub fn readers(mut self, users: impl Into<String>) -> Self {
+        self.readers.push(users.into());
+        self
+    }
+
+    /// Allows the same for a cluster-scoped subject.
+    pub fn cluster_readers(mut self, users: impl Into<String>) -> Self {
+        self.cluster_readers.push(users.into());
+        self
+    }
+
     pub(crate) fn add(&mut self, more: Self) {
         self.management.extend(more.management);
         self.workload.extend(more.workload);
         self.bootstrap_data |= more.bootstrap_data;
         self.http.extend(more.http);
         self.insecure_tls.extend(more.insecure_tls);
+        self.readers.extend(more.readers);
+        self.cluster_readers.extend(more.cluster_readers);
     }
 
     pub(super) fn description(&self) -> Value {
@@ -70,6 +87,9 @@ impl Permissions {
             "bootstrapData": self.bootstrap_data,
             "http": self.http,
             "insecureTls": self.insecure_tls,
+            // An earlier host refuses keys that it does not know.
+            "readers": Some(&self.readers).filter(|users| !users.is_empty()),
+            "clusterReaders": Some(&self.cluster_readers).filter(|users| !users.is_empty()),
         }))
     }
 }

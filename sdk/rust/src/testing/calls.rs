@@ -163,6 +163,10 @@ impl Host for Session {
         self.report.backend_unavailable = true;
     }
 
+    fn set_reader(&mut self, reader: Option<crate::Reader>) -> Result<()> {
+        self.replace_reader(reader)
+    }
+
     fn stage(&mut self, change: Change) -> Result<()> {
         if self.controller.read_only {
             return Err(Error::from_host(Code::Invalid, READ_ONLY));

@@ -104,6 +104,10 @@ impl Host for Canned {
         unsettled()
     }
 
+    fn set_reader(&mut self, _: Option<crate::Reader>) -> Result<()> {
+        unsettled()
+    }
+
     fn check_backend(&mut self, _: &str) -> Result<bool> {
         unsettled()
     }

@@ -15,6 +15,7 @@ pub mod canned;
 mod cluster;
 mod current;
 mod ownership;
+mod reader;
 mod report;
 mod select;
 mod session;
@@ -33,7 +34,7 @@ pub use report::{Event, Report, Write};
 
 use crate::http::{Request, Response};
 use crate::plugin::Permissions;
-use crate::{Plugin, Result};
+use crate::{Plugin, Reader, Result};
 
 /// Runs a plugin's passes.
 pub struct FakeHost {
@@ -51,6 +52,7 @@ struct World {
     settings: String,
     grants: Permissions,
     server: Option<Server>,
+    readers_by_uid: BTreeMap<String, Reader>,
     /// Values, and when they expire.
     memo: BTreeMap<String, (Vec<u8>, Duration)>,
     now: Duration,
@@ -128,6 +130,12 @@ impl FakeHost {
         let controller =
             controller.unwrap_or_else(|| panic!("the plugin has no controller for {kind}"));
         session::run(&self.plugin, controller, key, &mut self.world)
+    }
+
+    /// The reader that a pass has given this object, as long as the object exists.
+    pub fn reader(&self, kind: &str, key: &str) -> Option<&Reader> {
+        let uid = self.world.management.get(kind, key)["metadata"]["uid"].as_str()?;
+        self.world.readers_by_uid.get(uid)
     }
 
     /// Whether anything that a pass read has changed since it ended, its subject included,

@@ -2,7 +2,7 @@
 
 use capwasm_sdk::http::{Request, Response};
 use capwasm_sdk::kube::{Metadata, Secret};
-use capwasm_sdk::{Code, capi};
+use capwasm_sdk::{Code, Reader, capi, pass};
 
 use super::*;
 
@@ -63,4 +63,29 @@ fn a_request_needs_its_origin() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn a_reader_needs_its_name_granted_and_gets_only_what_the_plugin_may_get() {
+    let mut host = host_with(json!({}));
+    let set = |reader: Reader| is_granted(pass::set_reader(Some(reader)));
+    let agent = || Reader::new("agent:1").subject();
+    run(&mut host, move |_| {
+        assert!(!set(agent()));
+        Ok(())
+    });
+
+    let own = Rule::of::<Secret>(&[Verb::Get]).names(&["own"]);
+    host.grant(Permissions::new().readers("agent:*").management(own));
+    run(&mut host, move |_| {
+        assert!(set(agent().secret("own")));
+        assert!(!set(agent().secret("own").secret("other")));
+        Ok(())
+    });
+    assert_eq!(host.reader("Widget", SUBJECT), Some(&agent().secret("own")));
+    run(&mut host, move |_| {
+        assert!(!set(Reader::new("stranger").subject()));
+        Ok(())
+    });
+    assert_eq!(host.reader("Widget", SUBJECT), None);
 }

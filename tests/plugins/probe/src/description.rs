@@ -43,6 +43,7 @@ struct Wants {
     management: Vec<WantedRule>,
     workload: Vec<WantedRule>,
     bootstrap_data: bool,
+    readers: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -115,7 +116,10 @@ impl Wants {
         if self.bootstrap_data {
             permissions = permissions.bootstrap_data();
         }
-        Ok(permissions)
+        Ok(self
+            .readers
+            .into_iter()
+            .fold(permissions, Permissions::readers))
     }
 }
 

@@ -7,7 +7,7 @@ use capwasm_sdk::capi::{self, Address, AddressType, FailureDomain};
 use capwasm_sdk::http::Request;
 use capwasm_sdk::kube::{Condition, Object};
 use capwasm_sdk::runtime::{self, EventType, Level};
-use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, poll, secs, wait};
+use capwasm_sdk::{Done, Error, Progress, Reader, Result, Subject, pass, poll, secs, wait};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -48,6 +48,9 @@ pub enum Step {
     SetBackend(String),
     CheckBackend(String),
     BackendUnavailable,
+    /// Lets this user read the subject and these Secrets.
+    Reader(String, Vec<String>),
+    NoReader,
 
     /// Merges this into the subject.
     Edit(Value),
@@ -119,6 +122,13 @@ impl Step {
                 pass::report_backend_unavailable();
                 Value::Null
             }
+            Self::Reader(user, secrets) => {
+                let reader = secrets
+                    .into_iter()
+                    .fold(Reader::new(user).subject(), Reader::secret);
+                pass::set_reader(Some(reader))?.into()
+            }
+            Self::NoReader => pass::set_reader(None)?.into(),
 
             Self::Edit(mut patch) => {
                 edit_metadata(&mut subject.metadata, &mut patch)?;
