@@ -199,8 +199,12 @@ impl Search<'_> {
         let mut others = self.tracker.list(self.cache, resource, same_id).await?;
         others.retain(|other| other.key != claim.key && !self.tracker.overlooks_other_holders);
         let finalizer = spec.finalizer.as_deref();
-        let others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
+        let mut others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
         let is_neighbour = |key: &Key| key.namespace == claim.key.namespace;
+        if spec.provider_ids_per_namespace {
+            let is_handed_over = |it: &Claim| self.handovers.allow(&it.mark.owner, &claim.key);
+            others.retain(|other| is_neighbour(&other.key) || is_handed_over(other));
+        }
         Ok(
             match claim.outranked_by(&others, &self.handovers, self.seal_key.as_deref()) {
                 None => self.owner(&claim.mark),

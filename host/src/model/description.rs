@@ -57,6 +57,10 @@ pub struct ControllerSpec {
     /// The host never writes the subject for this controller.
     #[serde(default)]
     pub read_only: bool,
+    /// The plugin itself keeps namespaces off each other's machines, so an equal provider ID
+    /// in another namespace makes no copy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub provider_ids_per_namespace: bool,
     #[serde(default)]
     pub conditions: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

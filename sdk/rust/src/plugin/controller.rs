@@ -31,6 +31,7 @@ pub struct ControllerSpec {
     pub(crate) finalizer: Option<String>,
     pub(crate) while_paused: bool,
     pub(crate) read_only: bool,
+    provider_ids_per_namespace: bool,
     versions: Vec<String>,
     gates: Option<Vec<Gate>>,
     concurrency: Option<u32>,
@@ -73,6 +74,7 @@ impl ControllerSpec {
             finalizer: None,
             while_paused: false,
             read_only: false,
+            provider_ids_per_namespace: false,
             gates: None,
             concurrency: None,
             conditions: None,
@@ -132,6 +134,14 @@ impl ControllerSpec {
         self
     }
 
+    /// Has the host compare provider IDs only within a namespace, so that no tenant can make
+    /// another's machine a copy by writing its ID. It is for a plugin that never adopts or
+    /// destroys anything on the strength of a provider ID alone.
+    pub fn provider_ids_per_namespace(mut self) -> Self {
+        self.provider_ids_per_namespace = true;
+        self
+    }
+
     /// The condition types for which the plugin's value wins over another writer's.
     pub fn conditions(mut self, types: &[&str]) -> Self {
         self.conditions = Some(strings(types));
@@ -163,6 +173,7 @@ impl ControllerSpec {
             "concurrency": self.concurrency,
             "whilePaused": self.while_paused,
             "readOnly": self.read_only.then_some(true),
+            "providerIdsPerNamespace": self.provider_ids_per_namespace.then_some(true),
             "conditions": self.conditions,
             "reportsReady": self.reports_ready,
             "eventSource": self.event_source,
