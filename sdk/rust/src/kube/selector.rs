@@ -1,6 +1,7 @@
 //! Label selectors, as objects write them.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -59,6 +60,56 @@ impl LabelSelector {
     }
 }
 
+/// Reads a selector as `kubectl -l` takes it, such as `env=staging,tier in (a,b),!legacy`. As in
+/// the host, `#` begins a comment, and a blank is an error so that it cannot pick everything.
+impl FromStr for LabelSelector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        let lines = lines.filter_map(|line| line.split('#').next());
+        let text = Vec::from_iter(lines.flat_map(str::split_whitespace)).join(" ");
+        let mut is_in_set = false;
+        let parts = text.split(|character| {
+            is_in_set = character == '(' || (is_in_set && character != ')');
+            character == ',' && !is_in_set
+        });
+        let selector = Self {
+            match_expressions: parts.map(|part| requirement(part.trim())).collect(),
+            ..Self::default()
+        };
+        selector.filters().map(|_| selector)
+    }
+}
+
+/// What is malformed ends up in a key, an operator or a value that [`filter`] refuses.
+fn requirement(text: &str) -> LabelRequirement {
+    let set = text.strip_suffix(')').and_then(|it| it.split_once('('));
+    let (key, operator, values) = if let Some((start, set)) = set {
+        let (key, word) = start.trim().split_once(' ').unwrap_or_default();
+        let operator = match word {
+            "in" => "In",
+            "notin" => "NotIn",
+            _ => "",
+        };
+        let values = set.split(',').filter(|_| !set.trim().is_empty());
+        (key, operator, values.collect())
+    } else if let Some((key, value)) = text.split_once("!=") {
+        (key, "NotIn", vec![value])
+    } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
+        (key, "In", vec![value])
+    } else if let Some(key) = text.strip_prefix('!') {
+        (key, "DoesNotExist", Vec::new())
+    } else {
+        (text, "Exists", Vec::new())
+    };
+    LabelRequirement {
+        key: key.trim().to_owned(),
+        operator: operator.to_owned(),
+        values: values.iter().map(|it| it.trim().to_owned()).collect(),
+    }
+}
+
 pub(crate) fn filter(key: &str, operator: &str, values: &[String]) -> Result<Filter> {
     let invalid = |problem: String| {
         Err(Error::no_retry(
@@ -113,4 +164,26 @@ fn is_word(word: &str, inner: &str) -> bool {
         && word
             .chars()
             .all(|character| plain(character) || inner.contains(character))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_text_of_a_selector_is_read_as_kubectl_reads_it() {
+        let text = "# comment\n a=1, b == 2,c!=3,d in (4, 5),e notin(6),f,!g\n";
+        let selector: LabelSelector = text.parse().unwrap();
+        let tests = selector.match_expressions.iter();
+        let tests = tests.map(|it| format!("{} {}{}", it.key, it.operator, it.values.concat()));
+        assert_eq!(
+            Vec::from_iter(tests).join(", "),
+            "a In1, b In2, c NotIn3, d In45, e NotIn6, f Exists, g DoesNotExist"
+        );
+        for text in [
+            "", "a: b", "a=b,", "a in b", "a in ()", "a in (b", "a=b c", "!",
+        ] {
+            assert!(text.parse::<LabelSelector>().is_err(), "{text:?}");
+        }
+    }
 }
