@@ -6,6 +6,7 @@
 mod binding;
 mod class;
 mod cluster;
+mod held_by;
 mod kinds;
 mod machine;
 mod membership;
@@ -39,6 +40,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
     let machines = ControllerSpec::of::<MetalMachine>()
         .role(Role::InfraMachine)
         .customary_finalizer()
+        .provider_ids_per_namespace()
         .conditions(machine::CONDITIONS);
     let plugin = Plugin::new("metal", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-election-capm")
@@ -53,7 +55,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
             Permissions::new()
                 .management(Rule::of::<ServerBinding>(&[Verb::Create, Verb::Delete]))
                 .management(Rule::of::<Server>(&[Verb::Get, Verb::List]))
-                .management(Rule::of::<ServerClass>(&[Verb::Get]))
+                .management(Rule::of::<ServerClass>(&[Verb::Get, Verb::List]))
                 .workload(Rule::of::<Node>(&[Verb::List, Verb::Patch])),
         );
     let servers = ControllerSpec::of::<Server>().while_paused();

@@ -32,7 +32,12 @@ pub struct Membership {
 impl Membership {
     /// Fails if the class's selector is invalid.
     pub fn of(class: &ServerClass) -> Result<Self> {
-        let selected = pool().selector(&class.spec.selector)?;
+        Self::among(pool(), class)
+    }
+
+    /// The same tests, put to other Servers than the pool's.
+    pub fn among(servers: Api<Server>, class: &ServerClass) -> Result<Self> {
+        let selected = servers.selector(&class.spec.selector)?;
 
         let qualifiers = &class.spec.qualifiers;
         let hardware = qualifiers

@@ -7,7 +7,7 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, wait};
 
 use crate::kinds::{Server, ServerBinding};
-use crate::{Settings, class, moving};
+use crate::{Settings, class, held_by, moving};
 
 /// Shared with the metal manager, which adds and releases it at the same moments.
 pub const FINALIZER: &str = "storage.finalizers.server.k8s.io";
@@ -19,13 +19,14 @@ impl Controller for Server {
             follow_binding(server)?;
             class::ensure_any_exists()?;
         }
-        Ok(Done(()))
+        held_by::update(server).map(Done)
     }
 
     /// The metal manager knows nothing of pauses, and the host would lift the block of a
     /// paused Server that is done.
     fn paused(server: &mut Subject<Self>) -> Result<Progress> {
         moving::block_while_accepted(server);
+        held_by::update(server)?;
         if server.spec.accepted {
             return Ok(wait("MoveBlocked").because(moving::WHY_BLOCKED));
         }

@@ -30,7 +30,7 @@ async fn add_web(w: &World, api: &Api, manifest: Value) {
 }
 
 #[tokio::test]
-async fn copies_in_other_namespaces_say_whose_server_it_is_and_touch_nothing() {
+async fn copies_in_other_namespaces_touch_nothing_and_learn_no_owner() {
     let w = World::start(Flavour::DEFAULT).await;
     let original = w.add_running("web", "s1").await;
     let binding = w.get(BINDING, "s1").await;
@@ -41,13 +41,17 @@ async fn copies_in_other_namespaces_say_whose_server_it_is_and_touch_nothing() {
     let copies = [
         ("whole", manifest(&original), "NotOwner"),
         ("without-id", without_id, "NotOwner"),
-        ("spec", json!({"spec": original["spec"]}), "NotOwner"),
+        ("spec", json!({"spec": original["spec"]}), "ServerTaken"),
         ("source", json!({"spec": on_server("s1")}), "ServerTaken"),
     ];
     join_all(copies.map(async |(namespace, copy, reason)| {
         let api = add_elsewhere(&w, &format!("copy-{namespace}"), copy).await;
         let copy = api.wait_reason(METAL_MACHINE, "web", reason).await;
-        assert_mentions(copy.message("Ready"), &[&format!("{}/web", w.namespace())]);
+        // Only a copy of the mark names the owner, and so the message tells nothing new.
+        let is_named = copy
+            .message("Ready")
+            .contains(&format!("{}/web", w.namespace()));
+        assert_eq!(is_named, reason == "NotOwner", "{copy:?}");
 
         let status = json!({"ready": true, "addresses": original["status"]["addresses"]});
         api.patch_status(METAL_MACHINE, "web", status).await;

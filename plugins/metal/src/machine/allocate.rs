@@ -7,15 +7,17 @@
 
 use std::collections::BTreeSet;
 
-use capwasm_sdk::kube::{Api, Object, Operator};
+use capwasm_sdk::kube::{Api, Object, Operator, escape_key};
 use capwasm_sdk::runtime::Lease;
 use capwasm_sdk::{Done, Error, Progress, Result, pass, wait};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::bindings::{self, Basis};
+use super::confinement::closed_by_class;
 use super::owner::Owner;
 use super::provider_id;
+use crate::held_by::{self, HELD_BY};
 use crate::kinds::{MetalMachine, Server, ServerBinding, ServerClass};
 use crate::membership::{Membership, pool};
 
@@ -27,33 +29,73 @@ const BATCH: usize = 64;
 /// With fewer free members than this, a pass goes straight to them.
 const MANY: usize = 8;
 
+const MISSING_OR_CLOSED: &str = "does not exist, or is not open to this namespace";
+
 /// The machine's binding to the Server that it names, made if need be.
 pub fn named(owner: &Owner, server: &str) -> Result<Progress<Object<ServerBinding>>> {
     if let Some(binding) = bindings::api().get(server)? {
+        // A Server that is closed to the namespace does not even show whether it is taken.
+        if !owner.is_named_by(&binding) && !owner.owns(&binding)? {
+            read_open_server(server)?;
+        }
         return bindings::adopt(owner, binding).map(Done);
     }
-    let not_found = |state| Error::no_retry("ServerNotFound", format!("Server {server} {state}"));
-    let found = read_server(server)?.ok_or_else(|| not_found("does not exist"))?;
-    if found.metadata.is_deleting() {
-        return Err(not_found("is being deleted"));
+    let has_id = provider_id::server_of(owner.machine) == Some(server);
+    // Its binding was lost, and without one the metal manager wipes a running machine.
+    if has_id && is_recorded_on(owner, server)? {
+        return take_named(owner, server, Basis::Record);
     }
-
-    let runs_on_it = provider_id::server_of(owner.machine) == Some(server);
-    let basis = match why_not_free(&found) {
-        None => Basis::Name,
-        // Its binding was lost, and without one the metal manager wipes a running machine.
-        Some(_) if runs_on_it => Basis::ProviderId,
-        Some(cause) => return waiting(format!("Server {server} {cause}")),
-    };
-    if !runs_on_it && let Some(holder) = provider_id::holders([server]).list()?.first() {
+    if let Some(cause) = why_not_free(&*read_open_server(server)?) {
+        let mut message = format!("Server {server} {cause}");
+        if has_id {
+            message += &format!(
+                "; if this machine already runs on it, an administrator can annotate the Server \
+                 {HELD_BY}={}",
+                owner.machine.metadata.key()
+            );
+        }
+        return waiting(message);
+    }
+    if !has_id && let Some(holder) = provider_id::holders([server]).list()?.first() {
         return waiting(still_held(holder));
     }
+    take_named(owner, server, Basis::Name)
+}
+
+fn take_named(
+    owner: &Owner,
+    server: &str,
+    basis: Basis,
+) -> Result<Progress<Object<ServerBinding>>> {
     if let Some(binding) = bindings::take(owner, server, basis)? {
         return Ok(Done(binding));
     }
     let changing = || Error::new("ServerTaken", format!("Server {server} is changing hands"));
     let winner = bindings::api().live().get(server)?.ok_or_else(changing)?;
     bindings::adopt(owner, winner).map(Done)
+}
+
+/// Whether the Server itself says that the machine runs on it.
+fn is_recorded_on(owner: &Owner, server: &str) -> Result<bool> {
+    let record = format!("metadata.annotations.{}", escape_key(HELD_BY));
+    let servers = Api::<Server>::new().fields([&record, "metadata.deletionTimestamp"]);
+    let found = servers.live().get(server)?;
+    let found = found.filter(|found| !found.metadata.is_deleting());
+    let machine = found.as_ref().and_then(held_by::machine);
+    Ok(machine.is_some_and(|machine| owner.names().contains(&machine)))
+}
+
+/// Fails in the same words for a Server that is missing and for one that is closed.
+fn read_open_server(server: &str) -> Result<Object<Server>> {
+    let not_found = |state| Error::no_retry("ServerNotFound", format!("Server {server} {state}"));
+    let found = read_server(server)?.ok_or_else(|| not_found(MISSING_OR_CLOSED))?;
+    if !closed_by_class(&[server])?.is_empty() {
+        return Err(not_found(MISSING_OR_CLOSED));
+    }
+    if found.metadata.is_deleting() {
+        return Err(not_found("is being deleted"));
+    }
+    Ok(found)
 }
 
 fn waiting<T>(cause: String) -> Result<Progress<T>> {
@@ -106,11 +148,11 @@ pub fn from_class(owner: &Owner, class: &str) -> Result<Progress<Object<ServerBi
 }
 
 fn read_class(name: &str, fields: &[&str]) -> Result<Object<ServerClass>> {
-    let class = Api::new().fields(fields.iter().copied()).get(name)?;
-    class.ok_or_else(|| {
+    let classes = Api::new().only_shared().fields(fields.iter().copied());
+    classes.get(name)?.ok_or_else(|| {
         Error::no_retry(
             "ServerClassNotFound",
-            format!("ServerClass {name} does not exist"),
+            format!("ServerClass {name} {MISSING_OR_CLOSED}"),
         )
     })
 }
@@ -133,6 +175,7 @@ fn free_members(membership: &Membership) -> Result<Option<BTreeSet<String>>> {
 /// for none of this.
 fn only_free(servers: Api<Server>) -> Api<Server> {
     servers
+        .only_shared()
         .names_only()
         .field("status.isClean", true)
         .where_field("status.inUse", Operator::NotIn, &[true.into()])
@@ -161,7 +204,8 @@ fn candidates<'a>(
     if !candidates.is_empty() {
         let found = provider_id::holders(candidates.iter().copied()).list()?;
         let held = BTreeSet::from_iter(found.iter().filter_map(provider_id::server_of));
-        candidates.retain(|name| !held.contains(name));
+        let closed = closed_by_class(&candidates)?;
+        candidates.retain(|&name| !held.contains(name) && !closed.contains(name));
         holders.extend(found);
     }
     let start = pass::lane()
@@ -214,7 +258,7 @@ fn read_server(name: &str) -> Result<Option<Object<Server>>> {
         "status.inUse",
         "status.isClean",
     ];
-    Api::new().live().fields(fields).get(name)
+    Api::new().only_shared().live().fields(fields).get(name)
 }
 
 /// What keeps a new machine off a Server that has no binding.

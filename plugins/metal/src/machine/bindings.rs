@@ -3,19 +3,13 @@
 use std::collections::BTreeSet;
 
 use capwasm_sdk::kube::{Api, Metadata, Object, ObjectReference, escape_key};
-use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::{Done, Gone, Progress, Result, poll, secs, wait};
 
 use super::owner::{HANDED_OVER_TO, MACHINE_MARK, Owner, mark_of};
 use super::{provider_id, reference};
 use crate::kinds::{Server, ServerBinding};
 use crate::moving;
-
-/// The annotation of a binding that was made on [`Basis::ProviderId`].
-const RECLAIMED: &str = "metal.capwasm.cluster.x-k8s.io/reclaimed";
-
-/// The annotation in which the host keeps a machine's own mark.
-const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 
 /// What entitles a machine to a Server.
 #[derive(Clone, Copy)]
@@ -24,8 +18,8 @@ pub enum Basis<'a> {
     Class(&'a str),
     /// The Server is free, and the machine names it.
     Name,
-    /// The Server is not free, but the machine already has its provider ID.
-    ProviderId,
+    /// The Server records that the machine runs on it, and the machine has its provider ID.
+    Record,
 }
 
 /// Bindings, with the fields that say whose they are.
@@ -74,11 +68,7 @@ pub fn take(owner: &Owner, server: &str, basis: Basis) -> Result<Option<Object<S
             ("Server Allocation", how)
         }
         Basis::Name => ("Server Assignment", "Assigned by name".to_owned()),
-        Basis::ProviderId => {
-            let annotations = &mut binding.metadata.annotations;
-            annotations.insert(RECLAIMED.to_owned(), String::new());
-            ("Server Assignment", "Assigned by provider ID".to_owned())
-        }
+        Basis::Record => ("Server Assignment", "Assigned again".to_owned()),
     };
 
     let created = (api().create_if_absent(&binding))
@@ -144,7 +134,6 @@ pub fn release(owner: &Owner) -> Result<Progress<Gone>> {
         .collect();
 
     let bindings = with_proof()
-        .fields([annotation(RECLAIMED)])
         .fields(["metadata.deletionTimestamp"])
         .live()
         .if_unchanged();
@@ -153,7 +142,7 @@ pub fn release(owner: &Owner) -> Result<Progress<Gone>> {
         let Some(binding) = bindings.get(server)? else {
             continue;
         };
-        if !owner.owns(&binding)? || is_disputed(owner, &binding)? {
+        if !owner.owns(&binding)? {
             continue;
         }
         let gone = if binding.metadata.is_deleting() {
@@ -176,31 +165,4 @@ pub fn release(owner: &Owner) -> Result<Progress<Gone>> {
         }
     }
     Ok(progress)
-}
-
-/// Whether the Server may be running for another machine, which an event then says.
-///
-/// A copied manifest has the provider ID too. If it came before its original, as it can in a
-/// move or a restore, the host takes the original for the copy, and the copy has the binding.
-fn is_disputed(owner: &Owner, binding: &Object<ServerBinding>) -> Result<bool> {
-    if !binding.metadata.annotations.contains_key(RECLAIMED) {
-        return Ok(false);
-    }
-    let server = binding.metadata.name.as_str();
-    let holders = provider_id::holders([server]).fields([annotation(MARK)]);
-    let holders = holders.live().list()?;
-    // One with this machine's mark was copied from it, or has handed over to it.
-    let Some(other) = holders
-        .iter()
-        .find(|other| other.metadata.annotations.get(MARK) != Some(&owner.mark))
-    else {
-        return Ok(false);
-    };
-    let message = format!(
-        "Server {server} stays bound, since it may be running for MetalMachine {}, which also \
-         has its provider ID. If it is not, delete the ServerBinding, which has it wiped.",
-        other.metadata.key()
-    );
-    runtime::event(EventType::Warning, "ServerNotReleased", &message);
-    Ok(true)
 }

@@ -2,9 +2,10 @@
 
 mod allocate;
 mod bindings;
+mod confinement;
 mod node;
 mod owner;
-mod provider_id;
+pub mod provider_id;
 
 use capwasm_sdk::capi::{Address, AddressType};
 use capwasm_sdk::kube::{Object, ObjectReference};

@@ -58,7 +58,12 @@ impl<'a> Owner<'a> {
     /// Why the machine cannot have a binding that it does not own.
     pub fn refusal(&self, binding: &Object<ServerBinding>) -> Error {
         let (server, holder) = (&binding.metadata.name, binding.holder());
-        let bound = format!("Server {server} is bound to MetalMachine {holder}");
+        let is_near = binding.spec.metal_machine_ref.namespace == self.machine.metadata.namespace;
+        let bound = if is_near || self.is_named_by(binding) {
+            format!("Server {server} is bound to MetalMachine {holder}")
+        } else {
+            format!("Server {server} is bound to another machine")
+        };
         if !self.is_named_by(binding) {
             return Error::no_retry("ServerTaken", bound);
         }
@@ -71,7 +76,7 @@ impl<'a> Owner<'a> {
         Error::no_retry("NotOwner", message)
     }
 
-    fn is_named_by(&self, binding: &ServerBinding) -> bool {
+    pub fn is_named_by(&self, binding: &ServerBinding) -> bool {
         let holder = &binding.spec.metal_machine_ref;
         self.names()
             .contains(&(holder.namespace.as_str(), holder.name.as_str()))

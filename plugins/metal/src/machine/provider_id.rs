@@ -18,12 +18,11 @@ pub fn server_of(machine: &Object<MetalMachine>) -> Option<&str> {
     server.filter(|server| !server.is_empty())
 }
 
-/// The machines of any namespace that have the provider ID of one of these Servers, and are
-/// not being deleted.
+/// The machines that have the provider ID of one of these Servers, and are not being deleted.
+/// Only the subject's namespace counts, since any tenant can write any ID.
 pub fn holders<'a>(servers: impl IntoIterator<Item = &'a str>) -> Api<MetalMachine> {
     let ids = Vec::from_iter(servers.into_iter().map(|server| Value::from(of(server))));
     Api::new()
-        .all_namespaces()
         .fields([FIELD])
         .where_field(FIELD, Operator::In, &ids)
         .not_deleting()

@@ -88,7 +88,7 @@ fn a_named_server_wins_over_a_class() {
 }
 
 #[test]
-fn a_named_server_is_waited_for_until_it_is_free_unless_the_machine_has_its_provider_id() {
+fn a_named_server_is_waited_for_until_it_is_free_whatever_provider_id_the_machine_has() {
     let free = json!({"spec": {"accepted": true, "cordoned": false}, "status": {"isClean": true, "inUse": false}});
     for (state, cause) in [
         (json!({"spec": {"accepted": false}}), "s1 is not accepted"),
@@ -104,7 +104,7 @@ fn a_named_server_is_waited_for_until_it_is_free_unless_the_machine_has_its_prov
             (site, pass)
         };
         let other_id = json!({"serverRef": {"name": "s1"}, "providerID": "sidero://s2"});
-        for spec in [on_server("s1"), other_id] {
+        for spec in [on_server("s1"), other_id, running_on("s1")] {
             let (mut site, waiting) = start(spec);
             assert_waits_without_timer(&waiting, "WaitingForServer");
             assert!(waiting.message().contains(cause), "{}", waiting.message());
@@ -115,34 +115,29 @@ fn a_named_server_is_waited_for_until_it_is_free_unless_the_machine_has_its_prov
             site.pass("MetalMachine", "web");
             assert_eq!(site.bindings(), ["s1"]);
         }
-
-        let (mut site, _) = start(running_on("s1"));
-        assert_eq!(site.bindings(), ["s1"]);
-        site.delete_machine("web");
-        assert_eq!(site.bindings(), NONE);
     }
 }
 
 #[test]
-fn a_server_whose_provider_id_a_machine_still_has_goes_to_nobody_else() {
+fn a_server_whose_provider_id_a_machine_still_has_goes_to_no_other_of_its_namespace() {
     for spec in [from_class("any"), on_server("s1")] {
         let mut site = Site::with_servers(&["s1"]);
         let held = json!({"finalizers": ["example.com/hold"]});
-        site.add_foreign_machine("copy/old", "s1", held);
+        site.add_claimant("default/old", "s1", held);
         site.add_machine("web", spec);
         let waiting = site.pass("MetalMachine", "web");
         assert_waits_without_timer(&waiting, "WaitingForServer");
-        let cause = "MetalMachine copy/old still has the provider ID of Server s1";
+        let cause = "MetalMachine default/old still has the provider ID of Server s1";
         assert!(waiting.message().ends_with(cause), "{}", waiting.message());
 
-        site.host.management().delete("MetalMachine", "copy/old");
+        site.host.management().delete("MetalMachine", "default/old");
         assert!(site.host.wakes(&waiting));
         site.pass("MetalMachine", "web");
         assert_eq!(site.bindings(), ["s1"]);
     }
 
     let mut site = Site::with_servers(&["s1", "s2"]);
-    site.add_foreign_machine("copy/old", "s1", json!({}));
+    site.add_claimant("default/old", "s1", json!({}));
     site.add_machine("web", from_class("any"));
     site.pass("MetalMachine", "web");
     assert_eq!(site.bindings(), ["s2"]);
@@ -165,10 +160,7 @@ fn a_server_bound_to_another_machine_is_not_adopted() {
             });
         let pass = site.pass("MetalMachine", "web");
         assert_eq!(pass.reason(), Some("ServerTaken"));
-        assert_eq!(
-            pass.message(),
-            "Server s1 is bound to MetalMachine elsewhere/web"
-        );
+        assert_eq!(pass.message(), "Server s1 is bound to another machine");
         let machine = site.get("MetalMachine", "web");
         assert!(machine["spec"]["providerID"].is_null() && machine["status"].is_null());
     }
@@ -286,13 +278,13 @@ fn a_large_pool_costs_few_reads() {
     let names: Vec<_> = (0..1000).map(|number| format!("s{number:03}")).collect();
     let mut site = Site::with_servers(&names.iter().map(String::as_str).collect::<Vec<_>>());
     site.add_machine("first", from_class("any"));
-    assert!(site.pass("MetalMachine", "first").reads() <= 11);
+    assert!(site.pass("MetalMachine", "first").reads() <= 13);
 
     for name in &names[1..999] {
         site.patch("Server", name, json!({"status": {"isClean": false}}));
     }
     site.add_machine("last", from_class("any"));
-    assert!(site.pass("MetalMachine", "last").reads() < 30);
+    assert!(site.pass("MetalMachine", "last").reads() < 32);
     assert_eq!(site.bindings(), ["s000", "s999"]);
 }
 

@@ -26,6 +26,7 @@ fn a_machine_waits_at_every_gate_and_rests_while_paused() {
         (&json!("infra-machine"), &Value::Null)
     );
     assert_eq!(machines["whilePaused"], false);
+    assert_eq!(machines["providerIdsPerNamespace"], true);
     assert_eq!(description["permissions"]["bootstrapData"], false);
 }
 
@@ -41,7 +42,7 @@ fn without_bookkeeping_servers_get_no_finalizer_and_classes_are_only_read() {
         .filter(|rule| rule["apiGroups"][0] == "metal.sidero.dev");
     assert_eq!(
         on_pool.map(|rule| rule["verbs"].clone()).collect::<Value>(),
-        json!([["get", "list"], ["get"]])
+        json!([["get", "list"], ["get", "list"]])
     );
     assert_eq!(
         description["cededFinalizers"],

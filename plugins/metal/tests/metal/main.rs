@@ -8,6 +8,7 @@ mod description;
 mod moving;
 mod ownership;
 mod reporting;
+mod tenants;
 mod waiting;
 
 use capwasm_sdk::plugin::Verb;
@@ -19,6 +20,7 @@ const POOL: &str = "metal.sidero.dev/v1alpha2";
 const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
 const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 const MACHINE_MARK: &str = "metal.capwasm.cluster.x-k8s.io/machine-mark";
+const HELD_BY: &str = "metal.capwasm.cluster.x-k8s.io/held-by";
 const MACHINE_FINALIZER: &str = "metalmachine.infrastructure.cluster.x-k8s.io";
 const SERVER_FINALIZER: &str = "storage.finalizers.server.k8s.io";
 const NONE: [&str; 0] = [];
@@ -77,7 +79,7 @@ impl Site {
     }
 
     /// Adds the machine `namespace/name`, which has this Server's provider ID and gets no pass.
-    fn add_foreign_machine(&mut self, key: &str, server: &str, mut metadata: Value) {
+    fn add_claimant(&mut self, key: &str, server: &str, mut metadata: Value) {
         let (namespace, name) = key.split_once('/').unwrap();
         metadata["namespace"] = namespace.into();
         metadata["name"] = name.into();

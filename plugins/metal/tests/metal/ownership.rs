@@ -65,10 +65,7 @@ fn a_copy_in_another_namespace_touches_nothing_and_can_be_deleted() {
             let pass = site.pass("MetalMachine", "web");
             assert_eq!(
                 (pass.reason(), pass.message()),
-                (
-                    Some("ServerTaken"),
-                    "Server s1 is bound to MetalMachine original/web"
-                )
+                (Some("ServerTaken"), "Server s1 is bound to another machine")
             );
             assert_eq!(site.delete_machine("web").outcome, Outcome::Done);
             assert_eq!(site.get("ServerBinding", "s1"), before);
@@ -152,41 +149,77 @@ fn a_machine_can_be_handed_over_twice() {
     assert_eq!(binding["spec"]["metalMachineRef"]["name"], "heir");
 }
 
-#[test]
-fn a_server_taken_on_a_provider_id_alone_is_not_wiped_while_another_machine_claims_it() {
-    let deleted =
-        json!({"finalizers": ["example.com/hold"], "deletionTimestamp": "2026-01-01T00:00:00Z"});
-    for (other, is_released) in [
-        (json!({}), false),
-        (json!({"annotations": {MARK: "original/web/0"}}), false),
-        (json!({"annotations": {MARK: OURS}}), true),
-        (deleted, true),
-    ] {
-        let mut site = Site::with_servers(&[]);
-        let arrived = json!({"spec": {"accepted": false}, "status": null});
-        site.add_server("s1", arrived);
-        site.add_machine("web", running_on("s1"));
-        let mark = json!({"metadata": {"annotations": {MARK: OURS}}});
-        site.patch("MetalMachine", "web", mark);
-        site.pass("MetalMachine", "web");
-        assert_eq!(site.bindings(), ["s1"]);
+/// `web` runs on `s1`, which has then been withdrawn and confined to others, and has lost its binding.
+fn with_lost_binding() -> Site {
+    let mut site = Site::with_bound_machine();
+    site.pass("Server", "s1");
+    let mut withdrawn = tenants::confined_to("other");
+    withdrawn["spec"] = json!({"accepted": false, "cordoned": true});
+    site.patch("Server", "s1", withdrawn);
+    site.delete("ServerBinding", "s1");
+    site.pass("Server", "s1");
+    site
+}
 
-        site.add_foreign_machine("original/web", "s1", other);
-        let deletion = site.delete_machine("web");
-        assert_eq!(deletion.outcome, Outcome::Done);
-        assert_eq!(site.bindings().is_empty(), is_released);
-        if !is_released {
-            let warning = &deletion.events[0];
-            assert_eq!(warning.reason, "ServerNotReleased");
-            assert!(warning.message.contains("original/web"), "{warning:?}");
-        }
-    }
+fn record(site: &mut Site) -> Value {
+    site.get("Server", "s1")["metadata"]["annotations"][HELD_BY].take()
+}
+
+#[test]
+fn a_machine_binds_its_server_again_in_any_state_until_it_has_released_it() {
+    let mut site = with_lost_binding();
+    site.add_claimant("other/thief", "s1", json!({}));
+    let refused = site.host.reconcile("MetalMachine", "other/thief");
+    assert_waits_without_timer(&refused, "WaitingForServer");
+    assert!(!refused.message().contains("default"), "{refused:?}");
+    assert_keeps_and_releases_s1(&mut site);
+
+    site.pass("Server", "s1");
+    assert_eq!(record(&mut site), Value::Null);
+    site.add_machine("web", running_on("s1"));
+    site.pass("MetalMachine", "web");
+    assert_eq!(site.bindings(), NONE);
+}
+
+#[test]
+fn a_wiped_server_no_longer_records_a_machine() {
+    let mut site = with_lost_binding();
+    let wiped = json!({"spec": {"accepted": true}, "status": {"isClean": true}});
+    site.patch("Server", "s1", wiped);
+    site.pass("Server", "s1");
+    assert_eq!(record(&mut site), Value::Null);
+}
+
+#[test]
+fn a_moved_server_waits_for_its_machine_even_if_the_binding_never_arrives() {
+    let annotations = json!({HELD_BY: record(&mut with_lost_binding())});
+    let mut site = Site::with_servers(&["earlier"]);
+    let copy = json!({"metadata": {"annotations": annotations}, "spec": {"accepted": false}});
+    site.add(POOL, "Server", "s1", copy);
+    site.pass("Server", "s1");
+    site.add_machine("web", running_on("s1"));
+    assert_keeps_and_releases_s1(&mut site);
+}
+
+#[test]
+fn a_machine_whose_server_has_no_record_says_what_an_administrator_can_write() {
+    let mut site = Site::with_servers(&[]);
+    site.add(POOL, "Server", "s1", json!({"spec": {"accepted": false}}));
+    site.add_machine("web", running_on("s1"));
+    let waiting = site.pass("MetalMachine", "web");
+    let (_, advice) = waiting.message().rsplit_once(' ').unwrap();
+    let (key, value) = advice.split_once('=').unwrap();
+    let annotated = json!({"metadata": {"annotations": {key: value}}});
+    site.patch("Server", "s1", annotated);
+    site.pass("Server", "s1");
+    assert!(site.host.wakes(&waiting));
+    assert_keeps_and_releases_s1(&mut site);
 }
 
 #[test]
 fn a_copy_does_not_keep_the_original_from_releasing_its_server() {
     let mut site = Site::with_bound_machine();
-    site.add_foreign_machine("copy/web", "s1", json!({}));
+    site.add_claimant("copy/web", "s1", json!({}));
     site.delete_machine("web");
     assert_eq!(site.bindings(), NONE);
 }
