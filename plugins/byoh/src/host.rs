@@ -10,7 +10,7 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, secs};
 
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{keys, machine, provider_id, reset};
+use crate::{Settings, keys, lost, provider_id, reset};
 
 impl Controller for ByoHost {
     /// Writes directly, because the host would lay an edit of the subject over a newer
@@ -77,7 +77,8 @@ fn objection(host: &Object<ByoHost>) -> Result<Option<String>> {
             "it was freed without a reset; to have its agent reset it, add the annotation {}",
             keys::UNREGISTERING
         )
-    } else if is_named_by_machine_without_host(host)? {
+    } else if lost::is_named_by_machine(host)? {
+        // This must be noted on the host, since the machine can be deleted without resetting it.
         format!("a ByoMachine's provider ID names it; delete that Machine, then {by_hand}")
     } else if !host.metadata.annotations.contains_key(keys::NEEDS_RESET) {
         return Ok(None);
@@ -93,13 +94,6 @@ fn objection(host: &Object<ByoHost>) -> Result<Option<String>> {
     Ok(Some(format!(
         "no machine gets this host, because {cause_and_remedy}"
     )))
-}
-
-/// After a move, an agent registers its host anew while the computer is still a Node. This
-/// must be noted on the host, since the machine can be deleted without resetting it.
-fn is_named_by_machine_without_host(host: &Object<ByoHost>) -> Result<bool> {
-    let name = keys::label_value(&host.metadata.name);
-    machine::without_host()?.label(keys::HOST_LOST, &name).any()
 }
 
 fn announce_new_verdict(before: &Object<ByoHost>, after: &Object<ByoHost>) {
@@ -130,17 +124,24 @@ fn has_vanished(machine: &ObjectReference, host: &Object<ByoHost>) -> Result<boo
     if is_released || !ByoMachine::KIND.is(&machine.api_version, &machine.kind) {
         return Ok(false);
     }
-    // A restored machine has a new UID, and is known by its provider ID.
+    // A restored machine has a new UID, and is known by its provider ID. The host's owner can
+    // write any reference, and must not learn about a machine that has nothing to do with it.
     let is_claimed = host.metadata.labels.contains_key(keys::MACHINE);
+    let cross_namespace = pass::settings::<Settings>()?.cross_namespace;
     let is_holder = |found: Object<ByoMachine>| {
-        found.metadata.uid == machine.uid
-            || (is_claimed && provider_id::names(&found.spec.provider_id, &host.metadata.name))
+        let (ours, annotations) = (&host.metadata.namespace, &found.metadata.annotations);
+        let is_related = cross_namespace
+            || found.metadata.namespace == *ours
+            || annotations.get(keys::HOST_NAMESPACE) == Some(ours);
+        let has_id = provider_id::names(&found.spec.provider_id, &host.metadata.name);
+        found.metadata.uid == machine.uid || (is_claimed && is_related && has_id)
     };
     let is_missing = |machines: Api<ByoMachine>| -> Result<bool> {
         Ok(!machines.get(&machine.name)?.is_some_and(is_holder))
     };
-    let machines = Api::new()
-        .namespace(&machine.namespace)
-        .fields(["spec.providerID"]);
+    let machines = Api::new().namespace(&machine.namespace).fields([
+        "spec.providerID",
+        &keys::annotation_path(keys::HOST_NAMESPACE),
+    ]);
     Ok(is_missing(machines.clone())? && is_missing(machines.live())?)
 }

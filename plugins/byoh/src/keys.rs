@@ -1,5 +1,6 @@
 //! The names that agents, installers and the admission policy act on.
 
+use capwasm_sdk::kube::escape_key;
 use sha2::{Digest, Sha256};
 
 /// The label of a claimed host. Its value is [`machine_label`].
@@ -23,8 +24,18 @@ pub const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
 /// The annotation that lets a host be deleted while its `machineRef` has this UID.
 pub const MACHINE_GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
 
+/// The key in a machine's selector that stands for a host's namespace, and not for a label.
+pub const NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/namespace";
+
+/// The annotation of a ByoMachine with the namespace of its host, or its own while it waits.
+pub const HOST_NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/host-namespace";
+
+/// The annotations with which a host's owner shares it.
+pub const ALLOWED_NAMESPACES: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
+pub const ALLOWED_SELECTOR: &str = "capwasm.cluster.x-k8s.io/allowed-namespace-selector";
+
 /// The label of a provisioned ByoMachine without its host, whose name is the value. Nobody
-/// claims a host of that name, since its computer may still be the machine's Node.
+/// claims that host, since its computer may still be the machine's Node.
 pub const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
 
 pub const CONFIG_FINALIZER: &str = "k8sinstallerconfig.infrastructure.cluster.x-k8s.io";
@@ -36,6 +47,10 @@ pub const HOST_READY: &str = "BYOHostReady";
 pub const AWAITING_INSTALLATION: &str = "InstallationSecretNotAvailable";
 
 const MAX_LABEL_LENGTH: usize = 63;
+
+pub fn annotation_path(key: &str) -> String {
+    format!("metadata.annotations.{}", escape_key(key))
+}
 
 pub fn machine_label(namespace: &str, name: &str) -> String {
     label_value(&format!("{namespace}.{name}"))

@@ -9,6 +9,7 @@ mod host;
 mod installer;
 mod keys;
 mod kinds;
+mod lost;
 mod machine;
 mod provider_id;
 mod reset;
@@ -22,22 +23,14 @@ use crate::installer::Bundles;
 use crate::kinds::{ByoCluster, ByoHost, ByoMachine, GROUP, K8sInstallerConfig};
 
 /// What a site can choose.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
-    /// Whether a machine may take a host of another namespace when its own has none.
+    /// Opens the hosts and installer templates of every namespace to every machine, whether or
+    /// not they are shared, and whether or not the machine names their namespace.
     cross_namespace: bool,
     /// Bundles for further systems.
     bundles: Bundles,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            cross_namespace: true,
-            bundles: Bundles::default(),
-        }
-    }
 }
 
 /// The plugin's controllers, permissions and CRDs.
@@ -53,6 +46,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .customary_finalizer()
         .gates(&[Gate::Cluster])
         .while_paused()
+        .provider_ids_per_namespace()
         .conditions(&[keys::HOST_READY]);
     let templates = Rule::new(GROUP, &["k8sinstallerconfigtemplates"], &[Verb::Get]);
     Ok(Plugin::new("byoh", env!("CARGO_PKG_VERSION"))
@@ -68,6 +62,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .permissions(
             Permissions::new()
                 .management(templates)
+                .management(Rule::new("", &["namespaces"], &[Verb::List]))
                 .management(Rule::of::<K8sInstallerConfig>(&[Verb::Create]))
                 .management(Rule::of::<Secret>(&[Verb::Get, Verb::Create, Verb::Patch]))
                 .workload(Rule::of::<Node>(&[Verb::Get, Verb::Patch])),

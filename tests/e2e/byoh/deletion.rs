@@ -24,7 +24,7 @@ async fn every_host_of_a_machine_is_released_whatever_else_is_gone(flavour: Flav
         w.add_machine_to(name, name, on_host(name)).await;
     }
     for (name, kind) in gone {
-        w.wait_running(name).await;
+        let machine = w.wait_running(name).await;
         // A second host, such as a double claim by the original provider leaves.
         let labels = json!({CLUSTER_NAME: name, MACHINE_NAME: format!("tenant.{name}")});
         let secret = json!({"namespace": "tenant", "name": format!("{name}-bootstrap")});
@@ -34,16 +34,11 @@ async fn every_host_of_a_machine_is_released_whatever_else_is_gone(flavour: Flav
             json!({"metadata": {"labels": labels}, "spec": {"bootstrapSecret": secret}}),
         )
         .await;
+        let holder = json!({"namespace": "tenant", "name": name, "uid": machine.uid()});
+        pool.patch_status(BYO_HOST, "second", json!({"machineRef": holder}))
+            .await;
         w.host.run_pass(BYO_MACHINE, name).await;
         assert!(w.get(BYO_MACHINE, name).await.holds(HOST_READY));
-        let words = ["ERROR", "pool/second", name];
-        assert!(
-            w.host
-                .log()
-                .lines()
-                .any(|line| words.iter().all(|word| line.contains(word))),
-            "no error names both hosts"
-        );
 
         if kind == BYO_CLUSTER {
             w.destroy(kind, name).await;

@@ -184,11 +184,12 @@ async fn an_installer_of_another_kind_is_cloned_and_followed(flavour: Flavour) {
 
     let template =
         json!({"metadata": {"labels": {"team": "a"}}, "spec": {"steps": ["one", {"two": 2}]}});
+    let sharing = json!({"capwasm.cluster.x-k8s.io/allowed-namespaces": w.namespace()});
     library
         .create(
             SCRIPT_TEMPLATE,
             "shared",
-            json!({"spec": {"template": template}}),
+            json!({"metadata": {"annotations": sharing}, "spec": {"template": template}}),
         )
         .await;
     let machine = w

@@ -64,7 +64,7 @@ async fn copies_touch_nothing_and_a_machine_that_is_handed_over_keeps_its_host()
     let whole = json!({"metadata": marked, "spec": original["spec"]});
     for (copy, reason) in [
         (whole.clone(), "NotOwner"),
-        (json!({"spec": original["spec"]}), "NotOwner"),
+        (json!({"spec": original["spec"]}), "ByoHostNotFound"),
         (
             json!({"metadata": marked, "spec": on_host("box")}),
             "NotOwner",
@@ -72,7 +72,12 @@ async fn copies_touch_nothing_and_a_machine_that_is_handed_over_keeps_its_host()
         (json!({"spec": on_host("box")}), "BYOHostsUnavailable"),
     ] {
         add_web(&w, &other, copy).await;
-        other.wait_reason(BYO_MACHINE, "web", reason).await;
+        let reasons = |copy: &Object| {
+            ["Ready", HOST_READY]
+                .iter()
+                .any(|it| copy.reason(it) == reason)
+        };
+        other.wait(BYO_MACHINE, "web", reasons).await;
         other.delete(w.machines(), "web").await;
         other.wait_gone(w.machines(), "web").await;
         assert_eq!(w.get(BYO_HOST, "box").await, host);

@@ -8,7 +8,7 @@ use super::world::*;
 
 scenarios!(
     a_machine_takes_only_a_free_host_that_its_selector_matches,
-    hosts_of_other_namespaces_come_last_and_a_setting_forbids_them,
+    a_setting_opens_other_namespaces_whose_hosts_come_last,
     machines_with_long_and_similar_names_keep_their_hosts_apart,
 );
 
@@ -50,8 +50,9 @@ async fn a_machine_takes_only_a_free_host_that_its_selector_matches(flavour: Fla
     assert_eq!(w.claimed().await, ["box", "taken"]);
 }
 
-async fn hosts_of_other_namespaces_come_last_and_a_setting_forbids_them(flavour: Flavour) {
-    let mut w = World::start(flavour).await;
+async fn a_setting_opens_other_namespaces_whose_hosts_come_last(flavour: Flavour) {
+    let open = Plugin::built("byoh").set("crossNamespace", "true");
+    let mut w = World::start_with(flavour, open).await;
     // These sort before and after the machines' own.
     let (before, after) = (w.add_namespace("pool").await, w.add_namespace("yard").await);
     let mut agents = Vec::new();
@@ -74,11 +75,9 @@ async fn hosts_of_other_namespaces_come_last_and_a_setting_forbids_them(flavour:
     let borrowed = w.wait_host_of("third").await;
     assert_ne!(borrowed.namespace(), w.namespace());
 
-    // A host that was claimed before the setting is still given back.
+    // A host that was claimed under the setting is still given back without it.
     w.host.kill();
-    w.bed
-        .install(&Plugin::built("byoh").set("crossNamespace", "false"))
-        .await;
+    w.bed.install(&Plugin::built("byoh")).await;
     w.host.restart();
     w.add_machine("fourth", on_any_host()).await;
     w.assert_finds_no_host("fourth").await;

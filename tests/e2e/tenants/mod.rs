@@ -1,5 +1,6 @@
 //! Two teams share one host at its defaults, and each acts with its own rights.
 
 mod names;
+mod pools;
 mod secrets;
 mod world;

@@ -17,7 +17,9 @@ pub struct ByoMachine {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ByoMachineSpec {
-    /// The labels that the host must have. Without it, any free host will do.
+    /// The labels that the host must have. Without it, any free host of this namespace will do.
+    /// For hosts that other namespaces share, match the key
+    /// `byoh.capwasm.cluster.x-k8s.io/namespace` against the names of those namespaces.
     pub selector: Option<LabelSelector>,
     /// The template of the machine's installer config. Leave it out where the hosts already
     /// have Kubernetes and their agents skip installation.

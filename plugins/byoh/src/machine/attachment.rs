@@ -4,13 +4,17 @@
 //! only to a version that is still the machine's.
 
 use capwasm_sdk::capi::PAUSED_ANNOTATION;
-use capwasm_sdk::kube::{Api, Object};
+use capwasm_sdk::kube::{Api, Object, Operator};
 use capwasm_sdk::runtime::{self, EventType, Level};
-use capwasm_sdk::{Error, Result, pass};
+use capwasm_sdk::{Error, Result};
+use serde_json::Value;
 
-use super::identity::{Identity, mark_on};
+use super::identity::Identity;
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{Settings, keys, provider_id, reset};
+use crate::{keys, provider_id, reset};
+
+/// Only the original provider gives a machine several hosts, and then by mistake.
+const MOST_HOSTS: u32 = 16;
 
 /// Hosts, with the fields that a machine acts on.
 pub fn hosts() -> Api<ByoHost> {
@@ -26,37 +30,56 @@ pub fn hosts() -> Api<ByoHost> {
     ])
 }
 
-/// The hosts with the machine's label, which need not be its own.
+/// The hosts with the machine's label in the namespaces that it trusts. They need not be its own.
 pub fn candidates(identity: &Identity) -> Api<ByoHost> {
-    hosts()
+    let Some(namespaces) = &identity.trusted_namespaces else {
+        return labelled(identity).all_namespaces();
+    };
+    if namespaces.len() == 1 {
+        return labelled(identity);
+    }
+    let namespaces = Vec::from_iter(namespaces.iter().cloned().map(Value::from));
+    let everywhere = labelled(identity).all_namespaces();
+    everywhere.where_field("metadata.namespace", Operator::In, &namespaces)
+}
+
+/// The hosts of any namespace that have the machine's UID, which nobody can guess. The original
+/// provider and the first release attached hosts anywhere, and did not record where.
+pub fn with_uid(identity: &Identity) -> Api<ByoHost> {
+    labelled(identity)
         .all_namespaces()
-        .label(keys::MACHINE, &identity.label)
+        .field("status.machineRef.uid", identity.reference.uid.as_str())
+        .limit(MOST_HOSTS)
+}
+
+fn labelled(identity: &Identity) -> Api<ByoHost> {
+    hosts().label(keys::MACHINE, &identity.label)
 }
 
 /// The machine's host. One that is on its way out is nobody's, whatever its label says.
 pub fn find(machine: &Object<ByoMachine>, identity: &Identity) -> Result<Option<Object<ByoHost>>> {
-    let cross_namespace = pass::settings::<Settings>()?.cross_namespace;
     let is_near = |host: &Object<ByoHost>| host.metadata.namespace == machine.metadata.namespace;
+    let paired = provider_id::host_name(&machine.spec.provider_id).ok();
+    let is_paired = |host: &Object<ByoHost>| paired.is_none_or(|name| host.metadata.name == name);
+    let attached = |hosts: Api<ByoHost>| -> Result<Vec<Object<ByoHost>>> {
+        let mut hosts = hosts.list()?;
+        hosts.retain(|host| identity.owns(host) && !is_leaving(host));
+        Ok(hosts)
+    };
 
-    let mut hosts = candidates(identity).list()?;
-    hosts.retain(|host| identity.owns(host) && !is_leaving(host));
+    let mut hosts = attached(candidates(identity))?;
+    let annotations = &machine.metadata.annotations;
+    if !annotations.contains_key(keys::HOST_NAMESPACE) && !hosts.iter().any(is_paired) {
+        hosts = attached(with_uid(identity))?;
+    }
     if hosts.len() > 1 {
         let names: Vec<_> = hosts.iter().map(|host| host.metadata.key()).collect();
         let message = format!("several ByoHosts are attached: {}", names.join(", "));
         runtime::log(Level::Error, &message);
     }
-    match provider_id::host_name(&machine.spec.provider_id) {
-        Ok(name) => hosts.retain(|host| host.metadata.name == name),
-        // What anybody can guess does not get a host past the setting.
-        Err(_) => hosts.retain(|host| {
-            cross_namespace
-                || is_near(host)
-                || identity.is_recorded_on(host)
-                || mark_on(host).is_some()
-        }),
-    }
     Ok(hosts
         .into_iter()
+        .filter(is_paired)
         .min_by_key(|host| (!identity.is_recorded_on(host), !is_near(host))))
 }
 

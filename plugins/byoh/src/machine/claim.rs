@@ -5,16 +5,19 @@
 //! when there is something to take, and a pass costs the same however large the pool is.
 
 use capwasm_sdk::capi::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
-use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator, escape_key};
+use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator};
 use capwasm_sdk::{Done, Progress, Result, Subject, pass, poll, secs};
+use serde_json::Value;
 
 use super::attachment::{self, hosts, is_leaving};
 use super::context::Context;
 use super::identity::Identity;
 use super::installation::Installation;
-use super::{wait_unready, warn_once, without_host};
+use super::selection::Selection;
+use super::sharing::record_namespace;
+use super::{wait_unready, warn_once};
 use crate::kinds::{ByoHost, ByoMachine, HostInfo};
-use crate::{Settings, keys, provider_id, reset};
+use crate::{keys, lost, reset};
 
 /// More than the ten passes that run at once, so that each has a candidate of its own.
 const CANDIDATES: u32 = 16;
@@ -38,43 +41,51 @@ pub fn free_host(
         machine.status.hostinfo = HostInfo::default();
         machine.save()?;
     }
-    let system = Some(&machine.status.hostinfo).filter(|system| !system.is_empty());
+    let system = Some(machine.status.hostinfo.clone()).filter(|system| !system.is_empty());
     let claim = Claim {
-        machine,
+        has_installer: machine.spec.installer_ref.is_some(),
         identity,
         context,
         version: context.version()?,
         bootstrap_secret,
     };
-    let cross_namespace = pass::settings::<Settings>()?.cross_namespace;
-    let unclaimed = unclaimed(machine, system)?;
-    let pool = without_lost_hosts(unclaimed.clone().without_annotation(keys::NEEDS_RESET))?;
+    let selection = Selection::of(machine)?;
+    let pools = selection.pools(unclaimed(system.as_ref()))?;
+    let home = machine.metadata.namespace.clone();
+    record_namespace(machine, &home);
 
-    let mut lost = Vec::new();
-    for _ in 0..ATTEMPTS {
-        let mut candidates = pool.list()?;
-        if candidates.is_empty() && cross_namespace {
-            candidates = pool.clone().all_namespaces().list()?;
-        }
+    // The UIDs of hosts that another machine was faster to take, and of those that one has lost.
+    let mut taken: Vec<String> = Vec::new();
+    let mut withheld: Vec<Value> = Vec::new();
+    while taken.len() < ATTEMPTS {
+        let mut candidates = free(&pools, &withheld)?;
         if candidates.is_empty() {
-            return none_free(machine, unclaimed, cross_namespace, system);
+            return none_free(machine, &selection, pools, system.as_ref());
         }
-        candidates.retain(|host| !lost.contains(&host.metadata.uid));
+        candidates.retain(|host| !taken.contains(&host.metadata.uid));
         let Some(place) = pass::lane().checked_rem(candidates.len()) else {
             break;
         };
         let mut host = candidates.swap_remove(place);
+        if lost::is_named_by_machine(&host)? {
+            withheld.push(host.metadata.uid.into());
+            continue;
+        }
+        // The claim must be found again, even if the selector or the settings change first.
+        if record_namespace(machine, &host.metadata.namespace) {
+            machine.save()?;
+        }
         if claim.take(&mut host)? {
             attachment::announce(machine, &host, "ByoHostAttachSucceeded", "Attached to")?;
             attachment::resume(identity, &mut host, false)?;
             return Ok(Done(host));
         }
-        lost.push(host.metadata.uid.clone());
+        taken.push(host.metadata.uid.clone());
     }
     Ok(poll(UNAVAILABLE, secs(1)).because("other machines were faster; choosing again"))
 }
 
-fn unclaimed(machine: &ByoMachine, system: Option<&HostInfo>) -> Result<Api<ByoHost>> {
+fn unclaimed(system: Option<&HostInfo>) -> Api<ByoHost> {
     let mut pool = hosts()
         .where_label(CLUSTER_NAME_LABEL, Operator::DoesNotExist, &[])
         .where_label(keys::MACHINE, Operator::DoesNotExist, &[])
@@ -87,42 +98,31 @@ fn unclaimed(machine: &ByoMachine, system: Option<&HostInfo>) -> Result<Api<ByoH
             .field("status.hostinfo.osimage", system.osimage.as_str())
             .field("status.hostinfo.architecture", system.architecture.as_str());
     }
-    match &machine.spec.selector {
-        Some(selector) => pool.selector(selector),
-        None => Ok(pool),
-    }
+    pool
 }
 
-/// After a move or a restore, an agent registers its host anew and free, while the computer
-/// is still a machine's Node. A claim would have the agent reset it.
-fn without_lost_hosts(pool: Api<ByoHost>) -> Result<Api<ByoHost>> {
-    let machines = without_host()?.fields(["spec.providerID"]).list()?;
-    let name = |machine: &Object<ByoMachine>| {
-        Some(
-            provider_id::host_name(&machine.spec.provider_id)
-                .ok()?
-                .into(),
-        )
-    };
-    let names: Vec<_> = machines.iter().filter_map(name).collect();
-    if names.is_empty() {
-        return Ok(pool);
+/// The free hosts of the first pool that has any.
+fn free(pools: &[Api<ByoHost>], withheld: &[Value]) -> Result<Vec<Object<ByoHost>>> {
+    for pool in pools {
+        let mut pool = pool.clone().without_annotation(keys::NEEDS_RESET);
+        if !withheld.is_empty() {
+            pool = pool.where_field("metadata.uid", Operator::NotIn, withheld);
+        }
+        let hosts = pool.list()?;
+        if !hosts.is_empty() {
+            return Ok(hosts);
+        }
     }
-    Ok(pool.where_field("metadata.name", Operator::NotIn, &names))
+    Ok(Vec::new())
 }
 
 fn none_free<T>(
     machine: &Object<ByoMachine>,
-    mut unclaimed: Api<ByoHost>,
-    cross_namespace: bool,
+    selection: &Selection,
+    pools: Vec<Api<ByoHost>>,
     system: Option<&HostInfo>,
 ) -> Result<Progress<T>> {
     let mut message = "no free ByoHost matches the selector".to_owned();
-    if cross_namespace {
-        unclaimed = unclaimed.all_namespaces();
-    } else {
-        message += " in this namespace";
-    }
     if let Some(system) = system {
         message += &format!(
             " and runs {} on {}, for which the scripts were rendered",
@@ -130,17 +130,30 @@ fn none_free<T>(
         );
     }
     // The annotation is empty on a host whose reset has yet to be confirmed.
-    let path = format!("metadata.annotations.{}", escape_key(keys::NEEDS_RESET));
-    let withheld = unclaimed.with_annotation(keys::NEEDS_RESET).where_field(
-        &path,
-        Operator::NotIn,
-        &["".into()],
-    );
-    if let Some(host) = withheld.limit(1).list()?.first() {
+    let path = keys::annotation_path(keys::NEEDS_RESET);
+    for pool in pools {
+        let used = pool.with_annotation(keys::NEEDS_RESET).limit(1);
+        let withheld = used.where_field(&path, Operator::NotIn, &["".into()]);
+        if let Some(host) = withheld.list()?.first() {
+            message += &format!(
+                "; ByoHost {} would, but needs a reset, as its annotation {} explains",
+                host.metadata.key(),
+                keys::NEEDS_RESET
+            );
+            break;
+        }
+    }
+    if selection.stays_at_home() {
         message += &format!(
-            "; ByoHost {} would, but needs a reset, as its annotation {} explains",
-            host.metadata.key(),
-            keys::NEEDS_RESET
+            "; another namespace's host counts only if it is shared, and spec.selector names \
+             that namespace under the key {}",
+            keys::NAMESPACE
+        );
+    } else if selection.namespaces.is_some() {
+        message += &format!(
+            "; another namespace's host counts only if its owner adds {} to its annotation {}",
+            machine.metadata.namespace,
+            keys::ALLOWED_NAMESPACES
         );
     }
     warn_once(machine, "ByoHostSelectionFailed", &message);
@@ -148,7 +161,7 @@ fn none_free<T>(
 }
 
 struct Claim<'a> {
-    machine: &'a Object<ByoMachine>,
+    has_installer: bool,
     identity: &'a Identity,
     context: &'a Context,
     version: &'a str,
@@ -164,7 +177,7 @@ impl Claim<'_> {
         let name = host.metadata.key();
         // The same labels mean that it is still unclaimed, and still matches the selector.
         let labels = host.metadata.labels.clone();
-        let taken = hosts().modify(host, |host| {
+        let taken = hosts().only_shared().modify(host, |host| {
             let is_free = host.metadata.labels == labels
                 && !host.metadata.annotations.contains_key(PAUSED_ANNOTATION)
                 && !host.metadata.annotations.contains_key(keys::NEEDS_RESET)
@@ -190,7 +203,7 @@ impl Claim<'_> {
         host.metadata.annotations.extend(annotations.map(owned));
         attachment::put_mark(self.identity, host);
         // A host that was freed by hand may still name its last machine's scripts.
-        if self.machine.spec.installer_ref.is_some() {
+        if self.has_installer {
             host.spec.installation_secret = None;
         }
         host.spec.bootstrap_secret = Some(self.bootstrap_secret.clone());

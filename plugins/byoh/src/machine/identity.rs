@@ -1,13 +1,17 @@
 //! Which hosts are provably a machine's.
 //!
 //! A host's label only finds the candidates. It holds a name, which may be shortened, and
-//! which a later machine can have too.
+//! which a later machine can have too. Any tenant can also put it on a host of its own, so it
+//! counts only in namespaces that the machine trusts.
+
+use std::collections::BTreeSet;
 
 use capwasm_sdk::kube::{Object, ObjectReference};
 use capwasm_sdk::{Result, pass};
 
+use super::selection::Selection;
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{keys, provider_id};
+use crate::{Settings, keys, provider_id};
 
 /// What a host can know a machine by.
 pub struct Identity {
@@ -16,6 +20,8 @@ pub struct Identity {
     /// same when the machine is handed to another namespace.
     pub label: String,
     pub reference: ObjectReference,
+    /// Where a host's word counts. None stands for every namespace.
+    pub trusted_namespaces: Option<BTreeSet<String>>,
     provider_id: String,
 }
 
@@ -24,6 +30,7 @@ impl Identity {
         let mark = pass::mark()?.text;
         Ok(Self {
             label: label_for(&mark),
+            trusted_namespaces: trusted_namespaces(machine, &mark)?,
             mark,
             reference: machine.reference(),
             provider_id: machine.spec.provider_id.clone(),
@@ -56,6 +63,24 @@ impl Identity {
         secret.is_some_and(|secret| secret.namespace == namespace)
             && (!is_namesakes || provider_id::names(&self.provider_id, &host.metadata.name))
     }
+}
+
+/// The machine's own namespace, those that it asks for, and the one where it has its host. If it
+/// records none, that may be the one from which it was handed over.
+fn trusted_namespaces(
+    machine: &Object<ByoMachine>,
+    mark: &str,
+) -> Result<Option<BTreeSet<String>>> {
+    if pass::settings::<Settings>()?.cross_namespace {
+        return Ok(None);
+    }
+    // An invalid selector must keep no machine from its host, or from being deleted.
+    let asked = Selection::of(machine).ok().and_then(|it| it.namespaces);
+    let recorded = machine.metadata.annotations.get(keys::HOST_NAMESPACE);
+    let recorded = recorded.map_or(namespace_and_name(mark).0, String::as_str);
+    let mut trusted = asked.unwrap_or_default();
+    trusted.extend([&machine.metadata.namespace, recorded].map(str::to_owned));
+    Ok(Some(trusted))
 }
 
 /// The mark of the machine that has claimed the host. One that does not fit the label is left

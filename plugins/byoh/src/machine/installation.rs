@@ -5,15 +5,15 @@
 
 use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
 use capwasm_sdk::kube::{Api, Kind, Metadata, Object, ObjectReference, Resource};
-use capwasm_sdk::{Done, Error, Progress, Result, wait};
+use capwasm_sdk::{Done, Error, Progress, Result, pass, wait};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::attachment;
 use super::context::Context;
 use super::identity::Identity;
-use crate::keys;
 use crate::kinds::{ByoHost, ByoMachine, K8sInstallerConfig};
+use crate::{Settings, keys};
 
 const CLONED_FROM_NAME: &str = "cluster.x-k8s.io/cloned-from-name";
 const CLONED_FROM_KIND: &str = "cluster.x-k8s.io/cloned-from-groupkind";
@@ -120,6 +120,13 @@ fn progress_of(config: &Object, title: &str, machine: &Metadata) -> Result<Insta
     if secret.namespace.is_empty() {
         secret.namespace.clone_from(&machine.namespace);
     }
+    // A tenant can write that status, and the agent would read the Secret for it.
+    if secret.namespace != machine.namespace && !pass::settings::<Settings>()?.cross_namespace {
+        return Err(Error::no_retry(
+            "InvalidInstallerConfig",
+            format!("{title} names a Secret of another namespace in status.installationSecret"),
+        ));
+    }
     Ok(Installation::Rendered(secret))
 }
 
@@ -131,8 +138,16 @@ fn clone_template(
     let kind = Kind::from_api_version(&reference.api_version, &reference.kind);
     let title = format!("{} {}", reference.kind, reference.name);
     let templates = Api::untyped(kind.clone()).namespace(&reference.namespace);
-    let Some(template) = templates.fields(["spec.template"]).get(&reference.name)? else {
-        let message = format!("{title} does not exist");
+    let templates = templates.only_shared().fields(["spec.template"]);
+    let Some(template) = templates.get(&reference.name)? else {
+        let mut message = format!("{title} does not exist");
+        let (ours, theirs) = (&machine.metadata.namespace, &reference.namespace);
+        if !theirs.is_empty() && theirs != ours {
+            message += &format!(
+                " in {theirs}, or is not shared; its owner can add {ours} to its annotation {}",
+                keys::ALLOWED_NAMESPACES
+            );
+        }
         return Err(Error::no_retry("InstallerTemplateNotFound", message));
     };
     let invalid =

@@ -7,8 +7,10 @@ mod identity;
 mod installation;
 mod node;
 mod release;
+mod selection;
+mod sharing;
 
-use capwasm_sdk::kube::{Api, Condition, Object, Operator, Severity};
+use capwasm_sdk::kube::{Condition, Object, Severity};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass, wait};
 
@@ -16,12 +18,15 @@ use self::context::Context;
 use self::identity::Identity;
 use self::installation::Installation;
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{Settings, keys, provider_id, reset};
+use crate::{keys, provider_id, reset};
 
 impl Controller for ByoMachine {
     fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
         let identity = Identity::of(machine)?;
         let mut host = attachment::find(machine, &identity)?;
+        if let Some(host) = &host {
+            sharing::record_namespace(machine, &host.metadata.namespace);
+        }
         if !machine.spec.provider_id.is_empty() {
             return keep_running(machine, &identity, host);
         }
@@ -50,16 +55,6 @@ impl Controller for ByoMachine {
         }
         report_unready("ClusterOrResourcePaused", "this or its Cluster is paused").map(Done)
     }
-}
-
-/// The machines whose label [`keys::HOST_LOST`] counts in the subject's namespace.
-pub fn without_host() -> Result<Api<ByoMachine>> {
-    let machines = Api::new().where_label(keys::HOST_LOST, Operator::Exists, &[]);
-    Ok(if pass::settings::<Settings>()?.cross_namespace {
-        machines.all_namespaces()
-    } else {
-        machines
-    })
 }
 
 fn provision(
@@ -110,7 +105,7 @@ fn bring_up(
             pass::set_provisioned()?;
             let message = format!("Node {name} is provisioned");
             runtime::event(EventType::Normal, "NodeProvisionedSucceeded", &message);
-            pass::set_condition(Condition::new(keys::HOST_READY, true)).map(Done)
+            pass::set_condition(sharing::ready_condition(machine, &host)?).map(Done)
         })
 }
 
@@ -135,7 +130,7 @@ fn keep_running(
     attachment::resume(identity, &mut host, true)?;
     machine.metadata.labels.remove(keys::HOST_LOST);
     copy_host_info(machine, &host);
-    pass::set_condition(Condition::new(keys::HOST_READY, true))?;
+    pass::set_condition(sharing::ready_condition(machine, &host)?)?;
     node::keep_paired(machine, &host)
 }
 

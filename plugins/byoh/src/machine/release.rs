@@ -5,7 +5,7 @@ use capwasm_sdk::capi::PAUSED_ANNOTATION;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::runtime::{self, EventType};
 
-use super::attachment::{announce, candidates, hosts, is_released};
+use super::attachment::{announce, candidates, hosts, is_released, with_uid};
 use super::identity::Identity;
 use crate::kinds::{ByoHost, ByoMachine};
 use crate::{keys, provider_id, reset};
@@ -16,6 +16,11 @@ pub fn release_all(machine: &Object<ByoMachine>, identity: &Identity) -> Result<
     // Each write is conditional, so the cache can mislead only about a host's absence.
     if !found.iter().any(|host| identity.owns(host)) {
         found = candidates(identity).live().list()?;
+    }
+    for host in with_uid(identity).list()? {
+        if found.iter().all(|it| it.metadata.uid != host.metadata.uid) {
+            found.push(host);
+        }
     }
     let (own, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|host| identity.owns(host));
 

@@ -77,8 +77,8 @@ fn of_several_hosts_the_recorded_one_is_used() {
 #[test]
 fn deletion_releases_every_claimed_host_though_all_owners_have_gone() {
     let mut site = Site::provisioned();
-    site.add_host("a/far");
-    claim_without_mark(&mut site, "a/far");
+    site.add_host("twin");
+    claim_without_mark(&mut site, "twin");
     for (kind, name) in [
         ("Machine", "web"),
         ("Cluster", "demo"),
@@ -89,7 +89,7 @@ fn deletion_releases_every_claimed_host_though_all_owners_have_gone() {
     }
     let pass = site.web();
     assert!(site.get("ByoMachine", "web").is_null());
-    let marks = ["h1", "a/far", "h2"].map(|host| site.annotation(host, UNREGISTERING));
+    let marks = ["h1", "twin", "h2"].map(|host| site.annotation(host, UNREGISTERING));
     assert_eq!(json!(marks), json!(["", "", null]));
     let both = [
         "ByoMachine ByoHostReleaseSucceeded",

@@ -18,6 +18,7 @@ fn a_config_of_another_kind_is_cloned_once_granted_and_its_secret_reaches_the_ho
     let template = json!({"metadata": {"labels": {"team": "a"}}, "spec": {"steps": [1]}});
     let template = json!({"spec": {"template": template}});
     site.add("example.com/v2", "RecipeTemplate", "shared/base", template);
+    site.patch("RecipeTemplate", "shared/base", shared_with("default"));
     assert_eq!(site.web().reason(), Some("NotGranted"));
     assert_eq!(site.claimed(), NONE);
 

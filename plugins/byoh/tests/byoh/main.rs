@@ -11,6 +11,7 @@ mod ownership;
 mod rendering;
 mod resets;
 mod scripts;
+mod tenants;
 mod uninstalling;
 
 use capwasm_sdk::plugin::Verb;
@@ -26,6 +27,8 @@ const VERSION: &str = "byoh.infrastructure.cluster.x-k8s.io/k8sversion";
 const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregistering";
 const MACHINE_MARK: &str = "byoh.capwasm.cluster.x-k8s.io/machine-mark";
 const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
+const HOST_NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/host-namespace";
+const ALLOWED: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
 const INSTALLED: &str = "K8sComponentsInstallationSucceeded";
 const BOOTSTRAPPED: &str = "K8sNodeBootstrapSucceeded";
 const TRUE: &str = "True";
@@ -245,6 +248,10 @@ fn labelled(labels: Value) -> Value {
 
 fn annotated(key: &str) -> Value {
     json!({"metadata": {"annotations": {key: ""}}})
+}
+
+fn shared_with(namespaces: &str) -> Value {
+    json!({"metadata": {"annotations": {ALLOWED: namespaces}}})
 }
 
 /// The write by which an agent frees its host, all but `machineRef`.

@@ -3,7 +3,7 @@
 use super::*;
 
 /// Stores an object again under a new UID, without its status, as a restore does.
-fn restore(site: &mut Site, kind: &str, name: &str, changes: Value) {
+pub fn restore(site: &mut Site, kind: &str, name: &str, changes: Value) {
     let mut object = site.get(kind, name);
     object["metadata"]["uid"].take();
     object["status"].take();

@@ -1,0 +1,55 @@
+//! Hosts whose computer may still be the Node of a machine that has lost them.
+//!
+//! After a move or a restore, an agent registers its host anew and free. A claim would have the
+//! agent reset a running Node. But any tenant can write [`keys::HOST_LOST`], so that label counts
+//! only in a namespace that could take the host anyway.
+
+use capwasm_sdk::kube::{Api, Kind, LabelSelector, Object, Operator};
+use capwasm_sdk::{Result, pass};
+use serde_json::Value;
+
+use crate::kinds::{ByoHost, ByoMachine};
+use crate::{Settings, keys};
+
+const NAMESPACES: Kind = Kind::new("", "v1", "Namespace", "namespaces").cluster_scoped();
+
+pub fn is_named_by_machine(host: &Object<ByoHost>) -> Result<bool> {
+    let (namespace, name) = (&host.metadata.namespace, &host.metadata.name);
+    let machines = Api::<ByoMachine>::new().label(keys::HOST_LOST, &keys::label_value(name));
+    if pass::settings::<Settings>()?.cross_namespace {
+        return machines.all_namespaces().any();
+    }
+    if machines.clone().namespace(namespace).any()? {
+        return Ok(true);
+    }
+    let mut borrowers = machines.all_namespaces();
+    let allowed = allowed_namespaces(host)?;
+    if allowed.is_empty() {
+        return Ok(false);
+    }
+    if !allowed.contains(&"*".into()) {
+        borrowers = borrowers.where_field("metadata.namespace", Operator::In, &allowed);
+    }
+    // A machine that had its host in another namespace means a namesake of this one.
+    let record = keys::annotation_path(keys::HOST_NAMESPACE);
+    let recorded = borrowers.clone().field(&record, namespace.as_str());
+    Ok(recorded.any()? || borrowers.without_annotation(keys::HOST_NAMESPACE).any()?)
+}
+
+/// The namespaces that the host's owner lists or selects, among which may be `*`. A query's
+/// `only_shared` cannot say this, since it answers for the subject's namespace alone.
+fn allowed_namespaces(host: &Object<ByoHost>) -> Result<Vec<Value>> {
+    let annotations = &host.metadata.annotations;
+    let listed = annotations.get(keys::ALLOWED_NAMESPACES).into_iter();
+    let is_separator = |c: char| c == ',' || c == '\u{feff}' || c.is_whitespace();
+    let listed = listed.flat_map(|list| list.split(is_separator));
+    let mut allowed = Vec::from_iter(listed.filter(|it| !it.is_empty()).map(Value::from));
+
+    let selector = annotations.get(keys::ALLOWED_SELECTOR);
+    if let Some(Ok(selector)) = selector.map(|text| text.parse::<LabelSelector>()) {
+        let namespaces = Api::untyped(NAMESPACES).names_only().selector(&selector)?;
+        let selected = namespaces.list()?.into_iter();
+        allowed.extend(selected.map(|namespace| Value::from(namespace.metadata.name)));
+    }
+    Ok(allowed)
+}
