@@ -15,8 +15,10 @@ use super::read_set::ReadSet;
 use super::rehearsal::Rehearsal;
 use super::store::{Store, Subscription};
 use super::write_through::{Stored, Write};
-use crate::clients::link::Waiting;
+use crate::clients::origins::Unanswered;
 use crate::clients::resource::Resource;
+use crate::clients::tenant;
+use crate::clients::wakers::Waiting;
 use crate::model::effect::{Effect, Interrupter, Sort};
 use crate::model::error::{CallResult, Code};
 use crate::model::path::Projection;
@@ -60,6 +62,7 @@ pub struct Tracker {
     reads: ReadSet,
     /// The workload cluster that was used, and whether it failed to answer.
     workload: Option<(Arc<Cache>, bool)>,
+    pub unanswered: Unanswered,
     writes: Vec<JoinHandle<()>>,
     /// With one, writes go there and are not sent.
     pub rehearsal: Option<Rehearsal>,
@@ -216,7 +219,7 @@ impl Tracker {
         let (sender, receiver) = oneshot::channel();
         let (task_cache, resource) = (Arc::clone(cache), Arc::clone(&write.resource));
         self.writes.retain(|write| !write.is_finished());
-        self.writes.push(cache.runtime.spawn(async move {
+        let writing = tenant::scope(tenant::current(), async move {
             let sent = Instant::now();
             let result = write.perform(&task_cache).await;
             let is_in_doubt = result
@@ -226,7 +229,8 @@ impl Tracker {
             if is_in_doubt {
                 write.await_outcome(&task_cache, sent).await;
             }
-        }));
+        });
+        self.writes.push(cache.runtime.spawn(writing));
         let stopped = |_| Err(Code::UnknownOutcome.because("the host is stopping"));
         let written = self.used(cache, receiver.await.unwrap_or_else(stopped))?;
         let mut stores = cache.stores_of(&resource, &written.effect.key);
@@ -265,6 +269,7 @@ pub struct Subscriptions {
     reads: Vec<Subscription>,
     /// Keeps the connection, and so its watches, alive.
     workload: Option<(Arc<Cache>, Option<Waiting>)>,
+    unanswered: Unanswered,
 }
 
 impl Subscriptions {
@@ -291,6 +296,10 @@ impl Subscriptions {
                 let waiting = link.map(|link| link.wake_when_up(waker));
                 (cache, waiting)
             });
+        }
+        if !tracker.unanswered.is_empty() || !failed {
+            self.unanswered = tracker.unanswered;
+            self.unanswered.wake_when_back(waker);
         }
         let mut previous = std::mem::take(&mut self.reads);
         previous.retain(|subscription| !subscription.store.is_retired());

@@ -8,7 +8,7 @@ use super::authority::Authority;
 use super::memo::Memo;
 use crate::cache::{Cache, Workloads};
 use crate::clients::fence::Fence;
-use crate::clients::http::HttpClient;
+use crate::clients::origins::Origins;
 use crate::model::limits::Limits;
 use crate::model::redact::Redactor;
 use crate::model::settings::Settings;
@@ -33,7 +33,7 @@ pub struct Environment {
     pub settings: Settings,
     pub authority: Authority,
     pub limits: Limits,
-    pub(super) http: HttpClient,
+    pub(super) origins: Origins,
     pub(super) memo: Mutex<Memo>,
     /// Knows the settings that came from Secrets.
     pub(super) redactor: Redactor,
@@ -51,7 +51,7 @@ impl Environment {
             settings,
             authority,
             limits,
-            http: HttpClient::new(fence),
+            origins: Origins::new(fence),
             memo: Mutex::new(Memo::new(limits.memo_size)),
             redactor,
         }

@@ -3,6 +3,7 @@
 use super::environment::Environment;
 use super::live::Live;
 use crate::clients::http::Prepared;
+use crate::clients::origins::Unanswered;
 use crate::model::call::{HttpRequest, HttpResponse};
 use crate::model::error::{CallResult, Code};
 
@@ -17,7 +18,10 @@ impl Live {
         let interrupter = self.tracker.interrupter.as_ref();
         let result = match interrupter.and_then(|it| it.substitute_response()) {
             Some(result) => result,
-            None => self.environment.send(request).await,
+            None => {
+                let unanswered = &mut self.tracker.unanswered;
+                self.environment.send(request, unanswered).await
+            }
         };
         self.answers.note(&result);
         match &result {
@@ -40,15 +44,19 @@ impl Environment {
         Ok(request)
     }
 
-    async fn send(&self, request: HttpRequest) -> CallResult<HttpResponse> {
+    async fn send(
+        &self,
+        request: HttpRequest,
+        unanswered: &mut Unanswered,
+    ) -> CallResult<HttpResponse> {
         // Before resolving, because a DNS query can carry data out as well.
         let request = self.vet(request)?;
         let addresses = request.resolve().await?;
         for &address in &addresses {
             self.authority.check_address(&request.origin, address)?;
         }
-        self.http
-            .send(request, addresses, self.limits.body_size)
+        self.origins
+            .send(request, addresses, self.limits.body_size, unanswered)
             .await
     }
 }

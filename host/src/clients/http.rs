@@ -1,9 +1,10 @@
 //! Plugins' HTTP requests: one exchange each, with no retry and no redirect.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::future::{Ready, ready};
+use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -13,9 +14,11 @@ use http::{Method, Uri};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::ext::ReasonPhrase;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::{HttpConnector, dns::Name};
+use hyper_util::client::legacy::connect::{HttpConnector, capture_connection, dns::Name};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use url::{Host, Url};
@@ -23,8 +26,9 @@ use url::{Host, Url};
 use super::api::never_left;
 use super::fence::{Fence, Fenced};
 use super::tls::Trust;
+use super::{dns, tenant};
 use crate::model::call::{HttpRequest, HttpResponse};
-use crate::model::error::{CallError, CallResult, Code, root_cause};
+use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
 use crate::model::limits::Size;
 use crate::model::origin::Origin;
 
@@ -33,7 +37,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Below the five seconds after which common servers drop an idle connection. A
 /// request that races with that has an unknown outcome.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-const MAX_POOLS: usize = 64;
+const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// Headers that decide where a request goes and where it ends.
 const RESERVED_HEADERS: [&str; 6] = [
@@ -45,7 +49,8 @@ const RESERVED_HEADERS: [&str; 6] = [
     "te",
 ];
 
-type Pool = Client<HttpsConnector<Fenced<HttpConnector<Resolved>>>, Full<Bytes>>;
+type Connector = TimeoutConnector<HttpsConnector<Fenced<HttpConnector<Resolved>>>>;
+type Pool = Client<Connector, Full<Bytes>>;
 
 /// A request whose URL has been understood.
 pub struct Prepared {
@@ -109,13 +114,8 @@ impl Prepared {
             Host::Ipv6(address) => return Ok(vec![(*address).into()]),
             Host::Domain(name) => name.as_str(),
         };
-        let failed = |cause| Code::NotSent.because(format!("{}: {cause}", self.label));
-        let lookup = timeout(CONNECT_TIMEOUT, tokio::net::lookup_host((name, 0))).await;
-        match lookup {
-            Ok(Ok(found)) => Ok(found.map(|address| address.ip()).collect()),
-            Ok(Err(error)) => Err(failed(error.to_string())),
-            Err(_) => Err(failed(format!("resolving {name} timed out"))),
-        }
+        let found = dns::resolve(tenant::current(), name).await;
+        found.map_err(|cause| Code::NotSent.because(cause).during(&self.label))
     }
 }
 
@@ -137,32 +137,36 @@ fn invalid(message: impl Into<String>) -> CallError {
 /// kind of trust, so neither a changed DNS answer nor a laxer request can be
 /// smuggled in through a connection that is reused.
 pub struct HttpClient {
-    fence: Fence,
-    pools: Mutex<HashMap<(Vec<IpAddr>, Trust), Pool>>,
+    pub(super) fence: Fence,
+    pools: Mutex<LruCache<(Vec<IpAddr>, Trust), Pool>>,
 }
 
 impl HttpClient {
     /// Every request must pass `fence`, since some services change things on a GET.
     pub fn new(fence: Fence) -> Self {
-        let pools = Mutex::default();
+        let pools = Mutex::new(LruCache::sparse(MAX_POOLS));
         Self { fence, pools }
     }
 
     pub async fn send(
         &self,
-        prepared: Prepared,
+        mut prepared: Prepared,
         addresses: Vec<IpAddr>,
         body_limit: Size,
     ) -> CallResult<HttpResponse> {
         self.fence.check()?;
         let pool = self.pool(addresses, prepared.trust)?;
+        let connection = capture_connection(&mut prepared.request);
         let exchange = exchange(pool, prepared.request, body_limit);
-        let result = timeout(prepared.timeout, exchange)
-            .await
-            .unwrap_or_else(|_| {
-                Err(Code::UnknownOutcome
-                    .because(format!("no answer within {:?}", prepared.timeout)))
-            });
+        let result = timeout(prepared.timeout, exchange).await;
+        let result = result.unwrap_or_else(|_| {
+            // The exchange has been dropped, so a request without a connection never gets one.
+            let (code, missing) = match *connection.connection_metadata() {
+                Some(_) => (Code::UnknownOutcome, "answer"),
+                None => (Code::NotSent, "connection"),
+            };
+            Err(code.because(format!("no {missing} within {:?}", prepared.timeout)))
+        });
         result.map_err(|error| error.during(prepared.label))
     }
 
@@ -172,25 +176,33 @@ impl HttpClient {
         if let Some(pool) = self.pools.lock().get(&key) {
             return Ok(pool.clone());
         }
-        let mut tcp = HttpConnector::new_with_resolver(Resolved(key.0.clone()));
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(key.1.config()?)
-            .https_or_http()
-            .enable_http1()
-            .wrap_connector(self.fence.around(tcp));
         let pool = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(connector);
-        let mut pools = self.pools.lock();
-        if pools.len() >= MAX_POOLS {
-            pools.clear();
-        }
-        Ok(pools.entry(key).or_insert(pool).clone())
+            .build(connector(key.0.clone(), &key.1, &self.fence)?);
+        Ok(self.pools.lock().get_or_insert(key, || pool).clone())
     }
+}
+
+/// It connects to `addresses`, whatever name it is asked for.
+pub(super) fn connector(
+    addresses: Vec<IpAddr>,
+    trust: &Trust,
+    fence: &Fence,
+) -> CallResult<Connector> {
+    let mut tcp = HttpConnector::new_with_resolver(Resolved(addresses));
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    // This one is divided among the addresses. The one below covers the TLS handshake too.
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let tls = HttpsConnectorBuilder::new()
+        .with_tls_config(trust.config()?)
+        .https_or_http()
+        .enable_http1()
+        .wrap_connector(fence.around(tcp));
+    let mut connector = TimeoutConnector::new(tls);
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    Ok(connector)
 }
 
 async fn exchange(
@@ -199,6 +211,11 @@ async fn exchange(
     body_limit: Size,
 ) -> CallResult<HttpResponse> {
     let response = pool.request(request).await.map_err(|error| {
+        let is_timeout = |cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut;
+        let mut causes = chain(&error).filter_map(|cause| cause.downcast_ref());
+        if error.is_connect() && causes.any(is_timeout) {
+            return Code::NotSent.because(format!("no connection within {CONNECT_TIMEOUT:?}"));
+        }
         let code = if never_left(&error) {
             Code::NotSent
         } else {
@@ -229,7 +246,7 @@ async fn exchange(
 
 /// A resolver that answers with addresses which were checked beforehand.
 #[derive(Clone)]
-struct Resolved(Vec<IpAddr>);
+pub(super) struct Resolved(Vec<IpAddr>);
 
 impl tower::Service<Name> for Resolved {
     type Response = std::vec::IntoIter<SocketAddr>;
@@ -268,6 +285,18 @@ mod tests {
         assert_eq!(prepared.label, "POST https://a.example:8443/api");
         assert_eq!(prepared.request.uri().query(), Some("key=hunter2"));
         assert_eq!(prepared.request.headers()[CONTENT_LENGTH], "0");
+    }
+
+    #[test]
+    fn a_pool_in_use_outlasts_any_number_of_others() {
+        let client = HttpClient::new(Fence::open());
+        let addresses = |number: u8| vec![IpAddr::from([127, 0, 0, number])];
+        for number in 2..200 {
+            client.pool(addresses(1), Trust::Anyone).unwrap();
+            client.pool(addresses(number), Trust::Anyone).unwrap();
+            assert!(client.pools.lock().contains(&(addresses(1), Trust::Anyone)));
+        }
+        assert_eq!(client.pools.lock().len(), MAX_POOLS.get());
     }
 
     #[test]

@@ -1,14 +1,12 @@
 //! A circuit breaker for a workload cluster, so that a dead one holds up nobody.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
 
+use super::wakers::{Waiting, Wakers};
 use crate::model::error::{CallError, CallResult, Code};
 
 /// How long a new link's first users wait for it, all together.
@@ -21,31 +19,12 @@ enum State {
     Down(CallError),
 }
 
-#[derive(Default)]
-struct Waiters {
-    wakers: HashMap<u64, Waker>,
-    last_id: u64,
-}
-
-/// A place among those who wait for a link.
-#[must_use = "the place is given up when this is dropped"]
-pub struct Waiting {
-    waiters: Arc<Mutex<Waiters>>,
-    id: u64,
-}
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        self.waiters.lock().wakers.remove(&self.id);
-    }
-}
-
 pub struct Link {
     cluster: String,
     state: watch::Sender<State>,
     patient_until: Instant,
     doubted: Notify,
-    waiters: Arc<Mutex<Waiters>>,
+    waiters: Wakers,
 }
 
 impl Link {
@@ -55,7 +34,7 @@ impl Link {
             state: watch::Sender::new(State::Connecting),
             patient_until: Instant::now() + CONNECT_PATIENCE,
             doubted: Notify::new(),
-            waiters: Arc::default(),
+            waiters: Wakers::default(),
         }
     }
 
@@ -114,22 +93,11 @@ impl Link {
         if matches!(self.state.send_replace(State::Up), State::Down(_)) {
             tracing::info!(cluster = self.cluster, "workload cluster has recovered");
         }
-        let wakers = std::mem::take(&mut self.waiters.lock().wakers);
-        wakers.into_values().for_each(Waker::wake);
+        self.waiters.wake_all();
     }
 
     pub fn wake_when_up(&self, waker: &Waker) -> Waiting {
-        // Looking under the lock: `restore` empties the list after it changes the state.
-        let mut waiters = self.waiters.lock();
-        waiters.last_id += 1;
-        let id = waiters.last_id;
-        if self.is_up() {
-            waker.wake_by_ref();
-        } else {
-            waiters.wakers.insert(id, waker.clone());
-        }
-        let waiters = Arc::clone(&self.waiters);
-        Waiting { waiters, id }
+        self.waiters.add(waker, || self.is_up())
     }
 
     async fn until(&self, wanted: impl FnMut(&State) -> bool) -> State {

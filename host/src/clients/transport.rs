@@ -2,16 +2,20 @@
 //!
 //! kube's own stack takes no connector, so this one is made of the same parts.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
+
 use anyhow::ensure;
 use http::{Method, Request};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::{HttpConnector, dns::Name};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
 use super::fence::Fence;
+use super::{dns, tenant};
 
 /// It repeats no request, since a create that did commit would come back as AlreadyExists.
 pub fn client(config: &kube::Config, fence: &Fence) -> anyhow::Result<kube::Client> {
@@ -19,8 +23,17 @@ pub fn client(config: &kube::Config, fence: &Fence) -> anyhow::Result<kube::Clie
         config.proxy_url.is_none(),
         "it has a proxy-url, and the host uses no proxy"
     );
+    // A workload cluster's name is its tenant's choice, and its pass is what connects.
+    let namespace = tenant::current();
+    let resolver = tower::service_fn(move |name: Name| {
+        let namespace = Arc::clone(&namespace);
+        async move {
+            let addresses = dns::resolve(namespace, name.as_str()).await?;
+            Ok::<_, String>(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)))
+        }
+    });
     let pool = |fence: &Fence| {
-        let mut tcp = HttpConnector::new();
+        let mut tcp = HttpConnector::new_with_resolver(resolver.clone());
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         // Below TLS, which may hold bytes back.

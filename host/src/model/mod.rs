@@ -37,4 +37,5 @@ pub mod sharing;
 pub mod source;
 pub mod summary;
 pub mod text;
+pub mod weak_map;
 pub mod yaml;
