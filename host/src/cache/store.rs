@@ -15,6 +15,7 @@ use super::table::{Belief, Change, Fact, Table};
 use super::views::Views;
 use super::waiters::{Seen, WaiterId};
 use crate::clients::resource::Resource;
+use crate::clients::tenant;
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::selection::{Key, Selection, Window};
 
@@ -79,7 +80,7 @@ struct State {
     /// Views with outdated waiters that are still asleep, and how many have had their pass.
     backlog: HashMap<ViewId, usize>,
     observers: Vec<Weak<dyn Observer>>,
-    last_waiter: WaiterId,
+    last_waiter: u64,
     /// The size of all objects.
     bytes: usize,
     is_retired: bool,
@@ -308,7 +309,7 @@ impl State {
         }
     }
 
-    fn finish(&mut self, id: ViewId, waiter: WaiterId) {
+    fn finish(&mut self, id: ViewId, waiter: &WaiterId) {
         let was_released = (self.views.get(id)).is_some_and(|view| view.waiters.finish(waiter));
         if was_released && let Some(passes) = self.backlog.get_mut(&id) {
             *passes += 1;
@@ -347,14 +348,17 @@ impl Subscription {
     pub(super) fn arm(&mut self, waker: &Waker) {
         let mut state = self.store.state.lock();
         state.last_waiter += 1;
-        let id = state.last_waiter;
+        let id = WaiterId {
+            namespace: tenant::current(),
+            number: state.last_waiter,
+        };
         let is_outdated = state.views.get(self.view).is_some_and(|view| {
             view.waiters
-                .join(id, &self.window, self.seen, waker.clone());
+                .join(&id, &self.window, self.seen, waker.clone());
             self.seen != Some(view.digest(&self.window))
         });
         if let Some(previous) = self.waiter.replace(id) {
-            state.finish(self.view, previous);
+            state.finish(self.view, &previous);
         }
         if is_outdated {
             state.release(self.view, RELEASED_BY_A_CHANGE);
@@ -365,7 +369,7 @@ impl Subscription {
     pub(super) fn suspend(&mut self) {
         let mut state = self.store.state.lock();
         let is_current = matches!(state.health, Health::Current);
-        if let (Some(view), Some(waiter)) = (state.views.get(self.view), self.waiter) {
+        if let (Some(view), Some(waiter)) = (state.views.get(self.view), &self.waiter) {
             view.waiters.leave(waiter);
             if is_current {
                 self.seen = Some(view.digest(&self.window));
@@ -377,7 +381,7 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         let mut state = self.store.state.lock();
-        if let Some(waiter) = self.waiter {
+        if let Some(waiter) = &self.waiter {
             state.finish(self.view, waiter);
         }
         state.views.close(self.view);

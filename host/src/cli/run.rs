@@ -60,7 +60,7 @@ pub struct Run {
     #[arg(long, value_name = "DURATION", default_value = "10m")]
     sync_period: Positive<Period>,
 
-    /// Run at most this many passes at once
+    /// Run this many passes at once, and up to a quarter more for namespaces that have few running
     #[arg(long, value_name = "COUNT", default_value = "64", value_parser = value_parser!(u16).range(1..=1024))]
     slots: u16,
 

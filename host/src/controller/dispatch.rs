@@ -12,12 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::queue::{Next, Priority, Queue};
 use crate::cache::{Change, Observer, Subscriptions, Tracker};
+use crate::clients::tenant;
 use crate::model::selection::Key;
 
 pub trait Reconciler: Send + Sync + 'static {
     /// What is remembered of a subject between its passes.
     type Memory: Default + Send;
 
+    /// How many turns one namespace may have at once. The queue shares it among several.
     fn concurrency(&self) -> usize;
 
     fn reconcile(&self, turn: Turn<'_, Self::Memory>) -> impl Future<Output = Next> + Send;
@@ -70,7 +72,6 @@ pub async fn dispatch<R: Reconciler>(
     let mut lanes = BTreeSet::new();
     let mut passes = JoinSet::new();
     loop {
-        let has_room = !stop.is_cancelled() && passes.len() < reconciler.concurrency();
         tokio::select! {
             biased;
             Some(ended) = passes.join_next() => {
@@ -83,7 +84,7 @@ pub async fn dispatch<R: Reconciler>(
                 }
             }
             () = stop.cancelled(), if passes.is_empty() => break,
-            key = queue.pop(), if has_room => {
+            key = queue.pop(|| reconciler.concurrency()), if !stop.is_cancelled() => {
                 if stop.is_cancelled() {
                     continue;
                 }
@@ -94,10 +95,10 @@ pub async fn dispatch<R: Reconciler>(
                     waker: queue.waker(&key),
                 });
                 let reconciler = Arc::clone(&reconciler);
-                let pass = async move {
+                let pass = tenant::scope(Arc::clone(&key.namespace), async move {
                     let next = run(&*reconciler, &key, lane, &mut known).await;
                     (key, lane, known, next)
-                };
+                });
                 passes.spawn_on(pass, &runtime);
             }
         }

@@ -9,7 +9,9 @@ mod inquiries;
 mod journal;
 mod outages;
 mod pass;
+mod pool;
 mod queue;
+mod ready;
 mod recordings;
 mod rehearse;
 mod report;
@@ -17,6 +19,8 @@ mod revision;
 mod running;
 mod shared;
 mod strikes;
+mod threads;
+mod workers;
 
 pub use assignment::Assignment;
 pub use capacity::Capacity;

@@ -1,6 +1,6 @@
-//! Which subject goes next: news before routine, and never one that is running.
+//! Which subject goes next, and when: never one that is running, nor one without a worker.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
@@ -9,6 +9,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+pub use super::ready::Priority;
+use super::ready::{Position, Ready};
+use super::workers::Workers;
 use crate::metrics::{ControllerMetrics, Ending};
 use crate::model::explanation::Upcoming;
 use crate::model::selection::Key;
@@ -19,17 +22,6 @@ const LAST_RETRY: Duration = Duration::from_secs(5 * 60);
 /// A subject may have this many passes in a row, and then one per interval.
 const FLAP_BURST: u32 = 20;
 const FLAP_INTERVAL: Duration = Duration::from_millis(500);
-
-/// One turn in this many goes to routine work, so that a busy queue cannot starve it.
-const ROUTINE_SHARE: u64 = 8;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
-    /// Something changed, or a plugin's own timer is due.
-    Change,
-    /// A resync, a swap, or an object found by a list.
-    Routine,
-}
 
 /// What a pass asks of the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,7 +71,7 @@ pub fn backoff(first: Duration, last: Duration, attempts: u32) -> Duration {
 enum State {
     Idle,
     Timed(Instant, Priority),
-    Ready(Priority, u64),
+    Ready(Position),
     /// With the reason to run again, if one has come up meanwhile.
     Running(Option<Priority>),
 }
@@ -97,10 +89,9 @@ struct Entry {
 #[derive(Default)]
 struct Schedule {
     entries: HashMap<Key, Entry>,
-    ready: BTreeMap<(Priority, u64), Key>,
+    ready: Ready,
     timers: BTreeSet<(Instant, Key)>,
-    arrivals: u64,
-    turns: u64,
+    workers: Workers,
     resync: Option<Duration>,
     metrics: Arc<ControllerMetrics>,
 }
@@ -115,7 +106,7 @@ impl Schedule {
         });
         match &mut entry.state {
             State::Running(again) => *again = Some(again.map_or(priority, |set| set.min(priority))),
-            State::Ready(set, _) if *set <= priority => {}
+            State::Ready((set, _)) if *set <= priority => {}
             _ => self.place(key, now, priority, now),
         }
     }
@@ -125,51 +116,63 @@ impl Schedule {
         let Some(entry) = self.entries.get_mut(key) else {
             return;
         };
-        match entry.state {
-            State::Timed(at, _) => _ = self.timers.remove(&(at, key.clone())),
-            State::Ready(priority, arrival) => _ = self.ready.remove(&(priority, arrival)),
-            State::Idle | State::Running(_) => {}
+        if let State::Timed(at, _) = entry.state {
+            self.timers.remove(&(at, key.clone()));
         }
         let credit = FLAP_INTERVAL * (FLAP_BURST - 1);
         let at = at.max(entry.paid_until.checked_sub(credit).unwrap_or(at));
-        entry.state = if at > now {
-            self.timers.insert((at, key.clone()));
-            State::Timed(at, priority)
-        } else {
-            if !matches!(entry.state, State::Ready(..)) {
+        entry.state = match entry.state {
+            State::Ready(position) => State::Ready(self.ready.put(key, priority, Some(position))),
+            _ if at > now => {
+                self.timers.insert((at, key.clone()));
+                State::Timed(at, priority)
+            }
+            _ => {
                 entry.since = at;
                 self.metrics.adds.inc();
+                State::Ready(self.ready.put(key, priority, None))
             }
-            self.arrivals += 1;
-            self.ready.insert((priority, self.arrivals), key.clone());
-            State::Ready(priority, self.arrivals)
         };
-        self.metrics.depth.set(self.ready.len() as i64);
+        self.metrics.depth.set(self.ready.count() as i64);
     }
 
-    fn pop(&mut self, now: Instant) -> Option<Key> {
+    fn pop(&mut self, concurrency: usize, now: Instant) -> Option<Key> {
         while let Some((at, key)) = self.timers.first().filter(|(at, _)| *at <= now).cloned()
             && let State::Timed(_, priority) = self.entries[&key].state
         {
             self.place(&key, at, priority, now);
         }
-        let first_routine = self.ready.range((Priority::Routine, 0)..).next();
-        let overdue = first_routine.filter(|_| (self.turns + 1).is_multiple_of(ROUTINE_SHARE));
-        let (&position, _) = overdue.or(self.ready.first_key_value())?;
-        let key = self.ready.remove(&position)?;
+        self.workers.advance(now);
+        if !self.workers.has_room(None, concurrency) {
+            return None;
+        }
+        let has_room = |namespace: &str| self.workers.has_room(Some(namespace), concurrency);
+        let key = self.ready.take(has_room)?;
         let entry = self.entries.get_mut(&key)?;
-        self.metrics.depth.set(self.ready.len() as i64);
+        self.metrics.depth.set(self.ready.count() as i64);
         self.metrics.began(now - entry.since);
-        (entry.state, entry.since) = (State::Running(None), now);
+        entry.state = State::Running(None);
+        entry.since = now;
         entry.paid_until = entry.paid_until.max(now) + FLAP_INTERVAL;
-        self.turns += 1;
+        self.workers.begin(&key, now);
         Some(key)
+    }
+
+    /// When [`Self::pop`] may find a subject although nothing was pushed or finished.
+    fn next_change(&self) -> Option<Instant> {
+        let timer = self.timers.first().map(|&(at, _)| at);
+        let room = self
+            .workers
+            .next_change()
+            .filter(|_| self.ready.count() > 0);
+        timer.into_iter().chain(room).min()
     }
 
     fn finish(&mut self, key: &Key, next: Next, now: Instant) {
         let Some(entry) = self.entries.get_mut(key) else {
             return;
         };
+        self.workers.end(key);
         self.metrics.ended(next.ending(), now - entry.since);
         if next.retry || next.after.is_some() {
             self.metrics.retries.inc();
@@ -261,16 +264,17 @@ impl Queue {
 
     /// The next subject, which stays out of the queue until [`Self::finish`]. There
     /// is one caller, who starts a new wait after each `finish`.
-    pub(super) async fn pop(&self) -> Key {
+    pub(super) async fn pop(&self, concurrency: impl Fn() -> usize) -> Key {
         loop {
-            let next_timer = {
+            let concurrency = concurrency();
+            let next_change = {
                 let mut schedule = self.schedule.lock();
-                if let Some(key) = schedule.pop(Instant::now()) {
+                if let Some(key) = schedule.pop(concurrency, Instant::now()) {
                     return key;
                 }
-                schedule.timers.first().map(|&(at, _)| at)
+                schedule.next_change()
             };
-            match next_timer {
+            match next_change {
                 Some(at) => _ = tokio::time::timeout_at(at.into(), self.pushed.notified()).await,
                 None => self.pushed.notified().await,
             }
@@ -287,12 +291,14 @@ mod tests {
     use super::Priority::*;
     use super::*;
 
+    const UNLIMITED: usize = usize::MAX;
+
     fn key(name: &str) -> Key {
         Key::new("", name)
     }
 
     fn drain(schedule: &mut Schedule, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| schedule.pop(now))
+        std::iter::from_fn(|| schedule.pop(UNLIMITED, now))
             .map(|key| key.to_string())
             .collect()
     }
@@ -324,9 +330,9 @@ mod tests {
     fn a_wake_up_during_a_pass_waits_for_its_end_even_if_the_subject_was_gone() {
         let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
         schedule.push(&a, Change, now);
-        schedule.pop(now);
+        schedule.pop(UNLIMITED, now);
         schedule.push(&a, Change, now);
-        assert_eq!(schedule.pop(now), None);
+        assert_eq!(schedule.pop(UNLIMITED, now), None);
         schedule.finish(&a, Next::GONE, now);
         assert_eq!(drain(&mut schedule, now), ["a"]);
         schedule.finish(&a, Next::GONE, now);
@@ -338,7 +344,7 @@ mod tests {
         let (mut schedule, mut now, a) = (Schedule::default(), Instant::now(), key("a"));
         let mut delay_after = |next| {
             schedule.push(&a, Change, now);
-            schedule.pop(now).unwrap();
+            schedule.pop(UNLIMITED, now).unwrap();
             schedule.finish(&a, next, now);
             let delay = schedule
                 .timers
@@ -365,7 +371,7 @@ mod tests {
         let passes = (0..100).filter(|_| {
             schedule.push(&a, Change, now);
             (schedule
-                .pop(now)
+                .pop(UNLIMITED, now)
                 .map(|key| schedule.finish(&key, Next::IDLE, now)))
             .is_some()
         });
@@ -381,9 +387,89 @@ mod tests {
             ..Schedule::default()
         };
         schedule.push(&a, Change, now);
-        schedule.pop(now);
+        schedule.pop(UNLIMITED, now);
         schedule.finish(&a, Next::IDLE, now);
-        assert_eq!(schedule.pop(now + period / 2), None);
+        assert_eq!(schedule.pop(UNLIMITED, now + period / 2), None);
         assert_eq!(drain(&mut schedule, now + period * 2), ["a"]);
+    }
+
+    fn push_many(schedule: &mut Schedule, namespace: &str, count: usize, now: Instant) {
+        for number in 0..count {
+            schedule.push(&Key::new(namespace, &number.to_string()), Change, now);
+        }
+    }
+
+    fn start_all(schedule: &mut Schedule, concurrency: usize, now: Instant) -> Vec<Key> {
+        std::iter::from_fn(|| schedule.pop(concurrency, now)).collect()
+    }
+
+    fn namespaces(keys: &[Key]) -> String {
+        keys.iter().map(|key| &*key.namespace).collect()
+    }
+
+    #[test]
+    fn namespaces_take_turns_whatever_their_numbers_and_priorities() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        push_many(&mut schedule, "a", 2000, now);
+        push_many(&mut schedule, "b", 2, now);
+        schedule.push(&Key::new("c", "listed"), Routine, now);
+        let turns = [(); 7].map(|()| {
+            let key = schedule.pop(1, now).unwrap();
+            schedule.finish(&key, Next::IDLE, now);
+            key
+        });
+        assert_eq!(namespaces(&turns), "abcabaa");
+    }
+
+    #[test]
+    fn a_namespace_gets_every_worker_and_another_still_starts_at_once() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        push_many(&mut schedule, "a", 100, now);
+        assert_eq!(start_all(&mut schedule, 10, now).len(), 10);
+        push_many(&mut schedule, "b", 100, now);
+        assert_eq!(namespaces(&start_all(&mut schedule, 10, now)), "bbbbb");
+    }
+
+    #[test]
+    fn namespaces_whose_passes_end_come_to_share_the_concurrency_equally() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        push_many(&mut schedule, "a", 100, now);
+        let mut running = start_all(&mut schedule, 10, now);
+        push_many(&mut schedule, "b", 100, now);
+        for _ in 0..50 {
+            schedule.finish(&running.remove(0), Next::IDLE, now);
+            running.extend(start_all(&mut schedule, 10, now));
+        }
+        running.sort();
+        assert_eq!(namespaces(&running), "aaaaabbbbb");
+    }
+
+    #[test]
+    fn passes_that_hang_count_against_their_own_namespaces_alone() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        for namespace in ["a", "b", "c"] {
+            push_many(&mut schedule, namespace, 1, now);
+        }
+        assert_eq!(start_all(&mut schedule, 3, now).len(), 3);
+        push_many(&mut schedule, "d", 100, now);
+        assert_eq!(schedule.pop(3, now), None);
+
+        let later = schedule.next_change().unwrap();
+        assert_eq!(later - now, Duration::from_secs(1));
+        assert_eq!(namespaces(&start_all(&mut schedule, 3, later)), "ddd");
+        assert_eq!(schedule.pop(3, later + LAST_RETRY), None);
+        assert_eq!(schedule.next_change(), None);
+    }
+
+    #[test]
+    fn a_concurrency_of_one_is_one_pass_at_a_time_however_long_it_takes() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        push_many(&mut schedule, "a", 2, now);
+        push_many(&mut schedule, "b", 1, now);
+        let first = schedule.pop(1, now).unwrap();
+        let later = now + LAST_RETRY;
+        assert_eq!(schedule.pop(1, later), None);
+        schedule.finish(&first, Next::IDLE, later);
+        assert_eq!(namespaces(&start_all(&mut schedule, 1, later)), "b");
     }
 }

@@ -69,12 +69,13 @@ impl Revision {
     }
 
     pub(super) async fn reconcile(&self, controller: &str, witness: Witness) -> Ended<Witness> {
-        let (limits, budgets) = (self.environment.limits, self.share.budgets());
+        let namespace = Arc::clone(&witness.live.subject.stored().key.namespace);
+        let (limits, budgets) = (self.environment.limits, self.share.budgets(&namespace));
         let ended = self
             .program
             .reconcile(controller, witness, limits, budgets)
             .await;
-        self.share.record_peak(ended.peak_memory);
+        self.share.record_peak(&namespace, ended.peak_memory);
         let metrics = &ended.host.live.metrics;
         metrics.passed(
             ended.result.as_ref().ok(),
@@ -86,7 +87,7 @@ impl Revision {
             Err(Fault::Trap(_)) => _ = metrics.traps.inc(),
             Err(Fault::Limit(_)) => _ = metrics.limits_exceeded.inc(),
             // So that its next try waits for that much room.
-            Err(Fault::Crowded { needed, .. }) => self.share.record_peak(*needed),
+            Err(Fault::Crowded { needed, .. }) => self.share.record_peak(&namespace, *needed),
         }
         ended
     }

@@ -105,7 +105,7 @@ impl Reconciler for Worker {
             loop {
                 may_act().await;
                 let revision = admitting.likely_revision(cache, turn.key).await;
-                let admission = revision.share.admit().await;
+                let admission = revision.share.admit(&turn.key.namespace).await;
                 // That may have taken long, and slots are not for waiting in.
                 if unconstrained(may_act()).now_or_never().is_some() {
                     break admission;
@@ -126,7 +126,9 @@ impl Reconciler for Worker {
         );
         let (key, began, mut trace) = (turn.key, Timestamp::now(), Trace::default());
         let pass = pass::run(&self.shared, &assignment, turn, &mut trace);
-        let next = pass.instrument(span.clone()).await;
+        let pass = Box::pin(pass.instrument(span.clone()));
+        let threads = assignment.revision.share.threads();
+        let next = threads.run(&key.namespace, pass).await;
         if next.gone {
             self.journal.forget(key);
             return next;

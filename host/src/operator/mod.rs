@@ -85,7 +85,8 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         .endpoints
         .serve(Arc::clone(&health), reviewer)
         .await?;
-    let engine = Engine::pooled(u32::from(options.slots) + CONCURRENT_LOADS as u32);
+    let capacity = Capacity::of_host(options.slots.into(), options.memory_budget);
+    let engine = Engine::pooled((capacity.most_passes() + CONCURRENT_LOADS).try_into()?);
     let engine = engine.context("cannot set aside address space for --slots")?;
     let fence = match options.election {
         Some(_) => Fence::closed(),
@@ -94,7 +95,7 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     let host = Host {
         loader: Arc::new(Loader {
             compiler: Compiler::new(engine, &options.cache_dir)?,
-            capacity: Capacity::of_host(options.slots.into(), options.memory_budget),
+            capacity,
             http_fence: fence.clone(),
         }),
         options: &options,
