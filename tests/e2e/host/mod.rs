@@ -24,6 +24,7 @@ mod schemas;
 mod scope;
 mod sharing;
 mod swap;
+mod turns;
 mod watches;
 pub mod web;
 mod workload;

@@ -3,4 +3,5 @@
 mod names;
 mod pools;
 mod secrets;
+mod turns;
 mod world;
