@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::live::Live;
-use super::sharing::Borrower;
+use super::sharing::{Access, Borrower};
 use super::target::{Target, check_use, invalid, json_object};
 use crate::cache::{Cache, Freshness, Object, Operation, Read, Stored, Tracker, Write};
 use crate::model::call::{Namespace, Query, Reply, Side};
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::grants::{Action, Place, Verb, not_granted};
 use crate::model::path::Projection;
-use crate::model::protected::{check_secret, possible_clusters};
+use crate::model::protected::{check_secret, check_workload_secret, possible_clusters};
 use crate::model::selection::{Key, Selection};
 use crate::write::Reference;
 
@@ -23,7 +23,7 @@ impl Live {
         let target = self.target(query, Verb::Get).await?;
         let key = self.permitted_key(&target, Verb::Get)?;
         let fields = target.fields()?;
-        let is_open = self.check_reach(&target, &key, Verb::Get).await?;
+        let is_open = self.check_reach(&target, &key, Verb::Get).await? == Access::Open;
         let borrower = self.borrower_of(&target).await?.filter(|_| is_open);
         let found = self.tracker.get(
             &target.cache,
@@ -60,11 +60,12 @@ impl Live {
             .check_listing(action, target.scope(), target.resource.namespaced)?;
         let borrower = self.borrower_of(&target).await?;
         let mut clusters = HashSet::new();
-        if target.resource.is_secrets() {
+        let is_remote = target.query.side == Side::Workload;
+        if target.resource.is_secrets() && !is_remote {
             clusters = self.clusters_in(target.namespace.clone()).await?;
         }
         let is_protected = |secret: &Object| {
-            possible_clusters(&secret.key).any(|cluster| clusters.contains(&cluster))
+            possible_clusters(&secret.key).any(|cluster| is_remote || clusters.contains(&cluster))
                 || check_secret(&secret.key, &secret.value()).is_err()
         };
         let is_visible = |object: &Object| {
@@ -240,14 +241,17 @@ impl Live {
     }
 
     /// Refuses a Secret that is another namespace's, or a Cluster's own, in that order, since
-    /// the second refusal shows that the Cluster exists. See [`Self::check_shared`] for the result.
-    async fn check_reach(&mut self, target: &Target, key: &Key, verb: Verb) -> CallResult<bool> {
+    /// the second refusal shows that the Cluster exists.
+    async fn check_reach(&mut self, target: &Target, key: &Key, verb: Verb) -> CallResult<Access> {
         if !target.resource.is_secrets() {
-            return Ok(true);
+            return Ok(Access::Open);
         }
-        let is_open = self.check_shared(target, key, verb).await?;
-        self.check_secret_name(key).await?;
-        Ok(is_open)
+        let access = self.check_shared(target, key, verb).await?;
+        match target.query.side {
+            Side::Management => self.check_secret_name(key).await?,
+            Side::Workload => check_workload_secret(key)?,
+        }
+        Ok(access)
     }
 
     /// A patch is conditional where it has to stay on one object: the API server takes

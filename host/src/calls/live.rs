@@ -37,6 +37,8 @@ pub struct Live {
     pub tracker: Tracker,
     pub phase: Phase,
     pub lane: usize,
+    /// The plugin has not run on the subject before, in this process.
+    pub is_first_pass: bool,
     /// The pass's events, which are sent when it ends.
     pub notices: Vec<Notice>,
     pub requeue_after: Option<Duration>,
@@ -89,6 +91,7 @@ impl Live {
             redactor: environment.redactor.clone(),
             phase: Phase::Normal,
             lane: 0,
+            is_first_pass: false,
             notices: Vec::new(),
             requeue_after: None,
             lacked_rbac: false,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::records::records_uid;
 use crate::cache::{Cache, Freshness, Read, Tracker};
 use crate::clients::resource::Resource;
@@ -82,7 +84,7 @@ impl Ownership {
             tracker,
             cache,
         };
-        if claim.is_copy(&search.handovers) {
+        if claim.is_copy(&search.handovers, search.seal_key.as_deref()) {
             let owner = Some(&claim.mark.owner).filter(|owner| **owner != claim.key);
             return Ok(search.copy_of(owner, None));
         }
@@ -119,7 +121,7 @@ impl Search<'_> {
     fn owner(&self, mark: &Mark) -> Ownership {
         let key = self.seal_key.as_deref();
         Ownership::Owner(Title {
-            seal: key.and_then(|key| self.claim.seal(key, mark)),
+            seal: key.and_then(|key| self.claim.seal(key, mark, Timestamp::now())),
             mark: mark.clone(),
         })
     }
@@ -227,7 +229,8 @@ impl Search<'_> {
                 }
                 Some(first) => {
                     tracing::info!(holder = %first.mark, "another namespace holds the provider ID");
-                    self.copy_of(None, claim.anothers_record())
+                    let key = self.seal_key.as_deref();
+                    self.copy_of(None, claim.hidden_record(&first.mark.owner, key))
                 }
             },
         )

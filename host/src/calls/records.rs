@@ -57,8 +57,8 @@ pub async fn records_uid(
 }
 
 impl Live {
-    /// Whether the subject rests on `secret`, which is another namespace's. It does from the
-    /// moment that it asks for one that is open to it.
+    /// Records that the subject rests on another namespace's `secret` if that is open to it, or
+    /// was before there were records. Returns whether the records now cover the subject.
     pub(super) async fn record_loan(&mut self, secret: &Object, is_open: bool) -> CallResult<bool> {
         let cache = Arc::clone(&self.clusters.management);
         let (resource, key) = (
@@ -83,7 +83,9 @@ impl Live {
             return Ok(true);
         }
         let until = is_open.then_some(made.max(now));
-        let Some(until) = until.or(records.grace_for(made, now)) else {
+        // Any later pass may follow an edit that points the subject at another Secret.
+        let grace = records.grace_for(made, now).filter(|_| self.is_first_pass);
+        let Some(until) = until.or(grace) else {
             return Ok(false);
         };
         let mut patch = json!({"data": {loan.key(): loan.value(until)}});

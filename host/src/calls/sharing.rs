@@ -49,6 +49,14 @@ impl Borrower {
     }
 }
 
+/// Why a pass may use an object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Open,
+    /// It is a Secret that has been closed, and the subject, which rests on it, is being deleted.
+    OnlyForDeletion,
+}
+
 /// What one pass was denied.
 #[derive(Default)]
 pub struct Denials {
@@ -102,15 +110,15 @@ impl Live {
     }
 
     /// Refuses another namespace's Secret unless it is shared, in the same words whether or not
-    /// it exists. It is false for one that is closed, but that a deletion still needs.
+    /// it exists.
     pub(super) async fn check_shared(
         &mut self,
         target: &Target,
         key: &Key,
         verb: Verb,
-    ) -> CallResult<bool> {
+    ) -> CallResult<Access> {
         let Some(borrower) = self.borrower_of(target).await? else {
-            return Ok(true);
+            return Ok(Access::Open);
         };
         let authority = &self.environment.authority;
         let is_opened = authority.opens(target.action(verb), target.place_of(key));
@@ -128,11 +136,14 @@ impl Live {
         if let Some(secret) = found {
             let is_open = borrower.may_use(&secret, is_opened);
             let is_borrowed = self.record_loan(&secret, is_open).await?;
-            if is_open || (is_borrowed && self.phase == Phase::Delete) {
-                return Ok(is_open);
+            if is_open {
+                return Ok(Access::Open);
+            }
+            if is_borrowed && self.phase == Phase::Delete && verb != Verb::Delete {
+                return Ok(Access::OnlyForDeletion);
             }
         } else if is_opened {
-            return Ok(true);
+            return Ok(Access::Open);
         }
         let ours = &self.subject.stored().key.namespace;
         let message = match verb {

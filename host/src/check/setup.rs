@@ -87,9 +87,7 @@ impl Check {
         objects.overlook_present().await?;
         let assignments = candidate.load(&shared, loader).await?;
         readers::install_plugin_role(&objects, &assignments).await?;
-        let served = assignments
-            .iter()
-            .map(|it| Arc::clone(&it.binding.resource));
+        let served = assignments.iter().flat_map(|it| it.served());
         let shared = Arc::new(shared);
         Ok(Self {
             held_secrets: HeldSecrets::new(&shared, served.collect()),

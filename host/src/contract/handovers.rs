@@ -35,14 +35,17 @@ impl Handovers {
         })
     }
 
-    /// Whether an entry lets `to` take over from any object.
-    pub fn name(&self, to: &Key) -> bool {
-        let whole = format!("{}.{}", to.namespace, to.name);
-        !(self.0[&*to.namespace].is_null() && self.0[whole].is_null())
+    /// The objects that `to` may take over from.
+    pub fn predecessors(&self, to: &Key) -> impl Iterator<Item = Key> + use<> {
+        let entry = |key: &str| self.0[key].as_str().map(str::trim);
+        let namesake = entry(&to.namespace).map(|namespace| Key::new(namespace, &to.name));
+        let named = entry(&format!("{}.{}", to.namespace, to.name)).map(Key::parse);
+        namesake.into_iter().chain(named)
     }
 
     pub fn allow(&self, from: &Key, to: &Key) -> bool {
-        self.successors(from).any(|successor| successor == *to)
+        self.predecessors(to)
+            .any(|predecessor| predecessor == *from)
     }
 }
 

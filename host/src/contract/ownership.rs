@@ -1,5 +1,8 @@
 //! Whose machine it is, as far as objects and marks can tell.
 
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::handovers::Handovers;
@@ -14,9 +17,9 @@ use crate::model::selection::Key;
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 /// `MARK PROVIDER_ID`: whose that ID is. It counts while the object has that ID.
 pub const HOLDER: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
-/// Stands in [`HOLDER`] for a mark that the object's namespace is not to learn.
-const ANOTHER: &str = "another";
-/// Shows that the host itself has written [`HOLDER`], which anybody can copy or make up.
+/// In [`HOLDER`], this and a hash stand for an owner that the object's namespace is not to learn.
+const ANOTHER: &str = "another:";
+/// `TIME HASH`: when the host itself wrote [`HOLDER`], which anybody can copy or make up.
 pub const SEAL: &str = "capwasm.cluster.x-k8s.io/provider-id-seal";
 /// The object that has taken over from this one.
 pub const SUCCESSOR: &str = "capwasm.cluster.x-k8s.io/handed-over-to";
@@ -43,8 +46,8 @@ pub struct Claim {
     pub provider_id: Option<String>,
     /// Whether the host has seen this provider ID on the object, and recorded its holder.
     is_recorded: bool,
-    /// The record says that an object of another namespace holds it.
-    pub is_anothers: bool,
+    /// The hash of the object in another namespace that holds it, if the record says so.
+    hidden_holder: Option<String>,
     seal: Option<String>,
     pub successor: Option<Key>,
     pub is_terminating: bool,
@@ -64,7 +67,7 @@ impl Claim {
             .and_then(|holder| holder.split_once(' '))
             .filter(|(_, id)| Some(*id) == provider_id)
             .map(|(holder, _)| holder);
-        let is_anothers = holder == Some(ANOTHER);
+        let hidden_holder = holder.and_then(|holder| holder.strip_prefix(ANOTHER));
         let holder = holder.and_then(Mark::parse);
         let stored = annotation(object, MARK).and_then(Mark::parse);
         // The machine of an object that a move deletes lives on, and is still not a copy's.
@@ -72,7 +75,7 @@ impl Claim {
         Self {
             is_marked: stored.is_some(),
             is_recorded: holder.is_some(),
-            is_anothers,
+            hidden_holder: hidden_holder.map(Into::into),
             seal: annotation(object, SEAL).map(Into::into),
             mark: (holder.filter(|holder| holder.owner != key).or(stored))
                 .unwrap_or_else(|| Mark::derive(key.clone(), text("uid"))),
@@ -114,13 +117,20 @@ impl Claim {
     }
 
     /// Whether it has another object's mark or provider ID, which nobody has handed to it.
-    pub fn is_copy(&self, handovers: &Handovers) -> bool {
+    /// `key` is that of the host's hashes.
+    pub fn is_copy(&self, handovers: &Handovers, key: Option<&str>) -> bool {
+        let is_handed_over = |hidden: &String| {
+            let mut owners = handovers.predecessors(&self.key);
+            owners.any(|owner| hash_owner(&owner, key) == *hidden)
+        };
         (self.has_foreign_mark() && !handovers.allow(&self.mark.owner, &self.key))
-            || (self.is_anothers && !handovers.name(&self.key))
+            || self
+                .hidden_holder
+                .as_ref()
+                .is_some_and(|it| !is_handed_over(it))
     }
 
     /// Which of `others`, all with the same provider ID, holds that ID instead of this one.
-    /// `key` is that of the seals.
     pub fn outranked_by<'a>(
         &self,
         others: &'a [Self],
@@ -133,16 +143,17 @@ impl Claim {
             let has_handed_over = self.has_foreign_mark() && other.key == self.mark.owner;
             other.key != self.key
                 && backends.is_none_or(|(ours, theirs)| ours == theirs)
-                && !(other.is_released || has_handed_over || other.is_copy(handovers))
+                && !(other.is_released || has_handed_over || other.is_copy(handovers, key))
         };
         let first = others.iter().filter(competes).min_by_key(|it| it.rank(key));
         first.filter(|first| first.rank(key) < self.rank(key))
     }
 
-    /// The lowest holds the ID. Age comes late, since an old object can be edited.
-    fn rank(&self, key: Option<&str>) -> (bool, bool, bool, &str, &Key) {
+    /// The lowest holds the ID. An ID is sealed only while no other object has a seal for it, so
+    /// an earlier seal has been put back. Age comes late, since an old object can be edited.
+    fn rank(&self, key: Option<&str>) -> (Reverse<Option<Timestamp>>, bool, bool, &str, &Key) {
         (
-            !key.is_some_and(|key| self.is_sealed(key, &self.mark)),
+            Reverse(key.and_then(|key| self.sealed_at(key, &self.mark))),
             !self.is_recorded,
             !self.is_provisioned,
             &self.created,
@@ -155,29 +166,37 @@ impl Claim {
         Some(format!("{mark} {}", self.provider_id.as_ref()?))
     }
 
-    /// The same for a holder whose mark is not shown.
-    pub fn anothers_record(&self) -> Option<String> {
-        Some(format!("{ANOTHER} {}", self.provider_id.as_ref()?))
+    /// The same for an owner that is not shown.
+    pub fn hidden_record(&self, owner: &Key, key: Option<&str>) -> Option<String> {
+        let (owner, id) = (hash_owner(owner, key), self.provider_id.as_ref()?);
+        Some(format!("{ANOTHER}{owner} {id}"))
     }
 
     /// The value of [`SEAL`] that says that this object holds its provider ID under `mark`.
-    pub fn seal(&self, key: &str, mark: &Mark) -> Option<String> {
-        if self.is_sealed(key, mark) {
+    pub fn seal(&self, key: &str, mark: &Mark, now: Timestamp) -> Option<String> {
+        if self.sealed_at(key, mark).is_some() {
             return self.seal.clone();
         }
-        self.seal_within(self.backend.as_deref(), key, mark)
+        self.seal_within(self.backend.as_deref(), key, mark, now)
     }
 
-    /// A seal that was made without a backend stood against the objects of all backends.
-    fn is_sealed(&self, key: &str, mark: &Mark) -> bool {
-        let mut backends = [None, self.backend.as_deref()].into_iter();
-        self.seal.is_some() && backends.any(|it| self.seal_within(it, key, mark) == self.seal)
+    /// None unless the seal is genuine. One that was made without a backend stood against the
+    /// objects of all backends.
+    fn sealed_at(&self, key: &str, mark: &Mark) -> Option<Timestamp> {
+        let time = self.seal.as_ref()?.split_once(' ')?.0.parse().ok()?;
+        let is_genuine = |backend| self.seal_within(backend, key, mark, time) == self.seal;
+        (is_genuine(None) || is_genuine(self.backend.as_deref())).then_some(time)
     }
 
-    fn seal_within(&self, backend: Option<&str>, key: &str, mark: &Mark) -> Option<String> {
-        let sealed = json!([key, self.holder_record(mark)?, backend]).to_string();
-        // Half of the digest, from which the hash of a longer text cannot be worked out.
-        Some(Digest::of(sealed.as_bytes()).hex()[..32].into())
+    fn seal_within(
+        &self,
+        backend: Option<&str>,
+        key: &str,
+        mark: &Mark,
+        time: Timestamp,
+    ) -> Option<String> {
+        let sealed = json!([key, self.holder_record(mark)?, backend, time.to_string()]);
+        Some(format!("{time} {}", hash(&sealed)))
     }
 
     /// Whether `what`, which carries `found` and has `provider_id`, is this object's.
@@ -208,6 +227,15 @@ impl Claim {
         };
         Err(Code::NotOwner.because(message))
     }
+}
+
+fn hash_owner(owner: &Key, key: Option<&str>) -> String {
+    hash(&json!([key, owner.to_string()]))
+}
+
+/// Half of the digest, from which the hash of a longer text cannot be worked out.
+fn hash(parts: &Value) -> String {
+    Digest::of(parts.to_string().as_bytes()).hex()[..32].into()
 }
 
 #[cfg(test)]
@@ -275,7 +303,8 @@ mod tests {
             let all = [machine("a", older.clone()), machine("b", younger.clone())];
             let handovers = Handovers::default();
             let holds = |it: &&Claim| {
-                !it.is_copy(&handovers) && it.outranked_by(&all, &handovers, Some(KEY)).is_none()
+                !it.is_copy(&handovers, None)
+                    && it.outranked_by(&all, &handovers, Some(KEY)).is_none()
             };
             let found = String::from_iter(all.iter().filter(holds).map(|it| &*it.key.namespace));
             assert_eq!(found, holders, "{older} and {younger}");
@@ -284,20 +313,25 @@ mod tests {
 
     #[test]
     fn a_holder_that_the_host_has_sealed_beats_an_older_object_with_any_annotations() {
-        let sealed = |namespace: &str, key: &str, backend: Option<&str>| {
+        let sealed = |namespace: &str, key: &str, backend: Option<&str>, second| {
             let mut changes = held_by(namespace);
             changes["metadata"]["annotations"][BACKEND] = backend.into();
-            let seal = machine(namespace, changes.clone()).seal(key, &mark_of(namespace));
+            let seal = machine(namespace, changes.clone()).seal(
+                key,
+                &mark_of(namespace),
+                Timestamp::from_second(second).unwrap(),
+            );
             changes["metadata"]["annotations"][SEAL] = seal.into();
             changes["metadata"]["annotations"][BACKEND] = "north".into();
             changes
         };
         for backend in [None, Some("north")] {
-            let holder = machine("b", sealed("b", KEY, backend));
+            let holder = machine("b", sealed("b", KEY, backend, 2));
             for forged in [
                 held_by("a"),
-                sealed("a", "a guess", None),
-                sealed("a", KEY, Some("south")),
+                sealed("a", "a guess", None, 3),
+                sealed("a", KEY, None, 1),
+                sealed("a", KEY, Some("south"), 3),
             ] {
                 let all = [machine("a", forged), holder.clone()];
                 let first = |it: &Claim| it.outranked_by(&all, &Handovers::default(), Some(KEY));
@@ -310,16 +344,32 @@ mod tests {
     #[test]
     fn a_copy_is_one_until_it_loses_the_provider_id_or_is_handed_the_machine() {
         let (owner, copy) = (machine("a", held_by("a")), machine("b", held_by("a")));
-        assert!(copy.is_copy(&Handovers::default()));
+        assert!(copy.is_copy(&Handovers::default(), None));
 
         let mut cleared = held_by("a");
         cleared["spec"] = json!({"providerID": null});
-        assert!(!machine("b", cleared).is_copy(&Handovers::default()));
+        assert!(!machine("b", cleared).is_copy(&Handovers::default(), None));
 
         let handovers = Handovers::of(json!({"data": {"b": "a"}}));
-        assert!(!copy.is_copy(&handovers));
+        assert!(!copy.is_copy(&handovers, None));
         assert_eq!(copy.mark, owner.mark);
         assert!(copy.outranked_by(&[owner], &handovers, None).is_none());
+    }
+
+    #[test]
+    fn a_copy_that_is_not_told_its_owner_takes_over_from_that_owner_alone() {
+        let record = machine("b", json!({})).hidden_record(&Key::new("alpha", "m"), Some(KEY));
+        assert!(!record.as_ref().unwrap().contains("alpha"));
+        let copy = machine("b", annotated(HOLDER, record.unwrap()));
+        for (entries, is_copy) in [
+            (json!({}), true),
+            (json!({"b": "gamma"}), true),
+            (json!({"b": "alpha"}), false),
+            (json!({"b.m": "alpha/m"}), false),
+        ] {
+            let handovers = Handovers::of(json!({"data": entries}));
+            assert_eq!(copy.is_copy(&handovers, Some(KEY)), is_copy, "{entries}");
+        }
     }
 
     #[test]

@@ -5,7 +5,8 @@ use std::task::Waker;
 
 use super::revision::Revision;
 use crate::cache::{Cache, Tracker};
-use crate::calls::{Context, Rivals};
+use crate::calls::{Context, Environment, Rivals};
+use crate::clients::resource::Resource;
 use crate::metrics::RevisionMetrics;
 use crate::model::call::Side;
 use crate::model::error::{CallError, CallResult, Code};
@@ -13,6 +14,8 @@ use crate::model::grants::Place;
 use crate::model::label_selector::LabelSelector;
 use crate::model::selection::Key;
 use crate::write::{Binding, Subject};
+
+pub type Served = (Arc<Resource>, Arc<Environment>);
 
 pub struct Assignment {
     pub revision: Arc<Revision>,
@@ -52,6 +55,13 @@ impl Assignment {
             canary.as_ref().filter(|_| selector.matches(&cluster))
         };
         &canary.await.unwrap_or(self).revision
+    }
+
+    /// Its kind, with the environment of each revision that serves some of its subjects.
+    pub fn served(&self) -> Vec<Served> {
+        let canary = self.canary.as_deref().and_then(|(_, it)| it.as_ref());
+        let served = |it: &Self| (it.binding.resource.clone(), it.revision.environment.clone());
+        [self].into_iter().chain(canary).map(served).collect()
     }
 
     /// Whether every subject would get the same pass from `other`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
+use super::assignment::Served;
 use super::dispatch::{Reconciler, Turn, dispatch};
 use super::queue::{Next, Priority, Queue};
 use super::shared::Shared;
@@ -24,8 +25,8 @@ const CONCURRENCY: usize = 4;
 
 pub struct HeldSecrets {
     shared: Arc<Shared>,
-    /// The kinds that are served without a running controller.
-    kinds: Vec<Arc<Resource>>,
+    /// What is served without a running controller.
+    standalone: Vec<Served>,
 }
 
 /// Queues the Secrets that are held.
@@ -54,12 +55,18 @@ impl HeldSecrets {
         dispatch(queue, secrets, Handle::current(), shared.stop.clone()).await;
     }
 
-    /// A process that is no host gives passes to the objects of `kinds` itself.
-    pub fn new(shared: &Arc<Shared>, kinds: Vec<Arc<Resource>>) -> Self {
+    /// A process that is no host gives passes to the objects of `standalone` itself.
+    pub fn new(shared: &Arc<Shared>, standalone: Vec<Served>) -> Self {
         Self {
             shared: Arc::clone(shared),
-            kinds,
+            standalone,
         }
+    }
+
+    fn served(&self) -> impl Iterator<Item = Served> {
+        let running = self.shared.directory.all().into_iter();
+        let running = running.flat_map(|controller| controller.served());
+        running.chain(self.standalone.iter().cloned())
     }
 
     pub async fn review(&self, key: &Key, tracker: &mut Tracker) -> CallResult<Next> {
@@ -161,9 +168,8 @@ impl HeldSecrets {
             name: Some(&secret.key.name),
             subject_namespace: Some(namespace),
         };
-        let is_opened = self.shared.directory.all().iter().any(|controller| {
-            controller.resource().is_same_kind(kind)
-                && controller.environment().authority.opens(action, place)
+        let is_opened = self.served().any(|(served, environment)| {
+            served.is_same_kind(kind) && environment.authority.opens(action, place)
         });
         let borrower = Borrower::of(namespace, tracker, &self.shared.clusters.management).await?;
         Ok(borrower.may_use(secret, is_opened))
@@ -173,14 +179,8 @@ impl HeldSecrets {
     /// since whoever can edit a Secret can name any.
     async fn resource(&self, name: &str) -> CallResult<Option<Arc<Resource>>> {
         let (kind, group) = name.split_once('.').unwrap_or((name, ""));
-        let running = self
-            .shared
-            .directory
-            .all()
-            .into_iter()
-            .map(|it| it.resource());
-        let mut served = running.chain(self.kinds.iter().cloned());
-        if let Some(resource) = served.find(|it| qualified(&it.kind, &it.group) == name) {
+        let is_named = |(it, _): &Served| qualified(&it.kind, &it.group) == name;
+        if let Some((resource, _)) = self.served().find(is_named) {
             return Ok(Some(resource));
         }
         match self

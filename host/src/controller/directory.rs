@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::calls::Environment;
+use super::assignment::Served;
 use crate::clients::resource::Resource;
 use crate::model::explanation::Explanation;
 use crate::model::selection::Key;
@@ -12,8 +12,7 @@ use crate::model::selection::Key;
 pub(super) trait Explainer: Send + Sync {
     fn resource(&self) -> Arc<Resource>;
 
-    /// That of the plugin's own revision.
-    fn environment(&self) -> Arc<Environment>;
+    fn served(&self) -> Vec<Served>;
 
     /// None for an object that it has not heard of.
     fn explain(&self, key: &Key) -> Option<Explanation>;

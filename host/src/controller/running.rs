@@ -11,7 +11,7 @@ use tokio::task::coop::unconstrained;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Served};
 use super::directory::Explainer;
 use super::dispatch::{Arrivals, Reconciler, Turn, dispatch};
 use super::journal::{Journal, Trace};
@@ -20,7 +20,6 @@ use super::queue::{Next, Priority, Queue};
 use super::recordings;
 use super::shared::Shared;
 use crate::cache::{Store, Subscriptions};
-use crate::calls::Environment;
 use crate::clients::resource::Resource;
 use crate::metrics::ControllerMetrics;
 use crate::model::call::Event;
@@ -45,8 +44,8 @@ impl Explainer for Worker {
         Arc::clone(&self.assignment.read().binding.resource)
     }
 
-    fn environment(&self) -> Arc<Environment> {
-        Arc::clone(&self.assignment.read().revision.environment)
+    fn served(&self) -> Vec<Served> {
+        self.assignment.read().served()
     }
 
     fn explain(&self, key: &Key) -> Option<Explanation> {

@@ -64,6 +64,13 @@ pub fn check_secret(key: &Key, secret: &Value) -> CallResult<()> {
     }
 }
 
+/// A workload cluster may manage Clusters that the host does not see, so there the end of a
+/// name decides.
+pub fn check_workload_secret(key: &Key) -> CallResult<()> {
+    let cluster = possible_clusters(key).next();
+    cluster.map_or(Ok(()), |cluster| Err(refusal_for_cluster(key, &cluster)))
+}
+
 /// The Clusters that would keep their credentials in a Secret of this name.
 pub fn possible_clusters(secret: &Key) -> impl Iterator<Item = Key> + use<> {
     let secret = secret.clone();
@@ -74,7 +81,7 @@ pub fn possible_clusters(secret: &Key) -> impl Iterator<Item = Key> + use<> {
 
 pub fn refusal_for_cluster(secret: &Key, cluster: &Key) -> CallError {
     Code::Protected.because(format!(
-        "no grant reaches the Secret {secret}, which is where the Cluster {} keeps credentials",
+        "no grant reaches the Secret {secret}, which is where a Cluster named {} keeps credentials",
         cluster.name
     ))
 }

@@ -21,6 +21,7 @@ use super::shared::Shared;
 use super::strikes::Streak;
 use crate::cache::{Freshness, Tracker};
 use crate::calls::{Context, Live, Ownership, Tape, Witness, remove_role_of_deleted};
+use crate::contract::credentials::{CREDENTIALS, listed};
 use crate::contract::gates::{Verdict, why_ignored};
 use crate::contract::metadata::has_finalizer;
 use crate::contract::reader::ReaderRbac;
@@ -41,6 +42,10 @@ pub struct Memory {
     first_seen: Option<Instant>,
     /// The API server has confirmed that nothing forbids a delete pass.
     deletion_checked: bool,
+    /// The plugin has run on it in this process.
+    has_run: bool,
+    /// Its last pass was denied another namespace's Secret.
+    was_denied: bool,
     reported: Reported,
     streak: Streak,
     /// Its last pass met an outage of the backend, or it is the one that shows such.
@@ -234,6 +239,7 @@ impl Pass<'_> {
             std::mem::take(tracker),
         );
         (live.phase, live.lane) = (phase, lane);
+        live.is_first_pass = !std::mem::replace(&mut self.memory.has_run, true);
         if let Err(error) = live.withhold_settings().await {
             *tracker = live.tracker;
             return self.host_failure("ContextUnavailable", &error, None);
@@ -265,10 +271,7 @@ impl Pass<'_> {
         }
         live.forget_replaced_credentials();
         self.review_unwatched(&live.credentials.used);
-        if let Some((secret, _)) = &live.denials.secret {
-            // It may have been held for the subject while it was open.
-            self.shared.held_secrets.push(secret, Priority::Routine);
-        }
+        self.review_denied(&live);
         if let Outcome::Failure { cause, .. } = &mut outcome {
             live.denials.explain(cause);
         }
@@ -354,6 +357,18 @@ impl Pass<'_> {
         let (kind, key) = (&subject.binding.spec.kind, &subject.stored().key);
         let strike = format!("{kind} {key}: {}", fault.message);
         (revision.strikes).add(strike, revision.manifest.rollback.strikes(), on_last_strike);
+    }
+
+    /// A Secret that was held for the subject may have been closed by a change of grants, which
+    /// wakes nothing else.
+    fn review_denied(&mut self, live: &Live) {
+        let denied = live.denials.secret.as_ref().map(|(secret, _)| secret);
+        if !std::mem::replace(&mut self.memory.was_denied, denied.is_some())
+            && let Some(secret) = denied
+            && listed(live.subject.staged.base(), CREDENTIALS).contains(secret)
+        {
+            self.shared.held_secrets.push(secret, Priority::Routine);
+        }
     }
 
     /// A host that is confined to a namespace does not see other Secrets arrive.
