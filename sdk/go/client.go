@@ -56,6 +56,13 @@ func (c Client[T]) Live() Client[T] {
 	return c
 }
 
+// OnlyShared gets and lists only what is open to the subject's namespace: its own objects, those
+// that their owners share with it, and those without a namespace unless they are confined to others.
+func (c Client[T]) OnlyShared() Client[T] {
+	c.query.OnlyShared = true
+	return c
+}
+
 // Fields reads only these paths, and an object's identity. Only a change in them wakes the
 // subject. A path is such as "spec.serverRef.name" or `metadata.labels.example\.com/rack`.
 func (c Client[T]) Fields(paths ...string) Client[T] {
@@ -125,7 +132,7 @@ func (c Client[T]) Get(ctx context.Context, name string) (T, error) {
 		return none, err
 	}
 	query := c.about(&Metadata{Name: name})
-	query.Live, query.Fields = c.query.Live, c.query.Fields
+	query.Live, query.OnlyShared, query.Fields = c.query.Live, c.query.OnlyShared, c.query.Fields
 	data, err := host.Current().Get(query)
 	if err != nil {
 		return none, fromHost(err)

@@ -41,6 +41,10 @@ type Controller struct {
 	// ReadOnly promises to set nothing on the subject, and so does without the permission to
 	// patch it. It rules out a finalizer and an infrastructure role.
 	ReadOnly bool
+	// ProviderIDsPerNamespace has the host compare provider IDs only within a namespace, so that
+	// no tenant can make another's machine a copy by writing its ID. It is for a plugin that never
+	// adopts or destroys anything on the strength of a provider ID alone.
+	ProviderIDsPerNamespace bool
 	// Conditions are the types for which the plugin's value wins over another writer's.
 	Conditions []string
 	// ReportsReady has the host write Ready, Paused and observedGeneration. With nil it does
@@ -163,12 +167,13 @@ func (c *Controller) describe() any {
 		Concurrency  int      `json:"concurrency,omitzero"`
 		WhilePaused  bool     `json:"whilePaused"`
 		ReadOnly     bool     `json:"readOnly,omitzero"`
+		PerNamespace bool     `json:"providerIdsPerNamespace,omitzero"`
 		Conditions   []string `json:"conditions,omitzero"`
 		ReportsReady *bool    `json:"reportsReady,omitzero"`
 		EventSource  string   `json:"eventSource,omitzero"`
 	}{
 		c.kind.Group, c.kind.Name, c.kind.resource(), append([]string{}, c.Versions...),
 		cmp.Or(c.Role, RolePlain), c.Finalizer, c.Gates, c.Concurrency, c.whilePaused, c.ReadOnly,
-		c.Conditions, c.ReportsReady, c.EventSource,
+		c.ProviderIDsPerNamespace, c.Conditions, c.ReportsReady, c.EventSource,
 	}
 }

@@ -1,6 +1,7 @@
 package capwasm_test
 
 import (
+	"context"
 	"encoding/json"
 	"net/netip"
 	"strings"
@@ -128,4 +129,15 @@ func TestABadSettingIsNamedButNotQuoted(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
 	}
+}
+
+func TestReadersAndTheScopeOfProviderIDsReachTheDescription(t *testing.T) {
+	nothing := func(context.Context, *capwasm.Pass, *Rack) error { return nil }
+	controller := capwasm.NewController(rackKind, capwasm.Reconciler[*Rack]{Reconcile: nothing})
+	controller.ProviderIDsPerNamespace = true
+	permissions := capwasm.Permissions{Readers: []string{"a"}, ClusterReaders: []string{"b"}}
+	load(t, capwasm.Plugin{Controllers: []*capwasm.Controller{controller}, Permissions: permissions})
+	description := string(must(host.Registered.Describe([]byte(`{}`))))
+	mentions(t, description, `"providerIdsPerNamespace":true`)
+	mentions(t, description, `"readers":["a"],"clusterReaders":["b"]`)
 }

@@ -41,13 +41,14 @@ func TestOnlyTheMarkOrAKnownProviderIDIsProof(t *testing.T) {
 				t.Errorf("Owns is %t for %q", got, found)
 			}
 		}
-		err := pass.CheckOwner("the VM", "other/web/01", "")
+		equal(t, pass.CheckOwner("it", "other/web/01", "").Error(), "it belongs to another namespace, by its mark")
+		err := pass.CheckOwner("the VM", "dc/web/01", "")
 		equal(t, errors.Is(err, capwasm.ErrNotOwner), true)
 		return err
 	})
 	result := host.Reconcile("Rack", subject)
 	equal(t, result.Reason, "NotOwner")
-	mentions(t, result.Message, "the VM belongs to other/web")
+	mentions(t, result.Message, "the VM belongs to dc/web")
 	equal(t, result.Events, nil)
 }
 

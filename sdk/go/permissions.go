@@ -13,6 +13,11 @@ type Permissions struct {
 	HTTP []string `json:"http,omitempty"`
 	// InsecureTLS has origins whose certificates may go unverified.
 	InsecureTLS []string `json:"insecureTls,omitempty"`
+	// Readers are the users whom [Pass.SetReader] may name for a namespaced subject. Each is a
+	// name, or the start of one and "*".
+	Readers []string `json:"readers,omitempty"`
+	// ClusterReaders are the same for a cluster-scoped subject.
+	ClusterReaders []string `json:"clusterReaders,omitempty"`
 }
 
 // Rule allows verbs on resources. [Kind.Rule] makes the usual one.

@@ -31,22 +31,29 @@ func (h *Host) granted(allows func(capwasm.Permissions) bool) bool {
 	return slices.ContainsFunc(h.grants, allows)
 }
 
+// rules are those with this verb on the query's resource.
+func (p *pass) rules(verb capwasm.Verb, q host.Query) (rules []capwasm.Rule) {
+	for _, grant := range p.grants {
+		if q.Workload {
+			rules = append(rules, grant.Workload...)
+		} else {
+			rules = append(rules, grant.Management...)
+		}
+	}
+	subresource := strings.TrimSuffix("/"+q.Subresource, "/")
+	return slices.DeleteFunc(rules, func(rule capwasm.Rule) bool {
+		hasResource := slices.Contains(rule.Resources, q.Resource+subresource) || slices.Contains(rule.Resources, "*"+subresource)
+		return !includes(rule.Verbs, verb) || !includes(rule.APIGroups, q.Group) || !hasResource
+	})
+}
+
 // allows reports whether a rule covers the object of this key, or any object if that is empty.
 func (p *pass) allows(verb capwasm.Verb, q host.Query, key string) bool {
 	namespace, name := splitKey(key)
-	subresource := strings.TrimSuffix("/"+q.Subresource, "/")
-	isForeignSecret := q.Group == "" && q.Kind == "Secret" && !q.Workload && namespace != p.namespace()
-	covers := func(rule capwasm.Rule) bool {
+	isForeignSecret := isOnSecrets(q) && namespace != p.namespace()
+	return slices.ContainsFunc(p.rules(verb, q), func(rule capwasm.Rule) bool {
 		inNamespace := includes(rule.Namespaces, namespace) && namespace != "" || rule.Namespaces == nil && !isForeignSecret
-		return includes(rule.Verbs, verb) && includes(rule.APIGroups, q.Group) &&
-			(slices.Contains(rule.Resources, q.Resource+subresource) || slices.Contains(rule.Resources, "*"+subresource)) &&
-			(key == "" || inNamespace && (rule.ResourceNames == nil || includes(rule.ResourceNames, name)))
-	}
-	return p.granted(func(grant capwasm.Permissions) bool {
-		if q.Workload {
-			return slices.ContainsFunc(grant.Workload, covers)
-		}
-		return slices.ContainsFunc(grant.Management, covers)
+		return key == "" || inNamespace && (rule.ResourceNames == nil || includes(rule.ResourceNames, name))
 	})
 }
 

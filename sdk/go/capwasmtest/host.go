@@ -1,6 +1,7 @@
 // Package capwasmtest runs a plugin natively, against a fake host.
 //
-// The fake host refuses any call that the plugin has declared no permission for. It does not
+// The fake host refuses any call that the plugin has declared no permission for, and another
+// namespace's Secret that is not shared. Of a selector that shares, it knows only key=value. It does not
 // wait at gates, write Ready, check schemas, hold Secrets or look for copies. It stores a mark
 // only when asked for it, and its cache never lags. Passes run one at a time,
 // also in parallel tests, and a panic in one is a panic in the test.
@@ -37,6 +38,8 @@ type Host struct {
 	servers     map[string]http.Handler
 	faults      []fault
 	memo        map[string]memoEntry
+	loans       map[loan]bool
+	readers     map[*entry]*capwasm.Reader
 }
 
 type controller struct {
@@ -76,6 +79,7 @@ func New[Settings any](t testing.TB, build func(Settings) (*capwasm.Plugin, erro
 		Management: &Cluster{t: t}, Workload: &Cluster{t: t}, Now: time.Now(),
 		t: t, guest: host.Registered, settings: encode(t, patch.Apply(nil, settings)),
 		servers: map[string]http.Handler{}, memo: map[string]memoEntry{},
+		loans: map[loan]bool{}, readers: map[*entry]*capwasm.Reader{},
 	}
 	data, err := h.guest.Describe(h.settings)
 	if err != nil {

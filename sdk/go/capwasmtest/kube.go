@@ -43,6 +43,9 @@ func (p *pass) onObject(verb capwasm.Verb, q host.Query, effect func(key string,
 	if !p.allows(verb, q, key) {
 		return notGranted(call)
 	}
+	if err := p.checkShared(verb, q, key); err != nil {
+		return err
+	}
 	return p.attempt(call, func() error {
 		found := p.clusterOf(q).find(q.Kind, key)
 		if found != nil && (q.UID != "" && q.UID != found.text("metadata.uid") ||
@@ -59,7 +62,9 @@ func apiError(status int, reason, call string) error {
 
 func (p *pass) Get(q host.Query) (object []byte, err error) {
 	err = p.onObject(capwasm.VerbGet, q, func(_ string, found *entry) error {
-		object = p.show(found, q.Fields)
+		if found != nil && !p.hides(capwasm.VerbGet, q, found) {
+			object = p.show(found, q.Fields)
+		}
 		return nil
 	})
 	return object, err
@@ -80,7 +85,7 @@ func (p *pass) List(q host.Query) (items [][]byte, cursor string, err error) {
 	namespace := p.namespaceOf(q)
 	for _, e := range entries {
 		inScope := e.kind == q.Kind && (namespace == "" || namespace == e.text("metadata.namespace"))
-		if inScope && order(e) > q.Cursor && p.allows(capwasm.VerbList, q, e.key) && p.passes(e, q) {
+		if inScope && order(e) > q.Cursor && p.allows(capwasm.VerbList, q, e.key) && !p.hides(capwasm.VerbList, q, e) && p.passes(e, q) {
 			if items = append(items, p.show(e, q.Fields)); len(items) == int(q.Limit) {
 				return items, order(e), nil
 			}

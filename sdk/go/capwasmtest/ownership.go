@@ -56,10 +56,12 @@ func (p *pass) CheckOwner(what, mark, providerID string) error {
 	switch slash := strings.LastIndex(mark, "/"); {
 	case mark == ours.Text || mark == ours.Name:
 		return nil
-	case slash >= 0:
+	case strings.HasPrefix(mark, p.namespace()+"/"):
 		message = fmt.Sprintf("%s belongs to %s, by its mark %s", what, mark[:slash], mark)
+	case slash >= 0:
+		message = what + " belongs to another namespace, by its mark"
 	case mark != "":
-		message = fmt.Sprintf("%s has the mark %s, which is another object's", what, mark)
+		message = what + " has another object's mark"
 	case providerID != "" && providerID == p.subject.text("spec.providerID"):
 		return nil
 	default:

@@ -42,10 +42,12 @@ def test_only_the_mark_or_a_known_provider_id_is_proof(
 
 def test_a_refusal_names_the_owner_and_a_deletion_says_what_it_leaves() -> None:
     bench = Bench(finalizer=True)
-    report = bench.run(lambda _: current.check_owner("the VM", "other/web/01"))
+    report = bench.run(lambda _: current.check_owner("the VM", "dc/web/01"))
     assert isinstance(report.raised, NotOwnerError)
     assert (report.reason, report.events) == ("NotOwner", [])
-    assert report.raised.message.startswith("the VM belongs to other/web")
+    assert report.raised.message.startswith("the VM belongs to dc/web")
+    foreign = bench.failure(lambda: current.check_owner("it", "other/web/01"))
+    assert foreign.message == "it belongs to another namespace, by its mark"
 
     bench.cluster.delete("Rack", RACK)
     report = bench.run(lambda _: [current.owns("the VM", "other/web/01")].clear())

@@ -23,6 +23,11 @@ export interface ControllerOptions {
   gates?: ("cluster" | "cluster-infrastructure" | "bootstrap-data")[];
   /** How many passes may run at once; 10 by default. */
   concurrency?: number;
+  /**
+   * Has the host compare provider IDs only within a namespace, so that no tenant can make another's
+   * machine a copy by writing its ID. It is for a plugin that never takes an ID alone for proof.
+   */
+  providerIdsPerNamespace?: boolean;
   /** The condition types for which the plugin's value wins over another writer's. */
   conditions?: string[];
   /**
@@ -94,6 +99,7 @@ export function describeController(
     concurrency,
     whilePaused,
     readOnly: options.readOnly,
+    providerIdsPerNamespace: options.providerIdsPerNamespace,
     conditions,
     reportsReady,
     eventSource,

@@ -25,6 +25,7 @@ export interface Query {
   name?: string;
   workload?: boolean;
   live?: boolean;
+  onlyShared?: boolean;
   labelFilters?: Filter[];
   /** Their keys are field paths, and their values JSON. */
   fieldFilters?: Filter[];
@@ -64,6 +65,15 @@ export interface Mark {
   readonly name: string;
 }
 
+/** A user of the management cluster, such as an agent on a machine, and what it may read. */
+export interface Reader {
+  user: string;
+  /** Lets it get, list and watch the subject, by its name. */
+  subject?: boolean;
+  /** Up to 16 Secrets of the subject's namespace that it may get, if the plugin itself may. */
+  secrets?: string[];
+}
+
 export interface PassCalls {
   currentPhase: () => Phase;
   subject: () => string;
@@ -77,6 +87,7 @@ export interface PassCalls {
   setBackend: (id: string) => void;
   checkBackend: (id: string) => boolean;
   reportBackendUnavailable: () => void;
+  setReader: (reader: Required<Reader> | undefined) => void;
   stage: (patch: string) => void;
   save: () => void;
   setCondition: (condition: {

@@ -6,7 +6,7 @@
 import type { Address, Bootstrap, Cluster, Endpoint, FailureDomain, Machine } from "./capi.ts";
 import { decodeSettings } from "./decode.ts";
 import { Failure } from "./failure.ts";
-import { host, millis, unsigned, type Mark } from "./host.ts";
+import { host, millis, unsigned, type Mark, type Reader } from "./host.ts";
 import { readObject } from "./kube/object.ts";
 import type { Condition, KubeObject } from "./kube/types.ts";
 import { shapeOf, type Schema } from "./schema.ts";
@@ -131,6 +131,16 @@ export function checkBackend(id: string): boolean {
  */
 export function reportBackendUnavailable(): void {
   host().reportBackendUnavailable();
+}
+
+/**
+ * Gives the subject its one reader in place of any earlier one, or takes the right back. The user
+ * must be among the permissions `readers` or `clusterReaders`. The right also ends with the
+ * subject, and when the plugin is uninstalled.
+ */
+export function setReader(reader: Reader | undefined): void {
+  const { subject = false, secrets = [] } = reader ?? {};
+  host().setReader(reader && { user: reader.user, subject, secrets });
 }
 
 /** Setting `Ready` overrides the one that the host derives from the outcome. */

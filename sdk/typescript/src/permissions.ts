@@ -28,6 +28,10 @@ export interface Permissions {
   http?: string[];
   /** Origins whose certificates need not be verified. */
   insecureTls?: string[];
+  /** Users whom `pass.setReader` may name: each a name, or the start of one and `*`. */
+  readers?: string[];
+  /** The same for a cluster-scoped subject. */
+  clusterReaders?: string[];
 }
 
 /** A rule for a kind, without its subresources. */
@@ -35,12 +39,17 @@ export function allow(kind: Kind<unknown>, verbs: Verb[]): Rule {
   return { apiGroups: [kind.group], resources: [resourceOf(kind)], verbs };
 }
 
-export function unite(...parts: (Permissions | undefined)[]): Required<Permissions> {
+export function unite(...parts: (Permissions | undefined)[]): Permissions {
+  const readers = parts.flatMap((part) => part?.readers ?? []);
+  const clusterReaders = parts.flatMap((part) => part?.clusterReaders ?? []);
   return {
     management: parts.flatMap((part) => part?.management ?? []),
     workload: parts.flatMap((part) => part?.workload ?? []),
     bootstrapData: parts.some((part) => part?.bootstrapData),
     http: parts.flatMap((part) => part?.http ?? []),
     insecureTls: parts.flatMap((part) => part?.insecureTls ?? []),
+    // An earlier host refuses keys that it does not know.
+    ...(readers.length > 0 && { readers }),
+    ...(clusterReaders.length > 0 && { clusterReaders }),
   };
 }

@@ -10,3 +10,4 @@ import "./ownership.test.ts";
 import "./provider.test.ts";
 import "./schema.test.ts";
 import "./settings.test.ts";
+import "./sharing.test.ts";

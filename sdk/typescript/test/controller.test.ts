@@ -174,7 +174,13 @@ test("calling the host outside a pass says so", () => {
 });
 
 test("a controller's options reach its description", () => {
-  const options = { concurrency: 2, conditions: ["Cool"], eventSource: "dc", reportsReady: true };
+  const options = {
+    concurrency: 2,
+    conditions: ["Cool"],
+    eventSource: "dc",
+    reportsReady: true,
+    providerIdsPerNamespace: true,
+  };
   const batteries = controller(
     { ...racks, kind: "Battery" },
     { ...options, finalizer: "dc.test/hold", gates: ["cluster"], reconcile: () => done },

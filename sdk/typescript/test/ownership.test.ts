@@ -33,12 +33,15 @@ test("only the mark or a known provider ID is proof", async () => {
     for (const [found, id, isOurs] of cases) {
       assert.equal(pass.owns("it", found, id), isOurs, JSON.stringify([found, id]));
     }
-    pass.checkOwner("the VM", "other/web/01");
+    assert.throws(() => {
+      pass.checkOwner("it", "other/web/01");
+    }, /it belongs to another namespace, by its mark$/);
+    pass.checkOwner("the VM", "dc/web/01");
   });
   host.management.patch("Rack", "dc/r1", { spec: { providerID: "acme://1" } });
   const { reason, message = "", events } = await run();
   assert.deepEqual([reason, events], ["NotOwner", []]);
-  assert.match(message, /^the VM belongs to other\/web/);
+  assert.match(message, /^the VM belongs to dc\/web/);
 });
 
 test("a deletion says what it leaves alone", async () => {

@@ -9,7 +9,7 @@ use crate::host::web::Web;
 in_every_language!(
     a_list_of_ten_megabytes_and_heaps_of_garbage_do_no_harm,
     an_uncaught_error_shows_with_its_message,
-    objects_are_selected_and_written,
+    objects_are_selected_written_and_shared,
     outcomes_show_on_the_subject,
     http_the_runtime_and_the_mark_are_within_reach,
 );
@@ -119,7 +119,7 @@ async fn an_uncaught_error_shows_with_its_message(language: &str) {
     }
 }
 
-async fn objects_are_selected_and_written(language: &str) {
+async fn objects_are_selected_written_and_shared(language: &str) {
     let yard = Yard::start(language).await;
     let api = &yard.bed.api;
     for (name, colour, owner) in [
@@ -163,6 +163,41 @@ async fn objects_are_selected_and_written(language: &str) {
     yard.host.run_pass(DRILL, "write").await;
     let patches = [DRILL, CRATE].map(|kind| audit.count("patch", kind));
     assert_eq!(patches, [0, 0], "what is unchanged is not written");
+
+    check_sharing(&yard).await;
+}
+
+/// Reads only what another namespace shares, and lets a user read the Drill and two Secrets.
+async fn check_sharing(yard: &Yard) {
+    let api = &yard.bed.api;
+    let lender = api.add_namespace("lender").await;
+    let shared = json!({"capwasm.cluster.x-k8s.io/allowed-namespaces": api.namespace()});
+    lender.create(CRATE, "closed", json!({})).await;
+    let lent = json!({"metadata": {"annotations": shared}});
+    lender.create(CRATE, "lent", lent).await;
+    yard.results("share", "agent:1").await;
+    let open = json!(["lent", "a", "b", "c", "e", "new", "old"]);
+    api.wait(DRILL, "share", |drill| drill["status"]["results"] == open)
+        .await;
+
+    api.create(kinds::SECRET, "two", json!({})).await;
+    let agent = yard.bed.api_as("agent:1", "agents");
+    let wait_readable = async |expected: bool| {
+        eventually("the reader's rights to change", async || {
+            let drill = agent.try_get(DRILL, "share").await;
+            let secret = agent.try_get(kinds::SECRET, "two").await;
+            if [drill.is_ok(), secret.is_ok()] == [expected; 2] {
+                Ok(())
+            } else {
+                Err(format!("{drill:?} and {secret:?}"))
+            }
+        })
+        .await;
+    };
+    wait_readable(true).await;
+    api.patch(DRILL, "share", json!({"spec": {"text": ""}}))
+        .await;
+    wait_readable(false).await;
 }
 
 async fn outcomes_show_on_the_subject(language: &str) {

@@ -80,6 +80,9 @@ func lowerQuery(q host.Query) uint32 {
 	if q.Live {
 		querySetLive(query)
 	}
+	if q.OnlyShared {
+		queryOnlyShared(query)
+	}
 	if q.Limit > 0 {
 		querySetLimit(query, q.Limit)
 	}
@@ -133,6 +136,9 @@ func querySetWorkload(query uint32)
 
 //go:wasmimport capwasm:plugin/kube@1.0.0 [method]query.set-live
 func querySetLive(query uint32)
+
+//go:wasmimport capwasm:plugin/kube@1.0.0 [method]query.only-shared
+func queryOnlyShared(query uint32)
 
 //go:wasmimport capwasm:plugin/kube@1.0.0 [method]query.set-limit
 func querySetLimit(query, limit uint32)

@@ -68,6 +68,17 @@ func (imports) CheckBackend(id string) (bool, error) {
 
 func (imports) ReportBackendUnavailable() { reportBackendUnavailable() }
 
+func (imports) SetReader(reader *host.Reader) error {
+	return call(func(r *reply) {
+		if reader == nil {
+			setReader(false, "", false, 0, 0, r)
+			return
+		}
+		secrets, count := lowerTexts(reader.Secrets)
+		setReader(true, valid(reader.User), reader.Subject, secrets, count, r)
+	})
+}
+
 func (imports) Stage(patch []byte) error {
 	return call(func(r *reply) { stage(valid(raw(patch)), r) })
 }
@@ -158,6 +169,9 @@ func checkBackend(id string, r *reply)
 
 //go:wasmimport capwasm:plugin/pass@1.0.0 report-backend-unavailable
 func reportBackendUnavailable()
+
+//go:wasmimport capwasm:plugin/pass@1.0.0 set-reader
+func setReader(hasReader bool, user string, subject bool, secrets, count uint32, r *reply)
 
 //go:wasmimport capwasm:plugin/pass@1.0.0 stage
 func stage(patch string, r *reply)

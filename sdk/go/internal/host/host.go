@@ -21,6 +21,7 @@ type Host interface {
 	SetBackend(id string) error
 	CheckBackend(id string) (recorded bool, err error)
 	ReportBackendUnavailable()
+	SetReader(*Reader) error // nil for "none"
 	Stage(patch []byte) error
 	Save() error
 	SetCondition(Condition) error

@@ -61,6 +61,7 @@ type Query struct {
 	Namespace, Name      string
 	AllNamespaces        bool
 	Workload, Live       bool
+	OnlyShared           bool
 	LabelFilters         []Filter
 	FieldFilters         []Filter // with values in JSON
 	Fields               []string
@@ -86,6 +87,12 @@ type Bootstrap struct {
 }
 
 type Mark struct{ Text, Name string }
+
+type Reader struct {
+	User    string
+	Subject bool
+	Secrets []string
+}
 
 type Condition struct{ Type, Status, Reason, Message, Severity string }
 

@@ -21,6 +21,7 @@ from ._providers import (
     Machine,
     MachineProvider,
 )
+from ._reader import Reader
 from .capi import Address, Endpoint, FailureDomain
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "NotOwnerError",
     "Permissions",
     "Plugin",
+    "Reader",
     "Rule",
     "Wait",
 ]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 if TYPE_CHECKING:
     from ._mark import Mark
+    from ._reader import Reader
     from .capi import Address, Bootstrap, FailureDomain
     from .http import Request, Response
     from .kube import Condition, FieldRequirement, Kind, LabelRequirement
@@ -27,6 +28,7 @@ class Query:
     name: str | None = None
     workload: bool = False
     live: bool = False
+    only_shared: bool = False
     labels: Sequence[LabelRequirement] = ()
     where: Sequence[FieldRequirement] = ()
     fields: Sequence[str] = ()
@@ -53,6 +55,7 @@ class Host(Protocol):
     def set_backend(self, backend: str, /) -> None: ...
     def check_backend(self, backend: str, /) -> bool: ...
     def report_backend_unavailable(self) -> None: ...
+    def set_reader(self, reader: Reader | None) -> None: ...
 
     def stage(self, patch: str) -> None: ...
     def save(self) -> None: ...

@@ -50,6 +50,10 @@ class Permissions:
     """Origins, such as `https://*.example.com`. Leave a site's own to `pack --allow-http`."""
     insecure_tls: Sequence[str] = ()
     """Origins whose certificates need not be verified."""
+    readers: Sequence[str] = ()
+    """Users whom `current.set_reader` may name: each a name, or the start of one and `*`."""
+    cluster_readers: Sequence[str] = ()
+    """The same for a cluster-scoped subject."""
 
 
 def describe_permissions(permissions: Permissions) -> Json:
@@ -60,6 +64,8 @@ def describe_permissions(permissions: Permissions) -> Json:
         "bootstrapData": permissions.bootstrap_data,
         "http": permissions.http,
         "insecureTls": permissions.insecure_tls,
+        "readers": permissions.readers or None,
+        "clusterReaders": permissions.cluster_readers or None,
     }
 
 

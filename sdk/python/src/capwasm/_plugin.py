@@ -42,6 +42,9 @@ class ControllerSpec:
     """Has `Controller.paused` run."""
     read_only: bool = False
     """Promises to stage nothing, and so does without the permission to patch its kind."""
+    provider_ids_per_namespace: bool = False
+    """Has the host compare provider IDs only within a namespace, so that no tenant can make
+    another's machine a copy. It is for a plugin that never takes an ID alone for proof."""
     conditions: Sequence[str] | None = None
     """The condition types for which the plugin's value wins over another writer's."""
     reports_ready: bool | None = None
@@ -149,6 +152,7 @@ def _describe_controller(spec: ControllerSpec) -> Json:
         "concurrency": spec.concurrency,
         "whilePaused": spec.while_paused,
         "readOnly": spec.read_only or None,
+        "providerIdsPerNamespace": spec.provider_ids_per_namespace or None,
         "conditions": spec.conditions,
         "reportsReady": spec.reports_ready,
         "eventSource": spec.event_source,

@@ -11,6 +11,7 @@ from ._arguments import require
 from ._errors import HostError, NotOwnerError
 from ._host import host
 from ._mark import Mark
+from ._reader import Reader
 from ._settings import read_settings
 from .capi import Address, Endpoint, FailureDomain
 from .kube import Condition
@@ -33,6 +34,7 @@ __all__ = [
     "set_failure_domains",
     "set_provider_id",
     "set_provisioned",
+    "set_reader",
     "set_terminal_failure",
     "settings",
 ]
@@ -108,6 +110,15 @@ def report_backend_unavailable() -> None:
     infrastructure cluster. The host sees for itself when requests get no answer or are all refused.
     """
     host().report_backend_unavailable()
+
+
+def set_reader(reader: Reader | None) -> None:
+    """Gives the subject its one reader in place of any earlier one, or takes the right back.
+
+    The user must be among `Permissions.readers`, or `cluster_readers`. The right also ends with the
+    subject, and when the plugin is uninstalled.
+    """
+    host().set_reader(reader)
 
 
 def set_condition(

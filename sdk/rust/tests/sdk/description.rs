@@ -56,6 +56,7 @@ fn every_option_has_the_name_that_the_host_reads() {
         .while_paused()
         .conditions(&["Oiled"])
         .reports_ready(false)
+        .provider_ids_per_namespace()
         .event_source("workshop");
     let rule = Rule::of::<Widget>(&[Verb::Get])
         .namespaces(&["a"])
@@ -74,6 +75,7 @@ fn every_option_has_the_name_that_the_host_reads() {
             "group": "example.com", "kind": "Widget", "resource": "widgets", "versions": ["v1", "v2"],
             "role": "infra-cluster", "gates": ["cluster-infrastructure"], "concurrency": 3,
             "whilePaused": true, "conditions": ["Oiled"], "reportsReady": false, "eventSource": "workshop",
+            "providerIdsPerNamespace": true,
         }])
     );
     assert_eq!(

@@ -26,6 +26,11 @@ export interface ReadOptions {
   fields?: string[];
   /** Asks the API server instead of trusting the cache. It still subscribes. */
   live?: boolean;
+  /**
+   * Returns only what is open to the subject's namespace: its own objects, those that their owners
+   * share with it, and those without a namespace unless they are confined to others.
+   */
+  onlyShared?: boolean;
 }
 
 export interface ListOptions extends ReadOptions {
@@ -81,8 +86,8 @@ export class Api<T = Untyped> {
     if (namespace) this.#scope.namespace = namespace;
   }
 
-  get(name: string, { fields, live }: ReadOptions = {}): KubeObject<T> | undefined {
-    const text = host().get({ ...this.#scope, name, fields, live });
+  get(name: string, { fields, live, onlyShared }: ReadOptions = {}): KubeObject<T> | undefined {
+    const text = host().get({ ...this.#scope, name, fields, live, onlyShared });
     return text === undefined ? undefined : readObject(text, this.#kind.schema, fields);
   }
 
@@ -101,6 +106,7 @@ export class Api<T = Untyped> {
       fieldFilters: where.map(fieldFilter),
       fields,
       live,
+      onlyShared: options.onlyShared,
       limit: limit === undefined ? undefined : unsigned("limit", limit, 32),
       cursor: options.cursor,
     });

@@ -13,20 +13,42 @@ export function ownRules({ group, resource, readOnly }: ControllerDescription): 
   return readOnly ? [read] : [read, write];
 }
 
-/** Refuses a call that no rule covers. A list passes if a rule covers any of it. */
+export function isOnSecrets({ group, kind, workload }: Query): boolean {
+  return group === "" && kind === "Secret" && !workload;
+}
+
+/** The rules with this verb on the query's resource. */
+export function rulesFor(grants: Permissions, verb: Verb, query: Query): Rule[] {
+  const names = [query.resource, "*"].map((name) => name + suffixOf(query));
+  return (grants[clusterOf(query)] ?? []).filter(
+    (rule) =>
+      rule.verbs.includes(verb) &&
+      includes(rule.apiGroups, query.group) &&
+      names.some((name) => rule.resources.includes(name)),
+  );
+}
+
+/** Whether a rule covers a call. For a list, it need only cover a part. */
+export function allows(grants: Permissions, verb: Verb, query: Query, home?: string): boolean {
+  const unlessSaid = isOnSecrets(query) ? [home ?? ""] : undefined;
+  return rulesFor(grants, verb, query).some(
+    ({ namespaces = unlessSaid, resourceNames }) =>
+      includes(namespaces, query.namespace) && includes(resourceNames, query.name),
+  );
+}
+
 export function checkCall(grants: Permissions, verb: Verb, query: Query, home?: string): void {
-  const cluster = query.workload ? "workload" : "management";
-  const suffix = query.subresource ? `/${query.subresource}` : "";
-  const isSecret = query.group === "" && query.kind === "Secret" && !query.workload;
-  const covers = (rule: Rule) =>
-    rule.verbs.includes(verb) &&
-    includes(rule.apiGroups, query.group) &&
-    [query.resource, "*"].some((name) => rule.resources.includes(name + suffix)) &&
-    includes(rule.namespaces ?? (isSecret ? [home ?? ""] : undefined), query.namespace) &&
-    includes(rule.resourceNames, query.name);
-  if (!grants[cluster]?.some(covers)) {
-    throw notGranted(`${verb} on ${query.resource}${suffix} in the ${cluster} cluster`);
-  }
+  if (allows(grants, verb, query, home)) return;
+  const resource = query.resource + suffixOf(query);
+  throw notGranted(`${verb} on ${resource} in the ${clusterOf(query)} cluster`);
+}
+
+function clusterOf({ workload }: Query) {
+  return workload ? "workload" : "management";
+}
+
+function suffixOf({ subresource }: Query): string {
+  return subresource ? `/${subresource}` : "";
 }
 
 function includes(allowed: string[] | undefined, wanted: string | undefined): boolean {

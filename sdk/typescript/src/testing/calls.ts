@@ -6,20 +6,26 @@ import type { EventType, Host, HttpRequest, KubeCalls, Level } from "../host.ts"
 import type { Mark, PassCalls, Phase, Query, RuntimeCalls } from "../host.ts";
 import { member, merge, parse, stringify, type Members } from "../json.ts";
 import { keyOf, type Condition } from "../kube/types.ts";
-import type { Permissions, Verb } from "../permissions.ts";
-import { checkCall, checkRequest, notGranted } from "./access.ts";
-import { failureOf, project, type Fault, type Manifest, type Store } from "./cluster.ts";
+import type { Verb } from "../permissions.ts";
+import { allows, checkCall, checkRequest, notGranted } from "./access.ts";
+import {
+  failureOf,
+  project,
+  type Fault,
+  type Manifest,
+  type Served,
+  type Store,
+} from "./cluster.ts";
 import { BACKEND, MARK, markOf, whyNotOwned } from "./ownership.ts";
+import { setReader, type Readers } from "./readers.ts";
+import { Borrower, type Site } from "./sharing.ts";
 
 /** Answers a plugin's HTTP requests. */
 export type Server = (request: Request) => Response | Fault | Promise<Response | Fault>;
 
 /** What outlives a pass. */
-export interface World {
-  management: Store;
+export interface World extends Site, Readers {
   workload: Store;
-  settings: string;
-  grants: Permissions;
   server: Server;
   memo: Map<string, { value: Uint8Array<ArrayBuffer>; expires: number }>;
   now: number;
@@ -159,6 +165,9 @@ export class FakePass {
       }),
       checkBackend: (id) => this.#checkBackend(id),
       reportBackendUnavailable: () => (this.effects.backendUnavailable = true),
+      setReader: (reader) => {
+        setReader(this.world, this.#stored(), reader);
+      },
       stage: staging((patch) => parse(patch) as Members),
       save: () => {
         this.save();
@@ -198,12 +207,23 @@ export class FakePass {
   }
 
   /** The query with its namespace settled, if the plugin may make it. */
-  #permitted(verb: Verb, query: Query): Query {
+  #permitted(verb: Verb, query: Query): Served {
     const home = this.#stored().metadata.namespace;
     const usual = query.namespace ?? (query.workload ? undefined : home);
     const settled = { ...query, namespace: query.allNamespaces ? undefined : usual };
     checkCall(this.world.grants, verb, settled, home);
-    return settled;
+    const borrower = home ? new Borrower(this.world, home) : undefined;
+    const refusal = borrower?.refusal(verb, settled, this.phase);
+    if (refusal) {
+      this.effects.backendUnavailable = true;
+      throw refusal;
+    }
+    const hides = (object: Manifest) => {
+      const { namespace, name } = object.metadata;
+      const isGranted = allows(this.world.grants, verb, { ...settled, namespace, name }, home);
+      return !isGranted || (borrower?.hides(verb, settled, object) ?? false);
+    };
+    return { ...settled, hides };
   }
 
   #kubeCalls(): KubeCalls {

@@ -36,6 +36,11 @@ export interface FakeCluster {
   failNext(verb: keyof KubeCalls, fault: Fault): void;
 }
 
+/** A query, with a test for what the plugin is not to see. */
+export interface Served extends Query {
+  hides: (object: Manifest) => boolean;
+}
+
 const IDENTITY = ["name", "namespace", "uid", "resourceVersion"].map((key) => ["metadata", key]);
 const SOME_TIME = "2026-01-01T00:00:00Z";
 
@@ -79,15 +84,16 @@ export class Store implements FakeCluster {
   }
 
   /** Serves queries whose namespace is settled. */
-  readonly calls: KubeCalls = {
+  readonly calls: KubeCalls<Served> = {
     get: this.#faulty("get", (query) => {
       const object = this.#named(query);
-      return object && project(object, query.fields);
+      return object && !query.hides(object) ? project(object, query.fields) : undefined;
     }),
 
     list: this.#faulty("list", (query) => {
       const found = this.#all(query.kind)
         .filter((object) => selects(query, object) && keyOf(object.metadata) > (query.cursor ?? ""))
+        .filter((object) => !query.hides(object))
         .slice(0, query.limit);
       const last = found.length === query.limit ? found.at(-1) : undefined;
       const items = found.map((object) => project(object, query.fields));
@@ -120,7 +126,7 @@ export class Store implements FakeCluster {
 
   #faulty<Rest extends unknown[], Result>(
     verb: string,
-    call: (query: Query, ...rest: Rest) => Result,
+    call: (query: Served, ...rest: Rest) => Result,
   ): typeof call {
     return (query, ...rest) => {
       const fault = this.#faults.get(verb);

@@ -4,13 +4,14 @@
  * It runs passes against two clusters in memory, and refuses whatever the plugin has declared no
  * permission for. Like the real host it keeps the finalizer and writes what was staged. It does
  * not wait at gates, write `Ready`, apply a CRD's schema, hold Secrets or look for copies, and it
- * stores a mark only when asked for it.
+ * stores a mark only when asked for it. Another namespace's Secret must be shared, and of a
+ * selector that shares, it knows only `key=value`.
  */
 
 import { AsyncLocalStorage } from "node:async_hooks";
 
 import type { ControllerDescription } from "../controller.ts";
-import { locateHostWith, type Host } from "../host.ts";
+import { locateHostWith, type Host, type Reader } from "../host.ts";
 import { fetch } from "../http.ts";
 import { stringify } from "../json.ts";
 import { qualifiedName } from "../kube/kind.ts";
@@ -61,6 +62,8 @@ export class FakeHost {
       grants: unite(permissions, { management: controllers.flatMap(ownRules) }),
       server: () => "not-sent",
       memo: new Map(),
+      loans: new Set(),
+      readersByUid: new Map(),
       now: Date.UTC(2026, 0),
     };
   }
@@ -87,6 +90,12 @@ export class FakeHost {
   /** Moves the clock of `runtime.now` and the memo, which stands at the start of 2026. */
   advance(ms: number): void {
     this.#world.now += Math.round(ms);
+  }
+
+  /** The reader that a pass has given this object, as long as the object exists. */
+  reader(kind: string, key: string): Required<Reader> | undefined {
+    const uid = this.#world.management.find(kind, key)?.metadata.uid;
+    return uid ? this.#world.readersByUid.get(uid) : undefined;
   }
 
   /**

@@ -28,7 +28,9 @@ export function whyNotOwned(subject: Manifest, mark?: string, id?: string): stri
   }
   const { text, name } = markOf(subject);
   if (mark === text || mark === name) return undefined;
-  if (!mark.includes("/")) return `has the mark ${mark}, which is another object's`;
+  if (!mark.includes("/")) return "has another object's mark";
+  const isNeighbours = mark.startsWith(`${subject.metadata.namespace ?? ""}/`);
+  if (!isNeighbours) return "belongs to another namespace, by its mark";
   return `belongs to ${mark.slice(0, mark.lastIndexOf("/"))}, by its mark ${mark}`;
 }
 

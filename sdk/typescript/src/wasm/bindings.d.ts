@@ -29,6 +29,7 @@ declare module "capwasm:plugin/kube@1.0.0" {
     setName(name: string): void;
     setWorkload(): void;
     setLive(): void;
+    onlyShared(): void;
     whereLabel(key: string, operator: Operator, values: string[]): void;
     whereField(path: string, operator: Operator, values: string[]): void;
     selectFields(paths: string[]): void;

@@ -56,6 +56,7 @@ function takingQuery<Rest extends unknown[], Result>(
     if (wanted.name !== undefined) query.setName(wanted.name);
     if (wanted.workload) query.setWorkload();
     if (wanted.live) query.setLive();
+    if (wanted.onlyShared) query.onlyShared();
     for (const { key, operator, values } of wanted.labelFilters ?? []) {
       query.whereLabel(key, operator, values);
     }

@@ -65,6 +65,8 @@ func reconcile(ctx context.Context, pass *capwasm.Pass, drill *Drill) error {
 		results, err = useRuntime(pass, text)
 	case "own":
 		results, err = own(pass, text)
+	case "share":
+		results, err = share(ctx, pass, text)
 	case "churn":
 		results, err = churn(ctx)
 	case "refused":
@@ -118,6 +120,26 @@ func choose(ctx context.Context, owner string) ([]string, error) {
 		results = append(results, fmt.Sprintf("%s %s %d", crate.Name, crate.Spec.Owner, len(crate.Spec.Lines)))
 	}
 	return results, err
+}
+
+func share(ctx context.Context, pass *capwasm.Pass, user string) (names []string, err error) {
+	var reader *capwasm.Reader
+	if user != "" {
+		reader = &capwasm.Reader{User: user, Subject: true, Secrets: []string{"one", "two"}}
+	}
+	if err := pass.SetReader(reader); err != nil {
+		return nil, err
+	}
+	found, err := crates.OnlyShared().AllNamespaces().List(ctx)
+	if closed, err := crates.OnlyShared().Namespace("lender").Get(ctx, "closed"); err == nil {
+		found = append(found, closed)
+	} else if !errors.Is(err, capwasm.ErrNotFound) {
+		return nil, err
+	}
+	for _, crate := range found {
+		names = append(names, crate.Name)
+	}
+	return names, err
 }
 
 func named(name string) *Crate {
@@ -226,7 +248,10 @@ func plugin(settings Settings) (*capwasm.Plugin, error) {
 		Version:     "1.0.0",
 		Controllers: []*capwasm.Controller{drills},
 		CRDs:        []*capwasm.CRD{capwasm.NewCRD[*Drill](drillKind), capwasm.NewCRD[*Crate](crateKind)},
-		Permissions: capwasm.Permissions{Management: []capwasm.Rule{rule}},
+		Permissions: capwasm.Permissions{
+			Management: []capwasm.Rule{rule, capwasm.SecretKind.Rule(capwasm.VerbGet)},
+			Readers:    []string{"agent:*"},
+		},
 	}, nil
 }
 

@@ -15,6 +15,7 @@ from capwasm import (
     Error,
     Permissions,
     Plugin,
+    Reader,
     Rule,
     Wait,
     current,
@@ -30,6 +31,7 @@ from capwasm.kube import (
     Metadata,
     Page,
     Resource,
+    Secret,
     Untyped,
 )
 
@@ -165,6 +167,13 @@ def own(text: str) -> list[str]:
     return [mark.text, mark.name, " ".join(map(str, answers)).lower()]
 
 
+def share(user: str) -> list[str]:
+    current.set_reader(Reader(user, subject=True, secrets=["one", "two"]) if user else None)
+    shared = Api(Crate, namespace="lender", only_shared=True)
+    found = [*shared.list(all_namespaces=True), shared.get("closed")]
+    return [crate.metadata.name for crate in found if crate]
+
+
 def churn(_: str) -> list[str]:
     """More garbage than the memory limit, and more queries than a pass may hold."""
     size = sum(len(b"\1" * (1 << 20)) for _ in range(600))
@@ -184,6 +193,7 @@ ACTIONS = {
     "http": post,
     "runtime": use_runtime,
     "own": own,
+    "share": share,
     "churn": churn,
     "refused": refused,
 }
@@ -198,5 +208,5 @@ def plugin(settings: Settings) -> Plugin:
         "1.0.0",
         controllers=[ControllerSpec(Drill, finalizer=True, reports_ready=True)],
         crds=[Crd(Drill), Crd(Crate)],
-        permissions=Permissions(management=[verbs]),
+        permissions=Permissions(management=[verbs, Rule.of(Secret, "get")], readers=["agent:*"]),
     )

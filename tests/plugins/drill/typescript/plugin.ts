@@ -4,7 +4,7 @@
  */
 
 import { allow, Api, controller, definePlugin, done, Failure, gone, pass } from "capwasm-sdk";
-import { poll, runtime, schemaOf, wait } from "capwasm-sdk";
+import { poll, runtime, schemaOf, secrets, wait } from "capwasm-sdk";
 import type { Condition, Kind, ListOptions, Subject } from "capwasm-sdk";
 
 const group = "drill.capwasm.test";
@@ -113,6 +113,13 @@ const actions: Record<string, Action> = {
     return [mark.text, mark.name, [...answers, pass.checkBackend(text)].join(" ")];
   },
 
+  share(user) {
+    pass.setReader(user ? { user, subject: true, secrets: ["one", "two"] } : undefined);
+    const found = crates.list({ onlyShared: true, allNamespaces: true });
+    const closed = new Api(crateKind, { namespace: "lender" }).get("closed", { onlyShared: true });
+    return [...found, ...(closed ? [closed] : [])].map(({ metadata }) => metadata.name);
+  },
+
   /** More garbage than the memory limit, and more queries than a pass may hold. */
   churn() {
     let bytes = 0;
@@ -158,6 +165,12 @@ export default definePlugin(settings, ({ sabotage }) => {
     version: "1.0.0",
     controllers: [drills],
     crds: [drillKind, crateKind],
-    permissions: { management: [allow(crateKind, ["get", "list", "create", "patch", "delete"])] },
+    permissions: {
+      management: [
+        allow(crateKind, ["get", "list", "create", "patch", "delete"]),
+        allow(secrets, ["get"]),
+      ],
+      readers: ["agent:*"],
+    },
   };
 });

@@ -13,6 +13,7 @@ from .._errors import host_error
 from .._host import Phase, Query
 from .._json import dumps
 from .._mark import Mark
+from .._reader import Reader
 from ..capi import Address, Bootstrap, FailureDomain
 from ..http import Request, Response
 from ..kube import Condition
@@ -81,6 +82,8 @@ def _query(query: Query) -> kube.Query:
         built.set_workload()
     if query.live:
         built.set_live()
+    if query.only_shared:
+        built.only_shared()
     for label in query.labels:
         built.where_label(label.key, _OPERATORS[label.operator], list(label.values))
     for test in query.where:
@@ -144,6 +147,13 @@ class Imports:
     @_fallible
     def check_owner(self, what: str, mark: str | None, provider_id: str | None) -> None:
         pass_.check_owner(what, mark, provider_id)
+
+    @_fallible
+    def set_reader(self, reader: Reader | None) -> None:
+        if reader is None:
+            pass_.set_reader(None)
+        else:
+            pass_.set_reader(pass_.Reader(reader.user, bool(reader.subject), [*reader.secrets]))
 
     @_fallible
     def set_condition(self, condition: Condition) -> None:

@@ -28,7 +28,9 @@ class Api(Generic[R]):
 
     It works in the subject's namespace unless `namespace` names another. `workload` turns it to
     the workload cluster of the subject's Cluster, and `live` has it ask the API server instead of
-    the cache.
+    the cache. With `only_shared`, gets and lists return only what is open to the subject's
+    namespace: its own objects, those that their owners share with it, and those without a
+    namespace unless they are confined to others.
 
     Reads are subscriptions: the subject gets another pass when their result would change. So
     filter lists here and not in your own code, and name the `fields` that you need.
@@ -42,17 +44,20 @@ class Api(Generic[R]):
         namespace: str | None = None,
         workload: bool = False,
         live: bool = False,
+        only_shared: bool = False,
     ) -> None:
         self._model = model
         self._kind = _resource.kind_of(model, kind)
         self._namespace = namespace or ""
         self._workload = workload
         self._live = live
+        self._only_shared = only_shared
 
     def get(self, name: str, *, fields: Sequence[str] = ()) -> R | None:
         """The object of this name, if it exists: whole, or its identity and these field paths."""
         query = self._about(name)
         query.live, query.fields = self._live, field_paths(fields)
+        query.only_shared = self._only_shared
         text = host().get(query)
         return None if text is None else _resource.read(self._model, text, query.fields)
 
@@ -77,6 +82,7 @@ class Api(Generic[R]):
             all_namespaces=all_namespaces,
             workload=self._workload,
             live=self._live,
+            only_shared=self._only_shared,
             labels=_selectors.requirements(labels),
             where=[_selectors.check(test) for test in where],
             fields=field_paths(fields),

@@ -42,11 +42,14 @@ def rules_for(grants: Iterable[Permissions], verb: str, query: Query) -> list[Ru
     return rules
 
 
+def is_on_secrets(query: Query) -> bool:
+    return str(query.kind) == "Secret" and not query.workload
+
+
 def covers(rules: Iterable[Rule], query: Query, key: str, subjects_namespace: str) -> bool:
     """Whether one of the rules reaches the object with this key."""
     namespace, _, name = key.rpartition("/")
-    confined = str(query.kind) == "Secret" and not query.workload
-    unless_said = [subjects_namespace] if confined else ["*"]
+    unless_said = [subjects_namespace] if is_on_secrets(query) else ["*"]
     return any(
         _includes(rule.namespaces or unless_said, namespace)
         and _includes(rule.names or ["*"], name)

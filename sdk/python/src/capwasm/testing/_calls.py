@@ -13,12 +13,13 @@ from ..capi import Bootstrap
 from ..http import Request, Response
 from . import _access
 from ._cluster import FakeCluster, find
-from ._ownership import Ownership
+from ._readers import Readers
 from ._selection import identity, matches, select
+from ._sharing import Sharing
 from ._world import Event, NotSentError
 
 
-class Calls(Ownership):
+class Calls(Sharing, Readers):
     """A `Host` for one pass."""
 
     def settings(self) -> str:
@@ -48,7 +49,8 @@ class Calls(Ownership):
 
     def get(self, query: Query) -> str | None:
         key = self._granted_key("get", query)
-        return _text(find(self._cluster(query), query.kind.name, key), query.fields)
+        stored = find(self._cluster(query), query.kind.name, key)
+        return None if self.hides("get", query, key, stored) else _text(stored, query.fields)
 
     def list(self, query: Query) -> tuple[Sequence[str], str | None]:
         rules = _access.rules_for(self.world.grants, "list", query)
@@ -60,6 +62,7 @@ class Calls(Ownership):
             if (not namespace or key.rpartition("/")[0] in ("", namespace))
             and (query.cursor is None or key.split("/") > query.cursor.split("/"))
             and _access.covers(rules, query, key, self.namespace)
+            and not self.hides("list", query, key, stored[key])
             and matches(stored[key], query)
         ][: query.limit]
         cursor = keys[-1] if keys and len(keys) == query.limit else None
@@ -132,6 +135,7 @@ class Calls(Ownership):
         key = query.name if unscoped else f"{namespace}/{query.name}"
         if not _access.covers(rules, query, key, self.namespace):
             raise _access.not_granted(f"{verb} on {query.kind.name} {key}")
+        self.check_shared(verb, query, key)
         return key
 
     def _write(self, verb: str, query: Query, body: Any) -> Any:

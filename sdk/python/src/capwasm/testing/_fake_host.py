@@ -7,13 +7,14 @@ from typing import Any
 from .. import _plugin
 from .._errors import Error, Wait
 from .._host import connected
-from .._json import dumps
+from .._json import at, dumps
 from .._permissions import Permissions
+from .._reader import Reader
 from ..http import Request, Response
 from ..kube._resource import kind_of
 from ._access import implied_permissions
 from ._calls import Calls
-from ._cluster import FakeCluster
+from ._cluster import FakeCluster, find
 from ._world import Report, World
 
 
@@ -56,6 +57,11 @@ class FakeHost:
     def advance(self, seconds: float) -> None:
         """Moves the clock of `runtime.now` and the memo, which stands at the start of 2026."""
         self._world.now += seconds
+
+    def reader(self, kind: str, key: str) -> Reader | None:
+        """The reader that a pass has given this object, as long as the object exists."""
+        uid = at(find(self.management, kind, key), "metadata", "uid")
+        return self._world.readers_by_uid.get(uid)
 
     def reconcile(self, kind: str, key: str) -> Report:
         """Runs one pass over an object of the management cluster.

@@ -31,10 +31,12 @@ class Ownership(Subject):
         ours = self._current_mark()
         if mark in (ours.text, ours.name):
             return
-        if mark and "/" in mark:
+        if mark and mark.startswith(f"{self.namespace}/"):
             message = f"{what} belongs to {mark.rpartition('/')[0]}, by its mark {mark}"
+        elif mark and "/" in mark:
+            message = f"{what} belongs to another namespace, by its mark"
         elif mark:
-            message = f"{what} has the mark {mark}, which is another object's"
+            message = f"{what} has another object's mark"
         elif provider_id and provider_id == at(self._stored, "spec", "providerID"):
             return
         else:

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._errors import Error, HostError, Wait
 from .._permissions import Permissions
+from .._reader import Reader
 from ..http import Request, Response
 from ._cluster import FakeCluster
 
@@ -73,4 +74,7 @@ class World:
     server: Callable[[Request], Response] | None = None
     memo: dict[str, tuple[bytes, float]] = field(default_factory=dict)
     """Values, and when they expire."""
+    loans: set[tuple[str, str]] = field(default_factory=set)
+    """Each is a namespace, and the key of another's Secret that it has used."""
+    readers_by_uid: dict[str, Reader] = field(default_factory=dict)
     now: float = 1_767_225_600

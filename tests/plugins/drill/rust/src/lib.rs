@@ -2,11 +2,11 @@
 //! `tests/e2e/languages/drill.rs` has the same expectations of all.
 
 use capwasm_sdk::http::Request;
-use capwasm_sdk::kube::{Api, Condition, Kind, Metadata, Object, Operator, Resource};
+use capwasm_sdk::kube::{Api, Condition, Kind, Metadata, Object, Operator, Resource, Secret};
 use capwasm_sdk::plugin::{ControllerSpec, Crd, Permissions, Rule, Verb};
 use capwasm_sdk::runtime::{self, EventType, Level};
 use capwasm_sdk::{
-    Controller, Done, Error, Gone, Plugin, Progress, Result, Subject, pass, poll, secs,
+    Controller, Done, Error, Gone, Plugin, Progress, Reader, Result, Subject, pass, poll, secs,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -136,6 +136,14 @@ impl Controller for Drill {
                 let answers = answers.map(|answer| answer.to_string()).join(" ");
                 vec![mark.text, mark.name, answers]
             }
+            "share" => {
+                let reader = Reader::new(&text).subject().secret("one").secret("two");
+                pass::set_reader((!text.is_empty()).then_some(reader))?;
+                let shared = crates.only_shared();
+                let mut found = shared.clone().all_namespaces().list()?;
+                found.extend(shared.namespace("lender").get("closed")?);
+                found.into_iter().map(|it| it.metadata.name).collect()
+            }
             // More garbage than the memory limit, and more queries than a pass may hold.
             "churn" => {
                 let bytes = (0..600).map(|_| std::hint::black_box(vec![1u8; 1 << 20]).len());
@@ -183,11 +191,15 @@ fn plugin(settings: Settings) -> Result<Plugin> {
         Verb::Delete,
     ];
     let drills = ControllerSpec::of::<Drill>().customary_finalizer();
+    let permissions = Permissions::new()
+        .management(Rule::of::<Crate>(&verbs))
+        .management(Rule::of::<Secret>(&[Verb::Get]))
+        .readers("agent:*");
     Ok(Plugin::new("drill", "1.0.0")
         .controller(drills.reports_ready(true))
         .crd(Crd::of::<Drill>())
         .crd(Crd::of::<Crate>())
-        .permissions(Permissions::new().management(Rule::of::<Crate>(&verbs))))
+        .permissions(permissions))
 }
 
 capwasm_sdk::plugin!(plugin);
