@@ -8,6 +8,7 @@ use futures::{AsyncBufReadExt, AsyncReadExt, Stream, stream};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper_util::client::legacy::connect::capture_connection;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
@@ -271,7 +272,8 @@ impl Api {
         }
         let request = request.with("timeout", format!("{}ms", deadline.as_millis().max(1)));
         let (method, mut answer) = (request.method.clone(), None);
-        let request = request.build()?.map(Into::into);
+        let mut request = request.build()?.map(Into::into);
+        let connection = capture_connection(&mut request);
         let exchange = async {
             let response = self.client.send(request).await.map_err(|error| {
                 let code = if never_left(&error) {
@@ -295,7 +297,11 @@ impl Api {
         };
         let result = timeout(deadline, exchange).await;
         self.requests.count(method, answer);
-        result.unwrap_or_else(|_| Err(lost.because(too_slow(deadline))))
+        let code = match *connection.connection_metadata() {
+            Some(_) => lost,
+            None => Code::NotSent,
+        };
+        result.unwrap_or_else(|_| Err(code.because(too_slow(deadline))))
     }
 }
 
@@ -319,9 +325,13 @@ pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> CallResult<T> {
 
 /// Whether a request failed before any of it was sent.
 pub(super) fn never_left(error: &(dyn std::error::Error + 'static)) -> bool {
-    chain(error)
-        .filter_map(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>())
-        .any(hyper_util::client::legacy::Error::is_connect)
+    // hyper cancels a request only if its connection closes before it has begun to write it.
+    chain(error).any(|cause| {
+        let of_pool = cause.downcast_ref::<hyper_util::client::legacy::Error>();
+        let of_connection = cause.downcast_ref::<hyper::Error>();
+        of_pool.is_some_and(|it| it.is_connect())
+            || of_connection.is_some_and(|it| it.is_canceled())
+    })
 }
 
 fn refusal_in(status: StatusCode, body: &[u8], is_write: bool) -> CallError {
@@ -350,6 +360,19 @@ pub fn refusal(status: u16, reason: &str, message: &str, is_write: bool) -> Call
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_write_that_times_out_has_an_unknown_outcome_only_once_it_had_a_connection() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        for (scheme, code) in [("https", Code::NotSent), ("http", Code::UnknownOutcome)] {
+            let url = format!("{scheme}://{}", silent.local_addr().unwrap());
+            let config = kube::Config::new(url.parse().unwrap());
+            let api = Api::management(config, Fence::open()).unwrap();
+            let write = Request::write(Method::POST, "/".into(), &Value::Null);
+            let result = api.send(write.within(Duration::from_millis(500))).await;
+            assert_eq!(result.unwrap_err().code, code, "{scheme}");
+        }
+    }
 
     #[test]
     fn refusals_are_told_apart() {
