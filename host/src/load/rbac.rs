@@ -74,7 +74,8 @@ pub fn cluster_role(name: &str, grants: &Grants, rivals: &[Rival]) -> Value {
             .or_default()
             .insert(verb);
     }
-    let leases = Vec::from_iter(rivals.iter().map(|rival| rival.name.clone()));
+    let leases = BTreeSet::from_iter(rivals.iter().map(|rival| rival.name.clone()));
+    let leases = Vec::from_iter(leases);
     if !leases.is_empty() {
         let (group, resource) = LEASES;
         verbs_by_resource.insert((group, resource, Some(&leases)), WATCHING.into());

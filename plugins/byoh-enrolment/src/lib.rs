@@ -31,6 +31,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
     let tokens = Rule::of::<Secret>(&[Verb::Create]).namespaces(&[token::NAMESPACE]);
     let plugin = Plugin::new("byoh-enrolment", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-election-caph")
+        .rival("byoh-system/controller-leader-election-caph")
         .controller(ControllerSpec::of::<BootstrapKubeconfig>())
         .crd(BootstrapKubeconfig::crd())
         .permissions(Permissions::new().management(tokens));

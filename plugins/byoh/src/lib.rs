@@ -51,6 +51,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
     let templates = Rule::new(GROUP, &["k8sinstallerconfigtemplates"], &[Verb::Get]);
     Ok(Plugin::new("byoh", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-election-caph")
+        .rival("byoh-system/controller-leader-election-caph")
         .controller(clusters)
         .controller(machines)
         .controller(ControllerSpec::of::<ByoHost>().while_paused())

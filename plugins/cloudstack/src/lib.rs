@@ -49,6 +49,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .names(&[client_config::NAME]);
     Ok(Plugin::new("cloudstack", env!("CARGO_PKG_VERSION"))
         .rival("capc-leader-election-controller")
+        .rival("capc-system/capc-leader-election-controller")
         .controller(clusters)
         .controller(machines)
         .controller(child::<FailureDomain>().customary_finalizer())

@@ -44,6 +44,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .conditions(machine::CONDITIONS);
     let plugin = Plugin::new("metal", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-election-capm")
+        .rival("sidero-system/controller-leader-election-capm")
         .cluster::<MetalCluster>()
         .controller(machines)
         .controller(ControllerSpec::of::<ServerBinding>())

@@ -43,6 +43,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
     let [cluster_crd, machine_crd] = settings.crds.crds();
     Ok(Plugin::new("proxmox", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-elect-capmox")
+        .rival("capmox-system/controller-leader-elect-capmox")
         .controller(clusters)
         .controller(machines)
         .crd(cluster_crd)
