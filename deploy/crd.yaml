@@ -25,6 +25,7 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
         - {name: Canary, type: string, jsonPath: .status.canary.revision, priority: 1}
+        - {name: Site, type: string, jsonPath: .status.site, priority: 1}
         - {name: Shard, type: string, jsonPath: .status.shard, priority: 1}
       schema:
         openAPIV3Schema:
@@ -49,6 +50,21 @@ spec:
                 wantedDigest:
                   description: The digest in plugin.yaml.
                   type: string
+                site:
+                  description: The ConfigMap that the host takes site.yaml from, if there is one.
+                  type: string
+                settings:
+                  description: The settings of the running revision. Values that may be secret are hidden.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                grants:
+                  description: What the running revision may do now.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                rolledBackIn:
+                  description: The namespaces in which the running revision kept failing.
+                  type: array
+                  items: {type: string}
                 shard:
                   description: The --namespace and --watch-filter of the hosts that report this, if they have any.
                   type: string
@@ -61,6 +77,9 @@ spec:
                     version: {type: string}
                     wantedDigest: {type: string}
                     clusterSelector: {type: string}
+                    settings: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    grants: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    rolledBackIn: {type: array, items: {type: string}}
                 controllers:
                   description: The kinds that are being reconciled.
                   type: array

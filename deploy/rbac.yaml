@@ -32,10 +32,14 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, patch]
-  # Their labels say what is shared with them.
+  # Their labels say what is shared with them, and where a provider is installed.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # To tell a provider's namespace from a tenant's, if a Lease there has a rival's name.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -45,7 +49,7 @@ rules:
   - apiGroups: [capwasm.cluster.x-k8s.io]
     resources: [inquiries/status]
     verbs: [patch]
-  # To find out who asks for /metrics, and whether they may.
+  # To find out who asks for /metrics and whether they may, and what a rival's account may do.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]

@@ -26,6 +26,16 @@ impl Ceiling {
     pub fn set(&self, grants: Grants) {
         *self.0.write() = Some(grants);
     }
+
+    /// For what an earlier host has stored, which any legible file replaces.
+    pub fn set_if_unknown(&self, grants: Grants) {
+        self.0.write().get_or_insert(grants);
+    }
+
+    /// Whether nothing is left, as when the ConfigMap was deleted.
+    pub fn grants_nothing(&self) -> bool {
+        self.0.read().as_ref().is_some_and(Grants::is_empty)
+    }
 }
 
 pub struct Authority {

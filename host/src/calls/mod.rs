@@ -31,7 +31,7 @@ pub use ownership::{Ownership, Refusal};
 pub use reader::remove_role_of_deleted;
 pub use records::create_records;
 pub use replay::{Deed, Replay, Step, Verdict};
-pub use rivals::Rivals;
+pub use rivals::{Rivals, is_long_over};
 pub use sharing::Borrower;
 pub use tape::Tape;
 pub use witness::Witness;

@@ -86,6 +86,11 @@ impl Replay {
             })
     }
 
+    /// Whether every call so far was as recorded, and had its answer.
+    pub fn has_answered_all(&self) -> bool {
+        self.verdict.is_none()
+    }
+
     /// The index of the next call that counts.
     fn next_deed(&self) -> Option<usize> {
         let counts = |call: &Call| !is_standing(call) && !matches!(call, Call::Log(..));

@@ -29,13 +29,13 @@ pub struct Sighting {
     renewed: Value,
 }
 
-/// The watch adds a rival at once. Only [`Self::dismiss`] removes one.
+/// The watch adds a rival at once, and removes one whose Lease is deleted.
 pub struct Rivals {
     pub sight: Sight,
     present: Mutex<BTreeMap<Key, Sighting>>,
     /// Some have come since [`Self::have_just_left`] last said yes.
     have_come: AtomicBool,
-    /// Hears of a rival that comes, or whose Lease will end sooner than it seemed.
+    /// Hears of a rival that comes or goes, or whose Lease will end sooner than it seemed.
     waker: Waker,
 }
 
@@ -73,20 +73,20 @@ impl Rivals {
     pub fn see(&self, key: &Key, lease: &Value, is_first_sight: bool) {
         let spec = &lease["spec"];
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
-        let seconds = spec["leaseDurationSeconds"].as_u64();
-        let duration = seconds
-            .map_or(USUAL_DURATION, Duration::from_secs)
-            .min(LONGEST_DELAY);
+        let duration = duration_of(lease);
         let mut present = self.present.lock();
+        if lease.is_null() {
+            if present.remove(key).is_some() {
+                self.waker.wake_by_ref();
+            }
+            return;
+        }
         if holder.is_empty() {
-            // The holder of a deleted Lease goes on for a while; one who released it has stopped.
             if let Some(known) = present
                 .get_mut(key)
                 .filter(|known| !known.renewed.is_null())
             {
-                if !lease.is_null() {
-                    known.runs_out = Instant::now() + known.handover;
-                }
+                known.runs_out = Instant::now() + known.handover;
                 known.renewed = Value::Null;
                 self.waker.wake_by_ref();
             }
@@ -94,9 +94,7 @@ impl Rivals {
         }
         let renewed = &spec["renewTime"];
         let is_known = |known: &Sighting| known.renewed == *renewed && known.holder == holder;
-        if present.get(key).is_some_and(is_known)
-            || is_first_sight && is_long_over(renewed, duration)
-        {
+        if present.get(key).is_some_and(is_known) || is_first_sight && is_long_over(lease) {
             return;
         }
         let handover = duration.min(HANDOVER);
@@ -121,8 +119,17 @@ impl Rivals {
     }
 }
 
-fn is_long_over(renewed: &Value, duration: Duration) -> bool {
-    let renewed = renewed.as_str().and_then(|text| text.parse().ok());
+fn duration_of(lease: &Value) -> Duration {
+    let seconds = lease["spec"]["leaseDurationSeconds"].as_u64();
+    seconds
+        .map_or(USUAL_DURATION, Duration::from_secs)
+        .min(LONGEST_DELAY)
+}
+
+/// Whether a Lease has run out even by a clock that is behind.
+pub fn is_long_over(lease: &Value) -> bool {
+    let renewed = lease["spec"]["renewTime"].as_str();
+    let renewed = renewed.and_then(|text| text.parse().ok());
     let age = renewed.map(|renewed: Timestamp| Timestamp::now().duration_since(renewed) - SKEW);
-    age.is_some_and(|age| age.is_positive() && age.unsigned_abs() > duration)
+    age.is_some_and(|age| age.is_positive() && age.unsigned_abs() > duration_of(lease))
 }

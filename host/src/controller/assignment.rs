@@ -1,5 +1,6 @@
 //! What serves a controller for now.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -22,11 +23,23 @@ pub struct Assignment {
     pub binding: Arc<Binding>,
     /// Has the plugin's permissions checked again.
     pub on_missing_rbac: Waker,
-    pub on_last_strike: Waker,
+    /// Hears of the revision's first fault, and of its last strike in each namespace.
+    pub on_faults: Waker,
     pub rivals: Arc<Rivals>,
     pub metrics: Arc<RevisionMetrics>,
     /// What serves the subjects of some Clusters instead. They wait while that is `None`.
     pub canary: Option<Box<(LabelSelector, Option<Assignment>)>>,
+    pub fallback: Option<Box<Fallback>>,
+}
+
+/// The revision before another. For a canary, that is the plugin's own.
+pub struct Fallback {
+    /// None until it has loaded.
+    pub assignment: Option<Assignment>,
+    /// Those that were rolled back, and that it serves.
+    pub namespaces: BTreeSet<String>,
+    /// The later revision can still get strikes.
+    pub is_on_probation: bool,
 }
 
 impl Assignment {
@@ -36,11 +49,36 @@ impl Assignment {
             revision: Arc::clone(revision),
             binding,
             on_missing_rbac: Waker::noop().clone(),
-            on_last_strike: Waker::noop().clone(),
+            on_faults: Waker::noop().clone(),
             rivals: Arc::new(Rivals::new(Waker::noop().clone())),
             metrics: revision.metrics(),
             canary: None,
+            fallback: None,
         }
+    }
+
+    /// This, unless the subject's namespace was rolled back. None while the subject has to wait.
+    pub(super) fn serving(&self, key: &Key) -> Option<&Self> {
+        match self.fallback.as_deref() {
+            Some(fallback) if fallback.namespaces.contains(&*key.namespace) => {
+                fallback.assignment.as_ref()?.serving(key)
+            }
+            _ => Some(self),
+        }
+    }
+
+    /// Whether the revision can still get a strike for this subject.
+    pub(super) fn is_on_probation(&self, key: &Key) -> bool {
+        let (revision, fallback) = (&self.revision, self.fallback.as_deref());
+        let has_strikes_left = |enough| revision.strikes.count(&key.namespace) < enough;
+        fallback.is_some_and(|fallback| fallback.is_on_probation)
+            && (revision.manifest.rollback.strikes()).is_some_and(has_strikes_left)
+    }
+
+    /// What would have to do better on this subject for a strike.
+    pub(super) fn compared_with(&self, key: &Key) -> Option<&Self> {
+        let fallback = self.fallback.as_ref().filter(|_| self.is_on_probation(key));
+        fallback?.assignment.as_ref()?.serving(key)
     }
 
     /// The revision that a pass over `key` would pick now. This subscribes to nothing.
@@ -54,7 +92,8 @@ impl Assignment {
                 .ok()??;
             canary.as_ref().filter(|_| selector.matches(&cluster))
         };
-        &canary.await.unwrap_or(self).revision
+        let chosen = canary.await.unwrap_or(self);
+        &chosen.serving(key).unwrap_or(chosen).revision
     }
 
     /// Its kind, with the environment of each revision that serves some of its subjects.
@@ -73,9 +112,24 @@ impl Assignment {
             (Some((ours, None)), Some((theirs, None))) => ours == theirs,
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         };
+        let fallbacks_agree = match (self.fallback_in_use(), other.fallback_in_use()) {
+            (Some(ours), Some(theirs)) => {
+                ours.namespaces == theirs.namespaces
+                    && match (&ours.assignment, &theirs.assignment) {
+                        (Some(one), Some(other)) => one.is_same(other),
+                        (one, other) => one.is_none() && other.is_none(),
+                    }
+            }
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
         canaries_agree
+            && fallbacks_agree
             && Arc::ptr_eq(&self.revision, &other.revision)
             && self.binding == other.binding
+    }
+
+    fn fallback_in_use(&self) -> Option<&Fallback> {
+        (self.fallback.as_deref()).filter(|fallback| !fallback.namespaces.is_empty())
     }
 
     /// The host reads and writes a subject for the plugin, and so within its grants.

@@ -1,6 +1,7 @@
 //! What a controller remembers of each subject's recent passes, for whoever asks.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -20,6 +21,8 @@ const MOST_READS: usize = 64;
 #[derive(Default)]
 pub struct Trace {
     pub result: Conclusion,
+    /// The one that the pass was for, once that is known.
+    pub revision: Option<Arc<Revision>>,
     pub is_canary: bool,
     pub calls: Vec<Note>,
     pub recording: Option<Recording>,

@@ -22,7 +22,7 @@ mod strikes;
 mod threads;
 mod workers;
 
-pub use assignment::Assignment;
+pub use assignment::{Assignment, Fallback};
 pub use capacity::Capacity;
 pub use credentials::HeldSecrets;
 pub use dispatch::{Reconciler, Turn, dispatch};

@@ -7,13 +7,14 @@ use jiff::Timestamp;
 
 use super::capacity::{Capacity, Share};
 use super::strikes::Strikes;
-use crate::calls::{Environment, Witness};
+use crate::calls::{Environment, Replay, Witness};
 use crate::metrics::RevisionMetrics;
-use crate::model::call::Call;
+use crate::model::call::{Call, Reply};
 use crate::model::description::Description;
 use crate::model::manifest::{Format, Manifest};
 use crate::model::recording::Recording;
 use crate::model::rollout::Rival;
+use crate::model::selection::Key;
 use crate::sandbox::{Ended, Fault, Program};
 
 /// It never changes. A pass keeps the one that it began with.
@@ -85,11 +86,27 @@ impl Revision {
         match &ended.result {
             Ok(_) => {}
             Err(Fault::Trap(_)) => _ = metrics.traps.inc(),
-            Err(Fault::Limit(_)) => _ = metrics.limits_exceeded.inc(),
+            Err(Fault::Limit(_) | Fault::Timeout(_)) => _ = metrics.limits_exceeded.inc(),
             // So that its next try waits for that much room.
             Err(Fault::Crowded { needed, .. }) => self.share.record_peak(&namespace, *needed),
         }
         ended
+    }
+
+    /// Whether it faults too, given the answers that another revision's pass got. This has no
+    /// effect, and is false if it asks for anything else.
+    pub(super) async fn faults_on(&self, mut recording: Recording) -> bool {
+        for exchange in &mut recording.exchanges {
+            if exchange.call == Call::Settings {
+                exchange.answer = Some(Ok(Reply::Json(self.environment.settings.json.clone())));
+            }
+        }
+        let namespace = Key::parse(&recording.object).namespace;
+        let (limits, budgets) = (self.environment.limits, self.share.budgets(&namespace));
+        let controller = recording.controller.clone();
+        let replay = Replay::new(recording);
+        let ended = (self.program.reconcile(&controller, replay, limits, budgets)).await;
+        ended.host.has_answered_all() && ended.result.is_err_and(|fault| fault.is_own_doing())
     }
 
     pub(super) fn recording(

@@ -51,7 +51,8 @@ impl Explainer for Worker {
     fn explain(&self, key: &Key) -> Option<Explanation> {
         let (next, assignment) = (self.queue.upcoming(key)?, self.assignment.read());
         let kind = &assignment.binding.spec.kind;
-        Some(self.journal.explain(&assignment.revision, kind, key, next))
+        let revision = &assignment.serving(key).unwrap_or(&assignment).revision;
+        Some(self.journal.explain(revision, kind, key, next))
     }
 }
 
@@ -132,13 +133,10 @@ impl Reconciler for Worker {
             self.journal.forget(key);
             return next;
         }
-        let canary = assignment
-            .canary
-            .as_deref()
-            .and_then(|(_, canary)| canary.as_ref());
-        let served_by = canary.filter(|_| trace.is_canary).unwrap_or(&assignment);
+        let served_by = trace.revision.take();
+        let served_by = served_by.as_ref().unwrap_or(&assignment.revision);
         let recording = trace.recording.take();
-        self.journal.add(key, &served_by.revision, began, trace);
+        self.journal.add(key, served_by, began, trace);
         if let Some(recording) = recording {
             self.keep(key, recording).instrument(span).await;
         }

@@ -15,6 +15,7 @@ use super::yaml::{self, null_as_default};
 pub const MANIFEST_KEY: &str = "plugin.yaml";
 pub const SELECTOR_KEY: &str = "clusterSelector";
 pub const SITE_KEY: &str = "site.yaml";
+pub const CROSS_NAMESPACE_SETTING: &str = "crossNamespace";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,28 +72,64 @@ impl Manifest {
         manifest.grants.add(implied_grants(&manifest.settings));
         Ok(manifest)
     }
+}
 
-    /// The grants of either file, if they are legible, whatever else is wrong with it.
-    pub fn grants_in(file: &str) -> Option<Grants> {
+/// What one of the two files grants.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FileGrants {
+    grants: Grants,
+    /// Unlike a grant, this setting in `site.yaml` can take back that of `plugin.yaml`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cross_namespace_setting: Option<bool>,
+}
+
+impl FileGrants {
+    fn new(grants: Grants, settings: &BTreeMap<String, Setting>) -> Self {
+        let is_set = settings.contains_key(CROSS_NAMESPACE_SETTING);
+        Self {
+            grants,
+            cross_namespace_setting: is_set.then(|| implied_grants(settings).cross_namespace),
+        }
+    }
+
+    /// Those of either file, if they are legible, whatever else is wrong with it.
+    pub fn read(file: &str) -> Option<Self> {
         #[derive(Deserialize)]
-        struct OnlyGrants {
+        struct Salvaged {
             grants: Option<Grants>,
+            #[serde(default)]
+            settings: Value,
         }
-        match yaml::read::<Option<Site>>(file) {
-            Ok(site) => {
-                let mut site = site.unwrap_or_default();
-                site.grants.add(implied_grants(&site.settings));
-                Some(site.grants)
-            }
-            // Without the key, the mistake may be in its very spelling.
-            Err(_) => yaml::read::<OnlyGrants>(file).ok()?.grants,
+        if let Ok(manifest) = yaml::read::<Manifest>(file) {
+            return Some(Self::new(manifest.grants, &manifest.settings));
         }
+        if let Ok(site) = yaml::read::<Option<Site>>(file) {
+            let site = site.unwrap_or_default();
+            return Some(Self::new(site.grants, &site.settings));
+        }
+        let Salvaged { grants, settings } = yaml::read(file).ok()?;
+        let settings = settings.as_object().into_iter().flatten();
+        let settings = settings.map(|(key, value)| (key.clone(), Setting::Value(value.clone())));
+        // Without the key `grants`, the mistake may be in its very spelling.
+        Some(Self::new(grants?, &settings.collect()))
+    }
+
+    /// The grants of the manifest that these two files would make.
+    pub fn with_site(&self, site: &Self) -> Grants {
+        let mut grants = self.grants.clone();
+        grants.add(site.grants.clone());
+        let setting = site
+            .cross_namespace_setting
+            .or(self.cross_namespace_setting);
+        grants.cross_namespace |= setting == Some(true);
+        grants
     }
 }
 
 /// The setting `crossNamespace: true` brings the grant of that name.
 pub fn implied_grants(settings: &BTreeMap<String, Setting>) -> Grants {
-    let cross_namespace = match settings.get("crossNamespace") {
+    let cross_namespace = match settings.get(CROSS_NAMESPACE_SETTING) {
         Some(Setting::Value(Value::String(text))) => text.trim() == "true",
         Some(Setting::Value(value)) => *value == true,
         _ => false,
@@ -278,8 +315,8 @@ mod tests {
 
     #[test]
     fn grants_are_salvaged_only_where_they_are_written() {
-        let salvage = |rest| Manifest::grants_in(&plugin(rest));
-        assert_eq!(salvage("typo: 1\ngrants: {}"), Some(Grants::default()));
+        let salvage = |rest| FileGrants::read(&plugin(rest));
+        assert_eq!(salvage("typo: 1\ngrants: {}"), Some(FileGrants::default()));
         assert_eq!(salvage("grant: {bootstrapData: true}"), None);
     }
 }

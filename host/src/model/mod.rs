@@ -18,6 +18,7 @@ pub mod limits;
 pub mod login;
 pub mod manifest;
 pub mod names;
+mod narrowing;
 pub mod origin;
 pub mod outcome;
 pub mod patch;

@@ -63,6 +63,18 @@ enum HostPattern {
     Exactly(Host),
 }
 
+impl HostPattern {
+    fn includes(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Any, _) => true,
+            (Self::Below(suffix), Self::Below(name) | Self::Exactly(Host::Domain(name))) => {
+                name.ends_with(suffix)
+            }
+            _ => self == other,
+        }
+    }
+}
+
 impl OriginPattern {
     pub fn covers(&self, origin: &Origin) -> bool {
         let host = match (&self.host, &origin.host) {
@@ -86,6 +98,30 @@ impl OriginPattern {
             HostPattern::Any | HostPattern::Below(_) => false,
         };
         named && self.covers_scheme_and_port(origin)
+    }
+
+    /// The origins that both cover, if there are any.
+    pub fn overlap(&self, other: &Self) -> Option<Self> {
+        let (Some(tls), Some(other_tls)) = (self.tls, other.tls) else {
+            return Some(if self.tls.is_some() { self } else { other }.clone());
+        };
+        let host = match (&self.host, &other.host) {
+            (one, other) if other.includes(one) => one,
+            (one, other) if one.includes(other) => other,
+            _ => return None,
+        };
+        if tls != other_tls || self.port.zip(other.port).is_some_and(|(a, b)| a != b) {
+            return None;
+        }
+        let host = match host {
+            HostPattern::Any => "*".into(),
+            HostPattern::Below(suffix) => format!("*{suffix}"),
+            HostPattern::Exactly(host) => host.to_string(),
+        };
+        let port = self.port.or(other.port);
+        let port = port.map_or("*".into(), |port| port.to_string());
+        let scheme = if tls { "https" } else { "http" };
+        format!("{scheme}://{host}:{port}").parse().ok()
     }
 
     fn covers_scheme_and_port(&self, origin: &Origin) -> bool {

@@ -7,14 +7,28 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::{Period, Positive};
 use super::names::{is_dns_label, is_dns_subdomain};
+use super::selection::Key;
 
-/// The leader Lease of a controller that does the same job: `NAME` in any namespace, or
-/// `NAMESPACE/NAME`.
+/// The leader Lease of a controller that does the same job: `NAME` in any namespace where a
+/// provider is installed, or `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Rival {
     pub namespace: Option<String>,
     pub name: String,
+}
+
+impl Rival {
+    /// None unless it names its namespace.
+    pub fn key(&self) -> Option<Key> {
+        Some(Key::new(self.namespace.as_ref()?, &self.name))
+    }
+
+    /// Whether a watch for it sees this Lease.
+    pub fn covers(&self, lease: &Key) -> bool {
+        self.name == *lease.name
+            && (self.namespace.as_deref()).is_none_or(|it| *it == *lease.namespace)
+    }
 }
 
 impl TryFrom<String> for Rival {
@@ -79,8 +93,8 @@ impl Rollback {
         }
     }
 
-    /// How many repeated faults end a revision, if any number does. Three take two seconds
-    /// of trapping, or eight minutes of timing out on a single object.
+    /// How many strikes end a revision in a namespace, if any number does. Three take about
+    /// three seconds of trapping on a single object.
     pub fn strikes(self) -> Option<usize> {
         (self.enabled != Some(false)).then(|| self.strikes.map_or(3, |set| set.0))
     }

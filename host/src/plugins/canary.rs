@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::track::{self, Track};
+use crate::calls::Ceiling;
 use crate::controller::Revision;
 use crate::load::{Reason, Refusal};
 use crate::model::description::ControllerSpec;
@@ -30,11 +31,12 @@ pub struct Canary {
 }
 
 impl Canary {
-    /// One that may have been serving its Clusters on the last host. They wait for it, as the
-    /// plugin's own revision may not understand what it wrote.
-    pub fn awaited() -> Self {
+    /// An awaited one may have been serving its Clusters on the last host. They wait for it, as
+    /// the plugin's own revision may not understand what it wrote.
+    pub fn new(ceiling: &Arc<Ceiling>, is_awaited: bool) -> Self {
         Self {
-            awaited_until: Some(Instant::now() + PATIENCE),
+            track: Track::within(ceiling),
+            awaited_until: is_awaited.then(|| Instant::now() + PATIENCE),
             ..Self::default()
         }
     }

@@ -54,12 +54,8 @@ impl Candidate {
     /// Returns one assignment for each of its controllers.
     pub async fn load(self, shared: &Shared, loader: &Loader) -> anyhow::Result<Vec<Assignment>> {
         let key = Key::new(&shared.plugin_namespace, &self.name);
-        let mut shelf = Shelf {
-            cache: &shared.clusters.management,
-            shard: &shared.shard,
-            tracker: &mut Tracker::default(),
-            plugin: &key,
-        };
+        let mut tracker = Tracker::default();
+        let mut shelf = Shelf::new(shared, &mut tracker, &key);
         let (ceiling, mut attempt) = (Arc::<Ceiling>::default(), None);
         let (mut manifest, supply) = match &self.component {
             Some(component) => {

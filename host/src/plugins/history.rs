@@ -1,6 +1,7 @@
 //! What a plugin can go back to, and what it has gone back from. It is stored with the
 //! last good revision, so that the next host neither forgets nor repeats a rollback.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -17,23 +18,26 @@ use crate::model::yaml;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct History {
-    /// The revision before the running one, while that is on probation.
+    /// The revision before the running one, while that is on probation or some namespaces
+    /// are rolled back.
     pub previous: Option<Stored>,
     /// The running component.
     component: Option<Digest>,
     /// When that could first act, in seconds since the Unix epoch.
     since: Option<u64>,
-    /// A component that has had a strike, and so is nothing to go back to.
+    /// A component that has had a strike in every namespace, and so is nothing to go back to.
     suspect: Option<Digest>,
     pub rejected: Option<Rejection>,
     pub rejected_canary: Option<Rejection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partial: Option<PartialRollback>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partial_canary: Option<PartialRollback>,
 }
 
 impl History {
-    pub fn note_strikes(&mut self, running: &Revision) {
-        if running.strikes.get().0 > 0 {
-            self.suspect = Some(running.manifest.digest.clone());
-        }
+    pub fn note_suspect(&mut self, running: &Revision) {
+        self.suspect = Some(running.manifest.digest.clone());
     }
 
     /// A probation begins only once no rival keeps the revision idle.
@@ -50,7 +54,11 @@ impl History {
                 self.suspect.take().as_ref() == old.as_ref().map(|old| &old.manifest.digest);
             self.previous = self.previous.take().filter(|_| is_suspect).or(old);
         }
-        if self.probation_left(running).is_none() {
+        // Those namespaces get the revision again, and so it is on probation again.
+        if self.partial.take_if(|it| !it.is_of(running)).is_some() {
+            self.since = None;
+        }
+        if self.probation_left(running).is_none() && self.partial.is_none() {
             self.previous = None;
         }
     }
@@ -64,6 +72,54 @@ impl History {
     }
 }
 
+/// The namespaces in which a revision has had all its strikes. The others keep that revision.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PartialRollback {
+    manifest: Digest,
+    /// The empty name stands for the subjects that have no namespace.
+    pub namespaces: BTreeSet<String>,
+    pub last_strike: String,
+}
+
+impl PartialRollback {
+    /// Adds the namespaces in which `revision` has had all its strikes since.
+    pub fn extend(known: &mut Option<Self>, revision: &Revision) {
+        let Some(enough) = revision.manifest.rollback.strikes() else {
+            return;
+        };
+        for (namespace, last_strike) in revision.strikes.at_least(enough) {
+            known.take_if(|known| !known.is_of(&revision.manifest));
+            let known = known.get_or_insert_with(|| Self {
+                manifest: fingerprint(&revision.manifest),
+                namespaces: BTreeSet::new(),
+                last_strike: String::new(),
+            });
+            if known.namespaces.insert(namespace) {
+                known.last_strike = last_strike;
+            }
+        }
+    }
+
+    /// `known`, if it is about this revision.
+    pub fn of<'a>(known: &'a Option<Self>, revision: &Revision) -> Option<&'a Self> {
+        known.as_ref().filter(|it| it.is_of(&revision.manifest))
+    }
+
+    pub fn is_of(&self, manifest: &Manifest) -> bool {
+        self.manifest == fingerprint(manifest)
+    }
+
+    /// For when no other namespace is left.
+    pub fn rejection(&self) -> Rejection {
+        Rejection {
+            manifest: self.manifest.clone(),
+            message: format!("it kept failing, last on {}", self.last_strike),
+            promoted: false,
+        }
+    }
+}
+
 /// A revision that is not to run again: one that kept faulting, or a canary that was promoted.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
@@ -73,16 +129,6 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    /// If the revision has had all its strikes.
-    pub fn of(revision: &Revision) -> Option<Self> {
-        let (count, last) = revision.strikes.get();
-        (count >= revision.manifest.rollback.strikes()?).then(|| Self {
-            manifest: fingerprint(&revision.manifest),
-            message: format!("it kept failing, last on {last}"),
-            promoted: false,
-        })
-    }
-
     /// Or the canary would return when the plugin's own revision moves on.
     pub fn of_promoted(canary: &Revision) -> Self {
         Self {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::ceilings::{Ceilings, Legible};
 use super::claims::{self, Claim};
 use super::history::History;
 use super::loader::Loaded;
@@ -32,10 +33,12 @@ const CHUNKS_KEY: &str = "chunk-prefix";
 /// The grants of a later `plugin.yaml` that did not load. They still bind the copy
 /// when that file has since become unreadable.
 const CEILING_KEY: &str = "narrowed-grants.yaml";
+const LEGIBLE_KEY: &str = "grants-by-file.yaml";
 
 pub struct Record {
     pub stored: Stored,
     pub ceiling: Option<Grants>,
+    pub legible: Legible,
     pub claims: Vec<Claim>,
     pub history: History,
 }
@@ -76,6 +79,7 @@ pub async fn read(shelf: &mut Shelf<'_>) -> CallResult<Option<Record>> {
                 chunk_prefix,
             },
             history: (text(HISTORY_KEY).and_then(|text| yaml::read(text).ok())).unwrap_or_default(),
+            legible: (text(LEGIBLE_KEY).and_then(|text| yaml::read(text).ok())).unwrap_or_default(),
             claims: yaml::read(text(CLAIMS_KEY)?).ok()?,
             ceiling: text(CEILING_KEY).map(yaml::read).transpose().ok()?,
         })
@@ -103,7 +107,7 @@ pub async fn component(
 pub async fn keep(
     shelf: &mut Shelf<'_>,
     loaded: &Loaded,
-    ceiling: Option<Grants>,
+    ceilings: &Ceilings,
     history: &mut History,
     is_serving: bool,
 ) -> CallResult<()> {
@@ -136,7 +140,12 @@ pub async fn keep(
     let mut data = json!({MANIFEST_KEY: yaml::write(manifest), CHUNKS_KEY: prefix});
     data[CLAIMS_KEY] = yaml::write(&claims::of_description(&loaded.revision.description)).into();
     data[HISTORY_KEY] = yaml::write(history).into();
-    if let Some(ceiling) = ceiling.filter(|ceiling| *ceiling != manifest.grants) {
+    data[LEGIBLE_KEY] = yaml::write(&ceilings.legible().await).into();
+    if let Some(ceiling) = ceilings
+        .stable
+        .get()
+        .filter(|ceiling| *ceiling != manifest.grants)
+    {
         data[CEILING_KEY] = yaml::write(&ceiling).into();
     }
     match shelf.config_map(&name).await? {

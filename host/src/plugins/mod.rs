@@ -4,13 +4,19 @@
 //! is woken by what it read, be that a chunk, a Secret, a CRD or another's claim.
 
 mod access;
+mod audience;
 mod binding;
 mod canary;
 mod candidate;
+mod ceilings;
 mod census;
 mod claims;
+mod earlier;
 mod history;
+mod in_force;
+mod installation;
 mod last_good;
+mod lease_filter;
 mod loader;
 mod notice;
 mod plugin;
@@ -22,6 +28,7 @@ mod shelf;
 mod standby;
 mod status;
 mod stored;
+mod stray_sites;
 mod succession;
 mod track;
 mod wasm_plugin;

@@ -43,7 +43,7 @@ impl Notice {
         if self.purpose == Purpose::Canary {
             conditions.push((CANARY, Some(denied(CANARY, &compiling))));
         }
-        if let Err(error) = write(shelf, status, &conditions).await {
+        if let Err(error) = write(shelf, &[status], &conditions).await {
             tracing::debug!(%error, "the status does not show the compilation");
         }
     }

@@ -6,26 +6,35 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Wake, Waker};
 
 use futures::future::join_all;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::canary::Canary;
-use super::history::History;
+use super::ceilings::Ceilings;
+use super::earlier::Earlier;
+use super::history::{History, PartialRollback};
 use super::loader::Loaded;
 use super::rivalry::Rivalry;
 use super::track::Track;
-use crate::controller::{Assignment, Controller, Revision, Shared};
+use crate::controller::{Assignment, Controller, Fallback, Revision, Shared};
 use crate::load::Refusal;
 use crate::metrics::PluginMetrics;
 use crate::model::error::CallResult;
+use crate::model::outcome::Cause;
 use crate::model::rollout::Rival;
+use crate::model::selection::Key;
 use crate::write::Binding;
 
 pub struct Plugin {
     pub stable: Track,
     pub canary: Option<Canary>,
+    pub earlier: Earlier,
+    pub ceilings: Arc<Ceilings>,
     pub history: History,
     pub rivalry: Rivalry,
     /// Why it is not ready.
     pub refusal: Option<Refusal>,
+    /// Those that an event has told of, and that still hold.
+    pub warnings: Vec<Cause>,
     /// How often it has been looked at again for that, which sends no event when it ends.
     pub polls: u32,
     /// Gives it another turn in the registry.
@@ -34,21 +43,34 @@ pub struct Plugin {
     controllers: BTreeMap<String, (Controller, Arc<Binding>)>,
     /// The host's RBAC was seen to suffice for `stable`, and no pass has found otherwise.
     rbac_verified: Arc<AtomicBool>,
+    _following_grants: AbortOnDropHandle<()>,
 }
 
 impl Plugin {
-    pub fn new(name: &str, history: History, waker: &Waker) -> Self {
+    pub fn new(
+        shared: &Arc<Shared>,
+        key: &Key,
+        ceilings: Ceilings,
+        history: History,
+        waker: &Waker,
+    ) -> Self {
+        let ceilings = Arc::new(ceilings);
+        let following = Arc::clone(&ceilings).follow(Arc::clone(shared), key.clone());
         Self {
-            stable: Track::default(),
+            stable: Track::within(&ceilings.stable),
             canary: None,
+            earlier: Earlier::default(),
+            ceilings,
             history,
-            rivalry: Rivalry::new(waker),
+            rivalry: Rivalry::new(&shared.clusters.management, waker),
             refusal: None,
+            warnings: Vec::new(),
             polls: 0,
             waker: waker.clone(),
-            metrics: PluginMetrics::of(name),
+            metrics: PluginMetrics::of(&key.name),
             controllers: BTreeMap::new(),
             rbac_verified: Arc::default(),
+            _following_grants: AbortOnDropHandle::new(tokio::spawn(following)),
         }
     }
 
@@ -62,6 +84,14 @@ impl Plugin {
 
     pub fn controllers(&self) -> Vec<String> {
         self.controllers.keys().cloned().collect()
+    }
+
+    pub fn bindings(&self) -> Vec<Arc<Binding>> {
+        (self
+            .controllers
+            .values()
+            .map(|(_, binding)| Arc::clone(binding)))
+        .collect()
     }
 
     /// Those of its controllers, in lower case.
@@ -92,7 +122,7 @@ impl Plugin {
         bindings: Vec<Arc<Binding>>,
     ) -> CallResult<()> {
         let cache = &shared.clusters.management;
-        self.rivalry.watch(cache, loaded.revision.rivals()).await?;
+        self.rivalry.watch(cache, &loaded.revision).await?;
         let stays = |name: &String, controller: &Controller| {
             (bindings.iter())
                 .any(|binding| binding.spec.name() == *name && controller.watches(binding))
@@ -113,6 +143,7 @@ impl Plugin {
             Some(running) if running.is_same(&loaded.revision) => Arc::clone(running),
             _ => {
                 tracing::info!("running {}", loaded.revision);
+                self.earlier = Earlier::default();
                 Arc::clone(&self.stable.running.insert(loaded).revision)
             }
         };
@@ -132,12 +163,8 @@ impl Plugin {
 
     /// Passes on what has changed about the canary, the grants and the rivals.
     pub fn refresh(&mut self) {
-        let canary = self.canary.as_mut().map(|canary| &mut canary.track);
         // What was refused may be allowed now, and the reverse should show.
-        let mut is_due = self.rivalry.rivals.have_just_left();
-        for track in canary.into_iter().chain([&mut self.stable]) {
-            is_due |= std::mem::take(&mut track.has_new_ceiling);
-        }
+        let is_due = self.rivalry.rivals.have_just_left() | self.ceilings.have_just_changed();
         let Some(revision) = self.stable.revision() else {
             return;
         };
@@ -155,8 +182,21 @@ impl Plugin {
         let alone = |revision: &Arc<Revision>, binding: &Arc<Binding>| Assignment {
             rivals: Arc::clone(&self.rivalry.rivals),
             on_missing_rbac: on_missing_rbac.clone(),
-            on_last_strike: self.waker.clone(),
+            on_faults: self.waker.clone(),
             ..Assignment::alone(revision, Arc::clone(binding))
+        };
+        let rolled_back = |partial, revision: &Revision| {
+            let partial = PartialRollback::of(partial, revision);
+            partial.map(|it| it.namespaces.clone()).unwrap_or_default()
+        };
+        let without_canary = || {
+            let namespaces = rolled_back(&self.history.partial, stable);
+            let is_on_probation = self.history.probation_left(&stable.manifest).is_some();
+            let fallback = (self.earlier).fallback(binding, namespaces, is_on_probation, &alone);
+            Assignment {
+                fallback: fallback.map(Box::new),
+                ..alone(stable, binding)
+            }
         };
         let canary = self.canary.as_ref().and_then(|canary| {
             if canary.patience_left().is_some() {
@@ -164,11 +204,20 @@ impl Plugin {
             }
             let (revision, selector) = canary.beside(Some(stable)).ok()??;
             let own = (canary.bindings.iter()).find(|own| own.resource == binding.resource)?;
-            Some(Box::new((selector.clone(), Some(alone(revision, own)))))
+            let fallback = Fallback {
+                assignment: Some(without_canary()),
+                namespaces: rolled_back(&self.history.partial_canary, revision),
+                is_on_probation: true,
+            };
+            let assignment = Assignment {
+                fallback: Some(Box::new(fallback)),
+                ..alone(revision, own)
+            };
+            Some(Box::new((selector.clone(), Some(assignment))))
         });
         Assignment {
             canary,
-            ..alone(stable, binding)
+            ..without_canary()
         }
     }
 

@@ -8,6 +8,7 @@ use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use super::canary::Canary;
+use super::ceilings::Ceilings;
 use super::census::Census;
 use super::claims::Claims;
 use super::last_good;
@@ -15,7 +16,8 @@ use super::loader::Loader;
 use super::plugin::Plugin;
 use super::roll::Roll;
 use super::shelf::{Files, Shelf};
-use super::status::Status;
+use super::status::{self, Status};
+use super::stray_sites;
 use super::succession::Succession;
 use super::wasm_plugin;
 use crate::controller::{
@@ -84,17 +86,26 @@ impl Registry {
         plugin: &mut Option<Plugin>,
         waker: &Waker,
     ) -> CallResult<Next> {
-        let Some(files) = shelf.files().await? else {
+        let files = match plugin {
+            Some(plugin) => plugin.ceilings.read_files(shelf).await?,
+            None => shelf.files().await?,
+        };
+        let Some(files) = files else {
             return self.remove(shelf, plugin.take()).await;
         };
         let plugin = match plugin {
             Some(plugin) => plugin,
             None => {
                 wasm_plugin::take_over(shelf).await?;
-                let history = last_good::read(shelf).await?.map(|record| record.history);
+                let record = last_good::read(shelf).await?;
+                let (history, legible) = record
+                    .map(|it| (it.history, it.legible))
+                    .unwrap_or_default();
                 plugin.insert(Plugin::new(
-                    &shelf.plugin.name,
-                    history.unwrap_or_default(),
+                    &self.shared,
+                    shelf.plugin,
+                    Ceilings::of(&files, legible),
+                    history,
                     waker,
                 ))
             }
@@ -114,13 +125,7 @@ impl Registry {
             .ok()
             .map(|manifest| manifest.digest.clone());
         plugin.refresh();
-        let mut succession = Succession {
-            shared: &self.shared,
-            loader: &self.loader,
-            claims: &self.claims,
-            shelf,
-            plugin,
-        };
+        let mut succession = self.succession(shelf, plugin);
         let stuck = succession.roll_back().await.err();
         // First, or a host that has just started would give its Clusters to the other revision.
         succession
@@ -148,11 +153,10 @@ impl Registry {
         let rival = plugin.rivalry.check().err();
         refusal = refusal.or(rival.clone());
         if let Some(running) = &plugin.stable.running {
-            let ceiling = plugin.stable.ceiling.get();
             if let Err(error) = last_good::keep(
                 shelf,
                 running,
-                ceiling,
+                &plugin.ceilings,
                 &mut plugin.history,
                 rival.is_none(),
             )
@@ -162,18 +166,31 @@ impl Registry {
                 refusal.get_or_insert(error.during("keeping a copy of the revision").into());
             }
         }
+        if let Err(trouble) = self.succession(shelf, plugin).tend_earlier().await {
+            tracing::debug!(%trouble, "the revision before the running one does not load");
+            retry = retry.max(trouble.retry);
+        }
+        plugin.refresh();
         if refusal != plugin.refusal {
             (plugin.refusal, plugin.polls) = (refusal, 0);
             (plugin.refusal.iter())
                 .for_each(|refusal| tracing::warn!("not ready: {}", refusal.cause()));
         }
 
+        let mut warnings = status::partial_rollbacks(plugin);
+        warnings.extend(stray_sites::find(shelf, &files).await?);
         let status = Status {
+            site: files.site.as_ref(),
+            warnings: &warnings,
             wanted: wanted.as_ref(),
             rival: rival.as_ref(),
             plugin,
         };
         status.publish(shelf).await?;
+        for warning in warnings.iter().filter(|it| !plugin.warnings.contains(it)) {
+            wasm_plugin::warn(shelf, &self.shared.recorder, warning).await?;
+        }
+        plugin.warnings = warnings;
         let running = plugin.stable.revision();
         let probation =
             running.and_then(|running| plugin.history.probation_left(&running.manifest));
@@ -188,6 +205,20 @@ impl Registry {
             after: timers.into_iter().flatten().min(),
             ..Next::IDLE
         })
+    }
+
+    fn succession<'a, 's>(
+        &'a self,
+        shelf: &'a mut Shelf<'s>,
+        plugin: &'a mut Plugin,
+    ) -> Succession<'a, 's> {
+        Succession {
+            shared: &self.shared,
+            loader: &self.loader,
+            claims: &self.claims,
+            shelf,
+            plugin,
+        }
     }
 
     /// The claims go last, to keep others off until every pass has ended.
@@ -227,12 +258,7 @@ impl Reconciler for Registry {
     }
 
     async fn reconcile(&self, turn: Turn<'_, Option<Plugin>>) -> Next {
-        let mut shelf = Shelf {
-            cache: &self.shared.clusters.management,
-            shard: &self.shared.shard,
-            tracker: turn.tracker,
-            plugin: turn.key,
-        };
+        let mut shelf = Shelf::new(&self.shared, turn.tracker, turn.key);
         let span = tracing::error_span!("registry", plugin = %turn.key.name);
         let next = self.turn(&mut shelf, turn.memory, turn.waker);
         let next = next.instrument(span.clone()).await;

@@ -7,29 +7,34 @@ use std::time::{Duration, Instant};
 
 use tokio_util::task::AbortOnDropHandle;
 
+use super::lease_filter::LeaseFilter;
 use crate::cache::{Cache, Change, Feed, NamedWatch, Observer};
 use crate::calls::Rivals;
 use crate::clients::resource::Resource;
+use crate::controller::Revision;
 use crate::load::{Reason, Refusal};
 use crate::model::error::{CallError, CallResult};
 use crate::model::rollout::Rival;
-use crate::model::selection::Key;
 
 pub struct Rivalry {
     pub rivals: Arc<Rivals>,
+    filter: Arc<LeaseFilter>,
     watches: BTreeMap<Rival, (NamedWatch, Arc<Lookout>)>,
-    _announcing: AbortOnDropHandle<()>,
+    _tasks: [AbortOnDropHandle<()>; 2],
 }
 
 impl Rivalry {
-    pub fn new(waker: &Waker) -> Self {
+    pub fn new(cache: &Arc<Cache>, waker: &Waker) -> Self {
         let rivals = Arc::new(Rivals::new(waker.clone()));
         let (watched, waker) = (Arc::clone(&rivals), waker.clone());
         let announcing = tokio::spawn(async move { watched.sight.announce(waker).await });
+        let filter = Arc::new(LeaseFilter::new(cache, &rivals));
+        let checking = tokio::spawn(Arc::clone(&filter).run());
         Self {
             rivals,
+            filter,
             watches: BTreeMap::new(),
-            _announcing: AbortOnDropHandle::new(announcing),
+            _tasks: [announcing, checking].map(AbortOnDropHandle::new),
         }
     }
 
@@ -39,14 +44,19 @@ impl Rivalry {
         (self.rivals.sight.check()).map_err(|gap| Reason::RivalUnknown.because(gap.message))
     }
 
-    /// Once this has succeeded, `rivals` knows who of `wanted` is there.
-    pub async fn watch(&mut self, cache: &Cache, wanted: &[Rival]) -> CallResult<()> {
+    /// Once this has succeeded, `rivals` knows which of the revision's are there.
+    pub async fn watch(&mut self, cache: &Cache, revision: &Revision) -> CallResult<()> {
+        self.filter.add(revision);
+        let wanted = revision.rivals();
         for rival in wanted {
-            if !self.watches.contains_key(rival) {
+            let is_seen_by =
+                |other: &Rival| other != rival && rival.key().is_some_and(|key| other.covers(&key));
+            if !self.watches.contains_key(rival) && !wanted.iter().any(is_seen_by) {
                 let place = (rival.namespace.as_deref(), rival.name.as_str());
                 let lookout = Arc::new(Lookout {
                     rival: rival.clone(),
                     rivals: Arc::clone(&self.rivals),
+                    filter: Arc::clone(&self.filter),
                 });
                 let watch = NamedWatch::start(cache, Resource::leases(), place, &lookout).await;
                 let during =
@@ -55,6 +65,7 @@ impl Rivalry {
                     .insert(rival.clone(), (watch.map_err(during)?, lookout));
             }
         }
+        self.filter.check_new().await;
         Ok(())
     }
 
@@ -65,20 +76,13 @@ impl Rivalry {
         wanted: &[Rival],
     ) -> CallResult<Option<Duration>> {
         self.watches.retain(|rival, _| wanted.contains(rival));
-        let is_wanted = |key: &Key| {
-            let is_there =
-                |rival: &Rival| (rival.namespace.as_deref()).is_none_or(|n| *n == *key.namespace);
-            wanted
-                .iter()
-                .any(|rival| rival.name == *key.name && is_there(rival))
-        };
-        self.rivals.dismiss(|key, _| !is_wanted(key));
+        self.filter.retain(wanted);
         for (key, sighting) in self.rivals.present() {
             if sighting.runs_out <= Instant::now() {
                 // A watch that has stalled looks just like a rival that has stopped.
                 let lease = cache.fetch(&Resource::leases(), &key).await?;
                 let lease = lease.map(|lease| lease.value()).unwrap_or_default();
-                self.rivals.see(&key, &lease, false);
+                self.filter.see(&key, lease, false);
                 (self.rivals)
                     .dismiss(|other, now| *other == key && now.runs_out <= sighting.runs_out);
             }
@@ -97,6 +101,7 @@ impl Rivalry {
 struct Lookout {
     rival: Rival,
     rivals: Arc<Rivals>,
+    filter: Arc<LeaseFilter>,
 }
 
 impl Observer for Lookout {
@@ -105,8 +110,8 @@ impl Observer for Lookout {
             [&change.old, &change.new].map(|lease| lease.as_ref().map(|one| one.value()));
         // A new label is no sign of life.
         if old.as_ref().map(|old| &old["spec"]) != new.as_ref().map(|new| &new["spec"]) {
-            self.rivals
-                .see(&change.key, &new.unwrap_or_default(), old.is_none());
+            self.filter
+                .see(&change.key, new.unwrap_or_default(), old.is_none());
         }
     }
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::metadata::label;
+use crate::controller::Shared;
 use crate::model::error::CallResult;
 use crate::model::names::{
     CANARY_LABEL, PLUGIN_LABEL, SHARD_LABEL, before_kustomize, canary_name, site_name,
@@ -31,7 +32,16 @@ pub struct Files {
     pub canary: Option<Value>,
 }
 
-impl Shelf<'_> {
+impl<'a> Shelf<'a> {
+    pub fn new(shared: &'a Shared, tracker: &'a mut Tracker, plugin: &'a Key) -> Self {
+        Self {
+            cache: &shared.clusters.management,
+            shard: &shared.shard,
+            tracker,
+            plugin,
+        }
+    }
+
     /// None if there is no such plugin.
     pub async fn files(&mut self) -> CallResult<Option<Files>> {
         let name = &self.plugin.name;

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::history::PartialRollback;
+use super::in_force;
 use super::plugin::Plugin;
 use super::shelf::Shelf;
 use super::wasm_plugin::{CANARY, SERVING, denied, stopped, write};
@@ -14,6 +16,7 @@ use crate::metrics::Standing;
 use crate::model::call::Condition;
 use crate::model::digest::Digest;
 use crate::model::error::CallResult;
+use crate::model::outcome::Cause;
 use crate::model::text::{MESSAGE_BYTES, shorten};
 
 pub struct Status<'a> {
@@ -21,13 +24,19 @@ pub struct Status<'a> {
     /// What keeps it idle, whatever else is wrong.
     pub rival: Option<&'a Refusal>,
     pub plugin: &'a Plugin,
+    /// The ConfigMap that was taken for its `site.yaml`.
+    pub site: Option<&'a Value>,
+    /// What an administrator should know, though it leaves the plugin ready.
+    pub warnings: &'a [Cause],
 }
 
 impl Status<'_> {
     pub async fn publish(&self, shelf: &mut Shelf<'_>) -> CallResult<()> {
         self.export();
         let running = self.plugin.stable.revision();
-        let mut status = revisions(self.wanted, running);
+        let history = &self.plugin.history;
+        let mut status = revisions(self.wanted, running, &history.partial);
+        status["site"] = json!(self.site.map(|site| &site["metadata"]["name"]));
         status["controllers"] = json!(self.plugin.controllers());
         status["shard"] = json!(shelf.shard.id().map(|_| shelf.shard.to_string()));
         status["canary"] = json!(self.plugin.canary.as_ref().map(|canary| {
@@ -35,7 +44,8 @@ impl Status<'_> {
                 .beside(running.map(|stable| &**stable))
                 .ok()
                 .flatten();
-            let mut status = revisions(canary.wanted.as_ref(), serving.map(|(own, _)| own));
+            let own = serving.map(|(own, _)| own);
+            let mut status = revisions(canary.wanted.as_ref(), own, &history.partial_canary);
             status["clusterSelector"] = json!(canary.selector.as_ref().map(ToString::to_string));
             status
         }));
@@ -44,7 +54,9 @@ impl Status<'_> {
             (SERVING, Some(self.serving())),
             (CANARY, self.canary()),
         ];
-        write(shelf, status, &conditions).await
+        // Merging alone would keep the settings and grants that are gone.
+        let cleared = json!({"settings": null, "grants": null, "canary": null});
+        write(shelf, &[cleared, status], &conditions).await
     }
 
     fn export(&self) {
@@ -67,10 +79,15 @@ impl Status<'_> {
     }
 
     fn ready(&self) -> Condition {
-        match &self.plugin.refusal {
+        let mut ready = match &self.plugin.refusal {
             None => Condition::new(READY, true, "Running", ""),
             Some(refusal) => denied(READY, refusal),
-        }
+        };
+        let parts = self.warnings.iter().map(|warning| &*warning.message);
+        let parts = [&*ready.message].into_iter().chain(parts);
+        let parts = Vec::from_iter(parts.filter(|part| !part.is_empty()));
+        ready.message = shorten(parts.join("; "), MESSAGE_BYTES);
+        ready
     }
 
     fn serving(&self) -> Condition {
@@ -108,8 +125,54 @@ impl Status<'_> {
     }
 }
 
-fn revisions(wanted: Option<&Digest>, running: Option<&Arc<Revision>>) -> Value {
+/// A warning for each revision that some namespaces have gone back from.
+pub fn partial_rollbacks(plugin: &Plugin) -> Vec<Cause> {
+    let canary = plugin.canary.as_ref().and_then(|it| it.track.revision());
+    let obstacle = plugin.earlier.obstacle(&plugin.bindings());
+    let tracks = [
+        (plugin.stable.revision(), &plugin.history.partial, obstacle),
+        (canary, &plugin.history.partial_canary, None),
+    ];
+    let warnings = tracks
+        .into_iter()
+        .filter_map(|(revision, partial, obstacle)| {
+            let revision = revision?;
+            let partial = PartialRollback::of(partial, revision)?;
+            let (places, last) = (places(partial).join(", "), &partial.last_strike);
+            let outcome = match obstacle {
+                None => "the revision before it serves there".into(),
+                Some(obstacle) => format!("the revision before it cannot take over, as {obstacle}"),
+            };
+            let message = format!(
+                "{revision} kept failing in {places}, and {outcome}; it last failed on {last}"
+            );
+            Some(Cause::new("PartlyRolledBack", message))
+        });
+    warnings.collect()
+}
+
+fn places(partial: &PartialRollback) -> Vec<&str> {
+    let names = partial.namespaces.iter();
+    (names.map(|name| {
+        if name.is_empty() {
+            "(cluster scope)"
+        } else {
+            name
+        }
+    }))
+    .collect()
+}
+
+fn revisions(
+    wanted: Option<&Digest>,
+    running: Option<&Arc<Revision>>,
+    partial: &Option<PartialRollback>,
+) -> Value {
+    let partial = running.and_then(|revision| PartialRollback::of(partial, revision));
     json!({
+        "settings": running.map(|revision| in_force::settings(revision)),
+        "grants": running.map(|revision| in_force::grants(revision)),
+        "rolledBackIn": partial.map(places),
         "wantedDigest": wanted,
         "digest": running.map(|revision| &revision.manifest.digest),
         "revision": running.map(|revision| revision.manifest.digest.short()),

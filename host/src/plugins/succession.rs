@@ -1,14 +1,17 @@
 //! Which revisions of a plugin run: the wanted one, the last good one, the one before, a canary.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::access::check_rbac;
+use super::audience;
 use super::binding;
 use super::canary::Canary;
 use super::claims::{self, Claims};
-use super::history::Rejection;
+use super::earlier::Earlier;
+use super::history::{PartialRollback, Rejection};
 use super::last_good;
 use super::loader::{Loaded, Loader};
 use super::notice::{Notice, Purpose};
@@ -83,9 +86,8 @@ impl Succession<'_, '_> {
                 let Some(record) = last_good::read(self.shelf).await? else {
                     return Ok(());
                 };
-                let stable = &mut self.plugin.stable;
-                if let (None, Some(ceiling)) = (stable.ceiling.get(), record.ceiling) {
-                    stable.limit_to(ceiling);
+                if let Some(ceiling) = record.ceiling {
+                    self.plugin.stable.ceiling.set_if_unknown(ceiling);
                 }
                 self.restore(&record.stored).await?
             }
@@ -108,21 +110,37 @@ impl Succession<'_, '_> {
         result
     }
 
-    /// Goes back from a new revision that has had all its strikes, as any swap would.
+    /// Takes a new revision from each namespace in which it has had all its strikes. If that
+    /// leaves it none, the plugin goes back as any swap would.
     pub async fn roll_back(&mut self) -> Result<(), Refusal> {
+        let bindings = self.plugin.bindings();
         let Plugin {
             stable, history, ..
         } = &mut *self.plugin;
         let Some(running) = stable.revision().cloned() else {
             return Ok(());
         };
-        history.note_strikes(&running);
         let previous = history
             .probation_left(&running.manifest)
             .and(history.previous.clone());
-        let Some((rejection, previous)) = Rejection::of(&running).zip(previous) else {
+        let Some(previous) = previous else {
             return Ok(());
         };
+        PartialRollback::extend(&mut history.partial, &running);
+        let partial = PartialRollback::of(&history.partial, &running).cloned();
+        let mut struck = BTreeSet::from_iter(running.strikes.at_least(1).into_keys());
+        struck.extend(partial.iter().flat_map(|it| it.namespaces.clone()));
+        if !audience::is_within(self.shelf, &bindings, None, &struck).await {
+            return Ok(());
+        }
+        history.note_suspect(&running);
+        let Some(partial) = partial else {
+            return Ok(());
+        };
+        if !audience::is_within(self.shelf, &bindings, None, &partial.namespaces).await {
+            return Ok(());
+        }
+        let rejection = partial.rejection();
         let result = async {
             let loaded = self.restore(&previous).await?;
             self.swap(loaded).await
@@ -135,24 +153,59 @@ impl Succession<'_, '_> {
         Ok(())
     }
 
+    /// Has the revision before the running one loaded for as long as it is needed.
+    pub async fn tend_earlier(&mut self) -> Result<(), Refusal> {
+        let Plugin {
+            stable,
+            history,
+            earlier,
+            ..
+        } = &mut *self.plugin;
+        let is_needed = (stable.revision())
+            .is_some_and(|running| running.strikes.has_faulted() || history.partial.is_some());
+        let Some(stored) = history.previous.clone().filter(|_| is_needed) else {
+            *earlier = Earlier::default();
+            return Ok(());
+        };
+        (earlier.load(self.loader, self.shelf, stored, &stable.ceiling)).await
+    }
+
     /// Brings the canary to what its ConfigMap `head` asks for.
     pub async fn tend_canary(&mut self, head: Option<&Value>, site: Option<&Value>) {
         let Some(head) = head else {
-            (self.plugin.canary, self.plugin.history.rejected_canary) = (None, None);
+            self.plugin.canary = None;
+            self.plugin.history.rejected_canary = None;
+            self.plugin.history.partial_canary = None;
             return;
         };
-        let mut canary = match self.plugin.canary.take() {
-            Some(known) => known,
-            None if self.plugin.stable.running.is_none() => Canary::awaited(),
-            None => Canary::default(),
-        };
-        if let Some(rejection) = canary.track.revision().and_then(|own| Rejection::of(own)) {
-            (canary.track.running, self.plugin.history.rejected_canary) = (None, Some(rejection));
-        }
+        let mut canary = self.plugin.canary.take().unwrap_or_else(|| {
+            let is_awaited = self.plugin.stable.running.is_none();
+            Canary::new(&self.plugin.ceilings.canary, is_awaited)
+        });
+        self.roll_back_canary(&mut canary).await;
         let refusal = self.advance_canary(&mut canary, head, site).await.err();
         canary.conclude(refusal);
         self.plugin.canary = Some(canary);
         self.plugin.refresh();
+    }
+
+    /// Takes a canary from each namespace in which it has had all its strikes, and ends it if
+    /// that leaves it none.
+    async fn roll_back_canary(&mut self, canary: &mut Canary) {
+        let (history, selector) = (&mut self.plugin.history, canary.selector.as_ref());
+        let Some(own) = canary.track.revision() else {
+            return;
+        };
+        (history.partial_canary).take_if(|partial| !partial.is_of(&own.manifest));
+        PartialRollback::extend(&mut history.partial_canary, own);
+        if let Some(partial) = &history.partial_canary
+            && audience::is_within(self.shelf, &canary.bindings, selector, &partial.namespaces)
+                .await
+        {
+            history.rejected_canary = Some(partial.rejection());
+            history.partial_canary = None;
+            canary.track.running = None;
+        }
     }
 
     /// Ends a canary that the plugin's own revision has caught up with.
@@ -205,7 +258,7 @@ impl Succession<'_, '_> {
             (self
                 .plugin
                 .rivalry
-                .watch(self.shelf.cache, loaded.revision.rivals()))
+                .watch(self.shelf.cache, &loaded.revision))
             .await?;
             tracing::info!("the canary is {}", loaded.revision);
             canary.track.running = Some(loaded);

@@ -13,7 +13,6 @@ use super::shelf::Shelf;
 use crate::calls::Ceiling;
 use crate::controller::Revision;
 use crate::load::{Reason, Refusal, chunks};
-use crate::model::grants::Grants;
 use crate::model::manifest::{MANIFEST_KEY, Manifest, SITE_KEY, Setting};
 use crate::model::names::{before_kustomize, check_plugin_name};
 use crate::model::source::Source;
@@ -22,16 +21,19 @@ use crate::model::source::Source;
 pub struct Track {
     pub running: Option<Loaded>,
     pub ceiling: Arc<Ceiling>,
-    /// The ceiling has changed since the subjects were last given a pass for that.
-    pub has_new_ceiling: bool,
     attempt: Option<Attempt>,
     reloading: Option<Attempt>,
     pull: Pull,
-    /// The last legible ones, so that a typo in `site.yaml` cannot hold up a narrowing.
-    site_grants: Option<Grants>,
 }
 
 impl Track {
+    pub fn within(ceiling: &Arc<Ceiling>) -> Self {
+        Self {
+            ceiling: Arc::clone(ceiling),
+            ..Self::default()
+        }
+    }
+
     pub fn revision(&self) -> Option<&Arc<Revision>> {
         self.running.as_ref().map(|running| &running.revision)
     }
@@ -41,39 +43,13 @@ impl Track {
             .is_some_and(|running| running.is_same(revision))
     }
 
-    pub fn limit_to(&mut self, grants: Grants) {
-        if self.ceiling.get().as_ref() != Some(&grants) {
-            self.ceiling.set(grants);
-            self.has_new_ceiling = true;
-        }
-    }
-
-    /// Also applies the files' grants, which does not wait for the rest to be in order.
     pub fn read(&mut self, head: &Value, site: Option<&Value>) -> Result<Manifest, Refusal> {
-        self.read_files(head, site)
-            .inspect_err(|_| self.pull.cancel())
-    }
-
-    fn read_files(&mut self, head: &Value, site: Option<&Value>) -> Result<Manifest, Refusal> {
-        let text = file(head, MANIFEST_KEY)?;
-        let site = site.map(|site| file(site, SITE_KEY)).transpose();
-        let site_grants = site
-            .as_ref()
-            .ok()
-            .and_then(|site| Manifest::grants_in(site.unwrap_or_default()));
-        self.site_grants = site_grants.or(self.site_grants.take());
-        let own_grants = Manifest::read(text, None)
-            .map_or_else(|_| Manifest::grants_in(text), |own| Some(own.grants));
-        let manifest = site.and_then(|site| {
+        let read = || {
+            let text = file(head, MANIFEST_KEY)?;
+            let site = site.map(|site| file(site, SITE_KEY)).transpose()?;
             Manifest::read(text, site).map_err(|error| Reason::InvalidManifest.because(error))
-        });
-        if let Ok(manifest) = &manifest {
-            self.limit_to(manifest.grants.clone());
-        } else if let Some((mut grants, site_grants)) = own_grants.zip(self.site_grants.clone()) {
-            grants.add(site_grants);
-            self.limit_to(grants);
-        }
-        manifest
+        };
+        read().inspect_err(|_| self.pull.cancel())
     }
 
     /// The running revision, with what the Secrets of its settings hold now if that loads.
@@ -142,9 +118,13 @@ pub fn file<'a>(config_map: &'a Value, key: &str) -> Result<&'a str, Refusal> {
         )));
     }
     let missing = || {
-        Reason::InvalidManifest.because(format!(
-            "ConfigMap {name} has no UTF-8 text under the key {key}"
-        ))
+        let keys = config_map["data"].as_object().into_iter().flatten();
+        let keys = Vec::from_iter(keys.map(|(key, _)| key.as_str()));
+        let mut message = format!("ConfigMap {name} has no UTF-8 text under the key {key}");
+        if !keys.is_empty() {
+            message += &format!(", only under {}", keys.join(", "));
+        }
+        Reason::InvalidManifest.because(message)
     };
     config_map["data"][key].as_str().ok_or_else(missing)
 }

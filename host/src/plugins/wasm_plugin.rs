@@ -1,6 +1,6 @@
 //! The `WasmPlugin` object, which each shard keeps for each plugin.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 
@@ -10,13 +10,15 @@ use crate::contract::conditions::{self, Stamp};
 use crate::contract::metadata::label;
 use crate::contract::schema::Shape;
 use crate::load::Refusal;
-use crate::model::call::Condition;
+use crate::model::call::{Condition, Event};
 use crate::model::clock::timestamp;
 use crate::model::error::{CallError, CallResult};
 use crate::model::names::{GROUP, PLUGIN_LABEL, SHARD_LABEL};
+use crate::model::outcome::Cause;
 use crate::model::patch;
 use crate::model::path::Projection;
 use crate::model::text::{MESSAGE_BYTES, shorten};
+use crate::write::{Notice, Recorder, Reference, Repeat};
 
 pub const SERVING: &str = "Serving";
 pub const CANARY: &str = "Canary";
@@ -52,10 +54,10 @@ pub fn denied(type_: &str, refusal: &Refusal) -> Condition {
     )
 }
 
-/// Merges `status` in, and sets or removes these conditions.
+/// Merges each of `patches` into the status in turn, and sets or removes these conditions.
 pub async fn write(
     shelf: &mut Shelf<'_>,
-    status: Value,
+    patches: &[Value],
     conditions: &[(&str, Option<Condition>)],
 ) -> CallResult<()> {
     let stamp = Stamp {
@@ -63,7 +65,9 @@ pub async fn write(
         generation: None,
     };
     update(shelf, |object| {
-        patch::apply(object, &json!({"status": status}));
+        for status in patches {
+            patch::apply(object, &json!({"status": status}));
+        }
         for (type_, condition) in conditions {
             conditions::set(object, &SHAPE, type_, condition.as_ref(), stamp);
         }
@@ -80,14 +84,53 @@ pub async fn update(shelf: &mut Shelf<'_>, change: impl FnOnce(&mut Value)) -> C
         .await
 }
 
+/// Sends a Warning event about this shard's, and logs it.
+pub async fn warn(shelf: &mut Shelf<'_>, recorder: &Recorder, cause: &Cause) -> CallResult<()> {
+    tracing::warn!("{cause}");
+    let (resource, name) = (Arc::new(resource()), name(shelf).await?);
+    if let Some(object) = shelf.cache.peek(&resource, &shelf.plugin.sibling(&name)) {
+        let event = Event {
+            warning: true,
+            reason: cause.reason.clone(),
+            message: shorten(cause.message.clone(), MESSAGE_BYTES),
+        };
+        let about = Reference::to(&resource, &object);
+        recorder.record(
+            Notice { about, event },
+            &"capwasm".into(),
+            Repeat::Occurrence,
+        );
+    }
+    Ok(())
+}
+
+/// This shard's, if it is there.
+pub async fn find(shelf: &mut Shelf<'_>) -> CallResult<Option<Value>> {
+    let name = name(shelf).await?;
+    shelf.get(&resource(), &name).await
+}
+
 /// The first shard's is named after the plugin, and each other's `PLUGIN.SHARD`.
+async fn name(shelf: &mut Shelf<'_>) -> CallResult<String> {
+    let plugin = &*shelf.plugin.name;
+    Ok(match shelf.get(&resource(), plugin).await? {
+        Some(first) if !shelf.is_ours(&first) => second_name(shelf),
+        _ => plugin.into(),
+    })
+}
+
+fn second_name(shelf: &Shelf<'_>) -> String {
+    let shard = shelf.shard.id();
+    format!(
+        "{}.{}",
+        shelf.plugin.name,
+        shard.as_deref().unwrap_or("all")
+    )
+}
+
 async fn get_or_create(shelf: &mut Shelf<'_>) -> CallResult<Value> {
     let (resource, plugin) = (resource(), &*shelf.plugin.name);
-    let second = format!("{plugin}.{}", shelf.shard.id().as_deref().unwrap_or("all"));
-    let name = match shelf.get(&resource, plugin).await? {
-        Some(first) if !shelf.is_ours(&first) => &second,
-        _ => plugin,
-    };
+    let (name, second) = (&*name(shelf).await?, second_name(shelf));
     if shelf.get(&resource, name).await?.is_none() {
         let metadata = json!({"name": name, "annotations": {PLUGIN_LABEL: plugin}});
         let object = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata});

@@ -38,7 +38,7 @@ impl<H> Ended<H> {
         match self.result.clone() {
             Ok(outcome) => Ending::Returned(outcome),
             Err(Fault::Trap(cause)) => Ending::Trapped(cause),
-            Err(Fault::Limit(cause)) => Ending::Stopped(cause),
+            Err(Fault::Limit(cause) | Fault::Timeout(cause)) => Ending::Stopped(cause),
             Err(crowded @ Fault::Crowded { .. }) => Ending::Stopped(crowded.to_string()),
         }
     }
@@ -134,10 +134,12 @@ async fn within<T>(
         poll
     });
     let result = tokio::time::timeout(limits.wall_time, metered).await;
-    (
-        result.unwrap_or_else(|_| over("wallTime", limits.wall_time)),
-        used,
-    )
+    let result = match result {
+        Ok(result) => result,
+        Err(_) if used > limits.wall_time / 2 => over("wallTime", limits.wall_time),
+        Err(_) => Err(Fault::timeout(Period(limits.wall_time)).into()),
+    };
+    (result, used)
 }
 
 fn thread_time() -> Duration {

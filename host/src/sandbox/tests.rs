@@ -126,9 +126,10 @@ async fn each_runaway_is_stopped_by_its_own_limit() {
     ] {
         let result = run(body, hangs, limits).await;
         assert!(
-            matches!(&result, Err(Fault::Limit(why)) if why.ends_with(expected)),
+            matches!(&result, Err(Fault::Limit(why) | Fault::Timeout(why)) if why.ends_with(expected)),
             "{result:?}"
         );
+        assert_eq!(result.unwrap_err().is_own_doing(), !hangs, "{expected}");
     }
 }
 

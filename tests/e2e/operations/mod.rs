@@ -4,9 +4,11 @@ mod canary;
 mod compiling;
 mod election;
 mod manifests;
+mod revoking;
 mod rivals;
 mod rollback;
 mod shards;
+mod site;
 
 use crate::host::world::*;
 

@@ -15,6 +15,26 @@ fn successor() -> Plugin {
         .allow_http("http://127.0.0.1:*")
 }
 
+/// A namespace with the label that clusterctl gives a provider's.
+async fn provider_namespace(api: &Api, name: &str) -> Api {
+    let metadata = json!({"name": name, "labels": {"cluster.x-k8s.io/provider": "original"}});
+    api.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+        .await;
+    api.within(name)
+}
+
+/// Lets a ServiceAccount of the client's namespace do this to Probes in every namespace.
+async fn bind_account(api: &Api, verb: &str) {
+    let name = &format!("{}-{verb}", api.namespace());
+    let rules = json!({"rules": [rule(GROUP, &["probes"], &[verb])]});
+    api.create(CLUSTER_ROLE, name, rules).await;
+    let binding = json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": "manager", "namespace": api.namespace()}],
+    });
+    api.create(CLUSTER_ROLE_BINDING, name, binding).await;
+}
+
 /// Writes the rival's Lease as renewed so many seconds ago.
 async fn renew(api: &Api, ago: i64, duration: u32) {
     let renewed = format!("{:.6}", Timestamp::now() - SignedDuration::from_secs(ago));
@@ -26,8 +46,12 @@ async fn renew(api: &Api, ago: i64, duration: u32) {
 #[tokio::test]
 async fn a_plugin_waits_from_its_start_until_the_rival_has_truly_stopped_renewing() {
     let bed = lease(Shape::V1Beta2).await;
-    let (theirs, proxy) = (bed.api.add_namespace("original-system").await, bed.proxy());
-    renew(&bed.api, 24 * 3600, 3600).await;
+    let (theirs, proxy) = (
+        provider_namespace(&bed.api, "original-system").await,
+        bed.proxy(),
+    );
+    let former = provider_namespace(&bed.api, "former-system").await;
+    renew(&former, 24 * 3600, 3600).await;
     renew(&theirs, 0, 3600).await;
     let untouched = bed
         .api
@@ -72,17 +96,19 @@ async fn a_rival_that_comes_later_stops_a_pass_under_way_until_it_leaves_or_the_
     let steps = json!([w.web.tell("/hold/first"), w.web.tell("/second")]);
     w.add_probe("p", steps).await;
     w.web.wait_visits("/hold/", 1).await;
-    renew(&w, 0, 3600).await;
+    let theirs = provider_namespace(&w, "original-system").await;
+    renew(&theirs, 0, 3600).await;
     w.wait_unready("probe", "RivalActive", &[NAME]).await;
     w.web.release();
     w.wait_passes(PROBE, "p", 1).await;
     assert!(w.web.visits("/second").is_empty());
 
-    w.patch(LEASE, NAME, json!({"spec": {"holderIdentity": ""}}))
+    theirs
+        .patch(LEASE, NAME, json!({"spec": {"holderIdentity": ""}}))
         .await;
     w.web.wait_visits("/second", 1).await;
 
-    renew(&w, 0, 3600).await;
+    renew(&theirs, 0, 3600).await;
     w.wait_unready("probe", "RivalActive", &[NAME]).await;
     w.create(PROBE, "later", json!({"spec": {"steps": ["settings"]}}))
         .await;
@@ -94,6 +120,32 @@ async fn a_rival_that_comes_later_stops_a_pass_under_way_until_it_leaves_or_the_
     w.bed.write_site("probe", "rivals: [unlisted]").await;
     w.wait_unready("probe", "MissingRBAC", &["watch leases"])
         .await;
+}
+
+#[tokio::test]
+async fn a_lease_counts_only_beside_a_providers_account_or_by_its_full_name_and_while_it_exists() {
+    let w = World::start(successor()).await;
+    let unlabelled = w.add_namespace("installed-by-helm").await;
+    // The namespace of this Lease sorts first, so the status would name it if it counted.
+    let reader = w.add_namespace("dashboards").await;
+    bind_account(&reader, "list").await;
+    renew(&reader, 0, 3600).await;
+    renew(&unlabelled, 0, 3600).await;
+    w.ask(json!([])).await;
+
+    bind_account(&unlabelled, "patch").await;
+    w.wait_unready("probe", "RivalActive", &["installed-by-helm/"])
+        .await;
+    w.add_probe("p", json!(["settings"])).await;
+    unlabelled.delete(LEASE, NAME).await;
+    wait_served(&w, "p", "1").await;
+
+    let site = format!("rivals: [dashboards/{NAME}]");
+    w.bed.write_site("probe", &site).await;
+    w.wait_unready("probe", "RivalActive", &["dashboards/"])
+        .await;
+    w.bed.write_site("probe", "").await;
+    w.wait_version("1").await;
 }
 
 /// Cuts the watch on the rival's Lease while a pass is under way, and then lets that pass go on.
@@ -145,19 +197,27 @@ async fn a_brief_gap_in_the_watch_for_a_rival_fails_no_pass_and_repeats_none() {
 
 #[tokio::test]
 async fn every_provider_names_the_lease_of_its_original() {
-    for (plugin, lease) in [
-        ("metal", "controller-leader-election-capm"),
-        ("byoh", "controller-leader-election-caph"),
-        ("byoh-enrolment", "controller-leader-election-caph"),
-        ("cloudstack", "capc-leader-election-controller"),
-        ("proxmox", "controller-leader-elect-capmox"),
+    for (plugin, namespace, lease) in [
+        ("metal", "sidero-system", "controller-leader-election-capm"),
+        ("byoh", "byoh-system", "controller-leader-election-caph"),
+        (
+            "byoh-enrolment",
+            "byoh-system",
+            "controller-leader-election-caph",
+        ),
+        (
+            "cloudstack",
+            "capc-system",
+            "capc-leader-election-controller",
+        ),
+        ("proxmox", "capmox-system", "controller-leader-elect-capmox"),
     ] {
         let plugin = Plugin::built(plugin);
         let mut inspect = tools::capwasm().unwrap();
         inspect.arg("inspect").arg(plugin.file());
         assert_mentions(
             &process::output(inspect, "").await.unwrap(),
-            &[&format!("Lease\n  {lease}\n")],
+            &[&format!("Lease\n  {lease}\n  {namespace}/{lease}\n")],
         );
     }
 }

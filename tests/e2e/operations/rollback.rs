@@ -14,8 +14,25 @@ fn trap() -> Value {
     json!({"panic": "a bad build"})
 }
 
+/// Waits for more failed passes over a Probe than a rollback would take.
+async fn fail_often(w: &World, name: &str, reason: &str) {
+    w.wait_reason(PROBE, name, reason).await;
+    for _ in 0..6 {
+        w.host.run_pass(PROBE, name).await;
+    }
+}
+
+/// How many passes over the Probe the component with this digest has had.
+fn passes_by(w: &World, name: &str, digest: &str) -> usize {
+    let passes = w.host.passes_of(PROBE, name);
+    let revisions = passes.iter().filter_map(|pass| pass.field("revision"));
+    revisions
+        .filter(|revision| digest.contains(revision))
+        .count()
+}
+
 #[tokio::test]
-async fn a_revision_that_keeps_trapping_is_dropped_for_good_until_its_manifest_changes() {
+async fn a_revision_that_keeps_trapping_is_dropped_until_its_manifest_changes() {
     let mut w = serving().await;
     let record = Calls::to(CONFIG_MAP).verb("patch").named("probe.last-good");
     let loss = w.proxy.inject(record.times(1), Effect::LoseReply);
@@ -54,17 +71,17 @@ async fn a_revision_that_keeps_trapping_is_dropped_for_good_until_its_manifest_c
 }
 
 #[tokio::test]
-async fn a_new_host_goes_back_from_a_revision_that_times_out_within_the_present_grants() {
+async fn a_new_host_goes_back_from_a_revision_that_spins_within_the_present_grants() {
     let mut w = serving().await;
     w.set_steps(PROBE, "p", json!(["settings", get(WIDGET, "w")]))
         .await;
     w.bed
-        .write_site("probe", "limits: {wallTime: 1s}\nrollback: {strikes: 2}")
+        .write_site("probe", "limits: {cpuTime: 200ms}\nrollback: {strikes: 2}")
         .await;
-    w.add_plugin(&version("slow").await).await;
+    w.add_plugin(&version("busy").await).await;
     w.host.kill();
     w.edit_manifest("probe", |manifest| {
-        manifest["settings"]["prelude"] = w.web.tell("/hold/").to_string().into();
+        manifest["settings"]["prelude"] = json!("spin").to_string().into();
         let own = rule(
             GROUP,
             &["probes", "probes/status"],
@@ -74,7 +91,7 @@ async fn a_new_host_goes_back_from_a_revision_that_times_out_within_the_present_
     })
     .await;
     w.host.restart();
-    w.wait_unready("probe", "RolledBack", &["limits.wallTime"])
+    w.wait_unready("probe", "RolledBack", &["limits.cpuTime"])
         .await;
     wait_served(&w, "p", "good").await;
     w.wait_report("p", |report| report[1]["error"] == "NotGranted")
@@ -82,18 +99,105 @@ async fn a_new_host_goes_back_from_a_revision_that_times_out_within_the_present_
 }
 
 #[tokio::test]
-async fn a_subject_that_failed_before_or_a_revision_past_its_probation_is_no_reason() {
+async fn time_spent_waiting_is_no_strike() {
     let w = serving().await;
-    let fail_often = async |name: &str| {
-        w.wait_reason(PROBE, name, "PluginTrapped").await;
-        for _ in 0..3 {
-            w.host.run_pass(PROBE, name).await;
-        }
-    };
-    w.add_probe("poison", json!([trap()])).await;
-    fail_often("poison").await;
+    let slow = version_with("slow", w.web.tell("/hold/")).await;
+    w.bed
+        .write_site("probe", "limits: {wallTime: 300ms}\nrollback: {strikes: 1}")
+        .await;
+    w.add_plugin(&slow).await;
+    w.wait_reason(PROBE, "p", "PluginLimitExceeded").await;
+    let before = passes_by(&w, "p", &w.digest);
+    for _ in 0..3 {
+        w.host.run_pass(PROBE, "p").await;
+    }
+    assert_eq!(passes_by(&w, "p", &w.digest), before);
+    w.wait_version("slow").await;
+}
+
+#[tokio::test]
+async fn a_subject_on_which_the_earlier_revision_fails_too_gives_no_strike() {
+    let w = serving().await;
+    w.set_steps(PROBE, "p", json!([{"fail": ["Unwell", "in any revision"]}]))
+        .await;
+    w.wait_reason(PROBE, "p", "Unwell").await;
+    w.add_plugin(&version_with("bad", trap()).await).await;
+    w.wait_reason(PROBE, "p", "PluginTrapped").await;
+    let before = passes_by(&w, "p", &w.digest);
+    eventually("four trials", async || {
+        w.host.run_pass(PROBE, "p").await;
+        let trials = passes_by(&w, "p", &w.digest) - before;
+        (trials >= 4).then_some(()).ok_or(trials.to_string())
+    })
+    .await;
+    w.wait_version("bad").await;
+
+    w.set_steps(PROBE, "p", json!(["settings"])).await;
+    w.add_probe("well", json!(["settings"])).await;
+    w.wait_unready("probe", "RolledBack", &["a bad build"])
+        .await;
+}
+
+#[tokio::test]
+async fn a_namespace_goes_back_alone_and_stays_there_while_others_keep_the_revision() {
+    let mut w = serving().await;
+    let other = w.add_namespace("other").await;
+    other
+        .create(PROBE, "q", json!({"spec": {"steps": ["settings"]}}))
+        .await;
     w.add_plugin(&version("next").await).await;
-    fail_often("poison").await;
+    w.configure(json!({"limits": {"hostCalls": 20}})).await;
+    let status = w.system().get(WASM_PLUGIN, "probe").await;
+    let next = status.text("/status/version");
+    let greedy = json!(["settings", {"repeat": [50, {"memoGet": "a"}]}]);
+    w.set_steps(PROBE, "p", greedy.clone()).await;
+
+    let is_back = |plugin: &Object| plugin["status"]["rolledBackIn"] == json!(["tenant"]);
+    let status = w.bed.wait_plugin("probe", is_back).await;
+    assert!(status.holds("Ready"), "{status:?}");
+    assert_mentions(
+        status.message("Ready"),
+        &["failing in tenant", "limits.hostCalls"],
+    );
+    w.system()
+        .wait_event(WASM_PLUGIN, "probe", "PartlyRolledBack")
+        .await;
+    assert_eq!(w.ask(json!(["settings"])).await[0]["ok"]["version"], "good");
+    let answer = ask(&other, PROBE, json!({}), json!(["settings"])).await;
+    assert_eq!(answer[0]["ok"]["version"], next);
+
+    w.host.kill();
+    let (all, good) = (w.passes(PROBE, "p"), passes_by(&w, "p", &w.digest));
+    w.host.restart();
+    w.host.run_pass(PROBE, "p").await;
+    assert!(passes_by(&w, "p", &w.digest) > good);
+    let since = w.host.passes_of(PROBE, "p").split_off(all);
+    assert!(
+        since
+            .iter()
+            .all(|pass| pass.field("outcome") == Some("done")),
+        "{since:?}"
+    );
+    wait_served(&other, "q", next).await;
+
+    other
+        .patch(PROBE, "q", json!({"spec": {"steps": greedy}}))
+        .await;
+    w.wait_unready("probe", "RolledBack", &["other/q"]).await;
+}
+
+#[tokio::test]
+async fn a_subject_that_makes_every_revision_trap_or_a_revision_past_its_probation_is_no_reason() {
+    let mut w = serving().await;
+    w.add_plugin(&version("next").await).await;
+    w.add_probe("poison", json!([w.web.tell("/asked"), trap()]))
+        .await;
+    fail_often(&w, "poison", "PluginTrapped").await;
+    w.host.kill();
+    w.host.restart();
+    fail_often(&w, "poison", "PluginTrapped").await;
+    // It traps on the same answers, so the backend got no chance to give it better ones.
+    assert_eq!(passes_by(&w, "poison", &w.digest), 0);
     w.wait_version("next").await;
 
     let copies = |maps: &[Object]| {
@@ -102,11 +206,17 @@ async fn a_subject_that_failed_before_or_a_revision_past_its_probation_is_no_rea
             .count()
     };
     let both = copies(&w.list(CONFIG_MAP).await);
-    w.bed.write_site("probe", "rollback: {probation: 1s}").await;
+    w.bed
+        .write_site(
+            "probe",
+            "rollback: {probation: 1s}\nlimits: {hostCalls: 20}",
+        )
+        .await;
     w.wait_list(CONFIG_MAP, |maps| copies(maps) * 2 == both)
         .await;
-    w.add_probe("late", json!([trap()])).await;
-    fail_often("late").await;
+    w.add_probe("late", json!([{"repeat": [50, {"memoGet": "a"}]}]))
+        .await;
+    fail_often(&w, "late", "PluginLimitExceeded").await;
     w.wait_version("next").await;
 }
 

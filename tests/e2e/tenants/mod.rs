@@ -2,6 +2,7 @@
 
 mod names;
 mod pools;
+mod rollouts;
 mod secrets;
 mod turns;
 mod world;

@@ -1,8 +1,10 @@
 //! One pass: judge the subject, run the plugin if it may, and write what came of it.
 
+mod choice;
 mod conclusion;
 mod gates;
 mod outage;
+mod probation;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,6 +13,8 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
+use self::choice::choose;
+use self::probation::Faulted;
 use super::assignment::Assignment;
 use super::dispatch::Turn;
 use super::journal::Trace;
@@ -20,7 +24,7 @@ use super::report::{Report, Reported};
 use super::shared::Shared;
 use super::strikes::Streak;
 use crate::cache::{Freshness, Tracker};
-use crate::calls::{Context, Live, Ownership, Tape, Witness, remove_role_of_deleted};
+use crate::calls::{Live, Ownership, Tape, Witness, remove_role_of_deleted};
 use crate::contract::credentials::{CREDENTIALS, listed};
 use crate::contract::gates::{Verdict, why_ignored};
 use crate::contract::metadata::has_finalizer;
@@ -30,7 +34,7 @@ use crate::model::description::Role;
 use crate::model::explanation::{Conclusion, State};
 use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::path::Projection;
-use crate::model::recording;
+use crate::model::recording::{self, Recording};
 use crate::model::selection::Key;
 use crate::sandbox::Fault;
 use crate::write::Subject;
@@ -104,14 +108,7 @@ pub async fn run(
             ..Memory::default()
         };
     }
-    let subject_of = |assignment: &Assignment| {
-        Subject::new(
-            Arc::clone(&assignment.binding),
-            Arc::clone(cache),
-            Arc::clone(&object),
-        )
-    };
-    let mut subject = subject_of(assignment);
+    let subject = Subject::new(Arc::clone(binding), Arc::clone(cache), object);
     let filter = shared.shard.watch_filter.as_deref();
     if let Some(cause) = why_ignored(&binding.spec, subject.staged.base(), filter) {
         trace.result = State::Ignored.because(cause);
@@ -121,34 +118,30 @@ pub async fn run(
         trace.result = State::Held.because(Cause::new("RivalActive", rival.message));
         return Next::IDLE;
     }
-    let mut assignment = assignment;
-    if let Some((selector, canary)) = assignment.canary.as_deref() {
-        match Context::cluster_labels(tracker, cache, &subject).await {
-            Ok(Some(cluster)) if selector.matches(&cluster) => {
-                let Some(canary) = canary else {
-                    let cause = Cause::new("WaitingForCanary", "its Cluster's revision is loading");
-                    trace.result = State::Held.because(cause);
-                    return Next::IDLE;
-                };
-                trace.is_canary = true;
-                (assignment, subject) = (canary, subject_of(canary));
-            }
-            Ok(_) => {}
-            Err(error) => {
-                tracing::warn!(%error, "it is not known whether the canary serves this");
-                trace.result =
-                    State::Failed.because(Cause::new("ContextUnavailable", error.message));
-                return Next::RETRY;
-            }
-        }
-    }
+    let choice = choose(
+        assignment,
+        subject,
+        &mut memory.streak,
+        tracker,
+        cache,
+        trace,
+    );
+    let (choice, subject) = match choice.await {
+        Ok(chosen) => chosen,
+        Err(next) => return next,
+    };
+    let (assignment, binding) = (choice.assignment, &choice.assignment.binding);
+    trace.revision = Some(Arc::clone(&assignment.revision));
     let revision = assignment.revision.manifest.digest.short();
     tracing::Span::current().record("revision", tracing::field::display(revision));
 
     let mut report = Report::new(subject.reference());
+    let mut has_succeeded = false;
     let next = match assignment.check_reach(key) {
         Ok(()) => {
             let pass = Pass {
+                is_trial: choice.trial.is_some(),
+                has_succeeded: &mut has_succeeded,
                 shared,
                 assignment,
                 memory,
@@ -172,7 +165,11 @@ pub async fn run(
         }
     };
     report.send(&shared.recorder, assignment, &mut memory.reported);
-    next
+    match choice.trial {
+        Some(_) if !has_succeeded => Next::RETRY,
+        Some((suspect, trial)) => probation::strike(suspect, key, trial.fault, next),
+        None => next,
+    }
 }
 
 struct Pass<'a> {
@@ -183,6 +180,10 @@ struct Pass<'a> {
     waker: &'a Waker,
     report: &'a mut Report,
     trace: &'a mut Trace,
+    /// The earlier revision runs, to show whether it does better than the later one.
+    is_trial: bool,
+    /// The plugin has run, and has neither faulted nor failed.
+    has_succeeded: &'a mut bool,
 }
 
 impl Pass<'_> {
@@ -244,7 +245,7 @@ impl Pass<'_> {
             *tracker = live.tracker;
             return self.host_failure("ContextUnavailable", &error, None);
         }
-        let (mut live, result) = self.run_plugin(live).await;
+        let (mut live, result, recording) = self.run_plugin(live).await;
         // What a rehearsal would have made of its own end is no news.
         let rehearsal = live.tracker.rehearsal.as_ref();
         if rehearsal.is_some_and(|it| it.stop.is_some() || self.trace.unsent.is_some()) {
@@ -253,8 +254,16 @@ impl Pass<'_> {
             *tracker = live.tracker;
             return Next::IDLE;
         }
-        let is_strike =
-            (self.memory.streak).extend(&revision.manifest.digest, result.as_ref().err());
+        let faulted = result.as_ref().err().map(|fault| Faulted {
+            fault,
+            message: live.presentable(fault.cause(revision).message),
+            recording,
+        });
+        let (key, generation) = (
+            &live.subject.stored().key,
+            probation::generation(&live.subject),
+        );
+        self.note_ending(key, generation, faulted).await;
         let has_returned = result.is_ok();
         let mut outcome = result.unwrap_or_else(|fault| {
             live.subject.discard_staged();
@@ -280,14 +289,12 @@ impl Pass<'_> {
                 &live.redactor.clean(cause.reason.clone()),
                 live.presentable(cause.message.clone()),
             );
-            if is_strike {
-                self.strike(&live.subject, cause);
-            }
         }
         if live.lacked_rbac {
             self.assignment.on_missing_rbac.wake_by_ref();
         }
         self.trace.result = Conclusion::from(&outcome);
+        *self.has_succeeded = !outcome.is_failure();
         let outage = match &outcome {
             Outcome::Failure { cause, .. } if has_returned && live.keeps_last_known_state() => {
                 live.notices.retain(|notice| !notice.event.warning);
@@ -316,14 +323,19 @@ impl Pass<'_> {
         next
     }
 
-    async fn run_plugin(&mut self, live: Live) -> (Live, Result<Outcome, Fault>) {
+    /// Also returns the pass's calls, if the earlier revision may have to be given them.
+    async fn run_plugin(
+        &mut self,
+        live: Live,
+    ) -> (Live, Result<Outcome, Fault>, Option<Recording>) {
+        let may_be_compared = self.may_be_compared(&live.subject.stored().key);
         let annotations = &live.subject.staged.base()["metadata"]["annotations"];
         let is_recorded = annotations[recording::ANNOTATION]
             .as_str()
             .is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
         let (mut witness, began) = (Witness::new(live), Timestamp::now());
         witness.sendable.clone_from(&self.shared.sendable);
-        if is_recorded
+        if (is_recorded || may_be_compared)
             && witness.sendable.is_none()
             && let Ok(tape) = Tape::new()
         {
@@ -333,7 +345,9 @@ impl Pass<'_> {
             revision, binding, ..
         } = self.assignment;
         let mut ended = revision.reconcile(&binding.spec.name(), witness).await;
-        self.trace.recording = revision.recording(began, &mut ended);
+        let recording = revision.recording(began, &mut ended);
+        let for_comparison = recording.as_ref().filter(|_| may_be_compared).cloned();
+        self.trace.recording = recording.filter(|_| is_recorded);
         let Witness {
             live,
             notes,
@@ -345,18 +359,7 @@ impl Pass<'_> {
         if sendable.is_some() {
             self.trace.secrets = live.redactor.clone();
         }
-        (live, ended.result)
-    }
-
-    fn strike(&self, subject: &Subject, fault: &Cause) {
-        let Assignment {
-            revision,
-            on_last_strike,
-            ..
-        } = self.assignment;
-        let (kind, key) = (&subject.binding.spec.kind, &subject.stored().key);
-        let strike = format!("{kind} {key}: {}", fault.message);
-        (revision.strikes).add(strike, revision.manifest.rollback.strikes(), on_last_strike);
+        (live, ended.result, for_comparison)
     }
 
     /// A Secret that was held for the subject may have been closed by a change of grants, which

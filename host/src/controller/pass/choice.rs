@@ -1,0 +1,97 @@
+//! Decides which revision has a pass: the plugin's own, a canary, or the one before either.
+
+use std::sync::Arc;
+
+use super::probation::generation;
+use crate::cache::{Cache, Freshness, Tracker};
+use crate::calls::Context;
+use crate::controller::assignment::Assignment;
+use crate::controller::journal::Trace;
+use crate::controller::queue::Next;
+use crate::controller::strikes::{Streak, Trial};
+use crate::model::error::CallError;
+use crate::model::explanation::State;
+use crate::model::outcome::Cause;
+use crate::model::path::Projection;
+use crate::write::Subject;
+
+pub(super) struct Choice<'a> {
+    pub assignment: &'a Assignment,
+    /// If the pass is a trial, the revision that gets a strike if it succeeds.
+    pub trial: Option<(&'a Assignment, Box<Trial>)>,
+}
+
+/// Also returns the subject as that revision reads it. The error ends the pass.
+pub(super) async fn choose<'a>(
+    own: &'a Assignment,
+    subject: Subject,
+    streak: &mut Streak,
+    tracker: &mut Tracker,
+    cache: &Arc<Cache>,
+    trace: &mut Trace,
+) -> Result<(Choice<'a>, Subject), Next> {
+    let key = &subject.stored().key;
+    let mut canary = None;
+    if let Some((selector, assignment)) = own.canary.as_deref() {
+        let cluster = Context::cluster_labels(tracker, cache, &subject).await;
+        let cluster = cluster.map_err(|error| fail(trace, error))?;
+        if cluster.is_some_and(|cluster| selector.matches(&cluster)) {
+            let loading = || {
+                hold(
+                    trace,
+                    "WaitingForCanary",
+                    "its Cluster's revision is loading",
+                )
+            };
+            canary = Some(assignment.as_ref().ok_or_else(loading)?);
+        }
+    }
+    // Its ConfigMap is gone, though the registry may be too busy to have dropped it.
+    canary.take_if(|it| it.revision.environment.authority.ceiling.grants_nothing());
+    let loading = || {
+        hold(
+            trace,
+            "WaitingForRollback",
+            "its namespace's revision is loading",
+        )
+    };
+    let serving = canary.unwrap_or(own).serving(key).ok_or_else(loading)?;
+
+    let trial = streak.take_trial(&serving.revision.manifest.digest, generation(&subject));
+    let choice = match trial.zip(serving.compared_with(key)) {
+        Some((trial, earlier)) => Choice {
+            assignment: earlier,
+            trial: Some((serving, trial)),
+        },
+        None => Choice {
+            assignment: serving,
+            trial: None,
+        },
+    };
+    trace.is_canary = canary.is_some_and(|canary| std::ptr::eq(canary, choice.assignment));
+
+    let binding = &choice.assignment.binding;
+    if Arc::ptr_eq(binding, &subject.binding) {
+        return Ok((choice, subject));
+    }
+    let mut object = Arc::clone(subject.stored());
+    if binding.resource != subject.binding.resource {
+        let whole = Projection::default();
+        let found = tracker.get(cache, &binding.resource, key, whole, Freshness::Cached);
+        let found = found.await.map_err(|error| fail(trace, error))?;
+        object = (found.filter(|found| found.uid == object.uid)).ok_or(Next::RETRY)?;
+    }
+    let subject = Subject::new(Arc::clone(binding), Arc::clone(cache), object);
+    Ok((choice, subject))
+}
+
+fn hold(trace: &mut Trace, reason: &str, message: &str) -> Next {
+    trace.result = State::Held.because(Cause::new(reason, message));
+    Next::IDLE
+}
+
+fn fail(trace: &mut Trace, error: CallError) -> Next {
+    tracing::warn!(%error, "it is not known which revision serves this");
+    trace.result = State::Failed.because(Cause::new("ContextUnavailable", error.message));
+    Next::RETRY
+}
