@@ -54,6 +54,18 @@ async fn a_clone_inherits_the_description_unless_it_is_given_one() {
 }
 
 #[tokio::test]
+async fn a_running_vm_is_cloned_like_a_template_but_only_in_full() {
+    let sim = Sim::start().await;
+    let node = sim.guest(FOREIGN_VM).node;
+    let route = &format!("POST /nodes/{node}/qemu/{FOREIGN_VM}/clone");
+    assert_eq!(sim.guest(FOREIGN_VM).power, Power::Running);
+    let linked = sim.call(route, "newid=200&full=0").await;
+    assert!(linked.line.starts_with("500 Linked clone"), "{linked:?}");
+    assert_eq!(sim.run(route, "newid=200").await, "OK");
+    assert_eq!(sim.guest(200).power, Power::Stopped);
+}
+
+#[tokio::test]
 async fn an_impossible_clone_is_refused_at_once() {
     let sim = Sim::start().await;
     sim.edit(|dc| {

@@ -153,6 +153,7 @@ pub struct Network {
     pub vpc: Option<Id>,
     pub routed: bool,
     pub egress_allowed: bool,
+    pub created: SystemTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,6 +171,7 @@ pub struct Vpc {
     pub owner: Id,
     pub offering: Id,
     pub cidr: Ipv4Net,
+    pub created: SystemTime,
 }
 
 /// A public address, or one in the range of a shared network.
@@ -187,6 +189,8 @@ pub struct Address {
     pub source_nat: bool,
     /// It has an owner, and its job has yet to give it a network.
     pub allocating: bool,
+    /// When it was last given an owner.
+    pub allocated: SystemTime,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

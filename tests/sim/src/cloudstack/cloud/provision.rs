@@ -1,6 +1,6 @@
 //! Bringing things into being, for the API and for tests alike.
 
-use std::{collections::HashSet, net::Ipv4Addr};
+use std::{collections::HashSet, net::Ipv4Addr, time::SystemTime};
 
 use ipnet::Ipv4Net;
 
@@ -35,6 +35,7 @@ impl Cloud {
             vpc,
             routed: offering.routed,
             egress_allowed: offering.egress_allowed,
+            created: SystemTime::now(),
         })
     }
 
@@ -53,6 +54,7 @@ impl Cloud {
             .ok_or_else(|| Error::new(533, "Insufficient address capacity"))?;
         address.owner = Some(owner.into());
         address.allocating = true;
+        address.allocated = SystemTime::now();
         Ok(address.id.clone())
     }
 

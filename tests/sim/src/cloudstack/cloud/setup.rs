@@ -3,7 +3,7 @@
 //! An argument that refers to something takes its name or ID, and panics if there is
 //! no such thing. A domain's name is its path.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, time::SystemTime};
 
 use ipnet::Ipv4Net;
 
@@ -162,6 +162,7 @@ impl Cloud {
             vpc: None,
             routed: false,
             egress_allowed: false,
+            created: SystemTime::now(),
         });
         self.add_range(&zone, Some(&id), cidr, 50);
         id
@@ -189,6 +190,7 @@ impl Cloud {
             owner: self.owner(owner),
             offering: self.id_of::<VpcOffering>(world::VPC_OFFERING),
             cidr: subnet(cidr).0,
+            created: SystemTime::now(),
         });
         self.ensure_source_nat(&id).expect("a free public address");
         id
@@ -216,7 +218,7 @@ impl Cloud {
             id: new_id(),
             name: name.into(),
             display_name: name.into(),
-            created: std::time::SystemTime::now(),
+            created: SystemTime::now(),
             owner: self.owner(owner),
             offering: offering.id,
             template: self.id_of::<Template>(world::TEMPLATE),
@@ -328,6 +330,7 @@ impl Cloud {
                 vpc: None,
                 source_nat: false,
                 allocating: false,
+                allocated: SystemTime::now(),
             });
         }
     }

@@ -2,9 +2,6 @@
 
 use super::*;
 
-/// Clients only look at whether an address has such a time.
-const ALLOCATED_AT: &str = "2025-01-01T00:00:00+0000";
-
 /// `networkid` is the network that an address comes from, so it finds none for an isolated
 /// one. Only a root admin sees the free addresses of a shared network.
 pub fn list(cx: &Context) -> Result<Value> {
@@ -116,7 +113,7 @@ fn render(cloud: &Cloud, address: &Address) -> Value {
         "id": address.id,
         "ipaddress": address.ip,
         "state": state(address),
-        "allocated": address.owner.as_ref().map(|_| ALLOCATED_AT),
+        "allocated": address.owner.as_ref().map(|_| vms::timestamp(address.allocated)),
         "forvirtualnetwork": address.shared_network.is_none(),
         // The public network of a zone goes by the zone's ID here.
         "networkid": address.shared_network.as_ref().unwrap_or(&address.zone),

@@ -123,6 +123,7 @@ fn render(cloud: &Cloud, network: &Network) -> Value {
         "type": format!("{:?}", network.kind),
         "traffictype": "Guest",
         "state": state,
+        "created": vms::timestamp(network.created),
         "cidr": network.cidr.to_string(),
         "gateway": network.gateway,
         "netmask": network.cidr.netmask(),

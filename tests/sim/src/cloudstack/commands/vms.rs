@@ -197,7 +197,7 @@ pub fn render(cloud: &Cloud, vm: &Vm, release: Release) -> Value {
 }
 
 /// A server writes times in its own zone, which need not be UTC.
-fn timestamp(time: SystemTime) -> String {
+pub(super) fn timestamp(time: SystemTime) -> String {
     let time = Timestamp::try_from(time).expect("a time of our age");
     let local = time.to_zoned(tz::offset(2).to_time_zone());
     local.strftime("%Y-%m-%dT%H:%M:%S%z").to_string()

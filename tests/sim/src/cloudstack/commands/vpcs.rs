@@ -27,6 +27,7 @@ pub fn create(cx: &mut Context) -> Result<Work> {
         owner: cx.owner()?,
         offering: cx.required::<VpcOffering>("vpcofferingid")?.id,
         cidr,
+        created: std::time::SystemTime::now(),
     };
     let id = cx.cloud.insert(vpc);
     let (start, created) = (cx.params.flag("start") != Some(false), id.clone());
@@ -65,6 +66,7 @@ fn render(cloud: &Cloud, vpc: &Vpc) -> Value {
         "name": vpc.name,
         "displaytext": vpc.display_text,
         "state": "Enabled",
+        "created": vms::timestamp(vpc.created),
         "cidr": vpc.cidr.to_string(),
         "vpcofferingid": vpc.offering,
         "vpcofferingname": cloud.name_of::<VpcOffering>(&vpc.offering),
