@@ -48,17 +48,15 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .controller(machines)
         .crd(cluster_crd)
         .crd(machine_crd)
-        .permissions(permissions(&settings)))
+        .permissions(permissions()))
 }
 
-fn permissions(settings: &Settings) -> Permissions {
+fn permissions() -> Permissions {
     use Verb::{Create, Get, List, Patch};
 
     // `patch` only takes back the finalizer and the owners that were set on them earlier.
-    let mut secrets = Rule::of::<Secret>(&[Get, Patch]);
-    if settings.cross_namespace {
-        secrets = secrets.namespaces(&["*"]);
-    }
+    // Of other namespaces' Secrets, the host allows only those that are shared.
+    let secrets = Rule::of::<Secret>(&[Get, Patch]).namespaces(&["*"]);
     Permissions::new()
         .bootstrap_data()
         .management(secrets)

@@ -23,7 +23,7 @@ pub struct Settings {
     pub(crate) insecure: String,
     /// How often Proxmox is asked about something that is under way.
     poll_period: Period,
-    /// Whether a cluster may use a Secret of another namespace.
+    /// Whether all namespaces trust each other. The host then opens every Secret to them.
     pub(crate) cross_namespace: bool,
     /// The version that `capwasm crds` prints. The installed one decides what runs.
     pub(crate) crds: Version,
@@ -38,7 +38,7 @@ impl Default for Settings {
             root_ca: String::new(),
             insecure: String::new(),
             poll_period: Period::from_secs(10),
-            cross_namespace: true,
+            cross_namespace: false,
             crds: Version::V1Alpha2,
         }
     }

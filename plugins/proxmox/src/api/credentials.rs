@@ -16,16 +16,15 @@ pub struct Credentials {
     pub(super) insecure: Option<bool>,
     /// Where they are from, for a message.
     pub(super) source: String,
+    /// They are another namespace's or the administrator's. The cluster's users then cannot ask
+    /// Proxmox themselves, and would gain something by forging their objects' records.
+    pub are_borrowed: bool,
 }
 
 impl Credentials {
     pub fn of(cluster: &Object<ProxmoxCluster>) -> Result<Self> {
         let settings: Settings = pass::settings()?;
         let Some(reference) = secret_ref(cluster) else {
-            if settings.url.trim().is_empty() {
-                let message = "there is no credentialsRef, and no url in the plugin's settings";
-                return Err(Error::no_retry("CredentialsNotFound", message));
-            }
             let Settings {
                 url,
                 token,
@@ -35,14 +34,15 @@ impl Credentials {
                 ..
             } = &settings;
             let values = [url, token, secret, root_ca, insecure].map(|value| value.trim());
-            return Self::new(values, "the plugin's settings".to_owned());
+            if values[..3].contains(&"") {
+                let message = "there is no credentialsRef, and the plugin's settings lack url, \
+                               token or secret, or the administrator keeps them from this \
+                               namespace";
+                return Err(Error::no_retry("CredentialsNotFound", message));
+            }
+            let source = "the plugin's settings".to_owned();
+            return Self::new(values, source, !settings.cross_namespace);
         };
-        if !settings.cross_namespace
-            && reference.namespace.as_ref() != Some(&cluster.metadata.namespace)
-        {
-            let message = "credentialsRef names another namespace, and crossNamespace is false";
-            return Err(Error::no_retry("ForeignSecret", message));
-        }
         let secret = reference.read().map_err(|error| match error.reason() {
             "SecretNotFound" => error.with_reason("CredentialsNotFound"),
             _ => error,
@@ -55,10 +55,16 @@ impl Credentials {
             optional("root_ca")?,
             optional("insecure")?,
         ];
-        Self::new(values, format!("Secret {}", reference.name))
+        let is_own = reference.namespace.as_ref() == Some(&cluster.metadata.namespace);
+        let source = format!("Secret {}", reference.name);
+        Self::new(values, source, !is_own && !settings.cross_namespace)
     }
 
-    fn new([url, token, secret, root_ca, insecure]: [&str; 5], source: String) -> Result<Self> {
+    fn new(
+        [url, token, secret, root_ca, insecure]: [&str; 5],
+        source: String,
+        are_borrowed: bool,
+    ) -> Result<Self> {
         let invalid =
             |problem| Error::no_retry("InvalidCredentials", format!("{source}: {problem}"));
         let url =
@@ -76,6 +82,7 @@ impl Credentials {
             root_ca: root_ca.to_owned(),
             insecure: (!insecure.is_empty()).then(|| is_yes(insecure)),
             source,
+            are_borrowed,
         })
     }
 }
@@ -93,7 +100,11 @@ mod tests {
     use super::*;
 
     fn read(url: &str, insecure: &str) -> Result<Credentials> {
-        Credentials::new([url, "a@pve!b", "c", "", insecure], "Secret s".to_owned())
+        Credentials::new(
+            [url, "a@pve!b", "c", "", insecure],
+            "Secret s".to_owned(),
+            false,
+        )
     }
 
     #[test]

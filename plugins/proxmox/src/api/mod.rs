@@ -52,8 +52,14 @@ impl Form {
     }
 }
 
+/// Proxmox unescapes a path before it splits it, so a slash that is escaped only once would lead
+/// to another endpoint. Names come from annotations and statuses too, which users can edit.
+fn segment(name: &str) -> String {
+    escape(name.replace('/', "%2F")).to_string()
+}
+
 fn node_path(node: &str) -> String {
-    format!("/nodes/{}", escape(node))
+    format!("/nodes/{}", segment(node))
 }
 
 impl Proxmox {
@@ -191,7 +197,6 @@ pub fn was_refused(error: &Error) -> bool {
 pub fn lacks_access(error: &Error) -> bool {
     let reasons = [
         "CredentialsNotFound",
-        "ForeignSecret",
         "InvalidCredentials",
         "InvalidSecret",
         "Unauthorized",
@@ -214,5 +219,10 @@ mod tests {
     fn a_value_cannot_add_a_parameter() {
         let form = Form::default().with("tags", "a;b+c&delete=scsi0");
         assert_eq!(form.0, ["tags=a%3Bb%2Bc%26delete%3Dscsi0"]);
+    }
+
+    #[test]
+    fn a_name_cannot_add_a_segment_to_a_path() {
+        assert_eq!(node_path("pve1/qemu/7"), "/nodes/pve1%252Fqemu%252F7");
     }
 }

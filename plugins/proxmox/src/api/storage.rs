@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Form, Proxmox, node_path, number};
+use super::{Form, Proxmox, node_path, number, segment};
 
 /// Tells a file from a later one of the same name.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
@@ -30,7 +30,7 @@ pub fn volume(storage: &str, file: &str) -> String {
 }
 
 fn storage_path(node: &str, storage: &str) -> String {
-    format!("{}/storage/{}", node_path(node), escape(storage))
+    format!("{}/storage/{}", node_path(node), segment(storage))
 }
 
 fn isos() -> Form {

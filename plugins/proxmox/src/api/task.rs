@@ -5,7 +5,7 @@ use std::time::Duration;
 use capwasm_sdk::{Result, secs};
 use serde::Deserialize;
 
-use super::{Form, Proxmox, escape, node_path};
+use super::{Form, Proxmox, node_path, segment};
 
 /// What a task's ID says about it.
 pub struct Task<'a> {
@@ -52,7 +52,7 @@ impl Proxmox {
         let path = format!(
             "{}/tasks/{}/status",
             node_path(task.node),
-            escape(task.upid)
+            segment(task.upid)
         );
         Ok(match self.get::<Status>(&path, Form::default()) {
             Ok(task) if task.status == "running" => State::Running,

@@ -77,6 +77,11 @@ impl<'a> Vm<'a> {
         Some(pairs.find(|(name, _)| *name == key)?.1.to_owned())
     }
 
+    pub fn is_template(&self) -> bool {
+        let flag = self.config.get("template").and_then(number::of);
+        flag.is_some_and(|flag| flag != 0)
+    }
+
     pub fn uuid(&self) -> Option<String> {
         Some(self.property("smbios1", "uuid")?.to_lowercase())
     }

@@ -4,7 +4,7 @@
 //! deleted it with the last. The host holds Secrets now, and without owning them.
 
 use capwasm_sdk::kube::{Api, Object, OwnerReference, Resource, Secret};
-use capwasm_sdk::{Code, Result};
+use capwasm_sdk::{Code, Result, runtime, time};
 
 use super::locations;
 use crate::api::credentials::secret_ref;
@@ -14,23 +14,38 @@ use crate::names::SECRET_FINALIZER;
 /// The `namespace/name` of a Secret that still has the old finalizer for this cluster, to let go
 /// of when the reference changes.
 const HELD: &str = "proxmox.capwasm.cluster.x-k8s.io/secret";
+/// When the plugin first found that finalizer. No cluster that is younger has ever relied on it.
+const HELD_SINCE: &str = "proxmox.capwasm.cluster.x-k8s.io/secret-since";
 /// The host's finalizer on a Secret, and its annotation on each object that it holds one for.
 const HELD_BY_HOST: &str = "capwasm.cluster.x-k8s.io/credentials";
 
 /// Removes the owner references at once, and the finalizer as soon as no cluster relies on it.
+///
+/// A Secret that is not shared with the cluster is out of reach until the cluster is deleted, so
+/// the record of it stays until then.
 pub fn take_back(cluster: &mut Object<ProxmoxCluster>) -> Result<()> {
+    let held = cluster.metadata.annotations.get(HELD).cloned();
     let referenced = referenced(cluster);
-    if let Some(held) = cluster.metadata.annotations.get(HELD)
-        && Some(held) != referenced.as_ref()
+    let mut remaining = None;
+    if let Some(earlier) = held.as_ref().filter(|_| held != referenced)
+        && clean(cluster, earlier)?.is_none()
     {
-        clean(cluster, held)?;
+        remaining = Some(earlier.clone());
     }
-    match referenced {
-        Some(key) if clean(cluster, &key)? => {
-            cluster.metadata.annotations.insert(HELD.to_owned(), key)
-        }
-        _ => cluster.metadata.annotations.remove(HELD),
-    };
+    if let Some(key) = &referenced
+        && clean(cluster, key)?.unwrap_or(held == referenced)
+    {
+        remaining.get_or_insert_with(|| key.clone());
+    }
+    let annotations = &mut cluster.metadata.annotations;
+    if let Some(key) = remaining {
+        annotations.insert(HELD.to_owned(), key);
+        let since = annotations.entry(HELD_SINCE.to_owned());
+        since.or_insert_with(|| time::format(runtime::now()));
+    } else {
+        annotations.remove(HELD);
+        annotations.remove(HELD_SINCE);
+    }
     Ok(())
 }
 
@@ -38,18 +53,18 @@ fn referenced(cluster: &Object<ProxmoxCluster>) -> Option<String> {
     secret_ref(cluster).map(|it| format!("{}/{}", it.namespace.unwrap_or_default(), it.name))
 }
 
-/// Returns whether the Secret still has the old finalizer.
-fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<bool> {
+/// Returns whether the Secret still has the old finalizer, or none if it is out of reach.
+fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<Option<bool>> {
     let (namespace, name) = key.split_once('/').unwrap_or(("", key));
     let secrets = Api::<Secret>::new()
         .namespace(namespace)
         .fields(["metadata.finalizers", "metadata.ownerReferences"]);
     let mut secret = match secrets.get(name) {
         Ok(Some(secret)) => secret,
-        Ok(None) => return Ok(false),
+        Ok(None) => return Ok(Some(false)),
         // What is out of the plugin's reach cannot be helped by failing.
         Err(error) if matches!(error.code(), Some(Code::NotGranted | Code::Protected)) => {
-            return Ok(false);
+            return Ok(None);
         }
         Err(error) => return Err(error),
     };
@@ -61,7 +76,7 @@ fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<bool> {
         (metadata.finalizers).retain(|it| is_needed || it != SECRET_FINALIZER);
         true
     })?;
-    Ok(is_needed)
+    Ok(Some(is_needed))
 }
 
 fn is_cluster(owner: &OwnerReference) -> bool {
@@ -72,21 +87,30 @@ fn is_cluster(owner: &OwnerReference) -> bool {
 /// Whether a cluster needs the Secret, and the host does not hold it for that cluster. The host
 /// cannot if the cluster has been paused since the upgrade, or the Secret was deleted before it.
 fn is_relied_on(cluster: &Object<ProxmoxCluster>, key: &str, host_holds: bool) -> Result<bool> {
+    let (namespace, name) = key.split_once('/').unwrap_or(("", key));
+    let since = cluster.metadata.annotations.get(HELD_SINCE);
     let clusters = Api::of(Version::of(cluster).clusters())
         .all_namespaces()
+        .field("spec.credentialsRef.name", name)
         .fields([
             "metadata.annotations",
             "metadata.labels",
             "metadata.ownerReferences",
+            "metadata.creationTimestamp",
             "metadata.deletionTimestamp",
             "spec.credentialsRef",
         ]);
     for user in clusters.list()? {
         let record = user.metadata.annotations.get(HELD_BY_HOST);
         let is_covered = host_holds && record.is_some_and(|it| it.split(',').any(|it| it == key));
+        // Anybody can name a Secret, and would keep the finalizer on it by that alone.
+        let is_newcomer = ![namespace, &cluster.metadata.namespace]
+            .contains(&&*user.metadata.namespace)
+            && since.is_some_and(|since| user.metadata.creation_timestamp.as_ref() > Some(since));
         // Two that are deleted together must not each leave it to the other.
         if referenced(&user).as_deref() == Some(key)
             && !is_covered
+            && !is_newcomer
             && (!user.metadata.is_deleting() || locations::has_machines(&user)?)
         {
             return Ok(true);

@@ -21,7 +21,7 @@ pub struct ProxmoxMachine {
 pub struct MachineSpec {
     /// The node that has the template `templateID`.
     pub source_node: String,
-    /// The VM to clone.
+    /// The template to clone. No other kind of VM is cloned.
     #[serde(rename = "templateID")]
     pub template_id: Option<u64>,
     pub template_selector: Option<TemplateSelector>,

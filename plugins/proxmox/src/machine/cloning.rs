@@ -6,7 +6,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, capi, pass, poll, ready, wait};
 use super::context::{Context, no_bootstrap_data};
 use super::notes::{CloneNote, Moment, Note};
 use super::placement::{self, Placement};
-use super::{Machine, location, tasks, template};
+use super::{Machine, location, reservations, tasks, template};
 use crate::api::description::Description;
 use crate::api::{self, Form, Proxmox};
 use crate::{report, seed, settings};
@@ -54,8 +54,10 @@ pub fn start<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Resu
 }
 
 fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result<Progress<T>> {
-    // Machines choose in turn, so that each sees what the one before has taken.
-    let Some(turn) = Lease::take(&format!("placing/{}", api.credentials.url)) else {
+    // A namespace's machines choose in turn, so that each sees what the one before has taken. A
+    // spec can make a turn as long as it likes, so other namespaces do not wait for it.
+    let (namespace, url) = (&machine.metadata.namespace, &api.credentials.url);
+    let Some(turn) = Lease::take(&format!("placing/{namespace}/{url}")) else {
         return wait_for_turn(machine);
     };
     if let Some(vm) = location::search(machine, api)? {
@@ -71,7 +73,12 @@ fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result
     let placement = Placement::new(machine, context, api)?;
     let node = ready!(placement.node(memory_mib)?).unwrap_or_else(|| template.node.clone());
     let id = ready!(placement.id()?);
-    let mut note = note_request(machine, api, id, &node, memory_mib)?;
+    reservations::make(machine, api, id, &node, memory_mib)?;
+    let noted = note_request(machine, api, id, &node, memory_mib);
+    if noted.is_err() {
+        reservations::release(machine, api)?;
+    }
+    let mut note = noted?;
     drop(turn);
 
     let spec = &machine.spec;
@@ -91,6 +98,7 @@ fn request<T>(machine: &mut Machine, context: &Context, api: &Proxmox) -> Result
     if task.as_ref().is_err_and(api::was_refused) {
         note.refused = true;
         note.write(machine)?;
+        reservations::release(machine, api)?;
     }
     tasks::start(machine, task?)
 }
@@ -133,7 +141,6 @@ fn note_request(
     Ok(note)
 }
 
-/// Proxmox unescapes a path before it splits it, so a slash in a name would lead elsewhere.
 fn check_node_names(machine: &Machine, context: &Context) -> Result<()> {
     let spec = &machine.spec;
     let allowed = spec

@@ -7,7 +7,9 @@ use capwasm_sdk::{Done, Progress, Result};
 use super::location::Found;
 use super::notes::{IsoNote, Note};
 use super::{Machine, media, ownership, patience};
-use crate::api::{Proxmox, storage};
+use crate::api::Proxmox;
+use crate::api::storage::{self, FileStamp};
+use crate::api::vm::Vm;
 use crate::{names, report};
 
 /// No VM can need an ISO that is named after a free ID, so the one that the machine uploaded goes.
@@ -42,10 +44,9 @@ pub fn under_taken_id(
         return Ok(Done(()));
     };
     let is_uploaded = machine.status.bootstrap_data_provided || note.file.is_some();
-    let is_used = other.is_some_and(|vm| vm.node == note.node && media::is_attached(vm));
     let why = match api.iso(&note.node, &note.storage, &names::iso(id)) {
         Ok(None) if is_uploaded => return Ok(Done(())),
-        Ok(Some(file)) if is_seen && !is_used && note.file == Some(file) => {
+        Ok(Some(file)) if is_seen && note.file == Some(file) && !may_need(other, file) => {
             return media::delete_noted(machine, api, id);
         }
         Ok(_) => format!("another guest has the ID {id} now, and the file may be that guest's"),
@@ -54,6 +55,22 @@ pub fn under_taken_id(
     };
     warn(&note.place(id), &why);
     Ok(Done(()))
+}
+
+/// Whether a VM uses this file, or is a machine's and may be about to. The note's node does not
+/// tell, since a storage can be shared and users can edit the note.
+fn may_need(vm: Option<&Vm>, file: FileStamp) -> bool {
+    let Some(vm) = vm.filter(|vm| media::is_attached(vm) || vm.description().mark.is_some()) else {
+        return false;
+    };
+    let may_have_file = |storage: &String| {
+        let found = vm.api.iso(&vm.node, storage, &names::iso(vm.id));
+        found.is_err() || found.is_ok_and(|found| found == Some(file))
+    };
+    match vm.api.iso_storages(&vm.node) {
+        Ok(storages) => storages.iter().any(may_have_file),
+        Err(_) => true,
+    }
 }
 
 /// The original provider keeps no record of its upload, so there is no proof of whose a file is.

@@ -1,7 +1,9 @@
 //! The ISO in the VM's drive. It holds keys, so it stays no longer than it must.
 
+use std::time::Duration;
+
 use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready};
+use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready, secs};
 
 use super::context::{Context, no_bootstrap_data};
 use super::notes::{IsoNote, Moment, Note};
@@ -16,6 +18,8 @@ use crate::seed::Seed;
 use crate::{report, settings};
 
 const DRIVE: &str = "ide0";
+/// How long an upload is remembered. One that takes longer is repeated.
+const UPLOAD_REMEMBERED_FOR: Duration = secs(60 * 60);
 
 pub fn is_attached(vm: &Vm) -> bool {
     let file = format!(":iso/{}", names::iso(vm.id));
@@ -97,30 +101,36 @@ pub fn upload(
     if earlier.is_none() && task.as_ref().is_err_and(api::was_refused) {
         IsoNote::remove(machine);
     }
-    tasks::start(
-        machine,
-        task.map_err(|error| error.context("cannot upload the ISO"))?,
-    )
+    let task = task.map_err(|error| error.context("cannot upload the ISO"))?;
+    runtime::memo_set(&upload_key(&task, vm, &note), &[], UPLOAD_REMEMBERED_FOR);
+    tasks::start(machine, task)
 }
 
-pub fn attach(machine: &mut Machine, vm: &mut Vm, ip_tag: Option<String>) -> Result<()> {
-    // Without a note, it was upstream's controller that uploaded it.
-    let note = IsoNote::read(machine).filter(|note| note.node == vm.node);
-    let storage = match note {
-        Some(mut note) => {
-            let file = vm.api.iso(&note.node, &note.storage, &names::iso(vm.id))?;
-            note.file = file.filter(FileStamp::is_distinctive);
-            note.write(machine)?;
-            Some(note.storage)
-        }
-        None => find(vm.api, &vm.node, vm.id)?,
-    };
-    let storage = storage
-        .ok_or_else(|| Error::new("ISONotFound", "the uploaded ISO is not on the VM's node"))?;
-    let drive = format!(
-        "{},media=cdrom",
-        storage::volume(&storage, &names::iso(vm.id))
-    );
+/// The note of the ISO, if the plugin remembers that this task uploaded it for this VM.
+///
+/// An ISO that is merely there may hold the keys of an earlier VM with this ID, and users can edit
+/// the note and `status.taskRef`. After a restart of the host, the upload is repeated.
+pub fn uploaded_by(task: &str, machine: &Machine, vm: &Vm) -> Option<IsoNote> {
+    let note = IsoNote::read(machine).filter(|note| note.node == vm.node)?;
+    runtime::memo_get(&upload_key(task, vm, &note)).map(|_| note)
+}
+
+fn upload_key(task: &str, vm: &Vm, note: &IsoNote) -> String {
+    let (url, uuid) = (&vm.api.credentials.url, vm.uuid().unwrap_or_default());
+    format!("upload/{url} {uuid} {task} {}", note.place(vm.id))
+}
+
+pub fn attach(
+    machine: &mut Machine,
+    vm: &mut Vm,
+    mut note: IsoNote,
+    ip_tag: Option<String>,
+) -> Result<()> {
+    let name = names::iso(vm.id);
+    let file = vm.api.iso(&note.node, &note.storage, &name)?;
+    note.file = file.filter(FileStamp::is_distinctive);
+    note.write(machine)?;
+    let drive = format!("{},media=cdrom", storage::volume(&note.storage, &name));
     let tags = Vec::from_iter(ip_tag.into_iter().chain([ISO_TAG.to_owned()]));
     let options = vm.retag(Form::default().with(DRIVE, drive), &tags, "");
     vm.configure(options)

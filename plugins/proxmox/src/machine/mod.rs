@@ -17,6 +17,7 @@ mod notes;
 mod ownership;
 mod patience;
 mod placement;
+mod reservations;
 mod tasks;
 mod template;
 
@@ -73,7 +74,8 @@ fn provision(machine: &mut Machine) -> Result<Progress> {
     if !context.is_provisioned {
         "pending".clone_into(&mut machine.status.vm_status);
     }
-    let finished = ready!(tasks::follow(machine, &api)?);
+    let awaited_task = machine.status.task_ref.clone();
+    let finished = ready!(tasks::follow(machine, &api)?).and(awaited_task);
     let mut vm = ready!(find_or_clone(machine, &context, &api, is_confirmed)?);
     location::record(machine, &vm)?;
 
@@ -91,6 +93,9 @@ fn provision(machine: &mut Machine) -> Result<Progress> {
         addresses::complete_converted(machine);
     }
     machine.status.bootstrap_data_provided = true;
+    if CloneNote::read(machine).is_some() {
+        reservations::release(machine, &api)?;
+    }
     CloneNote::remove(machine);
 
     ready!(power_on(machine, &context, &vm, power)?);
@@ -211,7 +216,8 @@ fn power_on(machine: &mut Machine, context: &Context, vm: &Vm, power: Power) -> 
     )
 }
 
-/// Everything between the clone and the first start.
+/// Everything between the clone and the first start. `finished` is the ID of a task that has just
+/// succeeded.
 fn prepare(
     machine: &mut Machine,
     context: &Context,
@@ -223,9 +229,8 @@ fn prepare(
     ready!(hardware::grow_disk(machine, vm)?);
     let leases = ready!(claims::obtain(machine, context, &network)?);
     addresses::publish(machine, &leases)?;
-    // An ISO that is merely there may be that of an earlier VM with this ID.
-    if finished != Some(tasks::UPLOAD) {
-        return media::upload(machine, context, vm, &network, &leases);
+    match finished.and_then(|task| media::uploaded_by(task, machine, vm)) {
+        Some(note) => media::attach(machine, vm, note, addresses::tag(&leases)).map(Done),
+        None => media::upload(machine, context, vm, &network, &leases),
     }
-    media::attach(machine, vm, addresses::tag(&leases)).map(Done)
 }

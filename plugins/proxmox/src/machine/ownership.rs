@@ -1,6 +1,6 @@
 //! The proof that a VM is a machine's own, and that it is sought on the right Proxmox.
 
-use capwasm_sdk::kube::{Api, Object, Operator};
+use capwasm_sdk::kube::{Api, Metadata, Object, Operator};
 use capwasm_sdk::{Error, Result, pass};
 
 use super::notes::{CloneNote, Moment, Note};
@@ -11,6 +11,8 @@ use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
 use crate::{backend, report};
 
 pub const NOT_OWNER: &str = "NotOwner";
+/// Where the host keeps an object's mark.
+const MARK_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/mark";
 
 /// Whether the machine has had a VM, or has asked for one.
 pub fn may_have_vm(machine: &Object<ProxmoxMachine>) -> bool {
@@ -52,35 +54,72 @@ pub fn check_no_vm_is_missed(cluster: &Object<ProxmoxCluster>, api: &Proxmox) ->
     }
 }
 
-/// Fails with the reason [`NOT_OWNER`] unless the VM is the machine's.
+/// Fails with the reason [`NOT_OWNER`] unless the VM is the machine's. The message does not have
+/// the VM's name, since users can ask about any ID.
 pub fn check(machine: &Machine, vm: &Vm) -> Result<()> {
-    let mark = vm.description().mark;
-    if mark.is_none() && is_unmarked_clone(machine, vm)? {
-        return Ok(());
+    let (mark, what) = (vm.description().mark, format!("VM {}", vm.id));
+    let are_credentials_borrowed = vm.api.credentials.are_borrowed;
+    let refusal = |why: &str| Err(Error::new(NOT_OWNER, format!("{what} {why}")));
+    if mark.is_none() && awaits_unmarked_clone(machine, vm.api) {
+        // A forged record would give the machine any stopped VM whose name its author knows.
+        if are_credentials_borrowed {
+            return refusal(
+                "has no mark, and the record of a clone is no proof with credentials of another \
+                 namespace or of the settings; if the machine did ask for it, put proxmox:// and \
+                 its UUID into providerID",
+            );
+        }
+        if is_fresh_clone(machine, vm)? {
+            return Ok(());
+        }
     }
     let (own_id, is_same) = (&machine.spec.provider_id, has_provider_id(machine, vm));
-    let what = format!("VM {} ({})", vm.id, vm.option("name"));
     pass::check_owner(&what, mark.as_deref(), is_same.then_some(own_id))?;
-    if own_id.is_empty() || is_same {
-        return Ok(());
+    if !own_id.is_empty() && !is_same {
+        return refusal("has the machine's mark but another UUID, so it is only a copy");
     }
-    let message = format!("{what} has the machine's mark but another UUID, so it is only a copy");
-    Err(Error::new(NOT_OWNER, message))
+    if mark.is_none() && are_credentials_borrowed && has_owner_elsewhere(machine, vm)? {
+        return refusal("belongs to another namespace");
+    }
+    Ok(())
+}
+
+/// Whether a machine of another namespace has a better claim to an unmarked VM. The host compares
+/// provider IDs only as they are spelt and within one recorded backend, which users can edit. They
+/// cannot edit a name or an age, so the VM's namesake wins, and then the older machine.
+fn has_owner_elsewhere(machine: &Machine, vm: &Vm) -> Result<bool> {
+    let (own, own_mark, name) = (&machine.metadata, pass::mark()?.text, vm.option("name"));
+    let rank = |it: &Metadata| (it.name != name, it.creation_timestamp.clone());
+    let others = Api::untyped(Version::of(machine).machines())
+        .all_namespaces()
+        .field("spec.providerID", vm.provider_id().unwrap_or_default())
+        .fields(["metadata.creationTimestamp", "metadata.annotations"]);
+    Ok(others.list()?.iter().any(|other| {
+        let other = &other.metadata;
+        // A copy has the same mark, and so has a machine that was handed over to this one.
+        other.namespace != own.namespace
+            && other.annotations.get(MARK_ANNOTATION) != Some(&own_mark)
+            && rank(other) < rank(own)
+    }))
 }
 
 pub fn has_provider_id(machine: &Object<ProxmoxMachine>, vm: &Vm) -> bool {
     (vm.provider_id()).is_some_and(|id| id.eq_ignore_ascii_case(&machine.spec.provider_id))
 }
 
-/// Whether the VM is what came of a request that carried no mark: the machine has asked this
-/// server for this ID and name, and nobody has prepared or started the VM, or has a better claim.
-fn is_unmarked_clone(machine: &Machine, vm: &Vm) -> Result<bool> {
-    let is_awaited = CloneNote::pending(machine).is_some_and(|note| {
-        !note.marked && (note.server.is_empty() || note.server == vm.api.credentials.url)
-    });
-    Ok(is_awaited
-        && machine.spec.provider_id.is_empty()
-        && vm.option("name") == machine.metadata.name
+/// Whether the machine records a request to this server that carried no mark.
+fn awaits_unmarked_clone(machine: &Machine, api: &Proxmox) -> bool {
+    machine.spec.provider_id.is_empty()
+        && CloneNote::pending(machine).is_some_and(|note| {
+            !note.marked && (note.server.is_empty() || note.server == api.credentials.url)
+        })
+}
+
+/// Whether the VM has the machine's name, and nobody has prepared or started it, or has a better
+/// claim.
+fn is_fresh_clone(machine: &Machine, vm: &Vm) -> Result<bool> {
+    Ok(vm.option("name") == machine.metadata.name
+        && !vm.is_template()
         && !media::is_attached(vm)
         && vm.power()? == Power::Stopped
         && !has_prior_claimant(machine, vm)?)

@@ -7,9 +7,9 @@ use capwasm_sdk::capi::CONTROL_PLANE_LABEL;
 use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Progress, Result, poll};
 
-use super::Machine;
 use super::context::Context;
 use super::notes::{CloneNote, Note};
+use super::{Machine, reservations};
 use crate::api::{self, Proxmox};
 use crate::cluster::locations;
 use crate::kinds::ProxmoxMachine;
@@ -25,8 +25,10 @@ pub struct Placement<'a> {
     machine: &'a Machine,
     context: &'a Context,
     api: &'a Proxmox,
-    /// The other machines on this Proxmox, of any cluster, that have yet to start.
+    /// The other machines on this Proxmox, of any namespace, that have yet to start.
     pending: Vec<Pending>,
+    /// The IDs of the guests that the token may see.
+    listed: BTreeSet<u64>,
 }
 
 struct Pending {
@@ -38,7 +40,6 @@ struct Pending {
 impl<'a> Placement<'a> {
     pub fn new(machine: &'a Machine, context: &'a Context, api: &'a Proxmox) -> Result<Self> {
         let others = Api::<ProxmoxMachine>::of(context.version.machines())
-            .all_namespaces()
             .with_annotation(CloneNote::ANNOTATION)
             .fields([
                 "metadata.annotations",
@@ -57,12 +58,25 @@ impl<'a> Placement<'a> {
                 memory: note.memory_mib.saturating_mul(MIB),
             })
         };
-        let pending = others.list()?.iter().filter_map(pending).collect();
+        let mut pending = Vec::from_iter(others.list()?.iter().filter_map(pending));
+        let listed = BTreeSet::from_iter(api.guests()?.iter().map(|guest| guest.vmid));
+        let request_lifetime = settings::long_period()?;
+        for other in reservations::of_other_namespaces(machine, api) {
+            // Nothing releases the reservation of a machine that is paused or removed by force.
+            if listed.contains(&other.id) || other.made.age() < request_lifetime {
+                pending.push(Pending {
+                    id: other.id,
+                    node: other.node,
+                    memory: other.memory_mib.saturating_mul(MIB),
+                });
+            }
+        }
         Ok(Self {
             machine,
             context,
             api,
             pending,
+            listed,
         })
     }
 
@@ -147,9 +161,9 @@ impl<'a> Placement<'a> {
             Some(range) => range.start..=range.end,
             None => self.api.next_id()?..=HIGHEST_ID,
         };
-        taken.extend(self.api.guests()?.iter().map(|guest| guest.vmid));
+        taken.extend(&self.listed);
         for id in range.clone().filter(|id| !taken.contains(id)) {
-            if self.api.is_free(id)? {
+            if self.api.is_free(id)? && !self.has_just_been_reserved(id)? {
                 return Ok(Done(id));
             }
         }
@@ -159,5 +173,12 @@ impl<'a> Placement<'a> {
             range.end()
         );
         Ok(poll(NO_ROOM, settings::period()?).because(message))
+    }
+
+    /// Namespaces do not wait for each other, so another may have chosen during this pass.
+    fn has_just_been_reserved(&self, id: u64) -> Result<bool> {
+        let request_lifetime = settings::long_period()?;
+        let mut others = reservations::of_other_namespaces(self.machine, self.api).into_iter();
+        Ok(others.any(|other| other.id == id && other.made.age() < request_lifetime))
     }
 }

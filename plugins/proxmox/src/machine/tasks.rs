@@ -9,7 +9,7 @@ use crate::api::task::{State, Task};
 use crate::{backend, report, settings};
 
 const CLONE: &str = "qmclone";
-pub const UPLOAD: &str = "imgcopy";
+const UPLOAD: &str = "imgcopy";
 pub const DESTROY: &str = "qmdestroy";
 const DELETE_ISO: &str = "imgdel";
 

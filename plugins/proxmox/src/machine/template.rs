@@ -1,4 +1,6 @@
-//! The VM that a machine is cloned from.
+//! The template that a machine is cloned from.
+//!
+//! Proxmox clones any VM, even a running one, and the clone has all the data on its disks.
 
 use capwasm_sdk::{Done, Error, Progress, Result, poll};
 
@@ -32,8 +34,25 @@ pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Progress<Vm<'a>>> 
             return Err(Error::no_retry("InvalidSpec", message));
         }
     };
-    let template = Vm::read(api, &node, id).map(Done);
-    template.map_err(|error| error.context("cannot read the template"))
+    // The list of guests lags, so the configuration decides for a selector too.
+    match Vm::read(api, &node, id) {
+        Ok(vm) if vm.is_template() => return Ok(Done(vm)),
+        Err(error) if !is_absent_or_hidden(&error) => {
+            return Err(error.context("cannot read the template"));
+        }
+        _ => {}
+    }
+    // The words are the same whatever has the ID, since that may be somebody else's.
+    let message = match spec.template_selector {
+        Some(_) => "the guest that matches the tags is not a template now".to_owned(),
+        None => format!("node {node} has no template with the ID {id} that the token may see"),
+    };
+    Ok(poll(NOT_FOUND, settings::period()?).because(message))
+}
+
+/// A node answers 500 for a VM that it does not have. The text is no help, as a proxy may drop it.
+fn is_absent_or_hidden(error: &Error) -> bool {
+    matches!(error.status(), Some(403 | 500))
 }
 
 fn select<'a>(selector: &TemplateSelector, guests: &'a [Guest]) -> Vec<&'a Guest> {

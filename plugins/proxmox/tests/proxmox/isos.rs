@@ -17,10 +17,7 @@ pub fn file(ctime: u64) -> Value {
 
 pub fn uploader(stamp: Value) -> Value {
     let note = json!({"sent": 1, "node": "pve1", "storage": "local", "file": stamp});
-    merged(
-        ready(),
-        annotated("proxmox.capwasm.cluster.x-k8s.io/iso", note),
-    )
+    merged(ready(), annotated(ISO_NOTE, note))
 }
 
 fn fate(machine: &Value, vm: Option<&Value>, iso: Option<Value>) -> Fate {
@@ -42,7 +39,7 @@ fn fate(machine: &Value, vm: Option<&Value>, iso: Option<Value>) -> Fate {
     assert!(
         warning
             .message
-            .contains("local:iso/user-data-100.iso on pve1")
+            .contains("local:iso/user-data-100.iso on pve")
     );
     Fate::Reported
 }
@@ -53,6 +50,9 @@ fn an_iso_is_deleted_with_proof_and_named_in_a_warning_without() {
     let stranger = json!({"name": "stranger", "smbios1": "uuid=other"});
     let user = merged(stranger.clone(), drive.clone());
     let owners = merged(marked(100, "other/web/0000000000000002"), drive);
+    let newcomer = merged(stranger.clone(), marked(100, "other/db/0000000000000002"));
+    let elsewhere = json!({"sent": 1, "node": "pve2", "storage": "local", "file": file(5)});
+    let elsewhere = merged(ready(), annotated(ISO_NOTE, elsewhere));
     let (stamped, unstamped) = (uploader(file(5)), uploader(Value::Null));
     for (machine, vm, iso, expected) in [
         (&stamped, None, Some(file(5)), Fate::Deleted),
@@ -63,6 +63,8 @@ fn an_iso_is_deleted_with_proof_and_named_in_a_warning_without() {
         (&stamped, Some(&stranger), Some(file(6)), Fate::Reported),
         (&stamped, Some(&stranger), None, Fate::Ignored),
         (&stamped, Some(&user), Some(file(5)), Fate::Reported),
+        (&elsewhere, Some(&user), Some(file(5)), Fate::Reported),
+        (&stamped, Some(&newcomer), Some(file(5)), Fate::Reported),
         (&unstamped, Some(&stranger), Some(file(5)), Fate::Reported),
         (&ready(), Some(&stranger), Some(file(5)), Fate::Reported),
         // These are copies of the machine that has the VM.

@@ -7,4 +7,6 @@ mod isos;
 mod pools;
 mod proof;
 mod secret;
+mod templates;
+mod tenants;
 mod world;

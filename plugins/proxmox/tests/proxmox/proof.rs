@@ -4,11 +4,11 @@ use capwasm_sdk::secs;
 
 use crate::world::*;
 
-const DESTROY: &str = "DELETE /nodes/pve1/qemu/100?purge=1";
+pub const DESTROY: &str = "DELETE /nodes/pve1/qemu/100?purge=1";
 const CLONE: &str = "POST /nodes/pve1/qemu/9000/clone";
 const OTHER_UUID: &str = "uuid=22222222-2222-4222-8222-222222222222";
 
-fn world(machine: &Value, proxmox: Proxmox) -> World {
+pub fn world(machine: &Value, proxmox: Proxmox) -> World {
     let mut world = World::new(proxmox);
     world.add_machine(
         WEB,
@@ -18,7 +18,7 @@ fn world(machine: &Value, proxmox: Proxmox) -> World {
 }
 
 /// What the original provider leaves between a clone's task and the provider ID.
-fn cloned_by_the_original() -> Value {
+pub fn cloned_by_the_original() -> Value {
     json!({"status": {"proxmoxNode": "pve1"}})
 }
 
@@ -49,7 +49,7 @@ fn a_mark_a_provider_id_or_a_record_of_the_clone_is_proof() {
 }
 
 #[track_caller]
-fn assert_left_alone(mut w: World, words: &str) {
+pub fn assert_left_alone(mut w: World, words: &str) {
     let pass = w.reconcile(WEB);
     assert_eq!(pass.reason(), Some("NotOwner"), "{pass:?}");
     assert!(pass.message().contains(words), "{pass:?}");
@@ -65,18 +65,19 @@ fn an_id_and_a_name_are_no_proof() {
     let seeded = json!({"ide0": "local:iso/user-data-100.iso,media=cdrom"});
     for (machine, vm, words) in [
         (json!({}), json!({}), "no mark"),
-        (json!({}), anothers.clone(), "other/web"),
+        (json!({}), anothers.clone(), "another namespace"),
         (json!({}), json!({"lock": "clone"}), "no mark"),
         (json!({}), marked(7, OWN_MARK), "no mark"),
-        (ready(), anothers.clone(), "other/web"),
+        (ready(), anothers.clone(), "another namespace"),
         (ready(), new_uuid.clone(), "no mark"),
         (
             ready(),
             merged(marked(100, OWN_MARK), new_uuid),
             "another UUID",
         ),
-        (clone_note(json!({})), anothers, "other/web"),
+        (clone_note(json!({})), anothers, "another namespace"),
         (clone_note(json!({})), seeded, "no mark"),
+        (clone_note(json!({})), json!({"template": 1}), "no mark"),
         (
             clone_note(json!({"server": "https://elsewhere"})),
             json!({}),

@@ -92,3 +92,61 @@ fn a_secret_that_no_cluster_names_any_more_is_let_go() {
         "{finalizers}"
     );
 }
+
+#[test]
+fn a_cluster_that_only_names_a_secret_neither_keeps_nor_removes_its_finalizer() {
+    let mut w = upgraded();
+    w.host.reconcile(CLUSTER, "team/one");
+    let newcomer = json!({"spec": {"credentialsRef": {"name": "keys", "namespace": "team"}}});
+    w.add_cluster_in("other", "new", merged(newcomer, annotated(HELD, KEYS)));
+    let made = json!({"metadata": {"creationTimestamp": "2026-01-02T00:00:00Z"}});
+    w.host.management().patch(CLUSTER, "other/new", made);
+    for key in ["team/one", "team/two"] {
+        let unset = json!({"spec": {"credentialsRef": null}});
+        w.host.management().patch(CLUSTER, key, unset);
+    }
+    let untouched = w.get("Secret", KEYS);
+    w.host.reconcile(CLUSTER, "other/new");
+    assert_eq!(w.get("Secret", KEYS), untouched);
+
+    let finalizers = finalizers_after_pass(&mut w, "team/one");
+    assert!(
+        finalizers.as_array().is_none_or(Vec::is_empty),
+        "{finalizers}"
+    );
+}
+
+#[test]
+fn a_closed_secret_loses_the_finalizer_with_the_cluster_even_if_that_names_another_by_then() {
+    const ALLOWED: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
+    let mut w = World::new(Proxmox::default());
+    let held = json!({"metadata": {"finalizers": [OLD]}});
+    w.add(
+        "v1",
+        "Secret",
+        "vault/keys",
+        merged(held, annotated(ALLOWED, "team")),
+    );
+    let reference = json!({"spec": {"credentialsRef": {"name": "keys", "namespace": "vault"}}});
+    w.add_cluster("far", reference);
+    w.host.reconcile(CLUSTER, "team/far");
+
+    (w.host.management()).patch("Secret", "vault/keys", annotated(ALLOWED, ""));
+    assert_eq!(
+        w.host.reconcile(CLUSTER, "team/far").reason(),
+        Some("NotGranted")
+    );
+    let own = json!({"spec": {"credentialsRef": {"name": "token", "namespace": null}}});
+    w.host.management().patch(CLUSTER, "team/far", own);
+    assert_eq!(w.host.reconcile(CLUSTER, "team/far").reason(), None);
+
+    for kind in ["Cluster", CLUSTER] {
+        w.host.management().delete(kind, "team/far");
+    }
+    assert_eq!(w.host.reconcile(CLUSTER, "team/far").reason(), None);
+    let finalizers = w.get("Secret", "vault/keys")["metadata"]["finalizers"].take();
+    assert!(
+        finalizers.as_array().is_none_or(Vec::is_empty),
+        "{finalizers}"
+    );
+}

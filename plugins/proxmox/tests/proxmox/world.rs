@@ -16,6 +16,7 @@ pub const PROVIDER_ID: &str = "proxmox://11111111-1111-4111-8111-111111111111";
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 pub const CLONE_NOTE: &str = "proxmox.capwasm.cluster.x-k8s.io/clone";
+pub const ISO_NOTE: &str = "proxmox.capwasm.cluster.x-k8s.io/iso";
 const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 
 pub const MACHINE: &str = "ProxmoxMachine";
@@ -31,6 +32,8 @@ pub struct Proxmox {
     pub is_running: bool,
     /// The token may not see VM 100.
     pub is_hidden: bool,
+    /// The cluster's list, which lags, says that VM 100 is a template.
+    pub is_listed_as_template: bool,
     /// The token may see the guests in the pool `capi`.
     pub sees_pool: bool,
     /// Requests whose path contains the text are answered with the status.
@@ -49,6 +52,7 @@ impl Proxmox {
             return Response::new(status, "");
         }
         let data = match path {
+            _ if path.contains("/tasks/") => Some(json!({"status": "stopped", "exitstatus": "OK"})),
             _ if request.method != "GET" => {
                 self.changes.push(format!("{} {path}", request.method));
                 Some(json!(
@@ -61,6 +65,9 @@ impl Proxmox {
             ])),
             "/cluster/nextid" => Some(json!("200")),
             "/cluster/nextid?vmid=200" => Some(json!("200")),
+            "/cluster/nextid?vmid=201" => Some(json!("201")),
+            "/nodes/pve1/status" => Some(json!({"memory": {"total": 8_u64 << 30}})),
+            "/nodes/pve1/qemu" | "/nodes/pve1/lxc" => Some(json!([])),
             "/cluster/nextid?vmid=100" if vm.is_some() => return Response::new(400, ""),
             "/cluster/nextid?vmid=100" => Some(json!("100")),
             "/access/permissions?path=%2Fpool%2Fcapi" if self.sees_pool => {
@@ -70,16 +77,21 @@ impl Proxmox {
             "/cluster/resources?type=vm" if self.is_hidden => Some(json!([])),
             "/nodes/pve1/qemu/100/config" if self.is_hidden => return Response::new(403, ""),
             "/cluster/nextid?vmid=101" => Some(json!("101")),
-            "/cluster/resources?type=vm" => Some(Value::from_iter(vm.map(
-                |vm| json!({"vmid": 100, "type": "qemu", "node": "pve1", "name": vm["name"]}),
-            ))),
-            "/nodes/pve1/qemu/9000/config" => Some(json!({"name": "template"})),
+            "/cluster/resources?type=vm" => Some(Value::from_iter(vm.map(|vm| {
+                json!({
+                    "vmid": 100, "type": "qemu", "node": "pve1", "name": vm["name"],
+                    "tags": "capi", "template": self.is_listed_as_template,
+                })
+            }))),
+            "/nodes/pve1/qemu/9000/config" => Some(json!({"name": "template", "template": 1})),
             "/nodes/pve1/qemu/100/config" => vm.cloned(),
             "/nodes/pve1/qemu/100/status/current" => {
                 Some(json!({"status": if self.is_running { "running" } else { "stopped" }}))
             }
             "/nodes/pve1/storage?content=iso" => Some(json!([{"storage": "local"}])),
-            "/nodes/pve1/storage/local/content?content=iso" => {
+            // The storage is shared.
+            "/nodes/pve1/storage/local/content?content=iso"
+            | "/nodes/pve2/storage/local/content?content=iso" => {
                 let volume = json!({"volid": "local:iso/user-data-100.iso"});
                 Some(Value::from_iter(
                     self.iso.clone().map(|iso| merged(iso, volume)),
@@ -105,7 +117,8 @@ impl World {
         Self::of_version("v1alpha2", proxmox)
     }
 
-    /// With the cluster `team/main`, whose credentials are the plugin's settings.
+    /// With the cluster `team/main`, which has a Secret of its own. Other clusters use the
+    /// plugin's settings unless they say otherwise.
     pub fn of_version(version: &'static str, proxmox: Proxmox) -> Self {
         let settings = json!({"url": URL, "token": "a@pve!b", "secret": "c"});
         let mut host = FakeHost::new(capwasm_proxmox::plugin, settings).unwrap();
@@ -118,10 +131,20 @@ impl World {
             proxmox,
             version,
         };
-        world.add_cluster("main", json!({}));
-        let data = json!({"data": {"value": "I2Nsb3VkLWNvbmZpZwo="}});
-        world.add("v1", "Secret", "team/bootstrap", data);
+        world.add_namespace("team");
         world
+    }
+
+    /// With a cluster `main`, its Secret `token`, and bootstrap data.
+    pub fn add_namespace(&mut self, namespace: &str) {
+        let token = json!({"url": "aHR0cHM6Ly8xMjcuMC4wLjE6ODAwNg==", "token": "YUBwdmUhYg==", "secret": "Yw=="});
+        let bootstrap = json!({"value": "I2Nsb3VkLWNvbmZpZwo="});
+        for (name, data) in [("token", token), ("bootstrap", bootstrap)] {
+            let key = format!("{namespace}/{name}");
+            self.add("v1", "Secret", &key, json!({"data": data}));
+        }
+        let reference = json!({"spec": {"credentialsRef": {"name": "token"}}});
+        self.add_cluster_in(namespace, "main", reference);
     }
 
     pub fn add(&mut self, api_version: &str, kind: &str, key: &str, body: Value) {
@@ -155,6 +178,10 @@ impl World {
     }
 
     pub fn add_cluster(&mut self, name: &str, extra: Value) {
+        self.add_cluster_in("team", name, extra);
+    }
+
+    pub fn add_cluster_in(&mut self, namespace: &str, name: &str, extra: Value) {
         let owner = json!({
             "metadata": {"labels": {CLUSTER_NAME: name}},
             "spec": {"infrastructureRef": {"kind": CLUSTER, "name": name}},
@@ -166,7 +193,7 @@ impl World {
         }});
         self.add_pair(
             "Cluster",
-            &format!("team/{name}"),
+            &format!("{namespace}/{name}"),
             owner,
             merged(cluster, extra),
         );
