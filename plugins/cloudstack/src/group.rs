@@ -9,7 +9,8 @@ use crate::cloud::items::Group;
 use crate::family::{self, Clusters};
 use crate::journal::{self, Journal};
 use crate::kinds::AffinityGroup;
-use crate::{backend, mark, settings};
+use crate::mark::{self, Whose};
+use crate::{backend, settings};
 
 /// Holds the ID of an unmarked group that was found by name, for which `spec.id` is no proof.
 const BORROWED: &str = "cloudstack.capwasm.cluster.x-k8s.io/borrowed";
@@ -31,7 +32,13 @@ impl Controller for AffinityGroup {
         let cloud = connect(group)?;
         let journal = open_journal(group, &cloud)?;
         ready!(journal.idle()?);
-        let Some(found) = find(group, &cloud)? else {
+        let found = match find(group, &cloud) {
+            Err(error) if mark::is_refusal(&error) => {
+                return Ok(leave(group, "this object did not make it"));
+            }
+            found => found?,
+        };
+        let Some(found) = found else {
             if journal.tried(&creation(group)) {
                 ready!(journal.certain()?);
             }
@@ -76,6 +83,16 @@ fn provide(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
     Ok(Done(()))
 }
 
+/// Fails for another namespace's group, whose VMs could be kept off the hosts that they need.
+pub fn check_usable(group: &Group, title: &str, cloud: &Cloud) -> Result<()> {
+    let whose = mark::whose(&group.description, &cloud.domain_metadata.namespace)?;
+    if whose != Whose::Anothers || settings::cross_namespace()? {
+        return Ok(());
+    }
+    let message = format!("{title} belongs to another namespace; choose another");
+    Err(Error::new(mark::NOT_OWNER, message))
+}
+
 /// A group without a mark, which an earlier release or another provider made, counts by its ID.
 fn is_own(group: &Subject<AffinityGroup>, found: &Group) -> Result<bool> {
     if found.description.is_empty() {
@@ -112,6 +129,7 @@ fn open_journal<'a>(group: &mut Subject<AffinityGroup>, cloud: &'a Cloud) -> Res
         if !call.marks
             && let Some(found) = named(group, cloud)?
             && call.id.is_none_or(|id| id == found.id)
+            && found.description.is_empty()
         {
             group.spec.id = found.id;
         }
@@ -138,6 +156,7 @@ fn find(group: &mut Subject<AffinityGroup>, cloud: &Cloud) -> Result<Option<Grou
     let Some(found) = found else {
         return Ok(None);
     };
+    check_usable(&found, &title(group), cloud)?;
     if found.description.is_empty() && !found.id.eq_ignore_ascii_case(&group.spec.id) {
         (group.metadata.annotations).insert(BORROWED.to_owned(), found.id.clone());
     }

@@ -34,7 +34,7 @@ use crate::kinds::{
 pub use crate::settings::Settings;
 
 /// The plugin's controllers, permissions and CRDs.
-pub fn plugin(settings: Settings) -> Result<Plugin> {
+pub fn plugin(_: Settings) -> Result<Plugin> {
     let clusters = ControllerSpec::of::<CloudStackCluster>()
         .role(Role::InfraCluster)
         .customary_finalizer();
@@ -63,7 +63,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .crd(IsolatedNetwork::crd())
         .crd(AffinityGroup::crd())
         .crd(Checker::crd())
-        .permissions(permissions(&settings))
+        .permissions(permissions())
         .optional_permissions(Permissions::new().management(client_config)))
 }
 
@@ -73,10 +73,10 @@ fn child<C: Controller + Resource>() -> ControllerSpec {
         .reports_ready(true)
 }
 
-fn permissions(settings: &Settings) -> Permissions {
+fn permissions() -> Permissions {
     use Verb::{Create, Delete, Get, Patch};
 
-    let own = Permissions::new()
+    Permissions::new()
         .bootstrap_data()
         .management(Rule::of::<FailureDomain>(&[Create, Delete]))
         .management(Rule::of::<IsolatedNetwork>(&[Create, Delete]))
@@ -86,11 +86,9 @@ fn permissions(settings: &Settings) -> Permissions {
         .management(Rule::new(kinds::CORE, &["machines"], &[Get, Delete]))
         .management(Rule::new(kinds::CORE, &["machinesets"], &[Get]))
         .management(Rule::new(kinds::CONTROL_PLANES, &["*"], &[Get]))
-        .management(Rule::new(kinds::ETCD, &["etcdadmclusters"], &[Get]));
-    match settings.cross_namespace {
-        true => own.management(Rule::of::<Secret>(&[Get]).namespaces(&["*"])),
-        false => own,
-    }
+        .management(Rule::new(kinds::ETCD, &["etcdadmclusters"], &[Get]))
+        // The host allows only those that are shared.
+        .management(Rule::of::<Secret>(&[Get]).namespaces(&["*"]))
 }
 
 capwasm_sdk::plugin!(plugin);

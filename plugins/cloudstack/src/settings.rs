@@ -14,7 +14,7 @@ pub struct Settings {
     poll_period: Period,
     /// How long a VM may run without becoming a Node, if there is to be a limit.
     pub(crate) node_timeout: Option<Period>,
-    /// Whether a failure domain may use a Secret of another namespace.
+    /// Whether all namespaces trust each other. The host then opens every Secret to them.
     pub(crate) cross_namespace: bool,
 }
 
@@ -23,9 +23,14 @@ impl Default for Settings {
         Self {
             poll_period: Period::from_secs(5),
             node_timeout: None,
-            cross_namespace: true,
+            cross_namespace: false,
         }
     }
+}
+
+/// Whether namespaces may use each other's networks, addresses and groups.
+pub fn cross_namespace() -> Result<bool> {
+    Ok(pass::settings::<Settings>()?.cross_namespace)
 }
 
 /// How often VMs and jobs are looked at.

@@ -18,7 +18,7 @@ use crate::cloud::items::Vm;
 use crate::family::{self, Clusters};
 use crate::kinds::{Checker, CloudStackMachine, FailureDomain};
 use crate::machine::instance;
-use crate::{backend, settings};
+use crate::{backend, mark, settings};
 
 impl Controller for Checker {
     fn reconcile(checker: &mut Subject<Self>) -> Result<Progress> {
@@ -98,6 +98,11 @@ fn look(
         return Ok(Done(Some(vm)));
     }
     let vm = cloud.get::<Vm>(id)?;
+    // Users can make a checker themselves, for a machine that was refused this VM.
+    let found_mark = vm.as_ref().and_then(Vm::mark);
+    if cloud.has_borrowed_keys && found_mark.is_some_and(|it| !mark::is_on(&machine.metadata, it)) {
+        return Ok(wait(mark::NOT_OWNER).because("the VM has another machine's mark"));
+    }
     if vm.is_none() && !instance::is_missing(machine) {
         backend::confirm_for(&machine.metadata, &cloud)?;
         instance::confirm_gone(id, &cloud)?;

@@ -47,7 +47,6 @@ pub fn is_unavailability(error: &Error) -> bool {
         error.reason(),
         "SecretNotFound"
             | "InvalidSecret"
-            | "ForeignSecret"
             | "NotGranted"
             | "Unreachable"
             | "UnknownOutcome"

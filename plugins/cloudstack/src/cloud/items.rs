@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use capwasm_sdk::kube::Metadata;
 use capwasm_sdk::{secs, time};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::mark;
+
+/// The most by which CloudStack's clock may differ from ours.
+const CLOCK_DIFFERENCE: Duration = secs(5 * 60);
 
 /// Something with an ID and a name.
 pub trait Item: DeserializeOwned {
@@ -131,6 +135,7 @@ items! {
         r#type: String,
         zoneid: String,
         displaytext: String,
+        created: String,
         cidr: String,
         vpcid: String,
         /// Set if the network is routed.
@@ -139,6 +144,7 @@ items! {
     }
     Vpc("VPC", "listVPCs", "vpc", owned: true) {
         displaytext: String,
+        created: String,
     }
     PublicAddress("address", "listPublicIpAddresses", "publicipaddress", owned: true) {
         ipaddress: String,
@@ -185,19 +191,30 @@ impl Vm {
         self.details.get(mark::VM_DETAIL)?.as_str()
     }
 
-    /// When it was made, from a time such as `2030-01-01T05:30:00+0530`.
     pub fn created_at(&self) -> Option<Duration> {
-        let (local, offset) = self.created.split_at_checked(19)?;
-        let local = time::parse(&format!("{local}Z")).ok()?;
-        let offset: i64 = offset.parse().ok()?;
-        let (hours, minutes) = (offset.unsigned_abs() / 100, offset.unsigned_abs() % 100);
-        let shift = secs(hours.checked_mul(3600)? + minutes * 60);
-        if offset < 0 {
-            local.checked_add(shift)
-        } else {
-            local.checked_sub(shift)
-        }
+        parse_time(&self.created)
     }
+}
+
+/// Reads a time such as `2030-01-01T05:30:00+0530`.
+pub fn parse_time(text: &str) -> Option<Duration> {
+    let (local, offset) = text.split_at_checked(19)?;
+    let local = time::parse(&format!("{local}Z")).ok()?;
+    let offset: i64 = offset.parse().ok()?;
+    let (hours, minutes) = (offset.unsigned_abs() / 100, offset.unsigned_abs() % 100);
+    let shift = secs(hours.checked_mul(3600)? + minutes * 60);
+    if offset < 0 {
+        local.checked_add(shift)
+    } else {
+        local.checked_sub(shift)
+    }
+}
+
+/// Whether what CloudStack made at this time can have been made for the object. Unlike the
+/// object's records, its age cannot be forged.
+pub fn is_younger_than(object: &Metadata, made: Duration) -> bool {
+    let created = object.creation_timestamp.as_deref().map(time::parse);
+    matches!(created, Some(Ok(created)) if created <= made + CLOCK_DIFFERENCE)
 }
 
 impl Volume {

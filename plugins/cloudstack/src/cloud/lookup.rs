@@ -6,6 +6,7 @@
 use capwasm_sdk::{Error, Result};
 
 use super::items::{Item, Network, Vm, Volume, Vpc};
+use super::tenancy::Sought;
 use super::{Call, Cloud, failure};
 use crate::kinds::Reference;
 
@@ -72,10 +73,11 @@ impl Cloud {
         Ok(item)
     }
 
-    /// A network by its ID, or else by its name in the zone and, if one is given, the VPC.
+    /// A network by its ID, or else by its name in the zone and, if one is given, the VPC. Those
+    /// of other namespaces are not found.
     pub fn network(&self, zone: &str, vpc: &str, id: &str, name: &str) -> Result<Option<Network>> {
         if !id.is_empty() {
-            return self.get(id);
+            return Ok(self.usable(self.get(id)?, Sought::ById)?.pop());
         }
         if name.is_empty() {
             let message = "the network has neither an ID nor a name";
@@ -85,15 +87,19 @@ impl Cloud {
         let query = self.query::<Network>().with("keyword", name);
         let mut networks: Vec<Network> = self.all(query.with("zoneid", zone))?;
         networks.retain(|network| vpc.is_empty() || network.vpcid == vpc);
-        choose(networks, name, |_| true)
+        networks.retain(|network| same_name(&network.name, name));
+        choose(self.usable(networks, Sought::ByName)?, name, |_| true)
     }
 
-    /// A VPC by its ID, or else by its name in the zone.
+    /// A VPC by its ID, or else by its name in the zone. Those of other namespaces are not found.
     pub fn vpc(&self, zone: &str, id: &str, name: &str) -> Result<Option<Vpc>> {
-        match id {
-            "" => self.named(self.query::<Vpc>().with("zoneid", zone), name, |_| true),
-            _ => self.get(id),
+        if !id.is_empty() {
+            return Ok(self.usable(self.get(id)?, Sought::ById)?.pop());
         }
+        let query = self.query::<Vpc>().with("zoneid", zone);
+        let mut vpcs: Vec<Vpc> = self.all(query.with("name", name))?;
+        vpcs.retain(|vpc| same_name(&vpc.name, name));
+        choose(self.usable(vpcs, Sought::ByName)?, name, |_| true)
     }
 
     pub fn volumes_of(&self, vm_id: &str) -> Result<Vec<Volume>> {

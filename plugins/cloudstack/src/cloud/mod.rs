@@ -8,11 +8,12 @@ pub mod items;
 pub mod lookup;
 pub mod memory;
 mod session;
+pub mod tenancy;
 
 use std::time::Duration;
 
 use capwasm_sdk::kube::{Metadata, Object};
-use capwasm_sdk::{Error, Result, pass, runtime};
+use capwasm_sdk::{Result, runtime};
 use serde_json::json;
 
 pub use self::call::Call;
@@ -22,15 +23,19 @@ pub use self::identity::Role;
 pub use self::session::SIGNATURE_LIFETIME;
 use self::session::Session;
 use crate::kinds::{FailureDomain, FailureDomainSpec};
-use crate::{Settings, names};
+use crate::{names, settings};
 
 /// CloudStack as a failure domain's user sees it.
 #[derive(Clone)]
 pub struct Cloud {
     pub session: Session,
     pub identity: Identity,
-    /// Stands for the server, the keys and the identity together, in keys of the memo.
+    /// Stands for the namespace, the server, the keys and the identity together, in keys of the
+    /// memo. What one namespace is told, or fails to be told, thus never reaches another.
     pub fingerprint: String,
+    /// The Secret is another namespace's. The cluster's users then cannot ask CloudStack
+    /// themselves, and would gain something by forging their objects' records.
+    pub has_borrowed_keys: bool,
     pub domain: FailureDomainSpec,
     pub domain_metadata: Metadata,
     secret: Session,
@@ -44,14 +49,10 @@ impl Cloud {
 
     fn connect(domain: &Object<FailureDomain>) -> Result<Self> {
         let (spec, metadata) = (&domain.spec, &domain.metadata);
-        let namespace = spec.acs_endpoint.namespace_or(&metadata.namespace);
-        if namespace != metadata.namespace && !pass::settings::<Settings>()?.cross_namespace {
-            let message = format!("the Secret is in {namespace}, and crossNamespace is false");
-            return Err(Error::no_retry("ForeignSecret", message));
-        }
+        let namespace = &metadata.namespace;
         let mut secret = Session::from_secret(&spec.acs_endpoint)?;
-        let (account, domain, project) = (&spec.account, &spec.domain, &spec.project);
-        let inputs = json!([secret.url, secret.keys, account, domain, project]);
+        let (account, path, project) = (&spec.account, &spec.domain, &spec.project);
+        let inputs = json!([namespace, secret.url, secret.keys, account, path, project]);
         let fingerprint = names::digest(&inputs.to_string());
         let key = format!("identity/{fingerprint}");
         secret.remembered_as = Some(key.clone());
@@ -60,6 +61,7 @@ impl Cloud {
             session: identity.session(&secret),
             identity,
             fingerprint,
+            has_borrowed_keys: borrows_keys(domain)?,
             secret,
             domain: spec.clone(),
             domain_metadata: metadata.clone(),
@@ -91,8 +93,20 @@ impl Cloud {
         Ok(owner)
     }
 
+    /// Stands for the server, the account or project and the zone, in keys of the memo. Any server
+    /// can repeat another's IDs, so the URL is part of it.
+    pub fn place(&self) -> String {
+        json!([self.secret.url, self.identity.owner(), self.zone_id()]).to_string()
+    }
+
     /// A call in the project, if there is one.
     pub fn call(&self, command: &'static str) -> Call {
         Call::new(command).with_any("projectid", &self.identity.project_id)
     }
+}
+
+/// Whether the failure domain's Secret is that of a namespace which need not trust it.
+pub fn borrows_keys(domain: &Object<FailureDomain>) -> Result<bool> {
+    let own = &domain.metadata.namespace;
+    Ok(domain.spec.acs_endpoint.namespace_or(own) != own && !settings::cross_namespace()?)
 }

@@ -43,14 +43,10 @@ pub fn join(
     if members.iter().any(|member| member.id == *id) {
         return Ok(Done(()));
     }
-    if let Some(stranger) = members.first()
-        && !has_sibling(machine, &members)?
-    {
-        let message = format!(
-            "the balancer rule of the endpoint leads to VM {} ({}), and to none of this cluster; \
-             give the cluster an endpoint of its own, or take those VMs off the rule",
-            stranger.name, stranger.id
-        );
+    if !members.is_empty() && !has_sibling(machine, &members)? {
+        let message = "the balancer rule of the endpoint leads to VMs, and to none of this \
+                       cluster; give the cluster an endpoint of its own, or take those VMs off \
+                       the rule";
         return Err(Error::new("EndpointInUse", message));
     }
     let call = Call::new("assignToLoadBalancerRule")

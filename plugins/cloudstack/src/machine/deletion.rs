@@ -2,8 +2,8 @@
 
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
-use capwasm_sdk::runtime::event;
-use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
+use capwasm_sdk::runtime::{self, Level, event};
+use capwasm_sdk::{Code, Done, Error, Gone, Progress, Result, Subject, ready};
 
 use super::{deployment, instance, ownership};
 use crate::cloud::items::{Vm, Volume};
@@ -28,7 +28,13 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
         return Ok(Done(Gone));
     };
     if machine.spec.instance_id.is_empty() {
-        let search = search(machine, &domain);
+        let search = match search(machine, &domain) {
+            Err(error) if !has_traces && error.code() == Some(Code::NotGranted) => {
+                warn_of_no_search(machine, &error);
+                return Ok(Done(Gone));
+            }
+            search => search,
+        };
         let error = search.as_ref().err();
         show_search(machine, error.filter(|error| !mark::is_refusal(error)));
         if !ready!(search?) {
@@ -67,6 +73,18 @@ fn search(
         ready!(journal.certain()?);
     }
     Ok(Done(false))
+}
+
+/// For a machine that knows of no VM, and may not ask. It has one only if it was restored.
+fn warn_of_no_search(machine: &Object<CloudStackMachine>, error: &Error) {
+    let message = format!(
+        "CloudStack was not searched for a VM with the machine's mark: {error}; if the machine \
+         was restored from a backup, look for a VM called {}",
+        machine.metadata.name
+    );
+    // A namespace that is being deleted takes no events.
+    runtime::log(Level::Warn, &message);
+    event(Warning, "VMNotSearchedFor", &message);
 }
 
 fn show_search(machine: &mut Subject<CloudStackMachine>, error: Option<&Error>) {

@@ -8,11 +8,12 @@ use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, ready, wait};
 
 use super::placement::Place;
 use super::{Owner, affinity, networks, ownership, quota, user_data};
-use crate::cloud::items::{DiskOffering, ServiceOffering, Template};
+use crate::cloud::items::{DiskOffering, Group, ServiceOffering, Template};
+use crate::cloud::lookup::not_found;
 use crate::cloud::{Call, Cloud};
 use crate::journal::{self, Journal};
 use crate::kinds::{CloudStackMachine, MachineSpec};
-use crate::mark;
+use crate::{group, mark};
 
 /// What a deployment needs from Kubernetes.
 pub struct Order<'a> {
@@ -118,6 +119,9 @@ impl Order<'_> {
             true => self.group_id.clone().unwrap_or_default(),
             false => spec.affinity_group_ids.join(","),
         };
+        if cloud.has_borrowed_keys {
+            check_groups(&groups, cloud)?;
+        }
         let mut call = (cloud.call("deployVirtualMachine"))
             .with("name", &machine.metadata.name)
             .with("displayname", &self.owner.metadata.name)
@@ -146,6 +150,15 @@ fn take(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Re
     ownership::adopt(machine, id, cloud)?;
     "Success".clone_into(&mut machine.status.status);
     event(Normal, "Created", "CloudStack instance Created");
+    Ok(())
+}
+
+/// `ids` is the parameter as CloudStack gets it, since one entry of the spec can hold several.
+fn check_groups(ids: &str, cloud: &Cloud) -> Result<()> {
+    for id in ids.split(',').map(str::trim).filter(|id| !id.is_empty()) {
+        let found = cloud.get(id)?.ok_or_else(|| not_found::<Group>(id))?;
+        group::check_usable(&found, &format!("affinity group {id}"), cloud)?;
+    }
     Ok(())
 }
 

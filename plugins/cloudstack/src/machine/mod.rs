@@ -22,7 +22,7 @@ use capwasm_sdk::{
 use self::placement::Place;
 use crate::checker::deadline;
 use crate::cloud::items::Vm;
-use crate::cloud::{Cloud, failure};
+use crate::cloud::{self, Cloud, failure};
 use crate::journal::{self, Journal};
 use crate::kinds::{Checker, CheckerSpec, CloudStackMachine};
 use crate::{backend, mark, settings};
@@ -63,6 +63,10 @@ fn run(machine: &mut Subject<CloudStackMachine>, owner: &Owner, place: &Place) -
     let rule = balancer::rule(owner, place);
     let has_checker = adopt_checker(machine)?;
     if rule.is_none() && has_checker && is_settled(machine) {
+        if cloud::borrows_keys(&place.domain)? {
+            // The owner can stop sharing the Secret, and the machine then says what to share.
+            place.domain.spec.acs_endpoint.read()?;
+        }
         return Ok(show_state(machine));
     }
     let order = match machine.spec.instance_id.is_empty() {

@@ -19,6 +19,10 @@ pub fn attach(
 ) -> Result<Call> {
     let home = &domain.zone.network;
     let Some(first) = spec.networks.first() else {
+        // Users can edit a failure domain, and so put another namespace's network there.
+        if cloud.has_borrowed_keys && cloud.network(&domain.zone.id, "", &home.id, "")?.is_none() {
+            return Err(not_found::<Network>(&home.id));
+        }
         return Ok(call.with("networkids", &home.id));
     };
     let is_home = |Reference { id, name }: &Reference| match &**id {

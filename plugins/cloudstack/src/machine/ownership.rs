@@ -7,7 +7,7 @@ use capwasm_sdk::{Error, Result, Subject, capi, pass, secs};
 
 use super::{deployment, instance};
 use crate::cloud::Cloud;
-use crate::cloud::items::Vm;
+use crate::cloud::items::{self, Vm};
 use crate::cloud::lookup::same_name;
 use crate::journal::{self, Entry};
 use crate::kinds::{CloudStackMachine, FailureDomainSpec, Reference};
@@ -52,8 +52,12 @@ fn yield_to_elder(machine: &Object<CloudStackMachine>) -> Result<()> {
         .fields(["metadata.creationTimestamp", "spec.providerID"]);
     for other in others.list()? {
         if other.spec.provider_id.is_empty() && rank(&other.metadata) < rank(&machine.metadata) {
-            let owner = other.metadata.key();
-            let message = format!("the VM {id} belongs to CloudStackMachine {owner}");
+            let owner = if other.metadata.namespace == machine.metadata.namespace {
+                format!("CloudStackMachine {}", other.metadata.key())
+            } else {
+                "another namespace".to_owned()
+            };
+            let message = format!("the VM {id} belongs to {owner}");
             return Err(Error::new(mark::NOT_OWNER, message));
         }
     }
@@ -71,7 +75,10 @@ pub fn adopt(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) 
 pub fn recorded(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
     let vm: Option<Vm> = cloud.get(&machine.spec.instance_id)?;
     if let Some(vm) = &vm {
-        check(vm)?;
+        check(vm, &format!("the VM {}", vm.id))?;
+        if cloud.has_borrowed_keys && vm.mark().is_none() {
+            check_no_owner_elsewhere(machine, vm)?;
+        }
         backend::record(&mut machine.metadata, cloud)?;
     }
     Ok(vm)
@@ -105,10 +112,19 @@ pub fn search(
 
     let mut refusal = None;
     for vm in vms {
-        if call.as_ref().is_some_and(|call| made(call, &vm, machine)) {
+        // A forged record of a call would give the machine any VM that its author can describe.
+        let is_younger = |made| items::is_younger_than(&machine.metadata, made);
+        let is_credible = !cloud.has_borrowed_keys || vm.created_at().is_some_and(is_younger);
+        if is_credible && call.as_ref().is_some_and(|call| made(call, &vm, machine)) {
             return Ok(Some(vm));
         }
-        match check(&vm) {
+        // The ID of an unmarked VM is proof, so it is told only to those who could look it up.
+        let what = if cloud.has_borrowed_keys || vm.mark().is_some() {
+            format!("the VM {name}")
+        } else {
+            format!("the VM {name} ({})", vm.id)
+        };
+        match check(&vm, &what) {
             Ok(()) => return Ok(Some(vm)),
             Err(error) if mark::is_refusal(&error) => refusal = Some(error),
             Err(error) => return Err(error),
@@ -117,9 +133,31 @@ pub fn search(
     refusal.map_or(Ok(None), Err)
 }
 
-fn check(vm: &Vm) -> Result<()> {
-    let what = format!("the VM {} ({})", vm.name, vm.id);
-    pass::check_owner(&what, vm.mark(), Some(&provider_id(&vm.id)))
+fn check(vm: &Vm, what: &str) -> Result<()> {
+    pass::check_owner(what, vm.mark(), Some(&provider_id(&vm.id)))
+}
+
+/// Fails if a machine of another namespace has a better claim to an unmarked VM. The host compares
+/// provider IDs only within one recorded backend, which users can edit. They cannot edit a name or
+/// an age, so the VM's namesake wins, and then the older machine.
+fn check_no_owner_elsewhere(machine: &Object<CloudStackMachine>, vm: &Vm) -> Result<()> {
+    let own = &machine.metadata;
+    let rank = |it: &Metadata| {
+        (
+            !same_name(&it.name, &vm.name),
+            it.creation_timestamp.clone(),
+        )
+    };
+    let others = Api::<CloudStackMachine>::new()
+        .field("spec.providerID", provider_id(&vm.id))
+        .fields(["metadata.creationTimestamp", "metadata.annotations"]);
+    for other in mark::with_other_marks(others)? {
+        if other.metadata.namespace != own.namespace && rank(&other.metadata) < rank(own) {
+            let message = format!("the VM {} belongs to another namespace", vm.id);
+            return Err(Error::new(mark::NOT_OWNER, message));
+        }
+    }
+    Ok(())
 }
 
 /// Whether a deployment of an earlier release, which carried no mark, has made this VM. That

@@ -6,9 +6,11 @@ use std::time::Duration;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Done, Error, Progress, Result, poll, ready, runtime, secs};
 
-use super::Work;
-use super::tags::{self, Sort, Thing};
+use super::tags::{Sort, Thing};
+use super::{Work, claims};
+use crate::cloud::Cloud;
 use crate::cloud::items::{Network, PublicAddress};
+use crate::cloud::tenancy::Sought;
 use crate::kinds::{CloudStackCluster, FailureDomain, IsolatedNetwork};
 use crate::{family, journal, settings};
 
@@ -18,18 +20,33 @@ const AVOIDED_FOR: Duration = secs(60 * 60);
 
 impl Work<'_> {
     /// The address that the network has for this cluster, if it has one.
-    pub fn find_address(&self, network: &Network) -> Result<Option<PublicAddress>> {
-        let claimed = tags::claimed(&self.object.metadata, Sort::Address);
+    pub fn find_address(&mut self, network: &Network) -> Result<Option<PublicAddress>> {
+        let claimed = claims::claimed(&self.object.metadata, Sort::Address);
         let ip = claimed.or(as_address(&self.object.spec.control_plane_endpoint.host));
         let address = match (ip, &*self.object.status.public_ip_id) {
             (Some(ip), _) => self.address_named(ip)?,
             (None, "") => None,
             (None, id) => self.cloud.get(id)?,
         };
-        Ok(match address {
-            Some(address) if self.is_on(&address, network)? => Some(address),
-            _ => None,
-        })
+        match address {
+            Some(address) if self.can_serve(&address, network)? => self.vetted(address).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn vetted(&mut self, address: PublicAddress) -> Result<PublicAddress> {
+        let ip = &address.ipaddress;
+        self.vet_claim(Thing::address(ip), ip, "", &address.allocated)?;
+        Ok(address)
+    }
+
+    fn can_serve(&self, address: &PublicAddress, network: &Network) -> Result<bool> {
+        let sought = if self.object.status.public_ip_id == address.id {
+            Sought::ById
+        } else {
+            Sought::ByName
+        };
+        Ok(self.is_on(address, network)? && self.cloud.may_use(address, sought)?)
     }
 
     pub fn address(
@@ -40,12 +57,12 @@ impl Work<'_> {
         if let Some(address) = self.find_address(network)? {
             return Ok(Done(address));
         }
-        if let Some(ip) = tags::claimed(&self.object.metadata, Sort::Address).map(str::to_owned) {
+        if let Some(ip) = claims::claimed(&self.object.metadata, Sort::Address).map(str::to_owned) {
             let step = Thing::address(&ip).creation();
             ready!(
                 self.journal
                     .allows(&step)
-                    .inspect_err(|error| avoid(&ip, error))?
+                    .inspect_err(|error| avoid(self.cloud, &ip, error))?
             );
             // Until its job ends, an address does not show whose it is.
             if (self.address_named(&ip)?).is_some_and(|address| address.state == "Allocating") {
@@ -54,12 +71,12 @@ impl Work<'_> {
             self.drop_claim(Thing::address(&ip));
         }
 
-        let _turn = ready!(self.turn(true)?);
+        let _turn = ready!(self.turn(Some("an address".to_owned()))?);
         let own = self.object.spec.control_plane_endpoint.host.clone();
         let endpoint = as_address(&cluster.spec.control_plane_endpoint.host);
         for ip in [as_address(&own), endpoint].into_iter().flatten() {
             match self.address_named(ip)? {
-                Some(address) if self.is_on(&address, network)? => return Ok(Done(address)),
+                Some(address) if self.can_serve(&address, network)? => return Ok(Done(address)),
                 Some(address) if address.is_free() => return self.associate(&address, network),
                 _ => {}
             }
@@ -71,7 +88,9 @@ impl Work<'_> {
         }
         let mut free = self.addresses("")?;
         free.retain(PublicAddress::is_free);
-        let untried = free.iter().find(|address| !is_avoided(&address.ipaddress));
+        let untried = free
+            .iter()
+            .find(|address| !is_avoided(self.cloud, &address.ipaddress));
         match untried.or(free.first()) {
             Some(address) => self.associate(address, network),
             None => Err(Error::new(
@@ -103,7 +122,7 @@ impl Work<'_> {
             "" => call.with("networkid", &network.id),
             vpc => call.with("vpcid", vpc),
         };
-        (self.make(Thing::address(ip), &call)).inspect_err(|error| avoid(ip, error))
+        (self.make(Thing::address(ip), &call)).inspect_err(|error| avoid(self.cloud, ip, error))
     }
 
     fn is_on(&self, address: &PublicAddress, network: &Network) -> Result<bool> {
@@ -118,7 +137,7 @@ impl Work<'_> {
         let is_in_vpc = !network.vpcid.is_empty() && address.vpcid == network.vpcid;
         let has_it = |object: &Object<IsolatedNetwork>| {
             object.status.public_ip_id == address.id
-                || tags::claimed(&object.metadata, Sort::Address) == Some(&address.ipaddress)
+                || claims::claimed(&object.metadata, Sort::Address) == Some(&address.ipaddress)
         };
         Ok(is_in_vpc && (has_it(self.object) || !self.siblings()?.iter().any(has_it)))
     }
@@ -141,14 +160,18 @@ fn as_address(host: &str) -> Option<&str> {
     host.parse::<Ipv4Addr>().is_ok().then_some(host)
 }
 
-fn avoid(ip: &str, error: &Error) {
+fn avoid(cloud: &Cloud, ip: &str, error: &Error) {
     if matches!(error.status(), Some(431 | 531 | 533)) {
-        runtime::memo_set(&format!("refused/{ip}"), &[], AVOIDED_FOR);
+        runtime::memo_set(&refusal_key(cloud, ip), &[], AVOIDED_FOR);
     }
 }
 
-fn is_avoided(ip: &str) -> bool {
-    runtime::memo_get(&format!("refused/{ip}")).is_some()
+fn is_avoided(cloud: &Cloud, ip: &str) -> bool {
+    runtime::memo_get(&refusal_key(cloud, ip)).is_some()
+}
+
+fn refusal_key(cloud: &Cloud, ip: &str) -> String {
+    format!("refused/{}/{ip}", cloud.fingerprint)
 }
 
 fn unavailable<T>(ip: &str, cluster: &CloudStackCluster) -> Result<Progress<T>> {

@@ -5,7 +5,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, poll, ready};
 
 use super::Work;
 use super::tags::Thing;
-use crate::cloud::items::{Network, NetworkOffering, Vpc, VpcOffering};
+use crate::cloud::items::{Item, Network, NetworkOffering, Vpc, VpcOffering};
 use crate::cloud::lookup::not_found;
 use crate::kinds::{Reference, VpcSpec};
 use crate::{backend, mark, settings};
@@ -23,7 +23,7 @@ impl Work<'_> {
         let name = self.object.spec.name.clone();
         let thing = Thing::network(&name);
         let is_known = !self.object.spec.id.is_empty();
-        let turn = ready!(self.turn(!is_known)?);
+        let turn = ready!(self.turn((!is_known).then(|| thing.to_string()))?);
         let network = match self.find_network()? {
             Some(network) => network,
             None if is_known => return Err(not_found::<Network>(&self.object.spec.id)),
@@ -48,12 +48,14 @@ impl Work<'_> {
         }
         let vpc = spec.vpc().map_or("", |vpc| &vpc.id);
         let Some(network) = (self.cloud).network(self.zone_id, vpc, &spec.id, &spec.name)? else {
-            return self.absent(!self.object.spec.id.is_empty());
+            let id = spec.id.clone();
+            return self.absent(&id);
         };
         spec.id.clone_from(&network.id);
         if is_new {
-            self.claim_if_marked(thing, &network.displaytext)?;
+            self.claim_if_marked(thing, &network.id, &network.displaytext)?;
         }
+        self.vet_claim(thing, &network.id, &network.displaytext, &network.created)?;
         backend::record(&mut self.object.metadata, self.cloud)?;
         Ok(Some(network))
     }
@@ -69,34 +71,41 @@ impl Work<'_> {
             id.clone_into(&mut spec.id);
         }
         let Some(vpc) = self.cloud.vpc(self.zone_id, &spec.id, &spec.name)? else {
-            return self.absent(!given.id.is_empty());
+            return self.absent(&given.id);
         };
         spec.id.clone_from(&vpc.id);
         if given.id.is_empty() {
-            self.claim_if_marked(thing, &vpc.displaytext)?;
+            self.claim_if_marked(thing, &vpc.id, &vpc.displaytext)?;
         }
+        self.vet_claim(thing, &vpc.id, &vpc.displaytext, &vpc.created)?;
         backend::record(&mut self.object.metadata, self.cloud)?;
         Ok(Some(vpc))
     }
 
-    /// What `was_known` by its ID is gone only if the right CloudStack says so.
-    fn absent<T>(&self, was_known: bool) -> Result<Option<T>> {
-        if was_known {
+    /// What was known by its ID is gone only if the right CloudStack says so. If it is there, but
+    /// is another namespace's, that shows the right CloudStack too, and a copy can be deleted.
+    fn absent<T: Item>(&mut self, id: &str) -> Result<Option<T>> {
+        if id.is_empty() {
+            return Ok(None);
+        }
+        if self.cloud.get::<T>(id)?.is_some() {
+            backend::record(&mut self.object.metadata, self.cloud)?;
+        } else {
             backend::confirm(&self.object.metadata, self.cloud)?;
         }
         Ok(None)
     }
 
-    fn claim_if_marked(&mut self, thing: Thing, display_text: &str) -> Result<()> {
+    fn claim_if_marked(&mut self, thing: Thing, id: &str, display_text: &str) -> Result<()> {
         if display_text == mark::description()? {
-            self.claim(thing);
+            self.claim(thing, id);
         }
         Ok(())
     }
 
     fn vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
         let thing = Thing::vpc(spec);
-        let turn = ready!(self.turn(spec.id.is_empty())?);
+        let turn = ready!(self.turn(spec.id.is_empty().then(|| thing.to_string()))?);
         let vpc = match self.find_vpc()? {
             Some(vpc) => vpc,
             None if !spec.id.is_empty() => return Err(not_found::<Vpc>(&spec.id)),
@@ -148,13 +157,20 @@ impl Work<'_> {
         self.make(thing, &call)
     }
 
-    /// Keeps other clusters in the zone from looking and making at the same time, if that is
-    /// `needed`. CloudStack would let each make its own network of one name.
-    pub fn turn(&self, needed: bool) -> Result<Progress<Option<Lease>>> {
-        if !needed {
+    /// Keeps other clusters from looking for `wanted` and making it at the same time. CloudStack
+    /// would let each make its own network of one name. Namespaces that cannot use each other's
+    /// things do not wait for each other either.
+    pub fn turn(&self, wanted: Option<String>) -> Result<Progress<Option<Lease>>> {
+        let Some(wanted) = wanted.map(|wanted| wanted.to_lowercase()) else {
             return Ok(Done(None));
-        }
-        Ok(match Lease::take(&format!("making/{}", self.zone_id)) {
+        };
+        let namespace = if settings::cross_namespace()? {
+            ""
+        } else {
+            &self.object.metadata.namespace
+        };
+        let key = format!("making/{namespace}/{}/{wanted}", self.cloud.place());
+        Ok(match Lease::take(&key) {
             Some(lease) => Done(Some(lease)),
             None => poll("WaitingForTurn", settings::period()? / 10)
                 .because("another network in the zone is being set up"),

@@ -1,6 +1,7 @@
 //! A CloudStackIsolatedNetwork finds or makes a network, its VPC, and the way in and out.
 
 mod address;
+mod claims;
 mod egress;
 mod endpoint;
 mod making;
@@ -11,7 +12,7 @@ mod users;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, ready, wait};
 
-pub use self::tags::set_cluster_tag;
+pub use self::tags::{set_cluster_tag, with_cluster_tag};
 use crate::cloud::Cloud;
 use crate::family::{self, Clusters};
 use crate::journal::{self, Journal};

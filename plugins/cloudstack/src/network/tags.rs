@@ -1,16 +1,13 @@
 //! The tags that say who made a thing and which clusters use it.
-//!
-//! A thing cannot be tagged in the call that makes it, and an address loses its tags before
-//! it is released. In between, an annotation *claims* it. A network or a VPC is claimed when it
-//! is found with the object's mark. An address has no room for one, and is claimed beforehand.
 
 use std::fmt;
 
-use capwasm_sdk::kube::{Api, Metadata, Resource};
+use capwasm_sdk::kube::{Api, Metadata, Operator, Resource, escape_key};
 use capwasm_sdk::{Done, Progress, Result, ready, wait};
-use serde::Deserialize;
 
 use super::Work;
+use crate::cloud::items::{Network, PublicAddress, Vpc};
+use crate::cloud::tenancy::Tagged;
 use crate::cloud::{Call, failure};
 use crate::journal;
 use crate::kinds::{CloudStackCluster, VpcSpec};
@@ -18,8 +15,6 @@ use crate::names::{self, CLUSTER_TAG_PREFIX, CREATED_TAG};
 
 /// Keeps the cluster's tag what it was when a move changes the UID in it.
 const CLUSTER_TAG: &str = "cloudstack.capwasm.cluster.x-k8s.io/cluster-tag";
-/// Names the one thing that is ours without a tag to say so, as in `Network a`.
-const CLAIM: &str = "cloudstack.capwasm.cluster.x-k8s.io/untagged";
 
 #[derive(Clone, Copy)]
 pub enum Sort {
@@ -31,9 +26,9 @@ pub enum Sort {
 /// Something that can have tags, whether or not it exists.
 #[derive(Clone, Copy)]
 pub struct Thing<'a> {
-    sort: Sort,
+    pub sort: Sort,
     /// As the spec has it. An address is its own name.
-    name: &'a str,
+    pub name: &'a str,
 }
 
 /// The keys of a thing's tags.
@@ -47,18 +42,19 @@ pub fn noted_cluster_tag(object: &Metadata) -> Option<&str> {
     object.annotations.get(CLUSTER_TAG).map(String::as_str)
 }
 
-/// The name of the claimed thing, if it is of this sort.
-pub fn claimed(object: &Metadata, sort: Sort) -> Option<&str> {
-    let (type_, name) = object.annotations.get(CLAIM)?.split_once(' ')?;
-    (type_ == sort.resource_type()).then_some(name)
+/// Narrows a list to the objects that note one of these tags.
+pub fn with_cluster_tag<T>(objects: Api<T>, tags: &[String]) -> Api<T> {
+    let path = format!("metadata.annotations.{}", escape_key(CLUSTER_TAG));
+    let tags = Vec::from_iter(tags.iter().map(|tag| tag.as_str().into()));
+    objects.where_field(&path, Operator::In, &tags)
 }
 
 impl Sort {
-    fn resource_type(self) -> &'static str {
+    pub fn resource_type(self) -> &'static str {
         match self {
-            Self::Vpc => "Vpc",
-            Self::Network => "Network",
-            Self::Address => "PublicIpAddress",
+            Self::Vpc => Vpc::RESOURCE_TYPE,
+            Self::Network => Network::RESOURCE_TYPE,
+            Self::Address => PublicAddress::RESOURCE_TYPE,
         }
     }
 }
@@ -116,27 +112,12 @@ impl Tags {
 }
 
 impl Work<'_> {
-    pub fn claim(&mut self, thing: Thing) {
-        let claim = format!("{} {}", thing.sort.resource_type(), thing.name);
-        (self.object.metadata.annotations).insert(CLAIM.to_owned(), claim);
-    }
-
-    pub fn claims(&self, thing: Thing) -> bool {
-        claimed(&self.object.metadata, thing.sort) == Some(thing.name)
-    }
-
-    pub fn drop_claim(&mut self, thing: Thing) {
-        if self.claims(thing) {
-            self.object.metadata.annotations.remove(CLAIM);
-        }
-    }
-
     /// Sends the call that makes a thing, and ends the pass.
     pub fn make<T>(&mut self, thing: Thing, call: &Call) -> Result<Progress<T>> {
         let step = thing.creation();
         ready!(self.journal.allows(&step)?);
         if matches!(thing.sort, Sort::Address) {
-            self.claim(thing);
+            self.claim(thing, thing.name);
         } else {
             // An earlier release claimed it by name, and this call puts the mark on it.
             self.drop_claim(thing);
@@ -183,16 +164,7 @@ impl Work<'_> {
     }
 
     pub fn tags(&self, thing: Thing, id: &str) -> Result<Tags> {
-        #[derive(Deserialize)]
-        struct Tag {
-            key: String,
-        }
-        let call = (self.cloud.call("listTags"))
-            .with("resourceid", id)
-            .with("resourcetype", thing.sort.resource_type())
-            .with("listall", true);
-        let tags: Vec<Tag> = self.cloud.session.list(&call, "tag")?;
-        Ok(Tags(tags.into_iter().map(|tag| tag.key).collect()))
+        (self.cloud.tag_keys(thing.sort.resource_type(), id)).map(Tags)
     }
 
     /// The cluster's tag. An object that upstream's controller made has no note of it, and

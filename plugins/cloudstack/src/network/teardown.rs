@@ -3,8 +3,8 @@
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
 
-use super::Work;
-use super::tags::{self, Sort, Thing};
+use super::tags::{Sort, Thing};
+use super::{Work, claims};
 use crate::cloud::items::PublicAddress;
 use crate::cloud::{Call, failure};
 use crate::kinds::IsolatedNetwork;
@@ -13,10 +13,10 @@ use crate::{backend, journal};
 
 /// Whether it never got as far as the cloud, and so can go without working credentials.
 pub fn is_untouched(object: &Subject<IsolatedNetwork>) -> bool {
-    let claims = |sort| tags::claimed(&object.metadata, sort).is_some();
+    let is_claimed = |sort| claims::claimed(&object.metadata, sort).is_some();
     object.spec.id.is_empty()
         && object.spec.vpc().is_none_or(|vpc| vpc.id.is_empty())
-        && ![Sort::Vpc, Sort::Network].into_iter().any(claims)
+        && ![Sort::Vpc, Sort::Network].into_iter().any(is_claimed)
         && !journal::has_entry(object)
 }
 
@@ -27,7 +27,8 @@ impl Work<'_> {
         self.cloud.current_owner()?;
         let vpc = self.find_vpc()?;
         let vpc_spec = self.object.spec.vpc().cloned();
-        let lacks_vpc = vpc_spec.is_some() && vpc.is_none();
+        // A tier's name means nothing without its VPC.
+        let lacks_vpc = vpc_spec.is_some() && vpc.is_none() && self.object.spec.id.is_empty();
         let network = if lacks_vpc {
             None
         } else {
@@ -77,7 +78,7 @@ impl Work<'_> {
         let name = match sort {
             Sort::Vpc => spec.vpc().map(|vpc| &*vpc.name),
             Sort::Network => Some(&*spec.name),
-            Sort::Address => tags::claimed(&self.object.metadata, sort),
+            Sort::Address => claims::claimed(&self.object.metadata, sort),
         };
         if let Some(name) = name.map(str::to_owned) {
             let thing = Thing::new(sort, &name);
@@ -109,7 +110,7 @@ impl Work<'_> {
         }
         // Its tags would outlast the release, and mislead the next holder.
         if self.tags(thing, id)?.has(CREATED_TAG) {
-            self.claim(thing);
+            self.claim(thing, &address.ipaddress);
             self.object.save()?;
             return self.untag(thing, id, CREATED_TAG);
         }
@@ -127,7 +128,7 @@ impl Work<'_> {
             return Ok(Done(()));
         }
         // A VPC loses its tags even when its deletion is refused.
-        self.claim(thing);
+        self.claim(thing, id);
         self.object.save()?;
         let call = Call::new(command).with("id", id);
         (self.journal).change(self.object, &format!("delete {thing}"), &call)
