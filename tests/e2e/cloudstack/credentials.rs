@@ -8,7 +8,6 @@ scenarios!(
     wrong_keys_and_a_dead_endpoint_are_named_and_heal,
     a_missing_grant_and_a_bad_certificate_are_named_and_heal,
     a_secret_works_as_people_save_it,
-    a_site_can_forbid_secrets_of_other_namespaces,
 );
 
 const WRONG_KEY: &str = "AKeyThatWasRevokedLastWeekAndIsStillNobodysBusiness";
@@ -158,23 +157,4 @@ async fn a_secret_works_as_people_save_it(flavour: Flavour) {
     w.remove_machine("web").await;
     assert_eq!(w.vm_names(), [""; 0]);
     assert_nothing_leaked(&w).await;
-}
-
-async fn a_site_can_forbid_secrets_of_other_namespaces(flavour: Flavour) {
-    let confined = plugin().set("crossNamespace", "false");
-    let w = World::empty_with(flavour, Options::default(), confined).await;
-    let vault = w.add_namespace("vault").await;
-    write_secret(&vault, CREDENTIALS, w.sim.secret()).await;
-    let foreign = json!({"acsEndpoint": {"namespace": "vault"}});
-    w.add_cluster("foreign", [merged(w.shared_domain(FD1, 0), foreign)])
-        .await;
-    wait_cluster_shows(&w, "foreign", &["vault", "crossNamespace"]).await;
-    let domain = w.domain_object("foreign", FD1).await;
-    w.wait_shown(FAILURE_DOMAIN, domain.name(), &["ForeignSecret:"])
-        .await;
-    assert_eq!(w.sim.calls(), []);
-
-    w.add_cluster(MAIN, [w.shared_domain(FD1, 0)]).await;
-    w.wait_provisioned(MAIN).await;
-    w.remove_cluster("foreign").await;
 }

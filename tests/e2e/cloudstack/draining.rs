@@ -41,6 +41,7 @@ async fn a_removed_failure_domain_deletes_its_own_machines_in_turn_and_then_its_
 
     // Its namesake elsewhere has a machine that would come first.
     let elsewhere = w.add_namespace("elsewhere").await;
+    share_secret(&w, CREDENTIALS).await;
     let body = cloudstack_cluster(ENDPOINT, [w.shared_domain(FD2, 1)]);
     elsewhere.create(CS_CLUSTER, MAIN, body).await;
     w.capi.add_cluster(&elsewhere, MAIN, CS_CLUSTER).await;

@@ -38,6 +38,7 @@ async fn each_failure_domain_acts_as_its_own_user(flavour: Flavour) {
     });
     let vault = w.add_namespace("vault").await;
     write_secret(&vault, "cat", w.sim.secret_of("cat")).await;
+    share_secret(&vault, "cat").await;
     let before = w.sim.cloud().holdings();
 
     let west = json!({"account": "team", "domain": "ROOT/west/dev"});

@@ -1,7 +1,7 @@
 //! The cloudstack plugin, between a stand-in for Cluster API and a simulated cloud.
 
 mod admission;
-mod copying;
+pub mod copying;
 mod credentials;
 mod draining;
 mod failure_domains;

@@ -23,6 +23,7 @@ async fn a_copied_cluster_changes_nothing_and_can_be_deleted() {
     let mut w = World::empty(Flavour::DEFAULT).await;
     let before = w.sim.cloud().holdings();
     w.add_full_cluster(&w).await;
+    share_secret(&w, CREDENTIALS).await;
     let cloud = w.sim.cloud();
     for (kind, name, carried) in [
         (CS_MACHINE, CONTROL, &w.vm(CONTROL).details[VM_MARK]),
@@ -56,8 +57,7 @@ async fn a_copied_cluster_changes_nothing_and_can_be_deleted() {
 async fn copy_and_delete(w: &World, namespace: &str, edit: fn(Kind, &mut Value)) {
     let twin = w.add_namespace(namespace).await;
     w.copy_cluster(&twin, edit).await;
-    let owner = format!("{}/{CONTROL}", w.namespace());
-    assert_mentions(&wait_not_owner(&twin, CONTROL).await, &[&owner]);
+    assert_mentions(&wait_not_owner(&twin, CONTROL).await, &["belongs to"]);
     w.remove_cluster_from(&twin).await;
 }
 
@@ -84,7 +84,9 @@ async fn a_copy_in_another_management_cluster_is_known_by_the_cloud_alone() {
 
 #[tokio::test]
 async fn a_cluster_from_the_same_manifest_stays_out_of_the_rule_and_takes_nothing_along() {
-    let w = World::empty(Flavour::DEFAULT).await;
+    // Otherwise it would not find the original's network.
+    let trusting = plugin().set("crossNamespace", "true");
+    let w = World::empty_with(Flavour::DEFAULT, Options::default(), trusting).await;
     w.add_full_cluster(&w).await;
     let running = w.sim.cloud().holdings();
 
@@ -100,7 +102,10 @@ async fn a_cluster_from_the_same_manifest_stays_out_of_the_rule_and_takes_nothin
             .add_machine_with(&twin, MAIN, name, CS_MACHINE, control_plane())
             .await;
     }
-    assert_mentions(&wait_not_owner(&twin, CONTROL).await, &[w.namespace()]);
+    assert_mentions(
+        &wait_not_owner(&twin, CONTROL).await,
+        &["another namespace"],
+    );
     twin.wait_reason(CS_MACHINE, "control-1", "EndpointInUse")
         .await;
     w.wait_balanced(&[CONTROL]).await;
@@ -127,6 +132,7 @@ async fn a_cluster_that_is_handed_over_is_kept_and_goes_with_its_new_namespace()
     let changes = w.sim.changes().len();
 
     let heir = w.add_namespace("heir").await;
+    share_secret(&w, CREDENTIALS).await;
     w.copy_cluster(&heir, |_, copy| copy["status"] = Value::Null)
         .await;
     wait_not_owner(&heir, CONTROL).await;
@@ -140,6 +146,13 @@ async fn a_cluster_that_is_handed_over_is_kept_and_goes_with_its_new_namespace()
     assert_eq!(w.sim.changes()[changes..], []);
 
     // The old objects are still there, and hold nothing back.
+    let worker = json!({"spec": machine_spec(json!({}))});
+    heir.create(CS_MACHINE, "worker", worker).await;
+    (w.capi
+        .add_machine_with(&heir, MAIN, "worker", CS_MACHINE, json!({})))
+    .await;
+    heir.wait(CS_MACHINE, "worker", |it| it.holds("Ready"))
+        .await;
     let group = only(w.sim.cloud().groups).id;
     w.remove_cluster_from(&heir).await;
     let cloud = w.sim.cloud();

@@ -334,6 +334,12 @@ pub async fn write_secret(api: &Api, name: &str, values: BTreeMap<String, String
     .await;
 }
 
+/// Lets every namespace use a Secret.
+pub async fn share_secret(api: &Api, name: &str) {
+    let allowed = "capwasm.cluster.x-k8s.io/allowed-namespaces";
+    api.annotate(SECRET, name, allowed, Some("*")).await;
+}
+
 pub fn cloudstack_cluster(host: &str, domains: impl IntoIterator<Item = Value>) -> Value {
     json!({"spec": {
         "controlPlaneEndpoint": {"host": host, "port": 6443},

@@ -70,17 +70,9 @@ impl Scene<'_> {
                     .await;
             }
             target.wait(machines, &other, is_provisioned).await;
-            if backend == Backend::CloudStack {
-                // It is on the original's network, where a name can be used only once.
-                eventually("a namesake to be refused", async || {
-                    reported(target, backend.machine(), &namesake, "NotOwner").await
-                })
-                .await;
-            } else {
-                let twin = target.wait(machines, &namesake, is_provisioned).await;
-                let original = fleet.bed.api.get(machines, &namesake).await;
-                assert_ne!(twin["spec"]["providerID"], original["spec"]["providerID"]);
-            }
+            let twin = target.wait(machines, &namesake, is_provisioned).await;
+            let original = fleet.bed.api.get(machines, &namesake).await;
+            assert_ne!(twin["spec"]["providerID"], original["spec"]["providerID"]);
         }))
         .await;
     }

@@ -26,8 +26,13 @@ async fn only_the_owner_touches_a_vm_until_it_is_handed_over() {
     let owners_name = format!("{}/{WEB}", w.namespace());
     tokio::join!(
         a_copy_says_whose_it_is(&w, "whole", whole.clone(), &owners_name),
-        a_copy_says_whose_it_is(&w, "spec", json!({"spec": owner["spec"]}), &owners_name),
-        a_copy_says_whose_it_is(&w, "id", with_id(vm_id(&owner)), &owners_name),
+        a_copy_says_whose_it_is(
+            &w,
+            "spec",
+            json!({"spec": owner["spec"]}),
+            "another namespace"
+        ),
+        a_copy_says_whose_it_is(&w, "id", with_id(vm_id(&owner)), "another namespace"),
         a_copy_says_whose_it_is(&w, "namesake", with_id(300), "no mark"),
     );
     assert_eq!((w.holdings(), &w.sim.changes()), (holdings, &changes));

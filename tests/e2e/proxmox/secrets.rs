@@ -8,6 +8,7 @@ async fn a_secret_may_come_late_and_is_held_until_its_last_cluster_goes(flavour:
     let w = World::empty_with(flavour, Options::default(), never_polling()).await;
     let vault = w.add_namespace("vault").await;
     write_secret(&vault, "remote", w.sim.secret()).await;
+    share_secret(&vault, "remote").await;
     let remote = json!({"name": "remote", "namespace": "vault"});
     let references = [
         ("one", json!({"name": "late"})),

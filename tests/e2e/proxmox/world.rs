@@ -18,7 +18,9 @@ pub use capwasm_testbed::{
 };
 pub use serde_json::{Value, json};
 
-pub use crate::cloudstack::world::{assert_controlled_by, control_plane, merged, write_secret};
+pub use crate::cloudstack::world::{
+    assert_controlled_by, control_plane, merged, share_secret, write_secret,
+};
 
 pub const MACHINE_FINALIZER: &str = "proxmoxmachine.infrastructure.cluster.x-k8s.io";
 

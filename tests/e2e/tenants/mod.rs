@@ -1,7 +1,10 @@
 //! Two teams share one host at its defaults, and each acts with its own rights.
 
+mod cloud_credentials;
+mod cloudstack_account;
 mod names;
 mod pools;
+mod proxmox_server;
 mod rollouts;
 mod secrets;
 mod turns;
