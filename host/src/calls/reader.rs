@@ -12,7 +12,7 @@ use crate::contract::reader::{ReaderRbac, bindings, is_same, owner_reference, ro
 use crate::model::call::{Reader, Side};
 use crate::model::error::{CallResult, Code};
 use crate::model::grants::{Action, Place, Verb, not_granted};
-use crate::model::names::{PLUGIN_LABEL, is_dns_subdomain, plugin_role_name};
+use crate::model::names::{PLUGIN_LABEL, is_object_name, plugin_role_name};
 use crate::model::path::Projection;
 use crate::model::protected::check_secret;
 use crate::model::reader::ReaderScope;
@@ -134,7 +134,7 @@ fn check_form(reader: &Reader, scope: ReaderScope) -> CallResult<()> {
             "the subject has no namespace, so its reader can get no Secret",
         ));
     }
-    match reader.secrets.iter().find(|name| !is_dns_subdomain(name)) {
+    match reader.secrets.iter().find(|name| !is_object_name(name)) {
         Some(name) => Err(invalid(format!("{name:?} is not the name of a Secret"))),
         None => Ok(()),
     }
