@@ -67,7 +67,35 @@ async fn the_provider_repository_installs_and_its_templates_fit_the_crds() {
     let (crds, others): (Vec<_>, Vec<_>) = objects.iter().partition(|it| it["kind"] == CRD.kind);
     let list = |items| json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
     bed.add_crds(&list(&crds)).await;
-    bed.kubectl(&["create", "-f", "-"], &list(&others)).await;
+    // Release 0.1.0 installed its RBAC under other names, and an upgrade patches what exists.
+    let everything = json!({"rules": [rule("", &["secrets"], &["get"])]});
+    bed.api
+        .create(CLUSTER_ROLE, "capwasm-byoh-agent-secrets", everything)
+        .await;
+    bed.kubectl(
+        &["apply", "--server-side", "--force-conflicts", "-f", "-"],
+        &list(&others),
+    )
+    .await;
+    for kind in [CLUSTER_ROLE, CLUSTER_ROLE_BINDING] {
+        // clusterctl deletes only those whose names begin with the provider's namespace.
+        let would_stay = |it: &Object| {
+            it.name().starts_with("capwasm")
+                && !it.name().starts_with("capwasm-system-")
+                && it.name() != "capwasm-byoh-manage-hosts"
+        };
+        bed.api
+            .wait_list(kind, |all| !all.iter().any(would_stay))
+            .await;
+    }
+    let host = bed
+        .api
+        .get(CLUSTER_ROLE_BINDING, "capwasm-system-capwasm")
+        .await;
+    let has_rules = |role: &Object| !role.items("/rules").is_empty();
+    bed.api
+        .wait(CLUSTER_ROLE, host.text("/roleRef/name"), has_rules)
+        .await;
     for object in &objects {
         let label = &object["metadata"]["labels"]["cluster.x-k8s.io/provider"];
         assert_eq!(label, "infrastructure-capwasm", "{}", object["metadata"]);
