@@ -1,5 +1,5 @@
-# Agents ask for their certificates, and wait for them: with a bootstrap token, or with the
-# certificate that is to be renewed.
+# Agents ask for their certificates with a bootstrap token, or with the certificate that is to be
+# renewed. The plugin lets each of them watch its own request.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,7 +7,7 @@ metadata:
 rules:
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]
-    verbs: [create, get, list, watch]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -28,6 +28,16 @@ spec:
       messageExpression: >-
         request.userInfo.username + ' may not write ByoHost ' + object.metadata.name +
         ': only its own agent may, or a user with the verb manage on byohosts'
+    # The plugin takes it as proof that an agent of this name has registered here.
+    - expression: >-
+        request.userInfo.username == 'byoh:host:' + object.metadata.name ||
+        oldObject == null || object.?status.?network == oldObject.?status.?network ||
+        authorizer.group('infrastructure.cluster.x-k8s.io').resource('byohosts')
+          .check('manage').allowed()
+      reason: Forbidden
+      message: >-
+        only its own agent may change status.network, or a user with the verb manage on byohosts
+        in all namespaces
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -36,6 +46,146 @@ metadata:
 spec:
   policyName: capwasm-byoh-host-writers
   validationActions: [Deny]
+---
+# An agent registers, reports, and frees its host when it is asked to. It cannot attach the
+# host, share it, relabel it or point it at a Secret.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: capwasm-byoh-agent-writes
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [infrastructure.cluster.x-k8s.io]
+        apiVersions: ["*"]
+        resources: [byohosts, byohosts/status]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: from-an-agent
+      expression: request.userInfo.username.startsWith('byoh:host:')
+  variables:
+    - name: old
+      expression: "oldObject == null ? dyn({'metadata': {}}) : oldObject"
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: oldLabels
+      expression: variables.old.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldAnnotations
+      expression: variables.old.metadata.?annotations.orValue({})
+    - name: isReleased
+      expression: "'byoh.infrastructure.cluster.x-k8s.io/unregistering' in variables.oldAnnotations"
+    # The labels and annotations that an agent removes when it has cleaned up.
+    - name: claimKeys
+      expression: >-
+        ['cluster.x-k8s.io/cluster-name',
+         'byoh.infrastructure.cluster.x-k8s.io/byomachine-name',
+         'byoh.infrastructure.cluster.x-k8s.io/bundle-registry',
+         'byoh.infrastructure.cluster.x-k8s.io/endpointip',
+         'byoh.infrastructure.cluster.x-k8s.io/k8sversion',
+         'byoh.infrastructure.cluster.x-k8s.io/unregistering']
+  validations:
+    - expression: >-
+        variables.labels.all(key, oldObject == null
+          ? !(key in variables.claimKeys) && !key.contains('capwasm.cluster.x-k8s.io/')
+          : key in variables.oldLabels && variables.oldLabels[key] == variables.labels[key])
+      reason: Forbidden
+      message: an agent may set labels only when it registers, and none that belongs to a claim
+    - expression: >-
+        variables.annotations.all(key,
+          key in variables.oldAnnotations && variables.oldAnnotations[key] == variables.annotations[key])
+      reason: Forbidden
+      message: an agent may not set annotations
+    - expression: >-
+        variables.oldLabels.all(key,
+          key in variables.labels || (variables.isReleased && key in variables.claimKeys)) &&
+        variables.oldAnnotations.all(key,
+          key in variables.annotations || (variables.isReleased && key in variables.claimKeys))
+      reason: Forbidden
+      message: an agent may remove only the labels and annotations of a claim, once its host is released
+    - expression: >-
+        ['bootstrapSecret', 'installationSecret'].all(field,
+          object.?spec[?field] == variables.old.?spec[?field] ||
+          (variables.isReleased && !object.?spec[?field].hasValue()))
+      reason: Forbidden
+      message: an agent may only remove its host's references to Secrets, once the host is released
+    # It does this after its other writes, when the host is no longer released.
+    - expression: >-
+        !object.?status.?machineRef.hasValue() ||
+        object.?status.?machineRef == variables.old.?status.?machineRef
+      reason: Forbidden
+      message: an agent may only remove status.machineRef
+    - expression: >-
+        object.metadata.?ownerReferences == variables.old.metadata.?ownerReferences &&
+        object.metadata.?finalizers == variables.old.metadata.?finalizers
+      reason: Forbidden
+      message: an agent may not change its host's owners or finalizers
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: capwasm-byoh-agent-writes
+spec:
+  policyName: capwasm-byoh-agent-writes
+  validationActions: [Deny]
+---
+# An agent records events on its own host alone. The right to watch it, which the plugin gives,
+# shows in which namespace that is.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: capwasm-byoh-agent-events
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [events]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: from-an-agent
+      expression: request.userInfo.username.startsWith('byoh:host:')
+  validations:
+    - expression: >-
+        [object, oldObject].all(event, event == null ||
+          (event.involvedObject.?kind.orValue('') == 'ByoHost' &&
+           'byoh:host:' + event.involvedObject.?name.orValue('') == request.userInfo.username)) &&
+        authorizer.group('infrastructure.cluster.x-k8s.io').resource('byohosts')
+          .namespace(request.namespace).name(object.involvedObject.name).check('watch').allowed()
+      reason: Forbidden
+      message: an agent may record events only on its own ByoHost
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: capwasm-byoh-agent-events
+spec:
+  policyName: capwasm-byoh-agent-events
+  validationActions: [Deny]
+---
+# A certificate names a host and no namespace, so each name is reserved for one. A reservation is
+# a binding of this policy that matches the name in all other namespaces. The plugins make them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: capwasm-byoh-reserved-names
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [infrastructure.cluster.x-k8s.io]
+        apiVersions: ["*"]
+        resources: [byohosts]
+        operations: [CREATE]
+  validations:
+    - expression: "false"
+      reason: Forbidden
+      message: >-
+        this host name is not available in this namespace; choose another, or have an administrator
+        delete the binding that reserves it
 ---
 # A host in use cannot be deleted. One that is released, or whose machine the plugin has
 # found gone, can: its agent may never come back to clear machineRef.
@@ -105,6 +255,8 @@ subjects:
     kind: User
     name: system:serviceaccount:byoh-system:byoh-controller-manager
 ---
+# What an agent needs before anybody knows its name, and the writes that the policies narrow.
+# The plugin lets each agent watch its own host, and get its own Secrets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -112,17 +264,13 @@ metadata:
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [byohosts]
-    verbs: [get, list, watch, create, update, patch]
+    verbs: [get, create, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [byohosts/status]
-    verbs: [get, update, patch]
-  - apiGroups: ["", events.k8s.io]
+    verbs: [patch]
+  - apiGroups: [""]
     resources: [events]
-    verbs: [create, update, patch]
-  # For an agent that renews with its own certificate.
-  - apiGroups: [certificates.k8s.io]
-    resources: [certificatesigningrequests]
-    verbs: [get, list, watch, create]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -132,22 +280,17 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: capwasm-
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "byoh:hosts"}
 ---
-# An agent fetches its bootstrap data and scripts from its machine's namespace. This lets
-# every agent read any Secret whose name it knows, so it stands apart: a site can replace
-# the binding with RoleBindings in the namespaces that hold ByoMachines.
+# Release 0.1.0 let every agent read every Secret through these two. They stay, empty, because
+# `kubectl apply` deletes nothing.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: capwasm-byoh-agent-secrets
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get]
+rules: []
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: capwasm-byoh-agent-secrets
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: capwasm-byoh-agent-secrets}
-subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "byoh:hosts"}
+subjects: []

@@ -11,9 +11,12 @@ use x509_cert::request::CertReq;
 /// The group of all enrolled hosts.
 pub const HOSTS: &str = "byoh:hosts";
 
+/// The start of every agent's user name.
+pub const USER_PREFIX: &str = "byoh:host:";
+
 /// The user that a host's agent acts as.
 pub fn user_of(host: &str) -> String {
-    format!("byoh:host:{host}")
+    format!("{USER_PREFIX}{host}")
 }
 
 /// Whether a ByoHost could have this name. It rules out colons, on which users are split.

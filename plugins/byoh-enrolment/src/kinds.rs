@@ -11,7 +11,7 @@ const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
 pub const CERTIFICATES: &str = "certificates.k8s.io";
 
 /// Orders one kubeconfig with which agents can enrol for 30 minutes. Whoever can read this
-/// object in that time can enrol a host.
+/// object in that time can enrol a host in its namespace.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct BootstrapKubeconfig {
     /// How agents reach the management cluster.

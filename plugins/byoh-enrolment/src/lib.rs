@@ -9,6 +9,7 @@ mod bootstrap;
 mod identity;
 mod kinds;
 mod kubeconfig;
+mod reservation;
 mod token;
 
 use capwasm_sdk::kube::Secret;
@@ -17,6 +18,7 @@ use capwasm_sdk::{Plugin, Result};
 use serde::Deserialize;
 
 use crate::kinds::{BootstrapKubeconfig, ByoHost, CERTIFICATES, SigningRequest};
+use crate::reservation::Reservation;
 
 /// What a site can choose.
 #[derive(Default, Deserialize)]
@@ -24,30 +26,36 @@ use crate::kinds::{BootstrapKubeconfig, ByoHost, CERTIFICATES, SigningRequest};
 pub struct Settings {
     /// Whether to leave every signing request to a person.
     manual_approval: bool,
+    /// Whether a token may enrol hosts for any namespace.
+    cross_namespace: bool,
 }
 
 /// The plugin's controllers, permissions and CRD.
 pub fn plugin(settings: Settings) -> Result<Plugin> {
     let tokens = Rule::of::<Secret>(&[Verb::Create]).namespaces(&[token::NAMESPACE]);
+    let permissions = Permissions::new()
+        .management(tokens)
+        .management(Rule::of::<ByoHost>(&[Verb::List]))
+        .management(Rule::of::<Reservation>(&[Verb::Get, Verb::Create]))
+        .cluster_readers(format!("{}*", token::USER_PREFIX))
+        .cluster_readers(identity::user_of("*"));
     let plugin = Plugin::new("byoh-enrolment", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-election-caph")
         .rival("byoh-system/controller-leader-election-caph")
         .controller(ControllerSpec::of::<BootstrapKubeconfig>())
+        .controller(ControllerSpec::of::<SigningRequest>().read_only())
         .crd(BootstrapKubeconfig::crd())
-        .permissions(Permissions::new().management(tokens));
+        .permissions(permissions);
     if settings.manual_approval {
         return Ok(plugin);
     }
     let approvals = ["certificatesigningrequests/approval"];
     let signer = Rule::new(CERTIFICATES, &["signers"], &[Verb::Approve]).names(&[approval::SIGNER]);
-    Ok(plugin
-        .controller(ControllerSpec::of::<SigningRequest>().read_only())
-        .permissions(
-            Permissions::new()
-                .management(Rule::new(CERTIFICATES, &approvals, &[Verb::Patch]))
-                .management(signer)
-                .management(Rule::of::<ByoHost>(&[Verb::List])),
-        ))
+    Ok(plugin.permissions(
+        Permissions::new()
+            .management(Rule::new(CERTIFICATES, &approvals, &[Verb::Patch]))
+            .management(signer),
+    ))
 }
 
 capwasm_sdk::plugin!(plugin);

@@ -10,6 +10,8 @@ use capwasm_sdk::time;
 pub const NAMESPACE: &str = "kube-system";
 /// The group that a token's holder belongs to.
 pub const GROUP: &str = "system:bootstrappers:byoh";
+/// The start of a second group, which ends in the namespace of the token's BootstrapKubeconfig.
+const NAMESPACE_GROUP_PREFIX: &str = "system:bootstrappers:byoh:";
 /// What the API server puts before a token's ID to name its holder.
 pub const USER_PREFIX: &str = "system:bootstrap:";
 
@@ -54,12 +56,13 @@ impl Token {
     /// It authenticates and no more: agents have no use for a signed `cluster-info`.
     pub fn to_secret(&self, ordered_by: &Metadata, now: Duration) -> Object<Secret> {
         let description = format!("For BootstrapKubeconfig {}", ordered_by.key());
+        let groups = format!("{GROUP},{NAMESPACE_GROUP_PREFIX}{}", ordered_by.namespace);
         let data = [
             ("token-id", self.id.as_str()),
             ("token-secret", &self.secret),
             ("expiration", &time::format(now + LIFETIME)),
             ("usage-bootstrap-authentication", "true"),
-            ("auth-extra-groups", GROUP),
+            ("auth-extra-groups", &groups),
             ("description", &description),
         ];
         let mut secret = Object::new(self.secret_name(), Secret::default());
@@ -73,6 +76,18 @@ impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.id, self.secret)
     }
+}
+
+/// The user that holds the token of the object with this UID.
+pub fn user_for(uid: &str) -> String {
+    format!("{USER_PREFIX}{}", id_for(uid))
+}
+
+/// The namespace that the holder of a token with these groups enrols hosts for.
+pub fn namespace_of(groups: &[String]) -> Option<&str> {
+    groups
+        .iter()
+        .find_map(|group| group.strip_prefix(NAMESPACE_GROUP_PREFIX))
 }
 
 /// The public half names the Secret. Taking it from the UID gives an object one name for

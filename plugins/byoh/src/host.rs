@@ -1,4 +1,5 @@
-//! Decides whether a ByoHost may go to the next machine, and whether it may be deleted.
+//! Decides whether a ByoHost may go to the next machine, and whether it may be deleted. It also
+//! reserves the host's name, and lets its agent watch it.
 //!
 //! A host whose machine has vanished is never released. After a move or before a restore its
 //! computer is still a working Node. It only gets an annotation for the admission policy,
@@ -10,7 +11,7 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, secs};
 
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{Settings, keys, lost, provider_id, reset};
+use crate::{Settings, agent, keys, lost, provider_id, reservation, reset};
 
 impl Controller for ByoHost {
     /// Writes directly, because the host would lay an edit of the subject over a newer
@@ -43,7 +44,9 @@ impl Controller for ByoHost {
             }
             Err(error) => return Err(error.context("cannot update the ByoHost")),
         }
-        Ok(Done(()))
+        // The agent is served even if its name cannot be reserved yet.
+        let reserved = reservation::reserve_name(subject);
+        agent::allow_watching(subject).and(reserved).map(Done)
     }
 
     /// A move leaves its hosts behind paused, and nothing here makes an agent act.

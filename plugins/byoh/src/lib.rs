@@ -4,6 +4,7 @@
 //! reaches the computer: it labels the ByoHost for one machine, points it at the Secrets to
 //! run, and annotates it when the agent is to clean up.
 
+mod agent;
 mod cluster;
 mod host;
 mod installer;
@@ -12,6 +13,7 @@ mod kinds;
 mod lost;
 mod machine;
 mod provider_id;
+mod reservation;
 mod reset;
 
 use capwasm_sdk::kube::{Node, Secret};
@@ -21,6 +23,7 @@ use serde::Deserialize;
 
 use crate::installer::Bundles;
 use crate::kinds::{ByoCluster, ByoHost, ByoMachine, GROUP, K8sInstallerConfig};
+use crate::reservation::Reservation;
 
 /// What a site can choose.
 #[derive(Default, Deserialize)]
@@ -66,6 +69,8 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
                 .management(Rule::new("", &["namespaces"], &[Verb::List]))
                 .management(Rule::of::<K8sInstallerConfig>(&[Verb::Create]))
                 .management(Rule::of::<Secret>(&[Verb::Get, Verb::Create, Verb::Patch]))
+                .management(Rule::of::<Reservation>(&[Verb::Get, Verb::Create]))
+                .readers(agent::USERS)
                 .workload(Rule::of::<Node>(&[Verb::Get, Verb::Patch])),
         ))
 }

@@ -13,18 +13,21 @@ scenarios!(
 /// An admission policy takes a moment to come into force.
 async fn wait_policy(bed: &Bed) {
     let agent = bed.api_as(&user_of("probe"), HOSTS);
-    eventually("the admission policy to be in force", async || match agent
-        .try_create(BYO_HOST, "not-its-own", json!({}))
-        .await
-    {
-        Err(refusal) if refusal.message.contains("ValidatingAdmissionPolicy") => Ok(()),
-        Err(error) => Err(error.message),
-        Ok(host) => {
-            bed.api.delete(BYO_HOST, host.name()).await;
-            Err("a stranger's host was created".into())
-        }
-    })
-    .await;
+    let annotated = json!({"metadata": {"annotations": {"a": "b"}}});
+    for (name, host) in [("not-its-own", json!({})), ("probe", annotated)] {
+        eventually(
+            "the admission policies to be in force",
+            async || match agent.try_create(BYO_HOST, name, host.clone()).await {
+                Err(refusal) if refusal.message.contains("ValidatingAdmissionPolicy") => Ok(()),
+                Err(error) => Err(error.message),
+                Ok(_) => {
+                    bed.api.delete(BYO_HOST, name).await;
+                    Err(format!("the host {name} was created"))
+                }
+            },
+        )
+        .await;
+    }
 }
 
 /// A policy that refuses because it cannot be evaluated does not count.
@@ -76,26 +79,120 @@ async fn an_agent_may_write_its_own_host_and_no_other(flavour: Flavour) {
                 .is_err()
         );
     }
-    node1.patch(BYO_HOST, "node1", label).await;
     node1.patch(BYO_HOST, "node1/status", report).await;
 
-    let about = json!({"kind": "ByoHost", "namespace": "tenant", "name": "node1"});
-    node1
-        .create(
-            EVENT,
-            "started",
-            json!({"involvedObject": about, "reason": "Started"}),
-        )
-        .await;
-    node1.patch(EVENT, "started", json!({"count": 2})).await;
-    let secret = bed
-        .api
-        .create(SECRET, "data", json!({"stringData": {"value": "x"}}))
-        .await;
-    assert_eq!(node1.get(SECRET, "data").await, secret);
-    assert_lacks_rights(node1.try_list(SECRET).await);
-    assert_lacks_rights(node1.try_delete(&secret).await);
+    assert_lacks_rights(node1.try_get(SECRET, "data").await);
+    assert_lacks_rights(node1.try_list(BYO_HOST).await);
     assert_lacks_rights(node1.try_list(BYO_MACHINE).await);
+    assert_writes_only_what_the_real_agent_does(&bed).await;
+}
+
+async fn assert_writes_only_what_the_real_agent_does(bed: &Bed) {
+    const SHARED: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
+    let agent = bed.api_as(&user_of("box"), HOSTS);
+    let labels = |labels: Value| json!({"metadata": {"labels": labels}});
+    let annotations = |annotations: Value| json!({"metadata": {"annotations": annotations}});
+    let secret = |field: &str, name: &str| json!({"spec": {field: {"name": name}}});
+    let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "x", "uid": "x"});
+    let never = [
+        labels(json!({MACHINE_NAME: "other.web"})),
+        labels(json!({CLUSTER_NAME: "other"})),
+        annotations(json!({SHARED: "*"})),
+        annotations(json!({MACHINE_MARK: "other/web/0"})),
+        secret("bootstrapSecret", "main-kubeconfig"),
+        secret("installationSecret", "main-kubeconfig"),
+        json!({"metadata": {"finalizers": ["example.com/hold"]}}),
+        json!({"metadata": {"ownerReferences": [owner]}}),
+    ];
+    for host in &never {
+        assert_denied(agent.try_create(BYO_HOST, "box", host.clone()).await);
+    }
+    agent
+        .create(BYO_HOST, "box", labels(json!({"rack": "7"})))
+        .await;
+
+    for claim in [
+        labels(json!({MACHINE_NAME: "tenant.web", CLUSTER_NAME: MAIN})),
+        annotations(json!({NEEDS_RESET: "", SHARED: "friends", ENDPOINT_IP: ENDPOINT})),
+        secret("bootstrapSecret", "web"),
+    ] {
+        bed.api.patch(BYO_HOST, "box", claim).await;
+    }
+    let holder = |name: &str| json!({"status": {"machineRef": {"name": name}}});
+    bed.api.patch(BYO_HOST, "box/status", holder("web")).await;
+    assert_denied(
+        agent
+            .try_patch(BYO_HOST, "box/status", holder("other"))
+            .await,
+    );
+    let only_when_released = [
+        labels(json!({MACHINE_NAME: null, CLUSTER_NAME: null})),
+        json!({"spec": {"bootstrapSecret": null}}),
+        annotations(json!({ENDPOINT_IP: null, UNREGISTERING: null})),
+    ];
+    for patch in &only_when_released {
+        assert_denied(agent.try_patch(BYO_HOST, "box", patch.clone()).await);
+    }
+    bed.api
+        .annotate(BYO_HOST, "box", UNREGISTERING, Some(""))
+        .await;
+    for patch in never.into_iter().chain([
+        labels(json!({"rack": "8"})),
+        labels(json!({"rack": null})),
+        annotations(json!({NEEDS_RESET: null})),
+        annotations(json!({SHARED: null})),
+    ]) {
+        assert_denied(agent.try_patch(BYO_HOST, "box", patch).await);
+    }
+    for patch in only_when_released {
+        agent.patch(BYO_HOST, "box", patch).await;
+    }
+    agent
+        .patch_status(BYO_HOST, "box", json!({"machineRef": null}))
+        .await;
+}
+
+#[tokio::test]
+async fn an_upgrade_takes_all_secrets_away_and_a_host_in_mid_installation_goes_on() {
+    const OLD: &str = "capwasm-byoh-agent-secrets";
+    let mut w = World::start(Flavour::DEFAULT).await;
+    let agent = w.agent("box").await.start().await;
+    w.wait_free("box").await;
+    let offline = agent.go_offline().await;
+    w.add_machine("web", installed(on_any_host())).await;
+    w.wait(BYO_HOST, "box", |host| {
+        host["spec"]["installationSecret"].is_object()
+    })
+    .await;
+
+    // The cluster is put back to how release 0.1.0 left it.
+    w.host.kill();
+    for kind in [ROLE_BINDING, ROLE] {
+        for name in w.names(kind).await {
+            w.delete(kind, &name).await;
+        }
+    }
+    let rules = json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]);
+    w.patch(CLUSTER_ROLE, OLD, json!({"rules": rules})).await;
+    let subjects = json!([{"kind": "Group", "name": HOSTS}]);
+    w.patch(CLUSTER_ROLE_BINDING, OLD, json!({"subjects": subjects}))
+        .await;
+    let wait_kubeconfig_readable = async |expected: bool| {
+        eventually("the agent's right to change", async || {
+            let answer = agent.api().try_get(SECRET, "main-kubeconfig").await;
+            (answer.is_ok() == expected)
+                .then_some(())
+                .ok_or(format!("readable: {}", !expected))
+        })
+        .await;
+    };
+    wait_kubeconfig_readable(true).await;
+
+    w.bed.install(&Plugin::built("byoh")).await;
+    wait_kubeconfig_readable(false).await;
+    drop(offline);
+    w.host.restart();
+    w.wait_running("web").await;
 }
 
 async fn a_host_cannot_be_deleted_while_its_machine_exists(flavour: Flavour) {

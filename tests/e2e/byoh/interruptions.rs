@@ -165,9 +165,10 @@ async fn what_the_agent_writes_meanwhile_survives(flavour: Flavour) {
         let conditions = json!([{
             "type": INSTALLED, "status": "False", "reason": mark, "lastTransitionTime": "2020-01-01T00:00:00Z",
         }]);
-        let patch =
-            json!({"metadata": {"labels": {"mark": mark}}, "spec": {"uninstallationScript": mark}});
-        agent.api().patch(BYO_HOST, "box", patch).await;
+        let label = json!({"metadata": {"labels": {"mark": mark}}});
+        w.patch(BYO_HOST, "box", label).await;
+        let script = json!({"spec": {"uninstallationScript": mark}});
+        agent.api().patch(BYO_HOST, "box", script).await;
         agent
             .api()
             .patch_status(BYO_HOST, "box", json!({"conditions": conditions}))

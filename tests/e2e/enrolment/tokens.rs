@@ -29,10 +29,10 @@ async fn one_token_is_issued_and_allows_nothing_but_signing_requests(flavour: Fl
         review["status"]["userInfo"],
         json!({
             "username": format!("system:bootstrap:{}", token.decoded("token-id")),
-            "groups": ["system:bootstrappers", "system:bootstrappers:byoh", "system:authenticated"],
+            "groups": ["system:bootstrappers", "system:bootstrappers:byoh", format!("system:bootstrappers:byoh:{}", w.namespace()), "system:authenticated"],
         })
     );
-    for resource in ["secrets", "byohosts", "bootstrapkubeconfigs"] {
+    for resource in ["secrets", "byohosts", "bootstrapkubeconfigs", "csr"] {
         let refusal = holder.kubectl(&["get", resource], "").await.unwrap_err();
         assert!(refusal.contains("Forbidden"), "{refusal}");
     }

@@ -67,7 +67,7 @@ impl World {
         };
         fs::write(holder.folder.path().join("config"), &holder.kubeconfig).unwrap();
         eventually("the token to be accepted", async || {
-            holder.kubectl(&["get", "csr"], "").await
+            holder.kubectl(&["auth", "whoami"], "").await
         })
         .await;
         holder

@@ -39,8 +39,14 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     let planned = shell.run(diff).await;
     println!("{planned}");
     assert_mentions(&planned, &[backend.machine().kind]);
-    for change in ["would create", "would delete", "would send"] {
-        assert!(!planned.contains(change), "{change}");
+    // The BYO host plugin makes the RBAC and the reservations of its agents.
+    let is_for_agents = |line: &&str| {
+        line.contains("capwasm:byoh:") || line.contains("capwasm-byoh-reserved-names")
+    };
+    for line in planned.lines().filter(|line| !is_for_agents(line)) {
+        for change in ["would create", "would delete", "would send"] {
+            assert!(!line.contains(change), "{line}");
+        }
     }
     assert_mentions(&shell.run(versions).await, &[backend.machine().plural]);
     shell.run(pause).await;

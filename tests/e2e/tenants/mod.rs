@@ -1,5 +1,6 @@
 //! Two teams share one host at its defaults, and each acts with its own rights.
 
+mod agents;
 mod cloud_credentials;
 mod cloudstack_account;
 mod names;

@@ -26,22 +26,30 @@ impl View {
     /// Returns once it is filled. Every change wakes the driver.
     pub async fn watch(api: &Api, kind: Kind, driver: &Arc<Driver>) -> Self {
         let all = kube::Api::all_with(api.client(), &kind.resource());
-        Self::fill(all, watcher::Config::default(), kind, driver).await
+        let (view, filled) = Self::start(all, watcher::Config::default(), kind, driver);
+        let listed = tokio::time::timeout(PATIENCE, filled).await;
+        assert!(
+            listed.is_ok(),
+            "gave up waiting for a list of {}",
+            kind.plural
+        );
+        view
     }
 
-    /// The same for one object in the client's namespace.
-    pub async fn watch_one(api: &Api, kind: Kind, name: &str, driver: &Arc<Driver>) -> Self {
+    /// Watches one object in the client's namespace. It is empty until the client may list that.
+    pub fn watch_one(api: &Api, kind: Kind, name: &str, driver: &Arc<Driver>) -> Self {
         let local = kube::Api::namespaced_with(api.client(), api.namespace(), &kind.resource());
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        Self::fill(local, config, kind, driver).await
+        Self::start(local, config, kind, driver).0
     }
 
-    async fn fill(
+    /// Also returns what announces the first list.
+    fn start(
         source: kube::Api<DynamicObject>,
         config: watcher::Config,
         kind: Kind,
         driver: &Arc<Driver>,
-    ) -> Self {
+    ) -> (Self, oneshot::Receiver<()>) {
         let objects = Arc::<Mutex<Objects>>::default();
         let (mut request, filled) = oneshot::channel();
         let (shared, driver, mut requests) = (objects.clone(), driver.clone(), driver.add_view());
@@ -54,17 +62,14 @@ impl View {
                 };
             }
         }));
-        let listed = tokio::time::timeout(PATIENCE, filled).await;
-        assert!(
-            listed.is_ok(),
-            "gave up waiting for a list of {}",
-            kind.plural
-        );
-        Self {
-            kind,
-            objects,
-            _watch,
-        }
+        (
+            Self {
+                kind,
+                objects,
+                _watch,
+            },
+            filled,
+        )
     }
 
     /// The namespace of a cluster-scoped object is empty.

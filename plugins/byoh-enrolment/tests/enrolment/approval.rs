@@ -9,10 +9,15 @@ use x509_cert::ext::Extension;
 use x509_cert::request::{CertReq, CertReqInfo, ExtensionReq, Version};
 use x509_cert::spki::{AlgorithmIdentifierOwned, SubjectPublicKeyInfoOwned};
 
+use capwasm_sdk::{Reader, secs};
+
 use super::*;
 
 const KIND: &str = "CertificateSigningRequest";
 const NAME: &str = "byoh-csr-node1";
+const ORDER: &str = "BootstrapKubeconfig";
+const BINDING: &str = "ValidatingAdmissionPolicyBinding";
+const RESERVATION: &str = "capwasm-byoh-reserved-names.node1";
 const SUBJECT: &str = "CN=byoh:host:node1,O=byoh:hosts";
 
 /// With a blank key and signature, which are the API server's to check.
@@ -60,7 +65,11 @@ fn with_group_as(tag: u8) -> Value {
 
 /// A bootstrapper's proper request for `node1`, with these changes.
 fn requested(name: &str, changes: Value) -> FakeHost {
-    let mut host = host_with(json!({}));
+    requested_with(json!({}), name, changes)
+}
+
+fn requested_with(settings: Value, name: &str, changes: Value) -> FakeHost {
+    let mut host = host_with(settings);
     host.management().insert(json!({
         "apiVersion": "certificates.k8s.io/v1",
         "kind": KIND,
@@ -203,7 +212,7 @@ fn a_token_gets_a_registered_name_only_once_that_host_is_deleted() {
 fn a_waiting_request_does_not_outlive_its_token() {
     for (minutes, expected) in [(30, None), (31, Some("NotApproved"))] {
         let mut host = requested(NAME, json!({}));
-        host.advance(capwasm_sdk::secs(minutes * 60));
+        host.advance(secs(minutes * 60));
         let pass = host.reconcile(KIND, NAME);
         assert_eq!(
             (pass.reason(), pass.writes.is_empty()),
@@ -213,8 +222,9 @@ fn a_waiting_request_does_not_outlive_its_token() {
 }
 
 #[test]
-fn a_registered_host_renews_its_own_certificate() {
+fn only_a_registered_host_renews_its_own_certificate() {
     let mut host = requested(NAME, from("byoh:host:node1", "byoh:hosts"));
+    assert_eq!(host.reconcile(KIND, NAME).reason(), Some("NotApproved"));
     register(&mut host, "node1");
     host.reconcile(KIND, NAME);
     assert_eq!(conditions(&mut host)[0]["reason"], "HostRenewed");
@@ -237,4 +247,112 @@ fn an_approval_misses_a_request_that_was_swapped_meanwhile() {
     });
     assert_eq!(host.reconcile(KIND, NAME).reason(), Some("Conflict"));
     assert!(conditions(&mut host).is_null());
+}
+
+/// Makes the request come from the token of a new BootstrapKubeconfig `rack` in this namespace.
+fn use_token_of(host: &mut FakeHost, namespace: &str) {
+    let authority = base64("-----BEGIN CERTIFICATE-----\n-----END CERTIFICATE-----");
+    host.management().insert(json!({
+        "apiVersion": INFRASTRUCTURE,
+        "kind": ORDER,
+        "metadata": {"namespace": namespace, "name": "rack"},
+        "spec": {"apiserver": "https://example.com:6443", "certificate-authority-data": authority},
+    }));
+    let pass = host.reconcile(ORDER, &format!("{namespace}/rack"));
+    let token = pass
+        .writes
+        .iter()
+        .find(|write| write.kind == "Secret")
+        .unwrap();
+    let [id, groups] = ["token-id", "auth-extra-groups"].map(|key| {
+        let encoded = token.body["data"][key].as_str().unwrap();
+        String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap()
+    });
+    let groups = Vec::from_iter(groups.split(','));
+    let spec = json!({"username": format!("system:bootstrap:{id}"), "groups": groups});
+    host.management().patch(KIND, NAME, json!({"spec": spec}));
+}
+
+fn requested_by_team_a(settings: Value) -> FakeHost {
+    let mut host = requested_with(settings, NAME, json!({}));
+    use_token_of(&mut host, "team-a");
+    host
+}
+
+fn reserved_for(host: &mut FakeHost) -> Value {
+    let labels = &host.management().get(BINDING, RESERVATION)["metadata"]["labels"];
+    labels["byoh.capwasm.cluster.x-k8s.io/reserved-for"].clone()
+}
+
+#[test]
+fn a_name_is_approved_only_once_it_is_reserved_and_only_for_that_namespace() {
+    let mut host = requested_by_team_a(json!({}));
+    assert_eq!(host.reconcile(KIND, NAME).reason(), Some("ReservingName"));
+    assert_eq!(reserved_for(&mut host), "team-a");
+    assert!(conditions(&mut host).is_null());
+    host.advance(secs(3));
+
+    let assert_refused = |host: &mut FakeHost| {
+        let pass = host.reconcile(KIND, NAME);
+        assert_eq!(
+            (pass.reason(), pass.writes.len()),
+            (Some("NameReserved"), 0)
+        );
+        assert!(!pass.message().contains("team-a"), "{}", pass.message());
+    };
+    use_token_of(&mut host, "team-b");
+    assert_refused(&mut host);
+    let without_namespace = from("system:bootstrap:abcdef", "system:bootstrappers:byoh");
+    host.management().patch(KIND, NAME, without_namespace);
+    assert_refused(&mut host);
+
+    use_token_of(&mut host, "team-a");
+    host.reconcile(KIND, NAME);
+    assert_eq!(conditions(&mut host)[0]["reason"], "HostEnrolled");
+}
+
+#[test]
+fn deleting_a_bootstrap_kubeconfig_ends_its_token() {
+    let mut host = requested_by_team_a(json!({}));
+    host.management().delete(ORDER, "team-a/rack");
+    let pass = host.reconcile(KIND, NAME);
+    assert_eq!((pass.reason(), pass.writes.len()), (Some("NotApproved"), 0));
+}
+
+#[test]
+fn nothing_is_reserved_where_the_administrator_has_opened_all_namespaces() {
+    let mut host = requested_by_team_a(json!({"crossNamespace": true}));
+    host.reconcile(KIND, NAME);
+    assert_eq!(conditions(&mut host)[0]["reason"], "HostEnrolled");
+    assert!(reserved_for(&mut host).is_null());
+}
+
+#[test]
+fn with_manual_approval_a_name_is_reserved_once_a_person_has_approved() {
+    let mut host = requested_by_team_a(json!({"manualApproval": true}));
+    assert_eq!(host.reconcile(KIND, NAME).writes, []);
+    let approved = json!({"type": "Approved", "status": "True", "reason": "KubectlApprove"});
+    host.management()
+        .patch(KIND, NAME, json!({"status": {"conditions": [approved]}}));
+    host.reconcile(KIND, NAME);
+    assert_eq!(reserved_for(&mut host), "team-a");
+}
+
+#[test]
+fn an_agent_may_watch_its_own_request_and_other_requesters_gain_nothing() {
+    for (user, group, may_watch) in [
+        ("system:bootstrap:abcdef", "system:bootstrappers:byoh", true),
+        ("byoh:host:node1", "byoh:hosts", true),
+        ("system:bootstrap:abcdef", "system:bootstrappers", false),
+        ("alice", "byoh:hosts", false),
+    ] {
+        let mut host = requested(NAME, from(user, group));
+        host.reconcile(KIND, NAME);
+        let expected = may_watch.then(|| Reader::new(user).subject());
+        assert_eq!(
+            host.reader(KIND, NAME),
+            expected.as_ref(),
+            "{user} in {group}"
+        );
+    }
 }

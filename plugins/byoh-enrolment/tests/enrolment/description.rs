@@ -22,21 +22,22 @@ fn it_reads_no_secret_and_approves_for_one_signer() {
         wanted(&description),
         [
             "create secrets kube-system",
+            "list byohosts",
+            "get create validatingadmissionpolicybindings",
             "patch certificatesigningrequests/approval",
             "approve signers kubernetes.io/kube-apiserver-client",
-            "list byohosts",
         ]
     );
 }
 
 #[test]
-fn with_manual_approval_it_has_nothing_to_do_with_signing_requests() {
+fn with_manual_approval_it_cannot_approve() {
     let host = host_with(json!({"manualApproval": "true"}));
-    let description = host.plugin().description();
-    assert_eq!(wanted(&description), ["create secrets kube-system"]);
-    let controllers = description["controllers"].as_array().unwrap();
-    let kinds: Vec<_> = controllers.iter().map(|spec| &spec["kind"]).collect();
-    assert_eq!(kinds, ["BootstrapKubeconfig"]);
+    let wanted = wanted(&host.plugin().description());
+    assert!(
+        !wanted.is_empty() && !wanted.iter().any(|rule| rule.contains("approv")),
+        "{wanted:?}"
+    );
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn the_token_authenticates_in_our_group_for_thirty_minutes() {
             "token-secret": base64(&secret),
             "expiration": base64("2026-01-01T00:30:00Z"),
             "usage-bootstrap-authentication": base64("true"),
-            "auth-extra-groups": base64("system:bootstrappers:byoh"),
+            "auth-extra-groups": base64("system:bootstrappers:byoh,system:bootstrappers:byoh:default"),
             "description": base64("For BootstrapKubeconfig default/rack"),
         })
     );

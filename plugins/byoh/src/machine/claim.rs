@@ -17,7 +17,7 @@ use super::selection::Selection;
 use super::sharing::record_namespace;
 use super::{wait_unready, warn_once};
 use crate::kinds::{ByoHost, ByoMachine, HostInfo};
-use crate::{keys, lost, reset};
+use crate::{agent, keys, lost, reset};
 
 /// More than the ten passes that run at once, so that each has a candidate of its own.
 const CANDIDATES: u32 = 16;
@@ -77,6 +77,13 @@ pub fn free_host(
         }
         if claim.take(&mut host)? {
             attachment::announce(machine, &host, "ByoHostAttachSucceeded", "Attached to")?;
+            // The agent starts reading as soon as it sees `machineRef`.
+            agent::allow_secrets(
+                &host,
+                machine,
+                Some(&bootstrap_secret.name),
+                installation.secret(),
+            )?;
             attachment::resume(identity, &mut host, false)?;
             return Ok(Done(host));
         }

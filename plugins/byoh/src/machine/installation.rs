@@ -32,6 +32,13 @@ impl Installation {
         matches!(self, Self::Rendered(_))
     }
 
+    pub fn secret(&self) -> Option<&ObjectReference> {
+        match self {
+            Self::Rendered(secret) => Some(secret),
+            Self::Unwanted | Self::Pending(_) => None,
+        }
+    }
+
     /// Points the host at its scripts. After a handover or a restore they can have moved.
     pub fn deliver(self, identity: &Identity, host: &mut Object<ByoHost>) -> Result<Progress> {
         match (self, &host.spec.installation_secret) {
@@ -54,21 +61,8 @@ pub fn prepare(
     let Some(template) = &machine.spec.installer_ref else {
         return Ok(Installation::Unwanted);
     };
-    let kind = template.kind.strip_suffix("Template").unwrap_or_default();
-    if kind.is_empty() || template.api_version.is_empty() || template.name.is_empty() {
-        return Err(Error::no_retry(
-            "InvalidSpec",
-            "spec.installerRef needs an apiVersion, a name, and a kind that ends in Template",
-        ));
-    }
+    let (kind, configs) = configs_of(template)?;
     let title = format!("{kind} {}", machine.metadata.name);
-    let configs = Api::untyped(Kind::from_api_version(&template.api_version, kind)).fields([
-        "metadata.annotations",
-        "metadata.ownerReferences",
-        "metadata.deletionTimestamp",
-        "status.ready",
-        "status.installationSecret",
-    ]);
     let is_our_kind = K8sInstallerConfig::KIND.is(&template.api_version, kind);
     if let Some(mut config) = configs.get(&machine.metadata.name)? {
         // A restore can drop owner references, and a config without an owner renders nothing.
@@ -93,6 +87,39 @@ pub fn prepare(
         .create_if_absent(&config)
         .map_err(|error| error.context(format_args!("cannot create {title}")))?;
     Ok(not_ready(&title))
+}
+
+/// The Secret with the machine's scripts, if it has any. This makes no config.
+pub fn rendered_secret(machine: &Object<ByoMachine>) -> Result<Option<ObjectReference>> {
+    let Some(template) = &machine.spec.installer_ref else {
+        return Ok(None);
+    };
+    let (kind, configs) = configs_of(template)?;
+    let Some(config) = configs.get(&machine.metadata.name)? else {
+        return Ok(None);
+    };
+    Ok(progress_of(&config, kind, &machine.metadata)?
+        .secret()
+        .cloned())
+}
+
+/// The kind of the configs that are cloned from this template, and those configs.
+fn configs_of(template: &ObjectReference) -> Result<(&str, Api<Value>)> {
+    let kind = template.kind.strip_suffix("Template").unwrap_or_default();
+    if kind.is_empty() || template.api_version.is_empty() || template.name.is_empty() {
+        return Err(Error::no_retry(
+            "InvalidSpec",
+            "spec.installerRef needs an apiVersion, a name, and a kind that ends in Template",
+        ));
+    }
+    let configs = Api::untyped(Kind::from_api_version(&template.api_version, kind)).fields([
+        "metadata.annotations",
+        "metadata.ownerReferences",
+        "metadata.deletionTimestamp",
+        "status.ready",
+        "status.installationSecret",
+    ]);
+    Ok((kind, configs))
 }
 
 fn not_ready(title: &str) -> Installation {

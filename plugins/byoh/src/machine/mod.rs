@@ -11,14 +11,14 @@ mod selection;
 mod sharing;
 
 use capwasm_sdk::kube::{Condition, Object, Severity};
-use capwasm_sdk::runtime::{self, EventType};
-use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass, wait};
+use capwasm_sdk::runtime::{self, EventType, Level};
+use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass, secs, wait};
 
 use self::context::Context;
 use self::identity::Identity;
 use self::installation::Installation;
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{keys, provider_id, reset};
+use crate::{agent, keys, provider_id, reset};
 
 impl Controller for ByoMachine {
     fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
@@ -26,6 +26,8 @@ impl Controller for ByoMachine {
         let mut host = attachment::find(machine, &identity)?;
         if let Some(host) = &host {
             sharing::record_namespace(machine, &host.metadata.namespace);
+        } else {
+            agent::revoke_secrets()?;
         }
         if !machine.spec.provider_id.is_empty() {
             return keep_running(machine, &identity, host);
@@ -40,6 +42,7 @@ impl Controller for ByoMachine {
     }
 
     fn delete(machine: &mut Subject<Self>) -> Result<Progress<Gone>> {
+        agent::revoke_secrets()?;
         release::release_all(machine, &Identity::of(machine)?)?;
         Ok(Done(Gone))
     }
@@ -74,6 +77,12 @@ fn provision(
     };
     let host = match host {
         Some(mut host) => {
+            agent::allow_secrets(
+                &host,
+                machine,
+                Some(&bootstrap_secret.name),
+                installation.secret(),
+            )?;
             // After a handover, the host still names the Secret of the old namespace.
             attachment::edit(identity, &mut host, |host| {
                 host.spec.bootstrap_secret = Some(bootstrap_secret.clone());
@@ -128,10 +137,25 @@ fn keep_running(
         return report_unready("ByoHostNotFound", &message).map(Done);
     };
     attachment::resume(identity, &mut host, true)?;
+    // The agent has already run both, so this is no reason to report a running machine unready.
+    if let Err(error) = keep_secrets_readable(machine, &host) {
+        runtime::log(Level::Warn, &error.to_string());
+        pass::requeue_after(secs(60));
+    }
     machine.metadata.labels.remove(keys::HOST_LOST);
     copy_host_info(machine, &host);
     pass::set_condition(sharing::ready_condition(machine, &host)?)?;
     node::keep_paired(machine, &host)
+}
+
+fn keep_secrets_readable(machine: &Object<ByoMachine>, host: &Object<ByoHost>) -> Result<()> {
+    let owner = capi::machine(&[])?;
+    let bootstrap_secret = owner
+        .as_ref()
+        .and_then(|owner| owner.spec.bootstrap.data_secret_name.as_deref());
+    let bootstrap_secret = bootstrap_secret.filter(|name| !name.is_empty());
+    let scripts = installation::rendered_secret(machine)?;
+    agent::allow_secrets(host, machine, bootstrap_secret, scripts.as_ref())
 }
 
 fn copy_host_info(machine: &mut ByoMachine, host: &ByoHost) {

@@ -1,5 +1,6 @@
 //! The plugin's logic, against the SDK's fake host.
 
+mod agents;
 mod attachment;
 mod claiming;
 mod clusters;

@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 use base64::prelude::*;
+use kube::api::{DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::json;
 
 use super::{HOSTS, user_of};
-use crate::{Api, Cluster, cluster::Identity, eventually, kinds::SIGNING_REQUEST};
+use crate::{Api, Cluster, Object, cluster::Identity, eventually, kinds::SIGNING_REQUEST};
 
 const YEAR: u32 = 365 * 24 * 3600;
 
@@ -43,13 +44,27 @@ pub(super) async fn enrol(cluster: &Cluster, host: &str, kubeconfig: &str) -> Re
     )
     .await?;
 
-    let decided = bootstrapper
-        .wait(SIGNING_REQUEST, &name, |request| {
-            !request.text("/status/certificate").is_empty()
-                || request.holds("Denied")
-                || request.holds("Failed")
-        })
-        .await;
+    // The original lists its request by name, and tries again while that is refused.
+    let requests =
+        kube::Api::<DynamicObject>::all_with(bootstrapper.client(), &SIGNING_REQUEST.resource());
+    let own = ListParams::default().fields(&format!("metadata.name={name}"));
+    let decided = eventually(&format!("a decision on {name}"), async || {
+        let mut found = requests
+            .list(&own)
+            .await
+            .map_err(|error| error.to_string())?;
+        let request = Object::new(
+            SIGNING_REQUEST,
+            json!(found.items.pop().ok_or("it is gone")?),
+        );
+        let is_signed = !request.text("/status/certificate").is_empty();
+        if is_signed || request.holds("Denied") || request.holds("Failed") {
+            Ok(request)
+        } else {
+            Err(format!("its status is {}", request["status"]))
+        }
+    })
+    .await;
     let certificate = BASE64_STANDARD.decode(decided.text("/status/certificate"))?;
     ensure!(
         !certificate.is_empty(),

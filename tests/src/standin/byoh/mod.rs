@@ -1,7 +1,7 @@
 //! A stand-in for the agent of the Bring Your Own Host provider.
 //!
 //! Each agent has its own certificate, connection and watch, and so only the rights
-//! that the `byoh` plugin's manifests give it. Install that plugin first.
+//! that the `byoh` plugin and its manifests give it. Install that plugin first.
 
 mod computer;
 mod enrolment;
@@ -194,8 +194,9 @@ impl NewAgent {
             api.try_create(BYO_HOST, &self.name, host).await?;
         }
         let state = Arc::new(State {
-            view: View::watch_one(&api, BYO_HOST, &self.name, &self.driver).await,
+            view: View::watch_one(&api, BYO_HOST, &self.name, &self.driver),
             api,
+            owner: self.management.api.within(&self.namespace),
             workload: self.workload,
             name: self.name,
             hostinfo: self.hostinfo,
@@ -220,7 +221,7 @@ impl NewAgent {
 }
 
 /// Dropping it is the death of its machine: the ByoHost stays as it is. It complains
-/// of a refused request, and of a Secret that lacks what it needs.
+/// of a refused write, and of a Secret that lacks what it needs.
 pub struct Agent {
     state: Arc<State>,
     _running: Running,
@@ -228,6 +229,8 @@ pub struct Agent {
 
 struct State {
     api: Api,
+    /// The client of the person who looks after the computer.
+    owner: Api,
     workload: Api,
     name: String,
     view: View,

@@ -23,7 +23,13 @@ use crate::{
     },
 };
 
-const PROVIDER_KEYS: &str = "byoh.infrastructure.cluster.x-k8s.io/";
+/// The annotations that a cleanup removes.
+const CLAIM_ANNOTATIONS: [&str; 4] = [
+    UNREGISTERING,
+    "byoh.infrastructure.cluster.x-k8s.io/bundle-registry",
+    "byoh.infrastructure.cluster.x-k8s.io/endpointip",
+    "byoh.infrastructure.cluster.x-k8s.io/k8sversion",
+];
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// What is left of a turn.
@@ -233,11 +239,7 @@ impl State {
             conditions.push(failure(INSTALLED, "K8sNodeAbsent", "Info"));
         }
 
-        let annotations = host["metadata"]["annotations"].as_object();
-        let annotations: Value = (annotations.into_iter().flatten())
-            .filter(|(key, _)| key.starts_with(PROVIDER_KEYS))
-            .map(|(key, _)| (key, Value::Null))
-            .collect();
+        let annotations = Value::from_iter(CLAIM_ANNOTATIONS.map(|key| (key, Value::Null)));
         let unlabel = json!({
             "metadata": {"labels": {CLUSTER_NAME: null, MACHINE_NAME: null}, "annotations": annotations},
             "spec": {"bootstrapSecret": null, "installationSecret": null, "uninstallationScript": null},
@@ -270,7 +272,7 @@ impl State {
             }
         }
         let patch = json!({"metadata": {"annotations": annotations}});
-        self.api.try_amend(host, patch).await.map(drop)
+        self.owner.try_amend(host, patch).await.map(drop)
     }
 
     /// The original reads its host from the API server at the start of each turn. If this
@@ -304,15 +306,19 @@ impl State {
             ));
             return Ok(None);
         }
-        let Some(secret) = self
+        let secret = match self
             .api
             .within(namespace)
             .try_get(kinds::SECRET, name)
-            .await?
-        else {
-            // An agent may not watch Secrets.
-            self.driver.wake_after(RETRY_DELAY);
-            return Ok(None);
+            .await
+        {
+            Ok(Some(secret)) => secret,
+            // The original tries again after any error, since it may not watch Secrets.
+            Ok(None) | Err(ApiError { code: 403, .. }) => {
+                self.driver.wake_after(RETRY_DELAY);
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
         };
         let values = keys.map(|key| secret.decoded(key));
         if values.iter().any(String::is_empty) {
