@@ -51,7 +51,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            # Compiling may take half, and passes --memory-budget. The rest is for caches.
+            # Compiling may take half, and passes --memory-budget. The rest is for caches,
+            # of which docs/limits.md has the quotas.
             limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false

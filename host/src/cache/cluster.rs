@@ -1,30 +1,41 @@
 //! The cache of one cluster: its stores, started when first read and stopped when unused.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bodies::Bodies;
+use super::holdings::{Payer, Reserved};
 use super::object::Object;
+use super::quotas::Quotas;
 use super::store::Store;
 use super::table::Fact;
 use super::watch;
 use crate::clients::api::{Api, Request};
 use crate::clients::discovery::{Discovered, Discovery};
 use crate::clients::resource::Resource;
+use crate::clients::tenant;
 use crate::model::error::{CallResult, Code};
 use crate::model::names::{is_label_value, is_qualified_name};
+use crate::model::quota::{Account, Charge, Quota};
 use crate::model::selection::{Key, Operator, Selection, Window};
 use crate::model::shard::Shard;
 
 /// A store that nobody has used for this long stops watching.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(250);
+
+/// What a watch costs in buffers and tasks, beside its objects.
+const WATCH_COST: usize = 32 * 1024;
+/// Objects that were left out are fetched once there is room, so many of a namespace at a time.
+const RESTORED_AT_ONCE: usize = 16;
+const RESTORE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Which namespaces share a watch.
 #[derive(Clone, Debug)]
@@ -56,6 +67,8 @@ type StoreKey = (Arc<Resource>, Option<Arc<str>>);
 struct Running {
     store: Arc<Store>,
     used: Instant,
+    /// The quota of the plugin that pays for it, for as long as nobody else has read it.
+    sole_reader: Option<(Arc<Quota>, Charge)>,
     _watch: AbortOnDropHandle<()>,
 }
 
@@ -71,6 +84,9 @@ pub struct Cache {
     scope: Scope,
     stores: Mutex<HashMap<StoreKey, Running>>,
     bodies: Bodies,
+    pub quotas: Arc<Quotas>,
+    /// It pays for the objects, except for kinds of the management cluster that one plugin reads alone.
+    payer: Payer,
     /// Watches and writes run here, whichever runtime asks for them.
     pub(super) runtime: Handle,
     _upkeep: AbortOnDropHandle<()>,
@@ -78,27 +94,40 @@ pub struct Cache {
 
 impl Cache {
     /// That of the management cluster.
-    pub fn new(api: Api, scope: Scope, runtime: Handle) -> Arc<Self> {
-        Self::with(api, scope, Bodies::of_management(), runtime)
+    pub fn new(api: Api, scope: Scope, quotas: Arc<Quotas>, runtime: Handle) -> Arc<Self> {
+        let payer = Payer::Namespaces(Arc::clone(&quotas.management));
+        Self::with(api, scope, Bodies::of_management(), quotas, payer, runtime)
     }
 
-    /// That of a workload cluster whose Cluster is in the namespace `tenant`.
-    pub(super) fn for_workload(&self, api: Api, tenant: &Arc<str>) -> Arc<Self> {
-        let (scope, bodies) = (
-            Scope::Namespaces { home: None },
-            self.bodies.for_workload(tenant),
-        );
-        Self::with(api, scope, bodies, self.runtime.clone())
+    /// That of a workload cluster, which the namespace of its Cluster pays for.
+    pub(super) fn for_workload(&self, api: Api, tenant: Account) -> Arc<Self> {
+        let scope = Scope::Namespaces { home: None };
+        let bodies = self.bodies.for_workload(&tenant.namespace);
+        let (quotas, payer) = (Arc::clone(&self.quotas), Payer::Tenant(tenant));
+        Self::with(api, scope, bodies, quotas, payer, self.runtime.clone())
     }
 
-    fn with(api: Api, scope: Scope, bodies: Bodies, runtime: Handle) -> Arc<Self> {
+    fn with(
+        api: Api,
+        scope: Scope,
+        bodies: Bodies,
+        quotas: Arc<Quotas>,
+        payer: Payer,
+        runtime: Handle,
+    ) -> Arc<Self> {
         Arc::new_cyclic(|cache| {
-            let upkeep = futures::future::join(upkeep(Weak::clone(cache)), api.clone().probe());
+            let upkeep = futures::future::join3(
+                upkeep(Weak::clone(cache)),
+                restore_left_out(Weak::clone(cache)),
+                api.clone().probe(),
+            );
             let upkeep = runtime.spawn(async { _ = upkeep.await });
             Self {
                 api,
                 discovery: Arc::default(),
                 scope,
+                quotas,
+                payer,
                 stores: Mutex::default(),
                 bodies,
                 runtime,
@@ -122,28 +151,81 @@ impl Cache {
         self.discovery.find(&self.api, group, kind, versions).await
     }
 
-    /// The store that serves reads of `resource` in `namespace`, or across namespaces.
+    /// The store that serves the host's reads of `resource` in `namespace`, or across namespaces.
     pub fn store(&self, resource: &Resource, namespace: Option<&Arc<str>>) -> Arc<Store> {
+        let mut stores = self.stores.lock();
+        let running = stores.entry(self.store_key(resource, namespace));
+        let running = running.or_insert_with_key(|key| self.start(key, None));
+        self.note_use(running, None)
+    }
+
+    /// The same for a plugin, which pays for a store that nobody else reads.
+    pub(super) fn store_for(
+        &self,
+        plugin: &Account,
+        resource: &Resource,
+        namespace: Option<&Arc<str>>,
+    ) -> CallResult<Arc<Store>> {
+        let mut stores = self.stores.lock();
+        let running = match stores.entry(self.store_key(resource, namespace)) {
+            Entry::Occupied(running) => running.into_mut(),
+            Entry::Vacant(place) => {
+                let charge = plugin.charge(WATCH_COST);
+                let charge =
+                    charge.map_err(|error| error.during(format!("watching {resource}")))?;
+                let running = self.start(place.key(), Some((Arc::clone(&plugin.quota), charge)));
+                place.insert(running)
+            }
+        };
+        Ok(self.note_use(running, Some(&plugin.quota)))
+    }
+
+    fn store_key(&self, resource: &Resource, namespace: Option<&Arc<str>>) -> StoreKey {
         let namespace = match &self.scope {
             _ if !resource.namespaced => None,
             Scope::Cluster { apart } => namespace.filter(|&namespace| namespace == apart),
             Scope::Namespaces { home } => namespace.or(home.as_ref()),
         };
-        let mut stores = self.stores.lock();
-        let key = (Arc::new(resource.clone()), namespace.cloned());
-        let running = stores.entry(key).or_insert_with_key(|key| self.start(key));
+        (Arc::new(resource.clone()), namespace.cloned())
+    }
+
+    fn start(
+        &self,
+        (resource, namespace): &StoreKey,
+        sole_reader: Option<(Arc<Quota>, Charge)>,
+    ) -> Running {
+        tracing::debug!(%resource, ?namespace, "starting a watch");
+        let payer = match (&self.payer, &sole_reader) {
+            (Payer::Namespaces(_), Some((quota, _))) => Payer::Namespaces(Arc::clone(quota)),
+            (payer, _) => payer.clone(),
+        };
+        let store = Store::new(Arc::clone(resource), namespace.clone(), payer);
+        Running {
+            _watch: self.watch(&store, None),
+            used: Instant::now(),
+            sole_reader,
+            store,
+        }
+    }
+
+    /// A second reader must not depend on the limit of the first, so the host pays from then on.
+    fn note_use(&self, running: &mut Running, reader: Option<&Arc<Quota>>) -> Arc<Store> {
+        let is_another = |(first, _): &mut (Arc<Quota>, Charge)| {
+            reader.is_none_or(|reader| !Arc::ptr_eq(reader, first))
+        };
+        if running.sole_reader.take_if(is_another).is_some() {
+            running.store.charge_to(self.payer.clone());
+        }
         running.used = Instant::now();
         Arc::clone(&running.store)
     }
 
-    fn start(&self, (resource, namespace): &StoreKey) -> Running {
-        tracing::debug!(%resource, ?namespace, "starting a watch");
-        let store = Store::new(Arc::clone(resource), namespace.clone());
-        Running {
-            _watch: self.watch(&store, None),
-            used: Instant::now(),
-            store,
-        }
+    fn all_stores(&self) -> Vec<Arc<Store>> {
+        let stores = self.stores.lock();
+        stores
+            .values()
+            .map(|running| Arc::clone(&running.store))
+            .collect()
     }
 
     /// Keeps `store` current, with the objects of one `name` if that is given.
@@ -176,6 +258,7 @@ impl Cache {
     pub(super) fn learn(&self, resource: &Resource, mut fact: Fact) -> CallResult<()> {
         if let Fact::Present(object) = &mut fact
             && resource.is_watched_by_metadata()
+            && !object.is_left_out()
         {
             *object = object.metadata_only(resource)?;
         }
@@ -189,8 +272,7 @@ impl Cache {
     /// it concerns every kind.
     fn distrust(&self) {
         tracing::warn!("the API server has gone back in time, so everything is listed again");
-        let stores = Vec::from_iter(self.stores.lock().values().map(|it| it.store.clone()));
-        stores.iter().for_each(|store| store.distrust());
+        self.all_stores().iter().for_each(|store| store.distrust());
     }
 
     /// Asks the API server about one object, and brings the cache up to its answer.
@@ -235,8 +317,20 @@ impl Cache {
             }
             // Only a list says as of which version the object is absent.
             let selector = ("fieldSelector", &*by_name(&key.name));
-            let (version, found) =
-                watch::list(&self.api, resource, key.namespace(), Some(selector)).await?;
+            let mut places = 0..1;
+            let only_one = |object| {
+                let several =
+                    || Code::Api.because(format!("{} {key} is listed twice", resource.kind));
+                places.next().map(|_| object).ok_or_else(several)
+            };
+            let (version, found) = watch::list(
+                &self.api,
+                resource,
+                key.namespace(),
+                Some(selector),
+                only_one,
+            )
+            .await?;
             if found.is_empty() {
                 learn(Fact::Absent(key.clone(), version))?;
                 return Ok(None);
@@ -248,18 +342,22 @@ impl Cache {
     /// Like [`Self::fetch`], for everything that may match `selection`.
     pub(super) async fn fetch_all(
         &self,
-        resource: &Resource,
+        store: &Arc<Store>,
         selection: &Selection,
+        reader: &Account,
     ) -> CallResult<()> {
-        let store = self.store(resource, selection.namespace.as_ref());
+        let resource = &store.resource;
         let namespace = selection
             .namespace
             .as_deref()
             .or(store.namespace.as_deref());
         let labels = label_selector(selection);
         let selector = Some(("labelSelector", &*labels)).filter(|_| !labels.is_empty());
-        let (_view, before) = store.read(selection.clone(), Window::default());
-        let (_, objects) = watch::list(&self.api, resource, namespace, selector).await?;
+        let (_view, before) = store.read(selection.clone(), Window::default(), reader)?;
+        let mut reserved = Reserved::default();
+        let admit = |object| store.admit(object, &mut reserved);
+        let (_, objects) = watch::list(&self.api, resource, namespace, selector, admit).await?;
+        drop(reserved);
         let before = before.unwrap_or_default();
         let is_older = |object: &Arc<Object>| {
             before
@@ -274,7 +372,7 @@ impl Cache {
             self.learn(resource, Fact::Present(object))?;
         }
         // What the list lacks was deleted or relabelled; only asking tells which.
-        let (_view, cached) = store.read(selection.clone(), Window::default());
+        let (_view, cached) = store.read(selection.clone(), Window::default(), reader)?;
         for key in cached
             .unwrap_or_default()
             .keys()
@@ -335,9 +433,7 @@ async fn upkeep(cache: Weak<Cache>) {
             continue;
         };
         // Not under the map's lock, or one busy store would hold up reads of all.
-        let stores: Vec<_> = (cache.stores.lock().values())
-            .map(|running| running.store.clone())
-            .collect();
+        let stores = cache.all_stores();
         stores.iter().for_each(|store| store.release_backlog());
         if tidied.elapsed() > LINGER {
             tidied = Instant::now();
@@ -346,6 +442,23 @@ async fn upkeep(cache: Weak<Cache>) {
                 |running: &Running| idle.iter().any(|store| Arc::ptr_eq(store, &running.store));
             (cache.stores.lock())
                 .retain(|_, running| !is_idle(running) || running.used.elapsed() < LINGER);
+        }
+    }
+}
+
+async fn restore_left_out(cache: Weak<Cache>) {
+    loop {
+        sleep(RESTORE_INTERVAL).await;
+        let Some(cache) = cache.upgrade() else {
+            continue;
+        };
+        for store in cache.all_stores() {
+            for key in store.restorable(RESTORED_AT_ONCE) {
+                let refresh = cache.refresh(&store.resource, &key);
+                if let Err(error) = tenant::scope(Arc::clone(&key.namespace), refresh).await {
+                    tracing::debug!(%error, object = %key, "an object is still left out");
+                }
+            }
         }
     }
 }

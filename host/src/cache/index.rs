@@ -7,6 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use crate::model::path::FieldPath;
+use crate::model::quota::Charge;
 use crate::model::selection::{Key, Operator, Predicate, Selection};
 use crate::model::set::Set;
 
@@ -15,9 +16,13 @@ pub type ViewId = u64;
 /// A hash of one value for each indexed path. A collision only costs a comparison.
 type Bucket = u64;
 
-/// For objects with several values at several paths, which would otherwise fill a
-/// bucket for each combination. They are candidates for everything.
+/// For objects with very many values, or with several at several paths, which would otherwise
+/// fill a bucket for each combination. They are candidates for everything.
 const EVERYWHERE: Bucket = 0;
+const MOST_VALUES: usize = 64;
+
+/// What an object or a view costs in a bucket that it has to itself.
+pub const ENTRY_COST: usize = 192;
 
 /// Where a selection belongs: an index over `paths`, and these of its buckets.
 pub struct Anchor {
@@ -44,20 +49,33 @@ impl Anchor {
             buckets: combinations(used.iter().map(|predicate| &predicate.values)),
         }
     }
+
+    /// About how many bytes it holds, here and in its index.
+    pub fn size(&self) -> usize {
+        let paths: usize = self.paths.iter().map(FieldPath::size).sum();
+        paths + self.buckets.len() * ENTRY_COST
+    }
 }
 
 pub struct Index {
     paths: Vec<FieldPath>,
     objects: HashMap<Bucket, HashSet<Key>>,
     views: HashMap<Bucket, HashSet<ViewId>>,
+    /// It follows the number of objects, which their own quota bounds.
+    charge: Charge,
 }
 
 impl Index {
-    pub fn new<'a>(paths: Vec<FieldPath>, objects: impl Iterator<Item = (&'a Key, Value)>) -> Self {
+    pub fn new<'a>(
+        paths: Vec<FieldPath>,
+        objects: impl Iterator<Item = (&'a Key, Value)>,
+        charge: Charge,
+    ) -> Self {
         let mut index = Self {
             paths,
             objects: HashMap::new(),
             views: HashMap::new(),
+            charge,
         };
         for (key, object) in objects {
             index.update(key, None, Some(&object), &mut BTreeSet::new());
@@ -98,6 +116,8 @@ impl Index {
     ) {
         let [old, new] = [old, new].map(|object| object.map_or_else(Vec::new, |o| self.buckets(o)));
         if old != new {
+            let amount = self.charge.amount() + new.len() * ENTRY_COST - old.len() * ENTRY_COST;
+            self.charge.set(amount);
             for bucket in &old {
                 remove(&mut self.objects, bucket, key);
             }
@@ -116,10 +136,11 @@ impl Index {
     fn buckets(&self, object: &Value) -> Vec<Bucket> {
         let texts = |path: &FieldPath| path.values(object).iter().map(|v| v.to_string()).collect();
         let values: Vec<Set<String>> = self.paths.iter().map(texts).collect();
-        match values.iter().filter(|values| values.len() > 1).count() {
-            0 | 1 => combinations(values.iter()),
-            _ => vec![EVERYWHERE],
+        let paths_with_several = values.iter().filter(|values| values.len() > 1).count();
+        if paths_with_several > 1 || values.iter().any(|values| values.len() > MOST_VALUES) {
+            return vec![EVERYWHERE];
         }
+        combinations(values.iter())
     }
 }
 

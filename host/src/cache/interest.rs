@@ -11,9 +11,15 @@ pub struct Interest {
     pub(super) resource: Arc<Resource>,
     pub(super) selection: Arc<Selection>,
     pub(super) found: Option<usize>,
+    pub(super) is_of_workload_cluster: bool,
 }
 
 impl Interest {
+    /// Whether it can match only objects of `namespace`, or of a workload cluster of that.
+    pub fn is_within(&self, namespace: &str) -> bool {
+        self.is_of_workload_cluster || self.selection.namespace.as_deref() == Some(namespace)
+    }
+
     pub fn describe(&self) -> Watched {
         Watched {
             kind: self.resource.kind.clone(),

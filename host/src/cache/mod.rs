@@ -7,10 +7,12 @@
 
 mod bodies;
 mod cluster;
+mod holdings;
 mod index;
 mod interest;
 mod named;
 mod object;
+mod quotas;
 mod read_set;
 mod rehearsal;
 mod store;
@@ -29,6 +31,7 @@ pub use cluster::{Cache, Scope};
 pub use interest::Interest;
 pub use named::NamedWatch;
 pub use object::Object;
+pub use quotas::{CacheLimits, Quotas};
 pub use rehearsal::{Planned, Rehearsal};
 pub use store::{Feed, Observer, Store};
 pub use table::Change;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::cluster::Cache;
+use super::holdings::Payer;
 use super::store::{Observer, Store};
 use crate::clients::resource::Resource;
 use crate::model::error::CallResult;
+use crate::model::quota::{Account, Quota};
 use crate::model::selection::{Selection, Window};
 
 /// It is apart from the cache's own stores, which would hold every object of the kind.
@@ -24,11 +26,19 @@ impl NamedWatch {
         (namespace, name): (Option<&str>, &str),
         observer: &Arc<impl Observer + 'static>,
     ) -> CallResult<Self> {
-        let store = Store::new(resource.into(), namespace.map(Into::into));
+        // No namespace has more than one such object, and the observer must see each.
+        let payer = Payer::Namespaces(Quota::unlimited());
+        let store = Store::new(resource.into(), namespace.map(Into::into), payer);
         store.observe(observer);
         let _watch = cache.watch(&store, Some(name));
         store.settled(cache.api.deadline()).await;
-        store.read(Selection::default(), Window::default()).1?;
+        store
+            .read(
+                Selection::default(),
+                Window::default(),
+                &Account::unlimited(),
+            )?
+            .1?;
         Ok(Self { _watch })
     }
 }

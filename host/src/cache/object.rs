@@ -24,6 +24,8 @@ pub struct Object {
     /// The `resourceVersion`. Within one resource, a later state has a higher one.
     pub version: u64,
     json: Box<str>,
+    /// If this only stands for an object that did not fit in the cache, the size of that.
+    left_out_size: Option<usize>,
 }
 
 impl Object {
@@ -60,6 +62,7 @@ impl Object {
             uid: text("uid").into(),
             version: parse_version(text("resourceVersion"))?,
             json: raw(&fields).into(),
+            left_out_size: None,
         }))
     }
 
@@ -70,7 +73,27 @@ impl Object {
             uid: self.uid.clone(),
             version: self.version,
             json: value.to_string().into(),
+            left_out_size: None,
         })
+    }
+
+    /// The same identity and version without content, which only a store's table may hold.
+    pub(super) fn leave_out(&self) -> Arc<Self> {
+        Arc::new(Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            version: self.version,
+            json: Box::default(),
+            left_out_size: self.left_out_size.or(Some(self.size())),
+        })
+    }
+
+    pub(super) fn left_out_size(&self) -> Option<usize> {
+        self.left_out_size
+    }
+
+    pub(super) fn is_left_out(&self) -> bool {
+        self.left_out_size.is_some()
     }
 
     pub fn json(&self) -> &str {

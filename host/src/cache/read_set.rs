@@ -14,7 +14,11 @@ use super::store::{Found, Store, Subscription, Topic};
 use super::views::{digest, fingerprint};
 use crate::model::error::CallResult;
 use crate::model::patch;
+use crate::model::quota::{Account, Charge};
 use crate::model::selection::{Key, Selection, Window};
+
+/// What a pass holds for each object that it has read.
+const FOUND_COST: usize = 64;
 
 /// A write that the API server acknowledged.
 pub struct Effect {
@@ -32,14 +36,29 @@ pub struct Effect {
 struct Reading {
     subscription: Subscription,
     found: BTreeMap<Key, Found>,
+    _charge: Charge,
 }
 
-#[derive(Default)]
 pub struct ReadSet {
+    /// It pays for the reads from now on.
+    pub account: Account,
+    /// A read was refused, because the account had no room for its subscription.
+    pub lacked_room: bool,
     readings: HashMap<Topic, Reading>,
     /// The pass met a change by somebody else after it had read. It runs again even
     /// if that change is undone, having acted on two different worlds.
     is_torn: bool,
+}
+
+impl Default for ReadSet {
+    fn default() -> Self {
+        Self {
+            account: Account::unlimited(),
+            lacked_room: false,
+            readings: HashMap::new(),
+            is_torn: false,
+        }
+    }
 }
 
 impl ReadSet {
@@ -53,7 +72,18 @@ impl ReadSet {
         selection: Selection,
         window: Window,
     ) -> CallResult<Vec<Arc<Object>>> {
-        let (subscription, result) = store.read(selection, window);
+        let read = store.read(selection, window, &self.account);
+        let read = read.and_then(|(subscription, result)| {
+            let count = subscription.found.unwrap_or(0);
+            Ok((
+                self.account.charge(count * FOUND_COST)?,
+                subscription,
+                result,
+            ))
+        });
+        self.lacked_room |= read.is_err();
+        let (charge, subscription, result) =
+            read.map_err(|error| error.during(format!("reading {}", store.resource)))?;
         let objects = (result.as_ref().map_err(Clone::clone)).map(|found| {
             found
                 .values()
@@ -67,6 +97,7 @@ impl ReadSet {
             Reading {
                 subscription,
                 found,
+                _charge: charge,
             },
         ) {
             self.is_torn |= earlier.subscription.seen != seen;

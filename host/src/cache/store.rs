@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
+use super::holdings::{Holdings, Payer, Reserved};
 use super::index::ViewId;
 use super::object::Object;
 use super::table::{Belief, Change, Fact, Table};
@@ -17,6 +18,7 @@ use super::waiters::{Seen, WaiterId};
 use crate::clients::resource::Resource;
 use crate::clients::tenant;
 use crate::model::error::{CallError, CallResult, Code};
+use crate::model::quota::{Account, Charge};
 use crate::model::selection::{Key, Selection, Window};
 
 /// How many of a crowd of waiters one change wakes. More would race for one freed host.
@@ -27,6 +29,8 @@ const RELEASED_BY_A_CHANGE: usize = 1;
 const PASSES_IN_SINGLE_FILE: usize = 16;
 /// How many go at each look at the backlog.
 const RELEASED_FROM_BACKLOG: usize = 4;
+/// What a subscription costs beside its view and its cursor.
+const SUBSCRIPTION_OVERHEAD: usize = 320;
 
 /// Sees every change of a store. It is called under the store's lock.
 pub trait Observer: Send + Sync {
@@ -50,6 +54,7 @@ pub type Found = (Arc<Object>, u64);
 pub struct Store {
     pub resource: Arc<Resource>,
     pub namespace: Option<Arc<str>>,
+    pub(super) is_of_workload_cluster: bool,
     state: Mutex<State>,
     progressed: Notify,
     /// Has the watch list again.
@@ -69,9 +74,10 @@ impl Default for Health {
     }
 }
 
-#[derive(Default)]
 struct State {
+    resource: Arc<Resource>,
     table: Table,
+    holdings: Holdings,
     views: Views,
     health: Health,
     /// A version that was written in another API version, so that its reply could
@@ -81,17 +87,33 @@ struct State {
     backlog: HashMap<ViewId, usize>,
     observers: Vec<Weak<dyn Observer>>,
     last_waiter: u64,
-    /// The size of all objects.
-    bytes: usize,
     is_retired: bool,
 }
 
 impl Store {
-    pub(super) fn new(resource: Arc<Resource>, namespace: Option<Arc<str>>) -> Arc<Self> {
+    pub(super) fn new(
+        resource: Arc<Resource>,
+        namespace: Option<Arc<str>>,
+        payer: Payer,
+    ) -> Arc<Self> {
+        let is_of_workload_cluster = matches!(payer, Payer::Tenant(_));
+        let state = State {
+            resource: Arc::clone(&resource),
+            table: Table::default(),
+            holdings: Holdings::new(payer),
+            views: Views::default(),
+            health: Health::default(),
+            awaited: 0,
+            backlog: HashMap::new(),
+            observers: Vec::new(),
+            last_waiter: 0,
+            is_retired: false,
+        };
         Arc::new(Self {
             resource,
             namespace,
-            state: Mutex::default(),
+            is_of_workload_cluster,
+            state: Mutex::new(state),
             progressed: Notify::new(),
             distrusted: Notify::new(),
         })
@@ -100,7 +122,7 @@ impl Store {
     /// Shows `observer` every object now, and every change for as long as it lives.
     pub fn observe(&self, observer: &Arc<impl Observer + 'static>) {
         let mut state = self.state.lock();
-        for (key, object) in state.table.objects() {
+        for (key, object) in state.table.visible() {
             let (key, old, new) = (key.clone(), None, Some(Arc::clone(object)));
             observer.observe(&Change { key, old, new }, true);
         }
@@ -108,11 +130,28 @@ impl Store {
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        self.state.lock().table.objects().keys().cloned().collect()
+        let state = self.state.lock();
+        state.table.visible().map(|(key, _)| key.clone()).collect()
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.state.lock().bytes
+    pub(super) fn charge_to(&self, payer: Payer) {
+        self.state.lock().holdings.move_to(payer);
+    }
+
+    /// See [`Holdings::admit`].
+    pub(super) fn admit(
+        &self,
+        object: Arc<Object>,
+        reserved: &mut Reserved,
+    ) -> CallResult<Arc<Object>> {
+        let state = self.state.lock();
+        let known = state.table.objects().get(&object.key);
+        state.holdings.admit(object, known, reserved)
+    }
+
+    /// See [`Holdings::restorable`].
+    pub(super) fn restorable(&self, count: usize) -> Vec<Key> {
+        self.state.lock().holdings.restorable(count)
     }
 
     pub(super) fn covers(&self, resource: &Resource, key: &Key) -> bool {
@@ -121,7 +160,7 @@ impl Store {
     }
 
     pub(super) fn peek(&self, key: &Key) -> Option<Arc<Object>> {
-        self.state.lock().table.objects().get(key).cloned()
+        self.state.lock().table.get_visible(key).cloned()
     }
 
     /// Waits until a read would give its objects, or the error of the watch. For a
@@ -143,11 +182,18 @@ impl Store {
     }
 
     /// Reading and subscribing are one step, so no change can fall between them.
+    /// There is no subscription if `reader` has no room for one.
     pub(super) fn read(
         self: &Arc<Self>,
         selection: Selection,
         window: Window,
-    ) -> (Subscription, CallResult<BTreeMap<Key, Found>>) {
+        reader: &Account,
+    ) -> CallResult<(Subscription, CallResult<BTreeMap<Key, Found>>)> {
+        let cursor = window
+            .after
+            .as_ref()
+            .map_or(0, |key| key.namespace.len() + key.name.len());
+        let charge = reader.charge(SUBSCRIPTION_OVERHEAD + cursor)?;
         let state = &mut *self.state.lock();
         let usable = match &state.health {
             Health::Failed(error) => Err(error.clone()),
@@ -156,8 +202,10 @@ impl Store {
             }
             _ => Ok(()),
         };
-        let (id, view) = state.views.open(selection, &state.table);
-        let found = usable.map(|()| {
+        let is_usable = usable.is_ok();
+        let complete = usable.and_then(|()| state.check_complete(&selection, &reader.namespace));
+        let (id, view) = state.views.open(selection, &state.table, reader)?;
+        let found = complete.map(|()| {
             let objects = state.table.objects();
             (window.over(&view.members))
                 .map(|(key, &fingerprint)| (key.clone(), (Arc::clone(&objects[key]), fingerprint)))
@@ -168,11 +216,12 @@ impl Store {
             view: id,
             selection: Arc::clone(&view.selection),
             found: found.as_ref().ok().map(BTreeMap::len),
-            seen: found.is_ok().then(|| view.digest(&window)),
+            seen: is_usable.then(|| view.digest(&window)),
             window,
             waiter: None,
+            _charge: charge,
         };
-        (subscription, found)
+        Ok((subscription, found))
     }
 
     /// None while it has no list to go by.
@@ -205,6 +254,15 @@ impl Store {
         self.recovered();
     }
 
+    /// Gives back the room of all objects, after the watch has failed for want of it.
+    pub(super) fn discard(&self) {
+        let mut state = self.state.lock();
+        state.table.begin_list();
+        for change in state.table.listed(0, Vec::new()) {
+            state.publish(&change, true);
+        }
+    }
+
     /// Applies a step of the watch.
     pub(super) fn advance(&self, step: impl FnOnce(&mut Table) -> Option<Change>) {
         let mut state = self.state.lock();
@@ -220,6 +278,14 @@ impl Store {
             Fact::Present(object) if api_version != self.resource.version => {
                 let mut state = self.state.lock();
                 state.awaited = state.awaited.max(object.version);
+            }
+            Fact::Present(object) => {
+                let admitted = self.admit(object, &mut Reserved::default());
+                match admitted {
+                    Ok(object) => self.advance(|table| table.learn(Fact::Present(object))),
+                    // Without this reply, the next read would be stale.
+                    Err(_) => self.distrust(),
+                }
             }
             fact => self.advance(|table| table.learn(fact)),
         }
@@ -287,10 +353,33 @@ impl State {
         }
     }
 
+    /// Fails if `selection` would miss an object that is left out. A list across namespaces
+    /// fails only for the reader's own, or else one namespace could stop all others.
+    fn check_complete(&self, selection: &Selection, reader: &Arc<str>) -> CallResult<()> {
+        let no_namespace = Arc::default();
+        let namespace = match &selection.namespace {
+            Some(namespace) => namespace,
+            None if self.resource.namespaced => reader,
+            None => &no_namespace,
+        };
+        // The error would tell a tenant that another's Secret exists.
+        if self.resource.is_secrets() && !reader.is_empty() && namespace != reader {
+            return Ok(());
+        }
+        let complete = self
+            .holdings
+            .check_complete(namespace, selection.key().as_ref());
+        complete.map_err(|error| error.during(format!("caching {}", self.resource)))
+    }
+
     fn publish(&mut self, change: &Change, listed: bool) {
-        let [old, new] =
-            [&change.old, &change.new].map(|o| o.as_ref().map_or(0, |o| o.json().len()));
-        self.bytes = self.bytes + new - old;
+        if let Some(account) = self.holdings.apply(change) {
+            let (resource, object, error) = (&self.resource, &change.key, account.refusal());
+            tracing::warn!(%resource, %object, %error, "objects are left out of the cache");
+        }
+        let Some(change) = &change.visible() else {
+            return;
+        };
         for view in self.views.apply(change) {
             self.release(view, RELEASED_BY_A_CHANGE);
         }
@@ -333,6 +422,7 @@ pub struct Subscription {
     pub(super) found: Option<usize>,
     view: ViewId,
     waiter: Option<WaiterId>,
+    _charge: Charge,
 }
 
 /// Equal for subscriptions to the same result.

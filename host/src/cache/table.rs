@@ -36,6 +36,15 @@ pub struct Change {
     pub new: Option<Arc<Object>>,
 }
 
+impl Change {
+    /// The change as readers see it, to whom an object that is left out is absent.
+    pub(super) fn visible(&self) -> Option<Self> {
+        let [old, new] = [&self.old, &self.new].map(|it| it.clone().filter(|it| !it.is_left_out()));
+        let key = self.key.clone();
+        (old.is_some() || new.is_some()).then_some(Self { key, old, new })
+    }
+}
+
 /// Hides what the watch may yet say about a key, until it reports the deletion too.
 struct Tombstone {
     up_to: u64,
@@ -77,6 +86,15 @@ impl Belief {
 impl Table {
     pub fn objects(&self) -> &BTreeMap<Key, Arc<Object>> {
         &self.objects
+    }
+
+    /// Those that are not left out.
+    pub fn visible(&self) -> impl Iterator<Item = (&Key, &Arc<Object>)> {
+        self.objects.iter().filter(|(_, it)| !it.is_left_out())
+    }
+
+    pub fn get_visible(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.objects.get(key).filter(|it| !it.is_left_out())
     }
 
     pub fn position(&self) -> u64 {
@@ -154,6 +172,12 @@ impl Table {
 
     pub fn learn(&mut self, fact: Fact) -> Option<Change> {
         match fact {
+            Fact::Present(object) if self.is_left_out(&object) => {
+                let key = object.key.clone();
+                let old = self.objects.insert(key.clone(), Arc::clone(&object));
+                let new = Some(object);
+                Some(Change { key, old, new })
+            }
             Fact::Present(object) if object.version > self.position => self.put(object),
             Fact::Absent(key, version) if version > self.position => self.bury(key, version, None),
             Fact::Deleted(object) => {
@@ -168,6 +192,11 @@ impl Table {
             }
             Fact::Present(_) | Fact::Absent(..) => None,
         }
+    }
+
+    fn is_left_out(&self, object: &Object) -> bool {
+        let known = self.objects.get(&object.key);
+        known.is_some_and(|known| known.is_left_out() && known.version == object.version)
     }
 
     fn put(&mut self, object: Arc<Object>) -> Option<Change> {

@@ -22,6 +22,7 @@ use crate::clients::wakers::Waiting;
 use crate::model::effect::{Effect, Interrupter, Sort};
 use crate::model::error::{CallResult, Code};
 use crate::model::path::Projection;
+use crate::model::quota::Account;
 use crate::model::selection::{Key, Selection, Window};
 
 /// How long a read waits for a workload cluster's first list. The list goes on in
@@ -60,6 +61,8 @@ impl Read<'_> {
 #[derive(Default)]
 pub struct Tracker {
     reads: ReadSet,
+    /// It is set while a plugin reads, as opposed to the host.
+    plugin: Option<Account>,
     /// The workload cluster that was used, and whether it failed to answer.
     workload: Option<(Arc<Cache>, bool)>,
     pub unanswered: Unanswered,
@@ -78,6 +81,19 @@ impl Tracker {
             rehearsal: Some(Rehearsal::default()),
             ..Self::default()
         }
+    }
+
+    /// Has a plugin's account pay for the reads from now on, or with `None` the host.
+    pub fn charge_to(&mut self, plugin: Option<Account>) {
+        self.reads.account = plugin.clone().unwrap_or_else(Account::unlimited);
+        self.plugin = plugin;
+    }
+
+    /// Another with the same payer, for reads that are not to wake the subject.
+    pub fn aside(&self) -> Self {
+        let mut aside = Self::default();
+        aside.charge_to(self.plugin.clone());
+        aside
     }
 
     pub fn distinct_reads(&self) -> usize {
@@ -125,7 +141,11 @@ impl Tracker {
     ) -> CallResult<Vec<Arc<Object>>> {
         self.used(cache, cache.api.check().await)?;
         self.check_unrehearsed(cache, resource, &read.selection)?;
-        let store = cache.store(resource, read.selection.namespace.as_ref());
+        let namespace = read.selection.namespace.as_ref();
+        let store = match &self.plugin {
+            Some(plugin) => cache.store_for(plugin, resource, namespace)?,
+            None => cache.store(resource, namespace),
+        };
         let patience = match cache.api.link() {
             Some(_) => WORKLOAD_PATIENCE,
             None => cache.api.deadline(),
@@ -138,7 +158,10 @@ impl Tracker {
                 self.used(cache, cache.refresh(resource, &key).await)?
             }
             (Freshness::Live, None) => {
-                self.used(cache, cache.fetch_all(resource, &read.selection).await)?
+                let fetched = cache
+                    .fetch_all(&store, &read.selection, &self.reads.account)
+                    .await;
+                self.used(cache, fetched)?;
             }
         }
         if read.freshness == Freshness::Live {
@@ -150,12 +173,15 @@ impl Tracker {
         }
         // The body is out of sight, so any new version may have changed it.
         read.selection.fields = Projection::metadata(&["resourceVersion"]);
-        let mut bodies = Vec::new();
+        let (mut bodies, mut charge) = (Vec::new(), self.reads.account.empty_charge());
         loop {
             let page = self.fill_window(&store, &read)?;
             let found = bodies.len();
             for metadata in &page {
-                bodies.extend(self.used(cache, cache.body(resource, metadata).await)?);
+                let body = self.used(cache, cache.body(resource, metadata).await)?;
+                let charged = charge.grow(body.as_deref().map_or(0, Object::size));
+                charged.map_err(|error| error.during(format!("reading {resource}")))?;
+                bodies.extend(body);
             }
             // Others take the place of those that have gone since the watch saw them.
             let gone = page.len() - (bodies.len() - found);
@@ -278,6 +304,7 @@ impl Subscriptions {
             resource: Arc::clone(&read.store.resource),
             selection: Arc::clone(&read.selection),
             found: read.found,
+            is_of_workload_cluster: read.store.is_of_workload_cluster,
         })
     }
 
@@ -287,7 +314,7 @@ impl Subscriptions {
     }
 
     /// For the end of a pass. One that failed may have stopped short of reads that
-    /// still matter, so it keeps those of the passes before it.
+    /// still matter, so it keeps those of the passes before it, unless it lacked their room.
     pub fn renew(&mut self, tracker: Tracker, failed: bool, waker: &Waker) {
         // First, because letting go of a connection can retire its stores.
         if tracker.workload.is_some() || !failed {
@@ -303,9 +330,10 @@ impl Subscriptions {
         }
         let mut previous = std::mem::take(&mut self.reads);
         previous.retain(|subscription| !subscription.store.is_retired());
-        let surplus = match failed {
-            true => previous.len().saturating_sub(MOST_KEPT),
-            false => previous.len(),
+        let surplus = if failed && !tracker.reads.lacked_room {
+            previous.len().saturating_sub(MOST_KEPT)
+        } else {
+            previous.len()
         };
         let kept = previous.split_off(surplus);
         self.reads = tracker.reads.arm(kept, waker);
@@ -319,17 +347,25 @@ mod tests {
     use tokio::runtime::Handle;
 
     use super::*;
-    use crate::cache::Scope;
     use crate::cache::tests::Alarm;
+    use crate::cache::{CacheLimits, Quotas, Scope};
     use crate::clients::api::Api;
     use crate::clients::fence::Fence;
+    use crate::clients::reach::Reach;
 
     /// To a workload cluster that never answers.
     fn connect(server: &TcpListener) -> Arc<Cache> {
         let url = format!("http://{}", server.local_addr().unwrap());
         let config = kube::Config::new(url.parse().unwrap());
-        let api = Api::workload(config, "cluster".into(), Fence::open()).unwrap();
-        Cache::new(api, Scope::Namespaces { home: None }, Handle::current())
+        let (reach, account) = (Reach::RemoteOrLoopback, Account::unlimited());
+        let api = Api::workload(config, "cluster".into(), Fence::open(), reach, account).unwrap();
+        let quotas = Quotas::new(CacheLimits::NONE, &"plugins".into());
+        Cache::new(
+            api,
+            Scope::Namespaces { home: None },
+            quotas,
+            Handle::current(),
+        )
     }
 
     fn reading_in_vain(cache: &Arc<Cache>) -> Tracker {

@@ -9,13 +9,21 @@ use serde_json::Value;
 use super::index::{self, Anchor, Index, ViewId};
 use super::table::{Change, Table};
 use super::waiters::Waiters;
+use crate::model::error::CallResult;
 use crate::model::path::{FieldPath, Projection};
-use crate::model::selection::{Key, Selection, Window};
+use crate::model::quota::{Account, Charge};
+use crate::model::selection::{Key, Predicate, Selection, Window};
 
 /// Each costs the watch time on every event. Further selections look at all objects.
 const MAX_INDEXES: usize = 32;
 /// Further ones are not shared.
 const MAX_PROJECTIONS: usize = 64;
+
+/// What a view costs beside its selection and its members.
+const VIEW_OVERHEAD: usize = 896;
+const MEMBER_COST: usize = 64;
+/// Indexes serve all namespaces, so they have an account of their own. No namespace has this name.
+const INDEX_ACCOUNT: &str = "(indexes)";
 
 /// What a reader of `selection` would notice of an object, if it matches.
 pub fn fingerprint(selection: &Selection, key: &Key, object: &Value) -> Option<u64> {
@@ -42,32 +50,56 @@ pub struct View {
     users: usize,
     /// A view of one object by name has none.
     anchor: Option<Anchor>,
+    /// Its first reader pays. A view that has outgrown that one's quota has no charge and no
+    /// members. It wakes its waiters a last time, and their next reads get a new view.
+    charge: Option<Charge>,
 }
 
 impl View {
     pub fn digest(&self, window: &Window) -> u64 {
-        window_digest(&self.members, self.total, window)
+        window_digest(
+            self.charge.is_some().then_some(&self.members),
+            self.total,
+            window,
+        )
     }
 
     /// Says whether outdated waiters are left.
     pub fn release(&mut self, count: usize) -> bool {
-        let current = |window: &Window| window_digest(&self.members, self.total, window);
+        let members = self.charge.is_some().then_some(&self.members);
+        let current = |window: &Window| window_digest(members, self.total, window);
         self.waiters.release(count, current)
     }
 
     /// Says whether the result changed.
     fn update(&mut self, key: &Key, object: Option<&Value>) -> bool {
+        let Some(charge) = &mut self.charge else {
+            return false;
+        };
         let new = object.and_then(|object| fingerprint(&self.selection, key, object));
         let old = match new {
             Some(new) => self.members.insert(key.clone(), new),
             None => self.members.remove(key),
         };
         self.total = (self.total.wrapping_sub(old.unwrap_or(0))).wrapping_add(new.unwrap_or(0));
+        match (old, new) {
+            // Its one member is part of its overhead.
+            _ if self.selection.name.is_some() => {}
+            (Some(_), None) => charge.set(charge.amount() - MEMBER_COST),
+            (None, Some(_)) if charge.grow(MEMBER_COST).is_err() => {
+                self.charge = None;
+                self.members = BTreeMap::new();
+            }
+            _ => {}
+        }
         old != new
     }
 }
 
-fn window_digest(members: &BTreeMap<Key, u64>, total: u64, window: &Window) -> u64 {
+fn window_digest(members: Option<&BTreeMap<Key, u64>>, total: u64, window: &Window) -> u64 {
+    let Some(members) = members else {
+        return u64::MAX;
+    };
     match *window == Window::default() {
         true => total,
         false => digest(window.over(members).map(|(_, &fingerprint)| fingerprint)),
@@ -100,14 +132,19 @@ impl Views {
     }
 
     /// The view of `selection`, which lasts until each `open` has had its `close`.
-    pub fn open(&mut self, selection: Selection, table: &Table) -> (ViewId, &View) {
+    pub fn open(
+        &mut self,
+        selection: Selection,
+        table: &Table,
+        account: &Account,
+    ) -> CallResult<(ViewId, &View)> {
         let id = match self.by_selection.get(&selection) {
-            Some(&id) => id,
-            None => self.create(selection, table),
+            Some(&id) if self.views[&id].charge.is_some() => id,
+            _ => self.create(selection, table, account)?,
         };
         let view = self.views.get_mut(&id).expect("both maps hold every view");
         view.users += 1;
-        (id, view)
+        Ok((id, view))
     }
 
     pub fn close(&mut self, id: ViewId) {
@@ -120,7 +157,9 @@ impl Views {
         }
         let (selection, anchor) = (Arc::clone(&view.selection), view.anchor.take());
         self.views.remove(&id);
-        self.by_selection.remove(&selection);
+        if self.by_selection.get(&selection) == Some(&id) {
+            self.by_selection.remove(&selection);
+        }
         if let Some(key) = selection.key() {
             return index::remove(&mut self.by_key, &key, &id);
         }
@@ -165,17 +204,33 @@ impl Views {
         affected
     }
 
-    fn create(&mut self, mut selection: Selection, table: &Table) -> ViewId {
+    fn create(
+        &mut self,
+        mut selection: Selection,
+        table: &Table,
+        account: &Account,
+    ) -> CallResult<ViewId> {
+        let mut size = VIEW_OVERHEAD
+            + selection
+                .predicates
+                .iter()
+                .map(Predicate::size)
+                .sum::<usize>();
         match self.projections.get(&selection.fields) {
             Some(known) => selection.fields = known.clone(),
-            None if self.projections.len() < MAX_PROJECTIONS => {
-                self.projections.insert(selection.fields.clone());
+            None => {
+                size += selection.fields.size();
+                if self.projections.len() < MAX_PROJECTIONS {
+                    self.projections.insert(selection.fields.clone());
+                }
             }
-            None => {}
         }
         let selection = Arc::new(selection);
-        self.last_id += 1;
-        let id = self.last_id;
+        let anchor = selection
+            .name
+            .is_none()
+            .then(|| self.index_for(&selection, table, account));
+        size += anchor.as_ref().map_or(0, Anchor::size);
         let mut view = View {
             selection: Arc::clone(&selection),
             members: BTreeMap::new(),
@@ -183,29 +238,50 @@ impl Views {
             total: 0,
             users: 0,
             anchor: None,
+            charge: Some(account.charge(size)?),
         };
+        self.last_id += 1;
+        let id = self.last_id;
         let mut consider = |key: &Key| {
-            let object = table.objects().get(key).map(|object| object.value());
+            let object = table.get_visible(key).map(|object| object.value());
             view.update(key, object.as_ref());
         };
         if let Some(key) = selection.key() {
             consider(&key);
             self.by_key.entry(key).or_default().insert(id);
-        } else {
-            let mut anchor = Anchor::of(&selection);
-            if self.indexes.len() >= MAX_INDEXES && !self.indexes.contains_key(&anchor.paths) {
-                anchor = Anchor::of(&Selection::default());
-            }
-            let index = self.indexes.entry(anchor.paths.clone()).or_insert_with(|| {
-                let objects = (table.objects().iter()).map(|(key, object)| (key, object.value()));
-                Index::new(anchor.paths.clone(), objects)
-            });
+        } else if let Some(anchor) = anchor {
+            let index = self
+                .indexes
+                .get_mut(&anchor.paths)
+                .expect("it was just built");
             index.candidates(&anchor).for_each(consider);
+            if view.charge.is_none() {
+                return Err(account.refusal());
+            }
             index.attach(&anchor, id);
             view.anchor = Some(anchor);
         }
         self.by_selection.insert(selection, id);
         self.views.insert(id, view);
-        id
+        Ok(id)
+    }
+
+    /// Returns where `selection` belongs, and builds that index if it is new. If there is no
+    /// room for one, the selection looks at every object.
+    fn index_for(&mut self, selection: &Selection, table: &Table, reader: &Account) -> Anchor {
+        let account = reader.quota.account(&INDEX_ACCOUNT.into());
+        let mut anchor = Anchor::of(selection);
+        let has_room = || {
+            self.indexes.len() < MAX_INDEXES
+                && account.has_room(table.objects().len() * index::ENTRY_COST)
+        };
+        if !self.indexes.contains_key(&anchor.paths) && !has_room() {
+            anchor = Anchor::of(&Selection::default());
+        }
+        self.indexes.entry(anchor.paths.clone()).or_insert_with(|| {
+            let objects = table.visible().map(|(key, object)| (key, object.value()));
+            Index::new(anchor.paths.clone(), objects, account.empty_charge())
+        });
+        anchor
     }
 }

@@ -8,23 +8,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
+use super::holdings::Reserved;
 use super::object::{Object, parse_version};
 use super::store::{Feed, Store};
 use crate::clients::api::{Api, Request, decode, refusal};
 use crate::clients::discovery::Discovery;
 use crate::clients::resource::Resource;
 use crate::model::error::{CallResult, Code};
-use crate::model::limits::Size;
 
 const PAGE_SIZE: usize = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
-/// Of one resource of a workload cluster; several times 5,000 Nodes.
-const LARGEST_WORKLOAD_STORE: Size = Size(256 * 1024 * 1024);
 /// The API server sends a bookmark about once a minute, and ends each watch after
 /// this long, so a connection that is silent for longer has died.
 const WATCH_SECONDS: std::ops::Range<u64> = 60..90;
@@ -69,7 +66,11 @@ async fn follow(api: &Api, discovery: &Discovery, store: &Store, fields: Option<
                 discovery.forget(&store.resource.group);
             }
             api.suspect(&error);
+            let lacked_room = error.code == Code::TooLarge && store.is_of_workload_cluster;
             store.interrupted(Some(error.during(format!("watching {}", store.resource))));
+            if lacked_room {
+                store.discard();
+            }
         }
         if began.elapsed() > LAST_RETRY * 3 {
             pause = FIRST_RETRY;
@@ -88,9 +89,18 @@ async fn list_and_watch(
     let api = &api.clone().throttled(None);
     let selector = fields.map(|fields| ("fieldSelector", fields));
     store.begin_list();
-    let (mut version, objects) =
-        list(api, &store.resource, store.namespace.as_deref(), selector).await?;
+    let mut reserved = Reserved::default();
+    let admit = |object| store.admit(object, &mut reserved);
+    let (mut version, objects) = list(
+        api,
+        &store.resource,
+        store.namespace.as_deref(),
+        selector,
+        admit,
+    )
+    .await?;
     store.report(Feed::Closed(None));
+    drop(reserved);
     store.listed(version, objects);
     loop {
         let earliest_restart = sleep(FIRST_RETRY);
@@ -99,24 +109,48 @@ async fn list_and_watch(
     }
 }
 
-/// Lists all pages as of one version, narrowed by a selector parameter if given.
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<Item<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct PageMetadata {
+    #[serde(default, rename = "resourceVersion")]
+    version: String,
+    #[serde(rename = "continue")]
+    next: Option<String>,
+}
+
+struct Item<'a>(&'a RawValue);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Item<'a> {
+    /// A page of millions of zeros would take many times its own size.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let item = <&RawValue>::deserialize(deserializer)?;
+        if item.get().len() < r#"{"metadata":{"name":"a"}}"#.len() {
+            return Err(de::Error::custom("an item is no object"));
+        }
+        Ok(Self(item))
+    }
+}
+
+/// Lists all pages as of one version, narrowed by a selector parameter if given. The result
+/// holds what `admit` makes of each object.
 pub async fn list(
     api: &Api,
     resource: &Resource,
     namespace: Option<&str>,
     selector: Option<(&'static str, &str)>,
+    mut admit: impl FnMut(Arc<Object>) -> CallResult<Arc<Object>>,
 ) -> CallResult<(u64, Vec<Arc<Object>>)> {
-    #[derive(Deserialize)]
-    struct Page<'a> {
-        metadata: Value,
-        #[serde(borrow)]
-        items: Option<Vec<&'a RawValue>>,
-    }
     let mut objects = Vec::new();
-    let (mut next, mut bytes) = (None, 0);
+    let mut next: Option<String> = None;
     loop {
         let mut request = Request::get(resource.collection_path(namespace))
-            .with("limit", PAGE_SIZE)
+            .paged(PAGE_SIZE)
             .within(PAGE_DEADLINE);
         for (parameter, value) in selector
             .into_iter()
@@ -128,15 +162,14 @@ pub async fn list(
             request = request.accepting(METADATA_LIST);
         }
         let body = api.send(request).await?;
-        bytes += body.len();
-        check_size(api, bytes)?;
         let page: Page<'_> = decode(&body)?;
-        for item in page.items.unwrap_or_default() {
-            objects.push(Object::parse(item.get().as_bytes(), resource)?);
+        for Item(item) in page.items.unwrap_or_default() {
+            api.check_object_size(item.get().len())?;
+            objects.push(admit(Object::parse(item.get().as_bytes(), resource)?)?);
         }
-        match page.metadata["continue"].as_str() {
-            None | Some("") => return Ok((version_in(&page.metadata)?, objects)),
-            Some(token) => next = Some(token.to_owned()),
+        next = page.metadata.next.filter(|token| !token.is_empty());
+        if next.is_none() {
+            return Ok((parse_version(&page.metadata.version)?, objects));
         }
     }
 }
@@ -183,7 +216,6 @@ async fn watch(
                 break;
             };
             *version = apply(store, &decode(&line?)?)?;
-            check_size(api, store.bytes())?;
             tokio::task::coop::consume_budget().await;
         }
         Ok(())
@@ -212,7 +244,10 @@ fn apply(store: &Store, event: &Event<'_>) -> CallResult<u64> {
     let object = Object::parse(json, &store.resource)?;
     let version = object.version;
     match event.type_ {
-        "ADDED" | "MODIFIED" => store.advance(|table| table.watched(object)),
+        "ADDED" | "MODIFIED" => {
+            let object = store.admit(object, &mut Reserved::default())?;
+            store.advance(|table| table.watched(object));
+        }
         "DELETED" => store.advance(|table| table.watched_deletion(&object)),
         "BOOKMARK" => store.advance(|table| {
             table.bookmarked(version);
@@ -221,18 +256,4 @@ fn apply(store: &Store, event: &Event<'_>) -> CallResult<u64> {
         other => return Err(Code::Api.because(format!("unknown watch event {other:?}"))),
     }
     Ok(version)
-}
-
-/// A tenant's cluster must not be able to exhaust the host's memory.
-fn check_size(api: &Api, bytes: usize) -> CallResult<()> {
-    if api.link().is_some() && bytes > LARGEST_WORKLOAD_STORE.0 {
-        return Err(Code::TooLarge.because(format!(
-            "there is more than {LARGEST_WORKLOAD_STORE} of them"
-        )));
-    }
-    Ok(())
-}
-
-fn version_in(metadata: &Value) -> CallResult<u64> {
-    parse_version(metadata["resourceVersion"].as_str().unwrap_or_default())
 }

@@ -10,28 +10,35 @@ use super::cluster::{Cache, LINGER};
 use super::tracker::{Freshness, Tracker};
 use crate::clients::api::Api;
 use crate::clients::kubeconfig;
+use crate::clients::reach::{LocalAddress, Reach};
 use crate::clients::resource::Resource;
 use crate::contract::metadata::{CLUSTER_NAME, label};
 use crate::model::bytes::decode;
 use crate::model::digest::Digest;
 use crate::model::error::{CallResult, Code};
 use crate::model::path::Projection;
+use crate::model::quota::Charge;
 use crate::model::selection::Key;
 
 struct Connection {
     kubeconfig: Digest,
     cache: Arc<Cache>,
     used: Instant,
+    /// It holds the Cluster's place among the connections, whatever its kubeconfig is.
+    place: Charge,
 }
 
 pub struct Workloads {
     management: Arc<Cache>,
+    reach: Reach,
     connections: Mutex<HashMap<Key, Connection>>,
 }
 
 impl Workloads {
     pub fn new(management: Arc<Cache>) -> Self {
+        let service_host = std::env::var("KUBERNETES_SERVICE_HOST").ok();
         Self {
+            reach: Reach::for_workloads(&management.api.server, service_host.as_deref()),
             management,
             connections: Mutex::default(),
         }
@@ -78,16 +85,26 @@ impl Workloads {
             .get(cluster)
             .is_none_or(|known| known.kubeconfig != digest)
         {
-            let api = Api::workload(
-                config,
-                cluster.to_string(),
-                self.management.api.fence.clone(),
-            )
-            .map_err(|_| unusable("has an unusable certificate or key, or a proxy-url"))?;
+            let quotas = &self.management.quotas;
+            let account = quotas.workloads.account(&cluster.namespace);
+            let (name, fence) = (cluster.to_string(), self.management.api.fence.clone());
+            let api = Api::workload(config, name, fence, self.reach, account.clone());
+            let api = api.map_err(|error| match error.downcast::<LocalAddress>() {
+                Ok(refusal) => unusable(&format!("is refused, because {refusal}")),
+                Err(_) => unusable("has an unusable certificate or key, or a proxy-url"),
+            })?;
+            let place = match connections.remove(cluster) {
+                Some(known) => known.place,
+                None => {
+                    let place = quotas.connections.account(&cluster.namespace).charge(1);
+                    place.map_err(|error| error.during(format!("connecting to {cluster}")))?
+                }
+            };
             let connection = Connection {
                 kubeconfig: digest,
-                cache: self.management.for_workload(api, &cluster.namespace),
+                cache: self.management.for_workload(api, account),
                 used: Instant::now(),
+                place,
             };
             connections.insert(cluster.clone(), connection);
         }

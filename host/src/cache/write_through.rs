@@ -15,6 +15,7 @@ use crate::clients::resource::Resource;
 use crate::contract::metadata::{finalizers, is_terminating};
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::patch;
+use crate::model::quota::Account;
 use crate::model::selection::{Key, Selection};
 
 const DOUBT_POLL: Duration = Duration::from_millis(500);
@@ -238,12 +239,7 @@ impl Write {
                 let found = cache.fetch(&self.resource, &self.key).await;
                 found.map(|found| is_overdue || self.is_decided_by(found.as_deref()))
             } else if is_overdue {
-                let namespace = self.key.namespace().map(Into::into);
-                let all = Selection {
-                    namespace,
-                    ..Selection::default()
-                };
-                cache.fetch_all(&self.resource, &all).await.map(|()| true)
+                self.list_again(cache).await.map(|()| true)
             } else {
                 Ok(false)
             };
@@ -258,6 +254,19 @@ impl Write {
             }
             tokio::time::sleep(DOUBT_POLL).await;
         }
+    }
+
+    /// This finds an object whose name the API server was to pick. A store that starts later
+    /// lists it anyway.
+    async fn list_again(&self, cache: &Cache) -> CallResult<()> {
+        let all = Selection {
+            namespace: self.key.namespace().map(Into::into),
+            ..Selection::default()
+        };
+        for store in cache.stores_of(&self.resource, &self.key) {
+            cache.fetch_all(&store, &all, &Account::unlimited()).await?;
+        }
+        Ok(())
     }
 
     /// Whether the write could change nothing more, were it to land now.

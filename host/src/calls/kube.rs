@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::live::Live;
 use super::sharing::{Access, Borrower};
 use super::target::{Target, check_use, invalid, json_object};
-use crate::cache::{Cache, Freshness, Object, Operation, Read, Stored, Tracker, Write};
+use crate::cache::{Cache, Freshness, Object, Operation, Read, Stored, Write};
 use crate::model::call::{Namespace, Query, Reply, Side};
 use crate::model::error::{CallError, CallResult, Code};
 use crate::model::grants::{Action, Place, Verb, not_granted};
@@ -184,7 +184,7 @@ impl Live {
         let target = self.target(query, Verb::Get).await?;
         let key = self.permitted_key(&target, Verb::Get)?;
         self.check_reach(&target, &key, Verb::Get).await?;
-        let (mut aside, uid) = (Tracker::default(), Projection::metadata(&["uid"]));
+        let (mut aside, uid) = (self.tracker.aside(), Projection::metadata(&["uid"]));
         let found = aside.get(
             &target.cache,
             &target.resource,

@@ -35,7 +35,7 @@ impl Live {
             ..Selection::default()
         };
         let cache = &self.clusters.management;
-        find_clusters(&mut Tracker::default(), cache, selection).await
+        find_clusters(&mut self.tracker.aside(), cache, selection).await
     }
 }
 

@@ -10,6 +10,7 @@ use clap::{ArgAction, Args, value_parser};
 use super::concurrency::Concurrency;
 use super::logging::Format;
 use super::{CacheDir, dns_label};
+use crate::cache::CacheLimits;
 use crate::clients::throttle::Rate;
 use crate::model::limits::{Period, Positive, Size};
 use crate::model::names::DEFAULT_PLUGIN_NAMESPACE;
@@ -67,6 +68,18 @@ pub struct Run {
     /// Let running passes use this much memory together
     #[arg(long, value_name = "SIZE", default_value = "1Gi")]
     memory_budget: Positive<Size>,
+
+    /// Cache this much of the management cluster's objects, and a quarter of it for one namespace
+    #[arg(long, value_name = "SIZE", default_value = "1536Mi")]
+    cache_size: Positive<Size>,
+
+    /// Cache this much of all workload clusters' objects, and a quarter of it for one namespace
+    #[arg(long, value_name = "SIZE", default_value = "2Gi")]
+    workload_cache_size: Positive<Size>,
+
+    /// Connect to at most this many workload clusters, and a quarter of that for one namespace
+    #[arg(long, value_name = "COUNT", default_value = "4096", value_parser = value_parser!(u32).range(4..))]
+    workload_connections: u32,
 
     #[command(flatten)]
     concurrency: Concurrency,
@@ -141,6 +154,11 @@ impl Run {
             sync_period: self.sync_period.0.0,
             slots: self.slots,
             memory_budget: self.memory_budget.0,
+            cache_limits: CacheLimits {
+                management: self.cache_size.0,
+                workloads: self.workload_cache_size.0,
+                connections: self.workload_connections as usize,
+            },
             concurrency: self.concurrency.0,
             rate: (self.kube_api_qps > 0.0).then(|| Rate {
                 interval: Duration::from_secs_f64(self.kube_api_qps.recip()),

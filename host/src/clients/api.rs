@@ -4,22 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{AsyncBufReadExt, AsyncReadExt, Stream, stream};
+use futures::{AsyncBufReadExt, AsyncReadExt, Stream, TryStreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{Method, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http::{Method, StatusCode, Uri};
+use http_body_util::BodyExt;
 use hyper_util::client::legacy::connect::capture_connection;
+use kube::client::Body;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::fence::Fence;
 use super::link::Link;
+use super::reach::Reach;
 use super::throttle::{Rate, Throttle};
 use super::transport;
 use crate::metrics::RequestMetrics;
 use crate::model::error::{CallError, CallResult, Code, chain, root_cause};
 use crate::model::limits::Size;
+use crate::model::quota::{Account, Charge};
 use crate::model::text::{MESSAGE_BYTES, shorten};
 
 const MANAGEMENT_DEADLINE: Duration = Duration::from_secs(20);
@@ -28,8 +32,12 @@ const WORKLOAD_DEADLINE: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_RECONNECT: Duration = Duration::from_millis(500);
 
-/// A workload cluster's API server is whatever its tenant's kubeconfig names.
 const LARGEST_REPLY: Size = Size(128 * 1024 * 1024);
+/// A workload cluster's API server is whatever its tenant's kubeconfig names, and parsing can
+/// take many times the size of a text. A real one accepts no request of more than 3 MiB.
+const LARGEST_WORKLOAD_OBJECT: Size = Size(4 * 1024 * 1024);
+/// So much of a reply is not charged, so that a namespace without room can still probe and write.
+const UNCHARGED_BYTES: usize = 64 * 1024;
 
 const JSON: &str = "application/json";
 
@@ -40,6 +48,7 @@ pub struct Request {
     accept: &'static str,
     body: Vec<u8>,
     deadline: Option<Duration>,
+    is_page: bool,
 }
 
 impl Request {
@@ -51,6 +60,7 @@ impl Request {
             accept: JSON,
             body: Vec::new(),
             deadline: None,
+            is_page: false,
         }
     }
 
@@ -73,6 +83,13 @@ impl Request {
     pub fn accepting(mut self, media_type: &'static str) -> Self {
         self.accept = media_type;
         self
+    }
+
+    /// For a page of a list, whose reply may be larger than any one object.
+    #[must_use]
+    pub fn paged(mut self, limit: usize) -> Self {
+        self.is_page = true;
+        self.with("limit", limit)
     }
 
     /// For a request that may take longer than most.
@@ -101,6 +118,9 @@ impl Request {
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    pub server: Uri,
+    /// It pays for replies while they are read.
+    pub account: Account,
     /// Only workload clusters have one.
     link: Option<Arc<Link>>,
     /// Every write must pass it.
@@ -111,18 +131,32 @@ pub struct Api {
 
 impl Api {
     pub fn management(config: kube::Config, fence: Fence) -> anyhow::Result<Self> {
-        Self::new(config, None, fence)
+        Self::new(config, None, fence, Reach::Anywhere, Account::unlimited())
     }
 
     /// Its link stays down unless [`Self::probe`] is running.
-    pub fn workload(config: kube::Config, cluster: String, fence: Fence) -> anyhow::Result<Self> {
-        Self::new(config, Some(Arc::new(Link::new(cluster))), fence)
+    pub fn workload(
+        config: kube::Config,
+        cluster: String,
+        fence: Fence,
+        reach: Reach,
+        account: Account,
+    ) -> anyhow::Result<Self> {
+        Self::new(
+            config,
+            Some(Arc::new(Link::new(cluster))),
+            fence,
+            reach,
+            account,
+        )
     }
 
     fn new(
         mut config: kube::Config,
         link: Option<Arc<Link>>,
         fence: Fence,
+        reach: Reach,
+        account: Account,
     ) -> anyhow::Result<Self> {
         config.connect_timeout = Some(WORKLOAD_DEADLINE);
         let agent = http::HeaderValue::from_static(super::USER_AGENT);
@@ -131,9 +165,11 @@ impl Api {
         let server = config.cluster_url.authority().filter(|_| link.is_none());
         let address = server.and_then(|server| server.as_str().rsplit('@').next());
         let requests = RequestMetrics::of(address.unwrap_or("workload"));
-        let client = transport::client(&config, &fence)?;
+        let client = transport::client(&config, &fence, reach)?;
         Ok(Self {
             client,
+            server: config.cluster_url,
+            account,
             link,
             fence,
             throttle: None,
@@ -158,6 +194,18 @@ impl Api {
             Some(_) => WORKLOAD_DEADLINE,
             None => MANAGEMENT_DEADLINE,
         }
+    }
+
+    fn largest_object(&self) -> Size {
+        match self.link {
+            Some(_) => LARGEST_WORKLOAD_OBJECT,
+            None => LARGEST_REPLY,
+        }
+    }
+
+    /// For an item of a page, before it is parsed.
+    pub fn check_object_size(&self, bytes: usize) -> CallResult<()> {
+        check_size(bytes, self.largest_object())
     }
 
     /// Fails at once if requests would.
@@ -193,32 +241,53 @@ impl Api {
         &self,
         request: Request,
     ) -> CallResult<impl Stream<Item = CallResult<Vec<u8>>> + use<>> {
-        let opening = self.client.request_stream(request.build()?);
+        let (request, mut answer) = (request.build()?.map(Into::into), None);
+        let (largest, account) = (self.largest_object(), self.account.clone());
+        let opening = async {
+            let response = self.client.send(request).await;
+            let response = response.map_err(|error| Code::NotSent.because(root_cause(&error)))?;
+            let status = response.status();
+            answer = Some(status.as_u16());
+            if status.is_success() {
+                return Ok(response.into_body());
+            }
+            let body = self.read_body(response.into_body(), largest).await?;
+            Err(refusal_in(status, &body, false))
+        };
         let opened = timeout(self.deadline(), opening).await;
-        let status = match &opened {
-            Ok(Ok(_)) => Some(StatusCode::OK.as_u16()),
-            Ok(Err(kube::Error::Api(status))) => Some(status.code),
-            _ => None,
-        };
-        self.requests.count(Method::GET, status);
-        let stream = match opened {
-            Ok(Ok(stream)) => stream,
-            Ok(Err(kube::Error::Api(status))) => {
-                return Err(refusal(status.code, &status.reason, &status.message, false));
+        self.requests.count(Method::GET, answer);
+        let body =
+            opened.unwrap_or_else(|_| Err(Code::NotSent.because(too_slow(self.deadline()))))?;
+        let chunks = body.into_data_stream().map_err(std::io::Error::other);
+        let reader = Box::pin(chunks).into_async_read();
+        Ok(stream::unfold(
+            (reader, account),
+            move |(mut reader, account)| async move {
+                let (mut line, mut charge) = (Vec::new(), account.empty_charge());
+                while line.last() != Some(&b'\n') {
+                    let mut part = (&mut reader).take(UNCHARGED_BYTES as u64);
+                    if part.read_until(b'\n', &mut line).await.ok()? == 0 {
+                        return None;
+                    }
+                    if let Err(error) = make_room(line.len(), largest, &mut charge) {
+                        return Some((Err(error), (reader, account)));
+                    }
+                }
+                Some((Ok(line), (reader, account)))
+            },
+        ))
+    }
+
+    async fn read_body(&self, mut body: Body, largest: Size) -> CallResult<Bytes> {
+        let (mut bytes, mut charge) = (Vec::new(), self.account.empty_charge());
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| Code::NotSent.because(root_cause(&error)))?;
+            if let Some(data) = frame.data_ref() {
+                make_room(bytes.len() + data.len(), largest, &mut charge)?;
+                bytes.extend_from_slice(data);
             }
-            Ok(Err(error)) => return Err(Code::NotSent.because(root_cause(&error))),
-            Err(_) => return Err(Code::NotSent.because(too_slow(self.deadline()))),
-        };
-        Ok(stream::unfold(Box::pin(stream), async |mut stream| {
-            let mut line = Vec::new();
-            let mut bounded = (&mut stream).take(LARGEST_REPLY.0 as u64);
-            let length = bounded.read_until(b'\n', &mut line).await.ok()?;
-            match line.last() {
-                Some(b'\n') => Some((Ok(line), stream)),
-                _ if length == LARGEST_REPLY.0 => Some((Err(too_large(Code::TooLarge)), stream)),
-                _ => None,
-            }
-        }))
+        }
+        Ok(bytes.into())
     }
 
     /// Keeps a workload cluster's link up to date, forever.
@@ -227,8 +296,9 @@ impl Api {
         let mut pause = FIRST_RECONNECT;
         loop {
             // Unlike `/version`, this needs valid credentials.
-            match self.exchange(Request::get("/api")).await {
-                Ok(_) => {
+            let reply = self.exchange(Request::get("/api")).await;
+            match reply.and_then(|body| check_is_api_server(&body)) {
+                Ok(()) => {
                     link.restore();
                     pause = FIRST_RECONNECT;
                     _ = timeout(PROBE_INTERVAL, link.doubted()).await;
@@ -272,6 +342,7 @@ impl Api {
         }
         let request = request.with("timeout", format!("{}ms", deadline.as_millis().max(1)));
         let (method, mut answer) = (request.method.clone(), None);
+        let is_page = request.is_page;
         let mut request = request.build()?.map(Into::into);
         let connection = capture_connection(&mut request);
         let exchange = async {
@@ -285,14 +356,16 @@ impl Api {
             })?;
             let status = response.status();
             answer = Some(status.as_u16());
-            let body = Limited::new(response.into_body(), LARGEST_REPLY.0)
-                .collect()
-                .await;
-            match body.map(|body| body.to_bytes()) {
+            let largest = if is_page && status.is_success() {
+                LARGEST_REPLY
+            } else {
+                self.largest_object()
+            };
+            match self.read_body(response.into_body(), largest).await {
                 Ok(body) if status.is_success() => Ok(body),
                 Ok(body) => Err(refusal_in(status, &body, is_write)),
-                Err(error) if error.is::<LengthLimitError>() => Err(too_large(lost)),
-                Err(error) => Err(lost.because(root_cause(&*error))),
+                Err(error) if is_write => Err(lost.because(error.message)),
+                Err(error) => Err(error),
             }
         };
         let result = timeout(deadline, exchange).await;
@@ -309,10 +382,35 @@ fn too_slow(deadline: Duration) -> String {
     format!("the API server did not answer within {deadline:.0?}")
 }
 
-fn too_large(code: Code) -> CallError {
-    code.because(format!(
-        "the API server sent more than {LARGEST_REPLY} at once"
-    ))
+fn check_size(bytes: usize, largest: Size) -> CallResult<()> {
+    if bytes > largest.0 {
+        let message = format!("the API server sent more than {largest} at once");
+        return Err(Code::TooLarge.because(message));
+    }
+    Ok(())
+}
+
+/// Raises `charge` for a reply that has grown to `bytes`.
+fn make_room(bytes: usize, largest: Size, charge: &mut Charge) -> CallResult<()> {
+    check_size(bytes, largest)?;
+    charge.grow(bytes.saturating_sub(UNCHARGED_BYTES + charge.amount()))
+}
+
+/// The fields of a reply that say what it is, and for a `Status` what went wrong.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Head {
+    kind: String,
+    reason: String,
+    message: Option<String>,
+}
+
+/// No other request goes to a workload cluster until it has passed this.
+fn check_is_api_server(versions: &[u8]) -> CallResult<()> {
+    if decode(versions).is_ok_and(|head: Head| head.kind == "APIVersions") {
+        return Ok(());
+    }
+    Err(Code::NotSent.because("its kubeconfig names a server that is no Kubernetes API server"))
 }
 
 pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> CallResult<T> {
@@ -334,12 +432,17 @@ pub(super) fn never_left(error: &(dyn std::error::Error + 'static)) -> bool {
     })
 }
 
+/// Only a `Status` is quoted. Anything else comes from some other server, which the tenant who
+/// named it may have no right to read.
 fn refusal_in(status: StatusCode, body: &[u8], is_write: bool) -> CallError {
-    let body: Value = serde_json::from_slice(body).unwrap_or_default();
-    let fallback = format!("the API server answered {status}");
-    let message = body["message"].as_str().unwrap_or(&fallback);
-    let reason = body["reason"].as_str().unwrap_or_default();
-    refusal(status.as_u16(), reason, message, is_write)
+    let head = decode(body)
+        .ok()
+        .filter(|head: &Head| head.kind == "Status");
+    let Head {
+        reason, message, ..
+    } = head.unwrap_or_default();
+    let message = message.unwrap_or_else(|| format!("the API server answered {status}"));
+    refusal(status.as_u16(), &reason, &message, is_write)
 }
 
 pub fn refusal(status: u16, reason: &str, message: &str, is_write: bool) -> CallError {
@@ -360,6 +463,28 @@ pub fn refusal(status: u16, reason: &str, message: &str, is_write: bool) -> Call
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::quota::Quota;
+
+    #[test]
+    fn only_an_api_servers_words_are_quoted() {
+        let message =
+            |body: &str| refusal_in(StatusCode::FORBIDDEN, body.as_bytes(), false).message;
+        assert_eq!(message(r#"{"kind": "Status", "message": "no"}"#), "no");
+        for body in [r#"{"message": "hunter2"}"#, "hunter2"] {
+            assert_eq!(message(body), "the API server answered 403 Forbidden");
+            assert!(check_is_api_server(body.as_bytes()).is_err());
+        }
+    }
+
+    #[test]
+    fn a_growing_reply_is_charged_until_its_namespace_has_no_room() {
+        let account = Quota::new("--size", 4 * 1000).account(&"a".into());
+        let (mut charge, largest) = (account.empty_charge(), LARGEST_REPLY);
+        assert!(make_room(UNCHARGED_BYTES + 1000, largest, &mut charge).is_ok());
+        assert!(make_room(UNCHARGED_BYTES, largest, &mut account.empty_charge()).is_ok());
+        let error = make_room(UNCHARGED_BYTES + 1001, largest, &mut charge).unwrap_err();
+        assert!(error.message.contains("--size"), "{error}");
+    }
 
     #[tokio::test]
     async fn a_write_that_times_out_has_an_unknown_outcome_only_once_it_had_a_connection() {

@@ -12,6 +12,7 @@ use super::api::{Api, Request};
 use super::resource::{Resource, group_version_path};
 use crate::model::error::{CallResult, Code};
 use crate::model::names::{is_dns_subdomain, qualified};
+use crate::model::quota::Charge;
 
 /// How soon an upgrade of Cluster API is noticed, at the latest.
 const TRUST_A_HIT: Duration = Duration::from_secs(60);
@@ -20,6 +21,9 @@ const TRUST_A_MISS: Duration = Duration::from_millis(200);
 
 /// A plugin can ask for any number of groups that do not exist.
 const MAX_GROUPS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
+
+/// What a served resource costs beside its names.
+const RESOURCE_OVERHEAD: usize = 192;
 
 /// The lock lets one caller ask while the others wait for its answer.
 type Slot = Arc<tokio::sync::Mutex<Option<Group>>>;
@@ -41,6 +45,7 @@ struct Group {
     resources: Vec<Arc<Resource>>,
     /// As `version/plural/subresource`.
     subresources: Vec<String>,
+    _charge: Charge,
 }
 
 pub struct Discovered {
@@ -127,10 +132,13 @@ impl Group {
             found.versions.into_iter().map(|v| v.version).collect()
         };
         let (mut resources, mut subresources) = (Vec::new(), Vec::new());
+        let mut charge = api.account.empty_charge();
         for version in versions {
             let path = group_version_path(group, &version);
             let list: APIResourceList = get_or_default(api, path).await?;
             for found in list.resources {
+                let texts = [&version, &list.group_version, &found.kind, &found.name];
+                charge.grow(RESOURCE_OVERHEAD + texts.map(String::len).iter().sum::<usize>())?;
                 if found.name.contains('/') {
                     subresources.push(format!("{version}/{}", found.name));
                 } else {
@@ -145,6 +153,7 @@ impl Group {
             asked: Instant::now(),
             resources,
             subresources,
+            _charge: charge,
         })
     }
 

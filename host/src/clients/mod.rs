@@ -9,6 +9,7 @@ pub mod kubeconfig;
 pub mod link;
 pub mod oci;
 pub mod origins;
+pub mod reach;
 pub mod resource;
 pub mod tenant;
 pub mod throttle;

@@ -15,10 +15,12 @@ use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
 use super::fence::Fence;
+use super::reach::Reach;
 use super::{dns, tenant};
 
 /// It repeats no request, since a create that did commit would come back as AlreadyExists.
-pub fn client(config: &kube::Config, fence: &Fence) -> anyhow::Result<kube::Client> {
+pub fn client(config: &kube::Config, fence: &Fence, reach: Reach) -> anyhow::Result<kube::Client> {
+    reach.check_url(&config.cluster_url)?;
     ensure!(
         config.proxy_url.is_none(),
         "it has a proxy-url, and the host uses no proxy"
@@ -29,6 +31,10 @@ pub fn client(config: &kube::Config, fence: &Fence) -> anyhow::Result<kube::Clie
         let namespace = Arc::clone(&namespace);
         async move {
             let addresses = dns::resolve(namespace, name.as_str()).await?;
+            // This runs for each connection, so a name cannot pass and then lead elsewhere.
+            for &address in &addresses {
+                reach.check(address).map_err(|error| error.to_string())?;
+            }
             Ok::<_, String>(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)))
         }
     });
@@ -72,6 +78,7 @@ mod tests {
     use super::*;
     use crate::clients::api::{Api, Request};
     use crate::clients::kubeconfig;
+    use crate::clients::reach::LocalAddress;
 
     /// A kubeconfig for a server that answers everything, and the requests that reach that.
     async fn server(cluster: &str, user: &str) -> (kube::Config, UnboundedReceiver<Parts>) {
@@ -134,9 +141,28 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_host_in_a_pod_does_not_connect_to_loopback_by_address_or_by_name() {
+        let (mut config, arrived) = server("", "").await;
+        let error = client(&config, &Fence::open(), Reach::Remote)
+            .err()
+            .unwrap();
+        assert!(error.is::<LocalAddress>(), "{error}");
+
+        let port = config.cluster_url.port_u16().unwrap();
+        config.cluster_url = format!("http://localhost:{port}").parse().unwrap();
+        for (reach, expected) in [(Reach::Remote, 0), (Reach::RemoteOrLoopback, 1)] {
+            let client = client(&config, &Fence::open(), reach).unwrap();
+            let sent = client.send(http::Request::new(Body::empty())).await;
+            assert_eq!((sent.is_ok(), arrived.len()), (expected == 1, expected));
+        }
+    }
+
+    #[tokio::test]
     async fn a_proxy_is_refused_and_not_passed_by() {
         let (config, _) = server("proxy-url: 'http://127.0.0.1:1'", "").await;
-        let error = client(&config, &Fence::open()).err().unwrap();
+        let error = client(&config, &Fence::open(), Reach::Anywhere)
+            .err()
+            .unwrap();
         assert!(error.to_string().contains("proxy-url"), "{error}");
     }
 }

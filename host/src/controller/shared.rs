@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::directory::Directory;
 use super::outages::Outages;
 use super::queue::Queue;
-use crate::cache::{Cache, Scope};
+use crate::cache::{Cache, CacheLimits, Quotas, Scope};
 use crate::calls::Clusters;
 use crate::clients::api::Api;
 use crate::model::request_pattern::RequestPattern;
@@ -41,8 +41,9 @@ impl Shared {
     /// For passes in a process that is no host. Their events go nowhere.
     pub fn standalone(api: Api, shard: Shard, plugin_namespace: Arc<str>) -> Self {
         let scope = Scope::of(&shard, &plugin_namespace);
+        let quotas = Quotas::new(CacheLimits::NONE, &plugin_namespace);
         Self {
-            clusters: Clusters::new(Cache::new(api.clone(), scope, Handle::current())),
+            clusters: Clusters::new(Cache::new(api.clone(), scope, quotas, Handle::current())),
             recorder: Recorder::new(api).0,
             directory: Directory::default(),
             outages: Outages::default(),

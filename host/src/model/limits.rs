@@ -26,6 +26,7 @@ pub struct Limits {
     pub log_volume: Size,
     pub slots: usize,
     pub memo_size: Size,
+    pub cache_size: Size,
 }
 
 impl Default for Limits {
@@ -41,6 +42,7 @@ impl Default for Limits {
             log_volume: Size(64 * KI),
             slots: 32,
             memo_size: Size(8 * MI),
+            cache_size: Size(GI),
         }
     }
 }
@@ -58,6 +60,7 @@ pub struct LimitOverrides {
     log_volume: Option<Positive<Size>>,
     slots: Option<Positive<usize>>,
     memo_size: Option<Positive<Size>>,
+    cache_size: Option<Positive<Size>>,
 }
 
 impl LimitOverrides {
@@ -78,6 +81,7 @@ impl LimitOverrides {
             log_volume: self.log_volume.or(other.log_volume),
             slots: self.slots.or(other.slots),
             memo_size: self.memo_size.or(other.memo_size),
+            cache_size: self.cache_size.or(other.cache_size),
         }
     }
 
@@ -93,6 +97,7 @@ impl LimitOverrides {
             log_volume: self.log_volume.map_or(default.log_volume, |set| set.0),
             slots: self.slots.map_or(default.slots, |set| set.0),
             memo_size: self.memo_size.map_or(default.memo_size, |set| set.0),
+            cache_size: self.cache_size.map_or(default.cache_size, |set| set.0),
         }
     }
 }
@@ -110,6 +115,7 @@ impl From<Limits> for LimitOverrides {
             log_volume: Some(Positive(limits.log_volume)),
             slots: Some(Positive(limits.slots)),
             memo_size: Some(Positive(limits.memo_size)),
+            cache_size: Some(Positive(limits.cache_size)),
         }
     }
 }

@@ -24,6 +24,7 @@ pub mod outcome;
 pub mod patch;
 pub mod path;
 pub mod protected;
+pub mod quota;
 pub mod reader;
 pub mod recording;
 pub mod redact;

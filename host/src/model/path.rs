@@ -43,6 +43,11 @@ impl FieldPath {
         &self.0
     }
 
+    /// About how many bytes it holds.
+    pub fn size(&self) -> usize {
+        self.0.iter().map(|segment| segment.len() + 40).sum()
+    }
+
     pub fn starts_with(&self, prefix: &[&str]) -> bool {
         self.0.len() >= prefix.len() && self.0.iter().zip(prefix).all(|(a, b)| a == b)
     }
@@ -95,6 +100,12 @@ impl Projection {
                 .map(field)
                 .collect(),
         )
+    }
+
+    /// About how many bytes it holds.
+    pub fn size(&self) -> usize {
+        let field = |(name, inner): &(String, Self)| name.len() + 72 + inner.size();
+        self.0.iter().map(field).sum()
     }
 
     /// Whether a clone of it exists.

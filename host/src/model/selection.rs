@@ -124,6 +124,12 @@ impl Predicate {
         Err(Code::Invalid.because(format!("{:?} on {} {problem}", self.operator, self.path)))
     }
 
+    /// About how many bytes it holds.
+    pub fn size(&self) -> usize {
+        let values = self.values.iter().map(|value| value.len() + 40);
+        size_of::<Self>() + self.path.size() + values.sum::<usize>()
+    }
+
     pub fn matches(&self, object: &Value) -> bool {
         let found = self.path.values(object);
         let listed = || (found.iter()).any(|value| self.values.contains(&value.to_string()));

@@ -19,7 +19,7 @@ use self::election::Election;
 pub use self::election::Timing;
 use self::endpoints::Health;
 pub use self::endpoints::{Address, Endpoints};
-use crate::cache::{Cache, Scope};
+use crate::cache::{Cache, CacheLimits, Quotas, Scope};
 use crate::calls::{Clusters, create_records};
 use crate::clients::api::Api;
 use crate::clients::fence::Fence;
@@ -53,6 +53,7 @@ pub struct Options {
     pub sync_period: Duration,
     pub slots: u16,
     pub memory_budget: Size,
+    pub cache_limits: CacheLimits,
     /// By kind in lower case, in place of what plugins ask for.
     pub concurrency: BTreeMap<String, usize>,
     /// For requests to the management cluster.
@@ -202,7 +203,8 @@ impl Host<'_> {
 
     fn cache(&self, api: Api) -> Arc<Cache> {
         let scope = Scope::of(&self.options.shard, &self.options.plugin_namespace);
-        Cache::new(api, scope, Handle::current())
+        let quotas = Quotas::new(self.options.cache_limits, &self.options.plugin_namespace);
+        Cache::new(api, scope, quotas, Handle::current())
     }
 }
 

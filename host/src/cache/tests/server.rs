@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::cache::holdings::Payer;
 use crate::cache::read_set::{Effect, ReadSet};
 use crate::cache::table::Fact;
 use crate::cache::{Object, Store};
 use crate::clients::resource::Resource;
 use crate::model::patch;
+use crate::model::quota::Quota;
 use crate::model::selection::Key;
 
 /// The state of one key as of one version.
@@ -52,6 +54,7 @@ impl Server {
         let store = Store::new(
             Resource::new("a.io/v1", "Thing", "things", false).into(),
             None,
+            Payer::Namespaces(Quota::unlimited()),
         );
         store.listed(0, Vec::new());
         Self {

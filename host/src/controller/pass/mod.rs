@@ -326,9 +326,16 @@ impl Pass<'_> {
     /// Also returns the pass's calls, if the earlier revision may have to be given them.
     async fn run_plugin(
         &mut self,
-        live: Live,
+        mut live: Live,
     ) -> (Live, Result<Outcome, Fault>, Option<Recording>) {
         let may_be_compared = self.may_be_compared(&live.subject.stored().key);
+        let Assignment {
+            revision, binding, ..
+        } = self.assignment;
+        let quotas = &self.shared.clusters.management.quotas;
+        let quota = quotas.of_plugin(&revision.plugin, revision.environment.limits.cache_size);
+        let account = quota.account(&live.subject.stored().key.namespace);
+        live.tracker.charge_to(Some(account));
         let annotations = &live.subject.staged.base()["metadata"]["annotations"];
         let is_recorded = annotations[recording::ANNOTATION]
             .as_str()
@@ -341,20 +348,18 @@ impl Pass<'_> {
         {
             witness.record_on(tape).await;
         }
-        let Assignment {
-            revision, binding, ..
-        } = self.assignment;
         let mut ended = revision.reconcile(&binding.spec.name(), witness).await;
         let recording = revision.recording(began, &mut ended);
         let for_comparison = recording.as_ref().filter(|_| may_be_compared).cloned();
         self.trace.recording = recording.filter(|_| is_recorded);
         let Witness {
-            live,
+            mut live,
             notes,
             unsent,
             sendable,
             ..
         } = ended.host;
+        live.tracker.charge_to(None);
         (self.trace.calls, self.trace.unsent) = (notes.into(), unsent);
         if sendable.is_some() {
             self.trace.secrets = live.redactor.clone();

@@ -1,0 +1,151 @@
+//! Charges a store's objects to a quota, and decides what becomes of those that do not fit.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::object::Object;
+use super::table::Change;
+use crate::model::error::CallResult;
+use crate::model::quota::{Account, Charge, Quota};
+use crate::model::selection::Key;
+
+/// What an object costs in a store beside its texts.
+const OBJECT_OVERHEAD: usize = 256;
+/// New objects leave this fraction of the quota free, so that the others can still be updated.
+const HEADROOM: usize = 128;
+
+/// Who pays for a store's objects.
+#[derive(Clone)]
+pub enum Payer {
+    /// In the management cluster, each object's namespace does. An object that does not fit is
+    /// left out, since a failed watch would stop every namespace.
+    Namespaces(Arc<Quota>),
+    /// In a workload cluster, its Cluster's namespace does, and an object that does not fit fails
+    /// the watch. Such a server can make up any number of them, so nothing is kept of it.
+    Tenant(Account),
+}
+
+impl Payer {
+    fn account(&self, namespace: &Arc<str>) -> Account {
+        match self {
+            Self::Namespaces(quota) => quota.account(namespace),
+            Self::Tenant(account) => account.clone(),
+        }
+    }
+}
+
+/// The room for objects that have been admitted, and are not in the store yet.
+#[derive(Default)]
+pub struct Reserved(HashMap<Arc<str>, Charge>);
+
+pub struct Holdings {
+    payer: Payer,
+    by_namespace: HashMap<Arc<str>, Charge>,
+    /// For each namespace, the sizes of the objects that are left out.
+    left_out: HashMap<Arc<str>, BTreeMap<Key, usize>>,
+}
+
+impl Holdings {
+    pub fn new(payer: Payer) -> Self {
+        Self {
+            payer,
+            by_namespace: HashMap::new(),
+            left_out: HashMap::new(),
+        }
+    }
+
+    pub fn move_to(&mut self, payer: Payer) {
+        for (namespace, charge) in &mut self.by_namespace {
+            let amount = charge.amount();
+            *charge = payer.account(namespace).empty_charge();
+            charge.set(amount);
+        }
+        self.payer = payer;
+    }
+
+    /// Returns what the store should keep of `object`, which would replace `known`.
+    pub fn admit(
+        &self,
+        object: Arc<Object>,
+        known: Option<&Arc<Object>>,
+        reserved: &mut Reserved,
+    ) -> CallResult<Arc<Object>> {
+        let namespace = &object.key.namespace;
+        let account = self.payer.account(namespace);
+        let reservation = reserved.0.entry(Arc::clone(&account.namespace));
+        let reservation = reservation.or_insert_with(|| account.empty_charge());
+        if matches!(self.payer, Payer::Tenant(_)) {
+            return reservation.grow(cost(&object)).map(|()| object);
+        }
+        let fits = match known.filter(|known| !known.is_left_out()) {
+            Some(known) if *known == object => return Ok(Arc::clone(known)),
+            Some(known) => {
+                let growth = cost(&object).saturating_sub(cost(known));
+                reservation.grow(growth).is_ok()
+            }
+            None => {
+                has_room_for_new(&account, object.size()) && reservation.grow(cost(&object)).is_ok()
+            }
+        };
+        Ok(if fits { object } else { object.leave_out() })
+    }
+
+    /// Takes note of a change of the table. Returns the account if this is the first object of
+    /// its namespace that is left out.
+    pub fn apply(&mut self, change: &Change) -> Option<Account> {
+        let namespace = &change.key.namespace;
+        let [old, new] = [&change.old, &change.new].map(|it| it.as_deref().map_or(0, cost));
+        let charge = self.by_namespace.entry(Arc::clone(namespace));
+        let charge = charge.or_insert_with(|| self.payer.account(namespace).empty_charge());
+        charge.set(charge.amount() + new - old);
+        if charge.amount() == 0 {
+            self.by_namespace.remove(namespace);
+        }
+
+        if let Some(size) = change.new.as_ref().and_then(|new| new.left_out_size()) {
+            let is_first = !self.left_out.contains_key(namespace);
+            let sizes = self.left_out.entry(Arc::clone(namespace)).or_default();
+            sizes.insert(change.key.clone(), size);
+            return is_first.then(|| self.payer.account(namespace));
+        }
+        if let Some(sizes) = self.left_out.get_mut(namespace) {
+            sizes.remove(&change.key);
+            if sizes.is_empty() {
+                self.left_out.remove(namespace);
+            }
+        }
+        None
+    }
+
+    /// Fails if an object of `namespace` is left out: the one with `key`, or else any.
+    pub fn check_complete(&self, namespace: &Arc<str>, key: Option<&Key>) -> CallResult<()> {
+        let sizes = self.left_out.get(namespace);
+        if sizes.is_some_and(|sizes| key.is_none_or(|key| sizes.contains_key(key))) {
+            return Err(self.payer.account(namespace).refusal());
+        }
+        Ok(())
+    }
+
+    /// Returns up to `count` objects of each namespace that were left out and would fit now.
+    pub fn restorable(&self, count: usize) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for (namespace, sizes) in &self.left_out {
+            let (account, mut wanted) = (self.payer.account(namespace), 0);
+            for (key, size) in sizes.iter().take(count) {
+                if has_room_for_new(&account, wanted + size) {
+                    wanted += size + OBJECT_OVERHEAD;
+                    keys.push(key.clone());
+                }
+            }
+        }
+        keys
+    }
+}
+
+fn cost(object: &Object) -> usize {
+    object.size() + OBJECT_OVERHEAD
+}
+
+fn has_room_for_new(account: &Account, size: usize) -> bool {
+    account.has_room(size + OBJECT_OVERHEAD + account.quota.limit() / HEADROOM)
+}
