@@ -149,6 +149,13 @@ impl Store {
         state.holdings.admit(object, known, reserved)
     }
 
+    pub fn check_not_left_out(&self, key: &Key) -> CallResult<()> {
+        self.state
+            .lock()
+            .holdings
+            .check_complete(&key.namespace, Some(key))
+    }
+
     /// See [`Holdings::restorable`].
     pub(super) fn restorable(&self, count: usize) -> Vec<Key> {
         self.state.lock().holdings.restorable(count)

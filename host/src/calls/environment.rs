@@ -11,6 +11,7 @@ use crate::clients::fence::Fence;
 use crate::clients::origins::Origins;
 use crate::model::limits::Limits;
 use crate::model::redact::Redactor;
+use crate::model::setting_urls::SettingUrls;
 use crate::model::settings::Settings;
 
 /// What all passes of the process share.
@@ -37,6 +38,7 @@ pub struct Environment {
     pub(super) memo: Mutex<Memo>,
     /// Knows the settings that came from Secrets.
     pub(super) redactor: Redactor,
+    pub(super) setting_urls: SettingUrls,
 }
 
 impl Environment {
@@ -48,6 +50,7 @@ impl Environment {
         fence: Fence,
     ) -> Self {
         Self {
+            setting_urls: SettingUrls::in_json(&settings.json),
             settings,
             authority,
             limits,

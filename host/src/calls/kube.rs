@@ -211,7 +211,9 @@ impl Live {
                 .await
         };
         let resource = self.tracker.used(&cache, found.await)?.resource;
-        Target::new(cache, resource, query, &self.subject.stored().key)
+        let target = Target::new(cache, resource, query, &self.subject.stored().key)?;
+        self.queried_namespace.clone_from(&target.namespace);
+        Ok(target)
     }
 
     async fn workload_cache(&mut self, query: &Query) -> CallResult<Arc<Cache>> {

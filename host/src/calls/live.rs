@@ -22,6 +22,7 @@ use crate::model::call::{
 };
 use crate::model::clock::since_epoch;
 use crate::model::error::{CallError, CallResult, Code};
+use crate::model::explanation::RIVAL_WITHOUT_NAMES;
 use crate::model::outcome::Phase;
 use crate::model::protected::check_secret;
 use crate::model::redact::Redactor;
@@ -50,6 +51,8 @@ pub struct Live {
     pub denials: Denials,
     /// A provider ID that the pass has reported, and why it is not the subject's.
     pub refusal: Option<(String, Refusal)>,
+    /// The namespace that the last query was confined to, if any.
+    pub(super) queried_namespace: Option<Arc<str>>,
     pub(super) clusters: Arc<Clusters>,
     pub(super) environment: Arc<Environment>,
     pub(super) context: Context,
@@ -99,6 +102,7 @@ impl Live {
             credentials: Credentials::default(),
             denials: Denials::default(),
             refusal: None,
+            queried_namespace: None,
             clusters,
             environment,
             rivals,
@@ -111,7 +115,11 @@ impl Live {
 
     /// Makes a plugin's text fit to be shown on an object.
     pub fn presentable(&self, message: String) -> String {
-        shorten(self.redactor.clean(message), PLUGIN_MESSAGE_BYTES)
+        let message = self.redactor.clean(message);
+        shorten(
+            self.environment.setting_urls.hide(message),
+            PLUGIN_MESSAGE_BYTES,
+        )
     }
 
     /// Adds a Warning event of the host's own about the subject.
@@ -137,8 +145,10 @@ impl Live {
     async fn answer(&mut self, call: Call) -> CallResult<Reply> {
         // What it has done so far is still saved on the subject, for the rival to find.
         if call.reaches_out() {
-            self.rivals.sight.clear_soon().await?;
-            self.rivals.check()?;
+            let rivals = self.rivals.sight.clear_soon().await;
+            // The error can end up in a condition, so it does not say whose Lease it is.
+            let unnamed = |error: CallError| error.code.because(RIVAL_WITHOUT_NAMES);
+            rivals.and_then(|()| self.rivals.check()).map_err(unnamed)?;
             self.check_not_refused()?;
         }
         if call.stages() {

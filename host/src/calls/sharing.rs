@@ -6,14 +6,15 @@ use serde_json::{Value, json};
 
 use super::live::Live;
 use super::target::Target;
-use crate::cache::{Cache, Freshness, Object, Tracker};
+use crate::cache::{Cache, Freshness, Object, Read, Tracker};
 use crate::clients::resource::Resource;
 use crate::model::call::Side;
 use crate::model::error::{CallResult, Code};
 use crate::model::grants::Verb;
 use crate::model::outcome::{Cause, Phase};
 use crate::model::path::Projection;
-use crate::model::selection::Key;
+use crate::model::selection::{Key, Operator, Predicate, Selection};
+use crate::model::set::Set;
 use crate::model::sharing::{ALLOWED_NAMESPACES, AllowedNamespaces};
 
 /// A namespace that wants to use what others own.
@@ -122,16 +123,9 @@ impl Live {
         };
         let authority = &self.environment.authority;
         let is_opened = authority.opens(target.action(verb), target.place_of(key));
-        let fields = Projection::new(AllowedNamespaces::paths());
-        let (cache, resource) = (&target.cache, &target.resource);
         let found = match verb {
             Verb::Create => None,
-            _ => {
-                let found = self
-                    .tracker
-                    .get(cache, resource, key, fields, target.freshness());
-                found.await?
-            }
+            _ => self.read_anothers_secret(target, key).await?,
         };
         if let Some(secret) = found {
             let is_open = borrower.may_use(&secret, is_opened);
@@ -160,6 +154,35 @@ impl Live {
         self.answers.is_reported_unavailable = true;
         self.denials.secret = Some((key.clone(), message.clone()));
         Err(Code::NotGranted.because(message))
+    }
+
+    /// Returns its metadata. A Secret without a sharing annotation wakes nobody by coming or
+    /// going, or the passes that `explain` lists would show that it exists.
+    async fn read_anothers_secret(
+        &mut self,
+        target: &Target,
+        key: &Key,
+    ) -> CallResult<Option<Arc<Object>>> {
+        let (cache, resource) = (&target.cache, &target.resource);
+        let fields = Projection::new(AllowedNamespaces::paths());
+        for path in AllowedNamespaces::paths() {
+            let is_annotated = Predicate {
+                path,
+                operator: Operator::Exists,
+                values: Set::default(),
+            };
+            let selection = Selection {
+                predicates: [is_annotated].into(),
+                ..Selection::one(key, fields.clone())
+            };
+            self.tracker
+                .list(cache, resource, Read::of(selection))
+                .await?;
+        }
+        let mut aside = self.tracker.aside();
+        aside
+            .get(cache, resource, key, fields, target.freshness())
+            .await
     }
 
     /// For a subject that keeps its last known state, and so has no condition to say it in.

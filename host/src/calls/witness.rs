@@ -7,13 +7,14 @@ use std::sync::Arc;
 use super::live::Live;
 use super::tape::Tape;
 use crate::model::ambient::Ambient;
-use crate::model::call::{Call, HostCalls, HttpRequest, Reply};
+use crate::model::call::{Call, HostCalls, HttpRequest, Reply, Side};
 use crate::model::effect::{Effect, Sort};
 use crate::model::error::{CallResult, Code};
 use crate::model::explanation::Note;
 use crate::model::request_pattern::RequestPattern;
 
-/// The last ones are kept.
+/// The last ones are kept, so many of those within the namespace and so many of the others.
+/// If one sort pushed the other out, a tenant could count what it may not see.
 const MOST_NOTES: usize = 32;
 
 pub struct Witness {
@@ -77,15 +78,22 @@ impl Witness {
     }
 
     fn note(&mut self, call: String) {
-        if self.notes.len() == MOST_NOTES {
-            self.notes.pop_front();
-        }
         let (result, message) = ("unanswered".into(), String::new());
         self.notes.push_back(Note {
             call,
             result,
             message,
+            is_within_namespace: false,
         });
+    }
+
+    fn drop_old_note(&mut self, is_within_namespace: bool) {
+        let is_alike = |note: &Note| note.is_within_namespace == is_within_namespace;
+        if self.notes.iter().filter(|note| is_alike(note)).count() > MOST_NOTES
+            && let Some(oldest) = self.notes.iter().position(is_alike)
+        {
+            self.notes.remove(oldest);
+        }
     }
 }
 
@@ -101,7 +109,16 @@ impl HostCalls for Witness {
         }
         // Reads are noted only if they fail, and they seldom do.
         let read = call.is_fallible_read().then(|| call.clone());
+        // No HTTP request counts as within the namespace. Its URL may come from the settings, or
+        // name what another namespace has at the backend.
+        let is_about_own_cluster = matches!(call, Call::Context(..) | Call::BootstrapData)
+            || call
+                .query()
+                .is_some_and(|query| query.side == Side::Workload);
         let answer = self.answer(call).await;
+        let queried = self.live.queried_namespace.take();
+        let is_within_namespace = is_about_own_cluster
+            || queried.is_some_and(|it| it == self.live.subject.stored().key.namespace);
 
         let failed_read = read.filter(|_| answer.is_err());
         if let Some(call) = &failed_read {
@@ -117,6 +134,8 @@ impl HostCalls for Witness {
                     error.code.as_str().into()
                 }
             };
+            note.is_within_namespace = is_within_namespace;
+            self.drop_old_note(is_within_namespace);
         }
         if let Some(tape) = &mut self.tape {
             tape.end(&answer);

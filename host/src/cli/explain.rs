@@ -15,6 +15,7 @@ use super::findings::{Finding, Output, counted};
 use crate::clients::api::{Api, Request};
 use crate::clients::fence::Fence;
 use crate::clients::resource::Resource;
+use crate::model::error::CallError;
 use crate::model::explanation::{Account, Answer, Explanation, Question, State, Upcoming, Watched};
 use crate::model::limits::{Period, Positive};
 use crate::model::selection::Key;
@@ -64,8 +65,13 @@ impl Explain {
             namespace: Some(namespace.clone()),
         };
         let mut answer = ask(&api, &namespace, &question, patience).await?;
-        if let Some(home) = answer.ask_in.as_ref().filter(|_| answer.problem.is_some()) {
-            answer = ask(&api, home, &question, patience).await?;
+        if let Some(home) = &answer.ask_in {
+            match ask(&api, home, &question, patience).await {
+                Ok(whole) => answer = whole,
+                // A tenant may not ask there, and keeps the part that it was told.
+                Err(error) if answer.problem.is_none() && is_forbidden(&error) => {}
+                Err(error) => return Err(error),
+            }
         }
         if let Some(problem) = &answer.problem {
             bail!("{}", problem.replace(char::is_control, "?"));
@@ -81,6 +87,12 @@ impl Explain {
             false => Finding::Something,
         })
     }
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref()
+        .is_some_and(|error: &CallError| error.status == Some(403))
 }
 
 async fn ask(
@@ -149,7 +161,14 @@ async fn best_answer(api: &Api, path: &str, patience: Duration) -> anyhow::Resul
 
 fn text(answer: &Answer) -> String {
     let pages = answer.explanations.iter().map(|it| page(it, answer.time));
-    Vec::from_iter(pages).join("\n")
+    let mut text = Vec::from_iter(pages).join("\n");
+    if let Some(home) = &answer.ask_in {
+        text += &format!(
+            "\nThis leaves out HTTP requests, recordings, and all that is outside the namespace.\n\
+             Whoever may ask in {home} sees those too.\n"
+        );
+    }
+    text
 }
 
 fn page(explanation: &Explanation, now: Timestamp) -> String {

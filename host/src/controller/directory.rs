@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::assignment::Served;
 use crate::clients::resource::Resource;
-use crate::model::explanation::Explanation;
+use crate::model::explanation::{Audience, Explanation};
 use crate::model::selection::Key;
 
 pub(super) trait Explainer: Send + Sync {
@@ -15,7 +15,7 @@ pub(super) trait Explainer: Send + Sync {
     fn served(&self) -> Vec<Served>;
 
     /// None for an object that it has not heard of.
-    fn explain(&self, key: &Key) -> Option<Explanation>;
+    fn explain(&self, key: &Key, audience: Audience) -> Option<Explanation>;
 }
 
 #[derive(Default)]

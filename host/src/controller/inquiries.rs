@@ -16,13 +16,20 @@ use super::shared::Shared;
 use crate::cache::{Operation, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::core;
-use crate::model::error::CallResult;
-use crate::model::explanation::{Answer, Question};
+use crate::contract::metadata::is_terminating;
+use crate::model::error::{CallError, CallResult};
+use crate::model::explanation::{Answer, Audience, Question};
 use crate::model::names::is_object_name;
 use crate::model::selection::Key;
 
 /// After this, its asker has gone.
 const LIFETIME: Duration = Duration::from_secs(60);
+
+/// When this host first saw the Inquiry with this UID.
+pub struct FirstSight {
+    uid: Value,
+    at: Instant,
+}
 
 pub struct Inquiries(Arc<Shared>);
 
@@ -42,17 +49,30 @@ impl Inquiries {
         dispatch(queue, desk, Handle::current(), shared.stop.clone()).await;
     }
 
-    async fn turn(&self, turn: Turn<'_, Option<Instant>>) -> CallResult<Next> {
+    async fn turn(&self, turn: Turn<'_, Option<FirstSight>>) -> CallResult<Next> {
         let (cache, resource) = (&self.0.clusters.management, Resource::inquiries());
         let Some(inquiry) = turn.tracker.value(cache, &resource, turn.key).await? else {
             return Ok(Next::GONE);
         };
-        let left = LIFETIME.saturating_sub(turn.memory.get_or_insert_with(Instant::now).elapsed());
+        // Its asker may have given it a finalizer, and deleting it again would never end.
+        if is_terminating(&inquiry) {
+            return Ok(Next::IDLE);
+        }
+        let uid = &inquiry["metadata"]["uid"];
+        turn.memory.take_if(|sight| sight.uid != *uid);
+        let sight = turn.memory.get_or_insert_with(|| FirstSight {
+            uid: uid.clone(),
+            at: Instant::now(),
+        });
+        let left = LIFETIME.saturating_sub(sight.at.elapsed());
         let shard = self.0.shard.id().unwrap_or("all".into());
         let question = serde_json::from_value(inquiry["spec"].clone());
         let operation = match question {
+            _ if left.is_zero() => Some(Operation::Delete {
+                uid: None,
+                version: None,
+            }),
             Ok(question) if inquiry["status"]["answers"][&shard].is_null() => {
-                *turn.memory = Some(Instant::now());
                 let answer = self.answer(&turn.key.namespace, &question).await;
                 Some(Operation::Patch {
                     patch: json!({"status": {"answers": {shard: answer}}}),
@@ -60,10 +80,7 @@ impl Inquiries {
                     version: None,
                 })
             }
-            _ => left.is_zero().then_some(Operation::Delete {
-                uid: None,
-                version: None,
-            }),
+            _ => None,
         };
         if let Some(operation) = operation {
             let write = Write {
@@ -93,23 +110,43 @@ impl Inquiries {
         let mut wanted = vec![(question.kind.to_ascii_lowercase(), key.clone())];
         wanted.extend(self.infrastructure_of(&wanted[0].0, &key).await);
 
+        let audience = if is_admin {
+            Audience::Administrator
+        } else {
+            Audience::Tenant
+        };
         let (workers, mut is_known) = (self.0.directory.all(), false);
+        let mut unreadable = None;
         for (kind, key) in &wanted {
             for worker in workers.iter().filter(|it| is_called(&it.resource(), kind)) {
                 is_known = true;
-                match worker.resource().namespaced {
-                    true => answer.explanations.extend(worker.explain(key)),
-                    false if is_admin => answer
-                        .explanations
-                        .extend(worker.explain(&Key::new("", &key.name))),
-                    false => answer.ask_in = Some(home.into()),
+                let resource = worker.resource();
+                if !resource.namespaced && !is_admin {
+                    answer.ask_in = Some(home.into());
+                    continue;
+                }
+                let namespace = if resource.namespaced {
+                    &*key.namespace
+                } else {
+                    ""
+                };
+                let key = Key::new(namespace, &key.name);
+                match worker.explain(&key, audience) {
+                    Some(explanation) => answer.explanations.push(explanation),
+                    None => unreadable = self.why_left_out(&resource, &key).or(unreadable),
                 }
             }
+        }
+        if !is_admin && !answer.explanations.is_empty() {
+            answer.ask_in = Some(home.into());
         }
         let Question { kind, name, .. } = question;
         answer.problem = answer.explanations.is_empty().then(|| match is_known {
             _ if answer.ask_in.is_some() => format!("{kind} has no namespace, so ask in {home}"),
-            true => format!("there is no {kind} {name} in {}", key.namespace),
+            true => match unreadable {
+                Some(error) => format!("{kind} {name} gets no pass, because {error}"),
+                None => format!("there is no {kind} {name} in {}", key.namespace),
+            },
             false => {
                 let mut kinds = Vec::from_iter(workers.iter().map(|it| it.resource().kind.clone()));
                 kinds.sort();
@@ -122,6 +159,11 @@ impl Inquiries {
             }
         });
         answer
+    }
+
+    fn why_left_out(&self, resource: &Resource, key: &Key) -> Option<CallError> {
+        let store = self.0.clusters.management.store(resource, None);
+        store.check_not_left_out(key).err()
     }
 
     /// What a Machine or a Cluster refers to, since that is where its provider works.
@@ -154,8 +196,7 @@ fn is_called(resource: &Resource, typed: &str) -> bool {
 }
 
 impl Reconciler for Inquiries {
-    /// When this host answered it, or else first saw it.
-    type Memory = Option<Instant>;
+    type Memory = Option<FirstSight>;
 
     fn concurrency(&self) -> usize {
         2

@@ -9,12 +9,15 @@ use parking_lot::Mutex;
 use super::revision::Revision;
 use crate::cache::{Interest, Subscriptions};
 use crate::model::change::Change;
-use crate::model::explanation::{Account, Conclusion, Explanation, Note, Upcoming};
+use crate::model::explanation::{
+    Account, Audience, Conclusion, Explanation, Note, RIVAL_ACTIVE, RIVAL_WITHOUT_NAMES, Upcoming,
+};
 use crate::model::recording::Recording;
 use crate::model::redact::Redactor;
 use crate::model::selection::Key;
 
 const MOST_ACCOUNTS: usize = 8;
+/// So many are kept of those within the namespace, and so many of the others.
 const MOST_READS: usize = 64;
 
 /// What one pass leaves behind, beside its writes.
@@ -73,7 +76,13 @@ impl Journal {
 
     pub fn note_reads(&self, key: &Key, subscriptions: &Subscriptions) {
         if let Some(entry) = self.0.lock().get_mut(key) {
-            entry.reads = subscriptions.interests().take(MOST_READS).collect();
+            let mut counts = [0, 0];
+            let has_room = |read: &Interest| {
+                let count = &mut counts[usize::from(read.is_within(&key.namespace))];
+                *count += 1;
+                *count <= MOST_READS
+            };
+            entry.reads = subscriptions.interests().filter(has_room).collect();
         }
     }
 
@@ -93,10 +102,12 @@ impl Journal {
         kind: &str,
         key: &Key,
         next: Upcoming,
+        audience: Audience,
     ) -> Explanation {
         let (entries, blank) = (self.0.lock(), Entry::default());
         let entry = entries.get(key).unwrap_or(&blank);
-        let mut reads = Vec::from_iter(entry.reads.iter().map(Interest::describe));
+        let is_shown = |read: &&Interest| audience.may_see(read.is_within(&key.namespace));
+        let mut reads = Vec::from_iter(entry.reads.iter().filter(is_shown).map(Interest::describe));
         reads.sort();
         reads.dedup_by(|other, kept| {
             let is_same = (&other.kind, &other.objects) == (&kept.kind, &kept.objects);
@@ -108,16 +119,29 @@ impl Journal {
             }
             is_same
         });
+        let mut calls = entry.calls.clone();
+        calls.retain(|call| audience.may_see(call.is_within_namespace));
+        let mut passes = Vec::from(entry.passes.clone());
+        let mut recording = entry.recording.clone();
+        if audience == Audience::Tenant {
+            recording = None;
+            for pass in passes
+                .iter_mut()
+                .filter(|pass| pass.result.reason == RIVAL_ACTIVE)
+            {
+                pass.result.message = RIVAL_WITHOUT_NAMES.into();
+            }
+        }
         Explanation {
             kind: kind.into(),
             object: key.to_string(),
             plugin: revision.plugin.to_string(),
             revision: revision.manifest.digest.short().into(),
-            passes: entry.passes.clone().into(),
-            calls: entry.calls.clone(),
+            passes,
+            calls,
             reads,
             next,
-            recording: entry.recording.clone(),
+            recording,
         }
     }
 }

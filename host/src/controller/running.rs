@@ -23,7 +23,8 @@ use crate::cache::{Store, Subscriptions};
 use crate::clients::resource::Resource;
 use crate::metrics::ControllerMetrics;
 use crate::model::call::Event;
-use crate::model::explanation::Explanation;
+use crate::model::error::Code;
+use crate::model::explanation::{Audience, Explanation};
 use crate::model::recording::Recording;
 use crate::model::selection::Key;
 use crate::write::{Binding, Notice, Reference, Repeat};
@@ -48,11 +49,11 @@ impl Explainer for Worker {
         self.assignment.read().served()
     }
 
-    fn explain(&self, key: &Key) -> Option<Explanation> {
+    fn explain(&self, key: &Key, audience: Audience) -> Option<Explanation> {
         let (next, assignment) = (self.queue.upcoming(key)?, self.assignment.read());
         let kind = &assignment.binding.spec.kind;
         let revision = &assignment.serving(key).unwrap_or(&assignment).revision;
-        Some(self.journal.explain(revision, kind, key, next))
+        Some(self.journal.explain(revision, kind, key, next, audience))
     }
 }
 
@@ -72,10 +73,15 @@ impl Worker {
         tracing::warn!(%error, "the pass was not recorded");
         let resource = self.resource();
         if let Some(object) = clusters.management.peek(&resource, key) {
+            // Any other error is about the plugin namespace, which is not the tenant's to see.
+            let message = match error.code {
+                Code::TooLarge => error.message,
+                _ => "the recording could not be stored; the host's log says why".into(),
+            };
             let event = Event {
                 warning: true,
                 reason: "NotRecorded".into(),
-                message: error.message,
+                message,
             };
             let about = Reference::to(&resource, &object);
             recorder.record(Notice { about, event }, &"capwasm".into(), Repeat::Reminder);

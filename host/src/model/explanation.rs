@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::outcome::{Cause, Outcome};
 
+/// The reason of a pass that a rival keeps from running.
+pub const RIVAL_ACTIVE: &str = "RivalActive";
+/// What a tenant is told in place of a rival's Lease and its holder.
+pub const RIVAL_WITHOUT_NAMES: &str = "another controller may be doing the same job; the plugin's \
+    WasmPlugin tells an administrator about its Lease";
+
 /// The `spec` of an `Inquiry`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
@@ -29,7 +35,7 @@ pub struct Answer {
     /// Why there is none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
-    /// Only an Inquiry in this namespace gets an answer.
+    /// Only an Inquiry in this namespace gets the whole answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ask_in: Option<String>,
 }
@@ -52,6 +58,21 @@ pub struct Explanation {
     /// The Secret with its recorded passes, as `NAMESPACE/NAME`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recording: Option<String>,
+}
+
+/// Who is asking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// Somebody who may ask in the plugin namespace, and is told everything.
+    Administrator,
+    /// Somebody who is told only of the object's own namespace and workload cluster.
+    Tenant,
+}
+
+impl Audience {
+    pub fn may_see(self, is_within_namespace: bool) -> bool {
+        self == Self::Administrator || is_within_namespace
+    }
 }
 
 /// One pass, or several in a row that ended alike.
@@ -140,6 +161,9 @@ pub struct Note {
     pub result: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// Whether the call concerned only the subject's namespace or its workload cluster.
+    #[serde(skip)]
+    pub is_within_namespace: bool,
 }
 
 impl fmt::Display for Note {

@@ -33,6 +33,7 @@ pub mod request_pattern;
 pub mod rollout;
 pub mod selection;
 pub mod set;
+pub mod setting_urls;
 pub mod settings;
 pub mod shard;
 pub mod sharing;

@@ -2,8 +2,6 @@
 
 use super::*;
 
-const INQUIRY: Kind = Kind::namespaced(WASM_PLUGIN.api_version, "Inquiry", "inquiries");
-
 async fn explain(w: &World, object: &str, more: &[&str]) -> Ended {
     let arguments = [&["explain", object, "-n", w.namespace()], more].concat();
     capwasm(&w.bed.kubeconfig(), &arguments).await
@@ -91,11 +89,14 @@ async fn only_those_who_may_ask_in_a_namespace_hear_of_its_objects() {
         kubeconfig_with(&w, "edit").await,
         kubeconfig_with(&w, "view").await,
     );
-    eventually("the editor to be answered", async || {
+    let told = eventually("the editor to be answered", async || {
         let ended = capwasm(&editor, &["explain", &ours, "-n", "tenant"]).await;
-        (ended.code == Some(0)).then_some(()).ok_or(ended.stderr)
+        (ended.code == Some(0))
+            .then_some(ended.stdout)
+            .ok_or(ended.stderr)
     })
     .await;
+    assert_mentions(&told, &["This leaves out", PLUGIN_NAMESPACE]);
     for (user, object, namespace) in [(&viewer, &ours, "tenant"), (&editor, &theirs, "other")] {
         let ended = capwasm(user, &["explain", object, "-n", namespace]).await;
         assert_eq!(ended.code, Some(1));
@@ -116,4 +117,70 @@ async fn only_those_who_may_ask_in_a_namespace_hear_of_its_objects() {
     w.host.kill();
     let ended = explain(&w, &ours, &["--timeout=100ms"]).await;
     assert_mentions(&ended.stderr, &["no host answered"]);
+
+    // One that its finalizer keeps costs no request, however long it stays.
+    let question = json!({"kind": "probe", "name": "any"});
+    let kept = json!({"metadata": {"finalizers": [FINALIZER]}, "spec": question});
+    w.create(INQUIRY, "kept", kept).await;
+    w.delete(INQUIRY, "kept").await;
+    w.host.restart();
+    wait_explained(&w, &ours, |it| it.is_object()).await;
+    assert_eq!(w.get(INQUIRY, "kept").await["status"], Value::Null);
+}
+
+#[tokio::test]
+async fn a_tenant_sees_no_url_of_the_settings_and_no_call_or_lease_outside_its_namespace() {
+    let likes = json!({"management": [rule(GROUP, &["widgets"], &ALL_VERBS)]});
+    let description = json!({"controllers": [{"kind": "Probe"}], "likes": likes, "rivals": ["original-system/leader"]});
+    let w = World::start(probe(description).allow_http("http://127.0.0.1:*")).await;
+    w.configure(json!({"settings": {"api": w.web.origin()}}))
+        .await;
+    let (url, theirs) = (
+        w.web.url("/vms/105"),
+        w.add_namespace("original-system").await,
+    );
+    let create = |namespace| {
+        call(
+            "create",
+            WIDGET,
+            "w",
+            json!({"body": {"metadata": {"namespace": namespace}}}),
+        )
+    };
+    let steps = json!([create("tenant"), create("original-system"), {"http": {"url": url}}, {"wait": ["Busy", url]}]);
+    w.add_probe("p", steps).await;
+    wait_explained(&w, "probe/p", |it| it["passes"][0]["reason"] == "Busy").await;
+    let editor = kubeconfig_with(&w, "edit").await;
+    let told = async |words: &str| {
+        eventually("the editor to be answered", async || {
+            let ended = capwasm(&editor, &["explain", "probe/p", "-n", "tenant"]).await;
+            let has_words = ended.stdout.contains(words);
+            has_words
+                .then(|| ended.stdout.clone())
+                .ok_or(format!("{ended:#?}"))
+        })
+        .await
+    };
+    let (part, whole) = (told("Busy").await, explain(&w, "probe/p", &[]).await.stdout);
+    assert_mentions(
+        &part,
+        &["Busy: [the URL in the setting api]", "create Widget w"],
+    );
+    assert_mentions(&whole, &[&format!("GET {url} → 200")]);
+    assert_eq!(
+        [&part, &whole].map(|text| text.matches("create Widget").count()),
+        [1, 2]
+    );
+    assert!(!part.contains("127.0.0.1"), "{part}");
+
+    let spec = json!({"holderIdentity": "original-0", "leaseDurationSeconds": 3600});
+    theirs.create(LEASE, "leader", json!({"spec": spec})).await;
+    w.wait_unready("probe", "RivalActive", &[]).await;
+    w.annotate(PROBE, "p", "again", Some("yes")).await;
+    let part = told("RivalActive").await;
+    assert!(!part.contains("original-"), "{part}");
+    assert_mentions(
+        &explain(&w, "probe/p", &[]).await.stdout,
+        &["original-system/leader"],
+    );
 }

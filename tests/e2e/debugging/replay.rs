@@ -151,18 +151,3 @@ async fn secrets_stay_in_the_secret_and_a_pass_that_ran_out_of_time_replays() {
         &["it is [secret]", "no answer in time", "limits.wallTime"],
     );
 }
-
-#[tokio::test]
-async fn past_the_most_recordings_an_object_is_told_so_and_still_reconciled() {
-    let w = World::start(widget_probe()).await;
-    let stale = json!({"metadata": {"labels": {RECORDING_OF: "probe"}}});
-    for number in 0..32 {
-        w.system()
-            .create(SECRET, &format!("stale-{number}"), stale.clone())
-            .await;
-    }
-    w.create(PROBE, "p", recorded(json!({}))).await;
-    let event = w.wait_event(PROBE, "p", "NotRecorded").await;
-    assert_mentions(event.text("/message"), &["32 recordings", RECORDING_OF]);
-    assert!(w.get(PROBE, "p").await.holds("Ready"));
-}

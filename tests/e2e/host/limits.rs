@@ -192,3 +192,33 @@ async fn a_pass_that_is_crowded_out_of_memory_is_not_blamed() {
     w.web.release();
     w.wait_reason(PROBE, "grows", EXCEEDED).await;
 }
+
+#[tokio::test]
+async fn a_plugin_whose_reads_fill_a_namespaces_share_fails_there_until_its_limit_is_raised() {
+    let w = World::start(widget_probe()).await;
+    w.configure(json!({"limits": {"cacheSize": "1Mi"}})).await;
+    let (loud, quiet) = (w.bed.api.clone(), w.add_namespace("quiet").await);
+    let heavy = json!({"metadata": {"annotations": {"ballast": "x".repeat(250_000)}}});
+    loud.create(WIDGET, "heavy", heavy).await;
+    quiet.create(WIDGET, "light", json!({})).await;
+    w.add_probe("objects", json!([get(WIDGET, "heavy")])).await;
+    let refused = w.wait_report("objects", Value::is_array).await;
+    assert_eq!(refused[0]["error"], "TooLarge");
+    assert_mentions(message(&refused[0]), &["limits.cacheSize"]);
+
+    let many = Vec::from_iter((0..300).map(|index| get(WIDGET, &format!("w{index}"))));
+    let results = w.ask(many.into()).await;
+    assert_eq!(results[299]["error"], "TooLarge");
+    let seen = ask(&quiet, PROBE, json!({}), json!([get(WIDGET, "light")])).await;
+    assert!(seen[0]["ok"].is_object(), "{seen:?}");
+
+    w.set_steps(
+        PROBE,
+        "objects",
+        json!([call("get", WIDGET, "heavy", json!({"fields": ["spec"]}))]),
+    )
+    .await;
+    w.configure(json!({"limits": {"cacheSize": "8Mi"}})).await;
+    w.wait_report("objects", |seen| seen[0]["ok"].is_object())
+        .await;
+}

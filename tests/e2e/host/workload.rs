@@ -196,3 +196,67 @@ async fn a_proxy_in_the_environment_keeps_the_host_from_no_cluster() {
     add_reader(&w, "c").await;
     w.wait_report("c", sees_node).await;
 }
+
+#[tokio::test]
+async fn a_kubeconfig_reads_no_other_server_and_in_a_pod_reaches_no_loopback() {
+    let mut w = world().await;
+    let good = w.bed.workload().await.kubeconfig();
+    let mut stray: Value = serde_saphyr::from_str(&good).unwrap();
+    stray["clusters"][0]["cluster"] = json!({"server": w.web.url("/elsewhere")});
+    set_kubeconfig(&w, MAIN, &stray.to_string()).await;
+    add_reader(&w, MAIN).await;
+    let says = |words: &'static str| move |seen: &Value| message(&seen[0]).contains(words);
+    w.wait_report(MAIN, says("no Kubernetes API server")).await;
+    let visits = w.web.visits("/");
+    assert!(
+        visits
+            .iter()
+            .all(|visit| visit.path.starts_with("/elsewhere/api?")),
+        "{visits:?}"
+    );
+
+    w.host.kill();
+    set_kubeconfig(&w, MAIN, &good).await;
+    let in_pod = w.bed.host().env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+    w.host = in_pod.start().await;
+    w.wait_report(MAIN, says("does not connect to loopback"))
+        .await;
+}
+
+#[tokio::test]
+async fn a_namespace_gets_a_share_of_the_connections_and_of_what_is_cached_from_them() {
+    let likes = json!({"workload": [rule("", &["nodes"], &["get"])]});
+    let plugin = probe(json!({"controllers": [{"kind": "Probe"}], "likes": likes}));
+    let flags = ["--workload-connections=4", "--workload-cache-size=1Mi"];
+    let w = World::on(lease(Shape::V1Beta2).await, plugin, &flags).await;
+    let workload = w.bed.workload().await;
+    workload.api.create(NODE, "n", json!({})).await;
+    let says = |words: &'static str| move |seen: &Value| message(&seen[0]).contains(words);
+    for cluster in ["first", "second"] {
+        set_kubeconfig(&w, cluster, &workload.kubeconfig()).await;
+    }
+    add_reader(&w, "first").await;
+    w.wait_report("first", sees_node).await;
+    add_reader(&w, "second").await;
+    w.wait_report("second", says("--workload-connections"))
+        .await;
+
+    let heavy = json!({"metadata": {"annotations": {"ballast": "x".repeat(200_000)}}});
+    for name in ["heavy-1", "heavy-2"] {
+        workload.api.create(NODE, name, heavy.clone()).await;
+    }
+    eventually("the watch to fail", async || {
+        let is_logged = w
+            .host
+            .log()
+            .contains("share of the host's --workload-cache-size");
+        is_logged.then_some(()).ok_or_else(String::new)
+    })
+    .await;
+    w.host.run_pass(PROBE, "first").await;
+    w.wait_report("first", says("--workload-cache-size")).await;
+    for name in ["heavy-1", "heavy-2"] {
+        workload.api.delete(NODE, name).await;
+    }
+    w.wait_report("first", sees_node).await;
+}

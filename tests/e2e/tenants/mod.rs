@@ -1,8 +1,10 @@
 //! Two teams share one host at its defaults, and each acts with its own rights.
 
 mod agents;
+mod caches;
 mod cloud_credentials;
 mod cloudstack_account;
+mod explain;
 mod names;
 mod pools;
 mod proxmox_server;

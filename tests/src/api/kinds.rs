@@ -135,6 +135,7 @@ pub const VALIDATING_WEBHOOKS: Kind = Kind::global(
     "ValidatingWebhookConfiguration",
     "validatingwebhookconfigurations",
 );
+pub const INQUIRY: Kind = Kind::namespaced(WASM_PLUGIN.api_version, "Inquiry", "inquiries");
 pub const WASM_PLUGIN: Kind = Kind::namespaced(
     "capwasm.cluster.x-k8s.io/v1alpha1",
     "WasmPlugin",

@@ -31,7 +31,7 @@ use crate::contract::metadata::has_finalizer;
 use crate::contract::reader::ReaderRbac;
 use crate::model::change::Change;
 use crate::model::description::Role;
-use crate::model::explanation::{Conclusion, State};
+use crate::model::explanation::{Conclusion, RIVAL_ACTIVE, State};
 use crate::model::outcome::{Cause, Outcome, Phase};
 use crate::model::path::Projection;
 use crate::model::recording::{self, Recording};
@@ -115,7 +115,7 @@ pub async fn run(
         return Next::IDLE;
     }
     if let Err(rival) = assignment.rivals.check() {
-        trace.result = State::Held.because(Cause::new("RivalActive", rival.message));
+        trace.result = State::Held.because(Cause::new(RIVAL_ACTIVE, rival.message));
         return Next::IDLE;
     }
     let choice = choose(
