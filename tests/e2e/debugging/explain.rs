@@ -131,22 +131,16 @@ async fn only_those_who_may_ask_in_a_namespace_hear_of_its_objects() {
 #[tokio::test]
 async fn a_tenant_sees_no_url_of_the_settings_and_no_call_or_lease_outside_its_namespace() {
     let likes = json!({"management": [rule(GROUP, &["widgets"], &ALL_VERBS)]});
-    let description = json!({"controllers": [{"kind": "Probe"}], "likes": likes, "rivals": ["original-system/leader"]});
+    let description =
+        json!({"controllers": [{"kind": "Probe"}], "likes": likes, "rivals": ["leader"]});
     let w = World::start(probe(description).allow_http("http://127.0.0.1:*")).await;
-    w.configure(json!({"settings": {"api": w.web.origin()}}))
+    w.configure(json!({"settings": {"api": w.web.origin()}, "rivals": ["original-system/leader"]}))
         .await;
     let (url, theirs) = (
         w.web.url("/vms/105"),
         w.add_namespace("original-system").await,
     );
-    let create = |namespace| {
-        call(
-            "create",
-            WIDGET,
-            "w",
-            json!({"body": {"metadata": {"namespace": namespace}}}),
-        )
-    };
+    let create = |namespace| call("create", WIDGET, "w", json!({"namespace": namespace}));
     let steps = json!([create("tenant"), create("original-system"), {"http": {"url": url}}, {"wait": ["Busy", url]}]);
     w.add_probe("p", steps).await;
     wait_explained(&w, "probe/p", |it| it["passes"][0]["reason"] == "Busy").await;
@@ -164,7 +158,7 @@ async fn a_tenant_sees_no_url_of_the_settings_and_no_call_or_lease_outside_its_n
     let (part, whole) = (told("Busy").await, explain(&w, "probe/p", &[]).await.stdout);
     assert_mentions(
         &part,
-        &["Busy: [the URL in the setting api]", "create Widget w"],
+        &["Busy: [the URL in the setting api]", "create Widget"],
     );
     assert_mentions(&whole, &[&format!("GET {url} → 200")]);
     assert_eq!(

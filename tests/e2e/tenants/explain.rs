@@ -26,7 +26,11 @@ async fn explain(asker: &Api, provider: Provider, name: &str) -> Value {
 #[tokio::test]
 async fn a_tenant_is_told_of_its_own_namespace_and_an_administrator_of_everything() {
     let w = World::start(&Provider::ALL).await;
-    let name = |tenant: &Api, provider: Provider| format!("{}-1", provider.cluster_name(tenant));
+    // A Server is named after a machine, and either tenant may get it.
+    let name = |tenant: &Api, provider: Provider| {
+        let number = if tenant.namespace() == "team-a" { 1 } else { 2 };
+        format!("{}-{number}", provider.plugin())
+    };
     for provider in Provider::ALL {
         for tenant in [&w.b, &w.a] {
             w.add_cluster(tenant, provider).await;
@@ -64,7 +68,7 @@ async fn a_tenant_is_told_of_its_own_namespace_and_an_administrator_of_everythin
         );
         whole += &explain(&system, provider, &machine).await.to_string();
     }
-    assert_mentions(&whole, &[PLUGIN_NAMESPACE, "\"Server\"", "* where"]);
+    assert_mentions(&whole, &[PLUGIN_NAMESPACE, "\"ServerBinding\"", "* where"]);
 }
 
 #[tokio::test]
@@ -175,4 +179,25 @@ async fn a_tenant_that_records_everything_leaves_room_for_another() {
         .wait_list(SECRET, |secrets| count(secrets) >= 8)
         .await;
     assert_eq!(count(&secrets), 8);
+}
+
+#[tokio::test]
+async fn a_tenants_inquiries_do_not_hold_up_anothers() {
+    let mut w = World::start(&[]).await;
+    w.host.kill();
+    let question = json!({"spec": {"kind": "machine", "name": "any"}});
+    for number in 0..100 {
+        w.a.create(INQUIRY, &format!("flood-{number}"), question.clone())
+            .await;
+    }
+    let slow = w.fleet.bed.host().arg("--kube-api-qps=2");
+    w.host = slow.arg("--kube-api-burst=10").start().await;
+    let is_answered = |inquiry: &Object| inquiry["status"]["answers"].is_object();
+    w.admin
+        .wait_list(INQUIRY, |all| all.iter().any(is_answered))
+        .await;
+    w.b.create(INQUIRY, "single", question).await;
+    w.b.wait(INQUIRY, "single", is_answered).await;
+    let answered = w.admin.list(INQUIRY).await.into_iter().filter(is_answered);
+    assert!(answered.count() < 50);
 }
