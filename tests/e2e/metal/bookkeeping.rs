@@ -114,10 +114,13 @@ async fn bookkeeping_can_be_left_to_the_metal_manager(flavour: Flavour) {
     assert!(!writes.is_empty());
     for write in writes {
         let metadata = &write.body["metadata"];
-        let only_blocks_moves = metadata["annotations"][capi::BLOCK_MOVE].is_string()
+        let ours = [capi::BLOCK_MOVE, "metal.capwasm.cluster.x-k8s.io/held-by"];
+        let only_annotates = ours
+            .iter()
+            .any(|key| metadata["annotations"][key].is_string())
             && metadata["finalizers"].is_null()
             && write.body.as_object().unwrap().len() == 1;
-        assert!(only_blocks_moves, "{write:#?}");
+        assert!(only_annotates, "{write:#?}");
     }
     assert!(w.host.passes_of(SERVER_CLASS, "any").is_empty());
 }
