@@ -53,7 +53,7 @@ func (p *pass) checkShared(verb capwasm.Verb, q host.Query, key string) error {
 		p.loans[loan{ours, key}] = true
 		return nil
 	}
-	if verb == capwasm.VerbGet && p.phase == host.Deleting && p.loans[loan{ours, key}] {
+	if (verb == capwasm.VerbGet || verb == capwasm.VerbPatch) && p.phase == host.Deleting && p.loans[loan{ours, key}] {
 		return nil
 	}
 	p.result.BackendUnavailable = true

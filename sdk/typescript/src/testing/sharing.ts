@@ -48,7 +48,8 @@ export class Borrower {
       site.loans.add(`${home} ${key}`);
       return undefined;
     }
-    if (verb === "get" && phase === "delete" && site.loans.has(`${home} ${key}`)) return undefined;
+    const isNeeded = phase === "delete" && site.loans.has(`${home} ${key}`);
+    if (isNeeded && (verb === "get" || verb === "patch")) return undefined;
     return hostFailure(
       "not-granted",
       `the Secret ${key} does not exist, or is not shared with the namespace ${home}; ` +

@@ -30,9 +30,10 @@ class Sharing(Ownership):
             return
         secret = find(self.world.management, "Secret", key)
         is_shared = verb != "create" and secret is not None and self._is_open(secret)
+        is_needed = self._phase == "delete" and (ours, key) in self.world.loans
         if is_shared or self._opens_all() or self._names(verb, query, key):
             self.world.loans.add((ours, key))
-        elif not (verb == "get" and self._phase == "delete" and (ours, key) in self.world.loans):
+        elif not (is_needed and verb in ("get", "patch")):
             self.report_backend_unavailable()
             raise HostError(
                 "not-granted",
