@@ -180,7 +180,7 @@ impl Proxmox {
 }
 
 fn is_untrusted(error: &Error) -> bool {
-    error.code() == Some(Code::NotSent) && error.to_string().contains("certificate")
+    error.code() == Some(Code::NotSent) && error.to_string().contains("invalid peer certificate")
 }
 
 /// Whether a request that ended in this error certainly changed nothing.
