@@ -324,10 +324,9 @@ impl Subscriptions {
                 (cache, waiting)
             });
         }
-        if !tracker.unanswered.is_empty() || !failed {
-            self.unanswered = tracker.unanswered;
-            self.unanswered.wake_when_back(waker);
-        }
+        // Earlier origins are not kept, or one whose grant is gone would still be probed.
+        self.unanswered = tracker.unanswered;
+        self.unanswered.wake_when_back(waker);
         let mut previous = std::mem::take(&mut self.reads);
         previous.retain(|subscription| !subscription.store.is_retired());
         let surplus = if failed && !tracker.reads.lacked_room {

@@ -19,11 +19,11 @@ pub struct Rate {
 
 pub(super) struct Throttle {
     rate: Rate,
-    /// A request holds its namespace's lock while it waits for `paid_until`. Both kinds of lock
-    /// serve in order of arrival, so at most one request of each other namespace is ahead of it.
+    /// A request holds its namespace's lock while it waits for its time, so at most one request
+    /// of each other namespace is ahead of it.
     namespaces: WeakMap<Arc<str>, Mutex<()>>,
     /// When the requests so far would end, at one per interval.
-    paid_until: Mutex<Instant>,
+    paid_until: parking_lot::Mutex<Instant>,
 }
 
 impl Throttle {
@@ -31,49 +31,47 @@ impl Throttle {
         Self {
             rate,
             namespaces: WeakMap::default(),
-            paid_until: Mutex::new(Instant::now()),
+            paid_until: parking_lot::Mutex::new(Instant::now()),
         }
     }
 
-    /// Whoever gives up costs the others nothing.
+    /// A namespace whose first request gives up costs the others one interval.
     pub async fn turn(&self) {
         let Rate { interval, burst } = self.rate;
         let namespace = self
             .namespaces
             .get_or_create(tenant::current(), Arc::default);
         let _first_of_its_namespace = namespace.lock().await;
-        let mut paid_until = self.paid_until.lock().await;
-        let debt = paid_until.saturating_duration_since(Instant::now());
+        // Nothing shared is held while it waits, since a busy namespace's pass may be polled late.
+        let debt = {
+            let (mut paid_until, now) = (self.paid_until.lock(), Instant::now());
+            let debt = paid_until.saturating_duration_since(now);
+            *paid_until = now + debt + interval;
+            debt
+        };
         let wait = debt.saturating_sub(interval.saturating_mul(burst.get() - 1));
         if !wait.is_zero() {
             sleep(wait).await;
         }
-        *paid_until = Instant::now().max(*paid_until) + interval;
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use futures::future::{join, join_all};
-
     use super::*;
 
     #[tokio::test]
-    async fn namespaces_take_turns_however_many_requests_one_has_waiting() {
-        let throttle = Throttle::new(Rate {
-            interval: Duration::from_millis(1),
-            burst: NonZeroU32::MIN,
-        });
-        let order = parking_lot::Mutex::new(String::new());
-        let requests = ["a", "a", "a", "a", "a", "b", "b", "c"].map(|namespace| {
-            tenant::scope(namespace.into(), async {
-                throttle.turn().await;
-                order.lock().push_str(&tenant::current());
-            })
-        });
-        // This keeps the first from going until all of them wait.
-        let earlier_request = throttle.paid_until.lock().await;
-        join(join_all(requests), async { drop(earlier_request) }).await;
-        assert_eq!(order.into_inner(), "abcabaaa");
+    async fn a_namespace_has_one_place_in_line_however_many_requests_it_has_waiting() {
+        let (interval, burst) = (Duration::from_secs(3600), NonZeroU32::MIN);
+        let throttle = Throttle::new(Rate { interval, burst });
+        throttle.turn().await;
+        let before = *throttle.paid_until.lock();
+
+        let mut requests = ["a", "a", "a", "b", "b", "c"]
+            .map(|namespace| Box::pin(tenant::scope(namespace.into(), throttle.turn())));
+        for request in &mut requests {
+            assert!(futures::poll!(request).is_pending());
+        }
+        assert_eq!(*throttle.paid_until.lock(), before + interval * 3);
     }
 }

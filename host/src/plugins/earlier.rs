@@ -86,6 +86,14 @@ impl Earlier {
         })
     }
 
+    /// Why it does not load, if that is known.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match &self.state {
+            State::Refused(refusal) => Some(refusal),
+            State::NotLoaded | State::Loaded(..) => None,
+        }
+    }
+
     /// Why it does not serve all of these controllers in a namespace that was rolled back.
     pub fn obstacle(&self, running: &[Arc<Binding>]) -> Option<String> {
         let bindings = match &self.state {

@@ -50,8 +50,11 @@ impl History {
         if self.component.as_ref() != Some(&running.digest) {
             (self.component, self.since) = (Some(running.digest.clone()), None);
             let old = stored.filter(|old| old.manifest.digest != running.digest);
-            let is_suspect =
-                self.suspect.take().as_ref() == old.as_ref().map(|old| &old.manifest.digest);
+            let suspect = self.suspect.take();
+            let is_suspect = suspect.as_ref() == old.as_ref().map(|old| &old.manifest.digest)
+                || old
+                    .as_ref()
+                    .is_some_and(|old| self.is_partly_rolled_back(&old.manifest));
             self.previous = self.previous.take().filter(|_| is_suspect).or(old);
         }
         // Those namespaces get the revision again, and so it is on probation again.
@@ -63,10 +66,18 @@ impl History {
         }
     }
 
-    /// None once there is no going back.
+    fn is_partly_rolled_back(&self, manifest: &Manifest) -> bool {
+        self.partial.as_ref().is_some_and(|it| it.is_of(manifest))
+    }
+
+    /// None once there is no going back. A revision that has failed in one namespace stays on
+    /// probation for the others, which may not have needed a pass yet.
     pub fn probation_left(&self, running: &Manifest) -> Option<Duration> {
         running.rollback.strikes()?;
         (self.previous.as_ref()).filter(|previous| previous.manifest.digest != running.digest)?;
+        if self.is_partly_rolled_back(running) {
+            return Some(running.rollback.probation());
+        }
         let since = self.since.map_or_else(since_epoch, Duration::from_secs);
         (since + running.rollback.probation()).checked_sub(since_epoch())
     }

@@ -178,6 +178,7 @@ impl Registry {
         }
 
         let mut warnings = status::partial_rollbacks(plugin);
+        warnings.extend(status::missing_fallback(plugin));
         warnings.extend(stray_sites::find(shelf, &files).await?);
         let status = Status {
             site: files.site.as_ref(),

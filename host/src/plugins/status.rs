@@ -151,6 +151,17 @@ pub fn partial_rollbacks(plugin: &Plugin) -> Vec<Cause> {
     warnings.collect()
 }
 
+/// A warning if the running revision has faulted, and there is nothing to compare it with.
+pub fn missing_fallback(plugin: &Plugin) -> Option<Cause> {
+    let (revision, refusal) = (plugin.stable.revision()?, plugin.earlier.refusal()?);
+    let message = format!(
+        "{revision} has trapped or exceeded a limit, and cannot be rolled back, as the revision \
+         before it does not load: {refusal}"
+    );
+    let is_news = plugin.history.partial.is_none();
+    is_news.then(|| Cause::new("NoRollback", message))
+}
+
 fn places(partial: &PartialRollback) -> Vec<&str> {
     let names = partial.namespaces.iter();
     (names.map(|name| {

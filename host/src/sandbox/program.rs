@@ -4,12 +4,13 @@ use std::any::Any;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::component::Component;
-use wasmtime::{Store, Trap, WasmBacktrace};
+use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
 use super::bindings::PluginPre;
 use super::engine::Engine;
@@ -61,12 +62,12 @@ impl Program {
             wall_time: Duration::from_secs(30),
             ..Limits::default()
         };
-        let mut store = self.store(Guest::new(None, limits, Vec::new()), limits);
+        let (mut store, was_preempted) = self.store(Guest::new(None, limits, Vec::new()), limits);
         let call = async {
             let plugin = self.0.instantiate_async(&mut store).await?;
             plugin.call_describe(&mut store, &settings.into()).await
         };
-        let (result, _) = within(limits, call).await;
+        let (result, _) = within(limits, &was_preempted, call).await;
         let printed = store.data().output.take_text();
         let words = store.data().last_error.as_deref().or(last_words(&printed));
         result.map_err(|error| fault(&error, words))
@@ -79,12 +80,13 @@ impl Program {
         limits: Limits,
         budgets: Vec<Arc<Budget>>,
     ) -> Ended<H> {
-        let mut store = self.store(Guest::new(Some(Box::new(host)), limits, budgets), limits);
+        let (mut store, was_preempted) =
+            self.store(Guest::new(Some(Box::new(host)), limits, budgets), limits);
         let call = async {
             let plugin = self.0.instantiate_async(&mut store).await?;
             plugin.call_reconcile(&mut store, controller).await
         };
-        let (result, cpu_time) = within(limits, call).await;
+        let (result, cpu_time) = within(limits, &was_preempted, call).await;
 
         let mut guest = store.into_data();
         let host: Box<dyn Any + Send> = guest.host.take().expect("it was put there above");
@@ -103,15 +105,21 @@ impl Program {
         }
     }
 
-    fn store(&self, guest: Guest, limits: Limits) -> Store<Guest> {
+    /// The flag is set whenever the guest has used up a time slice.
+    fn store(&self, guest: Guest, limits: Limits) -> (Store<Guest>, Arc<AtomicBool>) {
         let mut store = Store::new(self.0.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
         // Twice the body, so that one which is just too large is an error and no trap.
         let copied = limits.body_size.0.saturating_mul(2);
         store.set_hostcall_fuel(copied.saturating_add(ARGUMENT_ALLOWANCE));
         store.set_epoch_deadline(1);
-        store.epoch_deadline_async_yield_and_update(1);
-        store
+        let was_preempted = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&was_preempted);
+        store.epoch_deadline_callback(move |_| {
+            flag.store(true, Relaxed);
+            Ok(UpdateDeadline::Yield(1))
+        });
+        (store, was_preempted)
     }
 }
 
@@ -119,24 +127,29 @@ impl Program {
 /// while it polls, so neither waiting nor a busy machine counts against a guest.
 async fn within<T>(
     limits: Limits,
+    was_preempted: &AtomicBool,
     call: impl Future<Output = wasmtime::Result<T>>,
 ) -> (wasmtime::Result<T>, Duration) {
     let over = |name, limit| Err(Fault::over(name, Period(limit)).into());
     let mut call = pin!(call);
     let mut used = Duration::ZERO;
+    // The time in which the guest could have gone on, had it been given a thread.
+    let (mut runnable, mut preempted_at) = (Duration::ZERO, None::<Instant>);
     let metered = poll_fn(|context| {
+        runnable += preempted_at.map_or(Duration::ZERO, |at| at.elapsed());
         if used > limits.cpu_time {
             return Poll::Ready(over("cpuTime", limits.cpu_time));
         }
         let began = thread_time();
         let poll = call.as_mut().poll(context);
         used += thread_time().saturating_sub(began);
+        preempted_at = was_preempted.swap(false, Relaxed).then(Instant::now);
         poll
     });
     let result = tokio::time::timeout(limits.wall_time, metered).await;
     let result = match result {
         Ok(result) => result,
-        Err(_) if used > limits.wall_time / 2 => over("wallTime", limits.wall_time),
+        Err(_) if used + runnable > limits.wall_time / 2 => over("wallTime", limits.wall_time),
         Err(_) => Err(Fault::timeout(Period(limits.wall_time)).into()),
     };
     (result, used)

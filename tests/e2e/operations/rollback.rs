@@ -266,3 +266,38 @@ async fn the_revision_that_it_went_back_to_follows_the_secrets_of_its_settings()
         .await;
     wait_served(&w, "p", "good").await;
 }
+
+#[tokio::test]
+async fn an_idle_namespace_does_not_cost_the_others_their_last_good_revision() {
+    let w = serving().await;
+    let other = w.add_namespace("other").await;
+    let paused = json!({"annotations": {"cluster.x-k8s.io/paused": ""}});
+    other.create(PROBE, "q", json!({"metadata": paused})).await;
+    for version in ["bad", "worse"] {
+        w.bed.install(&version_with(version, trap()).await).await;
+        let is_back = |plugin: &Object| {
+            plugin.text("/status/version") == version
+                && plugin["status"]["rolledBackIn"] == json!(["tenant"])
+        };
+        w.bed.wait_plugin("probe", is_back).await;
+        assert_eq!(w.ask(json!(["settings"])).await[0]["ok"]["version"], "good");
+    }
+}
+
+#[tokio::test]
+async fn the_status_says_so_if_the_earlier_revision_no_longer_loads() {
+    let w = serving().await;
+    w.system().create(SECRET, "keys", secret("first")).await;
+    w.edit_manifest("probe", |manifest| {
+        manifest["settings"]["token"] = json!({"secretRef": {"name": "keys", "key": "value"}});
+    })
+    .await;
+    let is_kept = |copy: &Object| copy.text("/data/plugin.yaml").contains("secretRef");
+    let system = w.system();
+    system.wait(CONFIG_MAP, "probe.last-good", is_kept).await;
+    system.delete(SECRET, "keys").await;
+
+    w.bed.install(&version_with("bad", trap()).await).await;
+    let event = system.wait_event(WASM_PLUGIN, "probe", "NoRollback").await;
+    assert_mentions(event.text("/message"), &["Secret keys does not exist"]);
+}

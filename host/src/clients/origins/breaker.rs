@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::health::{Health, Permission, Status};
 use super::probe::probe;
+use crate::clients::tenant;
 use crate::clients::wakers::{Waiting, Wakers};
 use crate::model::origin::Origin;
 
@@ -43,7 +44,8 @@ struct State {
 /// One request that the breaker has let through.
 pub struct Attempt<'a> {
     breaker: &'a Breaker,
-    is_trial: bool,
+    /// The namespace whose trial it is, if it is one.
+    trial_of: Option<Arc<str>>,
     answers_before: u64,
 }
 
@@ -64,10 +66,11 @@ impl Breaker {
     /// Returns `None` if the request must not be sent.
     pub fn attempt(&self) -> Option<Attempt<'_>> {
         let mut health = self.state.health.lock();
-        let permission = health.ask_to_send(Instant::now());
+        let namespace = tenant::current();
+        let permission = health.ask_to_send(&namespace, Instant::now());
         (permission != Permission::Denied).then(|| Attempt {
             breaker: self,
-            is_trial: permission == Permission::Trial,
+            trial_of: (permission == Permission::Trial).then_some(namespace),
             answers_before: health.answers,
         })
     }
@@ -110,8 +113,12 @@ impl Attempt<'_> {
 
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
-        if self.is_trial {
-            self.breaker.state.health.lock().end_trial(Instant::now());
+        if let Some(namespace) = &self.trial_of {
+            self.breaker
+                .state
+                .health
+                .lock()
+                .end_trial(namespace, Instant::now());
         }
     }
 }

@@ -1,9 +1,12 @@
 //! What is known of whether one origin answers, on a clock that the caller supplies.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// While an origin is silent, one real request goes this long after the last one has ended. It
-/// finds a server that ignores probes and answers everything else.
+/// While an origin is silent, one real request of each namespace goes this long after its last one
+/// has ended. It finds a server that ignores probes and answers everything else, even if another
+/// namespace's requests cannot.
 const TRIAL_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What a probe finds.
@@ -31,31 +34,36 @@ pub struct Health {
     pub answers: u64,
     /// How often it has come back.
     pub recoveries: u64,
-    is_on_trial: bool,
-    next_trial: Option<Instant>,
+    first_trial: Option<Instant>,
+    /// For the namespaces that have had one in this silence. It is `None` during a trial.
+    next_trial_by_namespace: HashMap<Arc<str>, Option<Instant>>,
 }
 
 impl Health {
-    pub fn ask_to_send(&mut self, now: Instant) -> Permission {
+    pub fn ask_to_send(&mut self, namespace: &Arc<str>, now: Instant) -> Permission {
         if self.status != Status::Silent {
             return Permission::Granted;
         }
-        if self.is_on_trial || self.next_trial.is_some_and(|due| now < due) {
+        let own = self.next_trial_by_namespace.get(namespace).copied();
+        if own.unwrap_or(self.first_trial).is_none_or(|due| now < due) {
             return Permission::Denied;
         }
-        self.is_on_trial = true;
+        self.next_trial_by_namespace
+            .insert(Arc::clone(namespace), None);
         Permission::Trial
     }
 
-    pub fn end_trial(&mut self, now: Instant) {
-        self.is_on_trial = false;
-        self.next_trial = Some(now + TRIAL_INTERVAL);
+    pub fn end_trial(&mut self, namespace: &str, now: Instant) {
+        if let Some(next) = self.next_trial_by_namespace.get_mut(namespace) {
+            *next = Some(now + TRIAL_INTERVAL);
+        }
     }
 
     /// Says whether the origin has thereby come back.
     pub fn note_answer(&mut self) -> bool {
         let is_back = std::mem::take(&mut self.status) != Status::Answering;
         self.answers += 1;
+        self.next_trial_by_namespace.clear();
         self.recoveries += u64::from(is_back);
         is_back
     }
@@ -67,7 +75,7 @@ impl Health {
             return false;
         }
         self.status = found;
-        self.next_trial = Some(now + TRIAL_INTERVAL);
+        self.first_trial = Some(now + TRIAL_INTERVAL);
         true
     }
 }
@@ -78,19 +86,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_silent_origin_gets_one_request_at_a_time_until_it_answers() {
+    fn a_silent_origin_gets_one_request_of_each_namespace_at_a_time_until_it_answers() {
         let (mut health, start) = (Health::default(), Instant::now());
         let after = |intervals: u32| start + TRIAL_INTERVAL * intervals;
         health.note_failed_probe(Status::Silent, 0, start);
-        let asked = [0, 1, 1, 5].map(|intervals| health.ask_to_send(after(intervals)));
+        let asked = [0, 1, 1, 5].map(|intervals| health.ask_to_send(&"a".into(), after(intervals)));
         assert_eq!(asked, [Denied, Trial, Denied, Denied]);
 
-        health.end_trial(after(5));
-        let asked = [5, 6].map(|intervals| health.ask_to_send(after(intervals)));
+        assert_eq!(health.ask_to_send(&"b".into(), after(5)), Trial);
+
+        health.end_trial("a", after(5));
+        let asked = [5, 6].map(|intervals| health.ask_to_send(&"a".into(), after(intervals)));
         assert_eq!(asked, [Denied, Trial]);
         assert!(health.note_answer() && !health.note_answer());
         assert_eq!(
-            (health.ask_to_send(after(6)), health.recoveries),
+            (health.ask_to_send(&"a".into(), after(6)), health.recoveries),
             (Granted, 1)
         );
     }
@@ -100,14 +110,17 @@ mod tests {
         let (mut health, now) = (Health::default(), Instant::now());
         health.note_answer();
         assert!(!health.note_failed_probe(Status::Silent, 0, now));
-        assert_eq!(health.ask_to_send(now), Granted);
+        assert_eq!(health.ask_to_send(&"a".into(), now), Granted);
     }
 
     #[test]
     fn an_origin_that_refuses_connections_is_still_tried_by_all() {
         let (mut health, now) = (Health::default(), Instant::now());
         health.note_failed_probe(Status::Refusing, 0, now);
-        assert_eq!([(); 2].map(|()| health.ask_to_send(now)), [Granted; 2]);
+        assert_eq!(
+            [(); 2].map(|()| health.ask_to_send(&"a".into(), now)),
+            [Granted; 2]
+        );
         assert!(health.note_answer());
     }
 }

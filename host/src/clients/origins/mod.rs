@@ -61,6 +61,7 @@ pub struct Unanswered {
 }
 
 impl Unanswered {
+    #[cfg(test)]
     pub fn is_empty(&self) -> bool {
         self.origins.is_empty()
     }
