@@ -4,7 +4,7 @@ use capwasm::load::{Reason, chunks};
 use capwasm::model::description::Description;
 use capwasm::model::digest::Digest;
 use capwasm::model::label_selector::LabelSelector;
-use capwasm::model::manifest::Manifest;
+use capwasm::model::manifest::{FileGrants, Manifest};
 use capwasm::model::yaml;
 use fastrand::Rng;
 use rustix::process::{Resource, Rlimit, setrlimit};
@@ -86,7 +86,7 @@ fn for_those_read<T>(sample: &str, read: impl Fn(&str) -> Result<T, String>, che
 #[test]
 fn a_manifest_is_refused_or_survives_being_stored() {
     let read = |text: &str| {
-        _ = Manifest::grants_in(text);
+        _ = FileGrants::read(text);
         _ = Manifest::read(MANIFEST, Some(text));
         Manifest::read(text, None)
     };

@@ -47,6 +47,12 @@ spec:
     - expression: object.metadata.name.startsWith('byoh-csr-')
       message: an agent's request must be named byoh-csr-<host>
       reason: Forbidden
+    # Otherwise it could occupy the one name under which another agent renews.
+    - expression: >-
+        !request.userInfo.username.startsWith('byoh:host:') ||
+        object.metadata.name == 'byoh-csr-' + request.userInfo.username.substring(10)
+      message: an agent that has a certificate may ask only for its own host
+      reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -2,7 +2,7 @@
 //!
 //! A request that falls short is never denied, so that a person can still approve it.
 
-use capwasm_sdk::kube::{Api, Metadata, Object};
+use capwasm_sdk::kube::{Api, Metadata, Object, Operator};
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Error, Progress, Reader, Result, Subject, pass, time};
 use serde_json::json;
@@ -51,7 +51,7 @@ impl Controller for SigningRequest {
                 && is_by_a_person
                 && !settings.cross_namespace
                 && examine(spec, host).is_ok()
-                && is_unregistered(host)?
+                && !is_in_service_outside(host, namespace)?
             {
                 reservation::get_or_create(host, namespace)?;
             }
@@ -177,6 +177,16 @@ fn require_unregistered(host: &str) -> Result<()> {
 fn is_unregistered(host: &str) -> Result<bool> {
     let hosts = Api::<ByoHost>::new().all_namespaces();
     Ok(!hosts.field("metadata.name", host).any()?)
+}
+
+/// Only an agent can report a network, so a ByoHost that a tenant has made by hand does not count.
+fn is_in_service_outside(host: &str, namespace: &str) -> Result<bool> {
+    Api::<ByoHost>::new()
+        .all_namespaces()
+        .field("metadata.name", host)
+        .where_field("metadata.namespace", Operator::NotIn, &[namespace.into()])
+        .where_field("status.network", Operator::Exists, &[])
+        .any()
 }
 
 fn not_approved(problem: String) -> Error {

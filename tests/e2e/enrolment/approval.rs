@@ -92,11 +92,11 @@ async fn an_agent_enrols_and_renews_and_nobody_else_gets_its_name(flavour: Flavo
     assert_eq!(signed.reason("Approved"), "HostRenewed");
 
     let other = name_for("node10");
-    (agent
+    let request = agent
         .api()
-        .create(SIGNING_REQUEST, &other, request_for("node10")))
-    .await;
-    expect_pending(&w, "node10", "NotApproved", "requester").await;
+        .try_create(SIGNING_REQUEST, &other, request_for("node10"));
+    let refusal = request.await.unwrap_err().message;
+    assert!(refusal.contains("only for its own host"), "{refusal}");
 
     w.delete(SIGNING_REQUEST, &name).await;
     send(&holder, &request_for("node1"), &[]).await.unwrap();

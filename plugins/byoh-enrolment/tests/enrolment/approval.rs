@@ -329,13 +329,29 @@ fn nothing_is_reserved_where_the_administrator_has_opened_all_namespaces() {
 
 #[test]
 fn with_manual_approval_a_name_is_reserved_once_a_person_has_approved() {
-    let mut host = requested_by_team_a(json!({"manualApproval": true}));
-    assert_eq!(host.reconcile(KIND, NAME).writes, []);
-    let approved = json!({"type": "Approved", "status": "True", "reason": "KubectlApprove"});
-    host.management()
-        .patch(KIND, NAME, json!({"status": {"conditions": [approved]}}));
-    host.reconcile(KIND, NAME);
-    assert_eq!(reserved_for(&mut host), "team-a");
+    let in_service = json!({"network": [{"macAddr": "02:00:00:00:00:01"}]});
+    for (namesake, expected) in [
+        (None, Some("team-a")),
+        (Some(("team-a", json!({}))), Some("team-a")),
+        (Some(("pool", json!({}))), Some("team-a")),
+        (Some(("pool", in_service)), None),
+    ] {
+        let mut host = requested_by_team_a(json!({"manualApproval": true}));
+        if let Some((namespace, status)) = &namesake {
+            host.management().insert(json!({
+                "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1",
+                "kind": "ByoHost",
+                "metadata": {"namespace": namespace, "name": "node1"},
+                "status": status,
+            }));
+        }
+        assert_eq!(host.reconcile(KIND, NAME).writes, []);
+        let approved = json!({"type": "Approved", "status": "True", "reason": "KubectlApprove"});
+        host.management()
+            .patch(KIND, NAME, json!({"status": {"conditions": [approved]}}));
+        host.reconcile(KIND, NAME);
+        assert_eq!(reserved_for(&mut host).as_str(), expected, "{namesake:?}");
+    }
 }
 
 #[test]
