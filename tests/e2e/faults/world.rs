@@ -59,8 +59,14 @@ impl World {
         let hosts = join_all([(); 2].map(|()| hosts::command(bed, &proxy).start())).await;
 
         let elsewhere = Elsewhere::start().await;
-        let plugins =
-            Backend::ALL.map(|backend| elsewhere.grant(backend, fleet.plugin(backend).unwrap()));
+        let plugins = Backend::ALL.map(|backend| {
+            let plugin = elsewhere.grant(backend, fleet.plugin(backend).unwrap());
+            match backend {
+                // The twins in other namespaces draw on the same stock of hosts.
+                Backend::Byo => plugin.set("crossNamespace", "true"),
+                _ => plugin,
+            }
+        });
         let mut revisions = Vec::new();
         for plugin in &plugins {
             let digest = bed.install(plugin).await;
