@@ -152,8 +152,8 @@ impl Registry {
         plugin.refresh();
         let rival = plugin.rivalry.check().err();
         refusal = refusal.or(rival.clone());
-        if let Some(running) = &plugin.stable.running {
-            if let Err(error) = last_good::keep(
+        if let Some(running) = &plugin.stable.running
+            && let Err(error) = last_good::keep(
                 shelf,
                 running,
                 &plugin.ceilings,
@@ -161,10 +161,9 @@ impl Registry {
                 rival.is_none(),
             )
             .await
-            {
-                retry = Retry::Soon;
-                refusal.get_or_insert(error.during("keeping a copy of the revision").into());
-            }
+        {
+            retry = Retry::Soon;
+            refusal.get_or_insert(error.during("keeping a copy of the revision").into());
         }
         if let Err(trouble) = self.succession(shelf, plugin).tend_earlier().await {
             tracing::debug!(%trouble, "the revision before the running one does not load");
