@@ -16,6 +16,14 @@ use crate::{Api, Kind, Object, wait::PATIENCE};
 
 type Objects = BTreeMap<(String, String), Arc<Object>>;
 
+/// When a stand-in's restart is over, as far as one view goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Restart {
+    WaitsForList,
+    /// For a client whose right to list can depend on a host that is stopped.
+    BeginsEmpty,
+}
+
 pub(super) struct View {
     pub kind: Kind,
     objects: Arc<Mutex<Objects>>,
@@ -26,7 +34,13 @@ impl View {
     /// Returns once it is filled. Every change wakes the driver.
     pub async fn watch(api: &Api, kind: Kind, driver: &Arc<Driver>) -> Self {
         let all = kube::Api::all_with(api.client(), &kind.resource());
-        let (view, filled) = Self::start(all, watcher::Config::default(), kind, driver);
+        let (view, filled) = Self::start(
+            all,
+            watcher::Config::default(),
+            kind,
+            driver,
+            Restart::WaitsForList,
+        );
         let listed = tokio::time::timeout(PATIENCE, filled).await;
         assert!(
             listed.is_ok(),
@@ -40,7 +54,7 @@ impl View {
     pub fn watch_one(api: &Api, kind: Kind, name: &str, driver: &Arc<Driver>) -> Self {
         let local = kube::Api::namespaced_with(api.client(), api.namespace(), &kind.resource());
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        Self::start(local, config, kind, driver).0
+        Self::start(local, config, kind, driver, Restart::BeginsEmpty).0
     }
 
     /// Also returns what announces the first list.
@@ -49,6 +63,7 @@ impl View {
         config: watcher::Config,
         kind: Kind,
         driver: &Arc<Driver>,
+        restart: Restart,
     ) -> (Self, oneshot::Receiver<()>) {
         let objects = Arc::<Mutex<Objects>>::default();
         let (mut request, filled) = oneshot::channel();
@@ -60,6 +75,11 @@ impl View {
                     () = follow(events, kind, &shared, request, &driver) => return,
                     Some(next) = requests.recv() => next,
                 };
+                if restart == Restart::BeginsEmpty {
+                    shared.lock().clear();
+                    let (unheard, _) = oneshot::channel();
+                    let _ = std::mem::replace(&mut request, unheard).send(());
+                }
             }
         }));
         (
