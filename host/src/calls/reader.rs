@@ -9,9 +9,9 @@ use super::target::invalid;
 use crate::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
 use crate::clients::resource::Resource;
 use crate::contract::reader::{ReaderRbac, bindings, is_same, owner_reference, roles};
-use crate::model::call::{Reader, Side};
+use crate::model::call::Reader;
 use crate::model::error::{CallResult, Code};
-use crate::model::grants::{Action, Place, Verb, not_granted};
+use crate::model::grants::{Action, Place, not_granted};
 use crate::model::names::{PLUGIN_LABEL, is_object_name, plugin_role_name};
 use crate::model::path::Projection;
 use crate::model::protected::check_secret;
@@ -61,12 +61,7 @@ impl Live {
     /// A plugin can pass on only what it could read itself.
     async fn check_readable(&mut self, name: &str) -> CallResult<()> {
         let key = self.subject.stored().key.sibling(name);
-        let action = Action {
-            side: Side::Management,
-            verb: Verb::Get,
-            group: "",
-            resource: "secrets",
-        };
+        let action = Action::GET_SECRETS;
         let place = Place {
             namespace: key.namespace(),
             name: Some(name),

@@ -14,9 +14,8 @@ use crate::calls::{Borrower, hold_for};
 use crate::clients::resource::Resource;
 use crate::contract::credentials::{CREDENTIALS, HELD_FOR, listed};
 use crate::contract::metadata::has_finalizer;
-use crate::model::call::Side;
 use crate::model::error::{CallResult, Code};
-use crate::model::grants::{Action, Place, Verb};
+use crate::model::grants::{Action, Place};
 use crate::model::names::qualified;
 use crate::model::path::{FieldPath, Projection};
 use crate::model::selection::{Key, Selection};
@@ -157,12 +156,7 @@ impl HeldSecrets {
         let Some(namespace) = user.namespace().filter(|it| **it != *secret.key.namespace) else {
             return Ok(true);
         };
-        let action = Action {
-            side: Side::Management,
-            verb: Verb::Get,
-            group: "",
-            resource: "secrets",
-        };
+        let action = Action::GET_SECRETS;
         let place = Place {
             namespace: secret.key.namespace(),
             name: Some(&secret.key.name),

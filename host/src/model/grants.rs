@@ -338,6 +338,13 @@ pub fn split_subresource(resource: &str) -> (&str, Option<&str>) {
 }
 
 impl Action<'_> {
+    pub const GET_SECRETS: Self = Self {
+        side: Side::Management,
+        verb: Verb::Get,
+        group: "",
+        resource: "secrets",
+    };
+
     pub fn is_on_secrets(&self) -> bool {
         self.group.is_empty() && self.resource == "secrets"
     }
