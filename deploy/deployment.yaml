@@ -52,8 +52,8 @@ spec:
           resources:
             requests: {cpu: 100m, memory: 128Mi}
             # Compiling may take half, and passes --memory-budget. The rest is for caches,
-            # of which docs/limits.md has the quotas.
-            limits: {memory: 3Gi}
+            # and holds the shares that docs/limits.md lets one namespace fill.
+            limits: {memory: 6Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -14,7 +14,7 @@ use super::bodies::Bodies;
 use super::holdings::{Payer, Reserved};
 use super::object::Object;
 use super::quotas::Quotas;
-use super::store::Store;
+use super::store::{Store, no_room_for};
 use super::table::Fact;
 use super::watch;
 use crate::clients::api::{Api, Request};
@@ -29,6 +29,7 @@ use crate::model::shard::Shard;
 
 /// A store that nobody has used for this long stops watching.
 pub(super) const LINGER: Duration = Duration::from_secs(60);
+const INQUIRY_BYTES: usize = 64 << 20;
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What a watch costs in buffers and tasks, beside its objects.
@@ -196,6 +197,10 @@ impl Cache {
     ) -> Running {
         tracing::debug!(%resource, ?namespace, "starting a watch");
         let payer = match (&self.payer, &sole_reader) {
+            // A namespace that is full must still be able to ask why.
+            _ if **resource == Resource::inquiries() => {
+                Payer::Namespaces(Quota::new("the room for Inquiries", INQUIRY_BYTES))
+            }
             (Payer::Namespaces(_), Some((quota, _))) => Payer::Namespaces(Arc::clone(quota)),
             (payer, _) => payer.clone(),
         };
@@ -344,6 +349,7 @@ impl Cache {
         &self,
         store: &Arc<Store>,
         selection: &Selection,
+        is_visible: &(dyn Fn(&Object) -> bool + Sync),
         reader: &Account,
     ) -> CallResult<()> {
         let resource = &store.resource;
@@ -355,7 +361,16 @@ impl Cache {
         let selector = Some(("labelSelector", &*labels)).filter(|_| !labels.is_empty());
         let (_view, before) = store.read(selection.clone(), Window::default(), reader)?;
         let mut reserved = Reserved::default();
-        let admit = |object| store.admit(object, &mut reserved);
+        let admit = |object: Arc<Object>| {
+            let kept = store.admit(Arc::clone(&object), &mut reserved)?;
+            // Whoever asks the API server is about to act on what is absent.
+            let is_wanted =
+                || selection.matches(&object.key, &object.value()) && is_visible(&object);
+            if kept.is_left_out() && is_wanted() {
+                return Err(no_room_for(resource));
+            }
+            Ok(kept)
+        };
         let (_, objects) = watch::list(&self.api, resource, namespace, selector, admit).await?;
         drop(reserved);
         let before = before.unwrap_or_default();

@@ -1,8 +1,9 @@
 //! Charges a store's objects to a quota, and decides what becomes of those that do not fit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::left_out::LeftOutIndex;
 use super::object::Object;
 use super::table::Change;
 use crate::model::error::CallResult;
@@ -13,6 +14,8 @@ use crate::model::selection::Key;
 const OBJECT_OVERHEAD: usize = 256;
 /// New objects leave this fraction of the quota free, so that the others can still be updated.
 const HEADROOM: usize = 128;
+/// How many of a namespace's left-out objects are looked at, under the store's lock, for some that fit.
+const MOST_EXAMINED: usize = 1024;
 
 /// Who pays for a store's objects.
 #[derive(Clone)]
@@ -41,8 +44,7 @@ pub struct Reserved(HashMap<Arc<str>, Charge>);
 pub struct Holdings {
     payer: Payer,
     by_namespace: HashMap<Arc<str>, Charge>,
-    /// For each namespace, the sizes of the objects that are left out.
-    left_out: HashMap<Arc<str>, BTreeMap<Key, usize>>,
+    pub left_out: LeftOutIndex,
 }
 
 impl Holdings {
@@ -50,7 +52,7 @@ impl Holdings {
         Self {
             payer,
             by_namespace: HashMap::new(),
-            left_out: HashMap::new(),
+            left_out: LeftOutIndex::default(),
         }
     }
 
@@ -102,25 +104,19 @@ impl Holdings {
             self.by_namespace.remove(namespace);
         }
 
-        if let Some(size) = change.new.as_ref().and_then(|new| new.left_out_size()) {
-            let is_first = !self.left_out.contains_key(namespace);
-            let sizes = self.left_out.entry(Arc::clone(namespace)).or_default();
-            sizes.insert(change.key.clone(), size);
-            return is_first.then(|| self.payer.account(namespace));
+        let had_any = self.left_out.has(namespace, None);
+        if let Some(old) = &change.old {
+            self.left_out.remove(old);
         }
-        if let Some(sizes) = self.left_out.get_mut(namespace) {
-            sizes.remove(&change.key);
-            if sizes.is_empty() {
-                self.left_out.remove(namespace);
-            }
+        if let Some(new) = &change.new {
+            self.left_out.insert(new);
         }
-        None
+        (!had_any && self.left_out.has(namespace, None)).then(|| self.payer.account(namespace))
     }
 
     /// Fails if an object of `namespace` is left out: the one with `key`, or else any.
     pub fn check_complete(&self, namespace: &Arc<str>, key: Option<&Key>) -> CallResult<()> {
-        let sizes = self.left_out.get(namespace);
-        if sizes.is_some_and(|sizes| key.is_none_or(|key| sizes.contains_key(key))) {
+        if self.left_out.has(namespace, key) {
             return Err(self.payer.account(namespace).refusal());
         }
         Ok(())
@@ -129,14 +125,16 @@ impl Holdings {
     /// Returns up to `count` objects of each namespace that were left out and would fit now.
     pub fn restorable(&self, count: usize) -> Vec<Key> {
         let mut keys = Vec::new();
-        for (namespace, sizes) in &self.left_out {
+        for (namespace, sizes) in self.left_out.sizes_by_namespace() {
             let (account, mut wanted) = (self.payer.account(namespace), 0);
-            for (key, size) in sizes.iter().take(count) {
-                if has_room_for_new(&account, wanted + size) {
+            let fitting = sizes.iter().take(MOST_EXAMINED).filter(|&(_, size)| {
+                let fits = has_room_for_new(&account, wanted + size);
+                if fits {
                     wanted += size + OBJECT_OVERHEAD;
-                    keys.push(key.clone());
                 }
-            }
+                fits
+            });
+            keys.extend(fitting.take(count).map(|(key, _)| key.clone()));
         }
         keys
     }

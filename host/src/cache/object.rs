@@ -8,6 +8,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::clients::api::decode;
 use crate::clients::resource::Resource;
+use crate::contract::results::provider_id;
+use crate::model::digest::Digest;
 use crate::model::error::{CallResult, Code};
 use crate::model::path::Projection;
 use crate::model::selection::Key;
@@ -24,8 +26,16 @@ pub struct Object {
     /// The `resourceVersion`. Within one resource, a later state has a higher one.
     pub version: u64,
     json: Box<str>,
-    /// If this only stands for an object that did not fit in the cache, the size of that.
-    left_out_size: Option<usize>,
+    /// This is set if it only stands for an object that did not fit in the cache.
+    left_out: Option<Box<LeftOut>>,
+}
+
+/// What is kept of such an object beside its identity.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct LeftOut {
+    pub size: usize,
+    /// That of its provider ID, which no other machine may take meanwhile.
+    pub provider_id: Option<Digest>,
 }
 
 impl Object {
@@ -62,7 +72,7 @@ impl Object {
             uid: text("uid").into(),
             version: parse_version(text("resourceVersion"))?,
             json: raw(&fields).into(),
-            left_out_size: None,
+            left_out: None,
         }))
     }
 
@@ -73,27 +83,33 @@ impl Object {
             uid: self.uid.clone(),
             version: self.version,
             json: value.to_string().into(),
-            left_out_size: None,
+            left_out: None,
         })
     }
 
     /// The same identity and version without content, which only a store's table may hold.
     pub(super) fn leave_out(&self) -> Arc<Self> {
+        let left_out = self.left_out.clone().unwrap_or_else(|| {
+            Box::new(LeftOut {
+                size: self.size(),
+                provider_id: provider_id(&self.value()).map(|id| Digest::of(id.as_bytes())),
+            })
+        });
         Arc::new(Self {
             key: self.key.clone(),
             uid: self.uid.clone(),
             version: self.version,
             json: Box::default(),
-            left_out_size: self.left_out_size.or(Some(self.size())),
+            left_out: Some(left_out),
         })
     }
 
-    pub(super) fn left_out_size(&self) -> Option<usize> {
-        self.left_out_size
+    pub(super) fn left_out(&self) -> Option<&LeftOut> {
+        self.left_out.as_deref()
     }
 
     pub(super) fn is_left_out(&self) -> bool {
-        self.left_out_size.is_some()
+        self.left_out.is_some()
     }
 
     pub fn json(&self) -> &str {

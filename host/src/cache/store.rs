@@ -156,6 +156,11 @@ impl Store {
             .check_complete(&key.namespace, Some(key))
     }
 
+    /// Those with this provider ID that no read shows.
+    pub fn left_out_with_provider_id(&self, id: &str) -> Vec<Key> {
+        self.state.lock().holdings.left_out.with_provider_id(id)
+    }
+
     /// See [`Holdings::restorable`].
     pub(super) fn restorable(&self, count: usize) -> Vec<Key> {
         self.state.lock().holdings.restorable(count)
@@ -361,7 +366,8 @@ impl State {
     }
 
     /// Fails if `selection` would miss an object that is left out. A list across namespaces
-    /// fails only for the reader's own, or else one namespace could stop all others.
+    /// fails only for the reader's own and for what it names, or else one namespace could stop
+    /// all others.
     fn check_complete(&self, selection: &Selection, reader: &Arc<str>) -> CallResult<()> {
         let no_namespace = Arc::default();
         let namespace = match &selection.namespace {
@@ -376,7 +382,14 @@ impl State {
         let complete = self
             .holdings
             .check_complete(namespace, selection.key().as_ref());
-        complete.map_err(|error| error.during(format!("caching {}", self.resource)))
+        complete.map_err(|error| error.during(format!("caching {}", self.resource)))?;
+        if selection.namespace.is_none()
+            && !self.resource.is_secrets()
+            && self.holdings.left_out.has_one_named_by(selection)
+        {
+            return Err(no_room_for(&self.resource));
+        }
+        Ok(())
     }
 
     fn publish(&mut self, change: &Change, listed: bool) {
@@ -417,6 +430,15 @@ impl State {
             self.release(id, count);
         }
     }
+}
+
+/// For a reader that needs an object which is left out. It may be another namespace's, so this
+/// does not say whose.
+pub fn no_room_for(resource: &Resource) -> CallError {
+    Code::TooLarge.because(format!(
+        "the host's cache has no room for one of the {resource} that are needed; its log names \
+         the quota, which an administrator can raise"
+    ))
 }
 
 /// One read. It keeps its view up to date for as long as it lives.

@@ -159,7 +159,12 @@ impl Tracker {
             }
             (Freshness::Live, None) => {
                 let fetched = cache
-                    .fetch_all(&store, &read.selection, &self.reads.account)
+                    .fetch_all(
+                        &store,
+                        &read.selection,
+                        read.is_visible,
+                        &self.reads.account,
+                    )
                     .await;
                 self.used(cache, fetched)?;
             }

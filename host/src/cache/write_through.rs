@@ -264,7 +264,9 @@ impl Write {
             ..Selection::default()
         };
         for store in cache.stores_of(&self.resource, &self.key) {
-            cache.fetch_all(&store, &all, &Account::unlimited()).await?;
+            cache
+                .fetch_all(&store, &all, &|_| false, &Account::unlimited())
+                .await?;
         }
         Ok(())
     }

@@ -115,7 +115,8 @@ impl Live {
 
     /// Makes a plugin's text fit to be shown on an object.
     pub fn presentable(&self, message: String) -> String {
-        let message = self.redactor.clean(message);
+        // Hiding takes long in a long text. A URL that this cuts is far beyond what is shown.
+        let message = shorten(self.redactor.clean(message), 16 * PLUGIN_MESSAGE_BYTES);
         shorten(
             self.environment.setting_urls.hide(message),
             PLUGIN_MESSAGE_BYTES,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::records::records_uid;
-use crate::cache::{Cache, Freshness, Read, Tracker};
+use crate::cache::{Cache, Freshness, Read, Tracker, no_room_for};
 use crate::clients::resource::Resource;
 use crate::contract::handovers::{self, Handovers};
 use crate::contract::mark::Mark;
@@ -203,6 +203,15 @@ impl Search<'_> {
         let finalizer = spec.finalizer.as_deref();
         let mut others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
         let is_neighbour = |key: &Key| key.namespace == claim.key.namespace;
+        // A seal that is given now would beat that of a holder whom the cache cannot show.
+        let unseen = self
+            .cache
+            .store(resource, None)
+            .left_out_with_provider_id(id);
+        let competes = |key: &Key| is_neighbour(key) || !spec.provider_ids_per_namespace;
+        if unseen.iter().any(competes) && !claim.is_sealed(self.seal_key.as_deref()) {
+            return Err(no_room_for(resource));
+        }
         if spec.provider_ids_per_namespace {
             let is_handed_over = |it: &Claim| self.handovers.allow(&it.mark.owner, &claim.key);
             others.retain(|other| is_neighbour(&other.key) || is_handed_over(other));

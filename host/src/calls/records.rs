@@ -116,7 +116,13 @@ impl Live {
 /// The caller has just read a Namespace and a Secret, so the cache is watching both kinds.
 fn is_live(cache: &Cache, loan: &Loan<'_>) -> bool {
     let namespace = cache.peek(&Resource::namespaces(), &Key::new("", loan.namespace));
-    let secret = cache.peek(&Resource::secrets(), loan.secret);
-    namespace.is_some()
-        && (cache.is_confined() || secret.is_some_and(|it| *it.uid == *loan.secret_uid))
+    let has_secret = || {
+        let (secrets, key) = (Resource::secrets(), loan.secret);
+        let is_left_out = cache.store(&secrets, None).check_not_left_out(key).is_err();
+        is_left_out
+            || cache
+                .peek(&secrets, key)
+                .is_some_and(|it| *it.uid == *loan.secret_uid)
+    };
+    namespace.is_some() && (cache.is_confined() || has_secret())
 }

@@ -137,6 +137,8 @@ impl Live {
                 return Ok(Access::OnlyForDeletion);
             }
         } else if is_opened {
+            let store = target.cache.store(&target.resource, Some(&key.namespace));
+            store.check_not_left_out(key)?;
             return Ok(Access::Open);
         }
         let ours = &self.subject.stored().key.namespace;

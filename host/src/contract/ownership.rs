@@ -180,6 +180,10 @@ impl Claim {
         self.seal_within(self.backend.as_deref(), key, mark, now)
     }
 
+    pub fn is_sealed(&self, key: Option<&str>) -> bool {
+        key.is_some_and(|key| self.sealed_at(key, &self.mark).is_some())
+    }
+
     /// None unless the seal is genuine. One that was made without a backend stood against the
     /// objects of all backends.
     fn sealed_at(&self, key: &str, mark: &Mark) -> Option<Timestamp> {

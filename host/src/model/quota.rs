@@ -21,7 +21,7 @@ struct Usage {
 pub struct Quota {
     /// What an administrator changes to raise the limit.
     setting: &'static str,
-    /// These namespaces are the administrator's. They are counted, and never refused.
+    /// These namespaces are the administrator's. They are never refused, and take nothing from others.
     exempt: Vec<Arc<str>>,
     usage: Mutex<Usage>,
 }
@@ -109,7 +109,9 @@ impl Account {
 
     fn fits(&self, usage: &Usage, amount: usize) -> bool {
         let held = usage.by_namespace.get(&self.namespace).unwrap_or(&0) + amount;
-        let free = usage.limit.saturating_sub(usage.total + amount);
+        let exempt = self.quota.exempt.iter();
+        let exempt: usize = exempt.filter_map(|it| usage.by_namespace.get(it)).sum();
+        let free = usage.limit.saturating_sub(usage.total - exempt + amount);
         held <= free.min(usage.limit / SHARES) || self.quota.exempt.contains(&self.namespace)
     }
 }

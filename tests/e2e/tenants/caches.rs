@@ -27,6 +27,12 @@ async fn a_tenant_with_too_many_objects_is_told_why_and_holds_up_no_providers_ot
     .await;
     w.add_machine_with(&w.a, example, "heavy", ballast).await;
 
+    // These use up what the large ones have left.
+    for number in 0..400 {
+        w.a.create(SECRET, &format!("small-{number}"), json!({}))
+            .await;
+    }
+
     let name = |tenant: &Api, provider: Provider| format!("{}-1", provider.cluster_name(tenant));
     for provider in Provider::ALL {
         w.add_cluster(&w.b, provider).await;

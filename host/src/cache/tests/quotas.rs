@@ -90,6 +90,37 @@ fn a_namespace_with_too_many_objects_stops_only_its_own_reads_and_never_reads_ab
 }
 
 #[test]
+fn a_left_out_object_is_not_absent_for_those_who_name_it_or_want_its_provider_id() {
+    let store = things(Payer::Namespaces(Quota::new("--size", LIMIT)));
+    let mut huge = object(&store, "pool/huge", 1, 0).value();
+    huge["spec"] = json!({"providerID": "acme://1", "ballast": "x".repeat(LIMIT)});
+    let huge = Object::parse(huge.to_string().as_bytes(), &store.resource).unwrap();
+    let kept = store.admit(Arc::clone(&huge), &mut Reserved::default());
+    store.advance(|table| table.watched(kept.unwrap()));
+    let fails = |field, value| {
+        let selection = Selection {
+            predicates: [Predicate::equals(&["metadata", field], value)].into(),
+            ..Selection::default()
+        };
+        read(&store, &mut reader(&Quota::unlimited(), "team"), selection).is_err()
+    };
+    assert!(fails("name", "huge") && fails("namespace", "pool"));
+    assert!(!fails("name", "other") && !fails("namespace", "team"));
+    let holders = || store.left_out_with_provider_id("acme://1");
+    assert_eq!(holders(), [Key::parse("pool/huge")]);
+
+    store.advance(|table| table.watched_deletion(&object(&store, "pool/huge", 2, 0)));
+    assert!(!fails("name", "huge") && !fails("namespace", "pool") && holders().is_empty());
+}
+
+#[test]
+fn objects_without_a_namespace_take_no_room_from_namespaces() {
+    let quota = Quota::exempting("--size", LIMIT, vec!["".into()]);
+    let _huge = quota.account(&"".into()).charge(2 * LIMIT).unwrap();
+    assert!(quota.account(&"a".into()).has_room(LIMIT / 4));
+}
+
+#[test]
 fn a_full_namespace_keeps_its_objects_through_a_new_list() {
     let quota = Quota::new("--size", LIMIT);
     let store = things(Payer::Namespaces(Arc::clone(&quota)));
