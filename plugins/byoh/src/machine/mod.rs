@@ -26,8 +26,6 @@ impl Controller for ByoMachine {
         let mut host = attachment::find(machine, &identity)?;
         if let Some(host) = &host {
             sharing::record_namespace(machine, &host.metadata.namespace);
-        } else {
-            agent::revoke_secrets()?;
         }
         if !machine.spec.provider_id.is_empty() {
             return keep_running(machine, &identity, host);
@@ -37,6 +35,8 @@ impl Controller for ByoMachine {
                 && !reset::has_joined(host)
                 && node::has_joined_unrecorded(&identity, host)?;
             attachment::resume(&identity, host, has_joined)?;
+        } else {
+            agent::revoke_secrets()?;
         }
         Context::read(machine)?.and_then(|context| provision(machine, &identity, &context, host))
     }
@@ -121,7 +121,7 @@ fn bring_up(
 /// A provider ID is permanent. It is also all that a move or a restore keeps of a machine's
 /// progress, so the status is derived from it.
 fn keep_running(
-    machine: &mut Object<ByoMachine>,
+    machine: &mut Subject<ByoMachine>,
     identity: &Identity,
     host: Option<Object<ByoHost>>,
 ) -> Result<Progress> {
@@ -130,6 +130,9 @@ fn keep_running(
     let Some(mut host) = host else {
         let labels = &mut machine.metadata.labels;
         labels.insert(keys::HOST_LOST.to_owned(), keys::label_value(&name));
+        // The label goes first, since only it keeps other machines from claiming that host.
+        machine.save()?;
+        agent::revoke_secrets()?;
         // The Node may be running well, so `Ready` stays true.
         let message = format!(
             "ByoHost {name} is gone, released or another machine's, and no other will be claimed"
