@@ -60,12 +60,13 @@ async fn upstream_objects_work_unchanged_on_their_own_crds() {
 async fn published_objects_work(flavour: Flavour) {
     let w = World::empty(flavour).await;
     // Where the templates look by default.
-    write_secret(
-        &w.within("default"),
-        "cloudstack-credentials",
-        w.sim.secret(),
-    )
-    .await;
+    let (owner, name) = (w.within("default"), "cloudstack-credentials");
+    write_secret(&owner, name, w.sim.secret()).await;
+    let allowed = "capwasm.cluster.x-k8s.io/allowed-namespaces";
+    let secret = capwasm_testbed::kinds::SECRET;
+    owner
+        .annotate(secret, name, allowed, Some(w.namespace()))
+        .await;
     let cases = [
         ("plain", "", NETWORK, "198.51.100.15", 1),
         ("disks", "-with-disk-offering", "tier", "198.51.100.16", 2),
