@@ -16,7 +16,7 @@ async fn bench(arguments: &[&str]) -> (process::Ended, String) {
 }
 
 #[tokio::test]
-async fn a_metal_machine_costs_the_patches_of_the_floor_and_none_when_settled() {
+async fn a_metal_machine_costs_two_patches_more_than_the_floor_and_none_when_settled() {
     let (ended, results) = bench(&["metal", "--only=capwasm,floor"]).await;
     assert_eq!(ended.code, Some(0), "{}", ended.stderr);
     assert_mentions(
@@ -25,9 +25,22 @@ async fn a_metal_machine_costs_the_patches_of_the_floor_and_none_when_settled() 
             "| Time to all Ready, of the floor's | `metal` |",
             "| too few repeats |",
             "| Writes while settled | 0 | 0 |",
-            "| Requests: patch | 60 | 60 |",
             "| Requests: delete | 10 | 10 |",
         ],
+    );
+    let row = |title: &str| {
+        let start = format!("| {title} |");
+        let cells = ended.stdout.lines().find_map(|it| it.strip_prefix(&start));
+        let mut cells = cells.unwrap().split('|');
+        [(); 2].map(|()| cells.next().unwrap().trim().parse::<f64>().unwrap())
+    };
+    // The two record a Server's machine on it, and remove that record. Either can meet a write of
+    // the metal manager, and is then sent again.
+    let ([ours, floor], [refused_per_machine, _]) =
+        (row("Requests: patch"), row("Of those, refused"));
+    assert_eq!(
+        [ours - (refused_per_machine * 10.0).round(), floor],
+        [80.0, 60.0]
     );
     assert_eq!(results.lines().count(), 2);
 }
