@@ -21,9 +21,8 @@ pub(super) const CONFLICT_RETRIES: usize = 5;
 impl Live {
     pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::Get).await?;
-        let key = self.permitted_key(&target, Verb::Get)?;
-        let fields = target.fields()?;
-        let is_open = self.check_reach(&target, &key, Verb::Get).await? == Access::Open;
+        let (key, access) = self.reachable_key(&target, Verb::Get).await?;
+        let (fields, is_open) = (target.fields()?, access == Access::Open);
         let borrower = self.borrower_of(&target).await?.filter(|_| is_open);
         let found = self.tracker.get(
             &target.cache,
@@ -135,8 +134,7 @@ impl Live {
             ));
         }
         let target = self.target(query, Verb::Patch).await?;
-        let key = self.permitted_key(&target, Verb::Patch)?;
-        self.check_reach(&target, &key, Verb::Patch).await?;
+        let (key, _) = self.reachable_key(&target, Verb::Patch).await?;
         let required = target.required_version()?;
         let mut retries = 0..CONFLICT_RETRIES;
         let stored = loop {
@@ -158,8 +156,7 @@ impl Live {
 
     pub(super) async fn delete(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::Delete).await?;
-        let key = self.permitted_key(&target, Verb::Delete)?;
-        self.check_reach(&target, &key, Verb::Delete).await?;
+        let (key, _) = self.reachable_key(&target, Verb::Delete).await?;
         let mut uid = target.query.uid.clone();
         if target.resource.is_secrets() {
             match self.vetted(&target, &key, None).await {
@@ -182,8 +179,7 @@ impl Live {
             return Err(invalid("events are for objects of the management cluster"));
         }
         let target = self.target(query, Verb::Get).await?;
-        let key = self.permitted_key(&target, Verb::Get)?;
-        self.check_reach(&target, &key, Verb::Get).await?;
+        let (key, _) = self.reachable_key(&target, Verb::Get).await?;
         let (mut aside, uid) = (self.tracker.aside(), Projection::metadata(&["uid"]));
         let found = aside.get(
             &target.cache,
@@ -240,6 +236,13 @@ impl Live {
             .authority
             .check(target.action(verb), target.place_of(&key))?;
         Ok(key)
+    }
+
+    /// The object that a call names, if the grants allow the call and nothing else forbids it.
+    async fn reachable_key(&mut self, target: &Target, verb: Verb) -> CallResult<(Key, Access)> {
+        let key = self.permitted_key(target, verb)?;
+        let access = self.check_reach(target, &key, verb).await?;
+        Ok((key, access))
     }
 
     /// Refuses a Secret that is another namespace's, or a Cluster's own, in that order, since
