@@ -102,12 +102,12 @@ mod tests {
 
     #[test]
     fn a_stray_belongs_to_the_plugin_that_its_name_mentions() {
-        let plugins = ["byoh", "byoh-enrolment", "metal"];
+        let plugins = ["acme", "acme-agents", "rack"];
         for (name, plugin) in [
-            ("site-byoh", Some("byoh")),
-            ("release-byoh-enrolment-site", Some("byoh-enrolment")),
-            ("metal.site", Some("metal")),
-            ("metall-site", None),
+            ("site-acme", Some("acme")),
+            ("release-acme-agents-site", Some("acme-agents")),
+            ("rack.site", Some("rack")),
+            ("rackl-site", None),
         ] {
             assert_eq!(named_plugin(name, &plugins), plugin, "{name}");
         }
@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn the_usual_misspellings_of_the_key_are_known() {
-        for key in ["site.yaml", "site.yml", "Site.YAML", "metal-site.yaml"] {
+        for key in ["site.yaml", "site.yml", "Site.YAML", "rack-site.yaml"] {
             assert!(is_site_key(key), "{key}");
         }
         for key in ["plugin.yaml", "website.yaml", "site.conf"] {
