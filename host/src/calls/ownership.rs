@@ -9,7 +9,7 @@ use crate::cache::{Cache, Freshness, Read, Tracker, no_room_for};
 use crate::clients::resource::Resource;
 use crate::contract::handovers::{self, Handovers};
 use crate::contract::mark::Mark;
-use crate::contract::ownership::{Claim, HOLDER, NOT_OWNER, SUCCESSOR, Title};
+use crate::contract::ownership::{Claim, HOLDER, NOT_OWNER, SUCCESSOR, Standing, Title};
 use crate::contract::results::PROVIDER_ID;
 use crate::model::description::Role;
 use crate::model::error::CallResult;
@@ -154,7 +154,7 @@ impl Search<'_> {
 
     /// The refusal, if `mark` has been handed to another object than the subject.
     async fn handed_over(&mut self, mark: &Mark) -> CallResult<Option<Ownership>> {
-        let (key, kind, config_map) = (&self.claim.key, &self.binding.spec.kind, &self.config_map);
+        let key = &self.claim.key;
         let mut successor = self.claim.successor.clone().filter(|_| mark.owner == *key);
         for other in self
             .handovers
@@ -172,23 +172,26 @@ impl Search<'_> {
                 successor = Some(other);
             }
         }
-        Ok(successor.map(|successor| {
-            if mark.owner == *key {
-                let message = format!(
-                    "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \
-                     nothing is done for it, and deleting it destroys nothing. To take it back, \
-                     remove that entry and the annotation {SUCCESSOR}"
-                );
-                Ownership::refused(message, Some((SUCCESSOR, successor.to_string())))
-            } else {
-                let message = format!(
-                    "the ConfigMap {config_map} hands {} to {kind} {successor} too, so nothing \
-                     is done for either; remove one of the two entries",
-                    mark.owner
-                );
-                Ownership::refused(message, None)
-            }
-        }))
+        Ok(successor.map(|successor| self.handed_to(mark, &successor)))
+    }
+
+    fn handed_to(&self, mark: &Mark, successor: &Key) -> Ownership {
+        let (kind, config_map) = (&self.binding.spec.kind, &self.config_map);
+        if mark.owner == self.claim.key {
+            let message = format!(
+                "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \
+                 nothing is done for it, and deleting it destroys nothing. To take it back, \
+                 remove that entry and the annotation {SUCCESSOR}"
+            );
+            Ownership::refused(message, Some((SUCCESSOR, successor.to_string())))
+        } else {
+            let message = format!(
+                "the ConfigMap {config_map} hands {} to {kind} {successor} too, so nothing \
+                 is done for either; remove one of the two entries",
+                mark.owner
+            );
+            Ownership::refused(message, None)
+        }
     }
 
     async fn holder_of(&mut self, id: &str) -> CallResult<Ownership> {
@@ -217,14 +220,16 @@ impl Search<'_> {
             others.retain(|other| is_neighbour(&other.key) || is_handed_over(other));
         }
         Ok(
-            match claim.outranked_by(&others, &self.handovers, self.seal_key.as_deref()) {
-                None => self.owner(&claim.mark),
-                Some(first) if self.handovers.allow(&first.mark.owner, &claim.key) => {
+            match claim.standing(&others, &self.handovers, self.seal_key.as_deref()) {
+                Standing::Holder => self.owner(&claim.mark),
+                // It has taken the mark since this pass looked for a successor.
+                Standing::HandedTo(heir) => self.handed_to(&claim.mark, &heir.key),
+                Standing::HeirOf(first) => {
                     let refused = self.handed_over(&first.mark).await?;
                     refused.unwrap_or_else(|| self.owner(&first.mark))
                 }
                 // A pool gives a machine out again a moment before its last holder has gone.
-                Some(first) if first.is_terminating => {
+                Standing::Behind(first) if first.is_terminating => {
                     let owner = self.describe(Some(&first.key).filter(|key| is_neighbour(key)));
                     let message = format!("{id} belongs to {owner}, which is being deleted");
                     Ownership::Refused(Refusal {
@@ -233,10 +238,10 @@ impl Search<'_> {
                         is_temporary: true,
                     })
                 }
-                Some(first) if is_neighbour(&first.key) => {
+                Standing::Behind(first) if is_neighbour(&first.key) => {
                     self.copy_of(Some(&first.mark.owner), claim.holder_record(&first.mark))
                 }
-                Some(first) => {
+                Standing::Behind(first) => {
                     tracing::info!(holder = %first.mark, "another namespace holds the provider ID");
                     let key = self.seal_key.as_deref();
                     self.copy_of(None, claim.hidden_record(&first.mark.owner, key))

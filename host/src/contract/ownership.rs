@@ -36,6 +36,17 @@ pub struct Title {
     pub seal: Option<String>,
 }
 
+/// Which of several objects with one provider ID holds it, as one of them sees that.
+pub enum Standing<'a> {
+    Holder,
+    /// The administrator has handed this object's mark to the one that holds the ID.
+    HandedTo(&'a Claim),
+    /// This object may take over from the one that holds the ID.
+    HeirOf(&'a Claim),
+    /// Another holds the ID, and no handover joins the two.
+    Behind(&'a Claim),
+}
+
 /// What an object says about the machine or resource that it stands for.
 #[derive(Clone, Debug)]
 pub struct Claim {
@@ -130,8 +141,26 @@ impl Claim {
                 .is_some_and(|it| !is_handed_over(it))
     }
 
-    /// Which of `others`, all with the same provider ID, holds that ID instead of this one.
-    pub fn outranked_by<'a>(
+    /// Where this stands among `others`, all with the same provider ID.
+    pub fn standing<'a>(
+        &self,
+        others: &'a [Self],
+        handovers: &Handovers,
+        key: Option<&str>,
+    ) -> Standing<'a> {
+        match self.outranked_by(others, handovers, key) {
+            None => Standing::Holder,
+            Some(first)
+                if first.mark == self.mark && handovers.allow(&self.mark.owner, &first.key) =>
+            {
+                Standing::HandedTo(first)
+            }
+            Some(first) if handovers.allow(&first.mark.owner, &self.key) => Standing::HeirOf(first),
+            Some(first) => Standing::Behind(first),
+        }
+    }
+
+    fn outranked_by<'a>(
         &self,
         others: &'a [Self],
         handovers: &Handovers,
@@ -358,6 +387,30 @@ mod tests {
         assert!(!copy.is_copy(&handovers, None));
         assert_eq!(copy.mark, owner.mark);
         assert!(copy.outranked_by(&[owner], &handovers, None).is_none());
+    }
+
+    #[test]
+    fn an_owner_that_meets_its_heir_has_handed_over_and_is_no_copy_of_it() {
+        let sealed = |namespace: &str, second| {
+            let (mut changes, time) = (held_by("a"), Timestamp::from_second(second).unwrap());
+            let seal = machine(namespace, changes.clone()).seal(KEY, &mark_of("a"), time);
+            changes["metadata"]["annotations"][SEAL] = seal.into();
+            machine(namespace, changes)
+        };
+        let handovers = Handovers::of(json!({"data": {"b": "a", "c": "a"}}));
+        let (owner, heir) = ([sealed("a", 1)], [sealed("b", 2)]);
+        for earlier in [&owner[0], &sealed("c", 1)] {
+            let standing = earlier.standing(&heir, &handovers, Some(KEY));
+            assert!(matches!(standing, Standing::HandedTo(it) if it.key == heir[0].key));
+        }
+        let standing = heir[0].standing(&owner, &handovers, Some(KEY));
+        assert!(matches!(standing, Standing::Holder));
+
+        let (newcomer, stranger) = (machine("b", json!({})), machine("d", json!({})));
+        let standing = newcomer.standing(&owner, &handovers, Some(KEY));
+        assert!(matches!(standing, Standing::HeirOf(_)));
+        let standing = stranger.standing(&owner, &handovers, Some(KEY));
+        assert!(matches!(standing, Standing::Behind(_)));
     }
 
     #[test]
