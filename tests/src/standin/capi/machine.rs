@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{State, Step, contract::Milestone, is_paused};
 use crate::{Object, Shape, kinds, standin::driver::Result};
 
-const FINALIZER: &str = "machine.cluster.x-k8s.io";
+pub(super) const FINALIZER: &str = "machine.cluster.x-k8s.io";
 
 impl State {
     pub(super) async fn reconcile_machine(&self, machine: &Object) -> Result {

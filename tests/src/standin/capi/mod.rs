@@ -165,6 +165,10 @@ impl Capi {
             "bootstrap": {},
             "infrastructureRef": shape.reference(infrastructure, name),
         }});
+        // A MachineSet does this too, so that even an early deletion takes the infrastructure along.
+        if self.state.sets_node_refs {
+            machine["metadata"]["finalizers"] = json!([machine::FINALIZER]);
+        }
         json_patch::merge(&mut machine, &extra);
         api.create(shape.machine(), name, machine).await;
     }
