@@ -1,8 +1,9 @@
 //! Loopback ports for servers that cannot be handed a listening socket.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 
 use anyhow::{Context, Result};
+use tokio::net::TcpSocket;
 
 /// A TCP port that stays ours while nothing listens on it.
 ///
@@ -18,7 +19,11 @@ impl Port {
         let try_one = |_| {
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, fastrand::u16(20_000..30_000)));
             let lock = UdpSocket::bind(address).ok()?;
-            TcpListener::bind(address).ok()?;
+            // It must not listen: a child that another thread is starting would hold a copy of
+            // it for a moment, and keep the server out.
+            let probe = TcpSocket::new_v4().ok()?;
+            probe.set_reuseaddr(true).ok()?;
+            probe.bind(address).ok()?;
             Some(Self {
                 address,
                 _lock: lock,

@@ -19,7 +19,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Cluster, cluster::Port};
+use crate::{Cluster, cluster::Port, eventually};
 
 /// It has the API server's own certificate, and passes bearer tokens through, so
 /// RBAC and the audit log see the real caller.
@@ -78,7 +78,9 @@ impl Proxy {
     /// Closes every connection, with whatever it holds, and accepts new ones.
     pub async fn reopen(&self) {
         self.refuse().await;
-        self.listen().expect("listening again");
+        // A child that another thread is starting may hold a copy of the old socket.
+        let listen = async || self.listen().map_err(|error| error.to_string());
+        eventually("the proxy's port to be free", listen).await;
     }
 
     fn listen(&self) -> Result<()> {
