@@ -34,8 +34,11 @@ pub const HOST_NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/host-namespace";
 pub const ALLOWED_NAMESPACES: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
 pub const ALLOWED_SELECTOR: &str = "capwasm.cluster.x-k8s.io/allowed-namespace-selector";
 
-/// The label of a provisioned ByoMachine without its host, whose name is the value. Nobody
-/// claims that host, since its computer may still be the machine's Node.
+/// The label of a provisioned ByoMachine with its host's name. Nobody else claims that host while
+/// the machine exists, since its computer may still be the machine's Node.
+pub const HOST: &str = "byoh.capwasm.cluster.x-k8s.io/host";
+
+/// The same for a machine that has found its host gone, and may not know in which namespace that was.
 pub const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
 
 pub const CONFIG_FINALIZER: &str = "k8sinstallerconfig.infrastructure.cluster.x-k8s.io";

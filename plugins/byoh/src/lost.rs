@@ -1,8 +1,8 @@
 //! Hosts whose computer may still be the Node of a machine that has lost them.
 //!
 //! After a move or a restore, an agent registers its host anew and free. A claim would have the
-//! agent reset a running Node. But any tenant can write [`keys::HOST_LOST`], so that label counts
-//! only in a namespace that could take the host anyway.
+//! agent reset a running Node. But any tenant can write [`keys::HOST`] and [`keys::HOST_LOST`], so
+//! those labels count only in a namespace that could take the host anyway.
 
 use capwasm_sdk::kube::{Api, Kind, LabelSelector, Object, Operator};
 use capwasm_sdk::{Result, pass};
@@ -13,9 +13,20 @@ use crate::{Settings, keys};
 
 const NAMESPACES: Kind = Kind::new("", "v1", "Namespace", "namespaces").cluster_scoped();
 
+/// Whether a machine names this unclaimed host. It need not have had a pass since it lost it.
 pub fn is_named_by_machine(host: &Object<ByoHost>) -> Result<bool> {
-    let (namespace, name) = (&host.metadata.namespace, &host.metadata.name);
-    let machines = Api::<ByoMachine>::new().label(keys::HOST_LOST, &keys::label_value(name));
+    let name = keys::label_value(&host.metadata.name);
+    let record = keys::annotation_path(keys::HOST_NAMESPACE);
+    let holders = Api::new()
+        .label(keys::HOST, &name)
+        .field(&record, host.metadata.namespace.as_str());
+    let losers = Api::new().label(keys::HOST_LOST, &name);
+    Ok(could_take(holders, host)? || could_take(losers, host)?)
+}
+
+/// Whether one of the machines is in a namespace that the host is open to.
+fn could_take(machines: Api<ByoMachine>, host: &Object<ByoHost>) -> Result<bool> {
+    let namespace = &host.metadata.namespace;
     if pass::settings::<Settings>()?.cross_namespace {
         return machines.all_namespaces().any();
     }

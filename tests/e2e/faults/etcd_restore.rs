@@ -20,7 +20,6 @@ use capwasm_testbed::{
     seed,
     standin::{
         byoh::{BYO_HOST, MACHINE_NAME},
-        capi::PAUSED,
         metal::BINDING,
     },
 };
@@ -34,7 +33,6 @@ use super::{
     stand_ins::StandIns,
 };
 
-const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
 const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 
 impl Scene<'_> {
@@ -73,10 +71,9 @@ impl Scene<'_> {
         let lost = self.account_for_lost(&before).await;
         let returned = self.account_for_returned().await;
         let agents_away = stand_ins.restart().await;
-        let cleared = self.clear_doubtful_hosts().await;
+        self.clear_doubtful_hosts().await;
         drop((agents_away, obstacles, outage));
         self.proxy.reopen().await;
-        self.unpause_once_missed(&cleared, &returned).await;
 
         join_all(Backend::ALL.map(async |backend| {
             if let Backend::CloudStack | Backend::Proxmox = backend {
@@ -217,9 +214,7 @@ impl Scene<'_> {
 
     /// A ByoHost may no longer tell the state of its computer, unless a living machine has it.
     /// So an administrator resets the others by hand, and makes their objects like new ones.
-    /// Returns their names. They are left paused.
-    async fn clear_doubtful_hosts(&self) -> Vec<String> {
-        let mut cleared = Vec::new();
+    async fn clear_doubtful_hosts(&self) {
         let (bed, api) = (&self.fleet.bed, &self.fleet.bed.api);
         let living = self.churn.ledger.living().into_iter();
         let labels = Vec::from_iter(living.map(|it| format!("{}.{}", api.namespace(), it.name)));
@@ -234,27 +229,7 @@ impl Scene<'_> {
             let blank = json!({"machineRef": null, "conditions": null});
             api.patch_status(BYO_HOST, name, blank).await;
             agent.put_back().await;
-            api.annotate(BYO_HOST, name, PAUSED, Some("")).await;
             bed.workload().await.api.delete(NODE, name).await;
-            cleared.push(name.to_owned());
-        }
-        cleared
-    }
-
-    /// A machine that has returned must notice the loss of its host before another can claim that.
-    /// Otherwise Cluster API, which knows a Node by its name, deletes the other's Node with it.
-    async fn unpause_once_missed(&self, hosts: &[String], returned: &[(Backend, String)]) {
-        let api = &self.fleet.bed.api;
-        let is_unaware = |machine: &Object| {
-            returned.contains(&(Backend::Byo, machine.name().into()))
-                && !machine.text("/spec/providerID").is_empty()
-                && !machine.is_terminating()
-                && machine.label(HOST_LOST).is_none()
-        };
-        api.wait_list(Backend::Byo.machine(), |all| !all.iter().any(is_unaware))
-            .await;
-        for name in hosts {
-            api.annotate(BYO_HOST, name, PAUSED, None).await;
         }
     }
 

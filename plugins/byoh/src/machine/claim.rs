@@ -60,7 +60,7 @@ pub fn free_host(
     while taken.len() < ATTEMPTS {
         let mut candidates = free(&pools, &withheld)?;
         if candidates.is_empty() {
-            return none_free(machine, &selection, pools, system.as_ref());
+            return none_free(machine, &selection, pools, system.as_ref(), withheld.len());
         }
         candidates.retain(|host| !taken.contains(&host.metadata.uid));
         let Some(place) = pass::lane().checked_rem(candidates.len()) else {
@@ -128,6 +128,7 @@ fn none_free<T>(
     selection: &Selection,
     pools: Vec<Api<ByoHost>>,
     system: Option<&HostInfo>,
+    withheld: usize,
 ) -> Result<Progress<T>> {
     let mut message = "no free ByoHost matches the selector".to_owned();
     if let Some(system) = system {
@@ -135,6 +136,10 @@ fn none_free<T>(
             " and runs {} on {}, for which the scripts were rendered",
             system.osimage, system.architecture
         );
+    }
+    if withheld > 0 {
+        message += "; a host that another ByoMachine's provider ID names is not free until that \
+                    machine is gone";
     }
     // The annotation is empty on a host whose reset has yet to be confirmed.
     let path = keys::annotation_path(keys::NEEDS_RESET);

@@ -111,6 +111,7 @@ fn bring_up(
         .and_then(|()| node::pair(machine, identity, &host))?
         .and_then(|provider_id| {
             pass::set_provider_id(provider_id)?;
+            record_host(machine, &name);
             pass::set_provisioned()?;
             let message = format!("Node {name} is provisioned");
             runtime::event(EventType::Normal, "NodeProvisionedSucceeded", &message);
@@ -130,7 +131,7 @@ fn keep_running(
     let Some(mut host) = host else {
         let labels = &mut machine.metadata.labels;
         labels.insert(keys::HOST_LOST.to_owned(), keys::label_value(&name));
-        // The label goes first, since only it keeps other machines from claiming that host.
+        // The label goes first: a machine that has never met its host here has no other.
         machine.save()?;
         agent::revoke_secrets()?;
         // The Node may be running well, so `Ready` stays true.
@@ -145,10 +146,16 @@ fn keep_running(
         runtime::log(Level::Warn, &error.to_string());
         pass::requeue_after(secs(60));
     }
-    machine.metadata.labels.remove(keys::HOST_LOST);
+    record_host(machine, &name);
     copy_host_info(machine, &host);
     pass::set_condition(sharing::ready_condition(machine, &host)?)?;
     node::keep_paired(machine, &host)
+}
+
+fn record_host(machine: &mut Object<ByoMachine>, name: &str) {
+    let labels = &mut machine.metadata.labels;
+    labels.insert(keys::HOST.to_owned(), keys::label_value(name));
+    labels.remove(keys::HOST_LOST);
 }
 
 fn keep_secrets_readable(machine: &Object<ByoMachine>, host: &Object<ByoHost>) -> Result<()> {

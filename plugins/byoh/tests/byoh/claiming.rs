@@ -257,6 +257,38 @@ fn a_host_that_a_machines_provider_id_names_is_not_claimed_until_that_machine_is
 }
 
 #[test]
+fn a_host_that_registers_anew_is_withheld_before_its_machine_has_noticed() {
+    let mut site = Site::provisioned();
+    for name in ["h1", "h2"] {
+        site.delete("ByoHost", name);
+    }
+    site.add_host("h1");
+    site.add_machine("next", json!({}));
+    let waiting = site.pass("ByoMachine", "next");
+    assert_waits_without_timer(&waiting, "BYOHostsUnavailable");
+    assert!(waiting.message().contains("another ByoMachine's provider"));
+    site.pass("ByoHost", "h1");
+    assert!(site.annotation("h1", NEEDS_RESET).is_string());
+}
+
+#[test]
+fn a_running_machine_withholds_no_namesake_of_its_host() {
+    let mut site = Site::new(json!({"crossNamespace": true}));
+    site.add_host("h1");
+    site.add_machine("web", json!({}));
+    site.web();
+    site.report("h1", BOOTSTRAPPED, TRUE);
+    site.add_node("h1", None);
+    assert_eq!(site.web().outcome, Outcome::Done);
+
+    site.add_host("other/h1");
+    site.add_machine("next", json!({}));
+    site.pass("ByoMachine", "next");
+    let host = site.get("ByoHost", "other/h1");
+    assert_eq!(host["status"]["machineRef"]["name"], "next");
+}
+
+#[test]
 fn a_claim_forgets_the_scripts_of_the_hosts_last_machine() {
     let mut site = Site::with(&["h1"], with_installer());
     site.patch(

@@ -156,6 +156,8 @@ fn a_host_that_an_earlier_release_or_a_person_has_released_is_reset_too() {
     site.unmark("h1");
     site.patch("ByoHost", "h1", annotated(UNREGISTERING));
     site.pass("ByoHost", "h1");
+    assert_eq!(site.host_condition("h1", INSTALLED)["status"], TRUE);
+    delete_web(&mut site);
     assert_eq!(fate(&mut site), Fate::Reset);
 }
 
