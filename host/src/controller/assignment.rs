@@ -132,6 +132,11 @@ impl Assignment {
         (self.fallback.as_deref()).filter(|fallback| !fallback.namespaces.is_empty())
     }
 
+    /// Its ConfigMap is gone, though the registry may be too busy to have dropped it.
+    pub(super) fn is_withdrawn(&self) -> bool {
+        self.revision.environment.authority.ceiling.grants_nothing()
+    }
+
     /// The host reads and writes a subject for the plugin, and so within its grants.
     pub(super) fn check_reach(&self, key: &Key) -> CallResult<()> {
         let place = Place {

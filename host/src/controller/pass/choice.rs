@@ -46,8 +46,7 @@ pub(super) async fn choose<'a>(
             canary = Some(assignment.as_ref().ok_or_else(loading)?);
         }
     }
-    // Its ConfigMap is gone, though the registry may be too busy to have dropped it.
-    canary.take_if(|it| it.revision.environment.authority.ceiling.grants_nothing());
+    canary.take_if(|it| it.is_withdrawn());
     let loading = || {
         hold(
             trace,

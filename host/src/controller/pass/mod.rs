@@ -152,6 +152,8 @@ pub async fn run(
             };
             pass.judge_and_run(subject, lane, tracker).await
         }
+        // The canary went just after it was chosen, and the next pass chooses anew.
+        Err(_) if trace.is_canary && assignment.is_withdrawn() => Next::RETRY,
         Err(refusal) => {
             // An object that was never the plugin's is not waiting for it.
             let finalizer = binding.spec.finalizer.as_deref();
