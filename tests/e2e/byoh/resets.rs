@@ -91,3 +91,20 @@ async fn a_released_host_is_reset_or_goes_to_nobody_until_its_owner_puts_it_back
     w.wait_running("after-crashed").await;
     assert_eq!(crashed.computer().bootstraps_while_joined, 0);
 }
+
+#[tokio::test]
+async fn a_host_that_has_lost_its_uninstall_script_is_still_freed() {
+    let w = World::start(Flavour::DEFAULT).await;
+    let agent = w.agent("box").await.start().await;
+    w.add_machine("web", installed(on_any_host())).await;
+    w.wait_running("web").await;
+    let has_script = |host: &Object| host["spec"]["uninstallationScript"].is_string();
+    w.wait(BYO_HOST, "box", has_script).await;
+    let spec = json!({"uninstallationScript": null});
+    w.patch(BYO_HOST, "box", json!({"spec": spec})).await;
+    wait_cached(&w, "box").await;
+
+    w.delete(w.machines(), "web").await;
+    w.wait_free("box").await;
+    assert!(agent.computer().is_clean(), "{:?}", agent.computer());
+}

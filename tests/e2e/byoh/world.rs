@@ -224,6 +224,18 @@ impl Deref for World {
     }
 }
 
+/// Waits until the plugin has seen every change to an attached host, as it shows by removing an
+/// annotation that is wrong there.
+pub async fn wait_cached(api: &Api, host: &str) {
+    const MACHINE_GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
+    api.annotate(BYO_HOST, host, MACHINE_GONE, Some("stale"))
+        .await;
+    api.wait(BYO_HOST, host, |host| {
+        host.annotation(MACHINE_GONE).is_none()
+    })
+    .await;
+}
+
 pub fn byo_cluster(port: u16) -> Value {
     let endpoint = json!({"host": ENDPOINT, "port": port});
     json!({"spec": {"controlPlaneEndpoint": endpoint, "bundleLookupBaseRegistry": REGISTRY}})

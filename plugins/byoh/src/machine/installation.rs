@@ -4,7 +4,7 @@
 //! answers with `status.ready` and `status.installationSecret`.
 
 use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
-use capwasm_sdk::kube::{Api, Kind, Metadata, Object, ObjectReference, Resource};
+use capwasm_sdk::kube::{Api, Kind, Metadata, Object, ObjectReference, Resource, Secret};
 use capwasm_sdk::{Done, Error, Progress, Result, pass, wait};
 use serde::Deserialize;
 use serde_json::Value;
@@ -101,6 +101,32 @@ pub fn rendered_secret(machine: &Object<ByoMachine>) -> Result<Option<ObjectRefe
     Ok(progress_of(&config, kind, &machine.metadata)?
         .secret()
         .cloned())
+}
+
+/// The machine's uninstall script, if the host was given the scripts and has no copy of it.
+///
+/// An agent reports its installation before it stores that copy. If it is killed in between, or a
+/// backup is taken then, it never stores it, and cannot free its host without it.
+pub fn missing_uninstall_script(
+    machine: &Object<ByoMachine>,
+    host: &Object<ByoHost>,
+) -> Result<Option<String>> {
+    if host.spec.installation_secret.is_none() {
+        return Ok(None);
+    }
+    let hosts = Api::<ByoHost>::new().namespace(&host.metadata.namespace);
+    let hosts = hosts.fields(["spec.uninstallationScript"]);
+    let stored = hosts.get(&host.metadata.name)?;
+    if stored.is_none_or(|host| host.spec.uninstallation_script.is_some()) {
+        return Ok(None);
+    }
+    let Some(secret) = rendered_secret(machine)? else {
+        return Ok(None);
+    };
+    let secrets = Api::<Secret>::new().namespace(&secret.namespace);
+    let secret = secrets.get(&secret.name)?;
+    let script = secret.and_then(|mut secret| secret.data.remove("uninstall"));
+    Ok(script.map(|script| String::from_utf8_lossy(&script).into_owned()))
 }
 
 /// The kind of the configs that are cloned from this template, and those configs.

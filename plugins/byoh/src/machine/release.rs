@@ -3,10 +3,11 @@
 use capwasm_sdk::Result;
 use capwasm_sdk::capi::PAUSED_ANNOTATION;
 use capwasm_sdk::kube::Object;
-use capwasm_sdk::runtime::{self, EventType};
+use capwasm_sdk::runtime::{self, EventType, Level};
 
 use super::attachment::{announce, candidates, hosts, is_released, with_uid};
 use super::identity::Identity;
+use super::installation::missing_uninstall_script;
 use crate::kinds::{ByoHost, ByoMachine};
 use crate::{keys, provider_id, reset};
 
@@ -51,7 +52,17 @@ pub fn release_all(machine: &Object<ByoMachine>, identity: &Identity) -> Result<
 }
 
 /// Says whether it was this call that released the host.
-fn release(machine: &ByoMachine, identity: &Identity, host: &mut Object<ByoHost>) -> Result<bool> {
+fn release(
+    machine: &Object<ByoMachine>,
+    identity: &Identity,
+    host: &mut Object<ByoHost>,
+) -> Result<bool> {
+    // A broken installer config must not hold up the deletion.
+    let script = missing_uninstall_script(machine, host).unwrap_or_else(|error| {
+        let message = format!("cannot read the uninstall script: {error}");
+        runtime::log(Level::Warn, &message);
+        None
+    });
     // The conditions go first, in a write of their own, since the agent acts on the request
     // at once. After the request they are the agent's answer, and must stay.
     let is_node = provider_id::names(&machine.spec.provider_id, &host.metadata.name);
@@ -79,6 +90,9 @@ fn release(machine: &ByoMachine, identity: &Identity, host: &mut Object<ByoHost>
             let annotations = &mut host.metadata.annotations;
             annotations.insert(keys::UNREGISTERING.to_owned(), String::new());
             reset::require_if_used(host);
+            if script.is_some() {
+                host.spec.uninstallation_script.clone_from(&script);
+            }
         }
         true
     })?;

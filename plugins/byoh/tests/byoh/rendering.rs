@@ -148,3 +148,21 @@ fn another_secret_of_the_same_name_is_left_alone() {
         assert_eq!(delivered["name"], "web-installer");
     }
 }
+
+#[test]
+fn a_release_supplies_the_uninstall_script_only_if_the_agent_has_stored_none() {
+    for own in [None, Some("undo")] {
+        let (mut site, _) = render_for(json!({}), "Ubuntu 24.04 LTS", "amd64");
+        site.web();
+        let spec = json!({"uninstallationScript": own});
+        site.patch("ByoHost", "h1", json!({"spec": spec}));
+        site.delete("ByoMachine", "web");
+        assert_eq!(site.web().outcome, Outcome::Done);
+        let rendered = script(&mut site, "uninstall");
+        let host = site.get("ByoHost", "h1");
+        assert_eq!(
+            host["spec"]["uninstallationScript"],
+            own.unwrap_or(&rendered)
+        );
+    }
+}
