@@ -28,6 +28,19 @@ async fn wait_policy(bed: &Bed) {
         )
         .await;
     }
+    // This one is applied last.
+    let api = &bed.api;
+    eventually("the policy for deletions to be in force", async || {
+        let host = api.create(BYO_HOST, "in-use", json!({})).await;
+        let machine = json!({"machineRef": {"name": "any"}});
+        api.patch_status(BYO_HOST, "in-use", machine).await;
+        let refusal = api.try_delete(&host).await.err();
+        refusal.map(drop).ok_or("a host in use was deleted".into())
+    })
+    .await;
+    api.patch_status(BYO_HOST, "in-use", json!({"machineRef": null}))
+        .await;
+    api.delete(BYO_HOST, "in-use").await;
 }
 
 /// A policy that refuses because it cannot be evaluated does not count.

@@ -37,6 +37,7 @@ async fn every_host_of_a_machine_is_released_whatever_else_is_gone(flavour: Flav
         let holder = json!({"namespace": "tenant", "name": name, "uid": machine.uid()});
         pool.patch_status(BYO_HOST, "second", json!({"machineRef": holder}))
             .await;
+        wait_cached(&pool, "second").await;
         w.host.run_pass(BYO_MACHINE, name).await;
         assert!(w.get(BYO_MACHINE, name).await.holds(HOST_READY));
 

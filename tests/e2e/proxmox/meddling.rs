@@ -36,8 +36,11 @@ async fn a_vm_is_not_started_during_its_backup(w: &World) {
     w.add_machine("saved", on(NODES[0])).await;
     w.wait_ready("saved").await;
     w.sim.edit(|dc| {
-        dc.vm_mut("saved").set("lock", "backup").power = Power::Stopped;
+        dc.vm_mut("saved").set("lock", "backup");
     });
+    // A pass that is under way may have found no lock, and must not find the VM stopped.
+    w.after_pass("saved").await;
+    w.sim.edit(|dc| dc.vm_mut("saved").power = Power::Stopped);
     assert!(w.after_pass("saved").await.holds("Ready"));
     assert_eq!(w.calls_about("saved", "start").len(), 1);
 

@@ -126,8 +126,12 @@ async fn an_agent_reads_its_two_secrets_while_attached_and_reaches_nothing_of_an
         host.reason(INSTALLED) == "K8sNodeAbsent"
     })
     .await;
+    eventually("the agent to lose its Secrets", async || {
+        let left = readable(&w, &agent, &w.a).await;
+        left.is_empty().then_some(()).ok_or(format!("{left:?}"))
+    })
+    .await;
     w.a.get(SECRET, own[0]).await;
-    assert_eq!(readable(&w, &agent, &w.a).await, [""; 0]);
 }
 
 async fn order_kubeconfig(w: &World, tenant: &Api) -> String {
