@@ -181,7 +181,7 @@ impl Search<'_> {
             let message = format!(
                 "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \
                  nothing is done for it, and deleting it destroys nothing. To take it back, \
-                 remove that entry and the annotation {SUCCESSOR}"
+                 remove that entry, and then the annotation {SUCCESSOR}"
             );
             Ownership::refused(message, Some((SUCCESSOR, successor.to_string())))
         } else {

@@ -17,8 +17,11 @@ const NAMESPACES: Kind = Kind::new("", "v1", "Namespace", "namespaces").cluster_
 pub fn is_named_by_machine(host: &Object<ByoHost>) -> Result<bool> {
     let name = keys::label_value(&host.metadata.name);
     let record = keys::annotation_path(keys::HOST_NAMESPACE);
+    // A manifest that is applied again without its provider ID still has the label.
     let holders = Api::new()
         .label(keys::HOST, &name)
+        .where_field("spec.providerID", Operator::Exists, &[])
+        .where_field("spec.providerID", Operator::NotIn, &["".into()])
         .field(&record, host.metadata.namespace.as_str());
     let losers = Api::new().label(keys::HOST_LOST, &name);
     Ok(could_take(holders, host)? || could_take(losers, host)?)

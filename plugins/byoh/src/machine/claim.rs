@@ -54,13 +54,19 @@ pub fn free_host(
     let home = machine.metadata.namespace.clone();
     record_namespace(machine, &home);
 
-    // The UIDs of hosts that another machine was faster to take, and of those that one has lost.
+    // The UIDs of hosts that another machine was faster to take, and the hosts that one names.
     let mut taken: Vec<String> = Vec::new();
-    let mut withheld: Vec<Value> = Vec::new();
+    let mut withheld: Vec<Object<ByoHost>> = Vec::new();
     while taken.len() < ATTEMPTS {
         let mut candidates = free(&pools, &withheld)?;
         if candidates.is_empty() {
-            return none_free(machine, &selection, pools, system.as_ref(), withheld.len());
+            return none_free(
+                machine,
+                &selection,
+                pools,
+                system.as_ref(),
+                withheld.first(),
+            );
         }
         candidates.retain(|host| !taken.contains(&host.metadata.uid));
         let Some(place) = pass::lane().checked_rem(candidates.len()) else {
@@ -68,7 +74,7 @@ pub fn free_host(
         };
         let mut host = candidates.swap_remove(place);
         if lost::is_named_by_machine(&host)? {
-            withheld.push(host.metadata.uid.into());
+            withheld.push(host);
             continue;
         }
         // The claim must be found again, even if the selector or the settings change first.
@@ -109,11 +115,12 @@ fn unclaimed(system: Option<&HostInfo>) -> Api<ByoHost> {
 }
 
 /// The free hosts of the first pool that has any.
-fn free(pools: &[Api<ByoHost>], withheld: &[Value]) -> Result<Vec<Object<ByoHost>>> {
+fn free(pools: &[Api<ByoHost>], withheld: &[Object<ByoHost>]) -> Result<Vec<Object<ByoHost>>> {
+    let withheld = Vec::from_iter(withheld.iter().map(|host| Value::from(&*host.metadata.uid)));
     for pool in pools {
         let mut pool = pool.clone().without_annotation(keys::NEEDS_RESET);
         if !withheld.is_empty() {
-            pool = pool.where_field("metadata.uid", Operator::NotIn, withheld);
+            pool = pool.where_field("metadata.uid", Operator::NotIn, &withheld);
         }
         let hosts = pool.list()?;
         if !hosts.is_empty() {
@@ -128,7 +135,7 @@ fn none_free<T>(
     selection: &Selection,
     pools: Vec<Api<ByoHost>>,
     system: Option<&HostInfo>,
-    withheld: usize,
+    named: Option<&Object<ByoHost>>,
 ) -> Result<Progress<T>> {
     let mut message = "no free ByoHost matches the selector".to_owned();
     if let Some(system) = system {
@@ -137,9 +144,11 @@ fn none_free<T>(
             system.osimage, system.architecture
         );
     }
-    if withheld > 0 {
-        message += "; a host that another ByoMachine's provider ID names is not free until that \
-                    machine is gone";
+    if let Some(host) = named {
+        message += &format!(
+            "; ByoHost {} is not free until the ByoMachine whose provider ID names it is gone",
+            host.metadata.key()
+        );
     }
     // The annotation is empty on a host whose reset has yet to be confirmed.
     let path = keys::annotation_path(keys::NEEDS_RESET);

@@ -30,6 +30,9 @@ impl Controller for ByoMachine {
         if !machine.spec.provider_id.is_empty() {
             return keep_running(machine, &identity, host);
         }
+        for label in [keys::HOST, keys::HOST_LOST] {
+            machine.metadata.labels.remove(label);
+        }
         if let Some(host) = &mut host {
             let has_joined = !identity.is_recorded_on(host)
                 && !reset::has_joined(host)

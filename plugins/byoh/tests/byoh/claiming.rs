@@ -266,9 +266,25 @@ fn a_host_that_registers_anew_is_withheld_before_its_machine_has_noticed() {
     site.add_machine("next", json!({}));
     let waiting = site.pass("ByoMachine", "next");
     assert_waits_without_timer(&waiting, "BYOHostsUnavailable");
-    assert!(waiting.message().contains("another ByoMachine's provider"));
+    assert!(waiting.message().contains("ByoHost default/h1 is not free"));
     site.pass("ByoHost", "h1");
     assert!(site.annotation("h1", NEEDS_RESET).is_string());
+}
+
+#[test]
+fn a_manifest_that_is_applied_again_without_its_provider_id_withholds_no_host() {
+    let exported = Site::provisioned().get("ByoMachine", "web")["metadata"].take();
+    let mut site = Site::with(&["h1"], json!({}));
+    let annotations = &exported["annotations"];
+    let host_namespace = "byoh.capwasm.cluster.x-k8s.io/host-namespace";
+    let annotations = json!({host_namespace: annotations[host_namespace]});
+    let metadata = json!({"labels": exported["labels"], "annotations": annotations});
+    site.patch("ByoMachine", "web", json!({"metadata": metadata}));
+    site.pass("ByoHost", "h1");
+    site.web();
+    assert_eq!(site.claimed(), ["h1"]);
+    let labels = &site.get("ByoMachine", "web")["metadata"]["labels"];
+    assert_eq!(*labels, json!({CLUSTER: "demo"}));
 }
 
 #[test]
