@@ -299,7 +299,10 @@ impl Scene<'_> {
             api.wait_reason(kind, machine.name(), "CRDBeingDeleted")
                 .await;
             let strip = json!({"metadata": {"finalizers": null}});
-            backup.push(api.patch(kind, machine.name(), strip).await);
+            let mut saved = restorable(&api.patch(kind, machine.name(), strip).await);
+            // Without them, a deletion right after the restore would pass the plugin by.
+            saved["metadata"]["finalizers"] = json!(machine.finalizers());
+            backup.push((machine.name(), saved));
         }
         api.wait_gone(CRD, &name).await;
         bed.wait_plugin(backend.plugin(), |plugin| {
@@ -308,8 +311,8 @@ impl Scene<'_> {
         .await;
 
         bed.add_crds(&restorable(&crd).to_string()).await;
-        for machine in &backup {
-            api.create(kind, machine.name(), restorable(machine)).await;
+        for (name, machine) in backup {
+            api.create(kind, name, machine).await;
         }
     }
 }
