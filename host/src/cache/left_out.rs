@@ -1,9 +1,9 @@
 //! The objects that a store has had no room for, so that nobody takes them for absent.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::Hash;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::index;
 use super::object::Object;
 use crate::model::digest::Digest;
 use crate::model::selection::{Key, Operator, Selection};
@@ -11,8 +11,8 @@ use crate::model::selection::{Key, Operator, Selection};
 #[derive(Default)]
 pub struct LeftOutIndex {
     sizes_by_namespace: HashMap<Arc<str>, BTreeMap<Key, usize>>,
-    by_name: HashMap<Arc<str>, BTreeSet<Key>>,
-    by_provider_id: HashMap<Digest, BTreeSet<Key>>,
+    by_name: HashMap<Arc<str>, HashSet<Key>>,
+    by_provider_id: HashMap<Digest, HashSet<Key>>,
 }
 
 impl LeftOutIndex {
@@ -41,9 +41,9 @@ impl LeftOutIndex {
                 self.sizes_by_namespace.remove(&key.namespace);
             }
         }
-        remove_from(&mut self.by_name, &key.name, key);
+        index::remove(&mut self.by_name, &key.name, key);
         if let Some(id) = &left_out.provider_id {
-            remove_from(&mut self.by_provider_id, id, key);
+            index::remove(&mut self.by_provider_id, id, key);
         }
     }
 
@@ -82,14 +82,5 @@ impl LeftOutIndex {
     pub fn with_provider_id(&self, id: &str) -> Vec<Key> {
         let holders = self.by_provider_id.get(&Digest::of(id.as_bytes()));
         holders.into_iter().flatten().cloned().collect()
-    }
-}
-
-fn remove_from<K: Eq + Hash>(index: &mut HashMap<K, BTreeSet<Key>>, value: &K, key: &Key) {
-    if let Some(keys) = index.get_mut(value) {
-        keys.remove(key);
-        if keys.is_empty() {
-            index.remove(value);
-        }
     }
 }
