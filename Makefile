@@ -5,9 +5,9 @@ TEST_PLUGINS := probe example-rust drill-rust
 # Beside Rust. Each has sdk/LANGUAGE/Makefile, with the targets plugins, test and lint.
 LANGUAGES := go python typescript
 
-# A folder with the original projects' CRDs and templates; see docs/testing.md.
+# A folder with the original projects' CRDs and templates; see tests/README.md.
 UPSTREAM ?= $(CAPWASM_UPSTREAM)
-# A folder with the original programs, for test-originals; see docs/testing.md.
+# A folder with the original programs, for test-originals; see tests/README.md.
 ORIGINALS ?=
 # Runs only the tests with this in their name.
 ONLY ?=
@@ -17,7 +17,7 @@ SHARE ?=
 DEADLINE ?=
 # A seed for the fault suite, the soak, and the interruption points that `check` is tested at.
 SEED ?= $(SHARE)
-# Arguments for the benchmark; see docs/performance.md.
+# Arguments for the benchmark; see docs/reference/performance.md.
 BENCH ?=
 # The cargo profile of dist/capwasm.
 PROFILE ?= release
@@ -75,12 +75,12 @@ test: build
 	DEADLINE='$(DEADLINE)' CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
 		scripts/with-tools rust go python node kube helm clients xorriso netplan registry -- \
 		$(tester) $(ONLY) $(absent)
-	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see docs/testing.md.")
+	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see tests/README.md.")
 	@echo 'NOT RUN: the scenarios beside the original programs. See make test-originals.'
 
 # The originals listen on every interface, so they get a network that has only loopback.
 test-originals: programs
-	@test -d '$(ORIGINALS)' || { echo 'ORIGINALS must name a folder; see docs/testing.md.'; exit 2; }
+	@test -d '$(ORIGINALS)' || { echo 'ORIGINALS must name a folder; see tests/README.md.'; exit 2; }
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))
 	$(CARGO) test $(NATIVE) --test e2e --no-run
 	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' scripts/with-tools rust kube -- \

@@ -52,7 +52,7 @@ spec:
           resources:
             requests: {cpu: 100m, memory: 128Mi}
             # Compiling may take half, and passes --memory-budget. The rest is for caches,
-            # and holds the shares that docs/limits.md lets one namespace fill.
+            # and holds the shares that docs/reference/limits.md lets one namespace fill.
             limits: {memory: 6Gi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -1,5 +1,5 @@
 //! A real Kubernetes control plane on loopback, with the real `capwasm` binary
-//! against it. [`Bed`] is the way in; `docs/testing.md` has the overview.
+//! against it. [`Bed`] is the way in; `tests/README.md` has the overview.
 //!
 //! Helpers panic when something unexpected happens, as a test would. Those named
 //! `try_*` return the error instead.

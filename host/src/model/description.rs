@@ -1,4 +1,4 @@
-//! The document that a plugin's `describe` returns; see `docs/interface.md`.
+//! The document that a plugin's `describe` returns; see `docs/reference/interface.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;

@@ -14,7 +14,7 @@ const GI: usize = 1024 * MI;
 /// Long enough for anything, and short enough to add to an instant.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// `docs/limits.md` says what each one bounds.
+/// `docs/reference/limits.md` says what each one bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub cpu_time: Duration,

@@ -1,4 +1,4 @@
-"""Runs the code in docs/sdk-python.md."""
+"""Runs the code in docs/writing-plugins/python.md."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ import pytest
 
 from capwasm.testing import FakeHost
 
-MANUAL = Path(__file__).parents[3] / "docs/sdk-python.md"
+MANUAL = Path(__file__).parents[3] / "docs/writing-plugins/python.md"
 
 
 def test_the_snippets_run(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -1,4 +1,4 @@
-/** Everything that a plugin's author uses. `docs/sdk-typescript.md` is the manual. */
+/** Everything that a plugin's author uses. `docs/writing-plugins/typescript.md` is the manual. */
 
 export * as http from "./http.ts";
 export * as pass from "./pass.ts";

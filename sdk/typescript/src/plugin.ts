@@ -60,7 +60,7 @@ export function definePlugin(
 
 const NO_SETTINGS = { type: "object", properties: {} } as const;
 
-/** The document of `docs/interface.md`. */
+/** The document of `docs/reference/interface.md`. */
 export function describePlugin(plugin: Plugin, settings: string) {
   const definition = plugin[internals](settings);
   const controllers = definition.controllers.map((controller) => controller[internals]);

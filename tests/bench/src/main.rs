@@ -1,4 +1,4 @@
-//! The benchmark. `docs/performance.md` has its method and its figures.
+//! The benchmark. `docs/reference/performance.md` has its method and its figures.
 
 mod contender;
 mod floor;
@@ -100,7 +100,7 @@ async fn run(options: Options) -> Result<()> {
     let contenders = Contender::all(&options.peer, &options.only)?;
     ensure!(
         options.peer.is_empty() || options.setup.flavour().origin == Origin::Upstream,
-        "peers need their own CRDs; see UPSTREAM in docs/testing.md"
+        "peers need their own CRDs; see UPSTREAM in tests/README.md"
     );
     let out = options.out.map_or_else(|| tools::in_target("bench"), Ok)?;
     fs::create_dir_all(&out).with_context(|| format!("making {}", out.display()))?;

@@ -10,7 +10,7 @@ scenarios!(the_example_in_the_manual_works);
 
 async fn the_example_in_the_manual_works(flavour: Flavour) {
     let w = World::empty(flavour).await;
-    let page = fs::read_to_string(tools::source("docs/cloudstack.md")).unwrap();
+    let page = fs::read_to_string(tools::source("docs/operating/providers/cloudstack.md")).unwrap();
     let blocks = page
         .split("```")
         .filter_map(|text| text.strip_prefix("yaml"));

@@ -6,7 +6,8 @@ use super::world::*;
 
 #[tokio::test]
 async fn the_documented_bare_module_runs() {
-    let page = fs::read_to_string(tools::source("docs/other-languages.md")).unwrap();
+    let page =
+        fs::read_to_string(tools::source("docs/writing-plugins/other-languages.md")).unwrap();
     let text = page
         .split("```")
         .find_map(|block| block.strip_prefix("wat\n"));

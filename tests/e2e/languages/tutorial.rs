@@ -1,4 +1,4 @@
-//! The commands of `docs/tutorial.md`, as they stand there, outside the checkout.
+//! The commands of `docs/writing-plugins/tutorial.md`, as they stand there, outside the checkout.
 
 use std::{fs, net::TcpListener};
 
@@ -9,7 +9,7 @@ in_every_language!(its_commands_lead_from_nothing_to_a_running_provider);
 
 /// The lines of the `sh` blocks, but for those whose comment names another language.
 fn commands(language: &str) -> String {
-    let page = fs::read_to_string(tools::source("docs/tutorial.md")).unwrap();
+    let page = fs::read_to_string(tools::source("docs/writing-plugins/tutorial.md")).unwrap();
     let blocks = page.split("```sh\n").skip(1);
     let lines = blocks.flat_map(|block| block.split("```").next().unwrap().lines());
     let is_foreign = |line: &str| {

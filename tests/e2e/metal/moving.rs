@@ -103,7 +103,7 @@ async fn wait_for_policy(w: &World) {
 
 /// The commands of the manual, as they stand there.
 fn steps() -> Vec<String> {
-    let page = fs::read_to_string(tools::source("docs/metal.md")).unwrap();
+    let page = fs::read_to_string(tools::source("docs/operating/providers/metal.md")).unwrap();
     let (_, section) = page.split_once("## Moving a cluster").unwrap();
     let blocks = section.split("```sh\n").skip(1);
     Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().into()))

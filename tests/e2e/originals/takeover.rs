@@ -1,4 +1,4 @@
-//! The commands of `docs/migrating.md`, as they stand there.
+//! The commands of `docs/operating/migrating.md`, as they stand there.
 
 use std::{env, fs, os::unix::fs::symlink};
 
@@ -86,7 +86,7 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
 }
 
 fn blocks() -> Vec<String> {
-    let page = fs::read_to_string(tools::source("docs/migrating.md")).unwrap();
+    let page = fs::read_to_string(tools::source("docs/operating/migrating.md")).unwrap();
     let blocks = page.split("```sh\n").skip(1);
     Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().into()))
 }

@@ -15,7 +15,7 @@ fn machine_templates(flavour: Flavour) -> Kind {
 async fn the_example_in_the_manual_works(flavour: Flavour) {
     let ungranted = Plugin::built("proxmox").set("pollPeriod", "200ms");
     let w = World::empty_with(flavour, Options::default(), ungranted).await;
-    let page = fs::read_to_string(tools::source("docs/proxmox.md")).unwrap();
+    let page = fs::read_to_string(tools::source("docs/operating/providers/proxmox.md")).unwrap();
     let blocks = page
         .split("```")
         .filter_map(|text| text.strip_prefix("yaml"));

@@ -1,5 +1,5 @@
 //! The real programs that the stand-ins stand in for, from the folder that
-//! `CAPWASM_ORIGINALS` names. `docs/testing.md` has its layout.
+//! `CAPWASM_ORIGINALS` names. `tests/README.md` has its layout.
 
 mod clusterctl;
 mod manager;

@@ -1,5 +1,5 @@
 //! A small imaginary service of VMs and load balancers, for the example providers.
-//! `docs/simulators.md` describes its API.
+//! `docs/writing-plugins/simulators.md` describes its API.
 //!
 //! The call log and the faults know a call by its path, as in `/vms`.
 
