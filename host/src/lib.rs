@@ -1,40 +1,45 @@
-//! The capwasm host: runs Cluster API infrastructure providers as sandboxed
-//! WebAssembly components.
+//! The capwasm host, which runs Cluster API infrastructure providers as sandboxed WebAssembly
+//! components.
 //!
-//! The modules are layers, listed from the top. Each imports only from those
-//! below it. Four are public for the command, its tests and the benchmark; they are no
-//! interface, and may change in any release.
+//! The modules are listed from the top. Each imports only from those below it.
 
-#[doc(hidden)]
-pub mod cli;
-
-mod check;
-
-mod project;
+mod cli;
 
 mod operator;
 
-mod plugins;
+mod author;
 
-mod controller;
+mod debug;
 
-mod calls;
+mod plugin;
 
+mod reconcile;
+
+mod sandbox;
+
+mod capi;
+
+mod kube;
+
+mod util;
+
+pub use cli::main;
+
+/// What this repository's tests and benchmark use. It may change in any release.
 #[doc(hidden)]
-pub mod load;
-
-#[doc(hidden)]
-pub mod sandbox;
-
-mod write;
-
-mod cache;
-
-mod clients;
-
-mod metrics;
-
-mod contract;
-
-#[doc(hidden)]
-pub mod model;
+pub mod internal {
+    pub use crate::capi::outcome::Outcome;
+    pub use crate::debug::record::recording;
+    pub use crate::kube::error::CallResult;
+    pub use crate::kube::label_selector::LabelSelector;
+    pub use crate::plugin::chunks;
+    pub use crate::plugin::compile::compiler::Compiler;
+    pub use crate::plugin::error::Reason;
+    pub use crate::plugin::manifest::{FileGrants, Manifest};
+    pub use crate::sandbox::Engine;
+    pub use crate::sandbox::call::{Call, HostCalls, Reply};
+    pub use crate::sandbox::description::Description;
+    pub use crate::sandbox::limits::Limits;
+    pub use crate::util::digest::Digest;
+    pub use crate::util::yaml;
+}

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    capwasm::cli::main()
+    capwasm::main()
 }

@@ -1,11 +1,8 @@
 //! Whatever bytes reach the readers of a plugin's files, they answer and take little memory.
 
-use capwasm::load::{Reason, chunks};
-use capwasm::model::description::Description;
-use capwasm::model::digest::Digest;
-use capwasm::model::label_selector::LabelSelector;
-use capwasm::model::manifest::{FileGrants, Manifest};
-use capwasm::model::yaml;
+use capwasm::internal::{
+    Description, Digest, FileGrants, LabelSelector, Manifest, Reason, chunks, yaml,
+};
 use fastrand::Rng;
 use rustix::process::{Resource, Rlimit, setrlimit};
 

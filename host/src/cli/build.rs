@@ -7,7 +7,8 @@ use clap::Args;
 
 use super::plugin_file::Loading;
 use super::print;
-use crate::project::{Language, crds, toolchain};
+use crate::author::language::Language;
+use crate::author::{crds, toolchain};
 
 #[derive(Args)]
 pub struct Build {

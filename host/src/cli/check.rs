@@ -13,13 +13,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::findings::{Finding, Output, counted};
 use super::plugin_file::PluginFile;
-use crate::check::{
-    self, ControlPlane, Failure, Leftovers, Manifests, Moment, Point, Stage, progress,
-};
-use crate::contract::crd;
-use crate::model::limits::{Period, Positive};
-use crate::model::origin::OriginPattern;
-use crate::plugins::Loader;
+use crate::author::check::{self, ControlPlane, Failure, Leftovers, Manifests, Stage, progress};
+use crate::capi::crd;
+use crate::debug::crash_injector::{Moment, Point};
+use crate::plugin::loader::Loader;
+use crate::sandbox::grants::origin::OriginPattern;
+use crate::util::units::{Period, Positive};
 
 #[derive(Args)]
 #[command(

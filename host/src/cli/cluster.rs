@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::Args;
 use kube::config::Kubeconfig;
 
-use crate::clients::kubeconfig;
+use crate::kube::client::kubeconfig;
 
 #[derive(Args)]
 pub struct ClusterAccess {

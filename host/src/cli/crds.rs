@@ -5,8 +5,8 @@ use clap::Args;
 
 use super::plugin_file::PluginFile;
 use super::print;
-use crate::contract::crd;
-use crate::model::yaml;
+use crate::capi::crd;
+use crate::util::yaml;
 
 #[derive(Args)]
 pub struct Crds {

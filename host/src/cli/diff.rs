@@ -10,20 +10,22 @@ use super::cluster::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::{Loading, read_component};
-use crate::cache::Planned;
-use crate::clients::api::Api;
-use crate::clients::fence::Fence;
-use crate::controller::{Rehearsed, Shared, rehearse};
-use crate::model::call::Side;
-use crate::model::change::Change;
-use crate::model::error::Code;
-use crate::model::explanation::{Conclusion, Note, State};
-use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
-use crate::model::origin::OriginPattern;
-use crate::model::redact::Redactor;
-use crate::model::request_pattern::RequestPattern;
-use crate::model::shard::Shard;
-use crate::plugins::{Candidate, Loader};
+use crate::debug::dry_run::request_pattern::RequestPattern;
+use crate::debug::dry_run::run::{DryRunResult, dry_run};
+use crate::debug::explain::explanation::{Conclusion, Note, State};
+use crate::kube::cache::Planned;
+use crate::kube::client::api::Api;
+use crate::kube::error::Code;
+use crate::kube::fence::Fence;
+use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
+use crate::kube::shard::Shard;
+use crate::kube::side::Side;
+use crate::plugin::candidate::Candidate;
+use crate::plugin::loader::Loader;
+use crate::reconcile::shared::Shared;
+use crate::sandbox::grants::origin::OriginPattern;
+use crate::util::json_diff::Change;
+use crate::util::redact::Redactor;
 
 #[derive(Args)]
 #[command(
@@ -144,7 +146,7 @@ impl Diff {
         };
         for assignment in candidate.load(&shared, &loader).await? {
             let kind = &assignment.binding.spec.kind;
-            let passes = rehearse(&shared, &assignment, self.namespace.as_deref()).await;
+            let passes = dry_run(&shared, &assignment, self.namespace.as_deref()).await;
             let passes = passes.with_context(|| format!("cannot list {kind}"))?;
             report.revision = assignment.revision.manifest.digest.short().into();
             report.total += passes.len();
@@ -164,20 +166,20 @@ impl Diff {
 impl Object {
     fn new(
         kind: &str,
-        Rehearsed {
+        DryRunResult {
             key,
-            rehearsal,
+            dry_run,
             trace,
-        }: Rehearsed,
+        }: DryRunResult,
     ) -> Self {
         let for_reply = trace
             .unsent
             .as_ref()
             .map(|_| "what follows depends on the reply".into());
-        let (stop, mut calls) = (rehearsal.stop.or(for_reply), trace.calls);
+        let (stop, mut calls) = (dry_run.stop.or(for_reply), trace.calls);
         // The rest are the writes, and the call that it stopped at.
         calls.retain(|note| !["ok", Code::LimitExceeded.as_str()].contains(&&*note.result));
-        let writes = rehearsal.writes.into_iter();
+        let writes = dry_run.writes.into_iter();
         Self {
             kind: kind.into(),
             object: key.to_string(),

@@ -12,13 +12,14 @@ use serde_json::{Value, json};
 use super::cluster::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, counted};
-use crate::clients::api::{Api, Request};
-use crate::clients::fence::Fence;
-use crate::clients::resource::Resource;
-use crate::model::error::CallError;
-use crate::model::explanation::{Account, Answer, Explanation, Question, State, Upcoming, Watched};
-use crate::model::limits::{Period, Positive};
-use crate::model::selection::Key;
+use crate::debug::explain::explanation::{Account, Answer, Explanation, Question, State, Upcoming};
+use crate::kube::cache::Watched;
+use crate::kube::client::api::{Api, Request};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::CallError;
+use crate::kube::fence::Fence;
+use crate::kube::selection::Key;
+use crate::util::units::{Period, Positive};
 
 const POLL: Duration = Duration::from_millis(50);
 /// How long after one shard's "not mine" another may still answer.

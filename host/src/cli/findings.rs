@@ -6,8 +6,8 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::change::Change;
-use crate::model::text::shorten;
+use crate::util::json_diff::Change;
+use crate::util::text::shorten;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Output {

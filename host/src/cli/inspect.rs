@@ -6,10 +6,10 @@ use serde_json::json;
 use super::findings::Output;
 use super::plugin_file::{Opened, PluginFile};
 use super::warnings::warnings;
-use crate::model::call::Side;
-use crate::model::description::ControllerSpec;
-use crate::model::grants::{Grants, Rule};
-use crate::model::names::qualified;
+use crate::capi::controller_spec::ControllerSpec;
+use crate::kube::names::qualified;
+use crate::kube::side::Side;
+use crate::sandbox::grants::{Grants, Rule};
 
 #[derive(Args)]
 pub struct Inspect {

@@ -8,7 +8,6 @@ mod component;
 mod concurrency;
 mod crds;
 mod diff;
-mod docker_login;
 mod explain;
 mod findings;
 mod inspect;
@@ -29,8 +28,8 @@ use anyhow::Context;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::findings::Finding;
-use crate::load::compiler::{self, Compiler};
-use crate::model::names::is_dns_label;
+use crate::kube::names::is_dns_label;
+use crate::plugin::compile::compiler::{self, Compiler};
 use crate::sandbox::Engine;
 
 /// Runs Cluster API infrastructure providers as sandboxed WebAssembly components.

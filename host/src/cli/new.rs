@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::print;
-use crate::project::{Language, Name, scaffold};
+use crate::author::language::Language;
+use crate::author::name::Name;
+use crate::author::scaffold;
 
 #[derive(Args)]
 pub struct New {

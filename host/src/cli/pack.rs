@@ -7,19 +7,21 @@ use super::plugin_file::PluginFile;
 use super::push::read_ca;
 use super::warnings::warnings;
 use super::{dns_label, print};
-use crate::contract::crd;
-use crate::load::bundle::{self, Bundle};
-use crate::load::chunks;
-use crate::model::grants::Grants;
-use crate::model::label_selector::LabelSelector;
-use crate::model::limits::{LimitOverrides, Positive};
-use crate::model::manifest::{Format, Manifest, Setting};
-use crate::model::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
-use crate::model::origin::OriginPattern;
-use crate::model::reference::Pinned;
-use crate::model::rollout::Rollback;
-use crate::model::source::{OciSource, Source};
-use crate::model::yaml;
+use crate::capi::crd;
+use crate::kube::label_selector::LabelSelector;
+use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
+use crate::plugin::bundle::{self, Bundle};
+use crate::plugin::chunks;
+use crate::plugin::manifest::{Manifest, Setting};
+use crate::plugin::oci::reference::Pinned;
+use crate::plugin::rollback_settings::Rollback;
+use crate::plugin::source::{OciSource, Source};
+use crate::sandbox::grants::Grants;
+use crate::sandbox::grants::origin::OriginPattern;
+use crate::sandbox::limits::LimitOverrides;
+use crate::util::format_version::Format;
+use crate::util::units::Positive;
+use crate::util::yaml;
 
 #[derive(Args)]
 pub struct Pack {

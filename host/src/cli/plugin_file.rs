@@ -8,11 +8,11 @@ use anyhow::Context;
 use clap::Args;
 
 use super::CacheDir;
-use crate::load::component;
-use crate::model::description::Description;
-use crate::model::digest::Digest;
-use crate::model::origin::OriginPattern;
-use crate::plugins::Candidate;
+use crate::plugin::candidate::Candidate;
+use crate::plugin::compile::component;
+use crate::sandbox::description::Description;
+use crate::sandbox::grants::origin::OriginPattern;
+use crate::util::digest::Digest;
 
 #[derive(Args)]
 pub struct PluginFile {

@@ -7,11 +7,12 @@ use anyhow::{Context, ensure};
 use clap::Args;
 
 use super::plugin_file::read_component;
-use super::{docker_login, print};
-use crate::clients::oci::{self, Access, Intent, Repository};
-use crate::load::artifact::Artifact;
-use crate::model::login::Login;
-use crate::model::reference::Reference;
+use super::print;
+use crate::plugin::oci::artifact::Artifact;
+use crate::plugin::oci::client::{self, Access, Intent, Repository};
+use crate::plugin::oci::docker_login;
+use crate::plugin::oci::login::Login;
+use crate::plugin::oci::reference::Reference;
 
 #[derive(Args)]
 #[command(
@@ -89,7 +90,7 @@ pub fn read_ca(path: &str) -> Result<String, String> {
     if text.contains("PRIVATE KEY-----") {
         return Err("it holds a private key; give the certificates alone".into());
     }
-    if !oci::is_ca(&text) {
+    if !client::is_ca(&text) {
         return Err("it is not a set of PEM certificates".into());
     }
     let lines = text.trim_start_matches('\u{feff}').trim().lines();

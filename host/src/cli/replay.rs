@@ -14,16 +14,17 @@ use serde_json::Value;
 use super::CacheDir;
 use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::read_component;
-use crate::calls::{Deed, Replay as Player, Step, Verdict};
-use crate::model::call::{Call, Reply};
-use crate::model::change::Change;
-use crate::model::digest::Digest;
-use crate::model::explanation::Conclusion;
-use crate::model::limits::Size;
-use crate::model::recording::{Ending, Exchange, Recording};
-use crate::model::redact::Redactor;
-use crate::model::yaml;
-use crate::sandbox::Program;
+use crate::debug::explain::explanation::Conclusion;
+use crate::debug::record::recording::{Exchange, Recording};
+use crate::debug::replay::Replay as Player;
+use crate::debug::replay::{ReplayEvent, Step, Verdict};
+use crate::sandbox::call::{Call, Reply};
+use crate::sandbox::{Ending, Program};
+use crate::util::digest::Digest;
+use crate::util::json_diff::Change;
+use crate::util::redact::Redactor;
+use crate::util::units::Size;
+use crate::util::yaml;
 
 /// Well above any Secret.
 const LARGEST_FILE: Size = Size(8 * 1024 * 1024);
@@ -202,20 +203,20 @@ async fn rerun(program: &Program, digest: Digest, number: usize, recording: Reco
 }
 
 impl Departure {
-    fn new(recorded: &Deed, replayed: &Deed, secrets: &Redactor) -> Self {
+    fn new(recorded: &ReplayEvent, replayed: &ReplayEvent, secrets: &Redactor) -> Self {
         let [recorded_text, replayed_text] = [recorded, replayed].map(|deed| match deed {
-            Deed::Call(call) => call.summary(secrets),
-            Deed::End(ending) => format!("end, {}", ending_text(ending, secrets)),
+            ReplayEvent::Call(call) => call.summary(secrets),
+            ReplayEvent::End(ending) => format!("end, {}", ending_text(ending, secrets)),
         });
         // These hold secrets in encodings of their own. The summary shows a URL's parameters.
-        let is_opaque = |deed: &Deed| match deed {
-            Deed::Call(call) => {
+        let is_opaque = |deed: &ReplayEvent| match deed {
+            ReplayEvent::Call(call) => {
                 matches!(
                     **call,
                     Call::Http(_) | Call::MemoGet(_) | Call::MemoSet { .. }
                 ) || call.query().is_some_and(|query| query.kind == "Secret")
             }
-            Deed::End(_) => false,
+            ReplayEvent::End(_) => false,
         };
         let is_secret = is_opaque(recorded) || is_opaque(replayed);
         let changes = recorded.changes(replayed).into_iter();

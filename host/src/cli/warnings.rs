@@ -1,7 +1,7 @@
 //! The grants that can gain more than they seem to.
 
-use crate::model::call::Side;
-use crate::model::grants::{Action, Grants, Verb};
+use crate::kube::side::Side;
+use crate::sandbox::grants::{Action, Grants, Verb};
 
 /// Groups, resources, and what writing them can gain.
 const POWERFUL: [(&str, &[&str], &str); 8] = [
@@ -87,7 +87,7 @@ pub fn warnings(grants: &Grants) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::yaml;
+    use crate::util::yaml;
 
     #[test]
     fn powerful_grants_are_pointed_out_also_behind_a_wildcard() {

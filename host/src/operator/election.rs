@@ -10,11 +10,11 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::clients::api::{Api, Request};
-use crate::clients::fence::{Fence, Moment};
-use crate::clients::resource::Resource;
-use crate::model::error::CallResult;
-use crate::model::selection::Key;
+use crate::kube::client::api::{Api, Request};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::CallResult;
+use crate::kube::fence::{Fence, Moment};
+use crate::kube::selection::Key;
 
 #[derive(Clone, Copy)]
 pub struct Timing {

@@ -2,6 +2,7 @@
 
 mod election;
 mod endpoints;
+pub mod metrics;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,21 +20,26 @@ use self::election::Election;
 pub use self::election::Timing;
 use self::endpoints::Health;
 pub use self::endpoints::{Address, Endpoints};
-use crate::cache::{Cache, CacheLimits, Quotas, Scope};
-use crate::calls::{Clusters, create_records};
-use crate::clients::api::Api;
-use crate::clients::fence::Fence;
-use crate::clients::kubeconfig;
-use crate::clients::throttle::Rate;
-use crate::controller::{Capacity, Queue, Shared};
-use crate::load::compiler::{CONCURRENT_LOADS, Compiler};
-use crate::metrics::{Leadership, ProcessMetrics};
-use crate::model::limits::Size;
-use crate::model::selection::Key;
-use crate::model::shard::Shard;
-use crate::plugins::{Loader, Registry, Standby};
+use self::metrics::{Leadership, ProcessMetrics};
+use crate::kube::cache::{Cache, CacheLimits, Quotas, Scope};
+use crate::kube::client::api::Api;
+use crate::kube::client::kubeconfig;
+use crate::kube::client::throttle::Rate;
+use crate::kube::events::EventRecorder;
+use crate::kube::fence::Fence;
+use crate::kube::selection::Key;
+use crate::kube::shard::Shard;
+use crate::plugin::compile::compiler::{CONCURRENT_LOADS, Compiler};
+use crate::plugin::loader::Loader;
+use crate::plugin::registry::Registry;
+use crate::plugin::standby::Standby;
+use crate::reconcile::calls::environment::Clusters;
+use crate::reconcile::calls::records::create_records;
+use crate::reconcile::capacity::Capacity;
+use crate::reconcile::queue::Queue;
+use crate::reconcile::shared::Shared;
 use crate::sandbox::Engine;
-use crate::write::Recorder;
+use crate::util::units::Size;
 
 /// How long passes under way may take to end, well within a Pod's 30 seconds.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
@@ -165,7 +171,7 @@ impl Host<'_> {
     async fn lead(&self, api: Api) -> bool {
         let api = api.throttled(self.options.rate);
         let clusters = Clusters::new(self.cache(api.clone()));
-        let (recorder, sending) = Recorder::new(api);
+        let (recorder, sending) = EventRecorder::new(api);
         let sending = tokio::spawn(sending);
         let shared = Shared {
             stop: self.stop.clone(),

@@ -1,9 +1,19 @@
 //! Traps and limits.
 
+use serde::{Deserialize, Serialize};
 use std::fmt::Display;
 
-use crate::model::limits::Size;
-use crate::model::outcome::Cause;
+use crate::capi::outcome::{Cause, Outcome};
+use crate::util::units::Size;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Returned(Outcome),
+    Trapped(String),
+    /// By a limit.
+    Stopped(String),
+}
 
 /// An end that the plugin did not choose.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

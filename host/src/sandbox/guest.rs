@@ -5,13 +5,13 @@ use std::sync::Arc;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::ambient;
+use super::call::{Call, HostCalls, Level, Reply};
 use super::fault::Fault;
+use super::limits::Limits;
 use super::memory::{Account, Budget};
 use super::output::Output;
-use crate::model::call::{Call, HostCalls, Level, Reply};
-use crate::model::error::{CallResult, Code};
-use crate::model::limits::Limits;
+use super::wasi_ambient;
+use crate::kube::error::{CallResult, Code};
 
 /// Queries, requests, errors and WASI's streams that are alive at once.
 const MAX_RESOURCES: usize = 4096;
@@ -47,7 +47,7 @@ impl Guest {
         table.set_max_capacity(MAX_RESOURCES);
         let mut wasi = WasiCtx::builder();
         if let Some(ambient) = host.as_ref().and_then(|host| host.ambient()) {
-            ambient::install(ambient, &mut wasi);
+            wasi_ambient::install(ambient, &mut wasi);
         }
         let wasi = wasi
             .stdout(output.clone())

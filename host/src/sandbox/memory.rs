@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::fault::Fault;
-use crate::model::limits::Size;
+use crate::util::units::Size;
 
 /// Memory that several instances draw on.
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use super::fault::Fault;
-use crate::model::limits::Size;
+use crate::util::units::Size;
 
 /// What a line costs beside its text, so that empty ones are not free.
 const LINE_OVERHEAD: usize = 32;

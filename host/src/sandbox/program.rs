@@ -12,15 +12,16 @@ use rustix::time::{ClockId, clock_gettime};
 use wasmtime::component::Component;
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
+use super::Ending;
 use super::bindings::PluginPre;
+use super::call::{Call, HostCalls, Level};
 use super::engine::Engine;
 use super::fault::Fault;
 use super::guest::Guest;
+use super::limits::Limits;
 use super::memory::Budget;
-use crate::model::call::{Call, HostCalls, Level};
-use crate::model::limits::{Limits, Period, Size};
-use crate::model::outcome::Outcome;
-use crate::model::recording::Ending;
+use crate::capi::outcome::Outcome;
+use crate::util::units::{Period, Size};
 
 /// What a call may copy out of the guest beyond its body: names, headers, selectors.
 const ARGUMENT_ALLOWANCE: usize = 4 * 1024 * 1024;

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use super::call::{Call, HostCalls, Reply};
+use super::limits::Limits;
 use super::{Budget, Engine, Fault, Program};
-use crate::model::call::{Call, HostCalls, Reply};
-use crate::model::error::CallResult;
-use crate::model::limits::{Limits, Size};
-use crate::model::outcome::Outcome;
+use crate::capi::outcome::Outcome;
+use crate::kube::error::CallResult;
+use crate::util::units::Size;
 
 /// Both exports run `body`, in which `$log` logs a line and `$random` is a host call.
 fn program(body: &str) -> Program {

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::server::{Reply, Routes, plain};
-use crate::clients::api::{Api, Request};
-use crate::clients::throttle::Rate;
-use crate::model::error::CallResult;
+use crate::kube::client::api::{Api, Request};
+use crate::kube::client::throttle::Rate;
+use crate::kube::error::CallResult;
 
 const TOKEN_REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
 const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";

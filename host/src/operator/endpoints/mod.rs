@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 use self::access::Guard;
 pub use self::address::Address;
 use self::server::{Reply, Routes, plain};
-use crate::clients::api::Api;
-use crate::metrics;
+use crate::kube::client::api::Api;
+use crate::util::metrics;
 
 pub struct Endpoints {
     pub health: Address,

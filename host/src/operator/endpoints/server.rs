@@ -23,7 +23,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::clients::tls;
+use crate::reconcile::http::tls;
 
 /// One more closes the oldest, so that idle ones cannot keep a probe out.
 const CONNECTIONS: usize = 128;

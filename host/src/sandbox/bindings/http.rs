@@ -5,7 +5,7 @@ use wasmtime::component::Resource;
 
 use super::capwasm::plugin::http as wit;
 use super::{Fallible, Guest, HeldRequest, HeldResponse, millis, take};
-use crate::model::call::{Call, HttpRequest, Reply};
+use crate::sandbox::call::{Call, HttpRequest, Reply};
 
 type Request = Resource<HeldRequest>;
 type Response = Resource<HeldResponse>;

@@ -5,8 +5,9 @@ use wasmtime::component::Resource;
 
 use super::capwasm::plugin::kube as wit;
 use super::{Fallible, Guest, HeldQuery, take};
-use crate::model::call::{Call, Namespace, Query, Reply, Requirement, Side};
-use crate::model::selection::Operator;
+use crate::kube::selection::Operator;
+use crate::kube::side::Side;
+use crate::sandbox::call::{Call, Namespace, Query, Reply, Requirement};
 
 type Handle = Resource<HeldQuery>;
 

@@ -11,11 +11,11 @@ use std::time::Duration;
 use wasmtime::component::Resource;
 
 use self::capwasm::plugin::types;
+use super::call::{Call, HttpRequest, HttpResponse, Query, Reply};
 use super::guest::{Guest, Held};
-use crate::model::call::{Call, HttpRequest, HttpResponse, Query, Reply};
-use crate::model::error::CallError;
-use crate::model::limits::LONGEST_DELAY;
-use crate::model::outcome::{self, Cause};
+use crate::capi::outcome::{self, Cause};
+use crate::kube::error::CallError;
+use crate::util::units::LONGEST_DELAY;
 
 pub type HeldError = Held<CallError>;
 pub type HeldQuery = Held<Query>;

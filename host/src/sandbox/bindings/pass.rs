@@ -4,8 +4,11 @@ use wasmtime::Result;
 
 use super::capwasm::plugin::pass as wit;
 use super::{Fallible, Guest, millis, nothing, take};
-use crate::model::call::{Call, Condition, ContractResult, FailureDomain, Reader, Relative, Reply};
-use crate::model::outcome::Phase;
+use crate::capi::conditions::Condition;
+use crate::capi::core::Relative;
+use crate::capi::outcome::Phase;
+use crate::capi::results::{ContractResult, FailureDomain};
+use crate::sandbox::call::{Call, Reader, Reply};
 
 impl Guest {
     async fn relative(

@@ -5,7 +5,8 @@ use wasmtime::component::Resource;
 
 use super::capwasm::plugin::runtime as wit;
 use super::{Fallible, Guest, HeldQuery, millis, nothing, take};
-use crate::model::call::{Call, Event, Level, Reply};
+use crate::kube::events::Event;
+use crate::sandbox::call::{Call, Level, Reply};
 use crate::sandbox::guest::MAX_RANDOM_BYTES;
 
 fn event(type_: wit::EventType, reason: String, message: String) -> Event {

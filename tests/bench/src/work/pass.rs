@@ -7,16 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use capwasm::{
-    load::compiler::Compiler,
-    model::{
-        call::{Call, HostCalls, Reply},
-        error::CallResult,
-        limits::Limits,
-        outcome::Outcome,
-        recording::{self, Exchange, Recording},
-    },
-    sandbox::Engine,
+use capwasm::internal::{
+    Call, CallResult, Compiler, Engine, HostCalls, Limits, Outcome, Reply,
+    recording::{self, Exchange, Recording},
 };
 use capwasm_sdk::testing::canned::Canned;
 use capwasm_testbed::{Bed, Host, Kind, Object, kinds, tools};

@@ -1,0 +1,130 @@
+//! The objects with which an author has a plugin checked.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, ensure};
+use serde_json::Value;
+
+use super::crds;
+use super::objects::{DEFAULT_NAMESPACE, Item};
+use crate::util::units::Size;
+use crate::util::yaml;
+
+const LARGEST_FILE: Size = Size(16 * 1024 * 1024);
+
+pub struct Manifests {
+    pub(super) crds: Vec<Value>,
+    /// In the order of the files, without Namespaces.
+    pub(super) objects: Vec<Value>,
+}
+
+impl Manifests {
+    pub fn read(files: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut all = Vec::<Value>::new();
+        for file in files {
+            let read = || {
+                let text = LARGEST_FILE.read_past(File::open(file)?)?;
+                ensure!(
+                    text.len() <= LARGEST_FILE.0,
+                    "it is larger than {LARGEST_FILE}"
+                );
+                Self::documents(str::from_utf8(&text)?)
+            };
+            all.extend(read().with_context(|| file.display().to_string())?);
+        }
+        ensure!(
+            all.iter().any(|object| object["kind"] == "Cluster"),
+            "the manifests have no Cluster"
+        );
+        let has = |kind: &str| all.iter().any(|object| object["kind"] == kind);
+        ensure!(
+            has("Machine") || !has("MachineSet"),
+            "nothing here makes Machines, so list those of the MachineSet"
+        );
+        all.retain(|object| object["kind"] != "Namespace");
+        let is_crd = |object: &Value| object["kind"] == "CustomResourceDefinition";
+        let (crds, objects) = all.into_iter().partition(is_crd);
+        Ok(Self { crds, objects })
+    }
+
+    fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
+        let mut documents: Vec<Value> = yaml::read_all(text).map_err(|error| anyhow!(error))?;
+        documents.retain(|document| !document.is_null());
+        let core = crds::clusters().api_version();
+        for (object, number) in documents.iter().zip(1..) {
+            let [version, kind, name] = ["/apiVersion", "/kind", "/metadata/name"]
+                .map(|field| object.pointer(field).and_then(Value::as_str));
+            let ((version, kind), name) = (version.zip(kind).zip(name)).with_context(|| {
+                format!("document {number} lacks an apiVersion, a kind or a name")
+            })?;
+            if version.starts_with("cluster.x-k8s.io/") {
+                ensure!(version == core, "{kind} {name} must be of {core}");
+                ensure!(
+                    kind != "MachineDeployment",
+                    "nothing here makes Machines, so list them in place of MachineDeployment {name}"
+                );
+            }
+        }
+        Ok(documents)
+    }
+
+    /// The manifest that an object was made from, if any.
+    pub(super) fn source_of(&self, item: &Item) -> Option<&Value> {
+        self.objects.iter().find(|manifest| {
+            let metadata = &manifest["metadata"];
+            let namespace = metadata["namespace"].as_str().unwrap_or(DEFAULT_NAMESPACE);
+            (&manifest["kind"], &metadata["name"]) == (&item["kind"], &item["metadata"]["name"])
+                && item.key.namespace().is_none_or(|its| its == namespace)
+        })
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &Value> {
+        (self.objects.iter()).filter(|object| object["kind"] == "Secret")
+    }
+
+    pub(super) fn namespaces(&self) -> BTreeSet<&str> {
+        let stated =
+            (self.objects.iter()).filter_map(|object| object["metadata"]["namespace"].as_str());
+        stated.chain([DEFAULT_NAMESPACE]).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n---\n\
+        apiVersion: cluster.x-k8s.io/v1beta2\nkind: Cluster\nmetadata: {name: b}\n";
+
+    #[test]
+    fn a_file_as_editors_save_it_reads_like_a_clean_one() {
+        let expected = Manifests::documents(CLEAN).unwrap();
+        for text in [
+            format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
+            format!(
+                "---\n# nothing\n---\n{}---\n",
+                CLEAN.replace("a\n", "a  # why\n")
+            ),
+        ] {
+            assert_eq!(Manifests::documents(&text).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (from, to, expected) in [
+            ("name: b", "", "document 2 lacks"),
+            (
+                "v1beta2",
+                "v1beta1",
+                "Cluster b must be of cluster.x-k8s.io/v1beta2",
+            ),
+            ("Cluster", "MachineDeployment", "list them"),
+        ] {
+            let error = Manifests::documents(&CLEAN.replace(from, to)).unwrap_err();
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! One object of one controller, and when its next pass is due.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+
+use crate::debug::dry_run::run::single_pass;
+use crate::debug::explain::explanation::Conclusion;
+use crate::kube::cache::{Subscriptions, Tracker};
+use crate::kube::selection::Key;
+use crate::reconcile::assignment::Assignment;
+use crate::reconcile::pass::ObjectState;
+use crate::reconcile::queue::backoff;
+use crate::reconcile::shared::Shared;
+
+/// A delay that a plugin asks for is cut to these, and grows while its result stays the same.
+const FIRST_DELAY: Duration = Duration::from_millis(25);
+const LAST_DELAY: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+struct Alarm(AtomicBool);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// As in a host, it runs again only for a change of what it read, a delay or a retry.
+#[derive(Default)]
+pub struct Subject {
+    /// None before its first pass.
+    pub result: Option<Conclusion>,
+    /// How many of its passes have sent a request to a backend that was down.
+    pub outages_met: usize,
+    memory: ObjectState,
+    subscriptions: Subscriptions,
+    alarm: Arc<Alarm>,
+    timer: Option<Instant>,
+    repeats: u32,
+}
+
+impl Subject {
+    pub fn is_due(&self) -> bool {
+        self.result.is_none()
+            || self.alarm.0.load(Relaxed)
+            || self.timer.is_some_and(|at| at <= Instant::now())
+    }
+
+    pub fn has_timer(&self) -> bool {
+        self.timer.is_some()
+    }
+
+    pub async fn pass(
+        &mut self,
+        shared: &Shared,
+        assignment: &Assignment,
+        key: &Key,
+        mut tracker: Tracker,
+    ) {
+        self.subscriptions.suspend();
+        self.alarm.0.store(false, Relaxed);
+        let waker = Waker::from(Arc::clone(&self.alarm));
+        let (next, trace) = single_pass(
+            shared,
+            assignment,
+            key,
+            &mut tracker,
+            &mut self.memory,
+            &waker,
+        )
+        .await;
+        self.subscriptions.renew(tracker, next.failed, &waker);
+
+        let is_repeat = self.result.replace(trace.result) == self.result;
+        self.repeats = if is_repeat {
+            self.repeats.saturating_add(1)
+        } else {
+            0
+        };
+        let longest = backoff(FIRST_DELAY, LAST_DELAY, self.repeats);
+        let delay = next.after.or(next.retry.then_some(longest));
+        self.timer = delay.map(|delay| Instant::now() + delay.min(longest));
+    }
+}

@@ -1,0 +1,137 @@
+//! The clusters once more, under the same names in other namespaces.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::copies;
+use super::manifests::Manifests;
+use super::objects::{DEFAULT_NAMESPACE, Item, Objects};
+use crate::capi::ownership::BACKEND;
+use crate::kube::error::CallResult;
+
+/// Begins the names of the host's own annotations and finalizers.
+const HOST_PREFIX: &str = "capwasm.cluster.x-k8s.io/";
+/// Leaves room for a suffix in a namespace's name.
+const LONGEST_STEM: usize = 50;
+
+pub struct Twins {
+    namespace_by_original: BTreeMap<String, String>,
+}
+
+impl Twins {
+    pub fn of(manifests: &Manifests) -> Self {
+        let originals = manifests.namespaces();
+        let mut namespace_by_original = BTreeMap::<String, String>::new();
+        for &original in &originals {
+            let stem = String::from_iter(original.chars().take(LONGEST_STEM));
+            let mut name = format!("{stem}-twin");
+            let mut number = 1;
+            while originals.contains(&*name) || namespace_by_original.values().any(|it| *it == name)
+            {
+                number += 1;
+                name = format!("{stem}-twin-{number}");
+            }
+            namespace_by_original.insert(original.into(), name);
+        }
+        Self {
+            namespace_by_original,
+        }
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.namespace_by_original.values().map(String::as_str)
+    }
+
+    pub fn include(&self, item: &Item) -> bool {
+        self.namespaces().any(|name| *name == *item.key.namespace)
+    }
+
+    /// Objects without a namespace are shared with the originals.
+    pub async fn apply_manifests(
+        &self,
+        objects: &Objects,
+        manifests: &Manifests,
+    ) -> CallResult<()> {
+        for manifest in &manifests.objects {
+            if objects.kind_of(manifest).await?.namespaced {
+                objects.create(&self.relocated(manifest.clone())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The copies keep every ID and note of the plugin's, and its record of the backend. They lose
+    /// the host's own annotations, by which it would know them for copies and never run the plugin.
+    pub async fn copy_live_objects(
+        &self,
+        objects: &Objects,
+        manifests: &Manifests,
+    ) -> CallResult<()> {
+        let mut all = objects.all().await?;
+        let is_kubeconfig =
+            |item: &Item| item.resource.kind == "Secret" && item.key.name.ends_with("-kubeconfig");
+        all.retain(|item| item.resource.namespaced && !is_kubeconfig(item));
+        copies::create(objects, manifests, all, |_, mut copy| {
+            if let Some(Value::Object(annotations)) = copy.pointer_mut("/metadata/annotations") {
+                annotations.retain(|name, _| name == BACKEND || !name.starts_with(HOST_PREFIX));
+            }
+            if let Some(Value::Array(finalizers)) = copy.pointer_mut("/metadata/finalizers") {
+                finalizers
+                    .retain(|name| !name.as_str().is_some_and(|it| it.starts_with(HOST_PREFIX)));
+            }
+            Some(self.relocated(copy))
+        })
+        .await
+    }
+
+    fn relocated(&self, mut object: Value) -> Value {
+        let namespace = &mut object["metadata"]["namespace"];
+        if namespace.is_null() {
+            *namespace = DEFAULT_NAMESPACE.into();
+        }
+        self.redirect(&mut object);
+        object
+    }
+
+    /// Changes each `namespace` that stands beside a `name`, as in metadata and in a reference.
+    fn redirect(&self, value: &mut Value) {
+        match value {
+            Value::Array(entries) => entries.iter_mut().for_each(|entry| self.redirect(entry)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.redirect(field));
+                let namespace = fields.get("namespace").and_then(Value::as_str);
+                if let Some(twin) = namespace.and_then(|it| self.namespace_by_original.get(it))
+                    && fields.contains_key("name")
+                {
+                    fields.insert("namespace".into(), twin.as_str().into());
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_twin_has_a_namespace_of_its_own_and_its_references_follow_it() {
+        let twins = Twins::of(&Manifests {
+            crds: Vec::new(),
+            objects: vec![json!({"metadata": {"namespace": "default-twin"}})],
+        });
+        let object = |namespace: &str| {
+            let secrets =
+                json!([{"name": "a", "namespace": namespace}, {"name": "b", "namespace": "other"}]);
+            json!({
+                "metadata": {"name": "m", "namespace": namespace},
+                "spec": {"secrets": secrets, "backend": {"namespace": "default"}},
+            })
+        };
+        assert_eq!(twins.relocated(object("default")), object("default-twin-2"));
+    }
+}

@@ -1,0 +1,104 @@
+//! A new provider's name, and how it takes the example's place.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::language::Language;
+use crate::capi::outcome::camel_case;
+use crate::kube::names::{check_plugin_name, is_dns_label};
+
+/// With more, the finalizer of its machines would pass Kubernetes' 63 characters.
+const MAX_LENGTH: usize = 24;
+
+#[derive(Clone, Debug)]
+pub struct Name(String);
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let starts_with_letter = text.starts_with(|c: char| c.is_ascii_lowercase());
+        match starts_with_letter && is_dns_label(text) && text.len() <= MAX_LENGTH {
+            true => Ok(check_plugin_name(text).map(|()| Self(text.into()))?),
+            false => Err(format!(
+                "use up to {MAX_LENGTH} lower-case letters, digits and inner hyphens, starting with a letter"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Name {
+    /// What its kinds start with.
+    pub fn camel_case(&self) -> String {
+        camel_case(&self.0)
+    }
+
+    /// Rewrites a file of the example in `language`.
+    pub fn apply(&self, language: Language, text: &str) -> String {
+        let camel_case = self.camel_case();
+        let (plugin, joined) = (format!("-{}", language.key()), camel_case.to_lowercase());
+        // In one pass, since the name may itself contain the word.
+        let mut rewritten = String::new();
+        let mut rest = text;
+        while let Some(at) = ["example", "Example"]
+            .iter()
+            .filter_map(|word| rest.find(word))
+            .min()
+        {
+            let (before, word) = rest.split_at(at);
+            rest = &word["example".len()..];
+            let is_resource = rest.starts_with("machine") || rest.starts_with("cluster");
+            rewritten += before;
+            rewritten += match word.starts_with('E') {
+                true => &camel_case,
+                false if is_resource => &joined,
+                false => &self.0,
+            };
+            rest = rest.strip_prefix(&plugin).unwrap_or(rest);
+        }
+        rewritten + rest
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_replaces_the_examples_in_every_spelling() {
+        let text = "example-go example://1 ExampleMachine examplemachines exampleclusters";
+        for (name, expected) in [
+            (
+                "acme",
+                "acme acme://1 AcmeMachine acmemachines acmeclusters",
+            ),
+            (
+                "e-2--b",
+                "e-2--b e-2--b://1 E2BMachine e2bmachines e2bclusters",
+            ),
+            (
+                "my-example",
+                "my-example my-example://1 MyExampleMachine myexamplemachines myexampleclusters",
+            ),
+        ] {
+            let name: Name = name.parse().unwrap();
+            assert_eq!(name.apply(Language::Go, text), expected);
+        }
+    }
+
+    #[test]
+    fn a_name_must_suit_a_folder_a_kind_and_a_finalizer() {
+        for bad in ["", "Acme", "1up", "a_b", "a-", "../a", "é", &"a".repeat(25)] {
+            assert!(bad.parse::<Name>().is_err(), "{bad:?}");
+        }
+        let longest: Name = "a".repeat(MAX_LENGTH).parse().unwrap();
+        let finalizer = format!("{longest}machine.infrastructure.cluster.x-k8s.io");
+        assert!(crate::kube::names::is_qualified_name(&finalizer));
+    }
+}

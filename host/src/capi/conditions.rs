@@ -1,0 +1,236 @@
+//! Conditions, in whichever of Cluster API's two formats the CRD has.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::outcome::{Cause, Outcome, camel_case};
+use super::schema::{Schema, Shape};
+use crate::kube::error::{CallResult, Code};
+use crate::kube::events::Event;
+use crate::kube::names::is_qualified_name;
+use crate::util::merge_patch::{self, at, items, setting};
+
+pub const READY: &str = "Ready";
+pub const PAUSED: &str = "Paused";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub type_: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub severity: Option<String>,
+}
+
+/// Cluster API reads the second list whenever it exists, so both are kept alike.
+const LISTS: [&[&str]; 2] = [
+    &["status", "conditions"],
+    &["status", "v1beta2", "conditions"],
+];
+
+/// What every condition written by one pass has in common.
+#[derive(Clone, Copy)]
+pub struct Stamp<'a> {
+    pub now: &'a str,
+    pub generation: Option<i64>,
+}
+
+impl Condition {
+    pub fn new(type_: &str, holds: bool, reason: &str, message: &str) -> Self {
+        Self {
+            type_: type_.into(),
+            status: if holds { "True" } else { "False" }.into(),
+            reason: reason.into(),
+            message: message.into(),
+            severity: None,
+        }
+    }
+
+    pub fn paused(paused: bool) -> Self {
+        let reason = if paused { "Paused" } else { "NotPaused" };
+        Self::new(PAUSED, paused, reason, "")
+    }
+
+    pub fn ready(outcome: &Outcome) -> Self {
+        let not_ready = |Cause { reason, message }: &Cause, severity: &str| Self {
+            severity: Some(severity.into()),
+            ..Self::new(READY, false, reason, message)
+        };
+        match outcome {
+            Outcome::Done => Self::new(READY, true, "Ready", ""),
+            Outcome::Wait { cause, .. } => not_ready(cause, "Info"),
+            Outcome::Failure { cause, retry: true } => not_ready(cause, "Warning"),
+            Outcome::Failure { cause, .. } => not_ready(cause, "Error"),
+        }
+    }
+
+    pub fn check(&self) -> CallResult<()> {
+        let severity = self.severity.as_deref();
+        let problem = if !is_qualified_name(&self.type_) {
+            "has a type that Kubernetes would refuse"
+        } else if !["True", "False", "Unknown"].contains(&self.status.as_str()) {
+            "needs the status True, False or Unknown"
+        } else if !matches!(severity, None | Some("Error" | "Warning" | "Info")) {
+            "can have the severity Error, Warning or Info"
+        } else {
+            return Ok(());
+        };
+        Err(Code::Invalid.because(format!("the condition {:?} {problem}", self.type_)))
+    }
+
+    /// The same news, for a CRD that has no conditions.
+    pub fn into_event(self) -> Event {
+        let Self {
+            type_,
+            status,
+            reason,
+            message,
+            severity,
+        } = self;
+        Event {
+            warning: status == "False" && severity.is_some_and(|severity| severity != "Info"),
+            message: format!("{type_} is {status}: {message}")
+                .trim_end_matches([':', ' '])
+                .into(),
+            reason: if reason.is_empty() { type_ } else { reason },
+        }
+    }
+
+    fn render(&self, format: &Schema, stored: Option<&Value>, stamp: Stamp<'_>) -> Value {
+        let unchanged = stored.filter(|stored| stored["status"] == self.status);
+        let since = unchanged.and_then(|stored| stored["lastTransitionTime"].as_str());
+        let mut entry = json!({"type": self.type_, "status": self.status});
+        let mut set = |field: &str, value: Value| {
+            if format.kept(&[field]).is_some() && !value.is_null() {
+                entry[field] = value;
+            }
+        };
+        set("lastTransitionTime", since.unwrap_or(stamp.now).into());
+        if !self.reason.is_empty() {
+            set("reason", camel_case(&self.reason).into());
+        } else if format.requires("reason") {
+            set("reason", camel_case(&self.type_).into());
+        }
+        if !self.message.is_empty() || format.requires("message") {
+            set("message", self.message.as_str().into());
+        }
+        if self.status == "False" {
+            set("severity", self.severity.as_deref().into());
+        }
+        set("observedGeneration", stamp.generation.into());
+        entry
+    }
+}
+
+pub fn are_supported(shape: &Shape) -> bool {
+    lists(shape).next().is_some()
+}
+
+fn lists(shape: &Shape) -> impl Iterator<Item = (&'static [&'static str], &Schema)> {
+    (LISTS.into_iter()).filter_map(|path| Some((path, shape.schema.declared(path)?.item())))
+}
+
+/// What a stored condition says, without its time and generation.
+pub fn state(object: &Value, type_: &str) -> Option<[Value; 3]> {
+    let mut stored = LISTS.iter().flat_map(|path| items(at(object, path)));
+    let condition = stored.find(|condition| condition["type"] == type_)?;
+    Some(["status", "reason", "message"].map(|field| condition[field].clone()))
+}
+
+/// Sets a condition in its place, or removes it, and leaves the others as they are.
+pub fn set(
+    object: &mut Value,
+    shape: &Shape,
+    type_: &str,
+    condition: Option<&Condition>,
+    stamp: Stamp<'_>,
+) {
+    for (path, format) in lists(shape) {
+        let mut list = items(at(object, path)).to_vec();
+        match (list.iter().position(|c| c["type"] == type_), condition) {
+            (Some(i), Some(new)) => list[i] = new.render(format, Some(&list[i]), stamp),
+            (None, Some(new)) => list.push(new.render(format, None, stamp)),
+            (Some(i), None) => drop(list.remove(i)),
+            (None, None) => continue,
+        }
+        merge_patch::apply(object, &setting(path, list));
+    }
+}
+
+pub fn differ(one: &Value, other: &Value) -> bool {
+    LISTS.iter().any(|path| at(one, path) != at(other, path))
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::capi::schema::tests::shape;
+
+    pub fn old_format() -> Value {
+        json!({"items": {"properties": {
+            "type": {}, "status": {}, "lastTransitionTime": {}, "reason": {}, "message": {},
+            "severity": {},
+        }}})
+    }
+
+    fn new_format() -> Value {
+        json!({"items": {"required": ["reason", "message"], "properties": {
+            "type": {}, "status": {}, "lastTransitionTime": {}, "reason": {}, "message": {},
+            "observedGeneration": {},
+        }}})
+    }
+
+    fn put(object: &mut Value, shape: &Shape, condition: &Condition, now: &str) {
+        let generation = Some(7);
+        let stamp = Stamp { now, generation };
+        set(object, shape, &condition.type_, Some(condition), stamp);
+    }
+
+    #[test]
+    fn each_list_gets_its_own_format() {
+        let status = json!({
+            "conditions": old_format(),
+            "v1beta2": {"properties": {"conditions": new_format()}},
+        });
+        let (shape, mut object) = (shape(&[], json!({}), status), json!({}));
+        let waiting = Condition::ready(&Outcome::wait(Cause::new("Booting", "")));
+        put(&mut object, &shape, &waiting, "t1");
+        put(
+            &mut object,
+            &shape,
+            &Condition::new("Up", true, "", ""),
+            "t1",
+        );
+        let expected = json!({
+            "conditions": [
+                {"type": "Ready", "status": "False", "lastTransitionTime": "t1",
+                 "reason": "Booting", "severity": "Info"},
+                {"type": "Up", "status": "True", "lastTransitionTime": "t1"},
+            ],
+            "v1beta2": {"conditions": [
+                {"type": "Ready", "status": "False", "lastTransitionTime": "t1",
+                 "reason": "Booting", "message": "", "observedGeneration": 7},
+                {"type": "Up", "status": "True", "lastTransitionTime": "t1",
+                 "reason": "Up", "message": "", "observedGeneration": 7},
+            ]},
+        });
+        assert_eq!(object["status"], expected);
+    }
+
+    #[test]
+    fn the_time_moves_with_the_status_alone_and_the_order_stays() {
+        let shape = shape(&[], json!({}), json!({"conditions": old_format()}));
+        let mut object = json!({});
+        let mut put = |type_, holds, reason, now| {
+            let condition = Condition::new(type_, holds, reason, "");
+            put(&mut object, &shape, &condition, now);
+            let first = &object["status"]["conditions"][0];
+            (first["type"].clone(), first["lastTransitionTime"].clone())
+        };
+        put("Z", false, "One", "t1");
+        put("A", true, "", "t2");
+        assert_eq!(put("Z", false, "Two", "t3"), (json!("Z"), json!("t1")));
+        assert_eq!(put("Z", true, "", "t4"), (json!("Z"), json!("t4")));
+    }
+}

@@ -1,0 +1,285 @@
+//! CRDs for a plugin's kinds, completed to meet both Cluster API contracts.
+
+use serde_json::{Value, json};
+
+use super::controller_spec::{KindSpec, Role, Template};
+use super::metadata::{CONTRACT_V1BETA1, CONTRACT_V1BETA2};
+use super::results::ADDRESS_TYPES;
+use crate::util::merge_patch::{self, at};
+
+/// The CRD of `kind`, and of its template if it has one.
+pub fn definitions(kind: &KindSpec) -> Vec<Value> {
+    let mut schema = contract_schema(kind.role);
+    merge_patch::apply(&mut schema, &kind.schema);
+    let mut columns = contract_columns(kind.role, &kind.columns);
+    columns.push(column("Age", "date", ".metadata.creationTimestamp"));
+    let mut main = definition(kind, &kind.kind, &kind.resource, &schema);
+    main["spec"]["versions"][0]["additionalPrinterColumns"] = columns.into();
+    if !kind.short_names.is_empty() {
+        main["spec"]["names"]["shortNames"] = kind.short_names.clone().into();
+    }
+
+    let template = kind.template.map(|_| {
+        let (name, resource) = template_names(kind);
+        let spec = &schema["properties"]["spec"];
+        let schema = template_schema(&kind.kind, spec);
+        let mut template = definition(kind, &name, &resource, &schema);
+        template["metadata"]["labels"] = main["metadata"]["labels"].clone();
+        template
+    });
+    [main].into_iter().chain(template).collect()
+}
+
+/// A policy and its binding that keep the template of `kind` as it is, if it is
+/// immutable. A rule in the CRD could not let Cluster API's dry runs through, by
+/// which it learns whether a ClusterClass needs a new template.
+pub fn immutability_policy(kind: &KindSpec) -> Vec<Value> {
+    if kind.template != Some(Template::Immutable) {
+        return Vec::new();
+    }
+    let (template, resource) = template_names(kind);
+    let name = format!("capwasm-immutable-{resource}.{}", kind.group);
+    let is_trial = "has(request.dryRun) && request.dryRun && has(object.metadata.annotations) \
+                    && 'topology.cluster.x-k8s.io/dry-run' in object.metadata.annotations";
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [{
+            "apiGroups": [kind.group],
+            "apiVersions": [kind.version],
+            "resources": [resource],
+            "operations": ["UPDATE"],
+        }]},
+        "matchConditions": [{"name": "not-a-topology-dry-run", "expression": format!("!({is_trial})")}],
+        "validations": [{
+            "expression": "object.?spec == oldObject.?spec",
+            "message": format!("the spec of a {template} is immutable; create a new template instead"),
+        }],
+    });
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    let admission = |(kind, spec)| {
+        let api_version = "admissionregistration.k8s.io/v1";
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+    };
+    [
+        ("ValidatingAdmissionPolicy", policy),
+        ("ValidatingAdmissionPolicyBinding", binding),
+    ]
+    .map(admission)
+    .into()
+}
+
+fn template_names(of: &KindSpec) -> (String, String) {
+    let kind = format!("{}Template", of.kind);
+    let resource = format!("{}s", kind.to_lowercase());
+    (kind, resource)
+}
+
+fn definition(of: &KindSpec, kind: &str, resource: &str, schema: &Value) -> Value {
+    let mut labels = json!({"clusterctl.cluster.x-k8s.io": ""});
+    if of.role.is_infrastructure() || of.template.is_some() {
+        labels[CONTRACT_V1BETA1] = of.version.as_str().into();
+        // Under the newer contract, Cluster API stalls on a map of failure domains.
+        let domains = ["properties", "status", "properties", "failureDomains"];
+        if at(schema, &domains)["type"] != "object" {
+            labels[CONTRACT_V1BETA2] = of.version.as_str().into();
+        }
+    }
+    merge_patch::apply(&mut labels, &json!(of.labels));
+
+    let mut root = json!({"type": "object", "properties": {
+        "apiVersion": {"type": "string"},
+        "kind": {"type": "string"},
+        "metadata": {"type": "object"},
+    }});
+    merge_patch::apply(&mut root, schema);
+    let mut version = json!({"name": of.version, "served": true, "storage": true});
+    if root["properties"]["status"].is_object() {
+        version["subresources"] = json!({"status": {}});
+    }
+    version["schema"] = json!({"openAPIV3Schema": root});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": format!("{resource}.{}", of.group),
+            "labels": labels,
+            // Pruning a CRD deletes every object of its kind.
+            "annotations": {
+                "kustomize.toolkit.fluxcd.io/prune": "disabled",
+                "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+                "helm.sh/resource-policy": "keep",
+            },
+        },
+        "spec": {
+            "group": of.group,
+            "scope": if of.cluster_scoped { "Cluster" } else { "Namespaced" },
+            "names": {
+                "kind": kind,
+                "listKind": format!("{kind}List"),
+                "plural": resource,
+                "singular": kind.to_lowercase(),
+                "categories": ["cluster-api"],
+            },
+            "versions": [version],
+        },
+    })
+}
+
+fn template_schema(kind: &str, spec: &Value) -> Value {
+    let strings = json!({"type": "object", "additionalProperties": {"type": "string"}});
+    let spec = if spec.is_object() {
+        spec.clone()
+    } else {
+        object(json!({}))
+    };
+    let metadata = object(json!({"labels": strings, "annotations": strings}));
+    let mut template = object(json!({"metadata": metadata, "spec": spec}));
+    template["required"] = json!(["spec"]);
+    let mut outer = object(json!({"template": template}));
+    outer["required"] = json!(["template"]);
+    json!({
+        "description": format!("The pattern from which Cluster API makes each {kind}."),
+        "required": ["spec"],
+        "properties": {"spec": outer},
+    })
+}
+
+fn contract_schema(role: Role) -> Value {
+    let (spec, status) = match role {
+        Role::Plain => return json!({}),
+        Role::InfraCluster => {
+            let endpoint = object(json!({
+                "host": field("string", "The name or address of the cluster's API server."),
+                "port": field("integer", "The port of the cluster's API server."),
+            }));
+            (json!({"controlPlaneEndpoint": endpoint}), json!({}))
+        }
+        Role::InfraMachine => {
+            let mut address = object(json!({
+                "type": {"type": "string", "enum": ADDRESS_TYPES},
+                "address": {"type": "string"},
+            }));
+            address["required"] = json!(["type", "address"]);
+            let id = field(
+                "string",
+                "Identifies the machine, and is the same on its Node.",
+            );
+            let status = json!({
+                "addresses": {"type": "array", "items": address},
+                "failureDomain": field("string", "Where the machine was placed."),
+            });
+            (json!({"providerID": id}), status)
+        }
+    };
+    let mut common = json!({
+        "ready": field("boolean", "Provisioning has finished, for Cluster API's v1beta1 contract."),
+        "initialization": object(json!({
+            "provisioned": field("boolean", "Provisioning has finished. It never turns false again."),
+        })),
+        "observedGeneration": field("integer", "The generation last reconciled without a failure."),
+        "failureReason": field("string", "Names a failure that no retry can mend."),
+        "failureMessage": field("string", "Explains failureReason."),
+        "conditions": conditions_schema(),
+    });
+    merge_patch::apply(&mut common, &status);
+    json!({"properties": {"spec": object(spec), "status": object(common)}})
+}
+
+/// The union of both formats, so that objects of either kind of provider stay valid.
+fn conditions_schema() -> Value {
+    let mut condition = object(json!({
+        "type": {"type": "string"},
+        "status": {"type": "string", "enum": ["True", "False", "Unknown"]},
+        "lastTransitionTime": {"type": "string", "format": "date-time"},
+        "reason": {"type": "string"},
+        "message": {"type": "string"},
+        "severity": {"type": "string"},
+        "observedGeneration": {"type": "integer"},
+    }));
+    condition["required"] = json!(["type", "status"]);
+    json!({"type": "array", "items": condition})
+}
+
+fn contract_columns(role: Role, own: &[Value]) -> Vec<Value> {
+    let own = own.iter().filter(|column| column["name"] != "Age").cloned();
+    if role == Role::Plain {
+        return own.collect();
+    }
+    let ready = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
+    let cluster = r".metadata.labels.cluster\.x-k8s\.io/cluster-name";
+    let mut columns = vec![
+        column("Cluster", "string", cluster),
+        column("Ready", "string", &ready("status")),
+        column("Reason", "string", &ready("reason")),
+        match role {
+            Role::InfraMachine => column("ProviderID", "string", ".spec.providerID"),
+            _ => column("Endpoint", "string", ".spec.controlPlaneEndpoint.host"),
+        },
+    ];
+    for column in own {
+        columns.retain(|standard| standard["name"] != column["name"]);
+        columns.push(column);
+    }
+    columns
+}
+
+fn column(name: &str, type_: &str, path: &str) -> Value {
+    json!({"name": name, "type": type_, "jsonPath": path})
+}
+
+fn field(type_: &str, description: &str) -> Value {
+    json!({"type": type_, "description": description})
+}
+
+fn object(properties: Value) -> Value {
+    json!({"type": "object", "properties": properties})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capi::schema::Shape;
+
+    fn crds(role: &str, status: Value) -> Vec<Value> {
+        let properties = json!({"spec": object(json!({"image": {}})), "status": object(status)});
+        let kind = json!({
+            "group": "a.io", "version": "v3", "kind": "Thing", "resource": "things",
+            "role": role, "template": "immutable", "schema": {"properties": properties},
+        });
+        definitions(&serde_json::from_value(kind).unwrap())
+    }
+
+    fn shape(crd: &Value) -> Shape {
+        Shape::of_crd(crd, &crd["spec"]["versions"][0])
+    }
+
+    #[test]
+    fn a_machine_meets_both_contracts_and_keeps_its_own_fields() {
+        let [machine, template] = &crds("infra-machine", json!({"state": {}}))[..] else {
+            panic!("expected a machine and its template");
+        };
+        let (machine, schema) = (shape(machine), shape(template).schema);
+        assert!(machine.v1beta1 && machine.v1beta2 && machine.has_status_subresource);
+        let object = json!({
+            "spec": {"image": "i", "providerID": "p"},
+            "status": {"state": "s", "ready": true, "initialization": {"provisioned": true}},
+        });
+        assert_eq!(machine.schema.dropped_field(&object), None);
+        assert_eq!(template["metadata"]["name"], "thingtemplates.a.io");
+        assert!(
+            schema
+                .declared(&["spec", "template", "spec", "image"])
+                .is_some()
+        );
+    }
+
+    #[test]
+    fn a_map_of_failure_domains_promises_the_old_contract_alone() {
+        for crd in crds(
+            "infra-cluster",
+            json!({"failureDomains": {"type": "object"}}),
+        ) {
+            let shape = shape(&crd);
+            assert!(shape.v1beta1 && !shape.v1beta2);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! How an object records the Secrets that it needs, and how such a Secret is held.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::metadata::MOVE;
+use crate::kube::metadata::{annotation, finalizers, label};
+use crate::kube::selection::Key;
+use crate::util::merge_patch;
+
+/// On an object, the annotation that lists its Secrets. On a Secret, the finalizer.
+pub const CREDENTIALS: &str = "capwasm.cluster.x-k8s.io/credentials";
+/// On a Secret, where the objects that need it are, each as `NAMESPACE/KIND.GROUP`, or as
+/// `KIND.GROUP` for any namespace but its own.
+pub const HELD_FOR: &str = "capwasm.cluster.x-k8s.io/held-for";
+/// clusterctl looks only at the key of [`MOVE`], so the value can say who has set it.
+const OUR_MOVE: &str = "capwasm";
+
+/// The keys in an annotation that lists some.
+pub fn listed(object: &Value, key: &str) -> BTreeSet<Key> {
+    let items = annotation(object, key).unwrap_or_default().split(',');
+    items
+        .filter(|item| !item.is_empty())
+        .map(Key::parse)
+        .collect()
+}
+
+/// The reverse of [`listed`].
+pub fn list(keys: &BTreeSet<Key>) -> Option<String> {
+    (!keys.is_empty()).then(|| Vec::from_iter(keys.iter().map(Key::to_string)).join(","))
+}
+
+/// The patch that holds `secret` for `users`, or with none lets it go. It may be empty.
+///
+/// `clusterctl move` deletes what it has moved, so a Secret goes along only if no other
+/// namespace needs it.
+pub fn holding(secret: &Value, users: &BTreeSet<Key>) -> Value {
+    let mut others = finalizers(secret).to_vec();
+    if users.is_empty() {
+        others.retain(|finalizer| finalizer != CREDENTIALS);
+    } else if !others.contains(&CREDENTIALS.into()) {
+        others.push(CREDENTIALS.into());
+    }
+    let is_local = |user: &Key| secret["metadata"]["namespace"] == *user.namespace;
+    let moves = !users.is_empty() && users.iter().all(is_local);
+    let move_label = label(secret, MOVE).filter(|&value| value != OUR_MOVE);
+    let state = |finalizers: &[Value], held_for: Option<&str>, move_label: Option<&str>| {
+        json!({"metadata": {
+            "finalizers": finalizers,
+            "annotations": {HELD_FOR: held_for},
+            "labels": {MOVE: move_label},
+        }})
+    };
+    let before = state(
+        finalizers(secret),
+        annotation(secret, HELD_FOR),
+        label(secret, MOVE),
+    );
+    let after = state(
+        &others,
+        list(users).as_deref(),
+        move_label.or(moves.then_some(OUR_MOVE)),
+    );
+    merge_patch::diff(&before, &after).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hold(secret: &mut Value, namespaces: &[&str]) {
+        let users = namespaces.iter().map(|it| Key::new(it, "Machine.acme.io"));
+        let users = users.collect();
+        merge_patch::apply(secret, &holding(&secret.clone(), &users));
+        assert_eq!(listed(secret, HELD_FOR), users);
+        assert_eq!(holding(secret, &users), json!({}));
+    }
+
+    #[test]
+    fn a_secret_moves_while_only_its_own_namespace_needs_it() {
+        let mut secret = json!({"metadata": {"namespace": "a", "finalizers": ["theirs"]}});
+        hold(&mut secret, &["a"]);
+        assert_eq!(finalizers(&secret), ["theirs", CREDENTIALS]);
+        assert_eq!(label(&secret, MOVE), Some(OUR_MOVE));
+
+        hold(&mut secret, &["a", "b"]);
+        assert_eq!(label(&secret, MOVE), None);
+
+        hold(&mut secret, &["a"]);
+        hold(&mut secret, &[]);
+        assert_eq!(finalizers(&secret), ["theirs"]);
+        assert_eq!(label(&secret, MOVE), None);
+    }
+
+    #[test]
+    fn a_label_that_the_user_has_set_stays() {
+        let mut secret = json!({"metadata": {"namespace": "a", "labels": {MOVE: ""}}});
+        for namespaces in [&["a"][..], &["b"], &[]] {
+            hold(&mut secret, namespaces);
+            assert_eq!(label(&secret, MOVE), Some(""));
+        }
+    }
+}

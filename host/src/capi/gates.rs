@@ -1,0 +1,202 @@
+//! Whether a plugin runs for an object, and in which phase.
+
+use serde_json::Value;
+
+use super::controller_spec::{ControllerSpec, Gate, Role};
+use super::metadata::{
+    CLUSTER_NAME, DELETE_FOR_MOVE, MANAGED_BY, PAUSED, WATCH_FILTER, core_owner,
+};
+use super::outcome::Cause;
+use crate::kube::metadata::{finalizers, has_finalizer, is_annotated, is_terminating, label};
+
+/// The Machine and Cluster of a subject, where they exist, with the fields below.
+#[derive(Debug, Default)]
+pub struct Relatives {
+    pub machine: Option<Value>,
+    pub cluster: Option<Value>,
+}
+
+pub const MACHINE_FIELDS: [&str; 2] = [
+    r"metadata.labels.cluster\.x-k8s\.io/cluster-name",
+    "spec.bootstrap.dataSecretName",
+];
+
+pub const CLUSTER_FIELDS: [&str; 2] = [
+    "spec.paused",
+    "status.initialization.infrastructureProvisioned",
+];
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Paused,
+    Delete,
+    /// Cluster API has not adopted the object yet, so it is not ours to write.
+    Unowned(Cause),
+    Closed(Cause),
+    Open,
+}
+
+/// Why the subject is none of this controller's business, judged by itself alone.
+pub fn why_ignored(
+    spec: &ControllerSpec,
+    subject: &Value,
+    watch_filter: Option<&str>,
+) -> Option<Cause> {
+    let released = |finalizer| is_terminating(subject) && !has_finalizer(subject, finalizer);
+    let (reason, message) = match watch_filter {
+        Some(wanted) if label(subject, WATCH_FILTER) != Some(wanted) => (
+            "WatchFilter",
+            format!("its label {WATCH_FILTER} is not {wanted}"),
+        ),
+        _ if spec.role == Role::InfraCluster && is_annotated(subject, MANAGED_BY) => (
+            "ManagedElsewhere",
+            format!("it has the annotation {MANAGED_BY}"),
+        ),
+        _ if is_annotated(subject, DELETE_FOR_MOVE) => {
+            ("Moved", format!("it has the annotation {DELETE_FOR_MOVE}"))
+        }
+        _ if spec.finalizer.as_deref().is_some_and(released) => {
+            let others = Value::from(finalizers(subject));
+            (
+                "Released",
+                format!("its deletion waits for the finalizers {others}"),
+            )
+        }
+        _ => return None,
+    };
+    Some(Cause::new(reason, message))
+}
+
+pub fn cluster_name<'a>(
+    role: Role,
+    subject: &'a Value,
+    machine: Option<&'a Value>,
+) -> Option<&'a str> {
+    let by_role = match role {
+        Role::InfraCluster => core_owner(subject, "Cluster"),
+        Role::InfraMachine => machine.and_then(|machine| label(machine, CLUSTER_NAME)),
+        Role::Plain => None,
+    };
+    let name = by_role.or_else(|| label(subject, CLUSTER_NAME));
+    name.filter(|name| !name.is_empty())
+}
+
+pub fn judge(spec: &ControllerSpec, subject: &Value, relatives: &Relatives) -> Verdict {
+    let machine = relatives.machine.as_ref();
+    let cluster = relatives.cluster.as_ref();
+    if is_annotated(subject, PAUSED) || cluster.is_some_and(|c| c["spec"]["paused"] == true) {
+        return Verdict::Paused;
+    }
+    if is_terminating(subject) {
+        return Verdict::Delete;
+    }
+    let missing_owner = match spec.role {
+        Role::InfraMachine if machine.is_none() => Some("Machine"),
+        Role::InfraCluster if core_owner(subject, "Cluster").is_none() => Some("Cluster"),
+        _ => None,
+    };
+    if let Some(kind) = missing_owner {
+        let message =
+            format!("no {kind} owns this yet; check that one names it in infrastructureRef");
+        return Verdict::Unowned(Cause::new("WaitingForOwner", message));
+    }
+
+    let closed = |reason, message: String| Verdict::Closed(Cause::new(reason, message));
+    let name = cluster_name(spec.role, subject, machine);
+    let needs_infrastructure = spec.waits_for(Gate::ClusterInfrastructure);
+    if cluster.is_none() && (spec.waits_for(Gate::Cluster) || needs_infrastructure) {
+        let message = match name {
+            Some(name) => format!("Cluster {name} does not exist"),
+            None => format!("the label {CLUSTER_NAME} is missing"),
+        };
+        return closed("WaitingForCluster", message);
+    }
+    let provisioned =
+        |c: &Value| c["status"]["initialization"]["infrastructureProvisioned"] == true;
+    if needs_infrastructure && !cluster.is_some_and(provisioned) {
+        let name = name.unwrap_or_default();
+        let message = format!("the infrastructure of Cluster {name} is not provisioned yet");
+        return closed("WaitingForClusterInfrastructure", message);
+    }
+    if spec.waits_for(Gate::BootstrapData) && machine.and_then(data_secret_name).is_none() {
+        let message = "the Machine has no spec.bootstrap.dataSecretName yet; \
+                       its bootstrap provider sets that";
+        return closed("WaitingForBootstrapData", message.into());
+    }
+    Verdict::Open
+}
+
+pub fn data_secret_name(machine: &Value) -> Option<&str> {
+    let name = machine["spec"]["bootstrap"]["dataSecretName"].as_str();
+    name.filter(|name| !name.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::sandbox::description::tests::controller;
+    use crate::util::merge_patch;
+
+    /// The verdict on a machine that is ready for work, after `changes` to its world.
+    fn verdict(spec: Value, changes: Value) -> String {
+        let mut world = json!({
+            "subject": {"metadata": {}},
+            "machine": {
+                "metadata": {"labels": {CLUSTER_NAME: "c"}},
+                "spec": {"bootstrap": {"dataSecretName": "s"}},
+            },
+            "cluster": {"status": {"initialization": {"infrastructureProvisioned": true}}},
+        });
+        merge_patch::apply(&mut world, &changes);
+        let relatives = Relatives {
+            machine: world.get("machine").cloned(),
+            cluster: world.get("cluster").cloned(),
+        };
+        match judge(&controller(spec), &world["subject"], &relatives) {
+            Verdict::Unowned(cause) | Verdict::Closed(cause) => cause.reason,
+            other => format!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_machine_waits_at_each_gate_but_is_deleted_past_them() {
+        let deleting = json!({"metadata": {"deletionTimestamp": "now"}});
+        let paused = json!({"spec": {"paused": true}});
+        for (changes, expected) in [
+            (json!({}), "Open"),
+            (json!({"machine": null}), "WaitingForOwner"),
+            (json!({"cluster": null}), "WaitingForCluster"),
+            (
+                json!({"cluster": {"status": null}}),
+                "WaitingForClusterInfrastructure",
+            ),
+            (
+                json!({"machine": {"spec": null}}),
+                "WaitingForBootstrapData",
+            ),
+            (json!({"cluster": paused}), "Paused"),
+            (
+                json!({"subject": {"metadata": {"annotations": {PAUSED: ""}}}}),
+                "Paused",
+            ),
+            (json!({"subject": deleting, "cluster": paused}), "Paused"),
+            (
+                json!({"subject": deleting, "machine": null, "cluster": null}),
+                "Delete",
+            ),
+        ] {
+            assert_eq!(verdict(json!({}), changes.clone()), expected, "{changes}");
+        }
+    }
+
+    #[test]
+    fn gates_can_be_waived_but_not_the_owner_or_cluster_of_a_machine() {
+        let early = json!({"cluster": {"status": null}, "machine": {"spec": null}});
+        assert_eq!(verdict(json!({"gates": []}), early), "Open");
+        let lonely = || json!({"cluster": null});
+        assert_eq!(verdict(json!({"gates": []}), lonely()), "WaitingForCluster");
+        assert_eq!(verdict(json!({"role": "plain"}), lonely()), "Open");
+    }
+}

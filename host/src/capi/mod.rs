@@ -1,0 +1,17 @@
+//! Cluster API's contract with infrastructure providers: a subject's context, gates, conditions
+//! and ownership, and the order in which its changes are written.
+
+pub mod conditions;
+pub mod context;
+pub mod controller_spec;
+pub mod core;
+pub mod crd;
+pub mod credentials;
+pub mod gates;
+pub mod metadata;
+pub mod outcome;
+pub mod ownership;
+pub mod results;
+pub mod schema;
+pub mod staged_changes;
+pub mod subject;

@@ -1,0 +1,258 @@
+//! Writes a pass's subject, in an order that Cluster API can rely on.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::conditions::{self, Stamp};
+use super::controller_spec::{ControllerSpec, Role};
+use super::credentials::CREDENTIALS;
+use super::ownership::{BACKEND, Claim, HOLDER, MARK, SEAL, Title};
+use super::schema::Shape;
+use super::staged_changes::{Part, Staged};
+use crate::kube::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallError, CallResult};
+use crate::kube::events::Reference;
+use crate::kube::field_path::Projection;
+use crate::kube::metadata::{annotation, finalizers, has_finalizer};
+use crate::util::clock::timestamp;
+use crate::util::merge_patch;
+
+const CONFLICT_RETRIES: usize = 5;
+
+/// A controller's kind as the cluster serves it.
+#[derive(Debug, PartialEq)]
+pub struct Binding {
+    pub spec: ControllerSpec,
+    pub resource: Arc<Resource>,
+    pub shape: Shape,
+    /// Its name, unless the kind is built in.
+    pub crd: Option<String>,
+}
+
+pub struct Subject {
+    pub binding: Arc<Binding>,
+    pub staged: Staged,
+    cache: Arc<Cache>,
+    stored: Arc<Object>,
+    /// The generation that the pass has seen or made, which another's edit leaves behind.
+    generation: Option<i64>,
+}
+
+impl Subject {
+    pub fn new(binding: Arc<Binding>, cache: Arc<Cache>, stored: Arc<Object>) -> Self {
+        let value = stored.value();
+        Self {
+            generation: generation(&value),
+            staged: Staged::new(value),
+            binding,
+            cache,
+            stored,
+        }
+    }
+
+    pub fn stored(&self) -> &Arc<Object> {
+        &self.stored
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference::to(&self.binding.resource, &self.stored)
+    }
+
+    /// Whether the host writes `Ready` and `Paused` on it.
+    pub fn shows_conditions(&self) -> bool {
+        self.binding.spec.reports_ready() && conditions::are_supported(&self.binding.shape)
+    }
+
+    pub fn stage(&mut self, patch: &Value) -> CallResult<()> {
+        self.staged.patch(patch, &self.binding.shape)
+    }
+
+    pub fn discard_staged(&mut self) {
+        self.staged = Staged::new(self.stored.value());
+    }
+
+    /// What the stored subject says of its machine.
+    pub fn claim(&self) -> Claim {
+        Claim::of(self.staged.base(), self.binding.spec.finalizer.as_deref())
+    }
+
+    /// Stores what has to be there before the first effect: the declared finalizer, and for
+    /// an infrastructure role the mark, also as the holder of the provider ID. A conflict is not
+    /// retried, since the newer subject may be paused or terminating and has to be judged again.
+    pub async fn admit(&mut self, tracker: &mut Tracker, title: &Title) -> CallResult<()> {
+        let Title { mark, seal } = title;
+        let (subject, spec, claim) = (self.staged.base(), &self.binding.spec, self.claim());
+        let mut patch = json!({});
+        if let Some(finalizer) = spec.finalizer.as_deref()
+            && !has_finalizer(subject, finalizer)
+        {
+            patch["metadata"]["finalizers"] =
+                [finalizers(subject), &[finalizer.into()]].concat().into();
+        }
+        let text = mark.to_string();
+        if spec.role.is_infrastructure() && annotation(subject, MARK) != Some(&text) {
+            patch["metadata"]["annotations"][MARK] = text.into();
+        }
+        if spec.role == Role::InfraMachine
+            && let Some(record) = claim.holder_record(mark)
+            && annotation(subject, HOLDER) != Some(&record)
+        {
+            patch["metadata"]["annotations"][HOLDER] = record.into();
+        }
+        if seal.is_some() && annotation(subject, SEAL) != seal.as_deref() {
+            patch["metadata"]["annotations"][SEAL] = seal.as_deref().into();
+        }
+        if patch != json!({}) {
+            self.send(tracker, Part::Main, patch).await?;
+            self.discard_staged();
+        }
+        Ok(())
+    }
+
+    /// Writes the staged records of the credentials and the backend, without which nothing
+    /// that a request makes could be found again after a crash.
+    pub async fn store_records(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        let (stored, wanted) = (self.staged.base(), self.staged.wanted());
+        let changed = [CREDENTIALS, BACKEND]
+            .into_iter()
+            .filter(|key| annotation(stored, key) != annotation(wanted, key));
+        let records =
+            Map::from_iter(changed.map(|key| (key.into(), annotation(wanted, key).into())));
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.annotate(tracker, records.into()).await
+    }
+
+    /// Writes some of the host's annotations now, and nothing that is staged.
+    pub async fn annotate(&mut self, tracker: &mut Tracker, annotations: Value) -> CallResult<()> {
+        let changes = json!({"metadata": {"annotations": annotations}});
+        self.write(tracker, Part::Main, |_, current| {
+            let mut wanted = current.clone();
+            merge_patch::apply(&mut wanted, &changes);
+            Ok(merge_patch::diff(current, &wanted))
+        })
+        .await?;
+        self.staged.include_written(&changes);
+        Ok(())
+    }
+
+    /// Metadata and spec go first, so that nobody sees `provisioned` without the
+    /// provider ID or the endpoint.
+    pub async fn save(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        for part in [Part::Main, Part::Status] {
+            self.write(tracker, part, |subject, current| {
+                subject.patch_for(part, current)
+            })
+            .await?;
+        }
+        self.staged.rebase(self.stored.value());
+        Ok(())
+    }
+
+    /// Saves, and lets go of the finalizer and the credentials with the last write.
+    pub async fn release(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        if !self
+            .patch_for(Part::Status, &self.stored.value())?
+            .is_empty()
+        {
+            self.save(tracker).await?;
+        }
+        // A controller without a finalizer only assists the one that needs them.
+        if self.binding.spec.finalizer.is_some() {
+            self.staged.annotate(CREDENTIALS, None);
+        }
+        self.write(tracker, Part::Main, |subject, current| {
+            let ours = subject.binding.spec.finalizer.as_deref();
+            let mut others = finalizers(current).to_vec();
+            let before = json!({"metadata": {"finalizers": others}});
+            others.retain(|finalizer| finalizer.as_str() != ours);
+            let release = merge_patch::diff(&before, &json!({"metadata": {"finalizers": others}}));
+            let mut changes = subject.patch_for(Part::Main, current)?;
+            if let Some(release) = release.get("metadata") {
+                merge_patch::apply(changes.entry("metadata").or_insert(Value::Null), release);
+            }
+            Ok(changes)
+        })
+        .await
+    }
+
+    fn patch_for(&self, part: Part, current: &Value) -> CallResult<Map<String, Value>> {
+        let Binding { spec, shape, .. } = &*self.binding;
+        let stamp = Stamp {
+            now: &timestamp(),
+            generation: self.generation,
+        };
+        self.staged.patch_for(part, current, (spec, shape), stamp)
+    }
+
+    /// Sends what `patch_for` makes of the stored subject, anew after each conflict.
+    async fn write(
+        &mut self,
+        tracker: &mut Tracker,
+        part: Part,
+        patch_for: impl Fn(&Self, &Value) -> CallResult<Map<String, Value>>,
+    ) -> CallResult<()> {
+        let mut retries = 0..CONFLICT_RETRIES;
+        loop {
+            let patch = patch_for(self, &self.stored.value())?;
+            if patch.is_empty() {
+                return Ok(());
+            }
+            match self.send(tracker, part, patch.into()).await {
+                Err(error) if error.is_conflict() && retries.next().is_some() => {
+                    self.read_again(tracker).await?;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Every write is conditional, which also keeps it off a new object of the same name.
+    async fn send(&mut self, tracker: &mut Tracker, part: Part, patch: Value) -> CallResult<()> {
+        let write = Write {
+            resource: Arc::clone(&self.binding.resource),
+            key: self.stored.key.clone(),
+            operation: Operation::Patch {
+                patch,
+                subresource: (part == Part::Status).then(|| "status".into()),
+                version: Some(self.stored.version),
+            },
+        };
+        let reply = tracker
+            .write(&self.cache, write)
+            .await?
+            .object
+            .ok_or_else(gone)?;
+        if generation(&self.stored.value()) == self.generation {
+            self.generation = generation(&reply.value());
+        }
+        self.stored = reply;
+        Ok(())
+    }
+
+    /// The refused write has brought the cache up to date.
+    async fn read_again(&mut self, tracker: &mut Tracker) -> CallResult<()> {
+        let (resource, whole) = (&self.binding.resource, Projection::default());
+        let found = tracker.get(
+            &self.cache,
+            resource,
+            &self.stored.key,
+            whole,
+            Freshness::Cached,
+        );
+        self.stored =
+            (found.await?.filter(|found| found.uid == self.stored.uid)).ok_or_else(gone)?;
+        Ok(())
+    }
+}
+
+fn generation(object: &Value) -> Option<i64> {
+    object["metadata"]["generation"].as_i64()
+}
+
+fn gone() -> CallError {
+    CallError::not_found("the subject is gone")
+}

@@ -1,0 +1,170 @@
+//! Calls in a line each, with what may be secret left out.
+
+use serde_json::{Value, json};
+
+use crate::kube::side::Side;
+use crate::sandbox::call::{Call, HttpRequest, Namespace, Query};
+use crate::util::json_diff::Change;
+use crate::util::redact::{HIDDEN, Redactor};
+use crate::util::text::shorten;
+
+/// A parameter with one of these in its name is hidden.
+const SUSPECT: [&str; 8] = [
+    "auth", "cred", "data", "key", "pass", "secret", "sig", "token",
+];
+/// Longer than an ID, a value may be an encoding of anything.
+const LONGEST_PARAMETER: usize = 64;
+const LARGEST_SHOWN_BODY: usize = 16 * 1024;
+const LONGEST_LINE: usize = 512;
+
+impl Call {
+    pub fn summary(&self, redactor: &Redactor) -> String {
+        let about = |verb, query: &Query| format!("{verb} {}", query.summary());
+        let line = match self {
+            Self::Phase => "read the phase".into(),
+            Self::Subject => "read the subject".into(),
+            Self::Settings => "read the settings".into(),
+            Self::Lane => "read the lane".into(),
+            Self::Context(relative, _) => format!("read the {relative:?}"),
+            Self::BootstrapData => "read the bootstrap data".into(),
+            Self::Mark => "read the mark".into(),
+            Self::CheckOwner { what, .. } => format!("check the owner of {what}"),
+            Self::SetBackend(id) => format!("record the backend {id}"),
+            Self::CheckBackend(id) => format!("check the backend {id}"),
+            Self::ReportBackendUnavailable => "report that the backend is unavailable".into(),
+            Self::SetReader(Some(reader)) => format!("set the reader {}", reader.user),
+            Self::SetReader(None) => "remove the reader".into(),
+            Self::Stage(_) => "change the subject".into(),
+            Self::Save => "save the subject".into(),
+            Self::SetCondition(it) => format!("set the condition {} to {}", it.type_, it.status),
+            Self::RemoveCondition(type_) => format!("remove the condition {type_}"),
+            Self::SetResult(_) => "report a result to Cluster API".into(),
+            Self::BlockMove(true) => "block a move".into(),
+            Self::BlockMove(false) => "allow a move".into(),
+            Self::RequeueAfter(delay) => format!("run again after {delay:?}"),
+            Self::Get(query) => about("get", query),
+            Self::List(query) => about("list", query),
+            Self::Create(query, _) => about("create", query),
+            Self::Patch(query, _) => about("patch", query),
+            Self::Delete(query) => about("delete", query),
+            Self::Http(request) => request.summary(redactor),
+            Self::Log(..) => "log".into(),
+            Self::Event(_, event) => format!("send the event {}", event.reason),
+            Self::Now => "read the time".into(),
+            Self::Random(length) => format!("draw {length} random bytes"),
+            Self::MemoGet(_) => "read the memo".into(),
+            Self::MemoSet { .. } => "write the memo".into(),
+        };
+        shorten(redactor.clean(line), LONGEST_LINE)
+    }
+}
+
+impl Query {
+    fn summary(&self) -> String {
+        let mut text = self.kind.clone();
+        match (&self.namespace, &self.name) {
+            (Namespace::Named(namespace), Some(name)) => text += &format!(" {namespace}/{name}"),
+            (Namespace::Named(namespace), None) => text += &format!(" in {namespace}"),
+            (_, Some(name)) => text += &format!(" {name}"),
+            (_, None) => {}
+        }
+        text.extend((self.side == Side::Workload).then_some(" in the workload cluster"));
+        text
+    }
+}
+
+impl HttpRequest {
+    /// The method and the URL, with the fields of a form as if they were in its query.
+    pub fn line(&self) -> String {
+        let is_form = self.headers.iter().any(|(name, value)| {
+            name.eq_ignore_ascii_case("content-type")
+                && value.starts_with("application/x-www-form-urlencoded")
+        });
+        // As it is sent, so that `/read/../destroy` does not pass for what it is not.
+        let url = url::Url::parse(&self.url).map(|mut url| {
+            _ = (url.set_username(""), url.set_password(None));
+            url.set_fragment(None);
+            String::from(url)
+        });
+        let mut line = format!("{} {}", self.method, url.as_deref().unwrap_or("[no URL]"));
+        if is_form && !self.body.is_empty() {
+            line.push(if line.contains('?') { '&' } else { '?' });
+            line += &String::from_utf8_lossy(&self.body);
+        }
+        line
+    }
+
+    fn summary(&self, redactor: &Redactor) -> String {
+        let field = |name: &str, value: &str| {
+            let lower = name.to_ascii_lowercase();
+            let is_suspect = SUSPECT.iter().any(|word| lower.contains(word));
+            match is_suspect || value.len() > LONGEST_PARAMETER {
+                true => format!("{name}={HIDDEN}"),
+                false => format!("{name}={}", redactor.clean(value.into())),
+            }
+        };
+        let mut line = self.line();
+        if let Some((place, query)) = line.split_once('?') {
+            let pairs =
+                form_urlencoded::parse(query.as_bytes()).map(|(name, value)| field(&name, &value));
+            line = format!("{place}?{}", Vec::from_iter(pairs).join("&"));
+        }
+        let is_small = self.body.len() <= LARGEST_SHOWN_BODY;
+        if is_small && let Ok(body @ Value::Object(_)) = serde_json::from_slice(&self.body) {
+            let fields = Change::all(&json!({}), &body).into_iter().map(
+                |Change { path, to, .. }| match to {
+                    Value::String(text) => field(&path, &text),
+                    // What is inside may have any name.
+                    Value::Array(_) => format!("{path}={HIDDEN}"),
+                    other => field(&path, &other.to_string()),
+                },
+            );
+            line += &format!(" {{{}}}", Vec::from_iter(fields).join(", "));
+        }
+        line
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_shows_its_command_and_none_of_its_keys() {
+        let mut redactor = Redactor::default();
+        redactor.learn(b"hunter/2");
+        let call = Call::Http(HttpRequest {
+            method: "POST".into(),
+            url: "https://me:pw@a.example/read/../api?apiKey=k#part".into(),
+            headers: vec![(
+                "Content-Type".into(),
+                "application/x-www-form-urlencoded".into(),
+            )],
+            body: format!("command=deploy&note=hunter%2F2&blob={}", "x".repeat(65)).into(),
+            ..HttpRequest::default()
+        });
+        assert_eq!(
+            call.summary(&redactor),
+            "POST https://a.example/api?apiKey=[hidden]&command=deploy&note=[secret]&blob=[hidden]"
+        );
+    }
+
+    #[test]
+    fn a_json_body_is_shown_in_the_same_way() {
+        let body = json!({"cpus": 2, "login": {"password": "short"}, "files": [{"key": "k"}]});
+        let summary = |body: Value| {
+            let call = Call::Http(HttpRequest {
+                method: "PUT".into(),
+                url: "https://a.example".into(),
+                body: body.to_string().into(),
+                ..HttpRequest::default()
+            });
+            call.summary(&Redactor::default())
+        };
+        assert_eq!(
+            summary(body),
+            "PUT https://a.example/ {cpus=2, files=[hidden], login.password=[hidden]}"
+        );
+        assert_eq!(summary(json!({})), "PUT https://a.example/ {}");
+    }
+}

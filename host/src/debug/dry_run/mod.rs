@@ -1,0 +1,4 @@
+//! Runs passes without sending their writes, for `capwasm diff`.
+
+pub mod request_pattern;
+pub mod run;

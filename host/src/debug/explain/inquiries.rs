@@ -1,0 +1,211 @@
+//! Answers the `Inquiry` objects that `capwasm explain` makes.
+//!
+//! Going through the API server leaves it to RBAC who may ask, works with every sort of
+//! credential, and reaches the leader of each shard without a route to its Pod.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+
+use super::explanation::{Answer, Audience, Question};
+use crate::capi::core;
+use crate::kube::cache::{Operation, Tracker, Write};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallError, CallResult};
+use crate::kube::metadata::is_terminating;
+use crate::kube::names::is_object_name;
+use crate::kube::selection::Key;
+use crate::reconcile::dispatch::{Arrivals, Reconciler, Turn, dispatch};
+use crate::reconcile::queue::{Next, Queue};
+use crate::reconcile::shared::Shared;
+
+/// After this, its asker has gone.
+const LIFETIME: Duration = Duration::from_secs(60);
+
+/// When this host first saw the Inquiry with this UID.
+pub struct FirstSight {
+    uid: Value,
+    at: Instant,
+}
+
+pub struct Inquiries(Arc<Shared>);
+
+impl Inquiries {
+    /// Runs until the host stops.
+    pub async fn run(shared: &Arc<Shared>) {
+        let queue = Queue::new(None, Arc::default());
+        let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
+        // That namespace has a watch of its own.
+        for namespace in [None, Some(&shared.plugin_namespace)] {
+            let cache = &shared.clusters.management;
+            cache
+                .store(&Resource::inquiries(), namespace)
+                .observe(&arrivals);
+        }
+        let desk = Arc::new(Self(Arc::clone(shared)));
+        dispatch(queue, desk, Handle::current(), shared.stop.clone()).await;
+    }
+
+    async fn turn(&self, turn: Turn<'_, Option<FirstSight>>) -> CallResult<Next> {
+        let (cache, resource) = (&self.0.clusters.management, Resource::inquiries());
+        let Some(inquiry) = turn.tracker.value(cache, &resource, turn.key).await? else {
+            return Ok(Next::GONE);
+        };
+        // Its asker may have given it a finalizer, and deleting it again would never end.
+        if is_terminating(&inquiry) {
+            return Ok(Next::IDLE);
+        }
+        let uid = &inquiry["metadata"]["uid"];
+        turn.memory.take_if(|sight| sight.uid != *uid);
+        let sight = turn.memory.get_or_insert_with(|| FirstSight {
+            uid: uid.clone(),
+            at: Instant::now(),
+        });
+        let left = LIFETIME.saturating_sub(sight.at.elapsed());
+        let shard = self.0.shard.id().unwrap_or("all".into());
+        let question = serde_json::from_value(inquiry["spec"].clone());
+        let operation = match question {
+            _ if left.is_zero() => Some(Operation::Delete {
+                uid: None,
+                version: None,
+            }),
+            Ok(question) if inquiry["status"]["answers"][&shard].is_null() => {
+                let answer = self.answer(&turn.key.namespace, &question).await;
+                Some(Operation::Patch {
+                    patch: json!({"status": {"answers": {shard: answer}}}),
+                    subresource: Some("status".into()),
+                    version: None,
+                })
+            }
+            _ => None,
+        };
+        if let Some(operation) = operation {
+            let write = Write {
+                resource: resource.into(),
+                key: turn.key.clone(),
+                operation,
+            };
+            turn.tracker.write(cache, write).await?;
+        }
+        Ok(Next {
+            after: Some(left),
+            ..Next::IDLE
+        })
+    }
+
+    async fn answer(&self, asked_in: &str, question: &Question) -> Answer {
+        let home = &*self.0.plugin_namespace;
+        let is_admin = asked_in == home;
+        let namespace = question.namespace.as_deref().filter(|_| is_admin);
+        let key = Key::new(namespace.unwrap_or(asked_in), &question.name);
+        let mut answer = Answer {
+            time: Timestamp::now(),
+            explanations: Vec::new(),
+            problem: None,
+            ask_in: None,
+        };
+        let mut wanted = vec![(question.kind.to_ascii_lowercase(), key.clone())];
+        wanted.extend(self.infrastructure_of(&wanted[0].0, &key).await);
+
+        let audience = if is_admin {
+            Audience::Administrator
+        } else {
+            Audience::Tenant
+        };
+        let (workers, mut is_known) = (self.0.directory.all(), false);
+        let mut unreadable = None;
+        for (kind, key) in &wanted {
+            for worker in workers.iter().filter(|it| is_called(&it.resource(), kind)) {
+                is_known = true;
+                let resource = worker.resource();
+                if !resource.namespaced && !is_admin {
+                    answer.ask_in = Some(home.into());
+                    continue;
+                }
+                let namespace = if resource.namespaced {
+                    &*key.namespace
+                } else {
+                    ""
+                };
+                let key = Key::new(namespace, &key.name);
+                match worker.explain(&key, audience) {
+                    Some(explanation) => answer.explanations.push(explanation),
+                    None => unreadable = self.why_left_out(&resource, &key).or(unreadable),
+                }
+            }
+        }
+        if !is_admin && !answer.explanations.is_empty() {
+            answer.ask_in = Some(home.into());
+        }
+        let Question { kind, name, .. } = question;
+        answer.problem = answer.explanations.is_empty().then(|| match is_known {
+            _ if answer.ask_in.is_some() => format!("{kind} has no namespace, so ask in {home}"),
+            true => match unreadable {
+                Some(error) => format!("{kind} {name} gets no pass, because {error}"),
+                None => format!("there is no {kind} {name} in {}", key.namespace),
+            },
+            false => {
+                let mut kinds = Vec::from_iter(workers.iter().map(|it| it.resource().kind.clone()));
+                kinds.sort();
+                kinds.dedup();
+                format!(
+                    "no running plugin reconciles {kind} {name}, and `kubectl get wasmplugins -n {home}` \
+                     shows why one does not run; the host's kinds are [{}]",
+                    kinds.join(", ")
+                )
+            }
+        });
+        answer
+    }
+
+    fn why_left_out(&self, resource: &Resource, key: &Key) -> Option<CallError> {
+        let store = self.0.clusters.management.store(resource, None);
+        store.check_not_left_out(key).err()
+    }
+
+    /// What a Machine or a Cluster refers to, since that is where its provider works.
+    async fn infrastructure_of(&self, kind: &str, key: &Key) -> Option<(String, Key)> {
+        let cache = &self.0.clusters.management;
+        let mut owners = ["Machine", "Cluster"].into_iter();
+        let owner = owners.find(|owner| kind.starts_with(&owner.to_ascii_lowercase()))?;
+        let found = cache.discover(core::GROUP, owner, &core::VERSIONS).await;
+        let resource = found.ok()?.resource;
+        let home = self.0.shard.namespace.as_deref();
+        let is_in_reach = home.is_none_or(|home| home == &*key.namespace);
+        if !is_called(&resource, kind) || !is_object_name(&key.name) || !is_in_reach {
+            return None;
+        }
+        let owner: Value = Tracker::default()
+            .value(cache, &resource, key)
+            .await
+            .ok()??;
+        let [kind, name] =
+            ["kind", "name"].map(|field| owner["spec"]["infrastructureRef"][field].as_str());
+        Some((kind?.to_ascii_lowercase(), key.sibling(name?)))
+    }
+}
+
+/// `typed` is in lower case.
+fn is_called(resource: &Resource, typed: &str) -> bool {
+    let (name, group) = typed.split_once('.').unwrap_or((typed, &resource.group));
+    group == resource.group
+        && (name == resource.plural || name.eq_ignore_ascii_case(&resource.kind))
+}
+
+impl Reconciler for Inquiries {
+    type ObjectState = Option<FirstSight>;
+
+    fn concurrency(&self) -> usize {
+        2
+    }
+
+    async fn reconcile(&self, turn: Turn<'_, Self::ObjectState>) -> Next {
+        self.turn(turn).await.unwrap_or_else(|error| {
+            tracing::debug!(%error, "an Inquiry was not answered");
+            Next::RETRY
+        })
+    }
+}

@@ -1,0 +1,309 @@
+//! Answers a plugin from a recording, for as long as it does what was recorded.
+
+use std::mem::discriminant;
+
+use serde_json::{Value, json};
+
+use super::record::recording::Recording;
+use crate::kube::error::{CallResult, Code};
+use crate::sandbox::Ending;
+use crate::sandbox::ambient::Ambient;
+use crate::sandbox::call::{Call, HostCalls, Level, Reply};
+use crate::util::digest::Digest;
+use crate::util::json_diff::Change;
+
+pub struct Replay {
+    pub recording: Recording,
+    ambient: Ambient,
+    /// Of the first exchange that is still to come.
+    next: usize,
+    /// The calls so far that were as recorded, and what the plugin logged between them.
+    pub steps: Vec<Step>,
+    verdict: Option<Verdict>,
+}
+
+pub enum Step {
+    /// The index of an exchange.
+    Call(usize),
+    Log(Level, String),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Same,
+    /// As recorded, as far as the recording goes.
+    Cut,
+    Departs {
+        recorded: ReplayEvent,
+        replayed: ReplayEvent,
+    },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ReplayEvent {
+    Call(Box<Call>),
+    End(Ending),
+}
+
+/// Builds may differ in when they make these.
+fn is_standing(call: &Call) -> bool {
+    Call::STANDING.contains(call)
+}
+
+impl Replay {
+    pub fn new(recording: Recording) -> Self {
+        Self {
+            ambient: Ambient::new(recording.ambient.clone()),
+            next: recording.prelude,
+            recording,
+            steps: Vec::new(),
+            verdict: None,
+        }
+    }
+
+    /// `build` is the one that came to this ending.
+    pub fn judge(&mut self, ending: Ending, build: &Digest) -> Verdict {
+        let is_alike = |recorded: &Ending| match (recorded, &ending) {
+            // The words are the host's, and may differ between releases.
+            (Ending::Trapped(_), Ending::Trapped(_)) | (Ending::Stopped(_), Ending::Stopped(_))
+                if *build == self.recording.digest =>
+            {
+                true
+            }
+            _ => *recorded == ending,
+        };
+        let ends_alike = self.recording.ending.as_ref().is_some_and(is_alike);
+        self.verdict
+            .take()
+            .unwrap_or_else(|| match self.expected() {
+                Some(ReplayEvent::End(_)) if ends_alike => Verdict::Same,
+                // It is not the plugin's doing how far it gets in its time.
+                _ if ends_alike && matches!(ending, Ending::Stopped(_)) => Verdict::Same,
+                Some(recorded) => Verdict::Departs {
+                    recorded,
+                    replayed: ReplayEvent::End(ending),
+                },
+                None => Verdict::Cut,
+            })
+    }
+
+    /// Whether every call so far was as recorded, and had its answer.
+    pub fn has_answered_all(&self) -> bool {
+        self.verdict.is_none()
+    }
+
+    /// The index of the next call that counts.
+    fn next_deed(&self) -> Option<usize> {
+        let counts = |call: &Call| !is_standing(call) && !matches!(call, Call::Log(..));
+        let exchanges = &self.recording.exchanges;
+        (self.next..exchanges.len()).find(|&index| counts(&exchanges[index].call))
+    }
+
+    fn expected(&self) -> Option<ReplayEvent> {
+        match self.next_deed() {
+            Some(index) => Some(ReplayEvent::Call(
+                self.recording.exchanges[index].call.clone().into(),
+            )),
+            None => self.recording.ending.clone().map(ReplayEvent::End),
+        }
+    }
+
+    #[expect(clippy::result_large_err, reason = "a replay has one verdict")]
+    fn answer(&mut self, call: Call) -> Result<CallResult<Reply>, Verdict> {
+        let exchanges = &self.recording.exchanges;
+        let horizon = self.next_deed().unwrap_or(exchanges.len());
+        let is_it = |&index: &usize| exchanges[index].call == call;
+        let index = if is_standing(&call) {
+            let earlier = || (0..self.next.min(horizon)).rfind(is_it);
+            (self.next..horizon).find(is_it).or_else(earlier)
+        } else {
+            let is_alike = |&index: &usize| comparable(&exchanges[index].call) == comparable(&call);
+            self.next_deed().filter(is_alike)
+        };
+        match (
+            index,
+            index.and_then(|index| exchanges[index].answer.clone()),
+        ) {
+            (Some(index), Some(answer)) => {
+                self.steps
+                    .extend((index == horizon).then_some(Step::Call(index)));
+                self.next = self.next.max(index + 1);
+                Ok(answer)
+            }
+            // The pass was stopped during this call.
+            (Some(index), None) => {
+                self.steps.push(Step::Call(index));
+                Err(Verdict::Same)
+            }
+            (None, _) => Err(match self.expected() {
+                None => Verdict::Cut,
+                // Nobody knows what the recorded pass would have done next.
+                Some(ReplayEvent::End(Ending::Stopped(_))) => Verdict::Cut,
+                Some(recorded) => Verdict::Departs {
+                    recorded,
+                    replayed: ReplayEvent::Call(call.into()),
+                },
+            }),
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl HostCalls for Replay {
+    async fn call(&mut self, call: Call) -> CallResult<Reply> {
+        if let Call::Log(level, message) = call {
+            self.steps.push(Step::Log(level, message));
+            return Ok(Reply::Nothing);
+        }
+        self.answer(call).unwrap_or_else(|verdict| {
+            self.verdict = Some(verdict);
+            Err(Code::LimitExceeded.because("the recording has no answer"))
+        })
+    }
+
+    fn ambient(&self) -> Option<Ambient> {
+        Some(self.ambient.clone())
+    }
+}
+
+impl ReplayEvent {
+    /// How `other` differs, if it is a deed of the same sort.
+    pub fn changes(&self, other: &Self) -> Vec<Change> {
+        match (self, other) {
+            (Self::Call(ours), Self::Call(theirs))
+                if discriminant(&**ours) == discriminant(&**theirs) =>
+            {
+                Change::all(&comparable(ours), &comparable(theirs))
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// A call with its JSON parsed, since builds may differ in how they write that.
+fn comparable(call: &Call) -> Value {
+    let parsed = |text: &[u8]| {
+        let fallback = |_| json!(str::from_utf8(text).map_or_else(|_| json!(text), Value::from));
+        serde_json::from_slice(text).unwrap_or_else(fallback)
+    };
+    match call {
+        Call::Stage(patch) => json!({"stage": parsed(patch.as_bytes())}),
+        Call::Create(query, object) => json!({"query": query, "object": parsed(object.as_bytes())}),
+        Call::Patch(query, patch) => json!({"query": query, "patch": parsed(patch.as_bytes())}),
+        Call::Http(request) => {
+            let mut json = json!(request);
+            json["body"] = parsed(&request.body);
+            json
+        }
+        _ => json!(call),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capi::outcome::Outcome;
+    use crate::debug::record::recording::Exchange;
+    use crate::debug::record::recording::tests::pass;
+
+    const DONE: Ending = Ending::Returned(Outcome::Done);
+
+    fn other_build() -> Digest {
+        Digest::of(b"other")
+    }
+
+    /// Of a pass that read the time twice, around a change of its subject.
+    fn replay() -> Replay {
+        let own = [
+            Call::Now,
+            Call::Stage(r#"{"a": 1, "b": 2}"#.into()),
+            Call::Now,
+        ];
+        let exchanges = Call::STANDING
+            .into_iter()
+            .chain(own)
+            .zip(0..)
+            .map(|(call, number)| Exchange {
+                call,
+                answer: Some(Ok(Reply::Number(number))),
+            });
+        Replay::new(Recording {
+            exchanges: exchanges.collect(),
+            prelude: Call::STANDING.len(),
+            ..pass(0, Outcome::Done, &[])
+        })
+    }
+
+    #[tokio::test]
+    async fn a_build_may_log_read_the_time_and_order_its_keys_as_it_likes() {
+        let mut replay = replay();
+        for (call, number) in [
+            (Call::Now, 5),
+            (Call::Now, 5),
+            (Call::Settings, 2),
+            (Call::Stage(r#"{"b":2,"a":1}"#.into()), 6),
+            (Call::Now, 7),
+        ] {
+            replay
+                .call(Call::Log(Level::Info, "new".into()))
+                .await
+                .unwrap();
+            assert_eq!(replay.call(call).await, Ok(Reply::Number(number)));
+        }
+        assert_eq!(replay.judge(DONE, &other_build()), Verdict::Same);
+    }
+
+    #[tokio::test]
+    async fn another_argument_and_an_early_end_both_depart() {
+        let mut other = replay();
+        let call = Call::Stage(r#"{"a": 1, "b": 3}"#.into());
+        assert_eq!(
+            other.call(call).await.unwrap_err().code,
+            Code::LimitExceeded
+        );
+        let Verdict::Departs { recorded, replayed } =
+            other.judge(Ending::Stopped("".into()), &other_build())
+        else {
+            panic!("it did not depart");
+        };
+        assert_eq!(recorded.changes(&replayed)[0].path, "stage.b");
+        assert!(matches!(
+            replay().judge(DONE, &other_build()),
+            Verdict::Departs { .. }
+        ));
+    }
+
+    #[tokio::test]
+    async fn a_build_that_gets_past_a_limit_is_not_the_same() {
+        let mut mended = replay();
+        mended.recording.exchanges.truncate(5);
+        mended.recording.ending = Some(Ending::Stopped("memory".into()));
+        mended.call(Call::Save).await.unwrap_err();
+        assert_eq!(mended.judge(DONE, &other_build()), Verdict::Cut);
+    }
+
+    #[test]
+    fn a_trap_of_the_same_build_is_the_same_in_whichever_words() {
+        let judge = |build: Option<Digest>| {
+            let mut replay = replay();
+            replay.recording.exchanges.truncate(5);
+            replay.recording.ending = Some(Ending::Trapped("in old words".into()));
+            let build = build.unwrap_or(replay.recording.digest.clone());
+            replay.judge(Ending::Trapped("in new words".into()), &build)
+        };
+        assert_eq!(judge(None), Verdict::Same);
+        assert!(matches!(
+            judge(Some(other_build())),
+            Verdict::Departs { .. }
+        ));
+    }
+
+    #[tokio::test]
+    async fn the_end_of_a_cut_recording_is_no_departure() {
+        let mut cut = replay();
+        cut.recording.exchanges.truncate(2);
+        cut.recording.ending = None;
+        cut.call(Call::Save).await.unwrap_err();
+        assert_eq!(cut.judge(DONE, &other_build()), Verdict::Cut);
+    }
+}

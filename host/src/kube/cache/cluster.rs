@@ -1,0 +1,479 @@
+//! The cache of one cluster: its stores, started when first read and stopped when unused.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::bodies::Bodies;
+use super::holdings::{Payer, Reserved};
+use super::object::Object;
+use super::quotas::Quotas;
+use super::store::{Store, no_room_for};
+use super::table::Fact;
+use super::watch;
+use crate::kube::client::api::{Api, Request};
+use crate::kube::client::discovery::{Discovered, Discovery};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallResult, Code};
+use crate::kube::names::{is_label_value, is_qualified_name};
+use crate::kube::quota::{Account, Charge, Quota};
+use crate::kube::selection::{Key, Operator, Selection, Window};
+use crate::kube::shard::Shard;
+use crate::kube::tenant;
+
+/// A store that nobody has used for this long stops watching.
+pub(super) const LINGER: Duration = Duration::from_secs(60);
+const INQUIRY_BYTES: usize = 64 << 20;
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(250);
+
+/// What a watch costs in buffers and tasks, beside its objects.
+const WATCH_COST: usize = 32 * 1024;
+/// Objects that were left out are fetched once there is room, so many of a namespace at a time.
+const RESTORED_AT_ONCE: usize = 16;
+const RESTORE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Which namespaces share a watch.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    /// One watch serves all namespaces, except that `apart` has its own, so that
+    /// reading there needs no permission elsewhere.
+    Cluster { apart: Arc<str> },
+    /// Each namespace has its own watch, and a list across namespaces covers `home`
+    /// alone if that is set.
+    Namespaces { home: Option<Arc<str>> },
+}
+
+impl Scope {
+    /// That of a shard's management cluster.
+    pub fn of(shard: &Shard, plugin_namespace: &Arc<str>) -> Self {
+        match &shard.namespace {
+            Some(home) => Self::Namespaces {
+                home: Some(home.as_str().into()),
+            },
+            None => Self::Cluster {
+                apart: Arc::clone(plugin_namespace),
+            },
+        }
+    }
+}
+
+type StoreKey = (Arc<Resource>, Option<Arc<str>>);
+
+struct Running {
+    store: Arc<Store>,
+    used: Instant,
+    /// The quota of the plugin that pays for it, for as long as nobody else has read it.
+    sole_reader: Option<(Arc<Quota>, Charge)>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.store.retire();
+    }
+}
+
+pub struct Cache {
+    pub api: Api,
+    discovery: Arc<Discovery>,
+    scope: Scope,
+    stores: Mutex<HashMap<StoreKey, Running>>,
+    bodies: Bodies,
+    pub quotas: Arc<Quotas>,
+    /// It pays for the objects, except for kinds of the management cluster that one plugin reads alone.
+    payer: Payer,
+    /// Watches and writes run here, whichever runtime asks for them.
+    pub(super) runtime: Handle,
+    _upkeep: AbortOnDropHandle<()>,
+}
+
+impl Cache {
+    /// That of the management cluster.
+    pub fn new(api: Api, scope: Scope, quotas: Arc<Quotas>, runtime: Handle) -> Arc<Self> {
+        let payer = Payer::Namespaces(Arc::clone(&quotas.management));
+        Self::with(api, scope, Bodies::of_management(), quotas, payer, runtime)
+    }
+
+    /// That of a workload cluster, which the namespace of its Cluster pays for.
+    pub(super) fn for_workload(&self, api: Api, tenant: Account) -> Arc<Self> {
+        let scope = Scope::Namespaces { home: None };
+        let bodies = self.bodies.for_workload(&tenant.namespace);
+        let (quotas, payer) = (Arc::clone(&self.quotas), Payer::Tenant(tenant));
+        Self::with(api, scope, bodies, quotas, payer, self.runtime.clone())
+    }
+
+    fn with(
+        api: Api,
+        scope: Scope,
+        bodies: Bodies,
+        quotas: Arc<Quotas>,
+        payer: Payer,
+        runtime: Handle,
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|cache| {
+            let upkeep = futures::future::join3(
+                upkeep(Weak::clone(cache)),
+                restore_left_out(Weak::clone(cache)),
+                api.clone().probe(),
+            );
+            let upkeep = runtime.spawn(async { _ = upkeep.await });
+            Self {
+                api,
+                discovery: Arc::default(),
+                scope,
+                quotas,
+                payer,
+                stores: Mutex::default(),
+                bodies,
+                runtime,
+                _upkeep: AbortOnDropHandle::new(upkeep),
+            }
+        })
+    }
+
+    /// Whether a list across namespaces covers just one.
+    pub fn is_confined(&self) -> bool {
+        matches!(self.scope, Scope::Namespaces { home: Some(_) })
+    }
+
+    /// See [`Discovery::find`].
+    pub async fn discover(
+        &self,
+        group: &str,
+        kind: &str,
+        versions: &[&str],
+    ) -> CallResult<Discovered> {
+        self.discovery.find(&self.api, group, kind, versions).await
+    }
+
+    /// The store that serves the host's reads of `resource` in `namespace`, or across namespaces.
+    pub fn store(&self, resource: &Resource, namespace: Option<&Arc<str>>) -> Arc<Store> {
+        let mut stores = self.stores.lock();
+        let running = stores.entry(self.store_key(resource, namespace));
+        let running = running.or_insert_with_key(|key| self.start(key, None));
+        self.note_use(running, None)
+    }
+
+    /// The same for a plugin, which pays for a store that nobody else reads.
+    pub(super) fn store_for(
+        &self,
+        plugin: &Account,
+        resource: &Resource,
+        namespace: Option<&Arc<str>>,
+    ) -> CallResult<Arc<Store>> {
+        let mut stores = self.stores.lock();
+        let running = match stores.entry(self.store_key(resource, namespace)) {
+            Entry::Occupied(running) => running.into_mut(),
+            Entry::Vacant(place) => {
+                let charge = plugin.charge(WATCH_COST);
+                let charge =
+                    charge.map_err(|error| error.during(format!("watching {resource}")))?;
+                let running = self.start(place.key(), Some((Arc::clone(&plugin.quota), charge)));
+                place.insert(running)
+            }
+        };
+        Ok(self.note_use(running, Some(&plugin.quota)))
+    }
+
+    fn store_key(&self, resource: &Resource, namespace: Option<&Arc<str>>) -> StoreKey {
+        let namespace = match &self.scope {
+            _ if !resource.namespaced => None,
+            Scope::Cluster { apart } => namespace.filter(|&namespace| namespace == apart),
+            Scope::Namespaces { home } => namespace.or(home.as_ref()),
+        };
+        (Arc::new(resource.clone()), namespace.cloned())
+    }
+
+    fn start(
+        &self,
+        (resource, namespace): &StoreKey,
+        sole_reader: Option<(Arc<Quota>, Charge)>,
+    ) -> Running {
+        tracing::debug!(%resource, ?namespace, "starting a watch");
+        let payer = match (&self.payer, &sole_reader) {
+            // A namespace that is full must still be able to ask why.
+            _ if **resource == Resource::inquiries() => {
+                Payer::Namespaces(Quota::new("the room for Inquiries", INQUIRY_BYTES))
+            }
+            (Payer::Namespaces(_), Some((quota, _))) => Payer::Namespaces(Arc::clone(quota)),
+            (payer, _) => payer.clone(),
+        };
+        let store = Store::new(Arc::clone(resource), namespace.clone(), payer);
+        Running {
+            _watch: self.watch(&store, None),
+            used: Instant::now(),
+            sole_reader,
+            store,
+        }
+    }
+
+    /// A second reader must not depend on the limit of the first, so the host pays from then on.
+    fn note_use(&self, running: &mut Running, reader: Option<&Arc<Quota>>) -> Arc<Store> {
+        let is_another = |(first, _): &mut (Arc<Quota>, Charge)| {
+            reader.is_none_or(|reader| !Arc::ptr_eq(reader, first))
+        };
+        if running.sole_reader.take_if(is_another).is_some() {
+            running.store.charge_to(self.payer.clone());
+        }
+        running.used = Instant::now();
+        Arc::clone(&running.store)
+    }
+
+    fn all_stores(&self) -> Vec<Arc<Store>> {
+        let stores = self.stores.lock();
+        stores
+            .values()
+            .map(|running| Arc::clone(&running.store))
+            .collect()
+    }
+
+    /// Keeps `store` current, with the objects of one `name` if that is given.
+    pub(super) fn watch(&self, store: &Arc<Store>, name: Option<&str>) -> AbortOnDropHandle<()> {
+        let (api, discovery, store) = (self.api.clone(), self.discovery.clone(), store.clone());
+        let fields = name.map(by_name);
+        let watch =
+            async move { watch::maintain(&api, &discovery, &store, fields.as_deref()).await };
+        AbortOnDropHandle::new(self.runtime.spawn(watch))
+    }
+
+    /// The running stores that hold `key`, in any version of its kind.
+    pub(super) fn stores_of(&self, resource: &Resource, key: &Key) -> Vec<Arc<Store>> {
+        let stores = self.stores.lock();
+        let all = stores.values().map(|running| &running.store);
+        all.filter(|store| store.covers(resource, key))
+            .cloned()
+            .collect()
+    }
+
+    /// What the cache holds, if it is watching. This neither waits nor subscribes.
+    pub fn peek(&self, resource: &Resource, key: &Key) -> Option<Arc<Object>> {
+        let mut stores = self.stores_of(resource, key).into_iter();
+        stores
+            .find(|store| store.resource.version == resource.version)?
+            .peek(key)
+    }
+
+    /// Enters a reply. A store that starts later needs none: its list is newer.
+    pub(super) fn learn(&self, resource: &Resource, mut fact: Fact) -> CallResult<()> {
+        if let Fact::Present(object) = &mut fact
+            && resource.is_watched_by_metadata()
+            && !object.is_left_out()
+        {
+            *object = object.metadata_only(resource)?;
+        }
+        for store in self.stores_of(resource, fact.key()) {
+            store.learn(fact.clone(), &resource.version);
+        }
+        Ok(())
+    }
+
+    /// For a reply that contradicts the cache. No watch need notice a restore of etcd, and
+    /// it concerns every kind.
+    fn distrust(&self) {
+        tracing::warn!("the API server has gone back in time, so everything is listed again");
+        self.all_stores().iter().for_each(|store| store.distrust());
+    }
+
+    /// Asks the API server about one object, and brings the cache up to its answer.
+    pub async fn fetch(&self, resource: &Resource, key: &Key) -> CallResult<Option<Arc<Object>>> {
+        self.fetch_with(resource, key, Request::get).await
+    }
+
+    /// The same for one who will read the object from its store.
+    pub(super) async fn refresh(&self, resource: &Resource, key: &Key) -> CallResult<()> {
+        let request = |path| watch::as_watched(Request::get(path), resource);
+        self.fetch_with(resource, key, request).await.map(drop)
+    }
+
+    async fn fetch_with(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        request: impl Fn(String) -> Request,
+    ) -> CallResult<Option<Arc<Object>>> {
+        let stores = self.stores_of(resource, key);
+        let beliefs = Vec::from_iter(stores.iter().filter_map(|store| store.belief(key)));
+        let learn = |fact: Fact| {
+            if beliefs.iter().any(|belief| belief.is_refuted_by(&fact)) {
+                self.distrust();
+            }
+            self.learn(resource, fact)
+        };
+        // Again only if the object is created between the two requests.
+        for _ in 0..3 {
+            match self
+                .api
+                .send(request(resource.object_path(key, None)))
+                .await
+            {
+                Ok(body) => {
+                    let object = Object::parse(&body, resource)?;
+                    learn(Fact::Present(Arc::clone(&object)))?;
+                    return Ok(Some(object));
+                }
+                Err(error) if !error.is_not_found() => return Err(error),
+                Err(_) => {}
+            }
+            // Only a list says as of which version the object is absent.
+            let selector = ("fieldSelector", &*by_name(&key.name));
+            let mut places = 0..1;
+            let only_one = |object| {
+                let several =
+                    || Code::Api.because(format!("{} {key} is listed twice", resource.kind));
+                places.next().map(|_| object).ok_or_else(several)
+            };
+            let (version, found) = watch::list(
+                &self.api,
+                resource,
+                key.namespace(),
+                Some(selector),
+                only_one,
+            )
+            .await?;
+            if found.is_empty() {
+                learn(Fact::Absent(key.clone(), version))?;
+                return Ok(None);
+            }
+        }
+        Err(Code::Api.because(format!("{} {key} is listed, but not found", resource.kind)))
+    }
+
+    /// Like [`Self::fetch`], for everything that may match `selection`.
+    pub(super) async fn fetch_all(
+        &self,
+        store: &Arc<Store>,
+        selection: &Selection,
+        is_visible: &(dyn Fn(&Object) -> bool + Sync),
+        reader: &Account,
+    ) -> CallResult<()> {
+        let resource = &store.resource;
+        let namespace = selection
+            .namespace
+            .as_deref()
+            .or(store.namespace.as_deref());
+        let labels = label_selector(selection);
+        let selector = Some(("labelSelector", &*labels)).filter(|_| !labels.is_empty());
+        let (_view, before) = store.read(selection.clone(), Window::default(), reader)?;
+        let mut reserved = Reserved::default();
+        let admit = |object: Arc<Object>| {
+            let kept = store.admit(Arc::clone(&object), &mut reserved)?;
+            // Whoever asks the API server is about to act on what is absent.
+            let is_wanted =
+                || selection.matches(&object.key, &object.value()) && is_visible(&object);
+            if kept.is_left_out() && is_wanted() {
+                return Err(no_room_for(resource));
+            }
+            Ok(kept)
+        };
+        let (_, objects) = watch::list(&self.api, resource, namespace, selector, admit).await?;
+        drop(reserved);
+        let before = before.unwrap_or_default();
+        let is_older = |object: &Arc<Object>| {
+            before
+                .get(&object.key)
+                .is_some_and(|(known, _)| object.version < known.version)
+        };
+        if objects.iter().any(is_older) {
+            self.distrust();
+        }
+        let listed: HashSet<_> = objects.iter().map(|object| object.key.clone()).collect();
+        for object in objects {
+            self.learn(resource, Fact::Present(object))?;
+        }
+        // What the list lacks was deleted or relabelled; only asking tells which.
+        let (_view, cached) = store.read(selection.clone(), Window::default(), reader)?;
+        for key in cached
+            .unwrap_or_default()
+            .keys()
+            .filter(|key| !listed.contains(key))
+        {
+            self.fetch(resource, key).await?;
+        }
+        Ok(())
+    }
+
+    /// The whole of an object that is watched by its metadata, at least as new as that.
+    pub(super) async fn body(
+        &self,
+        resource: &Resource,
+        metadata: &Object,
+    ) -> CallResult<Option<Arc<Object>>> {
+        if let Some(body) = self.bodies.get(metadata) {
+            return Ok(Some(body));
+        }
+        let body = self.fetch(resource, &metadata.key).await?;
+        if let Some(body) = &body {
+            self.bodies.keep(resource, body);
+        }
+        Ok(body)
+    }
+}
+
+fn by_name(name: &str) -> String {
+    let name = (name.replace('\\', r"\\").replace(',', r"\,")).replace('=', r"\=");
+    format!("metadata.name={name}")
+}
+
+/// The label equalities of `selection`, which spare the API server most of a list.
+fn label_selector(selection: &Selection) -> String {
+    let equalities = selection.predicates.iter().filter_map(|predicate| {
+        let ([metadata, labels, key], Operator::In, 1) = (
+            predicate.path.segments(),
+            predicate.operator,
+            predicate.values.len(),
+        ) else {
+            return None;
+        };
+        let value: String = serde_json::from_str(predicate.values.first()?).ok()?;
+        let is_valid = is_qualified_name(key) && is_label_value(&value);
+        (metadata == "metadata" && labels == "labels" && is_valid).then(|| format!("{key}={value}"))
+    });
+    equalities.collect::<Vec<_>>().join(",")
+}
+
+async fn upkeep(cache: Weak<Cache>) {
+    let mut ticks = interval(BACKLOG_INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut tidied = Instant::now();
+    loop {
+        ticks.tick().await;
+        // The first tick can come before the cache is complete.
+        let Some(cache) = cache.upgrade() else {
+            continue;
+        };
+        // Not under the map's lock, or one busy store would hold up reads of all.
+        let stores = cache.all_stores();
+        stores.iter().for_each(|store| store.release_backlog());
+        if tidied.elapsed() > LINGER {
+            tidied = Instant::now();
+            let idle: Vec<_> = stores.into_iter().filter(|store| store.tidy()).collect();
+            let is_idle =
+                |running: &Running| idle.iter().any(|store| Arc::ptr_eq(store, &running.store));
+            (cache.stores.lock())
+                .retain(|_, running| !is_idle(running) || running.used.elapsed() < LINGER);
+        }
+    }
+}
+
+async fn restore_left_out(cache: Weak<Cache>) {
+    loop {
+        sleep(RESTORE_INTERVAL).await;
+        let Some(cache) = cache.upgrade() else {
+            continue;
+        };
+        for store in cache.all_stores() {
+            for key in store.restorable(RESTORED_AT_ONCE) {
+                let refresh = cache.refresh(&store.resource, &key);
+                if let Err(error) = tenant::scope(Arc::clone(&key.namespace), refresh).await {
+                    tracing::debug!(%error, object = %key, "an object is still left out");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Writes that are worked out and not sent.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::cluster::Cache;
+use super::object::Object;
+use super::views::fingerprint;
+use super::write_through::{Operation, Stored, Write};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::metadata::{finalizers, is_terminating};
+use crate::kube::selection::{Key, Selection};
+use crate::kube::side::Side;
+use crate::util::clock::timestamp;
+use crate::util::merge_patch;
+
+/// Stands for what the API server would choose.
+const UID: &str = "00000000-0000-0000-0000-000000000000";
+const SUFFIX: &str = "xxxxx";
+
+/// A write that would change something. Null stands for an object's absence.
+pub struct Planned {
+    pub side: Side,
+    pub verb: &'static str,
+    pub resource: Arc<Resource>,
+    pub key: Key,
+    pub before: Value,
+    pub after: Value,
+}
+
+/// The writes of one pass, each on top of those before it.
+#[derive(Default)]
+pub struct DryRun {
+    pub writes: Vec<Planned>,
+    /// Why it could not go on.
+    pub stop: Option<String>,
+}
+
+impl DryRun {
+    /// Ends the pass if it reads what its writes would have changed.
+    pub(super) fn check_read(
+        &mut self,
+        cache: &Cache,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> CallResult<()> {
+        let Some(write) = self.of(cache, resource).find(|write| {
+            let seen = |object: &Value| match object {
+                Value::Null => None,
+                _ => fingerprint(selection, &write.key, object),
+            };
+            seen(&write.before) != seen(&write.after)
+        }) else {
+            return Ok(());
+        };
+        let Planned { verb, key, .. } = write;
+        let stop = format!("it reads what it would {verb}, {} {key}", resource.kind);
+        Err(Code::LimitExceeded.because(self.stop.insert(stop).as_str()))
+    }
+
+    pub(super) async fn write(&mut self, cache: &Cache, write: Write) -> CallResult<Stored> {
+        let Write {
+            resource,
+            mut key,
+            operation,
+        } = write;
+        if let (Operation::Create(object), "") = (&operation, &*key.name) {
+            let stem = object["metadata"]["generateName"]
+                .as_str()
+                .unwrap_or_default();
+            key = key.sibling(&format!("{stem}{SUFFIX}-{}", self.writes.len()));
+        }
+        let planned = self.of(cache, &resource).rfind(|write| write.key == key);
+        let before = match planned.map(|write| write.after.clone()) {
+            Some(planned) => planned,
+            None => current(cache, &resource, &key).await?,
+        };
+        let (verb, last) = apply(&before, &key, operation)
+            .map_err(|error| error.during(format!("writing {} {key}", resource.kind)))?;
+        let is_gone = last.is_null() || is_terminating(&last) && finalizers(&last).is_empty();
+        let object =
+            (!last.is_null()).then(|| Object::parse(last.to_string().as_bytes(), &resource));
+        let after = if is_gone { Value::Null } else { last };
+        if after != before {
+            self.writes.push(Planned {
+                side: side(cache),
+                verb,
+                resource,
+                key,
+                before,
+                after,
+            });
+        }
+        let object = object.transpose()?;
+        Ok(Stored { object, is_gone })
+    }
+
+    fn of(&self, cache: &Cache, resource: &Resource) -> impl DoubleEndedIterator<Item = &Planned> {
+        let is_of = move |write: &&Planned| {
+            write.side == side(cache) && write.resource.is_same_kind(resource)
+        };
+        self.writes.iter().filter(is_of)
+    }
+}
+
+fn side(cache: &Cache) -> Side {
+    cache
+        .api
+        .link()
+        .map_or(Side::Management, |_| Side::Workload)
+}
+
+async fn current(cache: &Cache, resource: &Resource, key: &Key) -> CallResult<Value> {
+    let found = match cache.peek(resource, key) {
+        Some(cached) if !resource.is_watched_by_metadata() => Some(cached),
+        _ => cache.fetch(resource, key).await?,
+    };
+    Ok(found.map_or(Value::Null, |object| object.value()))
+}
+
+/// What the API server would make of an object, but for defaults and admission. The
+/// version stays, so that the pass's next conditional write holds.
+fn apply(before: &Value, key: &Key, operation: Operation) -> CallResult<(&'static str, Value)> {
+    let metadata = &before["metadata"];
+    let require = |field: &str, wanted: Option<String>| match wanted {
+        Some(wanted) if metadata[field] != wanted => Err(CallError::conflict("it has changed")),
+        _ => Ok(()),
+    };
+    let mut after = before.clone();
+    Ok(match (operation, before.is_null()) {
+        (Operation::Create(mut object), true) => {
+            let chosen = json!({"name": key.name, "uid": UID, "resourceVersion": "0"});
+            merge_patch::apply(&mut object["metadata"], &chosen);
+            ("create", object)
+        }
+        (Operation::Create(_), false) => {
+            return Err(CallError {
+                reason: Some("AlreadyExists".into()),
+                ..CallError::conflict("it already exists")
+            });
+        }
+        (Operation::Patch { .. }, true) => return Err(CallError::not_found("it does not exist")),
+        (Operation::Patch { patch, version, .. }, false) => {
+            require(
+                "resourceVersion",
+                version.map(|version| version.to_string()),
+            )?;
+            merge_patch::apply(&mut after, &patch);
+            ("patch", after)
+        }
+        (Operation::Delete { .. }, true) => ("delete", after),
+        (Operation::Delete { uid, version }, false) => {
+            require("uid", uid)?;
+            require(
+                "resourceVersion",
+                version.map(|version| version.to_string()),
+            )?;
+            if !is_terminating(before) {
+                after["metadata"]["deletionTimestamp"] = timestamp().into();
+            }
+            ("delete", after)
+        }
+    })
+}

@@ -1,0 +1,170 @@
+//! Finds the objects that may match a selection, and the views that an object may
+//! matter to, without looking at all of either.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::Value;
+
+use crate::kube::field_path::FieldPath;
+use crate::kube::quota::Charge;
+use crate::kube::selection::{Key, Operator, Predicate, Selection};
+use crate::util::compact_set::Set;
+
+pub type ViewId = u64;
+
+/// A hash of one value for each indexed path. A collision only costs a comparison.
+type Bucket = u64;
+
+/// For objects with very many values, or with several at several paths, which would otherwise
+/// fill a bucket for each combination. They are candidates for everything.
+const EVERYWHERE: Bucket = 0;
+const MOST_VALUES: usize = 64;
+
+/// What an object or a view costs in a bucket that it has to itself.
+pub const ENTRY_COST: usize = 192;
+
+/// Where a selection belongs: an index over `paths`, and these of its buckets.
+pub struct Anchor {
+    pub paths: Vec<FieldPath>,
+    buckets: Vec<Bucket>,
+}
+
+impl Anchor {
+    /// Uses all of the selection's equalities together, so that it does not matter
+    /// which of them is the selective one.
+    pub fn of(selection: &Selection) -> Self {
+        let namespace = (selection.namespace.as_ref())
+            .map(|name| Predicate::equals(&["metadata", "namespace"], name));
+        let (mut used, alternatives): (Vec<_>, Vec<_>) = (selection.predicates.iter())
+            .chain(&namespace)
+            .filter(|predicate| predicate.operator == Operator::In)
+            .partition(|predicate| predicate.values.len() == 1);
+        used.extend(alternatives.first());
+        Self {
+            paths: used
+                .iter()
+                .map(|predicate| predicate.path.clone())
+                .collect(),
+            buckets: combinations(used.iter().map(|predicate| &predicate.values)),
+        }
+    }
+
+    /// About how many bytes it holds, here and in its index.
+    pub fn size(&self) -> usize {
+        let paths: usize = self.paths.iter().map(FieldPath::size).sum();
+        paths + self.buckets.len() * ENTRY_COST
+    }
+}
+
+pub struct Index {
+    paths: Vec<FieldPath>,
+    objects: HashMap<Bucket, HashSet<Key>>,
+    views: HashMap<Bucket, HashSet<ViewId>>,
+    /// It follows the number of objects, which their own quota bounds.
+    charge: Charge,
+}
+
+impl Index {
+    pub fn new<'a>(
+        paths: Vec<FieldPath>,
+        objects: impl Iterator<Item = (&'a Key, Value)>,
+        charge: Charge,
+    ) -> Self {
+        let mut index = Self {
+            paths,
+            objects: HashMap::new(),
+            views: HashMap::new(),
+            charge,
+        };
+        for (key, object) in objects {
+            index.update(key, None, Some(&object), &mut BTreeSet::new());
+        }
+        index
+    }
+
+    pub fn candidates(&self, anchor: &Anchor) -> impl Iterator<Item = &Key> {
+        let buckets = anchor.buckets.iter().chain([&EVERYWHERE]);
+        buckets
+            .filter_map(|bucket| self.objects.get(bucket))
+            .flatten()
+    }
+
+    pub fn attach(&mut self, anchor: &Anchor, view: ViewId) {
+        for &bucket in &anchor.buckets {
+            self.views.entry(bucket).or_default().insert(view);
+        }
+    }
+
+    pub fn detach(&mut self, anchor: &Anchor, view: ViewId) {
+        for bucket in &anchor.buckets {
+            remove(&mut self.views, bucket, &view);
+        }
+    }
+
+    pub fn is_used(&self) -> bool {
+        !self.views.is_empty()
+    }
+
+    /// Moves an object between buckets, and adds the views of both to `affected`.
+    pub fn update(
+        &mut self,
+        key: &Key,
+        old: Option<&Value>,
+        new: Option<&Value>,
+        affected: &mut BTreeSet<ViewId>,
+    ) {
+        let [old, new] = [old, new].map(|object| object.map_or_else(Vec::new, |o| self.buckets(o)));
+        if old != new {
+            let amount = self.charge.amount() + new.len() * ENTRY_COST - old.len() * ENTRY_COST;
+            self.charge.set(amount);
+            for bucket in &old {
+                remove(&mut self.objects, bucket, key);
+            }
+            for &bucket in &new {
+                self.objects.entry(bucket).or_default().insert(key.clone());
+            }
+        }
+        for bucket in old.iter().chain(&new) {
+            match *bucket {
+                EVERYWHERE => affected.extend(self.views.values().flatten()),
+                _ => affected.extend(self.views.get(bucket).into_iter().flatten()),
+            }
+        }
+    }
+
+    fn buckets(&self, object: &Value) -> Vec<Bucket> {
+        let texts = |path: &FieldPath| path.values(object).iter().map(|v| v.to_string()).collect();
+        let values: Vec<Set<String>> = self.paths.iter().map(texts).collect();
+        let paths_with_several = values.iter().filter(|values| values.len() > 1).count();
+        if paths_with_several > 1 || values.iter().any(|values| values.len() > MOST_VALUES) {
+            return vec![EVERYWHERE];
+        }
+        combinations(values.iter())
+    }
+}
+
+fn combinations<'a>(values_by_path: impl Iterator<Item = &'a Set<String>>) -> Vec<Bucket> {
+    let extend = |bucket: Bucket, value: &String| {
+        let mut hasher = DefaultHasher::new();
+        (bucket, value).hash(&mut hasher);
+        hasher.finish()
+    };
+    values_by_path.fold(vec![!EVERYWHERE], |buckets, values| {
+        let each = |&bucket| values.iter().map(move |value| extend(bucket, value));
+        buckets.iter().flat_map(each).collect()
+    })
+}
+
+pub(super) fn remove<K: Hash + Eq, V: Hash + Eq>(
+    map: &mut HashMap<K, HashSet<V>>,
+    key: &K,
+    value: &V,
+) {
+    if let Some(set) = map.get_mut(key) {
+        set.remove(value);
+        if set.is_empty() {
+            map.remove(key);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The objects that a store has had no room for, so that nobody takes them for absent.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::index;
+use super::object::Object;
+use crate::kube::selection::{Key, Operator, Selection};
+use crate::util::digest::Digest;
+
+#[derive(Default)]
+pub struct LeftOutIndex {
+    sizes_by_namespace: HashMap<Arc<str>, BTreeMap<Key, usize>>,
+    by_name: HashMap<Arc<str>, HashSet<Key>>,
+    by_provider_id: HashMap<Digest, HashSet<Key>>,
+}
+
+impl LeftOutIndex {
+    /// Does nothing for an object that is whole.
+    pub fn insert(&mut self, object: &Object) {
+        let (Some(left_out), key) = (object.left_out(), &object.key) else {
+            return;
+        };
+        let sizes = self.sizes_by_namespace.entry(Arc::clone(&key.namespace));
+        sizes.or_default().insert(key.clone(), left_out.size);
+        let namesakes = self.by_name.entry(Arc::clone(&key.name));
+        namesakes.or_default().insert(key.clone());
+        if let Some(id) = &left_out.provider_id {
+            let holders = self.by_provider_id.entry(id.clone());
+            holders.or_default().insert(key.clone());
+        }
+    }
+
+    pub fn remove(&mut self, object: &Object) {
+        let (Some(left_out), key) = (object.left_out(), &object.key) else {
+            return;
+        };
+        if let Some(sizes) = self.sizes_by_namespace.get_mut(&key.namespace) {
+            sizes.remove(key);
+            if sizes.is_empty() {
+                self.sizes_by_namespace.remove(&key.namespace);
+            }
+        }
+        index::remove(&mut self.by_name, &key.name, key);
+        if let Some(id) = &left_out.provider_id {
+            index::remove(&mut self.by_provider_id, id, key);
+        }
+    }
+
+    pub fn sizes_by_namespace(&self) -> &HashMap<Arc<str>, BTreeMap<Key, usize>> {
+        &self.sizes_by_namespace
+    }
+
+    /// Whether it has the object with `key`, or else any of `namespace`.
+    pub fn has(&self, namespace: &str, key: Option<&Key>) -> bool {
+        let sizes = self.sizes_by_namespace.get(namespace);
+        sizes.is_some_and(|sizes| key.is_none_or(|key| sizes.contains_key(key)))
+    }
+
+    /// Whether a list across namespaces asks by name for one of these, or for its namespace.
+    pub fn has_one_named_by(&self, selection: &Selection) -> bool {
+        let wanted = |field: &str| {
+            let predicate = selection.predicates.iter().find(|predicate| {
+                predicate.operator == Operator::In
+                    && predicate.path.segments() == ["metadata", field]
+            })?;
+            let texts = predicate.values.iter();
+            Some(Vec::from_iter(texts.filter_map(|text| {
+                serde_json::from_str::<String>(text).ok()
+            })))
+        };
+        if self.sizes_by_namespace.is_empty() {
+            return false;
+        }
+        match (wanted("namespace"), wanted("name")) {
+            (Some(namespaces), _) => namespaces.iter().any(|it| self.has(it, None)),
+            (None, Some(names)) => names.iter().any(|it| self.by_name.contains_key(&**it)),
+            (None, None) => false,
+        }
+    }
+
+    pub fn with_provider_id(&self, id: &str) -> Vec<Key> {
+        let holders = self.by_provider_id.get(&Digest::of(id.as_bytes()));
+        holders.into_iter().flatten().cloned().collect()
+    }
+}

@@ -1,0 +1,41 @@
+//! The shared cache, in which every read is a subscription.
+//!
+//! A [`Cache`] holds one [`Store`] per resource and namespace scope of a cluster,
+//! each fed by one watch and by the replies to this host's own requests. A pass
+//! goes through a [`Tracker`], which remembers what it read and wrote, and turns
+//! into the [`Subscriptions`] that wake it again.
+
+mod bodies;
+mod cluster;
+mod dry_run;
+mod holdings;
+mod index;
+mod interest;
+mod left_out;
+mod named;
+mod object;
+mod quotas;
+mod read_set;
+mod store;
+mod table;
+mod tracker;
+mod views;
+mod waiters;
+mod watch;
+mod workloads;
+mod write_through;
+
+#[cfg(test)]
+pub mod tests;
+
+pub use cluster::{Cache, Scope};
+pub use dry_run::{DryRun, Planned};
+pub use interest::{Interest, Watched};
+pub use named::NamedWatch;
+pub use object::Object;
+pub use quotas::{CacheLimits, Quotas};
+pub use store::{Feed, Observer, Store, no_room_for};
+pub use table::Change;
+pub use tracker::{Freshness, Read, Subscriptions, Tracker};
+pub use workloads::Workloads;
+pub use write_through::{Operation, Stored, Write};

@@ -1,0 +1,212 @@
+//! An object as the cache keeps it: its identity, and its JSON text.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::capi::results::provider_id;
+use crate::kube::client::api::decode;
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallResult, Code};
+use crate::kube::field_path::Projection;
+use crate::kube::selection::Key;
+use crate::util::digest::Digest;
+
+/// A copy of the whole object, which for a Secret includes its data.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Text takes a fraction of the memory of a tree, and has no type that a strange
+/// object could fail to fit.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Object {
+    pub key: Key,
+    pub uid: Box<str>,
+    /// The `resourceVersion`. Within one resource, a later state has a higher one.
+    pub version: u64,
+    json: Box<str>,
+    /// This is set if it only stands for an object that did not fit in the cache.
+    left_out: Option<Box<LeftOut>>,
+}
+
+/// What is kept of such an object beside its identity.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct LeftOut {
+    pub size: usize,
+    /// That of its provider ID, which no other machine may take meanwhile.
+    pub provider_id: Option<Digest>,
+}
+
+impl Object {
+    /// Reads an object from the API server, and drops its bookkeeping.
+    pub fn parse(json: &[u8], resource: &Resource) -> CallResult<Arc<Self>> {
+        Self::from_fields(decode(json)?, resource)
+    }
+
+    /// The same object without its body.
+    pub fn metadata_only(&self, resource: &Resource) -> CallResult<Arc<Self>> {
+        let mut fields: Fields<'_> = decode(self.json.as_bytes())?;
+        fields.retain(|name, _| name == "metadata");
+        Self::from_fields(fields, resource)
+    }
+
+    fn from_fields(fields: Fields<'_>, resource: &Resource) -> CallResult<Arc<Self>> {
+        let mut metadata: Fields<'_> =
+            decode(fields.get("metadata").map_or("{}", |m| m.get()).as_bytes())?;
+        // Unparsed, since it is large and nests as deeply as the object does.
+        metadata.remove("managedFields");
+        let mut metadata: Value = decode(raw(&metadata).get().as_bytes())?;
+        remove_last_applied(&mut metadata);
+        let text = |field| metadata[field].as_str().unwrap_or_default();
+        // Items of built-in lists lack their type, and metadata-only ones have another.
+        let replaced = [
+            ("apiVersion", raw(&resource.api_version())),
+            ("kind", raw(&resource.kind)),
+            ("metadata", raw(&metadata)),
+        ];
+        let mut fields = fields;
+        fields.extend((replaced.iter()).map(|(name, value)| ((*name).to_owned(), &**value)));
+        Ok(Arc::new(Self {
+            key: Key::new(text("namespace"), text("name")),
+            uid: text("uid").into(),
+            version: parse_version(text("resourceVersion"))?,
+            json: raw(&fields).into(),
+            left_out: None,
+        }))
+    }
+
+    /// The same identity and version, with other content.
+    pub(super) fn with_value(&self, value: &Value) -> Arc<Self> {
+        Arc::new(Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            version: self.version,
+            json: value.to_string().into(),
+            left_out: None,
+        })
+    }
+
+    /// The same identity and version without content, which only a store's table may hold.
+    pub(super) fn leave_out(&self) -> Arc<Self> {
+        let left_out = self.left_out.clone().unwrap_or_else(|| {
+            Box::new(LeftOut {
+                size: self.size(),
+                provider_id: provider_id(&self.value()).map(|id| Digest::of(id.as_bytes())),
+            })
+        });
+        Arc::new(Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            version: self.version,
+            json: Box::default(),
+            left_out: Some(left_out),
+        })
+    }
+
+    pub(super) fn left_out(&self) -> Option<&LeftOut> {
+        self.left_out.as_deref()
+    }
+
+    pub(super) fn is_left_out(&self) -> bool {
+        self.left_out.is_some()
+    }
+
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// The bytes of its texts.
+    pub fn size(&self) -> usize {
+        self.json.len() + self.key.namespace.len() + self.key.name.len() + self.uid.len()
+    }
+
+    pub fn value(&self) -> Value {
+        parse_around_depths(&self.json, 4)
+    }
+
+    pub fn project(&self, fields: &Projection) -> String {
+        match fields.is_whole() {
+            true => self.json().into(),
+            false => fields.apply(&self.value()).to_string(),
+        }
+    }
+}
+
+pub(super) fn parse_version(text: &str) -> CallResult<u64> {
+    text.parse().map_err(|_| {
+        Code::Invalid.because("this kind cannot be cached: it has no numeric resourceVersion")
+    })
+}
+
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("it was JSON before")
+}
+
+/// A field that nests too deeply to parse becomes null, and the fields around it
+/// stay: a Cluster with one strange variable is still seen to be paused.
+fn parse_around_depths(json: &str, levels: usize) -> Value {
+    serde_json::from_str(json).unwrap_or_else(|_| match serde_json::from_str::<Fields<'_>>(json) {
+        Ok(fields) if levels > 0 => {
+            let parse = |(name, field): (String, &RawValue)| {
+                (name, parse_around_depths(field.get(), levels - 1))
+            };
+            Value::Object(fields.into_iter().map(parse).collect())
+        }
+        _ => Value::Null,
+    })
+}
+
+fn remove_last_applied(metadata: &mut Value) {
+    let Value::Object(metadata) = metadata else {
+        return;
+    };
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove(LAST_APPLIED);
+        if annotations.is_empty() {
+            metadata.remove("annotations");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_gains_its_type_and_loses_its_bookkeeping() {
+        let listed = json!({"data": {"a": "b"}, "metadata": {
+            "name": "a", "resourceVersion": "7", "managedFields": [{}],
+            "annotations": {LAST_APPLIED: "the data again"},
+        }});
+        let secrets = Resource::secrets();
+        let object = Object::parse(listed.to_string().as_bytes(), &secrets).unwrap();
+        let mut expected = json!({
+            "apiVersion": "v1", "kind": "Secret",
+            "metadata": {"name": "a", "resourceVersion": "7"},
+        });
+        assert_eq!(object.metadata_only(&secrets).unwrap().value(), expected);
+        expected["data"] = json!({"a": "b"});
+        assert_eq!(object.value(), expected);
+    }
+
+    #[test]
+    fn a_field_too_deep_to_parse_hides_nothing_else() {
+        let text = r#"{
+            "metadata": {"name": "a", "resourceVersion": "7", "managedFields": DEEP},
+            "spec": {"paused": true, "variables": DEEP}
+        }"#;
+        let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
+        let object =
+            Object::parse(text.replace("DEEP", &deep).as_bytes(), &Resource::crds()).unwrap();
+        assert_eq!(object.json().matches(&deep).count(), 1);
+        assert_eq!(
+            object.value()["spec"],
+            json!({"paused": true, "variables": null})
+        );
+    }
+}

@@ -1,0 +1,197 @@
+//! What one pass read, plus what it wrote: the world as that pass left it.
+//!
+//! The pass must run again if the cache differs from this. Versions cannot tell,
+//! because the reply to a write also carries what others changed just before it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::task::Waker;
+
+use serde_json::Value;
+
+use super::object::Object;
+use super::store::{Found, Store, Subscription, Topic};
+use super::views::{digest, fingerprint};
+use crate::kube::error::CallResult;
+use crate::kube::quota::{Account, Charge};
+use crate::kube::selection::{Key, Selection, Window};
+use crate::util::merge_patch;
+
+/// What a pass holds for each object that it has read.
+const FOUND_COST: usize = 64;
+
+/// A write that the API server acknowledged.
+pub struct Effect {
+    pub key: Key,
+    /// What the cache held just before.
+    pub before: Option<Arc<Object>>,
+    /// `None` if the object is gone.
+    pub after: Option<Arc<Object>>,
+    /// The writer's share in `after`, as a merge patch; `None` if it is all theirs.
+    pub patch: Option<Value>,
+    /// The version that the write was conditional on.
+    pub precondition: Option<u64>,
+}
+
+struct Reading {
+    subscription: Subscription,
+    found: BTreeMap<Key, Found>,
+    _charge: Charge,
+}
+
+pub struct ReadSet {
+    /// It pays for the reads from now on.
+    pub account: Account,
+    /// A read was refused, because the account had no room for its subscription.
+    pub lacked_room: bool,
+    readings: HashMap<Topic, Reading>,
+    /// The pass met a change by somebody else after it had read. It runs again even
+    /// if that change is undone, having acted on two different worlds.
+    is_torn: bool,
+}
+
+impl Default for ReadSet {
+    fn default() -> Self {
+        Self {
+            account: Account::unlimited(),
+            lacked_room: false,
+            readings: HashMap::new(),
+            is_torn: false,
+        }
+    }
+}
+
+impl ReadSet {
+    pub fn len(&self) -> usize {
+        self.readings.len()
+    }
+
+    pub fn read(
+        &mut self,
+        store: &Arc<Store>,
+        selection: Selection,
+        window: Window,
+    ) -> CallResult<Vec<Arc<Object>>> {
+        let read = store.read(selection, window, &self.account);
+        let read = read.and_then(|(subscription, result)| {
+            let count = subscription.found.unwrap_or(0);
+            Ok((
+                self.account.charge(count * FOUND_COST)?,
+                subscription,
+                result,
+            ))
+        });
+        self.lacked_room |= read.is_err();
+        let (charge, subscription, result) =
+            read.map_err(|error| error.during(format!("reading {}", store.resource)))?;
+        let objects = (result.as_ref().map_err(Clone::clone)).map(|found| {
+            found
+                .values()
+                .map(|(object, _)| Arc::clone(object))
+                .collect()
+        });
+        let (topic, seen) = (subscription.topic(), subscription.seen);
+        let found = result.unwrap_or_default();
+        if let Some(earlier) = self.readings.insert(
+            topic,
+            Reading {
+                subscription,
+                found,
+                _charge: charge,
+            },
+        ) {
+            self.is_torn |= earlier.subscription.seen != seen;
+        }
+        objects
+    }
+
+    /// Adds a write to what was read from `stores`.
+    pub fn wrote(&mut self, stores: &[Arc<Store>], effect: &Effect) {
+        for reading in self.readings.values_mut() {
+            let Subscription {
+                store,
+                selection,
+                seen,
+                ..
+            } = &reading.subscription;
+            if seen.is_some()
+                && stores.iter().any(|written| Arc::ptr_eq(written, store))
+                && (selection.name.as_ref()).is_none_or(|name| *name == effect.key.name)
+            {
+                self.is_torn |= !reading.include(effect);
+            }
+        }
+    }
+
+    /// Starts waiting, on these reads and on `kept`, those of earlier passes.
+    pub fn arm(mut self, kept: Vec<Subscription>, waker: &Waker) -> Vec<Subscription> {
+        let (superseded, mut armed): (Vec<_>, Vec<_>) =
+            (kept.into_iter()).partition(|old| self.readings.contains_key(&old.topic()));
+        armed.extend(
+            self.readings
+                .drain()
+                .map(|(_, reading)| reading.subscription),
+        );
+        for subscription in &mut armed {
+            subscription.arm(waker);
+        }
+        drop(superseded);
+        if self.is_torn {
+            waker.wake_by_ref();
+        }
+        armed
+    }
+}
+
+impl Reading {
+    /// Returns false if the write shows that the reading was outdated.
+    fn include(&mut self, effect: &Effect) -> bool {
+        let Subscription {
+            selection, window, ..
+        } = &self.subscription;
+        let key = &effect.key;
+        let matching = |object: &Arc<Object>| fingerprint(selection, key, &object.value());
+        let is_full = window.limit == Some(self.found.len());
+        if window.after.as_ref().is_some_and(|after| key <= after)
+            || (is_full
+                && self
+                    .found
+                    .last_key_value()
+                    .is_some_and(|(last, _)| key > last))
+        {
+            return true;
+        }
+        let base = match (self.found.get(key), &effect.before) {
+            (Some((seen, _)), _) => Some(seen),
+            // It is not in the result, and the cache agreed with that.
+            (None, Some(before)) if matching(before).is_none() => Some(before),
+            (None, _) => None,
+        };
+        let expected = match (&effect.after, &effect.patch, base) {
+            (None, ..) => None,
+            (Some(after), None, _) => Some(Arc::clone(after)),
+            // It changed nothing, whatever the API server made of the patch.
+            (Some(after), _, Some(base)) if after.version == base.version => Some(Arc::clone(base)),
+            (Some(after), _, Some(base)) if effect.precondition == Some(base.version) => {
+                Some(Arc::clone(after))
+            }
+            (Some(_), Some(patch), Some(base)) => {
+                let mut value = base.value();
+                merge_patch::apply(&mut value, patch);
+                Some(base.with_value(&value))
+            }
+            // If it is in the result, somebody else brought it there.
+            (Some(after), Some(_), None) => return matching(after).is_none(),
+        };
+        match expected.and_then(|object| Some((matching(&object)?, object))) {
+            Some((fingerprint, object)) => self.found.insert(key.clone(), (object, fingerprint)),
+            None => self.found.remove(key),
+        };
+        if window.limit.is_some_and(|limit| self.found.len() > limit) {
+            self.found.pop_last();
+        }
+        self.subscription.found = Some(self.found.len());
+        self.subscription.seen = Some(digest(self.found.values().map(|found| found.1)));
+        true
+    }
+}

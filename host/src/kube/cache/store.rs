@@ -1,0 +1,508 @@
+//! The objects of one resource in one namespace scope, and those who wait on them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::timeout_at;
+
+use super::holdings::{Holdings, Payer, Reserved};
+use super::index::ViewId;
+use super::object::Object;
+use super::table::{Belief, Change, Fact, Table};
+use super::views::Views;
+use super::waiters::{Seen, WaiterId};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::quota::{Account, Charge};
+use crate::kube::selection::{Key, Selection, Window};
+use crate::kube::tenant;
+
+/// How many of a crowd of waiters one change wakes. More would race for one freed host.
+const RELEASED_BY_A_CHANGE: usize = 1;
+/// Each of those wakes one more when its pass ends, if they are still outdated, which gives
+/// the first the time to take the host. After this many passes each wakes two, so that a
+/// change which concerns them all soon reaches them all.
+const PASSES_IN_SINGLE_FILE: usize = 16;
+/// How many go at each look at the backlog.
+const RELEASED_FROM_BACKLOG: usize = 4;
+/// What a subscription costs beside its view and its cursor.
+const SUBSCRIPTION_OVERHEAD: usize = 320;
+
+/// Sees every change of a store. It is called under the store's lock.
+pub trait Observer: Send + Sync {
+    /// `listed` is set for what a list found, as opposed to news.
+    fn observe(&self, change: &Change, listed: bool);
+
+    fn note_feed(&self, _: Feed<'_>) {}
+}
+
+/// Whether changes reach a store as they happen.
+#[derive(Clone, Copy)]
+pub enum Feed<'a> {
+    Open,
+    /// Between two watches, with the cause if one has failed.
+    Closed(Option<&'a CallError>),
+}
+
+/// An object in a read's result, with its fingerprint.
+pub type Found = (Arc<Object>, u64);
+
+pub struct Store {
+    pub resource: Arc<Resource>,
+    pub namespace: Option<Arc<str>>,
+    pub(super) is_of_workload_cluster: bool,
+    state: Mutex<State>,
+    progressed: Notify,
+    /// Has the watch list again.
+    pub(super) distrusted: Notify,
+}
+
+enum Health {
+    /// Since then.
+    Listing(Instant),
+    Current,
+    Failed(CallError),
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self::Listing(Instant::now())
+    }
+}
+
+struct State {
+    resource: Arc<Resource>,
+    table: Table,
+    holdings: Holdings,
+    views: Views,
+    health: Health,
+    /// A version that was written in another API version, so that its reply could
+    /// not enter here. Reads wait for the watch to bring it.
+    awaited: u64,
+    /// Views with outdated waiters that are still asleep, and how many have had their pass.
+    backlog: HashMap<ViewId, usize>,
+    observers: Vec<Weak<dyn Observer>>,
+    last_waiter: u64,
+    is_retired: bool,
+}
+
+impl Store {
+    pub(super) fn new(
+        resource: Arc<Resource>,
+        namespace: Option<Arc<str>>,
+        payer: Payer,
+    ) -> Arc<Self> {
+        let is_of_workload_cluster = matches!(payer, Payer::Tenant(_));
+        let state = State {
+            resource: Arc::clone(&resource),
+            table: Table::default(),
+            holdings: Holdings::new(payer),
+            views: Views::default(),
+            health: Health::default(),
+            awaited: 0,
+            backlog: HashMap::new(),
+            observers: Vec::new(),
+            last_waiter: 0,
+            is_retired: false,
+        };
+        Arc::new(Self {
+            resource,
+            namespace,
+            is_of_workload_cluster,
+            state: Mutex::new(state),
+            progressed: Notify::new(),
+            distrusted: Notify::new(),
+        })
+    }
+
+    /// Shows `observer` every object now, and every change for as long as it lives.
+    pub fn observe(&self, observer: &Arc<impl Observer + 'static>) {
+        let mut state = self.state.lock();
+        for (key, object) in state.table.visible() {
+            let (key, old, new) = (key.clone(), None, Some(Arc::clone(object)));
+            observer.observe(&Change { key, old, new }, true);
+        }
+        state.observers.push(Arc::downgrade(observer) as _);
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        let state = self.state.lock();
+        state.table.visible().map(|(key, _)| key.clone()).collect()
+    }
+
+    pub(super) fn charge_to(&self, payer: Payer) {
+        self.state.lock().holdings.move_to(payer);
+    }
+
+    /// See [`Holdings::admit`].
+    pub(super) fn admit(
+        &self,
+        object: Arc<Object>,
+        reserved: &mut Reserved,
+    ) -> CallResult<Arc<Object>> {
+        let state = self.state.lock();
+        let known = state.table.objects().get(&object.key);
+        state.holdings.admit(object, known, reserved)
+    }
+
+    pub fn check_not_left_out(&self, key: &Key) -> CallResult<()> {
+        self.state
+            .lock()
+            .holdings
+            .check_complete(&key.namespace, Some(key))
+    }
+
+    /// Those with this provider ID that no read shows.
+    pub fn left_out_with_provider_id(&self, id: &str) -> Vec<Key> {
+        self.state.lock().holdings.left_out.with_provider_id(id)
+    }
+
+    /// See [`Holdings::restorable`].
+    pub(super) fn restorable(&self, count: usize) -> Vec<Key> {
+        self.state.lock().holdings.restorable(count)
+    }
+
+    pub(super) fn covers(&self, resource: &Resource, key: &Key) -> bool {
+        self.resource.is_same_kind(resource)
+            && (self.namespace.as_ref()).is_none_or(|namespace| *namespace == key.namespace)
+    }
+
+    pub(super) fn peek(&self, key: &Key) -> Option<Arc<Object>> {
+        self.state.lock().table.get_visible(key).cloned()
+    }
+
+    /// Waits until a read would give its objects, or the error of the watch. For a
+    /// list, `patience` counts from its start, so that a slow one holds up its first
+    /// few readers and not every one.
+    pub(super) async fn settled(&self, patience: Duration) {
+        let deadline = match self.state.lock().health {
+            Health::Listing(since) => since + patience,
+            _ => Instant::now() + patience,
+        };
+        loop {
+            let progressed = self.progressed.notified();
+            if !self.state.lock().is_catching_up()
+                || timeout_at(deadline.into(), progressed).await.is_err()
+            {
+                return;
+            }
+        }
+    }
+
+    /// Reading and subscribing are one step, so no change can fall between them.
+    /// There is no subscription if `reader` has no room for one.
+    pub(super) fn read(
+        self: &Arc<Self>,
+        selection: Selection,
+        window: Window,
+        reader: &Account,
+    ) -> CallResult<(Subscription, CallResult<BTreeMap<Key, Found>>)> {
+        let cursor = window
+            .after
+            .as_ref()
+            .map_or(0, |key| key.namespace.len() + key.name.len());
+        let charge = reader.charge(SUBSCRIPTION_OVERHEAD + cursor)?;
+        let state = &mut *self.state.lock();
+        let usable = match &state.health {
+            Health::Failed(error) => Err(error.clone()),
+            _ if state.is_catching_up() => {
+                Err(Code::NotSent.because(format!("{} are still being listed", self.resource)))
+            }
+            _ => Ok(()),
+        };
+        let is_usable = usable.is_ok();
+        let complete = usable.and_then(|()| state.check_complete(&selection, &reader.namespace));
+        let (id, view) = state.views.open(selection, &state.table, reader)?;
+        let found = complete.map(|()| {
+            let objects = state.table.objects();
+            (window.over(&view.members))
+                .map(|(key, &fingerprint)| (key.clone(), (Arc::clone(&objects[key]), fingerprint)))
+                .collect()
+        });
+        let subscription = Subscription {
+            store: Arc::clone(self),
+            view: id,
+            selection: Arc::clone(&view.selection),
+            found: found.as_ref().ok().map(BTreeMap::len),
+            seen: is_usable.then(|| view.digest(&window)),
+            window,
+            waiter: None,
+            _charge: charge,
+        };
+        Ok((subscription, found))
+    }
+
+    /// None while it has no list to go by.
+    pub(super) fn belief(&self, key: &Key) -> Option<Belief> {
+        let state = self.state.lock();
+        matches!(state.health, Health::Current).then(|| state.table.belief(key))
+    }
+
+    /// Makes reads wait for a new list.
+    pub(super) fn distrust(&self) {
+        self.interrupted(None);
+        self.distrusted.notify_one();
+    }
+
+    pub(super) fn begin_list(&self) {
+        self.state.lock().table.begin_list();
+    }
+
+    pub(super) fn listed(&self, version: u64, objects: Vec<Arc<Object>>) {
+        let mut state = self.state.lock();
+        // Nobody is woken for half of a list.
+        state.health = Health::default();
+        if version < state.table.position() {
+            state.awaited = 0;
+        }
+        for change in state.table.listed(version, objects) {
+            state.publish(&change, true);
+        }
+        drop(state);
+        self.recovered();
+    }
+
+    /// Gives back the room of all objects, after the watch has failed for want of it.
+    pub(super) fn discard(&self) {
+        let mut state = self.state.lock();
+        state.table.begin_list();
+        for change in state.table.listed(0, Vec::new()) {
+            state.publish(&change, true);
+        }
+    }
+
+    /// Applies a step of the watch.
+    pub(super) fn advance(&self, step: impl FnOnce(&mut Table) -> Option<Change>) {
+        let mut state = self.state.lock();
+        if let Some(change) = step(&mut state.table) {
+            state.publish(&change, false);
+        }
+        self.progressed.notify_waiters();
+    }
+
+    /// Takes in a reply about an object in `api_version`.
+    pub(super) fn learn(&self, fact: Fact, api_version: &str) {
+        match fact {
+            Fact::Present(object) if api_version != self.resource.version => {
+                let mut state = self.state.lock();
+                state.awaited = state.awaited.max(object.version);
+            }
+            Fact::Present(object) => {
+                let admitted = self.admit(object, &mut Reserved::default());
+                match admitted {
+                    Ok(object) => self.advance(|table| table.learn(Fact::Present(object))),
+                    // Without this reply, the next read would be stale.
+                    Err(_) => self.distrust(),
+                }
+            }
+            fact => self.advance(|table| table.learn(fact)),
+        }
+    }
+
+    pub(super) fn report(&self, feed: Feed<'_>) {
+        let state = self.state.lock();
+        for observer in state.observers.iter().filter_map(Weak::upgrade) {
+            observer.note_feed(feed);
+        }
+    }
+
+    /// Makes reads fail, or with `None` wait for the next list. Nobody is woken by
+    /// this: what they saw is still the last thing known.
+    pub(super) fn interrupted(&self, error: Option<CallError>) {
+        self.report(Feed::Closed(error.as_ref()));
+        self.state.lock().health = error.map(Health::Failed).unwrap_or_default();
+        self.progressed.notify_waiters();
+    }
+
+    fn recovered(&self) {
+        let mut state = self.state.lock();
+        state.health = Health::Current;
+        for view in state.views.ids() {
+            state.release(view, RELEASED_BY_A_CHANGE);
+        }
+        self.progressed.notify_waiters();
+    }
+
+    /// Wakes a few more of the outdated waiters. Those before them wake them
+    /// sooner, unless they are stuck in a slow pass or a long queue.
+    pub(super) fn release_backlog(&self) {
+        let mut state = self.state.lock();
+        for view in Vec::from_iter(state.backlog.keys().copied()) {
+            state.release(view, RELEASED_FROM_BACKLOG);
+        }
+    }
+
+    /// Notes that its watch has ended for good, so that it will wake nobody again.
+    pub(super) fn retire(&self) {
+        self.state.lock().is_retired = true;
+    }
+
+    pub(super) fn is_retired(&self) -> bool {
+        self.state.lock().is_retired
+    }
+
+    /// Frees what nobody uses, and says whether that is the whole store.
+    pub(super) fn tidy(&self) -> bool {
+        let mut state = self.state.lock();
+        state.views.drop_unused();
+        state
+            .observers
+            .retain(|observer| observer.strong_count() > 0);
+        state.views.is_empty() && state.observers.is_empty()
+    }
+}
+
+impl State {
+    fn is_catching_up(&self) -> bool {
+        match self.health {
+            Health::Listing(_) => true,
+            Health::Current => self.table.position() < self.awaited,
+            Health::Failed(_) => false,
+        }
+    }
+
+    /// Fails if `selection` would miss an object that is left out. A list across namespaces
+    /// fails only for the reader's own and for what it names, or else one namespace could stop
+    /// all others.
+    fn check_complete(&self, selection: &Selection, reader: &Arc<str>) -> CallResult<()> {
+        let no_namespace = Arc::default();
+        let namespace = match &selection.namespace {
+            Some(namespace) => namespace,
+            None if self.resource.namespaced => reader,
+            None => &no_namespace,
+        };
+        // The error would tell a tenant that another's Secret exists.
+        if self.resource.is_secrets() && !reader.is_empty() && namespace != reader {
+            return Ok(());
+        }
+        let complete = self
+            .holdings
+            .check_complete(namespace, selection.key().as_ref());
+        complete.map_err(|error| error.during(format!("caching {}", self.resource)))?;
+        if selection.namespace.is_none()
+            && !self.resource.is_secrets()
+            && self.holdings.left_out.has_one_named_by(selection)
+        {
+            return Err(no_room_for(&self.resource));
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, change: &Change, listed: bool) {
+        if let Some(account) = self.holdings.apply(change) {
+            let (resource, object, error) = (&self.resource, &change.key, account.refusal());
+            tracing::warn!(%resource, %object, %error, "objects are left out of the cache");
+        }
+        let Some(change) = &change.visible() else {
+            return;
+        };
+        for view in self.views.apply(change) {
+            self.release(view, RELEASED_BY_A_CHANGE);
+        }
+        for observer in self.observers.iter().filter_map(Weak::upgrade) {
+            observer.observe(change, listed);
+        }
+    }
+
+    fn release(&mut self, id: ViewId, count: usize) {
+        if matches!(self.health, Health::Current)
+            && self.views.get(id).is_some_and(|view| view.release(count))
+        {
+            self.backlog.entry(id).or_default();
+        } else {
+            self.backlog.remove(&id);
+        }
+    }
+
+    fn finish(&mut self, id: ViewId, waiter: &WaiterId) {
+        let was_released = (self.views.get(id)).is_some_and(|view| view.waiters.finish(waiter));
+        if was_released && let Some(passes) = self.backlog.get_mut(&id) {
+            *passes += 1;
+            let count = if *passes > PASSES_IN_SINGLE_FILE {
+                2
+            } else {
+                1
+            };
+            self.release(id, count);
+        }
+    }
+}
+
+/// For a reader that needs an object which is left out. It may be another namespace's, so this
+/// does not say whose.
+pub fn no_room_for(resource: &Resource) -> CallError {
+    Code::TooLarge.because(format!(
+        "the host's cache has no room for one of the {resource} that are needed; its log names \
+         the quota, which an administrator can raise"
+    ))
+}
+
+/// One read. It keeps its view up to date for as long as it lives.
+pub struct Subscription {
+    pub(super) store: Arc<Store>,
+    pub(super) selection: Arc<Selection>,
+    pub(super) window: Window,
+    pub(super) seen: Seen,
+    /// How many objects, unless the read failed.
+    pub(super) found: Option<usize>,
+    view: ViewId,
+    waiter: Option<WaiterId>,
+    _charge: Charge,
+}
+
+/// Equal for subscriptions to the same result.
+pub type Topic = (usize, ViewId, Window);
+
+impl Subscription {
+    pub(super) fn topic(&self) -> Topic {
+        let store = Arc::as_ptr(&self.store).addr();
+        (store, self.view, self.window.clone())
+    }
+
+    /// Wakes `waker` once the result differs from what was seen, as it may already.
+    pub(super) fn arm(&mut self, waker: &Waker) {
+        let mut state = self.store.state.lock();
+        state.last_waiter += 1;
+        let id = WaiterId {
+            namespace: tenant::current(),
+            number: state.last_waiter,
+        };
+        let is_outdated = state.views.get(self.view).is_some_and(|view| {
+            view.waiters
+                .join(&id, &self.window, self.seen, waker.clone());
+            self.seen != Some(view.digest(&self.window))
+        });
+        if let Some(previous) = self.waiter.replace(id) {
+            state.finish(self.view, &previous);
+        }
+        if is_outdated {
+            state.release(self.view, RELEASED_BY_A_CHANGE);
+        }
+    }
+
+    /// For the start of a pass, which covers every change so far.
+    pub(super) fn suspend(&mut self) {
+        let mut state = self.store.state.lock();
+        let is_current = matches!(state.health, Health::Current);
+        if let (Some(view), Some(waiter)) = (state.views.get(self.view), &self.waiter) {
+            view.waiters.leave(waiter);
+            if is_current {
+                self.seen = Some(view.digest(&self.window));
+            }
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut state = self.store.state.lock();
+        if let Some(waiter) = &self.waiter {
+            state.finish(self.view, waiter);
+        }
+        state.views.close(self.view);
+    }
+}

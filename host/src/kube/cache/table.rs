@@ -1,0 +1,245 @@
+//! The newest known state of each object, merged from a watch and from replies.
+//!
+//! Replies run ahead of the watch, or behind it, in any order. Versions decide, so
+//! an object never goes back to an older state and a deleted one never returns,
+//! unless a list says so.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::object::Object;
+use crate::kube::selection::Key;
+
+/// What a reply of the API server proved.
+#[derive(Clone, Debug)]
+pub enum Fact {
+    Present(Arc<Object>),
+    /// This object has been deleted. The API server does not say at which version.
+    Deleted(Arc<Object>),
+    /// Nothing had this key at this version.
+    Absent(Key, u64),
+}
+
+impl Fact {
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Present(object) | Self::Deleted(object) => &object.key,
+            Self::Absent(key, _) => key,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Change {
+    pub key: Key,
+    pub old: Option<Arc<Object>>,
+    pub new: Option<Arc<Object>>,
+}
+
+impl Change {
+    /// The change as readers see it, to whom an object that is left out is absent.
+    pub(super) fn visible(&self) -> Option<Self> {
+        let [old, new] = [&self.old, &self.new].map(|it| it.clone().filter(|it| !it.is_left_out()));
+        let key = self.key.clone();
+        (old.is_some() || new.is_some()).then_some(Self { key, old, new })
+    }
+}
+
+/// Hides what the watch may yet say about a key, until it reports the deletion too.
+struct Tombstone {
+    up_to: u64,
+    /// Later versions of this object are hidden as well.
+    uid: Option<Box<str>>,
+}
+
+#[derive(Default)]
+pub struct Table {
+    objects: BTreeMap<Key, Arc<Object>>,
+    tombstones: HashMap<Key, Tombstone>,
+    /// The watch has delivered everything up to this version.
+    position: u64,
+    /// While a list is on its way, the keys of which a reply has brought news since it began.
+    learned_during_list: Option<HashSet<Key>>,
+}
+
+/// What a table held of one key at some moment.
+#[derive(Clone, Copy)]
+pub struct Belief {
+    version: Option<u64>,
+    position: u64,
+}
+
+impl Belief {
+    /// Whether the reply to a read that was sent after that moment shows another history.
+    pub fn is_refuted_by(self, fact: &Fact) -> bool {
+        match fact {
+            Fact::Present(object) => {
+                Some(object.version) < self.version
+                    || (object.version <= self.position && Some(object.version) != self.version)
+            }
+            Fact::Absent(_, version) => *version < self.position || Some(*version) < self.version,
+            Fact::Deleted(_) => false,
+        }
+    }
+}
+
+impl Table {
+    pub fn objects(&self) -> &BTreeMap<Key, Arc<Object>> {
+        &self.objects
+    }
+
+    /// Those that are not left out.
+    pub fn visible(&self) -> impl Iterator<Item = (&Key, &Arc<Object>)> {
+        self.objects.iter().filter(|(_, it)| !it.is_left_out())
+    }
+
+    pub fn get_visible(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.objects.get(key).filter(|it| !it.is_left_out())
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// To be called before a list is asked for.
+    pub fn begin_list(&mut self) {
+        self.learned_during_list = Some(HashSet::new());
+    }
+
+    /// Takes in a complete list, and reports what vanished since the last one too.
+    ///
+    /// A list beats all that was known when it began, whatever the versions say, because a
+    /// restore of etcd takes objects back to older ones.
+    pub fn listed(&mut self, version: u64, objects: Vec<Arc<Object>>) -> Vec<Change> {
+        let listed: HashMap<_, _> = objects.into_iter().map(|o| (o.key.clone(), o)).collect();
+        let recent = self.learned_during_list.take();
+        // A list that is behind the watch proves a restore, so no reply before it counts.
+        let recent = recent
+            .filter(|_| version >= self.position)
+            .unwrap_or_default();
+        self.position = version;
+        self.tombstones.retain(|key, tombstone| {
+            let listed_uid = listed.get(key).map(|object| &object.uid);
+            let undead = listed_uid.is_some() && listed_uid == tombstone.uid.as_ref();
+            recent.contains(key) && (tombstone.up_to > version || undead)
+        });
+        let is_outdated = |known: &&Arc<Object>| {
+            (known.version <= version || !recent.contains(&known.key))
+                && listed.get(&known.key) != Some(known)
+        };
+        let outdated: Vec<_> = self.objects.values().filter(is_outdated).cloned().collect();
+        let mut changes = Vec::new();
+        for old in outdated {
+            let (key, new) = (old.key.clone(), listed.get(&old.key).cloned());
+            match &new {
+                Some(new) => self.objects.insert(key.clone(), Arc::clone(new)),
+                None => self.objects.remove(&key),
+            };
+            let old = Some(old);
+            changes.push(Change { key, old, new });
+        }
+        changes.extend(listed.into_values().filter_map(|object| self.put(object)));
+        changes
+    }
+
+    /// What is known of `key`, to be compared with the reply to a later read.
+    pub fn belief(&self, key: &Key) -> Belief {
+        Belief {
+            version: self.objects.get(key).map(|object| object.version),
+            position: self.position,
+        }
+    }
+
+    pub fn watched(&mut self, object: Arc<Object>) -> Option<Change> {
+        self.position = self.position.max(object.version);
+        self.put(object)
+    }
+
+    /// `object` carries the version of its deletion.
+    pub fn watched_deletion(&mut self, object: &Object) -> Option<Change> {
+        self.position = self.position.max(object.version);
+        if (self.tombstones.get(&object.key)).is_some_and(|t| t.up_to <= object.version) {
+            self.tombstones.remove(&object.key);
+        }
+        self.remove_up_to(&object.key, object.version)
+    }
+
+    pub fn bookmarked(&mut self, version: u64) {
+        self.position = self.position.max(version);
+        (self.tombstones)
+            .retain(|_, tombstone| tombstone.uid.is_some() || tombstone.up_to > version);
+    }
+
+    pub fn learn(&mut self, fact: Fact) -> Option<Change> {
+        match fact {
+            Fact::Present(object) if self.is_left_out(&object) => {
+                let key = object.key.clone();
+                let old = self.objects.insert(key.clone(), Arc::clone(&object));
+                let new = Some(object);
+                Some(Change { key, old, new })
+            }
+            Fact::Present(object) if object.version > self.position => self.put(object),
+            Fact::Absent(key, version) if version > self.position => self.bury(key, version, None),
+            Fact::Deleted(object) => {
+                let known = self.objects.get(&object.key);
+                let up_to = match known.filter(|known| known.uid == object.uid) {
+                    Some(known) => known.version.max(object.version),
+                    None if object.version > self.position => object.version,
+                    // The watch has passed this object, and it is gone from here.
+                    None => return None,
+                };
+                self.bury(object.key.clone(), up_to, Some(object.uid.clone()))
+            }
+            Fact::Present(_) | Fact::Absent(..) => None,
+        }
+    }
+
+    fn is_left_out(&self, object: &Object) -> bool {
+        let known = self.objects.get(&object.key);
+        known.is_some_and(|known| known.is_left_out() && known.version == object.version)
+    }
+
+    fn put(&mut self, object: Arc<Object>) -> Option<Change> {
+        let key = object.key.clone();
+        let hides =
+            |t: &Tombstone| object.version <= t.up_to || t.uid.as_ref() == Some(&object.uid);
+        if self.tombstones.get(&key).is_some_and(hides)
+            || (self.objects.get(&key)).is_some_and(|known| known.version >= object.version)
+        {
+            return None;
+        }
+        self.tombstones.remove(&key);
+        self.note_news(&key);
+        let old = self.objects.insert(key.clone(), Arc::clone(&object));
+        let new = Some(object);
+        Some(Change { key, old, new })
+    }
+
+    fn bury(&mut self, key: Key, up_to: u64, uid: Option<Box<str>>) -> Option<Change> {
+        let known = self.objects.get(&key).map(|object| object.version);
+        let buried = self.tombstones.get(&key).map(|tombstone| tombstone.up_to);
+        if known.max(buried).is_some_and(|newest| newest > up_to) {
+            return None;
+        }
+        let change = self.remove(&key);
+        self.note_news(&key);
+        self.tombstones.insert(key, Tombstone { up_to, uid });
+        change
+    }
+
+    fn note_news(&mut self, key: &Key) {
+        if let Some(keys) = &mut self.learned_during_list {
+            keys.insert(key.clone());
+        }
+    }
+
+    fn remove_up_to(&mut self, key: &Key, version: u64) -> Option<Change> {
+        (self.objects.get(key)?.version <= version).then(|| self.remove(key))?
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Change> {
+        let (key, old) = self.objects.remove_entry(key)?;
+        let (old, new) = (Some(old), None);
+        Some(Change { key, old, new })
+    }
+}

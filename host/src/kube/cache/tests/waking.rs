@@ -1,0 +1,187 @@
+//! Who is woken, and above all who is not.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Alarm;
+use super::server::{Server, key};
+use crate::kube::cache::read_set::ReadSet;
+use crate::kube::cache::store::Subscription;
+use crate::kube::error::Code;
+use crate::kube::field_path::Projection;
+use crate::kube::selection::{Predicate, Selection, Window};
+
+fn free_hosts() -> Selection {
+    Selection {
+        predicates: [Predicate::equals(&["state"], "free")].into(),
+        ..Selection::default()
+    }
+}
+
+fn read(server: &Server, selection: Selection, window: Window) -> ReadSet {
+    let mut reads = ReadSet::default();
+    _ = reads.read(&server.store, selection, window);
+    reads
+}
+
+fn sleep(reads: ReadSet) -> (Arc<Alarm>, Vec<Subscription>) {
+    let alarm = Arc::<Alarm>::default();
+    let subscriptions = reads.arm(Vec::new(), &alarm.waker());
+    (alarm, subscriptions)
+}
+
+#[test]
+fn a_pass_is_not_woken_by_its_own_write_but_by_one_that_came_just_before() {
+    for (theirs, expected) in [(json!({}), false), (json!({"theirs": 1}), true)] {
+        let mut server = Server::new();
+        server.put(&key("a"), json!({}), false);
+        server.catch_up();
+        let mut reads = read(
+            &server,
+            Selection::one(&key("a"), Projection::default()),
+            Window::default(),
+        );
+        server.put(&key("a"), theirs, false);
+        let reply = server.put(&key("a"), json!({"ours": 1}), false);
+        server.acknowledge(reply, &mut reads);
+        let (alarm, _subscriptions) = sleep(reads);
+        server.catch_up();
+        assert_eq!(alarm.take(), expected);
+    }
+}
+
+#[test]
+fn a_change_beyond_the_page_wakes_nobody() {
+    let mut server = Server::new();
+    server.put(&key("b"), json!({"state": "free"}), false);
+    server.catch_up();
+    let (alarm, _subscriptions) = sleep(read(&server, free_hosts(), Window::FIRST));
+    for (name, expected) in [("c", false), ("a", true)] {
+        server.put(&key(name), json!({"state": "free"}), false);
+        server.catch_up();
+        assert_eq!(alarm.take(), expected, "{name}");
+    }
+}
+
+#[test]
+fn hosts_freed_one_by_one_cost_one_pass_each_however_many_wait() {
+    let mut server = Server::new();
+    let wait = |server: &Server| sleep(read(server, free_hosts(), Window::FIRST));
+    let mut waiting: Vec<_> = (0..500).map(|_| wait(&server)).collect();
+    let mut passes = 0;
+    for host in 0..100 {
+        server.put(&key(host), json!({"state": "free"}), false);
+        server.catch_up();
+        let mut is_free = true;
+        while let Some(woken) = waiting.iter().position(|(alarm, _)| alarm.take()) {
+            passes += 1;
+            if std::mem::take(&mut is_free) {
+                let claim = server.put(&key(host), json!({"state": "taken"}), true);
+                server.acknowledge(claim, &mut ReadSet::default());
+                waiting.remove(woken);
+            } else {
+                waiting[woken] = wait(&server);
+            }
+        }
+    }
+    assert_eq!((waiting.len(), passes), (400, 100));
+}
+
+#[test]
+fn a_change_that_concerns_a_whole_crowd_reaches_it_in_single_file_and_then_ever_faster() {
+    let mut server = Server::new();
+    let wait = |server: &Server| sleep(read(server, free_hosts(), Window::default()));
+    let mut waiting: Vec<_> = (0..80).map(|_| wait(&server)).collect();
+    server.put(&key("a"), json!({"state": "free"}), false);
+    server.catch_up();
+    let waves = [(); 23].map(|()| {
+        let woken = Vec::from_iter((0..waiting.len()).filter(|&it| waiting[it].0.take()));
+        woken.iter().for_each(|&it| waiting[it] = wait(&server));
+        woken.len()
+    });
+    assert_eq!(waves[..17], [1; 17]);
+    assert_eq!(waves[17..], [2, 4, 8, 16, 33, 0]);
+}
+
+#[test]
+fn waiters_behind_passes_that_never_end_are_still_released() {
+    let mut server = Server::new();
+    let waiting: Vec<_> = (0..10)
+        .map(|_| sleep(read(&server, free_hosts(), Window::default())))
+        .collect();
+    server.put(&key("a"), json!({"state": "free"}), false);
+    server.catch_up();
+    let woken = [(); 4].map(|()| {
+        let count = waiting.iter().filter(|(alarm, _)| alarm.take()).count();
+        server.store.release_backlog();
+        count
+    });
+    assert_eq!(woken, [1, 4, 4, 1]);
+}
+
+#[test]
+fn recovery_wakes_those_whose_read_failed_and_not_those_who_saw_the_same() {
+    let mut server = Server::new();
+    let (earlier, _kept) = sleep(read(&server, free_hosts(), Window::default()));
+    server
+        .store
+        .interrupted(Some(Code::NotSent.because("down")));
+    let (later, _also_kept) = sleep(read(&server, free_hosts(), Window::default()));
+    assert_eq!((earlier.take(), later.take()), (false, false));
+    server.relist(0);
+    assert_eq!((earlier.take(), later.take()), (false, true));
+}
+
+#[test]
+fn a_list_from_a_restored_backup_replaces_everything() {
+    let mut server = Server::new();
+    server.put(&key("a"), json!({"state": "free"}), false);
+    server.put(&key("a"), json!({"state": "taken"}), false);
+    server.put(&key("b"), json!({"state": "free"}), false);
+    server.catch_up();
+    server.relist(1);
+    let found = ReadSet::default().read(&server.store, free_hosts(), Window::default());
+    assert_eq!(found.unwrap(), [Arc::clone(&server.log[0].object)]);
+}
+
+#[test]
+fn a_list_beats_the_cache_although_a_restore_has_bumped_the_revision() {
+    let mut server = Server::new();
+    for name in ["changed", "deleted", "deleted by us"] {
+        server.put(&key(name), json!({"state": "free"}), false);
+    }
+    server.put(&key("changed"), json!({"state": "taken"}), false);
+    server.put(&key("later"), json!({"state": "free"}), false);
+    server.delete(&key("deleted"));
+    server.catch_up();
+    let reply = server.delete(&key("deleted by us")).unwrap();
+    server.acknowledge(reply, &mut ReadSet::default());
+    let (alarm, _kept) = sleep(read(&server, free_hosts(), Window::default()));
+
+    server.restore(3);
+    let found = ReadSet::default().read(&server.store, free_hosts(), Window::default());
+    let restored = server.log[..3].iter().map(|it| Arc::clone(&it.object));
+    assert_eq!(found.unwrap(), Vec::from_iter(restored));
+    assert!(alarm.take());
+}
+
+#[test]
+fn only_a_reply_from_another_history_refutes_the_cache() {
+    let mut server = Server::new();
+    let (changed, deleted) = (key("changed"), key("deleted"));
+    server.put(&changed, json!({"state": "free"}), false);
+    server.put(&deleted, json!({"state": "free"}), false);
+    let restored = [&changed, &deleted, &key("later")].map(|key| server.look_up(key));
+    server.put(&changed, json!({"state": "taken"}), false);
+    server.put(&key("later"), json!({}), false);
+    server.delete(&deleted);
+    server.catch_up();
+    for fact in restored {
+        let belief = server.store.belief(fact.key()).unwrap();
+        assert!(belief.is_refuted_by(&fact), "{fact:?}");
+        assert!(!belief.is_refuted_by(&server.look_up(fact.key())));
+        server.put(fact.key(), json!({"state": "newer"}), false);
+        assert!(!belief.is_refuted_by(&server.look_up(fact.key())));
+    }
+}

@@ -1,0 +1,413 @@
+//! One pass's way to the cache and the API server, and what it leaves to wake the next.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::cluster::Cache;
+use super::dry_run::DryRun;
+use super::interest::Interest;
+use super::object::Object;
+use super::read_set::ReadSet;
+use super::store::{Store, Subscription};
+use super::write_through::{Stored, Write};
+use crate::debug::effect::{Effect, Interrupter, Sort};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallResult, Code};
+use crate::kube::field_path::Projection;
+use crate::kube::quota::Account;
+use crate::kube::selection::{Key, Selection, Window};
+use crate::kube::tenant;
+use crate::kube::wakers::Waiting;
+use crate::reconcile::http::origins::Unanswered;
+
+/// How long a read waits for a workload cluster's first list. The list goes on in
+/// the background, and wakes the reader when it is done.
+const WORKLOAD_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Failed passes add to their subject's subscriptions, up to this many.
+const MOST_KEPT: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Cached,
+    Live,
+}
+
+pub struct Read<'a> {
+    pub selection: Selection,
+    pub window: Window,
+    pub freshness: Freshness,
+    /// Sees only the metadata of an object that is watched by its metadata.
+    pub is_visible: &'a (dyn Fn(&Object) -> bool + Sync),
+}
+
+impl Read<'_> {
+    /// All of `selection`, from the cache.
+    pub fn of(selection: Selection) -> Self {
+        Self {
+            selection,
+            window: Window::default(),
+            freshness: Freshness::Cached,
+            is_visible: &|_| true,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Tracker {
+    reads: ReadSet,
+    /// It is set while a plugin reads, as opposed to the host.
+    plugin: Option<Account>,
+    /// The workload cluster that was used, and whether it failed to answer.
+    workload: Option<(Arc<Cache>, bool)>,
+    pub unanswered: Unanswered,
+    writes: Vec<JoinHandle<()>>,
+    /// With one, writes go there and are not sent.
+    pub dry_run: Option<DryRun>,
+    pub interrupter: Option<Arc<dyn Interrupter>>,
+    /// For `capwasm check`: other holders of the subject's provider ID go unseen, as they do in
+    /// another management cluster.
+    pub overlooks_other_holders: bool,
+}
+
+impl Tracker {
+    pub fn rehearsing() -> Self {
+        Self {
+            dry_run: Some(DryRun::default()),
+            ..Self::default()
+        }
+    }
+
+    /// Has a plugin's account pay for the reads from now on, or with `None` the host.
+    pub fn charge_to(&mut self, plugin: Option<Account>) {
+        self.reads.account = plugin.clone().unwrap_or_else(Account::unlimited);
+        self.plugin = plugin;
+    }
+
+    /// Another with the same payer, for reads that are not to wake the subject.
+    pub fn aside(&self) -> Self {
+        let mut aside = Self::default();
+        aside.charge_to(self.plugin.clone());
+        aside
+    }
+
+    pub fn distinct_reads(&self) -> usize {
+        self.reads.len()
+    }
+
+    /// `fields` says what wakes the reader; the object itself may hold more.
+    pub async fn get(
+        &mut self,
+        cache: &Arc<Cache>,
+        resource: &Resource,
+        key: &Key,
+        fields: Projection,
+        freshness: Freshness,
+    ) -> CallResult<Option<Arc<Object>>> {
+        let read = Read {
+            freshness,
+            ..Read::of(Selection::one(key, fields))
+        };
+        Ok(self.list(cache, resource, read).await?.pop())
+    }
+
+    /// The whole of a cached object, for the host's own use.
+    pub async fn value(
+        &mut self,
+        cache: &Arc<Cache>,
+        resource: &Resource,
+        key: &Key,
+    ) -> CallResult<Option<Value>> {
+        let found = self.get(
+            cache,
+            resource,
+            key,
+            Projection::default(),
+            Freshness::Cached,
+        );
+        Ok(found.await?.map(|object| object.value()))
+    }
+
+    pub async fn list(
+        &mut self,
+        cache: &Arc<Cache>,
+        resource: &Resource,
+        mut read: Read<'_>,
+    ) -> CallResult<Vec<Arc<Object>>> {
+        self.used(cache, cache.api.check().await)?;
+        self.check_unrehearsed(cache, resource, &read.selection)?;
+        let namespace = read.selection.namespace.as_ref();
+        let store = match &self.plugin {
+            Some(plugin) => cache.store_for(plugin, resource, namespace)?,
+            None => cache.store(resource, namespace),
+        };
+        let patience = match cache.api.link() {
+            Some(_) => WORKLOAD_PATIENCE,
+            None => cache.api.deadline(),
+        };
+        // If this runs out, the read below says so and subscribes all the same.
+        store.settled(patience).await;
+        match (read.freshness, read.selection.key()) {
+            (Freshness::Cached, _) => {}
+            (Freshness::Live, Some(key)) => {
+                self.used(cache, cache.refresh(resource, &key).await)?
+            }
+            (Freshness::Live, None) => {
+                let fetched = cache
+                    .fetch_all(
+                        &store,
+                        &read.selection,
+                        read.is_visible,
+                        &self.reads.account,
+                    )
+                    .await;
+                self.used(cache, fetched)?;
+            }
+        }
+        if read.freshness == Freshness::Live {
+            // The reply may have refuted the cache.
+            store.settled(patience).await;
+        }
+        if !resource.is_watched_by_metadata() || read.selection.fields.is_within_metadata() {
+            return self.fill_window(&store, &read);
+        }
+        // The body is out of sight, so any new version may have changed it.
+        read.selection.fields = Projection::metadata(&["resourceVersion"]);
+        let (mut bodies, mut charge) = (Vec::new(), self.reads.account.empty_charge());
+        loop {
+            let page = self.fill_window(&store, &read)?;
+            let found = bodies.len();
+            for metadata in &page {
+                let body = self.used(cache, cache.body(resource, metadata).await)?;
+                let charged = charge.grow(body.as_deref().map_or(0, Object::size));
+                charged.map_err(|error| error.during(format!("reading {resource}")))?;
+                bodies.extend(body);
+            }
+            // Others take the place of those that have gone since the watch saw them.
+            let gone = page.len() - (bodies.len() - found);
+            if gone == 0 || read.window.limit != Some(page.len()) {
+                return Ok(bodies);
+            }
+            read.window = Window {
+                after: page.last().map(|object| object.key.clone()),
+                limit: Some(gone),
+            };
+        }
+    }
+
+    /// Fails if a write that was only rehearsed would have changed `selection`.
+    pub fn check_unrehearsed(
+        &mut self,
+        cache: &Cache,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> CallResult<()> {
+        (self.dry_run.as_mut()).map_or(Ok(()), |it| it.check_read(cache, resource, selection))
+    }
+
+    /// Reads on past hidden objects, so that a short page always means the end.
+    fn fill_window(&mut self, store: &Arc<Store>, read: &Read<'_>) -> CallResult<Vec<Arc<Object>>> {
+        let (selection, is_visible) = (&read.selection, read.is_visible);
+        let mut window = read.window.clone();
+        let wanted = window.limit.unwrap_or(usize::MAX);
+        let mut found = Vec::new();
+        loop {
+            let page = self.reads.read(store, selection.clone(), window.clone())?;
+            let is_last = window.limit != Some(page.len());
+            window = Window {
+                after: page.last().map(|object| object.key.clone()),
+                limit: Some(page.len() * 2),
+            };
+            found.extend(page.into_iter().filter(|object| is_visible(object)));
+            if is_last || found.len() >= wanted {
+                found.truncate(wanted);
+                return Ok(found);
+            }
+        }
+    }
+
+    /// The write goes on, and enters the cache, even if this future is dropped.
+    pub async fn write(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
+        if let Some(dry_run) = &mut self.dry_run {
+            return dry_run.write(cache, write).await;
+        }
+        let Some(interrupter) = self.interrupter.clone() else {
+            return self.send(cache, write).await;
+        };
+        let (summary, sort) = (write.summary(), Sort::Write);
+        interrupter.before(Effect { summary, sort }).await;
+        let result = self.send(cache, write).await;
+        interrupter.after(result.is_ok()).await;
+        result
+    }
+
+    async fn send(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
+        let (sender, receiver) = oneshot::channel();
+        let (task_cache, resource) = (Arc::clone(cache), Arc::clone(&write.resource));
+        self.writes.retain(|write| !write.is_finished());
+        let writing = tenant::scope(tenant::current(), async move {
+            let sent = Instant::now();
+            let result = write.perform(&task_cache).await;
+            let is_in_doubt = result
+                .as_ref()
+                .is_err_and(|e| e.code == Code::UnknownOutcome);
+            _ = sender.send(result);
+            if is_in_doubt {
+                write.await_outcome(&task_cache, sent).await;
+            }
+        });
+        self.writes.push(cache.runtime.spawn(writing));
+        let stopped = |_| Err(Code::UnknownOutcome.because("the host is stopping"));
+        let written = self.used(cache, receiver.await.unwrap_or_else(stopped))?;
+        let mut stores = cache.stores_of(&resource, &written.effect.key);
+        stores.retain(|store| store.resource.version == resource.version);
+        self.reads.wrote(&stores, &written.effect);
+        Ok(Stored {
+            is_gone: written.effect.after.is_none(),
+            object: written.reply.or(written.effect.after),
+        })
+    }
+
+    /// Notes a call to `cache`, so that its failure for want of a link is a subscription.
+    pub fn used<T>(&mut self, cache: &Arc<Cache>, result: CallResult<T>) -> CallResult<T> {
+        if let Some(link) = cache.api.link() {
+            // An answer, even a 500, is the plugin's to retry.
+            let failed = result
+                .as_ref()
+                .is_err_and(|error| error.is_silence() || !link.is_up());
+            let failed_before = self.workload.as_ref().is_some_and(|(_, failed)| *failed);
+            self.workload = Some((Arc::clone(cache), failed || failed_before));
+        }
+        result
+    }
+
+    /// Waits until the outcome of every write is in the cache.
+    pub async fn finish_writes(&mut self) {
+        for write in self.writes.drain(..) {
+            _ = write.await;
+        }
+    }
+}
+
+/// What wakes one subject between its passes.
+#[derive(Default)]
+pub struct Subscriptions {
+    reads: Vec<Subscription>,
+    /// Keeps the connection, and so its watches, alive.
+    workload: Option<(Arc<Cache>, Option<Waiting>)>,
+    unanswered: Unanswered,
+}
+
+impl Subscriptions {
+    pub fn interests(&self) -> impl Iterator<Item = Interest> {
+        self.reads.iter().map(|read| Interest {
+            resource: Arc::clone(&read.store.resource),
+            selection: Arc::clone(&read.selection),
+            found: read.found,
+            is_of_workload_cluster: read.store.is_of_workload_cluster,
+        })
+    }
+
+    /// For the start of a pass.
+    pub fn suspend(&mut self) {
+        self.reads.iter_mut().for_each(Subscription::suspend);
+    }
+
+    /// For the end of a pass. One that failed may have stopped short of reads that
+    /// still matter, so it keeps those of the passes before it, unless it lacked their room.
+    pub fn renew(&mut self, tracker: Tracker, failed: bool, waker: &Waker) {
+        // First, because letting go of a connection can retire its stores.
+        if tracker.workload.is_some() || !failed {
+            self.workload = tracker.workload.map(|(cache, was_silent)| {
+                let link = cache.api.link().filter(|_| was_silent);
+                let waiting = link.map(|link| link.wake_when_up(waker));
+                (cache, waiting)
+            });
+        }
+        // Earlier origins are not kept, or one whose grant is gone would still be probed.
+        self.unanswered = tracker.unanswered;
+        self.unanswered.wake_when_back(waker);
+        let mut previous = std::mem::take(&mut self.reads);
+        previous.retain(|subscription| !subscription.store.is_retired());
+        let surplus = if failed && !tracker.reads.lacked_room {
+            previous.len().saturating_sub(MOST_KEPT)
+        } else {
+            previous.len()
+        };
+        let kept = previous.split_off(surplus);
+        self.reads = tracker.reads.arm(kept, waker);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use tokio::runtime::Handle;
+
+    use super::*;
+    use crate::kube::cache::tests::Alarm;
+    use crate::kube::cache::{CacheLimits, Quotas, Scope};
+    use crate::kube::client::address_guard::Reach;
+    use crate::kube::client::api::Api;
+    use crate::kube::fence::Fence;
+
+    /// To a workload cluster that never answers.
+    fn connect(server: &TcpListener) -> Arc<Cache> {
+        let url = format!("http://{}", server.local_addr().unwrap());
+        let config = kube::Config::new(url.parse().unwrap());
+        let (reach, account) = (Reach::RemoteOrLoopback, Account::unlimited());
+        let api = Api::workload(config, "cluster".into(), Fence::open(), reach, account).unwrap();
+        let quotas = Quotas::new(CacheLimits::NONE, &"plugins".into());
+        Cache::new(
+            api,
+            Scope::Namespaces { home: None },
+            quotas,
+            Handle::current(),
+        )
+    }
+
+    fn reading_in_vain(cache: &Arc<Cache>) -> Tracker {
+        let (mut tracker, store) = (Tracker::default(), cache.store(&Resource::secrets(), None));
+        let read = tracker.fill_window(&store, &Read::of(Selection::default()));
+        tracker.used(cache, read).unwrap_err();
+        tracker
+    }
+
+    #[tokio::test]
+    async fn a_subject_that_keeps_failing_keeps_the_reads_of_its_last_connection_alone() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut subscriptions = Subscriptions::default();
+        for _ in 0..3 {
+            let tracker = reading_in_vain(&connect(&server));
+            subscriptions.renew(tracker, true, Waker::noop());
+            assert_eq!(subscriptions.reads.len(), 1);
+            subscriptions.renew(Tracker::default(), true, Waker::noop());
+            assert_eq!(subscriptions.reads.len(), 1);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_dead_cluster_remembers_only_the_subjects_that_still_wait_for_it() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let cache = connect(&server);
+        let alarms = [(); 3].map(|()| Arc::<Alarm>::default());
+        let [deleted, mut content, mut failing] = alarms.each_ref().map(|alarm| {
+            let mut subscriptions = Subscriptions::default();
+            subscriptions.renew(reading_in_vain(&cache), true, &alarm.waker());
+            subscriptions
+        });
+        drop(deleted);
+        content.renew(Tracker::default(), false, &alarms[1].waker());
+        failing.renew(Tracker::default(), true, &alarms[2].waker());
+        assert_eq!(Arc::strong_count(&alarms[0]), 1);
+
+        cache.api.link().unwrap().restore();
+        assert_eq!(alarms.map(|alarm| alarm.take()), [false, false, true]);
+    }
+}

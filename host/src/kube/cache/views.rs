@@ -1,0 +1,287 @@
+//! The results of the selections that somebody has read, kept up to date.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+
+use super::index::{self, Anchor, Index, ViewId};
+use super::table::{Change, Table};
+use super::waiters::Waiters;
+use crate::kube::error::CallResult;
+use crate::kube::field_path::{FieldPath, Projection};
+use crate::kube::quota::{Account, Charge};
+use crate::kube::selection::{Key, Predicate, Selection, Window};
+
+/// Each costs the watch time on every event. Further selections look at all objects.
+const MAX_INDEXES: usize = 32;
+/// Further ones are not shared.
+const MAX_PROJECTIONS: usize = 64;
+
+/// What a view costs beside its selection and its members.
+const VIEW_OVERHEAD: usize = 896;
+const MEMBER_COST: usize = 64;
+/// Indexes serve all namespaces, so they have an account of their own. No namespace has this name.
+const INDEX_ACCOUNT: &str = "(indexes)";
+
+/// What a reader of `selection` would notice of an object, if it matches.
+pub fn fingerprint(selection: &Selection, key: &Key, object: &Value) -> Option<u64> {
+    static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    selection.matches(key, object).then(|| {
+        let mut hasher = KEYS.build_hasher();
+        key.hash(&mut hasher);
+        selection.fields.hash_visible(object, &mut hasher);
+        hasher.finish()
+    })
+}
+
+/// A result's digest is the sum of its fingerprints, so one change adjusts it.
+pub fn digest(fingerprints: impl Iterator<Item = u64>) -> u64 {
+    fingerprints.fold(0, u64::wrapping_add)
+}
+
+pub struct View {
+    pub selection: Arc<Selection>,
+    /// The fingerprint of each matching object.
+    pub members: BTreeMap<Key, u64>,
+    pub waiters: Waiters,
+    total: u64,
+    users: usize,
+    /// A view of one object by name has none.
+    anchor: Option<Anchor>,
+    /// Its first reader pays. A view that has outgrown that one's quota has no charge and no
+    /// members. It wakes its waiters a last time, and their next reads get a new view.
+    charge: Option<Charge>,
+}
+
+impl View {
+    pub fn digest(&self, window: &Window) -> u64 {
+        window_digest(
+            self.charge.is_some().then_some(&self.members),
+            self.total,
+            window,
+        )
+    }
+
+    /// Says whether outdated waiters are left.
+    pub fn release(&mut self, count: usize) -> bool {
+        let members = self.charge.is_some().then_some(&self.members);
+        let current = |window: &Window| window_digest(members, self.total, window);
+        self.waiters.release(count, current)
+    }
+
+    /// Says whether the result changed.
+    fn update(&mut self, key: &Key, object: Option<&Value>) -> bool {
+        let Some(charge) = &mut self.charge else {
+            return false;
+        };
+        let new = object.and_then(|object| fingerprint(&self.selection, key, object));
+        let old = match new {
+            Some(new) => self.members.insert(key.clone(), new),
+            None => self.members.remove(key),
+        };
+        self.total = (self.total.wrapping_sub(old.unwrap_or(0))).wrapping_add(new.unwrap_or(0));
+        match (old, new) {
+            // Its one member is part of its overhead.
+            _ if self.selection.name.is_some() => {}
+            (Some(_), None) => charge.set(charge.amount() - MEMBER_COST),
+            (None, Some(_)) if charge.grow(MEMBER_COST).is_err() => {
+                self.charge = None;
+                self.members = BTreeMap::new();
+            }
+            _ => {}
+        }
+        old != new
+    }
+}
+
+fn window_digest(members: Option<&BTreeMap<Key, u64>>, total: u64, window: &Window) -> u64 {
+    let Some(members) = members else {
+        return u64::MAX;
+    };
+    match *window == Window::default() {
+        true => total,
+        false => digest(window.over(members).map(|(_, &fingerprint)| fingerprint)),
+    }
+}
+
+#[derive(Default)]
+pub struct Views {
+    views: HashMap<ViewId, View>,
+    by_selection: HashMap<Arc<Selection>, ViewId>,
+    /// Views of one object by name need no index.
+    by_key: HashMap<Key, HashSet<ViewId>>,
+    indexes: HashMap<Vec<FieldPath>, Index>,
+    /// Thousands of views select the same fields, and share one copy of that.
+    projections: HashSet<Projection>,
+    last_id: ViewId,
+}
+
+impl Views {
+    pub fn is_empty(&self) -> bool {
+        self.views.is_empty()
+    }
+
+    pub fn ids(&self) -> Vec<ViewId> {
+        self.views.keys().copied().collect()
+    }
+
+    pub fn get(&mut self, id: ViewId) -> Option<&mut View> {
+        self.views.get_mut(&id)
+    }
+
+    /// The view of `selection`, which lasts until each `open` has had its `close`.
+    pub fn open(
+        &mut self,
+        selection: Selection,
+        table: &Table,
+        account: &Account,
+    ) -> CallResult<(ViewId, &View)> {
+        let id = match self.by_selection.get(&selection) {
+            Some(&id) if self.views[&id].charge.is_some() => id,
+            _ => self.create(selection, table, account)?,
+        };
+        let view = self.views.get_mut(&id).expect("both maps hold every view");
+        view.users += 1;
+        Ok((id, view))
+    }
+
+    pub fn close(&mut self, id: ViewId) {
+        let Some(view) = self.views.get_mut(&id) else {
+            return;
+        };
+        view.users -= 1;
+        if view.users > 0 {
+            return;
+        }
+        let (selection, anchor) = (Arc::clone(&view.selection), view.anchor.take());
+        self.views.remove(&id);
+        if self.by_selection.get(&selection) == Some(&id) {
+            self.by_selection.remove(&selection);
+        }
+        if let Some(key) = selection.key() {
+            return index::remove(&mut self.by_key, &key, &id);
+        }
+        if let Some(anchor) = anchor
+            && let Some(index) = self.indexes.get_mut(&anchor.paths)
+        {
+            index.detach(&anchor, id);
+        }
+    }
+
+    /// An index outlives its last view until this is called, since building one
+    /// parses every object.
+    pub fn drop_unused(&mut self) {
+        self.projections.retain(Projection::is_shared);
+        self.indexes.retain(|_, index| index.is_used());
+    }
+
+    /// Returns the views whose result changed.
+    pub fn apply(&mut self, change: &Change) -> BTreeSet<ViewId> {
+        let key = &change.key;
+        let mut affected: BTreeSet<_> = self
+            .by_key
+            .get(key)
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect();
+        if affected.is_empty() && self.indexes.is_empty() {
+            return affected;
+        }
+        let new = change.new.as_ref().map(|object| object.value());
+        if !self.indexes.is_empty() {
+            let old = change.old.as_ref().map(|object| object.value());
+            for index in self.indexes.values_mut() {
+                index.update(key, old.as_ref(), new.as_ref(), &mut affected);
+            }
+        }
+        affected.retain(|&id| {
+            self.get(id)
+                .is_some_and(|view| view.update(key, new.as_ref()))
+        });
+        affected
+    }
+
+    fn create(
+        &mut self,
+        mut selection: Selection,
+        table: &Table,
+        account: &Account,
+    ) -> CallResult<ViewId> {
+        let mut size = VIEW_OVERHEAD
+            + selection
+                .predicates
+                .iter()
+                .map(Predicate::size)
+                .sum::<usize>();
+        match self.projections.get(&selection.fields) {
+            Some(known) => selection.fields = known.clone(),
+            None => {
+                size += selection.fields.size();
+                if self.projections.len() < MAX_PROJECTIONS {
+                    self.projections.insert(selection.fields.clone());
+                }
+            }
+        }
+        let selection = Arc::new(selection);
+        let anchor = selection
+            .name
+            .is_none()
+            .then(|| self.index_for(&selection, table, account));
+        size += anchor.as_ref().map_or(0, Anchor::size);
+        let mut view = View {
+            selection: Arc::clone(&selection),
+            members: BTreeMap::new(),
+            waiters: Waiters::default(),
+            total: 0,
+            users: 0,
+            anchor: None,
+            charge: Some(account.charge(size)?),
+        };
+        self.last_id += 1;
+        let id = self.last_id;
+        let mut consider = |key: &Key| {
+            let object = table.get_visible(key).map(|object| object.value());
+            view.update(key, object.as_ref());
+        };
+        if let Some(key) = selection.key() {
+            consider(&key);
+            self.by_key.entry(key).or_default().insert(id);
+        } else if let Some(anchor) = anchor {
+            let index = self
+                .indexes
+                .get_mut(&anchor.paths)
+                .expect("it was just built");
+            index.candidates(&anchor).for_each(consider);
+            if view.charge.is_none() {
+                return Err(account.refusal());
+            }
+            index.attach(&anchor, id);
+            view.anchor = Some(anchor);
+        }
+        self.by_selection.insert(selection, id);
+        self.views.insert(id, view);
+        Ok(id)
+    }
+
+    /// Returns where `selection` belongs, and builds that index if it is new. If there is no
+    /// room for one, the selection looks at every object.
+    fn index_for(&mut self, selection: &Selection, table: &Table, reader: &Account) -> Anchor {
+        let account = reader.quota.account(&INDEX_ACCOUNT.into());
+        let mut anchor = Anchor::of(selection);
+        let has_room = || {
+            self.indexes.len() < MAX_INDEXES
+                && account.has_room(table.objects().len() * index::ENTRY_COST)
+        };
+        if !self.indexes.contains_key(&anchor.paths) && !has_room() {
+            anchor = Anchor::of(&Selection::default());
+        }
+        self.indexes.entry(anchor.paths.clone()).or_insert_with(|| {
+            let objects = table.visible().map(|(key, object)| (key, object.value()));
+            Index::new(anchor.paths.clone(), objects, account.empty_charge())
+        });
+        anchor
+    }
+}

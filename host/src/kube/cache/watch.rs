@@ -1,0 +1,259 @@
+//! Keeps a store current: list, watch, and list again when the watch is lost.
+//!
+//! kube's `watcher` does not reveal the version of a list or of a bookmark, and
+//! without those a reply cannot be ordered against the watch.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+use tokio::time::{sleep, timeout};
+
+use super::holdings::Reserved;
+use super::object::{Object, parse_version};
+use super::store::{Feed, Store};
+use crate::kube::client::api::{Api, Request, decode, refusal};
+use crate::kube::client::discovery::Discovery;
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallResult, Code};
+
+const PAGE_SIZE: usize = 500;
+const PAGE_DEADLINE: Duration = Duration::from_secs(60);
+/// The API server sends a bookmark about once a minute, and ends each watch after
+/// this long, so a connection that is silent for longer has died.
+const WATCH_SECONDS: std::ops::Range<u64> = 60..90;
+const SILENCE_ALLOWANCE: Duration = Duration::from_secs(5);
+const SLOW_OPENING: Duration = Duration::from_secs(1);
+/// A watch that is silent for this long has nothing more to tell of the past.
+const CAUGHT_UP: Duration = Duration::from_millis(250);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(10);
+
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+/// Runs until it is dropped. `fields` is a field selector.
+pub async fn maintain(api: &Api, discovery: &Discovery, store: &Store, fields: Option<&str>) {
+    let Some(link) = api.link() else {
+        return follow(api, discovery, store, fields).await;
+    };
+    loop {
+        link.up().await;
+        tokio::select! {
+            () = follow(api, discovery, store, fields) => {}
+            () = link.down() => store.interrupted(None),
+        }
+    }
+}
+
+async fn follow(api: &Api, discovery: &Discovery, store: &Store, fields: Option<&str>) {
+    let mut pause = FIRST_RETRY;
+    loop {
+        let began = Instant::now();
+        let Err(error) = tokio::select! {
+            biased;
+            () = store.distrusted.notified() => continue,
+            failed = list_and_watch(api, store, fields) => failed,
+        };
+        if error.status == Some(410) {
+            tracing::debug!(resource = %store.resource, "the watch expired; listing again");
+        } else {
+            tracing::warn!(resource = %store.resource, %error, "the watch failed");
+            if error.is_not_found() {
+                discovery.forget(&store.resource.group);
+            }
+            api.suspect(&error);
+            let lacked_room = error.code == Code::TooLarge && store.is_of_workload_cluster;
+            store.interrupted(Some(error.during(format!("watching {}", store.resource))));
+            if lacked_room {
+                store.discard();
+            }
+        }
+        if began.elapsed() > LAST_RETRY * 3 {
+            pause = FIRST_RETRY;
+        }
+        sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+        pause = LAST_RETRY.min(pause * 2);
+    }
+}
+
+async fn list_and_watch(
+    api: &Api,
+    store: &Store,
+    fields: Option<&str>,
+) -> CallResult<std::convert::Infallible> {
+    // Every reader waits for this list, so it does not queue behind their writes.
+    let api = &api.clone().throttled(None);
+    let selector = fields.map(|fields| ("fieldSelector", fields));
+    store.begin_list();
+    let mut reserved = Reserved::default();
+    let admit = |object| store.admit(object, &mut reserved);
+    let (mut version, objects) = list(
+        api,
+        &store.resource,
+        store.namespace.as_deref(),
+        selector,
+        admit,
+    )
+    .await?;
+    store.report(Feed::Closed(None));
+    drop(reserved);
+    store.listed(version, objects);
+    loop {
+        let earliest_restart = sleep(FIRST_RETRY);
+        watch(api, store, selector, &mut version).await?;
+        earliest_restart.await;
+    }
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<Item<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct PageMetadata {
+    #[serde(default, rename = "resourceVersion")]
+    version: String,
+    #[serde(rename = "continue")]
+    next: Option<String>,
+}
+
+struct Item<'a>(&'a RawValue);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Item<'a> {
+    /// A page of millions of zeros would take many times its own size.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let item = <&RawValue>::deserialize(deserializer)?;
+        if item.get().len() < r#"{"metadata":{"name":"a"}}"#.len() {
+            return Err(de::Error::custom("an item is no object"));
+        }
+        Ok(Self(item))
+    }
+}
+
+/// Lists all pages as of one version, narrowed by a selector parameter if given. The result
+/// holds what `admit` makes of each object.
+pub async fn list(
+    api: &Api,
+    resource: &Resource,
+    namespace: Option<&str>,
+    selector: Option<(&'static str, &str)>,
+    mut admit: impl FnMut(Arc<Object>) -> CallResult<Arc<Object>>,
+) -> CallResult<(u64, Vec<Arc<Object>>)> {
+    let mut objects = Vec::new();
+    let mut next: Option<String> = None;
+    loop {
+        let mut request = Request::get(resource.collection_path(namespace))
+            .paged(PAGE_SIZE)
+            .within(PAGE_DEADLINE);
+        for (parameter, value) in selector
+            .into_iter()
+            .chain(next.as_deref().map(|n| ("continue", n)))
+        {
+            request = request.with(parameter, value);
+        }
+        if resource.is_watched_by_metadata() {
+            request = request.accepting(METADATA_LIST);
+        }
+        let body = api.send(request).await?;
+        let page: Page<'_> = decode(&body)?;
+        for Item(item) in page.items.unwrap_or_default() {
+            api.check_object_size(item.get().len())?;
+            objects.push(admit(Object::parse(item.get().as_bytes(), resource)?)?);
+        }
+        next = page.metadata.next.filter(|token| !token.is_empty());
+        if next.is_none() {
+            return Ok((parse_version(&page.metadata.version)?, objects));
+        }
+    }
+}
+
+/// Asks for no more of an object than its store keeps.
+pub fn as_watched(request: Request, resource: &Resource) -> Request {
+    match resource.is_watched_by_metadata() {
+        true => request.accepting(METADATA),
+        false => request,
+    }
+}
+
+/// Follows one watch until its connection ends, however it does.
+async fn watch(
+    api: &Api,
+    store: &Store,
+    selector: Option<(&'static str, &str)>,
+    version: &mut u64,
+) -> CallResult<()> {
+    let seconds = fastrand::u64(WATCH_SECONDS);
+    let mut request = Request::get(store.resource.collection_path(store.namespace.as_deref()))
+        .with("watch", true)
+        .with("allowWatchBookmarks", true)
+        .with("resourceVersion", *version)
+        .with("timeoutSeconds", seconds);
+    if let Some((parameter, value)) = selector {
+        request = request.with(parameter, value);
+    }
+    let request = as_watched(request, &store.resource);
+    let asked = Instant::now();
+    let mut lines = pin!(api.lines(request).await?.peekable());
+    // What happened during a slow opening is still on its way.
+    let mut is_behind = asked.elapsed() > SLOW_OPENING;
+    if !is_behind {
+        store.report(Feed::Open);
+    }
+    let read_all = async {
+        loop {
+            if is_behind && timeout(CAUGHT_UP, lines.as_mut().peek()).await.is_err() {
+                is_behind = false;
+                store.report(Feed::Open);
+            }
+            let Some(line) = lines.next().await else {
+                break;
+            };
+            *version = apply(store, &decode(&line?)?)?;
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
+    };
+    let lifetime = Duration::from_secs(seconds) + SILENCE_ALLOWANCE;
+    let ended = timeout(lifetime, read_all).await;
+    store.report(Feed::Closed(None));
+    ended.unwrap_or(Ok(()))
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    type_: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// Returns the version that the event brings the watch to.
+fn apply(store: &Store, event: &Event<'_>) -> CallResult<u64> {
+    let json = event.object.get().as_bytes();
+    if event.type_ == "ERROR" {
+        let status: kube::core::Status = decode(json)?;
+        return Err(refusal(status.code, &status.reason, &status.message, false));
+    }
+    let object = Object::parse(json, &store.resource)?;
+    let version = object.version;
+    match event.type_ {
+        "ADDED" | "MODIFIED" => {
+            let object = store.admit(object, &mut Reserved::default())?;
+            store.advance(|table| table.watched(object));
+        }
+        "DELETED" => store.advance(|table| table.watched_deletion(&object)),
+        "BOOKMARK" => store.advance(|table| {
+            table.bookmarked(version);
+            None
+        }),
+        other => return Err(Code::Api.because(format!("unknown watch event {other:?}"))),
+    }
+    Ok(version)
+}

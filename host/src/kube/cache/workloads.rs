@@ -1,0 +1,132 @@
+//! One connection, with its own cache, to each workload cluster in use.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::cluster::{Cache, LINGER};
+use super::tracker::{Freshness, Tracker};
+use crate::capi::metadata::CLUSTER_NAME;
+use crate::kube::client::address_guard::{LocalAddress, Reach};
+use crate::kube::client::api::Api;
+use crate::kube::client::kubeconfig;
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallResult, Code};
+use crate::kube::field_path::Projection;
+use crate::kube::metadata::label;
+use crate::kube::quota::Charge;
+use crate::kube::selection::Key;
+use crate::util::base64_bytes::decode;
+use crate::util::digest::Digest;
+
+struct Connection {
+    kubeconfig: Digest,
+    cache: Arc<Cache>,
+    used: Instant,
+    /// It holds the Cluster's place among the connections, whatever its kubeconfig is.
+    place: Charge,
+}
+
+pub struct Workloads {
+    management: Arc<Cache>,
+    reach: Reach,
+    connections: Mutex<HashMap<Key, Connection>>,
+}
+
+impl Workloads {
+    pub fn new(management: Arc<Cache>) -> Self {
+        let service_host = std::env::var("KUBERNETES_SERVICE_HOST").ok();
+        Self {
+            reach: Reach::for_workloads(&management.api.server, service_host.as_deref()),
+            management,
+            connections: Mutex::default(),
+        }
+    }
+
+    /// The cache of a Cluster's workload cluster, connecting in the background.
+    ///
+    /// The pass itself reads the kubeconfig, and so is woken when that appears or
+    /// changes. It then gets a new connection, and the old one goes with its last user.
+    pub async fn connect(&self, tracker: &mut Tracker, cluster: &Key) -> CallResult<Arc<Cache>> {
+        let secret = cluster.sibling(&format!("{}-kubeconfig", cluster.name));
+        let unusable = |problem: &str| {
+            Code::NotSent.because(format!("the kubeconfig in Secret {secret} {problem}"))
+        };
+        let is_refused =
+            |known: &Connection| known.cache.api.link().is_some_and(|l| l.is_unauthorized());
+        let freshness = match self.connections.lock().get(cluster).is_some_and(is_refused) {
+            true => Freshness::Live,
+            false => Freshness::Cached,
+        };
+        let (secrets, whole) = (Resource::secrets(), Projection::default());
+        let found = tracker.get(&self.management, &secrets, &secret, whole, freshness);
+        let found = found
+            .await?
+            .ok_or_else(|| unusable("does not exist yet"))?
+            .value();
+        if label(&found, CLUSTER_NAME).is_some_and(|owner| owner != &*cluster.name) {
+            return Err(unusable("is labelled as another Cluster's"));
+        }
+        let text =
+            decode(&found["data"]["value"]).ok_or_else(|| unusable("lacks the key value"))?;
+        let digest = Digest::of(&text);
+        if let Some(cache) = self.reuse(cluster, &digest) {
+            return Ok(cache);
+        }
+
+        let config = kubeconfig::load(&text)
+            .await
+            .map_err(|problem| unusable(&problem))?;
+        let _entered = self.management.runtime.enter();
+        let mut connections = self.connections.lock();
+        // Another pass may have come first.
+        if connections
+            .get(cluster)
+            .is_none_or(|known| known.kubeconfig != digest)
+        {
+            let quotas = &self.management.quotas;
+            let account = quotas.workloads.account(&cluster.namespace);
+            let (name, fence) = (cluster.to_string(), self.management.api.fence.clone());
+            let api = Api::workload(config, name, fence, self.reach, account.clone());
+            let api = api.map_err(|error| match error.downcast::<LocalAddress>() {
+                Ok(refusal) => unusable(&format!("is refused, because {refusal}")),
+                Err(_) => unusable("has an unusable certificate or key, or a proxy-url"),
+            })?;
+            let place = match connections.remove(cluster) {
+                Some(known) => known.place,
+                None => {
+                    let place = quotas.connections.account(&cluster.namespace).charge(1);
+                    place.map_err(|error| error.during(format!("connecting to {cluster}")))?
+                }
+            };
+            let connection = Connection {
+                kubeconfig: digest,
+                cache: self.management.for_workload(api, account),
+                used: Instant::now(),
+                place,
+            };
+            connections.insert(cluster.clone(), connection);
+        }
+        Ok(Arc::clone(&connections[cluster].cache))
+    }
+
+    fn reuse(&self, cluster: &Key, kubeconfig: &Digest) -> Option<Arc<Cache>> {
+        let mut connections = self.connections.lock();
+        let known = connections.get_mut(cluster)?;
+        known.used = Instant::now();
+        (known.kubeconfig == *kubeconfig).then(|| Arc::clone(&known.cache))
+    }
+
+    /// Closes unused connections, forever.
+    pub async fn tidy(&self) {
+        loop {
+            tokio::time::sleep(LINGER).await;
+            let is_used = |known: &Connection| {
+                Arc::strong_count(&known.cache) > 1 || known.used.elapsed() < LINGER
+            };
+            self.connections.lock().retain(|_, known| is_used(known));
+        }
+    }
+}

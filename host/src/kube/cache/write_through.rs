@@ -1,0 +1,297 @@
+//! Writes to the API server, whose replies enter the cache before anyone hears of them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::cluster::Cache;
+use super::object::Object;
+use super::read_set::Effect;
+use super::table::Fact;
+use crate::kube::client::api::{Request, decode};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::metadata::{finalizers, is_terminating};
+use crate::kube::quota::Account;
+use crate::kube::selection::{Key, Selection};
+use crate::util::merge_patch;
+
+const DOUBT_POLL: Duration = Duration::from_millis(500);
+
+/// What a write left behind.
+pub struct Stored {
+    /// Its last state, unless it was deleted without showing that.
+    pub object: Option<Arc<Object>>,
+    pub is_gone: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub resource: Arc<Resource>,
+    /// The name is empty for a create that has the API server generate one.
+    pub key: Key,
+    pub operation: Operation,
+}
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    Create(Value),
+    Patch {
+        patch: Value,
+        subresource: Option<String>,
+        version: Option<u64>,
+    },
+    Delete {
+        uid: Option<String>,
+        version: Option<u64>,
+    },
+}
+
+pub(super) struct Written {
+    pub effect: Effect,
+    /// The reply, also where the object is gone with it.
+    pub reply: Option<Arc<Object>>,
+}
+
+impl Write {
+    /// It names fields, and no values.
+    pub(super) fn summary(&self) -> String {
+        let (kind, key) = (&self.resource.kind, &self.key);
+        match &self.operation {
+            Operation::Create(_) => format!("create {kind} {key}"),
+            Operation::Delete { .. } => format!("delete {kind} {key}"),
+            Operation::Patch { patch, .. } => {
+                let parts = patch.as_object().into_iter().flatten();
+                let fields = parts.flat_map(|(part, fields)| match fields.as_object() {
+                    Some(fields) => fields
+                        .keys()
+                        .map(|field| format!("{part}.{field}"))
+                        .collect(),
+                    None => vec![part.clone()],
+                });
+                format!("patch {kind} {key}: {}", Vec::from_iter(fields).join(", "))
+            }
+        }
+    }
+
+    pub(super) async fn perform(&self, cache: &Cache) -> CallResult<Written> {
+        let before = cache.peek(&self.resource, &self.key);
+        let (reply, deleted_uid) = match cache.api.send(self.request()).await {
+            Ok(body) => self.read_reply(&body)?,
+            Err(error) if error.is_not_found() && self.is_delete() => (None, None),
+            Err(error) => {
+                // The writer went by an outdated cache, and is about to look again.
+                if error.is_conflict() || (error.is_not_found() && before.is_some()) {
+                    _ = cache.fetch(&self.resource, &self.key).await;
+                }
+                return Err(self.explain(error));
+            }
+        };
+        let after = match &reply {
+            Some(object) if self.remains(&object.value()) => {
+                cache.learn(&self.resource, Fact::Present(Arc::clone(object)))?;
+                Some(Arc::clone(object))
+            }
+            Some(object) => {
+                cache.learn(&self.resource, Fact::Deleted(Arc::clone(object)))?;
+                None
+            }
+            None => {
+                let deleted = before
+                    .as_ref()
+                    .filter(|known| Some(&*known.uid) == deleted_uid.as_deref());
+                self.find_out(cache, deleted).await?
+            }
+        };
+        let effect = self.effect(before, after)?;
+        Ok(Written { effect, reply })
+    }
+
+    fn request(&self) -> Request {
+        let path = |subresource| self.resource.object_path(&self.key, subresource);
+        let request = match &self.operation {
+            Operation::Create(object) => {
+                let path = self.resource.collection_path(self.key.namespace());
+                Request::write(Method::POST, path, object)
+            }
+            Operation::Patch {
+                patch,
+                subresource,
+                version,
+            } => {
+                let mut patch = patch.clone();
+                if let Some(version) = version {
+                    patch["metadata"]["resourceVersion"] = version.to_string().into();
+                }
+                Request::write(Method::PATCH, path(subresource.as_deref()), &patch)
+            }
+            Operation::Delete { uid, version } => {
+                let version = version.map(|version| version.to_string());
+                let options = json!({
+                    "propagationPolicy": "Background",
+                    "preconditions": {"uid": uid, "resourceVersion": version},
+                });
+                return Request::write(Method::DELETE, path(None), &options);
+            }
+        };
+        request.with("fieldValidation", "Strict")
+    }
+
+    /// A reply is the object, a `Status` with the uid of what was deleted, or
+    /// something else again, such as a `Scale`.
+    fn read_reply(&self, body: &[u8]) -> CallResult<(Option<Arc<Object>>, Option<String>)> {
+        #[derive(serde::Deserialize)]
+        struct Reply {
+            kind: String,
+            #[serde(default)]
+            details: Value,
+        }
+        let reply: Reply = decode(body)?;
+        if reply.kind == self.resource.kind {
+            return Ok((Some(Object::parse(body, &self.resource)?), None));
+        }
+        let uid = reply.details["uid"].as_str().filter(|_| self.is_delete());
+        Ok((None, uid.map(Into::into)))
+    }
+
+    fn is_delete(&self) -> bool {
+        matches!(self.operation, Operation::Delete { .. })
+    }
+
+    /// Whether an object that a reply shows still exists.
+    fn remains(&self, object: &Value) -> bool {
+        if !is_terminating(object) {
+            return !self.is_delete();
+        }
+        !finalizers(object).is_empty() || object["metadata"]["deletionGracePeriodSeconds"] != 0
+    }
+
+    /// Settles what became of an object that the reply does not show.
+    async fn find_out(
+        &self,
+        cache: &Cache,
+        deleted: Option<&Arc<Object>>,
+    ) -> CallResult<Option<Arc<Object>>> {
+        if let Some(deleted) = deleted {
+            cache.learn(&self.resource, Fact::Deleted(Arc::clone(deleted)))?;
+            return Ok(None);
+        }
+        let found = cache.fetch(&self.resource, &self.key).await;
+        let found = found.map_err(|error| Code::UnknownOutcome.because(error.message))?;
+        Ok(found.filter(|_| !self.is_delete()))
+    }
+
+    fn effect(
+        &self,
+        before: Option<Arc<Object>>,
+        mut after: Option<Arc<Object>>,
+    ) -> CallResult<Effect> {
+        let (patch, precondition) = match &self.operation {
+            Operation::Create(_) => (None, None),
+            Operation::Patch { patch, version, .. } => (Some(patch.clone()), *version),
+            Operation::Delete { version, .. } => {
+                let after = after
+                    .as_ref()
+                    .map(|object| object.value())
+                    .unwrap_or_default();
+                let marks = ["deletionTimestamp", "deletionGracePeriodSeconds"]
+                    .map(|field| (field.to_owned(), after["metadata"][field].clone()));
+                let marks = serde_json::Map::from_iter(marks);
+                (Some(json!({"metadata": marks})), *version)
+            }
+        };
+        if self.resource.is_watched_by_metadata() {
+            after = (after.map(|object| object.metadata_only(&self.resource))).transpose()?;
+        }
+        Ok(Effect {
+            key: after
+                .as_ref()
+                .map_or(&self.key, |object| &object.key)
+                .clone(),
+            before,
+            after,
+            patch,
+            precondition,
+        })
+    }
+
+    fn explain(&self, mut error: CallError) -> CallError {
+        // These can quote the request.
+        if self.resource.is_secrets() && matches!(error.status, Some(400 | 422)) {
+            error.message = "the API server found it invalid".into();
+        }
+        let verb = match self.operation {
+            Operation::Create(_) => "creating",
+            Operation::Patch { .. } => "patching",
+            Operation::Delete { .. } => "deleting",
+        };
+        error.during(format!("{verb} {} {}", self.resource.kind, self.key))
+    }
+
+    /// After an unknown outcome, waits until the cache shows whether the write
+    /// happened: either its result is there, or the API server has given up on it.
+    pub(super) async fn await_outcome(&self, cache: &Cache, sent: Instant) {
+        loop {
+            let is_overdue = sent.elapsed() > cache.api.deadline() + DOUBT_POLL;
+            let is_decided = if !self.key.name.is_empty() {
+                let found = cache.fetch(&self.resource, &self.key).await;
+                found.map(|found| is_overdue || self.is_decided_by(found.as_deref()))
+            } else if is_overdue {
+                self.list_again(cache).await.map(|()| true)
+            } else {
+                Ok(false)
+            };
+            // A refusal would be repeated. A workload cluster may never come back,
+            // and is listed anew if it does.
+            let is_hopeless = |error: CallError| {
+                let is_transient = error.is_silence() || matches!(error.status, Some(429 | 500..));
+                is_overdue && (!is_transient || cache.api.link().is_some())
+            };
+            if is_decided.unwrap_or_else(is_hopeless) {
+                return;
+            }
+            tokio::time::sleep(DOUBT_POLL).await;
+        }
+    }
+
+    /// This finds an object whose name the API server was to pick. A store that starts later
+    /// lists it anyway.
+    async fn list_again(&self, cache: &Cache) -> CallResult<()> {
+        let all = Selection {
+            namespace: self.key.namespace().map(Into::into),
+            ..Selection::default()
+        };
+        for store in cache.stores_of(&self.resource, &self.key) {
+            cache
+                .fetch_all(&store, &all, &|_| false, &Account::unlimited())
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the write could change nothing more, were it to land now.
+    fn is_decided_by(&self, found: Option<&Object>) -> bool {
+        match (&self.operation, found) {
+            (Operation::Create(_), found) => found.is_some(),
+            (_, None) => true,
+            (
+                Operation::Patch {
+                    version: Some(version),
+                    ..
+                },
+                Some(found),
+            ) => found.version != *version,
+            (Operation::Patch { patch, .. }, Some(found)) => {
+                let mut patched = found.value();
+                merge_patch::apply(&mut patched, patch);
+                patched == found.value()
+            }
+            (Operation::Delete { uid, .. }, Some(found)) => {
+                is_terminating(&found.value())
+                    || uid.as_ref().is_some_and(|uid| **uid != *found.uid)
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The addresses at which a client may look for its API server.
+
+use std::net::IpAddr;
+
+use http::Uri;
+
+use crate::util::address::is_local;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// For the management cluster, which the administrator names.
+    Anywhere,
+    /// For the workload clusters of a host on a developer's machine.
+    RemoteOrLoopback,
+    /// For the workload clusters of a host in a Pod.
+    Remote,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the host does not connect to loopback, link-local or metadata addresses such as {0}")]
+pub struct LocalAddress(IpAddr);
+
+impl Reach {
+    /// `service_host` is `KUBERNETES_SERVICE_HOST`, which the kubelet sets in every Pod. A Pod
+    /// counts as a developer's machine if it runs a management cluster of its own on loopback,
+    /// as a CI job does.
+    pub fn for_workloads(management: &Uri, service_host: Option<&str>) -> Self {
+        let is_managed_here = management.host().is_some_and(names_loopback);
+        if service_host.is_none_or(|host| is_managed_here && !names_loopback(host)) {
+            Self::RemoteOrLoopback
+        } else {
+            Self::Remote
+        }
+    }
+
+    pub fn check(self, address: IpAddr) -> Result<(), LocalAddress> {
+        let is_allowed = match self {
+            Self::Anywhere => true,
+            Self::RemoteOrLoopback => !is_local(address) || is_loopback(address),
+            Self::Remote => !is_local(address),
+        };
+        is_allowed.then_some(()).ok_or(LocalAddress(address))
+    }
+
+    /// A URL that spells out its address never reaches a resolver, so it is checked here.
+    pub fn check_url(self, url: &Uri) -> Result<(), LocalAddress> {
+        let address = url.host().and_then(parse_address);
+        address.map_or(Ok(()), |address| self.check(address))
+    }
+}
+
+/// A connection to the unspecified address goes to loopback.
+fn is_loopback(address: IpAddr) -> bool {
+    let address = address.to_canonical();
+    address.is_loopback() || address.is_unspecified()
+}
+
+fn names_loopback(host: &str) -> bool {
+    host == "localhost" || parse_address(host).is_some_and(is_loopback)
+}
+
+fn parse_address(host: &str) -> Option<IpAddr> {
+    let without_zone = host.trim_matches(['[', ']']).split('%').next()?;
+    without_zone.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Reach::*;
+    use super::*;
+
+    #[test]
+    fn only_a_host_on_a_developers_machine_reaches_loopback() {
+        for (management, service_host, expected) in [
+            ("https://10.96.0.1", Some("10.96.0.1"), Remote),
+            ("https://elsewhere.example", Some("10.96.0.1"), Remote),
+            ("https://localhost:7445", Some("localhost"), Remote),
+            (
+                "https://127.0.0.1:6443",
+                Some("10.96.0.1"),
+                RemoteOrLoopback,
+            ),
+            ("https://[::1]:6443", Some("10.96.0.1"), RemoteOrLoopback),
+            ("https://elsewhere.example", None, RemoteOrLoopback),
+        ] {
+            let reach = Reach::for_workloads(&management.parse().unwrap(), service_host);
+            assert_eq!(reach, expected, "{management} {service_host:?}");
+        }
+    }
+
+    #[test]
+    fn no_workload_cluster_is_at_a_link_local_or_metadata_address() {
+        for (host, expected) in [
+            ("192.0.2.1", [true, true]),
+            ("10.0.0.1", [true, true]),
+            ("127.0.0.1", [true, false]),
+            ("0.0.0.0", [true, false]),
+            ("[::ffff:127.0.0.1]", [true, false]),
+            ("169.254.169.254", [false, false]),
+            ("[::ffff:169.254.169.254]", [false, false]),
+            ("[fe80::1%25eth0]", [false, false]),
+            ("[fd00:ec2::254]", [false, false]),
+        ] {
+            let url = format!("https://{host}:6443").parse().unwrap();
+            let allowed = [RemoteOrLoopback, Remote].map(|reach| reach.check_url(&url).is_ok());
+            assert_eq!(allowed, expected, "{host}");
+            assert!(Anywhere.check_url(&url).is_ok());
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A circuit breaker for a workload cluster, so that a dead one holds up nobody.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout_at};
+
+use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::wakers::{Waiting, Wakers};
+
+/// How long a new link's first users wait for it, all together.
+const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+enum State {
+    Connecting,
+    Up,
+    Down(CallError),
+}
+
+pub struct CircuitBreaker {
+    cluster: String,
+    state: watch::Sender<State>,
+    patient_until: Instant,
+    doubted: Notify,
+    waiters: Wakers,
+}
+
+impl CircuitBreaker {
+    pub fn new(cluster: String) -> Self {
+        Self {
+            cluster,
+            state: watch::Sender::new(State::Connecting),
+            patient_until: Instant::now() + CONNECT_PATIENCE,
+            doubted: Notify::new(),
+            waiters: Wakers::default(),
+        }
+    }
+
+    /// Fails at once while the cluster is down.
+    pub async fn check(&self) -> CallResult<()> {
+        let decided = self.until(|state| !matches!(state, State::Connecting));
+        match timeout_at(self.patient_until, decided).await {
+            Ok(State::Down(error)) => Err(error),
+            Ok(_) => Ok(()),
+            Err(_) => Err(self.unreachable("it has not answered yet")),
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        matches!(*self.state.borrow(), State::Up)
+    }
+
+    pub fn is_unauthorized(&self) -> bool {
+        matches!(&*self.state.borrow(), State::Down(error) if error.status == Some(401))
+    }
+
+    pub async fn up(&self) {
+        self.until(|state| matches!(state, State::Up)).await;
+    }
+
+    pub async fn down(&self) {
+        self.until(|state| matches!(state, State::Down(_))).await;
+    }
+
+    /// Asks for a probe now. One failed request may have been slow on its own account.
+    pub fn doubt(&self) {
+        self.doubted.notify_one();
+    }
+
+    pub async fn doubted(&self) {
+        self.doubted.notified().await;
+    }
+
+    /// The first cause stays until the link recovers, so that the conditions which
+    /// quote it do not change with every probe.
+    pub fn trip(&self, cause: &CallError) {
+        self.state.send_if_modified(|state| {
+            // Any other status is the probe's, and would read as an answer to the call.
+            let status = cause.status.filter(|&status| status == 401);
+            if matches!(state, State::Down(known) if known.status == status) {
+                return false;
+            }
+            tracing::warn!(cluster = self.cluster, %cause, "workload cluster is unreachable");
+            let error = self.unreachable(&cause.message);
+            *state = State::Down(CallError { status, ..error });
+            true
+        });
+    }
+
+    pub fn restore(&self) {
+        if matches!(self.state.send_replace(State::Up), State::Down(_)) {
+            tracing::info!(cluster = self.cluster, "workload cluster has recovered");
+        }
+        self.waiters.wake_all();
+    }
+
+    pub fn wake_when_up(&self, waker: &Waker) -> Waiting {
+        self.waiters.add(waker, || self.is_up())
+    }
+
+    async fn until(&self, wanted: impl FnMut(&State) -> bool) -> State {
+        let mut states = self.state.subscribe();
+        let state = states.wait_for(wanted).await;
+        state.expect("the link owns the sender").clone()
+    }
+
+    fn unreachable(&self, cause: &str) -> CallError {
+        let cluster = &self.cluster;
+        Code::NotSent.because(format!(
+            "workload cluster {cluster} is unreachable: {cause}"
+        ))
+    }
+}

@@ -1,0 +1,202 @@
+//! Which kinds a cluster serves, looked up group by group as they are needed.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::api::{Api, Request};
+use super::resource::{Resource, group_version_path};
+use crate::kube::error::{CallResult, Code};
+use crate::kube::names::{is_dns_subdomain, qualified};
+use crate::kube::quota::Charge;
+
+/// How soon an upgrade of Cluster API is noticed, at the latest.
+const TRUST_A_HIT: Duration = Duration::from_secs(60);
+/// Bounds the requests that passes looking for a missing kind can cause.
+const TRUST_A_MISS: Duration = Duration::from_millis(200);
+
+/// A plugin can ask for any number of groups that do not exist.
+const MAX_GROUPS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
+
+/// What a served resource costs beside its names.
+const RESOURCE_OVERHEAD: usize = 192;
+
+/// The lock lets one caller ask while the others wait for its answer.
+type Slot = Arc<tokio::sync::Mutex<Option<Group>>>;
+
+pub struct Discovery {
+    groups: Mutex<LruCache<String, Slot>>,
+}
+
+impl Default for Discovery {
+    fn default() -> Self {
+        let groups = Mutex::new(LruCache::sparse(MAX_GROUPS));
+        Self { groups }
+    }
+}
+
+struct Group {
+    asked: Instant,
+    /// The preferred version comes first.
+    resources: Vec<Arc<Resource>>,
+    /// As `version/plural/subresource`.
+    subresources: Vec<String>,
+    _charge: Charge,
+}
+
+pub struct Discovered {
+    pub resource: Arc<Resource>,
+    pub has_status: bool,
+}
+
+impl Discovery {
+    /// Finds `kind` in the first of `versions` that is served, or in any if none are given.
+    pub async fn find(
+        &self,
+        api: &Api,
+        group: &str,
+        kind: &str,
+        versions: &[&str],
+    ) -> CallResult<Discovered> {
+        let unknown = || {
+            let versions = match versions {
+                [] => String::new(),
+                _ => format!(" in version {}", versions.join(" or ")),
+            };
+            let kind = qualified(kind, group);
+            Code::UnknownKind.because(format!("the cluster serves no {kind}{versions}"))
+        };
+        if !group.is_empty() && !is_dns_subdomain(group) {
+            return Err(unknown());
+        }
+        let slot = self.slot(group);
+        let mut slot = slot.lock().await;
+        if slot.as_ref().is_some_and(Group::is_served) {
+            self.groups.lock().promote(group);
+        }
+        let known = slot.as_ref().and_then(|group| group.find(kind, versions));
+        let trust = if known.is_some() {
+            TRUST_A_HIT
+        } else {
+            TRUST_A_MISS
+        };
+        if slot
+            .as_ref()
+            .is_some_and(|group| group.asked.elapsed() < trust)
+        {
+            return known.ok_or_else(unknown);
+        }
+        match Group::ask(api, group).await {
+            Ok(answer) => {
+                if answer.is_served() {
+                    self.groups.lock().promote(group);
+                }
+                slot.insert(answer).find(kind, versions).ok_or_else(unknown)
+            }
+            Err(error) => {
+                let action = format!("looking up {}", qualified(kind, group));
+                known.ok_or_else(|| error.during(action))
+            }
+        }
+    }
+
+    /// For when a resource turns out to be served no longer.
+    pub fn forget(&self, group: &str) {
+        self.groups.lock().pop(group);
+    }
+
+    /// A group is the next to be evicted until it proves to be served. An object can name any
+    /// group, and those that tenants make up must not push out the real ones.
+    fn slot(&self, group: &str) -> Slot {
+        let mut groups = self.groups.lock();
+        if let Some(slot) = groups.peek(group) {
+            return Arc::clone(slot);
+        }
+        let slot = Slot::default();
+        groups.put(group.into(), Arc::clone(&slot));
+        groups.demote(group);
+        slot
+    }
+}
+
+impl Group {
+    async fn ask(api: &Api, group: &str) -> CallResult<Self> {
+        let versions = if group.is_empty() {
+            vec!["v1".to_owned()]
+        } else {
+            let found: APIGroup = get_or_default(api, format!("/apis/{group}")).await?;
+            found.versions.into_iter().map(|v| v.version).collect()
+        };
+        let (mut resources, mut subresources) = (Vec::new(), Vec::new());
+        let mut charge = api.account.empty_charge();
+        for version in versions {
+            let path = group_version_path(group, &version);
+            let list: APIResourceList = get_or_default(api, path).await?;
+            for found in list.resources {
+                let texts = [&version, &list.group_version, &found.kind, &found.name];
+                charge.grow(RESOURCE_OVERHEAD + texts.map(String::len).iter().sum::<usize>())?;
+                if found.name.contains('/') {
+                    subresources.push(format!("{version}/{}", found.name));
+                } else {
+                    let api_version = &list.group_version;
+                    let new =
+                        Resource::new(api_version, &found.kind, &found.name, found.namespaced);
+                    resources.push(Arc::new(new));
+                }
+            }
+        }
+        Ok(Self {
+            asked: Instant::now(),
+            resources,
+            subresources,
+            _charge: charge,
+        })
+    }
+
+    fn is_served(&self) -> bool {
+        !self.resources.is_empty()
+    }
+
+    fn find(&self, kind: &str, versions: &[&str]) -> Option<Discovered> {
+        let mut served = self.resources.iter().filter(|found| found.kind == kind);
+        let resource = match versions {
+            [] => served.next(),
+            _ => (versions.iter()).find_map(|&v| served.clone().find(|found| found.version == v)),
+        }?;
+        let status = format!("{}/{}/status", resource.version, resource.plural);
+        Some(Discovered {
+            has_status: self.subresources.contains(&status),
+            resource: Arc::clone(resource),
+        })
+    }
+}
+
+async fn get_or_default<T>(api: &Api, path: String) -> CallResult<T>
+where
+    T: serde::de::DeserializeOwned + Default,
+{
+    match api.json(Request::get(path)).await {
+        Err(error) if error.is_not_found() => Ok(T::default()),
+        result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn made_up_groups_do_not_push_out_those_that_were_there_before() {
+        let discovery = Discovery::default();
+        let served = discovery.slot("served.example");
+        for number in 0..2 * MAX_GROUPS.get() {
+            discovery.slot(&format!("made-up-{number}.example"));
+        }
+        assert!(Arc::ptr_eq(&served, &discovery.slot("served.example")));
+        assert_eq!(discovery.groups.lock().len(), MAX_GROUPS.get());
+    }
+}

@@ -1,0 +1,34 @@
+//! Requests to API servers, under the name that client-go gives them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::Method;
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::ConstCounter;
+
+use crate::util::metrics::{Sheet, Source, enlist};
+
+#[derive(Default)]
+pub struct RequestMetrics(Mutex<HashMap<(Method, Option<u16>), u64>>);
+
+impl RequestMetrics {
+    pub fn of(host: &str) -> Arc<Self> {
+        enlist(&[("host", host)], Self::default)
+    }
+
+    pub fn count(&self, method: Method, status: Option<u16>) {
+        *self.0.lock().entry((method, status)).or_default() += 1;
+    }
+}
+
+impl Source for RequestMetrics {
+    fn report(&self, sheet: &mut Sheet) {
+        for ((method, status), &count) in self.0.lock().iter() {
+            let code = status.map_or("<error>".into(), |status| status.to_string());
+            let (name, help) = ("rest_client_requests", "Requests to API servers.");
+            let labels = [("code", code.as_str()), ("method", method.as_str())];
+            sheet.add(name, help, &labels, ConstCounter::new(count));
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Sends requests to one API server.
+
+pub mod address_guard;
+pub mod api;
+pub mod circuit_breaker;
+pub mod discovery;
+pub mod kubeconfig;
+pub mod metrics;
+pub mod resource;
+pub mod throttle;
+pub mod transport;
+
+pub const USER_AGENT: &str = concat!("capwasm/", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,126 @@
+//! Looks names up on few threads, since the system's resolver blocks and cannot be cancelled.
+
+use std::io;
+use std::net::{IpAddr, ToSocketAddrs};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use tokio::sync::{OnceCell, Semaphore, SetOnce};
+use tokio::time::{Instant, timeout_at};
+
+use crate::util::weak_map::WeakMap;
+
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+/// A runtime has 512 threads for blocking work.
+const THREADS_PER_NAMESPACE: usize = 4;
+
+static SYSTEM: LazyLock<Resolver> = LazyLock::new(|| {
+    Resolver::new(LOOKUP_TIMEOUT, |name| {
+        let found = (name, 0).to_socket_addrs()?;
+        Ok(found.map(|address| address.ip()).collect())
+    })
+});
+
+/// The addresses of `name`, or why there are none. The thread counts against `namespace`.
+pub async fn resolve(namespace: Arc<str>, name: &str) -> Result<Vec<IpAddr>, String> {
+    SYSTEM.resolve(namespace, name).await
+}
+
+type LookUp = fn(&str) -> io::Result<Vec<IpAddr>>;
+
+struct Resolver {
+    timeout: Duration,
+    look_up: LookUp,
+    threads_by_namespace: WeakMap<Arc<str>, Semaphore>,
+    lookups_by_namespace_and_name: WeakMap<(Arc<str>, String), Lookup>,
+}
+
+/// Callers share one for as long as its thread runs, so a name that hangs takes one thread,
+/// and fails at once after its deadline.
+struct Lookup {
+    deadline: Instant,
+    started: OnceCell<()>,
+    result: SetOnce<Result<Vec<IpAddr>, String>>,
+}
+
+impl Resolver {
+    fn new(timeout: Duration, look_up: LookUp) -> Self {
+        Self {
+            timeout,
+            look_up,
+            threads_by_namespace: WeakMap::default(),
+            lookups_by_namespace_and_name: WeakMap::default(),
+        }
+    }
+
+    async fn resolve(&self, namespace: Arc<str>, name: &str) -> Result<Vec<IpAddr>, String> {
+        let key = (Arc::clone(&namespace), name.to_owned());
+        let lookup = self.lookups_by_namespace_and_name.get_or_create(key, || {
+            Arc::new(Lookup {
+                deadline: Instant::now() + self.timeout,
+                started: OnceCell::new(),
+                result: SetOnce::new(),
+            })
+        });
+        let answer = async {
+            let start = || self.start(namespace, name.to_owned(), Arc::clone(&lookup));
+            lookup.started.get_or_init(start).await;
+            lookup.result.wait().await.clone()
+        };
+        let result = timeout_at(lookup.deadline, answer).await;
+        result.unwrap_or_else(|_| Err(format!("resolving {name} timed out")))
+    }
+
+    async fn start(&self, namespace: Arc<str>, name: String, lookup: Arc<Lookup>) {
+        let create = || Arc::new(Semaphore::new(THREADS_PER_NAMESPACE));
+        let threads = self.threads_by_namespace.get_or_create(namespace, create);
+        let (thread, look_up) = (threads.acquire_owned().await, self.look_up);
+        tokio::task::spawn_blocking(move || {
+            let result = look_up(&name).map_err(|error| error.to_string());
+            _ = lookup.result.set(result);
+            drop(thread);
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use futures::future::join_all;
+    use parking_lot::{Mutex, RwLock};
+
+    use super::*;
+
+    static NAME_SERVER: RwLock<()> = RwLock::new(());
+    static HANGING: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+    fn look_up(name: &str) -> io::Result<Vec<IpAddr>> {
+        if name.starts_with("hangs") {
+            HANGING.lock().push(name.into());
+            drop(NAME_SERVER.read());
+        }
+        Ok(vec![Ipv4Addr::LOCALHOST.into()])
+    }
+
+    #[tokio::test]
+    #[expect(
+        clippy::await_holding_lock,
+        reason = "the lock is what the threads hang on"
+    )]
+    async fn names_that_hang_take_one_thread_each_and_few_of_a_namespace() {
+        let _outage = NAME_SERVER.write();
+        let resolver = Resolver::new(Duration::from_secs(1), look_up);
+        let resolve =
+            async |namespace: &str, name: String| resolver.resolve(namespace.into(), &name).await;
+
+        let results = join_all((0..20).map(|_| resolve("a", "hangs".into()))).await;
+        assert_eq!(results[19], Err("resolving hangs timed out".into()));
+        assert_eq!(*HANGING.lock(), ["hangs"]);
+        assert!(resolve("a", "answers".into()).await.is_ok());
+
+        join_all((0..600).map(|number| resolve("a", format!("hangs-{number}")))).await;
+        assert_eq!(HANGING.lock().len(), THREADS_PER_NAMESPACE);
+        assert!(resolve("b", "answers".into()).await.is_ok());
+    }
+}

@@ -1,0 +1,212 @@
+//! Sends events in the background, and folds repeats into a count.
+
+pub mod queue;
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::Method;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tracing::Span;
+
+use self::queue::EventQueue;
+use super::cache::Object;
+use super::client::api::{Api, Request};
+use super::client::resource::Resource;
+use super::error::CallResult;
+use super::selection::Key;
+use crate::util::clock::timestamp;
+use crate::util::digest::Digest;
+use crate::util::fair_lru::FairLru;
+use crate::util::units::Size;
+
+/// Enough for a thousand machines to say a few things each at once.
+const QUEUE_LENGTH: usize = 8192;
+/// This remembers about 60,000 events, which is a few for each of 10,000 machines.
+const REMEMBERED: Size = Size(16 * 1024 * 1024);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+/// The object that an event is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reference {
+    resource: Arc<Resource>,
+    key: Key,
+    uid: Box<str>,
+}
+
+impl Reference {
+    pub fn to(resource: &Arc<Resource>, object: &Object) -> Self {
+        Self {
+            resource: Arc::clone(resource),
+            key: object.key.clone(),
+            uid: object.uid.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Notice {
+    pub about: Reference,
+    pub event: Event,
+}
+
+/// Why an event that was sent before might come again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// It happened anew.
+    Occurrence,
+    /// It still holds, and should outlast the hour for which events are kept.
+    Reminder,
+}
+
+impl Repeat {
+    /// A repeat that comes sooner is counted, and written with the next.
+    fn quiet_time(self) -> Duration {
+        match self {
+            Self::Occurrence => Duration::from_secs(10),
+            Self::Reminder => Duration::from_secs(30 * 60),
+        }
+    }
+}
+
+struct Job {
+    notice: Notice,
+    source: Arc<str>,
+    repeat: Repeat,
+    /// That of its pass, which names the plugin and the subject.
+    span: Span,
+}
+
+struct Sent {
+    count: u32,
+    at: Instant,
+}
+
+pub struct EventRecorder {
+    queue: Arc<Mutex<EventQueue<Job>>>,
+    /// Tells the sender that the queue has grown.
+    signal: mpsc::Sender<()>,
+}
+
+impl EventRecorder {
+    /// The future does the sending, and ends when the recorder is dropped.
+    pub fn new(api: Api) -> (Self, impl Future<Output = ()>) {
+        let queue = Arc::new(Mutex::new(EventQueue::<Job>::new(QUEUE_LENGTH)));
+        let (signal, mut signals) = mpsc::channel(1);
+        let waiting = Arc::clone(&queue);
+        let sender = async move {
+            let (mut sent, next_job) = (FairLru::new(REMEMBERED), || waiting.lock().pop());
+            while signals.recv().await.is_some() {
+                while let Some(job) = next_job() {
+                    if let Err(error) = job.send(&api, &mut sent).await {
+                        job.warn_of_loss(error);
+                    }
+                }
+            }
+        };
+        (Self { queue, signal }, sender)
+    }
+
+    pub fn record(&self, notice: Notice, source: &Arc<str>, repeat: Repeat) {
+        let namespace = Arc::clone(&notice.about.key.namespace);
+        let job = Job {
+            notice,
+            source: Arc::clone(source),
+            repeat,
+            span: Span::current(),
+        };
+        let dropped = self.queue.lock().push(&namespace, job);
+        if let Some(job) = dropped {
+            job.warn_of_loss(format_args!("{QUEUE_LENGTH} are waiting"));
+        }
+        // If that is full, the sender has yet to look at the queue.
+        _ = self.signal.try_send(());
+    }
+}
+
+impl Job {
+    fn warn_of_loss(&self, error: impl Display) {
+        let Notice { about, event } = &self.notice;
+        let (about, reason) = (
+            format!("{} {}", about.resource.kind, about.key),
+            &event.reason,
+        );
+        (self.span).in_scope(|| tracing::warn!(about, reason, %error, "an event was lost"));
+    }
+
+    async fn send(&self, api: &Api, sent: &mut FairLru<Arc<str>, Sent>) -> CallResult<()> {
+        let events = Resource::new("v1", "Event", "events", true);
+        let key = self.key();
+        if let Some(earlier) = sent.get(&key.namespace, &key.name) {
+            earlier.count = earlier.count.saturating_add(1);
+            if earlier.at.elapsed() < self.repeat.quiet_time() {
+                return Ok(());
+            }
+            earlier.at = Instant::now();
+            let patch = json!({"count": earlier.count, "lastTimestamp": timestamp()});
+            let path = events.object_path(&key, None);
+            match api.send(Request::write(Method::PATCH, path, &patch)).await {
+                Err(error) if error.is_not_found() => {}
+                result => return result.map(drop),
+            }
+        }
+        let path = events.collection_path(key.namespace());
+        match api
+            .send(Request::write(Method::POST, path, &self.body(&key)))
+            .await
+        {
+            Err(error) if !error.is_conflict() => return Err(error),
+            _ => {}
+        }
+        let first = Sent {
+            count: 1,
+            at: Instant::now(),
+        };
+        let size = key.name.len();
+        sent.insert(&key.namespace, key.name, first, size);
+        Ok(())
+    }
+
+    /// Derived from the content, so that a restarted host does not say it all again.
+    fn key(&self) -> Key {
+        let Notice { about, event } = &self.notice;
+        let content = json!([about.uid, event.warning, event.reason, event.message]);
+        let digest = Digest::of(content.to_string().as_bytes());
+        let stem = &about.key.name[..about.key.name.floor_char_boundary(200)];
+        let name = format!("{}.{}", stem.trim_end_matches(['.', '-']), digest.short());
+        Key::new(about.key.namespace().unwrap_or("default"), &name)
+    }
+
+    fn body(&self, key: &Key) -> Value {
+        let (Notice { about, event }, now) = (&self.notice, timestamp());
+        json!({
+            "metadata": {"name": key.name},
+            "involvedObject": {
+                "apiVersion": about.resource.api_version(),
+                "kind": about.resource.kind,
+                "namespace": about.key.namespace(),
+                "name": about.key.name,
+                "uid": about.uid,
+            },
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": event.message,
+            "source": {"component": self.source},
+            "reportingComponent": self.source,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! The process as a whole.
+
+use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
+use tokio::runtime::Handle;
+
+use crate::util::clock::since_epoch;
+use crate::util::metrics::{Sheet, Source, enlist};
+
+pub struct ProcessMetrics {
+    started: Duration,
+    runtimes: Vec<(&'static str, Handle)>,
+}
+
+impl ProcessMetrics {
+    pub fn of(runtimes: Vec<(&'static str, Handle)>) -> Arc<Self> {
+        let started = since_epoch();
+        enlist(&[], || Self { started, runtimes })
+    }
+}
+
+impl Source for ProcessMetrics {
+    fn report(&self, sheet: &mut Sheet) {
+        for (runtime, handle) in &self.runtimes {
+            let tasks = ConstGauge::new(handle.metrics().num_alive_tasks());
+            sheet.add(
+                "capwasm_tasks",
+                "HostState tasks.",
+                &[("runtime", runtime)],
+                tasks,
+            );
+        }
+        let cpu_time = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
+        let seconds = ConstCounter::new(cpu_time.unwrap_or_default().as_secs_f64());
+        sheet.add("process_cpu_seconds", "Processor time.", &[], seconds);
+
+        // What the system does not tell is left out.
+        let mut gauge = |name, help, value: Option<u64>| {
+            if let Some(value) = value {
+                sheet.add(name, help, &[], ConstGauge::new(value));
+            }
+        };
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let field = |name: &str| {
+            let rest = status.lines().find_map(|line| line.strip_prefix(name))?;
+            rest.split_whitespace().next()?.parse::<u64>().ok()
+        };
+        let bytes = |name| field(name).map(|kibibytes| kibibytes * 1024);
+        gauge(
+            "process_resident_memory_bytes",
+            "Memory in use.",
+            bytes("VmRSS:"),
+        );
+        gauge(
+            "process_virtual_memory_bytes",
+            "Address space.",
+            bytes("VmSize:"),
+        );
+        gauge("process_threads", "Threads.", field("Threads:"));
+        let open = fs::read_dir("/proc/self/fd").map(|files| files.count() as u64);
+        gauge("process_open_fds", "Open files and sockets.", open.ok());
+        let limit = getrlimit(Resource::Nofile).current;
+        gauge(
+            "process_max_fds",
+            "The limit on open files and sockets.",
+            limit,
+        );
+        let started = Some(self.started.as_secs());
+        gauge(
+            "process_start_time_seconds",
+            "Unix time of the start.",
+            started,
+        );
+    }
+}
+
+pub struct Leadership(Box<dyn Fn() -> bool + Send + Sync>);
+
+impl Leadership {
+    /// Each scrape asks `may_act`, since that runs out without anything happening.
+    pub fn of(lease: &str, may_act: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
+        enlist(&[("name", lease)], || Self(Box::new(may_act)))
+    }
+}
+
+impl Source for Leadership {
+    fn report(&self, sheet: &mut Sheet) {
+        let (name, help) = ("leader_election_master_status", "Whether this host leads.");
+        sheet.add(name, help, &[], ConstGauge::new(i64::from(self.0())));
+    }
+}

@@ -1,0 +1,117 @@
+//! The kinds that a revision needs of the cluster.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::error::{LoadError, Reason};
+use super::store::PluginStore;
+use crate::capi::controller_spec::{ControllerSpec, Role};
+use crate::capi::core;
+use crate::capi::schema::Shape;
+use crate::capi::subject::Binding;
+use crate::kube::cache::Freshness;
+use crate::kube::client::resource::Resource;
+use crate::kube::field_path::Projection;
+use crate::kube::names::qualified;
+use crate::kube::selection::Key;
+use crate::util::merge_patch::items;
+
+/// Finds the version and shape in which the cluster serves a controller's kind.
+pub async fn bind(
+    store: &mut PluginStore<'_>,
+    spec: &ControllerSpec,
+) -> Result<Arc<Binding>, LoadError> {
+    let core_kinds = match spec.role {
+        Role::InfraMachine => &[("Cluster", "clusters"), ("Machine", "machines")][..],
+        Role::InfraCluster => &[("Cluster", "clusters")],
+        Role::Plain => &[],
+    };
+    for (kind, resource) in core_kinds {
+        let (key, fields) = (
+            Key::new("", &qualified(resource, core::GROUP)),
+            Projection::metadata(&["uid"]),
+        );
+        let crd = store
+            .tracker
+            .get(
+                store.cache,
+                &Resource::crds(),
+                &key,
+                fields,
+                Freshness::Cached,
+            )
+            .await?;
+        crd.ok_or_else(|| {
+            Reason::MissingCrd.because(format!("the CRD {key} is missing; install Cluster API"))
+        })?;
+        store
+            .cache
+            .discover(core::GROUP, kind, &core::VERSIONS)
+            .await?;
+    }
+
+    let name = qualified(&spec.resource, &spec.group);
+    let crd = store
+        .tracker
+        .value(store.cache, &Resource::crds(), &Key::new("", &name))
+        .await?;
+    let is_reserved_group = !spec.group.contains('.') || spec.group.ends_with(".k8s.io");
+    let (resource, shape) = match &crd {
+        Some(crd) => served_by(crd, spec)
+            .map_err(|problem| Reason::MissingCrd.because(format!("the CRD {name} {problem}")))?,
+        None if is_reserved_group => {
+            let versions: Vec<_> = spec.versions.iter().map(String::as_str).collect();
+            let found = store
+                .cache
+                .discover(&spec.group, &spec.kind, &versions)
+                .await?;
+            (found.resource, Shape::built_in(found.has_status))
+        }
+        None => {
+            let message =
+                format!("the CRD {name} is missing; `capwasm crds` prints a plugin's CRDs");
+            return Err(Reason::MissingCrd.because(message));
+        }
+    };
+    // Grants were checked by the resource, so the kind must not lead elsewhere.
+    if resource.plural != spec.resource || resource.kind != spec.kind {
+        let message = format!("{name} is not a resource of kind {}", spec.kind);
+        return Err(Reason::DescribeFailed.because(message));
+    }
+    let (spec, crd) = (spec.clone(), crd.map(|_| name));
+    Ok(Arc::new(Binding {
+        spec,
+        resource,
+        shape,
+        crd,
+    }))
+}
+
+fn served_by(crd: &Value, spec: &ControllerSpec) -> Result<(Arc<Resource>, Shape), String> {
+    let is_established = |c: &Value| c["type"] == "Established" && c["status"] == "True";
+    if !items(&crd["status"]["conditions"])
+        .iter()
+        .any(is_established)
+    {
+        return Err("is not established yet".into());
+    }
+    let served = |name: &String| {
+        let mut versions = items(&crd["spec"]["versions"]).iter();
+        versions.find(|version| version["name"] == *name && version["served"] == true)
+    };
+    // The stored version needs no conversion webhook.
+    let understood = spec.versions.iter().filter_map(served);
+    let version = understood.min_by_key(|version| version["storage"] != true);
+    let version =
+        version.ok_or_else(|| format!("does not serve {}", spec.versions.join(" or ")))?;
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let resource = Resource {
+        group: spec.group.clone(),
+        version: text(&version["name"]),
+        kind: text(&crd["spec"]["names"]["kind"]),
+        plural: text(&crd["spec"]["names"]["plural"]),
+        namespaced: crd["spec"]["scope"] == "Namespaced",
+    };
+    Ok((Arc::new(resource), Shape::of_crd(crd, version)))
+}

@@ -1,0 +1,248 @@
+//! Compiles components in a child process, and keeps the results on disk.
+//!
+//! A hostile or huge component can then exhaust only the child, and the memory that
+//! compiling takes goes back to the system.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::thread::available_parallelism;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, ensure};
+use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+use wasmtime::component::Component;
+
+use super::memory_limit::Allowance;
+use crate::plugin::error::{LoadError, Reason};
+use crate::sandbox::description::Description;
+use crate::sandbox::{Engine, Fault, Program, precompile};
+use crate::util::digest::Digest;
+
+/// The subcommand under which the host's own binary runs [`work`].
+pub const WORKER_COMMAND: &str = "compile-worker";
+
+/// Compiling the largest components takes about 15 seconds.
+const WORKER_TIME: Duration = Duration::from_secs(10 * 60);
+/// Each thread takes memory, so what a component needs would else depend on the node.
+const WORKER_THREADS: usize = 4;
+
+/// Two, so that one slow `describe` keeps no other plugin waiting.
+pub const CONCURRENT_LOADS: usize = 2;
+const KEPT_FILES: usize = 64;
+
+pub struct Compiler {
+    engine: Engine,
+    directory: PathBuf,
+    compiling: Semaphore,
+    describing: Semaphore,
+}
+
+impl Compiler {
+    /// Whoever can write in `directory` can run code in this process, so it must be
+    /// this user's and writable by no stranger.
+    pub fn new(engine: Engine, directory: &Path) -> anyhow::Result<Self> {
+        let directory = directory.join("compiled");
+        let prepare = || {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&directory)?;
+            let found = fs::metadata(&directory)?;
+            let is_private = found.uid() == geteuid().as_raw() && found.mode() & 0o002 == 0;
+            ensure!(
+                is_private,
+                "it belongs to another user, or anyone may write to it"
+            );
+            Ok(())
+        };
+        prepare().with_context(|| {
+            format!(
+                "cannot keep compiled plugins in {}; see --cache-dir",
+                directory.display()
+            )
+        })?;
+        Ok(Self {
+            engine,
+            directory,
+            compiling: Semaphore::new(Allowance::here().workers),
+            describing: Semaphore::new(CONCURRENT_LOADS),
+        })
+    }
+
+    /// Whether [`Self::load`] is likely to find its work done.
+    pub fn has(&self, digest: &Digest) -> bool {
+        self.path(digest).exists()
+    }
+
+    fn path(&self, digest: &Digest) -> PathBuf {
+        let name = format!(
+            "{}-{:016x}.cwasm",
+            digest.hex(),
+            self.engine.compatibility()
+        );
+        self.directory.join(name)
+    }
+
+    /// `digest` must be that of `component`.
+    pub async fn load(&self, component: &[u8], digest: &Digest) -> Result<Program, LoadError> {
+        if let Some(cached) = self.cached(digest) {
+            return cached;
+        }
+        self.compile(component, &self.path(digest)).await?;
+        let mapped = self.map(digest);
+        self.link(&mapped.map_err(|error| Reason::CompilationFailed.because(one_line(&error)))?)
+    }
+
+    /// None if it has to be compiled.
+    pub fn cached(&self, digest: &Digest) -> Option<Result<Program, LoadError>> {
+        Some(self.link(&self.map(digest).ok()?))
+    }
+
+    fn map(&self, digest: &Digest) -> anyhow::Result<Component> {
+        let path = self.path(digest);
+        #[expect(unsafe_code, reason = "Wasmtime cannot check compiled code")]
+        // SAFETY: the directory is private, and a file appears in it only by being
+        // renamed there once this binary's compiler has written all of it.
+        let mapped = unsafe { self.engine.map(&path) }?;
+        _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        Ok(mapped)
+    }
+
+    fn link(&self, component: &Component) -> Result<Program, LoadError> {
+        Program::link(&self.engine, component).map_err(|error| {
+            let cause = one_line(&error);
+            Reason::WrongInterface.because(format!(
+                "the component is no capwasm:plugin/plugin: {cause}"
+            ))
+        })
+    }
+
+    pub async fn describe(
+        &self,
+        program: &Program,
+        settings: &str,
+    ) -> Result<Description, LoadError> {
+        let _turn = self.describing.acquire().await;
+        let failed = |message| Reason::DescribeFailed.because(message);
+        match program.describe(settings).await {
+            Ok(Ok(json)) => Description::parse(&json)
+                .map_err(|error| failed(format!("its description is invalid: {error}"))),
+            Ok(Err(objection)) => Err(failed(format!(
+                "the plugin refuses its settings: {objection}"
+            ))),
+            Err(fault @ Fault::Trap(_)) => Err(failed(format!("describe {fault}"))),
+            Err(fault) => Err(failed(format!("describe {fault}")).retry_seldom()),
+        }
+    }
+
+    async fn compile(&self, component: &[u8], path: &Path) -> Result<(), LoadError> {
+        let _turn = self.compiling.acquire().await;
+        let failed = |message: String| Reason::CompilationFailed.because(message);
+        let broken = |error: io::Error| Reason::Unavailable.because(format!("compiling: {error}"));
+        let file = NamedTempFile::new_in(&self.directory).map_err(broken)?;
+        let output = tokio::time::timeout(WORKER_TIME, run_worker(component, file.as_file())).await;
+        let output = output.map_err(|_| {
+            failed(format!("compiling took more than {WORKER_TIME:?}")).retry_seldom()
+        })?;
+        let output = output.map_err(broken)?;
+        if !output.status.success() {
+            let said = String::from_utf8_lossy(&output.stderr);
+            return Err(match output.status.code() {
+                Some(_) => failed(said.trim().trim_start_matches("error: ").into()),
+                None => failed(format!(
+                    "the compiler ended with {}, perhaps for want of more memory than its {}",
+                    output.status,
+                    Allowance::here().memory
+                ))
+                .retry_seldom(),
+            });
+        }
+        let (path, directory) = (path.to_owned(), self.directory.clone());
+        let store = move || {
+            file.as_file().sync_all()?;
+            file.persist(path)?;
+            prune(&directory)
+        };
+        let stored = tokio::task::spawn_blocking(store).await;
+        stored.map_err(io::Error::other).flatten().map_err(broken)
+    }
+}
+
+/// The code goes straight to `file`, so that the host's memory does not grow with it.
+async fn run_worker(component: &[u8], file: &File) -> io::Result<std::process::Output> {
+    let mut file = tokio::fs::File::from_std(file.try_clone()?);
+    let threads = available_parallelism().map_or(1, |cores| WORKER_THREADS.min(cores.get()));
+    // This still names the running binary after an upgrade has replaced its file.
+    let binary = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
+    let mut worker = Command::new(binary.map_or_else(std::env::current_exe, Ok)?)
+        .arg(WORKER_COMMAND)
+        .env("RAYON_NUM_THREADS", threads.to_string())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()?;
+    // If the worker dies early, its exit status says more than the broken pipe.
+    _ = worker
+        .stdin
+        .take()
+        .expect("it is piped")
+        .write_all(component)
+        .await;
+    let mut code = worker.stdout.take().expect("it is piped");
+    let copying = tokio::io::copy(&mut code, &mut file);
+    let (_, output) = tokio::try_join!(copying, worker.wait_with_output())?;
+    Ok(output)
+}
+
+/// The child's side: a component on stdin, native code on stdout.
+pub fn work() -> anyhow::Result<()> {
+    for (resource, most) in [
+        (Resource::Data, Allowance::here().memory.0 as u64),
+        (Resource::Cpu, WORKER_TIME.as_secs()),
+    ] {
+        let most = Some(
+            getrlimit(resource)
+                .current
+                .map_or(most, |set| set.min(most)),
+        );
+        setrlimit(
+            resource,
+            Rlimit {
+                current: most,
+                maximum: most,
+            },
+        )?;
+    }
+    let mut component = Vec::new();
+    io::stdin().read_to_end(&mut component)?;
+    let compiled = precompile(&component).map_err(|error| anyhow::anyhow!(one_line(&error)))?;
+    Ok(io::stdout().write_all(&compiled)?)
+}
+
+/// Deletes the files used longest ago. One that is mapped lives on until it is unmapped.
+fn prune(directory: &Path) -> io::Result<()> {
+    let entries = fs::read_dir(directory)?.flatten();
+    let dated =
+        entries.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())));
+    let mut files: Vec<_> = dated.collect();
+    files.sort();
+    for (_, path) in files.iter().rev().skip(KEPT_FILES) {
+        _ = fs::remove_file(path);
+    }
+    Ok(())
+}
+
+fn one_line(error: &anyhow::Error) -> String {
+    format!("{error:#}")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+}

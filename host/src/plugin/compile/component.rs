@@ -1,0 +1,84 @@
+//! Tells components from other files, and makes them out of core modules.
+
+use anyhow::Context;
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+};
+use wit_component::{ComponentEncoder, StringEncoding};
+use wit_parser::{Resolve, WorldId};
+
+use crate::plugin::error::{LoadError, Reason};
+use crate::util::units::Size;
+
+/// Over three times a Python interpreter with its standard library.
+pub const MAX_SIZE: Size = Size(64 * 1024 * 1024);
+
+/// The package's declaration, in `world.wit`, must come first.
+const WIT: &str = concat!(
+    include_str!("../../../wit/world.wit"),
+    include_str!("../../../wit/types.wit"),
+    include_str!("../../../wit/pass.wit"),
+    include_str!("../../../wit/kube.wit"),
+    include_str!("../../../wit/http.wit"),
+    include_str!("../../../wit/runtime.wit"),
+);
+
+const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
+
+pub fn too_large() -> LoadError {
+    Reason::TooLarge.because(format!("the component is larger than {MAX_SIZE}"))
+}
+
+pub fn check(bytes: &[u8]) -> Result<(), LoadError> {
+    let problem = match bytes {
+        _ if bytes.len() > MAX_SIZE.0 => return Err(too_large()),
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => return Ok(()),
+        _ if bytes.starts_with(CORE_MODULE) => {
+            "this is a core module; `capwasm pack` makes a component of it"
+        }
+        _ => "this is not WebAssembly",
+    };
+    Err(Reason::NotAComponent.because(problem))
+}
+
+/// Passes a component through, and wraps a core module. A `wasm32-wasip1` module gets the
+/// adapter to WASI 0.2.
+pub fn from_file(bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+    let component = match bytes.starts_with(CORE_MODULE) && bytes.len() <= MAX_SIZE.0 {
+        true => wrap(bytes).context(
+            "this core module cannot be made a component; is it whole, and built for capwasm:plugin?",
+        )?,
+        false => bytes,
+    };
+    check(&component)?;
+    Ok(component)
+}
+
+fn wrap(mut module: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+    // wit-bindgen leaves the world in a custom section, which Go's linker cannot write.
+    let (without_world, _) = wit_component::metadata::decode(&module)?;
+    if without_world.is_none() {
+        let (resolve, world) = plugin_world()?;
+        wit_component::embed_component_metadata(
+            &mut module,
+            &resolve,
+            world,
+            StringEncoding::UTF8,
+        )?;
+    }
+    ComponentEncoder::default()
+        .validate(true)
+        .module(&module)?
+        .adapter(
+            WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
+            WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+        )?
+        .encode()
+}
+
+fn plugin_world() -> anyhow::Result<(Resolve, WorldId)> {
+    let mut resolve = Resolve::new();
+    let package = resolve.push_str("plugin.wit", WIT)?;
+    let world = resolve.select_world(&[package], Some("plugin"))?;
+    Ok((resolve, world))
+}

@@ -1,0 +1,106 @@
+//! Why a revision of a plugin does not run.
+
+use crate::capi::outcome::Cause;
+use crate::kube::error::CallError;
+
+/// Why a revision does not run; the reasons of a `WasmPlugin`'s `Ready` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    WaitingForChunks,
+    Pulling,
+    PullDenied,
+    PullFailed,
+    Compiling,
+    InvalidManifest,
+    MissingSecret,
+    Corrupt,
+    TooLarge,
+    NotAComponent,
+    CompilationFailed,
+    WrongInterface,
+    DescribeFailed,
+    MissingGrants,
+    FinalizerInUse,
+    Conflict,
+    RivalActive,
+    RivalUnknown,
+    RolledBack,
+    RollbackFailed,
+    CanaryMismatch,
+    Promoted,
+    MissingCrd,
+    MissingRbac,
+    Unavailable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct LoadError {
+    pub reason: Reason,
+    pub message: String,
+    pub retry: Retry,
+}
+
+/// When to look again, besides on a change in what the host watches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Retry {
+    Never,
+    /// The cause may pass, but trying is costly.
+    Seldom,
+    Soon,
+}
+
+impl LoadError {
+    /// Whether it can end without a change in what the host watches.
+    pub fn is_transient(&self) -> bool {
+        self.retry != Retry::Never
+    }
+}
+
+impl Reason {
+    pub fn because(self, message: impl Into<String>) -> LoadError {
+        let retry = match self {
+            Self::MissingCrd | Self::MissingRbac | Self::RivalUnknown | Self::Unavailable => {
+                Retry::Soon
+            }
+            _ => Retry::Never,
+        };
+        LoadError {
+            reason: self,
+            message: message.into(),
+            retry,
+        }
+    }
+}
+
+impl LoadError {
+    /// For a failure that a busy machine or a registry can cause as well as a bad plugin.
+    #[must_use]
+    pub fn retry_seldom(self) -> Self {
+        Self {
+            retry: Retry::Seldom,
+            ..self
+        }
+    }
+
+    pub fn cause(&self) -> Cause {
+        let reason = match self.reason {
+            Reason::MissingCrd => "MissingCRD".into(),
+            Reason::MissingRbac => "MissingRBAC".into(),
+            other => format!("{other:?}"),
+        };
+        Cause::new(&reason, &self.message)
+    }
+}
+
+impl From<CallError> for LoadError {
+    fn from(error: CallError) -> Self {
+        use crate::kube::error::Code;
+        let reason = match error.code {
+            Code::MissingRbac => Reason::MissingRbac,
+            Code::UnknownKind => Reason::MissingCrd,
+            _ => Reason::Unavailable,
+        };
+        reason.because(error.message)
+    }
+}

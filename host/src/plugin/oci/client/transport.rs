@@ -1,0 +1,216 @@
+//! Requests to a registry and to wherever it points: its token service and its storage.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use url::{Host, Url};
+
+use super::{Error, Result};
+use crate::kube::client::USER_AGENT;
+use crate::kube::error::{CallError, Code};
+use crate::kube::fence::Fence;
+use crate::reconcile::http::client::{HttpClient, Prepared};
+use crate::sandbox::call::{HttpRequest, HttpResponse};
+use crate::util::address::is_local;
+use crate::util::units::Size;
+
+/// What registries allow a manifest. It bounds tokens and error pages too.
+const SMALL_BODY: Size = Size(4 * 1024 * 1024);
+const MAX_REDIRECTS: usize = 5;
+
+/// How rustls words the two failures that people can mend on this side.
+const HINTS: [(&str, &str); 2] = [
+    ("UnknownIssuer", "; does it need a custom CA?"),
+    ("InvalidContentType", "; does it speak plain HTTP?"),
+];
+
+pub struct Request<'a> {
+    method: &'static str,
+    url: Url,
+    headers: Vec<(String, String)>,
+    body: &'a [u8],
+    expected: Size,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(method: &'static str, url: Url) -> Self {
+        Self {
+            method,
+            url,
+            headers: vec![("user-agent".into(), USER_AGENT.into())],
+            body: &[],
+            expected: Size(0),
+        }
+    }
+
+    pub fn with_header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn with_body(self, media_type: &str, body: &'a [u8]) -> Self {
+        Self { body, ..self }.with_header("content-type", media_type)
+    }
+
+    /// For an answer that may be larger than a manifest.
+    pub fn expecting(self, expected: Size) -> Self {
+        Self { expected, ..self }
+    }
+
+    /// How many bytes are known to travel.
+    pub fn volume(&self) -> usize {
+        self.body.len() + self.expected.0
+    }
+}
+
+/// An `Authorization` header, and the one origin that may see it.
+#[derive(PartialEq)]
+pub struct Authorization {
+    origin: url::Origin,
+    value: String,
+}
+
+impl Authorization {
+    pub fn new(audience: &Url, scheme: &str, credentials: &str) -> Self {
+        Self {
+            origin: audience.origin(),
+            value: format!("{scheme} {credentials}"),
+        }
+    }
+}
+
+pub struct Transport {
+    http: HttpClient,
+    registry: Url,
+    ca: Option<String>,
+}
+
+impl Transport {
+    pub fn new(registry: Url, ca: Option<String>) -> Self {
+        Self {
+            http: HttpClient::new(Fence::open()),
+            registry,
+            ca,
+        }
+    }
+
+    /// Follows the redirects of a read. The caller bounds the time.
+    pub async fn send(
+        &self,
+        request: &Request<'_>,
+        authorization: Option<&Authorization>,
+    ) -> Result<HttpResponse> {
+        let mut url = request.url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut response = self.exchange(request, &url, authorization).await?;
+            let is_redirect = matches!(response.status, 301..=303 | 307 | 308);
+            if is_redirect && matches!(request.method, "GET" | "HEAD") {
+                url = location(&url, &response)?;
+                continue;
+            }
+            // Whoever poses a challenge chooses where the login goes.
+            if url.origin() != self.registry.origin() {
+                (response.headers).retain(|(name, _)| name != "www-authenticate");
+            }
+            return Ok(response);
+        }
+        Err(Error::Failed(format!(
+            "the registry redirects more than {MAX_REDIRECTS} times"
+        )))
+    }
+
+    async fn exchange(
+        &self,
+        request: &Request<'_>,
+        url: &Url,
+        authorization: Option<&Authorization>,
+    ) -> Result<HttpResponse> {
+        let limit = request.expected.max(SMALL_BODY);
+        let failed = |error: CallError| {
+            let hint = HINTS.iter().find(|(sign, _)| error.message.contains(sign));
+            Error::Failed(match error.code {
+                Code::TooLarge => format!("the answer is longer than {limit}"),
+                _ => format!("{error}{}", hint.map_or("", |(_, hint)| hint)),
+            })
+        };
+        let mut headers = request.headers.clone();
+        let authorization = authorization.filter(|header| header.origin == url.origin());
+        headers.extend(authorization.map(|header| ("authorization".into(), header.value.clone())));
+        let prepared = Prepared::new(HttpRequest {
+            method: request.method.into(),
+            url: url.to_string(),
+            headers,
+            body: request.body.into(),
+            timeout: Some(Duration::MAX),
+            ca_pem: self.ca.clone(),
+            skip_tls_verification: false,
+        });
+        let mut prepared = prepared.map_err(failed)?;
+        // Some storage services sign the path, not the query.
+        prepared.label = prepared.origin.to_string();
+        let addresses = prepared.resolve().await.map_err(failed)?;
+        check_destination(&self.registry, url, &addresses).map_err(|objection| {
+            Error::Failed(format!(
+                "the registry points to {}, {objection}",
+                prepared.origin
+            ))
+        })?;
+        (self.http.send(prepared, addresses, limit).await).map_err(failed)
+    }
+}
+
+/// A registry may not lead a client out of TLS, nor to its own machine or metadata service.
+fn check_destination(
+    registry: &Url,
+    url: &Url,
+    addresses: &[IpAddr],
+) -> std::result::Result<(), &'static str> {
+    let is_on_loopback = match registry.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    let is_barred = |&ip: &IpAddr| is_local(ip) && !(is_on_loopback && ip.is_loopback());
+    if url.scheme() == "http" && registry.scheme() != "http" {
+        Err("which is plain HTTP")
+    } else if url.origin() != registry.origin() && addresses.iter().any(is_barred) {
+        Err("which is a loopback or link-local address")
+    } else {
+        Ok(())
+    }
+}
+
+pub fn headers<'a>(response: &'a HttpResponse, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let named = response.headers.iter().filter(move |(key, _)| key == name);
+    named.map(|(_, value)| value.as_str())
+}
+
+/// Where the answer to a request for `url` points.
+pub fn location(url: &Url, response: &HttpResponse) -> Result<Url> {
+    (headers(response, "location").find_map(|location| url.join(location).ok()))
+        .ok_or_else(|| Error::Failed(format!("an answer of {} has no Location", response.status)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_registry_points_neither_out_of_tls_nor_to_the_clients_own_machine() {
+        for (registry, url, address, is_allowed) in [
+            ("https://a.example", "https://b.example", "10.0.0.1", true),
+            ("https://a.example", "https://a.example", "127.0.0.1", true),
+            ("https://a.example", "http://a.example", "10.0.0.1", false),
+            ("https://a.example", "https://b.example", "127.0.0.1", false),
+            ("http://a.example", "http://b.example", "10.0.0.1", true),
+            ("http://a.example", "http://a.example:81", "::1", false),
+            ("http://a.example", "http://b.example", "169.254.0.1", false),
+            ("http://localhost", "http://b.example", "127.0.0.1", true),
+            ("http://127.0.0.1", "http://b.example", "169.254.0.1", false),
+        ] {
+            let (from, to) = (registry.parse().unwrap(), url.parse().unwrap());
+            let verdict = check_destination(&from, &to, &[address.parse().unwrap()]);
+            assert_eq!(verdict.is_ok(), is_allowed, "{registry} {url} {address}");
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What serves a controller for now.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::calls::environment::Environment;
+use super::metrics::revision::RevisionMetrics;
+use super::revision::Revision;
+use crate::capi::context::Context;
+use crate::capi::subject::{Binding, Subject};
+use crate::kube::cache::{Cache, Tracker};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::label_selector::LabelSelector;
+use crate::kube::selection::Key;
+use crate::kube::side::Side;
+use crate::plugin::rivals::leases::Rivals;
+use crate::sandbox::grants::Place;
+
+pub type Served = (Arc<Resource>, Arc<Environment>);
+
+pub struct Assignment {
+    pub revision: Arc<Revision>,
+    pub binding: Arc<Binding>,
+    /// Has the plugin's permissions checked again.
+    pub on_missing_rbac: Waker,
+    /// Hears of the revision's first fault, and of its last strike in each namespace.
+    pub on_faults: Waker,
+    pub rivals: Arc<Rivals>,
+    pub metrics: Arc<RevisionMetrics>,
+    /// What serves the subjects of some Clusters instead. They wait while that is `None`.
+    pub canary: Option<Box<(LabelSelector, Option<Assignment>)>>,
+    pub fallback: Option<Box<Fallback>>,
+}
+
+/// The revision before another. For a canary, that is the plugin's own.
+pub struct Fallback {
+    /// None until it has loaded.
+    pub assignment: Option<Assignment>,
+    /// Those that were rolled back, and that it serves.
+    pub namespaces: BTreeSet<String>,
+    /// The later revision can still get strikes.
+    pub is_on_probation: bool,
+}
+
+impl Assignment {
+    /// For a revision that runs by itself, beside any rival.
+    pub fn alone(revision: &Arc<Revision>, binding: Arc<Binding>) -> Self {
+        Self {
+            revision: Arc::clone(revision),
+            binding,
+            on_missing_rbac: Waker::noop().clone(),
+            on_faults: Waker::noop().clone(),
+            rivals: Arc::new(Rivals::new(Waker::noop().clone())),
+            metrics: revision.metrics(),
+            canary: None,
+            fallback: None,
+        }
+    }
+
+    /// This, unless the subject's namespace was rolled back. None while the subject has to wait.
+    pub fn serving(&self, key: &Key) -> Option<&Self> {
+        match self.fallback.as_deref() {
+            Some(fallback) if fallback.namespaces.contains(&*key.namespace) => {
+                fallback.assignment.as_ref()?.serving(key)
+            }
+            _ => Some(self),
+        }
+    }
+
+    /// Whether the revision can still get a strike for this subject.
+    pub fn is_on_probation(&self, key: &Key) -> bool {
+        let (revision, fallback) = (&self.revision, self.fallback.as_deref());
+        let has_strikes_left = |enough| revision.strikes.count(&key.namespace) < enough;
+        fallback.is_some_and(|fallback| fallback.is_on_probation)
+            && (revision.manifest.rollback.strikes()).is_some_and(has_strikes_left)
+    }
+
+    /// What would have to do better on this subject for a strike.
+    pub fn compared_with(&self, key: &Key) -> Option<&Self> {
+        let fallback = self.fallback.as_ref().filter(|_| self.is_on_probation(key));
+        fallback?.assignment.as_ref()?.serving(key)
+    }
+
+    /// The revision that a pass over `key` would pick now. This subscribes to nothing.
+    pub async fn likely_revision(&self, cache: &Arc<Cache>, key: &Key) -> &Revision {
+        let canary = async {
+            let (selector, canary) = self.canary.as_deref()?;
+            let object = cache.peek(&self.binding.resource, key)?;
+            let subject = Subject::new(Arc::clone(&self.binding), Arc::clone(cache), object);
+            let cluster = Context::cluster_labels(&mut Tracker::default(), cache, &subject)
+                .await
+                .ok()??;
+            canary.as_ref().filter(|_| selector.matches(&cluster))
+        };
+        let chosen = canary.await.unwrap_or(self);
+        &chosen.serving(key).unwrap_or(chosen).revision
+    }
+
+    /// Its kind, with the environment of each revision that serves some of its subjects.
+    pub fn served(&self) -> Vec<Served> {
+        let canary = self.canary.as_deref().and_then(|(_, it)| it.as_ref());
+        let served = |it: &Self| (it.binding.resource.clone(), it.revision.environment.clone());
+        [self].into_iter().chain(canary).map(served).collect()
+    }
+
+    /// Whether every subject would get the same pass from `other`.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let canaries_agree = match (self.canary.as_deref(), other.canary.as_deref()) {
+            (Some((ours, Some(one))), Some((theirs, Some(other)))) => {
+                ours == theirs && one.is_same(other)
+            }
+            (Some((ours, None)), Some((theirs, None))) => ours == theirs,
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        let fallbacks_agree = match (self.fallback_in_use(), other.fallback_in_use()) {
+            (Some(ours), Some(theirs)) => {
+                ours.namespaces == theirs.namespaces
+                    && match (&ours.assignment, &theirs.assignment) {
+                        (Some(one), Some(other)) => one.is_same(other),
+                        (one, other) => one.is_none() && other.is_none(),
+                    }
+            }
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        canaries_agree
+            && fallbacks_agree
+            && Arc::ptr_eq(&self.revision, &other.revision)
+            && self.binding == other.binding
+    }
+
+    fn fallback_in_use(&self) -> Option<&Fallback> {
+        (self.fallback.as_deref()).filter(|fallback| !fallback.namespaces.is_empty())
+    }
+
+    /// Its ConfigMap is gone, though the registry may be too busy to have dropped it.
+    pub fn is_withdrawn(&self) -> bool {
+        self.revision.environment.authority.ceiling.grants_nothing()
+    }
+
+    /// The host reads and writes a subject for the plugin, and so within its grants.
+    pub fn check_reach(&self, key: &Key) -> CallResult<()> {
+        let place = Place {
+            namespace: key.namespace(),
+            name: Some(&key.name),
+            subject_namespace: key.namespace(),
+        };
+        let (rules, authority) = (
+            self.binding.spec.rules(),
+            &self.revision.environment.authority,
+        );
+        let mut actions = rules.iter().flat_map(|rule| rule.actions(Side::Management));
+        actions.try_for_each(|action| authority.check(action, place))
+    }
+
+    pub fn note(&self, error: &CallError) {
+        if error.code == Code::MissingRbac {
+            self.on_missing_rbac.wake_by_ref();
+        }
+    }
+}

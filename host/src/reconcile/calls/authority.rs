@@ -1,0 +1,131 @@
+//! Decides, at each call, whether a plugin may make it.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::kube::error::CallResult;
+use crate::kube::protected;
+use crate::sandbox::grants::origin::Origin;
+use crate::sandbox::grants::reader_scope::ReaderScope;
+use crate::sandbox::grants::{
+    Action, BOOTSTRAP_DATA_LINE, Grants, Place, not_granted, split_subresource,
+};
+
+/// The grants that a plugin's ConfigMaps hold now. They bind every revision of it,
+/// so that taking a grant away works at once, even if the new revision never loads.
+#[derive(Debug, Default)]
+pub struct Ceiling(RwLock<Option<Grants>>);
+
+impl Ceiling {
+    pub fn get(&self) -> Option<Grants> {
+        self.0.read().clone()
+    }
+
+    pub fn set(&self, grants: Grants) {
+        *self.0.write() = Some(grants);
+    }
+
+    /// For what an earlier host has stored, which any legible file replaces.
+    pub fn set_if_unknown(&self, grants: Grants) {
+        self.0.write().get_or_insert(grants);
+    }
+
+    /// Whether nothing is left, as when the ConfigMap was deleted.
+    pub fn grants_nothing(&self) -> bool {
+        self.0.read().as_ref().is_some_and(Grants::is_empty)
+    }
+}
+
+pub struct Authority {
+    /// Those that the revision was loaded with.
+    pub grants: Grants,
+    pub ceiling: Arc<Ceiling>,
+    pub plugin_namespace: Arc<str>,
+    pub plugin_name: Arc<str>,
+}
+
+impl Authority {
+    pub fn check(&self, action: Action<'_>, place: Place<'_>) -> CallResult<()> {
+        self.check_protected(action, place)?;
+        self.require(|grants| grants.allows(action, place))
+            .ok_or_else(|| action.refusal(place))
+    }
+
+    /// A list that may run returns only the objects that pass [`Self::check`].
+    pub fn check_listing(
+        &self,
+        action: Action<'_>,
+        place: Place<'_>,
+        namespaced: bool,
+    ) -> CallResult<()> {
+        self.check_protected(action, place)?;
+        self.require(|grants| grants.allows_listing(action, place, namespaced))
+            .ok_or_else(|| action.refusal(place))
+    }
+
+    pub fn check_protected(&self, action: Action<'_>, place: Place<'_>) -> CallResult<()> {
+        let (resource, _) = split_subresource(action.resource);
+        protected::check_place(
+            &self.plugin_namespace,
+            action.group,
+            resource,
+            place.namespace,
+            place.name,
+        )
+    }
+
+    /// See [`Grants::opens`].
+    pub fn opens(&self, action: Action<'_>, place: Place<'_>) -> bool {
+        self.require(|grants| grants.opens(action, place)).is_some()
+    }
+
+    pub fn check_bootstrap_data(&self) -> CallResult<()> {
+        self.require(|grants| grants.bootstrap_data)
+            .ok_or_else(|| not_granted("reading bootstrap data", BOOTSTRAP_DATA_LINE))
+    }
+
+    pub fn check_reader(&self, scope: ReaderScope, user: &str) -> CallResult<()> {
+        self.require(|grants| scope.allows(grants, user))
+            .ok_or_else(|| not_granted(&format!("the reader {user}"), &scope.line(user)))
+    }
+
+    pub fn check_origin(&self, origin: &Origin) -> CallResult<()> {
+        self.require(|grants| grants.allows_origin(origin))
+            .ok_or_else(|| {
+                not_granted(
+                    &format!("HTTP to {origin}"),
+                    &format!("`- {origin}` to grants.http"),
+                )
+            })
+    }
+
+    pub fn check_address(&self, origin: &Origin, address: IpAddr) -> CallResult<()> {
+        self.require(|grants| grants.allows_address(origin, address))
+            .ok_or_else(|| {
+                let host = match address {
+                    IpAddr::V4(address) => url::Host::Ipv4(address),
+                    IpAddr::V6(address) => url::Host::Ipv6(address),
+                };
+                let spelled_out = Origin {
+                    host,
+                    ..origin.clone()
+                };
+                let attempt = format!("HTTP to {origin} at the local address {address}");
+                not_granted(&attempt, &format!("`- {spelled_out}` to grants.http"))
+            })
+    }
+
+    pub fn check_insecure_tls(&self, origin: &Origin) -> CallResult<()> {
+        self.require(|grants| grants.allows_insecure_tls(origin))
+            .ok_or_else(|| {
+                let attempt = format!("skipping TLS verification for {origin}");
+                not_granted(&attempt, &format!("`- {origin}` to grants.insecureTls"))
+            })
+    }
+
+    fn require(&self, allows: impl Fn(&Grants) -> bool) -> Option<()> {
+        (allows(&self.grants) && self.ceiling.0.read().as_ref().is_none_or(allows)).then_some(())
+    }
+}

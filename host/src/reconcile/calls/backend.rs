@@ -1,0 +1,116 @@
+//! Which backend holds a subject's resources, and whether a pass could ask it.
+
+use super::host_state::HostState;
+use crate::capi::controller_spec::Role;
+use crate::capi::outcome::Phase;
+use crate::capi::ownership::BACKEND;
+use crate::capi::results::is_provisioned;
+use crate::kube::error::{CallResult, Code};
+use crate::kube::metadata::annotation;
+use crate::sandbox::call::HttpResponse;
+
+/// How the backend has answered one pass.
+#[derive(Clone, Copy, Default)]
+pub struct Answers {
+    /// The plugin has said that it cannot ask, or has met another installation.
+    pub(super) is_reported_unavailable: bool,
+    was_refused: bool,
+    was_served: bool,
+    is_last_unanswered: bool,
+}
+
+impl Answers {
+    pub(super) fn note(&mut self, result: &CallResult<HttpResponse>) {
+        self.is_last_unanswered = false;
+        match result.as_ref().map(|it| it.status).map_err(|it| it.code) {
+            Ok(401 | 403 | 429 | 500..) => self.was_refused = true,
+            Ok(_) => self.was_served = true,
+            Err(Code::NotSent | Code::UnknownOutcome | Code::NotGranted) => {
+                self.is_last_unanswered = true;
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn show_outage(self) -> bool {
+        self.is_reported_unavailable
+            || self.is_last_unanswered
+            || (self.was_refused && !self.was_served)
+    }
+
+    pub fn show_service(self) -> bool {
+        self.was_served && !self.show_outage()
+    }
+}
+
+impl HostState {
+    /// Whether a failure of this pass says nothing about the subject's own health.
+    pub fn keeps_last_known_state(&self) -> bool {
+        let is_outage = match self.subject.binding.spec.role {
+            Role::InfraMachine => {
+                is_provisioned(self.subject.staged.base()) && self.answers.show_outage()
+            }
+            Role::Plain => self.answers.is_reported_unavailable,
+            Role::InfraCluster => false,
+        };
+        is_outage
+            && self.phase == Phase::Normal
+            && self.context.cluster().is_some()
+            && self.refusal.is_none()
+    }
+
+    pub(super) fn set_backend(&mut self, id: String) -> CallResult<()> {
+        if !(1..=512).contains(&id.chars().count()) {
+            return Err(Code::Invalid.because("the ID of a backend has 1 to 512 characters"));
+        }
+        self.subject.staged.annotate(BACKEND, Some(id));
+        Ok(())
+    }
+
+    pub(super) fn check_backend(&mut self, id: &str) -> CallResult<bool> {
+        match annotation(self.subject.staged.wanted(), BACKEND) {
+            Some(recorded) if recorded != id => {
+                self.answers.is_reported_unavailable = true;
+                Err(Code::WrongBackend.because(self.presentable(format!(
+                    "the backend that answers is {id}, but {recorded} holds what was made; put \
+                     the credentials right, or remove the annotation {BACKEND} if that one is \
+                     gone permanently"
+                ))))
+            }
+            recorded => Ok(recorded.is_some()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_a_last_request_without_an_answer_or_nothing_but_refusals() {
+        let silence = Err(Code::NotSent);
+        for (results, is_outage) in [
+            (&[][..], false),
+            (&[Ok(404)], false),
+            (&[Ok(401)], true),
+            (&[Ok(503), Ok(429)], true),
+            (&[Ok(500), Ok(200)], false),
+            (&[Ok(200), Ok(403)], false),
+            (&[Ok(200), silence], true),
+            (&[silence, Ok(200)], false),
+            (&[Err(Code::Invalid)], false),
+        ] {
+            let mut answers = Answers::default();
+            for result in results {
+                let response = |status| HttpResponse {
+                    status,
+                    reason_phrase: String::new(),
+                    headers: Vec::new(),
+                    body: Vec::new(),
+                };
+                answers.note(&result.map(response).map_err(|code| code.because("")));
+            }
+            assert_eq!(answers.show_outage(), is_outage, "{results:?}");
+        }
+    }
+}

@@ -1,0 +1,344 @@
+//! The host's answers during one pass.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::backend::Answers;
+use super::credentials::Credentials;
+use super::environment::{Clusters, Environment};
+use super::ownership::Refusal;
+use super::sharing::Denials;
+use super::target::{check_text_size, json_object};
+use crate::capi::conditions::{self, Condition};
+use crate::capi::context::Context;
+use crate::capi::core::Relative;
+use crate::capi::gates::data_secret_name;
+use crate::capi::outcome::Phase;
+use crate::capi::results::{self, ContractResult};
+use crate::capi::subject::Subject;
+use crate::debug::explain::explanation::RIVAL_WITHOUT_NAMES;
+use crate::kube::cache::{Freshness, Tracker};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::events::{Event, Notice, Reference};
+use crate::kube::protected::check_secret;
+use crate::kube::side::Side;
+use crate::plugin::rivals::leases::Rivals;
+use crate::reconcile::metrics::revision::RevisionMetrics;
+use crate::sandbox::call::{Call, HostCalls, Level, Query, Reply};
+use crate::util::base64_bytes::decode;
+use crate::util::clock::since_epoch;
+use crate::util::redact::Redactor;
+use crate::util::text::shorten;
+
+/// What an event's message may hold, and plenty for a condition's.
+const PLUGIN_MESSAGE_BYTES: usize = 1024;
+const REASON_BYTES: usize = 128;
+
+pub struct HostState {
+    pub subject: Subject,
+    pub tracker: Tracker,
+    pub phase: Phase,
+    pub lane: usize,
+    /// The plugin has not run on the subject before, in this process.
+    pub is_first_pass: bool,
+    /// The pass's events, which are sent when it ends.
+    pub notices: Vec<Notice>,
+    pub requeue_after: Option<Duration>,
+    /// Whether the management cluster refused the host something that was granted.
+    pub lacked_rbac: bool,
+    pub redactor: Redactor,
+    pub answers: Answers,
+    pub credentials: Credentials,
+    pub denials: Denials,
+    /// A provider ID that the pass has reported, and why it is not the subject's.
+    pub refusal: Option<(String, Refusal)>,
+    /// The namespace that the last query was confined to, if any.
+    pub queried_namespace: Option<Arc<str>>,
+    pub(super) clusters: Arc<Clusters>,
+    pub environment: Arc<Environment>,
+    pub(super) context: Context,
+    rivals: Arc<Rivals>,
+    pub metrics: Arc<RevisionMetrics>,
+}
+
+#[async_trait::async_trait]
+impl HostCalls for HostState {
+    async fn call(&mut self, call: Call) -> CallResult<Reply> {
+        let is_remote = call
+            .query()
+            .is_some_and(|query| query.side == Side::Workload);
+        let result = self.answer(call).await;
+        if let Err(error) = &result {
+            self.metrics.call_failed(error.code);
+        }
+        let limit = self.environment.limits.subscriptions;
+        if self.tracker.distinct_reads() > limit {
+            let message = format!("it went past limits.subscriptions, {limit}");
+            return Err(Code::LimitExceeded.because(message));
+        }
+        result
+            .inspect_err(|error| self.lacked_rbac |= error.code == Code::MissingRbac && !is_remote)
+    }
+}
+
+impl HostState {
+    pub fn new(
+        clusters: Arc<Clusters>,
+        environment: Arc<Environment>,
+        rivals: Arc<Rivals>,
+        metrics: Arc<RevisionMetrics>,
+        subject: Subject,
+        context: Context,
+        tracker: Tracker,
+    ) -> Self {
+        Self {
+            redactor: environment.redactor.clone(),
+            phase: Phase::Normal,
+            lane: 0,
+            is_first_pass: false,
+            notices: Vec::new(),
+            requeue_after: None,
+            lacked_rbac: false,
+            answers: Answers::default(),
+            credentials: Credentials::default(),
+            denials: Denials::default(),
+            refusal: None,
+            queried_namespace: None,
+            clusters,
+            environment,
+            rivals,
+            metrics,
+            subject,
+            context,
+            tracker,
+        }
+    }
+
+    /// Makes a plugin's text fit to be shown on an object.
+    pub fn presentable(&self, message: String) -> String {
+        // Hiding takes long in a long text. A URL that this cuts is far beyond what is shown.
+        let message = shorten(self.redactor.clean(message), 16 * PLUGIN_MESSAGE_BYTES);
+        shorten(
+            self.environment.setting_urls.hide(message),
+            PLUGIN_MESSAGE_BYTES,
+        )
+    }
+
+    /// Adds a Warning event of the host's own about the subject.
+    pub(super) fn warn(&mut self, reason: &str, message: String) {
+        let event = Event {
+            warning: true,
+            reason: reason.into(),
+            message,
+        };
+        let about = self.subject.reference();
+        self.notices.push(Notice { about, event });
+    }
+
+    pub(super) fn check_writable(&self) -> CallResult<()> {
+        if self.subject.binding.spec.read_only {
+            return Err(
+                Code::Invalid.because("a read-only controller cannot stage changes to its subject")
+            );
+        }
+        Ok(())
+    }
+
+    async fn answer(&mut self, call: Call) -> CallResult<Reply> {
+        // What it has done so far is still saved on the subject, for the rival to find.
+        if call.reaches_out() {
+            let rivals = self.rivals.sight.clear_soon().await;
+            // The error can end up in a condition, so it does not say whose Lease it is.
+            let unnamed = |error: CallError| error.code.because(RIVAL_WITHOUT_NAMES);
+            rivals.and_then(|()| self.rivals.check()).map_err(unnamed)?;
+            self.check_not_refused()?;
+        }
+        if call.stages() {
+            self.check_writable()?;
+        }
+        let nothing = |()| Reply::Nothing;
+        let environment = Arc::clone(&self.environment);
+        match call {
+            Call::Phase => Ok(Reply::Phase(self.phase)),
+            Call::Subject => Ok(Reply::Json(self.subject.stored().json().into())),
+            Call::Settings => Ok(Reply::Json(
+                environment.settings.json_without(&self.denials.settings),
+            )),
+            Call::Lane => Ok(Reply::Number(self.lane as u64)),
+            Call::Context(relative, fields) => {
+                check_text_size(fields.iter())?;
+                let found =
+                    self.context
+                        .read(&mut self.tracker, relative, &fields, Freshness::Cached);
+                Ok(found
+                    .await?
+                    .map_or(Reply::Nothing, |found| Reply::Json(found.to_string())))
+            }
+            Call::BootstrapData => self.bootstrap_data().await,
+            Call::Stage(patch) => self.subject.stage(&json_object(&patch)?).map(nothing),
+            Call::Mark => self.mark().await,
+            Call::CheckOwner {
+                what,
+                mark,
+                provider_id,
+            } => self
+                .check_owner(&what, mark.as_deref(), provider_id.as_deref())
+                .map(nothing),
+            Call::SetBackend(id) => self.set_backend(id).map(nothing),
+            Call::CheckBackend(id) => self.check_backend(&id).map(Reply::Flag),
+            Call::ReportBackendUnavailable => {
+                self.answers.is_reported_unavailable = true;
+                Ok(Reply::Nothing)
+            }
+            Call::SetReader(reader) => self.set_reader(reader).await.map(nothing),
+            Call::Save => {
+                self.vet_provider_id().await?;
+                self.subject.save(&mut self.tracker).await.map(nothing)
+            }
+            Call::SetCondition(condition) => self.set_condition(condition).map(nothing),
+            Call::RemoveCondition(type_) => {
+                self.subject.staged.remove_condition(type_);
+                Ok(Reply::Nothing)
+            }
+            Call::SetResult(result) => self.set_result(result).await.map(nothing),
+            Call::BlockMove(blocked) => {
+                self.subject.staged.block_move(blocked);
+                Ok(Reply::Nothing)
+            }
+            Call::RequeueAfter(delay) => {
+                self.requeue_after = Some(self.requeue_after.map_or(delay, |set| set.min(delay)));
+                Ok(Reply::Nothing)
+            }
+            Call::Get(query) => self.get(query).await,
+            Call::List(query) => self.list(query).await,
+            Call::Create(query, object) => self.create(query, &object).await,
+            Call::Patch(query, patch) => self.patch(query, &patch).await,
+            Call::Delete(query) => self.delete(query).await,
+            Call::Http(request) => self.exchange(request).await.map(Reply::Http),
+            Call::Log(level, message) => Ok(log(level, &self.redactor.clean(message))),
+            Call::Event(about, event) => self.event(about, event).await.map(nothing),
+            Call::Now => Ok(Reply::Number(since_epoch().as_millis() as u64)),
+            Call::Random(length) => {
+                let mut bytes = vec![0; length];
+                getrandom::fill(&mut bytes)
+                    .map_err(|error| Code::NotSent.because(error.to_string()))?;
+                Ok(Reply::Bytes(bytes))
+            }
+            Call::MemoGet(key) => {
+                let memo = environment.memo.lock();
+                Ok(memo
+                    .get(&key, Instant::now())
+                    .map_or(Reply::Nothing, |value| Reply::Bytes(value.into())))
+            }
+            Call::MemoSet {
+                key,
+                value,
+                lifetime,
+                replace,
+            } => {
+                let (mut memo, now) = (environment.memo.lock(), Instant::now());
+                let sets = replace || memo.get(&key, now).is_none();
+                if sets {
+                    let namespace = &self.subject.stored().key.namespace;
+                    memo.set(namespace, &key, value, lifetime, now);
+                }
+                Ok(Reply::Flag(sets))
+            }
+        }
+    }
+
+    async fn bootstrap_data(&mut self) -> CallResult<Reply> {
+        self.environment.authority.check_bootstrap_data()?;
+        let field = ["spec.bootstrap.dataSecretName"];
+        let machine = self.context.read(
+            &mut self.tracker,
+            Relative::Machine,
+            &field,
+            Freshness::Cached,
+        );
+        let machine = machine.await?.unwrap_or_default();
+        let Some(name) = data_secret_name(&machine) else {
+            return Ok(Reply::Nothing);
+        };
+        let key = self.subject.stored().key.sibling(name);
+        self.check_secret_name(&key).await?;
+        let secrets = Resource::secrets();
+        let secret = self
+            .tracker
+            .value(&self.clusters.management, &secrets, &key)
+            .await?;
+        check_secret(&key, secret.as_ref().unwrap_or_default())?;
+        let missing =
+            |what| CallError::not_found(format!("the bootstrap data Secret {key} {what}"));
+        let secret = secret.ok_or_else(|| missing("does not exist"))?;
+        self.redactor.learn_secret(&secret);
+        let format = decode(&secret["data"]["format"]);
+        Ok(Reply::Bootstrap {
+            data: decode(&secret["data"]["value"]).ok_or_else(|| missing("has no key value"))?,
+            format: format.map(|format| String::from_utf8_lossy(&format).trim().into()),
+        })
+    }
+
+    fn set_condition(&mut self, mut condition: Condition) -> CallResult<()> {
+        condition.message = self.presentable(condition.message);
+        condition.reason = shorten(self.redactor.clean(condition.reason), REASON_BYTES);
+        self.subject.staged.set_condition(condition.clone())?;
+        if !conditions::are_supported(&self.subject.binding.shape) {
+            let event = condition.into_event();
+            self.notices.push(Notice {
+                about: self.subject.reference(),
+                event,
+            });
+        }
+        Ok(())
+    }
+
+    async fn set_result(&mut self, mut result: ContractResult) -> CallResult<()> {
+        let is_provider_id = matches!(result, ContractResult::ProviderId(_));
+        if let ContractResult::TerminalFailure { reason, message } = &mut result {
+            *reason = self.redactor.clean(std::mem::take(reason));
+            *message = self.presentable(std::mem::take(message));
+        }
+        let Subject {
+            binding, staged, ..
+        } = &self.subject;
+        let patch = results::patch_for(result, binding.spec.role, &binding.shape, staged.wanted())?;
+        self.subject.stage(&patch)?;
+        if is_provider_id {
+            self.vet_provider_id().await?;
+        }
+        Ok(())
+    }
+
+    async fn event(&mut self, about: Option<Query>, event: Event) -> CallResult<()> {
+        let about: Option<Reference> = match about {
+            Some(query) => self.reference(query).await?,
+            None => Some(self.subject.reference()),
+        };
+        let event = Event {
+            reason: shorten(self.redactor.clean(event.reason), REASON_BYTES),
+            message: self.presentable(event.message),
+            ..event
+        };
+        self.notices
+            .extend(about.map(|about| Notice { about, event }));
+        Ok(())
+    }
+}
+
+/// Line by line and escaped, so that a plugin cannot forge the host's own lines.
+fn log(level: Level, message: &str) -> Reply {
+    for line in message
+        .lines()
+        .map(|line| line.replace(char::is_control, " "))
+    {
+        match level {
+            Level::Debug => tracing::debug!(target: "plugin", "{line}"),
+            Level::Info => tracing::info!(target: "plugin", "{line}"),
+            Level::Warn => tracing::warn!(target: "plugin", "{line}"),
+            Level::Error => tracing::error!(target: "plugin", "{line}"),
+        }
+    }
+    Reply::Nothing
+}

@@ -1,0 +1,383 @@
+//! A plugin's reads and writes of Kubernetes objects.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::host_state::HostState;
+use super::sharing::{Access, Borrower};
+use super::target::{Target, check_use, invalid, json_object};
+use crate::kube::cache::{Cache, Freshness, Object, Operation, Read, Stored, Write};
+use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::events::Reference;
+use crate::kube::field_path::Projection;
+use crate::kube::protected::{check_secret, check_workload_secret, possible_clusters};
+use crate::kube::selection::{Key, Selection};
+use crate::kube::side::Side;
+use crate::sandbox::call::{Namespace, Query, Reply};
+use crate::sandbox::grants::{Action, Place, Verb, not_granted};
+
+/// For a patch that the host has made conditional on its own account.
+pub(super) const CONFLICT_RETRIES: usize = 5;
+
+impl HostState {
+    pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {
+        let target = self.target(query, Verb::Get).await?;
+        let (key, access) = self.reachable_key(&target, Verb::Get).await?;
+        let (fields, is_open) = (target.fields()?, access == Access::Open);
+        let borrower = self.borrower_of(&target).await?.filter(|_| is_open);
+        let found = self.tracker.get(
+            &target.cache,
+            &target.resource,
+            &key,
+            target.watched_fields()?,
+            target.freshness(),
+        );
+        let (authority, action) = (&self.environment.authority, target.action(Verb::Get));
+        let found = found.await?.filter(|object| {
+            let is_opened = || authority.opens(action, target.place_of(&key));
+            borrower.is_none_or(|borrower| borrower.may_use(object, is_opened()))
+        });
+        let Some(object) = found else {
+            return Ok(Reply::Nothing);
+        };
+        let json = self.hand_over(&target, &object, &fields)?;
+        if is_open
+            && target.resource.is_secrets()
+            && target.query.side == Side::Management
+            && !fields.is_within_metadata()
+            && !self.credentials.used.contains(&key)
+        {
+            self.credentials.read.insert(key);
+        }
+        Ok(Reply::Json(json))
+    }
+
+    pub(super) async fn list(&mut self, query: Query) -> CallResult<Reply> {
+        let target = self.target(query, Verb::List).await?;
+        let (environment, action) = (Arc::clone(&self.environment), target.action(Verb::List));
+        environment
+            .authority
+            .check_listing(action, target.scope(), target.resource.namespaced)?;
+        let borrower = self.borrower_of(&target).await?;
+        let mut clusters = HashSet::new();
+        let is_remote = target.query.side == Side::Workload;
+        if target.resource.is_secrets() && !is_remote {
+            clusters = self.clusters_in(target.namespace.clone()).await?;
+        }
+        let is_protected = |secret: &Object| {
+            possible_clusters(&secret.key).any(|cluster| is_remote || clusters.contains(&cluster))
+                || check_secret(&secret.key, &secret.value()).is_err()
+        };
+        let is_visible = |object: &Object| {
+            let (authority, place) = (&environment.authority, target.place_of(&object.key));
+            let may_use = |it: &Borrower| it.may_use(object, authority.opens(action, place));
+            authority.check(action, place).is_ok()
+                && borrower.as_ref().is_none_or(may_use)
+                && !(target.resource.is_secrets() && is_protected(object))
+        };
+        let read = Read {
+            selection: target.selection()?,
+            window: target.window()?,
+            freshness: target.freshness(),
+            is_visible: &is_visible,
+        };
+        let (fields, limit) = (target.fields()?, read.window.limit);
+        let found = self
+            .tracker
+            .list(&target.cache, &target.resource, read)
+            .await?;
+        let last = found.last().filter(|_| limit == Some(found.len()));
+        let items = found
+            .iter()
+            .map(|object| self.hand_over(&target, object, &fields));
+        Ok(Reply::Page {
+            items: items.collect::<CallResult<_>>()?,
+            cursor: last.map(|object| object.key.to_string()),
+        })
+    }
+
+    pub(super) async fn create(&mut self, mut query: Query, object: &str) -> CallResult<Reply> {
+        let mut object = json_object(object)?;
+        // What the object says is what the API server goes by, so that is what is checked.
+        let stated = |field| {
+            object["metadata"][field]
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .map(String::from)
+        };
+        query.name = stated("name").or(query.name);
+        query.namespace = stated("namespace").map_or(query.namespace, Namespace::Named);
+        let target = self.target(query, Verb::Create).await?;
+        let key = target.key_for(target.query.name.as_deref().unwrap_or_default())?;
+        self.environment
+            .authority
+            .check(target.action(Verb::Create), target.place_of(&key))?;
+        self.check_reach(&target, &key, Verb::Create).await?;
+        if target.resource.is_secrets() {
+            check_secret(&key, &object)?;
+        }
+        object["apiVersion"] = target.resource.api_version().into();
+        object["kind"] = target.resource.kind.as_str().into();
+        object["metadata"]["name"] = target.query.name.as_deref().into();
+        object["metadata"]["namespace"] = key.namespace().into();
+        let stored = self.write(&target, key, Operation::Create(object)).await?;
+        self.reply_with(&target, stored, true)
+    }
+
+    pub(super) async fn patch(&mut self, mut query: Query, patch: &str) -> CallResult<Reply> {
+        let patch = json_object(patch)?;
+        // This is how a patch is usually made conditional, and it must stay so.
+        if let Some(stated) = patch["metadata"]["resourceVersion"].as_str()
+            && query.resource_version.get_or_insert_with(|| stated.into()) != stated
+        {
+            return Err(invalid(
+                "the patch and its query require different versions",
+            ));
+        }
+        let target = self.target(query, Verb::Patch).await?;
+        let (key, _) = self.reachable_key(&target, Verb::Patch).await?;
+        let required = target.required_version()?;
+        let mut retries = 0..CONFLICT_RETRIES;
+        let stored = loop {
+            let version = self.version_to_patch(&target, &key, required).await?;
+            let operation = Operation::Patch {
+                patch: patch.clone(),
+                subresource: target.query.subresource.clone(),
+                version,
+            };
+            match self.write(&target, key.clone(), operation).await {
+                Err(error)
+                    if error.is_conflict() && version != required && retries.next().is_some() => {}
+                result => break result?,
+            }
+        };
+        let may_read = self.permitted_key(&target, Verb::Get).is_ok();
+        self.reply_with(&target, stored, may_read)
+    }
+
+    pub(super) async fn delete(&mut self, query: Query) -> CallResult<Reply> {
+        let target = self.target(query, Verb::Delete).await?;
+        let (key, _) = self.reachable_key(&target, Verb::Delete).await?;
+        let mut uid = target.query.uid.clone();
+        if target.resource.is_secrets() {
+            match self.vetted(&target, &key, None).await {
+                Err(error) if error.is_not_found() => return Ok(Reply::Flag(true)),
+                secret => uid = Some(secret?.uid.to_string()),
+            }
+        }
+        let operation = Operation::Delete {
+            uid,
+            version: target.required_version()?,
+        };
+        Ok(Reply::Flag(
+            self.write(&target, key, operation).await?.is_gone,
+        ))
+    }
+
+    /// The object that an event is to be about, if it exists.
+    pub(super) async fn reference(&mut self, query: Query) -> CallResult<Option<Reference>> {
+        if query.side == Side::Workload {
+            return Err(invalid("events are for objects of the management cluster"));
+        }
+        let target = self.target(query, Verb::Get).await?;
+        let (key, _) = self.reachable_key(&target, Verb::Get).await?;
+        let (mut aside, uid) = (self.tracker.aside(), Projection::metadata(&["uid"]));
+        let found = aside.get(
+            &target.cache,
+            &target.resource,
+            &key,
+            uid,
+            Freshness::Cached,
+        );
+        Ok(found
+            .await?
+            .map(|object| Reference::to(&target.resource, &object)))
+    }
+
+    async fn target(&mut self, query: Query, verb: Verb) -> CallResult<Target> {
+        check_use(&query, verb)?;
+        let cache = match query.side {
+            Side::Management => Arc::clone(&self.clusters.management),
+            Side::Workload => self.workload_cache(&query).await?,
+        };
+        let version = query.version.as_deref();
+        let found = async {
+            cache.api.check().await?;
+            cache
+                .discover(&query.group, &query.kind, version.as_slice())
+                .await
+        };
+        let resource = self.tracker.used(&cache, found.await)?.resource;
+        let target = Target::new(cache, resource, query, &self.subject.stored().key)?;
+        self.queried_namespace.clone_from(&target.namespace);
+        Ok(target)
+    }
+
+    async fn workload_cache(&mut self, query: &Query) -> CallResult<Arc<Cache>> {
+        // Which resource a kind is, only that cluster can say; do not even connect in vain.
+        if self.environment.authority.grants.workload.is_empty() {
+            let attempt = format!("access to {} in the workload cluster", query.kind);
+            return Err(not_granted(
+                &attempt,
+                "a rule for that kind to grants.workload",
+            ));
+        }
+        let cluster = self.context.cluster();
+        let cluster =
+            cluster.ok_or_else(|| Code::NotSent.because("the subject belongs to no Cluster"))?;
+        self.clusters
+            .workloads
+            .connect(&mut self.tracker, cluster)
+            .await
+    }
+
+    fn permitted_key(&self, target: &Target, verb: Verb) -> CallResult<Key> {
+        let key = target.key()?;
+        self.environment
+            .authority
+            .check(target.action(verb), target.place_of(&key))?;
+        Ok(key)
+    }
+
+    /// The object that a call names, if the grants allow the call and nothing else forbids it.
+    async fn reachable_key(&mut self, target: &Target, verb: Verb) -> CallResult<(Key, Access)> {
+        let key = self.permitted_key(target, verb)?;
+        let access = self.check_reach(target, &key, verb).await?;
+        Ok((key, access))
+    }
+
+    /// Refuses a Secret that is another namespace's, or a Cluster's own, in that order, since
+    /// the second refusal shows that the Cluster exists.
+    async fn check_reach(&mut self, target: &Target, key: &Key, verb: Verb) -> CallResult<Access> {
+        if !target.resource.is_secrets() {
+            return Ok(Access::Open);
+        }
+        let access = self.check_shared(target, key, verb).await?;
+        match target.query.side {
+            Side::Management => self.check_secret_name(key).await?,
+            Side::Workload => check_workload_secret(key)?,
+        }
+        Ok(access)
+    }
+
+    /// A patch is conditional where it has to stay on one object: the API server takes
+    /// no uid as its precondition, and a Secret or signing request must be the one that
+    /// was vetted. For a ConfigMap, it lets the pass tell its own new version from
+    /// somebody else's.
+    async fn version_to_patch(
+        &mut self,
+        target: &Target,
+        key: &Key,
+        required: Option<u64>,
+    ) -> CallResult<Option<u64>> {
+        let uid = target.query.uid.as_deref();
+        if uid.is_none() && !target.resource.is_watched_by_metadata() && !target.is_approval() {
+            return Ok(required);
+        }
+        // If the cache is behind, the write is refused and brings it up to date.
+        let cached = target.cache.peek(&target.resource, key).filter(|cached| {
+            uid.is_none_or(|uid| uid == &*cached.uid)
+                && required.is_none_or(|v| v == cached.version)
+        });
+        let version = self.vetted(target, key, cached).await?.version;
+        if required.is_some_and(|required| required != version) {
+            let kind = &target.resource.kind;
+            return Err(CallError::conflict(format!(
+                "{kind} {key} has changed since it was read"
+            )));
+        }
+        Ok(Some(version))
+    }
+
+    /// The object about to be written, if it has the required uid and its content
+    /// is within the plugin's reach.
+    async fn vetted(
+        &mut self,
+        target: &Target,
+        key: &Key,
+        cached: Option<Arc<Object>>,
+    ) -> CallResult<Arc<Object>> {
+        let whole = Selection::one(key, Projection::default());
+        (self.tracker).check_unrehearsed(&target.cache, &target.resource, &whole)?;
+        let found = match cached {
+            Some(cached) => Ok(Some(cached)),
+            None => target.cache.fetch(&target.resource, key).await,
+        };
+        let what = format!("{} {key}", target.resource.kind);
+        let object = self.tracker.used(&target.cache, found)?;
+        let object =
+            object.ok_or_else(|| CallError::not_found(format!("{what} does not exist")))?;
+        if target.resource.is_secrets() {
+            check_secret(key, &object.value())?;
+        }
+        if target.is_approval() {
+            // The host's own RBAC covers the signers of all plugins together.
+            let request = object.value();
+            let action = Action {
+                resource: "signers",
+                ..target.action(Verb::Approve)
+            };
+            let place = Place {
+                name: request["spec"]["signerName"].as_str(),
+                ..target.scope()
+            };
+            self.environment.authority.check(action, place)?;
+        }
+        if target
+            .query
+            .uid
+            .as_ref()
+            .is_some_and(|uid| **uid != *object.uid)
+        {
+            return Err(CallError::conflict(format!(
+                "{what} has been replaced by another"
+            )));
+        }
+        Ok(object)
+    }
+
+    async fn write(
+        &mut self,
+        target: &Target,
+        key: Key,
+        operation: Operation,
+    ) -> CallResult<Stored> {
+        let resource = Arc::clone(&target.resource);
+        self.tracker
+            .write(
+                &target.cache,
+                Write {
+                    resource,
+                    key,
+                    operation,
+                },
+            )
+            .await
+    }
+
+    fn reply_with(&mut self, target: &Target, stored: Stored, may_read: bool) -> CallResult<Reply> {
+        let object = stored
+            .object
+            .ok_or_else(|| CallError::not_found("the object is gone"))?;
+        let fields = match may_read {
+            true => target.fields()?,
+            false => Projection::metadata(&["uid"]),
+        };
+        self.hand_over(target, &object, &fields).map(Reply::Json)
+    }
+
+    /// Every object that a plugin asked for passes through here.
+    fn hand_over(
+        &mut self,
+        target: &Target,
+        object: &Object,
+        fields: &Projection,
+    ) -> CallResult<String> {
+        if target.resource.is_secrets() {
+            let secret = object.value();
+            check_secret(&object.key, &secret)?;
+            self.redactor.learn_secret(&secret);
+        }
+        Ok(object.project(fields))
+    }
+}

@@ -1,0 +1,252 @@
+//! Finds out whether a subject owns what it stands for.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::records::records_uid;
+use crate::capi::controller_spec::Role;
+use crate::capi::outcome::{Cause, Outcome};
+use crate::capi::ownership::handovers::{self, Handovers};
+use crate::capi::ownership::mark::Mark;
+use crate::capi::ownership::{Claim, HOLDER, NOT_OWNER, SUCCESSOR, Standing, Title};
+use crate::capi::results::PROVIDER_ID;
+use crate::capi::subject::{Binding, Subject};
+use crate::kube::cache::{Cache, Freshness, Read, Tracker, no_room_for};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::CallResult;
+use crate::kube::selection::{Key, Predicate, Selection};
+
+pub enum Ownership {
+    Owner(Title),
+    Refused(Refusal),
+}
+
+/// Why a subject gets no pass.
+#[derive(Clone)]
+pub struct Refusal {
+    pub cause: Cause,
+    /// An annotation and its value, which keep the subject refused once the owner has gone.
+    record: Option<(&'static str, String)>,
+    /// The owner is being deleted, after which the provider ID is free.
+    pub is_temporary: bool,
+}
+
+impl Refusal {
+    pub fn stage_record(&self, subject: &mut Subject) {
+        if let Some((key, value)) = &self.record
+            && !subject.binding.spec.read_only
+        {
+            subject.staged.annotate(key, Some(value.clone()));
+        }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let cause = self.cause.clone();
+        if self.is_temporary {
+            Outcome::wait(cause)
+        } else {
+            Outcome::Failure {
+                cause,
+                retry: false,
+            }
+        }
+    }
+}
+
+impl Ownership {
+    pub async fn of(
+        claim: &Claim,
+        binding: &Binding,
+        tracker: &mut Tracker,
+        cache: &Arc<Cache>,
+        plugin_namespace: &str,
+    ) -> CallResult<Self> {
+        let is_machine = binding.spec.role == Role::InfraMachine;
+        let provider_id = claim.provider_id.as_deref().filter(|_| is_machine);
+        if !claim.is_marked && provider_id.is_none() {
+            let mark = claim.mark.clone();
+            return Ok(Self::Owner(Title { mark, seal: None }));
+        }
+        let config_map = Key::new(plugin_namespace, handovers::CONFIG_MAP);
+        let handovers = tracker
+            .value(cache, &Resource::config_maps(), &config_map)
+            .await?;
+        let mut search = Search {
+            handovers: handovers.map(Handovers::of).unwrap_or_default(),
+            seal_key: match provider_id {
+                Some(_) => records_uid(tracker, cache, plugin_namespace).await?,
+                None => None,
+            },
+            config_map,
+            claim,
+            binding,
+            tracker,
+            cache,
+        };
+        if claim.is_copy(&search.handovers, search.seal_key.as_deref()) {
+            let owner = Some(&claim.mark.owner).filter(|owner| **owner != claim.key);
+            return Ok(search.copy_of(owner, None));
+        }
+        if let Some(refused) = search.handed_over(&claim.mark).await? {
+            return Ok(refused);
+        }
+        match provider_id {
+            Some(id) => search.holder_of(id).await,
+            None => Ok(search.owner(&claim.mark)),
+        }
+    }
+
+    fn refused(message: String, record: Option<(&'static str, String)>) -> Self {
+        Self::Refused(Refusal {
+            cause: Cause::new(NOT_OWNER, message),
+            record,
+            is_temporary: false,
+        })
+    }
+}
+
+/// A search for other objects with a better claim than the subject's.
+struct Search<'a> {
+    claim: &'a Claim,
+    binding: &'a Binding,
+    tracker: &'a mut Tracker,
+    cache: &'a Arc<Cache>,
+    handovers: Handovers,
+    config_map: Key,
+    seal_key: Option<Box<str>>,
+}
+
+impl Search<'_> {
+    fn owner(&self, mark: &Mark) -> Ownership {
+        let key = self.seal_key.as_deref();
+        Ownership::Owner(Title {
+            seal: key.and_then(|key| self.claim.seal(key, mark, Timestamp::now())),
+            mark: mark.clone(),
+        })
+    }
+
+    /// `owner` is None for one that the subject's namespace is not to learn of.
+    fn describe(&self, owner: Option<&Key>) -> String {
+        let kind = &self.binding.spec.kind;
+        owner.map_or("another namespace".into(), |key| format!("{kind} {key}"))
+    }
+
+    fn copy_of(&self, owner: Option<&Key>, record: Option<String>) -> Ownership {
+        let what = self
+            .claim
+            .provider_id
+            .as_deref()
+            .unwrap_or("what this stands for");
+        let entry = Handovers::entry(
+            owner.unwrap_or(&Key::new("NAMESPACE", "NAME")),
+            &self.claim.key,
+        );
+        let owner = self.describe(owner);
+        let message = format!(
+            "{what} belongs to {owner}, so nothing is done for this copy, and deleting it \
+             destroys nothing. To make a new one, apply the manifest without IDs and \
+             annotations. To take over, have `{entry}` added to the ConfigMap {}",
+            self.config_map,
+        );
+        Ownership::refused(message, record.map(|record| (HOLDER, record)))
+    }
+
+    /// The refusal, if `mark` has been handed to another object than the subject.
+    async fn handed_over(&mut self, mark: &Mark) -> CallResult<Option<Ownership>> {
+        let key = &self.claim.key;
+        let mut successor = self.claim.successor.clone().filter(|_| mark.owner == *key);
+        for other in self
+            .handovers
+            .successors(&mark.owner)
+            .filter(|it| it != key)
+        {
+            let (resource, cached) = (&self.binding.resource, Freshness::Cached);
+            let found = self
+                .tracker
+                .get(self.cache, resource, &other, Claim::fields(), cached);
+            if found
+                .await?
+                .is_some_and(|it| Claim::of(&it.value(), None).mark == *mark)
+            {
+                successor = Some(other);
+            }
+        }
+        Ok(successor.map(|successor| self.handed_to(mark, &successor)))
+    }
+
+    fn handed_to(&self, mark: &Mark, successor: &Key) -> Ownership {
+        let (kind, config_map) = (&self.binding.spec.kind, &self.config_map);
+        if mark.owner == self.claim.key {
+            let message = format!(
+                "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \
+                 nothing is done for it, and deleting it destroys nothing. To take it back, \
+                 remove that entry, and then the annotation {SUCCESSOR}"
+            );
+            Ownership::refused(message, Some((SUCCESSOR, successor.to_string())))
+        } else {
+            let message = format!(
+                "the ConfigMap {config_map} hands {} to {kind} {successor} too, so nothing \
+                 is done for either; remove one of the two entries",
+                mark.owner
+            );
+            Ownership::refused(message, None)
+        }
+    }
+
+    async fn holder_of(&mut self, id: &str) -> CallResult<Ownership> {
+        let (claim, Binding { spec, resource, .. }) = (self.claim, self.binding);
+        let same_id = Read::of(Selection {
+            predicates: [Predicate::equals(PROVIDER_ID, id)].into(),
+            fields: Claim::fields(),
+            ..Selection::default()
+        });
+        let mut others = self.tracker.list(self.cache, resource, same_id).await?;
+        others.retain(|other| other.key != claim.key && !self.tracker.overlooks_other_holders);
+        let finalizer = spec.finalizer.as_deref();
+        let mut others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
+        let is_neighbour = |key: &Key| key.namespace == claim.key.namespace;
+        // A seal that is given now would beat that of a holder whom the cache cannot show.
+        let unseen = self
+            .cache
+            .store(resource, None)
+            .left_out_with_provider_id(id);
+        let competes = |key: &Key| is_neighbour(key) || !spec.provider_ids_per_namespace;
+        if unseen.iter().any(competes) && !claim.is_sealed(self.seal_key.as_deref()) {
+            return Err(no_room_for(resource));
+        }
+        if spec.provider_ids_per_namespace {
+            let is_handed_over = |it: &Claim| self.handovers.allow(&it.mark.owner, &claim.key);
+            others.retain(|other| is_neighbour(&other.key) || is_handed_over(other));
+        }
+        Ok(
+            match claim.standing(&others, &self.handovers, self.seal_key.as_deref()) {
+                Standing::Holder => self.owner(&claim.mark),
+                // It has taken the mark since this pass looked for a successor.
+                Standing::HandedTo(heir) => self.handed_to(&claim.mark, &heir.key),
+                Standing::HeirOf(first) => {
+                    let refused = self.handed_over(&first.mark).await?;
+                    refused.unwrap_or_else(|| self.owner(&first.mark))
+                }
+                // A pool gives a machine out again a moment before its last holder has gone.
+                Standing::Behind(first) if first.is_terminating => {
+                    let owner = self.describe(Some(&first.key).filter(|key| is_neighbour(key)));
+                    let message = format!("{id} belongs to {owner}, which is being deleted");
+                    Ownership::Refused(Refusal {
+                        cause: Cause::new(NOT_OWNER, message),
+                        record: None,
+                        is_temporary: true,
+                    })
+                }
+                Standing::Behind(first) if is_neighbour(&first.key) => {
+                    self.copy_of(Some(&first.mark.owner), claim.holder_record(&first.mark))
+                }
+                Standing::Behind(first) => {
+                    tracing::info!(holder = %first.mark, "another namespace holds the provider ID");
+                    let key = self.seal_key.as_deref();
+                    self.copy_of(None, claim.hidden_record(&first.mark.owner, key))
+                }
+            },
+        )
+    }
+}

@@ -1,0 +1,95 @@
+//! Answers a plugin's questions about whose a thing is, and vets the provider ID that it reports.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::host_state::HostState;
+use super::ownership::Ownership;
+use crate::capi::controller_spec::Role;
+use crate::capi::outcome::Phase;
+use crate::capi::ownership::mark::Mark;
+use crate::capi::ownership::{Claim, HOLDER, MARK, NOT_OWNER, SEAL, Title};
+use crate::capi::results::provider_id;
+use crate::kube::error::{CallResult, Code};
+use crate::sandbox::call::Reply;
+
+impl HostState {
+    pub(super) async fn mark(&mut self) -> CallResult<Reply> {
+        let Claim {
+            mark, is_marked, ..
+        } = self.subject.claim();
+        if !is_marked {
+            self.check_writable()?;
+            let annotations = json!({MARK: mark.to_string()});
+            self.subject
+                .annotate(&mut self.tracker, annotations)
+                .await?;
+        }
+        Ok(Reply::Mark {
+            text: mark.to_string(),
+            name: mark.name(),
+        })
+    }
+
+    pub(super) fn check_owner(
+        &mut self,
+        what: &str,
+        mark: Option<&str>,
+        provider_id: Option<&str>,
+    ) -> CallResult<()> {
+        let Err(mut error) = self.subject.claim().check_proof(what, mark, provider_id) else {
+            return Ok(());
+        };
+        error.message = self.presentable(error.message);
+        // Only the administrator may learn whose it is.
+        if let Some(mark) = mark.and_then(Mark::parse) {
+            tracing::info!(%mark, "{}", error.message.replace(char::is_control, " "));
+        }
+        if self.phase == Phase::Delete {
+            self.warn(NOT_OWNER, format!("{error}; it is left as it is"));
+        }
+        Err(error)
+    }
+
+    /// Checks a provider ID that the pass has staged. If another object holds it, all that
+    /// is kept of the pass is that ID, by which later passes are refused: a plugin that finds
+    /// machines by name would otherwise destroy this one with the subject.
+    pub async fn vet_provider_id(&mut self) -> CallResult<()> {
+        let (binding, staged) = (Arc::clone(&self.subject.binding), &self.subject.staged);
+        let id = provider_id(staged.wanted());
+        let is_new = binding.spec.role == Role::InfraMachine && id != provider_id(staged.base());
+        if let Some(id) = id
+            .filter(|_| is_new && self.refusal.is_none())
+            .map(String::from)
+        {
+            // With the backend that the pass has staged, too.
+            let mut claim = Claim::of(staged.wanted(), binding.spec.finalizer.as_deref());
+            claim.demote();
+            let (cache, authority) = (&self.clusters.management, &self.environment.authority);
+            let home = &authority.plugin_namespace;
+            match Ownership::of(&claim, &binding, &mut self.tracker, cache, home).await? {
+                Ownership::Owner(Title { mark, seal }) => {
+                    let staged = &mut self.subject.staged;
+                    staged.annotate(HOLDER, claim.holder_record(&mark));
+                    staged.annotate(SEAL, seal);
+                }
+                Ownership::Refused(refusal) => self.refusal = Some((id, refusal)),
+            }
+        }
+        let Some((id, refusal)) = &self.refusal else {
+            return Ok(());
+        };
+        self.subject.discard_staged();
+        self.subject.stage(&json!({"spec": {"providerID": id}}))?;
+        refusal.stage_record(&mut self.subject);
+        self.check_not_refused()
+    }
+
+    pub(super) fn check_not_refused(&self) -> CallResult<()> {
+        match &self.refusal {
+            Some((_, refusal)) => Err(Code::NotOwner.because(&refusal.cause.message)),
+            None => Ok(()),
+        }
+    }
+}

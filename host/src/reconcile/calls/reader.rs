@@ -1,0 +1,263 @@
+//! Lets one user read a subject, or some Secrets beside it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::host_state::HostState;
+use super::target::invalid;
+use crate::kube::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallResult, Code};
+use crate::kube::field_path::Projection;
+use crate::kube::names::{PLUGIN_LABEL, is_object_name, plugin_role_name};
+use crate::kube::protected::check_secret;
+use crate::kube::selection::{Predicate, Selection};
+use crate::reconcile::reader_role::{ReaderRbac, bindings, is_same, owner_reference, roles};
+use crate::sandbox::call::Reader;
+use crate::sandbox::grants::reader_scope::ReaderScope;
+use crate::sandbox::grants::{Action, Place, not_granted};
+
+/// Each costs a subscription. A machine's agent needs two or three.
+const MOST_SECRETS: usize = 16;
+const MOST_USER_BYTES: usize = 512;
+
+impl HostState {
+    pub(super) async fn set_reader(&mut self, reader: Option<Reader>) -> CallResult<()> {
+        let scope = ReaderScope::of(&self.subject.stored().key);
+        if let Some(reader) = &reader {
+            check_form(reader, scope)?;
+        }
+        // Without the grant, the host has no RBAC to look for an earlier reader either.
+        if scope.users(&self.environment.authority.grants).is_empty() {
+            let user = reader.as_ref().map_or("USER", |reader| &reader.user);
+            return Err(not_granted("setting a reader", &scope.line(user)));
+        }
+        let Some(mut reader) = reader else {
+            return self.store_reader(None).await;
+        };
+        if let Err(refusal) = self.environment.authority.check_reader(scope, &reader.user) {
+            self.store_reader(None).await?;
+            return Err(refusal);
+        }
+
+        let mut verdict = Ok(());
+        for name in std::mem::take(&mut reader.secrets) {
+            match self.check_readable(&name).await {
+                Ok(()) => reader.secrets.push(name),
+                Err(error) if matches!(error.code, Code::NotGranted | Code::Protected) => {
+                    verdict = verdict.and(Err(error));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        reader.secrets.sort();
+        reader.secrets.dedup();
+        let reads_something = reader.subject || !reader.secrets.is_empty();
+        self.store_reader(reads_something.then_some(reader)).await?;
+        verdict
+    }
+
+    /// A plugin can pass on only what it could read itself.
+    async fn check_readable(&mut self, name: &str) -> CallResult<()> {
+        let key = self.subject.stored().key.sibling(name);
+        let action = Action::GET_SECRETS;
+        let place = Place {
+            namespace: key.namespace(),
+            name: Some(name),
+            subject_namespace: key.namespace(),
+        };
+        self.environment.authority.check(action, place)?;
+        self.check_secret_name(&key).await?;
+        let (cache, secrets) = (&self.clusters.management, Resource::secrets());
+        let fields = Projection::metadata(&["annotations", "labels"]);
+        let found = self
+            .tracker
+            .get(cache, &secrets, &key, fields, Freshness::Cached);
+        let secret = found.await?.map(|secret| secret.value());
+        check_secret(&key, &secret.unwrap_or_default())
+    }
+
+    async fn store_reader(&mut self, reader: Option<Reader>) -> CallResult<()> {
+        let (authority, subject) = (&self.environment.authority, self.subject.stored());
+        let mut store = RbacStore {
+            rbac: ReaderRbac {
+                plugin: &authority.plugin_name,
+                resource: &self.subject.binding.resource,
+                subject: &subject.key,
+            },
+            cache: &self.clusters.management,
+            tracker: &mut self.tracker,
+        };
+        match reader {
+            Some(reader) => {
+                let owner = store.plugin_role(&authority.plugin_namespace).await?;
+                store.give(&reader, owner, &subject.uid).await
+            }
+            None => store.take_back().await,
+        }
+    }
+}
+
+/// The garbage collector deletes a deleted subject's binding. This deletes the role that it leaves.
+pub async fn remove_role_of_deleted(
+    rbac: ReaderRbac<'_>,
+    cache: &Arc<Cache>,
+    tracker: &mut Tracker,
+) -> CallResult<()> {
+    let roles = roles(rbac.scope());
+    let role = cache.peek(&roles, &rbac.key());
+    let mut store = RbacStore {
+        rbac,
+        cache,
+        tracker,
+    };
+    store.delete_if_ours(&roles, role.as_deref()).await
+}
+
+fn check_form(reader: &Reader, scope: ReaderScope) -> CallResult<()> {
+    if reader.user.is_empty() || reader.user.len() > MOST_USER_BYTES {
+        return Err(invalid(format!(
+            "a reader's name must have 1 to {MOST_USER_BYTES} bytes"
+        )));
+    }
+    if reader.secrets.len() > MOST_SECRETS {
+        return Err(Code::TooLarge.because(format!("a reader may get {MOST_SECRETS} Secrets")));
+    }
+    if scope == ReaderScope::Cluster && !reader.secrets.is_empty() {
+        return Err(invalid(
+            "the subject has no namespace, so its reader can get no Secret",
+        ));
+    }
+    match reader.secrets.iter().find(|name| !is_object_name(name)) {
+        Some(name) => Err(invalid(format!("{name:?} is not the name of a Secret"))),
+        None => Ok(()),
+    }
+}
+
+struct RbacStore<'a> {
+    rbac: ReaderRbac<'a>,
+    cache: &'a Arc<Cache>,
+    tracker: &'a mut Tracker,
+}
+
+impl RbacStore<'_> {
+    /// A reference to the ClusterRole that was installed with the plugin. Without one nothing may
+    /// be given, or a pass during the uninstallation would leave a right behind.
+    async fn plugin_role(&mut self, plugin_namespace: &str) -> CallResult<Option<Value>> {
+        let name = plugin_role_name(self.rbac.plugin, plugin_namespace);
+        let cluster_roles = roles(ReaderScope::Cluster);
+        // Kustomize can have renamed it, as it does for clusterctl.
+        let labelled = Predicate::equals(&["metadata", "labels", PLUGIN_LABEL], self.rbac.plugin);
+        let read = Read::of(Selection {
+            predicates: [labelled].into_iter().collect(),
+            fields: Projection::metadata(&["uid"]),
+            ..Selection::default()
+        });
+        let found = self.tracker.list(self.cache, &cluster_roles, read).await?;
+        if let Some(role) = found.iter().min_by_key(|role| *role.key.name != *name) {
+            return Ok(Some(owner_reference(
+                &cluster_roles,
+                &role.key.name,
+                &role.uid,
+            )));
+        }
+        // A dry run can be of a plugin that is not installed yet.
+        if self.tracker.dry_run.is_some() {
+            return Ok(None);
+        }
+        Err(Code::MissingRbac.because(format!(
+            "a reader needs the ClusterRole {name}; apply the one that `capwasm pack` prints"
+        )))
+    }
+
+    async fn give(
+        &mut self,
+        reader: &Reader,
+        owner: Option<Value>,
+        subject_uid: &str,
+    ) -> CallResult<()> {
+        let (roles, bindings) = (roles(self.rbac.scope()), bindings(self.rbac.scope()));
+        let (role, binding) = (self.get(&roles).await?, self.get(&bindings).await?);
+        for (resource, stored) in [(&roles, &role), (&bindings, &binding)] {
+            if stored
+                .as_ref()
+                .is_some_and(|stored| !self.rbac.is_ours(&stored.value()))
+            {
+                self.take_back().await?;
+                return Err(Code::NotOwner.because(format!(
+                    "the {} {} was not made for this plugin; delete it",
+                    resource.kind,
+                    self.rbac.key()
+                )));
+            }
+        }
+
+        // An outdated binding goes first, so that its user never has the new rules.
+        let wanted_binding = self.rbac.binding(&reader.user, subject_uid);
+        let is_bound = binding
+            .as_ref()
+            .is_some_and(|stored| is_same(&stored.value(), &wanted_binding));
+        if !is_bound {
+            self.delete_if_ours(&bindings, binding.as_deref()).await?;
+        }
+        let wanted_role = self.rbac.role(reader, owner);
+        match role {
+            None => self.write(&roles, Operation::Create(wanted_role)).await?,
+            Some(stored) if is_same(&stored.value(), &wanted_role) => {}
+            Some(stored) => {
+                let owners = &wanted_role["metadata"]["ownerReferences"];
+                let operation = Operation::Patch {
+                    patch: json!({"metadata": {"ownerReferences": owners}, "rules": wanted_role["rules"]}),
+                    subresource: None,
+                    version: Some(stored.version),
+                };
+                self.write(&roles, operation).await?;
+            }
+        }
+        if !is_bound {
+            self.write(&bindings, Operation::Create(wanted_binding))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn take_back(&mut self) -> CallResult<()> {
+        for resource in [bindings(self.rbac.scope()), roles(self.rbac.scope())] {
+            let stored = self.get(&resource).await?;
+            self.delete_if_ours(&resource, stored.as_deref()).await?;
+        }
+        Ok(())
+    }
+
+    async fn get(&mut self, resource: &Resource) -> CallResult<Option<Arc<Object>>> {
+        let (key, whole) = (self.rbac.key(), Projection::default());
+        self.tracker
+            .get(self.cache, resource, &key, whole, Freshness::Cached)
+            .await
+    }
+
+    async fn delete_if_ours(
+        &mut self,
+        resource: &Resource,
+        stored: Option<&Object>,
+    ) -> CallResult<()> {
+        let Some(stored) = stored.filter(|stored| self.rbac.is_ours(&stored.value())) else {
+            return Ok(());
+        };
+        let operation = Operation::Delete {
+            uid: Some(stored.uid.to_string()),
+            version: None,
+        };
+        self.write(resource, operation).await
+    }
+
+    async fn write(&mut self, resource: &Resource, operation: Operation) -> CallResult<()> {
+        let write = Write {
+            resource: Arc::new(resource.clone()),
+            key: self.rbac.key(),
+            operation,
+        };
+        self.tracker.write(self.cache, write).await.map(drop)
+    }
+}

@@ -1,0 +1,128 @@
+//! Makes, reads and writes the host's [records](crate::capi::ownership::records).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::host_state::HostState;
+use crate::capi::ownership::records::{CONFIG_MAP, Loan, Records, created};
+use crate::kube::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::CallResult;
+use crate::kube::field_path::Projection;
+use crate::kube::selection::Key;
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Returns once the ConfigMap exists.
+pub async fn create_records(cache: Arc<Cache>, plugin_namespace: Arc<str>) {
+    let (resource, key) = (
+        Resource::config_maps(),
+        Key::new(&plugin_namespace, CONFIG_MAP),
+    );
+    let attempt = async || {
+        if cache.fetch(&resource, &key).await?.is_none() {
+            let object =
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CONFIG_MAP}});
+            let write = Write {
+                resource: resource.clone().into(),
+                key: key.clone(),
+                operation: Operation::Create(object),
+            };
+            Tracker::default().write(&cache, write).await?;
+        }
+        CallResult::Ok(())
+    };
+    while let Err(error) = attempt().await {
+        tracing::warn!(%error, "the ConfigMap {key} cannot be made yet");
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+}
+
+/// The ConfigMap's UID, which no tenant knows. This subscribes to nothing else of it.
+pub async fn records_uid(
+    tracker: &mut Tracker,
+    cache: &Arc<Cache>,
+    plugin_namespace: &str,
+) -> CallResult<Option<Box<str>>> {
+    let (resource, key) = (
+        Resource::config_maps(),
+        Key::new(plugin_namespace, CONFIG_MAP),
+    );
+    let uid = Projection::metadata(&["uid"]);
+    let found = tracker.get(cache, &resource, &key, uid, Freshness::Cached);
+    Ok(found.await?.map(|object| object.uid.clone()))
+}
+
+impl HostState {
+    /// Records that the subject rests on another namespace's `secret` if that is open to it, or
+    /// was before there were records. Returns whether the records now cover the subject.
+    pub(super) async fn record_loan(&mut self, secret: &Object, is_open: bool) -> CallResult<bool> {
+        let cache = Arc::clone(&self.clusters.management);
+        let (resource, key) = (
+            Resource::config_maps(),
+            Key::new(&self.environment.authority.plugin_namespace, CONFIG_MAP),
+        );
+        let namespace = Arc::clone(&self.subject.stored().key.namespace);
+        let loan = Loan {
+            namespace: &namespace,
+            secret: &secret.key,
+            secret_uid: &secret.uid,
+        };
+        let made = created(self.subject.staged.base()).unwrap_or_else(Timestamp::now);
+        // To subscribe would wake every borrower for each new entry.
+        let (mut aside, whole) = (Tracker::default(), Projection::default());
+        let found = aside.get(&cache, &resource, &key, whole, Freshness::Cached);
+        let Some(records) = found.await?.map(|found| Records(found.value())) else {
+            return Ok(is_open);
+        };
+        let (covered, now) = (records.covered_until(&loan), Timestamp::now());
+        if covered >= Some(made) {
+            return Ok(true);
+        }
+        let until = is_open.then_some(made.max(now));
+        // Any later pass may follow an edit that points the subject at another Secret.
+        let grace = records.grace_for(made, now).filter(|_| self.is_first_pass);
+        let Some(until) = until.or(grace) else {
+            return Ok(false);
+        };
+        let mut patch = json!({"data": {loan.key(): loan.value(until)}});
+        if covered.is_none() {
+            for key in records.outdated(|loan| is_live(&cache, loan)) {
+                patch["data"][key] = json!(null);
+            }
+        }
+        let write = Write {
+            resource: resource.into(),
+            key,
+            operation: Operation::Patch {
+                patch,
+                subresource: None,
+                version: None,
+            },
+        };
+        // Nothing needs the entry yet, and a later pass tries again.
+        if self.tracker.dry_run.is_none()
+            && let Err(error) = self.tracker.write(&cache, write).await
+        {
+            tracing::warn!(%error, secret = %secret.key, "the use of the Secret was not recorded");
+        }
+        Ok(true)
+    }
+}
+
+/// The caller has just read a Namespace and a Secret, so the cache is watching both kinds.
+fn is_live(cache: &Cache, loan: &Loan<'_>) -> bool {
+    let namespace = cache.peek(&Resource::namespaces(), &Key::new("", loan.namespace));
+    let has_secret = || {
+        let (secrets, key) = (Resource::secrets(), loan.secret);
+        let is_left_out = cache.store(&secrets, None).check_not_left_out(key).is_err();
+        is_left_out
+            || cache
+                .peek(&secrets, key)
+                .is_some_and(|it| *it.uid == *loan.secret_uid)
+    };
+    namespace.is_some() && (cache.is_confined() || has_secret())
+}

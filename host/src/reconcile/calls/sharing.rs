@@ -1,0 +1,196 @@
+//! Keeps a pass to what is open to its subject's namespace.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::host_state::HostState;
+use super::target::Target;
+use crate::capi::outcome::{Cause, Phase};
+use crate::kube::cache::{Cache, Freshness, Object, Read, Tracker};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallResult, Code};
+use crate::kube::field_path::Projection;
+use crate::kube::selection::{Key, Operator, Predicate, Selection};
+use crate::kube::side::Side;
+use crate::reconcile::sharing::{ALLOWED_NAMESPACES, AllowedNamespaces};
+use crate::sandbox::grants::Verb;
+use crate::util::compact_set::Set;
+
+/// A namespace that wants to use what others own.
+pub struct Borrower {
+    /// The Namespace, with its name and labels.
+    namespace: Value,
+}
+
+impl Borrower {
+    /// This subscribes to the namespace's labels.
+    pub async fn of(name: &str, tracker: &mut Tracker, cache: &Arc<Cache>) -> CallResult<Self> {
+        let (resource, key) = (Resource::namespaces(), Key::new("", name));
+        let labels = Projection::metadata(&["labels"]);
+        let found = tracker.get(cache, &resource, &key, labels, Freshness::Cached);
+        let namespace = match found.await? {
+            Some(found) => found.value(),
+            // Even without labels, a selector such as `!restricted` would match.
+            None => return Err(Code::NotSent.because(format!("{name} is not in the cache yet"))),
+        };
+        Ok(Self { namespace })
+    }
+
+    /// `is_opened` says that the administrator has opened the object's namespace to the plugin.
+    /// What has no namespace is the administrator's, and open unless it is confined.
+    pub fn may_use(&self, object: &Object, is_opened: bool) -> bool {
+        let allowed = || AllowedNamespaces::in_json(object.json(), || object.value());
+        let includes_us = |allowed: AllowedNamespaces| allowed.include(&self.namespace);
+        match object.key.namespace() {
+            Some(owner) if is_opened || self.namespace["metadata"]["name"] == json!(owner) => true,
+            Some(_) => allowed().is_some_and(includes_us),
+            None => allowed().is_none_or(includes_us),
+        }
+    }
+}
+
+/// Why a pass may use an object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Open,
+    /// It is a Secret that has been closed, and the subject, which rests on it, is being deleted.
+    OnlyForDeletion,
+}
+
+/// What one pass was denied.
+#[derive(Default)]
+pub struct Denials {
+    /// The keys of the settings that are confined to other namespaces.
+    pub(super) settings: Vec<String>,
+    /// The last Secret that was not shared, and the refusal.
+    pub secret: Option<(Key, String)>,
+}
+
+impl Denials {
+    /// The plugin cannot know why a setting is missing, so the host says it.
+    pub fn explain(&self, failure: &mut Cause) {
+        if !self.settings.is_empty() {
+            let keys = self.settings.join(", ");
+            failure.message +=
+                &format!(" (the administrator keeps these settings from this namespace: {keys})");
+        }
+    }
+}
+
+impl HostState {
+    /// None for a subject without a namespace, which is the administrator's and may use anything.
+    async fn borrower(&mut self) -> CallResult<Option<Borrower>> {
+        let Some(namespace) = self.subject.stored().key.namespace() else {
+            return Ok(None);
+        };
+        let borrower = Borrower::of(namespace, &mut self.tracker, &self.clusters.management);
+        borrower.await.map(Some)
+    }
+
+    /// For the start of a pass.
+    pub async fn withhold_settings(&mut self) -> CallResult<()> {
+        if !self.environment.settings.confined.is_empty()
+            && let Some(borrower) = self.borrower().await?
+        {
+            self.denials.settings = self.environment.settings.withheld_from(&borrower.namespace);
+        }
+        Ok(())
+    }
+
+    /// Who must be allowed to use an object for a read of `target` to return it, if anybody.
+    pub(super) async fn borrower_of(&mut self, target: &Target) -> CallResult<Option<Borrower>> {
+        let is_at_home = target.namespace.as_deref() == self.subject.stored().key.namespace();
+        if target.query.side == Side::Workload
+            || is_at_home
+            || !(target.query.only_shared || target.resource.is_secrets())
+        {
+            return Ok(None);
+        }
+        self.borrower().await
+    }
+
+    /// Refuses another namespace's Secret unless it is shared, in the same words whether or not
+    /// it exists.
+    pub(super) async fn check_shared(
+        &mut self,
+        target: &Target,
+        key: &Key,
+        verb: Verb,
+    ) -> CallResult<Access> {
+        let Some(borrower) = self.borrower_of(target).await? else {
+            return Ok(Access::Open);
+        };
+        let authority = &self.environment.authority;
+        let is_opened = authority.opens(target.action(verb), target.place_of(key));
+        let found = match verb {
+            Verb::Create => None,
+            _ => self.read_anothers_secret(target, key).await?,
+        };
+        if let Some(secret) = found {
+            let is_open = borrower.may_use(&secret, is_opened);
+            let is_borrowed = self.record_loan(&secret, is_open).await?;
+            if is_open {
+                return Ok(Access::Open);
+            }
+            if is_borrowed && self.phase == Phase::Delete && verb != Verb::Delete {
+                return Ok(Access::OnlyForDeletion);
+            }
+        } else if is_opened {
+            let store = target.cache.store(&target.resource, Some(&key.namespace));
+            store.check_not_left_out(key)?;
+            return Ok(Access::Open);
+        }
+        let ours = &self.subject.stored().key.namespace;
+        let message = match verb {
+            Verb::Create => format!(
+                "creating the Secret {key} for the namespace {ours} is not granted; name {} in \
+                 the `namespaces` of that grant",
+                key.namespace
+            ),
+            _ => format!(
+                "the Secret {key} does not exist, or is not shared with the namespace {ours}; \
+                 its owner can add {ours} to its annotation {ALLOWED_NAMESPACES}"
+            ),
+        };
+        self.answers.is_reported_unavailable = true;
+        self.denials.secret = Some((key.clone(), message.clone()));
+        Err(Code::NotGranted.because(message))
+    }
+
+    /// Returns its metadata. A Secret without a sharing annotation wakes nobody by coming or
+    /// going, or the passes that `explain` lists would show that it exists.
+    async fn read_anothers_secret(
+        &mut self,
+        target: &Target,
+        key: &Key,
+    ) -> CallResult<Option<Arc<Object>>> {
+        let (cache, resource) = (&target.cache, &target.resource);
+        let fields = Projection::new(AllowedNamespaces::paths());
+        for path in AllowedNamespaces::paths() {
+            let is_annotated = Predicate {
+                path,
+                operator: Operator::Exists,
+                values: Set::default(),
+            };
+            let selection = Selection {
+                predicates: [is_annotated].into(),
+                ..Selection::one(key, fields.clone())
+            };
+            self.tracker
+                .list(cache, resource, Read::of(selection))
+                .await?;
+        }
+        let mut aside = self.tracker.aside();
+        aside
+            .get(cache, resource, key, fields, target.freshness())
+            .await
+    }
+
+    /// For a subject that keeps its last known state, and so has no condition to say it in.
+    pub fn warn_of_unshared_secret(&mut self) {
+        if let Some((_, message)) = &self.denials.secret {
+            self.warn("NotShared", message.clone());
+        }
+    }
+}

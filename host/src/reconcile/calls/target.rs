@@ -1,0 +1,258 @@
+//! Turns a plugin's query into a place in a cluster, refusing what makes no sense.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::kube::cache::{Cache, Freshness};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::field_path::{FieldPath, Projection};
+use crate::kube::names::{is_dns_label, is_object_name};
+use crate::kube::selection::{Key, Predicate, Selection, Window};
+use crate::kube::side::Side;
+use crate::reconcile::sharing::AllowedNamespaces;
+use crate::sandbox::call::{Namespace, Query};
+use crate::sandbox::grants::{Action, Place, Verb};
+
+/// A selection stays in the host's memory and is compared with every change.
+const MAX_QUERY_BYTES: usize = 64 * 1024;
+const MAX_REQUIREMENTS: usize = 64;
+
+pub struct Target {
+    pub cache: Arc<Cache>,
+    pub resource: Arc<Resource>,
+    pub query: Query,
+    /// `None` for a cluster-scoped kind, and for all namespaces.
+    pub namespace: Option<Arc<str>>,
+    /// With the subresource, as grants spell it.
+    granted_as: String,
+    subject: Key,
+}
+
+pub fn invalid(message: impl Into<String>) -> CallError {
+    Code::Invalid.because(message)
+}
+
+impl Target {
+    pub fn new(
+        cache: Arc<Cache>,
+        resource: Arc<Resource>,
+        query: Query,
+        subject: &Key,
+    ) -> CallResult<Self> {
+        let namespace = match (&query.namespace, query.side) {
+            _ if !resource.namespaced => None,
+            (Namespace::Named(name), _) if is_dns_label(name) => Some(name.as_str()),
+            (Namespace::Named(name), _) => {
+                return Err(invalid(format!("{name:?} is not a namespace")));
+            }
+            (Namespace::OfSubject, Side::Management) => subject.namespace(),
+            (Namespace::OfSubject | Namespace::All, _) => None,
+        };
+        if let Some(name) = query.name.as_ref().filter(|name| !is_object_name(name)) {
+            return Err(invalid(format!("{name:?} is not the name of an object")));
+        }
+        let granted_as = match &query.subresource {
+            None => resource.plural.clone(),
+            Some(name) if is_dns_label(name) => format!("{}/{name}", resource.plural),
+            Some(name) => return Err(invalid(format!("{name:?} is not a subresource"))),
+        };
+        Ok(Self {
+            namespace: namespace.map(Into::into),
+            subject: subject.clone(),
+            cache,
+            resource,
+            query,
+            granted_as,
+        })
+    }
+
+    /// The one object that the query names.
+    pub fn key(&self) -> CallResult<Key> {
+        let name = self.query.name.as_deref();
+        self.key_for(name.ok_or_else(|| invalid(format!("no {} is named", self.resource.kind)))?)
+    }
+
+    pub fn key_for(&self, name: &str) -> CallResult<Key> {
+        if self.resource.namespaced && self.namespace.is_none() {
+            return Err(invalid(format!(
+                "a {} needs a namespace",
+                self.resource.kind
+            )));
+        }
+        Ok(Key::new(
+            self.namespace.as_deref().unwrap_or_default(),
+            name,
+        ))
+    }
+
+    pub fn action(&self, verb: Verb) -> Action<'_> {
+        Action {
+            side: self.query.side,
+            verb,
+            group: &self.resource.group,
+            resource: match verb {
+                Verb::Patch => &self.granted_as,
+                _ => &self.resource.plural,
+            },
+        }
+    }
+
+    /// Whether a patch of it decides on a signing request.
+    pub fn is_approval(&self) -> bool {
+        self.resource.group == "certificates.k8s.io"
+            && self.granted_as == "certificatesigningrequests/approval"
+    }
+
+    pub fn place_of<'a>(&'a self, key: &'a Key) -> Place<'a> {
+        Place {
+            namespace: key.namespace(),
+            name: Some(&*key.name).filter(|name| !name.is_empty()),
+            ..self.scope()
+        }
+    }
+
+    /// The place of a list.
+    pub fn scope(&self) -> Place<'_> {
+        Place {
+            namespace: self.namespace.as_deref(),
+            name: None,
+            // A namespace of the same name in another cluster is not the subject's.
+            subject_namespace: self
+                .subject
+                .namespace()
+                .filter(|_| self.query.side == Side::Management),
+        }
+    }
+
+    pub fn fields(&self) -> CallResult<Projection> {
+        Projection::parse(&self.query.fields)
+    }
+
+    /// Those whose change wakes the reader, which includes what makes an object visible.
+    pub fn watched_fields(&self) -> CallResult<Projection> {
+        let is_filtered = self.query.only_shared || self.resource.is_secrets();
+        if self.query.fields.is_empty() || !is_filtered {
+            return self.fields();
+        }
+        let asked = self.query.fields.iter().map(|it| FieldPath::parse(it));
+        let paths = asked.chain(AllowedNamespaces::paths().map(Ok));
+        Ok(Projection::new(paths.collect::<CallResult<Vec<_>>>()?))
+    }
+
+    pub fn freshness(&self) -> Freshness {
+        if self.query.live {
+            Freshness::Live
+        } else {
+            Freshness::Cached
+        }
+    }
+
+    pub fn selection(&self) -> CallResult<Selection> {
+        let query = &self.query;
+        let labels =
+            (query.labels.iter()).map(|r| Predicate::on_label(&r.key, r.operator, &r.values));
+        let fields = (query.field_requirements.iter())
+            .map(|r| Predicate::on_field(&r.key, r.operator, &r.values));
+        let name =
+            (query.name.iter()).map(|name| Ok(Predicate::equals(&["metadata", "name"], name)));
+        let selection = Selection {
+            namespace: self.namespace.clone(),
+            name: None,
+            predicates: labels
+                .chain(fields)
+                .chain(name)
+                .collect::<CallResult<_>>()?,
+            fields: self.watched_fields()?,
+        };
+        let beyond_metadata = |predicate: &Predicate| !predicate.path.starts_with(&["metadata"]);
+        if self.resource.is_watched_by_metadata()
+            && selection.predicates.iter().any(beyond_metadata)
+        {
+            return Err(invalid(format!(
+                "{} can be selected by metadata only",
+                self.resource
+            )));
+        }
+        Ok(selection)
+    }
+
+    pub fn window(&self) -> CallResult<Window> {
+        if self.query.limit == Some(0) {
+            return Err(invalid("a limit must be above zero"));
+        }
+        Ok(Window {
+            after: self.query.cursor.as_deref().map(Key::parse),
+            limit: self.query.limit.map(|limit| limit as usize),
+        })
+    }
+
+    pub fn required_version(&self) -> CallResult<Option<u64>> {
+        let parse = |text: &String| {
+            text.parse()
+                .map_err(|_| invalid(format!("{text:?} is not a resourceVersion")))
+        };
+        self.query.resource_version.as_ref().map(parse).transpose()
+    }
+}
+
+/// A part of a query that its call would ignore is refused: a delete that overlooks
+/// a selector removes what its author meant to spare.
+pub fn check_use(query: &Query, verb: Verb) -> CallResult<()> {
+    let requirements = || query.labels.iter().chain(&query.field_requirements);
+    let narrows =
+        requirements().next().is_some() || query.limit.is_some() || query.cursor.is_some();
+    let is_conditional = query.uid.is_some() || query.resource_version.is_some();
+    if narrows && verb != Verb::List {
+        return Err(invalid(
+            "only a list can have selectors, a limit or a cursor",
+        ));
+    }
+    if is_conditional && !matches!(verb, Verb::Patch | Verb::Delete) {
+        return Err(invalid("only a patch or a delete can have preconditions"));
+    }
+    if query.subresource.is_some() && verb != Verb::Patch {
+        return Err(invalid("only a patch can have a subresource"));
+    }
+    if query.only_shared
+        && (query.side == Side::Workload || !matches!(verb, Verb::Get | Verb::List))
+    {
+        return Err(invalid(
+            "only a get or a list in the management cluster can be only-shared",
+        ));
+    }
+    if requirements().count() > MAX_REQUIREMENTS {
+        return Err(
+            Code::TooLarge.because(format!("a query may have {MAX_REQUIREMENTS} selectors"))
+        );
+    }
+    let texts = requirements().flat_map(|r| r.values.iter().chain([&r.key]));
+    check_text_size(texts.chain(&query.fields).chain(&query.cursor))
+}
+
+pub fn check_text_size<'a>(texts: impl Iterator<Item = &'a String>) -> CallResult<()> {
+    match texts.map(|text| text.len() + 1).sum::<usize>() > MAX_QUERY_BYTES {
+        true => Err(Code::TooLarge.because("the paths and values of a read may have 64 KiB")),
+        false => Ok(()),
+    }
+}
+
+/// Reads an object or a patch. The error does not quote it, as it may be a Secret.
+pub(super) fn json_object(text: &str) -> CallResult<Value> {
+    let value: Value = serde_json::from_str(text).map_err(|error| {
+        invalid(format!(
+            "the body is not JSON at line {}, column {}",
+            error.line(),
+            error.column()
+        ))
+    })?;
+    if !value.is_object()
+        || value
+            .get("metadata")
+            .is_some_and(|metadata| !metadata.is_object())
+    {
+        return Err(invalid("the body and its metadata must be JSON objects"));
+    }
+    Ok(value)
+}

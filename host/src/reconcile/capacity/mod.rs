@@ -1,0 +1,222 @@
+//! How many passes run at once, and in how much memory.
+
+pub mod pool;
+pub mod threads;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use self::pool::{Permit, Pool, Supply};
+use self::threads::Threads;
+use crate::sandbox::Budget;
+use crate::util::units::Size;
+use crate::util::weak_map::WeakMap;
+
+const MEBIBYTE: usize = 1024 * 1024;
+/// Assumed until a namespace's passes have shown better; about what an interpreter needs.
+const FIRST_ESTIMATE: usize = 32 * MEBIBYTE;
+const ESTIMATED_NAMESPACES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+
+/// A quarter more is in reserve, except that a limit of one means one at a time.
+fn slots_with_reserve(limit: usize) -> Supply {
+    let reserve = if limit > 1 { limit.div_ceil(4) } else { 0 };
+    Supply { limit, reserve }
+}
+
+/// Instances and memory, for the whole host or for one plugin.
+struct Allowance {
+    /// This counts the memory that passes are expected to need.
+    pool: Arc<Pool>,
+    /// These count the memory that passes have taken. One namespace cannot take the reserve.
+    budget: Arc<Budget>,
+    budgets_by_namespace: WeakMap<Arc<str>, Budget>,
+    namespace_budget_name: &'static str,
+    slots: Supply,
+    memory: Supply,
+}
+
+impl Allowance {
+    fn new(
+        slots: Supply,
+        memory: Supply,
+        [name, namespace_budget_name]: [&'static str; 2],
+    ) -> Self {
+        Self {
+            pool: Pool::new(slots, memory),
+            budget: Budget::new(name, Size(memory.total())),
+            budgets_by_namespace: WeakMap::default(),
+            namespace_budget_name,
+            slots,
+            memory,
+        }
+    }
+
+    fn budgets(&self, namespace: &Arc<str>) -> [Arc<Budget>; 2] {
+        let create = || Budget::new(self.namespace_budget_name, Size(self.memory.limit));
+        let key = Arc::clone(namespace);
+        let of_namespace = self.budgets_by_namespace.get_or_create(key, create);
+        [of_namespace, Arc::clone(&self.budget)]
+    }
+}
+
+pub struct Capacity {
+    whole: Allowance,
+    halves_by_plugin: WeakMap<Box<str>, Allowance>,
+    threads: Threads,
+}
+
+impl Capacity {
+    /// The reserve of memory lies within `budget`, since the container has no more.
+    pub fn of_host(slots: usize, Size(budget): Size) -> Arc<Self> {
+        let reserve = budget / 8;
+        let memory = Supply {
+            limit: budget - reserve,
+            reserve,
+        };
+        let names = [
+            "the host's --memory-budget",
+            "a namespace's part of the host's --memory-budget",
+        ];
+        Arc::new(Self {
+            whole: Allowance::new(slots_with_reserve(slots), memory, names),
+            halves_by_plugin: WeakMap::default(),
+            threads: Threads::default(),
+        })
+    }
+
+    /// The most passes that run at once, with those in reserved slots.
+    pub fn most_passes(&self) -> usize {
+        self.whole.slots.total()
+    }
+
+    /// What all revisions of a plugin get together, so that it cannot shut the others out.
+    fn half(&self, plugin: &str) -> Arc<Allowance> {
+        self.halves_by_plugin.get_or_create(plugin.into(), || {
+            let slots = Supply {
+                limit: self.whole.slots.limit.div_ceil(2),
+                reserve: self.whole.slots.reserve.div_ceil(2),
+            };
+            let memory = Supply {
+                limit: self.whole.memory.total() / 2,
+                reserve: self.whole.memory.reserve,
+            };
+            let names = [
+                "the plugin's half of the host's --memory-budget with its reserve",
+                "the plugin's half of the host's --memory-budget",
+            ];
+            Arc::new(Allowance::new(slots, memory, names))
+        })
+    }
+}
+
+/// One revision's part of the host.
+pub struct Share {
+    revision: Arc<Pool>,
+    plugin: Arc<Allowance>,
+    host: Arc<Capacity>,
+    /// What a pass is expected to need: the recent peak in its own namespace, so that one
+    /// tenant's large passes do not have another's wait for as much.
+    estimates_by_namespace: Mutex<LruCache<Arc<str>, usize>>,
+}
+
+impl Share {
+    pub fn of(host: &Arc<Capacity>, plugin: &str, slots: usize) -> Self {
+        let unlimited = Supply {
+            limit: usize::MAX,
+            reserve: 0,
+        };
+        Self {
+            revision: Pool::new(slots_with_reserve(slots), unlimited),
+            plugin: host.half(plugin),
+            host: Arc::clone(host),
+            estimates_by_namespace: Mutex::new(LruCache::sparse(ESTIMATED_NAMESPACES)),
+        }
+    }
+
+    /// Waits for a slot and for room, so that a full host queues passes rather than
+    /// failing them halfway. Both are held until the result is dropped.
+    pub async fn admit(&self, namespace: &Arc<str>) -> [Permit; 3] {
+        let of_revision = self.revision.acquire(namespace, 0).await;
+        let estimate = self.estimates_by_namespace.lock().get(namespace).copied();
+        let bytes = estimate.unwrap_or(FIRST_ESTIMATE);
+        let bytes = bytes.min(self.plugin.memory.limit);
+        let of_plugin = self.plugin.pool.acquire(namespace, bytes).await;
+        let of_host = self.host.whole.pool.acquire(namespace, bytes).await;
+        [of_revision, of_plugin, of_host]
+    }
+
+    pub fn threads(&self) -> &Threads {
+        &self.host.threads
+    }
+
+    pub fn budgets(&self, namespace: &Arc<str>) -> Vec<Arc<Budget>> {
+        let allowances = [&*self.plugin, &self.host.whole];
+        allowances.map(|it| it.budgets(namespace)).concat()
+    }
+
+    pub fn record_peak(&self, namespace: &Arc<str>, Size(peak): Size) {
+        let mut estimates = self.estimates_by_namespace.lock();
+        let estimate = estimates.get_or_insert_mut(Arc::clone(namespace), || FIRST_ESTIMATE);
+        *estimate = peak.max(*estimate - *estimate / 4);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn admitted(share: &Share, namespace: &str) -> Vec<[Permit; 3]> {
+        std::iter::from_fn(|| share.admit(&namespace.into()).now_or_never()).collect()
+    }
+
+    #[test]
+    fn a_plugin_gets_half_of_the_slots_and_fewer_if_its_passes_are_large() {
+        let host = Capacity::of_host(8, Size(1024 * MEBIBYTE));
+        let [small, large] = ["small", "large"].map(|name| Share::of(&host, name, usize::MAX));
+        large.record_peak(&"a".into(), Size(200 * MEBIBYTE));
+        let held = (admitted(&large, "a"), admitted(&small, "a"));
+        assert_eq!((held.0.len(), held.1.len()), (2, 4));
+    }
+
+    #[test]
+    fn the_revisions_of_a_plugin_have_their_own_slots_and_estimates_within_one_half() {
+        let (host, a) = (Capacity::of_host(64, Size(1024 * MEBIBYTE)), "a".into());
+        let [stable, canary] = [32, 2].map(|slots| Share::of(&host, "plugin", slots));
+        canary.record_peak(&a, Size(128 * MEBIBYTE));
+        let held = (admitted(&canary, "a"), admitted(&stable, "a"));
+        assert_eq!((held.0.len(), held.1.len()), (2, 8));
+        assert!(Arc::ptr_eq(&stable.budgets(&a)[1], &canary.budgets(&a)[1]));
+        assert_eq!(admitted(&Share::of(&host, "other", 32), "a").len(), 12);
+    }
+
+    #[test]
+    fn a_namespace_that_holds_all_it_can_of_every_plugin_leaves_room_for_another() {
+        for (peak, expected) in [(1, [32, 32, 0]), (32, [16, 12, 0]), (256, [2, 1, 0])] {
+            let host = Capacity::of_host(64, Size(1024 * MEBIBYTE));
+            let shares = ["x", "y", "z"].map(|plugin| Share::of(&host, plugin, 32));
+            for share in &shares {
+                (0..20).for_each(|_| share.record_peak(&"a".into(), Size(peak * MEBIBYTE)));
+            }
+            let held = shares.each_ref().map(|share| admitted(share, "a"));
+            assert_eq!(held.each_ref().map(Vec::len), expected, "{peak} MiB");
+            for share in &shares {
+                assert!(admitted(share, "b").len() >= 2, "{peak} MiB");
+            }
+        }
+    }
+
+    #[test]
+    fn a_limit_of_one_slot_holds_across_namespaces() {
+        for (of_host, of_revision) in [(1, 32), (64, 1)] {
+            let host = Capacity::of_host(of_host, Size(1024 * MEBIBYTE));
+            let share = Share::of(&host, "plugin", of_revision);
+            let held = ["a", "b"].map(|namespace| admitted(&share, namespace));
+            assert_eq!(held.each_ref().map(Vec::len), [1, 0]);
+        }
+    }
+}

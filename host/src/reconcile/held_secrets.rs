@@ -1,0 +1,212 @@
+//! Lets go of each credentials Secret once no object needs it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::assignment::Served;
+use super::calls::credentials::hold_for;
+use super::calls::sharing::Borrower;
+use super::dispatch::{Reconciler, Turn, dispatch};
+use super::queue::{Next, Priority, Queue};
+use super::shared::Shared;
+use crate::capi::credentials::{CREDENTIALS, HELD_FOR, listed};
+use crate::kube::cache::{Change, Freshness, Object, Observer, Read, Tracker};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::{CallResult, Code};
+use crate::kube::field_path::{FieldPath, Projection};
+use crate::kube::metadata::has_finalizer;
+use crate::kube::names::qualified;
+use crate::kube::selection::{Key, Selection};
+use crate::sandbox::grants::{Action, Place};
+
+const CONCURRENCY: usize = 4;
+
+pub struct HeldSecrets {
+    shared: Arc<Shared>,
+    /// What is served without a running controller.
+    standalone: Vec<Served>,
+}
+
+/// Queues the Secrets that are held.
+struct Arrivals(Arc<Queue>);
+
+impl Observer for Arrivals {
+    fn observe(&self, change: &Change, _: bool) {
+        if (change.new.as_ref()).is_some_and(|secret| {
+            [CREDENTIALS, HELD_FOR]
+                .iter()
+                .any(|name| secret.json().contains(name))
+        }) {
+            self.0.push(&change.key, Priority::Change);
+        }
+    }
+}
+
+impl HeldSecrets {
+    /// Runs until the host stops.
+    pub async fn run(shared: &Arc<Shared>) {
+        let queue = Arc::clone(&shared.held_secrets);
+        let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
+        let cache = &shared.clusters.management;
+        cache.store(&Resource::secrets(), None).observe(&arrivals);
+        let secrets = Arc::new(Self::new(shared, Vec::new()));
+        dispatch(queue, secrets, Handle::current(), shared.stop.clone()).await;
+    }
+
+    /// A process that is no host gives passes to the objects of `standalone` itself.
+    pub fn new(shared: &Arc<Shared>, standalone: Vec<Served>) -> Self {
+        Self {
+            shared: Arc::clone(shared),
+            standalone,
+        }
+    }
+
+    fn served(&self) -> impl Iterator<Item = Served> {
+        let running = self.shared.directory.all().into_iter();
+        let running = running.flat_map(|controller| controller.served());
+        running.chain(self.standalone.iter().cloned())
+    }
+
+    pub async fn review(&self, key: &Key, tracker: &mut Tracker) -> CallResult<Next> {
+        let (cache, secrets) = (&self.shared.clusters.management, Resource::secrets());
+        let fields = Projection::metadata(&["annotations", "labels", "finalizers"]);
+        let secret = tracker.get(cache, &secrets, key, fields, Freshness::Cached);
+        let Some(secret) = secret.await? else {
+            return Ok(Next::GONE);
+        };
+        let (mut users, mut next) = (BTreeSet::new(), Next::IDLE);
+        let metadata = secret.value();
+        // Whoever has removed the finalizer means it. Only a pass that needs it puts it back.
+        let is_held = has_finalizer(&metadata, CREDENTIALS);
+        for user in listed(&metadata, HELD_FOR).into_iter().filter(|_| is_held) {
+            let is_needed = self.is_needed(&secret, &user, tracker).await;
+            if let Err(error) = &is_needed {
+                tracing::debug!(secret = %key, %user, %error, "the Secret stays held for now");
+                next = Next::RETRY;
+            }
+            if is_needed.unwrap_or(true) {
+                users.insert(user);
+            }
+        }
+        hold_for(&users, &secret, tracker, cache).await?;
+        Ok(if users.is_empty() { Next::GONE } else { next })
+    }
+
+    /// Whether an object of the kind and the namespace in `user` records `secret`. This
+    /// subscribes to just one of them, picked at random, so that deleting a thousand in any
+    /// order costs a few searches.
+    async fn is_needed(
+        &self,
+        held: &Object,
+        user: &Key,
+        tracker: &mut Tracker,
+    ) -> CallResult<bool> {
+        let (cache, secret) = (&self.shared.clusters.management, &held.key);
+        if user.namespace().is_none() && cache.is_confined() {
+            return Ok(true);
+        }
+        let Some(resource) = self.resource(&user.name).await? else {
+            return Ok(false);
+        };
+        let fields = Projection::new([FieldPath::of(&["metadata", "annotations", CREDENTIALS])]);
+        let needs = |object: &Object| {
+            (user.namespace().is_some() || object.key.namespace != secret.namespace)
+                && object.json().contains(CREDENTIALS)
+                && listed(&object.value(), CREDENTIALS).contains(secret)
+        };
+        // Letting go of a Secret that is being deleted cannot be undone.
+        for freshness in [Freshness::Cached, Freshness::Live] {
+            let all = Read {
+                freshness,
+                is_visible: &needs,
+                ..Read::of(Selection {
+                    namespace: user.namespace().map(Into::into),
+                    fields: fields.clone(),
+                    ..Selection::default()
+                })
+            };
+            let mut found = Tracker::default().list(cache, &resource, all).await?;
+            fastrand::shuffle(&mut found);
+            for object in found {
+                if !self
+                    .is_open_to(&object.key, &resource, held, tracker)
+                    .await?
+                {
+                    continue;
+                }
+                let (fields, cached) = (fields.clone(), Freshness::Cached);
+                let now = tracker.get(cache, &resource, &object.key, fields, cached);
+                if now.await?.is_some_and(|object| needs(&object)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Any object can claim to need a Secret, but only one that may use it has it held.
+    async fn is_open_to(
+        &self,
+        user: &Key,
+        kind: &Resource,
+        secret: &Object,
+        tracker: &mut Tracker,
+    ) -> CallResult<bool> {
+        let Some(namespace) = user.namespace().filter(|it| **it != *secret.key.namespace) else {
+            return Ok(true);
+        };
+        let action = Action::GET_SECRETS;
+        let place = Place {
+            namespace: secret.key.namespace(),
+            name: Some(&secret.key.name),
+            subject_namespace: Some(namespace),
+        };
+        let is_opened = self.served().any(|(served, environment)| {
+            served.is_same_kind(kind) && environment.authority.opens(action, place)
+        });
+        let borrower = Borrower::of(namespace, tracker, &self.shared.clusters.management).await?;
+        Ok(borrower.may_use(secret, is_opened))
+    }
+
+    /// None if the cluster has no such kind. Only a kind that a plugin serves is looked at,
+    /// since whoever can edit a Secret can name any.
+    async fn resource(&self, name: &str) -> CallResult<Option<Arc<Resource>>> {
+        let (kind, group) = name.split_once('.').unwrap_or((name, ""));
+        let is_named = |(it, _): &Served| qualified(&it.kind, &it.group) == name;
+        if let Some((resource, _)) = self.served().find(is_named) {
+            return Ok(Some(resource));
+        }
+        match self
+            .shared
+            .clusters
+            .management
+            .discover(group, kind, &[])
+            .await
+        {
+            Err(error) if error.code == Code::UnknownKind => Ok(None),
+            Err(error) => Err(error),
+            Ok(_) => Err(Code::NotSent.because(format!("no plugin serves {name}"))),
+        }
+    }
+}
+
+impl Reconciler for HeldSecrets {
+    type ObjectState = ();
+
+    fn concurrency(&self) -> usize {
+        CONCURRENCY
+    }
+
+    async fn reconcile(&self, turn: Turn<'_, ()>) -> Next {
+        self.shared.clusters.management.api.fence.opened().await;
+        let reviewed = self.review(turn.key, turn.tracker).await;
+        reviewed.unwrap_or_else(|error| {
+            if !(error.is_conflict() || error.is_not_found()) {
+                tracing::warn!(secret = %turn.key, %error, "the Secret was not let go");
+            }
+            Next::RETRY
+        })
+    }
+}

@@ -1,0 +1,324 @@
+//! Plugins' HTTP requests: one exchange each, with no retry and no redirect.
+
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
+use http::{Method, Uri};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::ext::ReasonPhrase;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_timeout::TimeoutConnector;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::{HttpConnector, capture_connection, dns::Name};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use url::{Host, Url};
+
+use super::tls::Trust;
+use crate::kube::client::api::never_left;
+use crate::kube::error::{CallError, CallResult, Code, chain, root_cause};
+use crate::kube::fence::{Fence, Fenced};
+use crate::kube::{dns, tenant};
+use crate::sandbox::call::{HttpRequest, HttpResponse};
+use crate::sandbox::grants::origin::Origin;
+use crate::util::units::Size;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Below the five seconds after which common servers drop an idle connection. A
+/// request that races with that has an unknown outcome.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+
+/// Headers that decide where a request goes and where it ends.
+const RESERVED_HEADERS: [&str; 6] = [
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "upgrade",
+    "te",
+];
+
+type Connector = TimeoutConnector<HttpsConnector<Fenced<HttpConnector<Resolved>>>>;
+type Pool = Client<Connector, Full<Bytes>>;
+
+/// A request whose URL has been understood.
+pub struct Prepared {
+    pub origin: Origin,
+    /// The method and the URL without its query, which may hold credentials.
+    pub label: String,
+    request: http::Request<Full<Bytes>>,
+    trust: Trust,
+    timeout: Duration,
+}
+
+impl Prepared {
+    pub fn new(request: HttpRequest) -> CallResult<Self> {
+        let bad_url = |why: &dyn std::fmt::Display| invalid(format!("the URL is invalid: {why}"));
+        let url = Url::parse(&request.url).map_err(|error| bad_url(&error))?;
+        let origin = Origin::of(&url).map_err(|error| bad_url(&error))?;
+        let method = Method::from_bytes(request.method.as_bytes())
+            .ok()
+            .filter(|method| method != Method::CONNECT)
+            .ok_or_else(|| invalid(format!("{:?} is not a usable method", request.method)))?;
+        let label = format!("{method} {origin}{}", url.path());
+        // From the parsed URL, so that what was checked is what is dialled.
+        let uri: Uri = url[..url::Position::AfterQuery]
+            .parse()
+            .map_err(|error| bad_url(&error))?;
+
+        let length = request.body.len();
+        let has_body = length > 0 || matches!(method, Method::POST | Method::PUT | Method::PATCH);
+        let mut built = http::Request::new(Full::from(request.body));
+        (*built.method_mut(), *built.uri_mut()) = (method, uri);
+        for (name, value) in &request.headers {
+            let (name, value) = header(name, value)?;
+            (built.headers_mut().try_append(name, value))
+                .map_err(|_| invalid("too many headers"))?;
+        }
+        if has_body {
+            (built
+                .headers_mut()
+                .try_insert(CONTENT_LENGTH, length.into()))
+            .map_err(|_| invalid("too many headers"))?;
+        }
+        Ok(Self {
+            origin,
+            label,
+            request: built,
+            trust: match request.skip_tls_verification {
+                true => Trust::Anyone,
+                false => Trust::Authorities(request.ca_pem),
+            },
+            timeout: request.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        })
+    }
+
+    pub fn skips_verification(&self) -> bool {
+        self.origin.tls && self.trust == Trust::Anyone
+    }
+
+    pub async fn resolve(&self) -> CallResult<Vec<IpAddr>> {
+        let name = match &self.origin.host {
+            Host::Ipv4(address) => return Ok(vec![(*address).into()]),
+            Host::Ipv6(address) => return Ok(vec![(*address).into()]),
+            Host::Domain(name) => name.as_str(),
+        };
+        let found = dns::resolve(tenant::current(), name).await;
+        found.map_err(|cause| Code::NotSent.because(cause).during(&self.label))
+    }
+}
+
+fn header(name: &str, value: &str) -> CallResult<(HeaderName, HeaderValue)> {
+    let name = HeaderName::try_from(name).map_err(|_| invalid("a header's name is invalid"))?;
+    if RESERVED_HEADERS.contains(&name.as_str()) {
+        return Err(invalid(format!("the host sets the header {name} itself")));
+    }
+    let value = HeaderValue::try_from(value)
+        .map_err(|_| invalid(format!("the header {name} holds a control character")))?;
+    Ok((name, value))
+}
+
+fn invalid(message: impl Into<String>) -> CallError {
+    Code::Invalid.because(message)
+}
+
+/// One plugin's connections. A pool serves one set of checked addresses under one
+/// kind of trust, so neither a changed DNS answer nor a laxer request can be
+/// smuggled in through a connection that is reused.
+pub struct HttpClient {
+    pub fence: Fence,
+    pools: Mutex<LruCache<(Vec<IpAddr>, Trust), Pool>>,
+}
+
+impl HttpClient {
+    /// Every request must pass `fence`, since some services change things on a GET.
+    pub fn new(fence: Fence) -> Self {
+        let pools = Mutex::new(LruCache::sparse(MAX_POOLS));
+        Self { fence, pools }
+    }
+
+    pub async fn send(
+        &self,
+        mut prepared: Prepared,
+        addresses: Vec<IpAddr>,
+        body_limit: Size,
+    ) -> CallResult<HttpResponse> {
+        self.fence.check()?;
+        let pool = self.pool(addresses, prepared.trust)?;
+        let connection = capture_connection(&mut prepared.request);
+        let exchange = exchange(pool, prepared.request, body_limit);
+        let result = timeout(prepared.timeout, exchange).await;
+        let result = result.unwrap_or_else(|_| {
+            // The exchange has been dropped, so a request without a connection never gets one.
+            let (code, missing) = match *connection.connection_metadata() {
+                Some(_) => (Code::UnknownOutcome, "answer"),
+                None => (Code::NotSent, "connection"),
+            };
+            Err(code.because(format!("no {missing} within {:?}", prepared.timeout)))
+        });
+        result.map_err(|error| error.during(prepared.label))
+    }
+
+    fn pool(&self, mut addresses: Vec<IpAddr>, trust: Trust) -> CallResult<Pool> {
+        addresses.sort();
+        let key = (addresses, trust);
+        if let Some(pool) = self.pools.lock().get(&key) {
+            return Ok(pool.clone());
+        }
+        let pool = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build(connector(key.0.clone(), &key.1, &self.fence)?);
+        Ok(self.pools.lock().get_or_insert(key, || pool).clone())
+    }
+}
+
+/// It connects to `addresses`, whatever name it is asked for.
+pub fn connector(addresses: Vec<IpAddr>, trust: &Trust, fence: &Fence) -> CallResult<Connector> {
+    let mut tcp = HttpConnector::new_with_resolver(Resolved(addresses));
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    // This one is divided among the addresses. The one below covers the TLS handshake too.
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let tls = HttpsConnectorBuilder::new()
+        .with_tls_config(trust.config()?)
+        .https_or_http()
+        .enable_http1()
+        .wrap_connector(fence.around(tcp));
+    let mut connector = TimeoutConnector::new(tls);
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    Ok(connector)
+}
+
+async fn exchange(
+    pool: Pool,
+    request: http::Request<Full<Bytes>>,
+    body_limit: Size,
+) -> CallResult<HttpResponse> {
+    let response = pool.request(request).await.map_err(|error| {
+        let is_timeout = |cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut;
+        let mut causes = chain(&error).filter_map(|cause| cause.downcast_ref());
+        if error.is_connect() && causes.any(is_timeout) {
+            return Code::NotSent.because(format!("no connection within {CONNECT_TIMEOUT:?}"));
+        }
+        let code = if never_left(&error) {
+            Code::NotSent
+        } else {
+            Code::UnknownOutcome
+        };
+        code.because(root_cause(&error))
+    })?;
+    let (head, body) = response.into_parts();
+    let body = Limited::new(body, body_limit.0).collect().await;
+    let body = body.map_err(|error| match error.is::<LengthLimitError>() {
+        true => Code::TooLarge.because(format!("the reply is past limits.bodySize, {body_limit}")),
+        false => Code::UnknownOutcome.because(root_cause(&*error)),
+    })?;
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ok(HttpResponse {
+        status: head.status.as_u16(),
+        // hyper keeps the phrase only where it is not the usual one.
+        reason_phrase: match head.extensions.get::<ReasonPhrase>() {
+            Some(phrase) => text(phrase.as_bytes()),
+            None => head.status.canonical_reason().unwrap_or_default().into(),
+        },
+        headers: (head.headers.iter())
+            .map(|(name, value)| (name.to_string(), text(value.as_bytes())))
+            .collect(),
+        body: body.to_bytes().into(),
+    })
+}
+
+/// A resolver that answers with addresses which were checked beforehand.
+#[derive(Clone)]
+pub struct Resolved(Vec<IpAddr>);
+
+impl tower::Service<Name> for Resolved {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = Infallible;
+    type Future = Ready<Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Name) -> Self::Future {
+        let addresses: Vec<_> = self.0.iter().map(|&ip| SocketAddr::new(ip, 0)).collect();
+        ready(Ok(addresses.into_iter()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn prepare(method: &str, url: &str, header: Option<(&str, &str)>) -> CallResult<Prepared> {
+        Prepared::new(HttpRequest {
+            method: method.into(),
+            url: url.into(),
+            headers: header
+                .map(|(n, v)| (n.into(), v.into()))
+                .into_iter()
+                .collect(),
+            ..HttpRequest::default()
+        })
+    }
+
+    #[test]
+    fn the_label_leaves_out_the_query_and_an_empty_post_has_a_length() {
+        let prepared = prepare("POST", "https://a.example:8443/api?key=hunter2#x", None).unwrap();
+        assert_eq!(prepared.label, "POST https://a.example:8443/api");
+        assert_eq!(prepared.request.uri().query(), Some("key=hunter2"));
+        assert_eq!(prepared.request.headers()[CONTENT_LENGTH], "0");
+    }
+
+    #[test]
+    fn a_pool_in_use_outlasts_any_number_of_others() {
+        let client = HttpClient::new(Fence::open());
+        let addresses = |number: u8| vec![IpAddr::from([127, 0, 0, number])];
+        for number in 2..200 {
+            client.pool(addresses(1), Trust::Anyone).unwrap();
+            client.pool(addresses(number), Trust::Anyone).unwrap();
+            assert!(client.pools.lock().contains(&(addresses(1), Trust::Anyone)));
+        }
+        assert_eq!(client.pools.lock().len(), MAX_POOLS.get());
+    }
+
+    #[test]
+    fn other_spellings_of_an_address_are_checked_as_that_address() {
+        for url in ["http://0x7f.1/", "http://2130706433/", "http://127.1/"] {
+            let prepared = prepare("GET", url, None).unwrap();
+            assert_eq!(prepared.origin.to_string(), "http://127.0.0.1");
+            assert_eq!(prepared.request.uri().host(), Some("127.0.0.1"));
+        }
+    }
+
+    #[test]
+    fn a_request_cannot_change_its_own_framing_or_destination() {
+        let url = "https://a.example";
+        for (method, url, header) in [
+            ("GET", url, Some(("Host", "b.example"))),
+            ("GET", url, Some(("Transfer-Encoding", "chunked"))),
+            ("GET", url, Some(("X-Token", "hunter2\r\nHost: b.example"))),
+            ("CONNECT", url, None),
+            ("GET / HTTP/1.1\r\n", url, None),
+            ("GET", "https://me:hunter2@a.example", None),
+            ("GET", "file:///hunter2", None),
+        ] {
+            let error = prepare(method, url, header).err().unwrap();
+            assert_eq!(error.code, Code::Invalid);
+            assert!(!error.message.contains("hunter2"), "{error}");
+        }
+    }
+}

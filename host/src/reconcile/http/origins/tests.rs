@@ -1,0 +1,186 @@
+//! The breaker and the client against real sockets.
+
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Wake;
+
+use futures::future::{join_all, pending};
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpSocket};
+
+use super::*;
+use crate::sandbox::call::HttpRequest;
+use crate::sandbox::grants::origin::Origin;
+
+const TINY: Duration = Duration::from_millis(50);
+const AMPLE: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+struct Alarm(AtomicBool);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+fn alarm(unanswered: &mut Unanswered) -> Arc<Alarm> {
+    let alarm = Arc::<Alarm>::default();
+    unanswered.wake_when_back(&Arc::clone(&alarm).into());
+    alarm
+}
+
+async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let waiting = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    timeout(AMPLE, waiting).await.unwrap();
+}
+
+/// It refuses connections until it listens, and is silent from then until it is served.
+fn socket() -> (TcpSocket, u16) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+    let port = socket.local_addr().unwrap().port();
+    (socket, port)
+}
+
+/// Answers all but the path `/slow`, and returns the targets of the requests so far.
+fn serve(listener: TcpListener) -> Arc<Mutex<Vec<String>>> {
+    let targets = Arc::<Mutex<Vec<String>>>::default();
+    let seen = Arc::clone(&targets);
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let seen = Arc::clone(&seen);
+            tokio::spawn(async move {
+                let (mut stream, mut line) = (BufReader::new(stream), String::new());
+                _ = stream.read_line(&mut line).await;
+                let target = line.split(' ').nth(1).unwrap_or_default();
+                seen.lock().push(target.into());
+                if target != "/slow" {
+                    let reply =
+                        b"HTTP/1.1 401 No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+                    _ = stream.write_all(reply).await;
+                }
+                pending::<()>().await;
+            });
+        }
+    });
+    targets
+}
+
+async fn get(origins: &Origins, url: &str, timeout: Duration) -> (Result<u16, Code>, Unanswered) {
+    let request = Prepared::new(HttpRequest {
+        method: "GET".into(),
+        url: url.into(),
+        timeout: Some(timeout),
+        ..HttpRequest::default()
+    });
+    let (addresses, mut unanswered) = (vec![Ipv4Addr::LOCALHOST.into()], Unanswered::default());
+    let result = origins.send(request.unwrap(), addresses, Size(1024), &mut unanswered);
+    let result = result.await.map(|it| it.status).map_err(|it| it.code);
+    (result, unanswered)
+}
+
+#[tokio::test]
+async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
+    let origins = Origins {
+        probe_delay: TINY,
+        probe_timeout: Duration::from_millis(300),
+        ..Origins::new(Fence::open())
+    };
+    let (socket, port) = socket();
+    let listener = socket.listen(128).unwrap();
+    let url = |path: &str| format!("http://127.0.0.1:{port}{path}");
+
+    // The first request is still waiting when the breaker opens.
+    let first_url = url("/first");
+    let mut first = pin!(get(&origins, &first_url, AMPLE));
+    let server = Server {
+        origin: Origin::of(&first_url.parse().unwrap()).unwrap(),
+        addresses: vec![Ipv4Addr::LOCALHOST.into()],
+    };
+    let is_open = || (origins.breakers.get(&server)).is_some_and(|it| it.attempt().is_none());
+    eventually(async || futures::poll!(&mut first).is_pending() && is_open()).await;
+
+    let (result, mut unanswered) =
+        tenant::scope("b".into(), get(&origins, &url("/unsent"), AMPLE)).await;
+    assert_eq!(result, Err(Code::NotSent));
+    let alarm = alarm(&mut unanswered);
+    assert!(!alarm.0.load(Relaxed));
+
+    let targets = serve(listener);
+    eventually(async || alarm.0.load(Relaxed)).await;
+    assert_eq!(first.await.0, Ok(401));
+    assert_eq!(get(&origins, &url("/later"), AMPLE).await.0, Ok(401));
+    assert!(!targets.lock().contains(&"/unsent".into()));
+}
+
+#[tokio::test]
+async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_wake_nobody() {
+    let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
+    let targets = serve(socket.listen(128).unwrap());
+    let url = |path: &str| format!("http://127.0.0.1:{port}{path}");
+    let (slow, mut subjects) = (url("/slow"), Vec::new());
+    // The second probe shows that the first has been taken in.
+    for probes in 1..=2 {
+        let requests = (0..10).map(|_| get(&origins, &slow, Duration::from_millis(500)));
+        for (result, mut unanswered) in join_all(requests).await {
+            assert_eq!(result, Err(Code::UnknownOutcome));
+            subjects.push((alarm(&mut unanswered), unanswered));
+        }
+        eventually(async || targets.lock().iter().filter(|it| *it == "*").count() >= probes).await;
+    }
+    assert_eq!(get(&origins, &url("/"), AMPLE).await.0, Ok(401));
+    assert!(subjects.iter().all(|(alarm, _)| !alarm.0.load(Relaxed)));
+}
+
+#[tokio::test]
+async fn an_origin_that_refused_connections_wakes_its_waiters_once_it_listens() {
+    let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
+    let (result, mut unanswered) = get(&origins, &format!("http://127.0.0.1:{port}"), AMPLE).await;
+    assert_eq!(result, Err(Code::NotSent));
+    let alarm = alarm(&mut unanswered);
+    eventually(async || !unanswered.origins[0].0.breaker.is_answering()).await;
+    serve(socket.listen(128).unwrap());
+    eventually(async || alarm.0.load(Relaxed)).await;
+}
+
+#[tokio::test]
+async fn a_timeout_is_an_unknown_outcome_only_once_the_request_had_a_connection() {
+    let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
+    let _listener = socket.listen(128).unwrap();
+    for (scheme, code) in [("https", Code::NotSent), ("http", Code::UnknownOutcome)] {
+        let url = format!("{scheme}://127.0.0.1:{port}");
+        let (result, _) = get(&origins, &url, Duration::from_millis(500)).await;
+        assert_eq!(result, Err(code), "{scheme}");
+    }
+}
+
+#[tokio::test]
+async fn a_namespace_waits_for_few_origins_and_none_is_remembered_without_a_waiter() {
+    let origins = Origins::new(Fence::open());
+    let sockets = Vec::from_iter((0..=AWAITED_ORIGINS_PER_NAMESPACE).map(|_| socket()));
+    let fail = async |namespace: &str, port: u16| {
+        let url = format!("http://127.0.0.1:{port}");
+        tenant::scope(namespace.into(), get(&origins, &url, AMPLE))
+            .await
+            .1
+    };
+    let mut subjects = Vec::new();
+    for (_, port) in &sockets[1..] {
+        subjects.push(fail("a", *port).await);
+    }
+    assert!(!subjects.iter().any(Unanswered::is_empty));
+    assert!(fail("a", sockets[0].1).await.is_empty());
+    assert!(!fail("a", sockets[1].1).await.is_empty());
+    assert!(!fail("b", sockets[0].1).await.is_empty());
+
+    let breaker = Arc::downgrade(&subjects[0].origins[0].0.breaker);
+    drop(subjects);
+    assert_eq!(breaker.strong_count(), 0);
+    assert!(!fail("a", sockets[0].1).await.is_empty());
+}

@@ -1,0 +1,4 @@
+//! The metrics of controllers and of revisions.
+
+pub mod controller;
+pub mod revision;

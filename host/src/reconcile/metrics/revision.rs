@@ -1,0 +1,96 @@
+//! What a revision of a plugin does while it serves.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::ConstGauge;
+
+use crate::capi::outcome::Outcome;
+use crate::kube::error::Code;
+use crate::util::metrics::{Sheet, Source, enlist};
+use crate::util::units::Size;
+
+const OUTCOMES: [&str; 3] = ["done", "wait", "failure"];
+const REFUSALS: [Code; 3] = [Code::NotGranted, Code::Protected, Code::MissingRbac];
+/// By the first digit of the status.
+const CLASSES: [&str; 6] = ["error", "1xx", "2xx", "3xx", "4xx", "5xx"];
+
+/// Every series starts at zero, so that the first trap shows as an increase.
+#[derive(Default)]
+pub struct RevisionMetrics {
+    pub traps: Counter,
+    pub limits_exceeded: Counter,
+    passes: [Counter; OUTCOMES.len()],
+    refusals: [Counter; REFUSALS.len()],
+    http_calls: [Counter; CLASSES.len()],
+    cpu_seconds: Counter<f64>,
+    peak_memory: AtomicUsize,
+}
+
+impl RevisionMetrics {
+    pub fn of(plugin: &str, revision: &str) -> Arc<Self> {
+        enlist(&[("plugin", plugin), ("revision", revision)], Self::default)
+    }
+
+    /// A pass without an outcome has trapped or passed a limit.
+    pub fn passed(&self, outcome: Option<&Outcome>, cpu_time: Duration, Size(memory): Size) {
+        let index = match outcome {
+            Some(Outcome::Done) => 0,
+            Some(Outcome::Wait { .. }) => 1,
+            Some(Outcome::Failure { .. }) | None => 2,
+        };
+        self.passes[index].inc();
+        self.cpu_seconds.inc_by(cpu_time.as_secs_f64());
+        self.peak_memory.fetch_max(memory, Relaxed);
+    }
+
+    /// Counts a host call's error if it is a refusal.
+    pub fn call_failed(&self, code: Code) {
+        if let Some(index) = REFUSALS.iter().position(|&refusal| refusal == code) {
+            self.refusals[index].inc();
+        }
+    }
+
+    pub fn http_call(&self, status: Option<u16>) {
+        let class = status.and_then(|status| self.http_calls.get(usize::from(status / 100)));
+        class.unwrap_or(&self.http_calls[0]).inc();
+    }
+}
+
+impl Source for RevisionMetrics {
+    fn report(&self, sheet: &mut Sheet) {
+        for (outcome, count) in OUTCOMES.into_iter().zip(&self.passes) {
+            let (name, help) = ("capwasm_plugin_passes", "Passes in which the plugin ran.");
+            sheet.add(name, help, &[("outcome", outcome)], count.clone());
+        }
+        for (code, count) in REFUSALS.into_iter().zip(&self.refusals) {
+            let (name, help) = ("capwasm_plugin_refusals", "Host calls that were refused.");
+            sheet.add(name, help, &[("code", code.as_str())], count.clone());
+        }
+        for (class, count) in CLASSES.into_iter().zip(&self.http_calls) {
+            let (name, help) = ("capwasm_plugin_http_requests", "The plugin's HTTP calls.");
+            sheet.add(name, help, &[("code", class)], count.clone());
+        }
+        let (name, help) = ("capwasm_plugin_traps", "Passes that trapped.");
+        sheet.add(name, help, &[], self.traps.clone());
+        let (name, help) = (
+            "capwasm_plugin_limits_exceeded",
+            "Passes that a limit stopped.",
+        );
+        sheet.add(name, help, &[], self.limits_exceeded.clone());
+        let (name, help) = ("capwasm_plugin_cpu_seconds", "Processor time of the guest.");
+        sheet.add(name, help, &[], self.cpu_seconds.clone());
+        let (name, help) = (
+            "capwasm_plugin_peak_memory_bytes",
+            "The most that a pass used.",
+        );
+        sheet.add(
+            name,
+            help,
+            &[],
+            ConstGauge::new(self.peak_memory.load(Relaxed)),
+        );
+    }
+}

@@ -1,0 +1,478 @@
+//! Which subject goes next, and when: never one that is running, nor one without a worker.
+
+pub mod ready;
+pub mod workers;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+pub use self::ready::Priority;
+use self::ready::{Position, Ready};
+use self::workers::Workers;
+use super::metrics::controller::{ControllerMetrics, Ending};
+use crate::debug::explain::explanation::Upcoming;
+use crate::kube::selection::Key;
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LAST_RETRY: Duration = Duration::from_secs(5 * 60);
+
+/// A subject may have this many passes in a row, and then one per interval.
+const FLAP_BURST: u32 = 20;
+const FLAP_INTERVAL: Duration = Duration::from_millis(500);
+
+/// What a pass asks of the queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Next {
+    pub after: Option<Duration>,
+    /// The pass stopped short, so its subject's earlier subscriptions still matter.
+    pub failed: bool,
+    pub retry: bool,
+    /// The subject no longer exists.
+    pub gone: bool,
+}
+
+impl Next {
+    pub const IDLE: Self = Self {
+        after: None,
+        failed: false,
+        retry: false,
+        gone: false,
+    };
+    pub const GONE: Self = Self {
+        gone: true,
+        ..Self::IDLE
+    };
+    pub const RETRY: Self = Self {
+        failed: true,
+        retry: true,
+        ..Self::IDLE
+    };
+
+    fn ending(self) -> Ending {
+        match self.after {
+            _ if self.failed => Ending::Error,
+            Some(_) => Ending::RequeueAfter,
+            None => Ending::Success,
+        }
+    }
+}
+
+/// `first`, doubled for each earlier attempt, up to `last`.
+pub fn backoff(first: Duration, last: Duration, attempts: u32) -> Duration {
+    first
+        .saturating_mul(2u32.saturating_pow(attempts))
+        .min(last)
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Idle,
+    Timed(Instant, Priority),
+    Ready(Position),
+    /// With the reason to run again, if one has come up meanwhile.
+    Running(Option<Priority>),
+}
+
+struct Entry {
+    state: State,
+    /// When it became due or, if it is running, when that began.
+    since: Instant,
+    failures: u32,
+    /// When its passes so far would end, at one per [`FLAP_INTERVAL`].
+    paid_until: Instant,
+}
+
+/// The queue's logic, on a clock that the caller supplies.
+#[derive(Default)]
+struct Schedule {
+    entries: HashMap<Key, Entry>,
+    ready: Ready,
+    timers: BTreeSet<(Instant, Key)>,
+    workers: Workers,
+    resync: Option<Duration>,
+    metrics: Arc<ControllerMetrics>,
+}
+
+impl Schedule {
+    fn push(&mut self, key: &Key, priority: Priority, now: Instant) {
+        let entry = self.entries.entry(key.clone()).or_insert(Entry {
+            state: State::Idle,
+            since: now,
+            failures: 0,
+            paid_until: now,
+        });
+        match &mut entry.state {
+            State::Running(again) => *again = Some(again.map_or(priority, |set| set.min(priority))),
+            State::Ready((set, _)) if *set <= priority => {}
+            _ => self.place(key, now, priority, now),
+        }
+    }
+
+    /// Makes `key` due at `at`, or as soon after as its recent passes allow.
+    fn place(&mut self, key: &Key, at: Instant, priority: Priority, now: Instant) {
+        let Some(entry) = self.entries.get_mut(key) else {
+            return;
+        };
+        if let State::Timed(at, _) = entry.state {
+            self.timers.remove(&(at, key.clone()));
+        }
+        let credit = FLAP_INTERVAL * (FLAP_BURST - 1);
+        let at = at.max(entry.paid_until.checked_sub(credit).unwrap_or(at));
+        entry.state = match entry.state {
+            State::Ready(position) => State::Ready(self.ready.put(key, priority, Some(position))),
+            _ if at > now => {
+                self.timers.insert((at, key.clone()));
+                State::Timed(at, priority)
+            }
+            _ => {
+                entry.since = at;
+                self.metrics.adds.inc();
+                State::Ready(self.ready.put(key, priority, None))
+            }
+        };
+        self.metrics.depth.set(self.ready.count() as i64);
+    }
+
+    fn pop(&mut self, concurrency: usize, now: Instant) -> Option<Key> {
+        while let Some((at, key)) = self.timers.first().filter(|(at, _)| *at <= now).cloned()
+            && let State::Timed(_, priority) = self.entries[&key].state
+        {
+            self.place(&key, at, priority, now);
+        }
+        self.workers.advance(now);
+        if !self.workers.has_room(None, concurrency) {
+            return None;
+        }
+        let has_room = |namespace: &str| self.workers.has_room(Some(namespace), concurrency);
+        let key = self.ready.take(has_room)?;
+        let entry = self.entries.get_mut(&key)?;
+        self.metrics.depth.set(self.ready.count() as i64);
+        self.metrics.began(now - entry.since);
+        entry.state = State::Running(None);
+        entry.since = now;
+        entry.paid_until = entry.paid_until.max(now) + FLAP_INTERVAL;
+        self.workers.begin(&key, now);
+        Some(key)
+    }
+
+    /// When [`Self::pop`] may find a subject although nothing was pushed or finished.
+    fn next_change(&self) -> Option<Instant> {
+        let timer = self.timers.first().map(|&(at, _)| at);
+        let room = self
+            .workers
+            .next_change()
+            .filter(|_| self.ready.count() > 0);
+        timer.into_iter().chain(room).min()
+    }
+
+    fn finish(&mut self, key: &Key, next: Next, now: Instant) {
+        let Some(entry) = self.entries.get_mut(key) else {
+            return;
+        };
+        self.workers.end(key);
+        self.metrics.ended(next.ending(), now - entry.since);
+        if next.retry || next.after.is_some() {
+            self.metrics.retries.inc();
+        }
+        let backoff = next
+            .retry
+            .then(|| backoff(FIRST_RETRY, LAST_RETRY, entry.failures));
+        entry.failures = if next.retry {
+            entry.failures.saturating_add(1)
+        } else {
+            0
+        };
+        let asked = [next.after, backoff].into_iter().flatten();
+        // Spread out, so that objects which came together do not resync together.
+        let resync = self
+            .resync
+            .map(|period| period.mul_f64(1.0 + fastrand::f64() / 10.0));
+        let timers = (asked.map(|delay| (delay, Priority::Change)))
+            .chain(resync.map(|delay| (delay, Priority::Routine)));
+        match (
+            std::mem::replace(&mut entry.state, State::Idle),
+            timers.min(),
+        ) {
+            (State::Running(Some(priority)), _) => self.place(key, now, priority, now),
+            _ if next.gone => _ = self.entries.remove(key),
+            (_, Some((delay, priority))) => self.place(key, now + delay, priority, now),
+            (_, None) => {}
+        }
+    }
+}
+
+pub struct Queue {
+    schedule: Mutex<Schedule>,
+    pushed: Notify,
+}
+
+impl Queue {
+    /// With `resync`, every subject runs about that often at least.
+    pub fn new(resync: Option<Duration>, metrics: Arc<ControllerMetrics>) -> Arc<Self> {
+        Arc::new(Self {
+            schedule: Mutex::new(Schedule {
+                resync,
+                metrics,
+                ..Schedule::default()
+            }),
+            pushed: Notify::new(),
+        })
+    }
+
+    pub fn push(&self, key: &Key, priority: Priority) {
+        self.schedule.lock().push(key, priority, Instant::now());
+        self.pushed.notify_one();
+    }
+
+    /// None for a subject that it has not heard of.
+    pub fn upcoming(&self, key: &Key) -> Option<Upcoming> {
+        let (schedule, now, time) = (self.schedule.lock(), Instant::now(), Timestamp::now());
+        let Entry {
+            state,
+            since,
+            failures,
+            ..
+        } = *schedule.entries.get(key)?;
+        let since = time - now.saturating_duration_since(since);
+        Some(match state {
+            State::Idle => Upcoming::Idle,
+            State::Ready(..) => Upcoming::Queued { since },
+            State::Running(_) => Upcoming::Running { since },
+            State::Timed(due, priority) => {
+                let at = time + due.saturating_duration_since(now);
+                match priority {
+                    Priority::Routine => Upcoming::Resync { at },
+                    Priority::Change if failures > 0 => Upcoming::Retry { at, failures },
+                    Priority::Change => Upcoming::Timer { at },
+                }
+            }
+        })
+    }
+
+    pub fn waker(self: &Arc<Self>, key: &Key) -> Waker {
+        struct Wakeup(Arc<Queue>, Key);
+        impl Wake for Wakeup {
+            fn wake(self: Arc<Self>) {
+                self.0.push(&self.1, Priority::Change);
+            }
+        }
+        Arc::new(Wakeup(Arc::clone(self), key.clone())).into()
+    }
+
+    /// The next subject, which stays out of the queue until [`Self::finish`]. There
+    /// is one caller, who starts a new wait after each `finish`.
+    pub async fn pop(&self, concurrency: impl Fn() -> usize) -> Key {
+        loop {
+            let concurrency = concurrency();
+            let next_change = {
+                let mut schedule = self.schedule.lock();
+                if let Some(key) = schedule.pop(concurrency, Instant::now()) {
+                    return key;
+                }
+                schedule.next_change()
+            };
+            match next_change {
+                Some(at) => _ = tokio::time::timeout_at(at.into(), self.pushed.notified()).await,
+                None => self.pushed.notified().await,
+            }
+        }
+    }
+
+    pub fn finish(&self, key: &Key, next: Next) {
+        self.schedule.lock().finish(key, next, Instant::now());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Priority::*;
+    use super::*;
+
+    const UNLIMITED: usize = usize::MAX;
+
+    fn key(name: &str) -> Key {
+        Key::new("", name)
+    }
+
+    fn drain(schedule: &mut Schedule, now: Instant) -> Vec<String> {
+        std::iter::from_fn(|| schedule.pop(UNLIMITED, now))
+            .map(|key| key.to_string())
+            .collect()
+    }
+
+    #[test]
+    fn changes_go_first_and_each_subject_waits_once() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        for (name, priority) in [
+            ("a", Routine),
+            ("b", Routine),
+            ("c", Change),
+            ("b", Change),
+            ("c", Routine),
+        ] {
+            schedule.push(&key(name), priority, now);
+        }
+        assert_eq!(drain(&mut schedule, now), ["c", "b", "a"]);
+    }
+
+    #[test]
+    fn routine_work_is_not_starved() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        schedule.push(&key("routine"), Routine, now);
+        (0..20).for_each(|n| schedule.push(&key(&n.to_string()), Change, now));
+        assert_eq!(drain(&mut schedule, now)[7], "routine");
+    }
+
+    #[test]
+    fn a_wake_up_during_a_pass_waits_for_its_end_even_if_the_subject_was_gone() {
+        let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
+        schedule.push(&a, Change, now);
+        schedule.pop(UNLIMITED, now);
+        schedule.push(&a, Change, now);
+        assert_eq!(schedule.pop(UNLIMITED, now), None);
+        schedule.finish(&a, Next::GONE, now);
+        assert_eq!(drain(&mut schedule, now), ["a"]);
+        schedule.finish(&a, Next::GONE, now);
+        assert!(schedule.entries.is_empty() && schedule.timers.is_empty());
+    }
+
+    #[test]
+    fn retries_back_off_until_a_pass_succeeds() {
+        let (mut schedule, mut now, a) = (Schedule::default(), Instant::now(), key("a"));
+        let mut delay_after = |next| {
+            schedule.push(&a, Change, now);
+            schedule.pop(UNLIMITED, now).unwrap();
+            schedule.finish(&a, next, now);
+            let delay = schedule
+                .timers
+                .first()
+                .map(|(at, _)| (*at - now).as_millis());
+            now += LAST_RETRY;
+            delay
+        };
+        assert_eq!(
+            [(); 3].map(|()| delay_after(Next::RETRY)),
+            [250, 500, 1000].map(Some)
+        );
+        assert_eq!(
+            [(); 40].map(|()| delay_after(Next::RETRY))[39],
+            Some(300_000)
+        );
+        assert_eq!(delay_after(Next::IDLE), None);
+        assert_eq!(delay_after(Next::RETRY), Some(250));
+    }
+
+    #[test]
+    fn a_flapping_subject_is_slowed_down_but_not_forgotten() {
+        let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
+        let passes = (0..100).filter(|_| {
+            schedule.push(&a, Change, now);
+            (schedule
+                .pop(UNLIMITED, now)
+                .map(|key| schedule.finish(&key, Next::IDLE, now)))
+            .is_some()
+        });
+        assert_eq!(passes.count(), FLAP_BURST as usize);
+        assert_eq!(drain(&mut schedule, now + FLAP_INTERVAL), ["a"]);
+    }
+
+    #[test]
+    fn a_settled_subject_is_resynced() {
+        let (period, now, a) = (Duration::from_secs(600), Instant::now(), key("a"));
+        let mut schedule = Schedule {
+            resync: Some(period),
+            ..Schedule::default()
+        };
+        schedule.push(&a, Change, now);
+        schedule.pop(UNLIMITED, now);
+        schedule.finish(&a, Next::IDLE, now);
+        assert_eq!(schedule.pop(UNLIMITED, now + period / 2), None);
+        assert_eq!(drain(&mut schedule, now + period * 2), ["a"]);
+    }
+
+    fn push_many(schedule: &mut Schedule, namespace: &str, count: usize, now: Instant) {
+        for number in 0..count {
+            schedule.push(&Key::new(namespace, &number.to_string()), Change, now);
+        }
+    }
+
+    fn start_all(schedule: &mut Schedule, concurrency: usize, now: Instant) -> Vec<Key> {
+        std::iter::from_fn(|| schedule.pop(concurrency, now)).collect()
+    }
+
+    fn namespaces(keys: &[Key]) -> String {
+        keys.iter().map(|key| &*key.namespace).collect()
+    }
+
+    #[test]
+    fn namespaces_take_turns_whatever_their_numbers_and_priorities() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        push_many(&mut schedule, "a", 2000, now);
+        push_many(&mut schedule, "b", 2, now);
+        schedule.push(&Key::new("c", "listed"), Routine, now);
+        let turns = [(); 7].map(|()| {
+            let key = schedule.pop(1, now).unwrap();
+            schedule.finish(&key, Next::IDLE, now);
+            key
+        });
+        assert_eq!(namespaces(&turns), "abcabaa");
+    }
+
+    #[test]
+    fn a_namespace_gets_every_worker_and_another_still_starts_at_once() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        push_many(&mut schedule, "a", 100, now);
+        assert_eq!(start_all(&mut schedule, 10, now).len(), 10);
+        push_many(&mut schedule, "b", 100, now);
+        assert_eq!(namespaces(&start_all(&mut schedule, 10, now)), "bbbbb");
+    }
+
+    #[test]
+    fn namespaces_whose_passes_end_come_to_share_the_concurrency_equally() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        push_many(&mut schedule, "a", 100, now);
+        let mut running = start_all(&mut schedule, 10, now);
+        push_many(&mut schedule, "b", 100, now);
+        for _ in 0..50 {
+            schedule.finish(&running.remove(0), Next::IDLE, now);
+            running.extend(start_all(&mut schedule, 10, now));
+        }
+        running.sort();
+        assert_eq!(namespaces(&running), "aaaaabbbbb");
+    }
+
+    #[test]
+    fn passes_that_hang_count_against_their_own_namespaces_alone() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        for namespace in ["a", "b", "c"] {
+            push_many(&mut schedule, namespace, 1, now);
+        }
+        assert_eq!(start_all(&mut schedule, 3, now).len(), 3);
+        push_many(&mut schedule, "d", 100, now);
+        assert_eq!(schedule.pop(3, now), None);
+
+        let later = schedule.next_change().unwrap();
+        assert_eq!(later - now, Duration::from_secs(1));
+        assert_eq!(namespaces(&start_all(&mut schedule, 3, later)), "ddd");
+        assert_eq!(schedule.pop(3, later + LAST_RETRY), None);
+        assert_eq!(schedule.next_change(), None);
+    }
+
+    #[test]
+    fn a_concurrency_of_one_is_one_pass_at_a_time_however_long_it_takes() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        push_many(&mut schedule, "a", 2, now);
+        push_many(&mut schedule, "b", 1, now);
+        let first = schedule.pop(1, now).unwrap();
+        let later = now + LAST_RETRY;
+        assert_eq!(schedule.pop(1, later), None);
+        schedule.finish(&first, Next::IDLE, later);
+        assert_eq!(namespaces(&start_all(&mut schedule, 1, later)), "b");
+    }
+}

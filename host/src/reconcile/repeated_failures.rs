@@ -1,0 +1,147 @@
+//! Tells a revision that is broken from a subject that is.
+//!
+//! A fault is a trap or an exceeded limit. After two in a row on one subject, the earlier
+//! revision gets one pass over it, the trial. If that pass succeeds, the new revision has a
+//! strike in the subject's namespace.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use crate::sandbox::Fault;
+use crate::util::digest::Digest;
+
+/// Those of one revision. Subjects without a namespace count under the empty name.
+#[derive(Default)]
+pub struct Strikes {
+    count_and_last_by_namespace: Mutex<BTreeMap<String, (usize, String)>>,
+    has_faulted: AtomicBool,
+}
+
+impl Strikes {
+    /// The namespaces that have at least so many, each with its last strike.
+    pub fn at_least(&self, wanted: usize) -> BTreeMap<String, String> {
+        let strikes = self.count_and_last_by_namespace.lock();
+        let enough = strikes.iter().filter(|(_, (count, _))| *count >= wanted);
+        (enough.map(|(namespace, (_, last))| (namespace.clone(), last.clone()))).collect()
+    }
+
+    /// Whether the earlier revision is needed for a trial.
+    pub fn has_faulted(&self) -> bool {
+        self.has_faulted.load(Relaxed)
+    }
+
+    pub fn count(&self, namespace: &str) -> usize {
+        let strikes = self.count_and_last_by_namespace.lock();
+        strikes.get(namespace).map_or(0, |(count, _)| *count)
+    }
+
+    /// Wakes `registry` the first time.
+    pub fn note_fault(&self, registry: &Waker) {
+        if !self.has_faulted.swap(true, Relaxed) {
+            registry.wake_by_ref();
+        }
+    }
+
+    /// Wakes `registry` if that makes `enough`.
+    pub fn add(&self, namespace: &str, fault: String, enough: Option<usize>, registry: &Waker) {
+        let mut strikes = self.count_and_last_by_namespace.lock();
+        let (count, last) = strikes.entry(namespace.into()).or_default();
+        *count += 1;
+        *last = fault;
+        if enough == Some(*count) {
+            registry.wake_by_ref();
+        }
+    }
+}
+
+/// How a subject's latest passes ended.
+#[derive(Default)]
+pub enum Streak {
+    #[default]
+    Clean,
+    /// The last one faulted, in this component.
+    Faulted(Digest),
+    TrialDue(Box<Trial>),
+}
+
+/// What a trial is about.
+pub struct Trial {
+    pub component: Digest,
+    /// The subject's, when the component last faulted on it.
+    pub generation: Option<u64>,
+    pub fault: String,
+}
+
+impl Streak {
+    pub fn has_faulted_in(&self, component: &Digest) -> bool {
+        matches!(self, Self::Faulted(same) if same == component)
+    }
+
+    /// Notes how a pass ended, and says whether it repeated a fault.
+    pub fn extend(&mut self, component: &Digest, fault: Option<&Fault>) -> bool {
+        match fault {
+            None => *self = Self::Clean,
+            Some(fault) if !fault.is_own_doing() => {}
+            Some(_) if self.has_faulted_in(component) => return true,
+            Some(_) => *self = Self::Faulted(component.clone()),
+        }
+        false
+    }
+
+    /// Ends the streak if a trial is due, and returns it unless the subject or its revision has
+    /// changed since.
+    pub fn take_trial(
+        &mut self,
+        component: &Digest,
+        generation: Option<u64>,
+    ) -> Option<Box<Trial>> {
+        match std::mem::take(self) {
+            Self::TrialDue(trial) => {
+                (trial.component == *component && trial.generation == generation).then_some(trial)
+            }
+            other => {
+                *self = other;
+                None
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::util::units::Size;
+
+    #[test]
+    fn waiting_and_memory_that_others_held_count_neither_against_a_revision_nor_for_it() {
+        let (budget, needed) = (String::new(), Size(1));
+        let (crowded, trap) = (Fault::Crowded { budget, needed }, Fault::Trap("".into()));
+        let waited = Fault::Timeout("".into());
+        let (mut streak, component) = (Streak::default(), Digest::of(b""));
+        let repeats = [&waited, &waited, &crowded, &trap, &crowded, &waited, &trap]
+            .map(|fault| streak.extend(&component, Some(fault)));
+        assert_eq!(repeats, [false, false, false, false, false, false, true]);
+    }
+
+    #[test]
+    fn a_trial_is_only_for_the_subject_and_the_revision_as_they_were() {
+        let (faulted, other) = (Digest::of(b"faulted"), Digest::of(b"other"));
+        for (component, generation, is_due) in [
+            (&faulted, 1, true),
+            (&faulted, 2, false),
+            (&other, 1, false),
+        ] {
+            let mut streak = Streak::TrialDue(Box::new(Trial {
+                component: faulted.clone(),
+                generation: Some(1),
+                fault: String::new(),
+            }));
+            let trial = streak.take_trial(component, Some(generation));
+            assert_eq!(trial.is_some(), is_due);
+            assert!(matches!(streak, Streak::Clean));
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Everything that a plugin can ask of the host, as data.
+//!
+//! The sandbox knows nothing else of the world, so whoever implements
+//! [`HostCalls`] sees every input and every effect of a pass. The serde names of
+//! these types are part of the format of [recordings](super::recording).
+
+use std::any::Any;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::ambient::Ambient;
+use crate::capi::conditions::Condition;
+use crate::capi::core::Relative;
+use crate::capi::outcome::Phase;
+use crate::capi::results::ContractResult;
+use crate::kube::error::CallResult;
+use crate::kube::events::Event;
+use crate::kube::selection::Operator;
+use crate::kube::side::Side;
+use crate::util::base64_bytes;
+
+#[async_trait::async_trait]
+pub trait HostCalls: Any + Send {
+    /// Answers with the variant of [`Reply`] that the call documents, or else with
+    /// [`Reply::Nothing`]. The future is dropped if the pass runs out of time.
+    async fn call(&mut self, call: Call) -> CallResult<Reply>;
+
+    /// What stands in for WASI's clocks and randomness, if anything does.
+    fn ambient(&self) -> Option<Ambient> {
+        None
+    }
+}
+
+/// The functions of the WIT, which documents them. Objects and patches are JSON text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Call {
+    /// Answers `Phase`.
+    Phase,
+    /// Answers `Json`.
+    Subject,
+    /// Answers `Json`.
+    Settings,
+    /// Answers `Number`.
+    Lane,
+    /// Answers `Json` or `Nothing`.
+    Context(Relative, Vec<String>),
+    /// Answers `Bootstrap` or `Nothing`.
+    BootstrapData,
+    /// Answers `Mark`.
+    Mark,
+    CheckOwner {
+        what: String,
+        mark: Option<String>,
+        provider_id: Option<String>,
+    },
+    SetBackend(String),
+    /// Answers `Flag`.
+    CheckBackend(String),
+    ReportBackendUnavailable,
+    SetReader(Option<Reader>),
+    Stage(String),
+    Save,
+    SetCondition(Condition),
+    RemoveCondition(String),
+    SetResult(ContractResult),
+    BlockMove(bool),
+    RequeueAfter(Duration),
+    /// Answers `Json` or `Nothing`.
+    Get(Query),
+    /// Answers `Page`.
+    List(Query),
+    /// Answers `Json`.
+    Create(Query, String),
+    /// Answers `Json`.
+    Patch(Query, String),
+    /// Answers `Flag`.
+    Delete(Query),
+    /// Answers `Http`.
+    Http(HttpRequest),
+    Log(Level, String),
+    /// On the queried object, or else on the subject.
+    Event(Option<Query>, Event),
+    /// Answers `Number`.
+    Now,
+    /// Answers `Bytes`.
+    Random(usize),
+    /// Answers `Bytes` or `Nothing`.
+    MemoGet(String),
+    /// Answers `Flag`.
+    MemoSet {
+        key: String,
+        #[serde(with = "base64_bytes")]
+        value: Vec<u8>,
+        lifetime: Duration,
+        replace: bool,
+    },
+}
+
+impl Call {
+    /// Those without an argument or an effect.
+    pub const STANDING: [Self; 5] = [
+        Self::Phase,
+        Self::Subject,
+        Self::Settings,
+        Self::Lane,
+        Self::Now,
+    ];
+
+    pub fn is_fallible_read(&self) -> bool {
+        matches!(
+            self,
+            Self::Get(_) | Self::List(_) | Self::Context(..) | Self::BootstrapData
+        )
+    }
+
+    pub fn stages(&self) -> bool {
+        matches!(
+            self,
+            Self::Stage(_)
+                | Self::SetCondition(_)
+                | Self::RemoveCondition(_)
+                | Self::SetResult(_)
+                | Self::SetBackend(_)
+                | Self::BlockMove(_)
+        )
+    }
+
+    /// Whether it can change anything but the subject.
+    pub fn reaches_out(&self) -> bool {
+        matches!(
+            self,
+            Self::Create(..)
+                | Self::Patch(..)
+                | Self::Delete(_)
+                | Self::Http(_)
+                | Self::SetReader(_)
+        )
+    }
+
+    pub fn query(&self) -> Option<&Query> {
+        match self {
+            Self::Get(query) | Self::List(query) | Self::Delete(query) => Some(query),
+            Self::Create(query, _) | Self::Patch(query, _) => Some(query),
+            Self::Event(query, _) => query.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Reply {
+    Nothing,
+    Flag(bool),
+    Number(u64),
+    Phase(Phase),
+    Json(String),
+    Bytes(#[serde(with = "base64_bytes")] Vec<u8>),
+    Page {
+        items: Vec<String>,
+        cursor: Option<String>,
+    },
+    Bootstrap {
+        #[serde(with = "base64_bytes")]
+        data: Vec<u8>,
+        format: Option<String>,
+    },
+    Mark {
+        text: String,
+        name: String,
+    },
+    Http(HttpResponse),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Namespace {
+    #[default]
+    OfSubject,
+    Named(String),
+    All,
+}
+
+/// A query as the plugin built it, not yet checked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Query {
+    pub side: Side,
+    pub group: String,
+    pub kind: String,
+    pub version: Option<String>,
+    pub namespace: Namespace,
+    pub name: Option<String>,
+    pub live: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_shared: bool,
+    pub labels: Vec<Requirement>,
+    pub field_requirements: Vec<Requirement>,
+    pub fields: Vec<String>,
+    pub limit: Option<u32>,
+    pub cursor: Option<String>,
+    pub subresource: Option<String>,
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Requirement {
+    pub key: String,
+    pub operator: Operator,
+    pub values: Vec<String>,
+}
+
+/// A user who may read the subject, or some Secrets beside it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reader {
+    pub user: String,
+    pub subject: bool,
+    pub secrets: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HttpRequest {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    #[serde(with = "base64_bytes")]
+    pub body: Vec<u8>,
+    pub timeout: Option<Duration>,
+    pub ca_pem: Option<String>,
+    pub skip_tls_verification: bool,
+}
+
+impl HttpRequest {
+    /// Whether its method promises to change nothing.
+    pub fn only_looks(&self) -> bool {
+        matches!(&*self.method, "GET" | "HEAD")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HttpResponse {
+    pub status: u16,
+    pub reason_phrase: String,
+    pub headers: Vec<(String, String)>,
+    #[serde(with = "base64_bytes")]
+    pub body: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}

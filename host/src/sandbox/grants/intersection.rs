@@ -1,0 +1,137 @@
+//! What two sets of grants both allow, written out for people. No call is decided by it.
+
+use super::origin::OriginPattern;
+use super::{Grants, Rule, Verb, split_subresource};
+
+impl Grants {
+    /// What is left of these under `ceiling`. A line that `ceiling` has too stays as it is.
+    #[must_use]
+    pub fn within(&self, ceiling: &Self) -> Self {
+        let origins = |ours, theirs| narrowed(ours, theirs, OriginPattern::overlap);
+        let covers_user = |wide: &String, narrow: &String| {
+            (wide.strip_suffix('*')).is_some_and(|start| narrow.starts_with(start))
+        };
+        let users = |ours, theirs| common(ours, theirs, covers_user).unwrap_or_default();
+        Self {
+            management: narrowed(&self.management, &ceiling.management, overlap),
+            workload: narrowed(&self.workload, &ceiling.workload, overlap),
+            bootstrap_data: self.bootstrap_data && ceiling.bootstrap_data,
+            cross_namespace: self.cross_namespace && ceiling.cross_namespace,
+            http: origins(&self.http, &ceiling.http),
+            insecure_tls: origins(&self.insecure_tls, &ceiling.insecure_tls),
+            readers: users(&self.readers, &ceiling.readers),
+            cluster_readers: users(&self.cluster_readers, &ceiling.cluster_readers),
+        }
+    }
+}
+
+fn narrowed<T: Clone + PartialEq>(
+    ours: &[T],
+    theirs: &[T],
+    overlap: impl Fn(&T, &T) -> Option<T>,
+) -> Vec<T> {
+    let mut left = Vec::new();
+    for line in ours {
+        let parts = if theirs.contains(line) {
+            vec![line.clone()]
+        } else {
+            Vec::from_iter(theirs.iter().filter_map(|other| overlap(line, other)))
+        };
+        for part in parts {
+            if !left.contains(&part) {
+                left.push(part);
+            }
+        }
+    }
+    left
+}
+
+fn overlap(one: &Rule, other: &Rule) -> Option<Rule> {
+    let covers_name = |wide: &String, narrow: &String| wide == "*" || wide == narrow;
+    let covers_resource = |wide: &String, narrow: &String| {
+        wide == narrow || split_subresource(wide) == ("*", split_subresource(narrow).1)
+    };
+    let covers_verb = |wide: &Verb, narrow: &Verb| {
+        wide == narrow || (*wide == Verb::Any && *narrow != Verb::Approve)
+    };
+    let names = |one: &Option<Vec<String>>, other: &Option<Vec<String>>| match (one, other) {
+        (Some(one), Some(other)) => common(one, other, covers_name).map(Some),
+        // For Secrets, to name no namespace is narrower than to name all.
+        (Some(names), None) | (None, Some(names)) => {
+            Some((!names.iter().any(|name| name == "*")).then(|| names.clone()))
+        }
+        (None, None) => Some(None),
+    };
+    Some(Rule {
+        api_groups: common(&one.api_groups, &other.api_groups, covers_name)?,
+        resources: common(&one.resources, &other.resources, covers_resource)?,
+        verbs: common(&one.verbs, &other.verbs, covers_verb)?,
+        namespaces: names(&one.namespaces, &other.namespaces)?,
+        resource_names: names(&one.resource_names, &other.resource_names)?,
+    })
+}
+
+/// None if the lists have nothing in common.
+fn common<T: Clone + PartialEq>(
+    one: &[T],
+    other: &[T],
+    covers: impl Fn(&T, &T) -> bool,
+) -> Option<Vec<T>> {
+    let narrower = |one: &T, other: &T| {
+        let found = [(one, other), (other, one)]
+            .into_iter()
+            .find(|(wide, narrow)| covers(wide, narrow));
+        found.map(|(_, narrow)| narrow.clone())
+    };
+    Some(narrowed(one, other, narrower)).filter(|common| !common.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::util::yaml;
+
+    #[test]
+    fn what_is_left_is_what_both_allow() {
+        let rule = |rest: &str| format!("management: [{{apiGroups: [''], {rest}}}]");
+        for (own, ceiling, left) in [
+            ("bootstrapData: true".into(), "{}".into(), "{}".into()),
+            ("{}".into(), "crossNamespace: true".into(), "{}".into()),
+            (
+                "http: ['https://*.a.example:*', 'http://b.example']".into(),
+                "http: ['https://*:8006', 'https://b.example']".into(),
+                "http: ['https://*.a.example:8006']".into(),
+            ),
+            (
+                "readers: ['agent:*', one]".into(),
+                "readers: ['agent:a*', two]".into(),
+                "readers: ['agent:a*']".into(),
+            ),
+            (
+                "http: ['*']".into(),
+                "http: ['https://b.example']".into(),
+                "http: ['https://b.example']".into(),
+            ),
+            (
+                rule("resources: ['*'], verbs: [get, patch, approve]"),
+                rule("resources: [pods, pods/status], verbs: ['*'], namespaces: [a]"),
+                rule("resources: [pods], verbs: [get, patch], namespaces: [a]"),
+            ),
+            (
+                rule("resources: [secrets], verbs: [get], namespaces: ['*']"),
+                rule("resources: [secrets], verbs: [get]"),
+                rule("resources: [secrets], verbs: [get]"),
+            ),
+            (
+                rule("resources: [pods], verbs: [get], resourceNames: [a]"),
+                rule("resources: [pods], verbs: [get], resourceNames: [b]"),
+                "{}".into(),
+            ),
+        ] {
+            let [own, ceiling, left] =
+                [own, ceiling, left].map(|text: String| yaml::read::<Grants>(&text).unwrap());
+            assert_eq!(own.within(&ceiling), left);
+            assert_eq!(left.within(&ceiling), left);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! How much of the host one plugin may use.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::util::units::{GI, KI, MI, Period, Positive, Size};
+
+/// `docs/reference/limits.md` says what each one bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub cpu_time: Duration,
+    pub wall_time: Duration,
+    pub memory: Size,
+    pub host_calls: usize,
+    pub body_size: Size,
+    pub subscriptions: usize,
+    pub log_volume: Size,
+    pub slots: usize,
+    pub memo_size: Size,
+    pub cache_size: Size,
+}
+
+impl Default for Limits {
+    /// Guesses on the generous side: they are to stop a runaway, not to tune a plugin.
+    fn default() -> Self {
+        Self {
+            cpu_time: Duration::from_secs(5),
+            wall_time: Duration::from_secs(120),
+            memory: Size(256 * MI),
+            host_calls: 10_000,
+            body_size: Size(32 * MI),
+            subscriptions: 2_000,
+            log_volume: Size(64 * KI),
+            slots: 32,
+            memo_size: Size(8 * MI),
+            cache_size: Size(GI),
+        }
+    }
+}
+
+/// The `limits` of a manifest: those that differ from the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct LimitOverrides {
+    cpu_time: Option<Positive<Period>>,
+    wall_time: Option<Positive<Period>>,
+    memory: Option<Positive<Size>>,
+    host_calls: Option<Positive<usize>>,
+    body_size: Option<Positive<Size>>,
+    subscriptions: Option<Positive<usize>>,
+    log_volume: Option<Positive<Size>>,
+    slots: Option<Positive<usize>>,
+    memo_size: Option<Positive<Size>>,
+    cache_size: Option<Positive<Size>>,
+}
+
+impl LimitOverrides {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// These, and `other`'s where these say nothing.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            cpu_time: self.cpu_time.or(other.cpu_time),
+            wall_time: self.wall_time.or(other.wall_time),
+            memory: self.memory.or(other.memory),
+            host_calls: self.host_calls.or(other.host_calls),
+            body_size: self.body_size.or(other.body_size),
+            subscriptions: self.subscriptions.or(other.subscriptions),
+            log_volume: self.log_volume.or(other.log_volume),
+            slots: self.slots.or(other.slots),
+            memo_size: self.memo_size.or(other.memo_size),
+            cache_size: self.cache_size.or(other.cache_size),
+        }
+    }
+
+    pub fn resolve(self) -> Limits {
+        let default = Limits::default();
+        Limits {
+            cpu_time: self.cpu_time.map_or(default.cpu_time, |set| set.0.0),
+            wall_time: self.wall_time.map_or(default.wall_time, |set| set.0.0),
+            memory: self.memory.map_or(default.memory, |set| set.0),
+            host_calls: self.host_calls.map_or(default.host_calls, |set| set.0),
+            body_size: self.body_size.map_or(default.body_size, |set| set.0),
+            subscriptions: (self.subscriptions).map_or(default.subscriptions, |set| set.0),
+            log_volume: self.log_volume.map_or(default.log_volume, |set| set.0),
+            slots: self.slots.map_or(default.slots, |set| set.0),
+            memo_size: self.memo_size.map_or(default.memo_size, |set| set.0),
+            cache_size: self.cache_size.map_or(default.cache_size, |set| set.0),
+        }
+    }
+}
+
+/// Every one of them, so that a later change of a default leaves them be.
+impl From<Limits> for LimitOverrides {
+    fn from(limits: Limits) -> Self {
+        Self {
+            cpu_time: Some(Positive(Period(limits.cpu_time))),
+            wall_time: Some(Positive(Period(limits.wall_time))),
+            memory: Some(Positive(limits.memory)),
+            host_calls: Some(Positive(limits.host_calls)),
+            body_size: Some(Positive(limits.body_size)),
+            subscriptions: Some(Positive(limits.subscriptions)),
+            log_volume: Some(Positive(limits.log_volume)),
+            slots: Some(Positive(limits.slots)),
+            memo_size: Some(Positive(limits.memo_size)),
+            cache_size: Some(Positive(limits.cache_size)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::util::yaml;
+
+    fn limits(text: &str) -> Result<Limits, String> {
+        yaml::read(text).map(LimitOverrides::resolve)
+    }
+
+    #[test]
+    fn numbers_read_the_same_with_quotes_and_units() {
+        let plain = limits("{slots: 4, memory: 1048576, wallTime: 90s}").unwrap();
+        let dressed = limits("{slots: '4', memory: ' 1Mi', wallTime: 1m30s}").unwrap();
+        assert_eq!(plain, dressed);
+        assert_eq!((plain.slots, plain.memory), (4, Size(MI)));
+        assert_eq!(plain.cpu_time, Limits::default().cpu_time);
+    }
+
+    #[test]
+    fn a_senseless_limit_is_named() {
+        for (text, expected) in [
+            ("slots: 0", "above zero"),
+            ("slots: -1", "\"-1\""),
+            ("memory: 1MB", "Ki, Mi or Gi"),
+            ("memory: 99999999999999999Gi", "Ki, Mi or Gi"),
+            ("wallTime: 30", "such as 5s"),
+            ("wallTime: 99999999999y", "up to a year"),
+            ("walltime: 30s", "walltime"),
+        ] {
+            let error = limits(text).unwrap_err();
+            assert!(error.contains(expected), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The sources that are alive, and the text that a scraper gets of them.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, prometheus_text};
+use prometheus_client::registry::Registry;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+type Label<'a> = (&'static str, &'a str);
+type Labels = Vec<(&'static str, String)>;
+type MetricsRegistry = BTreeMap<(Labels, TypeId), Weak<dyn Source>>;
+
+static ROSTER: Mutex<MetricsRegistry> = Mutex::new(BTreeMap::new());
+
+pub trait Source: Any + Send + Sync {
+    fn report(&self, sheet: &mut Sheet);
+}
+
+/// The source with these labels, which is exported for as long as somebody holds it.
+pub fn enlist<S: Source>(labels: &[Label], new: impl FnOnce() -> S) -> Arc<S> {
+    let key = (owned(labels).collect(), TypeId::of::<S>());
+    let mut roster = ROSTER.lock();
+    roster.retain(|_, source| source.strong_count() > 0);
+    let known = roster.get(&key).and_then(Weak::upgrade);
+    let known = known.and_then(|known| (known as Arc<dyn Any + Send + Sync>).downcast().ok());
+    known.unwrap_or_else(|| {
+        let source = Arc::new(new());
+        roster.insert(key, Arc::<S>::downgrade(&source));
+        source
+    })
+}
+
+fn owned(labels: &[Label]) -> impl Iterator<Item = (&'static str, String)> {
+    labels.iter().map(|&(name, value)| (name, value.into()))
+}
+
+/// One scrape's series, by name.
+#[derive(Default)]
+pub struct Sheet {
+    /// Those of the source that is reporting.
+    labels: Labels,
+    families: BTreeMap<&'static str, Family>,
+}
+
+#[derive(Default)]
+struct Family {
+    help: &'static str,
+    series: Vec<(Labels, Box<dyn EncodeMetric>)>,
+}
+
+impl Sheet {
+    /// A counter's name gets `_total`.
+    pub fn add(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        labels: &[Label],
+        metric: impl EncodeMetric + 'static,
+    ) {
+        let labels = self.labels.iter().cloned().chain(owned(labels)).collect();
+        let family = self.families.entry(name).or_default();
+        family.help = help;
+        family.series.push((labels, Box::new(metric)));
+    }
+}
+
+#[derive(Debug)]
+struct Everything;
+
+impl Collector for Everything {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let (roster, mut sheet) = (ROSTER.lock().clone(), Sheet::default());
+        for ((labels, _), source) in roster {
+            if let Some(source) = source.upgrade() {
+                sheet.labels = labels;
+                source.report(&mut sheet);
+            }
+        }
+        for (name, Family { help, series }) in &sheet.families {
+            let type_ = series[0].1.metric_type();
+            let mut family = encoder.encode_descriptor(name, help, None, type_)?;
+            match series.as_slice() {
+                // Without empty braces.
+                [(labels, metric)] if labels.is_empty() => metric.encode(family)?,
+                _ => (series.iter()).try_for_each(|(labels, metric)| {
+                    metric.encode(family.encode_family(labels)?)
+                })?,
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn render() -> Result<String, fmt::Error> {
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    registry.register_collector(Box::new(Everything));
+    prometheus_text::encode(&mut text, &registry)?;
+    Ok(text)
+}

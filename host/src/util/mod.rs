@@ -1,0 +1,17 @@
+//! Small helpers that know nothing of Kubernetes or of plugins.
+
+pub mod address;
+pub mod base64_bytes;
+pub mod clock;
+pub mod compact_set;
+pub mod digest;
+pub mod fair_lru;
+pub mod format_version;
+pub mod json_diff;
+pub mod merge_patch;
+pub mod metrics;
+pub mod redact;
+pub mod text;
+pub mod units;
+pub mod weak_map;
+pub mod yaml;

@@ -1,0 +1,84 @@
+//! Keeps the values of Secrets out of text that people will read.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::base64_bytes::decode;
+
+/// In place of a value that may be secret.
+pub const HIDDEN: &str = "[hidden]";
+
+/// Shorter values are flags and ports, and would blank out ordinary words.
+const SHORTEST_SECRET: usize = 6;
+
+/// A safety net against accidents, such as an error that quotes its input. It does
+/// not stop a plugin that means to leak.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Redactor {
+    /// Longest first, so that a value inside another leaves nothing of it behind.
+    values: Vec<String>,
+}
+
+impl Redactor {
+    pub fn learn(&mut self, value: &[u8]) {
+        let text = String::from_utf8_lossy(value);
+        let text = text.trim();
+        if text.len() < SHORTEST_SECRET || is_plain_url(text) {
+            return;
+        }
+        for form in [text.to_owned(), BASE64_STANDARD.encode(value)] {
+            if !self.values.contains(&form) {
+                let place = (self.values).partition_point(|known| known.len() > form.len());
+                self.values.insert(place, form);
+            }
+        }
+    }
+
+    pub fn learn_secret(&mut self, secret: &Value) {
+        let keys = secret["data"].as_object().into_iter().flatten();
+        // `format` says how to read bootstrap data, and an error may well name it.
+        for (key, _) in keys.filter(|(key, _)| *key != "format") {
+            self.learn(&decode(&secret["data"][key]).unwrap_or_default());
+        }
+    }
+
+    pub fn clean(&self, mut text: String) -> String {
+        for value in &self.values {
+            if text.contains(value) {
+                text = text.replace(value, "[secret]");
+            }
+        }
+        text
+    }
+}
+
+/// An endpoint often stands beside its keys, and errors need to name it.
+fn is_plain_url(text: &str) -> bool {
+    (text.starts_with("https://") || text.starts_with("http://")) && !text.contains(['@', '?', '#'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_blanked_out_while_flags_and_endpoints_stay() {
+        let mut redactor = Redactor::default();
+        for value in [
+            "hunter2",
+            "hunter2-and-more\n",
+            "false",
+            "https://a.example",
+        ] {
+            redactor.learn(value.as_bytes());
+        }
+        let text = "https://a.example said false to hunter2-and-more, hunter2 and aHVudGVyMg==";
+        assert_eq!(
+            redactor.clean(text.into()),
+            "https://a.example said false to [secret], [secret] and [secret]"
+        );
+    }
+}
