@@ -16,4 +16,4 @@ pub mod selection;
 pub mod shard;
 pub mod side;
 pub mod tenant;
-pub mod wakers;
+pub mod trigger;

@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +19,7 @@ use super::track::file;
 use crate::kube::cache::{Subscriptions, Tracker};
 use crate::kube::error::CallResult;
 use crate::kube::selection::Key;
+use crate::kube::trigger::Trigger;
 use crate::reconcile::calls::authority::Ceiling;
 use crate::reconcile::shared::Shared;
 use crate::sandbox::grants::Grants;
@@ -76,15 +76,17 @@ impl Ceilings {
 
     /// Follows the files, until it is dropped.
     pub async fn follow(self: Arc<Self>, shared: Arc<Shared>, plugin: Key) {
-        let alarm = Arc::new(Alarm::default());
-        let (waker, mut subscriptions) = (Waker::from(alarm.clone()), Subscriptions::default());
+        let changed = Arc::new(Notify::new());
+        let notify = Arc::clone(&changed);
+        let trigger = Trigger::new(move || notify.notify_one());
+        let mut subscriptions = Subscriptions::default();
         loop {
             subscriptions.suspend();
             let mut tracker = Tracker::default();
             let mut store = PluginStore::new(&shared, &mut tracker, &plugin);
             let has_failed = self.read_files(&mut store).await.is_err();
-            subscriptions.renew(tracker, has_failed, &waker);
-            if timeout(PAUSE, alarm.0.notified()).await.is_ok() || has_failed {
+            subscriptions.renew(tracker, has_failed, &trigger);
+            if timeout(PAUSE, changed.notified()).await.is_ok() || has_failed {
                 continue;
             }
             let mut aside = Tracker::default();
@@ -96,7 +98,7 @@ impl Ceilings {
                 std::future::pending().await
             };
             tokio::select! {
-                () = alarm.0.notified() => {}
+                () = changed.notified() => {}
                 () = showing => {}
             }
         }
@@ -126,15 +128,6 @@ impl Ceilings {
                 self.have_changed.store(true, Relaxed);
             }
         }
-    }
-}
-
-#[derive(Default)]
-struct Alarm(Notify);
-
-impl Wake for Alarm {
-    fn wake(self: Arc<Self>) {
-        self.0.notify_one();
     }
 }
 

@@ -1,7 +1,6 @@
 //! Brings each plugin to the revision that its ConfigMaps ask for, or says why not.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -21,6 +20,7 @@ use super::store::{Files, PluginStore};
 use super::{last_good, stray_sites, wasm_plugin};
 use crate::debug::explain::inquiries::Inquiries;
 use crate::kube::error::CallResult;
+use crate::kube::trigger::Trigger;
 use crate::reconcile::dispatch::{Reconciler, Turn, dispatch};
 use crate::reconcile::held_secrets::HeldSecrets;
 use crate::reconcile::queue::{Next, backoff};
@@ -84,7 +84,7 @@ impl Registry {
         &self,
         store: &mut PluginStore<'_>,
         plugin: &mut Option<Plugin>,
-        waker: &Waker,
+        trigger: &Trigger,
     ) -> CallResult<Next> {
         let files = match plugin {
             Some(plugin) => plugin.ceilings.read_files(store).await?,
@@ -106,7 +106,7 @@ impl Registry {
                     store.plugin,
                     Ceilings::of(&files, legible),
                     history,
-                    waker,
+                    trigger,
                 ))
             }
         };
@@ -264,7 +264,7 @@ impl Reconciler for Registry {
     async fn reconcile(&self, turn: Turn<'_, Option<Plugin>>) -> Next {
         let mut store = PluginStore::new(&self.shared, turn.tracker, turn.key);
         let span = tracing::error_span!("registry", plugin = %turn.key.name);
-        let next = self.turn(&mut store, turn.memory, turn.waker);
+        let next = self.turn(&mut store, turn.memory, turn.trigger);
         let next = next.instrument(span.clone()).await;
         let kinds = turn.memory.as_ref().map(Plugin::kinds);
         self.active_kinds.note(turn.key, kinds.unwrap_or_default());

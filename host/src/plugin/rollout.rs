@@ -39,13 +39,13 @@ impl Rollout<'_, '_> {
         let Plugin {
             stable,
             history,
-            waker,
+            trigger,
             ..
         } = &mut *self.plugin;
         Rejection::check(&mut history.rejected, &manifest)?;
         let head = Arc::clone(&self.store.plugin.name);
         let loaded = stable
-            .load(self.loader, self.store, (&head, manifest), waker, notice)
+            .load(self.loader, self.store, (&head, manifest), trigger, notice)
             .await?;
         self.swap(loaded).await
     }
@@ -247,7 +247,7 @@ impl Rollout<'_, '_> {
             self.loader,
             self.store,
             (&head, manifest),
-            &self.plugin.waker,
+            &self.plugin.trigger,
             notice,
         );
         let loaded = loading.await?;

@@ -1,7 +1,6 @@
 //! Keeps every revision compiled that this host could need if it came to lead. It writes nothing.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -18,6 +17,7 @@ use super::track::Track;
 use crate::kube::cache::Cache;
 use crate::kube::error::CallResult;
 use crate::kube::shard::Shard;
+use crate::kube::trigger::Trigger;
 use crate::reconcile::dispatch::{Reconciler, Turn, dispatch};
 use crate::reconcile::queue::Next;
 
@@ -63,7 +63,7 @@ impl Standby {
         &self,
         store: &mut PluginStore<'_>,
         warm: &mut Warm,
-        waker: &Waker,
+        trigger: &Trigger,
     ) -> CallResult<Next> {
         let Some(files) = store.files().await? else {
             return Ok(Next::GONE);
@@ -81,7 +81,7 @@ impl Standby {
             if let Ok(manifest) = track.read(head, files.site.as_ref()) {
                 results.push(
                     track
-                        .load(&self.loader, store, (name, manifest), waker, None)
+                        .load(&self.loader, store, (name, manifest), trigger, None)
                         .await,
                 );
             }
@@ -123,7 +123,7 @@ impl Reconciler for Standby {
         };
         let span = tracing::error_span!("standby", plugin = %turn.key.name);
         let next = self
-            .warm(&mut store, turn.memory, turn.waker)
+            .warm(&mut store, turn.memory, turn.trigger)
             .instrument(span)
             .await;
         self.roll.had_turn(turn.key);

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Wake, Waker};
 
 use futures::future::join_all;
 use tokio_util::task::AbortOnDropHandle;
@@ -21,6 +20,7 @@ use crate::capi::outcome::Cause;
 use crate::capi::subject::Binding;
 use crate::kube::error::CallResult;
 use crate::kube::selection::Key;
+use crate::kube::trigger::Trigger;
 use crate::reconcile::assignment::{Assignment, Fallback};
 use crate::reconcile::controller::Controller;
 use crate::reconcile::revision::Revision;
@@ -41,7 +41,7 @@ pub struct Plugin {
     /// How often it has been looked at again for that, which sends no event when it ends.
     pub polls: u32,
     /// Gives it another turn in the registry.
-    pub waker: Waker,
+    pub trigger: Trigger,
     pub metrics: Arc<PluginMetrics>,
     controllers: BTreeMap<String, (Controller, Arc<Binding>)>,
     /// The host's RBAC was seen to suffice for `stable`, and no pass has found otherwise.
@@ -55,7 +55,7 @@ impl Plugin {
         key: &Key,
         ceilings: Ceilings,
         history: History,
-        waker: &Waker,
+        trigger: &Trigger,
     ) -> Self {
         let ceilings = Arc::new(ceilings);
         let following = Arc::clone(&ceilings).follow(Arc::clone(shared), key.clone());
@@ -65,11 +65,11 @@ impl Plugin {
             earlier: Earlier::default(),
             ceilings,
             history,
-            rivalry: Rivalry::new(&shared.clusters.management, waker),
+            rivalry: Rivalry::new(&shared.clusters.management, trigger),
             refusal: None,
             warnings: Vec::new(),
             polls: 0,
-            waker: waker.clone(),
+            trigger: trigger.clone(),
             metrics: PluginMetrics::of(&key.name),
             controllers: BTreeMap::new(),
             rbac_verified: Arc::default(),
@@ -180,12 +180,18 @@ impl Plugin {
     }
 
     fn assignment(&self, stable: &Arc<Revision>, binding: &Arc<Binding>) -> Assignment {
-        let doubt = RbacDoubt(Arc::clone(&self.rbac_verified), self.waker.clone());
-        let on_missing_rbac = Waker::from(Arc::new(doubt));
+        let is_verified = Arc::clone(&self.rbac_verified);
+        let trigger = self.trigger.clone();
+        // It fires once, however many passes are refused before the registry has looked.
+        let on_missing_rbac = Trigger::new(move || {
+            if is_verified.swap(false, Relaxed) {
+                trigger.fire();
+            }
+        });
         let alone = |revision: &Arc<Revision>, binding: &Arc<Binding>| Assignment {
             rivals: Arc::clone(&self.rivalry.rivals),
             on_missing_rbac: on_missing_rbac.clone(),
-            on_faults: self.waker.clone(),
+            on_faults: self.trigger.clone(),
             ..Assignment::alone(revision, Arc::clone(binding))
         };
         let rolled_back = |partial, revision: &Revision| {
@@ -232,16 +238,5 @@ impl Plugin {
                 .map(|(controller, _)| controller.stop()),
         )
         .await;
-    }
-}
-
-/// Wakes the registry once, however many passes are refused before it has looked.
-struct RbacDoubt(Arc<AtomicBool>, Waker);
-
-impl Wake for RbacDoubt {
-    fn wake(self: Arc<Self>) {
-        if self.0.swap(false, Relaxed) {
-            self.1.wake_by_ref();
-        }
     }
 }

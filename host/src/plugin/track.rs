@@ -2,7 +2,6 @@
 //! and another while it has a canary.
 
 use std::sync::Arc;
-use std::task::Waker;
 
 use serde_json::Value;
 
@@ -15,6 +14,7 @@ use super::oci::pull::Pull;
 use super::source::Source;
 use super::store::PluginStore;
 use crate::kube::names::{before_kustomize, check_plugin_name};
+use crate::kube::trigger::Trigger;
 use crate::reconcile::calls::authority::Ceiling;
 use crate::reconcile::revision::Revision;
 
@@ -78,7 +78,7 @@ impl Track {
         loader: &Loader,
         store: &mut PluginStore<'_>,
         (head, manifest): (&str, Manifest),
-        waker: &Waker,
+        trigger: &Trigger,
         notice: Option<Notice>,
     ) -> Result<Loaded, LoadError> {
         check_plugin_name(&store.plugin.name)
@@ -96,7 +96,7 @@ impl Track {
                 Supply::Held(Arc::clone(&running.chunks))
             }
             (Source::Oci(source), None) => {
-                Supply::Held(self.pull.poll(store, digest, source, waker).await?)
+                Supply::Held(self.pull.poll(store, digest, source, trigger).await?)
             }
         };
         (loader.load(

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::task::Waker;
 
 use super::calls::environment::Environment;
 use super::metrics::revision::RevisionMetrics;
@@ -15,6 +14,7 @@ use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::label_selector::LabelSelector;
 use crate::kube::selection::Key;
 use crate::kube::side::Side;
+use crate::kube::trigger::Trigger;
 use crate::plugin::rivals::leases::Rivals;
 use crate::sandbox::grants::Place;
 
@@ -24,9 +24,9 @@ pub struct Assignment {
     pub revision: Arc<Revision>,
     pub binding: Arc<Binding>,
     /// Has the plugin's permissions checked again.
-    pub on_missing_rbac: Waker,
+    pub on_missing_rbac: Trigger,
     /// Hears of the revision's first fault, and of its last strike in each namespace.
-    pub on_faults: Waker,
+    pub on_faults: Trigger,
     pub rivals: Arc<Rivals>,
     pub metrics: Arc<RevisionMetrics>,
     /// What serves the subjects of some Clusters instead. They wait while that is `None`.
@@ -50,9 +50,9 @@ impl Assignment {
         Self {
             revision: Arc::clone(revision),
             binding,
-            on_missing_rbac: Waker::noop().clone(),
-            on_faults: Waker::noop().clone(),
-            rivals: Arc::new(Rivals::new(Waker::noop().clone())),
+            on_missing_rbac: Trigger::none(),
+            on_faults: Trigger::none(),
+            rivals: Arc::new(Rivals::new(Trigger::none())),
             metrics: revision.metrics(),
             canary: None,
             fallback: None,
@@ -156,7 +156,7 @@ impl Assignment {
 
     pub fn note(&self, error: &CallError) {
         if error.code == Code::MissingRbac {
-            self.on_missing_rbac.wake_by_ref();
+            self.on_missing_rbac.fire();
         }
     }
 }

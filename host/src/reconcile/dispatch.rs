@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::task::Waker;
 
 use futures::FutureExt;
 use tokio::runtime::Handle;
@@ -14,6 +13,7 @@ use super::queue::{Next, Priority, Queue};
 use crate::kube::cache::{Change, Observer, Subscriptions, Tracker};
 use crate::kube::selection::Key;
 use crate::kube::tenant;
+use crate::kube::trigger::Trigger;
 
 pub trait Reconciler: Send + Sync + 'static {
     /// What is remembered of a subject between its passes.
@@ -35,7 +35,7 @@ pub struct Turn<'a, M> {
     pub lane: usize,
     pub tracker: &'a mut Tracker,
     pub memory: &'a mut M,
-    pub waker: &'a Waker,
+    pub trigger: &'a Trigger,
 }
 
 /// Queues objects as they appear. From then on, each subscribes to itself.
@@ -57,7 +57,7 @@ impl Observer for Arrivals {
 struct Known<M> {
     memory: M,
     subscriptions: Subscriptions,
-    waker: Waker,
+    trigger: Trigger,
 }
 
 /// Runs passes on `runtime` until `stop`, and then waits for those under way.
@@ -92,7 +92,7 @@ pub async fn dispatch<R: Reconciler>(
                 let mut known = resting.remove(&key).unwrap_or_else(|| Known {
                     memory: R::ObjectState::default(),
                     subscriptions: Subscriptions::default(),
-                    waker: queue.waker(&key),
+                    trigger: queue.trigger(&key),
                 });
                 let reconciler = Arc::clone(&reconciler);
                 let pass = tenant::scope(Arc::clone(&key.namespace), async move {
@@ -115,7 +115,7 @@ async fn run<R: Reconciler>(
     let Known {
         memory,
         subscriptions,
-        waker,
+        trigger,
     } = known;
     subscriptions.suspend();
     let mut tracker = Tracker::default();
@@ -124,7 +124,7 @@ async fn run<R: Reconciler>(
         lane,
         tracker: &mut tracker,
         memory,
-        waker,
+        trigger,
     });
     // The panic has been printed. It costs one pass, like a trap.
     let next = AssertUnwindSafe(pass)
@@ -132,7 +132,7 @@ async fn run<R: Reconciler>(
         .await
         .unwrap_or(Next::RETRY);
     tracker.finish_writes().await;
-    subscriptions.renew(tracker, next.failed, waker);
+    subscriptions.renew(tracker, next.failed, trigger);
     reconciler.rested(key, subscriptions);
     next
 }

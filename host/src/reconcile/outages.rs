@@ -4,12 +4,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::task::Waker;
 
 use parking_lot::Mutex;
 
 use crate::capi::outcome::Cause;
 use crate::kube::selection::Key;
+use crate::kube::trigger::Trigger;
 
 /// By the key of the Cluster.
 #[derive(Clone, Default)]
@@ -18,11 +18,11 @@ pub struct Outages(Arc<Mutex<HashMap<Key, Outage>>>);
 #[derive(Default)]
 struct Outage {
     /// The infrastructure cluster, where the outage shows.
-    listener: Option<Waker>,
+    listener: Option<Trigger>,
     /// By kind and name, so that the one which shows stays the same.
     causes: BTreeMap<String, Cause>,
     /// Those that are backing off, and try again as soon as the backend has served another.
-    sleepers: BTreeMap<String, Waker>,
+    sleepers: BTreeMap<String, Trigger>,
 }
 
 impl Outage {
@@ -38,7 +38,7 @@ impl Outage {
     fn wake_sleepers(&mut self) {
         std::mem::take(&mut self.sleepers)
             .into_values()
-            .for_each(Waker::wake);
+            .for_each(|trigger| trigger.fire());
     }
 }
 
@@ -50,7 +50,7 @@ impl Outages {
         let before = outage.shown();
         let result = change(outage);
         match &outage.listener {
-            Some(listener) if outage.shown() != before => listener.wake_by_ref(),
+            Some(listener) if outage.shown() != before => listener.fire(),
             None if outage.causes.is_empty() => _ = all.remove(cluster),
             _ => {}
         }
@@ -76,10 +76,10 @@ impl Participant {
     }
 
     /// Says whether an infrastructure cluster will show it.
-    pub fn report(&self, cause: Cause, waker: &Waker) -> bool {
+    pub fn report(&self, cause: Cause, trigger: &Trigger) -> bool {
         let name = self.reporter.clone().unwrap_or_default();
         self.outages.change(&self.cluster, |outage| {
-            outage.sleepers.insert(name.clone(), waker.clone());
+            outage.sleepers.insert(name.clone(), trigger.clone());
             // A message that differs each time would have the cluster and this wake each other.
             if outage
                 .causes
@@ -92,10 +92,10 @@ impl Participant {
         })
     }
 
-    /// What the infrastructure cluster has to show. `waker` is woken when that changes.
-    pub fn listen(&self, was_served: bool, waker: &Waker) -> Option<Cause> {
+    /// What the infrastructure cluster has to show. `trigger` is woken when that changes.
+    pub fn listen(&self, was_served: bool, trigger: &Trigger) -> Option<Cause> {
         self.outages.change(&self.cluster, |outage| {
-            outage.listener = Some(waker.clone());
+            outage.listener = Some(trigger.clone());
             if was_served {
                 outage.wake_sleepers();
             }
@@ -121,29 +121,29 @@ impl Drop for Participant {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kube::cache::tests::Alarm;
+    use crate::kube::trigger::TriggerFlag;
 
     #[test]
     fn an_outage_shows_once_until_its_last_machine_has_recovered() {
         let (outages, key) = (Outages::default(), Key::new("a", "c"));
-        let [cluster_alarm, alarm] = [(); 2].map(|()| Arc::<Alarm>::default());
+        let [cluster_alarm, flag] = [(); 2].map(|()| TriggerFlag::default());
         let [one, two] = ["1", "2"].map(|it| Participant::new(&outages, &key, Some(it.into())));
         let cause = || Cause::new("Unreachable", "no route");
-        assert!(!one.report(cause(), Waker::noop()));
+        assert!(!one.report(cause(), &Trigger::none()));
 
         let cluster = Participant::new(&outages, &key, None);
-        let shown = cluster.listen(false, &cluster_alarm.waker()).unwrap();
+        let shown = cluster.listen(false, &cluster_alarm.trigger()).unwrap();
         assert_eq!(shown.reason, "Unreachable");
         assert!(shown.message.ends_with("1 says: no route"), "{shown}");
-        assert!(two.report(cause(), &alarm.waker()));
-        one.report(Cause::new("Unreachable", "request 2"), Waker::noop());
+        assert!(two.report(cause(), &flag.trigger()));
+        one.report(Cause::new("Unreachable", "request 2"), &Trigger::none());
         assert!(!cluster_alarm.take());
 
         drop(one);
-        assert!(alarm.take() && cluster_alarm.take());
+        assert!(flag.take() && cluster_alarm.take());
         drop(two);
         assert!(cluster_alarm.take());
-        assert_eq!(cluster.listen(false, Waker::noop()), None);
+        assert_eq!(cluster.listen(false, &Trigger::none()), None);
         drop(cluster);
         assert!(outages.0.lock().is_empty());
     }
@@ -151,15 +151,15 @@ mod tests {
     #[test]
     fn machines_try_again_once_the_backend_has_served_their_cluster() {
         let (outages, key) = (Outages::default(), Key::new("a", "c"));
-        let (machine, alarm) = (
+        let (machine, flag) = (
             Participant::new(&outages, &key, Some("1".into())),
-            Arc::<Alarm>::default(),
+            TriggerFlag::default(),
         );
-        machine.report(Cause::new("Unreachable", ""), &alarm.waker());
+        machine.report(Cause::new("Unreachable", ""), &flag.trigger());
         let cluster = Participant::new(&outages, &key, None);
         for was_served in [false, true] {
-            cluster.listen(was_served, Waker::noop());
-            assert_eq!(alarm.take(), was_served);
+            cluster.listen(was_served, &Trigger::none());
+            assert_eq!(flag.take(), was_served);
         }
     }
 }

@@ -6,10 +6,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::Waker;
 
 use parking_lot::Mutex;
 
+use crate::kube::trigger::Trigger;
 use crate::sandbox::Fault;
 use crate::util::digest::Digest;
 
@@ -39,20 +39,20 @@ impl Strikes {
     }
 
     /// Wakes `registry` the first time.
-    pub fn note_fault(&self, registry: &Waker) {
+    pub fn note_fault(&self, registry: &Trigger) {
         if !self.has_faulted.swap(true, Relaxed) {
-            registry.wake_by_ref();
+            registry.fire();
         }
     }
 
     /// Wakes `registry` if that makes `enough`.
-    pub fn add(&self, namespace: &str, fault: String, enough: Option<usize>, registry: &Waker) {
+    pub fn add(&self, namespace: &str, fault: String, enough: Option<usize>, registry: &Trigger) {
         let mut strikes = self.count_and_last_by_namespace.lock();
         let (count, last) = strikes.entry(namespace.into()).or_default();
         *count += 1;
         *last = fault;
         if enough == Some(*count) {
-            registry.wake_by_ref();
+            registry.fire();
         }
     }
 }

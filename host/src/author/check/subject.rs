@@ -1,14 +1,12 @@
 //! One object of one controller, and when its next pass is due.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use crate::debug::dry_run::run::single_pass;
 use crate::debug::explain::explanation::Conclusion;
 use crate::kube::cache::{Subscriptions, Tracker};
 use crate::kube::selection::Key;
+use crate::kube::trigger::TriggerFlag;
 use crate::reconcile::assignment::Assignment;
 use crate::reconcile::pass::ObjectState;
 use crate::reconcile::queue::backoff;
@@ -17,15 +15,6 @@ use crate::reconcile::shared::Shared;
 /// A delay that a plugin asks for is cut to these, and grows while its result stays the same.
 const FIRST_DELAY: Duration = Duration::from_millis(25);
 const LAST_DELAY: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-struct Alarm(AtomicBool);
-
-impl Wake for Alarm {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
-    }
-}
 
 /// As in a host, it runs again only for a change of what it read, a delay or a retry.
 #[derive(Default)]
@@ -36,7 +25,7 @@ pub struct Subject {
     pub outages_met: usize,
     memory: ObjectState,
     subscriptions: Subscriptions,
-    alarm: Arc<Alarm>,
+    triggered: TriggerFlag,
     timer: Option<Instant>,
     repeats: u32,
 }
@@ -44,7 +33,7 @@ pub struct Subject {
 impl Subject {
     pub fn is_due(&self) -> bool {
         self.result.is_none()
-            || self.alarm.0.load(Relaxed)
+            || self.triggered.is_set()
             || self.timer.is_some_and(|at| at <= Instant::now())
     }
 
@@ -60,18 +49,18 @@ impl Subject {
         mut tracker: Tracker,
     ) {
         self.subscriptions.suspend();
-        self.alarm.0.store(false, Relaxed);
-        let waker = Waker::from(Arc::clone(&self.alarm));
+        self.triggered.take();
+        let trigger = self.triggered.trigger();
         let (next, trace) = single_pass(
             shared,
             assignment,
             key,
             &mut tracker,
             &mut self.memory,
-            &waker,
+            &trigger,
         )
         .await;
-        self.subscriptions.renew(tracker, next.failed, &waker);
+        self.subscriptions.renew(tracker, next.failed, &trigger);
 
         let is_repeat = self.result.replace(trace.result) == self.result;
         self.repeats = if is_repeat {

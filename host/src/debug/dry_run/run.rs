@@ -1,6 +1,5 @@
 //! One pass over each object of a kind, with every write worked out and none sent.
 
-use std::task::Waker;
 use std::time::Duration;
 
 use crate::debug::explain::journal::Trace;
@@ -8,6 +7,7 @@ use crate::kube::cache::{DryRun, Read, Tracker};
 use crate::kube::error::{CallResult, Code};
 use crate::kube::field_path::Projection;
 use crate::kube::selection::{Key, Selection};
+use crate::kube::trigger::Trigger;
 use crate::reconcile::assignment::Assignment;
 use crate::reconcile::dispatch::Turn;
 use crate::reconcile::pass::{self, ObjectState};
@@ -64,7 +64,7 @@ pub async fn dry_run(
                 &key,
                 &mut tracker,
                 &mut ObjectState::default(),
-                Waker::noop(),
+                &Trigger::none(),
             )
             .await;
             let dry_run = tracker.dry_run.unwrap_or_default();
@@ -86,7 +86,7 @@ pub async fn single_pass(
     key: &Key,
     tracker: &mut Tracker,
     memory: &mut ObjectState,
-    waker: &Waker,
+    trigger: &Trigger,
 ) -> (Next, Trace) {
     let mut trace = Trace::default();
     let turn = Turn {
@@ -94,7 +94,7 @@ pub async fn single_pass(
         lane: 0,
         tracker,
         memory,
-        waker,
+        trigger,
     };
     (pass::run(shared, assignment, turn, &mut trace).await, trace)
 }

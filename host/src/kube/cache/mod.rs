@@ -26,7 +26,7 @@ mod workloads;
 mod write_through;
 
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
 pub use cluster::{Cache, Scope};
 pub use dry_run::{DryRun, Planned};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -119,6 +120,11 @@ impl Object {
     /// The bytes of its texts.
     pub fn size(&self) -> usize {
         self.json.len() + self.key.namespace.len() + self.key.name.len() + self.uid.len()
+    }
+
+    /// Reads the object as a type, such as one of `k8s-openapi`'s.
+    pub fn parse_as<K: DeserializeOwned>(&self) -> CallResult<K> {
+        decode(self.json.as_bytes())
     }
 
     pub fn value(&self) -> Value {

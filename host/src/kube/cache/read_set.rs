@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::task::Waker;
 
 use serde_json::Value;
 
@@ -15,6 +14,7 @@ use super::views::{digest, fingerprint};
 use crate::kube::error::CallResult;
 use crate::kube::quota::{Account, Charge};
 use crate::kube::selection::{Key, Selection, Window};
+use crate::kube::trigger::Trigger;
 use crate::util::merge_patch;
 
 /// What a pass holds for each object that it has read.
@@ -124,7 +124,7 @@ impl ReadSet {
     }
 
     /// Starts waiting, on these reads and on `kept`, those of earlier passes.
-    pub fn arm(mut self, kept: Vec<Subscription>, waker: &Waker) -> Vec<Subscription> {
+    pub fn arm(mut self, kept: Vec<Subscription>, trigger: &Trigger) -> Vec<Subscription> {
         let (superseded, mut armed): (Vec<_>, Vec<_>) =
             (kept.into_iter()).partition(|old| self.readings.contains_key(&old.topic()));
         armed.extend(
@@ -133,11 +133,11 @@ impl ReadSet {
                 .map(|(_, reading)| reading.subscription),
         );
         for subscription in &mut armed {
-            subscription.arm(waker);
+            subscription.arm(trigger);
         }
         drop(superseded);
         if self.is_torn {
-            waker.wake_by_ref();
+            trigger.fire();
         }
         armed
     }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -20,6 +19,7 @@ use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::quota::{Account, Charge};
 use crate::kube::selection::{Key, Selection, Window};
 use crate::kube::tenant;
+use crate::kube::trigger::Trigger;
 
 /// How many of a crowd of waiters one change wakes. More would race for one freed host.
 const RELEASED_BY_A_CHANGE: usize = 1;
@@ -463,8 +463,8 @@ impl Subscription {
         (store, self.view, self.window.clone())
     }
 
-    /// Wakes `waker` once the result differs from what was seen, as it may already.
-    pub(super) fn arm(&mut self, waker: &Waker) {
+    /// Wakes `trigger` once the result differs from what was seen, as it may already.
+    pub(super) fn arm(&mut self, trigger: &Trigger) {
         let mut state = self.store.state.lock();
         state.last_waiter += 1;
         let id = WaiterId {
@@ -473,7 +473,7 @@ impl Subscription {
         };
         let is_outdated = state.views.get(self.view).is_some_and(|view| {
             view.waiters
-                .join(&id, &self.window, self.seen, waker.clone());
+                .join(&id, &self.window, self.seen, trigger.clone());
             self.seen != Some(view.digest(&self.window))
         });
         if let Some(previous) = self.waiter.replace(id) {

@@ -1,7 +1,6 @@
 //! One pass's way to the cache and the API server, and what it leaves to wake the next.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -22,7 +21,7 @@ use crate::kube::field_path::Projection;
 use crate::kube::quota::Account;
 use crate::kube::selection::{Key, Selection, Window};
 use crate::kube::tenant;
-use crate::kube::wakers::Waiting;
+use crate::kube::trigger::{Registration, Trigger};
 use crate::reconcile::http::origins::Unanswered;
 
 /// How long a read waits for a workload cluster's first list. The list goes on in
@@ -299,7 +298,7 @@ impl Tracker {
 pub struct Subscriptions {
     reads: Vec<Subscription>,
     /// Keeps the connection, and so its watches, alive.
-    workload: Option<(Arc<Cache>, Option<Waiting>)>,
+    workload: Option<(Arc<Cache>, Option<Registration>)>,
     unanswered: Unanswered,
 }
 
@@ -320,18 +319,18 @@ impl Subscriptions {
 
     /// For the end of a pass. One that failed may have stopped short of reads that
     /// still matter, so it keeps those of the passes before it, unless it lacked their room.
-    pub fn renew(&mut self, tracker: Tracker, failed: bool, waker: &Waker) {
+    pub fn renew(&mut self, tracker: Tracker, failed: bool, trigger: &Trigger) {
         // First, because letting go of a connection can retire its stores.
         if tracker.workload.is_some() || !failed {
             self.workload = tracker.workload.map(|(cache, was_silent)| {
                 let link = cache.api.link().filter(|_| was_silent);
-                let waiting = link.map(|link| link.wake_when_up(waker));
+                let waiting = link.map(|link| link.fire_when_up(trigger));
                 (cache, waiting)
             });
         }
         // Earlier origins are not kept, or one whose grant is gone would still be probed.
         self.unanswered = tracker.unanswered;
-        self.unanswered.wake_when_back(waker);
+        self.unanswered.fire_on_recovery(trigger);
         let mut previous = std::mem::take(&mut self.reads);
         previous.retain(|subscription| !subscription.store.is_retired());
         let surplus = if failed && !tracker.reads.lacked_room {
@@ -340,7 +339,7 @@ impl Subscriptions {
             previous.len()
         };
         let kept = previous.split_off(surplus);
-        self.reads = tracker.reads.arm(kept, waker);
+        self.reads = tracker.reads.arm(kept, trigger);
     }
 }
 
@@ -351,11 +350,11 @@ mod tests {
     use tokio::runtime::Handle;
 
     use super::*;
-    use crate::kube::cache::tests::Alarm;
     use crate::kube::cache::{CacheLimits, Quotas, Scope};
     use crate::kube::client::address_guard::Reach;
     use crate::kube::client::api::Api;
     use crate::kube::fence::Fence;
+    use crate::kube::trigger::TriggerFlag;
 
     /// To a workload cluster that never answers.
     fn connect(server: &TcpListener) -> Arc<Cache> {
@@ -385,9 +384,9 @@ mod tests {
         let mut subscriptions = Subscriptions::default();
         for _ in 0..3 {
             let tracker = reading_in_vain(&connect(&server));
-            subscriptions.renew(tracker, true, Waker::noop());
+            subscriptions.renew(tracker, true, &Trigger::none());
             assert_eq!(subscriptions.reads.len(), 1);
-            subscriptions.renew(Tracker::default(), true, Waker::noop());
+            subscriptions.renew(Tracker::default(), true, &Trigger::none());
             assert_eq!(subscriptions.reads.len(), 1);
         }
     }
@@ -396,18 +395,17 @@ mod tests {
     async fn a_dead_cluster_remembers_only_the_subjects_that_still_wait_for_it() {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let cache = connect(&server);
-        let alarms = [(); 3].map(|()| Arc::<Alarm>::default());
-        let [deleted, mut content, mut failing] = alarms.each_ref().map(|alarm| {
+        let flags = [(); 3].map(|()| TriggerFlag::default());
+        let [deleted, mut content, mut failing] = flags.each_ref().map(|flag| {
             let mut subscriptions = Subscriptions::default();
-            subscriptions.renew(reading_in_vain(&cache), true, &alarm.waker());
+            subscriptions.renew(reading_in_vain(&cache), true, &flag.trigger());
             subscriptions
         });
         drop(deleted);
-        content.renew(Tracker::default(), false, &alarms[1].waker());
-        failing.renew(Tracker::default(), true, &alarms[2].waker());
-        assert_eq!(Arc::strong_count(&alarms[0]), 1);
+        content.renew(Tracker::default(), false, &flags[1].trigger());
+        failing.renew(Tracker::default(), true, &flags[2].trigger());
 
         cache.api.link().unwrap().restore();
-        assert_eq!(alarms.map(|alarm| alarm.take()), [false, false, true]);
+        assert_eq!(flags.map(|flag| flag.take()), [false, false, true]);
     }
 }

@@ -8,9 +8,9 @@
 use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
-use std::task::Waker;
 
 use crate::kube::selection::Window;
+use crate::kube::trigger::Trigger;
 
 #[derive(Clone)]
 pub struct WaiterId {
@@ -31,7 +31,7 @@ struct Group {
     window: Window,
     seen: Seen,
     /// In the order of their numbers.
-    members: VecDeque<(u64, Waker)>,
+    members: VecDeque<(u64, Trigger)>,
 }
 
 /// Most views have one waiter, and there are several views for each object, so nothing
@@ -48,17 +48,17 @@ pub struct Waiters {
 
 impl Waiters {
     /// The number of `id` must be higher than any before.
-    pub fn join(&mut self, id: &WaiterId, window: &Window, seen: Seen, waker: Waker) {
+    pub fn join(&mut self, id: &WaiterId, window: &Window, seen: Seen, trigger: Trigger) {
         let range = self.groups_of(&id.namespace);
         let mut recent = self.groups[range.clone()].iter_mut().rev();
         match recent.find(|group| group.seen == seen && group.window == *window) {
-            Some(alike) => alike.members.push_back((id.number, waker)),
+            Some(alike) => alike.members.push_back((id.number, trigger)),
             None => {
                 let group = Group {
                     namespace: Arc::clone(&id.namespace),
                     window: window.clone(),
                     seen,
-                    members: [(id.number, waker)].into(),
+                    members: [(id.number, trigger)].into(),
                 };
                 self.groups.reserve_exact(1);
                 self.groups.insert(range.end, group);
@@ -66,17 +66,17 @@ impl Waiters {
         }
     }
 
-    pub fn leave(&mut self, id: &WaiterId) -> Option<Waker> {
+    pub fn leave(&mut self, id: &WaiterId) -> Option<Trigger> {
         let (index, place) = self.groups_of(&id.namespace).find_map(|index| {
             let members = &self.groups[index].members;
             let place = members.binary_search_by_key(&id.number, |it| it.0).ok()?;
             Some((index, place))
         })?;
-        let (_, waker) = self.groups[index].members.remove(place)?;
+        let (_, trigger) = self.groups[index].members.remove(place)?;
         if self.groups[index].members.is_empty() {
             self.groups.remove(index);
         }
-        Some(waker)
+        Some(trigger)
     }
 
     /// Forgets a waiter, and says whether it had been released.
@@ -95,7 +95,9 @@ impl Waiters {
         }
         for id in outdated {
             self.released.insert(id.number);
-            self.leave(&id).into_iter().for_each(Waker::wake);
+            self.leave(&id)
+                .into_iter()
+                .for_each(|trigger| trigger.fire());
             self.last_released = Some(id.namespace);
         }
         is_crowd
@@ -148,7 +150,7 @@ mod tests {
         for (number, namespace) in (0..).zip(namespaces) {
             let namespace = namespace.into();
             let id = WaiterId { namespace, number };
-            waiters.join(&id, &Window::default(), Some(number), Waker::noop().clone());
+            waiters.join(&id, &Window::default(), Some(number), Trigger::none());
         }
         let released = [1, 1, 1, 4].map(|count| {
             assert!(waiters.release(count, |_| u64::MAX));

@@ -1,13 +1,12 @@
 //! A circuit breaker for a workload cluster, so that a dead one holds up nobody.
 
-use std::task::Waker;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::kube::error::{CallError, CallResult, Code};
-use crate::kube::wakers::{Waiting, Wakers};
+use crate::kube::trigger::{Registration, Trigger, TriggerSet};
 
 /// How long a new link's first users wait for it, all together.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
@@ -24,7 +23,7 @@ pub struct CircuitBreaker {
     state: watch::Sender<State>,
     patient_until: Instant,
     doubted: Notify,
-    waiters: Wakers,
+    waiters: TriggerSet,
 }
 
 impl CircuitBreaker {
@@ -34,7 +33,7 @@ impl CircuitBreaker {
             state: watch::Sender::new(State::Connecting),
             patient_until: Instant::now() + CONNECT_PATIENCE,
             doubted: Notify::new(),
-            waiters: Wakers::default(),
+            waiters: TriggerSet::default(),
         }
     }
 
@@ -93,11 +92,11 @@ impl CircuitBreaker {
         if matches!(self.state.send_replace(State::Up), State::Down(_)) {
             tracing::info!(cluster = self.cluster, "workload cluster has recovered");
         }
-        self.waiters.wake_all();
+        self.waiters.fire_all();
     }
 
-    pub fn wake_when_up(&self, waker: &Waker) -> Waiting {
-        self.waiters.add(waker, || self.is_up())
+    pub fn fire_when_up(&self, trigger: &Trigger) -> Registration {
+        self.waiters.add(trigger, || self.is_up())
     }
 
     async fn until(&self, wanted: impl FnMut(&State) -> bool) -> State {

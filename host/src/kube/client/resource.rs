@@ -1,7 +1,12 @@
 //! A served kind, and the paths of its objects.
 
+use std::any::TypeId;
 use std::fmt;
 
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::kube::names::{GROUP, qualified};
@@ -31,20 +36,26 @@ impl Resource {
         }
     }
 
+    /// The resource of a built-in kind.
+    pub fn of<K: k8s_openapi::Resource<Scope: 'static>>() -> Self {
+        let namespaced = TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>();
+        Self::new(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT, namespaced)
+    }
+
     pub fn secrets() -> Self {
-        Self::new("v1", "Secret", "secrets", true)
+        Self::of::<Secret>()
     }
 
     pub fn config_maps() -> Self {
-        Self::new("v1", "ConfigMap", "configmaps", true)
+        Self::of::<ConfigMap>()
     }
 
     pub fn namespaces() -> Self {
-        Self::new("v1", "Namespace", "namespaces", false)
+        Self::of::<Namespace>()
     }
 
     pub fn leases() -> Self {
-        Self::new("coordination.k8s.io/v1", "Lease", "leases", true)
+        Self::of::<Lease>()
     }
 
     pub fn inquiries() -> Self {
@@ -52,8 +63,7 @@ impl Resource {
     }
 
     pub fn crds() -> Self {
-        let (kind, plural) = ("CustomResourceDefinition", "customresourcedefinitions");
-        Self::new("apiextensions.k8s.io/v1", kind, plural, false)
+        Self::of::<CustomResourceDefinition>()
     }
 
     pub fn api_version(&self) -> String {

@@ -4,7 +4,6 @@
 //! good one. That is why an outage stops nothing, and holds up no change of settings.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,6 +14,7 @@ use super::artifact;
 use super::client::{self, Access, Intent, Repository};
 use super::login::{DockerConfig, Login};
 use crate::kube::client::resource::Resource;
+use crate::kube::trigger::Trigger;
 use crate::plugin::chunks::{self, Chunk};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::last_good;
@@ -59,13 +59,13 @@ impl Pull {
         }
     }
 
-    /// The component, or why it is not here yet. `waker` hears when that changes.
+    /// The component, or why it is not here yet. `trigger` hears when that changes.
     pub async fn poll(
         &mut self,
         store: &mut PluginStore<'_>,
         digest: &Digest,
         source: &OciSource,
-        waker: &Waker,
+        trigger: &Trigger,
     ) -> Outcome {
         let at_hand = match self {
             Self::Held(held, chunks) if held == digest => Some(Arc::clone(chunks)),
@@ -87,7 +87,7 @@ impl Pull {
                 let reference = source.reference.reference();
                 let pulling = Reason::Pulling.because(format!("pulling {reference}"));
                 let outcome = Arc::new(Mutex::new(Err(pulling.clone())));
-                let work = (wanted.clone()).fulfil(Arc::clone(&outcome), waker.clone());
+                let work = (wanted.clone()).fulfil(Arc::clone(&outcome), trigger.clone());
                 *self = Self::Ordered {
                     order: wanted,
                     outcome,
@@ -117,7 +117,7 @@ impl Order {
     }
 
     /// Tries until it has the component, or knows that it never will.
-    async fn fulfil(self, outcome: Arc<Mutex<Outcome>>, waker: Waker) {
+    async fn fulfil(self, outcome: Arc<Mutex<Outcome>>, trigger: Trigger) {
         for failures in 0..=u32::MAX {
             let result = self.try_once().await;
             let is_transient = (result.as_ref()).is_err_and(LoadError::is_transient);
@@ -126,7 +126,7 @@ impl Order {
                 let (registry, repository) = (&reference.registry, &reference.repository);
                 (refusal.reason).because(format!("pulling {registry}/{repository}: {refusal}"))
             });
-            waker.wake_by_ref();
+            trigger.fire();
             if !is_transient {
                 return;
             }

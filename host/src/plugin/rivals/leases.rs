@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
@@ -12,6 +11,7 @@ use serde_json::Value;
 use super::sight::Sight;
 use crate::kube::error::{CallResult, Code};
 use crate::kube::selection::Key;
+use crate::kube::trigger::Trigger;
 use crate::util::units::LONGEST_DELAY;
 
 /// How far behind this host's clock a rival's may be. That matters only at first sight,
@@ -36,16 +36,16 @@ pub struct Rivals {
     /// Some have come since [`Self::have_just_left`] last said yes.
     have_come: AtomicBool,
     /// Hears of a rival that comes or goes, or whose Lease will end sooner than it seemed.
-    waker: Waker,
+    trigger: Trigger,
 }
 
 impl Rivals {
-    pub fn new(waker: Waker) -> Self {
+    pub fn new(trigger: Trigger) -> Self {
         Self {
             sight: Sight::default(),
             present: Mutex::default(),
             have_come: false.into(),
-            waker,
+            trigger,
         }
     }
 
@@ -77,7 +77,7 @@ impl Rivals {
         let mut present = self.present.lock();
         if lease.is_null() {
             if present.remove(key).is_some() {
-                self.waker.wake_by_ref();
+                self.trigger.fire();
             }
             return;
         }
@@ -88,7 +88,7 @@ impl Rivals {
             {
                 known.runs_out = Instant::now() + known.handover;
                 known.renewed = Value::Null;
-                self.waker.wake_by_ref();
+                self.trigger.fire();
             }
             return;
         }
@@ -107,7 +107,7 @@ impl Rivals {
         let runs_out = sighting.runs_out;
         if (present.insert(key.clone(), sighting)).is_none_or(|known| runs_out < known.runs_out) {
             self.have_come.store(true, Relaxed);
-            self.waker.wake_by_ref();
+            self.trigger.fire();
         }
     }
 

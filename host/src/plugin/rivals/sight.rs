@@ -3,7 +3,6 @@
 //! Most gaps last a moment, so what would act waits for them to end, and nothing is redone.
 
 use std::collections::BTreeMap;
-use std::task::Waker;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -11,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::kube::cache::Feed;
 use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::trigger::Trigger;
 use crate::sandbox::rival::Rival;
 
 /// How long a gap lasts before calls fail for it, and the status tells of it.
@@ -70,14 +70,14 @@ impl Sight {
         )))
     }
 
-    /// Wakes `waker` whenever [`Self::check`] has another answer, forever.
-    pub async fn announce(&self, waker: Waker) {
+    /// Wakes `trigger` whenever [`Self::check`] has another answer, forever.
+    pub async fn announce(&self, trigger: Trigger) {
         let (mut changes, mut announced) = (self.0.subscribe(), Ok(()));
         loop {
             let answer = self.clear_soon().await;
             if answer != announced {
                 announced = answer;
-                waker.wake_by_ref();
+                trigger.fire();
             }
             _ = changes.changed().await;
         }

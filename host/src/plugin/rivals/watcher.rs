@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use tokio_util::task::AbortOnDropHandle;
@@ -12,6 +11,7 @@ use super::leases::Rivals;
 use crate::kube::cache::{Cache, Change, Feed, NamedWatch, Observer};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult};
+use crate::kube::trigger::Trigger;
 use crate::plugin::error::{LoadError, Reason};
 use crate::reconcile::revision::Revision;
 use crate::sandbox::rival::Rival;
@@ -24,10 +24,10 @@ pub struct Rivalry {
 }
 
 impl Rivalry {
-    pub fn new(cache: &Arc<Cache>, waker: &Waker) -> Self {
-        let rivals = Arc::new(Rivals::new(waker.clone()));
-        let (watched, waker) = (Arc::clone(&rivals), waker.clone());
-        let announcing = tokio::spawn(async move { watched.sight.announce(waker).await });
+    pub fn new(cache: &Arc<Cache>, trigger: &Trigger) -> Self {
+        let rivals = Arc::new(Rivals::new(trigger.clone()));
+        let (watched, trigger) = (Arc::clone(&rivals), trigger.clone());
+        let announcing = tokio::spawn(async move { watched.sight.announce(trigger).await });
         let filter = Arc::new(LeaseFilter::new(cache, &rivals));
         let checking = tokio::spawn(Arc::clone(&filter).run());
         Self {

@@ -8,7 +8,6 @@ mod probation;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -40,6 +39,7 @@ use crate::kube::cache::{Freshness, Tracker};
 use crate::kube::field_path::Projection;
 use crate::kube::metadata::has_finalizer;
 use crate::kube::selection::Key;
+use crate::kube::trigger::Trigger;
 use crate::sandbox::Fault;
 use crate::util::json_diff::Change;
 
@@ -72,7 +72,7 @@ pub async fn run(
         lane,
         tracker,
         memory,
-        waker,
+        trigger,
     } = turn;
     // This ends with the pass, unless the pass renews it.
     let outage = memory.outage.take();
@@ -150,7 +150,7 @@ pub async fn run(
                 assignment,
                 memory,
                 outage,
-                waker,
+                trigger,
                 report: &mut report,
                 trace,
             };
@@ -183,7 +183,7 @@ struct Pass<'a> {
     assignment: &'a Assignment,
     memory: &'a mut ObjectState,
     outage: Option<Participant>,
-    waker: &'a Waker,
+    trigger: &'a Trigger,
     report: &'a mut Report,
     trace: &'a mut Trace,
     /// The earlier revision runs, to show whether it does better than the later one.
@@ -297,7 +297,7 @@ impl Pass<'_> {
             );
         }
         if live.lacked_rbac {
-            self.assignment.on_missing_rbac.wake_by_ref();
+            self.assignment.on_missing_rbac.fire();
         }
         self.trace.result = Conclusion::from(&outcome);
         *self.has_succeeded = !outcome.is_failure();

@@ -30,10 +30,10 @@ impl Pass<'_> {
             subject.binding.spec.kind,
             subject.stored().key.name
         );
-        let waker = self.waker;
+        let trigger = self.trigger;
         if !self
             .take_part(cluster, Some(name))
-            .report(cause.clone(), waker)
+            .report(cause.clone(), trigger)
         {
             self.report.failure(cause.clone());
         }
@@ -55,8 +55,8 @@ impl Pass<'_> {
         outcome: &Outcome,
         subject: &mut Subject,
     ) {
-        let waker = self.waker;
-        let cause = self.take_part(cluster, None).listen(was_served, waker);
+        let trigger = self.trigger;
+        let cause = self.take_part(cluster, None).listen(was_served, trigger);
         let Some(cause) = cause.filter(|_| !outcome.is_failure()) else {
             return;
         };

@@ -5,7 +5,6 @@ pub mod workers;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -18,6 +17,7 @@ use self::workers::Workers;
 use super::metrics::controller::{ControllerMetrics, Ending};
 use crate::debug::explain::explanation::Upcoming;
 use crate::kube::selection::Key;
+use crate::kube::trigger::Trigger;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(5 * 60);
@@ -255,14 +255,10 @@ impl Queue {
         })
     }
 
-    pub fn waker(self: &Arc<Self>, key: &Key) -> Waker {
-        struct Wakeup(Arc<Queue>, Key);
-        impl Wake for Wakeup {
-            fn wake(self: Arc<Self>) {
-                self.0.push(&self.1, Priority::Change);
-            }
-        }
-        Arc::new(Wakeup(Arc::clone(self), key.clone())).into()
+    pub fn trigger(self: &Arc<Self>, key: &Key) -> Trigger {
+        let queue = Arc::clone(self);
+        let key = key.clone();
+        Trigger::new(move || queue.push(&key, Priority::Change))
     }
 
     /// The next subject, which stays out of the queue until [`Self::finish`]. There

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Alarm;
 use crate::kube::cache::holdings::{Payer, Reserved};
 use crate::kube::cache::read_set::ReadSet;
 use crate::kube::cache::table::Fact;
@@ -14,6 +13,7 @@ use crate::kube::error::{CallResult, Code};
 use crate::kube::field_path::Projection;
 use crate::kube::quota::Quota;
 use crate::kube::selection::{Key, Predicate, Selection, Window};
+use crate::kube::trigger::TriggerFlag;
 
 /// A namespace has room for two large objects, and not for three.
 const LIMIT: usize = 4 * 30_000;
@@ -71,16 +71,16 @@ fn a_namespace_with_too_many_objects_stops_only_its_own_reads_and_never_reads_ab
         assert_eq!(error.code, Code::TooLarge);
         assert!(error.message.contains("--size"), "{error}");
     }
-    let alarm = Arc::<Alarm>::default();
-    let _waiting = loud.arm(Vec::new(), &alarm.waker());
-    assert!(!alarm.take());
+    let flag = TriggerFlag::default();
+    let _waiting = loud.arm(Vec::new(), &flag.trigger());
+    assert!(!flag.take());
     assert_eq!(store.restorable(8), []);
 
     store.advance(|table| table.watched_deletion(&object(&store, "loud/1", 5, 0)));
     assert_eq!(store.restorable(8), [Key::parse("loud/3")]);
-    alarm.take();
+    flag.take();
     store.learn(Fact::Present(object(&store, "loud/3", 3, LARGE)), "v1");
-    assert!(alarm.take());
+    assert!(flag.take());
     let all = read(
         &store,
         &mut reader(&Quota::unlimited(), "loud"),
@@ -206,18 +206,18 @@ fn a_view_that_outgrows_its_first_readers_room_wakes_the_others_who_then_get_the
     let (mut first, mut second) = (reader(&small, "a"), reader(&large, "b"));
     read(&store, &mut first, selection.clone()).unwrap();
     second.read(&store, selection.clone(), window).unwrap();
-    let alarm = Arc::<Alarm>::default();
-    let waiting = second.arm(Vec::new(), &alarm.waker());
+    let flag = TriggerFlag::default();
+    let waiting = second.arm(Vec::new(), &flag.trigger());
     for version in 1..=100 {
         watch(&store, &format!("c/{version}"), version, 1);
     }
-    assert!(alarm.take());
+    assert!(flag.take());
     assert!(read(&store, &mut reader(&small, "a"), selection.clone()).is_err());
 
     let mut again = reader(&large, "b");
     assert_eq!(read(&store, &mut again, selection).unwrap().len(), 100);
     drop((first, waiting));
-    let _waiting = again.arm(Vec::new(), &alarm.waker());
+    let _waiting = again.arm(Vec::new(), &flag.trigger());
     watch(&store, "c/last", 101, 1);
-    assert!(alarm.take());
+    assert!(flag.take());
 }

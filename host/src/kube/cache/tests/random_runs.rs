@@ -4,12 +4,10 @@
 //! all is quiet, what each subject last saw and did adds up to what is stored.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::Alarm;
 use super::server::{Entry, Reply, Server, key};
 use crate::kube::cache::Object;
 use crate::kube::cache::read_set::ReadSet;
@@ -17,6 +15,7 @@ use crate::kube::cache::store::Subscription;
 use crate::kube::cache::table::Fact;
 use crate::kube::field_path::Projection;
 use crate::kube::selection::{Key, Operator, Predicate, Selection, Window};
+use crate::kube::trigger::TriggerFlag;
 
 const SEEDS: u64 = 1000;
 const STEPS: usize = 250;
@@ -99,7 +98,7 @@ struct Pass {
 
 #[derive(Default)]
 struct Subject {
-    alarm: Arc<Alarm>,
+    flag: TriggerFlag,
     subscriptions: Vec<Subscription>,
     pass: Option<Pass>,
     beliefs: Vec<(Question, Belief)>,
@@ -150,7 +149,7 @@ impl Run {
     /// Moves a subject one step on, and says whether it had anything to do.
     fn step(&mut self, subject: &mut Subject, may_write: bool) -> bool {
         let Some(mut pass) = subject.pass.take() else {
-            if subject.alarm.take() {
+            if subject.flag.take() {
                 subject
                     .subscriptions
                     .iter_mut()
@@ -178,7 +177,7 @@ impl Run {
             let has_failed = self.rng.usize(..5) == 0;
             let mut previous = std::mem::take(&mut subject.subscriptions);
             let kept = previous.split_off(if has_failed { 0 } else { previous.len() });
-            subject.subscriptions = pass.reads.arm(kept, &subject.alarm.waker());
+            subject.subscriptions = pass.reads.arm(kept, &subject.flag.trigger());
             return true;
         }
         subject.pass = Some(pass);
@@ -234,7 +233,7 @@ fn run(seed: u64) {
     let mut subjects: Vec<Subject> = (0..SUBJECTS).map(|_| Subject::default()).collect();
     subjects
         .iter()
-        .for_each(|subject| subject.alarm.waker().wake());
+        .for_each(|subject| subject.flag.trigger().fire());
     for _ in 0..run.rng.usize(..STEPS) {
         match subjects.get_mut(run.rng.usize(..SUBJECTS * 4 / 3)) {
             Some(subject) => _ = run.step(subject, true),

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Alarm;
 use super::server::{Server, key};
 use crate::kube::cache::read_set::ReadSet;
 use crate::kube::cache::store::Subscription;
 use crate::kube::error::Code;
 use crate::kube::field_path::Projection;
 use crate::kube::selection::{Predicate, Selection, Window};
+use crate::kube::trigger::TriggerFlag;
 
 fn free_hosts() -> Selection {
     Selection {
@@ -25,10 +25,10 @@ fn read(server: &Server, selection: Selection, window: Window) -> ReadSet {
     reads
 }
 
-fn sleep(reads: ReadSet) -> (Arc<Alarm>, Vec<Subscription>) {
-    let alarm = Arc::<Alarm>::default();
-    let subscriptions = reads.arm(Vec::new(), &alarm.waker());
-    (alarm, subscriptions)
+fn sleep(reads: ReadSet) -> (TriggerFlag, Vec<Subscription>) {
+    let flag = TriggerFlag::default();
+    let subscriptions = reads.arm(Vec::new(), &flag.trigger());
+    (flag, subscriptions)
 }
 
 #[test]
@@ -45,9 +45,9 @@ fn a_pass_is_not_woken_by_its_own_write_but_by_one_that_came_just_before() {
         server.put(&key("a"), theirs, false);
         let reply = server.put(&key("a"), json!({"ours": 1}), false);
         server.acknowledge(reply, &mut reads);
-        let (alarm, _subscriptions) = sleep(reads);
+        let (flag, _subscriptions) = sleep(reads);
         server.catch_up();
-        assert_eq!(alarm.take(), expected);
+        assert_eq!(flag.take(), expected);
     }
 }
 
@@ -56,11 +56,11 @@ fn a_change_beyond_the_page_wakes_nobody() {
     let mut server = Server::new();
     server.put(&key("b"), json!({"state": "free"}), false);
     server.catch_up();
-    let (alarm, _subscriptions) = sleep(read(&server, free_hosts(), Window::FIRST));
+    let (flag, _subscriptions) = sleep(read(&server, free_hosts(), Window::FIRST));
     for (name, expected) in [("c", false), ("a", true)] {
         server.put(&key(name), json!({"state": "free"}), false);
         server.catch_up();
-        assert_eq!(alarm.take(), expected, "{name}");
+        assert_eq!(flag.take(), expected, "{name}");
     }
 }
 
@@ -74,7 +74,7 @@ fn hosts_freed_one_by_one_cost_one_pass_each_however_many_wait() {
         server.put(&key(host), json!({"state": "free"}), false);
         server.catch_up();
         let mut is_free = true;
-        while let Some(woken) = waiting.iter().position(|(alarm, _)| alarm.take()) {
+        while let Some(woken) = waiting.iter().position(|(flag, _)| flag.take()) {
             passes += 1;
             if std::mem::take(&mut is_free) {
                 let claim = server.put(&key(host), json!({"state": "taken"}), true);
@@ -113,7 +113,7 @@ fn waiters_behind_passes_that_never_end_are_still_released() {
     server.put(&key("a"), json!({"state": "free"}), false);
     server.catch_up();
     let woken = [(); 4].map(|()| {
-        let count = waiting.iter().filter(|(alarm, _)| alarm.take()).count();
+        let count = waiting.iter().filter(|(flag, _)| flag.take()).count();
         server.store.release_backlog();
         count
     });
@@ -157,13 +157,13 @@ fn a_list_beats_the_cache_although_a_restore_has_bumped_the_revision() {
     server.catch_up();
     let reply = server.delete(&key("deleted by us")).unwrap();
     server.acknowledge(reply, &mut ReadSet::default());
-    let (alarm, _kept) = sleep(read(&server, free_hosts(), Window::default()));
+    let (flag, _kept) = sleep(read(&server, free_hosts(), Window::default()));
 
     server.restore(3);
     let found = ReadSet::default().read(&server.store, free_hosts(), Window::default());
     let restored = server.log[..3].iter().map(|it| Arc::clone(&it.object));
     assert_eq!(found.unwrap(), Vec::from_iter(restored));
-    assert!(alarm.take());
+    assert!(flag.take());
 }
 
 #[test]

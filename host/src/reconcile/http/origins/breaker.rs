@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -13,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::health::{Health, Permission, Status};
 use super::probe::probe;
 use crate::kube::tenant;
-use crate::kube::wakers::{Waiting, Wakers};
+use crate::kube::trigger::{Registration, Trigger, TriggerSet};
 use crate::sandbox::grants::origin::Origin;
 
 /// The time from the start of one probe to that of the next. It doubles while they fail.
@@ -38,7 +37,7 @@ struct State {
     probe_timeout: Duration,
     health: Mutex<Health>,
     doubted: Notify,
-    waiters: Wakers,
+    waiters: TriggerSet,
 }
 
 /// One request that the breaker has let through.
@@ -57,7 +56,7 @@ impl Breaker {
                 probe_timeout,
                 health: Mutex::default(),
                 doubted: Notify::new(),
-                waiters: Wakers::default(),
+                waiters: TriggerSet::default(),
             }),
             probing: OnceLock::new(),
         })
@@ -84,10 +83,10 @@ impl Breaker {
         self.state.health.lock().recoveries
     }
 
-    /// Wakes `waker` once the origin has come back more than `recoveries` times.
-    pub fn wake_after(&self, recoveries: u64, waker: &Waker) -> Waiting {
+    /// Wakes `trigger` once the origin has come back more than `recoveries` times.
+    pub fn fire_after(&self, recoveries: u64, trigger: &Trigger) -> Registration {
         let is_back = || self.recoveries() > recoveries;
-        self.state.waiters.add(waker, is_back)
+        self.state.waiters.add(trigger, is_back)
     }
 
     /// Asks for a probe.
@@ -128,7 +127,7 @@ impl State {
         let is_back = self.health.lock().note_answer();
         if is_back {
             tracing::info!(origin = %self.server.origin, "the origin answers again");
-            self.waiters.wake_all();
+            self.waiters.fire_all();
         }
     }
 

@@ -13,7 +13,6 @@ mod tests;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -24,7 +23,7 @@ use super::client::{HttpClient, Prepared};
 use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::fence::Fence;
 use crate::kube::tenant;
-use crate::kube::wakers::Waiting;
+use crate::kube::trigger::{Registration, Trigger};
 use crate::sandbox::call::HttpResponse;
 use crate::util::units::Size;
 use crate::util::weak_map::WeakMap;
@@ -57,7 +56,7 @@ struct Hold {
 pub struct Unanswered {
     /// Each comes with how often it had recovered before the request.
     origins: Vec<(Arc<Hold>, u64)>,
-    waiting: Vec<Waiting>,
+    waiting: Vec<Registration>,
 }
 
 impl Unanswered {
@@ -66,11 +65,12 @@ impl Unanswered {
         self.origins.is_empty()
     }
 
-    /// Wakes `waker` when one of them has been down and is back. An origin that was never down
+    /// Wakes `trigger` when one of them has been down and is back. An origin that was never down
     /// wakes nobody, so a request that fails on its own account is retried with a backoff.
-    pub fn wake_when_back(&mut self, waker: &Waker) {
+    pub fn fire_on_recovery(&mut self, trigger: &Trigger) {
         let origins = self.origins.iter();
-        let waiting = origins.map(|(hold, recoveries)| hold.breaker.wake_after(*recoveries, waker));
+        let waiting =
+            origins.map(|(hold, recoveries)| hold.breaker.fire_after(*recoveries, trigger));
         self.waiting = waiting.collect();
     }
 

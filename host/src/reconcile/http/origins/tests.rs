@@ -1,8 +1,6 @@
 //! The breaker and the client against real sockets.
 
 use std::net::Ipv4Addr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::Wake;
 
 use futures::future::{join_all, pending};
 use parking_lot::Mutex;
@@ -10,25 +8,17 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::*;
+use crate::kube::trigger::TriggerFlag;
 use crate::sandbox::call::HttpRequest;
 use crate::sandbox::grants::origin::Origin;
 
 const TINY: Duration = Duration::from_millis(50);
 const AMPLE: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
-struct Alarm(AtomicBool);
-
-impl Wake for Alarm {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
-    }
-}
-
-fn alarm(unanswered: &mut Unanswered) -> Arc<Alarm> {
-    let alarm = Arc::<Alarm>::default();
-    unanswered.wake_when_back(&Arc::clone(&alarm).into());
-    alarm
+fn trigger_flag(unanswered: &mut Unanswered) -> TriggerFlag {
+    let trigger_flag = TriggerFlag::default();
+    unanswered.fire_on_recovery(&trigger_flag.trigger());
+    trigger_flag
 }
 
 async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
@@ -109,11 +99,11 @@ async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
     let (result, mut unanswered) =
         tenant::scope("b".into(), get(&origins, &url("/unsent"), AMPLE)).await;
     assert_eq!(result, Err(Code::NotSent));
-    let alarm = alarm(&mut unanswered);
-    assert!(!alarm.0.load(Relaxed));
+    let trigger_flag = trigger_flag(&mut unanswered);
+    assert!(!trigger_flag.is_set());
 
     let targets = serve(listener);
-    eventually(async || alarm.0.load(Relaxed)).await;
+    eventually(async || trigger_flag.is_set()).await;
     assert_eq!(first.await.0, Ok(401));
     assert_eq!(get(&origins, &url("/later"), AMPLE).await.0, Ok(401));
     assert!(!targets.lock().contains(&"/unsent".into()));
@@ -130,12 +120,16 @@ async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_wake_nobod
         let requests = (0..10).map(|_| get(&origins, &slow, Duration::from_millis(500)));
         for (result, mut unanswered) in join_all(requests).await {
             assert_eq!(result, Err(Code::UnknownOutcome));
-            subjects.push((alarm(&mut unanswered), unanswered));
+            subjects.push((trigger_flag(&mut unanswered), unanswered));
         }
         eventually(async || targets.lock().iter().filter(|it| *it == "*").count() >= probes).await;
     }
     assert_eq!(get(&origins, &url("/"), AMPLE).await.0, Ok(401));
-    assert!(subjects.iter().all(|(alarm, _)| !alarm.0.load(Relaxed)));
+    assert!(
+        subjects
+            .iter()
+            .all(|(trigger_flag, _)| !trigger_flag.is_set())
+    );
 }
 
 #[tokio::test]
@@ -143,10 +137,10 @@ async fn an_origin_that_refused_connections_wakes_its_waiters_once_it_listens() 
     let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
     let (result, mut unanswered) = get(&origins, &format!("http://127.0.0.1:{port}"), AMPLE).await;
     assert_eq!(result, Err(Code::NotSent));
-    let alarm = alarm(&mut unanswered);
+    let trigger_flag = trigger_flag(&mut unanswered);
     eventually(async || !unanswered.origins[0].0.breaker.is_answering()).await;
     serve(socket.listen(128).unwrap());
-    eventually(async || alarm.0.load(Relaxed)).await;
+    eventually(async || trigger_flag.is_set()).await;
 }
 
 #[tokio::test]
