@@ -21,6 +21,7 @@ pub use self::election::Timing;
 use self::endpoints::Health;
 pub use self::endpoints::{Address, Endpoints};
 use self::metrics::{Leadership, ProcessMetrics};
+use crate::debug::explain::inquiries::Inquiries;
 use crate::kube::cache::{Cache, CacheLimits, Quotas, Scope};
 use crate::kube::client::api::Api;
 use crate::kube::client::kubeconfig;
@@ -192,7 +193,11 @@ impl Host<'_> {
             let records = create_records(Arc::clone(&clusters.management), Arc::clone(namespace));
             let mut records = AbortOnDropHandle::new(tokio::spawn(records));
             _ = tokio::time::timeout(RECORDS_TIMEOUT, &mut records).await;
-            Registry::run(shared, loader, namespace, || self.health.set_loaded()).await;
+            // The events end when the last reference to this is dropped.
+            let shared = Arc::new(shared);
+            let inquiries = Inquiries::run(Arc::clone(&shared));
+            let plugins = Registry::run(shared, loader, namespace, || self.health.set_loaded());
+            tokio::join!(plugins, inquiries);
             _ = tokio::time::timeout(LAST_EVENTS, sending).await;
         };
         let patience = async {

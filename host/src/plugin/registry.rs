@@ -18,7 +18,6 @@ use super::state::Plugin;
 use super::status::{self, Status};
 use super::store::{Files, PluginStore};
 use super::{last_good, stray_sites, wasm_plugin};
-use crate::debug::explain::inquiries::Inquiries;
 use crate::kube::error::CallResult;
 use crate::kube::trigger::Trigger;
 use crate::reconcile::dispatch::{Reconciler, Turn, dispatch};
@@ -44,7 +43,7 @@ impl Registry {
     /// Runs the plugins of `namespace` until the host stops, and then lets their passes end.
     /// It calls `on_ready` once each of those that were there runs, or has been refused.
     pub async fn run(
-        shared: Shared,
+        shared: Arc<Shared>,
         loader: Arc<Loader>,
         namespace: &Arc<str>,
         on_ready: impl FnOnce(),
@@ -52,7 +51,7 @@ impl Registry {
         let (cache, stop) = (Arc::clone(&shared.clusters.management), shared.stop.clone());
         let roll = PluginInformer::new(&cache, namespace);
         let registry = Arc::new(Self {
-            shared: Arc::new(shared),
+            shared,
             claims: Claims::default(),
             active_kinds: ActiveKinds::default(),
             roll: Arc::clone(&roll),
@@ -71,12 +70,7 @@ impl Registry {
             Handle::current(),
             stop.clone(),
         );
-        let (plugins, ..) = tokio::join!(
-            turns,
-            ready,
-            Inquiries::run(&registry.shared),
-            HeldSecrets::run(&registry.shared)
-        );
+        let (plugins, ..) = tokio::join!(turns, ready, HeldSecrets::run(&registry.shared));
         futures::future::join_all(plugins.into_iter().flatten().map(Plugin::stop)).await;
     }
 

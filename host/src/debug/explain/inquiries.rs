@@ -35,7 +35,7 @@ pub struct Inquiries(Arc<Shared>);
 
 impl Inquiries {
     /// Runs until the host stops.
-    pub async fn run(shared: &Arc<Shared>) {
+    pub async fn run(shared: Arc<Shared>) {
         let queue = Queue::new(None, Arc::default());
         let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
         // That namespace has a watch of its own.
@@ -45,7 +45,7 @@ impl Inquiries {
                 .store(&Resource::inquiries(), namespace)
                 .observe(&arrivals);
         }
-        let desk = Arc::new(Self(Arc::clone(shared)));
+        let desk = Arc::new(Self(Arc::clone(&shared)));
         dispatch(queue, desk, Handle::current(), shared.stop.clone()).await;
     }
 

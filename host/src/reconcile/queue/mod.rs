@@ -22,9 +22,11 @@ use crate::kube::trigger::Trigger;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(5 * 60);
 
-/// A subject may have this many passes in a row, and then one per interval.
+/// Changes may cause this many passes of one subject in a row, and then one per [`FLAP_INTERVAL`].
 const FLAP_BURST: u32 = 20;
 const FLAP_INTERVAL: Duration = Duration::from_millis(500);
+/// A pass that asks for a shorter delay than this is under the flap limit, so that it cannot spin.
+const MIN_UNLIMITED_DELAY: Duration = Duration::from_millis(50);
 
 /// What a pass asks of the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,8 +86,21 @@ struct Entry {
     /// When it became due or, if it is running, when that began.
     since: Instant,
     failures: u32,
-    /// When its passes so far would end, at one per [`FLAP_INTERVAL`].
+    /// When the passes that count towards the flap limit would end, at one per [`FLAP_INTERVAL`].
     paid_until: Instant,
+    /// When the last pass asked to run again. From then on, the flap limit neither holds back nor
+    /// counts the next pass.
+    timer: Option<Instant>,
+}
+
+impl Entry {
+    /// The earliest time at which the flap limit lets the next pass begin.
+    fn not_before(&self) -> Option<Instant> {
+        let allowed = self
+            .paid_until
+            .checked_sub(FLAP_INTERVAL * (FLAP_BURST - 1))?;
+        Some(self.timer.map_or(allowed, |timer| timer.min(allowed)))
+    }
 }
 
 /// The queue's logic, on a clock that the caller supplies.
@@ -106,6 +121,7 @@ impl Schedule {
             since: now,
             failures: 0,
             paid_until: now,
+            timer: None,
         });
         match &mut entry.state {
             State::Running(again) => *again = Some(again.map_or(priority, |set| set.min(priority))),
@@ -114,7 +130,7 @@ impl Schedule {
         }
     }
 
-    /// Makes `key` due at `at`, or as soon after as its recent passes allow.
+    /// Makes `key` due at `at`, or as soon after as the flap limit allows.
     fn place(&mut self, key: &Key, at: Instant, priority: Priority, now: Instant) {
         let Some(entry) = self.entries.get_mut(key) else {
             return;
@@ -122,8 +138,7 @@ impl Schedule {
         if let State::Timed(at, _) = entry.state {
             self.timers.remove(&(at, key.clone()));
         }
-        let credit = FLAP_INTERVAL * (FLAP_BURST - 1);
-        let at = at.max(entry.paid_until.checked_sub(credit).unwrap_or(at));
+        let at = at.max(entry.not_before().unwrap_or(at));
         entry.state = match entry.state {
             State::Ready(position) => State::Ready(self.ready.put(key, priority, Some(position))),
             _ if at > now => {
@@ -156,7 +171,9 @@ impl Schedule {
         self.metrics.began(now - entry.since);
         entry.state = State::Running(None);
         entry.since = now;
-        entry.paid_until = entry.paid_until.max(now) + FLAP_INTERVAL;
+        if entry.timer.is_none_or(|timer| timer > now) {
+            entry.paid_until = entry.paid_until.max(now) + FLAP_INTERVAL;
+        }
         self.workers.begin(&key, now);
         Some(key)
     }
@@ -189,6 +206,8 @@ impl Schedule {
             0
         };
         let asked = [next.after, backoff].into_iter().flatten();
+        let unlimited = asked.clone().filter(|delay| *delay >= MIN_UNLIMITED_DELAY);
+        entry.timer = unlimited.min().and_then(|delay| now.checked_add(delay));
         // Spread out, so that objects which came together do not resync together.
         let resync = self
             .resync
@@ -376,6 +395,46 @@ mod tests {
         });
         assert_eq!(passes.count(), FLAP_BURST as usize);
         assert_eq!(drain(&mut schedule, now + FLAP_INTERVAL), ["a"]);
+    }
+
+    /// Counts the passes in ten seconds of a subject that always asks for `delay`. If it
+    /// `keeps_changing`, a change arrives during each pass, and another between passes.
+    fn passes_in_ten_seconds(delay: Duration, keeps_changing: bool) -> usize {
+        let (mut schedule, start, a) = (Schedule::default(), Instant::now(), key("a"));
+        let next = Next {
+            after: Some(delay),
+            ..Next::IDLE
+        };
+        schedule.push(&a, Change, start);
+        let mut passes = 0;
+        for now in (0..10_000).map(|millis| start + Duration::from_millis(millis)) {
+            let is_running = schedule.pop(UNLIMITED, now).is_some();
+            if keeps_changing {
+                schedule.push(&a, Change, now);
+            }
+            if is_running {
+                schedule.finish(&a, next, now);
+                passes += 1;
+            }
+        }
+        passes
+    }
+
+    #[test]
+    fn a_requested_delay_is_honoured_even_while_the_subject_flaps() {
+        let delay = Duration::from_millis(100);
+        assert_eq!(passes_in_ten_seconds(MIN_UNLIMITED_DELAY, false), 200);
+        assert_eq!(passes_in_ten_seconds(delay, false), 100);
+        // The flap limit allows 39 passes in that time, on top of the timer's.
+        assert!((100..=139).contains(&passes_in_ten_seconds(delay, true)));
+        assert_eq!(passes_in_ten_seconds(Duration::from_secs(60), true), 39);
+    }
+
+    #[test]
+    fn a_subject_that_asks_for_a_tiny_delay_is_under_the_flap_limit() {
+        for delay in [0, 49].map(Duration::from_millis) {
+            assert_eq!(passes_in_ten_seconds(delay, false), 39);
+        }
     }
 
     #[test]
