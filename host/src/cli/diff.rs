@@ -148,7 +148,7 @@ impl Diff {
             let kind = &assignment.binding.spec.kind;
             let passes = dry_run(&shared, &assignment, self.namespace.as_deref()).await;
             let passes = passes.with_context(|| format!("cannot list {kind}"))?;
-            report.revision = assignment.revision.manifest.digest.short().into();
+            report.revision = assignment.revision.digest.short().into();
             report.total += passes.len();
             let objects = passes.into_iter().map(|pass| Object::new(kind, pass));
             (report.objects).extend(objects.filter(|it| it.finding() != Finding::Nothing));

@@ -14,7 +14,7 @@ use crate::kube::error::CallResult;
 use crate::kube::names::qualified;
 use crate::kube::protected::RBAC_GROUP;
 use crate::kube::side::Side;
-use crate::reconcile::revision::Revision;
+use crate::plugin::loader::Revision;
 use crate::sandbox::grants::split_subresource;
 
 /// One thing that the host asks the API server whether it may do.

@@ -11,8 +11,8 @@ use super::track::{self, Track};
 use crate::capi::controller_spec::ControllerSpec;
 use crate::capi::subject::Binding;
 use crate::kube::label_selector::LabelSelector;
+use crate::plugin::loader::Revision;
 use crate::reconcile::calls::authority::Ceiling;
-use crate::reconcile::revision::Revision;
 use crate::util::digest::Digest;
 
 /// How long its Clusters wait for a canary's first load. It is a guess at a slow pull.

@@ -95,7 +95,7 @@ impl Candidate {
         let mut assignments = Vec::new();
         for spec in &revision.description.controllers {
             let binding = bind(&mut store, spec).await?;
-            assignments.push(Assignment::alone(&revision, binding));
+            assignments.push(Assignment::alone(&revision.runtime, binding));
         }
         Ok(assignments)
     }

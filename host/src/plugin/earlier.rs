@@ -10,9 +10,9 @@ use super::loader::{Attempt, Loader};
 use super::store::PluginStore;
 use super::stored::Stored;
 use crate::capi::subject::Binding;
+use crate::plugin::loader::Revision;
 use crate::reconcile::assignment::{Assignment, Fallback};
 use crate::reconcile::calls::authority::Ceiling;
-use crate::reconcile::revision::Revision;
 
 #[derive(Default)]
 pub struct Earlier {

@@ -10,7 +10,7 @@ use super::error::{LoadError, Reason};
 use super::manifest::Manifest;
 use super::source::Source;
 use super::stored::Stored;
-use crate::reconcile::revision::Revision;
+use crate::plugin::loader::Revision;
 use crate::util::clock::since_epoch;
 use crate::util::digest::Digest;
 use crate::util::yaml;

@@ -8,7 +8,7 @@ use super::manifest::{CROSS_NAMESPACE_SETTING, Setting};
 use super::store::PluginStore;
 use super::wasm_plugin;
 use crate::kube::error::CallResult;
-use crate::reconcile::revision::Revision;
+use crate::plugin::loader::Revision;
 use crate::sandbox::grants::Grants;
 use crate::util::redact::HIDDEN;
 

@@ -17,12 +17,52 @@ use crate::kube::fence::Fence;
 use crate::reconcile::calls::authority::{Authority, Ceiling};
 use crate::reconcile::calls::environment::Environment;
 use crate::reconcile::capacity::Capacity;
-use crate::reconcile::revision::Revision;
+use crate::reconcile::revision;
 use crate::reconcile::settings::Settings;
 use crate::reconcile::sharing::AllowedNamespaces;
+use crate::sandbox::rival::Rival;
 use crate::util::base64_bytes::decode;
 use crate::util::redact::Redactor;
 use crate::util::units::Size;
+
+/// A revision that can run, with the manifest that it was loaded from.
+pub struct Revision {
+    pub manifest: Manifest,
+    pub runtime: Arc<revision::Revision>,
+}
+
+impl Revision {
+    /// Whether running `other` instead would change nothing.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.manifest == other.manifest && self.environment.settings == other.environment.settings
+    }
+
+    /// Whether it is the same component with the same settings, grants and limits, from wherever.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        self.manifest.digest == other.manifest.digest
+            && self.manifest.grants.is_like(&other.manifest.grants)
+            && self.manifest.limits == other.manifest.limits
+            && self.environment.settings == other.environment.settings
+    }
+
+    pub fn rivals(&self) -> &[Rival] {
+        (self.manifest.rivals.as_ref()).unwrap_or(&self.description.rivals)
+    }
+}
+
+impl std::ops::Deref for Revision {
+    type Target = revision::Revision;
+
+    fn deref(&self) -> &Self::Target {
+        &self.runtime
+    }
+}
+
+impl std::fmt::Display for Revision {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.runtime.fmt(f)
+    }
+}
 
 /// A revision, and the chunks from which a copy of it can be kept.
 #[derive(Clone)]
@@ -170,13 +210,15 @@ impl Loader {
             return Err(Reason::MissingGrants.because(message));
         }
         let name = Arc::clone(&store.plugin.name);
-        let revision = Revision::new(
+        let runtime = revision::Revision::new(
             name,
-            manifest,
+            manifest.digest.clone(),
+            manifest.rollback.strikes(),
             (program, description),
             environment,
             &self.capacity,
         );
+        let revision = Arc::new(Revision { manifest, runtime });
         Ok(Loaded { revision, chunks })
     }
 }

@@ -20,7 +20,7 @@ use super::stored::Stored;
 use super::{audience, binding, last_good};
 use crate::capi::subject::Binding;
 use crate::kube::names::canary_name;
-use crate::reconcile::revision::Revision;
+use crate::plugin::loader::Revision;
 use crate::reconcile::shared::Shared;
 
 /// One plugin's turn.

@@ -21,11 +21,26 @@ use crate::capi::subject::Binding;
 use crate::kube::error::CallResult;
 use crate::kube::selection::Key;
 use crate::kube::trigger::Trigger;
+use crate::plugin::loader::Revision;
 use crate::reconcile::assignment::{Assignment, Fallback};
 use crate::reconcile::controller::Controller;
-use crate::reconcile::revision::Revision;
 use crate::reconcile::shared::Shared;
+use crate::reconcile::supervisor::{RevisionEvent, RevisionListener};
 use crate::sandbox::rival::Rival;
+
+struct Listener {
+    rbac_verified: Arc<AtomicBool>,
+    trigger: Trigger,
+}
+
+impl RevisionListener for Listener {
+    fn notify(&self, event: RevisionEvent) {
+        // One reconcile is enough, however many passes are refused before it.
+        if event != RevisionEvent::MissingRbac || self.rbac_verified.swap(false, Relaxed) {
+            self.trigger.fire();
+        }
+    }
+}
 
 pub struct Plugin {
     pub stable: Track,
@@ -180,19 +195,14 @@ impl Plugin {
     }
 
     fn assignment(&self, stable: &Arc<Revision>, binding: &Arc<Binding>) -> Assignment {
-        let is_verified = Arc::clone(&self.rbac_verified);
-        let trigger = self.trigger.clone();
-        // It fires once, however many passes are refused before the registry has looked.
-        let on_missing_rbac = Trigger::new(move || {
-            if is_verified.swap(false, Relaxed) {
-                trigger.fire();
-            }
+        let listener = Arc::new(Listener {
+            rbac_verified: Arc::clone(&self.rbac_verified),
+            trigger: self.trigger.clone(),
         });
         let alone = |revision: &Arc<Revision>, binding: &Arc<Binding>| Assignment {
-            rivals: Arc::clone(&self.rivalry.rivals),
-            on_missing_rbac: on_missing_rbac.clone(),
-            on_faults: self.trigger.clone(),
-            ..Assignment::alone(revision, Arc::clone(binding))
+            rivals: self.rivalry.rivals.clone(),
+            listener: listener.clone(),
+            ..Assignment::alone(&revision.runtime, Arc::clone(binding))
         };
         let rolled_back = |partial, revision: &Revision| {
             let partial = PartialRollback::of(partial, revision);

@@ -14,7 +14,7 @@ use super::wasm_plugin::{CANARY, SERVING, denied, stopped, write};
 use crate::capi::conditions::{Condition, READY};
 use crate::capi::outcome::Cause;
 use crate::kube::error::CallResult;
-use crate::reconcile::revision::Revision;
+use crate::plugin::loader::Revision;
 use crate::util::digest::Digest;
 use crate::util::text::{MESSAGE_BYTES, shorten};
 

@@ -15,8 +15,8 @@ use super::source::Source;
 use super::store::PluginStore;
 use crate::kube::names::{before_kustomize, check_plugin_name};
 use crate::kube::trigger::Trigger;
+use crate::plugin::loader::Revision;
 use crate::reconcile::calls::authority::Ceiling;
-use crate::reconcile::revision::Revision;
 
 #[derive(Default)]
 pub struct Track {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::calls::environment::Environment;
 use super::metrics::revision::RevisionMetrics;
 use super::revision::Revision;
+use super::supervisor::{RevisionEvent, RevisionListener, RivalCheck, Unsupervised};
 use crate::capi::context::Context;
 use crate::capi::subject::{Binding, Subject};
 use crate::kube::cache::{Cache, Tracker};
@@ -14,8 +15,6 @@ use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::label_selector::LabelSelector;
 use crate::kube::selection::Key;
 use crate::kube::side::Side;
-use crate::kube::trigger::Trigger;
-use crate::plugin::rivals::leases::Rivals;
 use crate::sandbox::grants::Place;
 
 pub type Served = (Arc<Resource>, Arc<Environment>);
@@ -23,11 +22,8 @@ pub type Served = (Arc<Resource>, Arc<Environment>);
 pub struct Assignment {
     pub revision: Arc<Revision>,
     pub binding: Arc<Binding>,
-    /// Has the plugin's permissions checked again.
-    pub on_missing_rbac: Trigger,
-    /// Hears of the revision's first fault, and of its last strike in each namespace.
-    pub on_faults: Trigger,
-    pub rivals: Arc<Rivals>,
+    pub listener: Arc<dyn RevisionListener>,
+    pub rivals: Arc<dyn RivalCheck>,
     pub metrics: Arc<RevisionMetrics>,
     /// What serves the subjects of some Clusters instead. They wait while that is `None`.
     pub canary: Option<Box<(LabelSelector, Option<Assignment>)>>,
@@ -50,9 +46,8 @@ impl Assignment {
         Self {
             revision: Arc::clone(revision),
             binding,
-            on_missing_rbac: Trigger::none(),
-            on_faults: Trigger::none(),
-            rivals: Arc::new(Rivals::new(Trigger::none())),
+            listener: Arc::new(Unsupervised),
+            rivals: Arc::new(Unsupervised),
             metrics: revision.metrics(),
             canary: None,
             fallback: None,
@@ -74,7 +69,7 @@ impl Assignment {
         let (revision, fallback) = (&self.revision, self.fallback.as_deref());
         let has_strikes_left = |enough| revision.strikes.count(&key.namespace) < enough;
         fallback.is_some_and(|fallback| fallback.is_on_probation)
-            && (revision.manifest.rollback.strikes()).is_some_and(has_strikes_left)
+            && revision.failure_limit.is_some_and(has_strikes_left)
     }
 
     /// What would have to do better on this subject for a strike.
@@ -156,7 +151,7 @@ impl Assignment {
 
     pub fn note(&self, error: &CallError) {
         if error.code == Code::MissingRbac {
-            self.on_missing_rbac.fire();
+            self.listener.notify(RevisionEvent::MissingRbac);
         }
     }
 }

@@ -106,7 +106,7 @@ impl Reconciler for Worker {
         let admitting = Arc::clone(&self.assignment.read());
         let admission = async {
             let cache = &self.shared.clusters.management;
-            let may_act = || join(cache.api.fence.opened(), admitting.rivals.sight.clear());
+            let may_act = || join(cache.api.fence.opened(), admitting.rivals.watches_open());
             loop {
                 may_act().await;
                 let revision = admitting.likely_revision(cache, turn.key).await;

@@ -19,3 +19,4 @@ pub mod setting_urls;
 pub mod settings;
 pub mod shared;
 pub mod sharing;
+pub mod supervisor;

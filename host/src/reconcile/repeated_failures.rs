@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::kube::trigger::Trigger;
+use super::supervisor::{RevisionEvent, RevisionListener};
 use crate::sandbox::Fault;
 use crate::util::digest::Digest;
 
@@ -38,21 +38,27 @@ impl Strikes {
         strikes.get(namespace).map_or(0, |(count, _)| *count)
     }
 
-    /// Wakes `registry` the first time.
-    pub fn note_fault(&self, registry: &Trigger) {
+    /// Tells `listener` the first time.
+    pub fn note_fault(&self, listener: &dyn RevisionListener) {
         if !self.has_faulted.swap(true, Relaxed) {
-            registry.fire();
+            listener.notify(RevisionEvent::FirstFault);
         }
     }
 
-    /// Wakes `registry` if that makes `enough`.
-    pub fn add(&self, namespace: &str, fault: String, enough: Option<usize>, registry: &Trigger) {
+    /// Tells `listener` if that makes `enough`.
+    pub fn add(
+        &self,
+        namespace: &str,
+        fault: String,
+        enough: Option<usize>,
+        listener: &dyn RevisionListener,
+    ) {
         let mut strikes = self.count_and_last_by_namespace.lock();
         let (count, last) = strikes.entry(namespace.into()).or_default();
         *count += 1;
         *last = fault;
         if enough == Some(*count) {
-            registry.fire();
+            listener.notify(RevisionEvent::FailureLimitReached);
         }
     }
 }

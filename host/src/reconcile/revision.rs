@@ -13,17 +13,19 @@ use crate::debug::record::layer::RecordingLayer;
 use crate::debug::record::recording::Recording;
 use crate::debug::replay::Replay;
 use crate::kube::selection::Key;
-use crate::plugin::manifest::Manifest;
 use crate::sandbox::call::{Call, Reply};
 use crate::sandbox::description::Description;
-use crate::sandbox::rival::Rival;
 use crate::sandbox::{Ended, Fault, Program};
+use crate::util::digest::Digest;
 use crate::util::format_version::Format;
 
 /// It never changes. A pass keeps the one that it began with.
 pub struct Revision {
     pub plugin: Arc<str>,
-    pub manifest: Manifest,
+    /// The digest of the component.
+    pub digest: Digest,
+    /// How many strikes in one namespace roll it back there. `None` turns rollbacks off.
+    pub failure_limit: Option<usize>,
     pub description: Description,
     pub environment: Arc<Environment>,
     pub strikes: Strikes,
@@ -34,7 +36,8 @@ pub struct Revision {
 impl Revision {
     pub fn new(
         plugin: Arc<str>,
-        manifest: Manifest,
+        digest: Digest,
+        failure_limit: Option<usize>,
         (program, description): (Program, Description),
         environment: Environment,
         host: &Arc<Capacity>,
@@ -44,32 +47,16 @@ impl Revision {
             environment: Arc::new(environment),
             strikes: Strikes::default(),
             plugin,
-            manifest,
+            digest,
+            failure_limit,
             description,
             program,
         })
     }
 
-    /// Whether running `other` instead would change nothing.
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.manifest == other.manifest && self.environment.settings == other.environment.settings
-    }
-
-    /// Whether it is the same component with the same settings, grants and limits, from wherever.
-    pub fn does_the_same_as(&self, other: &Self) -> bool {
-        self.manifest.digest == other.manifest.digest
-            && self.manifest.grants.is_like(&other.manifest.grants)
-            && self.manifest.limits == other.manifest.limits
-            && self.environment.settings == other.environment.settings
-    }
-
     /// They are exported for as long as they are held.
     pub fn metrics(&self) -> Arc<RevisionMetrics> {
-        RevisionMetrics::of(&self.plugin, self.manifest.digest.short())
-    }
-
-    pub fn rivals(&self) -> &[Rival] {
-        (self.manifest.rivals.as_ref()).unwrap_or(&self.description.rivals)
+        RevisionMetrics::of(&self.plugin, self.digest.short())
     }
 
     pub async fn reconcile(
@@ -127,7 +114,7 @@ impl Revision {
         Some(Recording {
             format: Format,
             plugin: self.plugin.to_string(),
-            digest: self.manifest.digest.clone(),
+            digest: self.digest.clone(),
             limits: self.environment.limits.into(),
             controller: live.subject.binding.spec.name(),
             object: live.subject.stored().key.to_string(),
@@ -143,7 +130,7 @@ impl Revision {
 
 impl fmt::Display for Revision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (version, digest) = (&self.description.version, self.manifest.digest.short());
+        let (version, digest) = (&self.description.version, self.digest.short());
         write!(f, "plugin {} {version} ({digest})", self.plugin)
     }
 }

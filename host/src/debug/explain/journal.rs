@@ -53,7 +53,7 @@ impl Journal {
         let taken = Timestamp::now().duration_since(began).as_millis();
         let mut account = Account {
             result: trace.result,
-            revision: revision.manifest.digest.short().into(),
+            revision: revision.digest.short().into(),
             version: revision.description.version.clone(),
             is_canary: trace.is_canary,
             count: 1,
@@ -136,7 +136,7 @@ impl Journal {
             kind: kind.into(),
             object: key.to_string(),
             plugin: revision.plugin.to_string(),
-            revision: revision.manifest.digest.short().into(),
+            revision: revision.digest.short().into(),
             passes,
             calls,
             reads,

@@ -14,7 +14,7 @@ use super::installation::{ReconciledKind, has_provider};
 use super::leases::{Rivals, is_long_over};
 use crate::kube::cache::Cache;
 use crate::kube::selection::Key;
-use crate::reconcile::revision::Revision;
+use crate::plugin::loader::Revision;
 use crate::sandbox::rival::Rival;
 
 /// How often a namespace with a live Lease is checked again, since RBAC and labels change.

@@ -12,6 +12,7 @@ use super::sight::Sight;
 use crate::kube::error::{CallResult, Code};
 use crate::kube::selection::Key;
 use crate::kube::trigger::Trigger;
+use crate::reconcile::supervisor::RivalCheck;
 use crate::util::units::LONGEST_DELAY;
 
 /// How far behind this host's clock a rival's may be. That matters only at first sight,
@@ -116,6 +117,21 @@ impl Rivals {
         self.present
             .lock()
             .retain(|key, sighting| !is_gone(key, sighting));
+    }
+}
+
+#[async_trait::async_trait]
+impl RivalCheck for Rivals {
+    fn check(&self) -> CallResult<()> {
+        Self::check(self)
+    }
+
+    async fn watches_open(&self) {
+        self.sight.clear().await;
+    }
+
+    async fn watches_open_or_timeout(&self) -> CallResult<()> {
+        self.sight.clear_soon().await
     }
 }
 

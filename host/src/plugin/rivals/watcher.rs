@@ -13,7 +13,7 @@ use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult};
 use crate::kube::trigger::Trigger;
 use crate::plugin::error::{LoadError, Reason};
-use crate::reconcile::revision::Revision;
+use crate::plugin::loader::Revision;
 use crate::sandbox::rival::Rival;
 
 pub struct Rivalry {

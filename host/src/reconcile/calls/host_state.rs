@@ -23,8 +23,8 @@ use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::events::{Event, Notice, Reference};
 use crate::kube::protected::check_secret;
 use crate::kube::side::Side;
-use crate::plugin::rivals::leases::Rivals;
 use crate::reconcile::metrics::revision::RevisionMetrics;
+use crate::reconcile::supervisor::RivalCheck;
 use crate::sandbox::call::{Call, HostCalls, Level, Query, Reply};
 use crate::util::base64_bytes::decode;
 use crate::util::clock::since_epoch;
@@ -58,7 +58,7 @@ pub struct HostState {
     pub(super) clusters: Arc<Clusters>,
     pub environment: Arc<Environment>,
     pub(super) context: Context,
-    rivals: Arc<Rivals>,
+    rivals: Arc<dyn RivalCheck>,
     pub metrics: Arc<RevisionMetrics>,
 }
 
@@ -86,7 +86,7 @@ impl HostState {
     pub fn new(
         clusters: Arc<Clusters>,
         environment: Arc<Environment>,
-        rivals: Arc<Rivals>,
+        rivals: Arc<dyn RivalCheck>,
         metrics: Arc<RevisionMetrics>,
         subject: Subject,
         context: Context,
@@ -148,7 +148,7 @@ impl HostState {
     async fn answer(&mut self, call: Call) -> CallResult<Reply> {
         // What it has done so far is still saved on the subject, for the rival to find.
         if call.reaches_out() {
-            let rivals = self.rivals.sight.clear_soon().await;
+            let rivals = self.rivals.watches_open_or_timeout().await;
             // The error can end up in a condition, so it does not say whose Lease it is.
             let unnamed = |error: CallError| error.code.because(RIVAL_WITHOUT_NAMES);
             rivals.and_then(|()| self.rivals.check()).map_err(unnamed)?;

@@ -133,6 +133,27 @@ fn invalid(message: impl Into<String>) -> CallError {
     Code::Invalid.because(message)
 }
 
+/// Why a request got no answer.
+pub struct SendError {
+    pub error: CallError,
+    /// What TLS objected to, if it did.
+    pub tls: Option<rustls::Error>,
+}
+
+impl From<CallError> for SendError {
+    fn from(error: CallError) -> Self {
+        Self { error, tls: None }
+    }
+}
+
+/// The TLS error in `error`, however many I/O errors wrap it. `source` skips what they wrap.
+fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
+    let inner = error.get_ref()?;
+    inner
+        .downcast_ref()
+        .or_else(|| tls_error(inner.downcast_ref()?))
+}
+
 /// One plugin's connections. A pool serves one set of checked addresses under one
 /// kind of trust, so neither a changed DNS answer nor a laxer request can be
 /// smuggled in through a connection that is reused.
@@ -153,7 +174,7 @@ impl HttpClient {
         mut prepared: Prepared,
         addresses: Vec<IpAddr>,
         body_limit: Size,
-    ) -> CallResult<HttpResponse> {
+    ) -> Result<HttpResponse, SendError> {
         self.fence.check()?;
         let pool = self.pool(addresses, prepared.trust)?;
         let connection = capture_connection(&mut prepared.request);
@@ -165,9 +186,14 @@ impl HttpClient {
                 Some(_) => (Code::UnknownOutcome, "answer"),
                 None => (Code::NotSent, "connection"),
             };
-            Err(code.because(format!("no {missing} within {:?}", prepared.timeout)))
+            Err(code
+                .because(format!("no {missing} within {:?}", prepared.timeout))
+                .into())
         });
-        result.map_err(|error| error.during(prepared.label))
+        result.map_err(|SendError { error, tls }| SendError {
+            error: error.during(prepared.label),
+            tls,
+        })
     }
 
     fn pool(&self, mut addresses: Vec<IpAddr>, trust: Trust) -> CallResult<Pool> {
@@ -205,19 +231,25 @@ async fn exchange(
     pool: Pool,
     request: http::Request<Full<Bytes>>,
     body_limit: Size,
-) -> CallResult<HttpResponse> {
+) -> Result<HttpResponse, SendError> {
     let response = pool.request(request).await.map_err(|error| {
         let is_timeout = |cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut;
         let mut causes = chain(&error).filter_map(|cause| cause.downcast_ref());
         if error.is_connect() && causes.any(is_timeout) {
-            return Code::NotSent.because(format!("no connection within {CONNECT_TIMEOUT:?}"));
+            return Code::NotSent
+                .because(format!("no connection within {CONNECT_TIMEOUT:?}"))
+                .into();
         }
         let code = if never_left(&error) {
             Code::NotSent
         } else {
             Code::UnknownOutcome
         };
-        code.because(root_cause(&error))
+        let mut causes = chain(&error).filter_map(|cause| cause.downcast_ref());
+        SendError {
+            error: code.because(root_cause(&error)),
+            tls: causes.find_map(tls_error).cloned(),
+        }
     })?;
     let (head, body) = response.into_parts();
     let body = Limited::new(body, body_limit.0).collect().await;

@@ -56,7 +56,7 @@ pub(super) async fn choose<'a>(
     };
     let serving = canary.unwrap_or(own).serving(key).ok_or_else(loading)?;
 
-    let trial = streak.take_trial(&serving.revision.manifest.digest, generation(&subject));
+    let trial = streak.take_trial(&serving.revision.digest, generation(&subject));
     let choice = match trial.zip(serving.compared_with(key)) {
         Some((trial, earlier)) => Choice {
             assignment: earlier,

@@ -40,6 +40,7 @@ use crate::kube::field_path::Projection;
 use crate::kube::metadata::has_finalizer;
 use crate::kube::selection::Key;
 use crate::kube::trigger::Trigger;
+use crate::reconcile::supervisor::RevisionEvent;
 use crate::sandbox::Fault;
 use crate::util::json_diff::Change;
 
@@ -136,7 +137,7 @@ pub async fn run(
     };
     let (assignment, binding) = (choice.assignment, &choice.assignment.binding);
     trace.revision = Some(Arc::clone(&assignment.revision));
-    let revision = assignment.revision.manifest.digest.short();
+    let revision = assignment.revision.digest.short();
     tracing::Span::current().record("revision", tracing::field::display(revision));
 
     let mut report = Report::new(subject.reference());
@@ -297,7 +298,7 @@ impl Pass<'_> {
             );
         }
         if live.lacked_rbac {
-            self.assignment.on_missing_rbac.fire();
+            self.assignment.listener.notify(RevisionEvent::MissingRbac);
         }
         self.trace.result = Conclusion::from(&outcome);
         *self.has_succeeded = !outcome.is_failure();

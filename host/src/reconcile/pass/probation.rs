@@ -26,7 +26,7 @@ pub(super) fn generation(subject: &Subject) -> Option<u64> {
 impl Pass<'_> {
     /// Whether the calls of this pass are needed if it faults.
     pub(super) fn may_be_compared(&self, key: &Key) -> bool {
-        let component = &self.assignment.revision.manifest.digest;
+        let component = &self.assignment.revision.digest;
         self.memory.streak.has_faulted_in(component) && self.assignment.compared_with(key).is_some()
     }
 
@@ -41,10 +41,10 @@ impl Pass<'_> {
             return;
         }
         let assignment = self.assignment;
-        let component = &assignment.revision.manifest.digest;
+        let component = &assignment.revision.digest;
         let fault = faulted.as_ref().map(|faulted| faulted.fault);
         if fault.is_some_and(Fault::is_own_doing) && assignment.is_on_probation(key) {
-            (assignment.revision.strikes).note_fault(&assignment.on_faults);
+            (assignment.revision.strikes).note_fault(&*assignment.listener);
         }
         let is_repeated = self.memory.streak.extend(component, fault);
         let Some(Faulted {
@@ -79,8 +79,8 @@ pub(super) fn strike(suspect: &Assignment, key: &Key, fault: String, next: Next)
         "a strike for {}, as the revision before it did better",
         suspect.revision
     );
-    let enough = suspect.revision.manifest.rollback.strikes();
-    (suspect.revision.strikes).add(&key.namespace, fault, enough, &suspect.on_faults);
+    let enough = suspect.revision.failure_limit;
+    (suspect.revision.strikes).add(&key.namespace, fault, enough, &*suspect.listener);
     Next {
         after: Some(Duration::ZERO),
         ..next

@@ -3,13 +3,14 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use rustls::{CertificateError, InvalidMessage};
 use url::{Host, Url};
 
 use super::{Error, Result};
 use crate::kube::client::USER_AGENT;
 use crate::kube::error::{CallError, Code};
 use crate::kube::fence::Fence;
-use crate::reconcile::http::client::{HttpClient, Prepared};
+use crate::reconcile::http::client::{HttpClient, Prepared, SendError};
 use crate::sandbox::call::{HttpRequest, HttpResponse};
 use crate::util::address::is_local;
 use crate::util::units::Size;
@@ -17,12 +18,6 @@ use crate::util::units::Size;
 /// What registries allow a manifest. It bounds tokens and error pages too.
 const SMALL_BODY: Size = Size(4 * 1024 * 1024);
 const MAX_REDIRECTS: usize = 5;
-
-/// How rustls words the two failures that people can mend on this side.
-const HINTS: [(&str, &str); 2] = [
-    ("UnknownIssuer", "; does it need a custom CA?"),
-    ("InvalidContentType", "; does it speak plain HTTP?"),
-];
 
 pub struct Request<'a> {
     method: &'static str,
@@ -126,13 +121,7 @@ impl Transport {
         authorization: Option<&Authorization>,
     ) -> Result<HttpResponse> {
         let limit = request.expected.max(SMALL_BODY);
-        let failed = |error: CallError| {
-            let hint = HINTS.iter().find(|(sign, _)| error.message.contains(sign));
-            Error::Failed(match error.code {
-                Code::TooLarge => format!("the answer is longer than {limit}"),
-                _ => format!("{error}{}", hint.map_or("", |(_, hint)| hint)),
-            })
-        };
+        let failed = |error: CallError| explain(error.into(), limit);
         let mut headers = request.headers.clone();
         let authorization = authorization.filter(|header| header.origin == url.origin());
         headers.extend(authorization.map(|header| ("authorization".into(), header.value.clone())));
@@ -155,8 +144,23 @@ impl Transport {
                 prepared.origin
             ))
         })?;
-        (self.http.send(prepared, addresses, limit).await).map_err(failed)
+        let response = self.http.send(prepared, addresses, limit).await;
+        response.map_err(|error| explain(error, limit))
     }
+}
+
+/// Words a failed request, with a hint if the cause is one that the user can fix.
+fn explain(SendError { error, tls }: SendError, body_limit: Size) -> Error {
+    Error::Failed(match tls {
+        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+            format!("{error}; does it need a custom CA?")
+        }
+        Some(rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType)) => {
+            format!("{error}; does it speak plain HTTP?")
+        }
+        _ if error.code == Code::TooLarge => format!("the answer is longer than {body_limit}"),
+        _ => error.message,
+    })
 }
 
 /// A registry may not lead a client out of TLS, nor to its own machine or metadata service.

@@ -141,6 +141,7 @@ impl Origins {
                 sending.await
             }
         };
+        let result = result.map_err(|failure| failure.error);
         if result.is_ok() {
             attempt.note_answer();
         }
