@@ -17,7 +17,7 @@ SHARE ?=
 DEADLINE ?=
 # A seed for the fault suite, the soak, and the interruption points that `check` is tested at.
 SEED ?= $(SHARE)
-# Arguments for the benchmark; see docs/reference/performance.md.
+# Arguments for the benchmark; see tests/bench/README.md.
 BENCH ?=
 # The cargo profile of dist/capwasm.
 PROFILE ?= release

@@ -1,4 +1,5 @@
-//! The benchmark. `docs/reference/performance.md` has its method and its figures.
+//! The benchmark. `tests/bench/README.md` has its method, and
+//! `docs/reference/performance.md` its figures.
 
 mod contender;
 mod floor;
