@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::util::units::{GI, KI, MI, Period, Positive, Size};
 
-/// `docs/reference/limits.md` says what each one bounds.
+/// `docs/reference/settings.md` says what each one bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub cpu_time: Duration,
