@@ -3,9 +3,7 @@
 use super::world::*;
 
 scenarios!(
-    a_class_lists_accepted_uncordoned_servers_by_use,
     selectors_and_qualifiers_choose_as_the_metal_manager_does,
-    an_invalid_selector_fails_only_its_class,
     the_class_any_is_restored,
 );
 
@@ -15,31 +13,6 @@ async fn wait_lists(w: &World, class: &str, free: &[&str], in_use: &[&str]) -> O
             && class["status"]["serversInUse"] == json!(in_use)
     })
     .await
-}
-
-async fn a_class_lists_accepted_uncordoned_servers_by_use(flavour: Flavour) {
-    let w = World::empty(flavour).await;
-    wait_lists(&w, "any", &[], &[]).await;
-    w.add_servers(&["z-clean", "m-bound"]).await;
-    let _holds = [metal::Step::Wipe, metal::Step::Boot].map(|step| w.manager.pace().hold(step));
-    w.manager.register("unaccepted", json!({})).await;
-    w.manager
-        .register(
-            "cordoned",
-            json!({"spec": {"accepted": true, "cordoned": true}}),
-        )
-        .await;
-    w.manager
-        .register("a-dirty", json!({"spec": {"accepted": true}}))
-        .await;
-    w.create(BINDING, "m-bound", binding_for(&w, "web")).await;
-    wait_lists(&w, "any", &["a-dirty", "z-clean"], &["m-bound"]).await;
-
-    w.patch(SERVER, "cordoned", json!({"spec": {"cordoned": false}}))
-        .await;
-    w.delete(SERVER, "z-clean").await;
-    w.delete(BINDING, "m-bound").await;
-    wait_lists(&w, "any", &["a-dirty", "cordoned", "m-bound"], &[]).await;
 }
 
 async fn selectors_and_qualifiers_choose_as_the_metal_manager_does(flavour: Flavour) {
@@ -154,22 +127,6 @@ async fn selectors_and_qualifiers_choose_as_the_metal_manager_does(flavour: Flav
     for (name, _, members) in classes {
         wait_lists(&w, name, members, &[]).await;
     }
-}
-
-async fn an_invalid_selector_fails_only_its_class(flavour: Flavour) {
-    let w = World::empty(flavour).await;
-    let selector = |values: &[&str]| json!({"spec": {"selector": {"matchExpressions": [{"key": "rack", "operator": "NotIn", "values": values}]}}});
-    w.create(SERVER_CLASS, "broken", selector(&[])).await;
-    let event = w
-        .wait_event(SERVER_CLASS, "broken", "InvalidSelector")
-        .await;
-    assert_eq!(event["type"], "Warning");
-
-    w.add_servers(&["s1"]).await;
-    w.host.run_pass(SERVER_CLASS, "broken").await;
-    assert!(available(&w.get(SERVER_CLASS, "broken").await).is_empty());
-    w.patch(SERVER_CLASS, "broken", selector(&["1"])).await;
-    wait_lists(&w, "broken", &["s1"], &[]).await;
 }
 
 async fn the_class_any_is_restored(flavour: Flavour) {

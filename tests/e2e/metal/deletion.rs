@@ -5,11 +5,7 @@ use capwasm_testbed::eventually;
 use super::world::*;
 
 scenarios!(both_shapes: deletion_needs_no_owner_no_cluster_and_no_open_gate);
-scenarios!(
-    a_machine_goes_only_after_its_binding,
-    a_binding_that_changed_hands_during_its_deletion_survives,
-    a_live_machine_gets_its_deleted_binding_back,
-);
+scenarios!(a_binding_that_changed_hands_during_its_deletion_survives,);
 
 async fn deletion_needs_no_owner_no_cluster_and_no_open_gate(flavour: Flavour) {
     let w = World::start(flavour).await;
@@ -49,40 +45,6 @@ async fn deletion_needs_no_owner_no_cluster_and_no_open_gate(flavour: Flavour) {
     assert_eq!(w.list(BINDING).await, []);
 }
 
-async fn a_machine_goes_only_after_its_binding(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    w.add_running("web", "s1").await;
-    w.patch(
-        BINDING,
-        "s1",
-        json!({"metadata": {"finalizers": ["example.com/slow"]}}),
-    )
-    .await;
-    w.patch(
-        METAL_MACHINE,
-        "web",
-        json!({"metadata": {"finalizers": [MACHINE_FINALIZER, "example.com/last"]}}),
-    )
-    .await;
-
-    w.delete(w.machines(), "web").await;
-    w.wait(BINDING, "s1", Object::is_terminating).await;
-    w.host.run_pass(METAL_MACHINE, "web").await;
-    let machine = w.get(METAL_MACHINE, "web").await;
-    assert!(
-        machine.finalizers().contains(&MACHINE_FINALIZER) && server_of(&machine) == "s1",
-        "{machine:?}"
-    );
-
-    w.destroy(BINDING, "s1").await;
-    let machine = w
-        .wait(METAL_MACHINE, "web", |machine| {
-            machine.finalizers() == ["example.com/last"]
-        })
-        .await;
-    assert_eq!(machine["spec"]["serverRef"], Value::Null);
-}
-
 async fn a_binding_that_changed_hands_during_its_deletion_survives(flavour: Flavour) {
     let w = World::start(flavour).await;
     w.add_running("web", "s1").await;
@@ -110,20 +72,4 @@ async fn a_binding_that_changed_hands_during_its_deletion_survives(flavour: Flav
     })
     .await;
     assert_eq!(refused.body["preconditions"]["uid"], ours.uid());
-}
-
-async fn a_live_machine_gets_its_deleted_binding_back(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    w.add_running("web", "s1").await;
-    let _wipe = w.manager.pace().hold(metal::Step::Wipe);
-    let lost = w.get(BINDING, "s1").await;
-
-    w.delete(BINDING, "s1").await;
-    let binding = w
-        .wait(BINDING, "s1", |binding| binding.uid() != lost.uid())
-        .await;
-    assert_eq!(
-        binding["spec"]["metalMachineRef"],
-        lost["spec"]["metalMachineRef"]
-    );
 }

@@ -5,9 +5,6 @@ use super::world::*;
 scenarios!(
     a_machine_is_provisioned_without_a_node_and_woken_by_it,
     addresses_and_conditions_follow_the_binding,
-    several_nodes_for_one_server_are_left_alone,
-    a_node_with_another_provider_id_is_left_alone,
-    a_refused_node_patch_is_shown_and_retried,
     a_workload_cluster_that_refuses_connections_holds_up_no_other,
     a_workload_cluster_that_hangs_holds_up_no_other,
 );
@@ -29,15 +26,19 @@ async fn wait_provider_unset(w: &World, name: &str, words: &[&str]) -> Object {
 }
 
 async fn a_machine_is_provisioned_without_a_node_and_woken_by_it(flavour: Flavour) {
-    let w = World::start(flavour).await;
+    let w = World::empty(flavour).await;
+    let kubeconfig = w.capi.pace().hold(capi::Step::Kubeconfig);
     let join = w.manager.pace().hold(metal::Step::Join);
+    w.add_cluster(MAIN).await;
     w.add_servers(&["s1"]).await;
     w.add_machine("web", from_class("any")).await;
     w.wait(METAL_MACHINE, "web", |machine| {
         machine.holds("TalosInstalled")
     })
     .await;
-    wait_provider_unset(&w, "web", &["s1"]).await;
+    wait_provider_unset(&w, "web", &["kubeconfig"]).await;
+    drop(kubeconfig);
+    wait_provider_unset(&w, "web", &["no Node", "s1"]).await;
     w.wait(w.machines(), "web", |owner| {
         owner.text("/spec/providerID") == "sidero://s1"
     })
@@ -113,38 +114,6 @@ async fn addresses_and_conditions_follow_the_binding(flavour: Flavour) {
     .await;
 }
 
-async fn several_nodes_for_one_server_are_left_alone(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    // Without a kubeconfig the host cannot see the first Node before the second.
-    let kubeconfig = w.capi.pace().hold(capi::Step::Kubeconfig);
-    w.add_cluster("doubled").await;
-    w.manager.set_fate("s1", Fate::Nodes(2));
-    w.add_servers(&["s1"]).await;
-    w.add_machine_to("doubled", "web", from_class("any")).await;
-    let workload = w.workload().await;
-    let nodes = workload.wait_list(NODE, |nodes| nodes.len() == 2).await;
-    wait_provider_unset(&w, "web", &["kubeconfig"]).await;
-    drop(kubeconfig);
-
-    wait_provider_unset(&w, "web", &["talos-s1-again"]).await;
-    assert_eq!(workload.list(NODE).await, nodes);
-    workload.delete(NODE, "talos-s1-again").await;
-    w.wait_running("web").await;
-}
-
-async fn a_node_with_another_provider_id_is_left_alone(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    let audit = w.bed.workload().await.audit();
-    let node =
-        json!({"metadata": {"labels": {SERVER_UUID: "s1"}}, "spec": {"providerID": "other://s1"}});
-    w.workload().await.create(NODE, "talos-s1", node).await;
-    w.add_servers(&["s1"]).await;
-    w.add_machine("web", from_class("any")).await;
-
-    wait_provider_unset(&w, "web", &["other://s1", "sidero://s1"]).await;
-    assert_eq!(audit.writes().len(), 0, "{:#?}", audit.writes());
-}
-
 /// The Cluster [`MAIN`], whose workload cluster is behind the proxy that comes with it.
 async fn behind_a_proxy(flavour: Flavour) -> (World, Proxy) {
     let w = World::empty(flavour).await;
@@ -153,22 +122,6 @@ async fn behind_a_proxy(flavour: Flavour) -> (World, Proxy) {
     w.add_cluster(MAIN).await;
     w.add_servers(&["s1", "s2"]).await;
     (w, proxy)
-}
-
-async fn a_refused_node_patch_is_shown_and_retried(flavour: Flavour) {
-    let (w, proxy) = behind_a_proxy(flavour).await;
-    let refusal = proxy.inject(Calls::to(NODE).verb("patch"), Effect::Fail(422));
-    w.add_machine("web", on_server("s1")).await;
-    wait_provider_unset(&w, "web", &["refused by the test proxy"]).await;
-
-    // Nothing announces the end of a refusal, so this wait needs a timer.
-    w.host.run_pass(METAL_MACHINE, "web").await;
-    let last = w.host.passes_of(METAL_MACHINE, "web").pop().unwrap();
-    assert_eq!(last.field("requeue"), Some("20s"), "{last:?}");
-
-    drop(refusal);
-    w.host.run_pass(METAL_MACHINE, "web").await;
-    w.wait_running("web").await;
 }
 
 /// With [`MAIN`] out of reach, its machine says so and another cluster's comes up.

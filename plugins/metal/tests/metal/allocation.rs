@@ -54,12 +54,13 @@ fn the_first_free_server_of_the_class_is_bound_and_recorded() {
 
 #[test]
 fn a_machine_that_names_nothing_usable_says_so() {
-    for (spec, expected) in [
-        (json!({}), "InvalidSpec"),
-        (json!({"serverRef": {}}), "InvalidSpec"),
-        (from_class("missing"), "ServerClassNotFound"),
-        (on_server("missing"), "ServerNotFound"),
-        (on_server("leaving"), "ServerNotFound"),
+    let both_fields = "spec.serverClassRef or spec.serverRef";
+    for (spec, expected, words) in [
+        (json!({}), "InvalidSpec", both_fields),
+        (json!({"serverRef": {}}), "InvalidSpec", both_fields),
+        (from_class("missing"), "ServerClassNotFound", "missing"),
+        (on_server("missing"), "ServerNotFound", "missing"),
+        (on_server("leaving"), "ServerNotFound", "leaving"),
     ] {
         let mut site = Site::with_servers(&["s1", "leaving"]);
         site.pass("Server", "leaving");
@@ -67,9 +68,15 @@ fn a_machine_that_names_nothing_usable_says_so() {
         site.add_machine("web", spec);
         let outcome = site.pass("MetalMachine", "web").outcome;
         assert!(
-            matches!(&outcome, Outcome::Failure { reason, retry: false, .. } if reason == expected),
+            matches!(&outcome, Outcome::Failure { reason, message, retry: false, .. }
+                if reason == expected && message.contains(words)),
             "{outcome:?}"
         );
+        assert_eq!(
+            site.get("MetalMachine", "web")["metadata"]["finalizers"],
+            json!([MACHINE_FINALIZER])
+        );
+        site.assert_unprovisioned("web");
         assert_eq!(site.bindings(), NONE);
     }
 }
@@ -81,10 +88,24 @@ fn a_named_server_wins_over_a_class() {
         "web",
         json!({"serverRef": {"name": "named"}, "serverClassRef": {"name": "any"}}),
     );
+    site.patch("Server", "named", json!({"spec": {"accepted": false}}));
+    assert_waits_without_timer(&site.pass("MetalMachine", "web"), "WaitingForServer");
+    assert_eq!(site.bindings(), NONE);
+
+    site.patch("Server", "named", json!({"spec": {"accepted": true}}));
     let pass = site.pass("MetalMachine", "web");
     assert_eq!(site.bindings(), ["named"]);
+    assert_eq!(
+        site.get("MetalMachine", "web")["spec"]["providerID"],
+        "sidero://named"
+    );
     assert!(site.get("ServerBinding", "named")["spec"]["serverClassRef"].is_null());
-    assert_eq!(pass.events[0].reason, "Server Assignment");
+    let event = &pass.events[0];
+    assert_eq!(
+        (&*event.key, &*event.reason, event.type_),
+        ("named", "Server Assignment", EventType::Normal)
+    );
+    assert!(event.message.contains("default/web"), "{event:?}");
 }
 
 #[test]
@@ -232,7 +253,7 @@ fn ten_machines_share_three_servers_with_three_creates() {
 
 #[test]
 fn a_stale_list_is_walked_in_order_past_unusable_servers() {
-    let mut site = Site::with_servers(&["a-free", "wanted"]);
+    let mut site = Site::with_servers(&["a-free", "bound", "raced", "wanted"]);
     let unusable = [
         (
             "deleting",
@@ -248,7 +269,13 @@ fn a_stale_list_is_walked_in_order_past_unusable_servers() {
         site.add_server(name, changes);
         list.push(name);
     }
-    list.extend(["wanted", "a-free"]);
+    list.extend(["bound", "raced", "wanted", "a-free"]);
+    site.bind("bound", "default/other");
+    site.host
+        .management()
+        .before_next(Verb::Create, "ServerBinding", |cluster| {
+            cluster.insert(binding("raced", "default/quicker"))
+        });
     site.patch(
         "ServerClass",
         "any",
@@ -256,7 +283,8 @@ fn a_stale_list_is_walked_in_order_past_unusable_servers() {
     );
     site.add_machine("web", from_class("any"));
     site.pass("MetalMachine", "web");
-    assert_eq!(site.bindings(), ["wanted"]);
+    assert_eq!(site.server_of("web"), "wanted");
+    assert_eq!(site.bindings(), ["bound", "raced", "wanted"]);
 }
 
 #[test]

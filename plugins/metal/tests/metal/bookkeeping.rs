@@ -11,8 +11,13 @@ fn a_binding_is_ready_while_its_server_exists() {
 
     site.add_server("s1", json!({}));
     assert!(site.host.wakes(&pass));
-    site.pass("ServerBinding", "s1");
+    let pass = site.pass("ServerBinding", "s1");
     assert_eq!(site.get("ServerBinding", "s1")["status"]["ready"], true);
+
+    site.delete("Server", "s1");
+    assert!(site.host.wakes(&pass));
+    site.pass("ServerBinding", "s1");
+    assert_eq!(site.get("ServerBinding", "s1")["status"]["ready"], false);
 }
 
 #[test]
@@ -28,9 +33,10 @@ fn a_server_is_in_use_while_bound_and_is_never_made_clean() {
     );
 
     site.delete("ServerBinding", "s1");
+    let event = site.pass("Server", "s1").events.remove(0);
     assert_eq!(
-        site.pass("Server", "s1").events[0].reason,
-        "Server Allocation"
+        (&*event.reason, event.type_),
+        ("Server Allocation", EventType::Normal)
     );
     assert_eq!(
         site.get("Server", "s1")["status"],
@@ -40,13 +46,22 @@ fn a_server_is_in_use_while_bound_and_is_never_made_clean() {
 }
 
 #[test]
-fn an_unaccepted_server_is_never_clean() {
+fn an_unaccepted_server_is_not_clean_and_accepting_it_does_not_make_it_clean() {
     let mut site = Site::with_servers(&[]);
     site.add_server("s1", json!({"spec": {"accepted": false}}));
     site.pass("Server", "s1");
     assert_eq!(
         site.get("Server", "s1")["status"],
         json!({"isClean": false})
+    );
+
+    site.patch("Server", "s1", json!({"spec": {"accepted": true}}));
+    let pass = site.pass("Server", "s1");
+    assert!(
+        pass.writes
+            .iter()
+            .all(|write| write.body["status"].is_null()),
+        "{pass:?}"
     );
 }
 
@@ -77,9 +92,26 @@ fn a_deleted_server_stays_until_it_is_released() {
     site.delete("Server", "s1");
     let held = site.pass("Server", "s1");
     assert_waits_without_timer(&held, "ServerInUse");
+    assert_eq!(
+        site.get("Server", "s1")["metadata"]["finalizers"],
+        json!([SERVER_FINALIZER])
+    );
 
     site.delete("ServerBinding", "s1");
     assert!(site.host.wakes(&held));
+    site.pass("Server", "s1");
+    assert!(site.get("Server", "s1").is_null());
+}
+
+#[test]
+fn a_deleted_server_without_a_binding_goes_at_once() {
+    let mut site = Site::with_servers(&["s1"]);
+    site.pass("Server", "s1");
+    assert_eq!(
+        site.get("Server", "s1")["metadata"]["finalizers"],
+        json!([SERVER_FINALIZER])
+    );
+    site.delete("Server", "s1");
     site.pass("Server", "s1");
     assert!(site.get("Server", "s1").is_null());
 }

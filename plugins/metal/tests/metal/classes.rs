@@ -17,10 +17,20 @@ fn a_class_lists_accepted_uncordoned_servers_by_use_alone() {
     site.add_server("cordoned", json!({"spec": {"cordoned": true}}));
     site.add_server("unaccepted", json!({"spec": {"accepted": false}}));
     assert!(site.host.wakes(&empty));
-    site.pass("ServerClass", "any");
+    let listed = site.pass("ServerClass", "any");
     assert_eq!(
         site.get("ServerClass", "any")["status"],
         json!({"serversAvailable": ["a-dirty", "z-clean"], "serversInUse": ["bound"]})
+    );
+
+    site.patch("Server", "cordoned", json!({"spec": {"cordoned": false}}));
+    site.patch("Server", "bound", json!({"status": {"inUse": false}}));
+    site.delete("Server", "z-clean");
+    assert!(site.host.wakes(&listed));
+    site.pass("ServerClass", "any");
+    assert_eq!(
+        site.get("ServerClass", "any")["status"],
+        json!({"serversAvailable": ["a-dirty", "bound", "cordoned"], "serversInUse": []})
     );
 }
 
@@ -126,17 +136,32 @@ fn any_single_label_of_any_entry_qualifies() {
 #[test]
 fn an_invalid_selector_fails_only_its_class() {
     let mut site = Site::with_servers(&["s1"]);
-    let pass = site.add_class(
-        "broken",
-        json!({"selector": {"matchExpressions": [{"key": "rack", "operator": "In"}]}}),
-    );
-    assert_eq!(
-        (pass.reason(), pass.writes.len()),
-        (Some("InvalidSelector"), 0)
-    );
+    let selector = |operator: &str, values: &[&str]| {
+        let requirement = json!({"key": "rack", "operator": operator, "values": values});
+        json!({"selector": {"matchExpressions": [requirement]}})
+    };
+    for operator in ["In", "NotIn"] {
+        let pass = site.add_class("broken", selector(operator, &[]));
+        assert!(matches!(pass.outcome, Outcome::Failure { .. }), "{pass:?}");
+        assert_eq!(
+            (pass.reason(), pass.writes.len()),
+            (Some("InvalidSelector"), 0)
+        );
+    }
     for (kind, name) in [("Server", "s1"), ("ServerClass", "any")] {
         assert_eq!(site.pass(kind, name).outcome, Outcome::Done);
     }
+
+    site.patch(
+        "ServerClass",
+        "broken",
+        json!({"spec": selector("NotIn", &["1"])}),
+    );
+    site.pass("ServerClass", "broken");
+    assert_eq!(
+        site.get("ServerClass", "broken")["status"],
+        json!({"serversAvailable": ["s1"], "serversInUse": []})
+    );
 }
 
 #[test]

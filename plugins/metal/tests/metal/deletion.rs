@@ -27,6 +27,11 @@ fn a_machine_goes_only_after_its_binding() {
         (Some("ReleasingServer"), 0)
     );
     assert_eq!(site.server_of("web"), "s1");
+    assert!(site.get("ServerBinding", "s1")["metadata"]["deletionTimestamp"].is_string());
+    assert_eq!(
+        site.get("MetalMachine", "web")["metadata"]["finalizers"][0],
+        MACHINE_FINALIZER
+    );
 
     site.patch("ServerBinding", "s1", finalizers(&[]));
     assert!(site.host.wakes(&again));
@@ -56,13 +61,23 @@ fn bindings_that_were_never_recorded_are_released_too() {
 fn the_binding_of_another_machine_survives() {
     let mut site = Site::with_servers(&["s1"]);
     site.bind("s1", "default/owner");
+    let before = site.get("ServerBinding", "s1");
     site.add_machine("web", on_server("s1"));
-    site.pass("MetalMachine", "web");
+    let refused = site.pass("MetalMachine", "web");
+    assert_eq!(refused.reason(), Some("ServerTaken"));
+    assert_eq!(
+        refused.message(),
+        "Server s1 is bound to MetalMachine default/owner"
+    );
+    site.assert_unprovisioned("web");
+
     let pass = site.delete_machine("web");
     assert_eq!(
         (&pass.outcome, count(&pass, Verb::Delete)),
         (&Outcome::Done, 0)
     );
+    assert!(site.get("MetalMachine", "web").is_null());
+    assert_eq!(site.get("ServerBinding", "s1"), before);
 }
 
 #[test]
@@ -104,10 +119,15 @@ fn a_failed_release_keeps_the_finalizer() {
 fn a_live_machine_is_woken_by_the_loss_of_its_binding_and_takes_it_again() {
     let mut site = Site::with_bound_machine();
     let settled = site.pass("MetalMachine", "web");
+    let lost = site.get("ServerBinding", "s1");
     site.delete("ServerBinding", "s1");
     assert!(site.host.wakes(&settled));
     site.pass("MetalMachine", "web");
     assert_eq!(site.bindings(), ["s1"]);
+    assert_eq!(
+        site.get("ServerBinding", "s1")["spec"]["metalMachineRef"],
+        lost["spec"]["metalMachineRef"]
+    );
 }
 
 #[test]

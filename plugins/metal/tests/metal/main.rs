@@ -12,6 +12,7 @@ mod tenants;
 mod waiting;
 
 use capwasm_sdk::plugin::Verb;
+use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::testing::{FakeHost, Fault, Outcome, Report};
 use serde_json::{Value, json};
 
@@ -134,6 +135,13 @@ impl Site {
 
     fn bindings(&mut self) -> Vec<String> {
         self.host.management().keys("ServerBinding")
+    }
+
+    #[track_caller]
+    fn assert_unprovisioned(&mut self, machine: &str) {
+        let machine = self.get("MetalMachine", machine);
+        assert!(machine["spec"]["providerID"].is_null(), "{machine}");
+        assert_ne!(machine["status"]["ready"], true);
     }
 
     fn server_of(&mut self, machine: &str) -> Value {

@@ -43,7 +43,8 @@ fn a_binding_without_a_mark_is_known_by_the_provider_id_or_the_uid() {
     for spec in [running_on("s1"), only_id] {
         let mut site = site_with(spec, OURS, "default/web", None);
         let before = site.get("ServerBinding", "s1");
-        site.pass("MetalMachine", "web");
+        let pass = site.pass("MetalMachine", "web");
+        assert_eq!(count(&pass, Verb::Create), 0);
         assert_eq!(site.get("ServerBinding", "s1"), before);
         assert_keeps_and_releases_s1(&mut site);
     }
@@ -222,4 +223,21 @@ fn a_copy_does_not_keep_the_original_from_releasing_its_server() {
     site.add_claimant("copy/web", "s1", json!({}));
     site.delete_machine("web");
     assert_eq!(site.bindings(), NONE);
+}
+
+#[test]
+fn a_restored_machine_ignores_the_binding_of_a_machine_with_its_name_in_another_namespace() {
+    let spec = json!({"providerID": "sidero://s1", "serverClassRef": {"name": "any"}});
+    let mut site = site_with(spec, OURS, "default/web", None);
+    site.bind("s0", "elsewhere/web");
+    site.pass("MetalMachine", "web");
+    let machine = site.get("MetalMachine", "web");
+    assert_eq!(
+        machine["spec"]["serverRef"],
+        json!({"kind": "Server", "name": "s1"})
+    );
+    assert_eq!(machine["status"]["ready"], true);
+
+    site.delete_machine("web");
+    assert_eq!(site.bindings(), ["s0"]);
 }

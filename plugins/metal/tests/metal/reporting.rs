@@ -88,6 +88,10 @@ fn several_nodes_for_one_server_are_left_alone() {
     site.add_node("new", "s1", None);
     let pass = blocked_pass(&mut site, &["new, old"]);
     assert!(pass.writes.iter().all(|write| write.kind != "Node"));
+
+    site.host.workload().delete("Node", "old");
+    assert!(site.host.wakes(&pass));
+    assert_eq!(site.pass("MetalMachine", "web").outcome, Outcome::Done);
 }
 
 #[test]
@@ -123,6 +127,7 @@ fn a_refusal_by_the_workload_cluster_is_tried_again_by_timer() {
         assert!(
             matches!(pass.outcome, Outcome::Wait { delay: Some(delay), .. } if delay.as_secs() == 20)
         );
+        assert_eq!(site.pass("MetalMachine", "web").outcome, Outcome::Done);
     }
 }
 

@@ -78,6 +78,16 @@ fn a_missing_class_or_server_wakes_the_machine_when_it_appears() {
     );
     site.add_server("late", json!({}));
     assert!(site.host.wakes(&passes[1]));
+    site.pass("MetalMachine", "by-name");
+    assert_eq!(
+        site.get("MetalMachine", "by-name")["spec"]["providerID"],
+        "sidero://late"
+    );
+
+    site.add_server("member", json!({}));
+    site.pass("ServerClass", "late");
+    site.pass("MetalMachine", "by-class");
+    assert_eq!(site.server_of("by-class"), "member");
 }
 
 #[test]
@@ -92,4 +102,22 @@ fn an_invalid_class_offers_nothing_until_it_is_mended() {
     assert!(waiting.message().starts_with("ServerClass any is invalid"));
     site.patch("ServerClass", "any", json!({"spec": {"selector": null}}));
     assert!(site.host.wakes(&waiting));
+}
+
+#[test]
+fn a_waiting_machine_gets_a_new_server_once_it_is_accepted_and_wiped() {
+    let mut site = Site::with_servers(&[]);
+    site.add(POOL, "Server", "s1", json!({"spec": {"accepted": false}}));
+    let waiting = wait_for(&mut site, "any");
+    site.assert_unprovisioned("new");
+
+    site.patch(
+        "Server",
+        "s1",
+        json!({"spec": {"accepted": true}, "status": {"isClean": true}}),
+    );
+    assert!(site.host.wakes(&waiting));
+    site.pass("ServerClass", "any");
+    site.pass("MetalMachine", "new");
+    assert_eq!(site.server_of("new"), "s1");
 }
