@@ -4,7 +4,6 @@ use super::world::*;
 
 scenarios!(
     no_host_is_claimed_until_every_gate_is_open,
-    an_incomplete_machine_or_cluster_is_explained_and_claims_nothing,
     a_pause_reaches_the_host_and_holds_up_even_a_deletion,
 );
 
@@ -51,7 +50,7 @@ async fn no_host_is_claimed_until_every_gate_is_open(flavour: Flavour) {
     .await;
     assert_untouched().await;
 
-    w.create(BYO_CLUSTER, MAIN, byo_cluster(6443)).await;
+    add_paused_byo_cluster_and_resume_it(&w).await;
     w.wait_unready("web", "WaitingForClusterInfrastructure")
         .await;
     assert_untouched().await;
@@ -62,52 +61,27 @@ async fn no_host_is_claimed_until_every_gate_is_open(flavour: Flavour) {
     w.wait_running("web").await;
 }
 
-async fn an_incomplete_machine_or_cluster_is_explained_and_claims_nothing(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    let _agents = tokio::join!(w.add_host("h1"), w.add_host("h2"));
-    w.create(BYO_MACHINE, "versionless", json!({"spec": {}}))
+/// Checks that the ByoCluster gets its finalizer and its default port only once it is unpaused.
+async fn add_paused_byo_cluster_and_resume_it(w: &World) {
+    let mut paused = byo_cluster(0);
+    paused["metadata"] = json!({"annotations": {PAUSED: ""}});
+    w.create(BYO_CLUSTER, MAIN, paused).await;
+    let paused = w
+        .wait(BYO_CLUSTER, MAIN, |cluster| {
+            cluster.holds("Paused") && cluster.owner("Cluster").is_some()
+        })
         .await;
-    w.capi
-        .add_machine(&w, MAIN, "versionless", BYO_MACHINE, json!({}))
+    assert!(
+        paused.finalizers().is_empty() && !paused.is("/status/ready"),
+        "{paused:?}"
+    );
+
+    w.annotate(BYO_CLUSTER, MAIN, PAUSED, None).await;
+    let ready = w
+        .wait(BYO_CLUSTER, MAIN, |cluster| cluster.is("/status/ready"))
         .await;
-
-    // A Cluster stays provisioned when it loses its infrastructure.
-    w.add_cluster("bare").await;
-    w.wait(w.clusters(), "bare", |cluster| {
-        cluster.text("/status/phase") == "Provisioned"
-    })
-    .await;
-    let intact = w.get(w.clusters(), "bare").await;
-    w.patch(
-        w.clusters(),
-        "bare",
-        json!({"spec": {"infrastructureRef": null}}),
-    )
-    .await;
-    w.add_machine_to("bare", "adrift", on_any_host()).await;
-
-    w.wait_problem("versionless", &["version"]).await;
-    w.wait_problem("adrift", &["infrastructureRef"]).await;
-    assert_eq!(w.claimed().await, [""; 0]);
-
-    w.destroy(BYO_CLUSTER, "bare").await;
-    w.patch(w.clusters(), "bare", json!({"spec": intact["spec"]}))
-        .await;
-    w.wait_problem("adrift", &["ByoCluster", "bare"]).await;
-    w.host
-        .assert_waits_without_timer(BYO_MACHINE, "adrift")
-        .await;
-    assert_eq!(w.claimed().await, [""; 0]);
-
-    w.create(BYO_CLUSTER, "bare", byo_cluster(6443)).await;
-    w.patch(
-        w.machines(),
-        "versionless",
-        json!({"spec": {"version": VERSION}}),
-    )
-    .await;
-    w.wait_running("adrift").await;
-    w.wait_running("versionless").await;
+    assert_eq!(ready.finalizers(), [CLUSTER_FINALIZER]);
+    assert_eq!(ready["spec"], byo_cluster(6443)["spec"]);
 }
 
 async fn a_pause_reaches_the_host_and_holds_up_even_a_deletion(flavour: Flavour) {

@@ -2,138 +2,11 @@
 
 use super::world::*;
 
-scenarios!(
-    each_system_gets_its_bundle_and_an_unknown_one_an_event,
-    a_config_renders_once_when_unpaused_and_beside_a_strangers_secret,
-    an_installer_of_another_kind_is_cloned_and_followed,
-);
+scenarios!(an_installer_of_another_kind_is_cloned_and_followed,);
 
 const FOREIGN: &str = "installers.example.com/v1";
 const SCRIPT: Kind = Kind::namespaced(FOREIGN, "Script", "scripts");
 const SCRIPT_TEMPLATE: Kind = Kind::namespaced(FOREIGN, "ScriptTemplate", "scripttemplates");
-
-async fn each_system_gets_its_bundle_and_an_unknown_one_an_event(flavour: Flavour) {
-    let bundles = json!({"Debian GNU/Linux 12/amd64": "byoh-bundle-debian_12_x86-64_k8s"});
-    let plugin = Plugin::built("byoh").set("bundles", &bundles.to_string());
-    let w = World::start_with(flavour, plugin).await;
-    let systems = [
-        (
-            "focal",
-            "Ubuntu 20.04.6 LTS",
-            "amd64",
-            "ubuntu_20.04.1_x86-64",
-        ),
-        (
-            "jammy",
-            "Ubuntu 22.04.5 LTS",
-            "amd64",
-            "ubuntu_22.04.1_x86-64",
-        ),
-        ("noble", "Ubuntu 24.04 LTS", "arm64", "ubuntu_24.04.1_arm64"),
-        (
-            "mapped",
-            "Debian GNU/Linux 12 (bookworm)",
-            "amd64",
-            "debian_12_x86-64",
-        ),
-    ];
-    let mut agents = Vec::new();
-    let unknown = ("unknown", "Plan 9", "amd64", "");
-    for (name, image, architecture, _) in systems.into_iter().chain([unknown]) {
-        agents.push(
-            w.agent(name)
-                .await
-                .system(image, architecture)
-                .start()
-                .await,
-        );
-        w.add_machine(name, installed(on_host(name))).await;
-    }
-
-    for (name, _, _, bundle) in systems {
-        w.wait_running(name).await;
-        let secret = w.get(SECRET, name).await;
-        let [install, uninstall] = ["install", "uninstall"].map(|key| secret.decoded(key));
-        assert_mentions(
-            &install,
-            &[
-                &format!("{BUNDLE_REPO}/byoh-bundle-{bundle}_k8s:{VERSION}"),
-                "imgpkg",
-                "conf.tar",
-                "containerd.tar",
-                "cri-tools kubernetes-cni kubectl kubelet kubeadm",
-                "{{.BundleDownloadPath}}",
-            ],
-        );
-        for script in [install, uninstall] {
-            assert_mentions(
-                &script,
-                &["containerd", "swap", "ufw", "overlay", "br_netfilter"],
-            );
-            // The agent would refuse any other template action.
-            assert!(
-                !script.replace("{{.BundleDownloadPath}}", "").contains("{{"),
-                "{script}"
-            );
-        }
-    }
-
-    w.wait_list(EVENT, |events| {
-        events.iter().any(|event| {
-            event["type"] == "Warning"
-                && event.text("/involvedObject/name") == "unknown"
-                && event.text("/message").contains("Plan 9")
-        })
-    })
-    .await;
-    assert_eq!(w.find(SECRET, "unknown").await, None);
-    assert!(!w.get(INSTALLER_CONFIG, "unknown").await.is("/status/ready"));
-}
-
-async fn a_config_renders_once_when_unpaused_and_beside_a_strangers_secret(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    w.add_machine("web", installed(on_any_host())).await;
-    w.wait_unready("web", "BYOHostsUnavailable").await;
-    w.host.run_pass(INSTALLER_CONFIG, "web").await;
-    assert_eq!(w.find(SECRET, "web").await, None);
-
-    let stale = json!({
-        "metadata": {"labels": {CLUSTER_NAME: MAIN}},
-        "type": "cluster.x-k8s.io/secret",
-        "stringData": {"install": "stale", "uninstall": "stale"},
-    });
-    let stale = w.create(SECRET, "web", stale).await;
-    w.annotate(INSTALLER_CONFIG, "web", PAUSED, Some("")).await;
-    // The host has seen that change once it has acted on a later one of the same kind.
-    let spec = json!({"bundleRepo": BUNDLE_REPO, "bundleType": "k8s"});
-    w.create(INSTALLER_CONFIG, "unowned", json!({"spec": spec}))
-        .await;
-    w.wait_event(INSTALLER_CONFIG, "unowned", "WaitingForOwner")
-        .await;
-    let _agent = w.agent("box").await.start().await;
-    w.wait(BYO_MACHINE, "web", |machine| {
-        machine["status"]["hostinfo"].is_object()
-    })
-    .await;
-    w.host.assert_waits_without_timer(BYO_MACHINE, "web").await;
-    assert_eq!(w.find(SECRET, "web-installer").await, None);
-
-    w.annotate(INSTALLER_CONFIG, "web", PAUSED, None).await;
-    w.wait_running("web").await;
-    assert_eq!(w.get(SECRET, "web").await, stale);
-    let rendered = w.get(SECRET, "web-installer").await;
-    assert_mentions(&rendered.decoded("install"), &[BUNDLE_REPO]);
-    assert_controlled_by(&rendered, &w.get(INSTALLER_CONFIG, "web").await);
-
-    w.patch(
-        INSTALLER_CONFIG,
-        "web",
-        json!({"spec": {"bundleRepo": "registry.example/other"}}),
-    )
-    .await;
-    w.host.run_pass(INSTALLER_CONFIG, "web").await;
-    assert_eq!(w.get(SECRET, "web-installer").await, rendered);
-}
 
 fn schemaless_crd(kind: Kind) -> String {
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
@@ -211,30 +84,6 @@ async fn an_installer_of_another_kind_is_cloned_and_followed(flavour: Flavour) {
         })
     );
 
-    for secret in [
-        json!(null),
-        json!("scripts"),
-        json!({"name": 7}),
-        json!({"kind": "Secret"}),
-    ] {
-        w.patch_status(
-            SCRIPT,
-            "web",
-            json!({"ready": false, "installationSecret": null}),
-        )
-        .await;
-        w.wait_reason(BYO_MACHINE, "web", "InstallationSecretNotAvailable")
-            .await;
-        w.patch_status(
-            SCRIPT,
-            "web",
-            json!({"ready": true, "installationSecret": secret}),
-        )
-        .await;
-        w.wait_problem("web", &["installationSecret"]).await;
-        assert!(w.get(BYO_HOST, "box").await["spec"]["installationSecret"].is_null());
-    }
-
     w.create(
         SECRET,
         "scripts",
@@ -242,8 +91,12 @@ async fn an_installer_of_another_kind_is_cloned_and_followed(flavour: Flavour) {
     )
     .await;
     let secret = json!({"kind": "Secret", "namespace": "tenant", "name": "scripts"});
-    w.patch_status(SCRIPT, "web", json!({"installationSecret": secret}))
-        .await;
+    w.patch_status(
+        SCRIPT,
+        "web",
+        json!({"ready": true, "installationSecret": secret}),
+    )
+    .await;
     w.wait_running("web").await;
     let host = w
         .wait(BYO_HOST, "box", |host| {

@@ -21,10 +21,12 @@ async fn a_machine_that_loses_a_host_to_a_rival_picks_another(flavour: Flavour) 
     let w = World::start(flavour).await;
     let _contested = w.add_host("contested").await;
     let claim = on_patch(&w, BYO_HOST, Effect::HoldRequest);
-    w.add_machine("web", on_any_host()).await;
+    // The name is too long for a label, so the API server also checks the shortened value.
+    let machine = "long".repeat(20);
+    w.add_machine(&machine, on_any_host()).await;
     claim.wait_hits(1).await;
 
-    // The rival's claim, as another operator would make it.
+    // Another operator claims the host first.
     let labels = json!({CLUSTER_NAME: "other", MACHINE_NAME: "elsewhere.rival"});
     let won = w
         .patch(
@@ -36,8 +38,8 @@ async fn a_machine_that_loses_a_host_to_a_rival_picks_another(flavour: Flavour) 
     let _other = w.add_host("other").await;
     drop(claim);
 
-    w.wait_running("web").await;
-    assert_eq!(w.wait_host_of("web").await.name(), "other");
+    w.wait_running(&machine).await;
+    assert_eq!(w.wait_host_of(&machine).await.name(), "other");
     assert_eq!(w.get(BYO_HOST, "contested").await, won);
 }
 

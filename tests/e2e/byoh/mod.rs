@@ -1,11 +1,11 @@
 //! The byoh plugin, between stand-ins for Cluster API and for the agents.
 
 mod admission;
-mod deletion;
 mod gates;
 mod installers;
 mod interruptions;
 mod lifecycle;
+mod moving;
 mod nodes;
 mod ownership;
 mod resets;

@@ -67,7 +67,8 @@ async fn a_released_host_is_reset_or_goes_to_nobody_until_its_owner_puts_it_back
     drop((report, offline));
     let (failed, ..) = agents.pop().unwrap();
     for (agent, ..) in &agents {
-        w.wait_free(agent.name()).await;
+        let host = w.wait_free(agent.name()).await;
+        assert_eq!(host.reason(INSTALLED), "K8sNodeAbsent", "{}", agent.name());
         let computer = agent.computer();
         assert!(computer.is_clean(), "{}: {computer:?}", agent.name());
     }

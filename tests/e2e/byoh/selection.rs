@@ -6,49 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::world::*;
 
-scenarios!(
-    a_machine_takes_only_a_free_host_that_its_selector_matches,
-    a_setting_opens_other_namespaces_whose_hosts_come_last,
-    machines_with_long_and_similar_names_keep_their_hosts_apart,
-);
-
-async fn a_machine_takes_only_a_free_host_that_its_selector_matches(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    let in_rack = |mut metadata: Value| {
-        metadata["labels"]["rack"] = "7".into();
-        json!({"metadata": metadata})
-    };
-    for (name, metadata) in [
-        ("taken", json!({"labels": {CLUSTER_NAME: "other"}})),
-        ("unregistering", json!({"annotations": {UNREGISTERING: ""}})),
-        ("deleting", json!({"finalizers": ["example.com/keep"]})),
-        ("spare", json!({"labels": {"spare": "yes"}})),
-    ] {
-        w.create(BYO_HOST, name, in_rack(metadata)).await;
-    }
-    w.delete(BYO_HOST, "deleting").await;
-    let _agent = w.add_host("box").await;
-
-    let invalid =
-        json!({"matchExpressions": [{"key": "rack", "operator": "Near", "values": ["7"]}]});
-    w.add_machine("invalid", json!({"selector": invalid})).await;
-    let selector = json!({
-        "matchLabels": {"rack": "7"},
-        "matchExpressions": [{"key": "spare", "operator": "DoesNotExist"}],
-    });
-    w.add_machine("web", json!({"selector": selector})).await;
-    w.wait_problem("invalid", &["Near"]).await;
-    w.assert_finds_no_host("web").await;
-    let event = w
-        .wait_event(BYO_MACHINE, "web", "ByoHostSelectionFailed")
-        .await;
-    assert_eq!(event["type"], "Warning");
-    assert_eq!(w.claimed().await, ["taken"]);
-
-    w.patch(BYO_HOST, "box", in_rack(json!({}))).await;
-    w.wait_running("web").await;
-    assert_eq!(w.claimed().await, ["box", "taken"]);
-}
+scenarios!(a_setting_opens_other_namespaces_whose_hosts_come_last,);
 
 async fn a_setting_opens_other_namespaces_whose_hosts_come_last(flavour: Flavour) {
     let open = Plugin::built("byoh").set("crossNamespace", "true");
@@ -87,24 +45,6 @@ async fn a_setting_opens_other_namespaces_whose_hosts_come_last(flavour: Flavour
         .await;
     w.assert_finds_no_host("fourth").await;
     assert_eq!(w.claimed().await, ["m1", "m2"]);
-}
-
-async fn machines_with_long_and_similar_names_keep_their_hosts_apart(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    let [one, two] = [1, 2].map(|end| format!("{}-{end}", "long".repeat(20)));
-    let _agents = tokio::join!(w.add_running(&one, "h1"), w.add_running(&two, "h2"));
-    let hosts = w.list(BYO_HOST).await;
-    assert_eq!([machine_of(&hosts[0]), machine_of(&hosts[1])], [&one, &two]);
-    assert_ne!(hosts[0].label(MACHINE_NAME), hosts[1].label(MACHINE_NAME));
-
-    w.delete(w.machines(), &one).await;
-    w.wait_gone(BYO_MACHINE, &one).await;
-    w.wait_free("h1").await;
-    assert_eq!(
-        w.get(BYO_HOST, "h2").await["metadata"]["annotations"],
-        hosts[1]["metadata"]["annotations"]
-    );
-    assert_eq!(w.claimed().await, ["h2"]);
 }
 
 #[tokio::test]

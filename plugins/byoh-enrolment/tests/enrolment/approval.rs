@@ -141,7 +141,10 @@ fn a_request_that_is_wrong_in_one_respect_is_left_undecided() {
         (asking_for(&format!("CN=admin,{SUBJECT}")), "subject"),
         (asking_for(&format!("{SUBJECT},OU=racks")), "subject"),
         (with_group_as(0x1e), "subject"),
-        (asking(&pem(SUBJECT, Some(vec![alternative_name]))), "names"),
+        (
+            asking(&pem(SUBJECT, Some(vec![alternative_name]))),
+            "alternative names",
+        ),
         (asking(&two_blocks), "single"),
         (asking(&(pem(SUBJECT, None) + &two_blocks)), "single"),
         (asking(""), "single"),
@@ -155,6 +158,7 @@ fn a_request_that_is_wrong_in_one_respect_is_left_undecided() {
             "requester",
         ),
         (from("alice", "system:bootstrappers:byoh"), "requester"),
+        (from("admin", "system:masters"), "requester"),
     ] {
         let pass = requested(NAME, changes.clone()).reconcile(KIND, NAME);
         assert_eq!(pass.reason(), Some("NotApproved"), "{changes}");
@@ -177,6 +181,10 @@ fn only_a_name_that_a_host_can_have_is_approved() {
         let subject = asking_for(&format!("CN=byoh:host:{name},O=byoh:hosts"));
         let pass = requested(&request, subject).reconcile(KIND, &request);
         assert_eq!(pass.writes.len(), usize::from(is_approved), "{name}");
+        if !is_approved {
+            assert_eq!(pass.reason(), Some("NotApproved"), "{name}");
+            assert!(pass.message().contains("a host's name"), "{name}");
+        }
     }
 }
 

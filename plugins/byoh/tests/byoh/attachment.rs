@@ -99,6 +99,71 @@ fn deletion_releases_every_claimed_host_though_all_owners_have_gone() {
 }
 
 #[test]
+fn a_second_host_in_another_namespace_is_released_too_whichever_owner_has_gone() {
+    for (kind, name) in [
+        ("Machine", "web"),
+        ("Cluster", "demo"),
+        ("ByoCluster", "ground"),
+    ] {
+        let mut site = Site::provisioned();
+        site.add_host("pool/second");
+        claim_without_mark(&mut site, "pool/second");
+        let machine_ref = site.get("ByoHost", "h1")["status"]["machineRef"].take();
+        site.patch(
+            "ByoHost",
+            "pool/second",
+            json!({"status": {"machineRef": machine_ref}}),
+        );
+        site.web();
+        assert_eq!(site.condition()["status"], TRUE);
+
+        site.delete(kind, name);
+        site.delete("ByoMachine", "web");
+        site.web();
+        assert!(site.get("ByoMachine", "web").is_null(), "{kind}");
+        for host in ["h1", "pool/second"] {
+            assert_eq!(site.annotation(host, UNREGISTERING), "", "{kind} {host}");
+        }
+    }
+}
+
+#[test]
+fn a_recreated_machine_waits_for_the_reset_of_the_host_that_it_had_before() {
+    let mut site = Site::provisioned();
+    site.delete("ByoHost", "h2");
+    site.delete("ByoMachine", "web");
+    site.web();
+    let released = site.get("ByoHost", "h1");
+
+    site.add_machine("web", json!({}));
+    let waiting = site.web();
+    assert_waits_without_timer(&waiting, "BYOHostsUnavailable");
+    assert_eq!(site.get("ByoHost", "h1"), released);
+
+    site.report("h1", INSTALLED, ABSENT);
+    site.report("h1", BOOTSTRAPPED, ABSENT);
+    site.patch("ByoHost", "h1", cleaned_up());
+    site.pass("ByoHost", "h1");
+    assert!(site.host.wakes(&waiting));
+    site.assert_provisions_on("h1");
+    assert_eq!(
+        site.get("ByoHost", "h1")["status"]["machineRef"]["uid"],
+        site.get("ByoMachine", "web")["metadata"]["uid"]
+    );
+}
+
+#[test]
+fn a_machine_whose_bootstrap_fails_keeps_its_host_and_takes_no_other() {
+    let mut site = Site::attached(with_installer());
+    site.pass(CONFIG, "web");
+    site.web();
+    site.report("h1", BOOTSTRAPPED, "CloudInitExecutionFailed");
+    site.web();
+    site.assert_unprovisioned();
+    assert_eq!(site.claimed(), ["h1"]);
+}
+
+#[test]
 fn a_failed_release_keeps_the_finalizer() {
     let mut site = Site::provisioned();
     site.delete("ByoMachine", "web");
@@ -130,13 +195,21 @@ fn long_names_that_differ_only_at_the_end_keep_their_own_hosts() {
         site.add_machine(name, json!({}));
         site.pass("ByoMachine", name);
     }
-    let label = site.get("ByoHost", "h2")["metadata"]["labels"][MACHINE].clone();
-    assert_eq!(label.as_str().unwrap().len(), 63);
+    let hosts = ["h1", "h2"].map(|name| site.get("ByoHost", name));
+    for (host, name) in hosts.iter().zip(&names) {
+        assert_eq!(host["status"]["machineRef"]["name"], *name);
+    }
+    let labels = hosts
+        .each_ref()
+        .map(|host| &host["metadata"]["labels"][MACHINE]);
+    assert_ne!(labels[0], labels[1]);
+    assert_eq!(labels[1].as_str().unwrap().len(), 63);
 
     site.delete("ByoMachine", &names[1]);
     site.pass("ByoMachine", &names[1]);
     let marks = ["h1", "h2"].map(|host| site.annotation(host, UNREGISTERING));
     assert_eq!(json!(marks), json!([null, ""]));
+    assert_eq!(site.get("ByoHost", "h1"), hosts[0]);
 }
 
 #[test]

@@ -70,8 +70,10 @@ fn a_machine_waits_quietly_for_its_byo_cluster() {
     let pass = site.web();
     assert_waits_without_timer(&pass, "WaitingForClusterInfrastructure");
     assert_eq!((site.claimed().len(), pass.events.len()), (0, 0));
+    assert_eq!(pass.message(), "ByoCluster ground does not exist");
     site.add(INFRASTRUCTURE, "ByoCluster", "ground", json!({}));
     assert!(site.host.wakes(&pass));
+    site.assert_provisions_on("h1");
 }
 
 #[test]
@@ -115,20 +117,37 @@ fn missing_or_invalid_input_is_named_and_claims_nothing() {
         ),
     ] {
         let mut site = Site::with(&["h1"], json!({}));
+        let valid = site.get(kind, name)["spec"].take();
         site.patch(kind, name, json!({"spec": spec}));
-        assert_fails(&site.web(), reason, naming);
+        let failed = site.web();
+        assert_fails(&failed, reason, naming);
         assert_eq!(site.claimed(), NONE);
+
+        site.patch(kind, name, json!({"spec": null}));
+        site.patch(kind, name, json!({"spec": valid}));
+        assert!(site.host.wakes(&failed), "{naming}");
+        site.assert_provisions_on("h1");
     }
 }
 
 #[test]
 fn only_a_host_that_matches_the_selector_is_taken() {
-    let mut site = Site::with(
-        &["h1", "h2"],
-        json!({"selector": {"matchLabels": {"rack": "7"}}}),
+    let selector = json!({
+        "matchLabels": {"rack": "7"},
+        "matchExpressions": [{"key": "spare", "operator": "DoesNotExist"}],
+    });
+    let mut site = Site::with(&["h0", "h1", "h2"], json!({"selector": selector}));
+    site.patch(
+        "ByoHost",
+        "h0",
+        labelled(json!({"rack": "7", "spare": "yes"})),
     );
+    let waiting = site.web();
+    assert_waits_without_timer(&waiting, "BYOHostsUnavailable");
+
     site.patch("ByoHost", "h2", labelled(json!({"rack": "7"})));
-    site.web();
+    assert!(site.host.wakes(&waiting));
+    site.assert_provisions_on("h2");
     assert_eq!(site.claimed(), ["h2"]);
 }
 
@@ -143,7 +162,10 @@ fn a_host_that_is_taken_paused_or_leaving_is_passed_over() {
         let pass = site.web();
         assert_waits_without_timer(&pass, "BYOHostsUnavailable");
         assert_eq!(events(&pass), ["ByoMachine ByoHostSelectionFailed"]);
+        assert_eq!(pass.events[0].type_, EventType::Warning);
         assert_eq!(site.condition()["reason"], "BYOHostsUnavailable");
+        assert_eq!(site.condition()["severity"], "Info");
+        assert_eq!(site.claimed(), NONE);
     }
 }
 

@@ -25,6 +25,10 @@ fn a_cluster_is_ready_at_once_and_only_a_missing_port_is_filled_in() {
         let cluster = site.get("ByoCluster", "ground");
         assert_eq!(cluster["spec"]["controlPlaneEndpoint"], stored);
         assert_eq!(cluster["status"]["ready"], true);
+        assert_eq!(
+            cluster["metadata"]["finalizers"],
+            json!(["byocluster.infrastructure.cluster.x-k8s.io"])
+        );
     }
 }
 

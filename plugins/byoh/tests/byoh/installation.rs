@@ -77,7 +77,13 @@ fn a_reference_to_something_that_is_no_template_is_refused() {
 
 #[test]
 fn a_ready_config_that_names_no_secret_is_an_error() {
-    for secret in [Value::Null, json!("scripts"), json!({}), json!({"name": 7})] {
+    for secret in [
+        Value::Null,
+        json!("scripts"),
+        json!({}),
+        json!({"name": 7}),
+        json!({"kind": "Secret"}),
+    ] {
         let mut site = Site::attached(with_installer());
         answer(&mut site, CONFIG, secret);
         assert_fails(&site.web(), "InvalidInstallerConfig", "installationSecret");

@@ -16,6 +16,7 @@ mod tenants;
 mod uninstalling;
 
 use capwasm_sdk::plugin::Verb;
+use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::testing::{FakeHost, Fault, Outcome, Report};
 use serde_json::{Value, json};
 
@@ -218,6 +219,24 @@ impl Site {
 
     fn annotation(&mut self, host: &str, key: &str) -> Value {
         self.get("ByoHost", host)["metadata"]["annotations"][key].clone()
+    }
+
+    /// Has the host's agent join for `web`, and checks that the machine becomes ready.
+    #[track_caller]
+    fn assert_provisions_on(&mut self, host: &str) {
+        self.web();
+        self.report(host, BOOTSTRAPPED, TRUE);
+        self.add_node(host, None);
+        assert_eq!(self.web().outcome, Outcome::Done);
+        assert_eq!(self.condition()["status"], TRUE);
+    }
+
+    #[track_caller]
+    fn assert_unprovisioned(&mut self) {
+        let machine = self.get("ByoMachine", "web");
+        assert!(machine["spec"]["providerID"].is_null(), "{machine}");
+        assert_ne!(machine["status"]["ready"], true);
+        assert_eq!(self.condition()["status"], "False");
     }
 
     /// The condition `BYOHostReady` of `web`.

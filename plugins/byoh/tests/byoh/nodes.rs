@@ -16,6 +16,7 @@ fn a_new_node_wakes_the_machine_and_both_get_one_provider_id() {
     let waiting = site.web();
     assert_waits_without_timer(&waiting, "WaitingForNode");
     assert_eq!(events(&waiting), ["ByoMachine SetNodeProviderFailed"]);
+    assert_eq!(waiting.events[0].type_, EventType::Warning);
     site.add_node("h1", None);
     assert!(site.host.wakes(&waiting));
 
@@ -31,11 +32,12 @@ fn a_new_node_wakes_the_machine_and_both_get_one_provider_id() {
 #[test]
 fn a_nodes_own_id_is_adopted_only_if_it_names_the_host_to_the_letter() {
     for (id, is_adopted) in [
-        ("byoh://a.b/1", true),
+        ("byoh://a.b/Earlier-1", true),
         ("byoh://axb/1", false),
         ("xbyoh://a.b/1", false),
         ("byoh://a.bc/1", false),
         ("byoh://a.b/", false),
+        ("other:///1", false),
     ] {
         let mut site = Site::with(&["a.b"], json!({}));
         site.web();
@@ -44,8 +46,15 @@ fn a_nodes_own_id_is_adopted_only_if_it_names_the_host_to_the_letter() {
         let pass = site.web();
         assert_eq!(id_of_machine(&mut site) == id, is_adopted, "{id}");
         assert_eq!(id_of_node(&mut site, "a.b"), id);
-        if !is_adopted {
+        assert!(pass.writes.iter().all(|write| write.kind != "Node"));
+        if is_adopted {
+            assert_eq!(pass.outcome, Outcome::Done);
+        } else {
             assert_fails(&pass, "SetNodeProviderFailed", id);
+            site.assert_unprovisioned();
+            site.add_node("a.b", Some("byoh://a.b/1"));
+            assert!(site.host.wakes(&pass));
+            assert_eq!(site.web().outcome, Outcome::Done);
         }
     }
 }
@@ -107,6 +116,7 @@ fn a_node_of_the_hosts_name_is_neither_changed_nor_adopted_before_the_agent_has_
         let waiting = site.web();
         assert_waits_without_timer(&waiting, "WaitingForNode");
         assert_eq!(waiting.writes, []);
+        site.assert_unprovisioned();
         site.report("h1", BOOTSTRAPPED, TRUE);
         assert!(site.host.wakes(&waiting));
         assert_eq!(site.web().outcome, Outcome::Done);

@@ -25,6 +25,7 @@ fn scripts_are_rendered_once_the_machine_has_a_host_that_has_reported_and_only_o
     let mut site = Site::with(&[], with_installer());
     site.web();
     let hostless = site.pass(CONFIG, "web");
+    assert!(site.get("Secret", "web").is_null());
     site.add(INFRASTRUCTURE, "ByoHost", "h1", json!({}));
     site.web();
     assert!(site.host.wakes(&hostless));
@@ -76,13 +77,26 @@ fn each_system_gets_its_bundle_and_a_sites_closest_entry_wins() {
             "amd64",
             "byoh-bundle-ubuntu_24.04.1_x86-64_k8s",
         ),
+        (
+            "Ubuntu 22.04.5 LTS",
+            "amd64",
+            "byoh-bundle-ubuntu_22.04.1_x86-64_k8s",
+        ),
+        (
+            "Ubuntu 24.04 LTS",
+            "arm64",
+            "byoh-bundle-ubuntu_24.04.1_arm64_k8s",
+        ),
         ("Ubuntu 24.04.3 LTS", "arm64", "ours"),
         ("Debian GNU/Linux 12 (bookworm)", "amd64", "bookworm"),
         ("Debian GNU/Linux 13 (trixie)", "amd64", "debian"),
     ] {
-        let (mut site, _) = render_for(json!({"bundles": bundles}), image, architecture);
-        let line = format!("\nbundle='example.com/bundles/{name}:v1.34.3'\n");
-        assert!(script(&mut site, "install").contains(&line), "{image}");
+        // `pack --set` gives the setting as a string.
+        for setting in [bundles.clone(), bundles.to_string().into()] {
+            let (mut site, _) = render_for(json!({"bundles": setting}), image, architecture);
+            let line = format!("\nbundle='example.com/bundles/{name}:v1.34.3'\n");
+            assert!(script(&mut site, "install").contains(&line), "{image}");
+        }
     }
 }
 
@@ -95,6 +109,7 @@ fn an_unsupported_system_is_named_and_gets_no_secret() {
             "UnsupportedOS",
             &format!("{image} on {architecture}"),
         );
+        assert_ne!(site.get(CONFIG, "web")["status"]["ready"], true);
         assert!(site.get("Secret", "web").is_null());
     }
 }
@@ -146,6 +161,13 @@ fn another_secret_of_the_same_name_is_left_alone() {
         assert_eq!(site.get("Secret", "web"), before);
         let delivered = &site.get("ByoHost", "h1")["spec"]["installationSecret"];
         assert_eq!(delivered["name"], "web-installer");
+
+        let rendered = site.get("Secret", "web-installer");
+        let owner = &rendered["metadata"]["ownerReferences"][0];
+        assert_eq!(owner["uid"], site.get(CONFIG, "web")["metadata"]["uid"]);
+        assert_eq!(owner["controller"], true);
+        let rendered: Secret = serde_json::from_value(rendered).unwrap();
+        assert!(String::from_utf8_lossy(&rendered.data["install"]).contains("example.com/bundles"));
     }
 }
 
@@ -165,4 +187,30 @@ fn a_release_supplies_the_uninstall_script_only_if_the_agent_has_stored_none() {
             own.unwrap_or(&rendered)
         );
     }
+}
+
+#[test]
+fn a_config_without_an_owner_waits_for_one() {
+    let mut site = Site::new(json!({}));
+    let spec = json!({"bundleRepo": "example.com/bundles", "bundleType": "k8s"});
+    site.add(INFRASTRUCTURE, CONFIG, "unowned", json!({"spec": spec}));
+    assert_waits_without_timer(&site.pass(CONFIG, "unowned"), "WaitingForOwner");
+}
+
+#[test]
+fn the_plugin_asks_for_no_pass_over_a_paused_config() {
+    let description = Site::new(json!({})).host.plugin().description();
+    let mut controllers = description["controllers"].as_array().unwrap().iter();
+    let configs = controllers.find(|controller| controller["kind"] == CONFIG);
+    assert_eq!(configs.unwrap()["whilePaused"], false);
+}
+
+#[test]
+fn a_machine_waits_without_a_timer_until_its_scripts_are_rendered() {
+    let mut site = Site::attached(with_installer());
+    let waiting = site.web();
+    assert_waits_without_timer(&waiting, AWAITING);
+    site.pass(CONFIG, "web");
+    assert!(site.host.wakes(&waiting));
+    site.assert_provisions_on("h1");
 }

@@ -65,3 +65,17 @@ fn both_scripts_look_for_the_bundle_and_the_notes_in_the_same_places() {
         );
     }
 }
+
+#[test]
+fn the_scripts_cover_the_bundle_and_the_system_settings_that_kubeadm_needs() {
+    let mut site = Site::attached(with_installer());
+    site.pass(CONFIG, "web");
+    let [install, uninstall] = ["install", "uninstall"].map(|key| script(&mut site, key));
+    let packages = "cri-tools kubernetes-cni kubectl kubelet kubeadm";
+    for word in ["imgpkg", "conf.tar", "containerd.tar", packages] {
+        assert!(install.contains(word), "{word}");
+    }
+    for word in ["containerd", "swap", "ufw", "overlay", "br_netfilter"] {
+        assert!(install.contains(word) && uninstall.contains(word), "{word}");
+    }
+}
