@@ -47,19 +47,22 @@ async fn a_setting_opens_other_namespaces_whose_hosts_come_last(flavour: Flavour
     assert_eq!(w.claimed().await, ["m1", "m2"]);
 }
 
+/// The plugin's own tests have 200 machines and 100 hosts, but run one pass at a time.
 #[tokio::test]
-async fn two_hundred_machines_racing_for_a_hundred_hosts_end_in_a_hundred_pairs() {
+async fn twice_as_many_machines_as_hosts_race_and_each_host_is_claimed_once() {
+    // This exceeds both the 10 passes that run at once and the 16 hosts that a pass lists.
+    const POOL_SIZE: usize = 20;
     let mut w = World::start(Flavour::DEFAULT).await;
-    // The proxy shares a thread with all the stand-ins, and would pace the race.
+    // The proxy shares a thread with all the stand-ins, and would slow the race down.
     w.host.kill();
     w.host = w.bed.host().start().await;
-    let _agents: Vec<_> = stream::iter(0..100)
+    let _agents: Vec<_> = stream::iter(0..POOL_SIZE)
         .map(async |index| w.add_host(&format!("h{index}")).await)
         .buffer_unordered(8)
         .collect()
         .await;
     let start = w.capi.pace().hold(capi::Step::Bootstrap);
-    stream::iter(0..200)
+    stream::iter(0..2 * POOL_SIZE)
         .for_each_concurrent(8, async |index| {
             w.add_machine(&format!("m{index}"), on_any_host()).await
         })
@@ -67,21 +70,18 @@ async fn two_hundred_machines_racing_for_a_hundred_hosts_end_in_a_hundred_pairs(
     let audit = w.bed.audit();
     drop(start);
 
-    // In stages, since patience is sized for one step. Nodes are also cheap to list.
-    for count in [25, 50, 75, 100] {
-        w.workload()
-            .await
-            .wait_list(NODE, |nodes| nodes.len() >= count)
-            .await;
-    }
-    let (winners, losers) = wait_pairs(&w, 100, 100).await;
+    let workload = w.workload().await;
+    workload
+        .wait_list(NODE, |nodes| nodes.len() >= POOL_SIZE)
+        .await;
+    let (winners, losers) = wait_pairs(&w, POOL_SIZE, POOL_SIZE).await;
     let claims = audit
         .matching("patch", BYO_HOST)
         .into_iter()
         .filter(|patch| {
             patch.code == Some(200) && patch.body["metadata"]["labels"][MACHINE_NAME].is_string()
         });
-    assert_eq!(claims.count(), 100, "a host changed hands");
+    assert_eq!(claims.count(), POOL_SIZE, "a host changed hands");
 
     eventually("every loser to rest without a timer", async || {
         let passes = w.host.passes();
@@ -96,7 +96,7 @@ async fn two_hundred_machines_racing_for_a_hundred_hosts_end_in_a_hundred_pairs(
     })
     .await;
     w.delete(w.machines(), &winners[0]).await;
-    let (after, _) = wait_pairs(&w, 100, 99).await;
+    let (after, _) = wait_pairs(&w, POOL_SIZE, POOL_SIZE - 1).await;
     assert!(winners[1..].iter().all(|winner| after.contains(winner)));
 }
 
