@@ -5,9 +5,9 @@ metadata:
   name: any
 spec: {}
 ---
-# A Server that is copied from a management cluster or a backup has lost its status, and may
-# come before its binding. If it is accepted, the metal manager wipes it at once. It is known
-# by the plugin's annotation, or by the finalizer that the metal manager adds too.
+# A Server that is copied from a management cluster or a backup has lost its status, and may arrive
+# before its binding. If it is accepted, the metal manager wipes it at once. The policy recognises
+# a copy by the plugin's annotation, or by the finalizer, which the metal manager adds too.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

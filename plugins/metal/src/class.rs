@@ -1,6 +1,6 @@
-//! A class's status lists its members.
+//! The ServerClass controller, which lists the members of a class in its status.
 //!
-//! The metal manager keeps the same lists, so every value here must be the one it computes.
+//! The metal manager writes the same lists, so both must compute the same values.
 
 use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject};
@@ -8,7 +8,7 @@ use capwasm_sdk::{Controller, Done, Progress, Result, Subject};
 use crate::kinds::{Qualifiers, ServerClass};
 use crate::membership::Membership;
 
-/// The class that every site has.
+/// The name of the class of all Servers, which must always exist.
 const ANY: &str = "any";
 
 impl Controller for ServerClass {
@@ -16,7 +16,8 @@ impl Controller for ServerClass {
         if class.metadata.name == ANY {
             class.spec.qualifiers = Qualifiers::default();
         }
-        let (mut in_use, mut available) = (Vec::new(), Vec::new());
+        let mut in_use = Vec::new();
+        let mut available = Vec::new();
         for server in Membership::of(class)?.members()? {
             let list = if server.status.in_use {
                 &mut in_use
@@ -31,12 +32,15 @@ impl Controller for ServerClass {
     }
 }
 
-/// A deleted class gets no pass of its own, so every Server's pass calls this.
+/// Creates the class `any` if it is missing. A deleted class gets no pass of its own, so every
+/// pass over a Server calls this.
 pub fn ensure_any_exists() -> Result<()> {
     let classes = Api::<ServerClass>::new().names_only();
     if classes.get(ANY)?.is_some() {
         return Ok(());
     }
-    let created = classes.create_if_absent(&Object::new(ANY, ServerClass::default()));
-    (created.map(drop)).map_err(|error| error.context("cannot restore the ServerClass any"))
+    classes
+        .create_if_absent(&Object::new(ANY, ServerClass::default()))
+        .map_err(|error| error.context("cannot restore the ServerClass any"))?;
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! A MetalCluster has nothing to make or remove, so it is ready at once.
+//! The MetalCluster controller. It has nothing to create or delete, so a cluster is ready at once.
 
 use capwasm_sdk::kube::{Kind, Resource};
 use capwasm_sdk::{

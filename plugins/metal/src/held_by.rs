@@ -1,7 +1,8 @@
-//! A Server's record of the machine that runs on it.
+//! The annotation in which a Server records the machine that runs on it.
 //!
-//! It outlasts a lost binding, and travels with the Server in a move or a backup. A provider
-//! ID says the same, but any tenant can write one, and no tenant can write a Server.
+//! The record survives the loss of a binding, and is copied with the Server in a move or a backup.
+//! A machine's provider ID holds the same information, but cannot be trusted: any tenant can write
+//! a provider ID, while no tenant can write a Server.
 
 use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Object};
@@ -9,10 +10,11 @@ use capwasm_sdk::kube::{Api, Object};
 use crate::kinds::{Server, ServerBinding};
 use crate::machine::provider_id;
 
-/// The value is the machine's `NAMESPACE/NAME`. The plugin adds the Server's UID after a space.
+/// The annotation's value is the machine's `NAMESPACE/NAME`. The plugin adds the Server's UID
+/// after a space.
 pub const HELD_BY: &str = "metal.capwasm.cluster.x-k8s.io/held-by";
 
-/// The namespace and name of the recorded machine.
+/// Returns the namespace and name of the recorded machine.
 pub fn machine(server: &Object<Server>) -> Option<(&str, &str)> {
     let record = server.metadata.annotations.get(HELD_BY)?;
     record.split_whitespace().next()?.split_once('/')
@@ -31,7 +33,8 @@ pub fn update(server: &mut Object<Server>) -> Result<()> {
     Ok(())
 }
 
-/// A record with another UID came with a copy of the Server, whose machine may have yet to arrive.
+/// Whether the recorded machine no longer has the Server's provider ID. A record with another UID
+/// came with a copy of the Server, whose machine may still arrive, so it is kept.
 fn has_machine_left(server: &Object<Server>) -> Result<bool> {
     let record = server.metadata.annotations.get(HELD_BY);
     let was_bound_here = record.is_some_and(|record| record.ends_with(&server.metadata.uid));

@@ -1,16 +1,16 @@
-//! Bare-metal machines from Sidero's pool of Servers.
+//! Provides bare-metal machines from Sidero's pool of Servers.
 //!
-//! A ServerBinding is the lock on the Server of the same name. Creating it takes the
-//! Server, and deleting it has Sidero's metal manager wipe the disks.
+//! A ServerBinding is the lock on the Server of the same name. Creating it takes the Server, and
+//! deleting it makes Sidero's metal manager wipe the disks.
 
 mod binding;
 mod class;
 mod cluster;
+mod clusterctl_move;
 mod held_by;
 mod kinds;
 mod machine;
 mod membership;
-mod moving;
 mod server;
 
 use capwasm_sdk::kube::Node;
@@ -20,12 +20,12 @@ use serde::Deserialize;
 
 use crate::kinds::{MetalCluster, MetalMachine, Server, ServerBinding, ServerClass};
 
-/// What a site can choose.
+/// The settings that an administrator can give the plugin.
 #[derive(Deserialize)]
 #[serde(default)]
 pub struct Settings {
-    /// Whether to keep the status of Servers and ServerClasses, which the metal manager
-    /// does too.
+    /// Whether the plugin maintains the status of Servers and ServerClasses. The metal manager
+    /// maintains them too.
     bookkeeping: bool,
 }
 
@@ -35,7 +35,7 @@ impl Default for Settings {
     }
 }
 
-/// The plugin's controllers, permissions and CRDs.
+/// Declares the plugin's controllers, permissions and CRDs.
 pub fn plugin(settings: Settings) -> Result<Plugin> {
     let machines = ControllerSpec::of::<MetalMachine>()
         .role(Role::InfraMachine)

@@ -1,4 +1,4 @@
-//! Which Servers belong to a class.
+//! Decides which Servers belong to a class.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::kinds::{Server, ServerClass};
 
 const HARDWARE: &str = "spec.hardware";
 
-/// The Servers that can be in a class at all.
+/// Queries the accepted, uncordoned Servers. Only these can be in a class.
 pub fn pool() -> Api<Server> {
     Api::new().field("spec.accepted", true).where_field(
         "spec.cordoned",
@@ -19,23 +19,24 @@ pub fn pool() -> Api<Server> {
     )
 }
 
-/// A class's selector and qualifiers, ready to be put to the pool.
+/// A class's selector and qualifiers, in a form that Servers can be matched against.
 pub struct Membership {
-    /// The part of the pool that the selector picks.
+    /// The query for the Servers that match the selector.
     selected: Api<Server>,
-    /// Patterns of which one must match, each cut down to the fields that it sets.
+    /// The hardware patterns, of which a member matches at least one. Each holds only the fields
+    /// that it sets, and is `None` if it sets none.
     hardware: Vec<Option<Value>>,
-    /// Labels of which a member needs any one, if the class has such a qualifier.
+    /// The labels of which a member has at least one, if the class has such a qualifier.
     labels: Option<BTreeMap<String, BTreeSet<String>>>,
 }
 
 impl Membership {
-    /// Fails if the class's selector is invalid.
+    /// Matches the class against the [`pool`]. Fails if the class's selector is invalid.
     pub fn of(class: &ServerClass) -> Result<Self> {
         Self::among(pool(), class)
     }
 
-    /// The same tests, put to other Servers than the pool's.
+    /// Matches the class against `servers`. Fails if the class's selector is invalid.
     pub fn among(servers: Api<Server>, class: &ServerClass) -> Result<Self> {
         let selected = servers.selector(&class.spec.selector)?;
 
@@ -43,7 +44,7 @@ impl Membership {
         let hardware = qualifiers
             .hardware
             .iter()
-            .map(|entry| Ok(set_fields(serde_json::to_value(entry)?)));
+            .map(|entry| Ok(without_zero_fields(serde_json::to_value(entry)?)));
         let mut labels = BTreeMap::<_, BTreeSet<_>>::new();
         for (key, value) in qualifiers.label_selectors.iter().flatten() {
             labels.entry(key.clone()).or_default().insert(value.clone());
@@ -55,29 +56,33 @@ impl Membership {
         })
     }
 
-    /// The members, sorted by name, with `status.inUse`.
+    /// Returns the members, sorted by name, with the field `status.inUse`.
     pub fn members(&self) -> Result<Vec<Object<Server>>> {
         let mut fields = BTreeSet::from(["status.inUse".to_owned()]);
         fields.extend(self.labels.is_some().then(|| "metadata.labels".to_owned()));
         for pattern in &self.hardware {
             match pattern {
-                Some(pattern) => {
-                    fields.extend(leaves(HARDWARE, pattern).into_iter().map(|(path, _)| path))
-                }
+                Some(pattern) => fields.extend(
+                    leaf_fields(HARDWARE, pattern)
+                        .into_iter()
+                        .map(|(path, _)| path),
+                ),
                 None => fields.extend([HARDWARE.to_owned()]),
             }
         }
         let mut servers = self.selected.clone().fields(fields).list()?;
-        servers.retain(|server| self.has_label(server) && self.has_hardware(server));
+        servers.retain(|server| self.matches_labels(server) && self.matches_hardware(server));
         Ok(servers)
     }
 
-    /// Queries that between them return every member and little else: they leave out only
-    /// the comparing of lists in hardware. Whoever waits on them sleeps through changes in
-    /// other classes.
+    /// Returns queries that together find every member. They can find a few other Servers too,
+    /// because a query cannot compare the lists in a hardware pattern. A pass that reads these
+    /// queries is not woken by changes to other classes' Servers.
     pub fn queries(&self) -> Vec<Api<Server>> {
         let narrowed = self.hardware.iter().map(|pattern| {
-            let fields = pattern.iter().flat_map(|pattern| leaves(HARDWARE, pattern));
+            let fields = pattern
+                .iter()
+                .flat_map(|pattern| leaf_fields(HARDWARE, pattern));
             fields
                 .filter(|(_, wanted)| !wanted.is_array())
                 .fold(self.selected.clone(), |servers, (path, wanted)| {
@@ -93,8 +98,8 @@ impl Membership {
             return by_hardware;
         };
         let mut queries = Vec::new();
-        // As fields, because nothing checks these labels: one that no Server could have must
-        // match nothing, where a label selector would be refused.
+        // These labels are queried as fields, because nothing has validated them. An invalid label
+        // must match nothing, and a label selector would be refused instead.
         for (key, values) in labels.iter().filter(|(key, _)| !key.is_empty()) {
             let path = format!("metadata.labels.{}", escape_key(key));
             let values: Vec<_> = values.iter().map(|value| value.as_str().into()).collect();
@@ -107,33 +112,33 @@ impl Membership {
         queries
     }
 
-    fn has_label(&self, server: &Object<Server>) -> bool {
+    fn matches_labels(&self, server: &Object<Server>) -> bool {
         self.labels.as_ref().is_none_or(|wanted| {
             let mut labels = server.metadata.labels.iter();
             labels.any(|(key, value)| wanted.get(key).is_some_and(|values| values.contains(value)))
         })
     }
 
-    fn has_hardware(&self, server: &Object<Server>) -> bool {
-        let fits = |actual| {
+    fn matches_hardware(&self, server: &Object<Server>) -> bool {
+        let matches_any = |actual| {
             self.hardware.iter().any(|pattern| {
                 pattern
                     .as_ref()
                     .is_none_or(|pattern| matches(pattern, actual))
             })
         };
-        self.hardware.is_empty() || server.field(HARDWARE).is_some_and(fits)
+        self.hardware.is_empty() || server.field(HARDWARE).is_some_and(matches_any)
     }
 }
 
-/// What is left of a pattern without its zero fields, which match anything. In a list such
-/// an item becomes null, to keep the positions.
-fn set_fields(pattern: Value) -> Option<Value> {
+/// Removes a pattern's zero-valued fields, which match anything. In a list, an item without any
+/// other field becomes null, so that the items keep their positions.
+fn without_zero_fields(pattern: Value) -> Option<Value> {
     match pattern {
         Value::Object(members) => {
             let set = members
                 .into_iter()
-                .filter_map(|(key, member)| Some((key, set_fields(member)?)));
+                .filter_map(|(key, member)| Some((key, without_zero_fields(member)?)));
             Some(set.collect::<serde_json::Map<_, _>>())
                 .filter(|set| !set.is_empty())
                 .map(Value::from)
@@ -142,7 +147,7 @@ fn set_fields(pattern: Value) -> Option<Value> {
         Value::Array(items) => Some(
             items
                 .into_iter()
-                .map(|item| set_fields(item).unwrap_or_default())
+                .map(|item| without_zero_fields(item).unwrap_or_default())
                 .collect(),
         ),
         scalar => Some(scalar).filter(|scalar| *scalar != 0 && *scalar != ""),
@@ -166,12 +171,12 @@ fn matches(pattern: &Value, actual: &Value) -> bool {
     }
 }
 
-/// The scalars and lists in a pattern, with their field paths.
-fn leaves<'a>(path: &str, pattern: &'a Value) -> Vec<(String, &'a Value)> {
+/// Returns the scalars and lists in a pattern, with their field paths.
+fn leaf_fields<'a>(path: &str, pattern: &'a Value) -> Vec<(String, &'a Value)> {
     match pattern {
         Value::Object(members) => members
             .iter()
-            .flat_map(|(key, member)| leaves(&format!("{path}.{key}"), member))
+            .flat_map(|(key, member)| leaf_fields(&format!("{path}.{key}"), member))
             .collect(),
         leaf => vec![(path.to_owned(), leaf)],
     }

@@ -12,17 +12,17 @@ use serde::Deserialize;
 use crate::machine::Machine;
 use crate::nodes::Comparison;
 
-/// What a site can choose.
+/// The settings that an administrator can give the plugin.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
-    /// Also serves Machines that carry the finalizer of Cluster API's Machine
-    /// controller, for where that controller has been removed.
+    /// Whether to handle Machines that carry the finalizer of Cluster API's Machine controller
+    /// too. This is for clusters from which that controller has been removed.
     ignore_core_finalizer: bool,
     comparison: Comparison,
 }
 
-/// The plugin's controller and permissions.
+/// Declares the plugin's controller and permissions.
 pub fn plugin(_: Settings) -> Result<Plugin> {
     let machines = ControllerSpec::of::<Machine>()
         .versions(&["v1beta2", "v1beta1"])

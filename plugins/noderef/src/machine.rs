@@ -1,5 +1,5 @@
-//! Sets a Machine's `status.nodeRef`. Nothing ever corrects that field, so it is
-//! written once, and only when there is no doubt.
+//! The Machine controller, which sets `status.nodeRef`. Nothing ever corrects that field, so the
+//! plugin writes it once, and only when exactly one Node matches.
 
 use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
 use capwasm_sdk::kube::{Api, Kind, Node, Object, Resource};
@@ -13,7 +13,7 @@ use crate::nodes;
 
 const CORE_FINALIZER: &str = "machine.cluster.x-k8s.io";
 /// The host shows a failure as a Warning event with its reason.
-const FAILED: &str = "FailedSetNodeRef";
+const FAILURE_REASON: &str = "FailedSetNodeRef";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -40,30 +40,31 @@ impl Resource for Machine {
 }
 
 impl Controller for Machine {
-    /// Waiting is no news here, and needs no timer: a provider ID or a Node that
-    /// appears changes what the pass has read.
+    /// A Machine that waits gets neither an event nor a timer. When its provider ID or its Node
+    /// appears, something that the pass has read changes, and the host runs another pass.
     fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
         pair(machine, &pass::settings()?)
             .map(Done)
-            .map_err(|error| error.with_reason(FAILED))
+            .map_err(|error| error.with_reason(FAILURE_REASON))
     }
 }
 
 fn pair(machine: &Object<Machine>, settings: &Settings) -> Result<()> {
     let metadata = &machine.metadata;
-    let is_cores = metadata
+    let has_core_finalizer = metadata
         .finalizers
         .iter()
         .any(|name| name == CORE_FINALIZER);
     let Some(cluster) = metadata.labels.get(CLUSTER_NAME_LABEL) else {
         return Ok(());
     };
-    if machine.status.node_ref.is_some() || (is_cores && !settings.ignore_core_finalizer) {
+    if machine.status.node_ref.is_some() || (has_core_finalizer && !settings.ignore_core_finalizer)
+    {
         return Ok(());
     }
     if capi::cluster(&[])?.is_none() {
         return Err(Error::new(
-            FAILED,
+            FAILURE_REASON,
             format!("Cluster {cluster} does not exist"),
         ));
     }
@@ -73,7 +74,7 @@ fn pair(machine: &Object<Machine>, settings: &Settings) -> Result<()> {
     }
     match &nodes::with_provider_id(provider_id, settings.comparison)?[..] {
         [] => Ok(()),
-        [node] if nodes::is_current(node)? => record(machine, node),
+        [node] if nodes::is_current(node)? => write_node_ref(machine, node),
         // The cache now has the newer Node, and that change wakes the Machine.
         [_] => Ok(()),
         several => {
@@ -82,15 +83,16 @@ fn pair(machine: &Object<Machine>, settings: &Settings) -> Result<()> {
                 .map(|node| node.metadata.name.as_str())
                 .collect();
             let message = format!("several Nodes match {provider_id}: {}", names.join(", "));
-            Err(Error::new(FAILED, message))
+            Err(Error::new(FAILURE_REASON, message))
         }
     }
 }
 
-/// Writes it directly, because the host would lay an edit of the subject over a newer
-/// Machine, whose provider ID may no longer be this Node's.
-fn record(machine: &Object<Machine>, node: &Object<Node>) -> Result<()> {
-    let (name, mut paired) = (&node.metadata.name, machine.clone());
+/// Writes `nodeRef` only if the Machine is unchanged. The host would apply an edit of the subject
+/// to a newer Machine too, whose provider ID may no longer be this Node's.
+fn write_node_ref(machine: &Object<Machine>, node: &Object<Node>) -> Result<()> {
+    let name = &node.metadata.name;
+    let mut paired = machine.clone();
     paired.status.node_ref = Some(match machine.api_version() {
         "cluster.x-k8s.io/v1beta1" => {
             json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.metadata.uid})

@@ -1,4 +1,4 @@
-//! Finds the workload cluster's Nodes that have a provider ID.
+//! Finds the workload cluster's Nodes that have a given provider ID.
 
 use capwasm_sdk::kube::{Api, Node, Object, Operator};
 use capwasm_sdk::{Error, Result};
@@ -6,13 +6,14 @@ use serde::Deserialize;
 
 const PROVIDER_ID: &str = "spec.providerID";
 
-/// When two provider IDs name the same machine.
+/// The rule by which two provider IDs name the same machine.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Comparison {
     #[default]
     Exact,
-    /// As Cluster API did up to v1.2, for which `x:///a/1` was `x:///b/1`.
+    /// Compares only the scheme and the last segment, so that `x:///a/1` equals `x:///b/1`.
+    /// Cluster API did this up to v1.2.
     SchemeAndLastSegment,
 }
 
@@ -26,13 +27,13 @@ pub fn with_provider_id(wanted: &str, comparison: Comparison) -> Result<Vec<Obje
     match comparison {
         Comparison::Exact => list(nodes.field(PROVIDER_ID, wanted)),
         Comparison::SchemeAndLastSegment => {
-            let wanted = ends(wanted).ok_or_else(|| {
+            let wanted = scheme_and_last_segment(wanted).ok_or_else(|| {
                 let message =
                     format!("the provider ID {wanted:?} is not of the form scheme://…/id");
                 Error::no_retry("InvalidProviderID", message)
             })?;
             let mut all = list(nodes.where_field(PROVIDER_ID, Operator::Exists, &[]))?;
-            all.retain(|node| ends(&node.spec.provider_id) == Some(wanted));
+            all.retain(|node| scheme_and_last_segment(&node.spec.provider_id) == Some(wanted));
             Ok(all)
         }
     }
@@ -47,8 +48,8 @@ pub fn is_current(node: &Object<Node>) -> Result<bool> {
     Ok(latest.is_some_and(|latest| latest.metadata.uid == node.metadata.uid))
 }
 
-/// The scheme and the last segment, if there are both.
-fn ends(provider_id: &str) -> Option<(&str, &str)> {
+/// Returns `None` if the ID lacks either part.
+fn scheme_and_last_segment(provider_id: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = provider_id.split_once("://")?;
     let last = rest.rsplit('/').next()?;
     (!scheme.is_empty() && !last.is_empty()).then_some((scheme, last))

@@ -1,11 +1,12 @@
-//! The plugin against the SDK's fake host.
+//! Which Node a Machine is paired with, tested on the SDK's fake host.
 
 use capwasm_sdk::plugin::Verb;
 use capwasm_sdk::testing::{FakeHost, Outcome, Report};
 use serde_json::{Value, json};
 
-/// A Cluster, its Machine with `provider_id`, and a Node `n0`, `n1`… for each of `nodes`.
-fn site(settings: Value, provider_id: &str, nodes: &[&str]) -> FakeHost {
+/// Returns a host with a Cluster, a Machine with `provider_id`, and a Node `n0`, `n1`… for each of
+/// `nodes`.
+fn host_with(settings: Value, provider_id: &str, nodes: &[&str]) -> FakeHost {
     let mut host = FakeHost::new(capwasm_noderef::plugin, settings).unwrap();
     host.management().insert(json!({
         "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster",
@@ -38,7 +39,7 @@ fn pair(host: &mut FakeHost) -> (Report, Option<String>) {
 
 #[test]
 fn provider_ids_are_compared_as_the_setting_says() {
-    for (node, exact, by_ends) in [
+    for (node, exact, by_last_segment) in [
         ("x:///a/1", true, true),
         ("x:///b/1", false, true),
         ("x://a/1", false, true),
@@ -51,9 +52,12 @@ fn provider_ids_are_compared_as_the_setting_says() {
     ] {
         for (settings, expected) in [
             (json!({}), exact),
-            (json!({"comparison": "scheme-and-last-segment"}), by_ends),
+            (
+                json!({"comparison": "scheme-and-last-segment"}),
+                by_last_segment,
+            ),
         ] {
-            let (pass, paired) = pair(&mut site(settings.clone(), "x:///a/1", &[node]));
+            let (pass, paired) = pair(&mut host_with(settings.clone(), "x:///a/1", &[node]));
             assert_eq!(
                 (pass.outcome, paired.is_some()),
                 (Outcome::Done, expected),
@@ -66,18 +70,20 @@ fn provider_ids_are_compared_as_the_setting_says() {
 #[test]
 fn only_the_older_comparison_demands_a_scheme() {
     assert_eq!(
-        pair(&mut site(json!({}), "plain", &["plain"])).1.as_deref(),
+        pair(&mut host_with(json!({}), "plain", &["plain"]))
+            .1
+            .as_deref(),
         Some("n0")
     );
     let settings = json!({"comparison": "scheme-and-last-segment"});
-    let (pass, paired) = pair(&mut site(settings, "plain", &["plain"]));
+    let (pass, paired) = pair(&mut host_with(settings, "plain", &["plain"]));
     assert_eq!((pass.reason(), paired), (Some("FailedSetNodeRef"), None));
     assert!(pass.message().contains("\"plain\""));
 }
 
 #[test]
 fn a_waiting_machine_is_silent_and_woken_by_its_own_node_alone() {
-    let mut host = site(json!({}), "x://1", &[]);
+    let mut host = host_with(json!({}), "x://1", &[]);
     let (pass, _) = pair(&mut host);
     assert!(pass.events.is_empty() && pass.writes.is_empty() && pass.requeue_after.is_none());
     add_node(&mut host, "other", "x://2");
@@ -87,8 +93,8 @@ fn a_waiting_machine_is_silent_and_woken_by_its_own_node_alone() {
 }
 
 #[test]
-fn a_machine_that_changes_during_the_pass_is_judged_again() {
-    let mut host = site(json!({}), "x://1", &["x://1", "x://2"]);
+fn a_machine_that_changes_during_the_pass_is_paired_in_the_next_pass() {
+    let mut host = host_with(json!({}), "x://1", &["x://1", "x://2"]);
     host.management()
         .before_next(Verb::Patch, "Machine", |cluster| {
             cluster.patch("Machine", "ns/m", json!({"spec": {"providerID": "x://2"}}));
@@ -114,7 +120,7 @@ fn an_unknown_comparison_is_refused_with_the_known_ones() {
 
 #[test]
 fn a_node_that_was_replaced_after_the_list_is_not_recorded() {
-    let mut host = site(json!({}), "x://1", &["x://1"]);
+    let mut host = host_with(json!({}), "x://1", &["x://1"]);
     host.workload().before_next(Verb::Get, "Node", |cluster| {
         let spec = json!({"providerID": "x://2"});
         cluster.insert(

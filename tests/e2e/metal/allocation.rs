@@ -1,4 +1,4 @@
-//! Which Server a machine gets.
+//! Machines that compete for Servers, or wait for the metal manager to wipe one.
 
 use std::collections::BTreeSet;
 

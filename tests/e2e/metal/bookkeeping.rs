@@ -1,4 +1,4 @@
-//! The state of Servers and bindings.
+//! The setting `bookkeeping`, which leaves the status of Servers and classes to the metal manager.
 
 use super::world::*;
 

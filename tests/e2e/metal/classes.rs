@@ -1,4 +1,5 @@
-//! Which Servers belong to a class.
+//! ServerClasses on the real CRDs, where the plugin and the metal manager must agree on the
+//! members.
 
 use super::world::*;
 

@@ -1,4 +1,4 @@
-//! Giving a Server back, whatever else is left of the cluster.
+//! Releasing a Server when the machine's owners are gone, or its binding changes meanwhile.
 
 use capwasm_testbed::eventually;
 

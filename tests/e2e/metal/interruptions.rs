@@ -48,7 +48,7 @@ async fn a_binding_made_just_before_a_crash_is_used_after_it(flavour: Flavour) {
     assert_eq!(w.names(BINDING).await, ["s1"]);
 }
 
-/// A machine that has its finalizer, and waits until the class `late` is made.
+/// Starts with a machine that has its finalizer, and waits until the class `late` is created.
 async fn machine_about_to_claim(flavour: Flavour) -> World {
     let w = World::start(flavour).await;
     w.add_servers(&["s1", "s2"]).await;

@@ -1,4 +1,4 @@
-//! The undisturbed way from nothing to a running cluster, and back.
+//! The whole life of a cluster and its machine, and how a MetalCluster becomes ready.
 
 use capwasm_testbed::Origin;
 

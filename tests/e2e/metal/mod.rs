@@ -1,4 +1,6 @@
-//! The metal plugin, between stand-ins for Cluster API and Sidero's metal manager.
+//! The metal plugin in the real host, with stand-ins for Cluster API and Sidero's metal manager.
+//!
+//! The plugin's own decisions are tested in `plugins/metal/tests`.
 
 mod allocation;
 mod bookkeeping;

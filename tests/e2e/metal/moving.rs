@@ -8,17 +8,17 @@ use super::world::*;
 
 scenarios!(a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_machine);
 
-/// Both metal managers run throughout, and complain of any harm to a machine of either side.
+/// Both metal managers run throughout, and fail the test if either wipes or powers off a machine.
 async fn a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_machine(
     flavour: Flavour,
 ) {
     let source = World::start(flavour).await;
-    let target = source.twin().await;
+    let target = source.second_management_cluster().await;
     source.manager.keep_books();
     target.manager.keep_books();
     let before = source.add_running("web", "bound").await;
     source.add_servers(&["free"]).await;
-    source.manager.register("stranger", json!({})).await;
+    source.manager.register("unaccepted", json!({})).await;
     let audits = [source.bed.audit(), target.bed.audit()];
     let on_arrival = async |_: &Object| target.manager.catch_up().await;
 
@@ -34,40 +34,41 @@ async fn a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_m
     wait_for_policy(&target).await;
     let refusal = unprepared.copy_to(&target, on_arrival).await.unwrap_err();
     assert_mentions(&refusal.message, &["spec.accepted false"]);
-    assert_eq!(target.names(SERVER).await, ["stranger"]);
+    assert_eq!(target.names(SERVER).await, ["unaccepted"]);
     source.capi.set_paused(MAIN, false).await;
 
     let folder = process::scratch("move");
-    let [withdraw, _clusterctl, accept] = &steps()[..] else {
+    let [unaccept, _clusterctl, accept] = &manual_steps()[..] else {
         panic!("the page has other steps than this test");
     };
-    run(withdraw, folder.path(), &source, &target).await;
+    run_script(unaccept, folder.path(), &source, &target).await;
     let prepared = source.capi.start_move().await;
     prepared.complete(&target, on_arrival).await.unwrap();
-    run(accept, folder.path(), &source, &target).await;
+    run_script(accept, folder.path(), &source, &target).await;
 
     let after = target.wait_running("web").await;
     assert_ne!(after.uid(), before.uid());
     assert_eq!(after["spec"], before["spec"]);
     assert_eq!(after["status"]["addresses"], before["status"]["addresses"]);
     target.manager.catch_up().await;
-    assert!(!target.get(SERVER, "stranger").await.is("/spec/accepted"));
+    assert!(!target.get(SERVER, "unaccepted").await.is("/spec/accepted"));
     for audit in audits {
         for verb in ["create", "delete"] {
             assert_eq!(audit.count(verb, BINDING), 0, "{verb}");
         }
     }
 
-    // What stays on the source gives out no Server, and wipes none when it is tidied up.
+    // The source allocates none of the Servers that it still has, and wipes none when their
+    // bindings are deleted.
     assert_eq!(source.list(METAL_MACHINE).await, []);
     target.add_machine("db", from_class("any")).await;
     assert_eq!(server_of(&target.wait_running("db").await), "free");
     source.add_cluster("late").await;
     source
-        .add_machine_to("late", "rival", from_class("any"))
+        .add_machine_to("late", "latecomer", from_class("any"))
         .await;
     source
-        .wait_reason(METAL_MACHINE, "rival", "WaitingForServer")
+        .wait_reason(METAL_MACHINE, "latecomer", "WaitingForServer")
         .await;
     source.delete(BINDING, "bound").await;
     source
@@ -83,8 +84,8 @@ async fn a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_m
         .await;
 }
 
-/// An admission policy takes a moment to come into force. This copy is of a Server that only
-/// the metal manager has looked after.
+/// Waits until the admission policy is in force. It tries to create a copy of a Server that has
+/// only the metal manager's finalizer, and not the plugin's annotation.
 async fn wait_for_policy(w: &World) {
     let copy = json!({
         "apiVersion": SERVER.api_version, "kind": SERVER.kind,
@@ -101,15 +102,15 @@ async fn wait_for_policy(w: &World) {
     .await;
 }
 
-/// The commands of the manual, as they stand there.
-fn steps() -> Vec<String> {
+/// Returns the shell blocks of the manual's section on moving a cluster.
+fn manual_steps() -> Vec<String> {
     let page = fs::read_to_string(tools::source("docs/operating/providers/metal.md")).unwrap();
     let (_, section) = page.split_once("## Moving a cluster").unwrap();
     let blocks = section.split("```sh\n").skip(1);
     Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().into()))
 }
 
-async fn run(script: &str, folder: &Path, source: &World, target: &World) {
+async fn run_script(script: &str, folder: &Path, source: &World, target: &World) {
     let mut bash = process::command("bash");
     bash.args(["-euxo", "pipefail", "-c", script]);
     bash.current_dir(folder).envs([

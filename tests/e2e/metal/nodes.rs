@@ -1,4 +1,4 @@
-//! From a binding to a Node with a provider ID.
+//! A machine's addresses, conditions and Node, with reachable and unreachable workload clusters.
 
 use super::world::*;
 
@@ -114,7 +114,7 @@ async fn addresses_and_conditions_follow_the_binding(flavour: Flavour) {
     .await;
 }
 
-/// The Cluster [`MAIN`], whose workload cluster is behind the proxy that comes with it.
+/// Starts with the Cluster [`MAIN`], whose workload cluster is reached through the returned proxy.
 async fn behind_a_proxy(flavour: Flavour) -> (World, Proxy) {
     let w = World::empty(flavour).await;
     let proxy = w.bed.workload().await.proxy();
@@ -124,7 +124,8 @@ async fn behind_a_proxy(flavour: Flavour) -> (World, Proxy) {
     (w, proxy)
 }
 
-/// With [`MAIN`] out of reach, its machine says so and another cluster's comes up.
+/// Checks that the machine of the unreachable Cluster [`MAIN`] reports the outage, and that
+/// another cluster's machine starts running.
 async fn only_the_unreachable_cluster_waits(w: &World) {
     w.add_machine("cut-off", on_server("s1")).await;
     w.add_cluster("healthy").await;

@@ -5,7 +5,7 @@ use futures::future::join_all;
 
 use super::world::*;
 
-/// The machine as a backup has it, without its status and its owner.
+/// Returns the machine as a backup has it, without its status and its owner.
 fn manifest(machine: &Object) -> Value {
     json!({"metadata": {"annotations": machine["metadata"]["annotations"]}, "spec": machine["spec"]})
 }
@@ -47,7 +47,7 @@ async fn copies_in_other_namespaces_touch_nothing_and_learn_no_owner() {
     join_all(copies.map(async |(namespace, copy, reason)| {
         let api = add_elsewhere(&w, &format!("copy-{namespace}"), copy).await;
         let copy = api.wait_reason(METAL_MACHINE, "web", reason).await;
-        // Only a copy of the mark names the owner, and so the message tells nothing new.
+        // The message names the owner only to a copy that has the mark, which names it anyway.
         let is_named = copy
             .message("Ready")
             .contains(&format!("{}/web", w.namespace()));
@@ -86,13 +86,16 @@ async fn a_server_is_kept_through_a_restore_and_a_handover_and_released_with_its
     let restored = w.wait_running("web").await;
     assert_ne!(restored.uid(), original.uid());
 
-    let heir = add_elsewhere(&w, "metal-heir", manifest(&restored)).await;
-    heir.wait_reason(METAL_MACHINE, "web", "NotOwner").await;
-    let handovers = json!({"data": {heir.namespace(): w.namespace()}});
+    let recipient = add_elsewhere(&w, "metal-recipient", manifest(&restored)).await;
+    recipient
+        .wait_reason(METAL_MACHINE, "web", "NotOwner")
+        .await;
+    let handovers = json!({"data": {recipient.namespace(): w.namespace()}});
     w.within(PLUGIN_NAMESPACE)
         .create(CONFIG_MAP, "capwasm-handovers", handovers)
         .await;
-    heir.wait(METAL_MACHINE, "web", |machine| machine.holds("Ready"))
+    recipient
+        .wait(METAL_MACHINE, "web", |machine| machine.holds("Ready"))
         .await;
     w.wait_reason(METAL_MACHINE, "web", "NotOwner").await;
     w.delete(w.machines(), "web").await;
@@ -101,12 +104,12 @@ async fn a_server_is_kept_through_a_restore_and_a_handover_and_released_with_its
     assert_eq!(handed_over.uid(), binding.uid());
     assert_eq!(
         handed_over.text("/spec/metalMachineRef/namespace"),
-        heir.namespace()
+        recipient.namespace()
     );
     assert_eq!(w.manager.wipes().await, ["s1"]);
 
-    w.delete(NAMESPACE, heir.namespace()).await;
-    w.wait_gone(NAMESPACE, heir.namespace()).await;
+    w.delete(NAMESPACE, recipient.namespace()).await;
+    w.wait_gone(NAMESPACE, recipient.namespace()).await;
     w.wait(SERVER, "s1", |server| server.is("/status/isClean"))
         .await;
     assert_eq!(w.list(BINDING).await, []);

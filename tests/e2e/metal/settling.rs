@@ -10,7 +10,7 @@ scenarios!(two_bookkeepers_settle_on_the_same_values);
 
 const SUBJECTS: [Kind; 5] = [METAL_CLUSTER, METAL_MACHINE, BINDING, SERVER, SERVER_CLASS];
 
-/// A machine that runs, one that waits, and Servers in several states.
+/// Adds a running machine, a waiting machine, and Servers in several states.
 async fn populate(w: &World) {
     w.add_servers(&["bound"]).await;
     w.manager.register("unaccepted", json!({})).await;
@@ -68,7 +68,7 @@ async fn a_settled_system_makes_no_writes_even_after_a_restart(flavour: Flavour)
     assert!(w.host.stop().await.success());
     let earlier = w.host.passes().len();
     w.host.restart();
-    eventually("the new host to go over everything", async || {
+    eventually("the new host to reconcile every object", async || {
         let passes = w.host.passes().len() - earlier;
         if passes >= before.len() {
             Ok(())
@@ -89,7 +89,7 @@ async fn two_bookkeepers_settle_on_the_same_values(flavour: Flavour) {
     let before = subjects(&w).await;
     let audit = w.bed.audit();
 
-    // Each of these changes also sends the metal manager over everything.
+    // Each of these changes also makes the metal manager reconcile everything.
     run_every_pass(&w).await;
     assert!(audit.writes().is_empty(), "{:#?}", audit.writes());
     assert_eq!(statuses(&subjects(&w).await), statuses(&before));

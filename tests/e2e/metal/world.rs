@@ -1,9 +1,9 @@
-//! What every metal scenario starts from, and the words that they share.
+//! The setup and the helpers that all metal scenarios share.
 
 use std::ops::Deref;
 
 pub use capwasm_testbed::{
-    Api, Bed, Calls, Effect, Flavour, Host, Kind, Object, Plugin, Proxy,
+    Api, Bed, Calls, Effect, Flavour, Host, Kind, Object, Plugin, Proxy, assert_mentions,
     kinds::*,
     scenarios,
     standin::{
@@ -32,7 +32,7 @@ pub struct World {
 }
 
 impl World {
-    /// With the Cluster [`MAIN`], and no Servers.
+    /// Starts with the Cluster [`MAIN`], and no Servers.
     pub async fn start(flavour: Flavour) -> Self {
         let world = Self::empty(flavour).await;
         world.add_cluster(MAIN).await;
@@ -45,17 +45,17 @@ impl World {
 
     pub async fn on(bed: Bed, plugin: Plugin) -> Self {
         let manager = MetalManager::start(&bed).await;
-        Self::around(manager, bed, plugin).await
+        Self::with_manager(manager, bed, plugin).await
     }
 
-    /// A second management cluster, whose metal manager reaches the same computers.
-    pub async fn twin(&self) -> Self {
+    /// Starts a second management cluster, whose metal manager reaches the same computers.
+    pub async fn second_management_cluster(&self) -> Self {
         let bed = self.bed.twin().await;
         let manager = self.manager.start_beside(&bed).await;
-        Self::around(manager, bed, Plugin::built("metal")).await
+        Self::with_manager(manager, bed, Plugin::built("metal")).await
     }
 
-    async fn around(manager: MetalManager, bed: Bed, plugin: Plugin) -> Self {
+    async fn with_manager(manager: MetalManager, bed: Bed, plugin: Plugin) -> Self {
         let (digest, capi) = tokio::join!(bed.install(&plugin), Capi::start(&bed));
         let proxy = bed.proxy();
         let host = bed.host().via(&proxy).start().await;
@@ -81,7 +81,7 @@ impl World {
         &self.bed.workload().await.api
     }
 
-    /// A Cluster and its MetalCluster.
+    /// Creates a Cluster and its MetalCluster.
     pub async fn add_cluster(&self, name: &str) {
         let endpoint = json!({"host": "10.0.0.1", "port": 6443});
         self.create(
@@ -93,7 +93,7 @@ impl World {
         self.capi.add_cluster(self, name, METAL_CLUSTER).await;
     }
 
-    /// A Machine of [`MAIN`], and its MetalMachine with this spec.
+    /// Creates a Machine of [`MAIN`], and its MetalMachine with this spec.
     pub async fn add_machine(&self, name: &str, spec: Value) {
         self.add_machine_to(MAIN, name, spec).await;
     }
@@ -106,7 +106,7 @@ impl World {
             .await;
     }
 
-    /// Accepted Servers, once they are clean and the class `any` offers them.
+    /// Registers accepted Servers, and waits until they are clean and the class `any` lists them.
     pub async fn add_servers(&self, names: &[&str]) {
         join_all(names.iter().map(async |name| {
             self.manager
@@ -122,7 +122,7 @@ impl World {
         .await;
     }
 
-    /// A new Server, and a machine that has come up on it.
+    /// Adds a Server and a machine on it, and returns the MetalMachine once it is running.
     pub async fn add_running(&self, machine: &str, server: &str) -> Object {
         self.add_servers(&[server]).await;
         self.add_machine(machine, on_server(server)).await;
@@ -167,14 +167,9 @@ impl World {
     /// Checks that a machine waits for this reason, with no timer that could end the wait.
     pub async fn assert_waits_without_timer(&self, name: &str, reason: &str) {
         self.wait_reason(METAL_MACHINE, name, reason).await;
-        self.host.run_pass(METAL_MACHINE, name).await;
-        let passes = self.host.passes_of(METAL_MACHINE, name);
-        let last = passes.last().unwrap();
-        assert_eq!(
-            (last.field("outcome"), last.field("requeue")),
-            (Some("wait"), Some("none")),
-            "{last:?}"
-        );
+        self.host
+            .assert_waits_without_timer(METAL_MACHINE, name)
+            .await;
     }
 }
 
@@ -216,13 +211,5 @@ pub fn assert_unprovisioned(machine: &Object) {
     assert!(
         machine.text("/spec/providerID").is_empty() && !machine.is("/status/ready"),
         "{machine:?}"
-    );
-}
-
-#[track_caller]
-pub fn assert_mentions(message: &str, words: &[&str]) {
-    assert!(
-        words.iter().all(|word| message.contains(word)),
-        "{message:?} should mention {words:?}"
     );
 }

@@ -1,4 +1,4 @@
-//! The NodeRef plugin, on Machines of both shapes.
+//! The noderef plugin, on Machines of v1beta1 and v1beta2.
 
 use capwasm_testbed::standin::capi::{CLUSTER_NAME, Capi, PAUSED};
 use capwasm_testbed::{
@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 
 scenarios!(both_shapes: a_machine_is_paired_with_exactly_its_node_and_nothing_else_is_written);
 scenarios!(
-    machines_that_are_not_the_plugins_business_are_left_alone,
-    each_failure_is_a_warning_and_heals,
+    unlabelled_paused_deleted_paired_and_core_machines_are_left_alone,
+    each_failure_is_a_warning_and_the_machine_recovers,
 );
 
 const CORE_FINALIZER: &str = "machine.cluster.x-k8s.io";
-/// No CRD has it: nothing but the test gives these Machines their provider IDs.
+/// An infrastructure kind without a CRD, so that only the test sets the Machines' provider IDs.
 const INFRASTRUCTURE: Kind = Kind::namespaced("infrastructure.cluster.x-k8s.io/v1", "Box", "boxes");
 
 struct World {
@@ -25,7 +25,8 @@ struct World {
 }
 
 impl World {
-    /// With the Cluster `main` and its kubeconfig, and nobody else to touch Machines.
+    /// Starts the host, and creates the Cluster `main` and its kubeconfig. No other controller
+    /// runs.
     async fn start(flavour: Flavour) -> Self {
         let bed = Bed::lease(flavour, &[]).await;
         let digest = bed.install(&Plugin::built("noderef")).await;
@@ -45,7 +46,8 @@ impl World {
         }
     }
 
-    /// A Machine of `main` with the provider ID `x://<name>`, and then `changes`.
+    /// Creates a Machine of `main` with the provider ID `x://<name>`, and with `changes` merged
+    /// in.
     async fn add_machine(&self, name: &str, changes: Value) {
         let mut machine = json!({
             "metadata": {"labels": {CLUSTER_NAME: "main"}},
@@ -134,12 +136,12 @@ async fn a_machine_is_paired_with_exactly_its_node_and_nothing_else_is_written(f
     assert_eq!(write.body["status"], json!({"nodeRef": expected}));
 }
 
-async fn machines_that_are_not_the_plugins_business_are_left_alone(flavour: Flavour) {
+async fn unlabelled_paused_deleted_paired_and_core_machines_are_left_alone(flavour: Flavour) {
     let w = World::start(flavour).await;
     let cases = [
         ("unlabelled", json!({"labels": null})),
         ("paused", json!({"annotations": {PAUSED: ""}})),
-        ("cores", json!({"finalizers": [CORE_FINALIZER]})),
+        ("core-owned", json!({"finalizers": [CORE_FINALIZER]})),
         ("deleted", json!({"finalizers": ["example.com/hold"]})),
         ("paired", json!({})),
     ];
@@ -164,7 +166,7 @@ async fn machines_that_are_not_the_plugins_business_are_left_alone(flavour: Flav
     w.add_node("last", "x://last").await;
     w.add_machine("last", json!({})).await;
     w.wait_paired("last").await;
-    for name in ["unlabelled", "cores", "deleted", "paired"] {
+    for name in ["unlabelled", "core-owned", "deleted", "paired"] {
         w.host.run_pass(w.machines, name).await;
     }
     let written = || -> Vec<_> {
@@ -181,21 +183,23 @@ async fn machines_that_are_not_the_plugins_business_are_left_alone(flavour: Flav
     w.bed
         .install(&Plugin::built("noderef").set("ignoreCoreFinalizer", "true"))
         .await;
-    w.wait_paired("cores").await;
+    w.wait_paired("core-owned").await;
 }
 
-async fn each_failure_is_a_warning_and_heals(flavour: Flavour) {
+async fn each_failure_is_a_warning_and_the_machine_recovers(flavour: Flavour) {
     let w = World::start(flavour).await;
     let (api, workload) = (&w.bed.api, w.bed.workload().await);
-    for twin in ["twin-a", "twin-b"] {
-        w.add_node(twin, "x://twins").await;
+    for name in ["same-id-a", "same-id-b"] {
+        w.add_node(name, "x://ambiguous").await;
     }
-    w.add_machine("twins", json!({})).await;
-    w.wait_warning("twins", "twin-a, twin-b").await;
-    workload.api.delete(NODE, "twin-a").await;
+    w.add_machine("ambiguous", json!({})).await;
+    w.wait_warning("ambiguous", "same-id-a, same-id-b").await;
+    workload.api.delete(NODE, "same-id-a").await;
     assert_eq!(
-        w.wait_paired("twins").await.text("/status/nodeRef/name"),
-        "twin-b"
+        w.wait_paired("ambiguous")
+            .await
+            .text("/status/nodeRef/name"),
+        "same-id-b"
     );
 
     let refusal = w
@@ -208,7 +212,7 @@ async fn each_failure_is_a_warning_and_heals(flavour: Flavour) {
     drop(refusal);
     w.wait_paired("refused").await;
 
-    // One obstacle after another, and then its Node is on the second page.
+    // This Machine meets one failure after another, and its Node is on the second page of a list.
     w.add_machine(
         "far",
         json!({"metadata": {"labels": {CLUSTER_NAME: "other"}}}),
@@ -228,13 +232,13 @@ async fn each_failure_is_a_warning_and_heals(flavour: Flavour) {
     )
     .await;
     w.wait_warning("far", "is not a kubeconfig").await;
-    let crowd = stream::iter(0..500)
+    let other_nodes = stream::iter(0..500)
         .for_each_concurrent(16, async |n| _ = w.add_node(&format!("a{n}"), "").await);
-    crowd.await;
+    other_nodes.await;
     w.add_node("z", "x://far").await;
-    let way = workload.proxy();
-    let refusal = way.inject(Calls::to(NODE), Effect::Fail(503));
-    set_kubeconfig(&way.kubeconfig()).await;
+    let proxy = workload.proxy();
+    let refusal = proxy.inject(Calls::to(NODE), Effect::Fail(503));
+    set_kubeconfig(&proxy.kubeconfig()).await;
     w.wait_warning("far", "watching nodes").await;
     drop(refusal);
     assert_eq!(w.wait_paired("far").await.text("/status/nodeRef/name"), "z");

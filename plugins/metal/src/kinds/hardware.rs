@@ -1,12 +1,12 @@
-//! A Server's hardware, which is also the pattern that a class matches it with.
+//! A Server's hardware. A ServerClass uses the same type as a pattern to match Servers with.
 //!
-//! Every field is spelt out, unlike in the rest of a Server. The metal manager ignores a
-//! field that it does not know, so comparing one would make the two disagree on a class.
+//! Every field is declared, unlike in the rest of a Server. The metal manager ignores a field that
+//! it does not know, so comparing such a field would make the two disagree on a class.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The parts of a Server.
+/// The hardware of a Server.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Hardware {
@@ -23,17 +23,17 @@ pub struct Hardware {
 struct System {
     /// The hardware UUID.
     uuid: String,
-    /// Who made it.
+    /// The manufacturer's name.
     manufacturer: String,
     /// The model.
     product_name: String,
     /// The revision of the model.
     version: String,
-    /// The maker's number for this unit.
+    /// The serial number.
     serial_number: String,
-    /// The maker's number for this configuration.
+    /// The SKU number.
     sku_number: String,
-    /// The range that the model belongs to.
+    /// The product family.
     family: String,
 }
 
@@ -41,13 +41,13 @@ struct System {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Compute {
-    /// Cores in all processors.
+    /// The number of cores in all processors.
     total_core_count: i64,
-    /// Hardware threads in all processors.
+    /// The number of hardware threads in all processors.
     total_thread_count: i64,
-    /// How many processors there are.
+    /// The number of processors.
     processor_count: i64,
-    /// Each processor.
+    /// One entry for each processor.
     processors: Vec<Processor>,
 }
 
@@ -55,17 +55,17 @@ struct Compute {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Processor {
-    /// Who made it.
+    /// The manufacturer's name.
     manufacturer: String,
     /// The model.
     product_name: String,
-    /// The maker's number for this unit.
+    /// The serial number.
     serial_number: String,
-    /// Its clock rate in MHz.
+    /// The clock rate in MHz.
     speed: i64,
-    /// Its cores.
+    /// The number of cores.
     core_count: i64,
-    /// Its hardware threads.
+    /// The number of hardware threads.
     thread_count: i64,
 }
 
@@ -73,11 +73,11 @@ struct Processor {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Memory {
-    /// All modules together, as text such as `64 GB`.
+    /// The size of all modules together, as text such as `64 GB`.
     total_size: String,
-    /// How many modules there are.
+    /// The number of modules.
     module_count: i64,
-    /// Each module.
+    /// One entry for each module.
     modules: Vec<MemoryModule>,
 }
 
@@ -85,17 +85,17 @@ struct Memory {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct MemoryModule {
-    /// Who made it.
+    /// The manufacturer's name.
     manufacturer: String,
     /// The model.
     product_name: String,
-    /// The maker's number for this unit.
+    /// The serial number.
     serial_number: String,
-    /// Its technology, such as `DDR4`.
+    /// The technology, such as `DDR4`.
     r#type: String,
-    /// Its capacity in MB.
+    /// The capacity in MB.
     size: i64,
-    /// Its transfer rate in MT/s.
+    /// The transfer rate in MT/s.
     speed: i64,
 }
 
@@ -103,11 +103,11 @@ struct MemoryModule {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Storage {
-    /// All disks together, as text such as `960 GB`.
+    /// The size of all disks together, as text such as `960 GB`.
     total_size: String,
-    /// How many disks there are.
+    /// The number of disks.
     device_count: i64,
-    /// Each disk.
+    /// One entry for each disk.
     devices: Vec<Disk>,
 }
 
@@ -115,21 +115,21 @@ struct Storage {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Disk {
-    /// Its technology, such as `SSD`.
+    /// The technology, such as `SSD`.
     r#type: String,
-    /// Its capacity in bytes.
+    /// The capacity in bytes.
     size: i64,
     /// The model.
     product_name: String,
-    /// The maker's number for this unit.
+    /// The serial number.
     serial_number: String,
-    /// The name that it reports.
+    /// The name that the disk reports.
     name: String,
-    /// Its path, such as `/dev/sda`.
+    /// The device path, such as `/dev/sda`.
     device_name: String,
-    /// Its UUID.
+    /// The UUID.
     uuid: String,
-    /// Its World Wide Identifier.
+    /// The World Wide Identifier.
     wwid: String,
 }
 
@@ -137,9 +137,9 @@ struct Disk {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Network {
-    /// How many interfaces there are.
+    /// The number of interfaces.
     interface_count: i64,
-    /// Each interface.
+    /// One entry for each interface.
     interfaces: Vec<Interface>,
 }
 
@@ -147,16 +147,16 @@ struct Network {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Interface {
-    /// Its number in the kernel.
+    /// The kernel's interface index.
     index: i64,
-    /// Its name, such as `eth0`.
+    /// The name, such as `eth0`.
     name: String,
-    /// Its state and abilities, as the kernel lists them.
+    /// The interface flags, as the kernel lists them.
     flags: String,
-    /// Its largest packet, in bytes.
+    /// The MTU, in bytes.
     mtu: i64,
-    /// Its hardware address.
+    /// The MAC address.
     mac: String,
-    /// Its IP addresses.
+    /// The IP addresses.
     addresses: Vec<String>,
 }

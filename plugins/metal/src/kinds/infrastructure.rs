@@ -1,4 +1,4 @@
-//! The kinds in Cluster API's infrastructure group.
+//! The kinds MetalCluster, MetalMachine and ServerBinding, in Cluster API's infrastructure group.
 
 use capwasm_sdk::capi::Endpoint;
 use capwasm_sdk::kube::{Condition, Kind, ObjectReference, Resource};
@@ -11,8 +11,8 @@ use super::MOVE_LABEL;
 const GROUP: &str = "infrastructure.cluster.x-k8s.io";
 const VERSION: &str = "v1alpha3";
 
-/// A cluster on bare metal. Nothing is made for it: its network and its endpoint are the
-/// site's to provide.
+/// A cluster on bare metal. The plugin creates nothing for it: you provide its network and its
+/// endpoint.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MetalCluster {
@@ -21,6 +21,7 @@ pub struct MetalCluster {
         dead_code,
         reason = "Cluster API reads it; the plugin only declares it"
     )]
+    /// The address of the cluster's API server.
     control_plane_endpoint: Option<Endpoint>,
 }
 
@@ -41,8 +42,8 @@ pub struct MetalMachine {
 pub struct MetalMachineSpec {
     /// The ServerClass to take a free Server from, unless `serverRef` is set.
     pub server_class_ref: Option<ObjectReference>,
-    /// The Server to use. It is filled in when one is taken from a class. Set by hand, it
-    /// waits until that Server is accepted, uncordoned and wiped.
+    /// The Server to use. The plugin fills it in when it takes a Server from a class. If you set
+    /// it, the machine waits until that Server is accepted, uncordoned and wiped.
     pub server_ref: Option<ObjectReference>,
 }
 
@@ -59,22 +60,22 @@ impl MetalMachine {
     }
 
     pub fn server_name(&self) -> Option<&str> {
-        name(self.spec.server_ref.as_ref())
+        non_empty_name(self.spec.server_ref.as_ref())
     }
 
     pub fn class_name(&self) -> Option<&str> {
-        name(self.spec.server_class_ref.as_ref())
+        non_empty_name(self.spec.server_class_ref.as_ref())
     }
 }
 
-fn name(reference: Option<&ObjectReference>) -> Option<&str> {
+fn non_empty_name(reference: Option<&ObjectReference>) -> Option<&str> {
     reference
         .map(|reference| reference.name.as_str())
         .filter(|name| !name.is_empty())
 }
 
-/// Reserves the Server of the same name for one MetalMachine. Deleting it has the Server's
-/// disks wiped.
+/// Reserves the Server of the same name for one MetalMachine. Deleting it makes the metal manager
+/// wipe the Server's disks.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("required" = ["spec"]))]
@@ -83,19 +84,20 @@ pub struct ServerBinding {
     pub status: ServerBindingStatus,
 }
 
-/// Who holds the Server, and what the metal manager has learnt from it.
+/// The machine that holds the Server, and what the running Server has reported.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["metalMachineRef"], "x-kubernetes-preserve-unknown-fields" = true))]
 pub struct ServerBindingSpec {
-    /// The holder, through which the metal manager finds the Server's configuration.
+    /// The machine that holds the Server. The metal manager finds the Server's configuration
+    /// through it.
     pub metal_machine_ref: ObjectReference,
     /// The class that the Server was taken from, whose configuration patches then apply.
     pub server_class_ref: Option<ObjectReference>,
     /// The IP addresses that the running Server reports.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<String>,
-    /// The name that the running Server reports.
+    /// The hostname that the running Server reports.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub hostname: String,
 }
@@ -130,7 +132,7 @@ impl ServerBinding {
             .column(Column::string("ServerClass", ".spec.serverClassRef.name").wide())
     }
 
-    /// The `namespace/name` of the machine that it refers to.
+    /// Returns the `namespace/name` of the machine that the binding refers to.
     pub fn holder(&self) -> String {
         let holder = &self.spec.metal_machine_ref;
         format!("{}/{}", holder.namespace, holder.name)

@@ -1,5 +1,5 @@
-//! The objects, as far as the plugin uses them. Doc comments here become the descriptions
-//! in the CRDs.
+//! The Kubernetes kinds, with the fields that the plugin uses. Doc comments in this module become
+//! the descriptions in the CRDs.
 
 mod hardware;
 mod infrastructure;
@@ -9,5 +9,6 @@ pub use hardware::Hardware;
 pub use infrastructure::{MetalCluster, MetalMachine, ServerBinding};
 pub use pool::{Qualifiers, Server, ServerClass};
 
-/// Has `clusterctl move` copy an object that no Cluster owns, or all objects of a CRD.
+/// The label that makes `clusterctl move` copy an object that no Cluster owns. On a CRD, it
+/// applies to all objects of that kind.
 pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";

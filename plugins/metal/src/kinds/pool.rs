@@ -1,5 +1,5 @@
-//! The pool: Servers and their classes. Most of their fields are the metal manager's, and
-//! are kept without being named here.
+//! The kinds Server and ServerClass. Most of their fields belong to the metal manager, and the
+//! CRDs preserve those without declaring them.
 
 use std::collections::BTreeMap;
 
@@ -21,8 +21,8 @@ pub struct Server {
     pub status: ServerStatus,
 }
 
-/// What the Server is and whether it may be used. Further fields, such as `bmc` and
-/// `configPatches`, are kept for the metal manager.
+/// The Server's hardware, and whether the Server may be used. Further fields, such as `bmc` and
+/// `configPatches`, are preserved for the metal manager.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
@@ -31,7 +31,7 @@ pub struct ServerSpec {
     pub accepted: bool,
     /// Keeps the Server out of every class, without disturbing a machine that runs on it.
     pub cordoned: bool,
-    /// What the metal manager found when the Server registered.
+    /// The hardware that the metal manager found when the Server registered.
     pub hardware: Option<Hardware>,
 }
 
@@ -41,9 +41,9 @@ pub struct ServerSpec {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct ServerStatus {
-    /// Whether a ServerBinding reserves it.
+    /// Whether a ServerBinding reserves the Server.
     pub in_use: bool,
-    /// Whether its disks have been wiped since its last use.
+    /// Whether the Server's disks have been wiped since its last use.
     pub is_clean: bool,
 }
 
@@ -83,21 +83,21 @@ pub struct ServerClassSpec {
     pub qualifiers: Qualifiers,
 }
 
-/// Further tests of a Server. Each list that is not empty must match.
+/// Further requirements for a member. Each list that is not empty must match.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Qualifiers {
-    /// Matches if any entry does. An entry compares only the fields that it sets, and lists
-    /// by position.
+    /// A Server matches if it matches any entry. An entry compares only the fields that it sets,
+    /// and compares lists by position.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hardware: Vec<Hardware>,
-    /// Matches if the Server has any one label of any entry. To demand several labels
-    /// together, use `selector`.
+    /// A Server matches if it has any one label of any entry. To require several labels together,
+    /// use `selector`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub label_selectors: Vec<BTreeMap<String, String>>,
 }
 
-/// The members, sorted by name.
+/// The members of the class, sorted by name.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]

@@ -1,4 +1,4 @@
-//! A machine's lock on its Server: finding it, taking it and letting it go.
+//! Finds, creates and deletes a machine's ServerBinding, which is its lock on a Server.
 
 use std::collections::BTreeSet;
 
@@ -6,14 +6,14 @@ use capwasm_sdk::kube::{Api, Metadata, Object, ObjectReference, escape_key};
 use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::{Done, Gone, Progress, Result, poll, secs, wait};
 
-use super::owner::{HANDED_OVER_TO, MACHINE_MARK, Owner, mark_of};
+use super::owner::{HANDED_OVER_TO, MACHINE_MARK, Owner, machine_mark};
 use super::{provider_id, reference};
+use crate::clusterctl_move;
 use crate::kinds::{Server, ServerBinding};
-use crate::moving;
 
-/// What entitles a machine to a Server.
+/// The reason why a machine may bind a Server.
 #[derive(Clone, Copy)]
-pub enum Basis<'a> {
+pub enum BindReason<'a> {
     /// The Server is free, and a member of this class.
     Class(&'a str),
     /// The Server is free, and the machine names it.
@@ -22,90 +22,99 @@ pub enum Basis<'a> {
     Record,
 }
 
-/// Bindings, with the fields that say whose they are.
-fn with_proof() -> Api<ServerBinding> {
+/// Queries bindings, with the fields that say which machine owns them.
+fn with_owner_fields() -> Api<ServerBinding> {
     Api::new()
         .fields(["spec.metalMachineRef"])
-        .fields([MACHINE_MARK, HANDED_OVER_TO].map(annotation))
+        .fields([MACHINE_MARK, HANDED_OVER_TO].map(annotation_path))
 }
 
-fn annotation(key: &str) -> String {
+fn annotation_path(key: &str) -> String {
     format!("metadata.annotations.{}", escape_key(key))
 }
 
-/// Bindings, with the fields that a machine acts on.
+/// Queries bindings, with all the fields that a machine acts on.
 pub fn api() -> Api<ServerBinding> {
-    with_proof().fields(["spec.addresses", "spec.hostname", "status.conditions"])
+    with_owner_fields().fields(["spec.addresses", "spec.hostname", "status.conditions"])
 }
 
-/// The bindings that name the machine, which does not yet make them its own.
-pub fn naming(owner: &Owner) -> Result<Vec<Object<ServerBinding>>> {
+/// Lists the bindings that refer to the machine by name. Use [`Owner::owns`] to learn whether one
+/// is really the machine's.
+pub fn referring_to(owner: &Owner) -> Result<Vec<Object<ServerBinding>>> {
     let mut bindings = Vec::new();
     for (namespace, name) in owner.names() {
-        let naming = api()
+        let referring = api()
             .field("spec.metalMachineRef.name", name)
             .field("spec.metalMachineRef.namespace", namespace);
-        bindings.extend(naming.list()?);
+        bindings.extend(referring.list()?);
     }
     Ok(bindings)
 }
 
-/// Binds a Server to the machine, unless a binding for it exists.
+/// Binds a Server to the machine. Returns `None` if the Server already has a binding.
 ///
-/// After any other error the binding may exist all the same, so the caller must not go on
-/// to another Server. The next pass finds out.
-pub fn take(owner: &Owner, server: &str, basis: Basis) -> Result<Option<Object<ServerBinding>>> {
-    // It has no owner reference: garbage collection must never be what wipes a disk.
+/// After an error the binding may exist all the same, so the caller must not go on to another
+/// Server. The next pass finds out.
+pub fn create(
+    owner: &Owner,
+    server: &str,
+    bind_reason: BindReason,
+) -> Result<Option<Object<ServerBinding>>> {
+    // The binding has no owner reference, so that garbage collection can never wipe a disk.
     let mut binding = Object::new(server, ServerBinding::default());
     let labels = &owner.machine.metadata.labels;
     binding.metadata.labels.clone_from(labels);
-    moving::take_along(&mut binding.metadata);
-    point_at(owner, &mut binding);
-    let (reason, how) = match basis {
-        Basis::Class(class) => {
+    clusterctl_move::add_move_label(&mut binding.metadata);
+    set_owner(owner, &mut binding);
+    let (reason, action) = match bind_reason {
+        BindReason::Class(class) => {
             binding.spec.server_class_ref = Some(reference("ServerClass", class));
-            let how = format!("Allocated from ServerClass {class}");
-            ("Server Allocation", how)
+            let action = format!("Allocated from ServerClass {class}");
+            ("Server Allocation", action)
         }
-        Basis::Name => ("Server Assignment", "Assigned by name".to_owned()),
-        Basis::Record => ("Server Assignment", "Assigned again".to_owned()),
+        BindReason::Name => ("Server Assignment", "Assigned by name".to_owned()),
+        BindReason::Record => ("Server Assignment", "Assigned again".to_owned()),
     };
 
-    let created = (api().create_if_absent(&binding))
+    let created = api()
+        .create_if_absent(&binding)
         .map_err(|error| error.context(format_args!("cannot bind Server {server}")))?;
     let Some(created) = created else {
         return Ok(None);
     };
-    announce(owner, server, reason, &how)?;
-    // The reply to a create is no subscription. This read is, and it wakes the machine
-    // when the metal manager reports.
+    record_event(owner, server, reason, &action)?;
+    // Creating an object does not subscribe to it. This read does, so the machine is woken when
+    // the metal manager writes to the binding.
     let read = api().get(server)?;
     let read = read.filter(|read| read.metadata.uid == created.metadata.uid);
     Ok(read.or(Some(created)))
 }
 
-/// Returns a binding that was found, provided that it is the machine's.
+/// Returns an existing binding if it is the machine's, and fails otherwise. It updates the
+/// binding's reference and mark if they are out of date.
 pub fn adopt(owner: &Owner, mut binding: Object<ServerBinding>) -> Result<Object<ServerBinding>> {
     if !owner.owns(&binding)? {
         return Err(owner.refusal(&binding));
     }
-    // After a handover it names the former object, through which the metal manager would
-    // look for the Server's configuration. One that was given to this machine by its UID still
-    // has another mark, and the UID would not last through a move.
+    // After a handover, the binding names the former machine, where the metal manager would look
+    // for the Server's configuration. A binding that an administrator gave to this machine by its
+    // UID still has another mark, and the UID would not survive a move.
     let key = owner.machine.metadata.key();
-    if binding.holder() != key || mark_of(&binding).is_some_and(|mark| mark != owner.mark) {
+    if binding.holder() != key || machine_mark(&binding).is_some_and(|mark| mark != owner.mark) {
         let server = binding.metadata.name.clone();
-        point_at(owner, &mut binding);
+        set_owner(owner, &mut binding);
         let annotations = &mut binding.metadata.annotations;
         annotations.insert(HANDED_OVER_TO.to_owned(), key);
-        (api().if_unchanged().update(&mut binding))
+        api()
+            .if_unchanged()
+            .update(&mut binding)
             .map_err(|error| error.context(format_args!("cannot take over Server {server}")))?;
-        announce(owner, &server, "Server Assignment", "Handed over")?;
+        record_event(owner, &server, "Server Assignment", "Handed over")?;
     }
     Ok(binding)
 }
 
-fn point_at(owner: &Owner, binding: &mut Object<ServerBinding>) {
+fn set_owner(owner: &Owner, binding: &mut Object<ServerBinding>) {
     let annotations = &mut binding.metadata.annotations;
     annotations.insert(MACHINE_MARK.to_owned(), owner.mark.clone());
     binding.spec.metal_machine_ref = ObjectReference {
@@ -114,26 +123,26 @@ fn point_at(owner: &Owner, binding: &mut Object<ServerBinding>) {
     };
 }
 
-fn announce(owner: &Owner, server: &str, reason: &str, how: &str) -> Result<()> {
-    let message = format!("{how} to MetalMachine {}.", owner.machine.metadata.key());
+fn record_event(owner: &Owner, server: &str, reason: &str, action: &str) -> Result<()> {
+    let message = format!("{action} to MetalMachine {}.", owner.machine.metadata.key());
     let server = Metadata::named(server);
     Api::<Server>::new().event(&server, EventType::Normal, reason, &message)
 }
 
 /// Deletes every binding that the machine owns, and no other.
 ///
-/// This wipes disks, so the cache only suggests names. The API server says whose each
-/// binding is, and deletes it only if it has not changed since.
+/// This wipes disks, so the cache only suggests names. Each binding is read from the API server
+/// to check its owner, and is deleted only if it has not changed since that read.
 pub fn release(owner: &Owner) -> Result<Progress<Gone>> {
-    let naming = naming(owner)?;
-    let servers: BTreeSet<_> = naming
+    let referring = referring_to(owner)?;
+    let servers: BTreeSet<_> = referring
         .iter()
         .map(|binding| binding.metadata.name.as_str())
         .chain(owner.machine.server_name())
         .chain(provider_id::server_of(owner.machine))
         .collect();
 
-    let bindings = with_proof()
+    let bindings = with_owner_fields()
         .fields(["metadata.deletionTimestamp"])
         .live()
         .if_unchanged();

@@ -1,7 +1,9 @@
-//! The Servers that a confined ServerClass keeps from a machine's namespace.
+//! Finds the Servers that a machine may not use because their class is confined to other
+//! namespaces.
 //!
-//! The host judges the annotations of a class as it does a Server's. But a member can also be
-//! had by its name or through the class `any`, so a class's confinement must cover its members.
+//! The host checks the sharing annotations of a class, as it does those of a Server. But a machine
+//! can also get a member by its name or through the class `any`, so the plugin extends a class's
+//! confinement to its members.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +14,8 @@ use serde_json::Value;
 use crate::kinds::{Server, ServerClass};
 use crate::membership::Membership;
 
-/// Those of `servers` that match a class which is not open to the subject's namespace.
-pub fn closed_by_class(servers: &[&str]) -> Result<BTreeSet<String>> {
+/// Returns those of `servers` that match a class which is not open to the subject's namespace.
+pub fn closed_to_namespace(servers: &[&str]) -> Result<BTreeSet<String>> {
     let classes = Api::<ServerClass>::new().fields(["spec.selector", "spec.qualifiers"]);
     let open = classes.clone().only_shared().list()?;
     let open = BTreeSet::from_iter(open.into_iter().map(|class| class.metadata.uid));

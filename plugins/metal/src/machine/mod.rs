@@ -1,6 +1,7 @@
-//! A MetalMachine takes a Server, reports on it, and gives it back.
+//! The MetalMachine controller. It binds a Server to a machine, copies the Server's state to the
+//! machine, and releases the Server when the machine is deleted.
 
-mod allocate;
+mod allocation;
 mod bindings;
 mod confinement;
 mod node;
@@ -24,7 +25,7 @@ pub const CONDITIONS: &[&str] = &[
 
 impl Controller for MetalMachine {
     fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
-        obtain_binding(&Owner::of(machine)?)?.and_then(|binding| {
+        find_or_create_binding(&Owner::of(machine)?)?.and_then(|binding| {
             let server = &binding.metadata.name;
             if machine.server_name().is_none() {
                 machine.spec.server_ref = Some(reference("Server", server));
@@ -32,7 +33,7 @@ impl Controller for MetalMachine {
             let provider_id = provider_id::of(server);
             pass::set_provider_id(&provider_id)?;
             pass::set_provisioned()?;
-            mirror(&binding)?;
+            copy_addresses_and_conditions(&binding)?;
             node::set_provider_id(server, &provider_id)
         })
     }
@@ -45,17 +46,18 @@ impl Controller for MetalMachine {
     }
 }
 
-fn obtain_binding(owner: &Owner) -> Result<Progress<Object<ServerBinding>>> {
+/// Returns the machine's binding, and creates one if a suitable Server is free.
+fn find_or_create_binding(owner: &Owner) -> Result<Progress<Object<ServerBinding>>> {
     let machine = owner.machine;
     let server = machine.server_name().or(provider_id::server_of(machine));
     match (server, machine.class_name()) {
-        (Some(server), _) => allocate::named(owner, server),
-        // A binding without a `serverRef` is left by a pass that was cut short. If it is an
-        // earlier machine's, the metal manager serves it this one's configuration all the
-        // same, so the machine must not take a second Server.
-        (None, Some(class)) => match bindings::naming(owner)?.into_iter().next() {
+        (Some(server), _) => allocation::bind_named_server(owner, server),
+        // An interrupted pass can leave a binding that `serverRef` does not name yet. Even if the
+        // binding belongs to an earlier machine of this name, the metal manager gives its Server
+        // this machine's configuration. So the machine must not take a second Server.
+        (None, Some(class)) => match bindings::referring_to(owner)?.into_iter().next() {
             Some(binding) => bindings::adopt(owner, binding).map(Done),
-            None => allocate::from_class(owner, class),
+            None => allocation::bind_from_class(owner, class),
         },
         (None, None) => Err(Error::no_retry(
             "InvalidSpec",
@@ -64,8 +66,8 @@ fn obtain_binding(owner: &Owner) -> Result<Progress<Object<ServerBinding>>> {
     }
 }
 
-/// Copies what the metal manager has written on the binding.
-fn mirror(binding: &ServerBinding) -> Result<()> {
+/// Copies to the machine what the metal manager has written on the binding.
+fn copy_addresses_and_conditions(binding: &ServerBinding) -> Result<()> {
     let ips = binding
         .spec
         .addresses
@@ -79,7 +81,7 @@ fn mirror(binding: &ServerBinding) -> Result<()> {
     )?;
 
     for mut condition in binding.status.conditions.iter().cloned() {
-        // Cluster API acts on these two, which must speak of the machine itself.
+        // Cluster API acts on these two, so they must describe the machine itself.
         if matches!(condition.type_.as_str(), "Ready" | "Paused") {
             continue;
         }

@@ -1,5 +1,5 @@
-//! Whether a binding is a machine's. The name in a binding is no proof, since a later machine
-//! can have the same.
+//! Decides whether a binding belongs to a machine. The machine's name in a binding is no proof,
+//! because a later machine can have the same name.
 
 use std::collections::BTreeSet;
 
@@ -13,10 +13,11 @@ use crate::kinds::{MetalMachine, ServerBinding};
 pub const MACHINE_MARK: &str = "metal.capwasm.cluster.x-k8s.io/machine-mark";
 
 /// The annotation that names the machine to which the plugin has handed a binding over. It
-/// tells a handover from an edit of `metalMachineRef` by hand, which ends the mark's claim.
+/// distinguishes a handover from a manual edit of `metalMachineRef`, after which the mark no
+/// longer proves ownership.
 pub const HANDED_OVER_TO: &str = "metal.capwasm.cluster.x-k8s.io/handed-over-to";
 
-/// The machine that a pass is about, with its mark.
+/// The machine that the current pass is about, with its mark.
 pub struct Owner<'a> {
     pub machine: &'a Object<MetalMachine>,
     pub mark: String,
@@ -28,8 +29,8 @@ impl<'a> Owner<'a> {
         Ok(Self { machine, mark })
     }
 
-    /// The namespaces and names under which bindings may know the machine: its own, and after
-    /// a handover those in its mark.
+    /// Returns each namespace and name by which a binding may refer to the machine: its own, and
+    /// after a handover the one in its mark.
     pub fn names(&self) -> BTreeSet<(&str, &str)> {
         let metadata = &self.machine.metadata;
         let mut parts = self.mark.split('/');
@@ -38,14 +39,16 @@ impl<'a> Owner<'a> {
         names
     }
 
-    /// Whether the binding names the machine, and has its mark or its UID. One without a mark
-    /// also counts if the machine already has the provider ID.
+    /// Whether the binding names the machine, and has its mark or its UID. A binding without a
+    /// mark also counts if the machine already has the Server's provider ID.
     pub fn owns(&self, binding: &Object<ServerBinding>) -> Result<bool> {
-        let (mark, holder) = (mark_of(binding), &binding.spec.metal_machine_ref);
+        let mark = machine_mark(binding);
+        let holder = &binding.spec.metal_machine_ref;
         if !self.is_named_by(binding) {
-            // It names an earlier heir if the machine has been handed over more than once.
-            let heir = binding.metadata.annotations.get(HANDED_OVER_TO);
-            return Ok(mark == Some(&self.mark) && heir == Some(&binding.holder()));
+            // After several handovers, the binding names the machine that received the previous
+            // one.
+            let recipient = binding.metadata.annotations.get(HANDED_OVER_TO);
+            return Ok(mark == Some(&self.mark) && recipient == Some(&binding.holder()));
         }
         if holder.uid == self.machine.metadata.uid {
             return Ok(true);
@@ -55,11 +58,14 @@ impl<'a> Owner<'a> {
         pass::owns(&what, mark, Some(&provider_id::of(server)))
     }
 
-    /// Why the machine cannot have a binding that it does not own.
+    /// Returns the error for a binding that the machine does not own. It does not reveal the
+    /// machines of other namespaces.
     pub fn refusal(&self, binding: &Object<ServerBinding>) -> Error {
-        let (server, holder) = (&binding.metadata.name, binding.holder());
-        let is_near = binding.spec.metal_machine_ref.namespace == self.machine.metadata.namespace;
-        let bound = if is_near || self.is_named_by(binding) {
+        let server = &binding.metadata.name;
+        let holder = binding.holder();
+        let is_in_same_namespace =
+            binding.spec.metal_machine_ref.namespace == self.machine.metadata.namespace;
+        let bound = if is_in_same_namespace || self.is_named_by(binding) {
             format!("Server {server} is bound to MetalMachine {holder}")
         } else {
             format!("Server {server} is bound to another machine")
@@ -83,7 +89,7 @@ impl<'a> Owner<'a> {
     }
 }
 
-pub fn mark_of(binding: &Object<ServerBinding>) -> Option<&str> {
+pub fn machine_mark(binding: &Object<ServerBinding>) -> Option<&str> {
     let mark = binding.metadata.annotations.get(MACHINE_MARK);
     mark.map(String::as_str)
 }

@@ -4,32 +4,32 @@ use super::*;
 
 #[test]
 fn a_class_lists_accepted_uncordoned_servers_by_use_alone() {
-    let mut site = Site::with_servers(&[]);
+    let mut fixture = Fixture::with_servers(&[]);
     assert_eq!(
-        site.get("ServerClass", "any")["status"],
+        fixture.get("ServerClass", "any")["status"],
         json!({"serversAvailable": [], "serversInUse": []})
     );
-    let empty = site.pass("ServerClass", "any");
+    let empty = fixture.pass("ServerClass", "any");
 
-    site.add_server("z-clean", json!({}));
-    site.add_server("a-dirty", json!({"status": {"isClean": false}}));
-    site.add_server("bound", json!({"status": {"inUse": true}}));
-    site.add_server("cordoned", json!({"spec": {"cordoned": true}}));
-    site.add_server("unaccepted", json!({"spec": {"accepted": false}}));
-    assert!(site.host.wakes(&empty));
-    let listed = site.pass("ServerClass", "any");
+    fixture.add_server("z-clean", json!({}));
+    fixture.add_server("a-dirty", json!({"status": {"isClean": false}}));
+    fixture.add_server("bound", json!({"status": {"inUse": true}}));
+    fixture.add_server("cordoned", json!({"spec": {"cordoned": true}}));
+    fixture.add_server("unaccepted", json!({"spec": {"accepted": false}}));
+    assert!(fixture.host.wakes(&empty));
+    let listed = fixture.pass("ServerClass", "any");
     assert_eq!(
-        site.get("ServerClass", "any")["status"],
+        fixture.get("ServerClass", "any")["status"],
         json!({"serversAvailable": ["a-dirty", "z-clean"], "serversInUse": ["bound"]})
     );
 
-    site.patch("Server", "cordoned", json!({"spec": {"cordoned": false}}));
-    site.patch("Server", "bound", json!({"status": {"inUse": false}}));
-    site.delete("Server", "z-clean");
-    assert!(site.host.wakes(&listed));
-    site.pass("ServerClass", "any");
+    fixture.patch("Server", "cordoned", json!({"spec": {"cordoned": false}}));
+    fixture.patch("Server", "bound", json!({"status": {"inUse": false}}));
+    fixture.delete("Server", "z-clean");
+    assert!(fixture.host.wakes(&listed));
+    fixture.pass("ServerClass", "any");
     assert_eq!(
-        site.get("ServerClass", "any")["status"],
+        fixture.get("ServerClass", "any")["status"],
         json!({"serversAvailable": ["a-dirty", "bound", "cordoned"], "serversInUse": []})
     );
 }
@@ -41,7 +41,7 @@ fn disks(types: &[&str]) -> Value {
 /// Checks the class's list, and that a machine can be given its first member.
 #[track_caller]
 fn assert_members(spec: Value, expected: &[&str]) {
-    let mut site = Site::with_servers(&[]);
+    let mut fixture = Fixture::with_servers(&[]);
     for (name, labels, hardware) in [
         (
             "a",
@@ -55,20 +55,20 @@ fn assert_members(spec: Value, expected: &[&str]) {
         ),
         ("c", json!({"rack": "3"}), Value::Null),
     ] {
-        site.add_server(
+        fixture.add_server(
             name,
             json!({"metadata": {"labels": labels}, "spec": {"hardware": hardware}}),
         );
     }
-    site.add_class("picky", spec);
+    fixture.add_class("picky", spec);
     assert_eq!(
-        site.get("ServerClass", "picky")["status"]["serversAvailable"],
+        fixture.get("ServerClass", "picky")["status"]["serversAvailable"],
         json!(expected)
     );
 
-    site.add_machine("web", from_class("picky"));
-    site.pass("MetalMachine", "web");
-    assert_eq!(site.server_of("web"), json!(expected.first()));
+    fixture.add_machine("web", from_class("picky"));
+    fixture.pass("MetalMachine", "web");
+    assert_eq!(fixture.server_of("web"), json!(expected.first()));
 }
 
 #[test]
@@ -135,13 +135,13 @@ fn any_single_label_of_any_entry_qualifies() {
 
 #[test]
 fn an_invalid_selector_fails_only_its_class() {
-    let mut site = Site::with_servers(&["s1"]);
+    let mut fixture = Fixture::with_servers(&["s1"]);
     let selector = |operator: &str, values: &[&str]| {
         let requirement = json!({"key": "rack", "operator": operator, "values": values});
         json!({"selector": {"matchExpressions": [requirement]}})
     };
     for operator in ["In", "NotIn"] {
-        let pass = site.add_class("broken", selector(operator, &[]));
+        let pass = fixture.add_class("broken", selector(operator, &[]));
         assert!(matches!(pass.outcome, Outcome::Failure { .. }), "{pass:?}");
         assert_eq!(
             (pass.reason(), pass.writes.len()),
@@ -149,30 +149,30 @@ fn an_invalid_selector_fails_only_its_class() {
         );
     }
     for (kind, name) in [("Server", "s1"), ("ServerClass", "any")] {
-        assert_eq!(site.pass(kind, name).outcome, Outcome::Done);
+        assert_eq!(fixture.pass(kind, name).outcome, Outcome::Done);
     }
 
-    site.patch(
+    fixture.patch(
         "ServerClass",
         "broken",
         json!({"spec": selector("NotIn", &["1"])}),
     );
-    site.pass("ServerClass", "broken");
+    fixture.pass("ServerClass", "broken");
     assert_eq!(
-        site.get("ServerClass", "broken")["status"],
+        fixture.get("ServerClass", "broken")["status"],
         json!({"serversAvailable": ["s1"], "serversInUse": []})
     );
 }
 
 #[test]
 fn the_class_any_loses_its_qualifiers_and_keeps_the_rest() {
-    let mut site = Site::with_servers(&["s1"]);
+    let mut fixture = Fixture::with_servers(&["s1"]);
     let qualifiers = json!({"labelSelectors": [{"rack": "9"}], "hardware": [{}]});
-    site.add_class(
+    fixture.add_class(
         "any",
         json!({"qualifiers": qualifiers, "bootFromDiskMethod": "http-404"}),
     );
-    let any = site.get("ServerClass", "any");
+    let any = fixture.get("ServerClass", "any");
     assert_eq!(
         any["spec"],
         json!({"qualifiers": {}, "bootFromDiskMethod": "http-404"})
@@ -182,17 +182,17 @@ fn the_class_any_loses_its_qualifiers_and_keeps_the_rest() {
 
 #[test]
 fn deleting_the_class_any_wakes_a_server_that_restores_it() {
-    let mut site = Site::with_servers(&["s1"]);
-    let settled = site.pass("Server", "s1");
-    site.delete("ServerClass", "any");
-    assert!(site.host.wakes(&settled));
+    let mut fixture = Fixture::with_servers(&["s1"]);
+    let settled = fixture.pass("Server", "s1");
+    fixture.delete("ServerClass", "any");
+    assert!(fixture.host.wakes(&settled));
 
-    site.host.management().fail_next(
+    fixture.host.management().fail_next(
         Verb::Create,
         "ServerClass",
         Fault::Refused(409, "AlreadyExists"),
     );
-    assert_eq!(site.pass("Server", "s1").outcome, Outcome::Done);
-    site.pass("Server", "s1");
-    assert_eq!(site.host.management().keys("ServerClass"), ["any"]);
+    assert_eq!(fixture.pass("Server", "s1").outcome, Outcome::Done);
+    fixture.pass("Server", "s1");
+    assert_eq!(fixture.host.management().keys("ServerClass"), ["any"]);
 }

@@ -1,4 +1,4 @@
-//! What the plugin asks of the host.
+//! The controllers, permissions and CRDs that the plugin declares.
 
 use super::*;
 
@@ -18,7 +18,7 @@ fn entry<'a>(list: &'a Value, kind: &str) -> &'a Value {
 }
 
 #[test]
-fn a_machine_waits_at_every_gate_and_rests_while_paused() {
+fn a_machine_waits_at_every_gate_and_gets_no_pass_while_paused() {
     let description = describe(json!({}));
     let machines = entry(&description["controllers"], "MetalMachine");
     assert_eq!(

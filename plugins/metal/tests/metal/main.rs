@@ -1,4 +1,4 @@
-//! The plugin's logic, against the SDK's fake host.
+//! Tests of the plugin's decisions on the SDK's fake host, and the fixture that they share.
 
 mod allocation;
 mod bookkeeping;
@@ -27,29 +27,29 @@ const SERVER_FINALIZER: &str = "storage.finalizers.server.k8s.io";
 const NONE: [&str; 0] = [];
 
 /// A management cluster with the class `any`, and a workload cluster.
-struct Site {
+struct Fixture {
     host: FakeHost,
 }
 
-impl Site {
-    /// With these accepted and wiped Servers, which `any` lists.
+impl Fixture {
+    /// Starts with these accepted and wiped Servers, which the class `any` lists.
     fn with_servers(names: &[&str]) -> Self {
-        let mut site = Self {
+        let mut fixture = Self {
             host: FakeHost::new(capwasm_metal::plugin, json!({})).unwrap(),
         };
         for name in names {
-            site.add_server(name, json!({}));
+            fixture.add_server(name, json!({}));
         }
-        site.add_class("any", json!({}));
-        site
+        fixture.add_class("any", json!({}));
+        fixture
     }
 
-    /// With the machine `web` on the Server `s1`, and no Node yet.
+    /// Starts with the machine `web` on the Server `s1`. The machine has no Node yet.
     fn with_bound_machine() -> Self {
-        let mut site = Self::with_servers(&["s1", "s2"]);
-        site.add_machine("web", from_class("any"));
-        site.pass("MetalMachine", "web");
-        site
+        let mut fixture = Self::with_servers(&["s1", "s2"]);
+        fixture.add_machine("web", from_class("any"));
+        fixture.pass("MetalMachine", "web");
+        fixture
     }
 
     fn add(&mut self, api_version: &str, kind: &str, name: &str, content: Value) {
@@ -69,7 +69,7 @@ impl Site {
         self.patch("Server", name, changes);
     }
 
-    /// Adds a class and has its lists written.
+    /// Adds a class, and runs the pass that writes its lists.
     fn add_class(&mut self, name: &str, spec: Value) -> Report {
         self.add(POOL, "ServerClass", name, json!({"spec": spec}));
         self.pass("ServerClass", name)
@@ -80,7 +80,7 @@ impl Site {
     }
 
     /// Adds the machine `namespace/name`, which has this Server's provider ID and gets no pass.
-    fn add_claimant(&mut self, key: &str, server: &str, mut metadata: Value) {
+    fn add_machine_with_provider_id(&mut self, key: &str, server: &str, mut metadata: Value) {
         let (namespace, name) = key.split_once('/').unwrap();
         metadata["namespace"] = namespace.into();
         metadata["name"] = name.into();
@@ -104,13 +104,13 @@ impl Site {
         }));
     }
 
-    /// Binds a Server to `namespace/name`, behind the plugin's back.
+    /// Binds a Server to the machine `namespace/name`, as another writer would.
     fn bind(&mut self, server: &str, holder: &str) {
         self.host.management().insert(binding(server, holder));
     }
 
     /// Binds a Server to a stored machine as Sidero does, with its UID and without a mark.
-    fn bind_to_stored(&mut self, server: &str, machine: &str) {
+    fn bind_by_uid(&mut self, server: &str, machine: &str) {
         let mut binding = binding(server, &key("MetalMachine", machine));
         binding["spec"]["metalMachineRef"]["uid"] =
             self.get("MetalMachine", machine)["metadata"]["uid"].take();

@@ -1,9 +1,9 @@
-//! Which Servers may travel in a move.
+//! Which Servers and bindings `clusterctl move` may copy.
 
 use super::*;
 
-fn blocks(site: &mut Site) -> bool {
-    let server = site.get("Server", "s1");
+fn blocks_move(fixture: &mut Fixture) -> bool {
+    let server = fixture.get("Server", "s1");
     assert_eq!(server["metadata"]["labels"][MOVE], "");
     !server["metadata"]["annotations"]["clusterctl.cluster.x-k8s.io/block-move"].is_null()
 }
@@ -16,30 +16,30 @@ fn a_server_blocks_every_move_while_it_is_accepted() {
     for bookkeeping in [true, false] {
         for metadata in [json!({}), paused.clone(), deleted.clone()] {
             let settings = json!({"bookkeeping": bookkeeping});
-            let mut site = Site {
+            let mut fixture = Fixture {
                 host: FakeHost::new(capwasm_metal::plugin, settings).unwrap(),
             };
             let changes = json!({"metadata": metadata, "spec": {"cordoned": true}});
-            site.add_server("s1", changes);
-            site.bind("s1", "default/web");
-            site.pass("Server", "s1");
-            assert!(blocks(&mut site), "{bookkeeping} {metadata}");
-            assert_eq!(site.pass("Server", "s1").writes.len(), 0);
+            fixture.add_server("s1", changes);
+            fixture.bind("s1", "default/web");
+            fixture.pass("Server", "s1");
+            assert!(blocks_move(&mut fixture), "{bookkeeping} {metadata}");
+            assert_eq!(fixture.pass("Server", "s1").writes.len(), 0);
 
-            site.patch("Server", "s1", json!({"spec": {"accepted": false}}));
-            site.pass("Server", "s1");
-            assert!(!blocks(&mut site), "{bookkeeping} {metadata}");
+            fixture.patch("Server", "s1", json!({"spec": {"accepted": false}}));
+            fixture.pass("Server", "s1");
+            assert!(!blocks_move(&mut fixture), "{bookkeeping} {metadata}");
         }
     }
 }
 
 #[test]
 fn an_adopted_binding_gains_the_move_label() {
-    let mut site = Site::with_servers(&["s1"]);
-    site.bind("s1", "default/web");
-    site.pass("ServerBinding", "s1");
+    let mut fixture = Fixture::with_servers(&["s1"]);
+    fixture.bind("s1", "default/web");
+    fixture.pass("ServerBinding", "s1");
     assert_eq!(
-        site.get("ServerBinding", "s1")["metadata"]["labels"],
+        fixture.get("ServerBinding", "s1")["metadata"]["labels"],
         json!({MOVE: ""})
     );
 }

@@ -1,9 +1,9 @@
-//! What a bound machine says of its Server and does to its Node.
+//! The status that a bound machine reports, and the provider ID that it gives its Node.
 
 use super::*;
 
-fn condition(site: &mut Site, type_: &str) -> Value {
-    let machine = site.get("MetalMachine", "web");
+fn condition(fixture: &mut Fixture, type_: &str) -> Value {
+    let machine = fixture.get("MetalMachine", "web");
     let conditions = machine["status"]["conditions"].as_array().unwrap();
     conditions
         .iter()
@@ -14,8 +14,8 @@ fn condition(site: &mut Site, type_: &str) -> Value {
 
 /// Runs a pass that must leave the machine provisioned, with `ProviderSet` false.
 #[track_caller]
-fn blocked_pass(site: &mut Site, words: &[&str]) -> Report {
-    let pass = site.pass("MetalMachine", "web");
+fn blocked_pass(fixture: &mut Fixture, words: &[&str]) -> Report {
+    let pass = fixture.pass("MetalMachine", "web");
     assert_eq!(pass.reason(), Some("WaitingForNode"));
     assert!(
         words.iter().all(|word| pass.message().contains(word)),
@@ -23,121 +23,125 @@ fn blocked_pass(site: &mut Site, words: &[&str]) -> Report {
         pass.message()
     );
     assert_eq!(
-        condition(site, "ProviderSet"),
+        condition(fixture, "ProviderSet"),
         json!({"type": "ProviderSet", "status": "False", "reason": "ProviderUpdateFailed", "severity": "Warning", "message": pass.message()})
     );
-    assert_eq!(site.get("MetalMachine", "web")["status"]["ready"], true);
+    assert_eq!(fixture.get("MetalMachine", "web")["status"]["ready"], true);
     pass
 }
 
 #[test]
 fn a_machine_is_provisioned_without_a_node_and_woken_by_it() {
-    let mut site = Site::with_bound_machine();
-    let waiting = blocked_pass(&mut site, &["no Node", "s1"]);
+    let mut fixture = Fixture::with_bound_machine();
+    let waiting = blocked_pass(&mut fixture, &["no Node", "s1"]);
     assert_waits_without_timer(&waiting, "WaitingForNode");
-    site.add_node("unrelated", "s2", None);
-    assert!(!site.host.wakes(&waiting));
+    fixture.add_node("unrelated", "s2", None);
+    assert!(!fixture.host.wakes(&waiting));
 
-    site.add_node("talos-1", "s1", None);
-    assert!(site.host.wakes(&waiting));
-    assert_eq!(site.pass("MetalMachine", "web").outcome, Outcome::Done);
+    fixture.add_node("talos-1", "s1", None);
+    assert!(fixture.host.wakes(&waiting));
+    assert_eq!(fixture.pass("MetalMachine", "web").outcome, Outcome::Done);
     assert_eq!(
-        site.host.workload().get("Node", "talos-1")["spec"]["providerID"],
+        fixture.host.workload().get("Node", "talos-1")["spec"]["providerID"],
         "sidero://s1"
     );
-    assert_eq!(condition(&mut site, "ProviderSet")["status"], "True");
+    assert_eq!(condition(&mut fixture, "ProviderSet")["status"], "True");
 }
 
 #[test]
 fn addresses_and_conditions_follow_the_binding_from_the_first_pass_on() {
-    let mut site = Site::with_servers(&["s1"]);
-    site.add_machine("web", from_class("any"));
+    let mut fixture = Fixture::with_servers(&["s1"]);
+    fixture.add_machine("web", from_class("any"));
     let foreign = json!({"type": "Inspected", "status": "True"});
-    site.patch("MetalMachine", "web", json!({"status": {"conditions": [foreign], "addresses": [{"type": "ExternalIP", "address": "192.0.2.1"}]}}));
-    let first = site.pass("MetalMachine", "web");
+    fixture.patch("MetalMachine", "web", json!({"status": {"conditions": [foreign], "addresses": [{"type": "ExternalIP", "address": "192.0.2.1"}]}}));
+    let first = fixture.pass("MetalMachine", "web");
 
     let installing = json!({"type": "TalosInstalled", "status": "False", "reason": "TalosInstallationInProgress", "severity": "Info"});
     let conditions = json!([installing, {"type": "Terse", "status": "Unknown"}, {"type": "Ready", "status": "True"}]);
     let spec = json!({"addresses": ["10.0.0.2", "10.0.0.1"], "hostname": "talos-1"});
-    site.patch(
+    fixture.patch(
         "ServerBinding",
         "s1",
         json!({"spec": spec, "status": {"conditions": conditions}}),
     );
-    assert!(site.host.wakes(&first));
-    site.pass("MetalMachine", "web");
+    assert!(fixture.host.wakes(&first));
+    fixture.pass("MetalMachine", "web");
 
     assert_eq!(
-        site.get("MetalMachine", "web")["status"]["addresses"],
+        fixture.get("MetalMachine", "web")["status"]["addresses"],
         json!([
             {"type": "InternalIP", "address": "10.0.0.2"},
             {"type": "InternalIP", "address": "10.0.0.1"},
             {"type": "Hostname", "address": "talos-1"},
         ])
     );
-    assert_eq!(condition(&mut site, "TalosInstalled"), installing);
-    assert_eq!(condition(&mut site, "Inspected"), foreign);
-    assert_eq!(condition(&mut site, "Terse")["reason"], "NoReasonReported");
-    assert_eq!(condition(&mut site, "Ready"), Value::Null);
+    assert_eq!(condition(&mut fixture, "TalosInstalled"), installing);
+    assert_eq!(condition(&mut fixture, "Inspected"), foreign);
+    assert_eq!(
+        condition(&mut fixture, "Terse")["reason"],
+        "NoReasonReported"
+    );
+    assert_eq!(condition(&mut fixture, "Ready"), Value::Null);
 }
 
 #[test]
 fn several_nodes_for_one_server_are_left_alone() {
-    let mut site = Site::with_bound_machine();
-    site.add_node("old", "s1", None);
-    site.add_node("new", "s1", None);
-    let pass = blocked_pass(&mut site, &["new, old"]);
+    let mut fixture = Fixture::with_bound_machine();
+    fixture.add_node("old", "s1", None);
+    fixture.add_node("new", "s1", None);
+    let pass = blocked_pass(&mut fixture, &["new, old"]);
     assert!(pass.writes.iter().all(|write| write.kind != "Node"));
 
-    site.host.workload().delete("Node", "old");
-    assert!(site.host.wakes(&pass));
-    assert_eq!(site.pass("MetalMachine", "web").outcome, Outcome::Done);
+    fixture.host.workload().delete("Node", "old");
+    assert!(fixture.host.wakes(&pass));
+    assert_eq!(fixture.pass("MetalMachine", "web").outcome, Outcome::Done);
 }
 
 #[test]
 fn a_node_with_another_provider_id_is_left_alone() {
-    let mut site = Site::with_bound_machine();
-    site.add_node("talos-1", "s1", Some("other://s1"));
-    let pass = blocked_pass(&mut site, &["other://s1", "sidero://s1"]);
+    let mut fixture = Fixture::with_bound_machine();
+    fixture.add_node("talos-1", "s1", Some("other://s1"));
+    let pass = blocked_pass(&mut fixture, &["other://s1", "sidero://s1"]);
     assert!(pass.writes.iter().all(|write| write.kind != "Node"));
 }
 
 #[test]
 fn an_unreachable_workload_cluster_wakes_the_machine_when_it_recovers() {
-    let mut site = Site::with_bound_machine();
-    site.add_node("talos-1", "s1", None);
-    site.host.workload().set_reachable(false);
-    let waiting = blocked_pass(&mut site, &["connection refused"]);
+    let mut fixture = Fixture::with_bound_machine();
+    fixture.add_node("talos-1", "s1", None);
+    fixture.host.workload().set_reachable(false);
+    let waiting = blocked_pass(&mut fixture, &["connection refused"]);
     assert_waits_without_timer(&waiting, "WaitingForNode");
 
-    site.host.workload().set_reachable(true);
-    assert!(site.host.wakes(&waiting));
-    assert_eq!(site.pass("MetalMachine", "web").outcome, Outcome::Done);
+    fixture.host.workload().set_reachable(true);
+    assert!(fixture.host.wakes(&waiting));
+    assert_eq!(fixture.pass("MetalMachine", "web").outcome, Outcome::Done);
 }
 
 #[test]
 fn a_refusal_by_the_workload_cluster_is_tried_again_by_timer() {
     for verb in [Verb::List, Verb::Patch] {
-        let mut site = Site::with_bound_machine();
-        site.add_node("talos-1", "s1", None);
-        site.host
+        let mut fixture = Fixture::with_bound_machine();
+        fixture.add_node("talos-1", "s1", None);
+        fixture
+            .host
             .workload()
             .fail_next(verb, "Node", Fault::Refused(403, "Forbidden"));
-        let pass = blocked_pass(&mut site, &["Forbidden"]);
+        let pass = blocked_pass(&mut fixture, &["Forbidden"]);
         assert!(
             matches!(pass.outcome, Outcome::Wait { delay: Some(delay), .. } if delay.as_secs() == 20)
         );
-        assert_eq!(site.pass("MetalMachine", "web").outcome, Outcome::Done);
+        assert_eq!(fixture.pass("MetalMachine", "web").outcome, Outcome::Done);
     }
 }
 
 #[test]
-fn a_settled_site_makes_no_writes_and_no_events() {
-    let mut site = Site::with_bound_machine();
-    site.add_node("talos-1", "s1", None);
-    site.add_class("empty", json!({"selector": {"matchLabels": {"rack": "9"}}}));
-    site.add_machine("waiting", from_class("empty"));
-    site.add(INFRASTRUCTURE, "MetalCluster", "main", json!({}));
+fn a_settled_system_makes_no_writes_and_no_events() {
+    let mut fixture = Fixture::with_bound_machine();
+    fixture.add_node("talos-1", "s1", None);
+    fixture.add_class("empty", json!({"selector": {"matchLabels": {"rack": "9"}}}));
+    fixture.add_machine("waiting", from_class("empty"));
+    fixture.add(INFRASTRUCTURE, "MetalCluster", "main", json!({}));
     let subjects = [
         ("MetalCluster", "main"),
         ("MetalMachine", "web"),
@@ -149,9 +153,9 @@ fn a_settled_site_makes_no_writes_and_no_events() {
         ("ServerClass", "empty"),
     ];
     for (kind, name) in subjects {
-        site.pass(kind, name);
+        fixture.pass(kind, name);
     }
-    let passes = subjects.map(|(kind, name)| site.pass(kind, name));
+    let passes = subjects.map(|(kind, name)| fixture.pass(kind, name));
     assert!(
         passes
             .iter()
@@ -159,14 +163,15 @@ fn a_settled_site_makes_no_writes_and_no_events() {
         "{passes:#?}"
     );
 
-    site.patch("Server", "s2", json!({"status": {"power": "off"}}));
-    site.host
+    fixture.patch("Server", "s2", json!({"status": {"power": "off"}}));
+    fixture
+        .host
         .workload()
         .patch("Node", "talos-1", json!({"status": {"heartbeat": 2}}));
     let woken = subjects
         .iter()
         .zip(&passes)
-        .filter(|(_, pass)| site.host.wakes(pass));
+        .filter(|(_, pass)| fixture.host.wakes(pass));
     assert_eq!(
         woken.map(|(subject, _)| *subject).collect::<Vec<_>>(),
         [("Server", "s2")]
