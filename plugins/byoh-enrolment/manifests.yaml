@@ -21,7 +21,7 @@ subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:bootstrappers:byoh"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "byoh:hosts"}
 ---
-# RBAC cannot narrow a create, and other approvers are listening: many clusters give a
+# RBAC cannot restrict what is created, and other approvers may act on it: many clusters give a
 # kubelet's certificate to every member of system:bootstrappers who asks.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -47,7 +47,7 @@ spec:
     - expression: object.metadata.name.startsWith('byoh-csr-')
       message: an agent's request must be named byoh-csr-<host>
       reason: Forbidden
-    # Otherwise it could occupy the one name under which another agent renews.
+    # Otherwise an agent could occupy the one name under which another agent renews.
     - expression: >-
         !request.userInfo.username.startsWith('byoh:host:') ||
         object.metadata.name == 'byoh-csr-' + request.userInfo.username.substring(10)
@@ -62,7 +62,7 @@ spec:
   policyName: capwasm-byoh-enrolment-requests
   validationActions: [Deny]
 ---
-# A policy rather than rules in the CRD, so that it holds on the original CRD too.
+# This is a policy and not rules in the CRD, so that it also applies to the original provider's CRD.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -1,4 +1,4 @@
-# Who may write a ByoHost: its own agent, and whoever has the verb `manage` on it.
+# A ByoHost may be written only by its own agent, and by users with the verb `manage` on it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -12,7 +12,7 @@ spec:
         resources: [byohosts, byohosts/status]
         operations: [CREATE, UPDATE]
   matchConditions:
-    # It removes the finalizers of a foreground or orphaning deletion.
+    # The garbage collector removes the finalizers of a foreground or orphaning deletion.
     - name: not-the-garbage-collector
       expression: >-
         !(request.userInfo.username in [
@@ -28,7 +28,7 @@ spec:
       messageExpression: >-
         request.userInfo.username + ' may not write ByoHost ' + object.metadata.name +
         ': only its own agent may, or a user with the verb manage on byohosts'
-    # The plugin takes it as proof that an agent of this name has registered here.
+    # The plugin takes status.network as proof that an agent of this name has registered here.
     - expression: >-
         request.userInfo.username == 'byoh:host:' + object.metadata.name ||
         oldObject == null || object.?status.?network == oldObject.?status.?network ||
@@ -111,7 +111,7 @@ spec:
           (variables.isReleased && !object.?spec[?field].hasValue()))
       reason: Forbidden
       message: an agent may only remove its host's references to Secrets, once the host is released
-    # It does this after its other writes, when the host is no longer released.
+    # The agent clears machineRef after its other writes, when the host is no longer released.
     - expression: >-
         !object.?status.?machineRef.hasValue() ||
         object.?status.?machineRef == variables.old.?status.?machineRef
@@ -132,7 +132,7 @@ spec:
   validationActions: [Deny]
 ---
 # An agent records events on its own host alone. The right to watch it, which the plugin gives,
-# shows in which namespace that is.
+# shows which namespace that host is in.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -187,8 +187,8 @@ spec:
         this host name is not available in this namespace; choose another, or have an administrator
         delete the binding that reserves it
 ---
-# A host in use cannot be deleted. One that is released, or whose machine the plugin has
-# found gone, can: its agent may never come back to clear machineRef.
+# A host in use cannot be deleted. A host that is released, or whose machine no longer exists, can
+# be deleted, because its agent may never come back to clear machineRef.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -230,8 +230,8 @@ spec:
   policyName: capwasm-byoh-host-in-use
   validationActions: [Deny]
 ---
-# Makes the operator such a user, under whichever account holds the ClusterRole capwasm.
-# Bind it to others who are to label hosts. The verb alone allows no request.
+# Gives the verb `manage` to the operator, under whichever account holds the ClusterRole capwasm.
+# Bind it to other users who need to label hosts. The verb alone allows no request.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -243,19 +243,19 @@ rules:
     resources: [byohosts]
     verbs: [manage]
 ---
-# The original's manager goes on working before a takeover, and after it is handed back.
+# Lets the original provider's manager write hosts before a takeover, and after handing back to it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: capwasm-byoh-original-manages-hosts
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: capwasm-byoh-manage-hosts}
 subjects:
-  # As a user, since clusterctl would rewrite the namespace of a ServiceAccount.
+  # This is a User, since clusterctl would rewrite the namespace of a ServiceAccount.
   - apiGroup: rbac.authorization.k8s.io
     kind: User
     name: system:serviceaccount:byoh-system:byoh-controller-manager
 ---
-# What an agent needs before anybody knows its name, and the writes that the policies narrow.
+# The rights of all agents: registering a host, and the writes that the policies above restrict.
 # The plugin lets each agent watch its own host, and get its own Secrets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,6 +1,6 @@
-//! Approves the signing requests of agents.
+//! The CertificateSigningRequest controller, which approves the requests of agents.
 //!
-//! A request that falls short is never denied, so that a person can still approve it.
+//! A request that fails a check is never denied, so that a person can still approve it.
 
 use capwasm_sdk::kube::{Api, Metadata, Object, Operator};
 use capwasm_sdk::runtime::{self, EventType};
@@ -8,7 +8,7 @@ use capwasm_sdk::{Controller, Done, Error, Progress, Reader, Result, Subject, pa
 use serde_json::json;
 
 use crate::kinds::{BootstrapKubeconfig, ByoHost, SigningRequest, SigningRequestSpec};
-use crate::{Settings, identity, reservation, token};
+use crate::{Settings, identity, name_reservation, token};
 
 pub const SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 const NAME_PREFIX: &str = "byoh-csr-";
@@ -17,9 +17,9 @@ const ENROLLED: &str = "HostEnrolled";
 const DECISIONS: [&str; 3] = ["Approved", "Denied", "Failed"];
 
 enum Requester {
-    /// Holds one of our bootstrap tokens, which is not tied to a host.
-    Bootstrapper,
-    /// Holds a certificate of the very host that it asks for.
+    /// The requester holds one of our bootstrap tokens, which is not tied to a host.
+    TokenHolder,
+    /// The requester holds a certificate of the host that it asks for.
     SameHost,
 }
 
@@ -35,36 +35,36 @@ impl Controller for SigningRequest {
         }
         let settings = pass::settings::<Settings>()?;
         let namespace = token::namespace_of(&spec.groups);
-        let shows = |type_: &str| {
+        let has_condition = |type_: &str| {
             request
                 .status
                 .conditions
                 .iter()
                 .any(|it| it["type"] == type_)
         };
-        if settings.manual_approval || DECISIONS.into_iter().any(shows) {
+        if settings.manual_approval || DECISIONS.into_iter().any(has_condition) {
             // A person's approval can come at any time, so the reservation has to follow it.
-            let is_by_a_person = request.status.conditions.iter().any(|condition| {
+            let is_approved_by_hand = request.status.conditions.iter().any(|condition| {
                 condition["type"] == "Approved" && condition["reason"] != ENROLLED
             });
             if let Some(namespace) = namespace
-                && is_by_a_person
+                && is_approved_by_hand
                 && !settings.cross_namespace
-                && examine(spec, host).is_ok()
+                && validate(spec, host).is_ok()
                 && !is_in_service_outside(host, namespace)?
             {
-                reservation::get_or_create(host, namespace)?;
+                name_reservation::get_or_create(host, namespace)?;
             }
             return Ok(Done(()));
         }
 
-        match examine(spec, host).map_err(not_approved)? {
+        match validate(spec, host).map_err(not_approved)? {
             // Otherwise the certificate of a retired host could be renewed without end.
             Requester::SameHost if is_unregistered(host)? => Err(not_approved(format!(
                 "only a registered host can renew, and there is no ByoHost {host}"
             ))),
             Requester::SameHost => approve(request, host, "HostRenewed"),
-            Requester::Bootstrapper => {
+            Requester::TokenHolder => {
                 require_fresh(&request.metadata)?;
                 if let Some(namespace) = namespace {
                     require_bootstrap_kubeconfig(&spec.username, namespace)?;
@@ -73,7 +73,7 @@ impl Controller for SigningRequest {
                 if settings.cross_namespace {
                     return approve(request, host, ENROLLED);
                 }
-                reservation::require(host, namespace)?
+                name_reservation::require(host, namespace)?
                     .and_then(|()| approve(request, host, ENROLLED))
             }
         }
@@ -84,15 +84,17 @@ fn approve(request: &Object<SigningRequest>, host: &str, reason: &str) -> Result
     let message = format!("{} may act as host {host}", request.spec.username);
     let approved =
         json!({"type": "Approved", "status": "True", "reason": reason, "message": message});
-    // A copy, because the host would send edits of the subject to `status`.
+    // This edits a copy, because the host would send edits of the subject to `status`.
     let mut approval = request.clone();
     approval.status.conditions.push(approved);
-    // Conditional, so that it reaches neither a successor of the same name nor a request
-    // that somebody has just denied.
+    // The write is conditional, so that it reaches neither a later request of the same name nor
+    // one that has just been denied.
     let approvals = Api::<SigningRequest>::new()
         .subresource("approval")
         .if_unchanged();
-    (approvals.update(&mut approval)).map_err(|error| error.context("cannot approve"))?;
+    approvals
+        .update(&mut approval)
+        .map_err(|error| error.context("cannot approve"))?;
     runtime::event(EventType::Normal, reason, &message);
     Ok(Done(()))
 }
@@ -106,7 +108,9 @@ fn is_from_host(spec: &SigningRequestSpec) -> bool {
         && spec.groups.iter().any(|it| it == identity::HOSTS)
 }
 
-fn examine(spec: &SigningRequestSpec, host: &str) -> Result<Requester, String> {
+/// Checks that the request asks for exactly this host's identity, and says who is asking. The
+/// error is a message for the user.
+fn validate(spec: &SigningRequestSpec, host: &str) -> Result<Requester, String> {
     if !identity::is_host_name(host) {
         return Err(format!("{NAME_PREFIX} must be followed by a host's name"));
     }
@@ -122,7 +126,7 @@ fn examine(spec: &SigningRequestSpec, host: &str) -> Result<Requester, String> {
     if spec.username == user && is_from_host(spec) {
         Ok(Requester::SameHost)
     } else if is_from_token(spec) {
-        Ok(Requester::Bootstrapper)
+        Ok(Requester::TokenHolder)
     } else {
         Err(format!(
             "the requester must be {user} or hold a bootstrap token of {}",
@@ -131,26 +135,27 @@ fn examine(spec: &SigningRequestSpec, host: &str) -> Result<Requester, String> {
     }
 }
 
-/// A request can wait for hours, until a host of its name is deleted. It must not be worth
-/// more than the token that made it.
+/// Fails if the request is older than a token's lifetime. A request can wait for hours, until a
+/// host of its name is deleted, and must not stay usable for longer than its token.
 fn require_fresh(request: &Metadata) -> Result<()> {
-    let made = request.creation_timestamp.as_deref();
-    let made = made.map(time::parse).transpose()?.unwrap_or_default();
-    match runtime::now() <= made + token::LIFETIME {
-        true => Ok(()),
-        false => Err(not_approved(
+    let created = request.creation_timestamp.as_deref();
+    let created = created.map(time::parse).transpose()?.unwrap_or_default();
+    if runtime::now() > created + token::LIFETIME {
+        return Err(not_approved(
             "the request is older than a bootstrap token lasts".into(),
-        )),
+        ));
     }
+    Ok(())
 }
 
-/// A tenant cannot delete a token's Secret, so this is how it ends a token that has leaked.
+/// Fails if the token's BootstrapKubeconfig is gone. A tenant cannot delete a token's Secret, so
+/// deleting that object is how it revokes a leaked token.
 fn require_bootstrap_kubeconfig(user: &str, namespace: &str) -> Result<()> {
-    let orders = Api::<BootstrapKubeconfig>::new().namespace(namespace);
-    let orders = orders.not_deleting().names_only().list()?;
-    if orders
+    let kubeconfigs = Api::<BootstrapKubeconfig>::new().namespace(namespace);
+    let kubeconfigs = kubeconfigs.not_deleting().names_only().list()?;
+    if kubeconfigs
         .iter()
-        .any(|order| token::user_for(&order.metadata.uid) == user)
+        .any(|kubeconfig| token::user_for(&kubeconfig.metadata.uid) == user)
     {
         return Ok(());
     }
@@ -159,8 +164,8 @@ fn require_bootstrap_kubeconfig(user: &str, namespace: &str) -> Result<()> {
     ))
 }
 
-/// Otherwise any token could take over a host that is in service. A certificate names no
-/// namespace, so a ByoHost in any of them counts.
+/// Fails if a ByoHost has this name, since any token could otherwise take over a host that is in
+/// service. A certificate names no namespace, so a ByoHost in any namespace counts.
 fn require_unregistered(host: &str) -> Result<()> {
     if is_unregistered(host)? {
         return Ok(());
@@ -179,7 +184,8 @@ fn is_unregistered(host: &str) -> Result<bool> {
     Ok(!hosts.field("metadata.name", host).any()?)
 }
 
-/// Only an agent can report a network, so a ByoHost that a tenant has made by hand does not count.
+/// Whether an agent has registered this name in another namespace. Only an agent can report a
+/// network, so a ByoHost that a tenant has created by hand does not count.
 fn is_in_service_outside(host: &str, namespace: &str) -> Result<bool> {
     Api::<ByoHost>::new()
         .all_namespaces()

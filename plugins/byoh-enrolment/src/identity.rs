@@ -1,4 +1,4 @@
-//! Whom a certificate would speak for.
+//! The user and group of an agent, and the check that a signing request asks for exactly those.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -14,7 +14,7 @@ pub const HOSTS: &str = "byoh:hosts";
 /// The start of every agent's user name.
 pub const USER_PREFIX: &str = "byoh:host:";
 
-/// The user that a host's agent acts as.
+/// Returns the user that a host's agent acts as.
 pub fn user_of(host: &str) -> String {
     format!("{USER_PREFIX}{host}")
 }
@@ -41,22 +41,26 @@ pub fn check_request(request: &str, host: &str) -> Result<(), String> {
     let user = user_of(host);
     let subject = &request.info.subject.0;
     let parts: Vec<_> = subject.iter().flat_map(|names| names.0.iter()).collect();
-    let has = |oid, text: &str| (parts.iter()).any(|part| part.oid == oid && says(part, text));
+    let has = |oid, text: &str| {
+        parts
+            .iter()
+            .any(|part| part.oid == oid && has_text(part, text))
+    };
     if parts.len() != 2 || !has(COMMON_NAME, &user) || !has(ORGANIZATION_NAME, HOSTS) {
         return Err(format!("the subject must be exactly CN={user}, O={HOSTS}"));
     }
-    if !request.info.attributes.iter().all(asks_for_nothing) {
+    if !request.info.attributes.iter().all(is_empty_extension_list) {
         return Err("it must have no alternative names, other extensions or attributes".into());
     }
     Ok(())
 }
 
-fn says(part: &AttributeTypeAndValue, text: &str) -> bool {
+fn has_text(part: &AttributeTypeAndValue, text: &str) -> bool {
     matches!(part.value.tag(), Tag::Utf8String | Tag::PrintableString)
         && part.value.value() == text.as_bytes()
 }
 
 /// Some libraries write an empty list of extensions.
-fn asks_for_nothing(attribute: &Attribute) -> bool {
+fn is_empty_extension_list(attribute: &Attribute) -> bool {
     attribute.oid == ID_EXTENSION_REQ && attribute.values.iter().all(|list| list.value().is_empty())
 }

@@ -1,5 +1,5 @@
-//! The objects, as far as the plugin uses them. Doc comments on a BootstrapKubeconfig
-//! become the descriptions in its CRD.
+//! The Kubernetes kinds, with the fields that the plugin uses. Doc comments on a
+//! BootstrapKubeconfig become the descriptions in its CRD.
 
 use capwasm_sdk::kube::{Kind, Resource};
 use capwasm_sdk::plugin::{Column, Crd};
@@ -10,13 +10,13 @@ use serde_json::Value;
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
 pub const CERTIFICATES: &str = "certificates.k8s.io";
 
-/// Orders one kubeconfig with which agents can enrol for 30 minutes. Whoever can read this
+/// Requests one kubeconfig with which agents can enrol for 30 minutes. Anyone who can read this
 /// object in that time can enrol a host in its namespace.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct BootstrapKubeconfig {
     /// How agents reach the management cluster.
     pub spec: Option<Endpoint>,
-    /// What was issued.
+    /// The kubeconfig that the plugin has issued.
     #[serde(default)]
     pub status: Issued,
 }
@@ -26,9 +26,10 @@ pub struct BootstrapKubeconfig {
 pub struct Endpoint {
     /// The API server as hosts see it, in the form `https://host:port`.
     pub apiserver: String,
-    /// The certificates that vouch for the API server: PEM, encoded in base64.
+    /// The CA certificates of the API server: PEM, encoded in base64.
     pub certificate_authority_data: String,
-    /// Has agents trust any server, and so hand the token to whoever answers.
+    /// Whether agents skip verifying the API server's certificate. They then send the token to any
+    /// server that answers.
     #[serde(default)]
     pub insecure_skip_tls_verify: bool,
 }
@@ -64,7 +65,8 @@ pub struct SigningRequest {
     pub status: SigningRequestStatus,
 }
 
-/// The API server fills in `username` and `groups`, and lets nobody change a spec.
+/// What is requested, and by whom. The API server fills in `username` and `groups`, and lets
+/// nobody change a spec.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SigningRequestSpec {
@@ -92,7 +94,7 @@ impl Resource for SigningRequest {
     .cluster_scoped();
 }
 
-/// Only its existence matters here.
+/// A registered host. The plugin only checks whether one exists.
 #[derive(Deserialize)]
 pub struct ByoHost {}
 

@@ -1,6 +1,7 @@
-//! The kubeconfig that an agent starts with.
+//! Builds the kubeconfig that an agent starts with.
 //!
-//! The checks repeat the admission policy's, which an older object has never met.
+//! The checks repeat those of the admission policy, because an object can be older than the
+//! policy.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -30,15 +31,17 @@ impl Kubeconfig {
                 "spec.certificate-authority-data must be PEM certificates, encoded in base64",
             ));
         }
-        // Clients refuse a cluster that has both an authority and leave to ignore it.
-        let cluster = match endpoint.insecure_skip_tls_verify {
-            true => json!({"server": endpoint.apiserver, "insecure-skip-tls-verify": true}),
-            false => json!({"server": endpoint.apiserver, "certificate-authority-data": authority}),
+        // Clients refuse a cluster that has both a CA and insecure-skip-tls-verify.
+        let cluster = if endpoint.insecure_skip_tls_verify {
+            json!({"server": endpoint.apiserver, "insecure-skip-tls-verify": true})
+        } else {
+            json!({"server": endpoint.apiserver, "certificate-authority-data": authority})
         };
         Ok(Self { cluster })
     }
 
-    /// As JSON, which every client reads, and in which no value can become a key.
+    /// Returns the finished kubeconfig. It is JSON, which every client reads, and in which no
+    /// value can inject a key.
     pub fn with_token(self, token: &Token) -> String {
         let context = json!({"cluster": "management", "user": "bootstrap", "namespace": "default"});
         let kubeconfig = json!({
@@ -53,22 +56,23 @@ impl Kubeconfig {
     }
 }
 
-/// A path may follow the port, for an API server behind a proxy.
+/// Whether the URL is `https://host:port`. A path may follow, for an API server behind a proxy.
 fn is_server_address(url: &str) -> bool {
     let Some(rest) = url.strip_prefix("https://") else {
         return false;
     };
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     let (host, port) = authority.rsplit_once(':').unwrap_or_default();
-    let is_plain = |text: &str, marks: &str| {
-        (text.chars()).all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+    let has_only = |text: &str, punctuation: &str| {
+        text.chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
     };
     let is_host = match host.strip_prefix('[').and_then(|ip| ip.strip_suffix(']')) {
         Some(ip) => ip.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => !host.is_empty() && is_plain(host, "._-"),
+        None => !host.is_empty() && has_only(host, "._-"),
     };
-    let is_port = is_plain(port, "") && port.parse::<std::num::NonZeroU16>().is_ok();
-    is_host && is_port && is_plain(path, "._~%/-")
+    let is_port = has_only(port, "") && port.parse::<std::num::NonZeroU16>().is_ok();
+    is_host && is_port && has_only(path, "._~%/-")
 }
 
 fn holds_certificate(base64: &str) -> bool {

@@ -1,15 +1,15 @@
-//! Bootstrap tokens and certificates for the agents of brought hosts.
+//! Issues bootstrap tokens and approves certificates for the agents of BYO hosts.
 //!
 //! A BootstrapKubeconfig yields a short-lived token. An agent uses it to ask for a client
-//! certificate in its host's name, and the plugin approves that request. Both steps mint
+//! certificate in its host's name, and the plugin approves that request. Both steps create
 //! credentials for the management cluster, which is why they are a plugin of their own.
 
 mod approval;
-mod bootstrap;
 mod identity;
+mod issuing;
 mod kinds;
 mod kubeconfig;
-mod reservation;
+mod name_reservation;
 mod token;
 
 use capwasm_sdk::kube::Secret;
@@ -18,9 +18,9 @@ use capwasm_sdk::{Plugin, Result};
 use serde::Deserialize;
 
 use crate::kinds::{BootstrapKubeconfig, ByoHost, CERTIFICATES, SigningRequest};
-use crate::reservation::Reservation;
+use crate::name_reservation::Reservation;
 
-/// What a site can choose.
+/// The settings that an administrator can give the plugin.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
@@ -30,7 +30,7 @@ pub struct Settings {
     cross_namespace: bool,
 }
 
-/// The plugin's controllers, permissions and CRD.
+/// Declares the plugin's controllers, permissions and CRD.
 pub fn plugin(settings: Settings) -> Result<Plugin> {
     let tokens = Rule::of::<Secret>(&[Verb::Create]).namespaces(&[token::NAMESPACE]);
     let permissions = Permissions::new()

@@ -26,16 +26,18 @@ pub struct Token {
 }
 
 impl Token {
-    /// A new token for the object with this UID.
-    pub fn draw(uid: &str, random: &[u8]) -> Self {
-        let number = (random.iter()).fold(0, |number, &byte| number << 8 | u128::from(byte));
+    /// Generates a token for the object with this UID.
+    pub fn generate(uid: &str, random: &[u8]) -> Self {
+        let number = random
+            .iter()
+            .fold(0, |number, &byte| number << 8 | u128::from(byte));
         Self {
             id: id_for(uid),
-            secret: spell(number, SECRET_LENGTH),
+            secret: to_base36(number, SECRET_LENGTH),
         }
     }
 
-    /// The token that was drawn earlier, if `secret` can be the secret half of one.
+    /// Rebuilds a token that was generated earlier. Returns `None` if `secret` is malformed.
     pub fn resume(uid: &str, secret: &str) -> Option<Self> {
         let is_valid =
             secret.len() == SECRET_LENGTH && secret.bytes().all(|byte| ALPHABET.contains(&byte));
@@ -53,10 +55,11 @@ impl Token {
         format!("bootstrap-token-{}", self.id)
     }
 
-    /// It authenticates and no more: agents have no use for a signed `cluster-info`.
-    pub fn to_secret(&self, ordered_by: &Metadata, now: Duration) -> Object<Secret> {
-        let description = format!("For BootstrapKubeconfig {}", ordered_by.key());
-        let groups = format!("{GROUP},{NAMESPACE_GROUP_PREFIX}{}", ordered_by.namespace);
+    /// Returns the Secret that makes the token valid. The token can only authenticate, because
+    /// agents have no use for a signed `cluster-info`.
+    pub fn to_secret(&self, owner: &Metadata, now: Duration) -> Object<Secret> {
+        let description = format!("For BootstrapKubeconfig {}", owner.key());
+        let groups = format!("{GROUP},{NAMESPACE_GROUP_PREFIX}{}", owner.namespace);
         let data = [
             ("token-id", self.id.as_str()),
             ("token-secret", &self.secret),
@@ -78,29 +81,29 @@ impl fmt::Display for Token {
     }
 }
 
-/// The user that holds the token of the object with this UID.
+/// Returns the user that holds the token of the object with this UID.
 pub fn user_for(uid: &str) -> String {
     format!("{USER_PREFIX}{}", id_for(uid))
 }
 
-/// The namespace that the holder of a token with these groups enrols hosts for.
+/// Returns the namespace that the holder of a token with these groups enrols hosts for.
 pub fn namespace_of(groups: &[String]) -> Option<&str> {
     groups
         .iter()
         .find_map(|group| group.strip_prefix(NAMESPACE_GROUP_PREFIX))
 }
 
-/// The public half names the Secret. Taking it from the UID gives an object one name for
-/// life, which its author cannot choose. The hash is FNV-1a.
+/// Returns the token's public ID, which names its Secret. It is an FNV-1a hash of the UID, so an
+/// object always has the same ID, and its author cannot choose it.
 fn id_for(uid: &str) -> String {
     let hash = uid.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     });
-    spell(hash.into(), ID_LENGTH)
+    to_base36(hash.into(), ID_LENGTH)
 }
 
-/// The lowest digits of `number` in base 36.
-fn spell(mut number: u128, length: usize) -> String {
+/// Returns the lowest digits of `number` in base 36.
+fn to_base36(mut number: u128, length: usize) -> String {
     let next_digit = || {
         let digit = ALPHABET[(number % 36) as usize];
         number /= 36;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Puts containerd and the Kubernetes packages of one bundle on this computer.
+# Installs containerd and the Kubernetes packages of one bundle on this computer.
 # It may run again after a failure, and notes what the uninstall script must undo.
 set -euo pipefail
 
@@ -7,7 +7,7 @@ set -euo pipefail
 bundle='@BUNDLE@'
 downloads='{{.BundleDownloadPath}}'
 
-# Tests put a folder here, in which the script then works.
+# Tests set this to a folder, which the script then treats as the root of the file system.
 root=
 
 # The directory is named by a hash, so that no image reference can choose a path.
@@ -81,7 +81,7 @@ is_noted() {
   [[ -f $notes/$1 ]] && grep --quiet --line-regexp --fixed-strings -- "$2" "$notes/$1"
 }
 
-# Makes the directory $3 under $2 as it is under $1, and so its parents.
+# Creates the directory $3 and its parents under $2, with their owners and modes under $1.
 copy_directory() {
   if [[ ! -d $2/$3 ]]; then
     copy_directory "$1" "$2" "$(dirname "$3")"
@@ -125,7 +125,7 @@ unpack() {
   tar --extract --file "$contents/$1" --directory "$root/" --keep-directory-symlink --no-overwrite-dir
 }
 
-# A package that the computer already has is the owner's, and outlasts the uninstall script.
+# A package that was already installed is not noted, so the uninstall script leaves it in place.
 install_package() {
   local package=$1 file="$contents/$1.deb" state
   state=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) || true
@@ -155,7 +155,7 @@ note_containerd() {
   mv "$notes/containerd.part" "$notes/containerd"
 }
 
-# kubeadm has the kubelet use systemd's cgroups. Under cgroup v2, containers keep
+# kubeadm makes the kubelet use systemd's cgroups. Under cgroup v2, containers keep
 # restarting unless containerd does too. A configuration that exists is left alone.
 configure_containerd() {
   local file=etc/containerd/config.toml

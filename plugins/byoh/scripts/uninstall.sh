@@ -6,14 +6,14 @@ set -euo pipefail
 bundle='@BUNDLE@'
 downloads='{{.BundleDownloadPath}}'
 
-# Tests put a folder here, in which the script then works.
+# Tests set this to a folder, which the script then treats as the root of the file system.
 root=
 
 contents="$downloads/bundle-$(printf %s "$bundle" | sha256sum | cut -c 1-16)"
 notes="$root/var/lib/capwasm-byoh"
 
-# Prints the lines of a note, the last one first.
-noted() {
+# Prints the lines of one of the install script's notes, in reverse order.
+read_note() {
   if [[ -f $notes/$1 ]]; then
     tac "$notes/$1"
   fi
@@ -31,19 +31,19 @@ is_known_to_dpkg() {
 
 remove_packages() {
   local package
-  for package in $(noted holds); do
+  for package in $(read_note holds); do
     if is_known_to_dpkg "$package"; then
       apt-mark unhold "$package"
     fi
   done
-  for package in $(noted packages); do
+  for package in $(read_note packages); do
     if is_known_to_dpkg "$package"; then
       dpkg --purge "$package"
     fi
   done
 }
 
-# Makes the directory $3 under $2 as it is under $1, and so its parents.
+# Creates the directory $3 and its parents under $2, with their owners and modes under $1.
 copy_directory() {
   if [[ ! -d $2/$3 ]]; then
     copy_directory "$1" "$2" "$(dirname "$3")"
@@ -53,11 +53,12 @@ copy_directory() {
   fi
 }
 
-# Only files go: the archives' directories, such as /etc, belong to the system. Through
-# links, two names can mean one file, whose first note tells how it was. So that goes last.
+# Restores or deletes each noted file. Directories, such as /etc, belong to the system and stay.
+# Through links, two names can mean one file. Only its first note has the original, so the notes
+# are undone in reverse order.
 restore_files() {
   local file original
-  noted files | while IFS= read -r file; do
+  read_note files | while IFS= read -r file; do
     original="$notes/originals/$file"
     if [[ -e $original || -L $original ]]; then
       # dpkg removes the directories that a purge leaves empty.
@@ -71,7 +72,7 @@ restore_files() {
 
 restore_containerd() {
   local state
-  for state in $(noted containerd); do
+  for state in $(read_note containerd); do
     case $state in
       enabled) systemctl enable containerd ;;
       active) systemctl start containerd || echo 'containerd does not start again' >&2 ;;
@@ -111,6 +112,6 @@ unload_modules
 restore_containerd
 restore_firewall
 restore_swap
-# The lists go first: without its saved copy, a listed file would be deleted by another run.
+# The lists are deleted first. Another run would delete a listed file that has no saved copy.
 rm -f "$notes/packages" "$notes/files"
 rm -rf "$contents" "$contents.part" "$notes"

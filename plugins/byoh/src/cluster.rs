@@ -1,4 +1,4 @@
-//! A ByoCluster is ready at once, and outlasts its machines.
+//! The ByoCluster controller. A cluster is ready at once, and its deletion waits for its machines.
 
 use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
 use capwasm_sdk::kube::Api;

@@ -1,9 +1,10 @@
-//! Decides whether a ByoHost may go to the next machine, and whether it may be deleted. It also
-//! reserves the host's name, and lets its agent watch it.
+//! The ByoHost controller. It decides whether a host may go to the next machine, and whether it
+//! may be deleted. It also reserves the host's name, and lets its agent watch it.
 //!
-//! A host whose machine has vanished is never released. After a move or before a restore its
-//! computer is still a working Node. It only gets an annotation for the admission policy,
-//! which protects a host with a `machineRef` and cannot look that machine up.
+//! A host whose machine has vanished is never released, because after a move or before a restore
+//! its computer is still a working Node. It only gets an annotation that allows its deletion. The
+//! admission policy needs that, since it protects a host with a `machineRef` and cannot look the
+//! machine up.
 
 use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Resource};
@@ -11,19 +12,20 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, secs};
 
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{Settings, agent, keys, lost, provider_id, reservation, reset};
+use crate::{Settings, agent_access, keys, lost_hosts, name_reservation, provider_id, reset};
 
 impl Controller for ByoHost {
-    /// Writes directly, because the host would lay an edit of the subject over a newer
-    /// ByoHost, which a machine may have claimed since.
+    /// Writes the ByoHost only if it is unchanged. The host process would apply an edit of the
+    /// subject to a newer ByoHost too, which a machine may have claimed since.
     fn reconcile(subject: &mut Subject<Self>) -> Result<Progress> {
         let mut host = Object::clone(subject);
-        let has_lost_machine = note_vanished_machine(&mut host)?;
+        let has_lost_machine = update_machine_gone_annotation(&mut host)?;
         let labels = &host.metadata.labels;
         let is_claimed =
-            labels.contains_key(keys::MACHINE) || labels.contains_key(CLUSTER_NAME_LABEL);
+            labels.contains_key(keys::MACHINE_NAME) || labels.contains_key(CLUSTER_NAME_LABEL);
         if host.metadata.annotations.contains_key(keys::UNREGISTERING) {
-            // Whoever released it may have left out what a machine does at a release.
+            // A person or an earlier version of the plugin may have released the host without the
+            // steps that a ByoMachine's deletion takes.
             if reset::has_run_bootstrap_data(&host) {
                 reset::enable(&mut host);
             }
@@ -31,43 +33,48 @@ impl Controller for ByoHost {
                 reset::require_if_used(&mut host);
             }
         } else if !is_claimed {
-            judge_unclaimed(&mut host)?;
+            update_unclaimed_host(&mut host)?;
         } else if has_lost_machine {
             reset::require(&mut host);
         }
 
         match Api::<Self>::new().if_unchanged().update(&mut host) {
-            Ok(()) => announce_new_verdict(subject, &host),
+            Ok(()) => warn_if_reset_message_changed(subject, &host),
             // The change wakes the host at once, unless it has been undone again.
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 pass::requeue_after(secs(1))
             }
             Err(error) => return Err(error.context("cannot update the ByoHost")),
         }
-        // The agent is served even if its name cannot be reserved yet.
-        let reserved = reservation::reserve_name(subject);
-        agent::allow_watching(subject).and(reserved).map(Done)
+        // The agent gets access to its host even if the name cannot be reserved yet.
+        let reserved = name_reservation::reserve_name(subject);
+        agent_access::allow_watching(subject)
+            .and(reserved)
+            .map(Done)
     }
 
-    /// A move leaves its hosts behind paused, and nothing here makes an agent act.
+    /// A move leaves its hosts behind paused. They can be reconciled as usual, because nothing
+    /// that this controller writes makes an agent act.
     fn paused(host: &mut Subject<Self>) -> Result<Progress> {
         Self::reconcile(host)
     }
 }
 
-fn judge_unclaimed(host: &mut Object<ByoHost>) -> Result<()> {
-    let objection = objection(host)?;
+/// Removes the last machine's mark, and sets or removes [`keys::NEEDS_RESET`].
+fn update_unclaimed_host(host: &mut Object<ByoHost>) -> Result<()> {
+    let message = reset_message(host)?;
     let annotations = &mut host.metadata.annotations;
     annotations.remove(keys::MACHINE_MARK);
-    match objection {
+    match message {
         Some(text) => annotations.insert(keys::NEEDS_RESET.to_owned(), text),
         None => annotations.remove(keys::NEEDS_RESET),
     };
     Ok(())
 }
 
-/// Why no machine may have this unclaimed host, and what its owner can do about it.
-fn objection(host: &Object<ByoHost>) -> Result<Option<String>> {
+/// Says why no machine may claim this unclaimed host, and what its owner can do about it. Returns
+/// `None` if the host is free to be claimed.
+fn reset_message(host: &Object<ByoHost>) -> Result<Option<String>> {
     if reset::is_done(host) {
         return Ok(None);
     }
@@ -75,12 +82,12 @@ fn objection(host: &Object<ByoHost>) -> Result<Option<String>> {
         "run kubeadm reset on it, and remove the annotation {}",
         keys::NEEDS_RESET
     );
-    let cause_and_remedy = if reset::was_bypassed(host) {
+    let cause_and_remedy = if reset::was_freed_without_cleanup(host) {
         format!(
             "it was freed without a reset; to have its agent reset it, add the annotation {}",
             keys::UNREGISTERING
         )
-    } else if lost::is_named_by_machine(host)? {
+    } else if lost_hosts::is_named_by_machine(host)? {
         // This must be noted on the host, since the machine can be deleted without resetting it.
         format!("a ByoMachine's provider ID names it; delete that Machine, then {by_hand}")
     } else if !host.metadata.annotations.contains_key(keys::NEEDS_RESET) {
@@ -99,7 +106,7 @@ fn objection(host: &Object<ByoHost>) -> Result<Option<String>> {
     )))
 }
 
-fn announce_new_verdict(before: &Object<ByoHost>, after: &Object<ByoHost>) {
+fn warn_if_reset_message_changed(before: &Object<ByoHost>, after: &Object<ByoHost>) {
     let [before, after] =
         [before, after].map(|host| host.metadata.annotations.get(keys::NEEDS_RESET));
     if let Some(text) = after.filter(|text| !text.is_empty() && after != before) {
@@ -108,7 +115,7 @@ fn announce_new_verdict(before: &Object<ByoHost>, after: &Object<ByoHost>) {
 }
 
 /// Keeps [`keys::MACHINE_GONE`] up to date, and says whether the host has it.
-fn note_vanished_machine(host: &mut Object<ByoHost>) -> Result<bool> {
+fn update_machine_gone_annotation(host: &mut Object<ByoHost>) -> Result<bool> {
     let vanished = match &host.status.machine_ref {
         Some(machine) if has_vanished(machine, host)? => Some(machine.uid.clone()),
         _ => None,
@@ -122,21 +129,22 @@ fn note_vanished_machine(host: &mut Object<ByoHost>) -> Result<bool> {
 }
 
 fn has_vanished(machine: &ObjectReference, host: &Object<ByoHost>) -> Result<bool> {
-    // The policy lets a released host go without the annotation.
+    // The admission policy allows the deletion of a released host without the annotation.
     let is_released = host.metadata.annotations.contains_key(keys::UNREGISTERING);
     if is_released || !ByoMachine::KIND.is(&machine.api_version, &machine.kind) {
         return Ok(false);
     }
-    // A restored machine has a new UID, and is known by its provider ID. The host's owner can
-    // write any reference, and must not learn about a machine that has nothing to do with it.
-    let is_claimed = host.metadata.labels.contains_key(keys::MACHINE);
+    // A restored machine has a new UID, and is recognised by its provider ID. The host's owner can
+    // write any `machineRef`, and must not learn whether an unrelated machine exists.
+    let is_claimed = host.metadata.labels.contains_key(keys::MACHINE_NAME);
     let cross_namespace = pass::settings::<Settings>()?.cross_namespace;
     let is_holder = |found: Object<ByoMachine>| {
-        let (ours, annotations) = (&host.metadata.namespace, &found.metadata.annotations);
+        let host_namespace = &host.metadata.namespace;
+        let annotations = &found.metadata.annotations;
         let is_related = cross_namespace
-            || found.metadata.namespace == *ours
-            || annotations.get(keys::HOST_NAMESPACE) == Some(ours);
-        let has_id = provider_id::names(&found.spec.provider_id, &host.metadata.name);
+            || found.metadata.namespace == *host_namespace
+            || annotations.get(keys::HOST_NAMESPACE) == Some(host_namespace);
+        let has_id = provider_id::names_host(&found.spec.provider_id, &host.metadata.name);
         found.metadata.uid == machine.uid || (is_claimed && is_related && has_id)
     };
     let is_missing = |machines: Api<ByoMachine>| -> Result<bool> {

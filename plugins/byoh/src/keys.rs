@@ -1,16 +1,19 @@
-//! The names that agents, installers and the admission policy act on.
+//! The labels, annotations and conditions that agents, installers and admission policies act on.
 
 use capwasm_sdk::kube::escape_key;
 use sha2::{Digest, Sha256};
 
 /// The label of a claimed host. Its value is [`machine_label`].
-pub const MACHINE: &str = "byoh.infrastructure.cluster.x-k8s.io/byomachine-name";
+pub const MACHINE_NAME: &str = "byoh.infrastructure.cluster.x-k8s.io/byomachine-name";
 
-pub const ENDPOINT: &str = "byoh.infrastructure.cluster.x-k8s.io/endpointip";
-pub const VERSION: &str = "byoh.infrastructure.cluster.x-k8s.io/k8sversion";
-pub const REGISTRY: &str = "byoh.infrastructure.cluster.x-k8s.io/bundle-registry";
+/// The annotation of a claimed host with the address of the cluster's control plane.
+pub const ENDPOINT_IP: &str = "byoh.infrastructure.cluster.x-k8s.io/endpointip";
+/// The annotation of a claimed host or an installer config with the Kubernetes version.
+pub const KUBERNETES_VERSION: &str = "byoh.infrastructure.cluster.x-k8s.io/k8sversion";
+/// The annotation of a claimed host with the ByoCluster's `bundleLookupBaseRegistry`.
+pub const BUNDLE_REGISTRY: &str = "byoh.infrastructure.cluster.x-k8s.io/bundle-registry";
 
-/// The annotation that has the agent clean up, and then free the host.
+/// The annotation that tells the agent to clean up, and then free the host.
 pub const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregistering";
 
 /// The annotation with the mark of the machine that a host, a K8sInstallerConfig or a Secret
@@ -25,7 +28,7 @@ pub const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
 pub const MACHINE_GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
 
 /// The key in a machine's selector that stands for a host's namespace, and not for a label.
-pub const NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/namespace";
+pub const SELECTOR_NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/namespace";
 
 /// The annotation of a ByoMachine with the namespace of its host, or its own while it waits.
 pub const HOST_NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/host-namespace";
@@ -34,16 +37,17 @@ pub const HOST_NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/host-namespace";
 pub const ALLOWED_NAMESPACES: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
 pub const ALLOWED_SELECTOR: &str = "capwasm.cluster.x-k8s.io/allowed-namespace-selector";
 
-/// The label of a provisioned ByoMachine with its host's name. Nobody else claims that host while
-/// the machine exists, since its computer may still be the machine's Node.
-pub const HOST: &str = "byoh.capwasm.cluster.x-k8s.io/host";
+/// The label of a provisioned ByoMachine with its host's name. No other machine claims that host
+/// while this one exists, since the computer may still be its Node.
+pub const HOST_NAME: &str = "byoh.capwasm.cluster.x-k8s.io/host";
 
-/// The same for a machine that has found its host gone, and may not know in which namespace that was.
+/// The label with the name of a host that a provisioned ByoMachine can no longer find. It protects
+/// the host like [`HOST_NAME`], even if the machine does not know the host's namespace.
 pub const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
 
 pub const CONFIG_FINALIZER: &str = "k8sinstallerconfig.infrastructure.cluster.x-k8s.io";
 
-/// A ByoMachine's condition.
+/// The condition of a ByoMachine that says whether its host has become a Node.
 pub const HOST_READY: &str = "BYOHostReady";
 
 /// The reason of [`HOST_READY`] at which installers of any kind render their scripts.
@@ -59,8 +63,8 @@ pub fn machine_label(namespace: &str, name: &str) -> String {
     label_value(&format!("{namespace}.{name}"))
 }
 
-/// A name, or its start and a hash where a label cannot hold it. No name has an underscore,
-/// so a shortened value is never another's full one.
+/// Returns the name as a label value. A name that is too long is cut, and gets an underscore and a
+/// hash. No name contains an underscore, so a shortened value never equals another full name.
 pub fn label_value(full: &str) -> String {
     if full.len() <= MAX_LABEL_LENGTH {
         return full.to_owned();

@@ -1,19 +1,19 @@
-//! Machines on hosts that you bring, enrolled by their agents.
+//! Provides machines on hosts that you bring (BYO hosts), each of which runs an agent.
 //!
-//! An agent registers its computer as a ByoHost and watches that object. The plugin never
-//! reaches the computer: it labels the ByoHost for one machine, points it at the Secrets to
-//! run, and annotates it when the agent is to clean up.
+//! An agent registers its computer as a ByoHost and watches that object. The plugin never connects
+//! to the computer. It labels the ByoHost for one machine, points it at the Secrets that hold the
+//! scripts to run, and annotates it when the agent is to clean up.
 
-mod agent;
+mod agent_access;
 mod cluster;
 mod host;
 mod installer;
 mod keys;
 mod kinds;
-mod lost;
+mod lost_hosts;
 mod machine;
+mod name_reservation;
 mod provider_id;
-mod reservation;
 mod reset;
 
 use capwasm_sdk::kube::{Node, Secret};
@@ -23,27 +23,28 @@ use serde::Deserialize;
 
 use crate::installer::Bundles;
 use crate::kinds::{ByoCluster, ByoHost, ByoMachine, GROUP, K8sInstallerConfig};
-use crate::reservation::Reservation;
+use crate::name_reservation::Reservation;
 
-/// What a site can choose.
+/// The settings that an administrator can give the plugin.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     /// Opens the hosts and installer templates of every namespace to every machine, whether or
     /// not they are shared, and whether or not the machine names their namespace.
     cross_namespace: bool,
-    /// Bundles for further systems.
+    /// The bundles for operating systems that the plugin has no built-in bundle for.
     bundles: Bundles,
 }
 
-/// The plugin's controllers, permissions and CRDs.
+/// Declares the plugin's controllers, permissions and CRDs.
 pub fn plugin(settings: Settings) -> Result<Plugin> {
     settings.bundles.check()?;
     let clusters = ControllerSpec::of::<ByoCluster>()
         .role(Role::InfraCluster)
         .customary_finalizer();
-    // The machine keeps the other two gates itself: it unpauses its host and makes its
-    // installer config before them, and reports them in a condition of its own.
+    // The controller checks the infrastructure and bootstrap data gates itself. It unpauses its
+    // host and creates its installer config before those open, and reports them in its own
+    // condition.
     let machines = ControllerSpec::of::<ByoMachine>()
         .role(Role::InfraMachine)
         .customary_finalizer()
@@ -70,7 +71,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
                 .management(Rule::of::<K8sInstallerConfig>(&[Verb::Create]))
                 .management(Rule::of::<Secret>(&[Verb::Get, Verb::Create, Verb::Patch]))
                 .management(Rule::of::<Reservation>(&[Verb::Get, Verb::Create]))
-                .readers(agent::USERS)
+                .readers(agent_access::USERS)
                 .workload(Rule::of::<Node>(&[Verb::Get, Verb::Patch])),
         ))
 }

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 pub const SCHEME: &str = "byoh://";
 
-/// The name of the host and of the Node.
+/// Returns the host's name in a provider ID, which is also the name of its Node.
 pub fn host_name(provider_id: &str) -> Result<&str> {
     let path = provider_id.strip_prefix(SCHEME);
     match path.and_then(|path| path.split_once('/')) {
@@ -17,12 +17,13 @@ pub fn host_name(provider_id: &str) -> Result<&str> {
     }
 }
 
-pub fn names(provider_id: &str, host: &str) -> bool {
+pub fn names_host(provider_id: &str, host: &str) -> bool {
     host_name(provider_id) == Ok(host)
 }
 
-/// The suffix follows from the machine's mark, so a Node shows which machine it joined for.
-/// It is no secret, and the slight bias of the remainder does no harm.
+/// Returns the provider ID for a machine on a host. The suffix is derived from the machine's mark,
+/// so a Node shows which machine it joined for. The suffix is no secret, so the slight modulo bias
+/// does no harm.
 pub fn for_mark(mark: &str, host: &str) -> String {
     const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789";
     let letter = |&byte: &u8| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]);

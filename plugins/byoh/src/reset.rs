@@ -1,9 +1,10 @@
-//! Whether a host's computer may still have a cluster's kubelet and credentials.
+//! Tracks whether a host needs a reset, because its computer may still have a cluster's kubelet
+//! and credentials.
 //!
-//! The agent of v0.5.0 frees a released host in any case. It runs `kubeadm reset` first only
-//! if its installation condition is true, which is never so with `--skip-installation`, and
-//! afterwards gives that condition the reason `K8sNodeAbsent`. So a used host carries
-//! [`keys::NEEDS_RESET`] until that reason appears, and nobody claims it meanwhile.
+//! The agent of v0.5.0 always frees a released host. It runs `kubeadm reset` first only if its
+//! installation condition is true, which is never the case with `--skip-installation`. After a
+//! reset it gives that condition the reason `K8sNodeAbsent`. So a used host carries
+//! [`keys::NEEDS_RESET`] until that reason appears, and no machine claims it meanwhile.
 
 use capwasm_sdk::kube::{Condition, Object};
 use capwasm_sdk::{runtime, time};
@@ -40,9 +41,9 @@ pub fn is_reported(host: &ByoHost) -> bool {
     has_reason(host, INSTALLED, WAS_RESET)
 }
 
-/// Whether an unclaimed host shows that its agent has not cleaned up, as it does after
-/// somebody has removed its labels.
-pub fn was_bypassed(host: &ByoHost) -> bool {
+/// Whether an unclaimed host shows that its agent has not cleaned up. This happens when a person
+/// removes the host's labels.
+pub fn was_freed_without_cleanup(host: &ByoHost) -> bool {
     is_true(host, INSTALLED) || host.spec.bootstrap_secret.is_some()
 }
 
@@ -52,8 +53,9 @@ pub fn require(host: &mut Object<ByoHost>) {
     annotations.entry(keys::NEEDS_RESET.to_owned()).or_default();
 }
 
-/// The same for a host that is being released, unless its agent has run nothing. Silence is
-/// no proof of that, since an agent reports only after it has both installed and joined.
+/// Requires a reset of a host that is being released, unless its agent has run nothing. The
+/// absence of a report does not prove that, since an agent reports only after it has both
+/// installed and joined.
 pub fn require_if_used(host: &mut Object<ByoHost>) {
     let is_unused = has_reason(host, INSTALLED, AWAITS_SCRIPTS)
         && host.spec.installation_secret.is_none()
@@ -65,8 +67,8 @@ pub fn require_if_used(host: &mut Object<ByoHost>) {
     }
 }
 
-/// Makes the agent reset the computer when it frees the host. It is only for a computer that
-/// has kubeadm: on another, the agent would try the reset forever.
+/// Sets the condition that makes the agent reset the computer when it frees the host. The computer
+/// must have kubeadm, or the agent would retry the reset forever.
 pub fn enable(host: &mut ByoHost) {
     if !is_true(host, INSTALLED) {
         set_true(host, INSTALLED);
@@ -78,20 +80,22 @@ pub fn enable(host: &mut ByoHost) {
 ///
 /// The condition is written even if it is true, because the agent may be about to turn it
 /// false, and drops its change of a condition that another writer has changed.
-pub fn restore_join(host: &mut ByoHost) {
+pub fn mark_as_joined(host: &mut ByoHost) {
     enable(host);
     set_true(host, BOOTSTRAPPED);
 }
 
-/// Removes a report from before the host's present use, which would pass for one about it.
-pub fn forget_report(host: &mut ByoHost) {
+/// Removes the report of a reset from before the host's present use, so that it is not mistaken
+/// for a reset after that use.
+pub fn clear_reset_report(host: &mut ByoHost) {
     if is_reported(host) {
         remove(host, INSTALLED);
     }
 }
 
-/// The same for a new claim, when even a wait for scripts is about an earlier machine.
-pub fn forget_earlier_machines(host: &mut ByoHost) {
+/// Removes the report of a reset, or of a wait for scripts, when a new machine claims the host.
+/// Both are about an earlier machine.
+pub fn clear_reports_of_earlier_machines(host: &mut ByoHost) {
     if is_reported(host) || has_reason(host, INSTALLED, AWAITS_SCRIPTS) {
         remove(host, INSTALLED);
     }

@@ -10,8 +10,8 @@ scenarios!(
     the_operator_may_run_under_another_service_account,
 );
 
-/// An admission policy takes a moment to come into force.
-async fn wait_policy(bed: &Bed) {
+/// Waits until the admission policies are in force, which takes a moment after they are applied.
+async fn wait_for_policies(bed: &Bed) {
     let agent = bed.api_as(&user_of("probe"), HOSTS);
     let annotated = json!({"metadata": {"annotations": {"a": "b"}}});
     for (name, host) in [("not-its-own", json!({})), ("probe", annotated)] {
@@ -28,7 +28,7 @@ async fn wait_policy(bed: &Bed) {
         )
         .await;
     }
-    // This one is applied last.
+    // The policy for deletions is applied last.
     let api = &bed.api;
     eventually("the policy for deletions to be in force", async || {
         let host = api.create(BYO_HOST, "in-use", json!({})).await;
@@ -43,7 +43,8 @@ async fn wait_policy(bed: &Bed) {
     api.delete(BYO_HOST, "in-use").await;
 }
 
-/// A policy that refuses because it cannot be evaluated does not count.
+/// Checks that a policy denied the request. A refusal because a policy cannot be evaluated does
+/// not count.
 #[track_caller]
 fn assert_denied<T: std::fmt::Debug>(result: Result<T, ApiError>) {
     let refusal = result.unwrap_err();
@@ -59,7 +60,7 @@ fn assert_lacks_rights<T: std::fmt::Debug>(result: Result<T, ApiError>) {
 async fn an_agent_may_write_its_own_host_and_no_other(flavour: Flavour) {
     let bed = Bed::lease(flavour, &[BYOH]).await;
     bed.install(&Plugin::built("byoh")).await;
-    wait_policy(&bed).await;
+    wait_for_policies(&bed).await;
     let [node1, node10] = ["node1", "node10"].map(|name| bed.api_as(&user_of(name), HOSTS));
     let label = json!({"metadata": {"labels": {"rack": "7"}}});
     let report = json!({"status": {"hostinfo": {"osname": "linux"}}});
@@ -68,14 +69,14 @@ async fn an_agent_may_write_its_own_host_and_no_other(flavour: Flavour) {
         agent.create(BYO_HOST, name, json!({})).await;
     }
 
-    let strangers = [
+    let similar_users = [
         "byoh:node1",
         "node1",
         "byoh:host:node1:x",
         "other:host:node1",
     ];
-    let strangers = strangers.map(|user| (bed.api_as(user, HOSTS), "node1"));
-    for (agent, name) in strangers
+    let similar_users = similar_users.map(|user| (bed.api_as(user, HOSTS), "node1"));
+    for (agent, name) in similar_users
         .into_iter()
         .chain([(node1.clone(), "node10"), (node10, "node1")])
     {
@@ -107,7 +108,7 @@ async fn assert_writes_only_what_the_real_agent_does(bed: &Bed) {
     let annotations = |annotations: Value| json!({"metadata": {"annotations": annotations}});
     let secret = |field: &str, name: &str| json!({"spec": {field: {"name": name}}});
     let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "x", "uid": "x"});
-    let never = [
+    let always_denied = [
         labels(json!({MACHINE_NAME: "other.web"})),
         labels(json!({CLUSTER_NAME: "other"})),
         annotations(json!({SHARED: "*"})),
@@ -117,7 +118,7 @@ async fn assert_writes_only_what_the_real_agent_does(bed: &Bed) {
         json!({"metadata": {"finalizers": ["example.com/hold"]}}),
         json!({"metadata": {"ownerReferences": [owner]}}),
     ];
-    for host in &never {
+    for host in &always_denied {
         assert_denied(agent.try_create(BYO_HOST, "box", host.clone()).await);
     }
     agent
@@ -149,7 +150,7 @@ async fn assert_writes_only_what_the_real_agent_does(bed: &Bed) {
     bed.api
         .annotate(BYO_HOST, "box", UNREGISTERING, Some(""))
         .await;
-    for patch in never.into_iter().chain([
+    for patch in always_denied.into_iter().chain([
         labels(json!({"rack": "8"})),
         labels(json!({"rack": null})),
         annotations(json!({NEEDS_RESET: null})),
@@ -166,13 +167,13 @@ async fn assert_writes_only_what_the_real_agent_does(bed: &Bed) {
 }
 
 #[tokio::test]
-async fn an_upgrade_takes_all_secrets_away_and_a_host_in_mid_installation_goes_on() {
-    const OLD: &str = "capwasm-byoh-agent-secrets";
+async fn an_upgrade_revokes_access_to_all_secrets_and_an_installation_continues() {
+    const OLD_SECRETS_ROLE: &str = "capwasm-byoh-agent-secrets";
     let mut w = World::start(Flavour::DEFAULT).await;
     let agent = w.agent("box").await.start().await;
     w.wait_free("box").await;
     let offline = agent.go_offline().await;
-    w.add_machine("web", installed(on_any_host())).await;
+    w.add_machine("web", with_installer(on_any_host())).await;
     w.wait(BYO_HOST, "box", |host| {
         host["spec"]["installationSecret"].is_object()
     })
@@ -186,10 +187,15 @@ async fn an_upgrade_takes_all_secrets_away_and_a_host_in_mid_installation_goes_o
         }
     }
     let rules = json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]);
-    w.patch(CLUSTER_ROLE, OLD, json!({"rules": rules})).await;
-    let subjects = json!([{"kind": "Group", "name": HOSTS}]);
-    w.patch(CLUSTER_ROLE_BINDING, OLD, json!({"subjects": subjects}))
+    w.patch(CLUSTER_ROLE, OLD_SECRETS_ROLE, json!({"rules": rules}))
         .await;
+    let subjects = json!([{"kind": "Group", "name": HOSTS}]);
+    w.patch(
+        CLUSTER_ROLE_BINDING,
+        OLD_SECRETS_ROLE,
+        json!({"subjects": subjects}),
+    )
+    .await;
     let wait_kubeconfig_readable = async |expected: bool| {
         eventually("the agent's right to change", async || {
             let answer = agent.api().try_get(SECRET, "main-kubeconfig").await;
@@ -210,7 +216,7 @@ async fn an_upgrade_takes_all_secrets_away_and_a_host_in_mid_installation_goes_o
 
 async fn a_host_cannot_be_deleted_while_its_machine_exists(flavour: Flavour) {
     let mut w = World::start(flavour).await;
-    wait_policy(&w.bed).await;
+    wait_for_policies(&w.bed).await;
     // The agents die at once, so neither will clear its host's reference.
     for name in ["released", "abandoned"] {
         let agent = w.add_running(name, name).await;
@@ -223,7 +229,7 @@ async fn a_host_cannot_be_deleted_while_its_machine_exists(flavour: Flavour) {
     w.wait_gone(BYO_MACHINE, "released").await;
     w.delete(BYO_HOST, "released").await;
 
-    // This machine goes behind the plugin's back.
+    // This machine is removed while the plugin is not running.
     w.host.kill();
     w.destroy(BYO_MACHINE, "abandoned").await;
     w.host.restart();
@@ -241,7 +247,7 @@ async fn a_host_cannot_be_deleted_while_its_machine_exists(flavour: Flavour) {
 
 async fn the_operator_may_run_under_another_service_account(flavour: Flavour) {
     let mut w = World::start(flavour).await;
-    wait_policy(&w.bed).await;
+    wait_for_policies(&w.bed).await;
     w.host.kill();
     let system = w.within(PLUGIN_NAMESPACE);
     system.create(SERVICE_ACCOUNT, "renamed", json!({})).await;

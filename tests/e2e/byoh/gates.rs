@@ -106,7 +106,7 @@ async fn pause_and_resume(w: &World, way: &str, set_paused: impl AsyncFn(bool)) 
     let agent = w.agent(installing).await;
     let report = agent.pace().hold(Step::Report);
     let _agent = agent.start().await;
-    w.add_machine(installing, installed(on_host(installing)))
+    w.add_machine(installing, with_installer(on_host(installing)))
         .await;
     w.wait_unready(installing, "InstallationSecretNotAvailable")
         .await;

@@ -1,4 +1,4 @@
-//! Installer configs: ours, with the scripts that they render, and other projects'.
+//! An installer config of another project's kind, which needs a grant and RBAC.
 
 use super::world::*;
 
@@ -25,7 +25,7 @@ fn schemaless_crd(kind: Kind) -> String {
     .to_string()
 }
 
-/// What a site adds for them: a grant to the plugin, and RBAC for the host.
+/// Adds what an administrator must for those kinds: a grant to the plugin, and RBAC for the host.
 async fn allow_foreign_installers(bed: &Bed) {
     let rule = |verbs: &[&str]| json!({"apiGroups": [SCRIPT.group()], "resources": [SCRIPT.plural, SCRIPT_TEMPLATE.plural], "verbs": verbs});
     let site = json!({"grants": {"management": [rule(&["get", "create"])]}});

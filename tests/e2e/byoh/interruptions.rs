@@ -1,11 +1,12 @@
-//! Rivals, crashes, lost replies, stale caches and the agent's writes, at the worst moment.
+//! Competing claims, crashes, lost replies, stale caches and the agent's writes, at the worst
+//! moment.
 
 use capwasm_testbed::Fault;
 
 use super::world::*;
 
 scenarios!(
-    a_machine_that_loses_a_host_to_a_rival_picks_another,
+    a_machine_that_loses_a_host_to_another_machine_picks_another,
     a_machine_whose_claim_gets_no_reply_and_whose_watches_lag_gets_one_host,
     claims_that_a_crash_split_are_completed_or_released,
     a_reference_that_a_late_cleanup_erases_is_restored,
@@ -17,7 +18,7 @@ fn on_patch(w: &World, kind: Kind, effect: Effect) -> Fault {
     w.proxy.inject(Calls::to(kind).verb("patch"), effect)
 }
 
-async fn a_machine_that_loses_a_host_to_a_rival_picks_another(flavour: Flavour) {
+async fn a_machine_that_loses_a_host_to_another_machine_picks_another(flavour: Flavour) {
     let w = World::start(flavour).await;
     let _contested = w.add_host("contested").await;
     let claim = on_patch(&w, BYO_HOST, Effect::HoldRequest);
@@ -60,7 +61,7 @@ async fn a_machine_whose_claim_gets_no_reply_and_whose_watches_lag_gets_one_host
     let claimed = w.claimed().await;
     assert_eq!(claimed.len(), 1);
 
-    // By the cache, the machine's host is still free, and no longer the one to pick.
+    // In the cache, the machine's host is still free. The new selector no longer matches it.
     let others = json!({"key": "name", "operator": "NotIn", "values": claimed});
     w.patch(
         BYO_MACHINE,
@@ -131,7 +132,7 @@ async fn a_reference_that_a_late_cleanup_erases_is_restored(flavour: Flavour) {
 
 async fn failed_saves_are_reported_and_installation_goes_on_after_them(flavour: Flavour) {
     let w = World::start(flavour).await;
-    w.add_machine("web", installed(on_any_host())).await;
+    w.add_machine("web", with_installer(on_any_host())).await;
     w.add_machine("mistyped", on_host("absent")).await;
     for name in ["web", "mistyped"] {
         w.wait_unready(name, "BYOHostsUnavailable").await;
@@ -185,7 +186,7 @@ async fn what_the_agent_writes_meanwhile_survives(flavour: Flavour) {
     };
 
     let held = on_patch(&w, BYO_HOST, Effect::HoldRequest);
-    w.add_machine("web", installed(on_any_host())).await;
+    w.add_machine("web", with_installer(on_any_host())).await;
     write_during(held, "Claim", |host| {
         machine_of(host) == "web" && host["spec"]["installationSecret"].is_object()
     })

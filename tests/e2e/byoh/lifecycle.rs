@@ -1,4 +1,4 @@
-//! From a new agent to a Node, and back to a free host.
+//! The whole life of a host: from a new agent to a Node, and back to a free host.
 
 use base64::prelude::*;
 use futures::future::join_all;
@@ -25,7 +25,7 @@ async fn a_machine_takes_a_host_step_by_step_and_gives_it_back(flavour: Flavour)
     let [report, join, reset] =
         [Step::Report, Step::Join, Step::Reset].map(|step| agent.pace().hold(step));
     let _agent = agent.start().await;
-    w.add_machine("web", installed(on_any_host())).await;
+    w.add_machine("web", with_installer(on_any_host())).await;
 
     let host = w.wait_host_of("web").await;
     let machine = w
@@ -152,9 +152,9 @@ async fn an_agent_that_enrolled_with_a_token_serves_one_machine_after_another(fl
     );
     assert_eq!(audit.matching("create", BYO_HOST)[0].user, user_of("box"));
 
-    w.add_machine("first", installed(on_any_host())).await;
+    w.add_machine("first", with_installer(on_any_host())).await;
     let first = w.wait_running("first").await;
-    w.add_machine("second", installed(on_any_host())).await;
+    w.add_machine("second", with_installer(on_any_host())).await;
     w.assert_finds_no_host("second").await;
     w.delete(w.machines(), "first").await;
     let second = w.wait_running("second").await;
@@ -190,7 +190,8 @@ async fn a_settled_system_makes_no_writes_even_after_a_restart(flavour: Flavour)
         w.agent("bound").await.start().await,
         w.add_host("free").await,
     );
-    w.add_machine("running", installed(on_host("bound"))).await;
+    w.add_machine("running", with_installer(on_host("bound")))
+        .await;
     w.add_machine("waiting", on_host("absent")).await;
     w.wait_running("running").await;
     w.wait_event(BYO_MACHINE, "running", "NodeProvisionedSucceeded")

@@ -1,4 +1,6 @@
-//! The byoh plugin, between stand-ins for Cluster API and for the agents.
+//! The byoh plugin in the real host, with stand-ins for Cluster API and for the agents.
+//!
+//! The plugin's own decisions are tested in `plugins/byoh/tests`.
 
 mod admission;
 mod gates;

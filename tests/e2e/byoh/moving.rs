@@ -1,4 +1,5 @@
-//! Giving hosts back, losing them, and the end of a cluster.
+//! `clusterctl move`, which takes a machine to another management cluster and leaves its host
+//! behind.
 
 use super::world::*;
 
@@ -12,7 +13,7 @@ async fn a_provisioned_machine_without_its_host_keeps_its_id_and_claims_nothing(
     let _spare = target.add_host("spare").await;
     source.capi.move_cluster(MAIN, &target.bed).await;
 
-    // Status does not travel, so the provider ID alone says that it is provisioned.
+    // A move drops the status, so the provider ID alone shows that the machine is provisioned.
     target
         .wait(target.machines(), "web", |owner| {
             owner.text("/status/phase") == "Running"

@@ -1,4 +1,4 @@
-//! From a claimed host to a Node with a provider ID.
+//! Setting a Node's provider ID while the workload cluster refuses connections or writes.
 
 use super::world::*;
 

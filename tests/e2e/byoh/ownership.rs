@@ -1,4 +1,5 @@
-//! Accidents that must cost no running Node and leave no computer unreset.
+//! Restores, copies, handovers and deleted namespaces. None of them may reset a running Node, or
+//! leave a released computer without a reset.
 
 use capwasm_testbed::PLUGIN_NAMESPACE;
 
@@ -11,7 +12,7 @@ const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 async fn a_running_host_survives_a_restore_without_status(flavour: Flavour) {
     let mut w = World::start(flavour).await;
     let agent = w.agent("box").await.start().await;
-    w.add_machine("web", installed(on_any_host())).await;
+    w.add_machine("web", with_installer(on_any_host())).await;
     let before = w.wait_running("web").await;
     w.wait(BYO_HOST, "box", |host| {
         host["spec"]["uninstallationScript"].is_string()
@@ -106,36 +107,36 @@ async fn copies_touch_nothing_and_a_machine_that_is_handed_over_keeps_its_host()
 #[tokio::test]
 async fn a_namespace_that_is_deleted_at_once_stays_until_its_hosts_are_reset() {
     let w = World::empty(Flavour::DEFAULT).await;
-    let doomed = w.add_namespace("doomed").await;
-    let agent = w.agent("box").await.within("doomed").skip_installation();
+    let deleted = w.add_namespace("deleted").await;
+    let agent = w.agent("box").await.within("deleted").skip_installation();
     let agent = agent.start().await;
-    doomed.create(BYO_CLUSTER, MAIN, byo_cluster(6443)).await;
-    w.capi.add_cluster(&doomed, MAIN, BYO_CLUSTER).await;
-    add_web(&w, &doomed, json!({"spec": {}})).await;
-    doomed
+    deleted.create(BYO_CLUSTER, MAIN, byo_cluster(6443)).await;
+    w.capi.add_cluster(&deleted, MAIN, BYO_CLUSTER).await;
+    add_web(&w, &deleted, json!({"spec": {}})).await;
+    deleted
         .wait(BYO_MACHINE, "web", |machine| machine.holds(HOST_READY))
         .await;
 
     let offline = agent.go_offline().await;
-    for secret in doomed.names(SECRET).await {
-        doomed.delete(SECRET, &secret).await;
+    for secret in deleted.names(SECRET).await {
+        deleted.delete(SECRET, &secret).await;
     }
-    w.delete(NAMESPACE, "doomed").await;
-    doomed.wait_gone(BYO_MACHINE, "web").await;
-    w.wait(NAMESPACE, "doomed", |namespace| {
+    w.delete(NAMESPACE, "deleted").await;
+    deleted.wait_gone(BYO_MACHINE, "web").await;
+    w.wait(NAMESPACE, "deleted", |namespace| {
         namespace
             .message("NamespaceDeletionContentFailure")
             .contains("until its agent has reset")
     })
     .await;
-    assert!(is_released(&doomed.get(BYO_HOST, "box").await));
+    assert!(is_released(&deleted.get(BYO_HOST, "box").await));
 
     drop(offline);
-    w.wait_gone(NAMESPACE, "doomed").await;
+    w.wait_gone(NAMESPACE, "deleted").await;
     assert!(agent.computer().is_clean(), "{:?}", agent.computer());
 }
 
-/// The machine `web` in another namespace than the world's.
+/// Creates the machine `web` in another namespace than the world's.
 async fn add_web(w: &World, api: &Api, machine: Value) {
     api.create(BYO_MACHINE, "web", machine).await;
     let version = json!({"spec": {"version": VERSION}});

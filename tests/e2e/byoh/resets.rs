@@ -1,13 +1,13 @@
-//! What the next machine finds on a host that another has had.
+//! A released host is reset by its agent, or goes to no machine until its owner has reset it.
 
 use super::world::*;
 
-scenarios!(a_released_host_is_reset_or_goes_to_nobody_until_its_owner_puts_it_back);
+scenarios!(a_released_host_is_reset_or_withheld_until_its_owner_resets_it);
 
 const JOIN_FAILED: &str = "CloudInitExecutionFailed";
 const INSTALL_FAILED: &str = "K8sComponentsInstallationFailed";
 
-async fn a_released_host_is_reset_or_goes_to_nobody_until_its_owner_puts_it_back(flavour: Flavour) {
+async fn a_released_host_is_reset_or_withheld_until_its_owner_resets_it(flavour: Flavour) {
     let w = World::start(flavour).await;
     let skipping = async |name: &str| w.agent(name).await.skip_installation();
     let reset = [
@@ -32,7 +32,7 @@ async fn a_released_host_is_reset_or_goes_to_nobody_until_its_owner_puts_it_back
         .chain([(failed, INSTALLED, INSTALL_FAILED)])
     {
         let agent = agent.start().await;
-        w.add_machine(agent.name(), installed(on_host(agent.name())))
+        w.add_machine(agent.name(), with_installer(on_host(agent.name())))
             .await;
         agents.push((agent, condition, reason));
     }
@@ -54,7 +54,7 @@ async fn a_released_host_is_reset_or_goes_to_nobody_until_its_owner_puts_it_back
     // This agent dies after the join, and before it has reported anything.
     let crashed = w.agent("crashed").await.start().await;
     let report = crashed.pace().hold(Step::ReportJoin);
-    w.add_machine("crashed", installed(on_host("crashed")))
+    w.add_machine("crashed", with_installer(on_host("crashed")))
         .await;
     w.workload().await.wait(NODE, "crashed", |_| true).await;
     let offline = crashed.go_offline().await;
@@ -81,7 +81,7 @@ async fn a_released_host_is_reset_or_goes_to_nobody_until_its_owner_puts_it_back
             &[cause, "kubeadm reset", NEEDS_RESET],
         );
         assert!(!agent.computer().is_clean());
-        w.add_machine(&format!("after-{name}"), installed(on_host(name)))
+        w.add_machine(&format!("after-{name}"), with_installer(on_host(name)))
             .await;
         w.wait_problem(&format!("after-{name}"), &[name, NEEDS_RESET])
             .await;
@@ -97,7 +97,7 @@ async fn a_released_host_is_reset_or_goes_to_nobody_until_its_owner_puts_it_back
 async fn a_host_that_has_lost_its_uninstall_script_is_still_freed() {
     let w = World::start(Flavour::DEFAULT).await;
     let agent = w.agent("box").await.start().await;
-    w.add_machine("web", installed(on_any_host())).await;
+    w.add_machine("web", with_installer(on_any_host())).await;
     w.wait_running("web").await;
     let has_script = |host: &Object| host["spec"]["uninstallationScript"].is_string();
     w.wait(BYO_HOST, "box", has_script).await;

@@ -1,4 +1,4 @@
-//! Which host a machine gets.
+//! Machines that race for hosts, and the setting that opens other namespaces' hosts to them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -83,7 +83,7 @@ async fn twice_as_many_machines_as_hosts_race_and_each_host_is_claimed_once() {
         });
     assert_eq!(claims.count(), POOL_SIZE, "a host changed hands");
 
-    eventually("every loser to rest without a timer", async || {
+    eventually("every loser to wait without a timer", async || {
         let passes = w.host.passes();
         let last: HashMap<_, _> = passes
             .iter()
@@ -100,8 +100,8 @@ async fn twice_as_many_machines_as_hosts_race_and_each_host_is_claimed_once() {
     assert!(winners[1..].iter().all(|winner| after.contains(winner)));
 }
 
-/// Waits until so many machines run and so many find no host, checks that each of
-/// the first has a host of its own, and returns the names of both.
+/// Waits until `running` machines run and `waiting` machines find no host. Checks that each
+/// running machine has a host of its own, and returns the names of both groups.
 async fn wait_pairs(w: &World, running: usize, waiting: usize) -> (Vec<String>, Vec<String>) {
     let (winners, losers) = eventually("every machine to run or wait", async || {
         let (winners, losers): (Vec<_>, Vec<_>) = w

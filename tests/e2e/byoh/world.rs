@@ -1,4 +1,4 @@
-//! What every BYO host scenario starts from, and the words that they share.
+//! The setup and the helpers that all BYO host scenarios share.
 
 use std::ops::Deref;
 
@@ -23,7 +23,7 @@ pub const K8S_VERSION: &str = "byoh.infrastructure.cluster.x-k8s.io/k8sversion";
 pub const BUNDLE_REGISTRY: &str = "byoh.infrastructure.cluster.x-k8s.io/bundle-registry";
 pub const MACHINE_MARK: &str = "byoh.capwasm.cluster.x-k8s.io/machine-mark";
 
-/// A ByoMachine's own condition.
+/// The condition of a ByoMachine that says whether its host has become a Node.
 pub const HOST_READY: &str = "BYOHostReady";
 
 /// The Cluster, and the installer template, that [`World::start`] makes.
@@ -43,7 +43,7 @@ pub struct World {
 }
 
 impl World {
-    /// With the Cluster and the installer template [`MAIN`], and no agents.
+    /// Starts with the Cluster and the installer template [`MAIN`], and no agents.
     pub async fn start(flavour: Flavour) -> Self {
         Self::start_with(flavour, Plugin::built("byoh")).await
     }
@@ -91,13 +91,13 @@ impl World {
         &self.bed.workload().await.api
     }
 
-    /// A Cluster and its ByoCluster.
+    /// Creates a Cluster and its ByoCluster.
     pub async fn add_cluster(&self, name: &str) {
         self.create(BYO_CLUSTER, name, byo_cluster(6443)).await;
         self.capi.add_cluster(self, name, BYO_CLUSTER).await;
     }
 
-    /// A Machine of [`MAIN`], and its ByoMachine with this spec.
+    /// Creates a Machine of [`MAIN`], and its ByoMachine with this spec.
     pub async fn add_machine(&self, name: &str, spec: Value) {
         self.add_machine_to(MAIN, name, spec).await;
     }
@@ -107,7 +107,8 @@ impl World {
         self.add_owner(cluster, name).await;
     }
 
-    /// The Machine of a ByoMachine. Agents must not see the build in its version.
+    /// Creates the Machine of a ByoMachine. Its version has build metadata, which agents must not
+    /// see.
     pub async fn add_owner(&self, cluster: &str, name: &str) {
         let version = json!({"spec": {"version": format!("{VERSION}+build.1")}});
         self.capi
@@ -115,19 +116,19 @@ impl World {
             .await;
     }
 
-    /// An agent whose host [`on_host`] selects.
+    /// Prepares an agent whose host [`on_host`] selects.
     pub async fn agent(&self, name: &str) -> NewAgent {
         NewAgent::on(&self.bed, name).await.label("name", name)
     }
 
-    /// A running agent that needs no installer, once it has nothing more to report.
+    /// Starts an agent that needs no installer, and waits until its host is free.
     pub async fn add_host(&self, name: &str) -> Agent {
         let agent = self.agent(name).await.skip_installation().start().await;
         self.wait_free(name).await;
         agent
     }
 
-    /// A new host, and a machine that has come up on it.
+    /// Adds a host and a machine on it, and returns the agent once the machine is running.
     pub async fn add_running(&self, machine: &str, host: &str) -> Agent {
         let agent = self.add_host(host).await;
         self.add_machine(machine, on_host(host)).await;
@@ -151,14 +152,14 @@ impl World {
 
     /// Waits until a host refers to the machine, and returns that host.
     pub async fn wait_host_of(&self, machine: &str) -> Object {
-        let is_its = |host: &Object| machine_of(host) == machine;
+        let refers_to_machine = |host: &Object| machine_of(host) == machine;
         let hosts = self
-            .wait_list(BYO_HOST, |hosts| hosts.iter().any(is_its))
+            .wait_list(BYO_HOST, |hosts| hosts.iter().any(refers_to_machine))
             .await;
-        hosts.into_iter().find(is_its).unwrap()
+        hosts.into_iter().find(refers_to_machine).unwrap()
     }
 
-    /// Waits until a host can be claimed, and its agent says that it is not.
+    /// Waits until a host can be claimed, and its agent reports that it waits for a machine.
     pub async fn wait_free(&self, name: &str) -> Object {
         self.wait(BYO_HOST, name, |host| {
             is_unclaimed(host)
@@ -183,7 +184,8 @@ impl World {
         machine
     }
 
-    /// Waits until `Ready` is false for a cause with these words, which is no trap.
+    /// Waits until `Ready` is false with a message that has these words, and checks that the
+    /// plugin did not trap.
     pub async fn wait_problem(&self, name: &str, words: &[&str]) -> Object {
         let machine = self
             .wait(BYO_MACHINE, name, |machine| {
@@ -208,7 +210,7 @@ impl World {
         assert_eq!(machine.reason(HOST_READY), "BYOHostsUnavailable");
     }
 
-    /// The names of the hosts that show any part of a claim.
+    /// Returns the names of the hosts that show any part of a claim.
     pub async fn claimed(&self) -> Vec<String> {
         let hosts = self.list(BYO_HOST).await;
         let claimed = hosts.iter().filter(|host| !is_unclaimed(host));
@@ -224,8 +226,8 @@ impl Deref for World {
     }
 }
 
-/// Waits until the plugin has seen every change to an attached host, as it shows by removing an
-/// annotation that is wrong there.
+/// Waits until the plugin has seen every change to an attached host. It adds a wrong annotation,
+/// and waits for the plugin to remove it.
 pub async fn wait_cached(api: &Api, host: &str) {
     const MACHINE_GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
     api.annotate(BYO_HOST, host, MACHINE_GONE, Some("stale"))
@@ -250,7 +252,7 @@ pub fn on_host(name: &str) -> Value {
 }
 
 /// Adds a reference, without a namespace, to the installer template [`MAIN`].
-pub fn installed(mut spec: Value) -> Value {
+pub fn with_installer(mut spec: Value) -> Value {
     spec["installerRef"] = reference(INSTALLER_TEMPLATE, MAIN);
     spec
 }

@@ -1,4 +1,4 @@
-//! From a token to a certificate, for those who ask properly.
+//! Approving signing requests, with the real admission policy, RBAC and signer.
 
 use base64::prelude::*;
 use capwasm_testbed::PLUGIN_NAMESPACE;
@@ -19,7 +19,9 @@ const KUBELET_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 fn subject(user: &str, group: &str) -> CertificateParams {
     let mut subject = CertificateParams::default();
     subject.distinguished_name = DistinguishedName::new();
-    (subject.distinguished_name).push(DnType::OrganizationName, group);
+    subject
+        .distinguished_name
+        .push(DnType::OrganizationName, group);
     subject.distinguished_name.push(DnType::CommonName, user);
     subject
 }
@@ -38,7 +40,7 @@ fn request_with(host: &str, subject: &CertificateParams) -> Value {
     })
 }
 
-/// What the agent of this host sends.
+/// Returns the request that the agent of this host sends.
 fn request_for(host: &str) -> Value {
     request_with(host, &subject(&user_of(host), HOSTS))
 }
@@ -52,7 +54,11 @@ fn name_for(host: &str) -> String {
     format!("byoh-csr-{host}")
 }
 
-async fn send(holder: &Holder<'_>, request: &Value, options: &[&str]) -> Result<String, String> {
+async fn send(
+    holder: &TokenHolder<'_>,
+    request: &Value,
+    options: &[&str],
+) -> Result<String, String> {
     let arguments = [&["create", "--validate=false", "-f", "-"], options].concat();
     holder.kubectl(&arguments, &request.to_string()).await
 }
@@ -62,7 +68,7 @@ async fn wait_signed(w: &World, host: &str) -> Object {
     w.wait(SIGNING_REQUEST, &name_for(host), is_signed).await
 }
 
-/// Waits for the plugin's verdict, and checks that the request is still undecided.
+/// Waits for the plugin's event, and checks that the request is still undecided.
 async fn expect_pending(w: &World, host: &str, reason: &str, problem: &str) {
     let name = name_for(host);
     let event = w.wait_event(SIGNING_REQUEST, &name, reason).await;
@@ -84,10 +90,10 @@ async fn an_agent_enrols_and_renews_and_nobody_else_gets_its_name(flavour: Flavo
     // Kubernetes removes a request an hour after it was signed, which frees its name.
     let name = name_for("node1");
     w.delete(SIGNING_REQUEST, &name).await;
-    (agent
+    agent
         .api()
-        .create(SIGNING_REQUEST, &name, request_for("node1")))
-    .await;
+        .create(SIGNING_REQUEST, &name, request_for("node1"))
+        .await;
     let signed = wait_signed(&w, "node1").await;
     assert_eq!(signed.reason("Approved"), "HostRenewed");
 
@@ -160,12 +166,12 @@ async fn manual_approval_leaves_every_request_to_a_person(flavour: Flavour) {
     let own = ["certificate", "approve", "byoh-csr-waiting"];
     let refusal = holder.kubectl(&own, "").await.unwrap_err();
     assert!(refusal.contains("Forbidden"), "{refusal}");
-    (w.bed
-        .kubectl(&["certificate", "approve", "byoh-csr-approved"], ""))
-    .await;
-    (w.bed
-        .kubectl(&["certificate", "deny", "byoh-csr-denied"], ""))
-    .await;
+    w.bed
+        .kubectl(&["certificate", "approve", "byoh-csr-approved"], "")
+        .await;
+    w.bed
+        .kubectl(&["certificate", "deny", "byoh-csr-denied"], "")
+        .await;
     let signed = wait_signed(&w, "approved").await;
     assert_eq!(signed.reason("Approved"), "KubectlApprove");
     let waiting = w.get(SIGNING_REQUEST, &name_for("waiting")).await;

@@ -1,4 +1,4 @@
-//! From a BootstrapKubeconfig to a token that the API server accepts.
+//! Issuing a token that the API server accepts, and validating a BootstrapKubeconfig.
 
 use base64::prelude::*;
 use jiff::Timestamp;
@@ -36,10 +36,10 @@ async fn one_token_is_issued_and_allows_nothing_but_signing_requests(flavour: Fl
         let refusal = holder.kubectl(&["get", resource], "").await.unwrap_err();
         assert!(refusal.contains("Forbidden"), "{refusal}");
     }
-    let told = format!("{}{:?}", w.host.log(), w.list(kinds::EVENT).await);
-    assert!(!told.contains(&token.decoded("token-secret")));
+    let log_and_events = format!("{}{:?}", w.host.log(), w.list(kinds::EVENT).await);
+    assert!(!log_and_events.contains(&token.decoded("token-secret")));
 
-    // Deleting the Secret ends the token for good.
+    // Deleting the Secret revokes the token permanently.
     let audit = w.bed.audit();
     w.try_delete(token).await.unwrap();
     w.host.run_pass(BOOTSTRAP_KUBECONFIG, "rack").await;
@@ -49,18 +49,19 @@ async fn one_token_is_issued_and_allows_nothing_but_signing_requests(flavour: Fl
 
 async fn crashes_and_lost_replies_leave_one_working_token_each(flavour: Flavour) {
     let mut w = World::start(flavour).await;
-    let notes = || Calls::to(BOOTSTRAP_KUBECONFIG).verb("patch");
+    let patches = || Calls::to(BOOTSTRAP_KUBECONFIG).verb("patch");
     let creates = || Calls::to(SECRET).verb("create");
     let cases = [
-        ("crash-after-the-note", notes(), Effect::HoldReply),
+        ("crash-after-the-annotation", patches(), Effect::HoldReply),
         ("crash-before-the-secret", creates(), Effect::HoldRequest),
         ("crash-after-the-secret", creates(), Effect::HoldReply),
         ("secret-unanswered", creates().times(1), Effect::LoseReply),
-        ("saves-unanswered", notes().times(3), Effect::LoseReply),
+        ("saves-unanswered", patches().times(3), Effect::LoseReply),
     ];
     for (earlier, (name, calls, effect)) in cases.into_iter().enumerate() {
         let fault = w.proxy.inject(calls, effect);
-        w.create(BOOTSTRAP_KUBECONFIG, name, w.order()).await;
+        w.create(BOOTSTRAP_KUBECONFIG, name, w.bootstrap_kubeconfig())
+            .await;
         fault.wait_hits(1).await;
         if effect != Effect::LoseReply {
             w.host.kill();
@@ -77,7 +78,7 @@ async fn admission_demands_an_https_address_and_a_certificate(flavour: Flavour) 
     let bed = Bed::lease(flavour, &[BYOH]).await;
     let pem = bed.authority();
     let encoded = |text: &str| BASE64_STANDARD.encode(text);
-    let order = |server: &str, authority: &str| json!({"spec": {"apiserver": server, "certificate-authority-data": authority}});
+    let with_spec = |server: &str, authority: &str| json!({"spec": {"apiserver": server, "certificate-authority-data": authority}});
     let (url, authority) = (bed.url(), encoded(&pem));
     let attempt = async |body: Value| {
         let created = bed.api.try_create(BOOTSTRAP_KUBECONFIG, "try", body).await;
@@ -87,7 +88,7 @@ async fn admission_demands_an_https_address_and_a_certificate(flavour: Flavour) 
 
     // An earlier test's policy takes a moment to go, as this one's does to come.
     let old = eventually("an object from before the policy", async || {
-        let old = order("localhost", &authority);
+        let old = with_spec("localhost", &authority);
         let created = bed.api.try_create(BOOTSTRAP_KUBECONFIG, "old", old).await;
         created.map_err(|error| error.message)
     })
@@ -110,7 +111,7 @@ async fn admission_demands_an_https_address_and_a_certificate(flavour: Flavour) 
         ("https://user@localhost:6443", false),
         ("https://localhost:6443\n    proxy-url: x", false),
     ] {
-        let refusal = attempt(order(server, &authority)).await.err();
+        let refusal = attempt(with_spec(server, &authority)).await.err();
         assert_eq!(refusal.is_none(), is_valid, "{server}: {refusal:?}");
         assert!(refusal.is_none_or(|text| text.contains("must be https://host:port")));
     }
@@ -126,22 +127,22 @@ async fn admission_demands_an_https_address_and_a_certificate(flavour: Flavour) 
         (encoded("no certificate"), false),
         (format!("{authority}A"), false),
     ] {
-        let refusal = attempt(order(&url, &data)).await.err();
+        let refusal = attempt(with_spec(&url, &data)).await.err();
         assert_eq!(refusal.is_none(), is_valid, "{data}: {refusal:?}");
         assert!(refusal.is_none_or(|text| text.contains("must be PEM certificates")));
     }
 
-    // The old object can be labelled but gets no token, and an edit must mend it.
+    // The old object can be labelled but gets no token, and an edit must make it valid.
     let edit = async |patch| bed.api.try_patch(old.kind, "old", patch).await;
     edit(json!({"metadata": {"labels": {"a": "b"}}}))
         .await
         .unwrap();
-    edit(order("elsewhere", &authority)).await.unwrap_err();
+    edit(with_spec("elsewhere", &authority)).await.unwrap_err();
     let _host = bed.host().start().await;
     bed.wait_running("byoh-enrolment", &digest).await;
     bed.api.wait_event(old.kind, "old", "InvalidSpec").await;
     assert_eq!(bed.api.names(SECRET).await, [""; 0]);
-    edit(order(&url, &authority)).await.unwrap();
-    let is_issued = |order: &Object| !order.text(KUBECONFIG_DATA).is_empty();
+    edit(with_spec(&url, &authority)).await.unwrap();
+    let is_issued = |object: &Object| !object.text(KUBECONFIG_DATA).is_empty();
     bed.api.wait(old.kind, "old", is_issued).await;
 }

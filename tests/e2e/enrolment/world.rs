@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 pub const KUBECONFIG_DATA: &str = "/status/bootstrapKubeconfigData";
 
-/// Derefs to the administrator's client.
+/// A host that runs the plugin behind a proxy. It derefs to the administrator's client.
 pub struct World {
     pub host: Host,
     pub proxy: Proxy,
@@ -39,28 +39,28 @@ impl World {
         Self { host, proxy, bed }
     }
 
-    /// A BootstrapKubeconfig for the test's own API server.
-    pub fn order(&self) -> Value {
+    /// Returns a BootstrapKubeconfig for the test's own API server.
+    pub fn bootstrap_kubeconfig(&self) -> Value {
         let authority = BASE64_STANDARD.encode(self.bed.authority());
         json!({"spec": {"apiserver": self.bed.url(), "certificate-authority-data": authority}})
     }
 
     pub async fn wait_kubeconfig(&self, name: &str) -> String {
-        let is_settled = |order: &Object| {
-            let mut annotations = order["metadata"]["annotations"]
+        let is_settled = |object: &Object| {
+            let mut annotations = object["metadata"]["annotations"]
                 .as_object()
                 .into_iter()
                 .flatten();
-            !order.text(KUBECONFIG_DATA).is_empty()
+            !object.text(KUBECONFIG_DATA).is_empty()
                 && !annotations.any(|(key, _)| key.ends_with("/pending-token"))
         };
-        let order = self.wait(BOOTSTRAP_KUBECONFIG, name, is_settled).await;
-        order.text(KUBECONFIG_DATA).into()
+        let object = self.wait(BOOTSTRAP_KUBECONFIG, name, is_settled).await;
+        object.text(KUBECONFIG_DATA).into()
     }
 
     /// Waits for the kubeconfig, and until the API server accepts its token.
-    pub async fn holder_of(&self, name: &str) -> Holder<'_> {
-        let holder = Holder {
+    pub async fn holder_of(&self, name: &str) -> TokenHolder<'_> {
+        let holder = TokenHolder {
             bed: &self.bed,
             kubeconfig: self.wait_kubeconfig(name).await,
             folder: process::scratch("bootstrap"),
@@ -73,8 +73,9 @@ impl World {
         holder
     }
 
-    pub async fn new_holder(&self, name: &str) -> Holder<'_> {
-        self.create(BOOTSTRAP_KUBECONFIG, name, self.order()).await;
+    pub async fn new_holder(&self, name: &str) -> TokenHolder<'_> {
+        self.create(BOOTSTRAP_KUBECONFIG, name, self.bootstrap_kubeconfig())
+            .await;
         self.holder_of(name).await
     }
 
@@ -93,15 +94,15 @@ impl Deref for World {
     }
 }
 
-/// Somebody who has a bootstrap kubeconfig. It uses kubectl, which reads the file with the
+/// A client that has a bootstrap kubeconfig. It uses kubectl, which reads the file with the
 /// same library as an agent.
-pub struct Holder<'a> {
+pub struct TokenHolder<'a> {
     pub kubeconfig: String,
     bed: &'a Bed,
     folder: TempDir,
 }
 
-impl Holder<'_> {
+impl TokenHolder<'_> {
     pub async fn kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
         let file = format!("--kubeconfig={}/config", self.folder.path().display());
         let arguments = [&[file.as_str()], arguments].concat();

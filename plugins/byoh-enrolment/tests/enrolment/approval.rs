@@ -15,12 +15,12 @@ use super::*;
 
 const KIND: &str = "CertificateSigningRequest";
 const NAME: &str = "byoh-csr-node1";
-const ORDER: &str = "BootstrapKubeconfig";
+const KUBECONFIG: &str = "BootstrapKubeconfig";
 const BINDING: &str = "ValidatingAdmissionPolicyBinding";
 const RESERVATION: &str = "capwasm-byoh-reserved-names.node1";
 const SUBJECT: &str = "CN=byoh:host:node1,O=byoh:hosts";
 
-/// With a blank key and signature, which are the API server's to check.
+/// Returns a signing request with a blank key and signature. Only the API server checks those.
 fn pem(subject: &str, extensions: Option<Vec<Extension>>) -> String {
     let algorithm = AlgorithmIdentifierOwned {
         oid: rfc8410::ID_ED_25519,
@@ -57,13 +57,13 @@ fn from(username: &str, group: &str) -> Value {
     json!({"spec": {"username": username, "groups": [group, "system:authenticated"]}})
 }
 
-/// A subject in which the group is a string of this ASN.1 type.
+/// Returns a patch for a subject in which the group is a string of this ASN.1 type.
 fn with_group_as(tag: u8) -> Value {
     let hex: String = "byoh:hosts".bytes().map(|b| format!("{b:02x}")).collect();
     asking_for(&format!("CN=byoh:host:node1,O=#{tag:02x}0a{hex}"))
 }
 
-/// A bootstrapper's proper request for `node1`, with these changes.
+/// Returns a host with a token holder's valid request for `node1`, with these changes merged in.
 fn requested(name: &str, changes: Value) -> FakeHost {
     requested_with(json!({}), name, changes)
 }
@@ -76,8 +76,8 @@ fn requested_with(settings: Value, name: &str, changes: Value) -> FakeHost {
         "metadata": {"name": name},
         "spec": {"signerName": "kubernetes.io/kube-apiserver-client", "usages": ["client auth"]},
     }));
-    let bootstrapper = from("system:bootstrap:abcdef", "system:bootstrappers:byoh");
-    for patch in [asking_for(SUBJECT), bootstrapper, changes] {
+    let token_holder = from("system:bootstrap:abcdef", "system:bootstrappers:byoh");
+    for patch in [asking_for(SUBJECT), token_holder, changes] {
         host.management().patch(KIND, name, patch);
     }
     host
@@ -189,7 +189,7 @@ fn only_a_name_that_a_host_can_have_is_approved() {
 }
 
 #[test]
-fn decided_requests_and_those_of_others_are_passed_over_in_silence() {
+fn decided_requests_and_those_of_others_are_ignored_without_an_event() {
     let decided = |type_| json!({"status": {"conditions": [{"type": type_, "status": "True"}]}});
     for (name, changes) in [
         ("node-csr-node1", json!({})),
@@ -241,7 +241,8 @@ fn only_a_registered_host_renews_its_own_certificate() {
 #[test]
 fn nothing_is_approved_while_the_hosts_cannot_be_listed() {
     let mut host = requested(NAME, json!({}));
-    (host.management()).fail_next(Verb::List, "ByoHost", Fault::Unreachable);
+    host.management()
+        .fail_next(Verb::List, "ByoHost", Fault::Unreachable);
     let pass = host.reconcile(KIND, NAME);
     assert_eq!((pass.reason(), pass.writes.len()), (Some("Unreachable"), 0));
 }
@@ -262,11 +263,11 @@ fn use_token_of(host: &mut FakeHost, namespace: &str) {
     let authority = base64("-----BEGIN CERTIFICATE-----\n-----END CERTIFICATE-----");
     host.management().insert(json!({
         "apiVersion": INFRASTRUCTURE,
-        "kind": ORDER,
+        "kind": KUBECONFIG,
         "metadata": {"namespace": namespace, "name": "rack"},
         "spec": {"apiserver": "https://example.com:6443", "certificate-authority-data": authority},
     }));
-    let pass = host.reconcile(ORDER, &format!("{namespace}/rack"));
+    let pass = host.reconcile(KUBECONFIG, &format!("{namespace}/rack"));
     let token = pass
         .writes
         .iter()
@@ -320,9 +321,9 @@ fn a_name_is_approved_only_once_it_is_reserved_and_only_for_that_namespace() {
 }
 
 #[test]
-fn deleting_a_bootstrap_kubeconfig_ends_its_token() {
+fn deleting_a_bootstrap_kubeconfig_revokes_its_token() {
     let mut host = requested_by_team_a(json!({}));
-    host.management().delete(ORDER, "team-a/rack");
+    host.management().delete(KUBECONFIG, "team-a/rack");
     let pass = host.reconcile(KIND, NAME);
     assert_eq!((pass.reason(), pass.writes.len()), (Some("NotApproved"), 0));
 }
@@ -338,14 +339,14 @@ fn nothing_is_reserved_where_the_administrator_has_opened_all_namespaces() {
 #[test]
 fn with_manual_approval_a_name_is_reserved_once_a_person_has_approved() {
     let in_service = json!({"network": [{"macAddr": "02:00:00:00:00:01"}]});
-    for (namesake, expected) in [
+    for (existing_host, expected) in [
         (None, Some("team-a")),
         (Some(("team-a", json!({}))), Some("team-a")),
         (Some(("pool", json!({}))), Some("team-a")),
         (Some(("pool", in_service)), None),
     ] {
         let mut host = requested_by_team_a(json!({"manualApproval": true}));
-        if let Some((namespace, status)) = &namesake {
+        if let Some((namespace, status)) = &existing_host {
             host.management().insert(json!({
                 "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1",
                 "kind": "ByoHost",
@@ -358,7 +359,11 @@ fn with_manual_approval_a_name_is_reserved_once_a_person_has_approved() {
         host.management()
             .patch(KIND, NAME, json!({"status": {"conditions": [approved]}}));
         host.reconcile(KIND, NAME);
-        assert_eq!(reserved_for(&mut host).as_str(), expected, "{namesake:?}");
+        assert_eq!(
+            reserved_for(&mut host).as_str(),
+            expected,
+            "{existing_host:?}"
+        );
     }
 }
 

@@ -1,9 +1,9 @@
-//! What the plugin asks of the host.
+//! The controllers, permissions and CRD that the plugin declares.
 
 use super::*;
 
-/// Each rule as `verbs resources [namespaces or names]`.
-fn wanted(description: &Value) -> Vec<String> {
+/// Returns each rule as `verbs resources [namespaces or names]`.
+fn management_rules(description: &Value) -> Vec<String> {
     let words = |rule: &Value| {
         let lists = ["verbs", "resources", "namespaces", "resourceNames"].map(|key| &rule[key]);
         let words = lists.into_iter().filter_map(Value::as_array).flatten();
@@ -15,11 +15,11 @@ fn wanted(description: &Value) -> Vec<String> {
 }
 
 #[test]
-fn it_reads_no_secret_and_approves_for_one_signer() {
+fn the_plugin_reads_no_secret_and_approves_for_one_signer() {
     let description = host_with(json!({})).plugin().description();
     assert_eq!(description["controllers"][1]["readOnly"], true);
     assert_eq!(
-        wanted(&description),
+        management_rules(&description),
         [
             "create secrets kube-system",
             "list byohosts",
@@ -31,12 +31,12 @@ fn it_reads_no_secret_and_approves_for_one_signer() {
 }
 
 #[test]
-fn with_manual_approval_it_cannot_approve() {
+fn with_manual_approval_the_plugin_cannot_approve() {
     let host = host_with(json!({"manualApproval": "true"}));
-    let wanted = wanted(&host.plugin().description());
+    let rules = management_rules(&host.plugin().description());
     assert!(
-        !wanted.is_empty() && !wanted.iter().any(|rule| rule.contains("approv")),
-        "{wanted:?}"
+        !rules.is_empty() && !rules.iter().any(|rule| rule.contains("approv")),
+        "{rules:?}"
     );
 }
 

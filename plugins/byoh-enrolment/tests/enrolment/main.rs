@@ -1,4 +1,4 @@
-//! The plugin's logic, against the SDK's fake host.
+//! Tests of the plugin's decisions on the SDK's fake host.
 
 mod approval;
 mod description;

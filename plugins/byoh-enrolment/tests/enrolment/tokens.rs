@@ -9,7 +9,7 @@ const KEY: &str = "default/rack";
 const PENDING: &str = "byoh.infrastructure.cluster.x-k8s.io/pending-token";
 const PEM: &str = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
 
-fn order(host: &mut FakeHost, name: &str) {
+fn add_bootstrap_kubeconfig(host: &mut FakeHost, name: &str) {
     host.management().insert(json!({
         "apiVersion": INFRASTRUCTURE,
         "kind": KIND,
@@ -18,9 +18,9 @@ fn order(host: &mut FakeHost, name: &str) {
     }));
 }
 
-fn ordered_with(changes: Value) -> FakeHost {
+fn host_with_object(changes: Value) -> FakeHost {
     let mut host = host_with(json!({}));
-    order(&mut host, "rack");
+    add_bootstrap_kubeconfig(&mut host, "rack");
     host.management().patch(KIND, KEY, changes);
     host
 }
@@ -37,7 +37,7 @@ fn token(host: &mut FakeHost, key: &str) -> (String, String) {
     (id.into(), secret.into())
 }
 
-/// There is one Secret, the kubeconfig holds its token, and no other copy is left.
+/// Checks that there is one Secret, that the kubeconfig holds its token, and that no copy is left.
 fn assert_one_token(host: &mut FakeHost) {
     let (id, secret) = token(host, KEY);
     let key = format!("kube-system/bootstrap-token-{id}");
@@ -52,7 +52,7 @@ fn assert_one_token(host: &mut FakeHost) {
 
 #[test]
 fn the_token_authenticates_in_our_group_for_thirty_minutes() {
-    let mut host = ordered_with(json!({}));
+    let mut host = host_with_object(json!({}));
     assert_eq!(host.reconcile(KIND, KEY).outcome, Outcome::Done);
     assert_one_token(&mut host);
 
@@ -80,8 +80,8 @@ fn the_token_authenticates_in_our_group_for_thirty_minutes() {
 
 #[test]
 fn two_objects_share_neither_half_of_a_token() {
-    let mut host = ordered_with(json!({}));
-    order(&mut host, "other");
+    let mut host = host_with_object(json!({}));
+    add_bootstrap_kubeconfig(&mut host, "other");
     let [first, second] = [KEY, "default/other"].map(|key| {
         host.reconcile(KIND, key);
         token(&mut host, key)
@@ -91,7 +91,7 @@ fn two_objects_share_neither_half_of_a_token() {
 
 #[test]
 fn a_token_that_is_gone_is_not_replaced_even_after_an_edit() {
-    let mut host = ordered_with(json!({}));
+    let mut host = host_with_object(json!({}));
     host.reconcile(KIND, KEY);
     let secret = host.management().keys("Secret").remove(0);
     host.management().delete("Secret", &secret);
@@ -107,18 +107,18 @@ fn a_token_that_is_gone_is_not_replaced_even_after_an_edit() {
 fn a_failure_at_any_write_still_ends_with_one_token() {
     for fault in [Fault::Unreachable, Fault::ReplyLost] {
         // The object is patched three times: to note the token, to publish it, to forget it.
-        for (verb, kind, spared) in [
+        for (verb, kind, skipped) in [
             (Verb::Patch, KIND, 0),
             (Verb::Create, "Secret", 0),
             (Verb::Patch, KIND, 1),
             (Verb::Patch, KIND, 2),
         ] {
-            let mut host = ordered_with(json!({}));
-            for _ in 0..spared {
+            let mut host = host_with_object(json!({}));
+            for _ in 0..skipped {
                 host.management().before_next(verb, kind, |_| {});
             }
             host.management().fail_next(verb, kind, fault);
-            let case = format!("{fault:?} at {verb:?} {kind} after {spared}");
+            let case = format!("{fault:?} at {verb:?} {kind} after {skipped}");
             assert_ne!(host.reconcile(KIND, KEY).outcome, Outcome::Done, "{case}");
             assert_eq!(host.reconcile(KIND, KEY).outcome, Outcome::Done, "{case}");
             assert_one_token(&mut host);
@@ -128,7 +128,7 @@ fn a_failure_at_any_write_still_ends_with_one_token() {
 
 #[test]
 fn no_kubeconfig_appears_before_its_token_is_valid() {
-    let mut host = ordered_with(json!({}));
+    let mut host = host_with_object(json!({}));
     let refusal = Fault::Refused(403, "Forbidden");
     host.management().fail_next(Verb::Create, "Secret", refusal);
     assert_eq!(host.reconcile(KIND, KEY).reason(), Some("Forbidden"));
@@ -137,7 +137,7 @@ fn no_kubeconfig_appears_before_its_token_is_valid() {
 
 #[test]
 fn erasing_the_status_yields_no_second_token_beside_the_first() {
-    let mut host = ordered_with(json!({}));
+    let mut host = host_with_object(json!({}));
     host.reconcile(KIND, KEY);
     host.management().patch(KIND, KEY, json!({"status": null}));
     for _ in 0..2 {
@@ -148,8 +148,8 @@ fn erasing_the_status_yields_no_second_token_beside_the_first() {
 }
 
 #[test]
-fn a_malformed_pending_token_is_drawn_anew() {
-    let mut host = ordered_with(json!({"metadata": {"annotations": {PENDING: "a\"b"}}}));
+fn a_malformed_pending_token_is_replaced() {
+    let mut host = host_with_object(json!({"metadata": {"annotations": {PENDING: "a\"b"}}}));
     host.reconcile(KIND, KEY);
     assert_one_token(&mut host);
     assert_eq!(token(&mut host, KEY).1.len(), 16);
@@ -157,7 +157,7 @@ fn a_malformed_pending_token_is_drawn_anew() {
 
 #[test]
 fn skipping_verification_leaves_the_authority_out() {
-    let mut host = ordered_with(json!({"spec": {"insecure-skip-tls-verify": true}}));
+    let mut host = host_with_object(json!({"spec": {"insecure-skip-tls-verify": true}}));
     host.reconcile(KIND, KEY);
     assert_eq!(
         kubeconfig(&mut host, KEY)["clusters"][0]["cluster"],
@@ -191,7 +191,7 @@ fn only_a_valid_spec_gets_a_token() {
         (authority(format!("{}\nusers: []", base64(PEM))), false),
         (Value::Null, false),
     ] {
-        let mut host = ordered_with(json!({"spec": spec}));
+        let mut host = host_with_object(json!({"spec": spec}));
         let pass = host.reconcile(KIND, KEY);
         let expected = (!is_valid).then_some("InvalidSpec");
         assert_eq!(pass.reason(), expected, "{spec}");

@@ -1,4 +1,4 @@
-//! Which bundle fits a system.
+//! Chooses the bundle of Kubernetes packages for a host's operating system and architecture.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::kinds::HostInfo;
 
 const UBUNTU_RELEASES: [&str; 3] = ["20.04", "22.04", "24.04"];
 
-/// A site's bundle names, by `<start of osimage>/<architecture>`.
+/// The setting `bundles`, which maps `<start of osimage>/<architecture>` to a bundle's name.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
 pub struct Bundles(BTreeMap<String, String>);
@@ -31,11 +31,11 @@ impl Bundles {
         Ok(())
     }
 
-    /// The site's entry that matches most of the system's name, or else a built-in one.
+    /// Returns the bundle of the longest matching entry, or else a built-in bundle.
     pub fn name_for(&self, system: &HostInfo) -> Result<String> {
         let matching = self.0.iter().filter(|(key, _)| {
             key.rsplit_once('/').is_some_and(|(image, architecture)| {
-                architecture == system.architecture && is_release(&system.osimage, image)
+                architecture == system.architecture && starts_with_words(&system.osimage, image)
             })
         });
         let closest = matching.max_by_key(|(key, _)| key.len());
@@ -52,11 +52,12 @@ impl Bundles {
     }
 }
 
-/// One bundle serves all point releases, and is named after the first.
+/// Returns the built-in bundle for an Ubuntu release. One bundle serves all point releases, and is
+/// named after the first.
 fn built_in(system: &HostInfo) -> Option<String> {
     let release = UBUNTU_RELEASES
         .into_iter()
-        .find(|release| is_release(&system.osimage, &format!("Ubuntu {release}")))?;
+        .find(|release| starts_with_words(&system.osimage, &format!("Ubuntu {release}")))?;
     let processor = match system.architecture.as_str() {
         "amd64" => "x86-64",
         "arm64" => "arm64",
@@ -66,7 +67,7 @@ fn built_in(system: &HostInfo) -> Option<String> {
 }
 
 /// Whether `image` begins with `start`, in whole words and numbers: 1 is not the start of 12.
-fn is_release(image: &str, start: &str) -> bool {
+fn starts_with_words(image: &str, start: &str) -> bool {
     let rest = image.strip_prefix(start);
     rest.is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
 }

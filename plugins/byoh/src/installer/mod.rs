@@ -1,4 +1,5 @@
-//! A K8sInstallerConfig renders its scripts once its machine has a host.
+//! The K8sInstallerConfig controller. It renders the install and uninstall scripts once the
+//! config's machine has a host.
 
 mod bundles;
 mod scripts;
@@ -23,7 +24,7 @@ impl Controller for K8sInstallerConfig {
         let machine = machines.get(&owner.name)?;
         let Some(machine) = machine.filter(|m| m.metadata.uid == owner.uid && wants_scripts(m))
         else {
-            // The machine says what it waits for.
+            // The machine's own conditions already say what it waits for.
             return Ok(Done(()));
         };
         if machine.status.hostinfo.is_empty() {
@@ -43,7 +44,7 @@ fn wants_scripts(machine: &Object<ByoMachine>) -> bool {
     condition.is_some_and(|condition| condition.reason == keys::AWAITING_INSTALLATION)
 }
 
-/// The image reference of the bundle to install.
+/// Returns the image reference of the bundle to install.
 fn bundle_for(config: &Object<K8sInstallerConfig>, system: &HostInfo) -> Result<String> {
     let invalid = |message: String| Err(Error::no_retry("InvalidSpec", message));
     let name = pass::settings::<Settings>()?.bundles.name_for(system)?;
@@ -51,8 +52,11 @@ fn bundle_for(config: &Object<K8sInstallerConfig>, system: &HostInfo) -> Result<
     if repository.is_empty() {
         return invalid("spec.bundleRepo is empty".to_owned());
     }
-    match config.metadata.annotations.get(keys::VERSION) {
+    match config.metadata.annotations.get(keys::KUBERNETES_VERSION) {
         Some(version) if !version.is_empty() => Ok(format!("{repository}/{name}:{version}")),
-        _ => invalid(format!("the annotation {} is missing", keys::VERSION)),
+        _ => invalid(format!(
+            "the annotation {} is missing",
+            keys::KUBERNETES_VERSION
+        )),
     }
 }

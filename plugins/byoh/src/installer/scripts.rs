@@ -1,4 +1,4 @@
-//! The scripts, which an agent expands as Go templates and then runs as root in bash.
+//! Renders the scripts. An agent expands them as Go templates, and then runs them as root in bash.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ const SCRIPTS: [(&str, &str); 2] = [
 
 const PLACEHOLDER: &str = "'@BUNDLE@'";
 
-/// Both scripts for one bundle, as a Secret's data.
+/// Returns both scripts for one bundle, as the data of a Secret.
 pub fn render(bundle: &str) -> BTreeMap<String, Vec<u8>> {
     let word = quote(bundle);
     let fill =
@@ -17,16 +17,20 @@ pub fn render(bundle: &str) -> BTreeMap<String, Vec<u8>> {
     SCRIPTS.map(fill).into()
 }
 
-/// One word of bash that stands for `text`. All but the characters of an image reference
-/// are spelt in hex, which leaves no quote for bash and no brace for the template.
+/// Quotes `text` as one word of bash. Every character that an image reference cannot contain is
+/// escaped in hex, so that the word holds no quote for bash and no brace for the template.
 fn quote(text: &str) -> String {
-    let spell = |byte: u8| match byte.is_ascii_alphanumeric() || b"./:_-@".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!(r"\x{byte:02x}"),
+    let escape = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"./:_-@".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!(r"\x{byte:02x}")
+        }
     };
-    let spelt: String = text.bytes().map(spell).collect();
-    match spelt == text {
-        true => format!("'{text}'"),
-        false => format!("$'{spelt}'"),
+    let escaped: String = text.bytes().map(escape).collect();
+    if escaped == text {
+        format!("'{text}'")
+    } else {
+        format!("$'{escaped}'")
     }
 }

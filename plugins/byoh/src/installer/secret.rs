@@ -1,4 +1,4 @@
-//! The Secret that carries a config's scripts to the agent.
+//! Stores a config's scripts in the Secret that the agent reads.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,12 @@ use capwasm_sdk::{Code, Error, Result};
 use crate::keys;
 use crate::kinds::K8sInstallerConfig;
 
-const TYPE: &str = "cluster.x-k8s.io/secret";
+const SECRET_TYPE: &str = "cluster.x-k8s.io/secret";
 
-/// Writes the scripts to the Secret named like the config.
+/// Writes the scripts to the Secret that has the config's name, and returns a reference to it.
 ///
-/// Cluster API may give a machine and its bootstrap Secret one name, and some names are
-/// closed to plugins. Then the Secret's name gets a suffix.
+/// That name may be taken by the machine's bootstrap Secret, or be one that the host protects from
+/// plugins. The Secret's name then gets the suffix `-installer`.
 pub fn store(
     config: &Object<K8sInstallerConfig>,
     scripts: BTreeMap<String, Vec<u8>>,
@@ -28,7 +28,7 @@ pub fn store(
                 fill(&mut secret, config, scripts);
                 secrets.create(&secret)
             }
-            Ok(Some(mut secret)) if is_for(&secret, config) => {
+            Ok(Some(mut secret)) if belongs_to(&secret, config) => {
                 fill(&mut secret, config, scripts);
                 secrets.if_unchanged().update(&mut secret).map(|()| secret)
             }
@@ -47,9 +47,9 @@ pub fn store(
     ))
 }
 
-/// Writing a Secret also has it deleted with the config, so its name is not enough. One whose
-/// owner reference a restore has dropped is known by the machine's mark.
-fn is_for(secret: &Object<Secret>, config: &Object<K8sInstallerConfig>) -> bool {
+/// Whether the config may overwrite this Secret, which is then deleted with the config. A matching
+/// name is not enough. If a restore has dropped the owner reference, the machine's mark decides.
+fn belongs_to(secret: &Object<Secret>, config: &Object<K8sInstallerConfig>) -> bool {
     let mark = config.metadata.annotations.get(keys::MACHINE_MARK);
     match secret.metadata.controller() {
         Some(owner) => owner.uid == config.metadata.uid,
@@ -62,7 +62,7 @@ fn fill(
     config: &Object<K8sInstallerConfig>,
     scripts: BTreeMap<String, Vec<u8>>,
 ) {
-    secret.type_ = Some(TYPE.to_owned());
+    secret.type_ = Some(SECRET_TYPE.to_owned());
     secret.data.extend(scripts);
     if let Some(mark) = config.metadata.annotations.get(keys::MACHINE_MARK) {
         let annotations = &mut secret.metadata.annotations;

@@ -1,22 +1,24 @@
+//! The kind ByoCluster.
+
 use capwasm_sdk::capi::Endpoint;
 use capwasm_sdk::kube::{Kind, Resource};
 use capwasm_sdk::plugin::{Crd, Role, Template};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A cluster on hosts that you bring. Nothing is made for it: its network and its endpoint
-/// are the site's to provide.
+/// A cluster on hosts that you bring. The plugin creates nothing for it: you provide its network
+/// and its endpoint.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct ByoCluster {
     pub spec: ByoClusterSpec,
 }
 
-/// What the cluster's hosts are told.
+/// The values that are passed on to the cluster's hosts.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ByoClusterSpec {
-    /// Where the cluster's API server is reached. A port of 0 becomes 6443.
+    /// The address of the cluster's API server. A port of 0 becomes 6443.
     pub control_plane_endpoint: Option<Endpoint>,
     /// A registry path that each claimed host gets as an annotation, for agents that fetch
     /// bundles by themselves.

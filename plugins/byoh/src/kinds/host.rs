@@ -1,3 +1,5 @@
+//! The kind ByoHost.
+
 use capwasm_sdk::kube::{Condition, Kind, ObjectReference, Resource};
 use capwasm_sdk::plugin::{Column, Crd};
 use schemars::JsonSchema;
@@ -11,7 +13,7 @@ pub struct ByoHost {
     pub status: ByoHostStatus,
 }
 
-/// What the agent is to run. It is empty while the host is free.
+/// The scripts and data that the agent is to run. It is empty while the host is free.
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ByoHostSpec {
@@ -23,7 +25,7 @@ pub struct ByoHostSpec {
     pub uninstallation_script: Option<String>,
 }
 
-/// Who holds the host, and what its agent reports.
+/// The machine that has claimed the host, and what the host's agent reports.
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ByoHostStatus {
@@ -44,7 +46,7 @@ pub struct HostInfo {
     pub osname: String,
     /// The distribution and its release, such as `Ubuntu 24.04.1 LTS`.
     pub osimage: String,
-    /// The processor as Go names it, such as `amd64`.
+    /// The architecture as Go names it, such as `amd64`.
     pub architecture: String,
 }
 
@@ -52,15 +54,15 @@ pub struct HostInfo {
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Interface {
-    /// Its name, such as `eth0`.
+    /// The name, such as `eth0`.
     network_interface_name: String,
-    /// Its hardware address.
+    /// The MAC address.
     mac_addr: String,
-    /// Its IP addresses.
+    /// The IP addresses.
     ip_addrs: Vec<String>,
-    /// Whether it is up.
+    /// Whether the interface is up.
     connected: bool,
-    /// Whether the default route leads through it.
+    /// Whether the default route uses the interface.
     is_default: bool,
 }
 

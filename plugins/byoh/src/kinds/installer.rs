@@ -1,9 +1,11 @@
+//! The kind K8sInstallerConfig.
+
 use capwasm_sdk::kube::{Kind, ObjectReference, Resource};
 use capwasm_sdk::plugin::{Column, Crd, Template};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Yields the scripts that put Kubernetes on the host of one ByoMachine, and take it off.
+/// Produces the scripts that install and uninstall Kubernetes on the host of one ByoMachine.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct K8sInstallerConfig {
@@ -11,24 +13,24 @@ pub struct K8sInstallerConfig {
     pub status: K8sInstallerConfigStatus,
 }
 
-/// Where the packages come from.
+/// The source of the packages.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["bundleRepo", "bundleType"]))]
 pub struct K8sInstallerConfigSpec {
-    /// The registry path under which the bundles lie.
+    /// The registry path that holds the bundles.
     pub bundle_repo: String,
     /// Write `k8s`. There is one type of bundle, so the value has no effect.
     pub bundle_type: String,
 }
 
-/// Where the scripts are.
+/// The state of the scripts.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct K8sInstallerConfigStatus {
-    /// Whether they have been rendered, which happens once.
+    /// Whether the scripts have been rendered, which happens once.
     pub ready: bool,
-    /// The Secret that holds them, under `install` and `uninstall`.
+    /// The Secret that holds the scripts, under the keys `install` and `uninstall`.
     pub installation_secret: Option<ObjectReference>,
 }
 

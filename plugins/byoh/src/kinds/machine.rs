@@ -1,3 +1,5 @@
+//! The kind ByoMachine.
+
 use capwasm_sdk::kube::{Kind, LabelSelector, ObjectReference, Resource};
 use capwasm_sdk::plugin::{Column, Crd, Role, Template};
 use schemars::JsonSchema;
@@ -13,7 +15,7 @@ pub struct ByoMachine {
     pub status: ByoMachineStatus,
 }
 
-/// Which hosts will do, and how Kubernetes gets onto the chosen one.
+/// Which hosts the machine may use, and how Kubernetes is installed on the chosen one.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ByoMachineSpec {
@@ -24,12 +26,13 @@ pub struct ByoMachineSpec {
     /// The template of the machine's installer config. Leave it out where the hosts already
     /// have Kubernetes and their agents skip installation.
     pub installer_ref: Option<ObjectReference>,
-    /// Filled in once the Node has it. A machine that has one claims no further host.
+    /// The provider ID, which the plugin fills in once the Node has it. A machine that has one
+    /// claims no further host.
     #[serde(rename = "providerID")]
     pub provider_id: String,
 }
 
-/// What is known of the machine.
+/// The observed state of the machine.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct ByoMachineStatus {

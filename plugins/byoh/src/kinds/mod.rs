@@ -1,5 +1,5 @@
-//! The objects, in the shape that agents send and expect. Doc comments here become the
-//! descriptions in the CRDs.
+//! The Kubernetes kinds, in the shape that agents send and expect. Doc comments in this module
+//! become the descriptions in the CRDs.
 
 mod cluster;
 mod host;

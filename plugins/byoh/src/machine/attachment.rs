@@ -1,7 +1,7 @@
-//! A machine's hold on its host.
+//! Finds and edits the host that is attached to a machine.
 //!
-//! The agent writes the same object, and frees it for others. So every edit here is made
-//! only to a version that is still the machine's.
+//! The agent writes the same ByoHost, and frees it for other machines. So every edit here is
+//! conditional on the host still being the machine's.
 
 use capwasm_sdk::capi::PAUSED_ANNOTATION;
 use capwasm_sdk::kube::{Api, Object, Operator};
@@ -13,10 +13,11 @@ use super::identity::Identity;
 use crate::kinds::{ByoHost, ByoMachine};
 use crate::{keys, provider_id, reset};
 
-/// Only the original provider gives a machine several hosts, and then by mistake.
-const MOST_HOSTS: u32 = 16;
+/// The limit of a query for one machine's hosts. Only the original provider gives a machine
+/// several hosts, and then by mistake.
+const MAX_HOSTS_PER_MACHINE: u32 = 16;
 
-/// Hosts, with the fields that a machine acts on.
+/// Queries hosts, with the fields that a machine acts on.
 pub fn hosts() -> Api<ByoHost> {
     Api::new().fields([
         "metadata.labels",
@@ -30,7 +31,8 @@ pub fn hosts() -> Api<ByoHost> {
     ])
 }
 
-/// The hosts with the machine's label in the namespaces that it trusts. They need not be its own.
+/// Queries the hosts with the machine's label in the namespaces that it trusts. Use
+/// [`Identity::owns`] to learn whether one is really the machine's.
 pub fn candidates(identity: &Identity) -> Api<ByoHost> {
     let Some(namespaces) = &identity.trusted_namespaces else {
         return labelled(identity).all_namespaces();
@@ -43,27 +45,30 @@ pub fn candidates(identity: &Identity) -> Api<ByoHost> {
     everywhere.where_field("metadata.namespace", Operator::In, &namespaces)
 }
 
-/// The hosts of any namespace that have the machine's UID, which nobody can guess. The original
-/// provider and the first release attached hosts anywhere, and did not record where.
+/// Queries the hosts of any namespace that refer to the machine's UID, which cannot be guessed.
+/// The original provider and the first release attached hosts in any namespace, and did not record
+/// which.
 pub fn with_uid(identity: &Identity) -> Api<ByoHost> {
     labelled(identity)
         .all_namespaces()
         .field("status.machineRef.uid", identity.reference.uid.as_str())
-        .limit(MOST_HOSTS)
+        .limit(MAX_HOSTS_PER_MACHINE)
 }
 
 fn labelled(identity: &Identity) -> Api<ByoHost> {
-    hosts().label(keys::MACHINE, &identity.label)
+    hosts().label(keys::MACHINE_NAME, &identity.label)
 }
 
-/// The machine's host. One that is on its way out is nobody's, whatever its label says.
+/// Returns the machine's host. A host that is released or being deleted belongs to no machine,
+/// whatever its label says.
 pub fn find(machine: &Object<ByoMachine>, identity: &Identity) -> Result<Option<Object<ByoHost>>> {
-    let is_near = |host: &Object<ByoHost>| host.metadata.namespace == machine.metadata.namespace;
+    let is_in_own_namespace =
+        |host: &Object<ByoHost>| host.metadata.namespace == machine.metadata.namespace;
     let paired = provider_id::host_name(&machine.spec.provider_id).ok();
     let is_paired = |host: &Object<ByoHost>| paired.is_none_or(|name| host.metadata.name == name);
     let attached = |hosts: Api<ByoHost>| -> Result<Vec<Object<ByoHost>>> {
         let mut hosts = hosts.list()?;
-        hosts.retain(|host| identity.owns(host) && !is_leaving(host));
+        hosts.retain(|host| identity.owns(host) && !is_released_or_deleting(host));
         Ok(hosts)
     };
 
@@ -80,30 +85,32 @@ pub fn find(machine: &Object<ByoMachine>, identity: &Identity) -> Result<Option<
     Ok(hosts
         .into_iter()
         .filter(is_paired)
-        .min_by_key(|host| (!identity.is_recorded_on(host), !is_near(host))))
+        .min_by_key(|host| (!identity.is_recorded_on(host), !is_in_own_namespace(host))))
 }
 
-/// Lets the agent work, and sets `machineRef`. A claim's second write can be lost, the last
-/// write of an agent's previous cleanup can come after it, and a restore can drop the status.
-/// `has_joined` says that the computer is already the machine's Node.
+/// Unpauses the host, and sets its `machineRef` if that does not name the machine. `has_joined`
+/// says that the computer is already the machine's Node.
+///
+/// The reference can be missing because the second write of a claim was lost, because the agent's
+/// previous cleanup erased it late, or because a restore dropped the status.
 pub fn resume(identity: &Identity, host: &mut Object<ByoHost>, has_joined: bool) -> Result<()> {
     edit(identity, host, |host| {
         host.metadata.annotations.remove(PAUSED_ANNOTATION);
         if identity.is_recorded_on(host) {
             return;
         }
-        put_mark(identity, host);
+        set_mark(identity, host);
         host.status.machine_ref = Some(identity.reference.clone());
         if has_joined {
-            reset::restore_join(host);
+            reset::mark_as_joined(host);
         } else {
-            reset::forget_earlier_machines(host);
+            reset::clear_reports_of_earlier_machines(host);
         }
     })
 }
 
-/// Says on the host whose it is, and that it counts as used.
-pub fn put_mark(identity: &Identity, host: &mut Object<ByoHost>) {
+/// Puts the machine's mark on the host, and requires a reset before the host's next use.
+pub fn set_mark(identity: &Identity, host: &mut Object<ByoHost>) {
     let annotations = &mut host.metadata.annotations;
     annotations.insert(keys::MACHINE_MARK.to_owned(), identity.mark.clone());
     reset::require(host);
@@ -116,7 +123,7 @@ pub fn pause(identity: &Identity, host: &mut Object<ByoHost>) -> Result<()> {
     })
 }
 
-/// Changes the machine's host, and fails if it has stopped being that.
+/// Changes the machine's host. Fails if the host is no longer attached to the machine.
 pub fn edit(
     identity: &Identity,
     host: &mut Object<ByoHost>,
@@ -124,8 +131,11 @@ pub fn edit(
 ) -> Result<()> {
     let name = host.metadata.key();
     let written = hosts().modify(host, |host| {
-        let is_attached = identity.owns(host) && !is_leaving(host);
-        is_attached.then(|| change(host)).is_some()
+        let is_attached = identity.owns(host) && !is_released_or_deleting(host);
+        if is_attached {
+            change(host);
+        }
+        is_attached
     });
     match written {
         Ok(true) => Ok(()),
@@ -137,20 +147,20 @@ pub fn edit(
     }
 }
 
-/// Records an event on both, each naming the other.
-pub fn announce(
+/// Records an event on the machine and one on the host. Each names the other object.
+pub fn record_events(
     machine: &Object<ByoMachine>,
     host: &Object<ByoHost>,
     reason: &str,
-    what: &str,
+    action: &str,
 ) -> Result<()> {
-    let on_machine = format!("{what} ByoHost {}", host.metadata.key());
+    let on_machine = format!("{action} ByoHost {}", host.metadata.key());
     runtime::event(EventType::Normal, reason, &on_machine);
-    let on_host = format!("{what} ByoMachine {}", machine.metadata.key());
+    let on_host = format!("{action} ByoMachine {}", machine.metadata.key());
     hosts().event(&host.metadata, EventType::Normal, reason, &on_host)
 }
 
-pub fn is_leaving(host: &Object<ByoHost>) -> bool {
+pub fn is_released_or_deleting(host: &Object<ByoHost>) -> bool {
     host.metadata.is_deleting() || is_released(host)
 }
 

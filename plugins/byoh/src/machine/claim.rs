@@ -1,15 +1,15 @@
-//! Choosing a machine's host.
+//! Chooses a free host for a machine, and claims it.
 //!
-//! Hundreds of machines may wait for one pool. Those with the same selector ask the same
-//! question, whose answer holds only free hosts, and only the first few. So it changes only
-//! when there is something to take, and a pass costs the same however large the pool is.
+//! Hundreds of machines may wait for one pool. Those with the same selector share one query, which
+//! returns only the first few free hosts. Its result changes only when a host becomes free, and a
+//! pass costs the same however large the pool is.
 
 use capwasm_sdk::capi::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Operator};
 use capwasm_sdk::{Done, Progress, Result, Subject, pass, poll, secs};
 use serde_json::Value;
 
-use super::attachment::{self, hosts, is_leaving};
+use super::attachment::{self, hosts, is_released_or_deleting};
 use super::context::Context;
 use super::identity::Identity;
 use super::installation::Installation;
@@ -17,26 +17,28 @@ use super::selection::Selection;
 use super::sharing::record_namespace;
 use super::{wait_unready, warn_once};
 use crate::kinds::{ByoHost, ByoMachine, HostInfo};
-use crate::{agent, keys, lost, reset};
+use crate::{agent_access, keys, lost_hosts, reset};
 
-/// More than the ten passes that run at once, so that each has a candidate of its own.
-const CANDIDATES: u32 = 16;
+/// The number of free hosts that a pass lists. It exceeds the ten passes that run at once, so that
+/// each has a candidate of its own.
+const MAX_CANDIDATES: u32 = 16;
 
-/// How many races a pass may lose before it makes way. The number is a guess.
-const ATTEMPTS: usize = 8;
+/// The number of races that a pass may lose before it ends and is requeued. It is a guess.
+const MAX_ATTEMPTS: usize = 8;
 
 const UNAVAILABLE: &str = "BYOHostsUnavailable";
 
-/// Attaches a free host to the machine, from its own namespace if that has one.
-pub fn free_host(
+/// Attaches a free host to the machine, and prefers one in the machine's own namespace. If there
+/// is none, the machine waits without a timer.
+pub fn claim_free_host(
     machine: &mut Subject<ByoMachine>,
     identity: &Identity,
     context: &Context,
     bootstrap_secret: &ObjectReference,
     installation: &Installation,
 ) -> Result<Progress<Object<ByoHost>>> {
-    // Scripts are rendered once. If that was for a host that has since gone, they fit only
-    // its like. Otherwise what is known of that host must not shape them.
+    // Scripts are rendered once. If they were rendered for a host that has since gone, the next
+    // host must run the same system. Otherwise the former host's system must not influence them.
     if !installation.is_rendered() && !machine.status.hostinfo.is_empty() {
         machine.status.hostinfo = HostInfo::default();
         machine.save()?;
@@ -51,16 +53,17 @@ pub fn free_host(
     };
     let selection = Selection::of(machine)?;
     let pools = selection.pools(unclaimed(system.as_ref()))?;
-    let home = machine.metadata.namespace.clone();
-    record_namespace(machine, &home);
+    let own_namespace = machine.metadata.namespace.clone();
+    record_namespace(machine, &own_namespace);
 
-    // The UIDs of hosts that another machine was faster to take, and the hosts that one names.
-    let mut taken: Vec<String> = Vec::new();
+    // The UIDs of the hosts that another machine claimed first.
+    let mut lost_races: Vec<String> = Vec::new();
+    // The hosts that another machine's provider ID still names.
     let mut withheld: Vec<Object<ByoHost>> = Vec::new();
-    while taken.len() < ATTEMPTS {
-        let mut candidates = free(&pools, &withheld)?;
+    while lost_races.len() < MAX_ATTEMPTS {
+        let mut candidates = list_free(&pools, &withheld)?;
         if candidates.is_empty() {
-            return none_free(
+            return wait_for_free_host(
                 machine,
                 &selection,
                 pools,
@@ -68,12 +71,12 @@ pub fn free_host(
                 withheld.first(),
             );
         }
-        candidates.retain(|host| !taken.contains(&host.metadata.uid));
-        let Some(place) = pass::lane().checked_rem(candidates.len()) else {
+        candidates.retain(|host| !lost_races.contains(&host.metadata.uid));
+        let Some(index) = pass::lane().checked_rem(candidates.len()) else {
             break;
         };
-        let mut host = candidates.swap_remove(place);
-        if lost::is_named_by_machine(&host)? {
+        let mut host = candidates.swap_remove(index);
+        if lost_hosts::is_named_by_machine(&host)? {
             withheld.push(host);
             continue;
         }
@@ -82,9 +85,9 @@ pub fn free_host(
             machine.save()?;
         }
         if claim.take(&mut host)? {
-            attachment::announce(machine, &host, "ByoHostAttachSucceeded", "Attached to")?;
+            attachment::record_events(machine, &host, "ByoHostAttachSucceeded", "Attached to")?;
             // The agent starts reading as soon as it sees `machineRef`.
-            agent::allow_secrets(
+            agent_access::allow_secrets(
                 &host,
                 machine,
                 Some(&bootstrap_secret.name),
@@ -93,7 +96,7 @@ pub fn free_host(
             attachment::resume(identity, &mut host, false)?;
             return Ok(Done(host));
         }
-        taken.push(host.metadata.uid.clone());
+        lost_races.push(host.metadata.uid.clone());
     }
     Ok(poll(UNAVAILABLE, secs(1)).because("other machines were faster; choosing again"))
 }
@@ -101,11 +104,11 @@ pub fn free_host(
 fn unclaimed(system: Option<&HostInfo>) -> Api<ByoHost> {
     let mut pool = hosts()
         .where_label(CLUSTER_NAME_LABEL, Operator::DoesNotExist, &[])
-        .where_label(keys::MACHINE, Operator::DoesNotExist, &[])
+        .where_label(keys::MACHINE_NAME, Operator::DoesNotExist, &[])
         .without_annotation(keys::UNREGISTERING)
         .without_annotation(PAUSED_ANNOTATION)
         .not_deleting()
-        .limit(CANDIDATES);
+        .limit(MAX_CANDIDATES);
     if let Some(system) = system {
         pool = pool
             .field("status.hostinfo.osimage", system.osimage.as_str())
@@ -114,8 +117,8 @@ fn unclaimed(system: Option<&HostInfo>) -> Api<ByoHost> {
     pool
 }
 
-/// The free hosts of the first pool that has any.
-fn free(pools: &[Api<ByoHost>], withheld: &[Object<ByoHost>]) -> Result<Vec<Object<ByoHost>>> {
+/// Returns the free hosts of the first pool that has any.
+fn list_free(pools: &[Api<ByoHost>], withheld: &[Object<ByoHost>]) -> Result<Vec<Object<ByoHost>>> {
     let withheld = Vec::from_iter(withheld.iter().map(|host| Value::from(&*host.metadata.uid)));
     for pool in pools {
         let mut pool = pool.clone().without_annotation(keys::NEEDS_RESET);
@@ -130,12 +133,13 @@ fn free(pools: &[Api<ByoHost>], withheld: &[Object<ByoHost>]) -> Result<Vec<Obje
     Ok(Vec::new())
 }
 
-fn none_free<T>(
+/// Reports that no host is free, with what a user could do about it.
+fn wait_for_free_host<T>(
     machine: &Object<ByoMachine>,
     selection: &Selection,
     pools: Vec<Api<ByoHost>>,
     system: Option<&HostInfo>,
-    named: Option<&Object<ByoHost>>,
+    named_by_machine: Option<&Object<ByoHost>>,
 ) -> Result<Progress<T>> {
     let mut message = "no free ByoHost matches the selector".to_owned();
     if let Some(system) = system {
@@ -144,7 +148,7 @@ fn none_free<T>(
             system.osimage, system.architecture
         );
     }
-    if let Some(host) = named {
+    if let Some(host) = named_by_machine {
         message += &format!(
             "; ByoHost {} is not free until the ByoMachine whose provider ID names it is gone",
             host.metadata.key()
@@ -164,11 +168,11 @@ fn none_free<T>(
             break;
         }
     }
-    if selection.stays_at_home() {
+    if selection.is_own_namespace_only() {
         message += &format!(
             "; another namespace's host counts only if it is shared, and spec.selector names \
              that namespace under the key {}",
-            keys::NAMESPACE
+            keys::SELECTOR_NAMESPACE
         );
     } else if selection.namespaces.is_some() {
         message += &format!(
@@ -181,6 +185,7 @@ fn none_free<T>(
     wait_unready(UNAVAILABLE, &message)
 }
 
+/// The values that a machine writes on the host that it claims.
 struct Claim<'a> {
     has_installer: bool,
     identity: &'a Identity,
@@ -190,7 +195,7 @@ struct Claim<'a> {
 }
 
 impl Claim<'_> {
-    /// Makes the one write that decides who has the host, and says whether we do.
+    /// Makes the one write that decides who has the host, and returns whether this machine won.
     ///
     /// After an error the write may have happened all the same, so the caller must not go
     /// on to another host. The next pass finds out.
@@ -198,31 +203,34 @@ impl Claim<'_> {
         let name = host.metadata.key();
         // The same labels mean that it is still unclaimed, and still matches the selector.
         let labels = host.metadata.labels.clone();
-        let taken = hosts().only_shared().modify(host, |host| {
+        let claimed = hosts().only_shared().modify(host, |host| {
             let is_free = host.metadata.labels == labels
                 && !host.metadata.annotations.contains_key(PAUSED_ANNOTATION)
                 && !host.metadata.annotations.contains_key(keys::NEEDS_RESET)
-                && !reset::was_bypassed(host)
-                && !is_leaving(host);
-            is_free.then(|| self.write_on(host)).is_some()
+                && !reset::was_freed_without_cleanup(host)
+                && !is_released_or_deleting(host);
+            if is_free {
+                self.apply_to(host);
+            }
+            is_free
         });
-        taken.map_err(|error| error.context(format_args!("cannot claim ByoHost {name}")))
+        claimed.map_err(|error| error.context(format_args!("cannot claim ByoHost {name}")))
     }
 
-    fn write_on(&self, host: &mut Object<ByoHost>) {
+    fn apply_to(&self, host: &mut Object<ByoHost>) {
         let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         let labels = [
             (CLUSTER_NAME_LABEL, &*self.context.cluster_name),
-            (keys::MACHINE, &self.identity.label),
+            (keys::MACHINE_NAME, &self.identity.label),
         ];
         let annotations = [
-            (keys::ENDPOINT, &*self.context.endpoint_host),
-            (keys::VERSION, self.version),
-            (keys::REGISTRY, &self.context.bundle_registry),
+            (keys::ENDPOINT_IP, &*self.context.endpoint_host),
+            (keys::KUBERNETES_VERSION, self.version),
+            (keys::BUNDLE_REGISTRY, &self.context.bundle_registry),
         ];
         host.metadata.labels.extend(labels.map(owned));
         host.metadata.annotations.extend(annotations.map(owned));
-        attachment::put_mark(self.identity, host);
+        attachment::set_mark(self.identity, host);
         // A host that was freed by hand may still name its last machine's scripts.
         if self.has_installer {
             host.spec.installation_secret = None;

@@ -1,4 +1,4 @@
-//! What a machine needs to know from its Machine, Cluster and ByoCluster.
+//! Reads what a ByoMachine needs from its Machine, Cluster and ByoCluster.
 
 use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
 use capwasm_sdk::kube::{Api, Object, ObjectReference, Resource};
@@ -54,7 +54,7 @@ impl Context {
         }))
     }
 
-    /// The Kubernetes version without its build metadata, which no image tag can hold.
+    /// Returns the Kubernetes version without its build metadata, which no image tag can hold.
     pub fn version(&self) -> Result<&str> {
         let release = self.version.as_deref().and_then(|v| v.split('+').next());
         release

@@ -1,7 +1,8 @@
-//! A machine's installer config, which may be of any kind.
+//! Creates a machine's installer config, which may be of any kind, and passes its scripts to the
+//! host.
 //!
-//! The contract is small: the config is cloned from `installerRef`, and its controller
-//! answers with `status.ready` and `status.installationSecret`.
+//! The contract with an installer is small: the config is cloned from `installerRef`, and its
+//! controller answers with `status.ready` and `status.installationSecret`.
 
 use capwasm_sdk::capi::CLUSTER_NAME_LABEL;
 use capwasm_sdk::kube::{Api, Kind, Metadata, Object, ObjectReference, Resource, Secret};
@@ -18,12 +19,13 @@ use crate::{Settings, keys};
 const CLONED_FROM_NAME: &str = "cluster.x-k8s.io/cloned-from-name";
 const CLONED_FROM_KIND: &str = "cluster.x-k8s.io/cloned-from-groupkind";
 
+/// The state of a machine's install scripts.
 pub enum Installation {
     /// The machine has no `installerRef`.
-    Unwanted,
-    /// With what it waits for.
+    NotNeeded,
+    /// The scripts are not rendered yet. The message says what they wait for.
     Pending(String),
-    /// With the Secret that holds the scripts.
+    /// The scripts are in this Secret.
     Rendered(ObjectReference),
 }
 
@@ -35,14 +37,15 @@ impl Installation {
     pub fn secret(&self) -> Option<&ObjectReference> {
         match self {
             Self::Rendered(secret) => Some(secret),
-            Self::Unwanted | Self::Pending(_) => None,
+            Self::NotNeeded | Self::Pending(_) => None,
         }
     }
 
-    /// Points the host at its scripts. After a handover or a restore they can have moved.
+    /// Points the host at the Secret with the scripts, or waits for them. It also corrects a
+    /// reference that a handover or a restore has made stale.
     pub fn deliver(self, identity: &Identity, host: &mut Object<ByoHost>) -> Result<Progress> {
         match (self, &host.spec.installation_secret) {
-            (Self::Unwanted, _) | (Self::Pending(_), Some(_)) => Ok(Done(())),
+            (Self::NotNeeded, _) | (Self::Pending(_), Some(_)) => Ok(Done(())),
             (Self::Pending(cause), None) => Ok(wait(keys::AWAITING_INSTALLATION).because(cause)),
             (Self::Rendered(secret), _) => attachment::edit(identity, host, |host| {
                 host.spec.installation_secret = Some(secret.clone());
@@ -52,17 +55,17 @@ impl Installation {
     }
 }
 
-/// Makes the machine's config if need be, and says how far it is.
+/// Creates the machine's installer config if it is missing, and returns the state of its scripts.
 pub fn prepare(
     machine: &Object<ByoMachine>,
     identity: &Identity,
     context: &Context,
 ) -> Result<Installation> {
     let Some(template) = &machine.spec.installer_ref else {
-        return Ok(Installation::Unwanted);
+        return Ok(Installation::NotNeeded);
     };
     let (kind, configs) = configs_of(template)?;
-    let title = format!("{kind} {}", machine.metadata.name);
+    let display_name = format!("{kind} {}", machine.metadata.name);
     let is_our_kind = K8sInstallerConfig::KIND.is(&template.api_version, kind);
     if let Some(mut config) = configs.get(&machine.metadata.name)? {
         // A restore can drop owner references, and a config without an owner renders nothing.
@@ -70,9 +73,9 @@ pub fn prepare(
         if is_our_kind && is_marked && config.metadata.owner_references.is_empty() {
             machine.adopt(&mut config.metadata);
             let adopted = configs.update(&mut config);
-            adopted.map_err(|error| error.context(format_args!("cannot adopt {title}")))?;
+            adopted.map_err(|error| error.context(format_args!("cannot adopt {display_name}")))?;
         }
-        return progress_of(&config, &title, &machine.metadata);
+        return installation_of(&config, &display_name, &machine.metadata);
     }
     let mut config = clone_template(template, machine, context)?;
     if is_our_kind {
@@ -80,16 +83,16 @@ pub fn prepare(
         metadata
             .annotations
             .insert(keys::MACHINE_MARK.to_owned(), identity.mark.clone());
-        // Our own controller would add it at once, with a write of its own.
+        // This saves the write with which our own controller would add the finalizer.
         metadata.finalizers.push(keys::CONFIG_FINALIZER.to_owned());
     }
     configs
         .create_if_absent(&config)
-        .map_err(|error| error.context(format_args!("cannot create {title}")))?;
-    Ok(not_ready(&title))
+        .map_err(|error| error.context(format_args!("cannot create {display_name}")))?;
+    Ok(not_ready(&display_name))
 }
 
-/// The Secret with the machine's scripts, if it has any. This makes no config.
+/// Returns the Secret with the machine's scripts, if they are rendered. It creates no config.
 pub fn rendered_secret(machine: &Object<ByoMachine>) -> Result<Option<ObjectReference>> {
     let Some(template) = &machine.spec.installer_ref else {
         return Ok(None);
@@ -98,15 +101,16 @@ pub fn rendered_secret(machine: &Object<ByoMachine>) -> Result<Option<ObjectRefe
     let Some(config) = configs.get(&machine.metadata.name)? else {
         return Ok(None);
     };
-    Ok(progress_of(&config, kind, &machine.metadata)?
+    Ok(installation_of(&config, kind, &machine.metadata)?
         .secret()
         .cloned())
 }
 
-/// The machine's uninstall script, if the host was given the scripts and has no copy of it.
+/// Returns the machine's uninstall script, if the host was given the scripts and has no copy of
+/// it.
 ///
 /// An agent reports its installation before it stores that copy. If it is killed in between, or a
-/// backup is taken then, it never stores it, and cannot free its host without it.
+/// backup is taken then, it never stores the copy, and cannot free its host.
 pub fn missing_uninstall_script(
     machine: &Object<ByoMachine>,
     host: &Object<ByoHost>,
@@ -129,7 +133,7 @@ pub fn missing_uninstall_script(
     Ok(script.map(|script| String::from_utf8_lossy(&script).into_owned()))
 }
 
-/// The kind of the configs that are cloned from this template, and those configs.
+/// Returns the kind of the configs that are cloned from this template, and a query for them.
 fn configs_of(template: &ObjectReference) -> Result<(&str, Api<Value>)> {
     let kind = template.kind.strip_suffix("Template").unwrap_or_default();
     if kind.is_empty() || template.api_version.is_empty() || template.name.is_empty() {
@@ -148,26 +152,33 @@ fn configs_of(template: &ObjectReference) -> Result<(&str, Api<Value>)> {
     Ok((kind, configs))
 }
 
-fn not_ready(title: &str) -> Installation {
-    Installation::Pending(format!("{title} is not ready; its events may say why"))
+fn not_ready(display_name: &str) -> Installation {
+    Installation::Pending(format!(
+        "{display_name} is not ready; its events may say why"
+    ))
 }
 
-fn progress_of(config: &Object, title: &str, machine: &Metadata) -> Result<Installation> {
-    // A predecessor's scripts may be for another system, and their Secret is about to go.
+fn installation_of(
+    config: &Object,
+    display_name: &str,
+    machine: &Metadata,
+) -> Result<Installation> {
+    // The scripts of an earlier machine of this name may be for another system, and their Secret
+    // is about to be deleted.
     let owner = config.metadata.owner(&ByoMachine::KIND);
     if config.metadata.is_deleting() || owner.is_some_and(|owner| owner.uid != machine.uid) {
-        let cause = format!("an earlier {title} has yet to be removed");
+        let cause = format!("an earlier {display_name} has yet to be removed");
         return Ok(Installation::Pending(cause));
     }
     if config.field("status.ready") != Some(&Value::Bool(true)) {
-        return Ok(not_ready(title));
+        return Ok(not_ready(display_name));
     }
     let secret = config.field("status.installationSecret");
     let secret = secret.and_then(|secret| ObjectReference::deserialize(secret).ok());
     let Some(mut secret) = secret.filter(|secret| !secret.name.is_empty()) else {
         return Err(Error::no_retry(
             "InvalidInstallerConfig",
-            format!("{title} is ready, but its status.installationSecret names no Secret"),
+            format!("{display_name} is ready, but its status.installationSecret names no Secret"),
         ));
     };
     if secret.namespace.is_empty() {
@@ -177,7 +188,9 @@ fn progress_of(config: &Object, title: &str, machine: &Metadata) -> Result<Insta
     if secret.namespace != machine.namespace && !pass::settings::<Settings>()?.cross_namespace {
         return Err(Error::no_retry(
             "InvalidInstallerConfig",
-            format!("{title} names a Secret of another namespace in status.installationSecret"),
+            format!(
+                "{display_name} names a Secret of another namespace in status.installationSecret"
+            ),
         ));
     }
     Ok(Installation::Rendered(secret))
@@ -189,22 +202,28 @@ fn clone_template(
     context: &Context,
 ) -> Result<Object> {
     let kind = Kind::from_api_version(&reference.api_version, &reference.kind);
-    let title = format!("{} {}", reference.kind, reference.name);
+    let display_name = format!("{} {}", reference.kind, reference.name);
     let templates = Api::untyped(kind.clone()).namespace(&reference.namespace);
     let templates = templates.only_shared().fields(["spec.template"]);
     let Some(template) = templates.get(&reference.name)? else {
-        let mut message = format!("{title} does not exist");
-        let (ours, theirs) = (&machine.metadata.namespace, &reference.namespace);
-        if !theirs.is_empty() && theirs != ours {
+        let mut message = format!("{display_name} does not exist");
+        let machine_namespace = &machine.metadata.namespace;
+        let template_namespace = &reference.namespace;
+        if !template_namespace.is_empty() && template_namespace != machine_namespace {
             message += &format!(
-                " in {theirs}, or is not shared; its owner can add {ours} to its annotation {}",
+                " in {template_namespace}, or is not shared; its owner can add \
+                 {machine_namespace} to its annotation {}",
                 keys::ALLOWED_NAMESPACES
             );
         }
         return Err(Error::no_retry("InstallerTemplateNotFound", message));
     };
-    let invalid =
-        |problem: String| Error::no_retry("InvalidInstallerTemplate", format!("{title} {problem}"));
+    let invalid = |problem: String| {
+        Error::no_retry(
+            "InvalidInstallerTemplate",
+            format!("{display_name} {problem}"),
+        )
+    };
     let Some(Value::Object(mut body)) = template.field("spec.template").cloned() else {
         return Err(invalid("has no spec.template".to_owned()));
     };
@@ -216,14 +235,18 @@ fn clone_template(
 
     let mut config = Object::new(&machine.metadata.name, Value::Object(body));
     let metadata = &mut config.metadata;
-    (metadata.labels, metadata.annotations) = (given.labels, given.annotations);
+    metadata.labels = given.labels;
+    metadata.annotations = given.annotations;
     machine.adopt(metadata);
     let cluster_name = context.cluster_name.clone();
     metadata
         .labels
         .insert(CLUSTER_NAME_LABEL.to_owned(), cluster_name);
     metadata.annotations.extend([
-        (keys::VERSION.to_owned(), context.version()?.to_owned()),
+        (
+            keys::KUBERNETES_VERSION.to_owned(),
+            context.version()?.to_owned(),
+        ),
         (CLONED_FROM_NAME.to_owned(), reference.name.clone()),
         (CLONED_FROM_KIND.to_owned(), kind.qualified_name()),
     ]);

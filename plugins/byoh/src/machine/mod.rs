@@ -1,4 +1,5 @@
-//! A ByoMachine claims a host, has it installed, pairs with its Node, and gives it back.
+//! The ByoMachine controller. It claims a host, has Kubernetes installed on it, pairs the machine
+//! with its Node, and releases the host when the machine is deleted.
 
 mod attachment;
 mod claim;
@@ -18,7 +19,7 @@ use self::context::Context;
 use self::identity::Identity;
 use self::installation::Installation;
 use crate::kinds::{ByoHost, ByoMachine};
-use crate::{agent, keys, provider_id, reset};
+use crate::{agent_access, keys, provider_id, reset};
 
 impl Controller for ByoMachine {
     fn reconcile(machine: &mut Subject<Self>) -> Result<Progress> {
@@ -28,9 +29,9 @@ impl Controller for ByoMachine {
             sharing::record_namespace(machine, &host.metadata.namespace);
         }
         if !machine.spec.provider_id.is_empty() {
-            return keep_running(machine, &identity, host);
+            return reconcile_provisioned(machine, &identity, host);
         }
-        for label in [keys::HOST, keys::HOST_LOST] {
+        for label in [keys::HOST_NAME, keys::HOST_LOST] {
             machine.metadata.labels.remove(label);
         }
         if let Some(host) = &mut host {
@@ -39,13 +40,13 @@ impl Controller for ByoMachine {
                 && node::has_joined_unrecorded(&identity, host)?;
             attachment::resume(&identity, host, has_joined)?;
         } else {
-            agent::revoke_secrets()?;
+            agent_access::revoke_secrets()?;
         }
         Context::read(machine)?.and_then(|context| provision(machine, &identity, &context, host))
     }
 
     fn delete(machine: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        agent::revoke_secrets()?;
+        agent_access::revoke_secrets()?;
         release::release_all(machine, &Identity::of(machine)?)?;
         Ok(Done(Gone))
     }
@@ -63,6 +64,7 @@ impl Controller for ByoMachine {
     }
 }
 
+/// Brings a machine without a provider ID as far as it can go: installer config, host, and Node.
 fn provision(
     machine: &mut Subject<ByoMachine>,
     identity: &Identity,
@@ -80,7 +82,7 @@ fn provision(
     };
     let host = match host {
         Some(mut host) => {
-            agent::allow_secrets(
+            agent_access::allow_secrets(
                 &host,
                 machine,
                 Some(&bootstrap_secret.name),
@@ -92,12 +94,15 @@ fn provision(
             })?;
             Done(host)
         }
-        None => claim::free_host(machine, identity, context, bootstrap_secret, &installation)?,
+        None => {
+            claim::claim_free_host(machine, identity, context, bootstrap_secret, &installation)?
+        }
     };
-    host.and_then(|host| bring_up(machine, identity, host, installation))
+    host.and_then(|host| install_and_pair(machine, identity, host, installation))
 }
 
-fn bring_up(
+/// Gives the attached host its scripts. Once its Node exists, marks the machine as provisioned.
+fn install_and_pair(
     machine: &mut Object<ByoMachine>,
     identity: &Identity,
     mut host: Object<ByoHost>,
@@ -114,7 +119,7 @@ fn bring_up(
         .and_then(|()| node::pair(machine, identity, &host))?
         .and_then(|provider_id| {
             pass::set_provider_id(provider_id)?;
-            record_host(machine, &name);
+            set_host_label(machine, &name);
             pass::set_provisioned()?;
             let message = format!("Node {name} is provisioned");
             runtime::event(EventType::Normal, "NodeProvisionedSucceeded", &message);
@@ -122,9 +127,9 @@ fn bring_up(
         })
 }
 
-/// A provider ID is permanent. It is also all that a move or a restore keeps of a machine's
-/// progress, so the status is derived from it.
-fn keep_running(
+/// Reconciles a machine that has a provider ID, and so never claims another host. The ID is all
+/// that a move or a restore keeps of a machine's progress, so the status is derived from it.
+fn reconcile_provisioned(
     machine: &mut Subject<ByoMachine>,
     identity: &Identity,
     host: Option<Object<ByoHost>>,
@@ -134,9 +139,10 @@ fn keep_running(
     let Some(mut host) = host else {
         let labels = &mut machine.metadata.labels;
         labels.insert(keys::HOST_LOST.to_owned(), keys::label_value(&name));
-        // The label goes first: a machine that has never met its host here has no other.
+        // The label is saved first. After a move, it is all that keeps the host from other
+        // machines.
         machine.save()?;
-        agent::revoke_secrets()?;
+        agent_access::revoke_secrets()?;
         // The Node may be running well, so `Ready` stays true.
         let message = format!(
             "ByoHost {name} is gone, released or another machine's, and no other will be claimed"
@@ -144,20 +150,21 @@ fn keep_running(
         return report_unready("ByoHostNotFound", &message).map(Done);
     };
     attachment::resume(identity, &mut host, true)?;
-    // The agent has already run both, so this is no reason to report a running machine unready.
+    // The agent has already used both Secrets, so a failure here must not make the machine
+    // unready.
     if let Err(error) = keep_secrets_readable(machine, &host) {
         runtime::log(Level::Warn, &error.to_string());
         pass::requeue_after(secs(60));
     }
-    record_host(machine, &name);
+    set_host_label(machine, &name);
     copy_host_info(machine, &host);
     pass::set_condition(sharing::ready_condition(machine, &host)?)?;
-    node::keep_paired(machine, &host)
+    node::restore_provider_id(machine, &host)
 }
 
-fn record_host(machine: &mut Object<ByoMachine>, name: &str) {
+fn set_host_label(machine: &mut Object<ByoMachine>, name: &str) {
     let labels = &mut machine.metadata.labels;
-    labels.insert(keys::HOST.to_owned(), keys::label_value(name));
+    labels.insert(keys::HOST_NAME.to_owned(), keys::label_value(name));
     labels.remove(keys::HOST_LOST);
 }
 
@@ -168,7 +175,7 @@ fn keep_secrets_readable(machine: &Object<ByoMachine>, host: &Object<ByoHost>) -
         .and_then(|owner| owner.spec.bootstrap.data_secret_name.as_deref());
     let bootstrap_secret = bootstrap_secret.filter(|name| !name.is_empty());
     let scripts = installation::rendered_secret(machine)?;
-    agent::allow_secrets(host, machine, bootstrap_secret, scripts.as_ref())
+    agent_access::allow_secrets(host, machine, bootstrap_secret, scripts.as_ref())
 }
 
 fn copy_host_info(machine: &mut ByoMachine, host: &ByoHost) {
@@ -187,7 +194,8 @@ fn wait_unready<T>(reason: &str, message: &str) -> Result<Progress<T>> {
     Ok(wait(reason).because(message))
 }
 
-/// Announces a wait when it begins. Once `Ready` shows it, a resync or a restart is silent.
+/// Records a Warning unless `Ready` already shows the message, so that a resync or a restart does
+/// not repeat the event.
 fn warn_once(machine: &Object<ByoMachine>, reason: &str, message: &str) {
     let shown = machine.condition("Ready");
     if shown.is_none_or(|shown| shown.message != message) {

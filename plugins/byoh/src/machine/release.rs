@@ -1,17 +1,18 @@
-//! Giving a deleted machine's hosts back, which has their agents reset the computers.
+//! Releases a deleted machine's hosts, which makes their agents reset the computers.
 
 use capwasm_sdk::Result;
 use capwasm_sdk::capi::PAUSED_ANNOTATION;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::runtime::{self, EventType, Level};
 
-use super::attachment::{announce, candidates, hosts, is_released, with_uid};
+use super::attachment::{candidates, hosts, is_released, record_events, with_uid};
 use super::identity::Identity;
 use super::installation::missing_uninstall_script;
 use crate::kinds::{ByoHost, ByoMachine};
 use crate::{keys, provider_id, reset};
 
-/// It does not wait for the agents, since one may be offline permanently.
+/// Releases every host that the machine owns, and no other. It does not wait for the agents, since
+/// one may be offline permanently.
 pub fn release_all(machine: &Object<ByoMachine>, identity: &Identity) -> Result<()> {
     let mut found = candidates(identity).list()?;
     // Each write is conditional, so the cache can mislead only about a host's absence.
@@ -42,16 +43,17 @@ pub fn release_all(machine: &Object<ByoMachine>, identity: &Identity) -> Result<
     }
     for mut host in own {
         let name = host.metadata.key();
-        let is_news = release(machine, identity, &mut host)
+        let is_newly_released = release(machine, identity, &mut host)
             .map_err(|error| error.context(format_args!("cannot release ByoHost {name}")))?;
-        if is_news {
-            announce(machine, &host, "ByoHostReleaseSucceeded", "Released from")?;
+        if is_newly_released {
+            record_events(machine, &host, "ByoHostReleaseSucceeded", "Released from")?;
         }
     }
     Ok(())
 }
 
-/// Says whether it was this call that released the host.
+/// Asks the host's agent to clean up. Returns false if the host was already released, or is no
+/// longer the machine's.
 fn release(
     machine: &Object<ByoMachine>,
     identity: &Identity,
@@ -65,7 +67,7 @@ fn release(
     });
     // The conditions go first, in a write of their own, since the agent acts on the request
     // at once. After the request they are the agent's answer, and must stay.
-    let is_node = provider_id::names(&machine.spec.provider_id, &host.metadata.name);
+    let is_node = provider_id::names_host(&machine.spec.provider_id, &host.metadata.name);
     hosts().modify(host, |host| {
         if !identity.owns(host) || is_released(host) {
             return false;
@@ -73,20 +75,20 @@ fn release(
         if is_node || reset::has_run_bootstrap_data(host) {
             reset::enable(host);
         } else {
-            reset::forget_report(host);
+            reset::clear_reset_report(host);
         }
         true
     })?;
 
-    let mut is_news = false;
+    let mut is_newly_released = false;
     let is_written = hosts().modify(host, |host| {
         if !identity.owns(host) {
             return false;
         }
-        is_news = !is_released(host);
+        is_newly_released = !is_released(host);
         // An agent ignores a paused host, and with it the request.
         host.metadata.annotations.remove(PAUSED_ANNOTATION);
-        if is_news {
+        if is_newly_released {
             let annotations = &mut host.metadata.annotations;
             annotations.insert(keys::UNREGISTERING.to_owned(), String::new());
             reset::require_if_used(host);
@@ -96,5 +98,5 @@ fn release(
         }
         true
     })?;
-    Ok(is_written && is_news)
+    Ok(is_written && is_newly_released)
 }

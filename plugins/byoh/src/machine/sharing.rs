@@ -1,4 +1,4 @@
-//! A machine whose host is in another namespace.
+//! Records the namespace of a machine's host, and reports a host that is no longer shared with it.
 
 use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Condition, Object};
@@ -10,30 +10,36 @@ use crate::kinds::{ByoHost, ByoMachine};
 
 const NOT_SHARED: &str = "NotShared";
 
-/// Stages [`keys::HOST_NAMESPACE`], and says whether that has changed it.
+/// Sets [`keys::HOST_NAMESPACE`] without saving the machine, and returns whether the value
+/// changed.
 pub fn record_namespace(machine: &mut Object<ByoMachine>, namespace: &str) -> bool {
     let annotations = &mut machine.metadata.annotations;
     let former = annotations.insert(keys::HOST_NAMESPACE.to_owned(), namespace.to_owned());
     former.as_deref() != Some(namespace)
 }
 
-/// The true [`keys::HOST_READY`] of a machine with this host. If a new machine could not have
-/// the host, it says what to change, and so does one Warning.
+/// Returns a true [`keys::HOST_READY`] for a machine with this host. If a new machine could not
+/// claim the host, the condition and one Warning event say what to change.
 pub fn ready_condition(machine: &Object<ByoMachine>, host: &Object<ByoHost>) -> Result<Condition> {
     let ready = Condition::new(keys::HOST_READY, true);
-    let (ours, theirs) = (&machine.metadata.namespace, &host.metadata.namespace);
-    if ours == theirs {
+    let machine_namespace = &machine.metadata.namespace;
+    let host_namespace = &host.metadata.namespace;
+    if machine_namespace == host_namespace {
         return Ok(ready);
     }
     let mut steps = Vec::new();
-    let shared = Api::<ByoHost>::new().namespace(theirs).only_shared();
+    let shared = Api::<ByoHost>::new()
+        .namespace(host_namespace)
+        .only_shared();
     if shared.names_only().get(&host.metadata.name)?.is_none() {
         let key = keys::ALLOWED_NAMESPACES;
-        steps.push(format!("its owner adds {ours} to its annotation {key}"));
+        steps.push(format!(
+            "its owner adds {machine_namespace} to its annotation {key}"
+        ));
     }
-    if !Selection::of(machine).is_ok_and(|selection| selection.includes(theirs)) {
-        let key = keys::NAMESPACE;
-        steps.push(format!("spec.selector matches {key}: {theirs}"));
+    if !Selection::of(machine).is_ok_and(|selection| selection.includes(host_namespace)) {
+        let key = keys::SELECTOR_NAMESPACE;
+        steps.push(format!("spec.selector matches {key}: {host_namespace}"));
     }
     if steps.is_empty() {
         return Ok(ready);

@@ -15,14 +15,14 @@ fn a_cluster_is_ready_at_once_and_only_a_missing_port_is_filled_in() {
             json!({"host": "a", "port": 443}),
         ),
     ] {
-        let mut site = Site::new(json!({}));
-        site.patch(
+        let mut fixture = Fixture::new(json!({}));
+        fixture.patch(
             "ByoCluster",
-            "ground",
+            "infra",
             json!({"spec": {"controlPlaneEndpoint": given}}),
         );
-        site.pass("ByoCluster", "ground");
-        let cluster = site.get("ByoCluster", "ground");
+        fixture.pass("ByoCluster", "infra");
+        let cluster = fixture.get("ByoCluster", "infra");
         assert_eq!(cluster["spec"]["controlPlaneEndpoint"], stored);
         assert_eq!(cluster["status"]["ready"], true);
         assert_eq!(
@@ -34,17 +34,17 @@ fn a_cluster_is_ready_at_once_and_only_a_missing_port_is_filled_in() {
 
 #[test]
 fn a_cluster_outlasts_the_machines_that_carry_its_owners_name() {
-    let mut site = Site::with(&[], json!({}));
-    site.add_machine("other", json!({}));
-    site.patch("ByoMachine", "other", labelled(json!({CLUSTER: "ground"})));
-    site.pass("ByoCluster", "ground");
-    site.delete("Cluster", "demo");
-    site.delete("ByoCluster", "ground");
-    let waiting = site.pass("ByoCluster", "ground");
+    let mut fixture = Fixture::with(&[], json!({}));
+    fixture.add_machine("other", json!({}));
+    fixture.patch("ByoMachine", "other", labelled(json!({CLUSTER: "infra"})));
+    fixture.pass("ByoCluster", "infra");
+    fixture.delete("Cluster", "demo");
+    fixture.delete("ByoCluster", "infra");
+    let waiting = fixture.pass("ByoCluster", "infra");
     assert_waits_without_timer(&waiting, "WaitingForMachines");
 
-    site.delete("ByoMachine", "web");
-    assert!(site.host.wakes(&waiting));
-    site.pass("ByoCluster", "ground");
-    assert!(site.get("ByoCluster", "ground").is_null());
+    fixture.delete("ByoMachine", "web");
+    assert!(fixture.host.wakes(&waiting));
+    fixture.pass("ByoCluster", "infra");
+    assert!(fixture.get("ByoCluster", "infra").is_null());
 }

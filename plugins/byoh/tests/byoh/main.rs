@@ -1,10 +1,10 @@
-//! The plugin's logic, against the SDK's fake host.
+//! Tests of the plugin's decisions on the SDK's fake host, and the fixture that they share.
 
 mod agents;
 mod attachment;
 mod claiming;
 mod clusters;
-mod computer;
+mod fake_computer;
 mod hosts;
 mod installation;
 mod nodes;
@@ -34,72 +34,72 @@ const ALLOWED: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
 const INSTALLED: &str = "K8sComponentsInstallationSucceeded";
 const BOOTSTRAPPED: &str = "K8sNodeBootstrapSucceeded";
 const TRUE: &str = "True";
-const ABSENT: &str = "K8sNodeAbsent";
+const NODE_ABSENT: &str = "K8sNodeAbsent";
 const CONFIG: &str = "K8sInstallerConfig";
 const TEMPLATE: &str = "K8sInstallerConfigTemplate";
-const AWAITING: &str = "InstallationSecretNotAvailable";
+const AWAITING_SCRIPTS: &str = "InstallationSecretNotAvailable";
 const NONE: [&str; 0] = [];
 
-/// A management cluster with the Cluster `demo`, whose ByoCluster is `ground`, and an
+/// A management cluster with the Cluster `demo`, whose ByoCluster is `infra`, and an
 /// installer template. Names without a namespace are in `default`.
-struct Site {
+struct Fixture {
     host: FakeHost,
 }
 
-impl Site {
+impl Fixture {
     fn new(settings: Value) -> Self {
-        let mut site = Self {
+        let mut fixture = Self {
             host: FakeHost::new(capwasm_byoh::plugin, settings).unwrap(),
         };
         let cluster = json!({
             "spec": {
                 "controlPlaneEndpoint": {"host": "192.0.2.10", "port": 6443},
-                "infrastructureRef": {"kind": "ByoCluster", "name": "ground"},
+                "infrastructureRef": {"kind": "ByoCluster", "name": "infra"},
             },
             "status": {"initialization": {"infrastructureProvisioned": true}},
         });
-        site.add(CORE, "Cluster", "demo", cluster);
+        fixture.add(CORE, "Cluster", "demo", cluster);
         let infrastructure = json!({
             "metadata": {"ownerReferences": [{"apiVersion": CORE, "kind": "Cluster", "name": "demo"}]},
             "spec": {"bundleLookupBaseRegistry": "example.com/lookup"},
         });
-        site.add(INFRASTRUCTURE, "ByoCluster", "ground", infrastructure);
+        fixture.add(INFRASTRUCTURE, "ByoCluster", "infra", infrastructure);
         let spec = json!({"bundleRepo": "example.com/bundles", "bundleType": "k8s"});
         let template = json!({"spec": {"template": {"spec": spec}}});
-        site.add(INFRASTRUCTURE, TEMPLATE, "ubuntu", template);
-        site
+        fixture.add(INFRASTRUCTURE, TEMPLATE, "ubuntu", template);
+        fixture
     }
 
-    /// With these free hosts, and the machine `web`, which has had no pass.
+    /// Starts with these free hosts, and the machine `web`, which has had no pass.
     fn with(hosts: &[&str], spec: Value) -> Self {
-        let mut site = Self::new(json!({}));
+        let mut fixture = Self::new(json!({}));
         for name in hosts {
-            site.add_host(name);
+            fixture.add_host(name);
         }
-        site.add_machine("web", spec);
-        site
+        fixture.add_machine("web", spec);
+        fixture
     }
 
-    /// With `web` on the host `h1`, no Node yet, and `h2` free.
+    /// Starts with `web` on the host `h1` and no Node yet. The host `h2` is free.
     fn attached(spec: Value) -> Self {
-        let mut site = Self::with(&["h1", "h2"], spec);
-        site.web();
-        site
+        let mut fixture = Self::with(&["h1", "h2"], spec);
+        fixture.reconcile_web();
+        fixture
     }
 
-    /// Like `attached`, after an agent that skips installation has reported its join.
+    /// Starts with `web` on `h1`, whose agent skips installation and has reported its join.
     fn joined() -> Self {
-        let mut site = Self::attached(json!({}));
-        site.report("h1", BOOTSTRAPPED, TRUE);
-        site
+        let mut fixture = Self::attached(json!({}));
+        fixture.report("h1", BOOTSTRAPPED, TRUE);
+        fixture
     }
 
-    /// Like `joined`, with the Node there and paired.
+    /// Starts with `web` provisioned on `h1`, and paired with its Node.
     fn provisioned() -> Self {
-        let mut site = Self::joined();
-        site.add_node("h1", None);
-        assert_eq!(site.web().outcome, Outcome::Done);
-        site
+        let mut fixture = Self::joined();
+        fixture.add_node("h1", None);
+        assert_eq!(fixture.reconcile_web().outcome, Outcome::Done);
+        fixture
     }
 
     fn add(&mut self, api_version: &str, kind: &str, name: &str, content: Value) {
@@ -117,7 +117,8 @@ impl Site {
     }
 
     fn add_machine(&mut self, name: &str, spec: Value) {
-        let owner = json!({"version": "v1.34.3+site.1", "bootstrap": {"dataSecretName": "boot"}});
+        let owner =
+            json!({"version": "v1.34.3+fixture.1", "bootstrap": {"dataSecretName": "boot"}});
         self.add(CORE, "Machine", name, json!({"spec": owner}));
         let metadata = json!({
             "labels": {CLUSTER: "demo"},
@@ -150,7 +151,7 @@ impl Site {
         self.host.reconcile(kind, &key(name))
     }
 
-    fn web(&mut self) -> Report {
+    fn reconcile_web(&mut self) -> Report {
         self.pass("ByoMachine", "web")
     }
 
@@ -158,8 +159,8 @@ impl Site {
         self.patch("Cluster", "demo", json!({"spec": {"paused": paused}}));
     }
 
-    /// Has another writer patch a host just before the plugin next does.
-    fn interfere(&mut self, name: &str, patch: Value) {
+    /// Makes another writer patch a host just before the plugin next does.
+    fn patch_before_next_write(&mut self, name: &str, patch: Value) {
         let key = key(name);
         let management = self.host.management();
         management.before_next(Verb::Patch, "ByoHost", move |cluster| {
@@ -199,7 +200,7 @@ impl Site {
     }
 
     /// Makes a host look as if the original provider or the first release had attached it.
-    fn unmark(&mut self, host: &str) {
+    fn remove_mark(&mut self, host: &str) {
         let annotations = json!({MACHINE_MARK: null, NEEDS_RESET: null});
         self.patch(
             "ByoHost",
@@ -208,7 +209,7 @@ impl Site {
         );
     }
 
-    /// The hosts with the label of `web`.
+    /// Returns the hosts that have the label of `web`.
     fn claimed(&mut self) -> Vec<String> {
         let mut hosts = self.host.management().keys("ByoHost");
         hosts
@@ -221,14 +222,14 @@ impl Site {
         self.get("ByoHost", host)["metadata"]["annotations"][key].clone()
     }
 
-    /// Has the host's agent join for `web`, and checks that the machine becomes ready.
+    /// Makes the host's agent join for `web`, and checks that the machine becomes ready.
     #[track_caller]
     fn assert_provisions_on(&mut self, host: &str) {
-        self.web();
+        self.reconcile_web();
         self.report(host, BOOTSTRAPPED, TRUE);
         self.add_node(host, None);
-        assert_eq!(self.web().outcome, Outcome::Done);
-        assert_eq!(self.condition()["status"], TRUE);
+        assert_eq!(self.reconcile_web().outcome, Outcome::Done);
+        assert_eq!(self.host_ready()["status"], TRUE);
     }
 
     #[track_caller]
@@ -236,11 +237,11 @@ impl Site {
         let machine = self.get("ByoMachine", "web");
         assert!(machine["spec"]["providerID"].is_null(), "{machine}");
         assert_ne!(machine["status"]["ready"], true);
-        assert_eq!(self.condition()["status"], "False");
+        assert_eq!(self.host_ready()["status"], "False");
     }
 
-    /// The condition `BYOHostReady` of `web`.
-    fn condition(&mut self) -> Value {
+    /// Returns the condition `BYOHostReady` of `web`.
+    fn host_ready(&mut self) -> Value {
         let condition = self.get("ByoMachine", "web")["status"]["conditions"][0].clone();
         assert_eq!(condition["type"], "BYOHostReady");
         condition
@@ -248,9 +249,10 @@ impl Site {
 }
 
 fn key(name: &str) -> String {
-    match name.contains('/') {
-        true => name.to_owned(),
-        false => format!("default/{name}"),
+    if name.contains('/') {
+        name.to_owned()
+    } else {
+        format!("default/{name}")
     }
 }
 
@@ -274,12 +276,12 @@ fn shared_with(namespaces: &str) -> Value {
     json!({"metadata": {"annotations": {ALLOWED: namespaces}}})
 }
 
-/// The write by which an agent frees its host, all but `machineRef`.
+/// Returns the patch with which an agent frees its host. It leaves `machineRef` for a later write.
 fn cleaned_up() -> Value {
     json!({"metadata": {"labels": null, "annotations": {UNREGISTERING: null}}, "spec": null})
 }
 
-/// Each event's kind of object and reason.
+/// Returns `KIND REASON` for each event of the pass.
 fn events(pass: &Report) -> Vec<String> {
     let events = pass.events.iter();
     events.map(|e| format!("{} {}", e.kind, e.reason)).collect()
@@ -295,10 +297,10 @@ fn assert_waits_without_timer(pass: &Report, expected: &str) {
 }
 
 #[track_caller]
-fn assert_fails(pass: &Report, expected: &str, naming: &str) {
+fn assert_fails(pass: &Report, expected: &str, words: &str) {
     assert!(
         matches!(&pass.outcome, Outcome::Failure { reason, message, .. }
-            if reason == expected && message.contains(naming)),
+            if reason == expected && message.contains(words)),
         "{:?}",
         pass.outcome
     );

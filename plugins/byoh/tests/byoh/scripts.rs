@@ -1,4 +1,4 @@
-//! The rendered scripts, as bash reads them.
+//! The text of the rendered scripts, and how bash reads the values in them.
 
 use std::process::Command;
 
@@ -29,13 +29,13 @@ fn what_users_write_stays_text_for_bash_and_for_the_agents_template() {
         "'@BUNDLE@'",
         "../../é f",
     ] {
-        let mut site = Site::attached(with_installer());
+        let mut fixture = Fixture::attached(with_installer());
         let changes =
             json!({"metadata": {"annotations": {VERSION: text}}, "spec": {"bundleRepo": text}});
-        site.patch(CONFIG, "web", changes);
-        site.pass(CONFIG, "web");
+        fixture.patch(CONFIG, "web", changes);
+        fixture.pass(CONFIG, "web");
         for key in ["install", "uninstall"] {
-            let template = script(&mut site, key);
+            let template = script(&mut fixture, key);
             let expanded = template.replacen(DOWNLOADS, "/downloads", 1);
             assert!(expanded != template && !expanded.contains("{{"), "{text}");
             bash("-nc", &expanded);
@@ -54,9 +54,9 @@ fn what_users_write_stays_text_for_bash_and_for_the_agents_template() {
 
 #[test]
 fn both_scripts_look_for_the_bundle_and_the_notes_in_the_same_places() {
-    let mut site = Site::attached(with_installer());
-    site.pass(CONFIG, "web");
-    let [install, uninstall] = ["install", "uninstall"].map(|key| script(&mut site, key));
+    let mut fixture = Fixture::attached(with_installer());
+    fixture.pass(CONFIG, "web");
+    let [install, uninstall] = ["install", "uninstall"].map(|key| script(&mut fixture, key));
     for variable in ["contents=", "notes="] {
         let line = install.lines().find(|line| line.starts_with(variable));
         assert!(
@@ -68,9 +68,9 @@ fn both_scripts_look_for_the_bundle_and_the_notes_in_the_same_places() {
 
 #[test]
 fn the_scripts_cover_the_bundle_and_the_system_settings_that_kubeadm_needs() {
-    let mut site = Site::attached(with_installer());
-    site.pass(CONFIG, "web");
-    let [install, uninstall] = ["install", "uninstall"].map(|key| script(&mut site, key));
+    let mut fixture = Fixture::attached(with_installer());
+    fixture.pass(CONFIG, "web");
+    let [install, uninstall] = ["install", "uninstall"].map(|key| script(&mut fixture, key));
     let packages = "cri-tools kubernetes-cni kubectl kubelet kubeadm";
     for word in ["imgpkg", "conf.tar", "containerd.tar", packages] {
         assert!(install.contains(word), "{word}");

@@ -6,28 +6,29 @@ const NAMESPACE: &str = "byoh.capwasm.cluster.x-k8s.io/namespace";
 const SELECTOR: &str = "capwasm.cluster.x-k8s.io/allowed-namespace-selector";
 const GONE: &str = "byoh.capwasm.cluster.x-k8s.io/machine-gone";
 const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
-const FAR: &str = "pool/far";
+const SHARED_HOST: &str = "pool/far";
 
 fn asking_for(namespaces: &[&str]) -> Value {
-    let test = json!({"key": NAMESPACE, "operator": "In", "values": namespaces});
-    json!({"selector": {"matchExpressions": [test]}})
+    let requirement = json!({"key": NAMESPACE, "operator": "In", "values": namespaces});
+    json!({"selector": {"matchExpressions": [requirement]}})
 }
 
-/// With `web` provisioned on [`FAR`] as the first release left it: with no mark and no record.
-fn attached_before_the_upgrade() -> Site {
-    let mut site = Site::with(&[FAR], asking_for(&["pool"]));
-    site.patch("ByoHost", FAR, shared_with("default"));
-    site.web();
-    site.report(FAR, BOOTSTRAPPED, TRUE);
-    site.add_node("far", None);
-    assert_eq!(site.web().outcome, Outcome::Done);
+/// Starts with `web` provisioned on [`SHARED_HOST`] as the first release left it, without a mark
+/// and without the host's namespace.
+fn attached_before_the_upgrade() -> Fixture {
+    let mut fixture = Fixture::with(&[SHARED_HOST], asking_for(&["pool"]));
+    fixture.patch("ByoHost", SHARED_HOST, shared_with("default"));
+    fixture.reconcile_web();
+    fixture.report(SHARED_HOST, BOOTSTRAPPED, TRUE);
+    fixture.add_node("far", None);
+    assert_eq!(fixture.reconcile_web().outcome, Outcome::Done);
     let closed = json!({"metadata": {"annotations": {ALLOWED: null}}});
-    site.patch("ByoHost", FAR, closed);
-    site.unmark(FAR);
+    fixture.patch("ByoHost", SHARED_HOST, closed);
+    fixture.remove_mark(SHARED_HOST);
     let annotations = json!({HOST_NAMESPACE: null});
     let plain = json!({"metadata": {"annotations": annotations}, "spec": {"selector": null}});
-    site.patch("ByoMachine", "web", plain);
-    site
+    fixture.patch("ByoMachine", "web", plain);
+    fixture
 }
 
 #[test]
@@ -42,108 +43,115 @@ fn a_host_of_another_namespace_serves_only_if_it_is_both_shared_and_asked_for() 
         ("other, default", asking_for(&["pool"]), true),
         ("*", by_label, true),
     ] {
-        let mut site = Site::with(&[FAR], spec.clone());
-        site.patch("ByoHost", FAR, shared_with(allowed));
+        let mut fixture = Fixture::with(&[SHARED_HOST], spec.clone());
+        fixture.patch("ByoHost", SHARED_HOST, shared_with(allowed));
         // The key stands for the namespace, whatever a host's labels say.
-        site.patch("ByoHost", FAR, labelled(json!({NAMESPACE: "yard"})));
-        site.web();
-        assert_eq!(site.claimed() == [FAR], is_taken, "{allowed} {spec}");
+        fixture.patch("ByoHost", SHARED_HOST, labelled(json!({NAMESPACE: "yard"})));
+        fixture.reconcile_web();
+        assert_eq!(
+            fixture.claimed() == [SHARED_HOST],
+            is_taken,
+            "{allowed} {spec}"
+        );
     }
 }
 
 #[test]
 fn a_waiting_machine_says_what_to_share_whether_or_not_there_is_a_host_and_is_woken_by_sharing() {
-    let without_hosts = Site::with(&[], asking_for(&["pool"])).web();
+    let without_hosts = Fixture::with(&[], asking_for(&["pool"])).reconcile_web();
     assert!(without_hosts.message().contains(ALLOWED));
 
-    let mut site = Site::with(&[FAR, "pool/used"], asking_for(&["pool"]));
+    let mut fixture = Fixture::with(&[SHARED_HOST, "pool/used"], asking_for(&["pool"]));
     let used = json!({"metadata": {"annotations": {NEEDS_RESET: "why"}}});
-    site.patch("ByoHost", "pool/used", used);
-    let waiting = site.web();
+    fixture.patch("ByoHost", "pool/used", used);
+    let waiting = fixture.reconcile_web();
     assert_eq!(waiting.outcome, without_hosts.outcome);
-    site.patch("ByoHost", FAR, shared_with("default"));
-    assert!(site.host.wakes(&waiting));
+    fixture.patch("ByoHost", SHARED_HOST, shared_with("default"));
+    assert!(fixture.host.wakes(&waiting));
 }
 
 #[test]
 fn the_machines_namespace_comes_first_unless_its_selector_leaves_that_out() {
-    for (is_open, spec, hosts, expected) in [
+    for (cross_namespace, spec, hosts, expected) in [
         (false, asking_for(&["a", "default"]), 2, "near"),
         (false, asking_for(&["a"]), 2, "a/far"),
         (true, json!({}), 2, "near"),
         (true, json!({}), 1, "a/far"),
     ] {
-        let mut site = Site::new(json!({"crossNamespace": is_open}));
+        let mut fixture = Fixture::new(json!({"crossNamespace": cross_namespace}));
         for name in &["a/far", "near"][..hosts] {
-            site.add_host(name);
+            fixture.add_host(name);
         }
-        if !is_open {
-            site.patch("ByoHost", "a/far", shared_with("*"));
+        if !cross_namespace {
+            fixture.patch("ByoHost", "a/far", shared_with("*"));
         }
-        site.add_machine("web", spec);
-        site.web();
-        assert_eq!(site.claimed(), [expected]);
+        fixture.add_machine("web", spec);
+        fixture.reconcile_web();
+        assert_eq!(fixture.claimed(), [expected]);
     }
 }
 
 #[test]
 fn namespaces_can_only_be_listed() {
-    let test = json!({"key": NAMESPACE, "operator": "Exists"});
-    let mut site = Site::with(&["h1"], json!({"selector": {"matchExpressions": [test]}}));
-    assert_fails(&site.web(), "InvalidSelector", NAMESPACE);
-    site.delete("ByoMachine", "web");
-    assert_eq!(site.web().outcome, Outcome::Done);
+    let requirement = json!({"key": NAMESPACE, "operator": "Exists"});
+    let mut fixture = Fixture::with(
+        &["h1"],
+        json!({"selector": {"matchExpressions": [requirement]}}),
+    );
+    assert_fails(&fixture.reconcile_web(), "InvalidSelector", NAMESPACE);
+    fixture.delete("ByoMachine", "web");
+    assert_eq!(fixture.reconcile_web().outcome, Outcome::Done);
 }
 
 #[test]
 fn a_host_that_stops_being_shared_during_the_claim_is_not_taken() {
-    let mut site = Site::with(&[FAR], asking_for(&["pool"]));
-    site.patch("ByoHost", FAR, shared_with("default"));
-    site.interfere(FAR, shared_with("other"));
-    site.web();
-    assert_eq!(site.claimed(), NONE);
+    let mut fixture = Fixture::with(&[SHARED_HOST], asking_for(&["pool"]));
+    fixture.patch("ByoHost", SHARED_HOST, shared_with("default"));
+    fixture.patch_before_next_write(SHARED_HOST, shared_with("other"));
+    fixture.reconcile_web();
+    assert_eq!(fixture.claimed(), NONE);
 }
 
 #[test]
 fn a_host_that_was_attached_across_namespaces_stays_says_what_to_share_and_is_released() {
-    let mut site = attached_before_the_upgrade();
-    let first = site.web();
+    let mut fixture = attached_before_the_upgrade();
+    let first = fixture.reconcile_web();
     assert_eq!(first.outcome, Outcome::Done);
     assert_eq!(events(&first), ["ByoMachine NotShared"]);
-    assert_eq!(events(&site.web()), NONE);
-    let condition = site.condition();
+    assert_eq!(events(&fixture.reconcile_web()), NONE);
+    let condition = fixture.host_ready();
     let message = condition["message"].as_str().unwrap();
     assert_eq!(condition["status"], TRUE);
     assert!(message.contains(ALLOWED) && message.contains(NAMESPACE));
 
-    site.patch("ByoHost", FAR, shared_with("default"));
-    site.patch("ByoMachine", "web", json!({"spec": asking_for(&["pool"])}));
-    site.web();
-    assert_ne!(site.condition()["reason"], "NotShared");
+    fixture.patch("ByoHost", SHARED_HOST, shared_with("default"));
+    fixture.patch("ByoMachine", "web", json!({"spec": asking_for(&["pool"])}));
+    fixture.reconcile_web();
+    assert_ne!(fixture.host_ready()["reason"], "NotShared");
 
     // It may also be deleted before its first pass.
-    for mut site in [site, attached_before_the_upgrade()] {
-        site.delete("ByoMachine", "web");
-        site.web();
-        assert_eq!(site.annotation(FAR, UNREGISTERING), "");
+    for mut fixture in [fixture, attached_before_the_upgrade()] {
+        fixture.delete("ByoMachine", "web");
+        fixture.reconcile_web();
+        assert_eq!(fixture.annotation(SHARED_HOST, UNREGISTERING), "");
     }
 }
 
 #[test]
 fn a_host_that_was_attached_across_namespaces_is_found_again_after_a_restore() {
-    let mut site = attached_before_the_upgrade();
-    site.web();
-    ownership::restore(&mut site, "ByoMachine", "web", json!({}));
-    site.pass("ByoHost", FAR);
-    assert!(site.annotation(FAR, GONE).is_null());
-    ownership::restore(&mut site, "ByoHost", FAR, json!({}));
-    site.web();
-    assert_eq!(site.condition()["status"], TRUE);
+    let mut fixture = attached_before_the_upgrade();
+    fixture.reconcile_web();
+    ownership::restore(&mut fixture, "ByoMachine", "web", json!({}));
+    fixture.pass("ByoHost", SHARED_HOST);
+    assert!(fixture.annotation(SHARED_HOST, GONE).is_null());
+    ownership::restore(&mut fixture, "ByoHost", SHARED_HOST, json!({}));
+    fixture.reconcile_web();
+    assert_eq!(fixture.host_ready()["status"], TRUE);
 }
 
-/// A host of the namespace `evil` that shows every sign of being attached to `web`.
-fn forge(site: &mut Site, name: &str, knows_secrets: bool) -> Value {
-    let metadata = site.get("ByoMachine", "web")["metadata"].take();
+/// Adds a host that shows every sign of being attached to `web`, and returns it.
+fn forge(fixture: &mut Fixture, name: &str, knows_secrets: bool) -> Value {
+    let metadata = fixture.get("ByoMachine", "web")["metadata"].take();
     let mut forged = shared_with("*");
     forged["metadata"]["labels"] = json!({MACHINE: "default.web"});
     forged["spec"] = json!({"bootstrapSecret": {"namespace": "default", "name": "boot"}});
@@ -152,52 +160,52 @@ fn forge(site: &mut Site, name: &str, knows_secrets: bool) -> Value {
         forged["metadata"]["annotations"][MACHINE_MARK] = mark.clone();
         forged["status"] = json!({"machineRef": {"uid": metadata["uid"]}});
     }
-    site.add(INFRASTRUCTURE, "ByoHost", name, forged);
-    site.get("ByoHost", name)
+    fixture.add(INFRASTRUCTURE, "ByoHost", name, forged);
+    fixture.get("ByoHost", name)
 }
 
 #[test]
 fn a_forged_claim_gets_nothing_from_a_machine_and_hears_nothing_of_its_deletion() {
     for spec in [json!({}), json!({"providerID": "byoh://h1/abc123"})] {
-        let mut site = Site::with(&[], spec);
-        let forged = forge(&mut site, "evil/h1", false);
-        site.web();
-        assert_eq!(site.condition()["status"], "False");
-        site.delete("ByoMachine", "web");
-        let deletion = format!("{:?}", site.web().events);
+        let mut fixture = Fixture::with(&[], spec);
+        let forged = forge(&mut fixture, "evil/h1", false);
+        fixture.reconcile_web();
+        assert_eq!(fixture.host_ready()["status"], "False");
+        fixture.delete("ByoMachine", "web");
+        let deletion = format!("{:?}", fixture.reconcile_web().events);
         assert!(!deletion.contains("evil"), "{deletion}");
-        assert_eq!(site.get("ByoHost", "evil/h1"), forged);
+        assert_eq!(fixture.get("ByoHost", "evil/h1"), forged);
     }
 }
 
 #[test]
 fn not_even_its_mark_and_uid_push_a_host_on_a_machine_that_waits_or_has_lost_its_own() {
-    let mut waiting = Site::with(&[], json!({}));
-    waiting.web();
-    let mut lost = Site::provisioned();
+    let mut waiting = Fixture::with(&[], json!({}));
+    waiting.reconcile_web();
+    let mut lost = Fixture::provisioned();
     lost.delete("ByoHost", "h1");
-    for mut site in [waiting, lost] {
-        let forged = forge(&mut site, "evil/h1", true);
-        site.web();
-        assert_eq!(site.get("ByoHost", "evil/h1"), forged);
-        let reason = site.condition()["reason"].take();
+    for mut fixture in [waiting, lost] {
+        let forged = forge(&mut fixture, "evil/h1", true);
+        fixture.reconcile_web();
+        assert_eq!(fixture.get("ByoHost", "evil/h1"), forged);
+        let reason = fixture.host_ready()["reason"].take();
         assert!(reason == "BYOHostsUnavailable" || reason == "ByoHostNotFound");
     }
 }
 
 #[test]
 fn a_forged_machine_ref_does_not_show_which_machines_another_namespace_has() {
-    let mut site = Site::provisioned();
+    let mut fixture = Fixture::provisioned();
     for name in ["web", "absent"] {
         let reference = json!({
             "apiVersion": INFRASTRUCTURE, "kind": "ByoMachine",
             "namespace": "default", "name": name, "uid": "guess",
         });
-        forge(&mut site, "evil/h1", false);
+        forge(&mut fixture, "evil/h1", false);
         let status = json!({"status": {"machineRef": reference}});
-        site.patch("ByoHost", "evil/h1", status);
-        site.pass("ByoHost", "evil/h1");
-        assert_eq!(site.annotation("evil/h1", GONE), "guess");
+        fixture.patch("ByoHost", "evil/h1", status);
+        fixture.pass("ByoHost", "evil/h1");
+        assert_eq!(fixture.annotation("evil/h1", GONE), "guess");
     }
 }
 
@@ -216,24 +224,24 @@ fn a_lost_host_is_withheld_only_for_a_namespace_that_it_is_shared_with() {
         ),
         (json!({ALLOWED: "*"}), None, true),
     ] {
-        let mut site = Site::with(&["h1"], json!({}));
+        let mut fixture = Fixture::with(&["h1"], json!({}));
         let namespace = json!({"name": "other", "labels": {"tier": "silver"}});
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace});
-        site.host.management().insert(namespace);
-        site.patch(
+        fixture.host.management().insert(namespace);
+        fixture.patch(
             "ByoHost",
             "h1",
             json!({"metadata": {"annotations": sharing}}),
         );
         let mut moved = labelled(json!({HOST_LOST: "h1"}));
         moved["metadata"]["annotations"] = json!({HOST_NAMESPACE: recorded});
-        site.add(INFRASTRUCTURE, "ByoMachine", "other/moved", moved);
+        fixture.add(INFRASTRUCTURE, "ByoMachine", "other/moved", moved);
 
-        let pass = site.web();
-        assert_eq!(site.claimed().is_empty(), is_withheld, "{sharing}");
+        let pass = fixture.reconcile_web();
+        assert_eq!(fixture.claimed().is_empty(), is_withheld, "{sharing}");
         assert!(!pass.message().contains("moved"));
-        site.pass("ByoHost", "h1");
-        assert_eq!(site.annotation("h1", NEEDS_RESET) != "", is_withheld);
+        fixture.pass("ByoHost", "h1");
+        assert_eq!(fixture.annotation("h1", NEEDS_RESET) != "", is_withheld);
     }
 }
 
@@ -241,26 +249,30 @@ fn a_lost_host_is_withheld_only_for_a_namespace_that_it_is_shared_with() {
 fn an_installer_template_of_another_namespace_reads_as_missing_until_it_is_shared() {
     let mut spec = with_installer();
     spec["installerRef"]["namespace"] = "pool".into();
-    let mut site = Site::with(&["h1"], spec);
-    let missing = site.web();
+    let mut fixture = Fixture::with(&["h1"], spec);
+    let missing = fixture.reconcile_web();
     assert_fails(&missing, "InstallerTemplateNotFound", ALLOWED);
-    let template = json!({"spec": site.get(TEMPLATE, "ubuntu")["spec"]});
-    site.add(INFRASTRUCTURE, TEMPLATE, "pool/ubuntu", template);
-    let closed = site.web();
+    let template = json!({"spec": fixture.get(TEMPLATE, "ubuntu")["spec"]});
+    fixture.add(INFRASTRUCTURE, TEMPLATE, "pool/ubuntu", template);
+    let closed = fixture.reconcile_web();
     assert_eq!(closed.outcome, missing.outcome);
 
-    site.patch(TEMPLATE, "pool/ubuntu", shared_with("default"));
-    assert!(site.host.wakes(&closed));
-    site.web();
-    assert_eq!(site.claimed(), ["h1"]);
+    fixture.patch(TEMPLATE, "pool/ubuntu", shared_with("default"));
+    assert!(fixture.host.wakes(&closed));
+    fixture.reconcile_web();
+    assert_eq!(fixture.claimed(), ["h1"]);
 }
 
 #[test]
 fn an_installer_config_cannot_point_a_host_at_another_namespaces_secret() {
-    let mut site = Site::attached(with_installer());
+    let mut fixture = Fixture::attached(with_installer());
     let secret = json!({"namespace": "other", "name": "keys"});
     let status = json!({"ready": true, "installationSecret": secret});
-    site.patch(CONFIG, "web", json!({"status": status}));
-    assert_fails(&site.web(), "InvalidInstallerConfig", "another namespace");
-    assert!(site.get("ByoHost", "h1")["spec"]["installationSecret"].is_null());
+    fixture.patch(CONFIG, "web", json!({"status": status}));
+    assert_fails(
+        &fixture.reconcile_web(),
+        "InvalidInstallerConfig",
+        "another namespace",
+    );
+    assert!(fixture.get("ByoHost", "h1")["spec"]["installationSecret"].is_null());
 }

@@ -1,10 +1,11 @@
 //! The uninstall script leaves a computer as the install script found it.
 
-use super::computer::Computer;
+use super::fake_computer::Computer;
 use super::rendering::script;
 use super::*;
 
-/// The bundle has all of these files but `fstab`.
+/// Shell code that creates the files which the computer had before. The bundle overwrites all of
+/// them but `fstab`.
 const OWNERS_FILES: &str = "
 put root/etc/fstab 640 '/dev/sda2 none swap sw 0 0'
 put root/etc/sysctl.d/99-kubernetes.conf 600 owner
@@ -19,9 +20,9 @@ touch state/enabled state/active
 ";
 
 fn scripts() -> [String; 2] {
-    let mut site = Site::attached(with_installer());
-    site.pass(CONFIG, "web");
-    ["install", "uninstall"].map(|key| script(&mut site, key))
+    let mut fixture = Fixture::attached(with_installer());
+    fixture.pass(CONFIG, "web");
+    ["install", "uninstall"].map(|key| script(&mut fixture, key))
 }
 
 #[track_caller]
@@ -43,7 +44,7 @@ fn fail_at(computer: &Computer, script: &str, pattern: &str) {
 }
 
 #[test]
-fn overwritten_files_come_back_with_their_modes_even_after_two_installations() {
+fn overwritten_files_are_restored_with_their_modes_even_after_two_installations() {
     let [install, uninstall] = scripts();
     for owners_files in [OWNERS_FILES, ""] {
         let computer = Computer::new();
@@ -76,7 +77,7 @@ fn overwritten_files_come_back_with_their_modes_even_after_two_installations() {
 }
 
 #[test]
-fn they_come_back_after_an_installation_that_failed_midway() {
+fn files_are_restored_after_an_installation_that_failed_midway() {
     let [install, uninstall] = scripts();
     let computer = Computer::new();
     computer.prepare(OWNERS_FILES);
@@ -100,7 +101,7 @@ fn they_come_back_after_an_installation_that_failed_midway() {
 }
 
 #[test]
-fn they_come_back_when_a_failed_uninstallation_runs_again() {
+fn files_are_restored_when_a_failed_uninstallation_runs_again() {
     let [install, uninstall] = scripts();
     let computer = Computer::new();
     computer.prepare(OWNERS_FILES);

@@ -1,27 +1,28 @@
-//! What the agent of a host may read.
+//! Grants the agent of a host the right to read its ByoHost and its Secrets.
 //!
-//! The Secrets follow from the machine's own objects and never from the ByoHost, whose owner can
-//! be another tenant.
+//! The names of the Secrets come from the machine's own objects. They never come from the ByoHost,
+//! whose owner can be another tenant.
 
 use capwasm_sdk::kube::{Object, ObjectReference};
 use capwasm_sdk::{Reader, Result, pass};
 
 use crate::kinds::{ByoHost, ByoMachine};
 
-/// The grant that covers every agent's user.
+/// The pattern that matches the user name of every agent.
 pub const USERS: &str = "byoh:host:*";
 
 fn reader_for(host: &Object<ByoHost>) -> Reader {
     Reader::new(format!("byoh:host:{}", host.metadata.name))
 }
 
-/// For a pass over the host.
+/// Lets the agent watch its ByoHost. The subject of the pass must be that host.
 pub fn allow_watching(host: &Object<ByoHost>) -> Result<()> {
     pass::set_reader(Some(reader_for(host).subject()))
         .map_err(|error| error.context("cannot let the agent watch its host"))
 }
 
-/// For a pass over the machine. A Secret in another namespace is left to the site's own RBAC.
+/// Lets the agent read the machine's bootstrap data and scripts. The subject of the pass must be
+/// that machine. For a Secret in another namespace, an administrator has to provide the RBAC.
 pub fn allow_secrets(
     host: &Object<ByoHost>,
     machine: &Object<ByoMachine>,
@@ -37,8 +38,8 @@ pub fn allow_secrets(
         .map_err(|error| error.context("cannot let the agent read its Secrets"))
 }
 
-/// For a pass over a machine that has no host, or gives it back. The agent needs no Secret to clean
-/// up, since it keeps the uninstall script in its ByoHost.
+/// Ends any agent's access to the Secrets of the machine that is the subject of the pass. The
+/// agent needs no Secret to clean up, since it keeps the uninstall script in its ByoHost.
 pub fn revoke_secrets() -> Result<()> {
     pass::set_reader(None).map_err(|error| error.context("cannot take the agent's Secrets back"))
 }

@@ -1,8 +1,9 @@
-//! Hosts whose computer may still be the Node of a machine that has lost them.
+//! Protects a host whose computer may still be the Node of a machine that has lost its ByoHost.
 //!
-//! After a move or a restore, an agent registers its host anew and free. A claim would have the
-//! agent reset a running Node. But any tenant can write [`keys::HOST`] and [`keys::HOST_LOST`], so
-//! those labels count only in a namespace that could take the host anyway.
+//! After a move or a restore, an agent registers its host again, as a free one. Claiming it would
+//! make the agent reset a running Node. Machines name their hosts in the labels
+//! [`keys::HOST_NAME`] and [`keys::HOST_LOST`]. Any tenant can write those, so they count only in
+//! a namespace that could claim the host anyway.
 
 use capwasm_sdk::kube::{Api, Kind, LabelSelector, Object, Operator};
 use capwasm_sdk::{Result, pass};
@@ -13,22 +14,23 @@ use crate::{Settings, keys};
 
 const NAMESPACES: Kind = Kind::new("", "v1", "Namespace", "namespaces").cluster_scoped();
 
-/// Whether a machine names this unclaimed host. It need not have had a pass since it lost it.
+/// Whether a machine names this unclaimed host as its own. This holds even before the machine has
+/// had a pass and noticed the loss.
 pub fn is_named_by_machine(host: &Object<ByoHost>) -> Result<bool> {
     let name = keys::label_value(&host.metadata.name);
-    let record = keys::annotation_path(keys::HOST_NAMESPACE);
+    let host_namespace_path = keys::annotation_path(keys::HOST_NAMESPACE);
     // A manifest that is applied again without its provider ID still has the label.
     let holders = Api::new()
-        .label(keys::HOST, &name)
+        .label(keys::HOST_NAME, &name)
         .where_field("spec.providerID", Operator::Exists, &[])
         .where_field("spec.providerID", Operator::NotIn, &["".into()])
-        .field(&record, host.metadata.namespace.as_str());
-    let losers = Api::new().label(keys::HOST_LOST, &name);
-    Ok(could_take(holders, host)? || could_take(losers, host)?)
+        .field(&host_namespace_path, host.metadata.namespace.as_str());
+    let without_host = Api::new().label(keys::HOST_LOST, &name);
+    Ok(any_could_claim(holders, host)? || any_could_claim(without_host, host)?)
 }
 
 /// Whether one of the machines is in a namespace that the host is open to.
-fn could_take(machines: Api<ByoMachine>, host: &Object<ByoHost>) -> Result<bool> {
+fn any_could_claim(machines: Api<ByoMachine>, host: &Object<ByoHost>) -> Result<bool> {
     let namespace = &host.metadata.namespace;
     if pass::settings::<Settings>()?.cross_namespace {
         return machines.all_namespaces().any();
@@ -36,22 +38,28 @@ fn could_take(machines: Api<ByoMachine>, host: &Object<ByoHost>) -> Result<bool>
     if machines.clone().namespace(namespace).any()? {
         return Ok(true);
     }
-    let mut borrowers = machines.all_namespaces();
+    let mut in_other_namespaces = machines.all_namespaces();
     let allowed = allowed_namespaces(host)?;
     if allowed.is_empty() {
         return Ok(false);
     }
     if !allowed.contains(&"*".into()) {
-        borrowers = borrowers.where_field("metadata.namespace", Operator::In, &allowed);
+        in_other_namespaces =
+            in_other_namespaces.where_field("metadata.namespace", Operator::In, &allowed);
     }
-    // A machine that had its host in another namespace means a namesake of this one.
-    let record = keys::annotation_path(keys::HOST_NAMESPACE);
-    let recorded = borrowers.clone().field(&record, namespace.as_str());
-    Ok(recorded.any()? || borrowers.without_annotation(keys::HOST_NAMESPACE).any()?)
+    // A machine that records another namespace for its host means another host of the same name.
+    let host_namespace_path = keys::annotation_path(keys::HOST_NAMESPACE);
+    let recorded = in_other_namespaces
+        .clone()
+        .field(&host_namespace_path, namespace.as_str());
+    Ok(recorded.any()?
+        || in_other_namespaces
+            .without_annotation(keys::HOST_NAMESPACE)
+            .any()?)
 }
 
-/// The namespaces that the host's owner lists or selects, among which may be `*`. A query's
-/// `only_shared` cannot say this, since it answers for the subject's namespace alone.
+/// Returns the namespaces that the host's owner lists or selects, which may include `*`. A query
+/// with `only_shared` cannot replace this, since it answers for the subject's namespace alone.
 fn allowed_namespaces(host: &Object<ByoHost>) -> Result<Vec<Value>> {
     let annotations = &host.metadata.annotations;
     let listed = annotations.get(keys::ALLOWED_NAMESPACES).into_iter();

@@ -1,4 +1,4 @@
-//! A folder in which the scripts run as on a computer.
+//! A folder that stands in for a computer, so that tests can run the real scripts.
 //!
 //! Their `PATH` has the real file tools, the real dpkg confined to the folder, and stand-ins for
 //! the commands that would reach the kernel, systemd or the network. They never run as root.
@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 const NOBODY: u32 = 65534;
 
-/// It gives tests the command `put FILE MODE TEXT`.
+/// Shell code that gives tests the command `put FILE MODE TEXT`.
 const PRELUDE: &str = r#"
 set -euo pipefail
 put() { mkdir -p "$(dirname "$1")"; printf '%s\n' "$3" >"$1"; chmod "$2" "$1"; }
@@ -80,12 +80,12 @@ done
 
 pub struct Computer {
     folder: TempDir,
-    /// Whom the scripts run as, if the test runs as root.
+    /// The user that the scripts run as, if the test runs as root.
     user: Option<u32>,
 }
 
 impl Computer {
-    /// With a bundle to pull, and nothing installed.
+    /// Starts with a bundle to pull, and nothing installed.
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let user = (folder.path().metadata().unwrap().uid() == 0).then_some(NOBODY);
@@ -118,7 +118,7 @@ impl Computer {
         bash.output().unwrap()
     }
 
-    /// The mode and content of each file and link, and the state of services and holds.
+    /// Returns the mode and content of each file and link, and the state of services and holds.
     pub fn files(&self) -> BTreeMap<String, String> {
         let mut files = BTreeMap::new();
         let mut folders = vec![self.path("root"), self.path("state")];

@@ -1,8 +1,10 @@
-//! Ties the name of a new host to the namespace of its token, before it has a certificate.
+//! Reserves the name of a new host for the namespace of its token, before it has a certificate.
 //!
 //! A certificate names no namespace, and cannot be revoked. So a name goes to the first namespace
-//! that asks, and stays there until an administrator deletes its reservation. `byoh` brings the
-//! policy, and makes the same reservations for hosts whose certificates came some other way.
+//! that asks, and stays there until an administrator deletes its reservation.
+//!
+//! The plugin `byoh` ships the admission policy, and reserves the names of hosts that got their
+//! certificates in another way. The two plugins must create the same objects.
 
 use std::time::Duration;
 
@@ -16,11 +18,13 @@ use crate::kinds::ByoHost;
 const POLICY: &str = "capwasm-byoh-reserved-names";
 /// The label of a reservation. Its value is the namespace.
 const RESERVED_FOR: &str = "byoh.capwasm.cluster.x-k8s.io/reserved-for";
-/// A Namespace with the label `<this>/<namespace>` takes the hosts that are reserved for that one.
+/// A Namespace with the label `<this prefix>/<namespace>` also accepts the host names that are
+/// reserved for `<namespace>`.
 const ACCEPTS_HOSTS_OF: &str = "hosts-of.byoh.capwasm.cluster.x-k8s.io";
 
-/// An API server takes up new bindings once a second, and tells nobody when it has. A creation
-/// time is rounded down by up to another second.
+/// The time after which a new reservation is certain to be enforced. An API server loads new
+/// bindings once a second, and does not report when it has. A creation time is rounded down by up
+/// to another second.
 const TIME_TO_TAKE_EFFECT: Duration = Duration::from_secs(3);
 
 /// A ValidatingAdmissionPolicyBinding of the policy that refuses ByoHosts.
@@ -40,8 +44,11 @@ impl Resource for Reservation {
     .cluster_scoped();
 }
 
-/// Is done once only `namespace` can have a ByoHost of this name. A token that names no namespace,
-/// such as one that an administrator has made, reserves nothing and gets no reserved name.
+/// Reserves the name, and waits until only `namespace` can create a ByoHost of that name. Fails if
+/// the name is reserved for another namespace.
+///
+/// A token that names no namespace, such as one that an administrator has made, reserves nothing
+/// and cannot get a reserved name.
 pub fn require(host: &str, namespace: Option<&str>) -> Result<Progress> {
     let found = match namespace {
         Some(namespace) => Some(get_or_create(host, namespace)?),
@@ -61,16 +68,16 @@ pub fn require(host: &str, namespace: Option<&str>) -> Result<Progress> {
             ),
         ));
     }
-    let made = metadata.creation_timestamp.as_deref();
-    let made = made.map(time::parse).transpose()?.unwrap_or_default();
-    let left = (made + TIME_TO_TAKE_EFFECT).saturating_sub(runtime::now());
-    if left.is_zero() {
+    let created = metadata.creation_timestamp.as_deref();
+    let created = created.map(time::parse).transpose()?.unwrap_or_default();
+    let remaining = (created + TIME_TO_TAKE_EFFECT).saturating_sub(runtime::now());
+    if remaining.is_zero() {
         return Ok(Done(()));
     }
-    Ok(poll("ReservingName", left).because(format!("the name {host} is being reserved")))
+    Ok(poll("ReservingName", remaining).because(format!("the name {host} is being reserved")))
 }
 
-/// The name's reservation, which is another namespace's if that asked first.
+/// Returns the name's reservation, which is for another namespace if that one asked first.
 pub fn get_or_create(host: &str, namespace: &str) -> Result<Object<Reservation>> {
     match reservations().get(&name_for(host))? {
         Some(found) => Ok(found),

@@ -1,8 +1,10 @@
-//! Ties the name of a registered host to its namespace.
+//! Reserves the name of a registered host for its namespace.
 //!
-//! An agent's certificate names no namespace. Without this, root on one host could register that
-//! name in another team's namespace, and be handed the bootstrap data of its next machine. A
-//! reservation outlasts its ByoHost, as the certificate does. `byoh-enrolment` makes the same ones.
+//! An agent's certificate names no namespace. Without a reservation, root on one host could
+//! register that name in another team's namespace, and receive the bootstrap data of that team's
+//! next machine. A reservation outlasts its ByoHost, as the certificate does.
+//!
+//! The plugin `byoh-enrolment` creates reservations too, and the two must create the same objects.
 
 use capwasm_sdk::kube::{Api, Kind, Object, Resource};
 use capwasm_sdk::{Result, pass};
@@ -15,7 +17,8 @@ use crate::kinds::ByoHost;
 const POLICY: &str = "capwasm-byoh-reserved-names";
 /// The label of a reservation. Its value is the namespace.
 const RESERVED_FOR: &str = "byoh.capwasm.cluster.x-k8s.io/reserved-for";
-/// A Namespace with the label `<this>/<namespace>` takes the hosts that are reserved for that one.
+/// A Namespace with the label `<this prefix>/<namespace>` also accepts the host names that are
+/// reserved for `<namespace>`.
 const ACCEPTS_HOSTS_OF: &str = "hosts-of.byoh.capwasm.cluster.x-k8s.io";
 
 /// A ValidatingAdmissionPolicyBinding of the policy that refuses ByoHosts.
@@ -35,13 +38,14 @@ impl Resource for Reservation {
     .cluster_scoped();
 }
 
-/// The admission policy lets no tenant write a host's network, so a ByoHost that a tenant has
-/// made by hand takes no name from anybody.
+/// Reserves the host's name once its agent has reported a network. The admission policy lets no
+/// tenant write that field, so a ByoHost that a tenant has created by hand reserves nothing.
 pub fn reserve_name(host: &Object<ByoHost>) -> Result<()> {
     if host.status.network.is_empty() || pass::settings::<Settings>()?.cross_namespace {
         return Ok(());
     }
-    let (name, namespace) = (&host.metadata.name, &host.metadata.namespace);
+    let name = &host.metadata.name;
+    let namespace = &host.metadata.namespace;
     let reservations = Api::<Reservation>::new().fields(["metadata.uid"]);
     if reservations.get(&name_for(name))?.is_none() {
         let created = reservations.create_if_absent(&reservation(name, namespace));
