@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use super::controller_spec::Role;
 use super::schema::Shape;
 use crate::kube::error::{CallResult, Code};
+pub use crate::kube::metadata::provider_id;
 use crate::util::merge_patch::{self, at, setting};
 use crate::util::text::shorten;
 
@@ -100,12 +101,6 @@ pub fn patch_for(
             (&["status", "failureMessage"], message.into()),
         ]),
     })
-}
-
-pub fn provider_id(subject: &Value) -> Option<&str> {
-    at(subject, PROVIDER_ID)
-        .as_str()
-        .filter(|id| !id.is_empty())
 }
 
 /// The merge patch that undoes a terminal failure which is not yet stored.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::{Arg, ArgMatches, Args, Command, Error, FromArgMatches, value_parser};
 
 const SUFFIX: &str = "-concurrency";
-/// Stands for them all in the help.
+/// The help shows this one flag in place of all the kinds' flags.
 const PATTERN: &str = "<kind>-concurrency";
 
-/// By kind, in lower case.
+/// The concurrency of each kind, by its name in lower case.
 pub struct Concurrency(pub BTreeMap<String, usize>);
 
 fn kind_of(flag: &str) -> Option<String> {
@@ -18,7 +18,7 @@ fn kind_of(flag: &str) -> Option<String> {
     is_kind.then(|| kind.replace('-', "").to_ascii_lowercase())
 }
 
-/// In a script, the pattern's brackets would be redirections.
+/// Renames the pattern for completion scripts, in which its brackets would be redirections.
 pub fn for_shells(command: Command) -> Command {
     command.mut_args(|flag| match flag.get_id() == PATTERN {
         true => flag.long("KIND-concurrency"),
@@ -27,7 +27,7 @@ pub fn for_shells(command: Command) -> Command {
 }
 
 impl Args for Concurrency {
-    /// Declares those that are on the command line.
+    /// Declares the concurrency flags that are on the command line.
     fn augment_args(command: Command) -> Command {
         let given = std::env::args_os().filter_map(|word| {
             let flag = word.to_str()?.strip_prefix("--")?.split('=').next()?;

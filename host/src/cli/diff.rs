@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use clap::Args;
 use serde::Serialize;
 
-use super::cluster::ClusterAccess;
+use super::cluster_access::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::{Loading, read_component};

@@ -9,7 +9,7 @@ use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::cluster::ClusterAccess;
+use super::cluster_access::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, counted};
 use crate::debug::explain::explanation::{Account, Answer, Explanation, Question, State, Upcoming};

@@ -4,8 +4,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::findings::Output;
+use super::grant_warnings::warnings;
 use super::plugin_file::{Opened, PluginFile};
-use super::warnings::warnings;
 use crate::capi::controller_spec::ControllerSpec;
 use crate::kube::names::qualified;
 use crate::kube::side::Side;

@@ -2,7 +2,7 @@
 
 mod build;
 mod check;
-mod cluster;
+mod cluster_access;
 mod completions;
 mod component;
 mod concurrency;
@@ -10,6 +10,7 @@ mod crds;
 mod diff;
 mod explain;
 mod findings;
+mod grant_warnings;
 mod inspect;
 mod logging;
 mod new;
@@ -18,7 +19,6 @@ mod plugin_file;
 mod push;
 mod replay;
 mod run;
-mod warnings;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -134,7 +134,8 @@ struct CacheDir {
 }
 
 impl CacheDir {
-    /// For a command that makes a few calls.
+    /// Returns a compiler for a command that makes only a few calls, and so needs no pool of
+    /// instances.
     fn compiler(&self) -> anyhow::Result<Compiler> {
         Compiler::new(Engine::on_demand()?, &self.path()?)
     }

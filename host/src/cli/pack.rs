@@ -3,9 +3,9 @@
 use anyhow::anyhow;
 use clap::Args;
 
+use super::grant_warnings::warnings;
 use super::plugin_file::PluginFile;
 use super::push::read_ca;
-use super::warnings::warnings;
 use super::{dns_label, print};
 use crate::capi::crd;
 use crate::kube::label_selector::LabelSelector;
@@ -36,11 +36,13 @@ pub struct Pack {
     #[arg(long, value_name = "NAME", default_value = DEFAULT_PLUGIN_NAMESPACE, value_parser = dns_label)]
     plugin_namespace: String,
 
-    /// Grant HTTP requests to all paths of an origin such as https://example.com:8443; may be repeated
+    /// Grant HTTP requests to all paths of an origin such as https://example.com:8443; may be
+    /// repeated
     #[arg(long, value_name = "ORIGIN")]
     allow_http: Vec<OriginPattern>,
 
-    /// Install it beside the running revision, for the Clusters whose labels match, as in env=staging
+    /// Install it beside the running revision, for the Clusters whose labels match, as in
+    /// env=staging
     #[arg(long, value_name = "SELECTOR")]
     canary: Option<LabelSelector>,
 
@@ -114,7 +116,8 @@ impl Pack {
             rivals: &plugin.description.rivals,
             canary: self.canary.as_ref(),
         });
-        // Policies bind every Cluster, and so come with the promotion.
+        // Admission policies apply to every Cluster, so a canary gets them only when it is
+        // promoted.
         if self.canary.is_some() {
             return print(&yaml::write_all(&objects));
         }

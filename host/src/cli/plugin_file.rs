@@ -1,4 +1,4 @@
-//! A plugin in a file, as the commands that look into one take it.
+//! The arguments and the loading that all commands share which take a plugin's file.
 
 use std::collections::BTreeMap;
 use std::fs::File;

@@ -21,9 +21,17 @@ static SYSTEM: LazyLock<Resolver> = LazyLock::new(|| {
     })
 });
 
-/// The addresses of `name`, or why there are none. The thread counts against `namespace`.
-pub async fn resolve(namespace: Arc<str>, name: &str) -> Result<Vec<IpAddr>, String> {
+/// Returns the addresses of `name`. The lookup's thread counts against the limit of `namespace`.
+pub async fn resolve(namespace: Arc<str>, name: &str) -> Result<Vec<IpAddr>, ResolveError> {
     SYSTEM.resolve(namespace, name).await
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ResolveError {
+    #[error("resolving {0} timed out")]
+    TimedOut(String),
+    #[error(transparent)]
+    System(Arc<io::Error>),
 }
 
 type LookUp = fn(&str) -> io::Result<Vec<IpAddr>>;
@@ -35,12 +43,12 @@ struct Resolver {
     lookups_by_namespace_and_name: WeakMap<(Arc<str>, String), Lookup>,
 }
 
-/// Callers share one for as long as its thread runs, so a name that hangs takes one thread,
-/// and fails at once after its deadline.
+/// Callers share a lookup for as long as its thread runs. So a name that hangs takes only one
+/// thread, and fails at once after the lookup's deadline.
 struct Lookup {
     deadline: Instant,
     started: OnceCell<()>,
-    result: SetOnce<Result<Vec<IpAddr>, String>>,
+    result: SetOnce<Result<Vec<IpAddr>, ResolveError>>,
 }
 
 impl Resolver {
@@ -53,7 +61,7 @@ impl Resolver {
         }
     }
 
-    async fn resolve(&self, namespace: Arc<str>, name: &str) -> Result<Vec<IpAddr>, String> {
+    async fn resolve(&self, namespace: Arc<str>, name: &str) -> Result<Vec<IpAddr>, ResolveError> {
         let key = (Arc::clone(&namespace), name.to_owned());
         let lookup = self.lookups_by_namespace_and_name.get_or_create(key, || {
             Arc::new(Lookup {
@@ -68,7 +76,7 @@ impl Resolver {
             lookup.result.wait().await.clone()
         };
         let result = timeout_at(lookup.deadline, answer).await;
-        result.unwrap_or_else(|_| Err(format!("resolving {name} timed out")))
+        result.unwrap_or_else(|_| Err(ResolveError::TimedOut(name.into())))
     }
 
     async fn start(&self, namespace: Arc<str>, name: String, lookup: Arc<Lookup>) {
@@ -76,7 +84,7 @@ impl Resolver {
         let threads = self.threads_by_namespace.get_or_create(namespace, create);
         let (thread, look_up) = (threads.acquire_owned().await, self.look_up);
         tokio::task::spawn_blocking(move || {
-            let result = look_up(&name).map_err(|error| error.to_string());
+            let result = look_up(&name).map_err(|error| ResolveError::System(error.into()));
             _ = lookup.result.set(result);
             drop(thread);
         });
@@ -115,7 +123,7 @@ mod tests {
             async |namespace: &str, name: String| resolver.resolve(namespace.into(), &name).await;
 
         let results = join_all((0..20).map(|_| resolve("a", "hangs".into()))).await;
-        assert_eq!(results[19], Err("resolving hangs timed out".into()));
+        assert!(matches!(&results[19], Err(ResolveError::TimedOut(name)) if name == "hangs"));
         assert_eq!(*HANGING.lock(), ["hangs"]);
         assert!(resolve("a", "answers".into()).await.is_ok());
 

@@ -66,7 +66,7 @@ pub struct CallError {
 pub type CallResult<T> = Result<T, CallError>;
 
 impl CallError {
-    /// What the API server would have answered to a failed precondition.
+    /// Returns the error that the API server gives for a failed precondition.
     pub fn conflict(message: impl Into<String>) -> Self {
         Self::as_if_answered(409, "Conflict", message.into())
     }
@@ -96,7 +96,7 @@ impl CallError {
         self.status.is_none() && matches!(self.code, Code::NotSent | Code::UnknownOutcome)
     }
 
-    /// Says what was being done, and keeps the class.
+    /// Adds what was being done to the message, and keeps the code.
     #[must_use]
     pub fn during(mut self, action: impl std::fmt::Display) -> Self {
         self.message = format!("{action}: {}", self.message);
@@ -104,14 +104,14 @@ impl CallError {
     }
 }
 
-/// An error followed by its causes.
+/// Iterates over an error and its causes.
 pub fn chain<'a>(
     error: &'a (dyn Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-/// The innermost cause, which for a network error is the one worth reading.
+/// Returns the innermost cause, which for a network error is the one worth reading.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     chain(error).last().unwrap_or(error).to_string()
 }

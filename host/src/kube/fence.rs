@@ -1,4 +1,4 @@
-//! Until when this host may change anything.
+//! The fence stops a host from changing anything once it may no longer be the leader.
 //!
 //! The leader's Lease keeps the fence open. It closes by the clock, and so needs no task to
 //! run: a process that wakes from a long pause finds it closed.
@@ -47,7 +47,7 @@ impl Moment {
 #[derive(Clone, Copy)]
 struct Term {
     closes: Moment,
-    /// When another host may begin.
+    /// Another host may become the leader at this time.
     expires: Moment,
 }
 
@@ -55,7 +55,7 @@ struct Term {
 pub struct Fence(Arc<watch::Sender<Term>>);
 
 impl Fence {
-    /// For a host that elects no leader.
+    /// Returns a fence that never closes, for a host that elects no leader.
     pub fn open() -> Self {
         let fence = Self::closed();
         fence.extend(Moment::NEVER, Moment::NEVER);
@@ -63,8 +63,10 @@ impl Fence {
     }
 
     pub fn closed() -> Self {
-        let (closes, expires) = (Moment::PAST, Moment::PAST);
-        Self(Arc::new(watch::Sender::new(Term { closes, expires })))
+        Self(Arc::new(watch::Sender::new(Term {
+            closes: Moment::PAST,
+            expires: Moment::PAST,
+        })))
     }
 
     /// Lets requests begin until `closes`. No other host acts before `expires`.
@@ -80,7 +82,7 @@ impl Fence {
         self.check().is_ok()
     }
 
-    /// How long a request that begins now may take.
+    /// Returns how long a request that begins now may take, or fails if the fence is closed.
     pub fn check(&self) -> CallResult<Duration> {
         let term = *self.0.borrow();
         match Moment::now() < term.closes {
@@ -102,7 +104,7 @@ impl Fence {
     }
 }
 
-/// A connector, or one of its connections.
+/// A connector or a connection that writes nothing while its fence is closed.
 #[derive(Clone)]
 pub struct Fenced<T> {
     inner: T,

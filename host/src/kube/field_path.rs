@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::error::{CallResult, Code};
 
-/// Deeper than any real schema, and shallow enough for recursion.
+/// This is deeper than any real schema, and shallow enough for recursion.
 const MAX_DEPTH: usize = 32;
 
 /// A path such as `spec.serverRef.name`. It passes through every item of an array.
@@ -43,7 +43,7 @@ impl FieldPath {
         &self.0
     }
 
-    /// About how many bytes it holds.
+    /// Estimates its size in bytes.
     pub fn size(&self) -> usize {
         self.0.iter().map(|segment| segment.len() + 40).sum()
     }
@@ -52,7 +52,7 @@ impl FieldPath {
         self.0.len() >= prefix.len() && self.0.iter().zip(prefix).all(|(a, b)| a == b)
     }
 
-    /// Every value at this path, arrays flattened and nulls left out.
+    /// Returns every value at this path, with arrays flattened and nulls left out.
     pub fn values<'a>(&self, object: &'a Value) -> Vec<&'a Value> {
         fn walk<'a>(path: &[String], value: &'a Value, found: &mut Vec<&'a Value>) {
             match (value, path) {
@@ -87,7 +87,7 @@ impl Projection {
         Self::below(&paths, 0)
     }
 
-    /// Of sorted paths that agree on `depth` segments.
+    /// Builds the projection below `depth` from sorted paths that agree up to there.
     fn below(paths: &[FieldPath], depth: usize) -> Self {
         if paths.first().is_none_or(|path| path.0.len() == depth) {
             return Self::default();
@@ -102,7 +102,7 @@ impl Projection {
         )
     }
 
-    /// About how many bytes it holds.
+    /// Estimates its size in bytes.
     pub fn size(&self) -> usize {
         let field = |(name, inner): &(String, Self)| name.len() + 72 + inner.size();
         self.0.iter().map(field).sum()
@@ -118,7 +118,7 @@ impl Projection {
         Ok(Self::new(paths.collect::<CallResult<Vec<_>>>()?))
     }
 
-    /// Only the fields of `metadata` with these names.
+    /// Selects only the fields of `metadata` with these names.
     pub fn metadata(fields: &[&str]) -> Self {
         Self::new(fields.iter().map(|&f| FieldPath::of(&["metadata", f])))
     }
@@ -141,7 +141,7 @@ impl Projection {
         matches!(&*self.0, [(name, _)] if name == "metadata")
     }
 
-    /// The selected fields, and those that say which object this is.
+    /// Returns the selected fields, and those that identify the object.
     pub fn apply(&self, object: &Value) -> Value {
         let mut result = self.select(object).unwrap_or_default();
         for field in ["apiVersion", "kind"] {

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::selection::{Operator, Predicate};
 
-/// It has at least one requirement, so that a blank cannot select everything by accident.
+/// A selector has at least one requirement, so that an empty text cannot select everything by
+/// accident.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LabelSelector {
     text: String,

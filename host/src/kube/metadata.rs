@@ -1,4 +1,4 @@
-//! Reads the metadata of an object that is held as JSON.
+//! Reads the well-known fields of an object that is held as JSON.
 
 use serde_json::Value;
 
@@ -26,4 +26,11 @@ pub fn finalizers(object: &Value) -> &[Value] {
 
 pub fn has_finalizer(object: &Value, finalizer: &str) -> bool {
     finalizers(object).iter().any(|held| held == finalizer)
+}
+
+/// Returns the provider ID of a Node or of a machine, which both keep it in the same field.
+pub fn provider_id(object: &Value) -> Option<&str> {
+    object["spec"]["providerID"]
+        .as_str()
+        .filter(|id| !id.is_empty())
 }

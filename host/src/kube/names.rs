@@ -3,6 +3,7 @@
 pub const GROUP: &str = "capwasm.cluster.x-k8s.io";
 pub const DEFAULT_PLUGIN_NAMESPACE: &str = "capwasm-system";
 
+pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const PLUGIN_LABEL: &str = "capwasm.cluster.x-k8s.io/plugin";
 pub const CHUNK_LABEL: &str = "capwasm.cluster.x-k8s.io/chunk-of";
 pub const CANARY_LABEL: &str = "capwasm.cluster.x-k8s.io/canary-of";
@@ -11,17 +12,17 @@ pub const LAST_GOOD_LABEL: &str = "capwasm.cluster.x-k8s.io/last-good";
 pub const DIGEST_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/digest";
 pub const AGGREGATION_LABEL: &str = "capwasm.cluster.x-k8s.io/aggregate-to-host";
 
-/// The ConfigMap of a plugin's canary.
+/// Returns the name of the ConfigMap that holds a plugin's canary.
 pub fn canary_name(plugin: &str) -> String {
     format!("{plugin}-canary")
 }
 
-/// The ConfigMap of a plugin's `site.yaml`.
+/// Returns the name of the ConfigMap that holds a plugin's `site.yaml`.
 pub fn site_name(plugin: &str) -> String {
     format!("{plugin}-site")
 }
 
-/// The ClusterRole that `capwasm pack` prints for a plugin.
+/// Returns the name of the ClusterRole that `capwasm pack` prints for a plugin.
 pub fn plugin_role_name(plugin: &str, namespace: &str) -> String {
     match namespace {
         DEFAULT_PLUGIN_NAMESPACE => format!("capwasm-plugin-{plugin}"),
@@ -29,7 +30,8 @@ pub fn plugin_role_name(plugin: &str, namespace: &str) -> String {
     }
 }
 
-/// Refuses also the names that the ConfigMaps of another plugin can have.
+/// Checks a plugin's name, which must also differ from any name that another plugin's ConfigMaps
+/// can have.
 pub fn check_plugin_name(name: &str) -> Result<(), &'static str> {
     let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
     if !is_dns_label(name) {
@@ -84,7 +86,7 @@ fn is_word(word: &str, allowed: impl Fn(char) -> bool) -> bool {
         && word.chars().all(allowed)
 }
 
-/// A kind or resource as kubectl writes it: `servers.example.com/status`, or the
+/// Writes a kind or resource as kubectl writes it: `servers.example.com/status`, or the
 /// name alone in the core group.
 pub fn qualified(name: &str, group: &str) -> String {
     match name.split_once('/') {
@@ -94,7 +96,7 @@ pub fn qualified(name: &str, group: &str) -> String {
     }
 }
 
-/// The name that Kustomize was given, if it has added the hash of a generated object.
+/// Returns the name without the hash that Kustomize adds to a generated object, if it has one.
 pub fn before_kustomize(name: &str) -> Option<&str> {
     let (given, hash) = name.rsplit_once('-')?;
     let is_hash = hash.len() == 10 && hash.chars().all(|c| "2456789bcdfghkmt".contains(c));

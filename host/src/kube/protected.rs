@@ -1,8 +1,9 @@
-//! What no grant can reach.
+//! The objects that a plugin can never reach, whatever it is granted.
 
 use serde_json::Value;
 
 use super::error::{CallError, CallResult, Code};
+use super::names::CLUSTER_NAME_LABEL;
 use super::selection::Key;
 
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
@@ -18,8 +19,8 @@ const CLUSTER_SECRET_SUFFIXES: [&str; 7] = [
     "-apiserver-etcd-client",
 ];
 
-/// Whether objects of a resource are too large or too many to cache whole. They
-/// cannot be subjects either, which are handed over past the checks on reads.
+/// Whether objects of a resource are too large or too many to cache whole. They cannot be subjects
+/// either, because a plugin gets its subject without the checks on reads.
 pub fn is_watched_by_metadata(group: &str, resource: &str) -> bool {
     matches!(
         (group, resource),
@@ -27,8 +28,8 @@ pub fn is_watched_by_metadata(group: &str, resource: &str) -> bool {
     )
 }
 
-/// Refuses by what a request says. The rules hold in workload clusters too,
-/// because a cluster that manages itself is its own workload cluster.
+/// Refuses a request for RBAC objects or for the plugin namespace. The rules hold in workload
+/// clusters too, because a cluster that manages itself is its own workload cluster.
 pub fn check_place(
     plugin_namespace: &str,
     group: &str,
@@ -47,8 +48,8 @@ pub fn check_place(
     Ok(())
 }
 
-/// Refuses a Secret by what it says of itself. `secret` may be its metadata alone, since a
-/// service account's token must name that account.
+/// Refuses a service account's token, and a Secret that is labelled as a Cluster's own. `secret`
+/// may be its metadata alone, since a service account's token must name that account.
 pub fn check_secret(key: &Key, secret: &Value) -> CallResult<()> {
     let metadata = &secret["metadata"];
     if secret["type"] == "kubernetes.io/service-account-token"
@@ -56,22 +57,22 @@ pub fn check_secret(key: &Key, secret: &Value) -> CallResult<()> {
     {
         return Err(Code::Protected.because("no grant reaches service-account tokens"));
     }
-    // The label covers a Cluster that has yet to come, has gone, or is out of the host's sight.
-    let label = &metadata["labels"]["cluster.x-k8s.io/cluster-name"];
+    // The label also covers a Cluster that does not exist yet, is deleted, or is in another shard.
+    let label = &metadata["labels"][CLUSTER_NAME_LABEL];
     match possible_clusters(key).find(|cluster| *label == *cluster.name) {
         Some(cluster) => Err(refusal_for_cluster(key, &cluster)),
         None => Ok(()),
     }
 }
 
-/// A workload cluster may manage Clusters that the host does not see, so there the end of a
-/// name decides.
+/// A workload cluster may manage Clusters that the host does not see, so there any Secret with one
+/// of Cluster API's suffixes is refused.
 pub fn check_workload_secret(key: &Key) -> CallResult<()> {
     let cluster = possible_clusters(key).next();
     cluster.map_or(Ok(()), |cluster| Err(refusal_for_cluster(key, &cluster)))
 }
 
-/// The Clusters that would keep their credentials in a Secret of this name.
+/// Returns the Clusters that would keep their credentials in a Secret of this name.
 pub fn possible_clusters(secret: &Key) -> impl Iterator<Item = Key> + use<> {
     let secret = secret.clone();
     CLUSTER_SECRET_SUFFIXES

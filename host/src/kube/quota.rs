@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use super::error::{CallError, CallResult, Code};
 
-/// A namespace gets at most this fraction of a quota.
-const SHARES: usize = 4;
+/// A namespace gets at most the quota's limit divided by this.
+const MAX_SHARE_DIVISOR: usize = 4;
 
 struct Usage {
     limit: usize,
@@ -16,12 +16,13 @@ struct Usage {
     by_namespace: HashMap<Arc<str>, usize>,
 }
 
-/// A namespace may hold a quarter of it, and no more than it leaves free. So those that
-/// hold little still find room when several others have taken all that they can.
+/// A namespace may hold a quarter of a quota, and no more than it leaves free. So a namespace that
+/// holds little still finds room when several others have taken all that they can.
 pub struct Quota {
-    /// What an administrator changes to raise the limit.
+    /// The name of the setting that raises the limit, for error messages.
     setting: &'static str,
-    /// These namespaces are the administrator's. They are never refused, and take nothing from others.
+    /// These namespaces are the administrator's. They are never refused, and take nothing from
+    /// others.
     exempt: Vec<Arc<str>>,
     usage: Mutex<Usage>,
 }
@@ -57,7 +58,7 @@ impl Quota {
         self.usage.lock().limit = limit;
     }
 
-    /// The empty namespace stands for what has none.
+    /// Cluster-scoped objects are charged to the empty namespace.
     pub fn account(self: &Arc<Self>, namespace: &Arc<str>) -> Account {
         Account {
             quota: Arc::clone(self),
@@ -112,7 +113,8 @@ impl Account {
         let exempt = self.quota.exempt.iter();
         let exempt: usize = exempt.filter_map(|it| usage.by_namespace.get(it)).sum();
         let free = usage.limit.saturating_sub(usage.total - exempt + amount);
-        held <= free.min(usage.limit / SHARES) || self.quota.exempt.contains(&self.namespace)
+        held <= free.min(usage.limit / MAX_SHARE_DIVISOR)
+            || self.quota.exempt.contains(&self.namespace)
     }
 }
 
@@ -137,7 +139,7 @@ impl Charge {
         Ok(())
     }
 
-    /// This is for what is held already, so it ignores the limit.
+    /// Sets the amount without regard to the limit, for memory that is already in use.
     pub fn set(&mut self, amount: usize) {
         if amount != self.amount {
             let mut usage = self.account.quota.usage.lock();

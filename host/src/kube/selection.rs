@@ -11,7 +11,7 @@ use super::field_path::{FieldPath, Projection};
 use super::names::{is_label_value, is_qualified_name};
 use crate::util::compact_set::Set;
 
-/// An object's place within its kind. The namespace is empty where there is none.
+/// Identifies an object within its kind. The namespace is empty for a cluster-scoped object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub namespace: Arc<str>,
@@ -36,7 +36,7 @@ impl Key {
         Some(&*self.namespace).filter(|namespace| !namespace.is_empty())
     }
 
-    /// Another object of the same namespace.
+    /// Returns the key of another object in the same namespace.
     #[must_use]
     pub fn sibling(&self, name: &str) -> Self {
         Self {
@@ -69,7 +69,7 @@ pub enum Operator {
 pub struct Predicate {
     pub path: FieldPath,
     pub operator: Operator,
-    /// As JSON text, so that `"1"` differs from `1`.
+    /// The values are JSON text, so that `"1"` differs from `1`.
     pub values: Set<String>,
 }
 
@@ -124,7 +124,7 @@ impl Predicate {
         Err(Code::Invalid.because(format!("{:?} on {} {problem}", self.operator, self.path)))
     }
 
-    /// About how many bytes it holds.
+    /// Estimates its size in bytes.
     pub fn size(&self) -> usize {
         let values = self.values.iter().map(|value| value.len() + 40);
         size_of::<Self>() + self.path.size() + values.sum::<usize>()
@@ -142,7 +142,7 @@ impl Predicate {
     }
 }
 
-/// Objects and their fields. Readers with equal selections share their work.
+/// The objects and the fields that a read asks for. Readers with equal selections share their work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selection {
     pub namespace: Option<Arc<str>>,
@@ -161,7 +161,7 @@ impl Selection {
         }
     }
 
-    /// The only key that can match, for a selection by name.
+    /// Returns the only key that can match, if this is a selection by name.
     pub fn key(&self) -> Option<Key> {
         Some(Key {
             name: self.name.clone()?,
@@ -183,18 +183,11 @@ impl fmt::Display for Selection {
             (None, Some(namespace)) => write!(f, "{namespace}/*")?,
             (None, None) => f.write_str("*")?,
         }
-        for (
-            index,
-            Predicate {
-                path,
-                operator,
-                values,
-            },
-        ) in self.predicates.iter().enumerate()
-        {
-            let values = Vec::from_iter(values.iter().map(String::as_str)).join(" or ");
+        for (index, predicate) in self.predicates.iter().enumerate() {
+            let path = &predicate.path;
+            let values = Vec::from_iter(predicate.values.iter().map(String::as_str)).join(" or ");
             f.write_str(if index == 0 { " where " } else { " and " })?;
-            match operator {
+            match predicate.operator {
                 Operator::In => write!(f, "{path} is {values}"),
                 Operator::NotIn => write!(f, "{path} is not {values}"),
                 Operator::Exists => write!(f, "{path} is set"),

@@ -13,7 +13,7 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// An empty flag, as an unset variable leaves it, confines nothing.
+    /// An empty flag, which an unset variable produces, restricts nothing.
     pub fn new(namespace: Option<String>, watch_filter: Option<String>) -> Self {
         let is_given = |text: &String| !text.is_empty();
         Self {
@@ -22,21 +22,22 @@ impl Shard {
         }
     }
 
-    /// A DNS label, or none for a host that reconciles everything.
+    /// Returns a DNS label that identifies the shard, or `None` for a host that reconciles
+    /// everything.
     pub fn id(&self) -> Option<String> {
         let parts = Vec::from_iter([&self.namespace, &self.watch_filter].into_iter().flatten());
         let characters = parts.iter().flat_map(|part| part.chars().chain(['-']));
-        let tamed = characters.map(|c| match c.is_ascii_alphanumeric() {
+        let sanitized = characters.map(|c| match c.is_ascii_alphanumeric() {
             true => c.to_ascii_lowercase(),
             false => '-',
         });
-        let hint = String::from_iter(tamed.take(40));
+        let hint = String::from_iter(sanitized.take(40));
         let digest = Digest::of(self.to_string().as_bytes());
         let id = format!("{}-{}", hint.trim_matches('-'), &digest.hex()[..8]);
         (!parts.is_empty()).then(|| id.trim_start_matches('-').into())
     }
 
-    /// `name`, told apart from that of other shards.
+    /// Adds the shard's ID to `name`, so that other shards do not use the same name.
     pub fn qualify(&self, name: &str) -> String {
         self.id().map_or(name.into(), |id| format!("{name}.{id}"))
     }

@@ -6,7 +6,8 @@ tokio::task_local! {
     static NAMESPACE: Arc<str>;
 }
 
-/// It is empty for the host's own work and for cluster-scoped subjects.
+/// Returns the namespace of the current task. It is empty for the host's own work and for
+/// cluster-scoped subjects.
 pub fn current() -> Arc<str> {
     NAMESPACE.try_with(Arc::clone).unwrap_or_default()
 }

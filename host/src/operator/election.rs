@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use http::Method;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::kube::client::api::{Api, Request};
@@ -46,26 +47,41 @@ impl Timing {
 }
 
 pub struct Election {
-    /// One of its own, which neither the fence nor other requests hold up.
+    /// The election has a client of its own, which neither the fence nor other requests hold up.
     api: Api,
     key: Key,
     identity: String,
     timing: Timing,
     fence: Fence,
     /// The Lease as this host last wrote it.
-    held: Value,
-    /// The Lease on which a claim is under way, or was when its future was dropped.
-    claiming: Option<Value>,
+    held: Option<Lease>,
+    /// The Lease that a claim is in flight on, or was when its future was dropped.
+    claiming: Option<Lease>,
+}
+
+/// What a standby has seen of another host's leadership.
+struct OtherLeader {
+    /// This is `None` once the Lease has been deleted.
+    spec: Option<LeaseSpec>,
+    expires: Instant,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LeadershipLost {
+    #[error("the Lease {0} was released or deleted")]
+    Released(Key),
+    #[error("the Lease {0} has gone to {1}")]
+    Taken(Key, String),
 }
 
 impl Election {
-    /// It keeps `fence` open for as long as this host leads.
+    /// The election keeps `fence` open for as long as this host leads.
     pub fn new(api: Api, key: Key, timing: Timing, fence: Fence) -> Self {
         let node = hostname::get().unwrap_or_default();
         let node = node.to_string_lossy();
         Self {
             identity: format!("{node}_{:016x}", fastrand::u64(..)),
-            held: Value::Null,
+            held: None,
             claiming: None,
             api,
             key,
@@ -74,11 +90,12 @@ impl Election {
         }
     }
 
-    /// Returns once this host leads.
-    pub async fn win(&mut self) {
-        let mut rival = None;
+    /// Returns once this host leads. If the future is dropped, a claim may still be in flight,
+    /// which [`Self::release`] undoes.
+    pub async fn acquire(&mut self) {
+        let mut other = None;
         loop {
-            match self.stand(&mut rival).await {
+            match self.try_acquire(&mut other).await {
                 Ok(true) => {
                     return tracing::info!(lease = %self.key, identity = self.identity, "leading");
                 }
@@ -93,46 +110,50 @@ impl Election {
         }
     }
 
-    /// `rival` is the `spec` that another host wrote last, and when that runs out.
-    async fn stand(&mut self, rival: &mut Option<(Value, Instant)>) -> CallResult<bool> {
+    async fn try_acquire(&mut self, other: &mut Option<OtherLeader>) -> CallResult<bool> {
         let lease = self.read().await?;
-        let (spec, holder) = (&lease["spec"], holder(&lease));
-        if holder.is_empty() && !lease.is_null() || holder == self.identity {
-            *rival = None;
-        } else if !lease.is_null() && rival.as_ref().is_none_or(|(seen, _)| seen != spec) {
-            if rival
-                .as_ref()
-                .is_none_or(|(seen, _)| seen["holderIdentity"] != holder)
+        let spec = lease
+            .as_ref()
+            .map(|lease| lease.spec.clone().unwrap_or_default());
+        let seen = other.as_ref().and_then(|other| other.spec.as_ref());
+        let holder = holder(lease.as_ref());
+        if lease.is_some() && (holder.is_empty() || holder == self.identity) {
+            *other = None;
+        } else if spec.as_ref() != seen {
+            if lease.is_some()
+                && seen.and_then(|seen| seen.holder_identity.as_deref()) != Some(holder)
             {
                 tracing::info!(lease = %self.key, leader = holder, "standing by");
             }
-            let seconds = spec["leaseDurationSeconds"]
-                .as_u64()
-                .map(Duration::from_secs);
-            let duration = seconds.unwrap_or(self.timing.lease_duration);
-            *rival = Some((spec.clone(), Instant::now() + duration));
-        } else if lease.is_null()
-            && let Some((seen, runs_out)) = rival.as_mut().filter(|(seen, _)| !seen.is_null())
-        {
-            // Its holder may have renewed it just before it was deleted.
-            (*seen, *runs_out) = (Value::Null, Instant::now() + self.timing.lease_duration);
+            // A deletion restarts the wait too, as the holder may have renewed just before it.
+            let seconds = spec
+                .as_ref()
+                .and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
+            let expires =
+                Instant::now() + seconds.map_or(self.timing.lease_duration, Duration::from_secs);
+            *other = Some(OtherLeader {
+                spec: spec.clone(),
+                expires,
+            });
         }
-        if rival
+        if other
             .as_ref()
-            .is_some_and(|(_, runs_out)| Instant::now() < *runs_out)
+            .is_some_and(|other| Instant::now() < other.expires)
         {
             return Ok(false);
         }
-        let transitions = spec["leaseTransitions"]
-            .as_i64()
-            .map_or(0, |count| count + 1);
-        let change = json!({"acquireTime": timestamp(), "leaseTransitions": transitions});
-        self.claim(&lease, change).await.map(|()| true)
+        let transitions = spec.and_then(|spec| spec.lease_transitions);
+        let change = LeaseSpec {
+            acquire_time: Some(now()),
+            lease_transitions: Some(transitions.map_or(0, |count| count.saturating_add(1))),
+            ..LeaseSpec::default()
+        };
+        self.claim(lease, change).await.map(|()| true)
     }
 
-    /// Renews the Lease until it is no longer this host's, and says why that is. While the API
-    /// server is away, the fence closes and the Lease may yet be renewed.
-    pub async fn hold(&mut self) -> String {
+    /// Renews the Lease until this host has lost it. While the API server is unreachable, the
+    /// fence closes, and it opens again if a renewal succeeds.
+    pub async fn hold(&mut self) -> LeadershipLost {
         let mut due = Instant::now() + self.timing.retry_period;
         loop {
             sleep_until(due).await;
@@ -141,7 +162,7 @@ impl Election {
                 Ok(None) => {}
                 Ok(Some(loss)) => {
                     self.fence.close();
-                    return format!("the Lease {} {loss}", self.key);
+                    return loss;
                 }
                 Err(error) => {
                     let is_acting = self.fence.is_open();
@@ -151,93 +172,106 @@ impl Election {
         }
     }
 
-    async fn renew(&mut self) -> CallResult<Option<String>> {
-        match self.claim(&self.held.clone(), json!({})).await {
-            // That may be this host's own write, whose reply was lost.
+    async fn renew(&mut self) -> CallResult<Option<LeadershipLost>> {
+        match self.claim(self.held.clone(), LeaseSpec::default()).await {
+            // The conflict may be with this host's own write, whose reply was lost.
             Err(error) if error.is_conflict() || error.is_not_found() => {}
             result => return result.map(|()| None),
         }
         let lease = self.read().await?;
-        match holder(&lease) {
-            "" => Ok(Some("was released or deleted".into())),
-            other if other != self.identity => Ok(Some(format!("has gone to {other}"))),
-            _ => self.claim(&lease, json!({})).await.map(|()| None),
+        let key = self.key.clone();
+        match holder(lease.as_ref()) {
+            "" => Ok(Some(LeadershipLost::Released(key))),
+            other if other != self.identity => Ok(Some(LeadershipLost::Taken(key, other.into()))),
+            _ => self.claim(lease, LeaseSpec::default()).await.map(|()| None),
         }
     }
 
-    /// Lets a standby take over at once. No fenced request may still be under way.
-    pub async fn resign(&self) -> CallResult<()> {
+    /// Lets a standby take over at once. No fenced request may still be in flight.
+    pub async fn release(&self) -> CallResult<()> {
         self.fence.close();
-        match self.release().await {
-            // A claim that was under way has come first. Any other was on the same version.
-            Err(error) if error.is_conflict() => self.release().await,
+        match self.try_release().await {
+            // A claim that was in flight has come first. Any other was on the same version.
+            Err(error) if error.is_conflict() => self.try_release().await,
             result => result,
         }
     }
 
-    /// Writing also makes sure that a claim which is yet to arrive is refused.
-    async fn release(&self) -> CallResult<()> {
+    /// The write also makes sure that a claim which has yet to arrive is refused.
+    async fn try_release(&self) -> CallResult<()> {
         let lease = self.read().await?;
-        if holder(&lease) == self.identity || self.claiming.as_ref() == Some(&lease) {
-            // The time gives a free Lease a new version too.
-            let spec = json!({"holderIdentity": "", "renewTime": timestamp()});
-            self.write(&lease, spec).await?;
+        let is_being_claimed = self.claiming == Some(lease.clone().unwrap_or_default());
+        if holder(lease.as_ref()) == self.identity || is_being_claimed {
+            let spec = LeaseSpec {
+                holder_identity: Some(String::new()),
+                // The time gives a free Lease a new version too.
+                renew_time: Some(now()),
+                ..LeaseSpec::default()
+            };
+            self.write(lease, spec).await?;
             tracing::info!(lease = %self.key, "released the Lease");
         }
         Ok(())
     }
 
-    async fn claim(&mut self, lease: &Value, mut spec: Value) -> CallResult<()> {
-        let Timing {
-            lease_duration,
-            renew_deadline,
-            ..
-        } = self.timing;
+    /// Writes this host into the Lease, and opens the fence from the time before the request.
+    async fn claim(&mut self, lease: Option<Lease>, mut spec: LeaseSpec) -> CallResult<()> {
+        let timing = self.timing;
         let began = Moment::now();
-        spec["holderIdentity"] = json!(self.identity);
-        spec["leaseDurationSeconds"] = json!(lease_duration.as_secs_f64().ceil() as u64);
-        spec["renewTime"] = json!(timestamp());
-        self.claiming = Some(lease.clone());
+        spec.holder_identity = Some(self.identity.clone());
+        spec.lease_duration_seconds = Some(timing.lease_duration.as_secs_f64().ceil() as i32);
+        spec.renew_time = Some(now());
+        self.claiming = Some(lease.clone().unwrap_or_default());
         let written = self.write(lease, spec).await;
         self.claiming = None;
-        self.held = written?;
-        (self.fence).extend(began.plus(renew_deadline), began.plus(lease_duration));
+        self.held = Some(written?);
+        self.fence.extend(
+            began.plus(timing.renew_deadline),
+            began.plus(timing.lease_duration),
+        );
         Ok(())
     }
 
-    /// Null if there is none.
-    async fn read(&self) -> CallResult<Value> {
+    async fn read(&self) -> CallResult<Option<Lease>> {
         let path = Resource::leases().object_path(&self.key, None);
         match self.send(Request::get(path)).await {
-            Err(error) if error.is_not_found() => Ok(Value::Null),
-            result => result,
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(Some),
         }
     }
 
-    /// Changes this very version of the Lease, or creates it.
-    async fn write(&self, lease: &Value, spec: Value) -> CallResult<Value> {
-        let (leases, version) = (Resource::leases(), &lease["metadata"]["resourceVersion"]);
+    /// Patches exactly this version of the Lease, or creates the Lease if there was none.
+    async fn write(&self, lease: Option<Lease>, spec: LeaseSpec) -> CallResult<Lease> {
+        let leases = Resource::leases();
         let (method, path) = match lease {
-            Value::Null => (Method::POST, leases.collection_path(self.key.namespace())),
-            _ => (Method::PATCH, leases.object_path(&self.key, None)),
+            None => (Method::POST, leases.collection_path(self.key.namespace())),
+            Some(_) => (Method::PATCH, leases.object_path(&self.key, None)),
         };
-        let metadata = json!({"name": self.key.name, "resourceVersion": version});
-        let body = json!({"metadata": metadata, "spec": spec});
+        let metadata = ObjectMeta {
+            name: Some(self.key.name.to_string()),
+            resource_version: lease.and_then(|lease| lease.metadata.resource_version),
+            ..ObjectMeta::default()
+        };
+        let body = Lease {
+            metadata,
+            spec: Some(spec),
+        };
         self.send(Request::write(method, path, &body)).await
     }
 
-    /// One request that hangs must leave time for another.
-    async fn send(&self, request: Request) -> CallResult<Value> {
+    /// The timeout is short, so that a request that hangs leaves time for another.
+    async fn send(&self, request: Request) -> CallResult<Lease> {
         self.api
             .json(request.within(self.timing.renew_deadline / 2))
             .await
     }
 }
 
-fn holder(lease: &Value) -> &str {
-    lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+fn holder(lease: Option<&Lease>) -> &str {
+    let holder = lease.and_then(|lease| lease.spec.as_ref()?.holder_identity.as_deref());
+    holder.unwrap_or_default()
 }
 
-fn timestamp() -> String {
-    format!("{:.6}", jiff::Timestamp::now())
+fn now() -> MicroTime {
+    MicroTime(jiff::Timestamp::now())
 }

@@ -1,4 +1,4 @@
-//! The process as a whole.
+//! The metrics of the process as a whole.
 
 use std::fs;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ impl Source for ProcessMetrics {
             let tasks = ConstGauge::new(handle.metrics().num_alive_tasks());
             sheet.add(
                 "capwasm_tasks",
-                "HostState tasks.",
+                "Live tasks.",
                 &[("runtime", runtime)],
                 tasks,
             );
@@ -83,7 +83,7 @@ impl Source for ProcessMetrics {
 pub struct Leadership(Box<dyn Fn() -> bool + Send + Sync>);
 
 impl Leadership {
-    /// Each scrape asks `may_act`, since that runs out without anything happening.
+    /// Each scrape asks `may_act`, because leadership expires by the clock and not by an event.
     pub fn of(lease: &str, may_act: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
         enlist(&[("name", lease)], || Self(Box::new(may_act)))
     }

@@ -1,4 +1,5 @@
-//! The process: its runtimes, its connection, and how it stops.
+//! The operator's process. It connects to the cluster, elects a leader, runs the plugins and shuts
+//! down.
 
 mod election;
 mod endpoints;
@@ -42,28 +43,28 @@ use crate::reconcile::shared::Shared;
 use crate::sandbox::Engine;
 use crate::util::units::Size;
 
-/// How long passes under way may take to end, well within a Pod's 30 seconds.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
-/// How long their events may then take.
-const LAST_EVENTS: Duration = Duration::from_secs(2);
+/// Running passes get this long to end at shutdown, which is well within a Pod's 30 seconds.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
+/// The last passes' events get this long to be sent.
+const EVENT_FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the plugins wait for the host's records, without which some passes are repeated.
 const RECORDS_TIMEOUT: Duration = Duration::from_secs(2);
-const LEASE: &str = "capwasm";
+const LEASE_NAME: &str = "capwasm";
 
 pub struct Options {
     pub kubeconfig: Option<PathBuf>,
     pub plugin_namespace: Arc<str>,
     pub cache_dir: PathBuf,
     pub shard: Shard,
-    /// None for a host that elects no leader.
+    /// This is `None` for a host that elects no leader.
     pub election: Option<Timing>,
     pub sync_period: Duration,
     pub slots: u16,
     pub memory_budget: Size,
     pub cache_limits: CacheLimits,
-    /// By kind in lower case, in place of what plugins ask for.
+    /// The concurrency of each kind, by its name in lower case. It overrides what plugins ask for.
     pub concurrency: BTreeMap<String, usize>,
-    /// For requests to the management cluster.
+    /// The rate limit for requests to the management cluster.
     pub rate: Option<Rate>,
     pub endpoints: Endpoints,
 }
@@ -118,24 +119,24 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         return Ok(());
     };
 
-    let lease = Key::new(namespace, &options.shard.qualify(LEASE));
+    let lease = Key::new(namespace, &options.shard.qualify(LEASE_NAME));
     let reported = fence.clone();
     let _leadership = Leadership::of(&lease.name, move || reported.is_open());
     let mut election = Election::new(connect(Fence::open())?, lease, timing, fence.clone());
-    let mut is_quiet = true;
+    let mut all_passes_ended = true;
     tokio::select! {
-        () = election.win() => {}
+        () = election.acquire() => {}
         () = host.stand_by(connect(Fence::closed())?) => {}
         () = host.stop.cancelled() => {}
     }
     if !host.stop.is_cancelled() {
-        // With caches of its own, which cannot be older than the last leader's writes.
-        is_quiet = tokio::select! {
-            is_quiet = host.lead(connect(fence)?) => is_quiet,
+        // The leader starts new caches, which cannot be older than the previous leader's writes.
+        all_passes_ended = tokio::select! {
+            all_passes_ended = host.lead(connect(fence)?) => all_passes_ended,
             loss = election.hold() => bail!("this host no longer leads: {loss}"),
         };
     }
-    if is_quiet && let Err(error) = election.resign().await {
+    if all_passes_ended && let Err(error) = election.release().await {
         tracing::warn!(%error, "the Lease was not released, and has to run out");
     }
     Ok(())
@@ -198,16 +199,16 @@ impl Host<'_> {
             let inquiries = Inquiries::run(Arc::clone(&shared));
             let plugins = Registry::run(shared, loader, namespace, || self.health.set_loaded());
             tokio::join!(plugins, inquiries);
-            _ = tokio::time::timeout(LAST_EVENTS, sending).await;
+            _ = tokio::time::timeout(EVENT_FLUSH_TIMEOUT, sending).await;
         };
-        let patience = async {
+        let shutdown_timeout = async {
             self.stop.cancelled().await;
-            tokio::time::sleep(SHUTDOWN_GRACE).await;
-            tracing::warn!("some passes did not end within {SHUTDOWN_GRACE:?}");
+            tokio::time::sleep(SHUTDOWN_TIMEOUT).await;
+            tracing::warn!("some passes did not end within {SHUTDOWN_TIMEOUT:?}");
         };
         tokio::select! {
             () = work => true,
-            () = patience => false,
+            () = shutdown_timeout => false,
             () = clusters.workloads.tidy() => false,
         }
     }

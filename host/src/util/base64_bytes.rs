@@ -1,4 +1,4 @@
-//! Bytes as Base64, also for `serde(with)`.
+//! Encodes bytes as Base64. The module can be used with `serde(with)`.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -19,7 +19,7 @@ where
     T::try_from(bytes).map_err(|_| de::Error::custom("these bytes have the wrong length"))
 }
 
-/// The bytes of an entry of a Secret's `data` or a ConfigMap's `binaryData`.
+/// Decodes an entry of a Secret's `data` or a ConfigMap's `binaryData`.
 pub fn decode(entry: &Value) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(entry.as_str()?).ok()
 }

@@ -6,7 +6,7 @@ pub fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-/// In the form that Kubernetes stores.
+/// Returns the current time in the form that Kubernetes stores.
 pub fn timestamp() -> String {
     jiff::Timestamp::now()
         .strftime("%Y-%m-%dT%H:%M:%SZ")

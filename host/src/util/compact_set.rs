@@ -2,7 +2,8 @@
 
 use std::ops::Deref;
 
-/// Sorted. A host keeps several for each object, and a `BTreeSet` starts with room for eleven.
+/// The items are sorted. A host keeps several sets for each object, and a `BTreeSet` starts with
+/// room for eleven.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Set<T>(Box<[T]>);
 

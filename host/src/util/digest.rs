@@ -24,7 +24,7 @@ impl Digest {
         &self.hex
     }
 
-    /// Enough to tell revisions apart.
+    /// Returns a prefix that is long enough to tell revisions apart.
     pub fn short(&self) -> &str {
         &self.hex[..12]
     }

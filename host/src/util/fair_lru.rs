@@ -8,7 +8,7 @@ use lru::LruCache;
 
 use super::units::Size;
 
-/// What an entry costs beside the size that its owner states.
+/// The bytes that an entry takes in addition to the size that its owner states.
 const ENTRY_OVERHEAD: usize = 192;
 
 struct Part<K, V> {

@@ -14,14 +14,15 @@ pub struct Change {
 }
 
 impl Change {
-    /// The items of a list are told apart by their `type`, if they have one.
+    /// Returns every field that differs. The items of a list are told apart by their `type`, if
+    /// they have one.
     pub fn all(from: &Value, to: &Value) -> Vec<Self> {
         let mut changes = Vec::new();
         compare("", from, to, &mut changes);
         changes
     }
 
-    /// With `is_secret`, it shows only that there is a value.
+    /// Hides the values of Secrets. With `is_secret`, it shows only that there is a value.
     #[must_use]
     pub fn cleaned(mut self, redactor: &Redactor, is_secret: bool) -> Self {
         for value in [&mut self.from, &mut self.to] {
@@ -70,7 +71,7 @@ fn compare(path: &str, from: &Value, to: &Value, changes: &mut Vec<Change>) {
     }
 }
 
-/// Each with what it adds to a path.
+/// Returns the children of a value, each with the text that it adds to a path.
 fn parts(value: &Value) -> Option<Vec<(String, &Value)>> {
     match value {
         Value::Null => Some(Vec::new()),

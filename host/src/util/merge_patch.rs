@@ -3,7 +3,7 @@
 pub use json_patch::merge as apply;
 use serde_json::{Map, Value};
 
-/// The smallest merge patch from one object to another; empty if they are equal.
+/// Returns the smallest merge patch from one object to another. It is empty if they are equal.
 pub fn diff(from: &Value, to: &Value) -> Map<String, Value> {
     let mut patch = Map::new();
     for (key, old) in from.as_object().into_iter().flatten() {
@@ -25,7 +25,7 @@ pub fn diff(from: &Value, to: &Value) -> Map<String, Value> {
     patch
 }
 
-/// The path of an array that `patch`, made against `base`, would replace although
+/// Returns the path of an array that `patch`, made against `base`, would replace although
 /// somebody else has changed it in `current`.
 pub fn contested_array(patch: &Value, base: &Value, current: &Value) -> Option<String> {
     patch.as_object()?.iter().find_map(|(key, wanted)| {
@@ -38,18 +38,18 @@ pub fn contested_array(patch: &Value, base: &Value, current: &Value) -> Option<S
     })
 }
 
-/// A patch that sets one field.
+/// Returns a patch that sets one field.
 pub fn setting(path: &[&str], value: impl Into<Value>) -> Value {
     let wrap = |inner, key: &&str| Map::from_iter([((*key).to_owned(), inner)]).into();
     path.iter().rev().fold(value.into(), wrap)
 }
 
-/// The value at `path`, or null.
+/// Returns the value at `path`, or null.
 pub fn at<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(object, |value, key| &value[key])
 }
 
-/// The items of an array, or none for anything else.
+/// Returns the items of an array, and no items for any other value.
 pub fn items(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }

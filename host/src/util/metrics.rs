@@ -1,4 +1,7 @@
-//! The sources that are alive, and the text that a scraper gets of them.
+//! The registry of metrics, and their text format.
+//!
+//! Whatever a series describes holds the series' source. So counting needs no lookup, and the
+//! series disappears when its owner is dropped.
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
@@ -16,22 +19,23 @@ type Label<'a> = (&'static str, &'a str);
 type Labels = Vec<(&'static str, String)>;
 type MetricsRegistry = BTreeMap<(Labels, TypeId), Weak<dyn Source>>;
 
-static ROSTER: Mutex<MetricsRegistry> = Mutex::new(BTreeMap::new());
+static REGISTRY: Mutex<MetricsRegistry> = Mutex::new(BTreeMap::new());
 
 pub trait Source: Any + Send + Sync {
     fn report(&self, sheet: &mut Sheet);
 }
 
-/// The source with these labels, which is exported for as long as somebody holds it.
+/// Returns the source with these labels, and creates it if there is none. It is exported for as
+/// long as somebody holds it.
 pub fn enlist<S: Source>(labels: &[Label], new: impl FnOnce() -> S) -> Arc<S> {
     let key = (owned(labels).collect(), TypeId::of::<S>());
-    let mut roster = ROSTER.lock();
-    roster.retain(|_, source| source.strong_count() > 0);
-    let known = roster.get(&key).and_then(Weak::upgrade);
+    let mut sources = REGISTRY.lock();
+    sources.retain(|_, source| source.strong_count() > 0);
+    let known = sources.get(&key).and_then(Weak::upgrade);
     let known = known.and_then(|known| (known as Arc<dyn Any + Send + Sync>).downcast().ok());
     known.unwrap_or_else(|| {
         let source = Arc::new(new());
-        roster.insert(key, Arc::<S>::downgrade(&source));
+        sources.insert(key, Arc::<S>::downgrade(&source));
         source
     })
 }
@@ -43,7 +47,7 @@ fn owned(labels: &[Label]) -> impl Iterator<Item = (&'static str, String)> {
 /// One scrape's series, by name.
 #[derive(Default)]
 pub struct Sheet {
-    /// Those of the source that is reporting.
+    /// The labels of the source that is reporting.
     labels: Labels,
     families: BTreeMap<&'static str, Family>,
 }
@@ -71,12 +75,12 @@ impl Sheet {
 }
 
 #[derive(Debug)]
-struct Everything;
+struct AllSources;
 
-impl Collector for Everything {
+impl Collector for AllSources {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let (roster, mut sheet) = (ROSTER.lock().clone(), Sheet::default());
-        for ((labels, _), source) in roster {
+        let (sources, mut sheet) = (REGISTRY.lock().clone(), Sheet::default());
+        for ((labels, _), source) in sources {
             if let Some(source) = source.upgrade() {
                 sheet.labels = labels;
                 source.report(&mut sheet);
@@ -86,7 +90,7 @@ impl Collector for Everything {
             let type_ = series[0].1.metric_type();
             let mut family = encoder.encode_descriptor(name, help, None, type_)?;
             match series.as_slice() {
-                // Without empty braces.
+                // A single series without labels is written without braces.
                 [(labels, metric)] if labels.is_empty() => metric.encode(family)?,
                 _ => (series.iter()).try_for_each(|(labels, metric)| {
                     metric.encode(family.encode_family(labels)?)
@@ -99,7 +103,7 @@ impl Collector for Everything {
 
 pub fn render() -> Result<String, fmt::Error> {
     let (mut registry, mut text) = (Registry::default(), String::new());
-    registry.register_collector(Box::new(Everything));
+    registry.register_collector(Box::new(AllSources));
     prometheus_text::encode(&mut text, &registry)?;
     Ok(text)
 }

@@ -7,18 +7,18 @@ use serde_json::Value;
 
 use super::base64_bytes::decode;
 
-/// In place of a value that may be secret.
+/// This is shown in place of a value that may be secret.
 pub const HIDDEN: &str = "[hidden]";
 
 /// Shorter values are flags and ports, and would blank out ordinary words.
-const SHORTEST_SECRET: usize = 6;
+const MIN_SECRET_LENGTH: usize = 6;
 
 /// A safety net against accidents, such as an error that quotes its input. It does
 /// not stop a plugin that means to leak.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Redactor {
-    /// Longest first, so that a value inside another leaves nothing of it behind.
+    /// The longest value comes first, so that a value inside another leaves nothing of it behind.
     values: Vec<String>,
 }
 
@@ -26,7 +26,7 @@ impl Redactor {
     pub fn learn(&mut self, value: &[u8]) {
         let text = String::from_utf8_lossy(value);
         let text = text.trim();
-        if text.len() < SHORTEST_SECRET || is_plain_url(text) {
+        if text.len() < MIN_SECRET_LENGTH || is_plain_url(text) {
             return;
         }
         for form in [text.to_owned(), BASE64_STANDARD.encode(value)] {

@@ -1,6 +1,6 @@
-//! Text that has to fit somewhere.
+//! Shortens text to a limit.
 
-/// For the message of a condition, an event or an error.
+/// The longest message of a condition, an event or an error.
 pub const MESSAGE_BYTES: usize = 2048;
 
 /// Cuts `text` to at most `bytes`, and marks the cut.

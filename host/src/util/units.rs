@@ -12,7 +12,7 @@ pub const MI: usize = 1024 * KI;
 
 pub const GI: usize = 1024 * MI;
 
-/// Long enough for anything, and short enough to add to an instant.
+/// This is long enough for any setting, and short enough to add to an instant.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// A value above zero, read from a string or a number alike.
@@ -104,7 +104,8 @@ impl FromStr for Size {
 }
 
 impl Size {
-    /// Stops one byte past this size, so that a pipe is bounded too.
+    /// Reads at most one byte more than this size, so that the caller can refuse an endless pipe
+    /// too.
     pub fn read_past(self, source: impl Read) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         source.take(self.0 as u64 + 1).read_to_end(&mut bytes)?;

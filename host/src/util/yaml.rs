@@ -26,7 +26,7 @@ pub fn read_all<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
     serde_saphyr::from_multiple_with_options(text, options()).map_err(for_users)
 }
 
-/// For `deserialize_with`: a section whose lines are all commented out is empty.
+/// Reads a section whose lines are all commented out as empty. Use it with `deserialize_with`.
 pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
@@ -35,7 +35,7 @@ where
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// For `serialize_with`: a list as `[a, b]`.
+/// Writes a list as `[a, b]`. Use it with `serialize_with`.
 pub fn on_one_line<S: Serializer>(list: &impl Serialize, serializer: S) -> Result<S::Ok, S::Error> {
     serde_saphyr::FlowSeq(list).serialize(serializer)
 }
@@ -44,7 +44,7 @@ pub fn write(value: &impl Serialize) -> String {
     serde_saphyr::to_string(value).expect("the host's own types have string keys only")
 }
 
-/// Several documents, as `kubectl apply` takes them.
+/// Writes several documents, as `kubectl apply` takes them.
 pub fn write_all<T: Serialize>(values: &[T]) -> String {
     let documents: Vec<_> = values.iter().map(write).collect();
     documents.join("---\n")

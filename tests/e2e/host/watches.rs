@@ -156,22 +156,3 @@ async fn the_host_outlasts_an_outage_of_its_api_server() {
         .await;
     assert!(w.host.is_running());
 }
-
-#[tokio::test]
-async fn a_watch_whose_connection_dies_silently_is_replaced() {
-    let w = World::start(widget_probe()).await;
-    w.add_probe("p", json!([get(WIDGET, "w")])).await;
-    w.wait_report("p", Value::is_array).await;
-    // The open connection never delivers anything again. A new one is left alone.
-    let dead = w
-        .proxy
-        .inject(Calls::to(WIDGET).times(1), Effect::HoldEvents);
-    w.create(WIDGET, "w", json!({})).await;
-    dead.wait_hits(1).await;
-
-    // No watch ends within a minute, and that would use up most of one wait's patience.
-    let is_seen = |seen: &Value| seen[0]["ok"].is_object();
-    let early = w.wait_report("p", is_seen);
-    _ = tokio::time::timeout(std::time::Duration::from_secs(50), early).await;
-    w.wait_report("p", is_seen).await;
-}

@@ -10,8 +10,8 @@ use tokio::runtime::Handle;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::bodies::Bodies;
-use super::holdings::{Payer, Reserved};
+use super::accounting::{Payer, Reserved};
+use super::body_cache::BodyCache;
 use super::object::Object;
 use super::quotas::Quotas;
 use super::store::{Store, no_room_for};
@@ -28,14 +28,14 @@ use crate::kube::shard::Shard;
 use crate::kube::tenant;
 
 /// A store that nobody has used for this long stops watching.
-pub(super) const LINGER: Duration = Duration::from_secs(60);
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const INQUIRY_BYTES: usize = 64 << 20;
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(250);
 
-/// What a watch costs in buffers and tasks, beside its objects.
+/// The bytes that a watch takes in buffers and tasks, in addition to its objects.
 const WATCH_COST: usize = 32 * 1024;
-/// Objects that were left out are fetched once there is room, so many of a namespace at a time.
-const RESTORED_AT_ONCE: usize = 16;
+/// Left-out objects are fetched once there is room again, this many of a namespace at a time.
+const RESTORE_BATCH_SIZE: usize = 16;
 const RESTORE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Which namespaces share a watch.
@@ -50,7 +50,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// That of a shard's management cluster.
+    /// Returns the scope in which a shard watches the management cluster.
     pub fn of(shard: &Shard, plugin_namespace: &Arc<str>) -> Self {
         match &shard.namespace {
             Some(home) => Self::Namespaces {
@@ -68,7 +68,7 @@ type StoreKey = (Arc<Resource>, Option<Arc<str>>);
 struct Running {
     store: Arc<Store>,
     used: Instant,
-    /// The quota of the plugin that pays for it, for as long as nobody else has read it.
+    /// While only one plugin has read the store, it is charged to that plugin's quota.
     sole_reader: Option<(Arc<Quota>, Charge)>,
     _watch: AbortOnDropHandle<()>,
 }
@@ -84,9 +84,10 @@ pub struct Cache {
     discovery: Arc<Discovery>,
     scope: Scope,
     stores: Mutex<HashMap<StoreKey, Running>>,
-    bodies: Bodies,
+    bodies: BodyCache,
     pub quotas: Arc<Quotas>,
-    /// It pays for the objects, except for kinds of the management cluster that one plugin reads alone.
+    /// The objects are charged to this, except for kinds of the management cluster that one plugin
+    /// reads alone.
     payer: Payer,
     /// Watches and writes run here, whichever runtime asks for them.
     pub(super) runtime: Handle,
@@ -94,13 +95,20 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// That of the management cluster.
+    /// Creates the cache of the management cluster.
     pub fn new(api: Api, scope: Scope, quotas: Arc<Quotas>, runtime: Handle) -> Arc<Self> {
         let payer = Payer::Namespaces(Arc::clone(&quotas.management));
-        Self::with(api, scope, Bodies::of_management(), quotas, payer, runtime)
+        Self::with(
+            api,
+            scope,
+            BodyCache::of_management(),
+            quotas,
+            payer,
+            runtime,
+        )
     }
 
-    /// That of a workload cluster, which the namespace of its Cluster pays for.
+    /// Creates the cache of a workload cluster, which is charged to the namespace of its Cluster.
     pub(super) fn for_workload(&self, api: Api, tenant: Account) -> Arc<Self> {
         let scope = Scope::Namespaces { home: None };
         let bodies = self.bodies.for_workload(&tenant.namespace);
@@ -111,7 +119,7 @@ impl Cache {
     fn with(
         api: Api,
         scope: Scope,
-        bodies: Bodies,
+        bodies: BodyCache,
         quotas: Arc<Quotas>,
         payer: Payer,
         runtime: Handle,
@@ -152,7 +160,8 @@ impl Cache {
         self.discovery.find(&self.api, group, kind, versions).await
     }
 
-    /// The store that serves the host's reads of `resource` in `namespace`, or across namespaces.
+    /// Returns the store that serves the host's reads of `resource` in `namespace`, or across
+    /// namespaces.
     pub fn store(&self, resource: &Resource, namespace: Option<&Arc<str>>) -> Arc<Store> {
         let mut stores = self.stores.lock();
         let running = stores.entry(self.store_key(resource, namespace));
@@ -160,7 +169,8 @@ impl Cache {
         self.note_use(running, None)
     }
 
-    /// The same for a plugin, which pays for a store that nobody else reads.
+    /// Returns the store that serves a plugin's reads. The plugin is charged for a store that
+    /// nobody else reads.
     pub(super) fn store_for(
         &self,
         plugin: &Account,
@@ -242,7 +252,7 @@ impl Cache {
         AbortOnDropHandle::new(self.runtime.spawn(watch))
     }
 
-    /// The running stores that hold `key`, in any version of its kind.
+    /// Returns the running stores that hold `key`, in any version of its kind.
     pub(super) fn stores_of(&self, resource: &Resource, key: &Key) -> Vec<Arc<Store>> {
         let stores = self.stores.lock();
         let all = stores.values().map(|running| &running.store);
@@ -251,7 +261,7 @@ impl Cache {
             .collect()
     }
 
-    /// What the cache holds, if it is watching. This neither waits nor subscribes.
+    /// Returns the cached object, if its kind is being watched. This neither waits nor subscribes.
     pub fn peek(&self, resource: &Resource, key: &Key) -> Option<Arc<Object>> {
         let mut stores = self.stores_of(resource, key).into_iter();
         stores
@@ -259,7 +269,8 @@ impl Cache {
             .peek(key)
     }
 
-    /// Enters a reply. A store that starts later needs none: its list is newer.
+    /// Applies a reply to every running store. A store that starts later does not need it, because
+    /// its list is newer.
     pub(super) fn learn(&self, resource: &Resource, mut fact: Fact) -> CallResult<()> {
         if let Fact::Present(object) = &mut fact
             && resource.is_watched_by_metadata()
@@ -273,19 +284,22 @@ impl Cache {
         Ok(())
     }
 
-    /// For a reply that contradicts the cache. No watch need notice a restore of etcd, and
-    /// it concerns every kind.
-    fn distrust(&self) {
+    /// Lists everything again after a reply has contradicted the cache. The cause is a restore of
+    /// etcd, which affects every kind and which no watch needs to notice.
+    fn request_relist(&self) {
         tracing::warn!("the API server has gone back in time, so everything is listed again");
-        self.all_stores().iter().for_each(|store| store.distrust());
+        self.all_stores()
+            .iter()
+            .for_each(|store| store.request_relist());
     }
 
-    /// Asks the API server about one object, and brings the cache up to its answer.
+    /// Asks the API server about one object, and updates the cache with the answer before it
+    /// returns.
     pub async fn fetch(&self, resource: &Resource, key: &Key) -> CallResult<Option<Arc<Object>>> {
         self.fetch_with(resource, key, Request::get).await
     }
 
-    /// The same for one who will read the object from its store.
+    /// Updates the cache as [`Self::fetch`] does, and asks for no more than the store keeps.
     pub(super) async fn refresh(&self, resource: &Resource, key: &Key) -> CallResult<()> {
         let request = |path| watch::as_watched(Request::get(path), resource);
         self.fetch_with(resource, key, request).await.map(drop)
@@ -298,14 +312,18 @@ impl Cache {
         request: impl Fn(String) -> Request,
     ) -> CallResult<Option<Arc<Object>>> {
         let stores = self.stores_of(resource, key);
-        let beliefs = Vec::from_iter(stores.iter().filter_map(|store| store.belief(key)));
+        let known_versions =
+            Vec::from_iter(stores.iter().filter_map(|store| store.known_version(key)));
         let learn = |fact: Fact| {
-            if beliefs.iter().any(|belief| belief.is_refuted_by(&fact)) {
-                self.distrust();
+            if known_versions
+                .iter()
+                .any(|known_version| known_version.is_contradicted_by(&fact))
+            {
+                self.request_relist();
             }
             self.learn(resource, fact)
         };
-        // Again only if the object is created between the two requests.
+        // The loop repeats only if the object is created between the two requests.
         for _ in 0..3 {
             match self
                 .api
@@ -322,11 +340,11 @@ impl Cache {
             }
             // Only a list says as of which version the object is absent.
             let selector = ("fieldSelector", &*by_name(&key.name));
-            let mut places = 0..1;
+            let mut allowed_matches = 0..1;
             let only_one = |object| {
                 let several =
                     || Code::Api.because(format!("{} {key} is listed twice", resource.kind));
-                places.next().map(|_| object).ok_or_else(several)
+                allowed_matches.next().map(|_| object).ok_or_else(several)
             };
             let (version, found) = watch::list(
                 &self.api,
@@ -344,7 +362,7 @@ impl Cache {
         Err(Code::Api.because(format!("{} {key} is listed, but not found", resource.kind)))
     }
 
-    /// Like [`Self::fetch`], for everything that may match `selection`.
+    /// Lists everything that may match `selection` from the API server, and updates the cache.
     pub(super) async fn fetch_all(
         &self,
         store: &Arc<Store>,
@@ -363,7 +381,7 @@ impl Cache {
         let mut reserved = Reserved::default();
         let admit = |object: Arc<Object>| {
             let kept = store.admit(Arc::clone(&object), &mut reserved)?;
-            // Whoever asks the API server is about to act on what is absent.
+            // The caller of a live read may act on an object's absence, so none may be left out.
             let is_wanted =
                 || selection.matches(&object.key, &object.value()) && is_visible(&object);
             if kept.is_left_out() && is_wanted() {
@@ -380,7 +398,7 @@ impl Cache {
                 .is_some_and(|(known, _)| object.version < known.version)
         };
         if objects.iter().any(is_older) {
-            self.distrust();
+            self.request_relist();
         }
         let listed: HashSet<_> = objects.iter().map(|object| object.key.clone()).collect();
         for object in objects {
@@ -398,7 +416,8 @@ impl Cache {
         Ok(())
     }
 
-    /// The whole of an object that is watched by its metadata, at least as new as that.
+    /// Returns the body of an object that is watched by its metadata. It is at least as new as
+    /// `metadata`.
     pub(super) async fn body(
         &self,
         resource: &Resource,
@@ -420,7 +439,7 @@ fn by_name(name: &str) -> String {
     format!("metadata.name={name}")
 }
 
-/// The label equalities of `selection`, which spare the API server most of a list.
+/// Returns the label equalities of `selection`, which let the API server send a shorter list.
 fn label_selector(selection: &Selection) -> String {
     let equalities = selection.predicates.iter().filter_map(|predicate| {
         let ([metadata, labels, key], Operator::In, 1) = (
@@ -440,23 +459,23 @@ fn label_selector(selection: &Selection) -> String {
 async fn upkeep(cache: Weak<Cache>) {
     let mut ticks = interval(BACKLOG_INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut tidied = Instant::now();
+    let mut last_cleanup = Instant::now();
     loop {
         ticks.tick().await;
         // The first tick can come before the cache is complete.
         let Some(cache) = cache.upgrade() else {
             continue;
         };
-        // Not under the map's lock, or one busy store would hold up reads of all.
+        // The map's lock is released first, or one busy store would hold up reads of all.
         let stores = cache.all_stores();
         stores.iter().for_each(|store| store.release_backlog());
-        if tidied.elapsed() > LINGER {
-            tidied = Instant::now();
+        if last_cleanup.elapsed() > IDLE_TIMEOUT {
+            last_cleanup = Instant::now();
             let idle: Vec<_> = stores.into_iter().filter(|store| store.tidy()).collect();
             let is_idle =
                 |running: &Running| idle.iter().any(|store| Arc::ptr_eq(store, &running.store));
             (cache.stores.lock())
-                .retain(|_, running| !is_idle(running) || running.used.elapsed() < LINGER);
+                .retain(|_, running| !is_idle(running) || running.used.elapsed() < IDLE_TIMEOUT);
         }
     }
 }
@@ -468,7 +487,7 @@ async fn restore_left_out(cache: Weak<Cache>) {
             continue;
         };
         for store in cache.all_stores() {
-            for key in store.restorable(RESTORED_AT_ONCE) {
+            for key in store.restorable(RESTORE_BATCH_SIZE) {
                 let refresh = cache.refresh(&store.resource, &key);
                 if let Err(error) = tenant::scope(Arc::clone(&key.namespace), refresh).await {
                     tracing::debug!(%error, object = %key, "an object is still left out");

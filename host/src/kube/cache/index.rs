@@ -1,5 +1,5 @@
-//! Finds the objects that may match a selection, and the views that an object may
-//! matter to, without looking at all of either.
+//! Indexes objects and views by field values. A new view finds the objects that may match it, and a
+//! changed object finds the views that it may affect, without a scan.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,21 +16,21 @@ pub type ViewId = u64;
 /// A hash of one value for each indexed path. A collision only costs a comparison.
 type Bucket = u64;
 
-/// For objects with very many values, or with several at several paths, which would otherwise
-/// fill a bucket for each combination. They are candidates for everything.
-const EVERYWHERE: Bucket = 0;
-const MOST_VALUES: usize = 64;
+/// This bucket holds objects with very many values, or with several values at several paths, which
+/// would otherwise fill a bucket for each combination. They are candidates for every view.
+const CATCH_ALL: Bucket = 0;
+const MAX_VALUES: usize = 64;
 
-/// What an object or a view costs in a bucket that it has to itself.
+/// The bytes that an object or a view takes when it is alone in its bucket.
 pub const ENTRY_COST: usize = 192;
 
-/// Where a selection belongs: an index over `paths`, and these of its buckets.
-pub struct Anchor {
+/// The position of a selection: the index over `paths`, and its buckets in that index.
+pub struct IndexPosition {
     pub paths: Vec<FieldPath>,
     buckets: Vec<Bucket>,
 }
 
-impl Anchor {
+impl IndexPosition {
     /// Uses all of the selection's equalities together, so that it does not matter
     /// which of them is the selective one.
     pub fn of(selection: &Selection) -> Self {
@@ -50,7 +50,7 @@ impl Anchor {
         }
     }
 
-    /// About how many bytes it holds, here and in its index.
+    /// Estimates the bytes that the position takes, here and in its index.
     pub fn size(&self) -> usize {
         let paths: usize = self.paths.iter().map(FieldPath::size).sum();
         paths + self.buckets.len() * ENTRY_COST
@@ -61,7 +61,7 @@ pub struct Index {
     paths: Vec<FieldPath>,
     objects: HashMap<Bucket, HashSet<Key>>,
     views: HashMap<Bucket, HashSet<ViewId>>,
-    /// It follows the number of objects, which their own quota bounds.
+    /// The charge is never refused. It follows the number of objects, which their own quota bounds.
     charge: Charge,
 }
 
@@ -83,21 +83,21 @@ impl Index {
         index
     }
 
-    pub fn candidates(&self, anchor: &Anchor) -> impl Iterator<Item = &Key> {
-        let buckets = anchor.buckets.iter().chain([&EVERYWHERE]);
+    pub fn candidates(&self, position: &IndexPosition) -> impl Iterator<Item = &Key> {
+        let buckets = position.buckets.iter().chain([&CATCH_ALL]);
         buckets
             .filter_map(|bucket| self.objects.get(bucket))
             .flatten()
     }
 
-    pub fn attach(&mut self, anchor: &Anchor, view: ViewId) {
-        for &bucket in &anchor.buckets {
+    pub fn attach(&mut self, position: &IndexPosition, view: ViewId) {
+        for &bucket in &position.buckets {
             self.views.entry(bucket).or_default().insert(view);
         }
     }
 
-    pub fn detach(&mut self, anchor: &Anchor, view: ViewId) {
-        for bucket in &anchor.buckets {
+    pub fn detach(&mut self, position: &IndexPosition, view: ViewId) {
+        for bucket in &position.buckets {
             remove(&mut self.views, bucket, &view);
         }
     }
@@ -127,7 +127,7 @@ impl Index {
         }
         for bucket in old.iter().chain(&new) {
             match *bucket {
-                EVERYWHERE => affected.extend(self.views.values().flatten()),
+                CATCH_ALL => affected.extend(self.views.values().flatten()),
                 _ => affected.extend(self.views.get(bucket).into_iter().flatten()),
             }
         }
@@ -137,8 +137,8 @@ impl Index {
         let texts = |path: &FieldPath| path.values(object).iter().map(|v| v.to_string()).collect();
         let values: Vec<Set<String>> = self.paths.iter().map(texts).collect();
         let paths_with_several = values.iter().filter(|values| values.len() > 1).count();
-        if paths_with_several > 1 || values.iter().any(|values| values.len() > MOST_VALUES) {
-            return vec![EVERYWHERE];
+        if paths_with_several > 1 || values.iter().any(|values| values.len() > MAX_VALUES) {
+            return vec![CATCH_ALL];
         }
         combinations(values.iter())
     }
@@ -150,7 +150,7 @@ fn combinations<'a>(values_by_path: impl Iterator<Item = &'a Set<String>>) -> Ve
         (bucket, value).hash(&mut hasher);
         hasher.finish()
     };
-    values_by_path.fold(vec![!EVERYWHERE], |buckets, values| {
+    values_by_path.fold(vec![!CATCH_ALL], |buckets, values| {
         let each = |&bucket| values.iter().map(move |value| extend(bucket, value));
         buckets.iter().flat_map(each).collect()
     })

@@ -1,4 +1,4 @@
-//! A subscription as people are told of it.
+//! Describes a subscription for people who ask what an object waits for.
 
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -12,13 +12,13 @@ pub struct Watched {
     pub kind: String,
     /// A name, or a description of a list.
     pub objects: String,
-    /// Empty for all.
+    /// The selected fields. The list is empty if the whole object is selected.
     pub fields: Vec<String>,
-    /// None if the read failed.
+    /// The number of objects found, or `None` if the read failed.
     pub found: Option<usize>,
 }
 
-/// Cheap to make, and it keeps no watch alive.
+/// This is cheap to make, and it keeps no watch alive.
 pub struct Interest {
     pub(super) resource: Arc<Resource>,
     pub(super) selection: Arc<Selection>,

@@ -1,4 +1,5 @@
-//! The objects that a store has had no room for, so that nobody takes them for absent.
+//! Remembers the objects that did not fit in a store, so that no reader concludes that they do not
+//! exist.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -16,15 +17,15 @@ pub struct LeftOutIndex {
 }
 
 impl LeftOutIndex {
-    /// Does nothing for an object that is whole.
+    /// Does nothing for an object that is cached in full.
     pub fn insert(&mut self, object: &Object) {
         let (Some(left_out), key) = (object.left_out(), &object.key) else {
             return;
         };
         let sizes = self.sizes_by_namespace.entry(Arc::clone(&key.namespace));
         sizes.or_default().insert(key.clone(), left_out.size);
-        let namesakes = self.by_name.entry(Arc::clone(&key.name));
-        namesakes.or_default().insert(key.clone());
+        let same_name = self.by_name.entry(Arc::clone(&key.name));
+        same_name.or_default().insert(key.clone());
         if let Some(id) = &left_out.provider_id {
             let holders = self.by_provider_id.entry(id.clone());
             holders.or_default().insert(key.clone());
@@ -51,13 +52,13 @@ impl LeftOutIndex {
         &self.sizes_by_namespace
     }
 
-    /// Whether it has the object with `key`, or else any of `namespace`.
+    /// Whether the object with `key` is left out or, without a key, any object of `namespace`.
     pub fn has(&self, namespace: &str, key: Option<&Key>) -> bool {
         let sizes = self.sizes_by_namespace.get(namespace);
         sizes.is_some_and(|sizes| key.is_none_or(|key| sizes.contains_key(key)))
     }
 
-    /// Whether a list across namespaces asks by name for one of these, or for its namespace.
+    /// Whether a list across namespaces names a left-out object, or the namespace of one.
     pub fn has_one_named_by(&self, selection: &Selection) -> bool {
         let wanted = |field: &str| {
             let predicate = selection.predicates.iter().find(|predicate| {

@@ -5,14 +5,14 @@
 //! goes through a [`Tracker`], which remembers what it read and wrote, and turns
 //! into the [`Subscriptions`] that wake it again.
 
-mod bodies;
+mod accounting;
+mod body_cache;
 mod cluster;
 mod dry_run;
-mod holdings;
 mod index;
 mod interest;
 mod left_out;
-mod named;
+mod named_watch;
 mod object;
 mod quotas;
 mod read_set;
@@ -22,7 +22,7 @@ mod tracker;
 mod views;
 mod waiters;
 mod watch;
-mod workloads;
+mod workload_clusters;
 mod write_through;
 
 #[cfg(test)]
@@ -31,11 +31,11 @@ mod tests;
 pub use cluster::{Cache, Scope};
 pub use dry_run::{DryRun, Planned};
 pub use interest::{Interest, Watched};
-pub use named::NamedWatch;
+pub use named_watch::NamedWatch;
 pub use object::Object;
 pub use quotas::{CacheLimits, Quotas};
 pub use store::{Feed, Observer, Store, no_room_for};
 pub use table::Change;
 pub use tracker::{Freshness, Read, Subscriptions, Tracker};
-pub use workloads::Workloads;
+pub use workload_clusters::Workloads;
 pub use write_through::{Operation, Stored, Write};

@@ -7,15 +7,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::capi::results::provider_id;
 use crate::kube::client::api::decode;
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, Code};
 use crate::kube::field_path::Projection;
+use crate::kube::metadata::provider_id;
 use crate::kube::selection::Key;
 use crate::util::digest::Digest;
 
-/// A copy of the whole object, which for a Secret includes its data.
+/// This annotation holds a copy of the whole object, which for a Secret includes its data.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Text takes a fraction of the memory of a tree, and has no type that a strange
@@ -27,25 +27,26 @@ pub struct Object {
     /// The `resourceVersion`. Within one resource, a later state has a higher one.
     pub version: u64,
     json: Box<str>,
-    /// This is set if it only stands for an object that did not fit in the cache.
+    /// This is set if the object did not fit in the cache, and this value is only its placeholder.
     left_out: Option<Box<LeftOut>>,
 }
 
-/// What is kept of such an object beside its identity.
+/// What the cache keeps of a left-out object in addition to its identity.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct LeftOut {
     pub size: usize,
-    /// That of its provider ID, which no other machine may take meanwhile.
+    /// The digest of its provider ID, which no other machine may take while it is left out.
     pub provider_id: Option<Digest>,
 }
 
 impl Object {
-    /// Reads an object from the API server, and drops its bookkeeping.
+    /// Parses an object from the API server, without its managed fields and last applied
+    /// configuration.
     pub fn parse(json: &[u8], resource: &Resource) -> CallResult<Arc<Self>> {
         Self::from_fields(decode(json)?, resource)
     }
 
-    /// The same object without its body.
+    /// Returns the object with nothing but its type and metadata.
     pub fn metadata_only(&self, resource: &Resource) -> CallResult<Arc<Self>> {
         let mut fields: Fields<'_> = decode(self.json.as_bytes())?;
         fields.retain(|name, _| name == "metadata");
@@ -55,7 +56,7 @@ impl Object {
     fn from_fields(fields: Fields<'_>, resource: &Resource) -> CallResult<Arc<Self>> {
         let mut metadata: Fields<'_> =
             decode(fields.get("metadata").map_or("{}", |m| m.get()).as_bytes())?;
-        // Unparsed, since it is large and nests as deeply as the object does.
+        // This is removed before parsing, because it is large and nests as deeply as the object.
         metadata.remove("managedFields");
         let mut metadata: Value = decode(raw(&metadata).get().as_bytes())?;
         remove_last_applied(&mut metadata);
@@ -77,7 +78,7 @@ impl Object {
         }))
     }
 
-    /// The same identity and version, with other content.
+    /// Returns an object with this identity and version, and `value` as its content.
     pub(super) fn with_value(&self, value: &Value) -> Arc<Self> {
         Arc::new(Self {
             key: self.key.clone(),
@@ -88,7 +89,7 @@ impl Object {
         })
     }
 
-    /// The same identity and version without content, which only a store's table may hold.
+    /// Returns a placeholder with this identity and version. Only a store's table may hold one.
     pub(super) fn leave_out(&self) -> Arc<Self> {
         let left_out = self.left_out.clone().unwrap_or_else(|| {
             Box::new(LeftOut {
@@ -117,7 +118,7 @@ impl Object {
         &self.json
     }
 
-    /// The bytes of its texts.
+    /// Returns the length of its JSON, key and UID in bytes.
     pub fn size(&self) -> usize {
         self.json.len() + self.key.namespace.len() + self.key.name.len() + self.uid.len()
     }
@@ -128,7 +129,7 @@ impl Object {
     }
 
     pub fn value(&self) -> Value {
-        parse_around_depths(&self.json, 4)
+        parse_skipping_deep_fields(&self.json, 4)
     }
 
     pub fn project(&self, fields: &Projection) -> String {
@@ -153,11 +154,11 @@ fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
 
 /// A field that nests too deeply to parse becomes null, and the fields around it
 /// stay: a Cluster with one strange variable is still seen to be paused.
-fn parse_around_depths(json: &str, levels: usize) -> Value {
+fn parse_skipping_deep_fields(json: &str, levels: usize) -> Value {
     serde_json::from_str(json).unwrap_or_else(|_| match serde_json::from_str::<Fields<'_>>(json) {
         Ok(fields) if levels > 0 => {
             let parse = |(name, field): (String, &RawValue)| {
-                (name, parse_around_depths(field.get(), levels - 1))
+                (name, parse_skipping_deep_fields(field.get(), levels - 1))
             };
             Value::Object(fields.into_iter().map(parse).collect())
         }

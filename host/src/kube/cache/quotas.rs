@@ -9,16 +9,16 @@ use crate::kube::quota::Quota;
 use crate::util::units::Size;
 
 pub struct Quotas {
-    /// It pays for the management cluster's kinds that the host or several plugins read.
+    /// Bounds the management cluster's kinds that the host or several plugins read.
     pub(super) management: Arc<Quota>,
-    /// It pays for the objects and replies of workload clusters.
+    /// Bounds the objects and replies of workload clusters.
     pub(super) workloads: Arc<Quota>,
-    /// It counts the workload clusters that the host is connected to.
+    /// Bounds the number of workload clusters that the host is connected to.
     pub(super) connections: Arc<Quota>,
     by_plugin: Mutex<HashMap<Box<str>, Weak<Quota>>>,
 }
 
-/// What the host's flags say.
+/// The limits that the host's flags set.
 #[derive(Clone, Copy)]
 pub struct CacheLimits {
     pub management: Size,
@@ -27,7 +27,7 @@ pub struct CacheLimits {
 }
 
 impl CacheLimits {
-    /// For a command that runs with its user's memory and rights.
+    /// A command has no limits, because it runs with its user's memory and rights.
     pub const NONE: Self = Self {
         management: Size(usize::MAX),
         workloads: Size(usize::MAX),
@@ -46,8 +46,8 @@ impl Quotas {
         })
     }
 
-    /// It pays for a plugin's watches, views, indexes and subscriptions, and for the kinds that
-    /// nobody else reads. These outlive a revision, so the one that asked last sets the limit.
+    /// Returns the quota for a plugin's watches, views, indexes and subscriptions, and for the
+    /// kinds that only it reads. These outlive a revision, so the latest caller sets the limit.
     pub fn of_plugin(&self, plugin: &str, limit: Size) -> Arc<Quota> {
         let mut by_plugin = self.by_plugin.lock();
         if let Some(quota) = by_plugin.get(plugin).and_then(Weak::upgrade) {

@@ -1,4 +1,4 @@
-//! What one pass read, plus what it wrote: the world as that pass left it.
+//! What one pass read, with its own writes applied.
 //!
 //! The pass must run again if the cache differs from this. Versions cannot tell,
 //! because the reply to a write also carries what others changed just before it.
@@ -17,7 +17,7 @@ use crate::kube::selection::{Key, Selection, Window};
 use crate::kube::trigger::Trigger;
 use crate::util::merge_patch;
 
-/// What a pass holds for each object that it has read.
+/// The bytes that a pass holds for each object that it has read.
 const FOUND_COST: usize = 64;
 
 /// A write that the API server acknowledged.
@@ -27,7 +27,8 @@ pub struct Effect {
     pub before: Option<Arc<Object>>,
     /// `None` if the object is gone.
     pub after: Option<Arc<Object>>,
-    /// The writer's share in `after`, as a merge patch; `None` if it is all theirs.
+    /// The part of `after` that the writer set, as a merge patch. It is `None` if the writer set
+    /// the whole object.
     pub patch: Option<Value>,
     /// The version that the write was conditional on.
     pub precondition: Option<u64>,
@@ -40,14 +41,14 @@ struct Reading {
 }
 
 pub struct ReadSet {
-    /// It pays for the reads from now on.
+    /// Further reads are charged to this account.
     pub account: Account,
     /// A read was refused, because the account had no room for its subscription.
     pub lacked_room: bool,
     readings: HashMap<Topic, Reading>,
-    /// The pass met a change by somebody else after it had read. It runs again even
-    /// if that change is undone, having acted on two different worlds.
-    is_torn: bool,
+    /// Another writer changed something after the pass had read it, and the pass saw both states.
+    /// It runs again even if that change is undone.
+    saw_conflict: bool,
 }
 
 impl Default for ReadSet {
@@ -56,7 +57,7 @@ impl Default for ReadSet {
             account: Account::unlimited(),
             lacked_room: false,
             readings: HashMap::new(),
-            is_torn: false,
+            saw_conflict: false,
         }
     }
 }
@@ -100,7 +101,7 @@ impl ReadSet {
                 _charge: charge,
             },
         ) {
-            self.is_torn |= earlier.subscription.seen != seen;
+            self.saw_conflict |= earlier.subscription.seen != seen;
         }
         objects
     }
@@ -118,12 +119,13 @@ impl ReadSet {
                 && stores.iter().any(|written| Arc::ptr_eq(written, store))
                 && (selection.name.as_ref()).is_none_or(|name| *name == effect.key.name)
             {
-                self.is_torn |= !reading.include(effect);
+                self.saw_conflict |= !reading.include(effect);
             }
         }
     }
 
-    /// Starts waiting, on these reads and on `kept`, those of earlier passes.
+    /// Has `trigger` fire when any of these reads becomes outdated, or any of the subscriptions
+    /// `kept` from earlier passes. It fires at once if one is outdated already.
     pub fn arm(mut self, kept: Vec<Subscription>, trigger: &Trigger) -> Vec<Subscription> {
         let (superseded, mut armed): (Vec<_>, Vec<_>) =
             (kept.into_iter()).partition(|old| self.readings.contains_key(&old.topic()));
@@ -136,7 +138,7 @@ impl ReadSet {
             subscription.arm(trigger);
         }
         drop(superseded);
-        if self.is_torn {
+        if self.saw_conflict {
             trigger.fire();
         }
         armed
@@ -144,7 +146,8 @@ impl ReadSet {
 }
 
 impl Reading {
-    /// Returns false if the write shows that the reading was outdated.
+    /// Applies the pass's own write to the result. Returns false if the write shows that the
+    /// reading was outdated.
     fn include(&mut self, effect: &Effect) -> bool {
         let Subscription {
             selection, window, ..

@@ -1,4 +1,4 @@
-//! The objects of one resource in one namespace scope, and those who wait on them.
+//! The cached objects of one resource in one namespace scope, and the subscriptions to them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
-use super::holdings::{Holdings, Payer, Reserved};
+use super::accounting::{Accounting, Payer, Reserved};
 use super::index::ViewId;
 use super::object::Object;
-use super::table::{Belief, Change, Fact, Table};
+use super::table::{Change, Fact, KnownVersion, Table};
 use super::views::Views;
 use super::waiters::{Seen, WaiterId};
 use crate::kube::client::resource::Resource;
@@ -21,20 +21,21 @@ use crate::kube::selection::{Key, Selection, Window};
 use crate::kube::tenant;
 use crate::kube::trigger::Trigger;
 
-/// How many of a crowd of waiters one change wakes. More would race for one freed host.
-const RELEASED_BY_A_CHANGE: usize = 1;
-/// Each of those wakes one more when its pass ends, if they are still outdated, which gives
-/// the first the time to take the host. After this many passes each wakes two, so that a
-/// change which concerns them all soon reaches them all.
-const PASSES_IN_SINGLE_FILE: usize = 16;
-/// How many go at each look at the backlog.
+/// When many subjects wait for a view, a change triggers only this many. More would race for one
+/// freed host.
+const RELEASED_PER_CHANGE: usize = 1;
+/// Each triggered subject triggers one more outdated subject when its pass ends, which gives the
+/// first the time to take the host. After this many passes each triggers two, so that a change
+/// which affects them all soon reaches them all.
+const PASSES_BEFORE_DOUBLING: usize = 16;
+/// This many waiters are triggered each time that the backlog's timer fires.
 const RELEASED_FROM_BACKLOG: usize = 4;
-/// What a subscription costs beside its view and its cursor.
+/// The bytes that a subscription takes in addition to its view and its cursor.
 const SUBSCRIPTION_OVERHEAD: usize = 320;
 
 /// Sees every change of a store. It is called under the store's lock.
 pub trait Observer: Send + Sync {
-    /// `listed` is set for what a list found, as opposed to news.
+    /// `listed` is set if the change comes from a list, and not from a watch event or a reply.
     fn observe(&self, change: &Change, listed: bool);
 
     fn note_feed(&self, _: Feed<'_>) {}
@@ -44,7 +45,7 @@ pub trait Observer: Send + Sync {
 #[derive(Clone, Copy)]
 pub enum Feed<'a> {
     Open,
-    /// Between two watches, with the cause if one has failed.
+    /// No watch is open. This holds the cause if the last one failed.
     Closed(Option<&'a CallError>),
 }
 
@@ -57,12 +58,12 @@ pub struct Store {
     pub(super) is_of_workload_cluster: bool,
     state: Mutex<State>,
     progressed: Notify,
-    /// Has the watch list again.
-    pub(super) distrusted: Notify,
+    /// Tells the watch to list again.
+    pub(super) relist_requested: Notify,
 }
 
 enum Health {
-    /// Since then.
+    /// A list has been in flight since this instant.
     Listing(Instant),
     Current,
     Failed(CallError),
@@ -77,13 +78,14 @@ impl Default for Health {
 struct State {
     resource: Arc<Resource>,
     table: Table,
-    holdings: Holdings,
+    accounting: Accounting,
     views: Views,
     health: Health,
-    /// A version that was written in another API version, so that its reply could
-    /// not enter here. Reads wait for the watch to bring it.
-    awaited: u64,
-    /// Views with outdated waiters that are still asleep, and how many have had their pass.
+    /// The resource version of a write that was made in another API version, and whose reply this
+    /// store therefore could not use. Reads wait until the watch has delivered it.
+    awaited_version: u64,
+    /// The views that still have outdated waiters, each with the number of waiters that have
+    /// finished a pass.
     backlog: HashMap<ViewId, usize>,
     observers: Vec<Weak<dyn Observer>>,
     last_waiter: u64,
@@ -100,10 +102,10 @@ impl Store {
         let state = State {
             resource: Arc::clone(&resource),
             table: Table::default(),
-            holdings: Holdings::new(payer),
+            accounting: Accounting::new(payer),
             views: Views::default(),
             health: Health::default(),
-            awaited: 0,
+            awaited_version: 0,
             backlog: HashMap::new(),
             observers: Vec::new(),
             last_waiter: 0,
@@ -115,7 +117,7 @@ impl Store {
             is_of_workload_cluster,
             state: Mutex::new(state),
             progressed: Notify::new(),
-            distrusted: Notify::new(),
+            relist_requested: Notify::new(),
         })
     }
 
@@ -135,10 +137,10 @@ impl Store {
     }
 
     pub(super) fn charge_to(&self, payer: Payer) {
-        self.state.lock().holdings.move_to(payer);
+        self.state.lock().accounting.move_to(payer);
     }
 
-    /// See [`Holdings::admit`].
+    /// See [`Accounting::admit`].
     pub(super) fn admit(
         &self,
         object: Arc<Object>,
@@ -146,24 +148,24 @@ impl Store {
     ) -> CallResult<Arc<Object>> {
         let state = self.state.lock();
         let known = state.table.objects().get(&object.key);
-        state.holdings.admit(object, known, reserved)
+        state.accounting.admit(object, known, reserved)
     }
 
     pub fn check_not_left_out(&self, key: &Key) -> CallResult<()> {
         self.state
             .lock()
-            .holdings
+            .accounting
             .check_complete(&key.namespace, Some(key))
     }
 
-    /// Those with this provider ID that no read shows.
+    /// Returns the left-out objects that have this provider ID.
     pub fn left_out_with_provider_id(&self, id: &str) -> Vec<Key> {
-        self.state.lock().holdings.left_out.with_provider_id(id)
+        self.state.lock().accounting.left_out.with_provider_id(id)
     }
 
-    /// See [`Holdings::restorable`].
+    /// See [`Accounting::restorable`].
     pub(super) fn restorable(&self, count: usize) -> Vec<Key> {
-        self.state.lock().holdings.restorable(count)
+        self.state.lock().accounting.restorable(count)
     }
 
     pub(super) fn covers(&self, resource: &Resource, key: &Key) -> bool {
@@ -175,13 +177,12 @@ impl Store {
         self.state.lock().table.get_visible(key).cloned()
     }
 
-    /// Waits until a read would give its objects, or the error of the watch. For a
-    /// list, `patience` counts from its start, so that a slow one holds up its first
-    /// few readers and not every one.
-    pub(super) async fn settled(&self, patience: Duration) {
+    /// Waits until a read would give its objects, or the error of the watch. For a list, `timeout`
+    /// counts from its start, so that a slow list holds up only its first few readers.
+    pub(super) async fn settled(&self, timeout: Duration) {
         let deadline = match self.state.lock().health {
-            Health::Listing(since) => since + patience,
-            _ => Instant::now() + patience,
+            Health::Listing(since) => since + timeout,
+            _ => Instant::now() + timeout,
         };
         loop {
             let progressed = self.progressed.notified();
@@ -236,16 +237,16 @@ impl Store {
         Ok((subscription, found))
     }
 
-    /// None while it has no list to go by.
-    pub(super) fn belief(&self, key: &Key) -> Option<Belief> {
+    /// Returns `None` until the store has a current list.
+    pub(super) fn known_version(&self, key: &Key) -> Option<KnownVersion> {
         let state = self.state.lock();
-        matches!(state.health, Health::Current).then(|| state.table.belief(key))
+        matches!(state.health, Health::Current).then(|| state.table.known_version(key))
     }
 
     /// Makes reads wait for a new list.
-    pub(super) fn distrust(&self) {
+    pub(super) fn request_relist(&self) {
         self.interrupted(None);
-        self.distrusted.notify_one();
+        self.relist_requested.notify_one();
     }
 
     pub(super) fn begin_list(&self) {
@@ -257,7 +258,7 @@ impl Store {
         // Nobody is woken for half of a list.
         state.health = Health::default();
         if version < state.table.position() {
-            state.awaited = 0;
+            state.awaited_version = 0;
         }
         for change in state.table.listed(version, objects) {
             state.publish(&change, true);
@@ -266,7 +267,7 @@ impl Store {
         self.recovered();
     }
 
-    /// Gives back the room of all objects, after the watch has failed for want of it.
+    /// Drops all objects and frees their quota, after the watch has failed for lack of quota.
     pub(super) fn discard(&self) {
         let mut state = self.state.lock();
         state.table.begin_list();
@@ -284,19 +285,19 @@ impl Store {
         self.progressed.notify_waiters();
     }
 
-    /// Takes in a reply about an object in `api_version`.
+    /// Applies a reply about an object in `api_version`.
     pub(super) fn learn(&self, fact: Fact, api_version: &str) {
         match fact {
             Fact::Present(object) if api_version != self.resource.version => {
                 let mut state = self.state.lock();
-                state.awaited = state.awaited.max(object.version);
+                state.awaited_version = state.awaited_version.max(object.version);
             }
             Fact::Present(object) => {
                 let admitted = self.admit(object, &mut Reserved::default());
                 match admitted {
                     Ok(object) => self.advance(|table| table.learn(Fact::Present(object))),
                     // Without this reply, the next read would be stale.
-                    Err(_) => self.distrust(),
+                    Err(_) => self.request_relist(),
                 }
             }
             fact => self.advance(|table| table.learn(fact)),
@@ -322,13 +323,13 @@ impl Store {
         let mut state = self.state.lock();
         state.health = Health::Current;
         for view in state.views.ids() {
-            state.release(view, RELEASED_BY_A_CHANGE);
+            state.release(view, RELEASED_PER_CHANGE);
         }
         self.progressed.notify_waiters();
     }
 
-    /// Wakes a few more of the outdated waiters. Those before them wake them
-    /// sooner, unless they are stuck in a slow pass or a long queue.
+    /// Triggers a few more outdated waiters. Normally the waiters before them do that sooner, but
+    /// those may be stuck in a slow pass or a long queue.
     pub(super) fn release_backlog(&self) {
         let mut state = self.state.lock();
         for view in Vec::from_iter(state.backlog.keys().copied()) {
@@ -336,7 +337,7 @@ impl Store {
         }
     }
 
-    /// Notes that its watch has ended for good, so that it will wake nobody again.
+    /// Notes that the watch has ended permanently, so the store will trigger nobody again.
     pub(super) fn retire(&self) {
         self.state.lock().is_retired = true;
     }
@@ -345,7 +346,7 @@ impl Store {
         self.state.lock().is_retired
     }
 
-    /// Frees what nobody uses, and says whether that is the whole store.
+    /// Frees unused indexes and observers, and says whether the whole store is unused.
     pub(super) fn tidy(&self) -> bool {
         let mut state = self.state.lock();
         state.views.drop_unused();
@@ -360,7 +361,7 @@ impl State {
     fn is_catching_up(&self) -> bool {
         match self.health {
             Health::Listing(_) => true,
-            Health::Current => self.table.position() < self.awaited,
+            Health::Current => self.table.position() < self.awaited_version,
             Health::Failed(_) => false,
         }
     }
@@ -380,12 +381,12 @@ impl State {
             return Ok(());
         }
         let complete = self
-            .holdings
+            .accounting
             .check_complete(namespace, selection.key().as_ref());
         complete.map_err(|error| error.during(format!("caching {}", self.resource)))?;
         if selection.namespace.is_none()
             && !self.resource.is_secrets()
-            && self.holdings.left_out.has_one_named_by(selection)
+            && self.accounting.left_out.has_one_named_by(selection)
         {
             return Err(no_room_for(&self.resource));
         }
@@ -393,7 +394,7 @@ impl State {
     }
 
     fn publish(&mut self, change: &Change, listed: bool) {
-        if let Some(account) = self.holdings.apply(change) {
+        if let Some(account) = self.accounting.apply(change) {
             let (resource, object, error) = (&self.resource, &change.key, account.refusal());
             tracing::warn!(%resource, %object, %error, "objects are left out of the cache");
         }
@@ -401,7 +402,7 @@ impl State {
             return;
         };
         for view in self.views.apply(change) {
-            self.release(view, RELEASED_BY_A_CHANGE);
+            self.release(view, RELEASED_PER_CHANGE);
         }
         for observer in self.observers.iter().filter_map(Weak::upgrade) {
             observer.observe(change, listed);
@@ -422,7 +423,7 @@ impl State {
         let was_released = (self.views.get(id)).is_some_and(|view| view.waiters.finish(waiter));
         if was_released && let Some(passes) = self.backlog.get_mut(&id) {
             *passes += 1;
-            let count = if *passes > PASSES_IN_SINGLE_FILE {
+            let count = if *passes > PASSES_BEFORE_DOUBLING {
                 2
             } else {
                 1
@@ -432,8 +433,8 @@ impl State {
     }
 }
 
-/// For a reader that needs an object which is left out. It may be another namespace's, so this
-/// does not say whose.
+/// Returns the error for a reader that needs a left-out object. The object may be in another
+/// namespace, so the error does not name it.
 pub fn no_room_for(resource: &Resource) -> CallError {
     Code::TooLarge.because(format!(
         "the host's cache has no room for one of the {resource} that are needed; its log names \
@@ -441,20 +442,20 @@ pub fn no_room_for(resource: &Resource) -> CallError {
     ))
 }
 
-/// One read. It keeps its view up to date for as long as it lives.
+/// A subscription to the result of one read. It keeps its view up to date for as long as it lives.
 pub struct Subscription {
     pub(super) store: Arc<Store>,
     pub(super) selection: Arc<Selection>,
     pub(super) window: Window,
     pub(super) seen: Seen,
-    /// How many objects, unless the read failed.
+    /// The number of objects found, or `None` if the read failed.
     pub(super) found: Option<usize>,
     view: ViewId,
     waiter: Option<WaiterId>,
     _charge: Charge,
 }
 
-/// Equal for subscriptions to the same result.
+/// Subscriptions to the same result have the same topic.
 pub type Topic = (usize, ViewId, Window);
 
 impl Subscription {
@@ -463,7 +464,7 @@ impl Subscription {
         (store, self.view, self.window.clone())
     }
 
-    /// Wakes `trigger` once the result differs from what was seen, as it may already.
+    /// Fires `trigger` when the result differs from what was read, and at once if it already does.
     pub(super) fn arm(&mut self, trigger: &Trigger) {
         let mut state = self.store.state.lock();
         state.last_waiter += 1;
@@ -480,11 +481,11 @@ impl Subscription {
             state.finish(self.view, &previous);
         }
         if is_outdated {
-            state.release(self.view, RELEASED_BY_A_CHANGE);
+            state.release(self.view, RELEASED_PER_CHANGE);
         }
     }
 
-    /// For the start of a pass, which covers every change so far.
+    /// Stops waiting when a pass starts, because that pass will see every change so far.
     pub(super) fn suspend(&mut self) {
         let mut state = self.store.state.lock();
         let is_current = matches!(state.health, Health::Current);

@@ -37,7 +37,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// The change as readers see it, to whom an object that is left out is absent.
+    /// Returns the change as readers see it. To them, an object that is left out is absent.
     pub(super) fn visible(&self) -> Option<Self> {
         let [old, new] = [&self.old, &self.new].map(|it| it.clone().filter(|it| !it.is_left_out()));
         let key = self.key.clone();
@@ -45,7 +45,7 @@ impl Change {
     }
 }
 
-/// Hides what the watch may yet say about a key, until it reports the deletion too.
+/// Hides a deleted object's late watch events, until the watch reports the deletion too.
 struct Tombstone {
     up_to: u64,
     /// Later versions of this object are hidden as well.
@@ -58,20 +58,20 @@ pub struct Table {
     tombstones: HashMap<Key, Tombstone>,
     /// The watch has delivered everything up to this version.
     position: u64,
-    /// While a list is on its way, the keys of which a reply has brought news since it began.
+    /// While a list is in flight, this holds the keys that replies have changed since it began.
     learned_during_list: Option<HashSet<Key>>,
 }
 
-/// What a table held of one key at some moment.
+/// The version that a table held for one key at some moment.
 #[derive(Clone, Copy)]
-pub struct Belief {
+pub struct KnownVersion {
     version: Option<u64>,
     position: u64,
 }
 
-impl Belief {
-    /// Whether the reply to a read that was sent after that moment shows another history.
-    pub fn is_refuted_by(self, fact: &Fact) -> bool {
+impl KnownVersion {
+    /// Whether the reply to a later read is older than this, which only a restore of etcd explains.
+    pub fn is_contradicted_by(self, fact: &Fact) -> bool {
         match fact {
             Fact::Present(object) => {
                 Some(object.version) < self.version
@@ -88,7 +88,7 @@ impl Table {
         &self.objects
     }
 
-    /// Those that are not left out.
+    /// Returns the objects that are not left out.
     pub fn visible(&self) -> impl Iterator<Item = (&Key, &Arc<Object>)> {
         self.objects.iter().filter(|(_, it)| !it.is_left_out())
     }
@@ -101,15 +101,16 @@ impl Table {
         self.position
     }
 
-    /// To be called before a list is asked for.
+    /// The caller must call this before it sends a list request.
     pub fn begin_list(&mut self) {
         self.learned_during_list = Some(HashSet::new());
     }
 
-    /// Takes in a complete list, and reports what vanished since the last one too.
+    /// Applies a complete list. The changes include the objects that have vanished since the last
+    /// one.
     ///
-    /// A list beats all that was known when it began, whatever the versions say, because a
-    /// restore of etcd takes objects back to older ones.
+    /// A list overrides everything that was known when it began, whatever the versions say, because
+    /// a restore of etcd takes objects back to older versions.
     pub fn listed(&mut self, version: u64, objects: Vec<Arc<Object>>) -> Vec<Change> {
         let listed: HashMap<_, _> = objects.into_iter().map(|o| (o.key.clone(), o)).collect();
         let recent = self.learned_during_list.take();
@@ -120,8 +121,8 @@ impl Table {
         self.position = version;
         self.tombstones.retain(|key, tombstone| {
             let listed_uid = listed.get(key).map(|object| &object.uid);
-            let undead = listed_uid.is_some() && listed_uid == tombstone.uid.as_ref();
-            recent.contains(key) && (tombstone.up_to > version || undead)
+            let is_still_listed = listed_uid.is_some() && listed_uid == tombstone.uid.as_ref();
+            recent.contains(key) && (tombstone.up_to > version || is_still_listed)
         });
         let is_outdated = |known: &&Arc<Object>| {
             (known.version <= version || !recent.contains(&known.key))
@@ -130,7 +131,8 @@ impl Table {
         let outdated: Vec<_> = self.objects.values().filter(is_outdated).cloned().collect();
         let mut changes = Vec::new();
         for old in outdated {
-            let (key, new) = (old.key.clone(), listed.get(&old.key).cloned());
+            let key = old.key.clone();
+            let new = listed.get(&key).cloned();
             match &new {
                 Some(new) => self.objects.insert(key.clone(), Arc::clone(new)),
                 None => self.objects.remove(&key),
@@ -142,9 +144,9 @@ impl Table {
         changes
     }
 
-    /// What is known of `key`, to be compared with the reply to a later read.
-    pub fn belief(&self, key: &Key) -> Belief {
-        Belief {
+    /// Returns what is known of `key`, for comparison with the reply to a later read.
+    pub fn known_version(&self, key: &Key) -> KnownVersion {
+        KnownVersion {
             version: self.objects.get(key).map(|object| object.version),
             position: self.position,
         }
@@ -170,6 +172,7 @@ impl Table {
             .retain(|_, tombstone| tombstone.uid.is_some() || tombstone.up_to > version);
     }
 
+    /// Applies a reply, unless the watch or another reply has brought something newer.
     pub fn learn(&mut self, fact: Fact) -> Option<Change> {
         match fact {
             Fact::Present(object) if self.is_left_out(&object) => {
@@ -179,7 +182,9 @@ impl Table {
                 Some(Change { key, old, new })
             }
             Fact::Present(object) if object.version > self.position => self.put(object),
-            Fact::Absent(key, version) if version > self.position => self.bury(key, version, None),
+            Fact::Absent(key, version) if version > self.position => {
+                self.add_tombstone(key, version, None)
+            }
             Fact::Deleted(object) => {
                 let known = self.objects.get(&object.key);
                 let up_to = match known.filter(|known| known.uid == object.uid) {
@@ -188,7 +193,7 @@ impl Table {
                     // The watch has passed this object, and it is gone from here.
                     None => return None,
                 };
-                self.bury(object.key.clone(), up_to, Some(object.uid.clone()))
+                self.add_tombstone(object.key.clone(), up_to, Some(object.uid.clone()))
             }
             Fact::Present(_) | Fact::Absent(..) => None,
         }
@@ -209,25 +214,25 @@ impl Table {
             return None;
         }
         self.tombstones.remove(&key);
-        self.note_news(&key);
+        self.note_reply(&key);
         let old = self.objects.insert(key.clone(), Arc::clone(&object));
         let new = Some(object);
         Some(Change { key, old, new })
     }
 
-    fn bury(&mut self, key: Key, up_to: u64, uid: Option<Box<str>>) -> Option<Change> {
+    fn add_tombstone(&mut self, key: Key, up_to: u64, uid: Option<Box<str>>) -> Option<Change> {
         let known = self.objects.get(&key).map(|object| object.version);
-        let buried = self.tombstones.get(&key).map(|tombstone| tombstone.up_to);
-        if known.max(buried).is_some_and(|newest| newest > up_to) {
+        let tombstoned = self.tombstones.get(&key).map(|tombstone| tombstone.up_to);
+        if known.max(tombstoned).is_some_and(|newest| newest > up_to) {
             return None;
         }
         let change = self.remove(&key);
-        self.note_news(&key);
+        self.note_reply(&key);
         self.tombstones.insert(key, Tombstone { up_to, uid });
         change
     }
 
-    fn note_news(&mut self, key: &Key) {
+    fn note_reply(&mut self, key: &Key) {
         if let Some(keys) = &mut self.learned_during_list {
             keys.insert(key.clone());
         }
@@ -239,7 +244,10 @@ impl Table {
 
     fn remove(&mut self, key: &Key) -> Option<Change> {
         let (key, old) = self.objects.remove_entry(key)?;
-        let (old, new) = (Some(old), None);
-        Some(Change { key, old, new })
+        Some(Change {
+            key,
+            old: Some(old),
+            new: None,
+        })
     }
 }

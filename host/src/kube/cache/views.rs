@@ -1,4 +1,4 @@
-//! The results of the selections that somebody has read, kept up to date.
+//! Keeps the result of each selection that a reader has subscribed to up to date.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use super::index::{self, Anchor, Index, ViewId};
+use super::index::{self, Index, IndexPosition, ViewId};
 use super::table::{Change, Table};
 use super::waiters::Waiters;
 use crate::kube::error::CallResult;
@@ -14,18 +14,19 @@ use crate::kube::field_path::{FieldPath, Projection};
 use crate::kube::quota::{Account, Charge};
 use crate::kube::selection::{Key, Predicate, Selection, Window};
 
-/// Each costs the watch time on every event. Further selections look at all objects.
+/// Each index costs time on every watch event. Selections beyond this limit scan all objects.
 const MAX_INDEXES: usize = 32;
-/// Further ones are not shared.
+/// Views share at most this many projections. Any further view keeps its own copy.
 const MAX_PROJECTIONS: usize = 64;
 
-/// What a view costs beside its selection and its members.
+/// The bytes that a view takes in addition to its selection and its members.
 const VIEW_OVERHEAD: usize = 896;
 const MEMBER_COST: usize = 64;
 /// Indexes serve all namespaces, so they have an account of their own. No namespace has this name.
 const INDEX_ACCOUNT: &str = "(indexes)";
 
-/// What a reader of `selection` would notice of an object, if it matches.
+/// Hashes the fields that a reader of `selection` sees, or returns `None` if the object does not
+/// match.
 pub fn fingerprint(selection: &Selection, key: &Key, object: &Value) -> Option<u64> {
     static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     selection.matches(key, object).then(|| {
@@ -48,10 +49,11 @@ pub struct View {
     pub waiters: Waiters,
     total: u64,
     users: usize,
-    /// A view of one object by name has none.
-    anchor: Option<Anchor>,
-    /// Its first reader pays. A view that has outgrown that one's quota has no charge and no
-    /// members. It wakes its waiters a last time, and their next reads get a new view.
+    /// A view of one object by name is in no index.
+    position: Option<IndexPosition>,
+    /// The view is charged to its first reader. If it outgrows that reader's quota, it loses its
+    /// charge and its members. It then triggers its waiters a last time, and their next reads get a
+    /// new view.
     charge: Option<Charge>,
 }
 
@@ -64,7 +66,7 @@ impl View {
         )
     }
 
-    /// Says whether outdated waiters are left.
+    /// Triggers up to `count` outdated waiters, and says whether any are left.
     pub fn release(&mut self, count: usize) -> bool {
         let members = self.charge.is_some().then_some(&self.members);
         let current = |window: &Window| window_digest(members, self.total, window);
@@ -155,7 +157,7 @@ impl Views {
         if view.users > 0 {
             return;
         }
-        let (selection, anchor) = (Arc::clone(&view.selection), view.anchor.take());
+        let (selection, position) = (Arc::clone(&view.selection), view.position.take());
         self.views.remove(&id);
         if self.by_selection.get(&selection) == Some(&id) {
             self.by_selection.remove(&selection);
@@ -163,10 +165,10 @@ impl Views {
         if let Some(key) = selection.key() {
             return index::remove(&mut self.by_key, &key, &id);
         }
-        if let Some(anchor) = anchor
-            && let Some(index) = self.indexes.get_mut(&anchor.paths)
+        if let Some(position) = position
+            && let Some(index) = self.indexes.get_mut(&position.paths)
         {
-            index.detach(&anchor, id);
+            index.detach(&position, id);
         }
     }
 
@@ -226,18 +228,18 @@ impl Views {
             }
         }
         let selection = Arc::new(selection);
-        let anchor = selection
+        let position = selection
             .name
             .is_none()
             .then(|| self.index_for(&selection, table, account));
-        size += anchor.as_ref().map_or(0, Anchor::size);
+        size += position.as_ref().map_or(0, IndexPosition::size);
         let mut view = View {
             selection: Arc::clone(&selection),
             members: BTreeMap::new(),
             waiters: Waiters::default(),
             total: 0,
             users: 0,
-            anchor: None,
+            position: None,
             charge: Some(account.charge(size)?),
         };
         self.last_id += 1;
@@ -249,39 +251,46 @@ impl Views {
         if let Some(key) = selection.key() {
             consider(&key);
             self.by_key.entry(key).or_default().insert(id);
-        } else if let Some(anchor) = anchor {
+        } else if let Some(position) = position {
             let index = self
                 .indexes
-                .get_mut(&anchor.paths)
+                .get_mut(&position.paths)
                 .expect("it was just built");
-            index.candidates(&anchor).for_each(consider);
+            index.candidates(&position).for_each(consider);
             if view.charge.is_none() {
                 return Err(account.refusal());
             }
-            index.attach(&anchor, id);
-            view.anchor = Some(anchor);
+            index.attach(&position, id);
+            view.position = Some(position);
         }
         self.by_selection.insert(selection, id);
         self.views.insert(id, view);
         Ok(id)
     }
 
-    /// Returns where `selection` belongs, and builds that index if it is new. If there is no
+    /// Returns the position of `selection`, and builds that index if it is new. If there is no
     /// room for one, the selection looks at every object.
-    fn index_for(&mut self, selection: &Selection, table: &Table, reader: &Account) -> Anchor {
+    fn index_for(
+        &mut self,
+        selection: &Selection,
+        table: &Table,
+        reader: &Account,
+    ) -> IndexPosition {
         let account = reader.quota.account(&INDEX_ACCOUNT.into());
-        let mut anchor = Anchor::of(selection);
+        let mut position = IndexPosition::of(selection);
         let has_room = || {
             self.indexes.len() < MAX_INDEXES
                 && account.has_room(table.objects().len() * index::ENTRY_COST)
         };
-        if !self.indexes.contains_key(&anchor.paths) && !has_room() {
-            anchor = Anchor::of(&Selection::default());
+        if !self.indexes.contains_key(&position.paths) && !has_room() {
+            position = IndexPosition::of(&Selection::default());
         }
-        self.indexes.entry(anchor.paths.clone()).or_insert_with(|| {
-            let objects = table.visible().map(|(key, object)| (key, object.value()));
-            Index::new(anchor.paths.clone(), objects, account.empty_charge())
-        });
-        anchor
+        self.indexes
+            .entry(position.paths.clone())
+            .or_insert_with(|| {
+                let objects = table.visible().map(|(key, object)| (key, object.value()));
+                Index::new(position.paths.clone(), objects, account.empty_charge())
+            });
+        position
     }
 }

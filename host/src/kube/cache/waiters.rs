@@ -1,4 +1,4 @@
-//! Who waits for one view to change, and what each of them saw.
+//! The subjects that wait for one view to change, and what each of them saw.
 //!
 //! A thousand machines may wait for one free host. Waking them all for each host
 //! would take a million passes, so they are released a few at a time. Once the host
@@ -22,15 +22,15 @@ pub struct WaiterId {
 /// A digest of a read's result, or `None` for a read that failed.
 pub type Seen = Option<u64>;
 
-/// So many waiters are no crowd, and go all at once.
-const FEW: usize = 4;
+/// Up to this many outdated waiters are released at once. More are released one by one.
+const MAX_RELEASED_TOGETHER: usize = 4;
 
-/// Waiters of one namespace that saw the same, and so are outdated or not all together.
+/// Waiters of one namespace that saw the same result, and so become outdated together.
 struct Group {
     namespace: Arc<str>,
     window: Window,
     seen: Seen,
-    /// In the order of their numbers.
+    /// The members are sorted by their numbers.
     members: VecDeque<(u64, Trigger)>,
 }
 
@@ -38,11 +38,11 @@ struct Group {
 /// here starts out with room for more.
 #[derive(Default)]
 pub struct Waiters {
-    /// Sorted by namespace. Within one, the longest waiting go first.
+    /// The groups are sorted by namespace, and within a namespace by how long they have waited.
     groups: Vec<Group>,
-    /// The namespace that had the last turn.
+    /// The namespace of the waiter that was released last.
     last_released: Option<Arc<str>>,
-    /// Woken, and not yet through their next pass.
+    /// The waiters that have been released and have not finished their next pass.
     released: HashSet<u64>,
 }
 
@@ -85,34 +85,35 @@ impl Waiters {
         self.released.remove(&id.number)
     }
 
-    /// Wakes `count` of those whose result differs from `current`, or all if they are few.
+    /// Triggers `count` of the waiters whose result differs from `current`, or all if they are few.
     /// Says whether any are left.
     pub fn release(&mut self, count: usize, current: impl Fn(&Window) -> u64) -> bool {
-        let mut outdated = self.outdated(count.max(FEW) + 1, current);
-        let is_crowd = outdated.len() > count.max(FEW);
-        if is_crowd {
+        let mut outdated = self.outdated(count.max(MAX_RELEASED_TOGETHER) + 1, current);
+        let has_more = outdated.len() > count.max(MAX_RELEASED_TOGETHER);
+        if has_more {
             outdated.truncate(count);
         }
         for id in outdated {
             self.released.insert(id.number);
-            self.leave(&id)
-                .into_iter()
-                .for_each(|trigger| trigger.fire());
+            if let Some(trigger) = self.leave(&id) {
+                trigger.fire();
+            }
             self.last_released = Some(id.namespace);
         }
-        is_crowd
+        has_more
     }
 
-    /// The next `limit` outdated waiters: the first of each namespace, then the second, and so on.
+    /// Returns the next `limit` outdated waiters: the first of each namespace, then the second, and
+    /// so on.
     fn outdated(&self, limit: usize, current: impl Fn(&Window) -> u64) -> Vec<WaiterId> {
         let start = self
             .last_released
             .as_ref()
             .map_or(0, |it| self.groups_of(it).end);
-        let (served, next) = self.groups.split_at(start);
+        let (earlier, next) = self.groups.split_at(start);
         let is_same_namespace = |one: &Group, other: &Group| one.namespace == other.namespace;
-        let namespaces = [next, served].map(|groups| groups.chunk_by(is_same_namespace));
-        let lines = namespaces.into_iter().flatten().map(|groups| {
+        let namespaces = [next, earlier].map(|groups| groups.chunk_by(is_same_namespace));
+        let queues = namespaces.into_iter().flatten().map(|groups| {
             let groups = groups
                 .iter()
                 .filter(|it| it.seen != Some(current(&it.window)));
@@ -124,7 +125,7 @@ impl Waiters {
             });
             Vec::from_iter(ids.take(limit).enumerate())
         });
-        let mut ranked = Vec::from_iter(lines.filter(|it| !it.is_empty()).take(limit).flatten());
+        let mut ranked = Vec::from_iter(queues.filter(|it| !it.is_empty()).take(limit).flatten());
         ranked.sort_by_key(|&(rank, _)| rank);
         ranked.into_iter().take(limit).map(|(_, id)| id).collect()
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
-use super::holdings::Reserved;
+use super::accounting::Reserved;
 use super::object::{Object, parse_version};
 use super::store::{Feed, Store};
 use crate::kube::client::api::{Api, Request, decode, refusal};
@@ -21,21 +21,29 @@ use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, Code};
 
 const PAGE_SIZE: usize = 500;
-const PAGE_DEADLINE: Duration = Duration::from_secs(60);
-/// The API server sends a bookmark about once a minute, and ends each watch after
-/// this long, so a connection that is silent for longer has died.
-const WATCH_SECONDS: std::ops::Range<u64> = 60..90;
-const SILENCE_ALLOWANCE: Duration = Duration::from_secs(5);
-const SLOW_OPENING: Duration = Duration::from_secs(1);
-/// A watch that is silent for this long has nothing more to tell of the past.
-const CAUGHT_UP: Duration = Duration::from_millis(250);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(10);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+const WATCH_TIMEOUTS: WatchTimeouts = WatchTimeouts {
+    server_seconds: 60..90,
+    margin: Duration::from_secs(5),
+};
+/// A watch that takes longer than this to open may begin with events that are already old.
+const SLOW_OPEN_THRESHOLD: Duration = Duration::from_secs(1);
+/// Such a watch has caught up once it is silent for this long.
+const CATCH_UP_SILENCE: Duration = Duration::from_millis(250);
+const MIN_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// Runs until it is dropped. `fields` is a field selector.
+/// The API server ends each watch after a time that the host picks. A connection that outlasts
+/// that time has died silently.
+struct WatchTimeouts {
+    server_seconds: std::ops::Range<u64>,
+    margin: Duration,
+}
+
+/// Keeps `store` current until the future is dropped. `fields` is a field selector.
 pub async fn maintain(api: &Api, discovery: &Discovery, store: &Store, fields: Option<&str>) {
     let Some(link) = api.link() else {
         return follow(api, discovery, store, fields).await;
@@ -50,13 +58,13 @@ pub async fn maintain(api: &Api, discovery: &Discovery, store: &Store, fields: O
 }
 
 async fn follow(api: &Api, discovery: &Discovery, store: &Store, fields: Option<&str>) {
-    let mut pause = FIRST_RETRY;
+    let mut backoff = MIN_BACKOFF;
     loop {
         let began = Instant::now();
         let Err(error) = tokio::select! {
             biased;
-            () = store.distrusted.notified() => continue,
-            failed = list_and_watch(api, store, fields) => failed,
+            () = store.relist_requested.notified() => continue,
+            failed = list_and_watch(api, store, fields, &WATCH_TIMEOUTS) => failed,
         };
         if error.status == Some(410) {
             tracing::debug!(resource = %store.resource, "the watch expired; listing again");
@@ -72,11 +80,11 @@ async fn follow(api: &Api, discovery: &Discovery, store: &Store, fields: Option<
                 store.discard();
             }
         }
-        if began.elapsed() > LAST_RETRY * 3 {
-            pause = FIRST_RETRY;
+        if began.elapsed() > MAX_BACKOFF * 3 {
+            backoff = MIN_BACKOFF;
         }
-        sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
-        pause = LAST_RETRY.min(pause * 2);
+        sleep(backoff.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+        backoff = MAX_BACKOFF.min(backoff * 2);
     }
 }
 
@@ -84,6 +92,7 @@ async fn list_and_watch(
     api: &Api,
     store: &Store,
     fields: Option<&str>,
+    timeouts: &WatchTimeouts,
 ) -> CallResult<std::convert::Infallible> {
     // Every reader waits for this list, so it does not queue behind their writes.
     let api = &api.clone().throttled(None);
@@ -103,8 +112,8 @@ async fn list_and_watch(
     drop(reserved);
     store.listed(version, objects);
     loop {
-        let earliest_restart = sleep(FIRST_RETRY);
-        watch(api, store, selector, &mut version).await?;
+        let earliest_restart = sleep(MIN_BACKOFF);
+        watch(api, store, selector, &mut version, timeouts).await?;
         earliest_restart.await;
     }
 }
@@ -127,7 +136,7 @@ struct PageMetadata {
 struct Item<'a>(&'a RawValue);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Item<'a> {
-    /// A page of millions of zeros would take many times its own size.
+    /// Refuses tiny items, because a page of millions of zeros would take many times its own size.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let item = <&RawValue>::deserialize(deserializer)?;
         if item.get().len() < r#"{"metadata":{"name":"a"}}"#.len() {
@@ -151,7 +160,7 @@ pub async fn list(
     loop {
         let mut request = Request::get(resource.collection_path(namespace))
             .paged(PAGE_SIZE)
-            .within(PAGE_DEADLINE);
+            .within(PAGE_TIMEOUT);
         for (parameter, value) in selector
             .into_iter()
             .chain(next.as_deref().map(|n| ("continue", n)))
@@ -188,8 +197,9 @@ async fn watch(
     store: &Store,
     selector: Option<(&'static str, &str)>,
     version: &mut u64,
+    timeouts: &WatchTimeouts,
 ) -> CallResult<()> {
-    let seconds = fastrand::u64(WATCH_SECONDS);
+    let seconds = fastrand::u64(timeouts.server_seconds.clone());
     let mut request = Request::get(store.resource.collection_path(store.namespace.as_deref()))
         .with("watch", true)
         .with("allowWatchBookmarks", true)
@@ -202,13 +212,17 @@ async fn watch(
     let asked = Instant::now();
     let mut lines = pin!(api.lines(request).await?.peekable());
     // What happened during a slow opening is still on its way.
-    let mut is_behind = asked.elapsed() > SLOW_OPENING;
+    let mut is_behind = asked.elapsed() > SLOW_OPEN_THRESHOLD;
     if !is_behind {
         store.report(Feed::Open);
     }
     let read_all = async {
         loop {
-            if is_behind && timeout(CAUGHT_UP, lines.as_mut().peek()).await.is_err() {
+            if is_behind
+                && timeout(CATCH_UP_SILENCE, lines.as_mut().peek())
+                    .await
+                    .is_err()
+            {
                 is_behind = false;
                 store.report(Feed::Open);
             }
@@ -220,7 +234,7 @@ async fn watch(
         }
         Ok(())
     };
-    let lifetime = Duration::from_secs(seconds) + SILENCE_ALLOWANCE;
+    let lifetime = Duration::from_secs(seconds) + timeouts.margin;
     let ended = timeout(lifetime, read_all).await;
     store.report(Feed::Closed(None));
     ended.unwrap_or(Ok(()))
@@ -256,4 +270,60 @@ fn apply(store: &Store, event: &Event<'_>) -> CallResult<u64> {
         other => return Err(Code::Api.because(format!("unknown watch event {other:?}"))),
     }
     Ok(version)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::kube::cache::accounting::Payer;
+    use crate::kube::fence::Fence;
+    use crate::kube::quota::Quota;
+    use crate::kube::selection::Key;
+
+    /// Answers a list, leaves the first watch open and silent, and sends an object on the second.
+    async fn serve(listener: TcpListener) {
+        let list = r#"{"metadata": {"resourceVersion": "1"}}"#;
+        let added =
+            r#"{"type": "ADDED", "object": {"metadata": {"name": "a", "resourceVersion": "2"}}}"#;
+        let mut connections = Vec::new();
+        for reply in [
+            format!("content-length: {}\r\n\r\n{list}", list.len()),
+            "\r\n".into(),
+            format!("\r\n{added}\n"),
+        ] {
+            let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+            let mut request = (&mut socket).lines();
+            while request.next_line().await.unwrap() != Some(String::new()) {}
+            let reply = format!("HTTP/1.1 200 OK\r\nconnection: close\r\n{reply}");
+            socket.write_all(reply.as_bytes()).await.unwrap();
+            connections.push(socket);
+        }
+        std::future::pending().await
+    }
+
+    #[tokio::test]
+    async fn a_watch_whose_connection_dies_silently_is_replaced() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let api = Api::management(kube::Config::new(url.parse().unwrap()), Fence::open()).unwrap();
+        let payer = Payer::Namespaces(Quota::unlimited());
+        let store = Store::new(Resource::namespaces().into(), None, payer);
+        let timeouts = WatchTimeouts {
+            server_seconds: 1..2,
+            margin: Duration::ZERO,
+        };
+        let arrival = async {
+            while store.peek(&Key::new("", "a")).is_none() {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::select! {
+            arrived = timeout(Duration::from_secs(60), arrival) => arrived.unwrap(),
+            ended = list_and_watch(&api, &store, None, &timeouts) => panic!("{ended:?}"),
+            () = serve(listener) => {}
+        }
+    }
 }

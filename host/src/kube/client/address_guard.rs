@@ -1,4 +1,5 @@
-//! The addresses at which a client may look for its API server.
+//! Decides which addresses a client may connect to, so that a tenant's kubeconfig cannot reach the
+//! host's own machine.
 
 use std::net::IpAddr;
 
@@ -8,11 +9,11 @@ use crate::util::address::is_local;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
-    /// For the management cluster, which the administrator names.
+    /// The management cluster may be at any address, because the administrator names it.
     Anywhere,
-    /// For the workload clusters of a host on a developer's machine.
+    /// A host on a developer's machine may have workload clusters on loopback.
     RemoteOrLoopback,
-    /// For the workload clusters of a host in a Pod.
+    /// A host in a Pod has no workload cluster at a local address.
     Remote,
 }
 

@@ -1,4 +1,5 @@
-//! A circuit breaker for a workload cluster, so that a dead one holds up nobody.
+//! A circuit breaker for a workload cluster, which makes requests fail at once while the cluster is
+//! down.
 
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use tokio::time::{Instant, timeout_at};
 use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::trigger::{Registration, Trigger, TriggerSet};
 
-/// How long a new link's first users wait for it, all together.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
+/// Requests wait for a new connection until this long after its creation.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 enum State {
@@ -21,7 +22,7 @@ enum State {
 pub struct CircuitBreaker {
     cluster: String,
     state: watch::Sender<State>,
-    patient_until: Instant,
+    connect_deadline: Instant,
     doubted: Notify,
     waiters: TriggerSet,
 }
@@ -31,7 +32,7 @@ impl CircuitBreaker {
         Self {
             cluster,
             state: watch::Sender::new(State::Connecting),
-            patient_until: Instant::now() + CONNECT_PATIENCE,
+            connect_deadline: Instant::now() + CONNECT_TIMEOUT,
             doubted: Notify::new(),
             waiters: TriggerSet::default(),
         }
@@ -40,7 +41,7 @@ impl CircuitBreaker {
     /// Fails at once while the cluster is down.
     pub async fn check(&self) -> CallResult<()> {
         let decided = self.until(|state| !matches!(state, State::Connecting));
-        match timeout_at(self.patient_until, decided).await {
+        match timeout_at(self.connect_deadline, decided).await {
             Ok(State::Down(error)) => Err(error),
             Ok(_) => Ok(()),
             Err(_) => Err(self.unreachable("it has not answered yet")),
@@ -63,7 +64,7 @@ impl CircuitBreaker {
         self.until(|state| matches!(state, State::Down(_))).await;
     }
 
-    /// Asks for a probe now. One failed request may have been slow on its own account.
+    /// Asks for a probe now. One failed request does not prove that the cluster is down.
     pub fn doubt(&self) {
         self.doubted.notify_one();
     }
@@ -72,7 +73,7 @@ impl CircuitBreaker {
         self.doubted.notified().await;
     }
 
-    /// The first cause stays until the link recovers, so that the conditions which
+    /// The first cause stays until the cluster recovers, so that the conditions which
     /// quote it do not change with every probe.
     pub fn trip(&self, cause: &CallError) {
         self.state.send_if_modified(|state| {
@@ -102,7 +103,7 @@ impl CircuitBreaker {
     async fn until(&self, wanted: impl FnMut(&State) -> bool) -> State {
         let mut states = self.state.subscribe();
         let state = states.wait_for(wanted).await;
-        state.expect("the link owns the sender").clone()
+        state.expect("the breaker owns the sender").clone()
     }
 
     fn unreachable(&self, cause: &str) -> CallError {

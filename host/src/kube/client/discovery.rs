@@ -1,28 +1,32 @@
-//! Which kinds a cluster serves, looked up group by group as they are needed.
+//! Finds out which kinds a cluster serves, group by group as they are needed.
+//!
+//! kube's own discovery takes time that is quadratic in the length of a reply, and a tenant's
+//! kubeconfig can name a server that sends a very long one.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use kube::core::api_version_from_group_version;
 use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::api::{Api, Request};
-use super::resource::{Resource, group_version_path};
+use super::resource::Resource;
 use crate::kube::error::{CallResult, Code};
-use crate::kube::names::{is_dns_subdomain, qualified};
+use crate::kube::names::{is_dns_label, is_dns_subdomain, qualified};
 use crate::kube::quota::Charge;
 
-/// How soon an upgrade of Cluster API is noticed, at the latest.
-const TRUST_A_HIT: Duration = Duration::from_secs(60);
+/// An upgrade of Cluster API is noticed after this long at the latest.
+const FOUND_KIND_TTL: Duration = Duration::from_secs(60);
 /// Bounds the requests that passes looking for a missing kind can cause.
-const TRUST_A_MISS: Duration = Duration::from_millis(200);
+const MISSING_KIND_TTL: Duration = Duration::from_millis(200);
 
 /// A plugin can ask for any number of groups that do not exist.
 const MAX_GROUPS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
 
-/// What a served resource costs beside its names.
+/// The bytes that a served resource takes in addition to its names.
 const RESOURCE_OVERHEAD: usize = 192;
 
 /// The lock lets one caller ask while the others wait for its answer.
@@ -40,10 +44,10 @@ impl Default for Discovery {
 }
 
 struct Group {
-    asked: Instant,
+    fetched_at: Instant,
     /// The preferred version comes first.
     resources: Vec<Arc<Resource>>,
-    /// As `version/plural/subresource`.
+    /// Each has the form `version/plural/subresource`.
     subresources: Vec<String>,
     _charge: Charge,
 }
@@ -79,14 +83,14 @@ impl Discovery {
             self.groups.lock().promote(group);
         }
         let known = slot.as_ref().and_then(|group| group.find(kind, versions));
-        let trust = if known.is_some() {
-            TRUST_A_HIT
+        let ttl = if known.is_some() {
+            FOUND_KIND_TTL
         } else {
-            TRUST_A_MISS
+            MISSING_KIND_TTL
         };
         if slot
             .as_ref()
-            .is_some_and(|group| group.asked.elapsed() < trust)
+            .is_some_and(|group| group.fetched_at.elapsed() < ttl)
         {
             return known.ok_or_else(unknown);
         }
@@ -104,7 +108,7 @@ impl Discovery {
         }
     }
 
-    /// For when a resource turns out to be served no longer.
+    /// Drops what is known of a group, after one of its resources has turned out to be gone.
     pub fn forget(&self, group: &str) {
         self.groups.lock().pop(group);
     }
@@ -129,28 +133,33 @@ impl Group {
             vec!["v1".to_owned()]
         } else {
             let found: APIGroup = get_or_default(api, format!("/apis/{group}")).await?;
-            found.versions.into_iter().map(|v| v.version).collect()
+            let versions = found.versions.into_iter().map(|served| served.version);
+            versions.filter(|version| is_dns_label(version)).collect()
         };
         let (mut resources, mut subresources) = (Vec::new(), Vec::new());
         let mut charge = api.account.empty_charge();
         for version in versions {
-            let path = group_version_path(group, &version);
+            let path = match group {
+                "" => "/api/v1".into(),
+                _ => format!("/apis/{group}/{version}"),
+            };
             let list: APIResourceList = get_or_default(api, path).await?;
             for found in list.resources {
-                let texts = [&version, &list.group_version, &found.kind, &found.name];
-                charge.grow(RESOURCE_OVERHEAD + texts.map(String::len).iter().sum::<usize>())?;
+                let texts = [group, &version, &found.kind, &found.name];
+                charge.grow(RESOURCE_OVERHEAD + texts.map(str::len).iter().sum::<usize>())?;
                 if found.name.contains('/') {
                     subresources.push(format!("{version}/{}", found.name));
-                } else {
-                    let api_version = &list.group_version;
+                } else if is_dns_label(&found.name) {
+                    let api_version =
+                        api_version_from_group_version(group.into(), version.as_str().into());
                     let new =
-                        Resource::new(api_version, &found.kind, &found.name, found.namespaced);
+                        Resource::new(&api_version, &found.kind, &found.name, found.namespaced);
                     resources.push(Arc::new(new));
                 }
             }
         }
         Ok(Self {
-            asked: Instant::now(),
+            fetched_at: Instant::now(),
             resources,
             subresources,
             _charge: charge,

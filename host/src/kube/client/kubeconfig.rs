@@ -1,8 +1,21 @@
-//! From a kubeconfig to a client's configuration.
+//! Turns a kubeconfig into a client's configuration.
 
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-/// Of the current context. `HTTPS_PROXY` counts no more here than for the host's other requests.
+/// Why a workload cluster's kubeconfig cannot be used. No message quotes the kubeconfig, so the
+/// library's errors are not kept.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum UnusableKubeconfig {
+    #[error("is not a kubeconfig")]
+    Malformed,
+    #[error("uses {0}, which is refused because it would reach into the host")]
+    UnsafeField(&'static str),
+    #[error("has no current context with a valid server and credentials")]
+    Incomplete,
+}
+
+/// Returns the configuration of the current context. It ignores `HTTPS_PROXY`, as all of the host's
+/// requests do.
 pub async fn config(kubeconfig: Kubeconfig) -> Result<kube::Config, KubeconfigError> {
     let clusters = (kubeconfig.clusters.iter()).filter_map(|named| named.cluster.as_ref());
     let stated: Vec<http::Uri> = clusters
@@ -14,22 +27,21 @@ pub async fn config(kubeconfig: Kubeconfig) -> Result<kube::Config, KubeconfigEr
     Ok(config)
 }
 
-/// For a workload cluster's, which comes from a Secret and is not trusted. The error
-/// never quotes it.
-pub async fn load(bytes: &[u8]) -> Result<kube::Config, String> {
+/// Loads a workload cluster's kubeconfig, which comes from a tenant's Secret and is not trusted.
+pub async fn load(bytes: &[u8]) -> Result<kube::Config, UnusableKubeconfig> {
     let parsed = str::from_utf8(bytes).ok().map(Kubeconfig::from_yaml);
-    let kubeconfig = parsed.and_then(Result::ok).ok_or("is not a kubeconfig")?;
+    let kubeconfig = parsed
+        .and_then(Result::ok)
+        .ok_or(UnusableKubeconfig::Malformed)?;
     if let Some(field) = unsafe_field(&kubeconfig) {
-        return Err(format!(
-            "uses {field}, which is refused because it would reach into the host"
-        ));
+        return Err(UnusableKubeconfig::UnsafeField(field));
     }
     config(kubeconfig)
         .await
-        .map_err(|_| "has no current context with a valid server and credentials".into())
+        .map_err(|_| UnusableKubeconfig::Incomplete)
 }
 
-/// A field that would run a program in the host, or read one of its files.
+/// Returns a field that would run a program in the host, or read one of its files.
 fn unsafe_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
     let users = (kubeconfig.auth_infos.iter()).filter_map(|user| user.auth_info.as_ref());
     let of_users = users.flat_map(|user| {
@@ -51,7 +63,7 @@ fn unsafe_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
 mod tests {
     use super::*;
 
-    async fn load_with(cluster: &str, user: &str) -> Result<kube::Config, String> {
+    async fn load_with(cluster: &str, user: &str) -> Result<kube::Config, UnusableKubeconfig> {
         let text = format!(
             "current-context: c\n\
              contexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
@@ -73,13 +85,13 @@ mod tests {
             ("certificate-authority: x", "", "certificate-authority"),
         ] {
             let error = load_with(cluster, user).await.unwrap_err();
-            assert!(error.starts_with(&format!("uses {field},")), "{error}");
+            assert_eq!(error, UnusableKubeconfig::UnsafeField(field));
         }
     }
 
     #[tokio::test]
     async fn a_broken_kubeconfig_is_not_quoted() {
         let error = load_with("", "token: [hunter2").await.unwrap_err();
-        assert_eq!(error, "is not a kubeconfig");
+        assert_eq!(error.to_string(), "is not a kubeconfig");
     }
 }

@@ -5,9 +5,11 @@ pub mod api;
 pub mod circuit_breaker;
 pub mod discovery;
 pub mod kubeconfig;
-pub mod metrics;
+mod metrics;
+mod reply;
+mod request;
 pub mod resource;
 pub mod throttle;
-pub mod transport;
+mod transport;
 
 pub const USER_AGENT: &str = concat!("capwasm/", env!("CARGO_PKG_VERSION"));

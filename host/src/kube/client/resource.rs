@@ -7,6 +7,9 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::core::{
+    ApiResource, DynamicObject, GroupVersionKind, Resource as _, api_version_from_group_version,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::kube::names::{GROUP, qualified};
@@ -67,10 +70,8 @@ impl Resource {
     }
 
     pub fn api_version(&self) -> String {
-        match self.group.as_str() {
-            "" => self.version.clone(),
-            group => format!("{group}/{}", self.version),
-        }
+        api_version_from_group_version(self.group.as_str().into(), self.version.as_str().into())
+            .into()
     }
 
     pub fn is_secrets(&self) -> bool {
@@ -87,31 +88,20 @@ impl Resource {
     }
 
     pub fn collection_path(&self, namespace: Option<&str>) -> String {
-        let mut path = group_version_path(&self.group, &self.version);
-        if let Some(namespace) = namespace {
-            path = format!("{path}/namespaces/{}", escape(namespace));
-        }
-        format!("{path}/{}", escape(&self.plural))
+        let kind = GroupVersionKind::gvk(&self.group, &self.version, &self.kind);
+        DynamicObject::url_path(
+            &ApiResource::from_gvk_with_plural(&kind, &self.plural),
+            namespace,
+        )
     }
 
     pub fn object_path(&self, key: &Key, subresource: Option<&str>) -> String {
         let mut path = self.collection_path(key.namespace());
         for segment in [&*key.name].into_iter().chain(subresource) {
-            path = format!("{path}/{}", escape(segment));
+            path = format!("{path}/{}", utf8_percent_encode(segment, ESCAPED));
         }
         path
     }
-}
-
-pub fn group_version_path(group: &str, version: &str) -> String {
-    match group {
-        "" => format!("/api/{}", escape(version)),
-        _ => format!("/apis/{}/{}", escape(group), escape(version)),
-    }
-}
-
-fn escape(segment: &str) -> impl fmt::Display {
-    utf8_percent_encode(segment, ESCAPED)
 }
 
 impl fmt::Display for Resource {

@@ -1,4 +1,4 @@
-//! Spaces requests out, with namespaces taking turns.
+//! Limits the rate of requests. Namespaces take turns, so that one cannot starve the others.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::util::weak_map::WeakMap;
 #[derive(Clone, Copy)]
 pub struct Rate {
     pub interval: Duration,
-    /// How many may go at once after a quiet spell.
+    /// This many requests may go at once after an idle period.
     pub burst: NonZeroU32,
 }
 
@@ -23,7 +23,7 @@ pub struct Throttle {
     /// of each other namespace is ahead of it.
     namespaces: WeakMap<Arc<str>, Mutex<()>>,
     /// When the requests so far would end, at one per interval.
-    paid_until: parking_lot::Mutex<Instant>,
+    next_free: parking_lot::Mutex<Instant>,
 }
 
 impl Throttle {
@@ -31,25 +31,26 @@ impl Throttle {
         Self {
             rate,
             namespaces: WeakMap::default(),
-            paid_until: parking_lot::Mutex::new(Instant::now()),
+            next_free: parking_lot::Mutex::new(Instant::now()),
         }
     }
 
-    /// A namespace whose first request gives up costs the others one interval.
-    pub async fn turn(&self) {
+    /// Waits until the current namespace may send a request. If the future is dropped, it costs the
+    /// other namespaces at most one interval.
+    pub async fn acquire(&self) {
         let Rate { interval, burst } = self.rate;
         let namespace = self
             .namespaces
             .get_or_create(tenant::current(), Arc::default);
         let _first_of_its_namespace = namespace.lock().await;
         // Nothing shared is held while it waits, since a busy namespace's pass may be polled late.
-        let debt = {
-            let (mut paid_until, now) = (self.paid_until.lock(), Instant::now());
-            let debt = paid_until.saturating_duration_since(now);
-            *paid_until = now + debt + interval;
-            debt
+        let backlog = {
+            let (mut next_free, now) = (self.next_free.lock(), Instant::now());
+            let backlog = next_free.saturating_duration_since(now);
+            *next_free = now + backlog + interval;
+            backlog
         };
-        let wait = debt.saturating_sub(interval.saturating_mul(burst.get() - 1));
+        let wait = backlog.saturating_sub(interval.saturating_mul(burst.get() - 1));
         if !wait.is_zero() {
             sleep(wait).await;
         }
@@ -64,14 +65,14 @@ mod tests {
     async fn a_namespace_has_one_place_in_line_however_many_requests_it_has_waiting() {
         let (interval, burst) = (Duration::from_secs(3600), NonZeroU32::MIN);
         let throttle = Throttle::new(Rate { interval, burst });
-        throttle.turn().await;
-        let before = *throttle.paid_until.lock();
+        throttle.acquire().await;
+        let before = *throttle.next_free.lock();
 
         let mut requests = ["a", "a", "a", "b", "b", "c"]
-            .map(|namespace| Box::pin(tenant::scope(namespace.into(), throttle.turn())));
+            .map(|namespace| Box::pin(tenant::scope(namespace.into(), throttle.acquire())));
         for request in &mut requests {
             assert!(futures::poll!(request).is_pending());
         }
-        assert_eq!(*throttle.paid_until.lock(), before + interval * 3);
+        assert_eq!(*throttle.next_free.lock(), before + interval * 3);
     }
 }

@@ -18,7 +18,7 @@ use super::address_guard::Reach;
 use crate::kube::fence::Fence;
 use crate::kube::{dns, tenant};
 
-/// It repeats no request, since a create that did commit would come back as AlreadyExists.
+/// The client retries no request, since a create that did commit would come back as AlreadyExists.
 pub fn client(config: &kube::Config, fence: &Fence, reach: Reach) -> anyhow::Result<kube::Client> {
     reach.check_url(&config.cluster_url)?;
     ensure!(
@@ -33,16 +33,16 @@ pub fn client(config: &kube::Config, fence: &Fence, reach: Reach) -> anyhow::Res
             let addresses = dns::resolve(namespace, name.as_str()).await?;
             // This runs for each connection, so a name cannot pass and then lead elsewhere.
             for &address in &addresses {
-                reach.check(address).map_err(|error| error.to_string())?;
+                reach.check(address)?;
             }
-            Ok::<_, String>(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)))
+            Ok::<_, BoxError>(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)))
         }
     });
     let pool = |fence: &Fence| {
         let mut tcp = HttpConnector::new_with_resolver(resolver.clone());
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        // Below TLS, which may hold bytes back.
+        // The fence is below TLS, because TLS may buffer bytes and send them later.
         let tls = config.rustls_https_connector_with_connector(fence.around(tcp))?;
         let mut connector = TimeoutConnector::new(tls);
         connector.set_connect_timeout(config.connect_timeout);

@@ -1,15 +1,17 @@
 //! Sends events in the background, and folds repeats into a count.
 
-pub mod queue;
+mod queue;
 
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::Method;
+use k8s_openapi::api::core::v1::{self as corev1, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::mpsc;
 use tracing::Span;
 
@@ -24,10 +26,10 @@ use crate::util::digest::Digest;
 use crate::util::fair_lru::FairLru;
 use crate::util::units::Size;
 
-/// Enough for a thousand machines to say a few things each at once.
+/// This is enough for a thousand machines to have a few events each at once.
 const QUEUE_LENGTH: usize = 8192;
 /// This remembers about 60,000 events, which is a few for each of 10,000 machines.
-const REMEMBERED: Size = Size(16 * 1024 * 1024);
+const HISTORY_SIZE: Size = Size(16 * 1024 * 1024);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,15 +66,16 @@ pub struct Notice {
 /// Why an event that was sent before might come again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Repeat {
-    /// It happened anew.
+    /// The same thing has happened again.
     Occurrence,
-    /// It still holds, and should outlast the hour for which events are kept.
+    /// A state still holds, and its event should outlast the hour for which Kubernetes keeps
+    /// events.
     Reminder,
 }
 
 impl Repeat {
     /// A repeat that comes sooner is counted, and written with the next.
-    fn quiet_time(self) -> Duration {
+    fn min_interval(self) -> Duration {
         match self {
             Self::Occurrence => Duration::from_secs(10),
             Self::Reminder => Duration::from_secs(30 * 60),
@@ -84,7 +87,7 @@ struct Job {
     notice: Notice,
     source: Arc<str>,
     repeat: Repeat,
-    /// That of its pass, which names the plugin and the subject.
+    /// The span of the event's pass, which names the plugin and the subject.
     span: Span,
 }
 
@@ -100,13 +103,13 @@ pub struct EventRecorder {
 }
 
 impl EventRecorder {
-    /// The future does the sending, and ends when the recorder is dropped.
+    /// The returned future sends the events, and ends when the recorder is dropped.
     pub fn new(api: Api) -> (Self, impl Future<Output = ()>) {
         let queue = Arc::new(Mutex::new(EventQueue::<Job>::new(QUEUE_LENGTH)));
         let (signal, mut signals) = mpsc::channel(1);
         let waiting = Arc::clone(&queue);
         let sender = async move {
-            let (mut sent, next_job) = (FairLru::new(REMEMBERED), || waiting.lock().pop());
+            let (mut sent, next_job) = (FairLru::new(HISTORY_SIZE), || waiting.lock().pop());
             while signals.recv().await.is_some() {
                 while let Some(job) = next_job() {
                     if let Err(error) = job.send(&api, &mut sent).await {
@@ -118,6 +121,7 @@ impl EventRecorder {
         (Self { queue, signal }, sender)
     }
 
+    /// Queues an event and returns at once. An event that cannot be sent is logged.
     pub fn record(&self, notice: Notice, source: &Arc<str>, repeat: Repeat) {
         let namespace = Arc::clone(&notice.about.key.namespace);
         let job = Job {
@@ -146,11 +150,11 @@ impl Job {
     }
 
     async fn send(&self, api: &Api, sent: &mut FairLru<Arc<str>, Sent>) -> CallResult<()> {
-        let events = Resource::new("v1", "Event", "events", true);
+        let events = Resource::of::<corev1::Event>();
         let key = self.key();
         if let Some(earlier) = sent.get(&key.namespace, &key.name) {
             earlier.count = earlier.count.saturating_add(1);
-            if earlier.at.elapsed() < self.repeat.quiet_time() {
+            if earlier.at.elapsed() < self.repeat.min_interval() {
                 return Ok(());
             }
             earlier.at = Instant::now();
@@ -178,7 +182,8 @@ impl Job {
         Ok(())
     }
 
-    /// Derived from the content, so that a restarted host does not say it all again.
+    /// The event's name is derived from its content, so that a restarted host does not create it
+    /// again.
     fn key(&self) -> Key {
         let Notice { about, event } = &self.notice;
         let content = json!([about.uid, event.warning, event.reason, event.message]);
@@ -188,25 +193,34 @@ impl Job {
         Key::new(about.key.namespace().unwrap_or("default"), &name)
     }
 
-    fn body(&self, key: &Key) -> Value {
-        let (Notice { about, event }, now) = (&self.notice, timestamp());
-        json!({
-            "metadata": {"name": key.name},
-            "involvedObject": {
-                "apiVersion": about.resource.api_version(),
-                "kind": about.resource.kind,
-                "namespace": about.key.namespace(),
-                "name": about.key.name,
-                "uid": about.uid,
+    fn body(&self, key: &Key) -> corev1::Event {
+        let Notice { about, event } = &self.notice;
+        let now = Time(jiff::Timestamp::now());
+        corev1::Event {
+            metadata: ObjectMeta {
+                name: Some(key.name.to_string()),
+                ..ObjectMeta::default()
             },
-            "type": if event.warning { "Warning" } else { "Normal" },
-            "reason": event.reason,
-            "message": event.message,
-            "source": {"component": self.source},
-            "reportingComponent": self.source,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        })
+            involved_object: ObjectReference {
+                api_version: Some(about.resource.api_version()),
+                kind: Some(about.resource.kind.clone()),
+                namespace: about.key.namespace().map(Into::into),
+                name: Some(about.key.name.to_string()),
+                uid: Some(about.uid.to_string()),
+                ..ObjectReference::default()
+            },
+            type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(event.reason.clone()),
+            message: Some(event.message.clone()),
+            source: Some(EventSource {
+                component: Some(self.source.to_string()),
+                host: None,
+            }),
+            reporting_component: Some(self.source.to_string()),
+            first_timestamp: Some(now.clone()),
+            last_timestamp: Some(now),
+            count: Some(1),
+            ..corev1::Event::default()
+        }
     }
 }

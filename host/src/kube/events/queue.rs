@@ -1,12 +1,13 @@
-//! The events that wait to be sent. Namespaces take turns, and the longest line loses first.
+//! The events that wait to be sent. Namespaces take turns, and the namespace with the most waiting
+//! events loses one when the queue is full.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 pub struct EventQueue<T> {
-    /// None of these is empty.
+    /// No namespace's queue is empty.
     by_namespace: HashMap<Arc<str>, VecDeque<T>>,
-    turns: VecDeque<Arc<str>>,
+    rotation: VecDeque<Arc<str>>,
     length: usize,
     capacity: usize,
 }
@@ -15,7 +16,7 @@ impl<T> EventQueue<T> {
     pub fn new(capacity: usize) -> Self {
         Self {
             by_namespace: HashMap::new(),
-            turns: VecDeque::new(),
+            rotation: VecDeque::new(),
             length: 0,
             capacity,
         }
@@ -28,28 +29,31 @@ impl<T> EventQueue<T> {
             self.length += 1;
         } else {
             let own = self.by_namespace.get(namespace).map_or(0, VecDeque::len);
-            let longest = self.by_namespace.values_mut().max_by_key(|line| line.len());
-            match longest.filter(|line| line.len() > own + 1) {
-                Some(line) => dropped = line.pop_back(),
+            let longest = self
+                .by_namespace
+                .values_mut()
+                .max_by_key(|queue| queue.len());
+            match longest.filter(|queue| queue.len() > own + 1) {
+                Some(queue) => dropped = queue.pop_back(),
                 None => return Some(event),
             }
         }
-        let line = self.by_namespace.entry(Arc::clone(namespace)).or_default();
-        if line.is_empty() {
-            self.turns.push_back(Arc::clone(namespace));
+        let queue = self.by_namespace.entry(Arc::clone(namespace)).or_default();
+        if queue.is_empty() {
+            self.rotation.push_back(Arc::clone(namespace));
         }
-        line.push_back(event);
+        queue.push_back(event);
         dropped
     }
 
     pub fn pop(&mut self) -> Option<T> {
-        let namespace = self.turns.pop_front()?;
-        let line = self.by_namespace.get_mut(&namespace)?;
-        let event = line.pop_front();
-        if line.is_empty() {
+        let namespace = self.rotation.pop_front()?;
+        let queue = self.by_namespace.get_mut(&namespace)?;
+        let event = queue.pop_front();
+        if queue.is_empty() {
             self.by_namespace.remove(&namespace);
         } else {
-            self.turns.push_back(namespace);
+            self.rotation.push_back(namespace);
         }
         self.length -= 1;
         event

@@ -1,4 +1,4 @@
-//! Lets through whom the management cluster knows, and allows the request's verb on its path.
+//! Has the management cluster authenticate and authorize each request for diagnostics.
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
@@ -7,55 +7,60 @@ use std::time::{Duration, Instant};
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
+use k8s_openapi::api::authorization::v1::{
+    NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::server::{Reply, Routes, plain};
 use crate::kube::client::api::{Api, Request};
+use crate::kube::client::resource::Resource;
 use crate::kube::client::throttle::Rate;
 use crate::kube::error::CallResult;
 
-const TOKEN_REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
-const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-const DEADLINE: Duration = Duration::from_secs(8);
-/// Apart from the passes' own, which strangers thus cannot use up.
-const RATE: Rate = Rate {
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(8);
+/// Reviews have a rate limit of their own, so that anonymous clients cannot use up that of the
+/// passes.
+const REVIEW_RATE: Rate = Rate {
     interval: Duration::from_millis(50),
     burst: NonZeroU32::new(40).expect("it is not zero"),
 };
 
-const REMEMBERED: usize = 256;
-const ALLOWED_FOR: Duration = Duration::from_secs(60);
-const REFUSED_FOR: Duration = Duration::from_secs(5);
+const MAX_CACHED_VERDICTS: usize = 256;
+const ALLOWED_TTL: Duration = Duration::from_secs(60);
+const REFUSED_TTL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Verdict {
     Allowed,
     Forbidden,
-    Unknown,
+    Unauthenticated,
 }
 
 /// A digest of the token, the verb and the path.
-type Question = [u8; 32];
+type RequestDigest = [u8; 32];
 
 #[derive(Default)]
-struct Verdicts(HashMap<Question, (Verdict, Instant)>);
+struct Verdicts(HashMap<RequestDigest, (Verdict, Instant)>);
 
 impl Verdicts {
-    fn get(&self, question: &Question, now: Instant) -> Option<Verdict> {
-        let &(verdict, expires) = self.0.get(question)?;
+    fn get(&self, request_digest: &RequestDigest, now: Instant) -> Option<Verdict> {
+        let &(verdict, expires) = self.0.get(request_digest)?;
         (now < expires).then_some(verdict)
     }
 
     /// What expires first makes room, so a flood of refusals does not push a scraper out.
-    fn insert(&mut self, question: Question, verdict: Verdict, now: Instant) {
+    fn insert(&mut self, request_digest: RequestDigest, verdict: Verdict, now: Instant) {
         let lifetime = match verdict {
-            Verdict::Allowed => ALLOWED_FOR,
-            Verdict::Forbidden | Verdict::Unknown => REFUSED_FOR,
+            Verdict::Allowed => ALLOWED_TTL,
+            Verdict::Forbidden | Verdict::Unauthenticated => REFUSED_TTL,
         };
-        self.0.insert(question, (verdict, now + lifetime));
-        if self.0.len() > REMEMBERED
+        self.0.insert(request_digest, (verdict, now + lifetime));
+        if self.0.len() > MAX_CACHED_VERDICTS
             && let Some((&first, _)) = self.0.iter().min_by_key(|(_, (_, expires))| *expires)
         {
             self.0.remove(&first);
@@ -72,64 +77,79 @@ pub struct Guard<R> {
 impl<R> Guard<R> {
     pub fn new(api: Api, routes: R) -> Self {
         Self {
-            api: api.throttled(Some(RATE)),
+            api: api.throttled(Some(REVIEW_RATE)),
             verdicts: Mutex::default(),
             routes,
         }
     }
 
-    async fn judge(&self, request: &Parts) -> CallResult<Verdict> {
+    async fn authorize(&self, request: &Parts) -> CallResult<Verdict> {
         let Some(token) = bearer_token(request) else {
-            return Ok(Verdict::Unknown);
+            return Ok(Verdict::Unauthenticated);
         };
         let (verb, path) = (request.method.as_str().to_lowercase(), request.uri.path());
-        let question = Sha256::digest(format!("{verb} {path} {token}")).into();
-        let known = self.verdicts.lock().get(&question, Instant::now());
+        let request_digest = Sha256::digest(format!("{verb} {path} {token}")).into();
+        let known = self.verdicts.lock().get(&request_digest, Instant::now());
         if let Some(verdict) = known {
             return Ok(verdict);
         }
         let verdict = self.review(token, &verb, path).await?;
-        (self.verdicts.lock()).insert(question, verdict, Instant::now());
+        (self.verdicts.lock()).insert(request_digest, verdict, Instant::now());
         Ok(verdict)
     }
 
     async fn review(&self, token: &str, verb: &str, path: &str) -> CallResult<Verdict> {
-        let identity = self.ask(TOKEN_REVIEWS, json!({"token": token})).await?;
-        if identity["authenticated"] != true {
-            return Ok(Verdict::Unknown);
-        }
-        let user = &identity["user"];
-        let spec = json!({
-            "user": user["username"],
-            "uid": user["uid"],
-            "groups": user["groups"],
-            "extra": user["extra"],
-            "nonResourceAttributes": {"verb": verb, "path": path},
-        });
-        let access = self.ask(ACCESS_REVIEWS, spec).await?;
-        Ok(match access["allowed"].as_bool() {
-            Some(true) => Verdict::Allowed,
+        let review = TokenReview {
+            spec: TokenReviewSpec {
+                token: Some(token.into()),
+                audiences: None,
+            },
+            ..TokenReview::default()
+        };
+        let identity = self.create(&review).await?.status.unwrap_or_default();
+        let (Some(true), Some(user)) = (identity.authenticated, identity.user) else {
+            return Ok(Verdict::Unauthenticated);
+        };
+        let attributes = NonResourceAttributes {
+            verb: Some(verb.into()),
+            path: Some(path.into()),
+        };
+        let review = SubjectAccessReview {
+            spec: SubjectAccessReviewSpec {
+                user: user.username,
+                uid: user.uid,
+                groups: user.groups,
+                extra: user.extra,
+                non_resource_attributes: Some(attributes),
+                resource_attributes: None,
+            },
+            ..SubjectAccessReview::default()
+        };
+        Ok(match self.create(&review).await?.status {
+            Some(status) if status.allowed => Verdict::Allowed,
             _ => Verdict::Forbidden,
         })
     }
 
-    /// Returns the review's status.
-    async fn ask(&self, reviews: &str, spec: Value) -> CallResult<Value> {
-        let request = Request::write(Method::POST, reviews.into(), &json!({"spec": spec}));
-        let review: Value = self.api.json(request.within(DEADLINE)).await?;
-        Ok(review["status"].clone())
+    async fn create<K>(&self, review: &K) -> CallResult<K>
+    where
+        K: k8s_openapi::Resource<Scope: 'static> + Serialize + DeserializeOwned,
+    {
+        let path = Resource::of::<K>().collection_path(None);
+        let request = Request::write(Method::POST, path, review);
+        self.api.json(request.within(REVIEW_TIMEOUT)).await
     }
 }
 
 impl<R: Routes> Routes for Guard<R> {
     async fn answer(&self, request: &Parts) -> Reply {
-        match self.judge(request).await {
+        match self.authorize(request).await {
             Ok(Verdict::Allowed) => self.routes.answer(request).await,
             Ok(Verdict::Forbidden) => {
                 let message = "no ClusterRole allows this user that verb on this nonResourceURL";
                 plain(StatusCode::FORBIDDEN, message)
             }
-            Ok(Verdict::Unknown) => {
+            Ok(Verdict::Unauthenticated) => {
                 let message = "send a bearer token that the management cluster accepts";
                 let mut reply = plain(StatusCode::UNAUTHORIZED, message);
                 (reply.headers_mut()).insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -158,12 +178,12 @@ mod tests {
     fn verdicts_expire_and_refusals_do_not_push_a_scraper_out() {
         let (mut verdicts, now, scraper) = (Verdicts::default(), Instant::now(), [0; 32]);
         verdicts.insert(scraper, Verdict::Allowed, now);
-        for stranger in 0..2 * REMEMBERED {
-            let question = Sha256::digest(stranger.to_string()).into();
-            verdicts.insert(question, Verdict::Unknown, now);
+        for stranger in 0..2 * MAX_CACHED_VERDICTS {
+            let request_digest = Sha256::digest(stranger.to_string()).into();
+            verdicts.insert(request_digest, Verdict::Unauthenticated, now);
         }
-        assert_eq!(verdicts.0.len(), REMEMBERED);
+        assert_eq!(verdicts.0.len(), MAX_CACHED_VERDICTS);
         assert_eq!(verdicts.get(&scraper, now), Some(Verdict::Allowed));
-        assert_eq!(verdicts.get(&scraper, now + ALLOWED_FOR), None);
+        assert_eq!(verdicts.get(&scraper, now + ALLOWED_TTL), None);
     }
 }

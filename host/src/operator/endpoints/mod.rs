@@ -22,7 +22,7 @@ use crate::util::metrics;
 pub struct Endpoints {
     pub health: Address,
     pub diagnostics: Address,
-    /// Plain HTTP, for anybody.
+    /// Whether diagnostics are served over plain HTTP and without authentication.
     pub insecure_diagnostics: bool,
 }
 
@@ -66,7 +66,7 @@ impl Health {
         Arc::new(Self { is_loaded, stop })
     }
 
-    /// For good: a standby that comes to lead stays ready.
+    /// Readiness is permanent, so a standby stays ready when it becomes the leader.
     pub fn set_loaded(&self) {
         self.is_loaded.store(true, Relaxed);
         tracing::info!("every plugin has been loaded or refused");

@@ -1,4 +1,4 @@
-//! A small HTTP server, on which no client can hold much or stay long.
+//! A small HTTP server that bounds the memory and the time that any client can take.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -25,13 +25,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::reconcile::http::tls;
 
-/// One more closes the oldest, so that idle ones cannot keep a probe out.
-const CONNECTIONS: usize = 128;
-/// For a connection, which carries one request.
-const PATIENCE: Duration = Duration::from_secs(30);
-const LARGEST_HEAD: usize = 64 * 1024;
-/// After a failure to accept, as when no file descriptor is free.
-const PAUSE: Duration = Duration::from_millis(100);
+/// A further connection closes the oldest, so that idle connections cannot keep a probe out.
+const MAX_CONNECTIONS: usize = 128;
+/// Each connection carries one request, and is closed after this long.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_HEADER_BYTES: usize = 64 * 1024;
+/// The server waits this long after it has failed to accept, as when no file descriptor is free.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub type Reply = Response<Full<Bytes>>;
 
@@ -55,43 +55,46 @@ pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Arc<
     let mut open = VecDeque::<AbortOnDropHandle<_>>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            sleep(PAUSE).await;
+            sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
         open.retain(|connection| !connection.is_finished());
-        if open.len() == CONNECTIONS {
+        if open.len() == MAX_CONNECTIONS {
             open.pop_front();
         }
-        let connection = timeout(PATIENCE, attend(stream, tls.clone(), Arc::clone(&routes)));
+        let connection = timeout(
+            CONNECTION_TIMEOUT,
+            serve_connection(stream, tls.clone(), Arc::clone(&routes)),
+        );
         open.push_back(AbortOnDropHandle::new(tokio::spawn(connection)));
     }
 }
 
-async fn attend(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Arc<impl Routes>) {
+async fn serve_connection(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Arc<impl Routes>) {
     match tls {
-        None => exchange(stream, routes).await,
+        None => serve_request(stream, routes).await,
         Some(tls) => match tls.accept(stream).await {
-            Ok(stream) => exchange(stream, routes).await,
+            Ok(stream) => serve_request(stream, routes).await,
             Err(error) => tracing::debug!(%error, "a TLS handshake failed"),
         },
     }
 }
 
-async fn exchange(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Arc<impl Routes>) {
+async fn serve_request(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Arc<impl Routes>) {
     let service = service_fn(move |request: Request<Incoming>| {
         let (routes, (head, _)) = (Arc::clone(&routes), request.into_parts());
         async move { Ok::<_, Infallible>(routes.answer(&head).await) }
     });
     let connection = http1::Builder::new()
         .keep_alive(false)
-        .max_buf_size(LARGEST_HEAD)
+        .max_buf_size(MAX_HEADER_BYTES)
         .serve_connection(TokioIo::new(stream), service);
     if let Err(error) = connection.await {
         tracing::debug!(%error, "a request was not answered");
     }
 }
 
-/// With a key that never leaves this process.
+/// Returns an acceptor with a self-signed certificate, whose key never leaves this process.
 pub fn self_signed() -> anyhow::Result<TlsAcceptor> {
     let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let mut subject = CertificateParams::new(["localhost".into(), "127.0.0.1".into()])?;

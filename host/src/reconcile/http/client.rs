@@ -115,7 +115,7 @@ impl Prepared {
             Host::Domain(name) => name.as_str(),
         };
         let found = dns::resolve(tenant::current(), name).await;
-        found.map_err(|cause| Code::NotSent.because(cause).during(&self.label))
+        found.map_err(|cause| Code::NotSent.because(cause.to_string()).during(&self.label))
     }
 }
 

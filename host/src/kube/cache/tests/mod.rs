@@ -3,4 +3,4 @@
 mod quotas;
 mod random_runs;
 mod server;
-mod waking;
+mod triggering;

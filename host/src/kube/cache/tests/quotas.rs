@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::kube::cache::holdings::{Payer, Reserved};
+use crate::kube::cache::accounting::{Payer, Reserved};
 use crate::kube::cache::read_set::ReadSet;
 use crate::kube::cache::table::Fact;
 use crate::kube::cache::{Object, Store};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::kube::cache::holdings::Payer;
+use crate::kube::cache::accounting::Payer;
 use crate::kube::cache::read_set::{Effect, ReadSet};
 use crate::kube::cache::table::Fact;
 use crate::kube::cache::{Object, Store};

@@ -1,4 +1,4 @@
-//! The grants that can gain more than they seem to.
+//! Warns of grants that give a plugin more power than they seem to.
 
 use crate::kube::side::Side;
 use crate::sandbox::grants::{Action, Grants, Verb};
@@ -46,7 +46,7 @@ const POWERFUL: [(&str, &[&str], &str); 8] = [
 ];
 const RUNS_PODS: &str = "can run Pods with any service account's credentials";
 
-/// What a reviewer should know before granting these.
+/// Returns what a reviewer should know before approving `grants`.
 pub fn warnings(grants: &Grants) -> Vec<String> {
     let mut warnings = Vec::new();
     for (side, cluster) in [

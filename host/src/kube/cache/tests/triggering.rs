@@ -178,10 +178,10 @@ fn only_a_reply_from_another_history_refutes_the_cache() {
     server.delete(&deleted);
     server.catch_up();
     for fact in restored {
-        let belief = server.store.belief(fact.key()).unwrap();
-        assert!(belief.is_refuted_by(&fact), "{fact:?}");
-        assert!(!belief.is_refuted_by(&server.look_up(fact.key())));
+        let known_version = server.store.known_version(fact.key()).unwrap();
+        assert!(known_version.is_contradicted_by(&fact), "{fact:?}");
+        assert!(!known_version.is_contradicted_by(&server.look_up(fact.key())));
         server.put(fact.key(), json!({"state": "newer"}), false);
-        assert!(!belief.is_refuted_by(&server.look_up(fact.key())));
+        assert!(!known_version.is_contradicted_by(&server.look_up(fact.key())));
     }
 }

@@ -10,21 +10,23 @@ use crate::kube::error::CallResult;
 use crate::kube::quota::{Account, Charge, Quota};
 use crate::kube::selection::Key;
 
-/// What an object costs in a store beside its texts.
+/// The bytes that an object takes in a store, in addition to its JSON and its key.
 const OBJECT_OVERHEAD: usize = 256;
-/// New objects leave this fraction of the quota free, so that the others can still be updated.
-const HEADROOM: usize = 128;
-/// How many of a namespace's left-out objects are looked at, under the store's lock, for some that fit.
-const MOST_EXAMINED: usize = 1024;
+/// New objects must leave the quota divided by this free, so that cached objects can still grow.
+const HEADROOM_DIVISOR: usize = 128;
+/// The search for left-out objects that fit again holds the store's lock, so it examines at most
+/// this many in each namespace.
+const MAX_EXAMINED: usize = 1024;
 
-/// Who pays for a store's objects.
+/// The quota account that a store's objects are charged to.
 #[derive(Clone)]
 pub enum Payer {
-    /// In the management cluster, each object's namespace does. An object that does not fit is
-    /// left out, since a failed watch would stop every namespace.
+    /// In the management cluster, each object is charged to its own namespace. An object that does
+    /// not fit is left out, since a failed watch would stop every namespace.
     Namespaces(Arc<Quota>),
-    /// In a workload cluster, its Cluster's namespace does, and an object that does not fit fails
-    /// the watch. Such a server can make up any number of them, so nothing is kept of it.
+    /// In a workload cluster, all objects are charged to its Cluster's namespace. An object that
+    /// does not fit fails the watch. It is not even remembered as left out, because the tenant's
+    /// server could make up any number of objects.
     Tenant(Account),
 }
 
@@ -37,17 +39,17 @@ impl Payer {
     }
 }
 
-/// The room for objects that have been admitted, and are not in the store yet.
+/// The quota that is set aside for objects which have been admitted but are not in the store yet.
 #[derive(Default)]
 pub struct Reserved(HashMap<Arc<str>, Charge>);
 
-pub struct Holdings {
+pub struct Accounting {
     payer: Payer,
     by_namespace: HashMap<Arc<str>, Charge>,
     pub left_out: LeftOutIndex,
 }
 
-impl Holdings {
+impl Accounting {
     pub fn new(payer: Payer) -> Self {
         Self {
             payer,
@@ -92,8 +94,8 @@ impl Holdings {
         Ok(if fits { object } else { object.leave_out() })
     }
 
-    /// Takes note of a change of the table. Returns the account if this is the first object of
-    /// its namespace that is left out.
+    /// Updates the charges for a change of the table. Returns the namespace's account if the change
+    /// leaves out that namespace's first object.
     pub fn apply(&mut self, change: &Change) -> Option<Account> {
         let namespace = &change.key.namespace;
         let [old, new] = [&change.old, &change.new].map(|it| it.as_deref().map_or(0, cost));
@@ -114,7 +116,8 @@ impl Holdings {
         (!had_any && self.left_out.has(namespace, None)).then(|| self.payer.account(namespace))
     }
 
-    /// Fails if an object of `namespace` is left out: the one with `key`, or else any.
+    /// Fails if the object with `key` is left out. Without a key, it fails if any object of
+    /// `namespace` is.
     pub fn check_complete(&self, namespace: &Arc<str>, key: Option<&Key>) -> CallResult<()> {
         if self.left_out.has(namespace, key) {
             return Err(self.payer.account(namespace).refusal());
@@ -127,7 +130,7 @@ impl Holdings {
         let mut keys = Vec::new();
         for (namespace, sizes) in self.left_out.sizes_by_namespace() {
             let (account, mut wanted) = (self.payer.account(namespace), 0);
-            let fitting = sizes.iter().take(MOST_EXAMINED).filter(|&(_, size)| {
+            let fitting = sizes.iter().take(MAX_EXAMINED).filter(|&(_, size)| {
                 let fits = has_room_for_new(&account, wanted + size);
                 if fits {
                     wanted += size + OBJECT_OVERHEAD;
@@ -145,5 +148,5 @@ fn cost(object: &Object) -> usize {
 }
 
 fn has_room_for_new(account: &Account, size: usize) -> bool {
-    account.has_room(size + OBJECT_OVERHEAD + account.quota.limit() / HEADROOM)
+    account.has_room(size + OBJECT_OVERHEAD + account.quota.limit() / HEADROOM_DIVISOR)
 }

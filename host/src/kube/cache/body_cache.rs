@@ -1,5 +1,5 @@
-//! The bodies of objects that are watched by their metadata, kept while they are current so
-//! that credentials cost no request per pass.
+//! Keeps the bodies of objects that are watched by their metadata alone, so that reading a Secret
+//! does not cost a request in every pass.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,53 +14,55 @@ use crate::util::units::Size;
 /// This holds the credentials and kubeconfigs of about 8,000 clusters.
 const CAPACITY: Size = Size(64 * 1024 * 1024);
 /// Larger ConfigMaps and CRDs, such as a plugin's chunks, are seldom read again.
-const LARGEST_BESIDE_SECRETS: usize = 64 * 1024;
+const MAX_NON_SECRET_SIZE: usize = 64 * 1024;
 
-/// A connection's number and a UID. A workload cluster can state any UID, even another's.
+/// The key is a connection's number and a UID, because a workload cluster can claim any UID, even
+/// one from another cluster.
 type BodyKey = (u64, Box<str>);
 
-/// One cluster's way to the bodies, whose capacity all clusters share.
-pub struct Bodies {
-    kept: Arc<Mutex<FairLru<BodyKey, Arc<Object>>>>,
+/// One cluster's handle on the cached bodies. All clusters share the capacity.
+pub struct BodyCache {
+    entries: Arc<Mutex<FairLru<BodyKey, Arc<Object>>>>,
     connection: u64,
-    /// For a workload cluster, the namespace of its Cluster.
+    /// For a workload cluster, this is the namespace of its Cluster.
     tenant: Option<Arc<str>>,
 }
 
-impl Bodies {
+impl BodyCache {
     pub fn of_management() -> Self {
         Self {
-            kept: Arc::new(Mutex::new(FairLru::new(CAPACITY))),
+            entries: Arc::new(Mutex::new(FairLru::new(CAPACITY))),
             connection: 0,
             tenant: None,
         }
     }
 
-    /// For a new connection to a workload cluster of the namespace `tenant`.
+    /// Returns the handle for a new connection to a workload cluster of the namespace `tenant`.
     pub fn for_workload(&self, tenant: &Arc<str>) -> Self {
         static NEXT_CONNECTION: AtomicU64 = AtomicU64::new(1);
         Self {
-            kept: Arc::clone(&self.kept),
+            entries: Arc::clone(&self.entries),
             connection: NEXT_CONNECTION.fetch_add(1, Relaxed),
             tenant: Some(Arc::clone(tenant)),
         }
     }
 
+    /// Returns the body only if it has the same version as `metadata`.
     pub fn get(&self, metadata: &Object) -> Option<Arc<Object>> {
-        let (namespace, key) = self.place_of(metadata);
-        let body = self.kept.lock().get(namespace, &key).cloned();
+        let (namespace, key) = self.key_of(metadata);
+        let body = self.entries.lock().get(namespace, &key).cloned();
         body.filter(|body| body.version == metadata.version)
     }
 
     pub fn keep(&self, resource: &Resource, body: &Arc<Object>) {
-        if resource.is_secrets() || body.size() <= LARGEST_BESIDE_SECRETS {
-            let (namespace, key) = self.place_of(body);
-            let mut kept = self.kept.lock();
-            kept.insert(namespace, key, Arc::clone(body), body.size());
+        if resource.is_secrets() || body.size() <= MAX_NON_SECRET_SIZE {
+            let (namespace, key) = self.key_of(body);
+            let mut entries = self.entries.lock();
+            entries.insert(namespace, key, Arc::clone(body), body.size());
         }
     }
 
-    fn place_of<'a>(&'a self, object: &'a Object) -> (&'a Arc<str>, BodyKey) {
+    fn key_of<'a>(&'a self, object: &'a Object) -> (&'a Arc<str>, BodyKey) {
         let namespace = self.tenant.as_ref().unwrap_or(&object.key.namespace);
         (namespace, (self.connection, object.uid.clone()))
     }
@@ -82,7 +84,7 @@ mod tests {
 
     #[test]
     fn thousands_of_secrets_are_kept_until_they_change() {
-        let bodies = Bodies::of_management();
+        let bodies = BodyCache::of_management();
         let secrets = Vec::from_iter((0..3000).map(|uid| secret(uid, "1")));
         for secret in &secrets {
             bodies.keep(&Resource::secrets(), secret);
@@ -93,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_workload_cluster_gets_no_other_clusters_secret_by_stating_its_uid() {
-        let (management, secret) = (Bodies::of_management(), secret(0, "1"));
+        let (management, secret) = (BodyCache::of_management(), secret(0, "1"));
         let [one, other] = [(); 2].map(|()| management.for_workload(&"a".into()));
         management.keep(&Resource::secrets(), &secret);
         one.keep(&Resource::secrets(), &secret);

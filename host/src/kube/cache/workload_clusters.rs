@@ -6,9 +6,8 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::cluster::{Cache, LINGER};
+use super::cluster::{Cache, IDLE_TIMEOUT};
 use super::tracker::{Freshness, Tracker};
-use crate::capi::metadata::CLUSTER_NAME;
 use crate::kube::client::address_guard::{LocalAddress, Reach};
 use crate::kube::client::api::Api;
 use crate::kube::client::kubeconfig;
@@ -16,6 +15,7 @@ use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, Code};
 use crate::kube::field_path::Projection;
 use crate::kube::metadata::label;
+use crate::kube::names::CLUSTER_NAME_LABEL;
 use crate::kube::quota::Charge;
 use crate::kube::selection::Key;
 use crate::util::base64_bytes::decode;
@@ -25,8 +25,8 @@ struct Connection {
     kubeconfig: Digest,
     cache: Arc<Cache>,
     used: Instant,
-    /// It holds the Cluster's place among the connections, whatever its kubeconfig is.
-    place: Charge,
+    /// The Cluster keeps its slot in the quota of connections when its kubeconfig changes.
+    slot: Charge,
 }
 
 pub struct Workloads {
@@ -45,10 +45,10 @@ impl Workloads {
         }
     }
 
-    /// The cache of a Cluster's workload cluster, connecting in the background.
+    /// Returns the cache of a Cluster's workload cluster. The connection is made in the background.
     ///
     /// The pass itself reads the kubeconfig, and so is woken when that appears or
-    /// changes. It then gets a new connection, and the old one goes with its last user.
+    /// changes. It then gets a new connection, and the old one closes when its last user ends.
     pub async fn connect(&self, tracker: &mut Tracker, cluster: &Key) -> CallResult<Arc<Cache>> {
         let secret = cluster.sibling(&format!("{}-kubeconfig", cluster.name));
         let unusable = |problem: &str| {
@@ -66,7 +66,7 @@ impl Workloads {
             .await?
             .ok_or_else(|| unusable("does not exist yet"))?
             .value();
-        if label(&found, CLUSTER_NAME).is_some_and(|owner| owner != &*cluster.name) {
+        if label(&found, CLUSTER_NAME_LABEL).is_some_and(|owner| owner != &*cluster.name) {
             return Err(unusable("is labelled as another Cluster's"));
         }
         let text =
@@ -78,7 +78,7 @@ impl Workloads {
 
         let config = kubeconfig::load(&text)
             .await
-            .map_err(|problem| unusable(&problem))?;
+            .map_err(|problem| unusable(&problem.to_string()))?;
         let _entered = self.management.runtime.enter();
         let mut connections = self.connections.lock();
         // Another pass may have come first.
@@ -94,18 +94,18 @@ impl Workloads {
                 Ok(refusal) => unusable(&format!("is refused, because {refusal}")),
                 Err(_) => unusable("has an unusable certificate or key, or a proxy-url"),
             })?;
-            let place = match connections.remove(cluster) {
-                Some(known) => known.place,
+            let slot = match connections.remove(cluster) {
+                Some(known) => known.slot,
                 None => {
-                    let place = quotas.connections.account(&cluster.namespace).charge(1);
-                    place.map_err(|error| error.during(format!("connecting to {cluster}")))?
+                    let slot = quotas.connections.account(&cluster.namespace).charge(1);
+                    slot.map_err(|error| error.during(format!("connecting to {cluster}")))?
                 }
             };
             let connection = Connection {
                 kubeconfig: digest,
                 cache: self.management.for_workload(api, account),
                 used: Instant::now(),
-                place,
+                slot,
             };
             connections.insert(cluster.clone(), connection);
         }
@@ -119,12 +119,12 @@ impl Workloads {
         (known.kubeconfig == *kubeconfig).then(|| Arc::clone(&known.cache))
     }
 
-    /// Closes unused connections, forever.
+    /// Closes unused connections. It runs until it is dropped.
     pub async fn tidy(&self) {
         loop {
-            tokio::time::sleep(LINGER).await;
+            tokio::time::sleep(IDLE_TIMEOUT).await;
             let is_used = |known: &Connection| {
-                Arc::strong_count(&known.cache) > 1 || known.used.elapsed() < LINGER
+                Arc::strong_count(&known.cache) > 1 || known.used.elapsed() < IDLE_TIMEOUT
             };
             self.connections.lock().retain(|_, known| is_used(known));
         }

@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use tokio_util::task::AbortOnDropHandle;
 
+use super::accounting::Payer;
 use super::cluster::Cache;
-use super::holdings::Payer;
 use super::store::{Observer, Store};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
 use crate::kube::quota::{Account, Quota};
 use crate::kube::selection::{Selection, Window};
 
-/// It is apart from the cache's own stores, which would hold every object of the kind.
-/// Dropping it ends the watch.
+/// This watch does not use the cache's stores, which would hold every object of the kind. Dropping
+/// it ends the watch.
 pub struct NamedWatch {
     _watch: AbortOnDropHandle<()>,
 }
 
 impl NamedWatch {
-    /// Fails unless the first list succeeds, which `observer` has then seen.
+    /// Returns once `observer` has seen the first list, and fails if that list does.
     pub async fn start(
         cache: &Cache,
         resource: Resource,
@@ -32,13 +32,9 @@ impl NamedWatch {
         store.observe(observer);
         let _watch = cache.watch(&store, Some(name));
         store.settled(cache.api.deadline()).await;
-        store
-            .read(
-                Selection::default(),
-                Window::default(),
-                &Account::unlimited(),
-            )?
-            .1?;
+        let account = Account::unlimited();
+        let (_, listed) = store.read(Selection::default(), Window::default(), &account)?;
+        listed?;
         Ok(Self { _watch })
     }
 }
