@@ -1,4 +1,4 @@
-//! Who does the work.
+//! The controllers that the benchmark compares.
 
 use std::fs;
 
@@ -16,7 +16,7 @@ pub const OURS_AT_DEFAULTS: &str = "capwasm-defaults";
 pub const FLOOR: &str = "floor";
 
 pub enum Contender {
-    /// With no limit on its rate of requests.
+    /// capwasm, with no limit on its rate of requests.
     Ours,
     OursAtDefaults,
     Floor,
@@ -157,7 +157,7 @@ pub enum Running {
 }
 
 impl Running {
-    /// None for the floor, which has no process.
+    /// The floor has no process.
     pub fn usage(&self) -> Result<Option<Usage>> {
         match self {
             Self::Host(host) => Usage::of([host.id()]).map(Some),
@@ -179,7 +179,7 @@ impl Running {
     }
 }
 
-/// In how many passes a plugin has run.
+/// Returns the number of passes in which a plugin has run.
 pub async fn passes(host: &Host) -> f64 {
     let metrics = host.endpoint("diagnostics").await.metrics().await;
     (metrics.sum("capwasm_plugin_passes_total", &[])).unwrap_or_default()

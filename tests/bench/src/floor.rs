@@ -11,9 +11,9 @@ use capwasm_testbed::{
 };
 use serde_json::{Value, json};
 
-use crate::stage::Order;
+use crate::stage::PlannedMachine;
 
-/// As many as a controller's passes.
+/// This equals the number of passes that a controller runs at once.
 pub const CONCURRENCY: usize = 10;
 
 pub struct Floor {
@@ -29,18 +29,18 @@ impl Floor {
         }
     }
 
-    pub async fn provision(&self, order: &Order, machine: &Object) -> Result<()> {
-        let (kind, name) = (order.kind, &*order.name);
+    pub async fn provision(&self, planned: &PlannedMachine, machine: &Object) -> Result<()> {
+        let (kind, name) = (planned.kind, &*planned.name);
         let finalizer = format!("{}.{}", kind.kind.to_lowercase(), kind.group());
         let held = json!({"metadata": {"finalizers": [finalizer]}});
         self.api.try_patch(kind, name, held).await?;
-        let (spec, condition) = match order.backend {
-            Backend::Metal => (self.bind(order, machine).await?, "ProviderSet"),
-            _ => (self.attach(order, machine).await?, "BYOHostReady"),
+        let (spec, condition) = match planned.backend {
+            Backend::Metal => (self.bind(planned, machine).await?, "ProviderSet"),
+            _ => (self.attach(planned, machine).await?, "BYOHostReady"),
         };
         let paired = json!({"spec": {"providerID": spec["providerID"]}});
         self.workload
-            .try_patch(kinds::NODE, &order.host, paired)
+            .try_patch(kinds::NODE, &planned.host, paired)
             .await?;
         self.api
             .try_patch(kind, name, json!({"spec": spec}))
@@ -52,9 +52,9 @@ impl Floor {
         self.set_status(kind, name, status).await
     }
 
-    pub async fn release(&self, order: &Order) -> Result<()> {
-        let (kind, name, host) = (order.kind, &*order.name, &*order.host);
-        if order.backend == Backend::Metal {
+    pub async fn release(&self, planned: &PlannedMachine) -> Result<()> {
+        let (kind, name, host) = (planned.kind, &*planned.name, &*planned.host);
+        if planned.backend == Backend::Metal {
             let bindings = kube::Api::<kube::api::DynamicObject>::all_with(
                 self.api.client(),
                 &BINDING.resource(),
@@ -68,7 +68,7 @@ impl Floor {
         Ok(self.api.try_patch(kind, name, free).await.map(drop)?)
     }
 
-    async fn bind(&self, order: &Order, machine: &Object) -> Result<Value> {
+    async fn bind(&self, planned: &PlannedMachine, machine: &Object) -> Result<Value> {
         let binding = json!({
             "metadata": {"labels": machine["metadata"]["labels"]},
             "spec": {
@@ -76,7 +76,7 @@ impl Floor {
                 "serverClassRef": machine["spec"]["serverClassRef"],
             },
         });
-        let server = &order.host;
+        let server = &planned.host;
         self.api.try_create(BINDING, server, binding).await?;
         self.set_status(BINDING, server, json!({"ready": true}))
             .await?;
@@ -86,8 +86,8 @@ impl Floor {
         }))
     }
 
-    async fn attach(&self, order: &Order, machine: &Object) -> Result<Value> {
-        let (name, host) = (&*order.name, &*order.host);
+    async fn attach(&self, planned: &PlannedMachine, machine: &Object) -> Result<Value> {
+        let (name, host) = (&*planned.name, &*planned.host);
         let mut config = controlled_by(machine);
         config["spec"] = json!({"bundleRepo": "registry.example/bundles", "bundleType": "k8s"});
         let config = self.api.try_create(INSTALLER_CONFIG, name, config).await?;

@@ -3,10 +3,10 @@
 
 mod contender;
 mod floor;
-mod follow;
 mod report;
 mod results;
 mod stage;
+mod timeline;
 mod usage;
 mod work;
 
@@ -65,7 +65,7 @@ struct Setup {
 
     /// Give up on a contender that gets no machine further for this long
     #[arg(long, value_name = "DURATION", default_value = "6m", value_parser = humantime::parse_duration)]
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Setup {

@@ -69,7 +69,7 @@ impl fmt::Display for Spread {
     }
 }
 
-/// To three digits, or to a whole number if that has more.
+/// Rounds to three digits, or to a whole number if that has more.
 pub fn rounded(value: f64) -> String {
     let decimals = match value.fract() {
         0.0 => 0.0,
@@ -130,7 +130,7 @@ impl Results {
         distinct(figures.map(|(title, _)| &**title))
     }
 
-    /// Over the repeats that did not fail.
+    /// Returns the spread over the repeats that did not fail.
     pub fn spread(&self, work: Work, contender: &str, title: &str) -> Option<Spread> {
         let figures = self.figures(work, contender);
         Spread::of(figures.filter(|(it, _)| it == title).map(|figure| figure.1))

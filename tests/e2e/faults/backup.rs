@@ -6,16 +6,16 @@ use capwasm_testbed::{Api, Fleet, Object, eventually, standin::byoh::BYO_HOST};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::census;
+use super::state_summary;
 
 pub struct Backup {
     pub objects: Vec<Object>,
 }
 
 impl Backup {
-    /// Each kind is listed at another moment.
+    /// Lists all objects. Each kind is listed at a different moment.
     pub async fn of(fleet: &Fleet) -> Self {
-        let objects = census::objects(fleet).await;
+        let objects = state_summary::objects(fleet).await;
         Self { objects }
     }
 
@@ -23,14 +23,14 @@ impl Backup {
     pub async fn of_quiet(fleet: &Fleet) -> Self {
         let mut last = Vec::new();
         eventually("the objects to stop changing", async || {
-            let earlier = std::mem::replace(&mut last, census::objects(fleet).await);
+            let earlier = std::mem::replace(&mut last, state_summary::objects(fleet).await);
             (earlier == last).then_some(()).ok_or("they change".into())
         })
         .await;
         Self { objects: last }
     }
 
-    /// Takes them out of the API server without any controller's cleanup.
+    /// Removes the backed-up objects from the API server without any controller's cleanup.
     pub async fn remove_originals(&self, api: &Api) {
         join_all(self.objects.iter().map(async |object| {
             // An admission policy protects a host that says it is in use.
@@ -43,8 +43,9 @@ impl Backup {
         .await;
     }
 
-    /// Creates them in the client's namespace without their status. As with clusterctl, owners
-    /// come first, and references get their new UIDs. What was being deleted is deleted again.
+    /// Creates the objects in the client's namespace without their status. As with clusterctl,
+    /// owners come first, and references get their new UIDs. What was being deleted is deleted
+    /// again.
     pub async fn restore_into(&self, api: &Api) {
         let mut new_uid_by_old: HashMap<&str, String> = HashMap::new();
         let mut pending = Vec::from_iter(&self.objects);

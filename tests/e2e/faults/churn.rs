@@ -14,11 +14,11 @@ use tokio_util::sync::CancellationToken;
 use super::ledger::{Entry, Ledger};
 
 /// One wait can span several disturbances.
-const PATIENCE: Duration = Duration::from_secs(240);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(240);
 
 pub const WORKERS: usize = 2;
 
-/// Until a seeded moment within this many milliseconds.
+/// Sleeps for a seeded time of less than `most` milliseconds.
 pub fn pause(random: &mut Rng, most: u64) -> tokio::time::Sleep {
     tokio::time::sleep(Duration::from_millis(random.u64(..most)))
 }
@@ -31,15 +31,16 @@ pub fn cluster(backend: Backend, generation: usize) -> String {
 #[derive(Default)]
 pub struct Churn {
     pub ledger: Ledger,
-    /// Written while the API server is away, since these users do not try again.
+    /// A disturbance write-locks this while the API server is down, because the simulated users do
+    /// not retry.
     pub outage: RwLock<()>,
-    /// Read while a worker is replaced. Whoever writes it is the only user.
-    pub turns: RwLock<()>,
-    /// Read while the round's cluster is made and the one before is deleted.
+    /// This is read-locked while a worker is replaced, so a write lock stops all replacements.
+    pub replacements: RwLock<()>,
+    /// This is read-locked while the round's cluster is made and the one before is deleted.
     clusters: RwLock<()>,
-    /// By backend. Held while one of its machines or clusters is being deleted.
+    /// Each backend's lock is held while one of its machines or clusters is being deleted.
     pub deletions: [Mutex<()>; 4],
-    /// By backend, the machines that have come up so far.
+    /// The number of machines that have come up so far, for each backend.
     provisioned: [AtomicUsize; 4],
     serial: AtomicUsize,
     swaps: AtomicUsize,
@@ -66,11 +67,11 @@ impl Churn {
         drop(changing_clusters);
         // The undisturbed round has churn too, although it ends at once.
         for turn in (0..).take_while(|&turn| turn < WORKERS || !end.is_cancelled()) {
-            let _turn = self.turns.read().await;
+            let _turn = self.replacements.read().await;
             let pick = random.usize(..WORKERS);
-            let doomed = &self.ledger.workers(&name)[if turn < WORKERS { 0 } else { pick }];
+            let victim = &self.ledger.workers(&name)[if turn < WORKERS { 0 } else { pick }];
             let ((), new) = tokio::join!(
-                self.delete(fleet, backend, shape.machine(), doomed),
+                self.delete(fleet, backend, shape.machine(), victim),
                 self.add(fleet, backend, &name, Role::Worker),
             );
             // Or it may be deleted before it is up.
@@ -121,7 +122,7 @@ impl Churn {
         }
     }
 
-    /// With its control plane.
+    /// Adds a cluster with its control plane machine, and returns its name.
     pub async fn add_cluster(&self, fleet: &Fleet, backend: Backend, generation: usize) -> String {
         let name = cluster(backend, generation);
         {
@@ -132,7 +133,7 @@ impl Churn {
         name
     }
 
-    /// Returns its name once Cluster API has taken charge of it.
+    /// Adds a machine, and returns its name once Cluster API has adopted it.
     pub async fn add(&self, fleet: &Fleet, backend: Backend, cluster: &str, role: Role) -> String {
         let name = format!("{cluster}-{}", self.serial.fetch_add(1, Ordering::Relaxed));
         {
@@ -172,7 +173,7 @@ impl Churn {
     pub async fn wait_progress(&self, backends: &[Backend]) {
         let count = |&backend: &Backend| self.provisioned[backend as usize].load(Ordering::Relaxed);
         let before = Vec::from_iter(backends.iter().map(count));
-        eventually_within(PATIENCE, "machines to come up", async || {
+        eventually_within(WAIT_TIMEOUT, "machines to come up", async || {
             let mut pairs = backends.iter().zip(&before);
             let stuck = pairs.find(|&(backend, &before)| count(backend) == before);
             stuck.map_or(Ok(()), |(backend, _)| Err(format!("none of {backend:?}")))
@@ -196,7 +197,7 @@ impl Churn {
         name: &str,
         check: impl Fn(Option<&Object>) -> bool,
     ) {
-        eventually_within(PATIENCE, &format!("{} {name}", kind.kind), async || {
+        eventually_within(WAIT_TIMEOUT, &format!("{} {name}", kind.kind), async || {
             let _up = self.api_server().await;
             let found = fleet.bed.api.find(kind, name).await;
             check(found.as_ref())

@@ -20,7 +20,7 @@ use super::{
     churn::{Churn, cluster, pause},
     hosts::Hosts,
     stand_ins::StandIns,
-    wrong_answers::Elsewhere,
+    wrong_answers::OtherInstallations,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub enum Disturbance {
     WrongAnswers,
     RestoredEtcd,
     RestoredWithoutStatus,
-    TwinsInDeletedNamespaces,
+    CopiesInDeletedNamespaces,
 }
 
 impl Disturbance {
@@ -52,10 +52,11 @@ impl Disturbance {
         Self::WrongAnswers,
         Self::RestoredEtcd,
         Self::RestoredWithoutStatus,
-        Self::TwinsInDeletedNamespaces,
+        Self::CopiesInDeletedNamespaces,
     ];
 
-    /// Those that `CAPWASM_DISTURBANCES` names, with commas between them, or else all.
+    /// Returns the disturbances that `CAPWASM_DISTURBANCES` names, with commas between them, or
+    /// else all.
     pub fn chosen() -> Vec<Self> {
         let names = std::env::var("CAPWASM_DISTURBANCES").unwrap_or_default();
         if names.is_empty() {
@@ -69,22 +70,22 @@ impl Disturbance {
     }
 }
 
-/// What there is to disturb.
-pub struct Scene<'a> {
+/// The parts of the running system that a disturbance can act on.
+pub struct Target<'a> {
     pub fleet: &'a Fleet,
-    /// That of the clusters whose workers are being replaced.
+    /// The generation of the clusters whose workers are being replaced.
     pub generation: usize,
     pub agents: &'a [Agent],
-    pub elsewhere: &'a Elsewhere,
+    pub other_installations: &'a OtherInstallations,
     pub churn: &'a Churn,
-    /// Between the hosts and the management cluster.
+    /// This proxy is between the hosts and the management cluster.
     pub proxy: &'a Proxy,
     pub hosts: &'a mut Hosts,
     pub random: Rng,
 }
 
-impl Scene<'_> {
-    pub async fn suffer(&mut self, disturbance: Disturbance) {
+impl Target<'_> {
+    pub async fn inject(&mut self, disturbance: Disturbance) {
         let bed = &self.fleet.bed;
         pause(&mut self.random, 1500).await;
         match disturbance {
@@ -107,9 +108,9 @@ impl Scene<'_> {
             Disturbance::WrongAnswers => self.answer_wrongly().await,
             Disturbance::RestoredEtcd => self.restore_etcd().await,
             Disturbance::RestoredWithoutStatus => self.restore_without_status().await,
-            Disturbance::TwinsInDeletedNamespaces => self.add_and_delete_twins().await,
+            Disturbance::CopiesInDeletedNamespaces => self.add_and_delete_copies().await,
         }
-        self.hosts.revive();
+        self.hosts.restart_exited();
         self.churn.ledger.assert_all_live(self.fleet).await;
         self.assert_first_computer_is_untouched();
     }
@@ -156,7 +157,8 @@ impl Scene<'_> {
 
     async fn restart_api_server(&self, cache: WatchCache) {
         let _outage = self.churn.outage.write().await;
-        // It refuses all but administrators until it has read its roles, and agents complain of that.
+        // It refuses all but administrators until it has read its roles, and agents complain of
+        // that.
         let _away = join_all(self.agents.iter().map(Agent::go_offline)).await;
         self.proxy.reopen().await;
         self.fleet.bed.restart_api_server(cache).await;

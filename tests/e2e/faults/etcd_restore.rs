@@ -28,20 +28,20 @@ use serde_json::json;
 
 use super::{
     churn::{cluster, is_running, pause},
-    disturbance::Scene,
+    disturbance::Target,
     ledger::Entry,
     stand_ins::StandIns,
 };
 
 const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 
-impl Scene<'_> {
+impl Target<'_> {
     pub async fn restore_etcd(&mut self) {
         let (fleet, churn, bed) = (self.fleet, self.churn, &self.fleet.bed);
         // The default seed gets the kind of restore that etcd's manual advises.
         let revision = [Revision::Bumped, Revision::Rewound][(seed() % 2) as usize];
         println!("etcd will be restored with its revision {revision:?}");
-        let replicas = self.hosts.thin_out(bed, self.proxy).await;
+        let replicas = self.hosts.reduce_to_one(bed, self.proxy).await;
         churn.wait_clusters_replaced().await;
         // The backup catches these in the making, and they outlive the restore.
         let newcomers = join_all(Backend::ALL.map(async |backend| {
@@ -57,7 +57,7 @@ impl Scene<'_> {
             bed.back_up_etcd().await
         };
 
-        let _no_churn = churn.turns.write().await;
+        let _no_churn = churn.replacements.write().await;
         let (obstacles, _) = tokio::join!(
             join_all(Backend::ALL.map(|backend| self.delete_by_mistake(backend))),
             join_all(Backend::ALL.map(|backend| self.replace_oldest_worker(backend))),
@@ -93,7 +93,7 @@ impl Scene<'_> {
         }))
         .await;
         self.remove_orphans(&lost).await;
-        self.hosts.bring_back(replicas).await;
+        self.hosts.restore_replicas(replicas).await;
     }
 
     /// Deletes the first cluster's Machine. The step that would destroy or release what it runs
@@ -130,7 +130,8 @@ impl Scene<'_> {
         Box::new(obstacle)
     }
 
-    /// One after the other, so that the new worker is apt to get the old one's Proxmox ID.
+    /// These happen one after the other, so that the new worker is likely to get the old one's
+    /// Proxmox ID.
     async fn replace_oldest_worker(&self, backend: Backend) {
         let (fleet, churn) = (self.fleet, self.churn);
         let cluster = cluster(backend, self.generation);
@@ -212,7 +213,7 @@ impl Scene<'_> {
         returned
     }
 
-    /// A ByoHost may no longer tell the state of its computer, unless a living machine has it.
+    /// A ByoHost may no longer show the state of its computer, unless a living machine has it.
     /// So an administrator resets the others by hand, and makes their objects like new ones.
     async fn clear_doubtful_hosts(&self) {
         let (bed, api) = (&self.fleet.bed, &self.fleet.bed.api);

@@ -18,8 +18,9 @@ pub fn command(bed: &Bed, proxy: &Proxy) -> HostCommand {
     FLAGS.iter().fold(bed.host().via(proxy), HostCommand::arg)
 }
 
-/// One that has no rival, and whose Lease outlasts an outage of the API server.
-pub fn lone_command(bed: &Bed, proxy: &Proxy) -> HostCommand {
+/// Returns the command for a host that runs alone, and whose Lease outlasts an outage of the API
+/// server.
+pub fn sole_host_command(bed: &Bed, proxy: &Proxy) -> HostCommand {
     command(bed, proxy)
         .arg("--leader-elect-lease-duration=90s")
         .arg("--leader-elect-renew-deadline=60s")
@@ -34,7 +35,8 @@ impl Hosts {
         self.wait_succeeded(bed, &identity).await;
     }
 
-    /// It wakes when another host has led for a while, as `meanwhile` decides.
+    /// Freezes the leader until another host leads and `meanwhile` has ended, and expects it to
+    /// exit.
     pub async fn freeze_leader(&mut self, bed: &Bed, meanwhile: impl Future) {
         let (leader, identity) = self.leader(bed).await;
         self.0[leader].signal(Signal::STOP);
@@ -46,25 +48,25 @@ impl Hosts {
             (!leader.is_running()).then_some(()).ok_or("it runs".into())
         })
         .await;
-        self.revive();
+        self.restart_exited();
     }
 
-    /// Leaves one process, which keeps its cache through an outage. Returns those that it
-    /// has stopped for that.
-    pub async fn thin_out(&mut self, bed: &Bed, proxy: &Proxy) -> Vec<Host> {
+    /// Leaves one process, which keeps its cache through an outage. Returns the hosts that it has
+    /// stopped.
+    pub async fn reduce_to_one(&mut self, bed: &Bed, proxy: &Proxy) -> Vec<Host> {
         if self.0.len() == 1 {
             return Vec::new();
         }
-        self.revive();
+        self.restart_exited();
         join_all(self.0.iter_mut().map(Host::stop)).await;
-        let lone = lone_command(bed, proxy).start().await;
+        let lone = sole_host_command(bed, proxy).start().await;
         std::mem::replace(&mut self.0, vec![lone])
     }
 
-    /// Undoes [`Self::thin_out`].
-    pub async fn bring_back(&mut self, mut stopped: Vec<Host>) {
+    /// Undoes [`Self::reduce_to_one`].
+    pub async fn restore_replicas(&mut self, mut stopped: Vec<Host>) {
         assert!(self.0[0].is_running(), "the lone host has exited");
-        self.revive();
+        self.restart_exited();
         if !stopped.is_empty() {
             self.0[0].stop().await;
             stopped.iter_mut().for_each(Host::restart);
@@ -72,8 +74,8 @@ impl Hosts {
         }
     }
 
-    /// Restarts those that have lost the Lease, which is the only good reason to exit.
-    pub fn revive(&mut self) {
+    /// Restarts the hosts that have lost the Lease, which is the only good reason to exit.
+    pub fn restart_exited(&mut self) {
         for host in &mut self.0 {
             if !host.is_running() {
                 let log = host.log();
@@ -88,7 +90,7 @@ impl Hosts {
 
     async fn leader(&mut self, bed: &Bed) -> (usize, String) {
         eventually("a leader", async || {
-            self.revive();
+            self.restart_exited();
             let identity = holder(bed).await;
             let claim = format!("identity={identity:?}");
             let index = self.0.iter().position(|host| host.log().contains(&claim));
@@ -99,7 +101,7 @@ impl Hosts {
 
     async fn wait_succeeded(&mut self, bed: &Bed, former: &str) {
         eventually("another leader", async || {
-            self.revive();
+            self.restart_exited();
             let holder = holder(bed).await;
             (holder != former).then_some(()).ok_or(holder)
         })

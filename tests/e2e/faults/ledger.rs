@@ -51,8 +51,8 @@ impl Ledger {
 
     /// Starts the deletion of a Cluster or a Machine, whose machines must have lived until now.
     pub async fn delete(&self, fleet: &Fleet, kind: Kind, name: &str) {
-        let is_doomed = |entry: &Entry| entry.name == name || entry.cluster == name;
-        for entry in self.forget(is_doomed) {
+        let is_deleted = |entry: &Entry| entry.name == name || entry.cluster == name;
+        for entry in self.forget(is_deleted) {
             if let Err(harm) = check(fleet, &entry).await {
                 panic!("{} was harmed before its deletion: {harm}", entry.name);
             }

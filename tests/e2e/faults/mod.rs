@@ -1,15 +1,15 @@
 //! All four providers under churn, while everything around the host misbehaves.
 
 mod backup;
-mod census;
 mod churn;
+mod copies;
 mod disturbance;
 mod etcd_restore;
 mod hosts;
 mod ledger;
 mod soak;
 mod stand_ins;
-mod twins;
+mod state_summary;
 mod world;
 mod wrong_answers;
 

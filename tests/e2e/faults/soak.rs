@@ -34,10 +34,10 @@ async fn memory_tasks_and_sockets_stay_flat() {
         }
     }
 
-    // Only a process that lives on can show a leak, so from here on it has no rival.
+    // Only a process that lives on can show a leak, so from here on it runs alone.
     disturbances.retain(|it| ![Disturbance::KilledLeader, Disturbance::FrozenLeader].contains(it));
     w.hosts.0.clear();
-    let command = hosts::lone_command(&w.fleet.bed, &w.proxy);
+    let command = hosts::sole_host_command(&w.fleet.bed, &w.proxy);
     let host = command.env("RUST_LOG", "info").start().await;
     let (id, endpoint) = (host.id(), host.endpoint("diagnostics").await);
     w.hosts = Hosts(vec![host]);

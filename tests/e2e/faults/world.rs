@@ -22,15 +22,15 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    census::{self, Census},
     churn::{self, Churn, WORKERS},
-    disturbance::{Disturbance, Scene},
+    disturbance::{Disturbance, Target},
     hosts::{self, Hosts},
-    wrong_answers::Elsewhere,
+    state_summary::{self, StateSummary},
+    wrong_answers::OtherInstallations,
 };
 
-/// Of servers, and of BYO hosts: enough for the first cluster and two others, just.
-const STOCK: usize = 1 + 2 * (1 + WORKERS);
+/// The number of Servers, and of BYO hosts. It is just enough for the first cluster and two others.
+const POOL_SIZE: usize = 1 + 2 * (1 + WORKERS);
 
 pub struct World {
     pub random: Rng,
@@ -38,14 +38,14 @@ pub struct World {
     pub proxy: Proxy,
     pub churn: Churn,
     generation: usize,
-    /// Two of each plugin.
+    /// Each plugin has two revisions here.
     revisions: Vec<Plugin>,
-    empty: Census,
-    undisturbed: Census,
-    /// By name, the provider IDs of the machines that stay to the end.
-    bystanders: BTreeMap<String, String>,
+    empty: StateSummary,
+    undisturbed: StateSummary,
+    /// The provider ID of each machine that stays to the end, by the machine's name.
+    permanent_machines: BTreeMap<String, String>,
     agents: Vec<Agent>,
-    elsewhere: Elsewhere,
+    other_installations: OtherInstallations,
     pub fleet: Fleet,
 }
 
@@ -58,11 +58,11 @@ impl World {
         let (bed, proxy) = (&fleet.bed, fleet.bed.proxy());
         let hosts = join_all([(); 2].map(|()| hosts::command(bed, &proxy).start())).await;
 
-        let elsewhere = Elsewhere::start().await;
+        let other_installations = OtherInstallations::start().await;
         let plugins = Backend::ALL.map(|backend| {
-            let plugin = elsewhere.grant(backend, fleet.plugin(backend).unwrap());
+            let plugin = other_installations.grant(backend, fleet.plugin(backend).unwrap());
             match backend {
-                // The twins in other namespaces draw on the same stock of hosts.
+                // The copies in other namespaces draw on the same pool of hosts.
                 Backend::Byo => plugin.set("crossNamespace", "true"),
                 _ => plugin,
             }
@@ -75,7 +75,7 @@ impl World {
         }
         revisions.extend(plugins);
         let mut agents = Vec::new();
-        for name in (0..STOCK).map(|index| format!("box-{index}")) {
+        for name in (0..POOL_SIZE).map(|index| format!("box-{index}")) {
             let accepted = json!({"spec": {"accepted": true}});
             fleet.manager.register(&name, accepted).await;
             agents.push(NewAgent::on(bed, &name).await.tended().start().await);
@@ -87,19 +87,19 @@ impl World {
             churn: Churn::default(),
             generation: 0,
             empty: settle(&fleet).await,
-            undisturbed: Census::default(),
-            bystanders: BTreeMap::new(),
+            undisturbed: StateSummary::default(),
+            permanent_machines: BTreeMap::new(),
             proxy,
             revisions,
             agents,
-            elsewhere,
+            other_installations,
             fleet,
         };
         join_all(Backend::ALL.map(|backend| w.churn.add_cluster(&w.fleet, backend, 0))).await;
         w.churn_through(&[]).await;
         w.undisturbed = settle(&w.fleet).await;
-        w.bystanders = w.first_machines().await;
-        assert_eq!(w.bystanders.len(), Backend::ALL.len());
+        w.permanent_machines = w.first_machines().await;
+        assert_eq!(w.permanent_machines.len(), Backend::ALL.len());
         w
     }
 
@@ -107,10 +107,10 @@ impl World {
         let audit = self.fleet.bed.audit();
         self.churn_through(disturbances).await;
         self.wait_state(&self.undisturbed).await;
-        census::assert_nothing_was_taken_twice(&self.fleet, &audit, &self.churn.ledger);
+        state_summary::assert_nothing_was_taken_twice(&self.fleet, &audit, &self.churn.ledger);
         self.churn.ledger.assert_all_live(&self.fleet).await;
-        assert_eq!(self.first_machines().await, self.bystanders);
-        self.hosts.revive();
+        assert_eq!(self.first_machines().await, self.permanent_machines);
+        self.hosts.restart_exited();
     }
 
     pub async fn tear_down(self) {
@@ -131,12 +131,12 @@ impl World {
         let replacing = Backend::ALL
             .map(|backend| churn.replace(fleet, (backend, self.generation), random.fork(), &end));
         let swapping = churn.swap(fleet, &self.revisions, random.fork(), &end);
-        let mut scene = Scene {
+        let mut target = Target {
             fleet,
             churn,
             generation: self.generation,
             agents: &self.agents,
-            elsewhere: &self.elsewhere,
+            other_installations: &self.other_installations,
             proxy: &self.proxy,
             hosts: &mut self.hosts,
             random: random.fork(),
@@ -144,7 +144,7 @@ impl World {
         let disturbing = async {
             for &disturbance in disturbances {
                 let started = Instant::now();
-                scene.suffer(disturbance).await;
+                target.inject(disturbance).await;
                 println!("{disturbance:?} for {:.0?}", started.elapsed());
             }
             end.cancel();
@@ -152,10 +152,10 @@ impl World {
         tokio::join!(join_all(replacing), swapping, disturbing);
     }
 
-    async fn wait_state(&self, expected: &Census) {
+    async fn wait_state(&self, expected: &StateSummary) {
         eventually("the state of an undisturbed run", async || {
-            let objects = census::objects(&self.fleet).await;
-            Census::of(&self.fleet, &objects).equals(expected)
+            let objects = state_summary::objects(&self.fleet).await;
+            StateSummary::of(&self.fleet, &objects).equals(expected)
         })
         .await;
     }
@@ -170,11 +170,12 @@ impl World {
     }
 }
 
-/// The census, once everything has reached its goal and the last writes are in.
-async fn settle(fleet: &Fleet) -> Census {
-    let mut last = Census::default();
+/// Returns the summary of the state, once everything has reached its goal and the last writes are
+/// in.
+async fn settle(fleet: &Fleet) -> StateSummary {
+    let mut last = StateSummary::default();
     eventually("everything to settle", async || {
-        let objects = census::objects(fleet).await;
+        let objects = state_summary::objects(fleet).await;
         if let Some(object) = objects.iter().find(|object| !is_settled(object)) {
             return Err(format!("{object:?}"));
         }
@@ -186,7 +187,7 @@ async fn settle(fleet: &Fleet) -> Census {
         {
             return Err("a checker, the class `any` or a balanced VM is missing".into());
         }
-        let earlier = std::mem::replace(&mut last, Census::of(fleet, &objects));
+        let earlier = std::mem::replace(&mut last, StateSummary::of(fleet, &objects));
         last.equals(&earlier)
     })
     .await;

@@ -1,4 +1,4 @@
-//! CloudStack and Proxmox tell untruths, one after another.
+//! CloudStack and Proxmox give wrong answers, one after another.
 //!
 //! The other two providers have no backend but Kubernetes objects.
 
@@ -16,20 +16,20 @@ use serde_json::json;
 
 use super::{
     churn::{Churn, cluster, pause},
-    disturbance::Scene,
-    twins::reported,
+    copies::reported,
+    disturbance::Target,
 };
 
 /// The message about another installation names it.
 const BACKEND_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/backend";
 
-/// A second installation of each, which no machine may use.
-pub struct Elsewhere {
+/// A second installation of CloudStack and of Proxmox, which no machine may use.
+pub struct OtherInstallations {
     cloud: CloudStack,
     pve: Proxmox,
 }
 
-impl Elsewhere {
+impl OtherInstallations {
     pub async fn start() -> Self {
         Self {
             cloud: CloudStack::start(Default::default()).await.unwrap(),
@@ -46,29 +46,29 @@ impl Elsewhere {
     }
 }
 
-impl Scene<'_> {
+impl Target<'_> {
     pub async fn answer_wrongly(&mut self) {
         // A cluster that is made while its Secret leads elsewhere rightly belongs there.
         self.churn.wait_clusters_replaced().await;
-        let liars = [Backend::CloudStack, Backend::Proxmox].map(|backend| Liar {
+        let liars = [Backend::CloudStack, Backend::Proxmox].map(|backend| FaultyBackend {
             fleet: self.fleet,
             churn: self.churn,
             backend,
             first: self.churn.ledger.control_plane(&cluster(backend, 0)),
             random: self.random.fork(),
         });
-        let elsewhere = self.elsewhere;
-        join_all(liars.map(async |mut liar| {
-            liar.lead_elsewhere(elsewhere).await;
-            liar.show_vms_as_stopped().await;
-            liar.list_no_vms().await;
-            liar.refuse_credentials().await;
+        let other_installations = self.other_installations;
+        join_all(liars.map(async |mut faulty| {
+            faulty.lead_elsewhere(other_installations).await;
+            faulty.show_vms_as_stopped().await;
+            faulty.list_no_vms().await;
+            faulty.refuse_credentials().await;
         }))
         .await;
     }
 }
 
-struct Liar<'a> {
+struct FaultyBackend<'a> {
     fleet: &'a Fleet,
     churn: &'a Churn,
     /// CloudStack or Proxmox.
@@ -78,39 +78,42 @@ struct Liar<'a> {
     random: Rng,
 }
 
-impl Liar<'_> {
+impl FaultyBackend<'_> {
     /// The Secret is that of another installation, and a machine is deleted meanwhile.
-    async fn lead_elsewhere(&mut self, elsewhere: &Elsewhere) {
+    async fn lead_elsewhere(&mut self, other_installations: &OtherInstallations) {
         let (fleet, churn, backend) = (self.fleet, self.churn, self.backend);
         let (api, machines) = (&fleet.bed.api, fleet.bed.flavour.shape.machine());
-        let doomed = churn
+        let victim = churn
             .add(fleet, backend, &cluster(backend, 0), Role::ControlPlane)
             .await;
-        churn.wait_running(fleet, &doomed).await;
+        churn.wait_running(fleet, &victim).await;
 
         let (right, wrong) = match backend {
-            Backend::CloudStack => (fleet.clouds.cloud.secret(), elsewhere.cloud.secret()),
-            _ => (fleet.clouds.pve.secret(), elsewhere.pve.secret()),
+            Backend::CloudStack => (
+                fleet.clouds.cloud.secret(),
+                other_installations.cloud.secret(),
+            ),
+            _ => (fleet.clouds.pve.secret(), other_installations.pve.secret()),
         };
         let calls_elsewhere = || match backend {
-            Backend::CloudStack => elsewhere.cloud.calls(),
-            _ => elsewhere.pve.calls(),
+            Backend::CloudStack => other_installations.cloud.calls(),
+            _ => other_installations.pve.calls(),
         };
         let before = calls_elsewhere().len();
         self.set_credentials(wrong).await;
         self.nudge_until(|| calls_elsewhere().len() > before).await;
-        churn.ledger.delete(fleet, machines, &doomed).await;
-        api.wait(backend.machine(), &doomed, |it| it.is_terminating())
+        churn.ledger.delete(fleet, machines, &victim).await;
+        api.wait(backend.machine(), &victim, |it| it.is_terminating())
             .await;
         eventually("the deletion to wait", async || {
-            reported(api, backend.machine(), &doomed, BACKEND_ANNOTATION).await
+            reported(api, backend.machine(), &victim, BACKEND_ANNOTATION).await
         })
         .await;
         self.go_on().await;
         self.assert_first_is_ready().await;
 
         self.set_credentials(right).await;
-        api.wait_gone(machines, &doomed).await;
+        api.wait_gone(machines, &victim).await;
         let changes = Vec::from_iter(calls_elsewhere().into_iter().filter(|call| call.changing));
         assert_eq!(changes, [], "the other installation was changed");
     }
@@ -196,7 +199,7 @@ impl Liar<'_> {
         self.go_on().await;
     }
 
-    /// Lets an untruth last for one or two of the plugin's polls.
+    /// Lets a wrong answer last for one or two of the plugin's polls.
     async fn go_on(&mut self) {
         self.nudge().await;
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
@@ -211,7 +214,7 @@ impl Liar<'_> {
         .await;
     }
 
-    /// Has the first machine looked at, which a plugin need not do by itself.
+    /// Triggers a pass over the first machine, because a plugin need not poll it.
     async fn nudge(&self) {
         let (api, kind) = (&self.fleet.bed.api, self.backend.machine());
         for value in [Some(""), None] {

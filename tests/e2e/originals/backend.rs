@@ -26,7 +26,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// With the Servers, hosts or credentials that a user brings.
+    /// Starts a site with the Servers, hosts or credentials that a user brings.
     pub async fn start(management: &Management) -> Self {
         let (bed, backend) = (&management.bed, management.backend);
         // The originals go on without waiting for the jobs that associate an address or tag a VM.
@@ -86,7 +86,7 @@ impl Site {
         }
     }
 
-    /// It stays the same for as long as nothing is made, changed or destroyed.
+    /// The result stays the same for as long as nothing is made, changed or destroyed.
     pub async fn footprint(&self) -> Vec<String> {
         let mut lines = self.holdings().await;
         let calls = [self.clouds.cloud.changes(), self.clouds.pve.changes()];

@@ -11,7 +11,7 @@ use capwasm_testbed::{
 use super::*;
 
 /// Cluster API limits how often it looks at an object, and upstream's managers poll slowly.
-const PATIENCE: Duration = Duration::from_secs(300);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Management {
     _managers: Vec<Manager>,
@@ -22,12 +22,12 @@ pub struct Management {
 }
 
 impl Management {
-    /// With all of capwasm installed, and no host running yet.
+    /// Starts a cluster with all of capwasm installed, and no host running yet.
     pub async fn with_capwasm(bed: Bed, backend: Backend) -> Self {
         Self::start(bed, backend, false).await
     }
 
-    /// With the original provider installed instead, and not running yet.
+    /// Starts a cluster with the original provider installed but not running yet.
     pub async fn with_original(bed: Bed, backend: Backend) -> Self {
         Self::start(bed, backend, true).await
     }
@@ -61,7 +61,7 @@ impl Management {
         host
     }
 
-    /// From our template, with one control plane machine and one worker.
+    /// Creates the Cluster from our template, with one control plane machine and one worker.
     pub async fn add_cluster(&self) {
         let flavor = format!("--flavor={}", self.backend.plugin());
         let namespace = format!("--target-namespace={}", self.namespace());
@@ -104,13 +104,17 @@ impl Management {
 
     /// Cluster API takes this ConfigMap as the sign of a control plane that others can join.
     async fn stand_in_for_kubeadm_init(&self) {
-        eventually_within(PATIENCE, "the first Machine's bootstrap data", async || {
-            let has_data = |it: &Object| it.pointer("/spec/bootstrap/dataSecretName").is_some();
-            match self.list(MACHINE).await.iter().any(has_data) {
-                true => Ok(()),
-                false => Err(self.describe().await),
-            }
-        })
+        eventually_within(
+            WAIT_TIMEOUT,
+            "the first Machine's bootstrap data",
+            async || {
+                let has_data = |it: &Object| it.pointer("/spec/bootstrap/dataSecretName").is_some();
+                match self.list(MACHINE).await.iter().any(has_data) {
+                    true => Ok(()),
+                    false => Err(self.describe().await),
+                }
+            },
+        )
         .await;
         let config = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n";
         let config = json!({"data": {"ClusterConfiguration": config}});
@@ -127,7 +131,7 @@ impl Management {
                 && machine.holds("InfrastructureReady")
                 && replaced.iter().all(|old| old.name() != machine.name())
         };
-        eventually_within(PATIENCE, "Machines to run", async || {
+        eventually_within(WAIT_TIMEOUT, "Machines to run", async || {
             let machines = self.list(MACHINE).await;
             match machines.len() == count && machines.iter().all(runs) {
                 true => Ok(machines),
@@ -155,7 +159,7 @@ impl Management {
 
     pub async fn delete_cluster(&self) {
         self.delete(CLUSTER, MAIN).await;
-        eventually_within(PATIENCE, "the Cluster to go", async || {
+        eventually_within(WAIT_TIMEOUT, "the Cluster to go", async || {
             match self.find(CLUSTER, MAIN).await {
                 None => Ok(()),
                 Some(_) => Err(self.describe().await),

@@ -91,7 +91,7 @@ fn blocks() -> Vec<String> {
     Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap().into()))
 }
 
-/// An administrator's, with the page's variables.
+/// An administrator's shell, with the page's variables set.
 struct Shell<'a> {
     management: &'a Management,
     reads: String,

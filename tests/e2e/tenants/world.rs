@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub const ALLOWED_NAMESPACES: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
 pub const ALLOWED_SELECTOR: &str = "capwasm.cluster.x-k8s.io/allowed-namespace-selector";
 
-const BEAT: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
@@ -39,7 +39,7 @@ impl Provider {
         Self::Proxmox,
         Self::Example,
     ];
-    /// Those that need credentials.
+    /// The providers that need credentials.
     pub const CLOUDS: [Self; 3] = [Self::CloudStack, Self::Proxmox, Self::Example];
 
     pub fn backend(self) -> Option<Backend> {
@@ -73,7 +73,7 @@ impl Provider {
 pub struct World {
     /// The client of the tenant in the namespace `team-a`. It cannot list across namespaces.
     pub a: Api,
-    /// The same for `team-b`.
+    /// The client of the tenant in the namespace `team-b`.
     pub b: Api,
     /// An administrator's client.
     pub admin: Api,
@@ -101,8 +101,10 @@ impl World {
             admin: bed.api.clone(),
             host: bed.host().start().await,
             agents: Mutex::default(),
-            vms: Vms::start(([127, 0, 0, 1], 0).into(), BEAT).await.unwrap(),
-            fleet: Fleet::start(bed, BEAT).await.unwrap(),
+            vms: Vms::start(([127, 0, 0, 1], 0).into(), POLL_INTERVAL)
+                .await
+                .unwrap(),
+            fleet: Fleet::start(bed, POLL_INTERVAL).await.unwrap(),
         };
         for tenant in [&world.a, &world.b] {
             world.fleet.add_credentials(tenant).await;
@@ -116,7 +118,7 @@ impl World {
         world
     }
 
-    /// It may call its simulator, and polls it often.
+    /// Returns a provider's plugin, which may call its simulator and polls it often.
     pub fn plugin(&self, provider: Provider) -> Plugin {
         match provider.backend() {
             Some(backend) => self.fleet.plugin(backend).unwrap(),

@@ -11,7 +11,7 @@ use crate::{
     work::Work,
 };
 
-const FEWEST_REPEATS: usize = 3;
+const MIN_REPEATS: usize = 3;
 
 pub fn markdown(results: &Results) -> String {
     let mut text = String::from("## Targets\n\n");
@@ -19,7 +19,7 @@ pub fn markdown(results: &Results) -> String {
         // With a peer's repeats missing, a ratio may be against a slower peer.
         let (work, contenders) = (target.work, results.contenders(target.work));
         let has_failed = |it: &&str| !results.failures(work, it).is_empty();
-        let is_short = |it: &&str| results.count(work, it) < FEWEST_REPEATS;
+        let is_short = |it: &&str| results.count(work, it) < MIN_REPEATS;
         let verdict = if contenders.iter().any(has_failed) {
             "a repeat failed"
         } else if contenders.iter().any(is_short) {

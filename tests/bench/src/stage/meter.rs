@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use capwasm_testbed::{Audit, Bed, Request};
 use tokio::time::{Instant, sleep};
 
-/// Longer than a host waits before it reports a closed gate.
-const QUIET: Duration = Duration::from_secs(3);
+/// This is longer than a host waits before it reports a closed gate.
+const QUIET_PERIOD: Duration = Duration::from_secs(3);
 /// Some controllers never fall silent.
-const LONGEST_WAIT: Duration = Duration::from_secs(90);
+const MAX_WAIT: Duration = Duration::from_secs(90);
 
 pub struct Meter([Audit; 2]);
 
@@ -21,7 +21,7 @@ impl Meter {
         self.0.iter().flat_map(Audit::requests).collect()
     }
 
-    /// Refused ones and events too.
+    /// The writes include refused ones and events.
     pub fn writes(&self) -> usize {
         self.0.iter().map(|audit| audit.writes().len()).sum()
     }
@@ -29,17 +29,17 @@ impl Meter {
     /// Waits until the contender has caught up, as far as its writes show.
     pub async fn wait_for_quiet(bed: &Bed) {
         let began = Instant::now();
-        while began.elapsed() < LONGEST_WAIT {
+        while began.elapsed() < MAX_WAIT {
             let meter = Self::start(bed).await;
-            sleep(QUIET).await;
+            sleep(QUIET_PERIOD).await;
             if meter.writes() == 0 {
                 return;
             }
         }
-        eprintln!("  it is still writing after {LONGEST_WAIT:?}");
+        eprintln!("  it is still writing after {MAX_WAIT:?}");
     }
 
-    /// For whoever wonders what they were.
+    /// Prints the requests, for a reader who wonders what they were.
     pub fn print(requests: &[Request]) {
         let mut counts = BTreeMap::<_, usize>::new();
         for Request {

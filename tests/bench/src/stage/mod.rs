@@ -4,7 +4,7 @@
 //! that the clock runs for the provider's part alone.
 
 mod meter;
-mod order;
+mod planned_machine;
 mod sidero;
 
 use std::{sync::Arc, time::Duration};
@@ -18,18 +18,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
     meter::Meter,
-    order::{Hosts, Order},
+    planned_machine::{Hosts, PlannedMachine},
 };
 use crate::{
     Setup,
     contender::{self, Contender, Running},
-    follow::{Timeline, follow},
+    timeline::{Timeline, follow},
 };
 
 /// How many requests the benchmark itself has in flight.
 const CONCURRENCY: usize = 16;
 /// A simulator's job takes half of this.
-const BEAT: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Plan {
     pub machines: Vec<(Backend, usize)>,
@@ -52,7 +52,7 @@ impl Plan {
 pub struct Stage {
     pub running: Running,
     /// Backends and clusters take turns.
-    pub orders: Vec<Order>,
+    pub planned_machines: Vec<PlannedMachine>,
     /// When a machine was first seen Ready, and when gone.
     pub ready: Timeline,
     pub gone: Timeline,
@@ -78,10 +78,10 @@ impl Stage {
         places.sort_by_key(|(_, _, share)| *share);
         let prepare = |(backend, index, _)| {
             let cluster = cluster_name(backend, index % plan.clusters);
-            Order::prepare(bed, backend, cluster, index, plan.hosts)
+            PlannedMachine::prepare(bed, backend, cluster, index, plan.hosts)
         };
-        let orders = stream::iter(places).map(prepare).buffered(CONCURRENCY);
-        stage.orders = orders.try_collect().await?;
+        let planned_machines = stream::iter(places).map(prepare).buffered(CONCURRENCY);
+        stage.planned_machines = planned_machines.try_collect().await?;
 
         if backends.contains(&Backend::Metal) {
             stage.tasks.extend(sidero::keep_books(&bed.api).await?);
@@ -112,7 +112,7 @@ impl Stage {
         let bed = Fleet::lease_with(setup.flavour()).await?;
         bed.spend();
         bed.workload().await.spend();
-        let fleet = Fleet::start(bed, BEAT).await?;
+        let fleet = Fleet::start(bed, POLL_INTERVAL).await?;
         (fleet.clouds.pve).edit(|dc| dc.nodes.values_mut().for_each(|node| node.memory_mib <<= 4));
         // As long as a real server waits, which upstream's manager counts on.
         (fleet.clouds.pve).configure(|options| options.lock_timeout = Duration::from_secs(10));
@@ -143,14 +143,14 @@ impl Stage {
             }
         }
         if !matches!(running, Running::Floor) {
-            let all = provisioned.reached_by_all(backends.len() * count, setup.patience);
+            let all = provisioned.reached_by_all(backends.len() * count, setup.timeout);
             (all.await.context("provisioning the clusters"))
                 .inspect_err(|_| running.print_logs())?;
         }
         Ok(Self {
             metal_plugin: contender::plugin(&fleet, Backend::Metal)?,
             running,
-            orders: Vec::new(),
+            planned_machines: Vec::new(),
             ready: Timeline::default(),
             gone: Timeline::default(),
             tasks: Vec::new(),
@@ -161,23 +161,26 @@ impl Stage {
         })
     }
 
-    /// Does something for each order, as fast as the API server allows.
-    pub async fn for_each<'a>(&'a self, act: impl AsyncFn(&'a Order) -> Result<()>) -> Result<()> {
-        let orders = stream::iter(&self.orders).map(Ok);
-        orders
-            .try_for_each_concurrent(CONCURRENCY, |order| act(order))
+    /// Does something for each planned machine, as fast as the API server allows.
+    pub async fn for_each<'a>(
+        &'a self,
+        act: impl AsyncFn(&'a PlannedMachine) -> Result<()>,
+    ) -> Result<()> {
+        let planned_machines = stream::iter(&self.planned_machines).map(Ok);
+        planned_machines
+            .try_for_each_concurrent(CONCURRENCY, |planned| act(planned))
             .await
     }
 
     pub async fn create_all(&self) -> Result<()> {
-        self.for_each(async |order| order.create(&self.bed.api).await.map(drop))
+        self.for_each(async |planned| planned.create(&self.bed.api).await.map(drop))
             .await
     }
 
     /// Waits until every machine is on `timeline`.
     pub async fn wait(&self, setup: &Setup, timeline: &Timeline, what: &str) -> Result<()> {
         let all = timeline
-            .reached_by_all(self.orders.len(), setup.patience)
+            .reached_by_all(self.planned_machines.len(), setup.timeout)
             .await;
         (all.with_context(|| format!("waiting for machines to be {what}")))
             .inspect_err(|_| self.running.print_logs())

@@ -15,12 +15,12 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::follow::follow;
+use crate::timeline::follow;
 
 /// A class lists all its Servers. Writing it without a rest would keep the API server
 /// busy with nothing else.
-const REST_PER_WRITE: u32 = 20;
-const LEAST_REST: Duration = Duration::from_millis(500);
+const PAUSE_PER_WRITE: u32 = 20;
+const MIN_PAUSE: Duration = Duration::from_millis(500);
 
 /// Marks a Server as soon as its binding comes or goes, and keeps the class `any`.
 pub async fn keep_books(api: &Api) -> Result<[AbortOnDropHandle<()>; 3]> {
@@ -60,7 +60,7 @@ pub async fn keep_books(api: &Api) -> Result<[AbortOnDropHandle<()>; 3]> {
         while changed.changed().await.is_ok() {
             let (books, began) = (changed.borrow_and_update().clone(), Instant::now());
             write_class(&for_class, &books).await;
-            sleep(LEAST_REST.max(began.elapsed() * REST_PER_WRITE)).await;
+            sleep(MIN_PAUSE.max(began.elapsed() * PAUSE_PER_WRITE)).await;
         }
     };
     Ok([

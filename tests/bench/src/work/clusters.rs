@@ -24,7 +24,7 @@ pub async fn run(setup: &Setup, mut plan: Plan) -> Result<Figures> {
         stage
             .bed
             .api
-            .wait_list(stage.orders[0].kind, all_have_looked)
+            .wait_list(stage.planned_machines[0].kind, all_have_looked)
             .await;
         Meter::wait_for_quiet(&stage.bed).await;
         resident.push(Usage::of([stage.host().id()])?.resident);

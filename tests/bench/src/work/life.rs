@@ -12,9 +12,9 @@ use crate::{
     Setup,
     contender::{Contender, Running},
     floor::{self, Floor},
-    follow::Timeline,
     results::Figures,
-    stage::{Meter, Order, Plan, Stage},
+    stage::{Meter, Plan, PlannedMachine, Stage},
+    timeline::Timeline,
 };
 
 pub const TIME: &str = "Time to all Ready, s";
@@ -27,9 +27,9 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
     let (meter, calls_before) = (Meter::start(bed).await, stage.backend_calls());
 
     let created = Timeline::default();
-    let create = async |order: &Order| {
-        created.note(&order.name);
-        order.create(&bed.api).await
+    let create = async |planned: &PlannedMachine| {
+        created.note(&planned.name);
+        planned.create(&bed.api).await
     };
     drive(&stage, create, Floor::provision).await?;
     stage.wait(setup, &stage.ready, "Ready").await?;
@@ -57,12 +57,12 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
 
     let deleted = Timeline::default();
     let machines = HashMap::<_, _>::from_iter(machines.iter().map(|it| (it.name(), it)));
-    let delete = async |order: &Order| {
-        deleted.note(&order.name);
-        Ok(bed.api.try_delete(machines[&*order.name]).await?)
+    let delete = async |planned: &PlannedMachine| {
+        deleted.note(&planned.name);
+        Ok(bed.api.try_delete(machines[&*planned.name]).await?)
     };
-    drive(&stage, delete, async |floor, order, ()| {
-        floor.release(order).await
+    drive(&stage, delete, async |floor, planned, ()| {
+        floor.release(planned).await
     })
     .await?;
     stage.wait(setup, &stage.gone, "gone").await?;
@@ -93,26 +93,26 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
 /// Takes a step for each machine. If the floor is the contender, it answers each.
 async fn drive<T>(
     stage: &Stage,
-    step: impl AsyncFn(&Order) -> Result<T>,
-    answer: impl AsyncFn(&Floor, &Order, &T) -> Result<()>,
+    step: impl AsyncFn(&PlannedMachine) -> Result<T>,
+    answer: impl AsyncFn(&Floor, &PlannedMachine, &T) -> Result<()>,
 ) -> Result<()> {
     let Running::Floor = stage.running else {
         return stage
-            .for_each(async |order| step(order).await.map(drop))
+            .for_each(async |planned| step(planned).await.map(drop))
             .await;
     };
     let floor = Floor::on(&stage.bed).await;
     let (taken, mut to_answer) = mpsc::unbounded_channel();
-    let steps = stage.for_each(async |order| {
-        _ = taken.send((order, step(order).await?));
+    let steps = stage.for_each(async |planned| {
+        _ = taken.send((planned, step(planned).await?));
         Ok(())
     });
     let (floor, answer) = (&floor, &answer);
     let answers = stream::poll_fn(|context| to_answer.poll_recv(context))
-        .take(stage.orders.len())
+        .take(stage.planned_machines.len())
         .map(Ok)
-        .try_for_each_concurrent(floor::CONCURRENCY, |(order, it)| async move {
-            answer(floor, order, &it).await
+        .try_for_each_concurrent(floor::CONCURRENCY, |(planned, it)| async move {
+            answer(floor, planned, &it).await
         });
     try_join(steps, answers).await.map(drop)
 }

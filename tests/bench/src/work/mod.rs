@@ -132,7 +132,7 @@ impl fmt::Display for Work {
     }
 }
 
-/// Since the contender started.
+/// Records what the contender has used since it started.
 async fn add_usage(figures: &mut Figures, running: &Running) -> Result<()> {
     if let Some(usage) = running.usage()? {
         figures.add(CPU, usage.cpu);

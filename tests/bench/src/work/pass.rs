@@ -31,8 +31,8 @@ const ROUNDS: usize = 15;
 pub async fn run(setup: &Setup, plan: &Plan) -> Result<Figures> {
     let stage = Stage::set(setup, &Contender::Ours, plan).await?;
     stage.settle(setup).await?;
-    let order = &stage.orders[0];
-    let recording = record(&stage.bed, order.kind, &order.name).await?;
+    let planned = &stage.planned_machines[0];
+    let recording = record(&stage.bed, planned.kind, &planned.name).await?;
     drop(stage);
 
     let mut figures = Figures::default();
@@ -63,7 +63,7 @@ pub async fn record(bed: &Bed, kind: Kind, name: &str) -> Result<Recording> {
         .context("it has a pass")?
 }
 
-/// Microseconds, with the engine as a host has it.
+/// Returns the microseconds of a pass, with the engine configured as in a host.
 pub async fn in_wasm(recording: &Recording) -> Result<f64> {
     let compiler = Compiler::new(Engine::pooled(1)?, &tools::compile_cache()?)?;
     let program = compiler

@@ -31,7 +31,7 @@ pub async fn run(setup: &Setup, plan: &Plan) -> Result<Figures> {
     );
 
     // Each machine and its binding, and each cluster.
-    let subjects = (2 * stage.orders.len() + plan.clusters) as f64;
+    let subjects = (2 * stage.planned_machines.len() + plan.clusters) as f64;
     let revision = [("revision", &digest["sha256:".len()..][..12])];
     let endpoint = stage.host().endpoint("diagnostics").await;
     eventually("a pass over every subject", async || {

@@ -16,9 +16,9 @@ use super::add_usage;
 use crate::{
     Setup,
     contender::Contender,
-    follow::{Timeline, follow},
     results::Figures,
     stage::{Meter, Plan, Stage},
+    timeline::{Timeline, follow},
 };
 
 pub const TIME: &str = "Time to all bound, s";
@@ -26,7 +26,7 @@ pub const WRITES: &str = "Writes per machine, until Ready";
 pub const LATENCY: &str = "Host freed to machine bound, ms";
 
 /// The next host is freed when the last is bound, or after this long.
-const LONGEST_GAP: Duration = Duration::from_millis(100);
+const MAX_GAP: Duration = Duration::from_millis(100);
 
 pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Figures> {
     let stage = Stage::set(setup, contender, plan).await?;
@@ -39,7 +39,7 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
             noted.note(name);
         }
     };
-    let seen = follow(&bed.api, stage.orders[0].kind, note).await;
+    let seen = follow(&bed.api, stage.planned_machines[0].kind, note).await;
     stage.create_all().await?;
     stage.wait(setup, &turned_away, "waiting").await?;
     drop(seen);
@@ -58,12 +58,12 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
     };
     let _watch = follow(&bed.api, kind, note).await;
     // Not in the order of their names, which would favour an allocator that goes by it.
-    let mut orders = Vec::from_iter(&stage.orders);
-    fastrand::Rng::with_seed(0).shuffle(&mut orders);
-    for order in orders {
-        freed.note(&order.host);
-        order.free_host(&bed.api).await?;
-        _ = timeout(LONGEST_GAP, bound.reached_by(&order.host)).await;
+    let mut planned_machines = Vec::from_iter(&stage.planned_machines);
+    fastrand::Rng::with_seed(0).shuffle(&mut planned_machines);
+    for planned in planned_machines {
+        freed.note(&planned.host);
+        planned.free_host(&bed.api).await?;
+        _ = timeout(MAX_GAP, bound.reached_by(&planned.host)).await;
     }
     stage.wait(setup, &bound, "bound").await?;
     figures.add(TIME, bound.span_since(&freed));
@@ -75,6 +75,6 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
     let requests = meter.requests();
     Meter::print(&requests);
     let writes = requests.iter().filter(|it| it.is_write()).count();
-    figures.add(WRITES, writes as f64 / stage.orders.len() as f64);
+    figures.add(WRITES, writes as f64 / stage.planned_machines.len() as f64);
     Ok(figures)
 }

@@ -32,11 +32,11 @@ const STATES: [&str; 7] = [
 /// How many objects have each field, label, annotation, finalizer, owner and
 /// condition, and how many of each thing the backends hold.
 #[derive(Default, PartialEq)]
-pub struct Census(BTreeMap<String, usize>);
+pub struct StateSummary(BTreeMap<String, usize>);
 
-impl Census {
+impl StateSummary {
     pub fn of(fleet: &Fleet, objects: &[Object]) -> Self {
-        let mut census = Self::default();
+        let mut state_summary = Self::default();
         let (mut clusters_with_group, mut extra_groups) = (BTreeSet::new(), 0);
         for object in objects {
             // A group is named after UIDs, so a restore that renews them leads to a second one.
@@ -46,7 +46,7 @@ impl Census {
                 extra_groups += 1;
                 continue;
             }
-            census.count(object.kind.kind, "", &comparable(object));
+            state_summary.count(object.kind.kind, "", &comparable(object));
         }
         let (cloud, pve) = (
             fleet.clouds.cloud.cloud(),
@@ -70,15 +70,18 @@ impl Census {
             ("Proxmox VMs", pve.guests.len()),
             ("Proxmox ISOs", pve.isos.len()),
         ];
-        census.0.extend(held.map(|(what, n)| (what.into(), n)));
-        census
+        state_summary
+            .0
+            .extend(held.map(|(what, n)| (what.into(), n)));
+        state_summary
     }
 
     /// The error has a line for each difference.
     pub fn equals(&self, expected: &Self) -> Result<(), String> {
         let facts = BTreeSet::from_iter(self.0.keys().chain(expected.0.keys()));
         let lines = Vec::from_iter(facts.into_iter().filter_map(|fact| {
-            let [now, then] = [self, expected].map(|census| census.0.get(fact).unwrap_or(&0));
+            let [now, then] =
+                [self, expected].map(|state_summary| state_summary.0.get(fact).unwrap_or(&0));
             (now != then).then(|| format!("{fact}: {now}, and not {then}"))
         }));
         lines.is_empty().then_some(()).ok_or(lines.join("\n"))

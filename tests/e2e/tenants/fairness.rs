@@ -7,7 +7,8 @@ use serde_json::json;
 use super::world::{Provider, World};
 use crate::host::web::Web;
 
-/// Few enough that one tenant can hold them all, besides every worker of three controllers.
+/// There are so few slots that one tenant can hold them all, and also every worker of three
+/// controllers.
 const SLOTS: usize = 16;
 const WORKERS: usize = 10;
 

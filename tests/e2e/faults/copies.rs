@@ -7,10 +7,10 @@ use capwasm_testbed::{
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{backup::Backup, census, churn::cluster, disturbance::Scene};
+use super::{backup::Backup, churn::cluster, disturbance::Target, state_summary};
 
-impl Scene<'_> {
-    pub async fn add_and_delete_twins(&self) {
+impl Target<'_> {
+    pub async fn add_and_delete_copies(&self) {
         let api = &self.fleet.bed.api;
         let [copied, applied] = ["copied", "applied"].map(|it| format!("{it}-{}", self.generation));
         let copying = async {
@@ -58,21 +58,21 @@ impl Scene<'_> {
         fleet.add_credentials(target).await;
         join_all(Backend::ALL.map(async |backend| {
             let cluster = cluster(backend, 0);
-            let namesake = ledger.control_plane(&cluster);
+            let same_name = ledger.control_plane(&cluster);
             let other = format!("{cluster}-twin-{}", self.generation);
-            ledger.allow_another(&namesake);
+            ledger.allow_another(&same_name);
             fleet
                 .add_cluster_in(target, backend, &cluster, json!({}))
                 .await;
-            for (name, role) in [(&namesake, Role::ControlPlane), (&other, Role::Worker)] {
+            for (name, role) in [(&same_name, Role::ControlPlane), (&other, Role::Worker)] {
                 fleet
                     .add_machine_in(target, backend, &cluster, name, role)
                     .await;
             }
             target.wait(machines, &other, is_provisioned).await;
-            let twin = target.wait(machines, &namesake, is_provisioned).await;
-            let original = fleet.bed.api.get(machines, &namesake).await;
-            assert_ne!(twin["spec"]["providerID"], original["spec"]["providerID"]);
+            let second = target.wait(machines, &same_name, is_provisioned).await;
+            let original = fleet.bed.api.get(machines, &same_name).await;
+            assert_ne!(second["spec"]["providerID"], original["spec"]["providerID"]);
         }))
         .await;
     }
@@ -83,7 +83,7 @@ impl Scene<'_> {
         api.delete(NAMESPACE, name).await;
         // The namespace itself goes some seconds later, when Kubernetes looks again.
         eventually("a deleted namespace to be empty", async || {
-            let left = census::objects_in(api, &[name]).await;
+            let left = state_summary::objects_in(api, &[name]).await;
             left.is_empty().then_some(()).ok_or(format!("{left:#?}"))
         })
         .await;

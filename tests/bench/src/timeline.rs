@@ -17,10 +17,7 @@ use kube::{
         watcher::{Config, Event, watcher},
     },
 };
-use tokio::{
-    sync::{oneshot, watch},
-    time::timeout,
-};
+use tokio::sync::{oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 /// Calls `on` with the name and the state of each object that changes, or no state if it
@@ -80,8 +77,8 @@ impl Timeline {
         .await;
     }
 
-    /// Waits for `count` objects, and for each at most `patience` after the one before.
-    pub async fn reached_by_all(&self, count: usize, patience: Duration) -> Result<()> {
+    /// Waits for `count` objects, and for each at most `timeout` after the one before.
+    pub async fn reached_by_all(&self, count: usize, timeout: Duration) -> Result<()> {
         let mut times = self.0.subscribe();
         loop {
             let reached = times.borrow_and_update().len();
@@ -89,7 +86,7 @@ impl Timeline {
                 return Ok(());
             }
             let stalled = |_| anyhow!("only {reached} of {count} got there");
-            timeout(patience, times.changed())
+            tokio::time::timeout(timeout, times.changed())
                 .await
                 .map_err(stalled)??;
         }

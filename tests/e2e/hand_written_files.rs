@@ -9,7 +9,7 @@ use crate::host::{guest, world::*};
 
 const LABEL: &str = "capwasm.cluster.x-k8s.io/plugin";
 
-/// As Notepad leaves it.
+/// Returns the text as Notepad would save it.
 fn untidy(text: &str) -> String {
     format!("\u{feff}{}", text.replace('\n', "  \r\n"))
 }

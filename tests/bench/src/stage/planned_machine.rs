@@ -17,13 +17,13 @@ use serde_json::{Value, json};
 pub enum Hosts {
     /// Free, and each with its Node.
     Free,
-    /// The same, but a Server is not wiped yet, and a ByoHost still has its last cluster.
+    /// Each has its Node, but a Server is not wiped yet, and a ByoHost still has its last cluster.
     Taken,
     /// Free, and no Node ever appears.
     WithoutNodes,
 }
 
-pub struct Order {
+pub struct PlannedMachine {
     pub backend: Backend,
     pub kind: Kind,
     pub name: String,
@@ -32,7 +32,7 @@ pub struct Order {
     body: Value,
 }
 
-impl Order {
+impl PlannedMachine {
     /// Makes its Machine with the bootstrap data, and a host with its Node.
     pub async fn prepare(
         bed: &Bed,
@@ -71,15 +71,15 @@ impl Order {
             Backend::Metal => format!("4c4c4544-0000-4000-8000-{index:012}"),
             _ => format!("host-{index:05}"),
         };
-        let order = Self {
+        let planned = Self {
             backend,
             kind,
             name,
             host,
             body,
         };
-        order.add_host(bed, hosts).await?;
-        Ok(order)
+        planned.add_host(bed, hosts).await?;
+        Ok(planned)
     }
 
     async fn add_host(&self, bed: &Bed, hosts: Hosts) -> Result<()> {
@@ -120,7 +120,7 @@ impl Order {
             .await?)
     }
 
-    /// For a host that is [`Hosts::Taken`].
+    /// Frees a host that began as [`Hosts::Taken`].
     pub async fn free_host(&self, api: &Api) -> Result<()> {
         let (kind, name, patch) = match self.backend {
             Backend::Metal => (
