@@ -1,10 +1,10 @@
-//! Whether the CloudStack that answers is the one that holds an object's resources.
+//! Checks that the credentials still lead to the CloudStack account that has an object's resources.
 //!
-//! An object records the account and the ID of its domain, or the ID of the project. IDs differ
-//! between installations, and the keys of another account may not see what this one made.
+//! Each object records its backend: the account and the ID of its domain, or the ID of the project.
+//! IDs differ between installations, and another account's keys may not see the resources.
 //!
-//! A failure domain's record says where new things are made. It also stands in for the record of
-//! an object that another provider made, until that object has seen its own resource.
+//! New resources are created in the backend that the failure domain records. That record also
+//! applies to an object from another provider, until the object has found its own resource.
 
 use capwasm_sdk::kube::{Metadata, Object};
 use capwasm_sdk::{Error, Result, pass};
@@ -12,16 +12,17 @@ use capwasm_sdk::{Error, Result, pass};
 use crate::cloud::items::Zone;
 use crate::cloud::{Cloud, failure};
 use crate::kinds::FailureDomain;
-use crate::{family, settings};
+use crate::{cluster_objects, settings};
 
-/// Where the host keeps what [`pass::set_backend`] was given.
+/// The annotation in which the host stores the value given to [`pass::set_backend`].
 const RECORD: &str = "capwasm.cluster.x-k8s.io/backend";
-/// Tells a record that an administrator has removed from one that was never made.
+/// This annotation distinguishes a record that an administrator removed from one that never
+/// existed.
 const WAS_RECORDED: &str = "cloudstack.capwasm.cluster.x-k8s.io/backend-recorded";
-/// Where earlier releases kept the same record, on machines only.
+/// The annotation in which earlier releases stored the record, on machines only.
 const EARLIER_RECORD: &str = "cloudstack.capwasm.cluster.x-k8s.io/vm-owner";
 
-/// Records that the subject has something in `cloud`, or is about to.
+/// Records that the subject has a resource in `cloud`, or is about to create one.
 pub fn record(subject: &mut Metadata, cloud: &Cloud) -> Result<()> {
     let annotations = &mut subject.annotations;
     annotations.remove(EARLIER_RECORD);
@@ -29,8 +30,8 @@ pub fn record(subject: &mut Metadata, cloud: &Cloud) -> Result<()> {
     pass::set_backend(&cloud.identity.owner())
 }
 
-/// Like [`record`], before a call that makes something. It fails if that would end up in another
-/// account than the failure domain's.
+/// Records the backend before a call that creates a resource. It fails if the resource would be
+/// created in an account other than the failure domain's.
 pub fn record_for_creation(subject: &mut Metadata, cloud: &Cloud) -> Result<()> {
     // A failure domain has no record until its network is ready.
     if !was_recorded(subject) || recorded(&cloud.domain_metadata).is_some() {
@@ -39,8 +40,8 @@ pub fn record_for_creation(subject: &mut Metadata, cloud: &Cloud) -> Result<()> 
     record(subject, cloud)
 }
 
-/// Like [`record`], for a failure domain. Anybody sees a public zone and a shared network, so
-/// finding those does not replace the record while something depends on it.
+/// Records the backend on a failure domain, unless that would replace a record which other objects
+/// depend on. Every account sees public zones and shared networks, so finding them proves nothing.
 pub fn record_on_domain(domain: &mut Object<FailureDomain>, cloud: &Cloud) -> Result<()> {
     let owner = cloud.identity.owner();
     if domain_accepts(&owner, cloud)? || holders(cloud)?.is_empty() {
@@ -59,8 +60,8 @@ pub fn was_recorded(object: &Metadata) -> bool {
     object.annotations.contains_key(WAS_RECORDED)
 }
 
-/// Succeeds if what `cloud` does not list can be taken to be gone. CloudStack is asked anew who
-/// the caller is, which also fails while it answers every list with nothing.
+/// Succeeds if a resource that `cloud` does not list can be treated as deleted. It bypasses the
+/// cache to ask CloudStack who the caller is, so it also fails while every list comes back empty.
 pub fn confirm(subject: &Metadata, cloud: &Cloud) -> Result<()> {
     let owner = cloud.current_owner()?;
     if pass::check_backend(&owner)? {
@@ -69,7 +70,7 @@ pub fn confirm(subject: &Metadata, cloud: &Cloud) -> Result<()> {
     confirm_with(subject, &owner, cloud)
 }
 
-/// Like [`confirm`], for an object other than the subject.
+/// Performs the check of [`confirm`] for an object other than the subject.
 pub fn confirm_for(object: &Metadata, cloud: &Cloud) -> Result<()> {
     confirm_with(object, &cloud.current_owner()?, cloud)
 }
@@ -87,19 +88,20 @@ fn confirm_by_domain(owner: &str, cloud: &Cloud) -> Result<()> {
         return Ok(());
     }
     let domain = &cloud.domain_metadata;
-    let doubt = match recorded(domain) {
+    let detail = match recorded(domain) {
         Some(recorded) => format!("and no longer to {recorded}"),
         None => "where nothing of the failure domain's has been seen".to_owned(),
     };
     let message = format!(
-        "the credentials lead to {owner}, {doubt}; correct them, or if they are right, set the \
+        "the credentials lead to {owner}, {detail}; correct them, or if they are right, set the \
          annotation {RECORD} of CloudStackFailureDomain {} to \"{owner}\"",
         domain.name
     );
     Err(Error::new(failure::WRONG_BACKEND, message))
 }
 
-/// Whether the failure domain's resources are `owner`'s, by its record or else by their objects'.
+/// Whether the failure domain's resources belong to `owner`. If the failure domain has no record,
+/// the records of its machines, networks and groups decide.
 fn domain_accepts(owner: &str, cloud: &Cloud) -> Result<bool> {
     if let Some(recorded) = recorded(&cloud.domain_metadata) {
         return Ok(recorded == owner);
@@ -116,10 +118,10 @@ fn domain_accepts(owner: &str, cloud: &Cloud) -> Result<bool> {
 }
 
 fn holders(cloud: &Cloud) -> Result<Vec<Metadata>> {
-    family::resource_holders(&cloud.domain_metadata, &cloud.domain)
+    cluster_objects::resource_holders(&cloud.domain_metadata, &cloud.domain)
 }
 
-/// Fails if the object records another owner.
+/// Fails if the object records a backend other than `owner`.
 pub fn compare(object: &Metadata, owner: &str) -> Result<()> {
     for key in [RECORD, EARLIER_RECORD] {
         if let Some(recorded) = object.annotations.get(key).filter(|it| *it != owner) {
@@ -133,10 +135,10 @@ pub fn compare(object: &Metadata, owner: &str) -> Result<()> {
     Ok(())
 }
 
-/// Has the failure of this pass shown on the CloudStackCluster, and looks again after a period,
-/// since backoff alone would keep it there long after CloudStack is back.
+/// Reports this pass's failure on the CloudStackCluster, and requeues after one poll period. With
+/// backoff alone, the failure would stay there long after CloudStack has recovered.
 pub fn report_unavailable() -> Result<()> {
     pass::report_backend_unavailable();
-    pass::requeue_after(settings::period()?);
+    pass::requeue_after(settings::poll_period()?);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! A CloudStackCluster keeps one object for each failure domain that it lists.
+//! The controller of CloudStackClusters, which keeps one object for each listed failure domain.
 
 use capwasm_sdk::capi;
 use capwasm_sdk::kube::{Api, Object, Resource};
@@ -6,7 +6,7 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass};
 
 use crate::kinds::{CloudStackCluster, FailureDomain, FailureDomainSpec, Readiness};
-use crate::{family, names};
+use crate::{cluster_objects, names};
 
 impl Controller for CloudStackCluster {
     fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
@@ -14,17 +14,17 @@ impl Controller for CloudStackCluster {
             let message = "syncWithACS is ignored: the cluster is not mirrored in CloudStack";
             runtime::event(EventType::Warning, "Unsupported", message);
         }
-        let name = family::cluster_name(&cluster.metadata);
+        let name = cluster_objects::cluster_name(&cluster.metadata);
         pass::set_failure_domains(cluster.spec.domains().map(|spec| published(spec, name)))?;
 
         let mut domains = domains(cluster)?;
         for domain in domains.extract_if(.., |domain| !cluster.spec.lists(&domain.spec.name)) {
-            if family::is_unlisted(&cluster.metadata, &domain.spec.name)? {
+            if cluster_objects::is_unlisted(&cluster.metadata, &domain.spec.name)? {
                 delete(&domain)?;
             }
         }
         for domain in &mut domains {
-            // A restore may have dropped the reference, from which a network takes its tag.
+            // A restore may have dropped the owner reference, from which a network derives its tag.
             if domain.metadata.owner(&Self::KIND).is_none() {
                 cluster.adopt(&mut domain.metadata);
                 Api::new().update(domain)?;
@@ -56,9 +56,11 @@ impl Controller for CloudStackCluster {
     }
 }
 
-/// In the order in which they drain, so that deleting several starts none ahead of its turn.
+/// Lists the cluster's failure domains in the order in which they drain. Deleting them in this
+/// order keeps a later one from starting first.
 fn domains(cluster: &Object<CloudStackCluster>) -> Result<Vec<Object<FailureDomain>>> {
-    let mut domains = family::relatives::<FailureDomain>(&cluster.metadata).list()?;
+    let mut domains =
+        cluster_objects::in_same_cluster::<FailureDomain>(&cluster.metadata).list()?;
     // A copy of the cluster under another name has the same label.
     domains.retain(|domain| {
         let owner = domain.metadata.owner(&CloudStackCluster::KIND);
@@ -70,14 +72,16 @@ fn domains(cluster: &Object<CloudStackCluster>) -> Result<Vec<Object<FailureDoma
 
 fn published(spec: &FailureDomainSpec, cluster_name: &str) -> capi::FailureDomain {
     let object = names::failure_domain(&spec.name, cluster_name);
-    (capi::FailureDomain::new(&spec.name).control_plane()).attribute("MetaHashName", object)
+    capi::FailureDomain::new(&spec.name)
+        .control_plane()
+        .attribute("MetaHashName", object)
 }
 
 fn create(
     cluster: &Object<CloudStackCluster>,
     spec: &FailureDomainSpec,
 ) -> Result<Object<FailureDomain>> {
-    let cluster_name = family::cluster_name(&cluster.metadata);
+    let cluster_name = cluster_objects::cluster_name(&cluster.metadata);
     let body = FailureDomain {
         spec: spec.clone(),
         status: Readiness::default(),
@@ -97,5 +101,5 @@ fn delete(domain: &Object<FailureDomain>) -> Result<()> {
 
 fn wait_for<T>(domain: &Object<FailureDomain>) -> Progress<T> {
     let title = format!("failure domain {}", domain.spec.name);
-    family::wait_for("WaitingForFailureDomain", &title, domain)
+    cluster_objects::wait_for("WaitingForFailureDomain", &title, domain)
 }

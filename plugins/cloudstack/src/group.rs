@@ -1,4 +1,4 @@
-//! A CloudStackAffinityGroup stands for one group in CloudStack.
+//! The controller of CloudStackAffinityGroups, each of which manages one group in CloudStack.
 
 use capwasm_sdk::kube::Api;
 use capwasm_sdk::runtime::{self, EventType};
@@ -6,22 +6,23 @@ use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass
 
 use crate::cloud::Cloud;
 use crate::cloud::items::Group;
-use crate::family::{self, Clusters};
+use crate::cluster_objects::{self, Clusters};
 use crate::journal::{self, Journal};
 use crate::kinds::AffinityGroup;
-use crate::mark::{self, Whose};
+use crate::mark::{self, MarkOwner};
 use crate::{backend, settings};
 
-/// Holds the ID of an unmarked group that was found by name, for which `spec.id` is no proof.
+/// This annotation holds the ID of an unmarked group that was found by name. For such a group,
+/// `spec.id` does not prove ownership.
 const BORROWED: &str = "cloudstack.capwasm.cluster.x-k8s.io/borrowed";
 
 impl Controller for AffinityGroup {
     fn reconcile(group: &mut Subject<Self>) -> Result<Progress> {
         pass::requeue_after(settings::long_period()?);
-        // By the mark, the host knows a copy of this object.
+        // The host detects copies of this object by its mark.
         pass::mark()?;
-        let result = provide(group);
-        family::tell_cluster(&title(group), group.status.ready, result)
+        let result = provision(group);
+        cluster_objects::report_on_cluster(&title(group), group.status.ready, result)
     }
 
     fn delete(group: &mut Subject<Self>) -> Result<Progress<Gone>> {
@@ -31,27 +32,27 @@ impl Controller for AffinityGroup {
         }
         let cloud = connect(group)?;
         let journal = open_journal(group, &cloud)?;
-        ready!(journal.idle()?);
+        ready!(journal.wait_until_idle()?);
         let found = match find(group, &cloud) {
             Err(error) if mark::is_refusal(&error) => {
-                return Ok(leave(group, "this object did not make it"));
+                return Ok(skip_deletion(group, "this object did not make it"));
             }
             found => found?,
         };
         let Some(found) = found else {
-            if journal.tried(&creation(group)) {
-                ready!(journal.certain()?);
+            if journal.was_attempted(&creation(group)) {
+                ready!(journal.wait_until_settled()?);
             }
             return Ok(Done(Gone));
         };
         if !is_own(group, &found)? {
-            return Ok(leave(group, "this object did not make it"));
+            return Ok(skip_deletion(group, "this object did not make it"));
         }
         let name = &*group.metadata.name;
         let machines = Api::new().field("spec.cloudstackAffinityRef.name", name);
-        ready!(family::wait_for_vms(machines)?);
+        ready!(cluster_objects::wait_for_vms(machines)?);
         if is_used_by_others(&found, &cloud)? {
-            return Ok(leave(group, "others still use it"));
+            return Ok(skip_deletion(group, "others still use it"));
         }
         let call = cloud.call("deleteAffinityGroup").with("id", &found.id);
         let step = format!("delete {}", title(group));
@@ -59,21 +60,22 @@ impl Controller for AffinityGroup {
     }
 }
 
-fn provide(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
+fn provision(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
     ready!(Clusters::read()?);
     let cloud = connect(group)?;
     let journal = open_journal(group, &cloud)?;
-    ready!(journal.idle()?);
+    ready!(journal.wait_until_idle()?);
     let found = find(group, &cloud)?;
     group.status.ready = false;
     let Some(found) = found else {
-        let call = (cloud.call("createAffinityGroup"))
+        let call = cloud
+            .call("createAffinityGroup")
             .with("name", &group.spec.name)
             .with("description", mark::description()?)
             .with("type", &group.spec.type_);
         let step = creation(group);
         ready!(journal.create(group, &step, &call)?);
-        return journal::underway(&step);
+        return journal::wait_for_new_job(&step);
     };
     if found.r#type != group.spec.type_ {
         let message = format!("the group exists with the type {:?}", found.r#type);
@@ -83,17 +85,19 @@ fn provide(group: &mut Subject<AffinityGroup>) -> Result<Progress> {
     Ok(Done(()))
 }
 
-/// Fails for another namespace's group, whose VMs could be kept off the hosts that they need.
+/// Fails if the group belongs to another namespace. Joining it could keep that namespace's VMs off
+/// the hosts that they need.
 pub fn check_usable(group: &Group, title: &str, cloud: &Cloud) -> Result<()> {
-    let whose = mark::whose(&group.description, &cloud.domain_metadata.namespace)?;
-    if whose != Whose::Anothers || settings::cross_namespace()? {
+    let owner = mark::owner_of(&group.description, &cloud.domain_metadata.namespace)?;
+    if owner != MarkOwner::OtherNamespace || settings::cross_namespace()? {
         return Ok(());
     }
     let message = format!("{title} belongs to another namespace; choose another");
     Err(Error::new(mark::NOT_OWNER, message))
 }
 
-/// A group without a mark, which an earlier release or another provider made, counts by its ID.
+/// Whether this object created the group. An unmarked group, from an earlier release or another
+/// provider, counts if its ID was not found by name.
 fn is_own(group: &Subject<AffinityGroup>, found: &Group) -> Result<bool> {
     if found.description.is_empty() {
         return Ok(group.metadata.annotations.get(BORROWED) != Some(&found.id));
@@ -103,29 +107,30 @@ fn is_own(group: &Subject<AffinityGroup>, found: &Group) -> Result<bool> {
 
 fn is_used_by_others(found: &Group, cloud: &Cloud) -> Result<bool> {
     let others = Api::<AffinityGroup>::new().field("spec.id", &*found.id);
-    // A copy of the object has the ID too, and the last of them to go deletes the group.
+    // A copy of the object has the ID too, and the last one to be deleted deletes the group.
     let has_other_owner = found.description.is_empty()
-        && (mark::strangers(others)?.iter())
+        && mark::live_with_other_marks(others)?
+            .iter()
             .any(|other| other.metadata.annotations.get(BORROWED) != Some(&found.id));
     Ok(has_other_owner || cloud.has_live_vm("affinitygroupid", &found.id)?)
 }
 
-fn leave(group: &AffinityGroup, cause: &str) -> Progress<Gone> {
+fn skip_deletion(group: &AffinityGroup, cause: &str) -> Progress<Gone> {
     let message = format!("{} stays in CloudStack, since {cause}", title(group));
     runtime::event(EventType::Normal, "LeftAlone", &message);
     Done(Gone)
 }
 
 fn connect(group: &Subject<AffinityGroup>) -> Result<Cloud> {
-    let domain = family::domain(&group.metadata, &group.spec.failure_domain_name)?;
+    let domain = cluster_objects::domain(&group.metadata, &group.spec.failure_domain_name)?;
     Cloud::of(&domain)
 }
 
 fn open_journal<'a>(group: &mut Subject<AffinityGroup>, cloud: &'a Cloud) -> Result<Journal<'a>> {
-    // The journal forgets an old call, even if this pass then fails.
+    // Check first: opening the journal drops an old call, even if this pass then fails.
     if let Some(call) = journal::entry_for(&group.metadata, &creation(group))? {
         backend::confirm(&group.metadata, cloud)?;
-        // An earlier release set no mark, and made the group only while the name was free.
+        // Earlier releases set no mark, and created the group only if the name was free.
         if !call.marks
             && let Some(found) = named(group, cloud)?
             && call.id.is_none_or(|id| id == found.id)
@@ -135,7 +140,7 @@ fn open_journal<'a>(group: &mut Subject<AffinityGroup>, cloud: &'a Cloud) -> Res
         }
     }
     let journal = Journal::open(group, cloud)?;
-    if let Some(id) = journal.made(&creation(group)) {
+    if let Some(id) = journal.created_id(&creation(group)) {
         id.clone_into(&mut group.spec.id);
     }
     Ok(journal)
@@ -158,7 +163,10 @@ fn find(group: &mut Subject<AffinityGroup>, cloud: &Cloud) -> Result<Option<Grou
     };
     check_usable(&found, &title(group), cloud)?;
     if found.description.is_empty() && !found.id.eq_ignore_ascii_case(&group.spec.id) {
-        (group.metadata.annotations).insert(BORROWED.to_owned(), found.id.clone());
+        group
+            .metadata
+            .annotations
+            .insert(BORROWED.to_owned(), found.id.clone());
     }
     group.spec.id.clone_from(&found.id);
     backend::record(&mut group.metadata, cloud)?;

@@ -1,10 +1,9 @@
-//! The last changing call of an object, kept in an annotation until its outcome is known.
+//! Keeps an object's last mutating call in an annotation until its outcome is known.
 //!
-//! CloudStack has no idempotency tokens, and most changes are jobs that outlast a pass. So a
-//! pass makes at most one change and ends. The next one opens the journal, looks at the
-//! cloud, and asks for whatever is still missing. If that is the same step again, and the
-//! last try failed or went unanswered, the journal holds it back for a while: a request
-//! that is still on its way must not meet its own repetition.
+//! CloudStack has no idempotency tokens, and most changes are jobs that outlast a pass. So a pass
+//! makes at most one change and ends. The next pass opens the journal, reads the cloud, and
+//! requests whatever is still missing. If the last attempt at that same step failed or got no
+//! reply, the journal delays the retry, because the first request may still take effect.
 
 use std::time::Duration;
 
@@ -22,20 +21,20 @@ pub const ANNOTATION: &str = "cloudstack.capwasm.cluster.x-k8s.io/last-call";
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Entry {
-    /// What the call is for, as in "create network a". It tells calls apart.
+    /// What the call is for, such as "create network a". It identifies the call across passes.
     step: String,
     command: String,
-    /// When it was sent, in milliseconds since the Unix epoch.
+    /// When the call was sent, in milliseconds since the Unix epoch.
     sent: u64,
-    /// Whether the call puts the subject's mark on what it makes, where there is room. Those of
-    /// earlier releases did not.
+    /// Whether the call puts the subject's mark on what it creates, where CloudStack has a field
+    /// for that. Calls of earlier releases did not.
     pub marks: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     job: Option<String>,
-    /// The ID of what the call makes.
+    /// The ID of the resource that the call creates.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// What came instead of an answer.
+    /// The error that the call returned, if its outcome is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
 }
@@ -47,65 +46,67 @@ enum Outcome {
     Unknown,
 }
 
+/// The subject's last call and its outcome, as of the start of this pass.
 pub struct Journal<'a> {
     cloud: &'a Cloud,
     last: Option<(Entry, Outcome)>,
 }
 
-/// Whether a call of the subject's may have left something that is not recorded elsewhere.
+/// Whether one of the subject's calls may have created a resource that is recorded nowhere else.
 pub fn has_entry<T>(subject: &Subject<T>) -> bool {
     subject.metadata.annotations.contains_key(ANNOTATION)
 }
 
-/// The object's last call, however old, if that was for `step`.
+/// Returns the object's last call, however old, if it was for `step`.
 pub fn entry_for(object: &Metadata, step: &str) -> Result<Option<Entry>> {
     Ok(Entry::load(object)?.filter(|entry| entry.step == step))
 }
 
 impl<'a> Journal<'a> {
-    /// Finds out what has become of the last call, and forgets it if it no longer matters.
+    /// Asks CloudStack for the outcome of the last call. The annotation is removed if the call
+    /// succeeded, or if it is old enough to be retried.
     pub fn open<T>(subject: &mut Subject<T>, cloud: &'a Cloud) -> Result<Self> {
         let Some(entry) = Entry::load(&subject.metadata)? else {
             return Ok(Self { cloud, last: None });
         };
         let outcome = entry.outcome(cloud)?;
         let is_old = entry.age() >= settings::long_period()?;
-        let is_over = match outcome {
+        let is_finished = match outcome {
             Outcome::Pending => false,
             Outcome::Succeeded => true,
             Outcome::Failed(_) | Outcome::Unknown => is_old,
         };
-        if is_over {
+        if is_finished {
             subject.metadata.annotations.remove(ANNOTATION);
         }
-        let has_lapsed = is_over && matches!(outcome, Outcome::Unknown);
-        let last = (!has_lapsed).then_some((entry, outcome));
+        let has_expired = is_finished && matches!(outcome, Outcome::Unknown);
+        let last = (!has_expired).then_some((entry, outcome));
         Ok(Self { cloud, last })
     }
 
-    /// Waits while a job runs.
-    pub fn idle(&self) -> Result<Progress> {
+    /// Waits while the last call's job is running.
+    pub fn wait_until_idle(&self) -> Result<Progress> {
         match &self.last {
             Some((entry, Outcome::Pending)) => wait_for_job(&entry.step, entry.age()),
             _ => Ok(Done(())),
         }
     }
 
-    /// Waits while a job runs, or an unanswered call may yet take effect.
-    pub fn certain(&self) -> Result<Progress> {
+    /// Waits while the last call's job is running, or an unanswered call may still take effect.
+    pub fn wait_until_settled(&self) -> Result<Progress> {
         match &self.last {
             Some((entry, Outcome::Unknown)) => entry.wait_for_effect(),
-            _ => self.idle(),
+            _ => self.wait_until_idle(),
         }
     }
 
-    /// The outcome of the last call, if that was for `step`.
+    /// Returns the outcome of the last call, if it was for `step`.
     fn outcome(&self, step: &str) -> Option<&Outcome> {
         let (entry, outcome) = self.last.as_ref()?;
         (entry.step == step).then_some(outcome)
     }
 
-    pub fn tried(&self, step: &str) -> bool {
+    pub fn was_attempted(&self, step: &str) -> bool {
         self.outcome(step).is_some()
     }
 
@@ -120,45 +121,45 @@ impl<'a> Journal<'a> {
         }
     }
 
-    /// The ID of what `step` has just made.
-    pub fn made(&self, step: &str) -> Option<&str> {
+    /// Returns the ID of the resource that `step` has just created.
+    pub fn created_id(&self, step: &str) -> Option<&str> {
         let (entry, _) = self.last.as_ref().filter(|_| self.succeeded(step))?;
         entry.id.as_deref()
     }
 
-    /// Sends a call that must not be forgotten, since it makes something: the entry and the
-    /// subject's other edits are stored first. Returns the reply.
+    /// Sends a call that creates a resource, and returns the reply. The journal entry and the
+    /// subject's other edits are saved first, so a crash cannot lose track of the resource.
     pub fn create<T: Serialize + DeserializeOwned>(
         &self,
         subject: &mut Subject<T>,
         step: &str,
         call: &Call,
     ) -> Result<Progress<Value>> {
-        ready!(self.allows(step)?);
+        ready!(self.check_may_send(step)?);
         backend::record_for_creation(&mut subject.metadata, self.cloud)?;
         Entry::new(step, call).store(subject)?;
         subject.save()?;
         self.send(subject, step, call).map(Done)
     }
 
-    /// Sends a call that does no harm if a crash repeats it, and ends the pass.
+    /// Sends a call that is safe to repeat after a crash, and ends the pass.
     pub fn change<T, U>(
         &self,
         subject: &mut Subject<T>,
         step: &str,
         call: &Call,
     ) -> Result<Progress<U>> {
-        ready!(self.allows(step)?);
+        ready!(self.check_may_send(step)?);
         self.send(subject, step, call)?;
-        underway(step)
+        wait_for_new_job(step)
     }
 
-    /// Waits, or repeats the failure, while `step` is held back.
-    pub fn allows(&self, step: &str) -> Result<Progress> {
+    /// Succeeds if `step` may be sent now. Otherwise it waits, or returns the last attempt's error.
+    pub fn check_may_send(&self, step: &str) -> Result<Progress> {
         match self.outcome(step) {
             Some(Outcome::Failed(error)) => Err(error.clone()),
-            Some(Outcome::Unknown) => self.certain(),
-            _ => self.idle(),
+            Some(Outcome::Unknown) => self.wait_until_settled(),
+            _ => self.wait_until_idle(),
         }
     }
 
@@ -178,7 +179,7 @@ impl<'a> Journal<'a> {
                 subject.metadata.annotations.remove(ANNOTATION);
             }
             Err(error) => {
-                // The host blanks out Secrets in conditions, but not in annotations.
+                // The host redacts Secrets in conditions but not in annotations, so omit the text.
                 entry.error = Some(match error.status() {
                     Some(status) => format!("the error {status}"),
                     None => "no reply".to_owned(),
@@ -191,13 +192,13 @@ impl<'a> Journal<'a> {
 }
 
 /// Ends a pass whose call was accepted.
-pub fn underway<T>(step: &str) -> Result<Progress<T>> {
+pub fn wait_for_new_job<T>(step: &str) -> Result<Progress<T>> {
     wait_for_job(step, Duration::ZERO)
 }
 
-/// Most jobs take a moment, and a few take minutes.
+/// Polls less often as the job gets older. Most jobs take a moment, and a few take minutes.
 fn wait_for_job<T>(step: &str, age: Duration) -> Result<Progress<T>> {
-    let period = settings::period()?;
+    let period = settings::poll_period()?;
     let wait = poll("WaitingForJob", age.clamp(period / 10, period));
     Ok(wait.because(format!("CloudStack was asked to {step}")))
 }
@@ -253,12 +254,12 @@ impl Entry {
             Some(1) => Outcome::Succeeded,
             None => {
                 let message = "queryAsyncJobResult: the answer lacks the job's status";
-                return Err(Error::new(failure::FOREIGN_ANSWER, message));
+                return Err(Error::new(failure::INVALID_RESPONSE, message));
             }
             Some(_) => {
                 let result = &reply["jobresult"];
                 let text = result["errortext"].as_str().unwrap_or("the job failed");
-                let error = failure::answered(failure::code(result).unwrap_or(530), text);
+                let error = failure::from_code(failure::code(result).unwrap_or(530), text);
                 Outcome::Failed(
                     error.context(format_args!("cannot {}: {}", self.step, self.command)),
                 )
@@ -272,6 +273,6 @@ impl Entry {
             "the call to {} got {answer}, and may yet take effect",
             self.step
         );
-        Ok(poll("UnknownOutcome", settings::period()?).because(message))
+        Ok(poll("UnknownOutcome", settings::poll_period()?).because(message))
     }
 }

@@ -1,18 +1,18 @@
-//! Machines, networks and load balancers in Apache CloudStack.
+//! A Cluster API provider for machines, networks and load balancers in Apache CloudStack.
 //!
-//! A CloudStackCluster makes a failure domain for each place that it lists, and a failure
-//! domain makes an isolated network unless it is on a shared one. A CloudStackMachine makes
-//! its affinity group and its VM, and then a checker that reports on the VM.
+//! A CloudStackCluster creates an object for each failure domain that it lists. A failure domain
+//! creates an isolated network unless it is on a shared one. A CloudStackMachine creates its
+//! affinity group and its VM, and then a checker that reports the VM's state.
 //!
-//! No pass sleeps. One that changes the cloud notes the call in its subject's journal and
-//! ends, and the next one looks at what has become of it.
+//! No pass sleeps. A pass that changes the cloud records the call in its subject's journal and
+//! ends, and the next pass checks the outcome.
 
 mod backend;
 mod checker;
 mod cloud;
 mod cluster;
+mod cluster_objects;
 mod domain;
-mod family;
 mod group;
 mod journal;
 mod kinds;
@@ -38,7 +38,7 @@ pub fn plugin(_: Settings) -> Result<Plugin> {
     let clusters = ControllerSpec::of::<CloudStackCluster>()
         .role(Role::InfraCluster)
         .customary_finalizer();
-    // A machine chooses its place and its group before it has bootstrap data.
+    // A machine chooses its failure domain and its group before it has bootstrap data.
     let machines = ControllerSpec::of::<CloudStackMachine>()
         .role(Role::InfraMachine)
         .customary_finalizer()
@@ -87,7 +87,7 @@ fn permissions() -> Permissions {
         .management(Rule::new(kinds::CORE, &["machinesets"], &[Get]))
         .management(Rule::new(kinds::CONTROL_PLANES, &["*"], &[Get]))
         .management(Rule::new(kinds::ETCD, &["etcdadmclusters"], &[Get]))
-        // The host allows only those that are shared.
+        // The host allows access only to the Secrets that their owners have shared.
         .management(Rule::of::<Secret>(&[Get]).namespaces(&["*"]))
 }
 

@@ -1,49 +1,49 @@
-//! An object's mark, and where CloudStack has room for it.
+//! Reads and writes ownership marks in the fields that CloudStack has for free text.
 
 use capwasm_sdk::kube::{Api, Metadata, Object};
 use capwasm_sdk::{Error, Result, pass};
 use serde::de::DeserializeOwned;
 
-/// The key among a VM's details. Any user may give one when deploying, and every list shows it.
+/// The key of the mark in a VM's details. Any user may set details, and every list shows them.
 pub const VM_DETAIL: &str = "capwasm.mark";
-/// The reason with which the host refuses what is another object's.
+/// The reason with which the host refuses a resource that belongs to another object.
 pub const NOT_OWNER: &str = "NotOwner";
 
 const ANNOTATION: &str = "capwasm.cluster.x-k8s.io/mark";
-/// Begins with the mark of a machine that has taken over by its provider ID.
+/// This annotation starts with the mark of a machine that has adopted a VM by its provider ID.
 const HOLDER_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
 /// The API's limit on a description or a display text.
-const LONGEST_DESCRIPTION: usize = 255;
+const MAX_DESCRIPTION_LENGTH: usize = 255;
 
-/// The subject's mark as the description of a network, a VPC or an affinity group.
+/// Returns the subject's mark as the description of a network, a VPC or an affinity group.
 pub fn description() -> Result<String> {
     let mark = pass::mark()?;
-    if mark.text.len() <= LONGEST_DESCRIPTION {
+    if mark.text.len() <= MAX_DESCRIPTION_LENGTH {
         Ok(mark.text)
     } else {
         Ok(mark.name)
     }
 }
 
-/// Which namespace a thing was made for.
+/// The namespace that a resource was created for, according to its mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Whose {
-    Ours,
-    Anothers,
-    /// It has no mark, or only the short form, which names no namespace.
+pub enum MarkOwner {
+    ThisNamespace,
+    OtherNamespace,
+    /// The resource has no mark, or only the short form, which names no namespace.
     Unmarked,
 }
 
-/// Reads a description for a subject in `namespace`.
-pub fn whose(description: &str, namespace: &str) -> Result<Whose> {
+/// Compares the mark in a resource's description with `namespace`, which is the subject's.
+pub fn owner_of(description: &str, namespace: &str) -> Result<MarkOwner> {
     let Some(owner) = namespace_in(description) else {
-        return Ok(Whose::Unmarked);
+        return Ok(MarkOwner::Unmarked);
     };
     // After a handover, the subject's mark names the namespace that it came from.
     if owner == namespace || namespace_in(&pass::mark()?.text) == Some(owner) {
-        Ok(Whose::Ours)
+        Ok(MarkOwner::ThisNamespace)
     } else {
-        Ok(Whose::Anothers)
+        Ok(MarkOwner::OtherNamespace)
     }
 }
 
@@ -55,20 +55,20 @@ fn namespace_in(mark: &str) -> Option<&str> {
     is_random.then_some(namespace)
 }
 
-/// Whether a machine other than the subject has this mark.
+/// Whether `machine`, which is not the subject, has this mark.
 pub fn is_on(machine: &Metadata, mark: &str) -> bool {
     let records = [ANNOTATION, HOLDER_ANNOTATION].map(|key| machine.annotations.get(key));
     let mut records = records.into_iter().flatten();
     records.any(|record| record.split(' ').next() == Some(mark))
 }
 
-/// Those of the objects that are not being deleted, from all namespaces and as the API server has
-/// them. The subject is left out, and so are its copies and whatever it was handed over from.
-pub fn strangers<T: DeserializeOwned>(objects: Api<T>) -> Result<Vec<Object<T>>> {
+/// Lists the objects in all namespaces, live from the API server, except those being deleted and
+/// those with the subject's mark: the subject, its copies, and the source of its handover.
+pub fn live_with_other_marks<T: DeserializeOwned>(objects: Api<T>) -> Result<Vec<Object<T>>> {
     with_other_marks(objects.not_deleting().live())
 }
 
-/// Like [`strangers`], from the cache and with those that are being deleted.
+/// Lists the objects in all namespaces that do not have the subject's mark.
 pub fn with_other_marks<T: DeserializeOwned>(objects: Api<T>) -> Result<Vec<Object<T>>> {
     let own = pass::mark()?.text;
     let mut objects = objects.all_namespaces().list()?;

@@ -1,15 +1,15 @@
-//! Names that upstream's controllers derive too, so that either can take over from the other.
+//! Names that match the original provider's, so that either can take over from the other.
 
 use md5::{Digest, Md5};
 
-/// On a CloudStackMachine: the name of its failure domain's object.
+/// The label on a CloudStackMachine that holds the name of its CloudStackFailureDomain.
 pub const DOMAIN_LABEL: &str = "cloudstackfailuredomain.infrastructure.cluster.x-k8s.io/name";
 pub const GROUP_FINALIZER: &str = "affinitygroup.infrastructure.cluster.x-k8s.io";
 pub const PROVIDER_ID_PREFIX: &str = "cloudstack:///";
 pub const CREATED_TAG: &str = "created_by_CAPC";
 pub const CLUSTER_TAG_PREFIX: &str = "CAPC_cluster_";
 
-const LONGEST_NAME: usize = 253;
+const MAX_NAME_LENGTH: usize = 253;
 
 pub fn failure_domain(name: &str, cluster: &str) -> String {
     digest(&format!("{name}{cluster}"))
@@ -28,11 +28,11 @@ pub fn isolated_network(cloudstack_cluster: &str, network: &str) -> String {
         }
         in_run = !allowed;
     }
-    // Upstream drops one dash, and fails on any name where that differs from this.
+    // The original provider trims one dash, and fails on any name where that makes a difference.
     fit(name.trim_end_matches('-'))
 }
 
-/// `flavour` is `Pro` or `Anti`.
+/// Returns the name of a machine set's affinity group. `flavour` is `Pro` or `Anti`.
 pub fn affinity_group(
     cluster: &str,
     cluster_uid: &str,
@@ -49,16 +49,17 @@ pub fn cluster_tag(cloudstack_cluster_uid: &str) -> String {
     format!("{CLUSTER_TAG_PREFIX}{cloudstack_cluster_uid}")
 }
 
-/// A variant of an ASCII name that is peculiar to `seed`, and short enough for an object.
+/// Appends a hash of `seed` to an ASCII name, and keeps the result short enough for an object.
 pub fn qualified(name: &str, seed: &str) -> String {
-    let stem = &name[..name.len().min(LONGEST_NAME - 9)];
+    let stem = &name[..name.len().min(MAX_NAME_LENGTH - 9)];
     format!("{}-{}", stem.trim_end_matches('.'), &digest(seed)[..8])
 }
 
 fn fit(name: &str) -> String {
-    match name.len() > LONGEST_NAME {
-        true => qualified(name, name),
-        false => name.to_owned(),
+    if name.len() > MAX_NAME_LENGTH {
+        qualified(name, name)
+    } else {
+        name.to_owned()
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a site can choose.
+//! The plugin's settings, and the intervals that are derived from them.
 
 use std::time::Duration;
 
@@ -6,13 +6,13 @@ use capwasm_sdk::time::Period;
 use capwasm_sdk::{Result, pass};
 use serde::Deserialize;
 
-/// What a site can choose.
+/// The settings that an administrator can give the plugin.
 #[derive(Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
-    /// How often VMs are looked at. The other delays follow from it.
+    /// How often VMs are polled. The other intervals are derived from it.
     poll_period: Period,
-    /// How long a VM may run without becoming a Node, if there is to be a limit.
+    /// How long a VM may run without becoming a Node. There is no limit by default.
     pub(crate) node_timeout: Option<Period>,
     /// Whether all namespaces trust each other. The host then opens every Secret to them.
     pub(crate) cross_namespace: bool,
@@ -33,12 +33,12 @@ pub fn cross_namespace() -> Result<bool> {
     Ok(pass::settings::<Settings>()?.cross_namespace)
 }
 
-/// How often VMs and jobs are looked at.
-pub fn period() -> Result<Duration> {
+/// How often VMs and jobs are polled.
+pub fn poll_period() -> Result<Duration> {
     Ok(*pass::settings::<Settings>()?.poll_period)
 }
 
-/// How often the rest is looked at, and how long a call that went wrong is left alone.
+/// How often other resources are polled, and the delay before a failed call is retried.
 pub fn long_period() -> Result<Duration> {
-    Ok(period()? * 12)
+    Ok(poll_period()? * 12)
 }

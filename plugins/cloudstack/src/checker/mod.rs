@@ -1,10 +1,10 @@
-//! A checker watches a VM that has run, and records its state on the CloudStackMachine.
+//! The controller of CloudStackMachineStateCheckers, which copies a VM's state to its machine.
 //!
-//! It only reports. Replacing a Machine is for a MachineHealthCheck, which has limits for mass
-//! failure. The one exception is `nodeTimeout`, which a site must ask for.
+//! It only reports. Replacing a Machine is left to a MachineHealthCheck, which has limits for mass
+//! failure. The one exception is `nodeTimeout`, which is off by default.
 
-pub mod deadline;
-mod survey;
+pub mod node_timeout;
+mod vm_list;
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, ready, wait
 
 use crate::cloud::Cloud;
 use crate::cloud::items::Vm;
-use crate::family::{self, Clusters};
+use crate::cluster_objects::{self, Clusters};
 use crate::kinds::{Checker, CloudStackMachine, FailureDomain};
 use crate::machine::instance;
 use crate::{backend, mark, settings};
@@ -23,21 +23,21 @@ use crate::{backend, mark, settings};
 impl Controller for Checker {
     fn reconcile(checker: &mut Subject<Self>) -> Result<Progress> {
         ready!(Clusters::read()?);
-        let Some((mut machine, owner)) = watched(checker)? else {
+        let Some((mut machine, owner)) = watched_machine(checker)? else {
             return Ok(wait("NothingToWatch").because("the machine is gone, or being deleted"));
         };
         if machine.metadata.annotations.contains_key(PAUSED_ANNOTATION) {
             return Ok(wait("MachinePaused").because("the CloudStackMachine is paused"));
         }
-        pass::requeue_after(settings::period()?);
+        pass::requeue_after(settings::poll_period()?);
         if has_node(&owner) {
-            deadline::lift(&mut machine)?;
+            node_timeout::cancel(&mut machine)?;
         }
 
-        let domain = family::domain(&machine.metadata, &machine.spec.failure_domain_name)?;
-        let vm = look(&machine, &domain).inspect_err(|_| pass::report_backend_unavailable());
+        let domain = cluster_objects::domain(&machine.metadata, &machine.spec.failure_domain_name)?;
+        let vm = current_vm(&machine, &domain).inspect_err(|_| pass::report_backend_unavailable());
         instance::record(&mut machine, ready!(vm?).as_ref());
-        // Until then the machine's own passes record it, and this would collide with them.
+        // Until the machine is ready, its own passes write the state, and this would conflict.
         if machine.status.ready {
             Api::new().update(&mut machine)?;
         }
@@ -47,10 +47,10 @@ impl Controller for Checker {
         if checker.status.ready {
             return Ok(Done(()));
         }
-        if let Some(timeout) = deadline::exceeded(&machine)?
+        if let Some(timeout) = node_timeout::exceeded(&machine)?
             && lacks_node_now(&owner)?
         {
-            return replace(&machine, &owner, timeout);
+            return delete_timed_out_machine(&machine, &owner, timeout);
         }
         Ok(wait("WaitingForNode").because("the VM runs, and its Machine does not yet"))
     }
@@ -64,8 +64,10 @@ fn machines() -> Api {
     ])
 }
 
-/// The CloudStackMachine and its Machine, unless they are on their way out.
-fn watched(checker: &Object<Checker>) -> Result<Option<(Object<CloudStackMachine>, Object)>> {
+/// Returns the CloudStackMachine and its Machine, unless either is gone or being deleted.
+fn watched_machine(
+    checker: &Object<Checker>,
+) -> Result<Option<(Object<CloudStackMachine>, Object)>> {
     let Some(reference) = checker.metadata.owner(&CloudStackMachine::KIND) else {
         return Ok(None);
     };
@@ -83,22 +85,24 @@ fn watched(checker: &Object<Checker>) -> Result<Option<(Object<CloudStackMachine
     Ok(owner.map(|owner| (machine, owner)))
 }
 
-/// The VM as it is, or none if it is gone. The survey settles only that nothing is new.
-fn look(
+/// Returns the VM's current state, or `None` if it is gone. The cached list is trusted only when it
+/// shows no change.
+fn current_vm(
     machine: &Object<CloudStackMachine>,
     domain: &Object<FailureDomain>,
 ) -> Result<Progress<Option<Vm>>> {
-    let (cloud, id) = (Cloud::of(domain)?, &machine.spec.instance_id);
-    let surveyed = survey::vm(&cloud, &domain.spec, id);
-    if surveyed.is_err() {
-        // Another installation refuses the zone's ID, which would explain little.
+    let cloud = Cloud::of(domain)?;
+    let id = &machine.spec.instance_id;
+    let cached = vm_list::vm(&cloud, &domain.spec, id);
+    if cached.is_err() {
+        // Another installation rejects the zone's ID, and that error would not explain the cause.
         backend::compare(&machine.metadata, &cloud.identity.owner())?;
     }
-    if let Some(vm) = ready!(surveyed?).filter(|vm| instance::is_recorded(machine, vm)) {
+    if let Some(vm) = ready!(cached?).filter(|vm| instance::is_recorded(machine, vm)) {
         return Ok(Done(Some(vm)));
     }
     let vm = cloud.get::<Vm>(id)?;
-    // Users can make a checker themselves, for a machine that was refused this VM.
+    // Users can create a checker themselves, for a machine that does not own this VM.
     let found_mark = vm.as_ref().and_then(Vm::mark);
     if cloud.has_borrowed_keys && found_mark.is_some_and(|it| !mark::is_on(&machine.metadata, it)) {
         return Ok(wait(mark::NOT_OWNER).because("the VM has another machine's mark"));
@@ -119,8 +123,8 @@ fn lacks_node_now(owner: &Object) -> Result<bool> {
     Ok(owner.is_some_and(|owner| !has_node(&owner)))
 }
 
-/// Deletes the Machine, so that whatever made it makes another.
-fn replace(
+/// Deletes the Machine, so that its owner creates a replacement.
+fn delete_timed_out_machine(
     machine: &Object<CloudStackMachine>,
     owner: &Object,
     timeout: Duration,

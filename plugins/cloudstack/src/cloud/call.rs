@@ -1,4 +1,4 @@
-//! A command with its parameters, and its signed form.
+//! An API command with its parameters, and how it is signed.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,8 +11,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use serde::{Deserialize, Serialize};
 use sha1::Sha1;
 
-/// What the server escapes when it checks a signature. Unlike RFC 3986, that includes `~`
-/// and leaves out `*`.
+/// The characters that the server escapes when it checks a signature. Unlike in RFC 3986, they
+/// include `~` and exclude `*`.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'-')
@@ -31,12 +31,12 @@ pub struct Keys {
 #[must_use]
 pub struct Call {
     pub command: &'static str,
-    /// In the order in which the server signs them.
+    /// The parameters, sorted in the order in which the server signs them.
     parameters: BTreeMap<String, String>,
 }
 
 pub(super) struct Signed {
-    /// A query string or a form body.
+    /// The encoded parameters, for use as a query string or a form body.
     pub form: String,
     pub signature: String,
 }
@@ -55,7 +55,7 @@ impl Call {
     }
 
     /// Leaves the parameter out if the value is empty.
-    pub fn with_any(self, name: impl Into<String>, value: &str) -> Self {
+    pub fn with_non_empty(self, name: impl Into<String>, value: &str) -> Self {
         match value {
             "" => self,
             _ => self.with(name, value),
@@ -63,7 +63,8 @@ impl Call {
     }
 
     pub(super) fn sign(&self, keys: &Keys, expires: Duration) -> Signed {
-        let call = (self.clone())
+        let call = self
+            .clone()
             .with("command", self.command)
             .with("response", "json")
             .with("apikey", &keys.apikey)
@@ -71,14 +72,14 @@ impl Call {
             .with("expires", time::format(expires));
         let signature = signature(&call.join(str::to_owned), &keys.secretkey);
         let call = call.with("signature", &signature);
-        // Names hold users' text too: the keys of `details`.
+        // Names are escaped too, because users choose the keys of `details`.
         let form = call.join(|name| escape(name).to_string());
         Signed { form, signature }
     }
 
-    fn join(&self, spell: impl Fn(&str) -> String) -> String {
+    fn join(&self, encode_name: impl Fn(&str) -> String) -> String {
         let pairs = self.parameters.iter();
-        let pairs = pairs.map(|(name, value)| format!("{}={}", spell(name), escape(value)));
+        let pairs = pairs.map(|(name, value)| format!("{}={}", encode_name(name), escape(value)));
         pairs.collect::<Vec<_>>().join("&")
     }
 }

@@ -1,4 +1,4 @@
-//! Upstream's ConfigMap, which may say how long identities are remembered.
+//! Reads the lifetime of cached identities from the original provider's ConfigMap.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ pub(super) fn lifetime() -> Result<Duration> {
         .namespace(NAMESPACE)
         .fields(["data"]);
     let config = match configs.get(NAME) {
-        Err(error) if is_out_of_reach(&error) => None,
+        Err(error) if is_forbidden(&error) => None,
         config => config?,
     };
     let text = config.and_then(|config| config["data"][LIFETIME_KEY].as_str().map(str::to_owned));
@@ -32,8 +32,9 @@ pub(super) fn lifetime() -> Result<Duration> {
     })
 }
 
-/// The permission is optional, and the namespace may be the host's own.
-fn is_out_of_reach(error: &Error) -> bool {
+/// Whether the plugin may not read the ConfigMap. The permission is optional, and the namespace may
+/// be the host's own.
+fn is_forbidden(error: &Error) -> bool {
     matches!(
         error.code(),
         Some(Code::NotGranted | Code::MissingRbac | Code::Protected)

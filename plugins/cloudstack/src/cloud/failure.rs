@@ -1,22 +1,22 @@
-//! What CloudStack's errors mean.
+//! Maps CloudStack's errors to reasons, and classifies them.
 
 use capwasm_sdk::{Code, Error};
 use serde_json::Value;
 
-/// The reason for an answer that is not in CloudStack's format.
-pub const FOREIGN_ANSWER: &str = "InvalidResponse";
-/// The reason for an answer from another installation or account than the one on record.
+/// The reason for a response that is not in CloudStack's format.
+pub const INVALID_RESPONSE: &str = "InvalidResponse";
+/// The reason for a response from an installation or account other than the recorded one.
 pub const WRONG_BACKEND: &str = "WrongBackend";
 
-/// Begins the message of an error that came before there was a user to ask CloudStack as.
+/// The prefix of errors that occur while resolving which user to act as.
 const NO_IDENTITY: &str = "cannot act as the failure domain's user";
 
-/// The code in an error reply, or in the result of a failed job.
+/// Returns the error code of an error reply, or of a failed job's result.
 pub fn code(reply: &Value) -> Option<u16> {
     reply["errorcode"].as_u64()?.try_into().ok()
 }
 
-pub fn answered(code: u16, text: &str) -> Error {
+pub fn from_code(code: u16, text: &str) -> Error {
     let reason = match code {
         401 => "Unauthorized",
         429 => "Throttled",
@@ -34,14 +34,14 @@ pub fn answered(code: u16, text: &str) -> Error {
 /// Whether a call that ended in this error certainly changed nothing.
 pub fn is_refusal(error: &Error) -> bool {
     match error.status() {
-        // A proxy may answer so after it has passed the request on.
-        Some(500..) if error.reason() == FOREIGN_ANSWER => false,
+        // A proxy may return such a status after it has forwarded the request.
+        Some(500..) if error.reason() == INVALID_RESPONSE => false,
         Some(status) => matches!(status, 300..500 | 503 | 531..=537),
         None => error.code().is_none_or(Code::changed_nothing),
     }
 }
 
-/// Whether the error means that CloudStack cannot be asked at all, whatever the question.
+/// Whether the error means that no call to CloudStack can succeed at the moment.
 pub fn is_unavailability(error: &Error) -> bool {
     matches!(
         error.reason(),
@@ -53,13 +53,13 @@ pub fn is_unavailability(error: &Error) -> bool {
             | "Unauthorized"
             | "Throttled"
             | "Unavailable"
-            | FOREIGN_ANSWER
+            | INVALID_RESPONSE
             | WRONG_BACKEND
-    ) || says(error, NO_IDENTITY)
+    ) || message_contains(error, NO_IDENTITY)
 }
 
-/// Makes an error count as unavailability, and keeps its reason. An account or a project that is
-/// not found leaves every question unasked, though the server answers.
+/// Makes an error count as unavailability, and keeps its reason. If the account or project is not
+/// found, no call can be made even though the server responds.
 pub fn without_identity(error: Error) -> Error {
     if is_unavailability(&error) {
         return error;
@@ -67,16 +67,18 @@ pub fn without_identity(error: Error) -> Error {
     error.context(NO_IDENTITY)
 }
 
-/// Whether the server has never heard of this ID, as against another in the same call.
+/// Whether the server rejected this particular ID as unknown, rather than another ID in the call.
 pub fn is_unknown_id(error: &Error, id: &str) -> bool {
-    error.status() == Some(431) && says(error, "does not exist") && says(error, id)
+    error.status() == Some(431)
+        && message_contains(error, "does not exist")
+        && message_contains(error, id)
 }
 
 pub fn is_duplicate_rule(error: &Error) -> bool {
-    says(error, "there is already") || says(error, "conflicts with")
+    message_contains(error, "there is already") || message_contains(error, "conflicts with")
 }
 
-pub fn says(error: &Error, words: &str) -> bool {
+pub fn message_contains(error: &Error, words: &str) -> bool {
     let message = error.to_string().to_lowercase();
     message.contains(&words.to_lowercase())
 }
@@ -87,10 +89,10 @@ mod tests {
 
     #[test]
     fn only_cloudstacks_own_unavailability_means_that_nothing_happened() {
-        let from_proxy = |status| Error::new(FOREIGN_ANSWER, "").with_status(status);
-        assert!(is_refusal(&answered(503, "maintenance")));
+        let from_proxy = |status| Error::new(INVALID_RESPONSE, "").with_status(status);
+        assert!(is_refusal(&from_code(503, "maintenance")));
         assert!(is_refusal(&from_proxy(404)));
-        for unknown in [from_proxy(503), from_proxy(200), answered(530, "")] {
+        for unknown in [from_proxy(503), from_proxy(200), from_code(530, "")] {
             assert!(!is_refusal(&unknown), "{unknown:?}");
         }
     }

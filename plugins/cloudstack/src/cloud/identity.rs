@@ -1,4 +1,4 @@
-//! Who a failure domain acts as.
+//! Resolves the account, project and keys that a failure domain acts as.
 
 use capwasm_sdk::runtime::{self, Lease};
 use capwasm_sdk::{Error, Result};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::items::{Account, Domain, Item, Project, User};
 use super::lookup::{choose, not_found, same_name};
-use super::{Call, Keys, Session, client_config, memory};
+use super::{Call, Keys, Session, cache, client_config};
 use crate::kinds::FailureDomainSpec;
 use crate::settings;
 
@@ -14,11 +14,11 @@ use crate::settings;
 pub struct Identity {
     pub account: String,
     pub domain_id: String,
-    /// Empty outside a project.
+    /// The project's ID, or empty outside a project.
     pub project_id: String,
-    /// That of the Secret's keys, whichever account is acted as.
+    /// The role of the Secret's own keys, regardless of the account that is acted as.
     pub secret_role: Role,
-    /// None if the Secret's own are used.
+    /// The keys of the account that is acted as, or `None` if the Secret's own keys are used.
     pub(super) account_keys: Option<Keys>,
 }
 
@@ -30,22 +30,23 @@ pub enum Role {
 }
 
 impl Identity {
-    /// Asks the server unless the memo has the answer under `key`.
+    /// Returns the identity that is cached under `key`, or resolves and caches it.
     pub(super) fn of(secret: &Session, spec: &FailureDomainSpec, key: &str) -> Result<Self> {
-        if let Some(identity) = memory::recall(key)? {
+        if let Some(identity) = cache::load(key)? {
             return Ok(identity);
         }
-        // After a failure one pass a period tries again, and the others repeat its error.
-        let (failure, period) = (format!("{key}/failure"), settings::period()?);
+        // After a failure, one pass per period retries, and the others return the cached error.
+        let failure = format!("{key}/failure");
+        let period = settings::poll_period()?;
         if !runtime::memo_add(&format!("{key}/tried"), &[], period) {
-            memory::recall::<()>(&failure)?;
+            cache::load::<()>(&failure)?;
         }
         let identity = Self::resolve(secret, spec);
         if identity.is_ok() {
-            memory::remember(key, identity.as_ref(), client_config::lifetime()?)?;
+            cache::store(key, identity.as_ref(), client_config::lifetime()?)?;
         }
         let outcome = identity.as_ref().map(|_| &());
-        memory::remember(&failure, outcome, period + Lease::LONGEST)?;
+        cache::store(&failure, outcome, period + Lease::LONGEST)?;
         identity
     }
 
@@ -62,7 +63,7 @@ impl Identity {
             },
             account_keys: None,
         };
-        // A plain user may not list domains, and needs no other keys to act as itself.
+        // An ordinary user may not list domains, and needs no other keys to act as itself.
         let is_itself = identity.secret_role == Role::User && spec.account == identity.account;
         if !spec.account.is_empty() && !is_itself {
             if !spec.domain.is_empty() {
@@ -73,11 +74,13 @@ impl Identity {
             identity.account.clone_from(&spec.account);
         }
         if !spec.project.is_empty() {
-            let query = everything::<Project>().with("name", &spec.project);
+            let query = list_all::<Project>().with("name", &spec.project);
             let projects = identity.session(secret).list(&query, Project::KEY)?;
-            let is_near = |project: &Project| project.domainid == identity.domain_id;
-            let project = choose(projects, &spec.project, is_near)?;
-            identity.project_id = (project.ok_or_else(|| not_found::<Project>(&spec.project))?).id;
+            let is_in_own_domain = |project: &Project| project.domainid == identity.domain_id;
+            let project = choose(projects, &spec.project, is_in_own_domain)?;
+            identity.project_id = project
+                .ok_or_else(|| not_found::<Project>(&spec.project))?
+                .id;
         }
         Ok(identity)
     }
@@ -91,7 +94,7 @@ impl Identity {
         session
     }
 
-    /// Stands for whose VMs are seen: the project's, or else the account's.
+    /// Identifies the owner of the VMs that this identity sees: the project, or else the account.
     pub fn owner(&self) -> String {
         match &*self.project_id {
             "" => format!("account {} of domain {}", self.account, self.domain_id),
@@ -100,12 +103,12 @@ impl Identity {
     }
 }
 
-fn everything<T: Item>() -> Call {
+fn list_all<T: Item>() -> Call {
     Call::new(T::LIST).with("listall", true)
 }
 
 fn caller(secret: &Session) -> Result<User> {
-    // Without `listall` these share the caller's account. Some servers hide their keys.
+    // Without `listall`, every listed user is in the caller's account. Some servers hide the keys.
     let mut users: Vec<User> = secret.list(&Call::new(User::LIST), User::KEY)?;
     users.sort_by_key(|user| user.apikey != secret.keys.apikey);
     let caller = users.into_iter().next();
@@ -115,9 +118,11 @@ fn caller(secret: &Session) -> Result<User> {
 fn domain_at(secret: &Session, given: &str) -> Result<Domain> {
     let path = full_path(given);
     let name = path.rsplit('/').next().unwrap_or_default();
-    let query = everything::<Domain>().with("name", name);
+    let query = list_all::<Domain>().with("name", name);
     let domains: Vec<Domain> = secret.list(&query, Domain::KEY)?;
-    let domain = (domains.into_iter()).find(|domain| same_name(&full_path(&domain.path), &path));
+    let domain = domains
+        .into_iter()
+        .find(|domain| same_name(&full_path(&domain.path), &path));
     domain.ok_or_else(|| not_found::<Domain>(&path))
 }
 
@@ -134,12 +139,12 @@ fn full_path(path: &str) -> String {
 }
 
 fn keys_of(secret: &Session, account: &str, domain_id: &str) -> Result<Keys> {
-    let query = everything::<Account>().with("domainid", domain_id);
+    let query = list_all::<Account>().with("domainid", domain_id);
     let accounts: Vec<Account> = secret.list(&query.with("name", account), Account::KEY)?;
     let found = choose(accounts, account, |_| true)?;
     let found = found.ok_or_else(|| not_found::<Account>(account))?;
 
-    let query = everything::<User>().with("domainid", domain_id);
+    let query = list_all::<User>().with("domainid", domain_id);
     for user in secret.list::<User>(&query.with("account", &found.name), User::KEY)? {
         if user.account != found.name || user.domainid != domain_id {
             continue;

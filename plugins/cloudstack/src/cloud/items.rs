@@ -1,4 +1,4 @@
-//! The things that CloudStack lists, with the fields that are used, under its own names.
+//! The items that CloudStack's list commands return, with the fields that the plugin uses.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,18 +10,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::mark;
 
-/// The most by which CloudStack's clock may differ from ours.
-const CLOCK_DIFFERENCE: Duration = secs(5 * 60);
+/// The largest difference that is tolerated between CloudStack's clock and the host's.
+const MAX_CLOCK_SKEW: Duration = secs(5 * 60);
 
-/// Something with an ID and a name.
+/// A listed item that has an ID and a name.
 pub trait Item: DeserializeOwned {
-    /// What a message calls it.
+    /// The word for this type of item in messages.
     const NOUN: &str;
-    /// The command that lists it.
+    /// The command that lists this type of item.
     const LIST: &str;
-    /// Where that command's reply has the items.
+    /// The key that holds the items in that command's reply.
     const KEY: &str;
-    /// Whether it can belong to a project, and is then listed with that project only.
+    /// Whether an item can belong to a project. It is then listed only with that project's ID.
     const OWNED: bool;
 
     fn id(&self) -> &str;
@@ -90,9 +90,9 @@ items! {
         zoneid: String,
     }
     ServiceOffering("service offering", "listServiceOfferings", "serviceoffering", owned: false) {
-        /// Empty if it serves every zone.
+        /// The offering's zone, or empty if it is available in every zone.
         zoneid: String,
-        /// None in a custom offering, which takes it from the VM's details.
+        /// The number of CPUs. A custom offering has none, and takes it from the VM's details.
         cpunumber: Option<i64>,
         memory: Option<i64>,
     }
@@ -109,7 +109,7 @@ items! {
     Vm("VM", "listVirtualMachines", "virtualmachine", owned: true) {
         state: String,
         nic: Vec<Nic>,
-        // The memo keeps only the fields above.
+        // Only the fields above are cached.
         #[serde(skip_serializing)]
         details: BTreeMap<String, serde_json::Value>,
         #[serde(skip_serializing)]
@@ -138,7 +138,7 @@ items! {
         created: String,
         cidr: String,
         vpcid: String,
-        /// Set if the network is routed.
+        /// The routing mode, or empty if the network is not routed.
         ip4routing: String,
         egressdefaultpolicy: bool,
     }
@@ -169,7 +169,7 @@ items! {
     }
 }
 
-/// What is left of the limits of an account, a domain or a project, among its other fields.
+/// The remaining fields of an account, a domain or a project, which include its available quota.
 pub type Limits = BTreeMap<String, serde_json::Value>;
 
 #[derive(Deserialize, Serialize)]
@@ -182,7 +182,7 @@ impl Vm {
         self.state == "Running"
     }
 
-    /// Only administrators see such a VM.
+    /// Whether the VM is destroyed. Only administrators can list such a VM.
     pub fn is_destroyed(&self) -> bool {
         matches!(&*self.state, "Destroyed" | "Expunging")
     }
@@ -201,7 +201,8 @@ pub fn parse_time(text: &str) -> Option<Duration> {
     let (local, offset) = text.split_at_checked(19)?;
     let local = time::parse(&format!("{local}Z")).ok()?;
     let offset: i64 = offset.parse().ok()?;
-    let (hours, minutes) = (offset.unsigned_abs() / 100, offset.unsigned_abs() % 100);
+    let hours = offset.unsigned_abs() / 100;
+    let minutes = offset.unsigned_abs() % 100;
     let shift = secs(hours.checked_mul(3600)? + minutes * 60);
     if offset < 0 {
         local.checked_add(shift)
@@ -210,15 +211,15 @@ pub fn parse_time(text: &str) -> Option<Duration> {
     }
 }
 
-/// Whether what CloudStack made at this time can have been made for the object. Unlike the
-/// object's records, its age cannot be forged.
-pub fn is_younger_than(object: &Metadata, made: Duration) -> bool {
+/// Whether the object already existed at the time `created_at`, so that a resource from that time
+/// can have been created for it. Users can forge an object's annotations, but not its age.
+pub fn existed_at(object: &Metadata, created_at: Duration) -> bool {
     let created = object.creation_timestamp.as_deref().map(time::parse);
-    matches!(created, Some(Ok(created)) if created <= made + CLOCK_DIFFERENCE)
+    matches!(created, Some(Ok(created)) if created <= created_at + MAX_CLOCK_SKEW)
 }
 
 impl Volume {
-    /// Whether it is attached to a VM that is not destroyed.
+    /// Whether the volume is attached to a VM that is not destroyed.
     pub fn has_live_vm(&self) -> bool {
         !matches!(&*self.vmstate, "" | "Destroyed" | "Expunging")
     }

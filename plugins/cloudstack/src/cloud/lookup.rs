@@ -1,24 +1,25 @@
-//! Finding exactly the thing that is meant.
+//! Looks up CloudStack resources by ID or by exact name.
 //!
-//! Servers match names loosely, and differently from release to release, so every name is
-//! compared here as well.
+//! Servers match names loosely, and differently from release to release, so every name is compared
+//! here as well.
 
 use capwasm_sdk::{Error, Result};
 
 use super::items::{Item, Network, Vm, Volume, Vpc};
-use super::tenancy::Sought;
+use super::tenancy::LookupBy;
 use super::{Call, Cloud, failure};
 use crate::kinds::Reference;
 
-/// The reason for a name or an ID that leads to nothing.
+/// The reason for a name or an ID that matches nothing.
 pub const NOT_FOUND: &str = "NotFound";
 
 impl Cloud {
-    /// The call that lists items of this sort, in the project if there is one.
+    /// Returns the call that lists items of this type, within the project if there is one.
     pub fn query<T: Item>(&self) -> Call {
-        match T::OWNED {
-            true => self.call(T::LIST),
-            false => Call::new(T::LIST),
+        if T::OWNED {
+            self.call(T::LIST)
+        } else {
+            Call::new(T::LIST)
         }
     }
 
@@ -26,20 +27,22 @@ impl Cloud {
         self.session.list(&query, T::KEY)
     }
 
-    /// The item with this ID, whoever owns it.
+    /// Returns the item with this ID, regardless of its owner.
     pub fn get<T: Item>(&self, id: &str) -> Result<Option<T>> {
         self.with_id(self.query::<T>().with("listall", true), id)
     }
 
     fn with_id<T: Item>(&self, query: Call, id: &str) -> Result<Option<T>> {
         match self.all::<T>(query.with("id", id)) {
-            Ok(items) => Ok((items.into_iter()).find(|item| item.id().eq_ignore_ascii_case(id))),
+            Ok(items) => Ok(items
+                .into_iter()
+                .find(|item| item.id().eq_ignore_ascii_case(id))),
             Err(error) if failure::is_unknown_id(&error, id) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// The item of this name. Of several, the one that is `preferred`.
+    /// Returns the item with this name. If several match, `preferred` must pick exactly one.
     pub fn named<T: Item>(
         &self,
         query: Call,
@@ -49,7 +52,7 @@ impl Cloud {
         choose(self.all(query.with("name", name))?, name, preferred)
     }
 
-    /// The item that a spec refers to, which must exist.
+    /// Returns the item that a spec refers to, and fails if it does not exist.
     pub fn resolve<T: Item>(
         &self,
         query: Call,
@@ -65,7 +68,7 @@ impl Cloud {
             let item = self.named(query, name, preferred)?;
             return item.ok_or_else(|| not_found::<T>(name));
         }
-        let item: T = (self.with_id(query, id)?).ok_or_else(|| not_found::<T>(id))?;
+        let item: T = self.with_id(query, id)?.ok_or_else(|| not_found::<T>(id))?;
         if !name.is_empty() && !same_name(item.name(), name) {
             let message = format!("{} {id} is named {:?}, not {name:?}", T::NOUN, item.name());
             return Err(Error::new("InvalidSpec", message));
@@ -73,11 +76,11 @@ impl Cloud {
         Ok(item)
     }
 
-    /// A network by its ID, or else by its name in the zone and, if one is given, the VPC. Those
-    /// of other namespaces are not found.
+    /// Finds a network by its ID, or else by its name within the zone and the VPC, if one is given.
+    /// Networks of other namespaces are never returned.
     pub fn network(&self, zone: &str, vpc: &str, id: &str, name: &str) -> Result<Option<Network>> {
         if !id.is_empty() {
-            return Ok(self.usable(self.get(id)?, Sought::ById)?.pop());
+            return Ok(self.usable(self.get(id)?, LookupBy::Id)?.pop());
         }
         if name.is_empty() {
             let message = "the network has neither an ID nor a name";
@@ -88,18 +91,19 @@ impl Cloud {
         let mut networks: Vec<Network> = self.all(query.with("zoneid", zone))?;
         networks.retain(|network| vpc.is_empty() || network.vpcid == vpc);
         networks.retain(|network| same_name(&network.name, name));
-        choose(self.usable(networks, Sought::ByName)?, name, |_| true)
+        choose(self.usable(networks, LookupBy::Name)?, name, |_| true)
     }
 
-    /// A VPC by its ID, or else by its name in the zone. Those of other namespaces are not found.
+    /// Finds a VPC by its ID, or else by its name within the zone. VPCs of other namespaces are
+    /// never returned.
     pub fn vpc(&self, zone: &str, id: &str, name: &str) -> Result<Option<Vpc>> {
         if !id.is_empty() {
-            return Ok(self.usable(self.get(id)?, Sought::ById)?.pop());
+            return Ok(self.usable(self.get(id)?, LookupBy::Id)?.pop());
         }
         let query = self.query::<Vpc>().with("zoneid", zone);
         let mut vpcs: Vec<Vpc> = self.all(query.with("name", name))?;
         vpcs.retain(|vpc| same_name(&vpc.name, name));
-        choose(self.usable(vpcs, Sought::ByName)?, name, |_| true)
+        choose(self.usable(vpcs, LookupBy::Name)?, name, |_| true)
     }
 
     pub fn volumes_of(&self, vm_id: &str) -> Result<Vec<Volume>> {
@@ -107,14 +111,14 @@ impl Cloud {
         self.all(query.with("virtualmachineid", vm_id))
     }
 
-    /// Whether a VM that is not destroyed passes a filter, such as `networkid`.
+    /// Whether any VM that is not destroyed matches a filter, such as `networkid`.
     pub fn has_live_vm(&self, filter: &str, id: &str) -> Result<bool> {
         let query = self.query::<Vm>().with("listall", true);
         let vms: Vec<Vm> = self.all(query.with("details", "min").with(filter, id))?;
         Ok(vms.iter().any(|vm| !vm.is_destroyed()))
     }
 
-    /// The VMs behind a balancer rule that are not destroyed.
+    /// Returns the VMs behind a load balancer rule, except destroyed ones.
     pub fn members_of_rule(&self, rule_id: &str) -> Result<Vec<Vm>> {
         let query = Call::new("listLoadBalancerRuleInstances").with("id", rule_id);
         let mut members: Vec<Vm> = self.session.list(&query, "loadbalancerruleinstance")?;
@@ -131,11 +135,13 @@ pub fn not_found<T: Item>(name_or_id: &str) -> Error {
     Error::new(NOT_FOUND, message)
 }
 
-/// As CloudStack's database compares them.
+/// Compares two names as CloudStack's database does, ignoring case.
 pub fn same_name(one: &str, other: &str) -> bool {
     one.to_lowercase() == other.to_lowercase()
 }
 
+/// Picks the item with this name. An exact spelling wins, and then `preferred`. It fails if several
+/// items remain.
 pub fn choose<T: Item>(
     mut items: Vec<T>,
     name: &str,
@@ -182,7 +188,7 @@ mod tests {
     }
 
     #[test]
-    fn namesakes_are_an_error_that_lists_them() {
+    fn an_ambiguous_name_is_an_error_that_lists_the_ids() {
         let error = chosen(&["web", "web"], "web").unwrap_err();
         assert_eq!(
             error.to_string(),

@@ -1,12 +1,12 @@
-//! CloudStack's API.
+//! The client for CloudStack's API.
 
+pub mod cache;
 mod call;
 pub mod client_config;
 pub mod failure;
 mod identity;
 pub mod items;
 pub mod lookup;
-pub mod memory;
 mod session;
 pub mod tenancy;
 
@@ -25,16 +25,16 @@ use self::session::Session;
 use crate::kinds::{FailureDomain, FailureDomainSpec};
 use crate::{names, settings};
 
-/// CloudStack as a failure domain's user sees it.
+/// A connection to CloudStack that acts as a failure domain's user.
 #[derive(Clone)]
 pub struct Cloud {
     pub session: Session,
     pub identity: Identity,
-    /// Stands for the namespace, the server, the keys and the identity together, in keys of the
-    /// memo. What one namespace is told, or fails to be told, thus never reaches another.
+    /// A hash of the namespace, server, keys and identity, for use in memo keys. It keeps one
+    /// namespace's cached results and errors away from every other.
     pub fingerprint: String,
-    /// The Secret is another namespace's. The cluster's users then cannot ask CloudStack
-    /// themselves, and would gain something by forging their objects' records.
+    /// Whether the Secret belongs to another namespace. The cluster's users then cannot call
+    /// CloudStack themselves, so forging their objects' annotations could gain them access.
     pub has_borrowed_keys: bool,
     pub domain: FailureDomainSpec,
     pub domain_metadata: Metadata,
@@ -42,20 +42,23 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    /// Every error of this counts as unavailability.
+    /// Connects as the failure domain's user. Every error counts as unavailability.
     pub fn of(domain: &Object<FailureDomain>) -> Result<Self> {
         Self::connect(domain).map_err(failure::without_identity)
     }
 
     fn connect(domain: &Object<FailureDomain>) -> Result<Self> {
-        let (spec, metadata) = (&domain.spec, &domain.metadata);
+        let spec = &domain.spec;
+        let metadata = &domain.metadata;
         let namespace = &metadata.namespace;
         let mut secret = Session::from_secret(&spec.acs_endpoint)?;
-        let (account, path, project) = (&spec.account, &spec.domain, &spec.project);
+        let account = &spec.account;
+        let path = &spec.domain;
+        let project = &spec.project;
         let inputs = json!([namespace, secret.url, secret.keys, account, path, project]);
         let fingerprint = names::digest(&inputs.to_string());
         let key = format!("identity/{fingerprint}");
-        secret.remembered_as = Some(key.clone());
+        secret.identity_cache_key = Some(key.clone());
         let identity = Identity::of(&secret, spec, &key)?;
         Ok(Self {
             session: identity.session(&secret),
@@ -68,7 +71,7 @@ impl Cloud {
         })
     }
 
-    /// The same with the Secret's own keys, which may be an administrator's.
+    /// Returns a connection that uses the Secret's own keys, which may be an administrator's.
     pub fn with_secret_keys(&self) -> Self {
         Self {
             session: self.secret.clone(),
@@ -76,16 +79,16 @@ impl Cloud {
         }
     }
 
-    /// Empty until the failure domain has found its zone.
+    /// Returns the zone's ID, which is empty until the failure domain has resolved its zone.
     pub fn zone_id(&self) -> &str {
         &self.domain.zone.id
     }
 
-    /// The identity's owner by what the server says now, and not from the memo.
+    /// Asks the server for the identity's owner, and drops the cached identity if it differs.
     pub fn current_owner(&self) -> Result<String> {
         let identity = Identity::resolve(&self.secret, &self.domain);
         let owner = identity.map_err(failure::without_identity)?.owner();
-        if let Some(key) = &self.secret.remembered_as
+        if let Some(key) = &self.secret.identity_cache_key
             && owner != self.identity.owner()
         {
             runtime::memo_set(key, &[], Duration::ZERO);
@@ -93,19 +96,19 @@ impl Cloud {
         Ok(owner)
     }
 
-    /// Stands for the server, the account or project and the zone, in keys of the memo. Any server
-    /// can repeat another's IDs, so the URL is part of it.
-    pub fn place(&self) -> String {
+    /// Identifies the server, the account or project, and the zone, for use in memo keys. It
+    /// includes the URL because any server can return another server's IDs.
+    pub fn scope_key(&self) -> String {
         json!([self.secret.url, self.identity.owner(), self.zone_id()]).to_string()
     }
 
-    /// A call in the project, if there is one.
+    /// Starts a call, within the project if there is one.
     pub fn call(&self, command: &'static str) -> Call {
-        Call::new(command).with_any("projectid", &self.identity.project_id)
+        Call::new(command).with_non_empty("projectid", &self.identity.project_id)
     }
 }
 
-/// Whether the failure domain's Secret is that of a namespace which need not trust it.
+/// Whether the failure domain's Secret is in another namespace, which may not trust this one.
 pub fn borrows_keys(domain: &Object<FailureDomain>) -> Result<bool> {
     let own = &domain.metadata.namespace;
     Ok(domain.spec.acs_endpoint.namespace_or(own) != own && !settings::cross_namespace()?)

@@ -1,4 +1,4 @@
-//! Requests to one server, as one user.
+//! Sends signed requests to one server as one user, and decodes the replies.
 
 use std::time::Duration;
 
@@ -10,18 +10,18 @@ use serde_json::Value;
 use super::call::{Call, Keys, Signed, escape};
 use super::failure;
 
-/// Allows for a server whose clock is ahead, and stays below the 15 minutes that one may
-/// insist on.
+/// How long a signature is valid. This allows for a server whose clock is ahead, and stays below
+/// the limit of 15 minutes that a server may enforce.
 pub const SIGNATURE_LIFETIME: Duration = secs(10 * 60);
 
 #[derive(Clone)]
 pub struct Session {
     pub(super) url: String,
     pub(super) keys: Keys,
-    /// Where the keys are from, for the message that they are wrong.
+    /// Where the keys came from, for the message that says they were rejected.
     pub(super) keys_source: String,
-    /// A memo entry that is void once the keys are refused.
-    pub(super) remembered_as: Option<String>,
+    /// The memo key of the cached identity, which is dropped when the keys are rejected.
+    pub(super) identity_cache_key: Option<String>,
     verifies_tls: bool,
     trusted_ca: Option<String>,
 }
@@ -44,7 +44,7 @@ impl Session {
                 secretkey: secret.trimmed("secret-key")?.to_owned(),
             },
             keys_source: format!("api-key and secret-key of Secret {}", reference.name),
-            remembered_as: None,
+            identity_cache_key: None,
             verifies_tls: verify != "false",
             trusted_ca: secret.optional("ca-cert")?.map(str::to_owned),
         })
@@ -57,6 +57,8 @@ impl Session {
         self.send(call, request, &signed.signature)
     }
 
+    /// Sends a mutating command. Use [`failure::is_refusal`] to tell whether an error leaves the
+    /// outcome unknown. Callers go through the journal, which records the call.
     pub fn change(&self, call: &Call) -> Result<Value> {
         let signed = self.sign(call);
         let request = Request::new("POST", &self.url)
@@ -65,13 +67,13 @@ impl Session {
         self.send(call, request, &signed.signature)
     }
 
-    /// Every item under `key`, from all pages.
+    /// Returns the items under `key` from every page of a list.
     pub fn list<T: DeserializeOwned>(&self, call: &Call, key: &str) -> Result<Vec<T>> {
-        // A server refuses pages above its own size, which only an unpaged reply reveals.
+        // A server rejects a page size above its own limit, which only an unpaged reply reveals.
         let mut reply = self.read(call)?;
         let mut items: Vec<T> = self.items(call, &mut reply, key)?;
         let size = items.len();
-        // The count alone does not end the loop, since that of affinity groups can be wrong.
+        // The count alone cannot end the loop, because it can be wrong for affinity groups.
         for page in 2.. {
             let count = reply["count"].as_u64().unwrap_or_default();
             if size == 0 || items.len() as u64 >= count {
@@ -112,14 +114,14 @@ impl Session {
         }
         let reply = request
             .send()
-            .map_err(advise_on_trust)
-            .and_then(|response| self.unwrap(&response, signature));
+            .map_err(add_certificate_hint)
+            .and_then(|response| self.decode(&response, signature));
         reply.map_err(|error| error.context(call.command))
     }
 
-    fn unwrap(&self, response: &Response, signature: &str) -> Result<Value> {
+    fn decode(&self, response: &Response, signature: &str) -> Result<Value> {
         let status = response.status;
-        let Some(reply) = only_member(&response.body) else {
+        let Some(reply) = extract_reply(&response.body) else {
             let problem = format!("the answer has the status {status} and another format");
             return Err(self.not_cloudstack(problem).with_status(status));
         };
@@ -127,7 +129,7 @@ impl Session {
             return Ok(reply);
         }
         let mut text = reply["errortext"].as_str().unwrap_or_default().to_owned();
-        // The host blanks out what it read from Secrets, but not an account's keys.
+        // The host redacts values that it read from Secrets, but not keys fetched for an account.
         for secret in [&self.keys.apikey, &self.keys.secretkey, signature] {
             if !secret.is_empty() {
                 text = text.replace(secret, "[secret]");
@@ -137,11 +139,11 @@ impl Session {
         let code = failure::code(&reply).unwrap_or(status);
         if code == 401 {
             text = format!("{text}; check {}, and the clocks", self.keys_source);
-            if let Some(key) = &self.remembered_as {
+            if let Some(key) = &self.identity_cache_key {
                 runtime::memo_set(key, &[], Duration::ZERO);
             }
         }
-        Err(failure::answered(code, &text))
+        Err(failure::from_code(code, &text))
     }
 
     fn not_cloudstack(&self, problem: impl std::fmt::Display) -> Error {
@@ -149,20 +151,20 @@ impl Session {
             "{} does not answer as CloudStack's API: {problem}",
             self.url
         );
-        Error::new(failure::FOREIGN_ANSWER, message)
+        Error::new(failure::INVALID_RESPONSE, message)
     }
 }
 
-fn advise_on_trust(error: Error) -> Error {
-    if !failure::says(&error, "UnknownIssuer") {
+fn add_certificate_hint(error: Error) -> Error {
+    if !failure::message_contains(&error, "UnknownIssuer") {
         return error;
     }
     error.context("the certificate's authority must be public, or in the Secret's key ca-cert")
 }
 
-/// A reply is an object under one key, whose spelling varies. Whatever else a proxy sends
-/// must not pass for an empty list, which would mean that a VM is gone.
-fn only_member(body: &[u8]) -> Option<Value> {
+/// Extracts the reply, which is an object under a single key whose spelling varies. Any other body,
+/// such as a proxy's, must not be read as an empty list, which would mean that a VM is gone.
+fn extract_reply(body: &[u8]) -> Option<Value> {
     let members: serde_json::Map<_, _> = serde_json::from_slice(body).ok()?;
     let [(key, reply)] = <[_; 1]>::try_from(Vec::from_iter(members)).ok()?;
     (key.to_lowercase().ends_with("response") && reply.is_object()).then_some(reply)
@@ -174,7 +176,7 @@ mod tests {
 
     #[test]
     fn only_a_wrapped_reply_is_cloudstacks() {
-        assert!(only_member(br#"{"listzonesresponse": {}}"#).is_some());
+        assert!(extract_reply(br#"{"listzonesresponse": {}}"#).is_some());
         for body in [
             "",
             "{}",
@@ -182,7 +184,7 @@ mod tests {
             r#"{"error": {}}"#,
             r#"{"response": "ok"}"#,
         ] {
-            assert_eq!(only_member(body.as_bytes()), None, "{body}");
+            assert_eq!(extract_reply(body.as_bytes()), None, "{body}");
         }
     }
 }

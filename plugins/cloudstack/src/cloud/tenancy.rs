@@ -1,7 +1,7 @@
-//! Keeping namespaces apart that act in the same account.
+//! Isolates namespaces that act in the same CloudStack account from each other.
 //!
-//! A network, a VPC or an address that was made for one namespace does not exist for the others.
-//! What was made by hand belongs to the account, and serves all who may use its keys.
+//! A network, VPC or address that was created for one namespace is hidden from the others. One that
+//! was created by hand belongs to the account, and anyone with its keys may use it.
 
 use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Operator};
@@ -11,18 +11,18 @@ use serde_json::Value;
 use super::Cloud;
 use super::items::{Network, PublicAddress, Vpc};
 use crate::kinds::{CloudStackCluster, IsolatedNetwork};
-use crate::mark::{self, Whose};
+use crate::mark::{self, MarkOwner};
 use crate::names::CLUSTER_TAG_PREFIX;
 use crate::{network, settings};
 
-/// Something that the clusters which use it put their tags on.
+/// A resource that is tagged by each cluster that uses it.
 pub trait Tagged {
-    /// As the commands about tags call it.
+    /// The resource's type, as the tag commands spell it.
     const RESOURCE_TYPE: &str;
 
-    /// None if it is common to all, whatever its tags.
+    /// Returns the ID, or `None` if every namespace may use the resource regardless of its tags.
     fn resource_id(&self) -> Option<&str>;
-    /// The text that holds its mark, if it has one.
+    /// Returns the text that holds the resource's mark, if it has one.
     fn description(&self) -> &str;
 }
 
@@ -62,11 +62,11 @@ impl Tagged for PublicAddress {
     }
 }
 
-/// How a thing was asked for. Anybody can guess a name or an IP address, and nobody an ID.
+/// How a resource was looked up. Anyone can guess a name or an IP address, but not an ID.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sought {
-    ById,
-    ByName,
+pub enum LookupBy {
+    Id,
+    Name,
 }
 
 impl Cloud {
@@ -75,7 +75,8 @@ impl Cloud {
         struct Tag {
             key: String,
         }
-        let call = (self.call("listTags"))
+        let call = self
+            .call("listTags")
             .with("resourceid", id)
             .with("resourcetype", resource_type)
             .with("listall", true);
@@ -83,53 +84,54 @@ impl Cloud {
         Ok(tags.into_iter().map(|tag| tag.key).collect())
     }
 
-    /// Leaves out what is another namespace's.
+    /// Filters out the resources that belong to other namespaces.
     pub fn usable<T: Tagged>(
         &self,
-        things: impl IntoIterator<Item = T>,
-        sought: Sought,
+        resources: impl IntoIterator<Item = T>,
+        lookup_by: LookupBy,
     ) -> Result<Vec<T>> {
         let mut usable = Vec::new();
-        for thing in things {
-            if self.may_use(&thing, sought)? {
-                usable.push(thing);
+        for resource in resources {
+            if self.may_use(&resource, lookup_by)? {
+                usable.push(resource);
             }
         }
         Ok(usable)
     }
 
-    pub fn may_use<T: Tagged>(&self, thing: &T, sought: Sought) -> Result<bool> {
+    /// Whether the failure domain's namespace may use the resource, judging by its mark and tags.
+    pub fn may_use<T: Tagged>(&self, resource: &T, lookup_by: LookupBy) -> Result<bool> {
         let namespace = &self.domain_metadata.namespace;
-        let Some(id) = thing.resource_id() else {
+        let Some(id) = resource.resource_id() else {
             return Ok(true);
         };
-        let whose = mark::whose(thing.description(), namespace)?;
-        if whose == Whose::Ours || settings::cross_namespace()? {
+        let owner = mark::owner_of(resource.description(), namespace)?;
+        if owner == MarkOwner::ThisNamespace || settings::cross_namespace()? {
             return Ok(true);
         }
         let mut tags = self.tag_keys(T::RESOURCE_TYPE, id)?;
         tags.retain(|tag| tag.starts_with(CLUSTER_TAG_PREFIX));
         if tags.is_empty() {
-            // The last cluster to leave takes its tag off first, and need not be the one that made it.
-            return Ok(whose == Whose::Unmarked || sought == Sought::ById);
+            // The last cluster to leave removes its tag first, and it may not be the creator.
+            return Ok(owner == MarkOwner::Unmarked || lookup_by == LookupBy::Id);
         }
         let uids = tags.iter().map(|tag| &tag[CLUSTER_TAG_PREFIX.len()..]);
         let uids = Vec::from_iter(uids.map(Value::from));
         let users =
             Api::<CloudStackCluster>::new().where_field("metadata.uid", Operator::In, &uids);
-        if users.clone().any()? || is_noted_here(&tags)? {
+        if users.clone().any()? || has_tag_in_this_namespace(&tags)? {
             return Ok(true);
         }
-        if whose == Whose::Anothers || users.all_namespaces().any()? {
+        if owner == MarkOwner::OtherNamespace || users.all_namespaces().any()? {
             return Ok(false);
         }
-        // Its clusters have been moved, or are in another management cluster.
-        Ok(sought == Sought::ById || !self.has_borrowed_keys)
+        // The clusters in the tags have been moved, or are in another management cluster.
+        Ok(lookup_by == LookupBy::Id || !self.has_borrowed_keys)
     }
 }
 
 /// Whether a cluster of this namespace had one of the tags before a move or a restore.
-fn is_noted_here(tags: &[String]) -> Result<bool> {
+fn has_tag_in_this_namespace(tags: &[String]) -> Result<bool> {
     let networks = Api::<IsolatedNetwork>::new();
     network::with_cluster_tag(networks, tags).any()
 }

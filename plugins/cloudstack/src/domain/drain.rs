@@ -1,26 +1,27 @@
-//! Emptying a failure domain without taking the cluster down.
+//! Deletes the machines of a removed failure domain without taking the cluster down.
 
 use capwasm_sdk::capi::{CLUSTER, MACHINE};
 use capwasm_sdk::kube::{Api, Kind, Object, OwnerReference};
 use capwasm_sdk::{Done, Progress, Result, capi, wait};
 use serde_json::Value;
 
-use super::isolation;
-use crate::family::{self, Clusters};
+use super::isolated_network;
+use crate::cluster_objects::{self, Clusters};
 use crate::kinds::{CloudStackMachine, FailureDomain};
 use crate::names;
 
-/// Waits while the domain is the last on the network that has a live cluster's endpoint.
-pub fn spare_endpoint(domain: &Object<FailureDomain>) -> Result<Progress> {
-    let (Done(Clusters { core, own }), Some(network)) = (Clusters::read()?, isolation::of(domain)?)
+/// Waits while this is the last failure domain on the network that has a live cluster's endpoint.
+pub fn wait_while_serving_endpoint(domain: &Object<FailureDomain>) -> Result<Progress> {
+    let (Done(Clusters { core, infra }), Some(network)) =
+        (Clusters::read()?, isolated_network::of(domain)?)
     else {
         return Ok(Done(()));
     };
-    let endpoint = &own.spec.control_plane_endpoint.host;
-    let is_live = !core.metadata.is_deleting() && !own.metadata.is_deleting();
-    let others = isolation::other_users(&network, domain)?;
-    let has_heir = others.iter().any(|other| !other.metadata.is_deleting());
-    if !is_live || has_heir || !network.holds(endpoint) {
+    let endpoint = &infra.spec.control_plane_endpoint.host;
+    let is_live = !core.metadata.is_deleting() && !infra.metadata.is_deleting();
+    let others = isolated_network::other_users(&network, domain)?;
+    let has_other_domain = others.iter().any(|other| !other.metadata.is_deleting());
+    if !is_live || has_other_domain || !network.holds(endpoint) {
         return Ok(Done(()));
     }
     Ok(wait("HoldsEndpoint").because(format!(
@@ -34,28 +35,28 @@ fn members(domain: &Object<FailureDomain>) -> Api<CloudStackMachine> {
     Api::new().label(names::DOMAIN_LABEL, &domain.metadata.name)
 }
 
-/// Deletes the domain's Machines, each once the one before it has been replaced.
+/// Deletes the domain's Machines one at a time, each after the previous one has been replaced.
 pub fn machines(domain: &Object<FailureDomain>) -> Result<Progress> {
     let fields = ["metadata.ownerReferences", "metadata.deletionTimestamp"];
     let members = members(domain).fields(fields).list()?;
     let machines = Api::untyped(MACHINE).fields(fields);
-    let mut staying = Vec::new();
+    let mut remaining = Vec::new();
     for member in &members {
         let owner = member.metadata.owner(&MACHINE);
         let machine = owner.map(|owner| machines.get(&owner.name)).transpose()?;
         match machine.flatten() {
             Some(machine) if !machine.metadata.is_deleting() && !member.metadata.is_deleting() => {
-                staying.push((member, machine));
+                remaining.push((member, machine));
             }
             _ => return Ok(wait_for(member)),
         }
     }
-    let Some((first, machine)) = staying.first() else {
+    let Some((first, machine)) = remaining.first() else {
         return Ok(Done(()));
     };
 
     let mut owners = Vec::new();
-    for (member, machine) in &staying {
+    for (member, machine) in &remaining {
         let direct = member.metadata.owner_references.iter();
         for owner in direct.chain(machine.metadata.controller()) {
             let is = |kind: Kind| kind.is(&owner.api_version, &owner.kind);
@@ -64,7 +65,7 @@ pub fn machines(domain: &Object<FailureDomain>) -> Result<Progress> {
             }
         }
     }
-    if let Some(cause) = hold(domain, &owners)? {
+    if let Some(cause) = blocker(domain, &owners)? {
         let message = format!("Machine {} stays while {cause}", machine.metadata.name);
         return Ok(wait("WaitingForHealthyCluster").because(message));
     }
@@ -74,7 +75,7 @@ pub fn machines(domain: &Object<FailureDomain>) -> Result<Progress> {
     Ok(wait_for(first))
 }
 
-/// Asks the API server, since the cache may have a machine that has gone or moved on.
+/// Checks with the API server that the machine is still in this domain, as the cache may be stale.
 fn is_member_now(
     member: &Object<CloudStackMachine>,
     domain: &Object<FailureDomain>,
@@ -92,19 +93,22 @@ fn wait_for(member: &Object<CloudStackMachine>) -> Progress {
     wait("WaitingForMachines").because(message)
 }
 
-/// Why the cluster cannot spare a machine now.
-fn hold(domain: &Object<FailureDomain>, owners: &[&OwnerReference]) -> Result<Option<String>> {
+/// Returns why the cluster cannot lose a machine now, or `None` if it can.
+fn blocker(domain: &Object<FailureDomain>, owners: &[&OwnerReference]) -> Result<Option<String>> {
     let cluster = capi::cluster(&["status.conditions"])?;
     let Some(cluster) = cluster.filter(|cluster| !cluster.metadata.is_deleting()) else {
         return Ok(None);
     };
     // Newer Clusters have no `Ready`.
-    let health = (cluster.condition("Ready")).or_else(|| cluster.condition("Available"));
+    let health = cluster
+        .condition("Ready")
+        .or_else(|| cluster.condition("Available"));
     if let Some(health) = health.filter(|health| health.status == "False") {
         return Ok(Some(format!("the Cluster is not {}", health.type_)));
     }
-    // Domains that drain side by side would each take a machine from the same healthy owner.
-    let domains: Vec<Object<FailureDomain>> = family::relatives(&domain.metadata).list()?;
+    // Domains that drained in parallel would each take a machine from the same healthy owner.
+    let domains: Vec<Object<FailureDomain>> =
+        cluster_objects::in_same_cluster(&domain.metadata).list()?;
     for other in domains.iter().filter(|other| other.metadata.is_deleting()) {
         if other.spec.name < domain.spec.name && members(other).any()? {
             return Ok(Some(format!("failure domain {} drains", other.spec.name)));
@@ -122,7 +126,7 @@ fn hold(domain: &Object<FailureDomain>, owners: &[&OwnerReference]) -> Result<Op
         if let Some(problem) = api
             .live()
             .get(&owner.name)?
-            .and_then(|owner| weakness(&owner))
+            .and_then(|owner| replica_problem(&owner))
         {
             return Ok(Some(format!("{} {} {problem}", owner.kind, owner.name)));
         }
@@ -130,8 +134,9 @@ fn hold(domain: &Object<FailureDomain>, owners: &[&OwnerReference]) -> Result<Op
     Ok(None)
 }
 
-fn weakness(owner: &Value) -> Option<String> {
-    let (spec, status) = (&owner["spec"], &owner["status"]);
+fn replica_problem(owner: &Value) -> Option<String> {
+    let spec = &owner["spec"];
+    let status = &owner["status"];
     let [desired, current, ready] = [
         &spec["replicas"],
         &status["replicas"],
@@ -158,8 +163,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_settled_owner_with_a_replica_to_spare_lets_a_machine_go() {
-        for (desired, current, ready, flag, holds) in [
+    fn a_machine_is_deleted_only_if_its_owner_has_two_or_more_replicas_all_ready() {
+        for (desired, current, ready, flag, is_blocked) in [
             (3, 3, 3, json!(true), false),
             (2, 2, 2, Value::Null, false),
             (3, 3, 3, json!(false), true),
@@ -169,7 +174,7 @@ mod tests {
         ] {
             let status = json!({"replicas": current, "readyReplicas": ready, "ready": flag});
             let owner = json!({"spec": {"replicas": desired}, "status": status});
-            assert_eq!(weakness(&owner).is_some(), holds, "{owner}");
+            assert_eq!(replica_problem(&owner).is_some(), is_blocked, "{owner}");
         }
     }
 }

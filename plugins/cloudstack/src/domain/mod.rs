@@ -1,7 +1,9 @@
-//! A CloudStackFailureDomain turns names into IDs, and outlasts whatever runs in it.
+//! The controller of CloudStackFailureDomains, which resolves zone and network names to IDs.
+//!
+//! A failure domain is removed only after its machines, affinity groups and network.
 
 mod drain;
-pub mod isolation;
+pub mod isolated_network;
 
 use capwasm_sdk::kube::Api;
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
@@ -9,25 +11,25 @@ use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass
 use crate::cloud::Cloud;
 use crate::cloud::items::{Network, Vpc, Zone};
 use crate::cloud::lookup::{NOT_FOUND, not_found};
-use crate::family::{self, Clusters};
+use crate::cluster_objects::{self, Clusters};
 use crate::kinds::{AffinityGroup, FailureDomain, FailureDomainSpec, NetworkSpec, Reference};
 use crate::{backend, settings};
 
 impl Controller for FailureDomain {
     fn reconcile(domain: &mut Subject<Self>) -> Result<Progress> {
         pass::requeue_after(settings::long_period()?);
-        // By the mark, the host knows a copy of this object.
+        // The host detects copies of this object by its mark.
         pass::mark()?;
-        let result = provide(domain);
+        let result = provision(domain);
         let title = format!("failure domain {}", domain.spec.name);
-        family::tell_cluster(&title, domain.status.ready, result)
+        cluster_objects::report_on_cluster(&title, domain.status.ready, result)
     }
 
     fn delete(domain: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        ready!(drain::spare_endpoint(domain)?);
+        ready!(drain::wait_while_serving_endpoint(domain)?);
         ready!(drain::machines(domain)?);
-        let groups: Api<AffinityGroup> =
-            family::relatives(&domain.metadata).field("spec.failureDomainName", &*domain.spec.name);
+        let groups: Api<AffinityGroup> = cluster_objects::in_same_cluster(&domain.metadata)
+            .field("spec.failureDomainName", &*domain.spec.name);
         let remaining = groups.list()?;
         for group in remaining
             .iter()
@@ -35,15 +37,15 @@ impl Controller for FailureDomain {
         {
             groups.delete(&group.metadata)?;
         }
-        ready!(isolation::leave(domain)?);
+        ready!(isolated_network::leave(domain)?);
         Ok(remaining.first().map_or(Done(Gone), |group| {
             let title = format!("affinity group {}", group.spec.name);
-            family::wait_for("WaitingForAffinityGroup", &title, group)
+            cluster_objects::wait_for("WaitingForAffinityGroup", &title, group)
         }))
     }
 }
 
-fn provide(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
+fn provision(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
     let clusters = ready!(Clusters::read()?);
     let cloud = Cloud::of(domain)?;
     let result = resolve(domain, &clusters, &cloud);
@@ -64,19 +66,19 @@ fn resolve(
 ) -> Result<Progress> {
     resolve_zone(cloud, &mut domain.spec)?;
 
-    // Read before the cloud is, so that a network that they record is also found there.
-    let objects = isolation::Objects::read(domain)?;
-    if let Some(own) = objects.own(domain) {
-        ready!(isolation::wait_until_ready(own));
+    // Read the objects before the cloud, so that any network they record is also found there.
+    let objects = isolated_network::ClusterNetworks::read(domain)?;
+    if let Some(own) = objects.serving(domain) {
+        ready!(isolated_network::wait_until_ready(own));
         domain.spec.zone.network.id.clone_from(&own.spec.id);
     }
     let network = find_network(cloud, &domain.spec)?;
     if let Some(network) = &network {
-        ready!(objects.outwait_removal(network));
+        ready!(objects.wait_for_removal(network));
         record(&mut domain.spec.zone.network, network);
     }
     let is_isolated = network.is_none() || domain.spec.zone.network.is_isolated();
-    if is_isolated && objects.own(domain).is_none() {
+    if is_isolated && objects.serving(domain).is_none() {
         // The network's own pass needs the zone's ID.
         domain.save()?;
         ready!(objects.join(domain, clusters, network.as_ref())?);
@@ -85,7 +87,7 @@ fn resolve(
     Ok(Done(()))
 }
 
-/// An ID goes before a name, so that renaming a zone or a network breaks nothing.
+/// Fills in the zone's ID and name. The ID takes precedence, so renaming a zone breaks nothing.
 fn resolve_zone(cloud: &Cloud, spec: &mut FailureDomainSpec) -> Result<()> {
     let given = &mut spec.zone;
     let mut wanted = Reference::default();
@@ -94,13 +96,15 @@ fn resolve_zone(cloud: &Cloud, spec: &mut FailureDomainSpec) -> Result<()> {
         id => id.clone_into(&mut wanted.id),
     }
     let zone: Zone = cloud.resolve(cloud.query::<Zone>(), &wanted, |_| true)?;
-    (given.id, given.name) = (zone.id, zone.name);
+    given.id = zone.id;
+    given.name = zone.name;
     Ok(())
 }
 
-/// None if there is one to make.
+/// Returns the failure domain's network, or `None` if it has to be created.
 fn find_network(cloud: &Cloud, spec: &FailureDomainSpec) -> Result<Option<Network>> {
-    let (zone, wanted) = (&spec.zone, &spec.zone.network);
+    let zone = &spec.zone;
+    let wanted = &spec.zone.network;
     let vpc = wanted.vpc.as_ref().filter(|vpc| vpc.is_given());
     let vpc_id = match vpc.filter(|_| wanted.id.is_empty()) {
         None => String::new(),

@@ -1,3 +1,5 @@
+//! The CloudStackCluster resource and its validation rules.
+
 use std::collections::BTreeMap;
 
 use capwasm_sdk::capi::Endpoint;
@@ -61,12 +63,12 @@ pub struct ClusterSpec {
 }]))]
 pub struct ListedDomain(pub FailureDomainSpec);
 
-/// What is known of the cluster.
+/// The observed state of the cluster.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["ready"]))]
 pub struct ClusterStatus {
-    /// Every failure domain has been ready.
+    /// Whether every failure domain has been ready.
     pub ready: bool,
     /// The failure domains by name, for Cluster API.
     failure_domains: BTreeMap<String, PublishedDomain>,
@@ -77,9 +79,9 @@ pub struct ClusterStatus {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct PublishedDomain {
-    /// Whether control-plane machines may go there.
+    /// Whether control-plane machines may be placed in the failure domain.
     control_plane: bool,
-    /// `MetaHashName` is the name of its CloudStackFailureDomain.
+    /// The attribute `MetaHashName` holds the name of the CloudStackFailureDomain.
     attributes: BTreeMap<String, String>,
 }
 

@@ -1,3 +1,5 @@
+//! The CloudStackFailureDomain resource.
+
 use capwasm_sdk::SecretRef;
 use capwasm_sdk::kube::{Kind, Resource};
 use capwasm_sdk::plugin::{Column, Crd};
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Readiness;
 
-/// One entry of a CloudStackCluster's list, with the IDs that its names stand for.
+/// One failure domain of a CloudStackCluster, with its names resolved to IDs.
 #[derive(Deserialize, Serialize, JsonSchema)]
 pub struct FailureDomain {
     pub spec: FailureDomainSpec,
@@ -14,11 +16,11 @@ pub struct FailureDomain {
     pub status: Readiness,
 }
 
-/// A network in a zone, and whose resources are used there.
+/// A network in a zone, and the credentials and account to use there.
 #[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FailureDomainSpec {
-    /// What a Machine puts in `spec.failureDomain` to go here.
+    /// The name by which a Machine selects this failure domain in `spec.failureDomain`.
     #[schemars(
         length(max = 253),
         pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$")
@@ -26,13 +28,13 @@ pub struct FailureDomainSpec {
     pub name: String,
     /// The Secret with `api-url`, `api-key` and `secret-key`.
     pub acs_endpoint: SecretRef,
-    /// The account to act as, if not that of the Secret's keys.
+    /// The account to act as. The default is the account of the Secret's keys.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub account: String,
     /// The account's domain, as a path under `ROOT`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub domain: String,
-    /// The project that owns what is made.
+    /// The project that owns the resources which the provider creates.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub project: String,
     pub zone: ZoneSpec,
@@ -50,7 +52,7 @@ pub struct ZoneSpec {
     pub network: NetworkSpec,
 }
 
-/// A network, by its ID or else its name. If the name finds none, an isolated one is made.
+/// A network, by its ID or else its name. If no network has the name, an isolated one is created.
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NetworkSpec {
@@ -59,25 +61,25 @@ pub struct NetworkSpec {
     pub id: String,
     /// The network's name.
     pub name: String,
-    /// Filled in with what the network is: `Shared`, `Isolated` or `L2`.
+    /// The network's type, which the provider fills in: `Shared`, `Isolated` or `L2`.
     #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
     pub type_: String,
-    /// The gateway of a network that is made.
+    /// The gateway to use if the network is created.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub gateway: String,
-    /// The netmask of a network that is made.
+    /// The netmask to use if the network is created.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub netmask: String,
-    /// The offering of a network that is made, if not CloudStack's default one.
+    /// The offering to use if the network is created, instead of CloudStack's default.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub offering: String,
-    /// Filled in for a routed network: `Static` or `Dynamic`.
+    /// The mode of a routed network, which the provider fills in: `Static` or `Dynamic`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub routing_mode: String,
     pub vpc: Option<VpcSpec>,
 }
 
-/// The VPC around the network, by its ID or else its name. If the name finds none, one is made.
+/// The network's VPC, by its ID or else its name. If no VPC has the name, one is created.
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct VpcSpec {
@@ -87,18 +89,19 @@ pub struct VpcSpec {
     /// The VPC's name.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// The addresses of a VPC that is made.
+    /// The CIDR to use if the VPC is created.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub cidr: String,
-    /// The offering of a VPC that is made, if not CloudStack's default one.
+    /// The offering to use if the VPC is created, instead of CloudStack's default.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub offering: String,
 }
 
 impl FailureDomainSpec {
-    /// Whether two failure domains of `namespace` have one Secret, account and project.
+    /// Whether two failure domains of `namespace` have the same Secret, account and project.
     pub fn has_same_user(&self, other: &Self, namespace: &str) -> bool {
-        let (secret, other_secret) = (&self.acs_endpoint, &other.acs_endpoint);
+        let secret = &self.acs_endpoint;
+        let other_secret = &other.acs_endpoint;
         secret.name == other_secret.name
             && secret.namespace_or(namespace) == other_secret.namespace_or(namespace)
             && self.account == other.account
@@ -114,7 +117,7 @@ impl NetworkSpec {
 }
 
 impl VpcSpec {
-    /// Go's clients write an empty object where there is no VPC.
+    /// Whether a VPC is named. Go clients write an empty object when there is none.
     pub fn is_given(&self) -> bool {
         !self.id.is_empty() || !self.name.is_empty()
     }

@@ -1,3 +1,5 @@
+//! The CloudStackAffinityGroup resource.
+
 use capwasm_sdk::kube::{Kind, Resource};
 use capwasm_sdk::plugin::{Column, Crd};
 use schemars::JsonSchema;
@@ -13,16 +15,16 @@ pub struct AffinityGroup {
     pub status: Readiness,
 }
 
-/// The group to find or make.
+/// The group to find or create.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AffinityGroupSpec {
     /// The group's name in CloudStack.
     pub name: String,
-    /// The group's ID, once it is found or made.
+    /// The group's ID, once it is found or created.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub id: String,
-    /// `host affinity` or `host anti-affinity`.
+    /// The group's type: `host affinity` or `host anti-affinity`.
     #[serde(rename = "type")]
     pub type_: String,
     /// The failure domain whose credentials are used.

@@ -1,3 +1,5 @@
+//! The CloudStackMachine and CloudStackMachineStateChecker resources.
+
 use std::collections::BTreeMap;
 
 use capwasm_sdk::kube::{Kind, ObjectReference, Resource};
@@ -27,34 +29,34 @@ pub struct MachineSpec {
     /// The template to boot.
     pub template: Reference,
     pub disk_offering: DiskOffering,
-    /// One for each NIC, starting with the failure domain's. Without any, there is that one.
+    /// The network of each NIC, starting with the failure domain's, which is also the default.
     pub networks: Vec<Attachment>,
     /// The name of an SSH key pair in CloudStack.
     pub ssh_key: String,
-    /// Handed to CloudStack as the VM's details.
+    /// Settings that are passed to CloudStack as the VM's details.
     pub details: BTreeMap<String, String>,
     /// `pro` keeps the VMs of one MachineSet or control plane on one host, `anti` keeps them
     /// apart, and `no` leaves it to CloudStack.
     #[schemars(length(max = 32))]
     pub affinity: String,
-    /// Groups that the VM joins, instead of the one that `affinity` leads to.
+    /// The IDs of groups that the VM joins, instead of the group that `affinity` selects.
     #[serde(rename = "affinityGroupIDs")]
     pub affinity_group_ids: Vec<String>,
     /// The CloudStackAffinityGroup for `affinity`. It is filled in if left out.
     pub cloudstack_affinity_ref: Option<ObjectReference>,
-    /// Where the VM goes. If left out, the Machine's failure domain, or else any.
+    /// The VM's failure domain. The default is the Machine's, or else a random one.
     pub failure_domain_name: String,
     /// Leaves the bootstrap data uncompressed, as Ignition needs it.
     pub uncompressed_user_data: bool,
-    /// Filled in with the VM's ID. A machine that has one never deploys another VM.
+    /// The VM's ID, which the provider fills in. A machine that has one never deploys another VM.
     #[serde(rename = "instanceID")]
     pub instance_id: String,
-    /// Filled in with `cloudstack:///` and the VM's ID.
+    /// `cloudstack:///` followed by the VM's ID, which the provider fills in.
     #[serde(rename = "providerID")]
     pub provider_id: String,
-    /// Has no effect.
+    /// This field has no effect.
     name: String,
-    /// Has no effect.
+    /// This field has no effect.
     id: String,
 }
 
@@ -82,8 +84,8 @@ fn rules() -> Vec<Value> {
         ("affinityGroupIDs", "[]"),
     ]
     .map(|(path, empty)| {
-        // Go's clients write an empty value where others leave the field out. `orValue`
-        // would hide the value's size, and the API server would find the rule too costly.
+        // Go clients write an empty value where others leave the field out. `orValue` would hide
+        // the value's size, and the API server would reject the rule as too costly.
         let optional = path.replace('.', ".?");
         let [now, before] = ["self", "oldSelf"]
             .map(|spec| format!("({spec}.?{optional}.hasValue() ? {spec}.{path} : {empty})"));
@@ -92,13 +94,13 @@ fn rules() -> Vec<Value> {
     required.into_iter().chain(immutable).collect()
 }
 
-/// Something in CloudStack. If both fields are given, they must agree.
+/// A reference to a CloudStack resource. If both fields are given, they must agree.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Reference {
-    /// Its ID.
+    /// The resource's ID.
     pub id: String,
-    /// Its name.
+    /// The resource's name.
     pub name: String,
 }
 
@@ -108,7 +110,7 @@ impl Reference {
     }
 }
 
-/// A data disk that is made and destroyed with the VM.
+/// A data disk that is created and destroyed with the VM.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DiskOffering {
@@ -118,13 +120,13 @@ pub struct DiskOffering {
     #[serde(rename = "customSizeInGB")]
     #[schemars(range(min = 0))]
     pub custom_size_in_gb: i64,
-    /// A note for whoever writes the bootstrap config. The provider mounts nothing.
+    /// The mount path, for the author of the bootstrap config. The provider mounts nothing.
     mount_path: String,
-    /// A note, like `mountPath`.
+    /// The device, for the author of the bootstrap config. The provider does not use it.
     device: String,
-    /// A note, like `mountPath`.
+    /// The filesystem, for the author of the bootstrap config. The provider does not use it.
     filesystem: String,
-    /// A note, like `mountPath`.
+    /// The label, for the author of the bootstrap config. The provider does not use it.
     label: String,
 }
 
@@ -134,27 +136,27 @@ pub struct DiskOffering {
 pub struct Attachment {
     #[serde(flatten)]
     pub network: Reference,
-    /// A fixed address on it.
+    /// A fixed IP address on the network.
     pub ip: String,
 }
 
-/// What is known of the VM.
+/// The observed state of the VM.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["ready"]))]
 pub struct MachineStatus {
-    /// The VM has been running.
+    /// Whether the VM has been running.
     pub ready: bool,
-    /// One for each NIC that has an address.
+    /// The addresses of the VM's NICs.
     pub addresses: Vec<Address>,
     /// The VM's state in CloudStack, such as `Running`, or `Missing` if it is gone.
     pub instance_state: String,
-    /// When that state was first seen.
+    /// When the current `instanceState` was first seen.
     #[schemars(extend("format" = "date-time"))]
     pub instance_state_last_updated: Option<String>,
     /// `Success` once CloudStack has the VM, and `Failure` while a deletion cannot find it.
     pub status: String,
-    /// Explains a `Failure`.
+    /// The explanation when `status` is `Failure`.
     pub reason: Option<String>,
 }
 

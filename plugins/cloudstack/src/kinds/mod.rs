@@ -1,4 +1,4 @@
-//! The provider's kinds, and those of Cluster API that it looks at.
+//! The provider's custom resources, and the Cluster API groups that it reads.
 
 mod cluster;
 mod domain;
@@ -27,12 +27,12 @@ const fn kind(name: &'static str, resource: &'static str) -> Kind {
     Kind::new("infrastructure.cluster.x-k8s.io", "v1beta3", name, resource)
 }
 
-/// How far the object has come.
+/// The observed state of the object.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("required" = ["ready"]))]
 pub struct Readiness {
-    /// Whether what depends on the object can go ahead.
+    /// Whether the objects that depend on this one can proceed.
     pub ready: bool,
     /// `Ready` says what the object waits for, or what is wrong.
     conditions: Vec<Condition>,
@@ -44,7 +44,7 @@ fn crd<T: Resource + JsonSchema>() -> Crd {
         .label("cluster.x-k8s.io/provider", "infrastructure-cloudstack")
 }
 
-/// The CRD of a kind that only the plugin creates.
+/// Returns the CRD of a kind that only the plugin creates.
 fn child_crd<T: Resource + JsonSchema>() -> Crd {
     let cluster = r".metadata.labels.cluster\.x-k8s\.io/cluster-name";
     let reason = r#".status.conditions[?(@.type=="Ready")].reason"#;

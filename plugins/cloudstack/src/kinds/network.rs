@@ -1,3 +1,5 @@
+//! The CloudStackIsolatedNetwork resource.
+
 use capwasm_sdk::capi::Endpoint;
 use capwasm_sdk::kube::{Kind, Resource};
 use capwasm_sdk::plugin::{Column, Crd};
@@ -14,26 +16,26 @@ pub struct IsolatedNetwork {
     pub status: IsolatedNetworkStatus,
 }
 
-/// The network to find or make.
+/// The network to find or create.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct IsolatedNetworkSpec {
     /// The network's name.
     pub name: String,
-    /// The network's ID, once it is found or made.
+    /// The network's ID, once it is found or created.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub id: String,
     /// The failure domain whose zone and credentials are used.
     pub failure_domain_name: String,
     /// The public address and the port of the balancer rule.
     pub control_plane_endpoint: Endpoint,
-    /// The gateway of a network that is made.
+    /// The gateway to use if the network is created.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub gateway: String,
-    /// The netmask of a network that is made.
+    /// The netmask to use if the network is created.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub netmask: String,
-    /// The offering of a network that is made, if not CloudStack's default one.
+    /// The offering to use if the network is created, instead of CloudStack's default.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub offering: String,
     pub vpc: Option<VpcSpec>,
@@ -52,7 +54,7 @@ pub struct IsolatedNetworkStatus {
     /// The ID of the rule in front of the control plane.
     #[serde(rename = "loadBalancerRuleID")]
     pub load_balancer_rule_id: String,
-    /// `Static` or `Dynamic` for a routed network, which has no address and no rule.
+    /// The mode of a routed network, `Static` or `Dynamic`. It has no address and no rule.
     pub routing_mode: String,
     /// Whether outgoing traffic has been allowed.
     pub firewall_rules_opened: bool,
@@ -69,7 +71,7 @@ impl Resource for IsolatedNetwork {
 }
 
 impl IsolatedNetwork {
-    /// Whether it has taken this public address.
+    /// Whether this public address has been allocated for the network.
     pub fn holds(&self, ip: &str) -> bool {
         self.spec.control_plane_endpoint.host == ip && !self.status.public_ip_id.is_empty()
     }

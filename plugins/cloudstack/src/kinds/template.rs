@@ -9,19 +9,19 @@ use serde::Serialize;
 
 use super::MachineSpec;
 
-/// The pattern from which Cluster API makes each CloudStackMachine.
+/// The template from which Cluster API creates each CloudStackMachine.
 #[derive(Serialize, JsonSchema)]
 pub struct MachineTemplate {
     spec: TemplateSpec,
 }
 
-/// Holds the pattern.
+/// The specification of the template.
 #[derive(Serialize, JsonSchema)]
 struct TemplateSpec {
-    template: Pattern,
+    template: TemplateResource,
 }
 
-/// What each CloudStackMachine starts as.
+/// The initial content of each CloudStackMachine.
 #[derive(Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "!has(self.spec.affinity) || self.spec.affinity.lowerAscii() in ['', 'no', 'pro', 'anti']",
@@ -31,17 +31,17 @@ struct TemplateSpec {
         || size(self.spec.?affinityGroupIDs.orValue([])) == 0",
     "message": "affinity and affinityGroupIDs rule each other out",
 }]))]
-struct Pattern {
-    metadata: Option<PatternMetadata>,
+struct TemplateResource {
+    metadata: Option<TemplateMetadata>,
     spec: MachineSpec,
 }
 
-/// Given to each CloudStackMachine.
+/// The metadata that each CloudStackMachine gets.
 #[derive(Serialize, JsonSchema)]
-struct PatternMetadata {
-    /// Its labels.
+struct TemplateMetadata {
+    /// The labels of each CloudStackMachine.
     labels: Option<BTreeMap<String, String>>,
-    /// Its annotations.
+    /// The annotations of each CloudStackMachine.
     annotations: Option<BTreeMap<String, String>>,
 }
 

@@ -1,15 +1,15 @@
-//! The affinity group that a machine shares with its siblings.
+//! Finds or creates the affinity group that the machines of one MachineSet or control plane share.
 
 use capwasm_sdk::kube::{Api, Kind, Metadata, Object, OwnerReference};
 use capwasm_sdk::{Done, Error, Progress, Result, Subject, wait};
 
 use super::Owner;
-use super::placement::Place;
+use super::placement::Placement;
 use crate::kinds::{self, AffinityGroup, AffinityGroupSpec, CloudStackMachine};
-use crate::{family, names};
+use crate::{cluster_objects, names};
 
-/// What makes machines in numbers.
-const SETS: [Kind; 3] = [
+/// The kinds that own a set of Machines.
+const MACHINE_SET_KINDS: [Kind; 3] = [
     Kind::new(
         kinds::CONTROL_PLANES,
         "",
@@ -20,11 +20,11 @@ const SETS: [Kind; 3] = [
     Kind::new(kinds::CORE, "", "MachineSet", "machinesets"),
 ];
 
-/// The ID of the group that `spec.affinity` asks for, once it exists.
+/// Returns the ID of the group that `spec.affinity` asks for, and waits until it exists.
 pub fn group(
     machine: &mut Subject<CloudStackMachine>,
     owner: &Owner,
-    place: &Place,
+    placement: &Placement,
 ) -> Result<Progress<Option<String>>> {
     let (flavour, type_) = match &*machine.spec.affinity.to_lowercase() {
         "" | "no" => return Ok(Done(None)),
@@ -37,30 +37,34 @@ pub fn group(
     };
     let name = match &machine.spec.cloudstack_affinity_ref {
         Some(reference) if !reference.name.is_empty() => reference.name.clone(),
-        _ => derived_name(owner, place, flavour)?,
+        _ => derived_name(owner, placement, flavour)?,
     };
     let groups = Api::<AffinityGroup>::new();
     let group = match groups.get(&name.to_lowercase())? {
         Some(group) => group,
-        None => match groups.create_if_absent(&new_group(name, type_, machine, place))? {
+        None => match groups.create_if_absent(&new_group(name, type_, machine, placement))? {
             Some(group) => group,
-            // A sibling was quicker, and its group starts the next pass.
+            // Another machine created it first, and that group triggers the next pass.
             None => return Ok(wait("WaitingForAffinityGroup")),
         },
     };
     machine.spec.cloudstack_affinity_ref = Some(group.reference());
     if !group.status.ready || group.spec.id.is_empty() || group.metadata.is_deleting() {
         let title = format!("affinity group {}", group.spec.name);
-        return Ok(family::wait_for("WaitingForAffinityGroup", &title, &group));
+        return Ok(cluster_objects::wait_for(
+            "WaitingForAffinityGroup",
+            &title,
+            &group,
+        ));
     }
     Ok(Done(Some(group.spec.id.clone())))
 }
 
 fn set_of(member: &Metadata) -> Option<&OwnerReference> {
-    SETS.iter().find_map(|kind| member.owner(kind))
+    MACHINE_SET_KINDS.iter().find_map(|kind| member.owner(kind))
 }
 
-fn derived_name(owner: &Owner, place: &Place, flavour: &str) -> Result<String> {
+fn derived_name(owner: &Owner, placement: &Placement, flavour: &str) -> Result<String> {
     let set = set_of(&owner.metadata).ok_or_else(|| {
         let message = "affinity needs a Machine that is owned by a MachineSet, a \
                        KubeadmControlPlane or an EtcdadmCluster, or else cloudstackAffinityRef";
@@ -70,7 +74,8 @@ fn derived_name(owner: &Owner, place: &Place, flavour: &str) -> Result<String> {
         "MachineSet" => format!("{}-{}", set.name, set.uid),
         kind => kind.to_owned(),
     };
-    let (cluster, domain) = (&place.clusters.core.metadata, &place.domain.spec.name);
+    let cluster = &placement.clusters.core.metadata;
+    let domain = &placement.domain.spec.name;
     Ok(names::affinity_group(
         &cluster.name,
         &cluster.uid,
@@ -84,14 +89,14 @@ fn new_group(
     name: String,
     type_: &str,
     machine: &Object<CloudStackMachine>,
-    place: &Place,
+    placement: &Placement,
 ) -> Object<AffinityGroup> {
     let mut group = Object::new(name.to_lowercase(), AffinityGroup::default());
     group.spec = AffinityGroupSpec {
         name,
         id: String::new(),
         type_: type_.to_owned(),
-        failure_domain_name: place.domain.spec.name.clone(),
+        failure_domain_name: placement.domain.spec.name.clone(),
     };
     machine.adopt(&mut group.metadata);
     let owners = &mut group.metadata.owner_references;
@@ -102,6 +107,6 @@ fn new_group(
             ..set.clone()
         }];
     }
-    owners.push(place.domain.as_owner());
+    owners.push(placement.domain.as_owner());
     group
 }

@@ -1,4 +1,4 @@
-//! Destroying a machine's VM, and no other.
+//! Destroys the VM of a deleted machine, after proving that the machine owns it.
 
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::runtime::EventType::{Normal, Warning};
@@ -10,33 +10,36 @@ use crate::cloud::items::{Vm, Volume};
 use crate::cloud::{Call, Cloud, Role, failure};
 use crate::journal::{self, Journal};
 use crate::kinds::{CloudStackMachine, FailureDomain};
-use crate::{backend, family, mark};
+use crate::{backend, cluster_objects, mark};
 
 const EXPUNGE: &str = "destroy and expunge the VM";
 const DESTROY: &str = "destroy the VM";
 
-/// Fails with the reason `NotOwner` if the only VM in question is another's.
+/// Destroys the machine's VM, and returns `Gone` once CloudStack confirms that there is none. It
+/// fails with the reason `NotOwner` if the only matching VM belongs to someone else.
 pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone>> {
     let domain_name = &machine.spec.failure_domain_name;
-    let has_traces = !machine.spec.instance_id.is_empty() || journal::has_entry(machine);
-    let domain = match has_traces {
-        true => Some(family::domain(&machine.metadata, domain_name)?),
-        false => family::find_domain(&machine.metadata, domain_name)?,
+    let may_have_vm = !machine.spec.instance_id.is_empty() || journal::has_entry(machine);
+    let domain = if may_have_vm {
+        Some(cluster_objects::domain(&machine.metadata, domain_name)?)
+    } else {
+        cluster_objects::find_domain(&machine.metadata, domain_name)?
     };
     // Without a network, no VM can have been deployed.
-    let Some(domain) = domain.filter(|it| has_traces || !it.spec.zone.network.id.is_empty()) else {
+    let Some(domain) = domain.filter(|it| may_have_vm || !it.spec.zone.network.id.is_empty())
+    else {
         return Ok(Done(Gone));
     };
     if machine.spec.instance_id.is_empty() {
         let search = match search(machine, &domain) {
-            Err(error) if !has_traces && error.code() == Some(Code::NotGranted) => {
+            Err(error) if !may_have_vm && error.code() == Some(Code::NotGranted) => {
                 warn_of_no_search(machine, &error);
                 return Ok(Done(Gone));
             }
             search => search,
         };
         let error = search.as_ref().err();
-        show_search(machine, error.filter(|error| !mark::is_refusal(error)));
+        report_search(machine, error.filter(|error| !mark::is_refusal(error)));
         if !ready!(search?) {
             return Ok(Done(Gone));
         }
@@ -46,9 +49,9 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
     event(Normal, "Deleting", &message);
     let cloud = Cloud::of(&domain)?.with_secret_keys();
     let journal = Journal::open(machine, &cloud)?;
-    ready!(journal.idle()?);
+    ready!(journal.wait_until_idle()?);
     if let Some(vm) = ownership::recorded(machine, &cloud)?.filter(|vm| !vm.is_destroyed()) {
-        return order_destruction(machine, &vm, &cloud, &journal);
+        return request_destroy(machine, &vm, &cloud, &journal);
     }
     if !journal.succeeded(EXPUNGE) && !journal.succeeded(DESTROY) {
         backend::confirm(&machine.metadata, &cloud)?;
@@ -57,7 +60,7 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
     Ok(Done(Gone))
 }
 
-/// Looks for a VM that a deployment left unrecorded, and says whether there is one.
+/// Looks for a VM that was deployed but never recorded, and returns whether it found one.
 fn search(
     machine: &mut Subject<CloudStackMachine>,
     domain: &Object<FailureDomain>,
@@ -69,25 +72,26 @@ fn search(
         return Ok(Done(true));
     }
     let journal = Journal::open(machine, &cloud)?;
-    if journal.tried(&deployment::step(machine)) {
-        ready!(journal.certain()?);
+    if journal.was_attempted(&deployment::step(machine)) {
+        ready!(journal.wait_until_settled()?);
     }
     Ok(Done(false))
 }
 
-/// For a machine that knows of no VM, and may not ask. It has one only if it was restored.
+/// Warns that a machine with no recorded VM has no grant to search for one. Such a machine has a VM
+/// only if it was restored from a backup.
 fn warn_of_no_search(machine: &Object<CloudStackMachine>, error: &Error) {
     let message = format!(
         "CloudStack was not searched for a VM with the machine's mark: {error}; if the machine \
          was restored from a backup, look for a VM called {}",
         machine.metadata.name
     );
-    // A namespace that is being deleted takes no events.
+    // Also log it, because a namespace that is being deleted accepts no events.
     runtime::log(Level::Warn, &message);
     event(Warning, "VMNotSearchedFor", &message);
 }
 
-fn show_search(machine: &mut Subject<CloudStackMachine>, error: Option<&Error>) {
+fn report_search(machine: &mut Subject<CloudStackMachine>, error: Option<&Error>) {
     let Some(error) = error else {
         if machine.status.reason.take().is_some() {
             machine.status.status.clear();
@@ -104,7 +108,7 @@ fn show_search(machine: &mut Subject<CloudStackMachine>, error: Option<&Error>) 
     event(Warning, "Deleting", &message);
 }
 
-fn order_destruction(
+fn request_destroy(
     machine: &mut Subject<CloudStackMachine>,
     vm: &Vm,
     cloud: &Cloud,
@@ -115,13 +119,13 @@ fn order_destruction(
         let volumes = cloud.volumes_of(&vm.id)?;
         if volumes.is_empty() && vm.is_running() {
             let message = "CloudStack lists no volume of a VM that runs";
-            return Err(Error::new(failure::FOREIGN_ANSWER, message));
+            return Err(Error::new(failure::INVALID_RESPONSE, message));
         }
-        call = call.with_any("volumeids", own_disk(&volumes).unwrap_or_default());
+        call = call.with_non_empty("volumeids", own_disk(&volumes).unwrap_or_default());
     }
-    // Newer servers also ask the user's role, which nothing shows beforehand.
+    // Newer servers also check the user's role, which no call reveals beforehand.
     let was_refused =
-        journal.tried(DESTROY) || journal.failure(EXPUNGE).is_some_and(forbids_expunging);
+        journal.was_attempted(DESTROY) || journal.failure(EXPUNGE).is_some_and(forbids_expunging);
     if !was_refused && may_expunge(cloud)? {
         match journal.change(machine, EXPUNGE, &call.clone().with("expunge", true)) {
             Err(error) if forbids_expunging(&error) => {}
@@ -145,8 +149,9 @@ fn may_expunge(cloud: &Cloud) -> Result<bool> {
     Ok(reply["capability"]["allowuserexpungerecovervm"] == true)
 }
 
-/// The disk that was deployed with the VM is `DATA-7` if its root disk is `ROOT-7`. Any
-/// other was attached later, by a CSI driver perhaps, and may have the same offering.
+/// Returns the ID of the data disk that was deployed with the VM, which is `DATA-7` if the root
+/// disk is `ROOT-7`. Other disks were attached later, perhaps by a CSI driver with the same
+/// offering.
 fn own_disk(volumes: &[Volume]) -> Option<&str> {
     let root = volumes.iter().find(|volume| volume.r#type == "ROOT")?;
     let number = root.name.strip_prefix("ROOT-")?;

@@ -1,4 +1,4 @@
-//! Getting a VM for a machine that has none on record.
+//! Deploys a VM for a machine that has not recorded one.
 
 use capwasm_sdk::capi::{self, Bootstrap, CLUSTER_NAME_LABEL};
 use capwasm_sdk::kube::{Api, Object, Secret};
@@ -6,7 +6,7 @@ use capwasm_sdk::runtime::EventType::{Normal, Warning};
 use capwasm_sdk::runtime::event;
 use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, ready, wait};
 
-use super::placement::Place;
+use super::placement::Placement;
 use super::{Owner, affinity, networks, ownership, quota, user_data};
 use crate::cloud::items::{DiskOffering, Group, ServiceOffering, Template};
 use crate::cloud::lookup::not_found;
@@ -15,14 +15,14 @@ use crate::journal::{self, Journal};
 use crate::kinds::{CloudStackMachine, MachineSpec};
 use crate::{group, mark};
 
-/// What a deployment needs from Kubernetes.
-pub struct Order<'a> {
+/// The inputs that a deployment needs from Kubernetes.
+pub struct Deployment<'a> {
     owner: &'a Owner,
     group_id: Option<String>,
     bootstrap: Bootstrap,
 }
 
-/// The journal's name for a deployment.
+/// Returns the name of the deployment's step in the journal.
 pub fn step(machine: &Object<CloudStackMachine>) -> String {
     format!("deploy VM {}", machine.metadata.name)
 }
@@ -32,30 +32,31 @@ pub fn report(error: &Error) {
     event(Warning, "Creating", &message);
 }
 
+/// Waits for the affinity group and the bootstrap data. It makes no call to CloudStack.
 pub fn prepare<'a>(
     machine: &mut Subject<CloudStackMachine>,
     owner: &'a Owner,
-    place: &Place,
-) -> Result<Progress<Order<'a>>> {
+    placement: &Placement,
+) -> Result<Progress<Deployment<'a>>> {
     if owner.metadata.is_deleting() {
         return Ok(wait("MachineDeleting").because("the Machine is being deleted"));
     }
-    let group_id = ready!(affinity::group(machine, owner, place)?);
+    let group_id = ready!(affinity::group(machine, owner, placement)?);
     let secret = owner.spec.bootstrap.data_secret_name.as_ref();
     let Some((secret, bootstrap)) = secret.zip(capi::bootstrap_data()?) else {
         let message = "Bootstrap DataSecretName not yet available";
         event(Normal, "Creating", message);
         return Ok(wait("WaitingForBootstrapData").because(message));
     };
-    label_secret(secret, &place.clusters.core.metadata.name)?;
-    Ok(Done(Order {
+    label_secret(secret, &placement.clusters.core.metadata.name)?;
+    Ok(Done(Deployment {
         owner,
         group_id,
         bootstrap,
     }))
 }
 
-/// Cluster API's own controllers see only the Secrets that have this label.
+/// Adds the cluster's label to the bootstrap Secret. Cluster API sees only Secrets that have it.
 fn label_secret(name: &str, cluster: &str) -> Result<()> {
     let secrets = Api::<Secret>::new().fields(["metadata.labels"]);
     let Some(mut secret) = secrets.get(name)? else {
@@ -66,46 +67,48 @@ fn label_secret(name: &str, cluster: &str) -> Result<()> {
     secrets.update(&mut secret)
 }
 
-impl Order<'_> {
+impl Deployment<'_> {
     /// Records the VM that an earlier pass deployed, or deploys one and ends the pass.
-    pub fn fill(
+    pub fn deploy(
         &self,
         machine: &mut Subject<CloudStackMachine>,
-        place: &Place,
+        placement: &Placement,
         cloud: &Cloud,
     ) -> Result<Progress> {
-        let found = self.find_or_deploy(machine, place, cloud);
+        let found = self.find_or_deploy(machine, placement, cloud);
         found.inspect_err(report)
     }
 
     fn find_or_deploy(
         &self,
         machine: &mut Subject<CloudStackMachine>,
-        place: &Place,
+        placement: &Placement,
         cloud: &Cloud,
     ) -> Result<Progress> {
-        if let Some(vm) = ownership::search(machine, &place.domain.spec, cloud)? {
-            take(machine, &vm.id, cloud)?;
-            // From here on the stored ID is the proof for a VM without a mark.
+        if let Some(vm) = ownership::search(machine, &placement.domain.spec, cloud)? {
+            record_vm(machine, &vm.id, cloud)?;
+            // From here on, the saved ID proves ownership of a VM without a mark.
             return machine.save().map(Done);
         }
-        let (journal, step) = (Journal::open(machine, cloud)?, step(machine));
-        ready!(journal.allows(&step)?);
-        let call = self.call(machine, place, cloud)?;
+        let journal = Journal::open(machine, cloud)?;
+        let step = step(machine);
+        ready!(journal.check_may_send(&step)?);
+        let call = self.call(machine, placement, cloud)?;
         let reply = ready!(journal.create(machine, &step, &call)?);
         if let Some(id) = reply["id"].as_str() {
-            take(machine, id, cloud)?;
+            record_vm(machine, id, cloud)?;
         }
-        journal::underway(&step)
+        journal::wait_for_new_job(&step)
     }
 
     fn call(
         &self,
         machine: &Object<CloudStackMachine>,
-        place: &Place,
+        placement: &Placement,
         cloud: &Cloud,
     ) -> Result<Call> {
-        let (spec, domain) = (&machine.spec, &place.domain.spec);
+        let spec = &machine.spec;
+        let domain = &placement.domain.spec;
         let zone = &domain.zone.id;
         let offering = cloud.resolve(
             cloud.query::<ServiceOffering>().with("zoneid", zone),
@@ -115,22 +118,24 @@ impl Order<'_> {
         let template = template(spec, zone, cloud)?;
         let data =
             user_data::personalise(&self.bootstrap, &self.owner.metadata.name, &domain.name)?;
-        let groups = match spec.affinity_group_ids.is_empty() {
-            true => self.group_id.clone().unwrap_or_default(),
-            false => spec.affinity_group_ids.join(","),
+        let groups = if spec.affinity_group_ids.is_empty() {
+            self.group_id.clone().unwrap_or_default()
+        } else {
+            spec.affinity_group_ids.join(",")
         };
         if cloud.has_borrowed_keys {
             check_groups(&groups, cloud)?;
         }
-        let mut call = (cloud.call("deployVirtualMachine"))
+        let mut call = cloud
+            .call("deployVirtualMachine")
             .with("name", &machine.metadata.name)
             .with("displayname", &self.owner.metadata.name)
             .with("zoneid", zone)
             .with("serviceofferingid", &offering.id)
             .with("templateid", template.id)
-            .with_any("keypair", &spec.ssh_key)
-            .with_any("affinitygroupids", &groups)
-            .with_any(
+            .with_non_empty("keypair", &spec.ssh_key)
+            .with_non_empty("affinitygroupids", &groups)
+            .with_non_empty(
                 "userdata",
                 &user_data::encode(&data, !spec.uncompressed_user_data)?,
             );
@@ -146,14 +151,15 @@ impl Order<'_> {
     }
 }
 
-fn take(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Result<()> {
+fn record_vm(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Result<()> {
     ownership::adopt(machine, id, cloud)?;
     "Success".clone_into(&mut machine.status.status);
     event(Normal, "Created", "CloudStack instance Created");
     Ok(())
 }
 
-/// `ids` is the parameter as CloudStack gets it, since one entry of the spec can hold several.
+/// Fails if a group is missing or belongs to another namespace. `ids` is the comma-separated
+/// parameter that CloudStack gets, because one entry of the spec can hold several IDs.
 fn check_groups(ids: &str, cloud: &Cloud) -> Result<()> {
     for id in ids.split(',').map(str::trim).filter(|id| !id.is_empty()) {
         let found = cloud.get(id)?.ok_or_else(|| not_found::<Group>(id))?;
@@ -168,7 +174,8 @@ fn template(spec: &MachineSpec, zone: &str, cloud: &Cloud) -> Result<Template> {
         "" => template.account == identity.account && template.domainid == identity.domain_id,
         project => template.projectid == project,
     };
-    let query = (cloud.query::<Template>())
+    let query = cloud
+        .query::<Template>()
         .with("templatefilter", "executable")
         .with("zoneid", zone);
     cloud.resolve(query, &spec.template, is_own)

@@ -1,4 +1,4 @@
-//! The state of a machine's VM, and what the machine records of it.
+//! Copies a VM's state to its machine's status, and confirms that a missing VM is really gone.
 
 use capwasm_sdk::{Done, Error, Progress, Result, runtime, time, wait};
 
@@ -7,10 +7,10 @@ use crate::cloud::lookup::same_name;
 use crate::cloud::{Cloud, failure};
 use crate::kinds::{Address, CloudStackMachine};
 
-/// Stands in `status.instanceState` for a VM that CloudStack no longer has.
+/// The value of `status.instanceState` for a VM that CloudStack no longer has.
 const MISSING: &str = "Missing";
 
-/// Fails if the disks of a VM that seems gone say otherwise.
+/// Fails if the VM's volumes show that it still exists, although it is not listed.
 pub fn confirm_gone(id: &str, cloud: &Cloud) -> Result<()> {
     match cloud.volumes_of(id) {
         Ok(volumes) if volumes.iter().any(Volume::has_live_vm) => Err(contradiction()),
@@ -22,7 +22,8 @@ pub fn confirm_gone(id: &str, cloud: &Cloud) -> Result<()> {
 
 /// Fails if a root disk belongs to a VM of this name that CloudStack does not list.
 pub fn confirm_none_named(name: &str, cloud: &Cloud) -> Result<()> {
-    let query = (cloud.query::<Volume>())
+    let query = cloud
+        .query::<Volume>()
         .with("type", "ROOT")
         .with("zoneid", cloud.zone_id());
     let volumes: Vec<Volume> = match cloud.all(query) {
@@ -42,7 +43,7 @@ pub fn confirm_none_named(name: &str, cloud: &Cloud) -> Result<()> {
 
 fn contradiction() -> Error {
     let message = "CloudStack's list of VMs lacks one that its list of volumes shows in use";
-    Error::new(failure::FOREIGN_ANSWER, message)
+    Error::new(failure::INVALID_RESPONSE, message)
 }
 
 pub fn is_recorded(machine: &CloudStackMachine, vm: &Vm) -> bool {
@@ -53,12 +54,12 @@ pub fn is_missing(machine: &CloudStackMachine) -> bool {
     machine.status.instance_state == MISSING
 }
 
-/// Records the VM as it is, or that there is none.
+/// Writes the VM's state and addresses to the status, or that the VM is missing.
 pub fn record(machine: &mut CloudStackMachine, vm: Option<&Vm>) {
     let status = &mut machine.status;
     if let Some(vm) = vm {
         status.addresses = addresses(vm);
-        // The deploy says so too, but a crash, a move or a restore loses that.
+        // The deployment sets this too, but a crash, a move or a restore loses it.
         if status.status.is_empty() {
             "Success".clone_into(&mut status.status);
         }
@@ -70,7 +71,7 @@ pub fn record(machine: &mut CloudStackMachine, vm: Option<&Vm>) {
     }
 }
 
-/// Waits unless the VM runs, by what the machine has on record.
+/// Waits unless the machine's status says that the VM is running.
 pub fn running(machine: &CloudStackMachine) -> Progress {
     match &*machine.status.instance_state {
         "Running" | "Migrating" => Done(()),

@@ -1,4 +1,5 @@
-//! A CloudStackMachine takes its place, deploys one VM, and destroys it in the end.
+//! The controller of CloudStackMachines, which picks a failure domain, deploys one VM, and destroys
+//! that VM when the machine is deleted.
 
 mod affinity;
 mod balancer;
@@ -19,8 +20,8 @@ use capwasm_sdk::{
     Controller, Done, Error, Gone, Progress, Result, Subject, capi, pass, ready, wait,
 };
 
-use self::placement::Place;
-use crate::checker::deadline;
+use self::placement::Placement;
+use crate::checker::node_timeout;
 use crate::cloud::items::Vm;
 use crate::cloud::{self, Cloud, failure};
 use crate::journal::{self, Journal};
@@ -37,10 +38,10 @@ impl Controller for CloudStackMachine {
             return Ok(wait("WaitingForMachine").because("the Machine does not exist"));
         };
         ownership::complete_ids(machine)?;
-        let place = ready!(placement::settle(machine, &owner)?);
-        let result = run(machine, &owner, &place);
+        let placement = ready!(placement::resolve(machine, &owner)?);
+        let result = provision(machine, &owner, &placement);
         if let Err(error) = &result {
-            // What is fixed in CloudStack sends no event, and backoff alone grows long.
+            // A fix in CloudStack triggers no pass, and backoff alone grows long.
             pass::requeue_after(settings::long_period()?);
             if machine.status.ready && failure::is_unavailability(error) {
                 backend::report_unavailable()?;
@@ -50,7 +51,7 @@ impl Controller for CloudStackMachine {
     }
 
     fn delete(machine: &mut Subject<Self>) -> Result<Progress<Gone>> {
-        pass::requeue_after(settings::period()? * 2);
+        pass::requeue_after(settings::poll_period()? * 2);
         adopt_checker(machine)?;
         match ownership::complete_ids(machine).and_then(|()| deletion::destroy(machine)) {
             Err(error) if mark::is_refusal(&error) => Ok(Done(Gone)),
@@ -59,36 +60,43 @@ impl Controller for CloudStackMachine {
     }
 }
 
-fn run(machine: &mut Subject<CloudStackMachine>, owner: &Owner, place: &Place) -> Result<Progress> {
-    let rule = balancer::rule(owner, place);
+/// Takes the next missing step: deploy the VM, wait until it runs, add it to the load balancer, and
+/// create its checker.
+fn provision(
+    machine: &mut Subject<CloudStackMachine>,
+    owner: &Owner,
+    placement: &Placement,
+) -> Result<Progress> {
+    let rule = balancer::rule(owner, placement);
     let has_checker = adopt_checker(machine)?;
     if rule.is_none() && has_checker && is_settled(machine) {
-        if cloud::borrows_keys(&place.domain)? {
-            // The owner can stop sharing the Secret, and the machine then says what to share.
-            place.domain.spec.acs_endpoint.read()?;
+        if cloud::borrows_keys(&placement.domain)? {
+            // Read the Secret so that the machine reports it if the owner stops sharing it.
+            placement.domain.spec.acs_endpoint.read()?;
         }
-        return Ok(show_state(machine));
+        return Ok(report_state(machine));
     }
-    let order = match machine.spec.instance_id.is_empty() {
-        true => Some(ready!(deployment::prepare(machine, owner, place)?)),
-        false => None,
+    let deployment = if machine.spec.instance_id.is_empty() {
+        Some(ready!(deployment::prepare(machine, owner, placement)?))
+    } else {
+        None
     };
 
-    let cloud = Cloud::of(&place.domain).inspect_err(|error| {
-        if order.is_some() {
+    let cloud = Cloud::of(&placement.domain).inspect_err(|error| {
+        if deployment.is_some() {
             deployment::report(error);
         }
     })?;
-    if let Some(order) = order {
-        ready!(order.fill(machine, place, &cloud)?);
+    if let Some(deployment) = deployment {
+        ready!(deployment.deploy(machine, placement, &cloud)?);
     }
     let journal = Journal::open(machine, &cloud)?;
-    let vm = look(machine, &cloud).inspect_err(|error| {
+    let vm = confirmed_vm(machine, &cloud).inspect_err(|error| {
         if !mark::is_refusal(error) {
             pass::report_backend_unavailable();
         }
     })?;
-    ready!(boot(machine, owner, vm.as_ref(), &journal)?);
+    ready!(wait_for_boot(machine, owner, vm.as_ref(), &journal)?);
     if let Some(rule) = rule {
         ready!(balancer::join(machine, ready!(rule), &cloud, &journal)?);
     }
@@ -98,7 +106,7 @@ fn run(machine: &mut Subject<CloudStackMachine>, owner: &Owner, place: &Place) -
     Ok(Done(()))
 }
 
-/// Whether the VM is proven to be the machine's, and only its state is left to keep on record.
+/// Whether the machine is ready and has proven that it owns its VM, so only the checker polls it.
 fn is_settled(machine: &Subject<CloudStackMachine>) -> bool {
     machine.status.ready
         && !machine.status.instance_state.is_empty()
@@ -106,8 +114,8 @@ fn is_settled(machine: &Subject<CloudStackMachine>) -> bool {
         && !journal::has_entry(machine)
 }
 
-/// The machine's VM, or none if that is gone.
-fn look(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
+/// Returns the machine's VM, or `None` once CloudStack has confirmed that it is gone.
+fn confirmed_vm(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
     let vm = ownership::recorded(machine, cloud)?;
     if vm.is_none() {
         backend::confirm(&machine.metadata, cloud)?;
@@ -116,8 +124,8 @@ fn look(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Optio
     Ok(vm)
 }
 
-/// Waits with a warning unless the VM runs.
-fn show_state(machine: &CloudStackMachine) -> Progress {
+/// Waits, and records a warning event, unless the VM is running.
+fn report_state(machine: &CloudStackMachine) -> Progress {
     let progress = instance::running(machine);
     if let Progress::Waiting(wait) = &progress {
         event(Warning, &machine.status.instance_state, wait.message());
@@ -125,8 +133,8 @@ fn show_state(machine: &CloudStackMachine) -> Progress {
     progress
 }
 
-/// Waits until the VM runs, and gives up on the Machine if its deployment has ended in `Error`.
-fn boot(
+/// Waits until the VM runs. If its deployment has ended in `Error`, this deletes the Machine.
+fn wait_for_boot(
     machine: &mut Subject<CloudStackMachine>,
     owner: &Owner,
     vm: Option<&Vm>,
@@ -138,29 +146,29 @@ fn boot(
 
     instance::record(machine, vm);
     if vm.is_some_and(|vm| vm.state == "Error") && has_never_run(machine, owner)? {
-        ready!(journal.idle()?);
+        ready!(journal.wait_until_idle()?);
         let message = "CloudStackMachine VM in error state. Deleting associated Machine";
         event(Warning, "Error", message);
         let cause = failure.map_or("the VM is in the state Error".to_owned(), Error::to_string);
-        return give_up(owner, "InstanceFailed", cause);
+        return delete_machine(owner, "InstanceFailed", cause);
     }
-    if let waiting @ Progress::Waiting(_) = show_state(machine) {
-        pass::requeue_after(settings::period()?);
+    if let waiting @ Progress::Waiting(_) = report_state(machine) {
+        pass::requeue_after(settings::poll_period()?);
         return failure.map_or(Ok(waiting), |error| Err(error.clone()));
     }
     if !machine.status.ready {
-        ready!(journal.idle()?);
-        if deadline::timeout()?.is_some() && has_never_run(machine, owner)? {
-            deadline::start(machine);
+        ready!(journal.wait_until_idle()?);
+        if node_timeout::timeout()?.is_some() && has_never_run(machine, owner)? {
+            node_timeout::start(machine);
         }
         event(Normal, "Running", "Machine instance is Running...");
     }
     pass::set_provisioned()?;
-    journal.idle()
+    journal.wait_until_idle()
 }
 
-/// Asks the API server. A Machine gets its provider ID once its VM has run, and keeps that
-/// through a move or a restore, which lose every status.
+/// Whether the VM has never run, according to the live Machine. A Machine gets its provider ID once
+/// its VM has run, and keeps it through a move or a restore, which lose every status.
 fn has_never_run(machine: &CloudStackMachine, owner: &Owner) -> Result<bool> {
     if machine.status.ready {
         return Ok(false);
@@ -174,8 +182,8 @@ fn has_never_run(machine: &CloudStackMachine, owner: &Owner) -> Result<bool> {
     }))
 }
 
-/// Deletes the Machine, so that whatever made it makes another.
-fn give_up<T>(owner: &Owner, reason: &str, message: String) -> Result<Progress<T>> {
+/// Deletes the Machine, so that its owner creates a replacement.
+fn delete_machine<T>(owner: &Owner, reason: &str, message: String) -> Result<Progress<T>> {
     if !owner.metadata.is_deleting() {
         Api::untyped(MACHINE).delete(&owner.metadata)?;
     }
@@ -186,8 +194,8 @@ fn checker_name(machine: &CloudStackMachine) -> String {
     machine.spec.instance_id.to_lowercase()
 }
 
-/// Says whether the VM has a checker, and makes that the machine's. A checker finds its machine
-/// by the owner reference and is collected by it, and a restore may have dropped that.
+/// Returns whether the VM has a checker, and makes the machine its owner if a restore has dropped
+/// the reference. The checker needs it to find its machine and to be garbage-collected.
 fn adopt_checker(machine: &Object<CloudStackMachine>) -> Result<bool> {
     if machine.spec.instance_id.is_empty() {
         return Ok(false);

@@ -1,4 +1,4 @@
-//! The networks and fixed addresses of a new VM.
+//! Validates the networks and fixed addresses of a new VM, and adds them to the deploy call.
 
 use std::net::IpAddr;
 
@@ -17,28 +17,32 @@ pub fn attach(
     domain: &FailureDomainSpec,
     cloud: &Cloud,
 ) -> Result<Call> {
-    let home = &domain.zone.network;
+    let primary = &domain.zone.network;
     let Some(first) = spec.networks.first() else {
         // Users can edit a failure domain, and so put another namespace's network there.
-        if cloud.has_borrowed_keys && cloud.network(&domain.zone.id, "", &home.id, "")?.is_none() {
-            return Err(not_found::<Network>(&home.id));
+        if cloud.has_borrowed_keys
+            && cloud
+                .network(&domain.zone.id, "", &primary.id, "")?
+                .is_none()
+        {
+            return Err(not_found::<Network>(&primary.id));
         }
-        return Ok(call.with("networkids", &home.id));
+        return Ok(call.with("networkids", &primary.id));
     };
-    let is_home = |Reference { id, name }: &Reference| match &**id {
-        "" => same_name(name, &home.name),
-        id => id.eq_ignore_ascii_case(&home.id),
+    let is_primary = |Reference { id, name }: &Reference| match &**id {
+        "" => same_name(name, &primary.name),
+        id => id.eq_ignore_ascii_case(&primary.id),
     };
-    if !is_home(&first.network) {
+    if !is_primary(&first.network) {
         let message = format!(
             "networks[0] must be {:?}, the network of failure domain {}",
-            home.name, domain.name
+            primary.name, domain.name
         );
         return Err(Error::no_retry("InvalidSpec", message));
     }
     for (index, attachment) in spec.networks.iter().enumerate() {
         let Reference { id, name } = &attachment.network;
-        let id = if index == 0 { &home.id } else { id };
+        let id = if index == 0 { &primary.id } else { id };
         let network = cloud.network(&domain.zone.id, "", id, name)?;
         let network =
             network.ok_or_else(|| not_found::<Network>(if id.is_empty() { name } else { id }))?;
@@ -51,13 +55,16 @@ pub fn attach(
         }
         call = call
             .with(format!("iptonetworklist[{index}].networkid"), &network.id)
-            .with_any(format!("iptonetworklist[{index}].ip"), ip);
+            .with_non_empty(format!("iptonetworklist[{index}].ip"), ip);
     }
     Ok(call)
 }
 
 fn check_range(network: &Network, ip: &str) -> Result<()> {
-    let mut ranges = (network.cidr.split(',')).filter_map(|cidr| cidr.trim().parse::<IpNet>().ok());
+    let mut ranges = network
+        .cidr
+        .split(',')
+        .filter_map(|cidr| cidr.trim().parse::<IpNet>().ok());
     let problem = match ip.parse::<IpAddr>() {
         Ok(ip) if ranges.any(|range| range.contains(&ip)) => return Ok(()),
         Ok(_) => format!(
@@ -69,17 +76,18 @@ fn check_range(network: &Network, ip: &str) -> Result<()> {
     Err(Error::new("InvalidSpec", format!("ip {ip:?} {problem}")))
 }
 
-/// Checks that the address is free, or any if none is given.
+/// Checks that `ip` is free or, if it is empty, that the network has any free address.
 fn check_free(network: &Network, ip: &str, cloud: &Cloud) -> Result<()> {
-    let query = (cloud.query::<PublicAddress>())
+    let query = cloud
+        .query::<PublicAddress>()
         .with("networkid", &network.id)
         .with("allocatedonly", false)
         .with("forvirtualnetwork", false)
         .with("listall", true)
-        .with_any("ipaddress", ip);
+        .with_non_empty("ipaddress", ip);
     let mut addresses: Vec<PublicAddress> = cloud.with_secret_keys().all(query)?;
     addresses.retain(|address| ip.is_empty() || address.ipaddress == ip);
-    // Others may be shown none of the free addresses, and leave the verdict to the server.
+    // Other roles may not be shown the free addresses, so for them the server decides.
     let sees_all = cloud.identity.secret_role == Role::RootAdmin;
     let is_certain = sees_all || (!ip.is_empty() && !addresses.is_empty());
     if !is_certain || addresses.iter().any(|address| address.state == "Free") {

@@ -1,4 +1,4 @@
-//! Which VM is a machine's. A name is no proof.
+//! Decides which VM belongs to a machine. A matching name does not prove ownership.
 
 use std::time::Duration;
 
@@ -14,18 +14,20 @@ use crate::kinds::{CloudStackMachine, FailureDomainSpec, Reference};
 use crate::names::PROVIDER_ID_PREFIX;
 use crate::{backend, mark};
 
-/// How long before its entry's time a deployment may have made its VM: the entry is renewed when
-/// the call fails, up to two minutes later, and the clocks may be five minutes apart.
-const EARLIEST: Duration = secs(7 * 60);
-/// How long after it: the call's signature expires then, by the server's own clock.
-const LATEST: Duration = crate::cloud::SIGNATURE_LIFETIME;
+/// How much older than its journal entry a deployed VM can be. The entry is renewed when the call
+/// fails, up to two minutes later, and the clocks may be five minutes apart.
+const MAX_TIME_BEFORE_CALL: Duration = secs(7 * 60);
+/// How much newer than its journal entry a deployed VM can be. After that, the call's signature has
+/// expired by the server's own clock.
+const MAX_TIME_AFTER_CALL: Duration = crate::cloud::SIGNATURE_LIFETIME;
 
 pub fn provider_id(instance_id: &str) -> String {
     format!("{PROVIDER_ID_PREFIX}{}", instance_id.to_lowercase())
 }
 
-/// Either of the two IDs gives the other, and rules out a second VM. The host's rule that an ID
-/// has one holder covers the provider ID only, so that is claimed before anything else is done.
+/// Fills in the instance ID from the provider ID, or the reverse. Either one prevents a second VM.
+///
+/// The host enforces a single holder only for the provider ID, so call this before anything else.
 pub fn complete_ids(machine: &mut Subject<CloudStackMachine>) -> Result<()> {
     let spec = &mut machine.spec;
     if let ("", Some(id)) = (
@@ -37,13 +39,13 @@ pub fn complete_ids(machine: &mut Subject<CloudStackMachine>) -> Result<()> {
     if spec.instance_id.is_empty() || !spec.provider_id.is_empty() {
         return Ok(());
     }
-    yield_to_elder(machine)?;
+    check_no_older_machine(machine)?;
     pass::set_provider_id(provider_id(&machine.spec.instance_id))?;
     machine.save()
 }
 
-/// Of the machines that name a VM by its instance ID alone, the oldest has it.
-fn yield_to_elder(machine: &Object<CloudStackMachine>) -> Result<()> {
+/// Fails if an older machine names the same VM by its instance ID alone.
+fn check_no_older_machine(machine: &Object<CloudStackMachine>) -> Result<()> {
     let id = &machine.spec.instance_id;
     let rank = |object: &Metadata| (object.creation_timestamp.clone(), object.key());
     let others = Api::<CloudStackMachine>::new()
@@ -64,14 +66,15 @@ fn yield_to_elder(machine: &Object<CloudStackMachine>) -> Result<()> {
     Ok(())
 }
 
-/// Puts a VM on record that is proven to be the machine's.
+/// Records a VM on the machine. The caller must have proven that the machine owns it.
 pub fn adopt(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Result<()> {
     pass::set_provider_id(provider_id(id))?;
     id.clone_into(&mut machine.spec.instance_id);
     backend::record(&mut machine.metadata, cloud)
 }
 
-/// The VM whose ID the machine has on record, if CloudStack lists it. Another's is an error.
+/// Returns the VM whose ID the machine records, if CloudStack lists it. It fails if the VM belongs
+/// to someone else.
 pub fn recorded(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
     let vm: Option<Vm> = cloud.get(&machine.spec.instance_id)?;
     if let Some(vm) = &vm {
@@ -84,10 +87,10 @@ pub fn recorded(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Resu
     Ok(vm)
 }
 
-/// Looks for a VM that the machine has deployed and not recorded. If the only one of its name
-/// on the network is another's, that is an error.
+/// Looks for a VM that the machine has deployed but not recorded. It fails if the only VM with its
+/// name on the network belongs to someone else.
 ///
-/// Call it before opening the journal, which forgets an old call.
+/// Call it before opening the journal, which drops an old call.
 pub fn search(
     machine: &Object<CloudStackMachine>,
     domain: &FailureDomainSpec,
@@ -98,7 +101,8 @@ pub fn search(
     if call.is_some() {
         backend::confirm(&machine.metadata, cloud)?;
     }
-    let query = (cloud.query::<Vm>())
+    let query = cloud
+        .query::<Vm>()
         .with("name", name)
         .with("zoneid", &domain.zone.id)
         .with("networkid", &domain.zone.network.id);
@@ -106,19 +110,24 @@ pub fn search(
     vms.retain(|vm| same_name(&vm.name, name) && !vm.is_destroyed());
     if vms.is_empty() && call.is_some() {
         instance::confirm_none_named(name, cloud)?;
-        // A spell of empty answers may have begun since the first check.
+        // The server may have started to return empty lists since the first check.
         backend::confirm(&machine.metadata, cloud)?;
     }
 
     let mut refusal = None;
     for vm in vms {
-        // A forged record of a call would give the machine any VM that its author can describe.
-        let is_younger = |made| items::is_younger_than(&machine.metadata, made);
-        let is_credible = !cloud.has_borrowed_keys || vm.created_at().is_some_and(is_younger);
-        if is_credible && call.as_ref().is_some_and(|call| made(call, &vm, machine)) {
+        // Otherwise a forged journal entry would give the machine any VM that its author can
+        // describe.
+        let existed_at = |time| items::existed_at(&machine.metadata, time);
+        let is_plausible = !cloud.has_borrowed_keys || vm.created_at().is_some_and(existed_at);
+        if is_plausible
+            && call
+                .as_ref()
+                .is_some_and(|call| was_created_by(call, &vm, machine))
+        {
             return Ok(Some(vm));
         }
-        // The ID of an unmarked VM is proof, so it is told only to those who could look it up.
+        // The ID of an unmarked VM proves ownership, so show it only to users who could look it up.
         let what = if cloud.has_borrowed_keys || vm.mark().is_some() {
             format!("the VM {name}")
         } else {
@@ -139,7 +148,7 @@ fn check(vm: &Vm, what: &str) -> Result<()> {
 
 /// Fails if a machine of another namespace has a better claim to an unmarked VM. The host compares
 /// provider IDs only within one recorded backend, which users can edit. They cannot edit a name or
-/// an age, so the VM's namesake wins, and then the older machine.
+/// an age, so the machine with the VM's name wins, and then the older machine.
 fn check_no_owner_elsewhere(machine: &Object<CloudStackMachine>, vm: &Vm) -> Result<()> {
     let own = &machine.metadata;
     let rank = |it: &Metadata| {
@@ -160,9 +169,9 @@ fn check_no_owner_elsewhere(machine: &Object<CloudStackMachine>, vm: &Vm) -> Res
     Ok(())
 }
 
-/// Whether a deployment of an earlier release, which carried no mark, has made this VM. That
-/// release deployed only while the network had no VM of the name.
-fn made(call: &Entry, vm: &Vm, machine: &Object<CloudStackMachine>) -> bool {
+/// Whether this VM came from a deploy call of an earlier release, which set no mark. That release
+/// deployed only while the network had no VM with the name.
+fn was_created_by(call: &Entry, vm: &Vm, machine: &Object<CloudStackMachine>) -> bool {
     if call.marks || vm.mark().is_some() {
         return false;
     }
@@ -170,7 +179,7 @@ fn made(call: &Entry, vm: &Vm, machine: &Object<CloudStackMachine>) -> bool {
         return *id == vm.id;
     }
     let sent = call.sent_at();
-    let window = sent.saturating_sub(EARLIEST)..=sent + LATEST;
+    let window = sent.saturating_sub(MAX_TIME_BEFORE_CALL)..=sent + MAX_TIME_AFTER_CALL;
     let owner = machine.metadata.owner(&capi::MACHINE);
     let is = |wanted: &Reference, id: &str, name: &str| match &*wanted.id {
         "" => same_name(&wanted.name, name),
@@ -248,7 +257,11 @@ mod tests {
         ] {
             let entry: Entry = merged(json!({"sent": SENT}), &call);
             let found: Vm = merged(fitting.clone(), &vm);
-            assert_eq!(made(&entry, &found, &machine), is_proven, "{call} {vm}");
+            assert_eq!(
+                was_created_by(&entry, &found, &machine),
+                is_proven,
+                "{call} {vm}"
+            );
         }
     }
 }

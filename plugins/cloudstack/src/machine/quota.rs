@@ -1,4 +1,4 @@
-//! Refusing a VM that the limits have no room for, in words that name the limit.
+//! Checks quotas before a deployment, so that the error can name the exhausted limit.
 
 use capwasm_sdk::{Error, Result};
 
@@ -6,7 +6,7 @@ use crate::cloud::items::{Account, Domain, Limits, Project, ServiceOffering};
 use crate::cloud::{Cloud, Role};
 use crate::kinds::MachineSpec;
 
-/// Asks anew each time, since limits and their use change.
+/// Fails if the VM would exceed a quota. Nothing is cached, because limits and usage change.
 pub fn check(cloud: &Cloud, offering: &ServiceOffering, spec: &MachineSpec) -> Result<()> {
     let detail = |key: &str| spec.details.get(key)?.trim().parse().ok();
     let needs = [
@@ -24,7 +24,7 @@ pub fn check(cloud: &Cloud, offering: &ServiceOffering, spec: &MachineSpec) -> R
     ];
     for (holder, limits) in applicable(cloud)? {
         for (key, unit, needed) in needs {
-            // The alternative to a number is `Unlimited`.
+            // A value that is not a number is `Unlimited`.
             let left = limits
                 .get(key)
                 .and_then(|left| left.as_str()?.parse::<i64>().ok());
@@ -50,7 +50,7 @@ fn applicable(cloud: &Cloud) -> Result<Vec<(String, Limits)>> {
         domain_id = project.domainid;
         limits.push((format!("project {}", project.name), project.limits));
     }
-    // A plain user cannot see its domain's, which the server enforces all the same.
+    // An ordinary user cannot read its domain's quota, although the server enforces it.
     if identity.secret_role != Role::User && !domain_id.is_empty() {
         let domain = cloud.with_secret_keys().get::<Domain>(&domain_id)?;
         limits.extend(domain.map(|it| (format!("domain {}", it.path), it.limits)));

@@ -1,4 +1,4 @@
-//! Bootstrap data, as CloudStack takes it.
+//! Turns bootstrap data into CloudStack's user data.
 
 use std::io::Write;
 
@@ -9,8 +9,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use regex_lite::{NoExpand, Regex};
 
-/// No server takes more. Most take 32 KiB, which only they can tell.
-const LONGEST: usize = 1 << 20;
+/// No server accepts more encoded bytes. Most accept only 32 KiB, which the plugin cannot know.
+const MAX_ENCODED_LENGTH: usize = 1 << 20;
 
 /// Fills in what cloud-init cannot learn from CloudStack. Data that is not text stays as it is.
 pub fn personalise(data: &[u8], hostname: &str, domain: &str) -> Result<Vec<u8>> {
@@ -30,9 +30,9 @@ pub fn encode(data: &[u8], compress: bool) -> Result<String> {
     } else {
         BASE64_STANDARD.encode(data)
     };
-    if text.len() > LONGEST {
+    if text.len() > MAX_ENCODED_LENGTH {
         let message = format!(
-            "the encoded bootstrap data has {} bytes, and CloudStack takes at most {LONGEST}",
+            "the encoded bootstrap data has {} bytes, and CloudStack takes at most {MAX_ENCODED_LENGTH}",
             text.len()
         );
         return Err(Error::no_retry("UserDataTooLarge", message));
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn the_limit_counts_the_encoded_text() {
-        let data = vec![b'a'; LONGEST / 4 * 3 + 1];
+        let data = vec![b'a'; MAX_ENCODED_LENGTH / 4 * 3 + 1];
         assert_eq!(
             encode(&data, false).unwrap_err().reason(),
             "UserDataTooLarge"

@@ -1,4 +1,4 @@
-//! The network's public address: the cluster's endpoint if it can be, and else a free one.
+//! Finds or allocates a network's public address: the cluster's endpoint, or else a free address.
 
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -6,22 +6,22 @@ use std::time::Duration;
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Done, Error, Progress, Result, poll, ready, runtime, secs};
 
-use super::tags::{Sort, Thing};
-use super::{Work, claims};
+use super::tags::{ResourceKind, ResourceName};
+use super::{NetworkPass, claims};
 use crate::cloud::Cloud;
 use crate::cloud::items::{Network, PublicAddress};
-use crate::cloud::tenancy::Sought;
+use crate::cloud::tenancy::LookupBy;
 use crate::kinds::{CloudStackCluster, FailureDomain, IsolatedNetwork};
-use crate::{family, journal, settings};
+use crate::{cluster_objects, journal, settings};
 
-/// An address can be listed as free and yet be reserved for others. Once refused, it is the
-/// last choice for this long.
-const AVOIDED_FOR: Duration = secs(60 * 60);
+/// How long a refused address is tried last. An address can be listed as free and still be reserved
+/// for others.
+const REFUSED_ADDRESS_TTL: Duration = secs(60 * 60);
 
-impl Work<'_> {
-    /// The address that the network has for this cluster, if it has one.
+impl NetworkPass<'_> {
+    /// Returns the address that the network already has for this cluster, if any.
     pub fn find_address(&mut self, network: &Network) -> Result<Option<PublicAddress>> {
-        let claimed = claims::claimed(&self.object.metadata, Sort::Address);
+        let claimed = claims::claimed(&self.object.metadata, ResourceKind::Address);
         let ip = claimed.or(as_address(&self.object.spec.control_plane_endpoint.host));
         let address = match (ip, &*self.object.status.public_ip_id) {
             (Some(ip), _) => self.address_named(ip)?,
@@ -29,26 +29,29 @@ impl Work<'_> {
             (None, id) => self.cloud.get(id)?,
         };
         match address {
-            Some(address) if self.can_serve(&address, network)? => self.vetted(address).map(Some),
+            Some(address) if self.can_serve(&address, network)? => {
+                self.with_checked_claim(address).map(Some)
+            }
             _ => Ok(None),
         }
     }
 
-    fn vetted(&mut self, address: PublicAddress) -> Result<PublicAddress> {
+    fn with_checked_claim(&mut self, address: PublicAddress) -> Result<PublicAddress> {
         let ip = &address.ipaddress;
-        self.vet_claim(Thing::address(ip), ip, "", &address.allocated)?;
+        self.drop_claim_if_forged(ResourceName::address(ip), ip, "", &address.allocated)?;
         Ok(address)
     }
 
     fn can_serve(&self, address: &PublicAddress, network: &Network) -> Result<bool> {
-        let sought = if self.object.status.public_ip_id == address.id {
-            Sought::ById
+        let lookup_by = if self.object.status.public_ip_id == address.id {
+            LookupBy::Id
         } else {
-            Sought::ByName
+            LookupBy::Name
         };
-        Ok(self.is_on(address, network)? && self.cloud.may_use(address, sought)?)
+        Ok(self.is_on(address, network)? && self.cloud.may_use(address, lookup_by)?)
     }
 
+    /// Returns the network's public address, and allocates one first if it has none.
     pub fn address(
         &mut self,
         network: &Network,
@@ -57,21 +60,26 @@ impl Work<'_> {
         if let Some(address) = self.find_address(network)? {
             return Ok(Done(address));
         }
-        if let Some(ip) = claims::claimed(&self.object.metadata, Sort::Address).map(str::to_owned) {
-            let step = Thing::address(&ip).creation();
+        if let Some(ip) =
+            claims::claimed(&self.object.metadata, ResourceKind::Address).map(str::to_owned)
+        {
+            let step = ResourceName::address(&ip).creation();
             ready!(
                 self.journal
-                    .allows(&step)
+                    .check_may_send(&step)
                     .inspect_err(|error| avoid(self.cloud, &ip, error))?
             );
-            // Until its job ends, an address does not show whose it is.
-            if (self.address_named(&ip)?).is_some_and(|address| address.state == "Allocating") {
-                return journal::underway(&step);
+            // An address does not show its network until the allocation job ends.
+            if self
+                .address_named(&ip)?
+                .is_some_and(|address| address.state == "Allocating")
+            {
+                return journal::wait_for_new_job(&step);
             }
-            self.drop_claim(Thing::address(&ip));
+            self.drop_claim(ResourceName::address(&ip));
         }
 
-        let _turn = ready!(self.turn(Some("an address".to_owned()))?);
+        let _lock = ready!(self.lock_creation(Some("an address".to_owned()))?);
         let own = self.object.spec.control_plane_endpoint.host.clone();
         let endpoint = as_address(&cluster.spec.control_plane_endpoint.host);
         for ip in [as_address(&own), endpoint].into_iter().flatten() {
@@ -105,24 +113,27 @@ impl Work<'_> {
         Ok(addresses.find(|address| address.ipaddress == ip))
     }
 
-    /// The zone's public addresses, narrowed to `ip` unless that is empty.
+    /// Lists the zone's public addresses, or only `ip` if that is not empty.
     fn addresses(&self, ip: &str) -> Result<Vec<PublicAddress>> {
-        let query = (self.cloud.query::<PublicAddress>())
+        let query = self
+            .cloud
+            .query::<PublicAddress>()
             .with("zoneid", self.zone_id)
             .with("allocatedonly", false)
             .with("forvirtualnetwork", true)
             .with("listall", true);
-        self.cloud.all(query.with_any("ipaddress", ip))
+        self.cloud.all(query.with_non_empty("ipaddress", ip))
     }
 
     fn associate<T>(&mut self, address: &PublicAddress, network: &Network) -> Result<Progress<T>> {
         let ip = &address.ipaddress;
-        let call = (self.cloud.call("associateIpAddress")).with("ipaddress", ip);
+        let call = self.cloud.call("associateIpAddress").with("ipaddress", ip);
         let call = match &*network.vpcid {
             "" => call.with("networkid", &network.id),
             vpc => call.with("vpcid", vpc),
         };
-        (self.make(Thing::address(ip), &call)).inspect_err(|error| avoid(self.cloud, ip, error))
+        self.create(ResourceName::address(ip), &call)
+            .inspect_err(|error| avoid(self.cloud, ip, error))
     }
 
     fn is_on(&self, address: &PublicAddress, network: &Network) -> Result<bool> {
@@ -132,21 +143,22 @@ impl Work<'_> {
         if !address.associatednetworkid.is_empty() {
             return Ok(address.associatednetworkid == network.id);
         }
-        // An address of a VPC gets its tier with its first rule. Until then, it is for the
-        // tier that asked for it.
+        // A VPC's address is bound to a tier by its first rule. Until then, it belongs to the tier
+        // that requested it.
         let is_in_vpc = !network.vpcid.is_empty() && address.vpcid == network.vpcid;
         let has_it = |object: &Object<IsolatedNetwork>| {
             object.status.public_ip_id == address.id
-                || claims::claimed(&object.metadata, Sort::Address) == Some(&address.ipaddress)
+                || claims::claimed(&object.metadata, ResourceKind::Address)
+                    == Some(&address.ipaddress)
         };
         Ok(is_in_vpc && (has_it(self.object) || !self.siblings()?.iter().any(has_it)))
     }
 
-    /// Whether another network of the cluster has its endpoint, or may have it without our
-    /// knowing. This one then takes an address of its own.
+    /// Whether another network of the cluster has the endpoint, or may have it because it is shared
+    /// or routed. This network then allocates a different address.
     fn is_served_elsewhere(&self, ip: &str) -> Result<bool> {
         let domains: Vec<Object<FailureDomain>> =
-            family::relatives(&self.object.metadata).list()?;
+            cluster_objects::in_same_cluster(&self.object.metadata).list()?;
         let is_direct = |domain: &Object<FailureDomain>| {
             let network = &domain.spec.zone.network;
             domain.status.ready && (!network.is_isolated() || !network.routing_mode.is_empty())
@@ -155,14 +167,14 @@ impl Work<'_> {
     }
 }
 
-/// A DNS name is the site's to point at whichever address is taken.
+/// Returns the host if it is an IP address. The site must point a DNS name at the chosen address.
 fn as_address(host: &str) -> Option<&str> {
     host.parse::<Ipv4Addr>().is_ok().then_some(host)
 }
 
 fn avoid(cloud: &Cloud, ip: &str, error: &Error) {
     if matches!(error.status(), Some(431 | 531 | 533)) {
-        runtime::memo_set(&refusal_key(cloud, ip), &[], AVOIDED_FOR);
+        runtime::memo_set(&refusal_key(cloud, ip), &[], REFUSED_ADDRESS_TTL);
     }
 }
 

@@ -1,76 +1,81 @@
-//! The record that a thing is ours although no tag says so.
+//! Records that the provider created a resource while no tag says so.
 //!
-//! A thing cannot be tagged in the call that makes it, and an address loses its tags before
-//! it is released. In between, an annotation *claims* it. A network or a VPC is claimed when it
-//! is found with the object's mark. An address has no room for one, and is claimed beforehand.
+//! A resource cannot be tagged in the call that creates it, and an address loses its tags before it
+//! is released. In between, an annotation *claims* it. A network or a VPC is claimed when it is
+//! found with the object's mark. An address cannot hold a mark, so it is claimed before the call.
 
 use std::time::Duration;
 
 use capwasm_sdk::kube::Metadata;
 use capwasm_sdk::{Result, runtime, secs};
 
-use super::Work;
-use super::tags::{Sort, Thing};
+use super::NetworkPass;
+use super::tags::{ResourceKind, ResourceName};
 use crate::cloud::items;
 use crate::mark;
 
-/// Names the one thing that is claimed, as in `Network a`.
+/// This annotation names the one claimed resource, as in `Network a`.
 const CLAIM: &str = "cloudstack.capwasm.cluster.x-k8s.io/untagged";
-/// How long the memo vouches for a claim. A deletion that is refused renews it with each try.
-const REMEMBERED_FOR: Duration = secs(24 * 60 * 60);
-/// How long after a thing was made a claim is believed without that, as after a restart.
-const BELIEVED_FOR: Duration = secs(60 * 60);
+/// How long the memo confirms a claim. Each retry of a refused deletion renews it.
+const CLAIM_MEMO_TTL: Duration = secs(24 * 60 * 60);
+/// How long after a resource's creation a claim is trusted without the memo, as after a restart.
+const MAX_UNCONFIRMED_CLAIM_AGE: Duration = secs(60 * 60);
 
-/// The name of the claimed thing, if it is of this sort.
-pub fn claimed(object: &Metadata, sort: Sort) -> Option<&str> {
+/// Returns the name of the claimed resource, if it is of this type.
+pub fn claimed(object: &Metadata, kind: ResourceKind) -> Option<&str> {
     let (type_, name) = object.annotations.get(CLAIM)?.split_once(' ')?;
-    (type_ == sort.resource_type()).then_some(name)
+    (type_ == kind.resource_type()).then_some(name)
 }
 
-impl Work<'_> {
-    /// `id` is the ID of a network or a VPC, or the IP address of an address.
-    pub fn claim(&mut self, thing: Thing, id: &str) {
-        let claim = format!("{} {}", thing.sort.resource_type(), thing.name);
-        (self.object.metadata.annotations).insert(CLAIM.to_owned(), claim);
-        runtime::memo_set(&self.claim_key(), id.as_bytes(), REMEMBERED_FOR);
+impl NetworkPass<'_> {
+    /// Claims a resource. `id` is the ID of a network or a VPC, or the IP of an address.
+    pub fn claim(&mut self, resource: ResourceName, id: &str) {
+        let claim = format!("{} {}", resource.kind.resource_type(), resource.name);
+        self.object
+            .metadata
+            .annotations
+            .insert(CLAIM.to_owned(), claim);
+        runtime::memo_set(&self.claim_key(), id.as_bytes(), CLAIM_MEMO_TTL);
     }
 
-    pub fn claims(&self, thing: Thing) -> bool {
-        claimed(&self.object.metadata, thing.sort) == Some(thing.name)
+    pub fn claims(&self, resource: ResourceName) -> bool {
+        claimed(&self.object.metadata, resource.kind) == Some(resource.name)
     }
 
-    pub fn drop_claim(&mut self, thing: Thing) {
-        if self.claims(thing) {
+    pub fn drop_claim(&mut self, resource: ResourceName) {
+        if self.claims(resource) {
             self.object.metadata.annotations.remove(CLAIM);
             runtime::memo_set(&self.claim_key(), &[], Duration::ZERO);
         }
     }
 
-    /// Drops a claim that may be forged, since it would have a hand-made thing deleted with keys
-    /// that its author does not hold. `description` and `made` are as CloudStack lists them.
-    pub fn vet_claim(
+    /// Drops a claim that may be forged. Such a claim would delete a manually created resource with
+    /// keys that its author does not hold. `description` and `created` are as CloudStack lists
+    /// them.
+    pub fn drop_claim_if_forged(
         &mut self,
-        thing: Thing,
+        resource: ResourceName,
         id: &str,
         description: &str,
-        made: &str,
+        created: &str,
     ) -> Result<()> {
-        if !self.cloud.has_borrowed_keys || !self.claims(thing) {
+        if !self.cloud.has_borrowed_keys || !self.claims(resource) {
             return Ok(());
         }
         let is_remembered = runtime::memo_get(&self.claim_key()).as_deref() == Some(id.as_bytes());
-        let is_new = items::parse_time(made).is_some_and(|made| {
-            items::is_younger_than(&self.object.metadata, made)
-                && runtime::now() < made + BELIEVED_FOR
+        let is_new = items::parse_time(created).is_some_and(|created| {
+            items::existed_at(&self.object.metadata, created)
+                && runtime::now() < created + MAX_UNCONFIRMED_CLAIM_AGE
         });
         if !is_remembered && !is_new && description != mark::description()? {
-            self.drop_claim(thing);
+            self.drop_claim(resource);
         }
         Ok(())
     }
 
     fn claim_key(&self) -> String {
-        let (fingerprint, uid) = (&self.cloud.fingerprint, &self.object.metadata.uid);
+        let fingerprint = &self.cloud.fingerprint;
+        let uid = &self.object.metadata.uid;
         format!("claim/{fingerprint}/{uid}")
     }
 }

@@ -1,30 +1,32 @@
-//! Letting traffic out of the network.
+//! Creates the firewall rules that allow outgoing traffic from a network.
 
 use capwasm_sdk::{Done, Progress, Result};
 
-use super::Work;
+use super::NetworkPass;
 use crate::cloud::items::{EgressRule, Network};
 use crate::cloud::{Call, failure};
 
 const PROTOCOLS: [&str; 3] = ["tcp", "udp", "icmp"];
 
-impl Work<'_> {
+impl NetworkPass<'_> {
     pub fn open_egress(&mut self, network: &Network) -> Result<Progress> {
-        // A VPC has ACLs instead, and where traffic is let out by default, a rule blocks it.
+        // A VPC has ACLs instead. Where egress is allowed by default, a rule would block it.
         let needs_rules = network.vpcid.is_empty() && !network.egressdefaultpolicy;
         if !needs_rules || self.object.status.firewall_rules_opened {
             return Ok(Done(()));
         }
         let is_routed = !network.ip4routing.is_empty();
-        let query = (self.cloud.query::<EgressRule>())
+        let query = self
+            .cloud
+            .query::<EgressRule>()
             .with("networkid", &network.id)
             .with("listall", true);
-        let rules: Vec<EgressRule> = match is_routed {
-            true => Vec::new(),
-            false => self.cloud.all(query)?,
+        let rules: Vec<EgressRule> = if is_routed {
+            Vec::new()
+        } else {
+            self.cloud.all(query)?
         };
-        // The list does not show every rule that makes ours a duplicate, so the journal says
-        // how far we have come.
+        // The list omits some rules that make ours a duplicate, so the journal tracks the progress.
         let last_done = PROTOCOLS.iter().position(|protocol| {
             let step = step(protocol);
             let failure = self.journal.failure(&step);
@@ -55,10 +57,11 @@ fn opens(rule: &EgressRule, protocol: &str) -> bool {
 }
 
 fn creation(network: &Network, is_routed: bool, protocol: &str) -> Call {
-    let call = match is_routed {
+    let call = if is_routed {
         // Without a direction, this would open the network to the outside.
-        true => Call::new("createRoutingFirewallRule").with("traffictype", "Egress"),
-        false => Call::new("createEgressFirewallRule"),
+        Call::new("createRoutingFirewallRule").with("traffictype", "Egress")
+    } else {
+        Call::new("createEgressFirewallRule")
     };
     let call = call
         .with("networkid", &network.id)

@@ -1,16 +1,18 @@
-//! The balancer rule through which the API server is reached, and the endpoint that it gives.
+//! Creates the load balancer rule for the API server, and publishes it as the cluster's endpoint.
 
 use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Progress, Result, ready};
 
-use super::Work;
-use super::tags::Thing;
+use super::NetworkPass;
+use super::tags::ResourceName;
 use crate::cloud::items::{BalancerRule, Network, PublicAddress};
 use crate::kinds::CloudStackCluster;
 
 const API_SERVER_PORT: u16 = 6443;
 
-impl Work<'_> {
+impl NetworkPass<'_> {
+    /// Ensures the public address and its balancer rule, and fills in any empty part of the
+    /// CloudStackCluster's endpoint.
     pub fn endpoint(
         &mut self,
         network: &Network,
@@ -27,7 +29,8 @@ impl Work<'_> {
 
         self.object.status.public_ip_id.clone_from(&address.id);
         let own = &mut self.object.spec.control_plane_endpoint;
-        (own.host, own.port) = (address.ipaddress.clone(), port);
+        own.host = address.ipaddress.clone();
+        own.port = port;
         // Another network of the cluster may be doing the same.
         Api::new().modify(cluster, |cluster| {
             let endpoint = &mut cluster.spec.control_plane_endpoint;
@@ -40,7 +43,7 @@ impl Work<'_> {
             true
         })?;
 
-        ready!(self.tag(Thing::address(&address.ipaddress), &address.id)?);
+        ready!(self.tag(ResourceName::address(&address.ipaddress), &address.id)?);
         self.balancer_rule(network, &address, port)
     }
 
@@ -60,7 +63,9 @@ impl Work<'_> {
             self.object.status.load_balancer_rule_id = rule.id;
             return Ok(Done(()));
         }
-        let call = (self.cloud.call("createLoadBalancerRule"))
+        let call = self
+            .cloud
+            .call("createLoadBalancerRule")
             .with("name", "Kubernetes_API_Server")
             .with("algorithm", "roundrobin")
             .with("protocol", "tcp")

@@ -1,26 +1,27 @@
-//! A CloudStackIsolatedNetwork finds or makes a network, its VPC, and the way in and out.
+//! The controller of CloudStackIsolatedNetworks, which manages a network, its VPC, its public
+//! address, its load balancer rule and its egress rules.
 
 mod address;
 mod claims;
+mod creation;
 mod egress;
 mod endpoint;
-mod making;
+mod in_use;
 mod tags;
 mod teardown;
-mod users;
 
 use capwasm_sdk::kube::Object;
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, pass, ready, wait};
 
 pub use self::tags::{set_cluster_tag, with_cluster_tag};
 use crate::cloud::Cloud;
-use crate::family::{self, Clusters};
+use crate::cluster_objects::{self, Clusters};
 use crate::journal::{self, Journal};
 use crate::kinds::{FailureDomain, IsolatedNetwork};
 use crate::{backend, settings};
 
-/// What the steps of one pass share.
-struct Work<'a> {
+/// The state that the steps of one pass over an isolated network share.
+struct NetworkPass<'a> {
     object: &'a mut Subject<IsolatedNetwork>,
     cloud: &'a Cloud,
     journal: Journal<'a>,
@@ -28,11 +29,11 @@ struct Work<'a> {
     zone_id: &'a str,
 }
 
-impl Work<'_> {
-    /// The cluster's other isolated networks.
+impl NetworkPass<'_> {
+    /// Lists the cluster's other isolated networks.
     fn siblings(&self) -> Result<Vec<Object<IsolatedNetwork>>> {
         let own = &self.object.metadata;
-        let mut networks = family::relatives(own).list()?;
+        let mut networks = cluster_objects::in_same_cluster(own).list()?;
         networks.retain(|network| network.metadata.uid != own.uid);
         Ok(networks)
     }
@@ -41,60 +42,61 @@ impl Work<'_> {
 impl Controller for IsolatedNetwork {
     fn reconcile(object: &mut Subject<Self>) -> Result<Progress> {
         pass::requeue_after(settings::long_period()?);
-        // By the mark, the host knows a copy of this object.
+        // The host detects copies of this object by its mark.
         pass::mark()?;
-        let result = provide(object);
-        family::tell_cluster(&title(object), object.status.readiness.ready, result)
+        let result = provision(object);
+        cluster_objects::report_on_cluster(&title(object), object.status.readiness.ready, result)
     }
 
     fn delete(object: &mut Subject<Self>) -> Result<Progress<Gone>> {
         pass::requeue_after(settings::long_period()?);
-        if teardown::is_untouched(object) {
+        if teardown::has_no_resources(object) {
             return Ok(Done(Gone));
         }
         let result = domain(object).and_then(|domain| {
-            ready!(users::wait_for_machines(object, &domain)?);
-            work(object, &domain, |work| work.tear_down())
+            ready!(in_use::wait_for_machines(object, &domain)?);
+            run_steps(object, &domain, |state| state.tear_down())
         });
-        family::tell_cluster(&title(object), false, result)
+        cluster_objects::report_on_cluster(&title(object), false, result)
     }
 }
 
-fn provide(object: &mut Subject<IsolatedNetwork>) -> Result<Progress> {
+fn provision(object: &mut Subject<IsolatedNetwork>) -> Result<Progress> {
     let mut clusters = ready!(Clusters::read()?);
     let domain = domain(object)?;
     if domain.spec.zone.id.is_empty() {
         return Ok(wait("WaitingForZone").because("the failure domain has not found its zone"));
     }
-    work(object, &domain, |work| {
-        let network = ready!(work.network()?);
-        work.object
+    run_steps(object, &domain, |state| {
+        let network = ready!(state.network()?);
+        state
+            .object
             .status
             .routing_mode
             .clone_from(&network.ip4routing);
         if network.ip4routing.is_empty() {
-            ready!(work.endpoint(&network, &mut clusters.own)?);
+            ready!(state.endpoint(&network, &mut clusters.infra)?);
         }
-        ready!(work.open_egress(&network)?);
-        work.object.status.readiness.ready = true;
+        ready!(state.open_egress(&network)?);
+        state.object.status.readiness.ready = true;
         Ok(Done(()))
     })
 }
 
-/// Runs `steps` once the last call's job has ended.
-fn work<T>(
+/// Calls `run` once the last call's job has ended.
+fn run_steps<T>(
     object: &mut Subject<IsolatedNetwork>,
     domain: &Object<FailureDomain>,
-    steps: impl FnOnce(&mut Work) -> Result<Progress<T>>,
+    run: impl FnOnce(&mut NetworkPass) -> Result<Progress<T>>,
 ) -> Result<Progress<T>> {
     let cloud = Cloud::of(domain)?;
     if object.spec.id.is_empty() && journal::has_entry(object) {
-        // Elsewhere the last call would seem to have made nothing, and be forgotten.
+        // On another backend, the last call would seem to have created nothing, and be dropped.
         backend::confirm(&object.metadata, &cloud)?;
     }
     let journal = Journal::open(object, &cloud)?;
-    ready!(journal.idle()?);
-    steps(&mut Work {
+    ready!(journal.wait_until_idle()?);
+    run(&mut NetworkPass {
         object,
         cloud: &cloud,
         journal,
@@ -104,7 +106,7 @@ fn work<T>(
 }
 
 fn domain(object: &Object<IsolatedNetwork>) -> Result<Object<FailureDomain>> {
-    family::domain(&object.metadata, &object.spec.failure_domain_name)
+    cluster_objects::domain(&object.metadata, &object.spec.failure_domain_name)
 }
 
 fn title(object: &IsolatedNetwork) -> String {

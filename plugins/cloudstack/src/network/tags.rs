@@ -1,11 +1,11 @@
-//! The tags that say who made a thing and which clusters use it.
+//! Manages the tags that say that a provider created a resource, and which clusters use it.
 
 use std::fmt;
 
 use capwasm_sdk::kube::{Api, Metadata, Operator, Resource, escape_key};
 use capwasm_sdk::{Done, Progress, Result, ready, wait};
 
-use super::Work;
+use super::NetworkPass;
 use crate::cloud::items::{Network, PublicAddress, Vpc};
 use crate::cloud::tenancy::Tagged;
 use crate::cloud::{Call, failure};
@@ -13,43 +13,43 @@ use crate::journal;
 use crate::kinds::{CloudStackCluster, VpcSpec};
 use crate::names::{self, CLUSTER_TAG_PREFIX, CREATED_TAG};
 
-/// Keeps the cluster's tag what it was when a move changes the UID in it.
+/// This annotation keeps the cluster's tag stable when a move changes the cluster's UID.
 const CLUSTER_TAG: &str = "cloudstack.capwasm.cluster.x-k8s.io/cluster-tag";
 
 #[derive(Clone, Copy)]
-pub enum Sort {
+pub enum ResourceKind {
     Vpc,
     Network,
     Address,
 }
 
-/// Something that can have tags, whether or not it exists.
+/// Names a VPC, a network or an address, which may not exist yet.
 #[derive(Clone, Copy)]
-pub struct Thing<'a> {
-    pub sort: Sort,
-    /// As the spec has it. An address is its own name.
+pub struct ResourceName<'a> {
+    pub kind: ResourceKind,
+    /// The name in the spec, or the IP of an address.
     pub name: &'a str,
 }
 
-/// The keys of a thing's tags.
+/// The keys of a resource's tags.
 pub struct Tags(Vec<String>);
 
 pub fn set_cluster_tag(object: &mut Metadata, tag: String) {
     object.annotations.insert(CLUSTER_TAG.to_owned(), tag);
 }
 
-pub fn noted_cluster_tag(object: &Metadata) -> Option<&str> {
+pub fn recorded_cluster_tag(object: &Metadata) -> Option<&str> {
     object.annotations.get(CLUSTER_TAG).map(String::as_str)
 }
 
-/// Narrows a list to the objects that note one of these tags.
+/// Narrows a list to the objects whose annotation has one of these tags.
 pub fn with_cluster_tag<T>(objects: Api<T>, tags: &[String]) -> Api<T> {
     let path = format!("metadata.annotations.{}", escape_key(CLUSTER_TAG));
     let tags = Vec::from_iter(tags.iter().map(|tag| tag.as_str().into()));
     objects.where_field(&path, Operator::In, &tags)
 }
 
-impl Sort {
+impl ResourceKind {
     pub fn resource_type(self) -> &'static str {
         match self {
             Self::Vpc => Vpc::RESOURCE_TYPE,
@@ -59,43 +59,43 @@ impl Sort {
     }
 }
 
-impl fmt::Display for Thing<'_> {
+impl fmt::Display for ResourceName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let noun = match self.sort {
-            Sort::Vpc => "VPC",
-            Sort::Network => "network",
-            Sort::Address => "address",
+        let noun = match self.kind {
+            ResourceKind::Vpc => "VPC",
+            ResourceKind::Network => "network",
+            ResourceKind::Address => "address",
         };
         write!(f, "{noun} {}", self.name)
     }
 }
 
-impl<'a> Thing<'a> {
+impl<'a> ResourceName<'a> {
     pub fn vpc(spec: &'a VpcSpec) -> Self {
         let name = if spec.name.is_empty() {
             &spec.id
         } else {
             &spec.name
         };
-        Self::new(Sort::Vpc, name)
+        Self::new(ResourceKind::Vpc, name)
     }
 
     pub fn network(name: &'a str) -> Self {
-        Self::new(Sort::Network, name)
+        Self::new(ResourceKind::Network, name)
     }
 
     pub fn address(ip: &'a str) -> Self {
-        Self::new(Sort::Address, ip)
+        Self::new(ResourceKind::Address, ip)
     }
 
-    pub fn new(sort: Sort, name: &'a str) -> Self {
-        Self { sort, name }
+    pub fn new(kind: ResourceKind, name: &'a str) -> Self {
+        Self { kind, name }
     }
 
-    /// The journal's name for the step that makes it.
+    /// Returns the name of the journal step that creates the resource.
     pub fn creation(self) -> String {
-        match self.sort {
-            Sort::Address => format!("associate {self}"),
+        match self.kind {
+            ResourceKind::Address => format!("associate {self}"),
             _ => format!("create {self}"),
         }
     }
@@ -107,39 +107,45 @@ impl Tags {
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = &str> {
-        (self.0.iter().map(String::as_str)).filter(|key| key.starts_with(CLUSTER_TAG_PREFIX))
+        self.0
+            .iter()
+            .map(String::as_str)
+            .filter(|key| key.starts_with(CLUSTER_TAG_PREFIX))
     }
 }
 
-impl Work<'_> {
-    /// Sends the call that makes a thing, and ends the pass.
-    pub fn make<T>(&mut self, thing: Thing, call: &Call) -> Result<Progress<T>> {
-        let step = thing.creation();
-        ready!(self.journal.allows(&step)?);
-        if matches!(thing.sort, Sort::Address) {
-            self.claim(thing, thing.name);
+impl NetworkPass<'_> {
+    /// Sends the call that creates a resource, and ends the pass.
+    pub fn create<T>(&mut self, resource: ResourceName, call: &Call) -> Result<Progress<T>> {
+        let step = resource.creation();
+        ready!(self.journal.check_may_send(&step)?);
+        if matches!(resource.kind, ResourceKind::Address) {
+            self.claim(resource, resource.name);
         } else {
-            // An earlier release claimed it by name, and this call puts the mark on it.
-            self.drop_claim(thing);
+            // Earlier releases claimed it by name. This call sets the mark instead.
+            self.drop_claim(resource);
         }
         let reply = self.journal.create(self.object, &step, call);
         if reply.as_ref().is_err_and(failure::is_refusal) {
-            // Whatever turns up under that name is then somebody else's.
-            self.drop_claim(thing);
+            // A resource that appears under that name later belongs to someone else.
+            self.drop_claim(resource);
         }
         ready!(reply?);
-        journal::underway(&step)
+        journal::wait_for_new_job(&step)
     }
 
-    /// Marks a claimed thing as made by a provider, and any such thing as used by the cluster.
-    pub fn tag(&mut self, thing: Thing, id: &str) -> Result<Progress> {
-        let tags = self.tags(thing, id)?;
-        // Upstream's controller gives an address no cluster's tag, and a takeover changes nothing.
-        let is_upstreams = matches!(thing.sort, Sort::Address) && tags.clusters().next().is_none();
-        if is_upstreams && !self.claims(thing) {
+    /// Tags a claimed resource as created by a provider, and adds the cluster's tag to any resource
+    /// that a provider created.
+    pub fn tag(&mut self, resource: ResourceName, id: &str) -> Result<Progress> {
+        let tags = self.tags(resource, id)?;
+        // The original provider puts no cluster tag on an address, and a takeover must change
+        // nothing.
+        let is_from_original_provider =
+            matches!(resource.kind, ResourceKind::Address) && tags.clusters().next().is_none();
+        if is_from_original_provider && !self.claims(resource) {
             return Ok(Done(()));
         }
-        if !tags.has(CREATED_TAG) && !self.claims(thing) {
+        if !tags.has(CREATED_TAG) && !self.claims(resource) {
             return Ok(Done(()));
         }
         let Some(cluster_tag) = self.cluster_tag(&tags)? else {
@@ -149,28 +155,30 @@ impl Work<'_> {
         let mut missing = vec![CREATED_TAG, &cluster_tag];
         missing.retain(|key| !tags.has(key));
         if missing.is_empty() {
-            self.drop_claim(thing);
+            self.drop_claim(resource);
             return Ok(Done(()));
         }
-        let call = tagging("createTags", thing, id, &missing);
+        let call = tagging("createTags", resource, id, &missing);
         self.journal
-            .change(self.object, &format!("tag {thing}"), &call)
+            .change(self.object, &format!("tag {resource}"), &call)
     }
 
-    pub fn untag<T>(&mut self, thing: Thing, id: &str, key: &str) -> Result<Progress<T>> {
-        let call = tagging("deleteTags", thing, id, &[key]);
-        let step = format!("remove the tag {key} from {thing}");
+    pub fn untag<T>(&mut self, resource: ResourceName, id: &str, key: &str) -> Result<Progress<T>> {
+        let call = tagging("deleteTags", resource, id, &[key]);
+        let step = format!("remove the tag {key} from {resource}");
         self.journal.change(self.object, &step, &call)
     }
 
-    pub fn tags(&self, thing: Thing, id: &str) -> Result<Tags> {
-        (self.cloud.tag_keys(thing.sort.resource_type(), id)).map(Tags)
+    pub fn tags(&self, resource: ResourceName, id: &str) -> Result<Tags> {
+        self.cloud
+            .tag_keys(resource.kind.resource_type(), id)
+            .map(Tags)
     }
 
-    /// The cluster's tag. An object that upstream's controller made has no note of it, and
-    /// may have been moved since, so a lone cluster tag among `tags` is taken to be it.
+    /// Returns the cluster's tag. An object from the original provider does not record it, and may
+    /// have been moved since, so a single cluster tag among `tags` is assumed to be this cluster's.
     pub fn cluster_tag(&mut self, tags: &Tags) -> Result<Option<String>> {
-        if let Some(tag) = noted_cluster_tag(&self.object.metadata) {
+        if let Some(tag) = recorded_cluster_tag(&self.object.metadata) {
             return Ok(Some(tag.to_owned()));
         }
         let tag = match Vec::from_iter(tags.clusters())[..] {
@@ -183,8 +191,8 @@ impl Work<'_> {
         Ok(tag)
     }
 
-    /// The tag with the UID that the CloudStackCluster has now. The Cluster may be gone by then,
-    /// and the UID in a copied owner reference is another object's.
+    /// Returns the tag for the CloudStackCluster's current UID. It reads the object, because the
+    /// Cluster may be gone and a copied owner reference has another object's UID.
     pub fn tag_by_uid(&self) -> Result<Option<String>> {
         let Some(owner) = self.domain.metadata.owner(&CloudStackCluster::KIND) else {
             return Ok(None);
@@ -196,10 +204,10 @@ impl Work<'_> {
     }
 }
 
-fn tagging(command: &'static str, thing: Thing, id: &str, keys: &[&str]) -> Call {
+fn tagging(command: &'static str, resource: ResourceName, id: &str, keys: &[&str]) -> Call {
     let call = Call::new(command)
         .with("resourceids", id)
-        .with("resourcetype", thing.sort.resource_type());
+        .with("resourcetype", resource.kind.resource_type());
     keys.iter().enumerate().fold(call, |call, (index, key)| {
         call.with(format!("tags[{index}].key"), key)
             .with(format!("tags[{index}].value"), 1)

@@ -1,29 +1,33 @@
-//! Giving back what a provider made and no other cluster uses.
+//! Deletes the address, network and VPC that a provider created and no other cluster uses.
 
 use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
 
-use super::tags::{Sort, Thing};
-use super::{Work, claims};
+use super::tags::{ResourceKind, ResourceName};
+use super::{NetworkPass, claims};
 use crate::cloud::items::PublicAddress;
 use crate::cloud::{Call, failure};
 use crate::kinds::IsolatedNetwork;
 use crate::names::CREATED_TAG;
 use crate::{backend, journal};
 
-/// Whether it never got as far as the cloud, and so can go without working credentials.
-pub fn is_untouched(object: &Subject<IsolatedNetwork>) -> bool {
-    let is_claimed = |sort| claims::claimed(&object.metadata, sort).is_some();
+/// Whether the object has nothing in CloudStack, and so can be deleted without credentials.
+pub fn has_no_resources(object: &Subject<IsolatedNetwork>) -> bool {
+    let is_claimed = |kind| claims::claimed(&object.metadata, kind).is_some();
     object.spec.id.is_empty()
         && object.spec.vpc().is_none_or(|vpc| vpc.id.is_empty())
-        && ![Sort::Vpc, Sort::Network].into_iter().any(is_claimed)
+        && ![ResourceKind::Vpc, ResourceKind::Network]
+            .into_iter()
+            .any(is_claimed)
         && !journal::has_entry(object)
 }
 
-impl Work<'_> {
+impl NetworkPass<'_> {
+    /// Takes the next step of the deletion: the address, the network, and then the VPC. It returns
+    /// `Gone` only after CloudStack has confirmed that it is the recorded backend.
     pub fn tear_down(&mut self) -> Result<Progress<Gone>> {
-        // This fails while every list is wrongly empty, and so does the check at the end. The
-        // answers between the two decide what is left behind.
+        // This call and the check at the end both fail while the server wrongly returns empty
+        // lists. That protects the lookups in between, which decide what is left behind.
         self.cloud.current_owner()?;
         let vpc = self.find_vpc()?;
         let vpc_spec = self.object.spec.vpc().cloned();
@@ -37,7 +41,7 @@ impl Work<'_> {
 
         if let Some(network) = network {
             let address = self.find_address(&network)?;
-            if self.is_twin(&network, address.as_ref())? {
+            if self.is_used_by_copy(&network, address.as_ref())? {
                 let message = format!(
                     "network {} and its address stay in CloudStack, since another cluster's \
                      objects or VMs use them under the same tag",
@@ -48,19 +52,24 @@ impl Work<'_> {
             }
             match address {
                 Some(address) => ready!(self.release(&address)?),
-                None => ready!(self.await_absence(Sort::Address)?),
+                None => ready!(self.wait_for_pending_creation(ResourceKind::Address)?),
             }
             let name = self.object.spec.name.clone();
-            let thing = Thing::network(&name);
-            ready!((self.delete(thing, &network.id, "deleteNetwork")).map_err(with_hint)?);
+            let resource = ResourceName::network(&name);
+            ready!(
+                self.delete(resource, &network.id, "deleteNetwork")
+                    .map_err(with_hint)?
+            );
         } else {
-            ready!(self.await_absence(Sort::Network)?);
+            ready!(self.wait_for_pending_creation(ResourceKind::Network)?);
         }
         match vpc.zip(vpc_spec) {
             // The cluster has one tag on it, for all its tiers.
             Some((vpc, _)) if self.is_still_needed(&vpc.id)? => {}
-            Some((vpc, spec)) => ready!(self.delete(Thing::vpc(&spec), &vpc.id, "deleteVPC")?),
-            None => ready!(self.await_absence(Sort::Vpc)?),
+            Some((vpc, spec)) => {
+                ready!(self.delete(ResourceName::vpc(&spec), &vpc.id, "deleteVPC")?)
+            }
+            None => ready!(self.wait_for_pending_creation(ResourceKind::Vpc)?),
         }
         backend::confirm(&self.object.metadata, self.cloud)?;
         Ok(Done(Gone))
@@ -72,73 +81,83 @@ impl Work<'_> {
         }))
     }
 
-    /// For a thing that is not there: waits while the call that makes it may yet do so.
-    fn await_absence(&mut self, sort: Sort) -> Result<Progress> {
+    /// Waits while an earlier call may still create a resource that was not found.
+    fn wait_for_pending_creation(&mut self, kind: ResourceKind) -> Result<Progress> {
         let spec = &self.object.spec;
-        let name = match sort {
-            Sort::Vpc => spec.vpc().map(|vpc| &*vpc.name),
-            Sort::Network => Some(&*spec.name),
-            Sort::Address => claims::claimed(&self.object.metadata, sort),
+        let name = match kind {
+            ResourceKind::Vpc => spec.vpc().map(|vpc| &*vpc.name),
+            ResourceKind::Network => Some(&*spec.name),
+            ResourceKind::Address => claims::claimed(&self.object.metadata, kind),
         };
         if let Some(name) = name.map(str::to_owned) {
-            let thing = Thing::new(sort, &name);
-            if self.journal.tried(&thing.creation()) {
-                ready!(self.journal.certain()?);
+            let resource = ResourceName::new(kind, &name);
+            if self.journal.was_attempted(&resource.creation()) {
+                ready!(self.journal.wait_until_settled()?);
             }
-            self.drop_claim(thing);
+            self.drop_claim(resource);
         }
         Ok(Done(()))
     }
 
-    /// Takes the cluster's tag off, and says whether the thing is then ours to remove.
-    fn leave(&mut self, thing: Thing, id: &str) -> Result<Progress<bool>> {
-        let tags = self.tags(thing, id)?;
+    /// Removes the cluster's tag, and returns whether this object should then delete the resource.
+    fn remove_cluster_tag(&mut self, resource: ResourceName, id: &str) -> Result<Progress<bool>> {
+        let tags = self.tags(resource, id)?;
         if tags.clusters().next().is_some() {
             if let Some(own) = self.cluster_tag(&tags)?.filter(|own| tags.has(own)) {
-                return self.untag(thing, id, &own);
+                return self.untag(resource, id, &own);
             }
-            self.drop_claim(thing);
+            self.drop_claim(resource);
             return Ok(Done(false));
         }
-        Ok(Done(tags.has(CREATED_TAG) || self.claims(thing)))
+        Ok(Done(tags.has(CREATED_TAG) || self.claims(resource)))
     }
 
     fn release(&mut self, address: &PublicAddress) -> Result<Progress> {
-        let (thing, id) = (Thing::address(&address.ipaddress), &address.id);
-        if !ready!(self.leave(thing, id)?) || self.serves_another(address)? {
+        let resource = ResourceName::address(&address.ipaddress);
+        let id = &address.id;
+        if !ready!(self.remove_cluster_tag(resource, id)?) || self.serves_another(address)? {
             return Ok(Done(()));
         }
         // Its tags would outlast the release, and mislead the next holder.
-        if self.tags(thing, id)?.has(CREATED_TAG) {
-            self.claim(thing, &address.ipaddress);
+        if self.tags(resource, id)?.has(CREATED_TAG) {
+            self.claim(resource, &address.ipaddress);
             self.object.save()?;
-            return self.untag(thing, id, CREATED_TAG);
+            return self.untag(resource, id, CREATED_TAG);
         }
         if address.issourcenat {
-            // It goes with the network.
-            self.drop_claim(thing);
+            // A source NAT address is released together with its network.
+            self.drop_claim(resource);
             return Ok(Done(()));
         }
         let call = Call::new("disassociateIpAddress").with("id", id);
-        (self.journal).change(self.object, &format!("release {thing}"), &call)
+        self.journal
+            .change(self.object, &format!("release {resource}"), &call)
     }
 
-    fn delete(&mut self, thing: Thing, id: &str, command: &'static str) -> Result<Progress> {
-        if !ready!(self.leave(thing, id)?) {
+    fn delete(
+        &mut self,
+        resource: ResourceName,
+        id: &str,
+        command: &'static str,
+    ) -> Result<Progress> {
+        if !ready!(self.remove_cluster_tag(resource, id)?) {
             return Ok(Done(()));
         }
         // A VPC loses its tags even when its deletion is refused.
-        self.claim(thing, id);
+        self.claim(resource, id);
         self.object.save()?;
         let call = Call::new(command).with("id", id);
-        (self.journal).change(self.object, &format!("delete {thing}"), &call)
+        self.journal
+            .change(self.object, &format!("delete {resource}"), &call)
     }
 }
 
-/// The server does not say why it keeps a network, and a plain user cannot see the VMs.
+/// Adds the likely cause to a failed `deleteNetwork`. The server gives none, and an ordinary user
+/// cannot list destroyed VMs.
 fn with_hint(error: Error) -> Error {
-    match error.status() == Some(530) && failure::says(&error, "deleteNetwork") {
-        true => error.context("VMs that are destroyed but not expunged may hold the network"),
-        false => error,
+    if error.status() == Some(530) && failure::message_contains(&error, "deleteNetwork") {
+        error.context("VMs that are destroyed but not expunged may hold the network")
+    } else {
+        error
     }
 }

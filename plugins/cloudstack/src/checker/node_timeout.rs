@@ -1,8 +1,8 @@
-//! `nodeTimeout`, which applies only to a machine that is known never to have had a Node.
+//! Implements `nodeTimeout`, which applies only to a machine that has never had a Node.
 //!
-//! A move or a restore loses every status, so the absence of a Node there shows nothing. The
-//! machine is therefore annotated when its VM first runs, until it has a Node. The annotation
-//! holds the machine's UID, which makes it void on an object that was made anew.
+//! A move or a restore loses every status, so a missing Node in the status proves nothing. The
+//! machine therefore has an annotation from when its VM first runs until it has a Node. The
+//! annotation holds the machine's UID, so it has no effect on a recreated object.
 
 use std::time::Duration;
 
@@ -19,14 +19,17 @@ pub fn timeout() -> Result<Option<Duration>> {
     Ok(pass::settings::<Settings>()?.node_timeout.map(|it| *it))
 }
 
-/// For a machine whose VM runs for the first time.
+/// Starts the timeout. Call it only when the machine's VM runs for the first time.
 pub fn start(machine: &mut Object<CloudStackMachine>) {
     let uid = machine.metadata.uid.clone();
-    (machine.metadata.annotations).insert(AWAITS_NODE.to_owned(), uid);
+    machine
+        .metadata
+        .annotations
+        .insert(AWAITS_NODE.to_owned(), uid);
 }
 
-/// For a machine that has a Node.
-pub fn lift(machine: &mut Object<CloudStackMachine>) -> Result<()> {
+/// Cancels the timeout of a machine that has a Node.
+pub fn cancel(machine: &mut Object<CloudStackMachine>) -> Result<()> {
     if machine.metadata.annotations.remove(AWAITS_NODE).is_some() {
         runtime::memo_set(&memo_key(machine), &[], Duration::ZERO);
         Api::new().update(machine)?;
@@ -34,17 +37,17 @@ pub fn lift(machine: &mut Object<CloudStackMachine>) -> Result<()> {
     Ok(())
 }
 
-/// The timeout, if the VM has run for longer without a Node.
+/// Returns the timeout if the VM has been running for longer than that without a Node.
 pub fn exceeded(machine: &Object<CloudStackMachine>) -> Result<Option<Duration>> {
     let applies = machine.metadata.annotations.get(AWAITS_NODE) == Some(&machine.metadata.uid);
     let since = machine.status.instance_state_last_updated.as_deref();
     let (true, Some(timeout), Some(since)) = (applies, timeout()?, since) else {
         return Ok(None);
     };
-    // A restore of etcd can bring back the time before the Node came, and Cluster API must
-    // get its turn to find that again.
+    // Restoring etcd can bring back the state from before the Node existed, so Cluster API needs
+    // time to find the Node again.
     let is_watched = watched_for(machine)? >= timeout.min(settings::long_period()?);
-    // The timestamp is cut to the second.
+    // The timestamp is truncated to whole seconds.
     let is_overdue = runtime::now() > time::parse(since)? + timeout + secs(1);
     Ok((is_watched && is_overdue).then_some(timeout))
 }

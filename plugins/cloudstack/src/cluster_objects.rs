@@ -1,4 +1,4 @@
-//! How the objects of one cluster find each other, and pass on their troubles.
+//! Finds the other objects of the same Cluster, and passes failures up from one to another.
 
 use capwasm_sdk::capi::{self, CLUSTER_NAME_LABEL};
 use capwasm_sdk::kube::{Api, Metadata, Object, Operator, Resource};
@@ -16,7 +16,7 @@ use crate::{backend, journal, names};
 /// The subject's Cluster, and its CloudStackCluster.
 pub struct Clusters {
     pub core: Object<capi::Cluster>,
-    pub own: Object<CloudStackCluster>,
+    pub infra: Object<CloudStackCluster>,
 }
 
 impl Clusters {
@@ -27,14 +27,14 @@ impl Clusters {
         let name = core.infrastructure_name(&CloudStackCluster::KIND);
         let clusters = Api::new().fields(["metadata.deletionTimestamp", "spec", "status.ready"]);
         Ok(match name.map(|name| clusters.get(name)).transpose()? {
-            Some(Some(own)) => Done(Self { core, own }),
+            Some(Some(infra)) => Done(Self { core, infra }),
             _ => wait("WaitingForCluster")
                 .because("the Cluster's infrastructureRef leads to no CloudStackCluster"),
         })
     }
 }
 
-/// Whether the API server itself has this CloudStackCluster without that failure domain.
+/// Whether the CloudStackCluster, read live from the API server, does not list this failure domain.
 pub fn is_unlisted(cluster: &Metadata, domain: &str) -> Result<bool> {
     let clusters = Api::<CloudStackCluster>::new().live().fields(["spec"]);
     let now = clusters.get(&cluster.name)?;
@@ -45,12 +45,12 @@ pub fn cluster_name(member: &Metadata) -> &str {
     member.cluster_name().unwrap_or_default()
 }
 
-/// The objects of a kind in the same Cluster as `member`.
-pub fn relatives<T: Resource>(member: &Metadata) -> Api<T> {
+/// Selects the objects of a kind that are in the same Cluster as `member`.
+pub fn in_same_cluster<T: Resource>(member: &Metadata) -> Api<T> {
     Api::new().label(CLUSTER_NAME_LABEL, cluster_name(member))
 }
 
-/// The failure domain of this name in the same Cluster as `member`.
+/// Returns the failure domain with this name in the same Cluster as `member`.
 pub fn find_domain(member: &Metadata, name: &str) -> Result<Option<Object<FailureDomain>>> {
     let cluster = cluster_name(member);
     let fields = [
@@ -68,7 +68,7 @@ pub fn find_domain(member: &Metadata, name: &str) -> Result<Option<Object<Failur
     Ok(domain.filter(|domain| cluster_name(&domain.metadata) == cluster))
 }
 
-/// Like [`find_domain`], for a subject that can do nothing without it.
+/// Calls [`find_domain`], and fails if the failure domain does not exist.
 pub fn domain(member: &Metadata, name: &str) -> Result<Object<FailureDomain>> {
     find_domain(member, name)?.ok_or_else(|| {
         let message = format!("failure domain {name:?} has no CloudStackFailureDomain");
@@ -76,11 +76,14 @@ pub fn domain(member: &Metadata, name: &str) -> Result<Object<FailureDomain>> {
     })
 }
 
-/// The machines, networks and groups that hold the ID of something in CloudStack, in this failure
-/// domain and in the cluster's others that act as the same user.
+/// Lists the machines, networks and groups that record a CloudStack ID. It covers this failure
+/// domain and the cluster's other failure domains that act as the same user.
 pub fn resource_holders(domain: &Metadata, spec: &FailureDomainSpec) -> Result<Vec<Metadata>> {
     let mut names = vec![Value::from(&*spec.name)];
-    for other in relatives::<FailureDomain>(domain).fields(["spec"]).list()? {
+    for other in in_same_cluster::<FailureDomain>(domain)
+        .fields(["spec"])
+        .list()?
+    {
         if other.spec.has_same_user(spec, &domain.namespace) {
             names.push(Value::from(&*other.spec.name));
         }
@@ -104,11 +107,12 @@ pub fn resource_holders(domain: &Metadata, spec: &FailureDomainSpec) -> Result<V
     Ok(holders)
 }
 
-/// Waits for a child, which goes by `title`, and says what keeps it.
+/// Waits for a child object, and repeats the message of its `Ready`. `title` names the child.
 pub fn wait_for<T, U>(reason: &str, title: &str, child: &Object<T>) -> Progress<U> {
-    let state = match child.metadata.is_deleting() {
-        true => "is being deleted",
-        false => "is not ready",
+    let state = if child.metadata.is_deleting() {
+        "is being deleted"
+    } else {
+        "is not ready"
     };
     let cause = child.condition("Ready").filter(|ready| !ready.is_true());
     wait(reason).because(match cause {
@@ -117,7 +121,7 @@ pub fn wait_for<T, U>(reason: &str, title: &str, child: &Object<T>) -> Progress<
     })
 }
 
-/// Waits while one of these machines has a VM, or has asked for one.
+/// Waits while one of these machines has a VM or has requested one.
 pub fn wait_for_vms(machines: Api<CloudStackMachine>) -> Result<Progress> {
     let mut users = machines.clone().fields(["spec.instanceID"]).list()?;
     users.retain(|machine| !machine.spec.instance_id.is_empty());
@@ -129,20 +133,25 @@ pub fn wait_for_vms(machines: Api<CloudStackMachine>) -> Result<Progress> {
     }))
 }
 
-/// Shows a failure on the CloudStackCluster, since few people look at the objects below.
+/// Reports a failure on the CloudStackCluster, since few people look at its child objects.
 ///
-/// An outage hits every object that `was_ready` alike, so the host shows it once for them all.
-pub fn tell_cluster<T>(title: &str, was_ready: bool, result: Result<T>) -> Result<T> {
+/// An outage affects every object that `was_ready`, so the host reports it once for all of them.
+pub fn report_on_cluster<T>(title: &str, was_ready: bool, result: Result<T>) -> Result<T> {
     let Err(error) = &result else {
         return result;
     };
     if was_ready && failure::is_unavailability(error) {
         backend::report_unavailable()?;
-    } else if let Ok(Done(Clusters { own, .. })) = Clusters::read() {
+    } else if let Ok(Done(Clusters { infra, .. })) = Clusters::read() {
         let message = format!("{title}: {error}");
         let clusters = Api::<CloudStackCluster>::new();
-        // The failure matters more than that it could not be passed on.
-        let _ = clusters.event(&own.metadata, EventType::Warning, error.reason(), &message);
+        // Return the original failure even if the event cannot be recorded.
+        let _ = clusters.event(
+            &infra.metadata,
+            EventType::Warning,
+            error.reason(),
+            &message,
+        );
     }
     result
 }

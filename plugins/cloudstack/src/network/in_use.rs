@@ -1,13 +1,13 @@
-//! Who still needs a network or an address, where its tags cannot tell.
+//! Detects that a network or an address is still in use, in the cases that its tags do not show.
 
 use capwasm_sdk::kube::{Api, Object, Operator, Resource};
 use capwasm_sdk::{Progress, Result};
 
-use super::Work;
-use super::tags::{self, Thing};
+use super::NetworkPass;
+use super::tags::{self, ResourceName};
 use crate::cloud::items::{BalancerRule, Network, PublicAddress};
 use crate::kinds::{FailureDomain, IsolatedNetwork};
-use crate::{family, mark, names};
+use crate::{cluster_objects, mark, names};
 
 /// Waits while a machine of the network's failure domains may have a VM.
 pub fn wait_for_machines(
@@ -18,25 +18,33 @@ pub fn wait_for_machines(
     let owners = owners.filter(|owner| FailureDomain::KIND.is(&owner.api_version, &owner.kind));
     let mut domains = Vec::from_iter(owners.map(|owner| &*owner.name));
     domains.push(&domain.metadata.name);
-    family::wait_for_vms(Api::new().where_label(names::DOMAIN_LABEL, Operator::In, &domains))
+    cluster_objects::wait_for_vms(Api::new().where_label(
+        names::DOMAIN_LABEL,
+        Operator::In,
+        &domains,
+    ))
 }
 
-impl Work<'_> {
-    /// Whether the cluster's tag stands for another cluster, which still uses the network.
+impl NetworkPass<'_> {
+    /// Whether another cluster still uses the network under this cluster's tag.
     ///
-    /// A tag with another UID than the CloudStackCluster's came with a move or a restore, or
-    /// with a copy of the objects. Only after a copy is somebody else still there.
-    pub fn is_twin(&mut self, network: &Network, address: Option<&PublicAddress>) -> Result<bool> {
-        let tags = self.tags(Thing::network(&network.name), &network.id)?;
+    /// A tag whose UID differs from the CloudStackCluster's came from a move, a restore or a copy
+    /// of the objects. Only after a copy does the other cluster still exist.
+    pub fn is_used_by_copy(
+        &mut self,
+        network: &Network,
+        address: Option<&PublicAddress>,
+    ) -> Result<bool> {
+        let tags = self.tags(ResourceName::network(&network.name), &network.id)?;
         let tag = self.cluster_tag(&tags)?;
         if tag.is_some() && tag == self.tag_by_uid()? {
             return Ok(false);
         }
         let others = Api::<IsolatedNetwork>::new().field("spec.id", &*network.id);
         let has_tag = |other: &Object<IsolatedNetwork>| {
-            tag.is_some() && tags::noted_cluster_tag(&other.metadata) == tag.as_deref()
+            tag.is_some() && tags::recorded_cluster_tag(&other.metadata) == tag.as_deref()
         };
-        if mark::strangers(others)?.iter().any(has_tag) {
+        if mark::live_with_other_marks(others)?.iter().any(has_tag) {
             return Ok(true);
         }
         // The objects of another management cluster cannot be seen, but their VMs can.
@@ -50,13 +58,14 @@ impl Work<'_> {
         Ok(is_only_tag && self.cloud.has_live_vm("networkid", &network.id)?)
     }
 
-    /// No tag says so of an address that upstream's controller made.
+    /// Whether another cluster uses the address. The original provider does not tag addresses so.
     pub fn serves_another(&self, address: &PublicAddress) -> Result<bool> {
         let users = Api::<IsolatedNetwork>::new().field("status.publicIPID", &*address.id);
-        Ok(!mark::strangers(users)?.is_empty() || self.serves_vms(address, None)?)
+        Ok(!mark::live_with_other_marks(users)?.is_empty() || self.serves_vms(address, None)?)
     }
 
-    /// Whether a balancer rule on the address, for this port or else any, leads to a VM.
+    /// Whether a balancer rule on the address has a VM. With `port`, only rules for that port
+    /// count.
     fn serves_vms(&self, address: &PublicAddress, port: Option<u16>) -> Result<bool> {
         let is_wanted =
             |rule: &&BalancerRule| port.is_none_or(|port| rule.publicport == port.to_string());

@@ -1,10 +1,10 @@
-//! Finding or making the network and its VPC.
+//! Finds or creates an isolated network and its VPC.
 
 use capwasm_sdk::runtime::Lease;
 use capwasm_sdk::{Done, Error, Progress, Result, poll, ready};
 
-use super::Work;
-use super::tags::Thing;
+use super::NetworkPass;
+use super::tags::ResourceName;
 use crate::cloud::items::{Item, Network, NetworkOffering, Vpc, VpcOffering};
 use crate::cloud::lookup::not_found;
 use crate::kinds::{Reference, VpcSpec};
@@ -14,60 +14,69 @@ const NETWORK_OFFERING: &str = "DefaultIsolatedNetworkOfferingWithSourceNatServi
 const TIER_OFFERING: &str = "DefaultIsolatedNetworkOfferingForVpcNetworks";
 const VPC_OFFERING: &str = "Default VPC offering";
 
-impl Work<'_> {
-    /// The network, once it exists and is tagged.
+impl NetworkPass<'_> {
+    /// Returns the network, and waits until it exists and is tagged.
     pub fn network(&mut self) -> Result<Progress<Network>> {
         if let Some(vpc) = self.object.spec.vpc().cloned() {
             ready!(self.vpc(&vpc)?);
         }
         let name = self.object.spec.name.clone();
-        let thing = Thing::network(&name);
+        let resource = ResourceName::network(&name);
         let is_known = !self.object.spec.id.is_empty();
-        let turn = ready!(self.turn((!is_known).then(|| thing.to_string()))?);
+        let lock = ready!(self.lock_creation((!is_known).then(|| resource.to_string()))?);
         let network = match self.find_network()? {
             Some(network) => network,
             None if is_known => return Err(not_found::<Network>(&self.object.spec.id)),
-            None => return self.make_network(thing),
+            None => return self.create_network(resource),
         };
-        drop(turn);
+        drop(lock);
         if network.r#type != "Isolated" {
-            let message = format!("{thing} is {}, not Isolated", network.r#type);
+            let message = format!("{resource} is {}, not Isolated", network.r#type);
             return Err(Error::new("InvalidSpec", message));
         }
-        ready!(self.tag(thing, &network.id)?);
+        ready!(self.tag(resource, &network.id)?);
         Ok(Done(network))
     }
 
     /// Looks for the network, and records what it finds.
     pub fn find_network(&mut self) -> Result<Option<Network>> {
         let spec = &mut self.object.spec;
-        let (name, is_new) = (spec.name.clone(), spec.id.is_empty());
-        let thing = Thing::network(&name);
-        if let Some(id) = self.journal.made(&thing.creation()) {
+        let name = spec.name.clone();
+        let is_new = spec.id.is_empty();
+        let resource = ResourceName::network(&name);
+        if let Some(id) = self.journal.created_id(&resource.creation()) {
             id.clone_into(&mut spec.id);
         }
         let vpc = spec.vpc().map_or("", |vpc| &vpc.id);
-        let Some(network) = (self.cloud).network(self.zone_id, vpc, &spec.id, &spec.name)? else {
+        let Some(network) = self
+            .cloud
+            .network(self.zone_id, vpc, &spec.id, &spec.name)?
+        else {
             let id = spec.id.clone();
             return self.absent(&id);
         };
         spec.id.clone_from(&network.id);
         if is_new {
-            self.claim_if_marked(thing, &network.id, &network.displaytext)?;
+            self.claim_if_marked(resource, &network.id, &network.displaytext)?;
         }
-        self.vet_claim(thing, &network.id, &network.displaytext, &network.created)?;
+        self.drop_claim_if_forged(
+            resource,
+            &network.id,
+            &network.displaytext,
+            &network.created,
+        )?;
         backend::record(&mut self.object.metadata, self.cloud)?;
         Ok(Some(network))
     }
 
-    /// Looks for the VPC if there is to be one, and records what it finds.
+    /// Looks for the VPC if the spec names one, and records what it finds.
     pub fn find_vpc(&mut self) -> Result<Option<Vpc>> {
         let Some(spec) = self.object.spec.vpc.as_mut().filter(|vpc| vpc.is_given()) else {
             return Ok(None);
         };
         let given = spec.clone();
-        let thing = Thing::vpc(&given);
-        if let Some(id) = self.journal.made(&thing.creation()) {
+        let resource = ResourceName::vpc(&given);
+        if let Some(id) = self.journal.created_id(&resource.creation()) {
             id.clone_into(&mut spec.id);
         }
         let Some(vpc) = self.cloud.vpc(self.zone_id, &spec.id, &spec.name)? else {
@@ -75,15 +84,16 @@ impl Work<'_> {
         };
         spec.id.clone_from(&vpc.id);
         if given.id.is_empty() {
-            self.claim_if_marked(thing, &vpc.id, &vpc.displaytext)?;
+            self.claim_if_marked(resource, &vpc.id, &vpc.displaytext)?;
         }
-        self.vet_claim(thing, &vpc.id, &vpc.displaytext, &vpc.created)?;
+        self.drop_claim_if_forged(resource, &vpc.id, &vpc.displaytext, &vpc.created)?;
         backend::record(&mut self.object.metadata, self.cloud)?;
         Ok(Some(vpc))
     }
 
-    /// What was known by its ID is gone only if the right CloudStack says so. If it is there, but
-    /// is another namespace's, that shows the right CloudStack too, and a copy can be deleted.
+    /// Handles a lookup that found nothing. A recorded ID counts as deleted only if the recorded
+    /// backend says so. Finding the ID in another namespace's use also confirms the backend, which
+    /// lets a copy of the object be deleted.
     fn absent<T: Item>(&mut self, id: &str) -> Result<Option<T>> {
         if id.is_empty() {
             return Ok(None);
@@ -96,29 +106,34 @@ impl Work<'_> {
         Ok(None)
     }
 
-    fn claim_if_marked(&mut self, thing: Thing, id: &str, display_text: &str) -> Result<()> {
+    fn claim_if_marked(
+        &mut self,
+        resource: ResourceName,
+        id: &str,
+        display_text: &str,
+    ) -> Result<()> {
         if display_text == mark::description()? {
-            self.claim(thing, id);
+            self.claim(resource, id);
         }
         Ok(())
     }
 
     fn vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
-        let thing = Thing::vpc(spec);
-        let turn = ready!(self.turn(spec.id.is_empty().then(|| thing.to_string()))?);
+        let resource = ResourceName::vpc(spec);
+        let lock = ready!(self.lock_creation(spec.id.is_empty().then(|| resource.to_string()))?);
         let vpc = match self.find_vpc()? {
             Some(vpc) => vpc,
             None if !spec.id.is_empty() => return Err(not_found::<Vpc>(&spec.id)),
-            None => return self.make_vpc(spec),
+            None => return self.create_vpc(spec),
         };
-        drop(turn);
-        self.tag(thing, &vpc.id)
+        drop(lock);
+        self.tag(resource, &vpc.id)
     }
 
-    fn make_vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
-        let thing = Thing::vpc(spec);
+    fn create_vpc(&mut self, spec: &VpcSpec) -> Result<Progress> {
+        let resource = ResourceName::vpc(spec);
         if spec.cidr.is_empty() {
-            let message = format!("{thing} does not exist, and has no cidr to make it with");
+            let message = format!("{resource} does not exist, and has no cidr to make it with");
             return Err(Error::new("InvalidSpec", message));
         }
         let offering: VpcOffering = self.cloud.resolve(
@@ -128,39 +143,45 @@ impl Work<'_> {
             &offering(&spec.offering, VPC_OFFERING),
             |offering: &VpcOffering| !offering.zoneid.is_empty(),
         )?;
-        let call = (self.cloud.call("createVPC"))
+        let call = self
+            .cloud
+            .call("createVPC")
             .with("name", &spec.name)
             .with("displaytext", mark::description()?)
             .with("cidr", &spec.cidr)
             .with("vpcofferingid", offering.id)
             .with("zoneid", self.zone_id)
             .with("start", true);
-        self.make(thing, &call)
+        self.create(resource, &call)
     }
 
-    fn make_network(&mut self, thing: Thing) -> Result<Progress<Network>> {
+    fn create_network(&mut self, resource: ResourceName) -> Result<Progress<Network>> {
         let spec = &self.object.spec;
         let default = spec.vpc().map_or(NETWORK_OFFERING, |_| TIER_OFFERING);
         let offering: NetworkOffering = self.cloud.resolve(
-            (self.cloud.query::<NetworkOffering>()).with("zoneid", self.zone_id),
+            self.cloud
+                .query::<NetworkOffering>()
+                .with("zoneid", self.zone_id),
             &offering(&spec.offering, default),
             |offering: &NetworkOffering| !offering.zoneid.is_empty(),
         )?;
-        let call = (self.cloud.call("createNetwork"))
+        let call = self
+            .cloud
+            .call("createNetwork")
             .with("name", &spec.name)
             .with("displaytext", mark::description()?)
             .with("networkofferingid", offering.id)
             .with("zoneid", self.zone_id)
-            .with_any("gateway", &spec.gateway)
-            .with_any("netmask", &spec.netmask)
-            .with_any("vpcid", spec.vpc().map_or("", |vpc| &vpc.id));
-        self.make(thing, &call)
+            .with_non_empty("gateway", &spec.gateway)
+            .with_non_empty("netmask", &spec.netmask)
+            .with_non_empty("vpcid", spec.vpc().map_or("", |vpc| &vpc.id));
+        self.create(resource, &call)
     }
 
-    /// Keeps other clusters from looking for `wanted` and making it at the same time. CloudStack
-    /// would let each make its own network of one name. Namespaces that cannot use each other's
-    /// things do not wait for each other either.
-    pub fn turn(&self, wanted: Option<String>) -> Result<Progress<Option<Lease>>> {
+    /// Locks `wanted`, so that two clusters do not both find it missing and create it. CloudStack
+    /// allows several networks with one name. Namespaces that cannot use each other's resources
+    /// have separate locks.
+    pub fn lock_creation(&self, wanted: Option<String>) -> Result<Progress<Option<Lease>>> {
         let Some(wanted) = wanted.map(|wanted| wanted.to_lowercase()) else {
             return Ok(Done(None));
         };
@@ -169,10 +190,10 @@ impl Work<'_> {
         } else {
             &self.object.metadata.namespace
         };
-        let key = format!("making/{namespace}/{}/{wanted}", self.cloud.place());
+        let key = format!("making/{namespace}/{}/{wanted}", self.cloud.scope_key());
         Ok(match Lease::take(&key) {
             Some(lease) => Done(Some(lease)),
-            None => poll("WaitingForTurn", settings::period()? / 10)
+            None => poll("WaitingForTurn", settings::poll_period()? / 10)
                 .because("another network in the zone is being set up"),
         })
     }
