@@ -1,7 +1,7 @@
-//! Making sure that the Proxmox which answers is the one that holds a cluster's VMs.
+//! Checks that the credentials still lead to the Proxmox installation that has a cluster's VMs.
 //!
-//! Each machine records its installation. A cluster goes by its machines' records, and has none
-//! of its own, so one that has no VMs can be pointed anywhere.
+//! Each machine records its installation. A cluster has no record of its own and relies on those of
+//! its machines, so a cluster without VMs can be pointed at any installation.
 
 use capwasm_sdk::kube::{Api, Object, Operator, escape_key};
 use capwasm_sdk::{Error, Result, pass};
@@ -11,10 +11,10 @@ use crate::cluster::locations;
 use crate::kinds::{ProxmoxCluster, ProxmoxMachine};
 use crate::settings;
 
-/// Where the host keeps what `pass::set_backend` is given.
+/// The annotation in which the host stores the value given to `pass::set_backend`.
 const ANNOTATION: &str = "capwasm.cluster.x-k8s.io/backend";
 
-/// Says of an error that it tells nothing about a VM, so that a ready machine stays ready.
+/// Reports an error as an outage that says nothing about the VM, so a ready machine stays ready.
 pub fn unavailable(error: Error) -> Error {
     pass::report_backend_unavailable();
     if let Ok(delay) = settings::long_period() {
@@ -23,8 +23,8 @@ pub fn unavailable(error: Error) -> Error {
     error
 }
 
-/// Fails if the cluster's VMs are recorded on another installation. Otherwise it says whether
-/// any is recorded on this one.
+/// Fails if the cluster's VMs are recorded on another installation. Otherwise it returns whether
+/// any VM is recorded on this one.
 pub fn check_cluster(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<bool> {
     let with_vms =
         locations::machines(cluster).where_field("spec.providerID", Operator::Exists, &[]);
@@ -44,12 +44,12 @@ pub fn check_cluster(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<
     Err(unavailable(Error::new("WrongBackend", message)))
 }
 
-/// The machines of a cluster that record no installation.
+/// Selects the cluster's machines that record no installation.
 pub fn machines_without_record(cluster: &Object<ProxmoxCluster>) -> Api<ProxmoxMachine> {
     locations::machines(cluster).without_annotation(ANNOTATION)
 }
 
-/// The error for a VM that was not found where no record says that it should be.
+/// Returns the error for a VM that was not found, when no record confirms this installation.
 pub fn unconfirmed(api: &Proxmox, vm: &str) -> Error {
     let message = format!(
         "{vm} has not been found at {}, and nothing records which Proxmox it was made on; check \

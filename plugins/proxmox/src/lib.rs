@@ -1,10 +1,10 @@
-//! Machines cloned from templates in Proxmox VE.
+//! A Cluster API provider for machines that are cloned from templates in Proxmox VE.
 //!
-//! A ProxmoxCluster keeps IP pools. A ProxmoxMachine clones a VM, claims addresses from those
-//! pools, and boots the VM from an ISO with its bootstrap data and network.
+//! A ProxmoxCluster manages IP pools. A ProxmoxMachine clones a VM, claims addresses from those
+//! pools, and boots the VM with an ISO that holds its bootstrap data and network configuration.
 //!
-//! The logic is written for `v1alpha2`. What `v1alpha1` spells differently is translated in
-//! `kinds`, and what it does differently asks a `Version`.
+//! The logic is written for `v1alpha2`. `kinds` converts the fields that differ in `v1alpha1`, and
+//! code whose behaviour differs checks the `Version`.
 
 mod api;
 mod backend;
@@ -33,7 +33,7 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .role(Role::InfraCluster)
         .customary_finalizer()
         .conditions(&report::CLUSTER_CONDITIONS);
-    // The machine keeps the other gates itself, to show them in a condition of its own.
+    // The machine checks the other gates itself, to report them in its own condition.
     let machines = ControllerSpec::of::<ProxmoxMachine>()
         .versions(&versions)
         .role(Role::InfraMachine)
@@ -54,8 +54,8 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
 fn permissions() -> Permissions {
     use Verb::{Create, Get, List, Patch};
 
-    // `patch` only takes back the finalizer and the owners that were set on them earlier.
-    // Of other namespaces' Secrets, the host allows only those that are shared.
+    // `patch` is only for removing the old finalizer and owner references. In other namespaces, the
+    // host allows access only to the Secrets that their owners have shared.
     let secrets = Rule::of::<Secret>(&[Get, Patch]).namespaces(&["*"]);
     Permissions::new()
         .bootstrap_data()

@@ -1,4 +1,4 @@
-//! Names that upstream's controllers use too, so that either can take over from the other.
+//! Names that match the original provider's, so that either can take over from the other.
 
 use crate::network::Family;
 
@@ -29,12 +29,12 @@ pub fn pool(proxmox_cluster: &str, zone: &str, family: Family) -> String {
     }
 }
 
-/// As `v1alpha1` names a claim.
+/// Returns a claim's name in `v1alpha1`.
 pub fn claim_by_family(machine: &str, device: &str, family: Family) -> String {
     format!("{machine}-{device}-{}", family.pick("inet", "inet6"))
 }
 
-/// As `v1alpha2` names a claim.
+/// Returns a claim's name in `v1alpha2`.
 pub fn claim_by_offset(machine: &str, device: &str, offset: usize) -> String {
     format!("{machine}-{device}-{offset:02}-inet")
 }

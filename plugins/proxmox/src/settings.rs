@@ -1,4 +1,4 @@
-//! What a site can choose.
+//! The plugin's settings, and the intervals that are derived from them.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use serde::Deserialize;
 
 use crate::kinds::Version;
 
-/// What a site can choose.
+/// The settings that an administrator can give the plugin.
 #[derive(Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
-    /// With the next four, the credentials of clusters that have no `credentialsRef`.
+    /// This field and the next four are the credentials of clusters without a `credentialsRef`.
     #[serde(alias = "PROXMOX_URL")]
     pub(crate) url: String,
     #[serde(alias = "PROXMOX_TOKEN")]
@@ -21,7 +21,7 @@ pub struct Settings {
     pub(crate) secret: String,
     pub(crate) root_ca: String,
     pub(crate) insecure: String,
-    /// How often Proxmox is asked about something that is under way.
+    /// How often Proxmox is polled about work in progress.
     poll_period: Period,
     /// Whether all namespaces trust each other. The host then opens every Secret to them.
     pub(crate) cross_namespace: bool,
@@ -44,21 +44,21 @@ impl Default for Settings {
     }
 }
 
-pub fn period() -> Result<Duration> {
+pub fn poll_period() -> Result<Duration> {
     Ok(*pass::settings::<Settings>()?.poll_period)
 }
 
-/// How often a cluster asks whether Proxmox answers. That is one small request.
+/// How often a cluster checks that Proxmox is reachable, which takes one small request.
 pub fn probe_period() -> Result<Duration> {
-    Ok(period()? * 3)
+    Ok(poll_period()? * 3)
 }
 
-/// How long a failed task, or a request that went unanswered, is left alone.
+/// The delay before a failed task or an unanswered request is retried.
 pub fn long_period() -> Result<Duration> {
-    Ok(period()? * 6)
+    Ok(poll_period()? * 6)
 }
 
-/// How long a deletion waits for a silent node, or for a VM that nothing can place.
-pub fn patience() -> Result<Duration> {
-    Ok(period()? * 60)
+/// How long to wait for an unreachable node, or for a VM whose installation is not recorded.
+pub fn unreachable_timeout() -> Result<Duration> {
+    Ok(poll_period()? * 60)
 }

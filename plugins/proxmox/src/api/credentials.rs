@@ -1,4 +1,4 @@
-//! Where a cluster's Proxmox is, and how to be let in.
+//! Reads a cluster's Proxmox URL and token from its Secret or from the plugin's settings.
 
 use capwasm_sdk::http::base_url;
 use capwasm_sdk::kube::Object;
@@ -8,16 +8,17 @@ use crate::Settings;
 use crate::kinds::ProxmoxCluster;
 
 pub struct Credentials {
-    /// Without the API's path.
+    /// The server's URL, without the API's path.
     pub url: String,
     pub(super) authorization: String,
     pub(super) root_ca: String,
-    /// None if nobody has said.
+    /// Whether to skip TLS verification, or `None` if the credentials do not say.
     pub(super) insecure: Option<bool>,
-    /// Where they are from, for a message.
+    /// Where the credentials came from, for error messages.
     pub(super) source: String,
-    /// They are another namespace's or the administrator's. The cluster's users then cannot ask
-    /// Proxmox themselves, and would gain something by forging their objects' records.
+    /// Whether they belong to another namespace or to the administrator. The cluster's users then
+    /// cannot call Proxmox themselves, so forging their objects' annotations could gain them
+    /// access.
     pub are_borrowed: bool,
 }
 
@@ -87,7 +88,7 @@ impl Credentials {
     }
 }
 
-/// The cluster's `credentialsRef`, with its namespace filled in.
+/// Returns the cluster's `credentialsRef`, with its namespace filled in.
 pub fn secret_ref(cluster: &Object<ProxmoxCluster>) -> Option<SecretRef> {
     let reference = cluster.spec.credentials_ref.as_ref()?;
     let mut whole = SecretRef::new(&reference.name);
@@ -117,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn insecure_is_yes_no_or_unsaid() {
+    fn insecure_is_true_false_or_unset() {
         for (text, meant) in [
             ("Y", Some(true)),
             ("1", Some(true)),

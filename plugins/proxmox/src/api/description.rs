@@ -7,7 +7,7 @@ const PREFIX: &str = "capwasm mark of VM ";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Description {
-    /// Everything but lines with marks.
+    /// The description without the lines that hold marks.
     pub notes: String,
     pub mark: Option<String>,
 }
@@ -26,7 +26,7 @@ impl Description {
         }
     }
 
-    /// The description of the VM with this ID. A mark in `notes` is left out.
+    /// Builds the description of the VM with this ID. Any mark in `notes` is left out.
     pub fn text(notes: &str, mark: Option<&str>, vm_id: u64) -> String {
         let notes = Self::parse(notes, vm_id).notes;
         match mark {
@@ -56,7 +56,7 @@ mod tests {
     }
 
     #[test]
-    fn an_inherited_mark_is_none_and_is_not_handed_on() {
+    fn an_inherited_mark_is_ignored_and_not_copied() {
         let source = Description::text("notes", Some("a/b/01"), 100);
         assert_eq!(Description::parse(&source, 1000).mark, None);
         assert_eq!(

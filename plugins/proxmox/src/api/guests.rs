@@ -1,4 +1,4 @@
-//! What the cluster and its nodes hold.
+//! API calls that list guests, read a node's memory and find free VM IDs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,8 @@ pub struct Guest {
     #[serde(deserialize_with = "number::flag")]
     pub template: bool,
     pub tags: String,
-    /// `unknown` while it is new or its node is silent, and `template` is then not to be trusted.
+    /// The status is `unknown` while the guest is new or its node is offline. `template` is then
+    /// unreliable.
     pub status: String,
     #[serde(deserialize_with = "number::lenient")]
     pub maxmem: u64,
@@ -33,7 +34,7 @@ pub fn tag_set(tags: &str) -> BTreeSet<String> {
 }
 
 impl Proxmox {
-    /// Those of all nodes. Only the ID, the type and the node of a new one are up to date.
+    /// Lists the guests of all nodes. For a new guest, only the ID, type and node are up to date.
     pub fn guests(&self) -> Result<Vec<Guest>> {
         self.get("/cluster/resources", Form::default().with("type", "vm"))
     }
@@ -52,30 +53,31 @@ impl Proxmox {
         Ok(paths.values().any(|held| held.get("VM.Audit").is_some()))
     }
 
-    /// In bytes.
+    /// Returns the node's total memory in bytes.
     pub fn memory_of(&self, node: &str) -> Result<u64> {
         let status: Value = self.get(&format!("{}/status", node_path(node)), Form::default())?;
-        number::of(&status["memory"]["total"]).ok_or_else(|| lacks("the node's memory"))
+        number::of(&status["memory"]["total"]).ok_or_else(|| missing_field("the node's memory"))
     }
 
-    /// The lowest free ID. It is not reserved.
+    /// Returns the lowest free ID, without reserving it.
     pub fn next_id(&self) -> Result<u64> {
         let id = self.get("/cluster/nextid", Form::default())?;
-        number::of(&id).ok_or_else(|| lacks("the next ID"))
+        number::of(&id).ok_or_else(|| missing_field("the next ID"))
     }
 
-    /// The one answer that does not depend on the token's privileges, and so proves absence.
+    /// Whether no guest has this ID. This is the only call whose answer does not depend on the
+    /// token's privileges, so only it proves that a VM is gone.
     pub fn is_free(&self, id: u64) -> Result<bool> {
         match self.get::<Value>("/cluster/nextid", Form::default().with("vmid", id)) {
             Ok(free) if number::of(&free) == Some(id) => Ok(true),
-            Ok(_) => Err(lacks("the ID that was asked about")),
-            // A proxy may have dropped the words, and there is no other parameter to refuse.
+            Ok(_) => Err(missing_field("the ID that was asked about")),
+            // A proxy may have dropped the error's text, but no other parameter can cause a 400.
             Err(error) if error.status() == Some(400) => Ok(false),
             Err(error) => Err(error),
         }
     }
 }
 
-pub(super) fn lacks(what: &str) -> Error {
+pub(super) fn missing_field(what: &str) -> Error {
     Error::new("InvalidResponse", format!("Proxmox's answer lacks {what}"))
 }

@@ -1,4 +1,4 @@
-//! The API of Proxmox VE.
+//! The client for the Proxmox VE API.
 
 pub mod credentials;
 pub mod description;
@@ -22,7 +22,7 @@ use self::credentials::Credentials;
 
 pub struct Proxmox {
     pub credentials: Credentials,
-    /// What tells this Proxmox cluster, or lone node, from every other.
+    /// A fingerprint that identifies this Proxmox cluster or standalone node.
     pub installation: String,
     skips_verification: Cell<bool>,
 }
@@ -39,7 +39,7 @@ impl Form {
     }
 
     /// Leaves the parameter out if the value is empty.
-    pub fn with_any(self, name: &str, value: &str) -> Self {
+    pub fn with_non_empty(self, name: &str, value: &str) -> Self {
         if value.is_empty() {
             self
         } else {
@@ -52,8 +52,9 @@ impl Form {
     }
 }
 
-/// Proxmox unescapes a path before it splits it, so a slash that is escaped only once would lead
-/// to another endpoint. Names come from annotations and statuses too, which users can edit.
+/// Escapes a name for use in a path. Proxmox unescapes a path before it splits it, so a slash that
+/// is escaped only once would lead to another endpoint. Some names come from annotations and
+/// statuses, which users can edit.
 fn segment(name: &str) -> String {
     escape(name.replace('/', "%2F")).to_string()
 }
@@ -63,7 +64,7 @@ fn node_path(node: &str) -> String {
 }
 
 impl Proxmox {
-    /// Asks who answers, which also shows that the token is accepted.
+    /// Reads the installation's fingerprint, which also checks that the token is accepted.
     pub fn connect(credentials: Credentials) -> Result<Self> {
         let mut api = Self {
             skips_verification: Cell::new(credentials.insecure == Some(true)),
@@ -74,15 +75,17 @@ impl Proxmox {
         Ok(api)
     }
 
-    /// Each installation makes a root certificate of its own, which all its nodes share, even if
-    /// they serve others. Reading it needs no privilege, and `localhost` is the node that answers.
+    /// Returns the fingerprint of the root certificate. Each installation generates its own, and
+    /// all its nodes share it even if they serve other certificates. Reading it needs no privilege.
     fn root_fingerprint(&self) -> Result<String> {
         let path = "/nodes/localhost/certificates/info";
         let certificates: Vec<Value> = self.get(path, Form::default())?;
         let mut certificates = certificates.iter();
         let root = certificates.find(|it| it["filename"] == "pve-root-ca.pem");
         let fingerprint = root.and_then(|root| root["fingerprint"].as_str());
-        (fingerprint.map(str::to_uppercase)).ok_or_else(|| guests::lacks("its root certificate"))
+        fingerprint
+            .map(str::to_uppercase)
+            .ok_or_else(|| guests::missing_field("its root certificate"))
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str, query: Form) -> Result<T> {
@@ -129,13 +132,14 @@ impl Proxmox {
             .exchange(request)
             .and_then(|response| match response.status {
                 200 => Ok(response.json::<Reply<T>>()?.data),
-                _ => Err(self.refusal(&response)),
+                _ => Err(self.response_error(&response)),
             });
         data.map_err(|error| error.context(step))
     }
 
-    /// Upstream accepts any certificate unless told otherwise. That holds here only where the
-    /// site has granted it, and the credentials have no authority of their own.
+    /// Sends the request, and retries without TLS verification if that is allowed. The original
+    /// provider accepts any certificate by default. This one does so only if the site has granted
+    /// it, and the credentials set neither `insecure` nor `root_ca`.
     fn exchange(&self, request: Request) -> Result<Response> {
         let error = match request.send() {
             Err(error) if is_untrusted(&error) => error,
@@ -154,7 +158,7 @@ impl Proxmox {
         )))
     }
 
-    fn refusal(&self, response: &Response) -> Error {
+    fn response_error(&self, response: &Response) -> Error {
         // The text is in the status line. Newer servers repeat it, as a proxy may drop that.
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
         let text = body["message"].as_str().unwrap_or(&response.reason_phrase);
@@ -186,14 +190,14 @@ fn is_untrusted(error: &Error) -> bool {
 /// Whether a request that ended in this error certainly changed nothing.
 pub fn was_refused(error: &Error) -> bool {
     match error.status() {
-        // Proxmox starts no task once it has a complaint, but a proxy may have a 500 of its own.
+        // Proxmox starts no task when it returns an error, but the 500 may be a proxy's.
         Some(500) => !error.to_string().ends_with("Internal Server Error"),
         Some(status) => matches!(status, 300..=499 | 501 | 595),
         None => error.code().is_some_and(Code::changed_nothing),
     }
 }
 
-/// Whether the credentials or the grant are missing or wrong, which no waiting changes.
+/// Whether the credentials or the grant are missing or wrong, so that retrying cannot help.
 pub fn lacks_access(error: &Error) -> bool {
     let reasons = [
         "CredentialsNotFound",
@@ -206,8 +210,8 @@ pub fn lacks_access(error: &Error) -> bool {
         || is_untrusted(error)
 }
 
-/// Whether the trouble is with us, so that asking another node is no use.
-pub fn is_locked_out(error: &Error) -> bool {
+/// Whether the request failed before it reached any node, so that trying another node is useless.
+pub fn affects_every_node(error: &Error) -> bool {
     matches!(error.status(), Some(401)) || error.code().is_some_and(Code::changed_nothing)
 }
 

@@ -1,9 +1,9 @@
-//! Numbers and flags, which Proxmox writes in whichever way Perl last used them.
+//! Parses numbers and flags, which Proxmox sends as numbers, strings or booleans.
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-/// What is no number counts as 0, as it does in Perl.
+/// Parses a number. Anything else counts as 0, as it does in Perl.
 pub fn lenient<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     Ok(of(&Value::deserialize(deserializer)?).unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! ISO images on a node.
+//! API calls that list, upload and delete ISO images on a node.
 
 use capwasm_sdk::Result;
 use capwasm_sdk::http::escape;
@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 
 use super::{Form, Proxmox, node_path, number, segment};
 
-/// Tells a file from a later one of the same name.
+/// The time and size that distinguish a file from a later one with the same name.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 pub struct FileStamp {
-    /// When it was written, in seconds by its node's clock.
+    /// When the file was written, in seconds by its node's clock.
     #[serde(default, deserialize_with = "number::lenient")]
     ctime: u64,
     #[serde(default, deserialize_with = "number::lenient")]
@@ -19,7 +19,7 @@ pub struct FileStamp {
 }
 
 impl FileStamp {
-    /// A size alone is shared by many files.
+    /// Whether the stamp has a time. Many files can have the same size.
     pub fn is_distinctive(&self) -> bool {
         self.ctime != 0
     }
@@ -38,7 +38,7 @@ fn isos() -> Form {
 }
 
 impl Proxmox {
-    /// The storages that can take an ISO now, by name, as the server's order varies.
+    /// Lists the storages that can accept an ISO now, sorted because the server's order varies.
     pub fn iso_storages(&self, node: &str) -> Result<Vec<String>> {
         let mut storages: Vec<Value> = self.get(&format!("{}/storage", node_path(node)), isos())?;
         storages.retain(|it| {
@@ -52,7 +52,7 @@ impl Proxmox {
         Ok(names)
     }
 
-    /// None if there is no such file.
+    /// Returns the stamp of an ISO, or `None` if there is no such file.
     pub fn iso(&self, node: &str, storage: &str, file: &str) -> Result<Option<FileStamp>> {
         #[derive(Deserialize)]
         struct Content {
@@ -66,14 +66,14 @@ impl Proxmox {
         Ok(found.map(|it| it.stamp))
     }
 
-    /// Returns the task's ID.
+    /// Starts deleting an ISO, and returns the task's ID if there is a task.
     pub fn delete_iso(&self, node: &str, storage: &str, file: &str) -> Result<Option<String>> {
         let volume = escape(volume(storage, file));
         let path = format!("{}/content/{volume}", storage_path(node, storage));
         self.call("DELETE", &path, Form::default())
     }
 
-    /// Overwrites any file of that name, and returns the task's ID.
+    /// Uploads an ISO over any file with that name, and returns the task's ID.
     pub fn upload_iso(
         &self,
         node: &str,
@@ -81,7 +81,7 @@ impl Proxmox {
         file: &str,
         image: &[u8],
     ) -> Result<String> {
-        // No image can contain its own hash, so that also makes a boundary.
+        // No image can contain its own hash, so the hash is also a safe multipart boundary.
         let checksum = hex::encode(Sha256::digest(image));
         let boundary = format!("capwasm{}", &checksum[..40]);
         // The server reads the parts in this order only, and the file's headers too.
@@ -100,7 +100,8 @@ impl Proxmox {
         let tail = format!("\r\n--{boundary}--\r\n");
 
         let path = format!("{}/upload", storage_path(node, storage));
-        let request = (self.request("POST", &path))
+        let request = self
+            .request("POST", &path)
             .header(
                 "content-type",
                 format!("multipart/form-data; boundary={boundary}"),

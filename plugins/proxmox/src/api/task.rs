@@ -1,4 +1,4 @@
-//! Tasks, by which Proxmox does whatever takes time.
+//! Parses task IDs and reads the state of Proxmox's asynchronous tasks.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use serde::Deserialize;
 
 use super::{Form, Proxmox, node_path, segment};
 
-/// What a task's ID says about it.
+/// The fields of a task's ID (UPID).
 pub struct Task<'a> {
     upid: &'a str,
-    /// It runs there, which for an upload is not the node that was named.
+    /// The node that runs the task. For an upload, it may differ from the node in the request.
     node: &'a str,
-    /// By the node's clock.
+    /// When the task started, by the node's clock.
     pub started: Duration,
-    /// Such as `qmclone`.
+    /// The task's type, such as `qmclone`.
     pub type_: &'a str,
 }
 
@@ -22,7 +22,7 @@ pub enum State {
     Running,
     Succeeded,
     Failed(String),
-    /// Its record has expired.
+    /// Proxmox no longer has a record of the task.
     Unknown,
 }
 

@@ -1,4 +1,4 @@
-//! One VM: its configuration, its power and its guest agent.
+//! API calls for one VM: its configuration, its power state and its guest agent.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::description::Description;
-use super::guests::{lacks, tag_set};
+use super::guests::{missing_field, tag_set};
 use super::{Form, Proxmox, node_path, number};
 use crate::names::PROVIDER_ID_PREFIX;
 
@@ -16,7 +16,7 @@ pub struct Vm<'a> {
     pub api: &'a Proxmox,
     pub node: String,
     pub id: u64,
-    /// Options at their defaults are left out.
+    /// The VM's options. Proxmox omits those that have their default value.
     config: BTreeMap<String, Value>,
 }
 
@@ -28,7 +28,7 @@ pub enum Power {
     Stopped,
 }
 
-/// What a command in the guest has left.
+/// The result of a command that ran in the guest.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Exit {
@@ -61,7 +61,7 @@ impl<'a> Vm<'a> {
         format!("{}/qemu/{}{rest}", node_path(&self.node), self.id)
     }
 
-    /// Empty if the option is not set.
+    /// Returns an option's value, or an empty string if it is not set.
     pub fn option(&self, name: &str) -> String {
         match self.config.get(name) {
             Some(Value::String(text)) => text.clone(),
@@ -70,7 +70,7 @@ impl<'a> Vm<'a> {
         }
     }
 
-    /// The value of `key` in an option such as `local:vm-1-disk-0,size=20G`.
+    /// Returns the value of `key` in an option such as `local:vm-1-disk-0,size=20G`.
     pub fn property(&self, option: &str, key: &str) -> Option<String> {
         let option = self.option(option);
         let mut pairs = option.split(',').filter_map(|pair| pair.split_once('='));
@@ -105,7 +105,7 @@ impl<'a> Vm<'a> {
         tag_set(&self.option("tags"))
     }
 
-    /// Sets `tags` in `form` if that changes them. Those that stay keep their spelling.
+    /// Adds `tags` to `form` if the tags would change. Existing tags keep their spelling.
     pub fn retag(&self, form: Form, add: &[String], remove: &str) -> Form {
         let old = self.option("tags");
         let mut tags = Vec::from_iter(old.split([';', ',', ' ']).filter(|tag| !tag.is_empty()));
@@ -122,28 +122,28 @@ impl<'a> Vm<'a> {
         }
     }
 
-    /// Changes options, if there are any, unless the VM has changed since it was read.
+    /// Changes the given options, if any. It fails if the VM has changed since it was read.
     pub fn configure(&mut self, options: Form) -> Result<()> {
         if options.is_empty() {
             return Ok(());
         }
-        let form = options.with_any("digest", &self.option("digest"));
+        let form = options.with_non_empty("digest", &self.option("digest"));
         self.api.call::<Value>("PUT", &self.path("/config"), form)?;
         self.reload()
     }
 
-    /// Returns the task's ID, like the functions that follow.
+    /// Starts cloning this VM, and returns the task's ID.
     pub fn clone_as(&self, options: Form) -> Result<String> {
         self.api.call("POST", &self.path("/clone"), options)
     }
 
-    /// `action` is `start`, `stop` or `resume`.
-    pub fn switch(&self, action: &str) -> Result<String> {
+    /// Requests `start`, `stop` or `resume`, and returns the task's ID.
+    pub fn change_power(&self, action: &str) -> Result<String> {
         let path = self.path(&format!("/status/{action}"));
         self.api.call("POST", &path, Form::default())
     }
 
-    /// Older servers do it at once, with no task.
+    /// Grows a disk, and returns the task's ID. Older servers resize at once, without a task.
     pub fn resize(&self, disk: &str, gib: u64) -> Result<Option<String>> {
         let form = Form::default()
             .with("disk", disk)
@@ -151,7 +151,8 @@ impl<'a> Vm<'a> {
         self.api.call("PUT", &self.path("/resize"), form)
     }
 
-    /// Also takes it out of HA, replication and backup jobs, which would forbid it.
+    /// Starts destroying the VM, and returns the task's ID. It also removes the VM from HA,
+    /// replication and backup jobs, which would otherwise block that.
     pub fn destroy(&self) -> Result<String> {
         self.api
             .call("DELETE", &self.path(""), Form::default().with("purge", 1))
@@ -169,7 +170,7 @@ impl<'a> Vm<'a> {
             Some("running") => Power::Running,
             Some("stopped") if status["lock"] == "suspended" => Power::Hibernated,
             Some("stopped") => Power::Stopped,
-            _ => return Err(lacks("the VM's status")),
+            _ => return Err(missing_field("the VM's status")),
         })
     }
 
@@ -180,12 +181,14 @@ impl<'a> Vm<'a> {
 
     /// Starts a command in the guest, and returns its process ID.
     pub fn execute(&self, command: &[&str]) -> Result<u64> {
-        let form = (command.iter()).fold(Form::default(), |form, word| form.with("command", word));
+        let form = command
+            .iter()
+            .fold(Form::default(), |form, word| form.with("command", word));
         let started: Value = self.api.call("POST", &self.path("/agent/exec"), form)?;
-        number::of(&started["pid"]).ok_or_else(|| lacks("the process ID"))
+        number::of(&started["pid"]).ok_or_else(|| missing_field("the process ID"))
     }
 
-    /// None while the process runs. The agent tells of its end only once.
+    /// Returns a process's result, or `None` while it runs. The agent reports a result only once.
     pub fn exit_of(&self, process: u64) -> Result<Option<Exit>> {
         let query = Form::default().with("pid", process);
         let exit: Exit = self.api.get(&self.path("/agent/exec-status"), query)?;

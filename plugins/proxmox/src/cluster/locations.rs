@@ -1,7 +1,7 @@
-//! Which node each machine is on.
+//! Lists a cluster's machines, and the Proxmox node of each.
 //!
-//! The machines' own records are the truth, and the cluster's status is a copy. Machines that
-//! are placed together thus have no list to fight over.
+//! The machines' own statuses are the source of truth, and the cluster's status is a copy. Machines
+//! that are placed at the same time therefore never conflict over one list.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,8 @@ use crate::kinds::{LocalRef, Location, NodeLocations, ProxmoxCluster, ProxmoxMac
 
 fn in_cluster<T>(api: Api<T>, cluster: &Object<ProxmoxCluster>) -> Api<T> {
     let name = cluster.metadata.cluster_name().unwrap_or_default();
-    (api.namespace(&cluster.metadata.namespace)).label(CLUSTER_NAME_LABEL, name)
+    api.namespace(&cluster.metadata.namespace)
+        .label(CLUSTER_NAME_LABEL, name)
 }
 
 pub fn machines(cluster: &Object<ProxmoxCluster>) -> Api<ProxmoxMachine> {
@@ -36,9 +37,10 @@ pub fn of(cluster: &Object<ProxmoxCluster>) -> Result<NodeLocations> {
     let mut locations = NodeLocations::default();
     for machine in placed.list()? {
         let owner = machine.metadata.owner(&capi::MACHINE);
-        let role = match owner.is_some_and(|owner| control_plane.contains(&owner.name)) {
-            true => &mut locations.control_plane,
-            false => &mut locations.workers,
+        let role = if owner.is_some_and(|owner| control_plane.contains(&owner.name)) {
+            &mut locations.control_plane
+        } else {
+            &mut locations.workers
         };
         role.push(Location {
             node: machine.status.proxmox_node.clone(),

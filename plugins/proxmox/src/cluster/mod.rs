@@ -1,8 +1,9 @@
-//! A ProxmoxCluster keeps its pools, shows whether Proxmox can be asked, and outlasts its machines.
+//! The controller of ProxmoxClusters, which manages the IP pools and reports whether Proxmox is
+//! reachable. A cluster is removed only after its machines.
 
 pub mod locations;
 mod pools;
-mod secret;
+mod secret_cleanup;
 
 use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass, ready, wait};
 
@@ -13,10 +14,10 @@ use crate::{backend, report, settings};
 
 impl Controller for ProxmoxCluster {
     fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
-        let result = provide(cluster);
+        let result = provision(cluster);
         // This comes last, since the host would hold any Secret that is read before a request.
-        let taken_back = secret::take_back(cluster);
-        let result = result.and_then(|progress| taken_back.map(|()| progress));
+        let cleaned_up = secret_cleanup::run(cluster);
+        let result = result.and_then(|progress| cleaned_up.map(|()| progress));
         report::cluster(cluster, result)
     }
 
@@ -28,7 +29,7 @@ impl Controller for ProxmoxCluster {
     }
 }
 
-fn provide(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress> {
+fn provision(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress> {
     cluster.status.node_locations = locations::of(cluster)?;
     let endpoint = &cluster.spec.control_plane_endpoint;
     if cluster.spec.external_managed_control_plane
@@ -37,17 +38,17 @@ fn provide(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress> {
         let message = "controlPlaneEndpoint needs a host and a port from the control plane";
         return Ok(wait("MissingControlPlaneEndpoint").because(message));
     }
-    ready!(pools::keep(cluster)?);
+    ready!(pools::ensure(cluster)?);
     let credentials = Credentials::of(cluster)?;
     pass::set_provisioned()?;
-    // Proxmox sends no events, and settled machines do not ask it.
+    // Proxmox sends no events and ready machines do not poll it, so the cluster does.
     pass::requeue_after(settings::probe_period()?);
     backend::check_cluster(cluster, &Proxmox::connect(credentials)?)?;
     Ok(Done(()))
 }
 
 fn release(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress<Gone>> {
-    secret::take_back(cluster)?;
+    secret_cleanup::run(cluster)?;
     cluster.status.node_locations = locations::of(cluster)?;
     if let Some(owner) = capi::cluster(&[])?.filter(|owner| !owner.metadata.is_deleting()) {
         let message = format!("Cluster {} is not being deleted", owner.metadata.name);

@@ -1,4 +1,4 @@
-//! One InClusterIPPool for each zone and family that the cluster configures.
+//! Manages one InClusterIPPool for each zone and IP family that the cluster configures.
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
@@ -12,12 +12,14 @@ use crate::kinds::{LocalRef, PoolConfig, ProxmoxCluster, Version, ZoneRef};
 use crate::names::{self, DEFAULT_ZONE};
 use crate::network::Family;
 
-/// How long a freed address rests, so that neighbours' ARP caches can forget it.
+/// How long a freed address stays unused, so that it expires from neighbours' ARP caches.
 const REUSE_AFTER_SECONDS: u32 = 60;
 
-pub fn keep(cluster: &mut Object<ProxmoxCluster>) -> Result<Progress> {
+/// Creates or updates the cluster's pools, and lists them in its status.
+pub fn ensure(cluster: &mut Object<ProxmoxCluster>) -> Result<Progress> {
     check(cluster)?;
-    let (mut pools, mut zones) = (Vec::new(), Vec::new());
+    let mut pools = Vec::new();
+    let mut zones = Vec::new();
     let mut lacks_addresses = cluster.spec.pools.configured().next().is_none();
     for (zone, configs) in cluster.spec.zones() {
         let mut refs = ZoneRef {
@@ -29,7 +31,7 @@ pub fn keep(cluster: &mut Object<ProxmoxCluster>) -> Result<Progress> {
                 lacks_addresses = true;
                 continue;
             }
-            let name = keep_one(cluster, zone, family, config)?;
+            let name = ensure_pool(cluster, zone, family, config)?;
             pools.push(LocalRef { name });
             *family.pick(&mut refs.v4, &mut refs.v6) = pools.last().cloned();
         }
@@ -42,9 +44,10 @@ pub fn keep(cluster: &mut Object<ProxmoxCluster>) -> Result<Progress> {
             cluster.status.in_cluster_zone_ref = zones;
         }
     }
-    Ok(match lacks_addresses {
-        true => wait("MissingAddresses").because("an ipv4Config or ipv6Config has no addresses"),
-        false => Done(()),
+    Ok(if lacks_addresses {
+        wait("MissingAddresses").because("an ipv4Config or ipv6Config has no addresses")
+    } else {
+        Done(())
     })
 }
 
@@ -93,8 +96,8 @@ fn range(text: &str) -> Option<RangeInclusive<IpAddr>> {
     (first <= last && Family::of(first) == Family::of(last)).then_some(first..=last)
 }
 
-/// Returns the pool's name.
-fn keep_one(
+/// Creates or updates one pool, and returns its name.
+fn ensure_pool(
     cluster: &Object<ProxmoxCluster>,
     zone: &str,
     family: Family,
@@ -105,25 +108,28 @@ fn keep_one(
     let Some(mut pool) = pools.get(&name)? else {
         let mut pool = Object::new(&name, Pool::default());
         if zone != DEFAULT_ZONE {
-            (pool.metadata.labels).insert(names::ZONE_LABEL.to_owned(), zone.to_owned());
+            pool.metadata
+                .labels
+                .insert(names::ZONE_LABEL.to_owned(), zone.to_owned());
         }
-        fill(&mut pool, cluster, family, config);
+        apply_config(&mut pool, cluster, family, config);
         return create(&pools, pool, Version::of(cluster)).map(|()| name);
     };
     check_owner(&pool, cluster, config)?;
-    fill(&mut pool, cluster, family, config);
+    apply_config(&mut pool, cluster, family, config);
     pools.update(&mut pool).map(|()| name)
 }
 
-/// A restore leaves a pool without an owner, and the original provider gives it no label. Such a
-/// pool is the cluster's only if it has the cluster's addresses, since it goes with the cluster.
+/// Fails unless the cluster may adopt the pool, which would then be deleted with it. A restore
+/// leaves a pool without an owner, and the original provider sets no label. Such a pool is adopted
+/// only if it has the cluster's addresses.
 fn check_owner(
     pool: &Object<Pool>,
     cluster: &Object<ProxmoxCluster>,
     config: &PoolConfig,
 ) -> Result<()> {
     let ranges = |texts: &[String]| Vec::from_iter(texts.iter().map(|text| range(text)));
-    let whose = match (pool.metadata.controller(), pool.metadata.cluster_name()) {
+    let owner = match (pool.metadata.controller(), pool.metadata.cluster_name()) {
         (Some(owner), _)
             if owner.name == cluster.metadata.name && owner.kind == cluster.reference().kind =>
         {
@@ -135,7 +141,7 @@ fn check_owner(
         (None, None) if ranges(&pool.spec.addresses) == ranges(&config.addresses) => return Ok(()),
         (None, None) => "has no owner and other addresses, so somebody else has made it".to_owned(),
     };
-    let message = format!("pool {} {whose}", pool.metadata.name);
+    let message = format!("pool {} {owner}", pool.metadata.name);
     Err(Error::no_retry("PoolTaken", message))
 }
 
@@ -152,7 +158,7 @@ fn create(pools: &Api<Pool>, mut pool: Object<Pool>, version: Version) -> Result
     }
 }
 
-fn fill(
+fn apply_config(
     pool: &mut Object<Pool>,
     cluster: &Object<ProxmoxCluster>,
     family: Family,

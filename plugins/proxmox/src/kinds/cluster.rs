@@ -1,3 +1,5 @@
+//! The parts of a ProxmoxCluster that both API versions share.
+
 use capwasm_sdk::SecretRef;
 use capwasm_sdk::capi::Endpoint;
 use capwasm_sdk::kube::{Kind, Resource};
@@ -22,7 +24,7 @@ pub struct ProxmoxCluster {
 pub struct Spec {
     /// Where the API server is reached. Serving it is up to you, as with kube-vip.
     pub control_plane_endpoint: Endpoint,
-    /// The control plane runs elsewhere, and its provider fills in the endpoint.
+    /// Whether the control plane runs elsewhere, in which case its provider fills in the endpoint.
     pub external_managed_control_plane: bool,
     /// The nodes that machines are spread over, unless they name their own.
     pub allowed_nodes: Vec<String>,
@@ -32,7 +34,7 @@ pub struct Spec {
     /// The name servers of every device that has none of its own.
     #[schemars(length(min = 1))]
     pub dns_servers: Vec<String>,
-    /// The Secret with `url`, `token` and `secret`. Without it, the plugin's settings serve.
+    /// The Secret with `url`, `token` and `secret`. The default is the plugin's settings.
     pub credentials_ref: Option<SecretRef>,
     /// Further pools, which a machine picks with `network.zone`.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["zone"]))]
@@ -43,8 +45,8 @@ pub struct Spec {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SchedulerHints {
-    /// The percentage of a node's memory that its guests may be given; 100 by default.
-    /// With 0, what they have been given is not counted.
+    /// The percentage of a node's memory that its guests may be given; 100 by default. With 0, the
+    /// memory of existing guests is not counted.
     pub memory_adjustment: Option<u64>,
 }
 
@@ -69,7 +71,7 @@ pub struct PoolConfig {
     /// The subnet's router.
     #[serde(default)]
     pub gateway: String,
-    /// The metric of the default route through it.
+    /// The metric of the default route through the gateway.
     #[schemars(extend("default" = 100))]
     pub metric: Option<u32>,
 }
@@ -82,12 +84,12 @@ pub struct ZoneConfig {
     pub zone: String,
     #[serde(flatten)]
     pub pools: ZonePools,
-    /// Has no effect.
+    /// This field has no effect.
     #[serde(default)]
     dns_servers: Vec<String>,
 }
 
-/// What the provider keeps for the cluster.
+/// The observed state of the cluster.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
@@ -113,10 +115,10 @@ pub struct LocalRef {
 pub struct ZoneRef {
     /// The zone's name.
     pub zone: String,
-    /// Its IPv4 pool.
+    /// The zone's IPv4 pool.
     #[serde(rename = "inClusterIPPoolRefV4")]
     pub v4: Option<LocalRef>,
-    /// Its IPv6 pool.
+    /// The zone's IPv6 pool.
     #[serde(rename = "inClusterIPPoolRefV6")]
     pub v6: Option<LocalRef>,
 }
@@ -125,9 +127,9 @@ pub struct ZoneRef {
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeLocations {
-    /// Those of the control plane.
+    /// The locations of the control-plane machines.
     pub control_plane: Vec<Location>,
-    /// The others.
+    /// The locations of the worker machines.
     pub workers: Vec<Location>,
 }
 
@@ -135,9 +137,9 @@ pub struct NodeLocations {
 pub struct Location {
     /// The ProxmoxMachine.
     pub machine: LocalRef,
-    /// Its Proxmox node.
+    /// The machine's Proxmox node.
     pub node: String,
-    /// Not filled in.
+    /// The provider does not fill in this field.
     pub zone: Option<String>,
 }
 
@@ -161,7 +163,8 @@ impl Resource for ProxmoxCluster {
     const KIND: Kind = super::cluster_kind("");
 }
 
-/// These stand above `spec`, so that a ClusterClass may leave its template incomplete.
+/// Returns the validation rules. They are on the root object rather than on `spec`, so that a
+/// ClusterClass may leave its template incomplete.
 pub(super) fn rules() -> Value {
     json!([{
         "rule": "has(self.spec.ipv4Config) || has(self.spec.ipv6Config)",

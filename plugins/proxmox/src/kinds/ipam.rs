@@ -1,4 +1,4 @@
-//! Cluster API's addresses, and the pools of its in-cluster provider.
+//! Cluster API's IPAM resources, and the pools of its in-cluster IPAM provider.
 
 use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Kind, Object, Resource};
@@ -30,7 +30,7 @@ pub struct PoolRef {
     pub kind: String,
     /// The pool's name.
     pub name: String,
-    /// Known where the spec has a field for each family.
+    /// The pool's IP family, if the spec has a separate field for each family.
     #[serde(skip)]
     pub family: Option<Family>,
 }
@@ -49,7 +49,7 @@ impl PoolRef {
         self
     }
 
-    /// As a claim needs it.
+    /// Returns the reference with its API group filled in, as a claim requires.
     pub fn with_group(&self) -> Self {
         Self {
             api_group: GROUP.to_owned(),
@@ -61,11 +61,12 @@ impl PoolRef {
         self.kind == other.kind && self.name == other.name
     }
 
-    /// Leaves out the pool's status, which changes with every claim.
+    /// Reads the pool without its status, which changes with every claim.
     pub fn read(&self) -> Result<Option<Object<Pool>>> {
-        let kind = match self.kind == GLOBAL_POOL.name() {
-            true => GLOBAL_POOL,
-            false => Pool::KIND,
+        let kind = if self.kind == GLOBAL_POOL.name() {
+            GLOBAL_POOL
+        } else {
+            Pool::KIND
         };
         Api::of(kind).fields(Pool::FIELDS).get(&self.name)
     }
@@ -104,7 +105,7 @@ impl Resource for Pool {
     const KIND: Kind = Kind::new(GROUP, "v1alpha2", "InClusterIPPool", "inclusterippools");
 }
 
-/// `v1beta1` and `v1beta2` agree on these fields.
+/// An IPAddressClaim, with the fields that `v1beta1` and `v1beta2` have in common.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Claim {

@@ -1,3 +1,5 @@
+//! The parts of a ProxmoxMachine that both API versions share.
+
 use capwasm_sdk::kube::{Kind, Object, Resource};
 use capwasm_sdk::{Error, Result};
 use schemars::JsonSchema;
@@ -25,7 +27,7 @@ pub struct MachineSpec {
     #[serde(rename = "templateID")]
     pub template_id: Option<u64>,
     pub template_selector: Option<TemplateSelector>,
-    /// The node to clone to, whatever its memory.
+    /// The node to clone to, regardless of its free memory.
     pub target: String,
     /// The nodes to choose from, instead of the cluster's.
     pub allowed_nodes: Vec<String>,
@@ -41,27 +43,28 @@ pub struct MachineSpec {
     pub pool: String,
     /// The snapshot to clone.
     pub snap_name: String,
-    /// The VM's notes, if not the template's. A line with the machine's mark is added.
+    /// The VM's notes, instead of the template's. A line with the machine's mark is added.
     pub description: Option<String>,
     #[serde(rename = "vmIDRange")]
     pub vm_id_range: Option<IdRange>,
-    /// Filled in with the VM's ID.
+    /// The VM's ID, which the provider fills in.
     #[serde(rename = "virtualMachineID")]
     pub virtual_machine_id: Option<i64>,
-    /// Filled in with `proxmox://` and the VM's UUID. A machine that has one clones no other.
+    /// `proxmox://` and the VM's UUID, which the provider fills in. A machine that has one never
+    /// clones another VM.
     #[serde(rename = "providerID")]
     pub provider_id: String,
-    /// The number of CPU sockets, if not the template's.
+    /// The number of CPU sockets. The default is the template's.
     #[schemars(range(min = 1))]
     pub num_sockets: u64,
-    /// The cores in each socket, if not the template's.
+    /// The number of cores in each socket. The default is the template's.
     #[schemars(range(min = 1))]
     pub num_cores: u64,
-    /// The memory, if not the template's.
+    /// The memory in MiB. The default is the template's.
     #[serde(rename = "memoryMiB")]
     pub memory_mib: u64,
     pub disks: Disks,
-    /// Added to the tags that the VM has from its template.
+    /// Tags to add to those that the VM inherits from its template.
     #[schemars(length(max = 256), inner(length(max = 256), pattern(TAG)))]
     pub tags: Vec<String>,
     pub checks: Checks,
@@ -75,8 +78,8 @@ pub struct TemplateSelector {
     /// The tags, in any case and order.
     #[schemars(length(min = 1), inner(pattern(TAG)))]
     pub match_tags: Vec<String>,
-    /// `exact` wants the one template with these tags and no others, `uniqueSubset` the one
-    /// with at least these, and `bestSubset` the one of those with the fewest others.
+    /// `exact` selects the one template with these tags and no others, `uniqueSubset` the one with
+    /// at least these tags, and `bestSubset` the one with these tags and the fewest others.
     #[serde(default)]
     pub match_policy: MatchPolicy,
 }
@@ -96,10 +99,10 @@ pub enum MatchPolicy {
     {"rule": "self.start <= self.end", "message": "end is below start"},
 ]))]
 pub struct IdRange {
-    /// The first.
+    /// The first ID of the range.
     #[schemars(range(min = 100, max = 999_999_999))]
     pub start: u64,
-    /// The last.
+    /// The last ID of the range.
     #[schemars(range(min = 100, max = 999_999_999))]
     pub end: u64,
 }
@@ -115,55 +118,55 @@ pub struct Disks {
 #[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BootVolume {
-    /// Its device, such as `scsi0`.
+    /// The disk's device, such as `scsi0`.
     pub disk: String,
-    /// Its size in GiB. A larger disk stays as it is.
+    /// The disk's size in GiB. A larger disk stays as it is.
     #[schemars(range(min = 5))]
     pub size_gb: u64,
 }
 
-/// What is awaited between the start and being ready.
+/// The checks that a started VM must pass before the machine is ready.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Checks {
-    /// Awaits neither the guest agent nor cloud-init.
+    /// Skips waiting for both the guest agent and cloud-init.
     pub skip_qemu_guest_agent: bool,
-    /// Awaits only the guest agent, as suits Ignition.
+    /// Skips waiting for cloud-init, as an Ignition guest needs.
     pub skip_cloud_init_status: bool,
 }
 
-/// What cloud-init's `meta-data` holds.
+/// Settings for cloud-init's `meta-data`.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct MetadataSettings {
-    /// Adds `provider-id`.
+    /// Whether to add `provider-id` to `meta-data`.
     #[serde(rename = "providerIDInjection")]
     pub provider_id_injection: bool,
 }
 
-/// What is known of the VM.
+/// The observed state of the VM.
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineStatus<Addresses: Default> {
-    /// `pending`, `ready` or `notfound`.
+    /// The VM's state: `pending`, `ready` or `notfound`.
     pub vm_status: String,
-    /// Whether the VM has had its ISO.
+    /// Whether the ISO with the bootstrap data has been attached to the VM.
     pub bootstrap_data_provided: bool,
     /// The addresses of each device.
     pub ip_addresses: Addresses,
     /// The node that has the VM.
     pub proxmox_node: String,
-    /// The task that is awaited.
+    /// The ID of the Proxmox task that the machine is waiting for.
     pub task_ref: Option<String>,
     /// When the step of a failed task is tried again.
     #[schemars(extend("format" = "date-time"))]
     pub retry_after: Option<String>,
-    /// The host declares it and the next, in the versions that have them.
+    /// The host adds this field and `failureMessage` to the schemas of the versions that have them.
     #[schemars(skip)]
     pub failure_reason: Option<String>,
     #[schemars(skip)]
     pub failure_message: Option<String>,
-    /// Not filled in.
+    /// The provider does not fill in this field.
     network: Vec<Value>,
 }
 
@@ -172,16 +175,16 @@ pub struct MachineStatus<Addresses: Default> {
 pub struct DeviceAddresses {
     /// A device, or `default` for the addresses from the zone's pools.
     pub net: String,
-    /// Its IPv4 addresses.
+    /// The device's IPv4 addresses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ipv4: Vec<String>,
-    /// Its IPv6 addresses.
+    /// The device's IPv6 addresses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ipv6: Vec<String>,
 }
 
 impl MachineSpec {
-    /// Upstream writes -1 for none.
+    /// Returns the VM's ID, if one is set. The original provider writes -1 for none.
     pub fn vm_id(&self) -> Option<u64> {
         let id = self.virtual_machine_id.filter(|&id| id > 0);
         id.map(i64::unsigned_abs)
@@ -189,16 +192,16 @@ impl MachineSpec {
 }
 
 impl ProxmoxMachine {
-    /// The network, in the shape of `v1alpha2`, and with its default devices flagged.
+    /// Returns the machine's network in the form of `v1alpha2`, with its default devices flagged.
     pub fn network(machine: &Object<Self>) -> Result<Network> {
         let given = machine.field("spec.network");
         let invalid = |error| Error::no_retry("InvalidSpec", format!("network: {error}"));
         let mut network = match (given, Version::of(machine)) {
             (None, _) => Network::of_template(),
             (Some(given), Version::V1Alpha2) => Network::deserialize(given).map_err(invalid)?,
-            (Some(given), Version::V1Alpha1) => {
-                (v1alpha1::Network::deserialize(given).map_err(invalid)?).convert()?
-            }
+            (Some(given), Version::V1Alpha1) => v1alpha1::Network::deserialize(given)
+                .map_err(invalid)?
+                .convert()?,
         };
         network.flag_defaults();
         Ok(network)
@@ -217,7 +220,8 @@ impl Resource for ProxmoxMachine {
     const KIND: Kind = super::machine_kind("");
 }
 
-/// These stand above `spec`, so that a template may be incomplete, and may be edited.
+/// Returns the validation rules. They are on the root object rather than on `spec`, so that a
+/// template may be incomplete and may be edited.
 pub(super) fn rules() -> Value {
     json!([{
         "rule": "has(self.spec.sourceNode) != has(self.spec.templateSelector) \

@@ -1,7 +1,7 @@
-//! The provider's kinds, and those of IPAM.
+//! The provider's custom resources, and the IPAM resources that it uses.
 //!
-//! [`ProxmoxCluster`] and [`ProxmoxMachine`] are what the controllers edit in either version.
-//! The modules `v1alpha1` and `v1alpha2` put the same parts together into each one's schema.
+//! The controllers edit [`ProxmoxCluster`] and [`ProxmoxMachine`] in either version. The modules
+//! `v1alpha1` and `v1alpha2` build each version's schema from the same parts.
 
 mod cluster;
 pub mod ipam;
@@ -33,13 +33,14 @@ pub enum Version {
 }
 
 impl Version {
-    /// The preferred one first.
+    /// Both versions, with the preferred one first.
     pub const ALL: [Self; 2] = [Self::V1Alpha2, Self::V1Alpha1];
 
     pub fn of<T>(object: &Object<T>) -> Self {
-        match object.api_version().ends_with("/v1alpha1") {
-            true => Self::V1Alpha1,
-            false => Self::V1Alpha2,
+        if object.api_version().ends_with("/v1alpha1") {
+            Self::V1Alpha1
+        } else {
+            Self::V1Alpha2
         }
     }
 
@@ -54,7 +55,7 @@ impl Version {
         self.pick("v1alpha1", "v1alpha2")
     }
 
-    /// Clusters in this version. Another would need upstream's conversion webhook.
+    /// Returns the cluster kind in this version. Reading the other would need a conversion webhook.
     pub fn clusters(self) -> Kind {
         cluster_kind(self.name())
     }
@@ -73,9 +74,11 @@ impl Version {
             let path = format!(r#".status.conditions[?(@.type=="{type_}")].reason"#);
             Column::string("Reason", &path)
         };
-        let cluster =
-            (cluster.role(Role::InfraCluster)).column(reason(crate::report::CLUSTER_CONDITIONS));
-        let machine = (machine.role(Role::InfraMachine))
+        let cluster = cluster
+            .role(Role::InfraCluster)
+            .column(reason(crate::report::CLUSTER_CONDITIONS));
+        let machine = machine
+            .role(Role::InfraMachine)
             .short_names(&["moxm"])
             .column(reason(crate::report::MACHINE_CONDITIONS))
             .column(Column::string("Node", ".status.proxmoxNode"))
@@ -100,7 +103,7 @@ fn crd<T: Resource + JsonSchema>() -> Crd {
         .label("cluster.x-k8s.io/provider", "infrastructure-proxmox")
 }
 
-/// Takes the fields of the other version out of a schema, wherever they stand.
+/// Removes the other version's fields from a schema, at any depth.
 fn without(fields: &'static [&str]) -> impl Transform {
     RecursiveTransform(move |schema: &mut Schema| {
         if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {

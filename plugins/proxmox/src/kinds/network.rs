@@ -1,4 +1,4 @@
-//! A machine's network as `v1alpha2` spells it.
+//! A machine's network configuration in the form of `v1alpha2`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,9 +12,10 @@ use crate::network::Family;
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["networkDevices"]))]
 pub struct Network {
-    /// The cluster's zone whose pools give the default addresses, if not its top-level ones.
+    /// The cluster's zone whose pools provide the default addresses, instead of its top-level
+    /// pools.
     pub zone: String,
-    /// They become `eth0`, `eth1` and so on, in this order.
+    /// The NICs, which become `eth0`, `eth1` and so on in this order.
     #[schemars(length(max = 32), extend(
         "x-kubernetes-list-type" = "map",
         "x-kubernetes-list-map-keys" = ["name"],
@@ -25,7 +26,7 @@ pub struct Network {
         }],
     ))]
     pub network_devices: Vec<Device>,
-    /// Routing tables that own devices.
+    /// The VRFs, each of which is a routing table with its own devices.
     #[schemars(length(max = 32))]
     pub vrfs: Vec<Vrf>,
 }
@@ -34,21 +35,23 @@ pub struct Network {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [policy_rule()]))]
 pub struct Device {
-    /// Its name in Proxmox. The names count up from `net0`.
+    /// The device's name in Proxmox. The names count up from `net0`.
     #[schemars(pattern(r"^net[0-9]+$"), extend("default" = "net0"))]
     pub name: String,
     #[serde(flatten)]
     pub nic: Nic,
-    /// The number of its packet queues.
+    /// The number of the device's packet queues.
     #[schemars(range(min = 1, max = 65535))]
     pub queues: Option<u32>,
-    /// It gets an address from the zone's IPv4 pool. If no device does, the first one.
+    /// Whether the device gets an address from the zone's IPv4 pool. The default is the first
+    /// device.
     #[serde(rename = "defaultIPv4")]
     pub default_ipv4: bool,
-    /// It gets an address from the zone's IPv6 pool. If no device does, the first one.
+    /// Whether the device gets an address from the zone's IPv6 pool. The default is the first
+    /// device.
     #[serde(rename = "defaultIPv6")]
     pub default_ipv6: bool,
-    /// Pools that each give it one more address.
+    /// Pools that each give the device one more address.
     #[schemars(length(max = 64))]
     pub ip_pool_ref: Vec<PoolRef>,
     /// The MTU that the guest sets.
@@ -76,7 +79,7 @@ pub struct Nic {
     /// The VLAN tag.
     #[schemars(range(min = 1, max = 4094))]
     pub vlan: Option<u32>,
-    /// Its name servers, instead of the cluster's.
+    /// The device's name servers, instead of the cluster's.
     pub dns_servers: Vec<String>,
 }
 
@@ -97,11 +100,11 @@ pub struct Route {
     pub to: String,
     /// The router.
     pub via: String,
-    /// Lower wins.
+    /// The route's metric. The lowest one wins.
     pub metric: Option<u32>,
     /// The routing table.
     pub table: Option<u32>,
-    /// The family of `default`, where `via` does not tell.
+    /// Whether `default` means IPv6, if `via` does not show the family.
     pub is6: Option<bool>,
 }
 
@@ -110,14 +113,14 @@ pub struct Route {
 pub struct Policy {
     /// The destination: a CIDR, an address, or `all`.
     pub to: String,
-    /// The source, likewise.
+    /// The source: a CIDR, an address, or `all`.
     pub from: String,
     /// The routing table to use.
     pub table: Option<u32>,
-    /// Lower goes first.
+    /// The rule's priority. Lower numbers are evaluated first.
     #[schemars(range(min = 1, max = 4_294_967_295_u32))]
     pub priority: Option<u32>,
-    /// The family of `all`, where the other address does not tell.
+    /// Whether `all` means IPv6, if the other address does not show the family.
     pub is6: Option<bool>,
 }
 
@@ -127,13 +130,13 @@ pub struct Policy {
     "message": "the tables 254 and 255 are the kernel's",
 }]))]
 pub struct Vrf {
-    /// Its name in the guest.
+    /// The VRF's name in the guest.
     #[schemars(length(min = 3))]
     pub name: String,
-    /// Its routing table.
+    /// The VRF's routing table.
     #[schemars(range(min = 1, max = 4_294_967_295_u32))]
     pub table: u32,
-    /// Its devices, by their names in Proxmox.
+    /// The VRF's devices, by their names in Proxmox.
     #[serde(default)]
     pub interfaces: Vec<String>,
     #[serde(flatten)]
@@ -148,7 +151,7 @@ pub(super) fn policy_rule() -> serde_json::Value {
 }
 
 impl Network {
-    /// One NIC, as the template has it.
+    /// Returns a network with one NIC, which stays as the template has it.
     pub(super) fn of_template() -> Self {
         Self {
             network_devices: vec![Device::default()],

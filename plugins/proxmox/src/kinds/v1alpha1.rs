@@ -1,4 +1,4 @@
-//! The schemas of `v1alpha1`, and the translation of its network.
+//! The schemas of `v1alpha1`, and the conversion of its network configuration to `v1alpha2`.
 #![expect(dead_code, reason = "some types only give a schema")]
 
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ use super::{Device, DeviceAddresses, MachineSpec, Routing, Vrf, cluster, without
 use crate::network::Family;
 
 /// The fields of the shared types that only `v1alpha2` has.
-const FOREIGN: &[&str] = &[
+const OTHER_VERSION_FIELDS: &[&str] = &[
     "zone",
     "zoneConfig",
     "inClusterIPPoolRef",
@@ -28,7 +28,7 @@ const FOREIGN: &[&str] = &[
 /// The IP pools and the credentials that a cluster's machines share.
 #[derive(JsonSchema)]
 #[schemars(
-    transform = without(FOREIGN),
+    transform = without(OTHER_VERSION_FIELDS),
     extend("x-kubernetes-validations" = cluster::rules()),
 )]
 pub struct Cluster {
@@ -42,14 +42,14 @@ pub struct Cluster {
 struct ClusterSpec {
     #[serde(flatten)]
     common: cluster::Spec,
-    /// Has no effect.
+    /// This field has no effect.
     clone_spec: Option<Value>,
 }
 
 /// A VM that is cloned from a template.
 #[derive(JsonSchema)]
 #[schemars(
-    transform = without(FOREIGN),
+    transform = without(OTHER_VERSION_FIELDS),
     extend("x-kubernetes-validations" = machine::rules()),
 )]
 pub struct Machine {
@@ -70,14 +70,14 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["default"]))]
 pub struct Network {
-    /// `net0`, which becomes `eth0`. It takes its addresses from the cluster's pools, unless
-    /// it names its own.
+    /// The device `net0`, which becomes `eth0`. It takes its addresses from the cluster's pools,
+    /// unless it names its own.
     default: Option<BaseDevice>,
-    /// They become `eth1`, `eth2` and so on, in this order.
+    /// Further NICs, which become `eth1`, `eth2` and so on in this order.
     #[schemars(length(max = 31))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     additional_devices: Vec<AdditionalDevice>,
-    /// Routing tables that own devices.
+    /// The VRFs, each of which is a routing table with its own devices.
     #[schemars(length(max = 32))]
     vrfs: Vec<Vrf>,
 }
@@ -88,9 +88,9 @@ pub struct Network {
 struct BaseDevice {
     #[serde(flatten)]
     nic: Nic,
-    /// The pool of its IPv4 address.
+    /// The pool of the device's IPv4 address.
     ipv4_pool_ref: Option<PoolRef>,
-    /// The pool of its IPv6 address.
+    /// The pool of the device's IPv6 address.
     ipv6_pool_ref: Option<PoolRef>,
 }
 
@@ -101,7 +101,7 @@ struct BaseDevice {
     "message": "an additional device needs ipv4PoolRef or ipv6PoolRef",
 }]))]
 struct AdditionalDevice {
-    /// Its name in Proxmox, from `net1` on.
+    /// The device's name in Proxmox, from `net1` on.
     #[schemars(pattern(r"^net[1-9][0-9]*$"))]
     name: String,
     #[serde(flatten)]
@@ -123,7 +123,8 @@ pub struct Addresses {
 
 impl Network {
     pub fn convert(self) -> Result<super::Network> {
-        let first = (self.default)
+        let first = self
+            .default
             .ok_or_else(|| Error::no_retry("InvalidSpec", "network.default is missing"))?;
         let first = Device {
             link_mtu: first.nic.mtu.filter(|&mtu| mtu != 1),

@@ -8,12 +8,12 @@ use super::machine::{self, MachineStatus};
 use super::{DeviceAddresses, MachineSpec, Network, cluster, without};
 
 /// The fields of the shared types that only `v1alpha1` has.
-const FOREIGN: &[&str] = &["inClusterIpPoolRef", "target"];
+const OTHER_VERSION_FIELDS: &[&str] = &["inClusterIpPoolRef", "target"];
 
 /// The IP pools and the credentials that a cluster's machines share.
 #[derive(JsonSchema)]
 #[schemars(
-    transform = without(FOREIGN),
+    transform = without(OTHER_VERSION_FIELDS),
     extend("x-kubernetes-validations" = cluster::rules()),
 )]
 pub struct Cluster {
@@ -25,7 +25,7 @@ pub struct Cluster {
 /// A VM that is cloned from a template.
 #[derive(JsonSchema)]
 #[schemars(
-    transform = without(FOREIGN),
+    transform = without(OTHER_VERSION_FIELDS),
     extend("x-kubernetes-validations" = machine::rules()),
 )]
 pub struct Machine {

@@ -1,4 +1,4 @@
-//! Making a machine's addresses known.
+//! Publishes a machine's addresses in its status and in a tag on its VM.
 
 use capwasm_sdk::capi::{Address, AddressType};
 use capwasm_sdk::{Result, pass};
@@ -28,7 +28,8 @@ pub fn publish(machine: &mut Machine, leases: &[Lease]) -> Result<()> {
     ProxmoxMachine::set_ip_addresses(machine, &devices)
 }
 
-/// A conversion from `v1alpha1` leaves out the entry `default`, whose part `net0` played.
+/// Adds the entry `default` to `status.ipAddresses` after a conversion from `v1alpha1`, where
+/// `net0` had that role.
 pub fn complete_converted(machine: &mut Machine) {
     let published = machine.field("status.addresses").and_then(Value::as_array);
     let has_default_address =
@@ -56,7 +57,7 @@ fn entry<'a>(net: &str, leases: impl IntoIterator<Item = &'a Lease>) -> DeviceAd
     entry
 }
 
-/// The tag that shows a VM's address in Proxmox. Tags cannot hold an IPv6 one.
+/// Returns the tag that shows a VM's IPv4 address in Proxmox. Tags cannot hold an IPv6 address.
 pub fn tag(leases: &[Lease]) -> Option<String> {
     let mut defaults = leases.iter().filter(|lease| lease.is_default);
     let lease = defaults.find(|lease| lease.address.addr().is_ipv4())?;

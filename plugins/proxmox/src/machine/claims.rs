@@ -1,4 +1,4 @@
-//! Which addresses a machine claims, and what IPAM has made of the claims.
+//! Creates a machine's IPAddressClaims, and reads the addresses that IPAM allocates for them.
 
 use std::net::IpAddr;
 
@@ -15,43 +15,45 @@ use crate::network::{Family, Lease};
 
 const PENDING: &str = "WaitingForStaticIPAllocation";
 
-struct Wish<'a> {
+/// An IPAddressClaim that a machine should have.
+struct DesiredClaim<'a> {
     name: String,
     device: &'a Device,
-    /// None where only an existing claim can tell.
+    /// The pool to claim from, or `None` if only an existing claim may be used.
     pool: Option<PoolRef>,
-    /// Its place among the device's pools, if it is named by that.
+    /// The index among the device's pools, if the claim is named by index.
     offset: Option<usize>,
     is_default: bool,
 }
 
-/// Makes the claims that are missing, and waits for all addresses.
+/// Creates the missing claims, and waits until each has an address.
 pub fn obtain(
     machine: &Machine,
     context: &Context,
     network: &Network,
 ) -> Result<Progress<Vec<Lease>>> {
     let mut claims = Vec::new();
-    for wish in wishes(machine, context, network)? {
-        let claim = match (read(machine, &wish.name)?, &wish.pool) {
+    for desired in desired_claims(machine, context, network)? {
+        let claim = match (read(machine, &desired.name)?, &desired.pool) {
             (Some(claim), _) => claim,
-            (None, Some(pool)) => create(machine, &wish, pool)?,
+            (None, Some(pool)) => create(machine, &desired, pool)?,
             (None, None) => continue,
         };
-        claims.push((wish, claim));
+        claims.push((desired, claim));
     }
     leases(machine, claims)
 }
 
-/// The addresses of a VM that has them already. A new claim could only give it a wrong one.
+/// Returns the addresses of a VM that has already booted. It creates no claim, because a new claim
+/// would get an address that the VM does not use.
 pub fn existing(machine: &Machine, context: &Context) -> Result<Progress<Vec<Lease>>> {
     let network = ProxmoxMachine::network(machine)?;
     let mut claims = Vec::new();
-    for mut wish in wishes(machine, context, &network)? {
+    for mut desired in desired_claims(machine, context, &network)? {
         // The cluster's pools may have changed since, and the offsets with them.
-        wish.pool = None;
-        wish.is_default &= wish.offset.is_none();
-        claims.extend(read(machine, &wish.name)?.map(|claim| (wish, claim)));
+        desired.pool = None;
+        desired.is_default &= desired.offset.is_none();
+        claims.extend(read(machine, &desired.name)?.map(|claim| (desired, claim)));
     }
     if claims.is_empty() && machine.field("status.addresses").is_none() {
         let message = "the VM has booted, and none of its IPAddressClaims exists; restore them, \
@@ -61,7 +63,7 @@ pub fn existing(machine: &Machine, context: &Context) -> Result<Progress<Vec<Lea
     leases(machine, claims)
 }
 
-/// Takes back a claim of the cluster's that a restore has left without owners.
+/// Reads a claim, and adopts it if it is the cluster's and a restore has left it without owners.
 fn read(machine: &Machine, name: &str) -> Result<Option<Object<Claim>>> {
     let mut claim = Api::new().get(name)?;
     if let Some(claim) = &mut claim
@@ -79,7 +81,11 @@ fn is_own(machine: &Machine, claim: &Object<Claim>) -> bool {
     owners.any(|owner| owner.uid == machine.metadata.uid)
 }
 
-fn wishes<'a>(machine: &Machine, context: &Context, network: &'a Network) -> Result<Vec<Wish<'a>>> {
+fn desired_claims<'a>(
+    machine: &Machine,
+    context: &Context,
+    network: &'a Network,
+) -> Result<Vec<DesiredClaim<'a>>> {
     let devices = &network.network_devices;
     let zone_pools = context.pools_of(&network.zone)?;
     let zone_pool = |device: &Device, family| {
@@ -93,13 +99,13 @@ fn wishes<'a>(machine: &Machine, context: &Context, network: &'a Network) -> Res
         })
     };
     let name = &machine.metadata.name;
-    let mut wishes = Vec::new();
+    let mut claims = Vec::new();
     if is_named_by_family(machine, context, network)? {
         for (device, family) in devices
             .iter()
             .flat_map(|it| Family::ALL.map(|family| (it, family)))
         {
-            wishes.push(Wish {
+            claims.push(DesiredClaim {
                 name: names::claim_by_family(name, &device.name, family),
                 device,
                 pool: own_pool(device, family)?.or_else(|| zone_pool(device, family)),
@@ -107,7 +113,7 @@ fn wishes<'a>(machine: &Machine, context: &Context, network: &'a Network) -> Res
                 is_default: device.name == "net0",
             });
         }
-        return Ok(wishes);
+        return Ok(claims);
     }
     for device in devices {
         let defaults = Family::ALL
@@ -117,7 +123,7 @@ fn wishes<'a>(machine: &Machine, context: &Context, network: &'a Network) -> Res
         for (offset, (pool, is_default)) in
             defaults.map(|pool| (pool, true)).chain(further).enumerate()
         {
-            wishes.push(Wish {
+            claims.push(DesiredClaim {
                 name: names::claim_by_offset(name, &device.name, offset),
                 device,
                 pool: Some(pool),
@@ -126,10 +132,10 @@ fn wishes<'a>(machine: &Machine, context: &Context, network: &'a Network) -> Res
             });
         }
     }
-    Ok(wishes)
+    Ok(claims)
 }
 
-/// A machine that was converted from `v1alpha1` keeps the claims that it has.
+/// Whether the claims have `v1alpha1`'s names. A converted machine keeps its existing claims.
 fn is_named_by_family(machine: &Machine, context: &Context, network: &Network) -> Result<bool> {
     if context.version == Version::V1Alpha1 {
         return Ok(true);
@@ -159,16 +165,20 @@ fn own_pool(device: &Device, family: Family) -> Result<Option<PoolRef>> {
     Ok(None)
 }
 
-fn create(machine: &Machine, wish: &Wish, pool: &PoolRef) -> Result<Object<Claim>> {
-    let mut claim = Object::new(&wish.name, Claim::default());
+fn create(machine: &Machine, desired: &DesiredClaim, pool: &PoolRef) -> Result<Object<Claim>> {
+    let mut claim = Object::new(&desired.name, Claim::default());
     claim.spec.pool_ref = pool.with_group();
     claim.spec.cluster_name = machine.metadata.cluster_name().map(str::to_owned);
     let metadata = &mut claim.metadata;
     machine.adopt(metadata);
-    if let Some(offset) = wish.offset {
-        (metadata.annotations).insert(names::POOL_OFFSET.to_owned(), offset.to_string());
-        if wish.is_default {
-            (metadata.annotations).insert(names::DEFAULT_GATEWAY.to_owned(), "true".to_owned());
+    if let Some(offset) = desired.offset {
+        metadata
+            .annotations
+            .insert(names::POOL_OFFSET.to_owned(), offset.to_string());
+        if desired.is_default {
+            metadata
+                .annotations
+                .insert(names::DEFAULT_GATEWAY.to_owned(), "true".to_owned());
         }
         let zone = pool
             .read()?
@@ -178,24 +188,32 @@ fn create(machine: &Machine, wish: &Wish, pool: &PoolRef) -> Result<Object<Claim
     Api::new().create(&claim)
 }
 
-fn leases(machine: &Machine, claims: Vec<(Wish, Object<Claim>)>) -> Result<Progress<Vec<Lease>>> {
+fn leases(
+    machine: &Machine,
+    claims: Vec<(DesiredClaim, Object<Claim>)>,
+) -> Result<Progress<Vec<Lease>>> {
     let mut leases = Vec::new();
-    for (wish, claim) in &claims {
-        leases.push(ready!(lease(machine, wish, claim)?));
+    for (desired, claim) in &claims {
+        leases.push(ready!(lease(machine, desired, claim)?));
     }
     Ok(Done(leases))
 }
 
-fn lease(machine: &Machine, wish: &Wish, claim: &Object<Claim>) -> Result<Progress<Lease>> {
+fn lease(
+    machine: &Machine,
+    desired: &DesiredClaim,
+    claim: &Object<Claim>,
+) -> Result<Progress<Lease>> {
     let pending = |problem: &str| {
-        let message = format!("IPAddressClaim {} {problem}", wish.name);
+        let message = format!("IPAddressClaim {} {problem}", desired.name);
         Ok(wait(PENDING).because(message))
     };
-    let (pool, name) = (&claim.spec.pool_ref, &claim.status.address_ref.name);
+    let pool = &claim.spec.pool_ref;
+    let name = &claim.status.address_ref.name;
     if !is_own(machine, claim) {
         return pending("has another owner");
     }
-    if wish.offset.is_some() && wish.pool.as_ref().is_some_and(|wanted| !wanted.is(pool)) {
+    if desired.offset.is_some() && desired.pool.as_ref().is_some_and(|wanted| !wanted.is(pool)) {
         return pending(&format!("is for another pool, {}", pool.name));
     }
     if name.is_empty() {
@@ -227,11 +245,11 @@ fn lease(machine: &Machine, wish: &Wish, claim: &Object<Claim>) -> Result<Progre
         .is_some_and(|it| it == "true");
     Ok(Done(Lease {
         name: name.clone(),
-        device: wish.device.name.clone(),
+        device: desired.device.name.clone(),
         address,
         gateway,
         metric: metric(pool)?,
-        is_default: wish.is_default || is_flagged,
+        is_default: desired.is_default || is_flagged,
     }))
 }
 

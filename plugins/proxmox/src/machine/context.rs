@@ -1,11 +1,11 @@
-//! The objects around a machine.
+//! Reads the Machine, Cluster and ProxmoxCluster that a ProxmoxMachine depends on.
 
 use capwasm_sdk::kube::{Api, Object, Resource};
 use capwasm_sdk::{Done, Error, Progress, Result, capi, wait};
 
 use super::Machine;
 use crate::kinds::{Network, ProxmoxCluster, ProxmoxMachine, Version, ZonePools};
-use crate::network::check;
+use crate::network::validation;
 
 pub struct Context {
     pub version: Version,
@@ -40,7 +40,7 @@ impl Context {
 
     pub fn checked_network(&self, machine: &Machine) -> Result<Network> {
         let network = ProxmoxMachine::network(machine)?;
-        check::spec(self.version, &network, &self.cluster.spec.dns_servers)?;
+        validation::spec(self.version, &network, &self.cluster.spec.dns_servers)?;
         self.pools_of(&network.zone)?;
         Ok(network)
     }
@@ -61,7 +61,7 @@ pub fn no_bootstrap_data<T>() -> Progress<T> {
     wait("WaitingForBootstrapData").because("the Machine names no bootstrap Secret yet")
 }
 
-/// Without its status, which changes with every machine.
+/// Returns the machine's ProxmoxCluster without its status, which changes with every machine.
 pub fn cluster_of(machine: &Machine) -> Result<Option<Object<ProxmoxCluster>>> {
     let clusters = Api::of(Version::of(machine).clusters()).fields([
         "metadata.labels",

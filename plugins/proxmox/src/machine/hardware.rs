@@ -1,4 +1,5 @@
-//! Making a fresh clone what its spec asks for. Whatever that leaves out stays the template's.
+//! Applies the spec's CPU, memory, NICs, tags and disk size to a new clone. Anything that the spec
+//! omits stays as in the template.
 
 use capwasm_sdk::{Done, Error, Progress, Result, poll};
 
@@ -21,7 +22,7 @@ pub fn configure(spec: &MachineSpec, network: &Network, vm: &mut Vm) -> Result<(
             options = options.with(option, wanted);
         }
     }
-    // Proxmox keeps it as comment lines, and gives back other line ends.
+    // Proxmox stores the description as comment lines, and returns different line endings.
     let words = |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_owned));
     if let Some(notes) = &spec.description {
         let wanted = Description::text(notes, vm.description().mark.as_deref(), vm.id);
@@ -46,7 +47,7 @@ pub fn configure(spec: &MachineSpec, network: &Network, vm: &mut Vm) -> Result<(
     vm.configure(options)
 }
 
-/// The option for a NIC, such as `virtio=<MAC>,bridge=vmbr0`, if that must differ from `now`.
+/// Returns the new option for a NIC, such as `virtio=<MAC>,bridge=vmbr0`, if it differs from `now`.
 fn changed_nic(now: &str, device: &Device) -> Option<String> {
     let before = Vec::from_iter(
         now.split(',')
@@ -118,7 +119,7 @@ pub fn grow_disk(machine: &mut Machine, vm: &Vm) -> Result<Progress> {
         Some(task) => tasks::start(machine, task),
         None => Ok(poll(
             "WaitingForDiskReconciliation",
-            settings::period()? / 10,
+            settings::poll_period()? / 10,
         )),
     }
 }

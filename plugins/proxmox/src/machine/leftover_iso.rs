@@ -1,27 +1,27 @@
-//! The ISO of a machine whose VM is gone. It holds keys, so it is deleted or reported.
+//! Deletes or reports the ISO of a machine whose VM is gone, because the ISO contains keys.
 //!
-//! Its name has only the VM's ID in it, and whoever has that ID next uploads under the same name.
+//! The ISO is named only by the VM's ID, so the next VM with that ID uploads under the same name.
 
 use capwasm_sdk::{Done, Progress, Result};
 
-use super::location::Found;
-use super::notes::{IsoNote, Note};
-use super::{Machine, media, ownership, patience};
+use super::lookup::Found;
+use super::records::{IsoRecord, Record};
+use super::{Machine, bootstrap_iso, deletion_timeout, ownership};
 use crate::api::Proxmox;
 use crate::api::storage::{self, FileStamp};
 use crate::api::vm::Vm;
 use crate::{names, report};
 
-/// No VM can need an ISO that is named after a free ID, so the one that the machine uploaded goes.
+/// Deletes the ISO that the machine uploaded. No VM can need an ISO that is named after a free ID.
 pub fn under_free_id(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Progress> {
-    if IsoNote::read(machine).is_none() {
-        report_unnoted(machine, api, id);
+    if IsoRecord::read(machine).is_none() {
+        report_unrecorded(machine, api, id);
     }
-    media::delete_noted(machine, api, id)
+    bootstrap_iso::delete_recorded(machine, api, id)
 }
 
-/// The ISO goes only if it is still the very file that the machine uploaded, and the guest which
-/// has the ID now is seen not to use it.
+/// Deletes the ISO only if it is still the file that the machine uploaded, and the guest that now
+/// has the ID is known not to use it. Otherwise it records a warning.
 pub fn under_taken_id(
     machine: &mut Machine,
     api: &Proxmox,
@@ -32,35 +32,39 @@ pub fn under_taken_id(
         Found::Foreign(_, vm) => (vm.as_ref(), true),
         _ => (None, false),
     };
-    // A machine has its provider ID before it uploads. One that has another's is a copy, and so
-    // is its note.
+    // A machine gets its provider ID before it uploads. If another owner's VM has that provider ID,
+    // the machine and its upload record are copies.
     if machine.spec.provider_id.is_empty()
         || other.is_some_and(|vm| ownership::has_provider_id(machine, vm))
     {
         return Ok(Done(()));
     }
-    let Some(note) = IsoNote::read(machine) else {
-        report_unnoted(machine, api, id);
+    let Some(record) = IsoRecord::read(machine) else {
+        report_unrecorded(machine, api, id);
         return Ok(Done(()));
     };
-    let is_uploaded = machine.status.bootstrap_data_provided || note.file.is_some();
-    let why = match api.iso(&note.node, &note.storage, &names::iso(id)) {
+    let is_uploaded = machine.status.bootstrap_data_provided || record.file.is_some();
+    let why = match api.iso(&record.node, &record.storage, &names::iso(id)) {
         Ok(None) if is_uploaded => return Ok(Done(())),
-        Ok(Some(file)) if is_seen && note.file == Some(file) && !may_need(other, file) => {
-            return media::delete_noted(machine, api, id);
+        Ok(Some(file)) if is_seen && record.file == Some(file) && !may_need(other, file) => {
+            return bootstrap_iso::delete_recorded(machine, api, id);
         }
         Ok(_) => format!("another guest has the ID {id} now, and the file may be that guest's"),
-        Err(error) if patience::has_run_out(machine, patience::ISO)? => error.to_string(),
+        Err(error) if deletion_timeout::has_expired(machine, deletion_timeout::ISO)? => {
+            error.to_string()
+        }
         Err(error) => return Err(error),
     };
-    warn(&note.place(id), &why);
+    warn(&record.describe(id), &why);
     Ok(Done(()))
 }
 
-/// Whether a VM uses this file, or is a machine's and may be about to. The note's node does not
-/// tell, since a storage can be shared and users can edit the note.
+/// Whether a VM uses this file, or belongs to a machine and may be about to. The recorded node
+/// proves nothing, because a storage can be shared and users can edit the record.
 fn may_need(vm: Option<&Vm>, file: FileStamp) -> bool {
-    let Some(vm) = vm.filter(|vm| media::is_attached(vm) || vm.description().mark.is_some()) else {
+    let Some(vm) =
+        vm.filter(|vm| bootstrap_iso::is_attached(vm) || vm.description().mark.is_some())
+    else {
         return false;
     };
     let may_have_file = |storage: &String| {
@@ -73,16 +77,18 @@ fn may_need(vm: Option<&Vm>, file: FileStamp) -> bool {
     }
 }
 
-/// The original provider keeps no record of its upload, so there is no proof of whose a file is.
-fn report_unnoted(machine: &Machine, api: &Proxmox, id: u64) {
+/// Warns about an ISO that has no upload record, and so no proven owner. The original provider
+/// keeps no such record.
+fn report_unrecorded(machine: &Machine, api: &Proxmox, id: u64) {
     if machine.spec.provider_id.is_empty() {
         return;
     }
-    let (node, file) = (&machine.status.proxmox_node, names::iso(id));
+    let node = &machine.status.proxmox_node;
+    let file = names::iso(id);
     if node.is_empty() {
         return warn(&file, "nothing records which node had the VM");
     }
-    match media::find(api, node, id) {
+    match bootstrap_iso::find(api, node, id) {
         Ok(None) => {}
         Ok(Some(found)) => warn(
             &format!("{} on {node}", storage::volume(&found, &file)),
@@ -92,10 +98,10 @@ fn report_unnoted(machine: &Machine, api: &Proxmox, id: u64) {
     }
 }
 
-pub fn warn(place: &str, why: &str) {
+pub fn warn(iso: &str, why: &str) {
     let message = format!(
-        "{place} may hold the machine's bootstrap data and keys, and is not deleted: {why}; \
+        "{iso} may hold the machine's bootstrap data and keys, and is not deleted: {why}; \
          delete it by hand unless a VM uses it"
     );
-    report::leftover("ISONotRemoved", &message);
+    report::warn_of_leftover("ISONotRemoved", &message);
 }

@@ -1,22 +1,23 @@
-//! A ProxmoxMachine clones a VM, prepares it, starts it, and destroys it in the end.
+//! The controller of ProxmoxMachines, which clones, configures and starts a VM, and destroys it
+//! when the machine is deleted.
 //!
-//! Each pass looks at the VM and takes the first step that is still missing. A step that
-//! starts a task ends the pass.
+//! Each pass reads the VM and takes the first step that is still missing. A step that starts a task
+//! ends the pass.
 
 mod addresses;
-mod checks;
+mod boot_checks;
+mod bootstrap_iso;
 mod claims;
 mod cloning;
 mod context;
 mod deletion;
+mod deletion_timeout;
 mod hardware;
 mod leftover_iso;
-mod location;
-mod media;
-mod notes;
+mod lookup;
 mod ownership;
-mod patience;
 mod placement;
+mod records;
 mod reservations;
 mod tasks;
 mod template;
@@ -26,8 +27,8 @@ use capwasm_sdk::{
 };
 
 use self::context::Context;
-use self::location::Found;
-use self::notes::{CloneNote, IsoNote, Note};
+use self::lookup::Found;
+use self::records::{CloneRecord, IsoRecord, Record};
 use crate::api::Proxmox;
 use crate::api::credentials::Credentials;
 use crate::api::vm::{Power, Vm};
@@ -44,7 +45,7 @@ impl Controller for ProxmoxMachine {
                 || error.code().is_some()
                 || error.reason() == ownership::NOT_OWNER
         }) {
-            // What is fixed in Proxmox sends no event, and backoff alone grows long.
+            // A fix in Proxmox triggers no pass, and backoff alone grows long.
             pass::requeue_after(settings::long_period()?);
         }
         report::machine(machine, result)
@@ -64,9 +65,11 @@ impl Controller for ProxmoxMachine {
     }
 }
 
+/// Takes the next missing step: clone the VM, prepare it, start it, wait for it to boot, and remove
+/// its ISO once the machine has joined its cluster.
 fn provision(machine: &mut Machine) -> Result<Progress> {
-    ownership::note_earlier_clone(machine)?;
-    report::check_not_halted(machine)?;
+    ownership::import_original_clone_status(machine)?;
+    report::check_no_terminal_failure(machine)?;
     let context = ready!(Context::read(machine)?);
     let api = Credentials::of(&context.cluster).and_then(Proxmox::connect);
     let api = api.map_err(backend::unavailable)?;
@@ -77,13 +80,13 @@ fn provision(machine: &mut Machine) -> Result<Progress> {
     let awaited_task = machine.status.task_ref.clone();
     let finished = ready!(tasks::follow(machine, &api)?).and(awaited_task);
     let mut vm = ready!(find_or_clone(machine, &context, &api, is_confirmed)?);
-    location::record(machine, &vm)?;
+    lookup::record(machine, &vm)?;
 
     let power = vm.power().map_err(backend::unavailable)?;
-    if lacks_seed(machine, &context, &vm, power) {
+    if needs_seed(machine, &context, &vm, power) {
         if power != Power::Stopped {
             let message = format!("VM {} was started before it had its data; stop it", vm.id);
-            return Ok(poll("StartedEarly", settings::period()?).because(message));
+            return Ok(poll("StartedEarly", settings::poll_period()?).because(message));
         }
         ready!(prepare(machine, &context, &mut vm, finished.as_deref())?);
     } else if machine.field("status.addresses").is_none() || machine.status.ip_addresses.is_null() {
@@ -93,27 +96,31 @@ fn provision(machine: &mut Machine) -> Result<Progress> {
         addresses::complete_converted(machine);
     }
     machine.status.bootstrap_data_provided = true;
-    if CloneNote::read(machine).is_some() {
+    if CloneRecord::read(machine).is_some() {
         reservations::release(machine, &api)?;
     }
-    CloneNote::remove(machine);
+    CloneRecord::remove(machine);
 
     ready!(power_on(machine, &context, &vm, power)?);
-    // The ISO goes only after the checks have passed.
-    if !context.is_provisioned && media::is_attached(&vm) {
-        ready!(checks::pass(machine, &vm)?);
+    // The ISO is removed only after the checks have passed.
+    if !context.is_provisioned && bootstrap_iso::is_attached(&vm) {
+        ready!(boot_checks::wait_for_boot(machine, &vm)?);
     }
     "ready".clone_into(&mut machine.status.vm_status);
     if context.version == Version::V1Alpha2 {
         let zone = ProxmoxMachine::network(machine)?.zone;
-        (machine.metadata.labels).insert(names::ZONE_LABEL.to_owned(), zone);
+        machine
+            .metadata
+            .labels
+            .insert(names::ZONE_LABEL.to_owned(), zone);
     }
     pass::set_provider_id(&machine.spec.provider_id)?;
     pass::set_provisioned()?;
-    media::remove_once_joined(machine, &context, &mut vm)
+    bootstrap_iso::remove_once_joined(machine, &context, &mut vm)
 }
 
-/// `is_confirmed` says whether a record shows that the machine belongs on this Proxmox.
+/// Returns the machine's VM, or requests a clone if the machine has never had one. `is_confirmed`
+/// says whether a record shows that the machine belongs on this installation.
 fn find_or_clone<'a>(
     machine: &mut Machine,
     context: &Context,
@@ -123,40 +130,40 @@ fn find_or_clone<'a>(
     let had_vm = !machine.spec.provider_id.is_empty();
     let may_have_vm = ownership::may_have_vm(machine);
     let id = machine.spec.vm_id().unwrap_or_default();
-    match location::find(machine, api).map_err(backend::unavailable)? {
+    match lookup::find(machine, api).map_err(backend::unavailable)? {
         Found::Ours(vm) => return Ok(Done(vm)),
         Found::Unfinished => {
             let message = format!("VM {id} is locked while it is made or destroyed");
-            return Ok(poll("Cloning", settings::period()?).because(message));
+            return Ok(poll("Cloning", settings::poll_period()?).because(message));
         }
         Found::Hidden(error) if may_have_vm => return Err(backend::unavailable(error)),
-        // A mark says whose the VM is on any installation.
+        // A mark identifies the VM's owner on any installation.
         Found::Foreign(error, Some(vm))
             if ownership::has_provider_id(machine, &vm)
                 || (!had_vm && !ownership::has_lost_race(machine, Some(&vm))) =>
         {
-            return Err(not_ours(&error));
+            return Err(not_owner_error(&error));
         }
         _ if may_have_vm && !is_confirmed => {
             return Err(backend::unconfirmed(api, &format!("the machine's VM {id}")));
         }
-        Found::Foreign(error, _) if had_vm => return lost(machine, id, &error),
-        Found::OutsidePool(error) => return lost(machine, id, &error),
+        Found::Foreign(error, _) if had_vm => return report_vm_lost(machine, id, &error),
+        Found::OutsidePool(error) => return report_vm_lost(machine, id, &error),
         Found::Nothing if had_vm => {
             let message = format!("VM {id} is gone, and no other will be cloned");
-            return lost(machine, id, &Error::new("NotFound", message));
+            return report_vm_lost(machine, id, &Error::new("NotFound", message));
         }
         Found::Foreign(error, None) | Found::Hidden(error)
             if !ownership::has_lost_race(machine, None) =>
         {
-            return Err(not_ours(&error));
+            return Err(not_owner_error(&error));
         }
         Found::Foreign(..) | Found::Hidden(_) => {
             machine.spec.virtual_machine_id = None;
             machine.status.proxmox_node.clear();
-            CloneNote::remove(machine);
+            CloneRecord::remove(machine);
         }
-        Found::Nothing => ready!(cloning::outwait_request(machine)?),
+        Found::Nothing => ready!(cloning::wait_for_earlier_request(machine)?),
     }
     if !is_confirmed {
         ownership::check_no_vm_is_missed(&context.cluster, api)?;
@@ -164,32 +171,33 @@ fn find_or_clone<'a>(
     cloning::start(machine, context, api)
 }
 
-/// For a machine that names a VM which was never its own.
-fn not_ours(whose: &Error) -> Error {
+/// Returns the error for a machine that names a VM which it never owned.
+fn not_owner_error(owner: &Error) -> Error {
     let message = format!(
-        "{whose}; for a VM of its own, make this machine without virtualMachineID and providerID"
+        "{owner}; for a VM of its own, make this machine without virtualMachineID and providerID"
     );
     Error::new(ownership::NOT_OWNER, message)
 }
 
-/// For a machine whose VM is no longer under its ID. It recovers if the VM is restored.
-fn lost<T>(machine: &mut Machine, id: u64, cause: &Error) -> Result<T> {
+/// Reports that the machine's VM no longer has its ID. The machine recovers if the VM is restored.
+fn report_vm_lost<T>(machine: &mut Machine, id: u64, cause: &Error) -> Result<T> {
     "notfound".clone_into(&mut machine.status.vm_status);
     pass::requeue_after(settings::long_period()?);
-    let iso = IsoNote::read(machine).map(|note| {
-        let place = note.place(id);
-        format!("; the machine's ISO {place} may still hold its keys")
+    let iso = IsoRecord::read(machine).map(|record| {
+        let iso = record.describe(id);
+        format!("; the machine's ISO {iso} may still hold its keys")
     });
     let message = format!("{cause}{}", iso.unwrap_or_default());
     Err(Error::no_retry(cause.reason(), message))
 }
 
-/// A move or a restore loses the status, and a VM that has booted must not be prepared again.
-fn lacks_seed(machine: &Machine, context: &Context, vm: &Vm, power: Power) -> bool {
-    let is_new = CloneNote::read(machine).is_some();
-    let has_run = power != Power::Stopped && (!is_new || media::was_ejected(vm));
-    let has_seed = machine.status.bootstrap_data_provided || media::is_attached(vm);
-    // Cluster API copies it only from a machine that is ready.
+/// Whether the VM still needs its ISO. A move or a restore loses the status, so this checks several
+/// signs: a VM that has booted must not be prepared again.
+fn needs_seed(machine: &Machine, context: &Context, vm: &Vm, power: Power) -> bool {
+    let is_new = CloneRecord::read(machine).is_some();
+    let has_run = power != Power::Stopped && (!is_new || bootstrap_iso::was_ejected(vm));
+    let has_seed = machine.status.bootstrap_data_provided || bootstrap_iso::is_attached(vm);
+    // Cluster API copies the provider ID only from a machine that is ready.
     let was_ready = context.is_provisioned || context.owner.field("spec.providerID").is_some();
     !(has_run || has_seed || was_ready)
 }
@@ -203,21 +211,22 @@ fn power_on(machine: &mut Machine, context: &Context, vm: &Vm, power: Power) -> 
     let lock = vm.option("lock");
     if !lock.is_empty() && power != Power::Hibernated {
         // A backup or a migration starts it again by itself.
-        pass::requeue_after(settings::period()?);
-        return Ok(match context.is_provisioned {
-            true => Done(()),
-            false => wait("PoweringOn").because(format!("VM {} is locked for {lock}", vm.id)),
+        pass::requeue_after(settings::poll_period()?);
+        return Ok(if context.is_provisioned {
+            Done(())
+        } else {
+            wait("PoweringOn").because(format!("VM {} is locked for {lock}", vm.id))
         });
     }
-    let task = vm.switch(action);
+    let task = vm.change_power(action);
     tasks::start(
         machine,
         task.map_err(|it| it.with_reason("PoweringOnFailed"))?,
     )
 }
 
-/// Everything between the clone and the first start. `finished` is the ID of a task that has just
-/// succeeded.
+/// Takes the next step between the clone and the first start: hardware, disk, addresses and ISO.
+/// `finished` is the ID of a task that has just succeeded.
 fn prepare(
     machine: &mut Machine,
     context: &Context,
@@ -229,8 +238,10 @@ fn prepare(
     ready!(hardware::grow_disk(machine, vm)?);
     let leases = ready!(claims::obtain(machine, context, &network)?);
     addresses::publish(machine, &leases)?;
-    match finished.and_then(|task| media::uploaded_by(task, machine, vm)) {
-        Some(note) => media::attach(machine, vm, note, addresses::tag(&leases)).map(Done),
-        None => media::upload(machine, context, vm, &network, &leases),
+    match finished.and_then(|task| bootstrap_iso::uploaded_by(task, machine, vm)) {
+        Some(record) => {
+            bootstrap_iso::attach(machine, vm, record, addresses::tag(&leases)).map(Done)
+        }
+        None => bootstrap_iso::upload(machine, context, vm, &network, &leases),
     }
 }

@@ -1,26 +1,26 @@
-//! The proof that a VM is a machine's own, and that it is sought on the right Proxmox.
+//! Decides whether a machine owns a VM, and whether this is the installation that should have it.
 
 use capwasm_sdk::kube::{Api, Metadata, Object, Operator};
 use capwasm_sdk::{Error, Result, pass};
 
-use super::notes::{CloneNote, Moment, Note};
-use super::{Machine, media};
+use super::records::{CloneRecord, Record, Timestamp};
+use super::{Machine, bootstrap_iso};
 use crate::api::Proxmox;
 use crate::api::vm::{Power, Vm};
 use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
 use crate::{backend, report};
 
 pub const NOT_OWNER: &str = "NotOwner";
-/// Where the host keeps an object's mark.
+/// The annotation in which the host stores an object's mark.
 const MARK_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/mark";
 
-/// Whether the machine has had a VM, or has asked for one.
+/// Whether the machine has had a VM, or has requested one.
 pub fn may_have_vm(machine: &Object<ProxmoxMachine>) -> bool {
-    !machine.spec.provider_id.is_empty() || CloneNote::pending(machine).is_some()
+    !machine.spec.provider_id.is_empty() || CloneRecord::pending(machine).is_some()
 }
 
-/// Fails if the machine belongs on another installation. Otherwise it says whether any record
-/// shows that it belongs on this one, so that a VM which is not found here is gone.
+/// Fails if the machine belongs on another installation. Otherwise it returns whether a record
+/// confirms this one, in which case a VM that is not found here is gone.
 pub fn check_backend(
     machine: &Machine,
     cluster: &Object<ProxmoxCluster>,
@@ -33,13 +33,14 @@ pub fn check_backend(
     Ok(backend::check_cluster(cluster, api)? || was_sent_here(machine, api))
 }
 
-/// Earlier releases recorded only the URL, and only during a clone.
+/// Whether the machine's pending clone request went to this URL. Earlier releases recorded only the
+/// URL, and only during a clone.
 fn was_sent_here(machine: &Object<ProxmoxMachine>, api: &Proxmox) -> bool {
-    CloneNote::pending(machine).is_some_and(|it| it.server == api.credentials.url)
+    CloneRecord::pending(machine).is_some_and(|it| it.server == api.credentials.url)
 }
 
-/// For a cluster without records: fails while one of its machines may have a VM, which has then
-/// not been found here. A new VM would otherwise make a wrong installation count as the cluster's.
+/// Fails while a machine of a cluster without records may have a VM that has not been found here.
+/// Otherwise a new VM would make a wrong installation count as the cluster's.
 pub fn check_no_vm_is_missed(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<()> {
     let machines = backend::machines_without_record(cluster)
         .where_field("status.vmStatus", Operator::NotIn, &["notfound".into()])
@@ -54,10 +55,11 @@ pub fn check_no_vm_is_missed(cluster: &Object<ProxmoxCluster>, api: &Proxmox) ->
     }
 }
 
-/// Fails with the reason [`NOT_OWNER`] unless the VM is the machine's. The message does not have
-/// the VM's name, since users can ask about any ID.
+/// Fails with the reason [`NOT_OWNER`] unless the machine owns the VM. The message omits the VM's
+/// name, because users can ask about any ID.
 pub fn check(machine: &Machine, vm: &Vm) -> Result<()> {
-    let (mark, what) = (vm.description().mark, format!("VM {}", vm.id));
+    let mark = vm.description().mark;
+    let what = format!("VM {}", vm.id);
     let are_credentials_borrowed = vm.api.credentials.are_borrowed;
     let refusal = |why: &str| Err(Error::new(NOT_OWNER, format!("{what} {why}")));
     if mark.is_none() && awaits_unmarked_clone(machine, vm.api) {
@@ -73,7 +75,8 @@ pub fn check(machine: &Machine, vm: &Vm) -> Result<()> {
             return Ok(());
         }
     }
-    let (own_id, is_same) = (&machine.spec.provider_id, has_provider_id(machine, vm));
+    let own_id = &machine.spec.provider_id;
+    let is_same = has_provider_id(machine, vm);
     pass::check_owner(&what, mark.as_deref(), is_same.then_some(own_id))?;
     if !own_id.is_empty() && !is_same {
         return refusal("has the machine's mark but another UUID, so it is only a copy");
@@ -85,10 +88,12 @@ pub fn check(machine: &Machine, vm: &Vm) -> Result<()> {
 }
 
 /// Whether a machine of another namespace has a better claim to an unmarked VM. The host compares
-/// provider IDs only as they are spelt and within one recorded backend, which users can edit. They
-/// cannot edit a name or an age, so the VM's namesake wins, and then the older machine.
+/// provider IDs only literally and within one recorded backend, which users can edit. They cannot
+/// edit a name or an age, so the machine with the VM's name wins, and then the older machine.
 fn has_owner_elsewhere(machine: &Machine, vm: &Vm) -> Result<bool> {
-    let (own, own_mark, name) = (&machine.metadata, pass::mark()?.text, vm.option("name"));
+    let own = &machine.metadata;
+    let own_mark = pass::mark()?.text;
+    let name = vm.option("name");
     let rank = |it: &Metadata| (it.name != name, it.creation_timestamp.clone());
     let others = Api::untyped(Version::of(machine).machines())
         .all_namespaces()
@@ -104,28 +109,30 @@ fn has_owner_elsewhere(machine: &Machine, vm: &Vm) -> Result<bool> {
 }
 
 pub fn has_provider_id(machine: &Object<ProxmoxMachine>, vm: &Vm) -> bool {
-    (vm.provider_id()).is_some_and(|id| id.eq_ignore_ascii_case(&machine.spec.provider_id))
+    vm.provider_id()
+        .is_some_and(|id| id.eq_ignore_ascii_case(&machine.spec.provider_id))
 }
 
 /// Whether the machine records a request to this server that carried no mark.
 fn awaits_unmarked_clone(machine: &Machine, api: &Proxmox) -> bool {
     machine.spec.provider_id.is_empty()
-        && CloneNote::pending(machine).is_some_and(|note| {
-            !note.marked && (note.server.is_empty() || note.server == api.credentials.url)
+        && CloneRecord::pending(machine).is_some_and(|record| {
+            !record.marked && (record.server.is_empty() || record.server == api.credentials.url)
         })
 }
 
-/// Whether the VM has the machine's name, and nobody has prepared or started it, or has a better
-/// claim.
+/// Whether the VM has the machine's name, has not been prepared or started, and no other machine
+/// has a better claim to it.
 fn is_fresh_clone(machine: &Machine, vm: &Vm) -> Result<bool> {
     Ok(vm.option("name") == machine.metadata.name
         && !vm.is_template()
-        && !media::is_attached(vm)
+        && !bootstrap_iso::is_attached(vm)
         && vm.power()? == Power::Stopped
         && !has_prior_claimant(machine, vm)?)
 }
 
-/// A copy of a machine can have its note too, but is the younger of the two.
+/// Whether another machine has the VM's provider ID, or is the older original of this machine. A
+/// copy of a machine can have its clone record too.
 fn has_prior_claimant(machine: &Machine, vm: &Vm) -> Result<bool> {
     let others = Api::<ProxmoxMachine>::of(Version::of(machine).machines())
         .all_namespaces()
@@ -133,42 +140,43 @@ fn has_prior_claimant(machine: &Machine, vm: &Vm) -> Result<bool> {
         .fields(["metadata.creationTimestamp", "spec.providerID"]);
     let own = &machine.metadata;
     Ok(others.list()?.iter().any(|other| {
-        let is_earlier_twin = other.spec.provider_id.is_empty()
+        let is_older_original = other.spec.provider_id.is_empty()
             && other.metadata.uid != own.uid
             && other.metadata.name == own.name
             && other.metadata.creation_timestamp <= own.creation_timestamp;
-        is_earlier_twin || has_provider_id(other, vm)
+        is_older_original || has_provider_id(other, vm)
     }))
 }
 
-/// Turns the original provider's record of a clone into a note, before this pass overwrites it.
+/// Converts the original provider's status of a clone to a record, before this pass overwrites it.
 ///
 /// That provider stores the ID, the node and the task once Proxmox has accepted the request. The
-/// last two are in the status, which a copied manifest does not bring along.
-pub fn note_earlier_clone(machine: &mut Machine) -> Result<()> {
-    let (spec, status) = (&machine.spec, &machine.status);
+/// last two are in the status, which a copied manifest does not include.
+pub fn import_original_clone_status(machine: &mut Machine) -> Result<()> {
+    let spec = &machine.spec;
+    let status = &machine.status;
     if spec.vm_id().is_none()
         || status.proxmox_node.is_empty()
         || !spec.provider_id.is_empty()
-        || CloneNote::read(machine).is_some()
+        || CloneRecord::read(machine).is_some()
     {
         return Ok(());
     }
-    let has_failed = status.task_ref.is_none() && report::shows_failed_step(machine);
-    let note = CloneNote {
-        sent: Moment::now(),
+    let has_failed = status.task_ref.is_none() && report::reports_failed_step(machine);
+    let record = CloneRecord {
+        sent: Timestamp::now(),
         server: String::new(),
         memory_mib: spec.memory_mib,
         refused: status.retry_after.is_some() || has_failed,
         marked: false,
     };
-    note.write(machine)
+    record.write(machine)
 }
 
-/// Whether the machine chose its ID itself and has lost it to another guest, so that it may
-/// choose again. Otherwise the ID has been copied, or the guest may yet prove to be its VM.
+/// Whether the machine chose its ID itself and another guest took it first, so that it may choose
+/// again. Otherwise the ID was copied, or the guest may still prove to be the machine's VM.
 pub fn has_lost_race(machine: &Machine, winner: Option<&Vm>) -> bool {
-    let is_namesake = winner.is_some_and(|vm| vm.option("name") == machine.metadata.name);
+    let has_same_name = winner.is_some_and(|vm| vm.option("name") == machine.metadata.name);
     machine.spec.provider_id.is_empty()
-        && CloneNote::read(machine).is_some_and(|it| it.marked || it.refused || !is_namesake)
+        && CloneRecord::read(machine).is_some_and(|it| it.marked || it.refused || !has_same_name)
 }

@@ -1,4 +1,4 @@
-//! Choosing a new VM's node and ID, with an eye on the clones that Proxmox does not show yet.
+//! Chooses a new VM's node and ID, counting the clones that Proxmox does not show yet.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -8,24 +8,24 @@ use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Progress, Result, poll};
 
 use super::context::Context;
-use super::notes::{CloneNote, Note};
+use super::records::{CloneRecord, Record};
 use super::{Machine, reservations};
 use crate::api::{self, Proxmox};
 use crate::cluster::locations;
 use crate::kinds::ProxmoxMachine;
 use crate::settings;
 
-pub const NO_ROOM: &str = "InsufficientResources";
-pub const NO_ANSWER: &str = "WaitingForNodes";
+pub const INSUFFICIENT_RESOURCES: &str = "InsufficientResources";
+pub const WAITING_FOR_NODES: &str = "WaitingForNodes";
 
 const MIB: u64 = 1 << 20;
-const HIGHEST_ID: u64 = 999_999_999;
+const MAX_VM_ID: u64 = 999_999_999;
 
 pub struct Placement<'a> {
     machine: &'a Machine,
     context: &'a Context,
     api: &'a Proxmox,
-    /// The other machines on this Proxmox, of any namespace, that have yet to start.
+    /// The clones of other machines on this Proxmox, in any namespace, that have not started yet.
     pending: Vec<Pending>,
     /// The IDs of the guests that the token may see.
     listed: BTreeSet<u64>,
@@ -40,22 +40,22 @@ struct Pending {
 impl<'a> Placement<'a> {
     pub fn new(machine: &'a Machine, context: &'a Context, api: &'a Proxmox) -> Result<Self> {
         let others = Api::<ProxmoxMachine>::of(context.version.machines())
-            .with_annotation(CloneNote::ANNOTATION)
+            .with_annotation(CloneRecord::ANNOTATION)
             .fields([
                 "metadata.annotations",
                 "spec.virtualMachineID",
                 "status.proxmoxNode",
             ]);
         let pending = |other: &Object<ProxmoxMachine>| {
-            let note =
-                CloneNote::pending(other).filter(|note| note.server == api.credentials.url)?;
+            let record = CloneRecord::pending(other)
+                .filter(|record| record.server == api.credentials.url)?;
             Some(Pending {
                 id: other
                     .spec
                     .vm_id()
                     .filter(|_| other.metadata.uid != machine.metadata.uid)?,
                 node: other.status.proxmox_node.clone(),
-                memory: note.memory_mib.saturating_mul(MIB),
+                memory: record.memory_mib.saturating_mul(MIB),
             })
         };
         let mut pending = Vec::from_iter(others.list()?.iter().filter_map(pending));
@@ -80,7 +80,7 @@ impl<'a> Placement<'a> {
         })
     }
 
-    /// None if the machine stays on its template's.
+    /// Chooses a node with enough memory. It returns `None` if the VM stays on its template's node.
     pub fn node(&self, memory_mib: u64) -> Result<Progress<Option<String>>> {
         let spec = &self.machine.spec;
         let lists = [
@@ -92,43 +92,50 @@ impl<'a> Placement<'a> {
             return Ok(Done(Some(spec.target.clone()).filter(|it| !it.is_empty())));
         };
         let locations = locations::of(&self.context.cluster)?;
-        let peers = match self
+        let peers = if self
             .context
             .owner
             .metadata
             .labels
             .contains_key(CONTROL_PLANE_LABEL)
         {
-            true => locations.control_plane,
-            false => locations.workers,
+            locations.control_plane
+        } else {
+            locations.workers
         };
-        let (mut roomy, mut findings, mut all_answered) = (Vec::new(), Vec::new(), true);
+        let mut candidates = Vec::new();
+        let mut findings = Vec::new();
+        let mut all_answered = true;
         for node in allowed {
             match self.free_memory(node) {
                 Ok(free) if free >= memory_mib.saturating_mul(MIB) => {
                     let others = peers
                         .iter()
                         .filter(|it| it.machine.name != self.machine.metadata.name);
-                    roomy.push((
+                    candidates.push((
                         others.filter(|it| it.node == *node).count(),
                         Reverse(free),
                         node,
                     ));
                 }
                 Ok(free) => findings.push(format!("{node} has {} MiB", free / MIB)),
-                Err(error) if api::is_locked_out(&error) => return Err(error),
+                Err(error) if api::affects_every_node(&error) => return Err(error),
                 Err(error) => {
                     all_answered = false;
                     findings.push(format!("{node} does not answer ({error})"));
                 }
             }
         }
-        if let Some((.., node)) = roomy.into_iter().min() {
+        if let Some((.., node)) = candidates.into_iter().min() {
             return Ok(Done(Some(node.clone())));
         }
         let message = format!("no node has {memory_mib} MiB free: {}", findings.join("; "));
-        let reason = if all_answered { NO_ROOM } else { NO_ANSWER };
-        Ok(poll(reason, settings::period()?).because(message))
+        let reason = if all_answered {
+            INSUFFICIENT_RESOURCES
+        } else {
+            WAITING_FOR_NODES
+        };
+        Ok(poll(reason, settings::poll_period()?).because(message))
     }
 
     fn free_memory(&self, node: &str) -> Result<u64> {
@@ -143,10 +150,11 @@ impl<'a> Placement<'a> {
         guests.retain(|guest| self.pending.iter().all(|it| it.id != guest.vmid));
         let listed = guests.iter().filter(|it| !it.template || it.type_ == "lxc");
         let coming = self.pending.iter().filter(|it| it.node == node);
-        let used = (listed.map(|it| it.maxmem)).chain(coming.map(|it| it.memory));
+        let used = listed.map(|it| it.maxmem).chain(coming.map(|it| it.memory));
         Ok(used.fold(total.saturating_mul(percent) / 100, u64::saturating_sub))
     }
 
+    /// Chooses the lowest free VM ID, or keeps the machine's own if no other machine has it.
     pub fn id(&self) -> Result<Progress<u64>> {
         let mut taken = BTreeSet::from_iter(self.pending.iter().map(|it| it.id));
         let siblings = locations::machines(&self.context.cluster).fields(["spec.virtualMachineID"]);
@@ -159,7 +167,7 @@ impl<'a> Placement<'a> {
 
         let range = match &self.machine.spec.vm_id_range {
             Some(range) => range.start..=range.end,
-            None => self.api.next_id()?..=HIGHEST_ID,
+            None => self.api.next_id()?..=MAX_VM_ID,
         };
         taken.extend(&self.listed);
         for id in range.clone().filter(|id| !taken.contains(id)) {
@@ -172,10 +180,11 @@ impl<'a> Placement<'a> {
             range.start(),
             range.end()
         );
-        Ok(poll(NO_ROOM, settings::period()?).because(message))
+        Ok(poll(INSUFFICIENT_RESOURCES, settings::poll_period()?).because(message))
     }
 
-    /// Namespaces do not wait for each other, so another may have chosen during this pass.
+    /// Whether another namespace has reserved the ID during this pass. Namespaces do not share a
+    /// lock.
     fn has_just_been_reserved(&self, id: u64) -> Result<bool> {
         let request_lifetime = settings::long_period()?;
         let mut others = reservations::of_other_namespaces(self.machine, self.api).into_iter();

@@ -1,7 +1,7 @@
-//! The clones that are under way for other namespaces.
+//! Reserves the ID and memory of clones in progress, for other namespaces to see.
 //!
-//! Their machines' annotations say the same, but anybody can write those, even without a token. So
-//! the plugin keeps its own record in the memo. If an entry is lost, that clone counts only as
+//! The machines' annotations have the same data, but anyone can write those, even without a token.
+//! So the plugin keeps its own record in the memo. If an entry is lost, that clone counts only as
 //! Proxmox shows it, and Proxmox refuses a second clone with its ID.
 
 use std::time::Duration;
@@ -10,7 +10,7 @@ use capwasm_sdk::{Result, runtime, secs};
 use serde::{Deserialize, Serialize};
 
 use super::Machine;
-use super::notes::Moment;
+use super::records::Timestamp;
 use crate::api::Proxmox;
 
 /// A guess at the longest that a full clone takes.
@@ -22,7 +22,7 @@ pub struct Reservation {
     pub id: u64,
     pub node: String,
     pub memory_mib: u64,
-    pub made: Moment,
+    pub made: Timestamp,
     namespace: String,
     machine_uid: String,
 }
@@ -41,7 +41,7 @@ pub fn make(machine: &Machine, api: &Proxmox, id: u64, node: &str, memory_mib: u
         id,
         node: node.to_owned(),
         memory_mib,
-        made: Moment::now(),
+        made: Timestamp::now(),
         namespace: machine.metadata.namespace.clone(),
         machine_uid: machine.metadata.uid.clone(),
     });

@@ -1,9 +1,9 @@
-//! The one task that a machine awaits.
+//! Tracks the one Proxmox task that a machine is waiting for.
 
 use capwasm_sdk::{Done, Error, Progress, Result, pass, poll, ready, runtime, secs, time};
 
-use super::notes::{CloneNote, Note};
-use super::{Machine, media};
+use super::records::{CloneRecord, Record};
+use super::{Machine, bootstrap_iso};
 use crate::api::Proxmox;
 use crate::api::task::{State, Task};
 use crate::{backend, report, settings};
@@ -36,7 +36,7 @@ pub fn follow(machine: &mut Machine, api: &Proxmox) -> Result<Progress<Option<St
         .as_deref()
         .map(time::parse)
         .transpose()?;
-    let is_due = retry_after.is_some_and(|moment| moment <= runtime::now());
+    let is_due = retry_after.is_some_and(|time_due| time_due <= runtime::now());
     let mut finished = None;
     if let Some(task) = Task::parse(&upid).filter(|_| !is_due) {
         match state_of(&task, api).map_err(backend::unavailable)? {
@@ -46,13 +46,15 @@ pub fn follow(machine: &mut Machine, api: &Proxmox) -> Result<Progress<Option<St
             State::Failed(exit_status) => ready!(fail(machine, &task, &exit_status)?),
         }
     }
-    (machine.status.task_ref, machine.status.retry_after) = (None, None);
+    machine.status.task_ref = None;
+    machine.status.retry_after = None;
     Ok(Done(finished))
 }
 
-/// The node may be gone permanently, while the VM has moved on. It will show what came of the task.
+/// Reads a task's state. An old task on an unreachable node counts as unknown, because the node may
+/// be gone permanently. The VM itself then shows the result.
 fn state_of(task: &Task, api: &Proxmox) -> Result<State> {
-    let is_old = runtime::now() > task.started + settings::patience()?;
+    let is_old = runtime::now() > task.started + settings::unreachable_timeout()?;
     match api.state_of(task) {
         Err(error) if is_old && error.status().is_some_and(|it| it >= 500) => Ok(State::Unknown),
         state => state,
@@ -60,24 +62,25 @@ fn state_of(task: &Task, api: &Proxmox) -> Result<State> {
 }
 
 fn fail(machine: &mut Machine, task: &Task, exit_status: &str) -> Result<Progress> {
-    if let Some(mut note) = CloneNote::pending(machine).filter(|_| task.type_ == CLONE) {
-        note.refused = true;
-        note.write(machine)?;
+    if let Some(mut record) = CloneRecord::pending(machine).filter(|_| task.type_ == CLONE) {
+        record.refused = true;
+        record.write(machine)?;
     }
     let is_provisioning = [CLONE, UPLOAD, "resize"].contains(&task.type_);
     if machine.metadata.is_deleting() && is_provisioning {
         return Ok(Done(()));
     }
     let delay = settings::long_period()?;
-    // The timestamp is cut to the second.
-    let moment = || time::format(runtime::now() + delay + secs(1));
-    let moment = time::parse(machine.status.retry_after.get_or_insert_with(moment))?;
-    pass::requeue_after(moment.saturating_sub(runtime::now()));
+    // The timestamp is truncated to whole seconds.
+    let time_due = || time::format(runtime::now() + delay + secs(1));
+    let time_due = time::parse(machine.status.retry_after.get_or_insert_with(time_due))?;
+    pass::requeue_after(time_due.saturating_sub(runtime::now()));
     let message = format!("the task {} failed: {exit_status}", task.type_);
     let error = Error::no_retry("TaskFailure", message);
-    match task.type_ == DELETE_ISO && !machine.metadata.is_deleting() {
-        true => media::try_later(&error),
-        false => Err(error),
+    if task.type_ == DELETE_ISO && !machine.metadata.is_deleting() {
+        bootstrap_iso::warn_and_retry_later(&error)
+    } else {
+        Err(error)
     }
 }
 
@@ -87,11 +90,11 @@ fn wait_for<T>(machine: &Machine, task: &Task) -> Result<Progress<T>> {
         CLONE => "Cloning",
         "resize" => "WaitingForDiskReconciliation",
         UPLOAD => "WaitingForBootstrapDataReconciliation",
-        DELETE_ISO => report::TIDYING,
+        DELETE_ISO => report::REMOVING_ISO,
         _ => "PoweringOn",
     };
     // Most tasks take a moment, and a full clone takes minutes.
-    let period = settings::period()?;
+    let period = settings::poll_period()?;
     let delay = runtime::now()
         .saturating_sub(task.started)
         .clamp(period / 10, period);

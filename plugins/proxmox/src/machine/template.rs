@@ -1,4 +1,4 @@
-//! The template that a machine is cloned from.
+//! Finds the template that a machine is cloned from, and checks that it really is a template.
 //!
 //! Proxmox clones any VM, even a running one, and the clone has all the data on its disks.
 
@@ -24,7 +24,7 @@ pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Progress<Vm<'a>>> 
                         matches.len(),
                         selector.match_tags.join(", ")
                     );
-                    return Ok(poll(NOT_FOUND, settings::period()?).because(message));
+                    return Ok(poll(NOT_FOUND, settings::poll_period()?).because(message));
                 }
             }
         }
@@ -42,15 +42,16 @@ pub fn of<'a>(spec: &MachineSpec, api: &'a Proxmox) -> Result<Progress<Vm<'a>>> 
         }
         _ => {}
     }
-    // The words are the same whatever has the ID, since that may be somebody else's.
+    // The message is the same whatever has the ID, since that guest may be someone else's.
     let message = match spec.template_selector {
         Some(_) => "the guest that matches the tags is not a template now".to_owned(),
         None => format!("node {node} has no template with the ID {id} that the token may see"),
     };
-    Ok(poll(NOT_FOUND, settings::period()?).because(message))
+    Ok(poll(NOT_FOUND, settings::poll_period()?).because(message))
 }
 
-/// A node answers 500 for a VM that it does not have. The text is no help, as a proxy may drop it.
+/// Whether the VM is missing or hidden. A node returns 500 for a VM that it does not have, and a
+/// proxy may drop the error's text.
 fn is_absent_or_hidden(error: &Error) -> bool {
     matches!(error.status(), Some(403 | 500))
 }

@@ -1,9 +1,9 @@
-//! The network as the guest is to set it up, from a spec, the VM's MACs and its addresses.
+//! Builds the guest's network configuration from the spec, the VM's MACs and its addresses.
 
-pub mod check;
 pub mod netplan;
 pub mod networkd;
 mod routing;
+pub mod validation;
 
 use std::net::IpAddr;
 
@@ -40,23 +40,24 @@ impl Family {
 
 /// An address that IPAM has given to a device.
 pub struct Lease {
-    /// The name of its IPAddress.
+    /// The name of the IPAddress object.
     pub name: String,
     pub device: String,
     pub address: IpNet,
     pub gateway: Option<IpAddr>,
     pub metric: Option<u32>,
-    /// Whether it is one of those by which the machine is known.
+    /// Whether the address is published in the machine's `status.addresses`.
     pub is_default: bool,
 }
 
-pub struct Plan {
+/// The guest's complete network configuration, before it is rendered for cloud-init or Ignition.
+pub struct NetworkConfig {
     pub links: Vec<Link>,
     pub vrfs: Vec<Vrf>,
 }
 
 pub struct Link {
-    /// Such as `eth0`.
+    /// The interface's name in the guest, such as `eth0`.
     pub name: String,
     pub mac: String,
     pub addresses: Vec<IpNet>,
@@ -68,13 +69,14 @@ pub struct Link {
 pub struct Vrf {
     pub name: String,
     pub table: u32,
-    /// The names of links.
+    /// The names of the VRF's links.
     pub members: Vec<String>,
     pub routing: Routing,
 }
 
-impl Plan {
-    /// `macs` has one for each device, and `name_servers` are the cluster's.
+impl NetworkConfig {
+    /// Builds and validates the configuration. `macs` has one entry for each device, and
+    /// `name_servers` are the cluster's.
     pub fn new(
         version: Version,
         network: &Network,
@@ -112,12 +114,12 @@ impl Plan {
                 routing: Routing::read(&vrf.routing, Some(vrf.table))?,
             });
         }
-        let plan = Self { links, vrfs };
+        let config = Self { links, vrfs };
         match version {
-            Version::V1Alpha1 => check::gateways(network, leases)?,
-            Version::V1Alpha2 => check::routes(&plan)?,
+            Version::V1Alpha1 => validation::gateways(network, leases)?,
+            Version::V1Alpha2 => validation::routes(&config)?,
         }
-        Ok(plan)
+        Ok(config)
     }
 
     pub fn vrf_of(&self, link: &Link) -> Option<&Vrf> {
@@ -132,7 +134,9 @@ fn addresses(texts: &[String]) -> Result<Vec<IpAddr>> {
 }
 
 fn address(text: &str) -> Result<IpAddr> {
-    (text.trim().parse()).map_err(|_| invalid(format!("{text:?} is not an IP address")))
+    text.trim()
+        .parse()
+        .map_err(|_| invalid(format!("{text:?} is not an IP address")))
 }
 
 fn invalid(message: impl Into<String>) -> Error {

@@ -1,15 +1,15 @@
-//! A plan as netplan, for cloud-init.
+//! Renders a network configuration as netplan, for cloud-init.
 
 use serde_json::{Map, Value, json};
 
-use super::{Link, Plan, Routing, Vrf};
+use super::{Link, NetworkConfig, Routing, Vrf};
 
-pub fn document(plan: &Plan) -> Value {
-    let ethernets = plan
+pub fn document(config: &NetworkConfig) -> Value {
+    let ethernets = config
         .links
         .iter()
         .map(|link| (link.name.clone(), ethernet(link)));
-    let vrfs = plan.vrfs.iter().map(|it| (it.name.clone(), vrf(it)));
+    let vrfs = config.vrfs.iter().map(|it| (it.name.clone(), vrf(it)));
     json!({"network": without_empty(json!({
         "version": 2,
         "renderer": "networkd",

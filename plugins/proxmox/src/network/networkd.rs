@@ -1,24 +1,26 @@
-//! A plan as units of systemd-networkd, for Ignition.
+//! Renders a network configuration as systemd-networkd units, for Ignition.
 
 use std::fmt::Display;
 
-use super::{Link, Plan, Routing, Vrf};
+use super::{Link, NetworkConfig, Routing, Vrf};
 
-/// The names and the contents.
-pub fn units(plan: &Plan) -> Vec<(String, String)> {
+/// Returns the name and the contents of each unit.
+pub fn units(config: &NetworkConfig) -> Vec<(String, String)> {
     let mut units = Vec::new();
-    for (index, link) in plan.links.iter().enumerate() {
-        let unit = link_unit(link, plan.vrf_of(link));
+    for (index, link) in config.links.iter().enumerate() {
+        let unit = link_unit(link, config.vrf_of(link));
         units.push((format!("{index:02}-{}.network", link.name), unit.0));
     }
-    for (index, vrf) in plan.vrfs.iter().enumerate() {
-        let stem = format!("{:02}-vrf{index}", plan.links.len() + index);
-        let device = (Unit::default().section("NetDev"))
+    for (index, vrf) in config.vrfs.iter().enumerate() {
+        let stem = format!("{:02}-vrf{index}", config.links.len() + index);
+        let device = Unit::default()
+            .section("NetDev")
             .set("Name", [&vrf.name])
             .set("Kind", ["vrf"])
             .section("VRF")
             .set("Table", [vrf.table]);
-        let network = (Unit::default().section("Match"))
+        let network = Unit::default()
+            .section("Match")
             .set("Name", [&vrf.name])
             .section("Network")
             .set("ConfigureWithoutCarrier", ["yes"])
@@ -54,15 +56,17 @@ impl Unit {
         self
     }
 
-    /// One line for each value.
+    /// Appends one `key=value` line for each value.
     fn set(mut self, key: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
-        (self.0).extend(values.into_iter().map(|value| format!("{key}={value}\n")));
+        self.0
+            .extend(values.into_iter().map(|value| format!("{key}={value}\n")));
         self
     }
 
     fn routing(mut self, routing: &Routing, table: Option<u32>) -> Self {
         for route in &routing.routes {
-            self = (self.section("Route"))
+            self = self
+                .section("Route")
                 .set("Destination", [route.to])
                 .set("Gateway", route.via)
                 .set("GatewayOnLink", route.on_link.then_some("yes"))
@@ -70,7 +74,8 @@ impl Unit {
                 .set("Table", route.table.or(table));
         }
         for rule in &routing.rules {
-            self = (self.section("RoutingPolicyRule"))
+            self = self
+                .section("RoutingPolicyRule")
                 .set("To", rule.to)
                 .set("From", rule.from)
                 .set("Priority", rule.priority)

@@ -1,4 +1,4 @@
-//! Routes and policy rules, with every address spelt out.
+//! Parses routes and policy rules, and expands shorthands such as `default` to CIDRs.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -14,7 +14,7 @@ pub struct Routing {
     pub rules: Vec<Rule>,
 }
 
-/// Its fields are named as in netplan, like those of a [`Rule`].
+/// A route. Its fields are named as in netplan, like those of a [`Rule`].
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Route {
@@ -25,7 +25,7 @@ pub struct Route {
     pub metric: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<u32>,
-    /// The router is outside the subnet, and yet a neighbour.
+    /// Whether the router is directly reachable although it is outside the subnet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub on_link: bool,
 }
@@ -42,7 +42,7 @@ pub struct Rule {
 }
 
 impl Routing {
-    /// That of a device, or of the VRF with this table.
+    /// Parses the routing of a device or, if `vrf_table` is given, of a VRF.
     pub fn read(spec: &kinds::Routing, vrf_table: Option<u32>) -> Result<Self> {
         let routes = spec
             .routes
@@ -97,11 +97,12 @@ impl Route {
 
 impl Rule {
     fn read(spec: &kinds::Policy, vrf_table: Option<u32>) -> Result<Self> {
-        let spelt_out = [&spec.to, &spec.from]
+        let explicit = [&spec.to, &spec.from]
             .into_iter()
             .find_map(|text| subnet(text));
-        let family = stated(spec.is6).or(spelt_out.map(|net| Family::of(net.addr())));
-        let (to, from) = (target(&spec.to, family)?, target(&spec.from, family)?);
+        let family = stated(spec.is6).or(explicit.map(|net| Family::of(net.addr())));
+        let to = target(&spec.to, family)?;
+        let from = target(&spec.from, family)?;
         match (to, from) {
             (None, None) => return Err(invalid("a routing policy needs `to` or `from`")),
             (Some(to), Some(from)) if Family::of(to.addr()) != Family::of(from.addr()) => {
@@ -142,7 +143,9 @@ fn everything(family: Family) -> IpNet {
 
 fn subnet(text: &str) -> Option<IpNet> {
     let text = text.trim();
-    (text.parse().ok()).or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+    text.parse()
+        .ok()
+        .or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
 }
 
 fn target(text: &str, family: Option<Family>) -> Result<Option<IpNet>> {
@@ -152,7 +155,8 @@ fn target(text: &str, family: Option<Family>) -> Result<Option<IpNet>> {
         ("default" | "all", None) => Err(invalid(format!(
             "nothing tells the family of {text:?}; set is6, or write 0.0.0.0/0 or ::/0"
         ))),
-        _ => (subnet(text).map(Some))
+        _ => subnet(text)
+            .map(Some)
             .ok_or_else(|| invalid(format!("{text:?} is not an address or a CIDR"))),
     }
 }

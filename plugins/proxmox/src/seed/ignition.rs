@@ -1,4 +1,4 @@
-//! Adding a VM's name and network to an Ignition config, since that reads no other file.
+//! Adds a VM's name and network to its Ignition config, because Ignition reads no other file.
 
 use capwasm_sdk::http::escape;
 use capwasm_sdk::{Error, Result};
@@ -23,7 +23,7 @@ pub fn parse(given: &[u8]) -> Result<Value> {
     Ok(config)
 }
 
-/// Whatever the config has under the same name or path stays as it is.
+/// Returns the extended config. Existing entries with the same name or path are kept.
 pub fn extend(given: &[u8], seed: &Seed) -> Result<Vec<u8>> {
     let mut config = parse(given)?;
     for (path, text) in [
@@ -36,7 +36,7 @@ pub fn extend(given: &[u8], seed: &Seed) -> Result<Vec<u8>> {
     }
     let resolver = json!({"name": RESOLVER});
     add(&mut config, ["systemd", "units"], "name", resolver)?["enabled"] = true.into();
-    for (name, contents) in networkd::units(&seed.plan) {
+    for (name, contents) in networkd::units(&seed.network_config) {
         let unit = json!({"name": name, "contents": contents});
         add(&mut config, ["networkd", "units"], "name", unit)?;
     }
@@ -62,7 +62,7 @@ fn environment(seed: &Seed) -> String {
     variables.into_iter().map(line).collect()
 }
 
-/// Returns the item of the list that has the same `key`, which is `item` unless there was one.
+/// Adds `item` to a list unless an item has the same `key`, and returns the item that is there.
 fn add<'a>(
     config: &'a mut Value,
     [section, list]: [&str; 2],

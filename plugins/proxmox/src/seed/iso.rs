@@ -10,8 +10,8 @@ const TERMINATOR: usize = 18;
 /// Each tree has a little-endian and a big-endian path table, and its root directory.
 const TREES: usize = 19;
 const FILES: usize = 25;
-/// Some readers fetch this much before they look at the size.
-const FEWEST_SECTORS: usize = 64;
+/// Some readers fetch this many sectors before they look at the image's size.
+const MIN_SECTORS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tree {
@@ -21,14 +21,15 @@ enum Tree {
     Joliet,
 }
 
-/// A file and where it is.
+/// A file's name and its position in the image.
 struct Extent<'a> {
     name: &'a str,
     sector: usize,
     size: usize,
 }
 
-/// `files` are a handful, sorted by their names, which differ within eight characters.
+/// Builds the image. `files` must be few, sorted by name, and differ in their first eight
+/// characters.
 pub fn image(label: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut image = vec![0; FILES * SECTOR];
     let mut extents = Vec::new();
@@ -41,7 +42,7 @@ pub fn image(label: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
         image.extend(content);
         image.resize(image.len().next_multiple_of(SECTOR), 0);
     }
-    image.resize(image.len().max(FEWEST_SECTORS * SECTOR), 0);
+    image.resize(image.len().max(MIN_SECTORS * SECTOR), 0);
 
     let sectors = image.len() / SECTOR;
     let mut put = |sector: usize, bytes: &[u8]| {
@@ -107,7 +108,8 @@ impl Tree {
         put(140, &(self.tables() as u32).to_le_bytes());
         put(148, &(self.tables() as u32 + 1).to_be_bytes());
         put(156, &record(&[0], self.root(), SECTOR, true, &[]));
-        // Who made it, and the names of three files about it.
+        // The publisher and similar identifiers, and the names of three descriptive files, all
+        // blank.
         put(190, &text("", 512));
         for offset in [702, 739, 776] {
             put(offset, &text("", 36));
@@ -179,17 +181,17 @@ mod rock_ridge {
         [signature, &[body.len() as u8 + 4, 1][..], body].concat()
     }
 
-    /// Says that there are such entries.
+    /// Returns the entry that announces extension entries.
     pub fn start() -> Vec<u8> {
         entry(b"SP", &[0xbe, 0xef, 0])
     }
 
-    /// Says that they are Rock Ridge's.
+    /// Returns the entry that identifies the extension as Rock Ridge.
     pub fn identity() -> Vec<u8> {
         entry(b"ER", b"\x0a\x00\x00\x01RRIP_1991A")
     }
 
-    /// The owner is root.
+    /// Returns the entry with a file's mode. The owner is root.
     pub fn mode(mode: usize, links: usize) -> Vec<u8> {
         entry(b"PX", &[mode, links, 0, 0].map(both_u32).concat())
     }

@@ -1,4 +1,4 @@
-//! The NoCloud image from which a VM learns who it is.
+//! Builds the NoCloud seed image, which gives a VM its identity, network and bootstrap data.
 
 mod ignition;
 mod iso;
@@ -8,14 +8,14 @@ use capwasm_sdk::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::names::PROVIDER_ID_PREFIX;
-use crate::network::{Lease, Plan, netplan};
+use crate::network::{Lease, NetworkConfig, netplan};
 
 pub struct Seed<'a> {
     pub hostname: &'a str,
     pub uuid: &'a str,
     pub kubernetes_version: Option<&'a str>,
     pub injects_provider_id: bool,
-    pub plan: Plan,
+    pub network_config: NetworkConfig,
     pub leases: &'a [Lease],
 }
 
@@ -38,7 +38,7 @@ impl Format {
     }
 }
 
-/// Whether an image can be made from this data.
+/// Fails if no image can be built from this bootstrap data.
 pub fn check(bootstrap: &Bootstrap) -> Result<()> {
     match Format::of(bootstrap)? {
         Format::CloudConfig => Ok(()),
@@ -49,13 +49,13 @@ pub fn check(bootstrap: &Bootstrap) -> Result<()> {
 impl Seed<'_> {
     pub fn image(&self, bootstrap: &Bootstrap) -> Result<Vec<u8>> {
         let (user_data, network) = match Format::of(bootstrap)? {
-            Format::CloudConfig => (bootstrap.to_vec(), netplan::document(&self.plan)),
+            Format::CloudConfig => (bootstrap.to_vec(), netplan::document(&self.network_config)),
             Format::Ignition => (
                 ignition::extend(bootstrap, self)?,
                 json!({"version": 1, "config": []}),
             ),
         };
-        // JSON is YAML in which no address or MAC can pass for a number or a key.
+        // JSON is valid YAML, and its quotes keep an address or a MAC from being read as a number.
         let [meta_data, network] = [self.meta_data(), network].map(|value| format!("{value:#}\n"));
         let files = [
             ("meta-data", meta_data.as_bytes()),

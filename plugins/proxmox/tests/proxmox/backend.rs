@@ -1,4 +1,4 @@
-//! What counts as gone, for machines that do not record their Proxmox yet.
+//! Tests of when a VM counts as gone, for machines that do not record their installation yet.
 
 use capwasm_sdk::secs;
 
@@ -6,7 +6,7 @@ use crate::world::*;
 
 const UNCONFIRMED: Option<&str> = Some("UnconfirmedBackend");
 
-/// A ready machine that has another VM, on the installation with this fingerprint.
+/// Returns a ready machine with another VM, on the installation with this fingerprint.
 fn sibling(fingerprint: &str) -> Value {
     let own = json!({"spec": {"virtualMachineID": 101, "providerID": "proxmox://other"}});
     merged(merged(ready(), own), annotated(BACKEND, fingerprint))
@@ -32,7 +32,7 @@ fn a_takeover_records_the_installation_and_changes_nothing_there() {
 }
 
 #[test]
-fn a_machine_without_a_record_goes_by_those_of_its_cluster() {
+fn a_machine_without_a_record_uses_those_of_its_cluster() {
     for (fingerprint, normal, deleting) in [
         (FINGERPRINT, "NotFound", None),
         ("BB:02", "WrongBackend", Some("DeletionFailed")),
@@ -80,7 +80,7 @@ fn without_any_record_a_missing_vm_counts_as_gone_only_late_in_a_deletion() {
 fn an_unanswered_clone_is_repeated_only_on_the_server_that_it_was_sent_to() {
     for (server, clones) in [(URL, 1), ("https://elsewhere", 0)] {
         let mut w = World::new(Proxmox::default());
-        w.add_machine(WEB, clone_note(json!({"server": server})));
+        w.add_machine(WEB, clone_record(json!({"server": server})));
         let pass = w.reconcile(WEB);
         assert_eq!(w.changes().len(), clones, "{pass:?}");
     }
@@ -89,7 +89,7 @@ fn an_unanswered_clone_is_repeated_only_on_the_server_that_it_was_sent_to() {
 #[test]
 fn a_refused_clone_binds_a_machine_to_no_installation() {
     let mut w = World::new(Proxmox::default());
-    let refused = clone_note(json!({"refused": true, "marked": true}));
+    let refused = clone_record(json!({"refused": true, "marked": true}));
     w.add_machine(WEB, merged(refused, annotated(BACKEND, "BB:02")));
     w.reconcile(WEB);
     assert_eq!(w.changes().len(), 1);
@@ -102,7 +102,7 @@ fn a_refused_clone_binds_a_machine_to_no_installation() {
 #[test]
 fn no_vm_is_cloned_while_that_of_a_machine_without_a_record_is_missed() {
     let moved = json!({"spec": {"providerID": PROVIDER_ID}});
-    let cloning = clone_note(json!({"server": "https://elsewhere"}));
+    let cloning = clone_record(json!({"server": "https://elsewhere"}));
     for old in [moved.clone(), cloning] {
         let mut w = World::new(Proxmox::default());
         w.add_machine(WEB, old);
@@ -116,7 +116,7 @@ fn no_vm_is_cloned_while_that_of_a_machine_without_a_record_is_missed() {
     }
 
     let lost = merged(moved, json!({"status": {"vmStatus": "notfound"}}));
-    for old in [lost, clone_note(json!({"refused": true})), new_machine()] {
+    for old in [lost, clone_record(json!({"refused": true})), new_machine()] {
         let mut w = World::new(Proxmox::default());
         w.add_machine(WEB, old.clone());
         w.add_machine("team/new", new_machine());

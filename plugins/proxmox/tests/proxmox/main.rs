@@ -1,12 +1,12 @@
 //! What the plugin decides from one look at its objects and at Proxmox, on the SDK's fake host.
 
 mod backend;
-mod failures;
-mod hidden;
-mod isos;
+mod forgery;
+mod hidden_guests;
+mod leftover_isos;
+mod ownership;
 mod pools;
-mod proof;
-mod secret;
+mod secret_cleanup;
 mod templates;
-mod tenants;
+mod terminal_failures;
 mod world;

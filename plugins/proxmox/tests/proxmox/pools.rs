@@ -1,4 +1,4 @@
-//! Which existing pool a cluster takes for its own, and so takes along when it is deleted.
+//! Tests of which existing pools a cluster adopts, and so deletes with itself.
 
 use crate::world::*;
 

@@ -1,4 +1,4 @@
-//! Only a template is cloned.
+//! Tests that only a template is ever cloned.
 
 use crate::world::*;
 
@@ -36,7 +36,7 @@ fn an_id_that_is_no_template_gets_one_answer_whatever_has_it() {
 }
 
 #[test]
-fn a_selector_does_not_take_the_lists_word_for_a_template() {
+fn a_selector_checks_that_a_listed_template_really_is_one() {
     let spec = json!({"templateSelector": {"matchTags": ["capi"]}});
     for is_listed_as_template in [false, true] {
         let proxmox = Proxmox {

@@ -15,8 +15,8 @@ pub const PROVIDER_ID: &str = "proxmox://11111111-1111-4111-8111-111111111111";
 
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
-pub const CLONE_NOTE: &str = "proxmox.capwasm.cluster.x-k8s.io/clone";
-pub const ISO_NOTE: &str = "proxmox.capwasm.cluster.x-k8s.io/iso";
+pub const CLONE_RECORD: &str = "proxmox.capwasm.cluster.x-k8s.io/clone";
+pub const ISO_RECORD: &str = "proxmox.capwasm.cluster.x-k8s.io/iso";
 const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 
 pub const MACHINE: &str = "ProxmoxMachine";
@@ -117,8 +117,8 @@ impl World {
         Self::of_version("v1alpha2", proxmox)
     }
 
-    /// With the cluster `team/main`, which has a Secret of its own. Other clusters use the
-    /// plugin's settings unless they say otherwise.
+    /// Creates a world with the cluster `team/main`, which has its own Secret. Other clusters use
+    /// the plugin's settings unless they say otherwise.
     pub fn of_version(version: &'static str, proxmox: Proxmox) -> Self {
         let settings = json!({"url": URL, "token": "a@pve!b", "secret": "c"});
         let mut host = FakeHost::new(capwasm_proxmox::plugin, settings).unwrap();
@@ -135,7 +135,7 @@ impl World {
         world
     }
 
-    /// With a cluster `main`, its Secret `token`, and bootstrap data.
+    /// Adds a namespace with a cluster `main`, its Secret `token`, and bootstrap data.
     pub fn add_namespace(&mut self, namespace: &str) {
         let token = json!({"url": "aHR0cHM6Ly8xMjcuMC4wLjE6ODAwNg==", "token": "YUBwdmUhYg==", "secret": "Yw=="});
         let bootstrap = json!({"value": "I2Nsb3VkLWNvbmZpZwo="});
@@ -199,7 +199,7 @@ impl World {
         );
     }
 
-    /// A machine of the cluster `main`, which has the ID 100 unless `extra` says otherwise.
+    /// Adds a machine to the cluster `main`. It has the ID 100 unless `extra` says otherwise.
     pub fn add_machine(&mut self, key: &str, extra: Value) {
         let owner = json!({
             "metadata": {"labels": {CLUSTER_NAME: "main"}},
@@ -242,12 +242,12 @@ pub fn with_vm(extra: Value) -> Proxmox {
     }
 }
 
-/// For [`with_vm`]: a mark that was written for the VM with this ID.
+/// Returns options for [`with_vm`] with a mark that was written for the VM with this ID.
 pub fn marked(vm_id: u32, mark: &str) -> Value {
     json!({"description": format!("notes\n\ncapwasm mark of VM {vm_id}: {mark}")})
 }
 
-/// For [`World::add_machine`]: a ready machine that records no installation.
+/// Returns fields for [`World::add_machine`] of a ready machine that records no installation.
 pub fn ready() -> Value {
     json!({
         "spec": {"providerID": PROVIDER_ID},
@@ -262,10 +262,10 @@ pub fn annotated(key: &str, value: impl ToString) -> Value {
     json!({"metadata": {"annotations": {key: value.to_string()}}})
 }
 
-/// The note of a clone as the first release wrote it, with `extra` merged in.
-pub fn clone_note(extra: Value) -> Value {
-    let note = json!({"sent": 1, "server": URL, "memoryMiB": 2048, "refused": false});
-    annotated(CLONE_NOTE, merged(note, extra))
+/// Returns a clone record as the first release wrote it, with `extra` merged in.
+pub fn clone_record(extra: Value) -> Value {
+    let record = json!({"sent": 1, "server": URL, "memoryMiB": 2048, "refused": false});
+    annotated(CLONE_RECORD, merged(record, extra))
 }
 
 pub fn merged(base: Value, extra: Value) -> Value {

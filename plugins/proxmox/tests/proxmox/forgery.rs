@@ -1,13 +1,13 @@
-//! What a namespace gains by writing untrue things on its own objects.
+//! Tests that a namespace gains nothing by forging the annotations or status of its own objects.
 
 use capwasm_sdk::secs;
 
-use crate::proof::{DESTROY, assert_left_alone, cloned_by_the_original, world};
+use crate::ownership::{DESTROY, assert_left_alone, cloned_by_the_original, world};
 use crate::world::*;
 
-const RIVAL: &str = "other/web";
+const OTHER_MACHINE: &str = "other/web";
 
-/// The cluster uses the credentials in the settings, which its users cannot read.
+/// Returns a world whose cluster uses the credentials in the settings, which its users cannot read.
 fn borrowing(machine: &Value, vm: Value) -> World {
     let mut w = world(machine, with_vm(vm));
     let unset = json!({"spec": {"credentialsRef": null}});
@@ -20,10 +20,10 @@ fn a_refusal_does_not_tell_what_a_vm_is_called() {
     for vm in [json!({}), marked(100, "other/payroll/0000000000000002")] {
         let mut w = borrowing(&json!({}), merged(vm, json!({"name": "payroll"})));
         for pass in [w.reconcile(WEB), w.delete(WEB)] {
-            let told = format!("{} {:?}", pass.message(), pass.events);
+            let reported = format!("{} {:?}", pass.message(), pass.events);
             assert!(
-                told.contains("VM 100") && !told.contains("payroll"),
-                "{told}"
+                reported.contains("VM 100") && !reported.contains("payroll"),
+                "{reported}"
             );
         }
     }
@@ -31,7 +31,7 @@ fn a_refusal_does_not_tell_what_a_vm_is_called() {
 
 #[test]
 fn a_record_of_an_unmarked_clone_is_no_proof_with_borrowed_credentials() {
-    for machine in [clone_note(json!({})), cloned_by_the_original()] {
+    for machine in [clone_record(json!({})), cloned_by_the_original()] {
         assert_left_alone(borrowing(&machine, json!({})), "UUID into providerID");
 
         let advised = merged(machine, json!({"spec": {"providerID": PROVIDER_ID}}));
@@ -42,19 +42,24 @@ fn a_record_of_an_unmarked_clone_is_no_proof_with_borrowed_credentials() {
 }
 
 #[test]
-fn an_unmarked_vm_goes_to_its_namesake_and_then_to_the_older_machine() {
-    let shouted = json!({"spec": {"providerID": PROVIDER_ID.replace("proxmox", "PROXMOX")}});
+fn an_unmarked_vm_goes_to_the_machine_with_its_name_and_then_to_the_older_one() {
+    let upper_case = json!({"spec": {"providerID": PROVIDER_ID.replace("proxmox", "PROXMOX")}});
     for (other, other_day, vm_name, is_ours) in [
-        (RIVAL, 1, "web", false),
-        (RIVAL, 3, "web", true),
+        (OTHER_MACHINE, 1, "web", false),
+        (OTHER_MACHINE, 3, "web", true),
         ("other/db", 3, "db", false),
         ("other/db", 1, "web", true),
     ] {
-        let mut w = borrowing(&merged(ready(), shouted.clone()), json!({"name": vm_name}));
+        let mut w = borrowing(
+            &merged(ready(), upper_case.clone()),
+            json!({"name": vm_name}),
+        );
         w.add_machine(other, ready());
         for (key, day) in [(WEB, 2), (other, other_day)] {
             let made = json!({"creationTimestamp": format!("2025-01-0{day}T00:00:00Z")});
-            (w.host.management()).patch(MACHINE, key, json!({"metadata": made}));
+            w.host
+                .management()
+                .patch(MACHINE, key, json!({"metadata": made}));
         }
         if is_ours {
             w.delete(WEB);
@@ -85,14 +90,14 @@ fn another_namespaces_clone_takes_room_and_an_id_only_if_it_was_really_asked_for
     let mut w = World::new(Proxmox::default());
     let forged = json!({"spec": {"virtualMachineID": 200}, "status": {"proxmoxNode": "pve1"}});
     w.add_machine(
-        RIVAL,
-        merged(forged, clone_note(json!({"memoryMiB": 1 << 20}))),
+        OTHER_MACHINE,
+        merged(forged, clone_record(json!({"memoryMiB": 1 << 20}))),
     );
     assert_eq!(place(&mut w, WEB, 6144).1, 200);
 
     let mut w = World::new(Proxmox::default());
     w.add_namespace("other");
-    assert_eq!(place(&mut w, RIVAL, 6144).1, 200);
+    assert_eq!(place(&mut w, OTHER_MACHINE, 6144).1, 200);
     assert_eq!(place(&mut w, WEB, 6144).0, "InsufficientResources");
     assert_eq!(place(&mut w, "team/small", 1024).1, 201);
 
@@ -107,22 +112,22 @@ fn a_clone_that_is_refused_reserves_nothing() {
     let mut w = World::new(Proxmox::default());
     w.add_namespace("other");
     w.proxmox.borrow_mut().failure = Some(("/clone", 403));
-    assert_eq!(place(&mut w, RIVAL, 6144).0, "CloningFailed");
+    assert_eq!(place(&mut w, OTHER_MACHINE, 6144).0, "CloningFailed");
     w.proxmox.borrow_mut().failure = None;
     assert_eq!(place(&mut w, WEB, 6144).1, 200);
 }
 
 #[test]
 fn a_forged_upload_does_not_attach_the_iso_of_an_earlier_vm() {
-    let note = json!({"sent": 1, "node": "pve1", "storage": "local"});
+    let record = json!({"sent": 1, "node": "pve1", "storage": "local"});
     let task = "UPID:pve1:00000009:00000009:6955B900:imgcopy::a@pve!b:";
     let machine = json!({
         "spec": {"network": {"networkDevices": [{"name": "net0", "bridge": "vmbr0"}]}},
         "status": {"taskRef": task},
     });
-    let machine = merged(machine, annotated(ISO_NOTE, note));
+    let machine = merged(machine, annotated(ISO_RECORD, record));
     let mut w = borrowing(&machine, marked(100, OWN_MARK));
-    w.proxmox.borrow_mut().iso = Some(crate::isos::file(5));
+    w.proxmox.borrow_mut().iso = Some(crate::leftover_isos::file(5));
     assert_eq!(
         w.reconcile(WEB).reason(),
         Some("WaitingForStaticIPAllocation")
@@ -140,7 +145,9 @@ fn a_forged_upload_does_not_attach_the_iso_of_an_earlier_vm() {
     );
     let answer = json!({"status": {"addressRef": {"name": "web-net0-00-inet"}}});
     w.host.management().patch("IPAddressClaim", claim, answer);
-    (w.host.management()).patch(MACHINE, WEB, json!({"status": {"taskRef": task}}));
+    w.host
+        .management()
+        .patch(MACHINE, WEB, json!({"status": {"taskRef": task}}));
     w.reconcile(WEB);
     assert_eq!(w.changes(), ["POST /nodes/pve1/storage/local/upload"]);
     w.reconcile(WEB);

@@ -1,4 +1,4 @@
-//! Machines on which an earlier release or the original provider gave up.
+//! Tests of machines that an earlier release or the original provider marked as failed.
 
 use crate::world::*;
 
@@ -20,7 +20,7 @@ fn failed(version: &'static str, reason: &str, machine: Value, proxmox: Proxmox)
 }
 
 #[test]
-fn a_failure_whose_cause_can_pass_is_taken_back() {
+fn a_failure_with_a_temporary_cause_is_cleared() {
     let unplaced = json!({"spec": {"virtualMachineID": null}});
     for version in ["v1alpha1", "v1alpha2"] {
         for (reason, machine, changes) in [

@@ -1,6 +1,6 @@
-//! A guest that has the machine's ID, and that the token may not see.
+//! Tests of a guest that has the machine's ID, and that the token may not see.
 
-use crate::isos::{file, uploader};
+use crate::leftover_isos::{file, uploader};
 use crate::world::*;
 
 const ISO: &str = "local:iso/user-data-100.iso on pve1";
@@ -18,7 +18,7 @@ fn world(machine: Value, pool: &str, sees_pool: bool) -> World {
 }
 
 #[test]
-fn a_guest_outside_the_pool_that_the_token_sees_is_anothers() {
+fn a_guest_outside_the_pool_that_the_token_sees_is_foreign() {
     let mut w = world(uploader(file(5)), "capi", true);
     let pass = w.reconcile(WEB);
     assert_eq!(pass.reason(), Some("NotOwner"));
@@ -33,7 +33,7 @@ fn a_guest_outside_the_pool_that_the_token_sees_is_anothers() {
 
 #[test]
 fn any_other_hidden_guest_holds_the_deletion_and_the_message_says_what_to_do() {
-    let cloning = clone_note(json!({"marked": true}));
+    let cloning = clone_record(json!({"marked": true}));
     for (machine, pool, sees_pool, words) in [
         (uploader(file(5)), "capi", false, ISO),
         (uploader(file(5)), "", true, ISO),

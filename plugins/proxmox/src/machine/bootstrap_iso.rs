@@ -1,4 +1,5 @@
-//! The ISO in the VM's drive. It holds keys, so it stays no longer than it must.
+//! Uploads, attaches and removes the ISO with a VM's bootstrap data. The ISO contains keys, so it
+//! is deleted as soon as the machine has joined its cluster.
 
 use std::time::Duration;
 
@@ -6,20 +7,20 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Done, Error, Progress, Result, capi, poll, ready, secs};
 
 use super::context::{Context, no_bootstrap_data};
-use super::notes::{IsoNote, Moment, Note};
-use super::{Machine, hardware, leftover_iso, patience, tasks};
+use super::records::{IsoRecord, Record, Timestamp};
+use super::{Machine, deletion_timeout, hardware, leftover_iso, tasks};
 use crate::api::storage::{self, FileStamp};
 use crate::api::vm::Vm;
 use crate::api::{self, Form, Proxmox};
 use crate::kinds::{Network, Version};
 use crate::names::{self, ISO_TAG};
-use crate::network::{Lease, Plan};
+use crate::network::{Lease, NetworkConfig};
 use crate::seed::Seed;
 use crate::{report, settings};
 
 const DRIVE: &str = "ide0";
-/// How long an upload is remembered. One that takes longer is repeated.
-const UPLOAD_REMEMBERED_FOR: Duration = secs(60 * 60);
+/// How long the memo keeps an upload. An upload that takes longer is repeated.
+const UPLOAD_MEMO_TTL: Duration = secs(60 * 60);
 
 pub fn is_attached(vm: &Vm) -> bool {
     let file = format!(":iso/{}", names::iso(vm.id));
@@ -28,12 +29,13 @@ pub fn is_attached(vm: &Vm) -> bool {
         .any(|part| part.ends_with(&file))
 }
 
-/// Whether the VM has had an ISO, by the traces that outlast one.
+/// Whether the VM once had an ISO, judging by its empty drive or its address tag.
 pub fn was_ejected(vm: &Vm) -> bool {
     let mut tags = vm.tags().into_iter();
     vm.option(DRIVE).starts_with("none,") || tags.any(|tag| tag.starts_with(names::IP_TAG_PREFIX))
 }
 
+/// Builds the ISO, saves a record of where it goes, starts the upload, and ends the pass.
 pub fn upload(
     machine: &mut Machine,
     context: &Context,
@@ -48,16 +50,14 @@ pub fn upload(
         .network_devices
         .iter()
         .map(|device| hardware::mac(vm, device));
-    let (macs, name_servers) = (
-        macs.collect::<Result<_>>()?,
-        &context.cluster.spec.dns_servers,
-    );
+    let macs = macs.collect::<Result<_>>()?;
+    let name_servers = &context.cluster.spec.dns_servers;
     let seed = Seed {
         hostname: &machine.metadata.name,
         uuid: &vm.uuid().unwrap_or_default(),
         kubernetes_version: context.owner.spec.version.as_deref(),
         injects_provider_id: machine.spec.metadata_settings.provider_id_injection,
-        plan: Plan::new(context.version, network, macs, leases, name_servers)?,
+        network_config: NetworkConfig::new(context.version, network, macs, leases, name_servers)?,
         leases,
     };
     let image = seed.image(&bootstrap)?;
@@ -74,63 +74,64 @@ pub fn upload(
             );
             Error::new("NoISOStorage", message)
         })?;
-    let earlier = IsoNote::read(machine);
-    if let Some(note) = earlier
+    let earlier = IsoRecord::read(machine);
+    if let Some(record) = earlier
         .as_ref()
         .filter(|it| it.node != vm.node || it.storage != storage)
     {
         ready!(delete_at(
             machine,
             vm.api,
-            &note.node,
-            &note.storage,
+            &record.node,
+            &record.storage,
             vm.id
         )?);
     }
-    let note = IsoNote {
-        sent: Moment::now(),
+    let record = IsoRecord {
+        sent: Timestamp::now(),
         node: vm.node.clone(),
         storage,
         file: None,
     };
-    note.write(machine)?;
+    record.write(machine)?;
     machine.save()?;
     let task = vm
         .api
-        .upload_iso(&note.node, &note.storage, &names::iso(vm.id), &image);
+        .upload_iso(&record.node, &record.storage, &names::iso(vm.id), &image);
     if earlier.is_none() && task.as_ref().is_err_and(api::was_refused) {
-        IsoNote::remove(machine);
+        IsoRecord::remove(machine);
     }
     let task = task.map_err(|error| error.context("cannot upload the ISO"))?;
-    runtime::memo_set(&upload_key(&task, vm, &note), &[], UPLOAD_REMEMBERED_FOR);
+    runtime::memo_set(&upload_key(&task, vm, &record), &[], UPLOAD_MEMO_TTL);
     tasks::start(machine, task)
 }
 
-/// The note of the ISO, if the plugin remembers that this task uploaded it for this VM.
+/// Returns the ISO's record, if the memo confirms that this task uploaded it for this VM.
 ///
-/// An ISO that is merely there may hold the keys of an earlier VM with this ID, and users can edit
-/// the note and `status.taskRef`. After a restart of the host, the upload is repeated.
-pub fn uploaded_by(task: &str, machine: &Machine, vm: &Vm) -> Option<IsoNote> {
-    let note = IsoNote::read(machine).filter(|note| note.node == vm.node)?;
-    runtime::memo_get(&upload_key(task, vm, &note)).map(|_| note)
+/// An existing ISO may hold the keys of an earlier VM with this ID, and users can edit the record
+/// and `status.taskRef`. After a restart of the host, the upload is repeated.
+pub fn uploaded_by(task: &str, machine: &Machine, vm: &Vm) -> Option<IsoRecord> {
+    let record = IsoRecord::read(machine).filter(|record| record.node == vm.node)?;
+    runtime::memo_get(&upload_key(task, vm, &record)).map(|_| record)
 }
 
-fn upload_key(task: &str, vm: &Vm, note: &IsoNote) -> String {
-    let (url, uuid) = (&vm.api.credentials.url, vm.uuid().unwrap_or_default());
-    format!("upload/{url} {uuid} {task} {}", note.place(vm.id))
+fn upload_key(task: &str, vm: &Vm, record: &IsoRecord) -> String {
+    let url = &vm.api.credentials.url;
+    let uuid = vm.uuid().unwrap_or_default();
+    format!("upload/{url} {uuid} {task} {}", record.describe(vm.id))
 }
 
 pub fn attach(
     machine: &mut Machine,
     vm: &mut Vm,
-    mut note: IsoNote,
+    mut record: IsoRecord,
     ip_tag: Option<String>,
 ) -> Result<()> {
     let name = names::iso(vm.id);
-    let file = vm.api.iso(&note.node, &note.storage, &name)?;
-    note.file = file.filter(FileStamp::is_distinctive);
-    note.write(machine)?;
-    let drive = format!("{},media=cdrom", storage::volume(&note.storage, &name));
+    let file = vm.api.iso(&record.node, &record.storage, &name)?;
+    record.file = file.filter(FileStamp::is_distinctive);
+    record.write(machine)?;
+    let drive = format!("{},media=cdrom", storage::volume(&record.storage, &name));
     let tags = Vec::from_iter(ip_tag.into_iter().chain([ISO_TAG.to_owned()]));
     let options = vm.retag(Form::default().with(DRIVE, drive), &tags, "");
     vm.configure(options)
@@ -144,14 +145,14 @@ pub fn remove_once_joined(
     if !may_exist(machine, vm) || (is_attached(vm) && !has_joined(context.version)?) {
         return Ok(Done(()));
     }
-    remove(machine, vm).or_else(|error| try_later(&error))
+    remove(machine, vm).or_else(|error| warn_and_retry_later(&error))
 }
 
-/// An ISO that stays is worth a warning, and no reason to call a working machine unready.
-pub fn try_later(error: &Error) -> Result<Progress> {
+/// Warns that the ISO could not be removed, and retries later. The machine stays ready.
+pub fn warn_and_retry_later(error: &Error) -> Result<Progress> {
     let message = format!("the ISO with the bootstrap data is still there: {error}");
     runtime::event(EventType::Warning, "ISONotRemoved", &message);
-    Ok(poll(report::TIDYING, settings::long_period()?))
+    Ok(poll(report::REMOVING_ISO, settings::long_period()?))
 }
 
 fn remove(machine: &mut Machine, vm: &mut Vm) -> Result<Progress> {
@@ -176,40 +177,41 @@ fn has_joined(version: Version) -> Result<bool> {
 }
 
 fn may_exist(machine: &Machine, vm: &Vm) -> bool {
-    IsoNote::read(machine).is_some() || is_attached(vm) || vm.tags().contains(ISO_TAG)
+    IsoRecord::read(machine).is_some() || is_attached(vm) || vm.tags().contains(ISO_TAG)
 }
 
-/// Deletes the ISO of a VM that is ours, wherever it is.
+/// Deletes the ISO of a VM that the machine owns, from whichever node has it.
 pub fn delete(machine: &mut Machine, vm: &Vm) -> Result<Progress> {
-    // A shared storage is within reach from here, whatever has become of the noted node.
-    let is_noted_here = IsoNote::read(machine).is_some_and(|note| note.node == vm.node);
+    // A shared storage is reachable from the VM's node, even if the recorded node is down.
+    let is_recorded_here = IsoRecord::read(machine).is_some_and(|record| record.node == vm.node);
     if may_exist(machine, vm)
-        && !is_noted_here
+        && !is_recorded_here
         && let Some(storage) = find(vm.api, &vm.node, vm.id)?
     {
         ready!(delete_at(machine, vm.api, &vm.node, &storage, vm.id)?);
     }
-    delete_noted(machine, vm.api, vm.id)
+    delete_recorded(machine, vm.api, vm.id)
 }
 
-/// Deletes the ISO that this machine uploaded, if it did.
-pub fn delete_noted(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Progress> {
-    let Some(note) = IsoNote::read(machine) else {
+/// Deletes the ISO that this machine has recorded uploading, if any.
+pub fn delete_recorded(machine: &mut Machine, api: &Proxmox, id: u64) -> Result<Progress> {
+    let Some(record) = IsoRecord::read(machine) else {
         return Ok(Done(()));
     };
-    match delete_at(machine, api, &note.node, &note.storage, id) {
+    match delete_at(machine, api, &record.node, &record.storage, id) {
         Err(error)
-            if error.status() >= Some(500) && patience::has_run_out(machine, patience::ISO)? =>
+            if error.status() >= Some(500)
+                && deletion_timeout::has_expired(machine, deletion_timeout::ISO)? =>
         {
-            leftover_iso::warn(&note.place(id), &error.to_string());
+            leftover_iso::warn(&record.describe(id), &error.to_string());
         }
         result => ready!(result?),
     }
-    if !machine.status.bootstrap_data_provided && note.sent.age() < settings::long_period()? {
+    if !machine.status.bootstrap_data_provided && record.sent.age() < settings::long_period()? {
         let message = "an upload was begun, and may yet finish";
-        return Ok(poll("Deleting", settings::period()?).because(message));
+        return Ok(poll("Deleting", settings::poll_period()?).because(message));
     }
-    IsoNote::remove(machine);
+    IsoRecord::remove(machine);
     Ok(Done(()))
 }
 
@@ -226,11 +228,11 @@ fn delete_at(
     }
     match api.delete_iso(node, storage, &file)? {
         Some(task) => tasks::start(machine, task),
-        None => Ok(poll(report::TIDYING, settings::period()? / 10)),
+        None => Ok(poll(report::REMOVING_ISO, settings::poll_period()? / 10)),
     }
 }
 
-/// The storage on a node that has a VM's ISO.
+/// Returns the storage on a node that has a VM's ISO.
 pub fn find(api: &Proxmox, node: &str, id: u64) -> Result<Option<String>> {
     for storage in api.iso_storages(node)? {
         if api.iso(node, &storage, &names::iso(id))?.is_some() {

@@ -1,7 +1,8 @@
-//! Taking back what the original provider and earlier releases have put on a credentials Secret.
+//! Removes the finalizer and owner references that the original provider and earlier releases put
+//! on a credentials Secret.
 //!
-//! They gave it a finalizer, and made each cluster an owner, so that the garbage collector
-//! deleted it with the last. The host holds Secrets now, and without owning them.
+//! They made each cluster an owner, so that the Secret was garbage-collected with the last cluster.
+//! The host now protects Secrets with its own finalizer, and does not own them.
 
 use capwasm_sdk::kube::{Api, Object, OwnerReference, Resource, Secret};
 use capwasm_sdk::{Code, Result, runtime, time};
@@ -11,19 +12,19 @@ use crate::api::credentials::secret_ref;
 use crate::kinds::{ProxmoxCluster, Version};
 use crate::names::SECRET_FINALIZER;
 
-/// The `namespace/name` of a Secret that still has the old finalizer for this cluster, to let go
-/// of when the reference changes.
+/// This annotation holds the `namespace/name` of a Secret that still has the old finalizer for this
+/// cluster, so that it can be released after the reference changes.
 const HELD: &str = "proxmox.capwasm.cluster.x-k8s.io/secret";
-/// When the plugin first found that finalizer. No cluster that is younger has ever relied on it.
+/// This annotation says when the plugin first saw that finalizer. No newer cluster relies on it.
 const HELD_SINCE: &str = "proxmox.capwasm.cluster.x-k8s.io/secret-since";
 /// The host's finalizer on a Secret, and its annotation on each object that it holds one for.
 const HELD_BY_HOST: &str = "capwasm.cluster.x-k8s.io/credentials";
 
 /// Removes the owner references at once, and the finalizer as soon as no cluster relies on it.
 ///
-/// A Secret that is not shared with the cluster is out of reach until the cluster is deleted, so
-/// the record of it stays until then.
-pub fn take_back(cluster: &mut Object<ProxmoxCluster>) -> Result<()> {
+/// A Secret that is not shared with the cluster is inaccessible until the cluster is deleted, so
+/// its annotation stays until then.
+pub fn run(cluster: &mut Object<ProxmoxCluster>) -> Result<()> {
     let held = cluster.metadata.annotations.get(HELD).cloned();
     let referenced = referenced(cluster);
     let mut remaining = None;
@@ -53,7 +54,8 @@ fn referenced(cluster: &Object<ProxmoxCluster>) -> Option<String> {
     secret_ref(cluster).map(|it| format!("{}/{}", it.namespace.unwrap_or_default(), it.name))
 }
 
-/// Returns whether the Secret still has the old finalizer, or none if it is out of reach.
+/// Cleans up one Secret. It returns whether the Secret still has the old finalizer, or `None` if
+/// the plugin may not access it.
 fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<Option<bool>> {
     let (namespace, name) = key.split_once('/').unwrap_or(("", key));
     let secrets = Api::<Secret>::new()
@@ -62,7 +64,7 @@ fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<Option<bool>> {
     let mut secret = match secrets.get(name) {
         Ok(Some(secret)) => secret,
         Ok(None) => return Ok(Some(false)),
-        // What is out of the plugin's reach cannot be helped by failing.
+        // Failing the pass would not make the Secret accessible.
         Err(error) if matches!(error.code(), Some(Code::NotGranted | Code::Protected)) => {
             return Ok(None);
         }
@@ -73,7 +75,9 @@ fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<Option<bool>> {
     secrets.modify(&mut secret, |secret| {
         let metadata = &mut secret.metadata;
         metadata.owner_references.retain(|it| !is_cluster(it));
-        (metadata.finalizers).retain(|it| is_needed || it != SECRET_FINALIZER);
+        metadata
+            .finalizers
+            .retain(|it| is_needed || it != SECRET_FINALIZER);
         true
     })?;
     Ok(Some(is_needed))
@@ -81,7 +85,9 @@ fn clean(cluster: &Object<ProxmoxCluster>, key: &str) -> Result<Option<bool>> {
 
 fn is_cluster(owner: &OwnerReference) -> bool {
     owner.kind == ProxmoxCluster::KIND.name()
-        && (owner.api_version).starts_with("infrastructure.cluster.x-k8s.io/")
+        && owner
+            .api_version
+            .starts_with("infrastructure.cluster.x-k8s.io/")
 }
 
 /// Whether a cluster needs the Secret, and the host does not hold it for that cluster. The host
@@ -103,14 +109,14 @@ fn is_relied_on(cluster: &Object<ProxmoxCluster>, key: &str, host_holds: bool) -
     for user in clusters.list()? {
         let record = user.metadata.annotations.get(HELD_BY_HOST);
         let is_covered = host_holds && record.is_some_and(|it| it.split(',').any(|it| it == key));
-        // Anybody can name a Secret, and would keep the finalizer on it by that alone.
-        let is_newcomer = ![namespace, &cluster.metadata.namespace]
+        // Anyone can name a Secret, and that alone must not keep the finalizer on it.
+        let is_newer_cluster = ![namespace, &cluster.metadata.namespace]
             .contains(&&*user.metadata.namespace)
             && since.is_some_and(|since| user.metadata.creation_timestamp.as_ref() > Some(since));
-        // Two that are deleted together must not each leave it to the other.
+        // Two clusters that are deleted together must not each leave the cleanup to the other.
         if referenced(&user).as_deref() == Some(key)
             && !is_covered
-            && !is_newcomer
+            && !is_newer_cluster
             && (!user.metadata.is_deleting() || locations::has_machines(&user)?)
         {
             return Ok(true);

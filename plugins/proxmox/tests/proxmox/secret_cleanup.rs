@@ -1,4 +1,4 @@
-//! Taking the old finalizer and the owner references off a credentials Secret.
+//! Tests of removing the old finalizer and owner references from a credentials Secret.
 
 use crate::world::*;
 
@@ -44,13 +44,17 @@ fn the_old_finalizer_stays_until_the_host_holds_the_secret_for_every_cluster() {
 
     let both = json!({"metadata": {"finalizers": [OLD, HOST]}});
     w.host.management().patch("Secret", KEYS, both);
-    (w.host.management()).patch(CLUSTER, "team/one", annotated(HOST, KEYS));
+    w.host
+        .management()
+        .patch(CLUSTER, "team/one", annotated(HOST, KEYS));
     assert_eq!(
         finalizers_after_pass(&mut w, "team/one"),
         json!([OLD, HOST])
     );
 
-    (w.host.management()).patch(CLUSTER, "team/two", annotated(HOST, KEYS));
+    w.host
+        .management()
+        .patch(CLUSTER, "team/two", annotated(HOST, KEYS));
     assert_eq!(finalizers_after_pass(&mut w, "team/one"), json!([HOST]));
     assert_eq!(
         w.get(CLUSTER, "team/one")["metadata"]["annotations"][HELD],
@@ -80,7 +84,7 @@ fn a_secret_that_was_deleted_before_the_upgrade_goes_after_the_last_machine() {
 }
 
 #[test]
-fn a_secret_that_no_cluster_names_any_more_is_let_go() {
+fn a_secret_that_no_cluster_names_any_more_is_released() {
     let mut w = upgraded();
     for key in ["team/one", "team/two"] {
         let unset = json!({"spec": {"credentialsRef": null}});
@@ -97,8 +101,8 @@ fn a_secret_that_no_cluster_names_any_more_is_let_go() {
 fn a_cluster_that_only_names_a_secret_neither_keeps_nor_removes_its_finalizer() {
     let mut w = upgraded();
     w.host.reconcile(CLUSTER, "team/one");
-    let newcomer = json!({"spec": {"credentialsRef": {"name": "keys", "namespace": "team"}}});
-    w.add_cluster_in("other", "new", merged(newcomer, annotated(HELD, KEYS)));
+    let newer = json!({"spec": {"credentialsRef": {"name": "keys", "namespace": "team"}}});
+    w.add_cluster_in("other", "new", merged(newer, annotated(HELD, KEYS)));
     let made = json!({"metadata": {"creationTimestamp": "2026-01-02T00:00:00Z"}});
     w.host.management().patch(CLUSTER, "other/new", made);
     for key in ["team/one", "team/two"] {
@@ -131,7 +135,9 @@ fn a_closed_secret_loses_the_finalizer_with_the_cluster_even_if_that_names_anoth
     w.add_cluster("far", reference);
     w.host.reconcile(CLUSTER, "team/far");
 
-    (w.host.management()).patch("Secret", "vault/keys", annotated(ALLOWED, ""));
+    w.host
+        .management()
+        .patch("Secret", "vault/keys", annotated(ALLOWED, ""));
     assert_eq!(
         w.host.reconcile(CLUSTER, "team/far").reason(),
         Some("NotGranted")

@@ -1,6 +1,6 @@
-//! What a machine stores before a request whose effect it must be able to find again.
+//! Records that a machine saves before a request, so that it can find the result after a crash.
 //!
-//! These are annotations, since a move loses the status.
+//! They are annotations, because a move loses the status.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use crate::api::storage::{self, FileStamp};
 use crate::kinds::ProxmoxMachine;
 use crate::names;
 
-pub trait Note: Serialize + DeserializeOwned {
+/// A value that is stored as JSON in one annotation of a machine.
+pub trait Record: Serialize + DeserializeOwned {
     const ANNOTATION: &str;
 
     fn read(machine: &Object<ProxmoxMachine>) -> Option<Self> {
@@ -22,7 +23,10 @@ pub trait Note: Serialize + DeserializeOwned {
 
     fn write(&self, machine: &mut Object<ProxmoxMachine>) -> Result<()> {
         let text = serde_json::to_string(self)?;
-        (machine.metadata.annotations).insert(Self::ANNOTATION.to_owned(), text);
+        machine
+            .metadata
+            .annotations
+            .insert(Self::ANNOTATION.to_owned(), text);
         Ok(())
     }
 
@@ -31,63 +35,65 @@ pub trait Note: Serialize + DeserializeOwned {
     }
 }
 
-/// Stands from the request for a clone until that has its ISO.
+/// The record of a clone request. It is kept until the clone has its ISO.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct CloneNote {
-    pub sent: Moment,
-    /// Tells machines on the same Proxmox from others. The original provider does not record it.
+pub struct CloneRecord {
+    pub sent: Timestamp,
+    /// The URL that the request was sent to. It is empty for a clone by the original provider.
     pub server: String,
-    /// What the VM will have, which Proxmox does not show until it is configured.
+    /// The memory that the VM will have, which Proxmox does not show until it is configured.
     #[serde(rename = "memoryMiB")]
     pub memory_mib: u64,
-    /// Nothing came of it. The note then spaces out the tries, and shows who chose the ID.
+    /// Whether the request created nothing. The record then delays the retry, and shows that this
+    /// machine chose the ID.
     #[serde(default)]
     pub refused: bool,
-    /// The request carried the machine's mark, so no VM without one has come of it.
+    /// Whether the request carried the machine's mark, so that it cannot have created an unmarked
+    /// VM.
     #[serde(default)]
     pub marked: bool,
 }
 
-impl CloneNote {
-    /// The note, if there may be a VM for it.
+impl CloneRecord {
+    /// Returns the record, unless the request is known to have created nothing.
     pub fn pending(machine: &Object<ProxmoxMachine>) -> Option<Self> {
-        Self::read(machine).filter(|note| !note.refused)
+        Self::read(machine).filter(|record| !record.refused)
     }
 }
 
-impl Note for CloneNote {
+impl Record for CloneRecord {
     const ANNOTATION: &str = "proxmox.capwasm.cluster.x-k8s.io/clone";
 }
 
-/// Stands from the upload until the ISO is deleted. The VM may have migrated by then.
+/// The record of an uploaded ISO. It is kept until the ISO is deleted, as the VM may migrate.
 #[derive(Deserialize, Serialize)]
-pub struct IsoNote {
-    pub sent: Moment,
+pub struct IsoRecord {
+    pub sent: Timestamp,
     pub node: String,
     pub storage: String,
-    /// The file as it was once the upload had finished.
+    /// The file's stamp after the upload had finished.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<FileStamp>,
 }
 
-impl IsoNote {
-    /// Names the ISO of the VM with this ID in a message.
-    pub fn place(&self, id: u64) -> String {
+impl IsoRecord {
+    /// Describes the ISO of the VM with this ID, for use in a message.
+    pub fn describe(&self, id: u64) -> String {
         let volume = storage::volume(&self.storage, &names::iso(id));
         format!("{volume} on {}", self.node)
     }
 }
 
-impl Note for IsoNote {
+impl Record for IsoRecord {
     const ANNOTATION: &str = "proxmox.capwasm.cluster.x-k8s.io/iso";
 }
 
-/// In milliseconds since the Unix epoch.
+/// A time in milliseconds since the Unix epoch.
 #[derive(Deserialize, Serialize)]
-pub struct Moment(u64);
+pub struct Timestamp(u64);
 
-impl Moment {
+impl Timestamp {
     pub fn now() -> Self {
         Self(runtime::now().as_millis() as u64)
     }

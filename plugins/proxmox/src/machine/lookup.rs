@@ -1,28 +1,30 @@
-//! Finding a machine's VM.
+//! Finds a machine's VM by its ID or by its mark.
 
 use capwasm_sdk::{Error, Result, pass};
 
 use super::Machine;
-use super::notes::{CloneNote, IsoNote, Note};
 use super::ownership::{self, NOT_OWNER};
+use super::records::{CloneRecord, IsoRecord, Record};
 use crate::api::vm::Vm;
 use crate::api::{self, Proxmox};
 
+/// The result of looking up a machine's VM ID.
 pub enum Found<'a> {
     Ours(Vm<'a>),
-    /// It is being cloned or destroyed, and whose it is shows only afterwards.
+    /// The VM is being cloned or destroyed, so its owner cannot be determined yet.
     Unfinished,
-    /// The error says whose it is. There is no VM if a container has the ID.
+    /// The guest belongs to someone else, as the error explains. The VM is `None` for a container.
     Foreign(Error, Option<Vm<'a>>),
-    /// The token sees the pool that the machine's VM was in, and what has the ID is not there.
+    /// The token sees the pool that the machine's VM was in, and the guest with the ID is not
+    /// there.
     OutsidePool(Error),
-    /// The ID is taken by something that the token cannot see, which may be the machine's VM.
+    /// The ID is taken by a guest that the token cannot see, which may be the machine's VM.
     Hidden(Error),
     /// The ID is free, or the machine has none.
     Nothing,
 }
 
-/// Looks at what has the machine's ID.
+/// Finds the guest that has the machine's VM ID, on any node, and determines who owns it.
 pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
     let Some(id) = machine.spec.vm_id() else {
         return Ok(Found::Nothing);
@@ -31,9 +33,9 @@ pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
     let mut failure = None;
     if !recorded.is_empty() {
         match Vm::read(api, recorded, id) {
-            Ok(vm) => return judge(machine, vm),
-            Err(error) if api::is_locked_out(&error) => return Err(error),
-            // No error proves absence: a node says the same of a VM that has migrated.
+            Ok(vm) => return classify(machine, vm),
+            Err(error) if api::affects_every_node(&error) => return Err(error),
+            // No error proves that the VM is gone: a node returns the same for a migrated VM.
             Err(error) => failure = Some(error),
         }
     }
@@ -41,7 +43,7 @@ pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
         return Ok(Found::Nothing);
     }
     let Some(guest) = api.guests()?.into_iter().find(|guest| guest.vmid == id) else {
-        return judge_unseen(machine, api, id);
+        return classify_hidden(machine, api, id);
     };
     match failure {
         _ if guest.type_ != "qemu" => {
@@ -49,11 +51,11 @@ pub fn find<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Found<'a>> {
             Ok(Found::Foreign(Error::new(NOT_OWNER, message), None))
         }
         Some(error) if guest.node == *recorded => Err(error),
-        _ => judge(machine, Vm::read(api, &guest.node, id)?),
+        _ => classify(machine, Vm::read(api, &guest.node, id)?),
     }
 }
 
-fn judge_unseen<'a>(machine: &Machine, api: &Proxmox, id: u64) -> Result<Found<'a>> {
+fn classify_hidden<'a>(machine: &Machine, api: &Proxmox, id: u64) -> Result<Found<'a>> {
     let pool = &machine.spec.pool;
     // A clone joins its pool only when it is finished, and the provider ID shows that it was.
     let was_in_pool = !pool.is_empty() && !machine.spec.provider_id.is_empty();
@@ -71,16 +73,15 @@ fn judge_unseen<'a>(machine: &Machine, api: &Proxmox, id: u64) -> Result<Found<'
             "; give the token VM.Audit on /vms/{id}, or if the machine's VM is gone, delete the \
              Machine and remove the ProxmoxMachine's finalizer"
         );
-        if let Some(note) = IsoNote::read(machine) {
-            let place = note.place(id);
-            message +=
-                &format!(", and delete {place}, which may hold its keys, unless a VM uses it");
+        if let Some(record) = IsoRecord::read(machine) {
+            let iso = record.describe(id);
+            message += &format!(", and delete {iso}, which may hold its keys, unless a VM uses it");
         }
     }
     Ok(Found::Hidden(Error::new("PermissionDenied", message)))
 }
 
-fn judge<'a>(machine: &Machine, vm: Vm<'a>) -> Result<Found<'a>> {
+fn classify<'a>(machine: &Machine, vm: Vm<'a>) -> Result<Found<'a>> {
     if is_unfinished(machine, &vm) {
         return Ok(Found::Unfinished);
     }
@@ -91,13 +92,14 @@ fn judge<'a>(machine: &Machine, vm: Vm<'a>) -> Result<Found<'a>> {
     }
 }
 
-/// A clone is locked and nameless until its first disk is copied. From then on it shows its name
-/// and its mark, but it can still fail, and vanish. A VM that is being destroyed is nameless too.
+/// Whether the VM is being cloned or destroyed. A clone is locked and nameless until its first disk
+/// is copied. It then shows its name and mark, but can still fail and vanish. A VM that is being
+/// destroyed is nameless too.
 fn is_unfinished(machine: &Machine, vm: &Vm) -> bool {
     let has_provider_id = !machine.spec.provider_id.is_empty();
     match &*vm.option("lock") {
         "" => false,
-        "clone" => !has_provider_id && CloneNote::read(machine).is_some(),
+        "clone" => !has_provider_id && CloneRecord::read(machine).is_some(),
         _ => vm.option("name").is_empty() && ownership::may_have_vm(machine),
     }
 }
@@ -117,7 +119,7 @@ pub fn search<'a>(machine: &Machine, api: &'a Proxmox) -> Result<Option<Vm<'a>>>
     Ok(None)
 }
 
-/// Records where a VM that is ours is, and which it is.
+/// Records the node, provider ID and installation of a VM. The machine must own the VM.
 pub fn record(machine: &mut Machine, vm: &Vm) -> Result<()> {
     if machine.spec.provider_id.is_empty() {
         let provider_id = vm.provider_id().ok_or_else(|| {

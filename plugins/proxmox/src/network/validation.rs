@@ -1,17 +1,18 @@
-//! What no guest could set up. Upstream's webhook refuses some of it, and our CRDs too.
+//! Rejects network configurations that no guest could apply. The original provider's webhook and
+//! our CRDs reject some of them too.
 
 use std::collections::BTreeSet;
 
 use capwasm_sdk::Result;
 
-use super::{Family, Lease, Plan, Routing, addresses, invalid};
+use super::{Family, Lease, NetworkConfig, Routing, addresses, invalid};
 use crate::kinds::{Device, Network, Version, Vrf};
 
-/// IPv6 needs this much.
-const SMALLEST_MTU: u32 = 1280;
+/// The smallest MTU that IPv6 allows.
+const MIN_MTU: u32 = 1280;
 const MAIN_TABLE: u32 = 254;
 
-/// Everything that can be told before there is a VM.
+/// Runs every check that is possible before the VM and its addresses exist.
 pub fn spec(version: Version, network: &Network, name_servers: &[String]) -> Result<()> {
     let devices = &network.network_devices;
     if devices.is_empty() {
@@ -60,8 +61,8 @@ fn device(device: &Device) -> Result<()> {
     let mut mtus = [device.nic.mtu.filter(|&mtu| mtu != 1), device.link_mtu]
         .into_iter()
         .flatten();
-    if let Some(mtu) = mtus.find(|&mtu| mtu < SMALLEST_MTU) {
-        return Err(invalid(format!("the MTU {mtu} is below {SMALLEST_MTU}")));
+    if let Some(mtu) = mtus.find(|&mtu| mtu < MIN_MTU) {
+        return Err(invalid(format!("the MTU {mtu} is below {MIN_MTU}")));
     }
     addresses(&device.nic.dns_servers).map_err(|error| error.context("dnsServers"))?;
     Routing::read(&device.routing, None).map(drop)
@@ -85,13 +86,13 @@ fn vrf(vrf: &Vrf, unowned: &mut BTreeSet<&str>) -> Result<()> {
     Routing::read(&vrf.routing, Some(vrf.table)).map(drop)
 }
 
-/// Such a name cannot add to an option of Proxmox, or to a unit of networkd.
+/// Whether the name is safe to put into a Proxmox option or a networkd unit.
 fn is_interface_name(name: &str) -> bool {
     name.chars()
         .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-/// What `v1alpha1` demands of the pools.
+/// Checks the pools' gateways, as `v1alpha1` requires.
 pub(super) fn gateways(network: &Network, leases: &[Lease]) -> Result<()> {
     let first = network.network_devices.first().map(|device| &device.name);
     let routed = Vec::from_iter(leases.iter().filter(|lease| lease.gateway.is_some()));
@@ -112,17 +113,17 @@ pub(super) fn gateways(network: &Network, leases: &[Lease]) -> Result<()> {
     Ok(())
 }
 
-/// What `v1alpha2` demands of all routes together.
-pub(super) fn routes(plan: &Plan) -> Result<()> {
-    let mut on_links = plan.links.iter().flat_map(|link| &link.routing.routes);
+/// Checks that there is a default route and that no two routes conflict, as `v1alpha2` requires.
+pub(super) fn routes(config: &NetworkConfig) -> Result<()> {
+    let mut on_links = config.links.iter().flat_map(|link| &link.routing.routes);
     if !on_links.any(|route| route.to.prefix_len() == 0) {
         return Err(invalid("no device has a gateway or a default route"));
     }
-    let links = plan
+    let links = config
         .links
         .iter()
-        .map(|link| (&link.routing, plan.vrf_of(link)));
-    let vrfs = plan.vrfs.iter().map(|vrf| (&vrf.routing, Some(vrf)));
+        .map(|link| (&link.routing, config.vrf_of(link)));
+    let vrfs = config.vrfs.iter().map(|vrf| (&vrf.routing, Some(vrf)));
     let mut seen = BTreeSet::new();
     for (routing, vrf) in links.chain(vrfs) {
         for route in &routing.routes {
@@ -130,7 +131,8 @@ pub(super) fn routes(plan: &Plan) -> Result<()> {
                 .table
                 .or(vrf.map(|vrf| vrf.table))
                 .unwrap_or(MAIN_TABLE);
-            let (to, metric) = (route.to.trunc(), route.metric.unwrap_or_default());
+            let to = route.to.trunc();
+            let metric = route.metric.unwrap_or_default();
             if !seen.insert((to, metric, table)) {
                 return Err(invalid(format!(
                     "two routes to {to} have the metric {metric} in table {table}"

@@ -1,4 +1,4 @@
-//! Waiting for a started guest to finish its first boot.
+//! Waits for the guest agent and cloud-init of a started VM.
 
 use capwasm_sdk::{Done, Error, Progress, Result, poll, runtime, secs};
 
@@ -9,18 +9,19 @@ use crate::settings;
 
 const REASON: &str = "WaitingForCloudInit";
 
-pub fn pass(machine: &Machine, vm: &Vm) -> Result<Progress> {
-    match ask(machine, vm) {
-        // All that a booting guest's agent can say has this status, and a proxy drops the rest.
+pub fn wait_for_boot(machine: &Machine, vm: &Vm) -> Result<Progress> {
+    match check_guest(machine, vm) {
+        // Every error of a booting guest's agent has one of these statuses. A proxy may drop the
+        // text.
         Err(error) if matches!(error.status(), Some(500 | 596)) => {
             let message = format!("the guest agent is not answering: {error}");
-            Ok(poll(REASON, settings::period()?).because(message))
+            Ok(poll(REASON, settings::poll_period()?).because(message))
         }
         result => result,
     }
 }
 
-fn ask(machine: &Machine, vm: &Vm) -> Result<Progress> {
+fn check_guest(machine: &Machine, vm: &Vm) -> Result<Progress> {
     let checks = &machine.spec.checks;
     if checks.skip_qemu_guest_agent {
         return Ok(Done(()));
@@ -29,14 +30,14 @@ fn ask(machine: &Machine, vm: &Vm) -> Result<Progress> {
     if checks.skip_cloud_init_status {
         return Ok(Done(()));
     }
-    // The command may outlast this pass. If the memo forgets it, it is merely run again.
+    // The command may outlast this pass. If the memo loses its process ID, it is run again.
     let key = format!("exec/{}", machine.metadata.uid);
     let process = match runtime::memo_get(&key).and_then(|bytes| bytes.try_into().ok()) {
         Some(bytes) => u64::from_le_bytes(bytes),
         None => vm.execute(&["cloud-init", "status"])?,
     };
     runtime::memo_set(&key, &[], secs(0));
-    let period = settings::period()?;
+    let period = settings::poll_period()?;
     let delay = match vm.exit_of(process)? {
         Some(exit) if is_finished(&exit)? => return Ok(Done(())),
         Some(_) => period,
@@ -48,7 +49,8 @@ fn ask(machine: &Machine, vm: &Vm) -> Result<Progress> {
     Ok(poll(REASON, delay).because("cloud-init has not finished"))
 }
 
-/// The exit code alone does not tell: 2 stands for warnings, at any stage.
+/// Whether cloud-init has finished. The exit code alone does not say: 2 means warnings, at any
+/// stage.
 fn is_finished(exit: &Exit) -> Result<bool> {
     let status = exit
         .output

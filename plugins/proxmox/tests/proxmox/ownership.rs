@@ -1,4 +1,4 @@
-//! Which VM a machine adopts and destroys.
+//! Tests of which VM a machine adopts and destroys.
 
 use capwasm_sdk::secs;
 
@@ -17,22 +17,22 @@ pub fn world(machine: &Value, proxmox: Proxmox) -> World {
     world
 }
 
-/// What the original provider leaves between a clone's task and the provider ID.
+/// Returns the status that the original provider leaves after a clone, before the provider ID.
 pub fn cloned_by_the_original() -> Value {
     json!({"status": {"proxmoxNode": "pve1"}})
 }
 
 #[test]
 fn a_mark_a_provider_id_or_a_record_of_the_clone_is_proof() {
-    let shouted = json!({"spec": {"providerID": format!("proxmox://{}", UUID.to_uppercase())}});
+    let upper_case = json!({"spec": {"providerID": format!("proxmox://{}", UUID.to_uppercase())}});
     let renamed = json!({"name": "renamed"});
     for (machine, vm) in [
         (json!({}), marked(100, OWN_MARK)),
         (ready(), merged(marked(100, OWN_MARK), renamed.clone())),
         (ready(), renamed),
-        (merged(ready(), shouted), json!({})),
+        (merged(ready(), upper_case), json!({})),
         (ready(), marked(7, "team/template/0000000000000002")),
-        (clone_note(json!({})), json!({})),
+        (clone_record(json!({})), json!({})),
         (cloned_by_the_original(), json!({})),
     ] {
         let mut w = world(&machine, with_vm(vm.clone()));
@@ -60,26 +60,26 @@ pub fn assert_left_alone(mut w: World, words: &str) {
 
 #[test]
 fn an_id_and_a_name_are_no_proof() {
-    let anothers = marked(100, "other/web/0000000000000002");
+    let foreign_mark = marked(100, "other/web/0000000000000002");
     let new_uuid = json!({"smbios1": OTHER_UUID});
     let seeded = json!({"ide0": "local:iso/user-data-100.iso,media=cdrom"});
     for (machine, vm, words) in [
         (json!({}), json!({}), "no mark"),
-        (json!({}), anothers.clone(), "another namespace"),
+        (json!({}), foreign_mark.clone(), "another namespace"),
         (json!({}), json!({"lock": "clone"}), "no mark"),
         (json!({}), marked(7, OWN_MARK), "no mark"),
-        (ready(), anothers.clone(), "another namespace"),
+        (ready(), foreign_mark.clone(), "another namespace"),
         (ready(), new_uuid.clone(), "no mark"),
         (
             ready(),
             merged(marked(100, OWN_MARK), new_uuid),
             "another UUID",
         ),
-        (clone_note(json!({})), anothers, "another namespace"),
-        (clone_note(json!({})), seeded, "no mark"),
-        (clone_note(json!({})), json!({"template": 1}), "no mark"),
+        (clone_record(json!({})), foreign_mark, "another namespace"),
+        (clone_record(json!({})), seeded, "no mark"),
+        (clone_record(json!({})), json!({"template": 1}), "no mark"),
         (
-            clone_note(json!({"server": "https://elsewhere"})),
+            clone_record(json!({"server": "https://elsewhere"})),
             json!({}),
             "no mark",
         ),
@@ -90,7 +90,7 @@ fn an_id_and_a_name_are_no_proof() {
 
 #[test]
 fn a_record_of_a_clone_does_not_cover_a_vm_that_runs() {
-    for machine in [clone_note(json!({})), cloned_by_the_original()] {
+    for machine in [clone_record(json!({})), cloned_by_the_original()] {
         let proxmox = Proxmox {
             is_running: true,
             ..with_vm(json!({}))
@@ -102,27 +102,29 @@ fn a_record_of_a_clone_does_not_cover_a_vm_that_runs() {
 #[test]
 fn a_copied_record_of_a_clone_serves_only_the_older_machine() {
     let with_other = |other: Value, day: u32| {
-        let mut w = world(&clone_note(json!({})), with_vm(json!({})));
+        let mut w = world(&clone_record(json!({})), with_vm(json!({})));
         w.add_machine("other/web", other);
         for (key, day) in [(WEB, 2), ("other/web", day)] {
             let made = json!({"creationTimestamp": format!("2025-01-0{day}T00:00:00Z")});
-            (w.host.management()).patch(MACHINE, key, json!({"metadata": made}));
+            w.host
+                .management()
+                .patch(MACHINE, key, json!({"metadata": made}));
         }
         w
     };
-    assert_left_alone(with_other(clone_note(json!({})), 1), "no mark");
+    assert_left_alone(with_other(clone_record(json!({})), 1), "no mark");
     assert_left_alone(with_other(ready(), 3), "no mark");
-    let mut w = with_other(clone_note(json!({})), 3);
+    let mut w = with_other(clone_record(json!({})), 3);
     w.delete(WEB);
     assert_eq!(w.changes(), [DESTROY]);
 }
 
 #[test]
-fn a_machine_that_loses_its_id_to_a_namesake_takes_another() {
+fn a_machine_that_loses_its_id_to_a_vm_of_the_same_name_takes_another() {
     let failed = json!({"status": {"retryAfter": "2025-01-01T00:00:00Z"}});
     for machine in [
-        clone_note(json!({"marked": true})),
-        clone_note(json!({"refused": true})),
+        clone_record(json!({"marked": true})),
+        clone_record(json!({"refused": true})),
         merged(cloned_by_the_original(), failed),
     ] {
         let mut w = world(&machine, with_vm(json!({})));
@@ -139,7 +141,7 @@ fn a_machine_that_loses_its_id_to_a_namesake_takes_another() {
 #[test]
 fn a_clone_that_shows_its_mark_is_awaited_while_it_is_locked() {
     let vm = merged(marked(100, OWN_MARK), json!({"lock": "clone"}));
-    let mut w = world(&clone_note(json!({"marked": true})), with_vm(vm));
+    let mut w = world(&clone_record(json!({"marked": true})), with_vm(vm));
     assert_eq!(w.reconcile(WEB).reason(), Some("Cloning"));
     assert_eq!(w.get(MACHINE, WEB)["spec"]["providerID"], Value::Null);
     assert_eq!(w.delete(WEB).reason(), Some("Deleting"));
@@ -171,7 +173,7 @@ fn a_copy_that_has_no_cluster_can_be_deleted() {
 #[test]
 fn a_machine_that_is_restored_to_before_its_clone_destroys_it_by_the_mark() {
     let with_id = |id: Value| json!({"spec": {"virtualMachineID": id}});
-    let refused = clone_note(json!({"refused": true, "marked": true}));
+    let refused = clone_record(json!({"refused": true, "marked": true}));
     for machine in [with_id(Value::Null), merged(with_id(json!(101)), refused)] {
         let mut w = world(&machine, with_vm(marked(100, OWN_MARK)));
         w.delete(WEB);
