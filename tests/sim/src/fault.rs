@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Call;
 
 /// Long enough for a controller that is backing off on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A choice of calls. Without a count, it holds until its fault is lifted.
 #[derive(Clone, Debug, Default)]
@@ -97,8 +97,8 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// Counts a call that has felt the fault.
-    pub fn strike(&self) {
+    /// Counts a call that the fault has affected.
+    pub fn record_hit(&self) {
         self.hits.send_modify(|hits| *hits += 1);
     }
 
@@ -149,14 +149,14 @@ impl<E: Clone> Plan<E> {
 pub struct Fault(Arc<Rule>);
 
 impl Fault {
-    /// How many calls have felt it. One that acts first counts once it has acted.
+    /// How many calls it has affected. A call that acts first counts once it has acted.
     pub fn hits(&self) -> usize {
         *self.0.hits.borrow()
     }
 
     /// Panics if a minute is not enough.
     pub async fn wait_hits(&self, count: usize) {
-        let reached = tokio::time::timeout(PATIENCE, self.reach(count)).await;
+        let reached = tokio::time::timeout(WAIT_TIMEOUT, self.reach(count)).await;
         assert!(
             reached.is_ok(),
             "waited for {count} of {:?}, and {} came",

@@ -1,4 +1,4 @@
-//! Who signed a call, and whether the signature still holds.
+//! Authenticates a call by its signature, and checks that the signature has not expired.
 
 use base64::prelude::*;
 use jiff::{SignedDuration, Timestamp};
@@ -11,7 +11,7 @@ use super::{
     params::Params,
 };
 
-/// What Java's `URLEncoder` escapes, `~` included.
+/// The characters that Java's `URLEncoder` escapes, including `~`.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'-')
@@ -19,7 +19,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'*');
 
 /// How far ahead `expires` may be where timestamps are enforced.
-const LONGEST_VALIDITY: SignedDuration = SignedDuration::from_mins(15);
+const MAX_SIGNATURE_LIFETIME: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone)]
 pub struct Caller {
@@ -42,11 +42,11 @@ impl Caller {
 }
 
 pub fn authenticate(cloud: &Cloud, options: &Options, params: &Params) -> Result<Caller> {
-    let caller = signer(cloud, params).filter(|_| is_timely(options, params));
+    let caller = signer(cloud, params).filter(|_| is_unexpired(options, params));
     caller.ok_or_else(unauthorized)
 }
 
-/// The server never says which check failed.
+/// Returns the error for any failed authentication. The server never says which check failed.
 pub fn unauthorized() -> Error {
     Error::new(
         401,
@@ -67,7 +67,7 @@ fn signer(cloud: &Cloud, params: &Params) -> Option<Caller> {
     })
 }
 
-/// The names are sorted as sent, before anything is put in lower case.
+/// Computes the expected signature. Names are sorted as sent, before they are put in lower case.
 fn signature(params: &Params, secret: &str) -> String {
     let pairs: Vec<_> = params
         .0
@@ -79,7 +79,7 @@ fn signature(params: &Params, secret: &str) -> String {
     BASE64_STANDARD.encode(hmac::sign(&key, pairs.join("&").to_lowercase().as_bytes()))
 }
 
-fn is_timely(options: &Options, params: &Params) -> bool {
+fn is_unexpired(options: &Options, params: &Params) -> bool {
     if params.text("signatureversion") != Some("3") {
         return !options.enforce_post;
     }
@@ -88,11 +88,11 @@ fn is_timely(options: &Options, params: &Params) -> bool {
         .and_then(instant)
         .is_some_and(|expires| {
             let left = expires.duration_since(Timestamp::now() + options.clock_ahead);
-            !left.is_negative() && (!options.enforce_post || left <= LONGEST_VALIDITY)
+            !left.is_negative() && (!options.enforce_post || left <= MAX_SIGNATURE_LIFETIME)
         })
 }
 
-/// Whole seconds, and then `Z` or an offset such as `+0530`.
+/// Parses a time with whole seconds, and then `Z` or an offset such as `+0530`.
 fn instant(text: &str) -> Option<Timestamp> {
     let text = match text.strip_suffix('Z') {
         Some(local) => format!("{local}+0000"),

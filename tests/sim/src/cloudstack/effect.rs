@@ -1,10 +1,10 @@
-//! The ways in which a call can go wrong.
+//! The faults that a test can inject into a call.
 
 use std::{str::FromStr, time::Duration};
 
 use anyhow::{Error, Result, bail};
 
-/// A number is an error code, which is also the HTTP status unless a job fails with it.
+/// The effect of a fault. A number is an error code, and also the HTTP status unless a job fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// Acts after this long, even if the caller has gone.
@@ -40,7 +40,7 @@ impl Effect {
     }
 }
 
-/// Such as `lose-reply`, `delay:2s` or `fail-job:533`.
+/// Parses an effect such as `lose-reply`, `delay:2s` or `fail-job:533`.
 impl FromStr for Effect {
     type Err = Error;
 

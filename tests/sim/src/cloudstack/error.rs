@@ -6,7 +6,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug)]
 pub struct Error {
-    /// Also the HTTP status, unless it comes from a job.
+    /// The error code, which is also the HTTP status unless the error comes from a job.
     pub code: u16,
     pub text: String,
 }

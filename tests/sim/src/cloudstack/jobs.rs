@@ -1,4 +1,4 @@
-//! The part of a command that runs after its reply.
+//! Asynchronous jobs, which run the part of a command that follows its reply.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -36,12 +36,12 @@ impl Work {
         }
     }
 
-    /// Work whose result says no more than that it succeeded.
+    /// Creates work whose result says only that it succeeded.
     pub fn plain(run: impl FnOnce(&mut Cloud) -> Result<()> + Send + 'static) -> Self {
         Self::new(|cloud| run(cloud).map(|()| json!({"success": true})))
     }
 
-    /// Names what the command has recorded, and what becomes of that if the job fails.
+    /// Names the resource that the command has recorded, and how to undo it if the job fails.
     pub fn creating(mut self, id: &str, undo: fn(&mut Cloud, &str)) -> Self {
         let id = id.to_owned();
         self.created = Some(id.clone());
@@ -49,13 +49,13 @@ impl Work {
         self
     }
 
-    /// Jobs on one VM take turns.
+    /// Makes the job wait for earlier jobs on the same VM.
     pub fn on_vm(mut self, id: &str) -> Self {
         self.queue = Some(id.into());
         self
     }
 
-    /// A change that shows while the job is pending.
+    /// Sets a change that is visible while the job is pending.
     pub fn beginning(mut self, begin: impl FnOnce(&mut Cloud) + Send + 'static) -> Self {
         self.begin = Box::new(begin);
         self
@@ -64,7 +64,7 @@ impl Work {
 
 pub struct Job {
     pub account: Id,
-    /// `None` while it is pending.
+    /// The job's result, or `None` while it is pending.
     pub result: Option<Result<Value>>,
 }
 
@@ -143,7 +143,7 @@ async fn run(
     tokio::time::sleep(half).await;
     (work.begin)(&mut state.lock().cloud);
     if let Some((rule, Effect::HoldJob)) = &fault {
-        rule.strike();
+        rule.record_hit();
         rule.lifted.cancelled().await;
     }
     tokio::time::sleep(half).await;
@@ -158,7 +158,7 @@ async fn run(
     }
     if let Some((rule, Effect::FailJob(code) | Effect::FailJobAfter(code))) = fault {
         result = Err(Error::injected(code));
-        rule.strike();
+        rule.record_hit();
     }
     state.jobs.end(&id, result);
 }

@@ -1,7 +1,7 @@
-//! Apache CloudStack's management server, as far as a Cluster API provider uses it.
+//! A simulator of Apache CloudStack's management server, as far as a Cluster API provider uses it.
 //!
-//! [`world`] names what a new simulator holds. [`CloudStack::edit`] changes that past
-//! the API, with the methods and fields of [`Cloud`].
+//! [`world`] names what a new simulator holds. [`CloudStack::edit`] changes that directly, with the
+//! methods and fields of [`Cloud`].
 
 mod auth;
 mod cloud;
@@ -40,7 +40,8 @@ pub struct CloudStack {
 
 impl CloudStack {
     pub async fn start(options: Options) -> Result<Self> {
-        let (address, tls) = (options.listen, options.tls);
+        let address = options.listen;
+        let tls = options.tls;
         let server = Arc::new(Server::new(world::build(), options));
         let listener = Listener::start(address, tls, server.clone()).await?;
         Ok(Self { listener, server })
@@ -50,17 +51,17 @@ impl CloudStack {
         self.listener.address()
     }
 
-    /// Such as `http://127.0.0.1:8080/client/api`.
+    /// Returns the API's URL, such as `http://127.0.0.1:8080/client/api`.
     pub fn url(&self) -> String {
         self.listener.origin() + server::PATH
     }
 
-    /// The authority behind its certificate, if it serves HTTPS.
+    /// Returns the CA of the simulator's certificate, if it serves HTTPS.
     pub fn ca_pem(&self) -> Option<&str> {
         self.listener.ca_pem()
     }
 
-    /// Panics unless a user has this name or ID, and keys.
+    /// Returns the keys of the user with this name or ID, and panics if there are none.
     pub fn keys(&self, user: &str) -> Keys {
         let keys = self.edit(|cloud| cloud.user(user)?.keys.clone());
         keys.unwrap_or_else(|| panic!("there is no user {user:?} with keys"))
@@ -95,14 +96,14 @@ impl CloudStack {
         change(&mut self.server.state.lock().cloud)
     }
 
-    /// Changes settings for later calls. `listen` and `tls` count only at the start.
+    /// Changes settings for later calls. `listen` and `tls` apply only at the start.
     pub fn configure(&self, change: impl FnOnce(&mut Options)) {
         change(&mut self.server.state.lock().options);
     }
 
-    /// Makes calls go wrong until the result is dropped. Only calls with good credentials
-    /// count, and for an effect on jobs only those that start one. A call can
-    /// feel one effect of each sort. Panics on a command that the simulator lacks.
+    /// Injects a fault until the result is dropped. It affects only calls with valid credentials,
+    /// and an effect on jobs affects only calls that start one. A call can get one effect on its
+    /// request and one on its job. Panics on a command that the simulator lacks.
     pub fn inject(&self, calls: Calls, effect: Effect) -> Fault {
         assert!(
             calls.command().is_none_or(has_command),
@@ -125,7 +126,7 @@ impl CloudStack {
         self.server.log.calls(|call| call.changing)
     }
 
-    /// Each later call, once it has its outcome.
+    /// Subscribes to later calls, each of which is sent once it has its outcome.
     pub fn follow(&self) -> broadcast::Receiver<Call> {
         self.server.log.follow()
     }

@@ -1,4 +1,4 @@
-//! How a server is set up.
+//! The simulator's options.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -11,13 +11,13 @@ pub struct Options {
     /// Serves HTTPS, with a certificate from an authority made for the occasion.
     pub tls: bool,
     pub release: Release,
-    /// `default.page.size`.
+    /// The global setting `default.page.size`.
     pub page_size: usize,
-    /// `enforce.post.requests.and.timestamps`.
+    /// The global setting `enforce.post.requests.and.timestamps`.
     pub enforce_post: bool,
-    /// `vm.userdata.max.length`.
+    /// The global setting `vm.userdata.max.length`.
     pub max_user_data: usize,
-    /// `allow.user.expunge.recover.vm`.
+    /// The global setting `allow.user.expunge.recover.vm`.
     pub users_may_expunge: bool,
     pub job_duration: Duration,
     /// How far the server's clock is ahead when it checks `expires`.
@@ -40,7 +40,7 @@ impl Default for Options {
     }
 }
 
-/// Which side to take where CloudStack's releases differ.
+/// The CloudStack release to imitate where releases differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Release {
     /// VM names match as substrings, and listNetworks ignores `name`

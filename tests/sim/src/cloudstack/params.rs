@@ -7,11 +7,11 @@ use http::{Method, Request, header::CONTENT_TYPE};
 
 use super::error::{Error, Result};
 
-/// Decoded, under their names as sent. Look-ups ignore the case of a name.
+/// The decoded parameters, under their names as sent. Lookups ignore the case of a name.
 pub struct Params(pub BTreeMap<String, String>);
 
 impl Params {
-    /// A body counts only in a POST that declares it a form.
+    /// Reads the query and, for a POST that declares a form, the body.
     pub fn of(request: &Request<Bytes>) -> Self {
         let is_form = request.headers().get(CONTENT_TYPE).is_some_and(|kind| {
             kind.as_bytes()
@@ -39,21 +39,21 @@ impl Params {
     }
 
     pub fn required(&self, name: &str) -> Result<&str> {
-        self.filled(name).ok_or_else(|| missing(name))
+        self.non_empty(name).ok_or_else(|| missing(name))
     }
 
-    /// An empty value counts as none.
-    pub fn filled(&self, name: &str) -> Option<&str> {
+    /// Returns a parameter's value, treating an empty one as absent.
+    pub fn non_empty(&self, name: &str) -> Option<&str> {
         self.text(name).filter(|value| !value.is_empty())
     }
 
     pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
-        self.filled(name)
+        self.non_empty(name)
             .map(|value| parse(name, value))
             .transpose()
     }
 
-    /// Anything but `true` is false.
+    /// Returns a boolean parameter. Anything but `true` is false.
     pub fn flag(&self, name: &str) -> Option<bool> {
         self.text(name)
             .map(|value| value.eq_ignore_ascii_case("true"))

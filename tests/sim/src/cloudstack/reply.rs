@@ -1,4 +1,4 @@
-//! Replies on the wire, in JSON or XML.
+//! Encodes replies as JSON or XML.
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
@@ -25,7 +25,7 @@ pub fn encode(params: &Params, key: &str, result: Result<Value>) -> Response<Byt
     }
 }
 
-/// What the web server says to a request that never reaches the API.
+/// Returns the web server's error page, for a request that never reaches the API.
 pub fn page(status: StatusCode) -> Response<Bytes> {
     let text = format!("<html><body><h2>HTTP ERROR {status}</h2></body></html>");
     respond(status.as_u16(), "text/html;charset=utf-8", text)

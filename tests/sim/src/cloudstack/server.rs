@@ -1,4 +1,4 @@
-//! The way of a call: its checks, its faults, its command and its reply.
+//! Handles a request: authenticates it, applies injected faults, and runs its command.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub struct State {
     pub jobs: Jobs,
 }
 
-/// A call that may run.
+/// A call that has been authenticated and may run.
 struct Admitted<'a> {
     call: &'a Call,
     params: &'a Params,
@@ -104,7 +104,8 @@ impl Server {
                 format!("{} needs a POST request", call.command),
             ));
         }
-        let (command, caller) = (command.ok_or_else(auth::unauthorized)?, caller?);
+        let command = command.ok_or_else(auth::unauthorized)?;
+        let caller = caller?;
         if !command.is_open_to(&caller) {
             let text = format!("The API {} is not available for this account", call.command);
             return Err(Error::new(432, text));
@@ -117,7 +118,7 @@ impl Server {
         })
     }
 
-    /// `None` is a lost reply.
+    /// Runs a call with any fault that applies to it. `None` means that the reply is lost.
     async fn serve(&self, number: usize, admitted: Admitted<'_>) -> Option<Result<Value>> {
         let act = || self.act(&admitted);
         let Some((rule, effect)) = self
@@ -128,18 +129,18 @@ impl Server {
         };
         let result = match effect {
             Effect::Delay(delay) => {
-                rule.strike();
+                rule.record_hit();
                 tokio::time::sleep(delay).await;
                 return self.record(number, Some(act()));
             }
             Effect::HoldRequest => {
-                rule.strike();
+                rule.record_hit();
                 rule.lifted.cancelled().await;
                 return self.record(number, Some(act()));
             }
             Effect::HoldReply => {
                 let result = act();
-                rule.strike();
+                rule.record_hit();
                 rule.lifted.cancelled().await;
                 return self.record(number, Some(result));
             }
@@ -158,9 +159,9 @@ impl Server {
                 unreachable!("a job claims its own faults")
             }
         };
-        // In this order, whoever waits for the fault finds the outcome in the log.
+        // Log first, so that a test which waits for the fault finds the outcome in the log.
         let result = self.record(number, result);
-        rule.strike();
+        rule.record_hit();
         result
     }
 

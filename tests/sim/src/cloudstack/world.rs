@@ -1,36 +1,36 @@
-//! What a new simulator holds.
+//! The resources that a new simulator starts with.
 
 use super::cloud::{entity::new_id, *};
 
 /// The root admin: an account in `ROOT`, and its user.
 pub const ADMIN: &str = "admin";
-/// Their public addresses are 198.51.100.10 to .29, and 203.0.113.10 to .29.
+/// The zones, whose public addresses are 198.51.100.10 to .29 and 203.0.113.10 to .29.
 pub const ZONES: [&str; 2] = ["zone1", "zone2"];
-/// One in each zone: 10.10.1.0/24 and 10.10.2.0/24, with the range .10 to .59.
+/// The shared network of each zone: 10.10.1.0/24 and 10.10.2.0/24, with the range .10 to .59.
 pub const SHARED_NETWORKS: [&str; 2] = ["shared1", "shared2"];
 
-/// 1 CPU and 512 MiB.
+/// A service offering with 1 CPU and 512 MiB.
 pub const SMALL: &str = "Small Instance";
-/// 2 CPUs and 2 GiB.
+/// A service offering with 2 CPUs and 2 GiB.
 pub const MEDIUM: &str = "Medium Instance";
-/// 4 CPUs and 8 GiB.
+/// A service offering with 4 CPUs and 8 GiB.
 pub const LARGE: &str = "Large Instance";
 pub const CUSTOM_SIZE: &str = "Custom Instance";
 
-/// 5 GB.
+/// A disk offering of 5 GB.
 pub const FIXED_DISK: &str = "Small";
 pub const CUSTOM_DISK: &str = "Custom";
 
 pub const ISOLATED_OFFERING: &str = "DefaultIsolatedNetworkOfferingWithSourceNatService";
 pub const VPC_NETWORK_OFFERING: &str = "DefaultIsolatedNetworkOfferingForVpcNetworks";
 pub const ROUTED_OFFERING: &str = "RoutedNetworkOffering";
-/// Its networks let traffic out by default.
+/// An offering whose networks allow outgoing traffic by default.
 pub const EGRESS_OFFERING: &str = "IsolatedNetworkOfferingWithEgress";
 pub const VPC_OFFERING: &str = "Default VPC offering";
 
-/// Public, and in every zone.
+/// A public template that is in every zone.
 pub const TEMPLATE: &str = "ubuntu-2404-kube";
-/// The root admin's.
+/// The root admin's SSH key pair.
 pub const KEY_PAIR: &str = "default";
 
 pub(super) fn build() -> Cloud {

@@ -18,7 +18,7 @@ pub struct Token {
     pub lacks: BTreeSet<&'static str>,
     /// The guests on which it has no privilege. Lists omit them, and calls give 403.
     pub hidden: BTreeSet<u32>,
-    /// Confines it: it then has privileges on no other pool, and on no guest outside this one.
+    /// A pool to confine the token to. It then has no privileges on other pools or their guests.
     pub pool: Option<String>,
     /// The guests in `pool` when the request arrived.
     members: BTreeSet<u32>,
@@ -35,7 +35,8 @@ impl Token {
         }
     }
 
-    /// `path` is such as `/vms/100`, `/pool/capi` or `/storage/local`.
+    /// Whether the token has a privilege on a path such as `/vms/100`, `/pool/capi` or
+    /// `/storage/local`.
     pub(super) fn may(&self, path: &str, privilege: &str) -> bool {
         let guest = path.strip_prefix("/vms/").and_then(|id| id.parse().ok());
         let is_in_reach = self

@@ -1,4 +1,4 @@
-//! Everything that the cluster holds. Methods that name something missing panic.
+//! The state of a simulated Proxmox cluster. A method panics if it names something that is missing.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,15 +12,15 @@ use super::{Guest, Kind, Power, Token};
 #[derive(Clone, Debug, Default)]
 pub struct Datacenter {
     pub nodes: BTreeMap<String, Node>,
-    /// Each is defined on every node.
+    /// The storages, each of which is defined on every node.
     pub storages: BTreeMap<String, Storage>,
-    /// VMs, templates and containers, by ID. Removing one is destroying it.
+    /// VMs, templates and containers, by ID. Removing one destroys it.
     pub guests: BTreeMap<u32, Guest>,
     pub isos: Vec<Iso>,
     /// Every ISO that was ever uploaded, oldest first.
     pub uploads: Vec<Iso>,
     pub pools: BTreeSet<String>,
-    /// By ID, which is `user@realm!name`.
+    /// The API tokens, by their ID `user@realm!name`.
     pub tokens: BTreeMap<String, Token>,
     /// The PEM of `pve-root-ca.pem`, which all nodes share. Each simulator has its own.
     pub root_ca: String,
@@ -29,33 +29,33 @@ pub struct Datacenter {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub memory_mib: u64,
-    /// Calls for a node that is down give 595.
+    /// Whether the node is up. Calls for a node that is down return 595.
     pub online: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Storage {
-    /// Such as `images,iso`.
+    /// The content types, such as `images,iso`.
     pub content: String,
     pub shared: bool,
     pub enabled: bool,
-    /// False for one that is enabled but cannot be reached.
+    /// Whether an enabled storage can be reached.
     pub active: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Iso {
-    /// `None` on shared storage.
+    /// The node that has the file, or `None` on shared storage.
     pub node: Option<String>,
     pub storage: String,
-    /// Such as `user-data-102.iso`.
+    /// The file's name, such as `user-data-102.iso`.
     pub name: String,
     pub bytes: Bytes,
-    /// Lists show it as `ctime`, cut to the second.
+    /// When the file was written. Lists show it as `ctime`, in whole seconds.
     pub written: SystemTime,
 }
 
-/// What a client could leak or harm. Compare one from before with one from after.
+/// A snapshot of everything that a client could leak or damage, to compare before and after.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holdings {
     pub guests: BTreeMap<u32, Guest>,
@@ -116,7 +116,7 @@ impl Datacenter {
         self.nodes.insert(name.into(), node);
     }
 
-    /// A running VM with a new UUID. It replaces any guest with this ID.
+    /// Adds a running VM with a new UUID. It replaces any guest with this ID.
     pub fn add_vm(&mut self, id: u32, node: &str, name: &str) -> &mut Guest {
         assert!(self.nodes.contains_key(node), "there is no node {node:?}");
         self.guests.insert(id, Guest::new(id, node, name));
@@ -151,7 +151,7 @@ impl Datacenter {
         self.isos.push_mut(iso)
     }
 
-    /// With every privilege and a random secret.
+    /// Adds a token with every privilege and a random secret.
     pub fn add_token(&mut self, id: &str) -> &mut Token {
         self.tokens.entry(id.into()).or_insert_with(Token::new)
     }
@@ -180,7 +180,7 @@ impl Storage {
 }
 
 impl Iso {
-    /// Such as `local:iso/user-data-102.iso`.
+    /// Returns the volume ID, such as `local:iso/user-data-102.iso`.
     pub fn volume(&self) -> String {
         format!("{}:iso/{}", self.storage, self.name)
     }
@@ -194,7 +194,7 @@ impl Iso {
     }
 }
 
-/// Leaves out the bytes, which would drown a failed assertion.
+/// Leaves out the bytes, which would make a failed assertion unreadable.
 impl std::fmt::Debug for Iso {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let node = self.node.as_deref().unwrap_or("every node");

@@ -1,10 +1,10 @@
-//! The ways in which a call can go wrong.
+//! The faults that a test can inject into a call.
 
 use std::{str::FromStr, time::Duration};
 
 use anyhow::{Error, Result, bail};
 
-/// A number is an HTTP status. Its phrase says nothing of the cause.
+/// The effect of a fault. A number is an HTTP status, whose phrase does not reveal the cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// Acts after this long, even if the caller has gone.
@@ -44,7 +44,7 @@ impl Effect {
     }
 }
 
-/// Such as `lose-reply`, `delay:2s` or `take-id:pve2`.
+/// Parses an effect such as `lose-reply`, `delay:2s` or `take-id:pve2`.
 impl FromStr for Effect {
     type Err = Error;
 

@@ -1,4 +1,4 @@
-//! Why a call is refused.
+//! The errors with which the API refuses a call.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ pub struct Error {
     pub phrase: String,
     /// What is wrong with each parameter.
     pub errors: BTreeMap<String, String>,
-    /// Only the API's own handlers answer with JSON. The server around them does not.
+    /// Whether the response has a JSON body. Only the API's own handlers send one.
     pub has_body: bool,
 }
 

@@ -8,19 +8,19 @@ use super::{Iso, properties, world::SHARED_STORAGE};
 pub struct Guest {
     pub id: u32,
     pub kind: Kind,
-    /// Changing it is a migration. ISOs on local storage stay behind.
+    /// The guest's node. Changing it migrates the guest, and ISOs on local storage stay behind.
     pub node: String,
-    /// As the API shows it. `lock`, `protection`, `template` and `agent` are in here.
+    /// The options as the API shows them, including `lock`, `protection`, `template` and `agent`.
     pub config: BTreeMap<String, String>,
     pub power: Power,
-    /// Managed by HA, so that destroying it needs `purge`.
+    /// Whether HA manages the guest, so that destroying it needs `purge`.
     pub ha: bool,
     pub pool: Option<String>,
     /// The names of its snapshots.
     pub snapshots: Vec<String>,
-    /// A clone inherits it.
+    /// The state of the guest agent, which a clone inherits.
     pub agent: Agent,
-    /// A clone inherits it.
+    /// The state of cloud-init, which a clone inherits.
     pub cloud_init: CloudInit,
     /// Each start through the API, oldest first.
     pub boots: Vec<Boot>,
@@ -40,7 +40,7 @@ pub enum Power {
     Paused,
 }
 
-/// The program inside the guest. The option `agent` must be on as well.
+/// The state of the agent inside the guest. The option `agent` must be on as well.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Agent {
     Running,
@@ -53,11 +53,11 @@ pub enum CloudInit {
     NotStarted,
     Running,
     Done,
-    /// `done`, with exit code 2.
+    /// It prints `done`, with exit code 2.
     DoneWithWarnings,
-    /// `running`, with exit code 2.
+    /// It prints `running`, with exit code 2.
     RunningWithWarnings,
-    /// `error`, with exit code 1.
+    /// It prints `error`, with exit code 1.
     Error,
     /// The guest lacks the program, as Flatcar does.
     Missing,
@@ -67,7 +67,7 @@ pub enum CloudInit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Boot {
     pub config: BTreeMap<String, String>,
-    /// The first one in a drive.
+    /// The first ISO that was in a drive.
     pub iso: Option<Iso>,
 }
 
@@ -121,7 +121,7 @@ impl Guest {
         properties::find(self.get(option)?, key)
     }
 
-    /// A clone has none until its task ends.
+    /// Returns the guest's name. A clone has none until its task ends.
     pub fn name(&self) -> Option<&str> {
         self.get("name")
     }
@@ -130,7 +130,7 @@ impl Guest {
         self.property("smbios1", "uuid")
     }
 
-    /// That of a device such as `net0`, in upper case.
+    /// Returns the MAC of a device such as `net0`, in upper case.
     pub fn mac(&self, device: &str) -> Option<&str> {
         let mut models = properties::NIC_MODELS.iter();
         models.find_map(|model| self.property(device, model))

@@ -60,7 +60,7 @@ pub struct Proxmox {
 }
 
 impl Proxmox {
-    /// Always serves HTTPS.
+    /// Starts a simulator, which always serves HTTPS.
     pub async fn start(options: Options) -> Result<Self> {
         let address = options.listen;
         let server = Arc::new(Server::new(world::build(), options));
@@ -74,12 +74,12 @@ impl Proxmox {
         self.listener.address()
     }
 
-    /// Such as `https://127.0.0.1:8006`, without `/api2/json`.
+    /// Returns the URL, such as `https://127.0.0.1:8006`, without `/api2/json`.
     pub fn url(&self) -> String {
         self.listener.origin()
     }
 
-    /// The authority behind its certificate.
+    /// Returns the CA of the simulator's certificate.
     pub fn ca_pem(&self) -> &str {
         self.listener.ca_pem().expect("it serves HTTPS")
     }
@@ -117,9 +117,9 @@ impl Proxmox {
         change(&mut self.server.state.lock().options);
     }
 
-    /// Makes calls go wrong until the result is dropped. Only calls with a good token
-    /// count, and for an effect on tasks only those that start one. A call can feel one
-    /// effect of each sort. Panics on a command that the simulator lacks.
+    /// Injects a fault until the result is dropped. It affects only calls with a valid token, and
+    /// an effect on tasks affects only calls that start one. A call can get one effect on its
+    /// request and one on its task. Panics on a command that the simulator lacks.
     pub fn inject(&self, calls: Calls, effect: Effect) -> Fault {
         assert!(
             calls.command().is_none_or(has_command),
@@ -142,7 +142,7 @@ impl Proxmox {
         self.server.log.calls(|call| call.changing)
     }
 
-    /// Each later call, once it has its outcome.
+    /// Subscribes to later calls, each of which is sent once it has its outcome.
     pub fn follow(&self) -> broadcast::Receiver<Call> {
         self.server.log.follow()
     }

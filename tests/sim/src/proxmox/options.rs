@@ -1,11 +1,12 @@
-//! How a server is set up.
+//! The simulator's options.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
     time::Duration,
 };
 
-/// The default times suit a test. Each field gives a real server's.
+/// The simulator's options. The default durations suit a test, and are shorter than a real
+/// server's.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub listen: SocketAddr,
@@ -14,11 +15,11 @@ pub struct Options {
     /// [`Release::Old`], nothing is then left of an error's text.
     pub proxy_loses_phrases: bool,
     pub task_duration: Duration,
-    /// How long `/cluster/resources` knows little of a new clone. About 10 s.
+    /// How long `/cluster/resources` omits a new clone's details. A real server takes about 10 s.
     pub resources_lag: Duration,
-    /// How long a bad token waits for its 401. 3 s.
+    /// How long an invalid token waits for its 401. A real server takes 3 s.
     pub unauthorized_delay: Duration,
-    /// How long a change waits for a VM that a task is working on. 10 s.
+    /// How long a change waits for a VM that a task has locked. A real server waits 10 s.
     pub lock_timeout: Duration,
 }
 
@@ -36,7 +37,7 @@ impl Default for Options {
     }
 }
 
-/// Which side to take where Proxmox VE's releases differ.
+/// The Proxmox VE release to imitate where releases differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Release {
     /// 7.4: errors have no `message`, resize has no task, and uploads need a part's type

@@ -17,7 +17,7 @@ use super::{
 
 #[derive(Default)]
 pub struct Params {
-    /// An array, or a repeated key, gives several values.
+    /// The values by name. An array or a repeated key gives several.
     pub values: BTreeMap<String, Vec<String>>,
     pub file: Option<Bytes>,
 }
@@ -28,7 +28,8 @@ impl Params {
         in_path: Vec<(&str, String)>,
         release: Release,
     ) -> Result<Self> {
-        let (headers, body) = (request.headers(), request.body());
+        let headers = request.headers();
+        let body = request.body();
         let unsupported = |text: &str| Err(Error::new(501, text).bare());
         if headers.contains_key(TRANSFER_ENCODING) {
             return unsupported("chunked transfer encoding not supported");
@@ -119,7 +120,7 @@ impl Params {
         self.text(name).map(|text| text == "1")
     }
 
-    /// One that the endpoint's schema requires.
+    /// Returns a parameter that the endpoint's schema requires.
     pub fn required(&self, name: &str) -> &str {
         self.text(name).expect("the schema to require it")
     }
@@ -129,7 +130,7 @@ impl Params {
         self.number(name).expect("the schema to require it")
     }
 
-    /// For the log, with a space between the items of an array.
+    /// Returns the parameters for the log, with a space between the items of an array.
     pub fn flattened(&self) -> BTreeMap<String, String> {
         let values = self.values.iter();
         values

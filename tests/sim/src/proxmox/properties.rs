@@ -1,8 +1,8 @@
-//! The little languages inside a VM's options, such as `virtio=<MAC>,bridge=vmbr0`.
+//! Parses and validates the values of a VM's options, such as `virtio=<MAC>,bridge=vmbr0`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::schema::{Param, Type, UNKNOWN, Verdict, optional};
+use super::schema::{Param, Type, UNKNOWN, Validation, optional};
 
 pub const NIC_MODELS: &[&str] = &["e1000", "e1000e", "rtl8139", "virtio", "vmxnet3"];
 
@@ -49,7 +49,7 @@ pub fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split([';', ',', ' ']).filter(|item| !item.is_empty())
 }
 
-/// A part without a key is the value of `unnamed`, which is required.
+/// Parses an option's parts. A part without a key is the value of `unnamed`, which is required.
 fn parse<'a>(option: &'a str, unnamed: &'a str, schema: &[Param]) -> Result<Parts<'a>, String> {
     let mut parts = Parts::new();
     for part in option.split(',').filter(|part| !part.is_empty()) {
@@ -62,8 +62,8 @@ fn parse<'a>(option: &'a str, unnamed: &'a str, schema: &[Param]) -> Result<Part
         };
         for (key, value) in pairs {
             let param = schema.iter().find(|param| param.is_called(key));
-            let verdict = param.map_or(Err(UNKNOWN.into()), |param| param.check(value));
-            verdict.map_err(|why| format!("{key}: {why}"))?;
+            let validation = param.map_or(Err(UNKNOWN.into()), |param| param.check(value));
+            validation.map_err(|why| format!("{key}: {why}"))?;
             if parts.insert(key, value).is_some() {
                 return Err(format!(
                     "duplicate key in comma-separated list property: {key}"
@@ -78,7 +78,7 @@ fn parse<'a>(option: &'a str, unnamed: &'a str, schema: &[Param]) -> Result<Part
         .ok_or_else(missing)
 }
 
-/// As the server stores it: with a MAC, new if need be, and the other parts in order.
+/// Normalises a NIC as the server does: with a MAC, new if needed, and the other parts sorted.
 pub fn nic(option: &str) -> Result<String, String> {
     let mut parts = parse(option, "model", NIC)?;
     let mac = parts
@@ -100,7 +100,7 @@ pub fn medium(option: &str) -> Result<&str, String> {
     Ok(parts["file"])
 }
 
-/// Lower-cased, sorted and joined, as with the default tag style.
+/// Returns the tags in lower case, sorted and joined, as with the default tag style.
 pub fn tags(text: &str) -> String {
     let tags = BTreeSet::from_iter(list(text).map(str::to_lowercase));
     Vec::from_iter(tags).join(";")
@@ -124,7 +124,7 @@ pub fn bytes(size: &str) -> Option<u64> {
     Some((number * unit as f64) as u64)
 }
 
-/// In the largest unit that leaves no fraction.
+/// Formats a size in the largest unit that leaves no fraction.
 pub fn size(bytes: u64) -> String {
     match UNITS.iter().find(|(_, unit)| bytes.is_multiple_of(*unit)) {
         Some((suffix, unit)) => format!("{}{suffix}", bytes / unit),
@@ -146,7 +146,7 @@ pub fn new_uuid() -> String {
     random.into_uuid().to_string()
 }
 
-fn require(holds: bool, otherwise: &str) -> Verdict {
+fn require(holds: bool, otherwise: &str) -> Validation {
     holds.then_some(()).ok_or_else(|| otherwise.into())
 }
 
@@ -155,7 +155,7 @@ fn is_word(text: &str, punctuation: &str) -> bool {
     !text.is_empty() && text.chars().all(allowed)
 }
 
-fn check_mac(mac: &str) -> Verdict {
+fn check_mac(mac: &str) -> Validation {
     let octet = |text: &str| {
         u8::from_str_radix(text, 16)
             .ok()
@@ -169,11 +169,11 @@ fn check_mac(mac: &str) -> Verdict {
     )
 }
 
-fn check_bridge(bridge: &str) -> Verdict {
+fn check_bridge(bridge: &str) -> Validation {
     require(is_word(bridge, "-_."), "invalid bridge name")
 }
 
-pub fn check_name(name: &str) -> Verdict {
+pub fn check_name(name: &str) -> Validation {
     let is_label = |label| is_word(label, "-") && label.trim_matches('-') == label;
     require(
         name.split('.').all(is_label),
@@ -181,18 +181,18 @@ pub fn check_name(name: &str) -> Verdict {
     )
 }
 
-pub fn check_tags(tags: &str) -> Verdict {
+pub fn check_tags(tags: &str) -> Validation {
     let is_tag = |tag| is_word(tag, "_-+.") && !tag.starts_with(['-', '+', '.']);
     require(list(tags).all(is_tag), "invalid characters in tag")
 }
 
-pub fn check_memory(option: &str) -> Verdict {
+pub fn check_memory(option: &str) -> Validation {
     let enough = memory_mib(option).is_some_and(|mib| mib >= 16);
     require(enough, "current: value must be an integer of at least 16")
 }
 
-/// A leading `+` asks for that much more.
-pub fn check_size(size: &str) -> Verdict {
+/// Validates a size. A leading `+` means an increase by that much.
+pub fn check_size(size: &str) -> Validation {
     let bytes = bytes(size.strip_prefix('+').unwrap_or(size));
     require(bytes.is_some(), "value does not match the regex pattern")
 }

@@ -1,4 +1,4 @@
-//! A result as an HTTP response.
+//! Encodes a result as an HTTP response.
 
 use bytes::Bytes;
 use http::{

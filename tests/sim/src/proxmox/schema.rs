@@ -1,4 +1,4 @@
-//! Which parameters an endpoint takes. Any other is an error.
+//! Validates a call's parameters against its endpoint's schema. An unknown one is an error.
 
 use std::collections::BTreeMap;
 
@@ -10,8 +10,8 @@ use super::{
 pub const UNKNOWN: &str =
     "property is not defined in schema and the schema does not allow additional properties";
 
-/// The error says what is wrong with a value.
-pub type Verdict = std::result::Result<(), String>;
+/// The result of validating a value. The error says what is wrong with it.
+pub type Validation = std::result::Result<(), String>;
 
 #[derive(Clone, Copy)]
 pub enum Type {
@@ -21,7 +21,7 @@ pub enum Type {
     Flag,
     Between(u32, u32),
     OneOf(&'static [&'static str]),
-    Format(fn(&str) -> Verdict),
+    Format(fn(&str) -> Validation),
 }
 
 pub const VMID: Type = Type::Between(100, 999_999_999);
@@ -37,7 +37,7 @@ pub struct Param {
 enum Presence {
     Required,
     Optional,
-    /// Optional, with a number below this after its name.
+    /// The parameter is optional, and its name is followed by a number below this one.
     Numbered(u8),
 }
 
@@ -66,7 +66,7 @@ impl Param {
         }
     }
 
-    pub fn check(&self, value: &str) -> Verdict {
+    pub fn check(&self, value: &str) -> Validation {
         match self.of {
             Type::Text | Type::Array => Ok(()),
             Type::Flag if matches!(value, "0" | "1") => Ok(()),
@@ -94,13 +94,13 @@ impl Param {
 pub fn verify(schema: &[Param], params: &Params) -> Result<()> {
     let mut errors = BTreeMap::new();
     for (name, values) in &params.values {
-        let verdict = match (schema.iter().find(|it| it.is_called(name)), &values[..]) {
+        let validation = match (schema.iter().find(|it| it.is_called(name)), &values[..]) {
             (None, _) => Err(UNKNOWN.into()),
             (Some(param), [value]) => param.check(value),
             (Some(param), _) if matches!(param.of, Type::Array) => Ok(()),
             _ => Err("type check failed - got ARRAY".into()),
         };
-        errors.extend(verdict.err().map(|why| (name.clone(), why)));
+        errors.extend(validation.err().map(|why| (name.clone(), why)));
     }
     for param in schema {
         if param.presence == Presence::Required && params.text(param.name).is_none() {

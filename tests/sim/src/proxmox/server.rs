@@ -1,4 +1,4 @@
-//! The way of a call: its checks, its faults, its endpoint and its reply.
+//! Handles a request: authenticates it, applies injected faults, and runs its endpoint.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub struct State {
     pub processes: Processes,
 }
 
-/// A call that may run.
+/// A call that has been authenticated and may run.
 struct Admitted {
     call: Call,
     endpoint: &'static Endpoint,
@@ -77,7 +77,8 @@ impl Server {
         }
     }
 
-    /// An unknown endpoint is logged with its path for a command.
+    /// Parses and authenticates a request. An unknown endpoint is logged with its path as the
+    /// command.
     fn admit(&self, request: &Request<Bytes>) -> (Call, Result<Admitted>) {
         let State { dc, options, .. } = &*self.state.lock();
         let method = request.method().as_str();
@@ -91,18 +92,18 @@ impl Server {
             caller,
             outcome: Outcome::Pending,
         };
-        let understood = endpoints::find(method, &path).and_then(|(endpoint, in_path)| {
+        let parsed = endpoints::find(method, &path).and_then(|(endpoint, in_path)| {
             call.command = endpoint.command.into();
             call.changing = endpoint.is_changing();
             let params = Params::read(request, in_path, options.release)?;
             call.params = params.flattened();
-            let vm = name_concerned(dc, &params);
+            let vm = guest_name(dc, &params);
             call.params
                 .extend(vm.map(|name| ("vm".into(), name.into())));
             Ok((endpoint, params))
         });
         let admitted = token.ok_or_else(Error::unauthorized).and_then(|token| {
-            understood.map(|(endpoint, params)| Admitted {
+            parsed.map(|(endpoint, params)| Admitted {
                 call: call.clone(),
                 endpoint,
                 params,
@@ -112,7 +113,7 @@ impl Server {
         (call, admitted)
     }
 
-    /// `None` is a lost reply.
+    /// Runs a call with any fault that applies to it. `None` means that the reply is lost.
     async fn serve(&self, number: usize, admitted: &Admitted) -> Option<Result<Value>> {
         let act = || self.act(admitted);
         let fault = self
@@ -123,18 +124,18 @@ impl Server {
         };
         let result = match effect {
             Effect::Delay(delay) => {
-                rule.strike();
+                rule.record_hit();
                 tokio::time::sleep(delay).await;
                 return self.record(number, Some(act().await));
             }
             Effect::HoldRequest => {
-                rule.strike();
+                rule.record_hit();
                 rule.lifted.cancelled().await;
                 return self.record(number, Some(act().await));
             }
             Effect::HoldReply => {
                 let result = act().await;
-                rule.strike();
+                rule.record_hit();
                 rule.lifted.cancelled().await;
                 return self.record(number, Some(result));
             }
@@ -153,9 +154,9 @@ impl Server {
                 unreachable!("a task claims its own faults")
             }
         };
-        // In this order, whoever waits for the fault finds the outcome in the log.
+        // Log first, so that a test which waits for the fault finds the outcome in the log.
         let result = self.record(number, result);
-        rule.strike();
+        rule.record_hit();
         result
     }
 
@@ -176,7 +177,7 @@ impl Server {
             params,
             token,
         } = admitted;
-        // Every handler would be run for `localhost`, but only this one needs no node's name.
+        // A real server accepts `localhost` for every endpoint. Only this one supports it here.
         let is_local = |node: &&str| *node == "localhost" && endpoint.command == "certificates";
         if let Some(node) = params.text("node").filter(|node| !is_local(node)) {
             forward(&self.state.lock().dc, node)?;
@@ -229,7 +230,7 @@ fn forward(dc: &Datacenter, node: &str) -> Result<()> {
     }
 }
 
-fn name_concerned<'a>(dc: &'a Datacenter, params: &'a Params) -> Option<&'a str> {
+fn guest_name<'a>(dc: &'a Datacenter, params: &'a Params) -> Option<&'a str> {
     if params.text("newid").is_some() {
         return params.text("name");
     }

@@ -1,4 +1,4 @@
-//! Work that goes on after its call has been answered.
+//! Asynchronous tasks, which continue after their call has been answered.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,7 +18,7 @@ const LOCK_RETRY: Duration = Duration::from_millis(5);
 pub struct Task {
     pub upid: String,
     pub node: String,
-    /// Such as `qmclone`.
+    /// The task's type, such as `qmclone`.
     pub kind: &'static str,
     /// A VM's ID, which for a clone is the template's, or a storage's name, or empty.
     pub id: String,
@@ -38,7 +38,7 @@ pub struct Work {
     /// The VM whose lock file it holds while it runs.
     pub locks: Option<u32>,
     pub finish: Step<Result<()>>,
-    /// Takes back what the call did, if the task fails.
+    /// Undoes what the call did, if the task fails.
     pub undo: Option<Step<()>>,
 }
 
@@ -72,7 +72,7 @@ impl Tasks {
         self.0.iter_mut().for_each(|task| task.expired = true);
     }
 
-    /// Returns the UPID.
+    /// Starts a task, and returns its ID (UPID).
     pub fn start(
         &mut self,
         state: Arc<Mutex<State>>,
@@ -80,10 +80,12 @@ impl Tasks {
         work: Work,
         fault: Option<(Arc<Rule>, Effect)>,
     ) -> String {
-        let (Work { node, kind, id, .. }, number) = (&work, self.0.len());
+        let Work { node, kind, id, .. } = &work;
+        let number = self.0.len();
         // A node that has been up for over 497 days has nine digits here.
         let uptime = 0x1_0000_0000_u64 + number as u64;
-        let (pid, now) = (0x1000 + number, jiff::Timestamp::now().as_second());
+        let pid = 0x1000 + number;
+        let now = jiff::Timestamp::now().as_second();
         let upid = format!("UPID:{node}:{pid:08X}:{uptime:08X}:{now:08X}:{kind}:{id}:{user}:");
         self.0.push(Task {
             upid: upid.clone(),
@@ -110,7 +112,7 @@ async fn run(
         None => Ok(()),
     };
     if let Some((rule, Effect::HoldTask)) = &fault {
-        rule.strike();
+        rule.record_hit();
         rule.lifted.cancelled().await;
     }
     if locked.is_ok() {
@@ -134,7 +136,7 @@ async fn run(
         Err(error) => error.phrase,
     });
     if let Some((rule, _)) = fault.filter(|(_, effect)| *effect != Effect::HoldTask) {
-        rule.strike();
+        rule.record_hit();
     }
 }
 

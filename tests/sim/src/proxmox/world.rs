@@ -1,19 +1,19 @@
-//! What a new simulator holds.
+//! The resources that a new simulator starts with.
 
 use super::{Datacenter, Storage};
 
-/// Each has [`NODE_MEMORY_MIB`]. The first that is online receives every request.
+/// The nodes, each with [`NODE_MEMORY_MIB`]. The first that is online receives every request.
 pub const NODES: [&str; 3] = ["pve1", "pve2", "pve3"];
 pub const NODE_MEMORY_MIB: u64 = 64 << 10;
 
-/// Holds ISOs, on each node separately.
+/// A storage for ISOs that is separate on each node.
 pub const ISO_STORAGE: &str = "local";
-/// Holds disks, on each node separately.
+/// A storage for disks that is separate on each node.
 pub const LOCAL_STORAGE: &str = "local-lvm";
-/// Holds disks for all nodes, in any format. Guests start out with theirs here.
+/// A storage for disks of any format that all nodes share. Guests start with their disks here.
 pub const SHARED_STORAGE: &str = "shared";
 
-/// On the first node. Like every new guest it has one socket, two cores, 2048 MiB, an
+/// A template on the first node. Like every new guest it has one socket, two cores, 2048 MiB, an
 /// agent, a 10G `scsi0` and a virtio `net0` on `vmbr0`.
 pub const TEMPLATE: u32 = 9000;
 pub const TEMPLATE_NAME: &str = "ubuntu-2404-kube";
@@ -25,7 +25,7 @@ pub const FOREIGN_VM_NAME: &str = "payroll";
 
 /// A resource pool.
 pub const POOL: &str = "capi";
-/// Has every privilege.
+/// A token that has every privilege.
 pub const TOKEN: &str = "capi@pve!capwasm";
 
 pub(super) fn build() -> Datacenter {

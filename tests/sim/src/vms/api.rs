@@ -14,7 +14,7 @@ const MAX_CPUS: u32 = 64;
 /// A status, and a sentence for the body.
 pub type Refusal = (u16, String);
 
-/// A VM or a balancer. Names need not be unique, so a careless client makes twins.
+/// A VM or a balancer. Names need not be unique, so a careless client creates duplicates.
 #[derive(Clone, Debug)]
 pub struct Server {
     pub id: String,
@@ -22,7 +22,7 @@ pub struct Server {
     /// Any text that the creating call gave.
     pub label: Option<String>,
     pub ip: Ipv4Addr,
-    /// This and the next two are empty for a balancer.
+    /// The image. A balancer has no image, CPUs or user data.
     pub image: String,
     pub cpus: u32,
     pub user_data: Vec<u8>,
@@ -59,12 +59,15 @@ impl Cloud {
     }
 
     pub fn made(&self, collection: &str) -> impl Iterator<Item = &Server> {
-        (self.servers.iter()).filter(move |server| server.collection == collection)
+        self.servers
+            .iter()
+            .filter(move |server| server.collection == collection)
     }
 
     pub fn present(&self, collection: &str) -> impl Iterator<Item = &Server> {
         let now = Instant::now();
-        (self.made(collection)).filter(move |server| server.ends_at.is_none_or(|end| end > now))
+        self.made(collection)
+            .filter(move |server| server.ends_at.is_none_or(|end| end > now))
     }
 
     pub fn lose(&mut self, id: &str) {
@@ -113,7 +116,8 @@ impl Cloud {
             }
             (_, "balancers") => Ok((201, self.add(collection, required("name")?, label).show())),
             _ => {
-                let (name, image) = (required("name")?, required("image")?);
+                let name = required("name")?;
+                let image = required("image")?;
                 if !IMAGES.contains(&image.as_str()) {
                     let offered = IMAGES.join(" or ");
                     return Err((422, format!("there is no image {image}; use {offered}")));
@@ -122,7 +126,9 @@ impl Cloud {
                     return Err((422, format!("a VM has 1 to {MAX_CPUS} processors")));
                 };
                 let vm = self.add(collection, name, label);
-                (vm.image, vm.cpus, vm.user_data) = (image.clone(), cpus, body.into());
+                vm.image = image.clone();
+                vm.cpus = cpus;
+                vm.user_data = body.into();
                 Ok((201, vm.show()))
             }
         }

@@ -26,7 +26,7 @@ pub struct Vms {
 }
 
 impl Vms {
-    /// Booting and destroying each take `delay`.
+    /// Starts the service. Booting and destroying a server each take `delay`.
     pub async fn start(address: SocketAddr, delay: Duration) -> Result<Self> {
         let service = Arc::new(Service::new(delay));
         let listener = Listener::start(address, false, service.clone()).await?;
@@ -37,7 +37,7 @@ impl Vms {
         self.listener.origin()
     }
 
-    /// What it says of itself in the header `X-Installation`.
+    /// Returns the ID that the service sends in the header `X-Installation`.
     pub fn installation(&self) -> &str {
         &self.service.installation
     }
@@ -47,7 +47,7 @@ impl Vms {
         [("url".into(), self.url()), ("token".into(), TOKEN.into())].into()
     }
 
-    /// What `vms` or `balancers` holds now, those that are being destroyed included.
+    /// Lists the collection `vms` or `balancers`, including servers that are being destroyed.
     pub fn holdings(&self, collection: &str) -> Vec<Server> {
         self.service
             .cloud
@@ -67,18 +67,18 @@ impl Vms {
             .collect()
     }
 
-    /// Makes a server without a label past the API, as another client would.
+    /// Adds a server without a label directly, as another client would.
     pub fn add(&self, collection: &str, name: &str) -> Server {
         let mut cloud = self.service.cloud.lock();
         cloud.add(collection, name, None).clone()
     }
 
-    /// Removes a server past the API, as an accident would.
+    /// Removes a server directly, as an accident would.
     pub fn lose(&self, id: &str) {
         self.service.cloud.lock().lose(id);
     }
 
-    /// Makes calls go wrong until the result is dropped.
+    /// Injects a fault until the result is dropped.
     pub fn inject(&self, calls: Calls, effect: Effect) -> Fault {
         self.service.faults.add(calls, effect)
     }
@@ -88,7 +88,7 @@ impl Vms {
         self.service.log.calls(|call| call.changing)
     }
 
-    /// Each later call, once it has its outcome.
+    /// Subscribes to later calls, each of which is sent once it has its outcome.
     pub fn follow(&self) -> broadcast::Receiver<Call> {
         self.service.log.follow()
     }

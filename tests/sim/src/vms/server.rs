@@ -1,4 +1,4 @@
-//! The way of a call: its token, its fault and its reply.
+//! Handles a request: checks its token, applies injected faults, and encodes the reply.
 
 use std::time::Duration;
 
@@ -45,7 +45,8 @@ impl Service {
 
 impl listener::Service for Service {
     async fn answer(&self, request: Request<Bytes>) -> Option<Response<Bytes>> {
-        let (method, uri) = (request.method().as_str(), request.uri());
+        let method = request.method().as_str();
+        let uri = request.uri();
         let collection = uri.path().strip_prefix('/').unwrap_or_default();
         let token = request.headers().get(AUTHORIZATION);
         let is_known = token.is_some_and(|token| *token == format!("Bearer {TOKEN}"));
@@ -59,32 +60,37 @@ impl listener::Service for Service {
             outcome: Outcome::Pending,
         };
         let number = self.log.begin(call.clone());
-        let act = || match is_known {
-            true => (self.cloud.lock()).handle(method, collection, &call.params, request.body()),
-            false => Err((401, "the bearer token is missing or wrong".into())),
+        let act = || {
+            if is_known {
+                self.cloud
+                    .lock()
+                    .handle(method, collection, &call.params, request.body())
+            } else {
+                Err((401, "the bearer token is missing or wrong".into()))
+            }
         };
 
         let result = match self.faults.claim(&call, |_| true) {
             None => act(),
             Some((rule, Effect::HoldRequest)) => {
-                rule.strike();
+                rule.record_hit();
                 rule.lifted.cancelled().await;
                 act()
             }
             Some((rule, Effect::HoldReply)) => {
                 let result = act();
-                rule.strike();
+                rule.record_hit();
                 rule.lifted.cancelled().await;
                 result
             }
             Some((rule, Effect::Fail(status))) => {
-                rule.strike();
+                rule.record_hit();
                 Err((status, "injected failure".into()))
             }
             Some((rule, Effect::LoseReply)) => {
                 let _lost = act();
                 self.log.finish(number, Outcome::ReplyLost);
-                rule.strike();
+                rule.record_hit();
                 return None;
             }
         };

@@ -1,16 +1,16 @@
-//! Finding things of any kind by their ID.
+//! Stores and finds resources of any type by their ID.
 
 use std::any::TypeId;
 
 use super::*;
 use crate::cloudstack::error::{Error, Result};
 
-/// Something with an ID.
+/// A resource that has an ID.
 pub trait Entity: Clone + 'static {
-    /// What error messages call it.
+    /// The word for this type of resource in error messages.
     const NOUN: &str;
     fn id(&self) -> &str;
-    /// For a domain its path, and for an address its IP.
+    /// Returns the name, which is the path of a domain and the IP of an address.
     fn name(&self) -> String;
     fn all(cloud: &Cloud) -> &[Self];
     fn all_mut(cloud: &mut Cloud) -> &mut Vec<Self>;
@@ -75,7 +75,7 @@ impl Cloud {
         id
     }
 
-    /// Whether there is such a thing, or once was.
+    /// Whether a resource of this type has the ID, or once had it.
     pub(crate) fn has_known<T: Entity>(&self, id: &str) -> bool {
         self.issued.get(id) == Some(&TypeId::of::<T>()) || self.get::<T>(id).is_some()
     }
@@ -93,7 +93,7 @@ impl Cloud {
         T::all_mut(self).iter_mut().find(|entity| entity.id() == id)
     }
 
-    /// Takes its tags with it, and nothing else.
+    /// Removes a resource and its tags, but nothing that depends on it.
     pub(crate) fn remove<T: Entity>(&mut self, id: &str) {
         T::all_mut(self).retain(|entity| entity.id() != id);
         self.tags.retain(|tag| tag.resource != id);

@@ -14,7 +14,7 @@ use std::{
 
 pub use model::*;
 
-/// Everything is in order of creation.
+/// The resources of a simulated cloud. Each list is in order of creation.
 #[derive(Clone, Debug, Default)]
 pub struct Cloud {
     pub domains: Vec<Domain>,
@@ -37,20 +37,20 @@ pub struct Cloud {
     pub volumes: Vec<Volume>,
     pub groups: Vec<AffinityGroup>,
     pub tags: Vec<Tag>,
-    /// The API tells an ID that was removed from one that never was.
+    /// Every ID that was issued. The API distinguishes a removed ID from one that never existed.
     issued: HashMap<Id, TypeId>,
-    /// Numbers the volumes that come with a VM.
+    /// The number of VMs so far, which goes into the names of a new VM's volumes.
     vms_recorded: u64,
 }
 
-/// All that a client can create, and so leak.
+/// A snapshot of everything that a client can create, and so can leak.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Holdings {
     pub vms: Vec<Vm>,
     pub volumes: Vec<Volume>,
     pub networks: Vec<Network>,
     pub vpcs: Vec<Vpc>,
-    /// Those that are allocated.
+    /// The addresses that are allocated.
     pub addresses: Vec<Address>,
     pub balancer_rules: Vec<BalancerRule>,
     pub firewall_rules: Vec<FirewallRule>,
@@ -60,7 +60,7 @@ pub struct Holdings {
 
 macro_rules! finders {
     ($($finder:ident: $kind:ident,)*) => {$(
-        /// The first with this name or ID.
+        /// Returns the first resource with this name or ID.
         pub fn $finder(&self, name_or_id: &str) -> Option<&$kind> {
             self.find(name_or_id)
         }
@@ -92,7 +92,7 @@ impl Cloud {
             .collect()
     }
 
-    /// Those attached to the VM with this name or ID.
+    /// Returns the volumes that are attached to the VM with this name or ID.
     pub fn volumes_of(&self, vm: &str) -> Vec<&Volume> {
         let id = self.vm(vm).map_or(vm, |vm| &vm.id);
         let attached = |volume: &&Volume| volume.vm.as_deref() == Some(id);
@@ -127,7 +127,7 @@ impl Cloud {
     }
 
     /// A domain, its parent, and so on up to `ROOT`.
-    pub(super) fn lineage(&self, domain: &str) -> impl Iterator<Item = &Domain> {
+    pub(super) fn domain_and_ancestors(&self, domain: &str) -> impl Iterator<Item = &Domain> {
         std::iter::successors(self.get::<Domain>(domain), |domain| {
             self.get(domain.parent.as_ref()?)
         })
@@ -135,11 +135,13 @@ impl Cloud {
 
     /// Whether an account or a project is in this domain or below it.
     pub(super) fn is_under(&self, owner: &str, domain: &str) -> bool {
-        self.domain_of(owner)
-            .is_some_and(|own| self.lineage(&own.id).any(|above| above.id == domain))
+        self.domain_of(owner).is_some_and(|own| {
+            self.domain_and_ancestors(&own.id)
+                .any(|above| above.id == domain)
+        })
     }
 
-    /// The type, as tags spell it, and the owner of something that can be tagged.
+    /// Returns the type, as tags spell it, and the owner of a resource that can be tagged.
     pub(super) fn taggable(&self, id: &str) -> Option<(&'static str, Option<&Id>)> {
         None.or_else(|| Some(("Network", self.get::<Network>(id)?.owner.as_ref())))
             .or_else(|| Some(("PublicIpAddress", self.get::<Address>(id)?.owner.as_ref())))

@@ -1,4 +1,4 @@
-//! The things that a cloud holds. An `owner` is the ID of an account or of a project.
+//! The resource types of a cloud. An `owner` is the ID of an account or of a project.
 
 use std::{collections::BTreeMap, net::Ipv4Addr, time::SystemTime};
 
@@ -11,9 +11,9 @@ pub struct Domain {
     pub id: Id,
     pub name: String,
     pub parent: Option<Id>,
-    /// Such as `ROOT/a/b`.
+    /// The full path, such as `ROOT/a/b`.
     pub path: String,
-    /// Covers its subdomains too. That of `ROOT` has no effect.
+    /// The quota, which covers subdomains too. It has no effect on `ROOT`.
     pub quota: Quota,
 }
 
@@ -23,9 +23,9 @@ pub struct Account {
     pub name: String,
     pub domain: Id,
     pub role: Role,
-    /// No quota binds a root admin.
+    /// The quota, which has no effect on a root admin.
     pub quota: Quota,
-    /// Commands that its role lacks.
+    /// The commands that the account's role may not use.
     pub denied: Vec<String>,
 }
 
@@ -56,16 +56,16 @@ pub struct Project {
     pub id: Id,
     pub name: String,
     pub domain: Id,
-    /// Accounts.
+    /// The IDs of the member accounts.
     pub members: Vec<Id>,
     pub quota: Quota,
 }
 
-/// `None` is unlimited.
+/// Resource limits, in which `None` means unlimited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Quota {
     pub cpus: Option<u64>,
-    /// In MiB.
+    /// The memory in MiB.
     pub memory: Option<u64>,
     pub vms: Option<u64>,
     pub networks: Option<u64>,
@@ -81,7 +81,7 @@ pub struct Zone {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size {
     pub cpus: u64,
-    /// In MiB.
+    /// The memory in MiB.
     pub memory: u64,
 }
 
@@ -89,9 +89,9 @@ pub struct Size {
 pub struct ServiceOffering {
     pub id: Id,
     pub name: String,
-    /// `None` is every zone, here and in the other offerings and in templates.
+    /// The zone, or `None` for every zone. The other offerings and templates use it the same way.
     pub zone: Option<Id>,
-    /// `None` is custom: a deploy gives the size in `details`.
+    /// The size, or `None` for a custom offering, whose size a deployment gives in `details`.
     pub size: Option<Size>,
 }
 
@@ -100,7 +100,7 @@ pub struct DiskOffering {
     pub id: Id,
     pub name: String,
     pub zone: Option<Id>,
-    /// `None` is custom: a deploy gives `size`.
+    /// The size, or `None` for a custom offering, whose size a deployment gives in `size`.
     pub size_gb: Option<u64>,
 }
 
@@ -125,7 +125,7 @@ pub struct VpcOffering {
 pub struct Template {
     pub id: Id,
     pub name: String,
-    /// Empty for the system's own.
+    /// The owner, which is empty for a system template.
     pub owner: Id,
     pub public: bool,
     pub ready: bool,
@@ -145,7 +145,7 @@ pub struct Network {
     pub display_text: String,
     pub zone: Id,
     pub kind: NetworkKind,
-    /// A shared network has none, and is open to all.
+    /// The owner. A shared network has none, and is open to all.
     pub owner: Option<Id>,
     pub offering: Option<Id>,
     pub cidr: Ipv4Net,
@@ -181,13 +181,13 @@ pub struct Address {
     pub ip: Ipv4Addr,
     pub zone: Id,
     pub shared_network: Option<Id>,
-    /// `None` while it is free.
+    /// The owner, or `None` while the address is free.
     pub owner: Option<Id>,
     /// The isolated network that it is associated with.
     pub network: Option<Id>,
     pub vpc: Option<Id>,
     pub source_nat: bool,
-    /// It has an owner, and its job has yet to give it a network.
+    /// Whether the address has an owner, but its job has not yet attached it to a network.
     pub allocating: bool,
     /// When it was last given an owner.
     pub allocated: SystemTime,
@@ -203,7 +203,7 @@ pub struct BalancerRule {
     pub protocol: String,
     pub public_port: u16,
     pub private_port: u16,
-    /// VMs.
+    /// The IDs of the VMs behind the rule.
     pub members: Vec<Id>,
 }
 
@@ -213,12 +213,12 @@ pub struct FirewallRule {
     pub network: Id,
     /// Whether it came from `createRoutingFirewallRule`.
     pub routing: bool,
-    /// `Egress` or `Ingress`.
+    /// The direction: `Egress` or `Ingress`.
     pub traffic_type: String,
     pub protocol: String,
-    /// The first and the last.
+    /// The first and the last port.
     pub ports: Option<(u16, u16)>,
-    /// The type and the code.
+    /// The ICMP type and code.
     pub icmp: Option<(i32, i32)>,
 }
 
@@ -227,7 +227,7 @@ pub struct Vm {
     pub id: Id,
     pub name: String,
     pub display_name: String,
-    /// By the server's clock.
+    /// When the VM was created, by the server's clock.
     pub created: SystemTime,
     pub owner: Id,
     pub zone: Id,
@@ -235,11 +235,11 @@ pub struct Vm {
     pub template: Id,
     pub size: Size,
     pub state: VmState,
-    /// In base64, as it was sent.
+    /// The user data in base64, as it was sent.
     pub user_data: Option<String>,
     pub key_pair: Option<String>,
     pub details: BTreeMap<String, String>,
-    /// The default one comes first.
+    /// The NICs, starting with the default one.
     pub nics: Vec<Nic>,
     pub groups: Vec<Id>,
 }
@@ -300,14 +300,14 @@ pub struct AffinityGroup {
     pub name: String,
     pub description: Option<String>,
     pub owner: Id,
-    /// Such as `host anti-affinity`.
+    /// The group's type, such as `host anti-affinity`.
     pub kind: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tag {
     pub resource: Id,
-    /// Such as `Network`, `PublicIpAddress` or `Vpc`.
+    /// The resource's type, such as `Network`, `PublicIpAddress` or `Vpc`.
     pub resource_type: String,
     pub key: String,
     pub value: String,

@@ -1,4 +1,4 @@
-//! Bringing things into being, for the API and for tests alike.
+//! Creates networks, addresses and VMs, both for API commands and for test setup.
 
 use std::{collections::HashSet, net::Ipv4Addr, time::SystemTime};
 
@@ -10,7 +10,7 @@ use crate::cloudstack::error::{Error, Result};
 const ROOT_DISK_GB: u64 = 20;
 
 impl Cloud {
-    /// Without a subnet and gateway, the network gets the zone's usual ones.
+    /// Creates an isolated network. Without a subnet and gateway, it gets the zone's defaults.
     pub(crate) fn create_network(
         &mut self,
         name: &str,
@@ -61,8 +61,9 @@ impl Cloud {
     /// Gives an allocated address to a VPC or to a network outside one. The first is its
     /// source NAT.
     pub(crate) fn attach_address(&mut self, id: &str, target: &str) -> Result<()> {
-        self.place_of(target)?;
-        let (source_nat, is_vpc) = (!self.has_source_nat(target), self.vpc(target).is_some());
+        self.zone_and_owner_of(target)?;
+        let source_nat = !self.has_source_nat(target);
+        let is_vpc = self.vpc(target).is_some();
         let address = self
             .get_mut::<Address>(id)
             .filter(|address| address.allocating);
@@ -76,7 +77,7 @@ impl Cloud {
 
     /// Allocates the first free address, and attaches it.
     pub(super) fn associate(&mut self, target: &str) -> Result<Id> {
-        let (zone, owner) = self.place_of(target)?;
+        let (zone, owner) = self.zone_and_owner_of(target)?;
         let id = self.allocate(&zone, &owner, None)?;
         self.attach_address(&id, target)?;
         Ok(id)
@@ -90,7 +91,7 @@ impl Cloud {
     }
 
     /// The zone and the owner of a VPC or of an isolated network.
-    fn place_of(&self, target: &str) -> Result<(Id, Id)> {
+    fn zone_and_owner_of(&self, target: &str) -> Result<(Id, Id)> {
         match (self.get(target), self.get(target)) {
             (
                 Some(Network {
@@ -146,7 +147,7 @@ impl Cloud {
         })
     }
 
-    /// Also makes its root volume and, given an offering and a size, a data volume.
+    /// Stores a VM with its root volume and, given an offering and a size, a data volume.
     pub(crate) fn record_vm(&mut self, vm: Vm, data_disk: Option<(Id, u64)>) -> Id {
         for nic in &vm.nics {
             if let Some(address) = self.shared_address_mut(nic) {
@@ -171,7 +172,7 @@ impl Cloud {
         self.insert(vm)
     }
 
-    /// A network that translates addresses takes a public one when its first VM starts.
+    /// Starts a VM. A network with NAT allocates a public address when its first VM starts.
     pub(crate) fn start_vm(&mut self, id: &str) -> Result<()> {
         let translating: Vec<_> = self
             .networks
@@ -183,12 +184,12 @@ impl Cloud {
         for target in translating {
             self.ensure_source_nat(&target)?;
         }
-        self.move_vm(id, VmState::Starting, VmState::Running);
+        self.transition_vm(id, VmState::Starting, VmState::Running);
         Ok(())
     }
 
-    /// Leaves alone a VM that a test has put into another state meanwhile.
-    pub(crate) fn move_vm(&mut self, id: &str, from: VmState, to: VmState) {
+    /// Changes a VM's state, unless a test has put it into a state other than `from` meanwhile.
+    pub(crate) fn transition_vm(&mut self, id: &str, from: VmState, to: VmState) {
         if let Some(vm) = self.get_mut::<Vm>(id).filter(|vm| vm.state == from) {
             vm.state = to;
         }

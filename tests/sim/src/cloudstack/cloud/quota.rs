@@ -1,4 +1,4 @@
-//! What owners and domains use, and may still use.
+//! Computes the resource usage of accounts, projects and domains, and enforces their quotas.
 
 use super::*;
 use crate::cloudstack::error::{Error, Result};
@@ -21,7 +21,7 @@ impl Resource {
         Self::Addresses,
     ];
 
-    /// How its fields begin in a reply, and what an error calls it.
+    /// Returns the prefix of the resource's fields in a reply, and its name in errors.
     pub fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Cpus => ("cpu", "cpu"),
@@ -77,7 +77,9 @@ impl Cloud {
     /// Refuses what would take the owner, or a domain above it, over its limit.
     pub(crate) fn check_quota(&self, owner: &str, resource: Resource, wanted: u64) -> Result<()> {
         let domain = self.domain_of(owner).map_or("", |domain| &domain.id);
-        let domains = self.lineage(domain).map(|domain| domain.id.as_str());
+        let domains = self
+            .domain_and_ancestors(domain)
+            .map(|domain| domain.id.as_str());
         for holder in std::iter::once(owner).chain(domains) {
             let used = self.usage(holder, resource);
             if let Some(limit) = self.limit(holder, resource)

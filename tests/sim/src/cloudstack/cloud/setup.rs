@@ -1,7 +1,7 @@
-//! Arranging a cloud for a test, past the API and its checks.
+//! Methods with which a test changes the cloud directly, bypassing the API and its checks.
 //!
-//! An argument that refers to something takes its name or ID, and panics if there is
-//! no such thing. A domain's name is its path.
+//! An argument that refers to a resource takes its name or ID, and panics if there is none. A
+//! domain's name is its path.
 
 use std::{net::Ipv4Addr, time::SystemTime};
 
@@ -41,7 +41,7 @@ impl Cloud {
         })
     }
 
-    /// It has no users yet.
+    /// Adds an account that has no users yet.
     pub fn add_account(&mut self, domain: &str, name: &str, role: Role) -> Id {
         self.insert(Account {
             id: new_id(),
@@ -53,7 +53,8 @@ impl Cloud {
         })
     }
 
-    /// A plain account, and a user of the same name with keys. Returns the account's ID.
+    /// Adds an ordinary account and a user of the same name with keys, and returns the account's
+    /// ID.
     pub fn add_tenant(&mut self, domain: &str, name: &str) -> Id {
         let id = self.add_account(domain, name, Role::User);
         self.add_user(&id, name);
@@ -76,7 +77,7 @@ impl Cloud {
         })
     }
 
-    /// In the domain of the account, which is its first member.
+    /// Adds a project in the account's domain, with the account as its first member.
     pub fn add_project(&mut self, account: &str, name: &str) -> Id {
         let account: Account = self.named(account);
         self.insert(Project {
@@ -88,7 +89,7 @@ impl Cloud {
         })
     }
 
-    /// Its public addresses are .10 to .29 of the subnet.
+    /// Adds a zone whose public addresses are .10 to .29 of the subnet.
     pub fn add_zone(&mut self, name: &str, public_cidr: &str) -> Id {
         let id = self.insert(Zone {
             id: new_id(),
@@ -126,7 +127,8 @@ impl Cloud {
         })
     }
 
-    /// With an owner it is private. Without one it is public, and the system's.
+    /// Adds a template. With an owner it is private, and without one it is a public system
+    /// template.
     pub fn add_template(&mut self, name: &str, zone: Option<&str>, owner: Option<&str>) -> Id {
         self.insert(Template {
             id: new_id(),
@@ -145,7 +147,7 @@ impl Cloud {
         });
     }
 
-    /// Its range is .10 to .59 of the subnet.
+    /// Adds a shared network whose range is .10 to .59 of the subnet.
     pub fn add_shared_network(&mut self, zone: &str, name: &str, cidr: &str) -> Id {
         let zone = self.id_of::<Zone>(zone);
         let (cidr, gateway) = subnet(cidr);
@@ -168,7 +170,7 @@ impl Cloud {
         id
     }
 
-    /// Its subnet is 10.1.1.0/24.
+    /// Adds an isolated network with the subnet 10.1.1.0/24.
     pub fn add_isolated_network(
         &mut self,
         owner: &str,
@@ -176,11 +178,12 @@ impl Cloud {
         name: &str,
         offering: &str,
     ) -> Id {
-        let (owner, zone) = (self.owner(owner), self.id_of::<Zone>(zone));
+        let owner = self.owner(owner);
+        let zone = self.id_of::<Zone>(zone);
         self.create_network(name, &owner, &zone, &self.named(offering), None, None)
     }
 
-    /// It is started, and so has its source NAT address.
+    /// Adds a started VPC, which therefore has its source NAT address.
     pub fn add_vpc(&mut self, owner: &str, zone: &str, name: &str, cidr: &str) -> Id {
         let id = self.insert(Vpc {
             id: new_id(),
@@ -210,7 +213,7 @@ impl Cloud {
             .expect("a free public address")
     }
 
-    /// A small one, running.
+    /// Adds a small VM that is running.
     pub fn add_vm(&mut self, owner: &str, network: &str, name: &str) -> Id {
         let network: Network = self.named(network);
         let offering: ServiceOffering = self.named(world::SMALL);
@@ -259,7 +262,7 @@ impl Cloud {
         });
     }
 
-    /// A new data volume, such as a storage driver would attach.
+    /// Attaches a new data volume to a VM, as a storage driver would.
     pub fn attach_volume(&mut self, vm: &str, name: &str, disk_offering: &str) -> Id {
         let vm: Vm = self.named(vm);
         let offering: DiskOffering = self.named(disk_offering);
@@ -278,12 +281,12 @@ impl Cloud {
         self.named_mut::<Vm>(vm).state = state;
     }
 
-    /// Expunges it. Its data volumes are detached and kept.
+    /// Expunges a VM. Its data volumes are detached and kept.
     pub fn remove_vm(&mut self, vm: &str) {
         self.expunge_vm(&self.id_of::<Vm>(vm));
     }
 
-    /// That of an account, a project or a domain.
+    /// Sets the quota of an account, a project or a domain.
     pub fn set_quota(&mut self, holder: &str, quota: Quota) {
         if self.account(holder).is_some() {
             self.named_mut::<Account>(holder).quota = quota;
@@ -299,7 +302,8 @@ impl Cloud {
     }
 
     pub fn set_keys(&mut self, user: &str, api: &str, secret: &str) {
-        let (api, secret) = (api.into(), secret.into());
+        let api = api.into();
+        let secret = secret.into();
         self.named_mut::<User>(user).keys = Some(Keys { api, secret });
     }
 
@@ -307,7 +311,7 @@ impl Cloud {
         self.named_mut::<User>(user).enabled = enabled;
     }
 
-    /// Takes a command from the account's role.
+    /// Removes a command from the account's role.
     pub fn deny(&mut self, account: &str, command: &str) {
         self.named_mut::<Account>(account)
             .denied

@@ -1,17 +1,17 @@
-//! What goes along when something is removed.
+//! Removes resources, together with whatever CloudStack removes along with them.
 
 use super::*;
 
 impl Cloud {
-    /// A VM that could not start stays, without its volumes.
+    /// Puts a VM that could not start into `Error`, and removes its volumes.
     pub(crate) fn fail_vm(&mut self, id: &str) {
-        self.move_vm(id, VmState::Stopped, VmState::Error);
-        self.move_vm(id, VmState::Starting, VmState::Error);
+        self.transition_vm(id, VmState::Stopped, VmState::Error);
+        self.transition_vm(id, VmState::Starting, VmState::Error);
         self.volumes
             .retain(|volume| volume.vm.as_deref() != Some(id));
     }
 
-    /// It keeps its name, its addresses and its root volume until it is expunged.
+    /// Destroys a VM, which keeps its name, addresses and root volume until it is expunged.
     pub(crate) fn destroy_vm(&mut self, id: &str) {
         self.detach_data_volumes(id);
         if let Some(vm) = self.get_mut::<Vm>(id) {
@@ -50,7 +50,7 @@ impl Cloud {
         self.release_addresses(|address| address.id == id);
     }
 
-    /// Their tags linger.
+    /// Frees the chosen addresses and deletes their balancer rules. Their tags remain.
     fn release_addresses(&mut self, chosen: impl Fn(&Address) -> bool) {
         for address in self.addresses.iter_mut().filter(|address| chosen(address)) {
             self.balancer_rules
@@ -63,7 +63,7 @@ impl Cloud {
         }
     }
 
-    /// An address of a VPC leaves its tier with its last rule.
+    /// Deletes a rule. An address of a VPC leaves its tier with its last rule.
     pub(crate) fn delete_balancer_rule(&mut self, id: &str) {
         self.remove::<BalancerRule>(id);
         for address in self.addresses.iter_mut().filter(|it| it.vpc.is_some()) {
@@ -77,7 +77,7 @@ impl Cloud {
         }
     }
 
-    /// The addresses of a tier stay with its VPC.
+    /// Deletes a network. The addresses of a tier stay with its VPC.
     pub(crate) fn delete_network(&mut self, id: &str) {
         self.release_addresses(|a| a.network.as_deref() == Some(id) && a.vpc.is_none());
         for address in &mut self.addresses {
@@ -95,7 +95,7 @@ impl Cloud {
         self.remove::<Vpc>(id);
     }
 
-    /// Unlike others, its ID becomes one that was never known.
+    /// Deletes a group. Unlike for other resources, the API then treats its ID as never issued.
     pub(crate) fn delete_group(&mut self, id: &str) {
         for vm in &mut self.vms {
             vm.groups.retain(|group| group != id);

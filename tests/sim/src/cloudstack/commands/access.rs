@@ -1,8 +1,8 @@
-//! Whose things a caller may touch, create and list.
+//! Decides whose resources a caller may change, create and list.
 
 use super::*;
 
-/// The owners whose things a list shows.
+/// The owners whose resources a list shows.
 pub struct Scope(Vec<Id>);
 
 impl Scope {
@@ -12,7 +12,7 @@ impl Scope {
 }
 
 impl Caller {
-    pub(super) fn may_touch(&self, cloud: &Cloud, owner: &str) -> bool {
+    pub(super) fn may_access(&self, cloud: &Cloud, owner: &str) -> bool {
         let own = &self.account;
         let is_member = |project: &Project| project.members.contains(&own.id);
         let is_root = |account: &Account| account.role == Role::RootAdmin;
@@ -24,20 +24,24 @@ impl Caller {
                 && !cloud.get(owner).is_some_and(is_root))
     }
 
-    /// `None` is the system, whose things only a root admin may touch.
+    /// Fails unless the caller may access the owner's resources. `None` is the system, whose
+    /// resources only a root admin may access.
     pub(super) fn check(&self, cloud: &Cloud, owner: Option<&Id>) -> Result<()> {
-        if self.may_touch(cloud, owner.map_or("", String::as_str)) {
+        if self.may_access(cloud, owner.map_or("", String::as_str)) {
             Ok(())
         } else {
             Err(self.refusal("resource"))
         }
     }
 
-    pub(super) fn may_enter(&self, cloud: &Cloud, domain: &str) -> bool {
+    pub(super) fn may_access_domain(&self, cloud: &Cloud, domain: &str) -> bool {
         let own = &self.account.domain;
         self.is_root()
             || own == domain
-            || (self.is_admin() && cloud.lineage(domain).any(|above| above.id == *own))
+            || (self.is_admin()
+                && cloud
+                    .domain_and_ancestors(domain)
+                    .any(|above| above.id == *own))
     }
 
     pub(super) fn refusal(&self, what: &str) -> Error {
@@ -53,10 +57,10 @@ impl Context<'_> {
         self.caller.check(self.cloud, Some(owner))
     }
 
-    /// The domain in this parameter, which must be within the caller's reach.
+    /// Returns the domain in this parameter, and fails if the caller may not access it.
     pub fn domain(&self, name: &str) -> Result<Option<Id>> {
         match self.optional::<Domain>(name)? {
-            Some(domain) if !self.caller.may_enter(self.cloud, &domain.id) => {
+            Some(domain) if !self.caller.may_access_domain(self.cloud, &domain.id) => {
                 Err(self.caller.refusal("domain"))
             }
             domain => Ok(domain.map(|domain| domain.id)),
@@ -74,10 +78,11 @@ impl Context<'_> {
         Ok(account.id.clone())
     }
 
-    /// Whose a new thing will be.
+    /// Returns the account or project that will own a new resource.
     pub fn owner(&self) -> Result<Id> {
         require!(
-            self.params.filled("account").is_none() || self.params.filled("domainid").is_some(),
+            self.params.non_empty("account").is_none()
+                || self.params.non_empty("domainid").is_some(),
             "The parameter account needs domainid"
         );
         let named = self.named_owner()?;
@@ -87,7 +92,7 @@ impl Context<'_> {
     fn named_owner(&self) -> Result<Option<Id>> {
         let domain = self.domain("domainid")?;
         let project = self.optional::<Project>("projectid")?;
-        match (self.params.filled("account"), project) {
+        match (self.params.non_empty("account"), project) {
             (Some(_), Some(_)) => Err(Error::invalid("Give either account or projectid")),
             (Some(name), None) => {
                 let domain = domain.as_ref().unwrap_or(&self.caller.account.domain);
@@ -98,12 +103,13 @@ impl Context<'_> {
         }
     }
 
-    /// A list shows the caller's own things unless it names another owner. An admin
-    /// widens it with `listall` or `domainid`, which leave out projects, or with `id`.
+    /// Returns whose resources a list shows: the caller's own, unless it names another owner. An
+    /// admin widens that with `listall` or `domainid`, which leave out projects, or with `id`.
     pub fn scope(&self) -> Result<Scope> {
-        let (cloud, caller) = (&*self.cloud, self.caller);
+        let cloud = &*self.cloud;
+        let caller = self.caller;
         let all = self.params.flag("listall") == Some(true);
-        let by_id = self.params.filled("id").is_some();
+        let by_id = self.params.non_empty("id").is_some();
         let every_project = self.params.text("projectid") == Some("-1");
         let (with_accounts, with_projects) = if every_project {
             (all, true)
@@ -122,12 +128,12 @@ impl Context<'_> {
         let owners = accounts
             .map(|account| &account.id)
             .chain(projects.map(|project| &project.id))
-            .filter(|owner| caller.may_touch(cloud, owner))
+            .filter(|owner| caller.may_access(cloud, owner))
             .filter(|owner| self.is_within(owner, domain.as_deref()));
         Ok(Scope(owners.cloned().collect()))
     }
 
-    /// Subdomains count only with `isrecursive`.
+    /// Whether the owner is in the domain. Subdomains count only with `isrecursive`.
     pub fn is_within(&self, owner: &str, domain: Option<&str>) -> bool {
         domain.is_none_or(|domain| match self.params.flag("isrecursive") {
             Some(true) => self.cloud.is_under(owner, domain),

@@ -1,9 +1,9 @@
-//! Public addresses, and those of shared networks.
+//! Commands for public addresses and for the addresses of shared networks.
 
 use super::*;
 
-/// `networkid` is the network that an address comes from, so it finds none for an isolated
-/// one. Only a root admin sees the free addresses of a shared network.
+/// Lists addresses. `networkid` is the network that an address comes from, so it matches nothing
+/// for an isolated network. Only a root admin sees the free addresses of a shared network.
 pub fn list(cx: &Context) -> Result<Value> {
     let scope = cx.scope()?;
     let zone = cx.id::<Zone>("zoneid")?;
@@ -24,10 +24,10 @@ pub fn list(cx: &Context) -> Result<Value> {
             .as_ref()
             .map_or(shows_free, |owner| scope.has(owner))
             && address.shared_network.is_none() == public
-            && fits(zone, &address.zone)
-            && fits(source, address.shared_network.as_ref())
-            && fits(network, address.network.as_ref())
-            && fits(vpc, address.vpc.as_ref())
+            && matches_filter(zone, &address.zone)
+            && matches_filter(source, address.shared_network.as_ref())
+            && matches_filter(network, address.network.as_ref())
+            && matches_filter(vpc, address.vpc.as_ref())
             && source_nat.is_none_or(|wanted| wanted == address.source_nat)
             && cx.params.allows("ipaddress", &address.ip.to_string())
             && cx.params.allows("state", state(address))
@@ -37,7 +37,7 @@ pub fn list(cx: &Context) -> Result<Value> {
     })
 }
 
-/// The address is taken at once, and joins its network or VPC when the job ends.
+/// Allocates an address at once, and attaches it to its network or VPC when the job ends.
 pub fn associate(cx: &mut Context) -> Result<Work> {
     let network = cx.optional::<Network>("networkid")?;
     let (target, zone, owner) = match (cx.optional::<Vpc>("vpcid")?, network) {
@@ -51,12 +51,12 @@ pub fn associate(cx: &mut Context) -> Result<Work> {
     cx.check(&owner)?;
     let names_owner = ["account", "projectid"]
         .iter()
-        .any(|name| cx.params.filled(name).is_some());
+        .any(|name| cx.params.non_empty(name).is_some());
     if names_owner && cx.owner()? != owner {
         return Err(Error::denied(format!("{target} has another owner")));
     }
     require!(
-        fits(cx.id::<Zone>("zoneid")?, &zone),
+        matches_filter(cx.id::<Zone>("zoneid")?, &zone),
         "{target} is in another zone"
     );
     let wanted = cx.params.parsed("ipaddress")?;
@@ -122,5 +122,5 @@ fn render(cloud: &Cloud, address: &Address) -> Value {
         "issourcenat": address.source_nat,
         "isstaticnat": false,
     });
-    cloud.placed(fields, &address.zone, address.owner.as_ref())
+    cloud.with_common_fields(fields, &address.zone, address.owner.as_ref())
 }

@@ -1,4 +1,4 @@
-//! Load balancer rules and their members.
+//! Commands for load balancer rules and their members.
 
 use std::num::NonZeroU16;
 
@@ -9,19 +9,17 @@ const PROTOCOLS: [&str; 4] = ["tcp", "udp", "tcp-proxy", "ssl"];
 
 pub fn list(cx: &Context) -> Result<Value> {
     let scope = cx.scope()?;
-    let (address, network) = (
-        cx.id::<Address>("publicipid")?,
-        cx.id::<Network>("networkid")?,
-    );
+    let address = cx.id::<Address>("publicipid")?;
+    let network = cx.id::<Network>("networkid")?;
     let found = cx.select::<BalancerRule>(Names::Substring)?.filter(|rule| {
         owner(cx.cloud, rule).is_some_and(|owner| scope.has(owner))
-            && fits(address, &rule.address)
-            && fits(network, &rule.network)
+            && matches_filter(address, &rule.address)
+            && matches_filter(network, &rule.network)
     });
     cx.page("loadbalancerrule", found, |rule| render(cx.cloud, rule))
 }
 
-/// The first rule on an address of a VPC ties it to one tier.
+/// Creates a rule. The first rule on an address of a VPC ties the address to one tier.
 pub fn create(cx: &mut Context) -> Result<Work> {
     let address: Address = cx.required("publicipid")?;
     let port = |name| parse(name, cx.params.required(name)?).map(NonZeroU16::get);
@@ -29,7 +27,11 @@ pub fn create(cx: &mut Context) -> Result<Work> {
         id: new_id(),
         name: cx.params.required("name")?.into(),
         algorithm: cx.params.required("algorithm")?.into(),
-        protocol: cx.params.filled("protocol").unwrap_or("tcp").to_lowercase(),
+        protocol: cx
+            .params
+            .non_empty("protocol")
+            .unwrap_or("tcp")
+            .to_lowercase(),
         public_port: port("publicport")?,
         private_port: port("privateport")?,
         network: served_network(cx, &address)?,
@@ -76,7 +78,7 @@ fn served_network(cx: &Context, address: &Address) -> Result<Id> {
         return address.network.clone().ok_or_else(|| missing("networkid"));
     };
     require!(
-        network.vpc == address.vpc && fits(address.network.as_deref(), &network.id),
+        network.vpc == address.vpc && matches_filter(address.network.as_deref(), &network.id),
         "The ip address {ip} is associated with another network"
     );
     require!(
@@ -95,9 +97,10 @@ pub fn delete(cx: &mut Context) -> Result<Work> {
     }))
 }
 
-/// With `applied=false`, the VMs that could be added.
+/// Lists a rule's VMs or, with `applied=false`, the VMs that could be added.
 pub fn members(cx: &Context) -> Result<Value> {
-    let (rule, applied) = (own_rule(cx)?, cx.params.flag("applied") != Some(false));
+    let rule = own_rule(cx)?;
+    let applied = cx.params.flag("applied") != Some(false);
     let found = cx.cloud.vms.iter().filter(|vm| {
         vm.is_on(&rule.network) && !vm.is_destroyed() && rule.members.contains(&vm.id) == applied
     });
@@ -154,7 +157,7 @@ fn render(cloud: &Cloud, rule: &BalancerRule) -> Value {
         "publicport": rule.public_port.to_string(),
         "privateport": rule.private_port.to_string(),
     });
-    cloud.placed(
+    cloud.with_common_fields(
         fields,
         address.map_or("", |address| &address.zone),
         owner(cloud, rule),

@@ -1,4 +1,4 @@
-//! Zones, offerings and templates.
+//! Commands that list zones, offerings and templates.
 
 use super::*;
 
@@ -45,7 +45,8 @@ pub fn disk_offerings(cx: &Context) -> Result<Value> {
 }
 
 pub fn network_offerings(cx: &Context) -> Result<Value> {
-    let (zone, for_vpc) = (cx.id::<Zone>("zoneid")?, cx.params.flag("forvpc"));
+    let zone = cx.id::<Zone>("zoneid")?;
+    let for_vpc = cx.params.flag("forvpc");
     let found = cx
         .select::<NetworkOffering>(Names::Exact)?
         .filter(|offering| {
@@ -76,7 +77,7 @@ pub fn vpc_offerings(cx: &Context) -> Result<Value> {
     )
 }
 
-/// A template has an entry for each of its zones.
+/// Lists templates, with one entry for each zone of each template.
 pub fn templates(cx: &Context) -> Result<Value> {
     let (with_own, with_public, only_ready) = match cx.params.required("templatefilter")? {
         "executable" => (true, true, true),
@@ -87,13 +88,16 @@ pub fn templates(cx: &Context) -> Result<Value> {
         "all" if cx.caller.is_admin() => (true, true, false),
         other => return Err(Error::invalid(format!("Invalid templatefilter {other}"))),
     };
-    let (scope, wanted_zone) = (cx.scope()?, cx.id::<Zone>("zoneid")?);
+    let scope = cx.scope()?;
+    let wanted_zone = cx.id::<Zone>("zoneid")?;
     let entries = cx
         .select::<Template>(Names::Exact)?
         .filter(|it| (with_own && scope.has(&it.owner)) || (with_public && it.public))
         .filter(|template| template.ready || !only_ready)
         .flat_map(|template| cx.cloud.zones.iter().map(move |zone| (template, &zone.id)))
-        .filter(|(template, zone)| serves(&template.zone, Some(zone)) && fits(wanted_zone, *zone));
+        .filter(|(template, zone)| {
+            serves(&template.zone, Some(zone)) && matches_filter(wanted_zone, *zone)
+        });
     cx.page("template", entries, |(template, zone)| {
         let fields = json!({
             "id": template.id,
@@ -103,10 +107,12 @@ pub fn templates(cx: &Context) -> Result<Value> {
             "isready": template.ready,
             "crossZones": template.zone.is_none(),
         });
-        let fields = cx.cloud.placed(fields, zone, Some(&template.owner));
+        let fields = cx
+            .cloud
+            .with_common_fields(fields, zone, Some(&template.owner));
         if template.owner.is_empty() {
             let root = cx.cloud.domain("ROOT").map(|root| &root.id);
-            joined(
+            merged(
                 fields,
                 json!({"account": "system", "domain": "ROOT", "domainid": root}),
             )
@@ -116,7 +122,7 @@ pub fn templates(cx: &Context) -> Result<Value> {
     })
 }
 
-/// Whether something that may be confined to a zone is on offer in another.
+/// Whether an offering or a template, which may be limited to one zone, is available in `zone`.
 pub fn serves(confined_to: &Option<Id>, zone: Option<&str>) -> bool {
-    confined_to.is_none() || fits(zone, confined_to.as_ref())
+    confined_to.is_none() || matches_filter(zone, confined_to.as_ref())
 }

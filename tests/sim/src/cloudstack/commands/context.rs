@@ -1,4 +1,4 @@
-//! What a command runs with, and how its parameters name things.
+//! The context that a command runs in, and how it resolves IDs in its parameters.
 
 use super::*;
 use crate::cloudstack::{Options, cloud::entity::Entity, jobs::Jobs, params::Params};
@@ -17,9 +17,9 @@ impl<'a> Context<'a> {
         self.options.release == Release::Old
     }
 
-    /// The ID of something that exists, or once did.
+    /// Returns the ID in a parameter, and fails if no resource of this type has ever had it.
     pub fn id<T: Entity>(&self, name: &str) -> Result<Option<&'a str>> {
-        let id = self.params.filled(name);
+        let id = self.params.non_empty(name);
         id.map(|id| self.known::<T>(name, id)).transpose()
     }
 
@@ -33,7 +33,7 @@ impl<'a> Context<'a> {
         if self.cloud.has_known::<T>(id) {
             Ok(id)
         } else {
-            Err(never_known(name, id))
+            Err(unknown_id_error(name, id))
         }
     }
 
@@ -55,9 +55,9 @@ impl<'a> Context<'a> {
         Ok((name, self.short_text("displaytext")?.unwrap_or(name)))
     }
 
-    /// A parameter that has the API's default limit on length.
+    /// Returns a parameter, and fails if it exceeds the API's default limit on length.
     pub fn short_text(&self, name: &str) -> Result<Option<&'a str>> {
-        let text = self.params.filled(name);
+        let text = self.params.non_empty(name);
         require!(
             text.is_none_or(|text| text.chars().count() <= 255),
             "Value greater than max allowed length 255 for param: {name}"
@@ -66,7 +66,7 @@ impl<'a> Context<'a> {
     }
 }
 
-pub fn never_known(name: &str, id: &str) -> Error {
+pub fn unknown_id_error(name: &str, id: &str) -> Error {
     Error::invalid(format!(
         "Invalid parameter {name} value={id}: its format is wrong, or entity does not exist"
     ))

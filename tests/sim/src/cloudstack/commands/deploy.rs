@@ -48,8 +48,10 @@ pub fn deploy(cx: &mut Context) -> Result<Work> {
         .check_quota(&vm.owner, Resource::Memory, vm.size.memory)?;
 
     let id = cx.cloud.record_vm(vm, data_disk);
-    let (start, release) = (cx.params.flag("startvm") != Some(false), cx.options.release);
-    let (starting, started) = (id.clone(), id.clone());
+    let start = cx.params.flag("startvm") != Some(false);
+    let release = cx.options.release;
+    let starting = id.clone();
+    let started = id.clone();
     let work = Work::new(move |cloud| {
         if start {
             cloud.start_vm(&started)?;
@@ -58,13 +60,13 @@ pub fn deploy(cx: &mut Context) -> Result<Work> {
     });
     let work = work.beginning(move |cloud| {
         if start {
-            cloud.move_vm(&starting, VmState::Stopped, VmState::Starting);
+            cloud.transition_vm(&starting, VmState::Stopped, VmState::Starting);
         }
     });
     Ok(work.creating(&id, Cloud::fail_vm).on_vm(&id))
 }
 
-/// Anybody may add details with keys of their own.
+/// Parses the VM's details, to which any user may add keys.
 fn details(cx: &Context) -> Result<BTreeMap<String, String>> {
     let mut details = BTreeMap::new();
     for (key, value) in cx.params.maps("details")?.into_iter().flatten() {
@@ -78,7 +80,7 @@ fn details(cx: &Context) -> Result<BTreeMap<String, String>> {
 }
 
 fn chosen_id(cx: &Context) -> Result<Id> {
-    let Some(id) = cx.params.filled("customid") else {
+    let Some(id) = cx.params.non_empty("customid") else {
         return Ok(new_id());
     };
     if !cx.caller.is_root() {
@@ -145,7 +147,7 @@ fn size(offering: &ServiceOffering, details: &BTreeMap<String, String>) -> Resul
     })
 }
 
-/// An offering of a fixed size ignores `size`.
+/// Returns the data disk's offering and size. An offering of a fixed size ignores `size`.
 fn data_disk(cx: &Context, zone: &str) -> Result<Option<(Id, u64)>> {
     let Some(offering) = cx.optional::<DiskOffering>("diskofferingid")? else {
         return Ok(None);
@@ -167,7 +169,7 @@ fn data_disk(cx: &Context, zone: &str) -> Result<Option<(Id, u64)>> {
 }
 
 fn user_data(cx: &Context) -> Result<Option<String>> {
-    let Some(text) = cx.params.filled("userdata") else {
+    let Some(text) = cx.params.non_empty("userdata") else {
         return Ok(None);
     };
     require!(
@@ -192,7 +194,7 @@ fn user_data(cx: &Context) -> Result<Option<String>> {
 }
 
 fn key_pair(cx: &Context, owner: &str) -> Result<Option<String>> {
-    let Some(name) = cx.params.filled("keypair") else {
+    let Some(name) = cx.params.non_empty("keypair") else {
         return Ok(None);
     };
     let mut pairs = cx.cloud.key_pairs.iter();
@@ -244,10 +246,8 @@ fn nics(cx: &Context, owner: &str, zone: &str, name: &str) -> Result<Vec<Nic>> {
 }
 
 fn wanted_networks(cx: &Context) -> Result<Vec<(Id, Option<Ipv4Addr>)>> {
-    let (ids, entries) = (
-        cx.ids::<Network>("networkids")?,
-        cx.params.maps("iptonetworklist")?,
-    );
+    let ids = cx.ids::<Network>("networkids")?;
+    let entries = cx.params.maps("iptonetworklist")?;
     require!(
         ids.is_empty() != entries.is_empty(),
         "Give either networkids or iptonetworklist"

@@ -1,4 +1,4 @@
-//! The firewall of an isolated network: egress rules, or routing rules if it is routed.
+//! Commands for an isolated network's firewall: egress rules, or routing rules if it is routed.
 
 use super::*;
 
@@ -14,7 +14,7 @@ pub fn create_egress(cx: &mut Context) -> Result<Work> {
     create(cx, false, "Egress")
 }
 
-/// The rule is for incoming traffic unless the call says otherwise.
+/// Creates a routing rule, which is for incoming traffic unless the call says otherwise.
 pub fn create_routing(cx: &mut Context) -> Result<Work> {
     let direction = ["Ingress", "Egress"]
         .into_iter()
@@ -24,7 +24,8 @@ pub fn create_routing(cx: &mut Context) -> Result<Work> {
 }
 
 fn list(cx: &Context, routing: bool) -> Result<Value> {
-    let (scope, network) = (cx.scope()?, cx.id::<Network>("networkid")?);
+    let scope = cx.scope()?;
+    let network = cx.id::<Network>("networkid")?;
     let found = cx.select::<FirewallRule>(Names::Ignored)?.filter(|rule| {
         let owner = cx
             .cloud
@@ -32,7 +33,7 @@ fn list(cx: &Context, routing: bool) -> Result<Value> {
             .and_then(|it| it.owner.as_ref());
         owner.is_some_and(|owner| scope.has(owner))
             && rule.routing == routing
-            && fits(network, &rule.network)
+            && matches_filter(network, &rule.network)
             && (!routing || cx.params.allows("traffictype", &rule.traffic_type))
     });
     cx.page("firewallrule", found, render)
@@ -68,7 +69,8 @@ fn create(cx: &mut Context, routing: bool, direction: &str) -> Result<Work> {
 }
 
 fn ports(cx: &Context, protocol: &str) -> Result<Option<(u16, u16)>> {
-    let (first, last) = (cx.params.parsed("startport")?, cx.params.parsed("endport")?);
+    let first = cx.params.parsed("startport")?;
+    let last = cx.params.parsed("endport")?;
     let ports = first.map(|first| (first, last.unwrap_or(first)));
     match protocol {
         "tcp" | "udp" => {
@@ -86,7 +88,8 @@ fn ports(cx: &Context, protocol: &str) -> Result<Option<(u16, u16)>> {
 }
 
 fn icmp(cx: &Context, protocol: &str) -> Result<Option<(i32, i32)>> {
-    let (kind, code) = (cx.params.parsed("icmptype")?, cx.params.parsed("icmpcode")?);
+    let kind = cx.params.parsed("icmptype")?;
+    let code = cx.params.parsed("icmpcode")?;
     if protocol == "icmp" {
         return Ok(Some((kind.unwrap_or(-1), code.unwrap_or(-1))));
     }
@@ -97,7 +100,7 @@ fn icmp(cx: &Context, protocol: &str) -> Result<Option<(i32, i32)>> {
     Ok(None)
 }
 
-/// Each kind of duplicate has its own code and words.
+/// Fails if two rules conflict. Each kind of conflict has its own code and message.
 fn check_conflict(new: &FirewallRule, old: &FirewallRule) -> Result<()> {
     let FirewallRule { id, protocol, .. } = old;
     if (&new.network, &new.traffic_type, &new.protocol)
@@ -123,7 +126,8 @@ fn check_conflict(new: &FirewallRule, old: &FirewallRule) -> Result<()> {
 }
 
 fn render(rule: &FirewallRule) -> Value {
-    let ((first, last), (kind, code)) = (rule.ports.unzip(), rule.icmp.unzip());
+    let (first, last) = rule.ports.unzip();
+    let (kind, code) = rule.icmp.unzip();
     json!({
         "id": rule.id,
         "networkid": rule.network,

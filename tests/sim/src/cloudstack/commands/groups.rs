@@ -1,4 +1,4 @@
-//! Affinity groups.
+//! Commands for affinity groups.
 
 use super::*;
 
@@ -9,9 +9,10 @@ const TYPES: [&str; 4] = [
     "non-strict host anti-affinity",
 ];
 
-/// The count is too high when a group has several members, as it counts once for each.
+/// Lists groups. As on a real server, the count includes a group once for each of its members.
 pub fn list(cx: &Context) -> Result<Value> {
-    let (scope, vm) = (cx.scope()?, cx.id::<Vm>("virtualmachineid")?);
+    let scope = cx.scope()?;
+    let vm = cx.id::<Vm>("virtualmachineid")?;
     let found = Vec::from_iter(cx.select::<AffinityGroup>(Names::Exact)?.filter(|group| {
         scope.has(&group.owner)
             && cx.params.allows("type", &group.kind)
@@ -22,11 +23,12 @@ pub fn list(cx: &Context) -> Result<Value> {
         .map(|group| members(cx.cloud, group).len().max(1));
     let count = rows.reduce(|sum, rows| sum + rows);
     let page = cx.page("affinitygroup", found, |group| render(cx.cloud, group))?;
-    Ok(joined(page, json!({"count": count})))
+    Ok(merged(page, json!({"count": count})))
 }
 
 pub fn create(cx: &mut Context) -> Result<Work> {
-    let (name, kind) = (cx.params.required("name")?, cx.params.required("type")?);
+    let name = cx.params.required("name")?;
+    let kind = cx.params.required("type")?;
     require!(TYPES.contains(&kind), "Invalid affinity group type {kind}");
     require!(
         name.len() <= 255,
@@ -52,10 +54,10 @@ pub fn create(cx: &mut Context) -> Result<Work> {
     Ok(work.creating(&id, Cloud::delete_group))
 }
 
-/// Members do not stand in the way.
+/// Deletes a group, even if it has members.
 pub fn delete(cx: &mut Context) -> Result<Work> {
-    let group = match cx.params.filled("name") {
-        Some(name) if cx.params.filled("id").is_none() => named(cx.cloud, &cx.owner()?, name)
+    let group = match cx.params.non_empty("name") {
+        Some(name) if cx.params.non_empty("id").is_none() => named(cx.cloud, &cx.owner()?, name)
             .cloned()
             .ok_or_else(|| Error::invalid(format!("Unable to find affinity group {name}")))?,
         _ => cx.required("id")?,
@@ -87,5 +89,5 @@ fn render(cloud: &Cloud, group: &AffinityGroup) -> Value {
         "type": group.kind,
         "virtualmachineIds": (!members.is_empty()).then_some(members),
     });
-    joined(fields, cloud.owner_fields(&group.owner))
+    merged(fields, cloud.owner_fields(&group.owner))
 }

@@ -1,12 +1,12 @@
-//! Users, accounts, domains and projects.
+//! Commands that list users, keys, accounts, domains and projects.
 
 use super::*;
 
-/// A plain user sees only itself.
+/// Lists users. An ordinary user sees only itself.
 pub fn users(cx: &Context) -> Result<Value> {
     let scope = cx.scope()?;
     let own = &cx.caller.user.id;
-    if !cx.caller.is_admin() && !fits(cx.id::<User>("id")?, own) {
+    if !cx.caller.is_admin() && !matches_filter(cx.id::<User>("id")?, own) {
         return Err(cx.caller.refusal("user"));
     }
     let found = cx.select::<User>(Names::Ignored)?.filter(|user| {
@@ -24,15 +24,15 @@ pub fn keys(cx: &Context) -> Result<Value> {
     Ok(json!({"userkeys": {"apikey": api, "secretkey": secret}}))
 }
 
-/// A domain admin sees its subdomains only with `listall`.
+/// Lists domains. A domain admin sees its subdomains only with `listall`.
 pub fn domains(cx: &Context) -> Result<Value> {
     let wide = cx.domain("id")?.is_some()
         || cx.caller.is_root()
         || cx.params.flag("listall") == Some(true);
     let level: Option<usize> = cx.params.parsed("level")?;
-    let level_of = |domain: &Domain| cx.cloud.lineage(&domain.id).count() - 1;
+    let level_of = |domain: &Domain| cx.cloud.domain_and_ancestors(&domain.id).count() - 1;
     let found = cx.select::<Domain>(Names::Ignored)?.filter(|domain| {
-        cx.caller.may_enter(cx.cloud, &domain.id)
+        cx.caller.may_access_domain(cx.cloud, &domain.id)
             && (wide || domain.id == cx.caller.account.domain)
             && cx.params.allows("name", &domain.name)
             && level.is_none_or(|level| level == level_of(domain))
@@ -81,16 +81,16 @@ pub fn accounts(cx: &Context) -> Result<Value> {
     )
 }
 
-/// Without `listall` or a domain, even an admin sees only those that it is a member of.
+/// Lists projects. Without `listall` or a domain, even an admin sees only those it is a member of.
 pub fn projects(cx: &Context) -> Result<Value> {
     let domain = cx.domain("domainid")?;
-    let member = match cx.params.filled("account") {
+    let member = match cx.params.non_empty("account") {
         Some(_) => Some(cx.owner()?),
         None if domain.is_some() || cx.params.flag("listall") == Some(true) => None,
         None => Some(cx.caller.account.id.clone()),
     };
     let found = cx.select::<Project>(Names::Exact)?.filter(|project| {
-        cx.caller.may_touch(cx.cloud, &project.id)
+        cx.caller.may_access(cx.cloud, &project.id)
             && cx.is_within(&project.id, domain.as_deref())
             && member.iter().all(|member| project.members.contains(member))
     });
@@ -114,7 +114,7 @@ fn render_user(cloud: &Cloud, user: &User) -> Value {
         "apikey": user.keys.as_ref().map(|keys| &keys.api),
         "state": if user.enabled { "enabled" } else { "disabled" },
     });
-    joined(fields, cloud.owner_fields(&user.account))
+    merged(fields, cloud.owner_fields(&user.account))
 }
 
 fn account_type(account: &Account) -> u8 {
@@ -125,13 +125,14 @@ fn account_type(account: &Account) -> u8 {
     }
 }
 
-/// What is available takes no account of the limits of domains above.
+/// Adds the quota's fields. The available amounts ignore the limits of parent domains.
 fn with_quota(cloud: &Cloud, holder: &str, mut fields: Value) -> Value {
     let amount = |amount: Option<u64>| amount.map_or("Unlimited".into(), |n| n.to_string());
     for resource in Resource::ALL {
         let (prefix, _) = resource.names();
-        let (limit, used) = (cloud.limit(holder, resource), cloud.usage(holder, resource));
-        // A limit that was lowered leaves less than nothing.
+        let limit = cloud.limit(holder, resource);
+        let used = cloud.usage(holder, resource);
+        // The amount is negative if a limit was lowered below the usage.
         let left = limit.map(|limit| (i128::from(limit) - i128::from(used)).to_string());
         fields[format!("{prefix}limit")] = amount(limit).into();
         fields[format!("{prefix}total")] = used.into();

@@ -12,7 +12,7 @@ pub enum Names {
 }
 
 /// Whether a filter is unset, or has this value.
-pub fn fits<'a>(filter: Option<&str>, value: impl Into<Option<&'a Id>>) -> bool {
+pub fn matches_filter<'a>(filter: Option<&str>, value: impl Into<Option<&'a Id>>) -> bool {
     filter.is_none() || filter == value.into().map(String::as_str)
 }
 
@@ -39,7 +39,7 @@ impl Context<'_> {
         }))
     }
 
-    /// The page that was asked for, or else the first.
+    /// Returns the requested page, or else the first.
     pub fn page<T>(
         &self,
         item: &str,
@@ -78,9 +78,10 @@ impl Context<'_> {
 }
 
 impl Cloud {
-    /// A project's things name the project and no account.
+    /// Returns the fields that name an owner. A project's resources name no account.
     pub(super) fn owner_fields(&self, owner: &str) -> Value {
-        let (project, domain) = (self.get::<Project>(owner), self.domain_of(owner));
+        let project = self.get::<Project>(owner);
+        let domain = self.domain_of(owner);
         json!({
             "account": self.get::<Account>(owner).map(|account| &account.name),
             "projectid": project.map(|project| &project.id),
@@ -90,8 +91,13 @@ impl Cloud {
         })
     }
 
-    /// Adds the zone, the owner and the tags to the fields of something with an `id`.
-    pub(super) fn placed(&self, fields: Value, zone: &str, owner: Option<&Id>) -> Value {
+    /// Adds the zone, the owner and the tags to the fields of a resource.
+    pub(super) fn with_common_fields(
+        &self,
+        fields: Value,
+        zone: &str,
+        owner: Option<&Id>,
+    ) -> Value {
         let tags = self.tags.iter().filter(|tag| fields["id"] == tag.resource);
         let place = json!({
             "zoneid": zone,
@@ -99,7 +105,7 @@ impl Cloud {
             "tags": Vec::from_iter(tags.map(|tag| tags::render(self, tag))),
         });
         let owner = self.owner_fields(owner.map_or("", String::as_str));
-        joined(joined(fields, place), owner)
+        merged(merged(fields, place), owner)
     }
 
     pub(super) fn name_of<T: Entity>(&self, id: &str) -> Option<String> {

@@ -1,4 +1,4 @@
-//! The commands of the API.
+//! The table of the API's commands and their handlers.
 
 mod access;
 mod addresses;
@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 pub use self::context::Context;
 use self::{
     Handler::{Change, Job, Read},
-    listing::{Names, fits},
+    listing::{Names, matches_filter},
 };
 use super::{
     Release,
@@ -41,7 +41,7 @@ pub struct Command {
 pub enum Handler {
     Read(fn(&Context) -> Result<Value>),
     Change(fn(&mut Context) -> Result<Value>),
-    /// Checks, records what it creates, and leaves the rest to a job.
+    /// The handler validates the call, records what it creates, and leaves the rest to a job.
     Job(fn(&mut Context) -> Result<Work>),
 }
 
@@ -99,7 +99,7 @@ const COMMANDS: &[Command] = commands! {
 const ONLY_FOR_ADMINS: [&str; 1] = ["listDomains"];
 const ONLY_IN_NEW_RELEASES: [&str; 2] = ["listRoutingFirewallRules", "createRoutingFirewallRule"];
 
-/// The case of the name matters.
+/// Finds a command by its case-sensitive name, if this release has it.
 pub fn find(name: &str, release: Release) -> Option<&'static Command> {
     let exists = release == Release::New || !ONLY_IN_NEW_RELEASES.contains(&name);
     COMMANDS
@@ -117,8 +117,8 @@ impl Command {
     }
 }
 
-/// One object with the fields of two.
-fn joined(mut first: Value, second: Value) -> Value {
+/// Merges the fields of two JSON objects.
+fn merged(mut first: Value, second: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut first, second) {
         fields.extend(more);
     }

@@ -1,4 +1,4 @@
-//! Guest networks.
+//! Commands for guest networks.
 
 use std::net::Ipv4Addr;
 
@@ -8,7 +8,8 @@ use super::{catalogue::serves, *};
 
 pub fn list(cx: &Context) -> Result<Value> {
     let scope = cx.scope()?;
-    let (zone, vpc) = (cx.id::<Zone>("zoneid")?, cx.id::<Vpc>("vpcid")?);
+    let zone = cx.id::<Zone>("zoneid")?;
+    let vpc = cx.id::<Vpc>("vpcid")?;
     let names = if cx.is_old() {
         Names::Ignored
     } else {
@@ -16,14 +17,14 @@ pub fn list(cx: &Context) -> Result<Value> {
     };
     let found = cx.select::<Network>(names)?.filter(|network| {
         network.owner.iter().all(|owner| scope.has(owner))
-            && fits(zone, &network.zone)
-            && fits(vpc, network.vpc.as_ref())
+            && matches_filter(zone, &network.zone)
+            && matches_filter(vpc, network.vpc.as_ref())
             && cx.params.allows("type", &format!("{:?}", network.kind))
     });
     cx.page("network", found, |network| render(cx.cloud, network))
 }
 
-/// A name may be used any number of times.
+/// Creates a network. Several networks may have the same name.
 pub fn create(cx: &mut Context) -> Result<Value> {
     let (name, display_text) = cx.new_names()?;
     let zone = cx.required::<Zone>("zoneid")?.id;
@@ -32,7 +33,9 @@ pub fn create(cx: &mut Context) -> Result<Value> {
         serves(&offering.zone, Some(&zone)),
         "The network offering is not available in zone {zone}"
     );
-    let (owner, subnet, vpc) = (cx.owner()?, subnet(cx)?, cx.optional::<Vpc>("vpcid")?);
+    let owner = cx.owner()?;
+    let subnet = subnet(cx)?;
+    let vpc = cx.optional::<Vpc>("vpcid")?;
     require!(
         offering.for_vpc == vpc.is_some(),
         "Network offering {} can't be used {} a VPC",
@@ -93,7 +96,7 @@ fn check_tier(cloud: &Cloud, vpc: &Vpc, cidr: Ipv4Net) -> Result<()> {
     Ok(())
 }
 
-/// Any VM stands in the way, until it is being expunged.
+/// Deletes a network. The job fails if the network has a VM that is not being expunged.
 pub fn delete(cx: &mut Context) -> Result<Work> {
     let Network { id, owner, .. } = cx.required("id")?;
     cx.caller.check(cx.cloud, owner.as_ref())?;
@@ -134,5 +137,5 @@ fn render(cloud: &Cloud, network: &Network) -> Value {
         "ip4routing": network.routed.then_some("Static"),
         "egressdefaultpolicy": is_isolated.then_some(network.egress_allowed),
     });
-    cloud.placed(fields, &network.zone, network.owner.as_ref())
+    cloud.with_common_fields(fields, &network.zone, network.owner.as_ref())
 }

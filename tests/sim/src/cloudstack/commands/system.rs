@@ -1,6 +1,6 @@
-//! What the server says about itself and its jobs.
+//! Commands that report the server's capabilities and the results of jobs.
 
-use super::{context::never_known, *};
+use super::{context::unknown_id_error, *};
 
 pub fn capabilities(cx: &Context) -> Result<Value> {
     Ok(json!({"capability": {
@@ -15,7 +15,10 @@ pub fn capabilities(cx: &Context) -> Result<Value> {
 
 pub fn job_result(cx: &Context) -> Result<Value> {
     let id = cx.params.required("jobid")?;
-    let job = cx.jobs.get(id).ok_or_else(|| never_known("jobid", id))?;
+    let job = cx
+        .jobs
+        .get(id)
+        .ok_or_else(|| unknown_id_error("jobid", id))?;
     cx.check(&job.account)?;
     let (status, code, result) = match &job.result {
         None => (0, 0, None),

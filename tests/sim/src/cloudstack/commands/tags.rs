@@ -1,4 +1,4 @@
-//! Tags. Their jobs do most of the checking, and change all of them or none.
+//! Commands for tags. Their jobs do most of the validation, and change all tags or none.
 
 use super::*;
 
@@ -49,7 +49,8 @@ pub fn list(cx: &Context) -> Result<Value> {
 }
 
 pub fn create(cx: &mut Context) -> Result<Work> {
-    let ((kind, resources), pairs) = (resources(cx)?, pairs(cx)?);
+    let (kind, resources) = resources(cx)?;
+    let pairs = pairs(cx)?;
     if pairs.is_empty() {
         return Err(missing("tags"));
     }
@@ -84,20 +85,21 @@ pub fn create(cx: &mut Context) -> Result<Work> {
     }))
 }
 
-/// Without `tags`, all of them go.
+/// Deletes the given tags, or all of a resource's tags if `tags` is absent.
 pub fn delete(cx: &mut Context) -> Result<Work> {
-    let ((kind, resources), pairs) = (resources(cx)?, pairs(cx)?);
+    let (kind, resources) = resources(cx)?;
+    let pairs = pairs(cx)?;
     let caller = cx.caller.clone();
     Ok(Work::plain(move |cloud| {
-        let (doomed, kept): (Vec<_>, _) = cloud.tags.iter().cloned().partition(|tag| {
+        let (deleted, kept): (Vec<_>, _) = cloud.tags.iter().cloned().partition(|tag| {
             tag.resource_type == kind
                 && resources.contains(&tag.resource)
                 && (pairs.is_empty() || pairs.iter().any(|pair| pair.matches(tag)))
         });
-        if doomed.is_empty() {
+        if deleted.is_empty() {
             return Err(Error::internal("Failed to delete tags: none matches"));
         }
-        for tag in &doomed {
+        for tag in &deleted {
             caller.check(cloud, Some(&tag.owner))?;
         }
         cloud.tags = kept;
@@ -123,5 +125,5 @@ pub fn render(cloud: &Cloud, tag: &Tag) -> Value {
         "resourceid": tag.resource,
         "resourcetype": tag.resource_type,
     });
-    joined(fields, cloud.owner_fields(&tag.owner))
+    merged(fields, cloud.owner_fields(&tag.owner))
 }

@@ -1,4 +1,4 @@
-//! Listing and destroying VMs, and their volumes.
+//! Commands that list and destroy VMs, and list their volumes.
 
 use std::time::SystemTime;
 
@@ -19,12 +19,13 @@ const DENIED_DETAILS: [&str; 4] = [
     "Message.ReservedCapacityFreed.Flag",
 ];
 
-/// The parameter `details` chooses parts of the reply, and has no say over the field of that name.
+/// Lists VMs. The parameter `details` selects parts of the reply, and does not affect the field of
+/// that name.
 pub fn list(cx: &Context) -> Result<Value> {
     let scope = cx.scope()?;
     let ids = cx.ids::<Vm>("ids")?;
     require!(
-        ids.is_empty() || cx.params.filled("id").is_none(),
+        ids.is_empty() || cx.params.non_empty("id").is_none(),
         "Give either id or ids"
     );
     let zone = cx.id::<Zone>("zoneid")?;
@@ -50,8 +51,8 @@ pub fn list(cx: &Context) -> Result<Value> {
         scope.has(&vm.owner)
             && (cx.caller.is_admin() || !vm.is_destroyed())
             && (ids.is_empty() || ids.contains(&vm.id))
-            && fits(zone, &vm.zone)
-            && fits(template, &vm.template)
+            && matches_filter(zone, &vm.zone)
+            && matches_filter(template, &vm.template)
             && network.is_none_or(|network| vm.is_on(network))
             && group.is_none_or(|group| vm.groups.iter().any(|own| own == group))
             && cx.params.allows("state", &state(vm, release))
@@ -130,14 +131,15 @@ fn delete_volumes(cloud: &mut Cloud, vm: &str, ids: &[Id]) -> Result<()> {
 }
 
 pub fn volumes(cx: &Context) -> Result<Value> {
-    let (scope, vm) = (cx.scope()?, cx.id::<Vm>("virtualmachineid")?);
+    let scope = cx.scope()?;
+    let vm = cx.id::<Vm>("virtualmachineid")?;
     let kind = |volume: &Volume| match volume.kind {
         VolumeKind::Root => "ROOT",
         VolumeKind::Data => "DATADISK",
     };
     let found = cx.select::<Volume>(Names::Exact)?.filter(|volume| {
         scope.has(&volume.owner)
-            && fits(vm, volume.vm.as_ref())
+            && matches_filter(vm, volume.vm.as_ref())
             && cx.params.allows("type", kind(volume))
     });
     cx.page("volume", found, |volume| {
@@ -153,7 +155,7 @@ pub fn volumes(cx: &Context) -> Result<Value> {
             "vmname": vm.map(|vm| &vm.name),
             "vmstate": vm.map(|vm| state(vm, cx.options.release)),
         });
-        joined(fields, cx.cloud.owner_fields(&volume.owner))
+        merged(fields, cx.cloud.owner_fields(&volume.owner))
     })
 }
 
@@ -193,10 +195,10 @@ pub fn render(cloud: &Cloud, vm: &Vm, release: Release) -> Value {
         "nic": Vec::from_iter(nics),
         "affinitygroup": Vec::from_iter(groups),
     });
-    cloud.placed(fields, &vm.zone, Some(&vm.owner))
+    cloud.with_common_fields(fields, &vm.zone, Some(&vm.owner))
 }
 
-/// A server writes times in its own zone, which need not be UTC.
+/// Formats a time in the server's own time zone, which need not be UTC.
 pub(super) fn timestamp(time: SystemTime) -> String {
     let time = Timestamp::try_from(time).expect("a time of our age");
     let local = time.to_zoned(tz::offset(2).to_time_zone());

@@ -1,17 +1,18 @@
-//! VPCs.
+//! Commands for VPCs.
 
 use ipnet::Ipv4Net;
 
 use super::*;
 
 pub fn list(cx: &Context) -> Result<Value> {
-    let (scope, zone) = (cx.scope()?, cx.id::<Zone>("zoneid")?);
+    let scope = cx.scope()?;
+    let zone = cx.id::<Zone>("zoneid")?;
     let found = cx.select::<Vpc>(Names::Substring)?;
-    let found = found.filter(|vpc| scope.has(&vpc.owner) && fits(zone, &vpc.zone));
+    let found = found.filter(|vpc| scope.has(&vpc.owner) && matches_filter(zone, &vpc.zone));
     cx.page("vpc", found, |vpc| render(cx.cloud, vpc))
 }
 
-/// A name may be used any number of times. Starting takes a source NAT address.
+/// Creates a VPC. Several may have the same name. Starting one allocates a source NAT address.
 pub fn create(cx: &mut Context) -> Result<Work> {
     let cidr: Ipv4Net = parse("cidr", cx.params.required("cidr")?)?;
     require!(
@@ -30,7 +31,8 @@ pub fn create(cx: &mut Context) -> Result<Work> {
         created: std::time::SystemTime::now(),
     };
     let id = cx.cloud.insert(vpc);
-    let (start, created) = (cx.params.flag("start") != Some(false), id.clone());
+    let start = cx.params.flag("start") != Some(false);
+    let created = id.clone();
     let work = Work::new(move |cloud| {
         if start {
             cloud.ensure_source_nat(&created)?;
@@ -40,7 +42,7 @@ pub fn create(cx: &mut Context) -> Result<Work> {
     Ok(work.creating(&id, Cloud::delete_vpc))
 }
 
-/// The tags go even if the VPC then stays.
+/// Deletes a VPC. Its tags are removed even if the deletion then fails.
 pub fn delete(cx: &mut Context) -> Result<Work> {
     let Vpc { id, owner, .. } = cx.required("id")?;
     cx.check(&owner)?;
@@ -72,5 +74,5 @@ fn render(cloud: &Cloud, vpc: &Vpc) -> Value {
         "vpcofferingname": cloud.name_of::<VpcOffering>(&vpc.offering),
         "network": Vec::from_iter(tiers),
     });
-    cloud.placed(fields, &vpc.zone, Some(&vpc.owner))
+    cloud.with_common_fields(fields, &vpc.zone, Some(&vpc.owner))
 }

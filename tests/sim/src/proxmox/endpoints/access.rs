@@ -1,4 +1,4 @@
-//! What a token can learn about itself.
+//! The endpoint that lists a token's own permissions.
 
 use serde_json::{Map, json};
 
@@ -8,13 +8,14 @@ use crate::proxmox::{
     schema::{Param, Type, required},
 };
 
-/// Without a path, a real server lists all of them.
+/// The path is required here. Without one, a real server lists every path.
 pub const PERMISSIONS: &[Param] = &[required("path", Type::Text)];
 
-/// A real server also lists the privileges that change nothing about which guests are seen or made.
+/// The privileges that are listed. A real server also lists those that do not affect which guests a
+/// token sees or creates.
 const LISTED: [&str; 3] = ["VM.Allocate", "VM.Audit", "VM.Clone"];
 
-/// Each privilege that is held has a flag, which says whether it propagates. None does here.
+/// Lists the token's privileges, each with a flag that says whether it propagates. None does here.
 pub fn permissions(cx: &mut Context) -> Result<Answer> {
     let path = cx.params.required("path");
     let held = LISTED.into_iter().filter(|name| cx.token.may(path, name));

@@ -23,8 +23,9 @@ pub struct Processes {
     start_by_vm_and_pid: BTreeMap<(u32, u32), Instant>,
 }
 
-/// The VM in the path, if its agent answers. Old releases have one privilege for it all.
-fn reach<'a>(cx: &'a Context, privilege: &str) -> Result<&'a Guest> {
+/// Returns the VM in the path, if its agent responds. Old releases have one privilege for the
+/// agent.
+fn vm_with_agent<'a>(cx: &'a Context, privilege: &str) -> Result<&'a Guest> {
     let vm = cx.vm(if cx.is_old() { "VM.Monitor" } else { privilege })?;
     let first = vm.get("agent").and_then(|option| option.split(',').next());
     let enabled = vm.property("agent", "enabled").or(first) == Some("1");
@@ -39,13 +40,14 @@ fn reach<'a>(cx: &'a Context, privilege: &str) -> Result<&'a Guest> {
 }
 
 pub fn os_info(cx: &mut Context) -> Result<Answer> {
-    reach(cx, "VM.GuestAgent.Audit")?;
+    vm_with_agent(cx, "VM.GuestAgent.Audit")?;
     data(json!({ "result": { "id": "ubuntu", "version-id": "24.04", "machine": "x86_64" } }))
 }
 
 pub fn exec(cx: &mut Context) -> Result<Answer> {
-    let vm = reach(cx, "VM.GuestAgent.Unrestricted")?;
-    let (id, command) = (vm.id, cx.params.all("command"));
+    let vm = vm_with_agent(cx, "VM.GuestAgent.Unrestricted")?;
+    let id = vm.id;
+    let command = cx.params.all("command");
     ensure(
         command == ["cloud-init", "status"] && vm.cloud_init != CloudInit::Missing,
         format!(
@@ -62,10 +64,12 @@ pub fn exec(cx: &mut Context) -> Result<Answer> {
     data(json!({ "pid": pid }))
 }
 
-/// A process takes as long as a task, and is forgotten once its end has been reported.
+/// Reports a process, which takes as long as a task and is forgotten once its end is reported.
 pub fn exec_status(cx: &mut Context) -> Result<Answer> {
-    let vm = reach(cx, "VM.GuestAgent.Unrestricted")?;
-    let (id, pid, cloud_init) = (vm.id, cx.params.id("pid"), vm.cloud_init);
+    let vm = vm_with_agent(cx, "VM.GuestAgent.Unrestricted")?;
+    let id = vm.id;
+    let pid = cx.params.id("pid");
+    let cloud_init = vm.cloud_init;
     let starts = &mut cx.state.processes.start_by_vm_and_pid;
     let unknown = || Error::failed(format!("Agent error: PID {pid} does not exist"));
     if starts.get(&(id, pid)).ok_or_else(unknown)?.elapsed() < cx.state.options.task_duration {

@@ -1,4 +1,5 @@
-//! Cloning. The new VM waits beside its source, locked and nameless, until the task ends.
+//! The clone endpoint. The new VM is on its source's node, locked and nameless, until the task
+//! ends.
 
 use std::time::Instant;
 
@@ -31,7 +32,8 @@ pub fn start(cx: &mut Context) -> Result<Answer> {
     }
     let source = cx.vm("VM.Clone")?;
     check(cx, source)?;
-    let (source_id, clone) = (source.id, copy(cx, source));
+    let source_id = source.id;
+    let clone = copy(cx, source);
 
     let node = cx.node();
     let taken = format!("unable to create VM {id}: config file already exists");
@@ -75,7 +77,8 @@ pub fn start(cx: &mut Context) -> Result<Answer> {
 }
 
 fn check(cx: &Context, source: &Guest) -> Result<()> {
-    let (dc, params) = (&cx.state.dc, cx.params);
+    let dc = &cx.state.dc;
+    let params = cx.params;
     source.ensure_unlocked()?;
     if let Some(pool) = params.text("pool") {
         ensure(
@@ -126,9 +129,10 @@ fn check(cx: &Context, source: &Guest) -> Result<()> {
     Ok(())
 }
 
-/// The clone as it will be in the end.
+/// Returns the clone as it will be when the task has finished.
 fn copy(cx: &Context, source: &Guest) -> Guest {
-    let (params, id) = (cx.params, cx.params.id("newid"));
+    let params = cx.params;
+    let id = cx.params.id("newid");
     let mut clone = Guest {
         id,
         node: params.text("target").unwrap_or(cx.node()).into(),

@@ -1,4 +1,4 @@
-//! Reads about the cluster and its nodes.
+//! Endpoints that read the cluster, its nodes and its tasks.
 
 use ring::digest::{SHA256, digest};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
@@ -37,7 +37,7 @@ pub fn status(cx: &mut Context) -> Result<Answer> {
     data(Value::from_iter([cluster].into_iter().chain(nodes)))
 }
 
-/// Reserves nothing, and knows of guests that the token cannot see.
+/// Returns a free ID without reserving it. It also counts guests that the token cannot see.
 pub fn next_id(cx: &mut Context) -> Result<Answer> {
     let is_free = |id: &u32| !cx.state.dc.guests.contains_key(id);
     match cx.params.number("vmid").or_else(|| (100..).find(is_free)) {
@@ -66,7 +66,7 @@ pub fn resources(cx: &mut Context) -> Result<Answer> {
     data(Value::from_iter(guests.chain(nodes)))
 }
 
-/// Part of an entry comes from statistics, which each node sends now and then.
+/// Renders a guest's entry. Part of it comes from statistics that each node sends periodically.
 fn resource(cx: &Context, guest: &Guest) -> Value {
     let lag = cx.state.options.resources_lag;
     let reported = guest.cloned_at.is_none_or(|time| time.elapsed() >= lag)
@@ -105,7 +105,7 @@ pub fn node_status(cx: &mut Context) -> Result<Answer> {
     data(json!({ "memory": { "total": total, "used": used, "free": total - used } }))
 }
 
-/// Any token may read it. A real node also lists the certificates that it serves.
+/// Lists the root certificate, which any token may read. A real node also lists those it serves.
 pub fn certificates(cx: &mut Context) -> Result<Answer> {
     let pem = &cx.state.dc.root_ca;
     let readable = CertificateDer::from_pem_slice(pem.as_bytes()).ok();
@@ -162,7 +162,7 @@ pub fn summary(guest: &Guest) -> Value {
     entry
 }
 
-/// Only the node that runs a task knows of it.
+/// Reports a task, which only the node that runs it knows.
 pub fn task_status(cx: &mut Context) -> Result<Answer> {
     let upid = cx.params.required("upid");
     if !matches!(

@@ -1,4 +1,4 @@
-//! A VM's options, and the size of its disks.
+//! Endpoints that read and change a VM's options, and resize its disks.
 
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use serde_json::json;
@@ -110,7 +110,7 @@ fn privilege_for(option: &str) -> &'static str {
     }
 }
 
-/// What is read back is seldom quite what was written.
+/// Normalises an option's value as the server does when it stores it.
 fn stored(dc: &Datacenter, vm: &Guest, option: &str, value: &str) -> Result<String> {
     Ok(match family(option) {
         "net" => properties::nic(value).map_err(Error::failed)?,
@@ -152,7 +152,7 @@ pub fn resize(cx: &mut Context) -> Result<Answer> {
     })
 }
 
-/// Neither changed since the digest was read, nor locked for a change.
+/// Fails if the VM has changed since the digest was read, or is locked.
 fn ensure_unchanged(vm: &Guest, digest: Option<&str>) -> Result<()> {
     let fresh = digest.is_none_or(|digest| digest == digest_of(vm));
     ensure(fresh, "checksum mismatch (file change by other user?)")?;

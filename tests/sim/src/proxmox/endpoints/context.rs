@@ -13,7 +13,7 @@ use crate::proxmox::{
 pub struct Context<'a> {
     pub state: &'a mut State,
     pub token: &'a Token,
-    /// They have passed the endpoint's schema.
+    /// The call's parameters, which have passed the endpoint's schema.
     pub params: &'a Params,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Context<'a> {
         self.token.require(&path, privilege)
     }
 
-    /// The VM in the path.
+    /// Returns the VM in the path, after checking the privilege.
     pub fn vm(&self, privilege: &str) -> Result<&Guest> {
         self.require(privilege)?;
         self.state.dc.vm_on(self.node(), self.params.id("vmid"))
@@ -73,7 +73,8 @@ impl<'a> Context<'a> {
         kind: &'static str,
         finish: impl FnOnce(&mut Datacenter, Guest) -> Result<()> + Send + 'static,
     ) -> Result<Answer> {
-        let (node, id) = (self.node().to_owned(), self.params.id("vmid"));
+        let node = self.node().to_owned();
+        let id = self.params.id("vmid");
         let mut work = Work::new(self.node(), kind, id, move |dc| {
             let vm = dc.vm_on(&node, id)?.clone();
             finish(dc, vm)

@@ -89,7 +89,8 @@ pub fn find(method: &str, path: &str) -> Result<(&'static Endpoint, InPath)> {
 }
 
 impl Endpoint {
-    /// Running `cloud-init status` changes nothing, although it is a POST.
+    /// Whether the endpoint changes anything. Running `cloud-init status` does not, despite the
+    /// POST.
     pub fn is_changing(&self) -> bool {
         !self.route.starts_with("GET") && self.command != "agent-exec"
     }

@@ -1,4 +1,4 @@
-//! Starting, stopping and destroying a VM.
+//! Endpoints that start, stop and destroy a VM.
 
 use serde_json::json;
 

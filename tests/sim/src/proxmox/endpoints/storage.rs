@@ -1,4 +1,4 @@
-//! Storages, and the ISOs in them.
+//! Endpoints for storages and the ISOs in them.
 
 use std::time::UNIX_EPOCH;
 
@@ -103,7 +103,8 @@ pub fn upload(cx: &mut Context) -> Result<Answer> {
     let bytes = bytes.ok_or_else(|| Error::failed("missing temporary file name"))?;
     let intact = matches_checksum(cx.params, &bytes)?;
 
-    let (node, storage) = (cx.node().to_owned(), name.to_owned());
+    let node = cx.node().to_owned();
+    let storage = name.to_owned();
     let mut nodes = cx.state.dc.nodes.iter();
     let receiver = nodes
         .find(|(_, node)| node.online)
@@ -141,8 +142,7 @@ fn matches_checksum(params: &Params, bytes: &[u8]) -> Result<bool> {
     Ok(properties::hex(digest(algorithm, bytes).as_ref()).eq_ignore_ascii_case(checksum))
 }
 
-/// Deleting what is not there succeeds, and so does deleting what is in a drive.
-/// The ID of the volume in the path, which may leave out its storage.
+/// Returns the ID of the volume in the path, which may leave out its storage.
 fn volume_in(cx: &Context, name: &str) -> Result<String> {
     let volume = cx.params.required("volume");
     let (storage, file) = volume.split_once(':').unwrap_or((name, volume));
@@ -163,16 +163,15 @@ pub fn volume(cx: &mut Context) -> Result<Answer> {
     let volume = volume_in(cx, name)?;
     let missing = || Error::failed(format!("volume_size_info on '{volume}' failed"));
     let iso = cx.state.dc.iso(cx.node(), &volume).ok_or_else(missing)?;
-    let (path, size) = (
-        format!("/var/lib/vz/template/iso/{}", iso.name),
-        iso.bytes.len(),
-    );
+    let path = format!("/var/lib/vz/template/iso/{}", iso.name);
+    let size = iso.bytes.len();
     data(json!({ "path": path, "format": "raw", "size": size, "used": size }))
 }
 
 pub fn delete(cx: &mut Context) -> Result<Answer> {
     let (name, _) = named(cx, "Datastore.Allocate")?;
-    let (node, volume) = (cx.node().to_owned(), volume_in(cx, name)?);
+    let node = cx.node().to_owned();
+    let volume = volume_in(cx, name)?;
     Ok(Answer::Task(Work::new(
         cx.node(),
         "imgdel",
