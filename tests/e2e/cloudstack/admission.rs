@@ -1,4 +1,4 @@
-//! What our CRDs refuse. Upstream's leave that to a webhook.
+//! Tests of what our CRDs reject. The original provider leaves that to a webhook.
 
 use capwasm_testbed::ApiError;
 
@@ -34,7 +34,7 @@ async fn a_cluster_needs_complete_failure_domains_and_keeps_them_and_its_endpoin
             .try_create(CS_CLUSTER, MAIN, cloudstack_cluster("", domains))
     };
     assert_refused(create(vec![]).await, "failuredomains");
-    let flaws = [
+    let invalid = [
         (json!({"name": "Not_a_subdomain"}), "name"),
         (json!({"name": ""}), "name"),
         (json!({"zone": {"network": null}}), "network"),
@@ -43,8 +43,8 @@ async fn a_cluster_needs_complete_failure_domains_and_keeps_them_and_its_endpoin
         (json!({"acsEndpoint": {"name": null}}), "acsendpoint"),
         (json!({"acsEndpoint": {"namespace": ""}}), "acsendpoint"),
     ];
-    for (flaw, word) in flaws {
-        assert_refused(create(vec![domain(FD1, flaw)]).await, word);
+    for (change, word) in invalid {
+        assert_refused(create(vec![domain(FD1, change)]).await, word);
     }
     let [first, second] = [FD1, "rack-2.example"].map(|name| domain(name, json!({})));
     create(vec![first.clone()]).await.unwrap();
@@ -100,7 +100,7 @@ async fn machines_and_templates_need_an_offering_and_a_template_and_keep_them() 
         let spec = json!({"offering": by_id, "template": by_id});
         create(kind, "by-id", spec).await.unwrap();
 
-        // Each field can be neither added to the one nor changed in the other.
+        // No field can be added to `bare` or changed in `full`.
         let full = json!({"sshKey": "a", "details": {"a": "1"}, "affinity": "no", "affinityGroupIDs": ["1"]});
         create(kind, "bare", json!({})).await.unwrap();
         create(kind, "full", merged(full, disk(1))).await.unwrap();
@@ -130,8 +130,8 @@ async fn machines_and_templates_need_an_offering_and_a_template_and_keep_them() 
         "customsizeingb",
     );
     let both = json!({"affinity": "Pro", "affinityGroupIDs": ["1"]});
-    for flaw in [json!({"affinity": "sideways"}), both] {
-        assert_refused(create(CS_TEMPLATE, "flawed", flaw).await, "affinity");
+    for change in [json!({"affinity": "sideways"}), both] {
+        assert_refused(create(CS_TEMPLATE, "flawed", change).await, "affinity");
     }
     create(CS_TEMPLATE, "shouting", json!({"affinity": "Anti"}))
         .await

@@ -1,4 +1,4 @@
-//! Whole clusters as an export, a backup or an earlier release leaves them.
+//! Helpers that copy a whole cluster, or turn it into what an earlier release would have left.
 
 use std::collections::HashMap;
 
@@ -22,8 +22,8 @@ pub const OWN_KINDS: [Kind; 6] = [
 ];
 
 impl World {
-    /// The Cluster [`MAIN`] with one of everything: a VPC, a tier, an address, a balancer rule,
-    /// the group [`GROUP`], and the machine [`CONTROL`] with a data disk.
+    /// Adds the Cluster [`MAIN`] with one of everything: a VPC, a tier, an address, a balancer
+    /// rule, the group [`GROUP`], and the machine [`CONTROL`] with a data disk.
     pub async fn add_full_cluster(&self, api: &Api) {
         let secret = json!({"acsEndpoint": {"namespace": api.namespace()}});
         let cluster = cloudstack_cluster("", [merged(self.vpc_domain(FD1), secret)]);
@@ -44,7 +44,7 @@ impl World {
         .await;
     }
 
-    /// Makes the objects of [`MAIN`] anew elsewhere, each after `edit`.
+    /// Copies the objects of [`MAIN`] to `target`, applying `edit` to each.
     pub async fn copy_cluster(&self, target: &Api, edit: impl Fn(Kind, &mut Value)) {
         let mut new_uid_by_old = HashMap::<String, String>::new();
         for kind in [self.clusters(), self.machines()]
@@ -90,7 +90,8 @@ impl World {
         }
     }
 
-    /// Leaves objects and cloud as a release without marks did. The host must be down.
+    /// Removes the marks from the objects and the cloud, as if an earlier release had created them.
+    /// The host must be stopped.
     pub async fn remove_marks(&self) {
         for kind in OWN_KINDS {
             for object in self.list(kind).await {
@@ -130,12 +131,12 @@ impl World {
     }
 }
 
-/// Whether an annotation came with marks.
+/// Whether the annotation was introduced together with marks.
 pub fn is_new_annotation(key: &str) -> bool {
     key.starts_with("capwasm.cluster.x-k8s.io/") || key.ends_with("/backend-recorded")
 }
 
-/// Declares the credentials right, in the way that a `WrongBackend` message describes.
+/// Confirms the new credentials by following the instructions in a `WrongBackend` message.
 pub async fn follow_advice(api: &Api, message: &str, domain: &Object) {
     assert_mentions(message, &[BACKEND, domain.name()]);
     let owner = message.split('"').nth(1).expect("a quoted owner");

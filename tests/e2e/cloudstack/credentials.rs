@@ -1,13 +1,13 @@
-//! Secrets, endpoints and certificates: what users get wrong, and what they are told.
+//! Tests of wrong Secrets, endpoints and certificates, and of the messages that users get.
 
 use std::collections::BTreeMap;
 
 use super::world::*;
 
 scenarios!(
-    wrong_keys_and_a_dead_endpoint_are_named_and_heal,
-    a_missing_grant_and_a_bad_certificate_are_named_and_heal,
-    a_secret_works_as_people_save_it,
+    wrong_keys_and_a_dead_endpoint_are_reported_until_fixed,
+    a_missing_grant_and_a_bad_certificate_are_reported_until_fixed,
+    a_secret_may_come_late_and_have_trailing_newlines,
 );
 
 const WRONG_KEY: &str = "AKeyThatWasRevokedLastWeekAndIsStillNobodysBusiness";
@@ -24,9 +24,9 @@ async fn write_credentials(w: &World, changes: &[(&str, &str)]) {
     write_secret(w, CREDENTIALS, values).await;
 }
 
-/// Checks that a new cluster, its failure domain and a new machine of [`MAIN`] all show
-/// these words, and that all come up after `mend`.
-async fn assert_named_until(w: &World, name: &str, words: &[&str], mend: impl AsyncFnOnce()) {
+/// Checks that a new cluster, its failure domain and a new machine of [`MAIN`] all report these
+/// words, and that all become ready after `fix`.
+async fn assert_reported_until(w: &World, name: &str, words: &[&str], fix: impl AsyncFnOnce()) {
     let changes = w.sim.changes().len();
     w.add_cluster(name, [w.shared_domain(FD1, 0)]).await;
     w.add_machine(name, json!({})).await;
@@ -35,7 +35,7 @@ async fn assert_named_until(w: &World, name: &str, words: &[&str], mend: impl As
     assert_eq!(w.sim.changes()[changes..], []);
     assert_nothing_leaked(w).await;
 
-    mend().await;
+    fix().await;
     w.wait_provisioned(name).await;
     w.wait_ready(name).await;
     if w.bed.flavour.origin == Origin::Ours {
@@ -70,7 +70,7 @@ async fn assert_nothing_leaked(w: &World) {
     let calls = w.sim.calls();
     let signatures = calls.iter().filter_map(|call| call.param("signature"));
     for secret in signatures.chain([&*api, &*secret, WRONG_KEY]) {
-        // A piece that reads the same when it is percent-encoded.
+        // Search for the longest part that percent-encoding does not change.
         let pieces = secret.split(['+', '/', '=']);
         let piece = pieces.max_by_key(|piece| piece.len()).unwrap_or_default();
         if piece.len() >= 8 && text.contains(piece) {
@@ -89,23 +89,23 @@ async fn assert_nothing_leaked(w: &World) {
     }
 }
 
-async fn wrong_keys_and_a_dead_endpoint_are_named_and_heal(flavour: Flavour) {
+async fn wrong_keys_and_a_dead_endpoint_are_reported_until_fixed(flavour: Flavour) {
     let w = World::start(flavour).await;
     let restore = async || write_credentials(&w, &[]).await;
     for key in ["api-key", "secret-key"] {
         write_credentials(&w, &[(key, WRONG_KEY)]).await;
-        // The host hears of a Secret by a watch of its own.
+        // The host sees a changed Secret through a separate watch.
         w.wait_shown(CS_CLUSTER, MAIN, &["401"]).await;
-        assert_named_until(&w, key, &["401", "key", CREDENTIALS], restore).await;
+        assert_reported_until(&w, key, &["401", "key", CREDENTIALS], restore).await;
     }
 
     w.sim.stop().await;
     let address = w.sim.address().to_string();
     let resume = async || w.sim.resume().await.expect("the same port");
-    assert_named_until(&w, "closed", &[&address, "refused"], resume).await;
+    assert_reported_until(&w, "closed", &[&address, "refused"], resume).await;
 
     let lost = w.sim.inject(Calls::all(), Effect::LoseReply);
-    assert_named_until(&w, "silent", &[&address], async || drop(lost)).await;
+    assert_reported_until(&w, "silent", &[&address], async || drop(lost)).await;
     assert_nothing_leaked(&w).await;
 }
 
@@ -114,7 +114,7 @@ async fn grant(w: &World, grants: Value) {
     w.bed.write_site("cloudstack", &site.to_string()).await;
 }
 
-async fn a_missing_grant_and_a_bad_certificate_are_named_and_heal(flavour: Flavour) {
+async fn a_missing_grant_and_a_bad_certificate_are_reported_until_fixed(flavour: Flavour) {
     let tls = Options {
         tls: true,
         ..Options::default()
@@ -135,11 +135,11 @@ async fn a_missing_grant_and_a_bad_certificate_are_named_and_heal(flavour: Flavo
     write_credentials(&w, &[("ca-cert", ""), ("verify-ssl", "false")]).await;
     w.wait_shown(CS_CLUSTER, MAIN, &["insecureTls"]).await;
     let allow = async || grant(&w, json!({"http": [origin], "insecureTls": [origin]})).await;
-    assert_named_until(&w, "unchecked", &["insecureTls"], allow).await;
+    assert_reported_until(&w, "unchecked", &["insecureTls"], allow).await;
     assert_nothing_leaked(&w).await;
 }
 
-async fn a_secret_works_as_people_save_it(flavour: Flavour) {
+async fn a_secret_may_come_late_and_have_trailing_newlines(flavour: Flavour) {
     let w = World::empty(flavour).await;
     w.delete(SECRET, CREDENTIALS).await;
     w.add_cluster(MAIN, [w.shared_domain(FD1, 0)]).await;

@@ -1,11 +1,11 @@
-//! What becomes of the machines of a failure domain that is deleted.
+//! Tests of draining the machines of a deleted failure domain.
 
 use capwasm_testbed::{Audit, Shape};
 
 use super::topology::*;
 
 scenarios!(
-    a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unwell,
+    a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unhealthy,
     failure_domains_removed_together_drain_one_after_the_other,
     a_removed_failure_domain_deletes_its_own_machines_in_turn_and_then_its_network,
     a_cluster_that_never_became_ready_can_be_deleted,
@@ -39,7 +39,7 @@ async fn a_removed_failure_domain_deletes_its_own_machines_in_turn_and_then_its_
     w.add_cluster(MAIN, domains).await;
     w.wait_provisioned(MAIN).await;
 
-    // Its namesake elsewhere has a machine that would come first.
+    // A cluster of the same name in another namespace has a machine that would sort first.
     let elsewhere = w.add_namespace("elsewhere").await;
     share_secret(&w, CREDENTIALS).await;
     let body = cloudstack_cluster(ENDPOINT, [w.shared_domain(FD2, 1)]);
@@ -62,7 +62,8 @@ async fn a_removed_failure_domain_deletes_its_own_machines_in_turn_and_then_its_
     }
     elsewhere.wait(CS_MACHINE, "alien", is_ready).await;
 
-    let (audit, drain) = (w.bed.audit(), w.capi.pace().hold(capi::Step::Drain));
+    let audit = w.bed.audit();
+    let drain = w.capi.pace().hold(capi::Step::Drain);
     let [a, b] = ["web-a", "web-b"].map(|name| format!("{}/{name}", w.namespace()));
     w.set_domains(MAIN, [kept]).await;
     let domain = w.wait_domain(MAIN, FD2, Object::is_terminating).await;
@@ -92,7 +93,7 @@ async fn a_removed_failure_domain_deletes_its_own_machines_in_turn_and_then_its_
     }
 }
 
-async fn a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unwell(
+async fn a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unhealthy(
     flavour: Flavour,
 ) {
     let w = World::empty(flavour).await;
@@ -124,7 +125,7 @@ async fn a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unw
         let status = json!({"replicas": current, "readyReplicas": ready});
         w.patch_status(owner.kind, owner.name(), status).await;
     };
-    let troubles = [
+    let unhealthy_counts = [
         (&workers, [1, 1, 1]),
         (&workers, [3, 2, 2]),
         (&workers, [2, 2, 1]),
@@ -132,13 +133,13 @@ async fn a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unw
         (&control, [3, 3, 2]),
     ];
     // The Cluster is unready during each change, so that no healthy moment lies between.
-    for (owner, counts @ [desired, current, ready]) in troubles {
+    for (owner, counts @ [desired, current, ready]) in unhealthy_counts {
         resize(owner, desired, current, ready).await;
-        assert_held("both are unwell").await;
+        assert_held("both are unhealthy").await;
         set_cluster_ready(&w, "True").await;
         assert_held(&format!("{} has {counts:?}", owner.name())).await;
         set_cluster_ready(&w, "False").await;
-        assert_held("both are unwell").await;
+        assert_held("both are unhealthy").await;
         resize(owner, 3, 3, 3).await;
     }
 
@@ -146,7 +147,7 @@ async fn a_failure_domain_keeps_its_machines_while_their_cluster_or_owner_is_unw
     if flavour.shape == Shape::V1Beta1 {
         let set_ready = |ready| w.patch_status(control.kind, "control", json!({"ready": ready}));
         set_ready(false).await;
-        assert_held("both are unwell").await;
+        assert_held("both are unhealthy").await;
         set_cluster_ready(&w, "True").await;
         assert_held("the control plane is not ready").await;
         set_ready(true).await;
@@ -168,7 +169,8 @@ async fn failure_domains_removed_together_drain_one_after_the_other(flavour: Fla
         w.join(name).await;
     }
 
-    let (audit, drain) = (w.bed.audit(), w.capi.pace().hold(capi::Step::Drain));
+    let audit = w.bed.audit();
+    let drain = w.capi.pace().hold(capi::Step::Drain);
     let [early, late] = places.map(|(name, _)| format!("{}/{name}", w.namespace()));
     w.set_domains(MAIN, [domains[2].clone()]).await;
     w.wait(w.machines(), "early", Object::is_terminating).await;
@@ -190,7 +192,7 @@ async fn a_cluster_that_never_became_ready_can_be_deleted(flavour: Flavour) {
     w.add_cluster_at(MAIN, "", domains).await;
     w.add_machine("web", json!({})).await;
     refusal.wait_hits(1).await;
-    w.wait_told(CS_CLUSTER, MAIN, &["atlantis"]).await;
+    w.wait_event_with(CS_CLUSTER, MAIN, &["atlantis"]).await;
     for kind in [CS_CLUSTER, FAILURE_DOMAIN, ISOLATED_NETWORK] {
         for object in w.list(kind).await {
             let is_guarded = object.finalizers().len() == 1;

@@ -1,10 +1,10 @@
-//! A CloudStackCluster's list of failure domains, and their objects.
+//! Tests of a CloudStackCluster's list of failure domains, and of their objects.
 
 use super::topology::*;
 
 scenarios!(both_shapes: failure_domains_are_published_and_resolved_and_follow_the_list);
 scenarios!(
-    a_cluster_rests_until_its_spec_changes_or_it_is_unpaused,
+    a_cluster_gets_no_pass_until_its_spec_changes_or_it_is_unpaused,
     a_machine_in_a_failure_domain_that_is_not_listed_is_deleted_and_never_deployed,
     zones_that_share_a_network_name_each_use_their_own,
 );
@@ -76,14 +76,15 @@ async fn failure_domains_are_published_and_resolved_and_follow_the_list(flavour:
     }
 }
 
-async fn a_cluster_rests_until_its_spec_changes_or_it_is_unpaused(flavour: Flavour) {
+async fn a_cluster_gets_no_pass_until_its_spec_changes_or_it_is_unpaused(flavour: Flavour) {
     let w = World::start(flavour).await;
     let passes = || w.host.passes_of(CS_CLUSTER, MAIN).len();
     let domain = w.wait_domain(MAIN, FD1, is_ready).await;
     w.host.run_pass(CS_CLUSTER, MAIN).await;
-    // The failure domain's resyncs mark the time.
+    // The failure domain's periodic passes serve as a clock.
     w.wait_passes(FAILURE_DOMAIN, domain.name(), 1).await;
-    let (before, audit) = (passes(), w.bed.audit());
+    let before = passes();
+    let audit = w.bed.audit();
     w.wait_passes(FAILURE_DOMAIN, domain.name(), 2).await;
     assert_eq!(passes(), before);
 
@@ -100,7 +101,7 @@ async fn a_cluster_rests_until_its_spec_changes_or_it_is_unpaused(flavour: Flavo
         w.wait(CS_CLUSTER, MAIN, |cluster| cluster.holds("Paused"))
             .await;
     } else {
-        w.wait_told(CS_CLUSTER, MAIN, &["paused"]).await;
+        w.wait_event_with(CS_CLUSTER, MAIN, &["paused"]).await;
     }
     w.set_domains(MAIN, [w.shared_domain(FD1, 0), w.shared_domain(FD2, 1)])
         .await;
@@ -129,7 +130,7 @@ async fn a_machine_in_a_failure_domain_that_is_not_listed_is_deleted_and_never_d
     let bootstrap = w.capi.pace().hold(capi::Step::Bootstrap);
     w.add_machine_to(MAIN, "late", json!({}), placed_in(FD2))
         .await;
-    w.wait_told(CS_MACHINE, "late", &["bootstrap"]).await;
+    w.wait_event_with(CS_MACHINE, "late", &["bootstrap"]).await;
     let removed = w.wait_domain(MAIN, FD2, is_ready).await;
     w.set_domains(MAIN, [kept]).await;
     w.wait_gone(FAILURE_DOMAIN, removed.name()).await;
@@ -173,7 +174,7 @@ async fn zones_that_share_a_network_name_each_use_their_own(flavour: Flavour) {
         ..Options::default()
     };
     let w = World::empty_with(flavour, options, plugin()).await;
-    let twins = w.sim.edit(|cloud| {
+    let same_named = w.sim.edit(|cloud| {
         cloud.add_shared_network(ZONES[1], "twin-2", "10.30.3.0/24");
         cloud.add_isolated_network(ADMIN, ZONES[0], "nodes-2", ISOLATED_OFFERING);
         [(ZONES[0], "10.30.1.0/24"), (ZONES[1], "10.30.2.0/24")]
@@ -191,7 +192,7 @@ async fn zones_that_share_a_network_name_each_use_their_own(flavour: Flavour) {
                 .await;
             w.wait_ready(name).await;
         }
-        assert!(w.vm(&on_shared).is_on(&twins[index]));
+        assert!(w.vm(&on_shared).is_on(&same_named[index]));
         let cloud = w.sim.cloud();
         let network = cloud.network(&only(w.vm(&on_isolated).nics).network);
         let network = network.unwrap();

@@ -1,11 +1,11 @@
-//! What must be in place before a VM is deployed, and pausing.
+//! Tests of the conditions for deploying a VM, and of pausing.
 
 use super::world::*;
 
 scenarios!(both_shapes: no_vm_is_deployed_until_every_gate_is_open);
 scenarios!(a_pause_holds_up_creation_deletion_and_the_checker);
 
-/// Longer than any test, so that only a watch can get a machine going.
+/// A poll period longer than any test, so that only a watch can trigger a pass.
 const NEVER: &str = "1h";
 
 async fn wait_deployed(w: &World, name: &str) {
@@ -79,7 +79,7 @@ async fn a_pause_holds_up_creation_deletion_and_the_checker(flavour: Flavour) {
     })
     .await;
 
-    // The checker of another cluster shows time passing.
+    // The checker of another cluster serves as a clock.
     w.add_cluster("other", [w.shared_domain(FD1, 0)]).await;
     w.add_machine_to("other", "clock", json!({}), json!({}))
         .await;
@@ -100,7 +100,8 @@ async fn a_pause_holds_up_creation_deletion_and_the_checker(flavour: Flavour) {
 
 /// Pauses one machine that is about to be deleted, and one that awaits its data.
 async fn pause_and_resume(w: &World, way: &str, set_paused: impl AsyncFn(bool)) {
-    let (old, new) = (&*format!("old-{way}"), &*format!("new-{way}"));
+    let old = &*format!("old-{way}");
+    let new = &*format!("new-{way}");
     w.add_machine(old, json!({})).await;
     w.wait_ready(old).await;
     let late = json!({"spec": {"bootstrap": {"dataSecretName": new}}});
@@ -118,7 +119,7 @@ async fn pause_and_resume(w: &World, way: &str, set_paused: impl AsyncFn(bool)) 
     write_secret(w, new, [("value".into(), "#cloud-config".into())].into()).await;
     w.delete(w.machines(), old).await;
     w.delete(CS_MACHINE, old).await;
-    // A barrier: the same controller reports on a later object, two seconds on.
+    // Once the same controller reports on a later object, it has seen the changes above.
     w.create(CS_MACHINE, way, json!({"spec": machine_spec(json!({}))}))
         .await;
     w.wait_event(CS_MACHINE, way, "WaitingForOwner").await;

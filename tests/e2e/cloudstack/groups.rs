@@ -1,4 +1,4 @@
-//! Affinity groups.
+//! Tests of affinity groups.
 
 use super::topology::*;
 
@@ -26,7 +26,7 @@ async fn group_of(w: &World, machine: &str) -> Object {
     group
 }
 
-/// A group's object that no machine has made.
+/// Adds a CloudStackAffinityGroup directly, without a machine.
 async fn add_group(w: &World, name: &str, kind: &str) {
     let spec = json!({"name": name, "type": kind, "failureDomainName": FD1});
     let body = json!({"metadata": {"labels": {CLUSTER_NAME: MAIN}}, "spec": spec});
@@ -139,10 +139,10 @@ async fn a_group_is_released_once_it_is_gone_from_the_cloud(flavour: Flavour) {
     refusal.lift();
     w.wait_gone(AFFINITY_GROUP, "vanished").await;
 
-    let muddle = w.sim.inject(deletions(), Effect::FailJobAfter(530));
+    let false_failure = w.sim.inject(deletions(), Effect::FailJobAfter(530));
     w.delete(AFFINITY_GROUP, "muddled").await;
     w.wait_gone(AFFINITY_GROUP, "muddled").await;
-    assert_eq!(muddle.hits(), 1);
+    assert_eq!(false_failure.hits(), 1);
     assert_eq!(w.sim.cloud().groups, []);
 }
 

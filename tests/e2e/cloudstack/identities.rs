@@ -1,10 +1,10 @@
-//! Whom the plugin acts as, and that user's quotas.
+//! Tests of which user the plugin acts as, and of that user's quotas.
 
 use super::world::*;
 
 scenarios!(
     each_failure_domain_acts_as_its_own_user,
-    a_short_quota_is_named_and_a_raised_one_is_seen,
+    an_exceeded_quota_is_reported_until_it_is_raised,
     keys_of_another_account_never_make_a_vm_seem_gone,
     an_identity_is_remembered_for_as_long_as_configured,
 );
@@ -88,7 +88,7 @@ async fn each_failure_domain_acts_as_its_own_user(flavour: Flavour) {
     assert_eq!(w.sim.cloud().holdings(), before);
 }
 
-async fn a_short_quota_is_named_and_a_raised_one_is_seen(flavour: Flavour) {
+async fn an_exceeded_quota_is_reported_until_it_is_raised(flavour: Flavour) {
     let w = World::empty(flavour).await;
     let unlimited = Quota::default();
     let cpus = Quota {

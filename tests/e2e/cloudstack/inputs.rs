@@ -1,4 +1,4 @@
-//! What a machine's spec and bootstrap data make of its VM, and which are refused.
+//! Tests of how a machine's spec and bootstrap data reach its VM, and of which are rejected.
 
 use std::io::Read;
 
@@ -7,9 +7,9 @@ use base64::prelude::*;
 use super::world::*;
 
 scenarios!(
-    bootstrap_data_is_filled_in_and_packed,
+    bootstrap_data_is_filled_in_and_compressed,
     every_field_of_the_spec_reaches_the_vm,
-    a_spec_that_cannot_be_met_is_explained_and_heals,
+    a_spec_that_cannot_be_met_is_reported_until_fixed,
 );
 
 const FAILED: &str = "Warning/Creating: Creating CloudStack machine failed: ";
@@ -34,7 +34,7 @@ fn unzipped(bytes: &[u8]) -> String {
     text
 }
 
-async fn bootstrap_data_is_filled_in_and_packed(flavour: Flavour) {
+async fn bootstrap_data_is_filled_in_and_compressed(flavour: Flavour) {
     let w = World::start(flavour).await;
     let spec = json!({"spec": machine_spec(json!({}))});
     w.create(CS_MACHINE, "infra", spec).await;
@@ -49,7 +49,7 @@ async fn bootstrap_data_is_filled_in_and_packed(flavour: Flavour) {
         .await;
     assert_eq!(w.sim.changes(), []);
 
-    // Too much for a GET, and with blanks at the end that must stay.
+    // The data is too long for a GET, and ends in whitespace that must be kept.
     let rest = "# é ~*+&=%\n".repeat(1000) + "id: {{ ds.meta_data.instance_id }}\n\n";
     let data = format!(
         "a: {{{{ ds.meta_data.hostname }}}}\nb: {{{{ds.meta_data.hostname\t}}}}\n\
@@ -89,7 +89,7 @@ async fn every_field_of_the_spec_reaches_the_vm(flavour: Flavour) {
         cpus: 2,
         memory: 1024,
     });
-    // Each is between namesakes, and near namesakes, that must not be taken.
+    // Each is surrounded by others with the same or a similar name, which must not be chosen.
     let (offering, disk, template, storage, group) = w.sim.edit(|cloud| {
         let mut offerings = [1, 0, 1].map(|zone| {
             let zone = Some(ZONES[zone]);
@@ -133,7 +133,8 @@ async fn every_field_of_the_spec_reaches_the_vm(flavour: Flavour) {
 
     for name in ["by-name", "by-id"] {
         w.wait_ready(name).await;
-        let (vm, cloud) = (w.vm(name), w.sim.cloud());
+        let vm = w.vm(name);
+        let cloud = w.sim.cloud();
         assert_eq!((&vm.offering, &vm.template), (&offering, &template));
         let volumes = cloud.volumes_of(name).into_iter();
         let data = volumes.filter(|volume| volume.kind == VolumeKind::Data);
@@ -162,7 +163,7 @@ async fn every_field_of_the_spec_reaches_the_vm(flavour: Flavour) {
     assert_eq!((cpus, memory), (3, 3072));
 }
 
-async fn a_spec_that_cannot_be_met_is_explained_and_heals(flavour: Flavour) {
+async fn a_spec_that_cannot_be_met_is_reported_until_fixed(flavour: Flavour) {
     let w = World::start(flavour).await;
     let (medium, template, taken) = w.sim.edit(|cloud| {
         cloud.add_disk_offering("remote", Some(ZONES[1]), Some(5));
@@ -182,7 +183,7 @@ async fn a_spec_that_cannot_be_met_is_explained_and_heals(flavour: Flavour) {
     let own = SHARED_NETWORKS[0];
     let at = |ip: &str| json!({"networks": [{"name": own, "ip": ip}]});
     let crowded = json!({"networks": [{"name": own}, {"name": "tiny"}]});
-    let mendable = [
+    let fixable = [
         ("taken", at(&taken), vec![&*taken]),
         (
             "offering",
@@ -202,7 +203,7 @@ async fn a_spec_that_cannot_be_met_is_explained_and_heals(flavour: Flavour) {
         ("crowded", crowded, vec!["tiny", "free"]),
     ];
     let sized = with_disk(json!({"name": FIXED_DISK, "customSizeInGB": 9}));
-    let hopeless = [
+    let unfixable = [
         (
             "two-offerings",
             json!({"offering": {"id": medium}}),
@@ -230,10 +231,10 @@ async fn a_spec_that_cannot_be_met_is_explained_and_heals(flavour: Flavour) {
             vec!["10.99.0.1", "10.10.1.0/24"],
         ),
     ];
-    for (name, spec, _) in hopeless.iter().chain(&mendable) {
+    for (name, spec, _) in unfixable.iter().chain(&fixable) {
         w.add_machine(name, spec.clone()).await;
     }
-    for (name, _, words) in hopeless.iter().chain(&mendable) {
+    for (name, _, words) in unfixable.iter().chain(&fixable) {
         w.wait_shown(CS_MACHINE, name, words).await;
         w.wait_machine_event(name, FAILED).await;
     }
@@ -250,15 +251,15 @@ async fn a_spec_that_cannot_be_met_is_explained_and_heals(flavour: Flavour) {
         cloud.add_disk_offering("remote", Some(ZONES[0]), Some(5));
         cloud.remove_vm("filler-0");
     });
-    for (name, ..) in &hopeless {
+    for (name, ..) in &unfixable {
         w.delete(w.machines(), name).await;
     }
-    for (name, ..) in &hopeless {
+    for (name, ..) in &unfixable {
         w.wait_removed(name).await;
     }
-    for (name, ..) in &mendable {
+    for (name, ..) in &fixable {
         let machine = w.wait_ready(name).await;
         assert_eq!(machine.text("/status/status"), "Success");
     }
-    assert_eq!(w.sim.changes().len(), mendable.len());
+    assert_eq!(w.sim.changes().len(), fixable.len());
 }

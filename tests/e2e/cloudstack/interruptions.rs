@@ -1,4 +1,4 @@
-//! Lost replies, crashes and failed jobs around a deploy.
+//! Tests of lost replies, crashes and failed jobs during a deployment.
 
 use super::world::*;
 
@@ -120,13 +120,14 @@ async fn a_crash_during_a_deploy_leaks_nothing(flavour: Flavour) {
 
 async fn a_vm_that_fails_to_start_is_destroyed_with_its_machine(flavour: Flavour) {
     let w = World::start(flavour).await;
-    let (before, audit) = (w.sim.cloud().holdings(), w.bed.audit());
+    let before = w.sim.cloud().holdings();
+    let audit = w.bed.audit();
     let _failure = w.sim.inject(Calls::to(DEPLOY), Effect::FailJob(533));
     w.add_machine("web", with_disk(json!({"name": FIXED_DISK})))
         .await;
     let doomed = "Warning/Error: CloudStackMachine VM in error state. Deleting associated Machine";
     w.wait_machine_event("web", doomed).await;
-    w.wait_told(CS_MACHINE, "web", &["533"]).await;
+    w.wait_event_with(CS_MACHINE, "web", &["533"]).await;
     w.wait_removed("web").await;
 
     w.wait_cloud("the VM to be expunged", |cloud| cloud.holdings() == before)

@@ -1,8 +1,8 @@
-//! A machine from creation to deletion, and where it is placed.
+//! Tests of a machine from creation to deletion, and of its choice of failure domain.
 
 use super::world::*;
 
-scenarios!(both_shapes: a_machine_gets_a_vm_and_gives_it_back);
+scenarios!(both_shapes: a_machine_deploys_a_vm_and_destroys_it);
 scenarios!(
     a_machine_is_placed_once_and_labelled,
     a_refused_checker_is_reported_until_one_exists,
@@ -10,7 +10,7 @@ scenarios!(
 
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 
-async fn a_machine_gets_a_vm_and_gives_it_back(flavour: Flavour) {
+async fn a_machine_deploys_a_vm_and_destroys_it(flavour: Flavour) {
     let w = World::start(flavour).await;
     let before = w.sim.cloud().holdings();
     let start = w.sim.inject(Calls::to(DEPLOY), Effect::HoldJob);
@@ -85,12 +85,14 @@ async fn state_since(w: &World) -> String {
     machine.text("/status/instanceStateLastUpdated").into()
 }
 
-/// While its checker polls, a running machine is not woken. A pass that someone else
-/// brings about costs no write, and no call about its VM.
+/// Checks that polling by the checker triggers no pass over a running machine, and that a pass
+/// which something else triggers makes no write and no call about the VM.
 async fn assert_settles(w: &World, id: &str) {
     w.wait_passes(CHECKER, id, 10).await;
     let passes = || w.host.passes_of(CS_MACHINE, "web").len();
-    let (audit, earlier_passes, earlier_calls) = (w.bed.audit(), passes(), w.sim.calls().len());
+    let audit = w.bed.audit();
+    let earlier_passes = passes();
+    let earlier_calls = w.sim.calls().len();
     w.wait_passes(CHECKER, id, 5).await;
     assert_eq!(passes(), earlier_passes);
 

@@ -1,4 +1,4 @@
-//! A cluster's whole life, once for each changing call whose reply could be lost.
+//! Creates and deletes a cluster once for each mutating call, and loses that call's reply.
 
 use futures::{StreamExt, stream};
 
@@ -30,26 +30,27 @@ async fn no_lost_reply_doubles_or_leaks_anything_in_a_vpc() {
 }
 
 async fn lose_each_reply(w: &World, domain: &Value, has_machine: bool) {
-    let undisturbed = live(w, &w.sim, MAIN, domain, has_machine).await;
+    let undisturbed = create_and_delete(w, &w.sim, MAIN, domain, has_machine).await;
     let commands = Vec::from_iter(w.sim.changes().into_iter().map(|call| call.command));
-    let (commands, undisturbed) = (&commands, &undisturbed);
+    let commands = &commands;
+    let undisturbed = &undisturbed;
     let lose = |index: usize| async move {
         let command = &commands[index];
         let position = commands[..=index].iter().filter(|c| *c == command).count();
         let name = format!("{command}-{position}").to_lowercase();
         let sim = CloudStack::start(Options::default()).await.unwrap();
         let loss = sim.inject(Calls::to(command).nth(position), Effect::LoseReply);
-        let census = live(w, &sim, &name, domain, has_machine).await;
-        assert_eq!((&census, loss.hits()), (undisturbed, 1), "{name}");
+        let counts = create_and_delete(w, &sim, &name, domain, has_machine).await;
+        assert_eq!((&counts, loss.hits()), (undisturbed, 1), "{name}");
     };
     stream::iter(0..commands.len())
         .for_each_concurrent(AT_ONCE, lose)
         .await;
 }
 
-/// Brings a cluster up and deletes it. Returns how many things of each kind it had,
-/// and how many of each of the [`CREATIONS`] the cloud accepted.
-async fn live(
+/// Creates and deletes a cluster. Returns how many resources of each kind it had, and how many of
+/// each of the [`CREATIONS`] the cloud accepted.
+async fn create_and_delete(
     w: &World,
     sim: &CloudStack,
     name: &str,
@@ -71,7 +72,7 @@ async fn live(
     w.remove_cluster(name).await;
     assert_eq!(sim.cloud().holdings(), before, "{name}");
 
-    let mut census = vec![
+    let mut counts = vec![
         ("VMs", held.vms.len()),
         ("volumes", held.volumes.len()),
         ("networks", held.networks.len()),
@@ -85,7 +86,7 @@ async fn live(
     for command in CREATIONS {
         let mut calls = sim.calls_to(command);
         calls.retain(|call| !matches!(call.outcome, Outcome::Refused { .. }));
-        census.push((command, calls.len()));
+        counts.push((command, calls.len()));
     }
-    census
+    counts
 }

@@ -1,11 +1,13 @@
-//! The cloudstack plugin, between a stand-in for Cluster API and a simulated cloud.
+//! End-to-end tests of the cloudstack plugin, with a Cluster API stand-in and a simulated cloud.
 
 mod admission;
+mod copies;
 pub mod copying;
 mod credentials;
+mod deletion;
+mod deletion_order;
 mod draining;
 mod failure_domains;
-mod fleet;
 mod gates;
 mod groups;
 mod identities;
@@ -13,19 +15,17 @@ mod inputs;
 mod interruptions;
 mod lifecycle;
 mod lost_replies;
-mod namespaces;
+mod network_changes;
 mod network_faults;
 mod network_kinds;
 mod network_sharing;
 mod networks;
 mod outages;
 mod ownership;
-mod rearranging;
-mod removal;
-mod servers;
+mod polling_cost;
+mod server_versions;
+mod state_checker;
 mod templates;
 mod topology;
-mod twins;
-mod watching;
 mod whole_cluster;
 pub mod world;

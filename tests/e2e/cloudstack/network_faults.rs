@@ -1,4 +1,4 @@
-//! Failed jobs, failed lookups and crashes, around networks and groups.
+//! Tests of failed jobs, failed lookups and crashes that affect networks and affinity groups.
 
 use capwasm_sim::Fault;
 
@@ -15,9 +15,9 @@ async fn a_failed_job_is_shown_and_nothing_that_needs_it_turns_ready(flavour: Fl
     let w = World::empty(flavour).await;
     let before = w.sim.cloud().holdings();
     let fail = |command| w.sim.inject(Calls::to(command), Effect::FailJob(533));
-    let endure = async |cluster: &str, command: &str, failure: Fault| {
+    let assert_blocked = async |cluster: &str, command: &str, failure: Fault| {
         let network = format!("{cluster}-{NETWORK}");
-        w.wait_told(ISOLATED_NETWORK, &network, &[command, "533"])
+        w.wait_event_with(ISOLATED_NETWORK, &network, &[command, "533"])
             .await;
         // It is tried again, and fails again.
         failure.wait_hits(2).await;
@@ -28,7 +28,7 @@ async fn a_failed_job_is_shown_and_nothing_that_needs_it_turns_ready(flavour: Fl
 
     let failure = fail("createVPC");
     w.add_cluster_at("tiered", "", [w.vpc_domain(FD1)]).await;
-    endure("tiered", "createVPC", failure).await;
+    assert_blocked("tiered", "createVPC", failure).await;
     w.assert_leaves_nothing("tiered", &before).await;
 
     let steps = [
@@ -40,7 +40,7 @@ async fn a_failed_job_is_shown_and_nothing_that_needs_it_turns_ready(flavour: Fl
     let failures = steps.map(fail);
     w.add_cluster_at(MAIN, "", [w.isolated_domain(FD1)]).await;
     for (command, failure) in steps.into_iter().zip(failures) {
-        endure(MAIN, command, failure).await;
+        assert_blocked(MAIN, command, failure).await;
     }
     let cluster = w.wait_provisioned(MAIN).await;
     let cloud = w.sim.cloud();
@@ -55,19 +55,19 @@ async fn a_failed_job_is_shown_and_nothing_that_needs_it_turns_ready(flavour: Fl
         .await;
     grouping.wait_hits(1).await;
     let group = only(w.names(AFFINITY_GROUP).await);
-    w.wait_told(AFFINITY_GROUP, &group, &["createAffinityGroup", "533"])
+    w.wait_event_with(AFFINITY_GROUP, &group, &["createAffinityGroup", "533"])
         .await;
     assert!(!is_ready(&w.get(AFFINITY_GROUP, &group).await));
     assert_eq!(w.sim.calls_to("deployVirtualMachine"), []);
     grouping.lift();
     let words = ["assignToLoadBalancerRule", "533"];
-    w.wait_told(CS_MACHINE, "control-0", &words).await;
+    w.wait_event_with(CS_MACHINE, "control-0", &words).await;
     balancing.lift();
     w.wait_balanced(&["control-0"]).await;
 
     let deleting = fail("deleteNetwork");
     w.delete(w.clusters(), MAIN).await;
-    w.wait_told(ISOLATED_NETWORK, MAIN_NETWORK, &["deleteNetwork", "533"])
+    w.wait_event_with(ISOLATED_NETWORK, MAIN_NETWORK, &["deleteNetwork", "533"])
         .await;
     deleting.lift();
     w.assert_leaves_nothing(MAIN, &before).await;
@@ -77,27 +77,27 @@ async fn a_failed_lookup_creates_nothing_and_drops_no_finalizer(flavour: Flavour
     let w = World::empty(flavour).await;
     let before = w.sim.cloud().holdings();
     // Throttles the next call, and fails all that follow.
-    let break_down = |command| {
+    let fail_lookups = |command| {
         let throttle = w.sim.inject(Calls::to(command).once(), Effect::Throttle);
         let failure = w.sim.inject(Calls::to(command), Effect::Fail(530));
         (failure, throttle)
     };
-    let endure = async |(failure, _throttle): (Fault, Fault), forbidden: &str| {
+    let assert_blocked = async |(failure, _throttle): (Fault, Fault), forbidden: &str| {
         failure.wait_hits(2).await;
         assert_eq!(w.sim.calls_to(forbidden), []);
     };
 
-    let networks = break_down("listNetworks");
-    let vpcs = break_down("listVPCs");
-    let groups = break_down("listAffinityGroups");
+    let networks = fail_lookups("listNetworks");
+    let vpcs = fail_lookups("listVPCs");
+    let groups = fail_lookups("listAffinityGroups");
     w.add_cluster_at(MAIN, "", [w.vpc_domain(FD1)]).await;
-    endure(vpcs, "createVPC").await;
-    endure(networks, "createNetwork").await;
+    assert_blocked(vpcs, "createVPC").await;
+    assert_blocked(networks, "createNetwork").await;
     w.wait_provisioned(MAIN).await;
     let workers = w.add_machine_set("workers", 1).await;
     w.add_replica(&workers, "web", FD1, json!({"affinity": "anti"}))
         .await;
-    endure(groups, "createAffinityGroup").await;
+    assert_blocked(groups, "createAffinityGroup").await;
     w.wait_ready("web").await;
     w.remove_machine("web").await;
 
@@ -105,7 +105,7 @@ async fn a_failed_lookup_creates_nothing_and_drops_no_finalizer(flavour: Flavour
     let group = only(w.names(AFFINITY_GROUP).await);
     let held = w.sim.cloud().holdings();
     let outage = w.sim.inject(Calls::changing(), Effect::Fail(530));
-    let lookups = ["listNetworks", "listVPCs", "listAffinityGroups", "listTags"].map(break_down);
+    let lookups = ["listNetworks", "listVPCs", "listAffinityGroups", "listTags"].map(fail_lookups);
     w.delete(w.clusters(), MAIN).await;
     for (kind, name) in [(ISOLATED_NETWORK, MAIN_NETWORK), (AFFINITY_GROUP, &group)] {
         w.wait(kind, name, Object::is_terminating).await;
@@ -139,7 +139,8 @@ async fn what_was_made_just_before_a_crash_is_reused_and_tagged(flavour: Flavour
         only(w.sim.calls_to(command));
     }
     let cloud = w.sim.cloud();
-    let (vpc, network) = (only(&cloud.vpcs), only(isolated_networks(&cloud)));
+    let vpc = only(&cloud.vpcs);
+    let network = only(isolated_networks(&cloud));
     for id in [&vpc.id, &network.id, &endpoint_address(&cloud, &cluster).id] {
         assert_eq!(cloud.tags_of(id), tags_for(&[&cluster]));
     }

@@ -1,14 +1,14 @@
-//! Networks that are routed, in a VPC or in a project.
+//! Tests of networks that are routed, in a VPC or in a project.
 
 use super::topology::*;
 
 scenarios!(
-    the_offering_decides_on_the_address_and_the_way_out,
+    the_offering_decides_on_the_address_and_the_egress_rules,
     a_vpc_is_made_unless_it_exists_and_only_then_deleted,
     a_project_holds_all_that_is_made_for_its_cluster,
 );
 
-async fn the_offering_decides_on_the_address_and_the_way_out(flavour: Flavour) {
+async fn the_offering_decides_on_the_address_and_the_egress_rules(flavour: Flavour) {
     let w = World::empty(flavour).await;
     let before = w.sim.cloud().holdings();
     let routed = w.domain_on(FD1, json!({"offering": ROUTED_OFFERING}));
@@ -48,7 +48,8 @@ async fn a_vpc_is_made_unless_it_exists_and_only_then_deleted(flavour: Flavour) 
     w.wait_balanced(&["control-0"]).await;
 
     let cloud = w.sim.cloud();
-    let (vpc, tier) = (only(&cloud.vpcs[2..]), only(isolated_networks(&cloud)));
+    let vpc = only(&cloud.vpcs[2..]);
+    let tier = only(isolated_networks(&cloud));
     assert_eq!([&vpc.name, &vpc.cidr.to_string()], [VPC, "10.20.0.0/16"]);
     assert_eq!(tier.cidr.to_string(), "10.20.1.0/24");
     let offering = cloud.network_offering(VPC_NETWORK_OFFERING).unwrap();
@@ -103,7 +104,8 @@ async fn a_project_holds_all_that_is_made_for_its_cluster(flavour: Flavour) {
 
         let cloud = w.sim.cloud();
         let network = cloud.network(&only(w.vm("control-0").nics).network);
-        let (network, address) = (network.unwrap(), endpoint_address(&cloud, &cluster));
+        let network = network.unwrap();
+        let address = endpoint_address(&cloud, &cluster);
         let mut owners = vec![&only(&cloud.groups).owner, &only(&cloud.vms).owner];
         owners.extend([&network.owner, &address.owner].map(|id| id.as_ref().unwrap()));
         owners.extend(cloud.vpcs.iter().map(|vpc| &vpc.owner));

@@ -1,4 +1,4 @@
-//! The tags that say who still needs a network.
+//! Tests of clusters that share a network, and of the tags that say which of them still use it.
 
 use super::topology::*;
 
@@ -79,7 +79,10 @@ async fn a_moved_cluster_keeps_its_network_and_still_cleans_up(flavour: Flavour)
     target.wait_running("cloudstack", &digest).await;
     write_secret(&target.api, CREDENTIALS, w.sim.secret()).await;
     w.capi.move_cluster(MAIN, &target).await;
-    (w.host, w.capi, w.proxy, w.bed) = (host, capi, target.proxy(), target);
+    w.host = host;
+    w.capi = capi;
+    w.proxy = target.proxy();
+    w.bed = target;
 
     let moved = w.wait_provisioned(MAIN).await;
     assert_ne!(moved.uid(), original.uid());

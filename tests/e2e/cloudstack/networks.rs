@@ -1,4 +1,4 @@
-//! An isolated network, with its address, balancer rule and way out.
+//! Tests of an isolated network with its address, balancer rule and egress rules.
 
 use super::topology::*;
 
@@ -136,7 +136,7 @@ async fn a_network_that_was_there_before_is_used_and_left(flavour: Flavour) {
     });
     let before = w.sim.cloud().holdings();
 
-    // Someone else opens a protocol between the plugin's look and its call.
+    // Someone else adds a rule between the plugin's list and its create call.
     let tcp = Calls::to("createEgressFirewallRule").with("protocol", "tcp");
     let overtaken = w.sim.inject(tcp.once(), Effect::HoldRequest);
     let mut body = cloudstack_cluster(HOST, [w.isolated_domain(FD1)]);
@@ -167,7 +167,7 @@ async fn a_network_that_was_there_before_is_used_and_left(flavour: Flavour) {
     let events = w.events(ISOLATED_NETWORK, MAIN_NETWORK).await;
     assert!(events.iter().all(|e| e["type"] == "Normal"), "{events:#?}");
 
-    // The way out stays open, since others on the network may rely on it by now.
+    // The egress rules stay, since others on the network may rely on them by now.
     let expected = Holdings {
         firewall_rules: cloud.firewall_rules.clone(),
         ..before

@@ -1,4 +1,4 @@
-//! A CloudStack that cannot be asked, is another one, or answers wrongly for a while.
+//! Tests of a CloudStack that is unreachable, is another installation, or returns wrong lists.
 
 use super::copying::*;
 
@@ -11,7 +11,8 @@ async fn an_outage_shows_on_the_cluster_and_not_on_its_machines(flavour: Flavour
     w.wait_ready("web").await;
     let other = CloudStack::start(Options::default()).await.unwrap();
     w.sim.edit(|cloud| cloud.add_tenant("ROOT", "stranger"));
-    let (changes, audit) = (w.sim.changes().len(), w.bed.audit());
+    let changes = w.sim.changes().len();
+    let audit = w.bed.audit();
     let shows = async |reason: &str| {
         w.wait_shown(CS_CLUSTER, MAIN, &[&format!("{reason}: the backend")])
             .await;

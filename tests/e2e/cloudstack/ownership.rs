@@ -1,12 +1,12 @@
-//! Namesakes that somebody else has made, and what was made before there were marks.
+//! Tests of resources that someone else created under the same name, and of those without marks.
 
 use std::time::Duration;
 
 use super::copying::*;
 
-scenarios!(a_namesake_made_by_hand_is_never_touched);
+scenarios!(a_resource_of_the_same_name_made_by_hand_is_never_touched);
 
-async fn a_namesake_made_by_hand_is_never_touched(flavour: Flavour) {
+async fn a_resource_of_the_same_name_made_by_hand_is_never_touched(flavour: Flavour) {
     let w = World::empty(flavour).await;
     // An ordinary user can write the mark, and read it back.
     w.sim.edit(|cloud| {
@@ -35,14 +35,14 @@ async fn a_namesake_made_by_hand_is_never_touched(flavour: Flavour) {
     w.sim.edit(|cloud| cloud.remove_vm("freed"));
     w.wait_ready("freed").await;
     w.remove_cluster(MAIN).await;
-    w.wait_told(CS_MACHINE, "db", &["NotOwner:"]).await;
+    w.wait_event_with(CS_MACHINE, "db", &["NotOwner:"]).await;
     let changes = Vec::from_iter(w.sim.changes().into_iter().map(|call| call.command));
     assert_eq!(changes, [DEPLOY, DESTROY]);
     assert_eq!(w.vm_names(), ["db", "web"]);
 }
 
 #[tokio::test]
-async fn a_namesake_that_turns_up_after_an_unanswered_call_is_not_taken_for_its_result() {
+async fn a_resource_that_appears_under_the_name_of_an_unanswered_call_is_not_adopted() {
     let w = World::start(Flavour::DEFAULT).await;
     let commands = [DEPLOY, "createNetwork", "createAffinityGroup"];
     let faults = commands.map(|command| w.sim.inject(Calls::to(command), Effect::Fail(530)));

@@ -1,4 +1,4 @@
-//! The cluster templates that the original provider publishes, and our own example.
+//! Tests of the original provider's cluster templates, and of the example in our manual.
 
 use std::fs;
 
@@ -60,7 +60,8 @@ async fn upstream_objects_work_unchanged_on_their_own_crds() {
 async fn published_objects_work(flavour: Flavour) {
     let w = World::empty(flavour).await;
     // Where the templates look by default.
-    let (owner, name) = (w.within("default"), "cloudstack-credentials");
+    let owner = w.within("default");
+    let name = "cloudstack-credentials";
     write_secret(&owner, name, w.sim.secret()).await;
     let allowed = "capwasm.cluster.x-k8s.io/allowed-namespaces";
     let secret = capwasm_testbed::kinds::SECRET;

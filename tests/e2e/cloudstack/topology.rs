@@ -1,4 +1,4 @@
-//! The words that scenarios about failure domains, networks and groups share.
+//! Helpers for the scenarios about failure domains, networks and affinity groups.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ impl World {
         self.domain_on(name, json!({}))
     }
 
-    /// The same with `network` merged into its network.
+    /// A failure domain like [`Self::isolated_domain`], with `network` merged into its network.
     pub fn domain_on(&self, name: &str, network: Value) -> Value {
         let domain = self.domain(name, ZONES[0], NETWORK);
         merged(domain, json!({"zone": {"network": network}}))
@@ -153,7 +153,7 @@ pub fn endpoint_address<'a>(cloud: &'a Cloud, cluster: &Object) -> &'a Address {
     found.unwrap_or_else(|| panic!("no address is the endpoint of {cluster:?}"))
 }
 
-/// Checks that the only firewall rules are three that let everything out.
+/// Checks that the only firewall rules are three that allow all outgoing traffic.
 #[track_caller]
 pub fn assert_egress_is_open(cloud: &Cloud, routing: bool) {
     let rules = cloud.firewall_rules.iter();

@@ -1,4 +1,4 @@
-//! A cluster as people run it, from nothing and back.
+//! Tests a realistic cluster from creation to deletion.
 
 use super::topology::*;
 

@@ -1,4 +1,4 @@
-//! What every CloudStack scenario starts from, and the words that they share.
+//! The setup and the helpers that all scenarios of this provider share.
 
 use std::{collections::BTreeMap, ops::Deref};
 
@@ -42,7 +42,7 @@ pub struct World {
 }
 
 impl World {
-    /// With the Cluster [`MAIN`], provisioned on the first zone's shared network.
+    /// Starts a world with the Cluster [`MAIN`], provisioned on the first zone's shared network.
     pub async fn start(flavour: Flavour) -> Self {
         Self::start_with(flavour, Options::default(), plugin()).await
     }
@@ -54,7 +54,7 @@ impl World {
         world
     }
 
-    /// With only the Secret [`CREDENTIALS`].
+    /// Starts a world that has only the Secret [`CREDENTIALS`].
     pub async fn empty(flavour: Flavour) -> Self {
         Self::empty_with(flavour, Options::default(), plugin()).await
     }
@@ -99,12 +99,12 @@ impl World {
         self.domain(name, ZONES[zone], SHARED_NETWORKS[zone])
     }
 
-    /// A Cluster and its CloudStackCluster, with the endpoint [`ENDPOINT`].
+    /// Adds a Cluster and its CloudStackCluster, with the endpoint [`ENDPOINT`].
     pub async fn add_cluster(&self, name: &str, domains: impl IntoIterator<Item = Value>) {
         self.add_cluster_at(name, ENDPOINT, domains).await;
     }
 
-    /// The same with this endpoint host, which the plugin chooses if it is empty.
+    /// Adds a Cluster with this endpoint host. If it is empty, the plugin chooses one.
     pub async fn add_cluster_at(
         &self,
         name: &str,
@@ -136,12 +136,12 @@ impl World {
         found.expect("it was just seen")
     }
 
-    /// A Machine of [`MAIN`], and its CloudStackMachine with [`machine_spec`].
+    /// Adds a Machine to [`MAIN`], and its CloudStackMachine with [`machine_spec`].
     pub async fn add_machine(&self, name: &str, spec: Value) {
         self.add_machine_to(MAIN, name, spec, json!({})).await;
     }
 
-    /// The same in any Cluster, with `owner` merged into the Machine.
+    /// Adds a machine to any Cluster, with `owner` merged into the Machine.
     pub async fn add_machine_to(&self, cluster: &str, name: &str, spec: Value, owner: Value) {
         self.create(CS_MACHINE, name, json!({"spec": machine_spec(spec)}))
             .await;
@@ -197,20 +197,22 @@ impl World {
             match object.as_ref().map(|object| object.condition("Ready")) {
                 Some(ready) if ready["status"] == "True" => Vec::new(),
                 Some(ready) if ready.is_object() => vec![reason_and_message(ready)],
-                _ => self.told(kind, name).await,
+                _ => self.event_lines(kind, name).await,
             }
         })
         .await
     }
 
-    /// The same for an event, whatever the CRDs.
-    pub async fn wait_told(&self, kind: Kind, name: &str, words: &[&str]) -> String {
-        self.wait_text(kind, name, words, async || self.told(kind, name).await)
-            .await
+    /// Waits until an event about an object has all these words, on either set of CRDs.
+    pub async fn wait_event_with(&self, kind: Kind, name: &str, words: &[&str]) -> String {
+        self.wait_text(kind, name, words, async || {
+            self.event_lines(kind, name).await
+        })
+        .await
     }
 
-    /// Waits for one of the events that users of the original provider know, given as
-    /// `type/reason: message`. The message may go on.
+    /// Waits for one of the original provider's events, given as a prefix of `type/reason:
+    /// message`.
     pub async fn wait_machine_event(&self, name: &str, start: &str) -> Object {
         let line =
             |event: &Object| format!("{}/{}", event.text("/type"), reason_and_message(event));
@@ -226,7 +228,7 @@ impl World {
     }
 
     /// The `reason: message` of each event about an object.
-    pub async fn told(&self, kind: Kind, name: &str) -> Vec<String> {
+    pub async fn event_lines(&self, kind: Kind, name: &str) -> Vec<String> {
         let events = self.events(kind, name).await;
         events.iter().map(|e| reason_and_message(e)).collect()
     }
@@ -266,7 +268,7 @@ impl World {
         .await
     }
 
-    /// A barrier for what runs on a timer: waits for so many more passes over an object.
+    /// Waits for this many more passes over an object.
     pub async fn wait_passes(&self, kind: Kind, name: &str, more: usize) {
         let count = || self.host.passes_of(kind, name).len();
         let wanted = count() + more;
@@ -353,17 +355,17 @@ pub fn machine_spec(extra: Value) -> Value {
     merged(spec, extra)
 }
 
-/// For [`World::add_machine_to`]: a Machine in this failure domain.
+/// Returns the fields of a Machine in this failure domain, for [`World::add_machine_to`].
 pub fn placed_in(domain: &str) -> Value {
     json!({"spec": {"failureDomain": domain}})
 }
 
-/// For [`World::add_machine_to`]: a Machine of the control plane.
+/// Returns the fields of a control-plane Machine, for [`World::add_machine_to`].
 pub fn control_plane() -> Value {
     json!({"metadata": {"labels": {CONTROL_PLANE: ""}}})
 }
 
-/// For [`machine_spec`]: a data disk, with the fields that upstream's CRD requires.
+/// Returns a data disk for [`machine_spec`], with the fields that upstream's CRD requires.
 pub fn with_disk(offering: Value) -> Value {
     let mount =
         json!({"mountPath": "/data", "device": "/dev/vdb", "filesystem": "ext4", "label": "data"});

@@ -1,13 +1,15 @@
-//! Tokens, grants and certificates: what users get wrong, and what they are told.
+//! Tests of wrong tokens, grants and certificates, and of the messages that users get.
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
-scenarios!(upstream_shapes: a_missing_grant_a_bad_certificate_and_a_wrong_token_are_named_and_heal);
+scenarios!(upstream_shapes: a_missing_grant_a_bad_certificate_and_a_wrong_token_are_reported_until_fixed);
 
 const WRONG_SECRET: &str = "0badc0de-0bad-c0de-0bad-c0de0badc0de";
 const JOIN_TOKEN: &str = "abcdef.nobodysbusiness0";
 
-async fn a_missing_grant_a_bad_certificate_and_a_wrong_token_are_named_and_heal(flavour: Flavour) {
+async fn a_missing_grant_a_bad_certificate_and_a_wrong_token_are_reported_until_fixed(
+    flavour: Flavour,
+) {
     let ungranted = Plugin::built("proxmox").set("pollPeriod", "200ms");
     let w = World::start_with(flavour, Options::default(), ungranted).await;
     let data = format!("#cloud-config\nruncmd: [kubeadm join --token {JOIN_TOKEN}]\n");
@@ -16,26 +18,26 @@ async fn a_missing_grant_a_bad_certificate_and_a_wrong_token_are_named_and_heal(
     let restore = async || write_credentials(&w, &[]).await;
 
     let allow = async || grant(&w, json!({"http": [origin]})).await;
-    assert_named_until(&w, "ungranted", &["grants.http", &origin], allow).await;
+    assert_reported_until(&w, "ungranted", &["grants.http", &origin], allow).await;
 
     write_credentials(&w, &[("secret", WRONG_SECRET)]).await;
-    assert_named_until(&w, "revoked", &["401", "token", CREDENTIALS], restore).await;
+    assert_reported_until(&w, "revoked", &["401", "token", CREDENTIALS], restore).await;
 
     let stranger = Proxmox::start(Options::default()).await.unwrap();
     write_credentials(&w, &[("root_ca", stranger.ca_pem())]).await;
-    assert_named_until(&w, "mistrusted", &["certificate", "root_ca"], restore).await;
+    assert_reported_until(&w, "mistrusted", &["certificate", "root_ca"], restore).await;
 
     write_credentials(&w, &[("root_ca", "")]).await;
-    assert_named_until(&w, "unvouched", &["certificate"], restore).await;
+    assert_reported_until(&w, "unvouched", &["certificate"], restore).await;
 
     write_credentials(&w, &[("root_ca", ""), ("insecure", "Yes")]).await;
     let allow = async || grant(&w, json!({"http": [origin], "insecureTls": [origin]})).await;
-    assert_named_until(&w, "unchecked", &["insecureTls"], allow).await;
+    assert_reported_until(&w, "unchecked", &["insecureTls"], allow).await;
 
     // With that grant, a Secret must say so to have certificates checked.
     write_credentials(&w, &[("root_ca", ""), ("insecure", "false")]).await;
     let leave_open = async || write_credentials(&w, &[("root_ca", "")]).await;
-    assert_named_until(&w, "strict", &["certificate"], leave_open).await;
+    assert_reported_until(&w, "strict", &["certificate"], leave_open).await;
     assert_nothing_leaked(&w).await;
 }
 
@@ -45,7 +47,7 @@ async fn write_credentials(w: &World, changes: &[(&str, &str)]) {
     values.extend(changes.iter().map(|&(k, v)| (k.into(), v.into())));
     values.retain(|_, value| !value.is_empty());
     write_secret(w, CREDENTIALS, values).await;
-    // The host hears of a Secret by a watch of its own.
+    // The host sees a changed Secret through a separate watch.
     w.host.run_pass(w.px_clusters(), MAIN).await;
 }
 
@@ -54,8 +56,8 @@ async fn grant(w: &World, grants: Value) {
     w.bed.write_site("proxmox", &site.to_string()).await;
 }
 
-/// Checks that a new machine shows these words, and comes up after `mend`.
-async fn assert_named_until(w: &World, name: &str, words: &[&str], mend: impl AsyncFnOnce()) {
+/// Checks that a new machine reports these words, and becomes ready after `fix`.
+async fn assert_reported_until(w: &World, name: &str, words: &[&str], fix: impl AsyncFnOnce()) {
     let owner = json!({"spec": {"bootstrap": {"dataSecretName": "data"}}});
     w.add_machine_to(MAIN, name, json!({}), owner).await;
     let shown = w.wait_machine(name, |machine| {
@@ -65,7 +67,7 @@ async fn assert_named_until(w: &World, name: &str, words: &[&str], mend: impl As
     assert_not_failed(&shown.await);
     assert_eq!(w.changes_to(name), [""; 0]);
     assert_nothing_leaked(w).await;
-    mend().await;
+    fix().await;
     assert!(w.wait_ready(name).await.holds("Ready"));
 }
 

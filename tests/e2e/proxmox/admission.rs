@@ -1,10 +1,10 @@
-//! Specs that cannot work: the CRD refuses them, or a condition says what is wrong.
+//! Tests that an invalid spec is either rejected by the CRD or reported in a condition.
 
 use capwasm_testbed::ApiError;
 
-use super::wiring::*;
+use super::network_helpers::*;
 
-scenarios!(both_shapes: a_flawed_spec_is_refused_or_reported_and_starts_no_vm);
+scenarios!(both_shapes: an_invalid_spec_is_refused_or_reported_and_starts_no_vm);
 
 #[track_caller]
 fn assert_refused(refusal: &ApiError, word: &str) {
@@ -24,9 +24,9 @@ enum Found {
 }
 
 /// A machine's name, its spec, and a word of the explanation.
-type Flaw = (&'static str, Value, &'static str, Found);
+type InvalidSpec = (&'static str, Value, &'static str, Found);
 
-async fn flaws(w: &World) -> Vec<Flaw> {
+async fn invalid_specs(w: &World) -> Vec<InvalidSpec> {
     use Found::*;
 
     let flat = subnet("10.1.0.0/24", 24, None);
@@ -34,16 +34,25 @@ async fn flaws(w: &World) -> Vec<Flaw> {
     let rival = subnet("10.2.0.0/24", 24, Some("10.2.0.1"));
     let rival = w.add_pool(POOL, "rival", rival, json!({"metric": "100"}));
     let rival = json!({"ipv4PoolRef": rival.await});
-    let second = |device| w.wired(&[json!({}), merged(json!({"ipv4PoolRef": flat}), device)]);
+    let second =
+        |device| w.with_devices(&[json!({}), merged(json!({"ipv4PoolRef": flat}), device)]);
     let policy = |policy| second(json!({"routingPolicy": [policy]}));
     let routes = |routes| second(json!({"routes": routes}));
     let ungated = json!({"ipv4PoolRef": flat});
     let ungated = w.pick(
-        w.wired(std::slice::from_ref(&ungated)),
-        merged(w.wired(&[ungated]), json!({"network": {"zone": "bare"}})),
+        w.with_devices(std::slice::from_ref(&ungated)),
+        merged(
+            w.with_devices(&[ungated]),
+            json!({"network": {"zone": "bare"}}),
+        ),
     );
-    let mut flaws = vec![
-        ("small", w.wired(&[json!({"mtu": 1279})]), "mtu", ByOurCrds),
+    let mut invalid_specs = vec![
+        (
+            "small",
+            w.with_devices(&[json!({"mtu": 1279})]),
+            "mtu",
+            ByOurCrds,
+        ),
         ("narrow", second(json!({"linkMtu": 576})), "mtu", ByOurCrds),
         (
             "lost",
@@ -53,7 +62,7 @@ async fn flaws(w: &World) -> Vec<Flaw> {
         ),
         (
             "tied",
-            w.wired(&[json!({}), rival]),
+            w.with_devices(&[json!({}), rival]),
             "metric",
             BeforeStarting,
         ),
@@ -61,9 +70,9 @@ async fn flaws(w: &World) -> Vec<Flaw> {
     if w.pick(true, false) {
         let mut headless = second(json!({}));
         headless["network"]["default"] = Value::Null;
-        flaws.push(("headless", headless, "default", ByOurCrds));
-        flaws.push(("cut-off", ungated, "gateway", BeforeStarting));
-        return flaws;
+        invalid_specs.push(("headless", headless, "default", ByOurCrds));
+        invalid_specs.push(("cut-off", ungated, "gateway", BeforeStarting));
+        return invalid_specs;
     }
 
     let flagged = json!({"defaultIPv4": true});
@@ -73,10 +82,14 @@ async fn flaws(w: &World) -> Vec<Flaw> {
     });
     let astray = merged(second(json!({})), json!({"network": {"vrfs": [vrf]}}));
     let route = json!({"to": "10.9.0.0/16", "via": "10.1.0.1"});
-    let twin = merged(route.clone(), json!({"metric": 0, "table": 254}));
+    let duplicate = merged(route.clone(), json!({"metric": 0, "table": 254}));
     let mixed = json!({"from": "10.1.0.0/24", "to": "2001:db8::/64", "table": 9});
     let early = [
-        ("twice", w.wired(&[flagged.clone(), flagged]), "default"),
+        (
+            "twice",
+            w.with_devices(&[flagged.clone(), flagged]),
+            "default",
+        ),
         ("gap", second(json!({"name": "net2"})), "net"),
         ("astray", astray, "table"),
         ("vague", routes(json!([{"to": "default"}])), "is6"),
@@ -84,23 +97,24 @@ async fn flaws(w: &World) -> Vec<Flaw> {
     let late = [
         ("cut-off", ungated, "default"),
         ("aimless", routes(json!([{"via": "10.1.0.1"}])), "to"),
-        ("twins", routes(json!([route, twin])), "10.9.0.0/16"),
+        ("twins", routes(json!([route, duplicate])), "10.9.0.0/16"),
         ("blank", policy(json!({"table": 9})), "polic"),
         ("mixed", policy(mixed), "polic"),
     ];
-    flaws.extend(early.map(|(name, spec, word)| (name, spec, word, BeforeCloning)));
-    flaws.extend(late.map(|(name, spec, word)| (name, spec, word, BeforeStarting)));
-    flaws
+    invalid_specs.extend(early.map(|(name, spec, word)| (name, spec, word, BeforeCloning)));
+    invalid_specs.extend(late.map(|(name, spec, word)| (name, spec, word, BeforeStarting)));
+    invalid_specs
 }
 
-async fn a_flawed_spec_is_refused_or_reported_and_starts_no_vm(flavour: Flavour) {
+async fn an_invalid_spec_is_refused_or_reported_and_starts_no_vm(flavour: Flavour) {
     let w = World::empty(flavour).await;
     let bare = json!({"zoneConfig": [{"zone": "bare", "dnsServers": ["10.0.0.2"]}]});
     w.add_cluster(MAIN, w.pick(json!({}), bare)).await;
-    let (kind, is_ours) = (w.px_machines(), flavour.origin == Origin::Ours);
+    let kind = w.px_machines();
+    let is_ours = flavour.origin == Origin::Ours;
 
     let mut admitted = Vec::new();
-    for (name, spec, word, found) in flaws(&w).await {
+    for (name, spec, word, found) in invalid_specs(&w).await {
         let machine = json!({"spec": w.machine_spec(spec)});
         if let Err(refusal) = w.try_create(kind, name, machine).await {
             assert_refused(&refusal, word);
@@ -122,27 +136,27 @@ async fn a_flawed_spec_is_refused_or_reported_and_starts_no_vm(flavour: Flavour)
     assert_eq!(w.starts(), 0);
 
     // The MTU 1 means the bridge's.
-    let sound = merged(w.wired(&[json!({"mtu": 1})]), json!({"tags": ["a"]}));
+    let sound = merged(w.with_devices(&[json!({"mtu": 1})]), json!({"tags": ["a"]}));
     w.add_machine("sound", sound).await;
     w.wait_ready("sound").await;
     if is_ours {
         let edit = json!({"spec": {"tags": ["b"]}});
         assert_refused(&w.try_patch(kind, "sound", edit).await.unwrap_err(), "tags");
     }
-    flawed_clusters_do_not_turn_ready(&w).await;
+    invalid_clusters_do_not_become_ready(&w).await;
 }
 
-async fn flawed_clusters_do_not_turn_ready(w: &World) {
+async fn invalid_clusters_do_not_become_ready(w: &World) {
     let kind = w.px_clusters();
     let at = |host: &str, extra| merged(json!({"controlPlaneEndpoint": {"host": host}}), extra);
     let block = json!({"ipv4Config": {"addresses": ["10.0.0.0/28"]}});
-    let flaws = [
+    let invalid_specs = [
         ("in-range", at("10.0.0.99", json!({})), "endpoint"),
         ("in-block", at("10.0.0.5", block), "endpoint"),
         ("in-six", at("2001:db8::10", dual_stack()), "endpoint"),
         ("empty", json!({"ipv4Config": {"addresses": []}}), "address"),
     ];
-    for (name, spec, word) in flaws {
+    for (name, spec, word) in invalid_specs {
         let cluster = json!({"spec": cluster_spec(spec)});
         if let Err(refusal) = w.try_create(kind, name, cluster).await {
             assert_refused(&refusal, word);

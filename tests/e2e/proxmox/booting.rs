@@ -1,6 +1,6 @@
-//! From a VM's start to its readiness: power states, the guest agent and cloud-init.
+//! Tests of a VM between its start and readiness: power states, the guest agent and cloud-init.
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
 scenarios!(upstream_shapes: a_machine_is_ready_once_its_guest_has_booted);
 
@@ -12,15 +12,16 @@ async fn a_machine_is_ready_once_its_guest_has_booted(flavour: Flavour) {
     let w = World::start(flavour).await;
     w.sim.edit(|dc| {
         let template = dc.add_template(SILENT, NODES[0], "silent", &[]);
-        (template.agent, template.cloud_init) = (Agent::NotRunning, CloudInit::NotStarted);
+        template.agent = Agent::NotRunning;
+        template.cloud_init = CloudInit::NotStarted;
     });
     tokio::join!(
         each_stage_is_awaited(&w),
         an_error_fails_the_machine(&w),
         checks_can_be_skipped(&w),
-        an_idle_vm_is_woken(&w, "stopped", "start", |vm| vm.power = Power::Stopped),
-        an_idle_vm_is_woken(&w, "hibernated", "start", Guest::hibernate),
-        an_idle_vm_is_woken(&w, "paused", "resume", |vm| vm.power = Power::Paused),
+        an_idle_vm_is_started_again(&w, "stopped", "start", |vm| vm.power = Power::Stopped),
+        an_idle_vm_is_started_again(&w, "hibernated", "start", Guest::hibernate),
+        an_idle_vm_is_started_again(&w, "paused", "resume", |vm| vm.power = Power::Paused),
     );
 }
 
@@ -30,11 +31,12 @@ async fn add_silent(w: &World, name: &str, spec: Value) {
     w.wait_shown(name, WAITING, &[]).await;
 }
 
-/// Has the guest's agent run, and report this.
+/// Starts the guest's agent, and makes cloud-init report this status.
 fn report(w: &World, name: &str, status: CloudInit) {
     w.sim.edit(|dc| {
         let vm = dc.vm_mut(name);
-        (vm.agent, vm.cloud_init) = (Agent::Running, status);
+        vm.agent = Agent::Running;
+        vm.cloud_init = status;
     });
 }
 
@@ -93,11 +95,11 @@ async fn checks_can_be_skipped(w: &World) {
     assert_eq!(w.calls_about("no-agent", "agent-osinfo"), []);
 }
 
-/// Even if the reply to the waking call is lost.
-async fn an_idle_vm_is_woken(w: &World, name: &str, command: &str, idle: fn(&mut Guest)) {
+/// Checks that the VM is started again, even if the reply to that call is lost.
+async fn an_idle_vm_is_started_again(w: &World, name: &str, command: &str, idle: fn(&mut Guest)) {
     add_silent(w, name, json!({})).await;
     let earlier = w.changes_to(name).len();
-    let loss = w.spoil_once(name, command, Effect::LoseReply);
+    let loss = w.inject_once(name, command, Effect::LoseReply);
     w.sim.edit(|dc| idle(dc.vm_mut(name)));
     loss.wait_hits(1).await;
     report(w, name, CloudInit::Done);

@@ -1,6 +1,6 @@
-//! Claims: which are made, and how a machine waits for their addresses.
+//! Tests of which IPAddressClaims a machine creates, and of how it waits for their addresses.
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 scenarios!(upstream_shapes: a_machine_claims_an_address_from_each_pool_and_starts_once_it_has_all);
 
@@ -17,7 +17,7 @@ async fn a_machine_claims_an_address_from_each_pool_and_starts_once_it_has_all(f
     let wide = subnet("fd00::/120", 64, None);
     let wide = w.add_pool(GLOBAL_POOL, "wide", wide, json!({})).await;
     let storage = json!({"ipv4PoolRef": tiny, "ipv6PoolRef": wide});
-    let spec = w.wired(&[json!({}), storage]);
+    let spec = w.with_devices(&[json!({}), storage]);
 
     // None of these waits has a timer, so a watch ends each.
     let bootstrap = w.capi.pace().hold(capi::Step::Bootstrap);
@@ -71,7 +71,8 @@ async fn a_machine_claims_an_address_from_each_pool_and_starts_once_it_has_all(f
     w.capi.set_paused(MAIN, false).await;
 
     let machine = w.wait_ready("web").await;
-    let (v4, v6) = ("10.0.0.10", "2001:db8::10");
+    let v4 = "10.0.0.10";
+    let v6 = "2001:db8::10";
     let expected = w.pick(
         json!({"net0": {"ipv4": v4, "ipv6": v6}, "net1": {"ipv4": "10.1.0.7", "ipv6": "fd00::1"}}),
         json!([
@@ -104,7 +105,8 @@ async fn a_machine_claims_an_address_from_each_pool_and_starts_once_it_has_all(f
 /// A restore from a backup keeps neither a status nor an owner.
 async fn restored_claims_are_taken_back(w: &World, name: &str) {
     let before = w.get(w.px_machines(), name).await;
-    let (claims, changes) = (w.claims_of(name).await, w.sim.changes().len());
+    let claims = w.claims_of(name).await;
+    let changes = w.sim.changes().len();
     w.while_paused(name, async || {
         for claim in &claims {
             let orphan = json!({"metadata": {"ownerReferences": null}});

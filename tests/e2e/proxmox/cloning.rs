@@ -1,8 +1,8 @@
-//! Which template is cloned, and what is made of the clone before it starts.
+//! Tests of which template is cloned, and of how the clone is configured before it starts.
 
 use futures::future::join_all;
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
 scenarios!(upstream_shapes: a_clone_has_the_template_and_hardware_asked_for);
 
@@ -12,7 +12,7 @@ const PLAINEST_DEBIAN: u32 = 911;
 
 async fn a_clone_has_the_template_and_hardware_asked_for(flavour: Flavour) {
     let w = World::start(flavour).await;
-    w.sim.edit(furnish);
+    w.sim.edit(add_templates_and_storages);
     tokio::join!(
         selectors_find_one_template(&w),
         a_template_may_come_late(&w),
@@ -22,7 +22,7 @@ async fn a_clone_has_the_template_and_hardware_asked_for(flavour: Flavour) {
     );
 }
 
-fn furnish(dc: &mut Datacenter) {
+fn add_templates_and_storages(dc: &mut Datacenter) {
     for (id, tags) in [
         (FLATCAR, &["capi", "flatcar"][..]),
         (FLATCAR_GPU, &["capi", "flatcar", "gpu"]),
@@ -55,7 +55,8 @@ async fn selectors_find_one_template(w: &World) {
         ("twins", None, &["twin"], None),
     ];
     if w.bed.flavour.shape == Shape::V1Beta2 {
-        let (unique, best) = (Some("uniqueSubset"), Some("bestSubset"));
+        let unique = Some("uniqueSubset");
+        let best = Some("bestSubset");
         cases.extend([
             ("unique", unique, &["gpu"][..], Some(FLATCAR_GPU)),
             ("ambiguous", unique, &["flatcar"], None),
@@ -67,7 +68,7 @@ async fn selectors_find_one_template(w: &World) {
         let policy = json!({"templateSelector": {"matchPolicy": policy}});
         w.add_machine(name, merged(selecting(tags), policy)).await;
         let Some(template) = template else {
-            w.wait_held_up(name, "VMTemplateNotFound").await;
+            w.wait_blocked(name, "VMTemplateNotFound").await;
             return w.remove_machine(name).await;
         };
         w.wait_ready(name).await;
@@ -78,10 +79,10 @@ async fn selectors_find_one_template(w: &World) {
     join_all(cases.into_iter().map(check)).await;
 }
 
-/// It was made from a machine's VM, and so has that machine's mark among its notes.
+/// The template was made from a machine's VM, so its description has that machine's mark.
 async fn a_template_may_come_late(w: &World) {
     w.add_machine("patient", selecting(&["late"])).await;
-    w.wait_held_up("patient", "VMTemplateNotFound").await;
+    w.wait_blocked("patient", "VMTemplateNotFound").await;
     w.sim.edit(|dc| {
         dc.add_template(930, NODES[0], "late", &["late"])
             .set("description", "golden\n\ncapwasm mark of VM 930: a/b/01");
@@ -92,7 +93,8 @@ async fn a_template_may_come_late(w: &World) {
 
 #[track_caller]
 fn assert_described(w: &World, machine: &Object, notes: &str) {
-    let (vm, mark) = (w.vm(machine.name()), machine.annotation(MARK).unwrap());
+    let vm = w.vm(machine.name());
+    let mark = machine.annotation(MARK).unwrap();
     let expected = format!("{notes}\n\ncapwasm mark of VM {}: {mark}", vm.id);
     assert_eq!(vm.get("description"), Some(&*expected));
 }
@@ -127,7 +129,7 @@ async fn hardware_is_set_once(w: &World) {
             "numSockets": 2, "numCores": 4, "memoryMiB": 4096, "tags": ["Blue", "capi"],
             "network": w.one_nic(nic),
         });
-        let write = w.spoil_once(name, "set-config", Effect::HoldRequest);
+        let write = w.inject_once(name, "set-config", Effect::HoldRequest);
         w.add_machine(name, merged(spec, with_disk(25))).await;
         write.wait_hits(1).await;
         let fresh = w.vm(name);

@@ -1,13 +1,13 @@
-//! A ProxmoxCluster's life: its gates, its pools and its deletion.
+//! Tests of a ProxmoxCluster's gates, pools and deletion.
 
 use capwasm_testbed::{Calls as KubeCalls, Effect as KubeEffect};
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 scenarios!(both_shapes: a_cluster_gets_its_pools_once_every_gate_is_open);
 scenarios!(upstream_shapes: a_deleted_cluster_waits_for_its_owner_and_its_machines);
 
-const GRACE: &str = "addressReuseGracePeriodSeconds";
+const GRACE_PERIOD_FIELD: &str = "addressReuseGracePeriodSeconds";
 const FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io";
 const FAMILY: &str = "ipam.capmox.cluster.x-k8s.io/ip-family";
 
@@ -83,7 +83,7 @@ async fn a_cluster_gets_its_pools_once_every_gate_is_open(flavour: Flavour) {
         assert_controlled_by(&pool, &cluster);
         let config = cluster["spec"][format!("{family}Config")].clone();
         let grace = w.pick(None, Some(60));
-        let difference = json!({"metric": null, GRACE: grace});
+        let difference = json!({"metric": null, GRACE_PERIOD_FIELD: grace});
         assert_eq!(pool["spec"], merged(config, difference));
         assert_eq!(pool.annotation("metric"), Some("100"));
         assert_eq!(pool.annotation(GATEWAY_METRIC), w.pick(None, Some("100")));
@@ -123,14 +123,20 @@ async fn pools_go_without_a_grace_period_where_ipam_is_too_old_for_one() {
     let mut versions = w.get(CRD, name).await.items("/spec/versions").to_vec();
     for version in &mut versions {
         let spec = &mut version["schema"]["openAPIV3Schema"]["properties"]["spec"];
-        spec["properties"].as_object_mut().unwrap().remove(GRACE);
+        spec["properties"]
+            .as_object_mut()
+            .unwrap()
+            .remove(GRACE_PERIOD_FIELD);
     }
     w.patch(CRD, name, json!({"spec": {"versions": versions}}))
         .await;
 
     w.add_cluster(MAIN, json!({})).await;
     w.wait_provisioned(MAIN).await;
-    assert_eq!(w.get(POOL, "main-v4-icip").await["spec"].get(GRACE), None);
+    assert_eq!(
+        w.get(POOL, "main-v4-icip").await["spec"].get(GRACE_PERIOD_FIELD),
+        None
+    );
 }
 
 async fn a_deleted_cluster_waits_for_its_owner_and_its_machines(flavour: Flavour) {

@@ -1,6 +1,6 @@
-//! Copies of a machine's manifest, VMs that only have its name, and a handover on purpose.
+//! Tests of copies of a machine's manifest, of VMs that only have its name, and of a handover.
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 const WEB: &str = "web";
 
@@ -17,23 +17,25 @@ async fn only_the_owner_touches_a_vm_until_it_is_handed_over() {
 
     w.sim
         .edit(|dc| dc.add_vm(300, NODES[0], WEB).power = Power::Stopped);
-    let (holdings, changes) = (w.holdings(), w.sim.changes());
-    let (claims, pool) = (w.claims_of(WEB).await, w.get(POOL, "main-v4-icip").await);
+    let holdings = w.holdings();
+    let changes = w.sim.changes();
+    let claims = w.claims_of(WEB).await;
+    let pool = w.get(POOL, "main-v4-icip").await;
     let whole = json!({
         "metadata": {"annotations": owner["metadata"]["annotations"]}, "spec": owner["spec"],
     });
     let with_id = |id: u32| json!({"spec": w.machine_spec(json!({"virtualMachineID": id}))});
     let owners_name = format!("{}/{WEB}", w.namespace());
     tokio::join!(
-        a_copy_says_whose_it_is(&w, "whole", whole.clone(), &owners_name),
-        a_copy_says_whose_it_is(
+        a_copy_names_the_owner(&w, "whole", whole.clone(), &owners_name),
+        a_copy_names_the_owner(
             &w,
             "spec",
             json!({"spec": owner["spec"]}),
             "another namespace"
         ),
-        a_copy_says_whose_it_is(&w, "id", with_id(vm_id(&owner)), "another namespace"),
-        a_copy_says_whose_it_is(&w, "namesake", with_id(300), "no mark"),
+        a_copy_names_the_owner(&w, "id", with_id(vm_id(&owner)), "another namespace"),
+        a_copy_names_the_owner(&w, "namesake", with_id(300), "no mark"),
     );
     assert_eq!((w.holdings(), &w.sim.changes()), (holdings, &changes));
     assert_eq!(w.claims_of(WEB).await, claims);
@@ -42,31 +44,35 @@ async fn only_the_owner_touches_a_vm_until_it_is_handed_over() {
     w.sim.edit(|dc| dc.guests.remove(&300));
 
     // A restore into another namespace brings the claims too, and neither status nor owners.
-    let heir = w.add_tenant("heir").await;
+    let successor = w.add_tenant("heir").await;
     for claim in &claims {
         let metadata = json!({"labels": claim["metadata"]["labels"]});
         let body = json!({"metadata": metadata, "spec": claim["spec"]});
-        heir.create(w.claims(), claim.name(), body).await;
+        successor.create(w.claims(), claim.name(), body).await;
     }
-    w.add_machine_in(&heir, WEB, whole).await;
-    heir.wait_reason(w.px_machines(), WEB, "NotOwner").await;
-    let handover = json!({"data": {heir.namespace(): w.namespace()}});
-    (w.within("capwasm-system"))
+    w.add_machine_in(&successor, WEB, whole).await;
+    successor
+        .wait_reason(w.px_machines(), WEB, "NotOwner")
+        .await;
+    let handover = json!({"data": {successor.namespace(): w.namespace()}});
+    w.within("capwasm-system")
         .create(CONFIG_MAP, "capwasm-handovers", handover)
         .await;
-    let restored = (heir.wait(w.px_machines(), WEB, |it| it.holds("Ready"))).await;
+    let restored = successor
+        .wait(w.px_machines(), WEB, |it| it.holds("Ready"))
+        .await;
     assert_eq!(restored["spec"], owner["spec"]);
     w.wait_reason(w.px_machines(), WEB, "NotOwner").await;
     w.remove_cluster(MAIN).await;
     assert_eq!(w.sim.changes(), changes);
 
-    heir.delete(w.clusters(), MAIN).await;
-    heir.wait_gone(w.clusters(), MAIN).await;
+    successor.delete(w.clusters(), MAIN).await;
+    successor.wait_gone(w.clusters(), MAIN).await;
     assert_eq!(w.holdings(), empty);
 }
 
-/// It is in a namespace of its own, and is deleted with its cluster.
-async fn a_copy_says_whose_it_is(w: &World, namespace: &str, manifest: Value, whose: &str) {
+/// Creates a copy in its own namespace, checks that it names the owner, and deletes it.
+async fn a_copy_names_the_owner(w: &World, namespace: &str, manifest: Value, whose: &str) {
     let api = w.add_tenant(namespace).await;
     w.add_machine_in(&api, WEB, manifest).await;
     api.wait(w.px_machines(), WEB, |copy| {

@@ -1,4 +1,4 @@
-//! Many machines of two clusters at once.
+//! Tests of many machines of two clusters at once.
 
 use std::collections::BTreeSet;
 
@@ -27,11 +27,13 @@ async fn two_clusters_make_ten_machines_each_and_leave_nothing_behind(flavour: F
     }
     drop(bootstrap);
 
-    let (mut ids, mut addresses) = (BTreeSet::new(), BTreeSet::new());
+    let mut ids = BTreeSet::new();
+    let mut addresses = BTreeSet::new();
     for (cluster, _) in CLUSTERS {
         let mut places = Vec::new();
         for name in names(cluster) {
-            let (machine, vm) = (w.wait_ready(&name).await, w.vm(&name));
+            let machine = w.wait_ready(&name).await;
+            let vm = w.vm(&name);
             assert_eq!((vm_id(&machine), vm.boots.len()), (vm.id, 1));
             let address = machine.text("/status/addresses/1/address");
             assert!(vm.tags().contains(&&*format!("ip_net0_{address}")));

@@ -1,6 +1,6 @@
-//! What a ProxmoxMachine waits for before it calls Proxmox.
+//! Tests of what a ProxmoxMachine waits for before it calls Proxmox.
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
 scenarios!(upstream_shapes: a_machine_waits_for_its_owners_and_while_paused);
 
@@ -46,8 +46,8 @@ async fn a_machine_waits_for_its_owners_and_while_paused(flavour: Flavour) {
     assert_eq!(w.holdings(), before);
 }
 
-/// Adds a ProxmoxMachine without a Machine. That is reported two seconds on, by when
-/// the controller has seen every earlier change.
+/// Adds a ProxmoxMachine without a Machine, and waits until that is reported. By then the
+/// controller has seen every earlier change.
 async fn add_orphan(w: &World, name: &str) -> Object {
     let kind = w.px_machines();
     let spec = json!({"spec": w.machine_spec(json!({}))});

@@ -1,8 +1,8 @@
-//! Knowing a machine's VM: after it moves or goes, and after the status is lost.
+//! Tests that a machine recognises its VM after it migrates or vanishes, or the status is lost.
 
 use futures::future::join_all;
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
 scenarios!(upstream_shapes: a_machine_knows_its_own_vm_from_any_other);
 scenarios!(v1beta2: provisioning_resumes_from_every_stage_of_the_original);
@@ -72,7 +72,7 @@ async fn a_foreign_vm_is_left_alone(w: &World, name: &str, other: &str) {
 async fn a_vm_may_come_back_and_its_own_iso_goes_in_any_case(w: &World) {
     let own = w.vm("ousted");
     let id = own.id;
-    let usurper = w.sim.edit(|dc| dc.add_vm(id, NODES[1], "usurper").clone());
+    let replacement = w.sim.edit(|dc| dc.add_vm(id, NODES[1], "usurper").clone());
     assert_eq!(
         w.after_pass("ousted").await.reason(w.vm_condition()),
         "NotOwner"
@@ -81,15 +81,16 @@ async fn a_vm_may_come_back_and_its_own_iso_goes_in_any_case(w: &World) {
     w.wait_machine("ousted", |machine| machine.holds("Ready"))
         .await;
 
-    w.sim.edit(|dc| dc.guests.insert(id, usurper.clone()));
+    w.sim.edit(|dc| dc.guests.insert(id, replacement.clone()));
     w.remove_machine("ousted").await;
-    assert_eq!(w.vm("usurper"), usurper);
+    assert_eq!(w.vm("usurper"), replacement);
     let isos = w.holdings().isos;
     assert!(isos.iter().all(|iso| iso.name != iso_name(id)), "{isos:?}");
 }
 
 async fn an_emptied_status_is_rebuilt(w: &World, name: &str) {
-    let (before, changes) = (w.after_pass(name).await, w.changes_to(name));
+    let before = w.after_pass(name).await;
+    let changes = w.changes_to(name);
     w.while_paused(name, async || {
         let emptied = w.patch_status(w.px_machines(), name, Value::Null).await;
         assert!(!w.is_ready(&emptied));
@@ -144,7 +145,8 @@ fn status_at(w: &World, stage: &str) -> Value {
 }
 
 async fn resume_bare(w: &World, id: u32, stage: &str) {
-    let (name, kind) = (&stage.to_lowercase(), w.px_machines());
+    let name = &stage.to_lowercase();
+    let kind = w.px_machines();
     w.sim
         .edit(|dc| dc.add_vm(id, NODES[0], name).power = Power::Stopped);
     let spec = w.machine_spec(merged(with_disk(10), json!({"virtualMachineID": id})));

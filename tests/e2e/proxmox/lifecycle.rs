@@ -1,11 +1,11 @@
-//! One machine from its clone to its destruction, step by step.
+//! Tests one machine from its clone to its destruction, step by step.
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
 scenarios!(both_shapes: a_machine_is_cloned_booted_and_destroyed);
 
 const WEB: &str = "web";
-/// The lowest that is free in a new simulator.
+/// The lowest free ID in a new simulator.
 const ID: u32 = 100;
 const ADDRESS: &str = "10.0.0.10";
 
@@ -20,10 +20,10 @@ async fn a_machine_is_cloned_booted_and_destroyed(flavour: Flavour) {
 }
 
 async fn clone_and_start(w: &World) {
-    let request = w.spoil(WEB, "clone", Effect::HoldRequest);
-    let cloning = w.spoil(WEB, "clone", Effect::HoldTask);
-    let uploading = w.spoil(WEB, "upload", Effect::HoldTask);
-    let starting = w.spoil(WEB, "start", Effect::HoldTask);
+    let request = w.inject(WEB, "clone", Effect::HoldRequest);
+    let cloning = w.inject(WEB, "clone", Effect::HoldTask);
+    let uploading = w.inject(WEB, "upload", Effect::HoldTask);
+    let starting = w.inject(WEB, "start", Effect::HoldTask);
     w.add_machine_to(MAIN, WEB, json!({}), control_plane())
         .await;
 
@@ -118,8 +118,8 @@ async fn eject_once_joined(w: &World) {
 
 async fn destroy(w: &World) {
     let earlier = w.changes_to(WEB).len();
-    let stopping = w.spoil(WEB, "stop", Effect::HoldTask);
-    let destroying = w.spoil(WEB, "destroy", Effect::HoldTask);
+    let stopping = w.inject(WEB, "stop", Effect::HoldTask);
+    let destroying = w.inject(WEB, "destroy", Effect::HoldTask);
     w.begin_removal(WEB).await;
     assert_awaits(w, "qmstop", "stop").await;
     stopping.lift();

@@ -1,15 +1,15 @@
-//! A machine's whole life, once for each changing call whose reply could be lost.
+//! Creates and deletes a machine once for each mutating call, and loses that call's reply.
 
 use futures::future::join_all;
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
 scenarios!(no_lost_reply_doubles_or_leaks_anything);
 
 async fn no_lost_reply_doubles_or_leaks_anything(flavour: Flavour) {
     let w = World::start(flavour).await;
     let before = w.holdings();
-    live(&w, "undisturbed", true).await;
+    create_and_delete(&w, "undisturbed", true).await;
     let commands = w.changes_to("undisturbed");
 
     let mut cases = Vec::new();
@@ -28,7 +28,7 @@ async fn no_lost_reply_doubles_or_leaks_anything(flavour: Flavour) {
         let name = format!("case-{index}-{command}-{position}");
         let calls = Calls::to(command).with("vm", &name).nth(position);
         let loss = w.sim.inject(calls, effect);
-        live(&w, &name, joins).await;
+        create_and_delete(&w, &name, joins).await;
         assert_eq!(loss.hits(), 1, "{name}");
         let clones = 1 + usize::from((command, effect) == ("clone", Effect::LoseRequest));
         assert_eq!(w.calls_about(&name, "clone").len(), clones, "{name}");
@@ -38,10 +38,11 @@ async fn no_lost_reply_doubles_or_leaks_anything(flavour: Flavour) {
     w.wait_list(flavour.shape.claim(), <[_]>::is_empty).await;
 }
 
-async fn live(w: &World, name: &str, joins: bool) {
+async fn create_and_delete(w: &World, name: &str, joins: bool) {
     let spec = json!({"numCores": 4, "allowedNodes": NODES});
     w.add_machine(name, merged(spec, with_disk(20))).await;
-    let (machine, vm) = (w.wait_ready(name).await, w.vm(name));
+    let machine = w.wait_ready(name).await;
+    let vm = w.vm(name);
     assert_eq!((vm_id(&machine), vm.boots.len()), (vm.id, 1), "{name}");
     assert_mentions(&vm.boots[0].config["scsi0"], &["size=20G"]);
     let mut isos = w.holdings().isos;

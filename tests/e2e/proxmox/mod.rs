@@ -1,32 +1,32 @@
-//! The proxmox plugin, between stand-ins for Cluster API and IPAM and simulated servers.
+//! End-to-end tests of the proxmox plugin, with stand-ins for Cluster API and IPAM and a simulator.
 
 mod access;
 mod admission;
-mod adoption;
 mod booting;
 mod claims;
+mod clone_races;
 mod cloning;
 mod clusters;
+mod conversion;
 mod copies;
+mod deletion;
+mod external_changes;
 mod fleet;
 mod gates;
 mod identity;
+mod iso_reader;
 mod lifecycle;
 mod lost_replies;
-mod meddling;
+mod network_helpers;
 mod networks;
-mod observing;
 mod outages;
 mod placement;
-mod published;
-mod races;
-mod removal;
+mod provisioning_failures;
 mod schemas;
 mod secrets;
-mod seed;
-mod servers;
-mod setbacks;
+mod server_versions;
+mod templates;
 mod upgrade;
-mod wiring;
+mod vm_helpers;
 mod world;
 mod zones;

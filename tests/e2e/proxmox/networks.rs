@@ -1,10 +1,10 @@
-//! What a VM is told about itself and its network, by cloud-init and by Ignition.
+//! Tests of the identity and network configuration that a VM gets through cloud-init and Ignition.
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 scenarios!(both_shapes: each_network_shape_reaches_cloud_init_and_ignition);
 
-/// Over two sectors of the image, and not only ASCII.
+/// Returns a config that spans more than two sectors of the image, and is not only ASCII.
 fn cloud_config() -> String {
     let filler = "# \u{17e}lu\u{165}ou\u{10d}k\u{fd} {{ ds.meta_data.hostname }}\r\n".repeat(120);
     format!("## template: jinja\n#cloud-config\n{filler}runcmd: [kubeadm join]")
@@ -69,7 +69,10 @@ async fn router_spec(w: &World) -> Value {
         "routes": [{"to": "192.168.0.0/16", "via": "10.2.0.254", "metric": 10}],
         "routingPolicy": [{"to": "192.168.0.0/16"}],
     });
-    merged(w.wired(&devices), json!({"network": {"vrfs": [vrf]}}))
+    merged(
+        w.with_devices(&devices),
+        json!({"network": {"vrfs": [vrf]}}),
+    )
 }
 
 async fn each_network_shape_reaches_cloud_init_and_ignition(flavour: Flavour) {
@@ -82,7 +85,7 @@ async fn each_network_shape_reaches_cloud_init_and_ignition(flavour: Flavour) {
     let flatcar = booting(&w, "ignition", &ignition().to_string()).await;
     let router = router_spec(&w).await;
     let simple = merged(
-        w.wired(&[json!({"dnsServers": ["10.0.0.53"], "mtu": 1})]),
+        w.with_devices(&[json!({"dnsServers": ["10.0.0.53"], "mtu": 1})]),
         json!({"metadataSettings": {"providerIDInjection": true}}),
     );
     w.add_machine_to(MAIN, "simple", simple, cloud_init).await;
@@ -130,7 +133,7 @@ async fn each_network_shape_reaches_cloud_init_and_ignition(flavour: Flavour) {
     the_router_gets_units(&w).await;
 }
 
-/// Those of a machine with [`router_spec`], with their prefixes.
+/// Returns the addresses of a machine with [`router_spec`], with their prefixes.
 async fn router_addresses(w: &World, name: &str) -> [String; 4] {
     w.wait_ready(name).await;
     let mut addresses = Vec::new();
@@ -172,7 +175,8 @@ async fn the_router_gets_netplan(w: &World) {
 
 async fn the_router_gets_units(w: &World) {
     let [v4, v6, uplink, inner] = router_addresses(w, "flatcar").await;
-    let (vm, seed) = (w.vm("flatcar"), w.seed("flatcar").await);
+    let vm = w.vm("flatcar");
+    let seed = w.seed("flatcar").await;
     assert_eq!(
         seed.yaml("network-config"),
         json!({"version": 1, "config": []})
@@ -264,7 +268,8 @@ async fn shorthands_are_spelt_out(w: &World) {
         ],
         "routingPolicy": [{"from": "fd00::9", "to": "all", "table": 8}],
     });
-    w.add_machine("terse", w.wired(&[first, json!({})])).await;
+    w.add_machine("terse", w.with_devices(&[first, json!({})]))
+        .await;
     let machine = w.wait_ready("terse").await;
     let [own] = internal_ips(&machine)[..] else {
         panic!("{machine:?}")

@@ -1,6 +1,6 @@
-//! A Proxmox that cannot be asked, and credentials that lead to another.
+//! Tests of an unreachable Proxmox, and of credentials that lead to another installation.
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 const WEB: &str = "web";
 
@@ -93,7 +93,8 @@ async fn wait_recovered(w: &World) {
 async fn assert_probes_write_nothing(w: &World) {
     w.host.run_pass(w.px_clusters(), MAIN).await;
     let passes = || w.host.passes_of(w.px_clusters(), MAIN).len();
-    let (audit, wanted) = (w.bed.audit(), passes() + 2);
+    let audit = w.bed.audit();
+    let wanted = passes() + 2;
     eventually("the cluster to ask twice more", async || {
         (passes() >= wanted)
             .then_some(())

@@ -1,6 +1,6 @@
-//! Which node and which ID a machine gets. Each case has nodes of its own.
+//! Tests of which node and which ID a machine gets. Each case has nodes of its own.
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
 scenarios!(upstream_shapes: a_machine_gets_a_node_with_room_and_a_free_id);
 
@@ -64,11 +64,11 @@ async fn guests_and_unfinished_clones_take_memory(w: &World) {
             .set("memory", "8192");
     });
     let spec = json!({"allowedNodes": ["busy", "library"], "memoryMiB": 6 * GIB});
-    let cloning = w.spoil("fits", "clone", Effect::HoldTask);
+    let cloning = w.inject("fits", "clone", Effect::HoldTask);
     w.add_machine("fits", spec.clone()).await;
     cloning.wait_hits(1).await;
     w.add_machine("too-many", spec).await;
-    w.wait_held_up("too-many", NO_ROOM).await;
+    w.wait_blocked("too-many", NO_ROOM).await;
     cloning.lift();
     w.wait_ready("fits").await;
     assert_eq!(w.vm("fits").node, "library");
@@ -78,7 +78,7 @@ async fn guests_and_unfinished_clones_take_memory(w: &World) {
     assert_eq!(w.vm("too-many").node, "busy");
 }
 
-/// On a node of 4 GiB that has promised 6 to the guest with this ID.
+/// Checks `memoryAdjustment` on a node of 4 GiB, where the guest with this ID already has 6 GiB.
 async fn memory_can_be_overcommitted(w: &World, name: &str, percent: u32, room: u64, id: u32) {
     w.sim.edit(|dc| {
         dc.add_node(name, 4 * GIB);
@@ -89,7 +89,7 @@ async fn memory_can_be_overcommitted(w: &World, name: &str, percent: u32, room: 
     let greedy = format!("{name}-greedy");
     w.add_machine_to(name, &greedy, json!({"memoryMiB": room + 8}), json!({}))
         .await;
-    w.wait_held_up(&greedy, NO_ROOM).await;
+    w.wait_blocked(&greedy, NO_ROOM).await;
     let spec = json!({"memoryMiB": room});
     assert_eq!(place(w, name, name, spec, json!({})).await, name);
 }
@@ -126,7 +126,7 @@ async fn a_range_gives_its_lowest_free_id(w: &World) {
         assert_eq!(vm_id(&w.wait_ready(name).await), id);
     }
     w.add_machine("beyond", range).await;
-    w.wait_held_up("beyond", NO_ROOM).await;
+    w.wait_blocked("beyond", NO_ROOM).await;
     w.sim.edit(|dc| dc.guests.remove(&500));
     assert_eq!(vm_id(&w.wait_ready("beyond").await), 500);
 }

@@ -1,10 +1,10 @@
-//! Our CRDs beside upstream's.
+//! Compares our CRDs with the original provider's.
 
 use std::{collections::BTreeMap, fs};
 
 use capwasm_testbed::upstream;
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 async fn our_crds(version: &str) -> Vec<Value> {
     let plugin = Plugin::built("proxmox").set("crds", version);

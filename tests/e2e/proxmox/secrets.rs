@@ -1,6 +1,6 @@
-//! Where credentials come from, and what becomes of their Secret.
+//! Tests of where credentials come from, and of how their Secret is protected.
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 scenarios!(upstream_shapes: a_secret_may_come_late_and_is_held_until_its_last_cluster_goes);
 
@@ -40,7 +40,9 @@ async fn a_secret_may_come_late_and_is_held_until_its_last_cluster_goes(flavour:
             w.remove_cluster(name).await;
         }
         for (api, name) in [(&*w, "late"), (&vault, "remote")] {
-            let secret = (api.wait(SECRET, name, |it| it.finalizers() == finalizers)).await;
+            let secret = api
+                .wait(SECRET, name, |it| it.finalizers() == finalizers)
+                .await;
             assert!(!secret.is_terminating(), "{secret:?}");
             assert_eq!(secret.owner("ProxmoxCluster"), None);
         }
@@ -74,11 +76,13 @@ async fn a_namespace_that_is_deleted_at_once_strands_nothing() {
     let before = w.holdings();
     let tenant = w.add_tenant("doomed").await;
     let manifest = json!({"spec": w.machine_spec(json!({}))});
-    let task = w.spoil("cloning", "clone", Effect::HoldTask);
+    let task = w.inject("cloning", "clone", Effect::HoldTask);
     for name in ["ready", "cloning"] {
         w.add_machine_in(&tenant, name, manifest.clone()).await;
     }
-    (tenant.wait(w.px_machines(), "ready", |it| it.holds("Ready"))).await;
+    tenant
+        .wait(w.px_machines(), "ready", |it| it.holds("Ready"))
+        .await;
     task.wait_hits(1).await;
 
     w.delete(NAMESPACE, tenant.namespace()).await;

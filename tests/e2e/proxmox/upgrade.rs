@@ -1,23 +1,23 @@
-//! What the first release and the original provider have left: VMs without marks, machines
-//! without records, and a Secret that its clusters own.
+//! Tests of what the first release and the original provider left behind: VMs without marks,
+//! machines without records, and a Secret that its clusters own.
 
-use super::{observing::*, wiring::*};
+use super::{network_helpers::*, vm_helpers::*};
 
 scenarios!(what_was_made_before_marks_is_kept_and_can_be_deleted);
 
-const CLONE_NOTE: &str = "proxmox.capwasm.cluster.x-k8s.io/clone";
-const ISO_NOTE: &str = "proxmox.capwasm.cluster.x-k8s.io/iso";
+const CLONE_RECORD: &str = "proxmox.capwasm.cluster.x-k8s.io/clone";
+const ISO_RECORD: &str = "proxmox.capwasm.cluster.x-k8s.io/iso";
 const HELD: &str = "proxmox.capwasm.cluster.x-k8s.io/secret";
 const OLD_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
 
 const READY: [&str; 3] = ["ready", "restored", "failed"];
-/// The first two were the first release's, and the last was the original provider's.
+/// The machines that are being cloned: two by the first release, and one by the original provider.
 const CLONING: [&str; 3] = ["cloning", "abandoned", "original"];
 
 async fn what_was_made_before_marks_is_kept_and_can_be_deleted(flavour: Flavour) {
     let mut w = World::start(flavour).await;
     let empty = w.holdings();
-    let tasks = CLONING.map(|name| w.spoil(name, "clone", Effect::HoldTask));
+    let tasks = CLONING.map(|name| w.inject(name, "clone", Effect::HoldTask));
     for name in READY.into_iter().chain(CLONING) {
         w.add_machine(name, json!({})).await;
     }
@@ -35,11 +35,12 @@ async fn what_was_made_before_marks_is_kept_and_can_be_deleted(flavour: Flavour)
         is_finished.then_some(()).ok_or(String::new())
     })
     .await;
-    turn_back_machines(&w).await;
-    turn_back_secret(&w).await;
+    downgrade_machines(&w).await;
+    downgrade_secret(&w).await;
     w.begin_removal("abandoned").await;
 
-    let (vms, audit) = (READY.map(|name| w.vm(name)), w.bed.audit());
+    let vms = READY.map(|name| w.vm(name));
+    let audit = w.bed.audit();
     let changes = READY.map(|name| w.changes_to(name));
     w.host.restart();
     w.wait_removed("abandoned").await;
@@ -52,7 +53,9 @@ async fn what_was_made_before_marks_is_kept_and_can_be_deleted(flavour: Flavour)
     assert_eq!(READY.map(|name| w.vm(name)), vms);
     assert_eq!(READY.map(|name| w.changes_to(name)), changes);
 
-    let secret = (w.wait(SECRET, CREDENTIALS, |it| it.finalizers() == [HELD_BY_HOST])).await;
+    let secret = w
+        .wait(SECRET, CREDENTIALS, |it| it.finalizers() == [HELD_BY_HOST])
+        .await;
     assert_eq!(secret.owner("ProxmoxCluster"), None);
     w.wait(w.px_clusters(), MAIN, |it| it.annotation(HELD).is_none())
         .await;
@@ -63,7 +66,9 @@ async fn what_was_made_before_marks_is_kept_and_can_be_deleted(flavour: Flavour)
 
     w.remove_cluster(MAIN).await;
     assert_eq!(w.holdings(), empty);
-    let secret = (w.wait(SECRET, CREDENTIALS, |it| it.finalizers().is_empty())).await;
+    let secret = w
+        .wait(SECRET, CREDENTIALS, |it| it.finalizers().is_empty())
+        .await;
     assert!(!secret.is_terminating());
 }
 
@@ -75,7 +80,7 @@ async fn set_annotations(w: &World, kind: Kind, name: &str, annotations: Value) 
     }
 }
 
-async fn turn_back_machines(w: &World) {
+async fn downgrade_machines(w: &World) {
     let kind = w.px_machines();
     let iso = json!({"sent": 1, "node": NODES[0], "storage": ISO_STORAGE});
     let clone = json!({"sent": 1, "server": w.sim.url(), "memoryMiB": 2048, "refused": false});
@@ -83,8 +88,8 @@ async fn turn_back_machines(w: &World) {
         w.sim.edit(|dc| _ = dc.vm_mut(name).unset("description"));
         let annotations = match name {
             "original" => json!({}),
-            "cloning" | "abandoned" => json!({CLONE_NOTE: clone.to_string()}),
-            _ => json!({ISO_NOTE: iso.to_string()}),
+            "cloning" | "abandoned" => json!({CLONE_RECORD: clone.to_string()}),
+            _ => json!({ISO_RECORD: iso.to_string()}),
         };
         set_annotations(w, kind, name, annotations).await;
     }
@@ -101,7 +106,7 @@ async fn turn_back_machines(w: &World) {
     w.patch_status(kind, "failed", status).await;
 }
 
-async fn turn_back_secret(w: &World) {
+async fn downgrade_secret(w: &World) {
     let held = json!({HELD: format!("{}/{CREDENTIALS}", w.namespace())});
     set_annotations(w, w.px_clusters(), MAIN, held).await;
     let cluster = w.get(w.px_clusters(), MAIN).await;

@@ -1,4 +1,4 @@
-//! What every Proxmox scenario starts from, and the words that they share.
+//! The setup and the helpers that all scenarios of this provider share.
 
 use std::ops::Deref;
 
@@ -45,7 +45,7 @@ pub struct World {
 }
 
 impl World {
-    /// With the Cluster [`MAIN`], provisioned.
+    /// Starts a world with the Cluster [`MAIN`], provisioned.
     pub async fn start(flavour: Flavour) -> Self {
         Self::start_with(flavour, Options::default(), plugin()).await
     }
@@ -57,7 +57,7 @@ impl World {
         world
     }
 
-    /// With only the Secret [`CREDENTIALS`].
+    /// Starts a world that has only the Secret [`CREDENTIALS`].
     pub async fn empty(flavour: Flavour) -> Self {
         Self::empty_with(flavour, Options::default(), plugin()).await
     }
@@ -110,7 +110,7 @@ impl World {
         object.is(self.pick("/status/ready", "/status/initialization/provisioned"))
     }
 
-    /// A Cluster, and its ProxmoxCluster with [`cluster_spec`].
+    /// Adds a Cluster, and its ProxmoxCluster with [`cluster_spec`].
     pub async fn add_cluster(&self, name: &str, spec: Value) {
         let kind = self.px_clusters();
         self.create(kind, name, json!({"spec": cluster_spec(spec)}))
@@ -118,9 +118,10 @@ impl World {
         self.capi.add_cluster(self, name, kind).await;
     }
 
-    /// Another namespace, with a Cluster [`MAIN`] and credentials for the same simulator.
+    /// Adds another namespace, with a Cluster [`MAIN`] and credentials for the same simulator.
     pub async fn add_tenant(&self, namespace: &str) -> Api {
-        let (api, kind) = (self.add_namespace(namespace).await, self.px_clusters());
+        let api = self.add_namespace(namespace).await;
+        let kind = self.px_clusters();
         write_secret(&api, CREDENTIALS, self.sim.secret()).await;
         api.create(kind, MAIN, json!({"spec": cluster_spec(json!({}))}))
             .await;
@@ -129,11 +130,13 @@ impl World {
         api
     }
 
-    /// A ProxmoxMachine from this manifest, and its Machine, in a tenant's namespace.
+    /// Adds a ProxmoxMachine from this manifest, and its Machine, in a tenant's namespace.
     pub async fn add_machine_in(&self, tenant: &Api, name: &str, manifest: Value) {
         let kind = self.px_machines();
         tenant.create(kind, name, manifest).await;
-        (self.capi.add_machine(tenant, MAIN, name, kind, json!({}))).await;
+        self.capi
+            .add_machine(tenant, MAIN, name, kind, json!({}))
+            .await;
     }
 
     /// Waits until Cluster API has seen the infrastructure turn ready, and returns
@@ -164,12 +167,12 @@ impl World {
         )
     }
 
-    /// A Machine of [`MAIN`], and its ProxmoxMachine with [`Self::machine_spec`].
+    /// Adds a Machine to [`MAIN`], and its ProxmoxMachine with [`Self::machine_spec`].
     pub async fn add_machine(&self, name: &str, spec: Value) {
         self.add_machine_to(MAIN, name, spec, json!({})).await;
     }
 
-    /// The same in any Cluster, with `owner` merged into the Machine.
+    /// Adds a machine to any Cluster, with `owner` merged into the Machine.
     pub async fn add_machine_to(&self, cluster: &str, name: &str, spec: Value, owner: Value) {
         let kind = self.px_machines();
         self.create(kind, name, json!({"spec": self.machine_spec(spec)}))
@@ -197,7 +200,9 @@ impl World {
             let message = machine.message(condition).to_lowercase();
             machine.condition(condition)["status"] == "False"
                 && machine.reason(condition) == reason
-                && (words.iter()).all(|word| message.contains(&word.to_lowercase()))
+                && words
+                    .iter()
+                    .all(|word| message.contains(&word.to_lowercase()))
         })
         .await
     }
@@ -221,7 +226,7 @@ impl World {
         machine
     }
 
-    /// The first half of [`Self::join`], which gives the Machine its `nodeRef`.
+    /// Registers a ready machine's Node, which gives the Machine its `nodeRef`.
     pub async fn register_node(&self, name: &str) -> Object {
         let machine = self.wait_ready(name).await;
         let node = json!({"spec": {"providerID": machine.text("/spec/providerID")}});

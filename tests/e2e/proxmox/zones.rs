@@ -1,6 +1,6 @@
-//! What v1alpha2 adds to addressing: zones, default flags and lists of pools.
+//! Tests of what v1alpha2 adds to addressing: zones, default flags and lists of pools.
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 scenarios!(v1beta2:
     zones_and_flags_choose_a_machine_s_default_pools,
@@ -53,7 +53,7 @@ async fn zones_and_flags_choose_a_machine_s_default_pools(flavour: Flavour) {
     let extra = subnet("10.5.0.0/24", 24, None);
     let extra = w.add_pool(POOL, "extra", extra, json!({})).await;
     let flagged = json!({"defaultIPv4": true, "ipPoolRef": [extra, extra], "queues": 4});
-    let spec = in_zone("east", w.wired(&[json!({}), flagged, json!({})]));
+    let spec = in_zone("east", w.with_devices(&[json!({}), flagged, json!({})]));
     let elsewhere = json!({"spec": {"failureDomain": "north"}});
     w.add_machine_to(MAIN, "web", spec, elsewhere).await;
     w.add_machine("plain", json!({})).await;
@@ -69,8 +69,8 @@ async fn zones_and_flags_choose_a_machine_s_default_pools(flavour: Flavour) {
     ];
     assert_eq!(pools_by_claim(&claims), expected);
     let marks = Vec::from_iter(claims.iter().map(|claim| {
-        let notes = [OFFSET, DEFAULT_GATEWAY].map(|key| claim.annotation(key));
-        json!([notes[0], notes[1], claim.label(ZONE)])
+        let annotations = [OFFSET, DEFAULT_GATEWAY].map(|key| claim.annotation(key));
+        json!([annotations[0], annotations[1], claim.label(ZONE)])
     }));
     let default = json!(["0", "true", "east"]);
     let added = |offset| json!([offset, null, null]);

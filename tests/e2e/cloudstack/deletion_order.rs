@@ -1,4 +1,4 @@
-//! Deleting everything at once, and in the wrong order.
+//! Tests of deleting a cluster's objects all at once, or in the wrong order.
 
 use super::copying::*;
 

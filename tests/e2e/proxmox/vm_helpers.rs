@@ -1,4 +1,4 @@
-//! Looking at one machine's share of the simulator, and making its calls go wrong.
+//! Helpers that inspect one machine's VM and calls in the simulator, and inject faults into them.
 
 use capwasm_sim::Fault;
 
@@ -34,12 +34,12 @@ impl World {
         about.map(|call| call.command).collect()
     }
 
-    /// Makes every call of one command about the VM of this name go wrong.
-    pub fn spoil(&self, name: &str, command: &str, effect: Effect) -> Fault {
+    /// Injects a fault into every call of one command about the VM of this name.
+    pub fn inject(&self, name: &str, command: &str, effect: Effect) -> Fault {
         self.sim.inject(Calls::to(command).with("vm", name), effect)
     }
 
-    pub fn spoil_once(&self, name: &str, command: &str, effect: Effect) -> Fault {
+    pub fn inject_once(&self, name: &str, command: &str, effect: Effect) -> Fault {
         let calls = Calls::to(command).with("vm", name).once();
         self.sim.inject(calls, effect)
     }
@@ -47,7 +47,8 @@ impl World {
     /// Waits until the VM of this name has neither its ISO nor the tag that says so.
     pub async fn wait_ejected(&self, name: &str) {
         eventually(&format!("the ISO of {name} to go"), async || {
-            let (vm, isos) = (self.vm(name), self.holdings().isos);
+            let vm = self.vm(name);
+            let isos = self.holdings().isos;
             let is_kept = isos.iter().any(|iso| iso.name == iso_name(vm.id));
             if is_kept || vm.tags().contains(&ISO_TAG) {
                 return Err(format!("{:#?} {isos:#?}", vm.config));
@@ -72,12 +73,12 @@ impl World {
     }
 
     /// Waits until a ProxmoxMachine waits for this reason, which must not be a permanent failure.
-    pub async fn wait_held_up(&self, name: &str, reason: &str) {
+    pub async fn wait_blocked(&self, name: &str, reason: &str) {
         assert_not_failed(&self.wait_shown(name, reason, &[]).await);
         assert_eq!(self.changes_to(name), [""; 0]);
     }
 
-    /// Checks that nothing but a cluster's question of who answers has reached the simulator.
+    /// Checks that the only calls to the simulator have been the clusters' reachability probes.
     #[track_caller]
     pub fn assert_only_probed(&self) {
         assert_eq!(self.calls_besides_probes(), []);
@@ -99,15 +100,16 @@ impl World {
     pub async fn wait_paused(&self, name: &str) {
         let kind = self.px_machines();
         eventually(&format!("{name} to be paused"), async || {
-            let (machine, events) = (self.get(kind, name).await, self.events(kind, name).await);
-            let is_told = events.iter().any(|event| event["reason"] == "Paused");
-            let is_paused = machine.holds("Paused") || is_told;
+            let machine = self.get(kind, name).await;
+            let events = self.events(kind, name).await;
+            let has_event = events.iter().any(|event| event["reason"] == "Paused");
+            let is_paused = machine.holds("Paused") || has_event;
             is_paused.then_some(()).ok_or(format!("{machine:?}"))
         })
         .await;
     }
 
-    /// Does something to a ProxmoxMachine while the plugin is not looking.
+    /// Pauses a ProxmoxMachine, runs `act`, and resumes the machine.
     pub async fn while_paused(&self, name: &str, act: impl AsyncFnOnce()) {
         let kind = self.px_machines();
         self.annotate(kind, name, PAUSED, Some("")).await;
@@ -123,24 +125,24 @@ impl World {
     }
 }
 
-/// A VM has it for as long as its ISO exists.
+/// The tag that a VM has for as long as its ISO exists.
 pub const ISO_TAG: &str = "go-proxmox+cloud-init";
 
 pub fn iso_name(id: u32) -> String {
     format!("user-data-{id}.iso")
 }
 
-/// For [`World::machine_spec`]: a boot disk of this size.
+/// Returns a boot disk of this size, for [`World::machine_spec`].
 pub fn with_disk(gigabytes: u32) -> Value {
     json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": gigabytes}}})
 }
 
-/// For [`World::machine_spec`]: the template with these tags.
+/// Returns a selector for the template with these tags, for [`World::machine_spec`].
 pub fn selecting(tags: &[&str]) -> Value {
     json!({"sourceNode": null, "templateID": null, "templateSelector": {"matchTags": tags}})
 }
 
-/// Cluster API would copy a failure field, and never take it back.
+/// Checks that no terminal failure is reported. Cluster API would copy it, and never clear it.
 #[track_caller]
 pub fn assert_not_failed(machine: &Object) {
     let status = &machine["status"];

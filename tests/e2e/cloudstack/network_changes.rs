@@ -1,4 +1,4 @@
-//! Changing the failure domains of a cluster that has isolated networks.
+//! Tests of changing the failure domains of a cluster that has isolated networks.
 
 use super::topology::*;
 
@@ -61,9 +61,9 @@ async fn the_network_with_the_endpoint_keeps_a_failure_domain(flavour: Flavour) 
     w.set_domains(MAIN, [shared.clone(), w.isolated_domain("heir")])
         .await;
     w.wait_gone(FAILURE_DOMAIN, held.name()).await;
-    let heir = w.wait_domain(MAIN, "heir", is_ready).await;
+    let successor = w.wait_domain(MAIN, "heir", is_ready).await;
     let network = w.get(ISOLATED_NETWORK, MAIN_NETWORK).await;
-    assert_controlled_by(&network, &heir);
+    assert_controlled_by(&network, &successor);
     assert_eq!(network.text("/spec/failureDomainName"), "heir");
 
     remove("heir").await;

@@ -1,4 +1,4 @@
-//! A clone whose ID is taken, whose task fails, or whose host dies.
+//! Tests of a clone whose ID is taken, whose task fails, or whose host crashes.
 
 use super::world::*;
 
@@ -24,8 +24,8 @@ async fn a_disturbed_clone_ends_in_one_vm(flavour: Flavour) {
 }
 
 async fn the_host_dies_before_the_reply(w: &mut World) {
-    let reply = w.spoil("web", "clone", Effect::HoldReply);
-    let task = w.spoil("web", "clone", Effect::HoldTask);
+    let reply = w.inject("web", "clone", Effect::HoldReply);
+    let task = w.inject("web", "clone", Effect::HoldTask);
     w.add_machine("web", json!({})).await;
     reply.wait_hits(1).await;
     w.host.restart();
@@ -43,9 +43,9 @@ async fn the_host_dies_before_the_reply(w: &mut World) {
     assert_eq!(w.calls_about("web", "clone").len(), 1);
 }
 
-/// Returns the VM that took it.
+/// Has another VM take the clone's ID, and returns that VM.
 async fn somebody_takes_the_id(w: &World, name: &str, node: &'static str) -> Guest {
-    let _theft = w.spoil_once(name, "clone", Effect::TakeId(node));
+    let _fault = w.inject_once(name, "clone", Effect::TakeId(node));
     w.add_machine(name, json!({})).await;
     let machine = w.wait_ready(name).await;
     let first = w.calls_about(name, "clone").remove(0);
@@ -57,7 +57,7 @@ async fn somebody_takes_the_id(w: &World, name: &str, node: &'static str) -> Gue
 }
 
 async fn the_task_fails(w: &World) {
-    let _failure = w.spoil_once("retried", "clone", Effect::FailTask);
+    let _failure = w.inject_once("retried", "clone", Effect::FailTask);
     w.add_machine("retried", json!({})).await;
     assert_eq!(vm_id(&w.wait_ready("retried").await), w.vm("retried").id);
     assert_eq!(w.calls_about("retried", "clone").len(), 2);

@@ -1,15 +1,17 @@
-//! The cluster templates that the original provider publishes, and our own example.
+//! Tests of the original provider's cluster templates, and of the example in our manual.
 
 use std::fs;
 
 use capwasm_testbed::{template, tools, upstream};
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 scenarios!(v1beta2: the_example_in_the_manual_works);
 
 fn machine_templates(flavour: Flavour) -> Kind {
-    (flavour.shape).proxmox("ProxmoxMachineTemplate", "proxmoxmachinetemplates")
+    flavour
+        .shape
+        .proxmox("ProxmoxMachineTemplate", "proxmoxmachinetemplates")
 }
 
 async fn the_example_in_the_manual_works(flavour: Flavour) {
@@ -64,7 +66,8 @@ async fn upstream_objects_work_unchanged_on_their_own_v1alpha2_crds() {
 
 /// The Secret and the infrastructure objects of a template.
 fn published_objects(w: &World, cluster: &str, variant: &str) -> Vec<Value> {
-    let (secret, template_id) = (w.sim.secret(), TEMPLATE.to_string());
+    let secret = w.sim.secret();
+    let template_id = TEMPLATE.to_string();
     let variables = [
         ("CLUSTER_NAME", cluster),
         ("CONTROL_PLANE_ENDPOINT_IP", "10.0.0.5"),
@@ -113,7 +116,8 @@ async fn published_objects_work(origin: Origin, shape: Shape) {
         }
         w.capi.add_cluster(&w, cluster, w.px_clusters()).await;
         for (role, owner) in [("control-plane", control_plane()), ("worker", json!({}))] {
-            let (name, kind) = (format!("{cluster}-{role}"), w.px_machines());
+            let name = format!("{cluster}-{role}");
+            let kind = w.px_machines();
             let template = w.get(machine_templates(flavour), &name).await;
             let spec = &template["spec"]["template"]["spec"];
             w.create(kind, &name, json!({"spec": spec})).await;
@@ -134,7 +138,7 @@ async fn published_objects_work(origin: Origin, shape: Shape) {
     }
 }
 
-/// Defaults may be added, and nothing else may differ.
+/// Checks that the stored object has every given value. Defaults may have been added.
 fn assert_kept(stored: &Value, given: &Value) {
     match given {
         Value::Object(fields) => {

@@ -1,4 +1,4 @@
-//! What watching many VMs costs the cloud.
+//! Tests of how many calls it takes to watch many VMs.
 
 use std::{
     collections::HashSet,
@@ -77,7 +77,8 @@ fn add_fleet(cloud: &mut Cloud, network: &str, names: &[String]) -> Vec<Id> {
 /// Returns the calls that were made while every checker ran twice.
 async fn assert_calls_a_period(w: &World, period: Duration, most: usize) -> Vec<Call> {
     let checkers = w.names(CHECKER).await.len();
-    let (started, earlier) = (Instant::now(), w.sim.calls().len());
+    let started = Instant::now();
+    let earlier = w.sim.calls().len();
     for _ in 0..2 {
         wait_for_checkers(w, checkers).await;
     }

@@ -1,6 +1,6 @@
-//! Objects that began as v1alpha1, as upstream's conversion leaves them.
+//! Tests of objects that were converted from v1alpha1 by the original provider's webhook.
 
-use super::wiring::*;
+use super::network_helpers::*;
 
 scenarios!(v1beta2: converted_machines_keep_their_vms_and_their_claims);
 
@@ -65,7 +65,7 @@ async fn converted_machines_keep_their_vms_and_their_claims(flavour: Flavour) {
         let vm = w.sim.edit(|dc| dc.add_vm(id, NODES[2], name).clone());
         let provider_id = format!("proxmox://{}", vm.uuid().unwrap());
         let spec = merged(
-            merged(w.wired(std::slice::from_ref(device)), target.clone()),
+            merged(w.with_devices(std::slice::from_ref(device)), target.clone()),
             json!({"virtualMachineID": id, "providerID": provider_id, "numCores": 8}),
         );
         let ips = add_converted(&w, name, spec, &[("net0-inet", pool), ("net0-inet6", &v6)]).await;
@@ -106,7 +106,10 @@ async fn converted_machines_keep_their_vms_and_their_claims(flavour: Flavour) {
     .await;
 
     // One that had only its first claim gets the others under their old names.
-    let spec = merged(w.wired(&[replacing, json!({"ipv4PoolRef": back})]), target);
+    let spec = merged(
+        w.with_devices(&[replacing, json!({"ipv4PoolRef": back})]),
+        target,
+    );
     let ips = add_converted(&w, "half", spec, &[("net0-inet", &own)]).await;
     w.annotate(w.px_machines(), "half", PAUSED, None).await;
     assert_eq!(internal_ips(&w.wait_ready("half").await)[0], ips[0]);

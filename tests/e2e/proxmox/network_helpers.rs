@@ -1,4 +1,4 @@
-//! The words that the scenarios about pools, claims and networks share.
+//! Helpers for the scenarios about pools, claims and networks.
 
 pub use capwasm_testbed::{
     Origin,
@@ -39,15 +39,15 @@ impl World {
     }
 
     /// Creates a pool from [`subnet`], and returns a reference to it.
-    pub async fn add_pool(&self, kind: Kind, name: &str, spec: Value, notes: Value) -> Value {
-        let pool = json!({"metadata": {"annotations": notes}, "spec": spec});
+    pub async fn add_pool(&self, kind: Kind, name: &str, spec: Value, annotations: Value) -> Value {
+        let pool = json!({"metadata": {"annotations": annotations}, "spec": spec});
         self.create(kind, name, pool).await;
         pool_ref(kind, name)
     }
 
     /// A machine's spec with these devices as `net0`, `net1` and so on. They are
     /// given in v1alpha1's terms, and on `vmbr0` unless they say otherwise.
-    pub fn wired(&self, devices: &[Value]) -> Value {
+    pub fn with_devices(&self, devices: &[Value]) -> Value {
         let is_old = self.pick(true, false);
         let mut devices = Vec::from_iter(devices.iter().enumerate().map(|(index, device)| {
             let name = (index > 0 || !is_old).then(|| format!("net{index}"));
@@ -113,7 +113,7 @@ pub fn subnet(addresses: &str, prefix: u8, gateway: Option<&str>) -> Value {
     merged(spec, json!({"gateway": gateway}))
 }
 
-/// For [`cluster_spec`]: IPv6 too.
+/// Returns an IPv6 pool, for [`cluster_spec`].
 pub fn dual_stack() -> Value {
     json!({"ipv6Config": subnet("2001:db8::10-2001:db8::99", 64, Some("2001:db8::1"))})
 }
@@ -134,7 +134,7 @@ pub fn pools_by_claim(claims: &[Object]) -> Vec<(&str, &str)> {
         .collect()
 }
 
-/// With a period longer than any test, so that only a watch can start a pass.
+/// Returns the plugin with a period longer than any test, so that only a watch can trigger a pass.
 pub fn never_polling() -> Plugin {
     Plugin::built("proxmox")
         .set("pollPeriod", "1h")

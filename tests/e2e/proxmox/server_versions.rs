@@ -1,6 +1,6 @@
-//! An old server, and one behind a proxy that leaves nothing of an error but its status.
+//! Tests of an old server, and of one behind a proxy that drops the text of errors.
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
 scenarios!(an_old_server_works_even_when_errors_lose_their_text);
 
@@ -11,10 +11,10 @@ async fn an_old_server_works_even_when_errors_lose_their_text(flavour: Flavour) 
     };
     let w = World::start_with(flavour, old, plugin()).await;
     let before = w.holdings();
-    live(&w, "direct").await;
+    create_and_delete(&w, "direct").await;
     w.sim
         .configure(|options| options.proxy_loses_phrases = true);
-    live(&w, "proxied").await;
+    create_and_delete(&w, "proxied").await;
 
     for name in ["gone", "moved", "erring", "hidden"] {
         w.add_machine(name, json!({})).await;
@@ -24,8 +24,9 @@ async fn an_old_server_works_even_when_errors_lose_their_text(flavour: Flavour) 
     for name in ["gone", "moved", "erring", "hidden", "cut-off"] {
         w.wait_ready(name).await;
     }
-    let (gone, hidden) = (w.vm("gone").id, w.vm("hidden").id);
-    let errors = ["status", "get-config"].map(|read| w.spoil("erring", read, Effect::Fail(500)));
+    let gone = w.vm("gone").id;
+    let hidden = w.vm("hidden").id;
+    let errors = ["status", "get-config"].map(|read| w.inject("erring", read, Effect::Fail(500)));
     w.sim.edit(|dc| {
         dc.guests.remove(&gone);
         dc.vm_mut("moved").node = NODES[2].into();
@@ -49,7 +50,7 @@ async fn an_old_server_works_even_when_errors_lose_their_text(flavour: Flavour) 
     assert_eq!(w.holdings(), before);
 }
 
-async fn live(w: &World, name: &str) {
+async fn create_and_delete(w: &World, name: &str) {
     let spec = json!({"allowedNodes": [NODES[1]], "memoryMiB": 4096});
     let spec = merged(merged(selecting(&TEMPLATE_TAGS), spec), with_disk(20));
     w.add_machine(name, spec).await;

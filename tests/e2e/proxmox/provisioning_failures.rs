@@ -1,12 +1,12 @@
-//! Tasks and calls that go wrong on the way to a running VM.
+//! Tests of tasks and calls that fail while a VM is provisioned.
 
 use std::time::{Duration, Instant};
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
-scenarios!(upstream_shapes: a_setback_is_shown_and_provisioning_goes_on);
+scenarios!(upstream_shapes: a_failure_is_reported_and_provisioning_continues);
 
-async fn a_setback_is_shown_and_provisioning_goes_on(flavour: Flavour) {
+async fn a_failure_is_reported_and_provisioning_continues(flavour: Flavour) {
     let w = World::start(flavour).await;
     tokio::join!(
         a_failed_resize_keeps_the_vm_off(&w),
@@ -17,13 +17,13 @@ async fn a_setback_is_shown_and_provisioning_goes_on(flavour: Flavour) {
         a_refused_call_is_retried(&w, "start", "PoweringOnFailed"),
         a_forbidden_upload_is_reported_and_retried(&w),
         an_unknown_format_keeps_the_vm_off(&w),
-        refused_clones_take_their_time(&w),
+        refused_clones_are_retried_after_a_delay(&w),
         a_machine_stays_ready_while_its_iso_cannot_go(&w),
     );
 }
 
 async fn a_failed_resize_keeps_the_vm_off(w: &World) {
-    let failure = w.spoil("failed", "resize", Effect::FailTask);
+    let failure = w.inject("failed", "resize", Effect::FailTask);
     w.add_machine("failed", with_disk(20)).await;
     let retry = async {
         failure.wait_hits(1).await;
@@ -48,7 +48,7 @@ async fn a_failed_resize_keeps_the_vm_off(w: &World) {
 }
 
 async fn a_slow_resize_keeps_the_vm_off(w: &World) {
-    let task = w.spoil("slow", "resize", Effect::HoldTask);
+    let task = w.inject("slow", "resize", Effect::HoldTask);
     w.add_machine("slow", with_disk(20)).await;
     task.wait_hits(1).await;
     w.after_pass("slow").await;
@@ -60,7 +60,7 @@ async fn a_slow_resize_keeps_the_vm_off(w: &World) {
 
 async fn tasks_without_a_plain_ok_count(w: &World, name: &str, effect: Effect) {
     let commands = ["clone", "resize", "upload", "start"];
-    let faults = commands.map(|command| w.spoil_once(name, command, effect));
+    let faults = commands.map(|command| w.inject_once(name, command, effect));
     w.add_machine(name, with_disk(20)).await;
     w.wait_ready(name).await;
     assert_eq!(
@@ -83,7 +83,7 @@ fn assert_booted_once_with_its_disk(w: &World, name: &str) {
 
 async fn a_refused_call_is_retried(w: &World, command: &str, reason: &str) {
     let name = &format!("no-{command}");
-    let refusal = w.spoil(name, command, Effect::Fail(500));
+    let refusal = w.inject(name, command, Effect::Fail(500));
     w.add_machine(name, json!({})).await;
     assert_not_failed(&w.wait_shown(name, reason, &["500"]).await);
     refusal.lift();
@@ -107,15 +107,16 @@ async fn a_forbidden_upload_is_reported_and_retried(w: &World) {
 }
 
 /// One machine's attempt must not wake the other, or the two would never rest.
-async fn refused_clones_take_their_time(w: &World) {
+async fn refused_clones_are_retried_after_a_delay(w: &World) {
     const ATTEMPTS: usize = 5;
     let names = ["tweedledum", "tweedledee"];
-    let refusals = names.map(|name| w.spoil(name, "clone", Effect::Fail(403)));
+    let refusals = names.map(|name| w.inject(name, "clone", Effect::Fail(403)));
     for name in names {
         w.add_machine(name, json!({})).await;
     }
     refusals[1].wait_hits(1).await;
-    let (started, earlier) = (Instant::now(), refusals[1].hits());
+    let started = Instant::now();
+    let earlier = refusals[1].hits();
     refusals[1].wait_hits(earlier + ATTEMPTS).await;
     // Of so many periods of 200 ms, one may have been nearly over.
     assert!(started.elapsed() > Duration::from_millis(600));
@@ -126,7 +127,7 @@ async fn refused_clones_take_their_time(w: &World) {
 }
 
 async fn a_machine_stays_ready_while_its_iso_cannot_go(w: &World) {
-    let refusal = w.spoil("keeper", "delete-volume", Effect::Fail(403));
+    let refusal = w.inject("keeper", "delete-volume", Effect::Fail(403));
     w.add_machine("keeper", json!({})).await;
     w.join("keeper").await;
     w.wait_event(w.px_machines(), "keeper", "ISONotRemoved")

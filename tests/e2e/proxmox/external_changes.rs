@@ -1,10 +1,10 @@
-//! What administrators, backups and dead nodes do to VMs behind the plugin's back.
+//! Tests of changes to VMs that come from outside: administrators, backups and failed nodes.
 
-use super::{observing::*, world::*};
+use super::{vm_helpers::*, world::*};
 
-scenarios!(others_work_is_waited_out_and_a_dead_node_is_not);
+scenarios!(a_machine_waits_for_outside_work_but_not_for_a_dead_node);
 
-async fn others_work_is_waited_out_and_a_dead_node_is_not(flavour: Flavour) {
+async fn a_machine_waits_for_outside_work_but_not_for_a_dead_node(flavour: Flavour) {
     let w = World::start(flavour).await;
     tokio::join!(
         a_vm_that_is_started_early_is_neither_stopped_nor_ready(&w),
@@ -18,7 +18,7 @@ fn on(node: &str) -> Value {
 }
 
 async fn a_vm_that_is_started_early_is_neither_stopped_nor_ready(w: &World) {
-    let refusal = w.spoil("early", "upload", Effect::Fail(403));
+    let refusal = w.inject("early", "upload", Effect::Fail(403));
     w.add_machine("early", on(NODES[0])).await;
     refusal.wait_hits(1).await;
     w.sim.edit(|dc| dc.vm_mut("early").power = Power::Running);
@@ -64,14 +64,14 @@ async fn a_dead_node_halts_no_machine_and_holds_no_deletion(w: &World) {
         dc.node_mut(dead).online = false;
     });
     w.add_machine("choosy", selecting(&["remote"])).await;
-    w.wait_held_up("choosy", "VMTemplateNotFound").await;
+    w.wait_blocked("choosy", "VMTemplateNotFound").await;
 
     w.remove_machine("evacuated").await;
     assert!(!w.has_vm("evacuated"));
     eventually("a warning about the ISO", async || {
         let events = w.events(w.px_machines(), "evacuated").await;
-        let is_told = events.iter().any(|it| it["reason"] == "ISONotRemoved");
-        is_told.then_some(()).ok_or(format!("{events:#?}"))
+        let has_event = events.iter().any(|it| it["reason"] == "ISONotRemoved");
+        has_event.then_some(()).ok_or(format!("{events:#?}"))
     })
     .await;
 

@@ -1,4 +1,4 @@
-//! Servers that differ in release and settings, with other people's VMs on them.
+//! Tests of servers with different releases and settings, which also have other users' VMs.
 
 use super::world::*;
 
@@ -13,7 +13,7 @@ async fn an_old_server_with_small_pages_yields_only_our_vms(flavour: Flavour) {
         page_size: 2,
         ..Options::default()
     };
-    live_among_namesakes(flavour, options).await;
+    run_among_similar_names(flavour, options).await;
 }
 
 async fn a_new_server_that_enforces_post_yields_only_our_vms(flavour: Flavour) {
@@ -22,11 +22,11 @@ async fn a_new_server_that_enforces_post_yields_only_our_vms(flavour: Flavour) {
         page_size: 3,
         ..Options::default()
     };
-    live_among_namesakes(flavour, options).await;
+    run_among_similar_names(flavour, options).await;
 }
 
-/// Whatever is looked up comes after several pages of things with similar names.
-async fn live_among_namesakes(flavour: Flavour, options: Options) {
+/// Runs a cluster in a cloud where each lookup has several pages of similar names before its match.
+async fn run_among_similar_names(flavour: Flavour, options: Options) {
     let w = World::empty_with(flavour, options, plugin()).await;
     w.sim.edit(|cloud| {
         let size = cloud.service_offering(SMALL).unwrap().size;
@@ -54,9 +54,11 @@ async fn live_among_namesakes(flavour: Flavour, options: Options) {
     w.add_machine("unmade-1", json!({"offering": {"name": "nod"}}))
         .await;
 
-    let (web, db) = (w.join("web-1").await, w.join("db-1").await);
+    let web = w.join("web-1").await;
+    let db = w.join("db-1").await;
     assert_eq!(instance_id(&db), existing);
-    let (vm, cloud) = (w.vm(instance_id(&web)), w.sim.cloud());
+    let vm = w.vm(instance_id(&web));
+    let cloud = w.sim.cloud();
     assert_eq!(vm.name, "web-1");
     assert!(vm.is_on(&cloud.network("lan").unwrap().id));
     assert_eq!(vm.offering, cloud.service_offering("node").unwrap().id);

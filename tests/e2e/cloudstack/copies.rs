@@ -1,15 +1,16 @@
-//! Copies of a cluster, which must cost the original nothing, and handovers.
+//! Tests that a copy of a cluster never harms the original, and of handing a cluster over.
 
 use super::copying::*;
 
-/// An export from before there were marks.
+/// Edits a copy to look like an export from a release without marks.
 fn without_marks(_: Kind, copy: &mut Value) {
     if let Some(annotations) = copy["metadata"]["annotations"].as_object_mut() {
         annotations.retain(|key, _| !is_new_annotation(key));
     }
 }
 
-/// What the original provider's objects hold, less what the host could recognise them by.
+/// Edits a copy to look like the original provider's objects, without anything that the host could
+/// recognise them by.
 fn bare(kind: Kind, copy: &mut Value) {
     copy["metadata"]["annotations"] = Value::Null;
     copy["status"] = Value::Null;
@@ -55,10 +56,10 @@ async fn a_copied_cluster_changes_nothing_and_can_be_deleted() {
 }
 
 async fn copy_and_delete(w: &World, namespace: &str, edit: fn(Kind, &mut Value)) {
-    let twin = w.add_namespace(namespace).await;
-    w.copy_cluster(&twin, edit).await;
-    assert_mentions(&wait_not_owner(&twin, CONTROL).await, &["belongs to"]);
-    w.remove_cluster_from(&twin).await;
+    let copy = w.add_namespace(namespace).await;
+    w.copy_cluster(&copy, edit).await;
+    assert_mentions(&wait_not_owner(&copy, CONTROL).await, &["belongs to"]);
+    w.remove_cluster_from(&copy).await;
 }
 
 #[tokio::test]
@@ -67,7 +68,8 @@ async fn a_copy_in_another_management_cluster_is_known_by_the_cloud_alone() {
     w.add_full_cluster(&w).await;
     let changes = w.sim.changes().len();
 
-    let (other, plugin) = (w.bed.twin().await, plugin());
+    let other = w.bed.twin().await;
+    let plugin = plugin();
     let (digest, _capi) = tokio::join!(other.install(&plugin), Capi::start(&other));
     let _host = other.host().start().await;
     other.wait_running("cloudstack", &digest).await;
@@ -90,26 +92,26 @@ async fn a_cluster_from_the_same_manifest_stays_out_of_the_rule_and_takes_nothin
     w.add_full_cluster(&w).await;
     let running = w.sim.cloud().holdings();
 
-    let twin = w.add_namespace("same-manifest").await;
+    let copy = w.add_namespace("same-manifest").await;
     let spec = w.get(CS_CLUSTER, MAIN).await["spec"].clone();
-    twin.create(CS_CLUSTER, MAIN, json!({"spec": spec})).await;
-    w.capi.add_cluster(&twin, MAIN, CS_CLUSTER).await;
+    copy.create(CS_CLUSTER, MAIN, json!({"spec": spec})).await;
+    w.capi.add_cluster(&copy, MAIN, CS_CLUSTER).await;
     let grouped = json!({"affinity": "anti", "cloudstackAffinityRef": {"name": GROUP}});
     for name in [CONTROL, "control-1"] {
         let body = json!({"spec": machine_spec(grouped.clone())});
-        twin.create(CS_MACHINE, name, body).await;
+        copy.create(CS_MACHINE, name, body).await;
         w.capi
-            .add_machine_with(&twin, MAIN, name, CS_MACHINE, control_plane())
+            .add_machine_with(&copy, MAIN, name, CS_MACHINE, control_plane())
             .await;
     }
     assert_mentions(
-        &wait_not_owner(&twin, CONTROL).await,
+        &wait_not_owner(&copy, CONTROL).await,
         &["another namespace"],
     );
-    twin.wait_reason(CS_MACHINE, "control-1", "EndpointInUse")
+    copy.wait_reason(CS_MACHINE, "control-1", "EndpointInUse")
         .await;
     w.wait_balanced(&[CONTROL]).await;
-    w.remove_cluster_from(&twin).await;
+    w.remove_cluster_from(&copy).await;
     assert_eq!(w.sim.cloud().holdings(), running);
 
     // A copy beside the original has its label, by which failure domains are found.
@@ -131,30 +133,33 @@ async fn a_cluster_that_is_handed_over_is_kept_and_goes_with_its_new_namespace()
     w.add_full_cluster(&w).await;
     let changes = w.sim.changes().len();
 
-    let heir = w.add_namespace("heir").await;
+    let successor = w.add_namespace("heir").await;
     share_secret(&w, CREDENTIALS).await;
-    w.copy_cluster(&heir, |_, copy| copy["status"] = Value::Null)
+    w.copy_cluster(&successor, |_, copy| copy["status"] = Value::Null)
         .await;
-    wait_not_owner(&heir, CONTROL).await;
+    wait_not_owner(&successor, CONTROL).await;
     let handovers = json!({"data": {"heir": w.namespace()}});
     let system = w.within(capwasm_testbed::PLUGIN_NAMESPACE);
     system
         .create(CONFIG_MAP, "capwasm-handovers", handovers)
         .await;
-    heir.wait(CS_MACHINE, CONTROL, |it| it.holds("Ready")).await;
+    successor
+        .wait(CS_MACHINE, CONTROL, |it| it.holds("Ready"))
+        .await;
     wait_not_owner(&w, CONTROL).await;
     assert_eq!(w.sim.changes()[changes..], []);
 
     // The old objects are still there, and hold nothing back.
     let worker = json!({"spec": machine_spec(json!({}))});
-    heir.create(CS_MACHINE, "worker", worker).await;
-    (w.capi
-        .add_machine_with(&heir, MAIN, "worker", CS_MACHINE, json!({})))
-    .await;
-    heir.wait(CS_MACHINE, "worker", |it| it.holds("Ready"))
+    successor.create(CS_MACHINE, "worker", worker).await;
+    w.capi
+        .add_machine_with(&successor, MAIN, "worker", CS_MACHINE, json!({}))
+        .await;
+    successor
+        .wait(CS_MACHINE, "worker", |it| it.holds("Ready"))
         .await;
     let group = only(w.sim.cloud().groups).id;
-    w.remove_cluster_from(&heir).await;
+    w.remove_cluster_from(&successor).await;
     let cloud = w.sim.cloud();
     assert!(cloud.vms.is_empty() && cloud.vpcs.is_empty() && cloud.group(&group).is_none());
     w.assert_leaves_nothing(MAIN, &before).await;

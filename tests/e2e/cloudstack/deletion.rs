@@ -1,4 +1,4 @@
-//! Deleting a machine: what goes, what stays, and when the finalizer may go.
+//! Tests of what a deleted machine takes with it, and of when its finalizer is removed.
 
 use super::world::*;
 
@@ -36,7 +36,7 @@ async fn only_the_machines_own_disk_goes_with_it(flavour: Flavour) {
     w.delete(w.machines(), "disk").await;
     for (fault, word) in [(search, "listVolumes"), (job, "534")] {
         fault.wait_hits(1).await;
-        w.wait_told(CS_MACHINE, "disk", &[word]).await;
+        w.wait_event_with(CS_MACHINE, "disk", &[word]).await;
         assert_held(&w, "disk").await;
         assert!(w.sim.cloud().vm("disk").is_some());
     }

@@ -1,4 +1,4 @@
-//! The ISO that a VM booted from, as programs that are not ours read it.
+//! Reads the ISO that a VM booted from with the real xorriso and netplan.
 
 use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, path::Path};
 

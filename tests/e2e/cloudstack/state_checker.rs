@@ -1,4 +1,4 @@
-//! The state checker: what it reports, and the one case in which it deletes a Machine.
+//! Tests of what the state checker reports, and of the one case in which it deletes a Machine.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ async fn wait_state(w: &World, name: &str, state: &str) -> Object {
     w.wait(CS_MACHINE, name, has_it).await
 }
 
-async fn assert_spared(w: &World, machine: &Object) {
+async fn assert_not_deleted(w: &World, machine: &Object) {
     w.wait_passes(CHECKER, instance_id(machine), 3).await;
     assert!(!w.get(w.machines(), machine.name()).await.is_terminating());
 }
@@ -67,13 +67,13 @@ async fn a_vm_that_stops_or_vanishes_is_reported_and_its_machine_stays(flavour: 
     w.wait_ready("web").await;
     w.annotate(w.machines(), "web", PAUSED, None).await;
 
-    let namesake = w.sim.edit(|cloud| {
+    let same_named = w.sim.edit(|cloud| {
         cloud.remove_vm("web");
         cloud.add_vm(ADMIN, SHARED_NETWORKS[0], "web")
     });
     w.wait_machine_event("web", "Warning/Missing: ").await;
     w.wait_shown(CS_MACHINE, "web", &["InstanceGone"]).await;
-    assert_spared(&w, &machine).await;
+    assert_not_deleted(&w, &machine).await;
     assert_eq!(w.get(CS_MACHINE, "web").await["spec"], machine["spec"]);
 
     // This one goes before it has a checker.
@@ -90,13 +90,13 @@ async fn a_vm_that_stops_or_vanishes_is_reported_and_its_machine_stays(flavour: 
     w.patch_status(CS_MACHINE, "slow", long_ago()).await;
     w.wait_shown(CHECKER, instance_id(&slow), &["WaitingForNode"])
         .await;
-    assert_spared(&w, &slow).await;
+    assert_not_deleted(&w, &slow).await;
 
     assert_eq!(audit.count("delete", w.machines()), 0);
     w.remove_cluster(MAIN).await;
     assert_eq!(w.sim.calls_to(DEPLOY).len(), 3);
     assert_eq!(w.vm_names(), ["web"]);
-    assert_eq!(w.vm(&namesake).state, VmState::Running);
+    assert_eq!(w.vm(&same_named).state, VmState::Running);
 }
 
 fn long_ago() -> Value {
@@ -127,7 +127,7 @@ async fn a_migration_or_an_outage_deletes_nothing(flavour: Flavour) {
     ] {
         w.sim.edit(|cloud| cloud.set_vm_state("web", state));
         wait_state(&w, "web", &format!("{state:?}")).await;
-        assert_spared(&w, &machine).await;
+        assert_not_deleted(&w, &machine).await;
     }
 
     let faults = [401, 431, 503, 530].map(Effect::Fail).into_iter();
@@ -135,10 +135,10 @@ async fn a_migration_or_an_outage_deletes_nothing(flavour: Flavour) {
         let fault = w.sim.inject(Calls::to(LIST_VMS), effect);
         fault.wait_hits(2).await;
         drop(fault);
-        assert_spared(&w, &machine).await;
+        assert_not_deleted(&w, &machine).await;
     }
     w.sim.stop().await;
-    assert_spared(&w, &machine).await;
+    assert_not_deleted(&w, &machine).await;
     w.sim.resume().await.expect("the same port");
 
     // It is still watching.
@@ -155,7 +155,7 @@ async fn only_a_machine_that_never_got_a_node_times_out() {
     const AWAITS_NODE: &str = "cloudstack.capwasm.cluster.x-k8s.io/awaits-node";
     let plugin = plugin().set("nodeTimeout", "6s");
     let w = World::start_with(Flavour::DEFAULT, Options::default(), plugin).await;
-    let mut spared = Vec::new();
+    let mut kept = Vec::new();
     for name in ["restored", "moved"] {
         w.add_machine(name, json!({})).await;
         let machine = w.join(name).await;
@@ -164,7 +164,7 @@ async fn only_a_machine_that_never_got_a_node_times_out() {
         lose_status(&w, name).await;
         w.wait_ready(name).await;
         w.patch_status(CS_MACHINE, name, long_ago()).await;
-        spared.push(machine);
+        kept.push(machine);
     }
     // A backup from before the Node came has this, with the UID that the object had then.
     w.annotate(CS_MACHINE, "moved", AWAITS_NODE, Some("an-earlier-uid"))
@@ -178,8 +178,8 @@ async fn only_a_machine_that_never_got_a_node_times_out() {
     w.wait_removed("lonely").await;
     // Timestamps are cut to whole seconds.
     assert!(created.elapsed() > Duration::from_secs(5));
-    for machine in &spared {
-        assert_spared(&w, machine).await;
+    for machine in &kept {
+        assert_not_deleted(&w, machine).await;
         let checker = w.get(CHECKER, instance_id(machine)).await;
         assert_eq!(checker.reason("Ready"), "WaitingForNode");
     }

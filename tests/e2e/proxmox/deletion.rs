@@ -1,4 +1,4 @@
-//! Deleting a machine, whatever state its VM is in.
+//! Tests of deleting a machine, whatever state its VM is in.
 
 use futures::future::join_all;
 
@@ -53,7 +53,7 @@ async fn remove_after(w: &World, name: &str, change: Change, calls: &[&str]) {
 }
 
 async fn an_unfinished_clone_is_awaited(w: &World) {
-    let task = w.spoil("unborn", "clone", Effect::HoldTask);
+    let task = w.inject("unborn", "clone", Effect::HoldTask);
     w.add_machine("unborn", json!({})).await;
     task.wait_hits(1).await;
     w.begin_removal("unborn").await;
@@ -66,7 +66,7 @@ async fn an_unfinished_clone_is_awaited(w: &World) {
 async fn a_failed_task_is_retried(w: &World, command: &str) {
     let name = &format!("no-{command}");
     add_ready(w, name).await;
-    let failure = w.spoil(name, command, Effect::FailTask);
+    let failure = w.inject(name, command, Effect::FailTask);
     w.begin_removal(name).await;
     w.wait_machine(name, |machine| {
         let message = machine.message(w.vm_condition());
