@@ -1,4 +1,4 @@
-//! The general layer: a controller for any kind.
+//! The [`Controller`] trait, which reconciles objects of any kind.
 
 use std::ops::{Deref, DerefMut};
 
@@ -15,11 +15,12 @@ use crate::{Done, Gone, Progress, Result};
 /// The type needs only the fields that the plugin uses. What a pass changes in its
 /// subject is written when it returns, with an error too, and the rest is left alone.
 pub trait Controller: Serialize + DeserializeOwned {
-    /// Runs for a live subject, once its gates are open and its finalizer is stored.
+    /// Reconciles a subject that is not being deleted. The host calls it only after the
+    /// controller's gates are met and its finalizer is stored.
     fn reconcile(subject: &mut Subject<Self>) -> Result<Progress>;
 
-    /// Runs while the subject is being deleted, when its Machine and Cluster may be
-    /// gone. Only [`Gone`] releases the finalizer.
+    /// Cleans up after a subject that is being deleted. Its Machine and Cluster may already be
+    /// gone. The host removes the finalizer only when this returns [`Gone`].
     fn delete(_subject: &mut Subject<Self>) -> Result<Progress<Gone>> {
         Ok(Done(Gone))
     }
@@ -31,7 +32,7 @@ pub trait Controller: Serialize + DeserializeOwned {
     }
 }
 
-/// The object that a pass is about.
+/// The object that a pass reconciles.
 ///
 /// Edit its fields, labels, annotations and owner references in place. Conditions and
 /// the results of the Cluster API contract are set through [`pass`](crate::pass).
@@ -39,8 +40,9 @@ pub trait Controller: Serialize + DeserializeOwned {
 pub struct Subject<T>(Object<T>);
 
 impl<T: Serialize + DeserializeOwned> Subject<T> {
-    /// Writes the changes so far, as one does before a side effect that must not be
-    /// forgotten. The subject then holds what is stored.
+    /// Writes the subject's changes so far to the API server. Call it before a side effect that the
+    /// next pass must know about, even after a crash. Afterwards the subject holds the stored
+    /// object.
     pub fn save(&mut self) -> Result<()> {
         self.stage()?;
         host::with(|host| host.save())?;
@@ -75,6 +77,7 @@ impl<T> DerefMut for Subject<T> {
     }
 }
 
+/// Runs one pass of `C`, and stages its edits of the subject even if the pass fails.
 pub(crate) fn run<C: Controller>() -> Result<Progress> {
     let mut subject = Subject::<C>::load()?;
     let result = match host::with(|host| host.phase()) {

@@ -1,11 +1,11 @@
-//! Errors, and the failures that they become.
+//! The error type of passes and host calls.
 
 use std::fmt;
 
 /// The result of a pass, or of a call in it.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a pass or a call failed.
+/// The error of a failed pass or host call.
 ///
 /// Returned from a pass, it shows on the subject with its reason and message. Any
 /// standard error converts into it with `?`, under the reason `ReconcileFailed`.
@@ -33,30 +33,31 @@ pub enum Code {
     Api,
     /// The cluster does not serve that kind or version.
     UnknownKind,
-    /// The call's arguments make no sense.
+    /// The call's arguments are invalid.
     Invalid,
-    /// A body is past the pass's limit.
+    /// A body exceeds the pass's size limit.
     TooLarge,
     /// The other side is unavailable, and nothing happened.
     NotSent,
-    /// The request left, and may have taken effect.
+    /// The request was sent, and may have taken effect.
     UnknownOutcome,
-    /// The machine or resource is not the subject's.
+    /// The subject does not own the machine or resource.
     NotOwner,
     /// Another installation of the backend holds the subject's resources.
     WrongBackend,
 }
 
 impl Code {
-    /// Whether the call certainly had no effect. For [`Api`](Self::Api), only the status tells.
+    /// Reports whether the call certainly had no effect. It returns false for [`Api`](Self::Api),
+    /// where that depends on the status.
     pub fn changed_nothing(self) -> bool {
         !matches!(self, Self::Api | Self::TooLarge | Self::UnknownOutcome)
     }
 }
 
 impl Error {
-    /// A failure that the host retries with backoff. `reason` is one word in
-    /// CamelCase, and `message` tells a person what to do.
+    /// Creates a failure that the host retries with backoff. `reason` is one word in CamelCase, and
+    /// `message` tells the user what to do.
     pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self {
             reason: reason.into(),
@@ -68,7 +69,7 @@ impl Error {
         }
     }
 
-    /// A failure that trying again cannot mend. The next pass runs when the subject
+    /// Creates a failure that retrying cannot fix. The next pass runs only when the subject
     /// changes, or something else that this pass read.
     pub fn no_retry(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self {
@@ -97,7 +98,11 @@ impl Error {
         }
     }
 
-    pub(crate) fn answered(mut self, status: Option<u16>, api_reason: Option<String>) -> Self {
+    pub(crate) fn with_api_response(
+        mut self,
+        status: Option<u16>,
+        api_reason: Option<String>,
+    ) -> Self {
         if let (Some(Code::Api), Some(reason)) = (self.code, &api_reason)
             && !reason.is_empty()
         {
@@ -110,7 +115,7 @@ impl Error {
         }
     }
 
-    /// Puts the step that failed in front of the message.
+    /// Prefixes the message with the step that failed.
     #[must_use]
     pub fn context(mut self, step: impl fmt::Display) -> Self {
         self.message = format!("{step}: {}", self.message);
@@ -131,37 +136,37 @@ impl Error {
         self
     }
 
-    /// The reason that shows on the subject.
+    /// Returns the reason that the host shows on the subject.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// The class of the failure, if a host call failed.
+    /// Returns the class of the failure, if it came from a host call.
     pub fn code(&self) -> Option<Code> {
         self.code
     }
 
-    /// The HTTP status, if a server answered.
+    /// Returns the HTTP status, if a server responded.
     pub fn status(&self) -> Option<u16> {
         self.status
     }
 
-    /// The API server's reason, such as `Invalid`.
+    /// Returns the reason that the API server gave, such as `Invalid`.
     pub fn api_reason(&self) -> Option<&str> {
         self.api_reason.as_deref()
     }
 
-    /// Whether a create found its name taken.
+    /// Reports whether a create failed because the name is in use.
     pub fn is_already_exists(&self) -> bool {
         self.api_reason() == Some("AlreadyExists")
     }
 
-    /// Whether the object was changed or replaced since it was read.
+    /// Reports whether a write failed because the object was changed or replaced since it was read.
     pub fn is_conflict(&self) -> bool {
         self.code == Some(Code::Api) && self.status == Some(409) && !self.is_already_exists()
     }
 
-    /// Whether the object to write is gone.
+    /// Reports whether a write failed because the object does not exist.
     pub fn is_not_found(&self) -> bool {
         self.code == Some(Code::Api) && self.status == Some(404)
     }

@@ -16,6 +16,7 @@ pub(crate) use crate::testing::with_host as with;
 #[cfg(target_family = "wasm")]
 pub(crate) use crate::wasm::with_host as with;
 
+/// The imports of the WIT world, which `wit/` documents.
 pub(crate) trait Host {
     fn phase(&mut self) -> Phase;
     fn subject(&mut self) -> Result<Value>;
@@ -85,7 +86,7 @@ pub(crate) enum Change {
     TerminalFailure { reason: String, message: String },
 }
 
-/// Which objects a call is about.
+/// The objects that a Kubernetes call applies to.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Query {
     pub kind: Kind,

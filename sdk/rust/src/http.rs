@@ -1,4 +1,4 @@
-//! HTTP to the origins that `plugin.yaml` grants.
+//! Sends HTTP requests to the origins that `plugin.yaml` grants.
 //!
 //! Bodies are buffered. The host never retries a request and follows no redirect.
 
@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result, host};
 
-/// The URL without its trailing slashes, if it is one of the web that a path can be added to.
+/// Returns the URL without its trailing slashes, so that a path can be appended. Returns `None`
+/// unless it is an HTTP or HTTPS URL with no query and no fragment.
 ///
 /// ```
 /// # use capwasm_sdk::http::base_url;
@@ -21,8 +22,8 @@ use crate::{Error, Result, host};
 /// ```
 pub fn base_url(url: &str) -> Option<&str> {
     let url = url.trim_end_matches('/');
-    let is_web = url.starts_with("https://") || url.starts_with("http://");
-    (is_web && !url.contains(['?', '#'])).then_some(url)
+    let is_http = url.starts_with("https://") || url.starts_with("http://");
+    (is_http && !url.contains(['?', '#'])).then_some(url)
 }
 
 /// Percent-encodes all but letters, digits and `-._~`, for a path segment, a query or a form.
@@ -35,20 +36,20 @@ pub fn escape(text: impl Display) -> String {
     utf8_percent_encode(&text.to_string(), RESERVED).to_string()
 }
 
-/// A request. It has no `Debug`, since its URL, headers and body tend to hold credentials.
+/// An HTTP request. It has no `Debug`, because its URL, headers and body often contain credentials.
 #[derive(Clone)]
 #[must_use]
 #[non_exhaustive]
 pub struct Request {
-    /// Such as `GET`.
+    /// The HTTP method, such as `GET`.
     pub method: String,
-    /// With its query string.
+    /// The URL, including its query string.
     pub url: String,
-    /// The host adds `Host` and `Content-Length`.
+    /// The headers. The host adds `Host` and `Content-Length`.
     pub headers: Vec<(String, String)>,
-    /// Empty for none.
+    /// The body, which is empty if the request has none.
     pub body: Vec<u8>,
-    /// For the whole exchange; 30 seconds unless set.
+    /// The time limit for the whole exchange. The default is 30 seconds.
     pub timeout: Option<Duration>,
     /// PEM certificates to trust as well as the system's.
     pub trusted_ca: Option<String>,
@@ -57,7 +58,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// A request with any method.
+    /// Creates a request with no headers and no body.
     pub fn new(method: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
             method: method.into(),
@@ -78,8 +79,8 @@ impl Request {
     /// assert_eq!(request.query("cpus", 2).url, "https://acme.test/vms?name=a%26b%2F%C3%A9&cpus=2");
     /// ```
     pub fn query(mut self, name: &str, value: impl Display) -> Self {
-        let joint = if self.url.contains('?') { '&' } else { '?' };
-        self.url += &format!("{joint}{}={}", escape(name), escape(value));
+        let separator = if self.url.contains('?') { '&' } else { '?' };
+        self.url += &format!("{separator}{}={}", escape(name), escape(value));
         self
     }
 
@@ -102,7 +103,7 @@ impl Request {
             .body(serde_json::to_vec(body)?))
     }
 
-    /// Bounds the whole exchange.
+    /// Limits the time for the whole exchange. The default is 30 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -120,29 +121,29 @@ impl Request {
         self
     }
 
-    /// Sends the request. Any status is a response. After an error with the code
-    /// `UnknownOutcome` or `TooLarge`, the server may have acted.
+    /// Sends the request. Every HTTP status counts as a response, not as an error. After an error
+    /// with the code `UnknownOutcome` or `TooLarge`, the server may have acted.
     pub fn send(&self) -> Result<Response> {
         host::with(|host| host.send(self))
     }
 }
 
-/// A server's answer.
+/// An HTTP response.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Response {
-    /// Such as 200.
+    /// The status code, such as 200.
     pub status: u16,
     /// The text after the code in the status line, where some servers put their error.
     pub reason_phrase: String,
-    /// Names are in lower case.
+    /// The headers, with their names in lower case.
     pub headers: Vec<(String, String)>,
     /// The whole body.
     pub body: Vec<u8>,
 }
 
 impl Response {
-    /// An answer for a test's scripted server.
+    /// Creates a response, for the fake server of a test.
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
         Self {
             status,
@@ -152,7 +153,7 @@ impl Response {
         }
     }
 
-    /// The first header of this name, in any case.
+    /// Returns the first header of this name, ignoring case.
     pub fn header(&self, name: &str) -> Option<&str> {
         let found = self
             .headers
@@ -171,7 +172,7 @@ impl Response {
         Err(Error::new("HTTPError", message.trim_end()).with_status(self.status))
     }
 
-    /// The body as text. What is not UTF-8 is replaced.
+    /// Returns the body as text, with invalid UTF-8 replaced.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into_owned()
     }

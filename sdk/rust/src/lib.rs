@@ -1,13 +1,14 @@
 //! Write Cluster API infrastructure providers that run in capwasm.
 //!
-//! The host watches, caches, patches, pauses and keeps finalizers. A plugin holds
-//! what is special about its infrastructure, in one of two layers:
+//! The host does the watching, caching, patching, pausing and finalizer handling. A plugin
+//! contains only the logic for its infrastructure, written against one of two interfaces:
 //!
 //! - [`MachineProvider`] and [`ClusterProvider`] turn a spec into infrastructure.
 //! - [`Controller`] reconciles any kind, and may edit it.
 //!
 //! A function that returns a [`Plugin`] lists them, and [`plugin!`] exports it.
 //!
+//! A *pass* is one run of a controller for one object, which is called the *subject*.
 //! Every pass runs in a fresh instance, so a plugin keeps no state. Whatever a pass
 //! reads through [`kube`] or [`capi`] is a subscription: the subject gets another
 //! pass when the answer would change. Those functions, and the ones in [`pass`],
@@ -19,8 +20,6 @@
 pub mod capi;
 mod controller;
 mod error;
-#[cfg(all(feature = "allocator", any(test, target_family = "wasm")))]
-mod heap;
 mod host;
 pub mod http;
 pub mod kube;

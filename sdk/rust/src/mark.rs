@@ -1,13 +1,14 @@
-//! The proof of whose a resource is.
+//! The mark that proves which object owns a backend resource.
 
-/// What a plugin puts on the things that it makes for its subject, in the creating call
-/// itself wherever the backend has room. It lasts through a move and a restore.
+/// The ownership mark of a subject. A plugin puts it on every backend resource that it creates, in
+/// the creating request itself if the backend allows that. The mark stays the same after
+/// `clusterctl move` and after a restore.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mark {
-    /// `NAMESPACE/NAME/RANDOM`, for a tag, a label or a description.
+    /// The mark in the form `NAMESPACE/NAME/RANDOM`, for a tag, a label or a description.
     pub text: String,
-    /// The same as a name that any backend accepts: at most 63 lower-case letters, digits
-    /// and `-`, of which the first is a letter.
+    /// The mark as a name that any backend accepts. It has at most 63 lower-case letters, digits
+    /// and hyphens, and starts with a letter.
     pub name: String,
 }

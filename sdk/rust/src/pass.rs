@@ -12,38 +12,42 @@ use crate::host::{self, Change};
 use crate::kube::Condition;
 use crate::{Code, Mark, Reader, Result};
 
-/// The plugin's settings, with Secret references resolved.
+/// Returns the plugin's settings, with Secret references resolved.
 ///
-/// Since `--set` gives strings, `"false"` and `"8080"` read as a boolean and a number,
-/// the reverse holds too, and a string of JSON reads as a list, map or struct. A key
-/// that the struct lacks is an error. `#[serde(flatten)]` and `untagged` bypass all this.
+/// Values are converted to the type of their field, because `--set` gives only strings. `"false"`
+/// and `"8080"` can be read as a boolean and a number, a boolean or a number as a string, and a
+/// string of JSON as a list, map or struct. A key that the struct lacks is an error.
+/// `#[serde(flatten)]` and `untagged` bypass both the conversion and that check.
 pub fn settings<S: DeserializeOwned>() -> Result<S> {
     crate::plugin::read_settings(&host::with(|host| host.settings()))
 }
 
-/// The lowest number that no other running pass of this controller has. An allocator
-/// starts at this candidate, so that a lone pass takes the first and concurrent passes
-/// do not collide.
+/// Returns the lowest number that no other running pass of this controller has. A pass that picks
+/// from a list of free resources can start at this index, so that concurrent passes do not pick the
+/// same one.
 pub fn lane() -> usize {
     host::with(|host| host.lane()) as usize
 }
 
-/// The subject's mark, which is stored by the time this returns.
+/// Returns the subject's ownership mark. The host has stored the mark by the time this returns.
 pub fn mark() -> Result<Mark> {
     host::with(|host| host.mark())
 }
 
-/// Succeeds if something that was found in the backend is the subject's to adopt, change or
-/// destroy. That is so if `mark`, which is what it carries, is the subject's in either form,
-/// or if it carries none and the subject already has its `provider_id`.
+/// Checks that the subject owns a backend resource, and so may adopt, change or destroy it.
 ///
-/// Otherwise the error says whose it is. `what` names it there, as in `the VM web-1`.
+/// `mark` is the mark found on the resource. The check succeeds if that is the subject's mark in
+/// either form, or if the resource has no mark and the subject already has its provider ID. `what`
+/// names the resource in the error message, as in `the VM web-1`.
+///
+/// Otherwise the error has the code [`Code::NotOwner`], and its message names the owner.
 pub fn check_owner(what: &str, mark: Option<&str>, provider_id: Option<&str>) -> Result<()> {
     host::with(|host| host.check_owner(what, mark, provider_id))
 }
 
-/// Like [`check_owner`], for a deletion, which leaves another's resource alone and goes on.
-/// The host then says so in an event.
+/// Reports whether the subject owns a backend resource. Use it during deletion, which must skip a
+/// resource that another object owns. The host records an event for each resource that a deletion
+/// skips. The rules and arguments are those of [`check_owner`].
 pub fn owns(what: &str, mark: Option<&str>, provider_id: Option<&str>) -> Result<bool> {
     match check_owner(what, mark, provider_id) {
         Err(error) if error.code() == Some(Code::NotOwner) => Ok(false),
@@ -51,35 +55,38 @@ pub fn owns(what: &str, mark: Option<&str>, provider_id: Option<&str>) -> Result
     }
 }
 
-/// Records which installation of the backend holds the subject's resources, by something
-/// that the backend says of itself. Call it before making the first resource, and on finding
-/// one that is the subject's.
+/// Records which installation of the backend holds the subject's resources. Pass an ID that the
+/// backend reports about itself, not its URL. Call this before creating the first resource, and
+/// whenever you find a resource that the subject owns.
 pub fn set_backend(id: &str) -> Result<()> {
     stage(Change::Backend(id.to_owned()))
 }
 
-/// Fails if the subject records another installation than `id`, and otherwise says whether
-/// it records any. Call it before concluding that something is gone.
+/// Checks that the subject's resources are in this installation of the backend. It returns true if
+/// the subject records this installation and false if it records none, and fails with the reason
+/// `WrongBackend` if it records another. Call it before concluding that a resource is gone.
 pub fn check_backend(id: &str) -> Result<bool> {
     host::with(|host| host.check_backend(id))
 }
 
-/// Says that the pass is about to fail because the backend cannot be asked. A provisioned
-/// machine then keeps its last known state, and the failure shows on its infrastructure
-/// cluster. The host sees for itself when requests get no answer or are all refused.
+/// Tells the host that the pass is about to fail because the backend is unavailable. A provisioned
+/// machine then keeps its last known state, and the failure shows on its infrastructure cluster.
+/// The host detects this by itself when requests get no response or are all refused.
 pub fn report_backend_unavailable() {
     host::with(|host| host.report_backend_unavailable());
 }
 
-/// Gives the subject its one reader, in place of any earlier one, or with `None` takes the right
-/// back. The right also ends with the subject, and when the plugin is uninstalled. The user must
-/// be among the plugin's [`readers`](crate::plugin::Permissions::readers).
+/// Gives one user read access to the subject or to some of its namespace's Secrets. The call
+/// replaces any earlier reader, and passing no reader revokes the access. The access also ends when
+/// the subject is deleted or the plugin is uninstalled. The user must be among the plugin's
+/// [`readers`](crate::plugin::Permissions::readers).
 pub fn set_reader(reader: Option<Reader>) -> Result<()> {
     host::with(|host| host.set_reader(reader))
 }
 
-/// Sets a condition. Where the CRD has none, a change shows as an event. Setting
-/// `Ready` overrides the one that the host derives from the outcome.
+/// Sets a condition on the subject. If the CRD has no conditions, the host reports each change as
+/// an event. Setting `Ready` overrides the condition that the host derives from the outcome of the
+/// pass.
 pub fn set_condition(condition: Condition) -> Result<()> {
     stage(Change::Condition(condition))
 }
@@ -89,12 +96,13 @@ pub fn remove_condition(type_: &str) {
     host::with(|host| host.remove_condition(type_));
 }
 
-/// Marks the subject provisioned, for good. A machine needs a provider ID first.
+/// Marks the subject as provisioned, permanently. For a machine, set the provider ID first.
 pub fn set_provisioned() -> Result<()> {
     stage(Change::Provisioned)
 }
 
-/// Sets exactly the provider ID that the machine's Node will carry.
+/// Sets the machine's provider ID, which must equal that of its Node. It fails with the reason
+/// `NotOwner` if another object has this ID.
 pub fn set_provider_id(id: impl Into<String>) -> Result<()> {
     stage(Change::ProviderId(id.into()))
 }
@@ -104,12 +112,12 @@ pub fn set_addresses(addresses: impl IntoIterator<Item = Address>) -> Result<()>
     stage(Change::Addresses(addresses.into_iter().collect()))
 }
 
-/// Says where a machine really is.
+/// Reports the failure domain in which the machine was placed.
 pub fn set_failure_domain(name: impl Into<String>) -> Result<()> {
     stage(Change::FailureDomain(name.into()))
 }
 
-/// Says where a cluster's API server is reached.
+/// Reports the address of the cluster's API server.
 pub fn set_control_plane_endpoint(host: impl Into<String>, port: u16) -> Result<()> {
     stage(Change::ControlPlaneEndpoint {
         host: host.into(),
@@ -117,7 +125,7 @@ pub fn set_control_plane_endpoint(host: impl Into<String>, port: u16) -> Result<
     })
 }
 
-/// Says where a cluster's machines can go.
+/// Replaces the list of failure domains in which the cluster's machines can be placed.
 pub fn set_failure_domains(domains: impl IntoIterator<Item = FailureDomain>) -> Result<()> {
     stage(Change::FailureDomains(domains.into_iter().collect()))
 }
@@ -131,7 +139,8 @@ pub fn set_terminal_failure(reason: impl Into<String>, message: impl Into<String
     })
 }
 
-/// Makes `clusterctl move` wait while work cannot stop promptly.
+/// Blocks or unblocks `clusterctl move`. Block it while the plugin has work in progress that it
+/// cannot stop promptly.
 pub fn block_move(blocked: bool) {
     host::with(|host| host.block_move(blocked));
 }

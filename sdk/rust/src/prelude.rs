@@ -1,4 +1,4 @@
-//! What a provider needs, for `use capwasm_sdk::prelude::*`.
+//! The items that most providers need, for `use capwasm_sdk::prelude::*`.
 
 pub use crate::kube::{Metadata, Secret, SecretRef};
 pub use crate::plugin::{Permissions, Rule, Verb};

@@ -1,20 +1,21 @@
-//! How a pass ends.
+//! The results with which a pass or a step ends.
 
 use std::time::Duration;
 
 use crate::Result;
 
-/// How far a pass got.
+/// The result of a pass or a step that did not fail: it is either done or waiting.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Progress<T = ()> {
     /// Nothing is left to do.
     Done(T),
-    /// Something is under way or missing. [`wait`] and [`poll`] make this.
+    /// The pass is waiting for something that is in progress or missing. Create this with [`wait`]
+    /// or [`poll`].
     Waiting(Wait),
 }
 
-/// Why a pass waits, and for how long.
+/// The reason for which a pass waits, and the delay until the next pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wait {
     reason: String,
@@ -23,22 +24,22 @@ pub struct Wait {
 }
 
 impl Wait {
-    /// One word in CamelCase.
+    /// Returns the reason, which is one word in CamelCase.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// The explanation for a person.
+    /// Returns the explanation for the user.
     pub fn message(&self) -> &str {
         &self.message
     }
 }
 
-/// Says that nothing of a deleted subject is left, which releases its finalizer.
+/// The result of a finished deletion. Returning it makes the host remove the finalizer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gone;
 
-/// Waits until something that this pass read changes. `reason` is one word in
+/// Ends the pass as waiting, until something that it read changes. `reason` is one word in
 /// CamelCase, and shows on the subject.
 pub fn wait<T>(reason: impl Into<String>) -> Progress<T> {
     Progress::Waiting(Wait {
@@ -48,7 +49,8 @@ pub fn wait<T>(reason: impl Into<String>) -> Progress<T> {
     })
 }
 
-/// Like [`wait`], but looks again after `delay`. It is for systems that send no events.
+/// Ends the pass as waiting, and asks for another pass after a delay. Use it for systems that the
+/// host cannot watch. As with [`wait`], a change in what the pass read also triggers a pass.
 pub fn poll<T>(reason: impl Into<String>, delay: Duration) -> Progress<T> {
     Progress::Waiting(Wait {
         reason: reason.into(),
@@ -57,13 +59,13 @@ pub fn poll<T>(reason: impl Into<String>, delay: Duration) -> Progress<T> {
     })
 }
 
-/// Short for [`Duration::from_secs`].
+/// Returns a duration of this many seconds, as [`Duration::from_secs`] does.
 pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-/// The value of a step that is done. If the step waits, the function returns that wait, as
-/// `?` does with an error.
+/// Unwraps the value of a step that is done. If the step is waiting, the enclosing function returns
+/// that wait, as `?` does with an error.
 ///
 /// ```
 /// use capwasm_sdk::{Done, Progress, Result, ready, wait};
@@ -90,7 +92,7 @@ macro_rules! ready {
 }
 
 impl<T> Progress<T> {
-    /// Explains a wait to the person who reads the subject.
+    /// Sets the message that the host shows on the subject while it waits.
     pub fn because(mut self, message: impl Into<String>) -> Self {
         if let Self::Waiting(wait) = &mut self {
             wait.message = message.into();
@@ -98,7 +100,7 @@ impl<T> Progress<T> {
         self
     }
 
-    /// Takes the next step if this one is done, and passes a wait on.
+    /// Runs the next step if this one is done, and otherwise returns the wait.
     pub fn and_then<U>(self, next: impl FnOnce(T) -> Result<Progress<U>>) -> Result<Progress<U>> {
         match self {
             Self::Done(value) => next(value),
@@ -114,26 +116,26 @@ impl<T> Progress<T> {
     }
 }
 
-/// What the host is told when a pass ends.
+/// The outcome of a pass, as the host receives it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
     /// Nothing is left to do.
     Done,
-    /// Something is under way or missing.
+    /// The pass is waiting for something that is in progress or missing.
     Wait {
-        /// One word in CamelCase.
+        /// The reason, as one word in CamelCase.
         reason: String,
-        /// The explanation for a person.
+        /// The explanation for the user.
         message: String,
-        /// When to look again, if by timer.
+        /// The delay until the next pass, if the pass polls.
         delay: Option<Duration>,
     },
-    /// Something is wrong.
+    /// The pass failed.
     Failure {
-        /// One word in CamelCase.
+        /// The reason, as one word in CamelCase.
         reason: String,
-        /// The explanation for a person.
+        /// The explanation for the user.
         message: String,
         /// Whether to try again with backoff.
         retry: bool,

@@ -1,4 +1,4 @@
-//! A user who may read a subject, or some Secrets beside it.
+//! Read access that a plugin gives a user to the subject or to Secrets in its namespace.
 
 /// A user of the management cluster, such as an agent on a machine, and what it may read. See
 /// [`pass::set_reader`](crate::pass::set_reader).
@@ -11,7 +11,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// A user who may read nothing yet.
+    /// Creates a reader that has no access yet.
     pub fn new(user: impl Into<String>) -> Self {
         Self {
             user: user.into(),
@@ -20,14 +20,14 @@ impl Reader {
         }
     }
 
-    /// Lets it get, list and watch the subject, by its name.
+    /// Lets the user get, list and watch the subject, by its name.
     pub fn subject(mut self) -> Self {
         self.subject = true;
         self
     }
 
-    /// Lets it get this Secret of the subject's namespace. The Secret need not exist yet, and the
-    /// plugin must be allowed to get it itself.
+    /// Lets the user get this Secret in the subject's namespace. The Secret need not exist yet, and
+    /// the plugin must be allowed to get it itself.
     pub fn secret(mut self, name: impl Into<String>) -> Self {
         self.secrets.push(name.into());
         self

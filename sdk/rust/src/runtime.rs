@@ -1,29 +1,29 @@
-//! Logs, events, time, randomness and a little memory.
+//! Logging, events, the clock, random bytes and the memo cache.
 
 use std::time::Duration;
 
 use crate::host;
 
-/// How much a log line matters.
+/// The severity of a log line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Level {
-    /// For whoever works on the plugin.
+    /// Detail that helps to debug the plugin.
     Debug,
-    /// Something happened.
+    /// A normal occurrence.
     Info,
-    /// Something is odd.
+    /// An unexpected state that the plugin can handle.
     Warn,
-    /// Something is wrong.
+    /// A failure.
     Error,
 }
 
 /// The type of a Kubernetes event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventType {
-    /// Things go as they should.
+    /// The event reports normal operation.
     Normal,
-    /// Somebody should look.
+    /// The event reports a problem that may need attention.
     Warning,
 }
 
@@ -32,24 +32,25 @@ pub fn log(level: Level, message: &str) {
     host::with(|host| host.log(level, message));
 }
 
-/// Records an event on the subject. Repeats are folded. For other objects, see
-/// [`Api::event`](crate::kube::Api::event).
+/// Records a Kubernetes event on the subject. The host aggregates repeated events. For other
+/// objects, see [`Api::event`](crate::kube::Api::event).
 pub fn event(type_: EventType, reason: &str, message: &str) {
     host::with(|host| host.event(type_, reason, message));
 }
 
-/// The time since the Unix epoch. The clocks of `std::time` panic in a plugin.
+/// Returns the time since the Unix epoch. Use it instead of the clocks of `std::time`, which panic
+/// in a plugin.
 pub fn now() -> Duration {
     host::with(|host| host.now())
 }
 
-/// Up to 64 KiB of bytes fit for keys and tokens.
+/// Returns cryptographically secure random bytes, at most 64 KiB of them.
 pub fn random(length: u32) -> Vec<u8> {
     host::with(|host| host.random(length))
 }
 
-/// Reads the memo, a cache that the passes of a revision share. An entry can vanish at
-/// any time, so it saves work but never holds state.
+/// Reads an entry of the memo, a cache that all passes of one plugin revision share. The host may
+/// evict an entry at any time, so use the memo to save work and never to hold state.
 pub fn memo_get(key: &str) -> Option<Vec<u8>> {
     host::with(|host| host.memo_get(key))
 }
@@ -59,21 +60,22 @@ pub fn memo_set(key: &str, value: &[u8], lifetime: Duration) {
     host::with(|host| host.memo_set(key, value, lifetime));
 }
 
-/// Writes an entry unless it exists, and says whether it did: of many passes that want
-/// to refresh something, one goes ahead.
+/// Writes a memo entry unless the key exists, and reports whether it did. When many passes want to
+/// refresh the same thing, this picks one of them.
 pub fn memo_add(key: &str, value: &[u8], lifetime: Duration) -> bool {
     host::with(|host| host.memo_add(key, value, lifetime))
 }
 
-/// Keeps other passes of this revision out of a step until it is dropped.
+/// A lock that keeps other passes of this revision out of a step until it is dropped.
 ///
-/// It lives in the memo, so it makes a race rare but cannot rule one out.
+/// It is stored in the memo, which may evict it, so it makes a race rare but cannot rule one out.
 #[derive(Debug)]
 #[must_use]
 pub struct Lease(String);
 
 impl Lease {
-    /// How long it lasts if its pass is cut short: as long as a pass may by default.
+    /// The time after which the lease expires if its pass is interrupted. It equals the default
+    /// time limit of a pass.
     pub const LONGEST: Duration = Duration::from_secs(2 * 60);
 
     /// Takes the lease unless another pass holds it.

@@ -1,4 +1,5 @@
-//! The only module that knows the generated bindings. It is public for `plugin!` alone.
+//! Connects the SDK to the generated WIT bindings, which no other module uses. It is public only
+//! for `plugin!`.
 
 use std::time::Duration;
 
@@ -18,12 +19,13 @@ pub mod bindings {
     wit_bindgen::generate!({ path: "wit", world: "plugin", pub_export_macro: true });
 }
 
-/// What `plugin!` implements.
+/// The trait that `plugin!` implements to build the plugin from its settings.
 pub trait Build {
     fn build(settings: &str) -> Result<Plugin>;
 }
 
-/// A trap carries no text, and this target has no stderr.
+/// Sends panic messages to the host's log, because a trap carries no text and this target has no
+/// stderr.
 fn log_panics() {
     std::panic::set_hook(Box::new(|panic| {
         Imports.log(Level::Error, &panic.to_string())
@@ -191,28 +193,28 @@ impl Host for Imports {
     }
 
     fn get(&mut self, query: &Query) -> Result<Option<Value>> {
-        kube::get(&lower(query))
+        kube::get(&to_wit_query(query))
             .map_err(error)?
             .map(parse)
             .transpose()
     }
 
     fn list(&mut self, query: &Query) -> Result<(Vec<Value>, Option<String>)> {
-        let page = kube::list(&lower(query)).map_err(error)?;
+        let page = kube::list(&to_wit_query(query)).map_err(error)?;
         let items = page.items.into_iter().map(parse).collect::<Result<_>>()?;
         Ok((items, page.cursor))
     }
 
     fn create(&mut self, query: &Query, object: &Value) -> Result<Value> {
-        parse(kube::create(&lower(query), &object.to_string()).map_err(error)?)
+        parse(kube::create(&to_wit_query(query), &object.to_string()).map_err(error)?)
     }
 
     fn patch(&mut self, query: &Query, patch: &Value) -> Result<Value> {
-        parse(kube::patch(&lower(query), &patch.to_string()).map_err(error)?)
+        parse(kube::patch(&to_wit_query(query), &patch.to_string()).map_err(error)?)
     }
 
     fn delete(&mut self, query: &Query) -> Result<bool> {
-        kube::delete(&lower(query)).map_err(error)
+        kube::delete(&to_wit_query(query)).map_err(error)
     }
 
     fn send(&mut self, request: &Request) -> Result<Response> {
@@ -262,7 +264,7 @@ impl Host for Imports {
         reason: &str,
         message: &str,
     ) -> Result<()> {
-        runtime::event_on(&lower(object), event_type(type_), reason, message).map_err(error)
+        runtime::event_on(&to_wit_query(object), event_type(type_), reason, message).map_err(error)
     }
 
     fn now(&mut self) -> Duration {
@@ -286,54 +288,54 @@ impl Host for Imports {
     }
 }
 
-fn lower(query: &Query) -> kube::Query {
-    let lowered = kube::Query::new(query.kind.group(), query.kind.name());
+fn to_wit_query(query: &Query) -> kube::Query {
+    let wit_query = kube::Query::new(query.kind.group(), query.kind.name());
     if let Some(version) = query.kind.version() {
-        lowered.set_version(version);
+        wit_query.set_version(version);
     }
     match &query.scope {
         Scope::SubjectsNamespace => {}
-        Scope::Namespace(namespace) => lowered.set_namespace(namespace),
-        Scope::AllNamespaces => lowered.set_all_namespaces(),
+        Scope::Namespace(namespace) => wit_query.set_namespace(namespace),
+        Scope::AllNamespaces => wit_query.set_all_namespaces(),
     }
     if let Some(name) = &query.name {
-        lowered.set_name(name);
+        wit_query.set_name(name);
     }
     if query.workload {
-        lowered.set_workload();
+        wit_query.set_workload();
     }
     if query.live {
-        lowered.set_live();
+        wit_query.set_live();
     }
     if query.only_shared {
-        lowered.only_shared();
+        wit_query.only_shared();
     }
     for (key, test, values) in &query.label_filters {
-        lowered.where_label(key, operator(*test), values);
+        wit_query.where_label(key, operator(*test), values);
     }
     for (path, test, values) in &query.field_filters {
         let values: Vec<_> = values.iter().map(Value::to_string).collect();
-        lowered.where_field(path, operator(*test), &values);
+        wit_query.where_field(path, operator(*test), &values);
     }
     if !query.fields.is_empty() {
-        lowered.select_fields(&query.fields);
+        wit_query.select_fields(&query.fields);
     }
     if let Some(limit) = query.limit {
-        lowered.set_limit(limit);
+        wit_query.set_limit(limit);
     }
     if let Some(cursor) = &query.cursor {
-        lowered.set_cursor(cursor);
+        wit_query.set_cursor(cursor);
     }
     if let Some(subresource) = &query.subresource {
-        lowered.set_subresource(subresource);
+        wit_query.set_subresource(subresource);
     }
     if let Some(uid) = &query.uid {
-        lowered.require_uid(uid);
+        wit_query.require_uid(uid);
     }
     if let Some(version) = &query.resource_version {
-        lowered.require_resource_version(version);
+        wit_query.require_resource_version(version);
     }
-    lowered
+    wit_query
 }
 
 fn operator(operator: Operator) -> kube::Operator {
@@ -366,7 +368,7 @@ fn error(error: types::Error) -> Error {
         "wrong-backend" => Code::WrongBackend,
         _ => Code::UnknownOutcome,
     };
-    Error::from_host(code, error.message()).answered(error.status(), error.reason())
+    Error::from_host(code, error.message()).with_api_response(error.status(), error.reason())
 }
 
 fn parse(json: String) -> Result<Value> {

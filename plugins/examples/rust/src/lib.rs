@@ -10,14 +10,14 @@ struct ExampleMachine {
     /// The disk image to boot.
     image: String,
     /// How many processors it has.
-    #[serde(default = "two")]
+    #[serde(default = "default_cpus")]
     #[schemars(range(min = 1))]
     cpus: i32,
     /// A Secret with the keys `url` and `token`.
     credentials: SecretRef,
 }
 
-fn two() -> i32 {
+fn default_cpus() -> i32 {
     2
 }
 
@@ -96,8 +96,8 @@ impl Server {
     }
 }
 
-/// The service's VMs or balancers that are named after one object. A name is no proof of
-/// whose they are, so the object's own has its mark as a label.
+/// The service's VMs or balancers that have one object's name. A name does not prove ownership, so
+/// the server that belongs to the object also has the object's mark as its label.
 struct Service {
     url: String,
     token: String,
@@ -107,7 +107,8 @@ struct Service {
 }
 
 impl Service {
-    /// Fails unless the installation that holds the object's server answers.
+    /// Lists the servers. Fails if the service cannot be reached, or if it is a different
+    /// installation from the one that the object records.
     fn open(credentials: &SecretRef, collection: &str, mark: Mark) -> Result<Self> {
         let service = Self::list(credentials, collection, mark)
             .inspect_err(|_| pass::report_backend_unavailable())?;
@@ -118,7 +119,7 @@ impl Service {
     fn list(credentials: &SecretRef, collection: &str, mark: Mark) -> Result<Self> {
         let secret = credentials.read()?;
         let base = secret.trimmed("url")?.trim_end_matches('/');
-        // After a handover, only the mark still has the first owner's namespace and name.
+        // After a handover, only the mark still has the original owner's namespace and name.
         let (name, _) = mark.text.rsplit_once('/').unwrap_or_default();
         let url = format!("{base}/{collection}?name={}", http::escape(name));
         let token = format!("Bearer {}", secret.trimmed("token")?);
@@ -132,22 +133,23 @@ impl Service {
         })
     }
 
-    /// The object's own server. Fails with `NotOwner` if there are only others.
+    /// Returns the server that the object owns. Fails with `NotOwner` if all the servers of this
+    /// name belong to others.
     fn find(&self, endpoint: Option<&Endpoint>) -> Result<Option<Server>> {
-        let mut proof = Ok(());
+        let mut ownership = Ok(());
         for server in &self.servers {
             let (label, id) = (server.label.as_deref(), server.provider_id());
             // For a balancer without a label, the endpoint serves as the provider ID.
-            proof = match (label, &server.ip, endpoint) {
+            ownership = match (label, &server.ip, endpoint) {
                 (None, Some(ip), Some(endpoint)) if *ip == endpoint.host => Ok(()),
                 _ => pass::check_owner(&id, label, Some(&id)),
             };
-            if proof.is_ok() {
+            if ownership.is_ok() {
                 pass::set_backend(&self.installation)?;
                 return Ok(Some(server.clone()));
             }
         }
-        proof.map(|()| None)
+        ownership.map(|()| None)
     }
 
     fn create(&self, request: http::Request) -> Result<Server> {

@@ -11,8 +11,8 @@ const WEB: &str = "default/web";
 const MARK: &str = "default/web/5eed";
 const BOOTING: &str = r#"[{"id": "vm-7", "label": "default/web/5eed"}]"#;
 
-/// A host with one machine, whose service gives these answers in turn. The list collects
-/// the method of each request.
+/// Returns a fake host with one machine, whose service gives these responses in order, and a list
+/// that collects the method of each request.
 fn host(answers: Vec<Result<&'static str, Fault>>) -> (FakeHost, Rc<RefCell<Vec<String>>>) {
     let mut host = FakeHost::new(plugin, json!({})).unwrap();
     host.grant(Permissions::new().http("https://vms.test"));
@@ -78,7 +78,7 @@ fn a_lost_reply_makes_no_second_vm() {
 }
 
 #[test]
-fn a_machine_goes_once_its_vm_is_gone() {
+fn a_machine_is_removed_once_its_vm_is_gone() {
     let (mut host, _) = host(vec![Ok(BOOTING), Ok(BOOTING), Ok(""), Ok("[]")]);
     host.reconcile(KIND, WEB);
     host.management().delete(KIND, WEB);
@@ -89,8 +89,8 @@ fn a_machine_goes_once_its_vm_is_gone() {
 
 #[test]
 fn a_vm_without_the_mark_is_left_alone() {
-    let namesake = r#"[{"id": "vm-3"}]"#;
-    let (mut host, methods) = host(vec![Ok(namesake), Ok(namesake)]);
+    let unmarked = r#"[{"id": "vm-3"}]"#;
+    let (mut host, methods) = host(vec![Ok(unmarked), Ok(unmarked)]);
     assert_eq!(host.reconcile(KIND, WEB).reason(), Some("NotOwner"));
     host.management().delete(KIND, WEB);
     assert_eq!(host.reconcile(KIND, WEB).outcome, Outcome::Done);

@@ -1,7 +1,7 @@
-//! The subject's Cluster and Machine, in the v1beta2 shape whichever version is served.
+//! Reads the subject's Cluster and Machine, in the v1beta2 shape whichever version is served.
 //!
 //! Only the fields modelled here are read, so replica counters, phases and conditions
-//! wake nobody. To read more, name the paths and look them up with [`Object::field`]:
+//! trigger no pass. To read more, name the paths and look them up with [`Object::field`]:
 //!
 //! ```no_run
 //! # fn example() -> capwasm_sdk::Result<()> {
@@ -21,10 +21,10 @@ pub use self::results::{Address, AddressType, Endpoint, FailureDomain};
 use crate::kube::{Kind, Object};
 use crate::{Result, host};
 
-/// The kind, in whichever version is preferred.
+/// Cluster API's Cluster kind, in the version that the API server prefers.
 pub const CLUSTER: Kind = Kind::new("cluster.x-k8s.io", "", "Cluster", "clusters");
 
-/// The kind, in whichever version is preferred.
+/// Cluster API's Machine kind, in the version that the API server prefers.
 pub const MACHINE: Kind = Kind::new("cluster.x-k8s.io", "", "Machine", "machines");
 
 /// The label of a Machine that belongs to the control plane.
@@ -36,7 +36,7 @@ pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 /// The label by which hosts that run with `--watch-filter` divide the objects.
 pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 
-/// The annotation that asks an object's controllers to leave it alone.
+/// The annotation that pauses the reconciliation of an object.
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
 
 const CLUSTER_FIELDS: &[&str] = &[
@@ -56,8 +56,8 @@ const MACHINE_FIELDS: &[&str] = &[
     "spec.bootstrap.dataSecretName",
 ];
 
-/// The subject's Cluster, with its labels, its deletion timestamp and `extra_fields`.
-/// It needs no grant.
+/// Returns the subject's Cluster, if it exists, with its labels, its deletion timestamp and
+/// `extra_fields`. The call needs no grant.
 pub fn cluster(extra_fields: &[&str]) -> Result<Option<Object<Cluster>>> {
     let fields = paths(CLUSTER_FIELDS, extra_fields);
     let cluster = host::with(|host| host.cluster(&fields))?;
@@ -66,8 +66,8 @@ pub fn cluster(extra_fields: &[&str]) -> Result<Option<Object<Cluster>>> {
         .transpose()
 }
 
-/// The Machine that owns the subject, with its labels, its owners, its deletion timestamp
-/// and `extra_fields`. It needs no grant.
+/// Returns the Machine that owns the subject, if it exists, with its labels, its owners, its
+/// deletion timestamp and `extra_fields`. The call needs no grant.
 pub fn machine(extra_fields: &[&str]) -> Result<Option<Object<Machine>>> {
     let fields = paths(MACHINE_FIELDS, extra_fields);
     let machine = host::with(|host| host.machine(&fields))?;
@@ -76,8 +76,8 @@ pub fn machine(extra_fields: &[&str]) -> Result<Option<Object<Machine>>> {
         .transpose()
 }
 
-/// The owning Machine's bootstrap data, or none while it names no Secret. It needs the
-/// permission [`bootstrap_data`](crate::plugin::Permissions::bootstrap_data).
+/// Returns the owning Machine's bootstrap data, or `None` while the Machine names no Secret. The
+/// call needs the permission [`bootstrap_data`](crate::plugin::Permissions::bootstrap_data).
 pub fn bootstrap_data() -> Result<Option<Bootstrap>> {
     host::with(|host| host.bootstrap_data())
 }
@@ -90,19 +90,19 @@ fn paths(fixed: &[&str], extra: &[&str]) -> Vec<String> {
         .collect()
 }
 
-/// The slow-changing part of a Cluster.
+/// The fields of a Cluster that providers need and that rarely change.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Cluster {
-    /// What is wanted.
+    /// The desired state of the Cluster.
     pub spec: ClusterSpec,
-    /// What Cluster API has seen.
+    /// The observed state of the Cluster.
     pub status: ClusterStatus,
 }
 
 impl Cluster {
-    /// The name of its infrastructure cluster, if that is of this kind.
+    /// Returns the name of the Cluster's infrastructure cluster, if that is of this kind.
     pub fn infrastructure_name(&self, kind: &Kind) -> Option<&str> {
         let reference = self.spec.infrastructure_ref.as_ref()?;
         (reference.kind == kind.name()).then_some(&reference.name)
@@ -114,7 +114,7 @@ impl Cluster {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ClusterSpec {
-    /// Where the API server is reached, once known.
+    /// The address of the API server, once it is known.
     pub control_plane_endpoint: Option<Endpoint>,
     /// The infrastructure cluster, whose name may differ from the Cluster's.
     pub infrastructure_ref: Option<ContractReference>,
@@ -125,11 +125,11 @@ pub struct ClusterSpec {
 #[serde(default)]
 #[non_exhaustive]
 pub struct ClusterStatus {
-    /// The steps that are behind the Cluster for good.
+    /// The steps of a Cluster's initialization that are permanently complete.
     pub initialization: ClusterInitialization,
 }
 
-/// The steps that are behind a Cluster for good.
+/// The steps of a Cluster's initialization that are permanently complete.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -138,12 +138,12 @@ pub struct ClusterInitialization {
     pub infrastructure_provisioned: bool,
 }
 
-/// The slow-changing part of a Machine.
+/// The fields of a Machine that providers need and that rarely change.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Machine {
-    /// What is wanted.
+    /// The desired state of the Machine.
     pub spec: MachineSpec,
 }
 
@@ -154,18 +154,18 @@ pub struct Machine {
 pub struct MachineSpec {
     /// The Kubernetes version, such as `v1.34.3`.
     pub version: Option<String>,
-    /// Where the machine must be placed.
+    /// The failure domain in which the machine must be placed.
     pub failure_domain: Option<String>,
-    /// Where its bootstrap data is.
+    /// The location of a Machine's bootstrap data.
     pub bootstrap: MachineBootstrap,
 }
 
-/// Where a Machine's bootstrap data is.
+/// The location of a Machine's bootstrap data.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MachineBootstrap {
-    /// A Secret in the Machine's namespace, once the data exists.
+    /// The name of a Secret in the Machine's namespace. It is set once the data exists.
     pub data_secret_name: Option<String>,
 }
 
@@ -182,14 +182,14 @@ pub struct ContractReference {
     pub name: String,
 }
 
-/// What turns a machine into a Node. It dereferences to its bytes, and has no `Debug`,
-/// since a control plane's holds the cluster's keys.
+/// The bootstrap data that turns a machine into a Node. For a control-plane machine it contains the
+/// cluster's private keys. The type therefore has no `Debug`. It dereferences to its bytes.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Bootstrap {
     /// The bytes to hand to the machine.
     pub data: Vec<u8>,
-    /// `cloud-config` or `ignition`, if the Secret says.
+    /// `cloud-config` or `ignition`, if the Secret gives a format.
     pub format: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! What a provider reports to Cluster API.
+//! The endpoints, failure domains and addresses that a provider reports to Cluster API.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ pub struct FailureDomain {
 }
 
 impl FailureDomain {
-    /// One for workers alone.
+    /// Creates a failure domain that is only for worker machines.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -39,7 +39,7 @@ impl FailureDomain {
         }
     }
 
-    /// Lets control-plane machines go there too.
+    /// Allows control-plane machines in this failure domain too.
     #[must_use]
     pub fn control_plane(mut self) -> Self {
         self.control_plane = true;
@@ -62,7 +62,7 @@ pub struct Address {
 }
 
 impl Address {
-    /// An address of the given type.
+    /// Creates an address of the given type.
     pub fn new(type_: AddressType, address: impl ToString) -> Self {
         Self {
             type_,
@@ -71,7 +71,7 @@ impl Address {
     }
 }
 
-/// What an [`Address`] is.
+/// The type of an [`Address`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AddressType {

@@ -11,15 +11,16 @@ use crate::Result;
 use crate::host::{self, Query, Scope};
 use crate::runtime::EventType;
 
-/// An object that changes more often than this is left to the host's backoff.
-const CONFLICT_RETRIES: u32 = 4;
+/// How often [`Api::modify`] retries after a conflict before it returns the error.
+const MAX_CONFLICT_RETRIES: u32 = 4;
 
-/// Objects of one kind, in the subject's namespace of the management cluster unless told
-/// otherwise.
+/// A client for the objects of one kind. By default it uses the subject's namespace in the
+/// management cluster.
 ///
-/// Reads are subscriptions, so ask for little: filter lists here and not in your own code,
-/// and name the [`fields`](Self::fields) that you need. No read is older than a write
-/// that the API server has acknowledged to this host.
+/// Every read is a subscription: the subject gets another pass when the result would change. To
+/// avoid needless passes, filter lists in the query rather than in your own code, and select only
+/// the fields that you need. A read always reflects the writes that the API server has acknowledged
+/// to this host.
 ///
 /// ```no_run
 /// use capwasm_sdk::kube::{Api, Kind};
@@ -43,32 +44,33 @@ pub struct Api<T = Value> {
     body: PhantomData<fn() -> T>,
 }
 
-/// A part of a list.
+/// One page of a list.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Page<T = Value> {
-    /// Sorted by namespace, then name.
+    /// The objects, sorted by namespace and then by name.
     pub items: Vec<Object<T>>,
-    /// Leads to the next page, which may be empty.
+    /// The cursor of the next page. It is set when this page is full, so the next page may be
+    /// empty.
     pub cursor: Option<String>,
 }
 
 impl<T: Resource> Api<T> {
-    /// The objects that `T` models.
+    /// Creates a client for the kind that `T` models.
     pub fn new() -> Self {
         Self::of(T::KIND)
     }
 }
 
 impl Api {
-    /// Objects of any kind, as JSON.
+    /// Creates a client that reads and writes objects of `kind` as plain JSON.
     pub fn untyped(kind: Kind) -> Self {
         Self::of(kind)
     }
 }
 
 impl<T> Api<T> {
-    /// Objects of a kind chosen at run time, read as `T`.
+    /// Creates a client for a kind that is chosen at run time, and reads its objects as `T`.
     pub fn of(kind: Kind) -> Self {
         Self {
             query: Query::new(kind),
@@ -77,8 +79,8 @@ impl<T> Api<T> {
         }
     }
 
-    /// Uses this namespace. An empty one, as in a reference that leaves it out, means
-    /// the subject's.
+    /// Uses this namespace. An empty string means the subject's namespace, as it does in a
+    /// reference.
     pub fn namespace(mut self, namespace: &str) -> Self {
         self.query.scope = match namespace {
             "" => Scope::SubjectsNamespace,
@@ -93,34 +95,36 @@ impl<T> Api<T> {
         self
     }
 
-    /// Uses the workload cluster of the subject's Cluster. While that cannot be reached,
-    /// calls fail at once with `NotSent`, and the subject is woken when it recovers.
+    /// Uses the workload cluster of the subject's Cluster. While that cluster is unreachable, calls
+    /// fail at once with the reason `Unreachable`, and the subject gets another pass when it
+    /// recovers.
     pub fn workload(mut self) -> Self {
         self.query.workload = true;
         self
     }
 
-    /// Asks the API server instead of trusting the cache. It still subscribes.
+    /// Reads from the API server instead of the host's cache. A later change still triggers a pass.
     pub fn live(mut self) -> Self {
         self.query.live = true;
         self
     }
 
-    /// Gets and lists only what is open to the subject's namespace: its own objects, those that
-    /// their owners share with it, and those without a namespace unless they are confined to others.
+    /// Gets and lists only the objects that the subject's namespace may use. These are its own
+    /// objects, objects that another namespace shares with it, and cluster-scoped objects that are
+    /// not restricted to other namespaces.
     pub fn only_shared(mut self) -> Self {
         self.query.only_shared = true;
         self
     }
 
-    /// Reads only these field paths, and an object's identity. Only a change in them
-    /// wakes the subject. Further calls add to them.
+    /// Reads only these field paths, plus the fields that identify the object. Only a change in
+    /// these fields triggers another pass. Repeated calls add to the paths.
     pub fn fields(mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.query.fields.extend(paths.into_iter().map(Into::into));
         self
     }
 
-    /// Reads only which objects exist, so that no change to one wakes the subject.
+    /// Reads only which objects exist, so that changes to their fields trigger no pass.
     pub fn names_only(self) -> Self {
         self.fields(["metadata.name"])
     }
@@ -130,7 +134,7 @@ impl<T> Api<T> {
         self.where_label(key, Operator::In, &[value])
     }
 
-    /// Lists objects whose label passes a test.
+    /// Lists objects whose label meets a requirement.
     pub fn where_label(mut self, key: &str, operator: Operator, values: &[&str]) -> Self {
         let values = values.iter().map(|&value| value.to_owned()).collect();
         self.query
@@ -139,8 +143,8 @@ impl<T> Api<T> {
         self
     }
 
-    /// Lists objects that a selector picks. One that Kubernetes would refuse is an error
-    /// with the reason `InvalidSelector`.
+    /// Lists objects that match a label selector. A selector that Kubernetes would reject is an
+    /// error with the reason `InvalidSelector`.
     pub fn selector(mut self, selector: &LabelSelector) -> Result<Self> {
         self.query.label_filters.extend(selector.filters()?);
         Ok(self)
@@ -151,7 +155,7 @@ impl<T> Api<T> {
         self.where_field(path, Operator::In, &[value.into()])
     }
 
-    /// Lists objects whose field passes a test.
+    /// Lists objects whose field meets a requirement.
     pub fn where_field(mut self, path: &str, operator: Operator, values: &[Value]) -> Self {
         self.query
             .field_filters
@@ -174,7 +178,7 @@ impl<T> Api<T> {
         self.where_field("metadata.deletionTimestamp", Operator::DoesNotExist, &[])
     }
 
-    /// Lists at most this many objects. Those beyond wake nobody.
+    /// Lists at most this many objects. Changes to objects beyond the limit trigger no pass.
     pub fn limit(mut self, limit: u32) -> Self {
         self.query.limit = Some(limit);
         self
@@ -186,19 +190,19 @@ impl<T> Api<T> {
         self
     }
 
-    /// Makes updates and deletes fail with a conflict if the object has changed at all
-    /// since it was read, as a claim on it must.
+    /// Makes writes fail with a conflict if the object has changed in any way since it was read.
+    /// Use it to claim an object that others may claim too.
     pub fn if_unchanged(mut self) -> Self {
         self.only_if_unchanged = true;
         self
     }
 
-    /// Deletes the very object that was read, and never a successor of the same name.
-    /// [`Metadata::named`] deletes by name alone.
+    /// Deletes the object that was read, and never a newer object with the same name. To delete by
+    /// name alone, pass [`Metadata::named`].
     ///
-    /// Returns true if it is gone, and false while finalizers hold it.
+    /// Returns true if the object is gone, and false if finalizers still keep it.
     pub fn delete(&self, object: &Metadata) -> Result<bool> {
-        let query = self.to_write(object, self.only_if_unchanged);
+        let query = self.write_query(object, self.only_if_unchanged);
         host::with(|host| host.delete(&query))
     }
 
@@ -210,12 +214,12 @@ impl<T> Api<T> {
         reason: &str,
         message: &str,
     ) -> Result<()> {
-        let query = self.about(object);
+        let query = self.object_query(object);
         host::with(|host| host.event_on(&query, type_, reason, message))
     }
 
-    /// The query for one object, with nothing that shapes a read.
-    fn about(&self, object: &Metadata) -> Query {
+    /// Returns a query for one object, without this client's filters and field selection.
+    fn object_query(&self, object: &Metadata) -> Query {
         Query {
             scope: match (&*object.namespace, &self.query.scope) {
                 ("", Scope::AllNamespaces) => Scope::SubjectsNamespace,
@@ -228,23 +232,23 @@ impl<T> Api<T> {
         }
     }
 
-    fn to_write(&self, object: &Metadata, conditional: bool) -> Query {
+    fn write_query(&self, object: &Metadata, conditional: bool) -> Query {
         Query {
             uid: Some(object.uid.clone()).filter(|uid| !uid.is_empty()),
             resource_version: conditional.then(|| object.resource_version.clone()),
-            ..self.about(object)
+            ..self.object_query(object)
         }
     }
 }
 
 impl<T: DeserializeOwned> Api<T> {
-    /// The object of this name, if it exists. Filters do not apply.
+    /// Returns the object of this name, if it exists. Filters do not apply.
     pub fn get(&self, name: &str) -> Result<Option<Object<T>>> {
         let query = Query {
             live: self.query.live,
             only_shared: self.query.only_shared,
             fields: self.query.fields.clone(),
-            ..self.about(&Metadata::named(name))
+            ..self.object_query(&Metadata::named(name))
         };
         let stored = host::with(|host| host.get(&query))?;
         stored
@@ -252,17 +256,18 @@ impl<T: DeserializeOwned> Api<T> {
             .transpose()
     }
 
-    /// The objects that pass the filters, sorted by namespace, then name.
+    /// Returns the objects that match the filters, sorted by namespace and then by name.
     pub fn list(&self) -> Result<Vec<Object<T>>> {
         Ok(self.page(None)?.items)
     }
 
-    /// Whether any object passes the filters. No change to its fields wakes the subject.
+    /// Reports whether any object matches the filters. Changes to its other fields trigger no pass.
     pub fn any(self) -> Result<bool> {
         Ok(!self.names_only().limit(1).list()?.is_empty())
     }
 
-    /// Up to [`limit`](Self::limit) objects, from the start or after an earlier page.
+    /// Returns up to [`limit`](Self::limit) objects, from the start or from the cursor of an
+    /// earlier page.
     pub fn page(&self, cursor: Option<String>) -> Result<Page<T>> {
         let query = Query {
             cursor,
@@ -290,11 +295,11 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
             new["apiVersion"] = api_version.into();
             new["kind"] = self.query.kind.name().into();
         }
-        let query = self.about(&object.metadata);
+        let query = self.object_query(&object.metadata);
         Object::read(host::with(|host| host.create(&query, &new))?, &[])
     }
 
-    /// Like [`create`](Self::create), but `None` if the name is taken.
+    /// Works like [`create`](Self::create), but returns `None` if the name is in use.
     pub fn create_if_absent(&self, object: &Object<T>) -> Result<Option<Object<T>>> {
         match self.create(object) {
             Err(error) if error.is_already_exists() => Ok(None),
@@ -302,11 +307,12 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
         }
     }
 
-    /// Writes your edits of an object, and nothing if there are none: first its metadata
-    /// and spec, then its status through that subresource.
+    /// Writes your edits of an object: first its metadata and spec, and then its status through the
+    /// subresource. It sends nothing if there are no edits.
     ///
-    /// It fails with a conflict if another object has taken the name. If the edits replace
-    /// an array, it does so after any change since the read.
+    /// It fails with a conflict if the object was replaced by another of the same name. If the
+    /// edits replace an array, it also fails if the object has changed in any way since it was
+    /// read.
     pub fn update(&self, object: &mut Object<T>) -> Result<()> {
         let Some(mut patch) = object.changes()? else {
             return Ok(());
@@ -327,31 +333,34 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
         for (subresource, mut patch) in steps {
             let query = Query {
                 subresource,
-                ..self.to_write(&object.metadata, conditional)
+                ..self.write_query(&object.metadata, conditional)
             };
             reply = host::with(|host| host.patch(&query, &patch))?;
-            // After an unconditional write the new version may cover changes that we have
-            // not seen, so it is only taken together with the whole object, below.
+            // After an unconditional write, the new resource version may include changes that were
+            // never read. It is therefore only adopted together with the whole object.
             if conditional && let Some(version) = reply["metadata"]["resourceVersion"].as_str() {
                 version.clone_into(&mut object.metadata.resource_version);
                 patch["metadata"]["resourceVersion"] = version.into();
             }
             object.mark_sent(&patch);
         }
-        // A plugin that may not `get` the object is told its identity only.
+        // If the plugin may not `get` the object, the reply has only its identifying fields.
         if reply["metadata"]["creationTimestamp"].is_string() {
             *object = Object::read(reply, &[])?;
         }
         Ok(())
     }
 
-    /// Edits an object that others write too, where the edit is right only in some states.
+    /// Edits an object that other controllers also write, when the edit is valid only in some
+    /// states.
     ///
-    /// `edit` says whether the object is in such a state, and its changes are written only
-    /// to the version that it saw. After a conflict it runs again on what the API server
-    /// has, a few times. Returns false if it declined, or the object is gone or replaced.
+    /// `edit` changes the object and returns true, or returns false to decline. Its changes are
+    /// written only to the version that it saw. After a conflict, it runs again on the API server's
+    /// current object, up to four times. The result is false if `edit` declined, or if the object
+    /// was deleted or replaced.
     ///
-    /// An edit of both `status` and the rest is two writes, so it may see its own first.
+    /// An edit of both `status` and other fields takes two writes, so on a retry `edit` may see its
+    /// own first write.
     pub fn modify(
         &self,
         object: &mut Object<T>,
@@ -359,7 +368,7 @@ impl<T: Serialize + DeserializeOwned> Api<T> {
     ) -> Result<bool> {
         let api = self.clone().namespace(&object.metadata.namespace);
         let api = api.if_unchanged().live();
-        let mut retries = 0..CONFLICT_RETRIES;
+        let mut retries = 0..MAX_CONFLICT_RETRIES;
         while edit(object) {
             match api.update(object) {
                 Ok(()) => return Ok(true),

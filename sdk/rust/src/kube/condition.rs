@@ -29,20 +29,20 @@ pub struct Condition {
     pub observed_generation: Option<i64>,
 }
 
-/// How much it matters that a condition is `False`.
+/// The severity of a condition whose status is `False`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Severity {
-    /// It is to be expected for now.
+    /// The state is expected for now.
     Info,
-    /// It may pass by itself.
+    /// The problem may go away without help.
     Warning,
-    /// Somebody has to act.
+    /// The problem needs someone to act.
     Error,
 }
 
 impl Condition {
-    /// A condition that is `True` or `False`.
+    /// Creates a condition whose status is `True` or `False`.
     pub fn new(type_: impl Into<String>, status: bool) -> Self {
         Self {
             type_: type_.into(),
@@ -72,7 +72,7 @@ impl Condition {
         }
     }
 
-    /// Whether the status is `True`.
+    /// Reports whether the status is `True`.
     pub fn is_true(&self) -> bool {
         self.status == "True"
     }

@@ -1,11 +1,11 @@
-//! The difference that an author made to an object, as a JSON merge patch.
+//! Computes the JSON merge patch for a plugin's edits of an object.
 //!
-//! Three documents take part. `stored` is what the host handed over, `before` is what the
-//! author's type kept of it, and `after` is that with the author's edits.
+//! The functions take three documents. `stored` is the object that the host returned, `before` is
+//! the part of it that the plugin's type models, and `after` is that part with the edits.
 
 use serde_json::{Map, Value};
 
-/// The patch from `before` to `after`, or none if they are equal.
+/// Returns the patch from `before` to `after`, or `None` if they are equal.
 pub(crate) fn merge_patch(stored: &Value, before: &Value, after: &Value) -> Option<Value> {
     if before == after {
         return None;
@@ -23,25 +23,25 @@ pub(crate) fn merge_patch(stored: &Value, before: &Value, after: &Value) -> Opti
             patch.into()
         }
         (Value::Array(before), Value::Array(after)) => match stored.as_array() {
-            Some(stored) if stored.len() == before.len() => rebuild(stored, before, after),
+            Some(stored) if stored.len() == before.len() => rebuild_array(stored, before, after),
             _ => after.clone().into(),
         },
         _ => after.clone(),
     })
 }
 
-/// A merge patch replaces an array whole, so the items that stay in it have to bring
-/// along the fields that the author's type does not know.
-fn rebuild(stored: &[Value], before: &[Value], after: &[Value]) -> Value {
+/// Builds the replacement for an edited array. A merge patch replaces the whole array, so each item
+/// that stays must keep the stored fields that the plugin's type does not model.
+fn rebuild_array(stored: &[Value], before: &[Value], after: &[Value]) -> Value {
     if stored == before {
         return after.into();
     }
     let mut unclaimed: Vec<_> = stored.iter().zip(before).collect();
-    let mut claim = |is_it: &dyn Fn(&Value) -> bool| {
-        let position = unclaimed.iter().position(|(_, old)| is_it(old))?;
+    let mut claim = |matches: &dyn Fn(&Value) -> bool| {
+        let position = unclaimed.iter().position(|(_, old)| matches(old))?;
         Some(unclaimed.remove(position))
     };
-    // Untouched items go first, so that an edited one cannot take their place.
+    // Unchanged items are matched first, so that an edited item cannot take their place.
     let untouched: Vec<_> = after.iter().map(|new| claim(&|old| old == new)).collect();
     let items = after.iter().zip(untouched).map(|(new, origin)| {
         let Some((stored, old)) = origin.or_else(|| claim(&|old| same_identity(old, new))) else {
@@ -56,7 +56,7 @@ fn rebuild(stored: &[Value], before: &[Value], after: &[Value]) -> Value {
     items.collect()
 }
 
-/// Compares the first of the keys by which Kubernetes lists customarily tell items apart.
+/// Reports whether two list items are the same entry, by their `uid`, `name` or `type`.
 fn same_identity(old: &Value, new: &Value) -> bool {
     let key = ["uid", "name", "type"]
         .into_iter()
@@ -64,7 +64,7 @@ fn same_identity(old: &Value, new: &Value) -> bool {
     key.is_some_and(|key| old[key] == new[key])
 }
 
-/// The paths at which a patch replaces or removes an array.
+/// Returns the paths at which a patch replaces or removes an array.
 pub(super) fn replaced_arrays(before: &Value, patch: &Value) -> Vec<Vec<String>> {
     match patch {
         Value::Object(members) => members

@@ -1,11 +1,11 @@
-//! Naming a kind of object.
+//! Identifies kinds of Kubernetes objects.
 
 use std::borrow::Cow;
 
-/// A type that models the body of one kind: its fields beside `apiVersion`, `kind` and
-/// `metadata`. Fields that it leaves out are never touched.
+/// A type that models the body of one kind, which is every field except `apiVersion`, `kind` and
+/// `metadata`. Writes never change the fields that the type leaves out.
 pub trait Resource {
-    /// The kind that it models.
+    /// The kind that this type models.
     const KIND: Kind;
 }
 
@@ -21,8 +21,8 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// A namespaced kind. `group` is empty for the core group, and `resource` is the
-    /// plural in lower case. An empty `version` stands for the cluster's preferred one.
+    /// Creates a namespaced kind. `group` is empty for the core group, and `resource` is the plural
+    /// in lower case. An empty `version` means the cluster's preferred version.
     pub const fn new(
         group: &'static str,
         version: &'static str,
@@ -38,8 +38,9 @@ impl Kind {
         }
     }
 
-    /// A kind known only at run time, in the cluster's preferred version. Its plural is
-    /// guessed, which matters to permissions and CRDs but not to an [`Api`](super::Api).
+    /// Creates a kind that is known only at run time, in the cluster's preferred version. The
+    /// plural is guessed from the name. Permissions and CRDs use the plural, but an
+    /// [`Api`](super::Api) does not.
     pub fn in_group(group: &str, name: &str) -> Self {
         Self {
             group: group.to_owned().into(),
@@ -50,7 +51,8 @@ impl Kind {
         }
     }
 
-    /// Like [`in_group`](Self::in_group), from the `apiVersion` of an object or a reference.
+    /// Creates a kind from the `apiVersion` and `kind` of an object or a reference. The plural is
+    /// guessed, as in [`in_group`](Self::in_group).
     pub fn from_api_version(api_version: &str, name: &str) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         Self {
@@ -59,28 +61,29 @@ impl Kind {
         }
     }
 
-    /// Says that objects of this kind have no namespace.
+    /// Marks the kind as cluster-scoped: its objects have no namespace.
     pub const fn cluster_scoped(mut self) -> Self {
         self.cluster_scoped = true;
         self
     }
 
-    /// The API group, empty for the core group.
+    /// Returns the API group, which is empty for the core group.
     pub fn group(&self) -> &str {
         &self.group
     }
 
-    /// The version, unless it is left to the cluster.
+    /// Returns the version, or `None` for the cluster's preferred version.
     pub fn version(&self) -> Option<&str> {
         Some(&*self.version).filter(|version| !version.is_empty())
     }
 
-    /// The name, such as `Machine`.
+    /// Returns the kind's name, such as `Machine`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Whether a reference with this `apiVersion` and `kind` means it, in any version.
+    /// Reports whether a reference with this `apiVersion` and `kind` refers to this kind, in any
+    /// version.
     pub fn is(&self, api_version: &str, name: &str) -> bool {
         let (group, _) = api_version.split_once('/').unwrap_or_default();
         self.group == group && self.name == name
@@ -101,7 +104,7 @@ impl Kind {
         })
     }
 
-    /// The name with its group, such as `Machine.cluster.x-k8s.io`.
+    /// Returns the name with its group, such as `Machine.cluster.x-k8s.io`.
     pub fn qualified_name(&self) -> String {
         match self.group() {
             "" => self.name().to_owned(),

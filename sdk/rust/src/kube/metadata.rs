@@ -1,4 +1,4 @@
-//! What every object has, and references between objects.
+//! Object metadata, and references between objects.
 
 use std::collections::BTreeMap;
 
@@ -13,38 +13,40 @@ use crate::capi;
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Metadata {
-    /// Unique for its kind in its namespace.
+    /// The name, which is unique within a kind and a namespace.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// Empty for a cluster-scoped object.
+    /// The namespace, which is empty for a cluster-scoped object.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    /// Tells this object from others that had its name. A move or a restore changes it.
+    /// The UID, which distinguishes this object from earlier ones of the same name. It changes in
+    /// `clusterctl move` and in a restore.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub uid: String,
-    /// Changes with every write.
+    /// The resource version, which changes with every write.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub resource_version: String,
-    /// Counts changes to the spec.
+    /// The generation, which counts changes to the spec.
     pub generation: Option<i64>,
-    /// When it was created, in RFC 3339.
+    /// The time of creation, in RFC 3339.
     pub creation_timestamp: Option<String>,
-    /// When its deletion began, in RFC 3339.
+    /// The time at which deletion was requested, in RFC 3339.
     pub deletion_timestamp: Option<String>,
     // The two maps are serialised even when empty, so that removing the last key that
     // we know of does not remove the whole map, and with it another writer's new key.
-    /// Its labels.
+    /// The object's labels.
     pub labels: BTreeMap<String, String>,
-    /// Its annotations.
+    /// The object's annotations.
     pub annotations: BTreeMap<String, String>,
-    /// It is collected as garbage once all of these are gone.
+    /// The object's owners. Kubernetes deletes the object once all of them are gone.
     pub owner_references: Vec<OwnerReference>,
-    /// These hold its deletion. The host looks after the subject's.
+    /// The finalizers, which delay deletion. The host adds and removes the controller's finalizer
+    /// on the subject.
     pub finalizers: Vec<String>,
 }
 
 impl Metadata {
-    /// Stands for whichever object has this name.
+    /// Creates metadata with only a name, which refers to whichever object has that name.
     pub fn named(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -52,8 +54,8 @@ impl Metadata {
         }
     }
 
-    /// `namespace/name`, or the name alone if it has no namespace. It is unique among the
-    /// objects of a kind and lasts through a move, so it suits as a name in the backend.
+    /// Returns `namespace/name`, or the name alone if there is no namespace. It is unique within a
+    /// kind and survives `clusterctl move`, so it is a good name for a backend resource.
     pub fn key(&self) -> String {
         match &*self.namespace {
             "" => self.name.clone(),
@@ -61,27 +63,27 @@ impl Metadata {
         }
     }
 
-    /// Whether the object is being deleted.
+    /// Reports whether the object is being deleted.
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
 
-    /// Its first owner of this kind, in any version.
+    /// Returns the first owner of this kind, in any version.
     pub fn owner(&self, kind: &Kind) -> Option<&OwnerReference> {
         self.owner_references
             .iter()
             .find(|owner| kind.is(&owner.api_version, &owner.kind))
     }
 
-    /// The name of the Cluster that owns it, or else of the one in its label. That Cluster may
-    /// be gone.
+    /// Returns the name of the Cluster that owns the object, or else the value of its cluster-name
+    /// label. That Cluster may no longer exist.
     pub fn cluster_name(&self) -> Option<&str> {
         let owner = self.owner(&capi::CLUSTER).map(|owner| &owner.name);
         let name = owner.or(self.labels.get(capi::CLUSTER_NAME_LABEL));
         name.map(String::as_str)
     }
 
-    /// The one owner that manages it.
+    /// Returns the owner that is marked as the object's controller.
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references
             .iter()
@@ -89,7 +91,7 @@ impl Metadata {
     }
 }
 
-/// Names an object's owner, in the same namespace or cluster-scoped.
+/// A reference to an object's owner, which is in the same namespace or cluster-scoped.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerReference {

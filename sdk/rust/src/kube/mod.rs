@@ -3,8 +3,8 @@
 //! An [`Api`] reads and writes [`Object`]s. An object's body is a type of yours that
 //! models the fields you use, or a `serde_json::Value`.
 //!
-//! A *field path* is the way to a field, such as `spec.serverRef.name`. A backslash
-//! takes the next character literally: `metadata.labels.example\.com/rack`.
+//! A *field path* names a nested field, such as `spec.serverRef.name`. A backslash
+//! escapes the next character: `metadata.labels.example\.com/rack`.
 
 mod api;
 mod condition;

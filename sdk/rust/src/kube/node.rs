@@ -1,4 +1,4 @@
-//! Nodes, as far as a machine provider needs them.
+//! The fields of a Node that a machine provider needs.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use super::{Api, Kind, Resource};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Node {
-    /// What is wanted.
+    /// The Node's spec.
     pub spec: NodeSpec,
 }
 
@@ -18,7 +18,7 @@ pub struct Node {
 #[serde(default)]
 #[non_exhaustive]
 pub struct NodeSpec {
-    /// Empty until it is set, and fixed from then on.
+    /// The provider ID. It is empty until it is set, and cannot change afterwards.
     #[serde(rename = "providerID")]
     pub provider_id: String,
 }
@@ -28,7 +28,8 @@ impl Resource for Node {
 }
 
 impl Node {
-    /// The workload cluster's Nodes, read so that their heartbeats wake nobody.
+    /// Returns a client for the workload cluster's Nodes. It reads only the provider ID, so that
+    /// heartbeats trigger no pass.
     pub fn in_workload() -> Api<Self> {
         Api::new().workload().fields(["spec.providerID"])
     }

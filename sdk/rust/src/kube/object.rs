@@ -1,4 +1,4 @@
-//! An object that remembers how it was read.
+//! A Kubernetes object that tracks its edits, so that a write sends only those.
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -11,28 +11,28 @@ use super::{Condition, Metadata, ObjectReference, OwnerReference, diff, path};
 use crate::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
 use crate::{Code, Error, Result};
 
-/// A Kubernetes object. It dereferences to its body `T`, which holds the fields beside
+/// A Kubernetes object. It dereferences to its body `T`, which holds every field except
 /// `apiVersion`, `kind` and `metadata`.
 ///
-/// It remembers how it was read, so that writing it sends your edits and nothing else.
-/// Fields that `T` lacks survive, and a default that `T` filled in is not written: use an
-/// `Option` for a field that has to be stored even when it is false or empty. In an array
-/// that you change, an item keeps its unknown fields if you left it alone, or if it is
-/// recognisable by its `uid`, `name` or `type`.
+/// The object remembers what was read, so a write sends your edits and nothing else. Fields that
+/// `T` lacks are kept, and a default that `T` filled in is not written. Use an `Option` for a field
+/// that must be stored even when it is false or empty. In an array that you change, an item keeps
+/// its unknown fields if you did not edit it, or if it can be matched by its `uid`, `name` or
+/// `type`.
 #[derive(Clone)]
 pub struct Object<T = Value> {
-    /// Its name, labels, owners and the like.
+    /// The object's name, labels, owners and other metadata.
     pub metadata: Metadata,
     body: T,
-    /// As the host handed it over.
+    /// The JSON that the host returned.
     stored: Value,
-    /// The paths that were asked for; none if it was read whole.
+    /// The field paths that were selected. It is empty if the whole object was read.
     fields: Vec<String>,
 }
 
 impl<T> Object<T> {
-    /// An object to create. It can also update an existing one unread, which sends
-    /// whatever differs from an empty body.
+    /// Builds an object to pass to `create`. It can also update an existing object without reading
+    /// it first; the update then sends whatever differs from an empty body.
     pub fn new(name: impl Into<String>, body: T) -> Self {
         let metadata = Metadata::named(name);
         let stored = json!({ "metadata": { "name": metadata.name } });
@@ -44,7 +44,8 @@ impl<T> Object<T> {
         }
     }
 
-    /// A field as it was read, whether or not `T` has it. The path cannot enter an array.
+    /// Returns a field as it was read, whether or not `T` models it. The path cannot go into an
+    /// array.
     pub fn field(&self, path: &str) -> Option<&Value> {
         let found = path::keys(path)
             .iter()
@@ -52,19 +53,20 @@ impl<T> Object<T> {
         found.filter(|value| !value.is_null())
     }
 
-    /// A condition as it was read from `status.conditions`, whether or not `T` has them.
+    /// Returns a condition as it was read from `status.conditions`, whether or not `T` models
+    /// conditions.
     pub fn condition(&self, type_: &str) -> Option<Condition> {
         let conditions = self.field("status.conditions")?.as_array()?;
         let found = conditions.iter().find(|one| one["type"] == type_)?;
         Condition::deserialize(found).ok()
     }
 
-    /// The group and version in which it was read.
+    /// Returns the group and version in which the object was read.
     pub fn api_version(&self) -> &str {
         self.stored["apiVersion"].as_str().unwrap_or_default()
     }
 
-    /// A reference to it, with its `apiVersion`, kind, namespace, name and UID.
+    /// Returns a reference with the object's `apiVersion`, kind, namespace, name and UID.
     pub fn reference(&self) -> ObjectReference {
         ObjectReference {
             api_version: self.api_version().to_owned(),
@@ -76,8 +78,8 @@ impl<T> Object<T> {
         }
     }
 
-    /// An owner reference to it, for an object that it keeps alive. To control one,
-    /// [`adopt`](Self::adopt) it.
+    /// Returns an owner reference to this object that is not a controller reference. To become
+    /// another object's controller, use [`adopt`](Self::adopt).
     pub fn as_owner(&self) -> OwnerReference {
         let ObjectReference {
             api_version,
@@ -96,8 +98,8 @@ impl<T> Object<T> {
         }
     }
 
-    /// Becomes the controller of `child`, and hands down the labels that put it in the same
-    /// Cluster and under the same host.
+    /// Makes this object the controller of `child`, and copies the cluster-name and watch-filter
+    /// labels to it. The child then belongs to the same Cluster and is handled by the same host.
     pub fn adopt(&self, child: &mut Metadata) {
         let owners = &mut child.owner_references;
         owners.retain(|owner| owner.controller != Some(true) && owner.uid != self.metadata.uid);
@@ -110,7 +112,9 @@ impl<T> Object<T> {
             (CLUSTER_NAME_LABEL, self.metadata.cluster_name()),
             (WATCH_FILTER_LABEL, filter.map(String::as_str)),
         ] {
-            (child.labels).extend(value.map(|value| (key.to_owned(), value.to_owned())));
+            child
+                .labels
+                .extend(value.map(|value| (key.to_owned(), value.to_owned())));
         }
     }
 }
@@ -143,7 +147,7 @@ impl<T: Serialize> Object<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Object<T> {
-    /// The edits since it was read, as a merge patch.
+    /// Returns the edits since the object was read, as a merge patch.
     pub(crate) fn changes(&self) -> Result<Option<Value>> {
         Ok(diff::merge_patch(
             &self.stored,
@@ -152,13 +156,13 @@ impl<T: Serialize + DeserializeOwned> Object<T> {
         ))
     }
 
-    /// Makes `patch` part of what counts as read, so that it is not sent again.
+    /// Applies a sent patch to the remembered copy of the object, so that it is not sent again.
     pub(crate) fn mark_sent(&mut self, patch: &Value) {
         json_patch::merge(&mut self.stored, patch);
     }
 
-    /// Whether `patch` replaces an array. Replacing one that was not read whole would
-    /// discard items unseen, and is an error.
+    /// Reports whether `patch` replaces an array. Fails if that array was read only in part,
+    /// because the patch would drop the items and fields that were not read.
     pub(super) fn replaces_array(&self, patch: &Value) -> Result<bool> {
         let arrays = diff::replaced_arrays(&self.stored, patch);
         let was_read = |array: &[String]| {
@@ -179,7 +183,8 @@ impl<T: Serialize + DeserializeOwned> Object<T> {
         }
     }
 
-    /// Decoding again is cheaper than keeping a copy, since few objects are ever written.
+    /// Returns the object as it was before any edit. Decoding it again is cheaper than keeping a
+    /// copy, because few objects are ever written.
     fn unedited(&self) -> Result<Value> {
         let (metadata, body) = decode::<T>(&self.stored)?;
         encode(&metadata, &body)
@@ -221,7 +226,7 @@ impl<T> DerefMut for Object<T> {
     }
 }
 
-// The stored form stays out: a Secret's holds its values.
+// `stored` is left out, because for a Secret it contains the values.
 impl<T: fmt::Debug> fmt::Debug for Object<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Object")

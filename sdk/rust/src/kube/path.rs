@@ -1,6 +1,6 @@
-//! Field paths.
+//! Splits and escapes field paths.
 
-/// The keys that a path goes through.
+/// Splits a field path into its keys.
 pub(crate) fn keys(path: &str) -> Vec<String> {
     let mut keys = Vec::new();
     let mut key = String::new();
@@ -16,7 +16,7 @@ pub(crate) fn keys(path: &str) -> Vec<String> {
     keys
 }
 
-/// A key, such as a label's, as one step of a field path.
+/// Escapes a key, such as a label's, so that it is one segment of a field path.
 pub fn escape_key(key: &str) -> String {
     key.replace('\\', r"\\").replace('.', r"\.")
 }

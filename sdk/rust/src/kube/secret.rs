@@ -22,7 +22,7 @@ pub struct SecretRef {
 }
 
 impl SecretRef {
-    /// The Secret of this name in the subject's namespace.
+    /// Creates a reference to the Secret of this name in the subject's namespace.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -30,14 +30,15 @@ impl SecretRef {
         }
     }
 
-    /// The Secret's namespace, for a reference of an object in `own`.
+    /// Returns the Secret's namespace, or `own` if the reference gives none. Pass the namespace of
+    /// the object that contains the reference.
     pub fn namespace_or<'a>(&'a self, own: &'a str) -> &'a str {
         let named = self.namespace.as_deref().filter(|it| !it.is_empty());
         named.unwrap_or(own)
     }
 
-    /// Reads the Secret, which needs the permission to `get` it. A missing one fails the
-    /// pass with `SecretNotFound`, and its arrival starts the next.
+    /// Reads the Secret, which needs the permission to `get` it. If it does not exist, this fails
+    /// with the reason `SecretNotFound`, and the subject gets another pass when it is created.
     pub fn read(&self) -> Result<Object<Secret>> {
         let namespace = self.namespace.as_deref().unwrap_or_default();
         let secret = Api::new()
@@ -59,10 +60,10 @@ impl SecretRef {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Secret {
-    /// `Opaque` unless set.
+    /// The Secret's type. Kubernetes defaults it to `Opaque`.
     #[serde(rename = "type")]
     pub type_: Option<String>,
-    /// The values, decoded.
+    /// The values, decoded from base64.
     #[serde(serialize_with = "encode", deserialize_with = "decode")]
     pub data: BTreeMap<String, Vec<u8>>,
 }
@@ -72,7 +73,8 @@ impl Resource for Secret {
 }
 
 impl Object<Secret> {
-    /// The text under a key. If there is none, the error has the reason `InvalidSecret`.
+    /// Returns the exact text under a key. Fails with the reason `InvalidSecret` if the key is
+    /// missing or its value is not UTF-8.
     pub fn text(&self, key: &str) -> Result<&str> {
         let invalid = |problem| {
             Error::no_retry(
@@ -84,14 +86,16 @@ impl Object<Secret> {
         str::from_utf8(bytes).map_err(|_| invalid("is not UTF-8"))
     }
 
-    /// Like [`text`](Self::text), without the byte order mark, spaces and line ends that
-    /// a file or `echo` leaves around a key or a URL.
+    /// Returns the text under a key, without any byte order mark or whitespace around it. Use it
+    /// for tokens and URLs, which often come with a final newline. It fails as [`text`](Self::text)
+    /// does.
     pub fn trimmed(&self, key: &str) -> Result<&str> {
         let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
         Ok(self.text(key)?.trim_matches(is_padding))
     }
 
-    /// Like [`trimmed`](Self::trimmed), for a key that may be absent or blank.
+    /// Works like [`trimmed`](Self::trimmed), but returns `None` if the key is missing or its value
+    /// is blank.
     pub fn optional(&self, key: &str) -> Result<Option<&str>> {
         let text = self.data.contains_key(key).then(|| self.trimmed(key));
         Ok(text.transpose()?.filter(|text| !text.is_empty()))

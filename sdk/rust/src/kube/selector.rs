@@ -1,4 +1,4 @@
-//! Label selectors, as objects write them.
+//! Label selectors: their type in a spec, their text form, and their validation.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// How a label or a field is tested.
+/// The operator of a requirement on a label or a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Operator {
-    /// It has one of the values.
+    /// The value is one of the given values.
     In,
-    /// It has none of the values, or is absent.
+    /// The value is none of the given values, or is absent.
     NotIn,
-    /// It is present.
+    /// The label or field is present.
     Exists,
-    /// It is absent.
+    /// The label or field is absent.
     DoesNotExist,
 }
 
@@ -50,7 +50,8 @@ pub struct LabelRequirement {
 type Filter = (String, Operator, Vec<String>);
 
 impl LabelSelector {
-    /// Refuses what Kubernetes would, since a CRD's schema lets it through.
+    /// Converts the selector to query filters. Rejects a selector that Kubernetes would reject. A
+    /// CRD's schema does not catch these.
     pub(super) fn filters(&self) -> Result<Vec<Filter>> {
         let labels = self.match_labels.iter();
         let labels = labels.map(|(key, value)| filter(key, "In", std::slice::from_ref(value)));
@@ -60,8 +61,9 @@ impl LabelSelector {
     }
 }
 
-/// Reads a selector as `kubectl -l` takes it, such as `env=staging,tier in (a,b),!legacy`. As in
-/// the host, `#` begins a comment, and a blank is an error so that it cannot pick everything.
+/// Parses a selector as `kubectl -l` does, such as `env=staging,tier in (a,b),!legacy`. As in the
+/// host, `#` begins a comment. Blank text is an error, so that it cannot select everything by
+/// accident.
 impl FromStr for LabelSelector {
     type Err = Error;
 
@@ -82,7 +84,8 @@ impl FromStr for LabelSelector {
     }
 }
 
-/// What is malformed ends up in a key, an operator or a value that [`filter`] refuses.
+/// Parses one requirement. Malformed text ends up in a key, an operator or a value that [`filter`]
+/// rejects.
 fn requirement(text: &str) -> LabelRequirement {
     let set = text.strip_suffix(')').and_then(|it| it.split_once('('));
     let (key, operator, values) = if let Some((start, set)) = set {
@@ -156,7 +159,8 @@ fn is_name(name: &str) -> bool {
     name.len() <= 63 && is_word(name, "-_.")
 }
 
-/// Letters and digits, with `inner` characters allowed between them.
+/// Reports whether `word` consists of letters and digits, with `inner` characters allowed between
+/// them.
 fn is_word(word: &str, inner: &str) -> bool {
     let plain = |character: char| character.is_ascii_alphanumeric();
     word.starts_with(plain)

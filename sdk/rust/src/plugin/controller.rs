@@ -1,4 +1,4 @@
-//! How the host is to run one controller.
+//! The options with which a controller is registered.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -8,20 +8,20 @@ use crate::kube::diff::without_nulls;
 use crate::kube::{Kind, Resource};
 use crate::{ClusterProvider, Controller, MachineProvider, Progress, Result, controller, provider};
 
-/// Something that a live subject waits for before its first pass.
+/// A precondition that the host waits for before it runs a normal pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Gate {
-    /// Its Cluster exists.
+    /// The subject's Cluster exists.
     Cluster,
-    /// Its Cluster's infrastructure is provisioned.
+    /// The infrastructure of the subject's Cluster is provisioned.
     ClusterInfrastructure,
-    /// Its Machine names a bootstrap Secret.
+    /// The subject's Machine names a bootstrap Secret.
     BootstrapData,
 }
 
-/// How the host is to run one controller.
+/// A controller, with the options that tell the host how to run it.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ControllerSpec {
@@ -41,22 +41,25 @@ pub struct ControllerSpec {
 }
 
 impl ControllerSpec {
-    /// A controller in the role [`Role::Plain`], with no finalizer.
+    /// Creates the spec of a controller in the role [`Role::Plain`], with no finalizer.
     pub fn of<C: Controller + Resource>() -> Self {
         Self::for_kind::<C>(C::KIND)
     }
 
-    /// Like [`of`](Self::of), for a kind that the settings choose.
+    /// Works like [`of`](Self::of), for a kind that is chosen at run time, for example by the
+    /// settings.
     pub fn for_kind<C: Controller>(kind: Kind) -> Self {
         Self::new(kind, controller::run::<C>)
     }
 
-    /// A machine provider's controller, with the finalizer `<kind in lower case>.<group>`.
+    /// Creates the spec of a machine provider's controller, with the finalizer
+    /// `<kind in lower case>.<group>`.
     pub fn machine<P: MachineProvider>() -> Self {
         Self::provider(P::kind(), provider::run_machine::<P>).role(Role::InfraMachine)
     }
 
-    /// A cluster provider's controller, with the finalizer `<kind in lower case>.<group>`.
+    /// Creates the spec of a cluster provider's controller, with the finalizer
+    /// `<kind in lower case>.<group>`.
     pub fn cluster<P: ClusterProvider>() -> Self {
         Self::provider(P::kind(), provider::run_cluster::<P>).role(Role::InfraCluster)
     }
@@ -83,79 +86,81 @@ impl ControllerSpec {
         }
     }
 
-    /// Has the host apply this part of the Cluster API contract.
+    /// Sets the role, which decides the part of the Cluster API contract that the host applies.
     pub fn role(mut self, role: Role) -> Self {
         self.role = role;
         self
     }
 
-    /// Has the host store this finalizer before the first pass, and release it when a
-    /// delete pass is done.
+    /// Sets the finalizer. The host adds it before the first pass, and removes it when a delete
+    /// pass is done.
     pub fn finalizer(mut self, name: impl Into<String>) -> Self {
         self.finalizer = Some(name.into());
         self
     }
 
-    /// Like [`finalizer`](Self::finalizer), with the name `<kind in lower case>.<group>`.
+    /// Sets the [`finalizer`](Self::finalizer) to `<kind in lower case>.<group>`.
     pub fn customary_finalizer(self) -> Self {
         let name = self.kind.qualified_name().to_lowercase();
         self.finalizer(name)
     }
 
-    /// The versions that the controller understands, instead of its kind's alone. The host
-    /// takes the stored one if it is listed, else the first that is served.
+    /// Sets the API versions that the controller understands. The default is the version of its
+    /// kind. The host uses the storage version if it is listed, and otherwise the first one that is
+    /// served.
     pub fn versions(mut self, versions: &[&str]) -> Self {
         self.versions = strings(versions);
         self
     }
 
-    /// What a live subject waits for: by default all gates for a machine, else none.
+    /// Sets the preconditions of a normal pass. By default, a machine waits for all gates and other
+    /// kinds wait for none.
     pub fn gates(mut self, gates: &[Gate]) -> Self {
         self.gates = Some(gates.to_vec());
         self
     }
 
-    /// How many passes may run at once; 10 by default.
+    /// Sets how many passes may run at once. The default is 10.
     pub fn concurrency(mut self, passes: u32) -> Self {
         self.concurrency = Some(passes);
         self
     }
 
-    /// Has [`Controller::paused`] run while the subject or its Cluster is paused.
+    /// Makes the host call [`Controller::paused`] while the subject or its Cluster is paused.
     pub fn while_paused(mut self) -> Self {
         self.while_paused = true;
         self
     }
 
-    /// Promises not to edit the subject or set anything on it, and so does without the
-    /// permission to patch its kind. It rules out a finalizer and an infrastructure role.
+    /// Declares that the controller never changes its subject, so that it needs no permission to
+    /// patch its kind. Such a controller cannot have a finalizer or an infrastructure role.
     pub fn read_only(mut self) -> Self {
         self.read_only = true;
         self
     }
 
-    /// Has the host compare provider IDs only within a namespace, so that no tenant can make
-    /// another's machine a copy by writing its ID. It is for a plugin that never adopts or
-    /// destroys anything on the strength of a provider ID alone.
+    /// Makes the host compare provider IDs only within a namespace. A tenant then cannot get
+    /// another tenant's machine treated as a copy by writing its ID. Use it only if the plugin
+    /// never adopts or destroys a resource because of its provider ID alone.
     pub fn provider_ids_per_namespace(mut self) -> Self {
         self.provider_ids_per_namespace = true;
         self
     }
 
-    /// The condition types for which the plugin's value wins over another writer's.
+    /// Sets the condition types for which the plugin's value overrides that of another writer.
     pub fn conditions(mut self, types: &[&str]) -> Self {
         self.conditions = Some(strings(types));
         self
     }
 
-    /// Whether the host writes `Ready`, `Paused` and `observedGeneration`, as it does by
-    /// default for the infrastructure roles. If not, waits and failures show as events.
+    /// Sets whether the host writes `Ready`, `Paused` and `observedGeneration`. By default it does
+    /// so for the infrastructure roles. If it does not, it reports waits and failures as events.
     pub fn reports_ready(mut self, reports: bool) -> Self {
         self.reports_ready = Some(reports);
         self
     }
 
-    /// The source of its events, instead of `capwasm-<plugin>`.
+    /// Sets the source of the controller's events. The default is `capwasm-<plugin>`.
     pub fn event_source(mut self, source: impl Into<String>) -> Self {
         self.event_source = Some(source.into());
         self

@@ -1,4 +1,4 @@
-//! CRDs, from a plugin's own types.
+//! Generates CRDs from a plugin's own types.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,8 @@ use crate::{ClusterProvider, MachineProvider};
 #[must_use]
 pub struct Crd {
     kind: Kind,
-    /// Deferred, because the plugin is built anew for every pass.
+    /// Computes the schema. It is a function, because the plugin is built again for every pass and
+    /// only `describe` needs the schema.
     schema: fn() -> Value,
     role: Role,
     template: Option<Template>,
@@ -42,7 +43,7 @@ pub struct Crd {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Template {
-    /// It may.
+    /// The API server accepts changes.
     Mutable,
     /// The API server refuses changes.
     Immutable,
@@ -61,27 +62,28 @@ pub struct Column {
 }
 
 impl Column {
-    /// One with text from a JSON path such as `.spec.image`.
+    /// Creates a text column from a JSON path such as `.spec.image`.
     pub fn string(name: &str, json_path: &str) -> Self {
         Self::new(name, "string", json_path)
     }
 
-    /// One with true or false from a JSON path such as `.status.ready`.
+    /// Creates a boolean column from a JSON path such as `.status.ready`.
     pub fn boolean(name: &str, json_path: &str) -> Self {
         Self::new(name, "boolean", json_path)
     }
 
-    /// One with a whole number from a JSON path such as `.spec.cpus`.
+    /// Creates an integer column from a JSON path such as `.spec.cpus`.
     pub fn integer(name: &str, json_path: &str) -> Self {
         Self::new(name, "integer", json_path)
     }
 
-    /// One with any number from a JSON path such as `.status.load`.
+    /// Creates a floating-point column from a JSON path such as `.status.load`.
     pub fn number(name: &str, json_path: &str) -> Self {
         Self::new(name, "number", json_path)
     }
 
-    /// One with the age of a time from a JSON path such as `.status.bootedAt`.
+    /// Creates a column that shows the age of a timestamp, from a JSON path such as
+    /// `.status.bootedAt`.
     pub fn date(name: &str, json_path: &str) -> Self {
         Self::new(name, "date", json_path)
     }
@@ -95,7 +97,7 @@ impl Column {
         }
     }
 
-    /// Shows it only with `-o wide`.
+    /// Shows the column only with `-o wide`.
     pub fn wide(mut self) -> Self {
         self.priority = Some(1);
         self
@@ -103,19 +105,19 @@ impl Column {
 }
 
 impl Crd {
-    /// The CRD of the kind whose body `T` models.
+    /// Creates the CRD of the kind whose body `T` models.
     pub fn of<T: Resource + JsonSchema>() -> Self {
         Self::new(T::KIND, schema::of::<T>)
     }
 
-    /// A machine provider's CRD, with an immutable template.
+    /// Creates a machine provider's CRD, with an immutable template.
     pub fn machine<P: MachineProvider>() -> Self {
         Self::new(P::kind(), with_spec::<P>)
             .role(Role::InfraMachine)
             .template(Template::Immutable)
     }
 
-    /// A cluster provider's CRD. Its failure domains are a list, which Cluster API reads
+    /// Creates a cluster provider's CRD. Its failure domains are a list, which Cluster API reads
     /// from v1.11 on.
     pub fn cluster<P: ClusterProvider>() -> Self {
         let schema = || {
@@ -140,19 +142,19 @@ impl Crd {
         }
     }
 
-    /// An infrastructure role adds the contract's fields, labels and columns.
+    /// Sets the role. An infrastructure role adds the contract's fields, labels and columns.
     pub fn role(mut self, role: Role) -> Self {
         self.role = role;
         self
     }
 
-    /// Also makes `<Kind>Template`.
+    /// Also generates the CRD of `<Kind>Template`.
     pub fn template(mut self, template: Template) -> Self {
         self.template = Some(template);
         self
     }
 
-    /// Abbreviations for `kubectl`.
+    /// Sets the short names that `kubectl` accepts for the kind.
     pub fn short_names(mut self, names: &[&str]) -> Self {
         self.short_names = strings(names);
         self
@@ -187,7 +189,7 @@ impl Crd {
     }
 }
 
-/// The schema of an object whose spec is a `P`, and whose status is the host's to fill.
+/// Returns the schema of an object whose spec is a `P`. The host adds the status fields.
 fn with_spec<P: JsonSchema>() -> Value {
     let spec = schema::of::<P>();
     json!({

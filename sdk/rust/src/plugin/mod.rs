@@ -17,20 +17,21 @@ pub(crate) use settings::read as read_settings;
 
 use crate::{ClusterProvider, Error, MachineProvider, Progress, Result};
 
-/// The part that a kind plays for Cluster API.
+/// The role of a kind in the Cluster API contract.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Role {
-    /// What a Cluster's `infrastructureRef` names.
+    /// The kind that a Cluster's `infrastructureRef` refers to.
     InfraCluster,
-    /// What a Machine's `infrastructureRef` names.
+    /// The kind that a Machine's `infrastructureRef` refers to.
     InfraMachine,
     /// Any other kind.
     Plain,
 }
 
-/// A set of controllers, with what they need. Export it with [`plugin!`](crate::plugin!).
+/// A set of controllers, with their permissions and CRDs. Export it with
+/// [`plugin!`](crate::plugin!).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Plugin {
@@ -45,7 +46,7 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// `name` is the default name of the plugin's ConfigMap.
+    /// Creates a plugin with no controllers. `name` is the default name of the plugin's ConfigMap.
     pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -73,7 +74,7 @@ impl Plugin {
             .crd(Crd::cluster::<P>())
     }
 
-    /// Adds a controller. It may get, list and patch its own kind without asking.
+    /// Adds a controller. It may get, list and patch its own kind without declaring a permission.
     pub fn controller(mut self, controller: ControllerSpec) -> Self {
         self.controllers.push(controller);
         self
@@ -91,15 +92,15 @@ impl Plugin {
         self
     }
 
-    /// Adds permissions that a site may withhold.
+    /// Adds permissions that an administrator may withhold. The plugin loads without them.
     pub fn optional_permissions(mut self, permissions: Permissions) -> Self {
         self.optional_permissions.add(permissions);
         self
     }
 
-    /// Gives up a finalizer that an earlier revision may have held, because another
-    /// controller goes on releasing it. Otherwise the host refuses a revision that drops a
-    /// finalizer which objects still carry.
+    /// Declares that another controller now removes a finalizer that an earlier revision may have
+    /// added. Without this, the host refuses a revision that drops a finalizer which objects still
+    /// have.
     pub fn cede_finalizer(mut self, name: impl Into<String>) -> Self {
         self.ceded_finalizers.push(name.into());
         self
@@ -112,7 +113,7 @@ impl Plugin {
         self
     }
 
-    /// The document that the host receives from `describe`.
+    /// Returns the document that the host receives from `describe`.
     pub fn description(&self) -> Value {
         json!({
             "format": 1,

@@ -1,4 +1,4 @@
-//! What a plugin asks to be granted.
+//! The permissions that a plugin requests.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use super::strings;
 use crate::kube::Resource;
 use crate::kube::diff::without_nulls;
 
-/// What a plugin asks to be granted. `capwasm pack` copies it into `plugin.yaml`.
+/// The permissions that a plugin requests. `capwasm pack` copies them into `plugin.yaml`.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Permissions {
@@ -21,7 +21,7 @@ pub struct Permissions {
 }
 
 impl Permissions {
-    /// No permissions.
+    /// Creates an empty set of permissions.
     pub fn new() -> Self {
         Self::default()
     }
@@ -44,8 +44,8 @@ impl Permissions {
         self
     }
 
-    /// Allows requests to an origin, such as `https://*.example.com`. Where only a site
-    /// knows it, leave it to `capwasm pack --allow-http`.
+    /// Allows requests to an origin, such as `https://*.example.com`. If the origin differs between
+    /// installations, leave it to `capwasm pack --allow-http`.
     pub fn http(mut self, origin: impl Into<String>) -> Self {
         self.http.push(origin.into());
         self
@@ -58,13 +58,14 @@ impl Permissions {
     }
 
     /// Allows making these users the [reader](crate::pass::set_reader) of a namespaced subject.
-    /// `users` is a name, or the start of one and `*`.
+    /// `users` is a user name, or a prefix followed by `*`.
     pub fn readers(mut self, users: impl Into<String>) -> Self {
         self.readers.push(users.into());
         self
     }
 
-    /// Allows the same for a cluster-scoped subject.
+    /// Allows making these users the reader of a cluster-scoped subject. `users` has the same form
+    /// as in [`readers`](Self::readers).
     pub fn cluster_readers(mut self, users: impl Into<String>) -> Self {
         self.cluster_readers.push(users.into());
         self
@@ -94,27 +95,27 @@ impl Permissions {
     }
 }
 
-/// Something that can be done with a resource. Watching comes with reading.
+/// An action on a Kubernetes resource. `Get` and `List` include watching.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Verb {
     /// Read one object, or record an event on it.
     Get,
-    /// Read many.
+    /// List objects.
     List,
-    /// Make one.
+    /// Create an object.
     Create,
-    /// Update one.
+    /// Update or patch an object.
     Patch,
-    /// Delete one.
+    /// Delete an object.
     Delete,
     /// Approve or deny requests to the named `signers` of `certificates.k8s.io`, which a
     /// patch of `certificatesigningrequests/approval` needs as well.
     Approve,
 }
 
-/// Verbs on resources.
+/// A rule that allows some verbs on some resources, as in RBAC.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
@@ -127,7 +128,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// A rule for resources of one group, such as `["servers", "servers/status"]`. The
+    /// Creates a rule for resources of one group, such as `["servers", "servers/status"]`. The
     /// group or a resource may be `*`.
     pub fn new(group: &str, resources: &[&str], verbs: &[Verb]) -> Self {
         Self {
@@ -139,19 +140,20 @@ impl Rule {
         }
     }
 
-    /// A rule for the kind that `T` models, without its subresources.
+    /// Creates a rule for the kind that `T` models, without its subresources.
     pub fn of<T: Resource>(verbs: &[Verb]) -> Self {
         Self::new(T::KIND.group(), &[T::KIND.resource()], verbs)
     }
 
-    /// Narrows it to these namespaces. Without this it covers all, except that it covers
-    /// Secrets in the subject's only; `["*"]` lifts that.
+    /// Restricts the rule to a list of namespaces. Without a list, the rule covers all namespaces,
+    /// except that it covers Secrets only in the subject's namespace. Use `*` to cover Secrets in
+    /// every namespace.
     pub fn namespaces(mut self, namespaces: &[&str]) -> Self {
         self.namespaces = Some(strings(namespaces));
         self
     }
 
-    /// Narrows it to objects of these names.
+    /// Restricts the rule to objects with these names.
     pub fn names(mut self, names: &[&str]) -> Self {
         self.resource_names = Some(strings(names));
         self

@@ -1,4 +1,4 @@
-//! From JSON Schema to the structural subset of OpenAPI v3 that a CRD may use.
+//! Converts JSON Schema to the structural subset of OpenAPI v3 that a CRD may use.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -8,11 +8,11 @@ use crate::kube::diff::without_nulls;
 
 type Schema = Map<String, Value>;
 
-const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 
 /// Keywords that mean the same in both dialects.
-const SHARED: &[&str] = &[
+const SHARED_KEYWORDS: &[&str] = &[
     "type",
     "enum",
     "required",
@@ -64,7 +64,9 @@ fn convert(source: &Value) -> Schema {
                 );
                 set(&mut schema, keyword, true);
             }
-            _ if SHARED.contains(&keyword.as_str()) || keyword.starts_with("x-kubernetes-") => {
+            _ if SHARED_KEYWORDS.contains(&keyword.as_str())
+                || keyword.starts_with("x-kubernetes-") =>
+            {
                 set(&mut schema, keyword, value.clone());
             }
             _ => {}
@@ -74,16 +76,16 @@ fn convert(source: &Value) -> Schema {
     convert_members(source, &mut schema);
     convert_items(source, &mut schema);
     for part in source["allOf"].as_array().into_iter().flatten() {
-        absorb(&mut schema, convert(part));
+        add_constraints(&mut schema, convert(part));
     }
     for keyword in ["oneOf", "anyOf"] {
         if let Some(variants) = source[keyword].as_array() {
-            absorb(&mut schema, unite(variants));
+            add_constraints(&mut schema, merge_variants(variants));
         }
     }
     // This also ends a recursive type, whose `$ref` a CRD cannot express.
     if !schema.contains_key("type") && !schema.contains_key(INT_OR_STRING) {
-        set(&mut schema, PRESERVE, true);
+        set(&mut schema, PRESERVE_UNKNOWN, true);
     }
     schema
 }
@@ -117,8 +119,8 @@ fn set_type(schema: &mut Schema, types: &[Value]) {
 fn convert_members(source: &Value, schema: &mut Schema) {
     let properties = source["properties"].as_object();
     if let Some(properties) = properties {
-        // The API server drops a null from a field that is not nullable, so that `None`
-        // has one spelling: absent.
+        // The API server drops a null from a field that is not nullable, so `None` is always stored
+        // as an absent field.
         let converted = properties.iter().map(|(name, property)| {
             let mut property = convert(property);
             property.remove("nullable");
@@ -134,7 +136,7 @@ fn convert_members(source: &Value, schema: &mut Schema) {
         Some(values @ Value::Object(_)) if properties.is_none() => {
             set(schema, "additionalProperties", convert(values))
         }
-        Some(_) => set(schema, PRESERVE, true),
+        Some(_) => set(schema, PRESERVE_UNKNOWN, true),
     }
 }
 
@@ -157,81 +159,82 @@ fn convert_items(source: &Value, schema: &mut Schema) {
     set(schema, "items", items);
 }
 
-/// One schema that admits every variant. A structural schema cannot tell them apart.
-fn unite(variants: &[Value]) -> Schema {
+/// Returns one schema that accepts every variant, because a structural schema cannot distinguish
+/// them.
+fn merge_variants(variants: &[Value]) -> Schema {
     let (nulls, others): (Vec<_>, Vec<_>) = variants
         .iter()
         .partition(|variant| variant["type"] == "null");
-    let mut united = others
+    let mut merged = others
         .into_iter()
         .map(convert)
-        .reduce(either)
+        .reduce(merge_pair)
         .unwrap_or_default();
     if !nulls.is_empty() {
-        set(&mut united, "nullable", true);
+        set(&mut merged, "nullable", true);
     }
-    united
+    merged
 }
 
-fn either(left: Schema, mut right: Schema) -> Schema {
-    let mut united = Schema::new();
+fn merge_pair(left: Schema, mut right: Schema) -> Schema {
+    let mut merged = Schema::new();
     let types = [&left, &right].map(|schema| schema.get("type").cloned().unwrap_or_default());
     if types[0] != types[1] {
-        set_type(&mut united, &types);
-        if united.is_empty() {
-            set(&mut united, PRESERVE, true);
+        set_type(&mut merged, &types);
+        if merged.is_empty() {
+            set(&mut merged, PRESERVE_UNKNOWN, true);
         }
-        return united;
+        return merged;
     }
     for (keyword, ours) in left {
         match (keyword.as_str(), ours, right.remove(&keyword)) {
             ("enum", Value::Array(mut ours), Some(Value::Array(mut theirs))) => {
                 theirs.retain(|value| !ours.contains(value));
                 ours.append(&mut theirs);
-                set(&mut united, &keyword, ours);
+                set(&mut merged, &keyword, ours);
             }
             ("required", Value::Array(mut ours), Some(Value::Array(theirs))) => {
                 ours.retain(|name| theirs.contains(name));
-                united.extend((!ours.is_empty()).then(|| (keyword, ours.into())));
+                merged.extend((!ours.is_empty()).then(|| (keyword, ours.into())));
             }
             ("properties", Value::Object(mut ours), Some(Value::Object(theirs))) => {
                 for (name, property) in theirs {
                     let property = match (ours.remove(&name), property) {
                         (Some(Value::Object(left)), Value::Object(right)) => {
-                            either(left, right).into()
+                            merge_pair(left, right).into()
                         }
                         (_, property) => property,
                     };
                     ours.insert(name, property);
                 }
-                set(&mut united, &keyword, ours);
+                set(&mut merged, &keyword, ours);
             }
             (
                 "items" | "additionalProperties",
                 Value::Object(ours),
                 Some(Value::Object(theirs)),
             ) => {
-                set(&mut united, &keyword, either(ours, theirs));
+                set(&mut merged, &keyword, merge_pair(ours, theirs));
             }
-            (_, ours, Some(theirs)) if ours == theirs => set(&mut united, &keyword, ours),
+            (_, ours, Some(theirs)) if ours == theirs => set(&mut merged, &keyword, ours),
             // One variant has members that the other's schema would have dropped.
-            ("properties" | "additionalProperties" | PRESERVE, ..) => {
-                set(&mut united, PRESERVE, true)
+            ("properties" | "additionalProperties" | PRESERVE_UNKNOWN, ..) => {
+                set(&mut merged, PRESERVE_UNKNOWN, true)
             }
             _ => {}
         }
     }
-    if ["properties", "additionalProperties", PRESERVE]
+    if ["properties", "additionalProperties", PRESERVE_UNKNOWN]
         .iter()
         .any(|keyword| right.contains_key(*keyword))
     {
-        set(&mut united, PRESERVE, true);
+        set(&mut merged, PRESERVE_UNKNOWN, true);
     }
-    united
+    merged
 }
 
-/// Adds a schema that holds as well. The outer one's keywords win.
-fn absorb(schema: &mut Schema, part: Schema) {
+/// Adds the constraints of `part` to `schema`. If both have a keyword, `schema` keeps its value.
+fn add_constraints(schema: &mut Schema, part: Schema) {
     for (keyword, value) in part {
         match (keyword.as_str(), schema.get_mut(&keyword), value) {
             ("properties", Some(Value::Object(ours)), Value::Object(more)) => ours.extend(more),
@@ -242,8 +245,8 @@ fn absorb(schema: &mut Schema, part: Schema) {
     }
 }
 
-/// Such a default only says that a field is optional. In the CRD it would have the API
-/// server write it into every object.
+/// Reports whether a default is zero or empty. Such a default only makes the field optional, and in
+/// a CRD it would make the API server write the value into every object.
 fn is_zero(default: &Value) -> bool {
     match default {
         Value::Null => true,

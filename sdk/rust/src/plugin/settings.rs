@@ -1,4 +1,5 @@
-//! Reading settings leniently: `--set` gives strings, and YAML guesses at types.
+//! Decodes settings with type conversion, because `--set` gives only strings and YAML guesses
+//! types.
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{
@@ -15,12 +16,12 @@ pub(crate) fn read<S: DeserializeOwned>(json: &str) -> crate::Result<S> {
         .map_err(|error| crate::Error::no_retry("InvalidSettings", error.to_string()))
 }
 
-/// A value that becomes the type that is asked of it, where it can. Its own errors do
-/// not quote it, since a setting may come from a Secret.
+/// A value that converts itself to the requested type where possible. Its errors never quote the
+/// value, because a setting may come from a Secret.
 struct Lenient(Value);
 
 impl Lenient {
-    /// The value, or what it spells in JSON if it is a string.
+    /// Parses a string as JSON if possible, and returns any other value unchanged.
     fn unquoted(self) -> Value {
         match self.0 {
             Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
@@ -46,7 +47,7 @@ impl Lenient {
         let mut members = self.members()?;
         match members.keys().find(|key| !known.contains(&key.as_str())) {
             None => {
-                // A key with nothing after it has its default.
+                // A key with a null value gets its default.
                 members.retain(|_, value| !value.is_null());
                 Ok(members)
             }
@@ -68,7 +69,8 @@ fn expected(what: &str) -> serde_json::Error {
 macro_rules! numbers {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Parsed<V::Value> {
-            (self.number()?.$method(visitor)).map_err(|_| expected("a number that fits"))
+            let number = self.number()?;
+            number.$method(visitor).map_err(|_| expected("a number that fits"))
         }
     )*};
 }
@@ -181,7 +183,7 @@ impl IntoDeserializer<'_, serde_json::Error> for Lenient {
     }
 }
 
-/// The members of a map, which put their key in front of an error.
+/// The entries of a map. An error in a value is prefixed with its key.
 struct Members {
     remaining: serde_json::map::IntoIter,
     current: (String, Value),

@@ -1,33 +1,36 @@
-//! Providers of what a cluster's machines share.
+//! The [`ClusterProvider`] trait, with its arguments and its result.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{decode, default_kind, present};
+use super::{decode, default_kind, require_present};
 use crate::capi::{self, Endpoint, FailureDomain};
 use crate::host::{self, Phase};
 use crate::kube::{Kind, Metadata, Object};
 use crate::{Done, Gone, Mark, Progress, Result, pass};
 
-/// Makes and removes what a cluster's machines share, such as a network or a load
-/// balancer. It works like [`MachineProvider`](crate::MachineProvider), and is registered
-/// with [`Plugin::cluster`](crate::Plugin::cluster).
+/// Creates and deletes the infrastructure that a cluster's machines share, such as a network or a
+/// load balancer. It works like [`MachineProvider`](crate::MachineProvider), and is registered with
+/// [`Plugin::cluster`](crate::Plugin::cluster).
 pub trait ClusterProvider: DeserializeOwned + JsonSchema {
-    /// By default, the type's name in `infrastructure.cluster.x-k8s.io/v1alpha1`.
+    /// Returns the provider's kind. The default is the type's name in
+    /// `infrastructure.cluster.x-k8s.io/v1alpha1`.
     fn kind() -> Kind {
         default_kind::<Self>()
     }
 
-    /// Runs once a Cluster owns the object and the finalizer is stored. It goes on running
-    /// after it is first done.
+    /// Creates the cluster's infrastructure if necessary, and reports its state. The host first
+    /// calls it once a Cluster owns the object and the finalizer is stored. It keeps calling it
+    /// after the infrastructure is provisioned.
     fn provision(&self, cluster: &Cluster) -> Result<Progress<Infrastructure>>;
 
-    /// Runs until it returns [`Gone`], which is also the answer if nothing was ever made.
+    /// Deletes the cluster's infrastructure. The host calls it until it returns [`Gone`], which is
+    /// also the right result if nothing was ever created.
     fn delete(&self, cluster: &DeletingCluster) -> Result<Progress<Gone>>;
 }
 
-/// A cluster's infrastructure, as Cluster API is told of it.
+/// The result of provisioning a cluster's infrastructure, which the host reports to Cluster API.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Infrastructure {
@@ -36,18 +39,18 @@ pub struct Infrastructure {
 }
 
 impl Infrastructure {
-    /// Infrastructure that leaves the control-plane endpoint to the user.
+    /// Creates a result with no endpoint, which leaves the control-plane endpoint to the user.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Says where the API server is reached.
+    /// Sets the address of the cluster's API server.
     pub fn endpoint(mut self, host: impl ToString, port: u16) -> Self {
         self.endpoint = Some((host.to_string(), port));
         self
     }
 
-    /// Adds a place where machines can go.
+    /// Adds a failure domain in which machines can be placed.
     pub fn failure_domain(mut self, domain: FailureDomain) -> Self {
         self.failure_domains.push(domain);
         self
@@ -70,29 +73,31 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The infrastructure cluster's name, which may differ from its Cluster's.
+    /// Returns the infrastructure cluster's name, which may differ from its Cluster's.
     pub fn name(&self) -> &str {
         &self.metadata.name
     }
 
-    /// The infrastructure cluster's metadata.
+    /// Returns the infrastructure cluster's metadata.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
-    /// The endpoint that an earlier pass reported or the user has set, once it has a host.
+    /// Returns the endpoint that an earlier pass reported or the user set, or `None` while it has
+    /// no host.
     pub fn endpoint(&self) -> Option<&Endpoint> {
         self.endpoint.as_ref()
     }
 
-    /// What to put on everything that is made for it; see [`pass::check_owner`].
+    /// Returns the mark to put on every resource that is created for this cluster. See
+    /// [`pass::check_owner`].
     pub fn mark(&self) -> Result<Mark> {
         pass::mark()
     }
 
-    /// Cluster API's Cluster.
+    /// Returns Cluster API's Cluster, which owns this object.
     pub fn owner(&self) -> Result<Object<capi::Cluster>> {
-        present(capi::cluster(&[])?, "the Cluster")
+        require_present(capi::cluster(&[])?, "the Cluster")
     }
 }
 
@@ -101,27 +106,28 @@ impl Cluster {
 pub struct DeletingCluster(Cluster);
 
 impl DeletingCluster {
-    /// As [`Cluster::name`].
+    /// Returns the infrastructure cluster's name, which may differ from its Cluster's.
     pub fn name(&self) -> &str {
         self.0.name()
     }
 
-    /// The infrastructure cluster's metadata.
+    /// Returns the infrastructure cluster's metadata.
     pub fn metadata(&self) -> &Metadata {
         self.0.metadata()
     }
 
-    /// As [`Cluster::endpoint`].
+    /// Returns the endpoint that an earlier pass reported or the user set, or `None` while it has
+    /// no host.
     pub fn endpoint(&self) -> Option<&Endpoint> {
         self.0.endpoint()
     }
 
-    /// What everything that was made for it carries; see [`pass::owns`].
+    /// Returns the mark of the resources that were created for this cluster. See [`pass::owns`].
     pub fn mark(&self) -> Result<Mark> {
         pass::mark()
     }
 
-    /// Cluster API's Cluster, if it is still there.
+    /// Returns Cluster API's Cluster, if it still exists.
     pub fn owner(&self) -> Result<Option<Object<capi::Cluster>>> {
         capi::cluster(&[])
     }

@@ -1,35 +1,39 @@
-//! Providers of machines.
+//! The [`MachineProvider`] trait, with its arguments and its result.
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::{decode, default_kind, present};
+use super::{decode, default_kind, require_present};
 use crate::capi::{self, Address, AddressType, Bootstrap};
 use crate::host::{self, Phase};
 use crate::kube::{Kind, Metadata, Object};
 use crate::{Done, Gone, Mark, Progress, Result, pass};
 
-/// Makes and removes machines. Implement it on the type of the kind's spec, from which its
-/// CRD and template come, and register it with [`Plugin::machine`](crate::Plugin::machine).
+/// Creates and deletes machines. Implement it on the type of the kind's spec, from which the CRD
+/// and its template are generated, and register it with
+/// [`Plugin::machine`](crate::Plugin::machine).
 ///
-/// Both methods run again and again, and may have been cut short at any point, so look for
-/// what exists before you create. A provider that must write fields of its own is a
-/// [`Controller`](crate::Controller) instead.
+/// Both methods are called repeatedly, and an earlier call may have been interrupted at any point.
+/// Always check what exists before you create anything. A provider that must write fields of its
+/// own implements [`Controller`](crate::Controller) instead.
 pub trait MachineProvider: DeserializeOwned + JsonSchema {
-    /// By default, the type's name in `infrastructure.cluster.x-k8s.io/v1alpha1`.
+    /// Returns the provider's kind. The default is the type's name in
+    /// `infrastructure.cluster.x-k8s.io/v1alpha1`.
     fn kind() -> Kind {
         default_kind::<Self>()
     }
 
-    /// Runs once the Cluster's infrastructure and the bootstrap data are there, and the
-    /// finalizer is stored. It goes on running after it is first done.
+    /// Creates the machine if necessary, and reports its state. The host first calls it once the
+    /// Cluster's infrastructure is provisioned, the bootstrap data exists and the finalizer is
+    /// stored. It keeps calling it after the machine is provisioned.
     fn provision(&self, machine: &Machine) -> Result<Progress<Instance>>;
 
-    /// Runs until it returns [`Gone`], which is also the answer if nothing was ever made.
+    /// Deletes the machine. The host calls it until it returns [`Gone`], which is also the right
+    /// result if nothing was ever created.
     fn delete(&self, machine: &DeletingMachine) -> Result<Progress<Gone>>;
 }
 
-/// A machine that exists, as Cluster API is told of it.
+/// The result of provisioning a machine, which the host reports to Cluster API.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Instance {
@@ -39,7 +43,7 @@ pub struct Instance {
 }
 
 impl Instance {
-    /// `provider_id` is exactly what the machine's Node will carry.
+    /// Creates the result. `provider_id` must equal the provider ID of the machine's Node.
     pub fn new(provider_id: impl Into<String>) -> Self {
         Self {
             provider_id: provider_id.into(),
@@ -59,7 +63,7 @@ impl Instance {
         self
     }
 
-    /// Says where the machine really is.
+    /// Sets the failure domain in which the machine was placed.
     pub fn failure_domain(mut self, name: impl Into<String>) -> Self {
         self.failure_domain = Some(name.into());
         self
@@ -83,40 +87,41 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The infrastructure machine's name. It lasts through a move, but is unique only in
-    /// its namespace.
+    /// Returns the infrastructure machine's name. It survives `clusterctl move`, but is unique only
+    /// within its namespace.
     pub fn name(&self) -> &str {
         &self.metadata.name
     }
 
-    /// The infrastructure machine's metadata.
+    /// Returns the infrastructure machine's metadata.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
-    /// What to put on everything that is made for it; see [`pass::check_owner`].
+    /// Returns the mark to put on every resource that is created for this machine. See
+    /// [`pass::check_owner`].
     pub fn mark(&self) -> Result<Mark> {
         pass::mark()
     }
 
-    /// The provider ID that an earlier pass reported.
+    /// Returns the provider ID that an earlier pass reported, if any.
     pub fn provider_id(&self) -> Option<&str> {
         self.provider_id.as_deref()
     }
 
-    /// Cluster API's Machine.
+    /// Returns Cluster API's Machine, which owns this object.
     pub fn owner(&self) -> Result<Object<capi::Machine>> {
-        present(capi::machine(&[])?, "the Machine")
+        require_present(capi::machine(&[])?, "the Machine")
     }
 
-    /// Cluster API's Cluster.
+    /// Returns the Cluster that the machine belongs to.
     pub fn cluster(&self) -> Result<Object<capi::Cluster>> {
-        present(capi::cluster(&[])?, "the Cluster")
+        require_present(capi::cluster(&[])?, "the Cluster")
     }
 
-    /// What turns the machine into a Node.
+    /// Returns the bootstrap data that turns the machine into a Node.
     pub fn bootstrap_data(&self) -> Result<Bootstrap> {
-        present(capi::bootstrap_data()?, "the bootstrap data")
+        require_present(capi::bootstrap_data()?, "the bootstrap data")
     }
 }
 
@@ -125,32 +130,34 @@ impl Machine {
 pub struct DeletingMachine(Machine);
 
 impl DeletingMachine {
-    /// As [`Machine::name`].
+    /// Returns the infrastructure machine's name. It survives `clusterctl move`, but is unique only
+    /// within its namespace.
     pub fn name(&self) -> &str {
         self.0.name()
     }
 
-    /// The infrastructure machine's metadata.
+    /// Returns the infrastructure machine's metadata.
     pub fn metadata(&self) -> &Metadata {
         self.0.metadata()
     }
 
-    /// What everything that was made for it carries; see [`pass::owns`].
+    /// Returns the mark of the resources that were created for this machine. See [`pass::owns`].
     pub fn mark(&self) -> Result<Mark> {
         pass::mark()
     }
 
-    /// The provider ID, if provisioning got that far. Without one, something may still exist.
+    /// Returns the provider ID, if provisioning got that far. Resources may exist even if there is
+    /// none.
     pub fn provider_id(&self) -> Option<&str> {
         self.0.provider_id()
     }
 
-    /// Cluster API's Machine, if it is still there.
+    /// Returns Cluster API's Machine, if it still exists.
     pub fn owner(&self) -> Result<Option<Object<capi::Machine>>> {
         capi::machine(&[])
     }
 
-    /// Cluster API's Cluster, if it is still there.
+    /// Returns Cluster API's Cluster, if it still exists.
     pub fn cluster(&self) -> Result<Option<Object<capi::Cluster>>> {
         capi::cluster(&[])
     }

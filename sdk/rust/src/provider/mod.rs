@@ -1,4 +1,4 @@
-//! The provider layer: from a spec to infrastructure, with the contract in the types.
+//! The provider traits, which turn a spec into infrastructure and follow the Cluster API contract.
 
 mod cluster;
 mod machine;
@@ -29,7 +29,8 @@ fn decode<P: DeserializeOwned>(subject: &Value) -> Result<(Metadata, P)> {
     Ok((Metadata::deserialize(&subject["metadata"])?, spec))
 }
 
-/// The host has seen it before a normal pass, but it can vanish during one.
-fn present<T>(value: Option<T>, what: &str) -> Result<T> {
+/// Fails with `ContextMissing` if the value is absent. The host checks that it exists before a
+/// normal pass, but it can be deleted during the pass.
+fn require_present<T>(value: Option<T>, what: &str) -> Result<T> {
     value.ok_or_else(|| Error::no_retry("ContextMissing", format!("{what} does not exist")))
 }

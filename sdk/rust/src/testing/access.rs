@@ -1,15 +1,17 @@
-//! Holding a plugin to the permissions that it declares.
+//! Checks a plugin's calls against the permissions that it declares.
 
 use crate::host::{Query, Scope};
 use crate::http::Request;
 use crate::plugin::{Permissions, Rule, Verb};
 use crate::{Code, Error, Plugin, Result};
 
-/// What the plugin declares, and what its controllers get without asking.
+/// Returns the permissions that the plugin declares, plus those that its controllers have on their
+/// own kinds.
 pub(super) fn required(plugin: &Plugin) -> Permissions {
     let mut permissions = plugin.permissions.clone();
     for controller in &plugin.controllers {
-        let (group, resource) = (controller.kind.group(), controller.kind.resource());
+        let group = controller.kind.group();
+        let resource = controller.kind.resource();
         permissions =
             permissions.management(Rule::new(group, &[resource], &[Verb::Get, Verb::List]));
         if !controller.read_only {
@@ -21,7 +23,7 @@ pub(super) fn required(plugin: &Plugin) -> Permissions {
 }
 
 impl Permissions {
-    /// Refuses a call that no rule covers. A list passes if a rule covers any of it.
+    /// Refuses a call that no rule covers. A list is allowed if a rule covers any part of it.
     pub(super) fn check(&self, verb: Verb, query: &Query, subjects_namespace: &str) -> Result<()> {
         let covered = match (&query.name, &query.scope) {
             (Some(name), Scope::Namespace(namespace)) => {
@@ -65,8 +67,15 @@ impl Permissions {
         })
     }
 
-    /// Whether a rule names this namespace and, for what exists already, this object.
-    pub(super) fn spell_out(&self, verb: Verb, query: &Query, namespace: &str, name: &str) -> bool {
+    /// Reports whether a rule lists this namespace explicitly and, except for a create, this
+    /// object's name too.
+    pub(super) fn names_explicitly(
+        &self,
+        verb: Verb,
+        query: &Query,
+        namespace: &str,
+        name: &str,
+    ) -> bool {
         let has = |list: &Option<Vec<String>>, wanted| list.iter().flatten().any(|it| it == wanted);
         self.rules(verb, query).any(|rule| {
             has(&rule.namespaces, namespace)

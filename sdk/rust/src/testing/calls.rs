@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::access::not_granted;
 use super::cluster::{key_of, text};
+use super::fake_pass::FakePass;
 use super::ownership::MARK;
-use super::session::Session;
 use super::sharing::{self, is_on_secrets};
 use super::{Event, Fault, select};
 use crate::capi::Bootstrap;
@@ -21,10 +21,10 @@ use crate::{Code, Error, Mark, Result};
 
 const READ_ONLY: &str = "a read-only controller cannot stage changes to its subject";
 
-impl Session {
+impl FakePass {
     fn authorise(&mut self, verb: Verb, query: &Query) -> Result<Query> {
         let query = self.resolve(query);
-        self.world.grants.check(verb, &query, self.namespace())?;
+        self.state.grants.check(verb, &query, self.namespace())?;
         if verb != Verb::List {
             self.check_shared(verb, &query)?;
         }
@@ -41,7 +41,7 @@ impl Session {
         }
         self.subscribe(&watched);
         let found: Vec<_> = self
-            .world
+            .state
             .cluster_for(&query)
             .call(verb, &query, |cluster| {
                 Ok(cluster.matching(&query).cloned().collect())
@@ -51,7 +51,7 @@ impl Session {
                 text(&object["metadata"]["namespace"]),
                 text(&object["metadata"]["name"]),
             );
-            self.world
+            self.state
                 .grants
                 .cover(verb, &query, place, self.namespace())
                 && (!is_filtered || self.may_use(object))
@@ -73,7 +73,7 @@ impl Session {
     }
 }
 
-impl Host for Session {
+impl Host for FakePass {
     fn phase(&mut self) -> Phase {
         self.phase
     }
@@ -83,11 +83,11 @@ impl Host for Session {
     }
 
     fn settings(&mut self) -> String {
-        self.world.settings.clone()
+        self.state.settings.clone()
     }
 
     fn lane(&mut self) -> u32 {
-        self.world.lane
+        self.state.lane
     }
 
     fn cluster(&mut self, fields: &[String]) -> Result<Option<Value>> {
@@ -99,7 +99,7 @@ impl Host for Session {
     }
 
     fn bootstrap_data(&mut self) -> Result<Option<Bootstrap>> {
-        if !self.world.grants.bootstrap_data {
+        if !self.state.grants.bootstrap_data {
             return Err(not_granted("bootstrap data"));
         }
         let machine = self
@@ -114,7 +114,7 @@ impl Host for Session {
                 .context(format!("key value of Secret {name}"))
         };
         let secret = self
-            .peek(&self.beside_subject(Secret::KIND, name))
+            .read_as_host(&self.query_in_subjects_namespace(Secret::KIND, name))
             .ok_or_else(missing)?;
         let secret = Object::<Secret>::read(secret, &[])?;
         Ok(Some(Bootstrap {
@@ -147,12 +147,12 @@ impl Host for Session {
         mark: Option<&str>,
         provider_id: Option<&str>,
     ) -> Result<()> {
-        let proof = self.prove_owner(what, mark, provider_id);
-        if let (Err(error), Phase::Delete) = (&proof, self.phase) {
+        let ownership = self.verify_owner(what, mark, provider_id);
+        if let (Err(error), Phase::Delete) = (&ownership, self.phase) {
             let message = format!("{error}; it is left as it is");
             self.event(EventType::Warning, "NotOwner", &message);
         }
-        proof
+        ownership
     }
 
     fn check_backend(&mut self, id: &str) -> Result<bool> {
@@ -249,9 +249,9 @@ impl Host for Session {
     }
 
     fn send(&mut self, request: &Request) -> Result<Response> {
-        self.world.grants.check_request(request)?;
+        self.state.grants.check_request(request)?;
         let answer = self
-            .world
+            .state
             .server
             .as_mut()
             .map_or(Err(Fault::Unreachable), |server| server(request));
@@ -274,7 +274,7 @@ impl Host for Session {
         message: &str,
     ) -> Result<()> {
         let query = self.authorise(Verb::Get, object)?;
-        let object = self.world.management.matching(&query).next().cloned();
+        let object = self.state.management.matching(&query).next().cloned();
         if let Some(object) = object {
             self.record(&object, type_, reason, message);
         }
@@ -282,29 +282,29 @@ impl Host for Session {
     }
 
     fn now(&mut self) -> Duration {
-        self.world.now
+        self.state.now
     }
 
     // The same bytes in every run, so that tests repeat.
     fn random(&mut self, length: u32) -> Vec<u8> {
         let bytes = (0..length).map(|_| {
-            self.world.random_state += 1;
+            self.state.random_state += 1;
             let mut hasher = DefaultHasher::new();
-            hasher.write_u64(self.world.random_state);
+            hasher.write_u64(self.state.random_state);
             hasher.finish().to_le_bytes()[0]
         });
         bytes.collect()
     }
 
     fn memo_get(&mut self, key: &str) -> Option<Vec<u8>> {
-        let (value, expiry) = self.world.memo.get(key)?;
-        (self.world.now < *expiry).then(|| value.clone())
+        let (value, expiry) = self.state.memo.get(key)?;
+        (self.state.now < *expiry).then(|| value.clone())
     }
 
     fn memo_set(&mut self, key: &str, value: &[u8], lifetime: Duration) {
-        self.world.memo.insert(
+        self.state.memo.insert(
             key.to_owned(),
-            (value.to_vec(), self.world.now.saturating_add(lifetime)),
+            (value.to_vec(), self.state.now.saturating_add(lifetime)),
         );
     }
 

@@ -12,13 +12,13 @@ use crate::{Code, Error, Result};
 
 const TIMESTAMP: &str = "2026-01-01T00:00:00Z";
 
-/// An API server in memory, with UIDs, versions, finalizers and preconditions.
+/// An in-memory API server, with UIDs, resource versions, finalizers and preconditions.
 ///
-/// Its public methods are the test's own hand: they need no permission, may write `status`
-/// along with the rest, and panic if the object that they change is missing.
+/// Tests use its public methods to set up and inspect objects. These need no permission, may write
+/// `status` together with other fields, and panic if the object to change does not exist.
 #[derive(Default)]
 pub struct FakeCluster {
-    /// By kind, namespace and name.
+    /// The objects by kind, namespace and name.
     objects: BTreeMap<(String, String, String), Value>,
     version: u64,
     unreachable: bool,
@@ -30,7 +30,7 @@ enum Hook {
     Run(Box<dyn FnOnce(&mut FakeCluster)>),
 }
 
-/// A way for a call to go wrong.
+/// A failure that a test can inject into a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
@@ -49,7 +49,8 @@ impl Fault {
             Self::ReplyLost => Error::from_host(Code::UnknownOutcome, "the reply was lost"),
             Self::Refused(status, reason) => {
                 let message = format!("the API server answered {status} {reason}");
-                Error::from_host(Code::Api, message).answered(Some(status), Some(reason.to_owned()))
+                Error::from_host(Code::Api, message)
+                    .with_api_response(Some(status), Some(reason.to_owned()))
             }
         }
     }
@@ -73,14 +74,14 @@ impl FakeCluster {
         objects.into_iter().for_each(|object| self.insert(object));
     }
 
-    /// The object, or null, so that its fields can be indexed either way.
+    /// Returns the object, or null if it does not exist, so that the result can always be indexed.
     pub fn get(&self, kind: &str, key: &str) -> &Value {
         self.objects
             .get(&address(kind, key))
             .unwrap_or(&Value::Null)
     }
 
-    /// The keys of all objects of a kind, sorted.
+    /// Returns the sorted keys of all objects of a kind.
     pub fn keys(&self, kind: &str) -> Vec<String> {
         self.objects
             .values()
@@ -113,12 +114,14 @@ impl FakeCluster {
         self.unreachable = !reachable;
     }
 
-    /// Makes the next such call of a pass fail. Saving the subject is a `Patch`.
+    /// Makes the plugin's next call with this verb and kind fail. Saving the subject counts as a
+    /// `Patch`.
     pub fn fail_next(&mut self, verb: Verb, kind: &str, fault: Fault) {
         self.hooks.push((verb, kind.to_owned(), Hook::Fail(fault)));
     }
 
-    /// Has another writer get in just before the next such call of a pass.
+    /// Runs `writer` just before the plugin's next call with this verb and kind, to simulate a
+    /// concurrent writer.
     pub fn before_next(
         &mut self,
         verb: Verb,
@@ -144,7 +147,7 @@ impl FakeCluster {
         }
     }
 
-    /// Serves one call of a pass, with whatever the test has arranged for it.
+    /// Serves one call of a pass, after applying any fault or writer that the test set up for it.
     pub(super) fn call<T>(
         &mut self,
         verb: Verb,
@@ -173,7 +176,7 @@ impl FakeCluster {
         !self.unreachable
     }
 
-    /// The whole objects that a query picks, before any limit.
+    /// Returns the whole objects that match a query, ignoring its limit.
     pub(super) fn matching(&self, query: &Query) -> impl Iterator<Item = &Value> {
         let after = query
             .cursor
@@ -191,7 +194,7 @@ impl FakeCluster {
                         .unwrap_or_default()
                         .0
                         == query.kind.group()
-                    && select::passes_filters(query, object)
+                    && select::matches_filters(query, object)
             },
         );
         picked.map(|(_, object)| object)
@@ -237,7 +240,7 @@ impl FakeCluster {
         Ok(self.matching(query).next().is_none())
     }
 
-    /// The key of the object to write, if it exists and meets the preconditions.
+    /// Returns the key of the object to write, if it exists. Fails if a precondition does not hold.
     fn target(&self, query: &Query) -> Result<Option<String>> {
         let Some(object) = self.matching(query).next() else {
             return Ok(None);

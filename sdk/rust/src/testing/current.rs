@@ -1,4 +1,4 @@
-//! Which host answers this thread's calls.
+//! Tracks which fake host answers the current thread's calls.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -20,8 +20,8 @@ pub(crate) fn with_host<T>(call: impl FnOnce(&mut dyn Host) -> T) -> T {
     })
 }
 
-/// Has `host` answer the calls that `pass` makes.
-pub(super) fn serving<H: Host + Any, T>(host: H, pass: impl FnOnce() -> T) -> (H, T) {
+/// Runs `pass` with `host` answering its calls, and returns the host and the result.
+pub(super) fn run_with_host<H: Host + Any, T>(host: H, pass: impl FnOnce() -> T) -> (H, T) {
     CURRENT.set(Some(Box::new(host)));
     let result = pass();
     let host: Box<dyn Any> = CURRENT.take().expect("passes do not nest");

@@ -1,24 +1,25 @@
 //! A fake host, for native unit tests of a plugin's logic.
 //!
-//! It runs one pass at a time against two clusters in memory, and refuses whatever the
-//! plugin has not declared a permission for. Like the real host it keeps the finalizer and
-//! writes what was staged. It does not wait at gates, write `Ready`, check schemas,
-//! hold Secrets or look for copies, and it stores a mark only when asked for it. Of a
-//! selector that shares something with other namespaces, it knows only `key=value`.
+//! It runs one pass at a time against two in-memory clusters, and refuses any call that the plugin
+//! has not declared a permission for. Like the real host, it manages the finalizer and writes the
+//! staged changes. It does not wait for gates, write `Ready`, validate schemas, protect Secrets
+//! from deletion or detect copied objects, and it stores a mark only when the plugin asks for one.
+//! Another namespace's Secret must be shared, and the only sharing selectors that it understands
+//! are of the form `key=value`.
 //!
-//! Objects are named by their kind and a *key*: `namespace/name`, or the name alone.
+//! Objects are named by their kind and a *key*, which is `namespace/name` or the name alone.
 
 mod access;
-mod calls;
 #[doc(hidden)]
-pub mod canned;
+pub mod benchmark;
+mod calls;
 mod cluster;
 mod current;
+mod fake_pass;
 mod ownership;
 mod reader;
 mod report;
 mod select;
-mod session;
 mod sharing;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,28 +37,29 @@ use crate::http::{Request, Response};
 use crate::plugin::Permissions;
 use crate::{Plugin, Reader, Result};
 
-/// Runs a plugin's passes.
+/// A host that runs a plugin's passes natively, against in-memory clusters.
 pub struct FakeHost {
     plugin: Plugin,
-    world: World,
+    state: HostState,
 }
 
 type Server = Box<dyn FnMut(&Request) -> Result<Response, Fault>>;
 
-/// What outlives a pass.
+/// The state that lasts from one pass to the next.
 #[derive(Default)]
-struct World {
+struct HostState {
     management: FakeCluster,
     workload: FakeCluster,
     settings: String,
     grants: Permissions,
     server: Option<Server>,
     readers_by_uid: BTreeMap<String, Reader>,
-    /// Values, and when they expire.
+    /// The memo's values, with the times at which they expire.
     memo: BTreeMap<String, (Vec<u8>, Duration)>,
     now: Duration,
-    /// The Secrets of other namespaces that each namespace has used.
-    loans: BTreeSet<String>,
+    /// The Secrets that a namespace has used from other namespaces, each as
+    /// `USER_NAMESPACE NAMESPACE/NAME`.
+    used_foreign_secrets: BTreeSet<String>,
     random_state: u64,
     lane: u32,
 }
@@ -71,48 +73,50 @@ impl FakeHost {
     ) -> Result<Self> {
         let settings = settings.to_string();
         let plugin = Plugin::build(build, &settings)?;
-        let world = World {
+        let state = HostState {
             settings,
             grants: access::required(&plugin),
             now: Duration::from_secs(1_767_225_600),
-            ..World::default()
+            ..HostState::default()
         };
-        Ok(Self { plugin, world })
+        Ok(Self { plugin, state })
     }
 
-    /// The plugin as these settings made it.
+    /// Returns the plugin that was built from the settings.
     pub fn plugin(&self) -> &Plugin {
         &self.plugin
     }
 
-    /// The management cluster.
+    /// Returns the management cluster.
     pub fn management(&mut self) -> &mut FakeCluster {
-        &mut self.world.management
+        &mut self.state.management
     }
 
-    /// The workload cluster of every subject.
+    /// Returns the workload cluster, which all subjects share.
     pub fn workload(&mut self) -> &mut FakeCluster {
-        &mut self.world.workload
+        &mut self.state.workload
     }
 
-    /// Grants more, as a site does with its origins.
+    /// Grants further permissions, as an administrator does for HTTP origins.
     pub fn grant(&mut self, permissions: Permissions) {
-        self.world.grants.add(permissions);
+        self.state.grants.add(permissions);
     }
 
-    /// Has `server` answer every granted HTTP request. Without one, none is sent.
+    /// Makes `server` answer every granted HTTP request. Without a server, requests fail with
+    /// `NotSent`.
     pub fn serve(&mut self, server: impl FnMut(&Request) -> Result<Response, Fault> + 'static) {
-        self.world.server = Some(Box::new(server));
+        self.state.server = Some(Box::new(server));
     }
 
-    /// Moves the clock, which stands at the start of 2026 until then.
+    /// Advances the clock. It starts at the beginning of 2026, and moves only through this method.
     pub fn advance(&mut self, time: Duration) {
-        self.world.now += time;
+        self.state.now += time;
     }
 
-    /// Runs later passes in this lane, as if that many others were running.
+    /// Sets what [`pass::lane`](crate::pass::lane) returns in later passes, as if that many other
+    /// passes were running.
     pub fn set_lane(&mut self, lane: u32) {
-        self.world.lane = lane;
+        self.state.lane = lane;
     }
 
     /// Runs one pass over an object of the management cluster.
@@ -129,20 +133,20 @@ impl FakeHost {
             .find(|spec| spec.kind.name() == kind);
         let controller =
             controller.unwrap_or_else(|| panic!("the plugin has no controller for {kind}"));
-        session::run(&self.plugin, controller, key, &mut self.world)
+        fake_pass::run(&self.plugin, controller, key, &mut self.state)
     }
 
-    /// The reader that a pass has given this object, as long as the object exists.
+    /// Returns the reader that a pass has set for this object, as long as the object exists.
     pub fn reader(&self, kind: &str, key: &str) -> Option<&Reader> {
-        let uid = self.world.management.get(kind, key)["metadata"]["uid"].as_str()?;
-        self.world.readers_by_uid.get(uid)
+        let uid = self.state.management.get(kind, key)["metadata"]["uid"].as_str()?;
+        self.state.readers_by_uid.get(uid)
     }
 
-    /// Whether anything that a pass read has changed since it ended, its subject included,
-    /// so that the real host would run another.
+    /// Reports whether the real host would run another pass, because the subject or something else
+    /// that the pass read has changed since it ended.
     pub fn wakes(&self, pass: &Report) -> bool {
         pass.subscriptions
             .iter()
-            .any(|(query, seen)| self.world.observe(query) != *seen)
+            .any(|(query, seen)| self.state.observe(query) != *seen)
     }
 }

@@ -3,15 +3,15 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::cluster::text;
-use super::session::Session;
+use super::fake_pass::FakePass;
 use crate::{Code, Error, Mark, Result};
 
 pub(super) const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 pub(super) const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 
-impl Session {
-    /// The stored mark, or the one that the subject would get. A test that stores another
-    /// object's mark thereby stands for a handover.
+impl FakePass {
+    /// Returns the stored mark, or the mark that the subject would get. A test can simulate a
+    /// handover by storing another object's mark.
     pub fn current_mark(&self) -> Mark {
         let metadata = &self.subject["metadata"];
         let [namespace, name, uid] = ["namespace", "name", "uid"].map(|key| text(&metadata[key]));
@@ -33,7 +33,7 @@ impl Session {
         }
     }
 
-    pub fn prove_owner(&self, what: &str, mark: Option<&str>, id: Option<&str>) -> Result<()> {
+    pub fn verify_owner(&self, what: &str, mark: Option<&str>, id: Option<&str>) -> Result<()> {
         let ours = self.current_mark();
         let our_id = self.subject["spec"]["providerID"].as_str();
         let message = match mark.filter(|mark| !mark.is_empty()) {

@@ -2,26 +2,26 @@
 
 use super::access::not_granted;
 use super::cluster::text;
-use super::session::Session;
+use super::fake_pass::FakePass;
 use crate::kube::{Resource, Secret};
 use crate::plugin::Verb;
 use crate::{Code, Error, Reader, Result};
 
-const MOST_SECRETS: usize = 16;
+const MAX_READER_SECRETS: usize = 16;
 
-impl Session {
+impl FakePass {
     pub(super) fn replace_reader(&mut self, reader: Option<Reader>) -> Result<()> {
         let is_namespaced = !self.namespace().is_empty();
         let secrets = reader.as_ref().map_or(0, |reader| reader.secrets.len());
-        if secrets > MOST_SECRETS {
-            let message = format!("a reader may get {MOST_SECRETS} Secrets");
+        if secrets > MAX_READER_SECRETS {
+            let message = format!("a reader may get {MAX_READER_SECRETS} Secrets");
             return Err(Error::from_host(Code::TooLarge, message));
         }
         if secrets > 0 && !is_namespaced {
             let message = "the subject has no namespace, so its reader can get no Secret";
             return Err(Error::from_host(Code::Invalid, message));
         }
-        let grants = &self.world.grants;
+        let grants = &self.state.grants;
         let users = if is_namespaced {
             &grants.readers
         } else {
@@ -32,7 +32,7 @@ impl Session {
         }
 
         let uid = text(&self.subject["metadata"]["uid"]).to_owned();
-        self.world.readers_by_uid.remove(&uid);
+        self.state.readers_by_uid.remove(&uid);
         let Some(mut reader) = reader else {
             return Ok(());
         };
@@ -45,14 +45,14 @@ impl Session {
         }
         let mut verdict = Ok(());
         for name in std::mem::take(&mut reader.secrets) {
-            let secret = self.beside_subject(Secret::KIND, &name);
+            let secret = self.query_in_subjects_namespace(Secret::KIND, &name);
             match grants.check(Verb::Get, &secret, self.namespace()) {
                 Ok(()) => reader.secrets.push(name),
                 Err(refusal) => verdict = verdict.and(Err(refusal)),
             }
         }
         if reader.subject || !reader.secrets.is_empty() {
-            self.world.readers_by_uid.insert(uid, reader);
+            self.state.readers_by_uid.insert(uid, reader);
         }
         verdict
     }

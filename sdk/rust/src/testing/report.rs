@@ -1,4 +1,4 @@
-//! What a pass did.
+//! The report that the fake host returns for a pass.
 
 use std::time::Duration;
 
@@ -9,28 +9,29 @@ use crate::host::Query;
 use crate::plugin::Verb;
 use crate::runtime::{EventType, Level};
 
-/// What a pass did.
+/// A record of what one pass did.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Report {
-    /// How it ended.
+    /// How the pass ended.
     pub outcome: Outcome,
-    /// The writes that it tried, in order, with those of its subject.
+    /// The writes that the pass attempted, in order, including those of its subject.
     pub writes: Vec<Write>,
-    /// The events that it recorded.
+    /// The events that the pass recorded.
     pub events: Vec<Event>,
-    /// The lines that it logged.
+    /// The lines that the pass logged.
     pub logs: Vec<(Level, String)>,
-    /// The shortest delay that it gave to `pass::requeue_after`.
+    /// The shortest delay that the pass gave to `pass::requeue_after`.
     pub requeue_after: Option<Duration>,
-    /// Whether it called `pass::report_backend_unavailable`, or met another backend.
+    /// Whether the pass called `pass::report_backend_unavailable`, reached the wrong backend, or
+    /// was refused an unshared Secret.
     pub backend_unavailable: bool,
     /// Each distinct read, with its answer at the end of the pass.
     pub(super) subscriptions: Vec<(Query, Option<Vec<Value>>)>,
 }
 
 impl Report {
-    /// The reason of its wait or failure; none if it was done.
+    /// Returns the reason of the wait or failure, or `None` if the pass was done.
     pub fn reason(&self) -> Option<&str> {
         match &self.outcome {
             Outcome::Done => None,
@@ -38,7 +39,7 @@ impl Report {
         }
     }
 
-    /// The message of its wait or failure; empty if it was done.
+    /// Returns the message of the wait or failure, which is empty if the pass was done.
     pub fn message(&self) -> &str {
         match &self.outcome {
             Outcome::Done => "",
@@ -46,7 +47,7 @@ impl Report {
         }
     }
 
-    /// How many distinct reads it made, which the real host limits.
+    /// Returns the number of distinct reads that the pass made. The real host limits that number.
     pub fn reads(&self) -> usize {
         self.subscriptions.len()
     }
@@ -62,7 +63,7 @@ pub struct Write {
     pub kind: String,
     /// The object's key.
     pub key: String,
-    /// Such as `status`.
+    /// The subresource, such as `status`.
     pub subresource: Option<String>,
     /// The object or the merge patch; null for a delete.
     pub body: Value,
@@ -72,14 +73,14 @@ pub struct Write {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Event {
-    /// The kind of the object that it is on.
+    /// The kind of the object that the event is about.
     pub kind: String,
-    /// The key of the object that it is on.
+    /// The key of the object that the event is about.
     pub key: String,
-    /// Normal, or a warning.
+    /// The event's type.
     pub type_: EventType,
-    /// Its reason.
+    /// The event's reason.
     pub reason: String,
-    /// Its message.
+    /// The event's message.
     pub message: String,
 }

@@ -1,4 +1,4 @@
-//! Which objects a query picks, and which of their fields.
+//! Applies a query's filters and field selection to objects.
 
 use serde_json::{Map, Value};
 
@@ -35,7 +35,7 @@ pub(super) fn check_filters(query: &Query) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn passes_filters(query: &Query, object: &Value) -> bool {
+pub(super) fn matches_filters(query: &Query, object: &Value) -> bool {
     let labels = query.label_filters.iter().all(|(key, operator, values)| {
         let found = Vec::from_iter(object["metadata"]["labels"].get(key));
         holds(
@@ -72,7 +72,7 @@ fn find<'a>(value: &'a Value, keys: &[String]) -> Vec<&'a Value> {
     }
 }
 
-/// The object's identity and these fields, or all of it if there are none.
+/// Returns these fields and the identifying ones, or the whole object if `fields` is empty.
 pub(super) fn project(object: &Value, fields: &[String]) -> Value {
     if fields.is_empty() {
         return object.clone();

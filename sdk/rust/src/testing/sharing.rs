@@ -1,9 +1,9 @@
-//! What the fake host lets a pass use of other namespaces.
+//! The fake host's rules for using objects of other namespaces.
 
 use serde_json::Value;
 
 use super::cluster::text;
-use super::session::Session;
+use super::fake_pass::FakePass;
 use crate::host::{Phase, Query, Scope};
 use crate::kube::Kind;
 use crate::plugin::Verb;
@@ -22,24 +22,26 @@ pub(super) fn is_on_secrets(query: &Query) -> bool {
     query.kind.group().is_empty() && query.kind.name() == "Secret" && !query.workload
 }
 
-impl Session {
-    /// Whether `object` is open to the subject's namespace.
+impl FakePass {
+    /// Reports whether the subject's namespace may use `object`.
     pub fn may_use(&self, object: &Value) -> bool {
-        let (ours, owner) = (self.namespace(), text(&object["metadata"]["namespace"]));
+        let ours = self.namespace();
+        let owner = text(&object["metadata"]["namespace"]);
         let annotations = &object["metadata"]["annotations"];
         let [names, selector] = [NAMESPACES, SELECTOR].map(|key| annotations[key].as_str());
-        let is_open_anyway = match owner {
+        let needs_no_sharing = match owner {
             "" => names.or(selector).is_none(),
-            _ => owner == ours || self.opens_all(),
+            _ => owner == ours || self.allows_cross_namespace(),
         };
         let mut names = names.unwrap_or_default().split([',', ' ', '\n']);
         ours.is_empty()
-            || is_open_anyway
+            || needs_no_sharing
             || names.any(|name| name == "*" || name == ours)
             || selector.is_some_and(|selector| self.is_selected_by(selector))
     }
 
-    /// Refuses another namespace's Secret unless it is shared, or a deletion still needs it.
+    /// Refuses access to another namespace's Secret unless it is shared, or the subject is being
+    /// deleted and its namespace has used the Secret before.
     pub fn check_shared(&mut self, verb: Verb, query: &Query) -> Result<()> {
         let ours = self.namespace().to_owned();
         let (Scope::Namespace(owner), Some(name)) = (&query.scope, &query.name) else {
@@ -48,19 +50,22 @@ impl Session {
         if !is_on_secrets(query) || ours.is_empty() || *owner == ours {
             return Ok(());
         }
-        let loan = format!("{ours} {owner}/{name}");
-        let secret = self.peek(&Query {
+        let usage = format!("{ours} {owner}/{name}");
+        let secret = self.read_as_host(&Query {
             fields: FIELDS.map(str::to_owned).into(),
             scope: query.scope.clone(),
             name: query.name.clone(),
             ..Query::new(query.kind.clone())
         });
         let is_shared = verb != Verb::Create && secret.is_some_and(|it| self.may_use(&it));
-        if is_shared || self.opens_all() || self.world.grants.spell_out(verb, query, owner, name) {
-            self.world.loans.insert(loan);
+        if is_shared
+            || self.allows_cross_namespace()
+            || self.state.grants.names_explicitly(verb, query, owner, name)
+        {
+            self.state.used_foreign_secrets.insert(usage);
             return Ok(());
         }
-        if self.phase == Phase::Delete && self.world.loans.contains(&loan) {
+        if self.phase == Phase::Delete && self.state.used_foreign_secrets.contains(&usage) {
             return Ok(());
         }
         self.report.backend_unavailable = true;
@@ -71,19 +76,20 @@ impl Session {
         Err(Error::from_host(Code::NotGranted, message))
     }
 
-    fn opens_all(&self) -> bool {
-        let settings: Value = serde_json::from_str(&self.world.settings).unwrap_or_default();
+    fn allows_cross_namespace(&self) -> bool {
+        let settings: Value = serde_json::from_str(&self.state.settings).unwrap_or_default();
         settings["crossNamespace"] == true || settings["crossNamespace"] == "true"
     }
 
-    /// The fake host knows only requirements of the form `key=value`.
+    /// Reports whether the subject's namespace matches a selector. Only `key=value` requirements
+    /// are supported.
     fn is_selected_by(&self, selector: &str) -> bool {
         let query = Query {
             scope: Scope::AllNamespaces,
             name: Some(self.namespace().to_owned()),
             ..Query::new(NAMESPACE)
         };
-        let namespace = self.world.management.matching(&query).next();
+        let namespace = self.state.management.matching(&query).next();
         selector.split(',').all(|requirement| {
             let found = requirement.split_once('=').zip(namespace);
             found.is_some_and(|((key, value), namespace)| {

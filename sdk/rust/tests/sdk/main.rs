@@ -1,4 +1,4 @@
-//! The SDK through its public API, against its fake host.
+//! Tests the SDK's public API against its fake host.
 
 mod description;
 mod ownership;
@@ -66,7 +66,7 @@ impl Controller for Widget {
     }
 
     fn paused(_: &mut Subject<Self>) -> Result<Progress> {
-        Ok(capwasm_sdk::wait("Resting"))
+        Ok(capwasm_sdk::wait("Paused"))
     }
 }
 
@@ -78,7 +78,7 @@ fn plugin(_: Value) -> Result<Plugin> {
         ))
 }
 
-/// A host with the subject, and a Widget `other` beside it, both with this content.
+/// Returns a host with two Widgets, `subject` and `other`, that both have this content.
 fn host_with(content: Value) -> FakeHost {
     let mut host = FakeHost::new(plugin, json!({"region": "north"})).unwrap();
     for name in ["subject", "other"] {
@@ -107,7 +107,7 @@ fn try_run(
     host.reconcile("Widget", SUBJECT)
 }
 
-/// Like `try_run`, for a pass that must succeed.
+/// Runs `script` as a pass over the subject, and asserts that the pass is done.
 #[track_caller]
 fn run(
     host: &mut FakeHost,

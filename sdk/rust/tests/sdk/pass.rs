@@ -1,4 +1,4 @@
-//! Outcomes, phases, and the small services of a pass.
+//! Tests outcomes, phases, conditions, events and the memo.
 
 use capwasm_sdk::capi::FailureDomain;
 use capwasm_sdk::kube::{Condition, Severity};
@@ -72,7 +72,7 @@ fn a_failed_save_does_not_hide_the_failure_before_it() {
 #[test]
 fn a_paused_subject_gets_the_paused_method() {
     let mut host = host_with(json!({"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}}));
-    assert_eq!(host.reconcile("Widget", SUBJECT).reason(), Some("Resting"));
+    assert_eq!(host.reconcile("Widget", SUBJECT).reason(), Some("Paused"));
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn a_lease_has_one_holder_until_it_is_dropped_or_runs_out() {
         let first = take();
         assert!(first.is_some() && take().is_none());
         drop(first);
-        // As if the pass were cut short.
+        // This simulates an interrupted pass.
         std::mem::forget(take().unwrap());
         assert!(take().is_none());
         Ok(())

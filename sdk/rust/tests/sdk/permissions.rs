@@ -1,4 +1,4 @@
-//! The fake host holds a plugin to its permissions.
+//! Tests that the fake host enforces a plugin's permissions.
 
 use capwasm_sdk::http::{Request, Response};
 use capwasm_sdk::kube::{Metadata, Secret};

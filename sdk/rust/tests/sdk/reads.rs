@@ -1,4 +1,4 @@
-//! Queries, and what wakes their readers.
+//! Tests queries, and which changes trigger another pass.
 
 use capwasm_sdk::capi;
 use capwasm_sdk::kube::{LabelSelector, Object, Operator};
@@ -87,7 +87,7 @@ fn a_selector_that_kubernetes_would_refuse_is_an_error() {
 }
 
 #[test]
-fn a_filter_that_makes_no_sense_fails_the_list() {
+fn an_invalid_filter_fails_the_list() {
     run(&mut pool(), |_| {
         for api in [
             widgets().label("a b", "1"),
@@ -117,7 +117,7 @@ fn pages_follow_each_other() {
 }
 
 #[test]
-fn only_the_fields_that_were_read_wake() {
+fn only_the_fields_that_were_read_trigger_a_pass() {
     let mut host = pool();
     let pass = run(&mut host, |_| {
         let a = widgets().fields(["spec.size"]).get("a")?.unwrap();
@@ -146,7 +146,7 @@ fn an_object_that_cannot_be_decoded_is_named() {
 }
 
 #[test]
-fn the_context_wakes_for_further_fields_only_on_request() {
+fn extra_fields_of_the_machine_trigger_a_pass_only_if_requested() {
     let labels = json!({capi::CLUSTER_NAME_LABEL: "main"});
     let mut host = host_with(
         json!({"metadata": {"labels": labels, "ownerReferences": [{"kind": "Machine", "name": "m"}]}}),
@@ -183,7 +183,7 @@ status: {phase: Pending}
         );
         Ok(())
     });
-    let curious = run(&mut host, |_| {
+    let with_phase = run(&mut host, |_| {
         assert_eq!(
             capi::machine(&["status.phase"])?
                 .unwrap()
@@ -196,7 +196,7 @@ status: {phase: Pending}
         host.management()
             .patch(kind, key, json!({"status": {"phase": "Running"}}));
     }
-    assert!(!host.wakes(&usual) && host.wakes(&curious));
+    assert!(!host.wakes(&usual) && host.wakes(&with_phase));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Rust types as structural schemas.
+//! Tests the CRD schemas that are generated from Rust types.
 
 #![expect(dead_code, reason = "these types exist for their schemas")]
 
@@ -150,7 +150,7 @@ fn enums_become_one_schema_that_admits_every_variant() {
 }
 
 #[test]
-fn a_recursive_type_ends_in_anything() {
+fn a_recursive_type_accepts_any_value_where_it_recurs() {
     #[derive(JsonSchema)]
     struct Tree {
         children: Vec<Tree>,

@@ -1,4 +1,4 @@
-//! Settings are read leniently, and typos are not.
+//! Tests that settings are converted to the requested types, and that unknown keys are rejected.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ enum Mode {
     Manual,
 }
 
-/// What the plugin was given, as JSON.
+/// Returns the settings as the plugin decoded them, in JSON.
 fn read(settings: Value) -> Result<Value, String> {
     let echo = |settings: Settings| Ok(Plugin::new("echo", json!(settings).to_string()));
     let host = FakeHost::new(echo, settings).map_err(|error| error.to_string())?;

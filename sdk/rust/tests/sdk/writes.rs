@@ -1,4 +1,4 @@
-//! Only the author's edits are sent, and never over somebody else's.
+//! Tests that writes send only the plugin's edits, and never overwrite another writer's.
 
 use capwasm_sdk::kube::{Metadata, Object, Secret};
 use capwasm_sdk::testing::{FakeCluster, Fault};
@@ -12,7 +12,7 @@ fn other() -> Result<Object<Widget>> {
     Ok(widgets().get("other")?.unwrap())
 }
 
-fn interfere(host: &mut FakeHost, verb: Verb, patch: Value) {
+fn write_concurrently(host: &mut FakeHost, verb: Verb, patch: Value) {
     host.management().before_next(verb, "Widget", |cluster| {
         cluster.patch("Widget", OTHER, patch)
     });
@@ -100,7 +100,7 @@ fn items_of_an_edited_array_keep_their_unknown_fields() {
 #[test]
 fn an_update_of_plain_fields_merges_with_another_writer() {
     let mut host = host_with(json!({}));
-    interfere(&mut host, Verb::Patch, json!({"spec": {"colour": "blue"}}));
+    write_concurrently(&mut host, Verb::Patch, json!({"spec": {"colour": "blue"}}));
     let pass = run(&mut host, |_| {
         let mut other = other()?;
         (other.spec.size, other.status.ready) = (2, true);
@@ -119,9 +119,9 @@ fn an_update_of_plain_fields_merges_with_another_writer() {
 }
 
 #[test]
-fn an_update_that_replaces_an_array_yields_to_another_writer() {
+fn an_update_that_replaces_an_array_conflicts_with_another_writer() {
     let mut host = host_with(json!({}));
-    interfere(
+    write_concurrently(
         &mut host,
         Verb::Patch,
         json!({"status": {"notes": ["theirs"]}}),
@@ -170,9 +170,9 @@ fn an_array_that_was_not_read_whole_cannot_be_replaced() {
 }
 
 #[test]
-fn a_claim_fails_after_any_change() {
+fn a_conditional_update_fails_after_any_change() {
     let mut host = host_with(json!({}));
-    interfere(
+    write_concurrently(
         &mut host,
         Verb::Patch,
         json!({"metadata": {"labels": {"holder": "them"}}}),
@@ -190,7 +190,7 @@ fn a_claim_fails_after_any_change() {
 }
 
 #[test]
-fn a_successor_of_the_same_name_is_neither_updated_nor_deleted() {
+fn a_recreated_object_is_neither_updated_nor_deleted() {
     let mut host = host_with(json!({}));
     host.management()
         .before_next(Verb::Patch, "Widget", |cluster| {
@@ -264,7 +264,7 @@ fn a_created_secret_is_encoded_owned_and_never_printed() {
     );
 }
 
-/// Paints the other Widget if it has no colour yet.
+/// Sets the colour of the Widget `other` unless it already has one.
 fn paint() -> Result<bool> {
     widgets().modify(&mut other()?, |widget| {
         widget.spec.colour.replace("red".to_owned()).is_none()
@@ -274,7 +274,7 @@ fn paint() -> Result<bool> {
 #[test]
 fn a_modification_is_made_again_after_a_conflict() {
     let mut host = host_with(json!({}));
-    interfere(&mut host, Verb::Patch, json!({"spec": {"size": 3}}));
+    write_concurrently(&mut host, Verb::Patch, json!({"spec": {"size": 3}}));
     run(&mut host, |_| paint().map(|painted| assert!(painted)));
     assert_eq!(
         host.management().get("Widget", OTHER)["spec"],
@@ -283,15 +283,16 @@ fn a_modification_is_made_again_after_a_conflict() {
 }
 
 #[test]
-fn a_modification_yields_to_a_change_that_it_declines_a_deletion_and_a_successor() {
-    let rivals: [fn(&mut FakeCluster); 3] = [
+fn a_modification_stops_if_it_declines_or_the_object_is_deleted_or_recreated() {
+    let other_writers: [fn(&mut FakeCluster); 3] = [
         |cluster| cluster.patch("Widget", OTHER, json!({"spec": {"colour": "blue"}})),
         |cluster| cluster.delete("Widget", OTHER),
         |cluster| cluster.insert(widget("default", "other", json!({}))),
     ];
-    for rival in rivals {
+    for other_writer in other_writers {
         let mut host = host_with(json!({}));
-        host.management().before_next(Verb::Patch, "Widget", rival);
+        host.management()
+            .before_next(Verb::Patch, "Widget", other_writer);
         run(&mut host, |_| paint().map(|painted| assert!(!painted)));
         assert_ne!(
             host.management().get("Widget", OTHER)["spec"]["colour"],
@@ -301,10 +302,10 @@ fn a_modification_yields_to_a_change_that_it_declines_a_deletion_and_a_successor
 }
 
 #[test]
-fn a_modification_gives_up_on_an_object_that_never_rests() {
+fn a_modification_gives_up_after_repeated_conflicts() {
     let mut host = host_with(json!({}));
     for size in 1..20 {
-        interfere(&mut host, Verb::Patch, json!({"spec": {"size": size}}));
+        write_concurrently(&mut host, Verb::Patch, json!({"spec": {"size": size}}));
     }
     let pass = try_run(&mut host, |_| paint().map(drop));
     assert_eq!((pass.reason(), pass.writes.len()), (Some("Conflict"), 5));
@@ -312,11 +313,11 @@ fn a_modification_gives_up_on_an_object_that_never_rests() {
 
 #[test]
 fn a_child_gets_its_parents_cluster_and_host_and_no_other_label() {
-    let handed_down = json!({
+    let inherited = json!({
         "cluster.x-k8s.io/cluster-name": "main",
         "cluster.x-k8s.io/watch-filter": "blue",
     });
-    let mut labels = handed_down.clone();
+    let mut labels = inherited.clone();
     labels["team"] = "a".into();
     let mut host = host_with(json!({"metadata": {"labels": labels}}));
     run(&mut host, |subject| {
@@ -326,7 +327,7 @@ fn a_child_gets_its_parents_cluster_and_host_and_no_other_label() {
         widgets().create(&child).map(drop)
     });
     let child = &host.management().get("Widget", "default/child")["metadata"];
-    assert_eq!(child["labels"], handed_down);
+    assert_eq!(child["labels"], inherited);
     let [owner] = &child["ownerReferences"].as_array().unwrap()[..] else {
         panic!("{child}");
     };

@@ -11,7 +11,7 @@ use capwasm::internal::{
     Call, CallResult, Compiler, Engine, HostCalls, Limits, Outcome, Reply,
     recording::{self, Exchange, Recording},
 };
-use capwasm_sdk::testing::canned::Canned;
+use capwasm_sdk::testing::benchmark::BenchmarkHost;
 use capwasm_testbed::{Bed, Host, Kind, Object, kinds, tools};
 
 use crate::{
@@ -98,14 +98,14 @@ async fn natively(recording: &Recording) -> Result<f64> {
         .exchanges
         .iter()
         .filter(|it| it.call.is_fallible_read());
-    let canned = Canned {
+    let host = BenchmarkHost {
         settings: standing(Call::Settings)?,
         subject: standing(Call::Subject)?,
         reads: Vec::from_iter(reads.map(objects)).into_iter(),
     };
     time(async || {
         let outcome =
-            black_box(canned.clone()).reconcile(capwasm_metal::plugin, &recording.controller);
+            black_box(host.clone()).reconcile(capwasm_metal::plugin, &recording.controller);
         outcome == capwasm_sdk::testing::Outcome::Done
     })
     .await

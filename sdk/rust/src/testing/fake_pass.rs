@@ -1,11 +1,11 @@
-//! One pass in the fake host: what surrounds it, and the changes to its subject.
+//! One pass in the fake host: its phase, its finalizer, and the changes staged for its subject.
 
 use serde_json::{Value, json};
 
 use super::cluster::text;
-use super::current::serving;
+use super::current::run_with_host;
 use super::ownership::BACKEND;
-use super::{FakeCluster, Outcome, Report, World, Write, select};
+use super::{FakeCluster, HostState, Outcome, Report, Write, select};
 use crate::capi::{CLUSTER, CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use crate::host::{Change, Phase, Query, Scope};
 use crate::kube::Kind;
@@ -13,13 +13,13 @@ use crate::kube::diff::{merge_patch, without_nulls};
 use crate::plugin::{ControllerSpec, Role, Verb};
 use crate::{Code, Error, Plugin, Result};
 
-pub(super) struct Session {
-    pub world: World,
+pub(super) struct FakePass {
+    pub state: HostState,
     pub controller: ControllerSpec,
     pub phase: Phase,
     /// The subject as last stored.
     pub subject: Value,
-    /// The subject with what is staged.
+    /// The subject with the staged changes applied.
     pub staged: Value,
     pub report: Report,
 }
@@ -28,16 +28,16 @@ pub(super) fn run(
     plugin: &Plugin,
     controller: &ControllerSpec,
     key: &str,
-    world: &mut World,
+    state: &mut HostState,
 ) -> Report {
-    let subject = world.management.get(controller.kind.name(), key).clone();
+    let subject = state.management.get(controller.kind.name(), key).clone();
     assert!(
         !subject.is_null(),
         "there is no {} {key}",
         controller.kind.name()
     );
-    let mut session = Session {
-        world: std::mem::take(world),
+    let mut fake_pass = FakePass {
+        state: std::mem::take(state),
         controller: controller.clone(),
         phase: Phase::Normal,
         staged: subject.clone(),
@@ -53,27 +53,27 @@ pub(super) fn run(
         },
     };
 
-    let mut result = session.begin().map(crate::Done);
+    let mut result = fake_pass.begin().map(crate::Done);
     if result.is_ok() {
         let name = controller.kind.qualified_name();
-        (session, result) = serving(session, || plugin.run(&name));
-        result = match (session.end(matches!(result, Ok(crate::Done(())))), result) {
+        (fake_pass, result) = run_with_host(fake_pass, || plugin.run(&name));
+        result = match (fake_pass.end(matches!(result, Ok(crate::Done(())))), result) {
             (Ok(()), result) => result,
             (Err(error), Ok(_)) => Err(error),
             (Err(error), Err(first)) => Err(first.followed_by(&error)),
         };
     }
 
-    *world = session.world;
-    let mut report = session.report;
+    *state = fake_pass.state;
+    let mut report = fake_pass.report;
     report.outcome = Outcome::of(result);
     for (query, seen) in &mut report.subscriptions {
-        *seen = world.observe(query);
+        *seen = state.observe(query);
     }
     report
 }
 
-impl World {
+impl HostState {
     pub(super) fn cluster_for(&mut self, query: &Query) -> &mut FakeCluster {
         if query.workload {
             &mut self.workload
@@ -82,7 +82,8 @@ impl World {
         }
     }
 
-    /// The answer to a read, as far as a change in it wakes; none while it is unreachable.
+    /// Returns the part of a read's result in which a change triggers a pass, or `None` while the
+    /// cluster is unreachable.
     pub(super) fn observe(&self, query: &Query) -> Option<Vec<Value>> {
         let cluster = if query.workload {
             &self.workload
@@ -101,7 +102,7 @@ impl World {
     }
 }
 
-impl Session {
+impl FakePass {
     fn begin(&mut self) -> Result<()> {
         self.subscribe(&self.subject_query());
         let cluster = self.context("Cluster", &["spec.paused".to_owned()]);
@@ -183,10 +184,8 @@ impl Session {
         let patch = match change {
             Change::Patch(patch) => patch,
             Change::Condition(mut condition) => {
-                (
-                    condition.last_transition_time,
-                    condition.observed_generation,
-                ) = (None, None);
+                condition.last_transition_time = None;
+                condition.observed_generation = None;
                 let mut conditions = self.staged["status"]["conditions"]
                     .as_array()
                     .cloned()
@@ -236,7 +235,7 @@ impl Session {
         Ok(())
     }
 
-    /// The subject's `Cluster` or `Machine`, which tests give in the v1beta2 shape.
+    /// Returns the subject's `Cluster` or `Machine`, which tests provide in the v1beta2 shape.
     pub fn context(&mut self, kind: &str, fields: &[String]) -> Option<Value> {
         let is_cluster = kind == CLUSTER.name();
         let machine = (is_cluster && self.controller.role == Role::InfraMachine)
@@ -251,17 +250,17 @@ impl Session {
                 .iter();
             owners.find(|owner| owner["kind"] == kind)?["name"].as_str()?
         };
-        let query = self.beside_subject(Kind::in_group(CLUSTER.group(), kind), name);
-        self.peek(&Query {
+        let query = self.query_in_subjects_namespace(Kind::in_group(CLUSTER.group(), kind), name);
+        self.read_as_host(&Query {
             fields: fields.to_vec(),
             ..query
         })
     }
 
-    /// A read that the host makes on its own account.
-    pub fn peek(&mut self, query: &Query) -> Option<Value> {
+    /// Reads an object on the host's own behalf, with no permission check, and subscribes to it.
+    pub fn read_as_host(&mut self, query: &Query) -> Option<Value> {
         self.subscribe(query);
-        self.world
+        self.state
             .management
             .matching(query)
             .next()
@@ -301,14 +300,14 @@ impl Session {
             subresource: query.subresource.clone(),
             body: body.clone(),
         });
-        self.world.cluster_for(query).call(verb, query, serve)
+        self.state.cluster_for(query).call(verb, query, serve)
     }
 
     pub fn namespace(&self) -> &str {
         text(&self.subject["metadata"]["namespace"])
     }
 
-    /// Spells out the namespace that a query means.
+    /// Returns the query with its default namespace filled in.
     pub fn resolve(&self, query: &Query) -> Query {
         let scope = match &query.scope {
             _ if query.kind.is_cluster_scoped() => Scope::AllNamespaces,
@@ -324,7 +323,7 @@ impl Session {
         }
     }
 
-    pub fn beside_subject(&self, kind: Kind, name: &str) -> Query {
+    pub fn query_in_subjects_namespace(&self, kind: Kind, name: &str) -> Query {
         self.resolve(&Query {
             name: Some(name.to_owned()),
             ..Query::new(kind)
@@ -332,14 +331,14 @@ impl Session {
     }
 
     pub fn subject_query(&self) -> Query {
-        self.beside_subject(
+        self.query_in_subjects_namespace(
             self.controller.kind.clone(),
             text(&self.subject["metadata"]["name"]),
         )
     }
 }
 
-/// The contract's lists are absent rather than empty.
+/// Turns an empty list into `None`, because the contract's lists are absent rather than empty.
 fn unless_empty(list: Value) -> Option<Value> {
     (list != json!([])).then_some(list)
 }

@@ -1,5 +1,5 @@
-//! A host that does nothing but hand over prepared JSON, so that capwasm's benchmark can
-//! time a settled pass natively. It is no part of the SDK's interface.
+//! A host that only returns prepared JSON, so that capwasm's benchmark can time a pass natively. It
+//! is not part of the SDK's public interface.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Outcome;
-use super::current::serving;
+use super::current::run_with_host;
 use crate::capi::Bootstrap;
 use crate::host::{Change, Host, Phase, Query};
 use crate::http::{Request, Response};
@@ -16,36 +16,36 @@ use crate::{Plugin, Result};
 
 /// The inputs of one pass.
 #[derive(Clone)]
-pub struct Canned {
+pub struct BenchmarkHost {
     pub settings: String,
     pub subject: String,
     /// The objects that each read finds, in the order of the reads.
     pub reads: std::vec::IntoIter<Vec<String>>,
 }
 
-impl Canned {
-    /// Does what the export `reconcile` does.
+impl BenchmarkHost {
+    /// Runs one pass, as the export `reconcile` does.
     pub fn reconcile<S: DeserializeOwned>(
         self,
         build: fn(S) -> Result<Plugin>,
         controller: &str,
     ) -> Outcome {
         let plugin = Plugin::build(build, &self.settings);
-        Outcome::of(serving(self, || plugin?.run(controller)).1)
+        Outcome::of(run_with_host(self, || plugin?.run(controller)).1)
     }
 
     fn read(&mut self) -> Result<Vec<Value>> {
-        let found = self.reads.next().unwrap_or_else(|| unsettled());
+        let found = self.reads.next().unwrap_or_else(|| unexpected_call());
         let parse = |json: &String| Ok(serde_json::from_str(json)?);
         found.iter().map(parse).collect()
     }
 }
 
-fn unsettled() -> ! {
-    panic!("a canned pass may only make its prepared reads, and stage changes")
+fn unexpected_call() -> ! {
+    panic!("a benchmark pass may only make its prepared reads, and stage changes")
 }
 
-impl Host for Canned {
+impl Host for BenchmarkHost {
     fn phase(&mut self) -> Phase {
         Phase::Normal
     }
@@ -93,70 +93,70 @@ impl Host for Canned {
     fn event(&mut self, _: EventType, _: &str, _: &str) {}
 
     fn event_on(&mut self, _: &Query, _: EventType, _: &str, _: &str) -> Result<()> {
-        unsettled()
+        unexpected_call()
     }
 
     fn mark(&mut self) -> Result<crate::Mark> {
-        unsettled()
+        unexpected_call()
     }
 
     fn check_owner(&mut self, _: &str, _: Option<&str>, _: Option<&str>) -> Result<()> {
-        unsettled()
+        unexpected_call()
     }
 
     fn set_reader(&mut self, _: Option<crate::Reader>) -> Result<()> {
-        unsettled()
+        unexpected_call()
     }
 
     fn check_backend(&mut self, _: &str) -> Result<bool> {
-        unsettled()
+        unexpected_call()
     }
 
     fn report_backend_unavailable(&mut self) {
-        unsettled()
+        unexpected_call()
     }
 
     fn bootstrap_data(&mut self) -> Result<Option<Bootstrap>> {
-        unsettled()
+        unexpected_call()
     }
 
     fn save(&mut self) -> Result<()> {
-        unsettled()
+        unexpected_call()
     }
 
     fn create(&mut self, _: &Query, _: &Value) -> Result<Value> {
-        unsettled()
+        unexpected_call()
     }
 
     fn patch(&mut self, _: &Query, _: &Value) -> Result<Value> {
-        unsettled()
+        unexpected_call()
     }
 
     fn delete(&mut self, _: &Query) -> Result<bool> {
-        unsettled()
+        unexpected_call()
     }
 
     fn send(&mut self, _: &Request) -> Result<Response> {
-        unsettled()
+        unexpected_call()
     }
 
     fn now(&mut self) -> Duration {
-        unsettled()
+        unexpected_call()
     }
 
     fn random(&mut self, _: u32) -> Vec<u8> {
-        unsettled()
+        unexpected_call()
     }
 
     fn memo_get(&mut self, _: &str) -> Option<Vec<u8>> {
-        unsettled()
+        unexpected_call()
     }
 
     fn memo_set(&mut self, _: &str, _: &[u8], _: Duration) {
-        unsettled()
+        unexpected_call()
     }
 
     fn memo_add(&mut self, _: &str, _: &[u8], _: Duration) -> bool {
-        unsettled()
+        unexpected_call()
     }
 }
