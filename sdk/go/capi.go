@@ -6,15 +6,16 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-// Labels of Cluster API.
+// These are the labels that Cluster API defines.
 const (
 	ClusterNameLabel  = "cluster.x-k8s.io/cluster-name"  // names an object's Cluster
 	ControlPlaneLabel = "cluster.x-k8s.io/control-plane" // marks a Machine of the control plane
 	WatchFilterLabel  = "cluster.x-k8s.io/watch-filter"  // divides objects among hosts
 )
 
-// CAPICluster is the slow-changing part of a Cluster, in the v1beta2 shape whichever version
-// is served. Of its metadata it has the identity, labels and deletion timestamp.
+// CAPICluster holds the fields of a Cluster that providers need and that rarely change, in the
+// v1beta2 shape whichever version is served. Its metadata has only the identifying fields, the
+// labels and the deletion timestamp.
 type CAPICluster struct {
 	Object
 	Spec   CAPIClusterSpec   `json:"spec,omitzero"`
@@ -41,12 +42,13 @@ type CAPIClusterStatus struct {
 	Initialization CAPIInitialization `json:"initialization,omitzero"`
 }
 
-// CAPIInitialization says how far a Cluster has come.
+// CAPIInitialization holds the steps of a Cluster's initialization that are permanently complete.
 type CAPIInitialization struct {
 	InfrastructureProvisioned bool `json:"infrastructureProvisioned"`
 }
 
-// CAPIMachine is the slow-changing part of a Machine, like [CAPICluster]. It has its owners too.
+// CAPIMachine holds the fields of a Machine that providers need and that rarely change. Its
+// metadata is limited as in [CAPICluster], but includes the owners.
 type CAPIMachine struct {
 	Object
 	Spec CAPIMachineSpec `json:"spec,omitzero"`
@@ -54,7 +56,7 @@ type CAPIMachine struct {
 
 // CAPIMachineSpec is part of a Machine's spec.
 type CAPIMachineSpec struct {
-	// Version is that of Kubernetes, such as "v1.34.3".
+	// Version is the Kubernetes version, such as "v1.34.3".
 	Version string `json:"version,omitzero"`
 	// FailureDomain is where the machine must be placed.
 	FailureDomain string        `json:"failureDomain,omitzero"`
@@ -66,9 +68,10 @@ type CAPIBootstrap struct {
 	DataSecretName string `json:"dataSecretName,omitzero"`
 }
 
-// OwnerCluster reads the subject's Cluster, which needs no grant. Only the modelled fields are
-// read, so counters and conditions wake nobody. Name further paths to look them up with
-// [Object.Field]. If there is no Cluster, as may be during deletion, it returns [ErrNotFound].
+// OwnerCluster reads the subject's Cluster, which needs no grant. It reads only the fields of
+// [CAPICluster], so changes to counters and conditions trigger no pass. To read more, name the
+// paths in extraFields and look them up with [Object.Field]. It returns [ErrNotFound] if there is
+// no Cluster, which can happen during deletion.
 func (*Pass) OwnerCluster(ctx context.Context, extraFields ...string) (*CAPICluster, error) {
 	return readOwner[*CAPICluster](ctx, "Cluster", host.Host.Cluster, append([]string{
 		"metadata.labels", "metadata.deletionTimestamp", "spec.controlPlaneEndpoint",
@@ -76,7 +79,7 @@ func (*Pass) OwnerCluster(ctx context.Context, extraFields ...string) (*CAPIClus
 	}, extraFields...))
 }
 
-// OwnerMachine reads the Machine that owns the subject, like [Pass.OwnerCluster].
+// OwnerMachine reads the Machine that owns the subject. It works like [Pass.OwnerCluster].
 func (*Pass) OwnerMachine(ctx context.Context, extraFields ...string) (*CAPIMachine, error) {
 	return readOwner[*CAPIMachine](ctx, "Machine", host.Host.Machine, append([]string{
 		"metadata.labels", "metadata.ownerReferences", "metadata.deletionTimestamp",
@@ -98,11 +101,12 @@ func readOwner[T Resource](ctx context.Context, kind string, get func(host.Host,
 	return read[T](data, fields)
 }
 
-// Bootstrap is what turns a machine into a Node. A control plane's holds the cluster's keys.
+// Bootstrap is the bootstrap data that turns a machine into a Node. For a control-plane machine it
+// contains the cluster's private keys.
 type Bootstrap struct {
-	// Data is to be handed to the machine.
+	// Data holds the bytes to give to the machine.
 	Data []byte
-	// Format is "cloud-config" or "ignition", if the Secret says.
+	// Format is "cloud-config" or "ignition", if the Secret gives a format.
 	Format string
 }
 
@@ -122,13 +126,13 @@ func (*Pass) BootstrapData(ctx context.Context) (*Bootstrap, error) {
 	return &Bootstrap{Data: bootstrap.Data, Format: bootstrap.Format}, nil
 }
 
-// Endpoint is where a cluster's API server is reached.
+// Endpoint is the address of a cluster's API server.
 type Endpoint struct {
 	Host string `json:"host,omitempty" doc:"A DNS name or an IP address."`
 	Port uint16 `json:"port,omitempty" doc:"A TCP port."`
 }
 
-// FailureDomain is a place where machines can go.
+// FailureDomain is a zone or another location in which machines can be placed.
 type FailureDomain struct {
 	Name         string            `json:"name" doc:"What a Machine puts in spec.failureDomain to go there."`
 	ControlPlane bool              `json:"controlPlane,omitempty" doc:"Whether control-plane machines may go there."`
@@ -141,7 +145,7 @@ type Address struct {
 	Address string      `json:"address" doc:"A name or an IP address."`
 }
 
-// AddressType says what an [Address] is.
+// AddressType is the type of an [Address].
 type AddressType string
 
 const (

@@ -9,17 +9,18 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-// Client reads and writes the objects of one kind, in the subject's namespace of the management
-// cluster unless told otherwise. It is a value: methods that narrow it return a copy, and it can
-// be kept in a package's variable.
+// Client reads and writes the objects of one kind. By default it uses the subject's namespace in
+// the management cluster. A Client is a value: the methods that configure it return a copy, and it
+// can be kept in a package variable.
 //
-// Reads are subscriptions, so ask for little: filter lists here and not in your own code, and
-// name the [Client.Fields] that you need. No read is older than a write that the API server has
-// acknowledged to this host.
+// Every read is a subscription: the subject gets another pass when the result would change. To
+// avoid needless passes, filter lists in the query rather than in your own code, and select only
+// the fields that you need. See [Client.Fields]. A read always reflects the writes that the API
+// server has acknowledged to this host.
 type Client[T Resource] struct {
 	query       host.Query
 	ifUnchanged bool
-	err         error // a mistake in a filter, for the list to report
+	err         error // the first invalid filter, which the next list reports
 }
 
 // NewClient returns a client for a kind that T models. T may be *[Unstructured].
@@ -30,8 +31,8 @@ func NewClient[T Resource](kind Kind) Client[T] {
 	}}
 }
 
-// Namespace uses this namespace. An empty one, as in a reference that leaves it out, means the
-// subject's.
+// Namespace uses this namespace. An empty string means the subject's namespace, as it does in a
+// reference.
 func (c Client[T]) Namespace(namespace string) Client[T] {
 	c.query.Namespace, c.query.AllNamespaces = namespace, false
 	return c
@@ -43,54 +44,57 @@ func (c Client[T]) AllNamespaces() Client[T] {
 	return c
 }
 
-// Workload uses the workload cluster of the subject's Cluster. While that cannot be reached,
-// calls fail at once with [CodeNotSent], and the subject is woken when it recovers.
+// Workload uses the workload cluster of the subject's Cluster. While that cluster is unreachable,
+// calls fail at once with [CodeNotSent], and the subject gets another pass when it recovers.
 func (c Client[T]) Workload() Client[T] {
 	c.query.Workload = true
 	return c
 }
 
-// Live asks the API server instead of trusting the cache. It still subscribes.
+// Live reads from the API server instead of the host's cache. A later change still triggers a pass.
 func (c Client[T]) Live() Client[T] {
 	c.query.Live = true
 	return c
 }
 
-// OnlyShared gets and lists only what is open to the subject's namespace: its own objects, those
-// that their owners share with it, and those without a namespace unless they are confined to others.
+// OnlyShared gets and lists only the objects that the subject's namespace may use. These are its
+// own objects, objects that another namespace shares with it, and cluster-scoped objects that are
+// not restricted to other namespaces.
 func (c Client[T]) OnlyShared() Client[T] {
 	c.query.OnlyShared = true
 	return c
 }
 
-// Fields reads only these paths, and an object's identity. Only a change in them wakes the
-// subject. A path is such as "spec.serverRef.name" or `metadata.labels.example\.com/rack`.
+// Fields reads only these field paths, plus the fields that identify the object. Only a change in
+// these fields triggers another pass. Examples of paths are "spec.serverRef.name" and
+// metadata.labels.example\.com/rack.
 func (c Client[T]) Fields(paths ...string) Client[T] {
 	c.query.Fields = slices.Concat(c.query.Fields, paths)
 	return c
 }
 
-// WhereLabel lists objects whose label passes a test.
+// WhereLabel lists objects whose label meets a requirement.
 func (c Client[T]) WhereLabel(key string, operator Operator, values ...string) Client[T] {
 	filter, err := labelFilter(key, operator, values)
 	c.query.LabelFilters = append(slices.Clip(c.query.LabelFilters), filter)
-	return c.mistaken(err)
+	return c.withError(err)
 }
 
-// WhereField lists objects whose field passes a test. Values are strings, numbers or booleans.
+// WhereField lists objects whose field meets a requirement. Values are strings, numbers or
+// booleans.
 func (c Client[T]) WhereField(path string, operator Operator, values ...any) Client[T] {
 	var encoded []string
 	for _, value := range values {
 		data, err := json.Marshal(value)
-		c, encoded = c.mistaken(err), append(encoded, string(data))
+		c, encoded = c.withError(err), append(encoded, string(data))
 	}
 	filter, err := newFilter("field", path, operator, encoded)
 	c.query.FieldFilters = append(slices.Clip(c.query.FieldFilters), filter)
-	return c.mistaken(err)
+	return c.withError(err)
 }
 
-// Selector lists objects that a selector picks. One that Kubernetes would refuse fails the list
-// with the reason InvalidSelector.
+// Selector lists objects that match a label selector. A selector that Kubernetes would reject fails
+// the list with the reason InvalidSelector.
 func (c Client[T]) Selector(selector LabelSelector) Client[T] {
 	for _, test := range selector.requirements() {
 		c = c.WhereLabel(test.Key, test.Operator, test.Values...)
@@ -98,7 +102,8 @@ func (c Client[T]) Selector(selector LabelSelector) Client[T] {
 	return c
 }
 
-// Limit lists at most this many objects; zero is no limit. Those beyond wake nobody.
+// Limit lists at most this many objects. Changes to objects beyond the limit trigger no pass. Zero
+// means no limit.
 func (c Client[T]) Limit(limit uint32) Client[T] {
 	c.query.Limit = limit
 	return c
@@ -110,28 +115,29 @@ func (c Client[T]) Subresource(name string) Client[T] {
 	return c
 }
 
-// IfUnchanged makes updates, patches and deletes fail with [ErrConflict] if the object has
-// changed at all since it was read, as a claim on it must.
+// IfUnchanged makes writes fail with a conflict if the object has changed in any way since it was
+// read. Use it to claim an object that others may claim too. The error is [ErrConflict].
 func (c Client[T]) IfUnchanged() Client[T] {
 	c.ifUnchanged = true
 	return c
 }
 
-func (c Client[T]) mistaken(err error) Client[T] {
+func (c Client[T]) withError(err error) Client[T] {
 	if c.err == nil {
 		c.err = err
 	}
 	return c
 }
 
-// Get reads the object of this name; filters do not apply. If there is none it returns
-// [ErrNotFound], which is not retried, since the object's arrival starts the next pass.
+// Get reads the object of this name, ignoring any filters. If the object does not exist, it returns
+// [ErrNotFound]. The host does not retry that error, because the subject gets another pass when the
+// object is created.
 func (c Client[T]) Get(ctx context.Context, name string) (T, error) {
 	var none T
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
-	query := c.about(&Metadata{Name: name})
+	query := c.objectQuery(&Metadata{Name: name})
 	query.Live, query.OnlyShared, query.Fields = c.query.Live, c.query.OnlyShared, c.query.Fields
 	data, err := host.Current().Get(query)
 	if err != nil {
@@ -147,16 +153,16 @@ func (c Client[T]) Get(ctx context.Context, name string) (T, error) {
 	return read[T](data, query.Fields)
 }
 
-// List reads the objects that pass the filters, sorted by namespace, then name.
+// List reads the objects that match the filters, sorted by namespace and then by name.
 func (c Client[T]) List(ctx context.Context) ([]T, error) {
 	items, _, err := c.Page(ctx, "")
 	return items, err
 }
 
-// Page reads up to [Client.Limit] objects: from the start if cursor is empty, else after an
-// earlier page. next is empty after the last page, and may lead to an empty one.
+// Page reads up to [Client.Limit] objects, from the start if cursor is empty and otherwise after an
+// earlier page. next is set when this page is full, so the next page may be empty.
 func (c Client[T]) Page(ctx context.Context, cursor string) (items []T, next string, err error) {
-	if err := c.mistaken(ctx.Err()).err; err != nil {
+	if err := c.withError(ctx.Err()).err; err != nil {
 		return nil, "", err
 	}
 	query := c.query
@@ -180,11 +186,11 @@ func (c Client[T]) Event(ctx context.Context, object T, eventType EventType, rea
 		return err
 	}
 	event := host.Event{Warning: eventType == EventWarning, Reason: reason, Message: message}
-	return fromHost(host.Current().EventOn(c.about(&object.object().Metadata), event))
+	return fromHost(host.Current().EventOn(c.objectQuery(&object.object().Metadata), event))
 }
 
-// about is the query for one object, with nothing that shapes a read.
-func (c Client[T]) about(object *Metadata) host.Query {
+// objectQuery returns a query for one object, without the client's filters and field selection.
+func (c Client[T]) objectQuery(object *Metadata) host.Query {
 	query := host.Query{
 		Group: c.query.Group, Version: c.query.Version, Kind: c.query.Kind,
 		Resource: c.query.Resource, ClusterScoped: c.query.ClusterScoped,

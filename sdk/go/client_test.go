@@ -10,7 +10,7 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/capwasmtest"
 )
 
-// withShelf runs body on the Shelf dc/s, which it reads through client.
+// withShelf reads the Shelf dc/s through client, and runs body on it in a pass.
 func withShelf(t *testing.T, client capwasm.Client[*Rack], body func(context.Context, *capwasmtest.Cluster, *Rack) error) (*capwasmtest.Cluster, capwasmtest.Result) {
 	var host *capwasmtest.Host
 	host = inPass(t, func(ctx context.Context) error { return body(ctx, host.Management, must(client.Get(ctx, "s"))) })
@@ -46,7 +46,7 @@ func TestListsAreFilteredNarrowedAndPaged(t *testing.T) {
 	finish(t, host)
 }
 
-func TestABadSelectorFailsTheListForGood(t *testing.T) {
+func TestABadSelectorFailsTheListWithoutARetry(t *testing.T) {
 	for problem, client := range map[string]capwasm.Client[*Rack]{
 		"needs values":   shelves.WhereLabel("a", capwasm.In),
 		"takes no":       shelves.WhereField("a", capwasm.Exists, 1),
@@ -119,7 +119,7 @@ func TestModifyDecidesAgainAfterAConflict(t *testing.T) {
 	}
 }
 
-func TestASuccessorOfTheSameNameIsNotDeleted(t *testing.T) {
+func TestARecreatedObjectIsNotDeleted(t *testing.T) {
 	cluster, _ := withShelf(t, shelves, func(ctx context.Context, cluster *capwasmtest.Cluster, shelf *Rack) error {
 		cluster.Delete("Shelf", "dc/s")
 		cluster.Add(shelfKind, "dc/s", `{}`)
@@ -157,7 +157,7 @@ func TestAnUntypedChildIsAdoptedCreatedPatchedAndDeleted(t *testing.T) {
 
 func TestFailedCallsHaveTheirReasons(t *testing.T) {
 	for code, reason := range map[capwasm.Code]string{
-		capwasm.CodeMissingRBAC: "MissingRBAC", capwasm.CodeAPI: "APIError", capwasm.CodeNotSent: "Unreachable", "newfangled": "UnknownOutcome",
+		capwasm.CodeMissingRBAC: "MissingRBAC", capwasm.CodeAPI: "APIError", capwasm.CodeNotSent: "Unreachable", "from-a-later-host": "UnknownOutcome",
 	} {
 		host := inPass(t, func(ctx context.Context) error {
 			_, err := shelves.List(ctx)
@@ -196,7 +196,7 @@ func TestASecretsTextIsExactAndAnOptionalKeyMayBeAbsent(t *testing.T) {
 	}
 }
 
-func TestSecretsAreTrimmedAndTheirFaultsNamed(t *testing.T) {
+func TestSecretsAreTrimmedAndTheirErrorsNamed(t *testing.T) {
 	for _, c := range []struct{ namespace, name, key, reason, message string }{
 		{"", "s", "token", "Read", "t0k"},
 		{"", "s", "url", "InvalidSecret", "key url of Secret s is missing"},

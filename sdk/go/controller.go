@@ -15,10 +15,11 @@ import (
 // edits are written when the pass returns, with an error too, and the rest is left alone.
 // Conditions and the results of the Cluster API contract are set through the [Pass].
 type Reconciler[T Resource] struct {
-	// Reconcile runs for a live subject, once its gates are open and its finalizer is stored.
+	// Reconcile reconciles a subject that is not being deleted. The host calls it only after the
+	// controller's gates are met and its finalizer is stored.
 	Reconcile func(ctx context.Context, pass *Pass, subject T) error
-	// Delete runs while the subject is being deleted, when its Machine and Cluster may be
-	// gone. Returning nil releases the finalizer. It is optional.
+	// Delete cleans up after a subject that is being deleted. Its Machine and Cluster may already
+	// be gone. The host removes the finalizer when this returns nil. It is optional.
 	Delete func(ctx context.Context, pass *Pass, subject T) error
 	// Paused runs while the subject or its Cluster is paused. It is optional.
 	Paused func(ctx context.Context, pass *Pass, subject T) error
@@ -27,32 +28,37 @@ type Reconciler[T Resource] struct {
 // Controller says how the host is to run a reconciler or a provider. Get one from
 // [NewController], [MachineController] or [ClusterController], and adjust its fields.
 type Controller struct {
-	// Role has the host apply that part of the Cluster API contract.
+	// Role decides the part of the Cluster API contract that the host applies.
 	Role Role
-	// Finalizer is stored before the first pass, and released when a delete pass is done.
+	// Finalizer is added before the first pass, and removed when a delete pass is done.
 	Finalizer string
-	// Versions are those that the controller understands. The host takes the stored one if it
-	// is listed, else the first that is served.
+	// Versions are the API versions that the controller understands. The host uses the storage
+	// version if it is listed, and otherwise the first one that is served.
 	Versions []string
-	// Gates are what a live subject waits for. With nil, a machine waits for all of them.
+	// Gates are the preconditions of a normal pass. If this is nil, a machine waits for all gates
+	// and other kinds wait for none.
 	Gates []Gate
-	// Concurrency is how many passes may run at once; 10 if zero.
+	// Concurrency is how many passes may run at once. Zero means 10.
 	Concurrency int
-	// ReadOnly promises to set nothing on the subject, and so does without the permission to
-	// patch it. It rules out a finalizer and an infrastructure role.
+	// ReadOnly declares that the controller never changes its subject, so that it needs no
+	// permission to patch its kind. Such a controller cannot have a finalizer or an infrastructure
+	// role.
 	ReadOnly bool
-	// ProviderIDsPerNamespace has the host compare provider IDs only within a namespace, so that
-	// no tenant can make another's machine a copy by writing its ID. It is for a plugin that never
-	// adopts or destroys anything on the strength of a provider ID alone.
+	// ProviderIDsPerNamespace makes the host compare provider IDs only within a namespace. A tenant
+	// then cannot get another tenant's machine treated as a copy by writing its ID. Use it only if
+	// the plugin never adopts or destroys a resource because of its provider ID alone.
 	ProviderIDsPerNamespace bool
-	// Conditions are the types for which the plugin's value wins over another writer's.
+	// Conditions are the condition types for which the plugin's value overrides that of another
+	// writer.
 	Conditions []string
-	// ReportsReady has the host write Ready, Paused and observedGeneration. With nil it does
-	// so for the infrastructure roles. Otherwise waits and failures show as events.
+	// ReportsReady says whether the host writes Ready, Paused and observedGeneration. If this is
+	// nil, it does so for the infrastructure roles. If it does not, it reports waits and failures
+	// as events.
 	ReportsReady *bool
 	// EventSource replaces "capwasm-PLUGIN" as the source of its events.
 	EventSource string
-	// CRD is for "capwasm crds" to print, unless it is nil. Only providers start with one.
+	// CRD is the definition that "capwasm crds" prints, or nil for none. Only providers have one by
+	// default.
 	CRD *CRD
 
 	kind               Kind
@@ -61,7 +67,7 @@ type Controller struct {
 	run                func(context.Context, *Pass) error
 }
 
-// Role is the part that a kind plays for Cluster API. The zero value is [RolePlain].
+// Role is the role of a kind in the Cluster API contract. The zero value means [RolePlain].
 type Role string
 
 const (
@@ -70,7 +76,7 @@ const (
 	RoleInfraMachine Role = "infra-machine" // what a Machine's infrastructureRef names
 )
 
-// Gate is something that a live subject waits for before its first pass.
+// Gate is a precondition that the host waits for before it runs a normal pass.
 type Gate string
 
 const (
@@ -122,8 +128,9 @@ func (r Reconciler[T]) run(ctx context.Context, pass *Pass) error {
 	}
 }
 
-// Save writes what is set and edited so far, as one does before a side effect that must not be
-// forgotten. The subject then holds what is stored, in new maps, slices and pointers.
+// Save writes the subject's changes so far to the API server. Call it before a side effect that the
+// next pass must know about, even after a crash. Afterwards the subject holds the stored object.
+// Its maps, slices and pointers are then new ones.
 func (p *Pass) Save(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err

@@ -19,9 +19,9 @@ func TestOnlyTheEditsOfASubjectAreWritten(t *testing.T) {
 		path, after string
 	}{
 		"unknown fields and large integers survive, and no default is written": {
-			`{"spec": {"alien": 9007199254740993}}`,
+			`{"spec": {"unknown": 9007199254740993}}`,
 			func(r *Rack) { r.Spec.Note = fmt.Sprint(r.Spec.Size) },
-			"spec", `{"alien": 9007199254740993, "note": "42"}`,
+			"spec", `{"unknown": 9007199254740993, "note": "42"}`,
 		},
 		"a stored zero beats the default": {
 			`{"spec": {"size": 0}}`,
@@ -39,9 +39,9 @@ func TestOnlyTheEditsOfASubjectAreWritten(t *testing.T) {
 			"spec", `{}`,
 		},
 		"a struct that becomes zero keeps what others wrote": {
-			`{"status": {"count": 1, "alien": true}}`,
+			`{"status": {"count": 1, "unknown": true}}`,
 			func(r *Rack) { r.Status.Count = 0 },
-			"status", `{"alien": true}`,
+			"status", `{"unknown": true}`,
 		},
 		"a struct that becomes zero goes if nothing is left": {
 			`{"spec": {"spare": {"name": "a"}}}`,
@@ -65,7 +65,7 @@ func TestOnlyTheEditsOfASubjectAreWritten(t *testing.T) {
 	}
 }
 
-func TestRemovingTheLastLabelSparesOneAddedMeanwhile(t *testing.T) {
+func TestRemovingTheLastLabelKeepsOneAddedConcurrently(t *testing.T) {
 	var host *capwasmtest.Host
 	host = withRack(t, `{"metadata": {"labels": {"mine": "1"}}}`, func(_ context.Context, _ *capwasm.Pass, rack *Rack) error {
 		delete(rack.Labels, "mine")
@@ -94,13 +94,13 @@ func TestEachPhaseHasItsStep(t *testing.T) {
 	waits := func(reason string) step {
 		return func(context.Context, *capwasm.Pass, *Rack) error { return capwasm.Wait(reason, "") }
 	}
-	controller := capwasm.NewController(rackKind, capwasm.Reconciler[*Rack]{Reconcile: waits("Live"), Delete: waits("Dying"), Paused: waits("Idle")})
+	controller := capwasm.NewController(rackKind, capwasm.Reconciler[*Rack]{Reconcile: waits("Live"), Delete: waits("Deleting"), Paused: waits("Idle")})
 	controller.Finalizer = rackKind.Finalizer()
 	host := load(t, capwasm.Plugin{Controllers: []*capwasm.Controller{controller}})
 	host.Management.Add(rackKind, subject, `{}`)
 	equal(t, host.Reconcile("Rack", subject).Reason, "Live")
 	host.Management.Delete("Rack", subject)
-	equal(t, host.Reconcile("Rack", subject).Reason, "Dying")
+	equal(t, host.Reconcile("Rack", subject).Reason, "Deleting")
 	host.Management.Patch("Rack", subject, `{"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}}`)
 	equal(t, host.Reconcile("Rack", subject).Reason, "Idle")
 	equal(t, host.Management.Field("Rack", subject, "metadata.finalizers"), `["rack.dc.test"]`)
@@ -108,17 +108,17 @@ func TestEachPhaseHasItsStep(t *testing.T) {
 
 func TestErrorsBecomeOutcomes(t *testing.T) {
 	type result = capwasmtest.Result
-	booting, stuck := capwasm.Poll("Booting", "soon", time.Minute), capwasm.NoRetry("Stuck", "for good")
+	booting, stuck := capwasm.Poll("Booting", "soon", time.Minute), capwasm.NoRetry("Stuck", "permanent")
 	for _, c := range []struct {
 		err  error
 		want result
 	}{
 		{errors.New("odd"), result{Failed: true, Reason: "ReconcileFailed", Message: "odd", Retry: true}},
-		{fmt.Errorf("step: %w", stuck), result{Failed: true, Reason: "Stuck", Message: "step: for good"}},
-		{capwasm.Fail("Outer", "%w", stuck), result{Failed: true, Reason: "Outer", Message: "for good", Retry: true}},
+		{fmt.Errorf("step: %w", stuck), result{Failed: true, Reason: "Stuck", Message: "step: permanent"}},
+		{capwasm.Fail("Outer", "%w", stuck), result{Failed: true, Reason: "Outer", Message: "permanent", Retry: true}},
 		{fmt.Errorf("step: %w", booting), result{Waiting: true, Reason: "Booting", Message: "soon", Delay: time.Minute}},
 		{errors.Join(capwasm.Wait("Idle", ""), booting), result{Waiting: true, Reason: "Idle", Delay: time.Minute}},
-		{errors.Join(booting, stuck), result{Failed: true, Reason: "Stuck", Message: "soon\nfor good", Retry: true}},
+		{errors.Join(booting, stuck), result{Failed: true, Reason: "Stuck", Message: "soon\npermanent", Retry: true}},
 		{
 			&net.OpError{Op: "dial", Err: errors.New("refused")},
 			result{Failed: true, Reason: "ReconcileFailed", Message: "dial: refused; a plugin has no sockets, so give the client a capwasm.Transport", Retry: true},

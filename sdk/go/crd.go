@@ -10,22 +10,23 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
-// CRD is for "capwasm crds" to print. The running host follows whichever is installed.
-// Get one from [NewCRD], and adjust its fields.
+// CRD is a definition for "capwasm crds" to print. The running host uses whichever CRD is
+// installed. Get one from [NewCRD], and adjust its fields.
 type CRD struct {
 	// Role adds the contract's fields, labels and columns, if it is an infrastructure role.
 	Role Role
-	// Template also makes the kind's template, unless it is empty.
+	// Template, unless it is empty, also generates the CRD of the kind's template.
 	Template Template
 	// ShortNames are abbreviations for kubectl.
 	ShortNames []string
-	// Labels are those of the CRD.
+	// Labels are the labels of the CRD itself.
 	Labels map[string]string
 	// Columns are added to "kubectl get". Age is always there.
 	Columns []Column
 
 	kind Kind
-	// schema is deferred, because the plugin is built anew for every pass.
+	// schema is a function, because the plugin is built again for every pass and only Describe
+	// needs the schema.
 	schema func() (shape.Schema, error)
 }
 
@@ -33,19 +34,19 @@ type CRD struct {
 type Template string
 
 const (
-	TemplateMutable   Template = "mutable"   // it may
+	TemplateMutable   Template = "mutable"   // the API server accepts changes
 	TemplateImmutable Template = "immutable" // the API server refuses changes
 )
 
 // Column is a column of "kubectl get".
 type Column struct {
-	// Name is its heading.
+	// Name is the column's heading.
 	Name string `json:"name"`
 	// Type is string, boolean, integer, number or date.
 	Type string `json:"type"`
-	// JSONPath is such as ".status.ready".
+	// JSONPath selects the value, as in ".status.ready".
 	JSONPath string `json:"jsonPath"`
-	// Priority above zero shows it only with "-o wide".
+	// Priority, if it is above zero, shows the column only with "-o wide".
 	Priority int `json:"priority,omitzero"`
 }
 
@@ -59,7 +60,7 @@ func NewCRD[T Resource](kind Kind) *CRD {
 		}
 		properties, _ := schema["properties"].(shape.Schema)
 		delete(properties, "metadata")
-		// A status is written field by field, so it cannot have to be whole.
+		// A status is written one field at a time, so none of its fields can be required.
 		requireNothing(properties["status"])
 		if required, ok := schema["required"].([]string); ok {
 			schema["required"] = slices.DeleteFunc(required, func(name string) bool { return name == "status" })
@@ -68,7 +69,7 @@ func NewCRD[T Resource](kind Kind) *CRD {
 	}}
 }
 
-// requireNothing spares the items of lists, which are written whole.
+// requireNothing makes every nested field optional. It skips list items, which are written whole.
 func requireNothing(property any) {
 	schema, _ := property.(shape.Schema)
 	delete(schema, "required")
@@ -78,7 +79,7 @@ func requireNothing(property any) {
 	}
 }
 
-// providerCRD has a spec of type P, and a status that is the host's to fill.
+// providerCRD returns a CRD whose spec is of type P. The host adds the status fields.
 func providerCRD[P, Status any](kind Kind, role Role) *CRD {
 	return &CRD{kind: kind, Role: role, schema: func() (shape.Schema, error) {
 		spec, err := shape.SchemaOf(reflect.TypeFor[P]())

@@ -17,18 +17,19 @@ var routeDefaultTransport = sync.OnceFunc(func() {
 	if !ok {
 		return
 	}
-	standard.RegisterProtocol("http", configuredBy{standard})
-	standard.RegisterProtocol("https", configuredBy{standard})
-	// A clone loses the protocols, but keeps these.
+	standard.RegisterProtocol("http", defaultTransportAdapter{standard})
+	standard.RegisterProtocol("https", defaultTransportAdapter{standard})
+	// A clone of the transport loses the registered protocols, but keeps these fields.
 	standard.Proxy, standard.ForceAttemptHTTP2 = nil, false
 	standard.DisableCompression, standard.DisableKeepAlives = true, true
 	standard.DialContext, standard.DialTLSContext = dialHost("http"), dialHost("https")
 })
 
-// configuredBy follows what the host can of an http.Transport's settings.
-type configuredBy struct{ standard *http.Transport }
+// defaultTransportAdapter sends through the host, and applies the one setting of an http.Transport
+// that the host supports, InsecureSkipVerify.
+type defaultTransportAdapter struct{ standard *http.Transport }
 
-func (c configuredBy) RoundTrip(request *http.Request) (*http.Response, error) {
+func (c defaultTransportAdapter) RoundTrip(request *http.Request) (*http.Response, error) {
 	config := c.standard.TLSClientConfig
 	return (&Transport{InsecureSkipVerify: config != nil && config.InsecureSkipVerify}).RoundTrip(request)
 }
@@ -46,7 +47,7 @@ func dialHost(scheme string) func(context.Context, string, string) (net.Conn, er
 	}
 }
 
-// hostConn reads from a pipe of its own, which can carry the host's error.
+// hostConn reads from a separate pipe, because that can carry the host's error to the reader.
 type hostConn struct {
 	net.Conn
 	replies *io.PipeReader
@@ -66,7 +67,7 @@ func relay(from io.Reader, to io.Writer, scheme, address string) error {
 	if err != nil {
 		return err
 	}
-	// net/http would send a request again that failed on a connection it had used before.
+	// Without this, net/http would resend a request that failed on a reused connection.
 	response.Close = true
 	return response.Write(to)
 }

@@ -11,14 +11,15 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-// Error is a failure with a reason. Returned from a pass, also wrapped, it shows on the
+// Error is a failure with a reason. When a pass returns one, even wrapped, the host shows it on the
 // subject. Any other error shows with the reason ReconcileFailed, and is retried.
 type Error struct {
 	// Reason is one word in CamelCase.
 	Reason string
-	// Err tells a person what is wrong.
+	// Err tells the user what is wrong.
 	Err error
-	// NoRetry leaves the next pass to a change in what this one read.
+	// NoRetry turns off the retry with backoff. The next pass then runs only when something that
+	// this one read changes.
 	NoRetry bool
 	// Code is the class of the failure, if a call of the host failed.
 	Code Code
@@ -34,24 +35,25 @@ const (
 	CodeNotGranted     Code = "not-granted"     // plugin.yaml does not allow the call
 	CodeProtected      Code = "protected"       // no grant can allow the call
 	CodeMissingRBAC    Code = "missing-rbac"    // granted, but the API server refused the host
-	CodeAPI            Code = "api"             // the API server refused; the reason is its own
+	CodeAPI            Code = "api"             // the API server refused, and gave the reason
 	CodeUnknownKind    Code = "unknown-kind"    // the cluster does not serve that kind or version
-	CodeInvalid        Code = "invalid"         // the arguments make no sense
-	CodeTooLarge       Code = "too-large"       // a body is past the pass's limit
+	CodeInvalid        Code = "invalid"         // the arguments are invalid
+	CodeTooLarge       Code = "too-large"       // a body exceeds the pass's size limit
 	CodeNotSent        Code = "not-sent"        // the other side is unavailable, and nothing happened
-	CodeUnknownOutcome Code = "unknown-outcome" // the request left, and may have taken effect
+	CodeUnknownOutcome Code = "unknown-outcome" // the request was sent, and may have taken effect
 	CodeNotOwner       Code = "not-owner"       // the machine or resource is not the subject's
 	CodeWrongBackend   Code = "wrong-backend"   // another installation holds the subject's resources
 )
 
-// Targets for [errors.Is]. They are about Kubernetes objects; for HTTP, see [Error.Status].
+// These errors are targets for [errors.Is]. They apply to Kubernetes objects; for HTTP requests,
+// see [Error.Status].
 var (
 	ErrNotFound      = errors.New("the object does not exist")
 	ErrAlreadyExists = errors.New("the name is taken")
 	ErrConflict      = errors.New("the object was changed or replaced since it was read")
 )
 
-// ErrNotOwner is the target for [errors.Is] that stands for [CodeNotOwner].
+// ErrNotOwner matches, with [errors.Is], any error whose code is [CodeNotOwner].
 var ErrNotOwner = errors.New("it is not the subject's")
 
 // Fail returns a failure that the host retries with backoff. It formats as [fmt.Errorf] does.
@@ -65,6 +67,7 @@ func NoRetry(reason, format string, args ...any) error {
 	return &Error{Reason: reason, Err: fmt.Errorf(format, args...), NoRetry: true}
 }
 
+// Error returns the message, or the reason if there is no message.
 func (e *Error) Error() string {
 	if e.Err == nil {
 		return e.Reason
@@ -94,7 +97,8 @@ func (e *Error) Is(target error) bool {
 // Timeout reports whether a deadline passed, for [net.Error].
 func (e *Error) Timeout() bool { return errors.Is(e.Err, context.DeadlineExceeded) }
 
-// notFound is not retried, since the read has subscribed to the object's arrival.
+// notFound returns an error that is not retried, because the object's creation triggers another
+// pass.
 func notFound(reason, message string) error {
 	return &Error{Reason: reason, Err: errors.New(message), NoRetry: true, Code: CodeAPI, Status: http.StatusNotFound}
 }
@@ -133,21 +137,23 @@ func fromHost(err error) error {
 	return &Error{Reason: reason, Err: errors.New(failure.Message), Code: code, Status: failure.Status}
 }
 
-// Waiting ends a pass in which something is under way or missing. It is no failure, but
-// travels as an error, so that a step's wait passes up through its callers.
+// Waiting ends a pass that waits for something that is in progress or missing. It is not a failure.
+// It is returned as an error so that a step's wait passes up through its callers.
 type Waiting struct {
 	// Reason is one word in CamelCase, and Message explains it. Both show on the subject.
 	Reason, Message string
-	// Delay is when to look again. With zero, only a change wakes the subject.
+	// Delay is the time until the next pass. If it is zero, only a change triggers another pass.
 	Delay time.Duration
 }
 
-// Wait ends the pass until something that it read changes.
+// Wait ends the pass as waiting, until something that it read changes.
 func Wait(reason, message string) error { return &Waiting{Reason: reason, Message: message} }
 
-// Poll is like [Wait], but also looks again after delay. It is for systems that send no events.
+// Poll ends the pass as waiting, and asks for another pass after a delay. Use it for systems that
+// the host cannot watch. As with [Wait], a change in what the pass read also triggers a pass.
 func Poll(reason, message string, delay time.Duration) error {
 	return &Waiting{Reason: reason, Message: message, Delay: max(delay, time.Millisecond)}
 }
 
+// Error returns the message, or the reason if there is no message.
 func (w *Waiting) Error() string { return cmp.Or(w.Message, w.Reason) }

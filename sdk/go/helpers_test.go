@@ -36,7 +36,7 @@ const subject = "dc/r1"
 var (
 	rackKind  = capwasm.KindOf("dc.test/v1", "Rack")
 	shelfKind = capwasm.Kind{Group: "dc.test", Version: "v1", Name: "Shelf", Resource: "shelves"}
-	// shelves have the shape of a Rack.
+	// shelves is a client for Shelves, which have the same fields as a Rack.
 	shelves = capwasm.NewClient[*Rack](shelfKind)
 )
 
@@ -47,7 +47,8 @@ func load(t *testing.T, plugin capwasm.Plugin) *capwasmtest.Host {
 	return capwasmtest.New(t, func(struct{}) (*capwasm.Plugin, error) { return &plugin, nil }, nil)
 }
 
-// withRack has one Rack with these fields, and a plugin that may do anything to Shelves.
+// withRack returns a host with one Rack that has these fields, and a plugin that may do anything to
+// Shelves.
 func withRack(t *testing.T, fields string, reconcile step) *capwasmtest.Host {
 	t.Helper()
 	rule := shelfKind.Rule("*")
@@ -60,7 +61,7 @@ func withRack(t *testing.T, fields string, reconcile step) *capwasmtest.Host {
 	return host
 }
 
-// inPass has a Rack whose pass runs body.
+// inPass returns a host with one Rack whose pass runs body.
 func inPass(t *testing.T, body func(context.Context) error) *capwasmtest.Host {
 	t.Helper()
 	return withRack(t, `{}`, func(ctx context.Context, _ *capwasm.Pass, _ *Rack) error { return body(ctx) })

@@ -6,7 +6,8 @@ import (
 	_ "capwasm.cluster.x-k8s.io/capwasm/internal/abi" // the exports
 )
 
-// This is earlier than Register, for packages that take their copies while they initialise.
+// This runs before Register, because some packages copy the default transport or logger while they
+// initialise.
 func init() {
 	routeDefaultTransport()
 	slog.SetDefault(slog.New(hostHandler{}))

@@ -2,13 +2,13 @@ package capwasm
 
 import "strings"
 
-// Kind is a kind of object.
+// Kind identifies a kind of Kubernetes object.
 type Kind struct {
 	// Group is empty for the core group.
 	Group string
 	// Version may be empty for the cluster's preferred one, except in a CRD or a controller.
 	Version string
-	// Name is such as "Machine".
+	// Name is the kind's name, such as "Machine".
 	Name string
 	// Resource is the plural in lower case. If empty, it is guessed.
 	Resource string
@@ -16,7 +16,7 @@ type Kind struct {
 	ClusterScoped bool
 }
 
-// KindOf is the kind that an object or a reference names.
+// KindOf returns the kind with the apiVersion and kind of an object or a reference.
 func KindOf(apiVersion, name string) Kind {
 	if group, version, ok := strings.Cut(apiVersion, "/"); ok {
 		return Kind{Group: group, Version: version, Name: name}
@@ -24,13 +24,14 @@ func KindOf(apiVersion, name string) Kind {
 	return Kind{Version: apiVersion, Name: name}
 }
 
-// String is the name with its group, such as "Machine.cluster.x-k8s.io".
+// String returns the name with its group, such as "Machine.cluster.x-k8s.io".
 func (k Kind) String() string { return strings.TrimSuffix(k.Name+"."+k.Group, ".") }
 
-// Finalizer is the customary name of a finalizer: the kind in lower case, with its group.
+// Finalizer returns the conventional name of the kind's finalizer: the kind in lower case, with its
+// group.
 func (k Kind) Finalizer() string { return strings.ToLower(k.String()) }
 
-// Rule allows verbs on the kind, without its subresources.
+// Rule returns a rule that allows verbs on the kind, without its subresources.
 func (k Kind) Rule(verbs ...Verb) Rule {
 	return Rule{APIGroups: []string{k.Group}, Resources: []string{k.resource()}, Verbs: verbs}
 }

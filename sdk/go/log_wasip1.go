@@ -49,7 +49,8 @@ func (h hostHandler) WithGroup(name string) slog.Handler {
 	return h
 }
 
-// with quotes nothing, so that the host recognises a Secret's value and blanks it out.
+// with appends an attribute without quoting it, so that the host can recognise and redact a
+// Secret's value.
 func (h hostHandler) with(attribute slog.Attr) hostHandler {
 	if attribute.Key != "" || attribute.Value.Kind() == slog.KindGroup {
 		h.attributes += " " + h.group + attribute.Key + "=" + attribute.Value.Resolve().String()

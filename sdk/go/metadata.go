@@ -9,7 +9,8 @@ import (
 type Metadata struct {
 	Name      string `json:"name,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
-	// UID tells this object from others that had its name. A move or a restore changes it.
+	// UID distinguishes this object from earlier ones of the same name. It changes in "clusterctl
+	// move" and in a restore.
 	UID               string    `json:"uid,omitempty"`
 	ResourceVersion   string    `json:"resourceVersion,omitempty"`
 	Generation        int64     `json:"generation,omitempty"`
@@ -19,12 +20,13 @@ type Metadata struct {
 	Labels          map[string]string `json:"labels,omitempty"`
 	Annotations     map[string]string `json:"annotations,omitempty"`
 	OwnerReferences []OwnerReference  `json:"ownerReferences,omitempty"`
-	// Finalizers hold the deletion. The host looks after the subject's.
+	// Finalizers delay deletion. The host adds and removes the controller's finalizer on the
+	// subject.
 	Finalizers []string `json:"finalizers,omitempty"`
 }
 
-// Key is "namespace/name", or the name alone if there is no namespace. It is unique among the
-// objects of a kind and lasts through a move, so it suits as a name in the backend.
+// Key returns "namespace/name", or the name alone if there is no namespace. It is unique within a
+// kind and survives "clusterctl move", so it is a good name for a backend resource.
 func (m *Metadata) Key() string { return strings.TrimPrefix(m.Namespace+"/"+m.Name, "/") }
 
 // IsDeleting reports whether the object is being deleted.
@@ -40,8 +42,8 @@ func (m *Metadata) Owner(kind Kind) (OwnerReference, bool) {
 	return OwnerReference{}, false
 }
 
-// ClusterName is the name of the Cluster that owns the object, or else of the one in its label.
-// That Cluster may be gone.
+// ClusterName returns the name of the Cluster that owns the object, or else the value of its
+// cluster-name label. That Cluster may no longer exist.
 func (m *Metadata) ClusterName() string {
 	if owner, ok := m.Owner(Kind{Group: "cluster.x-k8s.io", Name: "Cluster"}); ok {
 		return owner.Name

@@ -21,11 +21,11 @@ type Resource interface{ object() *Object }
 //		Status RackStatus `json:"status"`
 //	}
 //
-// It remembers how it was read, so that writing it sends your edits and nothing else. Fields
-// that the struct lacks survive, and neither a default nor a zero value that was filled in is
-// written: use a pointer for a field that must be stored even when it is false or empty. In a
-// slice that you change, an item keeps its unknown fields if you left it alone, or if it is
-// recognisable by its uid, name or type.
+// The object remembers what was read, so a write sends your edits and nothing else. Fields that the
+// struct lacks are kept, and a default or a zero value that was filled in is not written. Use a
+// pointer for a field that must be stored even when it is false or empty. In a slice that you
+// change, an item keeps its unknown fields if you did not edit it, or if it can be matched by its
+// uid, name or type.
 type Object struct {
 	Metadata `json:"metadata,omitzero"`
 
@@ -35,16 +35,16 @@ type Object struct {
 type origin struct {
 	stored []byte
 	fields []string // the paths that were asked for; none if it was read whole
-	isRead bool     // else stored has only what was sent
+	isRead bool     // if false, stored has only what was sent
 }
 
 func (o *Object) object() *Object { return o }
 
-// Field is the value at a path as it was read, whether or not the struct has it, or nil.
-// Numbers are of type [json.Number]. The path cannot enter an array.
+// Field returns the value at a path as it was read, whether or not the struct models it, or nil.
+// Numbers are of type [json.Number]. The path cannot go into an array.
 func (o *Object) Field(path string) any { return patch.At(o.stored(), patch.Keys(path)...) }
 
-// Condition finds a condition as it was read, whether or not the struct has them.
+// Condition returns a condition as it was read, whether or not the struct models conditions.
 func (o *Object) Condition(conditionType string) (Condition, bool) {
 	conditions, _ := o.Field("status.conditions").([]any)
 	for _, found := range conditions {
@@ -56,7 +56,8 @@ func (o *Object) Condition(conditionType string) (Condition, bool) {
 	return Condition{}, false
 }
 
-// AsOwner is a reference to an object that was read, for another that it keeps alive.
+// AsOwner returns an owner reference to an object that was read. It is not a controller reference;
+// for that, use [Object.Adopt].
 func (o *Object) AsOwner() OwnerReference {
 	stored := o.stored()
 	owner := OwnerReference{Name: o.Name, UID: o.UID}
@@ -65,8 +66,8 @@ func (o *Object) AsOwner() OwnerReference {
 	return owner
 }
 
-// Adopt makes o the controller of child, and hands down the labels that put child in the same
-// Cluster and under the same host.
+// Adopt makes o the controller of child, and copies the cluster-name and watch-filter labels to it.
+// The child then belongs to the same Cluster and is handled by the same host.
 func (o *Object) Adopt(child Resource) {
 	adopted, controller := child.object(), o.AsOwner()
 	controller.Controller = true
@@ -93,7 +94,7 @@ func (o *Object) makeMaps() {
 
 func (o *Object) isRead() bool { return o.origin != nil && o.origin.isRead }
 
-// stored is the object as it was read, and only its identity if it never was.
+// stored returns the object as it was read, or only its name and namespace if it was never read.
 func (o *Object) stored() (tree patch.Object) {
 	if o.origin == nil || shape.Unmarshal(o.origin.stored, &tree) != nil {
 		return patch.Object{"metadata": patch.Object{"name": o.Name, "namespace": o.Namespace}}
@@ -101,7 +102,7 @@ func (o *Object) stored() (tree patch.Object) {
 	return tree
 }
 
-// markSent makes a patch part of what counts as read, so that it is not sent again.
+// markSent applies a sent patch to the remembered copy of the object, so that it is not sent again.
 func (o *Object) markSent(sent patch.Object) error {
 	data, err := json.Marshal(patch.Apply(o.stored(), sent))
 	if err != nil {
@@ -119,8 +120,8 @@ func (o *Object) markSent(sent patch.Object) error {
 // Unstructured is an object of any kind.
 type Unstructured struct {
 	Object
-	// Content has the fields beside apiVersion, kind and metadata. Numbers that were read are
-	// of type [json.Number].
+	// Content holds every field except apiVersion, kind and metadata. Numbers that were read are of
+	// type [json.Number].
 	Content map[string]any `json:"-"`
 }
 
@@ -156,7 +157,7 @@ func read[T Resource](data []byte, fields []string) (none T, _ error) {
 	return resource.(T), nil
 }
 
-// readInto replaces all of resource, or on an error nothing.
+// readInto replaces all of resource with the decoded data. After an error, resource is unchanged.
 func readInto(resource Resource, data []byte, fields []string) error {
 	fresh := newLike(resource)
 	err := shape.Decode(data, fresh)
@@ -180,8 +181,8 @@ func encode(resource Resource) (tree patch.Object, _ error) {
 	return tree, nil
 }
 
-// editsOf is the merge patch of the edits since resource was read. Decoding it again is cheaper
-// than keeping a copy, since few objects are ever written.
+// editsOf returns the edits since resource was read, as a merge patch. Decoding it again is cheaper
+// than keeping a copy, because few objects are ever written.
 func editsOf(resource Resource) (patch.Object, error) {
 	stored := resource.object().stored()
 	data, err := json.Marshal(stored)

@@ -10,7 +10,7 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-const plainReason = "ReconcileFailed"
+const defaultReason = "ReconcileFailed"
 
 func outcomeOf(err error) host.Outcome {
 	if err == nil {
@@ -19,7 +19,7 @@ func outcomeOf(err error) host.Outcome {
 	outcome := classify(err)
 	if outcome.Ending == host.Failed {
 		outcome.Message = withoutQueries(err.Error())
-		// Go's stand-in for a network only says that the connection was refused.
+		// On wasip1, Go's fake network reports only that the connection was refused.
 		if socket, ok := errors.AsType[*net.OpError](err); ok && socket.Op == "dial" {
 			outcome.Message += "; a plugin has no sockets, so give the client a capwasm.Transport"
 		}
@@ -27,7 +27,7 @@ func outcomeOf(err error) host.Outcome {
 	return outcome
 }
 
-// classify takes the outermost reason in a chain of errors.
+// classify turns an error into an outcome, using the outermost reason in its chain.
 func classify(err error) host.Outcome {
 	switch err := err.(type) {
 	case *Waiting:
@@ -37,7 +37,7 @@ func classify(err error) host.Outcome {
 		}
 		return outcome
 	case *Error:
-		return host.Outcome{Ending: host.Failed, Reason: cmp.Or(err.Reason, plainReason), Retry: !err.NoRetry}
+		return host.Outcome{Ending: host.Failed, Reason: cmp.Or(err.Reason, defaultReason), Retry: !err.NoRetry}
 	case interface{ Unwrap() error }:
 		return classify(err.Unwrap())
 	case interface{ Unwrap() []error }:
@@ -49,10 +49,11 @@ func classify(err error) host.Outcome {
 			return outcome
 		}
 	}
-	return host.Outcome{Ending: host.Failed, Reason: plainReason, Retry: true}
+	return host.Outcome{Ending: host.Failed, Reason: defaultReason, Retry: true}
 }
 
-// join lets no wait hide a failure, and makes nothing late for its next look.
+// join combines two outcomes. A failure takes precedence over a wait, and the next pass comes as
+// soon as either outcome needs it.
 func join(first, second host.Outcome) host.Outcome {
 	if first.Ending == host.Waiting && second.Ending == host.Failed {
 		first, second = second, first

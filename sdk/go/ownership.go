@@ -6,34 +6,38 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-// Mark is what a plugin puts on the things that it makes for its subject, in the creating call
-// itself wherever the backend has room. It lasts through a move and a restore.
+// Mark is the ownership mark of a subject. A plugin puts it on every backend resource that it
+// creates, in the creating request itself if the backend allows that. The mark stays the same after
+// "clusterctl move" and after a restore.
 type Mark struct {
-	// Text is NAMESPACE/NAME/RANDOM, for a tag, a label or a description.
+	// Text is the mark in the form NAMESPACE/NAME/RANDOM, for a tag, a label or a description.
 	Text string
-	// Name is the same as a name that any backend accepts: at most 63 lower-case letters,
-	// digits and "-", of which the first is a letter.
+	// Name is the mark as a name that any backend accepts. It has at most 63 lower-case letters,
+	// digits and hyphens, and starts with a letter.
 	Name string
 }
 
-// Mark returns the subject's mark, which is stored by then.
+// Mark returns the subject's ownership mark. The host has stored the mark by the time this returns.
 func (*Pass) Mark() (Mark, error) {
 	mark, err := host.Current().Mark()
 	return Mark(mark), fromHost(err)
 }
 
-// CheckOwner succeeds if something that was found in the backend is the subject's to adopt,
-// change or destroy. That is so if mark, which is what it carries, is the subject's in either
-// form, or if mark is empty and the subject already has its providerID.
+// CheckOwner checks that the subject owns a backend resource, and so may adopt, change or destroy
+// it.
 //
-// Otherwise the error is [ErrNotOwner], and says whose it is. what names it there, as in
-// "the VM web-1".
+// mark is the mark found on the resource. The check succeeds if that is the subject's mark in
+// either form, or if the resource has no mark and the subject already has its provider ID. what
+// names the resource in the error message, as in "the VM web-1".
+//
+// Otherwise the error is [ErrNotOwner], and its message names the owner.
 func (*Pass) CheckOwner(what, mark, providerID string) error {
 	return fromHost(host.Current().CheckOwner(what, mark, providerID))
 }
 
-// Owns is like [Pass.CheckOwner], for a deletion, which leaves another's resource alone and
-// goes on. The host then says so in an event.
+// Owns reports whether the subject owns a backend resource. Use it during deletion, which must skip
+// a resource that another object owns. The host records an event for each resource that a deletion
+// skips. The rules and arguments are those of [Pass.CheckOwner].
 func (p *Pass) Owns(what, mark, providerID string) (bool, error) {
 	err := p.CheckOwner(what, mark, providerID)
 	if errors.Is(err, ErrNotOwner) {
@@ -42,20 +46,22 @@ func (p *Pass) Owns(what, mark, providerID string) (bool, error) {
 	return err == nil, err
 }
 
-// SetBackend records which installation of the backend holds the subject's resources, by
-// something that the backend says of itself. Call it before making the first resource, and on
-// finding one that is the subject's.
+// SetBackend records which installation of the backend holds the subject's resources. Pass an ID
+// that the backend reports about itself, not its URL. Call this before creating the first resource,
+// and whenever you find a resource that the subject owns.
 func (*Pass) SetBackend(id string) error { return fromHost(host.Current().SetBackend(id)) }
 
-// CheckBackend fails with [CodeWrongBackend] if the subject records another installation than
-// id, and otherwise reports whether it records any. Call it before concluding that something
-// is gone.
+// CheckBackend checks that the subject's resources are in this installation of the backend. It
+// returns true if the subject records this installation and false if it records none, and fails
+// with the reason WrongBackend if it records another. Call it before concluding that a resource is
+// gone.
 func (*Pass) CheckBackend(id string) (recorded bool, err error) {
 	recorded, err = host.Current().CheckBackend(id)
 	return recorded, fromHost(err)
 }
 
-// ReportBackendUnavailable says that the pass is about to fail because the backend cannot be
-// asked. A provisioned machine then keeps its last known state, and the failure shows on its
-// infrastructure cluster. The host sees for itself when requests get no answer or are all refused.
+// ReportBackendUnavailable tells the host that the pass is about to fail because the backend is
+// unavailable. A provisioned machine then keeps its last known state, and the failure shows on its
+// infrastructure cluster. The host detects this by itself when requests get no response or are all
+// refused.
 func (*Pass) ReportBackendUnavailable() { host.Current().ReportBackendUnavailable() }

@@ -52,7 +52,7 @@ func TestOnlyTheMarkOrAKnownProviderIDIsProof(t *testing.T) {
 	equal(t, result.Events, nil)
 }
 
-func TestADeletionSaysWhatItLeavesAlone(t *testing.T) {
+func TestADeletionRecordsAnEventForWhatItSkips(t *testing.T) {
 	leave := func(_ context.Context, pass *capwasm.Pass, _ *Rack) error {
 		equal(t, must(pass.Owns("the VM", "", "")), false)
 		return nil

@@ -8,7 +8,7 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-// Pass is one run over one object, the subject.
+// Pass is one run of a controller for one object, which is called the subject.
 //
 // What is set on it is staged. The host writes it when the pass returns, in the fields that the
 // installed CRD has for it, and only where it differs from what is stored. A panic discards it.
@@ -18,17 +18,20 @@ type Pass struct {
 
 // Settings decodes the plugin's settings, with Secret references resolved, into a pointer.
 //
-// Since --set gives strings, "false" and "8080" read as a boolean and a number, the reverse
-// holds too, and a string of JSON reads as a slice, map or struct. A [time.Duration] is written
-// like "90s". An absent key takes the tag "default", and one that the struct lacks is an error.
+// Values are converted to the type of their field, because --set gives only strings. "false" and
+// "8080" can be read as a boolean and a number, a boolean or a number as a string, and a string of
+// JSON as a slice, map or struct. A [time.Duration] is written like "90s". An absent key gets the
+// value of the tag "default", and a key that the struct lacks is an error.
 func (*Pass) Settings(into any) error { return decodeSettings(host.Current().Settings(), into) }
 
-// Lane is the lowest number that no other running pass of this controller has. An allocator
-// starts at this candidate, so that concurrent passes do not collide.
+// Lane returns the lowest number that no other running pass of this controller has. A pass that
+// picks from a list of free resources can start at this index, so that concurrent passes do not
+// pick the same one.
 func (*Pass) Lane() int { return host.Current().Lane() }
 
-// SetCondition sets a condition, to which the host adds the time and generation. Where the CRD
-// has none, a change shows as an event. Setting Ready overrides the one from the outcome.
+// SetCondition sets a condition on the subject. If the CRD has no conditions, the host reports each
+// change as an event. Setting Ready overrides the condition that the host derives from the outcome
+// of the pass. The host adds the time and the generation.
 func (*Pass) SetCondition(c Condition) error {
 	return fromHost(host.Current().SetCondition(host.Condition{
 		Type: c.Type, Status: string(c.Status), Reason: c.Reason, Message: c.Message, Severity: c.Severity,
@@ -38,11 +41,12 @@ func (*Pass) SetCondition(c Condition) error {
 // RemoveCondition removes the condition of this type, if there is one.
 func (*Pass) RemoveCondition(conditionType string) { host.Current().RemoveCondition(conditionType) }
 
-// SetProvisioned marks the subject provisioned, permanently. A machine needs a provider ID first.
+// SetProvisioned marks the subject as provisioned, permanently. For a machine, set the provider ID
+// first.
 func (*Pass) SetProvisioned() error { return fromHost(host.Current().SetProvisioned()) }
 
-// SetProviderID sets exactly the provider ID that the machine's Node will carry. It fails with
-// [ErrNotOwner] if another object holds it.
+// SetProviderID sets the machine's provider ID, which must equal that of its Node. It fails with
+// [ErrNotOwner] if another object has this ID.
 func (*Pass) SetProviderID(id string) error { return fromHost(host.Current().SetProviderID(id)) }
 
 // SetAddresses replaces a machine's addresses.
@@ -54,17 +58,18 @@ func (*Pass) SetAddresses(addresses []Address) error {
 	return fromHost(host.Current().SetAddresses(pairs))
 }
 
-// SetFailureDomain says where a machine really is.
+// SetFailureDomain reports the failure domain in which the machine was placed.
 func (*Pass) SetFailureDomain(name string) error {
 	return fromHost(host.Current().SetFailureDomain(name))
 }
 
-// SetControlPlaneEndpoint says where a cluster's API server is reached.
+// SetControlPlaneEndpoint reports the address of the cluster's API server.
 func (*Pass) SetControlPlaneEndpoint(endpoint Endpoint) error {
 	return fromHost(host.Current().SetControlPlaneEndpoint(endpoint.Host, endpoint.Port))
 }
 
-// SetFailureDomains says where a cluster's machines can go.
+// SetFailureDomains replaces the list of failure domains in which the cluster's machines can be
+// placed.
 func (*Pass) SetFailureDomains(domains []FailureDomain) error {
 	var lowered []host.FailureDomain
 	for _, domain := range domains {
@@ -83,7 +88,8 @@ func (*Pass) SetTerminalFailure(reason, message string) error {
 	return fromHost(host.Current().SetTerminalFailure(reason, message))
 }
 
-// BlockMove makes "clusterctl move" wait while work cannot stop promptly.
+// BlockMove blocks or unblocks "clusterctl move". Block it while the plugin has work in progress
+// that it cannot stop promptly.
 func (*Pass) BlockMove(blocked bool) { host.Current().BlockMove(blocked) }
 
 // RequeueAfter asks for another pass after this long at the latest, whatever the outcome.
@@ -93,23 +99,24 @@ func (*Pass) RequeueAfter(delay time.Duration) { host.Current().RequeueAfter(del
 type EventType string
 
 const (
-	EventNormal  EventType = "Normal"  // things go as they should
-	EventWarning EventType = "Warning" // somebody should look
+	EventNormal  EventType = "Normal"  // normal operation
+	EventWarning EventType = "Warning" // a problem that may need attention
 )
 
-// Event records an event on the subject. Repeats are folded. See also [Client.Event].
+// Event records a Kubernetes event on the subject. The host aggregates repeated events. For other
+// objects, see [Client.Event].
 func (*Pass) Event(eventType EventType, reason, message string) {
 	host.Current().Event(host.Event{Warning: eventType == EventWarning, Reason: reason, Message: message})
 }
 
-// Now is the host's time in whole milliseconds. Unlike [time.Now], a test can set it.
+// Now returns the host's time in whole milliseconds. Unlike [time.Now], a test can set it.
 func (*Pass) Now() time.Time { return host.Current().Now() }
 
-// Random returns up to 64 KiB of bytes fit for keys and tokens, as crypto/rand does.
+// Random returns cryptographically secure random bytes, at most 64 KiB of them.
 func (*Pass) Random(length uint32) []byte { return host.Current().Random(length) }
 
-// MemoGet reads the memo, a cache that the passes of a revision share. An entry can vanish at
-// any time, so it saves work but never holds state.
+// MemoGet reads an entry of the memo, a cache that all passes of one plugin revision share. The
+// host may evict an entry at any time, so use the memo to save work and never to hold state.
 func (*Pass) MemoGet(key string) (value []byte, ok bool) { return host.Current().MemoGet(key) }
 
 // MemoSet writes an entry of the memo. A lifetime of zero removes it.
@@ -117,8 +124,8 @@ func (*Pass) MemoSet(key string, value []byte, lifetime time.Duration) {
 	host.Current().MemoSet(key, value, lifetime)
 }
 
-// MemoAdd writes an entry unless it exists, and reports whether it did: of many passes that
-// want to refresh something, one goes ahead.
+// MemoAdd writes a memo entry unless the key exists, and reports whether it did. When many passes
+// want to refresh the same thing, this picks one of them.
 func (*Pass) MemoAdd(key string, value []byte, lifetime time.Duration) bool {
 	return host.Current().MemoAdd(key, value, lifetime)
 }

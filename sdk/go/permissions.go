@@ -1,6 +1,7 @@
 package capwasm
 
-// Permissions are what a plugin asks to be granted. "capwasm pack" copies them into plugin.yaml.
+// Permissions are the permissions that a plugin requests. "capwasm pack" copies them into
+// plugin.yaml.
 type Permissions struct {
 	// Management has rules for the management cluster.
 	Management []Rule `json:"management,omitempty"`
@@ -8,41 +9,42 @@ type Permissions struct {
 	Workload []Rule `json:"workload,omitempty"`
 	// BootstrapData allows [Pass.BootstrapData].
 	BootstrapData bool `json:"bootstrapData,omitempty"`
-	// HTTP has origins, such as "https://*.example.com". Where only a site knows them, leave
-	// them to "capwasm pack --allow-http".
+	// HTTP lists the origins that the plugin may call, such as "https://*.example.com". If an
+	// origin differs between installations, leave it to "capwasm pack --allow-http".
 	HTTP []string `json:"http,omitempty"`
-	// InsecureTLS has origins whose certificates may go unverified.
+	// InsecureTLS lists the origins for which the plugin may skip certificate verification.
 	InsecureTLS []string `json:"insecureTls,omitempty"`
-	// Readers are the users whom [Pass.SetReader] may name for a namespaced subject. Each is a
-	// name, or the start of one and "*".
+	// Readers are the users that [Pass.SetReader] may name for a namespaced subject. Each is a user
+	// name, or a prefix followed by "*".
 	Readers []string `json:"readers,omitempty"`
-	// ClusterReaders are the same for a cluster-scoped subject.
+	// ClusterReaders are the users that [Pass.SetReader] may name for a cluster-scoped subject.
 	ClusterReaders []string `json:"clusterReaders,omitempty"`
 }
 
 // Rule allows verbs on resources. [Kind.Rule] makes the usual one.
 type Rule struct {
-	// APIGroups may hold "*".
+	// APIGroups lists API groups, or "*" for all of them.
 	APIGroups []string `json:"apiGroups"`
-	// Resources are such as "servers" and "servers/status", or "*".
+	// Resources lists resources, such as "servers" and "servers/status", or "*" for all of them.
 	Resources []string `json:"resources"`
-	// Verbs are what may be done.
+	// Verbs lists the allowed actions.
 	Verbs []Verb `json:"verbs"`
-	// Namespaces narrow the rule. Without them it covers all, except that it covers Secrets in
-	// the subject's only; "*" lifts that.
+	// Namespaces restricts the rule to a list of namespaces. Without a list, the rule covers all
+	// namespaces, except that it covers Secrets only in the subject's namespace. Use "*" to cover
+	// Secrets in every namespace.
 	Namespaces []string `json:"namespaces,omitzero"`
-	// ResourceNames narrow the rule to objects of these names.
+	// ResourceNames restricts the rule to objects with these names.
 	ResourceNames []string `json:"resourceNames,omitzero"`
 }
 
-// Verb is something that can be done with a resource. Watching comes with reading.
+// Verb is an action on a Kubernetes resource. [VerbGet] and [VerbList] include watching.
 type Verb string
 
 const (
 	VerbGet     Verb = "get"     // read one object, or record an event on it
-	VerbList    Verb = "list"    // read many
-	VerbCreate  Verb = "create"  // make one
-	VerbPatch   Verb = "patch"   // update or patch one
-	VerbDelete  Verb = "delete"  // delete one
+	VerbList    Verb = "list"    // list objects
+	VerbCreate  Verb = "create"  // create an object
+	VerbPatch   Verb = "patch"   // update or patch an object
+	VerbDelete  Verb = "delete"  // delete an object
 	VerbApprove Verb = "approve" // decide on requests to the named signers of certificates.k8s.io
 )

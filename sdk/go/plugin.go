@@ -10,25 +10,26 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
-// Plugin is a set of controllers, with what they need.
+// Plugin is a set of controllers, with their permissions and CRDs.
 type Plugin struct {
 	// Name is the default name of the plugin's ConfigMap.
 	Name string
 	// Version shows in the plugin's status.
 	Version string
-	// Controllers may get, list and patch their own kinds without asking.
+	// Controllers are the plugin's controllers. Each may get, list and patch its own kind without
+	// declaring a permission.
 	Controllers []*Controller
 	// CRDs are for "capwasm crds" to print, after those of the controllers.
 	CRDs []*CRD
 	// Permissions must be granted, or the host refuses to load the plugin.
 	Permissions Permissions
-	// OptionalPermissions may be withheld by a site.
+	// OptionalPermissions may be withheld by an administrator. The plugin loads without them.
 	OptionalPermissions Permissions
-	// CededFinalizers are those that an earlier revision may have held, and that another
-	// controller goes on releasing.
+	// CededFinalizers are finalizers that an earlier revision may have added, and that another
+	// controller now removes.
 	CededFinalizers []string
-	// Rivals are the leader Leases, as NAME or NAMESPACE/NAME, of the controllers that it
-	// replaces. It stays idle while one is being renewed.
+	// Rivals are the leader Leases, as NAME or NAMESPACE/NAME, of the controllers that this plugin
+	// replaces. The plugin stays idle while any of them is being renewed.
 	Rivals []string
 }
 

@@ -9,68 +9,74 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
-// MachineProvider makes and removes machines. Implement it on the type of the kind's spec,
-// from which its CRD and template come.
+// MachineProvider creates and deletes machines. Implement it on the type of the kind's spec, from
+// which the CRD and its template are generated.
 //
-// Both methods run again and again, and may have been cut short at any point, so look for what
-// exists before you create. A provider that must write fields of its own is a [Reconciler].
+// Both methods are called repeatedly, and an earlier call may have been interrupted at any point.
+// Always check what exists before you create anything. A provider that must write fields of its own
+// is a [Reconciler] instead.
 type MachineProvider interface {
-	// Provision runs once the Cluster's infrastructure and the bootstrap data are there, and
-	// the finalizer is stored. It goes on running after it is first done.
+	// Provision creates the machine if necessary, and reports its state. The host first calls it
+	// once the Cluster's infrastructure is provisioned, the bootstrap data exists and the finalizer
+	// is stored. It keeps calling it after the machine is provisioned.
 	Provision(ctx context.Context, machine *Machine) (Instance, error)
-	// Delete runs until it returns nil, which says that nothing is left and releases the
-	// finalizer. While a machine is still on its way out, return [Poll].
+	// Delete deletes the machine. The host calls it until it returns nil, which means that nothing
+	// is left, and then removes the finalizer. While the deletion is in progress, return [Poll].
 	Delete(ctx context.Context, machine *Machine) error
 }
 
 // Machine is an infrastructure machine to provision or remove.
 type Machine struct {
-	// Metadata is the infrastructure machine's. Edits of it are not written.
+	// Metadata is the infrastructure machine's metadata. Edits of it are not written.
 	Metadata
 	*Pass
-	// ProviderID is what an earlier pass reported. Without one, something may still exist.
+	// ProviderID is the ID that an earlier pass reported. Resources may exist even if it is empty.
 	ProviderID string
 }
 
-// Instance is a machine that exists, as Cluster API is told of it.
+// Instance is the result of provisioning a machine, which the host reports to Cluster API.
 type Instance struct {
-	// ProviderID is exactly what the machine's Node will carry.
+	// ProviderID must equal the provider ID of the machine's Node.
 	ProviderID string
-	// Addresses are where it is reached.
+	// Addresses are the machine's host names and IP addresses.
 	Addresses []Address
-	// FailureDomain is where it really is, if known.
+	// FailureDomain is the failure domain in which the machine was placed, if known.
 	FailureDomain string
 }
 
-// ClusterProvider makes and removes what a cluster's machines share, such as a network or a
-// load balancer. It works like [MachineProvider].
+// ClusterProvider creates and deletes the infrastructure that a cluster's machines share, such as a
+// network or a load balancer. It works like [MachineProvider].
 type ClusterProvider interface {
-	// Provision runs once a Cluster owns the object and the finalizer is stored. It goes on
-	// running after it is first done.
+	// Provision creates the cluster's infrastructure if necessary, and reports its state. The host
+	// first calls it once a Cluster owns the object and the finalizer is stored. It keeps calling
+	// it after the infrastructure is provisioned.
 	Provision(ctx context.Context, cluster *Cluster) (Infrastructure, error)
-	// Delete runs until it returns nil, which says that nothing is left.
+	// Delete deletes the infrastructure. The host calls it until it returns nil, which means that
+	// nothing is left.
 	Delete(ctx context.Context, cluster *Cluster) error
 }
 
 // Cluster is an infrastructure cluster to provision or remove.
 type Cluster struct {
-	// Metadata is the infrastructure cluster's, whose name may differ from its Cluster's.
+	// Metadata is the infrastructure cluster's metadata. Its name may differ from its Cluster's.
 	// Edits of it are not written.
 	Metadata
 	*Pass
-	// Endpoint is what an earlier pass reported or the user has set, and zero until it has a host.
+	// Endpoint is the endpoint that an earlier pass reported or the user set. It is zero while it
+	// has no host.
 	Endpoint Endpoint
 }
 
-// Infrastructure is a cluster's infrastructure, as Cluster API is told of it.
+// Infrastructure is the result of provisioning a cluster's infrastructure, which the host reports
+// to Cluster API.
 type Infrastructure struct {
-	// Endpoint is where the API server is reached. If zero, it is left to the user.
+	// Endpoint is the address of the API server. If it is zero, the user must set it.
 	Endpoint Endpoint
-	// FailureDomains are where machines can go.
+	// FailureDomains are the failure domains in which machines can be placed.
 	FailureDomains []FailureDomain
 }
 
-// MachineController returns the controller of a machine provider, with the customary finalizer,
+// MachineController returns the controller of a machine provider, with the conventional finalizer,
 // a CRD with an immutable template, and the permission to read bootstrap data.
 //
 // The kind is P's name in infrastructure.cluster.x-k8s.io/v1alpha1, unless P has a method
@@ -82,7 +88,7 @@ func MachineController[P MachineProvider]() *Controller {
 	return controller
 }
 
-// ClusterController returns the controller of a cluster provider, with the customary finalizer
+// ClusterController returns the controller of a cluster provider, with the conventional finalizer
 // and a CRD. Its kind is found as in [MachineController].
 func ClusterController[P ClusterProvider]() *Controller {
 	type status struct {

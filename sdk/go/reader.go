@@ -6,15 +6,16 @@ import "capwasm.cluster.x-k8s.io/capwasm/internal/host"
 type Reader struct {
 	// User must be among [Permissions.Readers], or [Permissions.ClusterReaders].
 	User string
-	// Subject lets it get, list and watch the subject, by its name.
+	// Subject lets the user get, list and watch the subject, by its name.
 	Subject bool
-	// Secrets are up to 16 of the subject's namespace that it may get. They need not exist yet,
-	// and the plugin must be allowed to get them itself.
+	// Secrets names up to 16 Secrets in the subject's namespace that the user may get. They need
+	// not exist yet, and the plugin must be allowed to get them itself.
 	Secrets []string
 }
 
-// SetReader gives the subject its one reader, in place of any earlier one, or with nil takes the
-// right back. The right also ends with the subject, and when the plugin is uninstalled.
+// SetReader gives one user read access to the subject or to some of its namespace's Secrets. The
+// call replaces any earlier reader, and passing no reader revokes the access. The access also ends
+// when the subject is deleted or the plugin is uninstalled.
 func (*Pass) SetReader(reader *Reader) error {
 	return fromHost(host.Current().SetReader((*host.Reader)(reader)))
 }

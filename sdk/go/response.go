@@ -12,8 +12,8 @@ import (
 // body. A status other than 2xx is an [Error] with the reason HTTPError and that Status, whose
 // message leaves out the body, which may echo credentials.
 //
-// As in a spec, a field must be there unless it is a pointer, or has omitempty, omitzero or a
-// default. The answer itself may be null only for a pointer.
+// As in a spec, a field is required unless it is a pointer, or has omitempty, omitzero or a
+// default. The whole body may be null only if it is decoded into a pointer.
 func DecodeResponse(response *http.Response, into any) error {
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {

@@ -20,9 +20,9 @@ type SecretRef struct {
 	Namespace string `json:"namespace,omitempty" doc:"The Secret's namespace, if not that of this object."`
 }
 
-// Read reads the Secret's type and data, which needs the permission to get it. A missing one
-// fails with the reason SecretNotFound, and its arrival starts the next pass. That is not
-// [ErrNotFound], which a Delete might take to mean that its machine is gone.
+// Read reads the Secret, which needs the permission to get it. If it does not exist, this fails
+// with the reason SecretNotFound, and the subject gets another pass when it is created. That error
+// is deliberately not [ErrNotFound], which a Delete might take to mean that its machine is gone.
 func (r SecretRef) Read(ctx context.Context) (*Secret, error) {
 	secret, err := NewClient[*Secret](SecretKind).Namespace(r.Namespace).Fields("type", "data").Get(ctx, r.Name)
 	if errors.Is(err, ErrNotFound) {
@@ -51,11 +51,12 @@ type Secret struct {
 	Object
 	// Type is "Opaque" unless set.
 	Type string `json:"type,omitempty"`
-	// Data has the values, decoded.
+	// Data holds the values, decoded from base64.
 	Data map[string][]byte `json:"data,omitempty"`
 }
 
-// Text is the text under a key. If there is none, the error has the reason InvalidSecret.
+// Text returns the exact text under a key. It fails with the reason InvalidSecret if the key is
+// missing or its value is not UTF-8.
 func (s *Secret) Text(key string) (string, error) {
 	value, ok := s.Data[key]
 	if !ok {
@@ -67,14 +68,14 @@ func (s *Secret) Text(key string) (string, error) {
 	return string(value), nil
 }
 
-// Trimmed is like [Secret.Text], without the byte order mark, spaces and line ends that a file or
-// echo leaves around a token or a URL.
+// Trimmed returns the text under a key, without any byte order mark or whitespace around it. Use it
+// for tokens and URLs, which often come with a final newline. It fails as [Secret.Text] does.
 func (s *Secret) Trimmed(key string) (string, error) {
 	text, err := s.Text(key)
 	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }), err
 }
 
-// Optional is like [Secret.Trimmed], and empty for a key that is absent.
+// Optional works like [Secret.Trimmed], but returns an empty string if the key is missing.
 func (s *Secret) Optional(key string) (string, error) {
 	if _, ok := s.Data[key]; !ok {
 		return "", nil
@@ -82,6 +83,7 @@ func (s *Secret) Optional(key string) (string, error) {
 	return s.Trimmed(key)
 }
 
+// String returns the Secret's name and keys, and never its values.
 func (s Secret) String() string {
 	return fmt.Sprintf("Secret %s with the keys %v", s.Key(), slices.Sorted(maps.Keys(s.Data)))
 }

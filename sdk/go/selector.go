@@ -8,7 +8,7 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-// Operator says how a label or a field is tested.
+// Operator is the operator of a requirement on a label or a field.
 type Operator string
 
 const (
@@ -18,21 +18,23 @@ const (
 	DoesNotExist Operator = "DoesNotExist" // it is absent
 )
 
-// LabelSelector picks objects by their labels. All parts must hold, so an empty one picks all.
+// LabelSelector selects objects by their labels. All requirements must be met, so an empty selector
+// selects everything.
 type LabelSelector struct {
 	_                struct{}           `schema:"{\"x-kubernetes-map-type\": \"atomic\"}"`
 	MatchLabels      map[string]string  `json:"matchLabels,omitempty" doc:"Labels that must have exactly these values."`
 	MatchExpressions []LabelRequirement `json:"matchExpressions,omitempty" doc:"Further tests of labels."`
 }
 
-// LabelRequirement is a test of one label.
+// LabelRequirement is a requirement on one label.
 type LabelRequirement struct {
 	Key      string   `json:"key" doc:"The label to test."`
 	Operator Operator `json:"operator" doc:"In, NotIn, Exists or DoesNotExist."`
 	Values   []string `json:"values,omitempty" doc:"At least one for In and NotIn, and none for the others."`
 }
 
-// requirements are in a fixed order, so that equal selectors make one subscription.
+// requirements returns the requirements in a fixed order, so that equal selectors share one
+// subscription.
 func (s LabelSelector) requirements() []LabelRequirement {
 	var tests []LabelRequirement
 	for _, key := range slices.Sorted(maps.Keys(s.MatchLabels)) {
@@ -56,7 +58,8 @@ func newFilter(what, key string, operator Operator, values []string) (filter hos
 	return host.Filter{Key: key, Operator: lowered, Values: slices.Clone(values)}, err
 }
 
-// labelFilter refuses what Kubernetes would, since a CRD's schema lets it through.
+// labelFilter rejects a requirement that Kubernetes would reject. A CRD's schema does not catch
+// these.
 func labelFilter(key string, operator Operator, values []string) (host.Filter, error) {
 	filter, err := newFilter("label", key, operator, values)
 	if err != nil {

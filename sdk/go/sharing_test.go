@@ -33,8 +33,9 @@ func TestOnlySharedReadsWhatIsOpenToTheSubjectsNamespace(t *testing.T) {
 	finish(t, host)
 }
 
-// borrower has a Rack whose passes read the Secret far/key, and count all Secrets.
-func borrower(t *testing.T, settings map[string]any, listed *int) *capwasmtest.Host {
+// withForeignSecret returns a host with a Rack whose passes read the Secret far/key and count all
+// Secrets.
+func withForeignSecret(t *testing.T, settings map[string]any, listed *int) *capwasmtest.Host {
 	read := func(ctx context.Context, _ *capwasm.Pass, _ *Rack) error {
 		*listed = len(must(capwasm.NewClient[*capwasm.Secret](capwasm.SecretKind).AllNamespaces().List(ctx)))
 		_, err := capwasm.SecretRef{Namespace: "far", Name: "key"}.Read(ctx)
@@ -55,9 +56,9 @@ func borrower(t *testing.T, settings map[string]any, listed *int) *capwasmtest.H
 	return host
 }
 
-func TestAnotherNamespacesSecretServesWhileItIsSharedAndThenOnlyADeletion(t *testing.T) {
+func TestAForeignSecretIsReadableWhileSharedAndAfterwardsOnlyForDeletion(t *testing.T) {
 	var listed int
-	host := borrower(t, nil, &listed)
+	host := withForeignSecret(t, nil, &listed)
 	missing := host.Reconcile("Rack", subject)
 	equal(t, []any{missing.Reason, missing.BackendUnavailable}, []any{"NotGranted", true})
 	host.Management.AddSecret("far/key", nil)
@@ -71,7 +72,7 @@ func TestAnotherNamespacesSecretServesWhileItIsSharedAndThenOnlyADeletion(t *tes
 	host.Management.Delete("Rack", subject)
 	finish(t, host)
 
-	open := borrower(t, map[string]any{"crossNamespace": true}, &listed)
+	open := withForeignSecret(t, map[string]any{"crossNamespace": true}, &listed)
 	open.Management.AddSecret("far/key", nil)
 	finish(t, open)
 }

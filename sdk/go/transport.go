@@ -20,7 +20,7 @@ import (
 // Transport sends requests through the host, to the origins that plugin.yaml grants.
 //
 // [http.DefaultTransport] and its clones already do so. Use a Transport for a private CA, and in
-// place of an [http.Transport] made from scratch, which finds no network.
+// place of a new [http.Transport], which would fail because a plugin has no sockets.
 //
 // Bodies are buffered, and nothing is retried. A request may take until its context's deadline
 // or its client's timeout, and else 30 seconds. Meanwhile no other goroutine runs. After an
@@ -37,7 +37,7 @@ var hostHeaders = []string{"host", "content-length", "transfer-encoding", "conne
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	lowered, err := t.lower(request)
+	lowered, err := t.toHostRequest(request)
 	if err != nil {
 		return nil, err
 	}
@@ -56,10 +56,10 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	return lift(request, answer)
+	return toHTTPResponse(request, answer)
 }
 
-func (t *Transport) lower(request *http.Request) (lowered host.Request, err error) {
+func (t *Transport) toHostRequest(request *http.Request) (lowered host.Request, err error) {
 	if request.Body != nil {
 		defer request.Body.Close()
 		if lowered.Body, err = io.ReadAll(request.Body); err != nil {
@@ -88,7 +88,7 @@ func (t *Transport) lower(request *http.Request) (lowered host.Request, err erro
 			}
 		}
 	}
-	// Some services refuse a request that has none.
+	// Some services refuse a request that has no User-Agent.
 	if _, ok := request.Header["User-Agent"]; !ok {
 		lowered.Headers = append(lowered.Headers, host.Pair{Key: "User-Agent", Value: "Go-http-client/1.1"})
 	}
@@ -104,7 +104,7 @@ func bareHost(authority, scheme string) string {
 	return strings.ToLower(strings.TrimSuffix(authority, port))
 }
 
-func lift(request *http.Request, answer host.Response) (*http.Response, error) {
+func toHTTPResponse(request *http.Request, answer host.Response) (*http.Response, error) {
 	response := &http.Response{
 		Status:     strings.TrimSpace(fmt.Sprint(answer.Status, " ", answer.ReasonPhrase)),
 		StatusCode: answer.Status,
@@ -124,8 +124,8 @@ func lift(request *http.Request, answer host.Response) (*http.Response, error) {
 		}
 	}
 	// No compression is asked for, but a server that expects Go's client may use it regardless.
-	isUnasked := request.Header.Get("Accept-Encoding") == "" && len(answer.Body) > 0
-	if isUnasked && strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
+	mayBeUnrequestedGzip := request.Header.Get("Accept-Encoding") == "" && len(answer.Body) > 0
+	if mayBeUnrequestedGzip && strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
 		body, err := gzip.NewReader(response.Body)
 		if err != nil {
 			return nil, Fail("InvalidResponse", "cannot decompress the server's answer (%d): %w", answer.Status, err)

@@ -36,7 +36,7 @@ func serveCloud(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// withEachClient runs a test on each way in which libraries come by a client.
+// withEachClient runs a test once for each way in which libraries obtain an HTTP client.
 func withEachClient(t *testing.T, test func(*testing.T, *http.Client)) {
 	inPass(t, nil) // Registering routes the default transport.
 	for name, client := range map[string]*http.Client{
@@ -95,7 +95,7 @@ func TestALostReplyIsNotRetriedAndShowsNoQuery(t *testing.T) {
 	})
 }
 
-func TestWhatMayNotBeSentIsNot(t *testing.T) {
+func TestForbiddenAndExpiredRequestsAreNotSent(t *testing.T) {
 	withEachClient(t, func(t *testing.T, client *http.Client) {
 		result := finish(t, withCloud(t, func(ctx context.Context) error {
 			var failure *capwasm.Error

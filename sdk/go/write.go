@@ -12,8 +12,8 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
-// An object that changes more often than this is left to the host's backoff.
-const conflictRetries = 4
+// maxConflictRetries is how often Modify retries after a conflict before it returns the error.
+const maxConflictRetries = 4
 
 // Create creates an object, which then holds what is stored. Its status is not sent, since the
 // API server would ignore it.
@@ -34,19 +34,19 @@ func (c Client[T]) Create(ctx context.Context, object T) error {
 	if err != nil {
 		return err
 	}
-	stored, err := host.Current().Create(c.about(&object.object().Metadata), data)
+	stored, err := host.Current().Create(c.objectQuery(&object.object().Metadata), data)
 	if err != nil {
 		return fromHost(err)
 	}
 	return readInto(object, stored, nil)
 }
 
-// Update writes your edits of an object, and nothing if there are none: first its metadata and
-// spec, then its status through that subresource. The object then holds what is stored, if the
-// plugin may get it.
+// Update writes your edits of an object: first its metadata and spec, and then its status through
+// the subresource. It sends nothing if there are no edits. Afterwards object holds the stored
+// state, if the plugin may get it.
 //
-// It fails with [ErrConflict] if another object has taken the name. If the edits replace an
-// array, it does so after any change since the read.
+// It fails with [ErrConflict] if the object was replaced by another of the same name. If the edits
+// replace an array, it also fails if the object has changed in any way since it was read.
 func (c Client[T]) Update(ctx context.Context, object T) error {
 	edits, err := editsOf(object)
 	if err != nil || len(edits) == 0 {
@@ -84,7 +84,8 @@ func (c Client[T]) Patch(ctx context.Context, object T, mergePatch any) error {
 	if err := shape.Convert(mergePatch, &changes); err != nil {
 		return invalidCall("the patch of %s is no JSON object: %v", object.object().Name, err)
 	}
-	// On a copy, so that a change which the object does not show is not taken for an edit.
+	// The patch is recorded on a copy, so that a change which object does not show is not withError
+	// for an edit later.
 	unedited := *object.object()
 	reply, err := c.send(ctx, &unedited, changes)
 	if err != nil {
@@ -93,16 +94,18 @@ func (c Client[T]) Patch(ctx context.Context, object T, mergePatch any) error {
 	return refresh(object, reply)
 }
 
-// Modify edits an object that others write too, where the edit is right only in some states.
+// Modify edits an object that other controllers also write, when the edit is valid only in some
+// states.
 //
-// edit reports whether the object is in such a state, and its changes are written only to the
-// version that it saw. After a conflict it runs again on what the API server has, a few times.
-// Modify returns false if edit declined, or the object is gone or replaced.
+// edit changes the object and returns true, or returns false to decline. Its changes are written
+// only to the version that it saw. After a conflict, it runs again on the API server's current
+// object, up to four times. Modify returns false if edit declined, or if the object was deleted or
+// replaced.
 func (c Client[T]) Modify(ctx context.Context, object T, edit func(T) bool) (bool, error) {
-	c = c.Namespace(c.about(&object.object().Metadata).Namespace).IfUnchanged().Live()
+	c = c.Namespace(c.objectQuery(&object.object().Metadata).Namespace).IfUnchanged().Live()
 	for retries := 0; edit(object); retries++ {
 		err := c.Update(ctx, object)
-		if errors.Is(err, ErrConflict) && retries < conflictRetries {
+		if errors.Is(err, ErrConflict) && retries < maxConflictRetries {
 			var fresh T
 			if fresh, err = c.Get(ctx, object.object().Name); err == nil {
 				if fresh.object().UID != object.object().UID {
@@ -120,11 +123,11 @@ func (c Client[T]) Modify(ctx context.Context, object T, edit func(T) bool) (boo
 	return false, nil
 }
 
-// Delete deletes the very object that was read, and never a successor of the same name. An
-// object that has only a name is deleted by that. gone is false while finalizers hold it, and
-// true if it never existed.
+// Delete deletes the object that was read, and never a newer object with the same name. An object
+// that has only a name is deleted by name. gone is true if the object is gone or never existed, and
+// false if finalizers still keep it.
 func (c Client[T]) Delete(ctx context.Context, object T) (gone bool, err error) {
-	query, err := c.toWrite(ctx, object.object())
+	query, err := c.writeQuery(ctx, object.object())
 	if err != nil {
 		return false, err
 	}
@@ -132,8 +135,8 @@ func (c Client[T]) Delete(ctx context.Context, object T) (gone bool, err error) 
 	return gone, fromHost(err)
 }
 
-func (c Client[T]) toWrite(ctx context.Context, object *Object) (host.Query, error) {
-	query := c.about(&object.Metadata)
+func (c Client[T]) writeQuery(ctx context.Context, object *Object) (host.Query, error) {
+	query := c.objectQuery(&object.Metadata)
 	query.UID = object.UID
 	if c.ifUnchanged {
 		if object.ResourceVersion == "" {
@@ -145,7 +148,7 @@ func (c Client[T]) toWrite(ctx context.Context, object *Object) (host.Query, err
 }
 
 func (c Client[T]) send(ctx context.Context, object *Object, changes patch.Object) ([]byte, error) {
-	query, err := c.toWrite(ctx, object)
+	query, err := c.writeQuery(ctx, object)
 	if err != nil {
 		return nil, err
 	}
@@ -158,8 +161,8 @@ func (c Client[T]) send(ctx context.Context, object *Object, changes patch.Objec
 	if err != nil {
 		return nil, fromHost(err)
 	}
-	// After an unconditional write the new version may cover changes that we have not seen,
-	// so it is only taken together with the whole object.
+	// After an unconditional write, the new resource version may include changes that were never
+	// read. It is therefore only adopted together with the whole object.
 	if c.ifUnchanged {
 		written, err := read[*Object](reply, nil)
 		if err != nil {
@@ -173,8 +176,8 @@ func (c Client[T]) send(ctx context.Context, object *Object, changes patch.Objec
 	return reply, object.markSent(changes)
 }
 
-// refresh takes over the reply to a patch, unless that is the mere identity which a plugin gets
-// that may not read the object.
+// refresh replaces object with the reply to a patch. It does nothing if the reply has only the
+// identifying fields, which is the case when the plugin may not get the object.
 func refresh(object Resource, reply []byte) error {
 	written, err := read[*Object](reply, nil)
 	if err != nil || written.CreationTimestamp.IsZero() {
@@ -183,7 +186,7 @@ func refresh(object Resource, reply []byte) error {
 	return readInto(object, reply, nil)
 }
 
-// hasRead reports whether all that is under a path was read.
+// hasRead reports whether everything under a path was read.
 func (o *Object) hasRead(keys []string) bool {
 	if !o.isRead() {
 		return false

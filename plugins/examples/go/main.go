@@ -85,20 +85,20 @@ type server struct {
 
 func (s server) providerID() string { return "example://" + s.ID }
 
-// service is the service's VMs or balancers that are named after one object. A name is no proof
-// of whose they are, so the object's own has its mark as a label.
+// service holds the VMs or balancers that have one object's name. A name does not prove ownership,
+// so the server that belongs to the object also has the object's mark as its label.
 type service struct {
 	pass                 *capwasm.Pass
 	credentials          capwasm.SecretRef
 	collection, endpoint string
 
-	// find fills these in.
+	// find sets the remaining fields.
 	mark         capwasm.Mark
 	secret       map[string]string
 	installation string
 }
 
-// ensure finds the server or has it created, and waits until it has an address.
+// ensure finds the server or calls create, and returns a wait until the server has an address.
 func (s *service) ensure(ctx context.Context, create func(*server) error) (server, error) {
 	found, err := s.find(ctx)
 	if err == nil && found.ID == "" {
@@ -129,8 +129,9 @@ func (s *service) destroy(ctx context.Context) error {
 	return cmp.Or(s.call(ctx, "DELETE", url.Values{"id": {found.ID}}, nil, nil), capwasm.Poll("Destroying", "", time.Second))
 }
 
-// find returns the object's own server, if any. It fails with ErrNotOwner if there are only
-// others, and unless the installation that holds the object's server answers.
+// find returns the server that the object owns, if any. It fails with ErrNotOwner if all the
+// servers of this name belong to others. It also fails if the service cannot be reached, or if it
+// is a different installation from the one that the object records.
 func (s *service) find(ctx context.Context) (_ server, err error) {
 	if s.mark, err = s.pass.Mark(); err != nil {
 		return server{}, err
@@ -159,7 +160,7 @@ func (s *service) find(ctx context.Context) (_ server, err error) {
 }
 
 func (s *service) call(ctx context.Context, method string, query url.Values, body []byte, answer any) error {
-	// After a handover, only the mark still has the first owner's namespace and name.
+	// After a handover, only the mark still has the original owner's namespace and name.
 	query.Set("name", s.mark.Text[:strings.LastIndex(s.mark.Text, "/")])
 	target := strings.TrimRight(s.secret["url"], "/") + "/" + s.collection + "?" + query.Encode()
 	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))

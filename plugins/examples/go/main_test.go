@@ -17,8 +17,8 @@ const (
 	booting = `[{"id": "vm-7", "label": "default/web/5eed"}]`
 )
 
-// newHost has one machine, whose service gives these answers in turn. methods collects the
-// method of each request.
+// newHost returns a fake host with one machine, whose service gives these responses in order.
+// methods collects the method of each request.
 func newHost(t *testing.T, answers ...string) (host *capwasmtest.Host, methods *[]string) {
 	host, methods = capwasmtest.New(t, plugin, nil), new([]string)
 	host.Management.AddMachine(kind, web, `{"image": "debian-13", "credentials": {"name": "service"}}`, "join")
@@ -35,7 +35,8 @@ func newHost(t *testing.T, answers ...string) (host *capwasmtest.Host, methods *
 	return host, methods
 }
 
-// expectPasses runs a pass for each reason. An empty one stands for a pass that is done.
+// expectPasses runs one pass for each reason, and checks that it ends with that reason. An empty
+// reason means that the pass must be done.
 func expectPasses(t *testing.T, host *capwasmtest.Host, reasons ...string) {
 	t.Helper()
 	for _, reason := range reasons {
@@ -69,7 +70,7 @@ func TestALostReplyMakesNoSecondVM(t *testing.T) {
 	}
 }
 
-func TestAMachineGoesOnceItsVMIsGone(t *testing.T) {
+func TestAMachineIsRemovedOnceItsVMIsGone(t *testing.T) {
 	host, _ := newHost(t, booting, booting, ``, `[]`)
 	expectPasses(t, host, "Booting")
 	host.Management.Delete(kind, web)

@@ -78,13 +78,18 @@ class Server:
 
 
 class Service:
-    """The service's VMs or balancers that are named after one object.
+    """The service's VMs or balancers that have one object's name.
 
-    A name is no proof of whose they are, so the object's own has its mark as a label.
+    A name does not prove ownership, so the server that belongs to the object also has the object's
+    mark as its label.
     """
 
     def __init__(self, credentials: SecretRef, collection: str, mark: capwasm.Mark) -> None:
-        """Fails unless the installation that holds the object's server answers."""
+        """Lists the servers.
+
+        Fails if the service cannot be reached, or if it is a different installation from the one
+        that the object records.
+        """
         self.mark = mark
         try:
             secret = credentials.read()
@@ -99,7 +104,10 @@ class Service:
         current.check_backend(self.installation)
 
     def find(self, endpoint: Endpoint | None = None) -> Server | None:
-        """The object's own server. Raises `NotOwnerError` if there are only others."""
+        """Returns the server that the object owns, if any.
+
+        Raises `NotOwnerError` if all the servers of this name belong to others.
+        """
         refusal = None
         for server in self.servers:
             try:
@@ -126,7 +134,7 @@ class Service:
                 raise Wait("Destroying", delay=1)
 
     def send(self, method: str, body: bytes = b"", **params: str | int) -> http.Response:
-        # After a handover, only the mark still has the first owner's namespace and name.
+        # After a handover, only the mark still has the original owner's namespace and name.
         params = {"name": self.mark.text.rpartition("/")[0], **params}
         response = http.request(method, self.url, params=params, headers=self.headers, body=body)
         if response.status == 422:

@@ -13,7 +13,7 @@ BOOTING = b'[{"id": "vm-7", "label": "default/web/5eed"}]'
 
 
 def host_with(*answers: bytes | Exception) -> tuple[FakeHost, list[str]]:
-    """A host with one machine, whose service gives these answers in turn.
+    """Returns a fake host with one machine, whose service gives these responses in order.
 
     The list collects the method of each request.
     """
@@ -64,7 +64,7 @@ class MachineTest(unittest.TestCase):
         self.assertEqual(host.reconcile(KIND, WEB).reason, "Booting")
         self.assertEqual(methods, ["GET", "POST", "GET"])
 
-    def test_a_machine_goes_once_its_vm_is_gone(self) -> None:
+    def test_a_machine_is_removed_once_its_vm_is_gone(self) -> None:
         host, _ = host_with(BOOTING, BOOTING, b"", b"[]")
         host.reconcile(KIND, WEB)
         host.management.delete(KIND, WEB)

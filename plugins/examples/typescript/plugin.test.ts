@@ -10,7 +10,7 @@ const WEB = "default/web";
 const MARK = "default/web/5eed";
 const BOOTING = [{ id: "vm-7", label: MARK }];
 
-/** A host with one machine, whose service gives these answers in turn. */
+/** Returns a fake host with one machine, whose service gives these responses in order. */
 function setUp(...answers: (object | Fault)[]) {
   const host = new FakeHost(plugin);
   host.grant({ http: ["https://vms.test"] });
@@ -71,7 +71,7 @@ test("a lost reply makes no second VM", async () => {
   assert.deepEqual(methods, ["GET", "POST", "GET"]);
 });
 
-test("a machine goes once its VM is gone", async () => {
+test("a machine is removed once its VM is gone", async () => {
   const { host } = setUp(BOOTING, BOOTING, {}, []);
   await host.reconcile(KIND, WEB);
   host.management.delete(KIND, WEB);

@@ -74,8 +74,8 @@ interface Server {
 const providerID = (server: Server) => `example://${server.id}`;
 
 /**
- * The service's VMs or balancers that are named after one object. A name is no proof of whose
- * they are, so the object's own has its mark as a label.
+ * The service's VMs or balancers that have one object's name. A name does not prove ownership, so
+ * the server that belongs to the object also has the object's mark as its label.
  */
 class Service {
   readonly #collection: string;
@@ -90,7 +90,10 @@ class Service {
     this.#mark = object.mark().text;
   }
 
-  /** The object's own server. It fails with `NotOwner` if there are only others. */
+  /**
+   * Returns the server that the object owns, if any. Fails with `NotOwner` if all the servers of
+   * this name belong to others.
+   */
   async find(endpoint?: Endpoint): Promise<Server | undefined> {
     let refusal: Failure | undefined;
     for (const server of await this.#list()) {
@@ -125,7 +128,10 @@ class Service {
     return poll("Destroying", 1000);
   }
 
-  /** It fails unless the installation that holds the object's server answers. */
+  /**
+   * Lists the servers. Fails if the service cannot be reached, or if it is a different installation
+   * from the one that the object records.
+   */
   async #list(): Promise<Server[]> {
     try {
       const reply = await this.#send("GET");
@@ -141,7 +147,7 @@ class Service {
 
   async #send(method: string, query: object = {}, body?: Uint8Array): Promise<Response> {
     this.#secret ??= readSecret(this.#credentials);
-    // After a handover, only the mark still has the first owner's namespace and name.
+    // After a handover, only the mark still has the original owner's namespace and name.
     const name = this.#mark.slice(0, this.#mark.lastIndexOf("/"));
     const base = this.#secret.trimmed("url").replace(/\/+$/, "");
     const url = `${base}/${this.#collection}?${new URLSearchParams({ name, ...query }).toString()}`;

@@ -13,11 +13,11 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
-// timestamp is when every object is created and deleted.
+// timestamp is the creation and deletion time of every object.
 const timestamp = "2025-01-01T00:00:00Z"
 
-// Cluster holds objects. Its methods name one by its kind, such as "Secret", and its key, which
-// is "namespace/name" or the name alone. They fail the test on a mistake.
+// Cluster is an in-memory API server. Its methods name an object by its kind, such as "Secret", and
+// its key, which is "namespace/name" or the name alone. They fail the test if an argument is wrong.
 type Cluster struct {
 	t       testing.TB
 	entries []*entry
@@ -69,8 +69,9 @@ func (c *Cluster) AddCluster(kind, key, spec string) {
 	c.addOwned("Cluster", kind, key, spec)
 }
 
-// AddMachine stores an infrastructure machine with a spec in JSON, a Machine of the same name
-// that owns it, and its bootstrap data. Both belong to a Cluster "test", made if need be.
+// AddMachine stores an infrastructure machine with a spec in JSON, a Machine of the same name that
+// owns it, and its bootstrap data. Both objects belong to the Cluster "test", which is created if
+// necessary.
 func (c *Cluster) AddMachine(kind, key, spec, bootstrapData string) {
 	c.t.Helper()
 	c.addOwned("Machine", kind, key, spec)
@@ -99,7 +100,8 @@ func (c *Cluster) addOwned(ownerKind, kind, key, spec string) {
 // Has reports whether an object exists.
 func (c *Cluster) Has(kind, key string) bool { return c.find(kind, key) != nil }
 
-// Field is the JSON at a path of an object, with sorted keys, and "null" if there is none.
+// Field returns the JSON at a path of an object, with sorted keys. It returns "null" if the field
+// is absent.
 func (c *Cluster) Field(kind, key, path string) string {
 	c.t.Helper()
 	return string(encode(c.t, patch.At(c.must(kind, key).tree, patch.Keys(path)...)))

@@ -12,11 +12,11 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-// Grant adds permissions, as a site would: optional ones, for instance.
+// Grant adds permissions, as an administrator would. Use it for optional permissions, for example.
 func (h *Host) Grant(permissions capwasm.Permissions) { h.grants = append(h.grants, permissions) }
 
-// implied is what a controller gets without asking.
-func (c controller) implied() capwasm.Permissions {
+// impliedPermissions returns the permissions that a controller has on its own kind without declaring them.
+func (c controller) impliedPermissions() capwasm.Permissions {
 	kind := capwasm.Kind{Group: c.Group, Resource: c.Resource}
 	rules := []capwasm.Rule{kind.Rule(capwasm.VerbGet, capwasm.VerbList)}
 	if !c.ReadOnly {
@@ -31,7 +31,7 @@ func (h *Host) granted(allows func(capwasm.Permissions) bool) bool {
 	return slices.ContainsFunc(h.grants, allows)
 }
 
-// rules are those with this verb on the query's resource.
+// rules returns the granted rules that allow this verb on the query's resource.
 func (p *pass) rules(verb capwasm.Verb, q host.Query) (rules []capwasm.Rule) {
 	for _, grant := range p.grants {
 		if q.Workload {
@@ -61,7 +61,7 @@ func includes[T ~string](list []T, wanted T) bool {
 	return slices.Contains(list, wanted) || slices.Contains(list, "*")
 }
 
-// originOf spells out the port.
+// originOf returns the origin with an explicit port.
 func originOf(scheme, authority string) string {
 	if !strings.Contains(authority[strings.LastIndex(authority, "]")+1:], ":") {
 		authority += cmp.Or(map[string]string{"https": ":443"}[scheme], ":80")

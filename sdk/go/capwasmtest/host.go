@@ -1,10 +1,12 @@
 // Package capwasmtest runs a plugin natively, against a fake host.
 //
-// The fake host refuses any call that the plugin has declared no permission for, and another
-// namespace's Secret that is not shared. Of a selector that shares, it knows only key=value. It does not
-// wait at gates, write Ready, check schemas, hold Secrets or look for copies. It stores a mark
-// only when asked for it, and its cache never lags. Passes run one at a time,
-// also in parallel tests, and a panic in one is a panic in the test.
+// The fake host refuses any call that the plugin has not declared a permission for. It does not
+// wait for gates, write Ready, validate schemas, protect Secrets from deletion or detect copied
+// objects, and it stores a mark only when the plugin asks for one. Another namespace's Secret must
+// be shared, and the only sharing selectors that it understands are of the form key=value. Its
+// cache is never stale.
+//
+// Passes run one at a time, even in parallel tests, and a panic in a pass is a panic in the test.
 package capwasmtest
 
 import (
@@ -20,7 +22,8 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/patch"
 )
 
-// A program has one plugin and one pass at a time.
+// running serializes tests, because a program has only one registered plugin and one pass at a
+// time.
 var running sync.Mutex
 
 // Host is a fake host with one plugin.
@@ -30,16 +33,16 @@ type Host struct {
 	// Now is what [capwasm.Pass.Now] returns, and the time by which the memo expires.
 	Now time.Time
 
-	t           testing.TB
-	guest       host.Guest
-	settings    []byte
-	controllers []controller
-	grants      []capwasm.Permissions
-	servers     map[string]http.Handler
-	faults      []fault
-	memo        map[string]memoEntry
-	loans       map[loan]bool
-	readers     map[*entry]*capwasm.Reader
+	t                  testing.TB
+	guest              host.Guest
+	settings           []byte
+	controllers        []controller
+	grants             []capwasm.Permissions
+	servers            map[string]http.Handler
+	faults             []fault
+	memo               map[string]memoEntry
+	usedForeignSecrets map[foreignSecretUse]bool
+	readers            map[*entry]*capwasm.Reader
 }
 
 type controller struct {
@@ -48,23 +51,24 @@ type controller struct {
 	Role                             capwasm.Role
 }
 
-// Result is what a pass did.
+// Result is a record of what one pass did.
 type Result struct {
-	// Done, Waiting and Failed say how it ended. None is set if no pass ran, because the
+	// Done, Waiting and Failed say how the pass ended. None is set if no pass ran, because the
 	// subject is paused, or is being deleted and lacks the finalizer.
 	Done, Waiting, Failed bool
 	// Reason and Message are those of the wait or the failure.
 	Reason, Message string
 	// Retry says that the failure would be retried with backoff.
 	Retry bool
-	// Delay is when the pass asked to run again, or zero.
+	// Delay is the time after which the pass asked to run again, or zero.
 	Delay time.Duration
-	// Calls are its reads, writes and requests, such as "patch Secret default/key" and
-	// "POST https://cloud.test/vms".
+	// Calls lists the reads, writes and requests of the pass, such as "patch Secret default/key"
+	// and "POST https://cloud.test/vms".
 	Calls []string
-	// Events are such as "Normal Created: the VM exists".
+	// Events lists the recorded events, in the form "Normal Created: the VM exists".
 	Events []string
-	// BackendUnavailable says that it called ReportBackendUnavailable, or met another backend.
+	// BackendUnavailable says that the pass called ReportBackendUnavailable, reached the wrong
+	// backend, or was refused an unshared Secret.
 	BackendUnavailable bool
 }
 
@@ -79,7 +83,7 @@ func New[Settings any](t testing.TB, build func(Settings) (*capwasm.Plugin, erro
 		Management: &Cluster{t: t}, Workload: &Cluster{t: t}, Now: time.Now(),
 		t: t, guest: host.Registered, settings: encode(t, patch.Apply(nil, settings)),
 		servers: map[string]http.Handler{}, memo: map[string]memoEntry{},
-		loans: map[loan]bool{}, readers: map[*entry]*capwasm.Reader{},
+		usedForeignSecrets: map[foreignSecretUse]bool{}, readers: map[*entry]*capwasm.Reader{},
 	}
 	data, err := h.guest.Describe(h.settings)
 	if err != nil {
@@ -95,7 +99,7 @@ func New[Settings any](t testing.TB, build func(Settings) (*capwasm.Plugin, erro
 	h.controllers = description.Controllers
 	h.Grant(description.Permissions)
 	for _, controller := range h.controllers {
-		h.Grant(controller.implied())
+		h.Grant(controller.impliedPermissions())
 	}
 	return h
 }
@@ -156,7 +160,7 @@ func (h *Host) FailNext(prefix string, code capwasm.Code) {
 	h.faults = append(h.faults, fault{prefix, code})
 }
 
-// attempt records a call and makes it, unless a fault is in its way.
+// attempt records a call and makes it, unless the test has injected a fault for it.
 func (p *pass) attempt(call string, effect func() error) error {
 	p.result.Calls = append(p.result.Calls, call)
 	for i, fault := range p.faults {

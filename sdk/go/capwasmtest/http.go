@@ -19,7 +19,7 @@ func (h *Host) Serve(origin string, handler http.Handler) {
 }
 
 func (p *pass) Send(sent host.Request) (answer host.Response, _ error) {
-	defer p.turn()()
+	defer p.lock()()
 	target, err := url.Parse(sent.URL)
 	if err != nil || target.Host == "" {
 		return answer, refusal(capwasm.CodeInvalid, "the URL is invalid")

@@ -19,12 +19,13 @@ func (p *pass) clusterOf(q host.Query) *Cluster {
 	return p.Management
 }
 
-// namespaceOf is empty for all namespaces, or none. A kind counts as cluster-scoped if it is
-// declared so, or one of its objects has no namespace.
+// namespaceOf returns the namespace of a query, which is empty for all namespaces and for a
+// cluster-scoped kind. A kind counts as cluster-scoped if it is declared so, or if one of its
+// objects has no namespace.
 func (p *pass) namespaceOf(q host.Query) string {
-	isBare := func(e *entry) bool { return e.kind == q.Kind && !strings.Contains(e.key, "/") }
+	hasNoNamespace := func(e *entry) bool { return e.kind == q.Kind && !strings.Contains(e.key, "/") }
 	switch {
-	case q.ClusterScoped || slices.ContainsFunc(p.clusterOf(q).entries, isBare):
+	case q.ClusterScoped || slices.ContainsFunc(p.clusterOf(q).entries, hasNoNamespace):
 		return ""
 	case q.AllNamespaces || q.Workload:
 		return q.Namespace
@@ -32,9 +33,10 @@ func (p *pass) namespaceOf(q host.Query) string {
 	return cmp.Or(q.Namespace, p.namespace())
 }
 
-// onObject makes a call about one object. effect gets nil if there is none.
+// onObject checks the permissions and preconditions of a call on one object, and then runs effect.
+// effect gets nil if the object does not exist.
 func (p *pass) onObject(verb capwasm.Verb, q host.Query, effect func(key string, found *entry) error) error {
-	defer p.turn()()
+	defer p.lock()()
 	key := joinKey(p.namespaceOf(q), q.Name)
 	call := fmt.Sprintf("%s %s %s", verb, strings.TrimSuffix(q.Kind+"/"+q.Subresource, "/"), key)
 	if q.Name == "" {
@@ -63,7 +65,7 @@ func apiError(status int, reason, call string) error {
 func (p *pass) Get(q host.Query) (object []byte, err error) {
 	err = p.onObject(capwasm.VerbGet, q, func(_ string, found *entry) error {
 		if found != nil && !p.hides(capwasm.VerbGet, q, found) {
-			object = p.show(found, q.Fields)
+			object = p.toJSON(found, q.Fields)
 		}
 		return nil
 	})
@@ -71,7 +73,7 @@ func (p *pass) Get(q host.Query) (object []byte, err error) {
 }
 
 func (p *pass) List(q host.Query) (items [][]byte, cursor string, err error) {
-	defer p.turn()()
+	defer p.lock()()
 	call := "list " + q.Kind
 	if !p.allows(capwasm.VerbList, q, "") {
 		return nil, "", notGranted(call)
@@ -85,8 +87,8 @@ func (p *pass) List(q host.Query) (items [][]byte, cursor string, err error) {
 	namespace := p.namespaceOf(q)
 	for _, e := range entries {
 		inScope := e.kind == q.Kind && (namespace == "" || namespace == e.text("metadata.namespace"))
-		if inScope && order(e) > q.Cursor && p.allows(capwasm.VerbList, q, e.key) && !p.hides(capwasm.VerbList, q, e) && p.passes(e, q) {
-			if items = append(items, p.show(e, q.Fields)); len(items) == int(q.Limit) {
+		if inScope && order(e) > q.Cursor && p.allows(capwasm.VerbList, q, e.key) && !p.hides(capwasm.VerbList, q, e) && p.matchesFilters(e, q) {
+			if items = append(items, p.toJSON(e, q.Fields)); len(items) == int(q.Limit) {
 				return items, order(e), nil
 			}
 		}
@@ -101,7 +103,7 @@ func (p *pass) Create(q host.Query, data []byte) (object []byte, err error) {
 		}
 		cluster := p.clusterOf(q)
 		kind := capwasm.Kind{Group: q.Group, Version: q.Version, Name: q.Kind}
-		object = p.show(cluster.add(kind, key, cluster.parse(string(data))), nil)
+		object = p.toJSON(cluster.add(kind, key, cluster.parse(string(data))), nil)
 		return nil
 	})
 	return object, err
@@ -121,7 +123,7 @@ func (p *pass) Patch(q host.Query, data []byte) (object []byte, err error) {
 		if q.Subresource = ""; !p.allows(capwasm.VerbGet, q, key) {
 			fields = identity
 		}
-		object = p.show(found, fields)
+		object = p.toJSON(found, fields)
 		return nil
 	})
 	return object, err
@@ -147,25 +149,25 @@ func (p *pass) EventOn(q host.Query, event host.Event) error {
 	})
 }
 
-func (p *pass) passes(e *entry, q host.Query) bool {
+func (p *pass) matchesFilters(e *entry, q host.Query) bool {
 	for _, filter := range q.LabelFilters {
 		var values []string
 		if value, ok := patch.At(e.tree, "metadata", "labels", filter.Key).(string); ok {
 			values = append(values, value)
 		}
-		if !test(filter, values) {
+		if !matchesFilter(filter, values) {
 			return false
 		}
 	}
 	for _, filter := range q.FieldFilters {
-		if !test(filter, p.valuesAt(e.tree, patch.Keys(filter.Key))) {
+		if !matchesFilter(filter, p.valuesAt(e.tree, patch.Keys(filter.Key))) {
 			return false
 		}
 	}
 	return true
 }
 
-func test(filter host.Filter, found []string) bool {
+func matchesFilter(filter host.Filter, found []string) bool {
 	isIn := slices.ContainsFunc(found, func(value string) bool { return slices.Contains(filter.Values, value) })
 	return map[host.Operator]bool{host.In: isIn, host.NotIn: !isIn, host.Exists: found != nil, host.DoesNotExist: found == nil}[filter.Operator]
 }
@@ -189,7 +191,7 @@ func (p *pass) valuesAt(tree any, keys []string) (values []string) {
 
 var identity = []string{"apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.uid", "metadata.resourceVersion"}
 
-func (p *pass) show(e *entry, fields []string) []byte {
+func (p *pass) toJSON(e *entry, fields []string) []byte {
 	if e == nil {
 		return nil
 	}

@@ -19,8 +19,8 @@ const (
 
 var notAlphanumeric = regexp.MustCompile("[^a-z0-9]")
 
-// currentMark is the stored mark, or the one that the subject would get. A test that stores
-// another object's mark thereby stands for a handover.
+// currentMark returns the stored mark, or the mark that the subject would get. A test can simulate
+// a handover by storing another object's mark.
 func (p *pass) currentMark() (mark host.Mark, stored bool) {
 	metadata := p.metadata()
 	if mark.Text, stored = metadata.Annotations[markAnnotation]; !stored {
@@ -37,7 +37,7 @@ func (p *pass) currentMark() (mark host.Mark, stored bool) {
 }
 
 func (p *pass) Mark() (host.Mark, error) {
-	defer p.turn()()
+	defer p.lock()()
 	mark, stored := p.currentMark()
 	if stored {
 		return mark, nil
@@ -50,7 +50,7 @@ func (p *pass) Mark() (host.Mark, error) {
 }
 
 func (p *pass) CheckOwner(what, mark, providerID string) error {
-	defer p.turn()()
+	defer p.lock()()
 	ours, _ := p.currentMark()
 	var message string
 	switch slash := strings.LastIndex(mark, "/"); {
@@ -74,7 +74,7 @@ func (p *pass) CheckOwner(what, mark, providerID string) error {
 }
 
 func (p *pass) SetBackend(id string) error {
-	defer p.turn()()
+	defer p.lock()()
 	if id == "" || utf8.RuneCountInString(id) > 512 {
 		return refusal(capwasm.CodeInvalid, "the ID of a backend has 1 to 512 characters")
 	}
@@ -82,8 +82,8 @@ func (p *pass) SetBackend(id string) error {
 }
 
 func (p *pass) CheckBackend(id string) (bool, error) {
-	defer p.turn()()
-	backend, recorded := patch.At(p.pending("metadata.annotations"), backendAnnotation).(string)
+	defer p.lock()()
+	backend, recorded := patch.At(p.stagedField("metadata.annotations"), backendAnnotation).(string)
 	if recorded && backend != id {
 		p.result.BackendUnavailable = true
 		return false, refusal(capwasm.CodeWrongBackend, "the backend that answers is %s, and not %s", id, backend)
@@ -92,7 +92,7 @@ func (p *pass) CheckBackend(id string) (bool, error) {
 }
 
 func (p *pass) ReportBackendUnavailable() {
-	defer p.turn()()
+	defer p.lock()()
 	p.result.BackendUnavailable = true
 }
 

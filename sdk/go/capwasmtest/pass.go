@@ -11,7 +11,7 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
-// pass implements host.Host. The contract's results go to the fields of v1beta2.
+// pass implements host.Host for one pass. It writes the contract's results to the v1beta2 fields.
 type pass struct {
 	*Host
 	controller controller
@@ -19,13 +19,13 @@ type pass struct {
 	phase      host.Phase
 	staged     []patch.Object
 	result     Result
-	serving    sync.Mutex
+	mutex      sync.Mutex
 }
 
-// turn serves goroutines one at a time, as the real host does. It returns the end of the turn.
-func (p *pass) turn() func() {
-	p.serving.Lock()
-	return p.serving.Unlock
+// lock serves one goroutine at a time, as the real host does. It returns the function that unlocks.
+func (p *pass) lock() func() {
+	p.mutex.Lock()
+	return p.mutex.Unlock
 }
 
 func (p *pass) Phase() host.Phase { return p.phase }
@@ -41,15 +41,15 @@ func (p *pass) metadata() *capwasm.Metadata {
 	return &metadata
 }
 
-func (p *pass) neighbour(kind, name string) *entry {
+func (p *pass) findInNamespace(kind, name string) *entry {
 	return p.Management.find(kind, joinKey(p.namespace(), name))
 }
 
-func (p *pass) cluster() *entry { return p.neighbour("Cluster", p.metadata().ClusterName()) }
+func (p *pass) cluster() *entry { return p.findInNamespace("Cluster", p.metadata().ClusterName()) }
 
 func (p *pass) machine() *entry {
 	owner, _ := p.metadata().Owner(capwasm.KindOf(capiVersion, "Machine"))
-	return p.neighbour("Machine", owner.Name)
+	return p.findInNamespace("Machine", owner.Name)
 }
 
 func (p *pass) isPaused() bool {
@@ -58,29 +58,29 @@ func (p *pass) isPaused() bool {
 }
 
 func (p *pass) Subject() []byte {
-	defer p.turn()()
-	return p.show(p.subject, nil)
+	defer p.lock()()
+	return p.toJSON(p.subject, nil)
 }
 
 func (p *pass) Cluster(fields []string) ([]byte, error) {
-	defer p.turn()()
-	return p.show(p.cluster(), fields), nil
+	defer p.lock()()
+	return p.toJSON(p.cluster(), fields), nil
 }
 
 func (p *pass) Machine(fields []string) ([]byte, error) {
-	defer p.turn()()
-	return p.show(p.machine(), fields), nil
+	defer p.lock()()
+	return p.toJSON(p.machine(), fields), nil
 }
 
 func (p *pass) BootstrapData() (*host.Bootstrap, error) {
-	defer p.turn()()
+	defer p.lock()()
 	if !p.granted(func(grant capwasm.Permissions) bool { return grant.BootstrapData }) {
 		return nil, notGranted("read bootstrap data")
 	}
 	if p.machine() == nil {
 		return nil, nil
 	}
-	secret := p.neighbour("Secret", p.machine().text("spec.bootstrap.dataSecretName"))
+	secret := p.findInNamespace("Secret", p.machine().text("spec.bootstrap.dataSecretName"))
 	if secret == nil {
 		return nil, nil
 	}
@@ -95,7 +95,7 @@ func (p *pass) BootstrapData() (*host.Bootstrap, error) {
 }
 
 func (p *pass) Stage(data []byte) error {
-	defer p.turn()()
+	defer p.lock()()
 	return p.stage(data)
 }
 
@@ -108,7 +108,7 @@ func (p *pass) stage(data []byte) error {
 }
 
 func (p *pass) Save() error {
-	defer p.turn()()
+	defer p.lock()()
 	return p.attempt("save", func() error {
 		p.write()
 		return nil
@@ -129,8 +129,8 @@ func (p *pass) set(path string, value any) error {
 	return p.stage(encode(p.t, value))
 }
 
-// pending is a field of the subject with what is staged.
-func (p *pass) pending(path string) any {
+// stagedField returns a field of the subject with the staged changes applied.
+func (p *pass) stagedField(path string) any {
 	var tree any = p.subject.tree
 	for _, changes := range p.staged {
 		tree = patch.Apply(tree, changes)
@@ -138,36 +138,36 @@ func (p *pass) pending(path string) any {
 	return patch.At(tree, patch.Keys(path)...)
 }
 
-func (p *pass) conditionsBut(conditionType string) []any {
-	conditions, _ := p.pending("status.conditions").([]any)
+func (p *pass) conditionsExcept(conditionType string) []any {
+	conditions, _ := p.stagedField("status.conditions").([]any)
 	return slices.DeleteFunc(slices.Clone(conditions), func(c any) bool { return patch.At(c, "type") == conditionType })
 }
 
 func (p *pass) SetCondition(c host.Condition) error {
-	defer p.turn()()
+	defer p.lock()()
 	if !slices.Contains([]string{"True", "False", "Unknown"}, c.Status) {
 		return refusal(capwasm.CodeInvalid, "the status of a condition is True, False or Unknown")
 	}
-	return p.set("status.conditions", append(p.conditionsBut(c.Type), capwasm.Condition{
+	return p.set("status.conditions", append(p.conditionsExcept(c.Type), capwasm.Condition{
 		Type: c.Type, Status: capwasm.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message, Severity: c.Severity,
 	}))
 }
 
 func (p *pass) RemoveCondition(conditionType string) {
-	defer p.turn()()
-	p.staged = append(p.staged, nest("status", nest("conditions", p.conditionsBut(conditionType))))
+	defer p.lock()()
+	p.staged = append(p.staged, nest("status", nest("conditions", p.conditionsExcept(conditionType))))
 }
 
 func (p *pass) SetProvisioned() error {
-	defer p.turn()()
-	if p.controller.Role == capwasm.RoleInfraMachine && p.pending("spec.providerID") == nil {
+	defer p.lock()()
+	if p.controller.Role == capwasm.RoleInfraMachine && p.stagedField("spec.providerID") == nil {
 		return refusal(capwasm.CodeInvalid, "a machine needs a provider ID before it is provisioned")
 	}
 	return p.set("status.initialization.provisioned", true)
 }
 
 func (p *pass) SetProviderID(id string) error {
-	defer p.turn()()
+	defer p.lock()()
 	if id == "" || len(id) > 512 {
 		return refusal(capwasm.CodeInvalid, "a provider ID has 1 to 512 characters")
 	}
@@ -175,7 +175,7 @@ func (p *pass) SetProviderID(id string) error {
 }
 
 func (p *pass) SetAddresses(pairs []host.Pair) error {
-	defer p.turn()()
+	defer p.lock()()
 	var addresses []capwasm.Address
 	for _, pair := range pairs {
 		addresses = append(addresses, capwasm.Address{Type: capwasm.AddressType(pair.Key), Address: pair.Value})
@@ -184,17 +184,17 @@ func (p *pass) SetAddresses(pairs []host.Pair) error {
 }
 
 func (p *pass) SetFailureDomain(name string) error {
-	defer p.turn()()
+	defer p.lock()()
 	return p.set("status.failureDomain", name)
 }
 
 func (p *pass) SetControlPlaneEndpoint(name string, port uint16) error {
-	defer p.turn()()
+	defer p.lock()()
 	return p.set("spec.controlPlaneEndpoint", capwasm.Endpoint{Host: name, Port: port})
 }
 
 func (p *pass) SetFailureDomains(lowered []host.FailureDomain) error {
-	defer p.turn()()
+	defer p.lock()()
 	var domains []capwasm.FailureDomain
 	for _, domain := range lowered {
 		attributes := map[string]string{}
@@ -207,12 +207,12 @@ func (p *pass) SetFailureDomains(lowered []host.FailureDomain) error {
 }
 
 func (p *pass) SetTerminalFailure(reason, message string) error {
-	defer p.turn()()
+	defer p.lock()()
 	return p.set("status", patch.Object{"failureReason": reason, "failureMessage": message})
 }
 
 func (p *pass) BlockMove(blocked bool) {
-	defer p.turn()()
+	defer p.lock()()
 	var value any
 	if blocked {
 		value = ""

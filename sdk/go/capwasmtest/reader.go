@@ -8,15 +8,16 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-const mostSecrets = 16
+const maxReaderSecrets = 16
 
-// Reader is the one that a pass has given this object, or nil. It ends with the object.
+// Reader returns the reader that a pass has set for this object. It returns nil if there is none,
+// or if the object no longer exists.
 func (h *Host) Reader(kind, key string) *capwasm.Reader {
 	return h.readers[h.Management.find(kind, key)]
 }
 
 func (p *pass) SetReader(wanted *host.Reader) (err error) {
-	defer p.turn()()
+	defer p.lock()()
 	var users []string
 	for _, grant := range p.grants {
 		if p.namespace() == "" {
@@ -26,8 +27,8 @@ func (p *pass) SetReader(wanted *host.Reader) (err error) {
 		}
 	}
 	switch {
-	case wanted != nil && len(wanted.Secrets) > mostSecrets:
-		return refusal(capwasm.CodeTooLarge, "a reader may get %d Secrets", mostSecrets)
+	case wanted != nil && len(wanted.Secrets) > maxReaderSecrets:
+		return refusal(capwasm.CodeTooLarge, "a reader may get %d Secrets", maxReaderSecrets)
 	case wanted != nil && len(wanted.Secrets) > 0 && p.namespace() == "":
 		return refusal(capwasm.CodeInvalid, "the subject has no namespace, so its reader can get no Secret")
 	case len(users) == 0:
@@ -39,8 +40,8 @@ func (p *pass) SetReader(wanted *host.Reader) (err error) {
 		return nil
 	}
 	covers := func(pattern string) bool {
-		start, isOpen := strings.CutSuffix(pattern, "*")
-		return pattern == wanted.User || isOpen && strings.HasPrefix(wanted.User, start)
+		start, isPrefix := strings.CutSuffix(pattern, "*")
+		return pattern == wanted.User || isPrefix && strings.HasPrefix(wanted.User, start)
 	}
 	if !slices.ContainsFunc(users, covers) {
 		return notGranted("set the reader " + wanted.User)

@@ -11,7 +11,7 @@ import (
 )
 
 func (p *pass) RequeueAfter(delay time.Duration) {
-	defer p.turn()()
+	defer p.lock()()
 	if p.result.Delay == 0 || delay < p.result.Delay {
 		p.result.Delay = delay
 	}
@@ -20,7 +20,7 @@ func (p *pass) RequeueAfter(delay time.Duration) {
 func (p *pass) Log(_ host.Level, message string) { p.t.Log(message) }
 
 func (p *pass) Event(event host.Event) {
-	defer p.turn()()
+	defer p.lock()()
 	p.record(event)
 }
 
@@ -46,7 +46,7 @@ type memoEntry struct {
 }
 
 func (p *pass) MemoGet(key string) ([]byte, bool) {
-	defer p.turn()()
+	defer p.lock()()
 	if entry := p.memo[key]; entry.expires.After(p.Now()) {
 		return bytes.Clone(entry.value), true
 	}
@@ -54,12 +54,12 @@ func (p *pass) MemoGet(key string) ([]byte, bool) {
 }
 
 func (p *pass) MemoSet(key string, value []byte, lifetime time.Duration) {
-	defer p.turn()()
+	defer p.lock()()
 	p.memo[key] = memoEntry{bytes.Clone(value), p.Now().Add(lifetime)}
 }
 
 func (p *pass) MemoAdd(key string, value []byte, lifetime time.Duration) bool {
-	defer p.turn()()
+	defer p.lock()()
 	exists := p.memo[key].expires.After(p.Now())
 	if !exists {
 		p.memo[key] = memoEntry{bytes.Clone(value), p.Now().Add(lifetime)}

@@ -54,8 +54,8 @@ class Rack(Resource):
     status: Status = field(default_factory=Status)
 
 
-class Bench:
-    """A fake host with one Rack."""
+class Harness:
+    """A fake host with one Rack, whose passes run a function that the test supplies."""
 
     def __init__(self, permissions: Permissions = EVERYTHING, **options: Any) -> None:
         self._step: Callable[[Any], Any] = print
@@ -98,19 +98,19 @@ class Bench:
         return self.host.reconcile("Rack", RACK)
 
     def value(self, call: Callable[[], T]) -> T:
-        """What `call` returns in a pass. What it raises comes through."""
+        """Runs `call` in a pass and returns its result. Any exception propagates."""
         values: list[T] = []
         if raised := self.run(lambda _: values.append(call())).raised:
             raise raised
         return values[0]
 
     def failure(self, call: Callable[[], object]) -> Error:
-        """The error with which `call` fails a pass."""
+        """Runs `call` in a pass and returns the error with which it fails."""
         raised = self.run(lambda _: [call()].clear()).raised
         assert isinstance(raised, Error)
         return raised
 
 
 def sent(report: Report) -> list[tuple[str | None, Any]]:
-    """The subresource and body of each write."""
+    """Returns the subresource and body of each write."""
     return [(write.subresource, write.body) for write in report.writes]

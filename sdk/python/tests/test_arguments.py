@@ -3,7 +3,7 @@ from ipaddress import ip_address
 from typing import Any
 
 import pytest
-from support import Bench, Server
+from support import Harness, Server
 
 from capwasm import Address, FailureDomain, Plugin, current, http, runtime
 from capwasm.kube import Api
@@ -43,7 +43,7 @@ URL = "https://depot.test"
 )
 def test_a_wrong_argument_is_named(call: Callable[[Any], object], value: Any, message: str) -> None:
     with pytest.raises((TypeError, ValueError)) as caught:
-        Bench().value(lambda: call(value))
+        Harness().value(lambda: call(value))
     assert str(caught.value) == message
 
 

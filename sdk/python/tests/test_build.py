@@ -1,4 +1,4 @@
-"""The end-to-end tests run what is built. These are the refusals that need no build."""
+"""Tests the build errors that occur before any compilation. End-to-end tests cover the rest."""
 
 import subprocess
 import sys

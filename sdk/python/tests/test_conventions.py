@@ -29,12 +29,14 @@ def test_a_handler_for_errors_lets_a_wait_through() -> None:
 
 
 def test_an_adopted_child_has_one_controller_and_its_owners_cluster_and_host() -> None:
-    handed = {"cluster.x-k8s.io/cluster-name": "c", "cluster.x-k8s.io/watch-filter": "blue"}
-    metadata = {"name": "r", "uid": "1", "labels": handed | {"own": "x"}}
+    inherited = {"cluster.x-k8s.io/cluster-name": "c", "cluster.x-k8s.io/watch-filter": "blue"}
+    metadata = {"name": "r", "uid": "1", "labels": inherited | {"own": "x"}}
     owner = read(Untyped, json.dumps({"apiVersion": "a/v1", "kind": "Rack", "metadata": metadata}))
-    keeper = OwnerReference(uid="2")
-    child = Metadata("child", owner_references=[keeper, OwnerReference(uid="3", controller=True)])
+    other_owner = OwnerReference(uid="2")
+    child = Metadata(
+        "child", owner_references=[other_owner, OwnerReference(uid="3", controller=True)]
+    )
     owner.adopt(child)
     owner.adopt(child)
-    assert child.labels == handed
-    assert child.owner_references == [keeper, owner.as_owner(controller=True)]
+    assert child.labels == inherited
+    assert child.owner_references == [other_owner, owner.as_owner(controller=True)]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, NewType
 
 import pytest
-from support import Bench, Rack, Server
+from support import Harness, Rack, Server
 
 from capwasm import Column, Crd, Field, Permissions, Plugin, Rule
 from capwasm.kube import Api, Kind, Resource
@@ -110,7 +110,7 @@ def test_a_forgotten_decorator_is_named() -> None:
         kind_of(Crd(Bare))
 
 
-def test_times_bytes_and_enums_cross_as_kubernetes_writes_them() -> None:
+def test_times_bytes_and_enums_are_encoded_as_kubernetes_writes_them() -> None:
     @dataclass
     class Meter(Resource):
         KIND = Kind("depot.test", "v1", "Meter")
@@ -119,14 +119,14 @@ def test_times_bytes_and_enums_cross_as_kubernetes_writes_them() -> None:
         times: list[datetime] = field(default_factory=list)
         key: bytes = b""
 
-    bench = Bench()
-    bench.cluster.add(
+    harness = Harness()
+    harness.cluster.add(
         "depot.test/v1", "Meter", "dc/m", power="On", times=["2026-01-01T02:00:00+02:00"]
     )
-    [meter] = bench.value(Api(Meter).list)
+    [meter] = harness.value(Api(Meter).list)
     assert (meter.power, meter.times) == (Power.ON, [datetime(2026, 1, 1, tzinfo=UTC)])
     meter.power, meter.key, meter.times = Power.OFF, b"\xff", [datetime(2027, 1, 1, tzinfo=UTC)]
-    [write] = bench.run(lambda _: Api(Meter).update(meter)).writes
+    [write] = harness.run(lambda _: Api(Meter).update(meter)).writes
     assert write.body == {"power": "Off", "key": "/w==", "times": ["2027-01-01T00:00:00Z"]}
 
 
@@ -149,8 +149,8 @@ def test_the_options_of_a_crd_are_described() -> None:
 
 def test_the_options_of_a_controller_and_its_permissions_are_described() -> None:
     permissions = Permissions(workload=[Rule.of(Server, "get", namespaces=["dc"], names=["a"])])
-    bench = Bench(permissions, finalizer="depot.test/keep", gates=[], reports_ready=False)
-    assert bench.host.description["controllers"] == [
+    harness = Harness(permissions, finalizer="depot.test/keep", gates=[], reports_ready=False)
+    assert harness.host.description["controllers"] == [
         {
             "group": "depot.test",
             "kind": "Rack",
@@ -163,7 +163,7 @@ def test_the_options_of_a_controller_and_its_permissions_are_described() -> None
             "reportsReady": False,
         }
     ]
-    assert bench.host.description["permissions"]["workload"] == [
+    assert harness.host.description["permissions"]["workload"] == [
         {
             "apiGroups": ["depot.test"],
             "resources": ["servers"],

@@ -1,22 +1,22 @@
 from dataclasses import dataclass
 
 import pytest
-from support import Bench, Slot
+from support import Harness, Slot
 
 from capwasm import Error, Permissions, http
 from capwasm.http import Request, Response
 
 
 def request_of(url: str, **options: object) -> Request:
-    bench = Bench()
+    harness = Harness()
     seen: list[Request] = []
 
     def server(request: Request) -> Response:
         seen.append(request)
         return Response(204)
 
-    bench.host.serve(server)
-    bench.value(lambda: http.request("POST", url, **options))  # type: ignore[arg-type]
+    harness.host.serve(server)
+    harness.value(lambda: http.request("POST", url, **options))  # type: ignore[arg-type]
     return seen[0]
 
 
@@ -49,8 +49,8 @@ def test_a_request_does_not_show_its_credentials() -> None:
 )
 def test_only_granted_origins_are_tried(url: str, verify: bool, reason: str) -> None:
     origins = ["https://*.depot.test", "http://[::1]:*"]
-    bench = Bench(Permissions(http=origins, insecure_tls=origins[1:]))
-    assert bench.failure(lambda: http.request("GET", url, verify=verify)).reason == reason
+    harness = Harness(Permissions(http=origins, insecure_tls=origins[1:]))
+    assert harness.failure(lambda: http.request("GET", url, verify=verify)).reason == reason
 
 
 def test_a_bad_status_is_an_error_without_the_body() -> None:

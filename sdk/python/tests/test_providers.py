@@ -116,7 +116,7 @@ def test_there_is_no_success_without_an_instance(host: FakeHost) -> None:
         host.reconcile("AcmeMachine", "dc/web")
 
 
-def test_a_provider_stands_for_a_controller_a_crd_and_a_permission(host: FakeHost) -> None:
+def test_a_provider_implies_a_controller_a_crd_and_a_permission(host: FakeHost) -> None:
     description = host.description
     assert description["controllers"][0] == {
         "group": "infrastructure.cluster.x-k8s.io",

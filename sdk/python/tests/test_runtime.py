@@ -1,19 +1,19 @@
 from datetime import timedelta
 
-from support import Bench
+from support import Harness
 
 from capwasm import current, runtime
 
 
 def test_the_memo_outlives_a_pass_until_it_expires() -> None:
-    bench = Bench()
-    began = bench.value(runtime.now)
-    assert bench.value(lambda: runtime.memo_add("token", b"first", lifetime=60))
-    assert not bench.value(lambda: runtime.memo_add("token", b"second", lifetime=60))
-    assert bench.value(lambda: runtime.memo_get("token")) == b"first"
-    bench.host.advance(60)
-    assert bench.value(lambda: runtime.memo_get("token")) is None
-    assert bench.value(runtime.now) - began == timedelta(minutes=1)
+    harness = Harness()
+    began = harness.value(runtime.now)
+    assert harness.value(lambda: runtime.memo_add("token", b"first", lifetime=60))
+    assert not harness.value(lambda: runtime.memo_add("token", b"second", lifetime=60))
+    assert harness.value(lambda: runtime.memo_get("token")) == b"first"
+    harness.host.advance(60)
+    assert harness.value(lambda: runtime.memo_get("token")) is None
+    assert harness.value(runtime.now) - began == timedelta(minutes=1)
 
 
 def test_a_pass_reports_its_events_and_its_earliest_requeue() -> None:
@@ -22,6 +22,6 @@ def test_a_pass_reports_its_events_and_its_earliest_requeue() -> None:
         current.requeue_after(5)
         current.requeue_after(60)
 
-    report = Bench().run(step)
+    report = Harness().run(step)
     assert [(event.key, event.reason) for event in report.events] == [("dc/r1", "Dusted")]
     assert report.requeue_after == 5

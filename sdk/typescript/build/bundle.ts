@@ -1,4 +1,6 @@
-/** From `plugin.ts` to one checked JavaScript module with the component's exports. */
+/**
+ * Type-checks `plugin.ts` and bundles it into one JavaScript module with the component's exports.
+ */
 
 import { build, type BuildFailure, type Plugin } from "esbuild";
 import { SourceMap, type SourceMapPayload } from "node:module";
@@ -7,17 +9,17 @@ import { fileURLToPath } from "node:url";
 import type { Program } from "typescript";
 
 import { inlineSchemas } from "./inline.ts";
-import { Problem } from "./problem.ts";
-import { configFor, refuse, ts } from "./typescript.ts";
+import { BuildError } from "./build-error.ts";
+import { configFor, throwIfErrors, ts } from "./typescript.ts";
 
 const EXPORTS = fileURLToPath(new URL("../src/wasm/exports.ts", import.meta.url));
 
 export async function bundle(entry: string): Promise<string> {
   const path = resolve(entry);
-  if (!ts.sys.fileExists(path)) throw new Problem(`there is no ${entry}`);
+  if (!ts.sys.fileExists(path)) throw new BuildError(`there is no ${entry}`);
   const { options, declarations } = configFor(path);
   const program = ts.createProgram([path, ...declarations], options);
-  refuse(ts.getPreEmitDiagnostics(program));
+  throwIfErrors(ts.getPreEmitDiagnostics(program));
 
   const contents = `
     import { exportsOf } from ${JSON.stringify(EXPORTS)};
@@ -40,7 +42,8 @@ export async function bundle(entry: string): Promise<string> {
   }).catch(explain);
 
   const output = (suffix: string) => outputFiles.find((file) => file.path.endsWith(suffix))?.text;
-  const [code = "", map = ""] = [output(".js"), output(".map")];
+  const code = output(".js") ?? "";
+  const map = output(".map") ?? "";
   return `${code}var capwasmOrigins = ${JSON.stringify(origins(code, map))};\n`;
 }
 
@@ -63,14 +66,14 @@ function explain(failure: unknown): never {
   const { errors } = failure as Partial<BuildFailure>;
   if (!errors) throw failure;
   const lines = errors.map(({ text, location, detail }) => {
-    if (detail instanceof Problem || !location) return text;
+    if (detail instanceof BuildError || !location) return text;
     if (location.file === "<stdin>") return `${text}; write export default definePlugin(...)`;
     return `${location.file}:${location.line}: ${text}`;
   });
-  throw new Problem(lines.join("\n"));
+  throw new BuildError(lines.join("\n"));
 }
 
-/** For `src/wasm/stack.ts`: where each line of the bundle came from. */
+/** Returns the source file and line of each line of the bundle, for `src/wasm/stack.ts`. */
 function origins(code: string, map: string): string[] {
   const sourceMap = new SourceMap(JSON.parse(map) as SourceMapPayload);
   return code.split("\n").map((text, line) => {

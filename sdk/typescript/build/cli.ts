@@ -4,7 +4,7 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { parseArgs } from "node:util";
 
-import { Problem } from "./problem.ts";
+import { BuildError } from "./build-error.ts";
 
 const USAGE = `usage: capwasm-componentize -o FILE.wasm [SOURCE]
 
@@ -17,7 +17,7 @@ async function main(): Promise<void> {
     return;
   }
   const [entry = "plugin.ts", ...extra] = positionals;
-  if (!values.output || extra.length) throw new Problem(USAGE);
+  if (!values.output || extra.length) throw new BuildError(USAGE);
 
   // These take seconds to load.
   const code = await (await import("./bundle.ts")).bundle(entry);
@@ -26,7 +26,7 @@ async function main(): Promise<void> {
     await mkdir(dirname(values.output), { recursive: true });
     await writeFile(values.output, component);
   } catch (error) {
-    throw new Problem(`cannot write ${values.output}: ${(error as Error).message}`);
+    throw new BuildError(`cannot write ${values.output}: ${(error as Error).message}`);
   }
 }
 
@@ -37,13 +37,13 @@ function parseArguments() {
       allowPositionals: true,
     });
   } catch (error) {
-    throw new Problem(`${(error as Error).message}\n${USAGE}`);
+    throw new BuildError(`${(error as Error).message}\n${USAGE}`);
   }
 }
 
 try {
   await main();
 } catch (error) {
-  console.error(error instanceof Problem ? error.message : error);
+  console.error(error instanceof BuildError ? error.message : error);
   process.exitCode = 1;
 }

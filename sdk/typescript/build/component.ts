@@ -1,20 +1,21 @@
-/** From a JavaScript module to a component of the plugin world. */
+/** Compiles a JavaScript module to a component of the plugin world. */
 
 import { componentize } from "@bytecodealliance/componentize-js";
 import { mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-import { Problem } from "./problem.ts";
+import { BuildError } from "./build-error.ts";
 
 const WIT = new URL("../wit/", import.meta.url);
 
 export async function toComponent(code: string): Promise<Uint8Array> {
   const folder = await mkdtemp(join(tmpdir(), "capwasm-"));
   try {
-    const [sourcePath, engine] = [join(folder, "bundle.js"), join(folder, "engine.wasm")];
+    const sourcePath = join(folder, "bundle.js");
+    const engine = join(folder, "engine.wasm");
     await writeFile(sourcePath, code);
-    await writeFile(engine, await roomyEngine());
+    await writeFile(engine, await engineWithLargerHeap());
     const options = {
       sourcePath,
       engine,
@@ -30,17 +31,20 @@ export async function toComponent(code: string): Promise<Uint8Array> {
   }
 }
 
-/** The build runs the plugin's top level, and every pass starts from a snapshot of that. */
+/**
+ * Turns an error of componentize-js into advice. The build runs the plugin's top level, and every
+ * pass starts from a snapshot of the result.
+ */
 function explain(error: unknown): never {
   const text = error instanceof Error ? error.message : String(error);
-  if (!text.includes("unknown imported function: 'wasi:random/")) throw new Problem(text);
-  throw new Problem(
+  if (!text.includes("unknown imported function: 'wasi:random/")) throw new BuildError(text);
+  throw new BuildError(
     "the plugin draws a random number at its top level, which runs once, at build time; " +
       "draw it in a pass, and load a library that does so with `await import(...)` there",
   );
 }
 
-/** All files as one text, which has to begin with the package's name. */
+/** Returns all WIT files as one text, which must begin with the package's name. */
 async function readWit(): Promise<string> {
   const others = (await readdir(WIT)).filter((name) => /(?<!^world)\.wit$/.test(name)).sort();
   const texts = ["world.wit", ...others].map((name) => readFile(new URL(name, WIT), "utf8"));
@@ -51,15 +55,16 @@ async function readWit(): Promise<string> {
  * The engine caps its heap of objects at 32 MiB, which a list of 10 MB can fill, and has no
  * option for it. This raises the cap to 128 MiB, the most that fits the same instruction.
  */
-async function roomyEngine(): Promise<Buffer> {
+async function engineWithLargerHeap(): Promise<Buffer> {
   const library = import.meta.resolve("@bytecodealliance/componentize-js");
   const engine = await readFile(new URL("../lib/starlingmonkey_embedding.wasm", library));
   // `i32.const CAP` and `i32.store`.
-  const [stock, roomy] = [Buffer.from("4180808010360200", "hex"), Buffer.from("41ffffff3f", "hex")];
-  const place = engine.indexOf(stock);
-  if (place < 0 || place !== engine.lastIndexOf(stock)) {
-    throw new Problem("this is not the version of componentize-js that capwasm-sdk depends on");
+  const original = Buffer.from("4180808010360200", "hex");
+  const patched = Buffer.from("41ffffff3f", "hex");
+  const offset = engine.indexOf(original);
+  if (offset < 0 || offset !== engine.lastIndexOf(original)) {
+    throw new BuildError("this is not the version of componentize-js that capwasm-sdk depends on");
   }
-  roomy.copy(engine, place);
+  patched.copy(engine, offset);
   return engine;
 }

@@ -1,21 +1,21 @@
-/** From a TypeScript type to the structural subset of OpenAPI v3 that a CRD may use. */
+/** Converts a TypeScript type to the structural subset of OpenAPI v3 that a CRD may use. */
 
 import type { Node, Symbol, Type, TypeChecker } from "typescript";
 
 import type { Shape } from "../src/schema.ts";
 import { annotate, annotateProperty } from "./jsdoc.ts";
-import { Problem } from "./problem.ts";
+import { BuildError } from "./build-error.ts";
 import { ts } from "./typescript.ts";
 
 const { TypeFlags, SymbolFlags } = ts;
 const PRESERVE = "x-kubernetes-preserve-unknown-fields";
 
-/** Only a generic type that makes new types without end gets this deep. */
+/** The deepest nesting that is checked. Only an infinitely expanding generic type reaches it. */
 const MAX_DEPTH = 32;
 
 interface Context {
   checker: TypeChecker;
-  /** Where a problem is reported. */
+  /** The node at which an error is reported. */
   node: Node;
   /** The object and array types that are being derived. */
   outer: Type[];
@@ -25,7 +25,10 @@ export function derive(checker: TypeChecker, type: Type, node: Node): Shape {
   return shapeOf([type], { checker, node, outer: [] });
 }
 
-/** One shape that admits all the types. A structural schema cannot tell them apart. */
+/**
+ * Returns one shape that accepts all the types, because a structural schema cannot distinguish
+ * them.
+ */
 function shapeOf(types: Type[], context: Context): Shape {
   const all = [...new Set(types.flatMap((type) => (type.isUnion() ? type.types : [type])))];
   const variants = all.filter((type) => !(type.flags & (TypeFlags.Null | TypeFlags.Undefined)));
@@ -36,16 +39,17 @@ function shapeOf(types: Type[], context: Context): Shape {
 
 function shapeOfVariants(variants: Type[], context: Context): Shape {
   const { checker, outer } = context;
-  const sorts = [...new Set(variants.map((type) => sortOf(type, context)))];
-  const [sort] = sorts;
-  // A CRD cannot express recursion, so whatever lies below the first round is kept unchecked.
+  const categories = [...new Set(variants.map((type) => categoryOf(type, context)))];
+  const [category] = categories;
+  // A CRD cannot express recursion, so values below the first level of it are kept unchecked.
   const recurs = outer.length > MAX_DEPTH || variants.some((type) => outer.includes(type));
-  if (sorts.length !== 1 || sort === undefined || recurs) {
-    const mixed = sorts.length === 2 && sorts.includes("string") && sorts.includes("number");
+  if (categories.length !== 1 || category === undefined || recurs) {
+    const mixed =
+      categories.length === 2 && categories.includes("string") && categories.includes("number");
     return { [mixed ? "x-kubernetes-int-or-string" : PRESERVE]: true };
   }
   const inner = { ...context, outer: [...outer, ...variants] };
-  switch (sort) {
+  switch (category) {
     case "bigint":
       return { type: "integer", format: "int64", bigint: true };
     case "array": {
@@ -60,20 +64,21 @@ function shapeOfVariants(variants: Type[], context: Context): Shape {
       return shape;
     }
     default: {
-      if (!variants.every((type) => type.isLiteral())) return { type: sort };
+      if (!variants.every((type) => type.isLiteral())) return { type: category };
       // The compiler's own order depends on what else the program holds.
       const values = variants.map(({ value }) => value).sort();
-      return { type: values.every(Number.isInteger) ? "integer" : sort, enum: values };
+      return { type: values.every(Number.isInteger) ? "integer" : category, enum: values };
     }
   }
 }
 
-/** Undefined for a type that admits anything. */
-function sortOf(type: Type, { checker, node }: Context) {
+/** Returns the JSON category of a type, or undefined if the type accepts any value. */
+function categoryOf(type: Type, { checker, node }: Context) {
   const parts = type.isIntersection() ? type.types : [type];
   const is = (flags: number) => parts.some((part) => part.flags & flags);
   const name = () => checker.typeToString(type);
-  if (is(TypeFlags.Any) && name() !== "any") throw Problem.at(node, `cannot find type ${name()}`);
+  if (is(TypeFlags.Any) && name() !== "any")
+    throw BuildError.at(node, `cannot find type ${name()}`);
   if (is(TypeFlags.Any | TypeFlags.Unknown | TypeFlags.NonPrimitive)) return undefined;
   if (is(TypeFlags.StringLike)) return "string";
   if (is(TypeFlags.NumberLike)) return "number";
@@ -81,18 +86,21 @@ function sortOf(type: Type, { checker, node }: Context) {
   if (is(TypeFlags.BooleanLike)) return "boolean";
   if (checker.isArrayType(type)) return "array";
   if (is(TypeFlags.Instantiable)) {
-    throw Problem.at(node, `schemaOf needs a concrete type, and ${name()} is a parameter`);
+    throw BuildError.at(node, `schemaOf needs a concrete type, and ${name()} is a parameter`);
   }
   const hasBehaviour =
     type.getCallSignatures().length > 0 ||
     type.getProperties().some((property) => property.flags & SymbolFlags.Method);
   if (!is(TypeFlags.Object) || hasBehaviour) {
-    throw Problem.at(node, `${name()} has no schema; use a type that JSON can hold`);
+    throw BuildError.at(node, `${name()} has no schema; use a type that JSON can hold`);
   }
   return "object";
 }
 
-/** The comments of `Record` and its like say nothing about the author's data. */
+/**
+ * Reports whether a type is built in, like `Record`. Its comments do not describe the plugin's
+ * data.
+ */
 function isBuiltIn(symbol: Symbol): boolean {
   return symbol.declarations?.some((node) => node.getSourceFile().hasNoDefaultLib) ?? false;
 }
@@ -117,8 +125,8 @@ function shapeOfObjects(variants: Type[], context: Context): Shape {
     const node = symbols[0]?.declarations?.[0] ?? context.node;
     const property = shapeOf(types, { ...context, node });
     for (const symbol of symbols) annotateProperty(property, symbol, context.checker);
-    const mayLack = symbols.length < variants.length || types.some(admitsUndefined);
-    if (!mayLack && property.default === undefined) required.push(name);
+    const isOptional = symbols.length < variants.length || types.some(admitsUndefined);
+    if (!isOptional && property.default === undefined) required.push(name);
     return [name, property] as const;
   });
   shape.properties = Object.fromEntries(properties);

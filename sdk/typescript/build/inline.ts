@@ -1,4 +1,4 @@
-/** Giving each call of `schemaOf` its schema. */
+/** Inserts the derived schema into each call of `schemaOf`. */
 
 import { fileURLToPath } from "node:url";
 import { resolve } from "node:path";
@@ -6,12 +6,14 @@ import type { CallExpression, Node, Program, SourceFile, TypeChecker } from "typ
 
 import { stringify } from "../src/json.ts";
 import { derive } from "./derive.ts";
-import { Problem } from "./problem.ts";
+import { BuildError } from "./build-error.ts";
 import { ts } from "./typescript.ts";
 
-const HOME = fileURLToPath(new URL("../src/schema.ts", import.meta.url));
+const SCHEMA_MODULE = fileURLToPath(new URL("../src/schema.ts", import.meta.url));
 
-/** The file's text, with each schema as an argument of its call. No line moves. */
+/**
+ * Returns the file's text with each schema as an argument of its call. Line numbers do not change.
+ */
 export function inlineSchemas(program: Program, file: SourceFile): string {
   const checker = program.getTypeChecker();
   const pieces: string[] = [];
@@ -20,7 +22,7 @@ export function inlineSchemas(program: Program, file: SourceFile): string {
     ts.forEachChild(node, visit);
     if (!ts.isCallExpression(node) || !callsSchemaOf(node, checker)) return;
     const [type] = node.typeArguments ?? [];
-    if (!type) throw Problem.at(node, "schemaOf needs a type, as in schemaOf<Spec>()");
+    if (!type) throw BuildError.at(node, "schemaOf needs a type, as in schemaOf<Spec>()");
     const shape = derive(checker, checker.getTypeFromTypeNode(type), node);
     pieces.push(file.text.slice(copied, node.end - 1), JSON.stringify(stringify(shape)));
     copied = node.end - 1;
@@ -36,6 +38,8 @@ function callsSchemaOf(call: CallExpression, checker: TypeChecker): boolean {
   if (!ts.isIdentifier(name) || (name !== expression && name.text !== "schemaOf")) return false;
   let symbol = checker.getSymbolAtLocation(name);
   if (symbol && symbol.flags & ts.SymbolFlags.Alias) symbol = checker.getAliasedSymbol(symbol);
-  const home = symbol?.valueDeclaration?.getSourceFile().fileName;
-  return symbol?.name === "schemaOf" && home !== undefined && resolve(home) === HOME;
+  const declaredIn = symbol?.valueDeclaration?.getSourceFile().fileName;
+  return (
+    symbol?.name === "schemaOf" && declaredIn !== undefined && resolve(declaredIn) === SCHEMA_MODULE
+  );
 }

@@ -1,16 +1,16 @@
-/** What a doc comment adds to a shape. */
+/** Adds the descriptions and constraints of doc comments to shapes. */
 
 import type { Node, Symbol, TypeChecker } from "typescript";
 
 import { decode, Mismatch } from "../src/decode.ts";
 import { parse } from "../src/json.ts";
 import type { Shape } from "../src/schema.ts";
-import { Problem } from "./problem.ts";
+import { BuildError } from "./build-error.ts";
 import { ts } from "./typescript.ts";
 
 const NUMBERS = ["number", "integer"];
 
-/** The tags that take a number, and the types that they suit. */
+/** The tags that take a number, with the types that each applies to. */
 const LIMITS = new Map([
   ["minimum", NUMBERS],
   ["maximum", NUMBERS],
@@ -23,8 +23,8 @@ const LIMITS = new Map([
   ["maxProperties", ["object"]],
 ]);
 
-/** Other tags are ignored, but these are surely meant to have an effect. */
-const SLIPS = new Map([
+/** Likely misspellings of supported tags, which are errors. Other unknown tags are ignored. */
+const MISSPELLED_TAGS = new Map([
   ["min", "minimum"],
   ["max", "maximum"],
   ["int", "integer"],
@@ -34,17 +34,20 @@ const SLIPS = new Map([
 /** Applies the comments of a property, after those of the aliases in its type. */
 export function annotateProperty(shape: Shape, property: Symbol, checker: TypeChecker): void {
   const declaration = property.declarations?.find(ts.isPropertySignature);
-  if (declaration) refuseStrayTags(declaration);
+  if (declaration) rejectTrailingTags(declaration);
   if (declaration?.type) annotateFromAliases(shape, declaration.type, checker);
   annotate(shape, property, checker);
 }
 
-/** The compiler ignores a doc comment that follows code on its line. */
-function refuseStrayTags(property: Node): void {
+/**
+ * Rejects tags in a doc comment that follows code on its line, because the compiler would ignore
+ * them.
+ */
+function rejectTrailingTags(property: Node): void {
   const { text } = property.getSourceFile();
   const comments = ts.getTrailingCommentRanges(text, property.pos) ?? [];
   if (comments.some(({ pos, end }) => /^\/\*\*.*@/s.test(text.slice(pos, end)))) {
-    throw Problem.at(property, "a comment with tags must begin a line, above its field");
+    throw BuildError.at(property, "a comment with tags must begin a line, above its field");
   }
 }
 
@@ -65,10 +68,8 @@ function annotateFromAliases(shape: Shape, node: Node, checker: TypeChecker): vo
       return;
     }
     // Such as `Array<Port>` and `Record<string, Port>`.
-    const [inner, argument] = [
-      shape.items ?? shape.additionalProperties,
-      node.typeArguments?.at(-1),
-    ];
+    const inner = shape.items ?? shape.additionalProperties;
+    const argument = node.typeArguments?.at(-1);
     if (inner && argument) annotateFromAliases(inner, argument, checker);
   }
 }
@@ -78,7 +79,7 @@ export function annotate(shape: Shape, symbol: Symbol, checker: TypeChecker): vo
   if (comment) shape.description = unwrap(comment);
   const fail = (message: string): never => {
     const [node] = symbol.declarations ?? [];
-    throw node ? Problem.at(node, `${symbol.name}: ${message}`) : new Problem(message);
+    throw node ? BuildError.at(node, `${symbol.name}: ${message}`) : new BuildError(message);
   };
   for (const { name, text } of symbol.getJsDocTags(checker)) {
     applyTag(shape, name, ts.displayPartsToString(text).trim(), fail);
@@ -120,8 +121,8 @@ function applyTag(shape: Shape, tag: string, text: string, fail: (why: string) =
     shape.default = shape.type === "string" && !text.startsWith('"') ? text : json();
   } else if (tag.startsWith("x-kubernetes-")) {
     shape[tag] = json();
-  } else if (SLIPS.has(tag)) {
-    fail(`there is no @${tag}; use @${String(SLIPS.get(tag))}`);
+  } else if (MISSPELLED_TAGS.has(tag)) {
+    fail(`there is no @${tag}; use @${String(MISSPELLED_TAGS.get(tag))}`);
   }
 }
 

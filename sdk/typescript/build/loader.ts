@@ -1,4 +1,4 @@
-/** A module hook of Node's, which does for a native test what the build does for a component. */
+/** A Node module hook that inserts schemas for native tests, as the build does for a component. */
 
 import { transform } from "esbuild";
 import { readFile } from "node:fs/promises";
@@ -25,7 +25,7 @@ export const load: LoadHook = async (url, context, next) => {
   return { format: "module", source: code, shortCircuit: true };
 };
 
-/** The program of one file serves all that it imports. */
+/** Returns the program and the parsed file. A program is reused for every file that it imports. */
 function compiled(path: string): [Program, SourceFile] {
   if (!program?.getSourceFile(path)) {
     const { options, declarations } = configFor(path);

@@ -1,31 +1,36 @@
-/** The compiler, and the project that it works on. */
+/** Loads the TypeScript compiler and the project's configuration. */
 
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import type TypeScript from "typescript";
 
-import { Problem } from "./problem.ts";
+import { BuildError } from "./build-error.ts";
 
 // An import would have the loader scan all of its nine megabytes for exports first.
 export const ts = createRequire(import.meta.url)("typescript") as typeof TypeScript;
 
-/** The options of the `tsconfig.json` that is nearest to a file, and the `.d.ts` files it names. */
+/**
+ * Returns the options of the `tsconfig.json` nearest to a file, and the `.d.ts` files that it
+ * names.
+ */
 export function configFor(file: string): {
   options: TypeScript.CompilerOptions;
   declarations: string[];
 } {
   const path = ts.findConfigFile(dirname(file), (name) => ts.sys.fileExists(name));
   if (!path) {
-    throw new Problem('there is no tsconfig.json; write {"extends": "capwasm-sdk/tsconfig.json"}');
+    throw new BuildError(
+      'there is no tsconfig.json; write {"extends": "capwasm-sdk/tsconfig.json"}',
+    );
   }
   const config = ts.getParsedCommandLineOfConfigFile(path, undefined, {
     ...ts.sys,
     onUnRecoverableConfigFileDiagnostic: (diagnostic) => {
-      refuse([diagnostic]);
+      throwIfErrors([diagnostic]);
     },
   });
-  if (!config) throw new Problem(`cannot read ${path}`);
-  refuse(ts.getConfigFileParsingDiagnostics(config));
+  if (!config) throw new BuildError(`cannot read ${path}`);
+  throwIfErrors(ts.getConfigFileParsingDiagnostics(config));
   return {
     // Without this, the compiler would hide a `null` in a type from its schema.
     options: { ...config.options, strictNullChecks: true },
@@ -33,13 +38,13 @@ export function configFor(file: string): {
   };
 }
 
-/** Throws the diagnostics, if there are any, in the words of `tsc`. */
-export function refuse(diagnostics: readonly TypeScript.Diagnostic[]): void {
+/** Throws the diagnostics, if there are any, formatted as `tsc` prints them. */
+export function throwIfErrors(diagnostics: readonly TypeScript.Diagnostic[]): void {
   if (!diagnostics.length) return;
   const text = ts.formatDiagnostics(diagnostics, {
     getCanonicalFileName: (name) => name,
     getCurrentDirectory: () => process.cwd(),
     getNewLine: () => "\n",
   });
-  throw new Problem(text.trimEnd());
+  throw new BuildError(text.trimEnd());
 }

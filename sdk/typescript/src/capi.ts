@@ -1,6 +1,6 @@
 /** Cluster API's types, in the v1beta2 shape whichever version is served. */
 
-/** The slow-changing part of a Cluster. */
+/** The fields of a Cluster that providers need and that rarely change. */
 export interface Cluster {
   spec?: {
     controlPlaneEndpoint?: Endpoint;
@@ -9,24 +9,28 @@ export interface Cluster {
   status?: { initialization?: { infrastructureProvisioned?: boolean } };
 }
 
-/** The slow-changing part of a Machine. */
+/** The fields of a Machine that providers need and that rarely change. */
 export interface Machine {
   spec?: {
     /** The Kubernetes version, such as `v1.34.3`. */
     version?: string;
-    /** Where the machine must be placed. */
+    /** The failure domain in which the machine must be placed. */
     failureDomain?: string;
     bootstrap?: { dataSecretName?: string };
   };
 }
 
-/** What turns a machine into a Node. A control plane's holds the cluster's keys. */
+/**
+ * The bootstrap data that turns a machine into a Node. For a control-plane machine it contains the
+ * cluster's private keys.
+ */
 export interface Bootstrap {
   data: Uint8Array<ArrayBuffer>;
-  /** `cloud-config` or `ignition`, if the Secret says. */
+  /** `cloud-config` or `ignition`, if the Secret gives a format. */
   format?: string;
 }
 
+/** A host name or an IP address of a machine. */
 export interface Address {
   type: "Hostname" | "InternalIP" | "ExternalIP" | "InternalDNS" | "ExternalDNS";
   address: string;

@@ -1,4 +1,4 @@
-/** The general layer: a controller for any kind. */
+/** The function `controller`, which reconciles objects of any kind. */
 
 import type { Crd, Role } from "./crd.ts";
 import { Failure } from "./failure.ts";
@@ -10,56 +10,72 @@ import type { KubeObject } from "./kube/types.ts";
 import { done, expectEnd, gone } from "./progress.ts";
 import type { Done, Gone, Progress, Wait } from "./progress.ts";
 
-/** How the host is to run a controller. */
+/** The options that tell the host how to run a controller. */
 export interface ControllerOptions {
   /**
-   * Stored before the first pass, and released when a delete pass returns `gone`. `true` stands
-   * for `<kind in lower case>.<group>`.
+   * The finalizer, which the host adds before the first pass and removes when a delete pass returns
+   * `gone`. `true` means `<kind in lower case>.<group>`.
    */
   finalizer?: string | boolean;
-  /** The versions that the controller understands, instead of its kind's alone. */
+  /** The API versions that the controller understands. The default is the version of its kind. */
   versions?: string[];
-  /** What a live subject waits for: by default all three for a machine, else nothing. */
+  /**
+   * The preconditions of a normal pass. By default, a machine waits for all three gates and other
+   * kinds wait for none.
+   */
   gates?: ("cluster" | "cluster-infrastructure" | "bootstrap-data")[];
-  /** How many passes may run at once; 10 by default. */
+  /** How many passes may run at once. The default is 10. */
   concurrency?: number;
   /**
-   * Has the host compare provider IDs only within a namespace, so that no tenant can make another's
-   * machine a copy by writing its ID. It is for a plugin that never takes an ID alone for proof.
+   * Makes the host compare provider IDs only within a namespace. A tenant then cannot get another
+   * tenant's machine treated as a copy by writing its ID. Use it only if the plugin never adopts or
+   * destroys a resource because of its provider ID alone.
    */
   providerIdsPerNamespace?: boolean;
-  /** The condition types for which the plugin's value wins over another writer's. */
+  /** The condition types for which the plugin's value overrides that of another writer. */
   conditions?: string[];
   /**
    * Whether the host writes `Ready`, `Paused` and `observedGeneration`, as it does by default for
    * the infrastructure roles. If not, waits and failures show as events.
    */
   reportsReady?: boolean;
-  /** The source of its events, instead of `capwasm-<plugin>`. */
+  /** The source of the controller's events. The default is `capwasm-<plugin>`. */
   eventSource?: string;
 }
 
 /**
- * The object that a pass is about. Edit its fields, labels, annotations and owner references in
+ * The object that a pass reconciles. Edit its fields, labels, annotations and owner references in
  * place. Conditions and the results of the Cluster API contract are set through `pass`.
  */
 export type Subject<T> = KubeObject<T> & {
   /**
-   * Writes the changes so far, as one does before a side effect that must not be forgotten. The
-   * subject then holds what is stored.
+   * Writes the subject's changes so far to the API server. Call it before a side effect that the
+   * next pass must know about, even after a crash. Afterwards the subject holds the stored object.
    */
   save: () => void;
 };
 
-/** A subject's edits are written when the pass returns or throws a `Failure`. */
+/**
+ * The methods and options of a controller. The subject's edits are written when a method returns or
+ * throws a `Failure`.
+ */
 export interface Reconciler<T> extends ControllerOptions {
-  /** The part of the Cluster API contract that the host applies; none by default. */
+  /** The part of the Cluster API contract that the host applies. By default it applies none. */
   role?: Role;
-  /** Promises to change nothing on the subject, and so needs no permission to patch it. */
+  /**
+   * Declares that the controller never changes its subject, so that it needs no permission to patch
+   * its kind.
+   */
   readOnly?: boolean;
-  /** Runs for a live subject, once its gates are open and its finalizer is stored. */
+  /**
+   * Reconciles a subject that is not being deleted. The host calls it only after the controller's
+   * gates are met and its finalizer is stored.
+   */
   reconcile(subject: Subject<T>): Progress<Done>;
-  /** Runs while the subject is being deleted, when its Machine and Cluster may be gone. */
+  /**
+   * Cleans up after a subject that is being deleted. Its Machine and Cluster may already be gone.
+   * The host removes the finalizer when this returns `gone`.
+   */
   delete?(subject: Subject<T>): Progress<Gone>;
   /** Runs while the subject or its Cluster is paused. */
   paused?(subject: Subject<T>): Progress<Done>;
@@ -67,13 +83,13 @@ export interface Reconciler<T> extends ControllerOptions {
 
 export const internals = Symbol("internals");
 
-/** Something for a plugin's `controllers`. It is opaque. */
+/** An opaque entry of a plugin's `controllers`. */
 export interface Controller {
   readonly [internals]: {
     description: ControllerDescription;
     /** Resolves to undefined when nothing is left to do. */
     run: () => Promise<Wait | undefined>;
-    /** What a provider brings along. */
+    /** The CRD of a provider. */
     crd?: Crd;
     needsBootstrapData?: boolean;
   };
@@ -87,14 +103,14 @@ export function describeController(
   whilePaused = false,
 ) {
   const { finalizer = false, gates, concurrency, conditions, reportsReady, eventSource } = options;
-  const customary = finalizer ? qualifiedName(kind).toLowerCase() : undefined;
+  const defaultFinalizer = finalizer ? qualifiedName(kind).toLowerCase() : undefined;
   return {
     group: kind.group,
     kind: kind.kind,
     resource: resourceOf(kind),
     versions: options.versions ?? (kind.version ? [kind.version] : []),
     role: options.role ?? "plain",
-    finalizer: typeof finalizer === "string" ? finalizer : customary,
+    finalizer: typeof finalizer === "string" ? finalizer : defaultFinalizer,
     gates,
     concurrency,
     whilePaused,
@@ -106,7 +122,10 @@ export function describeController(
   };
 }
 
-/** A controller for a kind. It may get, list and patch that kind without asking. */
+/**
+ * Creates a controller for a kind. It may get, list and patch that kind without declaring a
+ * permission.
+ */
 export function controller<T>(kind: Kind<T>, reconciler: Reconciler<T>): Controller {
   const description = describeController(kind, reconciler, reconciler.paused !== undefined);
   return { [internals]: { description, run: () => run(kind, reconciler) } };
@@ -150,7 +169,7 @@ function stage(subject: object): void {
   markSent(subject, edits);
 }
 
-/** A refusal of the edits does not hide the failure that came before it. */
+/** Stages the edits at the end of a pass. If that fails, the error includes any earlier failure. */
 function stageAtEnd(subject: object, earlier?: Failure): void {
   try {
     stage(subject);

@@ -1,23 +1,27 @@
-/** CRDs, from a plugin's own types. */
+/** Generates CRDs from a plugin's own types. */
 
 import { resourceOf, type Kind } from "./kube/kind.ts";
 import { openApi, shapeOf } from "./schema.ts";
 
-/** The part that a kind plays for Cluster API. */
+/** The role of a kind in the Cluster API contract. */
 export type Role = "infra-cluster" | "infra-machine" | "plain";
 
 /** A column of `kubectl get`. */
 export interface Column {
   name: string;
   type: "string" | "boolean" | "integer" | "number" | "date";
-  /** Such as `.status.ready`. */
+  /** The path of the value, such as `.status.ready`. */
   jsonPath: string;
-  /** Above 0, it shows only with `-o wide`. */
+  /** If this is above 0, the column shows only with `-o wide`. */
   priority?: number;
 }
 
+/** The parts of a CRD that do not come from its kind or its schema. */
 export interface CrdOptions {
-  /** Also makes `<Kind>Template`, and says whether its spec may change. */
+  /**
+   * If set, the CRD of `<Kind>Template` is generated too. The value says whether its spec may
+   * change.
+   */
   template?: "mutable" | "immutable";
   shortNames?: string[];
   labels?: Record<string, string>;

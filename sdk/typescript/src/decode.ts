@@ -1,10 +1,13 @@
-/** Checking parsed JSON against a shape, and filling in its defaults. */
+/** Checks parsed JSON against a shape, and fills in its defaults. */
 
 import { Failure } from "./failure.ts";
 import { isMembers, member, parse, type Members } from "./json.ts";
 import type { Shape } from "./schema.ts";
 
-/** Where a value differs from its shape. It never quotes the value, which may be a secret. */
+/**
+ * An error for a value that does not fit its shape. It never quotes the value, which may be a
+ * secret.
+ */
 export class Mismatch extends Error {
   readonly path: string[] = [];
 
@@ -97,10 +100,12 @@ function decodeMembers(members: Members, shape: Shape, coerce?: Coercion): Membe
   return members;
 }
 
-/** Reads settings leniently, since `--set` gives strings and YAML guesses at types. */
+/**
+ * Decodes settings with type conversion, because `--set` gives only strings and YAML guesses types.
+ */
 export function decodeSettings(text: string, shape: Shape): unknown {
   try {
-    return decode(parse(text), shape, leniently);
+    return decode(parse(text), shape, convertSetting);
   } catch (error) {
     if (!(error instanceof Mismatch)) throw error;
     const place = error.path.map((key) => `setting \`${key}\`: `).join("");
@@ -108,23 +113,23 @@ export function decodeSettings(text: string, shape: Shape): unknown {
   }
 }
 
-function leniently(value: unknown, shape: Shape): unknown {
+function convertSetting(value: unknown, shape: Shape): unknown {
   if (shape.type === "string") {
     return ["number", "bigint", "boolean"].includes(typeof value) ? String(value) : value;
   }
-  const spelled = typeof value === "string" && shape.type ? unquote(value) : value;
-  if (shape.properties && isMembers(spelled) && !shape["x-kubernetes-preserve-unknown-fields"]) {
+  const converted = typeof value === "string" && shape.type ? unquote(value) : value;
+  if (shape.properties && isMembers(converted) && !shape["x-kubernetes-preserve-unknown-fields"]) {
     const known = Object.keys(shape.properties);
-    const stray = Object.keys(spelled).find((key) => !known.includes(key));
-    if (stray !== undefined) {
+    const unknownKey = Object.keys(converted).find((key) => !known.includes(key));
+    if (unknownKey !== undefined) {
       const choice = known.length ? `there are: ${known.join(", ")}` : "there are none";
-      throw new Mismatch(`unknown setting \`${stray}\`; ${choice}`);
+      throw new Mismatch(`unknown setting \`${unknownKey}\`; ${choice}`);
     }
   }
-  return spelled;
+  return converted;
 }
 
-/** What a string spells in JSON, or else the string. */
+/** Parses a string as JSON if possible, and otherwise returns the string. */
 function unquote(text: string): unknown {
   try {
     return parse(text.trim());

@@ -1,4 +1,4 @@
-/** Errors that a pass is expected to end with. */
+/** The error type of passes and host calls. */
 
 const REASONS = {
   "not-granted": "NotGranted",
@@ -17,6 +17,7 @@ const REASONS = {
 /** The class of a failed host call. After `unknown-outcome` the call may have taken effect. */
 export type Code = keyof typeof REASONS;
 
+/** The options of a {@link Failure}. */
 export interface FailureOptions extends ErrorOptions {
   /**
    * Whether the host tries again with backoff, as it does by default. A change in what the pass
@@ -33,11 +34,14 @@ export interface FailureOptions extends ErrorOptions {
  */
 export class Failure extends Error {
   override readonly name = "Failure";
-  /** One word in CamelCase. If the API server refused, its own, such as `AlreadyExists`. */
+  /**
+   * The reason, as one word in CamelCase. If the API server refused a call, this is the reason that
+   * it gave, such as `AlreadyExists`.
+   */
   readonly reason: string;
   readonly retry: boolean;
   readonly status?: number;
-  /** Set if a host call failed. */
+  /** The class of the failure, if it came from a host call. */
   readonly code?: Code;
 
   constructor(reason: string, message: string, options: FailureOptions = {}) {
@@ -48,7 +52,10 @@ export class Failure extends Error {
   }
 }
 
-/** The failure of a host call. A code from a later host counts as `unknown-outcome`. */
+/**
+ * Creates the failure of a host call. An unknown code from a newer host counts as
+ * `unknown-outcome`.
+ */
 export function hostFailure(
   code: string,
   message: string,

@@ -4,7 +4,9 @@
  */
 
 export type Phase = "normal" | "delete" | "paused";
+/** The severity of a log line. */
 export type Level = "debug" | "info" | "warn" | "error";
+/** The type of a Kubernetes event. */
 export type EventType = "normal" | "warning";
 export type Operator = "in" | "not-in" | "exists" | "does-not-exist";
 
@@ -27,7 +29,7 @@ export interface Query {
   live?: boolean;
   onlyShared?: boolean;
   labelFilters?: Filter[];
-  /** Their keys are field paths, and their values JSON. */
+  /** The field filters, whose keys are field paths and whose values are JSON. */
   fieldFilters?: Filter[];
   fields?: string[];
   limit?: number;
@@ -55,22 +57,29 @@ export interface HttpResponse {
 }
 
 /**
- * What a plugin puts on the things that it makes for its subject, in the creating call itself
- * wherever the backend has room. It lasts through a move and a restore.
+ * The ownership mark of a subject. A plugin puts it on every backend resource that it creates, in
+ * the creating request itself if the backend allows that. The mark stays the same after
+ * `clusterctl move` and after a restore.
  */
 export interface Mark {
-  /** `NAMESPACE/NAME/RANDOM`, for a tag, a label or a description. */
+  /** The mark in the form `NAMESPACE/NAME/RANDOM`, for a tag, a label or a description. */
   readonly text: string;
-  /** The same as a name that any backend accepts: at most 63 of `a-z0-9-`, with a letter first. */
+  /**
+   * The mark as a name that any backend accepts. It has at most 63 lower-case letters, digits and
+   * hyphens, and starts with a letter.
+   */
   readonly name: string;
 }
 
 /** A user of the management cluster, such as an agent on a machine, and what it may read. */
 export interface Reader {
   user: string;
-  /** Lets it get, list and watch the subject, by its name. */
+  /** Whether the user may get, list and watch the subject, by its name. */
   subject?: boolean;
-  /** Up to 16 Secrets of the subject's namespace that it may get, if the plugin itself may. */
+  /**
+   * Up to 16 Secrets in the subject's namespace that the user may get. The plugin must be allowed
+   * to get them itself.
+   */
   secrets?: string[];
 }
 
@@ -136,7 +145,7 @@ export interface Host extends PassCalls, KubeCalls, RuntimeCalls {
 
 let locate: () => Host | undefined = () => undefined;
 
-/** Says where the host of the running pass is found. */
+/** Sets the function that finds the host of the running pass. */
 export function locateHostWith(locator: () => Host | undefined): void {
   locate = locator;
 }
@@ -149,7 +158,7 @@ export function host(): Host {
   return found;
 }
 
-/** A duration as the host takes it. One in the past counts as zero. */
+/** Converts a duration to whole milliseconds for the host. A negative duration counts as zero. */
 export function millis(duration: number): bigint {
   if (!Number.isFinite(duration)) throw new RangeError(`${duration} is no number of milliseconds`);
   return BigInt(Math.min(Math.max(Math.ceil(duration), 0), Number.MAX_SAFE_INTEGER));

@@ -1,4 +1,4 @@
-/** HTTP to the origins that `plugin.yaml` grants. */
+/** Sends HTTP requests to the origins that `plugin.yaml` grants. */
 
 import { decode, Mismatch } from "./decode.ts";
 import { Failure, hostFailure } from "./failure.ts";
@@ -6,8 +6,12 @@ import { host, millis, type HttpResponse } from "./host.ts";
 import { parse } from "./json.ts";
 import { shapeOf, type Schema } from "./schema.ts";
 
+/** The standard options of `fetch`, plus a time limit and TLS options. */
 export interface FetchOptions extends RequestInit {
-  /** For the whole exchange; 30 seconds by default. A `signal` cannot end one that has begun. */
+  /**
+   * The time limit for the whole exchange. The default is 30 seconds. A `signal` cannot abort a
+   * request that has begun.
+   */
   timeoutMs?: number;
   /** PEM certificates to trust as well as the system's. */
   trustedCa?: string;
@@ -15,8 +19,10 @@ export interface FetchOptions extends RequestInit {
   skipTlsVerification?: boolean;
 }
 
-/** Client libraries set these, but they are the host's business. */
-const HOSTS_HEADERS = ["host", "content-length", "connection", "transfer-encoding"];
+/**
+ * The headers that the host sets itself. Client libraries often set them too, so they are dropped.
+ */
+const HOST_HEADERS = ["host", "content-length", "connection", "transfer-encoding"];
 const STATUSES_WITHOUT_BODY = [204, 205, 304];
 
 /**
@@ -36,7 +42,7 @@ export async function fetch(
   const response = await host().send({
     method: request.method,
     url: request.url,
-    headers: [...request.headers].filter(([name]) => !HOSTS_HEADERS.includes(name)),
+    headers: [...request.headers].filter(([name]) => !HOST_HEADERS.includes(name)),
     body: new Uint8Array(await request.arrayBuffer()),
     timeoutMs: timeoutMs === undefined ? undefined : millis(timeoutMs),
     trustedCa,
@@ -75,7 +81,7 @@ function toResponse({ status, reasonPhrase, headers, body }: HttpResponse): Resp
   });
 }
 
-/** The standard has one character for each byte of a header, and refuses any other text. */
+/** Encodes text with one character for each byte, which is the only form that `Headers` accepts. */
 function byteString(text: string): string {
   return String.fromCharCode(...new TextEncoder().encode(text));
 }

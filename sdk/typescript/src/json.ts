@@ -1,4 +1,7 @@
-/** JSON whose integers keep all their digits: those that a `number` would round are `bigint`s. */
+/**
+ * Parses and writes JSON without losing digits. Integers that a `number` would round become
+ * `bigint`s.
+ */
 
 export type Members = Record<string, unknown>;
 
@@ -43,7 +46,7 @@ export function isMembers(value: unknown): value is Members {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** An object's own member, even if it is named like one of `Object.prototype`. */
+/** Returns an object's own member, even if `Object.prototype` has one of the same name. */
 export function member(object: unknown, key: string): unknown {
   return isMembers(object) && Object.hasOwn(object, key) ? object[key] : undefined;
 }
@@ -62,7 +65,7 @@ export function equal(left: unknown, right: unknown): boolean {
   return left === right;
 }
 
-/** The result of a JSON merge patch. Neither argument changes. */
+/** Returns `target` with a JSON merge patch applied. Neither argument changes. */
 export function merge(target: unknown, patch: unknown): unknown {
   if (!isMembers(patch)) return patch;
   const merged = new Map(Object.entries(isMembers(target) ? target : {}));

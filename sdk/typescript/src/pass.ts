@@ -28,33 +28,40 @@ const MACHINE_FIELDS = [
   "spec.bootstrap.dataSecretName",
 ];
 
-/** Further field paths to read, and the type that they make up. */
+/** Additional field paths to read, and the schema of the type that they form. */
 export interface MoreFields<T> {
   fields?: string[];
   schema?: Schema<T>;
 }
 
-/** The plugin's settings, read as `definePlugin` reads them. */
+/** Returns the plugin's settings, decoded as `definePlugin` decodes them. */
 export function settings<S>(schema: Schema<S>): S {
   return decodeSettings(host().settings(), shapeOf(schema)) as S;
 }
 
 /**
- * The lowest number that no other running pass of this controller has. An allocator starts at
- * this candidate, so that concurrent passes do not collide.
+ * Returns the lowest number that no other running pass of this controller has. A pass that picks
+ * from a list of free resources can start at this index, so that concurrent passes do not pick the
+ * same one.
  */
 export function lane(): number {
   return host().lane();
 }
 
-/** The subject's Cluster, with its labels and deletion timestamp. It needs no permission. */
+/**
+ * Returns the subject's Cluster, if it exists, with its labels and deletion timestamp. The call
+ * needs no permission.
+ */
 export function cluster<T = unknown>(
   more: MoreFields<T> = {},
 ): KubeObject<Cluster & NoInfer<T>> | undefined {
   return readContext(host().cluster, CLUSTER_FIELDS, more);
 }
 
-/** The Machine that owns the subject, like {@link cluster}, and with its owners. */
+/**
+ * Returns the Machine that owns the subject, if it exists, with its labels, owners and deletion
+ * timestamp. The call needs no permission.
+ */
 export function machine<T = unknown>(
   more: MoreFields<T> = {},
 ): KubeObject<Machine & NoInfer<T>> | undefined {
@@ -71,31 +78,36 @@ function readContext<T>(
   return text === undefined ? undefined : (readObject(text, more.schema, fields) as KubeObject<T>);
 }
 
-/** The Machine's bootstrap data, once it names a Secret. It needs the permission of this name. */
+/**
+ * Returns the Machine's bootstrap data, or undefined while the Machine names no Secret. The call
+ * needs the permission `bootstrapData`.
+ */
 export function bootstrapData(): Bootstrap | undefined {
   return host().bootstrapData();
 }
 
-/** The subject's mark, which is stored by the time this returns. */
+/** Returns the subject's ownership mark. The host has stored the mark by the time this returns. */
 export function mark(): Mark {
   return host().mark();
 }
 
 /**
- * Returns if something that was found in the backend is the subject's to adopt, change or destroy.
- * That is so if `mark`, which is what it carries, is the subject's in either form, or if it
- * carries none and the subject already has its `providerID`.
+ * Checks that the subject owns a backend resource, and so may adopt, change or destroy it.
  *
- * Otherwise a `Failure` with the code `not-owner` says whose it is. `what` names it there, as in
- * `the VM web-1`.
+ * `mark` is the mark found on the resource. The check succeeds if that is the subject's mark in
+ * either form, or if the resource has no mark and the subject already has its provider ID. `what`
+ * names the resource in the error message, as in `the VM web-1`.
+ *
+ * Otherwise it throws a `Failure` with the code `not-owner`, whose message names the owner.
  */
 export function checkOwner(what: string, mark: string | undefined, providerID?: string): void {
   host().checkOwner(what, mark, providerID);
 }
 
 /**
- * Like {@link checkOwner}, for a deletion, which leaves another's resource alone and goes on. The
- * host then says so in an event.
+ * Reports whether the subject owns a backend resource. Use it during deletion, which must skip a
+ * resource that another object owns. The host records an event for each resource that a deletion
+ * skips. The rules and arguments are those of {@link checkOwner}.
  */
 export function owns(what: string, mark: string | undefined, providerID?: string): boolean {
   try {
@@ -108,47 +120,54 @@ export function owns(what: string, mark: string | undefined, providerID?: string
 }
 
 /**
- * Records which installation of the backend holds the subject's resources, by something that the
- * backend says of itself. Call it before making the first resource, and on finding one that is the
- * subject's.
+ * Records which installation of the backend holds the subject's resources. Pass an ID that the
+ * backend reports about itself, not its URL. Call this before creating the first resource, and
+ * whenever you find a resource that the subject owns.
  */
 export function setBackend(id: string): void {
   host().setBackend(id);
 }
 
 /**
- * Fails if the subject records another installation than `id`, and otherwise says whether it
- * records any. Call it before concluding that something is gone.
+ * Checks that the subject's resources are in this installation of the backend. It returns true if
+ * the subject records this installation and false if it records none, and fails with the reason
+ * `WrongBackend` if it records another. Call it before concluding that a resource is gone.
  */
 export function checkBackend(id: string): boolean {
   return host().checkBackend(id);
 }
 
 /**
- * Says that the pass is about to fail because the backend cannot be asked. A provisioned machine
- * then keeps its last known state, and the failure shows on its infrastructure cluster. The host
- * sees for itself when requests get no answer or are all refused.
+ * Tells the host that the pass is about to fail because the backend is unavailable. A provisioned
+ * machine then keeps its last known state, and the failure shows on its infrastructure cluster. The
+ * host detects this by itself when requests get no response or are all refused.
  */
 export function reportBackendUnavailable(): void {
   host().reportBackendUnavailable();
 }
 
 /**
- * Gives the subject its one reader in place of any earlier one, or takes the right back. The user
- * must be among the permissions `readers` or `clusterReaders`. The right also ends with the
- * subject, and when the plugin is uninstalled.
+ * Gives one user read access to the subject or to some of its namespace's Secrets. The call
+ * replaces any earlier reader, and passing no reader revokes the access. The access also ends when
+ * the subject is deleted or the plugin is uninstalled. The user must be among the permission
+ * `readers`, or `clusterReaders` for a cluster-scoped subject.
  */
 export function setReader(reader: Reader | undefined): void {
   const { subject = false, secrets = [] } = reader ?? {};
   host().setReader(reader && { user: reader.user, subject, secrets });
 }
 
-/** Setting `Ready` overrides the one that the host derives from the outcome. */
+/**
+ * Sets a condition on the subject. If the CRD has no conditions, the host reports each change as an
+ * event. Setting `Ready` overrides the condition that the host derives from the outcome of the
+ * pass.
+ */
 export function setCondition(condition: Condition): void {
   const { type, status, reason = "", message = "", severity } = condition;
   host().setCondition({ type, status, reason, message, severity });
 }
 
+/** Removes the condition of this type, if there is one. */
 export function removeCondition(type: string): void {
   host().removeCondition(type);
 }
@@ -159,27 +178,29 @@ export function setProvisioned(): void {
 }
 
 /**
- * Sets exactly the provider ID that the machine's Node will carry. It fails with the code
- * `not-owner` if another object holds it.
+ * Sets the machine's provider ID, which must equal that of its Node. It fails with the reason
+ * `NotOwner` if another object has this ID.
  */
 export function setProviderID(id: string): void {
   host().setProviderId(id);
 }
 
+/** Replaces the machine's addresses. */
 export function setAddresses(addresses: Address[]): void {
   host().setAddresses(addresses);
 }
 
-/** Says where a machine really is. */
+/** Reports the failure domain in which the machine was placed. */
 export function setFailureDomain(name: string): void {
   host().setFailureDomain(name);
 }
 
+/** Reports the address of the cluster's API server. */
 export function setControlPlaneEndpoint(endpoint: Endpoint): void {
   host().setControlPlaneEndpoint(endpoint.host, unsigned("port", endpoint.port, 16));
 }
 
-/** Says where a cluster's machines can go. */
+/** Replaces the list of failure domains in which the cluster's machines can be placed. */
 export function setFailureDomains(domains: FailureDomain[]): void {
   host().setFailureDomains(
     domains.map(({ name, controlPlane = false, attributes = {} }) => ({
@@ -198,7 +219,10 @@ export function setTerminalFailure(reason: string, message: string): void {
   host().setTerminalFailure(reason, message);
 }
 
-/** Makes `clusterctl move` wait while work cannot stop promptly. */
+/**
+ * Blocks or unblocks `clusterctl move`. Block it while the plugin has work in progress that it
+ * cannot stop promptly.
+ */
 export function blockMove(blocked: boolean): void {
   host().blockMove(blocked);
 }

@@ -1,45 +1,58 @@
-/** What a plugin asks to be granted. `capwasm pack` copies it into `plugin.yaml`. */
+/** The permissions that a plugin requests. */
 
 import { resourceOf, type Kind } from "./kube/kind.ts";
 
-/** Watching comes with reading. `approve` is for the `signers` of `certificates.k8s.io`. */
+/**
+ * An action on a Kubernetes resource. `get` and `list` include watching, and `approve` applies to
+ * the `signers` of `certificates.k8s.io`.
+ */
 export type Verb = "get" | "list" | "create" | "patch" | "delete" | "approve";
 
+/** A rule that allows some verbs on some resources, as in RBAC. */
 export interface Rule {
   apiGroups: string[];
-  /** With their subresources, as in `["servers", "servers/status"]`. */
+  /** The resources and their subresources, as in `["servers", "servers/status"]`. */
   resources: string[];
   verbs: Verb[];
-  /** By default all, but for Secrets the subject's only; `["*"]` lifts that. */
+  /**
+   * Restricts the rule to a list of namespaces. Without a list, the rule covers all namespaces,
+   * except that it covers Secrets only in the subject's namespace. Use `*` to cover Secrets in
+   * every namespace.
+   */
   namespaces?: string[];
   resourceNames?: string[];
 }
 
+/** The permissions that a plugin requests. `capwasm pack` copies them into `plugin.yaml`. */
 export interface Permissions {
+  /** The rules for the management cluster. */
   management?: Rule[];
-  /** For the subject's workload cluster. */
+  /** The rules for the subject's workload cluster. */
   workload?: Rule[];
-  /** Reading the bootstrap data of the subject's Machine. */
+  /** Whether the plugin may read the bootstrap data of the subject's Machine. */
   bootstrapData?: boolean;
   /**
-   * Origins such as `https://*.example.com`. Where only a site knows them, leave them to
-   * `capwasm pack --allow-http`.
+   * The origins that the plugin may call, such as `https://*.example.com`. If an origin differs
+   * between installations, leave it to `capwasm pack --allow-http`.
    */
   http?: string[];
-  /** Origins whose certificates need not be verified. */
+  /** The origins for which the plugin may skip certificate verification. */
   insecureTls?: string[];
-  /** Users whom `pass.setReader` may name: each a name, or the start of one and `*`. */
+  /**
+   * The users that `pass.setReader` may name for a namespaced subject. Each is a user name, or a
+   * prefix followed by `*`.
+   */
   readers?: string[];
-  /** The same for a cluster-scoped subject. */
+  /** The users that `pass.setReader` may name for a cluster-scoped subject. */
   clusterReaders?: string[];
 }
 
-/** A rule for a kind, without its subresources. */
+/** Returns a rule that allows verbs on a kind, without its subresources. */
 export function allow(kind: Kind<unknown>, verbs: Verb[]): Rule {
   return { apiGroups: [kind.group], resources: [resourceOf(kind)], verbs };
 }
 
-export function unite(...parts: (Permissions | undefined)[]): Permissions {
+export function mergePermissions(...parts: (Permissions | undefined)[]): Permissions {
   const readers = parts.flatMap((part) => part?.readers ?? []);
   const clusterReaders = parts.flatMap((part) => part?.clusterReaders ?? []);
   return {

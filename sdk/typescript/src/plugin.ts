@@ -1,4 +1,4 @@
-/** A plugin, and what its two exports make of it. */
+/** Defines a plugin, describes it to the host, and dispatches each pass to a controller. */
 
 import { internals, type Controller } from "./controller.ts";
 import { describeCrd, type Crd } from "./crd.ts";
@@ -6,24 +6,27 @@ import { decodeSettings } from "./decode.ts";
 import { Failure } from "./failure.ts";
 import { host, millis } from "./host.ts";
 import { qualifiedName } from "./kube/kind.ts";
-import { unite, type Permissions } from "./permissions.ts";
+import { mergePermissions, type Permissions } from "./permissions.ts";
 import { shapeOf, type Schema } from "./schema.ts";
 
-/** A set of controllers, with what they need. */
+/** A set of controllers, with their permissions and CRDs. */
 export interface PluginDefinition {
   /** The default name of the plugin's ConfigMap. */
   name: string;
   version: string;
   controllers: Controller[];
-  /** CRDs beside those of providers. */
+  /** The CRDs to print in addition to those of the providers. */
   crds?: Crd[];
-  /** Without these, the host refuses to load the plugin. */
+  /** The permissions without which the host refuses to load the plugin. */
   permissions?: Permissions;
-  /** A site may withhold these. */
+  /** The permissions that an administrator may withhold. The plugin loads without them. */
   optionalPermissions?: Permissions;
-  /** Finalizers of an earlier revision that another controller goes on releasing. */
+  /** The finalizers that an earlier revision may have added, and another controller now removes. */
   cededFinalizers?: string[];
-  /** Leader Leases, as `NAME` or `NAMESPACE/NAME`. It stays idle while one is being renewed. */
+  /**
+   * The leader Leases, as `NAME` or `NAMESPACE/NAME`, of the controllers that this plugin replaces.
+   * The plugin stays idle while any of them is being renewed.
+   */
   rivals?: string[];
 }
 
@@ -32,14 +35,15 @@ export interface Plugin {
   readonly [internals]: (settings: string) => PluginDefinition;
 }
 
-/** A plugin that takes no settings. */
+/** Defines a plugin that takes no settings. */
 export function definePlugin(definition: PluginDefinition): Plugin;
 /**
- * A plugin with settings. `define` runs when it loads and before each pass, and cannot call the
- * host. It throws a `Failure` to refuse the settings.
+ * Defines a plugin with settings. `define` runs when the plugin loads and before each pass, and
+ * cannot call the host. To reject the settings, throw a `Failure`.
  *
- * `"false"` and `"8080"` read as a boolean and a number, the reverse holds too, and a string of
- * JSON reads as a list or an object. A key that `S` lacks is an error.
+ * Values are converted to the type of their field. `"false"` and `"8080"` can be read as a boolean
+ * and a number, a boolean or a number as a string, and a string of JSON as a list or an object. A
+ * key that `S` lacks is an error.
  */
 export function definePlugin<S>(
   settings: Schema<S>,
@@ -60,7 +64,7 @@ export function definePlugin(
 
 const NO_SETTINGS = { type: "object", properties: {} } as const;
 
-/** The document of `docs/reference/interface.md`. */
+/** Returns the plugin's description, which `docs/reference/interface.md` documents. */
 export function describePlugin(plugin: Plugin, settings: string) {
   const definition = plugin[internals](settings);
   const controllers = definition.controllers.map((controller) => controller[internals]);
@@ -71,21 +75,21 @@ export function describePlugin(plugin: Plugin, settings: string) {
     name: definition.name,
     version: definition.version,
     controllers: controllers.map(({ description }) => description),
-    permissions: unite(definition.permissions, { bootstrapData }),
-    optionalPermissions: unite(definition.optionalPermissions),
+    permissions: mergePermissions(definition.permissions, { bootstrapData }),
+    optionalPermissions: mergePermissions(definition.optionalPermissions),
     cededFinalizers: definition.cededFinalizers ?? [],
     rivals: definition.rivals ?? [],
     kinds: crds.map(describeCrd),
   };
 }
 
-/** The interface's `outcome`. */
+/** The type `outcome` of the WIT interface. */
 export type Outcome =
   | { tag: "done" }
   | { tag: "wait"; val: { reason: string; message: string; delayMs?: bigint } }
   | { tag: "failure"; val: { reason: string; message: string; retry: boolean } };
 
-/** Runs one pass. It rejects with any exception that is no `Failure`. */
+/** Runs one pass. It rejects with any exception that is not a `Failure`. */
 export async function runPass(plugin: Plugin, controllerName: string): Promise<Outcome> {
   try {
     const { name, controllers } = plugin[internals](host().settings());

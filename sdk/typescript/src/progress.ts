@@ -1,16 +1,19 @@
-/** How a pass ends, unless it fails. */
+/** The results with which a pass ends, unless it fails. */
 
-/** Says that nothing is left to do. */
+/** The result of a pass that has nothing left to do. */
 export const done: unique symbol = Symbol("done");
 export type Done = typeof done;
 
-/** Says that nothing of a deleted subject is left, which releases its finalizer. */
+/** The result of a finished deletion. Returning it makes the host remove the finalizer. */
 export const gone: unique symbol = Symbol("gone");
 export type Gone = typeof gone;
 
-/** Says that something is under way or missing. {@link wait} and {@link poll} make one. */
+/**
+ * The result of a pass that waits for something that is in progress or missing. Create one with
+ * {@link wait} or {@link poll}.
+ */
 export class Wait {
-  /** Keeps an object that merely looks like a wait from passing for one. */
+  /** Stops the compiler from accepting a plain object with the same fields as a wait. */
   declare private readonly brand: never;
 
   constructor(
@@ -24,19 +27,25 @@ export class Wait {
 export type Progress<T> = T | Wait | Promise<T | Wait>;
 
 /**
- * Waits until something that this pass read changes. `reason` is one word in CamelCase, and shows
- * on the subject with `message`.
+ * Ends the pass as waiting, until something that it read changes. `reason` is one word in
+ * CamelCase, and shows on the subject with `message`.
  */
 export function wait(reason: string, message = ""): Wait {
   return new Wait(reason, message);
 }
 
-/** Like {@link wait}, but looks again after a delay. It is for systems that send no events. */
+/**
+ * Ends the pass as waiting, and asks for another pass after a delay. Use it for systems that the
+ * host cannot watch. As with {@link wait}, a change in what the pass read also triggers a pass.
+ */
 export function poll(reason: string, delayMs: number, message = ""): Wait {
   return new Wait(reason, message, delayMs);
 }
 
-/** Refuses anything but `expected` or a wait, so that a forgotten `return` releases nothing. */
+/**
+ * Throws unless the result is `expected` or a wait, so that a forgotten `return` cannot remove the
+ * finalizer.
+ */
 export function expectEnd(result: unknown, expected: Done | Gone): Wait | undefined {
   if (result instanceof Wait) return result;
   if (result === expected) return undefined;

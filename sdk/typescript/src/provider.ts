@@ -1,4 +1,4 @@
-/** The provider layer: from a spec to infrastructure, with the contract in the types. */
+/** Machine and cluster providers, which turn a spec into infrastructure. */
 
 import type { Address, Bootstrap, Cluster, Endpoint, FailureDomain, Machine } from "./capi.ts";
 import { describeController, internals } from "./controller.ts";
@@ -15,16 +15,16 @@ import * as pass from "./pass.ts";
 import { expectEnd, gone, Wait, type Gone, type Progress } from "./progress.ts";
 import { schemaOf, shapeOf, type Schema, type Shape } from "./schema.ts";
 
-/** What both sorts of provider declare. Their finalizer is on by default. */
+/** The options of machine and cluster providers. A provider has a finalizer by default. */
 export interface ProviderOptions<Spec> extends ControllerOptions {
   kind: string;
-  /** By default `infrastructure.cluster.x-k8s.io`. */
+  /** The API group. The default is `infrastructure.cluster.x-k8s.io`. */
   group?: string;
-  /** By default `v1alpha1`. */
+  /** The API version. The default is `v1alpha1`. */
   version?: string;
   /** The plural in lower case, if it is not the regular one. */
   resource?: string;
-  /** The CRD comes from this. */
+  /** The schema of the spec, from which the CRD is generated. */
   spec: Schema<Spec>;
   crd?: CrdOptions;
 }
@@ -33,73 +33,107 @@ export interface ProviderOptions<Spec> extends ControllerOptions {
 export interface InfraObject<Spec> {
   readonly spec: Spec;
   readonly metadata: Metadata;
-  /** `namespace/name`. It lasts through a move, but is no proof of whose a resource is. */
+  /**
+   * The text `namespace/name`. It survives `clusterctl move`, but does not prove who owns a
+   * resource.
+   */
   readonly key: string;
-  /** What everything that is made for it carries; see {@link pass.checkOwner}. */
+  /**
+   * Returns the mark to put on every resource that is created for this object. See
+   * {@link pass.checkOwner}.
+   */
   mark(): Mark;
 }
 
 /** An infrastructure machine to remove. Its Machine and Cluster may be gone. */
 export interface DeletingMachine<Spec> extends InfraObject<Spec> {
-  /** What an earlier pass reported. Without one, something may still exist. */
+  /** The provider ID that an earlier pass reported. Resources may exist even if there is none. */
   readonly providerID?: string;
+  /** Returns Cluster API's Machine, if it still exists. */
   owner(): KubeObject<Machine> | undefined;
+  /** Returns Cluster API's Cluster, if it still exists. */
   cluster(): KubeObject<Cluster> | undefined;
 }
 
 /** An infrastructure machine to provision. Its Machine, Cluster and bootstrap data exist. */
 export interface InfraMachine<Spec> extends DeletingMachine<Spec> {
+  /** Returns Cluster API's Machine, which owns this object. */
   owner(): KubeObject<Machine>;
+  /** Returns the Cluster that the machine belongs to. */
   cluster(): KubeObject<Cluster>;
+  /** Returns the bootstrap data that turns the machine into a Node. */
   bootstrapData(): Bootstrap;
 }
 
-/** A machine that exists, as Cluster API is told of it. */
+/** The result of provisioning a machine, which the host reports to Cluster API. */
 export interface Instance {
-  /** Exactly what the machine's Node will carry. */
+  /** The provider ID, which must equal that of the machine's Node. */
   providerID: string;
   addresses?: Address[];
-  /** Where the machine really is. */
+  /** The failure domain in which the machine was placed. */
   failureDomain?: string;
 }
 
 /**
- * Makes and removes machines. Both methods run again and again, and may have been cut short at
- * any point, so look for what exists before you create.
+ * Creates and deletes machines. Both methods are called repeatedly, and an earlier call may have
+ * been interrupted at any point. Always check what exists before you create anything.
  */
 export interface MachineProvider<Spec> extends ProviderOptions<Spec> {
-  /** Runs once the Cluster's infrastructure and the bootstrap data are there, and ever after. */
+  /**
+   * Creates the machine if necessary, and reports its state. The host first calls it once the
+   * Cluster's infrastructure is provisioned, the bootstrap data exists and the finalizer is stored.
+   * It keeps calling it after the machine is provisioned.
+   */
   provision(machine: InfraMachine<Spec>): Progress<Instance>;
-  /** Runs until it returns `gone`, which is also the answer if nothing was ever made. */
+  /**
+   * Deletes the machine. The host calls it until it returns `gone`, which is also the right result
+   * if nothing was ever created.
+   */
   delete(machine: DeletingMachine<Spec>): Progress<Gone>;
 }
 
 /** An infrastructure cluster to remove. Its Cluster may be gone. */
 export interface DeletingCluster<Spec> extends InfraObject<Spec> {
-  /** What an earlier pass reported or the user has set, once it has a host. */
+  /**
+   * The endpoint that an earlier pass reported or the user set. It is absent while it has no host.
+   */
   readonly endpoint?: Endpoint;
+  /** Returns Cluster API's Cluster, if it still exists. */
   owner(): KubeObject<Cluster> | undefined;
 }
 
 /** An infrastructure cluster to provision. Its Cluster exists. */
 export interface InfraCluster<Spec> extends DeletingCluster<Spec> {
+  /** Returns Cluster API's Cluster, which owns this object. */
   owner(): KubeObject<Cluster>;
 }
 
-/** A cluster's infrastructure, as Cluster API is told of it. */
+/** The result of provisioning a cluster's infrastructure, which the host reports to Cluster API. */
 export interface Infrastructure {
-  /** Without one, the control-plane endpoint is left to the user. */
+  /** The address of the API server. If it is absent, the user must set it. */
   endpoint?: Endpoint;
   failureDomains?: FailureDomain[];
 }
 
-/** Makes and removes what a cluster's machines share. It works like a {@link MachineProvider}. */
+/**
+ * Creates and deletes the infrastructure that a cluster's machines share, such as a load balancer.
+ * It works like a {@link MachineProvider}.
+ */
 export interface ClusterProvider<Spec> extends ProviderOptions<Spec> {
+  /**
+   * Creates the cluster's infrastructure if necessary, and reports its state. The host first calls
+   * it once a Cluster owns the object and the finalizer is stored. It keeps calling it after the
+   * infrastructure is provisioned.
+   */
   provision(cluster: InfraCluster<Spec>): Progress<Infrastructure>;
+  /** Deletes the infrastructure. The host calls it until it returns `gone`. */
   delete(cluster: DeletingCluster<Spec>): Progress<Gone>;
 }
 
-/** A controller that brings its CRD, an immutable template and the right to bootstrap data. */
+/**
+ * Creates the controller of a machine provider. The plugin also gets the CRD, an immutable template
+ * and the permission to read bootstrap data.
+ */
 export function machineProvider<Spec>(provider: MachineProvider<Spec>): Controller {
   const run = async () => {
     const object = readSubject(provider.spec);
@@ -111,9 +145,9 @@ export function machineProvider<Spec>(provider: MachineProvider<Spec>): Controll
     }
     const instance = await provider.provision({
       ...machine,
-      owner: () => present(pass.machine(), "the Machine"),
-      cluster: () => present(pass.cluster(), "the Cluster"),
-      bootstrapData: () => present(pass.bootstrapData(), "the bootstrap data"),
+      owner: () => requirePresent(pass.machine(), "the Machine"),
+      cluster: () => requirePresent(pass.cluster(), "the Cluster"),
+      bootstrapData: () => requirePresent(pass.bootstrapData(), "the bootstrap data"),
     });
     if (instance instanceof Wait) return instance;
     pass.setProviderID(instance.providerID);
@@ -122,12 +156,12 @@ export function machineProvider<Spec>(provider: MachineProvider<Spec>): Controll
     pass.setProvisioned();
     return undefined;
   };
-  const { description, crd } = declare(provider, "infra-machine", {});
+  const { description, crd } = describeProvider(provider, "infra-machine", {});
   crd.template ??= "immutable";
   return { [internals]: { description, crd, run, needsBootstrapData: true } };
 }
 
-/** A controller that brings its CRD. */
+/** Creates the controller of a cluster provider. The plugin also gets its CRD. */
 export function clusterProvider<Spec>(provider: ClusterProvider<Spec>): Controller {
   const run = async () => {
     const object = readSubject(provider.spec);
@@ -137,7 +171,7 @@ export function clusterProvider<Spec>(provider: ClusterProvider<Spec>): Controll
     if (host().currentPhase() === "delete") {
       return expectEnd(await provider.delete({ ...cluster, owner: () => pass.cluster() }), gone);
     }
-    const owner = () => present(pass.cluster(), "the Cluster");
+    const owner = () => requirePresent(pass.cluster(), "the Cluster");
     const infrastructure = await provider.provision({ ...cluster, owner });
     if (infrastructure instanceof Wait) return infrastructure;
     if (infrastructure.endpoint) pass.setControlPlaneEndpoint(infrastructure.endpoint);
@@ -149,10 +183,16 @@ export function clusterProvider<Spec>(provider: ClusterProvider<Spec>): Controll
     ...shapeOf(schemaOf<FailureDomain[]>()),
     description: "Where this cluster's machines can go.",
   };
-  return { [internals]: { ...declare(provider, "infra-cluster", { failureDomains }), run } };
+  return {
+    [internals]: { ...describeProvider(provider, "infra-cluster", { failureDomains }), run },
+  };
 }
 
-function declare(provider: ProviderOptions<unknown>, role: Role, status: Record<string, Shape>) {
+function describeProvider(
+  provider: ProviderOptions<unknown>,
+  role: Role,
+  status: Record<string, Shape>,
+) {
   const { group = "infrastructure.cluster.x-k8s.io", version = "v1alpha1" } = provider;
   const kind = { group, version, kind: provider.kind, resource: provider.resource };
   const spec = shapeOf(provider.spec);
@@ -183,8 +223,11 @@ function readSubject<Spec>(schema: Schema<Spec>): InfraObject<Spec> {
   }
 }
 
-/** The host has seen it before a normal pass, but it can vanish during one. */
-function present<T>(value: T | undefined, what: string): T {
+/**
+ * Fails with `ContextMissing` if the value is absent. The host checks that it exists before a
+ * normal pass, but it can be deleted during the pass.
+ */
+function requirePresent<T>(value: T | undefined, what: string): T {
   if (value !== undefined) return value;
   throw new Failure("ContextMissing", `${what} does not exist`, { retry: false });
 }

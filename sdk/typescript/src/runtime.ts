@@ -1,4 +1,4 @@
-/** Logs, events, time, randomness and a little memory. */
+/** Logging, events, the clock, random bytes and the memo cache. */
 
 import { host, millis, unsigned, type EventType, type Level } from "./host.ts";
 
@@ -7,24 +7,24 @@ export function log(level: Level, message: string): void {
   host().log(level, message);
 }
 
-/** Records an event on the subject. Repeats are folded. */
+/** Records a Kubernetes event on the subject. The host aggregates repeated events. */
 export function event(type: EventType, reason: string, message: string): void {
   host().event(type, reason, message);
 }
 
-/** Like `Date.now()`, but a test can set it through the fake host. */
+/** Returns the time as `Date.now()` does, except that a test can set it through the fake host. */
 export function now(): number {
   return Number(host().now());
 }
 
-/** Up to 64 KiB of bytes fit for keys and tokens. */
+/** Returns cryptographically secure random bytes, at most 64 KiB of them. */
 export function random(length: number): Uint8Array<ArrayBuffer> {
   return host().random(unsigned("length", length, 32));
 }
 
 /**
- * Reads the memo, a cache that the passes of a revision share. An entry can vanish at any time,
- * so it saves work but never holds state.
+ * Reads an entry of the memo, a cache that all passes of one plugin revision share. The host may
+ * evict an entry at any time, so use the memo to save work and never to hold state.
  */
 export function memoGet(key: string): Uint8Array<ArrayBuffer> | undefined {
   return host().memoGet(key);
@@ -35,7 +35,10 @@ export function memoSet(key: string, value: Uint8Array, lifetimeMs: number): voi
   host().memoSet(key, value, millis(lifetimeMs));
 }
 
-/** Writes an entry unless it exists, and says whether it did: of many passes, one goes ahead. */
+/**
+ * Writes a memo entry unless the key exists, and reports whether it did. When many passes want to
+ * refresh the same thing, this picks one of them.
+ */
 export function memoAdd(key: string, value: Uint8Array, lifetimeMs: number): boolean {
   return host().memoAdd(key, value, millis(lifetimeMs));
 }

@@ -1,4 +1,4 @@
-/** What is left of an author's type at run time. */
+/** Schemas, which describe a plugin's TypeScript types at run time. */
 
 import { isMembers, parse } from "./json.ts";
 
@@ -26,8 +26,9 @@ export interface Schema<T> {
 }
 
 /**
- * The schema of a type, which the build derives from its declaration and its JSDoc. A CRD comes
- * from it, and whatever is read as a `T` is checked against it and gets its defaults.
+ * Returns the schema of a type, which the build derives from its declaration and its JSDoc. CRDs
+ * are generated from it. A value that is read as a `T` is checked against it, and gets its
+ * defaults.
  */
 export function schemaOf<T>(): Schema<T>;
 export function schemaOf(derived?: string): unknown {
@@ -42,7 +43,7 @@ export function shapeOf(schema: Schema<unknown> | undefined): Shape {
   return (schema ?? {}) as Shape;
 }
 
-/** The shape as a CRD holds it. */
+/** Converts a shape to the form in which a CRD holds it. */
 export function openApi(shape: Shape): Shape {
   const { items, properties, additionalProperties } = shape;
   return {

@@ -1,4 +1,4 @@
-/** One process for all tests, since each would have to load the compiler. */
+/** Runs all tests in one process, because each process has to load the compiler. */
 
 import "./api.test.ts";
 import "./bundle.test.ts";

@@ -10,7 +10,7 @@ const api = new Api(racks);
 const writing = { management: [allow(racks, ["create", "delete"])] };
 const other = (options = {}) => api.get("r2", options) ?? assert.fail("there is no r2");
 
-test("lists are narrowed by namespace, label and field", async () => {
+test("lists are filtered by namespace, label and field", async () => {
   const cases: [ListOptions, string][] = [
     [{}, "a b r1"],
     [{ allNamespaces: true }, "a b r1 far"],
@@ -122,7 +122,7 @@ test("a create whose reply was lost finds its name taken next time", async () =>
   assert.deepEqual([stored("new").spec, stored("new").status], [{ owner: "ann" }, undefined]);
 });
 
-test("deleting what was read spares a successor of the same name", async () => {
+test("deleting an object that was read does not delete a recreated one", async () => {
   const { host, run } = passOf(() => {
     const { metadata } = other();
     host.management.insert(rack("r2"));

@@ -8,7 +8,9 @@ import { bundle } from "../build/bundle.ts";
 import { inlineSchemas } from "../build/inline.ts";
 import { configFor, ts } from "../build/typescript.ts";
 
-/** Inside the package, so that a project there finds `capwasm-sdk`. */
+/**
+ * The folder for test projects. It is inside the package, so that they can import `capwasm-sdk`.
+ */
 const SCRATCH = fileURLToPath(new URL("../.capwasm/", import.meta.url));
 const IMPORT = 'import { definePlugin, schemaOf } from "capwasm-sdk";\n';
 

@@ -75,10 +75,10 @@ test("a subject that does not fit its type fails with the field's path", async (
 test("a Failure keeps the edits before it", async () => {
   const { run, stored } = passOf(({ status }) => {
     status.note = "kept";
-    throw new Failure("Blunt", "too blunt", { retry: false });
+    throw new Failure("Invalid", "bad input", { retry: false });
   });
   const { outcome, reason, message, retry } = await run();
-  assert.deepEqual([outcome, reason, message, retry], ["failure", "Blunt", "too blunt", false]);
+  assert.deepEqual([outcome, reason, message, retry], ["failure", "Invalid", "bad input", false]);
   assert.deepEqual(stored().status, { note: "kept" });
 });
 
@@ -118,10 +118,10 @@ test("refused edits do not hide the failure before them", async () => {
 });
 
 test("only gone releases the finalizer", async () => {
-  const ends = [wait("Clinging", "to life"), undefined as unknown as Gone, gone];
+  const ends = [wait("Deleting", "in progress"), undefined as unknown as Gone, gone];
   const host = hostOf({
     finalizer: true,
-    reconcile: () => poll("Resting", 1500.2),
+    reconcile: () => poll("Polling", 1500.2),
     delete: () => ends.shift() as Gone,
   });
   const run = () => host.reconcile("Rack", "dc/r1");
@@ -129,16 +129,16 @@ test("only gone releases the finalizer", async () => {
   assert.deepEqual(host.management.get("Rack", "dc/r1").metadata.finalizers, ["rack.dc.test"]);
 
   host.management.delete("Rack", "dc/r1");
-  assert.equal((await run()).message, "to life");
+  assert.equal((await run()).message, "in progress");
   await assert.rejects(run(), /returned neither gone nor a wait/);
   assert.equal((await run()).outcome, "done");
   assert.deepEqual(host.management.keys("Rack"), []);
 });
 
 test("a paused subject gets only the paused handler", async () => {
-  const host = hostOf({ reconcile: () => done, paused: () => wait("Winding") });
+  const host = hostOf({ reconcile: () => done, paused: () => wait("Paused") });
   host.management.insert(rack("r1", {}, { annotations: { "cluster.x-k8s.io/paused": "" } }));
-  assert.equal((await host.reconcile("Rack", "dc/r1")).reason, "Winding");
+  assert.equal((await host.reconcile("Rack", "dc/r1")).reason, "Paused");
 });
 
 test("conditions are set and removed by type", async () => {

@@ -31,7 +31,7 @@ test("the global fetch reaches the scripted server, and any status is a response
   assert.equal(outcome, "done");
 });
 
-test("a response without a body is one too", async () => {
+test("a response may have no body", async () => {
   const client = async () => http.ensureOk(await fetch(URL));
   const { outcome } = await exchange(client, () => new Response(null, { status: 204 }));
   assert.equal(outcome, "done");

@@ -45,7 +45,7 @@ function hostWith(kind: string, spec?: object) {
   return host;
 }
 
-test("providers bring their finalizers, CRDs and permission", () => {
+test("providers declare their finalizers, CRDs and permission", () => {
   const { controllers, kinds, permissions } = describePlugin(plugin, "{}");
   assert.deepEqual(
     controllers.map(({ role, finalizer }) => [role, finalizer]),

@@ -38,7 +38,7 @@ export function rack(name: string, body: object = {}, metadata: object = {}): Ma
   };
 }
 
-/** A host with the Rack `dc/r1`. */
+/** Returns a host with the Rack `dc/r1`. */
 export function hostOf(reconciler: Reconciler<Rack>, permissions?: Permissions): FakeHost {
   const controllers = [controller(racks, reconciler)];
   const host = new FakeHost(
@@ -48,7 +48,7 @@ export function hostOf(reconciler: Reconciler<Rack>, permissions?: Permissions):
   return host;
 }
 
-/** A host whose passes run `body`, and a function that runs one. */
+/** Returns a host whose passes run `body`, and a function that runs one pass. */
 export function passOf(body: (subject: Subject<Rack>) => unknown, permissions?: Permissions) {
   const reconcile = async (subject: Subject<Rack>): Promise<typeof done> => {
     await body(subject);

@@ -93,7 +93,7 @@ test("a union of objects has the fields of all, and requires those that they sha
   });
 });
 
-test("a recursive type is kept unchecked below its first round", () => {
+test("a recursive type is kept unchecked where it recurs", () => {
   interface Tree {
     children?: Tree[];
   }

@@ -28,7 +28,7 @@ test("onlyShared reads what is open to the subject's namespace", async () => {
   assert.equal((await run()).outcome, "done");
 });
 
-test("another namespace's Secret serves while it is shared, and then only a deletion", async () => {
+test("a foreign Secret is readable while shared, and afterwards only for deletion", async () => {
   let listed = 0;
   const read = <T>(end: T) => {
     listed = new Api(secrets).list({ allNamespaces: true }).length;

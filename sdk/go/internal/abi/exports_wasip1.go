@@ -9,7 +9,7 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
-// imports is the real host.
+// imports implements host.Host by calling the real host.
 type imports struct{}
 
 //go:wasmexport describe
@@ -48,8 +48,8 @@ func reconcile(address, length uint32) uint32 {
 	return append(lowered, 1, 0, uint32(delay), uint32(delay>>32)).address()
 }
 
-// finish begins a call that never ends, so that an export's result stays held while the
-// host reads it. An instance serves one export.
+// finish takes the call lock and never releases it, so that an export's result stays alive while
+// the host reads it. That is safe because an instance serves only one export.
 func finish() { begin() }
 
 // exitOnPanic traps, so that the host discards what the pass has staged. The host shows

@@ -12,7 +12,8 @@ import (
 var (
 	// calling guards area and held: another goroutine can run at any allocation.
 	calling sync.Mutex
-	// area is not on a stack, which could move while the host is in cabi_realloc.
+	// area receives the result of a call. It is not on a stack, because a stack could move while
+	// the host is in cabi_realloc.
 	area reply
 	// held keeps alive what only the host's 32-bit addresses refer to.
 	held []unsafe.Pointer
@@ -72,7 +73,8 @@ func realloc(_ unsafe.Pointer, _, align, size uintptr) unsafe.Pointer {
 	return block
 }
 
-// reply is a result as words. A tag takes a word, and a string or a list takes two.
+// reply is the result of a call, as 32-bit words. A tag takes one word, and a string or a list
+// takes two.
 type reply [7]uint32
 
 func (r *reply) isSet(word int) bool { return r[word]&0xff != 0 }
@@ -92,7 +94,7 @@ func lift[T any](address, length uint32) []T {
 	return unsafe.Slice((*T)(unsafe.Add(nil, address)), length)
 }
 
-// valid mends a string, since one that is not UTF-8 traps.
+// valid replaces invalid UTF-8 in a string, which would otherwise trap.
 func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // raw passes bytes as they are, since a list<u8> has the layout of a string.
@@ -136,7 +138,7 @@ func lowerBool(flag bool) uint32 {
 	return 0
 }
 
-// millis rounds up, so that a short time does not become none.
+// millis rounds up, so that a short duration does not become zero.
 func millis(d time.Duration) uint64 {
 	return (uint64(max(d, 0)) + uint64(time.Millisecond) - 1) / uint64(time.Millisecond)
 }

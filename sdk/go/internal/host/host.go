@@ -1,5 +1,5 @@
-// Package host is the seam between the SDK and whatever runs a plugin: the real host,
-// through package abi, or the fake one of package capwasmtest. It mirrors the WIT.
+// Package host is the interface between the SDK and whatever runs a plugin: the real host, through
+// package abi, or the fake host of package capwasmtest. It mirrors the WIT.
 package host
 
 import (
@@ -63,7 +63,7 @@ type Guest interface {
 // Registered is the plugin of this program.
 var Registered Guest
 
-// It is global because net/http's callers need not pass on the context of the pass.
+// current is global because callers of net/http need not pass on the context of the pass.
 var current atomic.Pointer[Host]
 
 // Run runs one pass of guest against h.
@@ -76,7 +76,7 @@ func Run(h Host, guest Guest, controller string) Outcome {
 // InPass reports whether [Current] may be called.
 func InPass() bool { return current.Load() != nil }
 
-// Current is the host of the running pass.
+// Current returns the host of the running pass, and panics outside a pass.
 func Current() Host {
 	h := current.Load()
 	if h == nil {

@@ -53,11 +53,11 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// Query says which objects a call is about. Empty fields are unset.
+// Query describes the objects that a call applies to. Empty fields are unset.
 type Query struct {
 	Group, Version, Kind string
 	Resource             string // only the fake host needs it
-	ClusterScoped        bool   // likewise
+	ClusterScoped        bool   // only the fake host needs it
 	Namespace, Name      string
 	AllNamespaces        bool
 	Workload, Live       bool

@@ -7,9 +7,9 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/shape"
 )
 
-// Diff is the merge patch of an author's edits, and empty if there are none. stored is what
-// the host handed over, before is what the author's type t kept of it, and after is that
-// with the edits.
+// Diff returns the merge patch for a plugin's edits, which is empty if there are none. stored is
+// the object that the host returned, before is the part of it that the plugin's type t models, and
+// after is that part with the edits.
 func Diff(t reflect.Type, stored any, before, after Object) Object {
 	return diffMembers(t, stored, before, after, true)
 }
@@ -51,21 +51,21 @@ func diff(t reflect.Type, stored, before, after any) any {
 	case []any:
 		stored, _ := stored.([]any)
 		if before, ok := before.([]any); ok && len(stored) == len(before) {
-			return rebuild(shape.Member(t, ""), stored, before, after)
+			return rebuildArray(shape.Member(t, ""), stored, before, after)
 		}
 	}
 	return after
 }
 
-// rebuild gives the items that stay in an array the fields that the author's type does not
-// know, since a merge patch replaces an array whole.
-func rebuild(item reflect.Type, stored, before, after []any) []any {
+// rebuildArray builds the replacement for an edited array. A merge patch replaces the whole array, so
+// each item that stays must keep the stored fields that the plugin's type does not model.
+func rebuildArray(item reflect.Type, stored, before, after []any) []any {
 	if reflect.DeepEqual(stored, before) {
 		return after
 	}
 	rebuilt := slices.Clone(after)
 	claimed, matched := make([]bool, len(before)), make([]bool, len(after))
-	// Untouched items go first, so that an edited one cannot take their place.
+	// Unchanged items are matched first, so that an edited item cannot take their place.
 	for _, matches := range []func(old, edited any) bool{reflect.DeepEqual, sameIdentity} {
 		for i, edited := range after {
 			for j := 0; j < len(before) && !matched[i]; j++ {
@@ -79,7 +79,7 @@ func rebuild(item reflect.Type, stored, before, after []any) []any {
 	return rebuilt
 }
 
-// sameIdentity compares the first of the keys by which Kubernetes lists tell items apart.
+// sameIdentity reports whether two list items are the same entry, by their uid, name or type.
 func sameIdentity(old, edited any) bool {
 	for _, key := range []string{"uid", "name", "type"} {
 		if identity := At(old, key); identity != nil {

@@ -46,7 +46,7 @@ func DropNulls(tree any) {
 	}
 }
 
-// At is the value under these keys, or nil.
+// At returns the value under these keys, or nil.
 func At(tree any, keys ...string) any {
 	for _, key := range keys {
 		members, _ := tree.(Object)

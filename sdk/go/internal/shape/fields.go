@@ -1,4 +1,4 @@
-// Package shape reads what an author's types and struct tags say about JSON.
+// Package shape derives JSON decoding, defaults and schemas from a plugin's types and struct tags.
 package shape
 
 import (
@@ -61,7 +61,8 @@ func find(fields []Field, name string) (Field, bool) {
 
 var anyType = reflect.TypeFor[any]()
 
-// Member is the type of what t holds under a key, or in its items. It is any if unknown.
+// Member returns the type of the value that t holds under a key, or of its items. It returns the
+// type any if that is unknown.
 func Member(t reflect.Type, key string) reflect.Type {
 	switch t = Deref(t); t.Kind() {
 	case reflect.Struct:
@@ -82,12 +83,13 @@ func Deref(t reflect.Type) reflect.Type {
 	return t
 }
 
-// isCustom reports whether a type reads its own JSON, so that its fields say nothing.
+// isCustom reports whether a type decodes its own JSON, so that its fields do not describe its JSON
+// form.
 func isCustom(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
 }
 
-// isText reports whether a type other than a string is one in JSON.
+// isText reports whether a type that is not a Go string is encoded as a JSON string.
 func isText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) || isBytes(t)
 }

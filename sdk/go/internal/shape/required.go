@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// DecodeWhole is [Decode], and an error if a field that is not optional is absent or null.
-// A zero in its place could pass for an answer.
+// DecodeWhole works like [Decode], but fails if a required field is absent or null. Otherwise the
+// zero value could be mistaken for real data.
 func DecodeWhole(data []byte, into any) error {
 	if err := Decode(data, into); err != nil {
 		return err

@@ -16,7 +16,7 @@ type Schema = map[string]any
 
 const preserveUnknown = "x-kubernetes-preserve-unknown-fields"
 
-// numericTags are named after their keywords.
+// numericTags are the struct tags that take a number. Each has the name of its schema keyword.
 var numericTags = []string{
 	"minimum", "maximum", "multipleOf", "minLength", "maxLength",
 	"minItems", "maxItems", "minProperties", "maxProperties",

@@ -11,8 +11,9 @@ import (
 	"time"
 )
 
-// DecodeSettings is [Decode] for values whose types were guessed: --set gives strings, and
-// YAML makes numbers. Its errors quote no value, since a setting may come from a Secret.
+// DecodeSettings works like [Decode], but converts each value to the type of its field, because
+// --set gives only strings and YAML guesses types. Its errors never quote a value, because a
+// setting may come from a Secret.
 func DecodeSettings(data []byte, into any) error {
 	var tree any
 	if err := Unmarshal(data, &tree); err != nil {
@@ -111,16 +112,16 @@ func unknownSetting(key string, known []Field) error {
 	return fmt.Errorf("unknown setting `%s`; there are: %s", key, strings.Join(names, ", "))
 }
 
-// unquoted is what a string spells in JSON, or else the value itself.
+// unquoted parses a string as JSON if possible, and returns any other value unchanged.
 func unquoted(value any) any {
-	var spelt any
-	if text, ok := value.(string); ok && json.Valid([]byte(text)) && Unmarshal([]byte(text), &spelt) == nil && spelt != nil {
-		return spelt
+	var parsed any
+	if text, ok := value.(string); ok && json.Valid([]byte(text)) && Unmarshal([]byte(text), &parsed) == nil && parsed != nil {
+		return parsed
 	}
 	return value
 }
 
-// quoted is a number or a boolean as a string, or else the value itself.
+// quoted turns a number or a boolean into a string, and returns any other value unchanged.
 func quoted(value any) any {
 	switch value.(type) {
 	case bool, json.Number:

@@ -1,7 +1,7 @@
-"""Checks of what is about to cross into the host.
+"""Checks the types of arguments before they are passed to the host.
 
-The bindings answer a wrong type with a panic that names no place and may quote the value. These
-raise an ordinary exception instead, in native tests too.
+The bindings react to a wrong type with a panic that gives no location and may quote the value.
+These checks raise an ordinary exception instead, in native tests too.
 """
 
 
@@ -13,7 +13,7 @@ def require(wanted: type, /, **arguments: object) -> None:
 
 
 def require_count(**arguments: int) -> None:
-    """Like `require`, for a `u32`."""
+    """Raises `TypeError` or `ValueError` for the first argument that does not fit a `u32`."""
     require(int, **arguments)
     for name, value in arguments.items():
         if not 0 <= value < 2**32:

@@ -1,4 +1,4 @@
-"""The general layer: a controller for any kind."""
+"""The `Controller` base class, which reconciles objects of any kind."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -19,18 +19,25 @@ class Controller(Resource, ABC):
 
     @abstractmethod
     def reconcile(self) -> None:
-        """Runs for a live subject, once its gates are open and its finalizer is stored."""
+        """Reconciles a subject that is not being deleted.
+
+        The host calls it only after the controller's gates are met and its finalizer is stored.
+        """
 
     def delete(self) -> None:
-        """Runs while the subject is being deleted. Returning releases the finalizer."""
+        """Cleans up after a subject that is being deleted.
+
+        The host removes the finalizer when this returns.
+        """
 
     def paused(self) -> None:
-        """Runs while the subject or its Cluster is paused, if `while_paused` asks for it."""
+        """Runs while the subject or its Cluster is paused, if the spec sets `while_paused`."""
 
     def save(self) -> None:
-        """Writes the changes so far, as one does before a side effect that must not be forgotten.
+        """Writes the subject's changes so far to the API server.
 
-        The subject then holds what is stored.
+        Call it before a side effect that the next pass must know about, even after a crash.
+        Afterwards the subject holds the stored object.
         """
         _stage(self)
         host().save()
@@ -38,7 +45,7 @@ class Controller(Resource, ABC):
 
 
 def run_controller(model: type[Controller]) -> None:
-    """One pass over the host's subject."""
+    """Runs one pass, and stages the subject's edits even if the pass waits or fails."""
     subject = _resource.read(model, host().subject())
     steps = {"normal": subject.reconcile, "delete": subject.delete, "paused": subject.paused}
     ending: Wait | Error | None = None
@@ -59,7 +66,10 @@ def run_controller(model: type[Controller]) -> None:
 
 
 def run_step(step: Callable[..., object], *arguments: object) -> None:
-    """Refuses a result, since a `Wait` returned by mistake would release the finalizer."""
+    """Calls a step, and raises `TypeError` if it returns a value.
+
+    A `Wait` that is returned instead of raised would otherwise remove the finalizer.
+    """
     result = step(*arguments)
     if result is not None:
         raise TypeError(

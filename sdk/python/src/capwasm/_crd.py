@@ -1,4 +1,4 @@
-"""CRDs, from a plugin's own types."""
+"""Generates CRDs from a plugin's own types."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -23,7 +23,7 @@ class Column:
     json_path: str
     _: KW_ONLY
     wide: bool = False
-    """Shows it only with `-o wide`."""
+    """Whether the column shows only with `-o wide`."""
 
 
 @dataclass(frozen=True)
@@ -33,25 +33,31 @@ class Crd:
     model: type[Resource | MachineProvider | ClusterProvider]
     _: KW_ONLY
     kind: Kind | None = None
-    """Instead of the model's own."""
+    """The kind to use instead of the model's `KIND`."""
     role: Role | None = None
-    """An infrastructure role adds the contract's fields, labels and columns. A provider has one."""
+    """The role in the Cluster API contract, which a provider has by default.
+
+    An infrastructure role adds the contract's fields, labels and columns.
+    """
     template: Literal["mutable", "immutable"] | None = None
-    """Also makes `<Kind>Template`. A machine provider has an immutable one."""
+    """If set, the CRD of `<Kind>Template` is generated too.
+
+    A machine provider has an immutable template by default.
+    """
     short_names: Sequence[str] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
     columns: Sequence[Column] = ()
 
 
 def role_of(model: type) -> Role:
-    """The role that a model has unless it is given another."""
+    """Returns the default role of a model."""
     if issubclass(model, MachineProvider):
         return "infra-machine"
     return "infra-cluster" if issubclass(model, ClusterProvider) else "plain"
 
 
 def describe_crd(crd: Crd) -> Json:
-    """Its entry in the description's `kinds`."""
+    """Returns the CRD's entry in the description's `kinds`."""
     kind = kind_of(crd.model, crd.kind)
     is_machine = issubclass(crd.model, MachineProvider)
     return {

@@ -16,12 +16,14 @@ _REASONS = {
 
 
 class Wait(BaseException):
-    """Ends a pass because something is under way or missing.
+    """Ends a pass that waits for something that is in progress or missing.
 
     `reason` is one word in CamelCase, and shows on the subject. The next pass runs when something
-    that this one read changes, or after `delay` seconds, which is for systems that send no events.
+    that this one read changes, or after `delay` seconds. Set a delay for systems that the host
+    cannot watch.
 
-    `except Exception` does not catch it, or a `delete` could return with its machine still there.
+    `except Exception` does not catch a `Wait`. If it did, a `delete` could return while its machine
+    still exists.
     """
 
     def __init__(self, reason: str, message: str = "", *, delay: float | None = None) -> None:
@@ -62,7 +64,7 @@ class HostError(Error):
 
 
 class AlreadyExistsError(HostError):
-    """A create found its name taken."""
+    """A create failed because the name is in use."""
 
 
 class ConflictError(HostError):
@@ -70,15 +72,15 @@ class ConflictError(HostError):
 
 
 class NotFoundError(HostError):
-    """The object to write is gone."""
+    """A write failed because the object does not exist."""
 
 
 class NotOwnerError(HostError):
-    """The machine or resource is not the subject's."""
+    """The subject does not own the machine or resource."""
 
 
 def host_error(code: str, message: str, status: int | None, reason: str | None) -> HostError:
-    """The most specific exception for what the host reported."""
+    """Returns the most specific exception for an error that the host reported."""
     exception = HostError
     if code == "api" and reason == "AlreadyExists":
         exception = AlreadyExistsError

@@ -1,4 +1,4 @@
-"""What the SDK asks of a host, be it the real one or the fake. Objects cross as JSON text."""
+"""The interface between the SDK and the real or the fake host. Objects are passed as JSON text."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Phase = Literal["normal", "delete", "paused"]
 
 @dataclass(kw_only=True)
 class Query:
-    """Which objects a call is about. Whatever is empty is left to the host."""
+    """The objects that a call applies to. The host has a default for every empty field."""
 
     kind: Kind
     namespace: str = ""
@@ -40,7 +40,7 @@ class Query:
 
 
 class Host(Protocol):
-    """The imports of the WIT world, but for the log. Failures are raised as `HostError`."""
+    """The imports of the WIT world, except the log. Failures are raised as `HostError`."""
 
     def phase(self) -> Phase: ...
     def subject(self) -> str: ...
@@ -91,7 +91,7 @@ _running: ContextVar[Host] = ContextVar("host")
 
 
 def host() -> Host:
-    """The host of the running pass."""
+    """Returns the host of the running pass, and raises `RuntimeError` outside a pass."""
     try:
         return _running.get()
     except LookupError:
@@ -102,7 +102,7 @@ def host() -> Host:
 
 @contextmanager
 def connected(to: Host) -> Iterator[None]:
-    """Sends the SDK's calls to this host."""
+    """Sends the SDK's calls to this host for the duration of a `with` block."""
     token = _running.set(to)
     try:
         yield

@@ -8,7 +8,7 @@ Json = dict[str, Any]
 
 
 def dumps(value: object) -> str:
-    """Strict and compact JSON."""
+    """Returns compact JSON, and raises `ValueError` for NaN or infinity."""
     return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
@@ -22,19 +22,19 @@ def without_nulls(value: Any) -> Any:
 
 
 def keys(path: str) -> list[str]:
-    """The keys that a field path goes through."""
+    """Splits a field path into its keys."""
     return [re.sub(r"\\(.)", r"\1", key) for key in re.findall(r"(?:\\.|[^.\\])+", path)]
 
 
 def at(value: Any, *path: str) -> Any:
-    """What is under these keys, or None."""
+    """Returns the value under these keys, or None."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def merged(target: Any, patch: Any) -> Any:
-    """`target` with a merge patch applied. Neither is changed."""
+    """Returns `target` with a merge patch applied. Neither argument is changed."""
     if not isinstance(patch, dict):
         return patch
     result = dict(target) if isinstance(target, dict) else {}
@@ -47,10 +47,10 @@ def merged(target: Any, patch: Any) -> Any:
 
 
 def difference(stored: Any, before: Any, after: Any) -> Any:
-    """An author's edits as a merge patch, which is `{}` for equal objects.
+    """Returns a plugin's edits as a merge patch, which is `{}` if there are none.
 
-    `stored` is what the host handed over, `before` is what the author's type kept of it, and
-    `after` is that with the edits.
+    `stored` is the object that the host returned, `before` is the part of it that the plugin's type
+    models, and `after` is that part with the edits.
     """
     if isinstance(before, dict) and isinstance(after, dict):
         return dict.fromkeys(key for key in before if key not in after) | {
@@ -66,10 +66,14 @@ def difference(stored: Any, before: Any, after: Any) -> Any:
 
 
 def _with_unmodelled_fields(stored: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
-    """A patch replaces an array whole, so its items must bring along what the type lacks."""
+    """Builds the replacement for an edited array.
+
+    A merge patch replaces the whole array, so each item that stays must keep the stored fields that
+    the plugin's type does not model.
+    """
     free = list(range(len(before)))
     items: dict[int, Any] = {}
-    # Untouched items choose first, so that an edited one cannot take their place.
+    # Unchanged items are matched first, so that an edited item cannot take their place.
     for matches in (lambda old, new: old == new, _same_identity):
         for position, new in enumerate(after):
             if position in items:
@@ -83,13 +87,13 @@ def _with_unmodelled_fields(stored: list[Any], before: list[Any], after: list[An
 
 
 def _same_identity(old: Any, new: Any) -> bool:
-    """Compares the first of the keys by which Kubernetes lists customarily tell items apart."""
+    """Reports whether two list items are the same entry, by their `uid`, `name` or `type`."""
     key = next((key for key in ("uid", "name", "type") if at(old, key) is not None), None)
     return key is not None and at(old, key) == at(new, key)
 
 
 def replaced_arrays(stored: Any, patch: Any) -> list[list[str]]:
-    """The paths at which a patch replaces or removes an array."""
+    """Returns the paths at which a patch replaces or removes an array."""
     if isinstance(patch, dict):
         return [
             [key, *below]

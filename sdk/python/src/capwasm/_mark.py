@@ -1,17 +1,20 @@
-"""The proof of whose a resource is."""
+"""The mark that proves which object owns a backend resource."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mark:
-    """What a plugin puts on the things that it makes for its subject.
+    """The ownership mark of a subject.
 
-    It belongs in the creating call itself wherever the backend has room, and lasts through a move
-    and a restore.
+    A plugin puts it on every backend resource that it creates, in the creating request itself if
+    the backend allows that. The mark stays the same after `clusterctl move` and after a restore.
     """
 
     text: str
-    """`NAMESPACE/NAME/RANDOM`, for a tag, a label or a description."""
+    """The mark in the form `NAMESPACE/NAME/RANDOM`, for a tag, a label or a description."""
     name: str
-    """The same as a name that any backend accepts: at most 63 of `a-z0-9-`, with a letter first."""
+    """The mark as a name that any backend accepts.
+
+    It has at most 63 lower-case letters, digits and hyphens, and starts with a letter.
+    """

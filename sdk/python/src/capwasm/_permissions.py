@@ -1,4 +1,4 @@
-"""What a plugin asks to be granted."""
+"""The permissions that a plugin requests."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -13,9 +13,10 @@ Verb = Literal["get", "list", "create", "patch", "delete", "approve"]
 
 @dataclass(frozen=True)
 class Rule:
-    """Verbs on resources of one group, such as `["servers", "servers/status"]`.
+    """A rule that allows some verbs on resources of one API group, as in RBAC.
 
-    The group or a resource may be `*`. Watching comes with reading.
+    An example of `resources` is `["servers", "servers/status"]`. The group or a resource may be
+    `*`. The verbs `get` and `list` include watching.
     """
 
     group: str
@@ -23,7 +24,11 @@ class Rule:
     verbs: Sequence[Verb]
     _: KW_ONLY
     namespaces: Sequence[str] | None = None
-    """None covers all, except that it covers Secrets in the subject's only; `["*"]` lifts that."""
+    """Restricts the rule to a list of namespaces.
+
+    Without a list, the rule covers all namespaces, except that it covers Secrets only in the
+    subject's namespace. Use `*` to cover Secrets in every namespace.
+    """
     names: Sequence[str] | None = None
 
     @classmethod
@@ -34,30 +39,36 @@ class Rule:
         namespaces: Sequence[str] | None = None,
         names: Sequence[str] | None = None,
     ) -> Self:
-        """A rule for one kind, without its subresources."""
+        """Returns a rule for one kind, without its subresources."""
         kind = model if isinstance(model, Kind) else kind_of(model)
         return cls(kind.group, [kind.resource], verbs, namespaces=namespaces, names=names)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Permissions:
-    """What a plugin asks to be granted. `capwasm pack` copies it into `plugin.yaml`."""
+    """The permissions that a plugin requests. `capwasm pack` copies them into `plugin.yaml`."""
 
     management: Sequence[Rule] = ()
     workload: Sequence[Rule] = ()
     bootstrap_data: bool = False
     http: Sequence[str] = ()
-    """Origins, such as `https://*.example.com`. Leave a site's own to `pack --allow-http`."""
+    """The origins that the plugin may call, such as `https://*.example.com`.
+
+    If an origin differs between installations, leave it to `capwasm pack --allow-http`.
+    """
     insecure_tls: Sequence[str] = ()
-    """Origins whose certificates need not be verified."""
+    """The origins for which the plugin may skip certificate verification."""
     readers: Sequence[str] = ()
-    """Users whom `current.set_reader` may name: each a name, or the start of one and `*`."""
+    """The users that `current.set_reader` may name for a namespaced subject.
+
+    Each is a user name, or a prefix followed by `*`.
+    """
     cluster_readers: Sequence[str] = ()
-    """The same for a cluster-scoped subject."""
+    """The users that `current.set_reader` may name for a cluster-scoped subject."""
 
 
 def describe_permissions(permissions: Permissions) -> Json:
-    """Their part of the description."""
+    """Returns the permissions in the form that the plugin's description uses."""
     return {
         "management": [_describe_rule(rule) for rule in permissions.management],
         "workload": [_describe_rule(rule) for rule in permissions.workload],

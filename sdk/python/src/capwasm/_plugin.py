@@ -1,4 +1,4 @@
-"""What a plugin tells the host about itself, and which of its controllers gets a pass."""
+"""Defines a plugin, describes it to the host, and dispatches each pass to a controller."""
 
 import functools
 import inspect
@@ -22,57 +22,85 @@ from .kube._resource import kind_of
 
 @dataclass(frozen=True)
 class ControllerSpec:
-    """How the host is to run one controller. It may get, list and patch its own kind unasked."""
+    """A controller, with the options that tell the host how to run it.
+
+    It may get, list and patch its own kind without declaring a permission.
+    """
 
     model: type[Controller | MachineProvider | ClusterProvider]
     _: KW_ONLY
     kind: Kind | None = None
-    """Instead of the model's own, as for a kind that the settings choose."""
+    """The kind to use instead of the model's `KIND`, for example one that the settings choose."""
     role: Role | None = None
     """The part of the Cluster API contract that the host applies. A provider has its own."""
     finalizer: str | bool | None = None
-    """A name, or true for `<kind in lower case>.<group>`, which a provider has by default."""
+    """The finalizer's name, or True for `<kind in lower case>.<group>`.
+
+    A provider has that finalizer by default.
+    """
     versions: Sequence[str] | None = None
-    """The versions that it understands, instead of its kind's alone."""
+    """The API versions that the controller understands. The default is the version of its kind."""
     gates: Sequence[Literal["cluster", "cluster-infrastructure", "bootstrap-data"]] | None = None
-    """What a live subject waits for: by default all of them for a machine, else none."""
+    """The preconditions of a normal pass.
+
+    By default, a machine waits for all gates and other kinds wait for none.
+    """
     concurrency: int | None = None
-    """How many passes may run at once; 10 by default."""
+    """How many passes may run at once. The default is 10."""
     while_paused: bool = False
-    """Has `Controller.paused` run."""
+    """Whether the host calls `Controller.paused` while the subject or its Cluster is paused."""
     read_only: bool = False
-    """Promises to stage nothing, and so does without the permission to patch its kind."""
+    """Declares that the controller never changes its subject.
+
+    It then needs no permission to patch its kind.
+    """
     provider_ids_per_namespace: bool = False
-    """Has the host compare provider IDs only within a namespace, so that no tenant can make
-    another's machine a copy. It is for a plugin that never takes an ID alone for proof."""
+    """Makes the host compare provider IDs only within a namespace.
+
+    A tenant then cannot get another tenant's machine treated as a copy by writing its ID. Use it
+    only if the plugin never adopts or destroys a resource because of its provider ID alone.
+    """
     conditions: Sequence[str] | None = None
-    """The condition types for which the plugin's value wins over another writer's."""
+    """The condition types for which the plugin's value overrides that of another writer."""
     reports_ready: bool | None = None
     """Whether the host writes `Ready`, as it does by default for the infrastructure roles."""
     event_source: str | None = None
-    """Instead of `capwasm-<plugin>`."""
+    """The source of the controller's events. The default is `capwasm-<plugin>`."""
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """A set of controllers, with what they need. The function `plugin` in `plugin.py` makes it."""
+    """A set of controllers, with their permissions and CRDs.
+
+    The function `plugin` in `plugin.py` returns it.
+    """
 
     name: str
-    """The default name of its ConfigMap."""
+    """The default name of the plugin's ConfigMap."""
     version: str
     _: KW_ONLY
     providers: Sequence[type[MachineProvider | ClusterProvider]] = ()
-    """Each stands for a `ControllerSpec` and a `Crd`. List those instead to adjust them."""
+    """The providers, each of which gets a default `ControllerSpec` and `Crd`.
+
+    To adjust those, list them in `controllers` and `crds` instead.
+    """
     controllers: Sequence[ControllerSpec] = ()
     crds: Sequence[Crd] = ()
     permissions: Permissions = field(default_factory=Permissions)
-    """The host refuses to load it without them. A machine provider adds `bootstrap_data`."""
+    """The permissions without which the host refuses to load the plugin.
+
+    A machine provider adds `bootstrap_data`.
+    """
     optional_permissions: Permissions = field(default_factory=Permissions)
-    """A site may withhold these."""
+    """The permissions that an administrator may withhold. The plugin loads without them."""
     ceded_finalizers: Sequence[str] = ()
-    """Finalizers of an earlier revision that another controller goes on releasing."""
+    """The finalizers that an earlier revision may have added, and another controller now removes.
+    """
     rivals: Sequence[str] = ()
-    """Leader Leases, as `NAME` or `NAMESPACE/NAME`. It stays idle while one is being renewed."""
+    """The leader Leases, as `NAME` or `NAMESPACE/NAME`, of the controllers that it replaces.
+
+    The plugin stays idle while any of them is being renewed.
+    """
 
 
 @dataclass
@@ -82,7 +110,7 @@ class _NoSettings:
 
 @functools.cache
 def settings_model(make: Callable[..., Plugin]) -> Any:
-    """The type of the settings that a `plugin` function takes."""
+    """Returns the type of the settings that a `plugin` function takes."""
     parameters = list(inspect.signature(make).parameters)
     if not parameters:
         return _NoSettings
@@ -93,7 +121,7 @@ def settings_model(make: Callable[..., Plugin]) -> Any:
 
 
 def load(make: Callable[..., Plugin], settings: str) -> Plugin:
-    """The plugin for these settings, with all that its providers stand for spelled out."""
+    """Builds the plugin for these settings, and expands its providers to controllers and CRDs."""
     model = settings_model(make)
     values = read_settings(model, settings)
     plugin = make() if model is _NoSettings else make(values)
@@ -117,7 +145,7 @@ def load(make: Callable[..., Plugin], settings: str) -> Plugin:
 
 
 def describe(plugin: Plugin) -> Json:
-    """The document that the host receives about a loaded plugin."""
+    """Returns the document that the host receives about a loaded plugin."""
     description = {
         "format": 1,
         "name": plugin.name,
@@ -134,7 +162,7 @@ def describe(plugin: Plugin) -> Json:
 
 
 def finalizer_of(spec: ControllerSpec) -> str | None:
-    """The name of the controller's finalizer, if it has one."""
+    """Returns the name of the controller's finalizer, if it has one."""
     wanted = not issubclass(spec.model, Controller) if spec.finalizer is None else spec.finalizer
     return str(kind_of(spec.model, spec.kind)).lower() if wanted is True else wanted or None
 
@@ -160,7 +188,7 @@ def _describe_controller(spec: ControllerSpec) -> Json:
 
 
 def run(plugin: Plugin, controller: str) -> None:
-    """One pass of a loaded plugin. It returns if it is done, and else raises `Wait` or `Error`."""
+    """Runs one pass. It returns if the pass is done, and otherwise raises `Wait` or `Error`."""
     models = {str(kind_of(spec.model, spec.kind)): spec.model for spec in plugin.controllers}
     model = models.get(controller)
     if model is None:

@@ -1,4 +1,4 @@
-"""The provider layer: from a spec to infrastructure."""
+"""The provider base classes, which turn a spec into infrastructure."""
 
 import json
 from abc import ABC, abstractmethod
@@ -21,98 +21,104 @@ T = TypeVar("T")
 
 @dataclass
 class Instance:
-    """A machine that exists, as Cluster API is told of it."""
+    """The result of provisioning a machine, which the host reports to Cluster API."""
 
     provider_id: str
-    """Exactly what the machine's Node will carry."""
+    """The provider ID, which must equal that of the machine's Node."""
     _: KW_ONLY
     addresses: Sequence[Address] = ()
     failure_domain: str | None = None
-    """Where the machine really is."""
+    """The failure domain in which the machine was placed."""
 
 
 @dataclass(kw_only=True)
 class Infrastructure:
-    """A cluster's infrastructure, as Cluster API is told of it."""
+    """The result of provisioning a cluster, which the host reports to Cluster API."""
 
     endpoint: Endpoint | None = None
-    """None leaves it to the user."""
+    """The address of the API server. If it is None, the user must set it."""
     failure_domains: Sequence[FailureDomain] = ()
 
 
-class _Marked:
+class _HasMark:
     def mark(self) -> Mark:
-        """What everything that is made for it carries; see `current.check_owner`."""
+        """Returns the mark to put on every resource that is created for this object.
+
+        See `current.check_owner`.
+        """
         return current.mark()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Machine(_Marked):
+class Machine(_HasMark):
     """An infrastructure machine to provision. Its Machine, Cluster and bootstrap data exist."""
 
     metadata: Metadata
     provider_id: str | None
-    """What an earlier pass reported."""
+    """The provider ID that an earlier pass reported, if any."""
 
     def owner(self) -> capi.Machine:
-        """Cluster API's Machine."""
-        return _present(capi.machine(), "the Machine")
+        """Returns Cluster API's Machine, which owns this object."""
+        return _require_present(capi.machine(), "the Machine")
 
     def cluster(self) -> capi.Cluster:
-        """Cluster API's Cluster."""
-        return _present(capi.cluster(), "the Cluster")
+        """Returns the Cluster that the machine belongs to."""
+        return _require_present(capi.cluster(), "the Cluster")
 
     def bootstrap_data(self) -> capi.Bootstrap:
-        """What turns the machine into a Node."""
-        return _present(capi.bootstrap_data(), "the bootstrap data")
+        """Returns the bootstrap data that turns the machine into a Node."""
+        return _require_present(capi.bootstrap_data(), "the bootstrap data")
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeletingMachine(_Marked):
+class DeletingMachine(_HasMark):
     """An infrastructure machine to remove."""
 
     metadata: Metadata
     provider_id: str | None
-    """Set if provisioning got that far. Without one, something may still exist."""
+    """The provider ID, if provisioning got that far. Resources may exist even if there is none."""
 
     def owner(self) -> capi.Machine | None:
-        """Cluster API's Machine, if it is still there."""
+        """Returns Cluster API's Machine, if it still exists."""
         return capi.machine()
 
     def cluster(self) -> capi.Cluster | None:
-        """Cluster API's Cluster, if it is still there."""
+        """Returns Cluster API's Cluster, if it still exists."""
         return capi.cluster()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cluster(_Marked):
+class Cluster(_HasMark):
     """An infrastructure cluster to provision. Its name may differ from its Cluster's."""
 
     metadata: Metadata
     endpoint: Endpoint | None = None
-    """What an earlier pass reported or the user has set, once it has a host."""
+    """The endpoint that an earlier pass reported or the user set, or None while it has no host."""
 
     def owner(self) -> capi.Cluster:
-        """Cluster API's Cluster."""
-        return _present(capi.cluster(), "the Cluster")
+        """Returns Cluster API's Cluster, which owns this object."""
+        return _require_present(capi.cluster(), "the Cluster")
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeletingCluster(_Marked):
+class DeletingCluster(_HasMark):
     """An infrastructure cluster to remove."""
 
     metadata: Metadata
     endpoint: Endpoint | None = None
-    """What an earlier pass reported or the user has set, once it has a host."""
+    """The endpoint that an earlier pass reported or the user set, or None while it has no host."""
 
     def owner(self) -> capi.Cluster | None:
-        """Cluster API's Cluster, if it is still there."""
+        """Returns Cluster API's Cluster, if it still exists."""
         return capi.cluster()
 
 
 class _Provider:
     KIND: ClassVar[Kind]
-    """Unless set, the class's name in `infrastructure.cluster.x-k8s.io/v1alpha1`."""
+    """The provider's kind.
+
+    The default is the class's name in `infrastructure.cluster.x-k8s.io/v1alpha1`.
+    """
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -121,45 +127,63 @@ class _Provider:
 
 
 class MachineProvider(_Provider, ABC):
-    """The base of a dataclass that is a machine's spec. The CRD and its template come from it.
+    """The base of a dataclass that is a machine's spec, and creates and deletes machines.
 
-    Both methods run again and again, and may have been cut short at any point, so look for what
-    exists before you create. A provider that must write fields of its own is a `Controller`.
+    The CRD and its template are generated from the dataclass.
+
+    Both methods are called repeatedly, and an earlier call may have been interrupted at any point.
+    Always check what exists before you create anything. A provider that must write fields of its
+    own is a `Controller` instead.
     """
 
     @abstractmethod
     def provision(self, machine: Machine, /) -> Instance:
-        """Runs once the Cluster's infrastructure and the bootstrap data are there.
+        """Creates the machine if necessary, and reports its state.
 
-        It raises `Wait` until the machine is up, and goes on running after that.
+        The host first calls it once the Cluster's infrastructure is provisioned, the bootstrap data
+        exists and the finalizer is stored. It keeps calling it after the machine is provisioned.
+        Raise `Wait` until the machine is up.
         """
 
     @abstractmethod
     def delete(self, machine: DeletingMachine, /) -> None:
-        """Raises `Wait` while anything is left. Returning releases the finalizer."""
+        """Deletes the machine.
+
+        Raise `Wait` while anything is left. The host removes the finalizer when this returns.
+        """
 
 
 class ClusterProvider(_Provider, ABC):
-    """Like `MachineProvider`, for what a cluster's machines share, such as a load balancer."""
+    """The base of a dataclass that creates and deletes what a cluster's machines share.
+
+    An example is a load balancer. It works like `MachineProvider`.
+    """
 
     @abstractmethod
     def provision(self, cluster: Cluster, /) -> Infrastructure:
-        """Runs once a Cluster owns the object, and goes on running after it first returns."""
+        """Creates the cluster's infrastructure if necessary, and reports its state.
+
+        The host first calls it once a Cluster owns the object and the finalizer is stored. It keeps
+        calling it after the infrastructure is provisioned.
+        """
 
     @abstractmethod
     def delete(self, cluster: DeletingCluster, /) -> None:
-        """Raises `Wait` while anything is left. Returning releases the finalizer."""
+        """Deletes the cluster's infrastructure.
+
+        Raise `Wait` while anything is left. The host removes the finalizer when this returns.
+        """
 
 
 def run_machine(model: type[MachineProvider]) -> None:
-    """One pass over the host's subject."""
+    """Runs one pass of a machine provider, and stages its results."""
     subject = json.loads(host().subject())
     provider, metadata = _spec(model, subject), decode(Metadata, subject["metadata"])
     provider_id = at(subject, "spec", "providerID") or None
     match host().phase():
         case "normal":
             result = provider.provision(Machine(metadata=metadata, provider_id=provider_id))
-            instance = _returned(Instance, result, model)
+            instance = _require_result(Instance, result, model)
             current.set_provider_id(instance.provider_id)
             current.set_addresses(instance.addresses)
             if instance.failure_domain is not None:
@@ -170,7 +194,7 @@ def run_machine(model: type[MachineProvider]) -> None:
 
 
 def run_cluster(model: type[ClusterProvider]) -> None:
-    """One pass over the host's subject."""
+    """Runs one pass of a cluster provider, and stages its results."""
     subject = json.loads(host().subject())
     provider, metadata = _spec(model, subject), decode(Metadata, subject["metadata"])
     stored = at(subject, "spec", "controlPlaneEndpoint")
@@ -178,7 +202,7 @@ def run_cluster(model: type[ClusterProvider]) -> None:
     match host().phase():
         case "normal":
             result = provider.provision(Cluster(metadata=metadata, endpoint=endpoint))
-            made = _returned(Infrastructure, result, model)
+            made = _require_result(Infrastructure, result, model)
             if made.endpoint is not None:
                 current.set_control_plane_endpoint(made.endpoint)
             current.set_failure_domains(made.failure_domains)
@@ -194,7 +218,7 @@ def _spec(model: type[T], subject: object) -> T:
         raise Error("InvalidSpec", f"cannot decode spec: {error}", retry=False) from None
 
 
-def _returned(expected: type[T], result: object, model: type) -> T:
+def _require_result(expected: type[T], result: object, model: type) -> T:
     if not isinstance(result, expected):
         raise TypeError(
             f"{model.__name__}.provision returned a {type(result).__name__}; "
@@ -203,8 +227,11 @@ def _returned(expected: type[T], result: object, model: type) -> T:
     return result
 
 
-def _present(value: T | None, what: str) -> T:
-    """The host has seen it before a normal pass, but it can vanish during one."""
+def _require_present(value: T | None, what: str) -> T:
+    """Fails with `ContextMissing` if the value is absent.
+
+    The host checks that it exists before a normal pass, but it can be deleted during the pass.
+    """
     if value is None:
         raise Error("ContextMissing", f"{what} does not exist", retry=False)
     return value

@@ -1,4 +1,4 @@
-"""A user who may read a subject, or some Secrets beside it."""
+"""Read access that a plugin gives a user to the subject or to Secrets in its namespace."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -13,9 +13,12 @@ class Reader:
     user: str
     _: KW_ONLY
     subject: bool = False
-    """Lets it get, list and watch the subject, by its name."""
+    """Whether the user may get, list and watch the subject, by its name."""
     secrets: Sequence[str] = ()
-    """Up to 16 Secrets of the subject's namespace that it may get, if the plugin itself may."""
+    """Up to 16 Secrets in the subject's namespace that the user may get.
+
+    The plugin must be allowed to get them itself.
+    """
 
     def __post_init__(self) -> None:
         if isinstance(self.secrets, str):

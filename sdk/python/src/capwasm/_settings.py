@@ -10,7 +10,10 @@ S = TypeVar("S")
 
 
 def read_settings(model: type[S], text: str) -> S:
-    """Reads `"8080"` as a number and the reverse, and refuses a key that the model lacks."""
+    """Decodes settings, converting between strings and other types.
+
+    A key that the model lacks is an error.
+    """
     try:
         return decode(model, json.loads(text), as_settings=True)
     except MismatchError as error:

@@ -46,7 +46,7 @@ def _componentize(output: Path) -> None:
 
 
 def _cause(stderr: str) -> str:
-    """The plugin's own traceback, without those of componentize-py around it."""
+    """Extracts the plugin's own traceback from the output of componentize-py."""
     _, found, inner = stderr.partition("AssertionError: ")
     return (inner.partition("\nCaused by:")[0] if found else stderr).strip()
 

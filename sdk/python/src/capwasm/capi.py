@@ -1,7 +1,7 @@
-"""The subject's Cluster and Machine, in the v1beta2 shape whichever version is served.
+"""Reads the subject's Cluster and Machine, in the v1beta2 shape whichever version is served.
 
-Only the fields modelled here are read, so replica counters, phases and conditions wake nobody.
-To read more, name the paths in `fields` and `lookup` them.
+Only the fields modelled here are read, so changes to replica counters, phases and conditions
+trigger no pass. To read more, name the paths in `fields` and get them with `lookup`.
 """
 
 from collections.abc import Sequence
@@ -86,11 +86,15 @@ class FailureDomain:
 
 @dataclass(kw_only=True)
 class Bootstrap:
-    """What turns a machine into a Node. `repr` hides it: a control plane's holds the keys."""
+    """The bootstrap data that turns a machine into a Node.
+
+    For a control-plane machine it contains the cluster's private keys. `repr` therefore leaves the
+    data out.
+    """
 
     data: bytes = field(repr=False)
     format: str | None = None
-    """`cloud-config` or `ignition`, if the Secret says."""
+    """`cloud-config` or `ignition`, if the Secret gives a format."""
 
 
 @dataclass(kw_only=True)
@@ -112,7 +116,7 @@ class ClusterSpec:
 
 @dataclass(kw_only=True)
 class ClusterInitialization:
-    """The steps that are behind a Cluster for good."""
+    """The steps of a Cluster's initialization that are permanently complete."""
 
     infrastructure_provisioned: bool = False
 
@@ -126,7 +130,7 @@ class ClusterStatus:
 
 @dataclass(kw_only=True)
 class Cluster(Resource):
-    """The slow-changing part of a Cluster."""
+    """The fields of a Cluster that providers need and that rarely change."""
 
     KIND = Kind("cluster.x-k8s.io", "", "Cluster")
 
@@ -136,7 +140,7 @@ class Cluster(Resource):
 
 @dataclass(kw_only=True)
 class MachineBootstrap:
-    """Where a Machine's bootstrap data is, once it exists."""
+    """The location of a Machine's bootstrap data, once it exists."""
 
     data_secret_name: str | None = None
 
@@ -152,7 +156,7 @@ class MachineSpec:
 
 @dataclass(kw_only=True)
 class Machine(Resource):
-    """The slow-changing part of a Machine."""
+    """The fields of a Machine that providers need and that rarely change."""
 
     KIND = Kind("cluster.x-k8s.io", "", "Machine")
 
@@ -160,19 +164,28 @@ class Machine(Resource):
 
 
 def cluster(*, fields: Sequence[str] = ()) -> Cluster | None:
-    """The subject's Cluster, with its labels and deletion timestamp. It needs no grant."""
+    """Returns the subject's Cluster, if it exists, with its labels and deletion timestamp.
+
+    The call needs no grant.
+    """
     paths = _CLUSTER_FIELDS + field_paths(fields)
     text = host().cluster(paths)
     return None if text is None else read(Cluster, text, paths)
 
 
 def machine(*, fields: Sequence[str] = ()) -> Machine | None:
-    """The Machine that owns the subject, like `cluster` and with its owners."""
+    """Returns the Machine that owns the subject, if it exists.
+
+    It has its labels, owners and deletion timestamp. The call needs no grant.
+    """
     paths = _MACHINE_FIELDS + field_paths(fields)
     text = host().machine(paths)
     return None if text is None else read(Machine, text, paths)
 
 
 def bootstrap_data() -> Bootstrap | None:
-    """The Machine's bootstrap data, once it names a Secret. It needs that permission."""
+    """Returns the Machine's bootstrap data, or None while the Machine names no Secret.
+
+    The call needs the permission `bootstrap_data`.
+    """
     return host().bootstrap_data()

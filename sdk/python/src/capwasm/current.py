@@ -43,29 +43,35 @@ _S = TypeVar("_S")
 
 
 def settings(model: type[_S]) -> _S:
-    """The plugin's settings, as the dataclass that its `plugin` function takes."""
+    """Returns the plugin's settings, as the dataclass that its `plugin` function takes."""
     return read_settings(model, host().settings())
 
 
 def lane() -> int:
-    """The lowest number that no other running pass of this controller has.
+    """Returns the lowest number that no other running pass of this controller has.
 
-    An allocator starts at this candidate, so that concurrent passes do not collide.
+    A pass that picks from a list of free resources can start at this index, so that concurrent
+    passes do not pick the same one.
     """
     return host().lane()
 
 
 def mark() -> Mark:
-    """The subject's mark, which is stored by the time this returns."""
+    """Returns the subject's ownership mark.
+
+    The host has stored the mark by the time this returns.
+    """
     return host().mark()
 
 
 def check_owner(what: str, mark: str | None, provider_id: str | None = None) -> None:
-    """Returns if something found in the backend is the subject's to adopt, change or destroy.
+    """Checks that the subject owns a backend resource, and so may adopt, change or destroy it.
 
-    That is so if `mark`, which is what it carries, is the subject's in either form, or if it
-    carries none and the subject already has its `provider_id`. Otherwise a `NotOwnerError` says
-    whose it is. `what` names it there, as in `the VM web-1`.
+    `mark` is the mark found on the resource. The check succeeds if that is the subject's mark in
+    either form, or if the resource has no mark and the subject already has its provider ID. `what`
+    names the resource in the error message, as in `the VM web-1`.
+
+    Otherwise it raises a `NotOwnerError`, whose message names the owner.
     """
     given = {"mark": mark, "provider_id": provider_id}
     require(str, what=what, **{name: value for name, value in given.items() if value is not None})
@@ -73,9 +79,11 @@ def check_owner(what: str, mark: str | None, provider_id: str | None = None) -> 
 
 
 def owns(what: str, mark: str | None, provider_id: str | None = None) -> bool:
-    """Like `check_owner`, for a deletion, which leaves another's resource alone and goes on.
+    """Reports whether the subject owns a backend resource.
 
-    The host then says so in an event.
+    Use it during deletion, which must skip a resource that another object owns. The host records an
+    event for each resource that a deletion skips. The rules and arguments are those of
+    `check_owner`.
     """
     try:
         check_owner(what, mark, provider_id)
@@ -87,36 +95,40 @@ def owns(what: str, mark: str | None, provider_id: str | None = None) -> bool:
 def set_backend(backend: str) -> None:
     """Records which installation of the backend holds the subject's resources.
 
-    `backend` is something that it says of itself. Call this before making the first resource, and
-    on finding one that is the subject's.
+    Pass an ID that the backend reports about itself, not its URL. Call this before creating the
+    first resource, and whenever you find a resource that the subject owns.
     """
     require(str, backend=backend)
     host().set_backend(backend)
 
 
 def check_backend(backend: str) -> bool:
-    """Fails if the subject records another installation, and otherwise says if it records any.
+    """Checks that the subject's resources are in this installation of the backend.
 
-    Call it before concluding that something is gone.
+    It returns true if the subject records this installation and false if it records none, and fails
+    with the reason `WrongBackend` if it records another. Call it before concluding that a resource
+    is gone.
     """
     require(str, backend=backend)
     return host().check_backend(backend)
 
 
 def report_backend_unavailable() -> None:
-    """Says that the pass is about to fail because the backend cannot be asked.
+    """Tells the host that the pass is about to fail because the backend is unavailable.
 
     A provisioned machine then keeps its last known state, and the failure shows on its
-    infrastructure cluster. The host sees for itself when requests get no answer or are all refused.
+    infrastructure cluster. The host detects this by itself when requests get no response or are all
+    refused.
     """
     host().report_backend_unavailable()
 
 
 def set_reader(reader: Reader | None) -> None:
-    """Gives the subject its one reader in place of any earlier one, or takes the right back.
+    """Gives one user read access to the subject or to some of its namespace's Secrets.
 
-    The user must be among `Permissions.readers`, or `cluster_readers`. The right also ends with the
-    subject, and when the plugin is uninstalled.
+    The call replaces any earlier reader, and passing no reader revokes the access. The access also
+    ends when the subject is deleted or the plugin is uninstalled. The user must be among
+    `Permissions.readers`, or `cluster_readers` for a cluster-scoped subject.
     """
     host().set_reader(reader)
 
@@ -129,14 +141,15 @@ def set_condition(
     *,
     severity: Literal["Error", "Warning", "Info"] | None = None,
 ) -> None:
-    """Sets a condition; None stands for `Unknown`.
+    """Sets a condition on the subject.
 
-    Where the CRD has no conditions, a change shows as an event. Setting `Ready` overrides the one
-    that the host derives from how the pass ends.
+    If the CRD has no conditions, the host reports each change as an event. Setting `Ready`
+    overrides the condition that the host derives from the outcome of the pass. A `status` of None
+    means `Unknown`.
     """
     require(str, type=type, reason=reason, message=message)
-    spelling = {True: "True", False: "False", None: "Unknown"}[status]
-    host().set_condition(Condition(type, spelling, reason, message, severity=severity))
+    status_text = {True: "True", False: "False", None: "Unknown"}[status]
+    host().set_condition(Condition(type, status_text, reason, message, severity=severity))
 
 
 def remove_condition(type: str) -> None:
@@ -151,9 +164,9 @@ def set_provisioned() -> None:
 
 
 def set_provider_id(provider_id: str) -> None:
-    """Sets exactly the provider ID that the machine's Node will carry.
+    """Sets the machine's provider ID, which must equal that of its Node.
 
-    It raises `NotOwnerError` if another object holds it.
+    It raises `NotOwnerError` if another object has this ID.
     """
     require(str, provider_id=provider_id)
     host().set_provider_id(provider_id)
@@ -168,13 +181,13 @@ def set_addresses(addresses: Iterable[Address]) -> None:
 
 
 def set_failure_domain(name: str) -> None:
-    """Says where a machine really is."""
+    """Reports the failure domain in which the machine was placed."""
     require(str, name=name)
     host().set_failure_domain(name)
 
 
 def set_control_plane_endpoint(endpoint: Endpoint) -> None:
-    """Says where a cluster's API server is reached."""
+    """Reports the address of the cluster's API server."""
     require(str, host=endpoint.host)
     require(int, port=endpoint.port)
     if endpoint.port not in range(65536):
@@ -183,7 +196,7 @@ def set_control_plane_endpoint(endpoint: Endpoint) -> None:
 
 
 def set_failure_domains(domains: Iterable[FailureDomain]) -> None:
-    """Says where a cluster's machines can go."""
+    """Replaces the list of failure domains in which the cluster's machines can be placed."""
     domains = list(domains)
     for one in domains:
         require(str, name=one.name)
@@ -202,7 +215,10 @@ def set_terminal_failure(reason: str, message: str) -> None:
 
 
 def block_move(blocked: bool) -> None:
-    """Makes `clusterctl move` wait while work cannot stop promptly."""
+    """Blocks or unblocks `clusterctl move`.
+
+    Block it while the plugin has work in progress that it cannot stop promptly.
+    """
     require(bool, blocked=blocked)
     host().block_move(blocked)
 

@@ -1,4 +1,4 @@
-"""HTTP to the origins that `plugin.yaml` grants.
+"""Sends HTTP requests to the origins that `plugin.yaml` grants.
 
 Bodies are buffered. The host never retries a request and follows no redirect.
 """
@@ -22,7 +22,10 @@ _T = TypeVar("_T")
 
 @dataclass(kw_only=True)
 class Request:
-    """A request, as a test's server sees it. `repr` hides what tends to hold credentials."""
+    """A request, as a test's server sees it.
+
+    `repr` leaves out the parts that often hold credentials.
+    """
 
     method: str
     url: str = field(repr=False)
@@ -45,7 +48,7 @@ class StatusError(Error):
 
 @dataclass
 class Response:
-    """A server's answer."""
+    """An HTTP response."""
 
     status: int
     body: bytes = field(default=b"", repr=False)
@@ -56,11 +59,11 @@ class Response:
 
     @property
     def text(self) -> str:
-        """The body as UTF-8, with anything else replaced."""
+        """The body as text, with invalid UTF-8 replaced."""
         return self.body.decode(errors="replace")
 
     def header(self, name: str) -> str | None:
-        """The first header of this name, in any case."""
+        """Returns the first header of this name, ignoring case."""
         return next((value for key, value in self.headers if key.lower() == name.lower()), None)
 
     def raise_for_status(self) -> Self:
@@ -74,7 +77,7 @@ class Response:
     @overload
     def json(self, model: type[_T]) -> _T: ...
     def json(self, model: Any = Any) -> Any:
-        """The body, as plain JSON or as a type such as `list[Vm]`."""
+        """Decodes the body, as plain JSON or as a type such as `list[Vm]`."""
         try:
             return decode(model, json_module.loads(self.body))
         except (ValueError, MismatchError) as error:
@@ -94,7 +97,7 @@ def request(
     ca: str | None = None,
     verify: bool = True,
 ) -> Response:
-    """Sends a request. Any status is a response.
+    """Sends a request. Every HTTP status counts as a response, not as an error.
 
     `params` are escaped and added to the URL's query. `json`, which may hold dataclasses, takes
     the place of `body`. `timeout` bounds the whole exchange, at 30 seconds unless set. `ca` holds

@@ -1,4 +1,4 @@
-"""Events, time, randomness and a little memory. For the log, use `logging` or `print`."""
+"""Events, the clock, random bytes and the memo cache. For the log, use `logging` or `print`."""
 
 from datetime import UTC, datetime
 
@@ -9,26 +9,29 @@ __all__ = ["event", "memo_add", "memo_get", "memo_set", "now", "random"]
 
 
 def event(reason: str, message: str, *, warning: bool = False) -> None:
-    """Records an event on the subject. Repeats are folded. For other objects, see `Api.event`."""
+    """Records a Kubernetes event on the subject.
+
+    The host aggregates repeated events. For other objects, see `Api.event`.
+    """
     require(str, reason=reason, message=message)
     host().event(None, reason, message, warning)
 
 
 def now() -> datetime:
-    """The time in UTC. Unlike `datetime.now`, it follows the clock of a `FakeHost`."""
+    """Returns the time in UTC. Unlike `datetime.now`, it follows the clock of a `FakeHost`."""
     return datetime.fromtimestamp(host().now(), UTC)
 
 
 def random(length: int) -> bytes:
-    """Up to 64 KiB of bytes fit for keys and tokens."""
+    """Returns cryptographically secure random bytes, at most 64 KiB of them."""
     require_count(length=length)
     return host().random(length)
 
 
 def memo_get(key: str) -> bytes | None:
-    """Reads the memo, a cache that the passes of a revision share.
+    """Reads an entry of the memo, a cache that all passes of one plugin revision share.
 
-    An entry can vanish at any time, so it saves work but never holds state.
+    The host may evict an entry at any time, so use the memo to save work and never to hold state.
     """
     require(str, key=key)
     return host().memo_get(key)
@@ -42,7 +45,10 @@ def memo_set(key: str, value: bytes, *, lifetime: float) -> None:
 
 
 def memo_add(key: str, value: bytes, *, lifetime: float) -> bool:
-    """Writes an entry unless it exists, and says whether it did: of many passes, one goes ahead."""
+    """Writes a memo entry unless the key exists, and reports whether it did.
+
+    When many passes want to refresh the same thing, this picks one of them.
+    """
     require(str, key=key)
     require(bytes, value=value)
     return host().memo_add(key, value, lifetime)

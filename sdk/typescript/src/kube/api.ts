@@ -8,59 +8,73 @@ import { fieldFilter, labelFilters } from "./selector.ts";
 import type { FieldRequirement, LabelSelector } from "./selector.ts";
 import type { KubeObject, Metadata } from "./types.ts";
 
+/** The namespace and the cluster that an {@link Api} uses. */
 export interface ApiOptions {
-  /** By default, the subject's. */
+  /** The namespace. The default is the subject's. */
   namespace?: string;
   /**
-   * Uses the workload cluster of the subject's Cluster. While that cannot be reached, calls fail
-   * at once with the code `not-sent`, and the subject is woken when it recovers.
+   * Uses the workload cluster of the subject's Cluster. While that cluster is unreachable, calls
+   * fail at once with the reason `Unreachable`, and the subject gets another pass when it recovers.
    */
   workload?: boolean;
 }
 
+/** The options of a get or a list. */
 export interface ReadOptions {
   /**
-   * Reads only these field paths, and an object's identity. Only a change in them wakes the
-   * subject. They must cover what the kind's schema requires.
+   * Reads only these field paths, plus the fields that identify the object. Only a change in these
+   * fields triggers another pass. The paths must cover what the kind's schema requires.
    */
   fields?: string[];
-  /** Asks the API server instead of trusting the cache. It still subscribes. */
+  /**
+   * Reads from the API server instead of the host's cache. A later change still triggers a pass.
+   */
   live?: boolean;
   /**
-   * Returns only what is open to the subject's namespace: its own objects, those that their owners
-   * share with it, and those without a namespace unless they are confined to others.
+   * Returns only the objects that the subject's namespace may use. These are its own objects,
+   * objects that another namespace shares with it, and cluster-scoped objects that are not
+   * restricted to other namespaces.
    */
   onlyShared?: boolean;
 }
 
+/** The filters and the paging options of a list. */
 export interface ListOptions extends ReadOptions {
   allNamespaces?: boolean;
   selector?: LabelSelector;
   where?: FieldRequirement[];
-  /** Lists at most this many objects. Those beyond wake nobody. */
+  /** Lists at most this many objects. Changes to objects beyond the limit trigger no pass. */
   limit?: number;
-  /** Continues after an earlier page. */
+  /** The cursor of an earlier page, after which the list continues. */
   cursor?: string;
 }
 
+/** One page of a list. */
 export interface Page<T> {
-  /** Sorted by namespace, then name. */
+  /** The objects, sorted by namespace and then by name. */
   items: KubeObject<T>[];
-  /** Leads to the next page, which may be empty. */
+  /**
+   * The cursor of the next page. It is set when this page is full, so the next page may be empty.
+   */
   cursor?: string;
 }
 
+/** The options of a delete. */
 export interface DeleteOptions {
   /** Fails with the reason `Conflict` if the object has changed at all since it was read. */
   ifUnchanged?: boolean;
 }
 
+/** The options of an update or a patch. */
 export interface WriteOptions extends DeleteOptions {
-  /** Such as `status` or `approval`. */
+  /** The subresource to write, such as `status` or `approval`. */
   subresource?: string;
 }
 
-/** A name, or an object's metadata. With a `uid` it never means a successor of the same name. */
+/**
+ * The object to write, given by its name or its metadata. With a `uid`, the write never affects a
+ * newer object of the same name.
+ */
 export type Target =
   string | { name: string; namespace?: string; uid?: string; resourceVersion?: string };
 
@@ -70,10 +84,12 @@ export type NewObject<T> = Draft<T> & { metadata: Partial<Metadata> };
 type Draft<T> = T extends object ? { [K in keyof T]?: Draft<T[K]> } : T;
 
 /**
- * Objects of one kind. Calls block until they have an answer.
+ * A client for the objects of one kind. Calls block until the host responds.
  *
- * Reads are subscriptions, so ask for little: filter lists here and not in your own code, and name
- * the fields that you need. No read is older than a write that this host has made.
+ * Every read is a subscription: the subject gets another pass when the result would change. To
+ * avoid needless passes, filter lists in the query rather than in your own code, and select only
+ * the fields that you need. A read always reflects the writes that the API server has acknowledged
+ * to this host.
  */
 export class Api<T = Untyped> {
   readonly #kind: Kind<T>;
@@ -86,17 +102,18 @@ export class Api<T = Untyped> {
     if (namespace) this.#scope.namespace = namespace;
   }
 
+  /** Returns the object of this name, if it exists. */
   get(name: string, { fields, live, onlyShared }: ReadOptions = {}): KubeObject<T> | undefined {
     const text = host().get({ ...this.#scope, name, fields, live, onlyShared });
     return text === undefined ? undefined : readObject(text, this.#kind.schema, fields);
   }
 
-  /** The objects that pass the filters, sorted by namespace, then name. */
+  /** Returns the objects that match the filters, sorted by namespace and then by name. */
   list(options: ListOptions = {}): KubeObject<T>[] {
     return this.page(options).items;
   }
 
-  /** Like {@link list}, with a cursor if there were as many objects as the `limit`. */
+  /** Works like {@link list}, and also returns a cursor if the page reached the `limit`. */
   page(options: ListOptions): Page<T> {
     const { allNamespaces, selector = {}, where = [], fields, live, limit } = options;
     const { items, cursor } = host().list({
@@ -113,19 +130,24 @@ export class Api<T = Untyped> {
     return { items: items.map((text) => readObject(text, this.#kind.schema, fields)), cursor };
   }
 
-  /** Returns it as stored. Its status is not sent, since the API server would ignore it. */
+  /**
+   * Creates an object and returns it as stored. Its status is not sent, because the API server
+   * would ignore it.
+   */
   create(object: NewObject<T>): KubeObject<T> {
     const { group, version, kind, schema } = this.#kind;
     const type = version && { apiVersion: group ? `${group}/${version}` : version, kind };
     const text = stringify({ ...object, ...type, status: undefined });
-    return readObject(host().create(this.#about(object.metadata), text), schema);
+    return readObject(host().create(this.#objectQuery(object.metadata), text), schema);
   }
 
   /**
-   * Writes your edits of an object that was read, and nothing if there are none: first its
-   * metadata and spec, then its status through that subresource. It then holds what is stored.
+   * Writes your edits of an object that was read: first its metadata and spec, and then its status
+   * through the subresource. It sends nothing if there are no edits. Afterwards the object holds
+   * the stored state, if the plugin may get it.
    *
-   * If the edits replace an array, any change since the read is a `Conflict`.
+   * If the edits replace an array, it fails with `Conflict` if the object has changed in any way
+   * since it was read.
    */
   update(object: KubeObject<T>, options: WriteOptions = {}): void {
     const edits = editsOf(object);
@@ -133,14 +155,14 @@ export class Api<T = Untyped> {
     const ifUnchanged = replacesArray(object, edits) || options.ifUnchanged;
     let reply: string | undefined;
     for (const [subresource, patch] of splitBySubresource(edits, options.subresource)) {
-      const query = this.#toWrite(object.metadata, { ifUnchanged, subresource });
+      const query = this.#writeQuery(object.metadata, { ifUnchanged, subresource });
       const text = host().patch(query, stringify(patch));
       const { resourceVersion, creationTimestamp } = (parse(text) as KubeObject).metadata;
       // After an unconditional write, the new version may cover changes that were never read.
       if (ifUnchanged) object.metadata.resourceVersion = resourceVersion;
       const version = ifUnchanged ? { metadata: { resourceVersion } } : {};
       for (const sent of [patch, version]) markSent(object, sent);
-      // A plugin that may not `get` the object is told its identity only.
+      // If the plugin may not `get` the object, the reply has only its identifying fields.
       reply = creationTimestamp ? text : undefined;
     }
     if (reply) refresh(object, reply);
@@ -148,33 +170,38 @@ export class Api<T = Untyped> {
 
   /** Applies a JSON merge patch to an object, which need not have been read. */
   patch(target: Target, patch: Untyped, options: WriteOptions = {}): KubeObject {
-    const text = host().patch(this.#toWrite(target, options), stringify(patch));
+    const text = host().patch(this.#writeQuery(target, options), stringify(patch));
     return readObject<Untyped>(text, undefined);
   }
 
-  /** Returns true if the object is gone, and false while finalizers hold it. */
+  /** Deletes an object. Returns true if it is gone, and false if finalizers still keep it. */
   delete(target: Target, { ifUnchanged }: DeleteOptions = {}): boolean {
-    return host().delete(this.#toWrite(target, { ifUnchanged }));
+    return host().delete(this.#writeQuery(target, { ifUnchanged }));
   }
 
   /** Records an event on an object of the management cluster that the plugin may `get`. */
   event(target: Target, type: EventType, reason: string, message: string): void {
-    host().eventOn(this.#about(target), type, reason, message);
+    host().eventOn(this.#objectQuery(target), type, reason, message);
   }
 
-  #about(target: string | { name?: string; namespace?: string }): Query {
+  #objectQuery(target: string | { name?: string; namespace?: string }): Query {
     if (typeof target === "string") return { ...this.#scope, name: target };
     const { name, namespace } = target;
     return { ...this.#scope, name, ...(namespace && { namespace }) };
   }
 
-  #toWrite(target: Target, { ifUnchanged, subresource }: WriteOptions): Query {
+  #writeQuery(target: Target, { ifUnchanged, subresource }: WriteOptions): Query {
     const { uid, resourceVersion } =
       typeof target === "string" ? ({} as Partial<Metadata>) : target;
     if (ifUnchanged && !resourceVersion) {
       throw new TypeError("ifUnchanged needs the metadata of an object that was read");
     }
-    return { ...this.#about(target), subresource, uid, ...(ifUnchanged && { resourceVersion }) };
+    return {
+      ...this.#objectQuery(target),
+      subresource,
+      uid,
+      ...(ifUnchanged && { resourceVersion }),
+    };
   }
 }
 

@@ -1,14 +1,14 @@
 /**
- * The difference that an author made to an object, as a JSON merge patch.
+ * Computes the JSON merge patch for a plugin's edits of an object.
  *
- * Three documents take part: `stored` is what the host handed over, `before` is that with its
- * defaults filled in, and `after` is that with the author's edits.
+ * The functions take three documents. `stored` is the object that the host returned, `before` is
+ * that object with its defaults filled in, and `after` is `before` with the edits.
  */
 
 import { equal, isMembers, member, merge } from "../json.ts";
 import type { Shape } from "../schema.ts";
 
-/** The patch from `before` to `after`, or undefined if there is nothing to write. */
+/** Returns the patch from `before` to `after`, or undefined if there is nothing to write. */
 export function mergePatch(
   stored: unknown,
   before: unknown,
@@ -32,23 +32,28 @@ export function mergePatch(
   }
   if (equal(before, after)) return undefined;
   if (Array.isArray(stored) && Array.isArray(before) && Array.isArray(after)) {
-    return rebuild(stored, before, after, shape.items);
+    return rebuildArray(stored, before, after, shape.items);
   }
   return after;
 }
 
 /**
- * A merge patch replaces an array whole, so an item that stays in it goes back as it was stored,
- * with just its edits.
+ * Builds the replacement for an edited array. A merge patch replaces the whole array, so each item
+ * that stays must keep the stored fields that the plugin's type does not model.
  */
-function rebuild(stored: unknown[], before: unknown[], after: unknown[], shape?: Shape): unknown[] {
+function rebuildArray(
+  stored: unknown[],
+  before: unknown[],
+  after: unknown[],
+  shape?: Shape,
+): unknown[] {
   if (!before.some((item) => typeof item === "object")) return after;
   const unclaimed = before.map((old, index) => ({ old, stored: stored[index] }));
   const claim = (item: unknown, matches: (old: unknown, item: unknown) => boolean) => {
     const position = unclaimed.findIndex(({ old }) => matches(old, item));
     return position < 0 ? undefined : unclaimed.splice(position, 1)[0];
   };
-  // Untouched items go first, so that an edited one cannot take their place.
+  // Unchanged items are matched first, so that an edited item cannot take their place.
   const untouched = after.map((item) => claim(item, equal));
   return after.map((item, index) => {
     const origin = untouched[index] ?? claim(item, sameIdentity);
@@ -58,13 +63,13 @@ function rebuild(stored: unknown[], before: unknown[], after: unknown[], shape?:
   });
 }
 
-/** Compares the first of the keys by which Kubernetes lists customarily tell items apart. */
+/** Reports whether two list items are the same entry, by their `uid`, `name` or `type`. */
 function sameIdentity(old: unknown, item: unknown): boolean {
   const key = ["uid", "name", "type"].find((key) => member(old, key) !== undefined);
   return key !== undefined && member(old, key) === member(item, key);
 }
 
-/** The paths at which a patch replaces or removes an array. */
+/** Returns the paths at which a patch replaces or removes an array. */
 export function replacedArrays(stored: unknown, patch: unknown): string[][] {
   if (!isMembers(patch)) return Array.isArray(patch) || Array.isArray(stored) ? [[]] : [];
   return Object.entries(patch).flatMap(([key, change]) =>
@@ -72,7 +77,7 @@ export function replacedArrays(stored: unknown, patch: unknown): string[][] {
   );
 }
 
-/** The keys that a field path goes through. */
+/** Splits a field path into its keys. */
 export function pathKeys(path: string): string[] {
   return (path.match(/(?:\\.|[^.\\])+/g) ?? []).map((key) => key.replace(/\\(.)/g, "$1"));
 }

@@ -1,4 +1,4 @@
-/** Objects that remember how they were read, so that writing one sends its edits alone. */
+/** Kubernetes objects that track their edits, so that a write sends only those. */
 
 import { decode, Mismatch } from "../decode.ts";
 import { Failure, hostFailure } from "../failure.ts";
@@ -8,10 +8,13 @@ import { mergePatch, pathKeys, replacedArrays } from "./diff.ts";
 import type { KubeObject } from "./types.ts";
 
 interface Origin {
-  /** As the host handed it over. Parsing again is cheaper than a copy: few objects are written. */
+  /**
+   * The JSON that the host returned. Parsing it again is cheaper than keeping a copy, because few
+   * objects are written.
+   */
   text: string;
   shape: Shape;
-  /** The paths that were asked for; none if it was read whole. */
+  /** The field paths that were selected. It is empty if the whole object was read. */
   fields: readonly string[];
 }
 
@@ -23,12 +26,12 @@ export function readObject<T>(
   fields: readonly string[] = [],
 ): KubeObject<T> {
   const origin = { text, shape: shapeOf(schema), fields };
-  const object = materialise(origin);
+  const object = decodeOrigin(origin);
   origins.set(object, origin);
   return object as KubeObject<T>;
 }
 
-function materialise({ text, shape }: Origin): KubeObject {
+function decodeOrigin({ text, shape }: Origin): KubeObject {
   const object = parse(text) as KubeObject;
   const empty = { labels: {}, annotations: {}, ownerReferences: [], finalizers: [] };
   object.metadata = Object.assign(empty, object.metadata);
@@ -48,27 +51,30 @@ function originOf(object: object): Origin {
   throw new TypeError("only an object that was read can be updated, not a copy or a new one");
 }
 
-/** The edits since the object was read, as a merge patch. */
+/** Returns the edits since the object was read, as a merge patch. */
 export function editsOf(object: object): Members | undefined {
   const origin = originOf(object);
-  const [before, after] = [materialise(origin), object].map((one) => parse(stringify(one)));
+  const [before, after] = [decodeOrigin(origin), object].map((one) => parse(stringify(one)));
   return mergePatch(parse(origin.text), before, after, origin.shape) as Members | undefined;
 }
 
-/** Makes `patch` part of what counts as read, so that it is not sent again. */
+/** Applies a sent patch to the remembered copy of the object, so that it is not sent again. */
 export function markSent(object: object, patch: Members): void {
   const origin = originOf(object);
   origin.text = stringify(merge(parse(origin.text), patch));
 }
 
-/** Makes the object hold what is now stored. */
+/** Updates the object in place to the state in `text`. */
 export function refresh(object: object, text: string): void {
   const origin = { ...originOf(object), text, fields: [] };
-  overwrite(object, materialise(origin));
+  overwrite(object, decodeOrigin(origin));
   origins.set(object, origin);
 }
 
-/** Reuses nested objects and arrays, so that a variable which holds one still edits the whole. */
+/**
+ * Copies `source` into `target`, reusing nested objects and arrays because the plugin may still
+ * refer to them.
+ */
 function overwrite(target: unknown, source: unknown): unknown {
   if (Array.isArray(target) && Array.isArray(source) && !Object.isFrozen(target)) {
     // An index says nothing of an item's identity, so items are replaced.
@@ -92,7 +98,10 @@ function overwrite(target: unknown, source: unknown): unknown {
   return target;
 }
 
-/** Whether `patch` replaces an array. One that was not read whole would lose items unseen. */
+/**
+ * Reports whether `patch` replaces an array. Throws if that array was read only in part, because
+ * the patch would drop the items and fields that were not read.
+ */
 export function replacesArray(object: KubeObject<unknown>, patch: Members): boolean {
   const { text, fields } = originOf(object);
   const arrays = replacedArrays(parse(text), patch);

@@ -1,12 +1,13 @@
-/** Ties a child to the object that it is made for. */
+/** Sets the controller reference and the inherited labels of a child object. */
 
 import type { KubeObject, Metadata } from "./types.ts";
 
 const INHERITED = ["cluster.x-k8s.io/cluster-name", "cluster.x-k8s.io/watch-filter"];
 
 /**
- * The metadata of `child` with `owner` as its controller, and with the labels that put it in the
- * same Cluster and under the same host.
+ * Returns the metadata of `child` with `owner` as its controller, and with the owner's cluster-name
+ * and watch-filter labels. The child then belongs to the same Cluster and is handled by the same
+ * host.
  */
 export function adopt<M extends Partial<Metadata>>(
   owner: KubeObject<unknown>,

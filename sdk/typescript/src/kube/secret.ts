@@ -5,7 +5,7 @@ import { member } from "../json.ts";
 import { Api } from "./api.ts";
 import type { Kind } from "./kind.ts";
 
-/** The kind, for permissions and for an {@link Api}. The values of `data` are in base64. */
+/** The kind Secret, for permissions and for an {@link Api}. The values of `data` are in base64. */
 export const secrets: Kind<{ type?: string; data?: Record<string, string> }> = {
   group: "",
   version: "v1",
@@ -20,20 +20,27 @@ export interface SecretRef {
   namespace?: string;
 }
 
-/** A Secret's values, which logging it does not show. A bad key fails with `InvalidSecret`. */
+/**
+ * A Secret's values, which do not show when it is logged. Reading a missing key, or text that is
+ * not UTF-8, fails with the reason `InvalidSecret`.
+ */
 export interface Secret {
+  /** Returns the bytes under a key. */
   bytes(key: string): Uint8Array<ArrayBuffer>;
-  /** Exactly the text under a key. */
+  /** Returns the exact text under a key. */
   text(key: string): string;
-  /** Without the byte order mark, spaces and line ends that a file or `echo` leaves. */
+  /**
+   * Returns the text under a key, without any byte order mark or whitespace around it. Use it for
+   * tokens and URLs, which often come with a final newline.
+   */
   trimmed(key: string): string;
-  /** Like `trimmed`, for a key that may be absent or blank. */
+  /** Works like `trimmed`, but returns undefined if the key is missing or its value is blank. */
   optional(key: string): string | undefined;
 }
 
 /**
- * Reads a Secret, which needs the permission to `get` it. A missing one fails the pass with
- * `SecretNotFound`, and its arrival starts the next.
+ * Reads the Secret, which needs the permission to `get` it. If it does not exist, this fails with
+ * the reason `SecretNotFound`, and the subject gets another pass when it is created.
  */
 export function readSecret({ name, namespace }: SecretRef): Secret {
   const found = new Api(secrets, { namespace }).get(name, { fields: ["type", "data"] });

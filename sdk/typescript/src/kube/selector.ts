@@ -1,4 +1,4 @@
-/** Narrowing a list by labels and fields. */
+/** Filters for a list, by labels and by fields. */
 
 import { Failure } from "../failure.ts";
 import type { Filter, Operator } from "../host.ts";
@@ -25,7 +25,9 @@ export interface LabelRequirement {
   values?: string[];
 }
 
-/** A test of the field at a path such as `spec.owner`. `NotIn` also passes an absent one. */
+/**
+ * A requirement on the field at a path such as `spec.owner`. `NotIn` also matches an absent field.
+ */
 export type FieldRequirement =
   | { path: string; operator: "In" | "NotIn"; values: (string | number | bigint | boolean)[] }
   | { path: string; operator: "Exists" | "DoesNotExist" };
@@ -49,7 +51,7 @@ export function labelFilters({ matchLabels = {}, matchExpressions = [] }: LabelS
   return [...exact, ...matchExpressions].map(labelFilter);
 }
 
-/** Refuses what Kubernetes would, since a CRD's schema lets it through. */
+/** Rejects a selector that Kubernetes would reject. A CRD's schema does not catch these. */
 function labelFilter({ key, operator, values = [] }: LabelRequirement): Filter {
   const invalid = (problem: string) =>
     new Failure("InvalidSelector", `the selector for label ${stringify(key)} ${problem}`, {
@@ -62,8 +64,9 @@ function labelFilter({ key, operator, values = [] }: LabelRequirement): Filter {
   if (takesValues && !values.length) throw invalid(`needs values for ${operator}`);
   if (!takesValues && values.length) throw invalid(`takes no values for ${operator}`);
   if (!NAME.test(key.replace(PREFIX, ""))) throw invalid("names no valid label");
-  const odd = values.find((value) => value && !NAME.test(value));
-  if (odd) throw invalid(`has the value ${stringify(odd)}, which no label can have`);
+  const invalidValue = values.find((value) => value && !NAME.test(value));
+  if (invalidValue)
+    throw invalid(`has the value ${stringify(invalidValue)}, which no label can have`);
   return { key, operator: OPERATORS[operator as keyof typeof OPERATORS], values };
 }
 

@@ -1,4 +1,4 @@
-/** What objects of all kinds share. The comments on fields end up in CRDs. */
+/** The types that objects of all kinds share. The comments on fields end up in CRDs. */
 
 import type { Untyped } from "./kind.ts";
 
@@ -8,9 +8,12 @@ export type KubeObject<T = Untyped> = T & { apiVersion: string; kind: string; me
 /** An object's metadata. Its maps and lists are empty if they are unset, or were not read. */
 export interface Metadata {
   name: string;
-  /** Absent from a cluster-scoped object. */
+  /** The namespace, which is absent from a cluster-scoped object. */
   namespace?: string;
-  /** Tells this object from others that had its name. A move or a restore changes it. */
+  /**
+   * The UID, which distinguishes this object from earlier ones of the same name. It changes in
+   * `clusterctl move` and in a restore.
+   */
   uid: string;
   resourceVersion: string;
   generation?: number;
@@ -56,7 +59,7 @@ export interface Condition {
   observedGeneration?: number;
 }
 
-/** `namespace/name`, or the name alone if there is no namespace. */
+/** Returns `namespace/name`, or the name alone if there is no namespace. */
 export function keyOf({ namespace, name }: { namespace?: string; name: string }): string {
   return namespace ? `${namespace}/${name}` : name;
 }

@@ -1,11 +1,11 @@
-/** Holding a plugin to the permissions that it declares. */
+/** Checks a plugin's calls against the permissions that it declares. */
 
 import type { ControllerDescription } from "../controller.ts";
 import { hostFailure } from "../failure.ts";
 import type { HttpRequest, Query } from "../host.ts";
 import type { Permissions, Rule, Verb } from "../permissions.ts";
 
-/** What a controller gets without asking. */
+/** Returns the permissions that a controller has on its own kind without declaring them. */
 export function ownRules({ group, resource, readOnly }: ControllerDescription): Rule[] {
   const apiGroups = [group];
   const read: Rule = { apiGroups, resources: [resource], verbs: ["get", "list"] };
@@ -17,7 +17,7 @@ export function isOnSecrets({ group, kind, workload }: Query): boolean {
   return group === "" && kind === "Secret" && !workload;
 }
 
-/** The rules with this verb on the query's resource. */
+/** Returns the rules that allow this verb on the query's resource. */
 export function rulesFor(grants: Permissions, verb: Verb, query: Query): Rule[] {
   const names = [query.resource, "*"].map((name) => name + suffixOf(query));
   return (grants[clusterOf(query)] ?? []).filter(
@@ -28,17 +28,27 @@ export function rulesFor(grants: Permissions, verb: Verb, query: Query): Rule[] 
   );
 }
 
-/** Whether a rule covers a call. For a list, it need only cover a part. */
-export function allows(grants: Permissions, verb: Verb, query: Query, home?: string): boolean {
-  const unlessSaid = isOnSecrets(query) ? [home ?? ""] : undefined;
+/** Reports whether a rule covers a call. A list is allowed if a rule covers any part of it. */
+export function allows(
+  grants: Permissions,
+  verb: Verb,
+  query: Query,
+  ownNamespace?: string,
+): boolean {
+  const defaultNamespaces = isOnSecrets(query) ? [ownNamespace ?? ""] : undefined;
   return rulesFor(grants, verb, query).some(
-    ({ namespaces = unlessSaid, resourceNames }) =>
+    ({ namespaces = defaultNamespaces, resourceNames }) =>
       includes(namespaces, query.namespace) && includes(resourceNames, query.name),
   );
 }
 
-export function checkCall(grants: Permissions, verb: Verb, query: Query, home?: string): void {
-  if (allows(grants, verb, query, home)) return;
+export function checkCall(
+  grants: Permissions,
+  verb: Verb,
+  query: Query,
+  ownNamespace?: string,
+): void {
+  if (allows(grants, verb, query, ownNamespace)) return;
   const resource = query.resource + suffixOf(query);
   throw notGranted(`${verb} on ${resource} in the ${clusterOf(query)} cluster`);
 }

@@ -1,4 +1,4 @@
-/** The fake host's side of one pass. */
+/** The fake host's implementation of the host calls, for one pass. */
 
 import type { ControllerDescription } from "../controller.ts";
 import { hostFailure } from "../failure.ts";
@@ -13,32 +13,35 @@ import {
   project,
   type Fault,
   type Manifest,
-  type Served,
+  type AuthorisedQuery,
   type Store,
 } from "./cluster.ts";
 import { BACKEND, MARK, markOf, whyNotOwned } from "./ownership.ts";
 import { setReader, type Readers } from "./readers.ts";
-import { Borrower, type Site } from "./sharing.ts";
+import { SharingPolicy, type SharingState } from "./sharing.ts";
 
 /** Answers a plugin's HTTP requests. */
 export type Server = (request: Request) => Response | Fault | Promise<Response | Fault>;
 
-/** What outlives a pass. */
-export interface World extends Site, Readers {
+/** The state that lasts from one pass to the next. */
+export interface HostState extends SharingState, Readers {
   workload: Store;
   server: Server;
   memo: Map<string, { value: Uint8Array<ArrayBuffer>; expires: number }>;
   now: number;
 }
 
-/** What a pass did beside changing objects. */
+/** The effects of a pass other than changes to objects. */
 export interface Effects {
   /** `on` is the kind and name of an object other than the subject. */
   events: { type: EventType; reason: string; message: string; on?: string }[];
   logs: { level: Level; message: string }[];
   requeueAfterMs?: number;
   blocksMove?: boolean;
-  /** Set if it called `pass.reportBackendUnavailable`, or met another backend. */
+  /**
+   * Whether the pass called `pass.reportBackendUnavailable`, reached the wrong backend, or was
+   * refused an unshared Secret.
+   */
   backendUnavailable?: boolean;
 }
 
@@ -48,7 +51,7 @@ export class FakePass {
   #staged: Members[] = [];
 
   constructor(
-    private readonly world: World,
+    private readonly state: HostState,
     private readonly controller: ControllerDescription,
     private readonly key: string,
   ) {
@@ -68,12 +71,12 @@ export class FakePass {
   /** Writes what is staged. */
   save(): void {
     for (const patch of this.#staged.splice(0)) {
-      this.world.management.patch(this.controller.kind, this.key, patch);
+      this.state.management.patch(this.controller.kind, this.key, patch);
     }
   }
 
   #stored(): Manifest {
-    return this.world.management.get(this.controller.kind, this.key);
+    return this.state.management.get(this.controller.kind, this.key);
   }
 
   #stage(patch: Members): void {
@@ -95,16 +98,16 @@ export class FakePass {
     const { namespace, ownerReferences, labels } = this.#stored().metadata;
     const label = kind === "Cluster" ? labels?.["cluster.x-k8s.io/cluster-name"] : undefined;
     const name = ownerReferences?.find((owner) => owner.kind === kind)?.name ?? label;
-    return name ? this.world.management.find(kind, keyOf({ namespace, name })) : undefined;
+    return name ? this.state.management.find(kind, keyOf({ namespace, name })) : undefined;
   }
 
   #bootstrapData(): ReturnType<PassCalls["bootstrapData"]> {
-    if (!this.world.grants.bootstrapData) throw notGranted("bootstrapData");
+    if (!this.state.grants.bootstrapData) throw notGranted("bootstrapData");
     const machine = this.#context("Machine");
     const name = member(member(machine?.spec, "bootstrap"), "dataSecretName");
     if (!machine || typeof name !== "string") return undefined;
     const key = keyOf({ namespace: machine.metadata.namespace, name });
-    const { data } = this.world.management.get<{ data: Record<string, string> }>("Secret", key);
+    const { data } = this.state.management.get<{ data: Record<string, string> }>("Secret", key);
     return {
       data: new Uint8Array(Buffer.from(data.value ?? "", "base64")),
       format: data.format && atob(data.format),
@@ -116,7 +119,7 @@ export class FakePass {
     if (this.#stored().metadata.annotations?.[MARK] === undefined) {
       if (this.controller.readOnly) throw hostFailure("invalid", "the controller is read-only");
       const metadata = { annotations: { [MARK]: mark.text } };
-      this.world.management.patch(this.controller.kind, this.key, { metadata });
+      this.state.management.patch(this.controller.kind, this.key, { metadata });
     }
     return mark;
   }
@@ -151,7 +154,7 @@ export class FakePass {
     return {
       currentPhase: () => this.phase,
       subject: () => stringify(this.#stored()),
-      settings: () => this.world.settings,
+      settings: () => this.state.settings,
       lane: () => 0,
       cluster: context("Cluster"),
       machine: context("Machine"),
@@ -166,7 +169,7 @@ export class FakePass {
       checkBackend: (id) => this.#checkBackend(id),
       reportBackendUnavailable: () => (this.effects.backendUnavailable = true),
       setReader: (reader) => {
-        setReader(this.world, this.#stored(), reader);
+        setReader(this.state, this.#stored(), reader);
       },
       stage: staging((patch) => parse(patch) as Members),
       save: () => {
@@ -206,28 +209,35 @@ export class FakePass {
     };
   }
 
-  /** The query with its namespace settled, if the plugin may make it. */
-  #permitted(verb: Verb, query: Query): Served {
-    const home = this.#stored().metadata.namespace;
-    const usual = query.namespace ?? (query.workload ? undefined : home);
-    const settled = { ...query, namespace: query.allNamespaces ? undefined : usual };
-    checkCall(this.world.grants, verb, settled, home);
-    const borrower = home ? new Borrower(this.world, home) : undefined;
-    const refusal = borrower?.refusal(verb, settled, this.phase);
+  /**
+   * Checks the plugin's permissions, and returns the query with its default namespace filled in.
+   */
+  #permitted(verb: Verb, query: Query): AuthorisedQuery {
+    const ownNamespace = this.#stored().metadata.namespace;
+    const usual = query.namespace ?? (query.workload ? undefined : ownNamespace);
+    const resolved = { ...query, namespace: query.allNamespaces ? undefined : usual };
+    checkCall(this.state.grants, verb, resolved, ownNamespace);
+    const sharing = ownNamespace ? new SharingPolicy(this.state, ownNamespace) : undefined;
+    const refusal = sharing?.refusal(verb, resolved, this.phase);
     if (refusal) {
       this.effects.backendUnavailable = true;
       throw refusal;
     }
     const hides = (object: Manifest) => {
       const { namespace, name } = object.metadata;
-      const isGranted = allows(this.world.grants, verb, { ...settled, namespace, name }, home);
-      return !isGranted || (borrower?.hides(verb, settled, object) ?? false);
+      const isGranted = allows(
+        this.state.grants,
+        verb,
+        { ...resolved, namespace, name },
+        ownNamespace,
+      );
+      return !isGranted || (sharing?.hides(verb, resolved, object) ?? false);
     };
-    return { ...settled, hides };
+    return { ...resolved, hides };
   }
 
   #kubeCalls(): KubeCalls {
-    const calls = ({ workload }: Query) => this.world[workload ? "workload" : "management"].calls;
+    const calls = ({ workload }: Query) => this.state[workload ? "workload" : "management"].calls;
     return {
       get: (query) => calls(query).get(this.#permitted("get", query)),
       list: (query) => calls(query).list(this.#permitted("list", query)),
@@ -238,15 +248,15 @@ export class FakePass {
   }
 
   #runtimeCalls(): RuntimeCalls {
-    const { world, effects } = this;
+    const { state, effects } = this;
     const memoGet = (key: string) => {
-      const entry = world.memo.get(key);
-      return entry && entry.expires > world.now ? entry.value.slice() : undefined;
+      const entry = state.memo.get(key);
+      return entry && entry.expires > state.now ? entry.value.slice() : undefined;
     };
     const memoSet = (key: string, value: Uint8Array, lifetimeMs: bigint) =>
-      world.memo.set(key, {
+      state.memo.set(key, {
         value: new Uint8Array(value),
-        expires: world.now + Number(lifetimeMs),
+        expires: state.now + Number(lifetimeMs),
       });
     return {
       log: (level, message) => effects.logs.push({ level, message }),
@@ -255,7 +265,7 @@ export class FakePass {
         const { kind, name = "" } = this.#permitted("get", query);
         effects.events.push({ type, reason, message, on: `${kind} ${name}` });
       },
-      now: () => BigInt(world.now),
+      now: () => BigInt(state.now),
       random: (length) => crypto.getRandomValues(new Uint8Array(length)),
       memoGet,
       memoSet,
@@ -268,10 +278,10 @@ export class FakePass {
   }
 
   async #send(request: HttpRequest) {
-    checkRequest(this.world.grants, request);
+    checkRequest(this.state.grants, request);
     const { url, method, headers } = request;
     const body = request.body.length ? request.body : undefined;
-    const answer = await this.world.server(new Request(url, { method, headers, body }));
+    const answer = await this.state.server(new Request(url, { method, headers, body }));
     if (typeof answer === "string") throw failureOf(answer);
     return {
       status: answer.status,

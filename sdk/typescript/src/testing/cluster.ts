@@ -7,7 +7,10 @@ import { pathKeys } from "../kube/diff.ts";
 import type { Untyped } from "../kube/kind.ts";
 import { keyOf, type Metadata, type OwnerReference } from "../kube/types.ts";
 
-/** `not-sent` has no effect. `reply-lost` has its effect, and then fails with `UnknownOutcome`. */
+/**
+ * A failure that a test can inject. With `not-sent` the call has no effect. With `reply-lost` it
+ * takes effect, and then fails with `UnknownOutcome`.
+ */
 export type Fault = "not-sent" | "reply-lost";
 
 /** An object as a test writes it. */
@@ -24,25 +27,26 @@ export interface Manifest extends Untyped {
 export interface FakeCluster {
   /** Adds objects, or replaces those of the same kind and key. */
   insert(...objects: Manifest[]): void;
-  /** A copy of the object, which must exist. `T` is taken on trust. */
-  // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it spares a cast
+  /** Returns a copy of the object, which must exist. It is not checked against `T`. */
+  // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it saves callers a cast
   get<T = unknown>(kind: string, key: string): Manifest & T;
   /** Applies a JSON merge patch, as another writer would. */
   patch(kind: string, key: string, patch: Untyped): void;
   /** Removes the object, or marks it as being deleted while it has finalizers. */
   delete(kind: string, key: string): void;
+  /** Returns the sorted keys of all objects of a kind. */
   keys(kind: string): string[];
   /** Makes the plugin's next call with this verb fail. */
   failNext(verb: keyof KubeCalls, fault: Fault): void;
 }
 
-/** A query, with a test for what the plugin is not to see. */
-export interface Served extends Query {
+/** A query, with a filter for the objects that the plugin may not see. */
+export interface AuthorisedQuery extends Query {
   hides: (object: Manifest) => boolean;
 }
 
 const IDENTITY = ["name", "namespace", "uid", "resourceVersion"].map((key) => ["metadata", key]);
-const SOME_TIME = "2026-01-01T00:00:00Z";
+const TIMESTAMP = "2026-01-01T00:00:00Z";
 
 export class Store implements FakeCluster {
   readonly #objects = new Map<string, Manifest>();
@@ -51,7 +55,7 @@ export class Store implements FakeCluster {
 
   insert(...objects: Manifest[]): void {
     for (const object of objects) {
-      const metadata = { uid: `uid-${this.#writes}`, creationTimestamp: SOME_TIME };
+      const metadata = { uid: `uid-${this.#writes}`, creationTimestamp: TIMESTAMP };
       this.#put({ ...object, metadata: { ...metadata, ...object.metadata } });
     }
   }
@@ -68,7 +72,7 @@ export class Store implements FakeCluster {
   }
 
   delete(kind: string, key: string): void {
-    this.patch(kind, key, { metadata: { deletionTimestamp: SOME_TIME } });
+    this.patch(kind, key, { metadata: { deletionTimestamp: TIMESTAMP } });
   }
 
   keys(kind: string): string[] {
@@ -83,14 +87,14 @@ export class Store implements FakeCluster {
     return this.#objects.get(`${kind} ${key}`);
   }
 
-  /** Serves queries whose namespace is settled. */
-  readonly calls: KubeCalls<Served> = {
-    get: this.#faulty("get", (query) => {
+  /** Serves queries whose namespace is already filled in. */
+  readonly calls: KubeCalls<AuthorisedQuery> = {
+    get: this.#withFaults("get", (query) => {
       const object = this.#named(query);
       return object && !query.hides(object) ? project(object, query.fields) : undefined;
     }),
 
-    list: this.#faulty("list", (query) => {
+    list: this.#withFaults("list", (query) => {
       const found = this.#all(query.kind)
         .filter((object) => selects(query, object) && keyOf(object.metadata) > (query.cursor ?? ""))
         .filter((object) => !query.hides(object))
@@ -100,7 +104,7 @@ export class Store implements FakeCluster {
       return { items, cursor: last && keyOf(last.metadata) };
     }),
 
-    create: this.#faulty("create", (query, text: string) => {
+    create: this.#withFaults("create", (query, text: string) => {
       const { group, version = "v1", kind, name = "", namespace } = query;
       if (this.#named(query)) throw refusal(409, "AlreadyExists", query);
       const apiVersion = group ? `${group}/${version}` : version;
@@ -109,7 +113,7 @@ export class Store implements FakeCluster {
       return stringify(this.#named(query));
     }),
 
-    patch: this.#faulty("patch", (query, text: string) => {
+    patch: this.#withFaults("patch", (query, text: string) => {
       const object = this.#checked(query);
       if (!object) throw refusal(404, "NotFound", query);
       const { status, ...rest } = parse(text) as Members;
@@ -117,16 +121,16 @@ export class Store implements FakeCluster {
       return stringify(this.#put(merge(object, written) as Manifest));
     }),
 
-    delete: this.#faulty("delete", (query) => {
+    delete: this.#withFaults("delete", (query) => {
       const object = this.#checked(query);
       if (object) this.delete(object.kind, keyOf(object.metadata));
       return !this.#named(query);
     }),
   };
 
-  #faulty<Rest extends unknown[], Result>(
+  #withFaults<Rest extends unknown[], Result>(
     verb: string,
-    call: (query: Served, ...rest: Rest) => Result,
+    call: (query: AuthorisedQuery, ...rest: Rest) => Result,
   ): typeof call {
     return (query, ...rest) => {
       const fault = this.#faults.get(verb);
@@ -202,7 +206,7 @@ function valuesAt(value: unknown, path: string[]): unknown[] {
   return key === undefined ? [value] : valuesAt(member(value, key), rest);
 }
 
-/** The object's identity and the given fields, or all of it if there are none. */
+/** Returns these fields and the identifying ones, or the whole object if `fields` is empty. */
 export function project(object: Manifest, fields: string[] = []): string {
   const paths = [["apiVersion"], ["kind"], ...IDENTITY, ...fields.map(pathKeys)];
   return stringify(fields.length ? pick(object, paths) : object);

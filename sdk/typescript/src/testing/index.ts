@@ -1,11 +1,12 @@
 /**
  * A fake host, for native tests of a plugin's logic.
  *
- * It runs passes against two clusters in memory, and refuses whatever the plugin has declared no
- * permission for. Like the real host it keeps the finalizer and writes what was staged. It does
- * not wait at gates, write `Ready`, apply a CRD's schema, hold Secrets or look for copies, and it
- * stores a mark only when asked for it. Another namespace's Secret must be shared, and of a
- * selector that shares, it knows only `key=value`.
+ * It runs passes against two in-memory clusters, and refuses any call that the plugin has not
+ * declared a permission for. Like the real host, it manages the finalizer and writes the staged
+ * changes. It does not wait for gates, write `Ready`, validate schemas, protect Secrets from
+ * deletion or detect copied objects, and it stores a mark only when the plugin asks for one.
+ * Another namespace's Secret must be shared, and the only sharing selectors that it understands are
+ * of the form `key=value`.
  */
 
 import { AsyncLocalStorage } from "node:async_hooks";
@@ -15,10 +16,10 @@ import { locateHostWith, type Host, type Reader } from "../host.ts";
 import { fetch } from "../http.ts";
 import { stringify } from "../json.ts";
 import { qualifiedName } from "../kube/kind.ts";
-import { unite, type Permissions } from "../permissions.ts";
+import { mergePermissions, type Permissions } from "../permissions.ts";
 import { describePlugin, runPass, type Outcome, type Plugin } from "../plugin.ts";
 import { ownRules } from "./access.ts";
-import { FakePass, type Effects, type Server, type World } from "./calls.ts";
+import { FakePass, type Effects, type Server, type HostState } from "./calls.ts";
 import { Store, type FakeCluster } from "./cluster.ts";
 
 export type { Server } from "./calls.ts";
@@ -31,81 +32,88 @@ locateHostWith(() => running.getStore());
 const nodeFetch = globalThis.fetch;
 globalThis.fetch = (...args) => (running.getStore() ? fetch : nodeFetch)(...args);
 
-/** How a pass ended. */
+/** A record of how one pass ended and what it did. */
 export interface Report extends Effects {
   outcome: "done" | "wait" | "failure";
-  /** Of a wait or a failure. */
+  /** The reason of a wait or a failure. */
   reason?: string;
   message?: string;
-  /** Of a poll. */
+  /** The delay that a poll asked for. */
   delayMs?: number;
-  /** Of a failure. */
+  /** Whether the host would retry a failure with backoff. */
   retry?: boolean;
 }
 
-/** Runs a plugin's passes. */
+/** A host that runs a plugin's passes natively, against in-memory clusters. */
 export class FakeHost {
   readonly #plugin: Plugin;
   readonly #controllers: ControllerDescription[];
-  readonly #world: World;
+  readonly #state: HostState;
 
-  /** The plugin is granted its permissions, but not its optional ones. */
+  /**
+   * Loads the plugin with these settings, and grants its required permissions but not its optional
+   * ones.
+   */
   constructor(plugin: Plugin, settings: object = {}) {
     const text = stringify(settings);
     const { controllers, permissions } = describePlugin(plugin, text);
     this.#plugin = plugin;
     this.#controllers = controllers;
-    this.#world = {
+    this.#state = {
       management: new Store(),
       workload: new Store(),
       settings: text,
-      grants: unite(permissions, { management: controllers.flatMap(ownRules) }),
+      grants: mergePermissions(permissions, { management: controllers.flatMap(ownRules) }),
       server: () => "not-sent",
       memo: new Map(),
-      loans: new Set(),
+      usedForeignSecrets: new Set(),
       readersByUid: new Map(),
       now: Date.UTC(2026, 0),
     };
   }
 
+  /** The management cluster. */
   get management(): FakeCluster {
-    return this.#world.management;
+    return this.#state.management;
   }
 
-  /** The workload cluster of every subject. */
+  /** The workload cluster, which all subjects share. */
   get workload(): FakeCluster {
-    return this.#world.workload;
+    return this.#state.workload;
   }
 
-  /** Grants more, as a site does with its origins. */
+  /** Grants further permissions, as an administrator does for HTTP origins. */
   grant(permissions: Permissions): void {
-    this.#world.grants = unite(this.#world.grants, permissions);
+    this.#state.grants = mergePermissions(this.#state.grants, permissions);
   }
 
-  /** Has `server` answer every granted HTTP request. Without one, none is sent. */
+  /**
+   * Makes `server` answer every granted HTTP request. Without a server, requests fail with
+   * `not-sent`.
+   */
   serve(server: Server): void {
-    this.#world.server = (request) => running.exit(server, request);
+    this.#state.server = (request) => running.exit(server, request);
   }
 
-  /** Moves the clock of `runtime.now` and the memo, which stands at the start of 2026. */
+  /** Advances the clock of `runtime.now` and the memo. It starts at the beginning of 2026. */
   advance(ms: number): void {
-    this.#world.now += Math.round(ms);
+    this.#state.now += Math.round(ms);
   }
 
-  /** The reader that a pass has given this object, as long as the object exists. */
+  /** Returns the reader that a pass has set for this object, as long as the object exists. */
   reader(kind: string, key: string): Required<Reader> | undefined {
-    const uid = this.#world.management.find(kind, key)?.metadata.uid;
-    return uid ? this.#world.readersByUid.get(uid) : undefined;
+    const uid = this.#state.management.find(kind, key)?.metadata.uid;
+    return uid ? this.#state.readersByUid.get(uid) : undefined;
   }
 
   /**
    * Runs one pass over the object with the key `namespace/name`. It rejects if the real host would
-   * run none, and with any exception of the plugin's that is no `Failure`.
+   * run no pass, and if the plugin throws anything other than a `Failure`.
    */
   async reconcile(kind: string, key: string): Promise<Report> {
     const controller = this.#controllers.find((candidate) => candidate.kind === kind);
     if (!controller) throw new Error(`the plugin has no controller for ${kind}`);
-    const pass = new FakePass(this.#world, controller, key);
+    const pass = new FakePass(this.#state, controller, key);
     const { phase } = pass;
     const { finalizer, whilePaused } = controller;
     if (phase === "paused" && !whilePaused) throw new Error(`${kind} ${key} is paused`);

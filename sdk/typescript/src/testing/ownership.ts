@@ -10,8 +10,8 @@ export const MARK = "capwasm.cluster.x-k8s.io/mark";
 export const BACKEND = "capwasm.cluster.x-k8s.io/backend";
 
 /**
- * The stored mark, or the one that the subject would get. A test that stores another object's mark
- * thereby stands for a handover.
+ * Returns the stored mark, or the mark that the subject would get. A test can simulate a handover
+ * by storing another object's mark.
  */
 export function markOf(subject: Manifest): Mark {
   const { namespace = "", name, uid = "", annotations } = subject.metadata;
@@ -20,7 +20,7 @@ export function markOf(subject: Manifest): Mark {
   return { text, name: `${label.slice(0, 46)}-${hash(text)}` };
 }
 
-/** Why something is not the subject's, unless it is. */
+/** Returns why the subject does not own a resource, or undefined if it does. */
 export function whyNotOwned(subject: Manifest, mark?: string, id?: string): string | undefined {
   if (!mark) {
     const isKnown = id && id === member(subject.spec, "providerID");
@@ -29,8 +29,8 @@ export function whyNotOwned(subject: Manifest, mark?: string, id?: string): stri
   const { text, name } = markOf(subject);
   if (mark === text || mark === name) return undefined;
   if (!mark.includes("/")) return "has another object's mark";
-  const isNeighbours = mark.startsWith(`${subject.metadata.namespace ?? ""}/`);
-  if (!isNeighbours) return "belongs to another namespace, by its mark";
+  const isInSameNamespace = mark.startsWith(`${subject.metadata.namespace ?? ""}/`);
+  if (!isInSameNamespace) return "belongs to another namespace, by its mark";
   return `belongs to ${mark.slice(0, mark.lastIndexOf("/"))}, by its mark ${mark}`;
 }
 

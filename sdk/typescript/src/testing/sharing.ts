@@ -1,4 +1,4 @@
-/** What the fake host lets a pass use of other namespaces. */
+/** The fake host's rules for using objects of other namespaces. */
 
 import { hostFailure } from "../failure.ts";
 import type { Phase, Query } from "../host.ts";
@@ -10,81 +10,93 @@ import type { Manifest, Store } from "./cluster.ts";
 const NAMESPACES = "capwasm.cluster.x-k8s.io/allowed-namespaces";
 const SELECTOR = "capwasm.cluster.x-k8s.io/allowed-namespace-selector";
 
-/** The part of the fake host's world that decides what is shared. */
-export interface Site {
+/** The part of the fake host's state that decides what is shared. */
+export interface SharingState {
   management: Store;
   settings: string;
   grants: Permissions;
-  /** Each is a namespace, a space, and the key of another's Secret that it has used. */
-  loans: Set<string>;
+  /**
+   * The Secrets that a namespace has used from other namespaces, each as
+   * `USER_NAMESPACE NAMESPACE/NAME`.
+   */
+  usedForeignSecrets: Set<string>;
 }
 
-/** A subject's namespace, which wants to use what others own. */
-export class Borrower {
+/** Decides which objects of other namespaces the subject's namespace may use. */
+export class SharingPolicy {
   constructor(
-    private readonly site: Site,
-    private readonly home: string,
+    private readonly state: SharingState,
+    private readonly ownNamespace: string,
   ) {}
 
-  /** Whether a read leaves this object out. */
+  /** Reports whether a read leaves this object out. */
   hides(verb: Verb, query: Query, object: Manifest): boolean {
     if (isOnSecrets(query)) {
       const { namespace, name } = object.metadata;
-      const isNamed = this.#isSpeltOut(verb, { ...query, namespace, name });
-      return verb === "list" && !this.#isOpen(object) && !isNamed;
+      const isNamed = this.#isNamedExplicitly(verb, { ...query, namespace, name });
+      return verb === "list" && !this.#mayUse(object) && !isNamed;
     }
-    return query.onlyShared === true && !query.workload && !this.#isOpen(object);
+    return query.onlyShared === true && !query.workload && !this.#mayUse(object);
   }
 
-  /** Refuses another namespace's Secret unless it is shared, or a deletion still needs it. */
+  /**
+   * Refuses access to another namespace's Secret unless it is shared, or the subject is being
+   * deleted and its namespace has used the Secret before.
+   */
   refusal(verb: Verb, query: Query, phase: Phase): Error | undefined {
-    const { home, site } = this;
-    const { namespace = home, name } = query;
-    if (!isOnSecrets(query) || name === undefined || namespace === home) return undefined;
+    const { ownNamespace, state } = this;
+    const { namespace = ownNamespace, name } = query;
+    if (!isOnSecrets(query) || name === undefined || namespace === ownNamespace) return undefined;
     const key = `${namespace}/${name}`;
-    const secret = site.management.find("Secret", key);
-    const isShared = verb !== "create" && secret !== undefined && this.#isOpen(secret);
-    if (isShared || this.#opensAll() || this.#isSpeltOut(verb, query)) {
-      site.loans.add(`${home} ${key}`);
+    const secret = state.management.find("Secret", key);
+    const isShared = verb !== "create" && secret !== undefined && this.#mayUse(secret);
+    if (isShared || this.#allowsCrossNamespace() || this.#isNamedExplicitly(verb, query)) {
+      state.usedForeignSecrets.add(`${ownNamespace} ${key}`);
       return undefined;
     }
-    const isNeeded = phase === "delete" && site.loans.has(`${home} ${key}`);
+    const isNeeded = phase === "delete" && state.usedForeignSecrets.has(`${ownNamespace} ${key}`);
     if (isNeeded && (verb === "get" || verb === "patch")) return undefined;
     return hostFailure(
       "not-granted",
-      `the Secret ${key} does not exist, or is not shared with the namespace ${home}; ` +
-        `its owner can add ${home} to its annotation ${NAMESPACES}`,
+      `the Secret ${key} does not exist, or is not shared with the namespace ${ownNamespace}; ` +
+        `its owner can add ${ownNamespace} to its annotation ${NAMESPACES}`,
     );
   }
 
-  #isOpen({ metadata: { namespace, annotations = {} } }: Manifest): boolean {
-    const [listed, selector] = [annotations[NAMESPACES], annotations[SELECTOR]];
-    const isOpenAnyway = namespace ? this.#opensAll() : (listed ?? selector) === undefined;
+  #mayUse({ metadata: { namespace, annotations = {} } }: Manifest): boolean {
+    const listed = annotations[NAMESPACES];
+    const selector = annotations[SELECTOR];
+    const needsNoSharing = namespace
+      ? this.#allowsCrossNamespace()
+      : (listed ?? selector) === undefined;
     return (
-      namespace === this.home ||
-      isOpenAnyway ||
-      (listed ?? "").split(/[\s,]+/).some((name) => name === "*" || name === this.home) ||
+      namespace === this.ownNamespace ||
+      needsNoSharing ||
+      (listed ?? "").split(/[\s,]+/).some((name) => name === "*" || name === this.ownNamespace) ||
       this.#isSelectedBy(selector ?? "")
     );
   }
 
-  /** Whether a rule names this namespace and, for what exists already, this object. */
-  #isSpeltOut(verb: Verb, query: Query): boolean {
-    return rulesFor(this.site.grants, verb, query).some(
+  /**
+   * Reports whether a rule lists this namespace explicitly and, except for a create, this object's
+   * name too.
+   */
+  #isNamedExplicitly(verb: Verb, query: Query): boolean {
+    return rulesFor(this.state.grants, verb, query).some(
       ({ namespaces = [], resourceNames = [] }) =>
         namespaces.includes(query.namespace ?? "") &&
         (verb === "create" || resourceNames.includes(query.name ?? "")),
     );
   }
 
-  #opensAll(): boolean {
-    const setting = member(parse(this.site.settings), "crossNamespace");
+  #allowsCrossNamespace(): boolean {
+    const setting = member(parse(this.state.settings), "crossNamespace");
     return setting === true || setting === "true";
   }
 
-  /** The fake host knows only requirements of the form `key=value`. */
+  /** Reports whether the subject's namespace matches a selector of `key=value` terms. */
   #isSelectedBy(selector: string): boolean {
-    const labels = this.site.management.find("Namespace", this.home)?.metadata.labels;
+    const labels = this.state.management.find("Namespace", this.ownNamespace)?.metadata.labels;
     return selector.split(",").every((requirement) => {
       const [key = "", value] = requirement.split("=").map((part) => part.trim());
       return value !== undefined && member(labels, key) === value;

@@ -13,7 +13,7 @@ import { framesOf } from "./stack.ts";
 
 type Description = { tag: "ok" | "err"; val: string };
 
-// The engine's own needs `wasi:http`, which the host lacks.
+// The engine's own `fetch` needs `wasi:http`, which the host does not provide.
 globalThis.fetch = fetch;
 
 export function exportsOf(plugin: Plugin) {
@@ -31,7 +31,7 @@ export function exportsOf(plugin: Plugin) {
       try {
         return await runPass(plugin, controller);
       } catch (error) {
-        // Only a trap discards what is staged. The host shows the last logged error with it.
+        // Only a trap discards the staged changes. The host reports the last logged error with it.
         imports.log("error", [String(error), ...framesOf(error)].join("\n    at "));
         imports.log("error", summary(error));
         // eslint-disable-next-line @typescript-eslint/only-throw-error -- it has no stack to print

@@ -1,1 +1,1 @@
-"""The SDK inside a component. Nothing else touches the bindings that componentize-py makes."""
+"""The code that runs only inside a component. Nothing else uses componentize-py's bindings."""

@@ -1,4 +1,7 @@
-"""The component's entry point. Importing it loads `plugin.py`, and ends in the snapshot."""
+"""The component's entry point.
+
+The build imports it, which loads `plugin.py`, and then takes a snapshot of the interpreter.
+"""
 
 import importlib
 import logging
@@ -17,8 +20,8 @@ from .._json import dumps
 from . import snapshot
 from .imports import Imports, milliseconds
 
-# The innermost frames of a traceback, which keeps it well within `limits.logVolume`.
-_FRAMES = 30
+# How many of a traceback's innermost frames are logged. This stays well within `limits.logVolume`.
+_MAX_FRAMES = 30
 
 _module = importlib.import_module("plugin")
 if not callable(getattr(_module, "plugin", None)):
@@ -34,13 +37,13 @@ class WitWorld(wit_world.WitWorld):
         try:
             return dumps(_plugin.describe(_plugin.load(_make, settings)))
         except Error as error:
-            objection = error.message
-        except BaseException as error:  # noqa: BLE001 - the host is told.
-            objection = _summary(error)
-        raise Err(_text(objection))
+            message = error.message
+        except BaseException as error:  # noqa: BLE001 - it is reported to the host.
+            message = _summary(error)
+        raise Err(_text(message))
 
     def reconcile(self, controller: str) -> types.Outcome:
-        # Else every pass would draw the same numbers.
+        # Without a new seed, every pass would get the snapshot's random numbers.
         random.seed()
         logging.root.addHandler(_HostLog())
         host = Imports()
@@ -53,9 +56,10 @@ class WitWorld(wit_world.WitWorld):
         except Error as error:
             failure = types.Failure(_text(error.reason), _text(error.message), bool(error.retry))
             return types.Outcome_Failure(failure)
-        except BaseException as error:  # noqa: BLE001 - the host is told.
-            # Only a trap discards what is staged. The host shows the last error with it.
-            trace = "".join(traceback.format_exception(error, limit=-_FRAMES))
+        except BaseException as error:  # noqa: BLE001 - it is reported to the host.
+            # Only a trap discards the staged changes. The host reports the last logged error with
+            # the trap.
+            trace = "".join(traceback.format_exception(error, limit=-_MAX_FRAMES))
             runtime.log(runtime.Level.ERROR, _text(trace.rstrip()))
             runtime.log(runtime.Level.ERROR, _text(_summary(error)))
             os.abort()
@@ -75,7 +79,7 @@ class _HostLog(logging.Handler):
 
 
 def _summary(error: BaseException) -> str:
-    """The exception, and the last place outside the SDK that it came through."""
+    """Describes the exception in one line, with its last location outside the SDK."""
     summary = f"{type(error).__name__}: {error}".removesuffix(": ")
     places = [
         f" ({os.path.basename(frame.f_code.co_filename)}, line {line})"
@@ -86,5 +90,5 @@ def _summary(error: BaseException) -> str:
 
 
 def _text(value: object) -> str:
-    """A string that can cross into the host, which one with a lone surrogate cannot."""
+    """Converts a value to a string that the host accepts, by escaping any lone surrogate."""
     return str(value).encode(errors="backslashreplace").decode()

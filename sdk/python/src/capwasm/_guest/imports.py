@@ -36,12 +36,18 @@ _OPERATORS = {
 
 
 def milliseconds(seconds: float) -> int:
-    """Rounds up, since zero tends to mean something else, and stays within a `u64`."""
+    """Converts seconds to a `u64` of milliseconds.
+
+    It rounds up, because zero often has a special meaning.
+    """
     return math.ceil(min(max(seconds * 1000, 0), 2**63))
 
 
 class _Released(Generic[R]):
-    """Drops a resource at the end of a block, which unlike its own never swallows an exception."""
+    """Drops a resource at the end of a `with` block.
+
+    Unlike the resource's own context manager, it never swallows an exception.
+    """
 
     def __init__(self, resource: R) -> None:
         self._resource = resource
@@ -54,7 +60,7 @@ class _Released(Generic[R]):
 
 
 def _fallible(call: Callable[P, T]) -> Callable[P, T]:
-    """Raises the host's error as the SDK's, and releases its resource."""
+    """Converts the host's error to the SDK's exception, and drops the error's resource."""
 
     @functools.wraps(call)
     def translated(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -104,7 +110,7 @@ def _query(query: Query) -> kube.Query:
 
 
 class Imports:
-    """A `Host`."""
+    """Implements `Host` by calling the real host."""
 
     subject = staticmethod(pass_.subject)
     settings = staticmethod(pass_.settings)

@@ -1,4 +1,4 @@
-"""Getting the interpreter ready to be frozen. A component has no files to import from later."""
+"""Prepares the interpreter for the snapshot. A component cannot import from files later."""
 
 import gc
 import importlib
@@ -10,7 +10,7 @@ from .._model import schema_of
 from .._providers import ClusterProvider, MachineProvider
 from ..kube import Resource
 
-# What the standard library imports only once it is needed, as for `strptime` or `uuid5`.
+# The standard library imports these modules only on first use, as in `strptime` or `uuid5`.
 _LATE_IMPORTS = ("_strptime", "annotationlib", "difflib", "hashlib", "heapq", "warnings")
 _CODECS = (
     *("ascii", "cp1252", "idna", "latin_1", "punycode", "raw_unicode_escape", "unicode_escape"),
@@ -32,7 +32,7 @@ def prepare(settings: type) -> None:
     gc.collect()
     gc.freeze()
     # The collector counts objects, not bytes. At its default of 2000, cycles that hold 200 kB each
-    # pass the memory limit before it runs; at this, they may hold a megabyte.
+    # exceed the memory limit before it runs. At 50, each may hold a megabyte.
     gc.set_threshold(50)
 
 

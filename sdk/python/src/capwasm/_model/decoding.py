@@ -1,4 +1,7 @@
-"""From JSON to an author's types. Errors quote no value, since it may come from a Secret."""
+"""Decodes JSON into a plugin's types.
+
+Errors never quote a value, because it may come from a Secret.
+"""
 
 import base64
 import contextlib
@@ -48,10 +51,11 @@ class MismatchError(Exception):
 
 
 def decode(hint: type[T], value: object, *, as_settings: bool = False) -> T:
-    """Reads a parsed JSON value as a type.
+    """Decodes a parsed JSON value as the type `hint`.
 
-    Settings are lenient about types, because `--set` gives strings and YAML guesses, and strict
-    about keys. Anything else is the other way round.
+    Settings are converted between types, because `--set` gives only strings and YAML guesses types,
+    and an unknown key is an error. Any other value must have the right type, and unknown keys are
+    ignored.
     """
     return cast(T, _decode(shape_of(hint), value, as_settings))
 
@@ -63,18 +67,18 @@ def _decode(shape: Shape, value: Any, settings: bool) -> Any:
         case Refined():
             return _decode(shape.inner, value, settings)
         case Record():
-            return _record(shape.type, _as(dict, value, settings), settings)
+            return _record(shape.type, _convert(dict, value, settings), settings)
         case Nullable():
             return None if value is None else _decode(shape.inner, value, settings)
         case ListOf():
-            return _list(shape.item, _as(list, value, settings), settings)
+            return _list(shape.item, _convert(list, value, settings), settings)
         case MapOf():
-            entries = _as(dict, value, settings).items()
+            entries = _convert(dict, value, settings).items()
             return {key: _entry(key, shape.item, item, settings) for key, item in entries}
         case Choice():
-            for spelling, option in shape.options.items():
+            for json_value, option in shape.options.items():
                 with contextlib.suppress(MismatchError):
-                    if _as(type(spelling), value, settings) == spelling:
+                    if _convert(type(json_value), value, settings) == json_value:
                         return option
             raise MismatchError(f"expected one of {', '.join(map(str, shape.options))}")
         case IntOrString() if type(value) not in (int, str):
@@ -83,7 +87,7 @@ def _decode(shape: Shape, value: Any, settings: bool) -> Any:
             return value
 
 
-def _as(wanted: type, value: Any, settings: bool) -> Any:
+def _convert(wanted: type, value: Any, settings: bool) -> Any:
     if settings and wanted is str and type(value) in (bool, int, float):
         return json.dumps(value)
     if settings and wanted is not str and type(value) is str:
@@ -98,7 +102,7 @@ def _scalar(wanted: type, value: Any, settings: bool) -> Any:
     if type(value) is wanted:
         return value
     if wanted not in (bytes, datetime):
-        return _as(wanted, value, settings)
+        return _convert(wanted, value, settings)
     with contextlib.suppress(TypeError, ValueError):
         if wanted is bytes:
             return base64.b64decode(value, validate=True)
@@ -107,7 +111,7 @@ def _scalar(wanted: type, value: Any, settings: bool) -> Any:
 
 
 def _list(shape: Shape, values: list[Any], settings: bool) -> list[Any]:
-    # A long list of strings would cost a pass much of its processor time, one by one.
+    # Decoding a long list of strings one by one would use much of a pass's CPU time.
     if isinstance(shape, Scalar) and set(map(type, values)) <= {shape.type}:
         return values
     items: list[Any] = []
@@ -140,8 +144,8 @@ def _record(record: type, values: dict[str, Any], settings: bool) -> Any:
             raise MismatchError("it is missing", f".{member.key}")
     try:
         return record(**arguments)
-    except ValueError as objection:  # From `__post_init__`.
-        raise MismatchError(str(objection)) from None
+    except ValueError as error:  # From `__post_init__`.
+        raise MismatchError(str(error)) from None
 
 
 def _refuse_unknown_keys(known: list[str], values: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""From an author's values to JSON."""
+"""Encodes a plugin's values as JSON."""
 
 import base64
 import dataclasses
@@ -11,7 +11,7 @@ from .shapes import members
 
 
 def encode(value: object) -> Any:
-    """A copy that `json` can write. A dataclass leaves out the fields that are None."""
+    """Returns a copy that `json` can write. A dataclass leaves out the fields that are None."""
     match value:
         case enum.Enum():
             return encode(value.value)

@@ -1,4 +1,4 @@
-"""From an author's types to the structural subset of OpenAPI v3 that a CRD may use."""
+"""Converts a plugin's types to the structural subset of OpenAPI v3 that a CRD may use."""
 
 import inspect
 from datetime import datetime
@@ -35,7 +35,7 @@ _SCALARS: dict[type, Json] = {
 
 
 def schema_of(hint: Any) -> Json:
-    """Raises `TypeError` for a type that a CRD cannot express."""
+    """Returns the schema of a type, and raises `TypeError` if a CRD cannot express it."""
     return _schema(shape_of(hint), ())
 
 
@@ -87,7 +87,7 @@ def _record(record: type, within: tuple[type, ...]) -> Json:
         schema["description"] = description
     for member in members(record):
         field = schema["properties"][member.key] = _schema(member.shape, within)
-        # The API server then drops a null, so that None has one spelling: absent.
+        # The API server then drops a null, so None is always stored as an absent field.
         field.pop("nullable", None)
         if member.default is None:
             if not member.nullable:
@@ -98,7 +98,11 @@ def _record(record: type, within: tuple[type, ...]) -> Json:
 
 
 def _is_zero(default: object) -> bool:
-    """Such a default only makes a field optional. In a CRD it would be written into objects."""
+    """Reports whether a default is zero or empty.
+
+    Such a default only makes the field optional, and in a CRD it would be written into every
+    object.
+    """
     return all(map(_is_zero, default.values())) if isinstance(default, dict) else not default
 
 

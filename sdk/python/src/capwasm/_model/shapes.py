@@ -1,4 +1,4 @@
-"""What a type annotation stands for in JSON."""
+"""Maps type annotations to the JSON shapes that they describe."""
 
 import dataclasses
 import enum
@@ -14,25 +14,26 @@ from typing import Annotated, Any, Literal
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """Says more about a field, as in `Annotated[int, Field("Processors.", minimum=1)]`.
+    """Adds a description or constraints to a field.
 
-    The constraints go into the CRD, and it is the API server that enforces them.
+    An example is `Annotated[int, Field("Processors.", minimum=1)]`. The constraints go into the
+    CRD, and the API server enforces them.
     """
 
     description: str | None = None
     _: KW_ONLY
     name: str | None = None
-    """Its key in JSON, if not the attribute's name in camelCase."""
+    """The field's key in JSON. The default is the attribute's name in camelCase."""
     omit_empty: bool = False
-    """Leaves it out of JSON while it is false, zero or empty."""
+    """Whether the field is left out of the JSON while it is false, zero or empty."""
     minimum: float | None = None
     maximum: float | None = None
     min_length: int | None = None
-    """Of a string, a list or a dict."""
+    """The minimum length of a string, a list or a dict."""
     max_length: int | None = None
     pattern: str | None = None
     schema: Mapping[str, object] | None = None
-    """Further keywords, such as `format` or `x-kubernetes-validations`."""
+    """Further schema keywords, such as `format` or `x-kubernetes-validations`."""
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Scalar:
 
 @dataclass
 class Choice:
-    """An enum or a literal: what each JSON value stands for."""
+    """An enum or a literal. `options` maps each JSON value to its Python value."""
 
     options: dict[Any, Any]
 
@@ -105,7 +106,7 @@ class Member:
 
 
 def shape_of(hint: Any) -> Shape:
-    """Raises `TypeError` for a type that JSON cannot hold."""
+    """Returns the shape of a type, and raises `TypeError` if JSON cannot hold it."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
         fields = [note for note in arguments[1:] if isinstance(note, Field)]
@@ -152,7 +153,7 @@ def _union(hint: Any, options: list[Any]) -> Shape:
 
 @functools.cache
 def members(record: type) -> list[Member]:
-    """The fields that a dataclass takes when it is made."""
+    """Returns the fields that a dataclass's constructor takes."""
     own_hints = inspect.get_annotations(record).keys() - {"KIND"}
     if not dataclasses.is_dataclass(record) or (
         own_hints and "__dataclass_fields__" not in vars(record)

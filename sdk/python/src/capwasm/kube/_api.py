@@ -17,23 +17,24 @@ from ._selectors import FieldRequirement, LabelSelector
 
 
 class Page(list[R]):
-    """Listed objects, sorted by namespace, then name."""
+    """One page of a list, sorted by namespace and then by name."""
 
     cursor: str | None = None
-    """Set if the list reached its limit. It leads to the next page, which may be empty."""
+    """The cursor of the next page. It is set when this page is full, so the next may be empty."""
 
 
 class Api(Generic[R]):
-    """The objects that a `Resource` models, as in `Api(Rack)` or `Api(Untyped, kind)`.
+    """A client for the objects of one kind, as in `Api(Rack)` or `Api(Untyped, kind)`.
 
-    It works in the subject's namespace unless `namespace` names another. `workload` turns it to
-    the workload cluster of the subject's Cluster, and `live` has it ask the API server instead of
-    the cache. With `only_shared`, gets and lists return only what is open to the subject's
-    namespace: its own objects, those that their owners share with it, and those without a
-    namespace unless they are confined to others.
+    It uses the subject's namespace unless `namespace` names another. With `workload` it uses the
+    workload cluster of the subject's Cluster, and with `live` it reads from the API server instead
+    of the cache. With `only_shared`, it gets and lists only the objects that the subject's
+    namespace may use. These are its own objects, objects that another namespace shares with it, and
+    cluster-scoped objects that are not restricted to other namespaces.
 
-    Reads are subscriptions: the subject gets another pass when their result would change. So
-    filter lists here and not in your own code, and name the `fields` that you need.
+    Every read is a subscription: the subject gets another pass when the result would change. To
+    avoid needless passes, filter lists in the query rather than in your own code, and select only
+    the fields that you need.
     """
 
     def __init__(
@@ -54,8 +55,11 @@ class Api(Generic[R]):
         self._only_shared = only_shared
 
     def get(self, name: str, *, fields: Sequence[str] = ()) -> R | None:
-        """The object of this name, if it exists: whole, or its identity and these field paths."""
-        query = self._about(name)
+        """Returns the object of this name, if it exists.
+
+        With `fields`, it reads only those paths and the fields that identify the object.
+        """
+        query = self._object_query(name)
         query.live, query.fields = self._live, field_paths(fields)
         query.only_shared = self._only_shared
         text = host().get(query)
@@ -71,7 +75,10 @@ class Api(Generic[R]):
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[R]:
-        """The objects that pass all tests. Those beyond `limit` wake nobody."""
+        """Returns the objects that match all filters.
+
+        Changes to objects beyond `limit` trigger no pass.
+        """
         if limit is not None:
             require_count(limit=limit)
         if not isinstance(labels, LabelSelector):
@@ -95,21 +102,27 @@ class Api(Generic[R]):
         return page
 
     def create(self, resource: R) -> R:
-        """Returns the object as stored. Its status is not sent, as the API server ignores it."""
+        """Creates an object and returns it as stored.
+
+        Its status is not sent, because the API server would ignore it.
+        """
         document = _resource.to_json(resource)
         document.pop("status", None)
         if self._kind.version:
             document |= {"apiVersion": self._kind.api_version, "kind": self._kind.name}
-        return _resource.read(self._model, host().create(self._about(resource), dumps(document)))
+        return _resource.read(
+            self._model, host().create(self._object_query(resource), dumps(document))
+        )
 
     def update(
         self, resource: R, *, if_unchanged: bool = False, subresource: str | None = None
     ) -> None:
-        """Writes your edits of an object that was read, and nothing if there are none.
+        """Writes your edits of an object that was read, and sends nothing if there are none.
 
-        Metadata and spec go first, then the status, unless all is for one `subresource`. It raises
-        `ConflictError` if another object has taken the name. With `if_unchanged`, or if the edits
-        replace a list, it does so after any change since the read.
+        It writes the metadata and spec first and then the status, unless `subresource` names one
+        target for all edits. It raises `ConflictError` if the object was replaced by another of the
+        same name. With `if_unchanged`, or if the edits replace a list, it also does so if the
+        object has changed in any way since it was read.
         """
         patch = _resource.edits(resource)
         if not patch:
@@ -121,48 +134,48 @@ class Api(Generic[R]):
         for target, step in steps.items():
             if not step:
                 continue
-            query = self._to_write(resource, conditional)
+            query = self._write_query(resource, conditional)
             query.subresource = target
             reply = host().patch(query, dumps(step))
             stored = json.loads(reply)["metadata"]
-            # After an unconditional write the new version may cover changes that we have not seen,
-            # so it is only taken together with the whole object, below.
+            # After an unconditional write, the new resource version may include changes that were
+            # never read. It is therefore only adopted together with the whole object.
             if conditional:
                 resource.metadata.resource_version = stored["resourceVersion"]
                 step.setdefault("metadata", {})["resourceVersion"] = stored["resourceVersion"]
             _resource.mark_sent(resource, step)
-        # A plugin that may not `get` the object is told its identity only.
+        # If the plugin may not `get` the object, the reply has only its identifying fields.
         if "creationTimestamp" in stored:
             _resource.refresh(resource, reply)
 
     def patch(
         self, target: R | str, patch: Mapping[str, Any], *, subresource: str | None = None
     ) -> None:
-        """Applies a JSON merge patch to this very object, or to whichever has this name."""
-        query = self._to_write(target, conditional=False)
+        """Applies a JSON merge patch to an object that was read, or to whichever has this name."""
+        query = self._write_query(target, conditional=False)
         query.subresource = subresource
         host().patch(query, dumps(encode(patch)))
 
     def delete(self, target: R | str, *, if_unchanged: bool = False) -> bool:
-        """Deletes this very object, or whichever has this name.
+        """Deletes an object that was read, or whichever has this name.
 
-        Returns true if it is gone, and false while finalizers hold it.
+        Returns true if the object is gone, and false if finalizers still keep it.
         """
-        return host().delete(self._to_write(target, if_unchanged))
+        return host().delete(self._write_query(target, if_unchanged))
 
     def event(self, target: R | str, reason: str, message: str, *, warning: bool = False) -> None:
         """Records an event on an object of the management cluster that the plugin may `get`."""
         require(str, reason=reason, message=message)
-        host().event(self._about(target), reason, message, warning)
+        host().event(self._object_query(target), reason, message, warning)
 
-    def _about(self, target: R | str) -> Query:
+    def _object_query(self, target: R | str) -> Query:
         metadata = _metadata(target)
         name, namespace = metadata.name, metadata.namespace or self._namespace
         require(str, name=name, namespace=namespace)
         return Query(kind=self._kind, namespace=namespace, name=name, workload=self._workload)
 
-    def _to_write(self, target: R | str, conditional: bool) -> Query:
-        query = self._about(target)
+    def _write_query(self, target: R | str, conditional: bool) -> Query:
+        query = self._object_query(target)
         metadata = _metadata(target)
         query.uid = metadata.uid
         if conditional and not metadata.resource_version:
@@ -176,7 +189,7 @@ def _metadata(target: Resource | str) -> Metadata:
 
 
 def field_paths(fields: Sequence[str]) -> tuple[str, ...]:
-    """Refuses a lone string, which would pass for a sequence of one-letter paths."""
+    """Rejects a single string, which would be taken for a sequence of one-letter paths."""
     if isinstance(fields, str):
         raise TypeError(f"fields takes a list of paths, such as [{fields!r}]")
     return tuple(fields)

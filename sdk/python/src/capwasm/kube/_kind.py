@@ -1,4 +1,4 @@
-"""Naming a kind of object."""
+"""Identifies kinds of Kubernetes objects."""
 
 import re
 from dataclasses import KW_ONLY, dataclass
@@ -9,13 +9,13 @@ class Kind:
     """A kind of object, as in `Kind("apps", "v1", "Deployment")`."""
 
     group: str
-    """Empty for the core group."""
+    """The API group, which is empty for the core group."""
     version: str
-    """Empty for the cluster's preferred one."""
+    """The version, or an empty string for the cluster's preferred version."""
     name: str
     _: KW_ONLY
     resource: str = ""
-    """The plural in lower case, where English does not give it."""
+    """The plural in lower case. The default follows the regular English rules."""
     cluster_scoped: bool = False
 
     def __post_init__(self) -> None:
@@ -24,7 +24,7 @@ class Kind:
 
     @property
     def api_version(self) -> str:
-        """The group and version, as objects write them."""
+        """The group and version, in the form of an object's `apiVersion`."""
         return f"{self.group}/{self.version}" if self.group else self.version
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""What objects of any kind have."""
+"""Object metadata, owner references and conditions."""
 
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
@@ -43,14 +43,15 @@ class Metadata:
 
     @property
     def key(self) -> str:
-        """`namespace/name`, or the name alone where there is no namespace.
+        """The text `namespace/name`, or the name alone if there is no namespace.
 
-        It is unique within a kind and lasts through a move, so it suits as a name in the backend.
+        It is unique within a kind and survives `clusterctl move`, so it is a good name for a
+        backend resource.
         """
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     def owner(self, kind: Kind) -> OwnerReference | None:
-        """Its first owner of this kind, in any version."""
+        """Returns the first owner of this kind, in any version."""
         for owner in self.owner_references:
             if (owner.api_version.rpartition("/")[0], owner.kind) == (kind.group, kind.name):
                 return owner

@@ -1,4 +1,4 @@
-"""Objects that remember how they were read, so that writing one sends its edits alone."""
+"""Kubernetes objects that track their edits, so that a write sends only those."""
 
 import dataclasses
 import json
@@ -18,18 +18,18 @@ _INHERITED_LABELS = ("cluster.x-k8s.io/cluster-name", "cluster.x-k8s.io/watch-fi
 @dataclass
 class _Origin:
     text: str
-    """The object as the host handed it over. No edit can reach into text, and it is small."""
+    """The JSON that the host returned. As text it is small, and edits cannot change it."""
     fields: Sequence[str]
-    """The paths that were asked for; none if it was read whole."""
+    """The field paths that were selected. It is empty if the whole object was read."""
 
 
 @dataclass(kw_only=True)
 class Resource:
     """The base of a dataclass that models one kind, which it names in `KIND`.
 
-    It needs only the fields that the plugin uses. The others are never touched, and a default
-    that it filled in is not written. In a list that you change, an item keeps its unknown fields
-    if you left it alone, or if it is recognisable by its `uid`, `name` or `type`.
+    It needs only the fields that the plugin uses. Writes never change the other fields, and a
+    default that was filled in is not written. In a list that you change, an item keeps its unknown
+    fields if you did not edit it, or if it can be matched by its `uid`, `name` or `type`.
     """
 
     KIND: ClassVar[Kind]
@@ -38,16 +38,19 @@ class Resource:
     _origin: _Origin | None = field(default=None, init=False, repr=False, compare=False)
 
     def lookup(self, path: str) -> Any:
-        """The JSON at a field path as it was read, modelled or not, or None. It enters no list."""
+        """Returns the JSON at a field path as it was read, or None.
+
+        The field need not be modelled. The path cannot go into a list.
+        """
         return at(_stored(self), *keys(path))
 
     def condition(self, type: str) -> Condition | None:
-        """A condition as it was read from `status.conditions`, modelled or not."""
+        """Returns a condition as it was read from `status.conditions`, modelled or not."""
         conditions = decode(list[Condition], self.lookup("status.conditions") or [])
         return next((condition for condition in conditions if condition.type == type), None)
 
     def as_owner(self, *, controller: bool = False) -> OwnerReference:
-        """A reference to it, for an object that it controls or merely keeps alive."""
+        """Returns an owner reference to this object, optionally marked as the controller."""
         stored = _stored(self)
         return OwnerReference(
             api_version=stored["apiVersion"],
@@ -58,7 +61,11 @@ class Resource:
         )
 
     def adopt(self, child: Metadata) -> None:
-        """Becomes the controller of `child`, and puts it in the same Cluster and host."""
+        """Makes this object the controller of `child`.
+
+        It also copies the cluster-name and watch-filter labels, so that the child belongs to the
+        same Cluster and is handled by the same host.
+        """
         own = self.as_owner(controller=True)
         others = [o for o in child.owner_references if not o.controller and o.uid != own.uid]
         child.owner_references = [*others, own]
@@ -78,7 +85,7 @@ class Untyped(Resource):
     """An object of any kind."""
 
     body: dict[str, Any] = field(default_factory=dict, repr=False)
-    """Its JSON beside `apiVersion`, `kind` and `metadata`."""
+    """Every field of the object except `apiVersion`, `kind` and `metadata`."""
 
     @classmethod
     def _from_json(cls, document: Json) -> Self:
@@ -96,7 +103,7 @@ R = TypeVar("R", bound=Resource)
 
 
 def kind_of(model: type, chosen: Kind | None = None) -> Kind:
-    """The kind that was chosen for a model, or else its own."""
+    """Returns `chosen` if it is given, and otherwise the model's `KIND`."""
     kind = chosen or getattr(model, "KIND", None)
     if not isinstance(kind, Kind):
         raise TypeError(f"{model.__name__} has no KIND, so it needs to be given a kind")
@@ -104,7 +111,7 @@ def kind_of(model: type, chosen: Kind | None = None) -> Kind:
 
 
 def read(model: type[R], text: str, fields: Sequence[str] = ()) -> R:
-    """The object that the host handed over."""
+    """Decodes an object that the host returned, and remembers its text."""
     document = json.loads(text)
     try:
         resource = model._from_json(document)
@@ -116,12 +123,12 @@ def read(model: type[R], text: str, fields: Sequence[str] = ()) -> R:
 
 
 def to_json(resource: Resource) -> Json:
-    """All that the model holds."""
+    """Returns every field that the model holds, as JSON."""
     return resource._to_json()
 
 
 def edits(resource: Resource) -> Json:
-    """The changes since it was read, as a merge patch."""
+    """Returns the edits since the object was read, as a merge patch."""
     # Decoding again is cheaper than keeping a copy, since few objects are ever written.
     before = resource._from_json(_stored(resource))._to_json()
     patch: Json = difference(_stored(resource), before, resource._to_json())
@@ -129,12 +136,16 @@ def edits(resource: Resource) -> Json:
 
 
 def mark_sent(resource: Resource, patch: Json) -> None:
-    """Makes a patch part of what counts as read, so that it is not sent again."""
+    """Applies a sent patch to the remembered copy of the object, so that it is not sent again."""
     _origin(resource).text = dumps(merged(_stored(resource), patch))
 
 
 def replaces_array(resource: Resource, patch: Json) -> bool:
-    """Replacing an array that was not read whole would discard items unseen, and is an error."""
+    """Reports whether a patch replaces an array.
+
+    It raises an error if that array was read only in part, because the patch would drop the items
+    and fields that were not read.
+    """
     asked = [keys(path) for path in _origin(resource).fields]
     arrays = replaced_arrays(_stored(resource), patch)
     for array in arrays:
@@ -145,14 +156,14 @@ def replaces_array(resource: Resource, patch: Json) -> bool:
 
 
 def refresh(resource: Resource, text: str) -> None:
-    """Makes it hold what is stored now."""
+    """Updates the object in place to the state in `text`."""
     fresh = read(type(resource), text)
     _overwritten(resource, fresh)
     resource._origin = fresh._origin
 
 
 def _overwritten(old: Any, new: Any) -> Any:
-    """Changes `old` in place where it can, since its author may still hold parts of it."""
+    """Returns `new`, reusing `old` where possible, because the plugin may still refer to it."""
     if type(old) is not type(new):
         return new
     if old == new:

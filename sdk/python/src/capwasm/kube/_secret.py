@@ -20,7 +20,10 @@ class Secret(Resource):
     data: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def text(self, key: str) -> str:
-        """The text under a key. If there is none, the error has the reason `InvalidSecret`."""
+        """Returns the exact text under a key.
+
+        It fails with the reason `InvalidSecret` if the key is missing or its value is not UTF-8.
+        """
         try:
             return self.data[key].decode()
         except (KeyError, UnicodeDecodeError):
@@ -29,11 +32,14 @@ class Secret(Resource):
             raise Error("InvalidSecret", message, retry=False) from None
 
     def trimmed(self, key: str) -> str:
-        """Like `text`, without the byte order mark, spaces and line ends that files leave."""
+        """Returns the text under a key, without any byte order mark or whitespace around it.
+
+        Use it for tokens and URLs, which often come with a final newline.
+        """
         return self.text(key).strip().strip("\ufeff").strip()
 
     def optional(self, key: str) -> str | None:
-        """Like `trimmed`, for a key that may be absent or blank."""
+        """Works like `trimmed`, but returns None if the key is missing or its value is blank."""
         return (self.trimmed(key) or None) if key in self.data else None
 
 
@@ -45,9 +51,10 @@ class SecretRef:
     namespace: Annotated[str | None, Field("Its namespace, if not that of this object.")] = None
 
     def read(self) -> Secret:
-        """Needs the permission to `get` it.
+        """Reads the Secret, which needs the permission to `get` it.
 
-        A missing Secret fails the pass with `SecretNotFound`, and its arrival starts the next.
+        If it does not exist, this fails with the reason `SecretNotFound`, and the subject gets
+        another pass when it is created.
         """
         secret = Api(Secret, namespace=self.namespace).get(self.name, fields=["type", "data"])
         if secret is None:

@@ -1,4 +1,4 @@
-"""Narrowing a list by labels and by fields."""
+"""Filters for a list, by labels and by fields."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _VALUE = re.compile(f"({_NAME})?")
 
 @dataclass
 class FieldRequirement:
-    """A test of a field, such as `spec.owner`. `NotIn` also holds where there is no value."""
+    """A requirement on a field, such as `spec.owner`. `NotIn` also matches an absent field."""
 
     path: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
@@ -47,7 +47,10 @@ class LabelSelector:
 
 
 def requirements(selector: LabelSelector) -> list[LabelRequirement]:
-    """Refuses what Kubernetes would, since a CRD's schema lets it through."""
+    """Returns a selector's requirements.
+
+    Rejects a selector that Kubernetes would reject. A CRD's schema does not catch these.
+    """
     tests = [LabelRequirement(key, "In", [value]) for key, value in selector.match_labels.items()]
     tests += selector.match_expressions
     for test in tests:
@@ -58,7 +61,7 @@ def requirements(selector: LabelSelector) -> list[LabelRequirement]:
 
 
 def check(test: FieldRequirement) -> FieldRequirement:
-    """Refuses an operator that does not fit its values."""
+    """Returns the requirement, or raises an error if its operator does not fit its values."""
     if problem := _operator_problem(test.operator, test.values):
         message = f"the selector for field {test.path!r} {problem}"
         raise Error("InvalidSelector", message, retry=False)

@@ -1,16 +1,17 @@
 """A fake host, for native tests of a plugin's logic with `unittest` or pytest.
 
-It runs one pass at a time against two clusters in memory, and refuses whatever the plugin has not
-declared a permission for. Like the real host it keeps the finalizer and writes what was staged. It
-does not wait at gates, write `Ready`, check schemas, hold Secrets or look for copies, and it stores
-a mark only when asked for it. Another namespace's Secret must be shared, and of a selector that
-shares, it knows only `key=value`.
+It runs one pass at a time against two in-memory clusters, and refuses any call that the plugin has
+not declared a permission for. Like the real host, it manages the finalizer and writes the staged
+changes. It does not wait for gates, write `Ready`, validate schemas, protect Secrets from deletion
+or detect copied objects, and it stores a mark only when the plugin asks for one. Another
+namespace's Secret must be shared, and the only sharing selectors that it understands are of the
+form `key=value`.
 
-Objects are named by their kind and a key: `namespace/name`, or the name alone.
+Objects are named by their kind and a key, which is `namespace/name` or the name alone.
 """
 
 from ._cluster import FakeCluster
 from ._fake_host import FakeHost
-from ._world import Event, NotSentError, ReplyLostError, Report, Write
+from ._state import Event, NotSentError, ReplyLostError, Report, Write
 
 __all__ = ["Event", "FakeCluster", "FakeHost", "NotSentError", "ReplyLostError", "Report", "Write"]

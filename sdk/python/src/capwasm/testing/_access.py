@@ -1,4 +1,4 @@
-"""Holding a plugin to the permissions that it declares."""
+"""Checks a plugin's calls against the permissions that it declares."""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -13,7 +13,7 @@ from ..kube._resource import kind_of
 
 
 def implied_permissions(spec: ControllerSpec) -> Permissions:
-    """What a controller gets without asking."""
+    """Returns the permissions that a controller has on its own kind without declaring them."""
     kind = kind_of(spec.model, spec.kind)
     rules = [Rule.of(kind, "get", "list")]
     if not spec.read_only:
@@ -26,7 +26,7 @@ def not_granted(what: str) -> HostError:
 
 
 def rules_for(grants: Iterable[Permissions], verb: str, query: Query) -> list[Rule]:
-    """The rules with this verb on the query's resource. It is an error if there are none."""
+    """Returns the rules that allow this verb on the query's resource, or raises an error."""
     suffix = f"/{query.subresource}" if query.subresource else ""
     rules = [
         rule
@@ -47,11 +47,11 @@ def is_on_secrets(query: Query) -> bool:
 
 
 def covers(rules: Iterable[Rule], query: Query, key: str, subjects_namespace: str) -> bool:
-    """Whether one of the rules reaches the object with this key."""
+    """Reports whether one of the rules covers the object with this key."""
     namespace, _, name = key.rpartition("/")
-    unless_said = [subjects_namespace] if is_on_secrets(query) else ["*"]
+    default_namespaces = [subjects_namespace] if is_on_secrets(query) else ["*"]
     return any(
-        _includes(rule.namespaces or unless_said, namespace)
+        _includes(rule.namespaces or default_namespaces, namespace)
         and _includes(rule.names or ["*"], name)
         for rule in rules
     )

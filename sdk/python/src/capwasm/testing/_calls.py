@@ -16,14 +16,14 @@ from ._cluster import FakeCluster, find
 from ._readers import Readers
 from ._selection import identity, matches, select
 from ._sharing import Sharing
-from ._world import Event, NotSentError
+from ._state import Event, NotSentError
 
 
 class Calls(Sharing, Readers):
-    """A `Host` for one pass."""
+    """Implements `Host` for one pass."""
 
     def settings(self) -> str:
-        return self.world.settings
+        return self.state.settings
 
     def lane(self) -> int:
         return 0
@@ -35,12 +35,12 @@ class Calls(Sharing, Readers):
         return _text(self.context("Machine"), fields)
 
     def bootstrap_data(self) -> Bootstrap | None:
-        if not any(granted.bootstrap_data for granted in self.world.grants):
+        if not any(granted.bootstrap_data for granted in self.state.grants):
             raise _access.not_granted("bootstrap data")
         name = at(self.context("Machine"), "spec", "bootstrap", "dataSecretName")
         if name is None:
             return None
-        data = at(find(self.world.management, "Secret", f"{self.namespace}/{name}"), "data")
+        data = at(find(self.state.management, "Secret", f"{self.namespace}/{name}"), "data")
         if at(data, "value") is None:
             message = f"the bootstrap Secret {name} does not exist, or lacks the key value"
             raise HostError("api", message, status=404, reason="NotFound")
@@ -53,7 +53,7 @@ class Calls(Sharing, Readers):
         return None if self.hides("get", query, key, stored) else _text(stored, query.fields)
 
     def list(self, query: Query) -> tuple[Sequence[str], str | None]:
-        rules = _access.rules_for(self.world.grants, "list", query)
+        rules = _access.rules_for(self.state.grants, "list", query)
         cluster, namespace = self._cluster(query), self._namespace(query)
         stored = {key: cluster.get(query.kind.name, key) for key in cluster.keys(query.kind.name)}
         keys = [
@@ -86,30 +86,30 @@ class Calls(Sharing, Readers):
         return self._write("delete", query, None) is None
 
     def send(self, request: Request) -> Response:
-        _access.check_request(self.world.grants, request)
-        if self.world.server is None:
+        _access.check_request(self.state.grants, request)
+        if self.state.server is None:
             raise NotSentError
-        return self.world.server(request)
+        return self.state.server(request)
 
     def event(self, on: Query | None, reason: str, message: str, warning: bool) -> None:
         kind = (self.kind if on is None else on.kind).name
         key = self.key if on is None else self._granted_key("get", on)
-        if find(self.world.management, kind, key):
+        if find(self.state.management, kind, key):
             event = Event(kind=kind, key=key, reason=reason, message=message, warning=warning)
             self.report.events.append(event)
 
     def now(self) -> float:
-        return self.world.now
+        return self.state.now
 
     def random(self, length: int) -> bytes:
         return os.urandom(length)
 
     def memo_get(self, key: str) -> bytes | None:
-        value, expiry = self.world.memo.get(key, (None, 0))
-        return value if expiry > self.world.now else None
+        value, expiry = self.state.memo.get(key, (None, 0))
+        return value if expiry > self.state.now else None
 
     def memo_set(self, key: str, value: bytes, lifetime: float) -> None:
-        self.world.memo[key] = (value, self.world.now + lifetime)
+        self.state.memo[key] = (value, self.state.now + lifetime)
 
     def memo_add(self, key: str, value: bytes, lifetime: float) -> bool:
         absent = self.memo_get(key) is None
@@ -118,7 +118,7 @@ class Calls(Sharing, Readers):
         return absent
 
     def _cluster(self, query: Query) -> FakeCluster:
-        return self.world.workload if query.workload else self.world.management
+        return self.state.workload if query.workload else self.state.management
 
     def _namespace(self, query: Query) -> str:
         if query.kind.cluster_scoped or query.all_namespaces:
@@ -126,11 +126,11 @@ class Calls(Sharing, Readers):
         return query.namespace or ("" if query.workload else self.namespace)
 
     def _granted_key(self, verb: str, query: Query) -> str:
-        rules = _access.rules_for(self.world.grants, verb, query)
+        rules = _access.rules_for(self.state.grants, verb, query)
         if not query.name:
             raise HostError("invalid", f"a {verb} needs a name")
         namespace = self._namespace(query)
-        # An object that the test added without a namespace shows its kind to have none.
+        # If the test added the object without a namespace, its kind is cluster-scoped.
         unscoped = not namespace or find(self._cluster(query), query.kind.name, query.name)
         key = query.name if unscoped else f"{namespace}/{query.name}"
         if not _access.covers(rules, query, key, self.namespace):

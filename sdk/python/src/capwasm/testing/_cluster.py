@@ -1,4 +1,4 @@
-"""A cluster in memory."""
+"""An in-memory API server."""
 
 import copy
 import itertools
@@ -14,7 +14,10 @@ _EPOCH = "2026-01-01T00:00:00Z"
 
 
 class FakeCluster:
-    """Objects, named by their kind and a key: `namespace/name`, or the name alone."""
+    """An in-memory API server.
+
+    Objects are named by their kind and a key, which is `namespace/name` or the name alone.
+    """
 
     def __init__(self) -> None:
         self._objects: dict[tuple[str, str], Json] = {}
@@ -37,13 +40,13 @@ class FakeCluster:
         self._store(kind, key, merged(encode(fields), heading))
 
     def get(self, kind: str, key: str) -> Any:
-        """A copy of an object's JSON. It raises `LookupError` if there is none."""
+        """Returns a copy of an object's JSON, and raises `LookupError` if there is none."""
         if (kind, key) not in self._objects:
             raise LookupError(f"there is no {kind} {key}")
         return copy.deepcopy(self._objects[kind, key])
 
     def keys(self, kind: str) -> list[str]:
-        """The keys of a kind's objects, sorted by namespace, then name."""
+        """Returns the keys of a kind's objects, sorted by namespace and then by name."""
         found = (key for stored_kind, key in self._objects if stored_kind == kind)
         return sorted(found, key=lambda key: key.split("/"))
 
@@ -52,11 +55,11 @@ class FakeCluster:
         self._store(kind, key, merged(self.get(kind, key), encode(patch)))
 
     def delete(self, kind: str, key: str) -> None:
-        """Removes an object, or marks it while it has finalizers."""
+        """Removes an object, or sets its deletion timestamp if it has finalizers."""
         self.patch(kind, key, {"metadata": {"deletionTimestamp": _EPOCH}})
 
     def lose_next_reply(self) -> None:
-        """Has the plugin's next write take effect, and fail with `unknown-outcome`."""
+        """Makes the plugin's next write take effect, and then fail with `unknown-outcome`."""
         self._loses_reply = True
 
     def _store(self, kind: str, key: str, stored: Json) -> None:
@@ -68,7 +71,7 @@ class FakeCluster:
 
 
 def find(cluster: FakeCluster, kind: str, key: str) -> Json | None:
-    """The stored object itself, which is not to be changed."""
+    """Returns the stored object itself, which the caller must not change."""
     return cluster._objects.get((kind, key))
 
 

@@ -1,4 +1,4 @@
-"""Running a plugin's passes."""
+"""The fake host, which runs a plugin's passes natively."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -15,11 +15,15 @@ from ..kube._resource import kind_of
 from ._access import implied_permissions
 from ._calls import Calls
 from ._cluster import FakeCluster, find
-from ._world import Report, World
+from ._state import HostState, Report
 
 
 class FakeHost:
-    """Loads the function `plugin` with these settings, and grants all but its optional wishes."""
+    """A host that runs a plugin's passes natively, against in-memory clusters.
+
+    It calls the function `plugin` with these settings, and grants the plugin its required
+    permissions but not its optional ones.
+    """
 
     def __init__(
         self, plugin: Callable[..., _plugin.Plugin], settings: Mapping[str, Any] | None = None
@@ -29,7 +33,7 @@ class FakeHost:
         self._plugin = _plugin.load(plugin, text)
         self._description = dumps(_plugin.describe(self._plugin))
         grants = [self._plugin.permissions, *map(implied_permissions, self._plugin.controllers)]
-        self._world = World(settings=text, grants=grants)
+        self._state = HostState(settings=text, grants=grants)
 
     @property
     def description(self) -> Any:
@@ -39,34 +43,37 @@ class FakeHost:
     @property
     def management(self) -> FakeCluster:
         """The management cluster."""
-        return self._world.management
+        return self._state.management
 
     @property
     def workload(self) -> FakeCluster:
-        """The workload cluster of every subject."""
-        return self._world.workload
+        """The workload cluster, which all subjects share."""
+        return self._state.workload
 
     def grant(self, permissions: Permissions) -> None:
-        """Grants more, as a site does with its origins."""
-        self._world.grants.append(permissions)
+        """Grants further permissions, as an administrator does for HTTP origins."""
+        self._state.grants.append(permissions)
 
     def serve(self, server: Callable[[Request], Response]) -> None:
-        """Has `server` answer every granted HTTP request. Without one, none is sent."""
-        self._world.server = server
+        """Makes `server` answer every granted HTTP request.
+
+        Without a server, requests fail with `not-sent`.
+        """
+        self._state.server = server
 
     def advance(self, seconds: float) -> None:
-        """Moves the clock of `runtime.now` and the memo, which stands at the start of 2026."""
-        self._world.now += seconds
+        """Advances the clock of `runtime.now` and the memo. It starts at the beginning of 2026."""
+        self._state.now += seconds
 
     def reader(self, kind: str, key: str) -> Reader | None:
-        """The reader that a pass has given this object, as long as the object exists."""
+        """Returns the reader that a pass has set for this object, as long as the object exists."""
         uid = at(find(self.management, kind, key), "metadata", "uid")
-        return self._world.readers_by_uid.get(uid)
+        return self._state.readers_by_uid.get(uid)
 
     def reconcile(self, kind: str, key: str) -> Report:
         """Runs one pass over an object of the management cluster.
 
-        An exception other than `Wait` or `Error` comes through, and nothing staged is written. It
+        An exception other than `Wait` or `Error` propagates, and no staged change is written. It
         raises `LookupError` if the real host would run no pass.
         """
         for spec in self._plugin.controllers:
@@ -75,11 +82,11 @@ class FakeHost:
                 break
         else:
             raise LookupError(f"the plugin has no controller for {kind}")
-        calls = Calls(self._world, spec, key)
+        calls = Calls(self._state, spec, key)
         try:
             calls.begin()
             with connected(calls):
-                _plugin.run(_plugin.load(self._make, self._world.settings), str(controlled))
+                _plugin.run(_plugin.load(self._make, self._state.settings), str(controlled))
         except (Wait, Error) as raised:
             calls.report.raised = raised
         calls.end()

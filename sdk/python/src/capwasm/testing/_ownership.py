@@ -7,15 +7,15 @@ from .._errors import HostError, NotOwnerError
 from .._host import Query
 from .._json import at, merged
 from .._mark import Mark
+from ._state import Event
 from ._subject import Subject
-from ._world import Event
 
 _MARK = "capwasm.cluster.x-k8s.io/mark"
 _BACKEND = "capwasm.cluster.x-k8s.io/backend"
 
 
 class Ownership(Subject):
-    """The part of a `Host` that says whose a resource is, and where."""
+    """The part of a `Host` that handles marks and the record of the backend."""
 
     def mark(self) -> Mark:
         mark = self._current_mark()
@@ -23,7 +23,7 @@ class Ownership(Subject):
             if self._spec.read_only:
                 raise HostError("invalid", "a read-only controller can stage nothing")
             patch = {"metadata": {"annotations": {_MARK: mark.text}}}
-            self.write(self.world.management, "patch", Query(kind=self.kind), self.key, patch)
+            self.write(self.state.management, "patch", Query(kind=self.kind), self.key, patch)
             self._stored, self._staged = merged(self._stored, patch), merged(self._staged, patch)
         return mark
 
@@ -64,9 +64,9 @@ class Ownership(Subject):
         self.report.backend_unavailable = True
 
     def _current_mark(self) -> Mark:
-        """The stored mark, or the one that the subject would get.
+        """Returns the stored mark, or the mark that the subject would get.
 
-        A test that stores another object's mark thereby stands for a handover.
+        A test can simulate a handover by storing another object's mark.
         """
         metadata = self._stored["metadata"]
         fresh = f"{self.namespace}/{metadata['name']}/{_hash(metadata['uid'])}"

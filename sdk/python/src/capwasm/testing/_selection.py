@@ -13,7 +13,7 @@ _IDENTITY = (
 
 
 def matches(stored: Json, query: Query) -> bool:
-    """Whether an object passes the query's tests."""
+    """Reports whether an object matches the query's filters."""
     return all(
         _passes(_values(stored, ["metadata", "labels", test.key]), test.operator, test.values)
         for test in query.labels
@@ -24,12 +24,12 @@ def matches(stored: Json, query: Query) -> bool:
 
 
 def identity(stored: Json) -> Any:
-    """What every answer about an object has."""
+    """Returns the fields that identify an object, which every read includes."""
     return select(stored, _IDENTITY)
 
 
 def select(stored: Json, fields: Sequence[str]) -> Any:
-    """These fields and the object's identity, or with no fields all of it."""
+    """Returns these fields and the identifying ones, or the whole object if `fields` is empty."""
     return _keep(stored, [keys(path) for path in (*_IDENTITY, *fields)]) if fields else stored
 
 

@@ -14,22 +14,25 @@ from ..capi import CLUSTER_NAME_LABEL, Address, FailureDomain
 from ..kube import Condition
 from ..kube._resource import kind_of
 from ._cluster import FakeCluster, find, serve_write
-from ._world import Report, World, Write
+from ._state import HostState, Report, Write
 
 _BLOCK_MOVE = "clusterctl.cluster.x-k8s.io/block-move"
 
 
 class Subject:
-    """The part of a `Host` that is about the subject. Results go to both contracts' fields."""
+    """The part of a `Host` that handles the subject.
 
-    def __init__(self, world: World, spec: ControllerSpec, key: str) -> None:
-        self.world = world
+    It writes results to the fields of both contract versions.
+    """
+
+    def __init__(self, state: HostState, spec: ControllerSpec, key: str) -> None:
+        self.state = state
         self.kind = kind_of(spec.model, spec.kind)
         self.key = key
         self.namespace = key.rpartition("/")[0]
         self.report = Report()
         self._spec = spec
-        self._stored: Json = world.management.get(self.kind.name, key)
+        self._stored: Json = state.management.get(self.kind.name, key)
         self._staged = self._stored
         self._finalizer = finalizer_of(spec)
         self._phase = self._choose_phase()
@@ -50,12 +53,12 @@ class Subject:
             self.report.raised = Error("SaveFailed", f"cannot save the subject: {error}")
 
     def context(self, kind: str) -> Json | None:
-        """The subject's Cluster or Machine."""
+        """Returns the subject's Cluster or Machine."""
         metadata = self._stored["metadata"]
         names = [one["name"] for one in metadata.get("ownerReferences", []) if one["kind"] == kind]
         if kind == "Cluster":
             names.append(at(metadata, "labels", CLUSTER_NAME_LABEL))
-        return find(self.world.management, kind, f"{self.namespace}/{names[0]}") if names else None
+        return find(self.state.management, kind, f"{self.namespace}/{names[0]}") if names else None
 
     def write(self, cluster: FakeCluster, verb: str, query: Query, key: str, body: Any) -> Any:
         """Sends a write, and puts it in the report."""
@@ -83,7 +86,7 @@ class Subject:
         for subresource, step in ((None, patch), ("status", status)):
             if step:
                 query = Query(kind=self.kind, subresource=subresource)
-                self._stored = self.write(self.world.management, "patch", query, self.key, step)
+                self._stored = self.write(self.state.management, "patch", query, self.key, step)
         self._staged = self._stored
 
     def set_condition(self, condition: Condition) -> None:

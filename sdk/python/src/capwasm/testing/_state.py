@@ -1,4 +1,4 @@
-"""What outlives a pass of the fake host."""
+"""The fake host's state between passes, and its report of one pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -49,32 +49,36 @@ class Write:
 
 @dataclass(kw_only=True)
 class Report:
-    """What one pass did."""
+    """A record of what one pass did."""
 
     raised: Wait | Error | None = None
-    """None if it was done."""
+    """The exception with which the pass ended, or None if it was done."""
     writes: list[Write] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     requeue_after: float | None = None
     backend_unavailable: bool = False
-    """Whether it called `current.report_backend_unavailable`, or met another backend."""
+    """Whether the pass found its backend unavailable.
+
+    That is so if it called `current.report_backend_unavailable`, reached the wrong backend, or was
+    refused an unshared Secret.
+    """
 
     @property
     def reason(self) -> str | None:
-        """Why it waits or failed, or None if it was done."""
+        """The reason of the wait or failure, or None if the pass was done."""
         return None if self.raised is None else self.raised.reason
 
 
 @dataclass(kw_only=True)
-class World:
+class HostState:
     settings: str
     grants: list[Permissions]
     management: FakeCluster = field(default_factory=FakeCluster)
     workload: FakeCluster = field(default_factory=FakeCluster)
     server: Callable[[Request], Response] | None = None
     memo: dict[str, tuple[bytes, float]] = field(default_factory=dict)
-    """Values, and when they expire."""
-    loans: set[tuple[str, str]] = field(default_factory=set)
-    """Each is a namespace, and the key of another's Secret that it has used."""
+    """The memo's values, with the times at which they expire."""
+    used_foreign_secrets: set[tuple[str, str]] = field(default_factory=set)
+    """Pairs of a namespace and the key of another namespace's Secret that it has used."""
     readers_by_uid: dict[str, Reader] = field(default_factory=dict)
     now: float = 1_767_225_600
