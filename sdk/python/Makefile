@@ -1,4 +1,5 @@
-# Needs Python 3.11 or later. All else is installed into .capwasm/.
+# Checks and builds the Python SDK, with its example and its drill.
+# Needs Python 3.11 or later. The other tools are installed into .capwasm/.
 
 PYTHON ?= python3
 OUT ?= $(CURDIR)/.capwasm/plugins
@@ -27,10 +28,12 @@ test: $(CHECKERS)
 
 plugins: $(OUT)/example-python.wasm $(OUT)/drill-python.wasm
 
-$(OUT)/example-python.wasm: $(EXAMPLE)/plugin.py $(SDK) | $(BUILDER)
+$(OUT)/example-python.checksum: SOURCES := $(EXAMPLE)/plugin.py $(SDK)
+$(OUT)/example-python.wasm: $(OUT)/example-python.checksum | $(BUILDER)
 	cd $(EXAMPLE) && $(BIN)/python -m capwasm.build -o $(abspath $@)
 
-$(OUT)/drill-python.wasm: $(DRILL)/plugin.py $(SDK) | $(BUILDER)
+$(OUT)/drill-python.checksum: SOURCES := $(DRILL)/plugin.py $(SDK)
+$(OUT)/drill-python.wasm: $(OUT)/drill-python.checksum | $(BUILDER)
 	cd $(DRILL) && $(BIN)/python -m capwasm.build -o $(abspath $@)
 
 $(BUILDER): pyproject.toml
@@ -45,3 +48,5 @@ $(CHECKERS): requirements-dev.txt $(BUILDER)
 $(BINDINGS): $(wildcard ../../wit/*.wit) $(BUILDER)
 	rm -rf $@
 	$(BIN)/componentize-py --quiet --wit-path ../../wit --world plugin bindings $@
+
+include ../checksum.mk

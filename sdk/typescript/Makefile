@@ -1,3 +1,4 @@
+# Checks and builds the TypeScript SDK, with its example and its drill.
 # Needs Node.js 20.19 or later, with npm.
 
 ROOT := ../..
@@ -6,7 +7,8 @@ DRILL := $(ROOT)/tests/plugins/drill/typescript
 PROJECTS := sdk/typescript plugins/examples/typescript tests/plugins/drill/typescript
 INSTALLED := $(ROOT)/node_modules/.package-lock.json
 BIN := $(abspath $(ROOT)/node_modules/.bin)
-SDK := $(shell find bin build src wit/ -type f ! -path 'src/testing/*') tsconfig.base.json package.json
+SDK := $(shell find bin build src wit/ -type f ! -path 'src/testing/*') tsconfig.base.json package.json \
+	$(ROOT)/package-lock.json
 
 OUT ?= $(abspath $(ROOT)/target/plugins)
 
@@ -24,12 +26,16 @@ test: $(INSTALLED)
 
 plugins: $(OUT)/example-typescript.wasm $(OUT)/drill-typescript.wasm
 
-$(OUT)/example-typescript.wasm: $(EXAMPLE)/plugin.ts $(SDK) | $(INSTALLED)
-	$(BIN)/capwasm-componentize -o $@ $<
+$(OUT)/example-typescript.checksum: SOURCES := $(EXAMPLE)/plugin.ts $(SDK)
+$(OUT)/example-typescript.wasm: $(OUT)/example-typescript.checksum | $(INSTALLED)
+	$(BIN)/capwasm-componentize -o $@ $(EXAMPLE)/plugin.ts
 
-$(OUT)/drill-typescript.wasm: $(DRILL)/plugin.ts $(SDK) | $(INSTALLED)
-	$(BIN)/capwasm-componentize -o $@ $<
+$(OUT)/drill-typescript.checksum: SOURCES := $(DRILL)/plugin.ts $(SDK)
+$(OUT)/drill-typescript.wasm: $(OUT)/drill-typescript.checksum | $(INSTALLED)
+	$(BIN)/capwasm-componentize -o $@ $(DRILL)/plugin.ts
 
 $(INSTALLED): $(ROOT)/package-lock.json
 	cd $(ROOT) && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
+
+include ../checksum.mk
