@@ -1,7 +1,7 @@
 //! Passes that a host has recorded, run again without it.
 
 use super::*;
-use crate::languages::drill::{DRILL, Yard, drill};
+use crate::languages::drill::{DRILL, DrillBed, drill};
 
 const RECORDING_OF: &str = "capwasm.cluster.x-k8s.io/recording-of";
 
@@ -40,8 +40,8 @@ async fn replay(recording: &str, more: &[&str]) -> Ended {
 
 /// The first pass puts the clock and a random number in the status, and the second traps.
 async fn a_failure_replays_identically(language: &str) -> String {
-    let yard = Yard::start(language).await;
-    let api = &yard.bed.api;
+    let drills = DrillBed::start(language).await;
+    let api = &drills.bed.api;
     api.create(
         DRILL,
         "d",
@@ -51,8 +51,8 @@ async fn a_failure_replays_identically(language: &str) -> String {
     api.wait_reason(DRILL, "d", "Ready").await;
     api.patch(DRILL, "d", json!({"spec": {"action": "throw"}}))
         .await;
-    let recording = download(&yard.bed).await;
-    drop(yard);
+    let recording = download(&drills.bed).await;
+    drop(drills);
 
     let report = json_of(&replay(&recording, &["-ojson"]).await, 0);
     let passes = report["passes"].as_array().unwrap();

@@ -1,37 +1,40 @@
-//! What every SDK must do, through the plugins in `tests/plugins/drill`.
+//! Checks every part of each SDK through the drills, the conformance plugins in
+//! `tests/plugins/drill`.
 
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::world::*;
+use super::support::*;
 use crate::host::web::Web;
 
 in_every_language!(
-    a_list_of_ten_megabytes_and_heaps_of_garbage_do_no_harm,
+    a_pass_handles_a_ten_megabyte_list_and_frees_its_garbage,
     an_uncaught_error_shows_with_its_message,
     objects_are_selected_written_and_shared,
     outcomes_show_on_the_subject,
-    http_the_runtime_and_the_mark_are_within_reach,
+    http_runtime_and_ownership_calls_work,
 );
 
 const VERSION: &str = "drill.capwasm.test/v1";
 pub const DRILL: Kind = Kind::namespaced(VERSION, "Drill", "drills");
 const CRATE: Kind = Kind::namespaced(VERSION, "Crate", "crates");
 
-/// Text that is easy to mangle on its way through a guest.
-const AWKWARD: &str = "naïve \"🦀\" <a&b> \\n 100%s";
+/// Text with characters that are easy to corrupt on the way through a plugin.
+const TRICKY_TEXT: &str = "naïve \"🦀\" <a&b> \\n 100%s";
 
+/// Returns the drill of a language, with the grant and the setting that the tests expect.
 pub fn drill(language: &str) -> Plugin {
     let plugin = Plugin::built(&format!("drill-{language}")).named("drill");
     plugin.allow_http("http://127.0.0.1:*").set("factor", "21")
 }
 
-pub struct Yard {
+/// A cluster with a host that runs one language's drill.
+pub struct DrillBed {
     host: Host,
     pub bed: Bed,
 }
 
-impl Yard {
+impl DrillBed {
     pub async fn start(language: &str) -> Self {
         let plugin = drill(language);
         plugin.pack().await.unwrap();
@@ -42,17 +45,19 @@ impl Yard {
         Self { host, bed }
     }
 
-    /// Makes a Drill, and waits until `Ready` has this reason.
-    async fn ends(&self, name: &str, action: &str, text: &str, reason: &str) -> Object {
+    /// Creates a Drill, and waits until its `Ready` condition has this reason.
+    async fn run_until(&self, name: &str, action: &str, text: &str, reason: &str) -> Object {
         let spec = json!({"spec": {"action": action, "text": text}});
         self.bed.api.create(DRILL, name, spec).await;
         self.bed.api.wait_reason(DRILL, name, reason).await
     }
 
+    /// Creates a Drill with this action, and returns its results once it is ready.
     async fn results(&self, action: &str, text: &str) -> Value {
-        self.ends(action, action, text, "Ready").await["status"]["results"].clone()
+        self.run_until(action, action, text, "Ready").await["status"]["results"].clone()
     }
 
+    /// Runs another pass over a Drill, and returns how the host requeued it.
     async fn requeue(&self, name: &str) -> String {
         self.host.run_pass(DRILL, name).await;
         let pass = self.host.passes_of(DRILL, name).pop().unwrap();
@@ -60,13 +65,13 @@ impl Yard {
     }
 }
 
-async fn a_list_of_ten_megabytes_and_heaps_of_garbage_do_no_harm(language: &str) {
-    let yard = Yard::start(language).await;
-    let line = |number: usize| format!("{number:0100} {AWKWARD}");
+async fn a_pass_handles_a_ten_megabyte_list_and_frees_its_garbage(language: &str) {
+    let drills = DrillBed::start(language).await;
+    let line = |number: usize| format!("{number:0100} {TRICKY_TEXT}");
     let fill = async |number: usize| {
         let lines = Vec::from_iter((0..800).map(|index| line(800 * number + index)));
         let body = json!({"spec": {"lines": lines}});
-        let stored = yard
+        let stored = drills
             .bed
             .api
             .create(CRATE, &format!("c{number:03}"), body)
@@ -76,40 +81,36 @@ async fn a_list_of_ten_megabytes_and_heaps_of_garbage_do_no_harm(language: &str)
     let size: usize = join_all((0..100).map(fill)).await.into_iter().sum();
     assert!(size > 10 << 20, "{size}");
 
-    yard.results("list", "").await;
+    drills.results("list", "").await;
     let expected = json!(["80000", line(79_999)]);
     let is_whole = |drill: &Object| drill["status"]["results"] == expected;
-    yard.bed.api.wait(DRILL, "list", is_whole).await;
-    assert_eq!(yard.results("churn", "").await, json!(["600"]));
-    let mut failed = yard.host.passes();
+    drills.bed.api.wait(DRILL, "list", is_whole).await;
+    assert_eq!(drills.results("churn", "").await, json!(["600"]));
+    let mut failed = drills.host.passes();
     failed.retain(|pass| pass.field("outcome") == Some("failure"));
     assert!(failed.is_empty(), "{failed:?}");
 }
 
 async fn an_uncaught_error_shows_with_its_message(language: &str) {
-    let yard = Yard::start(language).await;
-    let api = &yard.bed.api;
-    let spec = json!({"spec": {"action": "throw", "text": AWKWARD}});
+    let drills = DrillBed::start(language).await;
+    let api = &drills.bed.api;
+    let spec = json!({"spec": {"action": "throw", "text": TRICKY_TEXT}});
     api.create(DRILL, "d", spec).await;
     let thrown = api
-        .wait(DRILL, "d", |d| d.message("Ready").contains(AWKWARD))
+        .wait(DRILL, "d", |d| d.message("Ready").contains(TRICKY_TEXT))
         .await;
     assert_eq!(thrown.condition("Ready")["status"], "False");
     assert_eq!(thrown["status"]["results"], json!(["saved"]));
     let event = api.wait_event(DRILL, "d", thrown.reason("Ready")).await;
-    assert_mentions(event.text("/message"), &[AWKWARD]);
-    assert_eq!(yard.requeue("d").await, "backoff");
+    assert_mentions(event.text("/message"), &[TRICKY_TEXT]);
+    assert_eq!(drills.requeue("d").await, "backoff");
 
-    api.patch(DRILL, "d", json!({"spec": {"action": "rest"}}))
+    api.patch(DRILL, "d", json!({"spec": {"action": "none"}}))
         .await;
     api.wait_reason(DRILL, "d", "Ready").await;
 
     for (key, value, word) in [
-        (
-            "sabotage",
-            "a spanner in the works",
-            "a spanner in the works",
-        ),
+        ("crash", "crashed on purpose", "crashed on purpose"),
         ("factor", "many", "factor"),
         ("fcator", "2", "fcator"),
     ] {
@@ -120,20 +121,18 @@ async fn an_uncaught_error_shows_with_its_message(language: &str) {
 }
 
 async fn objects_are_selected_written_and_shared(language: &str) {
-    let yard = Yard::start(language).await;
-    let api = &yard.bed.api;
+    let drills = DrillBed::start(language).await;
+    let api = &drills.bed.api;
     for (name, colour, owner) in [
         ("a", "red", "ann"),
         ("b", "blue", "ann"),
-        ("c", "red", AWKWARD),
-        ("doomed", "blue", "bob"),
+        ("c", "red", TRICKY_TEXT),
+        ("obsolete", "blue", "bob"),
         ("e", "red", "eve"),
         ("old", "red", "olga"),
     ] {
-        let (labels, spec) = (
-            json!({"colour": colour}),
-            json!({"owner": owner, "lines": ["x"]}),
-        );
+        let labels = json!({"colour": colour});
+        let spec = json!({"owner": owner, "lines": ["x"]});
         api.create(
             CRATE,
             name,
@@ -142,46 +141,47 @@ async fn objects_are_selected_written_and_shared(language: &str) {
         .await;
     }
     let selected = json!(["a ann 0", "e eve 0", "old olga 0"]);
-    assert_eq!(yard.results("select", AWKWARD).await, selected);
+    assert_eq!(drills.results("select", TRICKY_TEXT).await, selected);
 
     assert_eq!(
-        yard.results("write", AWKWARD).await,
+        drills.results("write", TRICKY_TEXT).await,
         json!(["taken true", "gone true"])
     );
     assert_eq!(
         api.get(CRATE, "new").await["spec"]["lines"],
-        json!([AWKWARD])
+        json!([TRICKY_TEXT])
     );
     let old = api.get(CRATE, "old").await;
-    assert_eq!(old["spec"], json!({"owner": AWKWARD, "lines": ["x"]}));
+    assert_eq!(old["spec"], json!({"owner": TRICKY_TEXT, "lines": ["x"]}));
     assert_eq!(old.label("colour"), Some("red"));
-    assert_eq!(api.find(CRATE, "doomed").await, None);
+    assert_eq!(api.find(CRATE, "obsolete").await, None);
 
-    let follows = |drill: &Object| drill["status"]["results"] == json!(["a ann 0", "e eve 0"]);
-    api.wait(DRILL, "select", follows).await;
-    let audit = yard.bed.audit();
-    yard.host.run_pass(DRILL, "write").await;
+    let is_updated = |drill: &Object| drill["status"]["results"] == json!(["a ann 0", "e eve 0"]);
+    api.wait(DRILL, "select", is_updated).await;
+    let audit = drills.bed.audit();
+    drills.host.run_pass(DRILL, "write").await;
     let patches = [DRILL, CRATE].map(|kind| audit.count("patch", kind));
     assert_eq!(patches, [0, 0], "what is unchanged is not written");
 
-    check_sharing(&yard).await;
+    check_sharing(&drills).await;
 }
 
-/// Reads only what another namespace shares, and lets a user read the Drill and two Secrets.
-async fn check_sharing(yard: &Yard) {
-    let api = &yard.bed.api;
-    let lender = api.add_namespace("lender").await;
-    let shared = json!({"capwasm.cluster.x-k8s.io/allowed-namespaces": api.namespace()});
-    lender.create(CRATE, "closed", json!({})).await;
-    let lent = json!({"metadata": {"annotations": shared}});
-    lender.create(CRATE, "lent", lent).await;
-    yard.results("share", "agent:1").await;
-    let open = json!(["lent", "a", "b", "c", "e", "new", "old"]);
+/// Checks that the drill reads only what another namespace shares, and that it can give a user
+/// read access to the Drill and two Secrets.
+async fn check_sharing(drills: &DrillBed) {
+    let api = &drills.bed.api;
+    let sharer = api.add_namespace("sharer").await;
+    let annotations = json!({"capwasm.cluster.x-k8s.io/allowed-namespaces": api.namespace()});
+    sharer.create(CRATE, "closed", json!({})).await;
+    let shared = json!({"metadata": {"annotations": annotations}});
+    sharer.create(CRATE, "shared", shared).await;
+    drills.results("share", "agent:1").await;
+    let open = json!(["shared", "a", "b", "c", "e", "new", "old"]);
     api.wait(DRILL, "share", |drill| drill["status"]["results"] == open)
         .await;
 
     api.create(kinds::SECRET, "two", json!({})).await;
-    let agent = yard.bed.api_as("agent:1", "agents");
+    let agent = drills.bed.api_as("agent:1", "agents");
     let wait_readable = async |expected: bool| {
         eventually("the reader's rights to change", async || {
             let drill = agent.try_get(DRILL, "share").await;
@@ -201,43 +201,50 @@ async fn check_sharing(yard: &Yard) {
 }
 
 async fn outcomes_show_on_the_subject(language: &str) {
-    let yard = Yard::start(language).await;
-    let api = &yard.bed.api;
-    let failed = yard.ends("fail", "fail", AWKWARD, "Blunt").await;
-    assert_eq!(failed.message("Ready"), AWKWARD);
+    let drills = DrillBed::start(language).await;
+    let api = &drills.bed.api;
+    let failed = drills
+        .run_until("fail", "fail", TRICKY_TEXT, "PermanentFailure")
+        .await;
+    assert_eq!(failed.message("Ready"), TRICKY_TEXT);
     assert_eq!(
         (failed.reason("Drilled"), failed.message("Drilled")),
-        ("Tired", AWKWARD)
+        ("RequestedFailure", TRICKY_TEXT)
     );
     assert_eq!(failed["status"]["results"], json!(["kept"]));
-    assert_eq!(yard.requeue("fail").await, "none");
+    assert_eq!(drills.requeue("fail").await, "none");
 
-    let refused = yard.ends("refused", "refused", "", "NotGranted").await;
+    let refused = drills
+        .run_until("refused", "refused", "", "NotGranted")
+        .await;
     assert_mentions(refused.message("Ready"), &["pods", "list"]);
 
-    let waiting = yard.ends("wait", "wait", AWKWARD, "Resting").await;
-    assert_eq!(waiting.message("Ready"), AWKWARD);
+    let waiting = drills
+        .run_until("wait", "wait", TRICKY_TEXT, "Polling")
+        .await;
+    assert_eq!(waiting.message("Ready"), TRICKY_TEXT);
     assert_eq!(waiting.finalizers(), ["drill.drill.capwasm.test"]);
-    assert_eq!(yard.requeue("wait").await, "3600s");
+    assert_eq!(drills.requeue("wait").await, "3600s");
     api.delete(DRILL, "wait").await;
-    api.wait_reason(DRILL, "wait", "Clinging").await;
-    yard.host.assert_waits_without_timer(DRILL, "wait").await;
-    api.patch(DRILL, "wait", json!({"spec": {"action": "rest"}}))
+    api.wait_reason(DRILL, "wait", "DeletionBlocked").await;
+    drills.host.assert_waits_without_timer(DRILL, "wait").await;
+    api.patch(DRILL, "wait", json!({"spec": {"action": "none"}}))
         .await;
     api.wait_gone(DRILL, "wait").await;
 }
 
-async fn http_the_runtime_and_the_mark_are_within_reach(language: &str) {
-    let (yard, web) = (Yard::start(language).await, Web::start().await);
-    let echoed = yard.results("http", &web.url("/echo?a=%20b")).await;
+async fn http_runtime_and_ownership_calls_work(language: &str) {
+    let drills = DrillBed::start(language).await;
+    let web = Web::start().await;
+    let echoed = drills.results("http", &web.url("/echo?a=%20b")).await;
     assert_eq!(echoed, json!(["201", "heard", "009f9296ff"]));
     let visit = web.visits("/").remove(0);
     assert_eq!((&*visit.method, &*visit.path), ("POST", "/echo?a=%20b"));
     assert!(visit.headers.contains(&"x-drill: sent".into()), "{visit:?}");
 
     let began = Timestamp::now().as_second();
-    let first = yard.results("runtime", "one").await;
-    let second = yard.ends("again", "runtime", "two", "Ready").await;
+    let first = drills.results("runtime", "one").await;
+    let second = drills.run_until("again", "runtime", "two", "Ready").await;
     let second = &second["status"]["results"];
     for results in [&first, second] {
         assert_eq!(
@@ -255,18 +262,18 @@ async fn http_the_runtime_and_the_mark_are_within_reach(language: &str) {
         first[2], second[2],
         "each instance has its own random numbers"
     );
-    let event = yard.bed.api.wait_event(DRILL, "again", "Drilled").await;
+    let event = drills.bed.api.wait_event(DRILL, "again", "Drilled").await;
     assert_eq!(event["message"], "two");
-    assert_mentions(&yard.host.log(), &["logged two"]);
+    assert_mentions(&drills.host.log(), &["logged two"]);
 
-    let api = &yard.bed.api;
-    let owner = yard.ends("own", "own", AWKWARD, "Ready").await;
+    let api = &drills.bed.api;
+    let owner = drills.run_until("own", "own", TRICKY_TEXT, "Ready").await;
     let mark = owner.annotation(MARK).unwrap();
     assert!(mark.starts_with("tenant/own/"), "{mark}");
     let [text, name, answers] = [0, 1, 2].map(|at| owner.text(&format!("/status/results/{at}")));
     assert_eq!((text, answers), (mark, "true false false false"));
     assert!(name.starts_with("own-"), "{name}");
-    api.annotate(DRILL, "own", BACKEND, Some(AWKWARD)).await;
+    api.annotate(DRILL, "own", BACKEND, Some(TRICKY_TEXT)).await;
     let is_recorded = |drill: &Object| drill["status"]["results"][2] == "true false false true";
     api.wait(DRILL, "own", is_recorded).await;
 }

@@ -1,17 +1,17 @@
-//! One suite for the four example providers.
+//! Runs the same scenarios with the example provider of each language.
 
 use std::time::Duration;
 
 use base64::prelude::*;
 use capwasm_sim::vms::{Server, Vms};
 
-use super::world::*;
+use super::support::*;
 
 in_every_language!(
     it_describes_the_same_kinds_and_wants_the_same_grants,
-    a_cluster_and_its_machines_come_and_go,
-    interruptions_double_and_leak_nothing,
-    what_is_wrong_shows_and_destroys_nothing,
+    a_cluster_and_its_machines_are_provisioned_and_deleted,
+    interruptions_duplicate_and_leak_nothing,
+    errors_are_reported_and_destroy_nothing,
 );
 
 async fn it_describes_the_same_kinds_and_wants_the_same_grants(language: &str) {
@@ -25,17 +25,18 @@ async fn it_describes_the_same_kinds_and_wants_the_same_grants(language: &str) {
     };
     let crds = example(language).crds().await.unwrap();
     let expected = example("rust").crds().await.unwrap();
-    assert_eq!(without_prose(&crds), without_prose(&expected));
+    assert_eq!(without_descriptions(&crds), without_descriptions(&expected));
     assert_mentions(&crds, &["The disk image to boot."]);
 
-    let (description, expected) = (described(language).await, described("rust").await);
+    let description = described(language).await;
+    let expected = described("rust").await;
     assert_eq!(description["name"], format!("example-{language}"));
     for key in ["controllers", "permissions"] {
         assert_eq!(description[key], expected[key]);
     }
 }
 
-async fn a_cluster_and_its_machines_come_and_go(language: &str) {
+async fn a_cluster_and_its_machines_are_provisioned_and_deleted(language: &str) {
     let w = World::start(language).await;
     let balancer = w.vms.holdings("balancers").remove(0);
     let cluster = w.get(CLUSTER, MAIN).await;
@@ -52,17 +53,15 @@ async fn a_cluster_and_its_machines_come_and_go(language: &str) {
     };
     assert_marked(&balancer, &cluster);
 
-    // The same name elsewhere is another machine, and bootstrap data need not be text.
+    // The same name in another namespace is another machine. Bootstrap data need not be text.
     let elsewhere = w.add_namespace("elsewhere").await;
     let data = [0x1f, 0x8b, 0, 0xff, b'\r', b'\n'];
     let secret = json!({"data": {"value": BASE64_STANDARD.encode(data)}});
     elsewhere.create(kinds::SECRET, "zipped", secret).await;
     w.add_machine("web.1").await;
     w.add_cluster(&elsewhere).await;
-    let (spec, bootstrap) = (
-        json!({"image": "ubuntu-24.04", "cpus": 8}),
-        json!({"spec": {"bootstrap": {"dataSecretName": "zipped"}}}),
-    );
+    let spec = json!({"image": "ubuntu-24.04", "cpus": 8});
+    let bootstrap = json!({"spec": {"bootstrap": {"dataSecretName": "zipped"}}});
     w.add_machine_with(&elsewhere, "web.1", spec, bootstrap)
         .await;
 
@@ -94,7 +93,8 @@ async fn a_cluster_and_its_machines_come_and_go(language: &str) {
         );
     }
 
-    let (audit, changes) = (w.bed.audit(), w.vms.changes().len());
+    let audit = w.bed.audit();
+    let changes = w.vms.changes().len();
     w.host.run_pass(MACHINE, "web.1").await;
     assert_eq!(
         audit.count("patch", MACHINE),
@@ -102,7 +102,7 @@ async fn a_cluster_and_its_machines_come_and_go(language: &str) {
         "a settled machine costs no write"
     );
 
-    // What has no mark is taken over if the object already has its endpoint or provider ID.
+    // An unmarked resource is adopted if the object already has its endpoint or provider ID.
     let older = w.add_namespace("older").await;
     let balancer = w.vms.add("balancers", "older/main");
     let vm = w.vms.add("vms", "older/db");
@@ -113,15 +113,15 @@ async fn a_cluster_and_its_machines_come_and_go(language: &str) {
     let machine = older.wait(MACHINE, "db", |db| db.holds("Ready")).await;
     assert_eq!(machine.annotation(BACKEND), Some(w.vms.installation()));
 
-    // A machine that is handed a VM finds it under its first name, and later destroys it.
-    let handover = json!({"data": {"tenant.heir": "tenant/web.1"}});
+    // After a handover, the new owner finds the VM under its original name, and later destroys it.
+    let handover = json!({"data": {"tenant.new-owner": "tenant/web.1"}});
     let system = w.within(PLUGIN_NAMESPACE);
     system
         .create(kinds::CONFIG_MAP, "capwasm-handovers", handover)
         .await;
     let spec = json!({"providerID": w.get(MACHINE, "web.1").await["spec"]["providerID"]});
-    w.add_machine_with(&w, "heir", spec, json!({})).await;
-    w.wait_ready("heir").await;
+    w.add_machine_with(&w, "new-owner", spec, json!({})).await;
+    w.wait_ready("new-owner").await;
     w.wait_reason(MACHINE, "web.1", "NotOwner").await;
     assert_eq!(w.vms.changes().len(), changes);
 
@@ -132,7 +132,7 @@ async fn a_cluster_and_its_machines_come_and_go(language: &str) {
     w.assert_leaves_nothing().await;
 }
 
-async fn interruptions_double_and_leak_nothing(language: &str) {
+async fn interruptions_duplicate_and_leak_nothing(language: &str) {
     let mut w = World::start(language).await;
     let creation = || Calls::changing().once();
 
@@ -142,7 +142,7 @@ async fn interruptions_double_and_leak_nothing(language: &str) {
     assert_eq!(loss.hits(), 1);
     w.wait_event(MACHINE, "lost", "UnknownOutcome").await;
 
-    // It is deleted while no host runs, and before any has learnt of its VM.
+    // The machine is deleted while no host runs, before any host has learnt of its VM.
     let hold = w.vms.inject(creation(), Effect::HoldReply);
     w.add_machine("orphan").await;
     hold.wait_hits(1).await;
@@ -165,9 +165,9 @@ async fn interruptions_double_and_leak_nothing(language: &str) {
     w.assert_leaves_nothing().await;
 }
 
-async fn what_is_wrong_shows_and_destroys_nothing(language: &str) {
+async fn errors_are_reported_and_destroy_nothing(language: &str) {
     let w = World::start(language).await;
-    let shows = async |reason: &str, words: &[&str], requeue: &str| {
+    let expect_failure = async |reason: &str, words: &[&str], requeue: &str| {
         let machine = w.wait_reason(MACHINE, "web", reason).await;
         assert_mentions(machine.message("Ready"), words);
         w.host.run_pass(MACHINE, "web").await;
@@ -181,24 +181,24 @@ async fn what_is_wrong_shows_and_destroys_nothing(language: &str) {
     let image = "é & #1=100% +x";
     let spec = json!({"image": image, "credentials": {"name": "own"}});
     w.add_machine_with(&w, "web", spec, json!({})).await;
-    shows("SecretNotFound", &["own"], "none").await;
+    expect_failure("SecretNotFound", &["own"], "none").await;
 
     let url = format!("\u{feff}{}/\r\n", w.vms.url());
     w.create(kinds::SECRET, "own", json!({"stringData": {"url": url}}))
         .await;
-    shows("InvalidSecret", &["token", "own"], "none").await;
+    expect_failure("InvalidSecret", &["token", "own"], "none").await;
 
     store("token", "not-the-token").await;
-    shows("HTTPError", &["401"], "backoff").await;
+    expect_failure("HTTPError", &["401"], "backoff").await;
 
     store("token", &format!(" {}\n", w.vms.secret()["token"])).await;
-    shows("Refused", &[image], "none").await;
+    expect_failure("Refused", &[image], "none").await;
 
     w.patch(MACHINE, "web", json!({"spec": {"image": "debian-13"}}))
         .await;
     w.wait_ready("web").await;
 
-    // A provisioned machine stays ready while its backend cannot be asked.
+    // A provisioned machine stays ready while its backend is unavailable.
     let other = Vms::start(([127, 0, 0, 1], 0).into(), Duration::ZERO);
     let other = other.await.unwrap();
     for (patch, reason) in [
@@ -214,9 +214,9 @@ async fn what_is_wrong_shows_and_destroys_nothing(language: &str) {
 
     w.vms.lose(&w.vms.holdings("vms")[0].id);
     w.host.run_pass(MACHINE, "web").await;
-    shows("VMGone", &["example://vm-"], "backoff").await;
+    expect_failure("VMGone", &["example://vm-"], "backoff").await;
 
-    // Another installation cannot show that the VM is gone.
+    // An answer from another installation does not prove that the VM is gone.
     store("url", &other.url()).await;
     w.wait_reason(CLUSTER, MAIN, "WrongBackend").await;
     w.delete_machine("web").await;
@@ -225,14 +225,15 @@ async fn what_is_wrong_shows_and_destroys_nothing(language: &str) {
     w.wait_gone(MACHINE, "web").await;
     assert!(other.changes().is_empty(), "{:?}", other.changes());
 
-    let (namesake, changes) = (w.vms.add("vms", "tenant/db"), w.vms.changes().len());
+    let foreign_vm = w.vms.add("vms", "tenant/db");
+    let changes = w.vms.changes().len();
     w.add_machine("db").await;
     let refused = w.wait_reason(MACHINE, "db", "NotOwner").await;
-    assert_mentions(refused.message("Ready"), &[&namesake.id]);
+    assert_mentions(refused.message("Ready"), &[&foreign_vm.id]);
     w.delete_machine("db").await;
     w.wait_gone(MACHINE, "db").await;
     assert_eq!(w.vms.changes().len(), changes);
-    w.vms.lose(&namesake.id);
+    w.vms.lose(&foreign_vm.id);
 
     w.vms.lose(&w.vms.holdings("balancers")[0].id);
     w.host.run_pass(CLUSTER, MAIN).await;

@@ -1,4 +1,4 @@
-//! What holds for a plugin in whichever language it is written.
+//! Runs the same scenarios with plugins in Rust, Go, Python and TypeScript.
 
 /// Turns each `async fn(&str)` into one test for each language with an SDK.
 macro_rules! in_every_language {
@@ -15,11 +15,11 @@ macro_rules! in_every_language {
     )+};
 }
 
-mod bare;
+mod bare_module;
 pub mod drill;
 mod examples;
-mod large;
+mod language_swap;
+mod large_plugin;
 mod projects;
-mod swap;
+mod support;
 mod tutorial;
-mod world;

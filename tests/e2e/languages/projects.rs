@@ -1,10 +1,10 @@
-//! `capwasm new`, and what `capwasm build` says when it cannot. The tutorial's tests build.
+//! Tests `capwasm new`, and the errors of `capwasm build`. Successful builds are in `tutorial.rs`.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use capwasm_testbed::scenarios;
 
-use super::world::*;
+use super::support::*;
 
 in_every_language!(
     a_new_project_has_its_own_name_throughout,
@@ -12,7 +12,8 @@ in_every_language!(
 );
 scenarios!(v1beta2: the_sample_fits_the_crds);
 
-/// Runs in `folder`, whose `bin` is all of the `PATH`. The error holds stderr.
+/// Runs `capwasm` in `folder`, with only that folder's `bin` on the `PATH`. The error contains
+/// stderr.
 async fn capwasm(folder: &Path, arguments: &[&str]) -> Result<String, String> {
     let mut command = tools::capwasm().unwrap();
     command
@@ -59,11 +60,15 @@ async fn a_new_project_has_its_own_name_throughout(language: &str) {
     let described = described
         .replace("Example", "MyCloud")
         .replace("example", "mycloud");
-    assert_eq!(without_prose(&crds), without_prose(&described));
+    assert_eq!(
+        without_descriptions(&crds),
+        without_descriptions(&described)
+    );
 }
 
 async fn the_sample_fits_the_crds(flavour: Flavour) {
-    let (bed, folder) = (Bed::lease(flavour, &[]).await, process::scratch("new"));
+    let bed = Bed::lease(flavour, &[]).await;
+    let folder = process::scratch("new");
     capwasm(folder.path(), &["new", "acme", "--lang", "go"])
         .await
         .unwrap();
@@ -76,12 +81,13 @@ async fn the_sample_fits_the_crds(flavour: Flavour) {
 
 async fn a_missing_tool_is_named_with_how_to_get_it(language: &str) {
     let folder = process::scratch("tools");
-    let (folder, bin) = (folder.path(), folder.path().join("bin"));
+    let folder = folder.path();
+    let bin = folder.join("bin");
     capwasm(folder, &["new", "acme", "--lang", language])
         .await
         .unwrap();
     fs::create_dir(&bin).unwrap();
-    /// What is missing, and then the scripts that take its place.
+    /// The words that the error must contain, and the fake tools to install before the next step.
     type Step<'a> = (&'a [&'a str], &'a [(&'a str, &'a str)]);
     let steps: &[Step] = match language {
         "rust" => &[
@@ -115,7 +121,7 @@ async fn a_missing_tool_is_named_with_how_to_get_it(language: &str) {
         }
     }
 
-    // As in a fresh clone of the project.
+    // A fresh clone of the project has no `.capwasm` folder.
     fs::remove_dir_all(folder.join("acme/.capwasm")).unwrap();
     let failure = capwasm(folder, &["build", "acme"]).await.unwrap_err();
     assert_mentions(&failure, &["failed (exit status: 7)"]);
@@ -124,7 +130,7 @@ async fn a_missing_tool_is_named_with_how_to_get_it(language: &str) {
 }
 
 #[tokio::test]
-async fn mistakes_are_named_and_overwrite_nothing() {
+async fn wrong_arguments_are_explained_and_overwrite_nothing() {
     let folder = process::scratch("mistakes");
     let folder = folder.path();
     fs::create_dir(folder.join("taken")).unwrap();

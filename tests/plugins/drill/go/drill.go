@@ -1,5 +1,6 @@
-// Puts the Go SDK through what every SDK must do. There is one in each language, and
-// tests/e2e/languages/drill.rs has the same expectations of all.
+// A conformance plugin that calls every part of the SDK. The action of a Drill object picks the
+// calls, and their results go to its status. Each language has the same plugin, and
+// tests/e2e/languages/drill.rs expects the same results from all of them.
 package main
 
 import (
@@ -19,8 +20,8 @@ import (
 
 type Settings struct {
 	Factor int64 `json:"factor"`
-	// Sabotage makes describe panic with this message.
-	Sabotage string `json:"sabotage"`
+	// Crash makes describe panic with this message.
+	Crash string `json:"crash"`
 }
 
 type Drill struct {
@@ -74,20 +75,20 @@ func reconcile(ctx context.Context, pass *capwasm.Pass, drill *Drill) error {
 		pods, err = capwasm.NewClient[*capwasm.Unstructured](capwasm.Kind{Name: "Pod"}).List(ctx)
 		results = []string{fmt.Sprint(len(pods))}
 	case "wait":
-		return capwasm.Poll("Resting", text, time.Hour)
+		return capwasm.Poll("Polling", text, time.Hour)
 	case "fail":
-		tired := capwasm.Condition{Type: "Drilled", Status: capwasm.ConditionFalse, Reason: "Tired", Message: text}
-		if err := pass.SetCondition(tired); err != nil {
+		failed := capwasm.Condition{Type: "Drilled", Status: capwasm.ConditionFalse, Reason: "RequestedFailure", Message: text}
+		if err := pass.SetCondition(failed); err != nil {
 			return err
 		}
 		drill.Status.Results = []string{"kept"}
-		return capwasm.NoRetry("Blunt", "%s", text)
+		return capwasm.NoRetry("PermanentFailure", "%s", text)
 	case "throw":
 		drill.Status.Results = []string{"saved"}
 		if err := pass.Save(ctx); err != nil {
 			return err
 		}
-		drill.Status.Results = []string{"half made"}
+		drill.Status.Results = []string{"unsaved"}
 		panic(text)
 	}
 	if err == nil {
@@ -131,7 +132,7 @@ func share(ctx context.Context, pass *capwasm.Pass, user string) (names []string
 		return nil, err
 	}
 	found, err := crates.OnlyShared().AllNamespaces().List(ctx)
-	if closed, err := crates.OnlyShared().Namespace("lender").Get(ctx, "closed"); err == nil {
+	if closed, err := crates.OnlyShared().Namespace("sharer").Get(ctx, "closed"); err == nil {
 		found = append(found, closed)
 	} else if !errors.Is(err, capwasm.ErrNotFound) {
 		return nil, err
@@ -167,7 +168,7 @@ func write(ctx context.Context, text string) ([]string, error) {
 	if err != nil && !errors.Is(err, capwasm.ErrNotFound) {
 		return nil, err
 	}
-	gone, err := crates.Delete(ctx, named("doomed"))
+	gone, err := crates.Delete(ctx, named("obsolete"))
 	return []string{fmt.Sprint("taken ", taken), fmt.Sprint("gone ", gone)}, err
 }
 
@@ -211,10 +212,11 @@ func own(pass *capwasm.Pass, text string) ([]string, error) {
 	return []string{mark.Text, mark.Name, fmt.Sprint(answers...)}, err
 }
 
-// garbage makes what is assigned to it live on the heap.
+// garbage forces the values that are assigned to it onto the heap.
 var garbage []byte
 
-// churn makes more garbage than the memory limit, and more queries than a pass may hold.
+// churn allocates more memory in total than the memory limit, and makes more queries than a pass
+// may keep open at once. Both succeed only if the SDK frees what it has used.
 func churn(ctx context.Context) ([]string, error) {
 	total := 0
 	for range 600 {
@@ -231,14 +233,14 @@ func churn(ctx context.Context) ([]string, error) {
 
 func remove(_ context.Context, _ *capwasm.Pass, drill *Drill) error {
 	if drill.Spec.Action == "wait" {
-		return capwasm.Wait("Clinging", "")
+		return capwasm.Wait("DeletionBlocked", "")
 	}
 	return nil
 }
 
 func plugin(settings Settings) (*capwasm.Plugin, error) {
-	if settings.Sabotage != "" {
-		panic(settings.Sabotage)
+	if settings.Crash != "" {
+		panic(settings.Crash)
 	}
 	drills := capwasm.NewController(drillKind, capwasm.Reconciler[*Drill]{Reconcile: reconcile, Delete: remove})
 	drills.Finalizer, drills.ReportsReady = drillKind.Finalizer(), new(true)

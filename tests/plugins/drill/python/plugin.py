@@ -1,6 +1,7 @@
-"""Puts an SDK through what every SDK must do.
+"""A conformance plugin that calls every part of the SDK.
 
-There is one in each language, and `tests/e2e/languages/drill.rs` has the same expectations of all.
+The `action` of a Drill object picks the calls, and their results go to its status. Each language
+has the same plugin, and `tests/e2e/languages/drill.rs` expects the same results from all of them.
 """
 
 import logging
@@ -43,7 +44,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class Settings:
     factor: int = 0
-    sabotage: str = ""
+    crash: str = ""
     """Makes `describe` end in an uncaught error with this message."""
 
 
@@ -83,22 +84,22 @@ class Drill(Controller):
         text = self.spec.text
         match self.spec.action:
             case "wait":
-                raise Wait("Resting", text, delay=3600)
+                raise Wait("Polling", text, delay=3600)
             case "fail":
-                current.set_condition("Drilled", False, "Tired", text)
+                current.set_condition("Drilled", False, "RequestedFailure", text)
                 self.status.results = ["kept"]
-                raise Error("Blunt", text, retry=False)
+                raise Error("PermanentFailure", text, retry=False)
             case "throw":
                 self.status.results = ["saved"]
                 self.save()
-                self.status.results = ["half made"]
+                self.status.results = ["unsaved"]
                 raise RuntimeError(text)
             case action:
                 self.status.results = ACTIONS[action](text) if action in ACTIONS else []
 
     def delete(self) -> None:
         if self.spec.action == "wait":
-            raise Wait("Clinging")
+            raise Wait("DeletionBlocked")
 
 
 crates = Api(Crate)
@@ -137,7 +138,7 @@ def write(text: str) -> list[str]:
     if old := crates.get("old"):
         old.spec.owner = text
         crates.update(old)
-    gone = crates.delete("doomed")
+    gone = crates.delete("obsolete")
     return [f"taken {taken}".lower(), f"gone {gone}".lower()]
 
 
@@ -169,13 +170,16 @@ def own(text: str) -> list[str]:
 
 def share(user: str) -> list[str]:
     current.set_reader(Reader(user, subject=True, secrets=["one", "two"]) if user else None)
-    shared = Api(Crate, namespace="lender", only_shared=True)
+    shared = Api(Crate, namespace="sharer", only_shared=True)
     found = [*shared.list(all_namespaces=True), shared.get("closed")]
     return [crate.metadata.name for crate in found if crate]
 
 
 def churn(_: str) -> list[str]:
-    """More garbage than the memory limit, and more queries than a pass may hold."""
+    """Allocates more than the memory limit, and makes more queries than a pass may keep open.
+
+    Both succeed only if the SDK frees what it has used.
+    """
     size = sum(len(b"\1" * (1 << 20)) for _ in range(600))
     for _round in range(5000):
         crates.get("absent")
@@ -200,8 +204,8 @@ ACTIONS = {
 
 
 def plugin(settings: Settings) -> Plugin:
-    if settings.sabotage:
-        raise RuntimeError(settings.sabotage)
+    if settings.crash:
+        raise RuntimeError(settings.crash)
     verbs = Rule.of(Crate, "get", "list", "create", "patch", "delete")
     return Plugin(
         "drill",

@@ -1,6 +1,7 @@
 /**
- * Puts an SDK through what every SDK must do. There is one in each language, and
- * `tests/e2e/languages/drill.rs` has the same expectations of all.
+ * A conformance plugin that calls every part of the SDK. The `action` of a Drill object picks the
+ * calls, and their results go to its status. Each language has the same plugin, and
+ * `tests/e2e/languages/drill.rs` expects the same results from all of them.
  */
 
 import { allow, Api, controller, definePlugin, done, Failure, gone, pass } from "capwasm-sdk";
@@ -14,7 +15,7 @@ interface Settings {
   /** @default 0 */
   factor: bigint;
   /** Makes `describe` end in an uncaught error with this message. */
-  sabotage?: string;
+  crash?: string;
 }
 
 interface Drill {
@@ -83,7 +84,7 @@ const actions: Record<string, Action> = {
       old.spec.owner = text;
       crates.update(old);
     }
-    return [`taken ${taken}`, `gone ${crates.delete("doomed")}`];
+    return [`taken ${taken}`, `gone ${crates.delete("obsolete")}`];
   },
 
   async http(url) {
@@ -116,11 +117,14 @@ const actions: Record<string, Action> = {
   share(user) {
     pass.setReader(user ? { user, subject: true, secrets: ["one", "two"] } : undefined);
     const found = crates.list({ onlyShared: true, allNamespaces: true });
-    const closed = new Api(crateKind, { namespace: "lender" }).get("closed", { onlyShared: true });
+    const closed = new Api(crateKind, { namespace: "sharer" }).get("closed", { onlyShared: true });
     return [...found, ...(closed ? [closed] : [])].map(({ metadata }) => metadata.name);
   },
 
-  /** More garbage than the memory limit, and more queries than a pass may hold. */
+  /**
+   * Allocates more memory in total than the memory limit, and makes more queries than a pass may
+   * keep open at once. Both succeed only if the SDK frees what it has used.
+   */
   churn() {
     let bytes = 0;
     for (let round = 0; round < 600; round++) bytes += new Uint8Array(1 << 20).fill(1).length;
@@ -131,15 +135,20 @@ const actions: Record<string, Action> = {
   refused: () => [String(new Api({ group: "", kind: "Pod" }).list().length)],
 
   fail(text, drill) {
-    pass.setCondition({ type: "Drilled", status: "False", reason: "Tired", message: text });
+    pass.setCondition({
+      type: "Drilled",
+      status: "False",
+      reason: "RequestedFailure",
+      message: text,
+    });
     drill.status.results = ["kept"];
-    throw new Failure("Blunt", text, { retry: false });
+    throw new Failure("PermanentFailure", text, { retry: false });
   },
 
   throw(text, drill) {
     drill.status.results = ["saved"];
     drill.save();
-    drill.status.results = ["half made"];
+    drill.status.results = ["unsaved"];
     throw new Error(text);
   },
 };
@@ -150,16 +159,16 @@ const drills = controller(drillKind, {
 
   async reconcile(drill) {
     const { action = "", text } = drill.spec;
-    if (action === "wait") return poll("Resting", HOUR_MS, text);
+    if (action === "wait") return poll("Polling", HOUR_MS, text);
     drill.status.results = (await actions[action]?.(text, drill)) ?? [];
     return done;
   },
 
-  delete: ({ spec }) => (spec.action === "wait" ? wait("Clinging") : gone),
+  delete: ({ spec }) => (spec.action === "wait" ? wait("DeletionBlocked") : gone),
 });
 
-export default definePlugin(settings, ({ sabotage }) => {
-  if (sabotage) throw new Error(sabotage);
+export default definePlugin(settings, ({ crash }) => {
+  if (crash) throw new Error(crash);
   return {
     name: "drill",
     version: "1.0.0",

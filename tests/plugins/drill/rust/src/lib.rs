@@ -1,5 +1,6 @@
-//! Puts an SDK through what every SDK must do. There is one in each language, and
-//! `tests/e2e/languages/drill.rs` has the same expectations of all.
+//! A conformance plugin that calls every part of the SDK. The `action` of a Drill object picks the
+//! calls, and their results go to its status. Each language has the same plugin, and
+//! `tests/e2e/languages/drill.rs` expects the same results from all of them.
 
 use capwasm_sdk::http::Request;
 use capwasm_sdk::kube::{Api, Condition, Kind, Metadata, Object, Operator, Resource, Secret};
@@ -18,7 +19,7 @@ const GROUP: &str = "drill.capwasm.test";
 struct Settings {
     factor: i64,
     /// Makes `describe` end in an uncaught error with this message.
-    sabotage: String,
+    crash: String,
 }
 
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
@@ -100,7 +101,7 @@ impl Controller for Drill {
                     old.spec.owner = text;
                     crates.update(&mut old)?;
                 }
-                let gone = crates.delete(&Metadata::named("doomed"))?;
+                let gone = crates.delete(&Metadata::named("obsolete"))?;
                 let taken = taken.is_err_and(|error| error.is_already_exists());
                 vec![format!("taken {taken}"), format!("gone {gone}")]
             }
@@ -141,10 +142,11 @@ impl Controller for Drill {
                 pass::set_reader((!text.is_empty()).then_some(reader))?;
                 let shared = crates.only_shared();
                 let mut found = shared.clone().all_namespaces().list()?;
-                found.extend(shared.namespace("lender").get("closed")?);
+                found.extend(shared.namespace("sharer").get("closed")?);
                 found.into_iter().map(|it| it.metadata.name).collect()
             }
-            // More garbage than the memory limit, and more queries than a pass may hold.
+            // Allocates more memory in total than the memory limit, and makes more queries than a
+            // pass may keep open at once. Both succeed only if the SDK frees what it has used.
             "churn" => {
                 let bytes = (0..600).map(|_| std::hint::black_box(vec![1u8; 1 << 20]).len());
                 for _ in 0..5000 {
@@ -156,16 +158,18 @@ impl Controller for Drill {
                 let pods = Api::untyped(Kind::in_group("", "Pod"));
                 vec![pods.list()?.len().to_string()]
             }
-            "wait" => return Ok(poll("Resting", secs(3600)).because(text)),
+            "wait" => return Ok(poll("Polling", secs(3600)).because(text)),
             "fail" => {
-                pass::set_condition(Condition::new("Drilled", false).because("Tired", &text))?;
+                pass::set_condition(
+                    Condition::new("Drilled", false).because("RequestedFailure", &text),
+                )?;
                 drill.status.results = vec!["kept".into()];
-                return Err(Error::no_retry("Blunt", text));
+                return Err(Error::no_retry("PermanentFailure", text));
             }
             "throw" => {
                 drill.status.results = vec!["saved".into()];
                 drill.save()?;
-                drill.status.results = vec!["half made".into()];
+                drill.status.results = vec!["unsaved".into()];
                 panic!("{text}");
             }
             _ => Vec::new(),
@@ -175,14 +179,14 @@ impl Controller for Drill {
 
     fn delete(drill: &mut Subject<Self>) -> Result<Progress<Gone>> {
         match drill.spec.action.as_str() {
-            "wait" => Ok(capwasm_sdk::wait("Clinging")),
+            "wait" => Ok(capwasm_sdk::wait("DeletionBlocked")),
             _ => Ok(Done(Gone)),
         }
     }
 }
 
 fn plugin(settings: Settings) -> Result<Plugin> {
-    assert!(settings.sabotage.is_empty(), "{}", settings.sabotage);
+    assert!(settings.crash.is_empty(), "{}", settings.crash);
     let verbs = [
         Verb::Get,
         Verb::List,

@@ -1,15 +1,16 @@
-//! A plugin with an interpreter inside, loaded from ConfigMaps.
+//! Loads a large plugin from many ConfigMaps, and checks the host's memory after it has compiled
+//! it.
 
 use std::{fs, time::Duration};
 
 use capwasm_testbed::eventually_within;
 
-use super::world::*;
+use super::support::*;
 
-/// Compiling it takes about 430 MiB.
-const MOST_GROWTH: usize = 120 << 20;
+/// How much the host's resident memory may grow. Compiling the plugin takes about 430 MiB.
+const MAX_GROWTH: usize = 120 << 20;
 
-/// What `/proc` says of a process under `key`, in bytes.
+/// Returns a figure from the host's `/proc/PID/status`, in bytes.
 fn memory(host: &Host, key: &str) -> usize {
     let status = fs::read_to_string(format!("/proc/{}/status", host.id())).unwrap();
     let line = status
@@ -29,13 +30,14 @@ async fn python_loads_from_shuffled_chunks_and_the_compiler_leaves_no_memory_beh
     let packed = plugin.pack().await.unwrap();
     let mut documents = Vec::from_iter(packed.split("\n---\n"));
     fastrand::Rng::with_seed(18).shuffle(&mut documents);
-    let late = documents
+    let last_chunk_at = documents
         .iter()
         .position(|text| text.contains("name: example-chunk-7\n"));
-    let late = documents.remove(late.unwrap());
+    let last_chunk = documents.remove(last_chunk_at.unwrap());
 
-    // With a cache of its own, the host has to compile it.
-    let (bed, cache) = (lease().await, process::scratch("cache"));
+    // An empty cache makes this host compile the plugin.
+    let bed = lease().await;
+    let cache = process::scratch("cache");
     let host = bed
         .host()
         .arg("--cache-dir")
@@ -45,17 +47,17 @@ async fn python_loads_from_shuffled_chunks_and_the_compiler_leaves_no_memory_beh
     let w = World::around(bed, host).await;
     let apply = async |yaml: &str| w.bed.kubectl(&["apply", "-f", "-"], yaml).await;
     apply(&documents.join("\n---\n")).await;
-    let lacks_one = |plugin: &Object| {
+    let lacks_last_chunk = |plugin: &Object| {
         plugin.reason("Ready") == "WaitingForChunks"
             && plugin.message("Ready").contains("example-chunk-7")
     };
-    let waiting = w.bed.wait_plugin("example", lacks_one).await;
+    let waiting = w.bed.wait_plugin("example", lacks_last_chunk).await;
     let before = memory(&w.host, "VmRSS");
 
-    apply(late).await;
+    apply(last_chunk).await;
     eventually_within(Duration::from_secs(600), "the compiler", async || {
-        let is_there = tools::count_compiled(cache.path()) > 0;
-        is_there.then_some(()).ok_or(w.host.log())
+        let is_compiled = tools::count_compiled(cache.path()) > 0;
+        is_compiled.then_some(()).ok_or(w.host.log())
     })
     .await;
     w.bed
@@ -65,9 +67,10 @@ async fn python_loads_from_shuffled_chunks_and_the_compiler_leaves_no_memory_beh
     w.add_machine("web").await;
     w.wait_ready("web").await;
 
-    let (after, peak) = (memory(&w.host, "VmRSS"), memory(&w.host, "VmHWM"));
+    let after = memory(&w.host, "VmRSS");
+    let peak = memory(&w.host, "VmHWM");
     let [before_mib, after_mib, peak_mib] = [before, after, peak].map(|bytes| bytes >> 20);
     let figures = format!("{before_mib} MiB before, {after_mib} after, {peak_mib} at most");
     eprintln!("the host's resident memory: {figures}");
-    assert!(after < before + MOST_GROWTH, "{figures}");
+    assert!(after < before + MAX_GROWTH, "{figures}");
 }

@@ -1,8 +1,8 @@
-//! A plugin with no SDK and no bindings.
+//! Runs the manual's hand-written Wasm module, which uses no SDK and no bindings.
 
 use std::fs;
 
-use super::world::*;
+use super::support::*;
 
 #[tokio::test]
 async fn the_documented_bare_module_runs() {

@@ -1,4 +1,4 @@
-//! What the tests of every language share.
+//! The imports and helpers that the tests in this folder share.
 
 pub use capwasm_sim::{Calls, vms::Effect};
 pub use capwasm_testbed::{
@@ -10,14 +10,15 @@ pub use serde_json::{Value, json};
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 
-/// The schemas of a stream of CRDs, without the words and hints that vary with the language.
-pub fn without_prose(crds: &str) -> Vec<Value> {
+/// Parses a YAML stream of CRDs, and drops the descriptions and formats, which differ between
+/// languages.
+pub fn without_descriptions(crds: &str) -> Vec<Value> {
     fn strip(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(strip),
             Value::Object(fields) => {
-                let is_prose = |key: &str| ["description", "format"].contains(&key);
-                fields.retain(|key, value| !(is_prose(key) && value.is_string()));
+                let varies = |key: &str| ["description", "format"].contains(&key);
+                fields.retain(|key, value| !(varies(key) && value.is_string()));
                 if let Some(Value::Array(required)) = fields.get_mut("required") {
                     required.sort_by_key(Value::to_string);
                 }

@@ -1,13 +1,14 @@
-//! One provider changes its language while it works.
+//! Replaces a running provider with the same provider in another language, while machines are
+//! created and deleted.
 
 use std::cell::{Cell, RefCell};
 
 use futures::future::join_all;
 
-use super::world::*;
+use super::support::*;
 
-/// Each makes a machine, deletes its last one, and starts again.
-const LANES: usize = 4;
+/// The number of concurrent loops. Each creates a machine, deletes its previous one, and repeats.
+const WORKERS: usize = 4;
 
 #[tokio::test]
 async fn a_live_provider_goes_from_rust_to_go_to_python_to_typescript() {
@@ -16,14 +17,16 @@ async fn a_live_provider_goes_from_rust_to_go_to_python_to_typescript() {
     }
     let mut w = World::start(LANGUAGES[0]).await;
     let process = w.host.id();
-    let (names, rounds, is_over) = (RefCell::new(Vec::new()), Cell::new(0), Cell::new(false));
+    let names = RefCell::new(Vec::new());
+    let rounds = Cell::new(0);
+    let is_over = Cell::new(false);
     let add = async |name: &str| {
         names.borrow_mut().push(format!("tenant/{name}"));
         w.add_machine(name).await;
     };
 
-    let churn = join_all((0..LANES).map(async |lane| {
-        let name = |number: usize| format!("churn-{lane}-{number}");
+    let churn = join_all((0..WORKERS).map(async |worker| {
+        let name = |number: usize| format!("churn-{worker}-{number}");
         add(&name(0)).await;
         w.wait_ready(&name(0)).await;
         for number in (1..).take_while(|_| !is_over.get()) {
@@ -35,7 +38,7 @@ async fn a_live_provider_goes_from_rust_to_go_to_python_to_typescript() {
     }));
     let swaps = async {
         for language in &LANGUAGES[1..] {
-            // The old language has made this VM, and learns so only after the swap.
+            // The old plugin creates this VM, but the reply is held back until after the swap.
             let name = format!("before-{language}");
             let creation = Calls::changing().with("name", &format!("tenant/{name}"));
             let hold = w.vms.inject(creation.once(), Effect::HoldReply);
@@ -46,7 +49,7 @@ async fn a_live_provider_goes_from_rust_to_go_to_python_to_typescript() {
             drop(hold);
             w.wait_ready(&name).await;
 
-            let enough = rounds.get() + 2 * LANES;
+            let enough = rounds.get() + 2 * WORKERS;
             eventually(
                 &format!("machines to come and go in {language}"),
                 async || {
@@ -63,9 +66,9 @@ async fn a_live_provider_goes_from_rust_to_go_to_python_to_typescript() {
     };
     tokio::join!(churn, swaps);
 
-    let survivors = LANES + LANGUAGES.len() - 1;
+    let remaining = WORKERS + LANGUAGES.len() - 1;
     let is_settled =
-        |all: &[Object]| all.len() == survivors && all.iter().all(|m| m.holds("Ready"));
+        |all: &[Object]| all.len() == remaining && all.iter().all(|m| m.holds("Ready"));
     let machines = w.wait_list(MACHINE, is_settled).await;
     let mut claimed = Vec::from_iter(machines.iter().map(|m| m.text("/spec/providerID")));
     let vms = w.vms.holdings("vms");
