@@ -1,4 +1,4 @@
-//! Conditions, in whichever of Cluster API's two formats the CRD has.
+//! Reads and writes conditions, in whichever of Cluster API's two formats the CRD has.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,13 +23,13 @@ pub struct Condition {
     pub severity: Option<String>,
 }
 
-/// Cluster API reads the second list whenever it exists, so both are kept alike.
-const LISTS: [&[&str]; 2] = [
+/// Cluster API reads the second list whenever it exists, so the host writes both.
+const LIST_PATHS: [&[&str]; 2] = [
     &["status", "conditions"],
     &["status", "v1beta2", "conditions"],
 ];
 
-/// What every condition written by one pass has in common.
+/// The time and generation that every condition of one write gets.
 #[derive(Clone, Copy)]
 pub struct Stamp<'a> {
     pub now: &'a str,
@@ -37,10 +37,10 @@ pub struct Stamp<'a> {
 }
 
 impl Condition {
-    pub fn new(type_: &str, holds: bool, reason: &str, message: &str) -> Self {
+    pub fn new(type_: &str, is_true: bool, reason: &str, message: &str) -> Self {
         Self {
             type_: type_.into(),
-            status: if holds { "True" } else { "False" }.into(),
+            status: if is_true { "True" } else { "False" }.into(),
             reason: reason.into(),
             message: message.into(),
             severity: None,
@@ -79,21 +79,15 @@ impl Condition {
         Err(Code::Invalid.because(format!("the condition {:?} {problem}", self.type_)))
     }
 
-    /// The same news, for a CRD that has no conditions.
+    /// Turns the condition into an event, for a CRD that has no conditions.
     pub fn into_event(self) -> Event {
-        let Self {
-            type_,
-            status,
-            reason,
-            message,
-            severity,
-        } = self;
+        let is_severe = self.severity.is_some_and(|severity| severity != "Info");
+        let message = format!("{} is {}: {}", self.type_, self.status, self.message);
+        let reason = Some(self.reason).filter(|reason| !reason.is_empty());
         Event {
-            warning: status == "False" && severity.is_some_and(|severity| severity != "Info"),
-            message: format!("{type_} is {status}: {message}")
-                .trim_end_matches([':', ' '])
-                .into(),
-            reason: if reason.is_empty() { type_ } else { reason },
+            warning: self.status == "False" && is_severe,
+            message: message.trim_end_matches([':', ' ']).into(),
+            reason: reason.unwrap_or(self.type_),
         }
     }
 
@@ -128,17 +122,18 @@ pub fn are_supported(shape: &Shape) -> bool {
 }
 
 fn lists(shape: &Shape) -> impl Iterator<Item = (&'static [&'static str], &Schema)> {
-    (LISTS.into_iter()).filter_map(|path| Some((path, shape.schema.declared(path)?.item())))
+    let declared = |path| Some((path, shape.schema.declared(path)?.item()));
+    LIST_PATHS.into_iter().filter_map(declared)
 }
 
-/// What a stored condition says, without its time and generation.
+/// The status, reason and message of a stored condition.
 pub fn state(object: &Value, type_: &str) -> Option<[Value; 3]> {
-    let mut stored = LISTS.iter().flat_map(|path| items(at(object, path)));
+    let mut stored = LIST_PATHS.iter().flat_map(|path| items(at(object, path)));
     let condition = stored.find(|condition| condition["type"] == type_)?;
     Some(["status", "reason", "message"].map(|field| condition[field].clone()))
 }
 
-/// Sets a condition in its place, or removes it, and leaves the others as they are.
+/// Replaces, appends or (with `None`) removes one condition, and leaves the others as they are.
 pub fn set(
     object: &mut Value,
     shape: &Shape,
@@ -159,7 +154,9 @@ pub fn set(
 }
 
 pub fn differ(one: &Value, other: &Value) -> bool {
-    LISTS.iter().any(|path| at(one, path) != at(other, path))
+    LIST_PATHS
+        .iter()
+        .any(|path| at(one, path) != at(other, path))
 }
 
 #[cfg(test)]
@@ -196,12 +193,8 @@ pub mod tests {
         let (shape, mut object) = (shape(&[], json!({}), status), json!({}));
         let waiting = Condition::ready(&Outcome::wait(Cause::new("Booting", "")));
         put(&mut object, &shape, &waiting, "t1");
-        put(
-            &mut object,
-            &shape,
-            &Condition::new("Up", true, "", ""),
-            "t1",
-        );
+        let up = Condition::new("Up", true, "", "");
+        put(&mut object, &shape, &up, "t1");
         let expected = json!({
             "conditions": [
                 {"type": "Ready", "status": "False", "lastTransitionTime": "t1",
@@ -219,18 +212,20 @@ pub mod tests {
     }
 
     #[test]
-    fn the_time_moves_with_the_status_alone_and_the_order_stays() {
+    fn only_a_new_status_changes_the_time_and_other_conditions_stay_in_place() {
         let shape = shape(&[], json!({}), json!({"conditions": old_format()}));
-        let mut object = json!({});
-        let mut put = |type_, holds, reason, now| {
-            let condition = Condition::new(type_, holds, reason, "");
+        let theirs = json!({"type": "Theirs", "status": "True", "lastTransitionTime": "t0"});
+        let mut object = json!({"status": {"conditions": [theirs]}});
+        let mut put = |type_, is_true, reason, now| {
+            let condition = Condition::new(type_, is_true, reason, "");
             put(&mut object, &shape, &condition, now);
-            let first = &object["status"]["conditions"][0];
-            (first["type"].clone(), first["lastTransitionTime"].clone())
+            let list = items(&object["status"]["conditions"]);
+            assert_eq!(list[0], theirs);
+            Value::from_iter(list[1..].iter().map(|c| c["lastTransitionTime"].clone()))
         };
         put("Z", false, "One", "t1");
         put("A", true, "", "t2");
-        assert_eq!(put("Z", false, "Two", "t3"), (json!("Z"), json!("t1")));
-        assert_eq!(put("Z", true, "", "t4"), (json!("Z"), json!("t4")));
+        assert_eq!(put("Z", false, "Two", "t3"), json!(["t1", "t2"]));
+        assert_eq!(put("Z", true, "", "t4"), json!(["t4", "t2"]));
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::controller_spec::Role;
 use super::core::{self, Fields, Relative};
-use super::gates::{self, Relatives};
+use super::gates::{self, CLUSTER_FIELDS, MACHINE_FIELDS, Relatives};
 use super::metadata::core_owner;
 use super::subject::Subject;
 use crate::kube::cache::{Cache, Freshness, Tracker};
@@ -14,7 +14,7 @@ use crate::kube::error::{CallResult, Code};
 use crate::kube::names::is_object_name;
 use crate::kube::selection::Key;
 
-/// Which Machine and Cluster the subject names, whether or not they exist.
+/// The Machine and Cluster that the subject names, whether or not they exist.
 pub struct Context {
     cache: Arc<Cache>,
     role: Role,
@@ -23,14 +23,15 @@ pub struct Context {
 }
 
 impl Context {
-    /// Also reads as much of both as the gates need.
+    /// Finds the Machine and Cluster, and reads and subscribes to the fields that the gates need.
     pub async fn look_up(
         tracker: &mut Tracker,
         cache: &Arc<Cache>,
         subject: &Subject,
         freshness: Freshness,
     ) -> CallResult<(Self, Relatives)> {
-        let (key, object) = (&subject.stored().key, subject.staged.base());
+        let key = &subject.stored().key;
+        let object = subject.staged.base();
         let sibling = |name: Option<&str>| {
             let usable = name.filter(|name| key.namespace().is_some() && is_object_name(name));
             usable.map(|name| key.sibling(name))
@@ -41,68 +42,49 @@ impl Context {
             machine: sibling(core_owner(object, "Machine")),
             cluster: None,
         };
-        let machine = match context.role {
-            Role::InfraMachine => {
-                context
-                    .read(
-                        tracker,
-                        Relative::Machine,
-                        &gates::MACHINE_FIELDS,
-                        freshness,
-                    )
-                    .await?
-            }
-            Role::InfraCluster | Role::Plain => None,
-        };
+        let mut machine = None;
+        if context.role == Role::InfraMachine {
+            let read = context.read(tracker, Relative::Machine, &MACHINE_FIELDS, freshness);
+            machine = read.await?;
+        }
         context.cluster = sibling(gates::cluster_name(context.role, object, machine.as_ref()));
-        let cluster = context.read(
-            tracker,
-            Relative::Cluster,
-            &gates::CLUSTER_FIELDS,
-            freshness,
-        );
-        let cluster = cluster.await?;
+        let read = context.read(tracker, Relative::Cluster, &CLUSTER_FIELDS, freshness);
+        let cluster = read.await?;
         Ok((context, Relatives { machine, cluster }))
     }
 
-    /// The subject's Cluster, with just its labels.
+    /// Reads the subject's Cluster, with only its labels.
     pub async fn cluster_labels(
         tracker: &mut Tracker,
         cache: &Arc<Cache>,
         subject: &Subject,
     ) -> CallResult<Option<Value>> {
-        let (context, _) = Self::look_up(tracker, cache, subject, Freshness::Cached).await?;
-        (context.read(
-            tracker,
-            Relative::Cluster,
-            &["metadata.labels"],
-            Freshness::Cached,
-        ))
-        .await
+        let cached = Freshness::Cached;
+        let (context, _) = Self::look_up(tracker, cache, subject, cached).await?;
+        let read = context.read(tracker, Relative::Cluster, &["metadata.labels"], cached);
+        read.await
     }
 
     pub fn cluster(&self) -> Option<&Key> {
         self.cluster.as_ref()
     }
 
-    /// `paths` and the result are in the shape of v1beta2.
+    /// Reads the Cluster or Machine. `paths` and the result follow v1beta2, whichever is served.
     pub async fn read(
         &self,
         tracker: &mut Tracker,
-        relative: Relative,
+        kind: Relative,
         paths: &[impl AsRef<str> + Sync],
         freshness: Freshness,
     ) -> CallResult<Option<Value>> {
-        let key = match relative {
+        let key = match kind {
             Relative::Cluster => &self.cluster,
             Relative::Machine => &self.machine,
         };
         let Some(key) = key else { return Ok(None) };
-        let resource = match self
-            .cache
-            .discover(core::GROUP, core::kind(relative), &core::VERSIONS)
-            .await
-        {
+        let name = core::kind(kind);
+        let discovery = self.cache.discover(core::GROUP, name, &core::VERSIONS);
+        let resource = match discovery.await {
             // A plain controller can do without Cluster API.
             Err(error) if error.code == Code::UnknownKind && self.role == Role::Plain => {
                 return Ok(None);

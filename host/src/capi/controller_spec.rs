@@ -1,13 +1,13 @@
-//! What a plugin declares about one of its controllers, and about the kinds that it brings.
+//! What a plugin declares about its controllers, and about the kinds that it has CRDs for.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use crate::kube::names::{is_dns_label, is_dns_subdomain, is_qualified_name, qualified};
 use crate::kube::protected::{RBAC_GROUP, is_watched_by_metadata};
-use crate::sandbox::grants::{Rule, Verb};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -28,8 +28,8 @@ pub struct ControllerSpec {
     /// The host never writes the subject for this controller.
     #[serde(default)]
     pub read_only: bool,
-    /// The plugin itself keeps namespaces off each other's machines, so an equal provider ID
-    /// in another namespace makes no copy.
+    /// The plugin itself keeps each namespace away from the machines of others, so an equal
+    /// provider ID in another namespace does not make an object a copy.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub provider_ids_per_namespace: bool,
     #[serde(default)]
@@ -57,7 +57,7 @@ pub enum Gate {
     BootstrapData,
 }
 
-/// A kind that the plugin brings along, from which a CRD can be made.
+/// A kind that the plugin defines, from which a CRD can be made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct KindSpec {
@@ -88,7 +88,7 @@ pub enum Template {
 }
 
 impl ControllerSpec {
-    /// As in `AcmeMachine.infrastructure.cluster.x-k8s.io`.
+    /// The controller's name, such as `AcmeMachine.infrastructure.cluster.x-k8s.io`.
     pub fn name(&self) -> String {
         qualified(&self.kind, &self.group)
     }
@@ -109,52 +109,29 @@ impl ControllerSpec {
         self.reports_ready.unwrap_or(self.role.is_infrastructure())
     }
 
-    /// Whether it would get in the way of another such controller of its kind.
+    /// Whether the controller manages its subjects' lifecycle, which only one for each kind may do.
     pub fn is_in_charge(&self) -> bool {
         self.finalizer.is_some() || self.role.is_infrastructure() || self.reports_ready()
     }
 
-    /// What the host does to a subject on the plugin's behalf.
-    pub fn rules(&self) -> Vec<Rule> {
-        let mut rules = vec![Rule::new(
-            &self.group,
-            &self.resource,
-            &[Verb::Get, Verb::List],
-        )];
-        if !self.read_only {
-            let written = [self.resource.clone(), format!("{}/status", self.resource)];
-            rules.extend(written.map(|resource| Rule::new(&self.group, &resource, &[Verb::Patch])));
-        }
-        rules
-    }
-
     pub fn check(&self) -> Result<(), &'static str> {
-        let require = |holds: bool, problem| if holds { Ok(()) } else { Err(problem) };
         let versions = &self.versions;
-        require(
-            self.group.is_empty() || is_dns_subdomain(&self.group),
-            "has an invalid group",
-        )?;
-        require(
-            is_dns_label(&self.kind.to_ascii_lowercase()) && is_dns_label(&self.resource),
-            "has an invalid kind or resource",
-        )?;
-        require(
-            !versions.is_empty() && versions.iter().all(|version| is_dns_label(version)),
-            "needs a list of versions",
-        )?;
-        require(
-            self.finalizer.as_deref().is_none_or(is_qualified_name),
-            "has a finalizer that Kubernetes would refuse",
-        )?;
-        require(
-            !(self.read_only && self.is_in_charge()),
-            "cannot be read-only with a finalizer, a role or reportsReady",
-        )?;
-        require(
-            !is_watched_by_metadata(&self.group, &self.resource) && self.group != RBAC_GROUP,
-            "is for a kind that plugins cannot reconcile",
-        )
+        let problem = if !self.group.is_empty() && !is_dns_subdomain(&self.group) {
+            "has an invalid group"
+        } else if !is_dns_label(&self.kind.to_ascii_lowercase()) || !is_dns_label(&self.resource) {
+            "has an invalid kind or resource"
+        } else if versions.is_empty() || !versions.iter().all(|version| is_dns_label(version)) {
+            "needs a list of versions"
+        } else if !self.finalizer.as_deref().is_none_or(is_qualified_name) {
+            "has a finalizer that Kubernetes would refuse"
+        } else if self.read_only && self.is_in_charge() {
+            "cannot be read-only with a finalizer, a role or reportsReady"
+        } else if is_watched_by_metadata(&self.group, &self.resource) || self.group == RBAC_GROUP {
+            "is for a kind that plugins cannot reconcile"
+        } else {
+            return Ok(());
+        };
+        Err(problem)
     }
 }
 
@@ -169,5 +146,27 @@ impl Role {
             Self::InfraMachine => "infra-machine",
             Self::Plain => "plain",
         }
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::util::merge_patch;
+
+    pub fn controller_json(changes: &Value) -> Value {
+        let mut controller = json!({
+            "group": "a.io", "kind": "Thing", "resource": "things",
+            "versions": ["v1"], "role": "infra-machine",
+        });
+        merge_patch::apply(&mut controller, changes);
+        controller
+    }
+
+    /// An `infra-machine` controller of `Thing.a.io`, with `changes` merged in.
+    pub fn controller(changes: Value) -> ControllerSpec {
+        serde_json::from_value(controller_json(&changes)).unwrap()
     }
 }

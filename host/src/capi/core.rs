@@ -1,4 +1,4 @@
-//! Clusters and Machines in one shape, that of v1beta2, whichever is served.
+//! Presents Cluster API's Clusters and Machines as v1beta2, whichever version is served.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,14 +9,22 @@ use crate::util::merge_patch::{self, at, setting};
 
 pub const GROUP: &str = "cluster.x-k8s.io";
 
-/// An object of the subject's Cluster API context.
+/// One of the two Cluster API kinds that a subject can belong to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Relative {
     Cluster,
     Machine,
 }
-/// In order of preference.
+
+pub fn kind(kind: Relative) -> &'static str {
+    match kind {
+        Relative::Cluster => "Cluster",
+        Relative::Machine => "Machine",
+    }
+}
+
+/// The versions that the host can read, in order of preference.
 pub const VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
 
 /// Flags of `status.initialization`, and their names in v1beta1's `status`.
@@ -32,15 +40,8 @@ const REFERENCES: [&[&str]; 3] = [
     &["spec", "bootstrap", "configRef"],
 ];
 
-/// Fields whose insides differ between the versions, and are read whole from v1beta1.
-const RESHAPED: [&[&str]; 2] = [&["status", "failureDomains"], &["status", "conditions"]];
-
-pub fn kind(relative: Relative) -> &'static str {
-    match relative {
-        Relative::Cluster => "Cluster",
-        Relative::Machine => "Machine",
-    }
-}
+/// Fields whose structure differs between the versions, so they are read whole from v1beta1.
+const RESTRUCTURED: [&[&str]; 2] = [&["status", "failureDomains"], &["status", "conditions"]];
 
 /// Some fields of a Cluster or Machine, named as in v1beta2.
 pub struct Fields {
@@ -57,17 +58,18 @@ impl Fields {
         })
     }
 
-    /// Where the served version keeps them.
+    /// The fields to read from the served version.
     pub fn source(&self) -> Projection {
-        match self.is_v1beta1 {
-            true => Projection::new(self.wanted.iter().flat_map(source_in_v1beta1)),
-            false => Projection::new(self.wanted.clone()),
+        if self.is_v1beta1 {
+            Projection::new(self.wanted.iter().flat_map(source_in_v1beta1))
+        } else {
+            Projection::new(self.wanted.clone())
         }
     }
 
     pub fn extract(&self, mut object: Value) -> Value {
         if self.is_v1beta1 {
-            upgrade(&mut object);
+            convert_to_v1beta2(&mut object);
         }
         Projection::new(self.wanted.clone()).apply(&object)
     }
@@ -83,7 +85,7 @@ fn source_in_v1beta1(path: &FieldPath) -> Vec<FieldPath> {
         // An empty list would select everything.
         return sources.chain([path.clone()]).collect();
     }
-    let mut prefixes = REFERENCES.iter().chain(&RESHAPED);
+    let mut prefixes = REFERENCES.iter().chain(&RESTRUCTURED);
     match prefixes.find(|prefix| path.starts_with(prefix)) {
         Some(&prefix @ ["status", "conditions"]) => vec![
             FieldPath::of(prefix),
@@ -94,7 +96,7 @@ fn source_in_v1beta1(path: &FieldPath) -> Vec<FieldPath> {
     }
 }
 
-fn upgrade(object: &mut Value) {
+fn convert_to_v1beta2(object: &mut Value) {
     let mut changes = vec![json!({"apiVersion": format!("{GROUP}/v1beta2")})];
     let status = &object["status"];
     for (new, old) in FLAGS {
@@ -141,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn both_versions_read_alike() {
+    fn v1beta1_and_v1beta2_give_the_same_fields() {
         let old = json!({
             "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Cluster", "metadata": {"name": "a"},
             "spec": {"paused": true, "infrastructureRef": {

@@ -1,4 +1,4 @@
-//! CRDs for a plugin's kinds, completed to meet both Cluster API contracts.
+//! Makes the CRDs of a plugin's kinds, with the fields that both Cluster API contracts require.
 
 use serde_json::{Value, json};
 
@@ -30,16 +30,16 @@ pub fn definitions(kind: &KindSpec) -> Vec<Value> {
     [main].into_iter().chain(template).collect()
 }
 
-/// A policy and its binding that keep the template of `kind` as it is, if it is
-/// immutable. A rule in the CRD could not let Cluster API's dry runs through, by
-/// which it learns whether a ClusterClass needs a new template.
+/// The admission policy and binding that refuse edits to the template of `kind`, if it is
+/// immutable. A validation rule in the CRD would also refuse the dry runs by which Cluster API
+/// learns whether a ClusterClass needs a new template.
 pub fn immutability_policy(kind: &KindSpec) -> Vec<Value> {
     if kind.template != Some(Template::Immutable) {
         return Vec::new();
     }
     let (template, resource) = template_names(kind);
     let name = format!("capwasm-immutable-{resource}.{}", kind.group);
-    let is_trial = "has(request.dryRun) && request.dryRun && has(object.metadata.annotations) \
+    let is_dry_run = "has(request.dryRun) && request.dryRun && has(object.metadata.annotations) \
                     && 'topology.cluster.x-k8s.io/dry-run' in object.metadata.annotations";
     let policy = json!({
         "matchConstraints": {"resourceRules": [{
@@ -48,7 +48,7 @@ pub fn immutability_policy(kind: &KindSpec) -> Vec<Value> {
             "resources": [resource],
             "operations": ["UPDATE"],
         }]},
-        "matchConditions": [{"name": "not-a-topology-dry-run", "expression": format!("!({is_trial})")}],
+        "matchConditions": [{"name": "not-a-topology-dry-run", "expression": format!("!({is_dry_run})")}],
         "validations": [{
             "expression": "object.?spec == oldObject.?spec",
             "message": format!("the spec of a {template} is immutable; create a new template instead"),
@@ -67,23 +67,23 @@ pub fn immutability_policy(kind: &KindSpec) -> Vec<Value> {
     .into()
 }
 
-fn template_names(of: &KindSpec) -> (String, String) {
-    let kind = format!("{}Template", of.kind);
+fn template_names(spec: &KindSpec) -> (String, String) {
+    let kind = format!("{}Template", spec.kind);
     let resource = format!("{}s", kind.to_lowercase());
     (kind, resource)
 }
 
-fn definition(of: &KindSpec, kind: &str, resource: &str, schema: &Value) -> Value {
+fn definition(spec: &KindSpec, kind: &str, resource: &str, schema: &Value) -> Value {
     let mut labels = json!({"clusterctl.cluster.x-k8s.io": ""});
-    if of.role.is_infrastructure() || of.template.is_some() {
-        labels[CONTRACT_V1BETA1] = of.version.as_str().into();
+    if spec.role.is_infrastructure() || spec.template.is_some() {
+        labels[CONTRACT_V1BETA1] = spec.version.as_str().into();
         // Under the newer contract, Cluster API stalls on a map of failure domains.
         let domains = ["properties", "status", "properties", "failureDomains"];
         if at(schema, &domains)["type"] != "object" {
-            labels[CONTRACT_V1BETA2] = of.version.as_str().into();
+            labels[CONTRACT_V1BETA2] = spec.version.as_str().into();
         }
     }
-    merge_patch::apply(&mut labels, &json!(of.labels));
+    merge_patch::apply(&mut labels, &json!(spec.labels));
 
     let mut root = json!({"type": "object", "properties": {
         "apiVersion": {"type": "string"},
@@ -91,7 +91,7 @@ fn definition(of: &KindSpec, kind: &str, resource: &str, schema: &Value) -> Valu
         "metadata": {"type": "object"},
     }});
     merge_patch::apply(&mut root, schema);
-    let mut version = json!({"name": of.version, "served": true, "storage": true});
+    let mut version = json!({"name": spec.version, "served": true, "storage": true});
     if root["properties"]["status"].is_object() {
         version["subresources"] = json!({"status": {}});
     }
@@ -100,7 +100,7 @@ fn definition(of: &KindSpec, kind: &str, resource: &str, schema: &Value) -> Valu
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {
-            "name": format!("{resource}.{}", of.group),
+            "name": format!("{resource}.{}", spec.group),
             "labels": labels,
             // Pruning a CRD deletes every object of its kind.
             "annotations": {
@@ -110,8 +110,8 @@ fn definition(of: &KindSpec, kind: &str, resource: &str, schema: &Value) -> Valu
             },
         },
         "spec": {
-            "group": of.group,
-            "scope": if of.cluster_scoped { "Cluster" } else { "Namespaced" },
+            "group": spec.group,
+            "scope": if spec.cluster_scoped { "Cluster" } else { "Namespaced" },
             "names": {
                 "kind": kind,
                 "listKind": format!("{kind}List"),
@@ -159,15 +159,12 @@ fn contract_schema(role: Role) -> Value {
                 "address": {"type": "string"},
             }));
             address["required"] = json!(["type", "address"]);
-            let id = field(
-                "string",
-                "Identifies the machine, and is the same on its Node.",
-            );
+            let description = "Identifies the machine, and is the same on its Node.";
             let status = json!({
                 "addresses": {"type": "array", "items": address},
                 "failureDomain": field("string", "Where the machine was placed."),
             });
-            (json!({"providerID": id}), status)
+            (json!({"providerID": field("string", description)}), status)
         }
     };
     let mut common = json!({
@@ -176,7 +173,7 @@ fn contract_schema(role: Role) -> Value {
             "provisioned": field("boolean", "Provisioning has finished. It never turns false again."),
         })),
         "observedGeneration": field("integer", "The generation last reconciled without a failure."),
-        "failureReason": field("string", "Names a failure that no retry can mend."),
+        "failureReason": field("string", "Names a failure that no retry can fix."),
         "failureMessage": field("string", "Explains failureReason."),
         "conditions": conditions_schema(),
     });
@@ -184,7 +181,7 @@ fn contract_schema(role: Role) -> Value {
     json!({"properties": {"spec": object(spec), "status": object(common)}})
 }
 
-/// The union of both formats, so that objects of either kind of provider stay valid.
+/// Has the fields of both condition formats, so that objects written in either stay valid.
 fn conditions_schema() -> Value {
     let mut condition = object(json!({
         "type": {"type": "string"},
@@ -257,7 +254,8 @@ mod tests {
         let [machine, template] = &crds("infra-machine", json!({"state": {}}))[..] else {
             panic!("expected a machine and its template");
         };
-        let (machine, schema) = (shape(machine), shape(template).schema);
+        let machine = shape(machine);
+        let schema = shape(template).schema;
         assert!(machine.v1beta1 && machine.v1beta2 && machine.has_status_subresource);
         let object = json!({
             "spec": {"image": "i", "providerID": "p"},
@@ -265,19 +263,14 @@ mod tests {
         });
         assert_eq!(machine.schema.dropped_field(&object), None);
         assert_eq!(template["metadata"]["name"], "thingtemplates.a.io");
-        assert!(
-            schema
-                .declared(&["spec", "template", "spec", "image"])
-                .is_some()
-        );
+        let image = schema.declared(&["spec", "template", "spec", "image"]);
+        assert!(image.is_some());
     }
 
     #[test]
-    fn a_map_of_failure_domains_promises_the_old_contract_alone() {
-        for crd in crds(
-            "infra-cluster",
-            json!({"failureDomains": {"type": "object"}}),
-        ) {
+    fn a_crd_with_a_map_of_failure_domains_is_labelled_for_v1beta1_only() {
+        let status = json!({"failureDomains": {"type": "object"}});
+        for crd in crds("infra-cluster", status) {
             let shape = shape(&crd);
             assert!(shape.v1beta1 && !shape.v1beta2);
         }

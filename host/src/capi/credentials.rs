@@ -1,4 +1,4 @@
-//! How an object records the Secrets that it needs, and how such a Secret is held.
+//! The annotations and the finalizer that keep a Secret for as long as objects need it.
 
 use std::collections::BTreeSet;
 
@@ -11,13 +11,13 @@ use crate::util::merge_patch;
 
 /// On an object, the annotation that lists its Secrets. On a Secret, the finalizer.
 pub const CREDENTIALS: &str = "capwasm.cluster.x-k8s.io/credentials";
-/// On a Secret, where the objects that need it are, each as `NAMESPACE/KIND.GROUP`, or as
-/// `KIND.GROUP` for any namespace but its own.
+/// On a Secret, the annotation that lists who needs it. An entry is `NAMESPACE/KIND.GROUP`, or
+/// `KIND.GROUP` for objects in any namespace other than the Secret's.
 pub const HELD_FOR: &str = "capwasm.cluster.x-k8s.io/held-for";
-/// clusterctl looks only at the key of [`MOVE`], so the value can say who has set it.
-const OUR_MOVE: &str = "capwasm";
+/// clusterctl ignores the value of [`MOVE`], so the value can show that the host set the label.
+const OUR_MOVE_VALUE: &str = "capwasm";
 
-/// The keys in an annotation that lists some.
+/// Parses an annotation that holds a comma-separated list of keys.
 pub fn listed(object: &Value, key: &str) -> BTreeSet<Key> {
     let items = annotation(object, key).unwrap_or_default().split(',');
     items
@@ -26,41 +26,41 @@ pub fn listed(object: &Value, key: &str) -> BTreeSet<Key> {
         .collect()
 }
 
-/// The reverse of [`listed`].
+/// Writes a list of keys as [`listed`] reads it.
 pub fn list(keys: &BTreeSet<Key>) -> Option<String> {
     (!keys.is_empty()).then(|| Vec::from_iter(keys.iter().map(Key::to_string)).join(","))
 }
 
-/// The patch that holds `secret` for `users`, or with none lets it go. It may be empty.
+/// The patch, possibly empty, that holds `secret` for `users`, or releases it if there are none.
 ///
-/// `clusterctl move` deletes what it has moved, so a Secret goes along only if no other
+/// `clusterctl move` deletes what it has moved, so a Secret gets the move label only if no other
 /// namespace needs it.
 pub fn holding(secret: &Value, users: &BTreeSet<Key>) -> Value {
-    let mut others = finalizers(secret).to_vec();
+    let mut new_finalizers = finalizers(secret).to_vec();
     if users.is_empty() {
-        others.retain(|finalizer| finalizer != CREDENTIALS);
-    } else if !others.contains(&CREDENTIALS.into()) {
-        others.push(CREDENTIALS.into());
+        new_finalizers.retain(|finalizer| finalizer != CREDENTIALS);
+    } else if !new_finalizers.contains(&CREDENTIALS.into()) {
+        new_finalizers.push(CREDENTIALS.into());
     }
     let is_local = |user: &Key| secret["metadata"]["namespace"] == *user.namespace;
-    let moves = !users.is_empty() && users.iter().all(is_local);
-    let move_label = label(secret, MOVE).filter(|&value| value != OUR_MOVE);
-    let state = |finalizers: &[Value], held_for: Option<&str>, move_label: Option<&str>| {
+    let should_move = !users.is_empty() && users.iter().all(is_local);
+    let move_label = label(secret, MOVE).filter(|&value| value != OUR_MOVE_VALUE);
+    let metadata = |finalizers: &[Value], held_for: Option<&str>, move_label: Option<&str>| {
         json!({"metadata": {
             "finalizers": finalizers,
             "annotations": {HELD_FOR: held_for},
             "labels": {MOVE: move_label},
         }})
     };
-    let before = state(
+    let before = metadata(
         finalizers(secret),
         annotation(secret, HELD_FOR),
         label(secret, MOVE),
     );
-    let after = state(
-        &others,
+    let after = metadata(
+        &new_finalizers,
         list(users).as_deref(),
-        move_label.or(moves.then_some(OUR_MOVE)),
+        move_label.or(should_move.then_some(OUR_MOVE_VALUE)),
     );
     merge_patch::diff(&before, &after).into()
 }
@@ -82,7 +82,7 @@ mod tests {
         let mut secret = json!({"metadata": {"namespace": "a", "finalizers": ["theirs"]}});
         hold(&mut secret, &["a"]);
         assert_eq!(finalizers(&secret), ["theirs", CREDENTIALS]);
-        assert_eq!(label(&secret, MOVE), Some(OUR_MOVE));
+        assert_eq!(label(&secret, MOVE), Some(OUR_MOVE_VALUE));
 
         hold(&mut secret, &["a", "b"]);
         assert_eq!(label(&secret, MOVE), None);

@@ -1,13 +1,12 @@
-//! Whether a plugin runs for an object, and in which phase.
+//! Decides whether the plugin runs for a subject, and in which phase.
 
 use serde_json::Value;
 
 use super::controller_spec::{ControllerSpec, Gate, Role};
-use super::metadata::{
-    CLUSTER_NAME, DELETE_FOR_MOVE, MANAGED_BY, PAUSED, WATCH_FILTER, core_owner,
-};
+use super::metadata::{DELETE_FOR_MOVE, MANAGED_BY, PAUSED, WATCH_FILTER, core_owner};
 use super::outcome::Cause;
 use crate::kube::metadata::{finalizers, has_finalizer, is_annotated, is_terminating, label};
+use crate::kube::names::CLUSTER_NAME_LABEL;
 
 /// The Machine and Cluster of a subject, where they exist, with the fields below.
 #[derive(Debug, Default)]
@@ -30,13 +29,13 @@ pub const CLUSTER_FIELDS: [&str; 2] = [
 pub enum Verdict {
     Paused,
     Delete,
-    /// Cluster API has not adopted the object yet, so it is not ours to write.
+    /// No Machine or Cluster owns the subject yet.
     Unowned(Cause),
     Closed(Cause),
     Open,
 }
 
-/// Why the subject is none of this controller's business, judged by itself alone.
+/// Why the controller must leave the subject alone, as far as the subject itself shows.
 pub fn why_ignored(
     spec: &ControllerSpec,
     subject: &Value,
@@ -74,13 +73,14 @@ pub fn cluster_name<'a>(
 ) -> Option<&'a str> {
     let by_role = match role {
         Role::InfraCluster => core_owner(subject, "Cluster"),
-        Role::InfraMachine => machine.and_then(|machine| label(machine, CLUSTER_NAME)),
+        Role::InfraMachine => machine.and_then(|machine| label(machine, CLUSTER_NAME_LABEL)),
         Role::Plain => None,
     };
-    let name = by_role.or_else(|| label(subject, CLUSTER_NAME));
+    let name = by_role.or_else(|| label(subject, CLUSTER_NAME_LABEL));
     name.filter(|name| !name.is_empty())
 }
 
+/// Checks the gates. A pause comes before a deletion, and a deletion skips all other gates.
 pub fn judge(spec: &ControllerSpec, subject: &Value, relatives: &Relatives) -> Verdict {
     let machine = relatives.machine.as_ref();
     let cluster = relatives.cluster.as_ref();
@@ -107,7 +107,7 @@ pub fn judge(spec: &ControllerSpec, subject: &Value, relatives: &Relatives) -> V
     if cluster.is_none() && (spec.waits_for(Gate::Cluster) || needs_infrastructure) {
         let message = match name {
             Some(name) => format!("Cluster {name} does not exist"),
-            None => format!("the label {CLUSTER_NAME} is missing"),
+            None => format!("the label {CLUSTER_NAME_LABEL} is missing"),
         };
         return closed("WaitingForCluster", message);
     }
@@ -136,34 +136,35 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::sandbox::description::tests::controller;
+    use crate::capi::controller_spec::tests::controller;
     use crate::util::merge_patch;
 
-    /// The verdict on a machine that is ready for work, after `changes` to its world.
+    /// The result for a machine whose gates are all open, after `changes` to its objects.
     fn verdict(spec: Value, changes: Value) -> String {
-        let mut world = json!({
+        let mut objects = json!({
             "subject": {"metadata": {}},
             "machine": {
-                "metadata": {"labels": {CLUSTER_NAME: "c"}},
+                "metadata": {"labels": {CLUSTER_NAME_LABEL: "c"}},
                 "spec": {"bootstrap": {"dataSecretName": "s"}},
             },
             "cluster": {"status": {"initialization": {"infrastructureProvisioned": true}}},
         });
-        merge_patch::apply(&mut world, &changes);
+        merge_patch::apply(&mut objects, &changes);
         let relatives = Relatives {
-            machine: world.get("machine").cloned(),
-            cluster: world.get("cluster").cloned(),
+            machine: objects.get("machine").cloned(),
+            cluster: objects.get("cluster").cloned(),
         };
-        match judge(&controller(spec), &world["subject"], &relatives) {
+        match judge(&controller(spec), &objects["subject"], &relatives) {
             Verdict::Unowned(cause) | Verdict::Closed(cause) => cause.reason,
             other => format!("{other:?}"),
         }
     }
 
     #[test]
-    fn a_machine_waits_at_each_gate_but_is_deleted_past_them() {
+    fn a_machine_waits_at_each_gate_but_deletion_skips_the_gates() {
         let deleting = json!({"metadata": {"deletionTimestamp": "now"}});
         let paused = json!({"spec": {"paused": true}});
+        let annotated = json!({"metadata": {"annotations": {PAUSED: ""}}});
         for (changes, expected) in [
             (json!({}), "Open"),
             (json!({"machine": null}), "WaitingForOwner"),
@@ -177,10 +178,7 @@ mod tests {
                 "WaitingForBootstrapData",
             ),
             (json!({"cluster": paused}), "Paused"),
-            (
-                json!({"subject": {"metadata": {"annotations": {PAUSED: ""}}}}),
-                "Paused",
-            ),
+            (json!({"subject": annotated}), "Paused"),
             (json!({"subject": deleting, "cluster": paused}), "Paused"),
             (
                 json!({"subject": deleting, "machine": null, "cluster": null}),
@@ -195,8 +193,11 @@ mod tests {
     fn gates_can_be_waived_but_not_the_owner_or_cluster_of_a_machine() {
         let early = json!({"cluster": {"status": null}, "machine": {"spec": null}});
         assert_eq!(verdict(json!({"gates": []}), early), "Open");
-        let lonely = || json!({"cluster": null});
-        assert_eq!(verdict(json!({"gates": []}), lonely()), "WaitingForCluster");
-        assert_eq!(verdict(json!({"role": "plain"}), lonely()), "Open");
+        let no_cluster = || json!({"cluster": null});
+        assert_eq!(
+            verdict(json!({"gates": []}), no_cluster()),
+            "WaitingForCluster"
+        );
+        assert_eq!(verdict(json!({"role": "plain"}), no_cluster()), "Open");
     }
 }

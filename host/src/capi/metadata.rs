@@ -1,4 +1,4 @@
-//! The labels, annotations and references by which Cluster API steers an object.
+//! The labels, annotations and owner references that Cluster API puts on objects.
 
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ pub const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
 pub const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
 pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 
-/// The labels of a CRD that list its versions which meet each contract.
+/// The labels that list which versions of a CRD meet each contract.
 pub const CONTRACT_V1BETA1: &str = "cluster.x-k8s.io/v1beta1";
 pub const CONTRACT_V1BETA2: &str = "cluster.x-k8s.io/v1beta2";
 

@@ -1,4 +1,4 @@
-//! How a pass begins and ends.
+//! The phase in which a pass runs, and the outcome with which it ends.
 
 use std::time::Duration;
 
@@ -57,7 +57,7 @@ pub struct Cause {
 }
 
 impl Cause {
-    /// Makes the reason one that any condition accepts.
+    /// Converts `reason` with [`camel_case`], so that any condition accepts it.
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
         Self {
             reason: camel_case(reason),
@@ -66,8 +66,8 @@ impl Cause {
     }
 }
 
-/// Makes `reason` fit the pattern of a condition's reason, so that a careless one
-/// cannot get the whole status refused.
+/// Makes `reason` match the pattern of a condition's reason. The API server would otherwise refuse
+/// the whole status.
 pub fn camel_case(reason: &str) -> String {
     let words = reason.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let joined = words.flat_map(|word| {

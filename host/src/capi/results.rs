@@ -1,4 +1,4 @@
-//! Where each of a provider's results goes in the installed CRD.
+//! Turns a provider's results into patches of the fields that the installed CRD has.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -21,7 +21,7 @@ const FAILURE_DOMAINS: &[&str] = &["status", "failureDomains"];
 pub enum ContractResult {
     Provisioned,
     ProviderId(String),
-    /// Each a type and an address.
+    /// Pairs of an address type and an address.
     Addresses(Vec<(String, String)>),
     FailureDomain(String),
     ControlPlaneEndpoint {
@@ -60,7 +60,8 @@ pub fn patch_for(
 ) -> CallResult<Value> {
     let invalid = |message: &str| Err(Code::Invalid.because(message));
     let optional = |fields: &[(&[&str], Value)]| {
-        let kept = (fields.iter()).filter(|(path, _)| shape.schema.kept(path).is_some());
+        let is_kept = |(path, _): &&(&[&str], Value)| shape.schema.kept(path).is_some();
+        let kept = fields.iter().filter(is_kept);
         combine(kept.map(|(path, value)| setting(path, value.clone())))
     };
     Ok(match result {
@@ -80,8 +81,9 @@ pub fn patch_for(
                 let known = ADDRESS_TYPES.join(", ");
                 return invalid(&format!("the address type {unknown:?} is none of {known}"));
             }
-            let list = (addresses.iter()).map(|(t, a)| json!({"type": t, "address": a}));
-            optional(&[(&["status", "addresses"], unless_empty(list.collect()))])
+            let entry = |(type_, address)| json!({"type": type_, "address": address});
+            let list = addresses.into_iter().map(entry);
+            optional(&[(&["status", "addresses"], null_if_empty(list.collect()))])
         }
         ContractResult::FailureDomain(name) => optional(&[
             (&["spec", "failureDomain"], name.as_str().into()),
@@ -91,10 +93,10 @@ pub fn patch_for(
             json!({"spec": {"controlPlaneEndpoint": {"host": host, "port": port}}})
         }
         ContractResult::FailureDomains(domains) => {
-            // As a difference, so that a map also loses the domains that are gone.
-            let before = json!({"failureDomains": at(subject, FAILURE_DOMAINS)});
-            let after = json!({"failureDomains": failure_domains(domains, shape)});
-            optional_section("status", merge_patch::diff(&before, &after))
+            // A diff also removes the domains that are gone from a map.
+            let before = setting(FAILURE_DOMAINS, at(subject, FAILURE_DOMAINS).clone());
+            let after = setting(FAILURE_DOMAINS, failure_domains(domains, shape));
+            merge_patch::diff(&before, &after).into()
         }
         ContractResult::TerminalFailure { reason, message } => optional(&[
             (&["status", "failureReason"], shorten(reason, 256).into()),
@@ -105,16 +107,17 @@ pub fn patch_for(
 
 /// The merge patch that undoes a terminal failure which is not yet stored.
 pub fn without_new_failure(stored: &Value) -> Value {
-    let fields = ["failureReason", "failureMessage"].map(|field| ["status", field]);
-    let restored = fields.map(|path| (path[1].to_owned(), at(stored, &path).clone()));
-    json!({"status": Map::from_iter(restored)})
+    json!({"status": {
+        "failureReason": stored["status"]["failureReason"],
+        "failureMessage": stored["status"]["failureMessage"],
+    }})
 }
 
 pub fn is_provisioned(subject: &Value) -> bool {
     [READY, PROVISIONED].iter().any(|f| at(subject, f) == true)
 }
 
-/// Undoes any change in `wanted` that would take back a `stored` success.
+/// Undoes any change in `wanted` that would make a provisioned subject unprovisioned.
 pub fn keep_provisioned(stored: &Value, wanted: &mut Value) {
     for path in [READY, PROVISIONED] {
         if at(stored, path) == true {
@@ -134,14 +137,15 @@ pub fn default_ready(shape: &Shape, wanted: &mut Value) {
     }
 }
 
-/// Each field that the CRD declares or promises. One that is promised but would be
-/// dropped is included, so that staging it reports the broken CRD.
+/// The fields for "provisioned" that the CRD declares, or that its contract labels require. A
+/// required field is included even if the schema lacks it, so that staging reports the broken CRD.
 fn provisioned_fields(shape: &Shape) -> impl Iterator<Item = &'static [&'static str]> {
     let new = shape.v1beta2 || shape.schema.declared(PROVISIONED).is_some();
     let old = !new
         || shape.schema.declared(READY).is_some()
         || (shape.v1beta1 && shape.schema.kept(READY).is_some());
-    (old.then_some(READY).into_iter()).chain(new.then_some(PROVISIONED))
+    let fields = [old.then_some(READY), new.then_some(PROVISIONED)];
+    fields.into_iter().flatten()
 }
 
 fn failure_domains(mut domains: Vec<FailureDomain>, shape: &Shape) -> Value {
@@ -158,14 +162,15 @@ fn failure_domains(mut domains: Vec<FailureDomain>, shape: &Shape) -> Value {
         }
         (domain.name, entry)
     });
-    unless_empty(match as_list {
-        true => entries.map(|(_, entry)| entry).collect(),
-        false => entries.collect::<Map<_, _>>().into(),
+    null_if_empty(if as_list {
+        entries.map(|(_, entry)| entry).collect()
+    } else {
+        entries.collect::<Map<_, _>>().into()
     })
 }
 
 /// The v1beta2 schemas refuse empty lists.
-fn unless_empty(value: Value) -> Value {
+fn null_if_empty(value: Value) -> Value {
     if value == json!([]) || value == json!({}) {
         Value::Null
     } else {
@@ -173,18 +178,11 @@ fn unless_empty(value: Value) -> Value {
     }
 }
 
-fn optional_section(name: &str, section: Map<String, Value>) -> Value {
-    match section.is_empty() {
-        true => json!({}),
-        false => setting(&[name], section),
-    }
-}
-
 /// Joins patches of different fields, keeping their nulls.
 fn combine(patches: impl Iterator<Item = Value>) -> Value {
     fn join(into: &mut Value, patch: Value) {
         match patch {
-            Value::Object(fields) => (fields.into_iter()).for_each(|(k, v)| join(&mut into[k], v)),
+            Value::Object(fields) => fields.into_iter().for_each(|(k, v)| join(&mut into[k], v)),
             leaf => *into = leaf,
         }
     }
@@ -227,19 +225,15 @@ mod tests {
     }
 
     #[test]
-    fn a_machine_is_not_provisioned_without_a_provider_id() {
+    fn a_machine_is_not_provisioned_without_a_valid_provider_id() {
         let shape = shape(&[OLD], json!({}), json!({"ready": {}}));
-        let provision = |subject| {
-            patch_for(
-                ContractResult::Provisioned,
-                Role::InfraMachine,
-                &shape,
-                subject,
-            )
-        };
-        let (without, with) = (json!({}), json!({"spec": {"providerID": "a://b"}}));
-        assert!(provision(&without).is_err());
-        assert!(provision(&with).is_ok());
+        let report = |result, subject| patch_for(result, Role::InfraMachine, &shape, &subject);
+        let invalid_ids = [String::new(), "x".repeat(513)].map(ContractResult::ProviderId);
+        for result in invalid_ids.into_iter().chain([ContractResult::Provisioned]) {
+            assert_eq!(report(result, json!({})).unwrap_err().code, Code::Invalid);
+        }
+        let with_id = json!({"spec": {"providerID": "a://b"}});
+        assert!(report(ContractResult::Provisioned, with_id).is_ok());
     }
 
     #[test]

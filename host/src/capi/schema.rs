@@ -1,4 +1,4 @@
-//! What the installed CRD lets the host write.
+//! Tells from the installed CRD which fields the API server would store.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::metadata::{CONTRACT_V1BETA1, CONTRACT_V1BETA2};
 use crate::kube::metadata::label;
 use crate::util::merge_patch::items;
 
-/// The structure of an OpenAPI schema, without its prose and validation.
+/// The structure of an OpenAPI schema, without its descriptions and validation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schema {
     properties: BTreeMap<String, Schema>,
@@ -37,13 +37,12 @@ impl Schema {
         if openapi["x-kubernetes-embedded-resource"] == true {
             properties.extend(implicit_properties());
         }
+        let required = items(&openapi["required"]).iter().filter_map(Value::as_str);
+        let inner = inner.into_iter().find(|schema| schema.is_object());
         Self {
             properties,
-            required: (items(&openapi["required"]).iter())
-                .filter_map(|name| Some(name.as_str()?.to_owned()))
-                .collect(),
-            inner: (inner.into_iter().find(|schema| schema.is_object()))
-                .map(|schema| Box::new(Self::new(schema))),
+            required: required.map(Into::into).collect(),
+            inner: inner.map(|schema| Box::new(Self::new(schema))),
             is_array: openapi["type"] == "array",
             keeps_unknown_fields: openapi["x-kubernetes-preserve-unknown-fields"] == true
                 || openapi["additionalProperties"] == true,
@@ -52,18 +51,19 @@ impl Schema {
 
     /// The schema of a field that is declared by name.
     pub fn declared(&self, path: &[&str]) -> Option<&Self> {
-        (path.iter()).try_fold(self, |schema, name| schema.properties.get(*name))
+        path.iter()
+            .try_fold(self, |schema, name| schema.properties.get(*name))
     }
 
     /// The schema of a field that the API server would store, declared or not.
     pub fn kept(&self, path: &[&str]) -> Option<&Self> {
-        (path.iter()).try_fold(self, |schema, name| schema.field(name))
+        path.iter()
+            .try_fold(self, |schema, name| schema.field(name))
     }
 
     fn field(&self, name: &str) -> Option<&Self> {
-        (self.properties.get(name))
-            .or(self.inner.as_deref())
-            .or(self.keeps_unknown_fields.then_some(&ANYTHING))
+        let known = self.properties.get(name).or(self.inner.as_deref());
+        known.or(self.keeps_unknown_fields.then_some(&ANYTHING))
     }
 
     pub fn item(&self) -> &Self {
@@ -82,7 +82,9 @@ impl Schema {
     pub fn dropped_field(&self, value: &Value) -> Option<String> {
         match value {
             Value::Array(items) => items.iter().find_map(|v| self.item().dropped_field(v)),
-            Value::Object(fields) => (fields.iter().filter(|(_, value)| !value.is_null()))
+            Value::Object(fields) => fields
+                .iter()
+                .filter(|(_, value)| !value.is_null())
                 .find_map(|(name, value)| match self.field(name) {
                     Some(schema) => Some(format!("{name}.{}", schema.dropped_field(value)?)),
                     None => Some(name.clone()),
@@ -96,12 +98,12 @@ fn implicit_properties() -> [(String, Schema); 3] {
     ["apiVersion", "kind", "metadata"].map(|name| (name.to_owned(), ANYTHING.clone()))
 }
 
-/// One served version of a kind, as far as writing to it goes.
+/// What the host must know about the served version of a kind in order to write its objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
     pub schema: Schema,
     pub has_status_subresource: bool,
-    /// The contracts that the CRD's labels promise for this version.
+    /// Whether the CRD's labels list this version for each contract.
     pub v1beta1: bool,
     pub v1beta2: bool,
 }
@@ -109,7 +111,7 @@ pub struct Shape {
 impl Shape {
     /// `version` is an item of the CRD's `spec.versions`.
     pub fn of_crd(crd: &Value, version: &Value) -> Self {
-        let promises = |contract| {
+        let is_labelled_for = |contract| {
             let mut versions = label(crd, contract).unwrap_or_default().split('_');
             versions.any(|listed| version["name"] == listed)
         };
@@ -118,8 +120,8 @@ impl Shape {
         Self {
             schema,
             has_status_subresource: version["subresources"]["status"].is_object(),
-            v1beta1: promises(CONTRACT_V1BETA1),
-            v1beta2: promises(CONTRACT_V1BETA2),
+            v1beta1: is_labelled_for(CONTRACT_V1BETA1),
+            v1beta2: is_labelled_for(CONTRACT_V1BETA2),
         }
     }
 
@@ -140,8 +142,7 @@ pub mod tests {
 
     use super::*;
 
-    /// The shape of a CRD that promises `contracts`, and whose `spec` and `status`
-    /// have these properties.
+    /// A CRD with the labels of `contracts`, whose `spec` and `status` have these properties.
     pub fn shape(contracts: &[&str], spec: Value, status: Value) -> Shape {
         let labels: BTreeMap<_, _> = contracts.iter().map(|&key| (key, "v0_v1")).collect();
         let root = json!({"spec": {"properties": spec}, "status": {"properties": status}});

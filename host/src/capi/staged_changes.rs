@@ -1,4 +1,4 @@
-//! The changes that a pass wants made to its subject, and how they meet others' changes.
+//! Collects a pass's changes to its subject, and merges them with other writers' changes.
 
 use serde_json::{Map, Value};
 
@@ -13,7 +13,7 @@ use crate::util::merge_patch::{self, at, items, setting};
 
 /// Cluster API's own bound on a list of conditions.
 const MAX_CONDITIONS: usize = 32;
-/// The API server takes no larger request.
+/// The API server refuses larger requests.
 const MAX_STAGED_BYTES: usize = 3 * 1024 * 1024;
 
 const OWNERS: &[&str] = &["metadata", "ownerReferences"];
@@ -27,10 +27,10 @@ pub enum Part {
 }
 
 pub struct Staged {
-    /// The subject as the pass was shown it.
+    /// The subject as the pass saw it.
     base: Value,
     wanted: Value,
-    /// `None` removes one.
+    /// The conditions to set, by type. `None` removes the condition.
     conditions: Vec<(String, Option<Condition>)>,
     /// Whether to record that this generation was reconciled.
     observed: bool,
@@ -54,7 +54,8 @@ impl Staged {
         &self.wanted
     }
 
-    /// Stages all of a merge patch, or nothing. It and its `metadata` are objects.
+    /// Stages all of a merge patch, or nothing. The caller ensures that the patch and its
+    /// `metadata` are JSON objects.
     pub fn patch(&mut self, patch: &Value, shape: &Shape) -> CallResult<()> {
         let invalid = |message: String| Err(Code::Invalid.because(message));
         if let Some(field) = shape.schema.dropped_field(patch) {
@@ -85,14 +86,14 @@ impl Staged {
         Ok(())
     }
 
-    /// For the conditions that the host derives, which yield to the plugin's.
+    /// Stages one of the host's conditions, unless the plugin has staged one of that type.
     pub fn default_condition(&mut self, condition: Condition) {
         if !self.sets_condition(&condition.type_) {
             self.put(condition.type_.clone(), Some(condition));
         }
     }
 
-    /// For what the host knows better than the plugin.
+    /// Stages one of the host's conditions, in place of any that the plugin has staged.
     pub fn override_condition(&mut self, condition: Condition) {
         self.put(condition.type_.clone(), Some(condition));
     }
@@ -109,11 +110,8 @@ impl Staged {
     }
 
     fn put(&mut self, type_: String, condition: Option<Condition>) {
-        match self
-            .conditions
-            .iter_mut()
-            .find(|(staged, _)| *staged == type_)
-        {
+        let mut conditions = self.conditions.iter_mut();
+        match conditions.find(|(staged, _)| *staged == type_) {
             Some((_, staged)) => *staged = condition,
             None => self.conditions.push((type_, condition)),
         }
@@ -128,14 +126,12 @@ impl Staged {
     /// Stages one of the host's annotations, or with `None` its removal.
     pub fn annotate(&mut self, key: &str, value: Option<String>) {
         if annotation(&self.wanted, key) != value.as_deref() {
-            merge_patch::apply(
-                &mut self.wanted,
-                &setting(&["metadata", "annotations", key], value),
-            );
+            let patch = setting(&["metadata", "annotations", key], value);
+            merge_patch::apply(&mut self.wanted, &patch);
         }
     }
 
-    /// Drops what the pass has said about the subject's health, and keeps the rest.
+    /// Drops the staged conditions and terminal failure, and keeps the other changes.
     pub fn keep_last_known_state(&mut self) {
         self.conditions.clear();
         if self.wanted["status"].is_object() {
@@ -143,7 +139,7 @@ impl Staged {
         }
     }
 
-    /// Takes in a patch that was written apart from what is staged.
+    /// Applies a patch that has already been written, without losing the staged changes.
     pub(super) fn include_written(&mut self, patch: &Value) {
         merge_patch::apply(&mut self.base, patch);
         merge_patch::apply(&mut self.wanted, patch);
@@ -166,7 +162,8 @@ impl Staged {
         &self,
         part: Part,
         current: &Value,
-        (spec, shape): (&ControllerSpec, &Shape),
+        spec: &ControllerSpec,
+        shape: &Shape,
         stamp: Stamp<'_>,
     ) -> CallResult<Map<String, Value>> {
         let in_part = |field: &str| {
@@ -175,16 +172,16 @@ impl Staged {
         let mut changes = merge_patch::diff(&self.base, &self.wanted);
         changes.retain(|field, _| in_part(field));
         let mut changes = Value::from(changes);
-        let owners = (changes.get_mut("metadata").and_then(Value::as_object_mut))
-            .and_then(|metadata| metadata.remove("ownerReferences"));
+        let metadata = changes.get_mut("metadata").and_then(Value::as_object_mut);
+        let owners = metadata.and_then(|metadata| metadata.remove("ownerReferences"));
         if let Some(array) = merge_patch::contested_array(&changes, &self.base, current) {
-            return Err(contested(&array));
+            return Err(changed_by_another_writer(&array));
         }
 
         let mut target = current.clone();
         merge_patch::apply(&mut target, &changes);
         if owners.is_some() {
-            merge_patch::apply(&mut target, &setting(OWNERS, self.owners_over(current)));
+            merge_patch::apply(&mut target, &setting(OWNERS, self.merged_owners(current)));
         }
         if in_part("status") {
             self.apply_conditions(&mut target, spec, shape, stamp)?;
@@ -214,14 +211,14 @@ impl Staged {
             conditions::set(target, shape, type_, condition.as_ref(), stamp);
             let ours = conditions::state(target, type_);
             if !owned && theirs != conditions::state(&self.base, type_) && theirs != ours {
-                return Err(contested(&format!("the condition {type_}")));
+                return Err(changed_by_another_writer(&format!("the condition {type_}")));
             }
         }
         Ok(())
     }
 
-    /// The owners of `current`, less those that the pass removed and plus those it added.
-    fn owners_over(&self, current: &Value) -> Option<Vec<Value>> {
+    /// The owners of `current`, without those that the pass removed and with those that it added.
+    fn merged_owners(&self, current: &Value) -> Option<Vec<Value>> {
         let [base, wanted, current] =
             [&self.base, &self.wanted, current].map(|o| items(at(o, OWNERS)));
         let added = || wanted.iter().filter(|owner| !base.contains(owner));
@@ -230,12 +227,7 @@ impl Staged {
             let removed = base.iter().any(same) && !wanted.iter().any(same);
             !removed && !added().any(same)
         };
-        let owners: Vec<_> = current
-            .iter()
-            .filter(is_kept)
-            .chain(added())
-            .cloned()
-            .collect();
+        let owners = Vec::from_iter(current.iter().filter(is_kept).chain(added()).cloned());
         Some(owners).filter(|owners| !owners.is_empty())
     }
 }
@@ -243,16 +235,14 @@ impl Staged {
 fn reserved_field(changes: &Map<String, Value>) -> Option<String> {
     let metadata = changes.get("metadata").and_then(Value::as_object);
     let mut metadata = metadata.into_iter().flat_map(Map::keys);
-    let in_metadata = metadata.find(|field| !WRITABLE_METADATA.contains(&field.as_str()));
-    let mut typing = ["apiVersion", "kind"].into_iter();
-    (in_metadata.map(|field| format!("metadata.{field}"))).or_else(|| {
-        typing
-            .find(|field| changes.contains_key(*field))
-            .map(Into::into)
-    })
+    if let Some(field) = metadata.find(|field| !WRITABLE_METADATA.contains(&field.as_str())) {
+        return Some(format!("metadata.{field}"));
+    }
+    let mut type_fields = ["apiVersion", "kind"].into_iter().map(String::from);
+    type_fields.find(|field| changes.contains_key(field))
 }
 
-fn contested(what: &str) -> CallError {
+fn changed_by_another_writer(what: &str) -> CallError {
     CallError::conflict(format!("somebody else changed {what} during the pass"))
 }
 
@@ -262,8 +252,8 @@ mod tests {
 
     use super::*;
     use crate::capi::conditions::tests::old_format;
+    use crate::capi::controller_spec::tests::controller;
     use crate::capi::schema;
-    use crate::sandbox::description::tests::controller;
 
     fn shape() -> Shape {
         let status = json!({"ready": {}, "hosts": {}, "conditions": old_format()});
@@ -282,7 +272,8 @@ mod tests {
             now: "now",
             generation: Some(1),
         };
-        (staged.patch_for(part, current, (&spec, &shape()), stamp)).map(Value::from)
+        let patch = staged.patch_for(part, current, &spec, &shape(), stamp);
+        patch.map(Value::from)
     }
 
     #[test]
@@ -336,20 +327,11 @@ mod tests {
 
     #[test]
     fn owners_are_merged_one_by_one() {
-        let owned_by = |uids: &[&str]| {
-            setting(
-                OWNERS,
-                uids.iter()
-                    .map(|uid| json!({"uid": uid}))
-                    .collect::<Value>(),
-            )
-        };
+        let owner = |uid: &&str| json!({"uid": uid});
+        let owned_by = |uids: &[&str]| setting(OWNERS, Value::from_iter(uids.iter().map(owner)));
         let staged = staged(owned_by(&["kept", "removed"]), owned_by(&["kept", "ours"]));
-        let merged = patch(
-            &staged,
-            Part::Main,
-            &owned_by(&["kept", "removed", "theirs"]),
-        );
+        let current = owned_by(&["kept", "removed", "theirs"]);
+        let merged = patch(&staged, Part::Main, &current);
         assert_eq!(merged, Ok(owned_by(&["kept", "theirs", "ours"])));
     }
 
@@ -357,18 +339,12 @@ mod tests {
     fn an_owned_condition_wins_and_a_differing_edit_to_another_is_a_conflict() {
         let theirs =
             |type_| json!({"status": {"conditions": [{"type": type_, "status": "False"}]}});
-        let after = |ours, holds, current: &Value| {
+        let after = |ours, is_true, current: &Value| {
             let mut staged = Staged::new(json!({}));
-            staged
-                .set_condition(Condition::new(ours, holds, "", ""))
-                .unwrap();
+            staged.set_condition(Condition::new(ours, is_true, "", ""))?;
             let list = patch(&staged, Part::Status, current)?["status"]["conditions"].take();
-            CallResult::Ok(
-                items(&list)
-                    .iter()
-                    .map(|c| c["status"].clone())
-                    .collect::<Value>(),
-            )
+            let statuses = items(&list).iter().map(|c| c["status"].clone());
+            CallResult::Ok(Value::from_iter(statuses))
         };
         assert_eq!(after("Ours", true, &theirs("Ours")), Ok(json!(["True"])));
         assert_eq!(
@@ -379,15 +355,12 @@ mod tests {
             after("Other", false, &theirs("Other")),
             Ok(json!(["False"]))
         );
-        assert!(
-            after("Other", true, &theirs("Other"))
-                .unwrap_err()
-                .is_conflict()
-        );
+        let error = after("Other", true, &theirs("Other")).unwrap_err();
+        assert!(error.is_conflict());
     }
 
     #[test]
-    fn provisioned_is_never_taken_back() {
+    fn a_provisioned_subject_stays_provisioned() {
         let base = json!({"status": {"ready": true}});
         let staged = staged(base.clone(), json!({"status": {"ready": false}}));
         assert_eq!(patch(&staged, Part::Status, &base), Ok(json!({})));

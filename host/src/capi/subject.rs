@@ -1,4 +1,4 @@
-//! Writes a pass's subject, in an order that Cluster API can rely on.
+//! Writes the subject of a pass, in an order that Cluster API can rely on.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::kube::metadata::{annotation, finalizers, has_finalizer};
 use crate::util::clock::timestamp;
 use crate::util::merge_patch;
 
-const CONFLICT_RETRIES: usize = 5;
+const MAX_CONFLICT_RETRIES: usize = 5;
 
 /// A controller's kind as the cluster serves it.
 #[derive(Debug, PartialEq)]
@@ -27,7 +27,7 @@ pub struct Binding {
     pub spec: ControllerSpec,
     pub resource: Arc<Resource>,
     pub shape: Shape,
-    /// Its name, unless the kind is built in.
+    /// The name of the CRD, unless the kind is built in.
     pub crd: Option<String>,
 }
 
@@ -36,7 +36,7 @@ pub struct Subject {
     pub staged: Staged,
     cache: Arc<Cache>,
     stored: Arc<Object>,
-    /// The generation that the pass has seen or made, which another's edit leaves behind.
+    /// The generation that the pass saw or wrote. It does not follow another writer's edits.
     generation: Option<i64>,
 }
 
@@ -60,7 +60,7 @@ impl Subject {
         Reference::to(&self.binding.resource, &self.stored)
     }
 
-    /// Whether the host writes `Ready` and `Paused` on it.
+    /// Whether the host writes the conditions `Ready` and `Paused` on the subject.
     pub fn shows_conditions(&self) -> bool {
         self.binding.spec.reports_ready() && conditions::are_supported(&self.binding.shape)
     }
@@ -73,17 +73,18 @@ impl Subject {
         self.staged = Staged::new(self.stored.value());
     }
 
-    /// What the stored subject says of its machine.
+    /// What the stored subject claims to own.
     pub fn claim(&self) -> Claim {
         Claim::of(self.staged.base(), self.binding.spec.finalizer.as_deref())
     }
 
-    /// Stores what has to be there before the first effect: the declared finalizer, and for
-    /// an infrastructure role the mark, also as the holder of the provider ID. A conflict is not
-    /// retried, since the newer subject may be paused or terminating and has to be judged again.
+    /// Writes what must be stored before the plugin has any effect: the finalizer and, for an
+    /// infrastructure role, the ownership annotations. A conflict is not retried, because the newer
+    /// subject may be paused or terminating and must go through the gates again.
     pub async fn admit(&mut self, tracker: &mut Tracker, title: &Title) -> CallResult<()> {
         let Title { mark, seal } = title;
-        let (subject, spec, claim) = (self.staged.base(), &self.binding.spec, self.claim());
+        let subject = self.staged.base();
+        let spec = &self.binding.spec;
         let mut patch = json!({});
         if let Some(finalizer) = spec.finalizer.as_deref()
             && !has_finalizer(subject, finalizer)
@@ -96,7 +97,7 @@ impl Subject {
             patch["metadata"]["annotations"][MARK] = text.into();
         }
         if spec.role == Role::InfraMachine
-            && let Some(record) = claim.holder_record(mark)
+            && let Some(record) = self.claim().holder_record(mark)
             && annotation(subject, HOLDER) != Some(&record)
         {
             patch["metadata"]["annotations"][HOLDER] = record.into();
@@ -111,10 +112,11 @@ impl Subject {
         Ok(())
     }
 
-    /// Writes the staged records of the credentials and the backend, without which nothing
-    /// that a request makes could be found again after a crash.
+    /// Writes the staged annotations for the credentials and the backend. Without them, a resource
+    /// that a request creates could not be found again after a crash.
     pub async fn store_records(&mut self, tracker: &mut Tracker) -> CallResult<()> {
-        let (stored, wanted) = (self.staged.base(), self.staged.wanted());
+        let stored = self.staged.base();
+        let wanted = self.staged.wanted();
         let changed = [CREDENTIALS, BACKEND]
             .into_iter()
             .filter(|key| annotation(stored, key) != annotation(wanted, key));
@@ -139,8 +141,9 @@ impl Subject {
         Ok(())
     }
 
-    /// Metadata and spec go first, so that nobody sees `provisioned` without the
-    /// provider ID or the endpoint.
+    /// Writes all staged changes. Metadata and spec go first, so that nobody sees `provisioned`
+    /// without the provider ID or the endpoint. A failure or cancellation may leave only those
+    /// written.
     pub async fn save(&mut self, tracker: &mut Tracker) -> CallResult<()> {
         for part in [Part::Main, Part::Status] {
             self.write(tracker, part, |subject, current| {
@@ -152,15 +155,13 @@ impl Subject {
         Ok(())
     }
 
-    /// Saves, and lets go of the finalizer and the credentials with the last write.
+    /// Saves, and removes the finalizer and the credentials annotation with the last write.
     pub async fn release(&mut self, tracker: &mut Tracker) -> CallResult<()> {
-        if !self
-            .patch_for(Part::Status, &self.stored.value())?
-            .is_empty()
-        {
+        let status = self.patch_for(Part::Status, &self.stored.value())?;
+        if !status.is_empty() {
             self.save(tracker).await?;
         }
-        // A controller without a finalizer only assists the one that needs them.
+        // The credentials belong to the controller that has the finalizer.
         if self.binding.spec.finalizer.is_some() {
             self.staged.annotate(CREDENTIALS, None);
         }
@@ -185,17 +186,17 @@ impl Subject {
             now: &timestamp(),
             generation: self.generation,
         };
-        self.staged.patch_for(part, current, (spec, shape), stamp)
+        self.staged.patch_for(part, current, spec, shape, stamp)
     }
 
-    /// Sends what `patch_for` makes of the stored subject, anew after each conflict.
+    /// Sends the patch that `patch_for` computes from the stored subject, again after a conflict.
     async fn write(
         &mut self,
         tracker: &mut Tracker,
         part: Part,
         patch_for: impl Fn(&Self, &Value) -> CallResult<Map<String, Value>>,
     ) -> CallResult<()> {
-        let mut retries = 0..CONFLICT_RETRIES;
+        let mut retries = 0..MAX_CONFLICT_RETRIES;
         loop {
             let patch = patch_for(self, &self.stored.value())?;
             if patch.is_empty() {
@@ -210,7 +211,7 @@ impl Subject {
         }
     }
 
-    /// Every write is conditional, which also keeps it off a new object of the same name.
+    /// Every write names the resource version, so it cannot hit a new object of the same name.
     async fn send(&mut self, tracker: &mut Tracker, part: Part, patch: Value) -> CallResult<()> {
         let write = Write {
             resource: Arc::clone(&self.binding.resource),
@@ -221,11 +222,8 @@ impl Subject {
                 version: Some(self.stored.version),
             },
         };
-        let reply = tracker
-            .write(&self.cache, write)
-            .await?
-            .object
-            .ok_or_else(gone)?;
+        let written = tracker.write(&self.cache, write).await?;
+        let reply = written.object.ok_or_else(gone)?;
         if generation(&self.stored.value()) == self.generation {
             self.generation = generation(&reply.value());
         }
@@ -233,18 +231,14 @@ impl Subject {
         Ok(())
     }
 
-    /// The refused write has brought the cache up to date.
+    /// Reads from the cache, which the refused write has brought up to date.
     async fn read_again(&mut self, tracker: &mut Tracker) -> CallResult<()> {
-        let (resource, whole) = (&self.binding.resource, Projection::default());
-        let found = tracker.get(
-            &self.cache,
-            resource,
-            &self.stored.key,
-            whole,
-            Freshness::Cached,
-        );
-        self.stored =
-            (found.await?.filter(|found| found.uid == self.stored.uid)).ok_or_else(gone)?;
+        let resource = &self.binding.resource;
+        let key = &self.stored.key;
+        let all = Projection::default();
+        let found = tracker.get(&self.cache, resource, key, all, Freshness::Cached);
+        let same_object = found.await?.filter(|found| found.uid == self.stored.uid);
+        self.stored = same_object.ok_or_else(gone)?;
         Ok(())
     }
 }

@@ -1,32 +1,35 @@
-//! WASI's clocks and randomness, in a form that can be recorded and repeated.
+//! WASI's clocks and randomness, in a form that can be recorded and replayed.
 //!
-//! A runtime reads its clock thousands of times, and from functions that cannot wait,
-//! so these inputs have a way of their own beside the calls.
+//! A language runtime reads its clock thousands of times, and from functions that cannot wait, so
+//! these inputs are recorded apart from the host calls.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chacha20::ChaCha12Rng;
 use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtxBuilder};
 
 use crate::util::base64_bytes;
 use crate::util::clock::since_epoch;
 
-/// Of each clock. Later readings are not kept.
-const MOST_READINGS: usize = 100_000;
+/// The most readings that are stored for each clock.
+const MAX_READINGS: usize = 100_000;
 
 #[derive(Clone, Copy)]
-pub enum Clock {
+enum Clock {
     Wall,
     Monotonic,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Readings {
-    /// Of a ChaCha12 generator.
+    /// The seed of a ChaCha12 generator.
     #[serde(with = "base64_bytes")]
     seed: [u8; 32],
-    /// In nanoseconds. The first of each is from the start of the pass.
+    /// The readings of each clock in nanoseconds. The first is from the start of the pass.
     wall: Vec<u64>,
     monotonic: Vec<u64>,
 }
@@ -41,53 +44,91 @@ impl Readings {
     }
 
     pub fn are_whole(&self) -> bool {
-        self.wall.len().max(self.monotonic.len()) < MOST_READINGS
+        self.wall.len().max(self.monotonic.len()) < MAX_READINGS
     }
 }
 
-/// Gives the readings that it has, and from the last of them goes on at the real pace.
-/// So it both repeats and records.
+/// Returns its stored readings first, and then continues from the last one in real time and stores
+/// the new ones. The same type therefore serves to record and to replay.
 #[derive(Clone)]
 pub struct Ambient(Arc<Mutex<State>>);
 
 struct State {
     readings: Readings,
-    /// By clock: how many readings have been given, and when the last that is kept was.
-    given: [(usize, Instant); 2],
+    /// The position in the readings of each [`Clock`].
+    cursors: [Cursor; 2],
+}
+
+#[derive(Clone, Copy)]
+struct Cursor {
+    /// The index of the next reading to return.
+    next: usize,
+    /// When the last stored reading was returned.
+    last_read: Instant,
 }
 
 impl Ambient {
     pub fn new(readings: Readings) -> Self {
-        let given = [(1, Instant::now()); 2];
-        Self(Arc::new(Mutex::new(State { readings, given })))
+        let last_read = Instant::now();
+        let cursors = [Cursor { next: 1, last_read }; 2];
+        Self(Arc::new(Mutex::new(State { readings, cursors })))
     }
 
-    pub fn seed(&self) -> [u8; 32] {
-        self.0.lock().readings.seed
+    /// Replaces WASI's own clocks and randomness.
+    pub(super) fn install(self, wasi: &mut WasiCtxBuilder) {
+        // The algorithm is named, because a seed must give the same bytes in every release.
+        let mut random = ChaCha12Rng::from_seed(self.0.lock().readings.seed);
+        wasi.insecure_random_seed(random.random())
+            .insecure_random(ChaCha12Rng::from_rng(&mut random))
+            .secure_random(random)
+            .wall_clock(self.clone())
+            .monotonic_clock(self);
     }
 
     pub fn readings(&self) -> Readings {
         self.0.lock().readings.clone()
     }
 
-    pub fn read(&self, clock: Clock) -> u64 {
-        let State { readings, given } = &mut *self.0.lock();
-        let kept = match clock {
+    fn read(&self, clock: Clock) -> u64 {
+        let State { readings, cursors } = &mut *self.0.lock();
+        let stored = match clock {
             Clock::Wall => &mut readings.wall,
             Clock::Monotonic => &mut readings.monotonic,
         };
-        let ((count, at), now) = (&mut given[clock as usize], Instant::now());
-        if *count >= kept.len() {
-            let last = kept.last().copied().unwrap_or_default();
-            let reading = last.saturating_add(nanoseconds(now - *at));
-            if kept.len() >= MOST_READINGS {
+        let cursor = &mut cursors[clock as usize];
+        let now = Instant::now();
+        if cursor.next >= stored.len() {
+            let last = stored.last().copied().unwrap_or_default();
+            let reading = last.saturating_add(nanoseconds(now - cursor.last_read));
+            if stored.len() >= MAX_READINGS {
                 return reading;
             }
-            kept.push(reading);
-            *count = kept.len() - 1;
+            stored.push(reading);
+            cursor.next = stored.len() - 1;
         }
-        (*count, *at) = (*count + 1, now);
-        kept[*count - 1]
+        cursor.next += 1;
+        cursor.last_read = now;
+        stored[cursor.next - 1]
+    }
+}
+
+impl HostWallClock for Ambient {
+    fn resolution(&self) -> Duration {
+        Duration::from_nanos(1)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::from_nanos(self.read(Clock::Wall))
+    }
+}
+
+impl HostMonotonicClock for Ambient {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        self.read(Clock::Monotonic)
     }
 }
 
@@ -100,7 +141,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_repeat_gives_the_same_readings_and_then_goes_on_from_them() {
+    fn a_replay_returns_the_recorded_readings_and_then_continues_from_the_last() {
         let clocks = [Clock::Wall, Clock::Monotonic, Clock::Wall];
         let first = Ambient::new(Readings::now([7; 32]));
         let recorded = clocks.map(|clock| first.read(clock));

@@ -1,8 +1,7 @@
-//! Everything that a plugin can ask of the host, as data.
+//! Every call that a plugin can make to the host, and every reply, as data.
 //!
-//! The sandbox knows nothing else of the world, so whoever implements
-//! [`HostCalls`] sees every input and every effect of a pass. The serde names of
-//! these types are part of the format of [recordings](super::recording).
+//! The sandbox has no other access to the world, so an implementation of [`HostCalls`] sees every
+//! input and every effect of a pass. The serde names of these types are stored in recordings.
 
 use std::any::Any;
 use std::time::Duration;
@@ -26,7 +25,7 @@ pub trait HostCalls: Any + Send {
     /// [`Reply::Nothing`]. The future is dropped if the pass runs out of time.
     async fn call(&mut self, call: Call) -> CallResult<Reply>;
 
-    /// What stands in for WASI's clocks and randomness, if anything does.
+    /// The replacement for WASI's clocks and randomness, if the pass is recorded or replayed.
     fn ambient(&self) -> Option<Ambient> {
         None
     }
@@ -80,7 +79,7 @@ pub enum Call {
     /// Answers `Http`.
     Http(HttpRequest),
     Log(Level, String),
-    /// On the queried object, or else on the subject.
+    /// Records an event on the queried object, or else on the subject.
     Event(Option<Query>, Event),
     /// Answers `Number`.
     Now,
@@ -99,7 +98,7 @@ pub enum Call {
 }
 
 impl Call {
-    /// Those without an argument or an effect.
+    /// The calls that have no argument and no effect. They do not count against any limit.
     pub const STANDING: [Self; 5] = [
         Self::Phase,
         Self::Subject,
@@ -127,7 +126,7 @@ impl Call {
         )
     }
 
-    /// Whether it can change anything but the subject.
+    /// Whether the call can change anything other than the subject.
     pub fn reaches_out(&self) -> bool {
         matches!(
             self,
@@ -214,7 +213,7 @@ pub struct Requirement {
     pub values: Vec<String>,
 }
 
-/// A user who may read the subject, or some Secrets beside it.
+/// A user who may read the subject, or some Secrets in its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reader {
@@ -237,7 +236,7 @@ pub struct HttpRequest {
 }
 
 impl HttpRequest {
-    /// Whether its method promises to change nothing.
+    /// Whether the request's method is one that changes nothing.
     pub fn only_looks(&self) -> bool {
         matches!(&*self.method, "GET" | "HEAD")
     }

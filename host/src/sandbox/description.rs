@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::grants::{Grants, Rule, Verb};
 use super::rival::Rival;
@@ -11,7 +10,7 @@ use crate::capi::controller_spec::{ControllerSpec, KindSpec};
 use crate::kube::names::is_dns_label;
 use crate::util::format_version::Format;
 
-/// Far more than any provider has; each costs the host a watch.
+/// Each controller costs the host a watch. This is far more than any provider has.
 const MAX_CONTROLLERS: usize = 64;
 const MAX_RIVALS: usize = 16;
 
@@ -26,47 +25,69 @@ pub struct Description {
     pub permissions: Grants,
     #[serde(default, skip_serializing_if = "Grants::is_empty")]
     pub optional_permissions: Grants,
-    /// Finalizers that an earlier revision may have held, and that another
-    /// controller goes on releasing.
+    /// Finalizers that an earlier revision may have added, and that another controller now removes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ceded_finalizers: Vec<String>,
-    /// The controllers that it replaces, and must never act beside.
+    /// The controllers that the plugin replaces, and must never run at the same time as.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rivals: Vec<Rival>,
     #[serde(default)]
     pub kinds: Vec<KindSpec>,
 }
 
+/// Why a description is invalid. Each message continues a sentence about the description.
+#[derive(Debug, thiserror::Error)]
+pub enum DescriptionError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("the name {0:?} is no DNS label")]
+    Name(String),
+    #[error("the version is longer than 64 bytes")]
+    LongVersion,
+    #[error("it has more than {MAX_CONTROLLERS} controllers")]
+    TooManyControllers,
+    #[error("it has more than {MAX_RIVALS} rivals")]
+    TooManyRivals,
+    #[error("it asks for crossNamespace, which is the administrator's choice")]
+    CrossNamespace,
+    #[error("controller {0:?} {1}")]
+    Controller(String, &'static str),
+    #[error("it has two controllers for {0}")]
+    DuplicateController(String),
+}
+
 impl Description {
-    pub fn parse(json: &str) -> Result<Self, String> {
-        let description: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    pub fn parse(json: &str) -> Result<Self, DescriptionError> {
+        let description: Self = serde_json::from_str(json)?;
         if !is_dns_label(&description.name) {
-            return Err(format!("the name {:?} is no DNS label", description.name));
+            return Err(DescriptionError::Name(description.name));
         }
         if description.version.len() > 64 {
-            return Err("the version is longer than 64 bytes".into());
+            return Err(DescriptionError::LongVersion);
         }
         if description.controllers.len() > MAX_CONTROLLERS {
-            return Err(format!("it has more than {MAX_CONTROLLERS} controllers"));
+            return Err(DescriptionError::TooManyControllers);
         }
         if description.rivals.len() > MAX_RIVALS {
-            return Err(format!("it has more than {MAX_RIVALS} rivals"));
+            return Err(DescriptionError::TooManyRivals);
         }
         if description.wanted_grants().cross_namespace {
-            return Err("it asks for crossNamespace, which is the administrator's choice".into());
+            return Err(DescriptionError::CrossNamespace);
         }
         let mut names = BTreeSet::new();
         for controller in &description.controllers {
             let name = controller.name();
-            (controller.check()).map_err(|problem| format!("controller {name:?} {problem}"))?;
+            if let Err(problem) = controller.check() {
+                return Err(DescriptionError::Controller(name, problem));
+            }
             if let Some(name) = names.replace(name) {
-                return Err(format!("it has two controllers for {name}"));
+                return Err(DescriptionError::DuplicateController(name));
             }
         }
         Ok(description)
     }
 
-    /// What the plugin cannot load without, its controllers' own kinds included.
+    /// The grants without which the plugin cannot load, including those on its own kinds.
     pub fn required_grants(&self) -> Grants {
         let mut grants = Grants::default();
         let own_kinds = self.controllers.iter().flat_map(ControllerSpec::rules);
@@ -82,28 +103,27 @@ impl Description {
     }
 }
 
+impl ControllerSpec {
+    /// The grants that the host needs to read and write the controller's subjects for the plugin.
+    pub fn rules(&self) -> Vec<Rule> {
+        let rule = |resource: &str, verbs| Rule::new(&self.group, resource, verbs);
+        let mut rules = vec![rule(&self.resource, &[Verb::Get, Verb::List])];
+        if !self.read_only {
+            rules.push(rule(&self.resource, &[Verb::Patch]));
+            rules.push(rule(&format!("{}/status", self.resource), &[Verb::Patch]));
+        }
+        rules
+    }
+}
+
 #[cfg(test)]
-pub mod tests {
-    use serde_json::json;
+mod tests {
+    use serde_json::{Value, json};
 
     use super::*;
-    use crate::util::merge_patch;
+    use crate::capi::controller_spec::tests::controller_json;
 
-    fn controller_json(changes: &Value) -> Value {
-        let mut controller = json!({
-            "group": "a.io", "kind": "Thing", "resource": "things",
-            "versions": ["v1"], "role": "infra-machine",
-        });
-        merge_patch::apply(&mut controller, changes);
-        controller
-    }
-
-    /// An `infra-machine` controller of `Thing.a.io`, with `changes` merged in.
-    pub fn controller(changes: Value) -> ControllerSpec {
-        serde_json::from_value(controller_json(&changes)).unwrap()
-    }
-
-    fn parse(changes: &[Value]) -> Result<Description, String> {
+    fn parse(changes: &[Value]) -> Result<Description, DescriptionError> {
         let controllers: Vec<_> = changes.iter().map(controller_json).collect();
         let document =
             json!({"format": 1, "name": "a", "version": "1", "controllers": controllers});
@@ -111,7 +131,7 @@ pub mod tests {
     }
 
     #[test]
-    fn a_controller_wants_its_own_kind() {
+    fn a_controller_requires_grants_on_its_own_kind() {
         let description = parse(&[json!({})]).unwrap();
         let missing = Grants::default().missing(&description.required_grants());
         assert_eq!(missing.len(), 4);
@@ -136,7 +156,7 @@ pub mod tests {
                 "cannot reconcile",
             ),
         ] {
-            let error = parse(&changes).unwrap_err();
+            let error = parse(&changes).unwrap_err().to_string();
             assert!(error.contains(expected), "{error}");
         }
     }

@@ -1,4 +1,4 @@
-//! Wasmtime, configured once for the compiler's process and the host's alike.
+//! Configures Wasmtime, in the same way for the compiler's process and for the host.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -10,18 +10,18 @@ use wasmtime::{Config, Enabled, PoolingAllocationConfig};
 use super::bindings::Plugin;
 use super::guest::Guest;
 
-/// How long a busy guest keeps its thread before others get a turn.
+/// How long a busy guest keeps its thread before it yields.
 const TIME_SLICE: Duration = Duration::from_millis(10);
 
-/// What one component may be made of. Python's has 14 core instances.
-const CORE_INSTANCES: u32 = 32;
-const MEMORIES: u32 = 2;
-const TABLES: u32 = 8;
-const TABLE_ELEMENTS: usize = 200_000;
+/// Limits on the parts of one component. A Python plugin has 14 core instances.
+const MAX_CORE_INSTANCES: u32 = 32;
+const MAX_MEMORIES: u32 = 2;
+const MAX_TABLES: u32 = 8;
+const MAX_TABLE_ELEMENTS: usize = 200_000;
 
-/// The most that an idle slot holds on to. A pass in Rust writes to far less.
-const KEPT_MEMORY: usize = 512 * 1024;
-const KEPT_TABLE: usize = 64 * 1024;
+/// The most memory that an idle slot keeps. A pass in Rust writes to far less.
+const MAX_RESIDENT_MEMORY: usize = 512 * 1024;
+const MAX_RESIDENT_TABLE: usize = 64 * 1024;
 
 pub struct Engine {
     pub(super) linker: Linker<Guest>,
@@ -33,26 +33,26 @@ impl Engine {
         Self::new(&config())
     }
 
-    /// An engine with address space set aside for `instances` at once. The pool
-    /// fits that many of the largest component, so it cannot run out before.
+    /// An engine that reserves address space for `instances` concurrent instances of the largest
+    /// allowed component.
     pub fn pooled(instances: u32) -> anyhow::Result<Self> {
         let mut pool = PoolingAllocationConfig::new();
         pool.total_component_instances(instances)
             .total_stacks(instances)
-            .max_core_instances_per_component(CORE_INSTANCES)
-            .total_core_instances(instances * CORE_INSTANCES)
-            .max_memories_per_component(MEMORIES)
-            .total_memories(instances * MEMORIES)
-            .max_tables_per_component(TABLES)
-            .max_tables_per_module(TABLES)
-            .total_tables(instances * TABLES)
-            .table_elements(TABLE_ELEMENTS);
+            .max_core_instances_per_component(MAX_CORE_INSTANCES)
+            .total_core_instances(instances * MAX_CORE_INSTANCES)
+            .max_memories_per_component(MAX_MEMORIES)
+            .total_memories(instances * MAX_MEMORIES)
+            .max_tables_per_component(MAX_TABLES)
+            .max_tables_per_module(MAX_TABLES)
+            .total_tables(instances * MAX_TABLES)
+            .table_elements(MAX_TABLE_ELEMENTS);
         // Where Linux can say which pages an instance wrote to, resetting those is cheaper
         // than having the next instance fault them in again.
         if PoolingAllocationConfig::is_pagemap_scan_available() {
             pool.pagemap_scan(Enabled::Yes)
-                .linear_memory_keep_resident(KEPT_MEMORY)
-                .table_keep_resident(KEPT_TABLE);
+                .linear_memory_keep_resident(MAX_RESIDENT_MEMORY)
+                .table_keep_resident(MAX_RESIDENT_TABLE);
         }
         Self::new(config().allocation_strategy(pool))
     }
@@ -63,14 +63,12 @@ impl Engine {
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
 
-        // On a thread of its own, because guests could occupy every worker.
+        // The ticker has its own thread, because guests could occupy every Tokio worker.
         let weak = engine.weak();
         let tick = move || {
-            while weak
-                .upgrade()
-                .map(|engine| engine.increment_epoch())
-                .is_some()
-            {
+            while let Some(engine) = weak.upgrade() {
+                engine.increment_epoch();
+                drop(engine);
                 std::thread::sleep(TIME_SLICE);
             }
         };
@@ -80,13 +78,11 @@ impl Engine {
         Ok(Self { linker })
     }
 
-    /// Differs between engines that cannot run each other's compiled code.
+    /// A hash that differs between engines that cannot run each other's compiled code.
     pub fn compatibility(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        self.linker
-            .engine()
-            .precompile_compatibility_hash()
-            .hash(&mut hasher);
+        let engine = self.linker.engine();
+        engine.precompile_compatibility_hash().hash(&mut hasher);
         hasher.finish()
     }
 

@@ -1,42 +1,31 @@
-//! Traps and limits.
+//! The ways in which a plugin can fail to return: traps and exceeded limits.
 
-use serde::{Deserialize, Serialize};
 use std::fmt::Display;
 
-use crate::capi::outcome::{Cause, Outcome};
+use crate::capi::outcome::Cause;
 use crate::util::units::Size;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Ending {
-    Returned(Outcome),
-    Trapped(String),
-    /// By a limit.
-    Stopped(String),
-}
-
-/// An end that the plugin did not choose.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     #[error("trapped: {0}")]
     Trap(String),
     #[error("was stopped: {0}")]
     Limit(String),
-    /// It ran out of elapsed time while it mostly waited, which says nothing against it.
+    /// The plugin ran out of wall time while it mostly waited, which is not its fault.
     #[error("was stopped: {0}")]
     Timeout(String),
-    /// It needed memory that other passes held, which says nothing against it.
+    /// The plugin needed memory that other passes held, which is not its fault.
     #[error("was stopped: other passes have used up {budget}")]
     Crowded { budget: String, needed: Size },
 }
 
 impl Fault {
-    pub(super) fn over(limit: &str, value: impl Display) -> Self {
-        Self::Limit(went_past(limit, value))
+    pub(super) fn limit_exceeded(limit: &str, value: impl Display) -> Self {
+        Self::Limit(limit_message(limit, value))
     }
 
     pub(super) fn timeout(wall_time: impl Display) -> Self {
-        Self::Timeout(went_past("wallTime", wall_time))
+        Self::Timeout(limit_message("wallTime", wall_time))
     }
 
     /// Whether the plugin's code is to blame, rather than a slow backend or a full host.
@@ -54,6 +43,6 @@ impl Fault {
     }
 }
 
-fn went_past(limit: &str, value: impl Display) -> String {
+fn limit_message(limit: &str, value: impl Display) -> String {
     format!("it went past limits.{limit}, {value}")
 }

@@ -1,4 +1,4 @@
-//! The host's side of one instance: its WASI, its resources and its allowances.
+//! The host's state for one instance: its WASI context, its resources and its use of the limits.
 
 use std::sync::Arc;
 
@@ -10,25 +10,24 @@ use super::fault::Fault;
 use super::limits::Limits;
 use super::memory::{Account, Budget};
 use super::output::Output;
-use super::wasi_ambient;
 use crate::kube::error::{CallResult, Code};
 
-/// Queries, requests, errors and WASI's streams that are alive at once.
+/// The most queries, requests, errors and WASI streams that may exist at once.
 const MAX_RESOURCES: usize = 4096;
 pub const MAX_RANDOM_BYTES: usize = 64 * 1024;
 
-/// The value behind a resource, and what it has been charged for.
-pub struct Held<T> {
+/// The value behind a WIT resource, and the bytes of memory that were charged for it.
+pub struct HostResource<T> {
     value: T,
     bytes: usize,
 }
 
 pub struct Guest {
-    /// There is none during `describe`.
+    /// This is `None` during `describe`.
     pub host: Option<Box<dyn HostCalls>>,
     pub memory: Account,
     pub output: Output,
-    /// An SDK logs a panic's message before it traps.
+    /// The last line logged as an error. An SDK logs a panic's message before it traps.
     pub last_error: Option<String>,
     limits: Limits,
     calls: usize,
@@ -47,7 +46,7 @@ impl Guest {
         table.set_max_capacity(MAX_RESOURCES);
         let mut wasi = WasiCtx::builder();
         if let Some(ambient) = host.as_ref().and_then(|host| host.ambient()) {
-            wasi_ambient::install(ambient, &mut wasi);
+            ambient.install(&mut wasi);
         }
         let wasi = wasi
             .stdout(output.clone())
@@ -99,59 +98,64 @@ impl Guest {
         match call {
             _ if Call::STANDING.contains(call) => return Ok(()),
             Call::Log(level, message) => {
-                self.output.spend_line(message.len())?;
+                self.output.charge_line(message.len())?;
                 if *level == Level::Error {
                     self.last_error = Some(message.clone());
                 }
             }
-            Call::Event(_, event) => self
-                .output
-                .spend_line(event.reason.len() + event.message.len())?,
+            Call::Event(_, event) => {
+                let bytes = event.reason.len() + event.message.len();
+                self.output.charge_line(bytes)?;
+            }
             _ => {}
         }
         self.calls += 1;
         if self.calls > self.limits.host_calls {
-            return Err(Fault::over("hostCalls", self.limits.host_calls));
+            return Err(Fault::limit_exceeded("hostCalls", self.limits.host_calls));
         }
         Ok(())
     }
 
-    /// Hands the guest a resource that keeps `bytes` of the host's memory.
-    pub fn hold<T: Send + 'static>(
+    /// Creates a resource for the guest, and charges it `bytes` of memory.
+    pub fn add_resource<T: Send + 'static>(
         &mut self,
         value: T,
         bytes: usize,
-    ) -> wasmtime::Result<Resource<Held<T>>> {
+    ) -> wasmtime::Result<Resource<HostResource<T>>> {
         if self.host.is_none() {
             return Err(called_from_describe().into());
         }
         self.memory.charge(bytes)?;
         let full = |_| Fault::Limit(format!("it holds more than {MAX_RESOURCES} resources"));
-        Ok(self.table.push(Held { value, bytes }).map_err(full)?)
+        let resource = HostResource { value, bytes };
+        Ok(self.table.push(resource).map_err(full)?)
     }
 
-    pub fn peek<T: 'static>(&self, handle: &Resource<Held<T>>) -> wasmtime::Result<&T> {
+    pub fn resource<T: 'static>(&self, handle: &Resource<HostResource<T>>) -> wasmtime::Result<&T> {
         Ok(&self.table.get(handle)?.value)
     }
 
-    /// Changes a resource, which thereby keeps `bytes` more.
-    pub fn edit<T: 'static>(
+    /// Changes a resource, and charges the guest `bytes` more.
+    pub fn update<T: 'static>(
         &mut self,
-        handle: &Resource<Held<T>>,
+        handle: &Resource<HostResource<T>>,
         bytes: usize,
         edit: impl FnOnce(&mut T),
     ) -> wasmtime::Result<()> {
-        let held = self.table.get_mut(handle)?;
+        let resource = self.table.get_mut(handle)?;
         self.memory.charge(bytes)?;
-        held.bytes += bytes;
-        edit(&mut held.value);
+        resource.bytes += bytes;
+        edit(&mut resource.value);
         Ok(())
     }
 
-    pub fn release<T: 'static>(&mut self, handle: Resource<Held<T>>) -> wasmtime::Result<T> {
-        let held = self.table.delete(handle)?;
-        self.memory.refund(held.bytes);
-        Ok(held.value)
+    pub fn remove_resource<T: 'static>(
+        &mut self,
+        handle: Resource<HostResource<T>>,
+    ) -> wasmtime::Result<T> {
+        let resource = self.table.delete(handle)?;
+        self.memory.refund(resource.bytes);
+        Ok(resource.value)
     }
 }
 

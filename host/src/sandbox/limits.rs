@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::util::units::{GI, KI, MI, Period, Positive, Size};
 
-/// `docs/reference/settings.md` says what each one bounds.
+/// The limits in force. `docs/reference/settings.md` says what each one bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub cpu_time: Duration,
@@ -22,7 +22,7 @@ pub struct Limits {
 }
 
 impl Default for Limits {
-    /// Guesses on the generous side: they are to stop a runaway, not to tune a plugin.
+    /// These are generous guesses. They are meant to stop a runaway plugin, not to tune one.
     fn default() -> Self {
         Self {
             cpu_time: Duration::from_secs(5),
@@ -60,7 +60,7 @@ impl LimitOverrides {
         *self == Self::default()
     }
 
-    /// These, and `other`'s where these say nothing.
+    /// Takes each limit from `self`, or from `other` if `self` does not set it.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
         Self {
@@ -85,7 +85,9 @@ impl LimitOverrides {
             memory: self.memory.map_or(default.memory, |set| set.0),
             host_calls: self.host_calls.map_or(default.host_calls, |set| set.0),
             body_size: self.body_size.map_or(default.body_size, |set| set.0),
-            subscriptions: (self.subscriptions).map_or(default.subscriptions, |set| set.0),
+            subscriptions: self
+                .subscriptions
+                .map_or(default.subscriptions, |set| set.0),
             log_volume: self.log_volume.map_or(default.log_volume, |set| set.0),
             slots: self.slots.map_or(default.slots, |set| set.0),
             memo_size: self.memo_size.map_or(default.memo_size, |set| set.0),
@@ -94,7 +96,7 @@ impl LimitOverrides {
     }
 }
 
-/// Every one of them, so that a later change of a default leaves them be.
+/// Sets every limit, so that a later change of a default does not affect them.
 impl From<Limits> for LimitOverrides {
     fn from(limits: Limits) -> Self {
         Self {
@@ -124,14 +126,14 @@ mod tests {
     #[test]
     fn numbers_read_the_same_with_quotes_and_units() {
         let plain = limits("{slots: 4, memory: 1048576, wallTime: 90s}").unwrap();
-        let dressed = limits("{slots: '4', memory: ' 1Mi', wallTime: 1m30s}").unwrap();
-        assert_eq!(plain, dressed);
+        let quoted = limits("{slots: '4', memory: ' 1Mi', wallTime: 1m30s}").unwrap();
+        assert_eq!(plain, quoted);
         assert_eq!((plain.slots, plain.memory), (4, Size(MI)));
         assert_eq!(plain.cpu_time, Limits::default().cpu_time);
     }
 
     #[test]
-    fn a_senseless_limit_is_named() {
+    fn an_invalid_limit_is_refused_with_the_reason() {
         for (text, expected) in [
             ("slots: 0", "above zero"),
             ("slots: -1", "\"-1\""),

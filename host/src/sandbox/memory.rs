@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::fault::Fault;
 use crate::util::units::Size;
 
-/// Memory that several instances draw on.
+/// Memory that several instances share.
 #[derive(Debug)]
 pub struct Budget {
-    /// What to tell an instance that finds it empty.
+    /// How error messages refer to the budget.
     name: &'static str,
     size: Size,
     free: AtomicUsize,
@@ -23,10 +23,8 @@ impl Budget {
     }
 
     fn take(&self, bytes: usize) -> bool {
-        (self
-            .free
-            .fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes)))
-        .is_ok()
+        let subtract = |free: usize| free.checked_sub(bytes);
+        self.free.fetch_update(Relaxed, Relaxed, subtract).is_ok()
     }
 
     fn give_back(&self, bytes: usize) {
@@ -40,7 +38,7 @@ impl fmt::Display for Budget {
     }
 }
 
-/// One instance's memories and tables, and what the host holds for its resources.
+/// The memory that one instance uses, including what the host holds for its resources.
 pub struct Account {
     used: usize,
     peak: usize,
@@ -61,15 +59,15 @@ impl Account {
     pub fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
         let needed = Size(self.used.saturating_add(bytes));
         if needed > self.limit {
-            return Err(Fault::over("memory", self.limit));
+            return Err(Fault::limit_exceeded("memory", self.limit));
         }
         if let Some(budget) = self.budgets.iter().find(|budget| needed > budget.size) {
             return Err(Fault::Limit(format!("it went past {budget}")));
         }
         if let Some(empty) = self.budgets.iter().position(|budget| !budget.take(bytes)) {
-            self.budgets[..empty]
-                .iter()
-                .for_each(|budget| budget.give_back(bytes));
+            for budget in &self.budgets[..empty] {
+                budget.give_back(bytes);
+            }
             let budget = self.budgets[empty].to_string();
             return Err(Fault::Crowded { budget, needed });
         }
@@ -84,9 +82,9 @@ impl Account {
 
     pub fn refund(&mut self, bytes: usize) {
         self.used -= bytes;
-        self.budgets
-            .iter()
-            .for_each(|budget| budget.give_back(bytes));
+        for budget in &self.budgets {
+            budget.give_back(bytes);
+        }
     }
 }
 
@@ -115,11 +113,8 @@ impl wasmtime::ResourceLimiter for Account {
         desired: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.charge(
-            desired
-                .saturating_sub(current)
-                .saturating_mul(size_of::<usize>()),
-        )?;
+        let elements = desired.saturating_sub(current);
+        self.charge(elements.saturating_mul(size_of::<usize>()))?;
         Ok(true)
     }
 }
@@ -137,10 +132,11 @@ mod tests {
             account.charge(20),
             Err(Fault::Limit("it went past plugin, 50".into()))
         );
-        assert_eq!(account.charge(50), Err(Fault::over("memory", 80)));
+        assert_eq!(account.charge(50), Err(Fault::limit_exceeded("memory", 80)));
 
         let mut other = Account::new(Size(80), budgets.to_vec());
-        let (budget, needed) = ("plugin, 50".into(), Size(20));
+        let budget = "plugin, 50".into();
+        let needed = Size(20);
         assert_eq!(other.charge(20), Err(Fault::Crowded { budget, needed }));
         drop((account, other));
         assert_eq!(budgets.map(|budget| budget.free.load(Relaxed)), [100, 50]);

@@ -1,5 +1,5 @@
-//! Runs plugins: each call in a fresh instance, within limits, and with
-//! [`HostCalls`](crate::sandbox::call::HostCalls) as its only way out.
+//! Runs plugins. Each call gets a fresh instance, runs within limits, and can reach the world only
+//! through [`HostCalls`](call::HostCalls).
 
 pub mod ambient;
 mod bindings;
@@ -14,12 +14,11 @@ mod memory;
 mod output;
 mod program;
 pub mod rival;
-mod wasi_ambient;
 
 #[cfg(test)]
 mod tests;
 
 pub use engine::{Engine, precompile};
-pub use fault::{Ending, Fault};
+pub use fault::Fault;
 pub use memory::Budget;
-pub use program::{Ended, Program};
+pub use program::{Ended, Ending, Program};

@@ -1,4 +1,4 @@
-//! A guest's stdout and stderr, and the allowance that they share with its log.
+//! Collects a guest's stdout and stderr, and counts them and its log against `logVolume`.
 
 use std::io;
 use std::pin::Pin;
@@ -14,7 +14,7 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 use super::fault::Fault;
 use crate::util::units::Size;
 
-/// What a line costs beside its text, so that empty ones are not free.
+/// The bytes charged for each line on top of its text, so that empty lines count too.
 const LINE_OVERHEAD: usize = 32;
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub struct Output(Arc<Mutex<Collected>>);
 
 struct Collected {
     text: Vec<u8>,
-    spent: usize,
+    charged: usize,
     limit: Size,
 }
 
@@ -30,15 +30,15 @@ impl Output {
     pub fn new(limit: Size) -> Self {
         let collected = Collected {
             text: Vec::new(),
-            spent: 0,
+            charged: 0,
             limit,
         };
         Self(Arc::new(Mutex::new(collected)))
     }
 
     /// Accounts for a log line or an event.
-    pub fn spend_line(&self, bytes: usize) -> Result<(), Fault> {
-        self.0.lock().spend(bytes + LINE_OVERHEAD)
+    pub fn charge_line(&self, bytes: usize) -> Result<(), Fault> {
+        self.0.lock().charge(bytes + LINE_OVERHEAD)
     }
 
     pub fn take_text(&self) -> String {
@@ -48,17 +48,17 @@ impl Output {
     fn collect(&self, bytes: &[u8]) -> Result<(), Fault> {
         let mut collected = self.0.lock();
         let lines = bytes.iter().filter(|&&byte| byte == b'\n').count();
-        collected.spend(bytes.len() + lines * LINE_OVERHEAD)?;
+        collected.charge(bytes.len() + lines * LINE_OVERHEAD)?;
         collected.text.extend(bytes);
         Ok(())
     }
 }
 
 impl Collected {
-    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
-        self.spent = self.spent.saturating_add(bytes);
-        if self.spent > self.limit.0 {
-            return Err(Fault::over("logVolume", self.limit));
+    fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.charged = self.charged.saturating_add(bytes);
+        if self.charged > self.limit.0 {
+            return Err(Fault::limit_exceeded("logVolume", self.limit));
         }
         Ok(())
     }
@@ -106,11 +106,8 @@ impl AsyncWrite for Output {
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Poll::Ready(
-            self.collect(bytes)
-                .map(|()| bytes.len())
-                .map_err(io::Error::other),
-        )
+        self.collect(bytes).map_err(io::Error::other)?;
+        Poll::Ready(Ok(bytes.len()))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -9,10 +9,10 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 use wasmtime::component::Component;
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
-use super::Ending;
 use super::bindings::PluginPre;
 use super::call::{Call, HostCalls, Level};
 use super::engine::Engine;
@@ -23,16 +23,27 @@ use super::memory::Budget;
 use crate::capi::outcome::Outcome;
 use crate::util::units::{Period, Size};
 
-/// What a call may copy out of the guest beyond its body: names, headers, selectors.
-const ARGUMENT_ALLOWANCE: usize = 4 * 1024 * 1024;
+/// What a call may copy out of the guest in addition to its body: names, headers and selectors.
+const MAX_ARGUMENT_BYTES: usize = 4 * 1024 * 1024;
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What a pass leaves behind.
+/// The result of running a plugin's `reconcile`, and what that cost.
 pub struct Ended<H> {
-    /// With whatever the pass did to it.
+    /// The handler of host calls that was passed in, as the plugin's calls have left it.
     pub host: H,
     pub result: Result<Outcome, Fault>,
     pub peak_memory: Size,
     pub cpu_time: Duration,
+}
+
+/// How a pass ended, in the form that a recording stores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Returned(Outcome),
+    Trapped(String),
+    /// A limit stopped the plugin.
+    Stopped(String),
 }
 
 impl<H> Ended<H> {
@@ -52,15 +63,14 @@ pub struct Program(PluginPre<Guest>);
 impl Program {
     /// Fails if the component lacks the exports, or imports what this host lacks.
     pub fn link(engine: &Engine, component: &Component) -> anyhow::Result<Self> {
-        Ok(Self(PluginPre::new(
-            engine.linker.instantiate_pre(component)?,
-        )?))
+        let linked = engine.linker.instantiate_pre(component)?;
+        Ok(Self(PluginPre::new(linked)?))
     }
 
-    /// The inner error is the plugin's own objection to `settings`.
+    /// Calls `describe`. The inner error is the plugin's own objection to `settings`.
     pub async fn describe(&self, settings: &str) -> Result<Result<String, String>, Fault> {
         let limits = Limits {
-            wall_time: Duration::from_secs(30),
+            wall_time: DESCRIBE_TIMEOUT,
             ..Limits::default()
         };
         let (mut store, was_preempted) = self.store(Guest::new(None, limits, Vec::new()), limits);
@@ -68,12 +78,14 @@ impl Program {
             let plugin = self.0.instantiate_async(&mut store).await?;
             plugin.call_describe(&mut store, &settings.into()).await
         };
-        let (result, _) = within(limits, &was_preempted, call).await;
+        let (result, _) = run_with_time_limits(limits, &was_preempted, call).await;
         let printed = store.data().output.take_text();
-        let words = store.data().last_error.as_deref().or(last_words(&printed));
-        result.map_err(|error| fault(&error, words))
+        let last_message = store.data().last_error.as_deref().or(non_empty(&printed));
+        result.map_err(|error| to_fault(&error, last_message))
     }
 
+    /// Calls `reconcile` in a fresh instance, and gives `host` back however the plugin ends. If the
+    /// future is dropped, the plugin stops and its memory returns to `budgets`.
     pub async fn reconcile<H: HostCalls>(
         &self,
         controller: &str,
@@ -87,32 +99,33 @@ impl Program {
             let plugin = self.0.instantiate_async(&mut store).await?;
             plugin.call_reconcile(&mut store, controller).await
         };
-        let (result, cpu_time) = within(limits, &was_preempted, call).await;
+        let (result, cpu_time) = run_with_time_limits(limits, &was_preempted, call).await;
 
         let mut guest = store.into_data();
         let host: Box<dyn Any + Send> = guest.host.take().expect("it was put there above");
         let mut host: H = *host.downcast().expect("it was put there above");
         let printed = guest.output.take_text();
         if !printed.trim().is_empty() {
-            // In one piece, so that a Secret of several lines is recognised.
+            // It is logged in one piece, so that a Secret of several lines is still redacted.
             _ = host.call(Call::Log(Level::Info, printed.clone())).await;
         }
-        let words = guest.last_error.as_deref().or(last_words(&printed));
+        let last_message = guest.last_error.as_deref().or(non_empty(&printed));
+        let result = result.map_err(|error| to_fault(&error, last_message));
         Ended {
             host,
-            result: result.map(Into::into).map_err(|error| fault(&error, words)),
+            result: result.map(Into::into),
             peak_memory: guest.memory.peak(),
             cpu_time,
         }
     }
 
-    /// The flag is set whenever the guest has used up a time slice.
+    /// Returns a store, and a flag that is set whenever the guest has used up a time slice.
     fn store(&self, guest: Guest, limits: Limits) -> (Store<Guest>, Arc<AtomicBool>) {
         let mut store = Store::new(self.0.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
-        // Twice the body, so that one which is just too large is an error and no trap.
+        // Twice the limit may be copied, so that a slightly large body is an error and not a trap.
         let copied = limits.body_size.0.saturating_mul(2);
-        store.set_hostcall_fuel(copied.saturating_add(ARGUMENT_ALLOWANCE));
+        store.set_hostcall_fuel(copied.saturating_add(MAX_ARGUMENT_BYTES));
         store.set_epoch_deadline(1);
         let was_preempted = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&was_preempted);
@@ -124,22 +137,23 @@ impl Program {
     }
 }
 
-/// Drops `call` once it has used its time. The processor time is the thread's own
+/// Drops `call` once it has used up its CPU time or wall time. CPU time is measured on the thread
 /// while it polls, so neither waiting nor a busy machine counts against a guest.
-async fn within<T>(
+async fn run_with_time_limits<T>(
     limits: Limits,
     was_preempted: &AtomicBool,
     call: impl Future<Output = wasmtime::Result<T>>,
 ) -> (wasmtime::Result<T>, Duration) {
-    let over = |name, limit| Err(Fault::over(name, Period(limit)).into());
+    let exceeded = |name, limit| Err(Fault::limit_exceeded(name, Period(limit)).into());
     let mut call = pin!(call);
     let mut used = Duration::ZERO;
-    // The time in which the guest could have gone on, had it been given a thread.
-    let (mut runnable, mut preempted_at) = (Duration::ZERO, None::<Instant>);
+    // The time for which the guest was ready to run but had no thread.
+    let mut runnable = Duration::ZERO;
+    let mut preempted_at = None::<Instant>;
     let metered = poll_fn(|context| {
         runnable += preempted_at.map_or(Duration::ZERO, |at| at.elapsed());
         if used > limits.cpu_time {
-            return Poll::Ready(over("cpuTime", limits.cpu_time));
+            return Poll::Ready(exceeded("cpuTime", limits.cpu_time));
         }
         let began = thread_time();
         let poll = call.as_mut().poll(context);
@@ -150,21 +164,21 @@ async fn within<T>(
     let result = tokio::time::timeout(limits.wall_time, metered).await;
     let result = match result {
         Ok(result) => result,
-        Err(_) if used + runnable > limits.wall_time / 2 => over("wallTime", limits.wall_time),
+        Err(_) if used + runnable > limits.wall_time / 2 => exceeded("wallTime", limits.wall_time),
         Err(_) => Err(Fault::timeout(Period(limits.wall_time)).into()),
     };
     (result, used)
 }
 
 fn thread_time() -> Duration {
-    (clock_gettime(ClockId::ThreadCPUTime).try_into()).unwrap_or_default()
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
-fn last_words(printed: &str) -> Option<&str> {
-    Some(printed.trim()).filter(|words| !words.is_empty())
+fn non_empty(printed: &str) -> Option<&str> {
+    Some(printed.trim()).filter(|text| !text.is_empty())
 }
 
-fn fault(error: &wasmtime::Error, last_words: Option<&str>) -> Fault {
+fn to_fault(error: &wasmtime::Error, last_message: Option<&str>) -> Fault {
     if let Some(fault) = error.downcast_ref::<Fault>() {
         return fault.clone();
     }
@@ -176,8 +190,8 @@ fn fault(error: &wasmtime::Error, last_words: Option<&str>) -> Fault {
         None => error.root_cause().to_string(),
     };
     let cause = cause.trim_start_matches("wasm trap: ");
-    Fault::Trap(match last_words {
-        Some(words) => format!("{cause}, after saying: {words}"),
+    Fault::Trap(match last_message {
+        Some(last_message) => format!("{cause}, after saying: {last_message}"),
         None => cause.into(),
     })
 }

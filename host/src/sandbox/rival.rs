@@ -1,7 +1,8 @@
 //! The name of a rival, as a plugin's description and its manifest give it.
 
-use serde::{Deserialize, Serialize};
 use std::fmt;
+
+use serde::{Deserialize, Serialize};
 
 use crate::kube::names::{is_dns_label, is_dns_subdomain};
 use crate::kube::selection::Key;
@@ -16,15 +17,15 @@ pub struct Rival {
 }
 
 impl Rival {
-    /// None unless it names its namespace.
+    /// The key of the Lease, if the rival names its namespace.
     pub fn key(&self) -> Option<Key> {
         Some(Key::new(self.namespace.as_ref()?, &self.name))
     }
 
-    /// Whether a watch for it sees this Lease.
+    /// Whether `lease` matches this rival.
     pub fn covers(&self, lease: &Key) -> bool {
-        self.name == *lease.name
-            && (self.namespace.as_deref()).is_none_or(|it| *it == *lease.namespace)
+        let namespace = self.namespace.as_deref();
+        self.name == *lease.name && namespace.is_none_or(|it| *it == *lease.namespace)
     }
 }
 

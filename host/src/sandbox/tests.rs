@@ -1,4 +1,4 @@
-//! The limits, on the real engine with guests of a few lines.
+//! Tests of the limits, on the real engine with guests of a few lines.
 
 use std::time::Duration;
 
@@ -55,7 +55,7 @@ fn program(body: &str) -> Program {
     Program::link(&engine, &component).unwrap()
 }
 
-/// Answers at once, or never.
+/// A host that answers each call at once, or never.
 struct Host {
     hangs: bool,
 }
@@ -73,10 +73,9 @@ impl HostCalls for Host {
 
 async fn run(body: &str, hangs: bool, limits: Limits) -> Result<Outcome, Fault> {
     let budget = Budget::new("the budget", Size(512 << 20));
-    program(body)
-        .reconcile("A", Host { hangs }, limits, vec![budget])
-        .await
-        .result
+    let program = program(body);
+    let run = program.reconcile("A", Host { hangs }, limits, vec![budget]);
+    run.await.result
 }
 
 #[tokio::test]
@@ -146,18 +145,14 @@ async fn a_trap_is_shown_with_the_last_error_logged() {
 }
 
 #[tokio::test]
-async fn endless_recursion_traps_and_leaves_the_host_standing() {
-    let result = run(
-        "(drop (call $run (i32.const 0) (i32.const 0)))",
-        false,
-        Limits::default(),
-    )
-    .await;
+async fn endless_recursion_traps_without_crashing_the_host() {
+    let recurse = "(drop (call $run (i32.const 0) (i32.const 0)))";
+    let result = run(recurse, false, Limits::default()).await;
     assert_eq!(result, Err(Fault::Trap("call stack exhausted".into())));
 }
 
 #[tokio::test]
-async fn describe_may_log_its_last_words_and_make_no_other_host_call() {
+async fn describe_may_log_but_make_no_other_host_call() {
     let describe = async |body| program(body).describe("{}").await;
     assert_eq!(describe("(call $log)").await, Ok(Ok(String::new())));
     let said = describe("(call $log) unreachable").await.unwrap_err();

@@ -1,4 +1,4 @@
-//! The administrator's list of objects that take over from others.
+//! The administrator's list of objects that may take over the machines of other objects.
 
 use serde_json::Value;
 
@@ -38,9 +38,9 @@ impl Handovers {
     /// The objects that `to` may take over from.
     pub fn predecessors(&self, to: &Key) -> impl Iterator<Item = Key> + use<> {
         let entry = |key: &str| self.0[key].as_str().map(str::trim);
-        let namesake = entry(&to.namespace).map(|namespace| Key::new(namespace, &to.name));
+        let same_name = entry(&to.namespace).map(|namespace| Key::new(namespace, &to.name));
         let named = entry(&format!("{}.{}", to.namespace, to.name)).map(Key::parse);
-        namesake.into_iter().chain(named)
+        same_name.into_iter().chain(named)
     }
 
     pub fn allow(&self, from: &Key, to: &Key) -> bool {
@@ -56,7 +56,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_entry_hands_over_one_object_or_each_of_a_namespace_to_its_namesake() {
+    fn an_entry_hands_over_one_object_or_a_whole_namespace() {
         let data = json!({"new": "old\n", "x.web.2": "y/web.1", "z": "y/web.1"});
         let handovers = Handovers::of(json!({"data": data}));
         for (from, to, is_allowed) in [

@@ -1,4 +1,4 @@
-//! The mark: what a plugin puts on everything that it makes for one object.
+//! The mark, which a plugin puts on every resource that it creates for one object.
 
 use std::fmt;
 
@@ -6,12 +6,12 @@ use crate::kube::names::is_object_name;
 use crate::kube::selection::Key;
 use crate::util::digest::Digest;
 
-/// 64 bits, in hexadecimal.
-const DIGITS: usize = 16;
-/// What a DNS label leaves beside a hyphen and those digits.
-const STEM_LENGTH: usize = 63 - 1 - DIGITS;
+/// The length of a 64-bit hash in hexadecimal.
+const HASH_DIGITS: usize = 16;
+/// The room that is left in a DNS label beside a hyphen and a hash.
+const MAX_PREFIX_LENGTH: usize = 63 - 1 - HASH_DIGITS;
 
-/// `NAMESPACE/NAME/RANDOM`.
+/// Identifies one object, and is written as `NAMESPACE/NAME/RANDOM`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mark {
     /// The object that it was made for.
@@ -32,7 +32,7 @@ impl Mark {
         let (name, random) = rest.split_once('/')?;
         let is_valid = namespace.len() <= 63
             && is_object_name(name)
-            && random.len() == DIGITS
+            && random.len() == HASH_DIGITS
             && random.bytes().all(|digit| digit.is_ascii_hexdigit());
         is_valid.then(|| Self {
             owner: Key::new(namespace, name),
@@ -40,18 +40,21 @@ impl Mark {
         })
     }
 
-    /// A DNS label that begins with a letter. It ends in a hash of the whole mark, so
-    /// nobody gets another namespace's name by choosing a random part.
+    /// The mark as a DNS label that begins with a letter. It ends in a hash of the whole mark, so
+    /// nobody can get the name of another namespace's object by choosing a random part.
     pub fn name(&self) -> String {
         let label = self.owner.name.to_ascii_lowercase();
         let mut label = label.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         if !label.starts_with(|c: char| c.is_ascii_alphabetic()) {
             label.insert(0, 'm');
         }
-        format!("{label:.STEM_LENGTH$}-{}", short_hash(&self.to_string()))
+        format!(
+            "{label:.MAX_PREFIX_LENGTH$}-{}",
+            short_hash(&self.to_string())
+        )
     }
 
-    /// Whether `found`, which something in a backend carries, is this mark in either form.
+    /// Whether `found`, which was read from a backend, is this mark as text or as a name.
     pub fn is(&self, found: &str) -> bool {
         Self::parse(found).as_ref() == Some(self) || found.trim() == self.name()
     }
@@ -65,7 +68,7 @@ impl fmt::Display for Mark {
 }
 
 fn short_hash(text: &str) -> String {
-    Digest::of(text.as_bytes()).hex()[..DIGITS].into()
+    Digest::of(text.as_bytes()).hex()[..HASH_DIGITS].into()
 }
 
 #[cfg(test)]
@@ -92,13 +95,13 @@ mod tests {
     }
 
     #[test]
-    fn a_borrowed_random_part_gives_neither_form_of_anothers_mark() {
+    fn marks_with_the_same_random_part_in_two_namespaces_differ_in_both_forms() {
         let [ours, theirs] = ["a", "b"].map(|it| Mark::derive(Key::new(it, "web"), "uid"));
         assert!(!ours.is(&theirs.to_string()) && !ours.is(&theirs.name()));
     }
 
     #[test]
-    fn other_text_is_no_mark() {
+    fn malformed_marks_are_not_parsed() {
         for text in ["", "web", "a/web", "a/web/xyz", "a//0123456789abcdef"] {
             assert_eq!(Mark::parse(text), None, "{text}");
         }

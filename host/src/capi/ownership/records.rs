@@ -1,19 +1,20 @@
-//! What the host must remember where no tenant can read or write it.
+//! Records which namespaces use other namespaces' Secrets, where no tenant can read or write it.
 //!
-//! An entry `NAMESPACE.UID: TIME SECRET` says that the objects which that namespace had by that
-//! time may rest on the Secret with that UID. They can still be deleted once it is closed to them.
+//! An entry `NAMESPACE.UID: TIME SECRET` says that the objects which that namespace had at that
+//! time may depend on the Secret with that UID. They can still be deleted after it is no longer
+//! shared.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::kube::selection::Key;
 
-/// The ConfigMap, in the plugin namespace. The first host to lead makes it.
+/// The ConfigMap, in the plugin namespace. The first host to become leader creates it.
 pub const CONFIG_MAP: &str = "capwasm-records";
 
-/// What is older than the ConfigMap was made while all Secrets were open. It has this long to
-/// show which ones it rests on, since its references can be edited later.
-const GRACE: SignedDuration = SignedDuration::from_hours(1);
+/// Objects that are older than the ConfigMap date from when all Secrets were shared. Their Secrets
+/// are recorded only for this long, because their references can be edited later.
+const MIGRATION_WINDOW: SignedDuration = SignedDuration::from_hours(1);
 
 pub struct Records(pub Value);
 
@@ -29,7 +30,7 @@ impl Loan<'_> {
         format!("{}.{}", self.namespace, self.secret_uid)
     }
 
-    /// The entry's value, to cover the objects that were made by `time`.
+    /// The value of the entry that covers the objects created by `time`.
     pub fn value(&self, time: Timestamp) -> String {
         format!("{time} {}", self.secret)
     }
@@ -41,17 +42,17 @@ pub fn created(object: &Value) -> Option<Timestamp> {
 }
 
 impl Records {
-    /// The time up to which the borrower's objects are covered.
+    /// The creation time up to which the namespace's objects may use the Secret.
     pub fn covered_until(&self, loan: &Loan<'_>) -> Option<Timestamp> {
         let (time, _) = self.0["data"][loan.key()].as_str()?.split_once(' ')?;
         time.parse().ok()
     }
 
-    /// If an object made at `time` can still show what it rests on, the time up to which that
-    /// covers its neighbours too.
+    /// If an object created at `time` is still in the migration window, the time for its entry.
     pub fn grace_for(&self, time: Timestamp, now: Timestamp) -> Option<Timestamp> {
-        let closed = created(&self.0)?;
-        (time < closed && now < closed + GRACE).then(|| closed - SignedDuration::from_secs(1))
+        let introduced = created(&self.0)?;
+        (time < introduced && now < introduced + MIGRATION_WINDOW)
+            .then(|| introduced - SignedDuration::from_secs(1))
     }
 
     /// The keys of the entries for which `is_live` is false.
@@ -82,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn only_what_is_older_than_the_records_gets_grace_and_only_for_an_hour() {
+    fn only_objects_older_than_the_config_map_are_migrated_and_only_for_an_hour() {
         let records = Records(json!({"metadata": {"creationTimestamp": at("12:00:00")}}));
         for (made, now, expected) in [
             ("11:59:59", "12:59:59", Some("11:59:59")),
@@ -95,14 +96,15 @@ mod tests {
     }
 
     #[test]
-    fn an_entry_is_about_one_namespace_and_one_life_of_a_secret() {
+    fn an_entry_covers_one_namespace_and_one_secret_uid() {
         let secret = &Key::new("owner", "keys.v2");
         let loan = |namespace, secret_uid| Loan {
             namespace,
             secret,
             secret_uid,
         };
-        let (ours, time) = (loan("a", "1"), at("12:00:00"));
+        let ours = loan("a", "1");
+        let time = at("12:00:00");
         let records = Records(json!({"data": {ours.key(): ours.value(time)}}));
         assert_eq!(records.covered_until(&ours), Some(time));
         assert_eq!(records.covered_until(&loan("b", "1")), None);

@@ -1,14 +1,14 @@
-//! The `http` interface.
+//! Implements the WIT interface `http`.
 
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
 use super::capwasm::plugin::http as wit;
-use super::{Fallible, Guest, HeldRequest, HeldResponse, millis, take};
+use super::{Fallible, Guest, RequestResource, ResponseResource, millis, take};
 use crate::sandbox::call::{Call, HttpRequest, Reply};
 
-type Request = Resource<HeldRequest>;
-type Response = Resource<HeldResponse>;
+type Request = Resource<RequestResource>;
+type Response = Resource<ResponseResource>;
 
 fn header_size(header: &(String, String)) -> usize {
     size_of_val(header) + header.0.len() + header.1.len()
@@ -16,84 +16,76 @@ fn header_size(header: &(String, String)) -> usize {
 
 impl wit::Host for Guest {
     async fn send(&mut self, request: Request) -> Fallible<Response> {
-        let call = Call::Http(self.release(request)?);
-        Ok(
-            match self
-                .try_call(call, take!(Reply::Http(response) => response))
-                .await?
-            {
-                Ok(response) => {
-                    let bytes = response.body.len()
-                        + response.headers.iter().map(header_size).sum::<usize>();
-                    Ok(self.hold(response, bytes)?)
-                }
-                Err(error) => Err(error),
-            },
-        )
+        let call = Call::Http(self.remove_resource(request)?);
+        let take = take!(Reply::Http(response) => response);
+        let response = match self.try_call(call, take).await? {
+            Ok(response) => response,
+            Err(error) => return Ok(Err(error)),
+        };
+        let bytes = response.body.len() + response.headers.iter().map(header_size).sum::<usize>();
+        Ok(Ok(self.add_resource(response, bytes)?))
     }
 }
 
 impl wit::HostRequest for Guest {
     async fn new(&mut self, method: String, url: String) -> Result<Request> {
         let bytes = method.len() + url.len();
-        self.hold(
-            HttpRequest {
-                method,
-                url,
-                ..HttpRequest::default()
-            },
-            bytes,
-        )
+        let request = HttpRequest {
+            method,
+            url,
+            ..HttpRequest::default()
+        };
+        self.add_resource(request, bytes)
     }
 
     async fn add_header(&mut self, request: Request, name: String, value: String) -> Result<()> {
         let header = (name, value);
-        self.edit(&request, header_size(&header), |request| {
+        self.update(&request, header_size(&header), |request| {
             request.headers.push(header)
         })
     }
 
     async fn set_body(&mut self, request: Request, body: Vec<u8>) -> Result<()> {
-        self.edit(&request, body.len(), |request| request.body = body)
+        self.update(&request, body.len(), |request| request.body = body)
     }
 
     async fn set_timeout(&mut self, request: Request, timeout_ms: u64) -> Result<()> {
-        self.edit(&request, 0, |request| {
+        self.update(&request, 0, |request| {
             request.timeout = Some(millis(timeout_ms))
         })
     }
 
     async fn trust_ca(&mut self, request: Request, pem: String) -> Result<()> {
-        self.edit(&request, pem.len(), |request| request.ca_pem = Some(pem))
+        self.update(&request, pem.len(), |request| request.ca_pem = Some(pem))
     }
 
     async fn skip_tls_verification(&mut self, request: Request) -> Result<()> {
-        self.edit(&request, 0, |request| request.skip_tls_verification = true)
+        self.update(&request, 0, |request| request.skip_tls_verification = true)
     }
 
     async fn drop(&mut self, request: Request) -> Result<()> {
-        self.release(request).map(drop)
+        self.remove_resource(request).map(drop)
     }
 }
 
 impl wit::HostResponse for Guest {
     async fn status(&mut self, response: Response) -> Result<u16> {
-        Ok(self.peek(&response)?.status)
+        Ok(self.resource(&response)?.status)
     }
 
     async fn reason_phrase(&mut self, response: Response) -> Result<String> {
-        Ok(self.peek(&response)?.reason_phrase.clone())
+        Ok(self.resource(&response)?.reason_phrase.clone())
     }
 
     async fn headers(&mut self, response: Response) -> Result<Vec<(String, String)>> {
-        Ok(self.peek(&response)?.headers.clone())
+        Ok(self.resource(&response)?.headers.clone())
     }
 
     async fn body(&mut self, response: Response) -> Result<Vec<u8>> {
-        Ok(self.peek(&response)?.body.clone())
+        Ok(self.resource(&response)?.body.clone())
     }
 
     async fn drop(&mut self, response: Response) -> Result<()> {
-        self.release(response).map(drop)
+        self.remove_resource(response).map(drop)
     }
 }

@@ -1,41 +1,41 @@
-//! The `kube` interface.
+//! Implements the WIT interface `kube`.
 
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
 use super::capwasm::plugin::kube as wit;
-use super::{Fallible, Guest, HeldQuery, take};
+use super::{Fallible, Guest, QueryResource, take};
 use crate::kube::selection::Operator;
 use crate::kube::side::Side;
 use crate::sandbox::call::{Call, Namespace, Query, Reply, Requirement};
 
-type Handle = Resource<HeldQuery>;
+type Handle = Resource<QueryResource>;
 
 impl wit::Host for Guest {
     async fn get(&mut self, query: Handle) -> Fallible<Option<String>> {
-        let call = Call::Get(self.peek(&query)?.clone());
+        let call = Call::Get(self.resource(&query)?.clone());
         self.try_call(call, take!(Reply::Json(json) => json, or none))
             .await
     }
 
     async fn list(&mut self, query: Handle) -> Fallible<wit::Page> {
-        let call = Call::List(self.peek(&query)?.clone());
+        let call = Call::List(self.resource(&query)?.clone());
         let take = take!(Reply::Page { items, cursor } => wit::Page { items, cursor });
         self.try_call(call, take).await
     }
 
     async fn create(&mut self, query: Handle, object: String) -> Fallible<String> {
-        let call = Call::Create(self.peek(&query)?.clone(), object);
+        let call = Call::Create(self.resource(&query)?.clone(), object);
         self.try_call(call, take!(Reply::Json(json) => json)).await
     }
 
     async fn patch(&mut self, query: Handle, patch: String) -> Fallible<String> {
-        let call = Call::Patch(self.peek(&query)?.clone(), patch);
+        let call = Call::Patch(self.resource(&query)?.clone(), patch);
         self.try_call(call, take!(Reply::Json(json) => json)).await
     }
 
     async fn delete(&mut self, query: Handle) -> Fallible<bool> {
-        let call = Call::Delete(self.peek(&query)?.clone());
+        let call = Call::Delete(self.resource(&query)?.clone());
         self.try_call(call, take!(Reply::Flag(is_gone) => is_gone))
             .await
     }
@@ -44,44 +44,42 @@ impl wit::Host for Guest {
 impl wit::HostQuery for Guest {
     async fn new(&mut self, group: String, kind: String) -> Result<Handle> {
         let bytes = group.len() + kind.len();
-        self.hold(
-            Query {
-                group,
-                kind,
-                ..Query::default()
-            },
-            bytes,
-        )
+        let query = Query {
+            group,
+            kind,
+            ..Query::default()
+        };
+        self.add_resource(query, bytes)
     }
 
     async fn set_version(&mut self, query: Handle, version: String) -> Result<()> {
-        self.edit(&query, version.len(), |query| query.version = Some(version))
+        self.update(&query, version.len(), |query| query.version = Some(version))
     }
 
     async fn set_namespace(&mut self, query: Handle, name: String) -> Result<()> {
-        self.edit(&query, name.len(), |query| {
+        self.update(&query, name.len(), |query| {
             query.namespace = Namespace::Named(name)
         })
     }
 
     async fn set_all_namespaces(&mut self, query: Handle) -> Result<()> {
-        self.edit(&query, 0, |query| query.namespace = Namespace::All)
+        self.update(&query, 0, |query| query.namespace = Namespace::All)
     }
 
     async fn set_name(&mut self, query: Handle, name: String) -> Result<()> {
-        self.edit(&query, name.len(), |query| query.name = Some(name))
+        self.update(&query, name.len(), |query| query.name = Some(name))
     }
 
     async fn set_workload(&mut self, query: Handle) -> Result<()> {
-        self.edit(&query, 0, |query| query.side = Side::Workload)
+        self.update(&query, 0, |query| query.side = Side::Workload)
     }
 
     async fn set_live(&mut self, query: Handle) -> Result<()> {
-        self.edit(&query, 0, |query| query.live = true)
+        self.update(&query, 0, |query| query.live = true)
     }
 
     async fn only_shared(&mut self, query: Handle) -> Result<()> {
-        self.edit(&query, 0, |query| query.only_shared = true)
+        self.update(&query, 0, |query| query.only_shared = true)
     }
 
     async fn where_label(
@@ -92,7 +90,7 @@ impl wit::HostQuery for Guest {
         values: Vec<String>,
     ) -> Result<()> {
         let (requirement, bytes) = requirement(key, operator, values);
-        self.edit(&query, bytes, |query| query.labels.push(requirement))
+        self.update(&query, bytes, |query| query.labels.push(requirement))
     }
 
     async fn where_field(
@@ -103,43 +101,43 @@ impl wit::HostQuery for Guest {
         values: Vec<String>,
     ) -> Result<()> {
         let (requirement, bytes) = requirement(path, operator, values);
-        self.edit(&query, bytes, |query| {
+        self.update(&query, bytes, |query| {
             query.field_requirements.push(requirement)
         })
     }
 
     async fn select_fields(&mut self, query: Handle, paths: Vec<String>) -> Result<()> {
-        self.edit(&query, size_of_all(&paths), |query| query.fields = paths)
+        self.update(&query, size_of_all(&paths), |query| query.fields = paths)
     }
 
     async fn set_limit(&mut self, query: Handle, limit: u32) -> Result<()> {
-        self.edit(&query, 0, |query| query.limit = Some(limit))
+        self.update(&query, 0, |query| query.limit = Some(limit))
     }
 
     async fn set_cursor(&mut self, query: Handle, cursor: String) -> Result<()> {
-        self.edit(&query, cursor.len(), |query| query.cursor = Some(cursor))
+        self.update(&query, cursor.len(), |query| query.cursor = Some(cursor))
     }
 
     async fn set_subresource(&mut self, query: Handle, name: String) -> Result<()> {
-        self.edit(&query, name.len(), |query| query.subresource = Some(name))
+        self.update(&query, name.len(), |query| query.subresource = Some(name))
     }
 
     async fn require_uid(&mut self, query: Handle, uid: String) -> Result<()> {
-        self.edit(&query, uid.len(), |query| query.uid = Some(uid))
+        self.update(&query, uid.len(), |query| query.uid = Some(uid))
     }
 
     async fn require_resource_version(&mut self, query: Handle, version: String) -> Result<()> {
-        self.edit(&query, version.len(), |query| {
+        self.update(&query, version.len(), |query| {
             query.resource_version = Some(version)
         })
     }
 
     async fn drop(&mut self, query: Handle) -> Result<()> {
-        self.release(query).map(drop)
+        self.remove_resource(query).map(drop)
     }
 }
 
-/// Also returns the memory that it takes.
+/// Converts a requirement, and returns it with its size in memory.
 fn requirement(key: String, operator: wit::Operator, values: Vec<String>) -> (Requirement, usize) {
     let bytes = size_of::<Requirement>() + key.len() + size_of_all(&values);
     let operator = match operator {
@@ -148,14 +146,12 @@ fn requirement(key: String, operator: wit::Operator, values: Vec<String>) -> (Re
         wit::Operator::Exists => Operator::Exists,
         wit::Operator::DoesNotExist => Operator::DoesNotExist,
     };
-    (
-        Requirement {
-            key,
-            operator,
-            values,
-        },
-        bytes,
-    )
+    let requirement = Requirement {
+        key,
+        operator,
+        values,
+    };
+    (requirement, bytes)
 }
 
 fn size_of_all(texts: &[String]) -> usize {

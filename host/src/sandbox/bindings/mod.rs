@@ -1,5 +1,5 @@
-//! Translates between the WIT's generated types and the model's. Nothing outside
-//! this folder depends on a version of the WIT.
+//! Translates between the types generated from the WIT and the host's own. Nothing outside this
+//! folder depends on a version of the WIT.
 
 mod http;
 mod kube;
@@ -12,15 +12,15 @@ use wasmtime::component::Resource;
 
 use self::capwasm::plugin::types;
 use super::call::{Call, HttpRequest, HttpResponse, Query, Reply};
-use super::guest::{Guest, Held};
+use super::guest::{Guest, HostResource};
 use crate::capi::outcome::{self, Cause};
 use crate::kube::error::CallError;
 use crate::util::units::LONGEST_DELAY;
 
-pub type HeldError = Held<CallError>;
-pub type HeldQuery = Held<Query>;
-pub type HeldRequest = Held<HttpRequest>;
-pub type HeldResponse = Held<HttpResponse>;
+pub type ErrorResource = HostResource<CallError>;
+pub type QueryResource = HostResource<Query>;
+pub type RequestResource = HostResource<HttpRequest>;
+pub type ResponseResource = HostResource<HttpResponse>;
 
 wasmtime::component::bindgen!({
     path: "wit",
@@ -28,18 +28,18 @@ wasmtime::component::bindgen!({
     imports: { default: async | trappable },
     exports: { default: async },
     with: {
-        "capwasm:plugin/types.error": HeldError,
-        "capwasm:plugin/kube.query": HeldQuery,
-        "capwasm:plugin/http.request": HeldRequest,
-        "capwasm:plugin/http.response": HeldResponse,
+        "capwasm:plugin/types.error": ErrorResource,
+        "capwasm:plugin/kube.query": QueryResource,
+        "capwasm:plugin/http.request": RequestResource,
+        "capwasm:plugin/http.response": ResponseResource,
     },
 });
 
 /// The outer error is a trap; the inner one goes to the plugin.
-type Fallible<T> = wasmtime::Result<Result<T, Resource<HeldError>>>;
+type Fallible<T> = wasmtime::Result<Result<T, Resource<ErrorResource>>>;
 
 impl Guest {
-    /// Makes a call, and takes what it should have answered out of the reply.
+    /// Makes a call, and extracts the expected value from the reply with `take`.
     async fn try_call<T>(
         &mut self,
         call: Call,
@@ -50,20 +50,20 @@ impl Guest {
                 .ok_or_else(|| wasmtime::format_err!("the host gave the wrong reply"))?),
             Err(error) => {
                 let bytes = error.message.len();
-                Err(self.hold(error, bytes)?)
+                Err(self.add_resource(error, bytes)?)
             }
         })
     }
 
-    /// For the functions that have no error in the WIT, where one is a trap.
-    async fn must_call<T>(
+    /// Makes a call for a WIT function that cannot return an error, and traps if it fails.
+    async fn call_or_trap<T>(
         &mut self,
         call: Call,
         take: impl FnOnce(Reply) -> Option<T>,
     ) -> wasmtime::Result<T> {
         match self.try_call(call, take).await? {
             Ok(value) => Ok(value),
-            Err(error) => Err(self.release(error)?.into()),
+            Err(error) => Err(self.remove_resource(error)?.into()),
         }
     }
 }
@@ -119,23 +119,23 @@ impl From<types::Outcome> for outcome::Outcome {
 impl types::Host for Guest {}
 
 impl types::HostError for Guest {
-    async fn code(&mut self, error: Resource<HeldError>) -> wasmtime::Result<String> {
-        Ok(self.peek(&error)?.code.as_str().into())
+    async fn code(&mut self, error: Resource<ErrorResource>) -> wasmtime::Result<String> {
+        Ok(self.resource(&error)?.code.as_str().into())
     }
 
-    async fn message(&mut self, error: Resource<HeldError>) -> wasmtime::Result<String> {
-        Ok(self.peek(&error)?.message.clone())
+    async fn message(&mut self, error: Resource<ErrorResource>) -> wasmtime::Result<String> {
+        Ok(self.resource(&error)?.message.clone())
     }
 
-    async fn status(&mut self, error: Resource<HeldError>) -> wasmtime::Result<Option<u16>> {
-        Ok(self.peek(&error)?.status)
+    async fn status(&mut self, error: Resource<ErrorResource>) -> wasmtime::Result<Option<u16>> {
+        Ok(self.resource(&error)?.status)
     }
 
-    async fn reason(&mut self, error: Resource<HeldError>) -> wasmtime::Result<Option<String>> {
-        Ok(self.peek(&error)?.reason.clone())
+    async fn reason(&mut self, error: Resource<ErrorResource>) -> wasmtime::Result<Option<String>> {
+        Ok(self.resource(&error)?.reason.clone())
     }
 
-    async fn drop(&mut self, error: Resource<HeldError>) -> wasmtime::Result<()> {
-        self.release(error).map(drop)
+    async fn drop(&mut self, error: Resource<ErrorResource>) -> wasmtime::Result<()> {
+        self.remove_resource(error).map(drop)
     }
 }

@@ -1,4 +1,4 @@
-//! The `pass` interface.
+//! Implements the WIT interface `pass`.
 
 use wasmtime::Result;
 
@@ -11,12 +11,8 @@ use crate::capi::results::{ContractResult, FailureDomain};
 use crate::sandbox::call::{Call, Reader, Reply};
 
 impl Guest {
-    async fn relative(
-        &mut self,
-        relative: Relative,
-        fields: Vec<String>,
-    ) -> Fallible<Option<String>> {
-        let call = Call::Context(relative, fields);
+    async fn context(&mut self, kind: Relative, fields: Vec<String>) -> Fallible<Option<String>> {
+        let call = Call::Context(kind, fields);
         self.try_call(call, take!(Reply::Json(json) => json, or none))
             .await
     }
@@ -28,7 +24,7 @@ impl Guest {
 
 impl wit::Host for Guest {
     async fn current_phase(&mut self) -> Result<wit::Phase> {
-        let phase = self.must_call(Call::Phase, take!(Reply::Phase(phase) => phase));
+        let phase = self.call_or_trap(Call::Phase, take!(Reply::Phase(phase) => phase));
         Ok(match phase.await? {
             Phase::Normal => wit::Phase::Normal,
             Phase::Delete => wit::Phase::Delete,
@@ -37,26 +33,26 @@ impl wit::Host for Guest {
     }
 
     async fn subject(&mut self) -> Result<String> {
-        self.must_call(Call::Subject, take!(Reply::Json(json) => json))
+        self.call_or_trap(Call::Subject, take!(Reply::Json(json) => json))
             .await
     }
 
     async fn settings(&mut self) -> Result<String> {
-        self.must_call(Call::Settings, take!(Reply::Json(json) => json))
+        self.call_or_trap(Call::Settings, take!(Reply::Json(json) => json))
             .await
     }
 
     async fn lane(&mut self) -> Result<u32> {
-        let lane = self.must_call(Call::Lane, take!(Reply::Number(lane) => lane));
+        let lane = self.call_or_trap(Call::Lane, take!(Reply::Number(lane) => lane));
         Ok(lane.await?.try_into()?)
     }
 
     async fn cluster(&mut self, fields: Vec<String>) -> Fallible<Option<String>> {
-        self.relative(Relative::Cluster, fields).await
+        self.context(Relative::Cluster, fields).await
     }
 
     async fn machine(&mut self, fields: Vec<String>) -> Fallible<Option<String>> {
-        self.relative(Relative::Machine, fields).await
+        self.context(Relative::Machine, fields).await
     }
 
     async fn bootstrap_data(&mut self) -> Fallible<Option<wit::Bootstrap>> {
@@ -94,7 +90,7 @@ impl wit::Host for Guest {
     }
 
     async fn report_backend_unavailable(&mut self) -> Result<()> {
-        self.must_call(Call::ReportBackendUnavailable, nothing)
+        self.call_or_trap(Call::ReportBackendUnavailable, nothing)
             .await
     }
 
@@ -116,25 +112,19 @@ impl wit::Host for Guest {
     }
 
     async fn set_condition(&mut self, condition: wit::Condition) -> Fallible<()> {
-        let wit::Condition {
-            type_,
-            status,
-            reason,
-            message,
-            severity,
-        } = condition;
         let condition = Condition {
-            type_,
-            status,
-            reason,
-            message,
-            severity,
+            type_: condition.type_,
+            status: condition.status,
+            reason: condition.reason,
+            message: condition.message,
+            severity: condition.severity,
         };
         self.try_call(Call::SetCondition(condition), nothing).await
     }
 
     async fn remove_condition(&mut self, type_: String) -> Result<()> {
-        self.must_call(Call::RemoveCondition(type_), nothing).await
+        self.call_or_trap(Call::RemoveCondition(type_), nothing)
+            .await
     }
 
     async fn set_provisioned(&mut self) -> Fallible<()> {
@@ -176,11 +166,11 @@ impl wit::Host for Guest {
     }
 
     async fn block_move(&mut self, blocked: bool) -> Result<()> {
-        self.must_call(Call::BlockMove(blocked), nothing).await
+        self.call_or_trap(Call::BlockMove(blocked), nothing).await
     }
 
     async fn requeue_after(&mut self, delay_ms: u64) -> Result<()> {
-        self.must_call(Call::RequeueAfter(millis(delay_ms)), nothing)
+        self.call_or_trap(Call::RequeueAfter(millis(delay_ms)), nothing)
             .await
     }
 }

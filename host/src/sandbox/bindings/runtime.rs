@@ -1,10 +1,10 @@
-//! The `runtime` interface.
+//! Implements the WIT interface `runtime`.
 
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
 use super::capwasm::plugin::runtime as wit;
-use super::{Fallible, Guest, HeldQuery, millis, nothing, take};
+use super::{Fallible, Guest, QueryResource, millis, nothing, take};
 use crate::kube::events::Event;
 use crate::sandbox::call::{Call, Level, Reply};
 use crate::sandbox::guest::MAX_RANDOM_BYTES;
@@ -33,7 +33,7 @@ impl Guest {
             lifetime,
             replace,
         };
-        self.must_call(call, take!(Reply::Flag(was_set) => was_set))
+        self.call_or_trap(call, take!(Reply::Flag(was_set) => was_set))
             .await
     }
 }
@@ -46,7 +46,7 @@ impl wit::Host for Guest {
             wit::Level::Warn => Level::Warn,
             wit::Level::Error => Level::Error,
         };
-        self.must_call(Call::Log(level, message), nothing).await
+        self.call_or_trap(Call::Log(level, message), nothing).await
     }
 
     async fn event(
@@ -56,23 +56,23 @@ impl wit::Host for Guest {
         message: String,
     ) -> Result<()> {
         let call = Call::Event(None, event(type_, reason, message));
-        self.must_call(call, nothing).await
+        self.call_or_trap(call, nothing).await
     }
 
     async fn event_on(
         &mut self,
-        object: Resource<HeldQuery>,
+        object: Resource<QueryResource>,
         type_: wit::EventType,
         reason: String,
         message: String,
     ) -> Fallible<()> {
-        let about = Some(self.peek(&object)?.clone());
+        let about = Some(self.resource(&object)?.clone());
         let call = Call::Event(about, event(type_, reason, message));
         self.try_call(call, nothing).await
     }
 
     async fn now(&mut self) -> Result<u64> {
-        self.must_call(Call::Now, take!(Reply::Number(now) => now))
+        self.call_or_trap(Call::Now, take!(Reply::Number(now) => now))
             .await
     }
 
@@ -82,16 +82,13 @@ impl wit::Host for Guest {
             length <= MAX_RANDOM_BYTES,
             "it asked for more than 64 KiB of random bytes"
         );
-        self.must_call(Call::Random(length), take!(Reply::Bytes(bytes) => bytes))
+        self.call_or_trap(Call::Random(length), take!(Reply::Bytes(bytes) => bytes))
             .await
     }
 
     async fn memo_get(&mut self, key: String) -> Result<Option<Vec<u8>>> {
-        self.must_call(
-            Call::MemoGet(key),
-            take!(Reply::Bytes(bytes) => bytes, or none),
-        )
-        .await
+        let take = take!(Reply::Bytes(bytes) => bytes, or none);
+        self.call_or_trap(Call::MemoGet(key), take).await
     }
 
     async fn memo_set(&mut self, key: String, value: Vec<u8>, lifetime_ms: u64) -> Result<()> {

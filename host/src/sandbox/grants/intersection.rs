@@ -1,20 +1,21 @@
-//! What two sets of grants both allow, written out for people. No call is decided by it.
+//! Computes what two sets of grants both allow. The result is only shown, and never decides a call.
 
 use super::origin::OriginPattern;
 use super::{Grants, Rule, Verb, split_subresource};
 
 impl Grants {
-    /// What is left of these under `ceiling`. A line that `ceiling` has too stays as it is.
+    /// The part of these grants that `ceiling` also allows. An entry that both have is unchanged.
     #[must_use]
     pub fn within(&self, ceiling: &Self) -> Self {
-        let origins = |ours, theirs| narrowed(ours, theirs, OriginPattern::overlap);
+        let origins = |ours, theirs| intersect(ours, theirs, OriginPattern::overlap);
         let covers_user = |wide: &String, narrow: &String| {
-            (wide.strip_suffix('*')).is_some_and(|start| narrow.starts_with(start))
+            wide.strip_suffix('*')
+                .is_some_and(|start| narrow.starts_with(start))
         };
         let users = |ours, theirs| common(ours, theirs, covers_user).unwrap_or_default();
         Self {
-            management: narrowed(&self.management, &ceiling.management, overlap),
-            workload: narrowed(&self.workload, &ceiling.workload, overlap),
+            management: intersect(&self.management, &ceiling.management, overlap),
+            workload: intersect(&self.workload, &ceiling.workload, overlap),
             bootstrap_data: self.bootstrap_data && ceiling.bootstrap_data,
             cross_namespace: self.cross_namespace && ceiling.cross_namespace,
             http: origins(&self.http, &ceiling.http),
@@ -25,12 +26,12 @@ impl Grants {
     }
 }
 
-fn narrowed<T: Clone + PartialEq>(
+fn intersect<T: Clone + PartialEq>(
     ours: &[T],
     theirs: &[T],
     overlap: impl Fn(&T, &T) -> Option<T>,
 ) -> Vec<T> {
-    let mut left = Vec::new();
+    let mut result = Vec::new();
     for line in ours {
         let parts = if theirs.contains(line) {
             vec![line.clone()]
@@ -38,12 +39,12 @@ fn narrowed<T: Clone + PartialEq>(
             Vec::from_iter(theirs.iter().filter_map(|other| overlap(line, other)))
         };
         for part in parts {
-            if !left.contains(&part) {
-                left.push(part);
+            if !result.contains(&part) {
+                result.push(part);
             }
         }
     }
-    left
+    result
 }
 
 fn overlap(one: &Rule, other: &Rule) -> Option<Rule> {
@@ -56,7 +57,7 @@ fn overlap(one: &Rule, other: &Rule) -> Option<Rule> {
     };
     let names = |one: &Option<Vec<String>>, other: &Option<Vec<String>>| match (one, other) {
         (Some(one), Some(other)) => common(one, other, covers_name).map(Some),
-        // For Secrets, to name no namespace is narrower than to name all.
+        // For Secrets, a rule without namespaces is narrower than one with `*`.
         (Some(names), None) | (None, Some(names)) => {
             Some((!names.iter().any(|name| name == "*")).then(|| names.clone()))
         }
@@ -71,19 +72,20 @@ fn overlap(one: &Rule, other: &Rule) -> Option<Rule> {
     })
 }
 
-/// None if the lists have nothing in common.
+/// The entries that both lists cover, or `None` if there are none.
 fn common<T: Clone + PartialEq>(
     one: &[T],
     other: &[T],
     covers: impl Fn(&T, &T) -> bool,
 ) -> Option<Vec<T>> {
     let narrower = |one: &T, other: &T| {
-        let found = [(one, other), (other, one)]
-            .into_iter()
-            .find(|(wide, narrow)| covers(wide, narrow));
-        found.map(|(_, narrow)| narrow.clone())
+        if covers(one, other) {
+            Some(other.clone())
+        } else {
+            covers(other, one).then(|| one.clone())
+        }
     };
-    Some(narrowed(one, other, narrower)).filter(|common| !common.is_empty())
+    Some(intersect(one, other, narrower)).filter(|common| !common.is_empty())
 }
 
 #[cfg(test)]
@@ -92,9 +94,9 @@ mod tests {
     use crate::util::yaml;
 
     #[test]
-    fn what_is_left_is_what_both_allow() {
+    fn the_intersection_has_only_what_both_allow() {
         let rule = |rest: &str| format!("management: [{{apiGroups: [''], {rest}}}]");
-        for (own, ceiling, left) in [
+        for (own, ceiling, result) in [
             ("bootstrapData: true".into(), "{}".into(), "{}".into()),
             ("{}".into(), "crossNamespace: true".into(), "{}".into()),
             (
@@ -128,10 +130,10 @@ mod tests {
                 "{}".into(),
             ),
         ] {
-            let [own, ceiling, left] =
-                [own, ceiling, left].map(|text: String| yaml::read::<Grants>(&text).unwrap());
-            assert_eq!(own.within(&ceiling), left);
-            assert_eq!(left.within(&ceiling), left);
+            let [own, ceiling, result] =
+                [own, ceiling, result].map(|text: String| yaml::read::<Grants>(&text).unwrap());
+            assert_eq!(own.within(&ceiling), result);
+            assert_eq!(result.within(&ceiling), result);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Where a plugin's HTTP requests may go.
+//! The origins that a plugin's HTTP requests may go to, and the patterns that grant them.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -7,7 +7,27 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
-use crate::util::address::is_local;
+/// Why a URL has no origin that a plugin could reach.
+#[derive(Debug, thiserror::Error)]
+pub enum OriginError {
+    #[error(transparent)]
+    Url(#[from] url::ParseError),
+    #[error("credentials belong in a header, not in the URL")]
+    Credentials,
+    #[error("it must begin with http:// or https://")]
+    Scheme,
+    #[error("* can only lead the host")]
+    Wildcard,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    /// The text is shown without its credentials and query.
+    #[error("{0:?} is not an origin such as https://example.com:8443: {1}")]
+    Invalid(String, OriginError),
+    #[error("a grant covers every path, so write {0}")]
+    HasPath(OriginPattern),
+}
 
 /// The scheme, host and port of a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,9 +38,9 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn of(url: &Url) -> Result<Self, &'static str> {
+    pub fn of(url: &Url) -> Result<Self, OriginError> {
         if !url.username().is_empty() || url.password().is_some() {
-            return Err("credentials belong in a header, not in the URL");
+            return Err(OriginError::Credentials);
         }
         match (url.scheme(), url.host(), url.port_or_known_default()) {
             (scheme @ ("http" | "https"), Some(host), Some(port)) => Ok(Self {
@@ -28,7 +48,7 @@ impl Origin {
                 host: host.to_owned(),
                 port,
             }),
-            _ => Err("it must begin with http:// or https://"),
+            _ => Err(OriginError::Scheme),
         }
     }
 
@@ -60,8 +80,8 @@ pub struct OriginPattern {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum HostPattern {
     Any,
-    /// With its leading dot.
-    Below(String),
+    /// Any name that ends in this suffix, which begins with a dot.
+    Subdomains(String),
     Exactly(Host),
 }
 
@@ -69,9 +89,10 @@ impl HostPattern {
     fn includes(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Any, _) => true,
-            (Self::Below(suffix), Self::Below(name) | Self::Exactly(Host::Domain(name))) => {
-                name.ends_with(suffix)
-            }
+            (
+                Self::Subdomains(suffix),
+                Self::Subdomains(name) | Self::Exactly(Host::Domain(name)),
+            ) => name.ends_with(suffix),
             _ => self == other,
         }
     }
@@ -79,17 +100,12 @@ impl HostPattern {
 
 impl OriginPattern {
     pub fn covers(&self, origin: &Origin) -> bool {
-        let host = match (&self.host, &origin.host) {
-            (HostPattern::Any, _) => true,
-            (HostPattern::Below(suffix), Host::Domain(name)) => name.ends_with(suffix),
-            (HostPattern::Below(_), _) => false,
-            (HostPattern::Exactly(wanted), host) => wanted == host,
-        };
-        host && self.covers_scheme_and_port(origin)
+        let host = HostPattern::Exactly(origin.host.clone());
+        self.host.includes(&host) && self.covers_scheme_and_port(origin)
     }
 
-    /// Whether this spells out `address`, as a grant must to reach a local one.
-    pub fn names(&self, origin: &Origin, address: IpAddr) -> bool {
+    /// Whether the pattern names `address` itself, as a grant must in order to reach a local one.
+    pub fn names_address(&self, origin: &Origin, address: IpAddr) -> bool {
         let address = address.to_canonical();
         let named = match &self.host {
             HostPattern::Exactly(Host::Ipv4(ip)) => *ip == address,
@@ -97,7 +113,7 @@ impl OriginPattern {
             HostPattern::Exactly(Host::Domain(name)) => {
                 name == "localhost" && address.is_loopback()
             }
-            HostPattern::Any | HostPattern::Below(_) => false,
+            HostPattern::Any | HostPattern::Subdomains(_) => false,
         };
         named && self.covers_scheme_and_port(origin)
     }
@@ -117,7 +133,7 @@ impl OriginPattern {
         }
         let host = match host {
             HostPattern::Any => "*".into(),
-            HostPattern::Below(suffix) => format!("*{suffix}"),
+            HostPattern::Subdomains(suffix) => format!("*{suffix}"),
             HostPattern::Exactly(host) => host.to_string(),
         };
         let port = self.port.or(other.port);
@@ -133,10 +149,10 @@ impl OriginPattern {
 }
 
 impl FromStr for OriginPattern {
-    type Err = String;
+    type Err = PatternError;
 
     /// A path is ignored, so that an API's URL can be pasted as it is.
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, PatternError> {
         let text = text.trim();
         if text == "*" {
             return Ok(Self {
@@ -146,30 +162,31 @@ impl FromStr for OriginPattern {
                 port: None,
             });
         }
-        let invalid = |why: &dyn fmt::Display| {
+        let invalid = |cause| {
             let shown = text.split(['?', '#']).next().unwrap_or_default();
             let shown = shown.rsplit('@').next().unwrap_or_default();
-            format!("{shown:?} is not an origin such as https://example.com:8443: {why}")
+            PatternError::Invalid(shown.into(), cause)
         };
         let (url, any_port) = match text.split_once(":*") {
             Some((url, path)) if path.is_empty() || path.starts_with('/') => (url, true),
             _ => (text, false),
         };
-        let url = Url::parse(url).map_err(|error| invalid(&error))?;
-        let origin = Origin::of(&url).map_err(|error| invalid(&error))?;
+        let url = Url::parse(url).map_err(|error| invalid(error.into()))?;
+        let origin = Origin::of(&url).map_err(invalid)?;
         let name = origin.host.to_string();
         let host = match name.strip_prefix('*') {
             Some("") => HostPattern::Any,
             Some(rest) if rest.starts_with('.') && !rest.contains('*') => {
-                HostPattern::Below(rest.into())
+                HostPattern::Subdomains(rest.into())
             }
-            _ if name.contains('*') => return Err(invalid(&"* can only lead the host")),
+            _ if name.contains('*') => return Err(invalid(OriginError::Wildcard)),
             _ => HostPattern::Exactly(origin.host.clone()),
         };
         Ok(Self {
-            text: match any_port {
-                true => format!("{}://{name}:*", origin.scheme()),
-                false => origin.to_string(),
+            text: if any_port {
+                format!("{}://{name}:*", origin.scheme())
+            } else {
+                origin.to_string()
             },
             tls: Some(origin.tls),
             host,
@@ -179,15 +196,15 @@ impl FromStr for OriginPattern {
 }
 
 impl TryFrom<String> for OriginPattern {
-    type Error = String;
+    type Error = PatternError;
 
-    /// In a file, a path would look as if it narrowed the grant.
-    fn try_from(text: String) -> Result<Self, String> {
+    /// Refuses a path, because in a file it would look as if it narrowed the grant.
+    fn try_from(text: String) -> Result<Self, PatternError> {
         let pattern: Self = text.parse()?;
-        match text.trim().trim_end_matches('/').matches('/').count() > 2 {
-            true => Err(format!("a grant covers every path, so write {pattern}")),
-            false => Ok(pattern),
+        if text.trim().trim_end_matches('/').matches('/').count() > 2 {
+            return Err(PatternError::HasPath(pattern));
         }
+        Ok(pattern)
     }
 }
 
@@ -242,45 +259,29 @@ mod tests {
             assert!(text.parse::<OriginPattern>().is_err(), "{text}");
         }
         let error = "https://me:hunter2@a.example".parse::<OriginPattern>();
-        assert!(!error.unwrap_err().contains("hunter2"));
+        assert!(!error.unwrap_err().to_string().contains("hunter2"));
     }
 
     #[test]
-    fn loopback_link_local_and_their_disguises_are_local() {
-        for (address, local) in [
-            ("127.0.0.1", true),
-            ("127.9.9.9", true),
-            ("0.0.0.0", true),
-            ("169.254.169.254", true),
-            ("::1", true),
-            ("::", true),
-            ("::ffff:127.0.0.1", true),
-            ("::ffff:169.254.169.254", true),
-            ("fe80::1", true),
-            ("fd00:ec2::254", true),
-            ("fd20:ce::254", true),
-            ("100.100.100.200", true),
-            ("168.63.129.16", true),
-            ("10.0.0.1", false),
-            ("2001:db8::1", false),
-        ] {
-            assert_eq!(is_local(address.parse().unwrap()), local, "{address}");
-        }
-    }
-
-    #[test]
-    fn only_a_spelled_out_address_is_named() {
-        let (origin, loopback) = (origin("http://a.example:81"), [127, 0, 0, 1].into());
+    fn only_a_pattern_with_the_exact_address_port_and_scheme_names_a_local_address() {
+        let origin = origin("http://a.example:81");
+        let loopback = [127, 0, 0, 1].into();
         for (text, named) in [
             ("http://127.0.0.1:81", true),
             ("http://localhost:*", true),
             ("http://127.0.0.1:82", false),
+            ("http://127.0.0.1", false),
+            ("https://127.0.0.1:81", false),
             ("http://127.0.0.2:81", false),
             ("http://a.example:81", false),
             ("http://*:*", false),
             ("*", false),
         ] {
-            assert_eq!(pattern(text).names(&origin, loopback), named, "{text}");
+            assert_eq!(
+                pattern(text).names_address(&origin, loopback),
+                named,
+                "{text}"
+            );
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::Grants;
 use crate::kube::selection::Key;
 
-/// Where a subject is, which decides the grant and the kinds of RBAC objects.
+/// Whether a subject is namespaced, which decides the grant and the kinds of RBAC objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReaderScope {
     Namespace,
@@ -19,7 +19,7 @@ impl ReaderScope {
             .map_or(Self::Cluster, |_| Self::Namespace)
     }
 
-    /// Each is a user's name, or the start of one and `*`.
+    /// The granted users. Each entry is a name, or a prefix followed by `*`.
     pub fn users(self, grants: &Grants) -> &[String] {
         match self {
             Self::Namespace => &grants.readers,
@@ -51,7 +51,7 @@ mod tests {
     use crate::util::yaml;
 
     #[test]
-    fn a_grant_covers_a_name_or_its_start_in_one_scope() {
+    fn a_grant_covers_a_name_or_a_prefix_in_one_scope() {
         let text = "{readers: ['agent:*', one], clusterReaders: [wide]}";
         let grants: Grants = yaml::read(text).unwrap();
         for (scope, user, allowed) in [

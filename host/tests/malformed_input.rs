@@ -1,4 +1,6 @@
-//! Whatever bytes reach the readers of a plugin's files, they answer and take little memory.
+//! The parsers of a plugin's files neither panic nor use much memory, whatever their input is.
+
+use std::fmt::Display;
 
 use capwasm::internal::{
     Description, Digest, FileGrants, LabelSelector, Manifest, Reason, chunks, yaml,
@@ -27,7 +29,7 @@ const DESCRIPTION: &str = r#"{"format": 1, "name": "acme", "version": "1", "riva
 "role": "infra-machine", "finalizer": "a.test/rack", "concurrency": 3, "conditions": ["Up"]}],
 "permissions": {"workload": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}]}}"#;
 
-const SPLINTERS: [&str; 14] = [
+const FRAGMENTS: [&str; 14] = [
     "&a ",
     "*a",
     "!!binary ",
@@ -44,8 +46,8 @@ const SPLINTERS: [&str; 14] = [
     "99999999999999999999",
 ];
 
-/// Noise, and damaged copies of `sample`, which get further into a reader.
-fn arbitrary(sample: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+/// Copies of `sample` with small edits, which get deep into a parser. Every tenth is pure noise.
+fn damaged_copies(sample: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     (0..2000).map(|seed| {
         let (mut random, mut bytes) = (Rng::with_seed(seed), sample.to_vec());
         if seed % 10 == 0 {
@@ -56,7 +58,7 @@ fn arbitrary(sample: &[u8]) -> impl Iterator<Item = Vec<u8>> {
             let end = (start + random.usize(..4).pow(2)).min(bytes.len());
             let insertion = match random.u8(..3) {
                 0 => vec![random.u8(..)],
-                1 => random.choice(SPLINTERS).unwrap().into(),
+                1 => random.choice(FRAGMENTS).unwrap().into(),
                 _ => Vec::new(),
             };
             bytes.splice(start..end, insertion);
@@ -65,16 +67,17 @@ fn arbitrary(sample: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     })
 }
 
-/// Checks each that `read` accepts, and that there are both such texts and others.
-fn for_those_read<T>(sample: &str, read: impl Fn(&str) -> Result<T, String>, check: impl Fn(T)) {
+/// Checks each damaged copy that `read` accepts, and that some are accepted and some refused.
+fn check_each_accepted<T, E: Display>(
+    sample: &str,
+    read: impl Fn(&str) -> Result<T, E>,
+    check: impl Fn(T),
+) {
     let mut counts = [0, 0];
-    for bytes in arbitrary(sample.as_bytes()) {
+    for bytes in damaged_copies(sample.as_bytes()) {
         let text = String::from_utf8_lossy(&bytes);
-        let result = read(&text).map(&check);
-        assert!(
-            result.as_ref().err().is_none_or(|error| !error.is_empty()),
-            "{text}"
-        );
+        let result = read(&text).map(&check).map_err(|error| error.to_string());
+        assert_ne!(result, Err(String::new()), "{text}");
         counts[usize::from(result.is_ok())] += 1;
     }
     assert!(counts.iter().all(|&count| count > 20), "{counts:?}");
@@ -87,14 +90,14 @@ fn a_manifest_is_refused_or_survives_being_stored() {
         _ = Manifest::read(MANIFEST, Some(text));
         Manifest::read(text, None)
     };
-    for_those_read(MANIFEST, read, |manifest| {
+    check_each_accepted(MANIFEST, read, |manifest| {
         assert_eq!(Manifest::read(&yaml::write(&manifest), None), Ok(manifest));
     });
 }
 
 #[test]
 fn a_description_is_refused_or_wants_all_that_it_requires() {
-    for_those_read(DESCRIPTION, Description::parse, |description| {
+    check_each_accepted(DESCRIPTION, Description::parse, |description| {
         let missing = description
             .wanted_grants()
             .missing(&description.required_grants());
@@ -104,7 +107,7 @@ fn a_description_is_refused_or_wants_all_that_it_requires() {
 
 #[test]
 fn a_selector_is_refused_or_survives_being_printed() {
-    for_those_read(
+    check_each_accepted(
         "env=staging,tier notin (a, b),!old",
         str::parse,
         |selector: LabelSelector| {
@@ -114,10 +117,10 @@ fn a_selector_is_refused_or_survives_being_printed() {
 }
 
 #[test]
-fn chunks_are_refused_or_give_the_very_component() {
+fn chunks_are_refused_or_give_the_original_component() {
     let component = [b"\0asm\x0d\0\x01\0", MANIFEST.as_bytes()].concat();
     let (digest, mut refused) = (Digest::of(&component), 0);
-    for chunk in arbitrary(&chunks::split(&component).unwrap()[0]) {
+    for chunk in damaged_copies(&chunks::split(&component).unwrap()[0]) {
         match chunks::assemble(&[chunk], &digest) {
             Ok(assembled) => assert_eq!(assembled, component),
             Err(_) => refused += 1,
@@ -127,8 +130,8 @@ fn chunks_are_refused_or_give_the_very_component() {
 }
 
 #[test]
-fn bombs_are_refused_under_a_memory_cap() {
-    // For the whole process, whose other tests need little.
+fn compression_and_yaml_bombs_are_refused_under_a_memory_cap() {
+    // The cap applies to the whole process, whose other tests need little memory.
     let (current, maximum) = (Some(512 << 20), Some(512 << 20));
     setrlimit(Resource::Data, Rlimit { current, maximum }).unwrap();
 
