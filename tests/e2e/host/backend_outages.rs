@@ -1,4 +1,4 @@
-//! A backend that cannot be asked shows on the cluster, and not on its healthy machines.
+//! An unavailable backend is reported on the cluster, and not on its healthy machines.
 
 use super::{relatives::*, world::*};
 
@@ -31,7 +31,7 @@ async fn a_provisioned_machine_keeps_its_state_and_its_cluster_shows_the_outage(
     for (steps, reason) in [
         (json!([fetch("/drop")]), "UnknownOutcome"),
         (
-            json!([fetch("/busy"), unready, {"terminalFailure": "Gone"}, {"failForGood": ["Busy", ""]}]),
+            json!([fetch("/busy"), unready, {"terminalFailure": "Gone"}, {"failWithoutRetry": ["Busy", ""]}]),
             "Busy",
         ),
         (json!([{"must": {"checkBackend": "south"}}]), "WrongBackend"),
@@ -65,7 +65,7 @@ async fn a_provisioned_machine_keeps_its_state_and_its_cluster_shows_the_outage(
 }
 
 #[tokio::test]
-async fn the_backend_is_on_record_before_a_request_that_may_make_something() {
+async fn the_backend_is_recorded_before_a_request_that_may_create_something() {
     let w = start().await;
     let steps = json!([{"setBackend": "south"}, w.web.tell("/hold/create")]);
     w.add_probe_machine(&w, "new", json!({"spec": {"steps": steps}}))
@@ -79,7 +79,7 @@ async fn the_backend_is_on_record_before_a_request_that_may_make_something() {
 }
 
 #[tokio::test]
-async fn what_is_no_outage_of_a_provisioned_machine_shows_on_that_machine() {
+async fn any_other_failure_shows_on_the_machine_itself() {
     let w = start().await;
     let fetch = |path| json!({"must": {"http": {"url": w.web.url(path)}}});
     w.add_probe_machine(&w, "new", json!({"spec": {"steps": [fetch("/drop")]}}))

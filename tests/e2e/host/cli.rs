@@ -17,7 +17,7 @@ fn capwasm(command: &str, plugin: &Plugin, options: &[&str]) -> Output {
 }
 
 #[track_caller]
-fn printed(output: &Output) -> &str {
+fn stdout_of(output: &Output) -> &str {
     assert!(
         output.status.success(),
         "{}",
@@ -26,7 +26,7 @@ fn printed(output: &Output) -> &str {
     str::from_utf8(&output.stdout).unwrap()
 }
 
-fn wanting_secrets() -> String {
+fn secret_creator_option() -> String {
     let needs = json!({"management": [rule("", &["secrets"], &["create"])]});
     let controller = json!({"kind": "Probe", "finalizer": FINALIZER});
     format!(
@@ -36,16 +36,16 @@ fn wanting_secrets() -> String {
 }
 
 #[tokio::test]
-async fn pack_shows_a_reviewer_what_is_granted_and_warns_of_what_is_powerful() {
+async fn pack_shows_a_reviewer_what_is_granted_and_warns_of_dangerous_grants() {
     let plugin = Plugin::built("probe");
     let options = [
         "--name=mine",
         "--plugin-namespace=ops",
         "--allow-http=https://cloud.example.com",
-        &wanting_secrets(),
+        &secret_creator_option(),
     ];
     let output = capwasm("pack", &plugin, &options);
-    let objects: Vec<Value> = serde_saphyr::from_multiple(printed(&output)).unwrap();
+    let objects: Vec<Value> = serde_saphyr::from_multiple(stdout_of(&output)).unwrap();
     assert_mentions(
         &String::from_utf8_lossy(&output.stderr),
         &["warning", "secrets"],
@@ -88,11 +88,11 @@ async fn pack_shows_a_reviewer_what_is_granted_and_warns_of_what_is_powerful() {
 }
 
 #[test]
-fn inspect_shows_what_a_plugin_reconciles_and_wants() {
+fn inspect_shows_a_plugins_controllers_and_permissions() {
     let plugin = Plugin::built("probe");
-    let text = capwasm("inspect", &plugin, &[&wanting_secrets()]);
+    let text = capwasm("inspect", &plugin, &[&secret_creator_option()]);
     assert_mentions(
-        printed(&text),
+        stdout_of(&text),
         &[
             "probe 1",
             "sha256:",
@@ -102,7 +102,7 @@ fn inspect_shows_what_a_plugin_reconciles_and_wants() {
         ],
     );
     let json = capwasm("inspect", &plugin, &["-o", "json", "--set=version=9"]);
-    let description: Value = serde_json::from_str(printed(&json)).unwrap();
+    let description: Value = serde_json::from_str(stdout_of(&json)).unwrap();
     assert_eq!(
         (
             &description["version"],
@@ -113,9 +113,9 @@ fn inspect_shows_what_a_plugin_reconciles_and_wants() {
 }
 
 #[test]
-fn crds_carry_the_marks_that_cluster_api_and_gitops_tools_need() {
+fn crds_have_the_labels_and_annotations_that_cluster_api_and_gitops_tools_need() {
     let output = capwasm("crds", &Plugin::built("probe"), &[]);
-    let crds: Vec<Value> = serde_saphyr::from_multiple(printed(&output)).unwrap();
+    let crds: Vec<Value> = serde_saphyr::from_multiple(stdout_of(&output)).unwrap();
     assert_eq!(crds.len(), 5);
     for crd in crds {
         let (labels, names) = (&crd["metadata"]["labels"], &crd["spec"]["names"]);
@@ -139,16 +139,16 @@ fn crds_carry_the_marks_that_cluster_api_and_gitops_tools_need() {
 }
 
 #[test]
-fn bad_input_is_named_and_prints_nothing_to_apply() {
+fn bad_input_is_named_in_the_error_and_prints_no_yaml() {
     let refuses = |command, plugin: &Plugin, options: &[&str], words: &[&str]| {
         let output = capwasm(command, plugin, options);
-        let said = String::from_utf8_lossy(&output.stderr);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(
             !output.status.success() && output.stdout.is_empty(),
-            "{command} {options:?}: {said}"
+            "{command} {options:?}: {stderr}"
         );
-        assert!(!said.contains("panicked"), "{said}");
-        assert_mentions(&said, words);
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        assert_mentions(&stderr, words);
     };
     let tiny = guest::tiny("1", "");
     let files = [

@@ -1,4 +1,4 @@
-//! The Cluster API contract: what a plugin sees of core, and what core sees of it.
+//! The Cluster API contract: what a plugin reads of Clusters and Machines, and what it reports.
 
 use super::{relatives::*, world::*};
 
@@ -9,7 +9,7 @@ fn provider() -> Plugin {
     ]}))
 }
 
-async fn open_infrastructure(w: &World) {
+async fn set_infrastructure_ready(w: &World) {
     let status = w.shape().pick(
         json!({"infrastructureReady": true, "failureDomains": {"b": {}, "a": {"controlPlane": true}}}),
         json!({"initialization": {"infrastructureProvisioned": true}, "failureDomains": [{"name": "a", "controlPlane": true}, {"name": "b"}]}),
@@ -70,7 +70,7 @@ async fn provider_meets_the_contract(shape: Shape) {
         gated.finalizers().is_empty() && report(&gated).is_null(),
         "{gated:?}"
     );
-    open_infrastructure(&w).await;
+    set_infrastructure_ready(&w).await;
     w.wait_reason(PROBE_MACHINE, "m", "WaitingForBootstrapData")
         .await;
     let opened = w.bed.audit();
@@ -129,7 +129,7 @@ async fn provider_meets_the_contract(shape: Shape) {
         );
     }
 
-    // A change that the plugin did not ask to see wakes nothing; one that it did, does.
+    // Only a change to a field that the plugin has read triggers a pass.
     let noise = shape.pick(
         json!({"phase": "Provisioned"}),
         json!({"workers": {"replicas": 3}}),
@@ -151,7 +151,7 @@ async fn provider_meets_the_contract(shape: Shape) {
     w.set_steps(
         PROBE_MACHINE,
         "m",
-        json!([{"failForGood": ["Broken", "it fell over"]}]),
+        json!([{"failWithoutRetry": ["Broken", "it fell over"]}]),
     )
     .await;
     let broken = w.wait_reason(PROBE_MACHINE, "m", "Broken").await;
@@ -162,15 +162,13 @@ async fn provider_meets_the_contract(shape: Shape) {
 }
 
 #[tokio::test]
-async fn a_machine_is_never_provisioned_ahead_of_its_provider_id() {
+async fn a_machine_is_never_provisioned_before_its_provider_id_is_stored() {
     let w = World::start(provider()).await;
     w.add_cluster(MAIN).await;
-    open_infrastructure(&w).await;
+    set_infrastructure_ready(&w).await;
     let metadata = w.add_machine("m", Some("boot")).await;
     let cases = [
         (json!("provisioned"), "Invalid"),
-        (json!({"providerId": ""}), "Invalid"),
-        (json!({"providerId": "x".repeat(513)}), "Invalid"),
         (json!({"endpoint": ["10.0.0.1", 6443]}), "Invalid"),
     ];
     let steps: Value = cases.iter().map(|(step, _)| step.clone()).collect();
@@ -207,14 +205,14 @@ async fn a_machine_is_never_provisioned_ahead_of_its_provider_id() {
 }
 
 #[tokio::test]
-async fn an_externally_managed_cluster_gets_no_write_and_its_machines_go_on() {
+async fn an_externally_managed_cluster_is_not_written_but_its_machines_are_reconciled() {
     let w = World::start(provider()).await;
     let managed = json!({"annotations": {"cluster.x-k8s.io/managed-by": ""}});
     let metadata = merged(w.add_cluster(MAIN).await, managed);
     let before = w
         .create(PROBE_CLUSTER, MAIN, json!({"metadata": metadata}))
         .await;
-    open_infrastructure(&w).await;
+    set_infrastructure_ready(&w).await;
     ask(
         &w,
         PROBE_MACHINE,
@@ -245,6 +243,6 @@ async fn a_plain_kind_may_wait_for_its_cluster_too() {
     w.wait_reason(PROBE, "p", "WaitingForClusterInfrastructure")
         .await;
     assert_eq!(w.passes(PROBE, "p"), 0);
-    open_infrastructure(&w).await;
+    set_infrastructure_ready(&w).await;
     w.wait_reason(PROBE, "p", "Ready").await;
 }

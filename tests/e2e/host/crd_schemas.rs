@@ -1,4 +1,4 @@
-//! The contract's fields on CRDs that are older or barer than ours.
+//! The contract's fields on CRDs that are older than ours, or have fewer fields.
 
 use super::{relatives::*, world::*};
 
@@ -70,7 +70,7 @@ async fn results_follow_the_installed_crd() {
         add(
             OLD_MACHINE,
             &of_machine,
-            json!([disk, {"providerId": "p://x"}, "provisioned", {"terminalFailure": "UpdateError"}, {"failForGood": ["Lost", "it is gone"]}])
+            json!([disk, {"providerId": "p://x"}, "provisioned", {"terminalFailure": "UpdateError"}, {"failWithoutRetry": ["Lost", "it is gone"]}])
         ),
         add(
             OLD_CLUSTER,

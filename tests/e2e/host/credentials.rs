@@ -1,12 +1,12 @@
-//! Secrets that a plugin reads on its way to a backend outlive the objects that need them.
+//! The host keeps a Secret with a backend's credentials until no object needs it.
 
 use super::{relatives::*, world::*};
 
-const HELD: &str = "capwasm.cluster.x-k8s.io/credentials";
+const CREDENTIALS: &str = "capwasm.cluster.x-k8s.io/credentials";
 const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
 
-/// Both of its passes need the Secret.
-fn using(w: &World, secret: &str) -> Value {
+/// A subject whose normal and delete passes both read the Secret before a request.
+fn subject_using(w: &World, secret: &str) -> Value {
     let read = |name| json!({"must": get(SECRET, name)});
     let steps = |path| json!([read(secret), read("bootstrap"), w.web.tell(path)]);
     json!({"spec": {"steps": steps("/create"), "onDelete": steps("/destroy")}})
@@ -22,19 +22,19 @@ async fn start() -> World {
 }
 
 async fn add_user(w: &World, name: &str, secret: &str) {
-    w.add_probe_machine(w, name, using(w, secret)).await;
+    w.add_probe_machine(w, name, subject_using(w, secret)).await;
     w.wait(PROBE_MACHINE, name, |it| !report(it).is_null())
         .await;
 }
 
 #[tokio::test]
-async fn a_secret_that_is_deleted_first_goes_last_even_across_a_restart() {
+async fn a_deleted_secret_stays_until_its_users_are_gone_even_across_a_restart() {
     let mut w = start().await;
     for name in ["a", "b"] {
         add_user(&w, name, "keys").await;
     }
     let keys = w.get(SECRET, "keys").await;
-    assert_eq!(keys.finalizers(), [HELD]);
+    assert_eq!(keys.finalizers(), [CREDENTIALS]);
     assert!(keys.label(MOVE).is_some() && keys.items("/metadata/ownerReferences").is_empty());
     assert!(w.get(SECRET, "bootstrap").await.finalizers().is_empty());
 
@@ -63,8 +63,9 @@ async fn a_secret_that_is_no_longer_needed_is_left_as_it_was() {
     w.add_secret("newer", "hunter3").await;
     add_user(&w, "a", "keys").await;
 
-    w.patch(PROBE_MACHINE, "a", using(&w, "newer")).await;
-    w.wait(SECRET, "newer", |it| it.finalizers() == [HELD])
+    w.patch(PROBE_MACHINE, "a", subject_using(&w, "newer"))
+        .await;
+    w.wait(SECRET, "newer", |it| it.finalizers() == [CREDENTIALS])
         .await;
     let after = w
         .wait(SECRET, "keys", |it| it.finalizers().is_empty())
@@ -73,7 +74,7 @@ async fn a_secret_that_is_no_longer_needed_is_left_as_it_was() {
         assert_eq!(after["metadata"][field], before["metadata"][field]);
     }
 
-    // The host hears of this object's end only from the watch.
+    // The host learns of this object's deletion only from the watch.
     w.annotate(PROBE_MACHINE, "a", PAUSED, Some("")).await;
     w.destroy(PROBE_MACHINE, "a").await;
     let newer = w
@@ -83,25 +84,26 @@ async fn a_secret_that_is_no_longer_needed_is_left_as_it_was() {
 }
 
 #[tokio::test]
-async fn no_request_leaves_before_its_secret_is_held() {
+async fn no_request_is_sent_before_its_secret_is_held() {
     let w = start().await;
-    let holding = w
+    let held_patch = w
         .proxy
         .inject(Calls::to(SECRET).verb("patch"), Effect::HoldRequest);
-    w.add_probe_machine(&w, "a", using(&w, "keys")).await;
-    holding.wait_hits(1).await;
+    w.add_probe_machine(&w, "a", subject_using(&w, "keys"))
+        .await;
+    held_patch.wait_hits(1).await;
     let record = format!("{}/keys", w.namespace());
     assert_eq!(
-        w.get(PROBE_MACHINE, "a").await.annotation(HELD),
+        w.get(PROBE_MACHINE, "a").await.annotation(CREDENTIALS),
         Some(&*record)
     );
     assert!(w.web.visits("/create").is_empty());
-    drop(holding);
+    drop(held_patch);
     w.web.wait_visits("/create", 1).await;
 }
 
 #[tokio::test]
-async fn a_secret_stays_held_without_its_plugin_until_an_administrator_lets_it_go() {
+async fn a_secret_stays_held_without_its_plugin_until_an_administrator_releases_it() {
     let w = start().await;
     add_user(&w, "a", "keys").await;
     w.system().delete(CONFIG_MAP, "probe").await;
@@ -110,7 +112,7 @@ async fn a_secret_stays_held_without_its_plugin_until_an_administrator_lets_it_g
         w.annotate(SECRET, "keys", "nudge", Some(""))
             .await
             .finalizers(),
-        [HELD]
+        [CREDENTIALS]
     );
 
     w.patch(SECRET, "keys", json!({"metadata": {"finalizers": null}}))
@@ -139,11 +141,11 @@ async fn a_secret_stays_behind_in_a_move_while_other_namespaces_need_it() {
 
     other.delete(PROBE_MACHINE, "b").await;
     let keys = w.wait(SECRET, "keys", |it| it.label(MOVE).is_some()).await;
-    assert_eq!(keys.finalizers(), [HELD]);
+    assert_eq!(keys.finalizers(), [CREDENTIALS]);
 }
 
 #[tokio::test]
-async fn a_pass_that_needs_fewer_secrets_lets_none_go() {
+async fn a_pass_that_reads_fewer_secrets_releases_none() {
     let w = start().await;
     w.add_secret("seldom", "hunter3").await;
     let read = |name| json!({"must": get(SECRET, name)});
@@ -155,7 +157,7 @@ async fn a_pass_that_needs_fewer_secrets_lets_none_go() {
     let record = async || {
         w.get(PROBE_MACHINE, "a")
             .await
-            .annotation(HELD)
+            .annotation(CREDENTIALS)
             .map(String::from)
     };
     let both = record().await.unwrap();

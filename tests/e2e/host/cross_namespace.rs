@@ -27,7 +27,7 @@ fn of_owner(verb: &str, kind: Kind, name: &str, options: Value) -> Value {
 }
 
 #[tokio::test]
-async fn no_call_tells_an_unshared_secret_from_one_that_does_not_exist() {
+async fn an_unshared_secret_looks_like_a_missing_one_to_every_call() {
     let (w, owner) = start().await;
     owner.create(SECRET, "private", secret("hush")).await;
     let elsewhere = merged(secret("hush"), annotated(NAMES, "others"));
@@ -76,7 +76,7 @@ async fn no_call_tells_an_unshared_secret_from_one_that_does_not_exist() {
 #[tokio::test]
 async fn sharing_wakes_a_reader_and_so_do_the_labels_of_its_namespace() {
     let (w, owner) = start().await;
-    let borrower = w.add_namespace("labelled").await;
+    let consumer = w.add_namespace("labelled").await;
     let set_team = async |team: Option<&str>| {
         let labels = json!({"metadata": {"labels": {"team": team}}});
         w.patch(NAMESPACE, "labelled", labels).await;
@@ -92,7 +92,7 @@ async fn sharing_wakes_a_reader_and_so_do_the_labels_of_its_namespace() {
         call("list", WIDGET, "", first),
         of_owner("get", WIDGET, "b-offered", json!({"shared": true})),
     ]);
-    borrower
+    consumer
         .create(PROBE, "reader", json!({"spec": {"steps": steps}}))
         .await;
     let wait_open = async |is_open: bool| {
@@ -103,7 +103,7 @@ async fn sharing_wakes_a_reader_and_so_do_the_labels_of_its_namespace() {
                 && names(&results[1]) == ["b-offered"][..usize::from(is_open)]
                 && results[2]["ok"].is_object() == is_open
         };
-        borrower.wait(PROBE, "reader", check).await;
+        consumer.wait(PROBE, "reader", check).await;
     };
     let share = async |key, value| {
         owner.annotate(SECRET, "keys", key, value).await;
@@ -123,10 +123,10 @@ async fn sharing_wakes_a_reader_and_so_do_the_labels_of_its_namespace() {
 }
 
 #[tokio::test]
-async fn a_setting_from_a_confined_secret_reaches_only_the_namespaces_that_it_allows() {
+async fn a_setting_from_a_restricted_secret_reaches_only_the_namespaces_that_it_allows() {
     let (w, owner) = start().await;
-    let confined = merged(secret("hush-token"), annotated(NAMES, "owner"));
-    w.system().create(SECRET, "pool", confined).await;
+    let restricted = merged(secret("hush-token"), annotated(NAMES, "owner"));
+    w.system().create(SECRET, "pool", restricted).await;
     let from_secret = json!({"secretRef": {"name": "pool", "key": "value"}});
     w.configure(json!({"settings": {"token": from_secret}}))
         .await;

@@ -1,16 +1,16 @@
-//! Finalizers, and all that must keep a delete pass from running.
+//! Finalizers, and the cases in which a delete pass must not run.
 
 use super::{relatives::*, world::*};
 
 const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
-const THEIRS: &str = "other.test/theirs";
+const OTHER_FINALIZER: &str = "other.test/theirs";
 
-fn finalizing(kind: Kind) -> Plugin {
+fn probe_with_finalizer(kind: Kind) -> Plugin {
     probe_with(json!({"kind": kind.kind, "finalizer": FINALIZER}))
 }
 
 /// A subject that has had its first pass, and whose delete pass posts to `/delete/NAME`.
-async fn add_settled(w: &World, kind: Kind, name: &str, metadata: Value) {
+async fn add_reconciled(w: &World, kind: Kind, name: &str, metadata: Value) {
     let spec = json!({"onDelete": [w.web.tell(&format!("/delete/{name}"))]});
     w.create(kind, name, json!({"metadata": metadata, "spec": spec}))
         .await;
@@ -19,8 +19,8 @@ async fn add_settled(w: &World, kind: Kind, name: &str, metadata: Value) {
 }
 
 #[tokio::test]
-async fn a_finalizer_comes_before_the_first_pass_and_goes_alone_when_done() {
-    let w = World::start(finalizing(PROBE)).await;
+async fn the_finalizer_is_added_before_the_first_pass_and_only_it_is_removed_after_deletion() {
+    let w = World::start(probe_with_finalizer(PROBE)).await;
     let held = w.proxy.inject(
         Calls::to(PROBE).verb("patch").named("p"),
         Effect::HoldRequest,
@@ -29,12 +29,19 @@ async fn a_finalizer_comes_before_the_first_pass_and_goes_alone_when_done() {
         json!({"steps": [w.web.tell("/first")], "onDelete": [{"wait": ["Draining", "not yet"]}]});
     w.create(PROBE, "p", json!({"spec": spec})).await;
     held.wait_hits(1).await;
-    w.patch(PROBE, "p", json!({"metadata": {"finalizers": [THEIRS]}}))
-        .await;
+    w.patch(
+        PROBE,
+        "p",
+        json!({"metadata": {"finalizers": [OTHER_FINALIZER]}}),
+    )
+    .await;
     assert!(w.web.visits("/first").is_empty());
     drop(held);
     w.web.wait_visits("/first", 1).await;
-    assert_eq!(w.get(PROBE, "p").await.finalizers(), [THEIRS, FINALIZER]);
+    assert_eq!(
+        w.get(PROBE, "p").await.finalizers(),
+        [OTHER_FINALIZER, FINALIZER]
+    );
 
     w.delete(PROBE, "p").await;
     w.wait_reason(PROBE, "p", "Draining").await;
@@ -46,7 +53,7 @@ async fn a_finalizer_comes_before_the_first_pass_and_goes_alone_when_done() {
             .await;
         assert_eq!(
             w.wait_reason(PROBE, "p", reason).await.finalizers(),
-            [THEIRS, FINALIZER]
+            [OTHER_FINALIZER, FINALIZER]
         );
     }
     w.patch(
@@ -55,25 +62,25 @@ async fn a_finalizer_comes_before_the_first_pass_and_goes_alone_when_done() {
         json!({"spec": {"onDelete": [w.web.tell("/delete")]}}),
     )
     .await;
-    w.wait(PROBE, "p", |probe| probe.finalizers() == [THEIRS])
+    w.wait(PROBE, "p", |probe| probe.finalizers() == [OTHER_FINALIZER])
         .await;
 
     // Without our finalizer it gets no further pass, and the finalizer is not added again.
     w.annotate(PROBE, "p", "nudge", Some("1")).await;
     w.ask(json!([])).await;
-    assert_eq!(w.get(PROBE, "p").await.finalizers(), [THEIRS]);
+    assert_eq!(w.get(PROBE, "p").await.finalizers(), [OTHER_FINALIZER]);
     assert_eq!(w.web.visits("/delete").len(), 1);
 }
 
 #[tokio::test]
 async fn nothing_is_torn_down_while_paused_or_moving() {
-    let w = World::start(finalizing(PROBE)).await;
+    let w = World::start(probe_with_finalizer(PROBE)).await;
     w.add_cluster(MAIN).await;
     for name in ["by-cluster", "unseen"] {
-        add_settled(&w, PROBE, name, member_of(MAIN)).await;
+        add_reconciled(&w, PROBE, name, member_of(MAIN)).await;
     }
     for name in ["by-annotation", "moved"] {
-        add_settled(&w, PROBE, name, json!({})).await;
+        add_reconciled(&w, PROBE, name, json!({})).await;
     }
     w.annotate(PROBE, "by-annotation", PAUSED, Some("false"))
         .await;
@@ -85,7 +92,7 @@ async fn nothing_is_torn_down_while_paused_or_moving() {
     )
     .await;
 
-    // The deletion overtakes the news of the pause.
+    // The host sees the deletion before the watch event for the pause.
     let lag = w
         .proxy
         .inject(Calls::to(w.shape().cluster()), Effect::HoldEvents);
@@ -187,10 +194,10 @@ async fn a_machine_whose_owners_are_gone_is_still_torn_down() {
 async fn deleting_a_crd_tears_nothing_down() {
     let bed = lease(Shape::V1Beta2).await;
     bed.add_crds(&gadget_crd()).await;
-    let w = World::on(bed, finalizing(GADGET), &[]).await;
-    add_settled(&w, GADGET, "g", json!({})).await;
+    let w = World::on(bed, probe_with_finalizer(GADGET), &[]).await;
+    add_reconciled(&w, GADGET, "g", json!({})).await;
 
-    // The deletion of the object overtakes the news about its CRD.
+    // The host sees the object's deletion before the watch event for its CRD.
     let lag = w.proxy.inject(Calls::to(CRD), Effect::HoldEvents);
     w.delete(CRD, "gadgets.probe.capwasm.test").await;
     let gadget = w.wait_reason(GADGET, "g", "CRDBeingDeleted").await;
@@ -201,7 +208,7 @@ async fn deleting_a_crd_tears_nothing_down() {
 
 #[tokio::test]
 async fn a_subject_that_is_gone_before_its_finalizer_is_released_is_no_failure() {
-    let w = World::start(finalizing(PROBE)).await;
+    let w = World::start(probe_with_finalizer(PROBE)).await;
     w.add_probe("p", json!([])).await;
     w.wait_report("p", Value::is_array).await;
     let is_release = Calls::to(PROBE).verb("patch").named("p");

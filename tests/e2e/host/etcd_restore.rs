@@ -1,4 +1,4 @@
-//! After etcd is restored, the API server wins over what the host remembers.
+//! After etcd is restored from a backup, the host trusts the API server and not its own cache.
 
 use capwasm_testbed::Revision;
 

@@ -1,4 +1,4 @@
-//! Namespaces take turns, and an origin that does not answer costs them little.
+//! Namespaces share the host fairly, and an unresponsive origin does not hold them up.
 
 use tokio::{
     io::copy_bidirectional,
@@ -12,7 +12,7 @@ async fn ask_in(api: &Api, steps: Value) -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn a_namespace_gets_its_turns_beside_one_that_uses_up_the_rate_limit() {
+async fn a_namespace_gets_its_share_of_requests_while_another_uses_up_the_rate_limit() {
     let flags = ["--kube-api-qps=40", "--kube-api-burst=1"];
     let w = World::on(lease(Shape::V1Beta2).await, widget_probe(), &flags).await;
     let other = w.add_namespace("other").await;
@@ -56,7 +56,7 @@ async fn a_pass_ends_while_those_of_another_namespace_still_spin_in_every_worker
 }
 
 #[tokio::test]
-async fn an_origin_that_is_silent_fails_fast_for_all_and_wakes_them_when_it_is_back() {
+async fn requests_to_an_unresponsive_origin_fail_fast_and_passes_run_again_when_it_recovers() {
     let w = World::start(widget_probe()).await;
     let other = w.add_namespace("other").await;
     // The kernel takes its connections, as it does for a process that has stopped.
@@ -66,7 +66,7 @@ async fn an_origin_that_is_silent_fails_fast_for_all_and_wakes_them_when_it_is_b
     w.add_probe("first", steps).await;
     let ends_in = |code: &'static str| move |report: &Value| report[0]["error"] == code;
     w.wait_report("first", ends_in("UnknownOutcome")).await;
-    eventually("the probe's verdict", async || {
+    eventually("the host to find the origin unresponsive", async || {
         let log = w.host.log();
         log.contains("origin does not answer")
             .then_some(())

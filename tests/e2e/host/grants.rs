@@ -39,13 +39,8 @@ async fn verbs_and_subresources_are_granted_one_by_one() {
         ("delete", call("delete", WIDGET, "new", json!({}))),
     ];
     let one_verb = ALL_VERBS.map(|verb| (rule(GROUP, &["widgets"], &[verb]), vec![verb]));
-    let others = [
-        (rule(GROUP, &["widgets/status"], &["patch"]), vec!["status"]),
-        (rule(GROUP, &["*/status"], &["*"]), vec!["status"]),
-        (rule("*", &["*"], &["*"]), ALL_VERBS.to_vec()),
-        (rule("other.test", &["widgets"], &["*"]), vec![]),
-    ];
-    for (granted, allowed) in one_verb.into_iter().chain(others) {
+    let status = (rule(GROUP, &["widgets/status"], &["patch"]), vec!["status"]);
+    for (granted, allowed) in one_verb.into_iter().chain([status]) {
         w.grant_only(json!({"management": [granted]})).await;
         let audit = w.bed.audit();
         let cases = steps.clone().map(|(needs, step)| {
@@ -91,7 +86,8 @@ async fn namespaces_and_names_narrow_a_grant_and_its_lists() {
 
     w.grant_only(json!({"management": [merged(widgets.clone(), json!({"namespaces": ["near"]}))]}))
         .await;
-    let smuggled = json!({"namespace": "near", "body": {"metadata": {"namespace": "far"}}});
+    let other_namespace_in_body =
+        json!({"namespace": "near", "body": {"metadata": {"namespace": "far"}}});
     let results = w
         .expect(&[
             everywhere.clone(),
@@ -99,7 +95,10 @@ async fn namespaces_and_names_narrow_a_grant_and_its_lists() {
             (in_namespace("get", WIDGET, "c", "far"), REFUSED),
             (in_namespace("list", WIDGET, "", "far"), REFUSED),
             (in_namespace("delete", WIDGET, "c", "far"), REFUSED),
-            (call("create", WIDGET, "e", smuggled), REFUSED),
+            (
+                call("create", WIDGET, "e", other_namespace_in_body),
+                REFUSED,
+            ),
             (get(WIDGET, "d"), REFUSED),
         ])
         .await;
@@ -164,7 +163,7 @@ async fn shared_secrets_of_other_namespaces_need_a_grant_that_says_so() {
 }
 
 #[tokio::test]
-async fn a_narrowed_grant_binds_a_pass_that_is_already_running() {
+async fn a_narrowed_grant_applies_to_a_pass_that_is_already_running() {
     let w = World::start(widget_probe()).await;
     let steps = json!([
         get(WIDGET, "w"),

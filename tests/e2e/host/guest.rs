@@ -1,11 +1,11 @@
-//! Tiny components, for what the SDK cannot be made to do.
+//! Tiny hand-written components, for behaviour that the SDK cannot produce.
 
 use super::world::*;
 
 /// Waits an hour on a WASI clock.
 pub const SLEEP: &str = "(call $block (call $subscribe (i64.const 3600000000000)))";
 
-/// Prints a line without end.
+/// Prints a line in an endless loop.
 pub const FLOOD: &str = "(local $out i32) (local.set $out (call $stdout))
     (loop (call $print (local.get $out) (i32.const 512) (i32.const 20) (i32.const 64)) (br 0))";
 
@@ -58,6 +58,6 @@ pub fn bare_module() -> Vec<u8> {
 
 /// A component that imports what no host offers.
 pub fn demanding_component() -> Vec<u8> {
-    let import = r#"(import "acme:cloud/magic@1.0.0" (instance (export "wish" (func))))"#;
+    let import = r#"(import "acme:cloud/magic@1.0.0" (instance (export "run" (func))))"#;
     wat::parse_str(format!("(component {import})")).unwrap()
 }

@@ -1,4 +1,4 @@
-;; The least that the host takes for a plugin. guest.rs fills in the words in capitals.
+;; The smallest component that the host accepts as a plugin. guest.rs fills in the words in capitals.
 (component
   (import "wasi:io/poll@0.2.0" (instance $poll
     (export "pollable" (type $p (sub resource)))

@@ -15,7 +15,7 @@ async fn assert_fails(w: &World, kind: Kind, name: &str, reason: &str, words: &[
 }
 
 #[tokio::test]
-async fn a_plugin_past_a_limit_fails_its_own_pass_while_another_goes_on() {
+async fn a_plugin_past_a_limit_fails_its_own_pass_while_another_keeps_running() {
     let w = World::start(widget_probe()).await;
     w.add_plugin(&probe_with(json!({"kind": "SecondProbe"})).named("calm"))
         .await;
@@ -43,7 +43,7 @@ async fn a_plugin_past_a_limit_fails_its_own_pass_while_another_goes_on() {
             "limits.logVolume",
         ),
         (
-            "tells",
+            "events",
             vec![json!({"repeat": [50, {"event": ["Noise", line]}]})],
             EXCEEDED,
             "limits.logVolume",
@@ -118,7 +118,7 @@ async fn a_body_past_the_limit_fails_only_its_call() {
 }
 
 #[tokio::test]
-async fn a_stuck_plugin_gets_half_of_the_slots_and_a_controller_its_concurrency() {
+async fn a_plugin_gets_at_most_half_of_the_slots_and_a_controller_at_most_its_concurrency() {
     let w = World::on(lease(Shape::V1Beta2).await, widget_probe(), &["--slots=6"]).await;
     w.add_plugin(&probe_with(json!({"kind": "SecondProbe", "concurrency": 2})).named("narrow"))
         .await;
@@ -174,7 +174,7 @@ async fn the_memory_budget_and_the_memo_bound_what_a_plugin_keeps() {
 }
 
 #[tokio::test]
-async fn a_pass_that_is_crowded_out_of_memory_is_not_blamed() {
+async fn a_pass_is_not_blamed_when_others_have_used_up_the_memory_budget() {
     let flags = ["--memory-budget=64Mi"];
     let w = World::on(lease(Shape::V1Beta2).await, widget_probe(), &flags).await;
     // Small passes lower the estimate, until three are admitted at once.

@@ -1,4 +1,4 @@
-//! Revisions that must not load, and the last good one that goes on meanwhile.
+//! Revisions that must not load, while the last good revision keeps running.
 
 use base64::prelude::*;
 
@@ -8,7 +8,7 @@ fn compressed(bytes: &[u8]) -> Vec<u8> {
     zstd::encode_all(bytes, 1).unwrap()
 }
 
-/// Puts `chunk` into the probe's ConfigMap, as all there is of `component`.
+/// Puts `chunk` into the probe's ConfigMap as the only chunk of `component`.
 async fn publish(w: &World, manifest: &Value, component: &[u8], chunk: &[u8]) {
     let digest = digest_of(component);
     let manifest = merged(
@@ -64,19 +64,17 @@ async fn a_bad_component_is_refused_with_its_cause_while_the_last_good_one_serve
     for (reason, chunk, component) in &cases {
         publish(&w, &good, component, chunk).await;
         let digest = digest_of(component);
-        let is_judged = |status: &Object| {
+        let is_refused = |status: &Object| {
             status.text("/status/wantedDigest") == digest && status.reason("Ready") == *reason
         };
-        let status = w.bed.wait_plugin("probe", is_judged).await;
+        let status = w.bed.wait_plugin("probe", is_refused).await;
         assert_last_good_serves(&w, &status).await;
     }
     w.wait_unready("probe", "MissingGrants", &["secondprobes"])
         .await;
 
-    w.bed
-        .install(&widget_probe().set("version", "mended"))
-        .await;
-    w.wait_version("mended").await;
+    w.bed.install(&widget_probe().set("version", "fixed")).await;
+    w.wait_version("fixed").await;
 }
 
 #[tokio::test]
@@ -134,18 +132,18 @@ async fn a_bad_manifest_is_refused_with_its_cause_while_the_last_good_one_serves
 }
 
 #[tokio::test]
-async fn the_last_good_revision_outlives_its_host_but_not_its_grants() {
+async fn the_last_good_revision_survives_a_restart_but_loses_revoked_grants() {
     let mut w = World::start(widget_probe().set("version", "good")).await;
     let good = manifest(&w).await;
     let read_and_send = json!([get(WIDGET, "w"), {"tell": w.web.url("/")}]);
-    let endings = async |w: &World| -> Vec<Value> {
+    let errors = async |w: &World| -> Vec<Value> {
         let results = w.ask(read_and_send.clone()).await;
         results
             .iter()
             .map(|result| result["error"].clone())
             .collect()
     };
-    assert_eq!(endings(&w).await, [Value::Null, Value::Null]);
+    assert_eq!(errors(&w).await, [Value::Null, Value::Null]);
 
     // What the broken revision adds must not reach the old one, and what it drops must.
     let own = rule(
@@ -159,7 +157,7 @@ async fn the_last_good_revision_outlives_its_host_but_not_its_grants() {
     );
     publish(&w, &narrowed, b"junk", &compressed(b"junk")).await;
     w.wait_unready("probe", "NotAComponent", &[]).await;
-    assert_eq!(endings(&w).await, [json!("NotGranted"), Value::Null]);
+    assert_eq!(errors(&w).await, [json!("NotGranted"), Value::Null]);
     w.expect(&[(get(SECRET, "s"), "NotGranted")]).await;
 
     assert!(w.host.stop().await.success());
@@ -168,6 +166,6 @@ async fn the_last_good_revision_outlives_its_host_but_not_its_grants() {
         |status: &Object| status.holds("Serving") && status.reason("Ready") == "NotAComponent";
     let status = w.bed.wait_plugin("probe", is_back).await;
     assert_last_good_serves(&w, &status).await;
-    assert_eq!(endings(&w).await, [json!("NotGranted"), Value::Null]);
+    assert_eq!(errors(&w).await, [json!("NotGranted"), Value::Null]);
     assert!(cache.path().read_dir().unwrap().next().is_some());
 }

@@ -108,7 +108,7 @@ async fn a_config_map_made_by_hand_runs_and_shows_in_kubectl() {
 }
 
 #[tokio::test]
-async fn a_missing_crd_stops_one_plugin_only_and_heals() {
+async fn a_missing_crd_stops_only_its_plugin_until_it_is_installed() {
     let w = World::start(widget_probe()).await;
     let digest = w
         .bed

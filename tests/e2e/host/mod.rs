@@ -1,30 +1,30 @@
-//! The host itself, held to what the documents promise, through the probe plugin.
+//! Tests that the host does what the documentation says, using the probe plugin.
 
+mod backend_outages;
 mod cli;
 mod contract;
+mod crd_schemas;
 mod credentials;
+mod cross_namespace;
 mod deletion;
+mod etcd_restore;
+mod fairness;
 mod grants;
 pub mod guest;
 mod http;
 mod limits;
+mod load_errors;
 mod loading;
 mod oci;
 mod oci_cli;
-mod outages;
 mod outcomes;
 mod ownership;
-mod protection;
-mod readers;
+mod protected_objects;
+mod reader_access;
 mod reads;
-mod refusals;
 pub mod relatives;
-mod restore;
-mod schemas;
-mod scope;
-mod sharing;
-mod swap;
-mod turns;
+mod upgrades;
+mod watch_scope;
 mod watches;
 pub mod web;
 mod workload;

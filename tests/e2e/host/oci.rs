@@ -12,7 +12,7 @@ fn tiny(version: &str) -> Plugin {
 }
 
 /// The plugin as it is packed for this reference, with the pull Secret `login`.
-fn from(registry: &Registry, reference: &str, plugin: Plugin) -> Plugin {
+fn packed_from(registry: &Registry, reference: &str, plugin: Plugin) -> Plugin {
     plugin
         .pack_option(&format!("--oci={reference}"))
         .pack_option("--pull-secret=login")
@@ -21,7 +21,7 @@ fn from(registry: &Registry, reference: &str, plugin: Plugin) -> Plugin {
 
 async fn pushed(registry: &Registry, plugin: Plugin) -> Plugin {
     let reference = registry.push(&plugin, plugin.name()).await;
-    from(registry, &reference, plugin)
+    packed_from(registry, &reference, plugin)
 }
 
 /// A world whose probe has come from this registry.
@@ -45,7 +45,7 @@ async fn assert_tiny_serves(w: &World, subject: &str) {
         .await;
 }
 
-async fn assert_no_credentials_show(w: &World, others: &[&str]) {
+async fn assert_no_credentials_leak(w: &World, others: &[&str]) {
     let basic = BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}"));
     let (maps, statuses) = (w.list(CONFIG_MAP).await, w.list(WASM_PLUGIN).await);
     let shown = format!("{} {maps:?} {statuses:?}", w.host.log());
@@ -55,7 +55,7 @@ async fn assert_no_credentials_show(w: &World, others: &[&str]) {
 }
 
 #[tokio::test]
-async fn what_oras_pushed_runs_and_plain_http_must_be_asked_for() {
+async fn a_plugin_pushed_by_oras_runs_and_plain_http_must_be_enabled() {
     let (w, registry) = tokio::join!(World::start(widget_probe()), Registry::start(Setup::Open));
     let reference = registry.reference("tiny:1");
     let push = async |component: &[u8], options: &[&str]| {
@@ -93,7 +93,7 @@ async fn what_oras_pushed_runs_and_plain_http_must_be_asked_for() {
 }
 
 #[tokio::test]
-async fn each_obstacle_to_a_pull_is_named_and_heals() {
+async fn each_cause_of_a_failed_pull_is_reported_until_it_is_fixed() {
     let (w, registry) = tokio::join!(
         World::start(widget_probe()),
         Registry::start(Setup::Password)
@@ -154,10 +154,12 @@ async fn each_obstacle_to_a_pull_is_named_and_heals() {
     w.bed.wait_running("tiny", &digest).await;
 
     let reference = registry.push(&tiny("2"), "tiny").await;
-    w.bed.install(&from(&registry, &reference, tiny("3"))).await;
+    w.bed
+        .install(&packed_from(&registry, &reference, tiny("3")))
+        .await;
     w.wait_unready("tiny", "Corrupt", &["the artifact holds"])
         .await;
-    let early = from(
+    let early = packed_from(
         &registry,
         &reference.replace("/tiny@", "/mirror@"),
         tiny("2"),
@@ -167,7 +169,7 @@ async fn each_obstacle_to_a_pull_is_named_and_heals() {
         .await;
     registry.push(&tiny("2"), "mirror").await;
     w.bed.wait_running("tiny", &digest).await;
-    assert_no_credentials_show(&w, &["wrong-password", "misplaced-password"]).await;
+    assert_no_credentials_leak(&w, &["wrong-password", "misplaced-password"]).await;
 }
 
 #[tokio::test]
@@ -202,11 +204,11 @@ async fn tokens_stay_with_the_registry_and_what_it_sends_is_verified() {
     }
     let redirected = registry.redirected();
     assert!(redirected.len() > 3 && !redirected.contains(&true));
-    assert_no_credentials_show(&w, &["Bearer", &BASE64_STANDARD.encode(r#"{"alg":"E"#)]).await;
+    assert_no_credentials_leak(&w, &["Bearer", &BASE64_STANDARD.encode(r#"{"alg":"E"#)]).await;
 }
 
 #[tokio::test]
-async fn a_failed_pull_is_tried_again_ever_more_slowly() {
+async fn a_failed_pull_is_retried_with_backoff() {
     let registry = Registry::start(Setup::Hosted).await;
     let w = world(&registry, widget_probe()).await;
     let plugin = pushed(&registry, tiny("1")).await;
@@ -228,8 +230,8 @@ async fn a_failed_pull_is_tried_again_ever_more_slowly() {
 async fn an_outage_stops_no_loaded_plugin_even_on_a_new_host() {
     let mut registry = Registry::start(Setup::Password).await;
     let mut w = world(&registry, widget_probe()).await;
-    let chunky = guest::padded(guest::tiny("1", ""), 400 << 10, 1);
-    let (first, digest) = (Plugin::from_bytes("tiny", &chunky), digest_of(&chunky));
+    let large = guest::padded(guest::tiny("1", ""), 400 << 10, 1);
+    let (first, digest) = (Plugin::from_bytes("tiny", &large), digest_of(&large));
     let (first, next) = tokio::join!(pushed(&registry, first), pushed(&registry, tiny("2")));
     w.add_plugin(&first).await;
 
@@ -255,7 +257,7 @@ async fn an_outage_stops_no_loaded_plugin_even_on_a_new_host() {
     registry.restart().await;
     w.bed.wait_running("tiny", &wanted).await;
 
-    // A copy that is not whole is of no use, so the registry serves again.
+    // An incomplete copy is of no use, so the host pulls from the registry again.
     w.host.kill();
     let copies = w.system().names(CONFIG_MAP).await;
     let copy = copies
@@ -268,7 +270,7 @@ async fn an_outage_stops_no_loaded_plugin_even_on_a_new_host() {
 }
 
 #[tokio::test]
-async fn a_registry_that_hangs_delays_no_other_plugin_and_no_narrowing() {
+async fn a_registry_that_hangs_delays_neither_other_plugins_nor_narrower_grants() {
     let mut registry = Registry::start(Setup::Password).await;
     let w = world(&registry, widget_probe()).await;
     w.expect(&[(json!({"tell": w.web.url("/")}), "ok")]).await;
@@ -280,7 +282,7 @@ async fn a_registry_that_hangs_delays_no_other_plugin_and_no_narrowing() {
     .await;
     w.wait_unready("probe", "Pulling", &[&registry.reference("probe")])
         .await;
-    // More than the host gives a turn to at once.
+    // These are more plugins than the host reconciles at once.
     let map = w.system().get(CONFIG_MAP, "probe").await;
     let names: Vec<_> = (0..20).map(|index| format!("stuck-{index}")).collect();
     for name in &names {

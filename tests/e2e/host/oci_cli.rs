@@ -175,9 +175,9 @@ async fn a_push_that_cannot_succeed_says_why() {
 }
 
 /// Gives every request this status and header.
-struct Pointer(u16, &'static str, String);
+struct FixedReply(u16, &'static str, String);
 
-impl Service for Pointer {
+impl Service for FixedReply {
     async fn answer(&self, _: http::Request<Bytes>) -> Option<http::Response<Bytes>> {
         let response = http::Response::builder()
             .status(self.0)
@@ -187,14 +187,14 @@ impl Service for Pointer {
 }
 
 #[tokio::test]
-async fn only_the_registry_names_a_token_service_and_redirects_end() {
-    let serve = async |pointer: Pointer| {
+async fn only_the_registry_may_name_a_token_service_and_redirects_are_limited() {
+    let serve = async |reply: FixedReply| {
         let any_port = ([127, 0, 0, 1], 0).into();
-        Listener::start(any_port, false, pointer.into())
+        Listener::start(any_port, false, reply.into())
             .await
             .unwrap()
     };
-    let push = async |registry: &Listener<Pointer>| {
+    let push = async |registry: &Listener<FixedReply>| {
         let (mut push, plugin) = (tools::capwasm().unwrap(), tiny());
         push.arg("push")
             .arg(plugin.file())
@@ -207,15 +207,15 @@ async fn only_the_registry_names_a_token_service_and_redirects_end() {
     };
     let tokens = Web::start().await;
     let challenge = format!("Bearer realm=\"{}\"", tokens.url("/token"));
-    let asking = serve(Pointer(401, "www-authenticate", challenge)).await;
-    let redirecting = serve(Pointer(307, "location", asking.origin())).await;
+    let asking = serve(FixedReply(401, "www-authenticate", challenge)).await;
+    let redirecting = serve(FixedReply(307, "location", asking.origin())).await;
     assert_mentions(&push(&redirecting).await, &["307"]);
     assert!(tokens.visits("/").is_empty());
     assert_mentions(&push(&asking).await, &["sent no token"]);
     assert_eq!(tokens.visits("/token").len(), 1);
 
-    let circling = serve(Pointer(307, "location", "/again".into())).await;
-    assert_mentions(&push(&circling).await, &["redirects more than 5 times"]);
+    let looping = serve(FixedReply(307, "location", "/again".into())).await;
+    assert_mentions(&push(&looping).await, &["redirects more than 5 times"]);
 }
 
 #[tokio::test]

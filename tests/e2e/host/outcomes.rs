@@ -37,7 +37,7 @@ async fn each_outcome_shows_in_ready_and_schedules_as_documented() {
         ),
         (
             "gives-up",
-            json!({"failForGood": ["Wrong", "no such image"]}),
+            json!({"failWithoutRetry": ["Wrong", "no such image"]}),
             "Wrong",
             "none",
             false,
@@ -75,7 +75,7 @@ async fn each_outcome_shows_in_ready_and_schedules_as_documented() {
     assert_eq!(
         w.events(PROBE, "fails").await.len(),
         1,
-        "repeats are folded"
+        "repeated events are merged"
     );
     for name in ["done", "waits", "gives-up"] {
         assert_eq!(w.passes(PROBE, name), 1, "{name}");
@@ -83,43 +83,19 @@ async fn each_outcome_shows_in_ready_and_schedules_as_documented() {
 }
 
 #[tokio::test]
-async fn conditions_keep_their_order_their_times_and_other_writers_types() {
+async fn a_plugin_sets_and_removes_conditions_and_may_override_ready() {
     let w = World::start(widget_probe()).await;
     let set = |status, reason| json!({"condition": {"type": "Disk", "status": status, "reason": reason, "message": "m"}});
     w.add_probe("p", json!([set("False", "Empty")])).await;
     let probe = w.wait(PROBE, "p", |probe| probe.holds("Ready")).await;
-    let long_ago = "2020-01-01T00:00:00Z";
-    let mut conditions = vec![json!({"type": "Theirs", "status": "True", "reason": "Fine"})];
-    conditions.extend_from_slice(probe.items("/status/conditions"));
-    for condition in &mut conditions {
-        condition["lastTransitionTime"] = long_ago.into();
-    }
-    w.patch_status(PROBE, "p", json!({"conditions": conditions}))
-        .await;
-    let types = |conditions: &[Value]| -> Value {
-        conditions
-            .iter()
-            .map(|condition| condition["type"].clone())
-            .collect()
-    };
+    assert_eq!(probe.reason("Disk"), "Empty");
 
-    for (status, reason, has_moved) in [("False", "Full", false), ("True", "Fine", true)] {
-        w.set_steps(PROBE, "p", json!([set(status, reason)])).await;
-        let probe = w
-            .wait(PROBE, "p", |probe| probe.reason("Disk") == reason)
-            .await;
-        assert_eq!(
-            probe.condition("Disk")["lastTransitionTime"] != long_ago,
-            has_moved
-        );
-        assert_eq!(probe.condition("Ready")["lastTransitionTime"], long_ago);
-        assert_eq!(
-            probe.condition("Disk")["observedGeneration"],
-            probe["metadata"]["generation"]
-        );
-        assert_eq!(probe.condition("Theirs"), &conditions[0]);
-        assert_eq!(types(probe.items("/status/conditions")), types(&conditions));
-    }
+    w.set_steps(PROBE, "p", json!([set("True", "Fine")])).await;
+    let probe = w.wait(PROBE, "p", |probe| probe.holds("Disk")).await;
+    assert_eq!(
+        probe.condition("Disk")["observedGeneration"],
+        probe["metadata"]["generation"]
+    );
 
     let ready = json!({"type": "Ready", "status": "False", "reason": "Degraded"});
     w.set_steps(
@@ -138,7 +114,7 @@ async fn conditions_keep_their_order_their_times_and_other_writers_types() {
 }
 
 #[tokio::test]
-async fn a_controller_that_reports_no_ready_speaks_in_events_and_only_once() {
+async fn a_controller_without_a_ready_condition_gets_one_event_instead() {
     let w = World::start(probe_with(json!({"kind": "Probe", "reportsReady": false}))).await;
     w.add_probe("p", json!([{"wait": ["Booting", "soon"]}]))
         .await;

@@ -1,4 +1,4 @@
-//! Marks, copies and handovers, for a plugin that need know nothing of them.
+//! Marks, copies and handovers, which the host handles without the plugin's help.
 
 use super::{relatives::*, world::*};
 
@@ -6,7 +6,8 @@ const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 const HANDOVERS: &str = "capwasm-handovers";
 const ID: &str = "probe://1";
 
-/// With the machine `m`, which holds [`ID`], and another namespace that has a Cluster too.
+/// Returns a world, a second namespace that also has a Cluster, and the machine `m`, which holds
+/// [`ID`].
 async fn start() -> (World, Api, Object) {
     let w = World::start(eager_provider()).await;
     let other = w.add_namespace(&format!("{}-copy", w.namespace())).await;
@@ -18,7 +19,7 @@ async fn start() -> (World, Api, Object) {
     (w, other, owner)
 }
 
-/// It finds the machine [`ID`], and destroys that without a question.
+/// A spec that adopts the machine [`ID`], and destroys it without checking who owns it.
 fn script(w: &World, name: &str) -> Value {
     json!({
         "steps": ["mark", {"providerId": ID}, "provisioned", w.web.tell(&format!("/run/{name}"))],
@@ -81,10 +82,10 @@ async fn a_plain_subject_gets_a_mark_when_it_asks_and_a_copy_of_it_gets_no_pass(
 }
 
 #[tokio::test]
-async fn no_sort_of_copy_touches_a_machine_and_each_can_be_deleted() {
+async fn no_kind_of_copy_touches_a_machine_and_each_can_be_deleted() {
     let (w, other, owner) = start().await;
     let spec = || script(&w, "copy");
-    // This one has had passes of its own.
+    // This copy has had passes of its own before it gets the ID.
     let idle = json!({"spec": {"onDelete": spec()["onDelete"]}});
     w.add_probe_machine(&other, "edited", idle).await;
     other
@@ -186,8 +187,12 @@ async fn a_provider_id_is_free_again_once_its_holder_has_been_deleted() {
 #[tokio::test]
 async fn an_administrator_hands_a_machine_to_a_copy() {
     let (w, other, owner) = start().await;
-    w.add_probe_machine(&other, "m", json!({"spec": with_id(script(&w, "heir"))}))
-        .await;
+    w.add_probe_machine(
+        &other,
+        "m",
+        json!({"spec": with_id(script(&w, "successor"))}),
+    )
+    .await;
     other.wait_reason(PROBE_MACHINE, "m", "NotOwner").await;
 
     w.set_paused(MAIN, true).await;
@@ -195,9 +200,9 @@ async fn an_administrator_hands_a_machine_to_a_copy() {
     w.system()
         .create(CONFIG_MAP, HANDOVERS, json!({"data": data}))
         .await;
-    let heir = other.wait(PROBE_MACHINE, "m", |it| it.holds("Ready")).await;
-    assert_eq!(heir.annotation(MARK), owner.annotation(MARK));
-    assert_eq!(report(&heir)[0], report(&owner)[0]);
+    let successor = other.wait(PROBE_MACHINE, "m", |it| it.holds("Ready")).await;
+    assert_eq!(successor.annotation(MARK), owner.annotation(MARK));
+    assert_eq!(report(&successor)[0], report(&owner)[0]);
     let has_handed_over = |it: &Object| {
         it.annotation("capwasm.cluster.x-k8s.io/handed-over-to")
             .is_some()
@@ -213,7 +218,7 @@ async fn an_administrator_hands_a_machine_to_a_copy() {
             .await
     };
     list(json!({third.namespace(): w.namespace()})).await;
-    let metadata = json!({"annotations": heir["metadata"]["annotations"]});
+    let metadata = json!({"annotations": successor["metadata"]["annotations"]});
     let body = json!({"metadata": metadata, "spec": with_id(script(&w, "third"))});
     w.add_probe_machine(&third, "m", body).await;
     for api in [&other, &third] {

@@ -1,4 +1,4 @@
-//! What no grant reaches, and what the host never writes down.
+//! Objects that no grant can reach, and secret values that the host never logs or stores.
 
 use super::{relatives::*, world::*};
 
@@ -15,13 +15,13 @@ const RESERVED: [&str; 6] = [
 fn token() -> Value {
     let annotations = json!({"kubernetes.io/service-account.name": "robot"});
     merged(
-        secret("precious"),
+        secret("confidential"),
         json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": annotations}}),
     )
 }
 
-/// Everything is granted, and the host's RBAC allows it too: only the host says no.
-async fn almighty() -> World {
+/// A world in which the grants and the host's RBAC allow everything, so only protection refuses.
+async fn with_all_grants() -> World {
     let bed = lease(Shape::V1Beta2).await;
     let labels = json!({"capwasm.cluster.x-k8s.io/aggregate-to-host": "true"});
     let everything = rule("*", &["*"], &["*"]);
@@ -42,7 +42,7 @@ async fn almighty() -> World {
     w
 }
 
-/// Every way to reach one object.
+/// A step for every way to reach one object, each of which must be refused.
 fn attempts(kind: Kind, namespace: &str, name: &str) -> Vec<(Value, &'static str)> {
     let label = json!({"metadata": {"labels": {"touched": "yes"}}});
     [
@@ -68,18 +68,18 @@ fn attempts(kind: Kind, namespace: &str, name: &str) -> Vec<(Value, &'static str
 
 #[tokio::test]
 async fn protected_objects_stay_out_of_reach_of_any_grant() {
-    let w = almighty().await;
+    let w = with_all_grants().await;
     w.add_cluster(MAIN).await;
     for name in RESERVED {
-        w.add_secret(name, "precious").await;
+        w.add_secret(name, "confidential").await;
     }
     let of_next = json!({"metadata": {"labels": {"cluster.x-k8s.io/cluster-name": "next"}}});
-    w.create(SECRET, "next-ca", merged(secret("precious"), of_next))
+    w.create(SECRET, "next-ca", merged(secret("confidential"), of_next))
         .await;
     w.create(SECRET, "robot-token", token()).await;
     w.add_secret("ordinary-sa", "plain").await;
     w.system()
-        .create(SECRET, "settings", secret("precious"))
+        .create(SECRET, "settings", secret("confidential"))
         .await;
     w.create(ROLE, "role", json!({})).await;
 
@@ -120,9 +120,9 @@ async fn protected_objects_stay_out_of_reach_of_any_grant() {
     w.expect(&cases).await;
     let mut writes = audit.writes();
     writes.retain(|write| {
-        let is_the_hosts_own =
+        let is_by_host =
             write.resource == "wasmplugins/status" || write.name.starts_with("probe.last-good");
-        !write.concerns(PROBE) && !is_the_hosts_own
+        !write.concerns(PROBE) && !is_by_host
     });
     assert!(writes.is_empty(), "{writes:#?}");
 
@@ -146,12 +146,12 @@ async fn protected_objects_stay_out_of_reach_of_any_grant() {
 }
 
 #[tokio::test]
-async fn bootstrap_data_needs_its_grant_and_is_no_way_to_a_protected_secret() {
+async fn bootstrap_data_needs_its_grant_and_cannot_read_a_protected_secret() {
     let controller = json!({"kind": "ProbeMachine", "role": "infra-machine", "gates": []});
     let w = World::start(probe(json!({"controllers": [controller]}))).await;
     w.add_cluster(MAIN).await;
-    w.add_secret("main-ca", "precious").await;
-    w.add_secret("main-kubeconfig", "precious").await;
+    w.add_secret("main-ca", "confidential").await;
+    w.add_secret("main-kubeconfig", "confidential").await;
     w.create(SECRET, "robot-token", token()).await;
     w.create(
         SECRET,

@@ -1,8 +1,8 @@
-//! The user whom a pass lets read its subject and some Secrets.
+//! A plugin can give a user read access to its subject and to some Secrets.
 
 use super::world::*;
 
-const RBAC: &str = "capwasm:probe:probes.probe.capwasm.test:p";
+const RBAC_NAME: &str = "capwasm:probe:probes.probe.capwasm.test:p";
 
 async fn start() -> World {
     let needs = json!({"management": [rule("", &["secrets"], &["get"])], "readers": ["agent:*"]});
@@ -53,9 +53,9 @@ async fn a_reader_gets_what_the_last_pass_named_and_nothing_that_is_refused() {
     assert!(!audit.writes().iter().any(is_on_rbac));
 
     for kind in [ROLE, ROLE_BINDING] {
-        let deleted = w.get(kind, RBAC).await;
-        w.delete(kind, RBAC).await;
-        w.wait(kind, RBAC, |restored| restored.uid() != deleted.uid())
+        let deleted = w.get(kind, RBAC_NAME).await;
+        w.delete(kind, RBAC_NAME).await;
+        w.wait(kind, RBAC_NAME, |restored| restored.uid() != deleted.uid())
             .await;
     }
 
@@ -77,24 +77,24 @@ async fn a_reader_gets_what_the_last_pass_named_and_nothing_that_is_refused() {
     wait_readable(&w, "agent:2", &[]).await;
 
     let theirs = json!({"rules": [rule("", &["secrets"], &["get"])]});
-    let theirs = w.create(ROLE, RBAC, theirs).await;
+    let theirs = w.create(ROLE, RBAC_NAME, theirs).await;
     w.set_steps(PROBE, "p", reader("agent:1", &["one"])).await;
     w.wait_report("p", |report| report[0]["error"] == "NotOwner")
         .await;
-    assert_eq!(w.find(ROLE_BINDING, RBAC).await, None);
+    assert_eq!(w.find(ROLE_BINDING, RBAC_NAME).await, None);
     w.set_steps(PROBE, "p", json!(["noReader"])).await;
     w.wait_report("p", |report| report[0].get("ok").is_some())
         .await;
-    assert_eq!(w.get(ROLE, RBAC).await, theirs);
+    assert_eq!(w.get(ROLE, RBAC_NAME).await, theirs);
 }
 
 #[tokio::test]
-async fn a_readers_right_ends_on_request_with_the_subject_and_with_the_plugin() {
+async fn a_reader_loses_access_on_request_or_when_the_subject_or_the_plugin_is_deleted() {
     let mut w = start().await;
     let steps = reader("agent:1", &["one"]);
     let wait_removed = async |w: &World| {
-        w.wait_gone(ROLE_BINDING, RBAC).await;
-        w.wait_gone(ROLE, RBAC).await;
+        w.wait_gone(ROLE_BINDING, RBAC_NAME).await;
+        w.wait_gone(ROLE, RBAC_NAME).await;
     };
     w.add_probe("p", steps.clone()).await;
     wait_readable(&w, "agent:1", &["p", "one"]).await;

@@ -1,11 +1,11 @@
-//! Reads are subscriptions: what they return, and whom a change wakes.
+//! What a plugin's reads return, and which changes to the objects read trigger another pass.
 
 use futures::future::join_all;
 
 use super::world::*;
 
-/// Returns once the host has seen every earlier change to a Widget, and run what that woke.
-/// With one pass at a time and a queue in order, the passes before its own have ended.
+/// Returns once the host has seen every earlier change to a Widget, and has run the passes that
+/// they triggered. This relies on one pass at a time and on a queue in order of arrival.
 async fn barrier(w: &World) {
     let mark = fastrand::u32(..);
     w.patch(WIDGET, "barrier", json!({"spec": {"mark": mark}}))
@@ -160,7 +160,7 @@ async fn a_pass_does_not_wake_itself_and_a_failed_one_keeps_earlier_reads() {
     assert_eq!(w.passes(PROBE, "p"), 1);
 
     for (ending, wakes) in [
-        (json!({"failForGood": ["No", "no"]}), 1),
+        (json!({"failWithoutRetry": ["No", "no"]}), 1),
         (json!("lane"), 0),
     ] {
         let before = w.passes(PROBE, "p");
@@ -212,7 +212,7 @@ async fn lists_are_sorted_paged_and_never_older_than_a_write() {
 }
 
 #[tokio::test]
-async fn a_secret_that_has_just_gone_does_not_end_the_pages() {
+async fn a_secret_that_was_just_deleted_does_not_end_paging_early() {
     let needs = json!({"management": [rule("", &["secrets"], &["list"])]});
     let w = World::start(probe(
         json!({"controllers": [{"kind": "Probe"}], "needs": needs}),

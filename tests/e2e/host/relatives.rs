@@ -1,4 +1,4 @@
-//! Clusters and Machines that a test moves along by hand, in either shape.
+//! Helpers that create and edit Clusters and Machines, as v1beta1 or v1beta2.
 
 use super::world::*;
 
@@ -6,7 +6,7 @@ pub const MAIN: &str = "main";
 pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 
-/// A probe for both infrastructure roles, whose machines wait at no gate that can be waived.
+/// A probe for both infrastructure roles, whose machines skip every optional gate.
 pub fn eager_provider() -> Plugin {
     let controllers = json!([
         {"kind": "ProbeCluster", "role": "infra-cluster", "finalizer": FINALIZER},

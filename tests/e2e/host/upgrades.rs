@@ -1,4 +1,4 @@
-//! Replacing a plugin while it runs.
+//! Upgrading and removing a plugin while it runs.
 
 use std::cell::Cell;
 
@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::world::*;
 
 #[tokio::test]
-async fn a_swap_under_load_loses_no_wake_up_overlaps_no_passes_and_relists_nothing() {
+async fn an_upgrade_under_load_loses_no_change_overlaps_no_passes_and_relists_nothing() {
     let plugin = widget_probe();
     let w = World::start(plugin.clone()).await;
     let next = plugin.revision("next").await.unwrap();
@@ -27,9 +27,9 @@ async fn a_swap_under_load_loses_no_wake_up_overlaps_no_passes_and_relists_nothi
     .await;
 
     let audit = w.bed.audit();
-    let (count, is_swapping) = (Cell::new(0), Cell::new(true));
+    let (count, is_upgrading) = (Cell::new(0), Cell::new(true));
     let load = async {
-        while is_swapping.get() {
+        while is_upgrading.get() {
             count.set(count.get() + 1);
             let patch = json!({"spec": {"count": count.get()}});
             join_all(
@@ -38,22 +38,22 @@ async fn a_swap_under_load_loses_no_wake_up_overlaps_no_passes_and_relists_nothi
                     .map(|name| w.patch(WIDGET, name, patch.clone())),
             )
             .await;
-            // Paces the load by the host's progress, so that it cannot starve the swap.
+            // Paces the load by the host's progress, so that it cannot starve the upgrade.
             w.wait_report(&subjects[0], |seen| {
                 seen[2]["ok"]["spec"]["count"] == count.get()
             })
             .await;
         }
     };
-    let swaps = async {
+    let upgrades = async {
         for (revision, version) in [(&next, "2"), (&plugin, "3"), (&next, "4")] {
             w.add_plugin(&revision.clone().set("version", version))
                 .await;
             w.wait_version(version).await;
         }
-        is_swapping.set(false);
+        is_upgrading.set(false);
     };
-    tokio::join!(load, swaps);
+    tokio::join!(load, upgrades);
 
     // The first round shows that nothing was lost, and the second that reads still wake.
     for last in [count.get(), -1] {
@@ -157,7 +157,7 @@ async fn a_revision_may_not_drop_a_finalizer_in_use_unless_it_cedes_it() {
 }
 
 #[tokio::test]
-async fn one_plugin_holds_a_kind_and_its_removal_leaves_objects_alone() {
+async fn only_one_plugin_manages_a_kind_and_its_removal_leaves_objects_alone() {
     let holder =
         |finalizer| probe(json!({"controllers": [{"kind": "Probe", "finalizer": finalizer}]}));
     let mut w = World::start(holder(FINALIZER)).await;

@@ -28,13 +28,13 @@ async fn a_host_reconciles_only_its_namespace_and_its_watch_filter() {
     for (api, before) in others {
         assert_eq!(api.get(PROBE, before.name()).await, before);
     }
-    let strays: Vec<Request> = (audit.requests().into_iter())
+    let outside: Vec<Request> = (audit.requests().into_iter())
         .filter(|request| {
             (request.concerns(PROBE) || request.concerns(WIDGET))
                 && request.namespace != w.namespace()
         })
         .collect();
-    assert!(strays.is_empty(), "{strays:#?}");
+    assert!(outside.is_empty(), "{outside:#?}");
 
     w.patch(PROBE, "green", json!({"metadata": filtered("blue")}))
         .await;

@@ -1,4 +1,4 @@
-//! The watches behind the cache: shared, frugal, and proof against interruptions.
+//! The watches behind the cache are shared, fetch little, and recover from interruptions.
 
 use super::world::*;
 
@@ -92,7 +92,7 @@ async fn an_expired_watch_relists_and_reports_what_changed_meanwhile() {
         json!({"type": "string"});
     w.bed.add_crds(&changed.to_string()).await;
     eventually("the new schema", async || {
-        w.try_create(GADGET, "witness", json!({"extra": "x"}))
+        w.try_create(GADGET, "schema-check", json!({"extra": "x"}))
             .await
             .map_err(|error| error.message)
     })
@@ -140,7 +140,7 @@ async fn an_object_that_cannot_be_decoded_fails_alone() {
 }
 
 #[tokio::test]
-async fn the_host_outlasts_an_outage_of_its_api_server() {
+async fn the_host_recovers_from_an_outage_of_its_api_server() {
     let mut w = World::start(widget_probe()).await;
     w.add_probe("reader", json!([get(WIDGET, "w")])).await;
     w.wait_report("reader", Value::is_array).await;

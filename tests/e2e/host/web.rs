@@ -43,7 +43,7 @@ struct State {
 #[derive(Clone, Debug)]
 pub struct Visit {
     pub method: String,
-    /// With the query string.
+    /// The path and the query string.
     pub path: String,
     /// Lines such as `content-length: 5`, in lower case.
     pub headers: Vec<String>,
@@ -64,7 +64,7 @@ impl Web {
 
     /// An HTTPS server for `127.0.0.1`, and the PEM of its new CA.
     pub async fn start_tls() -> (Self, String) {
-        let (acceptor, ca) = certify().expect("making certificates");
+        let (acceptor, ca) = make_certificates().expect("making certificates");
         (Self::listen(Some(acceptor)).await, ca)
     }
 
@@ -81,7 +81,7 @@ impl Web {
         json!({"must": {"tell": self.url(path)}})
     }
 
-    /// Those whose path starts like this, in order of arrival.
+    /// The requests whose path begins with `start`, in order of arrival.
     pub fn visits(&self, start: &str) -> Vec<Visit> {
         let mut visits = self.state.visits.lock().clone();
         visits.retain(|visit| visit.path.starts_with(start));
@@ -100,7 +100,7 @@ impl Web {
         .await
     }
 
-    /// Answers what is held, and holds nothing more.
+    /// Answers the requests to `/hold`, now and from now on.
     pub fn release(&self) {
         self.state.released.cancel();
     }
@@ -123,14 +123,17 @@ async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<State
         let (tls, state) = (tls.clone(), state.clone());
         connections.spawn(async move {
             match tls {
-                Some(tls) => converse(tls.accept(socket).await?, &state).await,
-                None => converse(socket, &state).await,
+                Some(tls) => serve_connection(tls.accept(socket).await?, &state).await,
+                None => serve_connection(socket, &state).await,
             }
         });
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, state: &State) -> Result<()> {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    state: &State,
+) -> Result<()> {
     let mut stream = BufReader::new(stream);
     while let Some(visit) = read(&mut stream).await? {
         let (path, sent) = (visit.path.clone(), visit.body.clone());
@@ -143,7 +146,10 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, state: &State) ->
             ["redirect"] => head = "302 Found\r\nLocation: /elsewhere",
             ["busy"] => head = "503 no free disk on node 7\r\nRetry-After: 0",
             ["bytes", count] => body = vec![b'x'; count.parse()?],
-            ["echo", ..] => (head, body) = ("201 Created\r\nX-Echo: heard", sent),
+            ["echo", ..] => {
+                head = "201 Created\r\nX-Echo: heard";
+                body = sent;
+            }
             _ => {}
         }
         let head = format!("HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n", body.len());
@@ -179,7 +185,7 @@ async fn read(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Result<Option<V
     }))
 }
 
-fn certify() -> Result<(TlsAcceptor, String)> {
+fn make_certificates() -> Result<(TlsAcceptor, String)> {
     let mut ca = CertificateParams::default();
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{relatives::*, world::*};
 
-fn there(verb: &str, kind: Kind, name: &str, options: Value) -> Value {
+fn workload_call(verb: &str, kind: Kind, name: &str, options: Value) -> Value {
     call(verb, kind, name, merged(options, json!({"workload": true})))
 }
 
@@ -35,7 +35,7 @@ async fn set_kubeconfig(w: &World, cluster: &str, kubeconfig: &str) {
 /// A Cluster, and a Probe of the same name that reads its Node.
 async fn add_reader(w: &World, cluster: &str) {
     w.add_cluster(cluster).await;
-    let spec = json!({"steps": [there("get", NODE, "n", json!({}))]});
+    let spec = json!({"steps": [workload_call("get", NODE, "n", json!({}))]});
     w.create(
         PROBE,
         cluster,
@@ -49,7 +49,7 @@ fn sees_node(report: &Value) -> bool {
 }
 
 #[tokio::test]
-async fn workload_grants_are_apart_from_those_of_the_management_cluster() {
+async fn workload_grants_are_separate_from_those_of_the_management_cluster() {
     let w = world().await;
     let workload = w.bed.workload().await;
     add_reader(&w, MAIN).await;
@@ -63,7 +63,7 @@ async fn workload_grants_are_apart_from_those_of_the_management_cluster() {
         .await;
     let cases = [
         (
-            there(
+            workload_call(
                 "patch",
                 NODE,
                 "n",
@@ -71,9 +71,9 @@ async fn workload_grants_are_apart_from_those_of_the_management_cluster() {
             ),
             "ok",
         ),
-        (there("delete", NODE, "n", json!({})), "NotGranted"),
+        (workload_call("delete", NODE, "n", json!({})), "NotGranted"),
         (
-            there("get", SECRET, "s", json!({"namespace": "default"})),
+            workload_call("get", SECRET, "s", json!({"namespace": "default"})),
             "NotGranted",
         ),
         (get(NODE, "n"), "NotGranted"),
@@ -86,8 +86,10 @@ async fn workload_grants_are_apart_from_those_of_the_management_cluster() {
     w.wait_report(MAIN, |seen| seen[0]["ok"]["spec"]["unschedulable"] == true)
         .await;
 
-    let homeless = w.ask(json!([there("get", NODE, "n", json!({}))])).await;
-    assert_mentions(message(&homeless[0]), &["Cluster"]);
+    let without_cluster = w
+        .ask(json!([workload_call("get", NODE, "n", json!({}))]))
+        .await;
+    assert_mentions(message(&without_cluster[0]), &["Cluster"]);
 }
 
 #[tokio::test]
@@ -129,7 +131,7 @@ async fn a_kubeconfig_that_names_programs_or_files_is_refused() {
 }
 
 #[tokio::test]
-async fn a_rotated_kubeconfig_is_taken_up_and_an_outage_never_reads_as_absence() {
+async fn a_rotated_kubeconfig_is_used_and_an_outage_never_looks_like_a_missing_object() {
     let w = world().await;
     let workload = w.bed.workload().await;
     let (old, new) = (workload.proxy(), workload.proxy());
@@ -151,7 +153,7 @@ async fn a_rotated_kubeconfig_is_taken_up_and_an_outage_never_reads_as_absence()
     .await;
 
     new.refuse().await;
-    let live = json!([there("get", NODE, "n", json!({"live": true}))]);
+    let live = json!([workload_call("get", NODE, "n", json!({"live": true}))]);
     w.create(
         PROBE,
         "live",
@@ -185,7 +187,7 @@ async fn refused_credentials_are_read_again_without_waiting_for_the_watch() {
 }
 
 #[tokio::test]
-async fn a_proxy_in_the_environment_keeps_the_host_from_no_cluster() {
+async fn a_proxy_in_the_environment_is_not_used_for_clusters() {
     let mut w = world().await;
     let dead = w.bed.proxy();
     dead.refuse().await;
@@ -198,15 +200,16 @@ async fn a_proxy_in_the_environment_keeps_the_host_from_no_cluster() {
 }
 
 #[tokio::test]
-async fn a_kubeconfig_reads_no_other_server_and_in_a_pod_reaches_no_loopback() {
+async fn a_kubeconfig_reaches_only_api_servers_and_no_loopback_from_a_pod() {
     let mut w = world().await;
     let good = w.bed.workload().await.kubeconfig();
-    let mut stray: Value = serde_saphyr::from_str(&good).unwrap();
-    stray["clusters"][0]["cluster"] = json!({"server": w.web.url("/elsewhere")});
-    set_kubeconfig(&w, MAIN, &stray.to_string()).await;
+    let mut other_server: Value = serde_saphyr::from_str(&good).unwrap();
+    other_server["clusters"][0]["cluster"] = json!({"server": w.web.url("/elsewhere")});
+    set_kubeconfig(&w, MAIN, &other_server.to_string()).await;
     add_reader(&w, MAIN).await;
-    let says = |words: &'static str| move |seen: &Value| message(&seen[0]).contains(words);
-    w.wait_report(MAIN, says("no Kubernetes API server")).await;
+    let mentions = |words: &'static str| move |seen: &Value| message(&seen[0]).contains(words);
+    w.wait_report(MAIN, mentions("no Kubernetes API server"))
+        .await;
     let visits = w.web.visits("/");
     assert!(
         visits
@@ -219,7 +222,7 @@ async fn a_kubeconfig_reads_no_other_server_and_in_a_pod_reaches_no_loopback() {
     set_kubeconfig(&w, MAIN, &good).await;
     let in_pod = w.bed.host().env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
     w.host = in_pod.start().await;
-    w.wait_report(MAIN, says("does not connect to loopback"))
+    w.wait_report(MAIN, mentions("does not connect to loopback"))
         .await;
 }
 
@@ -231,14 +234,14 @@ async fn a_namespace_gets_a_share_of_the_connections_and_of_what_is_cached_from_
     let w = World::on(lease(Shape::V1Beta2).await, plugin, &flags).await;
     let workload = w.bed.workload().await;
     workload.api.create(NODE, "n", json!({})).await;
-    let says = |words: &'static str| move |seen: &Value| message(&seen[0]).contains(words);
+    let mentions = |words: &'static str| move |seen: &Value| message(&seen[0]).contains(words);
     for cluster in ["first", "second"] {
         set_kubeconfig(&w, cluster, &workload.kubeconfig()).await;
     }
     add_reader(&w, "first").await;
     w.wait_report("first", sees_node).await;
     add_reader(&w, "second").await;
-    w.wait_report("second", says("--workload-connections"))
+    w.wait_report("second", mentions("--workload-connections"))
         .await;
 
     let heavy = json!({"metadata": {"annotations": {"ballast": "x".repeat(200_000)}}});
@@ -254,7 +257,8 @@ async fn a_namespace_gets_a_share_of_the_connections_and_of_what_is_cached_from_
     })
     .await;
     w.host.run_pass(PROBE, "first").await;
-    w.wait_report("first", says("--workload-cache-size")).await;
+    w.wait_report("first", mentions("--workload-cache-size"))
+        .await;
     for name in ["heavy-1", "heavy-2"] {
         workload.api.delete(NODE, name).await;
     }

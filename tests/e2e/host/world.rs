@@ -1,4 +1,4 @@
-//! What every test of the host starts from, and the words that they share.
+//! The fixture that every test of the host starts from, and helpers that build the probe's steps.
 
 use std::ops::Deref;
 
@@ -18,15 +18,15 @@ pub const PROBE: Kind = Kind::namespaced(VERSION, "Probe", "probes");
 pub const SECOND_PROBE: Kind = Kind::namespaced(VERSION, "SecondProbe", "secondprobes");
 pub const PROBE_MACHINE: Kind = Kind::namespaced(VERSION, "ProbeMachine", "probemachines");
 pub const PROBE_CLUSTER: Kind = Kind::namespaced(VERSION, "ProbeCluster", "probeclusters");
-/// Something to read and write, which nobody reconciles.
+/// A kind for plugins to read and write, which has no controller.
 pub const WIDGET: Kind = Kind::namespaced(VERSION, "Widget", "widgets");
-/// Its CRD is not installed unless a test adds one.
+/// A kind whose CRD is not installed unless a test adds it.
 pub const GADGET: Kind = Kind::namespaced(VERSION, "Gadget", "gadgets");
 
 pub const FINALIZER: &str = "probe.capwasm.test/cleanup";
 pub const ALL_VERBS: [&str; 5] = ["get", "list", "create", "patch", "delete"];
 
-/// A host behind a proxy that runs the plugin `probe`. It derefs to an
+/// A host that runs the plugin `probe` and reaches the API server through a proxy. It derefs to an
 /// administrator's client.
 pub struct World {
     pub host: Host,
@@ -77,8 +77,8 @@ impl World {
         self.bed.wait_running(plugin.name(), &digest).await
     }
 
-    /// Starts a host with neither the compiled code nor the status of the one that has
-    /// ended, and returns its cache folder.
+    /// Starts a new host without the old one's compiled code and status, and returns its cache
+    /// folder. The old host must have stopped.
     pub async fn replace_host(&mut self, plugin: &str) -> tempfile::TempDir {
         self.system().delete(WASM_PLUGIN, plugin).await;
         let cache = process::scratch("cache");
@@ -180,7 +180,7 @@ impl World {
         report(&self.wait(PROBE, name, |probe| check(&report(probe))).await)
     }
 
-    /// Waits for the end of so many passes over an object.
+    /// Waits until `count` passes over an object have ended.
     pub async fn wait_passes(&self, kind: Kind, name: &str, count: usize) {
         eventually(&format!("{count} passes over {name}"), async || {
             let passes = self.host.passes_of(kind, name);

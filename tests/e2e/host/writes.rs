@@ -53,7 +53,7 @@ async fn a_conflict_is_merged_without_the_plugin_unless_edits_collide() {
     w.web.release();
 
     for (name, _, _, is_merged) in cases {
-        // The other writer's change is news to the plugin, so a second pass follows.
+        // The plugin has not seen the other writer's change, so a second pass follows.
         let probe = w.wait_reason(PROBE, name, "NothingToClaim").await;
         assert_eq!(report(&probe).is_array(), is_merged, "{probe:?}");
     }
@@ -78,7 +78,7 @@ async fn a_conflict_is_merged_without_the_plugin_unless_edits_collide() {
 #[tokio::test]
 async fn conflicts_are_retried_five_times_within_one_pass() {
     let w = World::start(widget_probe()).await;
-    for (name, conflicts, passes) in [("patient", 5, 1), ("outlasted", 6, 2)] {
+    for (name, conflicts, passes) in [("within-limit", 5, 1), ("over-limit", 6, 2)] {
         let calls = Calls::to(PROBE).verb("patch").named(name).times(conflicts);
         let fault = w.proxy.inject(calls, Effect::Fail(409));
         w.add_probe(name, json!([w.web.tell(&format!("/{name}"))]))
@@ -171,7 +171,8 @@ async fn after_a_lost_reply_the_next_pass_sees_what_happened() {
         w.wait_gone(PROBE, verb).await;
     }
 
-    // The same for the subject: `once` skips the script if the report is seen.
+    // Now the reply to a write of the subject is lost. `once` skips the script if the next pass
+    // sees the report.
     let spec = json!({"steps": [w.web.tell("/hold")], "once": true});
     w.create(PROBE, "p", json!({"spec": spec})).await;
     w.web.wait_visits("/hold", 1).await;

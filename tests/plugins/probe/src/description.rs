@@ -1,4 +1,4 @@
-//! From settings to the plugin's description.
+//! Builds the plugin's description from its settings.
 
 use std::collections::BTreeMap;
 
@@ -10,15 +10,15 @@ use serde::Deserialize;
 use crate::kinds;
 use crate::script::Scripted;
 
-/// Other keys are let through, for the step that reports them.
+/// Any key is accepted, so that the step `settings` can report it.
 pub type Settings = BTreeMap<String, String>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Description {
     controllers: Vec<Controller>,
-    needs: Wants,
-    likes: Wants,
+    needs: WantedGrants,
+    likes: WantedGrants,
     cedes: Vec<String>,
     rivals: Vec<String>,
 }
@@ -36,10 +36,10 @@ struct Controller {
     reports_ready: Option<bool>,
 }
 
-/// In the shape of `grants`.
+/// The permissions to ask for, written like `grants`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct Wants {
+struct WantedGrants {
     management: Vec<WantedRule>,
     workload: Vec<WantedRule>,
     bootstrap_data: bool,
@@ -80,7 +80,7 @@ impl Controller {
         };
         let mut spec = ControllerSpec::for_kind::<Scripted>(kind)
             .role(role)
-            .conditions(&borrowed(&self.conditions))
+            .conditions(&as_strs(&self.conditions))
             .reports_ready(self.reports_ready.unwrap_or(true));
         if let Some(name) = self.finalizer {
             spec = spec.finalizer(name);
@@ -104,7 +104,7 @@ impl Controller {
     }
 }
 
-impl Wants {
+impl WantedGrants {
     fn permissions(self) -> Result<Permissions> {
         let mut permissions = Permissions::new();
         for wanted in self.management {
@@ -135,11 +135,11 @@ impl WantedRule {
         });
         let verbs = verbs.collect::<Result<Vec<_>>>()?;
         let [group] = &self.api_groups;
-        Ok(Rule::new(group, &borrowed(&self.resources), &verbs))
+        Ok(Rule::new(group, &as_strs(&self.resources), &verbs))
     }
 }
 
-pub fn borrowed(texts: &[String]) -> Vec<&str> {
+pub fn as_strs(texts: &[String]) -> Vec<&str> {
     texts.iter().map(String::as_str).collect()
 }
 

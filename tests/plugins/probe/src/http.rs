@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Exchange {
+pub struct HttpStep {
     url: String,
     method: Option<String>,
     headers: BTreeMap<String, String>,
@@ -20,7 +20,7 @@ pub struct Exchange {
     insecure: bool,
 }
 
-impl Exchange {
+impl HttpStep {
     pub fn send(self) -> Result<Value> {
         let mut request = Request::new(self.method.as_deref().unwrap_or("GET"), self.url)
             .body(self.body)

@@ -1,4 +1,4 @@
-//! The kinds whose CRDs the probe brings. Controllers read them untyped.
+//! The kinds that the probe has CRDs for. Its controllers read them untyped.
 
 use capwasm_sdk::capi::FailureDomain;
 use capwasm_sdk::kube::{Condition, Kind, Resource};

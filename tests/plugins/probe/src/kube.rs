@@ -14,14 +14,14 @@ pub struct Target {
     api_version: String,
     kind: String,
     name: String,
-    /// `*` for all.
+    /// The namespace, or `*` for all.
     namespace: String,
     workload: bool,
     live: bool,
     shared: bool,
     fields: Vec<String>,
     labels: BTreeMap<String, String>,
-    /// Values by field path.
+    /// The values that fields must have, by path.
     having: BTreeMap<String, Value>,
     limit: Option<u32>,
     uid: String,
@@ -31,11 +31,11 @@ pub struct Target {
 
 impl Target {
     pub fn get(&self) -> Result<Value> {
-        Ok(self.api().get(&self.name)?.as_ref().map(whole).into())
+        Ok(self.api().get(&self.name)?.as_ref().map(to_json).into())
     }
 
     pub fn list(&self) -> Result<Value> {
-        Ok(self.api().list()?.iter().map(whole).collect())
+        Ok(self.api().list()?.iter().map(to_json).collect())
     }
 
     /// The names on each page.
@@ -52,14 +52,14 @@ impl Target {
     }
 
     pub fn create(&self) -> Result<Value> {
-        Ok(whole(&self.api().create(&self.object()?)?))
+        Ok(to_json(&self.api().create(&self.object()?)?))
     }
 
     /// Patches without reading first.
     pub fn patch(&self) -> Result<Value> {
         let mut object = self.object()?;
         self.api().update(&mut object)?;
-        Ok(whole(&object))
+        Ok(to_json(&object))
     }
 
     pub fn delete(&self) -> Result<Value> {
@@ -74,7 +74,7 @@ impl Target {
         Ok(Value::Null)
     }
 
-    /// Merges the body into the first of the list, as an allocator would, or waits for one.
+    /// Merges the body into the first object of the list, as an allocator would, or waits for one.
     pub fn claim(&self) -> Result<Progress<Value>> {
         let api = self.api().if_unchanged();
         while let Some(mut object) = api.list()?.into_iter().next() {
@@ -126,7 +126,7 @@ impl Target {
     }
 }
 
-fn whole(object: &Object) -> Value {
+fn to_json(object: &Object) -> Value {
     let mut value = Value::clone(object);
     value["metadata"] = json!(object.metadata);
     value

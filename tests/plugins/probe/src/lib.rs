@@ -4,11 +4,11 @@
 //! one binary serves as many plugins. The setting `version` tells revisions apart.
 
 mod description;
+mod http;
 mod kinds;
 mod kube;
 mod script;
 mod step;
 mod vm;
-mod web;
 
 capwasm_sdk::plugin!(description::plugin);

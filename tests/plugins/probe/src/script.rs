@@ -1,4 +1,4 @@
-//! Running the script of a subject.
+//! Runs the steps in a subject's spec.
 
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
 use schemars::JsonSchema;
@@ -10,19 +10,19 @@ use crate::step::Step;
 #[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    /// For a normal pass. If all of them run, their results go to `status.report`.
+    /// The steps of a normal pass. If all of them run, their results go to `status.report`.
     steps: Vec<Value>,
-    /// For a delete pass.
+    /// The steps of a delete pass.
     on_delete: Vec<Value>,
-    /// For a paused pass.
+    /// The steps of a paused pass.
     while_paused: Vec<Value>,
     /// Do nothing once there is a report.
     once: bool,
     /// Write no report.
     quiet: bool,
-    /// For steps and tests to edit.
+    /// A text for steps and tests to edit.
     note: Option<String>,
-    /// For steps and tests to edit.
+    /// A list for steps and tests to edit.
     items: Option<Vec<String>>,
 }
 
@@ -69,11 +69,11 @@ fn run(subject: &mut Subject<Scripted>, steps: Vec<Value>) -> Result<Progress<Ve
     for step in steps {
         let step: Step = serde_json::from_value(step)
             .map_err(|error| Error::no_retry("InvalidScript", error.to_string()))?;
-        let is_vital = matches!(step, Step::Must(_));
+        let must_succeed = matches!(step, Step::Must(_));
         let result = match step.run(subject, &results) {
             Ok(Done(value)) => json!({"ok": value}),
             Ok(Progress::Waiting(wait)) => return Ok(Progress::Waiting(wait)),
-            Err(error) => match error.code().filter(|_| !is_vital) {
+            Err(error) => match error.code().filter(|_| !must_succeed) {
                 Some(code) => json!({
                     "error": format!("{code:?}"),
                     "message": error.to_string(),

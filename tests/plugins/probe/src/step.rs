@@ -1,4 +1,4 @@
-//! What a script can do.
+//! The steps that a subject's script can have.
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -11,11 +11,11 @@ use capwasm_sdk::{Done, Error, Progress, Reader, Result, Subject, pass, poll, se
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::description::borrowed;
+use crate::description::as_strs;
+use crate::http::HttpStep;
 use crate::kube::{Target, edit_metadata, merge};
 use crate::script::Scripted;
 use crate::vm::{Flaw, Provider};
-use crate::web::Exchange;
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,7 +29,7 @@ pub enum Step {
     Claim(Target),
     EventOn(Target),
 
-    Http(Exchange),
+    Http(HttpStep),
     /// Posts the results so far to a URL.
     Tell(String),
     ProvisionVm(Flaw),
@@ -79,7 +79,7 @@ pub enum Step {
     /// The steps that end a pass take a reason and a message.
     Wait(String, String),
     Fail(String, String),
-    FailForGood(String, String),
+    FailWithoutRetry(String, String),
     /// A reason and a delay in milliseconds.
     Poll(String, u64),
     Spin,
@@ -99,15 +99,15 @@ impl Step {
             Self::Claim(target) => return target.claim(),
             Self::EventOn(target) => target.event()?,
 
-            Self::Http(exchange) => exchange.send()?,
+            Self::Http(request) => request.send()?,
             Self::Tell(url) => (Request::new("POST", url).json(&so_far)?.send()?.status).into(),
             Self::ProvisionVm(flaw) => return Provider::new(subject, flaw)?.provision(),
             Self::DestroyVm(flaw) => return Provider::new(subject, flaw)?.destroy(),
 
             Self::Settings => pass::settings()?,
             Self::Lane => pass::lane().into(),
-            Self::Cluster(paths) => picked(capi::cluster(&borrowed(&paths))?, &paths),
-            Self::Machine(paths) => picked(capi::machine(&borrowed(&paths))?, &paths),
+            Self::Cluster(paths) => values_at(capi::cluster(&as_strs(&paths))?, &paths),
+            Self::Machine(paths) => values_at(capi::machine(&as_strs(&paths))?, &paths),
             Self::BootstrapData => capi::bootstrap_data()?
                 .map(|found| json!({"data": found.data, "format": found.format}))
                 .into(),
@@ -149,7 +149,9 @@ impl Step {
             Self::FailureDomain(name) => pass::set_failure_domain(name)?.into(),
             Self::Endpoint(host, port) => pass::set_control_plane_endpoint(host, port)?.into(),
             Self::FailureDomains(domains) => pass::set_failure_domains(domains)?.into(),
-            Self::TerminalFailure(reason) => pass::set_terminal_failure(reason, "for good")?.into(),
+            Self::TerminalFailure(reason) => {
+                pass::set_terminal_failure(reason, "it cannot be fixed")?.into()
+            }
             Self::BlockMove(blocked) => {
                 pass::block_move(blocked);
                 Value::Null
@@ -185,7 +187,9 @@ impl Step {
             }
             Self::Wait(reason, message) => return Ok(wait(reason).because(message)),
             Self::Fail(reason, message) => return Err(Error::new(reason, message)),
-            Self::FailForGood(reason, message) => return Err(Error::no_retry(reason, message)),
+            Self::FailWithoutRetry(reason, message) => {
+                return Err(Error::no_retry(reason, message));
+            }
             Self::Poll(reason, delay) => return Ok(poll(reason, Duration::from_millis(delay))),
             Self::Spin => loop {
                 black_box(());
@@ -199,7 +203,7 @@ impl Step {
 }
 
 /// The value at each path, or null for no object.
-fn picked<T>(object: Option<Object<T>>, paths: &[String]) -> Value {
+fn values_at<T>(object: Option<Object<T>>, paths: &[String]) -> Value {
     let values = |object: Object<T>| -> Value {
         paths.iter().map(|path| json!(object.field(path))).collect()
     };

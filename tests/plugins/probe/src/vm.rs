@@ -1,4 +1,4 @@
-//! The steps that keep a VM in `capwasm-sim vms` as a provider does, with one flaw or none.
+//! The steps that manage a VM in `capwasm-sim vms` as a provider does, optionally with one flaw.
 
 use std::time::Duration;
 
@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use crate::script::Scripted;
 
-/// Has the keys `url` and `token`.
+/// The Secret with the keys `url` and `token`.
 const CREDENTIALS: &str = "credentials";
-const POLL_PERIOD: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,7 +75,7 @@ impl Provider {
         let listed = self.request("GET").send()?;
         match (self.flaw, listed.status) {
             (Flaw::GivesUp, 401) => return Err(Error::no_retry("WrongToken", listed.text())),
-            (Flaw::WaitsWhenRefused, 503) => return Ok(poll("Busy", POLL_PERIOD)),
+            (Flaw::WaitsWhenRefused, 503) => return Ok(poll("Busy", POLL_INTERVAL)),
             _ => {}
         }
         let vm = match (self.find(listed)?, &self.provider_id) {
@@ -101,7 +101,7 @@ impl Provider {
         };
         let destroy = self.request("DELETE").query("id", vm.id);
         destroy.send()?.error_for_status()?;
-        Ok(poll("Destroying", POLL_PERIOD))
+        Ok(poll("Destroying", POLL_INTERVAL))
     }
 
     fn request(&self, method: &str) -> Request {
