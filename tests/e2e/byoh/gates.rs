@@ -101,7 +101,8 @@ async fn a_pause_reaches_the_host_and_holds_up_even_a_deletion(flavour: Flavour)
 
 /// Pauses one machine that is about to be deleted, and one that awaits its scripts.
 async fn pause_and_resume(w: &World, way: &str, set_paused: impl AsyncFn(bool)) {
-    let (deleted, installing) = (&*format!("deleted-{way}"), &*format!("installing-{way}"));
+    let deleted = &*format!("deleted-{way}");
+    let installing = &*format!("installing-{way}");
     let _running = w.add_running(deleted, deleted).await;
     let agent = w.agent(installing).await;
     let report = agent.pace().hold(Step::Report);

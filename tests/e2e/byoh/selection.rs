@@ -12,7 +12,8 @@ async fn a_setting_opens_other_namespaces_whose_hosts_come_last(flavour: Flavour
     let open = Plugin::built("byoh").set("crossNamespace", "true");
     let mut w = World::start_with(flavour, open).await;
     // These sort before and after the machines' own.
-    let (before, after) = (w.add_namespace("pool").await, w.add_namespace("yard").await);
+    let before = w.add_namespace("pool").await;
+    let after = w.add_namespace("yard").await;
     let mut agents = Vec::new();
     for (api, name) in [(&before, "a"), (&*w, "m1"), (&*w, "m2"), (&after, "z")] {
         agents.push(

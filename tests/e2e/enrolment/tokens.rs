@@ -79,7 +79,8 @@ async fn admission_demands_an_https_address_and_a_certificate(flavour: Flavour) 
     let pem = bed.authority();
     let encoded = |text: &str| BASE64_STANDARD.encode(text);
     let with_spec = |server: &str, authority: &str| json!({"spec": {"apiserver": server, "certificate-authority-data": authority}});
-    let (url, authority) = (bed.url(), encoded(&pem));
+    let url = bed.url();
+    let authority = encoded(&pem);
     let attempt = async |body: Value| {
         let created = bed.api.try_create(BOOTSTRAP_KUBECONFIG, "try", body).await;
         bed.api.delete(BOOTSTRAP_KUBECONFIG, "try").await;

@@ -188,7 +188,8 @@ async fn unlabelled_paused_deleted_paired_and_core_machines_are_left_alone(flavo
 
 async fn each_failure_is_a_warning_and_the_machine_recovers(flavour: Flavour) {
     let w = World::start(flavour).await;
-    let (api, workload) = (&w.bed.api, w.bed.workload().await);
+    let api = &w.bed.api;
+    let workload = w.bed.workload().await;
     for name in ["same-id-a", "same-id-b"] {
         w.add_node(name, "x://ambiguous").await;
     }

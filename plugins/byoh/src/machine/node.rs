@@ -125,7 +125,8 @@ fn wait_for_node<T>(machine: &Object<ByoMachine>, name: &str) -> Progress<T> {
 }
 
 fn mismatch(node: &Object<Node>, expected: &str) -> Error {
-    let (name, id) = (&node.metadata.name, &node.spec.provider_id);
+    let name = &node.metadata.name;
+    let id = &node.spec.provider_id;
     Error::no_retry(
         FAILURE_REASON,
         format!("Node {name} has the provider ID {id}, which cannot be changed to {expected}"),

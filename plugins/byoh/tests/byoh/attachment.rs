@@ -12,7 +12,8 @@ fn claim_without_mark(fixture: &mut Fixture, host: &str) {
 #[test]
 fn an_erased_machine_ref_wakes_the_machine_and_is_restored() {
     let mut fixture = Fixture::provisioned();
-    let (settled, before) = (fixture.reconcile_web(), fixture.get("ByoHost", "h1"));
+    let settled = fixture.reconcile_web();
+    let before = fixture.get("ByoHost", "h1");
     fixture.patch("ByoHost", "h1", json!({"status": {"machineRef": null}}));
     assert!(fixture.host.wakes(&settled));
     fixture.reconcile_web();

@@ -9,10 +9,8 @@ fn a_claim_tells_the_agent_all_that_it_needs_after_the_finalizer_is_stored() {
     let finalizers = &pass.writes[0].body["metadata"]["finalizers"];
     assert_eq!(finalizers[0], "byomachine.infrastructure.cluster.x-k8s.io");
 
-    let (host, machine) = (
-        fixture.get("ByoHost", "h1"),
-        fixture.get("ByoMachine", "web"),
-    );
+    let host = fixture.get("ByoHost", "h1");
+    let machine = fixture.get("ByoMachine", "web");
     assert_eq!(
         host["metadata"]["labels"],
         json!({CLUSTER: "demo", MACHINE: "default.web"})

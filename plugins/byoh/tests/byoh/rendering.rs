@@ -35,7 +35,8 @@ fn scripts_are_rendered_once_the_machine_has_a_host_that_has_reported_and_only_o
     fixture.patch("ByoHost", "h1", system("Ubuntu 24.04 LTS", "amd64"));
     fixture.reconcile_web();
     fixture.pass(CONFIG, "web");
-    let (secret, config) = (fixture.get("Secret", "web"), fixture.get(CONFIG, "web"));
+    let secret = fixture.get("Secret", "web");
+    let config = fixture.get(CONFIG, "web");
     assert_eq!(secret["type"], TYPE);
     assert_eq!(secret["metadata"]["labels"], json!({CLUSTER: "demo"}));
     assert_eq!(

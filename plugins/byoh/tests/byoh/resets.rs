@@ -9,7 +9,7 @@ const JOIN_FAILED: &str = "CloudInitExecutionFailed";
 #[derive(Debug, PartialEq)]
 enum AfterRelease {
     Reset,
-    /// It goes to the next machine, since its agent has run nothing.
+    /// The host goes to the next machine, since its agent has run nothing.
     Unused,
     Withheld,
 }

@@ -13,10 +13,8 @@ fn the_first_free_server_of_the_class_is_bound_and_recorded() {
     );
     let pass = fixture.pass("MetalMachine", "web");
 
-    let (machine, binding) = (
-        fixture.get("MetalMachine", "web"),
-        fixture.get("ServerBinding", "s1"),
-    );
+    let machine = fixture.get("MetalMachine", "web");
+    let binding = fixture.get("ServerBinding", "s1");
     assert_eq!(
         machine["spec"]["serverRef"],
         json!({"kind": "Server", "name": "s1"})
