@@ -13,9 +13,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::findings::{Finding, Output, counted};
 use super::plugin_file::PluginFile;
+use crate::author::check::Point;
 use crate::author::check::{self, ControlPlane, Failure, Leftovers, Manifests, Stage, progress};
 use crate::capi::crd;
-use crate::debug::crash_injector::{Moment, Point};
+use crate::debug::crash_injector::Moment;
 use crate::plugin::loader::Loader;
 use crate::sandbox::grants::origin::OriginPattern;
 use crate::util::units::{Period, Positive};

@@ -2,20 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use clap::Args;
-use serde::Serialize;
 
 use super::cluster_access::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::{Loading, read_component};
+use crate::debug::dry_run::report::{ObjectReport, Report};
 use crate::debug::dry_run::request_pattern::RequestPattern;
-use crate::debug::dry_run::run::{DryRunResult, dry_run};
-use crate::debug::explain::explanation::{Conclusion, Note, State};
-use crate::kube::cache::Planned;
+use crate::debug::dry_run::run::DryRun;
 use crate::kube::client::api::Api;
-use crate::kube::error::Code;
 use crate::kube::fence::Fence;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
 use crate::kube::shard::Shard;
@@ -24,8 +21,6 @@ use crate::plugin::candidate::Candidate;
 use crate::plugin::loader::Loader;
 use crate::reconcile::shared::Shared;
 use crate::sandbox::grants::origin::OriginPattern;
-use crate::util::json_diff::Change;
-use crate::util::redact::Redactor;
 
 #[derive(Args)]
 #[command(
@@ -75,49 +70,13 @@ pub struct Diff {
     output: Output,
 }
 
-#[derive(Serialize)]
-struct Report {
-    plugin: String,
-    revision: String,
-    /// How many were looked at.
-    total: usize,
-    /// Those with a write, a stop, a refused call or a failure, and those that the plugin did not see.
-    objects: Vec<Object>,
-}
-
-#[derive(Serialize)]
-struct Object {
-    kind: String,
-    object: String,
-    writes: Vec<Write>,
-    /// The HTTP requests that were sent, and the calls that failed.
-    calls: Vec<Note>,
-    /// After a stop, the changes to the object that were not yet saved.
-    staged: Vec<Change>,
-    /// The HTTP request that would come next.
-    unsent: Option<String>,
-    /// Why it could not go on.
-    stop: Option<String>,
-    /// None after a stop.
-    result: Option<Conclusion>,
-}
-
-#[derive(Serialize)]
-struct Write {
-    verb: &'static str,
-    kind: String,
-    object: String,
-    cluster: Side,
-    changes: Vec<Change>,
-}
-
 impl Diff {
     pub async fn execute(self) -> anyhow::Result<Finding> {
         let loader = Loader::standalone(self.loading.cache_dir.compiler()?);
         let file = Path::new(&self.plugin);
         let candidate = match (file.is_file() || !is_dns_label(&self.plugin), self.name) {
             (true, None) => (self.loading.open(file).await?).into_candidate(self.allow_http),
-            // It may not describe itself without that plugin's settings.
+            // The file is not opened here, since it may need that plugin's settings to describe itself.
             (true, Some(name)) => Candidate {
                 component: Some(read_component(file)?),
                 is_installed: true,
@@ -133,133 +92,17 @@ impl Diff {
         // No write can leave this client, whatever else goes wrong.
         let api = Api::management(self.cluster.config().await?, Fence::closed())?;
         let shard = Shard::new(self.shard_namespace, self.watch_filter);
-        let shared = Shared {
-            sendable: Some(self.send.into()),
-            ..Shared::standalone(api, shard, self.plugin_namespace.into())
+        let shared = Shared::standalone(api, shard, self.plugin_namespace.into());
+        let plugin = candidate.name.clone();
+        let assignments = candidate.load(&shared, &loader).await?;
+        let dry_run = DryRun {
+            shared: &shared,
+            allowed: self.send.into(),
+            namespace: self.namespace.as_deref(),
         };
-
-        let mut report = Report {
-            plugin: candidate.name.clone(),
-            revision: String::new(),
-            total: 0,
-            objects: Vec::new(),
-        };
-        for assignment in candidate.load(&shared, &loader).await? {
-            let kind = &assignment.binding.spec.kind;
-            let passes = dry_run(&shared, &assignment, self.namespace.as_deref()).await;
-            let passes = passes.with_context(|| format!("cannot list {kind}"))?;
-            report.revision = assignment.revision.digest.short().into();
-            report.total += passes.len();
-            let objects = passes.into_iter().map(|pass| Object::new(kind, pass));
-            (report.objects).extend(objects.filter(|it| it.finding() != Finding::Nothing));
-        }
+        let report = dry_run.run(plugin, &assignments).await?;
         self.output.print(&report, text)?;
-        Ok(report
-            .objects
-            .iter()
-            .map(Object::finding)
-            .max()
-            .unwrap_or_default())
-    }
-}
-
-impl Object {
-    fn new(
-        kind: &str,
-        DryRunResult {
-            key,
-            dry_run,
-            trace,
-        }: DryRunResult,
-    ) -> Self {
-        let for_reply = trace
-            .unsent
-            .as_ref()
-            .map(|_| "what follows depends on the reply".into());
-        let (stop, mut calls) = (dry_run.stop.or(for_reply), trace.calls);
-        // The rest are the writes, and the call that it stopped at.
-        calls.retain(|note| !["ok", Code::LimitExceeded.as_str()].contains(&&*note.result));
-        let writes = dry_run.writes.into_iter();
-        Self {
-            kind: kind.into(),
-            object: key.to_string(),
-            writes: writes
-                .map(|write| Write::new(write, &trace.secrets))
-                .collect(),
-            calls,
-            staged: (trace.staged.into_iter())
-                .map(|change| change.cleaned(&trace.secrets, false))
-                .collect(),
-            unsent: trace.unsent,
-            result: stop.is_none().then_some(trace.result),
-            stop,
-        }
-    }
-
-    fn finding(&self) -> Finding {
-        let codes = [
-            Code::NotGranted,
-            Code::Protected,
-            Code::MissingRbac,
-            Code::NotSent,
-        ]
-        .map(Code::as_str);
-        let is_refused = |note: &Note| codes.contains(&&*note.result);
-        match &self.result {
-            _ if !self.writes.is_empty() => Finding::Something,
-            _ if self.has_failed() => Finding::Something,
-            Some(_) if !self.is_unseen() && !self.calls.iter().any(is_refused) => Finding::Nothing,
-            _ => Finding::Incomplete,
-        }
-    }
-
-    fn has_failed(&self) -> bool {
-        (self.result.as_ref()).is_some_and(|it| it.state == State::Failed)
-    }
-
-    /// Whether it is the plugin's, and the plugin did not run.
-    fn is_unseen(&self) -> bool {
-        (self.result.as_ref())
-            .is_some_and(|it| it.state == State::Held || it.reason == "NotGranted")
-    }
-}
-
-impl Write {
-    fn new(planned: Planned, redactor: &Redactor) -> Self {
-        const GIVEN: [&str; 6] = [
-            "apiVersion",
-            "kind",
-            "metadata.name",
-            "metadata.namespace",
-            "metadata.resourceVersion",
-            "metadata.uid",
-        ];
-        let is_secret = |change: &Change| {
-            planned.resource.is_secrets() && !change.path.starts_with("metadata.")
-        };
-        let changes = match (planned.verb, planned.after.is_null()) {
-            ("delete", _) => Vec::new(),
-            // The last finalizer has gone, and the object with it.
-            (_, true) => {
-                let finalizers = serde_json::json!({"metadata": {"finalizers": planned.before["metadata"]["finalizers"]}});
-                Change::all(&finalizers, &planned.after)
-            }
-            _ => Change::all(&planned.before, &planned.after),
-        };
-        let changes = changes
-            .into_iter()
-            .filter(|change| !GIVEN.contains(&&*change.path));
-        let cleaned = changes.map(|change| {
-            let is_secret = is_secret(&change);
-            change.cleaned(redactor, is_secret)
-        });
-        Self {
-            changes: cleaned.collect(),
-            verb: planned.verb,
-            kind: planned.resource.kind.clone(),
-            object: planned.key.to_string(),
-            cluster: planned.side,
-        }
+        Ok(report.finding())
     }
 }
 
@@ -267,7 +110,7 @@ fn text(report: &Report) -> String {
     let mut lines = Vec::new();
     for object in &report.objects {
         lines.push(format!("{} {}", object.kind, object.object));
-        lines.extend(object.calls.iter().map(|note| format!("  called {note}")));
+        lines.extend(object.calls.iter().map(|call| format!("  called {call}")));
         for write in &object.writes {
             let place = match write.cluster {
                 Side::Management => "",
@@ -293,8 +136,9 @@ fn text(report: &Report) -> String {
         lines.extend(object.result.iter().map(|result| format!("  {result}")));
         lines.push(String::new());
     }
-    let count = |test: fn(&Object) -> bool| report.objects.iter().filter(|it| test(it)).count();
-    let failed = count(Object::has_failed);
+    let count =
+        |test: fn(&ObjectReport) -> bool| report.objects.iter().filter(|it| test(it)).count();
+    let failed = count(ObjectReport::has_failed);
     lines.push(format!(
         "With {} ({}), of {}: {} would write, {} stopped, {failed} failed, {} held back. Nothing was written.\n",
         report.plugin,
@@ -302,7 +146,7 @@ fn text(report: &Report) -> String {
         counted(report.total, "object", "objects"),
         count(|it| !it.writes.is_empty()),
         count(|it| it.stop.is_some()),
-        count(|it| it.is_unseen() && !it.has_failed()),
+        count(|it| it.is_held_back() && !it.has_failed()),
     ));
     if count(|it| it.unsent.is_some()) > 0 {
         lines.push("To go past requests that change nothing, allow them with --send.\n".into());

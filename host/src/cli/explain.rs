@@ -1,29 +1,22 @@
 //! `capwasm explain`.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use clap::Args;
-use http::Method;
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use super::cluster_access::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, counted};
-use crate::debug::explain::explanation::{Account, Answer, Explanation, Question, State, Upcoming};
+use crate::debug::explain::ask::ask;
+use crate::debug::explain::explanation::{Answer, Explanation, PastPass, Question};
 use crate::kube::cache::Watched;
-use crate::kube::client::api::{Api, Request};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallError;
+use crate::kube::client::api::Api;
 use crate::kube::fence::Fence;
-use crate::kube::selection::Key;
+use crate::reconcile::pass::PassState;
+use crate::reconcile::queue::NextPass;
 use crate::util::units::{Period, Positive};
-
-const POLL: Duration = Duration::from_millis(50);
-/// How long after one shard's "not mine" another may still answer.
-const OTHER_SHARDS: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[command(after_help = "It exits with 0 if the last pass was done, and with 3 if not.")]
@@ -58,121 +51,43 @@ impl Explain {
     pub async fn execute(self) -> anyhow::Result<Finding> {
         let config = self.cluster.config().await?;
         let namespace = self.namespace.unwrap_or(config.default_namespace.clone());
-        let (api, patience) = (Api::management(config, Fence::open())?, self.timeout.0.0);
+        let api = Api::management(config, Fence::open())?;
         let (kind, name) = self.object;
         let question = Question {
             kind,
             name,
             namespace: Some(namespace.clone()),
         };
-        let mut answer = ask(&api, &namespace, &question, patience).await?;
-        if let Some(home) = &answer.ask_in {
-            match ask(&api, home, &question, patience).await {
-                Ok(whole) => answer = whole,
-                // A tenant may not ask there, and keeps the part that it was told.
-                Err(error) if answer.problem.is_none() && is_forbidden(&error) => {}
-                Err(error) => return Err(error),
-            }
-        }
+        let answer = ask(&api, &namespace, &question, self.timeout.0.0).await?;
         if let Some(problem) = &answer.problem {
             bail!("{}", problem.replace(char::is_control, "?"));
         }
         self.output.print(&answer, text)?;
-        let is_done = |it: &Explanation| {
-            it.passes
-                .first()
-                .is_some_and(|last| last.result.state == State::Done)
-        };
-        Ok(match answer.explanations.iter().all(is_done) {
-            true => Finding::Nothing,
-            false => Finding::Something,
+        let is_done = |it: &Explanation| it.last_state() == Some(PassState::Done);
+        Ok(if answer.explanations.iter().all(is_done) {
+            Finding::Nothing
+        } else {
+            Finding::Something
         })
     }
 }
 
-fn is_forbidden(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref()
-        .is_some_and(|error: &CallError| error.status == Some(403))
-}
-
-async fn ask(
-    api: &Api,
-    namespace: &str,
-    question: &Question,
-    patience: Duration,
-) -> anyhow::Result<Answer> {
-    let resource = Resource::inquiries();
-    let inquiry = json!({
-        "apiVersion": resource.api_version(),
-        "kind": resource.kind,
-        "metadata": {"generateName": "explain-"},
-        "spec": question,
-    });
-    let request = Request::write(
-        Method::POST,
-        resource.collection_path(Some(namespace)),
-        &inquiry,
-    );
-    let created: Value = api.json(request).await.with_context(|| {
-        format!("cannot create an Inquiry in {namespace}, which takes the host's CRDs and the ClusterRole capwasm-explain")
-    })?;
-    let name = created["metadata"]["name"].as_str().unwrap_or_default();
-    let path = resource.object_path(&Key::new(namespace, name), None);
-    let answer = best_answer(api, &path, patience).await;
-    // A host does this too, in the end.
-    _ = api
-        .send(Request::write(Method::DELETE, path, &json!({})))
-        .await;
-    answer
-}
-
-/// That of the shard whose object it is, if any.
-async fn best_answer(api: &Api, path: &str, patience: Duration) -> anyhow::Result<Answer> {
-    let is_responsible = |answer: &Answer| {
-        let is_ignored = |it: &Explanation| {
-            it.passes
-                .first()
-                .is_some_and(|last| last.result.state == State::Ignored)
-        };
-        !answer.explanations.iter().all(is_ignored)
-    };
-    let mut deadline = Instant::now() + patience;
-    loop {
-        let mut inquiry: Value = api.json(Request::get(path)).await?;
-        let answers: Option<BTreeMap<String, Answer>> =
-            serde_json::from_value(inquiry["status"]["answers"].take())
-                .context("cannot read the host's answer; use a capwasm of its version")?;
-        let answers = answers.unwrap_or_default().into_values();
-        let best = answers.max_by_key(|it| (is_responsible(it), it.problem.is_none()));
-        if best.is_some() {
-            deadline = deadline.min(Instant::now() + OTHER_SHARDS);
-        }
-        match best {
-            Some(best) if is_responsible(&best) || Instant::now() >= deadline => return Ok(best),
-            None if Instant::now() >= deadline => {
-                bail!(
-                    "no host answered within {patience:?}; check that one runs, leads, and serves this namespace"
-                )
-            }
-            _ => tokio::time::sleep(POLL).await,
-        }
-    }
-}
-
 fn text(answer: &Answer) -> String {
-    let pages = answer.explanations.iter().map(|it| page(it, answer.time));
-    let mut text = Vec::from_iter(pages).join("\n");
-    if let Some(home) = &answer.ask_in {
+    let texts = answer
+        .explanations
+        .iter()
+        .map(|it| explanation_text(it, answer.time));
+    let mut text = Vec::from_iter(texts).join("\n");
+    if let Some(plugin_namespace) = &answer.ask_in {
         text += &format!(
             "\nThis leaves out HTTP requests, recordings, and all that is outside the namespace.\n\
-             Whoever may ask in {home} sees those too.\n"
+             A user who may ask in {plugin_namespace} sees those too.\n"
         );
     }
     text
 }
 
-fn page(explanation: &Explanation, now: Timestamp) -> String {
+fn explanation_text(explanation: &Explanation, now: Timestamp) -> String {
     let Explanation {
         kind,
         object,
@@ -180,7 +95,7 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
         passes,
         ..
     } = explanation;
-    let apart = |time: Timestamp| {
+    let distance = |time: Timestamp| {
         let seconds = now.duration_since(time).unsigned_abs().as_secs();
         humantime::format_duration(Duration::from_secs(seconds))
     };
@@ -189,29 +104,31 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
     match passes.first() {
         None => field("Plugin", format!("{plugin} ({})", explanation.revision)),
         Some(last) => {
-            let Account {
+            let PastPass {
                 version, revision, ..
             } = last;
-            let canary = match last.is_canary {
-                true => ", the canary".into(),
-                false if *revision == explanation.revision => String::new(),
-                false => format!(", and from the next pass {}", explanation.revision),
+            let canary = if last.is_canary {
+                ", the canary".into()
+            } else if *revision == explanation.revision {
+                String::new()
+            } else {
+                format!(", and from the next pass {}", explanation.revision)
             };
             field("Plugin", format!("{plugin} {version} ({revision}){canary}"));
             field("Last pass", last.result.to_string());
         }
     }
     let next = match explanation.next {
-        Upcoming::Running { since } => format!("under way for {}", apart(since)),
-        Upcoming::Queued { since } => format!("queued for {}", apart(since)),
-        Upcoming::Retry { at, failures } => {
+        NextPass::Running { since } => format!("under way for {}", distance(since)),
+        NextPass::Queued { since } => format!("queued for {}", distance(since)),
+        NextPass::Retry { at, failures } => {
             let failures = counted(failures as usize, "failure", "failures");
-            format!("a retry in {}, after {failures} in a row", apart(at))
+            format!("a retry in {}, after {failures} in a row", distance(at))
         }
-        Upcoming::Timer { at } => format!("in {}, or when what it read changes", apart(at)),
-        Upcoming::Resync { at } => format!("when what it read changes, or in {}", apart(at)),
-        Upcoming::Unknown => "ask with a newer capwasm".into(),
-        Upcoming::Idle => "when what it read changes".into(),
+        NextPass::Timer { at } => format!("in {}, or when what it read changes", distance(at)),
+        NextPass::Resync { at } => format!("when what it read changes, or in {}", distance(at)),
+        NextPass::Unknown => "ask with a newer capwasm".into(),
+        NextPass::Idle => "when what it read changes".into(),
     };
     field("Next pass", next);
     if let Some(secret) = &explanation.recording {
@@ -219,13 +136,13 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
     }
 
     let calls = explanation.calls.iter().map(ToString::to_string);
-    let accounts = passes.iter().map(|account| {
-        let repeats = match account.count {
+    let past_passes = passes.iter().map(|past| {
+        let repeats = match past.count {
             1 => String::new(),
-            count => format!(", {count} times from {} ago", apart(account.since)),
+            count => format!(", {count} times from {} ago", distance(past.since)),
         };
-        let (age, took) = (apart(account.began), account.milliseconds);
-        format!("{age} ago ({took} ms{repeats}) {}", account.result)
+        let (age, took) = (distance(past.began), past.milliseconds);
+        format!("{age} ago ({took} ms{repeats}) {}", past.result)
     });
     for (title, lines) in [
         (
@@ -234,9 +151,9 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
         ),
         (
             "What it read, and now waits on",
-            explanation.reads.iter().map(read).collect(),
+            explanation.reads.iter().map(read_text).collect(),
         ),
-        ("Recent passes", accounts.collect()),
+        ("Recent passes", past_passes.collect()),
     ] {
         if !lines.is_empty() {
             text += &format!("\n  {title}\n    {}\n", lines.join("\n    "));
@@ -245,7 +162,7 @@ fn page(explanation: &Explanation, now: Timestamp) -> String {
     text
 }
 
-fn read(
+fn read_text(
     Watched {
         kind,
         objects,
@@ -258,9 +175,10 @@ fn read(
         Some(0) => "none found".into(),
         Some(count) => format!("{count} found"),
     };
-    let fields = match fields.is_empty() {
-        true => String::new(),
-        false => format!(" [{}]", fields.join(", ")),
+    let fields = if fields.is_empty() {
+        String::new()
+    } else {
+        format!(" [{}]", fields.join(", "))
     };
     format!("{kind} {objects}: {found}{fields}")
 }

@@ -1,4 +1,4 @@
-//! What the commands that look into a plugin's work share: formats, exit codes and words.
+//! The output formats, exit codes and phrases that the debugging commands share.
 
 use std::process::ExitCode;
 
@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use crate::debug::Finding;
 use crate::util::json_diff::Change;
 use crate::util::text::shorten;
 
@@ -29,15 +30,7 @@ impl Output {
     }
 }
 
-/// From the least to the most worth a look. 1 is a failure of the command, and 2 of its usage.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Finding {
-    #[default]
-    Nothing,
-    Incomplete,
-    Something,
-}
-
+/// Exit code 1 is for a failure of the command, and 2 for wrong usage.
 impl From<Finding> for ExitCode {
     fn from(finding: Finding) -> Self {
         match finding {
@@ -48,6 +41,7 @@ impl From<Finding> for ExitCode {
     }
 }
 
+/// Formats a change as one line of a diff.
 pub fn change(Change { path, from, to }: &Change) -> String {
     let show = |value: &Value| shorten(value.to_string(), 200);
     match (from, to) {
@@ -57,6 +51,7 @@ pub fn change(Change { path, from, to }: &Change) -> String {
     }
 }
 
-pub fn counted(count: usize, one: &str, several: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { several })
+/// Formats a count with its noun, as in "1 pass" and "2 passes".
+pub fn counted(count: usize, singular: &str, plural: &str) -> String {
+    format!("{count} {}", if count == 1 { singular } else { plural })
 }

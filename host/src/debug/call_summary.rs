@@ -1,4 +1,4 @@
-//! Calls in a line each, with what may be secret left out.
+//! Describes a host call in one line, without anything that may be secret.
 
 use serde_json::{Value, json};
 
@@ -9,13 +9,13 @@ use crate::util::redact::{HIDDEN, Redactor};
 use crate::util::text::shorten;
 
 /// A parameter with one of these in its name is hidden.
-const SUSPECT: [&str; 8] = [
+const SENSITIVE_WORDS: [&str; 8] = [
     "auth", "cred", "data", "key", "pass", "secret", "sig", "token",
 ];
-/// Longer than an ID, a value may be an encoding of anything.
-const LONGEST_PARAMETER: usize = 64;
-const LARGEST_SHOWN_BODY: usize = 16 * 1024;
-const LONGEST_LINE: usize = 512;
+/// A longer value is hidden, because it is no ID and may encode anything.
+const MAX_PARAMETER_BYTES: usize = 64;
+const MAX_BODY_BYTES: usize = 16 * 1024;
+const MAX_LINE_BYTES: usize = 512;
 
 impl Call {
     pub fn summary(&self, redactor: &Redactor) -> String {
@@ -55,7 +55,7 @@ impl Call {
             Self::MemoGet(_) => "read the memo".into(),
             Self::MemoSet { .. } => "write the memo".into(),
         };
-        shorten(redactor.clean(line), LONGEST_LINE)
+        shorten(redactor.clean(line), MAX_LINE_BYTES)
     }
 }
 
@@ -74,15 +74,16 @@ impl Query {
 }
 
 impl HttpRequest {
-    /// The method and the URL, with the fields of a form as if they were in its query.
+    /// Returns the method and the URL, with the fields of a form as if they were in its query.
     pub fn line(&self) -> String {
         let is_form = self.headers.iter().any(|(name, value)| {
             name.eq_ignore_ascii_case("content-type")
                 && value.starts_with("application/x-www-form-urlencoded")
         });
-        // As it is sent, so that `/read/../destroy` does not pass for what it is not.
+        // The URL is normalized as it is when sent, so that `/read/../destroy` cannot pass for a read.
         let url = url::Url::parse(&self.url).map(|mut url| {
-            _ = (url.set_username(""), url.set_password(None));
+            _ = url.set_username("");
+            _ = url.set_password(None);
             url.set_fragment(None);
             String::from(url)
         });
@@ -97,10 +98,11 @@ impl HttpRequest {
     fn summary(&self, redactor: &Redactor) -> String {
         let field = |name: &str, value: &str| {
             let lower = name.to_ascii_lowercase();
-            let is_suspect = SUSPECT.iter().any(|word| lower.contains(word));
-            match is_suspect || value.len() > LONGEST_PARAMETER {
-                true => format!("{name}={HIDDEN}"),
-                false => format!("{name}={}", redactor.clean(value.into())),
+            let is_sensitive = SENSITIVE_WORDS.iter().any(|word| lower.contains(word));
+            if is_sensitive || value.len() > MAX_PARAMETER_BYTES {
+                format!("{name}={HIDDEN}")
+            } else {
+                format!("{name}={}", redactor.clean(value.into()))
             }
         };
         let mut line = self.line();
@@ -109,12 +111,12 @@ impl HttpRequest {
                 form_urlencoded::parse(query.as_bytes()).map(|(name, value)| field(&name, &value));
             line = format!("{place}?{}", Vec::from_iter(pairs).join("&"));
         }
-        let is_small = self.body.len() <= LARGEST_SHOWN_BODY;
+        let is_small = self.body.len() <= MAX_BODY_BYTES;
         if is_small && let Ok(body @ Value::Object(_)) = serde_json::from_slice(&self.body) {
             let fields = Change::all(&json!({}), &body).into_iter().map(
                 |Change { path, to, .. }| match to {
                     Value::String(text) => field(&path, &text),
-                    // What is inside may have any name.
+                    // The items have no names by which to tell whether they are sensitive.
                     Value::Array(_) => format!("{path}={HIDDEN}"),
                     other => field(&path, &other.to_string()),
                 },

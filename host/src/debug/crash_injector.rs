@@ -1,189 +1,162 @@
-//! Lists the effects of a life, ends a pass at the chosen one, and answers requests in an outage.
+//! Ends a pass just before or after one of its effects, as a crash of the host would.
 
 use std::future::pending;
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::Notify;
 
-use super::effect::{Effect, Interrupter, Sort};
-use crate::author::check::differences::{is_hex_id, without_numbers};
-use crate::author::check::outage::Outage;
-use crate::author::check::stage::Stage;
+use crate::kube::cache::{Cache, Interceptor, Operation, Stored, Tracker, Write};
 use crate::kube::error::CallResult;
-use crate::sandbox::call::HttpResponse;
+use crate::reconcile::calls::host_state::HostState;
+use crate::reconcile::layer::PluginRunner;
+use crate::reconcile::pass::{Invocation, Pass, Summary};
+use crate::sandbox::Ended;
+use crate::sandbox::call::{Call, HostCalls, HttpResponse, Reply};
 
-/// How often an object's like effects count in one stage. More are a loop.
-const MOST_REPEATS: usize = 3;
+/// Something that a pass does outside the process.
+pub struct Effect {
+    /// One line that describes the effect, without secrets.
+    pub summary: String,
+    pub kind: EffectKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EffectKind {
+    /// A write to an API server, by the plugin or by the host on its behalf.
+    Write,
+    /// An HTTP `GET` or `HEAD`. Some backends change things on those too.
+    HttpRead,
+    HttpWrite,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Moment {
     Before,
+    /// The effect has happened, but the pass has not learnt its result.
     After,
 }
 
-/// Where a host can crash. Two lives agree on it, although their polls and IDs differ.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Point {
-    pub moment: Moment,
-    pub stage: Stage,
-    /// The subject of the pass.
-    pub object: String,
-    pub effect: String,
-    /// How many like it came before.
-    pub repeat: usize,
+/// Is told of each effect, and chooses the one at which to crash.
+pub trait CrashPlan: Send + Sync {
+    /// Is called before each effect. Returns when to crash, if this is the chosen effect.
+    fn crash_at(&self, effect: &Effect) -> Option<Moment>;
+
+    fn succeeded(&self, effect: Effect);
 }
 
-impl Point {
-    fn is_like(&self, other: &Self) -> bool {
-        let key = |it: &Self| (it.stage, without_numbers(&it.effect));
-        // The names of a plugin's own objects can hold IDs too.
-        let object = |it: &Self| stable_name(&it.object);
-        key(self) == key(other) && object(self) == object(other)
+/// Runs `pass`, and returns `None` if `plan` has crashed it. With `http_response`, every HTTP
+/// request gets that answer and none is sent.
+pub async fn run_until_crash(
+    pass: Pass<'_>,
+    plan: Arc<dyn CrashPlan>,
+    http_response: Option<CallResult<HttpResponse>>,
+) -> Option<Summary> {
+    let injector = Arc::new(CrashInjector {
+        plan,
+        http_response,
+        crashed: Notify::new(),
+    });
+    pass.request.tracker.intercept(injector.clone());
+    let mut runner = Arc::clone(&injector);
+    tokio::select! {
+        summary = pass.run(&mut runner) => Some(summary),
+        () = injector.crashed.notified() => None,
     }
 }
 
-/// A name as it is, unless it is made from an ID or a mark.
-fn stable_name(name: &str) -> String {
-    let digits = name.chars().filter(char::is_ascii_digit).count();
-    if digits >= 4 || name.split('-').any(is_hex_id) {
-        without_numbers(name)
-    } else {
-        name.into()
-    }
-}
-
-#[derive(Default)]
-pub struct CrashInjector {
-    state: Mutex<State>,
-    tripped: Notify,
-}
-
-#[derive(Default)]
-struct State {
-    target: Option<Point>,
-    stage: Stage,
-    object: String,
-    /// What the HTTP requests of this pass meet.
-    outage: Option<Outage>,
-    has_pass_sent_request: bool,
-    has_seen_request: bool,
-    seen: Vec<Point>,
-    /// Of the effect under way.
-    is_write: bool,
-    is_doomed: bool,
-    /// Those that have succeeded since the last count.
-    writes: Vec<String>,
-    last: String,
+struct CrashInjector {
+    plan: Arc<dyn CrashPlan>,
+    http_response: Option<CallResult<HttpResponse>>,
+    crashed: Notify,
 }
 
 impl CrashInjector {
-    pub fn at(target: Option<Point>) -> Self {
-        let state = State {
-            target,
-            ..State::default()
-        };
-        Self {
-            state: state.into(),
-            tripped: Notify::new(),
+    /// Runs `action`, which has `effect`. At a crash this never returns, and the pass is dropped.
+    async fn around<T>(
+        &self,
+        effect: Effect,
+        action: impl Future<Output = CallResult<T>>,
+    ) -> CallResult<T> {
+        let moment = self.plan.crash_at(&effect);
+        if moment != Some(Moment::Before) {
+            let result = action.await;
+            if result.is_ok() {
+                self.plan.succeeded(effect);
+            }
+            if moment.is_none() {
+                return result;
+            }
         }
-    }
-
-    pub fn begin_pass(&self, stage: Stage, object: String, outage: Option<Outage>) {
-        let mut state = self.state.lock();
-        state.stage = stage;
-        state.object = object;
-        state.outage = outage;
-        state.has_pass_sent_request = false;
-    }
-
-    pub fn has_pass_sent_request(&self) -> bool {
-        self.state.lock().has_pass_sent_request
-    }
-
-    /// Whether any pass has sent an HTTP request.
-    pub fn has_seen_request(&self) -> bool {
-        self.state.lock().has_seen_request
-    }
-
-    pub async fn tripped(&self) {
-        self.tripped.notified().await;
-    }
-
-    pub fn is_set(&self) -> bool {
-        self.state.lock().target.is_some()
-    }
-
-    pub fn take_writes(&self) -> Vec<String> {
-        std::mem::take(&mut self.state.lock().writes)
-    }
-
-    /// Before and after each effect so far.
-    pub fn points(&self) -> Vec<Point> {
-        let both = |point: &Point| {
-            [Moment::Before, Moment::After].map(|moment| Point {
-                moment,
-                ..point.clone()
-            })
-        };
-        self.state.lock().seen.iter().flat_map(both).collect()
-    }
-
-    async fn trip(&self) {
-        self.tripped.notify_one();
+        self.crashed.notify_one();
         pending().await
     }
 }
 
-impl State {
-    /// Says when to end the pass, if this is the chosen effect.
-    fn see(&mut self, Effect { summary, sort }: Effect) -> Option<Moment> {
-        (self.is_write, self.last) = (sort == Sort::Write, summary.clone());
-        self.has_pass_sent_request |= !self.is_write;
-        self.has_seen_request |= !self.is_write;
-        let mut point = Point {
-            moment: Moment::Before,
-            stage: self.stage,
-            object: self.object.clone(),
-            effect: summary,
-            repeat: 0,
+#[async_trait::async_trait]
+impl Interceptor for CrashInjector {
+    async fn write(
+        &self,
+        tracker: &mut Tracker,
+        cache: &Arc<Cache>,
+        write: Write,
+    ) -> CallResult<Stored> {
+        let effect = Effect {
+            summary: describe(&write),
+            kind: EffectKind::Write,
         };
-        point.repeat = self.seen.iter().filter(|seen| seen.is_like(&point)).count();
-        if point.repeat >= if sort == Sort::Look { 1 } else { MOST_REPEATS } {
-            return None;
-        }
-        let target =
-            (self.target).take_if(|target| target.repeat == point.repeat && target.is_like(&point));
-        self.seen.push(point);
-        target.map(|target| target.moment)
+        self.around(effect, tracker.send(cache, write)).await
     }
 }
 
 #[async_trait::async_trait]
-impl Interrupter for CrashInjector {
-    async fn before(&self, effect: Effect) {
-        let moment = self.state.lock().see(effect);
-        self.state.lock().is_doomed = moment == Some(Moment::After);
-        if moment == Some(Moment::Before) {
-            self.trip().await;
-        }
+impl PluginRunner for Arc<CrashInjector> {
+    async fn run(&mut self, invocation: Invocation<'_>, mut host: HostState) -> Ended<HostState> {
+        host.fixed_http_response.clone_from(&self.http_response);
+        let injector = Arc::clone(self);
+        let ended = invocation.run(CrashLayer { host, injector }).await;
+        ended.map_host(|layer| layer.host)
     }
+}
 
-    fn substitute_response(&self) -> Option<CallResult<HttpResponse>> {
-        self.state.lock().outage.map(Outage::answer)
-    }
+/// Shows the plugin's HTTP requests to the injector.
+struct CrashLayer {
+    host: HostState,
+    injector: Arc<CrashInjector>,
+}
 
-    async fn after(&self, has_succeeded: bool) {
-        let is_doomed = {
-            let state = &mut *self.state.lock();
-            if state.is_write && has_succeeded {
-                state.writes.push(std::mem::take(&mut state.last));
-            }
-            std::mem::take(&mut state.is_doomed)
+#[async_trait::async_trait]
+impl HostCalls for CrashLayer {
+    async fn call(&mut self, call: Call) -> CallResult<Reply> {
+        let kind = match &call {
+            Call::Http(request) if request.only_looks() => EffectKind::HttpRead,
+            Call::Http(_) => EffectKind::HttpWrite,
+            _ => return self.host.call(call).await,
         };
-        if is_doomed {
-            self.trip().await;
+        let summary = call.summary(&self.host.redactor);
+        self.injector
+            .around(Effect { summary, kind }, self.host.call(call))
+            .await
+    }
+}
+
+/// Describes a write by the names of its fields, without their values.
+fn describe(write: &Write) -> String {
+    let (kind, key) = (&write.resource.kind, &write.key);
+    match &write.operation {
+        Operation::Create(_) => format!("create {kind} {key}"),
+        Operation::Delete { .. } => format!("delete {kind} {key}"),
+        Operation::Patch { patch, .. } => {
+            let parts = patch.as_object().into_iter().flatten();
+            let fields = parts.flat_map(|(part, fields)| match fields.as_object() {
+                Some(fields) => fields
+                    .keys()
+                    .map(|field| format!("{part}.{field}"))
+                    .collect(),
+                None => vec![part.clone()],
+            });
+            format!("patch {kind} {key}: {}", Vec::from_iter(fields).join(", "))
         }
     }
 }

@@ -20,6 +20,8 @@ pub enum Code {
     WrongBackend,
     /// Ends the pass instead of reaching the plugin.
     LimitExceeded,
+    /// Code around the pass has stopped the plugin. The plugin never sees this either.
+    Cancelled,
 }
 
 impl Code {
@@ -38,6 +40,7 @@ impl Code {
             Self::NotOwner => "not-owner",
             Self::WrongBackend => "wrong-backend",
             Self::LimitExceeded => "limit-exceeded",
+            Self::Cancelled => "cancelled",
         }
     }
 

@@ -22,6 +22,9 @@ pub use self::election::Timing;
 use self::endpoints::Health;
 pub use self::endpoints::{Address, Endpoints};
 use self::metrics::{Leadership, ProcessMetrics};
+use crate::capi::ownership::records_config_map::create_records;
+use crate::debug::controller_layer;
+use crate::debug::explain::history::Histories;
 use crate::debug::explain::inquiries::Inquiries;
 use crate::kube::cache::{Cache, CacheLimits, Quotas, Scope};
 use crate::kube::client::api::Api;
@@ -36,7 +39,6 @@ use crate::plugin::loader::Loader;
 use crate::plugin::registry::Registry;
 use crate::plugin::standby::Standby;
 use crate::reconcile::calls::environment::Clusters;
-use crate::reconcile::calls::records::create_records;
 use crate::reconcile::capacity::Capacity;
 use crate::reconcile::queue::Queue;
 use crate::reconcile::shared::Shared;
@@ -175,15 +177,16 @@ impl Host<'_> {
         let clusters = Clusters::new(self.cache(api.clone()));
         let (recorder, sending) = EventRecorder::new(api);
         let sending = tokio::spawn(sending);
+        let histories = Arc::<Histories>::default();
         let shared = Shared {
             stop: self.stop.clone(),
             clusters: Arc::clone(&clusters),
             recorder,
-            directory: Default::default(),
+            controllers: Default::default(),
+            make_layer: controller_layer::factory(Arc::clone(&histories)),
             outages: Default::default(),
             held_secrets: Queue::new(None, Arc::default()),
             plugin_namespace: Arc::clone(&self.options.plugin_namespace),
-            sendable: None,
             shard: self.options.shard.clone(),
             sync_period: self.options.sync_period,
             concurrency: self.options.concurrency.clone(),
@@ -196,7 +199,7 @@ impl Host<'_> {
             _ = tokio::time::timeout(RECORDS_TIMEOUT, &mut records).await;
             // The events end when the last reference to this is dropped.
             let shared = Arc::new(shared);
-            let inquiries = Inquiries::run(Arc::clone(&shared));
+            let inquiries = Inquiries::run(Arc::clone(&shared), histories);
             let plugins = Registry::run(shared, loader, namespace, || self.health.set_loaded());
             tokio::join!(plugins, inquiries);
             _ = tokio::time::timeout(EVENT_FLUSH_TIMEOUT, sending).await;

@@ -25,7 +25,7 @@ pub trait Reconciler: Send + Sync + 'static {
     fn reconcile(&self, turn: Turn<'_, Self::ObjectState>) -> impl Future<Output = Next> + Send;
 
     /// Hears what will wake a subject after its turn.
-    fn rested(&self, _: &Key, _: &Subscriptions) {}
+    fn subscribed(&self, _: &Key, _: &Subscriptions) {}
 }
 
 /// One subject's turn.
@@ -133,6 +133,6 @@ async fn run<R: Reconciler>(
         .unwrap_or(Next::RETRY);
     tracker.finish_writes().await;
     subscriptions.renew(tracker, next.failed, trigger);
-    reconciler.rested(key, subscriptions);
+    reconciler.subscribed(key, subscriptions);
     next
 }

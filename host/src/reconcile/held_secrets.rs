@@ -64,8 +64,8 @@ impl HeldSecrets {
     }
 
     fn served(&self) -> impl Iterator<Item = Served> {
-        let running = self.shared.directory.all().into_iter();
-        let running = running.flat_map(|controller| controller.served());
+        let running = self.shared.controllers.all().into_iter();
+        let running = running.flat_map(|controller| controller.assignment().served());
         running.chain(self.standalone.iter().cloned())
     }
 

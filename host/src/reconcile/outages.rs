@@ -1,6 +1,6 @@
-//! Brings a backend's outage from the objects that meet it to their infrastructure cluster.
+//! Carries a backend's outage from the objects that run into it to their infrastructure cluster.
 //!
-//! Nothing here outlasts the process: after a restart, the objects meet it again.
+//! Nothing here is stored. After a restart, the objects run into the outage again.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -11,18 +11,18 @@ use crate::capi::outcome::Cause;
 use crate::kube::selection::Key;
 use crate::kube::trigger::Trigger;
 
-/// By the key of the Cluster.
+/// The outage of each Cluster's backend, by the key of the Cluster.
 #[derive(Clone, Default)]
 pub struct Outages(Arc<Mutex<HashMap<Key, Outage>>>);
 
 #[derive(Default)]
 struct Outage {
-    /// The infrastructure cluster, where the outage shows.
+    /// Queues the infrastructure cluster, on which the outage is shown.
     listener: Option<Trigger>,
-    /// By kind and name, so that the one which shows stays the same.
+    /// What each object reports, ordered by kind and name so that the one shown stays the same.
     causes: BTreeMap<String, Cause>,
-    /// Those that are backing off, and try again as soon as the backend has served another.
-    sleepers: BTreeMap<String, Trigger>,
+    /// Queues the objects that are backing off, once the backend has served another object.
+    retries: BTreeMap<String, Trigger>,
 }
 
 impl Outage {
@@ -35,15 +35,31 @@ impl Outage {
         Some(Cause::new(reason, message))
     }
 
-    fn wake_sleepers(&mut self) {
-        std::mem::take(&mut self.sleepers)
-            .into_values()
-            .for_each(|trigger| trigger.fire());
+    fn retry_now(&mut self) {
+        std::mem::take(&mut self.retries)
+            .values()
+            .for_each(Trigger::fire);
     }
 }
 
 impl Outages {
-    /// Wakes the listener if that changes what it has to show.
+    /// `object` is the kind and the name of the object that reports.
+    pub fn reporter(&self, cluster: &Key, object: String) -> Reporter {
+        Reporter {
+            outages: self.clone(),
+            cluster: cluster.clone(),
+            object,
+        }
+    }
+
+    pub fn listener(&self, cluster: &Key) -> Listener {
+        Listener {
+            outages: self.clone(),
+            cluster: cluster.clone(),
+        }
+    }
+
+    /// Applies `change`, and queues the listener if it now has something else to show.
     fn change<T>(&self, cluster: &Key, change: impl FnOnce(&mut Outage) -> T) -> T {
         let mut all = self.0.lock();
         let outage = all.entry(cluster.clone()).or_default();
@@ -58,63 +74,63 @@ impl Outages {
     }
 }
 
-/// One object's part in the outages of its Cluster, which ends when this is dropped.
-pub struct Participant {
+/// An object that cannot reach the backend. Dropping this says that the object has recovered.
+pub struct Reporter {
     outages: Outages,
     pub cluster: Key,
-    /// The kind and the name of an object that reports. The listener has none.
-    reporter: Option<String>,
+    object: String,
 }
 
-impl Participant {
-    pub fn new(outages: &Outages, cluster: &Key, reporter: Option<String>) -> Self {
-        Self {
-            outages: outages.clone(),
-            cluster: cluster.clone(),
-            reporter,
-        }
-    }
-
-    /// Says whether an infrastructure cluster will show it.
-    pub fn report(&self, cause: Cause, trigger: &Trigger) -> bool {
-        let name = self.reporter.clone().unwrap_or_default();
+impl Reporter {
+    /// Returns whether an infrastructure cluster will show the outage. `retry` is fired when the
+    /// backend has served another object.
+    pub fn report(&self, cause: Cause, retry: &Trigger) -> bool {
         self.outages.change(&self.cluster, |outage| {
-            outage.sleepers.insert(name.clone(), trigger.clone());
-            // A message that differs each time would have the cluster and this wake each other.
-            if outage
-                .causes
-                .get(&name)
-                .is_none_or(|it| it.reason != cause.reason)
-            {
-                outage.causes.insert(name, cause);
+            outage.retries.insert(self.object.clone(), retry.clone());
+            // If a new message counted as a change, the cluster and this object would keep
+            // queueing each other.
+            let reported = outage.causes.get(&self.object);
+            if reported.is_none_or(|it| it.reason != cause.reason) {
+                outage.causes.insert(self.object.clone(), cause);
             }
             outage.listener.is_some()
         })
     }
+}
 
-    /// What the infrastructure cluster has to show. `trigger` is woken when that changes.
-    pub fn listen(&self, was_served: bool, trigger: &Trigger) -> Option<Cause> {
+impl Drop for Reporter {
+    fn drop(&mut self) {
         self.outages.change(&self.cluster, |outage| {
-            outage.listener = Some(trigger.clone());
-            if was_served {
-                outage.wake_sleepers();
+            outage.causes.remove(&self.object);
+            outage.retries.remove(&self.object);
+            outage.retry_now();
+        });
+    }
+}
+
+/// The infrastructure cluster that shows a Cluster's outages, until this is dropped.
+pub struct Listener {
+    outages: Outages,
+    pub cluster: Key,
+}
+
+impl Listener {
+    /// Returns the outage to show. `on_change` is fired when that changes.
+    pub fn listen(&self, is_backend_up: bool, on_change: &Trigger) -> Option<Cause> {
+        self.outages.change(&self.cluster, |outage| {
+            outage.listener = Some(on_change.clone());
+            if is_backend_up {
+                outage.retry_now();
             }
             outage.shown()
         })
     }
 }
 
-impl Drop for Participant {
+impl Drop for Listener {
     fn drop(&mut self) {
         self.outages
-            .change(&self.cluster, |outage| match &self.reporter {
-                Some(name) => {
-                    outage.causes.remove(name);
-                    outage.sleepers.remove(name);
-                    outage.wake_sleepers();
-                }
-                None => outage.listener = None,
-            });
+            .change(&self.cluster, |outage| outage.listener = None);
     }
 }
 
@@ -126,23 +142,23 @@ mod tests {
     #[test]
     fn an_outage_shows_once_until_its_last_machine_has_recovered() {
         let (outages, key) = (Outages::default(), Key::new("a", "c"));
-        let [cluster_alarm, flag] = [(); 2].map(|()| TriggerFlag::default());
-        let [one, two] = ["1", "2"].map(|it| Participant::new(&outages, &key, Some(it.into())));
+        let [cluster_flag, flag] = [(); 2].map(|()| TriggerFlag::default());
+        let [one, two] = ["1", "2"].map(|it| outages.reporter(&key, it.into()));
         let cause = || Cause::new("Unreachable", "no route");
         assert!(!one.report(cause(), &Trigger::none()));
 
-        let cluster = Participant::new(&outages, &key, None);
-        let shown = cluster.listen(false, &cluster_alarm.trigger()).unwrap();
+        let cluster = outages.listener(&key);
+        let shown = cluster.listen(false, &cluster_flag.trigger()).unwrap();
         assert_eq!(shown.reason, "Unreachable");
         assert!(shown.message.ends_with("1 says: no route"), "{shown}");
         assert!(two.report(cause(), &flag.trigger()));
         one.report(Cause::new("Unreachable", "request 2"), &Trigger::none());
-        assert!(!cluster_alarm.take());
+        assert!(!cluster_flag.take());
 
         drop(one);
-        assert!(flag.take() && cluster_alarm.take());
+        assert!(flag.take() && cluster_flag.take());
         drop(two);
-        assert!(cluster_alarm.take());
+        assert!(cluster_flag.take());
         assert_eq!(cluster.listen(false, &Trigger::none()), None);
         drop(cluster);
         assert!(outages.0.lock().is_empty());
@@ -151,15 +167,13 @@ mod tests {
     #[test]
     fn machines_try_again_once_the_backend_has_served_their_cluster() {
         let (outages, key) = (Outages::default(), Key::new("a", "c"));
-        let (machine, flag) = (
-            Participant::new(&outages, &key, Some("1".into())),
-            TriggerFlag::default(),
-        );
+        let machine = outages.reporter(&key, "1".into());
+        let flag = TriggerFlag::default();
         machine.report(Cause::new("Unreachable", ""), &flag.trigger());
-        let cluster = Participant::new(&outages, &key, None);
-        for was_served in [false, true] {
-            cluster.listen(was_served, &Trigger::none());
-            assert_eq!(flag.take(), was_served);
+        let cluster = outages.listener(&key);
+        for is_backend_up in [false, true] {
+            cluster.listen(is_backend_up, &Trigger::none());
+            assert_eq!(flag.take(), is_backend_up);
         }
     }
 }

@@ -4,6 +4,10 @@
 //! must end with either of two. So the subject owns the binding, and the ClusterRole that was
 //! installed with the plugin owns the role.
 
+use k8s_openapi::api::rbac::v1::{
+    ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
 
 use crate::kube::client::resource::Resource;
@@ -18,24 +22,36 @@ pub const READER_LABEL: &str = "capwasm.cluster.x-k8s.io/reader-for";
 
 pub fn roles(scope: ReaderScope) -> Resource {
     match scope {
-        ReaderScope::Namespace => rbac("Role", "roles", true),
-        ReaderScope::Cluster => rbac("ClusterRole", "clusterroles", false),
+        ReaderScope::Namespace => Resource::of::<Role>(),
+        ReaderScope::Cluster => Resource::of::<ClusterRole>(),
     }
 }
 
 pub fn bindings(scope: ReaderScope) -> Resource {
     match scope {
-        ReaderScope::Namespace => rbac("RoleBinding", "rolebindings", true),
-        ReaderScope::Cluster => rbac("ClusterRoleBinding", "clusterrolebindings", false),
+        ReaderScope::Namespace => Resource::of::<RoleBinding>(),
+        ReaderScope::Cluster => Resource::of::<ClusterRoleBinding>(),
     }
 }
 
-fn rbac(kind: &str, plural: &str, namespaced: bool) -> Resource {
-    Resource::new(&format!("{RBAC_GROUP}/v1"), kind, plural, namespaced)
+pub fn owner_reference(resource: &Resource, name: &str, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: resource.api_version(),
+        kind: resource.kind.clone(),
+        name: name.into(),
+        uid: uid.into(),
+        ..OwnerReference::default()
+    }
 }
 
-pub fn owner_reference(resource: &Resource, name: &str, uid: &str) -> Value {
-    json!({"apiVersion": resource.api_version(), "kind": resource.kind, "name": name, "uid": uid})
+fn rule(resource: &Resource, names: Vec<String>, verbs: &[&str]) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(vec![resource.group.clone()]),
+        resources: Some(vec![resource.plural.clone()]),
+        resource_names: Some(names),
+        verbs: verbs.iter().map(|&verb| verb.into()).collect(),
+        non_resource_urls: None,
+    }
 }
 
 /// The two objects for one subject of one plugin.
@@ -61,47 +77,64 @@ impl ReaderRbac<'_> {
         label(object, READER_LABEL) == Some(self.plugin)
     }
 
-    pub fn role(&self, reader: &Reader, owner: Option<Value>) -> Value {
+    pub fn role(&self, reader: &Reader, owner: Option<OwnerReference>) -> Value {
         let mut rules = Vec::new();
         if reader.subject {
-            rules.push(json!({
-                "apiGroups": [self.resource.group], "resources": [self.resource.plural],
-                "resourceNames": [self.subject.name], "verbs": ["get", "list", "watch"],
-            }));
+            let name = self.subject.name.to_string();
+            rules.push(rule(self.resource, vec![name], &["get", "list", "watch"]));
         }
         // A rule with an empty list of names would cover every Secret.
         if !reader.secrets.is_empty() {
-            rules.push(json!({
-                "apiGroups": [""], "resources": ["secrets"],
-                "resourceNames": reader.secrets, "verbs": ["get"],
-            }));
+            rules.push(rule(&Resource::secrets(), reader.secrets.clone(), &["get"]));
         }
-        let mut role = self.object(&roles(self.scope()), owner);
-        role["rules"] = rules.into();
-        role
+        let (metadata, rules) = (self.metadata(owner), Some(rules));
+        match self.scope() {
+            ReaderScope::Namespace => json!(Role { metadata, rules }),
+            ReaderScope::Cluster => json!(ClusterRole {
+                metadata,
+                rules,
+                aggregation_rule: None
+            }),
+        }
     }
 
     pub fn binding(&self, user: &str, subject_uid: &str) -> Value {
         let owner = owner_reference(self.resource, &self.subject.name, subject_uid);
-        let mut binding = self.object(&bindings(self.scope()), Some(owner));
-        let (kind, name) = (roles(self.scope()).kind, self.key().name);
-        binding["roleRef"] = json!({"apiGroup": RBAC_GROUP, "kind": kind, "name": name});
-        binding["subjects"] = json!([{"apiGroup": RBAC_GROUP, "kind": "User", "name": user}]);
-        binding
+        let metadata = self.metadata(Some(owner));
+        let role_ref = RoleRef {
+            api_group: RBAC_GROUP.to_owned().into(),
+            kind: roles(self.scope()).kind,
+            name: self.key().name.to_string(),
+        };
+        let subjects = Some(vec![Subject {
+            api_group: Some(RBAC_GROUP.into()),
+            kind: "User".into(),
+            name: user.into(),
+            namespace: None,
+        }]);
+        match self.scope() {
+            ReaderScope::Namespace => json!(RoleBinding {
+                metadata,
+                role_ref,
+                subjects
+            }),
+            ReaderScope::Cluster => json!(ClusterRoleBinding {
+                metadata,
+                role_ref,
+                subjects
+            }),
+        }
     }
 
-    fn object(&self, resource: &Resource, owner: Option<Value>) -> Value {
+    fn metadata(&self, owner: Option<OwnerReference>) -> ObjectMeta {
         let key = self.key();
-        json!({
-            "apiVersion": resource.api_version(),
-            "kind": resource.kind,
-            "metadata": {
-                "name": key.name,
-                "namespace": key.namespace(),
-                "labels": {READER_LABEL: self.plugin},
-                "ownerReferences": owner.map(|owner| [owner]),
-            },
-        })
+        ObjectMeta {
+            name: Some(key.name.to_string()),
+            namespace: key.namespace().map(Into::into),
+            labels: Some([(READER_LABEL.into(), self.plugin.into())].into()),
+            owner_references: owner.map(|owner| vec![owner]),
+            ..ObjectMeta::default()
+        }
     }
 }
 

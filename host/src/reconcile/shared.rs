@@ -8,47 +8,47 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::calls::environment::Clusters;
+use super::controller::RunningController;
+use super::layer::{LayerFactory, NoLayer};
 use super::outages::Outages;
 use super::queue::Queue;
-use crate::debug::dry_run::request_pattern::RequestPattern;
-use crate::debug::explain::directory::Directory;
 use crate::kube::cache::{Cache, CacheLimits, Quotas, Scope};
 use crate::kube::client::api::Api;
 use crate::kube::events::EventRecorder;
 use crate::kube::shard::Shard;
+use crate::util::weak_list::WeakList;
 
 pub struct Shared {
     pub clusters: Arc<Clusters>,
     pub recorder: EventRecorder,
-    pub directory: Directory,
+    pub controllers: WeakList<RunningController>,
+    pub make_layer: LayerFactory,
     pub outages: Outages,
-    /// The Secrets that may have to be let go.
+    /// The queue of held Secrets that may have to be released.
     pub held_secrets: Arc<Queue>,
     pub plugin_namespace: Arc<str>,
     pub shard: Shard,
-    /// For rehearsals: the only HTTP requests that are sent. Nothing is recorded then.
-    pub sendable: Option<Arc<[RequestPattern]>>,
     pub sync_period: Duration,
-    /// By kind in lower case, in place of what plugins ask for.
+    /// The concurrency of each kind, by its name in lower case, in place of the plugin's own.
     pub concurrency: BTreeMap<String, usize>,
-    /// Passes run here, apart from the watches.
+    /// The runtime of the passes, which is not that of the watches.
     pub passes: Handle,
     /// Stops every controller.
     pub stop: CancellationToken,
 }
 
 impl Shared {
-    /// For passes in a process that is no host. Their events go nowhere.
+    /// Makes the state for a command that runs passes itself. Their events are discarded.
     pub fn standalone(api: Api, shard: Shard, plugin_namespace: Arc<str>) -> Self {
         let scope = Scope::of(&shard, &plugin_namespace);
         let quotas = Quotas::new(CacheLimits::NONE, &plugin_namespace);
         Self {
             clusters: Clusters::new(Cache::new(api.clone(), scope, quotas, Handle::current())),
             recorder: EventRecorder::new(api).0,
-            directory: Directory::default(),
+            controllers: WeakList::default(),
+            make_layer: Box::new(|_| Box::new(NoLayer)),
             outages: Outages::default(),
             held_secrets: Queue::new(None, Arc::default()),
-            sendable: None,
             sync_period: Duration::MAX,
             concurrency: BTreeMap::new(),
             passes: Handle::current(),

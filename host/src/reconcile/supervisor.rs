@@ -2,6 +2,12 @@
 
 use crate::kube::error::CallResult;
 
+/// The reason of a pass that a rival keeps from running.
+pub const RIVAL_ACTIVE: &str = "RivalActive";
+/// What a tenant is told in place of a rival's Lease and its holder.
+pub const RIVAL_WITHOUT_NAMES: &str = "another controller may be doing the same job; the plugin's \
+    WasmPlugin tells an administrator about its Lease";
+
 /// Says whether a rival, which is another controller that does the plugin's job, may be active.
 #[async_trait::async_trait]
 pub trait RivalCheck: Send + Sync {

@@ -17,6 +17,9 @@ pub enum Fault {
     /// The plugin needed memory that other passes held, which is not its fault.
     #[error("was stopped: other passes have used up {budget}")]
     Crowded { budget: String, needed: Size },
+    /// The host answered one of its calls with `Code::Cancelled`, which is not its fault.
+    #[error("was cancelled: {0}")]
+    Cancelled(String),
 }
 
 impl Fault {
@@ -38,6 +41,7 @@ impl Fault {
             Self::Trap(_) => "PluginTrapped",
             Self::Limit(_) | Self::Timeout(_) => "PluginLimitExceeded",
             Self::Crowded { .. } => "MemoryBudgetUsedUp",
+            Self::Cancelled(_) => "PassCancelled",
         };
         Cause::new(reason, format!("{revision} {self}"))
     }

@@ -90,6 +90,9 @@ impl Guest {
             Err(error) if error.code == Code::LimitExceeded => {
                 Err(Fault::Limit(error.message).into())
             }
+            Err(error) if error.code == Code::Cancelled => {
+                Err(Fault::Cancelled(error.message).into())
+            }
             result => Ok(result),
         }
     }

@@ -47,11 +47,23 @@ pub enum Ending {
 }
 
 impl<H> Ended<H> {
+    /// Replaces the host, as when a wrapper hands back what it wrapped.
+    pub fn map_host<T>(self, unwrap: impl FnOnce(H) -> T) -> Ended<T> {
+        Ended {
+            host: unwrap(self.host),
+            result: self.result,
+            peak_memory: self.peak_memory,
+            cpu_time: self.cpu_time,
+        }
+    }
+
     pub fn ending(&self) -> Ending {
         match self.result.clone() {
             Ok(outcome) => Ending::Returned(outcome),
             Err(Fault::Trap(cause)) => Ending::Trapped(cause),
-            Err(Fault::Limit(cause) | Fault::Timeout(cause)) => Ending::Stopped(cause),
+            Err(Fault::Limit(cause) | Fault::Timeout(cause) | Fault::Cancelled(cause)) => {
+                Ending::Stopped(cause)
+            }
             Err(crowded @ Fault::Crowded { .. }) => Ending::Stopped(crowded.to_string()),
         }
     }

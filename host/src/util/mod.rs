@@ -13,5 +13,6 @@ pub mod metrics;
 pub mod redact;
 pub mod text;
 pub mod units;
+pub mod weak_list;
 pub mod weak_map;
 pub mod yaml;

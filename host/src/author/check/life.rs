@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::crash_points::Point;
 use super::differences::differences;
 use super::run::Run;
 use super::setup::Check;
 use super::stage::Stage;
 use super::state::{State, provider_id};
 use super::{crds, moving};
-use crate::debug::crash_injector::Point;
 use crate::kube::error::CallResult;
 
 pub(super) const UNLIKE_UNDISTURBED: &str = "the end differs from an undisturbed run's";
@@ -67,9 +67,9 @@ impl Check {
         }
         self.end_life();
         Ok(Life {
-            points: run.injector.points(),
+            points: run.crash_points.points(),
             was_interrupted: run.has_crashed(),
-            has_backend: run.injector.has_seen_request(),
+            has_backend: run.crash_points.has_seen_request(),
             creation_time: creation_time.unwrap_or_default(),
             states,
         })

@@ -7,21 +7,21 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 
 use super::capi::Capi;
+use super::crash_points::{CrashPoints, Point};
 use super::failure::Failure;
 use super::objects::Item;
 use super::outage::Outage;
 use super::setup::Check;
 use super::stage::Stage;
 use super::state::State;
-use super::subject::Subject;
+use super::subject::{Scenario, Subject};
 use super::{garbage, ipam, progress};
 use crate::capi::credentials::CREDENTIALS;
 use crate::capi::metadata::BLOCK_MOVE;
-use crate::debug::crash_injector::{CrashInjector, Point};
-use crate::debug::explain::explanation;
 use crate::kube::cache::Tracker;
 use crate::kube::client::resource::Resource;
 use crate::kube::metadata::{has_finalizer, is_annotated, is_terminating};
+use crate::reconcile::pass::{PassOptions, PassState};
 
 /// Between two rounds in which nothing was written.
 const PAUSE: Duration = Duration::from_millis(25);
@@ -33,7 +33,7 @@ type Selector<'a> = &'a dyn Fn(&Item) -> bool;
 
 pub struct Run<'a> {
     pub check: &'a Check,
-    pub injector: Arc<CrashInjector>,
+    pub crash_points: Arc<CrashPoints>,
     pub stage: Stage,
     /// While there is one, every HTTP request meets it.
     pub outage: Option<Outage>,
@@ -62,7 +62,7 @@ impl<'a> Run<'a> {
         let mut run = Self {
             check,
             is_to_crash: crash.is_some(),
-            injector: Arc::new(CrashInjector::at(crash)),
+            crash_points: Arc::new(CrashPoints::new(crash)),
             stage: Stage::default(),
             outage: None,
             released_in_outage: Vec::new(),
@@ -91,7 +91,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn has_crashed(&self) -> bool {
-        self.is_to_crash && !self.injector.is_set()
+        self.is_to_crash && !self.crash_points.has_target()
     }
 
     pub fn failure(&self, problem: impl Into<String>, details: Vec<String>) -> anyhow::Error {
@@ -208,7 +208,7 @@ impl<'a> Run<'a> {
         }
         let awaited = capi.step().await?;
         let mut pending = self.pass_over_all(counts, is_resync).await?;
-        let writes = self.injector.take_writes();
+        let writes = self.crash_points.take_writes();
         let is_quiet = writes.is_empty() && objects.writes() == written;
         pending.extend(writes.iter().map(|write| format!("it still does: {write}")));
         pending.extend(awaited);
@@ -233,7 +233,7 @@ impl<'a> Run<'a> {
         counts: Selector<'_>,
         is_resync: bool,
     ) -> anyhow::Result<Vec<String>> {
-        use explanation::State::{Done, Failed, Held, Ignored, Unknown, Waiting};
+        use PassState::{Done, Failed, Held, Ignored, Unknown, Waiting};
 
         let Check {
             shared,
@@ -257,18 +257,21 @@ impl<'a> Run<'a> {
                 let outage = self.outage.or(next_outage.filter(|_| is_down_at_first));
                 let mut met = None;
                 if is_resync || subject.is_due() {
-                    self.injector.begin_pass(stage, name.clone(), outage);
-                    let mut tracker = Tracker::default();
-                    tracker.interrupter = Some(self.injector.clone());
-                    tracker.overlooks_other_holders = !self.guards_provider_ids;
-                    tokio::select! {
-                        () = subject.pass(shared, assignment, &item.key, tracker) => {}
-                        () = self.injector.tripped() => {
-                            self.restart_host();
-                            return Ok(vec!["the host has just crashed".into()]);
-                        }
+                    self.crash_points.begin_pass(stage, name.clone());
+                    let scenario = Scenario {
+                        options: PassOptions {
+                            compares_provider_ids: self.guards_provider_ids,
+                            ..PassOptions::ALL
+                        },
+                        crash_points: &self.crash_points,
+                        outage,
+                    };
+                    let has_ended = subject.pass(shared, assignment, &item.key, scenario).await;
+                    if !has_ended {
+                        self.restart_host();
+                        return Ok(vec!["the host has just crashed".into()]);
                     }
-                    met = outage.filter(|_| self.injector.has_pass_sent_request());
+                    met = outage.filter(|_| self.crash_points.has_pass_sent_request());
                 }
                 let result = subject.result.clone().unwrap_or_default();
                 if let Some(outage) = met {

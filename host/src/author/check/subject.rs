@@ -1,14 +1,17 @@
 //! One object of one controller, and when its next pass is due.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::debug::dry_run::run::single_pass;
-use crate::debug::explain::explanation::Conclusion;
+use super::crash_points::CrashPoints;
+use super::outage::Outage;
+use crate::debug::crash_injector::run_until_crash;
 use crate::kube::cache::{Subscriptions, Tracker};
 use crate::kube::selection::Key;
 use crate::kube::trigger::TriggerFlag;
 use crate::reconcile::assignment::Assignment;
-use crate::reconcile::pass::ObjectState;
+use crate::reconcile::dispatch::Turn;
+use crate::reconcile::pass::{ObjectState, Pass, PassOptions, PassResult, Summary};
 use crate::reconcile::queue::backoff;
 use crate::reconcile::shared::Shared;
 
@@ -16,11 +19,19 @@ use crate::reconcile::shared::Shared;
 const FIRST_DELAY: Duration = Duration::from_millis(25);
 const LAST_DELAY: Duration = Duration::from_secs(5);
 
+/// The conditions under which one pass runs.
+pub struct Scenario<'a> {
+    pub options: PassOptions,
+    pub crash_points: &'a Arc<CrashPoints>,
+    /// What the pass's HTTP requests meet instead of the backend.
+    pub outage: Option<Outage>,
+}
+
 /// As in a host, it runs again only for a change of what it read, a delay or a retry.
 #[derive(Default)]
 pub struct Subject {
     /// None before its first pass.
-    pub result: Option<Conclusion>,
+    pub result: Option<PassResult>,
     /// How many of its passes have sent a request to a backend that was down.
     pub outages_met: usize,
     memory: ObjectState,
@@ -41,28 +52,38 @@ impl Subject {
         self.timer.is_some()
     }
 
+    /// Runs one pass. Returns false if the host has crashed during it.
     pub async fn pass(
         &mut self,
         shared: &Shared,
         assignment: &Assignment,
         key: &Key,
-        mut tracker: Tracker,
-    ) {
+        scenario: Scenario<'_>,
+    ) -> bool {
         self.subscriptions.suspend();
         self.triggered.take();
         let trigger = self.triggered.trigger();
-        let (next, trace) = single_pass(
+        let mut tracker = Tracker::default();
+        let pass = Pass {
             shared,
             assignment,
-            key,
-            &mut tracker,
-            &mut self.memory,
-            &trigger,
-        )
-        .await;
+            request: Turn {
+                key,
+                lane: 0,
+                tracker: &mut tracker,
+                memory: &mut self.memory,
+                trigger: &trigger,
+            },
+            options: scenario.options,
+        };
+        let response = scenario.outage.map(Outage::answer);
+        let ended = run_until_crash(pass, scenario.crash_points.clone(), response).await;
+        let Some(Summary { next, result, .. }) = ended else {
+            return false;
+        };
         self.subscriptions.renew(tracker, next.failed, &trigger);
 
-        let is_repeat = self.result.replace(trace.result) == self.result;
+        let is_repeat = self.result.replace(result) == self.result;
         self.repeats = if is_repeat {
             self.repeats.saturating_add(1)
         } else {
@@ -71,5 +92,6 @@ impl Subject {
         let longest = backoff(FIRST_DELAY, LAST_DELAY, self.repeats);
         let delay = next.after.or(next.retry.then_some(longest));
         self.timer = delay.map(|delay| Instant::now() + delay.min(longest));
+        true
     }
 }

@@ -1,9 +1,11 @@
 //! Decides from annotations and marks which object owns a machine, and which is only a copy.
 
 pub mod handovers;
+pub mod lookup;
 pub mod mark;
 mod provider_id;
 pub mod records;
+pub mod records_config_map;
 #[cfg(test)]
 mod tests;
 

@@ -1,4 +1,4 @@
-//! Which HTTP requests a user vouches for as changing nothing.
+//! The patterns of `diff --send`, which name the HTTP requests that a dry run may send.
 
 use std::str::FromStr;
 
@@ -20,7 +20,7 @@ impl FromStr for RequestPattern {
 }
 
 impl RequestPattern {
-    /// `line` is that of [`HttpRequest::line`](super::call::HttpRequest::line).
+    /// `line` comes from [`HttpRequest::line`](crate::sandbox::call::HttpRequest::line).
     pub fn matches(&self, line: &str) -> bool {
         let Some((start, rest)) = self.0.split_once('*') else {
             return self.0 == line;
@@ -31,7 +31,8 @@ impl RequestPattern {
             .and_then(|line| line.strip_suffix(end));
         let skip = |line: &'_ str, part| line.find(part).map(|at| at + str::len(part));
         inner.is_some_and(|inner| {
-            (middle.split('*'))
+            middle
+                .split('*')
                 .try_fold(0, |at, part| Some(at + skip(&inner[at..], part)?))
                 .is_some()
         })

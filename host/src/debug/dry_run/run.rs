@@ -1,100 +1,124 @@
-//! One pass over each object of a kind, with every write worked out and none sent.
+//! Gives each object of a plugin's kinds one pass, in which no write is sent.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::debug::explain::journal::Trace;
-use crate::kube::cache::{DryRun, Read, Tracker};
-use crate::kube::error::{CallResult, Code};
+use anyhow::Context;
+
+use super::layer::DryRunner;
+use super::report::{ObjectReport, Report};
+use super::request_pattern::RequestPattern;
+use crate::debug::Finding;
+use crate::kube::cache::{Read, Tracker};
+use crate::kube::error::CallResult;
 use crate::kube::field_path::Projection;
 use crate::kube::selection::{Key, Selection};
 use crate::kube::trigger::Trigger;
 use crate::reconcile::assignment::Assignment;
 use crate::reconcile::dispatch::Turn;
-use crate::reconcile::pass::{self, ObjectState};
-use crate::reconcile::queue::Next;
+use crate::reconcile::pass::{ObjectState, Pass, PassOptions};
 use crate::reconcile::shared::Shared;
 
-/// A host lets a pass fail while a workload cluster connects, and wakes it. This can only wait.
-const PAUSES: [Duration; 3] = [
-    Duration::ZERO,
-    Duration::from_secs(1),
-    Duration::from_secs(3),
-];
+/// The waits before a pass is repeated because a call was not sent. A host is told when a workload
+/// cluster has connected, but a dry run can only wait.
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
 
-pub struct DryRunResult {
-    pub key: Key,
-    pub dry_run: DryRun,
-    pub trace: Trace,
+const OPTIONS: PassOptions = PassOptions {
+    // There is no later pass in which to report a gate.
+    delays_gate_reports: false,
+    // These writes are the host's own, and would hide the plugin's.
+    tracks_secret_use: false,
+    // The plugin may not be installed yet.
+    requires_plugin_role: false,
+    ..PassOptions::ALL
+};
+
+pub struct DryRun<'a> {
+    pub shared: &'a Shared,
+    /// The only HTTP requests that are sent.
+    pub allowed: Arc<[RequestPattern]>,
+    /// This narrows the subjects, and not what their passes can read.
+    pub namespace: Option<&'a str>,
 }
 
-/// In the order of keys. `namespace` narrows the subjects, and not what their passes see.
-pub async fn dry_run(
-    shared: &Shared,
-    assignment: &Assignment,
-    namespace: Option<&str>,
-) -> CallResult<Vec<DryRunResult>> {
-    let all = Read::of(Selection {
-        fields: Projection::metadata(&["uid"]),
-        namespace: namespace
-            .filter(|_| assignment.binding.resource.namespaced)
-            .map(Into::into),
-        ..Selection::default()
-    });
-    let (cache, resource) = (&shared.clusters.management, &assignment.binding.resource);
-    let objects = Tracker::default().list(cache, resource, all).await?;
-    let mut due = Vec::from_iter(objects.iter().map(|object| object.key.clone()));
-    let mut results = Vec::new();
-    for pause in PAUSES {
-        let is_early = |it: &mut DryRunResult| {
-            it.trace
-                .calls
-                .iter()
-                .any(|note| note.result == Code::NotSent.as_str())
+impl DryRun<'_> {
+    /// `assignments` has one entry for each controller of `plugin`.
+    pub async fn run(&self, plugin: String, assignments: &[Assignment]) -> anyhow::Result<Report> {
+        let mut report = Report {
+            plugin,
+            ..Report::default()
         };
-        due.extend(results.extract_if(.., is_early).map(|early| early.key));
-        if !due.is_empty() {
-            tokio::time::sleep(pause).await;
+        for assignment in assignments {
+            let keys = self.subjects(assignment).await;
+            let keys =
+                keys.with_context(|| format!("cannot list {}", assignment.binding.spec.kind))?;
+            report.revision = assignment.revision.digest.short().into();
+            report.total += keys.len();
+            let mut objects = self.run_all(assignment, &keys).await;
+            objects.retain(|object| object.finding() != Finding::Nothing);
+            report.objects.extend(objects);
         }
-        // One at a time, or one would wait for what another is about to put in the memo.
-        for key in due.drain(..) {
-            let mut tracker = Tracker::rehearsing();
-            let (_, trace) = single_pass(
-                shared,
-                assignment,
-                &key,
-                &mut tracker,
-                &mut ObjectState::default(),
-                &Trigger::none(),
-            )
-            .await;
-            let dry_run = tracker.dry_run.unwrap_or_default();
-            results.push(DryRunResult {
-                key,
-                dry_run,
-                trace,
-            });
-        }
+        Ok(report)
     }
-    results.sort_by(|one, other| one.key.cmp(&other.key));
-    Ok(results)
-}
 
-/// Outside any queue.
-pub async fn single_pass(
-    shared: &Shared,
-    assignment: &Assignment,
-    key: &Key,
-    tracker: &mut Tracker,
-    memory: &mut ObjectState,
-    trigger: &Trigger,
-) -> (Next, Trace) {
-    let mut trace = Trace::default();
-    let turn = Turn {
-        key,
-        lane: 0,
-        tracker,
-        memory,
-        trigger,
-    };
-    (pass::run(shared, assignment, turn, &mut trace).await, trace)
+    async fn subjects(&self, assignment: &Assignment) -> CallResult<Vec<Key>> {
+        let (cache, resource) = (
+            &self.shared.clusters.management,
+            &assignment.binding.resource,
+        );
+        let all = Read::of(Selection {
+            fields: Projection::metadata(&["uid"]),
+            namespace: self
+                .namespace
+                .filter(|_| resource.namespaced)
+                .map(Into::into),
+            ..Selection::default()
+        });
+        let objects = Tracker::default().list(cache, resource, all).await?;
+        let mut keys = Vec::from_iter(objects.iter().map(|object| object.key.clone()));
+        keys.sort();
+        Ok(keys)
+    }
+
+    /// The passes run one at a time, or one would wait for what another is about to put in the memo.
+    async fn run_all(&self, assignment: &Assignment, keys: &[Key]) -> Vec<ObjectReport> {
+        let mut reports = Vec::new();
+        for key in keys {
+            reports.push(self.run_pass(assignment, key).await);
+        }
+        for delay in RETRY_DELAYS {
+            if reports.iter().any(ObjectReport::has_unsent_call) {
+                tokio::time::sleep(delay).await;
+            }
+            for (key, report) in keys.iter().zip(&mut reports) {
+                if report.has_unsent_call() {
+                    *report = self.run_pass(assignment, key).await;
+                }
+            }
+        }
+        reports
+    }
+
+    async fn run_pass(&self, assignment: &Assignment, key: &Key) -> ObjectReport {
+        let mut runner = DryRunner {
+            allowed: Arc::clone(&self.allowed),
+            ..DryRunner::default()
+        };
+        let mut tracker = Tracker::default();
+        tracker.intercept(runner.planner.clone());
+        let pass = Pass {
+            shared: self.shared,
+            assignment,
+            request: Turn {
+                key,
+                lane: 0,
+                tracker: &mut tracker,
+                memory: &mut ObjectState::default(),
+                trigger: &Trigger::none(),
+            },
+            options: OPTIONS,
+        };
+        let result = pass.run(&mut runner).await.result;
+        ObjectReport::new(&assignment.binding.spec.kind, key, runner, result)
+    }
 }

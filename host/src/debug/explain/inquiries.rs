@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::explanation::{Answer, Audience, Question};
+use super::history::Histories;
 use crate::capi::core;
 use crate::kube::cache::{Operation, Tracker, Write};
 use crate::kube::client::resource::Resource;
@@ -22,50 +23,55 @@ use crate::reconcile::dispatch::{Arrivals, Reconciler, Turn, dispatch};
 use crate::reconcile::queue::{Next, Queue};
 use crate::reconcile::shared::Shared;
 
-/// After this, its asker has gone.
+/// An Inquiry is deleted after this time, since the command that made it has ended.
 const LIFETIME: Duration = Duration::from_secs(60);
 
 /// When this host first saw the Inquiry with this UID.
-pub struct FirstSight {
+pub struct FirstSeen {
     uid: Value,
     at: Instant,
 }
 
-pub struct Inquiries(Arc<Shared>);
+pub struct Inquiries {
+    shared: Arc<Shared>,
+    histories: Arc<Histories>,
+}
 
 impl Inquiries {
     /// Runs until the host stops.
-    pub async fn run(shared: Arc<Shared>) {
+    pub async fn run(shared: Arc<Shared>, histories: Arc<Histories>) {
         let queue = Queue::new(None, Arc::default());
         let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
-        // That namespace has a watch of its own.
+        // The plugin namespace has a watch of its own.
         for namespace in [None, Some(&shared.plugin_namespace)] {
             let cache = &shared.clusters.management;
             cache
                 .store(&Resource::inquiries(), namespace)
                 .observe(&arrivals);
         }
-        let desk = Arc::new(Self(Arc::clone(&shared)));
-        dispatch(queue, desk, Handle::current(), shared.stop.clone()).await;
+        let stop = shared.stop.clone();
+        let inquiries = Arc::new(Self { shared, histories });
+        dispatch(queue, inquiries, Handle::current(), stop).await;
     }
 
-    async fn turn(&self, turn: Turn<'_, Option<FirstSight>>) -> CallResult<Next> {
-        let (cache, resource) = (&self.0.clusters.management, Resource::inquiries());
+    /// Answers the Inquiry once for this shard, and deletes it when it is too old.
+    async fn handle(&self, turn: Turn<'_, Option<FirstSeen>>) -> CallResult<Next> {
+        let (cache, resource) = (&self.shared.clusters.management, Resource::inquiries());
         let Some(inquiry) = turn.tracker.value(cache, &resource, turn.key).await? else {
             return Ok(Next::GONE);
         };
-        // Its asker may have given it a finalizer, and deleting it again would never end.
+        // A user may have given it a finalizer, and then deleting it again would never end.
         if is_terminating(&inquiry) {
             return Ok(Next::IDLE);
         }
         let uid = &inquiry["metadata"]["uid"];
-        turn.memory.take_if(|sight| sight.uid != *uid);
-        let sight = turn.memory.get_or_insert_with(|| FirstSight {
+        turn.memory.take_if(|seen| seen.uid != *uid);
+        let seen = turn.memory.get_or_insert_with(|| FirstSeen {
             uid: uid.clone(),
             at: Instant::now(),
         });
-        let left = LIFETIME.saturating_sub(sight.at.elapsed());
-        let shard = self.0.shard.id().unwrap_or("all".into());
+        let left = LIFETIME.saturating_sub(seen.at.elapsed());
+        let shard = self.shared.shard.id().unwrap_or("all".into());
         let question = serde_json::from_value(inquiry["spec"].clone());
         let operation = match question {
             _ if left.is_zero() => Some(Operation::Delete {
@@ -97,8 +103,8 @@ impl Inquiries {
     }
 
     async fn answer(&self, asked_in: &str, question: &Question) -> Answer {
-        let home = &*self.0.plugin_namespace;
-        let is_admin = asked_in == home;
+        let plugin_namespace = &*self.shared.plugin_namespace;
+        let is_admin = asked_in == plugin_namespace;
         let namespace = question.namespace.as_deref().filter(|_| is_admin);
         let key = Key::new(namespace.unwrap_or(asked_in), &question.name);
         let mut answer = Answer {
@@ -115,14 +121,15 @@ impl Inquiries {
         } else {
             Audience::Tenant
         };
-        let (workers, mut is_known) = (self.0.directory.all(), false);
+        let histories = self.histories.all();
+        let mut is_known = false;
         let mut unreadable = None;
         for (kind, key) in &wanted {
-            for worker in workers.iter().filter(|it| is_called(&it.resource(), kind)) {
+            for history in histories.iter().filter(|it| is_named(&it.resource(), kind)) {
                 is_known = true;
-                let resource = worker.resource();
+                let resource = history.resource();
                 if !resource.namespaced && !is_admin {
-                    answer.ask_in = Some(home.into());
+                    answer.ask_in = Some(plugin_namespace.into());
                     continue;
                 }
                 let namespace = if resource.namespaced {
@@ -131,28 +138,26 @@ impl Inquiries {
                     ""
                 };
                 let key = Key::new(namespace, &key.name);
-                match worker.explain(&key, audience) {
+                match history.explain(&key, audience) {
                     Some(explanation) => answer.explanations.push(explanation),
                     None => unreadable = self.why_left_out(&resource, &key).or(unreadable),
                 }
             }
         }
         if !is_admin && !answer.explanations.is_empty() {
-            answer.ask_in = Some(home.into());
+            answer.ask_in = Some(plugin_namespace.into());
         }
         let Question { kind, name, .. } = question;
-        answer.problem = answer.explanations.is_empty().then(|| match is_known {
-            _ if answer.ask_in.is_some() => format!("{kind} has no namespace, so ask in {home}"),
-            true => match unreadable {
-                Some(error) => format!("{kind} {name} gets no pass, because {error}"),
-                None => format!("there is no {kind} {name} in {}", key.namespace),
-            },
-            false => {
-                let mut kinds = Vec::from_iter(workers.iter().map(|it| it.resource().kind.clone()));
+        answer.problem = answer.explanations.is_empty().then(|| match unreadable {
+            _ if answer.ask_in.is_some() => format!("{kind} has no namespace, so ask in {plugin_namespace}"),
+            Some(error) => format!("{kind} {name} gets no pass, because {error}"),
+            None if is_known => format!("there is no {kind} {name} in {}", key.namespace),
+            None => {
+                let mut kinds = Vec::from_iter(histories.iter().map(|it| it.resource().kind.clone()));
                 kinds.sort();
                 kinds.dedup();
                 format!(
-                    "no running plugin reconciles {kind} {name}, and `kubectl get wasmplugins -n {home}` \
+                    "no running plugin reconciles {kind} {name}, and `kubectl get wasmplugins -n {plugin_namespace}` \
                      shows why one does not run; the host's kinds are [{}]",
                     kinds.join(", ")
                 )
@@ -162,20 +167,20 @@ impl Inquiries {
     }
 
     fn why_left_out(&self, resource: &Resource, key: &Key) -> Option<CallError> {
-        let store = self.0.clusters.management.store(resource, None);
+        let store = self.shared.clusters.management.store(resource, None);
         store.check_not_left_out(key).err()
     }
 
-    /// What a Machine or a Cluster refers to, since that is where its provider works.
+    /// Returns the kind and key of the infrastructure object of a Machine or a Cluster.
     async fn infrastructure_of(&self, kind: &str, key: &Key) -> Option<(String, Key)> {
-        let cache = &self.0.clusters.management;
+        let cache = &self.shared.clusters.management;
         let mut owners = ["Machine", "Cluster"].into_iter();
         let owner = owners.find(|owner| kind.starts_with(&owner.to_ascii_lowercase()))?;
         let found = cache.discover(core::GROUP, owner, &core::VERSIONS).await;
         let resource = found.ok()?.resource;
-        let home = self.0.shard.namespace.as_deref();
-        let is_in_reach = home.is_none_or(|home| home == &*key.namespace);
-        if !is_called(&resource, kind) || !is_object_name(&key.name) || !is_in_reach {
+        let watched = self.shared.shard.namespace.as_deref();
+        let is_watched = watched.is_none_or(|watched| watched == &*key.namespace);
+        if !is_named(&resource, kind) || !is_object_name(&key.name) || !is_watched {
             return None;
         }
         let owner: Value = Tracker::default()
@@ -188,22 +193,22 @@ impl Inquiries {
     }
 }
 
-/// `typed` is in lower case.
-fn is_called(resource: &Resource, typed: &str) -> bool {
+/// Says whether `typed`, which is in lower case, is the kind or the plural of `resource`.
+fn is_named(resource: &Resource, typed: &str) -> bool {
     let (name, group) = typed.split_once('.').unwrap_or((typed, &resource.group));
     group == resource.group
         && (name == resource.plural || name.eq_ignore_ascii_case(&resource.kind))
 }
 
 impl Reconciler for Inquiries {
-    type ObjectState = Option<FirstSight>;
+    type ObjectState = Option<FirstSeen>;
 
     fn concurrency(&self) -> usize {
         2
     }
 
     async fn reconcile(&self, turn: Turn<'_, Self::ObjectState>) -> Next {
-        self.turn(turn).await.unwrap_or_else(|error| {
+        self.handle(turn).await.unwrap_or_else(|error| {
             tracing::debug!(%error, "an Inquiry was not answered");
             Next::RETRY
         })

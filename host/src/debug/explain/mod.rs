@@ -1,6 +1,6 @@
-//! What a host keeps and answers for `capwasm explain`.
+//! `capwasm explain`: what a host remembers of each pass, and how it is asked and answers.
 
-pub mod directory;
+pub mod ask;
 pub mod explanation;
+pub mod history;
 pub mod inquiries;
-pub mod journal;

@@ -1,6 +1,7 @@
-//! Records passes, and stores the recordings.
+//! Records passes, stores the recordings, and replays them for `capwasm replay`.
 
-pub mod layer;
 pub mod recorder;
 pub mod recording;
+mod replay;
+pub mod replay_report;
 pub mod store;

@@ -1,6 +1,6 @@
-//! Every input and effect of one pass, and the Secret that keeps an object's passes.
+//! The format of a recorded pass, and of the Secret that keeps an object's recorded passes.
 //!
-//! Users keep these, so the serde names here and in [`super::call`] are a format.
+//! Users keep these files, so the serde names here and in [`crate::sandbox::call`] must not change.
 
 use anyhow::{Context, ensure};
 use base64::Engine;
@@ -22,20 +22,20 @@ use crate::util::format_version::Format;
 use crate::util::redact::Redactor;
 use crate::util::units::Size;
 
-/// On an object, with the value `true`.
+/// An object's passes are recorded while it has this annotation with the value `true`.
 pub const ANNOTATION: &str = "capwasm.cluster.x-k8s.io/record";
-/// On the Secret, with the plugin's name.
+/// The label of a recording's Secret. Its value is the plugin's name.
 pub const LABEL: &str = "capwasm.cluster.x-k8s.io/recording-of";
 pub const SECRET_TYPE: &str = "capwasm.cluster.x-k8s.io/recording";
 
-/// Of one pass's calls and answers, before compression.
-pub const LARGEST_PASS: Size = Size(16 * 1024 * 1024);
-/// Of an object's compressed passes, which a Secret must hold.
-const LARGEST_SECRET: Size = Size(768 * 1024);
-const MOST_PASSES: usize = 20;
-/// JSON can take six bytes for one.
-const LARGEST_TEXT: Size = Size(8 * LARGEST_PASS.0);
-const FAILED: &str = "-failed";
+/// The limit on one pass's calls and answers, before compression.
+pub const MAX_PASS_SIZE: Size = Size(16 * 1024 * 1024);
+/// The limit on an object's compressed passes, which must fit into one Secret.
+const MAX_SECRET_SIZE: Size = Size(768 * 1024);
+const MAX_PASSES: usize = 20;
+/// The limit on a decompressed pass. Escaping in JSON can turn one byte into six.
+const MAX_JSON_SIZE: Size = Size(8 * MAX_PASS_SIZE.0);
+const FAILED_SUFFIX: &str = "-failed";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,9 +49,9 @@ pub struct Recording {
     pub began: Timestamp,
     pub ambient: Readings,
     pub exchanges: Vec<Exchange>,
-    /// So many of them were made by the host, in case another build wants their answers.
+    /// How many of the first exchanges the host made itself, in case another build wants their answers.
     pub prelude: usize,
-    /// None if the pass was too large to keep whole, or ended for want of the host's memory.
+    /// This is `None` if the pass was too large to keep whole, or if the host ran out of memory.
     pub ending: Option<Ending>,
     /// What a replay must not print.
     pub secrets: Redactor,
@@ -60,7 +60,7 @@ pub struct Recording {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
     pub call: Call,
-    /// None if the pass ran out of time while it waited for this.
+    /// This is `None` if the pass ran out of time while it waited for the answer.
     pub answer: Option<CallResult<Reply>>,
 }
 
@@ -71,16 +71,16 @@ pub fn secret_name(plugin: &str, controller: &str, key: &Key) -> String {
 }
 
 impl Recording {
-    /// A merge patch for the `data` of a Secret that adds this pass. The oldest passes
-    /// make room, and those that failed do so last.
+    /// Returns the merge patch that adds this pass to the `data` of a Secret. The oldest passes are
+    /// dropped to make room, and failed passes are dropped last.
     pub fn added_to(mut self, data: &Value) -> Value {
         let has_failed = !matches!(&self.ending, Some(Ending::Returned(it)) if !it.is_failure());
-        let name =
-            format!("{:020}", self.began.as_microsecond()) + if has_failed { FAILED } else { "" };
+        let name = format!("{:020}", self.began.as_microsecond())
+            + if has_failed { FAILED_SUFFIX } else { "" };
         let packed = loop {
             let json = serde_json::to_vec(&self).expect("its keys are all strings");
             let packed = zstd::bulk::compress(&json, 0).expect("compressing in memory");
-            if packed.len() <= LARGEST_SECRET.0 {
+            if packed.len() <= MAX_SECRET_SIZE.0 {
                 break packed;
             }
             self.ending = None;
@@ -91,18 +91,18 @@ impl Recording {
         };
         let mut patch = Value::from_iter([(name, BASE64_STANDARD.encode(&packed))]);
         let mut earlier = Vec::from_iter(data.as_object().into_iter().flatten());
-        earlier.sort_by_key(|(name, _)| (name.ends_with(FAILED), *name));
+        earlier.sort_by_key(|(name, _)| (name.ends_with(FAILED_SUFFIX), *name));
         let mut size = packed.len();
         for (kept, (name, entry)) in earlier.into_iter().rev().enumerate() {
             size += decode(entry).unwrap_or_default().len();
-            if size > LARGEST_SECRET.0 || kept + 1 >= MOST_PASSES {
+            if size > MAX_SECRET_SIZE.0 || kept + 1 >= MAX_PASSES {
                 patch[name] = Value::Null;
             }
         }
         patch
     }
 
-    /// The passes in a Secret, the oldest first. Each is unpacked when it is asked for.
+    /// Returns the passes in a Secret, the oldest first. Each is decompressed on demand.
     pub fn all_in(
         secret: &Value,
     ) -> anyhow::Result<impl ExactSizeIterator<Item = anyhow::Result<Self>>> {
@@ -124,13 +124,13 @@ impl Recording {
         }
         let packed = decode(entry).context("it is not Base64")?;
         let decoder = zstd::Decoder::with_buffer(&packed[..])?;
-        let json = LARGEST_TEXT.read_past(decoder).context("it is damaged")?;
+        let json = MAX_JSON_SIZE.read_past(decoder).context("it is damaged")?;
         ensure!(
-            json.len() <= LARGEST_TEXT.0,
+            json.len() <= MAX_JSON_SIZE.0,
             "it is larger than any recording"
         );
         serde_json::from_slice::<Versioned>(&json)?;
-        // Only the place: serde's message can quote a secret.
+        // The error names only the position, because serde's message can quote a secret.
         serde_json::from_slice(&json)
             .map_err(|error| anyhow::anyhow!("it is no recording, from byte {}", error.column()))
     }
@@ -185,13 +185,13 @@ pub mod tests {
         let failure = pass(0, Outcome::retry(Cause::new("Broken", "")), &[8]);
         let later = (1..=30).map(|second| pass(second, Outcome::Done, &[]));
         let kept = stored([failure.clone()].into_iter().chain(later));
-        assert_eq!((kept.len(), &kept[0]), (MOST_PASSES, &failure));
+        assert_eq!((kept.len(), &kept[0]), (MAX_PASSES, &failure));
         assert_eq!(kept[1].began.as_second(), 12);
     }
 
     #[test]
     fn large_passes_push_others_out_and_one_too_large_loses_its_end() {
-        let third = LARGEST_SECRET.0 / 3;
+        let third = MAX_SECRET_SIZE.0 / 3;
         let kept = stored((0..4).map(|second| pass(second, Outcome::Done, &[third])));
         assert_eq!(
             Vec::from_iter(kept.iter().map(|it| it.began.as_second())),
@@ -202,7 +202,7 @@ pub mod tests {
     }
 
     #[test]
-    fn what_cannot_be_read_says_why() {
+    fn an_unreadable_entry_says_why() {
         let packed =
             |text: &str| BASE64_STANDARD.encode(zstd::encode_all(text.as_bytes(), 0).unwrap());
         for (entry, expected) in [

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
@@ -9,21 +11,53 @@ use super::recording::{LABEL, Recording, SECRET_TYPE, secret_name};
 use crate::kube::cache::{Cache, Object, Operation, Read, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, Code};
+use crate::kube::events::{Event, Notice, Reference, Repeat};
 use crate::kube::field_path::Projection;
 use crate::kube::selection::{Key, Operator, Predicate, Selection};
+use crate::reconcile::shared::Shared;
 
-/// Whoever can annotate an object can ask for a Secret, which takes up to 768 KiB of etcd.
-const MOST_SECRETS: usize = 128;
-const MOST_OF_A_NAMESPACE: usize = 8;
-/// The last places are only for the first recording of a namespace.
-const RESERVED_FOR_FIRSTS: usize = 48;
+/// Anyone who can annotate an object can ask for a Secret, which takes up to 768 KiB of etcd.
+const MAX_SECRETS: usize = 128;
+const MAX_SECRETS_PER_NAMESPACE: usize = 8;
+/// How many of [`MAX_SECRETS`] are kept for namespaces that have no recording yet.
+const RESERVED_SECRETS: usize = 48;
 const SUBJECT_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/subject";
 
-/// It is held from counting the Secrets until a new one is in the cache.
-static COUNTING: Mutex<()> = Mutex::const_new(());
+/// This is held from counting the Secrets until a new one is in the cache.
+static CREATION_LOCK: Mutex<()> = Mutex::const_new(());
 
-/// Returns the Secret's key.
-pub async fn keep(cache: &Arc<Cache>, namespace: &str, recording: Recording) -> CallResult<Key> {
+/// Adds `recording` to the Secret of `subject`, and returns the Secret's key. A failure is logged,
+/// and shown as a Warning on the subject.
+pub async fn save_or_warn(
+    shared: &Shared,
+    resource: &Arc<Resource>,
+    subject: &Key,
+    recording: Recording,
+) -> Option<Key> {
+    let cache = &shared.clusters.management;
+    let error = match save(cache, &shared.plugin_namespace, recording).await {
+        Ok(secret) => return Some(secret),
+        Err(error) => error,
+    };
+    tracing::warn!(%error, "the pass was not recorded");
+    let message = match error.code {
+        Code::TooLarge => error.message,
+        // Any other error is about the plugin namespace, which a tenant must not see.
+        _ => "the recording could not be stored; the host's log says why".into(),
+    };
+    let event = Event {
+        warning: true,
+        reason: "NotRecorded".into(),
+        message,
+    };
+    let about = Reference::to(resource, &*cache.peek(resource, subject)?);
+    shared
+        .recorder
+        .record(Notice { about, event }, &"capwasm".into(), Repeat::Reminder);
+    None
+}
+
+async fn save(cache: &Arc<Cache>, namespace: &str, recording: Recording) -> CallResult<Key> {
     let subject = Key::parse(&recording.object);
     let name = secret_name(&recording.plugin, &recording.controller, &subject);
     let key = Key::new(namespace, &name);
@@ -41,19 +75,24 @@ pub async fn keep(cache: &Arc<Cache>, namespace: &str, recording: Recording) -> 
         };
         return write(cache, key, patch).await;
     }
-    let metadata = json!({
-        "name": key.name,
-        "labels": {LABEL: recording.plugin},
-        "annotations": {SUBJECT_ANNOTATION: format!("{} {subject}", recording.controller)},
+    let described = format!("{} {subject}", recording.controller);
+    let mut secret = json!(Secret {
+        metadata: ObjectMeta {
+            name: Some(name),
+            labels: Some([(LABEL.into(), recording.plugin.clone())].into()),
+            annotations: Some([(SUBJECT_ANNOTATION.into(), described)].into()),
+            ..ObjectMeta::default()
+        },
+        type_: Some(SECRET_TYPE.into()),
+        ..Secret::default()
     });
-    let data = recording.added_to(&Value::Null);
-    let secret = json!({"metadata": metadata, "type": SECRET_TYPE, "data": data});
-    let _counting = COUNTING.lock().await;
+    secret["data"] = recording.added_to(&Value::Null);
+    let _creating = CREATION_LOCK.lock().await;
     check_room(&all_secrets(cache, namespace).await?, &subject.namespace)?;
     write(cache, key, Operation::Create(secret)).await
 }
 
-/// This and [`write`] have trackers of their own, or each recording would wake its subject.
+/// This and [`write`] have trackers of their own, or each recording would queue its subject again.
 async fn all_secrets(cache: &Arc<Cache>, namespace: &str) -> CallResult<Vec<Arc<Object>>> {
     let all = Selection {
         namespace: Some(namespace.into()),
@@ -93,8 +132,8 @@ fn check_room(secrets: &[Arc<Object>], namespace: &str) -> CallResult<()> {
 }
 
 fn has_room(ours: usize, all: usize) -> bool {
-    let reserved = if ours == 0 { 0 } else { RESERVED_FOR_FIRSTS };
-    ours < MOST_OF_A_NAMESPACE && all + reserved < MOST_SECRETS
+    let reserved = if ours == 0 { 0 } else { RESERVED_SECRETS };
+    ours < MAX_SECRETS_PER_NAMESPACE && all + reserved < MAX_SECRETS
 }
 
 #[cfg(test)]
@@ -102,7 +141,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn namespaces_that_take_all_they_can_leave_a_place_for_dozens_more() {
+    fn namespaces_that_take_all_they_can_leave_room_for_dozens_more() {
         let mut taken: Vec<usize> = Vec::new();
         for _ in 0..100 {
             let others: usize = taken.iter().sum();

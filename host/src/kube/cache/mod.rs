@@ -8,7 +8,6 @@
 mod accounting;
 mod body_cache;
 mod cluster;
-mod dry_run;
 mod index;
 mod interest;
 mod left_out;
@@ -29,13 +28,13 @@ mod write_through;
 mod tests;
 
 pub use cluster::{Cache, Scope};
-pub use dry_run::{DryRun, Planned};
 pub use interest::{Interest, Watched};
 pub use named_watch::NamedWatch;
 pub use object::Object;
 pub use quotas::{CacheLimits, Quotas};
 pub use store::{Feed, Observer, Store, no_room_for};
 pub use table::Change;
-pub use tracker::{Freshness, Read, Subscriptions, Tracker};
+pub use tracker::{AwaitedServers, Freshness, Interceptor, Read, Subscriptions, Tracker};
+pub use views::fingerprint;
 pub use workload_clusters::Workloads;
 pub use write_through::{Operation, Stored, Write};

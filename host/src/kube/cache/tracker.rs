@@ -8,13 +8,11 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::cluster::Cache;
-use super::dry_run::DryRun;
 use super::interest::Interest;
 use super::object::Object;
 use super::read_set::ReadSet;
 use super::store::{Store, Subscription};
 use super::write_through::{Stored, Write};
-use crate::debug::effect::{Effect, Interrupter, Sort};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, Code};
 use crate::kube::field_path::Projection;
@@ -22,7 +20,6 @@ use crate::kube::quota::Account;
 use crate::kube::selection::{Key, Selection, Window};
 use crate::kube::tenant;
 use crate::kube::trigger::{Registration, Trigger};
-use crate::reconcile::http::origins::Unanswered;
 
 /// How long a read waits for a workload cluster's first list. The list goes on in
 /// the background, and wakes the reader when it is done.
@@ -57,29 +54,51 @@ impl Read<'_> {
     }
 }
 
+/// Stands between a [`Tracker`] and the cluster, and can refuse its reads or take over its writes.
+#[async_trait::async_trait]
+pub trait Interceptor: Send + Sync {
+    /// An error is returned in place of the read.
+    fn before_read(&self, _: &Cache, _: &Resource, _: &Selection) -> CallResult<()> {
+        Ok(())
+    }
+
+    /// Handles a write. [`Tracker::send`] passes it on to the API server.
+    async fn write(
+        &self,
+        tracker: &mut Tracker,
+        cache: &Arc<Cache>,
+        write: Write,
+    ) -> CallResult<Stored>;
+}
+
+/// Servers other than an API server, which did not answer during a pass.
+pub trait AwaitedServers: Send + Sync {
+    /// Has `trigger` fired when one of them recovers, for as long as `self` is kept.
+    fn fire_on_recovery(&mut self, trigger: &Trigger);
+}
+
+/// Makes the reads and writes of one pass, and remembers them for [`Subscriptions::renew`].
 #[derive(Default)]
 pub struct Tracker {
     reads: ReadSet,
-    /// It is set while a plugin reads, as opposed to the host.
+    /// The account of the plugin that is reading. It is `None` while the host reads.
     plugin: Option<Account>,
     /// The workload cluster that was used, and whether it failed to answer.
     workload: Option<(Arc<Cache>, bool)>,
-    pub unanswered: Unanswered,
+    awaited: Option<Box<dyn AwaitedServers>>,
     writes: Vec<JoinHandle<()>>,
-    /// With one, writes go there and are not sent.
-    pub dry_run: Option<DryRun>,
-    pub interrupter: Option<Arc<dyn Interrupter>>,
-    /// For `capwasm check`: other holders of the subject's provider ID go unseen, as they do in
-    /// another management cluster.
-    pub overlooks_other_holders: bool,
+    interceptor: Option<Arc<dyn Interceptor>>,
 }
 
 impl Tracker {
-    pub fn rehearsing() -> Self {
-        Self {
-            dry_run: Some(DryRun::default()),
-            ..Self::default()
-        }
+    /// Sends all later reads and writes through `interceptor`.
+    pub fn intercept(&mut self, interceptor: Arc<dyn Interceptor>) {
+        self.interceptor = Some(interceptor);
+    }
+
+    /// Has the subject queued again when one of `servers` recovers.
+    pub fn wait_for(&mut self, servers: impl AwaitedServers + 'static) {
+        self.awaited = Some(Box::new(servers));
     }
 
     /// Has a plugin's account pay for the reads from now on, or with `None` the host.
@@ -139,7 +158,7 @@ impl Tracker {
         mut read: Read<'_>,
     ) -> CallResult<Vec<Arc<Object>>> {
         self.used(cache, cache.api.check().await)?;
-        self.check_unrehearsed(cache, resource, &read.selection)?;
+        self.before_read(cache, resource, &read.selection)?;
         let namespace = read.selection.namespace.as_ref();
         let store = match &self.plugin {
             Some(plugin) => cache.store_for(plugin, resource, namespace)?,
@@ -199,14 +218,17 @@ impl Tracker {
         }
     }
 
-    /// Fails if a write that was only rehearsed would have changed `selection`.
-    pub fn check_unrehearsed(
-        &mut self,
+    /// Asks the interceptor about a read. A caller that reads `cache` directly must call this.
+    pub fn before_read(
+        &self,
         cache: &Cache,
         resource: &Resource,
         selection: &Selection,
     ) -> CallResult<()> {
-        (self.dry_run.as_mut()).map_or(Ok(()), |it| it.check_read(cache, resource, selection))
+        match &self.interceptor {
+            Some(interceptor) => interceptor.before_read(cache, resource, selection),
+            None => Ok(()),
+        }
     }
 
     /// Reads on past hidden objects, so that a short page always means the end.
@@ -230,22 +252,17 @@ impl Tracker {
         }
     }
 
-    /// The write goes on, and enters the cache, even if this future is dropped.
+    /// Makes a write, whose reply is in the cache when this returns. Once it has been sent, the
+    /// write goes on and enters the cache even if this future is dropped.
     pub async fn write(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
-        if let Some(dry_run) = &mut self.dry_run {
-            return dry_run.write(cache, write).await;
+        match self.interceptor.clone() {
+            Some(interceptor) => interceptor.write(self, cache, write).await,
+            None => self.send(cache, write).await,
         }
-        let Some(interrupter) = self.interrupter.clone() else {
-            return self.send(cache, write).await;
-        };
-        let (summary, sort) = (write.summary(), Sort::Write);
-        interrupter.before(Effect { summary, sort }).await;
-        let result = self.send(cache, write).await;
-        interrupter.after(result.is_ok()).await;
-        result
     }
 
-    async fn send(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
+    /// Makes a write without the interceptor. Only an [`Interceptor`] should call this.
+    pub async fn send(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
         let (sender, receiver) = oneshot::channel();
         let (task_cache, resource) = (Arc::clone(cache), Arc::clone(&write.resource));
         self.writes.retain(|write| !write.is_finished());
@@ -299,7 +316,7 @@ pub struct Subscriptions {
     reads: Vec<Subscription>,
     /// Keeps the connection, and so its watches, alive.
     workload: Option<(Arc<Cache>, Option<Registration>)>,
-    unanswered: Unanswered,
+    awaited: Option<Box<dyn AwaitedServers>>,
 }
 
 impl Subscriptions {
@@ -328,9 +345,11 @@ impl Subscriptions {
                 (cache, waiting)
             });
         }
-        // Earlier origins are not kept, or one whose grant is gone would still be probed.
-        self.unanswered = tracker.unanswered;
-        self.unanswered.fire_on_recovery(trigger);
+        // Earlier servers are not kept, or one whose grant is gone would still be probed.
+        self.awaited = tracker.awaited;
+        if let Some(servers) = &mut self.awaited {
+            servers.fire_on_recovery(trigger);
+        }
         let mut previous = std::mem::take(&mut self.reads);
         previous.retain(|subscription| !subscription.store.is_retired());
         let surplus = if failed && !tracker.reads.lacked_room {

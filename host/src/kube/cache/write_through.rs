@@ -56,26 +56,6 @@ pub(super) struct Written {
 }
 
 impl Write {
-    /// It names fields, and no values.
-    pub(super) fn summary(&self) -> String {
-        let (kind, key) = (&self.resource.kind, &self.key);
-        match &self.operation {
-            Operation::Create(_) => format!("create {kind} {key}"),
-            Operation::Delete { .. } => format!("delete {kind} {key}"),
-            Operation::Patch { patch, .. } => {
-                let parts = patch.as_object().into_iter().flatten();
-                let fields = parts.flat_map(|(part, fields)| match fields.as_object() {
-                    Some(fields) => fields
-                        .keys()
-                        .map(|field| format!("{part}.{field}"))
-                        .collect(),
-                    None => vec![part.clone()],
-                });
-                format!("patch {kind} {key}: {}", Vec::from_iter(fields).join(", "))
-            }
-        }
-    }
-
     pub(super) async fn perform(&self, cache: &Cache) -> CallResult<Written> {
         let before = cache.peek(&self.resource, &self.key);
         let (reply, deleted_uid) = match cache.api.send(self.request()).await {

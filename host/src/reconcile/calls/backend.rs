@@ -11,7 +11,7 @@ use crate::sandbox::call::HttpResponse;
 
 /// How the backend has answered one pass.
 #[derive(Clone, Copy, Default)]
-pub struct Answers {
+pub struct BackendHealth {
     /// The plugin has said that it cannot ask, or has met another installation.
     pub(super) is_reported_unavailable: bool,
     was_refused: bool,
@@ -19,7 +19,7 @@ pub struct Answers {
     is_last_unanswered: bool,
 }
 
-impl Answers {
+impl BackendHealth {
     pub(super) fn note(&mut self, result: &CallResult<HttpResponse>) {
         self.is_last_unanswered = false;
         match result.as_ref().map(|it| it.status).map_err(|it| it.code) {
@@ -32,14 +32,14 @@ impl Answers {
         }
     }
 
-    fn show_outage(self) -> bool {
+    fn is_down(self) -> bool {
         self.is_reported_unavailable
             || self.is_last_unanswered
             || (self.was_refused && !self.was_served)
     }
 
-    pub fn show_service(self) -> bool {
-        self.was_served && !self.show_outage()
+    pub fn is_up(self) -> bool {
+        self.was_served && !self.is_down()
     }
 }
 
@@ -48,9 +48,9 @@ impl HostState {
     pub fn keeps_last_known_state(&self) -> bool {
         let is_outage = match self.subject.binding.spec.role {
             Role::InfraMachine => {
-                is_provisioned(self.subject.staged.base()) && self.answers.show_outage()
+                is_provisioned(self.subject.staged.base()) && self.backend.is_down()
             }
-            Role::Plain => self.answers.is_reported_unavailable,
+            Role::Plain => self.backend.is_reported_unavailable,
             Role::InfraCluster => false,
         };
         is_outage
@@ -70,8 +70,8 @@ impl HostState {
     pub(super) fn check_backend(&mut self, id: &str) -> CallResult<bool> {
         match annotation(self.subject.staged.wanted(), BACKEND) {
             Some(recorded) if recorded != id => {
-                self.answers.is_reported_unavailable = true;
-                Err(Code::WrongBackend.because(self.presentable(format!(
+                self.backend.is_reported_unavailable = true;
+                Err(Code::WrongBackend.because(self.sanitize(format!(
                     "the backend that answers is {id}, but {recorded} holds what was made; put \
                      the credentials right, or remove the annotation {BACKEND} if that one is \
                      gone permanently"
@@ -100,7 +100,7 @@ mod tests {
             (&[silence, Ok(200)], false),
             (&[Err(Code::Invalid)], false),
         ] {
-            let mut answers = Answers::default();
+            let mut health = BackendHealth::default();
             for result in results {
                 let response = |status| HttpResponse {
                     status,
@@ -108,9 +108,9 @@ mod tests {
                     headers: Vec::new(),
                     body: Vec::new(),
                 };
-                answers.note(&result.map(response).map_err(|code| code.because("")));
+                health.note(&result.map(response).map_err(|code| code.because("")));
             }
-            assert_eq!(answers.show_outage(), is_outage, "{results:?}");
+            assert_eq!(health.is_down(), is_outage, "{results:?}");
         }
     }
 }

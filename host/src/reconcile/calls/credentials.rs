@@ -56,7 +56,7 @@ pub async fn hold_for(
 impl HostState {
     pub(super) async fn hold_credentials(&mut self) -> CallResult<()> {
         // Without a finalizer nothing is cleaned up, so nothing can be stranded.
-        if self.subject.binding.spec.finalizer.is_none() || self.tracker.dry_run.is_some() {
+        if self.subject.binding.spec.finalizer.is_none() || !self.options.tracks_secret_use {
             return Ok(());
         }
         let mut secrets = std::mem::take(&mut self.credentials.read);

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::backend::Answers;
+use super::backend::BackendHealth;
 use super::credentials::Credentials;
 use super::environment::{Clusters, Environment};
-use super::ownership::Refusal;
 use super::sharing::Denials;
 use super::target::{check_text_size, json_object};
 use crate::capi::conditions::{self, Condition};
@@ -14,18 +13,22 @@ use crate::capi::context::Context;
 use crate::capi::core::Relative;
 use crate::capi::gates::data_secret_name;
 use crate::capi::outcome::Phase;
+use crate::capi::ownership::lookup::Refusal;
 use crate::capi::results::{self, ContractResult};
 use crate::capi::subject::Subject;
-use crate::debug::explain::explanation::RIVAL_WITHOUT_NAMES;
 use crate::kube::cache::{Freshness, Tracker};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::events::{Event, Notice, Reference};
 use crate::kube::protected::check_secret;
 use crate::kube::side::Side;
+use crate::reconcile::assignment::Assignment;
+use crate::reconcile::http::origins::Unanswered;
 use crate::reconcile::metrics::revision::RevisionMetrics;
-use crate::reconcile::supervisor::RivalCheck;
-use crate::sandbox::call::{Call, HostCalls, Level, Query, Reply};
+use crate::reconcile::pass::PassOptions;
+use crate::reconcile::shared::Shared;
+use crate::reconcile::supervisor::{RIVAL_WITHOUT_NAMES, RivalCheck};
+use crate::sandbox::call::{Call, HostCalls, HttpResponse, Level, Query, Reply};
 use crate::util::base64_bytes::decode;
 use crate::util::clock::since_epoch;
 use crate::util::redact::Redactor;
@@ -40,6 +43,7 @@ pub struct HostState {
     pub tracker: Tracker,
     pub phase: Phase,
     pub lane: usize,
+    pub options: PassOptions,
     /// The plugin has not run on the subject before, in this process.
     pub is_first_pass: bool,
     /// The pass's events, which are sent when it ends.
@@ -48,16 +52,19 @@ pub struct HostState {
     /// Whether the management cluster refused the host something that was granted.
     pub lacked_rbac: bool,
     pub redactor: Redactor,
-    pub answers: Answers,
+    pub backend: BackendHealth,
+    pub unanswered: Unanswered,
+    /// If this is set, every HTTP request gets it as its answer, and none is sent.
+    pub fixed_http_response: Option<CallResult<HttpResponse>>,
     pub credentials: Credentials,
     pub denials: Denials,
     /// A provider ID that the pass has reported, and why it is not the subject's.
     pub refusal: Option<(String, Refusal)>,
-    /// The namespace that the last query was confined to, if any.
+    /// The namespace that the latest call was confined to, if it had a query.
     pub queried_namespace: Option<Arc<str>>,
     pub(super) clusters: Arc<Clusters>,
     pub environment: Arc<Environment>,
-    pub(super) context: Context,
+    pub context: Context,
     rivals: Arc<dyn RivalCheck>,
     pub metrics: Arc<RevisionMetrics>,
 }
@@ -68,6 +75,7 @@ impl HostCalls for HostState {
         let is_remote = call
             .query()
             .is_some_and(|query| query.side == Side::Workload);
+        self.queried_namespace = None;
         let result = self.answer(call).await;
         if let Err(error) = &result {
             self.metrics.call_failed(error.code);
@@ -84,31 +92,33 @@ impl HostCalls for HostState {
 
 impl HostState {
     pub fn new(
-        clusters: Arc<Clusters>,
-        environment: Arc<Environment>,
-        rivals: Arc<dyn RivalCheck>,
-        metrics: Arc<RevisionMetrics>,
+        shared: &Shared,
+        assignment: &Assignment,
         subject: Subject,
         context: Context,
         tracker: Tracker,
     ) -> Self {
+        let environment = Arc::clone(&assignment.revision.environment);
         Self {
             redactor: environment.redactor.clone(),
             phase: Phase::Normal,
             lane: 0,
+            options: PassOptions::ALL,
             is_first_pass: false,
             notices: Vec::new(),
             requeue_after: None,
             lacked_rbac: false,
-            answers: Answers::default(),
+            backend: BackendHealth::default(),
+            unanswered: Unanswered::default(),
+            fixed_http_response: None,
             credentials: Credentials::default(),
             denials: Denials::default(),
             refusal: None,
             queried_namespace: None,
-            clusters,
+            clusters: Arc::clone(&shared.clusters),
             environment,
-            rivals,
-            metrics,
+            rivals: Arc::clone(&assignment.rivals),
+            metrics: Arc::clone(&assignment.metrics),
             subject,
             context,
             tracker,
@@ -116,7 +126,7 @@ impl HostState {
     }
 
     /// Makes a plugin's text fit to be shown on an object.
-    pub fn presentable(&self, message: String) -> String {
+    pub fn sanitize(&self, message: String) -> String {
         // Hiding takes long in a long text. A URL that this cuts is far beyond what is shown.
         let message = shorten(self.redactor.clean(message), 16 * PLUGIN_MESSAGE_BYTES);
         shorten(
@@ -188,12 +198,12 @@ impl HostState {
             Call::SetBackend(id) => self.set_backend(id).map(nothing),
             Call::CheckBackend(id) => self.check_backend(&id).map(Reply::Flag),
             Call::ReportBackendUnavailable => {
-                self.answers.is_reported_unavailable = true;
+                self.backend.is_reported_unavailable = true;
                 Ok(Reply::Nothing)
             }
             Call::SetReader(reader) => self.set_reader(reader).await.map(nothing),
             Call::Save => {
-                self.vet_provider_id().await?;
+                self.check_provider_id().await?;
                 self.subject.save(&mut self.tracker).await.map(nothing)
             }
             Call::SetCondition(condition) => self.set_condition(condition).map(nothing),
@@ -281,7 +291,7 @@ impl HostState {
     }
 
     fn set_condition(&mut self, mut condition: Condition) -> CallResult<()> {
-        condition.message = self.presentable(condition.message);
+        condition.message = self.sanitize(condition.message);
         condition.reason = shorten(self.redactor.clean(condition.reason), REASON_BYTES);
         self.subject.staged.set_condition(condition.clone())?;
         if !conditions::are_supported(&self.subject.binding.shape) {
@@ -298,7 +308,7 @@ impl HostState {
         let is_provider_id = matches!(result, ContractResult::ProviderId(_));
         if let ContractResult::TerminalFailure { reason, message } = &mut result {
             *reason = self.redactor.clean(std::mem::take(reason));
-            *message = self.presentable(std::mem::take(message));
+            *message = self.sanitize(std::mem::take(message));
         }
         let Subject {
             binding, staged, ..
@@ -306,7 +316,7 @@ impl HostState {
         let patch = results::patch_for(result, binding.spec.role, &binding.shape, staged.wanted())?;
         self.subject.stage(&patch)?;
         if is_provider_id {
-            self.vet_provider_id().await?;
+            self.check_provider_id().await?;
         }
         Ok(())
     }
@@ -318,7 +328,7 @@ impl HostState {
         };
         let event = Event {
             reason: shorten(self.redactor.clean(event.reason), REASON_BYTES),
-            message: self.presentable(event.message),
+            message: self.sanitize(event.message),
             ..event
         };
         self.notices

@@ -15,15 +15,11 @@ impl HostState {
             let stored = self.subject.store_records(&mut self.tracker).await;
             stored.map_err(|error| Code::NotSent.because(error.message))?;
         }
-        let interrupter = self.tracker.interrupter.as_ref();
-        let result = match interrupter.and_then(|it| it.substitute_response()) {
-            Some(result) => result,
-            None => {
-                let unanswered = &mut self.tracker.unanswered;
-                self.environment.send(request, unanswered).await
-            }
+        let result = match &self.fixed_http_response {
+            Some(response) => response.clone(),
+            None => self.environment.send(request, &mut self.unanswered).await,
         };
-        self.answers.note(&result);
+        self.backend.note(&result);
         match &result {
             Ok(response) => self.metrics.http_call(Some(response.status)),
             Err(error) if matches!(error.code, Code::NotGranted | Code::Invalid) => {}
@@ -35,7 +31,7 @@ impl HostState {
 
 impl Environment {
     /// The checks that need no network.
-    pub fn vet(&self, request: HttpRequest) -> CallResult<Prepared> {
+    pub fn check_request(&self, request: HttpRequest) -> CallResult<Prepared> {
         let request = Prepared::new(request)?;
         self.authority.check_origin(&request.origin)?;
         if request.skips_verification() {
@@ -50,7 +46,7 @@ impl Environment {
         unanswered: &mut Unanswered,
     ) -> CallResult<HttpResponse> {
         // Before resolving, because a DNS query can carry data out as well.
-        let request = self.vet(request)?;
+        let request = self.check_request(request)?;
         let addresses = request.resolve().await?;
         for &address in &addresses {
             self.authority.check_address(&request.origin, address)?;

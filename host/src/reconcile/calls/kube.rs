@@ -298,7 +298,8 @@ impl HostState {
         cached: Option<Arc<Object>>,
     ) -> CallResult<Arc<Object>> {
         let whole = Selection::one(key, Projection::default());
-        (self.tracker).check_unrehearsed(&target.cache, &target.resource, &whole)?;
+        self.tracker
+            .before_read(&target.cache, &target.resource, &whole)?;
         let found = match cached {
             Some(cached) => Ok(Some(cached)),
             None => target.cache.fetch(&target.resource, key).await,

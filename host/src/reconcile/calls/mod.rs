@@ -8,7 +8,6 @@ pub mod host_state;
 pub mod http;
 pub mod kube;
 pub mod memo;
-pub mod ownership;
 pub mod proof;
 pub mod protection;
 pub mod reader;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::host_state::HostState;
-use super::ownership::Ownership;
 use crate::capi::controller_spec::Role;
 use crate::capi::outcome::Phase;
+use crate::capi::ownership::lookup::Ownership;
 use crate::capi::ownership::mark::Mark;
 use crate::capi::ownership::{Claim, HOLDER, MARK, NOT_OWNER, SEAL, Title};
 use crate::capi::results::provider_id;
@@ -41,7 +41,7 @@ impl HostState {
         let Err(mut error) = self.subject.claim().check_proof(what, mark, provider_id) else {
             return Ok(());
         };
-        error.message = self.presentable(error.message);
+        error.message = self.sanitize(error.message);
         // Only the administrator may learn whose it is.
         if let Some(mark) = mark.and_then(Mark::parse) {
             tracing::info!(%mark, "{}", error.message.replace(char::is_control, " "));
@@ -55,7 +55,7 @@ impl HostState {
     /// Checks a provider ID that the pass has staged. If another object holds it, all that
     /// is kept of the pass is that ID, by which later passes are refused: a plugin that finds
     /// machines by name would otherwise destroy this one with the subject.
-    pub async fn vet_provider_id(&mut self) -> CallResult<()> {
+    pub async fn check_provider_id(&mut self) -> CallResult<()> {
         let (binding, staged) = (Arc::clone(&self.subject.binding), &self.subject.staged);
         let id = provider_id(staged.wanted());
         let is_new = binding.spec.role == Role::InfraMachine && id != provider_id(staged.base());
@@ -68,7 +68,8 @@ impl HostState {
             claim.demote();
             let (cache, authority) = (&self.clusters.management, &self.environment.authority);
             let home = &authority.plugin_namespace;
-            match Ownership::of(&claim, &binding, &mut self.tracker, cache, home).await? {
+            let (tracker, compares_ids) = (&mut self.tracker, self.options.compares_provider_ids);
+            match Ownership::of(&claim, &binding, tracker, cache, home, compares_ids).await? {
                 Ownership::Owner(Title { mark, seal }) => {
                     let staged = &mut self.subject.staged;
                     staged.annotate(HOLDER, claim.holder_record(&mark));

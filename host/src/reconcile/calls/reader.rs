@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::json;
 
 use super::host_state::HostState;
 use super::target::invalid;
@@ -91,7 +92,14 @@ impl HostState {
         };
         match reader {
             Some(reader) => {
-                let owner = store.plugin_role(&authority.plugin_namespace).await?;
+                let name = plugin_role_name(&authority.plugin_name, &authority.plugin_namespace);
+                let owner = store.plugin_role(&name).await?;
+                // Without this, a pass during the uninstallation would leave a right behind.
+                if owner.is_none() && self.options.requires_plugin_role {
+                    return Err(Code::MissingRbac.because(format!(
+                        "a reader needs the ClusterRole {name}; apply the one that `capwasm pack` prints"
+                    )));
+                }
                 store.give(&reader, owner, &subject.uid).await
             }
             None => store.take_back().await,
@@ -142,10 +150,8 @@ struct RbacStore<'a> {
 }
 
 impl RbacStore<'_> {
-    /// A reference to the ClusterRole that was installed with the plugin. Without one nothing may
-    /// be given, or a pass during the uninstallation would leave a right behind.
-    async fn plugin_role(&mut self, plugin_namespace: &str) -> CallResult<Option<Value>> {
-        let name = plugin_role_name(self.rbac.plugin, plugin_namespace);
+    /// Returns a reference to the ClusterRole that was installed with the plugin, usually as `name`.
+    async fn plugin_role(&mut self, name: &str) -> CallResult<Option<OwnerReference>> {
         let cluster_roles = roles(ReaderScope::Cluster);
         // Kustomize can have renamed it, as it does for clusterctl.
         let labelled = Predicate::equals(&["metadata", "labels", PLUGIN_LABEL], self.rbac.plugin);
@@ -155,26 +161,14 @@ impl RbacStore<'_> {
             ..Selection::default()
         });
         let found = self.tracker.list(self.cache, &cluster_roles, read).await?;
-        if let Some(role) = found.iter().min_by_key(|role| *role.key.name != *name) {
-            return Ok(Some(owner_reference(
-                &cluster_roles,
-                &role.key.name,
-                &role.uid,
-            )));
-        }
-        // A dry run can be of a plugin that is not installed yet.
-        if self.tracker.dry_run.is_some() {
-            return Ok(None);
-        }
-        Err(Code::MissingRbac.because(format!(
-            "a reader needs the ClusterRole {name}; apply the one that `capwasm pack` prints"
-        )))
+        let role = found.iter().min_by_key(|role| *role.key.name != *name);
+        Ok(role.map(|role| owner_reference(&cluster_roles, &role.key.name, &role.uid)))
     }
 
     async fn give(
         &mut self,
         reader: &Reader,
-        owner: Option<Value>,
+        owner: Option<OwnerReference>,
         subject_uid: &str,
     ) -> CallResult<()> {
         let (roles, bindings) = (roles(self.rbac.scope()), bindings(self.rbac.scope()));

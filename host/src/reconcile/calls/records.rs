@@ -1,7 +1,6 @@
 //! Makes, reads and writes the host's [records](crate::capi::ownership::records).
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -13,48 +12,6 @@ use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
 use crate::kube::field_path::Projection;
 use crate::kube::selection::Key;
-
-const RETRY_INTERVAL: Duration = Duration::from_secs(5);
-
-/// Returns once the ConfigMap exists.
-pub async fn create_records(cache: Arc<Cache>, plugin_namespace: Arc<str>) {
-    let (resource, key) = (
-        Resource::config_maps(),
-        Key::new(&plugin_namespace, CONFIG_MAP),
-    );
-    let attempt = async || {
-        if cache.fetch(&resource, &key).await?.is_none() {
-            let object =
-                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CONFIG_MAP}});
-            let write = Write {
-                resource: resource.clone().into(),
-                key: key.clone(),
-                operation: Operation::Create(object),
-            };
-            Tracker::default().write(&cache, write).await?;
-        }
-        CallResult::Ok(())
-    };
-    while let Err(error) = attempt().await {
-        tracing::warn!(%error, "the ConfigMap {key} cannot be made yet");
-        tokio::time::sleep(RETRY_INTERVAL).await;
-    }
-}
-
-/// The ConfigMap's UID, which no tenant knows. This subscribes to nothing else of it.
-pub async fn records_uid(
-    tracker: &mut Tracker,
-    cache: &Arc<Cache>,
-    plugin_namespace: &str,
-) -> CallResult<Option<Box<str>>> {
-    let (resource, key) = (
-        Resource::config_maps(),
-        Key::new(plugin_namespace, CONFIG_MAP),
-    );
-    let uid = Projection::metadata(&["uid"]);
-    let found = tracker.get(cache, &resource, &key, uid, Freshness::Cached);
-    Ok(found.await?.map(|object| object.uid.clone()))
-}
 
 impl HostState {
     /// Records that the subject rests on another namespace's `secret` if that is open to it, or
@@ -104,7 +61,7 @@ impl HostState {
             },
         };
         // Nothing needs the entry yet, and a later pass tries again.
-        if self.tracker.dry_run.is_none()
+        if self.options.tracks_secret_use
             && let Err(error) = self.tracker.write(&cache, write).await
         {
             tracing::warn!(%error, secret = %secret.key, "the use of the Secret was not recorded");

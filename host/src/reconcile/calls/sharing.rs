@@ -69,7 +69,7 @@ pub struct Denials {
 
 impl Denials {
     /// The plugin cannot know why a setting is missing, so the host says it.
-    pub fn explain(&self, failure: &mut Cause) {
+    pub fn mention_withheld_settings(&self, failure: &mut Cause) {
         if !self.settings.is_empty() {
             let keys = self.settings.join(", ");
             failure.message +=
@@ -153,13 +153,13 @@ impl HostState {
                  its owner can add {ours} to its annotation {ALLOWED_NAMESPACES}"
             ),
         };
-        self.answers.is_reported_unavailable = true;
+        self.backend.is_reported_unavailable = true;
         self.denials.secret = Some((key.clone(), message.clone()));
         Err(Code::NotGranted.because(message))
     }
 
     /// Returns its metadata. A Secret without a sharing annotation wakes nobody by coming or
-    /// going, or the passes that `explain` lists would show that it exists.
+    /// going, or the subject's passes would reveal to its tenant that the Secret exists.
     async fn read_anothers_secret(
         &mut self,
         target: &Target,

@@ -112,6 +112,9 @@ impl Capacity {
     }
 }
 
+/// A pass's slot and memory: the permits of its revision, its plugin and the host.
+pub type Admission = [Permit; 3];
+
 /// One revision's part of the host.
 pub struct Share {
     revision: Arc<Pool>,
@@ -138,7 +141,7 @@ impl Share {
 
     /// Waits for a slot and for room, so that a full host queues passes rather than
     /// failing them halfway. Both are held until the result is dropped.
-    pub async fn admit(&self, namespace: &Arc<str>) -> [Permit; 3] {
+    pub async fn admit(&self, namespace: &Arc<str>) -> Admission {
         let of_revision = self.revision.acquire(namespace, 0).await;
         let estimate = self.estimates_by_namespace.lock().get(namespace).copied();
         let bytes = estimate.unwrap_or(FIRST_ESTIMATE);
@@ -170,7 +173,7 @@ mod tests {
 
     use super::*;
 
-    fn admitted(share: &Share, namespace: &str) -> Vec<[Permit; 3]> {
+    fn admitted(share: &Share, namespace: &str) -> Vec<Admission> {
         std::iter::from_fn(|| share.admit(&namespace.into()).now_or_never()).collect()
     }
 

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::capi::outcome::Outcome;
 use crate::kube::error::Code;
+use crate::sandbox::{Ended, Fault};
 use crate::util::metrics::{Sheet, Source, enlist};
-use crate::util::units::Size;
 
 const OUTCOMES: [&str; 3] = ["done", "wait", "failure"];
 const REFUSALS: [Code; 3] = [Code::NotGranted, Code::Protected, Code::MissingRbac];
@@ -20,8 +19,8 @@ const CLASSES: [&str; 6] = ["error", "1xx", "2xx", "3xx", "4xx", "5xx"];
 /// Every series starts at zero, so that the first trap shows as an increase.
 #[derive(Default)]
 pub struct RevisionMetrics {
-    pub traps: Counter,
-    pub limits_exceeded: Counter,
+    traps: Counter,
+    limits_exceeded: Counter,
     passes: [Counter; OUTCOMES.len()],
     refusals: [Counter; REFUSALS.len()],
     http_calls: [Counter; CLASSES.len()],
@@ -34,16 +33,21 @@ impl RevisionMetrics {
         enlist(&[("plugin", plugin), ("revision", revision)], Self::default)
     }
 
-    /// A pass without an outcome has trapped or passed a limit.
-    pub fn passed(&self, outcome: Option<&Outcome>, cpu_time: Duration, Size(memory): Size) {
-        let index = match outcome {
-            Some(Outcome::Done) => 0,
-            Some(Outcome::Wait { .. }) => 1,
-            Some(Outcome::Failure { .. }) | None => 2,
+    /// Counts a pass in which the plugin has run.
+    pub fn passed<H>(&self, ended: &Ended<H>) {
+        let index = match ended.result {
+            Ok(Outcome::Done) => 0,
+            Ok(Outcome::Wait { .. }) => 1,
+            Ok(Outcome::Failure { .. }) | Err(_) => 2,
         };
         self.passes[index].inc();
-        self.cpu_seconds.inc_by(cpu_time.as_secs_f64());
-        self.peak_memory.fetch_max(memory, Relaxed);
+        match ended.result {
+            Err(Fault::Trap(_)) => _ = self.traps.inc(),
+            Err(Fault::Limit(_) | Fault::Timeout(_)) => _ = self.limits_exceeded.inc(),
+            _ => {}
+        }
+        self.cpu_seconds.inc_by(ended.cpu_time.as_secs_f64());
+        self.peak_memory.fetch_max(ended.peak_memory.0, Relaxed);
     }
 
     /// Counts a host call's error if it is a refusal.

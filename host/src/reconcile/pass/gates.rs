@@ -2,137 +2,173 @@
 
 use std::time::{Duration, Instant};
 
-use super::Pass;
-use super::conclusion::paused;
+use super::ActivePass;
+use super::summary::{End, PassState, Step};
+use super::write_outcome::paused;
 use crate::capi::conditions::{self, PAUSED};
 use crate::capi::context::Context;
 use crate::capi::gates::{self, Verdict};
 use crate::capi::outcome::{Cause, Outcome, Phase};
+use crate::capi::ownership::lookup::{Ownership, Refusal};
 use crate::capi::subject::Subject;
-use crate::debug::explain::explanation::State;
-use crate::kube::cache::{Freshness, Tracker};
+use crate::kube::cache::Freshness;
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
 use crate::kube::field_path::Projection;
-use crate::kube::metadata::is_terminating;
+use crate::kube::metadata::{has_finalizer, is_terminating};
 use crate::kube::selection::Key;
-use crate::reconcile::calls::ownership::Refusal;
 use crate::reconcile::queue::Next;
 
-/// Cluster API opens most gates within moments of making an object. Keeping quiet
-/// for this long spares each of those objects a write or two.
-const GATE_GRACE: Duration = Duration::from_secs(2);
+/// How long a closed gate of a new object goes unreported. Cluster API opens most gates within
+/// moments, so this saves each of those objects a write or two.
+const GATE_REPORT_DELAY: Duration = Duration::from_secs(2);
 
-impl Pass<'_> {
-    /// Tearing down cannot be undone. So the first look at a terminating object's relatives is
-    /// live, as their watches may not yet show a pause, or that the CRD is going. The object
-    /// itself is confirmed each time, as a restore of etcd may have undone its deletion; there
-    /// is no verdict then.
-    pub(super) async fn judge(
-        &mut self,
-        subject: &Subject,
-        tracker: &mut Tracker,
-    ) -> CallResult<(Context, Option<Verdict>)> {
-        let (cache, object) = (&self.shared.clusters.management, subject.staged.base());
-        let freshness = match is_terminating(object) && !self.memory.deletion_checked {
-            true => Freshness::Live,
-            false => Freshness::Cached,
+impl ActivePass<'_> {
+    /// Ends the pass if the plugin's grants do not cover the subject.
+    pub(super) fn check_grants(&mut self, subject: &Subject) -> Step<()> {
+        let Err(refusal) = self.assignment.check_reach(self.request.key) else {
+            return Ok(());
         };
+        // The canary was removed just after it was picked, so the next pass picks again.
+        if self.is_canary && self.assignment.is_withdrawn() {
+            return Err(Next::RETRY.into());
+        }
+        let cause = Cause::new("NotGranted", refusal.message);
+        // Only an object that has the plugin's finalizer is waiting for the plugin.
+        let finalizer = subject.binding.spec.finalizer.as_deref();
+        if finalizer.is_some_and(|name| has_finalizer(subject.staged.base(), name)) {
+            self.events.failure(cause.clone());
+            return Err(PassState::Failed.because(cause).then(Next::IDLE));
+        }
+        Err(PassState::Ignored.because(cause).then(Next::IDLE))
+    }
+
+    /// Ends the pass unless the gates are open and the subject owns what it stands for. Before a
+    /// normal pass, this stores the subject's finalizer and mark.
+    pub(super) async fn check_gates(&mut self, subject: &mut Subject) -> Step<(Context, Phase)> {
+        let evaluated = self.evaluate_gates(subject).await;
+        let (context, verdict) = evaluated.map_err(|error| self.context_unavailable(&error))?;
+        if verdict == Verdict::Delete {
+            self.confirm_deletion(subject).await?;
+        }
+        let claim = subject.claim();
+        let ownership = Ownership::of(
+            &claim,
+            &subject.binding,
+            self.request.tracker,
+            &self.shared.clusters.management,
+            &self.shared.plugin_namespace,
+            self.options.compares_provider_ids,
+        );
+        let ownership = ownership.await;
+        let title = match ownership.map_err(|error| self.context_unavailable(&error))? {
+            Ownership::Owner(title) => title,
+            Ownership::Refused(refusal) => {
+                return Err(self.refuse(refusal, verdict, subject).await?);
+            }
+        };
+        let phase = match verdict {
+            Verdict::Open => Phase::Normal,
+            Verdict::Delete => Phase::Delete,
+            Verdict::Paused if subject.binding.spec.while_paused => Phase::Paused,
+            closed => return Err(self.hold(closed, subject).await?),
+        };
+        let is_handed_over = phase == Phase::Delete && title.mark != claim.mark;
+        if phase == Phase::Normal || is_handed_over {
+            let admitted = subject.admit(self.request.tracker, &title).await;
+            admitted.map_err(|error| self.save_failure(&error, None))?;
+        }
+        Ok((context, phase))
+    }
+
+    /// A teardown cannot be undone. So the first read of a terminating object's relatives and CRD
+    /// is live, as their watches may not yet show a pause, or that the CRD is being deleted.
+    async fn evaluate_gates(&mut self, subject: &Subject) -> CallResult<(Context, Verdict)> {
+        let (cache, object) = (&self.shared.clusters.management, subject.staged.base());
+        let freshness = if is_terminating(object) && !self.request.memory.is_deletion_confirmed {
+            Freshness::Live
+        } else {
+            Freshness::Cached
+        };
+        let tracker = &mut *self.request.tracker;
         let (context, relatives) = Context::look_up(tracker, cache, subject, freshness).await?;
-        let verdict = gates::judge(&subject.binding.spec, object, &relatives);
+        let mut verdict = gates::judge(&subject.binding.spec, object, &relatives);
         if let (Verdict::Delete, Some(name)) = (&verdict, &subject.binding.crd) {
-            let (crds, fields) = (
-                Resource::crds(),
-                Projection::metadata(&["deletionTimestamp"]),
-            );
-            let crd = tracker
-                .get(cache, &crds, &Key::new("", name), fields, freshness)
-                .await?;
+            let (crds, key) = (Resource::crds(), Key::new("", name));
+            let fields = Projection::metadata(&["deletionTimestamp"]);
+            let crd = tracker.get(cache, &crds, &key, fields, freshness).await?;
             if crd.is_none_or(|crd| is_terminating(&crd.value())) {
                 let message = format!(
                     "the CRD {name} is being deleted, which is no reason to destroy what this \
                      stands for; remove the finalizer by hand to let the object go"
                 );
-                return Ok((
-                    context,
-                    Some(Verdict::Closed(Cause::new("CRDBeingDeleted", message))),
-                ));
+                verdict = Verdict::Closed(Cause::new("CRDBeingDeleted", message));
             }
         }
-        if verdict == Verdict::Delete {
-            let stored = subject.stored();
-            let found = cache.fetch(&subject.binding.resource, &stored.key).await?;
-            self.memory.deletion_checked = found
-                .is_some_and(|found| found.uid == stored.uid && is_terminating(&found.value()));
-            if !self.memory.deletion_checked {
-                return Ok((context, None));
-            }
-        }
-        Ok((context, Some(verdict)))
+        Ok((context, verdict))
     }
 
-    /// Ends a pass in which the plugin does not run.
-    pub(super) async fn hold(
-        &mut self,
-        verdict: Verdict,
-        subject: &mut Subject,
-        tracker: &mut Tracker,
-    ) -> Next {
-        let waited = self
-            .memory
-            .first_seen
-            .get_or_insert_with(Instant::now)
-            .elapsed();
+    /// Asks the API server before every delete pass, because a restore of etcd may have undone the
+    /// deletion that the cache shows.
+    async fn confirm_deletion(&mut self, subject: &Subject) -> Step<()> {
+        let (cache, stored) = (&self.shared.clusters.management, subject.stored());
+        let found = cache.fetch(&subject.binding.resource, &stored.key).await;
+        let found = found.map_err(|error| self.context_unavailable(&error))?;
+        let is_confirmed =
+            found.is_some_and(|it| it.uid == stored.uid && is_terminating(&it.value()));
+        self.request.memory.is_deletion_confirmed = is_confirmed;
+        if is_confirmed {
+            return Ok(());
+        }
+        let message = "the API server does not show this being deleted, so it is read again";
+        let cause = Cause::new("SubjectChanged", message);
+        Err(PassState::Waiting.because(cause).then(Next::RETRY))
+    }
+
+    /// Ends a pass that a closed gate or a pause keeps from running the plugin.
+    async fn hold(&mut self, verdict: Verdict, subject: &mut Subject) -> Step<End> {
+        let first_held = &mut self.request.memory.first_held;
+        let waited = first_held.get_or_insert_with(Instant::now).elapsed();
+        let is_unowned = matches!(verdict, Verdict::Unowned(_));
+        let (Verdict::Unowned(cause) | Verdict::Closed(cause)) = verdict else {
+            let next = self.save(Phase::Paused, &Outcome::Done, subject).await?;
+            return Ok(PassState::Held.because(paused()).then(next));
+        };
         let is_untouched = conditions::state(subject.staged.base(), PAUSED).is_none();
-        self.trace.result = State::Held.because(match &verdict {
-            Verdict::Unowned(cause) | Verdict::Closed(cause) => cause.clone(),
-            _ => paused(),
-        });
-        let is_early = waited < GATE_GRACE && tracker.dry_run.is_none();
-        match verdict {
-            Verdict::Unowned(_) | Verdict::Closed(_) if is_untouched && is_early => Next {
-                after: Some(GATE_GRACE - waited),
-                ..Next::IDLE
-            },
-            Verdict::Unowned(cause) if is_untouched => {
-                self.report.wait(cause);
-                Next::IDLE
-            }
-            Verdict::Unowned(cause) | Verdict::Closed(cause) => {
-                self.show(Phase::Normal, &Outcome::wait(cause), subject);
-                let saved = subject.save(tracker).await;
-                saved.map_or_else(|error| self.save_failure(&error, None), |()| Next::IDLE)
-            }
-            _ => {
-                self.conclude(Phase::Paused, &Outcome::Done, subject, tracker)
-                    .await
-            }
+        let mut next = Next::IDLE;
+        if is_untouched && waited < GATE_REPORT_DELAY && self.options.delays_gate_reports {
+            next.after = Some(GATE_REPORT_DELAY - waited);
+        } else if is_untouched && is_unowned {
+            self.events.wait(cause.clone());
+        } else {
+            self.show(Phase::Normal, &Outcome::wait(cause.clone()), subject);
+            let saved = subject.save(self.request.tracker).await;
+            saved.map_err(|error| self.save_failure(&error, None))?;
         }
+        Ok(PassState::Held.because(cause).then(next))
     }
 
-    /// Ends the pass of a subject whose machine is another object's.
-    pub(super) async fn refuse(
+    /// Ends the pass of a subject whose machine belongs to another object.
+    async fn refuse(
         &mut self,
         refusal: Refusal,
         verdict: Verdict,
         subject: &mut Subject,
-        tracker: &mut Tracker,
-    ) -> Next {
-        self.trace.result = State::Held.because(refusal.cause.clone());
-        // One that has had passes may have something of its own to clean up, and can wait.
+    ) -> Step<End> {
+        // A subject that has had passes may have something of its own to clean up, so it waits.
         let waits = refusal.is_temporary && subject.claim().is_marked;
         refusal.stage_record(subject);
-        match verdict {
-            Verdict::Paused => self.hold(verdict, subject, tracker).await,
+        let next = match verdict {
+            Verdict::Paused => return self.hold(verdict, subject).await,
             Verdict::Delete if !waits => {
-                self.report.failure(refusal.cause);
-                self.conclude(Phase::Delete, &Outcome::Done, subject, tracker)
-                    .await
+                self.events.failure(refusal.cause.clone());
+                self.save(Phase::Delete, &Outcome::Done, subject).await?
             }
             _ => {
-                self.conclude(Phase::Normal, &refusal.outcome(), subject, tracker)
-                    .await
+                self.save(Phase::Normal, &refusal.outcome(), subject)
+                    .await?
             }
-        }
+        };
+        Ok(PassState::Held.because(refusal.cause).then(next))
     }
 }

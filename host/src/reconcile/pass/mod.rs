@@ -1,412 +1,211 @@
-//! One pass: judge the subject, run the plugin if it may, and write what came of it.
+//! One pass, which is one reconcile of one object: the subject.
+//!
+//! [`Pass::run`] reads the subject and picks a revision. [`ActivePass::run`] then checks the gates,
+//! runs the plugin and writes the outcome. Any step can end the pass early, with an [`End`].
 
-mod choice;
-mod conclusion;
+mod events;
 mod gates;
 mod outage;
-mod probation;
+mod run_plugin;
+mod select_revision;
+mod summary;
+mod trial;
+mod write_outcome;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use jiff::Timestamp;
-
-use self::choice::choose;
-use self::probation::Faulted;
+use self::events::{PassEvents, SentEvents};
+pub use self::run_plugin::Invocation;
+use self::summary::{End, Step};
+pub use self::summary::{PassResult, PassState, Summary};
 use super::assignment::Assignment;
-use super::calls::host_state::HostState;
-use super::calls::ownership::Ownership;
 use super::calls::reader::remove_role_of_deleted;
 use super::dispatch::Turn;
-use super::event_filter::{Report, Reported};
-use super::outages::Participant;
-use super::queue::{Next, Priority};
+use super::layer::PluginRunner;
+use super::outages::{Listener, Reporter};
+use super::queue::Next;
 use super::reader_role::ReaderRbac;
 use super::repeated_failures::Streak;
 use super::shared::Shared;
-use crate::capi::controller_spec::Role;
-use crate::capi::credentials::{CREDENTIALS, listed};
-use crate::capi::gates::{Verdict, why_ignored};
-use crate::capi::outcome::{Cause, Outcome, Phase};
+use super::supervisor::RIVAL_ACTIVE;
+use crate::capi::gates::why_ignored;
+use crate::capi::outcome::Cause;
 use crate::capi::subject::Subject;
-use crate::debug::explain::explanation::{Conclusion, RIVAL_ACTIVE, State};
-use crate::debug::explain::journal::Trace;
-use crate::debug::record::layer::RecordingLayer;
-use crate::debug::record::recorder::Recorder;
-use crate::debug::record::recording::{self, Recording};
-use crate::kube::cache::{Freshness, Tracker};
+use crate::kube::cache::Freshness;
 use crate::kube::field_path::Projection;
-use crate::kube::metadata::has_finalizer;
-use crate::kube::selection::Key;
-use crate::kube::trigger::Trigger;
-use crate::reconcile::supervisor::RevisionEvent;
-use crate::sandbox::Fault;
-use crate::util::json_diff::Change;
 
-/// What is remembered of one object. Losing it costs a few requests and nothing else.
+/// Everything that one pass needs.
+pub struct Pass<'a> {
+    pub shared: &'a Shared,
+    pub assignment: &'a Assignment,
+    pub request: Turn<'a, ObjectState>,
+    pub options: PassOptions,
+}
+
+/// The parts of a pass that a caller other than a controller can turn off.
+#[derive(Clone, Copy)]
+pub struct PassOptions {
+    /// A closed gate is not reported during an object's first moments.
+    pub delays_gate_reports: bool,
+    /// The host notes which Secrets the subject depends on, and holds them with a finalizer.
+    pub tracks_secret_use: bool,
+    /// A reader gets rights only while the plugin's ClusterRole is installed.
+    pub requires_plugin_role: bool,
+    /// A machine is refused if another object has a better claim to its provider ID.
+    pub compares_provider_ids: bool,
+}
+
+impl PassOptions {
+    pub const ALL: Self = Self {
+        delays_gate_reports: true,
+        tracks_secret_use: true,
+        requires_plugin_role: true,
+        compares_provider_ids: true,
+    };
+}
+
+/// What is remembered of an object between its passes. Losing it costs only a few requests.
 #[derive(Default)]
 pub struct ObjectState {
     uid: Box<str>,
-    first_seen: Option<Instant>,
+    /// When a gate first kept the plugin from running on the object.
+    first_held: Option<Instant>,
     /// The API server has confirmed that nothing forbids a delete pass.
-    deletion_checked: bool,
-    /// The plugin has run on it in this process.
+    is_deletion_confirmed: bool,
+    /// The plugin has run on the object in this process.
     has_run: bool,
-    /// Its last pass was denied another namespace's Secret.
-    was_denied: bool,
-    reported: Reported,
-    streak: Streak,
-    /// Its last pass met an outage of the backend, or it is the one that shows such.
-    outage: Option<Participant>,
+    /// The last pass was denied another namespace's Secret.
+    was_denied_secret: bool,
+    sent_events: SentEvents,
+    faults: Streak,
+    outage: OutageRoles,
 }
 
-pub async fn run(
-    shared: &Shared,
-    assignment: &Assignment,
-    turn: Turn<'_, ObjectState>,
-    trace: &mut Trace,
-) -> Next {
-    let (cache, binding) = (&shared.clusters.management, &assignment.binding);
-    let Turn {
-        key,
-        lane,
-        tracker,
-        memory,
-        trigger,
-    } = turn;
-    // This ends with the pass, unless the pass renews it.
-    let outage = memory.outage.take();
-    let object = match tracker
-        .get(
-            cache,
-            &binding.resource,
-            key,
-            Projection::default(),
-            Freshness::Cached,
-        )
-        .await
-    {
-        Ok(Some(object)) => object,
-        Ok(None) => {
+/// How an object takes part in the outages of its Cluster's backend.
+#[derive(Default)]
+struct OutageRoles {
+    /// This is set if the last pass could not reach the backend.
+    reporter: Option<Reporter>,
+    /// This is set for the infrastructure cluster, which shows the outages.
+    listener: Option<Listener>,
+}
+
+impl Pass<'_> {
+    /// Runs the pass to its end, with `runner` around the plugin.
+    ///
+    /// The caller must run no other pass over the same object meanwhile, and must afterwards turn
+    /// the tracker into subscriptions if it wants to hear of changes. Dropping the future is like
+    /// a crash of the host: writes that have begun go on, and staged changes are lost.
+    pub async fn run(mut self, runner: &mut dyn PluginRunner) -> Summary {
+        // The object gives up these roles when the pass ends, unless the pass renews them.
+        let earlier_outage = std::mem::take(&mut self.request.memory.outage);
+        let own = self.assignment;
+        let selection = async {
+            let subject = self.read_subject().await?;
+            self.check_is_ours(&subject)?;
+            self.select_revision(subject).await
+        };
+        let (selected, subject) = match selection.await {
+            Ok(selection) => selection,
+            Err(end) => return end.summary(&own.revision, false),
+        };
+        let (key, assignment) = (self.request.key, selected.assignment);
+        let digest = tracing::field::display(assignment.revision.digest.short());
+        tracing::Span::current().record("revision", digest);
+
+        let mut pass = ActivePass {
+            shared: self.shared,
+            assignment,
+            request: self.request,
+            options: self.options,
+            is_canary: selected.is_canary,
+            is_trial: selected.trial.is_some(),
+            earlier_outage,
+            events: PassEvents::new(subject.reference()),
+            has_plugin_succeeded: false,
+        };
+        let (Ok(mut end) | Err(mut end)) = pass.run(subject, runner).await;
+        let sent = &mut pass.request.memory.sent_events;
+        pass.events.send(&self.shared.recorder, assignment, sent);
+        if let Some((suspect, trial)) = selected.trial {
+            end.next = trial::finish(suspect, key, *trial, pass.has_plugin_succeeded, end.next);
+        }
+        end.summary(&assignment.revision, selected.is_canary)
+    }
+
+    /// Reads the subject from the cache. The pass ends if it no longer exists.
+    async fn read_subject(&mut self) -> Step<Subject> {
+        let (cache, binding) = (&self.shared.clusters.management, &self.assignment.binding);
+        let (key, tracker) = (self.request.key, &mut *self.request.tracker);
+        let whole = Projection::default();
+        let found = tracker.get(cache, &binding.resource, key, whole, Freshness::Cached);
+        let found = found.await.map_err(|error| {
+            // The watch has logged the error, and queues the subject when it recovers.
+            tracing::debug!(%error, "the subject cannot be read");
+            self.assignment.note(&error);
+            let cause = Cause::new("SubjectUnavailable", error.message);
+            PassState::Failed.because(cause).then(Next::RETRY)
+        })?;
+        let Some(object) = found else {
             let rbac = ReaderRbac {
-                plugin: &assignment.revision.plugin,
+                plugin: &self.assignment.revision.plugin,
                 resource: &binding.resource,
                 subject: key,
             };
             if let Err(error) = remove_role_of_deleted(rbac, cache, tracker).await {
                 tracing::warn!(%error, "the role of its reader stays, bound to nobody");
             }
-            return Next::GONE;
-        }
-        Err(error) => {
-            // The watch has logged it, and wakes the subject when it recovers.
-            tracing::debug!(%error, "the subject cannot be read");
-            assignment.note(&error);
-            trace.result = State::Failed.because(Cause::new("SubjectUnavailable", error.message));
-            return Next::RETRY;
-        }
-    };
-    if memory.uid != object.uid {
-        *memory = ObjectState {
-            uid: object.uid.clone(),
-            ..ObjectState::default()
+            return Err(Next::GONE.into());
         };
-    }
-    let subject = Subject::new(Arc::clone(binding), Arc::clone(cache), object);
-    let filter = shared.shard.watch_filter.as_deref();
-    if let Some(cause) = why_ignored(&binding.spec, subject.staged.base(), filter) {
-        trace.result = State::Ignored.because(cause);
-        return Next::IDLE;
-    }
-    if let Err(rival) = assignment.rivals.check() {
-        trace.result = State::Held.because(Cause::new(RIVAL_ACTIVE, rival.message));
-        return Next::IDLE;
-    }
-    let choice = choose(
-        assignment,
-        subject,
-        &mut memory.streak,
-        tracker,
-        cache,
-        trace,
-    );
-    let (choice, subject) = match choice.await {
-        Ok(chosen) => chosen,
-        Err(next) => return next,
-    };
-    let (assignment, binding) = (choice.assignment, &choice.assignment.binding);
-    trace.revision = Some(Arc::clone(&assignment.revision));
-    let revision = assignment.revision.digest.short();
-    tracing::Span::current().record("revision", tracing::field::display(revision));
-
-    let mut report = Report::new(subject.reference());
-    let mut has_succeeded = false;
-    let next = match assignment.check_reach(key) {
-        Ok(()) => {
-            let pass = Pass {
-                is_trial: choice.trial.is_some(),
-                has_succeeded: &mut has_succeeded,
-                shared,
-                assignment,
-                memory,
-                outage,
-                trigger,
-                report: &mut report,
-                trace,
+        if self.request.memory.uid != object.uid {
+            *self.request.memory = ObjectState {
+                uid: object.uid.clone(),
+                ..ObjectState::default()
             };
-            pass.judge_and_run(subject, lane, tracker).await
         }
-        // The canary went just after it was chosen, and the next pass chooses anew.
-        Err(_) if trace.is_canary && assignment.is_withdrawn() => Next::RETRY,
-        Err(refusal) => {
-            // An object that was never the plugin's is not waiting for it.
-            let finalizer = binding.spec.finalizer.as_deref();
-            let cause = Cause::new("NotGranted", refusal.message);
-            trace.result = State::Ignored.because(cause.clone());
-            if finalizer.is_some_and(|name| has_finalizer(subject.staged.base(), name)) {
-                trace.result.state = State::Failed;
-                report.failure(cause);
-            }
-            Next::IDLE
+        Ok(Subject::new(Arc::clone(binding), Arc::clone(cache), object))
+    }
+
+    /// Ends the pass if the subject is another controller's, or if a rival is active.
+    fn check_is_ours(&self, subject: &Subject) -> Step<()> {
+        let filter = self.shared.shard.watch_filter.as_deref();
+        if let Some(cause) = why_ignored(&subject.binding.spec, subject.staged.base(), filter) {
+            return Err(PassState::Ignored.because(cause).then(Next::IDLE));
         }
-    };
-    report.send(&shared.recorder, assignment, &mut memory.reported);
-    match choice.trial {
-        Some(_) if !has_succeeded => Next::RETRY,
-        Some((suspect, trial)) => probation::strike(suspect, key, trial.fault, next),
-        None => next,
+        self.assignment.rivals.check().map_err(|rival| {
+            let cause = Cause::new(RIVAL_ACTIVE, rival.message);
+            PassState::Held.because(cause).then(Next::IDLE)
+        })
     }
 }
 
-struct Pass<'a> {
+/// A pass that has read its subject and picked a revision.
+struct ActivePass<'a> {
     shared: &'a Shared,
+    /// The revision that was picked, which may be a canary or an earlier one.
     assignment: &'a Assignment,
-    memory: &'a mut ObjectState,
-    outage: Option<Participant>,
-    trigger: &'a Trigger,
-    report: &'a mut Report,
-    trace: &'a mut Trace,
-    /// The earlier revision runs, to show whether it does better than the later one.
+    request: Turn<'a, ObjectState>,
+    options: PassOptions,
+    is_canary: bool,
+    /// An earlier revision runs, to show whether it does better than the one that faulted.
     is_trial: bool,
-    /// The plugin has run, and has neither faulted nor failed.
-    has_succeeded: &'a mut bool,
+    earlier_outage: OutageRoles,
+    events: PassEvents,
+    /// The plugin has run, and has neither faulted nor returned a failure.
+    has_plugin_succeeded: bool,
 }
 
-impl Pass<'_> {
-    async fn judge_and_run(
-        mut self,
-        mut subject: Subject,
-        lane: usize,
-        tracker: &mut Tracker,
-    ) -> Next {
-        let (context, verdict) = match self.judge(&subject, tracker).await {
-            Ok(judged) => judged,
-            Err(error) => return self.host_failure("ContextUnavailable", &error, None),
-        };
-        let Some(verdict) = verdict else {
-            let message = "the API server does not show this being deleted, so it is read again";
-            self.trace.result = State::Waiting.because(Cause::new("SubjectChanged", message));
-            return Next::RETRY;
-        };
-        let (cache, home) = (
-            &self.shared.clusters.management,
-            &self.shared.plugin_namespace,
-        );
-        let claim = subject.claim();
-        let title = match Ownership::of(&claim, &subject.binding, tracker, cache, home).await {
-            Ok(Ownership::Owner(title)) => title,
-            Ok(Ownership::Refused(refusal)) => {
-                return self.refuse(refusal, verdict, &mut subject, tracker).await;
-            }
-            Err(error) => return self.host_failure("ContextUnavailable", &error, None),
-        };
-        let phase = match verdict {
-            Verdict::Open => Phase::Normal,
-            Verdict::Delete => Phase::Delete,
-            Verdict::Paused if subject.binding.spec.while_paused => Phase::Paused,
-            held => return self.hold(held, &mut subject, tracker).await,
-        };
-        let is_handed_over = phase == Phase::Delete && title.mark != claim.mark;
-        if (phase == Phase::Normal || is_handed_over)
-            && let Err(error) = subject.admit(tracker, &title).await
-        {
-            return self.save_failure(&error, None);
-        }
-        let cluster = context.cluster().cloned();
-
-        let revision = &self.assignment.revision;
-        let (clusters, environment) = (self.shared.clusters.clone(), revision.environment.clone());
-        let mut live = HostState::new(
-            clusters,
-            environment,
-            Arc::clone(&self.assignment.rivals),
-            Arc::clone(&self.assignment.metrics),
-            subject,
-            context,
-            std::mem::take(tracker),
-        );
-        (live.phase, live.lane) = (phase, lane);
-        live.is_first_pass = !std::mem::replace(&mut self.memory.has_run, true);
-        if let Err(error) = live.withhold_settings().await {
-            *tracker = live.tracker;
-            return self.host_failure("ContextUnavailable", &error, None);
-        }
-        let (mut live, result, recording) = self.run_plugin(live).await;
-        // What a rehearsal would have made of its own end is no news.
-        let dry_run = live.tracker.dry_run.as_ref();
-        if dry_run.is_some_and(|it| it.stop.is_some() || self.trace.unsent.is_some()) {
-            let staged = &live.subject.staged;
-            self.trace.staged = Change::all(staged.base(), staged.wanted());
-            *tracker = live.tracker;
-            return Next::IDLE;
-        }
-        let faulted = result.as_ref().err().map(|fault| Faulted {
-            fault,
-            message: live.presentable(fault.cause(revision).message),
-            recording,
-        });
-        let (key, generation) = (
-            &live.subject.stored().key,
-            probation::generation(&live.subject),
-        );
-        self.note_ending(key, generation, faulted).await;
+impl ActivePass<'_> {
+    async fn run(&mut self, mut subject: Subject, runner: &mut dyn PluginRunner) -> Step<End> {
+        self.check_grants(&subject)?;
+        let (context, phase) = self.check_gates(&mut subject).await?;
+        let host = self.host_state(subject, context, phase).await?;
+        let (mut host, result) = self.run_plugin(host, runner).await?;
         let has_returned = result.is_ok();
-        let mut outcome = result.unwrap_or_else(|fault| {
-            live.subject.discard_staged();
-            Outcome::retry(fault.cause(revision))
-        });
-        if let Err(error) = live.vet_provider_id().await {
-            outcome = match &live.refusal {
-                Some((_, refusal)) => refusal.outcome(),
-                None => {
-                    live.subject.discard_staged();
-                    Outcome::retry(Cause::new("ContextUnavailable", error.message))
-                }
-            };
-        }
-        live.forget_replaced_credentials();
-        self.review_unwatched(&live.credentials.used);
-        self.review_denied(&live);
-        if let Outcome::Failure { cause, .. } = &mut outcome {
-            live.denials.explain(cause);
-        }
-        if let Some(cause) = outcome.cause_mut() {
-            *cause = Cause::new(
-                &live.redactor.clean(cause.reason.clone()),
-                live.presentable(cause.message.clone()),
-            );
-        }
-        if live.lacked_rbac {
-            self.assignment.listener.notify(RevisionEvent::MissingRbac);
-        }
-        self.trace.result = Conclusion::from(&outcome);
-        *self.has_succeeded = !outcome.is_failure();
-        let outage = match &outcome {
-            Outcome::Failure { cause, .. } if has_returned && live.keeps_last_known_state() => {
-                live.notices.retain(|notice| !notice.event.warning);
-                live.warn_of_unshared_secret();
-                cluster.as_ref().map(|cluster| (cluster, cause))
-            }
-            _ => None,
-        };
-        *tracker = live.tracker;
-        self.report.add(live.notices, live.redactor);
-
-        let subject = &mut live.subject;
-        let mut next = if let Some((cluster, cause)) = outage {
-            self.report_outage(cluster, cause, subject, tracker).await
-        } else {
-            if let Some(cluster) = &cluster
-                && subject.binding.spec.role == Role::InfraCluster
-                && phase == Phase::Normal
-            {
-                self.show_outage(cluster, live.answers.show_service(), &outcome, subject);
-            }
-            self.conclude(phase, &outcome, subject, tracker).await
-        };
-        next.after = [next.after, live.requeue_after].into_iter().flatten().min();
-        log(&outcome, next);
-        next
+        let outcome = self.final_outcome(&mut host, result).await;
+        self.has_plugin_succeeded = !outcome.is_failure();
+        self.review_used_secrets(&mut host);
+        Ok(self.write_outcome(host, &outcome, has_returned).await)
     }
-
-    /// Also returns the pass's calls, if the earlier revision may have to be given them.
-    async fn run_plugin(
-        &mut self,
-        mut live: HostState,
-    ) -> (HostState, Result<Outcome, Fault>, Option<Recording>) {
-        let may_be_compared = self.may_be_compared(&live.subject.stored().key);
-        let Assignment {
-            revision, binding, ..
-        } = self.assignment;
-        let quotas = &self.shared.clusters.management.quotas;
-        let quota = quotas.of_plugin(&revision.plugin, revision.environment.limits.cache_size);
-        let account = quota.account(&live.subject.stored().key.namespace);
-        live.tracker.charge_to(Some(account));
-        let annotations = &live.subject.staged.base()["metadata"]["annotations"];
-        let is_recorded = annotations[recording::ANNOTATION]
-            .as_str()
-            .is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
-        let (mut witness, began) = (RecordingLayer::new(live), Timestamp::now());
-        witness.sendable.clone_from(&self.shared.sendable);
-        if (is_recorded || may_be_compared)
-            && witness.sendable.is_none()
-            && let Ok(tape) = Recorder::new()
-        {
-            witness.record_on(tape).await;
-        }
-        let mut ended = revision.reconcile(&binding.spec.name(), witness).await;
-        let recording = revision.recording(began, &mut ended);
-        let for_comparison = recording.as_ref().filter(|_| may_be_compared).cloned();
-        self.trace.recording = recording.filter(|_| is_recorded);
-        let RecordingLayer {
-            mut live,
-            notes,
-            unsent,
-            sendable,
-            ..
-        } = ended.host;
-        live.tracker.charge_to(None);
-        (self.trace.calls, self.trace.unsent) = (notes.into(), unsent);
-        if sendable.is_some() {
-            self.trace.secrets = live.redactor.clone();
-        }
-        (live, ended.result, for_comparison)
-    }
-
-    /// A Secret that was held for the subject may have been closed by a change of grants, which
-    /// wakes nothing else.
-    fn review_denied(&mut self, live: &HostState) {
-        let denied = live.denials.secret.as_ref().map(|(secret, _)| secret);
-        if !std::mem::replace(&mut self.memory.was_denied, denied.is_some())
-            && let Some(secret) = denied
-            && listed(live.subject.staged.base(), CREDENTIALS).contains(secret)
-        {
-            self.shared.held_secrets.push(secret, Priority::Routine);
-        }
-    }
-
-    /// A host that is confined to a namespace does not see other Secrets arrive.
-    fn review_unwatched(&self, secrets: &BTreeSet<Key>) {
-        let home = self.shared.shard.namespace.as_deref();
-        for secret in secrets {
-            if home.is_some_and(|home| home != &*secret.namespace) {
-                self.shared.held_secrets.push(secret, Priority::Routine);
-            }
-        }
-    }
-}
-
-fn log(outcome: &Outcome, next: Next) {
-    let (outcome, reason) = match outcome {
-        Outcome::Done => ("done", None),
-        Outcome::Wait { cause, .. } => ("wait", Some(&cause.reason)),
-        Outcome::Failure { cause, .. } => ("failure", Some(&cause.reason)),
-    };
-    let requeue = match next.after {
-        Some(delay) => format!("{delay:?}"),
-        None => if next.retry { "backoff" } else { "none" }.into(),
-    };
-    let reason = reason.map(tracing::field::display);
-    tracing::debug!(%outcome, reason, %requeue, "pass finished");
 }

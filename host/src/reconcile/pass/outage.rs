@@ -1,71 +1,64 @@
-//! What a pass does about a backend that cannot be asked.
+//! What a pass does about a backend that cannot be reached.
 
-use super::Pass;
+use super::ActivePass;
+use super::summary::{PassResult, Step};
 use crate::capi::conditions::Condition;
 use crate::capi::outcome::{Cause, Outcome};
 use crate::capi::subject::Subject;
-use crate::debug::explain::explanation::Conclusion;
-use crate::kube::cache::Tracker;
 use crate::kube::selection::Key;
-use crate::reconcile::outages::Participant;
 use crate::reconcile::queue::Next;
 
-impl Pass<'_> {
-    fn take_part(&mut self, cluster: &Key, reporter: Option<String>) -> &Participant {
-        let earlier = self.outage.take().filter(|it| it.cluster == *cluster);
-        let new = || Participant::new(&self.shared.outages, cluster, reporter);
-        self.memory.outage.insert(earlier.unwrap_or_else(new))
-    }
-
-    /// Ends a pass that could not ask the backend, and leaves the subject's health as it is.
+impl ActivePass<'_> {
+    /// Reports the outage to the subject's Cluster, and saves the subject with its health unchanged.
     pub(super) async fn report_outage(
         &mut self,
         cluster: &Key,
         cause: &Cause,
         subject: &mut Subject,
-        tracker: &mut Tracker,
-    ) -> Next {
-        let name = format!(
-            "{} {}",
-            subject.binding.spec.kind,
-            subject.stored().key.name
-        );
-        let trigger = self.trigger;
-        if !self
-            .take_part(cluster, Some(name))
-            .report(cause.clone(), trigger)
-        {
-            self.report.failure(cause.clone());
+    ) -> Step<Next> {
+        let earlier = self.earlier_outage.reporter.take();
+        let reporter = earlier
+            .filter(|it| it.cluster == *cluster)
+            .unwrap_or_else(|| {
+                let object = format!("{} {}", subject.binding.spec.kind, self.request.key.name);
+                self.shared.outages.reporter(cluster, object)
+            });
+        if !reporter.report(cause.clone(), self.request.trigger) {
+            self.events.failure(cause.clone());
         }
+        self.request.memory.outage.reporter = Some(reporter);
+
         subject.staged.keep_last_known_state();
         if subject.shows_conditions() {
             subject.staged.default_condition(Condition::paused(false));
         }
-        match subject.save(tracker).await {
-            Ok(()) => Next::RETRY,
-            Err(error) => self.save_failure(&error, Some(cause)),
-        }
+        let saved = subject.save(self.request.tracker).await;
+        saved.map_err(|error| self.save_failure(&error, Some(cause)))?;
+        Ok(Next::RETRY)
     }
 
-    /// Shows on an infrastructure cluster what its machines report, unless it has failed itself.
+    /// Shows on an infrastructure cluster the outage that its machines report, unless it has failed
+    /// itself. If there is one to show, this returns the result of the pass.
     pub(super) fn show_outage(
         &mut self,
         cluster: &Key,
-        was_served: bool,
+        is_backend_up: bool,
         outcome: &Outcome,
         subject: &mut Subject,
-    ) {
-        let trigger = self.trigger;
-        let cause = self.take_part(cluster, None).listen(was_served, trigger);
-        let Some(cause) = cause.filter(|_| !outcome.is_failure()) else {
-            return;
-        };
-        let outcome = Outcome::retry(self.report.failure(cause));
-        self.trace.result = Conclusion::from(&outcome);
+    ) -> Option<PassResult> {
+        let earlier = self.earlier_outage.listener.take();
+        let listener = earlier.filter(|it| it.cluster == *cluster);
+        let listener = listener.unwrap_or_else(|| self.shared.outages.listener(cluster));
+        let cause = listener.listen(is_backend_up, self.request.trigger);
+        self.request.memory.outage.listener = Some(listener);
+
+        let cause = cause.filter(|_| !outcome.is_failure())?;
+        let outcome = Outcome::retry(self.events.failure(cause));
         if subject.shows_conditions() {
             subject
                 .staged
                 .override_condition(Condition::ready(&outcome));
         }
+        Some(PassResult::from(&outcome))
     }
 }

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 pub use self::ready::Priority;
 use self::ready::{Position, Ready};
 use self::workers::Workers;
 use super::metrics::controller::{ControllerMetrics, Ending};
-use crate::debug::explain::explanation::Upcoming;
 use crate::kube::selection::Key;
 use crate::kube::trigger::Trigger;
 
@@ -70,6 +70,34 @@ pub fn backoff(first: Duration, last: Duration, attempts: u32) -> Duration {
     first
         .saturating_mul(2u32.saturating_pow(attempts))
         .min(last)
+}
+
+/// Where a subject stands in the queue, in terms for users. The serde names are a released format.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "kebab-case")]
+pub enum NextPass {
+    /// The pass runs, or waits for a slot, the Lease or the outcome of a write.
+    Running {
+        since: Timestamp,
+    },
+    Queued {
+        since: Timestamp,
+    },
+    Retry {
+        at: Timestamp,
+        failures: u32,
+    },
+    /// The last pass asked for this time.
+    Timer {
+        at: Timestamp,
+    },
+    Resync {
+        at: Timestamp,
+    },
+    Idle,
+    /// A newer host has reported a state that this release does not know.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy)]
@@ -249,8 +277,8 @@ impl Queue {
         self.pushed.notify_one();
     }
 
-    /// None for a subject that it has not heard of.
-    pub fn upcoming(&self, key: &Key) -> Option<Upcoming> {
+    /// Says when the subject's next pass is due. Returns `None` for a subject that was never queued.
+    pub fn next_pass(&self, key: &Key) -> Option<NextPass> {
         let (schedule, now, time) = (self.schedule.lock(), Instant::now(), Timestamp::now());
         let Entry {
             state,
@@ -260,15 +288,15 @@ impl Queue {
         } = *schedule.entries.get(key)?;
         let since = time - now.saturating_duration_since(since);
         Some(match state {
-            State::Idle => Upcoming::Idle,
-            State::Ready(..) => Upcoming::Queued { since },
-            State::Running(_) => Upcoming::Running { since },
+            State::Idle => NextPass::Idle,
+            State::Ready(..) => NextPass::Queued { since },
+            State::Running(_) => NextPass::Running { since },
             State::Timed(due, priority) => {
                 let at = time + due.saturating_duration_since(now);
                 match priority {
-                    Priority::Routine => Upcoming::Resync { at },
-                    Priority::Change if failures > 0 => Upcoming::Retry { at, failures },
-                    Priority::Change => Upcoming::Timer { at },
+                    Priority::Routine => NextPass::Resync { at },
+                    Priority::Change if failures > 0 => NextPass::Retry { at, failures },
+                    Priority::Change => NextPass::Timer { at },
                 }
             }
         })

@@ -20,6 +20,7 @@ use tokio::time::timeout;
 
 use self::breaker::{Breaker, Server};
 use super::client::{HttpClient, Prepared};
+use crate::kube::cache::AwaitedServers;
 use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::fence::Fence;
 use crate::kube::tenant;
@@ -59,19 +60,21 @@ pub struct Unanswered {
     waiting: Vec<Registration>,
 }
 
-impl Unanswered {
-    #[cfg(test)]
-    pub fn is_empty(&self) -> bool {
-        self.origins.is_empty()
-    }
-
-    /// Wakes `trigger` when one of them has been down and is back. An origin that was never down
-    /// wakes nobody, so a request that fails on its own account is retried with a backoff.
-    pub fn fire_on_recovery(&mut self, trigger: &Trigger) {
+impl AwaitedServers for Unanswered {
+    /// An origin that was never down fires nothing, so a request that fails for reasons of its own
+    /// is retried with a backoff.
+    fn fire_on_recovery(&mut self, trigger: &Trigger) {
         let origins = self.origins.iter();
         let waiting =
             origins.map(|(hold, recoveries)| hold.breaker.fire_after(*recoveries, trigger));
         self.waiting = waiting.collect();
+    }
+}
+
+impl Unanswered {
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        self.origins.is_empty()
     }
 
     fn add(&mut self, hold: Arc<Hold>, recoveries: u64) {

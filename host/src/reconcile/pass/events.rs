@@ -1,26 +1,26 @@
-//! Decides which of a pass's events are news.
+//! Collects the Kubernetes events of a pass, and leaves out those that only repeat the last pass.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::assignment::Assignment;
 use crate::capi::outcome::Cause;
 use crate::kube::events::{Event, EventRecorder, Notice, Reference, Repeat};
+use crate::reconcile::assignment::Assignment;
 use crate::util::redact::Redactor;
 use crate::util::text::{MESSAGE_BYTES, shorten};
 
 /// The events of a subject's last pass.
-pub type Reported = HashSet<Notice>;
+pub type SentEvents = HashSet<Notice>;
 
-pub struct Report {
+pub struct PassEvents {
     subject: Reference,
-    /// Each with whether it describes a state that lasts.
+    /// Each event, and whether it describes a lasting state.
     notices: Vec<(Notice, bool)>,
     /// The API server quotes what it rejects, which may have come from a Secret.
     redactor: Redactor,
 }
 
-impl Report {
+impl PassEvents {
     pub fn new(subject: Reference) -> Self {
         Self {
             subject,
@@ -29,6 +29,7 @@ impl Report {
         }
     }
 
+    /// Adds the plugin's events, and learns the secrets that the plugin has read.
     pub fn add(&mut self, from_plugin: Vec<Notice>, redactor: Redactor) {
         self.redactor = redactor;
         self.notices
@@ -36,19 +37,19 @@ impl Report {
     }
 
     pub fn wait(&mut self, cause: Cause) {
-        self.state(false, cause);
+        self.add_state(false, cause);
     }
 
-    /// Returns it without secrets.
+    /// Logs the failure and adds a Warning. Returns the cause without secrets.
     pub fn failure(&mut self, mut cause: Cause) -> Cause {
         cause.message = self.redactor.clean(cause.message);
         let message = cause.message.replace(char::is_control, " ");
         tracing::warn!(reason = %cause.reason, "{message}");
-        self.state(true, cause.clone());
+        self.add_state(true, cause.clone());
         cause
     }
 
-    fn state(&mut self, warning: bool, Cause { reason, message }: Cause) {
+    fn add_state(&mut self, warning: bool, Cause { reason, message }: Cause) {
         let event = Event {
             warning,
             reason,
@@ -63,21 +64,21 @@ impl Report {
         ));
     }
 
-    /// What the last pass said too is not said again, so that a settled object is
-    /// silent even if its plugin announces the same success on every pass.
-    pub fn send(self, recorder: &EventRecorder, assignment: &Assignment, reported: &mut Reported) {
-        let before = std::mem::take(reported);
+    /// Sends the events. A normal event that the last pass also had is left out, so that a settled
+    /// object is silent even if its plugin announces the same success on every pass.
+    pub fn send(self, recorder: &EventRecorder, assignment: &Assignment, sent: &mut SentEvents) {
+        let before = std::mem::take(sent);
         let source: Arc<str> = match &assignment.binding.spec.event_source {
             Some(source) => source.as_str().into(),
             None => format!("capwasm-{}", assignment.revision.plugin).into(),
         };
-        for (notice, lasts) in self.notices {
-            if !reported.insert(notice.clone()) {
+        for (notice, is_lasting) in self.notices {
+            if !sent.insert(notice.clone()) {
                 continue;
             }
             if !before.contains(&notice) {
                 recorder.record(notice, &source, Repeat::Occurrence);
-            } else if lasts || notice.event.warning {
+            } else if is_lasting || notice.event.warning {
                 recorder.record(notice, &source, Repeat::Reminder);
             }
         }

@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use serde_json::{Value, json};
 
-use super::record::recording::Recording;
+use super::recording::Recording;
 use crate::kube::error::{CallResult, Code};
 use crate::sandbox::Ending;
 use crate::sandbox::ambient::Ambient;
@@ -15,7 +15,7 @@ use crate::util::json_diff::Change;
 pub struct Replay {
     pub recording: Recording,
     ambient: Ambient,
-    /// Of the first exchange that is still to come.
+    /// The index of the first exchange that is still to come.
     next: usize,
     /// The calls so far that were as recorded, and what the plugin logged between them.
     pub steps: Vec<Step>,
@@ -31,7 +31,7 @@ pub enum Step {
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Same,
-    /// As recorded, as far as the recording goes.
+    /// The plugin did the same as far as the recording goes, but the recording ends too soon.
     Cut,
     Departs {
         recorded: ReplayEvent,
@@ -39,14 +39,15 @@ pub enum Verdict {
     },
 }
 
+/// Something that a pass did.
 #[derive(Debug, PartialEq)]
 pub enum ReplayEvent {
     Call(Box<Call>),
     End(Ending),
 }
 
-/// Builds may differ in when they make these.
-fn is_standing(call: &Call) -> bool {
+/// Says whether `call` has no argument and no effect. Builds may differ in when they make those.
+fn is_input(call: &Call) -> bool {
     Call::STANDING.contains(call)
 }
 
@@ -61,8 +62,8 @@ impl Replay {
         }
     }
 
-    /// `build` is the one that came to this ending.
-    pub fn judge(&mut self, ending: Ending, build: &Digest) -> Verdict {
+    /// Compares the replayed pass, in which `build` came to `ending`, with the recorded one.
+    pub fn compare(&mut self, ending: Ending, build: &Digest) -> Verdict {
         let is_alike = |recorded: &Ending| match (recorded, &ending) {
             // The words are the host's, and may differ between releases.
             (Ending::Trapped(_), Ending::Trapped(_)) | (Ending::Stopped(_), Ending::Stopped(_))
@@ -77,7 +78,7 @@ impl Replay {
             .take()
             .unwrap_or_else(|| match self.expected() {
                 Some(ReplayEvent::End(_)) if ends_alike => Verdict::Same,
-                // It is not the plugin's doing how far it gets in its time.
+                // How far a plugin gets within its time limit depends on the machine.
                 _ if ends_alike && matches!(ending, Ending::Stopped(_)) => Verdict::Same,
                 Some(recorded) => Verdict::Departs {
                     recorded,
@@ -87,20 +88,20 @@ impl Replay {
             })
     }
 
-    /// Whether every call so far was as recorded, and had its answer.
+    /// Says whether every call so far was as recorded, and had a recorded answer.
     pub fn has_answered_all(&self) -> bool {
         self.verdict.is_none()
     }
 
-    /// The index of the next call that counts.
-    fn next_deed(&self) -> Option<usize> {
-        let counts = |call: &Call| !is_standing(call) && !matches!(call, Call::Log(..));
+    /// Returns the index of the next recorded call that the plugin must repeat.
+    fn next_compared(&self) -> Option<usize> {
+        let counts = |call: &Call| !is_input(call) && !matches!(call, Call::Log(..));
         let exchanges = &self.recording.exchanges;
         (self.next..exchanges.len()).find(|&index| counts(&exchanges[index].call))
     }
 
     fn expected(&self) -> Option<ReplayEvent> {
-        match self.next_deed() {
+        match self.next_compared() {
             Some(index) => Some(ReplayEvent::Call(
                 self.recording.exchanges[index].call.clone().into(),
             )),
@@ -111,14 +112,14 @@ impl Replay {
     #[expect(clippy::result_large_err, reason = "a replay has one verdict")]
     fn answer(&mut self, call: Call) -> Result<CallResult<Reply>, Verdict> {
         let exchanges = &self.recording.exchanges;
-        let horizon = self.next_deed().unwrap_or(exchanges.len());
-        let is_it = |&index: &usize| exchanges[index].call == call;
-        let index = if is_standing(&call) {
-            let earlier = || (0..self.next.min(horizon)).rfind(is_it);
-            (self.next..horizon).find(is_it).or_else(earlier)
+        let compared = self.next_compared().unwrap_or(exchanges.len());
+        let is_same = |&index: &usize| exchanges[index].call == call;
+        let index = if is_input(&call) {
+            let earlier = || (0..self.next.min(compared)).rfind(is_same);
+            (self.next..compared).find(is_same).or_else(earlier)
         } else {
             let is_alike = |&index: &usize| comparable(&exchanges[index].call) == comparable(&call);
-            self.next_deed().filter(is_alike)
+            self.next_compared().filter(is_alike)
         };
         match (
             index,
@@ -126,7 +127,7 @@ impl Replay {
         ) {
             (Some(index), Some(answer)) => {
                 self.steps
-                    .extend((index == horizon).then_some(Step::Call(index)));
+                    .extend((index == compared).then_some(Step::Call(index)));
                 self.next = self.next.max(index + 1);
                 Ok(answer)
             }
@@ -137,7 +138,7 @@ impl Replay {
             }
             (None, _) => Err(match self.expected() {
                 None => Verdict::Cut,
-                // Nobody knows what the recorded pass would have done next.
+                // The recording cannot say what its pass would have done next.
                 Some(ReplayEvent::End(Ending::Stopped(_))) => Verdict::Cut,
                 Some(recorded) => Verdict::Departs {
                     recorded,
@@ -157,7 +158,7 @@ impl HostCalls for Replay {
         }
         self.answer(call).unwrap_or_else(|verdict| {
             self.verdict = Some(verdict);
-            Err(Code::LimitExceeded.because("the recording has no answer"))
+            Err(Code::Cancelled.because("the recording has no answer"))
         })
     }
 
@@ -167,7 +168,7 @@ impl HostCalls for Replay {
 }
 
 impl ReplayEvent {
-    /// How `other` differs, if it is a deed of the same sort.
+    /// Returns how `other` differs, if both are calls of the same function.
     pub fn changes(&self, other: &Self) -> Vec<Change> {
         match (self, other) {
             (Self::Call(ours), Self::Call(theirs))
@@ -180,7 +181,7 @@ impl ReplayEvent {
     }
 }
 
-/// A call with its JSON parsed, since builds may differ in how they write that.
+/// Returns the call with its JSON parsed, since builds may differ in how they write that.
 fn comparable(call: &Call) -> Value {
     let parsed = |text: &[u8]| {
         let fallback = |_| json!(str::from_utf8(text).map_or_else(|_| json!(text), Value::from));
@@ -212,7 +213,7 @@ mod tests {
         Digest::of(b"other")
     }
 
-    /// Of a pass that read the time twice, around a change of its subject.
+    /// Returns the replay of a pass that read the time twice, around a change of its subject.
     fn replay() -> Replay {
         let own = [
             Call::Now,
@@ -250,50 +251,47 @@ mod tests {
                 .unwrap();
             assert_eq!(replay.call(call).await, Ok(Reply::Number(number)));
         }
-        assert_eq!(replay.judge(DONE, &other_build()), Verdict::Same);
+        assert_eq!(replay.compare(DONE, &other_build()), Verdict::Same);
     }
 
     #[tokio::test]
     async fn another_argument_and_an_early_end_both_depart() {
         let mut other = replay();
         let call = Call::Stage(r#"{"a": 1, "b": 3}"#.into());
-        assert_eq!(
-            other.call(call).await.unwrap_err().code,
-            Code::LimitExceeded
-        );
+        assert_eq!(other.call(call).await.unwrap_err().code, Code::Cancelled);
         let Verdict::Departs { recorded, replayed } =
-            other.judge(Ending::Stopped("".into()), &other_build())
+            other.compare(Ending::Stopped("".into()), &other_build())
         else {
             panic!("it did not depart");
         };
         assert_eq!(recorded.changes(&replayed)[0].path, "stage.b");
         assert!(matches!(
-            replay().judge(DONE, &other_build()),
+            replay().compare(DONE, &other_build()),
             Verdict::Departs { .. }
         ));
     }
 
     #[tokio::test]
     async fn a_build_that_gets_past_a_limit_is_not_the_same() {
-        let mut mended = replay();
-        mended.recording.exchanges.truncate(5);
-        mended.recording.ending = Some(Ending::Stopped("memory".into()));
-        mended.call(Call::Save).await.unwrap_err();
-        assert_eq!(mended.judge(DONE, &other_build()), Verdict::Cut);
+        let mut fixed = replay();
+        fixed.recording.exchanges.truncate(5);
+        fixed.recording.ending = Some(Ending::Stopped("memory".into()));
+        fixed.call(Call::Save).await.unwrap_err();
+        assert_eq!(fixed.compare(DONE, &other_build()), Verdict::Cut);
     }
 
     #[test]
-    fn a_trap_of_the_same_build_is_the_same_in_whichever_words() {
-        let judge = |build: Option<Digest>| {
+    fn a_trap_of_the_same_build_is_the_same_whatever_its_message() {
+        let compare = |build: Option<Digest>| {
             let mut replay = replay();
             replay.recording.exchanges.truncate(5);
             replay.recording.ending = Some(Ending::Trapped("in old words".into()));
             let build = build.unwrap_or(replay.recording.digest.clone());
-            replay.judge(Ending::Trapped("in new words".into()), &build)
+            replay.compare(Ending::Trapped("in new words".into()), &build)
         };
-        assert_eq!(judge(None), Verdict::Same);
+        assert_eq!(compare(None), Verdict::Same);
         assert!(matches!(
-            judge(Some(other_build())),
+            compare(Some(other_build())),
             Verdict::Departs { .. }
         ));
     }
@@ -304,6 +302,6 @@ mod tests {
         cut.recording.exchanges.truncate(2);
         cut.recording.ending = None;
         cut.call(Call::Save).await.unwrap_err();
-        assert_eq!(cut.judge(DONE, &other_build()), Verdict::Cut);
+        assert_eq!(cut.compare(DONE, &other_build()), Verdict::Cut);
     }
 }

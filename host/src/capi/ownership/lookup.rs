@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::records::records_uid;
+use super::records_config_map::records_uid;
 use crate::capi::controller_spec::Role;
 use crate::capi::outcome::{Cause, Outcome};
 use crate::capi::ownership::handovers::{self, Handovers};
@@ -55,12 +55,15 @@ impl Refusal {
 }
 
 impl Ownership {
+    /// Looks for objects with a better claim, and subscribes `tracker` to what could change the
+    /// answer. Unless it `compares_provider_ids`, other holders of the provider ID are ignored.
     pub async fn of(
         claim: &Claim,
         binding: &Binding,
         tracker: &mut Tracker,
         cache: &Arc<Cache>,
         plugin_namespace: &str,
+        compares_provider_ids: bool,
     ) -> CallResult<Self> {
         let is_machine = binding.spec.role == Role::InfraMachine;
         let provider_id = claim.provider_id.as_deref().filter(|_| is_machine);
@@ -79,6 +82,7 @@ impl Ownership {
                 None => None,
             },
             config_map,
+            compares_provider_ids,
             claim,
             binding,
             tracker,
@@ -115,6 +119,7 @@ struct Search<'a> {
     handovers: Handovers,
     config_map: Key,
     seal_key: Option<Box<str>>,
+    compares_provider_ids: bool,
 }
 
 impl Search<'_> {
@@ -126,7 +131,7 @@ impl Search<'_> {
         })
     }
 
-    /// `owner` is None for one that the subject's namespace is not to learn of.
+    /// `owner` is `None` if the subject's namespace must not learn which object it is.
     fn describe(&self, owner: Option<&Key>) -> String {
         let kind = &self.binding.spec.kind;
         owner.map_or("another namespace".into(), |key| format!("{kind} {key}"))
@@ -152,7 +157,7 @@ impl Search<'_> {
         Ownership::refused(message, record.map(|record| (HOLDER, record)))
     }
 
-    /// The refusal, if `mark` has been handed to another object than the subject.
+    /// Returns a refusal if `mark` has been handed to another object than the subject.
     async fn handed_over(&mut self, mark: &Mark) -> CallResult<Option<Ownership>> {
         let key = &self.claim.key;
         let mut successor = self.claim.successor.clone().filter(|_| mark.owner == *key);
@@ -202,11 +207,11 @@ impl Search<'_> {
             ..Selection::default()
         });
         let mut others = self.tracker.list(self.cache, resource, same_id).await?;
-        others.retain(|other| other.key != claim.key && !self.tracker.overlooks_other_holders);
+        others.retain(|other| other.key != claim.key && self.compares_provider_ids);
         let finalizer = spec.finalizer.as_deref();
         let mut others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
         let is_neighbour = |key: &Key| key.namespace == claim.key.namespace;
-        // A seal that is given now would beat that of a holder whom the cache cannot show.
+        // A seal that is given now would beat that of a holder that does not fit into the cache.
         let unseen = self
             .cache
             .store(resource, None)
@@ -223,7 +228,7 @@ impl Search<'_> {
             match claim.standing(&others, &self.handovers, self.seal_key.as_deref()) {
                 Standing::Holder => self.owner(&claim.mark),
                 // It has taken the mark since this pass looked for a successor.
-                Standing::HandedTo(heir) => self.handed_to(&claim.mark, &heir.key),
+                Standing::HandedTo(successor) => self.handed_to(&claim.mark, &successor.key),
                 Standing::HeirOf(first) => {
                     let refused = self.handed_over(&first.mark).await?;
                     refused.unwrap_or_else(|| self.owner(&first.mark))

@@ -1,13 +1,13 @@
-//! Writes that are worked out and not sent.
+//! Takes over the writes of a pass, and works out their results instead of sending them.
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::cluster::Cache;
-use super::object::Object;
-use super::views::fingerprint;
-use super::write_through::{Operation, Stored, Write};
+use crate::kube::cache::{
+    Cache, Interceptor, Object, Operation, Stored, Tracker, Write, fingerprint,
+};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::metadata::{finalizers, is_terminating};
@@ -16,12 +16,12 @@ use crate::kube::side::Side;
 use crate::util::clock::timestamp;
 use crate::util::merge_patch;
 
-/// Stands for what the API server would choose.
+/// These two stand for the UID and the name suffix that the API server would choose.
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 const SUFFIX: &str = "xxxxx";
 
-/// A write that would change something. Null stands for an object's absence.
-pub struct Planned {
+/// A write that would change something. Null stands for an object that does not exist.
+pub struct PlannedWrite {
     pub side: Side,
     pub verb: &'static str,
     pub resource: Arc<Resource>,
@@ -30,37 +30,58 @@ pub struct Planned {
     pub after: Value,
 }
 
-/// The writes of one pass, each on top of those before it.
+/// What one pass would have done so far.
 #[derive(Default)]
-pub struct DryRun {
-    pub writes: Vec<Planned>,
-    /// Why it could not go on.
+pub struct Plan {
+    /// The writes in order. Each builds on those before it.
+    pub writes: Vec<PlannedWrite>,
+    /// Why the pass could not go on.
     pub stop: Option<String>,
 }
 
-impl DryRun {
-    /// Ends the pass if it reads what its writes would have changed.
-    pub(super) fn check_read(
-        &mut self,
+impl Plan {
+    fn writes_to(
+        &self,
+        cache: &Cache,
+        resource: &Resource,
+    ) -> impl DoubleEndedIterator<Item = &PlannedWrite> {
+        let is_to_kind = move |write: &&PlannedWrite| {
+            write.side == side(cache) && write.resource.is_same_kind(resource)
+        };
+        self.writes.iter().filter(is_to_kind)
+    }
+}
+
+#[derive(Default)]
+pub struct Planner(pub Mutex<Plan>);
+
+#[async_trait::async_trait]
+impl Interceptor for Planner {
+    /// Stops the pass if it reads what its writes would have changed.
+    fn before_read(
+        &self,
         cache: &Cache,
         resource: &Resource,
         selection: &Selection,
     ) -> CallResult<()> {
-        let Some(write) = self.of(cache, resource).find(|write| {
+        let changes_result = |write: &&PlannedWrite| {
             let seen = |object: &Value| match object {
                 Value::Null => None,
                 _ => fingerprint(selection, &write.key, object),
             };
             seen(&write.before) != seen(&write.after)
-        }) else {
+        };
+        let mut plan = self.0.lock();
+        let Some(PlannedWrite { verb, key, .. }) =
+            plan.writes_to(cache, resource).find(changes_result)
+        else {
             return Ok(());
         };
-        let Planned { verb, key, .. } = write;
         let stop = format!("it reads what it would {verb}, {} {key}", resource.kind);
-        Err(Code::LimitExceeded.because(self.stop.insert(stop).as_str()))
+        Err(Code::Cancelled.because(plan.stop.insert(stop).as_str()))
     }
 
-    pub(super) async fn write(&mut self, cache: &Cache, write: Write) -> CallResult<Stored> {
+    async fn write(&self, _: &mut Tracker, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
         let Write {
             resource,
             mut key,
@@ -70,10 +91,16 @@ impl DryRun {
             let stem = object["metadata"]["generateName"]
                 .as_str()
                 .unwrap_or_default();
-            key = key.sibling(&format!("{stem}{SUFFIX}-{}", self.writes.len()));
+            key = key.sibling(&format!("{stem}{SUFFIX}-{}", self.0.lock().writes.len()));
         }
-        let planned = self.of(cache, &resource).rfind(|write| write.key == key);
-        let before = match planned.map(|write| write.after.clone()) {
+        let planned = {
+            let plan = self.0.lock();
+            let last = plan
+                .writes_to(cache, &resource)
+                .rfind(|write| write.key == key);
+            last.map(|write| write.after.clone())
+        };
+        let before = match planned {
             Some(planned) => planned,
             None => current(cache, &resource, &key).await?,
         };
@@ -84,7 +111,7 @@ impl DryRun {
             (!last.is_null()).then(|| Object::parse(last.to_string().as_bytes(), &resource));
         let after = if is_gone { Value::Null } else { last };
         if after != before {
-            self.writes.push(Planned {
+            self.0.lock().writes.push(PlannedWrite {
                 side: side(cache),
                 verb,
                 resource,
@@ -95,13 +122,6 @@ impl DryRun {
         }
         let object = object.transpose()?;
         Ok(Stored { object, is_gone })
-    }
-
-    fn of(&self, cache: &Cache, resource: &Resource) -> impl DoubleEndedIterator<Item = &Planned> {
-        let is_of = move |write: &&Planned| {
-            write.side == side(cache) && write.resource.is_same_kind(resource)
-        };
-        self.writes.iter().filter(is_of)
     }
 }
 
@@ -120,8 +140,8 @@ async fn current(cache: &Cache, resource: &Resource, key: &Key) -> CallResult<Va
     Ok(found.map_or(Value::Null, |object| object.value()))
 }
 
-/// What the API server would make of an object, but for defaults and admission. The
-/// version stays, so that the pass's next conditional write holds.
+/// Returns the verb, and what the API server would make of the object apart from defaults and
+/// admission. The version stays the same, so that the pass's next conditional write succeeds.
 fn apply(before: &Value, key: &Key, operation: Operation) -> CallResult<(&'static str, Value)> {
     let metadata = &before["metadata"];
     let require = |field: &str, wanted: Option<String>| match wanted {

@@ -1,0 +1,80 @@
+//! The layer that a host puts around every controller: it keeps the history for `explain`, and
+//! records the passes that ask for it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::call_log::{CallLog, LoggedCall};
+use super::explain::history::{Histories, History};
+use super::record::recorder::Recorder;
+use super::record::store;
+use crate::kube::cache::Subscriptions;
+use crate::kube::selection::Key;
+use crate::reconcile::calls::host_state::HostState;
+use crate::reconcile::layer::{ControllerLayer, LayerFactory, PluginRunner};
+use crate::reconcile::pass::{Invocation, Pass};
+use crate::reconcile::queue::Next;
+use crate::reconcile::revision::Revision;
+use crate::sandbox::Ended;
+
+/// Returns a factory that adds the history of each controller to `histories`.
+pub fn factory(histories: Arc<Histories>) -> LayerFactory {
+    Box::new(move |controller| {
+        let history = Arc::new(History::new(Arc::clone(controller)));
+        histories.add(&history);
+        Box::new(DebugLayer { history })
+    })
+}
+
+struct DebugLayer {
+    history: Arc<History>,
+}
+
+#[async_trait::async_trait]
+impl ControllerLayer for DebugLayer {
+    async fn run_pass(&self, pass: Pass<'_>) -> Next {
+        let (shared, key) = (pass.shared, pass.request.key);
+        let resource = &pass.assignment.binding.resource;
+        let began = Timestamp::now();
+        let mut runner = Runner::default();
+        let summary = pass.run(&mut runner).await;
+        let next = summary.next;
+        if next.gone {
+            self.history.forget(key);
+            return next;
+        }
+        self.history.add(key, began, summary, runner.calls);
+        if let Some(recording) = runner.recorder.into_requested()
+            && let Some(secret) = store::save_or_warn(shared, resource, key, recording).await
+        {
+            self.history.note_recording(key, &secret);
+        }
+        next
+    }
+
+    fn subscribed(&self, key: &Key, subscriptions: &Subscriptions) {
+        self.history.note_reads(key, subscriptions);
+    }
+}
+
+#[derive(Default)]
+struct Runner {
+    calls: Vec<LoggedCall>,
+    recorder: Recorder,
+}
+
+#[async_trait::async_trait]
+impl PluginRunner for Runner {
+    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> Ended<HostState> {
+        let ended = self.recorder.run(invocation, CallLog::new(host)).await;
+        ended.map_host(|log| {
+            self.calls = log.calls;
+            log.inner
+        })
+    }
+
+    async fn would_also_fault(&mut self, earlier: &Revision) -> bool {
+        self.recorder.would_also_fault(earlier).await
+    }
+}

@@ -1,0 +1,168 @@
+//! What a dry run has found, without secrets. The serde names are the output of `diff -o json`.
+
+use serde::Serialize;
+
+use super::layer::DryRunner;
+use super::planned_writes::{Plan, PlannedWrite};
+use crate::debug::Finding;
+use crate::debug::call_log::LoggedCall;
+use crate::kube::error::Code;
+use crate::kube::selection::Key;
+use crate::kube::side::Side;
+use crate::reconcile::pass::{PassResult, PassState};
+use crate::util::json_diff::Change;
+use crate::util::redact::Redactor;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub plugin: String,
+    pub revision: String,
+    /// How many objects were looked at.
+    pub total: usize,
+    /// The objects with a write, a stop, a refused call or a failure, and those that were held back.
+    pub objects: Vec<ObjectReport>,
+}
+
+#[derive(Serialize)]
+pub struct ObjectReport {
+    pub kind: String,
+    pub object: String,
+    pub writes: Vec<WriteReport>,
+    /// The HTTP requests that were sent, and the calls that failed.
+    pub calls: Vec<LoggedCall>,
+    /// After a stop, the changes to the object that were not yet saved.
+    pub staged: Vec<Change>,
+    /// The HTTP request that would come next.
+    pub unsent: Option<String>,
+    /// Why the pass could not go on.
+    pub stop: Option<String>,
+    /// How the pass ended. This is `None` after a stop.
+    pub result: Option<PassResult>,
+}
+
+#[derive(Serialize)]
+pub struct WriteReport {
+    pub verb: &'static str,
+    pub kind: String,
+    pub object: String,
+    pub cluster: Side,
+    pub changes: Vec<Change>,
+}
+
+impl Report {
+    pub fn finding(&self) -> Finding {
+        self.objects
+            .iter()
+            .map(ObjectReport::finding)
+            .max()
+            .unwrap_or_default()
+    }
+}
+
+impl ObjectReport {
+    pub(super) fn new(kind: &str, key: &Key, runner: DryRunner, result: PassResult) -> Self {
+        let Plan { writes, stop } = std::mem::take(&mut *runner.planner.0.lock());
+        let DryRunner {
+            mut calls,
+            staged,
+            secrets,
+            ..
+        } = runner;
+        // A successful write is listed among the writes, and a cancelled call as the stop.
+        calls.retain(|call| !["ok", Code::Cancelled.as_str()].contains(&&*call.result));
+        let writes = writes
+            .into_iter()
+            .map(|write| WriteReport::new(write, &secrets));
+        let staged = staged
+            .into_iter()
+            .map(|change| change.cleaned(&secrets, false));
+        Self {
+            kind: kind.into(),
+            object: key.to_string(),
+            writes: writes.collect(),
+            calls,
+            staged: staged.collect(),
+            unsent: runner.unsent,
+            result: stop.is_none().then_some(result),
+            stop,
+        }
+    }
+
+    /// Says whether a call failed as `not-sent`, as it does while a workload cluster connects.
+    pub(super) fn has_unsent_call(&self) -> bool {
+        self.calls
+            .iter()
+            .any(|call| call.result == Code::NotSent.as_str())
+    }
+
+    pub fn finding(&self) -> Finding {
+        let codes = [
+            Code::NotGranted,
+            Code::Protected,
+            Code::MissingRbac,
+            Code::NotSent,
+        ]
+        .map(Code::as_str);
+        let is_refused = |call: &LoggedCall| codes.contains(&&*call.result);
+        match &self.result {
+            _ if !self.writes.is_empty() => Finding::Something,
+            _ if self.has_failed() => Finding::Something,
+            Some(_) if !self.is_held_back() && !self.calls.iter().any(is_refused) => {
+                Finding::Nothing
+            }
+            _ => Finding::Incomplete,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.result
+            .as_ref()
+            .is_some_and(|it| it.state == PassState::Failed)
+    }
+
+    /// Says whether the plugin is responsible for the object, but did not run on it.
+    pub fn is_held_back(&self) -> bool {
+        self.result
+            .as_ref()
+            .is_some_and(|it| it.state == PassState::Held || it.reason == "NotGranted")
+    }
+}
+
+impl WriteReport {
+    fn new(planned: PlannedWrite, redactor: &Redactor) -> Self {
+        const IDENTITY_FIELDS: [&str; 6] = [
+            "apiVersion",
+            "kind",
+            "metadata.name",
+            "metadata.namespace",
+            "metadata.resourceVersion",
+            "metadata.uid",
+        ];
+        let is_secret = |change: &Change| {
+            planned.resource.is_secrets() && !change.path.starts_with("metadata.")
+        };
+        let changes = match (planned.verb, planned.after.is_null()) {
+            ("delete", _) => Vec::new(),
+            // The last finalizer has gone, and the object with it.
+            (_, true) => {
+                let finalizers = serde_json::json!({"metadata": {"finalizers": planned.before["metadata"]["finalizers"]}});
+                Change::all(&finalizers, &planned.after)
+            }
+            _ => Change::all(&planned.before, &planned.after),
+        };
+        let changes = changes
+            .into_iter()
+            .filter(|change| !IDENTITY_FIELDS.contains(&&*change.path));
+        let cleaned = changes.map(|change| {
+            let is_secret = is_secret(&change);
+            change.cleaned(redactor, is_secret)
+        });
+        Self {
+            changes: cleaned.collect(),
+            verb: planned.verb,
+            kind: planned.resource.kind.clone(),
+            object: planned.key.to_string(),
+            cluster: planned.side,
+        }
+    }
+}

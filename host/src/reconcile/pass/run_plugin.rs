@@ -1,0 +1,154 @@
+//! Runs the plugin, and turns what it returned into the outcome of the pass.
+
+use std::sync::Arc;
+
+use super::ActivePass;
+use super::summary::Step;
+use crate::capi::context::Context;
+use crate::capi::credentials::{CREDENTIALS, listed};
+use crate::capi::outcome::{Cause, Outcome, Phase};
+use crate::capi::subject::Subject;
+use crate::reconcile::assignment::Assignment;
+use crate::reconcile::calls::host_state::HostState;
+use crate::reconcile::layer::PluginRunner;
+use crate::reconcile::queue::{Next, Priority};
+use crate::reconcile::supervisor::RevisionEvent;
+use crate::sandbox::call::HostCalls;
+use crate::sandbox::{Ended, Fault};
+
+/// One call of the plugin's `reconcile`, ready to be made.
+pub struct Invocation<'a> {
+    pub assignment: &'a Assignment,
+    /// If the plugin faults, the pass may ask [`PluginRunner::would_also_fault`].
+    pub may_be_compared: bool,
+    namespace: &'a Arc<str>,
+}
+
+impl Invocation<'_> {
+    /// Runs the plugin with `host` answering its calls, and counts the result in the metrics.
+    pub async fn run<H: HostCalls>(&self, host: H) -> Ended<H> {
+        let (revision, metrics) = (&self.assignment.revision, &self.assignment.metrics);
+        let controller = self.assignment.binding.spec.name();
+        let ended = revision.reconcile(&controller, self.namespace, host).await;
+        metrics.passed(&ended);
+        revision
+            .share
+            .record_peak(self.namespace, ended.peak_memory);
+        if let Err(Fault::Crowded { needed, .. }) = ended.result {
+            // The next pass then waits until that much memory is free.
+            revision.share.record_peak(self.namespace, needed);
+        }
+        ended
+    }
+}
+
+impl ActivePass<'_> {
+    /// Prepares the state behind the plugin's calls, which takes the pass's tracker.
+    pub(super) async fn host_state(
+        &mut self,
+        subject: Subject,
+        context: Context,
+        phase: Phase,
+    ) -> Step<HostState> {
+        let tracker = std::mem::take(self.request.tracker);
+        let mut host = HostState::new(self.shared, self.assignment, subject, context, tracker);
+        host.phase = phase;
+        host.lane = self.request.lane;
+        host.options = self.options;
+        host.is_first_pass = !std::mem::replace(&mut self.request.memory.has_run, true);
+        if let Err(error) = host.withhold_settings().await {
+            *self.request.tracker = host.tracker;
+            return Err(self.context_unavailable(&error));
+        }
+        Ok(host)
+    }
+
+    /// Runs the plugin, whose reads are charged to its own cache quota. The pass ends here if
+    /// `runner` cancels the plugin.
+    pub(super) async fn run_plugin(
+        &mut self,
+        mut host: HostState,
+        runner: &mut dyn PluginRunner,
+    ) -> Step<(HostState, Result<Outcome, Fault>)> {
+        let (revision, namespace) = (&self.assignment.revision, &self.request.key.namespace);
+        let quotas = &self.shared.clusters.management.quotas;
+        let quota = quotas.of_plugin(&revision.plugin, revision.environment.limits.cache_size);
+        host.tracker.charge_to(Some(quota.account(namespace)));
+        let invocation = Invocation {
+            assignment: self.assignment,
+            may_be_compared: self.may_be_compared(),
+            namespace,
+        };
+        let Ended {
+            mut host, result, ..
+        } = runner.run(invocation, host).await;
+        host.tracker.charge_to(None);
+        if let Err(Fault::Cancelled(_)) = result {
+            *self.request.tracker = host.tracker;
+            return Err(Next::IDLE.into());
+        }
+        self.track_faults(&mut host, result.as_ref().err(), runner)
+            .await;
+        Ok((host, result))
+    }
+
+    /// Returns the plugin's outcome without secrets, or the failure that replaces it: a fault, or
+    /// a provider ID that belongs to another object. Either discards what the plugin has staged.
+    pub(super) async fn final_outcome(
+        &mut self,
+        host: &mut HostState,
+        result: Result<Outcome, Fault>,
+    ) -> Outcome {
+        let mut outcome = result.unwrap_or_else(|fault| {
+            host.subject.discard_staged();
+            Outcome::retry(fault.cause(&self.assignment.revision))
+        });
+        if let Err(error) = host.check_provider_id().await {
+            outcome = match &host.refusal {
+                Some((_, refusal)) => refusal.outcome(),
+                None => {
+                    host.subject.discard_staged();
+                    Outcome::retry(Cause::new("ContextUnavailable", error.message))
+                }
+            };
+        }
+        if let Outcome::Failure { cause, .. } = &mut outcome {
+            host.denials.mention_withheld_settings(cause);
+        }
+        if let Some(cause) = outcome.cause_mut() {
+            let reason = host.redactor.clean(cause.reason.clone());
+            *cause = Cause::new(&reason, host.sanitize(cause.message.clone()));
+        }
+        if host.lacked_rbac {
+            self.assignment.listener.notify(RevisionEvent::MissingRbac);
+        }
+        outcome
+    }
+
+    /// Updates the subject's list of credentials, and queues the held Secrets that no watch would
+    /// queue.
+    pub(super) fn review_used_secrets(&mut self, host: &mut HostState) {
+        host.forget_replaced_credentials();
+        let queue = &self.shared.held_secrets;
+        // A host that is confined to one namespace does not watch the Secrets of others.
+        if let Some(watched) = self.shared.shard.namespace.as_deref() {
+            for secret in host
+                .credentials
+                .used
+                .iter()
+                .filter(|it| *it.namespace != *watched)
+            {
+                queue.push(secret, Priority::Routine);
+            }
+        }
+        // A change of grants can close a Secret that was held for the subject.
+        let denied = host.denials.secret.as_ref().map(|(secret, _)| secret);
+        let was_denied = &mut self.request.memory.was_denied_secret;
+        if !std::mem::replace(was_denied, denied.is_some())
+            && let Some(secret) = denied
+            && listed(host.subject.staged.base(), CREDENTIALS).contains(secret)
+        {
+            queue.push(secret, Priority::Routine);
+        }
+    }
+}

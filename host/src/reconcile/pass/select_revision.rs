@@ -1,0 +1,104 @@
+//! Picks the revision for a pass: the plugin's own, a canary, or the one before either.
+
+use std::sync::Arc;
+
+use super::Pass;
+use super::summary::{End, PassState, Step};
+use super::trial::generation;
+use crate::capi::context::Context;
+use crate::capi::outcome::Cause;
+use crate::capi::subject::Subject;
+use crate::kube::cache::Freshness;
+use crate::kube::error::CallError;
+use crate::kube::field_path::Projection;
+use crate::reconcile::assignment::Assignment;
+use crate::reconcile::queue::Next;
+use crate::reconcile::repeated_failures::Trial;
+
+pub(super) struct Selected<'a> {
+    pub assignment: &'a Assignment,
+    pub is_canary: bool,
+    /// If the pass is a trial, this holds the revision that faulted, and its fault.
+    pub trial: Option<(&'a Assignment, Box<Trial>)>,
+}
+
+impl<'a> Pass<'a> {
+    /// Also returns the subject in the API version that the selected revision reads.
+    pub(super) async fn select_revision(
+        &mut self,
+        subject: Subject,
+    ) -> Step<(Selected<'a>, Subject)> {
+        let key = self.request.key;
+        let canary = self.canary_for(&subject).await?;
+        let serving = canary.unwrap_or(self.assignment).serving(key);
+        let serving = serving
+            .ok_or_else(|| held("WaitingForRollback", "its namespace's revision is loading"))?;
+
+        let faults = &mut self.request.memory.faults;
+        let trial = faults.take_trial(&serving.revision.digest, generation(&subject));
+        let (assignment, trial) = match trial.zip(serving.compared_with(key)) {
+            Some((trial, earlier)) => (earlier, Some((serving, trial))),
+            None => (serving, None),
+        };
+        let selected = Selected {
+            assignment,
+            is_canary: canary.is_some_and(|canary| std::ptr::eq(canary, assignment)),
+            trial,
+        };
+        Ok((selected, self.as_read_by(assignment, subject).await?))
+    }
+
+    /// Returns the canary if it selects the subject's Cluster.
+    async fn canary_for(&mut self, subject: &Subject) -> Step<Option<&'a Assignment>> {
+        let Some((selector, canary)) = self.assignment.canary.as_deref() else {
+            return Ok(None);
+        };
+        let cache = &self.shared.clusters.management;
+        let cluster = Context::cluster_labels(self.request.tracker, cache, subject).await;
+        if !cluster
+            .map_err(failed)?
+            .is_some_and(|it| selector.matches(&it))
+        {
+            return Ok(None);
+        }
+        match canary {
+            Some(canary) => Ok(Some(canary).filter(|canary| !canary.is_withdrawn())),
+            None => Err(held(
+                "WaitingForCanary",
+                "its Cluster's revision is loading",
+            )),
+        }
+    }
+
+    async fn as_read_by(&mut self, assignment: &Assignment, subject: Subject) -> Step<Subject> {
+        let (cache, binding) = (&self.shared.clusters.management, &assignment.binding);
+        if Arc::ptr_eq(binding, &subject.binding) {
+            return Ok(subject);
+        }
+        let mut object = Arc::clone(subject.stored());
+        if binding.resource != subject.binding.resource {
+            let (tracker, whole) = (&mut *self.request.tracker, Projection::default());
+            let found = tracker.get(
+                cache,
+                &binding.resource,
+                &object.key,
+                whole,
+                Freshness::Cached,
+            );
+            let found = found.await.map_err(failed)?;
+            object = found.filter(|it| it.uid == object.uid).ok_or(Next::RETRY)?;
+        }
+        Ok(Subject::new(Arc::clone(binding), Arc::clone(cache), object))
+    }
+}
+
+fn held(reason: &str, message: &str) -> End {
+    let cause = Cause::new(reason, message);
+    PassState::Held.because(cause).then(Next::IDLE)
+}
+
+fn failed(error: CallError) -> End {
+    tracing::warn!(%error, "it is not known which revision serves this");
+    let cause = Cause::new("ContextUnavailable", error.message);
+    PassState::Failed.because(cause).then(Next::RETRY)
+}

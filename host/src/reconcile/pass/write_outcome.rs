@@ -1,0 +1,174 @@
+//! Writes the outcome of a pass to its subject, and works out when the next pass is due.
+
+use super::ActivePass;
+use super::summary::{End, PassResult, PassState, Step};
+use crate::capi::conditions::{Condition, PAUSED};
+use crate::capi::controller_spec::Role;
+use crate::capi::outcome::{Cause, Outcome, Phase};
+use crate::capi::results::is_provisioned;
+use crate::capi::subject::Subject;
+use crate::kube::error::CallError;
+use crate::reconcile::calls::host_state::HostState;
+use crate::reconcile::queue::Next;
+
+impl ActivePass<'_> {
+    /// Ends a pass in which the plugin has run. `has_returned` is false if the plugin faulted.
+    pub(super) async fn write_outcome(
+        &mut self,
+        mut host: HostState,
+        outcome: &Outcome,
+        has_returned: bool,
+    ) -> End {
+        let outage = match outcome {
+            Outcome::Failure { cause, .. } if has_returned && host.keeps_last_known_state() => {
+                host.notices.retain(|notice| !notice.event.warning);
+                host.warn_of_unshared_secret();
+                Some(cause)
+            }
+            _ => None,
+        };
+        host.tracker.wait_for(host.unanswered);
+        *self.request.tracker = host.tracker;
+        self.events.add(host.notices, host.redactor);
+
+        let (subject, phase) = (&mut host.subject, host.phase);
+        let shows_outages =
+            subject.binding.spec.role == Role::InfraCluster && phase == Phase::Normal;
+        let mut result = PassResult::from(outcome);
+        let saved = match (host.context.cluster(), outage) {
+            (Some(cluster), Some(cause)) => self.report_outage(cluster, cause, subject).await,
+            (Some(cluster), None) if shows_outages => {
+                let is_backend_up = host.backend.is_up();
+                result = self
+                    .show_outage(cluster, is_backend_up, outcome, subject)
+                    .unwrap_or(result);
+                self.save(phase, outcome, subject).await
+            }
+            _ => self.save(phase, outcome, subject).await,
+        };
+        let (Ok(mut end) | Err(mut end)) = saved.map(|next| result.then(next));
+        end.next.after = [end.next.after, host.requeue_after]
+            .into_iter()
+            .flatten()
+            .min();
+        log(outcome, end.next);
+        end
+    }
+
+    /// Saves the subject with `outcome` on it, or removes the finalizer if its deletion is done.
+    pub(super) async fn save(
+        &mut self,
+        phase: Phase,
+        outcome: &Outcome,
+        subject: &mut Subject,
+    ) -> Step<Next> {
+        let is_done = *outcome == Outcome::Done;
+        // If the controller only assists with this kind, another controller owns the annotation.
+        if phase == Phase::Paused && is_done && subject.binding.spec.is_in_charge() {
+            subject.staged.block_move(false);
+        }
+        if phase == Phase::Normal && !outcome.is_failure() && subject.binding.spec.reports_ready() {
+            subject.staged.observe_generation();
+        }
+        let written = if phase == Phase::Delete && is_done {
+            subject.release(self.request.tracker).await
+        } else {
+            self.show(phase, outcome, subject);
+            subject.save(self.request.tracker).await
+        };
+        match (written, outcome) {
+            (Err(error), Outcome::Failure { cause, .. }) => {
+                Err(self.save_failure(&error, Some(cause)))
+            }
+            (Err(error), _) => Err(self.save_failure(&error, None)),
+            (Ok(()), Outcome::Done) => Ok(Next::IDLE),
+            (Ok(()), &Outcome::Wait { delay, .. }) => Ok(Next {
+                after: delay,
+                ..Next::IDLE
+            }),
+            (Ok(()), &Outcome::Failure { retry, .. }) => Ok(Next {
+                retry,
+                ..Next::RETRY
+            }),
+        }
+    }
+
+    /// Puts `outcome` where users look: in conditions, or else in an event.
+    pub(super) fn show(&mut self, phase: Phase, outcome: &Outcome, subject: &mut Subject) {
+        let has_conditions = subject.shows_conditions();
+        let Subject {
+            binding, staged, ..
+        } = subject;
+        let shows_ready = has_conditions && phase != Phase::Paused;
+        if shows_ready {
+            let is_unfinished =
+                binding.spec.role.is_infrastructure() && !is_provisioned(staged.wanted());
+            staged.default_condition(match outcome {
+                Outcome::Done if is_unfinished => {
+                    let message = "the plugin is done, but has not reported this provisioned";
+                    Condition::ready(&Outcome::wait(Cause::new("NotProvisioned", message)))
+                }
+                _ => Condition::ready(outcome),
+            });
+        }
+        if has_conditions {
+            staged.default_condition(Condition::paused(phase == Phase::Paused));
+        }
+        match outcome {
+            Outcome::Failure { cause, .. } => _ = self.events.failure(cause.clone()),
+            Outcome::Wait { cause, .. } if !shows_ready => self.events.wait(cause.clone()),
+            Outcome::Done
+                if phase == Phase::Paused && binding.spec.reports_ready() && !has_conditions =>
+            {
+                self.events.wait(paused());
+            }
+            Outcome::Wait { .. } | Outcome::Done => {}
+        }
+    }
+
+    /// Ends a pass that could not save its subject. `earlier` is the failure that it was saving.
+    pub(super) fn save_failure(&mut self, error: &CallError, earlier: Option<&Cause>) -> End {
+        // The subject has changed or gone, which has already queued it again.
+        if error.is_conflict() || error.is_not_found() {
+            tracing::debug!(%error, "the subject changed during the pass");
+            let message = "another writer came first, so the pass is repeated";
+            let cause = Cause::new("SubjectChanged", message);
+            return PassState::Waiting.because(cause).then(Next::RETRY);
+        }
+        let message = match earlier {
+            Some(earlier) => format!("{error}; before that, {earlier}"),
+            None => error.to_string(),
+        };
+        self.host_failure(Cause::new("SaveFailed", message), error)
+    }
+
+    /// Ends a pass in which one of the host's own reads has failed.
+    pub(super) fn context_unavailable(&mut self, error: &CallError) -> End {
+        self.host_failure(Cause::new("ContextUnavailable", error.to_string()), error)
+    }
+
+    fn host_failure(&mut self, cause: Cause, error: &CallError) -> End {
+        self.assignment.note(error);
+        let cause = self.events.failure(cause);
+        PassState::Failed.because(cause).then(Next::RETRY)
+    }
+}
+
+fn log(outcome: &Outcome, next: Next) {
+    let (outcome, reason) = match outcome {
+        Outcome::Done => ("done", None),
+        Outcome::Wait { cause, .. } => ("wait", Some(&cause.reason)),
+        Outcome::Failure { cause, .. } => ("failure", Some(&cause.reason)),
+    };
+    let requeue = match next.after {
+        Some(delay) => format!("{delay:?}"),
+        None if next.retry => "backoff".into(),
+        None => "none".into(),
+    };
+    let reason = reason.map(tracing::field::display);
+    tracing::debug!(%outcome, reason, %requeue, "pass finished");
+}
+
+pub(super) fn paused() -> Cause {
+    Cause::new(PAUSED, "this or its Cluster is paused, so nothing is done")
+}
