@@ -38,10 +38,9 @@ use crate::plugin::compile::compiler::{CONCURRENT_LOADS, Compiler};
 use crate::plugin::loader::Loader;
 use crate::plugin::registry::Registry;
 use crate::plugin::standby::Standby;
-use crate::reconcile::calls::environment::Clusters;
 use crate::reconcile::capacity::Capacity;
 use crate::reconcile::queue::Queue;
-use crate::reconcile::shared::Shared;
+use crate::reconcile::shared::{Clusters, Shared};
 use crate::sandbox::Engine;
 use crate::util::units::Size;
 

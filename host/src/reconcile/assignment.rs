@@ -1,4 +1,4 @@
-//! What serves a controller for now.
+//! What a controller currently runs: a revision of its plugin, and any canary or earlier revision.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ use crate::kube::selection::Key;
 use crate::kube::side::Side;
 use crate::sandbox::grants::Place;
 
+/// A kind, and the environment of a revision that reconciles some of its objects.
 pub type Served = (Arc<Resource>, Arc<Environment>);
 
 pub struct Assignment {
@@ -25,23 +26,23 @@ pub struct Assignment {
     pub listener: Arc<dyn RevisionListener>,
     pub rivals: Arc<dyn RivalCheck>,
     pub metrics: Arc<RevisionMetrics>,
-    /// What serves the subjects of some Clusters instead. They wait while that is `None`.
+    /// The canary, for the subjects of the selected Clusters. They wait while it is `None`.
     pub canary: Option<Box<(LabelSelector, Option<Assignment>)>>,
     pub fallback: Option<Box<Fallback>>,
 }
 
-/// The revision before another. For a canary, that is the plugin's own.
+/// The revision to roll back to. For a canary, that is the plugin's own revision.
 pub struct Fallback {
-    /// None until it has loaded.
+    /// This is `None` until the revision has loaded.
     pub assignment: Option<Assignment>,
-    /// Those that were rolled back, and that it serves.
+    /// The namespaces that have been rolled back to this revision.
     pub namespaces: BTreeSet<String>,
-    /// The later revision can still get strikes.
+    /// Repeated failures still count against the later revision.
     pub is_on_probation: bool,
 }
 
 impl Assignment {
-    /// For a revision that runs by itself, beside any rival.
+    /// Runs `revision` outside a host, with no canary and no rollback, and whatever its rivals do.
     pub fn alone(revision: &Arc<Revision>, binding: Arc<Binding>) -> Self {
         Self {
             revision: Arc::clone(revision),
@@ -54,7 +55,8 @@ impl Assignment {
         }
     }
 
-    /// This, unless the subject's namespace was rolled back. None while the subject has to wait.
+    /// Returns `self`, or the earlier revision if the subject's namespace was rolled back. Returns
+    /// `None` while that revision is loading.
     pub fn serving(&self, key: &Key) -> Option<&Self> {
         match self.fallback.as_deref() {
             Some(fallback) if fallback.namespaces.contains(&*key.namespace) => {
@@ -64,21 +66,21 @@ impl Assignment {
         }
     }
 
-    /// Whether the revision can still get a strike for this subject.
+    /// Says whether a repeated failure on this subject would still count against the revision.
     pub fn is_on_probation(&self, key: &Key) -> bool {
         let (revision, fallback) = (&self.revision, self.fallback.as_deref());
-        let has_strikes_left = |enough| revision.strikes.count(&key.namespace) < enough;
+        let is_below = |limit| revision.strikes.count(&key.namespace) < limit;
         fallback.is_some_and(|fallback| fallback.is_on_probation)
-            && revision.failure_limit.is_some_and(has_strikes_left)
+            && revision.failure_limit.is_some_and(is_below)
     }
 
-    /// What would have to do better on this subject for a strike.
+    /// Returns the earlier revision that must succeed on this subject for a failure to count.
     pub fn compared_with(&self, key: &Key) -> Option<&Self> {
         let fallback = self.fallback.as_ref().filter(|_| self.is_on_probation(key));
         fallback?.assignment.as_ref()?.serving(key)
     }
 
-    /// The revision that a pass over `key` would pick now. This subscribes to nothing.
+    /// Returns the revision that a pass over `key` would pick now. This subscribes to nothing.
     pub async fn likely_revision(&self, cache: &Arc<Cache>, key: &Key) -> &Revision {
         let canary = async {
             let (selector, canary) = self.canary.as_deref()?;
@@ -93,14 +95,14 @@ impl Assignment {
         &chosen.serving(key).unwrap_or(chosen).revision
     }
 
-    /// Its kind, with the environment of each revision that serves some of its subjects.
+    /// Returns the controller's kind, with the environment of each revision that serves some of its subjects.
     pub fn served(&self) -> Vec<Served> {
         let canary = self.canary.as_deref().and_then(|(_, it)| it.as_ref());
         let served = |it: &Self| (it.binding.resource.clone(), it.revision.environment.clone());
         [self].into_iter().chain(canary).map(served).collect()
     }
 
-    /// Whether every subject would get the same pass from `other`.
+    /// Says whether every subject would get the same pass from `other`.
     pub fn is_same(&self, other: &Self) -> bool {
         let canaries_agree = match (self.canary.as_deref(), other.canary.as_deref()) {
             (Some((ours, Some(one))), Some((theirs, Some(other)))) => {
@@ -126,30 +128,31 @@ impl Assignment {
     }
 
     fn fallback_in_use(&self) -> Option<&Fallback> {
-        (self.fallback.as_deref()).filter(|fallback| !fallback.namespaces.is_empty())
+        self.fallback
+            .as_deref()
+            .filter(|fallback| !fallback.namespaces.is_empty())
     }
 
-    /// Its ConfigMap is gone, though the registry may be too busy to have dropped it.
+    /// Says whether the revision's ConfigMap is gone. The registry may not have removed it yet.
     pub fn is_withdrawn(&self) -> bool {
         self.revision.environment.authority.ceiling.grants_nothing()
     }
 
-    /// The host reads and writes a subject for the plugin, and so within its grants.
-    pub fn check_reach(&self, key: &Key) -> CallResult<()> {
+    /// Fails unless the grants cover the subject, which the host reads and writes for the plugin.
+    pub fn check_granted(&self, key: &Key) -> CallResult<()> {
         let place = Place {
             namespace: key.namespace(),
             name: Some(&key.name),
             subject_namespace: key.namespace(),
         };
-        let (rules, authority) = (
-            self.binding.spec.rules(),
-            &self.revision.environment.authority,
-        );
+        let rules = self.binding.spec.rules();
+        let authority = &self.revision.environment.authority;
         let mut actions = rules.iter().flat_map(|rule| rule.actions(Side::Management));
         actions.try_for_each(|action| authority.check(action, place))
     }
 
-    pub fn note(&self, error: &CallError) {
+    /// Has the plugin's RBAC checked again if `error` shows that some is missing.
+    pub fn report_missing_rbac(&self, error: &CallError) {
         if error.code == Code::MissingRbac {
             self.listener.notify(RevisionEvent::MissingRbac);
         }

@@ -19,22 +19,24 @@ pub trait Reconciler: Send + Sync + 'static {
     /// What is remembered of a subject between its passes.
     type ObjectState: Default + Send;
 
-    /// How many turns one namespace may have at once. The queue shares it among several.
+    /// How many passes may run at once. The queue divides this among the namespaces.
     fn concurrency(&self) -> usize;
 
+    /// Runs one pass. It is never called for a key whose pass is still running.
     fn reconcile(&self, turn: Turn<'_, Self::ObjectState>) -> impl Future<Output = Next> + Send;
 
-    /// Hears what will wake a subject after its turn.
+    /// Is told after each pass which changes will cause the subject's next one.
     fn subscribed(&self, _: &Key, _: &Subscriptions) {}
 }
 
-/// One subject's turn.
+/// The object to reconcile, and what its pass works with.
 pub struct Turn<'a, M> {
     pub key: &'a Key,
-    /// The lowest number that no other running turn has.
+    /// The lowest number that no other running pass has.
     pub lane: usize,
     pub tracker: &'a mut Tracker,
     pub memory: &'a mut M,
+    /// Queues this object again.
     pub trigger: &'a Trigger,
 }
 
@@ -54,21 +56,21 @@ impl Observer for Arrivals {
     }
 }
 
-struct Known<M> {
+struct SubjectEntry<M> {
     memory: M,
     subscriptions: Subscriptions,
     trigger: Trigger,
 }
 
-/// Runs passes on `runtime` until `stop`, and then waits for those under way.
-/// Returns what was remembered.
+/// Runs passes on `runtime` until `stop`, and then waits for the running ones.
+/// Returns the state of each object that still exists.
 pub async fn dispatch<R: Reconciler>(
     queue: Arc<Queue>,
     reconciler: Arc<R>,
     runtime: Handle,
     stop: CancellationToken,
 ) -> Vec<R::ObjectState> {
-    let mut resting: HashMap<Key, Known<R::ObjectState>> = HashMap::new();
+    let mut idle: HashMap<Key, SubjectEntry<R::ObjectState>> = HashMap::new();
     let mut lanes = BTreeSet::new();
     let mut passes = JoinSet::new();
     loop {
@@ -76,11 +78,11 @@ pub async fn dispatch<R: Reconciler>(
             biased;
             Some(ended) = passes.join_next() => {
                 // A pass catches its own panics, so this is the runtime shutting down.
-                let Ok((key, lane, known, next)): Result<(Key, usize, _, Next), _> = ended else { break };
+                let Ok((key, lane, entry, next)): Result<(Key, usize, _, Next), _> = ended else { break };
                 lanes.remove(&lane);
                 queue.finish(&key, next);
                 if !next.gone {
-                    resting.insert(key, known);
+                    idle.insert(key, entry);
                 }
             }
             () = stop.cancelled(), if passes.is_empty() => break,
@@ -89,34 +91,34 @@ pub async fn dispatch<R: Reconciler>(
                     continue;
                 }
                 let lane = (0..).find(|&lane| lanes.insert(lane)).expect("some number is free");
-                let mut known = resting.remove(&key).unwrap_or_else(|| Known {
+                let mut entry = idle.remove(&key).unwrap_or_else(|| SubjectEntry {
                     memory: R::ObjectState::default(),
                     subscriptions: Subscriptions::default(),
                     trigger: queue.trigger(&key),
                 });
                 let reconciler = Arc::clone(&reconciler);
                 let pass = tenant::scope(Arc::clone(&key.namespace), async move {
-                    let next = run(&*reconciler, &key, lane, &mut known).await;
-                    (key, lane, known, next)
+                    let next = run(&*reconciler, &key, lane, &mut entry).await;
+                    (key, lane, entry, next)
                 });
                 passes.spawn_on(pass, &runtime);
             }
         }
     }
-    resting.into_values().map(|known| known.memory).collect()
+    idle.into_values().map(|entry| entry.memory).collect()
 }
 
 async fn run<R: Reconciler>(
     reconciler: &R,
     key: &Key,
     lane: usize,
-    known: &mut Known<R::ObjectState>,
+    entry: &mut SubjectEntry<R::ObjectState>,
 ) -> Next {
-    let Known {
+    let SubjectEntry {
         memory,
         subscriptions,
         trigger,
-    } = known;
+    } = entry;
     subscriptions.suspend();
     let mut tracker = Tracker::default();
     let pass = reconciler.reconcile(Turn {

@@ -1,4 +1,4 @@
-//! Lets go of each credentials Secret once no object needs it.
+//! The controller that releases each held Secret once no object needs it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,16 +25,15 @@ const CONCURRENCY: usize = 4;
 
 pub struct HeldSecrets {
     shared: Arc<Shared>,
-    /// What is served without a running controller.
+    /// The kinds that are reconciled without a running controller.
     standalone: Vec<Served>,
 }
 
-/// Queues the Secrets that are held.
-struct Arrivals(Arc<Queue>);
+struct QueueHeldSecrets(Arc<Queue>);
 
-impl Observer for Arrivals {
+impl Observer for QueueHeldSecrets {
     fn observe(&self, change: &Change, _: bool) {
-        if (change.new.as_ref()).is_some_and(|secret| {
+        if change.new.as_ref().is_some_and(|secret| {
             [CREDENTIALS, HELD_FOR]
                 .iter()
                 .any(|name| secret.json().contains(name))
@@ -48,14 +47,14 @@ impl HeldSecrets {
     /// Runs until the host stops.
     pub async fn run(shared: &Arc<Shared>) {
         let queue = Arc::clone(&shared.held_secrets);
-        let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
+        let arrivals = Arc::new(QueueHeldSecrets(Arc::clone(&queue)));
         let cache = &shared.clusters.management;
         cache.store(&Resource::secrets(), None).observe(&arrivals);
         let secrets = Arc::new(Self::new(shared, Vec::new()));
         dispatch(queue, secrets, Handle::current(), shared.stop.clone()).await;
     }
 
-    /// A process that is no host gives passes to the objects of `standalone` itself.
+    /// `standalone` is for a command that runs the passes of those kinds itself.
     pub fn new(shared: &Arc<Shared>, standalone: Vec<Served>) -> Self {
         Self {
             shared: Arc::clone(shared),
@@ -69,6 +68,8 @@ impl HeldSecrets {
         running.chain(self.standalone.iter().cloned())
     }
 
+    /// Removes the users that no longer need the Secret, and its finalizer with the last of them.
+    /// When in doubt, the Secret stays held.
     pub async fn review(&self, key: &Key, tracker: &mut Tracker) -> CallResult<Next> {
         let (cache, secrets) = (&self.shared.clusters.management, Resource::secrets());
         let fields = Projection::metadata(&["annotations", "labels", "finalizers"]);
@@ -78,7 +79,7 @@ impl HeldSecrets {
         };
         let (mut users, mut next) = (BTreeSet::new(), Next::IDLE);
         let metadata = secret.value();
-        // Whoever has removed the finalizer means it. Only a pass that needs it puts it back.
+        // A finalizer that was removed by hand stays off, until a pass needs the Secret again.
         let is_held = has_finalizer(&metadata, CREDENTIALS);
         for user in listed(&metadata, HELD_FOR).into_iter().filter(|_| is_held) {
             let is_needed = self.is_needed(&secret, &user, tracker).await;
@@ -94,7 +95,7 @@ impl HeldSecrets {
         Ok(if users.is_empty() { Next::GONE } else { next })
     }
 
-    /// Whether an object of the kind and the namespace in `user` records `secret`. This
+    /// Says whether an object of the kind and the namespace in `user` lists `held`. This
     /// subscribes to just one of them, picked at random, so that deleting a thousand in any
     /// order costs a few searches.
     async fn is_needed(
@@ -116,7 +117,7 @@ impl HeldSecrets {
                 && object.json().contains(CREDENTIALS)
                 && listed(&object.value(), CREDENTIALS).contains(secret)
         };
-        // Letting go of a Secret that is being deleted cannot be undone.
+        // Releasing a Secret that is being deleted cannot be undone.
         for freshness in [Freshness::Cached, Freshness::Live] {
             let all = Read {
                 freshness,
@@ -166,12 +167,12 @@ impl HeldSecrets {
         let is_opened = self.served().any(|(served, environment)| {
             served.is_same_kind(kind) && environment.authority.opens(action, place)
         });
-        let borrower = Borrower::of(namespace, tracker, &self.shared.clusters.management).await?;
-        Ok(borrower.may_use(secret, is_opened))
+        let consumer = Borrower::of(namespace, tracker, &self.shared.clusters.management).await?;
+        Ok(consumer.may_use(secret, is_opened))
     }
 
-    /// None if the cluster has no such kind. Only a kind that a plugin serves is looked at,
-    /// since whoever can edit a Secret can name any.
+    /// Returns `None` if the cluster has no such kind. Only a kind that a plugin serves is looked at,
+    /// since anyone who can edit a Secret can name any.
     async fn resource(&self, name: &str) -> CallResult<Option<Arc<Resource>>> {
         let (kind, group) = name.split_once('.').unwrap_or((name, ""));
         let is_named = |(it, _): &Served| qualified(&it.kind, &it.group) == name;
@@ -204,7 +205,7 @@ impl Reconciler for HeldSecrets {
         let reviewed = self.review(turn.key, turn.tracker).await;
         reviewed.unwrap_or_else(|error| {
             if !(error.is_conflict() || error.is_not_found()) {
-                tracing::warn!(secret = %turn.key, %error, "the Secret was not let go");
+                tracing::warn!(secret = %turn.key, %error, "the Secret was not released");
             }
             Next::RETRY
         })

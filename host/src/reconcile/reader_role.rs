@@ -54,7 +54,7 @@ fn rule(resource: &Resource, names: Vec<String>, verbs: &[&str]) -> PolicyRule {
     }
 }
 
-/// The two objects for one subject of one plugin.
+/// Builds the role and the binding for one subject of one plugin.
 pub struct ReaderRbac<'a> {
     pub plugin: &'a str,
     pub resource: &'a Resource,
@@ -66,7 +66,7 @@ impl ReaderRbac<'_> {
         ReaderScope::of(self.subject)
     }
 
-    /// The key of both the role and the binding.
+    /// Returns the key of both the role and the binding.
     pub fn key(&self) -> Key {
         let name = &self.subject.name;
         let name = format!("capwasm:{}:{}:{name}", self.plugin, self.resource);
@@ -138,7 +138,7 @@ impl ReaderRbac<'_> {
     }
 }
 
-/// Whether a stored role or binding gives what the wanted one does, and ends with the same owner.
+/// Says whether a stored role or binding gives what the wanted one does, and ends with the same owner.
 pub fn is_same(stored: &Value, wanted: &Value) -> bool {
     let parts = [
         "/metadata/ownerReferences",

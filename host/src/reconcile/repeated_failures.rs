@@ -1,8 +1,8 @@
-//! Tells a revision that is broken from a subject that is.
+//! Tells a broken revision from a broken subject, so that only the former is rolled back.
 //!
 //! A fault is a trap or an exceeded limit. After two in a row on one subject, the earlier
-//! revision gets one pass over it, the trial. If that pass succeeds, the new revision has a
-//! strike in the subject's namespace.
+//! revision gets one pass over it, the trial. If that pass succeeds, a repeated failure counts
+//! against the new revision in the subject's namespace. `rollback.strikes` limits those.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use super::supervisor::{RevisionEvent, RevisionListener};
 use crate::sandbox::Fault;
 use crate::util::digest::Digest;
 
-/// Those of one revision. Subjects without a namespace count under the empty name.
+/// The repeated failures of one revision. Subjects without a namespace count under the empty name.
 #[derive(Default)]
 pub struct Strikes {
     count_and_last_by_namespace: Mutex<BTreeMap<String, (usize, String)>>,
@@ -21,43 +21,45 @@ pub struct Strikes {
 }
 
 impl Strikes {
-    /// The namespaces that have at least so many, each with its last strike.
+    /// Returns the namespaces that have at least `wanted` failures, each with its last failure.
     pub fn at_least(&self, wanted: usize) -> BTreeMap<String, String> {
-        let strikes = self.count_and_last_by_namespace.lock();
-        let enough = strikes.iter().filter(|(_, (count, _))| *count >= wanted);
-        (enough.map(|(namespace, (_, last))| (namespace.clone(), last.clone()))).collect()
+        let counts = self.count_and_last_by_namespace.lock();
+        let enough = counts.iter().filter(|(_, (count, _))| *count >= wanted);
+        enough
+            .map(|(namespace, (_, last))| (namespace.clone(), last.clone()))
+            .collect()
     }
 
-    /// Whether the earlier revision is needed for a trial.
+    /// Says whether the revision has faulted, so that the earlier one is needed for a trial.
     pub fn has_faulted(&self) -> bool {
         self.has_faulted.load(Relaxed)
     }
 
     pub fn count(&self, namespace: &str) -> usize {
-        let strikes = self.count_and_last_by_namespace.lock();
-        strikes.get(namespace).map_or(0, |(count, _)| *count)
+        let counts = self.count_and_last_by_namespace.lock();
+        counts.get(namespace).map_or(0, |(count, _)| *count)
     }
 
-    /// Tells `listener` the first time.
+    /// Notes a fault, and tells `listener` if it is the first.
     pub fn note_fault(&self, listener: &dyn RevisionListener) {
         if !self.has_faulted.swap(true, Relaxed) {
             listener.notify(RevisionEvent::FirstFault);
         }
     }
 
-    /// Tells `listener` if that makes `enough`.
+    /// Counts a repeated failure, and tells `listener` if it reaches `limit`.
     pub fn add(
         &self,
         namespace: &str,
         fault: String,
-        enough: Option<usize>,
+        limit: Option<usize>,
         listener: &dyn RevisionListener,
     ) {
-        let mut strikes = self.count_and_last_by_namespace.lock();
-        let (count, last) = strikes.entry(namespace.into()).or_default();
+        let mut counts = self.count_and_last_by_namespace.lock();
+        let (count, last) = counts.entry(namespace.into()).or_default();
         *count += 1;
         *last = fault;
-        if enough == Some(*count) {
+        if limit == Some(*count) {
             listener.notify(RevisionEvent::FailureLimitReached);
         }
     }
@@ -68,15 +70,15 @@ impl Strikes {
 pub enum Streak {
     #[default]
     Clean,
-    /// The last one faulted, in this component.
+    /// The last pass faulted in the component with this digest.
     Faulted(Digest),
     TrialDue(Box<Trial>),
 }
 
-/// What a trial is about.
+/// The fault that a trial is to be compared with.
 pub struct Trial {
     pub component: Digest,
-    /// The subject's, when the component last faulted on it.
+    /// The subject's generation when the component last faulted on it.
     pub generation: Option<u64>,
     pub fault: String,
 }
@@ -97,7 +99,7 @@ impl Streak {
         false
     }
 
-    /// Ends the streak if a trial is due, and returns it unless the subject or its revision has
+    /// Clears the history if a trial is due, and returns the trial unless the subject or its revision has
     /// changed since.
     pub fn take_trial(
         &mut self,
@@ -126,9 +128,9 @@ mod tests {
         let (budget, needed) = (String::new(), Size(1));
         let (crowded, trap) = (Fault::Crowded { budget, needed }, Fault::Trap("".into()));
         let waited = Fault::Timeout("".into());
-        let (mut streak, component) = (Streak::default(), Digest::of(b""));
+        let (mut history, component) = (Streak::default(), Digest::of(b""));
         let repeats = [&waited, &waited, &crowded, &trap, &crowded, &waited, &trap]
-            .map(|fault| streak.extend(&component, Some(fault)));
+            .map(|fault| history.extend(&component, Some(fault)));
         assert_eq!(repeats, [false, false, false, false, false, false, true]);
     }
 
@@ -140,14 +142,14 @@ mod tests {
             (&faulted, 2, false),
             (&other, 1, false),
         ] {
-            let mut streak = Streak::TrialDue(Box::new(Trial {
+            let mut history = Streak::TrialDue(Box::new(Trial {
                 component: faulted.clone(),
                 generation: Some(1),
                 fault: String::new(),
             }));
-            let trial = streak.take_trial(component, Some(generation));
+            let trial = history.take_trial(component, Some(generation));
             assert_eq!(trial.is_some(), is_due);
-            assert!(matches!(streak, Streak::Clean));
+            assert!(matches!(history, Streak::Clean));
         }
     }
 }

@@ -12,12 +12,12 @@ use crate::sandbox::description::Description;
 use crate::sandbox::{Ended, Program};
 use crate::util::digest::Digest;
 
-/// It never changes. A pass keeps the one that it began with.
+/// A revision never changes, and a pass ends on the revision that it began with.
 pub struct Revision {
     pub plugin: Arc<str>,
     /// The digest of the component.
     pub digest: Digest,
-    /// How many strikes in one namespace roll it back there. `None` turns rollbacks off.
+    /// How many repeated failures in one namespace roll it back there. `None` turns rollbacks off.
     pub failure_limit: Option<usize>,
     pub description: Description,
     pub environment: Arc<Environment>,
@@ -47,7 +47,7 @@ impl Revision {
         })
     }
 
-    /// They are exported for as long as they are held.
+    /// Returns the revision's metrics, which are exported for as long as they are held.
     pub fn metrics(&self) -> Arc<RevisionMetrics> {
         RevisionMetrics::of(&self.plugin, self.digest.short())
     }

@@ -44,7 +44,7 @@ impl SettingUrls {
                 let is_end = |c: char| c.is_whitespace() || "\"'`".contains(c);
                 let rest = &rest[..rest.find(is_end).unwrap_or(rest.len())];
                 let rest = rest.trim_end_matches([':', ';', ',', '.', ')']);
-                // Otherwise it is a longer name or another port.
+                // Any other continuation is a longer host name or another port.
                 if rest.is_empty() || rest.starts_with(['/', '?']) {
                     let replacement = format!("[the URL in the setting {name}]");
                     text.replace_range(start..from + rest.len(), &replacement);

@@ -8,14 +8,14 @@ use super::sharing::AllowedNamespaces;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
-    /// A JSON object.
+    /// All settings, as the text of a JSON object.
     pub json: String,
-    /// By key, for those whose Secret is confined to some namespaces.
+    /// The namespaces that may get each setting whose Secret is confined to some namespaces.
     pub confined: BTreeMap<String, AllowedNamespaces>,
 }
 
 impl Settings {
-    /// The keys that passes in this Namespace do not get.
+    /// Returns the keys that passes in this Namespace do not get.
     pub fn withheld_from(&self, namespace: &Value) -> Vec<String> {
         let confined = self.confined.iter();
         let withheld = confined.filter(|(_, allowed)| !allowed.include(namespace));

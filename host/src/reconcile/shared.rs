@@ -7,16 +7,30 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::calls::environment::Clusters;
 use super::controller::RunningController;
 use super::layer::{LayerFactory, NoLayer};
 use super::outages::Outages;
 use super::queue::Queue;
-use crate::kube::cache::{Cache, CacheLimits, Quotas, Scope};
+use crate::kube::cache::{Cache, CacheLimits, Quotas, Scope, Workloads};
 use crate::kube::client::api::Api;
 use crate::kube::events::EventRecorder;
 use crate::kube::shard::Shard;
 use crate::util::weak_list::WeakList;
+
+/// The caches of the management cluster and of the workload clusters.
+pub struct Clusters {
+    pub management: Arc<Cache>,
+    pub workloads: Workloads,
+}
+
+impl Clusters {
+    pub fn new(management: Arc<Cache>) -> Arc<Self> {
+        Arc::new(Self {
+            workloads: Workloads::new(Arc::clone(&management)),
+            management,
+        })
+    }
+}
 
 pub struct Shared {
     pub clusters: Arc<Clusters>,

@@ -1,4 +1,4 @@
-//! Which namespaces an object serves, by what its owner has written on it.
+//! Reads the annotations with which an object's owner shares it with other namespaces.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,9 @@ use serde_json::Value;
 use crate::kube::field_path::FieldPath;
 use crate::kube::label_selector::LabelSelector;
 
-/// Names of namespaces, or `*`.
+/// This annotation lists the names of namespaces, or is `*`.
 pub const ALLOWED_NAMESPACES: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";
-/// A selector of namespaces by their labels.
+/// This annotation selects namespaces by their labels.
 pub const ALLOWED_SELECTOR: &str = "capwasm.cluster.x-k8s.io/allowed-namespace-selector";
 /// What the keys of both annotations begin with.
 const KEY_PREFIX: &str = "capwasm.cluster.x-k8s.io/allowed-namespace";
@@ -18,12 +18,12 @@ const KEY_PREFIX: &str = "capwasm.cluster.x-k8s.io/allowed-namespace";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AllowedNamespaces {
     names: BTreeSet<String>,
-    /// One that is malformed selects nothing.
+    /// A malformed selector selects nothing.
     selector: Option<LabelSelector>,
 }
 
 impl AllowedNamespaces {
-    /// None if the object has neither annotation.
+    /// Returns `None` if the object has neither annotation.
     pub fn of(object: &Value) -> Option<Self> {
         let annotations = &object["metadata"]["annotations"];
         let [names, selector] =
@@ -37,7 +37,7 @@ impl AllowedNamespaces {
         })
     }
 
-    /// The same for an object's JSON text, most of which need not be parsed.
+    /// Works like [`Self::of`], but calls `parse` only if `json` may have one of the annotations.
     pub fn in_json(json: &str, parse: impl FnOnce() -> Value) -> Option<Self> {
         json.contains(KEY_PREFIX)
             .then(parse)

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::capi::outcome::Outcome;
 use crate::kube::error::CallResult;
 use crate::kube::selection::Key;
 use crate::sandbox::Ending;
@@ -141,7 +140,7 @@ pub mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::capi::outcome::Cause;
+    use crate::capi::outcome::{Cause, Outcome};
     use crate::util::merge_patch;
 
     pub fn pass(second: i64, outcome: Outcome, noise: &[usize]) -> Recording {

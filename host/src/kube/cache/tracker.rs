@@ -1,4 +1,4 @@
-//! One pass's way to the cache and the API server, and what it leaves to wake the next.
+//! Tracks what one pass reads and writes, and subscribes its subject to changes of that.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,11 +22,11 @@ use crate::kube::tenant;
 use crate::kube::trigger::{Registration, Trigger};
 
 /// How long a read waits for a workload cluster's first list. The list goes on in
-/// the background, and wakes the reader when it is done.
-const WORKLOAD_PATIENCE: Duration = Duration::from_secs(2);
+/// the background, and queues the reader when it is done.
+const WORKLOAD_LIST_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Failed passes add to their subject's subscriptions, up to this many.
-const MOST_KEPT: usize = 4096;
+const MAX_KEPT_SUBSCRIPTIONS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
@@ -38,12 +38,12 @@ pub struct Read<'a> {
     pub selection: Selection,
     pub window: Window,
     pub freshness: Freshness,
-    /// Sees only the metadata of an object that is watched by its metadata.
+    /// Filters the result. For a kind that is watched by its metadata, it sees only the metadata.
     pub is_visible: &'a (dyn Fn(&Object) -> bool + Sync),
 }
 
 impl Read<'_> {
-    /// All of `selection`, from the cache.
+    /// Reads all of `selection` from the cache.
     pub fn of(selection: Selection) -> Self {
         Self {
             selection,
@@ -101,24 +101,24 @@ impl Tracker {
         self.awaited = Some(Box::new(servers));
     }
 
-    /// Has a plugin's account pay for the reads from now on, or with `None` the host.
+    /// Charges later reads to a plugin's quota, or with `None` to the host, which has no limit.
     pub fn charge_to(&mut self, plugin: Option<Account>) {
         self.reads.account = plugin.clone().unwrap_or_else(Account::unlimited);
         self.plugin = plugin;
     }
 
-    /// Another with the same payer, for reads that are not to wake the subject.
-    pub fn aside(&self) -> Self {
-        let mut aside = Self::default();
-        aside.charge_to(self.plugin.clone());
-        aside
+    /// Returns a tracker with the same quota, whose reads do not subscribe the subject.
+    pub fn unsubscribed(&self) -> Self {
+        let mut other = Self::default();
+        other.charge_to(self.plugin.clone());
+        other
     }
 
     pub fn distinct_reads(&self) -> usize {
         self.reads.len()
     }
 
-    /// `fields` says what wakes the reader; the object itself may hold more.
+    /// Reads one object, and subscribes to its `fields`. The result may hold more fields.
     pub async fn get(
         &mut self,
         cache: &Arc<Cache>,
@@ -134,7 +134,7 @@ impl Tracker {
         Ok(self.list(cache, resource, read).await?.pop())
     }
 
-    /// The whole of a cached object, for the host's own use.
+    /// Reads a whole object from the cache, as JSON, and subscribes to all of it.
     pub async fn value(
         &mut self,
         cache: &Arc<Cache>,
@@ -151,29 +151,31 @@ impl Tracker {
         Ok(found.await?.map(|object| object.value()))
     }
 
+    /// Reads a selection in the order of its keys, and subscribes to it. The result is never older
+    /// than this host's own writes.
     pub async fn list(
         &mut self,
         cache: &Arc<Cache>,
         resource: &Resource,
         mut read: Read<'_>,
     ) -> CallResult<Vec<Arc<Object>>> {
-        self.used(cache, cache.api.check().await)?;
+        self.note_call(cache, cache.api.check().await)?;
         self.before_read(cache, resource, &read.selection)?;
         let namespace = read.selection.namespace.as_ref();
         let store = match &self.plugin {
             Some(plugin) => cache.store_for(plugin, resource, namespace)?,
             None => cache.store(resource, namespace),
         };
-        let patience = match cache.api.link() {
-            Some(_) => WORKLOAD_PATIENCE,
+        let timeout = match cache.api.link() {
+            Some(_) => WORKLOAD_LIST_TIMEOUT,
             None => cache.api.deadline(),
         };
-        // If this runs out, the read below says so and subscribes all the same.
-        store.settled(patience).await;
+        // If this times out, the read below fails, but still subscribes.
+        store.settled(timeout).await;
         match (read.freshness, read.selection.key()) {
             (Freshness::Cached, _) => {}
             (Freshness::Live, Some(key)) => {
-                self.used(cache, cache.refresh(resource, &key).await)?
+                self.note_call(cache, cache.refresh(resource, &key).await)?
             }
             (Freshness::Live, None) => {
                 let fetched = cache
@@ -184,24 +186,24 @@ impl Tracker {
                         &self.reads.account,
                     )
                     .await;
-                self.used(cache, fetched)?;
+                self.note_call(cache, fetched)?;
             }
         }
         if read.freshness == Freshness::Live {
-            // The reply may have refuted the cache.
-            store.settled(patience).await;
+            // If the reply contradicted the cache, the store is listing again.
+            store.settled(timeout).await;
         }
         if !resource.is_watched_by_metadata() || read.selection.fields.is_within_metadata() {
             return self.fill_window(&store, &read);
         }
-        // The body is out of sight, so any new version may have changed it.
+        // The watch does not see the body, so any new version may have changed it.
         read.selection.fields = Projection::metadata(&["resourceVersion"]);
         let (mut bodies, mut charge) = (Vec::new(), self.reads.account.empty_charge());
         loop {
             let page = self.fill_window(&store, &read)?;
             let found = bodies.len();
             for metadata in &page {
-                let body = self.used(cache, cache.body(resource, metadata).await)?;
+                let body = self.note_call(cache, cache.body(resource, metadata).await)?;
                 let charged = charge.grow(body.as_deref().map_or(0, Object::size));
                 charged.map_err(|error| error.during(format!("reading {resource}")))?;
                 bodies.extend(body);
@@ -231,7 +233,7 @@ impl Tracker {
         }
     }
 
-    /// Reads on past hidden objects, so that a short page always means the end.
+    /// Reads further to make up for hidden objects, so that a short page always means the end.
     fn fill_window(&mut self, store: &Arc<Store>, read: &Read<'_>) -> CallResult<Vec<Arc<Object>>> {
         let (selection, is_visible) = (&read.selection, read.is_visible);
         let mut window = read.window.clone();
@@ -279,7 +281,7 @@ impl Tracker {
         });
         self.writes.push(cache.runtime.spawn(writing));
         let stopped = |_| Err(Code::UnknownOutcome.because("the host is stopping"));
-        let written = self.used(cache, receiver.await.unwrap_or_else(stopped))?;
+        let written = self.note_call(cache, receiver.await.unwrap_or_else(stopped))?;
         let mut stores = cache.stores_of(&resource, &written.effect.key);
         stores.retain(|store| store.resource.version == resource.version);
         self.reads.wrote(&stores, &written.effect);
@@ -289,8 +291,9 @@ impl Tracker {
         })
     }
 
-    /// Notes a call to `cache`, so that its failure for want of a link is a subscription.
-    pub fn used<T>(&mut self, cache: &Arc<Cache>, result: CallResult<T>) -> CallResult<T> {
+    /// Notes the result of a call to `cache`, and returns it. If a workload cluster was unreachable,
+    /// the subject is queued again when it recovers.
+    pub fn note_call<T>(&mut self, cache: &Arc<Cache>, result: CallResult<T>) -> CallResult<T> {
         if let Some(link) = cache.api.link() {
             // An answer, even a 500, is the plugin's to retry.
             let failed = result
@@ -310,7 +313,7 @@ impl Tracker {
     }
 }
 
-/// What wakes one subject between its passes.
+/// The changes that cause a subject's next pass.
 #[derive(Default)]
 pub struct Subscriptions {
     reads: Vec<Subscription>,
@@ -329,15 +332,16 @@ impl Subscriptions {
         })
     }
 
-    /// For the start of a pass.
+    /// Must be called when a pass begins.
     pub fn suspend(&mut self) {
         self.reads.iter_mut().for_each(Subscription::suspend);
     }
 
-    /// For the end of a pass. One that failed may have stopped short of reads that
-    /// still matter, so it keeps those of the passes before it, unless it lacked their room.
+    /// Subscribes `trigger` to what a pass has read, and fires it at once if any of that has already
+    /// changed. A pass that `failed` may have stopped before reads that still matter, so it keeps
+    /// the earlier subscriptions too, unless it ran out of quota.
     pub fn renew(&mut self, tracker: Tracker, failed: bool, trigger: &Trigger) {
-        // First, because letting go of a connection can retire its stores.
+        // This comes first, because dropping a connection can retire its stores.
         if tracker.workload.is_some() || !failed {
             self.workload = tracker.workload.map(|(cache, was_silent)| {
                 let link = cache.api.link().filter(|_| was_silent);
@@ -353,7 +357,7 @@ impl Subscriptions {
         let mut previous = std::mem::take(&mut self.reads);
         previous.retain(|subscription| !subscription.store.is_retired());
         let surplus = if failed && !tracker.reads.lacked_room {
-            previous.len().saturating_sub(MOST_KEPT)
+            previous.len().saturating_sub(MAX_KEPT_SUBSCRIPTIONS)
         } else {
             previous.len()
         };
@@ -375,7 +379,7 @@ mod tests {
     use crate::kube::fence::Fence;
     use crate::kube::trigger::TriggerFlag;
 
-    /// To a workload cluster that never answers.
+    /// Connects to a workload cluster that never answers.
     fn connect(server: &TcpListener) -> Arc<Cache> {
         let url = format!("http://{}", server.local_addr().unwrap());
         let config = kube::Config::new(url.parse().unwrap());
@@ -390,10 +394,10 @@ mod tests {
         )
     }
 
-    fn reading_in_vain(cache: &Arc<Cache>) -> Tracker {
+    fn failed_read(cache: &Arc<Cache>) -> Tracker {
         let (mut tracker, store) = (Tracker::default(), cache.store(&Resource::secrets(), None));
         let read = tracker.fill_window(&store, &Read::of(Selection::default()));
-        tracker.used(cache, read).unwrap_err();
+        tracker.note_call(cache, read).unwrap_err();
         tracker
     }
 
@@ -402,7 +406,7 @@ mod tests {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut subscriptions = Subscriptions::default();
         for _ in 0..3 {
-            let tracker = reading_in_vain(&connect(&server));
+            let tracker = failed_read(&connect(&server));
             subscriptions.renew(tracker, true, &Trigger::none());
             assert_eq!(subscriptions.reads.len(), 1);
             subscriptions.renew(Tracker::default(), true, &Trigger::none());
@@ -415,13 +419,13 @@ mod tests {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let cache = connect(&server);
         let flags = [(); 3].map(|()| TriggerFlag::default());
-        let [deleted, mut content, mut failing] = flags.each_ref().map(|flag| {
+        let [deleted, mut recovered, mut failing] = flags.each_ref().map(|flag| {
             let mut subscriptions = Subscriptions::default();
-            subscriptions.renew(reading_in_vain(&cache), true, &flag.trigger());
+            subscriptions.renew(failed_read(&cache), true, &flag.trigger());
             subscriptions
         });
         drop(deleted);
-        content.renew(Tracker::default(), false, &flags[1].trigger());
+        recovered.renew(Tracker::default(), false, &flags[1].trigger());
         failing.renew(Tracker::default(), true, &flags[2].trigger());
 
         cache.api.link().unwrap().restore();

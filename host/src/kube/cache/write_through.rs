@@ -1,4 +1,4 @@
-//! Writes to the API server, whose replies enter the cache before anyone hears of them.
+//! Sends writes to the API server, and puts each reply into the cache before the writer sees it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,11 +18,11 @@ use crate::kube::quota::Account;
 use crate::kube::selection::{Key, Selection};
 use crate::util::merge_patch;
 
-const DOUBT_POLL: Duration = Duration::from_millis(500);
+const OUTCOME_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What a write left behind.
 pub struct Stored {
-    /// Its last state, unless it was deleted without showing that.
+    /// The object's last state. It is `None` if the reply to a delete did not include that.
     pub object: Option<Arc<Object>>,
     pub is_gone: bool,
 }
@@ -51,22 +51,23 @@ pub enum Operation {
 
 pub(super) struct Written {
     pub effect: Effect,
-    /// The reply, also where the object is gone with it.
+    /// The object in the reply, even if the write has removed it.
     pub reply: Option<Arc<Object>>,
 }
 
 impl Write {
+    /// Sends the write once. After success or a conflict, the cache has the object's current state.
     pub(super) async fn perform(&self, cache: &Cache) -> CallResult<Written> {
         let before = cache.peek(&self.resource, &self.key);
         let (reply, deleted_uid) = match cache.api.send(self.request()).await {
             Ok(body) => self.read_reply(&body)?,
             Err(error) if error.is_not_found() && self.is_delete() => (None, None),
             Err(error) => {
-                // The writer went by an outdated cache, and is about to look again.
+                // The writer relied on an outdated cache, and is about to read it again.
                 if error.is_conflict() || (error.is_not_found() && before.is_some()) {
                     _ = cache.fetch(&self.resource, &self.key).await;
                 }
-                return Err(self.explain(error));
+                return Err(self.with_context(error));
             }
         };
         let after = match &reply {
@@ -82,7 +83,7 @@ impl Write {
                 let deleted = before
                     .as_ref()
                     .filter(|known| Some(&*known.uid) == deleted_uid.as_deref());
-                self.find_out(cache, deleted).await?
+                self.read_back(cache, deleted).await?
             }
         };
         let effect = self.effect(before, after)?;
@@ -140,7 +141,7 @@ impl Write {
         matches!(self.operation, Operation::Delete { .. })
     }
 
-    /// Whether an object that a reply shows still exists.
+    /// Says whether an object that a reply shows still exists.
     fn remains(&self, object: &Value) -> bool {
         if !is_terminating(object) {
             return !self.is_delete();
@@ -148,8 +149,8 @@ impl Write {
         !finalizers(object).is_empty() || object["metadata"]["deletionGracePeriodSeconds"] != 0
     }
 
-    /// Settles what became of an object that the reply does not show.
-    async fn find_out(
+    /// Finds out what became of an object that the reply does not show.
+    async fn read_back(
         &self,
         cache: &Cache,
         deleted: Option<&Arc<Object>>,
@@ -183,7 +184,9 @@ impl Write {
             }
         };
         if self.resource.is_watched_by_metadata() {
-            after = (after.map(|object| object.metadata_only(&self.resource))).transpose()?;
+            after = after
+                .map(|object| object.metadata_only(&self.resource))
+                .transpose()?;
         }
         Ok(Effect {
             key: after
@@ -197,8 +200,8 @@ impl Write {
         })
     }
 
-    fn explain(&self, mut error: CallError) -> CallError {
-        // These can quote the request.
+    fn with_context(&self, mut error: CallError) -> CallError {
+        // These errors can quote the request, and so the Secret's data.
         if self.resource.is_secrets() && matches!(error.status, Some(400 | 422)) {
             error.message = "the API server found it invalid".into();
         }
@@ -214,7 +217,7 @@ impl Write {
     /// happened: either its result is there, or the API server has given up on it.
     pub(super) async fn await_outcome(&self, cache: &Cache, sent: Instant) {
         loop {
-            let is_overdue = sent.elapsed() > cache.api.deadline() + DOUBT_POLL;
+            let is_overdue = sent.elapsed() > cache.api.deadline() + OUTCOME_POLL_INTERVAL;
             let is_decided = if !self.key.name.is_empty() {
                 let found = cache.fetch(&self.resource, &self.key).await;
                 found.map(|found| is_overdue || self.is_decided_by(found.as_deref()))
@@ -225,14 +228,14 @@ impl Write {
             };
             // A refusal would be repeated. A workload cluster may never come back,
             // and is listed anew if it does.
-            let is_hopeless = |error: CallError| {
+            let gives_up = |error: CallError| {
                 let is_transient = error.is_silence() || matches!(error.status, Some(429 | 500..));
                 is_overdue && (!is_transient || cache.api.link().is_some())
             };
-            if is_decided.unwrap_or_else(is_hopeless) {
+            if is_decided.unwrap_or_else(gives_up) {
                 return;
             }
-            tokio::time::sleep(DOUBT_POLL).await;
+            tokio::time::sleep(OUTCOME_POLL_INTERVAL).await;
         }
     }
 
@@ -251,7 +254,7 @@ impl Write {
         Ok(())
     }
 
-    /// Whether the write could change nothing more, were it to land now.
+    /// Says whether the write would change nothing if it arrived now.
     fn is_decided_by(&self, found: Option<&Object>) -> bool {
         match (&self.operation, found) {
             (Operation::Create(_), found) => found.is_some(),

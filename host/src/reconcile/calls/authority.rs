@@ -27,19 +27,20 @@ impl Ceiling {
         *self.0.write() = Some(grants);
     }
 
-    /// For what an earlier host has stored, which any legible file replaces.
+    /// Sets the grants that an earlier host has stored, unless a valid file has set them already.
     pub fn set_if_unknown(&self, grants: Grants) {
         self.0.write().get_or_insert(grants);
     }
 
-    /// Whether nothing is left, as when the ConfigMap was deleted.
+    /// Says whether no grant is left, as when the ConfigMap was deleted.
     pub fn grants_nothing(&self) -> bool {
         self.0.read().as_ref().is_some_and(Grants::is_empty)
     }
 }
 
+/// Allows a call only if both the revision's own grants and the current grants allow it.
 pub struct Authority {
-    /// Those that the revision was loaded with.
+    /// The grants that the revision was loaded with.
     pub grants: Grants,
     pub ceiling: Arc<Ceiling>,
     pub plugin_namespace: Arc<str>,
@@ -53,7 +54,7 @@ impl Authority {
             .ok_or_else(|| action.refusal(place))
     }
 
-    /// A list that may run returns only the objects that pass [`Self::check`].
+    /// Checks a list. The caller must still leave out the objects that fail [`Self::check`].
     pub fn check_listing(
         &self,
         action: Action<'_>,

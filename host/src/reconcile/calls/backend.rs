@@ -1,4 +1,4 @@
-//! Which backend holds a subject's resources, and whether a pass could ask it.
+//! Tracks which backend holds a subject's resources, and whether a pass could reach it.
 
 use super::host_state::HostState;
 use crate::capi::controller_spec::Role;
@@ -12,7 +12,7 @@ use crate::sandbox::call::HttpResponse;
 /// How the backend has answered one pass.
 #[derive(Clone, Copy, Default)]
 pub struct BackendHealth {
-    /// The plugin has said that it cannot ask, or has met another installation.
+    /// The plugin has reported that it cannot reach the backend, or has reached the wrong one.
     pub(super) is_reported_unavailable: bool,
     was_refused: bool,
     was_served: bool,
@@ -44,7 +44,7 @@ impl BackendHealth {
 }
 
 impl HostState {
-    /// Whether a failure of this pass says nothing about the subject's own health.
+    /// Says whether a failure of this pass says nothing about the subject's own health.
     pub fn keeps_last_known_state(&self) -> bool {
         let is_outage = match self.subject.binding.spec.role {
             Role::InfraMachine => {

@@ -1,7 +1,7 @@
 //! Holds the Secrets that a pass has read before it sends an HTTP request.
 //!
-//! The subject records them, and each gets a finalizer. `controller::credentials` lets a
-//! Secret go once no object records it.
+//! The subject lists them in an annotation, and each gets a finalizer. [`release`] removes the
+//! finalizer once no object lists the Secret.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::host_state::HostState;
-use super::kube::CONFLICT_RETRIES;
+use super::kube::MAX_CONFLICT_RETRIES;
 use crate::capi::core::Relative;
 use crate::capi::credentials::{self, CREDENTIALS, HELD_FOR};
 use crate::capi::gates::{MACHINE_FIELDS, data_secret_name};
@@ -22,15 +22,16 @@ use crate::kube::selection::Key;
 /// The Secrets of the management cluster that one pass has got by name.
 #[derive(Default)]
 pub struct Credentials {
-    /// Those that it has read since its last request.
+    /// The Secrets that the pass has read since its last HTTP request.
     pub(super) read: BTreeSet<Key>,
-    /// Those that a request has followed.
+    /// The Secrets that it read before some request, and so may have used in it.
     pub used: BTreeSet<Key>,
-    /// The subject had not recorded one of those before.
+    /// One of the used Secrets was not listed on the subject before.
     has_new: bool,
 }
 
-/// Has `secret` held for `users`, unless it has changed meanwhile.
+/// Holds `secret` for exactly `users`, or releases it if there are none. This fails with a conflict
+/// if the Secret has changed meanwhile.
 pub async fn hold_for(
     users: &BTreeSet<Key>,
     secret: &Object,
@@ -83,8 +84,8 @@ impl HostState {
         Ok(())
     }
 
-    /// For the end of a pass. One that has used a new Secret shows which ones the subject needs
-    /// now. Any other may merely have had no use for some, as a settled pass often has not.
+    /// Drops unused Secrets from the subject's list at the end of a pass, but only if the pass has
+    /// used a new one. Any other pass may just not have needed them, as is usual once settled.
     pub fn forget_replaced_credentials(&mut self) {
         if self.credentials.has_new
             && let Some(used) = credentials::list(&self.credentials.used)
@@ -97,11 +98,11 @@ impl HostState {
         let cache = Arc::clone(&self.clusters.management);
         let kind = self.subject.binding.spec.name();
         let mut user = self.subject.stored().key.sibling(&kind);
-        // One entry serves all other namespaces, since each new entry wakes the Secret's readers.
+        // One entry serves all other namespaces, since each new entry queues the Secret's readers.
         if user.namespace != key.namespace && !cache.is_confined() {
             user = Key::new("", &kind);
         }
-        let mut retries = 0..CONFLICT_RETRIES;
+        let mut retries = 0..MAX_CONFLICT_RETRIES;
         loop {
             let Some(secret) = cache.peek(&Resource::secrets(), key) else {
                 return Ok(());
@@ -116,12 +117,12 @@ impl HostState {
                 (true, false) if !is_new => return Ok(()),
                 // The API server takes no new finalizer now.
                 (false, true) => return Ok(()),
-                // First, or the Secret would be let go for want of a user.
+                // The subject lists the Secret first, or it would be released as unused.
                 _ => self.subject.store_records(&mut self.tracker).await?,
             }
             match hold_for(&users, &secret, &mut self.tracker, &cache).await {
                 Err(error) if error.is_conflict() && retries.next().is_some() => {}
-                // To refuse the request as well would strand machines for certain.
+                // Refusing the request too would strand the very machines that holding protects.
                 Err(error) if error.code == Code::MissingRbac => {
                     self.warn(
                         "CredentialsNotHeld",

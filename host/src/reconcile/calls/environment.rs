@@ -1,12 +1,10 @@
-//! What outlives a pass.
+//! The state that all passes of one revision share.
 
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::authority::Authority;
 use super::memo::Memo;
-use crate::kube::cache::{Cache, Workloads};
 use crate::kube::fence::Fence;
 use crate::reconcile::http::origins::Origins;
 use crate::reconcile::setting_urls::SettingUrls;
@@ -14,22 +12,6 @@ use crate::reconcile::settings::Settings;
 use crate::sandbox::limits::Limits;
 use crate::util::redact::Redactor;
 
-/// What all passes of the process share.
-pub struct Clusters {
-    pub management: Arc<Cache>,
-    pub workloads: Workloads,
-}
-
-impl Clusters {
-    pub fn new(management: Arc<Cache>) -> Arc<Self> {
-        Arc::new(Self {
-            workloads: Workloads::new(Arc::clone(&management)),
-            management,
-        })
-    }
-}
-
-/// What all passes of one revision share.
 pub struct Environment {
     pub settings: Settings,
     pub authority: Authority,
@@ -60,7 +42,7 @@ impl Environment {
         }
     }
 
-    /// As a restart of the host does.
+    /// Empties the memo, as a restart of the host would.
     pub fn clear_memo(&self) {
         *self.memo.lock() = Memo::new(self.limits.memo_size);
     }

@@ -1,11 +1,11 @@
-//! The host's answers during one pass.
+//! The state of one pass while its plugin runs, and the dispatch of the plugin's host calls.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backend::BackendHealth;
 use super::credentials::Credentials;
-use super::environment::{Clusters, Environment};
+use super::environment::Environment;
 use super::sharing::Denials;
 use super::target::{check_text_size, json_object};
 use crate::capi::conditions::{self, Condition};
@@ -26,7 +26,7 @@ use crate::reconcile::assignment::Assignment;
 use crate::reconcile::http::origins::Unanswered;
 use crate::reconcile::metrics::revision::RevisionMetrics;
 use crate::reconcile::pass::PassOptions;
-use crate::reconcile::shared::Shared;
+use crate::reconcile::shared::{Clusters, Shared};
 use crate::reconcile::supervisor::{RIVAL_WITHOUT_NAMES, RivalCheck};
 use crate::sandbox::call::{Call, HostCalls, HttpResponse, Level, Query, Reply};
 use crate::util::base64_bytes::decode;
@@ -34,10 +34,11 @@ use crate::util::clock::since_epoch;
 use crate::util::redact::Redactor;
 use crate::util::text::shorten;
 
-/// What an event's message may hold, and plenty for a condition's.
-const PLUGIN_MESSAGE_BYTES: usize = 1024;
-const REASON_BYTES: usize = 128;
+/// This is the limit of an event's message, and is plenty for a condition's.
+const MAX_MESSAGE_BYTES: usize = 1024;
+const MAX_REASON_BYTES: usize = 128;
 
+/// Answers the host calls of one pass, within the plugin's grants.
 pub struct HostState {
     pub subject: Subject,
     pub tracker: Tracker,
@@ -51,8 +52,10 @@ pub struct HostState {
     pub requeue_after: Option<Duration>,
     /// Whether the management cluster refused the host something that was granted.
     pub lacked_rbac: bool,
+    /// Knows every secret that the pass has read.
     pub redactor: Redactor,
     pub backend: BackendHealth,
+    /// The HTTP origins that have not answered.
     pub unanswered: Unanswered,
     /// If this is set, every HTTP request gets it as its answer, and none is sent.
     pub fixed_http_response: Option<CallResult<HttpResponse>>,
@@ -72,7 +75,7 @@ pub struct HostState {
 #[async_trait::async_trait]
 impl HostCalls for HostState {
     async fn call(&mut self, call: Call) -> CallResult<Reply> {
-        let is_remote = call
+        let is_workload = call
             .query()
             .is_some_and(|query| query.side == Side::Workload);
         self.queried_namespace = None;
@@ -85,8 +88,9 @@ impl HostCalls for HostState {
             let message = format!("it went past limits.subscriptions, {limit}");
             return Err(Code::LimitExceeded.because(message));
         }
-        result
-            .inspect_err(|error| self.lacked_rbac |= error.code == Code::MissingRbac && !is_remote)
+        result.inspect_err(|error| {
+            self.lacked_rbac |= error.code == Code::MissingRbac && !is_workload
+        })
     }
 }
 
@@ -125,13 +129,13 @@ impl HostState {
         }
     }
 
-    /// Makes a plugin's text fit to be shown on an object.
+    /// Shortens a plugin's text and removes secrets and the settings' URLs, so that tenants may see it.
     pub fn sanitize(&self, message: String) -> String {
-        // Hiding takes long in a long text. A URL that this cuts is far beyond what is shown.
-        let message = shorten(self.redactor.clean(message), 16 * PLUGIN_MESSAGE_BYTES);
+        // Hiding URLs is slow in a long text. A URL that this first cut splits is far past the second.
+        let message = shorten(self.redactor.clean(message), 16 * MAX_MESSAGE_BYTES);
         shorten(
             self.environment.setting_urls.hide(message),
-            PLUGIN_MESSAGE_BYTES,
+            MAX_MESSAGE_BYTES,
         )
     }
 
@@ -156,7 +160,8 @@ impl HostState {
     }
 
     async fn answer(&mut self, call: Call) -> CallResult<Reply> {
-        // What it has done so far is still saved on the subject, for the rival to find.
+        // Only calls with outside effects are refused. The subject is still saved, so that a rival
+        // finds what the plugin has done so far.
         if call.reaches_out() {
             let rivals = self.rivals.watches_open_or_timeout().await;
             // The error can end up in a condition, so it does not say whose Lease it is.
@@ -225,7 +230,7 @@ impl HostState {
             Call::Create(query, object) => self.create(query, &object).await,
             Call::Patch(query, patch) => self.patch(query, &patch).await,
             Call::Delete(query) => self.delete(query).await,
-            Call::Http(request) => self.exchange(request).await.map(Reply::Http),
+            Call::Http(request) => self.send_http(request).await.map(Reply::Http),
             Call::Log(level, message) => Ok(log(level, &self.redactor.clean(message))),
             Call::Event(about, event) => self.event(about, event).await.map(nothing),
             Call::Now => Ok(Reply::Number(since_epoch().as_millis() as u64)),
@@ -292,7 +297,7 @@ impl HostState {
 
     fn set_condition(&mut self, mut condition: Condition) -> CallResult<()> {
         condition.message = self.sanitize(condition.message);
-        condition.reason = shorten(self.redactor.clean(condition.reason), REASON_BYTES);
+        condition.reason = shorten(self.redactor.clean(condition.reason), MAX_REASON_BYTES);
         self.subject.staged.set_condition(condition.clone())?;
         if !conditions::are_supported(&self.subject.binding.shape) {
             let event = condition.into_event();
@@ -327,7 +332,7 @@ impl HostState {
             None => Some(self.subject.reference()),
         };
         let event = Event {
-            reason: shorten(self.redactor.clean(event.reason), REASON_BYTES),
+            reason: shorten(self.redactor.clean(event.reason), MAX_REASON_BYTES),
             message: self.sanitize(event.message),
             ..event
         };
@@ -337,7 +342,7 @@ impl HostState {
     }
 }
 
-/// Line by line and escaped, so that a plugin cannot forge the host's own lines.
+/// Logs line by line and without control characters, so that a plugin cannot forge the host's own lines.
 fn log(level: Level, message: &str) -> Reply {
     for line in message
         .lines()

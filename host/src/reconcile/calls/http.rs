@@ -1,4 +1,4 @@
-//! A plugin's HTTP requests, checked by name and again by address.
+//! Checks a plugin's HTTP requests against its grants, by origin and again by address.
 
 use super::environment::Environment;
 use super::host_state::HostState;
@@ -8,9 +8,10 @@ use crate::reconcile::http::origins::Unanswered;
 use crate::sandbox::call::{HttpRequest, HttpResponse};
 
 impl HostState {
-    pub(super) async fn exchange(&mut self, request: HttpRequest) -> CallResult<HttpResponse> {
+    /// Sends a request, after holding the Secrets that the pass has read for it.
+    pub(super) async fn send_http(&mut self, request: HttpRequest) -> CallResult<HttpResponse> {
         self.hold_credentials().await?;
-        // After a mere look, the records go with the subject's next write, which spares one.
+        // For a GET or HEAD, the host's annotations wait for the subject's next write.
         if !request.only_looks() {
             let stored = self.subject.store_records(&mut self.tracker).await;
             stored.map_err(|error| Code::NotSent.because(error.message))?;
@@ -30,7 +31,7 @@ impl HostState {
 }
 
 impl Environment {
-    /// The checks that need no network.
+    /// Makes the checks that need no network.
     pub fn check_request(&self, request: HttpRequest) -> CallResult<Prepared> {
         let request = Prepared::new(request)?;
         self.authority.check_origin(&request.origin)?;
@@ -45,7 +46,7 @@ impl Environment {
         request: HttpRequest,
         unanswered: &mut Unanswered,
     ) -> CallResult<HttpResponse> {
-        // Before resolving, because a DNS query can carry data out as well.
+        // This comes before resolving, because a DNS query can carry data out as well.
         let request = self.check_request(request)?;
         let addresses = request.resolve().await?;
         for &address in &addresses {

@@ -16,15 +16,15 @@ use crate::kube::side::Side;
 use crate::sandbox::call::{Namespace, Query, Reply};
 use crate::sandbox::grants::{Action, Place, Verb, not_granted};
 
-/// For a patch that the host has made conditional on its own account.
-pub(super) const CONFLICT_RETRIES: usize = 5;
+/// How often a patch is repeated if the host, and not the plugin, has made it conditional.
+pub(super) const MAX_CONFLICT_RETRIES: usize = 5;
 
 impl HostState {
     pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::Get).await?;
-        let (key, access) = self.reachable_key(&target, Verb::Get).await?;
+        let (key, access) = self.accessible_key(&target, Verb::Get).await?;
         let (fields, is_open) = (target.fields()?, access == Access::Open);
-        let borrower = self.borrower_of(&target).await?.filter(|_| is_open);
+        let consumer = self.consumer_of(&target).await?.filter(|_| is_open);
         let found = self.tracker.get(
             &target.cache,
             &target.resource,
@@ -35,12 +35,12 @@ impl HostState {
         let (authority, action) = (&self.environment.authority, target.action(Verb::Get));
         let found = found.await?.filter(|object| {
             let is_opened = || authority.opens(action, target.place_of(&key));
-            borrower.is_none_or(|borrower| borrower.may_use(object, is_opened()))
+            consumer.is_none_or(|consumer| consumer.may_use(object, is_opened()))
         });
         let Some(object) = found else {
             return Ok(Reply::Nothing);
         };
-        let json = self.hand_over(&target, &object, &fields)?;
+        let json = self.to_plugin_json(&target, &object, &fields)?;
         if is_open
             && target.resource.is_secrets()
             && target.query.side == Side::Management
@@ -58,21 +58,21 @@ impl HostState {
         environment
             .authority
             .check_listing(action, target.scope(), target.resource.namespaced)?;
-        let borrower = self.borrower_of(&target).await?;
+        let consumer = self.consumer_of(&target).await?;
         let mut clusters = HashSet::new();
-        let is_remote = target.query.side == Side::Workload;
-        if target.resource.is_secrets() && !is_remote {
+        let is_workload = target.query.side == Side::Workload;
+        if target.resource.is_secrets() && !is_workload {
             clusters = self.clusters_in(target.namespace.clone()).await?;
         }
         let is_protected = |secret: &Object| {
-            possible_clusters(&secret.key).any(|cluster| is_remote || clusters.contains(&cluster))
+            possible_clusters(&secret.key).any(|cluster| is_workload || clusters.contains(&cluster))
                 || check_secret(&secret.key, &secret.value()).is_err()
         };
         let is_visible = |object: &Object| {
             let (authority, place) = (&environment.authority, target.place_of(&object.key));
             let may_use = |it: &Borrower| it.may_use(object, authority.opens(action, place));
             authority.check(action, place).is_ok()
-                && borrower.as_ref().is_none_or(may_use)
+                && consumer.as_ref().is_none_or(may_use)
                 && !(target.resource.is_secrets() && is_protected(object))
         };
         let read = Read {
@@ -89,7 +89,7 @@ impl HostState {
         let last = found.last().filter(|_| limit == Some(found.len()));
         let items = found
             .iter()
-            .map(|object| self.hand_over(&target, object, &fields));
+            .map(|object| self.to_plugin_json(&target, object, &fields));
         Ok(Reply::Page {
             items: items.collect::<CallResult<_>>()?,
             cursor: last.map(|object| object.key.to_string()),
@@ -98,7 +98,7 @@ impl HostState {
 
     pub(super) async fn create(&mut self, mut query: Query, object: &str) -> CallResult<Reply> {
         let mut object = json_object(object)?;
-        // What the object says is what the API server goes by, so that is what is checked.
+        // The API server uses the name and namespace in the object, so those are what is checked.
         let stated = |field| {
             object["metadata"][field]
                 .as_str()
@@ -112,7 +112,8 @@ impl HostState {
         self.environment
             .authority
             .check(target.action(Verb::Create), target.place_of(&key))?;
-        self.check_reach(&target, &key, Verb::Create).await?;
+        self.check_secret_access(&target, &key, Verb::Create)
+            .await?;
         if target.resource.is_secrets() {
             check_secret(&key, &object)?;
         }
@@ -135,9 +136,9 @@ impl HostState {
             ));
         }
         let target = self.target(query, Verb::Patch).await?;
-        let (key, _) = self.reachable_key(&target, Verb::Patch).await?;
+        let (key, _) = self.accessible_key(&target, Verb::Patch).await?;
         let required = target.required_version()?;
-        let mut retries = 0..CONFLICT_RETRIES;
+        let mut retries = 0..MAX_CONFLICT_RETRIES;
         let stored = loop {
             let version = self.version_to_patch(&target, &key, required).await?;
             let operation = Operation::Patch {
@@ -151,16 +152,16 @@ impl HostState {
                 result => break result?,
             }
         };
-        let may_read = self.permitted_key(&target, Verb::Get).is_ok();
+        let may_read = self.granted_key(&target, Verb::Get).is_ok();
         self.reply_with(&target, stored, may_read)
     }
 
     pub(super) async fn delete(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::Delete).await?;
-        let (key, _) = self.reachable_key(&target, Verb::Delete).await?;
+        let (key, _) = self.accessible_key(&target, Verb::Delete).await?;
         let mut uid = target.query.uid.clone();
         if target.resource.is_secrets() {
-            match self.vetted(&target, &key, None).await {
+            match self.checked_object(&target, &key, None).await {
                 Err(error) if error.is_not_found() => return Ok(Reply::Flag(true)),
                 secret => uid = Some(secret?.uid.to_string()),
             }
@@ -174,15 +175,15 @@ impl HostState {
         ))
     }
 
-    /// The object that an event is to be about, if it exists.
+    /// Returns the object that an event is to be about, if it exists.
     pub(super) async fn reference(&mut self, query: Query) -> CallResult<Option<Reference>> {
         if query.side == Side::Workload {
             return Err(invalid("events are for objects of the management cluster"));
         }
         let target = self.target(query, Verb::Get).await?;
-        let (key, _) = self.reachable_key(&target, Verb::Get).await?;
-        let (mut aside, uid) = (self.tracker.aside(), Projection::metadata(&["uid"]));
-        let found = aside.get(
+        let (key, _) = self.accessible_key(&target, Verb::Get).await?;
+        let (mut tracker, uid) = (self.tracker.unsubscribed(), Projection::metadata(&["uid"]));
+        let found = tracker.get(
             &target.cache,
             &target.resource,
             &key,
@@ -207,14 +208,14 @@ impl HostState {
                 .discover(&query.group, &query.kind, version.as_slice())
                 .await
         };
-        let resource = self.tracker.used(&cache, found.await)?.resource;
+        let resource = self.tracker.note_call(&cache, found.await)?.resource;
         let target = Target::new(cache, resource, query, &self.subject.stored().key)?;
         self.queried_namespace.clone_from(&target.namespace);
         Ok(target)
     }
 
     async fn workload_cache(&mut self, query: &Query) -> CallResult<Arc<Cache>> {
-        // Which resource a kind is, only that cluster can say; do not even connect in vain.
+        // Checking a grant needs that cluster's discovery. With no grant at all, do not connect.
         if self.environment.authority.grants.workload.is_empty() {
             let attempt = format!("access to {} in the workload cluster", query.kind);
             return Err(not_granted(
@@ -231,7 +232,7 @@ impl HostState {
             .await
     }
 
-    fn permitted_key(&self, target: &Target, verb: Verb) -> CallResult<Key> {
+    fn granted_key(&self, target: &Target, verb: Verb) -> CallResult<Key> {
         let key = target.key()?;
         self.environment
             .authority
@@ -239,16 +240,21 @@ impl HostState {
         Ok(key)
     }
 
-    /// The object that a call names, if the grants allow the call and nothing else forbids it.
-    async fn reachable_key(&mut self, target: &Target, verb: Verb) -> CallResult<(Key, Access)> {
-        let key = self.permitted_key(target, verb)?;
-        let access = self.check_reach(target, &key, verb).await?;
+    /// Returns the key that a call names, if the grants allow the call and nothing else forbids it.
+    async fn accessible_key(&mut self, target: &Target, verb: Verb) -> CallResult<(Key, Access)> {
+        let key = self.granted_key(target, verb)?;
+        let access = self.check_secret_access(target, &key, verb).await?;
         Ok((key, access))
     }
 
     /// Refuses a Secret that is another namespace's, or a Cluster's own, in that order, since
     /// the second refusal shows that the Cluster exists.
-    async fn check_reach(&mut self, target: &Target, key: &Key, verb: Verb) -> CallResult<Access> {
+    async fn check_secret_access(
+        &mut self,
+        target: &Target,
+        key: &Key,
+        verb: Verb,
+    ) -> CallResult<Access> {
         if !target.resource.is_secrets() {
             return Ok(Access::Open);
         }
@@ -262,7 +268,7 @@ impl HostState {
 
     /// A patch is conditional where it has to stay on one object: the API server takes
     /// no uid as its precondition, and a Secret or signing request must be the one that
-    /// was vetted. For a ConfigMap, it lets the pass tell its own new version from
+    /// was checked. For a ConfigMap, it lets the pass tell its own new version from
     /// somebody else's.
     async fn version_to_patch(
         &mut self,
@@ -279,7 +285,7 @@ impl HostState {
             uid.is_none_or(|uid| uid == &*cached.uid)
                 && required.is_none_or(|v| v == cached.version)
         });
-        let version = self.vetted(target, key, cached).await?.version;
+        let version = self.checked_object(target, key, cached).await?.version;
         if required.is_some_and(|required| required != version) {
             let kind = &target.resource.kind;
             return Err(CallError::conflict(format!(
@@ -289,9 +295,9 @@ impl HostState {
         Ok(Some(version))
     }
 
-    /// The object about to be written, if it has the required uid and its content
-    /// is within the plugin's reach.
-    async fn vetted(
+    /// Returns the object that is about to be written, if it has the required UID and nothing in
+    /// its content puts it off limits to the plugin.
+    async fn checked_object(
         &mut self,
         target: &Target,
         key: &Key,
@@ -305,7 +311,7 @@ impl HostState {
             None => target.cache.fetch(&target.resource, key).await,
         };
         let what = format!("{} {key}", target.resource.kind);
-        let object = self.tracker.used(&target.cache, found)?;
+        let object = self.tracker.note_call(&target.cache, found)?;
         let object =
             object.ok_or_else(|| CallError::not_found(format!("{what} does not exist")))?;
         if target.resource.is_secrets() {
@@ -360,15 +366,17 @@ impl HostState {
         let object = stored
             .object
             .ok_or_else(|| CallError::not_found("the object is gone"))?;
-        let fields = match may_read {
-            true => target.fields()?,
-            false => Projection::metadata(&["uid"]),
+        let fields = if may_read {
+            target.fields()?
+        } else {
+            Projection::metadata(&["uid"])
         };
-        self.hand_over(target, &object, &fields).map(Reply::Json)
+        self.to_plugin_json(target, &object, &fields)
+            .map(Reply::Json)
     }
 
-    /// Every object that a plugin asked for passes through here.
-    fn hand_over(
+    /// Every object that a plugin gets passes through here, so that Secrets are checked and learnt.
+    fn to_plugin_json(
         &mut self,
         target: &Target,
         object: &Object,

@@ -1,4 +1,4 @@
-//! A plugin's memo: bounded, expiring, and shared by its passes.
+//! The memo: a small key-value cache with expiry, which all passes of one revision share.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,20 +12,20 @@ const ENTRY_OVERHEAD: usize = 128;
 struct Entry {
     value: Vec<u8>,
     expiry: Instant,
-    /// That of the subject whose pass set it.
+    /// The namespace of the subject whose pass set the entry.
     namespace: Arc<str>,
 }
 
 /// The entries that the passes of one namespace have set.
 #[derive(Default)]
-struct Part {
+struct NamespaceUsage {
     by_expiry: BTreeSet<(Instant, Arc<str>)>,
     used: usize,
 }
 
 pub struct Memo {
     entries: HashMap<Arc<str>, Entry>,
-    by_namespace: HashMap<Arc<str>, Part>,
+    by_namespace: HashMap<Arc<str>, NamespaceUsage>,
     used: usize,
     capacity: Size,
 }
@@ -45,8 +45,8 @@ impl Memo {
         (entry.expiry > now).then_some(&entry.value)
     }
 
-    /// Makes room by dropping what has expired, and then what expires first in the namespace
-    /// that holds the most.
+    /// Stores an entry. To make room, it drops what has expired, and then what expires first in the
+    /// namespace that holds the most.
     pub fn set(
         &mut self,
         namespace: &Arc<str>,
@@ -60,16 +60,16 @@ impl Memo {
         if cost > self.capacity.0 {
             return;
         }
-        while let Some(part) = self.by_namespace.get(namespace)
-            && let Some((expiry, first)) = part.by_expiry.first().cloned()
+        while let Some(usage) = self.by_namespace.get(namespace)
+            && let Some((expiry, first)) = usage.by_expiry.first().cloned()
             && expiry <= now
         {
             self.remove(&first);
         }
         let (key, expiry) = (Arc::<str>::from(key), now + lifetime);
-        let part = self.by_namespace.entry(Arc::clone(namespace)).or_default();
-        part.by_expiry.insert((expiry, Arc::clone(&key)));
-        part.used += cost;
+        let usage = self.by_namespace.entry(Arc::clone(namespace)).or_default();
+        usage.by_expiry.insert((expiry, Arc::clone(&key)));
+        usage.used += cost;
         self.used += cost;
         let entry = Entry {
             value,
@@ -85,10 +85,10 @@ impl Memo {
 
     /// The entry `newest` goes only when it is the last of its namespace.
     fn next_to_drop(&self, newest: &Arc<str>, now: Instant) -> Arc<str> {
-        let candidates = self.by_namespace.values().filter_map(|part| {
-            let older = part.by_expiry.iter().find(|(_, key)| key != newest);
-            let (expiry, key) = older.or(part.by_expiry.first())?;
-            Some((*expiry <= now, part.used, key))
+        let candidates = self.by_namespace.values().filter_map(|usage| {
+            let older = usage.by_expiry.iter().find(|(_, key)| key != newest);
+            let (expiry, key) = older.or(usage.by_expiry.first())?;
+            Some((*expiry <= now, usage.used, key))
         });
         let (_, _, key) = candidates.max().expect("some entry holds the bytes");
         Arc::clone(key)
@@ -100,10 +100,10 @@ impl Memo {
         };
         let cost = cost(&key, &entry.value);
         self.used -= cost;
-        if let Some(part) = self.by_namespace.get_mut(&entry.namespace) {
-            part.used -= cost;
-            part.by_expiry.remove(&(entry.expiry, key));
-            if part.by_expiry.is_empty() {
+        if let Some(usage) = self.by_namespace.get_mut(&entry.namespace) {
+            usage.used -= cost;
+            usage.by_expiry.remove(&(entry.expiry, key));
+            if usage.by_expiry.is_empty() {
                 self.by_namespace.remove(&entry.namespace);
             }
         }

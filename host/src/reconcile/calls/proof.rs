@@ -1,4 +1,4 @@
-//! Answers a plugin's questions about whose a thing is, and vets the provider ID that it reports.
+//! Answers a plugin's calls about ownership, and checks the provider ID that it reports.
 
 use std::sync::Arc;
 
@@ -63,13 +63,13 @@ impl HostState {
             .filter(|_| is_new && self.refusal.is_none())
             .map(String::from)
         {
-            // With the backend that the pass has staged, too.
+            // The claim includes the backend that the pass has staged.
             let mut claim = Claim::of(staged.wanted(), binding.spec.finalizer.as_deref());
             claim.demote();
             let (cache, authority) = (&self.clusters.management, &self.environment.authority);
-            let home = &authority.plugin_namespace;
+            let namespace = &authority.plugin_namespace;
             let (tracker, compares_ids) = (&mut self.tracker, self.options.compares_provider_ids);
-            match Ownership::of(&claim, &binding, tracker, cache, home, compares_ids).await? {
+            match Ownership::of(&claim, &binding, tracker, cache, namespace, compares_ids).await? {
                 Ownership::Owner(Title { mark, seal }) => {
                     let staged = &mut self.subject.staged;
                     staged.annotate(HOLDER, claim.holder_record(&mark));

@@ -24,7 +24,7 @@ impl HostState {
         Ok(())
     }
 
-    /// The Clusters of one namespace, or of all. This subscribes to nothing.
+    /// Returns the Clusters of one namespace, or of all. This subscribes to nothing.
     pub(super) async fn clusters_in(
         &mut self,
         namespace: Option<Arc<str>>,
@@ -34,7 +34,7 @@ impl HostState {
             ..Selection::default()
         };
         let cache = &self.clusters.management;
-        find_clusters(&mut self.tracker.aside(), cache, selection).await
+        find_clusters(&mut self.tracker.unsubscribed(), cache, selection).await
     }
 }
 

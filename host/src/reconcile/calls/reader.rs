@@ -1,4 +1,4 @@
-//! Lets one user read a subject, or some Secrets beside it.
+//! Readers: a plugin can let one user read a subject, or some Secrets in its namespace.
 
 use std::sync::Arc;
 
@@ -19,15 +19,15 @@ use crate::sandbox::call::Reader;
 use crate::sandbox::grants::reader_scope::ReaderScope;
 use crate::sandbox::grants::{Action, Place, not_granted};
 
-/// Each costs a subscription. A machine's agent needs two or three.
-const MOST_SECRETS: usize = 16;
-const MOST_USER_BYTES: usize = 512;
+/// Each Secret of a reader costs a subscription. A machine's agent needs two or three.
+const MAX_SECRETS: usize = 16;
+const MAX_USER_BYTES: usize = 512;
 
 impl HostState {
     pub(super) async fn set_reader(&mut self, reader: Option<Reader>) -> CallResult<()> {
         let scope = ReaderScope::of(&self.subject.stored().key);
         if let Some(reader) = &reader {
-            check_form(reader, scope)?;
+            validate(reader, scope)?;
         }
         // Without the grant, the host has no RBAC to look for an earlier reader either.
         if scope.users(&self.environment.authority.grants).is_empty() {
@@ -100,9 +100,9 @@ impl HostState {
                         "a reader needs the ClusterRole {name}; apply the one that `capwasm pack` prints"
                     )));
                 }
-                store.give(&reader, owner, &subject.uid).await
+                store.grant(&reader, owner, &subject.uid).await
             }
-            None => store.take_back().await,
+            None => store.revoke().await,
         }
     }
 }
@@ -123,14 +123,14 @@ pub async fn remove_role_of_deleted(
     store.delete_if_ours(&roles, role.as_deref()).await
 }
 
-fn check_form(reader: &Reader, scope: ReaderScope) -> CallResult<()> {
-    if reader.user.is_empty() || reader.user.len() > MOST_USER_BYTES {
+fn validate(reader: &Reader, scope: ReaderScope) -> CallResult<()> {
+    if reader.user.is_empty() || reader.user.len() > MAX_USER_BYTES {
         return Err(invalid(format!(
-            "a reader's name must have 1 to {MOST_USER_BYTES} bytes"
+            "a reader's name must have 1 to {MAX_USER_BYTES} bytes"
         )));
     }
-    if reader.secrets.len() > MOST_SECRETS {
-        return Err(Code::TooLarge.because(format!("a reader may get {MOST_SECRETS} Secrets")));
+    if reader.secrets.len() > MAX_SECRETS {
+        return Err(Code::TooLarge.because(format!("a reader may get {MAX_SECRETS} Secrets")));
     }
     if scope == ReaderScope::Cluster && !reader.secrets.is_empty() {
         return Err(invalid(
@@ -165,7 +165,7 @@ impl RbacStore<'_> {
         Ok(role.map(|role| owner_reference(&cluster_roles, &role.key.name, &role.uid)))
     }
 
-    async fn give(
+    async fn grant(
         &mut self,
         reader: &Reader,
         owner: Option<OwnerReference>,
@@ -178,7 +178,7 @@ impl RbacStore<'_> {
                 .as_ref()
                 .is_some_and(|stored| !self.rbac.is_ours(&stored.value()))
             {
-                self.take_back().await?;
+                self.revoke().await?;
                 return Err(Code::NotOwner.because(format!(
                     "the {} {} was not made for this plugin; delete it",
                     resource.kind,
@@ -216,7 +216,7 @@ impl RbacStore<'_> {
         Ok(())
     }
 
-    async fn take_back(&mut self) -> CallResult<()> {
+    async fn revoke(&mut self) -> CallResult<()> {
         for resource in [bindings(self.rbac.scope()), roles(self.rbac.scope())] {
             let stored = self.get(&resource).await?;
             self.delete_if_ours(&resource, stored.as_deref()).await?;

@@ -1,4 +1,5 @@
-//! Makes, reads and writes the host's [records](crate::capi::ownership::records).
+//! Notes in the host's [records](crate::capi::ownership::records) which namespaces use a shared
+//! Secret, so that their objects can still be deleted once it is no longer shared.
 
 use std::sync::Arc;
 
@@ -14,14 +15,16 @@ use crate::kube::field_path::Projection;
 use crate::kube::selection::Key;
 
 impl HostState {
-    /// Records that the subject rests on another namespace's `secret` if that is open to it, or
+    /// Records that the subject depends on another namespace's `secret` if that is open to it, or
     /// was before there were records. Returns whether the records now cover the subject.
-    pub(super) async fn record_loan(&mut self, secret: &Object, is_open: bool) -> CallResult<bool> {
+    pub(super) async fn record_secret_use(
+        &mut self,
+        secret: &Object,
+        is_open: bool,
+    ) -> CallResult<bool> {
         let cache = Arc::clone(&self.clusters.management);
-        let (resource, key) = (
-            Resource::config_maps(),
-            Key::new(&self.environment.authority.plugin_namespace, CONFIG_MAP),
-        );
+        let resource = Resource::config_maps();
+        let key = Key::new(&self.environment.authority.plugin_namespace, CONFIG_MAP);
         let namespace = Arc::clone(&self.subject.stored().key.namespace);
         let loan = Loan {
             namespace: &namespace,
@@ -29,9 +32,9 @@ impl HostState {
             secret_uid: &secret.uid,
         };
         let made = created(self.subject.staged.base()).unwrap_or_else(Timestamp::now);
-        // To subscribe would wake every borrower for each new entry.
-        let (mut aside, whole) = (Tracker::default(), Projection::default());
-        let found = aside.get(&cache, &resource, &key, whole, Freshness::Cached);
+        // A subscription would give every user of a shared Secret a pass for each new entry.
+        let (mut tracker, whole) = (Tracker::default(), Projection::default());
+        let found = tracker.get(&cache, &resource, &key, whole, Freshness::Cached);
         let Some(records) = found.await?.map(|found| Records(found.value())) else {
             return Ok(is_open);
         };
@@ -47,7 +50,7 @@ impl HostState {
         };
         let mut patch = json!({"data": {loan.key(): loan.value(until)}});
         if covered.is_none() {
-            for key in records.outdated(|loan| is_live(&cache, loan)) {
+            for key in records.outdated(|loan| still_exists(&cache, loan)) {
                 patch["data"][key] = json!(null);
             }
         }
@@ -71,7 +74,7 @@ impl HostState {
 }
 
 /// The caller has just read a Namespace and a Secret, so the cache is watching both kinds.
-fn is_live(cache: &Cache, loan: &Loan<'_>) -> bool {
+fn still_exists(cache: &Cache, loan: &Loan<'_>) -> bool {
     let namespace = cache.peek(&Resource::namespaces(), &Key::new("", loan.namespace));
     let has_secret = || {
         let (secrets, key) = (Resource::secrets(), loan.secret);

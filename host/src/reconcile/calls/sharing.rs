@@ -1,4 +1,4 @@
-//! Keeps a pass to what is open to its subject's namespace.
+//! Sharing between namespaces: a pass can use only what is shared with its subject's namespace.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::reconcile::sharing::{ALLOWED_NAMESPACES, AllowedNamespaces};
 use crate::sandbox::grants::Verb;
 use crate::util::compact_set::Set;
 
-/// A namespace that wants to use what others own.
+/// A namespace that wants to use objects of other namespaces.
 pub struct Borrower {
     /// The Namespace, with its name and labels.
     namespace: Value,
@@ -38,7 +38,7 @@ impl Borrower {
     }
 
     /// `is_opened` says that the administrator has opened the object's namespace to the plugin.
-    /// What has no namespace is the administrator's, and open unless it is confined.
+    /// A cluster-scoped object is the administrator's, and is open unless its annotations confine it.
     pub fn may_use(&self, object: &Object, is_opened: bool) -> bool {
         let allowed = || AllowedNamespaces::in_json(object.json(), || object.value());
         let includes_us = |allowed: AllowedNamespaces| allowed.include(&self.namespace);
@@ -54,7 +54,7 @@ impl Borrower {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
     Open,
-    /// It is a Secret that has been closed, and the subject, which rests on it, is being deleted.
+    /// The Secret is no longer shared, but the subject depends on it and is being deleted.
     OnlyForDeletion,
 }
 
@@ -79,35 +79,35 @@ impl Denials {
 }
 
 impl HostState {
-    /// None for a subject without a namespace, which is the administrator's and may use anything.
-    async fn borrower(&mut self) -> CallResult<Option<Borrower>> {
+    /// Returns `None` for a subject without a namespace, which is the administrator's and may use anything.
+    async fn consumer(&mut self) -> CallResult<Option<Borrower>> {
         let Some(namespace) = self.subject.stored().key.namespace() else {
             return Ok(None);
         };
-        let borrower = Borrower::of(namespace, &mut self.tracker, &self.clusters.management);
-        borrower.await.map(Some)
+        let consumer = Borrower::of(namespace, &mut self.tracker, &self.clusters.management);
+        consumer.await.map(Some)
     }
 
-    /// For the start of a pass.
+    /// Works out which settings the subject's namespace does not get. Call it before the plugin runs.
     pub async fn withhold_settings(&mut self) -> CallResult<()> {
         if !self.environment.settings.confined.is_empty()
-            && let Some(borrower) = self.borrower().await?
+            && let Some(consumer) = self.consumer().await?
         {
-            self.denials.settings = self.environment.settings.withheld_from(&borrower.namespace);
+            self.denials.settings = self.environment.settings.withheld_from(&consumer.namespace);
         }
         Ok(())
     }
 
-    /// Who must be allowed to use an object for a read of `target` to return it, if anybody.
-    pub(super) async fn borrower_of(&mut self, target: &Target) -> CallResult<Option<Borrower>> {
-        let is_at_home = target.namespace.as_deref() == self.subject.stored().key.namespace();
+    /// Returns the namespace with which an object must be shared for a read of `target` to find it.
+    pub(super) async fn consumer_of(&mut self, target: &Target) -> CallResult<Option<Borrower>> {
+        let is_own_namespace = target.namespace.as_deref() == self.subject.stored().key.namespace();
         if target.query.side == Side::Workload
-            || is_at_home
+            || is_own_namespace
             || !(target.query.only_shared || target.resource.is_secrets())
         {
             return Ok(None);
         }
-        self.borrower().await
+        self.consumer().await
     }
 
     /// Refuses another namespace's Secret unless it is shared, in the same words whether or not
@@ -118,22 +118,22 @@ impl HostState {
         key: &Key,
         verb: Verb,
     ) -> CallResult<Access> {
-        let Some(borrower) = self.borrower_of(target).await? else {
+        let Some(consumer) = self.consumer_of(target).await? else {
             return Ok(Access::Open);
         };
         let authority = &self.environment.authority;
         let is_opened = authority.opens(target.action(verb), target.place_of(key));
         let found = match verb {
             Verb::Create => None,
-            _ => self.read_anothers_secret(target, key).await?,
+            _ => self.read_foreign_secret(target, key).await?,
         };
         if let Some(secret) = found {
-            let is_open = borrower.may_use(&secret, is_opened);
-            let is_borrowed = self.record_loan(&secret, is_open).await?;
+            let is_open = consumer.may_use(&secret, is_opened);
+            let is_recorded = self.record_secret_use(&secret, is_open).await?;
             if is_open {
                 return Ok(Access::Open);
             }
-            if is_borrowed && self.phase == Phase::Delete && verb != Verb::Delete {
+            if is_recorded && self.phase == Phase::Delete && verb != Verb::Delete {
                 return Ok(Access::OnlyForDeletion);
             }
         } else if is_opened {
@@ -158,9 +158,9 @@ impl HostState {
         Err(Code::NotGranted.because(message))
     }
 
-    /// Returns its metadata. A Secret without a sharing annotation wakes nobody by coming or
-    /// going, or the subject's passes would reveal to its tenant that the Secret exists.
-    async fn read_anothers_secret(
+    /// Returns the Secret's metadata. Creating or deleting an unshared Secret must cause no pass,
+    /// or the subject's passes would reveal to its tenant that the Secret exists.
+    async fn read_foreign_secret(
         &mut self,
         target: &Target,
         key: &Key,
@@ -181,13 +181,13 @@ impl HostState {
                 .list(cache, resource, Read::of(selection))
                 .await?;
         }
-        let mut aside = self.tracker.aside();
-        aside
+        let mut tracker = self.tracker.unsubscribed();
+        tracker
             .get(cache, resource, key, fields, target.freshness())
             .await
     }
 
-    /// For a subject that keeps its last known state, and so has no condition to say it in.
+    /// Adds a Warning, since a subject that keeps its last known state shows no new condition.
     pub fn warn_of_unshared_secret(&mut self) {
         if let Some((_, message)) = &self.denials.secret {
             self.warn("NotShared", message.clone());

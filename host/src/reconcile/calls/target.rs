@@ -1,4 +1,4 @@
-//! Turns a plugin's query into a place in a cluster, refusing what makes no sense.
+//! Validates a plugin's query, and resolves it to a cluster, a resource and a namespace.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub struct Target {
     pub query: Query,
     /// `None` for a cluster-scoped kind, and for all namespaces.
     pub namespace: Option<Arc<str>>,
-    /// With the subresource, as grants spell it.
+    /// The resource and its subresource, as grants spell them.
     granted_as: String,
     subject: Key,
 }
@@ -68,7 +68,7 @@ impl Target {
         })
     }
 
-    /// The one object that the query names.
+    /// Returns the key of the one object that the query names.
     pub fn key(&self) -> CallResult<Key> {
         let name = self.query.name.as_deref();
         self.key_for(name.ok_or_else(|| invalid(format!("no {} is named", self.resource.kind)))?)
@@ -99,7 +99,7 @@ impl Target {
         }
     }
 
-    /// Whether a patch of it decides on a signing request.
+    /// Says whether a patch of this target approves or denies a signing request.
     pub fn is_approval(&self) -> bool {
         self.resource.group == "certificates.k8s.io"
             && self.granted_as == "certificatesigningrequests/approval"
@@ -113,7 +113,7 @@ impl Target {
         }
     }
 
-    /// The place of a list.
+    /// Returns the place that a list of this target covers.
     pub fn scope(&self) -> Place<'_> {
         Place {
             namespace: self.namespace.as_deref(),
@@ -130,7 +130,7 @@ impl Target {
         Projection::parse(&self.query.fields)
     }
 
-    /// Those whose change wakes the reader, which includes what makes an object visible.
+    /// Returns the fields to subscribe to, including those that decide whether an object is shared.
     pub fn watched_fields(&self) -> CallResult<Projection> {
         let is_filtered = self.query.only_shared || self.resource.is_secrets();
         if self.query.fields.is_empty() || !is_filtered {
@@ -151,12 +151,18 @@ impl Target {
 
     pub fn selection(&self) -> CallResult<Selection> {
         let query = &self.query;
-        let labels =
-            (query.labels.iter()).map(|r| Predicate::on_label(&r.key, r.operator, &r.values));
-        let fields = (query.field_requirements.iter())
+        let labels = query
+            .labels
+            .iter()
+            .map(|r| Predicate::on_label(&r.key, r.operator, &r.values));
+        let fields = query
+            .field_requirements
+            .iter()
             .map(|r| Predicate::on_field(&r.key, r.operator, &r.values));
-        let name =
-            (query.name.iter()).map(|name| Ok(Predicate::equals(&["metadata", "name"], name)));
+        let name = query
+            .name
+            .iter()
+            .map(|name| Ok(Predicate::equals(&["metadata", "name"], name)));
         let selection = Selection {
             namespace: self.namespace.clone(),
             name: None,
@@ -232,10 +238,10 @@ pub fn check_use(query: &Query, verb: Verb) -> CallResult<()> {
 }
 
 pub fn check_text_size<'a>(texts: impl Iterator<Item = &'a String>) -> CallResult<()> {
-    match texts.map(|text| text.len() + 1).sum::<usize>() > MAX_QUERY_BYTES {
-        true => Err(Code::TooLarge.because("the paths and values of a read may have 64 KiB")),
-        false => Ok(()),
+    if texts.map(|text| text.len() + 1).sum::<usize>() > MAX_QUERY_BYTES {
+        return Err(Code::TooLarge.because("the paths and values of a read may have 64 KiB"));
     }
+    Ok(())
 }
 
 /// Reads an object or a patch. The error does not quote it, as it may be a Secret.

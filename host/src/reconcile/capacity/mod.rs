@@ -1,7 +1,7 @@
 //! How many passes run at once, and in how much memory.
 
-pub mod pool;
-pub mod threads;
+mod pool;
+mod threads;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -16,17 +16,17 @@ use crate::util::units::Size;
 use crate::util::weak_map::WeakMap;
 
 const MEBIBYTE: usize = 1024 * 1024;
-/// Assumed until a namespace's passes have shown better; about what an interpreter needs.
-const FIRST_ESTIMATE: usize = 32 * MEBIBYTE;
-const ESTIMATED_NAMESPACES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+/// The memory that a namespace's first pass is expected to need. An interpreter needs about this.
+const INITIAL_ESTIMATE: usize = 32 * MEBIBYTE;
+const MAX_ESTIMATES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
-/// A quarter more is in reserve, except that a limit of one means one at a time.
+/// Adds a reserve of a quarter. A limit of one has no reserve, since it means one pass at a time.
 fn slots_with_reserve(limit: usize) -> Supply {
     let reserve = if limit > 1 { limit.div_ceil(4) } else { 0 };
     Supply { limit, reserve }
 }
 
-/// Instances and memory, for the whole host or for one plugin.
+/// The slots and the memory of the whole host or of one plugin.
 struct Allowance {
     /// This counts the memory that passes are expected to need.
     pool: Arc<Pool>,
@@ -64,7 +64,7 @@ impl Allowance {
 
 pub struct Capacity {
     whole: Allowance,
-    halves_by_plugin: WeakMap<Box<str>, Allowance>,
+    allowances_by_plugin: WeakMap<Box<str>, Allowance>,
     threads: Threads,
 }
 
@@ -82,7 +82,7 @@ impl Capacity {
         ];
         Arc::new(Self {
             whole: Allowance::new(slots_with_reserve(slots), memory, names),
-            halves_by_plugin: WeakMap::default(),
+            allowances_by_plugin: WeakMap::default(),
             threads: Threads::default(),
         })
     }
@@ -92,9 +92,9 @@ impl Capacity {
         self.whole.slots.total()
     }
 
-    /// What all revisions of a plugin get together, so that it cannot shut the others out.
-    fn half(&self, plugin: &str) -> Arc<Allowance> {
-        self.halves_by_plugin.get_or_create(plugin.into(), || {
+    /// All revisions of a plugin together get half of the host, so that it cannot starve the others.
+    fn plugin_allowance(&self, plugin: &str) -> Arc<Allowance> {
+        self.allowances_by_plugin.get_or_create(plugin.into(), || {
             let slots = Supply {
                 limit: self.whole.slots.limit.div_ceil(2),
                 reserve: self.whole.slots.reserve.div_ceil(2),
@@ -121,7 +121,7 @@ pub struct Share {
     plugin: Arc<Allowance>,
     host: Arc<Capacity>,
     /// What a pass is expected to need: the recent peak in its own namespace, so that one
-    /// tenant's large passes do not have another's wait for as much.
+    /// tenant's large passes do not make another's wait for as much memory.
     estimates_by_namespace: Mutex<LruCache<Arc<str>, usize>>,
 }
 
@@ -133,18 +133,18 @@ impl Share {
         };
         Self {
             revision: Pool::new(slots_with_reserve(slots), unlimited),
-            plugin: host.half(plugin),
+            plugin: host.plugin_allowance(plugin),
             host: Arc::clone(host),
-            estimates_by_namespace: Mutex::new(LruCache::sparse(ESTIMATED_NAMESPACES)),
+            estimates_by_namespace: Mutex::new(LruCache::sparse(MAX_ESTIMATES)),
         }
     }
 
-    /// Waits for a slot and for room, so that a full host queues passes rather than
+    /// Waits for a slot and for memory, so that a full host queues passes rather than
     /// failing them halfway. Both are held until the result is dropped.
     pub async fn admit(&self, namespace: &Arc<str>) -> Admission {
         let of_revision = self.revision.acquire(namespace, 0).await;
         let estimate = self.estimates_by_namespace.lock().get(namespace).copied();
-        let bytes = estimate.unwrap_or(FIRST_ESTIMATE);
+        let bytes = estimate.unwrap_or(INITIAL_ESTIMATE);
         let bytes = bytes.min(self.plugin.memory.limit);
         let of_plugin = self.plugin.pool.acquire(namespace, bytes).await;
         let of_host = self.host.whole.pool.acquire(namespace, bytes).await;
@@ -162,7 +162,7 @@ impl Share {
 
     pub fn record_peak(&self, namespace: &Arc<str>, Size(peak): Size) {
         let mut estimates = self.estimates_by_namespace.lock();
-        let estimate = estimates.get_or_insert_mut(Arc::clone(namespace), || FIRST_ESTIMATE);
+        let estimate = estimates.get_or_insert_mut(Arc::clone(namespace), || INITIAL_ESTIMATE);
         *estimate = peak.max(*estimate - *estimate / 4);
     }
 }

@@ -1,4 +1,4 @@
-//! Slots and memory that namespaces take turns at, with a reserve for those that hold little.
+//! Shares slots and memory fairly among namespaces, with a reserve for those that hold little.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -39,15 +39,16 @@ struct Account {
     held: Usage,
     /// How many bytes each of the namespace's waiting passes needs, in order of arrival.
     waiting: VecDeque<(usize, oneshot::Sender<Permit>)>,
-    last_turn: u64,
+    last_admitted: u64,
 }
 
 #[derive(Default)]
 struct State {
     used: Usage,
-    /// A namespace has one while it holds or waits for something.
+    /// A namespace has an account while it holds or waits for something.
     accounts: HashMap<Arc<str>, Account>,
-    turns: u64,
+    /// A counter that orders arrivals and admissions.
+    sequence: u64,
 }
 
 pub struct Pool {
@@ -72,22 +73,22 @@ impl Pool {
         })
     }
 
-    /// `bytes` must be within the limit. A caller that gives up loses nothing.
+    /// `bytes` must be within the limit. Cancelling this leaves nothing held.
     pub async fn acquire(self: &Arc<Self>, namespace: &Arc<str>, bytes: usize) -> Permit {
         let (sender, receiver) = oneshot::channel();
         self.update(|state| {
             let account = state.accounts.entry(Arc::clone(namespace));
             let account = account.or_insert_with(|| Account {
-                last_turn: state.turns,
+                last_admitted: state.sequence,
                 ..Account::default()
             });
             account.waiting.push_back((bytes, sender));
-            state.turns += 1;
+            state.sequence += 1;
         });
         receiver.await.expect("the pool outlives its waiters")
     }
 
-    /// Applies `change`, and then admits whoever can go.
+    /// Applies `change`, and then admits every waiting pass that fits.
     fn update(self: &Arc<Self>, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
@@ -118,8 +119,8 @@ impl Pool {
             usage.slots += 1;
             usage.bytes += bytes;
         }
-        account.last_turn = state.turns;
-        state.turns += 1;
+        account.last_admitted = state.sequence;
+        state.sequence += 1;
         let permit = Permit {
             pool: Arc::clone(self),
             namespace,
@@ -128,8 +129,8 @@ impl Pool {
         Some((sender, permit))
     }
 
-    /// It is the turn of the namespace that holds the fewest slots, and among equals of the one
-    /// that has waited longest. Others pass it only on the terms of the reserve, so that small
+    /// Picks the namespace that holds the fewest slots, and among equals the one that has waited
+    /// longest. Others can overtake it only within the reserve, so that small
     /// passes do not take all the memory that comes free while a large one waits.
     fn choose(&self, state: &State) -> Option<Arc<str>> {
         let used = state.used;
@@ -137,7 +138,7 @@ impl Pool {
             let &(bytes, _) = account.waiting.front()?;
             Some((namespace, account, bytes))
         });
-        let rank = |(_, account, _): &(_, &Account, _)| (account.held.slots, account.last_turn);
+        let rank = |(_, account, _): &(_, &Account, _)| (account.held.slots, account.last_admitted);
         let within_limit = waiting.clone().min_by_key(rank).filter(|(_, _, bytes)| {
             used.slots < self.slots.limit && used.bytes + bytes <= self.memory.limit
         });
@@ -202,7 +203,7 @@ mod tests {
     }
 
     #[test]
-    fn a_freed_slot_goes_to_the_namespace_that_holds_least_and_then_in_turns() {
+    fn a_freed_slot_goes_to_the_namespace_that_holds_least_and_then_round_robin() {
         let pool = pool([3, 0], [999, 0]);
         let mut held = take_all(&pool, "a", 1);
         let mut waiting = Vec::from(["a", "a", "b", "b", "c", "c"].map(|it| wait(&pool, it, 1)));
@@ -226,7 +227,7 @@ mod tests {
     }
 
     #[test]
-    fn a_waiter_that_gives_up_keeps_nothing_even_if_its_turn_had_come() {
+    fn a_waiter_that_gives_up_keeps_nothing_even_if_it_was_admitted() {
         let pool = pool([1, 0], [999, 0]);
         let held = take_all(&pool, "a", 1);
         let [early, late] = ["b", "c"].map(|it| wait(&pool, it, 1));

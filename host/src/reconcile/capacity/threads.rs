@@ -1,6 +1,6 @@
 //! Keeps one namespace's passes from filling the threads' run queues with computation.
 //!
-//! A guest yields after each time slice, but a pass that wakes would stand behind all that do so,
+//! A guest yields after each time slice, but a pass that wakes would wait behind all that do so,
 //! and a busy runtime looks at its sockets only after dozens of slices.
 
 use std::num::NonZeroUsize;
@@ -14,40 +14,40 @@ use tokio::sync::Semaphore;
 use crate::util::weak_map::WeakMap;
 
 /// A pass that keeps its thread this long is computing. It is well below a guest's time slice.
-const BUSY_POLL: Duration = Duration::from_millis(3);
+const MIN_BUSY_POLL: Duration = Duration::from_millis(3);
 
 pub struct Threads {
     count: usize,
-    turns_by_namespace: WeakMap<Arc<str>, Semaphore>,
+    permits_by_namespace: WeakMap<Arc<str>, Semaphore>,
 }
 
 impl Default for Threads {
     fn default() -> Self {
         Self {
             count: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
-            turns_by_namespace: WeakMap::default(),
+            permits_by_namespace: WeakMap::default(),
         }
     }
 }
 
 impl Threads {
-    /// Runs `pass`. Of a namespace's computing passes, only as many stand in the run queues as there
+    /// Runs `pass`. Of a namespace's computing passes, only as many wait in the run queues as there
     /// are threads, which still keeps every thread busy.
     pub async fn run<F: Future>(&self, namespace: &Arc<str>, pass: F) -> F::Output {
         let create = || Arc::new(Semaphore::new(self.count));
         let key = Arc::clone(namespace);
-        let turns = self.turns_by_namespace.get_or_create(key, create);
-        let (mut pass, mut turn) = (pin!(pass), None);
+        let permits = self.permits_by_namespace.get_or_create(key, create);
+        let (mut pass, mut permit) = (pin!(pass), None);
         loop {
             let began = Instant::now();
             if let Poll::Ready(output) = futures::poll!(&mut pass) {
                 return output;
             }
-            let is_computing = began.elapsed() >= BUSY_POLL;
-            drop(turn.take());
+            let is_computing = began.elapsed() >= MIN_BUSY_POLL;
+            drop(permit.take());
             futures::pending!();
             if is_computing {
-                turn = Some(turns.acquire().await);
+                permit = Some(permits.acquire().await);
                 // Tokio resumes this after the other ready tasks, and after a look at the sockets.
                 tokio::task::yield_now().await;
             }
@@ -70,7 +70,7 @@ mod tests {
         });
         let compute = |namespace: &str, slices: Arc<AtomicUsize>, wanted: usize| {
             let guest = poll_fn(move |context| {
-                std::thread::sleep(BUSY_POLL);
+                std::thread::sleep(MIN_BUSY_POLL);
                 if slices.fetch_add(1, Relaxed) == wanted {
                     return Poll::Ready(());
                 }

@@ -1,4 +1,4 @@
-//! Plugins' HTTP requests: one exchange each, with no retry and no redirect.
+//! The HTTP client of plugins. It sends each request once, and follows no redirect.
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
@@ -34,7 +34,7 @@ use crate::util::units::Size;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Below the five seconds after which common servers drop an idle connection. A
+/// This is below the five seconds after which common servers drop an idle connection. A
 /// request that races with that has an unknown outcome.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
@@ -52,7 +52,7 @@ const RESERVED_HEADERS: [&str; 6] = [
 type Connector = TimeoutConnector<HttpsConnector<Fenced<HttpConnector<Resolved>>>>;
 type Pool = Client<Connector, Full<Bytes>>;
 
-/// A request whose URL has been understood.
+/// A request that has been parsed and is well-formed.
 pub struct Prepared {
     pub origin: Origin,
     /// The method and the URL without its query, which may hold credentials.
@@ -72,7 +72,7 @@ impl Prepared {
             .filter(|method| method != Method::CONNECT)
             .ok_or_else(|| invalid(format!("{:?} is not a usable method", request.method)))?;
         let label = format!("{method} {origin}{}", url.path());
-        // From the parsed URL, so that what was checked is what is dialled.
+        // The URI comes from the parsed URL, so that the client connects to what was checked.
         let uri: Uri = url[..url::Position::AfterQuery]
             .parse()
             .map_err(|error| bad_url(&error))?;
@@ -80,25 +80,29 @@ impl Prepared {
         let length = request.body.len();
         let has_body = length > 0 || matches!(method, Method::POST | Method::PUT | Method::PATCH);
         let mut built = http::Request::new(Full::from(request.body));
-        (*built.method_mut(), *built.uri_mut()) = (method, uri);
+        *built.method_mut() = method;
+        *built.uri_mut() = uri;
         for (name, value) in &request.headers {
             let (name, value) = header(name, value)?;
-            (built.headers_mut().try_append(name, value))
+            built
+                .headers_mut()
+                .try_append(name, value)
                 .map_err(|_| invalid("too many headers"))?;
         }
         if has_body {
-            (built
+            built
                 .headers_mut()
-                .try_insert(CONTENT_LENGTH, length.into()))
-            .map_err(|_| invalid("too many headers"))?;
+                .try_insert(CONTENT_LENGTH, length.into())
+                .map_err(|_| invalid("too many headers"))?;
         }
         Ok(Self {
             origin,
             label,
             request: built,
-            trust: match request.skip_tls_verification {
-                true => Trust::Anyone,
-                false => Trust::Authorities(request.ca_pem),
+            trust: if request.skip_tls_verification {
+                Trust::Anyone
+            } else {
+                Trust::Authorities(request.ca_pem)
             },
             timeout: request.timeout.unwrap_or(DEFAULT_TIMEOUT),
         })
@@ -210,12 +214,12 @@ impl HttpClient {
     }
 }
 
-/// It connects to `addresses`, whatever name it is asked for.
+/// Returns a connector that connects to `addresses`, whatever name it is asked for.
 pub fn connector(addresses: Vec<IpAddr>, trust: &Trust, fence: &Fence) -> CallResult<Connector> {
     let mut tcp = HttpConnector::new_with_resolver(Resolved(addresses));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    // This one is divided among the addresses. The one below covers the TLS handshake too.
+    // This timeout is divided among the addresses. The one below covers the TLS handshake too.
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let tls = HttpsConnectorBuilder::new()
         .with_tls_config(trust.config()?)
@@ -253,9 +257,12 @@ async fn exchange(
     })?;
     let (head, body) = response.into_parts();
     let body = Limited::new(body, body_limit.0).collect().await;
-    let body = body.map_err(|error| match error.is::<LengthLimitError>() {
-        true => Code::TooLarge.because(format!("the reply is past limits.bodySize, {body_limit}")),
-        false => Code::UnknownOutcome.because(root_cause(&*error)),
+    let body = body.map_err(|error| {
+        if error.is::<LengthLimitError>() {
+            Code::TooLarge.because(format!("the reply is past limits.bodySize, {body_limit}"))
+        } else {
+            Code::UnknownOutcome.because(root_cause(&*error))
+        }
     })?;
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Ok(HttpResponse {
@@ -265,7 +272,9 @@ async fn exchange(
             Some(phrase) => text(phrase.as_bytes()),
             None => head.status.canonical_reason().unwrap_or_default().into(),
         },
-        headers: (head.headers.iter())
+        headers: head
+            .headers
+            .iter()
             .map(|(name, value)| (name.to_string(), text(value.as_bytes())))
             .collect(),
         body: body.to_bytes().into(),

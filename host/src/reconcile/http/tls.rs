@@ -1,4 +1,4 @@
-//! Whom a plugin's HTTPS request trusts.
+//! Which certificates a plugin's HTTPS request trusts.
 
 use std::sync::{Arc, LazyLock};
 
@@ -34,7 +34,8 @@ impl Trust {
             .expect("ring supports the default versions");
         let builder = match self {
             Self::Authorities(pem) => builder.with_root_certificates(roots(pem.as_deref())?),
-            Self::Anyone => (builder.dangerous())
+            Self::Anyone => builder
+                .dangerous()
                 .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms))),
         };
         Ok(builder.with_no_client_auth())
@@ -52,7 +53,7 @@ pub fn provider() -> Arc<CryptoProvider> {
 fn roots(pem: Option<&str>) -> CallResult<RootCertStore> {
     let mut roots = SYSTEM_ROOTS.clone();
     if let Some(pem) = pem {
-        // PEM that has been through an editor or a YAML block keeps its meaning.
+        // An editor or a YAML block may have added a byte order mark or indentation.
         let lines = pem.trim_start_matches('\u{feff}').lines().map(str::trim);
         let pem = lines.collect::<Vec<_>>().join("\n");
         let certificates: Result<Vec<_>, _> =

@@ -1,4 +1,4 @@
-//! A controller and its queue, under the names that controller-runtime gives them.
+//! The metrics of a controller and its queue, under the names that controller-runtime gives them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,18 +9,18 @@ use prometheus_client::metrics::histogram::Histogram;
 
 use crate::util::metrics::{Sheet, Source, enlist};
 
-const SECONDS: [f64; 15] = [
+const DURATION_BUCKETS: [f64; 15] = [
     0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum ReconcileResult {
     Success,
     RequeueAfter,
     Error,
 }
 
-/// The default one is not exported.
+/// Metrics that are made with `default` are counted but not exported.
 pub struct ControllerMetrics {
     name: String,
     pub concurrency: Gauge,
@@ -28,7 +28,7 @@ pub struct ControllerMetrics {
     pub adds: Counter,
     pub retries: Counter,
     active: Gauge,
-    endings: [Counter; 3],
+    results: [Counter; 3],
     waiting: Histogram,
     working: Histogram,
 }
@@ -42,15 +42,15 @@ impl Default for ControllerMetrics {
             adds: Counter::default(),
             retries: Counter::default(),
             active: Gauge::default(),
-            endings: Default::default(),
-            waiting: Histogram::new(SECONDS),
-            working: Histogram::new(SECONDS),
+            results: Default::default(),
+            waiting: Histogram::new(DURATION_BUCKETS),
+            working: Histogram::new(DURATION_BUCKETS),
         }
     }
 }
 
 impl ControllerMetrics {
-    /// By custom, `name` is the kind in lower case.
+    /// As in controller-runtime, `name` is the kind in lower case.
     pub fn of(plugin: &str, name: &str) -> Arc<Self> {
         enlist(&[("controller", name), ("plugin", plugin)], || Self {
             name: name.into(),
@@ -63,45 +63,45 @@ impl ControllerMetrics {
         self.waiting.observe(waited.as_secs_f64());
     }
 
-    pub fn ended(&self, ending: Ending, took: Duration) {
+    pub fn ended(&self, result: ReconcileResult, took: Duration) {
         self.active.dec();
-        self.endings[ending as usize].inc();
+        self.results[result as usize].inc();
         self.working.observe(took.as_secs_f64());
     }
 }
 
 impl Source for ControllerMetrics {
     fn report(&self, sheet: &mut Sheet) {
-        let results = ["success", "requeue_after", "error"];
-        for (result, count) in results.into_iter().zip(&self.endings) {
-            let (name, help) = ("controller_runtime_reconcile", "Turns that have ended.");
+        let labels = ["success", "requeue_after", "error"];
+        for (result, count) in labels.into_iter().zip(&self.results) {
+            let (name, help) = ("controller_runtime_reconcile", "Passes that have ended.");
             sheet.add(name, help, &[("result", result)], count.clone());
         }
-        let (name, help) = ("controller_runtime_reconcile_errors", "Turns that failed.");
+        let (name, help) = ("controller_runtime_reconcile_errors", "Passes that failed.");
         sheet.add(
             name,
             help,
             &[],
-            self.endings[Ending::Error as usize].clone(),
+            self.results[ReconcileResult::Error as usize].clone(),
         );
         let name = "controller_runtime_reconcile_time_seconds";
-        sheet.add(name, "How long turns took.", &[], self.working.clone());
+        sheet.add(name, "How long passes took.", &[], self.working.clone());
         let name = "controller_runtime_active_workers";
-        sheet.add(name, "Turns under way.", &[], self.active.clone());
+        sheet.add(name, "Passes under way.", &[], self.active.clone());
         let name = "controller_runtime_max_concurrent_reconciles";
         sheet.add(
             name,
-            "Turns allowed at once.",
+            "Passes allowed at once.",
             &[],
             self.concurrency.clone(),
         );
 
         let queue = &[("name", self.name.as_str())];
-        let help = "Objects that wait for a turn.";
+        let help = "Objects that wait for a pass.";
         sheet.add("workqueue_depth", help, queue, self.depth.clone());
-        let help = "Objects that became due for a turn.";
+        let help = "Objects that became due for a pass.";
         sheet.add("workqueue_adds", help, queue, self.adds.clone());
-        let help = "Turns that asked for another after a delay.";
+        let help = "Passes that asked for another after a delay.";
         sheet.add("workqueue_retries", help, queue, self.retries.clone());
         let name = "workqueue_queue_duration_seconds";
         sheet.add(

@@ -1,4 +1,4 @@
-//! What a revision of a plugin does while it serves.
+//! The metrics of one revision of a plugin.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use crate::util::metrics::{Sheet, Source, enlist};
 
 const OUTCOMES: [&str; 3] = ["done", "wait", "failure"];
 const REFUSALS: [Code; 3] = [Code::NotGranted, Code::Protected, Code::MissingRbac];
-/// By the first digit of the status.
+/// The classes of HTTP results, indexed by the first digit of the status.
 const CLASSES: [&str; 6] = ["error", "1xx", "2xx", "3xx", "4xx", "5xx"];
 
 /// Every series starts at zero, so that the first trap shows as an increase.

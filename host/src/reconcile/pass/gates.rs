@@ -26,7 +26,7 @@ const GATE_REPORT_DELAY: Duration = Duration::from_secs(2);
 impl ActivePass<'_> {
     /// Ends the pass if the plugin's grants do not cover the subject.
     pub(super) fn check_grants(&mut self, subject: &Subject) -> Step<()> {
-        let Err(refusal) = self.assignment.check_reach(self.request.key) else {
+        let Err(refusal) = self.assignment.check_granted(self.request.key) else {
             return Ok(());
         };
         // The canary was removed just after it was picked, so the next pass picks again.

@@ -143,7 +143,7 @@ impl Pass<'_> {
         let found = found.await.map_err(|error| {
             // The watch has logged the error, and queues the subject when it recovers.
             tracing::debug!(%error, "the subject cannot be read");
-            self.assignment.note(&error);
+            self.assignment.report_missing_rbac(&error);
             let cause = Cause::new("SubjectUnavailable", error.message);
             PassState::Failed.because(cause).then(Next::RETRY)
         })?;

@@ -148,7 +148,7 @@ impl ActivePass<'_> {
     }
 
     fn host_failure(&mut self, cause: Cause, error: &CallError) -> End {
-        self.assignment.note(error);
+        self.assignment.report_missing_rbac(error);
         let cause = self.events.failure(cause);
         PassState::Failed.because(cause).then(Next::RETRY)
     }

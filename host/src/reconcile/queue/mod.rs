@@ -1,7 +1,9 @@
-//! Which subject goes next, and when: never one that is running, nor one without a worker.
+//! A controller's work queue. It decides which subject has the next pass, and when.
+//!
+//! A subject is queued at most once, and is never handed out while its pass is running.
 
-pub mod ready;
-pub mod workers;
+mod ready;
+mod workers;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -15,12 +17,12 @@ use tokio::sync::Notify;
 pub use self::ready::Priority;
 use self::ready::{Position, Ready};
 use self::workers::Workers;
-use super::metrics::controller::{ControllerMetrics, Ending};
+use super::metrics::controller::{ControllerMetrics, ReconcileResult};
 use crate::kube::selection::Key;
 use crate::kube::trigger::Trigger;
 
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LAST_RETRY: Duration = Duration::from_secs(5 * 60);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(250);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(5 * 60);
 
 /// Changes may cause this many passes of one subject in a row, and then one per [`FLAP_INTERVAL`].
 const FLAP_BURST: u32 = 20;
@@ -31,9 +33,11 @@ const MIN_UNLIMITED_DELAY: Duration = Duration::from_millis(50);
 /// What a pass asks of the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Next {
+    /// The next pass is due after this delay at the latest.
     pub after: Option<Duration>,
-    /// The pass stopped short, so its subject's earlier subscriptions still matter.
+    /// The pass failed partway, so its subject's earlier subscriptions still matter.
     pub failed: bool,
+    /// The pass is to be repeated with a backoff.
     pub retry: bool,
     /// The subject no longer exists.
     pub gone: bool,
@@ -56,16 +60,16 @@ impl Next {
         ..Self::IDLE
     };
 
-    fn ending(self) -> Ending {
+    fn result(self) -> ReconcileResult {
         match self.after {
-            _ if self.failed => Ending::Error,
-            Some(_) => Ending::RequeueAfter,
-            None => Ending::Success,
+            _ if self.failed => ReconcileResult::Error,
+            Some(_) => ReconcileResult::RequeueAfter,
+            None => ReconcileResult::Success,
         }
     }
 }
 
-/// `first`, doubled for each earlier attempt, up to `last`.
+/// Returns `first`, doubled for each earlier attempt, up to `last`.
 pub fn backoff(first: Duration, last: Duration, attempts: u32) -> Duration {
     first
         .saturating_mul(2u32.saturating_pow(attempts))
@@ -105,17 +109,17 @@ enum State {
     Idle,
     Timed(Instant, Priority),
     Ready(Position),
-    /// With the reason to run again, if one has come up meanwhile.
+    /// This holds a priority if the subject was queued again during its pass.
     Running(Option<Priority>),
 }
 
 struct Entry {
     state: State,
-    /// When it became due or, if it is running, when that began.
+    /// When the subject became due or, if it is running, when its pass began.
     since: Instant,
     failures: u32,
     /// When the passes that count towards the flap limit would end, at one per [`FLAP_INTERVAL`].
-    paid_until: Instant,
+    flap_clock: Instant,
     /// When the last pass asked to run again. From then on, the flap limit neither holds back nor
     /// counts the next pass.
     timer: Option<Instant>,
@@ -125,7 +129,7 @@ impl Entry {
     /// The earliest time at which the flap limit lets the next pass begin.
     fn not_before(&self) -> Option<Instant> {
         let allowed = self
-            .paid_until
+            .flap_clock
             .checked_sub(FLAP_INTERVAL * (FLAP_BURST - 1))?;
         Some(self.timer.map_or(allowed, |timer| timer.min(allowed)))
     }
@@ -148,7 +152,7 @@ impl Schedule {
             state: State::Idle,
             since: now,
             failures: 0,
-            paid_until: now,
+            flap_clock: now,
             timer: None,
         });
         match &mut entry.state {
@@ -200,13 +204,13 @@ impl Schedule {
         entry.state = State::Running(None);
         entry.since = now;
         if entry.timer.is_none_or(|timer| timer > now) {
-            entry.paid_until = entry.paid_until.max(now) + FLAP_INTERVAL;
+            entry.flap_clock = entry.flap_clock.max(now) + FLAP_INTERVAL;
         }
         self.workers.begin(&key, now);
         Some(key)
     }
 
-    /// When [`Self::pop`] may find a subject although nothing was pushed or finished.
+    /// Returns when [`Self::pop`] may find a subject although nothing was pushed or finished.
     fn next_change(&self) -> Option<Instant> {
         let timer = self.timers.first().map(|&(at, _)| at);
         let room = self
@@ -221,13 +225,13 @@ impl Schedule {
             return;
         };
         self.workers.end(key);
-        self.metrics.ended(next.ending(), now - entry.since);
+        self.metrics.ended(next.result(), now - entry.since);
         if next.retry || next.after.is_some() {
             self.metrics.retries.inc();
         }
         let backoff = next
             .retry
-            .then(|| backoff(FIRST_RETRY, LAST_RETRY, entry.failures));
+            .then(|| backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY, entry.failures));
         entry.failures = if next.retry {
             entry.failures.saturating_add(1)
         } else {
@@ -236,16 +240,15 @@ impl Schedule {
         let asked = [next.after, backoff].into_iter().flatten();
         let unlimited = asked.clone().filter(|delay| *delay >= MIN_UNLIMITED_DELAY);
         entry.timer = unlimited.min().and_then(|delay| now.checked_add(delay));
-        // Spread out, so that objects which came together do not resync together.
+        // The jitter keeps objects that were created together from resyncing together.
         let resync = self
             .resync
             .map(|period| period.mul_f64(1.0 + fastrand::f64() / 10.0));
-        let timers = (asked.map(|delay| (delay, Priority::Change)))
+        let timers = asked
+            .map(|delay| (delay, Priority::Change))
             .chain(resync.map(|delay| (delay, Priority::Routine)));
-        match (
-            std::mem::replace(&mut entry.state, State::Idle),
-            timers.min(),
-        ) {
+        let state = std::mem::replace(&mut entry.state, State::Idle);
+        match (state, timers.min()) {
             (State::Running(Some(priority)), _) => self.place(key, now, priority, now),
             _ if next.gone => _ = self.entries.remove(key),
             (_, Some((delay, priority))) => self.place(key, now + delay, priority, now),
@@ -260,7 +263,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// With `resync`, every subject runs about that often at least.
+    /// With `resync`, every subject has a pass at least about that often.
     pub fn new(resync: Option<Duration>, metrics: Arc<ControllerMetrics>) -> Arc<Self> {
         Arc::new(Self {
             schedule: Mutex::new(Schedule {
@@ -279,7 +282,9 @@ impl Queue {
 
     /// Says when the subject's next pass is due. Returns `None` for a subject that was never queued.
     pub fn next_pass(&self, key: &Key) -> Option<NextPass> {
-        let (schedule, now, time) = (self.schedule.lock(), Instant::now(), Timestamp::now());
+        let schedule = self.schedule.lock();
+        let now = Instant::now();
+        let time = Timestamp::now();
         let Entry {
             state,
             since,
@@ -308,8 +313,8 @@ impl Queue {
         Trigger::new(move || queue.push(&key, Priority::Change))
     }
 
-    /// The next subject, which stays out of the queue until [`Self::finish`]. There
-    /// is one caller, who starts a new wait after each `finish`.
+    /// Waits for the next subject, which stays out of the queue until [`Self::finish`]. There must
+    /// be only one caller, who calls this again after each `finish`. Cancelling loses nothing.
     pub async fn pop(&self, concurrency: impl Fn() -> usize) -> Key {
         loop {
             let concurrency = concurrency();
@@ -373,7 +378,7 @@ mod tests {
     }
 
     #[test]
-    fn a_wake_up_during_a_pass_waits_for_its_end_even_if_the_subject_was_gone() {
+    fn a_change_during_a_pass_waits_for_its_end_even_if_the_subject_was_gone() {
         let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
         schedule.push(&a, Change, now);
         schedule.pop(UNLIMITED, now);
@@ -396,7 +401,7 @@ mod tests {
                 .timers
                 .first()
                 .map(|(at, _)| (*at - now).as_millis());
-            now += LAST_RETRY;
+            now += MAX_RETRY_DELAY;
             delay
         };
         assert_eq!(
@@ -416,10 +421,10 @@ mod tests {
         let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
         let passes = (0..100).filter(|_| {
             schedule.push(&a, Change, now);
-            (schedule
-                .pop(UNLIMITED, now)
-                .map(|key| schedule.finish(&key, Next::IDLE, now)))
-            .is_some()
+            let popped = schedule.pop(UNLIMITED, now);
+            popped
+                .map(|key| schedule.finish(&key, Next::IDLE, now))
+                .is_some()
         });
         assert_eq!(passes.count(), FLAP_BURST as usize);
         assert_eq!(drain(&mut schedule, now + FLAP_INTERVAL), ["a"]);
@@ -499,12 +504,12 @@ mod tests {
         push_many(&mut schedule, "a", 2000, now);
         push_many(&mut schedule, "b", 2, now);
         schedule.push(&Key::new("c", "listed"), Routine, now);
-        let turns = [(); 7].map(|()| {
+        let order = [(); 7].map(|()| {
             let key = schedule.pop(1, now).unwrap();
             schedule.finish(&key, Next::IDLE, now);
             key
         });
-        assert_eq!(namespaces(&turns), "abcabaa");
+        assert_eq!(namespaces(&order), "abcabaa");
     }
 
     #[test]
@@ -543,7 +548,7 @@ mod tests {
         let later = schedule.next_change().unwrap();
         assert_eq!(later - now, Duration::from_secs(1));
         assert_eq!(namespaces(&start_all(&mut schedule, 3, later)), "ddd");
-        assert_eq!(schedule.pop(3, later + LAST_RETRY), None);
+        assert_eq!(schedule.pop(3, later + MAX_RETRY_DELAY), None);
         assert_eq!(schedule.next_change(), None);
     }
 
@@ -553,7 +558,7 @@ mod tests {
         push_many(&mut schedule, "a", 2, now);
         push_many(&mut schedule, "b", 1, now);
         let first = schedule.pop(1, now).unwrap();
-        let later = now + LAST_RETRY;
+        let later = now + MAX_RETRY_DELAY;
         assert_eq!(schedule.pop(1, later), None);
         schedule.finish(&first, Next::IDLE, later);
         assert_eq!(namespaces(&start_all(&mut schedule, 1, later)), "b");

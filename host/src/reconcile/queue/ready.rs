@@ -1,18 +1,18 @@
-//! The subjects that are due. Namespaces take turns, and within each, news goes before routine.
+//! The subjects that are due. Namespaces go round robin, and within each, changes go first.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use crate::kube::selection::Key;
 
-/// One of a namespace's turns in this many goes to routine work, so that news cannot starve it.
-const ROUTINE_SHARE: u64 = 8;
+/// One in this many of a namespace's passes is routine work, so that changes cannot starve it.
+const ROUTINE_PERIOD: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     /// Something changed, or a plugin's own timer is due.
     Change,
-    /// A resync, a swap, or an object found by a list.
+    /// A resync, a new revision, or an object found by a list.
     Routine,
 }
 
@@ -20,16 +20,16 @@ pub enum Priority {
 pub type Position = (Priority, u64);
 
 #[derive(Default)]
-struct Line {
+struct NamespaceQueue {
     subjects: BTreeMap<Position, Key>,
-    turns: u64,
+    taken: u64,
 }
 
 #[derive(Default)]
 pub struct Ready {
-    /// None of these is empty.
-    lines_by_namespace: HashMap<Arc<str>, Line>,
-    /// The namespaces of those lines, in the order of their next turns.
+    /// None of these queues is empty.
+    queues_by_namespace: HashMap<Arc<str>, NamespaceQueue>,
+    /// The namespaces that have a queue, in the order in which they are served.
     order: VecDeque<Arc<str>>,
     arrivals: u64,
     count: usize,
@@ -40,37 +40,39 @@ impl Ready {
         self.count
     }
 
-    /// Adds a subject, or moves one that stands at `previous`.
+    /// Adds a subject, or moves one that is at `previous`.
     pub fn put(&mut self, key: &Key, priority: Priority, previous: Option<Position>) -> Position {
-        let line = self.lines_by_namespace.entry(Arc::clone(&key.namespace));
-        let line = line.or_insert_with(|| {
+        let queue = self.queues_by_namespace.entry(Arc::clone(&key.namespace));
+        let queue = queue.or_insert_with(|| {
             self.order.push_back(Arc::clone(&key.namespace));
-            Line::default()
+            NamespaceQueue::default()
         });
         match previous {
-            Some(previous) => _ = line.subjects.remove(&previous),
+            Some(previous) => _ = queue.subjects.remove(&previous),
             None => self.count += 1,
         }
         self.arrivals += 1;
-        line.subjects.insert((priority, self.arrivals), key.clone());
+        queue
+            .subjects
+            .insert((priority, self.arrivals), key.clone());
         (priority, self.arrivals)
     }
 
-    /// Takes a subject of the first namespace that `has_room`. Those before it keep their places.
+    /// Takes a subject of the first namespace that `has_room`. Skipped namespaces keep their places.
     pub fn take(&mut self, has_room: impl Fn(&str) -> bool) -> Option<Key> {
         let index = self
             .order
             .iter()
             .position(|namespace| has_room(namespace))?;
         let namespace = self.order.remove(index)?;
-        let line = self.lines_by_namespace.get_mut(&namespace)?;
-        line.turns += 1;
-        let first_routine = line.subjects.range((Priority::Routine, 0)..).next();
-        let overdue = first_routine.filter(|_| line.turns.is_multiple_of(ROUTINE_SHARE));
-        let (&position, _) = overdue.or(line.subjects.first_key_value())?;
-        let key = line.subjects.remove(&position);
-        if line.subjects.is_empty() {
-            self.lines_by_namespace.remove(&namespace);
+        let queue = self.queues_by_namespace.get_mut(&namespace)?;
+        queue.taken += 1;
+        let first_routine = queue.subjects.range((Priority::Routine, 0)..).next();
+        let overdue = first_routine.filter(|_| queue.taken.is_multiple_of(ROUTINE_PERIOD));
+        let (&position, _) = overdue.or(queue.subjects.first_key_value())?;
+        let key = queue.subjects.remove(&position);
+        if queue.subjects.is_empty() {
+            self.queues_by_namespace.remove(&namespace);
         } else {
             self.order.push_back(namespace);
         }

@@ -39,15 +39,15 @@ impl Workers {
         self.recent.retain(|&(_, slow_at)| slow_at > now);
     }
 
-    /// When there may be room although no pass has ended.
+    /// Returns when there may be room although no pass has ended.
     pub fn next_change(&self) -> Option<Instant> {
         self.recent.first().map(|&(_, slow_at)| slow_at)
     }
 
-    /// Whether `namespace` may begin a pass. `None` stands for one that has no pass running, and if
-    /// there is no room for that, there is none for any.
+    /// Says whether `namespace` may begin a pass. `None` stands for any namespace with no running
+    /// pass. If there is no room for that, there is no room for any other.
     pub fn has_room(&self, namespace: Option<&str>, concurrency: usize) -> bool {
-        // Whoever asks for one at a time may rely on passes excluding each other.
+        // A plugin that asks for a concurrency of one may rely on its passes never overlapping.
         if concurrency == 1 {
             return self.running_by_namespace.is_empty();
         }

@@ -16,8 +16,8 @@ use crate::kube::trigger::{Registration, Trigger, TriggerSet};
 use crate::sandbox::grants::origin::Origin;
 
 /// The time from the start of one probe to that of the next. It doubles while they fail.
-const FIRST_PROBE_INTERVAL: Duration = Duration::from_millis(500);
-const LAST_PROBE_INTERVAL: Duration = Duration::from_secs(10);
+const MIN_PROBE_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// An origin at the addresses that were checked for it. Other addresses may be another server.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub struct Server {
     pub addresses: Vec<IpAddr>,
 }
 
-/// Its probes end when it is dropped.
+/// A breaker's probes end when it is dropped.
 pub struct Breaker {
     state: Arc<State>,
     probing: OnceLock<AbortOnDropHandle<()>>,
@@ -36,7 +36,7 @@ struct State {
     server: Server,
     probe_timeout: Duration,
     health: Mutex<Health>,
-    doubted: Notify,
+    probe_requested: Notify,
     waiters: TriggerSet,
 }
 
@@ -55,7 +55,7 @@ impl Breaker {
                 server,
                 probe_timeout,
                 health: Mutex::default(),
-                doubted: Notify::new(),
+                probe_requested: Notify::new(),
                 waiters: TriggerSet::default(),
             }),
             probing: OnceLock::new(),
@@ -83,17 +83,16 @@ impl Breaker {
         self.state.health.lock().recoveries
     }
 
-    /// Wakes `trigger` once the origin has come back more than `recoveries` times.
+    /// Fires `trigger` once the origin has come back more than `recoveries` times.
     pub fn fire_after(&self, recoveries: u64, trigger: &Trigger) -> Registration {
         let is_back = || self.recoveries() > recoveries;
         self.state.waiters.add(trigger, is_back)
     }
 
-    /// Asks for a probe.
-    pub fn doubt(&self) {
-        let start = || tokio::spawn(Arc::clone(&self.state).probe_when_doubted());
+    pub fn request_probe(&self) {
+        let start = || tokio::spawn(Arc::clone(&self.state).probe_on_request());
         self.probing.get_or_init(|| AbortOnDropHandle::new(start()));
-        self.state.doubted.notify_one();
+        self.state.probe_requested.notify_one();
     }
 }
 
@@ -105,7 +104,7 @@ impl Attempt<'_> {
     /// Asks for a probe, unless the origin has answered another request since this one began.
     pub fn note_delay(&self) {
         if self.breaker.state.health.lock().answers == self.answers_before {
-            self.breaker.doubt();
+            self.breaker.request_probe();
         }
     }
 }
@@ -131,19 +130,19 @@ impl State {
         }
     }
 
-    async fn probe_when_doubted(self: Arc<Self>) {
-        let mut interval = FIRST_PROBE_INTERVAL;
+    async fn probe_on_request(self: Arc<Self>) {
+        let mut interval = MIN_PROBE_INTERVAL;
         loop {
             if self.is_answering() {
-                self.doubted.notified().await;
+                self.probe_requested.notified().await;
             }
             let began = Instant::now();
             self.probe_once().await;
             if self.is_answering() {
-                interval = FIRST_PROBE_INTERVAL;
+                interval = MIN_PROBE_INTERVAL;
             }
             sleep_until((began + interval).into()).await;
-            interval = LAST_PROBE_INTERVAL.min(interval * 2);
+            interval = MAX_PROBE_INTERVAL.min(interval * 2);
         }
     }
 
@@ -159,8 +158,8 @@ impl State {
             return self.note_answer();
         }
         let now = Instant::now();
-        let is_news = self.health.lock().note_failed_probe(found, answers, now);
-        if is_news && found == Status::Silent {
+        let has_changed = self.health.lock().note_failed_probe(found, answers, now);
+        if has_changed && found == Status::Silent {
             tracing::warn!(%origin, "the origin does not answer, so requests to it fail at once");
         }
     }

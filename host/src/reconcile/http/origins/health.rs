@@ -22,7 +22,7 @@ pub enum Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permission {
     Granted,
-    /// The caller owes a [`Health::end_trial`].
+    /// The request may test a silent origin. The caller must then call [`Health::end_trial`].
     Trial,
     Denied,
 }
@@ -34,8 +34,9 @@ pub struct Health {
     pub answers: u64,
     /// How often it has come back.
     pub recoveries: u64,
+    /// When the other namespaces get their first trial request.
     first_trial: Option<Instant>,
-    /// For the namespaces that have had one in this silence. It is `None` during a trial.
+    /// When each namespace that has had a trial request gets its next. It is `None` during one.
     next_trial_by_namespace: HashMap<Arc<str>, Option<Instant>>,
 }
 
@@ -59,7 +60,7 @@ impl Health {
         }
     }
 
-    /// Says whether the origin has thereby come back.
+    /// Notes an answer, and says whether the origin was down until now.
     pub fn note_answer(&mut self) -> bool {
         let is_back = std::mem::take(&mut self.status) != Status::Answering;
         self.answers += 1;
@@ -68,7 +69,7 @@ impl Health {
         is_back
     }
 
-    /// Takes in a probe that got no answer. It proves nothing if a request got one meanwhile.
+    /// Notes a probe that got no answer. It proves nothing if a request got one meanwhile.
     /// Says whether the status has changed.
     pub fn note_failed_probe(&mut self, found: Status, answers_before: u64, now: Instant) -> bool {
         if self.answers != answers_before || self.status == found {

@@ -1,4 +1,4 @@
-//! Makes requests fail at once while their origin does not answer, and wakes their subjects when
+//! Makes requests fail at once while their origin does not answer, and queues their subjects when
 //! it does again.
 //!
 //! A request that is slow or fails says nothing about its origin, since a tenant chooses its path,
@@ -32,31 +32,32 @@ use crate::util::weak_map::WeakMap;
 /// How long a request waits before its origin is probed.
 const PROBE_DELAY: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Each costs a task and at times a socket. A subject that meets a further one just backs off.
-const AWAITED_ORIGINS_PER_NAMESPACE: usize = 32;
+/// Each origin that a namespace waits for costs a task, and at times a socket. A subject that needs
+/// one more only backs off.
+const MAX_AWAITED_PER_NAMESPACE: usize = 32;
 
-/// One revision's way to its origins. A breaker lasts as long as a request is under way or a
-/// subject waits for it, so nobody's origins can push out another's.
+/// Sends one revision's requests. An origin's breaker lasts as long as a request is running or a
+/// subject waits for it, so one namespace's origins cannot evict another's.
 pub struct Origins {
     client: HttpClient,
     probe_delay: Duration,
     probe_timeout: Duration,
     breakers: WeakMap<Server, Breaker>,
-    holds: WeakMap<(Arc<str>, Server), Hold>,
-    allowances_by_namespace: WeakMap<Arc<str>, Semaphore>,
+    awaited: WeakMap<(Arc<str>, Server), AwaitedOrigin>,
+    permits_by_namespace: WeakMap<Arc<str>, Semaphore>,
 }
 
-/// Keeps a breaker for the subjects of one namespace.
-struct Hold {
+/// Keeps a breaker alive for the subjects of one namespace.
+struct AwaitedOrigin {
     breaker: Arc<Breaker>,
-    _allowance: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 /// The origins that gave one pass no answer. They are probed for as long as this is kept.
 #[derive(Default)]
 pub struct Unanswered {
-    /// Each comes with how often it had recovered before the request.
-    origins: Vec<(Arc<Hold>, u64)>,
+    /// Each origin, and how often it had recovered before the request.
+    origins: Vec<(Arc<AwaitedOrigin>, u64)>,
     waiting: Vec<Registration>,
 }
 
@@ -66,7 +67,7 @@ impl AwaitedServers for Unanswered {
     fn fire_on_recovery(&mut self, trigger: &Trigger) {
         let origins = self.origins.iter();
         let waiting =
-            origins.map(|(hold, recoveries)| hold.breaker.fire_after(*recoveries, trigger));
+            origins.map(|(awaited, recoveries)| awaited.breaker.fire_after(*recoveries, trigger));
         self.waiting = waiting.collect();
     }
 }
@@ -77,10 +78,10 @@ impl Unanswered {
         self.origins.is_empty()
     }
 
-    fn add(&mut self, hold: Arc<Hold>, recoveries: u64) {
-        let is_same = |(known, _): &(Arc<Hold>, u64)| Arc::ptr_eq(known, &hold);
+    fn add(&mut self, awaited: Arc<AwaitedOrigin>, recoveries: u64) {
+        let is_same = |(known, _): &(Arc<AwaitedOrigin>, u64)| Arc::ptr_eq(known, &awaited);
         if !self.origins.iter().any(is_same) {
-            self.origins.push((hold, recoveries));
+            self.origins.push((awaited, recoveries));
         }
     }
 }
@@ -92,8 +93,8 @@ impl Origins {
             probe_delay: PROBE_DELAY,
             probe_timeout: PROBE_TIMEOUT,
             breakers: WeakMap::default(),
-            holds: WeakMap::default(),
-            allowances_by_namespace: WeakMap::default(),
+            awaited: WeakMap::default(),
+            permits_by_namespace: WeakMap::default(),
         }
     }
 
@@ -105,7 +106,7 @@ impl Origins {
         body_limit: Size,
         unanswered: &mut Unanswered,
     ) -> CallResult<HttpResponse> {
-        // A host that has lost its Lease has no reason to doubt the origin.
+        // A host that has lost its Lease has no reason to probe the origin.
         self.client.fence.check()?;
         addresses.sort();
         let server = Server {
@@ -117,10 +118,10 @@ impl Origins {
         let recoveries = breaker.recoveries();
         let result = self.attempt(&breaker, request, addresses, body_limit).await;
         if result.as_ref().is_err_and(CallError::is_silence)
-            && let Some(hold) = self.hold(server, breaker)
+            && let Some(awaited) = self.await_origin(server, breaker)
         {
-            hold.breaker.doubt();
-            unanswered.add(hold, recoveries);
+            awaited.breaker.request_probe();
+            unanswered.add(awaited, recoveries);
         }
         result
     }
@@ -152,20 +153,18 @@ impl Origins {
     }
 
     /// Returns `None` if the caller's namespace waits for too many other origins.
-    fn hold(&self, server: Server, breaker: Arc<Breaker>) -> Option<Arc<Hold>> {
+    fn await_origin(&self, server: Server, breaker: Arc<Breaker>) -> Option<Arc<AwaitedOrigin>> {
         let namespace = tenant::current();
         let key = (Arc::clone(&namespace), server);
-        if let Some(hold) = self.holds.get(&key) {
-            return Some(hold);
+        if let Some(awaited) = self.awaited.get(&key) {
+            return Some(awaited);
         }
-        let create = || Arc::new(Semaphore::new(AWAITED_ORIGINS_PER_NAMESPACE));
-        let allowance = self
-            .allowances_by_namespace
-            .get_or_create(namespace, create);
-        let hold = Hold {
+        let create = || Arc::new(Semaphore::new(MAX_AWAITED_PER_NAMESPACE));
+        let permits = self.permits_by_namespace.get_or_create(namespace, create);
+        let awaited = AwaitedOrigin {
             breaker,
-            _allowance: allowance.try_acquire_owned().ok()?,
+            _permit: permits.try_acquire_owned().ok()?,
         };
-        Some(self.holds.get_or_create(key, || Arc::new(hold)))
+        Some(self.awaited.get_or_create(key, || Arc::new(awaited)))
     }
 }

@@ -1,4 +1,4 @@
-//! The breaker and the client against real sockets.
+//! Tests the breaker and the client against real sockets.
 
 use std::net::Ipv4Addr;
 
@@ -12,8 +12,8 @@ use crate::kube::trigger::TriggerFlag;
 use crate::sandbox::call::HttpRequest;
 use crate::sandbox::grants::origin::Origin;
 
-const TINY: Duration = Duration::from_millis(50);
-const AMPLE: Duration = Duration::from_secs(30);
+const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
+const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 
 fn trigger_flag(unanswered: &mut Unanswered) -> TriggerFlag {
     let trigger_flag = TriggerFlag::default();
@@ -21,16 +21,16 @@ fn trigger_flag(unanswered: &mut Unanswered) -> TriggerFlag {
     trigger_flag
 }
 
-async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+async fn eventually(mut is_true: impl AsyncFnMut() -> bool) {
     let waiting = async {
-        while !holds().await {
+        while !is_true().await {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    timeout(AMPLE, waiting).await.unwrap();
+    timeout(LONG_TIMEOUT, waiting).await.unwrap();
 }
 
-/// It refuses connections until it listens, and is silent from then until it is served.
+/// Returns a socket that refuses connections until it listens, and then is silent until served.
 fn socket() -> (TcpSocket, u16) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
@@ -78,7 +78,7 @@ async fn get(origins: &Origins, url: &str, timeout: Duration) -> (Result<u16, Co
 #[tokio::test]
 async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
     let origins = Origins {
-        probe_delay: TINY,
+        probe_delay: SHORT_TIMEOUT,
         probe_timeout: Duration::from_millis(300),
         ..Origins::new(Fence::open())
     };
@@ -88,7 +88,7 @@ async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
 
     // The first request is still waiting when the breaker opens.
     let first_url = url("/first");
-    let mut first = pin!(get(&origins, &first_url, AMPLE));
+    let mut first = pin!(get(&origins, &first_url, LONG_TIMEOUT));
     let server = Server {
         origin: Origin::of(&first_url.parse().unwrap()).unwrap(),
         addresses: vec![Ipv4Addr::LOCALHOST.into()],
@@ -97,7 +97,7 @@ async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
     eventually(async || futures::poll!(&mut first).is_pending() && is_open()).await;
 
     let (result, mut unanswered) =
-        tenant::scope("b".into(), get(&origins, &url("/unsent"), AMPLE)).await;
+        tenant::scope("b".into(), get(&origins, &url("/unsent"), LONG_TIMEOUT)).await;
     assert_eq!(result, Err(Code::NotSent));
     let trigger_flag = trigger_flag(&mut unanswered);
     assert!(!trigger_flag.is_set());
@@ -105,7 +105,7 @@ async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
     let targets = serve(listener);
     eventually(async || trigger_flag.is_set()).await;
     assert_eq!(first.await.0, Ok(401));
-    assert_eq!(get(&origins, &url("/later"), AMPLE).await.0, Ok(401));
+    assert_eq!(get(&origins, &url("/later"), LONG_TIMEOUT).await.0, Ok(401));
     assert!(!targets.lock().contains(&"/unsent".into()));
 }
 
@@ -124,7 +124,7 @@ async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_wake_nobod
         }
         eventually(async || targets.lock().iter().filter(|it| *it == "*").count() >= probes).await;
     }
-    assert_eq!(get(&origins, &url("/"), AMPLE).await.0, Ok(401));
+    assert_eq!(get(&origins, &url("/"), LONG_TIMEOUT).await.0, Ok(401));
     assert!(
         subjects
             .iter()
@@ -135,7 +135,8 @@ async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_wake_nobod
 #[tokio::test]
 async fn an_origin_that_refused_connections_wakes_its_waiters_once_it_listens() {
     let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
-    let (result, mut unanswered) = get(&origins, &format!("http://127.0.0.1:{port}"), AMPLE).await;
+    let (result, mut unanswered) =
+        get(&origins, &format!("http://127.0.0.1:{port}"), LONG_TIMEOUT).await;
     assert_eq!(result, Err(Code::NotSent));
     let trigger_flag = trigger_flag(&mut unanswered);
     eventually(async || !unanswered.origins[0].0.breaker.is_answering()).await;
@@ -157,10 +158,10 @@ async fn a_timeout_is_an_unknown_outcome_only_once_the_request_had_a_connection(
 #[tokio::test]
 async fn a_namespace_waits_for_few_origins_and_none_is_remembered_without_a_waiter() {
     let origins = Origins::new(Fence::open());
-    let sockets = Vec::from_iter((0..=AWAITED_ORIGINS_PER_NAMESPACE).map(|_| socket()));
+    let sockets = Vec::from_iter((0..=MAX_AWAITED_PER_NAMESPACE).map(|_| socket()));
     let fail = async |namespace: &str, port: u16| {
         let url = format!("http://127.0.0.1:{port}");
-        tenant::scope(namespace.into(), get(&origins, &url, AMPLE))
+        tenant::scope(namespace.into(), get(&origins, &url, LONG_TIMEOUT))
             .await
             .1
     };
