@@ -26,7 +26,7 @@ fn folder_with(files: &[(&str, &[u8])]) -> TempDir {
 
 /// A host that has the RBAC for a tiny plugin, and that plugin's two files.
 async fn start() -> (World, Vec<u8>, String) {
-    let w = World::start(widget_probe()).await;
+    let w = World::start_real(widget_probe()).await;
     let component = guest::tiny("1", "");
     let packed = Plugin::from_bytes("acme", &component).pack().await.unwrap();
     let objects: Vec<Value> = serde_saphyr::from_multiple(&packed).unwrap();

@@ -15,7 +15,7 @@ async fn the_first_format_of_a_plugin_runs_and_its_recording_replays() {
     bed.add_crds(&fs::read_to_string(file("crds.yaml")).unwrap())
         .await;
     let plugin = fs::read_to_string(file("plugin.yaml")).unwrap();
-    bed.kubectl(&["apply", "-f", "-"], &plugin).await;
+    bed.apply_yaml(&plugin).await;
     let cache = process::scratch("cache");
     let host = bed.host().arg("--cache-dir").arg(cache.path());
     let _host = host.start().await;

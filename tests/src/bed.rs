@@ -1,31 +1,34 @@
 //! What a test starts from.
 
-use std::ops::Deref;
+use std::{env, ops::Deref};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use crate::{
-    Cluster, Flavour, HostCommand, Object, Plugin, Provider, cluster::Purpose, eventually, kinds,
+    ApiServer, Cluster, Flavour, HostCommand, Object, Plugin, Provider, cluster::Purpose,
+    eventually, kinds,
 };
 
 pub const PLUGIN_NAMESPACE: &str = "capwasm-system";
 
-/// Bounds the memory that a machine with many test threads spends on control planes.
-static SEATS: Semaphore = Semaphore::const_new(4);
+/// Bounds the number of tests on real control planes, each of which needs about half a gigabyte.
+static REAL_SERVER_PERMITS: Semaphore = Semaphore::const_new(3);
 
-/// A management cluster, to which it derefs, with the CRDs and the host's RBAC
-/// installed. It has no host, plugin or other object yet.
+/// A management cluster that has the CRDs and the host's RBAC, and no host, plugin or other
+/// object yet. It derefs to that cluster.
 pub struct Bed {
     pub flavour: Flavour,
     purpose: Purpose,
     management: Cluster,
     workload: OnceCell<Cluster>,
-    _seat: Option<SemaphorePermit<'static>>,
+    _permit: Option<SemaphorePermit<'static>>,
 }
 
 impl Bed {
+    /// Returns a bed with the CRDs of Cluster API and of these providers. Its clusters are
+    /// simulated, unless `flavour` or `CAPWASM_API_SERVER=real` asks for real ones.
     pub async fn lease(flavour: Flavour, providers: &[Provider]) -> Self {
         Self::try_lease(flavour, providers)
             .await
@@ -33,46 +36,58 @@ impl Bed {
     }
 
     pub async fn try_lease(flavour: Flavour, providers: &[Provider]) -> Result<Self> {
-        Self::lease_for(flavour, Purpose::Management(flavour, providers.to_vec())).await
+        let flavour = match env::var("CAPWASM_API_SERVER").unwrap_or_default().as_str() {
+            "" => flavour,
+            "real" => flavour.on_real_server(),
+            other => bail!("CAPWASM_API_SERVER is {other:?}; it can only be \"real\" or empty"),
+        };
+        let crds = flavour.crds(providers).await?;
+        Self::lease_for(flavour, Purpose::Management(crds)).await
     }
 
-    /// One with no CRDs or manifests, for clusterctl to fill.
+    /// Returns a real cluster with no CRDs or manifests, for clusterctl to fill.
     pub async fn bare() -> Self {
-        let bed = Self::lease_for(Flavour::DEFAULT, Purpose::Bare).await;
-        let bed = bed.expect("starting a management cluster");
-        bed.workload().await.spend();
-        bed
+        let bed = Self::lease_for(Flavour::DEFAULT.on_real_server(), Purpose::Bare).await;
+        bed.expect("starting a management cluster")
     }
 
     async fn lease_for(flavour: Flavour, purpose: Purpose) -> Result<Self> {
-        let seat = SEATS.acquire().await?;
+        let permit = match flavour.server {
+            ApiServer::Real => Some(REAL_SERVER_PERMITS.acquire().await?),
+            ApiServer::Simulated => None,
+        };
         Ok(Self {
             flavour,
-            management: Cluster::lease(purpose.clone()).await?,
+            management: Cluster::lease(flavour.server, purpose.clone()).await?,
             purpose,
             workload: OnceCell::new(),
-            _seat: Some(seat),
+            _permit: permit,
         })
     }
 
-    /// A second management cluster of the same kind, with the same workload cluster.
-    /// A test that leased twice instead could wait for itself.
+    /// Returns a second management cluster with the same CRDs and the same workload cluster.
+    /// A test that leased twice instead could wait forever for its own permit.
     pub async fn twin(&self) -> Self {
-        let management = Cluster::lease(self.purpose.clone()).await;
+        let management = Cluster::lease(self.flavour.server, self.purpose.clone()).await;
         Self {
             flavour: self.flavour,
             purpose: self.purpose.clone(),
             management: management.expect("starting a second management cluster"),
             workload: self.workload().await.clone().into(),
-            _seat: None,
+            _permit: None,
         }
     }
 
-    /// A second API server, which plays every workload cluster of this test.
+    /// A second API server, which serves as every workload cluster of this test.
     pub async fn workload(&self) -> &Cluster {
-        let lease = self
-            .workload
-            .get_or_try_init(|| Cluster::lease(Purpose::Workload));
+        let lease = self.workload.get_or_try_init(async || {
+            let cluster = Cluster::lease(self.flavour.server, Purpose::Workload).await?;
+            // The original programs install more than the pool knows how to remove.
+            if self.purpose == Purpose::Bare {
+                cluster.spend();
+            }
+            anyhow::Ok(cluster)
+        });
         lease.await.expect("starting a workload cluster")
     }
 
@@ -80,8 +95,8 @@ impl Bed {
         HostCommand::new(self.management.clone())
     }
 
-    /// Pipes `capwasm pack` into plain `kubectl apply`, and returns the digest.
-    /// It needs no running host.
+    /// Applies the output of `capwasm pack`, and returns the plugin's digest. It needs no
+    /// running host.
     pub async fn install(&self, plugin: &Plugin) -> String {
         self.try_install(plugin)
             .await
@@ -89,9 +104,10 @@ impl Bed {
     }
 
     pub async fn try_install(&self, plugin: &Plugin) -> Result<String> {
-        self.try_kubectl(&["apply", "-f", "-"], &plugin.pack().await?)
-            .await?;
-        self.wait_for_aggregation().await;
+        self.try_apply_yaml(&plugin.pack().await?).await?;
+        if self.is_real() {
+            self.wait_for_aggregation().await;
+        }
         self.installed_digest(plugin.name()).await
     }
 

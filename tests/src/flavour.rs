@@ -1,15 +1,15 @@
-//! Which CRDs a management cluster has.
+//! Which CRDs and which API server a management cluster has, and the macro that runs a scenario
+//! on each set of CRDs.
 
-use std::{env, fs, path::PathBuf};
+use std::{env, fs, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::Value;
 
 use crate::{
     Kind, Plugin,
     cloudstack::CLOUDSTACK,
-    cluster::ControlPlane,
-    kinds,
+    manifests,
     proxmox::{PROXMOX, PROXMOX_V1ALPHA1},
     tools,
 };
@@ -64,9 +64,19 @@ pub enum Origin {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ApiServer {
+    /// The in-memory simulator of `tests/kubernetes`.
+    Simulated,
+    /// etcd, kube-apiserver and kube-controller-manager.
+    Real,
+}
+
+/// The choice of CRDs and of the API server for one test.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Flavour {
     pub origin: Origin,
     pub shape: Shape,
+    pub server: ApiServer,
 }
 
 /// Where a provider's CRDs come from.
@@ -82,6 +92,18 @@ pub struct Provider {
 }
 
 impl Provider {
+    async fn our_crds(self) -> Result<Vec<Arc<Value>>> {
+        let mut crds = Vec::new();
+        for name in self.plugins()? {
+            let mut plugin = Plugin::try_built(&name)?;
+            if self == PROXMOX_V1ALPHA1 {
+                plugin = plugin.set("crds", "v1alpha1");
+            }
+            crds.extend(manifests::parse(&plugin.crds().await?)?);
+        }
+        Ok(crds)
+    }
+
     fn plugins(self) -> Result<Vec<String>> {
         let mut names = vec![self.plugin.to_owned()];
         for entry in fs::read_dir(tools::source("plugins"))? {
@@ -103,97 +125,105 @@ pub fn upstream(path: &str) -> Result<PathBuf> {
 }
 
 impl Flavour {
-    /// For tests that do not care.
-    pub const DEFAULT: Self = Self {
-        origin: Origin::Ours,
-        shape: Shape::V1Beta2,
-    };
+    /// The flavour for tests that do not depend on it.
+    pub const DEFAULT: Self = Self::new(Origin::Ours, Shape::V1Beta2);
 
-    pub(crate) async fn install(self, plane: &ControlPlane, providers: &[Provider]) -> Result<()> {
-        let apply = async |file: PathBuf, input: &str| {
-            plane
-                .kubectl(
-                    &["apply", "--server-side", "-f", &file.to_string_lossy()],
-                    input,
-                )
-                .await
+    /// These CRDs on the API server simulator.
+    pub const fn new(origin: Origin, shape: Shape) -> Self {
+        Self {
+            origin,
+            shape,
+            server: ApiServer::Simulated,
+        }
+    }
+
+    /// The same CRDs on a real control plane.
+    pub const fn on_real_server(self) -> Self {
+        Self {
+            server: ApiServer::Real,
+            ..self
+        }
+    }
+
+    /// The CRDs of Cluster API and of these providers.
+    pub(crate) async fn crds(self, providers: &[Provider]) -> Result<Vec<Arc<Value>>> {
+        let mut crds = match self.origin {
+            Origin::Ours => self.our_cluster_api_crds(providers)?,
+            Origin::Upstream => self.upstream_cluster_api_crds(providers)?,
         };
-        let shape = self.shape;
-        // No other provider reads what owns a Machine, and upstream's CRDs for that are large.
-        let has_owners = providers.contains(&CLOUDSTACK);
-        let has_ipam = providers.contains(&PROXMOX);
-        let providers = Vec::from_iter(providers.iter().map(|&provider| match provider {
-            PROXMOX => shape.pick(PROXMOX_V1ALPHA1, PROXMOX),
-            _ => provider,
-        }));
-        if self.origin == Origin::Ours {
-            let version = shape.pick("v1beta1", "v1beta2");
-            apply(tools::source(format!("tests/crds/{version}.yaml")), "").await?;
-            if has_owners {
-                let owners = format!("tests/crds/{version}-owners.yaml");
-                apply(tools::source(owners), "").await?;
-            }
-            if has_ipam {
-                let ipam = format!("tests/crds/ipam-{version}.yaml");
-                apply(tools::source(ipam), "").await?;
-            }
-            for provider in providers {
-                for plugin in provider.plugins()? {
-                    let mut plugin = Plugin::try_built(&plugin)?;
-                    if provider == PROXMOX_V1ALPHA1 {
-                        plugin = plugin.set("crds", "v1alpha1");
-                    }
-                    apply("-".into(), &plugin.crds().await?).await?;
-                }
-            }
-            return Ok(());
+        for &provider in providers {
+            let provider = match provider {
+                PROXMOX => self.shape.pick(PROXMOX_V1ALPHA1, PROXMOX),
+                _ => provider,
+            };
+            crds.extend(match self.origin {
+                Origin::Ours => provider.our_crds().await?,
+                Origin::Upstream => released_crds(
+                    &format!("crds/{}", provider.upstream),
+                    provider.upstream_labels,
+                )?,
+            });
         }
+        Ok(crds)
+    }
 
+    fn our_cluster_api_crds(self, providers: &[Provider]) -> Result<Vec<Arc<Value>>> {
+        let version = self.shape.pick("v1beta1", "v1beta2");
+        let read = |name: &str| manifests::read(&tools::source(format!("tests/crds/{name}.yaml")));
+        let mut crds = read(version)?;
+        if providers.contains(&CLOUDSTACK) {
+            crds.extend(read(&format!("{version}-owners"))?);
+        }
+        if providers.contains(&PROXMOX) {
+            crds.extend(read(&format!("ipam-{version}"))?);
+        }
+        Ok(crds)
+    }
+
+    fn upstream_cluster_api_crds(self, providers: &[Provider]) -> Result<Vec<Arc<Value>>> {
+        let shape = self.shape;
         let release = shape.pick("cluster-api-v1.10", "cluster-api-v1.14");
-        let mut core = vec![shape.cluster(), shape.machine()];
-        if has_owners {
-            core.extend([shape.machine_set(), shape.control_plane()]);
+        let mut kinds = vec![shape.cluster(), shape.machine()];
+        // No other provider reads what owns a Machine, and upstream's CRDs for that are large.
+        if providers.contains(&CLOUDSTACK) {
+            kinds.extend([shape.machine_set(), shape.control_plane()]);
         }
-        for kind in core {
-            let file = format!("crds/{release}/{}_{}.yaml", kind.group(), kind.plural);
-            apply(upstream(&file)?, "").await?;
-        }
-        if has_ipam {
+        let file = |kind: &Kind| format!("{release}/{}_{}", kind.group(), kind.plural);
+        let mut files = Vec::from_iter(kinds.iter().map(file));
+        if providers.contains(&PROXMOX) {
             for (folder, plural) in [
                 (release, "ipaddressclaims"),
                 (release, "ipaddresses"),
                 ("ipam-in-cluster", "inclusterippools"),
                 ("ipam-in-cluster", "globalinclusterippools"),
             ] {
-                let file = format!("crds/{folder}/ipam.cluster.x-k8s.io_{plural}.yaml");
-                apply(upstream(&file)?, "").await?;
+                files.push(format!("{folder}/ipam.cluster.x-k8s.io_{plural}"));
             }
         }
-        label_new_crds(plane, &[]).await?;
-        for provider in &providers {
-            apply(upstream(&format!("crds/{}", provider.upstream))?, "").await?;
-            label_new_crds(plane, provider.upstream_labels).await?;
+        let mut crds = Vec::new();
+        for file in files {
+            crds.extend(released_crds(&format!("crds/{file}.yaml"), &[])?);
         }
-        Ok(())
+        Ok(crds)
     }
 }
 
-/// As a release does. Those that have clusterctl's label have had their turn.
-async fn label_new_crds(plane: &ControlPlane, more: &[(&str, &str, &str)]) -> Result<()> {
-    const CLUSTERCTL: &str = "clusterctl.cluster.x-k8s.io";
-    let api = plane.api()?;
-    for crd in api.try_list_metadata(kinds::CRD).await? {
-        if crd.name().ends_with(kinds::WASM_PLUGIN.group()) || crd.label(CLUSTERCTL).is_some() {
-            continue;
+/// Upstream's CRDs in a file or folder, with the labels that a release gives them.
+fn released_crds(path: &str, labels: &[(&str, &str, &str)]) -> Result<Vec<Arc<Value>>> {
+    let mut crds = manifests::read(&upstream(path)?)?;
+    for crd in &mut crds {
+        let metadata = &mut Arc::make_mut(crd)["metadata"];
+        metadata["labels"]["clusterctl.cluster.x-k8s.io"] = "".into();
+        for &(suffix, key, value) in labels {
+            if metadata["name"]
+                .as_str()
+                .is_some_and(|name| name.ends_with(suffix))
+            {
+                metadata["labels"][key] = value.into();
+            }
         }
-        let mut labels = json!({CLUSTERCTL: ""});
-        for &(_, key, value) in more.iter().filter(|(end, ..)| crd.name().ends_with(end)) {
-            labels[key] = value.into();
-        }
-        let patch = json!({"metadata": {"labels": labels}});
-        api.try_patch(kinds::CRD, crd.name(), patch).await?;
     }
-    Ok(())
+    Ok(crds)
 }
 
 /// Turns each `async fn(Flavour)` into one test on our CRDs and one on upstream's.
@@ -238,8 +268,8 @@ macro_rules! scenarios {
     (@test $scenario:ident, $test:ident, $origin:ident, $shape:ident) => {
         #[tokio::test]
         async fn $test() {
-            let (origin, shape) = ($crate::Origin::$origin, $crate::Shape::$shape);
-            super::$scenario($crate::Flavour { origin, shape }).await;
+            let flavour = $crate::Flavour::new($crate::Origin::$origin, $crate::Shape::$shape);
+            super::$scenario(flavour).await;
         }
     };
 }

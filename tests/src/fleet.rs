@@ -113,9 +113,9 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// A bed with the CRDs of all four.
+    /// A real control plane with the CRDs of all four providers.
     pub async fn lease() -> Result<Bed> {
-        Self::lease_with(Flavour::DEFAULT).await
+        Self::lease_with(Flavour::DEFAULT.on_real_server()).await
     }
 
     pub async fn lease_with(flavour: Flavour) -> Result<Bed> {

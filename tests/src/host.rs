@@ -10,11 +10,13 @@ use std::{
 };
 
 use anyhow::Result;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tempfile::TempDir;
 
 use crate::{
     Cluster, Kind, PLUGIN_NAMESPACE, Proxy, eventually,
     process::{self, Process, Signal},
+    tail::Tail,
     tools,
 };
 
@@ -39,7 +41,7 @@ impl HostCommand {
             command
         });
         Self {
-            server: cluster.plane().address(),
+            server: cluster.address(),
             account: "capwasm",
             cluster,
             command,
@@ -81,14 +83,19 @@ impl HostCommand {
     pub async fn try_start(self) -> Result<Host> {
         let folder = process::scratch("host");
         let kubeconfig = folder.path().join("kubeconfig");
-        let text = (self.cluster).kubeconfig_of(PLUGIN_NAMESPACE, self.account, self.server);
+        let text = self
+            .cluster
+            .kubeconfig_of(PLUGIN_NAMESPACE, self.account, self.server);
         fs::write(&kubeconfig, text.await?)?;
         let mut command = self.command?;
         command.arg("--kubeconfig").arg(kubeconfig);
-        let process = Process::spawn(&mut command, &folder.path().join("host.log"))?;
+        let log = folder.path().join("host.log");
+        let log_tail = Tail::from_end(log.clone());
+        let process = Process::spawn(&mut command, &log)?;
         Ok(Host {
             process,
             command,
+            passes: Mutex::new((log_tail, Vec::new())),
             folder,
             cluster: self.cluster,
         })
@@ -99,21 +106,40 @@ impl HostCommand {
 pub struct Host {
     process: Process,
     command: Command,
+    /// The unread part of the log, and the passes in the part before it.
+    passes: Mutex<(Tail, Vec<Pass>)>,
     folder: TempDir,
     cluster: Cluster,
 }
 
 /// The log line of one finished pass.
 #[derive(Clone, Debug)]
-pub struct Pass(String);
+pub struct Pass {
+    line: String,
+    kind: String,
+    object: String,
+}
 
 impl Pass {
+    fn parse(line: &str) -> Self {
+        let controller = field(line, "controller").unwrap_or_default();
+        Self {
+            line: line.into(),
+            kind: controller.split('.').next().unwrap_or_default().into(),
+            object: field(line, "object").unwrap_or_default().into(),
+        }
+    }
+
     /// The value of a field such as `plugin`, `controller` or `object`, to its first space.
     pub fn field(&self, name: &str) -> Option<&str> {
-        let mut words = self.0.split([' ', '{', '}']);
-        let value = words.find_map(|word| word.strip_prefix(name)?.strip_prefix('='))?;
-        Some(value.trim_matches('"'))
+        field(&self.line, name)
     }
+}
+
+fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
+    let mut words = line.split([' ', '{', '}']);
+    let value = words.find_map(|word| word.strip_prefix(name)?.strip_prefix('='))?;
+    Some(value.trim_matches('"'))
 }
 
 impl Host {
@@ -160,21 +186,27 @@ impl Host {
 
     /// Every pass of a plugin that has finished so far.
     pub fn passes(&self) -> Vec<Pass> {
-        let log = self.log();
-        let lines = log.lines().filter(|line| line.contains("pass finished"));
-        lines.map(|line| Pass(line.into())).collect()
+        self.read_passes().clone()
+    }
+
+    fn read_passes(&self) -> MappedMutexGuard<'_, Vec<Pass>> {
+        MutexGuard::map(self.passes.lock(), |(log, passes)| {
+            let text = log.new_lines();
+            let lines = text.lines().filter(|line| line.contains("pass finished"));
+            passes.extend(lines.map(Pass::parse));
+            passes
+        })
     }
 
     /// The passes over one object, which is in the test's namespace if in any.
     pub fn passes_of(&self, kind: Kind, name: &str) -> Vec<Pass> {
         let qualified = format!("{}/{name}", self.cluster.api.namespace());
         let object = if kind.namespaced { &qualified } else { name };
-        let mut passes = self.passes();
-        passes.retain(|pass| {
-            let controller = pass.field("controller").unwrap_or_default();
-            controller.split('.').next() == Some(kind.kind) && pass.field("object") == Some(object)
-        });
-        passes
+        let passes = self.read_passes();
+        let matching = passes
+            .iter()
+            .filter(|pass| pass.kind == kind.kind && pass.object == object);
+        matching.cloned().collect()
     }
 
     /// Runs a pass, and checks that it ends in a wait that no timer could end.

@@ -1,5 +1,5 @@
-//! A real Kubernetes control plane on loopback, with the real `capwasm` binary
-//! against it. [`Bed`] is the way in; `tests/README.md` has the overview.
+//! The test bed: a simulated or real Kubernetes API server on loopback, and the real `capwasm`
+//! binary that runs against it. A test starts from [`Bed`]. `tests/README.md` has the overview.
 //!
 //! Helpers panic when something unexpected happens, as a test would. Those named
 //! `try_*` return the error instead.
@@ -13,6 +13,7 @@ pub mod example;
 mod flavour;
 mod fleet;
 mod host;
+mod manifests;
 pub mod originals;
 mod plugin;
 pub mod process;
@@ -22,6 +23,7 @@ pub mod registry;
 pub mod release;
 mod scrape;
 pub mod standin;
+mod tail;
 pub mod template;
 pub mod tools;
 mod wait;
@@ -30,7 +32,7 @@ pub use api::{Api, ApiError, Kind, Object, kinds};
 pub use bed::{Bed, PLUGIN_NAMESPACE};
 pub use clouds::Clouds;
 pub use cluster::{Audit, Cluster, EtcdBackup, Request, Revision, WatchCache, shut_down};
-pub use flavour::{Flavour, Origin, Provider, Shape, upstream};
+pub use flavour::{ApiServer, Flavour, Origin, Provider, Shape, upstream};
 pub use fleet::{Backend, Fleet, Role};
 pub use host::{Host, HostCommand, Pass};
 pub use plugin::Plugin;

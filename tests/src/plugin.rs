@@ -8,15 +8,17 @@ use std::{
 };
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use tempfile::TempDir;
-use tokio::sync::Mutex;
 
 use crate::{process, tools};
 
-/// Most tests pack the same file in the same way. Holding the lock meanwhile also
-/// keeps them from all compiling it at once.
-static OUTPUT_BY_ARGUMENTS: Mutex<BTreeMap<Vec<String>, String>> =
-    Mutex::const_new(BTreeMap::new());
+/// The output of `capwasm` for one plugin file, by the command's arguments.
+type Outputs = Arc<tokio::sync::Mutex<BTreeMap<Vec<String>, String>>>;
+
+/// Most tests pack the same file in the same way. A file's lock is held while the command runs,
+/// which also keeps several tests from compiling that file at once.
+static OUTPUTS_BY_FILE: Mutex<BTreeMap<PathBuf, Outputs>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
 pub struct Plugin {
@@ -139,7 +141,12 @@ impl Plugin {
     async fn run(&self, command: &str, options: &[String]) -> Result<String> {
         let start = [command.to_owned(), self.file.display().to_string()];
         let arguments = [&start, options, &self.settings].concat();
-        let mut outputs = OUTPUT_BY_ARGUMENTS.lock().await;
+        let outputs = OUTPUTS_BY_FILE
+            .lock()
+            .entry(self.file.clone())
+            .or_default()
+            .clone();
+        let mut outputs = outputs.lock().await;
         if !outputs.contains_key(&arguments) {
             let mut capwasm = tools::capwasm()?;
             capwasm.args(&arguments);

@@ -79,8 +79,7 @@ impl Setup {
             Ok(_) => Origin::Upstream,
             Err(_) => Origin::Ours,
         };
-        let shape = Shape::V1Beta1;
-        Flavour { origin, shape }
+        Flavour::new(origin, Shape::V1Beta1).on_real_server()
     }
 }
 

@@ -58,7 +58,7 @@ fn assert_lacks_rights<T: std::fmt::Debug>(result: Result<T, ApiError>) {
 }
 
 async fn an_agent_may_write_its_own_host_and_no_other(flavour: Flavour) {
-    let bed = Bed::lease(flavour, &[BYOH]).await;
+    let bed = Bed::lease(flavour.on_real_server(), &[BYOH]).await;
     bed.install(&Plugin::built("byoh")).await;
     wait_for_policies(&bed).await;
     let [node1, node10] = ["node1", "node10"].map(|name| bed.api_as(&user_of(name), HOSTS));
@@ -169,7 +169,7 @@ async fn assert_writes_only_what_the_real_agent_does(bed: &Bed) {
 #[tokio::test]
 async fn an_upgrade_revokes_access_to_all_secrets_and_an_installation_continues() {
     const OLD_SECRETS_ROLE: &str = "capwasm-byoh-agent-secrets";
-    let mut w = World::start(Flavour::DEFAULT).await;
+    let mut w = World::start(Flavour::DEFAULT.on_real_server()).await;
     let agent = w.agent("box").await.start().await;
     w.wait_free("box").await;
     let offline = agent.go_offline().await;
@@ -215,7 +215,7 @@ async fn an_upgrade_revokes_access_to_all_secrets_and_an_installation_continues(
 }
 
 async fn a_host_cannot_be_deleted_while_its_machine_exists(flavour: Flavour) {
-    let mut w = World::start(flavour).await;
+    let mut w = World::start(flavour.on_real_server()).await;
     wait_for_policies(&w.bed).await;
     // The agents die at once, so neither will clear its host's reference.
     for name in ["released", "abandoned"] {
@@ -246,7 +246,7 @@ async fn a_host_cannot_be_deleted_while_its_machine_exists(flavour: Flavour) {
 }
 
 async fn the_operator_may_run_under_another_service_account(flavour: Flavour) {
-    let mut w = World::start(flavour).await;
+    let mut w = World::start(flavour.on_real_server()).await;
     wait_for_policies(&w.bed).await;
     w.host.kill();
     let system = w.within(PLUGIN_NAMESPACE);

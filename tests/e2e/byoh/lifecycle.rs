@@ -20,7 +20,7 @@ async fn assert_events_name_each_other(w: &World, reason: &str, machine: &str, h
 }
 
 async fn a_machine_takes_a_host_step_by_step_and_gives_it_back(flavour: Flavour) {
-    let w = World::start(flavour).await;
+    let w = World::start(flavour.on_real_server()).await;
     let agent = w.agent("box").await;
     let [report, join, reset] =
         [Step::Report, Step::Join, Step::Reset].map(|step| agent.pace().hold(step));
@@ -127,7 +127,7 @@ async fn a_machine_takes_a_host_step_by_step_and_gives_it_back(flavour: Flavour)
 }
 
 async fn an_agent_that_enrolled_with_a_token_serves_one_machine_after_another(flavour: Flavour) {
-    let w = World::start(flavour).await;
+    let w = World::start(flavour.on_real_server()).await;
     let digest = w.bed.install(&Plugin::built("byoh-enrolment")).await;
     w.bed.wait_running("byoh-enrolment", &digest).await;
     let authority = BASE64_STANDARD.encode(w.bed.authority());

@@ -30,11 +30,7 @@ async fn upstream_objects_work_unchanged_on_our_crds() {
 
 #[tokio::test]
 async fn upstream_objects_work_unchanged_on_their_own_crds() {
-    published_objects_work(Flavour {
-        origin: Origin::Upstream,
-        shape: Shape::V1Beta1,
-    })
-    .await;
+    published_objects_work(Flavour::new(Origin::Upstream, Shape::V1Beta1)).await;
 }
 
 async fn published_objects_work(flavour: Flavour) {

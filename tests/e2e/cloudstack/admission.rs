@@ -28,7 +28,7 @@ fn disk(size: i64) -> Value {
 
 #[tokio::test]
 async fn a_cluster_needs_complete_failure_domains_and_keeps_them_and_its_endpoint() {
-    let bed = Bed::lease(Flavour::DEFAULT, &[CLOUDSTACK]).await;
+    let bed = Bed::lease(Flavour::DEFAULT.on_real_server(), &[CLOUDSTACK]).await;
     let create = |domains| {
         bed.api
             .try_create(CS_CLUSTER, MAIN, cloudstack_cluster("", domains))
@@ -82,7 +82,7 @@ async fn a_cluster_needs_complete_failure_domains_and_keeps_them_and_its_endpoin
 
 #[tokio::test]
 async fn machines_and_templates_need_an_offering_and_a_template_and_keep_them() {
-    let bed = Bed::lease(Flavour::DEFAULT, &[CLOUDSTACK]).await;
+    let bed = Bed::lease(Flavour::DEFAULT.on_real_server(), &[CLOUDSTACK]).await;
     let api = &bed.api;
     let body = |kind, spec| match kind {
         CS_TEMPLATE => json!({"spec": {"template": {"spec": spec}}}),

@@ -20,7 +20,7 @@ async fn the_example_in_the_manual_works(flavour: Flavour) {
         .replace("YOUR-API-KEY", &keys.api)
         .replace("YOUR-SECRET-KEY", &keys.secret);
     assert!(example.contains(&w.sim.url()), "{example}");
-    w.bed.kubectl(&["apply", "-f", "-"], &example).await;
+    w.bed.apply_yaml(&example).await;
 
     let api = w.within("default");
     w.capi.add_cluster(&api, "demo", CS_CLUSTER).await;
@@ -50,11 +50,7 @@ async fn upstream_objects_work_unchanged_on_our_crds() {
 
 #[tokio::test]
 async fn upstream_objects_work_unchanged_on_their_own_crds() {
-    published_objects_work(Flavour {
-        origin: Origin::Upstream,
-        shape: Shape::V1Beta1,
-    })
-    .await;
+    published_objects_work(Flavour::new(Origin::Upstream, Shape::V1Beta1)).await;
 }
 
 async fn published_objects_work(flavour: Flavour) {

@@ -13,7 +13,7 @@ async fn a_cluster_over_two_failure_domains_comes_up_and_leaves_nothing(flavour:
         page_size: 2,
         ..Options::default()
     };
-    let w = World::empty_with(flavour, options, plugin()).await;
+    let w = World::empty_with(flavour.on_real_server(), options, plugin()).await;
     w.sim.edit(|cloud| {
         cloud.add_isolated_network(ADMIN, ZONES[0], "neighbours", ISOLATED_OFFERING);
         cloud.add_vm(ADMIN, "neighbours", "web-0");

@@ -116,7 +116,10 @@ async fn a_new_build_takes_the_settings_of_the_installed_plugin() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_running_revision_of_each_provider_would_change_nothing_once_settled() {
-    let fleet = Fleet::start(Fleet::lease().await.unwrap(), Duration::ZERO);
+    let fleet = Fleet::start(
+        Fleet::lease_with(Flavour::DEFAULT).await.unwrap(),
+        Duration::ZERO,
+    );
     let fleet = fleet.await.unwrap();
     let (bed, _host) = (&fleet.bed, fleet.bed.host().start().await);
     for backend in Backend::ALL {

@@ -29,9 +29,9 @@ async fn kubeconfig_with(w: &World, role: &str) -> String {
         "subjects": [{"kind": "ServiceAccount", "name": role, "namespace": w.namespace()}],
     });
     w.create(ROLE_BINDING, role, binding).await;
-    let token = w.bed.kubectl(&["create", "token", role], "").await;
+    let token = w.bed.token_of(w.namespace(), role).await.unwrap();
     let mut kubeconfig: Value = serde_saphyr::from_str(&w.bed.kubeconfig()).unwrap();
-    kubeconfig["users"][0]["user"]["token"] = token.trim().into();
+    kubeconfig["users"][0]["user"]["token"] = token.into();
     kubeconfig.to_string()
 }
 

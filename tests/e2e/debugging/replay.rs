@@ -16,9 +16,15 @@ async fn download(bed: &Bed) -> String {
         secret.label(RECORDING_OF).is_some()
             && keys.into_iter().any(|(key, _)| key.ends_with("-failed"))
     };
-    bed.api
+    let secrets = bed
+        .api
         .wait_list(SECRET, |all| all.iter().any(has_failure))
         .await;
+    if !bed.is_real() {
+        let recordings = secrets.iter().filter(|it| it.label(RECORDING_OF).is_some());
+        let items = Vec::from_iter(recordings.map(|secret| &secret.json));
+        return json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    }
     let get = [
         "get",
         "secrets",
@@ -128,7 +134,7 @@ async fn a_failure_in_go_or_typescript_replays_identically() {
 async fn secrets_stay_in_the_secret_and_a_pass_that_ran_out_of_time_replays() {
     let likes = json!({"management": [rule("", &["secrets"], &["get"])]});
     let plugin = probe(json!({"controllers": [{"kind": "Probe"}], "likes": likes}));
-    let w = World::start(plugin.allow_http("http://127.0.0.1:*")).await;
+    let w = World::start_real(plugin.allow_http("http://127.0.0.1:*")).await;
     w.configure(json!({"limits": {"wallTime": "3s"}})).await;
     w.add_secret("keys", "hunter2").await;
     w.ask(json!([])).await;

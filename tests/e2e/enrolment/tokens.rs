@@ -75,7 +75,7 @@ async fn crashes_and_lost_replies_leave_one_working_token_each(flavour: Flavour)
 }
 
 async fn admission_demands_an_https_address_and_a_certificate(flavour: Flavour) {
-    let bed = Bed::lease(flavour, &[BYOH]).await;
+    let bed = Bed::lease(flavour.on_real_server(), &[BYOH]).await;
     let pem = bed.authority();
     let encoded = |text: &str| BASE64_STANDARD.encode(text);
     let with_spec = |server: &str, authority: &str| json!({"spec": {"apiserver": server, "certificate-authority-data": authority}});

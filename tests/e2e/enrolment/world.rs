@@ -31,7 +31,7 @@ impl World {
     }
 
     pub async fn running(flavour: Flavour, plugin: &Plugin) -> Self {
-        let bed = Bed::lease(flavour, &[BYOH]).await;
+        let bed = Bed::lease(flavour.on_real_server(), &[BYOH]).await;
         let digest = bed.install(plugin).await;
         let proxy = bed.proxy();
         let host = bed.host().via(&proxy).start().await;

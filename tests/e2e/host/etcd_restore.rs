@@ -15,7 +15,8 @@ async fn a_restore_with_a_rewound_revision_undoes_deletions_and_creations() {
 }
 
 async fn restore_undoes_deletions_and_creations(revision: Revision) {
-    let mut w = World::start(probe_with(json!({"kind": "Probe", "finalizer": FINALIZER}))).await;
+    let mut w =
+        World::start_real(probe_with(json!({"kind": "Probe", "finalizer": FINALIZER}))).await;
     let unfinished = json!([w.web.tell("/delete"), {"poll": ["Draining", 200]}]);
     for (name, on_delete) in [("terminating", unfinished), ("gone", json!([]))] {
         let spec = json!({"onDelete": on_delete});

@@ -27,9 +27,7 @@ async fn chunks_may_come_in_any_order_and_never_mix_between_revisions() {
             let object = objects
                 .iter()
                 .find(|object| object["metadata"]["name"] == name);
-            w.bed
-                .kubectl(&["apply", "-f", "-"], &object.unwrap().to_string())
-                .await;
+            w.bed.apply_yaml(&object.unwrap().to_string()).await;
         };
         apply(order[0]).await;
         apply(order[1]).await;
@@ -45,7 +43,7 @@ async fn chunks_may_come_in_any_order_and_never_mix_between_revisions() {
 
 #[tokio::test]
 async fn a_config_map_made_by_hand_runs_and_shows_in_kubectl() {
-    let w = World::start(widget_probe()).await;
+    let w = World::start_real(widget_probe()).await;
     let component = guest::tiny("0.7.1", "");
     let digest = digest_of(&component);
     let own = rule(

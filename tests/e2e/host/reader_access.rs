@@ -6,7 +6,7 @@ const RBAC_NAME: &str = "capwasm:probe:probes.probe.capwasm.test:p";
 
 async fn start() -> World {
     let needs = json!({"management": [rule("", &["secrets"], &["get"])], "readers": ["agent:*"]});
-    World::start(probe(
+    World::start_real(probe(
         json!({"controllers": [{"kind": "Probe"}], "needs": needs}),
     ))
     .await

@@ -62,7 +62,7 @@ async fn secrets_are_fetched_by_name_and_only_when_they_change() {
 
 #[tokio::test]
 async fn an_expired_watch_relists_and_reports_what_changed_meanwhile() {
-    let bed = lease(Shape::V1Beta2).await;
+    let bed = lease_real().await;
     bed.add_crds(&gadget_crd()).await;
     let needs = json!({"management": [rule(GROUP, &["gadgets"], &["get"])]});
     let w = World::on(
@@ -115,7 +115,7 @@ async fn an_expired_watch_relists_and_reports_what_changed_meanwhile() {
 
 #[tokio::test]
 async fn an_object_that_cannot_be_decoded_fails_alone() {
-    let bed = lease(Shape::V1Beta2).await;
+    let bed = lease_real().await;
     // Deeper than a JSON parser with a recursion limit will go.
     let deep = format!("{}1{}", r#"{"a":"#.repeat(200), "}".repeat(200));
     for (kind, spec) in [

@@ -36,25 +36,33 @@ pub struct World {
     pub bed: Bed,
 }
 
+const PROBE_CRDS: Provider = Provider {
+    plugin: "probe",
+    upstream: "",
+    upstream_labels: &[],
+};
+
 pub async fn lease(shape: Shape) -> Bed {
-    let provider = Provider {
-        plugin: "probe",
-        upstream: "",
-        upstream_labels: &[],
+    let flavour = Flavour {
+        shape,
+        ..Flavour::DEFAULT
     };
-    Bed::lease(
-        Flavour {
-            shape,
-            ..Flavour::DEFAULT
-        },
-        &[provider],
-    )
-    .await
+    Bed::lease(flavour, &[PROBE_CRDS]).await
+}
+
+/// A bed with a real API server.
+pub async fn lease_real() -> Bed {
+    Bed::lease(Flavour::DEFAULT.on_real_server(), &[PROBE_CRDS]).await
 }
 
 impl World {
     pub async fn start(plugin: Plugin) -> Self {
         Self::on(lease(Shape::V1Beta2).await, plugin, &[]).await
+    }
+
+    /// Starts a world on a real API server.
+    pub async fn start_real(plugin: Plugin) -> Self {
+        Self::on(lease_real().await, plugin, &[]).await
     }
 
     pub async fn on(bed: Bed, plugin: Plugin, flags: &[&str]) -> Self {

@@ -45,7 +45,7 @@ async fn python_loads_from_shuffled_chunks_and_the_compiler_leaves_no_memory_beh
         .start()
         .await;
     let w = World::around(bed, host).await;
-    let apply = async |yaml: &str| w.bed.kubectl(&["apply", "-f", "-"], yaml).await;
+    let apply = async |yaml: &str| w.bed.apply_yaml(yaml).await;
     apply(&documents.join("\n---\n")).await;
     let lacks_last_chunk = |plugin: &Object| {
         plugin.reason("Ready") == "WaitingForChunks"

@@ -67,7 +67,7 @@ async fn a_new_project_has_its_own_name_throughout(language: &str) {
 }
 
 async fn the_sample_fits_the_crds(flavour: Flavour) {
-    let bed = Bed::lease(flavour, &[]).await;
+    let bed = Bed::lease(flavour.on_real_server(), &[]).await;
     let folder = process::scratch("new");
     capwasm(folder.path(), &["new", "acme", "--lang", "go"])
         .await

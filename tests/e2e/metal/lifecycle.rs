@@ -11,7 +11,7 @@ scenarios!(
 );
 
 async fn a_machine_gets_a_server_and_a_node_and_gives_them_back(flavour: Flavour) {
-    let bed = Bed::lease(flavour, &[METAL]).await;
+    let bed = Bed::lease(flavour.on_real_server(), &[METAL]).await;
     let audit = bed.audit();
     let w = World::on(bed, Plugin::built("metal")).await;
     w.add_cluster(MAIN).await;

@@ -12,7 +12,7 @@ scenarios!(a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no
 async fn a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_machine(
     flavour: Flavour,
 ) {
-    let source = World::start(flavour).await;
+    let source = World::start(flavour.on_real_server()).await;
     let target = source.second_management_cluster().await;
     source.manager.keep_books();
     target.manager.keep_books();

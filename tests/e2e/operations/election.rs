@@ -13,7 +13,7 @@ const QUICK: [&str; 4] = [
 ];
 
 async fn leading(flags: &[&str]) -> World {
-    World::on(lease(Shape::V1Beta2).await, widget_probe(), flags).await
+    World::on(lease_real().await, widget_probe(), flags).await
 }
 
 async fn standby(w: &World, flags: &[&str]) -> Host {

@@ -6,7 +6,7 @@ use crate::host::world::*;
 
 #[tokio::test]
 async fn the_pod_passes_the_restricted_level_that_its_namespace_enforces() {
-    let (bed, deploy) = (lease(Shape::V1Beta2).await, tools::source("deploy"));
+    let (bed, deploy) = (lease_real().await, tools::source("deploy"));
     let all = bed
         .kubectl(&["kustomize", deploy.to_str().unwrap()], "")
         .await;

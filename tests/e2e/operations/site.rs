@@ -45,7 +45,7 @@ async fn the_status_shows_what_is_in_force_without_secrets_and_not_what_failed_t
 
 #[tokio::test]
 async fn a_site_file_that_the_host_does_not_read_is_reported_until_it_has_gone() {
-    let w = World::start(widget_probe()).await;
+    let w = World::start_real(widget_probe()).await;
     let system = w.system();
     let data = |key: &str| json!({"data": {key: "settings: {version: stray}"}});
     let wait_message = async |words: &str| {

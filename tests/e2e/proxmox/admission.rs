@@ -107,7 +107,7 @@ async fn invalid_specs(w: &World) -> Vec<InvalidSpec> {
 }
 
 async fn an_invalid_spec_is_refused_or_reported_and_starts_no_vm(flavour: Flavour) {
-    let w = World::empty(flavour).await;
+    let w = World::empty(flavour.on_real_server()).await;
     let bare = json!({"zoneConfig": [{"zone": "bare", "dnsServers": ["10.0.0.2"]}]});
     w.add_cluster(MAIN, w.pick(json!({}), bare)).await;
     let kind = w.px_machines();

@@ -10,7 +10,7 @@ const ID: u32 = 100;
 const ADDRESS: &str = "10.0.0.10";
 
 async fn a_machine_is_cloned_booted_and_destroyed(flavour: Flavour) {
-    let w = World::start(flavour).await;
+    let w = World::start(flavour.on_real_server()).await;
     let before = w.holdings();
     clone_and_start(&w).await;
     assert_published(&w).await;

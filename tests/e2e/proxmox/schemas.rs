@@ -93,7 +93,7 @@ async fn each_flavour_serves_one_version_and_names_it_to_cluster_api() {
 #[tokio::test]
 async fn a_crd_that_may_still_store_both_versions_is_not_replaced() {
     const NAME: &str = "proxmoxmachines.infrastructure.cluster.x-k8s.io";
-    let bed = Bed::lease(Flavour::DEFAULT, &[]).await;
+    let bed = Bed::lease(Flavour::DEFAULT.on_real_server(), &[]).await;
     let [old, new] = [our_crds("v1alpha1").await, our_crds("v1alpha2").await].map(|crds| {
         let mut crds = crds.into_iter();
         crds.find(|crd| crd["metadata"]["name"] == NAME).unwrap()

@@ -26,7 +26,7 @@ async fn the_example_in_the_manual_works(flavour: Flavour) {
         .replace("https://pve.example.com:8006", &w.sim.url())
         .replace("YOUR-TOKEN-SECRET", &w.sim.secret()["secret"]);
     assert!(!example.contains("example.com"), "{example}");
-    w.bed.kubectl(&["apply", "-f", "-"], &example).await;
+    w.bed.apply_yaml(&example).await;
 
     let api = w.within("default");
     let authority = json!({"stringData": {"root_ca": w.sim.ca_pem()}});
@@ -98,7 +98,7 @@ fn published_objects(w: &World, cluster: &str, variant: &str) -> Vec<Value> {
 }
 
 async fn published_objects_work(origin: Origin, shape: Shape) {
-    let flavour = Flavour { origin, shape };
+    let flavour = Flavour::new(origin, shape);
     let w = World::empty(flavour).await;
     w.share_credentials(&w.sim).await;
     // A cluster, its template, and how many addresses each of its machines gets.

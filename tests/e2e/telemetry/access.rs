@@ -8,15 +8,14 @@ const TOKEN_REVIEW: Kind = Kind::global("authentication.k8s.io/v1", "TokenReview
 
 async fn token(bed: &Bed, account: &str) -> String {
     bed.api.create(SERVICE_ACCOUNT, account, json!({})).await;
-    let command = ["create", "token", account, "-n", bed.api.namespace()];
-    bed.kubectl(&command, "").await.trim().into()
+    bed.token_of(bed.api.namespace(), account).await.unwrap()
 }
 
 #[tokio::test]
 async fn metrics_are_for_tokens_that_rbac_allows() {
-    let bed = lease(Shape::V1Beta2).await;
+    let bed = lease_real().await;
     let role = std::fs::read_to_string(tools::source("deploy/monitoring/rbac.yaml")).unwrap();
-    bed.kubectl(&["apply", "-f", "-"], &role).await;
+    bed.apply_yaml(&role).await;
     let (scraper, other) = (token(&bed, "scraper").await, token(&bed, "other").await);
     let account =
         json!({"kind": "ServiceAccount", "name": "scraper", "namespace": bed.api.namespace()});

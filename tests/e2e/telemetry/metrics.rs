@@ -111,7 +111,7 @@ async fn series_come_and_go_with_their_revision_and_their_plugin() {
         .pack()
         .await
         .unwrap();
-    w.bed.kubectl(&["apply", "-f", "-"], &canary).await;
+    w.bed.apply_yaml(&canary).await;
     let status = w
         .bed
         .wait_plugin("probe", |plugin| plugin.holds("Canary"))

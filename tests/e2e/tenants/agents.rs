@@ -60,7 +60,7 @@ async fn wait_name_unavailable(w: &World, host: &str, tenant: &Api) {
 
 #[tokio::test]
 async fn an_agent_reads_its_two_secrets_while_attached_and_reaches_nothing_of_another_team() {
-    let w = World::start(&[Provider::Byo]).await;
+    let w = World::start_real(&[Provider::Byo]).await;
     let spec = json!({"bundleRepo": "registry.example/bundles", "bundleType": "k8s"});
     let installer = json!({
         "apiVersion": INSTALLER_TEMPLATE.api_version, "kind": INSTALLER_TEMPLATE.kind, "name": "scripts",
@@ -149,7 +149,7 @@ async fn order_kubeconfig(w: &World, tenant: &Api) -> String {
 
 #[tokio::test]
 async fn a_token_enrols_hosts_only_for_its_namespace_and_those_that_agree() {
-    let w = World::start(&[Provider::Byo]).await;
+    let w = World::start_real(&[Provider::Byo]).await;
     w.install(&Plugin::built("byoh-enrolment")).await;
     let (of_a, of_b) = (
         order_kubeconfig(&w, &w.a).await,

@@ -88,13 +88,22 @@ impl World {
     /// The host runs the plugins of `providers`. Each tenant has credentials of its own for
     /// the same simulators, and no cluster yet.
     pub async fn start(providers: &[Provider]) -> Self {
+        Self::start_on(Flavour::DEFAULT, providers).await
+    }
+
+    /// Starts the same world on a real API server.
+    pub async fn start_real(providers: &[Provider]) -> Self {
+        Self::start_on(Flavour::DEFAULT.on_real_server(), providers).await
+    }
+
+    async fn start_on(flavour: Flavour, providers: &[Provider]) -> Self {
         let example = capwasm_testbed::Provider {
             plugin: "example-rust",
             upstream: "",
             upstream_labels: &[],
         };
         let crds = [METAL, BYOH, CLOUDSTACK, PROXMOX, example];
-        let bed = Bed::lease(Flavour::DEFAULT, &crds).await;
+        let bed = Bed::lease(flavour, &crds).await;
         let world = Self {
             a: add_tenant(&bed, "team-a").await,
             b: add_tenant(&bed, "team-b").await,

@@ -4,7 +4,7 @@ mod expect;
 pub mod kinds;
 mod object;
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use http::{Method, header};
 pub use kinds::Kind;
@@ -108,6 +108,13 @@ impl Api {
             manifest,
         );
         Ok(Object::new(kind, applied.await?))
+    }
+
+    pub(crate) async fn try_apply_all(&self, manifests: &[Arc<Value>]) -> Result<()> {
+        for manifest in manifests {
+            self.try_apply(manifest).await?;
+        }
+        Ok(())
     }
 
     /// Sends a merge patch. `name` may end in a subresource, as in `web/status`.

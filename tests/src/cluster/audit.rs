@@ -1,15 +1,11 @@
 //! What the host asked of an API server, from that server's audit log.
 
-use std::{
-    collections::HashMap,
-    fs::{self, File},
-    io::{BufRead, BufReader, Seek, SeekFrom},
-    path::PathBuf,
-};
+use std::{collections::HashMap, path::PathBuf};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::Kind;
+use crate::{Kind, tail::Tail};
 
 /// Leaves out the test bed's and Kubernetes' own requests.
 pub(super) const POLICY: &str = "
@@ -55,38 +51,34 @@ impl Request {
 ///
 /// The API server logs a request before it acts on it, so whatever has had an effect
 /// is here.
-pub struct Audit {
-    log: PathBuf,
-    offset: u64,
+pub struct Audit(Mutex<Reader>);
+
+/// What has been read of the log so far.
+struct Reader {
+    log: Tail,
+    requests: Vec<Request>,
+    positions_by_audit_id: HashMap<String, usize>,
 }
 
 impl Audit {
     pub(super) fn from_now(log: PathBuf) -> Self {
-        let offset = fs::metadata(&log).map_or(0, |file| file.len());
-        Self { log, offset }
+        Self(Mutex::new(Reader {
+            log: Tail::from_end(log),
+            requests: Vec::new(),
+            positions_by_audit_id: HashMap::new(),
+        }))
     }
 
-    /// In order of arrival.
+    /// The requests in the order of their arrival.
     pub fn requests(&self) -> Vec<Request> {
-        let mut requests: Vec<Request> = Vec::new();
-        let mut positions = HashMap::new();
-        for mut entry in self.entries() {
-            let id = entry["auditID"].take();
-            if entry["stage"] == "RequestReceived" && entry["objectRef"].is_object() {
-                positions.insert(id, requests.len());
-                requests.push(received(&entry));
-            } else if entry["stage"] == "ResponseComplete"
-                && let Some(&position) = positions.get(&id)
-            {
-                let request = &mut requests[position];
-                request.name = text(&entry["objectRef"]["name"]);
-                request.body = entry["requestObject"].take();
-                request.code = entry["responseStatus"]["code"]
-                    .as_u64()
-                    .map(|code| code as u16);
+        let mut reader = self.0.lock();
+        for line in reader.log.new_lines().lines() {
+            // The first line may be the end of one that was being written when reading began.
+            if let Ok(entry) = line.parse() {
+                reader.add(entry);
             }
         }
-        requests
+        reader.requests.clone()
     }
 
     /// Every attempt to change something, events and refused ones included.
@@ -107,14 +99,24 @@ impl Audit {
     pub fn count(&self, verb: &str, kind: Kind) -> usize {
         self.matching(verb, kind).len()
     }
+}
 
-    fn entries(&self) -> impl Iterator<Item = Value> {
-        let mut log = File::open(&self.log).expect("opening the audit log");
-        log.seek(SeekFrom::Start(self.offset))
-            .expect("seeking in the audit log");
-        // The first and last lines may be caught half written.
-        let lines = BufReader::new(log).split(b'\n');
-        lines.filter_map(|line| serde_json::from_slice(&line.expect("reading the audit log")).ok())
+impl Reader {
+    fn add(&mut self, mut entry: Value) {
+        let id = text(&entry["auditID"]);
+        if entry["stage"] == "RequestReceived" && entry["objectRef"].is_object() {
+            self.positions_by_audit_id.insert(id, self.requests.len());
+            self.requests.push(received(&entry));
+        } else if entry["stage"] == "ResponseComplete"
+            && let Some(&position) = self.positions_by_audit_id.get(&id)
+        {
+            let request = &mut self.requests[position];
+            request.name = text(&entry["objectRef"]["name"]);
+            request.body = entry["requestObject"].take();
+            request.code = entry["responseStatus"]["code"]
+                .as_u64()
+                .map(|code| code as u16);
+        }
     }
 }
 

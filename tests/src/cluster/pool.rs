@@ -1,37 +1,22 @@
-//! Control planes that tests take turns with, since starting one costs seconds.
+//! The real control planes. Tests use them one after another, because a start costs seconds.
 
 use std::{
-    sync::atomic::Ordering,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::Value;
 
-use super::{
-    baseline::Baseline,
-    control_plane::{ControlPlane, NAMESPACE},
-};
-use crate::{Api, Flavour, Provider, eventually, kinds, process, tools};
+use super::{Purpose, baseline::Baseline, control_plane::ControlPlane};
+use crate::{Api, eventually, kinds, process};
 
-/// Each idle control plane holds about half a gigabyte.
-const MAX_IDLE: usize = 8;
-
-/// By then, idling has cost about half the CPU time of a new start.
+/// After this long, idling has cost about half the CPU time of a new start.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(180);
 
-/// With the time of its return. The longest unused comes first.
+/// The idle control planes with the time at which each was returned, the oldest first.
 static IDLE: Mutex<Vec<(Instant, Pooled)>> = Mutex::new(Vec::new());
-
-/// What a control plane is set up for. Only equals stand in for each other.
-#[derive(Clone, PartialEq)]
-pub(crate) enum Purpose {
-    Management(Flavour, Vec<Provider>),
-    /// A management cluster with nothing installed. It is not used again.
-    Bare,
-    Workload,
-}
 
 pub(super) struct Pooled {
     pub plane: ControlPlane,
@@ -39,36 +24,44 @@ pub(super) struct Pooled {
     baseline: Baseline,
 }
 
-/// A control plane in its original state, for one user until it is given back.
+/// Returns a control plane that has nothing but what `purpose` asks for. It starts a new one only
+/// if no idle one can be cleaned and given the right CRDs.
 pub(super) async fn take(purpose: Purpose) -> Result<Pooled> {
     while let Some(pooled) = take_idle(&purpose) {
-        match pooled.baseline.restore(&pooled.plane.api()?).await {
-            Ok(()) => return Ok(pooled),
+        match pooled.reuse(&purpose).await {
+            Ok(pooled) => return Ok(pooled),
             Err(error) => eprintln!("replacing a used control plane: {error:#}"),
         }
     }
     let plane = ControlPlane::start().await?;
-    let api = plane.api()?;
-    api.try_create(kinds::NAMESPACE, NAMESPACE, json!({}))
-        .await?;
-    if let Purpose::Management(flavour, providers) = &purpose {
-        install_host_manifests(&plane)
-            .await
-            .context("applying deploy/")?;
-        flavour
-            .install(&plane, providers)
-            .await
-            .context("installing CRDs")?;
+    purpose.install(&plane.api()?).await?;
+    Pooled::finish_setup(plane, purpose).await
+}
+
+impl Pooled {
+    async fn reuse(self, purpose: &Purpose) -> Result<Self> {
+        let api = self.plane.api()?;
+        self.baseline.restore(&api).await?;
+        if self.purpose == *purpose {
+            return Ok(self);
+        }
+        replace_crds(&api, self.purpose.crds(), purpose.crds()).await?;
+        Self::finish_setup(self.plane, purpose.clone()).await
+    }
+
+    /// Starts a new controller manager, whose garbage collector then knows all the CRDs.
+    async fn finish_setup(plane: ControlPlane, purpose: Purpose) -> Result<Self> {
+        let api = plane.api()?;
         wait_for_crds(&api).await;
+        if purpose != Purpose::Workload {
+            plane.start_controller_manager()?;
+        }
+        Ok(Self {
+            baseline: Baseline::take(&api).await?,
+            plane,
+            purpose,
+        })
     }
-    if purpose != Purpose::Workload {
-        plane.start_controller_manager()?;
-    }
-    Ok(Pooled {
-        baseline: Baseline::take(&api).await?,
-        plane,
-        purpose,
-    })
 }
 
 pub(super) fn give_back(pooled: Pooled) {
@@ -78,37 +71,49 @@ pub(super) fn give_back(pooled: Pooled) {
     let mut idle = IDLE.lock();
     idle.retain(|(since, _)| since.elapsed() < MAX_IDLE_TIME);
     idle.push((Instant::now(), pooled));
-    if idle.len() > MAX_IDLE {
-        idle.remove(0);
-    }
 }
 
-/// Stops every process and removes every file of the test bed, for good. The same
-/// happens by itself just after this process ends, however it does.
+/// Stops every process and removes every file of the test bed, which cannot be used afterwards.
+/// The same happens by itself just after this process ends, however it ends.
 pub fn shut_down() {
     IDLE.lock().clear();
     process::end_all();
 }
 
+/// Takes the idle control plane of the same role whose CRDs need the fewest changes.
 fn take_idle(purpose: &Purpose) -> Option<Pooled> {
+    let changes = |other: &Purpose| {
+        missing_from(other.crds(), purpose.crds()).count()
+            + missing_from(purpose.crds(), other.crds()).count()
+    };
     let mut idle = IDLE.lock();
-    let position = idle
-        .iter()
-        .rposition(|(_, pooled)| pooled.purpose == *purpose)?;
+    let purposes = idle.iter().map(|(_, pooled)| &pooled.purpose).enumerate();
+    let (position, _) = purposes
+        .rev()
+        .filter(|(_, other)| std::mem::discriminant(*other) == std::mem::discriminant(purpose))
+        .min_by_key(|(_, other)| changes(other))?;
     Some(idle.remove(position).1)
 }
 
-/// All that ships but the Deployment, whose place the local process takes.
-async fn install_host_manifests(plane: &ControlPlane) -> Result<()> {
-    let files = ["namespace", "crd", "rbac"].map(|name| {
-        format!(
-            "--filename={}",
-            tools::source(format!("deploy/{name}.yaml")).display()
-        )
-    });
-    plane
-        .kubectl(&["apply", &files[0], &files[1], &files[2]], "")
-        .await?;
+fn missing_from<'a>(
+    set: &'a [Arc<Value>],
+    wanted: &'a [Arc<Value>],
+) -> impl Iterator<Item = &'a Arc<Value>> {
+    wanted.iter().filter(|crd| !set.contains(crd))
+}
+
+async fn replace_crds(api: &Api, old: &[Arc<Value>], new: &[Arc<Value>]) -> Result<()> {
+    let unwanted = missing_from(new, old).filter_map(|crd| crd["metadata"]["name"].as_str());
+    let unwanted = Vec::from_iter(unwanted);
+    for name in &unwanted {
+        api.delete(kinds::CRD, name).await;
+    }
+    for name in unwanted {
+        api.wait_gone(kinds::CRD, name).await;
+    }
+    for crd in missing_from(old, new) {
+        api.try_apply(crd).await?;
+    }
     Ok(())
 }
 

@@ -53,7 +53,7 @@ impl Manager {
         let certificates = folder.path().join(CERTIFICATES);
         fs::create_dir_all(&certificates)?;
         for (from, to) in [("serving.crt", "tls.crt"), ("serving.key", "tls.key")] {
-            fs::copy(cluster.plane().file(from), certificates.join(to))?;
+            fs::copy(cluster.file(from), certificates.join(to))?;
         }
         let mut command = pod_command(cluster, original, folder.path()).await?;
         command.args(original.flags.split_whitespace().map(|flag| {
@@ -135,7 +135,7 @@ async fn pod_command(cluster: &Cluster, original: Original, folder: &Path) -> Re
     // A cluster's own controller would have made `default`.
     api.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account}}))
         .await;
-    let kubeconfig = cluster.kubeconfig_of(original.namespace, account, cluster.plane().address());
+    let kubeconfig = cluster.kubeconfig_of(original.namespace, account, cluster.address());
     fs::write(folder.join("kubeconfig"), kubeconfig.await?)?;
 
     let mut command = process::command("unshare");

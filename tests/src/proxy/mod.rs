@@ -33,15 +33,14 @@ pub struct Proxy {
 
 impl Proxy {
     pub(crate) fn start(cluster: Cluster) -> Result<Self> {
-        let plane = cluster.plane();
-        let upstream = plane.pki.client(plane.address(), None)?;
+        let upstream = cluster.pki().client(cluster.address(), None)?;
         let proxy = Self {
             server: Mutex::default(),
             relay: Arc::new(Relay {
                 upstream,
                 rules: Mutex::default(),
             }),
-            tls: Arc::new(plane.pki.server_config()?).into(),
+            tls: Arc::new(cluster.pki().server_config()?).into(),
             port: Port::reserve()?,
             cluster,
         };

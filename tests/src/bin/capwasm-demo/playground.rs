@@ -8,7 +8,7 @@ use crate::screen::Screen;
 /// It runs until the result is dropped.
 pub async fn start(screen: &Screen) -> Result<(Host, Capi, Bed)> {
     let step = screen.step("Starting etcd, kube-apiserver and kube-controller-manager");
-    let bed = Bed::try_lease(Flavour::DEFAULT, &[]).await?;
+    let bed = Bed::try_lease(Flavour::DEFAULT.on_real_server(), &[]).await?;
     let capi = Capi::start(&bed).await;
     step.done("The management cluster is up, with a stand-in for Cluster API's controllers");
 
