@@ -8,11 +8,9 @@ use super::support::*;
 use crate::host::web::Web;
 
 in_every_language!(
+    every_kind_of_host_call_works,
     a_pass_handles_a_ten_megabyte_list_and_frees_its_garbage,
-    an_uncaught_error_shows_with_its_message,
-    objects_are_selected_written_and_shared,
-    outcomes_show_on_the_subject,
-    http_runtime_and_ownership_calls_work,
+    invalid_settings_are_refused_with_their_cause,
 );
 
 const VERSION: &str = "drill.capwasm.test/v1";
@@ -65,6 +63,17 @@ impl DrillBed {
     }
 }
 
+/// These checks share one installation, because installing a large plugin costs more than all of
+/// them together. Each uses its own Drills.
+async fn every_kind_of_host_call_works(language: &str) {
+    let drills = DrillBed::start(language).await;
+    objects_are_selected_and_written(&drills).await;
+    sharing_limits_reads_and_a_reader_gets_access(&drills).await;
+    outcomes_show_on_the_subject(&drills).await;
+    http_runtime_and_ownership_calls_work(&drills).await;
+    an_uncaught_error_shows_with_its_message(&drills).await;
+}
+
 async fn a_pass_handles_a_ten_megabyte_list_and_frees_its_garbage(language: &str) {
     let drills = DrillBed::start(language).await;
     let line = |number: usize| format!("{number:0100} {TRICKY_TEXT}");
@@ -91,8 +100,7 @@ async fn a_pass_handles_a_ten_megabyte_list_and_frees_its_garbage(language: &str
     assert!(failed.is_empty(), "{failed:?}");
 }
 
-async fn an_uncaught_error_shows_with_its_message(language: &str) {
-    let drills = DrillBed::start(language).await;
+async fn an_uncaught_error_shows_with_its_message(drills: &DrillBed) {
     let api = &drills.bed.api;
     let spec = json!({"spec": {"action": "throw", "text": TRICKY_TEXT}});
     api.create(DRILL, "d", spec).await;
@@ -108,7 +116,9 @@ async fn an_uncaught_error_shows_with_its_message(language: &str) {
     api.patch(DRILL, "d", json!({"spec": {"action": "none"}}))
         .await;
     api.wait_reason(DRILL, "d", "Ready").await;
+}
 
+async fn invalid_settings_are_refused_with_their_cause(language: &str) {
     for (key, value, word) in [
         ("crash", "crashed on purpose", "crashed on purpose"),
         ("factor", "many", "factor"),
@@ -120,8 +130,7 @@ async fn an_uncaught_error_shows_with_its_message(language: &str) {
     }
 }
 
-async fn objects_are_selected_written_and_shared(language: &str) {
-    let drills = DrillBed::start(language).await;
+async fn objects_are_selected_and_written(drills: &DrillBed) {
     let api = &drills.bed.api;
     for (name, colour, owner) in [
         ("a", "red", "ann"),
@@ -162,13 +171,10 @@ async fn objects_are_selected_written_and_shared(language: &str) {
     drills.host.run_pass(DRILL, "write").await;
     let patches = [DRILL, CRATE].map(|kind| audit.count("patch", kind));
     assert_eq!(patches, [0, 0], "what is unchanged is not written");
-
-    check_sharing(&drills).await;
 }
 
-/// Checks that the drill reads only what another namespace shares, and that it can give a user
-/// read access to the Drill and two Secrets.
-async fn check_sharing(drills: &DrillBed) {
+/// Expects the Crates that [`objects_are_selected_and_written`] leaves.
+async fn sharing_limits_reads_and_a_reader_gets_access(drills: &DrillBed) {
     let api = &drills.bed.api;
     let sharer = api.add_namespace("sharer").await;
     let annotations = json!({"capwasm.cluster.x-k8s.io/allowed-namespaces": api.namespace()});
@@ -200,8 +206,7 @@ async fn check_sharing(drills: &DrillBed) {
     wait_readable(false).await;
 }
 
-async fn outcomes_show_on_the_subject(language: &str) {
-    let drills = DrillBed::start(language).await;
+async fn outcomes_show_on_the_subject(drills: &DrillBed) {
     let api = &drills.bed.api;
     let failed = drills
         .run_until("fail", "fail", TRICKY_TEXT, "PermanentFailure")
@@ -233,8 +238,7 @@ async fn outcomes_show_on_the_subject(language: &str) {
     api.wait_gone(DRILL, "wait").await;
 }
 
-async fn http_runtime_and_ownership_calls_work(language: &str) {
-    let drills = DrillBed::start(language).await;
+async fn http_runtime_and_ownership_calls_work(drills: &DrillBed) {
     let web = Web::start().await;
     let echoed = drills.results("http", &web.url("/echo?a=%20b")).await;
     assert_eq!(echoed, json!(["201", "heard", "009f9296ff"]));
