@@ -141,7 +141,8 @@ fn explanation_text(explanation: &Explanation, now: Timestamp) -> String {
             1 => String::new(),
             count => format!(", {count} times from {} ago", distance(past.since)),
         };
-        let (age, took) = (distance(past.began), past.milliseconds);
+        let age = distance(past.began);
+        let took = past.milliseconds;
         format!("{age} ago ({took} ms{repeats}) {}", past.result)
     });
     for (title, lines) in [

@@ -55,7 +55,8 @@ impl Replay {
         let in_file = || self.recording.display().to_string();
         let secret = read_secret(&self.recording).with_context(in_file)?;
         let recordings = Recording::all_in(&secret).with_context(in_file)?;
-        let (count, only) = (recordings.len(), self.pass.map(NonZeroUsize::get));
+        let count = recordings.len();
+        let only = self.pass.map(NonZeroUsize::get);
         ensure!(
             only <= Some(count),
             "there are only {}",

@@ -34,7 +34,8 @@ struct DebugLayer {
 #[async_trait::async_trait]
 impl ControllerLayer for DebugLayer {
     async fn run_pass(&self, pass: Pass<'_>) -> Next {
-        let (shared, key) = (pass.shared, pass.request.key);
+        let shared = pass.shared;
+        let key = pass.request.key;
         let resource = &pass.assignment.binding.resource;
         let began = Timestamp::now();
         let mut runner = Runner::default();

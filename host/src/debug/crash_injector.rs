@@ -143,7 +143,8 @@ impl HostCalls for CrashLayer {
 
 /// Describes a write by the names of its fields, without their values.
 fn describe(write: &Write) -> String {
-    let (kind, key) = (&write.resource.kind, &write.key);
+    let kind = &write.resource.kind;
+    let key = &write.key;
     match &write.operation {
         Operation::Create(_) => format!("create {kind} {key}"),
         Operation::Delete { .. } => format!("delete {kind} {key}"),
@@ -158,5 +159,39 @@ fn describe(write: &Write) -> String {
             });
             format!("patch {kind} {key}: {}", Vec::from_iter(fields).join(", "))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    struct CrashAfterRequest;
+
+    impl CrashPlan for CrashAfterRequest {
+        fn crash_at(&self, effect: &Effect) -> Option<Moment> {
+            (effect.kind == EffectKind::HttpWrite).then_some(Moment::After)
+        }
+
+        fn succeeded(&self, _: Effect) {}
+    }
+
+    #[test]
+    fn a_crash_after_a_request_happens_even_if_the_host_writes_on_the_way() {
+        let injector = CrashInjector {
+            plan: Arc::new(CrashAfterRequest),
+            http_response: None,
+            crashed: Notify::new(),
+        };
+        let effect = |kind| Effect {
+            summary: String::new(),
+            kind,
+        };
+        let write = injector.around(effect(EffectKind::Write), async { Ok(()) });
+        let request = injector.around(effect(EffectKind::HttpWrite), write);
+        assert_eq!(request.now_or_never(), None);
+        assert_eq!(injector.crashed.notified().now_or_never(), Some(()));
     }
 }

@@ -68,7 +68,8 @@ impl Assignment {
 
     /// Says whether a repeated failure on this subject would still count against the revision.
     pub fn is_on_probation(&self, key: &Key) -> bool {
-        let (revision, fallback) = (&self.revision, self.fallback.as_deref());
+        let revision = &self.revision;
+        let fallback = self.fallback.as_deref();
         let is_below = |limit| revision.strikes.count(&key.namespace) < limit;
         fallback.is_some_and(|fallback| fallback.is_on_probation)
             && revision.failure_limit.is_some_and(is_below)

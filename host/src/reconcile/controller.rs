@@ -119,10 +119,8 @@ pub struct Controller {
 impl Controller {
     /// Starts to watch the kind, and gives each of its objects a pass.
     pub fn start(shared: &Arc<Shared>, assignment: Assignment) -> Self {
-        let store = shared
-            .clusters
-            .management
-            .store(&assignment.binding.resource, None);
+        let cache = &shared.clusters.management;
+        let store = cache.store(&assignment.binding.resource, None);
         let kind = assignment.binding.spec.kind.to_ascii_lowercase();
         let metrics = ControllerMetrics::of(&assignment.revision.plugin, &kind);
         let queue = Queue::new(Some(shared.sync_period), Arc::clone(&metrics));
@@ -143,12 +141,8 @@ impl Controller {
             metrics,
         });
         worker.export_concurrency();
-        let passes = dispatch(
-            queue,
-            Arc::clone(&worker),
-            shared.passes.clone(),
-            stop.clone(),
-        );
+        let runtime = shared.passes.clone();
+        let passes = dispatch(queue, Arc::clone(&worker), runtime, stop.clone());
         Self {
             worker,
             store,

@@ -71,13 +71,15 @@ impl HeldSecrets {
     /// Removes the users that no longer need the Secret, and its finalizer with the last of them.
     /// When in doubt, the Secret stays held.
     pub async fn review(&self, key: &Key, tracker: &mut Tracker) -> CallResult<Next> {
-        let (cache, secrets) = (&self.shared.clusters.management, Resource::secrets());
+        let cache = &self.shared.clusters.management;
+        let secrets = Resource::secrets();
         let fields = Projection::metadata(&["annotations", "labels", "finalizers"]);
         let secret = tracker.get(cache, &secrets, key, fields, Freshness::Cached);
         let Some(secret) = secret.await? else {
             return Ok(Next::GONE);
         };
-        let (mut users, mut next) = (BTreeSet::new(), Next::IDLE);
+        let mut users = BTreeSet::new();
+        let mut next = Next::IDLE;
         let metadata = secret.value();
         // A finalizer that was removed by hand stays off, until a pass needs the Secret again.
         let is_held = has_finalizer(&metadata, CREDENTIALS);
@@ -104,7 +106,8 @@ impl HeldSecrets {
         user: &Key,
         tracker: &mut Tracker,
     ) -> CallResult<bool> {
-        let (cache, secret) = (&self.shared.clusters.management, &held.key);
+        let cache = &self.shared.clusters.management;
+        let secret = &held.key;
         if user.namespace().is_none() && cache.is_confined() {
             return Ok(true);
         }
@@ -131,14 +134,12 @@ impl HeldSecrets {
             let mut found = Tracker::default().list(cache, &resource, all).await?;
             fastrand::shuffle(&mut found);
             for object in found {
-                if !self
-                    .is_open_to(&object.key, &resource, held, tracker)
-                    .await?
-                {
+                let is_open = self.is_open_to(&object.key, &resource, held, tracker);
+                if !is_open.await? {
                     continue;
                 }
-                let (fields, cached) = (fields.clone(), Freshness::Cached);
-                let now = tracker.get(cache, &resource, &object.key, fields, cached);
+                let fields = fields.clone();
+                let now = tracker.get(cache, &resource, &object.key, fields, Freshness::Cached);
                 if now.await?.is_some_and(|object| needs(&object)) {
                     return Ok(true);
                 }
@@ -179,13 +180,8 @@ impl HeldSecrets {
         if let Some((resource, _)) = self.served().find(is_named) {
             return Ok(Some(resource));
         }
-        match self
-            .shared
-            .clusters
-            .management
-            .discover(group, kind, &[])
-            .await
-        {
+        let cache = &self.shared.clusters.management;
+        match cache.discover(group, kind, &[]).await {
             Err(error) if error.code == Code::UnknownKind => Ok(None),
             Err(error) => Err(error),
             Ok(_) => Err(Code::NotSent.because(format!("no plugin serves {name}"))),

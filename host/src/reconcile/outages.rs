@@ -141,7 +141,8 @@ mod tests {
 
     #[test]
     fn an_outage_shows_once_until_its_last_machine_has_recovered() {
-        let (outages, key) = (Outages::default(), Key::new("a", "c"));
+        let outages = Outages::default();
+        let key = Key::new("a", "c");
         let [cluster_flag, flag] = [(); 2].map(|()| TriggerFlag::default());
         let [one, two] = ["1", "2"].map(|it| outages.reporter(&key, it.into()));
         let cause = || Cause::new("Unreachable", "no route");
@@ -166,7 +167,8 @@ mod tests {
 
     #[test]
     fn machines_try_again_once_the_backend_has_served_their_cluster() {
-        let (outages, key) = (Outages::default(), Key::new("a", "c"));
+        let outages = Outages::default();
+        let key = Key::new("a", "c");
         let machine = outages.reporter(&key, "1".into());
         let flag = TriggerFlag::default();
         machine.report(Cause::new("Unreachable", ""), &flag.trigger());

@@ -87,7 +87,8 @@ impl ReaderRbac<'_> {
         if !reader.secrets.is_empty() {
             rules.push(rule(&Resource::secrets(), reader.secrets.clone(), &["get"]));
         }
-        let (metadata, rules) = (self.metadata(owner), Some(rules));
+        let metadata = self.metadata(owner);
+        let rules = Some(rules);
         match self.scope() {
             ReaderScope::Namespace => json!(Role { metadata, rules }),
             ReaderScope::Cluster => json!(ClusterRole {

@@ -125,10 +125,13 @@ mod tests {
 
     #[test]
     fn waiting_and_memory_that_others_held_count_neither_against_a_revision_nor_for_it() {
-        let (budget, needed) = (String::new(), Size(1));
-        let (crowded, trap) = (Fault::Crowded { budget, needed }, Fault::Trap("".into()));
+        let budget = String::new();
+        let needed = Size(1);
+        let crowded = Fault::Crowded { budget, needed };
+        let trap = Fault::Trap("".into());
         let waited = Fault::Timeout("".into());
-        let (mut history, component) = (Streak::default(), Digest::of(b""));
+        let mut history = Streak::default();
+        let component = Digest::of(b"");
         let repeats = [&waited, &waited, &crowded, &trap, &crowded, &waited, &trap]
             .map(|fault| history.extend(&component, Some(fault)));
         assert_eq!(repeats, [false, false, false, false, false, false, true]);
@@ -136,7 +139,8 @@ mod tests {
 
     #[test]
     fn a_trial_is_only_for_the_subject_and_the_revision_as_they_were() {
-        let (faulted, other) = (Digest::of(b"faulted"), Digest::of(b"other"));
+        let faulted = Digest::of(b"faulted");
+        let other = Digest::of(b"other");
         for (component, generation, is_due) in [
             (&faulted, 1, true),
             (&faulted, 2, false),

@@ -60,7 +60,8 @@ impl Revision {
         namespace: &Arc<str>,
         host: H,
     ) -> Ended<H> {
-        let (limits, budgets) = (self.environment.limits, self.share.budgets(namespace));
+        let limits = self.environment.limits;
+        let budgets = self.share.budgets(namespace);
         self.program
             .reconcile(controller, host, limits, budgets)
             .await
@@ -69,7 +70,8 @@ impl Revision {
 
 impl fmt::Display for Revision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (version, digest) = (&self.description.version, self.digest.short());
+        let version = &self.description.version;
+        let digest = self.digest.short();
         write!(f, "plugin {} {version} ({digest})", self.plugin)
     }
 }

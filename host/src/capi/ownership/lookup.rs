@@ -166,7 +166,8 @@ impl Search<'_> {
             .successors(&mark.owner)
             .filter(|it| it != key)
         {
-            let (resource, cached) = (&self.binding.resource, Freshness::Cached);
+            let resource = &self.binding.resource;
+            let cached = Freshness::Cached;
             let found = self
                 .tracker
                 .get(self.cache, resource, &other, Claim::fields(), cached);
@@ -181,7 +182,8 @@ impl Search<'_> {
     }
 
     fn handed_to(&self, mark: &Mark, successor: &Key) -> Ownership {
-        let (kind, config_map) = (&self.binding.spec.kind, &self.config_map);
+        let kind = &self.binding.spec.kind;
+        let config_map = &self.config_map;
         if mark.owner == self.claim.key {
             let message = format!(
                 "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \

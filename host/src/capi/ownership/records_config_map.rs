@@ -23,11 +23,11 @@ pub async fn create_records(cache: Arc<Cache>, plugin_namespace: Arc<str>) {
         if cache.fetch(&resource, &key).await?.is_none() {
             let mut config_map = ConfigMap::default();
             config_map.metadata.name = Some(CONFIG_MAP.into());
-            let write = Write {
-                resource: resource.clone().into(),
-                key: key.clone(),
-                operation: Operation::Create(json!(config_map)),
-            };
+            let write = Write::new(
+                resource.clone(),
+                key.clone(),
+                Operation::Create(json!(config_map)),
+            );
             Tracker::default().write(&cache, write).await?;
         }
         CallResult::Ok(())

@@ -62,10 +62,8 @@ impl DryRun<'_> {
     }
 
     async fn subjects(&self, assignment: &Assignment) -> CallResult<Vec<Key>> {
-        let (cache, resource) = (
-            &self.shared.clusters.management,
-            &assignment.binding.resource,
-        );
+        let cache = &self.shared.clusters.management;
+        let resource = &assignment.binding.resource;
         let all = Read::of(Selection {
             fields: Projection::metadata(&["uid"]),
             namespace: self

@@ -101,7 +101,8 @@ impl History {
         let next = self.controller.queue.next_pass(key)?;
         let assignment = self.controller.assignment();
         let revision = &assignment.serving(key).unwrap_or(&assignment).revision;
-        let (entries, blank) = (self.entries.lock(), Entry::default());
+        let entries = self.entries.lock();
+        let blank = Entry::default();
         let entry = entries.get(key).unwrap_or(&blank);
         let is_shown = |read: &&Interest| audience.may_see(read.is_within(&key.namespace));
         let mut reads = Vec::from_iter(entry.reads.iter().filter(is_shown).map(Interest::describe));

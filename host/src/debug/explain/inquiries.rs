@@ -56,7 +56,8 @@ impl Inquiries {
 
     /// Answers the Inquiry once for this shard, and deletes it when it is too old.
     async fn handle(&self, turn: Turn<'_, Option<FirstSeen>>) -> CallResult<Next> {
-        let (cache, resource) = (&self.shared.clusters.management, Resource::inquiries());
+        let cache = &self.shared.clusters.management;
+        let resource = Resource::inquiries();
         let Some(inquiry) = turn.tracker.value(cache, &resource, turn.key).await? else {
             return Ok(Next::GONE);
         };
@@ -89,11 +90,7 @@ impl Inquiries {
             _ => None,
         };
         if let Some(operation) = operation {
-            let write = Write {
-                resource: resource.into(),
-                key: turn.key.clone(),
-                operation,
-            };
+            let write = Write::new(resource, turn.key.clone(), operation);
             turn.tracker.write(cache, write).await?;
         }
         Ok(Next {

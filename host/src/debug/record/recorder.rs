@@ -51,7 +51,8 @@ impl Recorder {
         let lacked_memory = matches!(ended.result, Err(Fault::Crowded { .. }));
         let is_complete = ended.host.is_complete() && ambient.are_whole() && !lacked_memory;
         let exchanges = std::mem::take(&mut ended.host.exchanges);
-        let (revision, state) = (&invocation.assignment.revision, ended.host.inner.state());
+        let revision = &invocation.assignment.revision;
+        let state = ended.host.inner.state();
         self.recording = Some(Recording {
             format: Format,
             plugin: revision.plugin.to_string(),

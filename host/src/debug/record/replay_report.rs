@@ -48,10 +48,12 @@ pub async fn replay(
     number: usize,
     recording: Recording,
 ) -> ReplayedPass {
-    let (controller, limits) = (recording.controller.clone(), recording.limits.resolve());
+    let controller = recording.controller.clone();
+    let limits = recording.limits.resolve();
     let ended = program.reconcile(&controller, Replay::new(recording), limits, Vec::new());
     let ended = ended.await;
-    let (ending, mut replay) = (ended.ending(), ended.host);
+    let ending = ended.ending();
+    let mut replay = ended.host;
     let verdict = replay.compare(ending, &digest);
     let Replay {
         recording, steps, ..

@@ -68,11 +68,10 @@ async fn save(cache: &Arc<Cache>, namespace: &str, recording: Recording) -> Call
         check_room(&existing, &subject.namespace)?;
     }
     if let Some(secret) = cache.fetch(&secrets, &key).await? {
-        let patch = Operation::Patch {
-            patch: json!({"data": recording.added_to(&secret.value()["data"])}),
-            subresource: None,
-            version: Some(secret.version),
-        };
+        let patch = Operation::patch(
+            json!({"data": recording.added_to(&secret.value()["data"])}),
+            Some(secret.version),
+        );
         return write(cache, key, patch).await;
     }
     let described = format!("{} {subject}", recording.controller);
@@ -106,11 +105,7 @@ async fn all_secrets(cache: &Arc<Cache>, namespace: &str) -> CallResult<Vec<Arc<
 }
 
 async fn write(cache: &Arc<Cache>, key: Key, operation: Operation) -> CallResult<Key> {
-    let write = Write {
-        resource: Resource::secrets().into(),
-        key: key.clone(),
-        operation,
-    };
+    let write = Write::new(Resource::secrets(), key.clone(), operation);
     Tracker::default().write(cache, write).await.map(|_| key)
 }
 

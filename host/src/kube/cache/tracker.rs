@@ -141,13 +141,8 @@ impl Tracker {
         resource: &Resource,
         key: &Key,
     ) -> CallResult<Option<Value>> {
-        let found = self.get(
-            cache,
-            resource,
-            key,
-            Projection::default(),
-            Freshness::Cached,
-        );
+        let whole = Projection::default();
+        let found = self.get(cache, resource, key, whole, Freshness::Cached);
         Ok(found.await?.map(|object| object.value()))
     }
 
@@ -198,7 +193,8 @@ impl Tracker {
         }
         // The watch does not see the body, so any new version may have changed it.
         read.selection.fields = Projection::metadata(&["resourceVersion"]);
-        let (mut bodies, mut charge) = (Vec::new(), self.reads.account.empty_charge());
+        let mut bodies = Vec::new();
+        let mut charge = self.reads.account.empty_charge();
         loop {
             let page = self.fill_window(&store, &read)?;
             let found = bodies.len();
@@ -235,7 +231,8 @@ impl Tracker {
 
     /// Reads further to make up for hidden objects, so that a short page always means the end.
     fn fill_window(&mut self, store: &Arc<Store>, read: &Read<'_>) -> CallResult<Vec<Arc<Object>>> {
-        let (selection, is_visible) = (&read.selection, read.is_visible);
+        let selection = &read.selection;
+        let is_visible = read.is_visible;
         let mut window = read.window.clone();
         let wanted = window.limit.unwrap_or(usize::MAX);
         let mut found = Vec::new();
@@ -266,7 +263,8 @@ impl Tracker {
     /// Makes a write without the interceptor. Only an [`Interceptor`] should call this.
     pub async fn send(&mut self, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
         let (sender, receiver) = oneshot::channel();
-        let (task_cache, resource) = (Arc::clone(cache), Arc::clone(&write.resource));
+        let task_cache = Arc::clone(cache);
+        let resource = Arc::clone(&write.resource);
         self.writes.retain(|write| !write.is_finished());
         let writing = tenant::scope(tenant::current(), async move {
             let sent = Instant::now();
@@ -383,7 +381,8 @@ mod tests {
     fn connect(server: &TcpListener) -> Arc<Cache> {
         let url = format!("http://{}", server.local_addr().unwrap());
         let config = kube::Config::new(url.parse().unwrap());
-        let (reach, account) = (Reach::RemoteOrLoopback, Account::unlimited());
+        let reach = Reach::RemoteOrLoopback;
+        let account = Account::unlimited();
         let api = Api::workload(config, "cluster".into(), Fence::open(), reach, account).unwrap();
         let quotas = Quotas::new(CacheLimits::NONE, &"plugins".into());
         Cache::new(
@@ -395,7 +394,8 @@ mod tests {
     }
 
     fn failed_read(cache: &Arc<Cache>) -> Tracker {
-        let (mut tracker, store) = (Tracker::default(), cache.store(&Resource::secrets(), None));
+        let mut tracker = Tracker::default();
+        let store = cache.store(&Resource::secrets(), None);
         let read = tracker.fill_window(&store, &Read::of(Selection::default()));
         tracker.note_call(cache, read).unwrap_err();
         tracker

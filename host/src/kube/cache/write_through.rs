@@ -55,7 +55,26 @@ pub(super) struct Written {
     pub reply: Option<Arc<Object>>,
 }
 
+impl Operation {
+    /// Returns a merge patch of the main resource. With `version`, the patch is conditional.
+    pub fn patch(patch: Value, version: Option<u64>) -> Self {
+        Self::Patch {
+            patch,
+            subresource: None,
+            version,
+        }
+    }
+}
+
 impl Write {
+    pub fn new(resource: impl Into<Arc<Resource>>, key: Key, operation: Operation) -> Self {
+        Self {
+            resource: resource.into(),
+            key,
+            operation,
+        }
+    }
+
     /// Sends the write once. After success or a conflict, the cache has the object's current state.
     pub(super) async fn perform(&self, cache: &Cache) -> CallResult<Written> {
         let before = cache.peek(&self.resource, &self.key);

@@ -42,15 +42,11 @@ pub async fn hold_for(
     if patch == json!({}) {
         return Ok(());
     }
-    let write = Write {
-        resource: Resource::secrets().into(),
-        key: secret.key.clone(),
-        operation: Operation::Patch {
-            patch,
-            subresource: None,
-            version: Some(secret.version),
-        },
-    };
+    let write = Write::new(
+        Resource::secrets(),
+        secret.key.clone(),
+        Operation::patch(patch, Some(secret.version)),
+    );
     tracker.write(cache, write).await.map(drop)
 }
 
@@ -110,10 +106,8 @@ impl HostState {
             let metadata = secret.value();
             let mut users = credentials::listed(&metadata, HELD_FOR);
             let is_new = users.insert(user.clone());
-            match (
-                has_finalizer(&metadata, CREDENTIALS),
-                is_terminating(&metadata),
-            ) {
+            let is_held = has_finalizer(&metadata, CREDENTIALS);
+            match (is_held, is_terminating(&metadata)) {
                 (true, false) if !is_new => return Ok(()),
                 // The API server takes no new finalizer now.
                 (false, true) => return Ok(()),
@@ -136,10 +130,12 @@ impl HostState {
     }
 
     async fn bootstrap_secret(&mut self) -> CallResult<Option<Key>> {
-        let (machine, cached) = (Relative::Machine, Freshness::Cached);
-        let machine = self
-            .context
-            .read(&mut self.tracker, machine, &MACHINE_FIELDS, cached);
+        let machine = self.context.read(
+            &mut self.tracker,
+            Relative::Machine,
+            &MACHINE_FIELDS,
+            Freshness::Cached,
+        );
         let machine = machine.await?.unwrap_or_default();
         Ok(data_secret_name(&machine).map(|name| self.subject.stored().key.sibling(name)))
     }

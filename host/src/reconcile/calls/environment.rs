@@ -1,6 +1,5 @@
 //! The state that all passes of one revision share.
 
-
 use parking_lot::Mutex;
 
 use super::authority::Authority;

@@ -252,7 +252,8 @@ impl HostState {
                 lifetime,
                 replace,
             } => {
-                let (mut memo, now) = (environment.memo.lock(), Instant::now());
+                let mut memo = environment.memo.lock();
+                let now = Instant::now();
                 let sets = replace || memo.get(&key, now).is_none();
                 if sets {
                     let namespace = &self.subject.stored().key.namespace;

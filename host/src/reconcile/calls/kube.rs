@@ -23,7 +23,8 @@ impl HostState {
     pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::Get).await?;
         let (key, access) = self.accessible_key(&target, Verb::Get).await?;
-        let (fields, is_open) = (target.fields()?, access == Access::Open);
+        let fields = target.fields()?;
+        let is_open = access == Access::Open;
         let consumer = self.consumer_of(&target).await?.filter(|_| is_open);
         let found = self.tracker.get(
             &target.cache,
@@ -32,7 +33,8 @@ impl HostState {
             target.watched_fields()?,
             target.freshness(),
         );
-        let (authority, action) = (&self.environment.authority, target.action(Verb::Get));
+        let authority = &self.environment.authority;
+        let action = target.action(Verb::Get);
         let found = found.await?.filter(|object| {
             let is_opened = || authority.opens(action, target.place_of(&key));
             consumer.is_none_or(|consumer| consumer.may_use(object, is_opened()))
@@ -54,7 +56,8 @@ impl HostState {
 
     pub(super) async fn list(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::List).await?;
-        let (environment, action) = (Arc::clone(&self.environment), target.action(Verb::List));
+        let environment = Arc::clone(&self.environment);
+        let action = target.action(Verb::List);
         environment
             .authority
             .check_listing(action, target.scope(), target.resource.namespaced)?;
@@ -69,7 +72,8 @@ impl HostState {
                 || check_secret(&secret.key, &secret.value()).is_err()
         };
         let is_visible = |object: &Object| {
-            let (authority, place) = (&environment.authority, target.place_of(&object.key));
+            let authority = &environment.authority;
+            let place = target.place_of(&object.key);
             let may_use = |it: &Borrower| it.may_use(object, authority.opens(action, place));
             authority.check(action, place).is_ok()
                 && consumer.as_ref().is_none_or(may_use)
@@ -81,7 +85,8 @@ impl HostState {
             freshness: target.freshness(),
             is_visible: &is_visible,
         };
-        let (fields, limit) = (target.fields()?, read.window.limit);
+        let fields = target.fields()?;
+        let limit = read.window.limit;
         let found = self
             .tracker
             .list(&target.cache, &target.resource, read)
@@ -182,7 +187,8 @@ impl HostState {
         }
         let target = self.target(query, Verb::Get).await?;
         let (key, _) = self.accessible_key(&target, Verb::Get).await?;
-        let (mut tracker, uid) = (self.tracker.unsubscribed(), Projection::metadata(&["uid"]));
+        let mut tracker = self.tracker.unsubscribed();
+        let uid = Projection::metadata(&["uid"]);
         let found = tracker.get(
             &target.cache,
             &target.resource,
@@ -349,17 +355,8 @@ impl HostState {
         key: Key,
         operation: Operation,
     ) -> CallResult<Stored> {
-        let resource = Arc::clone(&target.resource);
-        self.tracker
-            .write(
-                &target.cache,
-                Write {
-                    resource,
-                    key,
-                    operation,
-                },
-            )
-            .await
+        let write = Write::new(Arc::clone(&target.resource), key, operation);
+        self.tracker.write(&target.cache, write).await
     }
 
     fn reply_with(&mut self, target: &Target, stored: Stored, may_read: bool) -> CallResult<Reply> {

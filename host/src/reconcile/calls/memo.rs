@@ -66,7 +66,8 @@ impl Memo {
         {
             self.remove(&first);
         }
-        let (key, expiry) = (Arc::<str>::from(key), now + lifetime);
+        let key = Arc::<str>::from(key);
+        let expiry = now + lifetime;
         let usage = self.by_namespace.entry(Arc::clone(namespace)).or_default();
         usage.by_expiry.insert((expiry, Arc::clone(&key)));
         usage.used += cost;
@@ -120,7 +121,8 @@ mod tests {
 
     #[test]
     fn entries_expire_and_the_soonest_to_expire_makes_room() {
-        let (mut memo, now) = (Memo::new(Size(2 * cost("a", b"1"))), Instant::now());
+        let mut memo = Memo::new(Size(2 * cost("a", b"1")));
+        let now = Instant::now();
         let seconds = Duration::from_secs;
         for (key, lifetime) in [("a", 30), ("b", 10), ("c", 20)] {
             memo.set(&"a".into(), key, b"1".into(), seconds(lifetime), now);
@@ -133,7 +135,8 @@ mod tests {
 
     #[test]
     fn a_flood_from_one_namespace_drops_its_own_entries() {
-        let (mut memo, now) = (Memo::new(Size(10 * cost("00", b""))), Instant::now());
+        let mut memo = Memo::new(Size(10 * cost("00", b"")));
+        let now = Instant::now();
         let minute = Duration::from_secs(60);
         memo.set(&"quiet".into(), "ok", Vec::new(), minute, now);
         for key in 10..100 {

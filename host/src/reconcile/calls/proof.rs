@@ -56,7 +56,8 @@ impl HostState {
     /// is kept of the pass is that ID, by which later passes are refused: a plugin that finds
     /// machines by name would otherwise destroy this one with the subject.
     pub async fn check_provider_id(&mut self) -> CallResult<()> {
-        let (binding, staged) = (Arc::clone(&self.subject.binding), &self.subject.staged);
+        let binding = Arc::clone(&self.subject.binding);
+        let staged = &self.subject.staged;
         let id = provider_id(staged.wanted());
         let is_new = binding.spec.role == Role::InfraMachine && id != provider_id(staged.base());
         if let Some(id) = id
@@ -66,9 +67,11 @@ impl HostState {
             // The claim includes the backend that the pass has staged.
             let mut claim = Claim::of(staged.wanted(), binding.spec.finalizer.as_deref());
             claim.demote();
-            let (cache, authority) = (&self.clusters.management, &self.environment.authority);
+            let cache = &self.clusters.management;
+            let authority = &self.environment.authority;
             let namespace = &authority.plugin_namespace;
-            let (tracker, compares_ids) = (&mut self.tracker, self.options.compares_provider_ids);
+            let tracker = &mut self.tracker;
+            let compares_ids = self.options.compares_provider_ids;
             match Ownership::of(&claim, &binding, tracker, cache, namespace, compares_ids).await? {
                 Ownership::Owner(Title { mark, seal }) => {
                     let staged = &mut self.subject.staged;

@@ -70,7 +70,8 @@ impl HostState {
         };
         self.environment.authority.check(action, place)?;
         self.check_secret_name(&key).await?;
-        let (cache, secrets) = (&self.clusters.management, Resource::secrets());
+        let cache = &self.clusters.management;
+        let secrets = Resource::secrets();
         let fields = Projection::metadata(&["annotations", "labels"]);
         let found = self
             .tracker
@@ -80,7 +81,8 @@ impl HostState {
     }
 
     async fn store_reader(&mut self, reader: Option<Reader>) -> CallResult<()> {
-        let (authority, subject) = (&self.environment.authority, self.subject.stored());
+        let authority = &self.environment.authority;
+        let subject = self.subject.stored();
         let mut store = RbacStore {
             rbac: ReaderRbac {
                 plugin: &authority.plugin_name,
@@ -171,8 +173,10 @@ impl RbacStore<'_> {
         owner: Option<OwnerReference>,
         subject_uid: &str,
     ) -> CallResult<()> {
-        let (roles, bindings) = (roles(self.rbac.scope()), bindings(self.rbac.scope()));
-        let (role, binding) = (self.get(&roles).await?, self.get(&bindings).await?);
+        let roles = roles(self.rbac.scope());
+        let bindings = bindings(self.rbac.scope());
+        let role = self.get(&roles).await?;
+        let binding = self.get(&bindings).await?;
         for (resource, stored) in [(&roles, &role), (&bindings, &binding)] {
             if stored
                 .as_ref()
@@ -201,11 +205,10 @@ impl RbacStore<'_> {
             Some(stored) if is_same(&stored.value(), &wanted_role) => {}
             Some(stored) => {
                 let owners = &wanted_role["metadata"]["ownerReferences"];
-                let operation = Operation::Patch {
-                    patch: json!({"metadata": {"ownerReferences": owners}, "rules": wanted_role["rules"]}),
-                    subresource: None,
-                    version: Some(stored.version),
-                };
+                let operation = Operation::patch(
+                    json!({"metadata": {"ownerReferences": owners}, "rules": wanted_role["rules"]}),
+                    Some(stored.version),
+                );
                 self.write(&roles, operation).await?;
             }
         }
@@ -225,7 +228,8 @@ impl RbacStore<'_> {
     }
 
     async fn get(&mut self, resource: &Resource) -> CallResult<Option<Arc<Object>>> {
-        let (key, whole) = (self.rbac.key(), Projection::default());
+        let key = self.rbac.key();
+        let whole = Projection::default();
         self.tracker
             .get(self.cache, resource, &key, whole, Freshness::Cached)
             .await
@@ -247,11 +251,7 @@ impl RbacStore<'_> {
     }
 
     async fn write(&mut self, resource: &Resource, operation: Operation) -> CallResult<()> {
-        let write = Write {
-            resource: Arc::new(resource.clone()),
-            key: self.rbac.key(),
-            operation,
-        };
+        let write = Write::new(resource.clone(), self.rbac.key(), operation);
         self.tracker.write(self.cache, write).await.map(drop)
     }
 }

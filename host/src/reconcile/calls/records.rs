@@ -33,12 +33,14 @@ impl HostState {
         };
         let made = created(self.subject.staged.base()).unwrap_or_else(Timestamp::now);
         // A subscription would give every user of a shared Secret a pass for each new entry.
-        let (mut tracker, whole) = (Tracker::default(), Projection::default());
+        let mut tracker = Tracker::default();
+        let whole = Projection::default();
         let found = tracker.get(&cache, &resource, &key, whole, Freshness::Cached);
         let Some(records) = found.await?.map(|found| Records(found.value())) else {
             return Ok(is_open);
         };
-        let (covered, now) = (records.covered_until(&loan), Timestamp::now());
+        let covered = records.covered_until(&loan);
+        let now = Timestamp::now();
         if covered >= Some(made) {
             return Ok(true);
         }
@@ -54,15 +56,7 @@ impl HostState {
                 patch["data"][key] = json!(null);
             }
         }
-        let write = Write {
-            resource: resource.into(),
-            key,
-            operation: Operation::Patch {
-                patch,
-                subresource: None,
-                version: None,
-            },
-        };
+        let write = Write::new(resource, key, Operation::patch(patch, None));
         // Nothing needs the entry yet, and a later pass tries again.
         if self.options.tracks_secret_use
             && let Err(error) = self.tracker.write(&cache, write).await
@@ -77,7 +71,8 @@ impl HostState {
 fn still_exists(cache: &Cache, loan: &Loan<'_>) -> bool {
     let namespace = cache.peek(&Resource::namespaces(), &Key::new("", loan.namespace));
     let has_secret = || {
-        let (secrets, key) = (Resource::secrets(), loan.secret);
+        let secrets = Resource::secrets();
+        let key = loan.secret;
         let is_left_out = cache.store(&secrets, None).check_not_left_out(key).is_err();
         is_left_out
             || cache

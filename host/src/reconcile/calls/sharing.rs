@@ -26,7 +26,8 @@ pub struct Borrower {
 impl Borrower {
     /// This subscribes to the namespace's labels.
     pub async fn of(name: &str, tracker: &mut Tracker, cache: &Arc<Cache>) -> CallResult<Self> {
-        let (resource, key) = (Resource::namespaces(), Key::new("", name));
+        let resource = Resource::namespaces();
+        let key = Key::new("", name);
         let labels = Projection::metadata(&["labels"]);
         let found = tracker.get(cache, &resource, &key, labels, Freshness::Cached);
         let namespace = match found.await? {
@@ -165,7 +166,8 @@ impl HostState {
         target: &Target,
         key: &Key,
     ) -> CallResult<Option<Arc<Object>>> {
-        let (cache, resource) = (&target.cache, &target.resource);
+        let cache = &target.cache;
+        let resource = &target.resource;
         let fields = Projection::new(AllowedNamespaces::paths());
         for path in AllowedNamespaces::paths() {
             let is_annotated = Predicate {

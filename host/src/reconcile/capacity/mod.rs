@@ -188,7 +188,8 @@ mod tests {
 
     #[test]
     fn the_revisions_of_a_plugin_have_their_own_slots_and_estimates_within_one_half() {
-        let (host, a) = (Capacity::of_host(64, Size(1024 * MEBIBYTE)), "a".into());
+        let host = Capacity::of_host(64, Size(1024 * MEBIBYTE));
+        let a = "a".into();
         let [stable, canary] = [32, 2].map(|slots| Share::of(&host, "plugin", slots));
         canary.record_peak(&a, Size(128 * MEBIBYTE));
         let held = (admitted(&canary, "a"), admitted(&stable, "a"));

@@ -207,7 +207,8 @@ mod tests {
         let pool = pool([3, 0], [999, 0]);
         let mut held = take_all(&pool, "a", 1);
         let mut waiting = Vec::from(["a", "a", "b", "b", "c", "c"].map(|it| wait(&pool, it, 1)));
-        let (mut freed, mut order) = (held.pop(), String::new());
+        let mut freed = held.pop();
+        let mut order = String::new();
         while let Some(permit) = freed.take() {
             drop(permit);
             waiting.retain_mut(|it| it.now_or_never().map(|it| freed = Some(it)).is_none());
@@ -220,7 +221,8 @@ mod tests {
     fn small_passes_do_not_take_what_a_large_one_waits_for() {
         let pool = pool([999, 0], [100, 0]);
         let mut held = take_all(&pool, "a", 10);
-        let (mut small, mut large) = (wait(&pool, "a", 10), wait(&pool, "b", 30));
+        let mut small = wait(&pool, "a", 10);
+        let mut large = wait(&pool, "b", 30);
         held.truncate(7);
         let admitted = (&mut large).now_or_never();
         assert!(admitted.is_some() && (&mut small).now_or_never().is_none());

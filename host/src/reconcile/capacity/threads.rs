@@ -37,7 +37,8 @@ impl Threads {
         let create = || Arc::new(Semaphore::new(self.count));
         let key = Arc::clone(namespace);
         let permits = self.permits_by_namespace.get_or_create(key, create);
-        let (mut pass, mut permit) = (pin!(pass), None);
+        let mut pass = pin!(pass);
+        let mut permit = None;
         loop {
             let began = Instant::now();
             if let Poll::Ready(output) = futures::poll!(&mut pass) {
@@ -77,7 +78,8 @@ mod tests {
                 context.waker().wake_by_ref();
                 Poll::Pending
             });
-            let (threads, namespace) = (Arc::clone(&threads), namespace.into());
+            let threads = Arc::clone(&threads);
+            let namespace = namespace.into();
             tokio::spawn(async move { threads.run(&namespace, guest).await })
         };
         let slices_of_a = Arc::<AtomicUsize>::default();

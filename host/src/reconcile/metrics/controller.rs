@@ -72,29 +72,26 @@ impl ControllerMetrics {
 
 impl Source for ControllerMetrics {
     fn report(&self, sheet: &mut Sheet) {
+        let name = "controller_runtime_reconcile";
         let labels = ["success", "requeue_after", "error"];
-        for (result, count) in labels.into_iter().zip(&self.results) {
-            let (name, help) = ("controller_runtime_reconcile", "Passes that have ended.");
-            sheet.add(name, help, &[("result", result)], count.clone());
+        for (result, count) in labels.into_iter().zip(self.results.clone()) {
+            sheet.add(
+                name,
+                "Passes that have ended.",
+                &[("result", result)],
+                count,
+            );
         }
-        let (name, help) = ("controller_runtime_reconcile_errors", "Passes that failed.");
-        sheet.add(
-            name,
-            help,
-            &[],
-            self.results[ReconcileResult::Error as usize].clone(),
-        );
+        let name = "controller_runtime_reconcile_errors";
+        let errors = self.results[ReconcileResult::Error as usize].clone();
+        sheet.add(name, "Passes that failed.", &[], errors);
         let name = "controller_runtime_reconcile_time_seconds";
         sheet.add(name, "How long passes took.", &[], self.working.clone());
         let name = "controller_runtime_active_workers";
-        sheet.add(name, "Passes under way.", &[], self.active.clone());
+        sheet.add(name, "Passes that are running.", &[], self.active.clone());
         let name = "controller_runtime_max_concurrent_reconciles";
-        sheet.add(
-            name,
-            "Passes allowed at once.",
-            &[],
-            self.concurrency.clone(),
-        );
+        let help = "Passes allowed at once.";
+        sheet.add(name, help, &[], self.concurrency.clone());
 
         let queue = &[("name", self.name.as_str())];
         let help = "Objects that wait for a pass.";
@@ -104,11 +101,7 @@ impl Source for ControllerMetrics {
         let help = "Passes that asked for another after a delay.";
         sheet.add("workqueue_retries", help, queue, self.retries.clone());
         let name = "workqueue_queue_duration_seconds";
-        sheet.add(
-            name,
-            "How long objects waited.",
-            queue,
-            self.waiting.clone(),
-        );
+        let help = "How long objects waited.";
+        sheet.add(name, help, queue, self.waiting.clone());
     }
 }

@@ -66,35 +66,50 @@ impl RevisionMetrics {
 impl Source for RevisionMetrics {
     fn report(&self, sheet: &mut Sheet) {
         for (outcome, count) in OUTCOMES.into_iter().zip(&self.passes) {
-            let (name, help) = ("capwasm_plugin_passes", "Passes in which the plugin ran.");
-            sheet.add(name, help, &[("outcome", outcome)], count.clone());
+            let help = "Passes in which the plugin ran.";
+            sheet.add(
+                "capwasm_plugin_passes",
+                help,
+                &[("outcome", outcome)],
+                count.clone(),
+            );
         }
         for (code, count) in REFUSALS.into_iter().zip(&self.refusals) {
-            let (name, help) = ("capwasm_plugin_refusals", "Host calls that were refused.");
-            sheet.add(name, help, &[("code", code.as_str())], count.clone());
+            let help = "Host calls that were refused.";
+            sheet.add(
+                "capwasm_plugin_refusals",
+                help,
+                &[("code", code.as_str())],
+                count.clone(),
+            );
         }
         for (class, count) in CLASSES.into_iter().zip(&self.http_calls) {
-            let (name, help) = ("capwasm_plugin_http_requests", "The plugin's HTTP calls.");
-            sheet.add(name, help, &[("code", class)], count.clone());
+            let help = "The plugin's HTTP calls.";
+            sheet.add(
+                "capwasm_plugin_http_requests",
+                help,
+                &[("code", class)],
+                count.clone(),
+            );
         }
-        let (name, help) = ("capwasm_plugin_traps", "Passes that trapped.");
-        sheet.add(name, help, &[], self.traps.clone());
-        let (name, help) = (
-            "capwasm_plugin_limits_exceeded",
-            "Passes that a limit stopped.",
-        );
-        sheet.add(name, help, &[], self.limits_exceeded.clone());
-        let (name, help) = ("capwasm_plugin_cpu_seconds", "Processor time of the guest.");
-        sheet.add(name, help, &[], self.cpu_seconds.clone());
-        let (name, help) = (
-            "capwasm_plugin_peak_memory_bytes",
-            "The most that a pass used.",
-        );
+        let help = "Passes that trapped.";
+        sheet.add("capwasm_plugin_traps", help, &[], self.traps.clone());
+        let help = "Passes that a limit stopped.";
         sheet.add(
-            name,
+            "capwasm_plugin_limits_exceeded",
             help,
             &[],
-            ConstGauge::new(self.peak_memory.load(Relaxed)),
+            self.limits_exceeded.clone(),
         );
+        let help = "Processor time of the guest.";
+        sheet.add(
+            "capwasm_plugin_cpu_seconds",
+            help,
+            &[],
+            self.cpu_seconds.clone(),
+        );
+        let help = "The most that a pass used.";
+        let peak = ConstGauge::new(self.peak_memory.load(Relaxed));
+        sheet.add("capwasm_plugin_peak_memory_bytes", help, &[], peak);
     }
 }

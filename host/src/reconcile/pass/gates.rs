@@ -84,7 +84,8 @@ impl ActivePass<'_> {
     /// A teardown cannot be undone. So the first read of a terminating object's relatives and CRD
     /// is live, as their watches may not yet show a pause, or that the CRD is being deleted.
     async fn evaluate_gates(&mut self, subject: &Subject) -> CallResult<(Context, Verdict)> {
-        let (cache, object) = (&self.shared.clusters.management, subject.staged.base());
+        let cache = &self.shared.clusters.management;
+        let object = subject.staged.base();
         let freshness = if is_terminating(object) && !self.request.memory.is_deletion_confirmed {
             Freshness::Live
         } else {
@@ -94,7 +95,8 @@ impl ActivePass<'_> {
         let (context, relatives) = Context::look_up(tracker, cache, subject, freshness).await?;
         let mut verdict = gates::judge(&subject.binding.spec, object, &relatives);
         if let (Verdict::Delete, Some(name)) = (&verdict, &subject.binding.crd) {
-            let (crds, key) = (Resource::crds(), Key::new("", name));
+            let crds = Resource::crds();
+            let key = Key::new("", name);
             let fields = Projection::metadata(&["deletionTimestamp"]);
             let crd = tracker.get(cache, &crds, &key, fields, freshness).await?;
             if crd.is_none_or(|crd| is_terminating(&crd.value())) {
@@ -111,7 +113,8 @@ impl ActivePass<'_> {
     /// Asks the API server before every delete pass, because a restore of etcd may have undone the
     /// deletion that the cache shows.
     async fn confirm_deletion(&mut self, subject: &Subject) -> Step<()> {
-        let (cache, stored) = (&self.shared.clusters.management, subject.stored());
+        let cache = &self.shared.clusters.management;
+        let stored = subject.stored();
         let found = cache.fetch(&subject.binding.resource, &stored.key).await;
         let found = found.map_err(|error| self.context_unavailable(&error))?;
         let is_confirmed =

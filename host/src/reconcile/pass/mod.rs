@@ -110,7 +110,8 @@ impl Pass<'_> {
             Ok(selection) => selection,
             Err(end) => return end.summary(&own.revision, false),
         };
-        let (key, assignment) = (self.request.key, selected.assignment);
+        let key = self.request.key;
+        let assignment = selected.assignment;
         let digest = tracing::field::display(assignment.revision.digest.short());
         tracing::Span::current().record("revision", digest);
 
@@ -136,8 +137,10 @@ impl Pass<'_> {
 
     /// Reads the subject from the cache. The pass ends if it no longer exists.
     async fn read_subject(&mut self) -> Step<Subject> {
-        let (cache, binding) = (&self.shared.clusters.management, &self.assignment.binding);
-        let (key, tracker) = (self.request.key, &mut *self.request.tracker);
+        let cache = &self.shared.clusters.management;
+        let binding = &self.assignment.binding;
+        let key = self.request.key;
+        let tracker = &mut *self.request.tracker;
         let whole = Projection::default();
         let found = tracker.get(cache, &binding.resource, key, whole, Freshness::Cached);
         let found = found.await.map_err(|error| {

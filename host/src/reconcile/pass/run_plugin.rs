@@ -27,7 +27,8 @@ pub struct Invocation<'a> {
 impl Invocation<'_> {
     /// Runs the plugin with `host` answering its calls, and counts the result in the metrics.
     pub async fn run<H: HostCalls>(&self, host: H) -> Ended<H> {
-        let (revision, metrics) = (&self.assignment.revision, &self.assignment.metrics);
+        let revision = &self.assignment.revision;
+        let metrics = &self.assignment.metrics;
         let controller = self.assignment.binding.spec.name();
         let ended = revision.reconcile(&controller, self.namespace, host).await;
         metrics.passed(&ended);
@@ -70,7 +71,8 @@ impl ActivePass<'_> {
         mut host: HostState,
         runner: &mut dyn PluginRunner,
     ) -> Step<(HostState, Result<Outcome, Fault>)> {
-        let (revision, namespace) = (&self.assignment.revision, &self.request.key.namespace);
+        let revision = &self.assignment.revision;
+        let namespace = &self.request.key.namespace;
         let quotas = &self.shared.clusters.management.quotas;
         let quota = quotas.of_plugin(&revision.plugin, revision.environment.limits.cache_size);
         host.tracker.charge_to(Some(quota.account(namespace)));

@@ -71,13 +71,15 @@ impl<'a> Pass<'a> {
     }
 
     async fn as_read_by(&mut self, assignment: &Assignment, subject: Subject) -> Step<Subject> {
-        let (cache, binding) = (&self.shared.clusters.management, &assignment.binding);
+        let cache = &self.shared.clusters.management;
+        let binding = &assignment.binding;
         if Arc::ptr_eq(binding, &subject.binding) {
             return Ok(subject);
         }
         let mut object = Arc::clone(subject.stored());
         if binding.resource != subject.binding.resource {
-            let (tracker, whole) = (&mut *self.request.tracker, Projection::default());
+            let tracker = &mut *self.request.tracker;
+            let whole = Projection::default();
             let found = tracker.get(
                 cache,
                 &binding.resource,

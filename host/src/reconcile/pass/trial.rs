@@ -36,8 +36,10 @@ impl ActivePass<'_> {
         if self.is_trial {
             return;
         }
-        let (assignment, key) = (self.assignment, self.request.key);
-        let (revision, faults) = (&assignment.revision, &mut self.request.memory.faults);
+        let assignment = self.assignment;
+        let key = self.request.key;
+        let revision = &assignment.revision;
+        let faults = &mut self.request.memory.faults;
         if fault.is_some_and(Fault::is_own_doing) && assignment.is_on_probation(key) {
             revision.strikes.note_fault(&*assignment.listener);
         }
@@ -75,7 +77,8 @@ pub(super) fn finish(
     if !has_succeeded {
         return Next::RETRY;
     }
-    let (revision, listener) = (&suspect.revision, &*suspect.listener);
+    let revision = &suspect.revision;
+    let listener = &*suspect.listener;
     tracing::warn!(
         "a repeated failure counts against {revision}, as the revision before it did better"
     );

@@ -31,7 +31,8 @@ impl ActivePass<'_> {
         *self.request.tracker = host.tracker;
         self.events.add(host.notices, host.redactor);
 
-        let (subject, phase) = (&mut host.subject, host.phase);
+        let subject = &mut host.subject;
+        let phase = host.phase;
         let shows_outages =
             subject.binding.spec.role == Role::InfraCluster && phase == Phase::Normal;
         let mut result = PassResult::from(outcome);

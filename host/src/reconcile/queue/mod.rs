@@ -356,7 +356,8 @@ mod tests {
 
     #[test]
     fn changes_go_first_and_each_subject_waits_once() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         for (name, priority) in [
             ("a", Routine),
             ("b", Routine),
@@ -371,7 +372,8 @@ mod tests {
 
     #[test]
     fn routine_work_is_not_starved() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         schedule.push(&key("routine"), Routine, now);
         (0..20).for_each(|n| schedule.push(&key(&n.to_string()), Change, now));
         assert_eq!(drain(&mut schedule, now)[7], "routine");
@@ -379,7 +381,9 @@ mod tests {
 
     #[test]
     fn a_change_during_a_pass_waits_for_its_end_even_if_the_subject_was_gone() {
-        let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
+        let a = key("a");
         schedule.push(&a, Change, now);
         schedule.pop(UNLIMITED, now);
         schedule.push(&a, Change, now);
@@ -392,7 +396,9 @@ mod tests {
 
     #[test]
     fn retries_back_off_until_a_pass_succeeds() {
-        let (mut schedule, mut now, a) = (Schedule::default(), Instant::now(), key("a"));
+        let mut schedule = Schedule::default();
+        let mut now = Instant::now();
+        let a = key("a");
         let mut delay_after = |next| {
             schedule.push(&a, Change, now);
             schedule.pop(UNLIMITED, now).unwrap();
@@ -418,7 +424,9 @@ mod tests {
 
     #[test]
     fn a_flapping_subject_is_slowed_down_but_not_forgotten() {
-        let (mut schedule, now, a) = (Schedule::default(), Instant::now(), key("a"));
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
+        let a = key("a");
         let passes = (0..100).filter(|_| {
             schedule.push(&a, Change, now);
             let popped = schedule.pop(UNLIMITED, now);
@@ -433,7 +441,9 @@ mod tests {
     /// Counts the passes in ten seconds of a subject that always asks for `delay`. If it
     /// `keeps_changing`, a change arrives during each pass, and another between passes.
     fn passes_in_ten_seconds(delay: Duration, keeps_changing: bool) -> usize {
-        let (mut schedule, start, a) = (Schedule::default(), Instant::now(), key("a"));
+        let mut schedule = Schedule::default();
+        let start = Instant::now();
+        let a = key("a");
         let next = Next {
             after: Some(delay),
             ..Next::IDLE
@@ -472,7 +482,9 @@ mod tests {
 
     #[test]
     fn a_settled_subject_is_resynced() {
-        let (period, now, a) = (Duration::from_secs(600), Instant::now(), key("a"));
+        let period = Duration::from_secs(600);
+        let now = Instant::now();
+        let a = key("a");
         let mut schedule = Schedule {
             resync: Some(period),
             ..Schedule::default()
@@ -500,7 +512,8 @@ mod tests {
 
     #[test]
     fn namespaces_take_turns_whatever_their_numbers_and_priorities() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         push_many(&mut schedule, "a", 2000, now);
         push_many(&mut schedule, "b", 2, now);
         schedule.push(&Key::new("c", "listed"), Routine, now);
@@ -514,7 +527,8 @@ mod tests {
 
     #[test]
     fn a_namespace_gets_every_worker_and_another_still_starts_at_once() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         push_many(&mut schedule, "a", 100, now);
         assert_eq!(start_all(&mut schedule, 10, now).len(), 10);
         push_many(&mut schedule, "b", 100, now);
@@ -523,7 +537,8 @@ mod tests {
 
     #[test]
     fn namespaces_whose_passes_end_come_to_share_the_concurrency_equally() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         push_many(&mut schedule, "a", 100, now);
         let mut running = start_all(&mut schedule, 10, now);
         push_many(&mut schedule, "b", 100, now);
@@ -537,7 +552,8 @@ mod tests {
 
     #[test]
     fn passes_that_hang_count_against_their_own_namespaces_alone() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         for namespace in ["a", "b", "c"] {
             push_many(&mut schedule, namespace, 1, now);
         }
@@ -554,7 +570,8 @@ mod tests {
 
     #[test]
     fn a_concurrency_of_one_is_one_pass_at_a_time_however_long_it_takes() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         push_many(&mut schedule, "a", 2, now);
         push_many(&mut schedule, "b", 1, now);
         let first = schedule.pop(1, now).unwrap();

@@ -88,7 +88,8 @@ mod tests {
 
     #[test]
     fn a_silent_origin_gets_one_request_of_each_namespace_at_a_time_until_it_answers() {
-        let (mut health, start) = (Health::default(), Instant::now());
+        let mut health = Health::default();
+        let start = Instant::now();
         let after = |intervals: u32| start + TRIAL_INTERVAL * intervals;
         health.note_failed_probe(Status::Silent, 0, start);
         let asked = [0, 1, 1, 5].map(|intervals| health.ask_to_send(&"a".into(), after(intervals)));
@@ -108,7 +109,8 @@ mod tests {
 
     #[test]
     fn an_answer_to_any_request_outweighs_a_probe_that_got_none() {
-        let (mut health, now) = (Health::default(), Instant::now());
+        let mut health = Health::default();
+        let now = Instant::now();
         health.note_answer();
         assert!(!health.note_failed_probe(Status::Silent, 0, now));
         assert_eq!(health.ask_to_send(&"a".into(), now), Granted);
@@ -116,7 +118,8 @@ mod tests {
 
     #[test]
     fn an_origin_that_refuses_connections_is_still_tried_by_all() {
-        let (mut health, now) = (Health::default(), Instant::now());
+        let mut health = Health::default();
+        let now = Instant::now();
         health.note_failed_probe(Status::Refusing, 0, now);
         assert_eq!(
             [(); 2].map(|()| health.ask_to_send(&"a".into(), now)),

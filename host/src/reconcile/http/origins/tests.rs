@@ -46,7 +46,8 @@ fn serve(listener: TcpListener) -> Arc<Mutex<Vec<String>>> {
         while let Ok((stream, _)) = listener.accept().await {
             let seen = Arc::clone(&seen);
             tokio::spawn(async move {
-                let (mut stream, mut line) = (BufReader::new(stream), String::new());
+                let mut stream = BufReader::new(stream);
+                let mut line = String::new();
                 _ = stream.read_line(&mut line).await;
                 let target = line.split(' ').nth(1).unwrap_or_default();
                 seen.lock().push(target.into());
@@ -69,7 +70,8 @@ async fn get(origins: &Origins, url: &str, timeout: Duration) -> (Result<u16, Co
         timeout: Some(timeout),
         ..HttpRequest::default()
     });
-    let (addresses, mut unanswered) = (vec![Ipv4Addr::LOCALHOST.into()], Unanswered::default());
+    let addresses = vec![Ipv4Addr::LOCALHOST.into()];
+    let mut unanswered = Unanswered::default();
     let result = origins.send(request.unwrap(), addresses, Size(1024), &mut unanswered);
     let result = result.await.map(|it| it.status).map_err(|it| it.code);
     (result, unanswered)
@@ -114,7 +116,8 @@ async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_wake_nobod
     let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
     let targets = serve(socket.listen(128).unwrap());
     let url = |path: &str| format!("http://127.0.0.1:{port}{path}");
-    let (slow, mut subjects) = (url("/slow"), Vec::new());
+    let slow = url("/slow");
+    let mut subjects = Vec::new();
     // The second probe shows that the first has been taken in.
     for probes in 1..=2 {
         let requests = (0..10).map(|_| get(&origins, &slow, Duration::from_millis(500)));
