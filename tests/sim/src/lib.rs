@@ -4,6 +4,7 @@
 //! nothing of any one of them.
 
 pub mod cloudstack;
+mod delay;
 mod fault;
 mod listener;
 mod log;

@@ -12,7 +12,7 @@ use super::{
     error::{Error, Result},
     server::State,
 };
-use crate::fault::Rule;
+use crate::{delay::delay, fault::Rule};
 
 type Step<T> = Box<dyn FnOnce(&mut Cloud) -> T + Send>;
 
@@ -140,13 +140,13 @@ async fn run(
         other.cancelled().await;
     }
     let half = state.lock().options.job_duration / 2;
-    tokio::time::sleep(half).await;
+    delay(half).await;
     (work.begin)(&mut state.lock().cloud);
     if let Some((rule, Effect::HoldJob)) = &fault {
         rule.record_hit();
         rule.lifted.cancelled().await;
     }
-    tokio::time::sleep(half).await;
+    delay(half).await;
 
     let state = &mut *state.lock();
     let mut result = match fault {

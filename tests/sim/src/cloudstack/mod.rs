@@ -26,7 +26,7 @@ pub use self::{
     effect::Effect,
     options::{Options, Release},
 };
-use crate::{Call, Calls, Fault, listener::Listener};
+use crate::{Call, Calls, Fault, Service, listener::Listener};
 
 pub fn has_command(name: &str) -> bool {
     commands::find(name, Release::New).is_some()
@@ -45,6 +45,11 @@ impl CloudStack {
         let server = Arc::new(Server::new(world::build(), options));
         let listener = Listener::start(address, tls, server.clone()).await?;
         Ok(Self { listener, server })
+    }
+
+    /// Returns the server behind the port, for a test that calls it without a connection.
+    pub fn service(&self) -> Arc<impl Service + use<>> {
+        self.server.clone()
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -47,7 +47,7 @@ pub use self::{
     options::{Options, Release},
     tasks::Task,
 };
-use crate::{Call, Calls, Fault, listener::Listener};
+use crate::{Call, Calls, Fault, Service, listener::Listener};
 
 pub fn has_command(name: &str) -> bool {
     endpoints::ALL.iter().any(|known| known.command == name)
@@ -68,6 +68,11 @@ impl Proxmox {
         let sim = Self { listener, server };
         sim.edit(|dc| dc.root_ca = sim.ca_pem().into());
         Ok(sim)
+    }
+
+    /// Returns the server behind the port, for a test that calls it without a connection.
+    pub fn service(&self) -> Arc<impl Service + use<>> {
+        self.server.clone()
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -10,7 +10,7 @@ use super::{
     error::{Error, Result},
     server::State,
 };
-use crate::fault::Rule;
+use crate::{delay::delay, fault::Rule};
 
 const LOCK_RETRY: Duration = Duration::from_millis(5);
 
@@ -117,7 +117,7 @@ async fn run(
     }
     if locked.is_ok() {
         let duration = state.lock().options.task_duration;
-        sleep(duration).await;
+        delay(duration).await;
     }
 
     let State { dc, tasks, .. } = &mut *state.lock();
