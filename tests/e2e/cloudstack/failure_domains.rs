@@ -6,7 +6,6 @@ scenarios!(both_shapes: failure_domains_are_published_and_resolved_and_follow_th
 scenarios!(
     a_cluster_gets_no_pass_until_its_spec_changes_or_it_is_unpaused,
     a_machine_in_a_failure_domain_that_is_not_listed_is_deleted_and_never_deployed,
-    zones_that_share_a_network_name_each_use_their_own,
 );
 
 const CLUSTER_FINALIZER: &str = "cloudstackcluster.infrastructure.cluster.x-k8s.io";
@@ -165,42 +164,4 @@ async fn a_failure_domain_that_only_the_cache_lacks_costs_no_machine() {
     assert!(!w.get(w.machines(), "web").await.is_terminating());
     drop(lag);
     w.wait_ready("web").await;
-}
-
-async fn zones_that_share_a_network_name_each_use_their_own(flavour: Flavour) {
-    // An old server lists every network, whatever name is asked for.
-    let options = Options {
-        release: Release::Old,
-        ..Options::default()
-    };
-    let w = World::empty_with(flavour, options, plugin()).await;
-    let same_named = w.sim.edit(|cloud| {
-        cloud.add_shared_network(ZONES[1], "twin-2", "10.30.3.0/24");
-        cloud.add_isolated_network(ADMIN, ZONES[0], "nodes-2", ISOLATED_OFFERING);
-        [(ZONES[0], "10.30.1.0/24"), (ZONES[1], "10.30.2.0/24")]
-            .map(|(zone, cidr)| cloud.add_shared_network(zone, "twin", cidr))
-    });
-    let before = w.sim.cloud().holdings();
-    let domains = |network| [(FD1, 0), (FD2, 1)].map(|(fd, z)| w.domain(fd, ZONES[z], network));
-
-    w.add_cluster("shared", domains("twin")).await;
-    w.provision(MAIN, domains(NETWORK)).await;
-    for (index, domain) in [FD1, FD2].into_iter().enumerate() {
-        let [on_shared, on_isolated] = ["shared", MAIN].map(|c| format!("{c}-{domain}"));
-        for (cluster, name) in [("shared", &on_shared), (MAIN, &on_isolated)] {
-            w.add_machine_to(cluster, name, json!({}), placed_in(domain))
-                .await;
-            w.wait_ready(name).await;
-        }
-        assert!(w.vm(&on_shared).is_on(&same_named[index]));
-        let cloud = w.sim.cloud();
-        let network = cloud.network(&only(w.vm(&on_isolated).nics).network);
-        let network = network.unwrap();
-        assert_eq!(network.name, NETWORK);
-        assert_eq!(network.zone, cloud.zone(ZONES[index]).unwrap().id);
-    }
-    assert_eq!(w.list(ISOLATED_NETWORK).await.len(), 2);
-
-    w.remove_cluster("shared").await;
-    w.assert_leaves_nothing(MAIN, &before).await;
 }

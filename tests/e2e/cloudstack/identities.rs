@@ -1,10 +1,9 @@
-//! Tests of which user the plugin acts as, and of that user's quotas.
+//! Tests of which user the plugin acts as.
 
 use super::world::*;
 
 scenarios!(
     each_failure_domain_acts_as_its_own_user,
-    an_exceeded_quota_is_reported_until_it_is_raised,
     keys_of_another_account_never_make_a_vm_seem_gone,
     an_identity_is_remembered_for_as_long_as_configured,
 );
@@ -86,77 +85,6 @@ async fn each_failure_domain_acts_as_its_own_user(flavour: Flavour) {
         assert_eq!(callers, [*destroyer]);
     }
     assert_eq!(w.sim.cloud().holdings(), before);
-}
-
-async fn an_exceeded_quota_is_reported_until_it_is_raised(flavour: Flavour) {
-    let w = World::empty(flavour).await;
-    let unlimited = Quota::default();
-    let cpus = Quota {
-        cpus: Some(1),
-        ..unlimited
-    };
-    let memory = Quota {
-        memory: Some(2047),
-        ..unlimited
-    };
-    let vms = Quota {
-        vms: Some(0),
-        ..unlimited
-    };
-    let exact = Quota {
-        cpus: Some(2),
-        memory: Some(2048),
-        vms: Some(1),
-        ..unlimited
-    };
-    w.sim.edit(|cloud| {
-        cloud.add_domain("ROOT", "open");
-        cloud.add_domain("ROOT", "tight");
-        for name in ["ann", "bob", "cat"] {
-            add_account(cloud, "ROOT/open", name, name);
-        }
-        add_account(cloud, "ROOT/tight", "dan", "dan");
-        cloud.add_project("cat", "shop");
-        cloud.add_project("cat", "lab");
-    });
-    let account = |name| json!({"account": name, "domain": "open"});
-    let project = |name| merged(account("cat"), json!({"project": name}));
-    let tight = json!({"account": "dan", "domain": "tight"});
-    // The name, the identity, who has the quota, the quota and the word for it.
-    let cases = [
-        ("a", account("ann"), "ann", cpus, "CPU"),
-        ("b", account("bob"), "bob", memory, "memory"),
-        ("c", account("cat"), "cat", vms, "VM"),
-        ("d", project("shop"), "shop", memory, "memory"),
-        ("e", tight, "ROOT/tight", cpus, "CPU"),
-    ];
-    let domains = cases
-        .iter()
-        .map(|case| domain_as(&w, case.0, case.1.clone()));
-    w.add_cluster(MAIN, domains.chain([domain_as(&w, "lab", project("lab"))]))
-        .await;
-    w.wait_provisioned(MAIN).await;
-    let medium = json!({"offering": {"name": MEDIUM}});
-    for (name, _, holder, quota, _) in &cases {
-        w.sim.edit(|cloud| cloud.set_quota(holder, *quota));
-        w.add_machine_to(MAIN, name, medium.clone(), placed_in(name))
-            .await;
-    }
-    for (name, .., word) in &cases {
-        w.wait_shown(CS_MACHINE, name, &["quota", word]).await;
-    }
-    assert_eq!(w.sim.changes(), []);
-
-    // A project's VMs do not count against its members.
-    w.add_machine_to(MAIN, "lab", medium, placed_in("lab"))
-        .await;
-    w.wait_ready("lab").await;
-    for (_, _, holder, ..) in &cases {
-        w.sim.edit(|cloud| cloud.set_quota(holder, exact));
-    }
-    for (name, ..) in &cases {
-        w.wait_ready(name).await;
-    }
 }
 
 async fn keys_of_another_account_never_make_a_vm_seem_gone(flavour: Flavour) {

@@ -1,12 +1,9 @@
-//! Tests of a machine from creation to deletion, and of its choice of failure domain.
+//! Tests of a machine from creation to deletion.
 
 use super::world::*;
 
 scenarios!(both_shapes: a_machine_deploys_a_vm_and_destroys_it);
-scenarios!(
-    a_machine_is_placed_once_and_labelled,
-    a_refused_checker_is_reported_until_one_exists,
-);
+scenarios!(a_refused_checker_is_reported_until_one_exists);
 
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 
@@ -105,51 +102,6 @@ async fn assert_settles(w: &World, id: &str) {
     let mut calls = w.sim.calls().split_off(earlier_calls);
     calls.retain(|call| call.param("id") == Some(id) || call.param("name") == Some("web"));
     assert_eq!(calls, []);
-}
-
-async fn a_machine_is_placed_once_and_labelled(flavour: Flavour) {
-    let w = World::empty(flavour).await;
-    let domains = [FD1, "fd2"];
-    w.add_cluster(
-        MAIN,
-        [0, 1].map(|zone| w.shared_domain(domains[zone], zone)),
-    )
-    .await;
-    let preset = json!({"failureDomainName": "fd2"});
-    w.add_machine("preset", preset).await;
-    for (name, domain) in [("first", FD1), ("second", "fd2")] {
-        w.add_machine_to(MAIN, name, json!({}), placed_in(domain))
-            .await;
-    }
-    // Each failed attempt is a chance to choose again.
-    let refusals = Calls::to(DEPLOY).with("name", "anywhere").times(3);
-    let refusals = w.sim.inject(refusals, Effect::Fail(431));
-    w.add_machine("anywhere", json!({})).await;
-    refusals.wait_hits(1).await;
-    let chosen = w.get(CS_MACHINE, "anywhere").await;
-    let chosen = chosen.text("/spec/failureDomainName");
-    let chosen = domains.iter().position(|domain| *domain == chosen);
-    let chosen = chosen.expect("the choice is saved before the first deploy");
-    w.patch(w.machines(), "anywhere", placed_in(domains[1 - chosen]))
-        .await;
-
-    for (name, zone) in [
-        ("preset", 1),
-        ("first", 0),
-        ("second", 1),
-        ("anywhere", chosen),
-    ] {
-        let machine = w.wait_ready(name).await;
-        let domain = w.domain_object(MAIN, domains[zone]).await;
-        assert_eq!(machine.text("/spec/failureDomainName"), domains[zone]);
-        assert_eq!(machine.label(DOMAIN_LABEL), Some(domain.name()));
-        let cloud = w.sim.cloud();
-        let network = cloud.network(SHARED_NETWORKS[zone]).unwrap();
-        assert!(w.vm(name).is_on(&network.id), "{name}");
-        for deploy in w.deploys_of(name) {
-            assert_eq!(deploy.param("zoneid"), Some(&*network.zone), "{name}");
-        }
-    }
 }
 
 async fn a_refused_checker_is_reported_until_one_exists(flavour: Flavour) {

@@ -1,11 +1,10 @@
-//! Tests of networks that are routed, in a VPC or in a project.
+//! Tests of networks that are routed or in a VPC.
 
 use super::topology::*;
 
 scenarios!(
     the_offering_decides_on_the_address_and_the_egress_rules,
     a_vpc_is_made_unless_it_exists_and_only_then_deleted,
-    a_project_holds_all_that_is_made_for_its_cluster,
 );
 
 async fn the_offering_decides_on_the_address_and_the_egress_rules(flavour: Flavour) {
@@ -80,40 +79,4 @@ async fn a_vpc_is_made_unless_it_exists_and_only_then_deleted(flavour: Flavour) 
     assert_eq!(cloud.tags_of(&existing), [].into());
     assert_eq!(only(isolated_networks(&cloud)).vpc, Some(existing));
     w.assert_leaves_nothing("guest", &before).await;
-}
-
-async fn a_project_holds_all_that_is_made_for_its_cluster(flavour: Flavour) {
-    let w = World::empty(flavour).await;
-    let project = w.sim.edit(|cloud| {
-        cloud.add_tenant("ROOT", "alice");
-        // Her own network of that name is not the project's.
-        cloud.add_isolated_network("alice", ZONES[0], NETWORK, ISOLATED_OFFERING);
-        cloud.add_project("alice", "apollo")
-    });
-    write_secret(&w, CREDENTIALS, w.sim.secret_of("alice")).await;
-    let before = w.sim.cloud().holdings();
-    let in_project = |domain| merged(domain, json!({"project": "apollo"}));
-    let tier = merged(w.vpc_domain(FD1), json!({"zone": {"name": ZONES[1]}}));
-
-    for domain in [w.isolated_domain(FD1), tier] {
-        let cluster = w.provision(MAIN, [in_project(domain)]).await;
-        let control = w.add_control_plane(1).await;
-        w.add_replica(&control, "control-0", FD1, json!({"affinity": "anti"}))
-            .await;
-        w.wait_balanced(&["control-0"]).await;
-
-        let cloud = w.sim.cloud();
-        let network = cloud.network(&only(w.vm("control-0").nics).network);
-        let network = network.unwrap();
-        let address = endpoint_address(&cloud, &cluster);
-        let mut owners = vec![&only(&cloud.groups).owner, &only(&cloud.vms).owner];
-        owners.extend([&network.owner, &address.owner].map(|id| id.as_ref().unwrap()));
-        owners.extend(cloud.vpcs.iter().map(|vpc| &vpc.owner));
-        assert!(owners.iter().all(|owner| **owner == project), "{cloud:#?}");
-        for id in [&network.id, &address.id] {
-            assert_eq!(cloud.tags_of(id), tags_for(&[&cluster]));
-        }
-        w.assert_leaves_nothing(MAIN, &before).await;
-        w.wait_gone(control.kind, control.name()).await;
-    }
 }

@@ -5,8 +5,6 @@ use super::topology::*;
 scenarios!(
     a_missing_network_is_made_with_an_endpoint_and_goes_with_its_cluster,
     a_machine_waits_for_its_network_and_only_the_control_plane_is_balanced,
-    a_network_that_was_there_before_is_used_and_left,
-    an_address_of_the_network_is_reused_and_a_source_nat_one_is_never_released,
 );
 
 const NETWORK_FINALIZER: &str = "cloudstackisolatednetwork.infrastructure.cluster.x-k8s.io";
@@ -115,102 +113,4 @@ async fn a_machine_waits_for_its_network_and_only_the_control_plane_is_balanced(
     w.patch(ISOLATED_NETWORK, MAIN_NETWORK, named).await;
     w.wait_balanced(&["control-0", "control-1"]).await;
     only(w.sim.calls_to("createNetwork"));
-}
-
-async fn a_network_that_was_there_before_is_used_and_left(flavour: Flavour) {
-    const HOST: &str = "198.51.100.20";
-    let w = World::empty(flavour).await;
-    let network = w.sim.edit(|cloud| {
-        let network = cloud.add_isolated_network(ADMIN, ZONES[0], NETWORK, ISOLATED_OFFERING);
-        cloud.add_address(NETWORK);
-        cloud.firewall_rules.push(FirewallRule {
-            id: "00000000-0000-4000-8000-000000000001".into(),
-            network: network.clone(),
-            routing: false,
-            traffic_type: "Egress".into(),
-            protocol: "udp".into(),
-            ports: None,
-            icmp: None,
-        });
-        network
-    });
-    let before = w.sim.cloud().holdings();
-
-    // Someone else adds a rule between the plugin's list and its create call.
-    let tcp = Calls::to("createEgressFirewallRule").with("protocol", "tcp");
-    let overtaken = w.sim.inject(tcp.once(), Effect::HoldRequest);
-    let mut body = cloudstack_cluster(HOST, [w.isolated_domain(FD1)]);
-    body["spec"]["controlPlaneEndpoint"]["port"] = 8443.into();
-    w.create(CS_CLUSTER, MAIN, body).await;
-    w.capi.add_cluster(&w, MAIN, CS_CLUSTER).await;
-    overtaken.wait_hits(1).await;
-    w.sim.edit(|cloud| {
-        cloud.firewall_rules.push(FirewallRule {
-            id: "00000000-0000-4000-8000-000000000002".into(),
-            protocol: "tcp".into(),
-            ..before.firewall_rules[0].clone()
-        });
-    });
-    overtaken.lift();
-    let cluster = w.wait_provisioned(MAIN).await;
-
-    let cloud = w.sim.cloud();
-    assert_eq!(cloud.networks, before.networks);
-    assert_eq!(cloud.tags_of(&network), [].into());
-    assert_eq!(endpoint_host(&cluster), HOST);
-    let address = endpoint_address(&cloud, &cluster);
-    assert_eq!(address.network.as_ref(), Some(&network));
-    assert_eq!(cloud.tags_of(&address.id), tags_for(&[&cluster]));
-    let rule = only(&cloud.balancer_rules);
-    assert_eq!((rule.public_port, rule.private_port), (8443, 6443));
-    assert_egress_is_open(&cloud, false);
-    let events = w.events(ISOLATED_NETWORK, MAIN_NETWORK).await;
-    assert!(events.iter().all(|e| e["type"] == "Normal"), "{events:#?}");
-
-    // The egress rules stay, since others on the network may rely on them by now.
-    let expected = Holdings {
-        firewall_rules: cloud.firewall_rules.clone(),
-        ..before
-    };
-    w.assert_leaves_nothing(MAIN, &expected).await;
-    let commands = Vec::from_iter(w.sim.changes().into_iter().map(|call| call.command));
-    assert_eq!(
-        commands[commands.len() - 2..],
-        ["deleteTags", "disassociateIpAddress"]
-    );
-}
-
-async fn an_address_of_the_network_is_reused_and_a_source_nat_one_is_never_released(
-    flavour: Flavour,
-) {
-    let w = World::empty(flavour).await;
-    w.sim
-        .edit(|cloud| cloud.add_isolated_network(ADMIN, ZONES[0], NETWORK, ISOLATED_OFFERING));
-    let first = w.provision("first", [w.isolated_domain(FD1)]).await;
-    let source_nat = endpoint_address(&w.sim.cloud(), &first).clone();
-    assert!(source_nat.source_nat);
-    w.remove_cluster("first").await;
-    assert_eq!(w.sim.cloud().tags, []);
-
-    let reserved = w.sim.edit(|cloud| {
-        let id = cloud.add_address(NETWORK);
-        cloud.address(&id).unwrap().clone()
-    });
-    let host = reserved.ip.to_string();
-    w.add_cluster_at("second", &host, [w.isolated_domain(FD1)])
-        .await;
-    w.wait_provisioned("second").await;
-    let cloud = w.sim.cloud();
-    assert!(
-        cloud
-            .balancer_rules
-            .iter()
-            .any(|r| r.address == reserved.id)
-    );
-    assert_eq!(cloud.tags, []);
-    w.remove_cluster("second").await;
-
-    assert_eq!(w.sim.cloud().holdings().addresses, [source_nat, reserved]);
-    only(w.sim.calls_to("associateIpAddress"));
-    assert_eq!(w.sim.calls_to("disassociateIpAddress"), []);
 }

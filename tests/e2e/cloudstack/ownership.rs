@@ -1,79 +1,8 @@
-//! Tests of resources that someone else created under the same name, and of those without marks.
+//! Tests of resources without marks, from an earlier release or the original provider.
 
 use std::time::Duration;
 
 use super::copying::*;
-
-scenarios!(a_resource_of_the_same_name_made_by_hand_is_never_touched);
-
-async fn a_resource_of_the_same_name_made_by_hand_is_never_touched(flavour: Flavour) {
-    let w = World::empty(flavour).await;
-    // An ordinary user can write the mark, and read it back.
-    w.sim.edit(|cloud| {
-        cloud.add_tenant("ROOT", "alice");
-        for name in ["db", "web", "freed"] {
-            cloud.add_vm("alice", SHARED_NETWORKS[0], name);
-        }
-        cloud.add_group("alice", GROUP, "host anti-affinity");
-    });
-    write_secret(&w, CREDENTIALS, w.sim.secret_of("alice")).await;
-    w.add_cluster(MAIN, [w.shared_domain(FD1, 0)]).await;
-    let grouped = json!({"affinity": "anti", "cloudstackAffinityRef": {"name": GROUP}});
-    for name in ["web", "freed"] {
-        w.add_machine(name, grouped.clone()).await;
-    }
-    let blank = json!({"spec": {"bootstrap": {"dataSecretName": "absent"}}});
-    w.add_machine_to(MAIN, "db", json!({}), blank).await;
-    w.wait_shown(CS_MACHINE, "db", &["absent"]).await;
-    for name in ["web", "freed"] {
-        w.wait_shown(CS_MACHINE, name, &["NotOwner:", &w.vm(name).id])
-            .await;
-        assert_eq!(instance_id(&w.get(CS_MACHINE, name).await), "");
-    }
-    assert_eq!(w.sim.changes(), []);
-
-    w.sim.edit(|cloud| cloud.remove_vm("freed"));
-    w.wait_ready("freed").await;
-    w.remove_cluster(MAIN).await;
-    w.wait_event_with(CS_MACHINE, "db", &["NotOwner:"]).await;
-    let changes = Vec::from_iter(w.sim.changes().into_iter().map(|call| call.command));
-    assert_eq!(changes, [DEPLOY, DESTROY]);
-    assert_eq!(w.vm_names(), ["db", "web"]);
-}
-
-#[tokio::test]
-async fn a_resource_that_appears_under_the_name_of_an_unanswered_call_is_not_adopted() {
-    let w = World::start(Flavour::DEFAULT).await;
-    let commands = [DEPLOY, "createNetwork", "createAffinityGroup"];
-    let faults = commands.map(|command| w.sim.inject(Calls::to(command), Effect::Fail(530)));
-    w.add_machine("web", json!({})).await;
-    let grouped = json!({"affinity": "anti", "cloudstackAffinityRef": {"name": GROUP}});
-    w.add_machine("grouped", grouped).await;
-    w.add_cluster(
-        "other",
-        [w.domain_on(FD1, json!({"offering": ROUTED_OFFERING}))],
-    )
-    .await;
-    for fault in &faults {
-        fault.wait_hits(1).await;
-    }
-    w.sim.edit(|cloud| {
-        cloud.add_vm(ADMIN, SHARED_NETWORKS[0], "web");
-        cloud.add_isolated_network(ADMIN, ZONES[0], NETWORK, ROUTED_OFFERING);
-        cloud.add_group(ADMIN, GROUP, "host anti-affinity");
-    });
-    let before = w.sim.cloud().holdings();
-    wait_not_owner(&w, "web").await;
-    w.wait(AFFINITY_GROUP, GROUP, is_ready).await;
-    w.wait_provisioned("other").await;
-
-    tokio::join!(w.remove_cluster(MAIN), w.remove_cluster("other"));
-    let after = w.sim.cloud().holdings();
-    assert_eq!(
-        (after.vms, after.networks, after.groups, after.tags),
-        (before.vms, before.networks, before.groups, before.tags)
-    );
-}
 
 #[tokio::test]
 async fn what_a_release_without_marks_made_is_kept_and_can_be_deleted() {

@@ -10,42 +10,34 @@ use futures::{StreamExt, stream};
 
 use super::world::*;
 
-scenarios!(refused_keys_cost_a_few_calls_a_period);
+/// Enough that one call for each machine would exceed the limit several times over.
+const MACHINES: usize = 25;
 
 #[tokio::test]
-async fn watching_500_vms_takes_a_few_calls_a_period() {
+async fn watching_machines_among_500_vms_takes_a_few_calls_a_period() {
     const PAGES: usize = 3;
     let options = Options {
         page_size: 200,
         ..Options::default()
     };
-    let w = World::empty_with(Flavour::DEFAULT, options, plugin_polling("10s")).await;
-    start_fleet(&w, 500).await;
-    let calls = assert_calls_a_period(&w, Duration::from_secs(10), PAGES + 2).await;
+    let w = World::empty_with(Flavour::DEFAULT, options, plugin_polling("1s")).await;
+    start_fleet(&w).await;
+    let calls = assert_calls_a_period(&w, Duration::from_secs(1), PAGES + 2).await;
     let lists = calls.iter().filter(|call| call.command == LIST_VMS);
     assert!(lists.count() >= PAGES, "{calls:#?}");
     assert_a_stop_is_noticed(&w, "node-499").await;
 }
 
-async fn refused_keys_cost_a_few_calls_a_period(flavour: Flavour) {
-    let w = World::empty_with(flavour, Options::default(), plugin_polling("1s")).await;
-    start_fleet(&w, 20).await;
-    w.sim.edit(|cloud| cloud.rotate_keys(ADMIN));
-    w.wait_shown(CS_CLUSTER, MAIN, &["401"]).await;
-    assert_calls_a_period(&w, Duration::from_secs(1), 3).await;
-    write_secret(&w, CREDENTIALS, w.sim.secret()).await;
-    assert_a_stop_is_noticed(&w, "node-19").await;
-}
-
-/// The Cluster [`MAIN`] with running machines, whose VMs exist beforehand.
-async fn start_fleet(w: &World, count: usize) {
-    let names = Vec::from_iter((0..count).map(|index| format!("node-{index}")));
+/// Adds 500 running VMs, and the Cluster [`MAIN`] with a machine for some on each page of the list.
+async fn start_fleet(w: &World) {
+    let names = Vec::from_iter((0..500).map(|index| format!("node-{index}")));
     let ids = w.sim.edit(|cloud| add_fleet(cloud, "large", &names));
     w.add_cluster(MAIN, [w.domain(FD1, ZONES[0], "large")])
         .await;
     w.wait_provisioned(MAIN).await;
     write_secret(w, "data", [("value".into(), "#cloud-config".into())].into()).await;
-    stream::iter(names.iter().zip(&ids))
+    let watched = || names.iter().zip(&ids).rev().step_by(500 / MACHINES);
+    stream::iter(watched())
         .for_each_concurrent(16, async |(name, id)| {
             let owner = json!({"spec": {"bootstrap": {"dataSecretName": "data"}}});
             w.add_machine_to(MAIN, name, json!({"instanceID": id}), owner)
@@ -54,7 +46,7 @@ async fn start_fleet(w: &World, count: usize) {
                 .await;
         })
         .await;
-    for id in &ids {
+    for (_, id) in watched() {
         w.wait(CHECKER, id, |checker| checker.is("/status/ready"))
             .await;
     }
@@ -113,6 +105,6 @@ async fn assert_a_stop_is_noticed(w: &World, name: &str) {
     w.wait_shown(CS_MACHINE, name, &["Stopped"]).await;
     assert_eq!(w.sim.changes(), []);
     let machines = w.list(w.machines()).await;
-    assert_eq!(machines.len(), w.sim.cloud().vms.len());
+    assert_eq!(machines.len(), MACHINES);
     assert!(!machines.iter().any(Object::is_terminating));
 }

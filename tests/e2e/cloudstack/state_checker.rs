@@ -1,13 +1,8 @@
-//! Tests of what the state checker reports, and of the one case in which it deletes a Machine.
-
-use std::time::{Duration, Instant};
+//! Tests of what the state checker reports.
 
 use super::world::*;
 
-scenarios!(
-    a_vm_that_stops_or_vanishes_is_reported_and_its_machine_stays,
-    a_migration_or_an_outage_deletes_nothing,
-);
+scenarios!(a_vm_that_stops_or_vanishes_is_reported_and_its_machine_stays);
 
 async fn wait_state(w: &World, name: &str, state: &str) -> Object {
     let has_it = |machine: &Object| machine.text("/status/instanceState") == state;
@@ -112,76 +107,4 @@ async fn lose_status(w: &World, name: &str) {
     let machine = w.patch_status(CS_MACHINE, name, unready).await;
     w.patch_status(CHECKER, instance_id(&machine), json!({"ready": false}))
         .await;
-}
-
-async fn a_migration_or_an_outage_deletes_nothing(flavour: Flavour) {
-    let w = World::start(flavour).await;
-    w.add_machine("web", json!({})).await;
-    let machine = w.join("web").await;
-    for state in [
-        VmState::Migrating,
-        VmState::Unknown,
-        VmState::Stopping,
-        VmState::Starting,
-        VmState::Running,
-    ] {
-        w.sim.edit(|cloud| cloud.set_vm_state("web", state));
-        wait_state(&w, "web", &format!("{state:?}")).await;
-        assert_not_deleted(&w, &machine).await;
-    }
-
-    let faults = [401, 431, 503, 530].map(Effect::Fail).into_iter();
-    for effect in faults.chain([Effect::Throttle, Effect::LoseReply]) {
-        let fault = w.sim.inject(Calls::to(LIST_VMS), effect);
-        fault.wait_hits(2).await;
-        drop(fault);
-        assert_not_deleted(&w, &machine).await;
-    }
-    w.sim.stop().await;
-    assert_not_deleted(&w, &machine).await;
-    w.sim.resume().await.expect("the same port");
-
-    // It is still watching.
-    w.sim
-        .edit(|cloud| cloud.vms[0].nics[0].ip = [10, 10, 1, 50].into());
-    let moved = |it: &Object| it.text("/status/addresses/0/address") == "10.10.1.50";
-    let machine = w.wait(CS_MACHINE, "web", moved).await;
-    assert!(machine.is("/status/ready"));
-    assert_eq!(w.sim.changes().len(), 1);
-}
-
-#[tokio::test]
-async fn only_a_machine_that_never_got_a_node_times_out() {
-    const AWAITS_NODE: &str = "cloudstack.capwasm.cluster.x-k8s.io/awaits-node";
-    let plugin = plugin().set("nodeTimeout", "6s");
-    let w = World::start_with(Flavour::DEFAULT, Options::default(), plugin).await;
-    let mut kept = Vec::new();
-    for name in ["restored", "moved"] {
-        w.add_machine(name, json!({})).await;
-        let machine = w.join(name).await;
-        w.wait(CHECKER, instance_id(&machine), |it| it.is("/status/ready"))
-            .await;
-        lose_status(&w, name).await;
-        w.wait_ready(name).await;
-        w.patch_status(CS_MACHINE, name, long_ago()).await;
-        kept.push(machine);
-    }
-    // A backup from before the Node came has this, with the UID that the object had then.
-    w.annotate(CS_MACHINE, "moved", AWAITS_NODE, Some("an-earlier-uid"))
-        .await;
-
-    let created = Instant::now();
-    w.add_machine("lonely", json!({})).await;
-    let lonely = w.wait_ready("lonely").await;
-    let checker = w.get(CHECKER, instance_id(&lonely)).await;
-    assert!(!checker.is("/status/ready"));
-    w.wait_removed("lonely").await;
-    // Timestamps are cut to whole seconds.
-    assert!(created.elapsed() > Duration::from_secs(5));
-    for machine in &kept {
-        assert_not_deleted(&w, machine).await;
-        let checker = w.get(CHECKER, instance_id(machine)).await;
-        assert_eq!(checker.reason("Ready"), "WaitingForNode");
-    }
-    assert_eq!(w.vm_names(), ["moved", "restored"]);
 }

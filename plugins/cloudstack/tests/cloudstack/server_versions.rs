@@ -1,33 +1,30 @@
 //! Tests of servers with different releases and settings, which also have other users' VMs.
 
-use super::world::*;
+use crate::world::*;
 
-scenarios!(
-    an_old_server_with_small_pages_yields_only_our_vms,
-    a_new_server_that_enforces_post_yields_only_our_vms,
-);
-
-async fn an_old_server_with_small_pages_yields_only_our_vms(flavour: Flavour) {
+#[test]
+fn an_old_server_with_small_pages_yields_only_our_vms() {
     let options = Options {
         release: Release::Old,
         page_size: 2,
         ..Options::default()
     };
-    run_among_similar_names(flavour, options).await;
+    run_among_similar_names(options);
 }
 
-async fn a_new_server_that_enforces_post_yields_only_our_vms(flavour: Flavour) {
+#[test]
+fn a_new_server_that_enforces_post_yields_only_our_vms() {
     let options = Options {
         enforce_post: true,
         page_size: 3,
         ..Options::default()
     };
-    run_among_similar_names(flavour, options).await;
+    run_among_similar_names(options);
 }
 
 /// Runs a cluster in a cloud where each lookup has several pages of similar names before its match.
-async fn run_among_similar_names(flavour: Flavour, options: Options) {
-    let w = World::empty_with(flavour, options, plugin()).await;
+fn run_among_similar_names(options: Options) {
+    let w = World::empty_with(options);
     w.sim.edit(|cloud| {
         let size = cloud.service_offering(SMALL).unwrap().size;
         for (index, suffix) in ["0", "1", "2", "3", "4", ""].iter().enumerate() {
@@ -47,15 +44,14 @@ async fn run_among_similar_names(flavour: Flavour, options: Options) {
     });
     let before = w.sim.cloud().holdings();
     let existing = w.sim.edit(|cloud| cloud.add_vm(ADMIN, "lan", "db-1"));
-    w.add_cluster(MAIN, [w.domain(FD1, ZONES[0], "lan")]).await;
+    w.add_cluster(MAIN, [w.domain(FD1, ZONES[0], "lan")]);
     let spec = json!({"offering": {"name": "node"}, "template": {"name": "image"}});
-    w.add_machine("web-1", spec).await;
-    w.add_machine("db-1", json!({"instanceID": existing})).await;
-    w.add_machine("unmade-1", json!({"offering": {"name": "nod"}}))
-        .await;
+    w.add_machine("web-1", spec);
+    w.add_machine("db-1", json!({"instanceID": existing}));
+    w.add_machine("unmade-1", json!({"offering": {"name": "nod"}}));
 
-    let web = w.join("web-1").await;
-    let db = w.join("db-1").await;
+    let web = w.join("web-1");
+    let db = w.join("db-1");
     assert_eq!(instance_id(&db), existing);
     let vm = w.vm(instance_id(&web));
     let cloud = w.sim.cloud();
@@ -63,16 +59,14 @@ async fn run_among_similar_names(flavour: Flavour, options: Options) {
     assert!(vm.is_on(&cloud.network("lan").unwrap().id));
     assert_eq!(vm.offering, cloud.service_offering("node").unwrap().id);
     assert_eq!(vm.template, cloud.template("image").unwrap().id);
-    w.wait_shown(CS_MACHINE, "unmade-1", &["offering", "nod"])
-        .await;
+    w.wait_outcome(CS_MACHINE, "unmade-1", &["offering", "nod"]);
     assert_eq!(w.sim.changes().len(), 1);
-    w.wait(CHECKER, &vm.id, |checker| checker.is("/status/ready"))
-        .await;
+    w.wait(CHECKER, &vm.id, |checker| checker.is("/status/ready"));
 
     w.sim
         .edit(|cloud| cloud.set_vm_state(&existing, VmState::Stopped));
-    w.wait_shown(CS_MACHINE, "db-1", &["Stopped"]).await;
-    w.remove_cluster(MAIN).await;
+    w.wait_outcome(CS_MACHINE, "db-1", &["Stopped"]);
+    w.remove_cluster(MAIN);
     assert_eq!(w.sim.cloud().holdings(), before);
     let mut refused = w.sim.calls();
     refused.retain(|call| call.outcome != Outcome::Done && call.outcome != Outcome::Pending);
