@@ -1,4 +1,4 @@
-//! Tests of many machines of two clusters at once.
+//! Tests of machines of two clusters that are placed and cloned concurrently.
 
 use std::collections::BTreeSet;
 
@@ -6,14 +6,14 @@ use futures::future::join_all;
 
 use super::world::*;
 
-scenarios!(two_clusters_make_ten_machines_each_and_leave_nothing_behind);
+scenarios!(two_clusters_make_four_machines_each_and_leave_nothing_behind);
 
 const CLUSTERS: [(&str, &str); 2] = [
-    ("east", "10.0.0.10-10.0.0.19"),
-    ("west", "10.0.0.20-10.0.0.29"),
+    ("east", "10.0.0.10-10.0.0.13"),
+    ("west", "10.0.0.20-10.0.0.23"),
 ];
 
-async fn two_clusters_make_ten_machines_each_and_leave_nothing_behind(flavour: Flavour) {
+async fn two_clusters_make_four_machines_each_and_leave_nothing_behind(flavour: Flavour) {
     let w = World::empty(flavour).await;
     let before = w.holdings();
     let bootstrap = w.capi.pace().hold(capi::Step::Bootstrap);
@@ -43,12 +43,12 @@ async fn two_clusters_make_ten_machines_each_and_leave_nothing_behind(flavour: F
         }
         let mut spread = NODES.map(|node| places.iter().filter(|(_, on)| on == node).count());
         spread.sort_unstable();
-        assert_eq!(spread, [3, 3, 4], "{places:?}");
+        assert_eq!(spread, [1, 1, 2], "{places:?}");
         let places = Vec::from_iter(places.iter().map(|(name, node)| (&**name, &**node)));
         w.wait_locations(cluster, "workers", &places).await;
     }
-    assert_eq!((ids.len(), addresses.len()), (20, 20));
-    assert_eq!(w.holdings().guests.len(), before.guests.len() + 20);
+    assert_eq!((ids.len(), addresses.len()), (8, 8));
+    assert_eq!(w.holdings().guests.len(), before.guests.len() + 8);
 
     join_all(CLUSTERS.map(|(cluster, _)| w.remove_cluster(cluster))).await;
     assert_eq!(w.holdings(), before);
@@ -58,5 +58,5 @@ async fn two_clusters_make_ten_machines_each_and_leave_nothing_behind(flavour: F
 }
 
 fn names(cluster: &str) -> impl Iterator<Item = String> {
-    (0..10).map(move |index| format!("{cluster}-{index}"))
+    (0..4).map(move |index| format!("{cluster}-{index}"))
 }

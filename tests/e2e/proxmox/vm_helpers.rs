@@ -39,11 +39,6 @@ impl World {
         self.sim.inject(Calls::to(command).with("vm", name), effect)
     }
 
-    pub fn inject_once(&self, name: &str, command: &str, effect: Effect) -> Fault {
-        let calls = Calls::to(command).with("vm", name).once();
-        self.sim.inject(calls, effect)
-    }
-
     /// Waits until the VM of this name has neither its ISO nor the tag that says so.
     pub async fn wait_ejected(&self, name: &str) {
         eventually(&format!("the ISO of {name} to go"), async || {
@@ -70,12 +65,6 @@ impl World {
             entries.len() == wanted.len() && wanted.iter().all(is_listed)
         })
         .await;
-    }
-
-    /// Waits until a ProxmoxMachine waits for this reason, which must not be a permanent failure.
-    pub async fn wait_blocked(&self, name: &str, reason: &str) {
-        assert_not_failed(&self.wait_shown(name, reason, &[]).await);
-        assert_eq!(self.changes_to(name), [""; 0]);
     }
 
     /// Checks that the only calls to the simulator have been the clusters' reachability probes.
@@ -135,11 +124,6 @@ pub fn iso_name(id: u32) -> String {
 /// Returns a boot disk of this size, for [`World::machine_spec`].
 pub fn with_disk(gigabytes: u32) -> Value {
     json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": gigabytes}}})
-}
-
-/// Returns a selector for the template with these tags, for [`World::machine_spec`].
-pub fn selecting(tags: &[&str]) -> Value {
-    json!({"sourceNode": null, "templateID": null, "templateSelector": {"matchTags": tags}})
 }
 
 /// Checks that no terminal failure is reported. Cluster API would copy it, and never clear it.

@@ -218,14 +218,6 @@ impl World {
         machine
     }
 
-    /// Waits until a ProxmoxMachine is ready, registers its Node as a kubelet would,
-    /// and waits until the Machine runs and is available. Returns the ProxmoxMachine.
-    pub async fn join(&self, name: &str) -> Object {
-        let machine = self.register_node(name).await;
-        self.mark_available(name).await;
-        machine
-    }
-
     /// Registers a ready machine's Node, which gives the Machine its `nodeRef`.
     pub async fn register_node(&self, name: &str) -> Object {
         let machine = self.wait_ready(name).await;

@@ -1,4 +1,4 @@
-//! What the plugin decides from one look at its objects and at Proxmox, on the SDK's fake host.
+//! Tests of what single passes decide, on the SDK's fake host and a Proxmox with scripted answers.
 
 mod backend;
 mod forgery;

@@ -1,28 +1,26 @@
 //! Tests of an old server, and of one behind a proxy that drops the text of errors.
 
-use super::{vm_helpers::*, world::*};
+use crate::world::*;
 
-scenarios!(an_old_server_works_even_when_errors_lose_their_text);
-
-async fn an_old_server_works_even_when_errors_lose_their_text(flavour: Flavour) {
+#[test]
+fn an_old_server_works_even_when_errors_lose_their_text() {
     let old = Options {
         release: Release::Old,
         ..Options::default()
     };
-    let w = World::start_with(flavour, old, plugin()).await;
+    let w = World::start_with(Version::V1Alpha2, old);
     let before = w.holdings();
-    create_and_delete(&w, "direct").await;
+    create_and_delete(&w, "direct");
     w.sim
         .configure(|options| options.proxy_loses_phrases = true);
-    create_and_delete(&w, "proxied").await;
+    create_and_delete(&w, "proxied");
 
     for name in ["gone", "moved", "erring", "hidden"] {
-        w.add_machine(name, json!({})).await;
+        w.add_machine(name, json!({}));
     }
-    w.add_machine("cut-off", json!({"allowedNodes": [NODES[1]]}))
-        .await;
+    w.add_machine("cut-off", json!({"allowedNodes": [NODES[1]]}));
     for name in ["gone", "moved", "erring", "hidden", "cut-off"] {
-        w.wait_ready(name).await;
+        w.wait_ready(name);
     }
     let gone = w.vm("gone").id;
     let hidden = w.vm("hidden").id;
@@ -33,43 +31,39 @@ async fn an_old_server_works_even_when_errors_lose_their_text(flavour: Flavour) 
         dc.token_mut(TOKEN).hidden.insert(hidden);
         dc.node_mut(NODES[1]).online = false;
     });
-    tokio::join!(
-        w.remove_machine("gone"),
-        w.remove_machine("moved"),
-        assert_not_taken_for_gone(&w, "erring", "500"),
-        assert_not_taken_for_gone(&w, "hidden", "token"),
-        assert_not_taken_for_gone(&w, "cut-off", "595"),
-    );
+
+    w.remove_machine("gone");
+    w.remove_machine("moved");
+    assert_not_taken_for_gone(&w, "erring", "500");
+    assert_not_taken_for_gone(&w, "hidden", "token");
+    assert_not_taken_for_gone(&w, "cut-off", "595");
 
     drop(errors);
     w.sim.edit(|dc| {
         dc.token_mut(TOKEN).hidden.clear();
         dc.node_mut(NODES[1]).online = true;
     });
-    w.remove_cluster(MAIN).await;
+    w.remove_cluster(MAIN);
     assert_eq!(w.holdings(), before);
 }
 
-async fn create_and_delete(w: &World, name: &str) {
+fn create_and_delete(w: &World, name: &str) {
     let spec = json!({"allowedNodes": [NODES[1]], "memoryMiB": 4096});
     let spec = merged(merged(selecting(&TEMPLATE_TAGS), spec), with_disk(20));
-    w.add_machine(name, spec).await;
-    w.join(name).await;
-    w.wait_ejected(name).await;
+    w.add_machine(name, spec);
+    w.join(name);
+    w.wait_ejected(name);
     let vm = w.vm(name);
     assert_eq!((&*vm.node, vm.memory_mib()), (NODES[1], 4096));
     assert_mentions(&vm.boots[0].config["scsi0"], &["size=20G"]);
-    w.remove_machine(name).await;
+    w.remove_machine(name);
     assert!(!w.has_vm(name));
 }
 
-async fn assert_not_taken_for_gone(w: &World, name: &str, cause: &str) {
-    assert_ne!(
-        w.after_pass(name).await.reason(w.vm_condition()),
-        "NotFound"
-    );
-    w.begin_removal(name).await;
-    let machine = w.after_pass(name).await;
+fn assert_not_taken_for_gone(w: &World, name: &str, cause: &str) {
+    assert_ne!(w.after_pass(name).reason(w.vm_condition()), "NotFound");
+    w.begin_removal(name);
+    let machine = w.after_pass(name);
     assert_mentions(machine.message(w.vm_condition()), &[cause]);
     assert_not_failed(&machine);
 }
