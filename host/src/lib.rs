@@ -32,10 +32,10 @@ pub mod internal {
     pub use crate::debug::record::recording;
     pub use crate::kube::error::CallResult;
     pub use crate::kube::label_selector::LabelSelector;
-    pub use crate::plugin::chunks;
     pub use crate::plugin::compile::compiler::Compiler;
     pub use crate::plugin::error::Reason;
     pub use crate::plugin::manifest::{FileGrants, Manifest};
+    pub use crate::plugin::source::chunks;
     pub use crate::sandbox::Engine;
     pub use crate::sandbox::call::{Call, HostCalls, Reply};
     pub use crate::sandbox::description::Description;

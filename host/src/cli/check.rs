@@ -17,7 +17,7 @@ use crate::author::check::Point;
 use crate::author::check::{self, ControlPlane, Failure, Leftovers, Manifests, Stage, progress};
 use crate::capi::crd;
 use crate::debug::crash_injector::Moment;
-use crate::plugin::loader::Loader;
+use crate::plugin::load::Loader;
 use crate::sandbox::grants::origin::OriginPattern;
 use crate::util::units::{Period, Positive};
 
@@ -143,9 +143,9 @@ impl Check {
         let (plugin, plane) = tokio::try_join!(self.plugin.open(), ControlPlane::start())?;
         let definitions =
             Vec::from_iter(plugin.description.kinds.iter().flat_map(crd::definitions));
-        let candidate = plugin.into_candidate(self.allow_http);
+        let plugin = plugin.into_standalone(self.allow_http);
         let options = (self.inventory, self.timeout.0.0);
-        check::Check::prepare(plane, (candidate, &loader), definitions, manifests, options).await
+        check::Check::prepare(plane, (plugin, &loader), definitions, manifests, options).await
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::Args;
 
-use super::plugin_file::read_component;
+use crate::plugin::compile::component;
 
 #[derive(Args)]
 pub struct Component {
@@ -19,7 +19,7 @@ pub struct Component {
 
 impl Component {
     pub fn execute(self) -> anyhow::Result<()> {
-        std::fs::write(&self.output, read_component(&self.file)?)
+        std::fs::write(&self.output, component::read(&self.file)?)
             .with_context(|| format!("cannot write {}", self.output.display()))
     }
 }

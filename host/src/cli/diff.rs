@@ -8,7 +8,7 @@ use clap::Args;
 use super::cluster_access::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, change, counted};
-use super::plugin_file::{Loading, read_component};
+use super::plugin_file::Loading;
 use crate::debug::dry_run::report::{ObjectReport, Report};
 use crate::debug::dry_run::request_pattern::RequestPattern;
 use crate::debug::dry_run::run::DryRun;
@@ -17,8 +17,8 @@ use crate::kube::fence::Fence;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
 use crate::kube::shard::Shard;
 use crate::kube::side::Side;
-use crate::plugin::candidate::Candidate;
-use crate::plugin::loader::Loader;
+use crate::plugin::compile::component;
+use crate::plugin::load::{Loader, StandalonePlugin};
 use crate::reconcile::shared::Shared;
 use crate::sandbox::grants::origin::OriginPattern;
 
@@ -74,15 +74,17 @@ impl Diff {
     pub async fn execute(self) -> anyhow::Result<Finding> {
         let loader = Loader::standalone(self.loading.cache_dir.compiler()?);
         let file = Path::new(&self.plugin);
-        let candidate = match (file.is_file() || !is_dns_label(&self.plugin), self.name) {
-            (true, None) => (self.loading.open(file).await?).into_candidate(self.allow_http),
+        let standalone = match (file.is_file() || !is_dns_label(&self.plugin), self.name) {
+            (true, None) => (self.loading.open(file).await?).into_standalone(self.allow_http),
             // The file is not opened here, since it may need that plugin's settings to describe itself.
-            (true, Some(name)) => Candidate {
-                component: Some(read_component(file)?),
+            (true, Some(name)) => StandalonePlugin {
+                component: Some(component::read(file)?),
                 is_installed: true,
-                ..Candidate::new(name, self.loading.settings, self.allow_http)
+                ..StandalonePlugin::new(name, self.loading.settings, self.allow_http)
             },
-            (false, None) => Candidate::new(self.plugin, self.loading.settings, self.allow_http),
+            (false, None) => {
+                StandalonePlugin::new(self.plugin, self.loading.settings, self.allow_http)
+            }
             (false, Some(_)) => bail!(
                 "--name goes with a file, and there is no file {}",
                 self.plugin
@@ -93,8 +95,8 @@ impl Diff {
         let api = Api::management(self.cluster.config().await?, Fence::closed())?;
         let shard = Shard::new(self.shard_namespace, self.watch_filter);
         let shared = Shared::standalone(api, shard, self.plugin_namespace.into());
-        let plugin = candidate.name.clone();
-        let assignments = candidate.load(&shared, &loader).await?;
+        let plugin = standalone.name.clone();
+        let assignments = standalone.load(&shared, &loader).await?;
         let dry_run = DryRun {
             shared: &shared,
             allowed: self.send.into(),

@@ -5,21 +5,16 @@ use clap::Args;
 
 use super::grant_warnings::warnings;
 use super::plugin_file::PluginFile;
-use super::push::read_ca;
 use super::{dns_label, print};
 use crate::capi::crd;
 use crate::kube::label_selector::LabelSelector;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
-use crate::plugin::bundle::{self, Bundle};
-use crate::plugin::chunks;
-use crate::plugin::manifest::{Manifest, Setting};
-use crate::plugin::oci::reference::Pinned;
-use crate::plugin::rollback_settings::Rollback;
-use crate::plugin::source::{OciSource, Source};
+use crate::plugin::manifest::{Manifest, Setting, Source};
+use crate::plugin::oci::{OciSource, Pinned, read_ca};
+use crate::plugin::source::bundle::{self, Bundle};
+use crate::plugin::source::chunks;
 use crate::sandbox::grants::Grants;
 use crate::sandbox::grants::origin::OriginPattern;
-use crate::sandbox::limits::LimitOverrides;
-use crate::util::format_version::Format;
 use crate::util::units::Positive;
 use crate::util::yaml;
 
@@ -96,14 +91,10 @@ impl Pack {
             }
         };
         let manifest = Manifest {
-            format: Format,
-            digest: plugin.digest,
             source,
             settings: Setting::texts(plugin.settings),
             grants,
-            limits: LimitOverrides::default(),
-            rivals: None,
-            rollback: Rollback::default(),
+            ..Manifest::new(plugin.digest)
         };
         let name = self.name.unwrap_or(plugin.description.name);
         check_plugin_name(&name)

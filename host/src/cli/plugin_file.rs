@@ -1,15 +1,14 @@
 //! The arguments and the loading that all commands share which take a plugin's file.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::Args;
 
 use super::CacheDir;
-use crate::plugin::candidate::Candidate;
 use crate::plugin::compile::component;
+use crate::plugin::load::StandalonePlugin;
 use crate::sandbox::description::Description;
 use crate::sandbox::grants::origin::OriginPattern;
 use crate::util::digest::Digest;
@@ -42,10 +41,10 @@ pub struct Opened {
 }
 
 impl Opened {
-    pub fn into_candidate(self, origins: Vec<OriginPattern>) -> Candidate {
-        Candidate {
+    pub fn into_standalone(self, origins: Vec<OriginPattern>) -> StandalonePlugin {
+        StandalonePlugin {
             component: Some(self.component),
-            ..Candidate::new(self.description.name, self.settings, origins)
+            ..StandalonePlugin::new(self.description.name, self.settings, origins)
         }
     }
 }
@@ -59,7 +58,7 @@ impl PluginFile {
 impl Loading {
     /// Loads a file as the host would, so that it fails here rather than there.
     pub async fn open(self, file: &Path) -> anyhow::Result<Opened> {
-        let component = read_component(file)?;
+        let component = component::read(file)?;
         let digest = Digest::of(&component);
         let settings = BTreeMap::from_iter(self.settings);
         let json = serde_json::to_string(&settings)?;
@@ -77,11 +76,6 @@ impl Loading {
             description,
         })
     }
-}
-
-pub fn read_component(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let read = || component::from_file(component::MAX_SIZE.read_past(File::open(path)?)?);
-    read().with_context(|| path.display().to_string())
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

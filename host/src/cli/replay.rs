@@ -12,9 +12,9 @@ use serde_json::Value;
 
 use super::CacheDir;
 use super::findings::{Finding, Output, change, counted};
-use super::plugin_file::read_component;
 use crate::debug::record::recording::Recording;
 use crate::debug::record::replay_report::{ReplayedPass, replay};
+use crate::plugin::compile::component;
 use crate::util::digest::Digest;
 use crate::util::units::Size;
 use crate::util::yaml;
@@ -66,7 +66,7 @@ impl Replay {
         let compiler = self.cache_dir.compiler()?;
         let mut given = None;
         if let Some(file) = &self.plugin {
-            let component = read_component(file)?;
+            let component = component::read(file)?;
             let digest = Digest::of(&component);
             given = Some((compiler.load(&component, &digest).await?, digest));
         }

@@ -34,10 +34,9 @@ use crate::kube::events::EventRecorder;
 use crate::kube::fence::Fence;
 use crate::kube::selection::Key;
 use crate::kube::shard::Shard;
-use crate::plugin::compile::compiler::{CONCURRENT_LOADS, Compiler};
-use crate::plugin::loader::Loader;
-use crate::plugin::registry::Registry;
-use crate::plugin::standby::Standby;
+use crate::plugin::compile::compiler::{Compiler, MAX_CONCURRENT_DESCRIBES};
+use crate::plugin::load::Loader;
+use crate::plugin::registry::{Registry, Standby};
 use crate::reconcile::capacity::Capacity;
 use crate::reconcile::queue::Queue;
 use crate::reconcile::shared::{Clusters, Shared};
@@ -96,18 +95,15 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         .serve(Arc::clone(&health), reviewer)
         .await?;
     let capacity = Capacity::of_host(options.slots.into(), options.memory_budget);
-    let engine = Engine::pooled((capacity.most_passes() + CONCURRENT_LOADS).try_into()?);
+    let engine = Engine::pooled((capacity.most_passes() + MAX_CONCURRENT_DESCRIBES).try_into()?);
     let engine = engine.context("cannot set aside address space for --slots")?;
     let fence = match options.election {
         Some(_) => Fence::closed(),
         None => Fence::open(),
     };
+    let compiler = Compiler::new(engine, &options.cache_dir)?;
     let host = Host {
-        loader: Arc::new(Loader {
-            compiler: Compiler::new(engine, &options.cache_dir)?,
-            capacity,
-            http_fence: fence.clone(),
-        }),
+        loader: Arc::new(Loader::new(compiler, capacity, fence.clone())),
         options: &options,
         passes,
         health,

@@ -1,9 +1,9 @@
 //! Why a revision of a plugin does not run.
 
 use crate::capi::outcome::Cause;
-use crate::kube::error::CallError;
+use crate::kube::error::{CallError, Code};
 
-/// Why a revision does not run; the reasons of a `WasmPlugin`'s `Ready` condition.
+/// The reasons of a `WasmPlugin`'s `Ready` and `Canary` conditions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     WaitingForChunks,
@@ -41,20 +41,13 @@ pub struct LoadError {
     pub retry: Retry,
 }
 
-/// When to look again, besides on a change in what the host watches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// When to try again, if nothing that the host watches has changed by then.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
     Never,
-    /// The cause may pass, but trying is costly.
+    /// The cause may go away, but each try is costly.
     Seldom,
     Soon,
-}
-
-impl LoadError {
-    /// Whether it can end without a change in what the host watches.
-    pub fn is_transient(&self) -> bool {
-        self.retry != Retry::Never
-    }
 }
 
 impl Reason {
@@ -74,7 +67,12 @@ impl Reason {
 }
 
 impl LoadError {
-    /// For a failure that a busy machine or a registry can cause as well as a bad plugin.
+    /// Whether the cause can go away without a change in anything that the host watches.
+    pub fn is_transient(&self) -> bool {
+        self.retry != Retry::Never
+    }
+
+    /// Marks a failure that a busy machine or a registry can cause as well as a bad plugin.
     #[must_use]
     pub fn retry_seldom(self) -> Self {
         Self {
@@ -93,9 +91,14 @@ impl LoadError {
     }
 }
 
+impl From<tokio::task::JoinError> for LoadError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Reason::Unavailable.because(error.to_string())
+    }
+}
+
 impl From<CallError> for LoadError {
     fn from(error: CallError) -> Self {
-        use crate::kube::error::Code;
         let reason = match error.code {
             Code::MissingRbac => Reason::MissingRbac,
             Code::UnknownKind => Reason::MissingCrd,

@@ -1,38 +1,19 @@
-//! Brings plugins from their ConfigMaps or registries to running revisions, and reports their status.
+//! Brings plugins from their ConfigMaps or OCI registries to running revisions, and reports their
+//! status.
+//!
+//! `registry` is the controller. It observes a plugin, asks `rollout` what to do, and does that
+//! with the help of the other modules.
 
-pub mod access;
-pub mod active_kinds;
-pub mod audience;
-pub mod binding;
-pub mod bundle;
-pub mod canary;
-pub mod candidate;
-pub mod ceilings;
-pub mod chunks;
-pub mod claims;
+mod checks;
 pub mod compile;
-pub mod earlier;
 pub mod error;
-pub mod history;
-pub mod in_force;
-pub mod informer;
-pub mod last_good;
-pub mod loader;
+pub mod load;
 pub mod manifest;
-pub mod metrics;
-pub mod notice;
 pub mod oci;
-pub mod rbac;
 pub mod registry;
-pub mod rivals;
-pub mod rollback_settings;
-pub mod rollout;
+mod revision;
+mod rivals;
+mod rollout;
 pub mod source;
-pub mod standby;
-pub mod state;
-pub mod status;
-pub mod store;
-pub mod stored;
-pub mod stray_sites;
-pub mod track;
-pub mod wasm_plugin;
+mod status;
+mod store;

@@ -1,7 +1,9 @@
-//! The plugin namespace, as one pass of the registry reads and writes it.
+//! The plugin namespace, as one reconcile of a plugin reads and writes it.
 
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::kube::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
@@ -9,27 +11,19 @@ use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
 use crate::kube::field_path::Projection;
 use crate::kube::metadata::label;
-use crate::kube::names::{
-    CANARY_LABEL, PLUGIN_LABEL, SHARD_LABEL, before_kustomize, canary_name, site_name,
-};
+use crate::kube::names::SHARD_LABEL;
 use crate::kube::selection::{Key, Predicate, Selection};
 use crate::kube::shard::Shard;
 use crate::reconcile::shared::Shared;
 use crate::util::merge_patch;
 
+/// Whatever is read through this store has the plugin reconciled again when it changes.
 pub struct PluginStore<'a> {
     pub cache: &'a Arc<Cache>,
     pub shard: &'a Shard,
     pub tracker: &'a mut Tracker,
-    /// The plugin's own ConfigMap.
+    /// The key of the plugin's own ConfigMap.
     pub plugin: &'a Key,
-}
-
-/// The ConfigMaps in which people say what they want of a plugin.
-pub struct Files {
-    pub head: Value,
-    pub site: Option<Value>,
-    pub canary: Option<Value>,
 }
 
 impl<'a> PluginStore<'a> {
@@ -40,30 +34,6 @@ impl<'a> PluginStore<'a> {
             tracker,
             plugin,
         }
-    }
-
-    /// None if there is no such plugin.
-    pub async fn files(&mut self) -> CallResult<Option<Files>> {
-        let name = &self.plugin.name;
-        let head = self.config_map(name).await?;
-        let Some(head) = head.filter(|head| label(head, PLUGIN_LABEL).is_some()) else {
-            return Ok(None);
-        };
-        let site = self.site(&site_name(name)).await?;
-        let canary = self.config_map(&canary_name(name)).await?;
-        let canary = canary.filter(|canary| label(canary, CANARY_LABEL).is_some());
-        Ok(Some(Files { head, site, canary }))
-    }
-
-    /// One that Kustomize has renamed is found too, to be refused and not overlooked.
-    async fn site(&mut self, name: &str) -> CallResult<Option<Value>> {
-        if let Some(site) = self.config_map(name).await? {
-            return Ok(Some(site));
-        }
-        let (resource, fields) = (Resource::config_maps(), Projection::metadata(&["name"]));
-        let all = self.list(&resource, None, fields).await?;
-        let renamed = (all.iter()).find(|it| before_kustomize(&it.key.name) == Some(name));
-        Ok(renamed.map(|it| it.value()))
     }
 
     /// Whether the host's own object was made by this shard.
@@ -77,16 +47,38 @@ impl<'a> PluginStore<'a> {
             .await
     }
 
-    pub async fn config_map(&mut self, name: &str) -> CallResult<Option<Value>> {
-        self.get(&Resource::config_maps(), name).await
+    pub async fn get_as<K: DeserializeOwned>(
+        &mut self,
+        resource: &Resource,
+        name: &str,
+    ) -> CallResult<Option<K>> {
+        let key = self.plugin.sibling(name);
+        let found = self.tracker.get(
+            self.cache,
+            resource,
+            &key,
+            Projection::default(),
+            Freshness::Cached,
+        );
+        found.await?.map(|object| object.parse_as()).transpose()
+    }
+
+    pub async fn config_map(&mut self, name: &str) -> CallResult<Option<ConfigMap>> {
+        self.get_as(&Resource::config_maps(), name).await
     }
 
     /// A ConfigMap without its content, which need not be fetched to see that it changed.
     pub async fn config_map_metadata(&mut self, name: &str) -> CallResult<Option<Arc<Object>>> {
-        let (resource, key) = (Resource::config_maps(), self.plugin.sibling(name));
+        let key = self.plugin.sibling(name);
         let fields = Projection::metadata(&["resourceVersion"]);
         self.tracker
-            .get(self.cache, &resource, &key, fields, Freshness::Cached)
+            .get(
+                self.cache,
+                &Resource::config_maps(),
+                &key,
+                fields,
+                Freshness::Cached,
+            )
             .await
     }
 
@@ -107,7 +99,7 @@ impl<'a> PluginStore<'a> {
             .await
     }
 
-    /// Marks the object as this shard's.
+    /// Creates the object with this shard's label.
     pub async fn create(&mut self, resource: &Resource, mut object: Value) -> CallResult<()> {
         if let Some(id) = self.shard.id() {
             object["metadata"]["labels"][SHARD_LABEL] = id.into();
@@ -136,24 +128,16 @@ impl<'a> PluginStore<'a> {
             subresource: subresource.map(Into::into),
             version: None,
         };
-        self.write(
-            resource,
-            from["metadata"]["name"].as_str().unwrap_or_default(),
-            operation,
-        )
-        .await
+        let name = from["metadata"]["name"].as_str().unwrap_or_default();
+        self.write(resource, name, operation).await
     }
 
     pub async fn delete(&mut self, resource: &Resource, name: &str) -> CallResult<()> {
-        self.write(
-            resource,
-            name,
-            Operation::Delete {
-                uid: None,
-                version: None,
-            },
-        )
-        .await
+        let operation = Operation::Delete {
+            uid: None,
+            version: None,
+        };
+        self.write(resource, name, operation).await
     }
 
     async fn write(
@@ -162,17 +146,11 @@ impl<'a> PluginStore<'a> {
         name: &str,
         operation: Operation,
     ) -> CallResult<()> {
-        let (resource, key) = (Arc::new(resource.clone()), self.plugin.sibling(name));
-        self.tracker
-            .write(
-                self.cache,
-                Write {
-                    resource,
-                    key,
-                    operation,
-                },
-            )
-            .await
-            .map(drop)
+        let write = Write {
+            resource: Arc::new(resource.clone()),
+            key: self.plugin.sibling(name),
+            operation,
+        };
+        self.tracker.write(self.cache, write).await.map(drop)
     }
 }

@@ -1,4 +1,4 @@
-//! A second revision for some Clusters.
+//! A canary revision serves the Clusters that its selector matches.
 
 use capwasm_testbed::registry::{Registry, Setup};
 
@@ -6,7 +6,7 @@ use super::{version, version_with, wait_served};
 use crate::host::{relatives::member_of, world::*};
 
 /// The Probes `early` and `late` are in Clusters of those names, and `loose` is in none.
-async fn fleet() -> World {
+async fn three_probes() -> World {
     let w = World::start(version("1").await).await;
     for name in ["early", "late", "loose"] {
         let mut probe = json!({"spec": {"steps": ["settings"]}});
@@ -51,8 +51,9 @@ async fn wait_versions(w: &World, versions: [&str; 3]) {
 }
 
 #[tokio::test]
-async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
-    let (mut w, next) = (fleet().await, version("2").await);
+async fn a_canary_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
+    let mut w = three_probes().await;
+    let next = version("2").await;
     add_canary(&w, next.clone(), "wave notin (late)").await;
     let status = wait_canary(&w, "Running", &["wave notin (late)"]).await;
     assert_eq!(
@@ -66,10 +67,8 @@ async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
     wait_versions(&w, ["2", "1", "1"]).await;
 
     w.host.kill();
-    let (before, canary) = (
-        w.passes(PROBE, "early"),
-        status.text("/status/canary/revision"),
-    );
+    let before = w.passes(PROBE, "early");
+    let canary = status.text("/status/canary/revision");
     w.host.restart();
     w.host.run_pass(PROBE, "early").await;
     let since = w.host.passes_of(PROBE, "early").split_off(before);
@@ -101,10 +100,10 @@ async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
     wait_served(&w, "late", "2").await;
     w.system().delete(CONFIG_MAP, "probe-canary").await;
     wait_served(&w, "late", "1").await;
-    let is_plain = |plugin: &Object| {
+    let has_no_canary = |plugin: &Object| {
         plugin["status"]["canary"].is_null() && plugin.condition("Canary").is_null()
     };
-    w.bed.wait_plugin("probe", is_plain).await;
+    w.bed.wait_plugin("probe", has_no_canary).await;
 
     add_canary(&w, next.clone(), "wave=early").await;
     wait_served(&w, "early", "2").await;
@@ -116,21 +115,8 @@ async fn it_follows_its_selector_and_the_labels_and_is_dropped_or_promoted() {
 }
 
 #[tokio::test]
-async fn one_that_differs_only_in_a_grant_runs_until_the_plugin_has_that_too() {
-    let w = fleet().await;
-    let (same, [a, b]) = (
-        version("1").await,
-        ["https://a.example", "https://b.example"],
-    );
-    add_canary(&w, same.clone().allow_http(a).allow_http(b), "wave=early").await;
-    wait_canary(&w, "Running", &["wave=early"]).await;
-    w.add_plugin(&same.allow_http(b).allow_http(a)).await;
-    wait_canary(&w, "Promoted", &[]).await;
-}
-
-#[tokio::test]
-async fn on_a_new_host_its_clusters_wait_for_its_pull_and_return_only_if_that_fails() {
-    let (mut w, mut registry) = tokio::join!(fleet(), Registry::start(Setup::Open));
+async fn on_a_new_host_a_canarys_clusters_wait_for_its_pull_and_return_only_if_that_fails() {
+    let (mut w, mut registry) = tokio::join!(three_probes(), Registry::start(Setup::Open));
     let next = version("2").await;
     let source = format!("--oci={}", registry.push(&next, "probe").await);
     let next = next.pack_option(&source).pack_option(&registry.flag());
@@ -161,8 +147,8 @@ async fn on_a_new_host_its_clusters_wait_for_its_pull_and_return_only_if_that_fa
 }
 
 #[tokio::test]
-async fn one_that_keeps_trapping_or_cannot_share_subjects_gives_way() {
-    let mut w = fleet().await;
+async fn a_canary_that_keeps_trapping_or_cannot_share_subjects_serves_nothing() {
+    let mut w = three_probes().await;
     add_canary(
         &w,
         version_with("bad", json!({"panic": "a bad build"})).await,
@@ -183,8 +169,8 @@ async fn one_that_keeps_trapping_or_cannot_share_subjects_gives_way() {
             .all(|pass| pass.field("outcome") == Some("done"))
     );
 
-    let clinging = probe_with(json!({"kind": "Probe", "finalizer": FINALIZER}));
-    add_canary(&w, clinging, "wave=early").await;
+    let with_finalizer = probe_with(json!({"kind": "Probe", "finalizer": FINALIZER}));
+    add_canary(&w, with_finalizer, "wave=early").await;
     wait_canary(
         &w,
         "CanaryMismatch",
@@ -196,8 +182,8 @@ async fn one_that_keeps_trapping_or_cannot_share_subjects_gives_way() {
 }
 
 #[tokio::test]
-async fn its_passes_do_not_wait_for_the_slots_of_the_plugins_own_revision() {
-    let w = fleet().await;
+async fn a_canarys_passes_do_not_wait_for_the_slots_of_the_plugins_own_revision() {
+    let w = three_probes().await;
     w.edit_manifest("probe", |manifest| {
         manifest["limits"]["slots"] = json!(1);
         manifest["settings"]["version"] = json!("narrow");
@@ -211,6 +197,6 @@ async fn its_passes_do_not_wait_for_the_slots_of_the_plugins_own_revision() {
             .await;
         w.web.wait_visits("/hold/", under_way).await;
     }
-    // Had its request timed out, the slot would have come free.
+    // The first pass is still held. If its request had timed out, its slot would have been free.
     assert!(w.get(PROBE, "late").await.holds("Ready"));
 }

@@ -1,4 +1,4 @@
-//! What the status says while a component is being compiled.
+//! What the status and `/readyz` say while a component is being compiled.
 
 use crate::host::{guest, world::*};
 
@@ -8,11 +8,13 @@ fn tiny(version: &str) -> Plugin {
 
 #[tokio::test]
 async fn a_compilation_shows_in_the_status_while_the_running_revision_serves() {
-    let (bed, cache) = (lease(Shape::V1Beta2).await, process::scratch("cache"));
+    let bed = lease(Shape::V1Beta2).await;
+    let cache = process::scratch("cache");
     let proxy = bed.proxy();
     let command = bed.host().via(&proxy).arg("--cache-dir").arg(cache.path());
     let _host = command.start().await;
-    // These compile too quickly to be seen at it, unless the host is kept waiting.
+    // These components compile in moments. Holding the reply keeps the host from writing the next
+    // status.
     let next_status = |effect| proxy.inject(Calls::to(WASM_PLUGIN).verb("patch").times(1), effect);
     let wait_compiling = async |condition: &str| {
         let check = |plugin: &Object| plugin.reason(condition) == "Compiling";
@@ -53,4 +55,21 @@ async fn a_compilation_shows_in_the_status_while_the_running_revision_serves() {
     bed.install(&tiny("4").pack_option("--canary=wave=early"))
         .await;
     assert!(wait_compiling("Canary").await.holds("Ready"));
+}
+
+#[tokio::test]
+async fn a_new_host_is_not_ready_until_its_compilations_have_ended() {
+    let bed = lease(Shape::V1Beta2).await;
+    let cache = process::scratch("cache");
+    bed.install(&tiny("1")).await;
+    let command = bed.host().arg("--health-addr=127.0.0.1:0");
+    let host = command.arg("--cache-dir").arg(cache.path()).start().await;
+    let health = host.endpoint("health").await;
+    health.wait_status("/readyz", None, 200).await;
+    let plugin = bed
+        .api
+        .within(PLUGIN_NAMESPACE)
+        .get(WASM_PLUGIN, "tiny")
+        .await;
+    assert_ne!(plugin.reason("Ready"), "Compiling");
 }

@@ -1,11 +1,11 @@
-//! One leader at a time, however the last one ends.
+//! Only one host leads at a time, however the last leader ends.
 
 use capwasm_testbed::{process::Signal, tools};
 
 use super::{version, wait_logged};
 use crate::host::world::*;
 
-const QUICK: [&str; 4] = [
+const SHORT_LEASE: [&str; 4] = [
     "--leader-elect",
     "--leader-elect-lease-duration=5s",
     "--leader-elect-renew-deadline=4s",
@@ -26,7 +26,7 @@ async fn standby(w: &World, flags: &[&str]) -> Host {
     host
 }
 
-/// Its pass stops at the server, and then goes on to a second request and a write.
+/// Adds a Probe whose pass is held at the web server, and then makes a second request and a write.
 async fn add_stalled_probe(w: &World) {
     let late = call("create", WIDGET, "late", json!({"body": {}}));
     let steps = json!([w.web.tell("/hold/first"), {"http": {"url": w.web.url("/second")}}, late]);
@@ -36,8 +36,9 @@ async fn add_stalled_probe(w: &World) {
 
 #[tokio::test]
 async fn a_standby_compiles_writes_nothing_and_takes_over_from_a_killed_leader() {
-    let mut w = leading(&QUICK).await;
-    let (cache, proxy) = (process::scratch("cache"), w.bed.proxy());
+    let mut w = leading(&SHORT_LEASE).await;
+    let cache = process::scratch("cache");
+    let proxy = w.bed.proxy();
     let writes = ["create", "patch", "delete"]
         .map(|verb| proxy.inject(Calls::all().verb(verb), Effect::Delay(Default::default())));
     let command = w
@@ -46,7 +47,11 @@ async fn a_standby_compiles_writes_nothing_and_takes_over_from_a_killed_leader()
         .via(&proxy)
         .arg("--cache-dir")
         .arg(cache.path());
-    let standby = QUICK.iter().fold(command, HostCommand::arg).start().await;
+    let standby = SHORT_LEASE
+        .iter()
+        .fold(command, HostCommand::arg)
+        .start()
+        .await;
     w.add_plugin(&version("2").await).await;
     eventually("the standby to compile both revisions", async || {
         (tools::count_compiled(cache.path()) == 2)
@@ -66,8 +71,8 @@ async fn a_standby_compiles_writes_nothing_and_takes_over_from_a_killed_leader()
 
 #[tokio::test]
 async fn a_leader_that_is_frozen_past_its_lease_does_nothing_more_and_exits() {
-    let mut w = leading(&QUICK).await;
-    let _standby = standby(&w, &QUICK).await;
+    let mut w = leading(&SHORT_LEASE).await;
+    let _standby = standby(&w, &SHORT_LEASE).await;
     add_stalled_probe(&w).await;
     w.host.signal(Signal::STOP);
     w.web.wait_visits("/hold/", 2).await;
@@ -80,21 +85,21 @@ async fn a_leader_that_is_frozen_past_its_lease_does_nothing_more_and_exits() {
     let sent = w.web.visits("/second").len();
 
     // It wakes in the middle of its pass, and cannot yet learn that the Lease has gone.
-    let blind = w.proxy.inject(Calls::to(LEASE), Effect::HoldRequest);
+    let held = w.proxy.inject(Calls::to(LEASE), Effect::HoldRequest);
     w.host.signal(Signal::CONT);
     w.wait_passes(PROBE, "p", 1).await;
     assert_eq!(w.web.visits("/second").len(), sent);
     assert_eq!(w.find(WIDGET, "late").await, None);
     assert_eq!(report(&w.get(PROBE, "p").await), json!([]));
 
-    drop(blind);
+    drop(held);
     wait_logged(&w.host, "no longer leads").await;
     assert_eq!(w.host.stop().await.code(), Some(1));
 }
 
 #[tokio::test]
 async fn a_leader_that_cannot_renew_pauses_and_goes_on_if_nobody_took_over() {
-    let mut w = leading(&QUICK).await;
+    let mut w = leading(&SHORT_LEASE).await;
     add_stalled_probe(&w).await;
     let outage = w.proxy.inject(Calls::to(LEASE), Effect::LoseReply);
     wait_logged(&w.host, "is_acting=false").await;

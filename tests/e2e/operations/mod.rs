@@ -1,10 +1,10 @@
-//! Several hosts, several revisions, and other controllers of the same kinds.
+//! Operating the host: leader election, shards, rollouts, rivals and site files.
 
 mod canary;
 mod compiling;
+mod deployment;
 mod election;
-mod manifests;
-mod revoking;
+mod grant_removal;
 mod rivals;
 mod rollback;
 mod shards;
@@ -12,13 +12,13 @@ mod site;
 
 use crate::host::world::*;
 
-/// Another component of the probe, which says that it is this version.
+/// Returns a distinct component of the probe, which reports this version.
 async fn version(name: &str) -> Plugin {
     let plugin = widget_probe().revision(name).await.unwrap();
     plugin.set("version", name)
 }
 
-/// The same, with a step that begins every pass.
+/// Returns a [`version`] that runs `step` at the start of every pass.
 async fn version_with(name: &str, step: Value) -> Plugin {
     version(name).await.set("prelude", &step.to_string())
 }

@@ -8,7 +8,7 @@ use crate::host::world::*;
 
 const NAME: &str = "original-leader";
 
-fn successor() -> Plugin {
+fn replacement() -> Plugin {
     let description = json!({"controllers": [{"kind": "Probe"}], "rivals": [NAME]});
     probe(description)
         .set("version", "1")
@@ -44,12 +44,10 @@ async fn renew(api: &Api, ago: i64, duration: u32) {
 }
 
 #[tokio::test]
-async fn a_plugin_waits_from_its_start_until_the_rival_has_truly_stopped_renewing() {
+async fn a_plugin_waits_from_its_start_until_the_rival_has_stopped_renewing() {
     let bed = lease(Shape::V1Beta2).await;
-    let (theirs, proxy) = (
-        provider_namespace(&bed.api, "original-system").await,
-        bed.proxy(),
-    );
+    let theirs = provider_namespace(&bed.api, "original-system").await;
+    let proxy = bed.proxy();
     let former = provider_namespace(&bed.api, "former-system").await;
     renew(&former, 24 * 3600, 3600).await;
     renew(&theirs, 0, 3600).await;
@@ -57,7 +55,7 @@ async fn a_plugin_waits_from_its_start_until_the_rival_has_truly_stopped_renewin
         .api
         .create(PROBE, "p", json!({"spec": {"steps": ["settings"]}}))
         .await;
-    bed.install(&successor()).await;
+    bed.install(&replacement()).await;
     let _host = bed.host().via(&proxy).start().await;
     let idle = bed
         .wait_plugin("probe", |plugin| plugin.reason("Ready") == "RivalActive")
@@ -71,15 +69,15 @@ async fn a_plugin_waits_from_its_start_until_the_rival_has_truly_stopped_renewin
         (false, "RivalActive")
     );
 
-    // The Lease would seem to run out, but the rival renews it before each look.
-    let look = || proxy.inject(Calls::to(LEASE).verb("get").times(1), Effect::HoldRequest);
-    let mut held = look();
+    // The Lease would seem to run out, but the rival renews it before each read.
+    let hold_read = || proxy.inject(Calls::to(LEASE).verb("get").times(1), Effect::HoldRequest);
+    let mut held = hold_read();
     renew(&theirs, 0, 1).await;
     held.wait_hits(1).await;
     let stalled = proxy.inject(Calls::to(LEASE), Effect::HoldEvents);
     for _ in 0..2 {
         renew(&theirs, 0, 1).await;
-        held = look();
+        held = hold_read();
         held.wait_hits(1).await;
         assert_eq!(bed.api.get(PROBE, "p").await, untouched);
     }
@@ -91,8 +89,8 @@ async fn a_plugin_waits_from_its_start_until_the_rival_has_truly_stopped_renewin
 }
 
 #[tokio::test]
-async fn a_rival_that_comes_later_stops_a_pass_under_way_until_it_leaves_or_the_site_disowns_it() {
-    let w = World::start(successor()).await;
+async fn a_rival_that_starts_later_stops_a_pass_under_way_until_it_stops_or_is_no_longer_listed() {
+    let w = World::start(replacement()).await;
     let steps = json!([w.web.tell("/hold/first"), w.web.tell("/second")]);
     w.add_probe("p", steps).await;
     w.web.wait_visits("/hold/", 1).await;
@@ -124,7 +122,7 @@ async fn a_rival_that_comes_later_stops_a_pass_under_way_until_it_leaves_or_the_
 
 #[tokio::test]
 async fn a_lease_counts_only_beside_a_providers_account_or_by_its_full_name_and_while_it_exists() {
-    let w = World::start(successor()).await;
+    let w = World::start(replacement()).await;
     let unlabelled = w.add_namespace("installed-by-helm").await;
     // The namespace of this Lease sorts first, so the status would name it if it counted.
     let reader = w.add_namespace("dashboards").await;
@@ -149,7 +147,7 @@ async fn a_lease_counts_only_beside_a_providers_account_or_by_its_full_name_and_
 }
 
 /// Cuts the watch on the rival's Lease while a pass is under way, and then lets that pass go on.
-async fn blind(w: &World) -> Fault {
+async fn cut_lease_watch(w: &World) -> Fault {
     let steps = json!([w.web.tell("/hold/first"), w.web.tell("/second")]);
     w.add_probe("p", steps).await;
     w.web.wait_visits("/hold/", 1).await;
@@ -164,8 +162,8 @@ async fn blind(w: &World) -> Fault {
 
 #[tokio::test]
 async fn a_plugin_that_cannot_watch_for_its_rival_is_idle_and_says_why_until_it_can() {
-    let w = World::start(successor()).await;
-    let refusal = blind(&w).await;
+    let w = World::start(replacement()).await;
+    let refusal = cut_lease_watch(&w).await;
     w.add_probe("later", json!(["settings"])).await;
     let status = w.wait_unready("probe", "RivalUnknown", &[NAME]).await;
     assert_eq!(
@@ -183,11 +181,11 @@ async fn a_plugin_that_cannot_watch_for_its_rival_is_idle_and_says_why_until_it_
 
 #[tokio::test]
 async fn a_brief_gap_in_the_watch_for_a_rival_fails_no_pass_and_repeats_none() {
-    let w = World::start(successor()).await;
+    let w = World::start(replacement()).await;
     w.add_probe("bystander", json!(["settings"])).await;
     w.wait_passes(PROBE, "bystander", 1).await;
     let status = w.system().get(WASM_PLUGIN, "probe").await;
-    drop(blind(&w).await);
+    drop(cut_lease_watch(&w).await);
     w.wait_passes(PROBE, "p", 1).await;
     assert_eq!(w.web.visits("/second").len(), 1);
     w.ask(json!([])).await;

@@ -7,7 +7,8 @@ use crate::host::world::*;
 async fn shards_have_their_own_lease_status_and_copy_and_do_not_fight() {
     let mut w = World::start(widget_probe()).await;
     w.host.stop().await;
-    let (far, system) = (w.add_namespace("far").await, w.system());
+    let far = w.add_namespace("far").await;
+    let system = w.system();
     let start = async |namespace: &str| {
         let command = w.bed.host().arg("--leader-elect");
         command
@@ -27,14 +28,15 @@ async fn shards_have_their_own_lease_status_and_copy_and_do_not_fight() {
     let digest = w.bed.install(&version("2").await).await;
     let is_current =
         |plugin: &Object| plugin.holds("Ready") && plugin.text("/status/digest") == digest;
-    let statuses = (system.wait_list(WASM_PLUGIN, |all| {
-        all.len() == 2 && all.iter().all(is_current)
-    }))
-    .await;
+    let statuses = system
+        .wait_list(WASM_PLUGIN, |all| {
+            all.len() == 2 && all.iter().all(is_current)
+        })
+        .await;
     assert_eq!(
         statuses[0].name(),
         "probe",
-        "the status of the host of everything is gone"
+        "a shard has replaced the unsharded host's status"
     );
     let mut shards = Vec::from_iter(statuses.iter().map(|plugin| plugin.text("/status/shard")));
     shards.sort();
@@ -53,7 +55,7 @@ async fn shards_have_their_own_lease_status_and_copy_and_do_not_fight() {
                 .all(|pass| pass.field("object") == Some(&own))
         );
     }
-    // Each has another turn, for a change that asks nothing of it.
+    // Each shard reconciles the plugin again, for a change that needs no write.
     system
         .annotate(CONFIG_MAP, "probe", "note", Some("seen"))
         .await;

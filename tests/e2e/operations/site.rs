@@ -1,9 +1,9 @@
-//! What a `WasmPlugin` says of the settings and grants in force, and of files that go unread.
+//! A `WasmPlugin` shows the effective settings and grants, and the site files that are ignored.
 
 use crate::host::world::*;
 
 #[tokio::test]
-async fn the_status_shows_what_is_in_force_without_secrets_and_not_what_failed_to_load() {
+async fn the_status_shows_the_running_revisions_settings_and_grants_without_secrets() {
     let w = World::start(widget_probe()).await;
     w.system()
         .create(SECRET, "keys", secret("from-a-secret"))

@@ -19,8 +19,7 @@ use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
 use crate::kube::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::kube::shard::Shard;
-use crate::plugin::candidate::Candidate;
-use crate::plugin::loader::Loader;
+use crate::plugin::load::{Loader, StandalonePlugin};
 use crate::reconcile::assignment::Assignment;
 use crate::reconcile::held_secrets::HeldSecrets;
 use crate::reconcile::shared::Shared;
@@ -52,7 +51,7 @@ impl Check {
     /// `definitions` are the plugin's CRDs, which those of the manifests replace.
     pub async fn prepare(
         plane: ControlPlane,
-        (candidate, loader): (Candidate, &Loader),
+        (candidate, loader): (StandalonePlugin, &Loader),
         definitions: Vec<Value>,
         mut manifests: Manifests,
         (inventory, patience): (Option<String>, Duration),

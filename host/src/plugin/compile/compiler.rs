@@ -8,6 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::thread::available_parallelism;
 use std::time::{Duration, SystemTime};
 
@@ -16,37 +17,40 @@ use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use wasmtime::component::Component;
 
-use super::memory_limit::Allowance;
+use super::memory_limit::CompilerMemory;
 use crate::plugin::error::{LoadError, Reason};
 use crate::sandbox::description::Description;
 use crate::sandbox::{Engine, Fault, Program, precompile};
 use crate::util::digest::Digest;
+use crate::util::weak_map::WeakMap;
 
 /// The subcommand under which the host's own binary runs [`work`].
 pub const WORKER_COMMAND: &str = "compile-worker";
 
 /// Compiling the largest components takes about 15 seconds.
-const WORKER_TIME: Duration = Duration::from_secs(10 * 60);
-/// Each thread takes memory, so what a component needs would else depend on the node.
-const WORKER_THREADS: usize = 4;
+const COMPILE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// Each thread takes memory, so without a limit the need would depend on the node.
+const MAX_WORKER_THREADS: usize = 4;
 
-/// Two, so that one slow `describe` keeps no other plugin waiting.
-pub const CONCURRENT_LOADS: usize = 2;
-const KEPT_FILES: usize = 64;
+/// There are two, so that one slow `describe` keeps no other plugin waiting.
+pub const MAX_CONCURRENT_DESCRIBES: usize = 2;
+const MAX_CACHED_FILES: usize = 64;
 
 pub struct Compiler {
     engine: Engine,
     directory: PathBuf,
     compiling: Semaphore,
     describing: Semaphore,
+    /// Loads of one component wait for each other, so that it is compiled once.
+    locks_by_digest: WeakMap<Digest, Mutex<()>>,
 }
 
 impl Compiler {
-    /// Whoever can write in `directory` can run code in this process, so it must be
-    /// this user's and writable by no stranger.
+    /// Anyone who can write in `directory` can run code in this process, so it must belong to
+    /// this user, and must not be writable by everyone.
     pub fn new(engine: Engine, directory: &Path) -> anyhow::Result<Self> {
         let directory = directory.join("compiled");
         let prepare = || {
@@ -71,13 +75,14 @@ impl Compiler {
         Ok(Self {
             engine,
             directory,
-            compiling: Semaphore::new(Allowance::here().workers),
-            describing: Semaphore::new(CONCURRENT_LOADS),
+            compiling: Semaphore::new(CompilerMemory::detect().workers),
+            describing: Semaphore::new(MAX_CONCURRENT_DESCRIBES),
+            locks_by_digest: WeakMap::default(),
         })
     }
 
-    /// Whether [`Self::load`] is likely to find its work done.
-    pub fn has(&self, digest: &Digest) -> bool {
+    /// Whether [`Self::load`] is likely to need no compilation.
+    pub fn is_cached(&self, digest: &Digest) -> bool {
         self.path(digest).exists()
     }
 
@@ -90,8 +95,12 @@ impl Compiler {
         self.directory.join(name)
     }
 
-    /// `digest` must be that of `component`.
+    /// Compiles `component` unless it is cached. The caller must have verified `digest`.
     pub async fn load(&self, component: &[u8], digest: &Digest) -> Result<Program, LoadError> {
+        let lock = self
+            .locks_by_digest
+            .get_or_create(digest.clone(), Arc::default);
+        let _guard = lock.lock().await;
         if let Some(cached) = self.cached(digest) {
             return cached;
         }
@@ -100,7 +109,7 @@ impl Compiler {
         self.link(&mapped.map_err(|error| Reason::CompilationFailed.because(one_line(&error)))?)
     }
 
-    /// None if it has to be compiled.
+    /// Returns `None` if the component has to be compiled.
     pub fn cached(&self, digest: &Digest) -> Option<Result<Program, LoadError>> {
         Some(self.link(&self.map(digest).ok()?))
     }
@@ -129,13 +138,13 @@ impl Compiler {
         program: &Program,
         settings: &str,
     ) -> Result<Description, LoadError> {
-        let _turn = self.describing.acquire().await;
+        let _permit = self.describing.acquire().await;
         let failed = |message| Reason::DescribeFailed.because(message);
         match program.describe(settings).await {
             Ok(Ok(json)) => Description::parse(&json)
                 .map_err(|error| failed(format!("its description is invalid: {error}"))),
-            Ok(Err(objection)) => Err(failed(format!(
-                "the plugin refuses its settings: {objection}"
+            Ok(Err(message)) => Err(failed(format!(
+                "the plugin refuses its settings: {message}"
             ))),
             Err(fault @ Fault::Trap(_)) => Err(failed(format!("describe {fault}"))),
             Err(fault) => Err(failed(format!("describe {fault}")).retry_seldom()),
@@ -143,42 +152,48 @@ impl Compiler {
     }
 
     async fn compile(&self, component: &[u8], path: &Path) -> Result<(), LoadError> {
-        let _turn = self.compiling.acquire().await;
+        let _permit = self.compiling.acquire().await;
         let failed = |message: String| Reason::CompilationFailed.because(message);
-        let broken = |error: io::Error| Reason::Unavailable.because(format!("compiling: {error}"));
-        let file = NamedTempFile::new_in(&self.directory).map_err(broken)?;
-        let output = tokio::time::timeout(WORKER_TIME, run_worker(component, file.as_file())).await;
+        let unavailable =
+            |error: io::Error| Reason::Unavailable.because(format!("compiling: {error}"));
+        let file = NamedTempFile::new_in(&self.directory).map_err(unavailable)?;
+        let output =
+            tokio::time::timeout(COMPILE_TIMEOUT, run_worker(component, file.as_file())).await;
         let output = output.map_err(|_| {
-            failed(format!("compiling took more than {WORKER_TIME:?}")).retry_seldom()
+            failed(format!("compiling took more than {COMPILE_TIMEOUT:?}")).retry_seldom()
         })?;
-        let output = output.map_err(broken)?;
+        let output = output.map_err(unavailable)?;
         if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
+            let stderr = String::from_utf8_lossy(&output.stderr);
             return Err(match output.status.code() {
-                Some(_) => failed(said.trim().trim_start_matches("error: ").into()),
+                Some(_) => failed(stderr.trim().trim_start_matches("error: ").into()),
                 None => failed(format!(
                     "the compiler ended with {}, perhaps for want of more memory than its {}",
                     output.status,
-                    Allowance::here().memory
+                    CompilerMemory::detect().memory
                 ))
                 .retry_seldom(),
             });
         }
-        let (path, directory) = (path.to_owned(), self.directory.clone());
+        let path = path.to_owned();
+        let directory = self.directory.clone();
         let store = move || {
             file.as_file().sync_all()?;
             file.persist(path)?;
             prune(&directory)
         };
         let stored = tokio::task::spawn_blocking(store).await;
-        stored.map_err(io::Error::other).flatten().map_err(broken)
+        stored
+            .map_err(io::Error::other)
+            .flatten()
+            .map_err(unavailable)
     }
 }
 
 /// The code goes straight to `file`, so that the host's memory does not grow with it.
 async fn run_worker(component: &[u8], file: &File) -> io::Result<std::process::Output> {
     let mut file = tokio::fs::File::from_std(file.try_clone()?);
-    let threads = available_parallelism().map_or(1, |cores| WORKER_THREADS.min(cores.get()));
+    let threads = available_parallelism().map_or(1, |cores| MAX_WORKER_THREADS.min(cores.get()));
     // This still names the running binary after an upgrade has replaced its file.
     let binary = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
     let mut worker = Command::new(binary.map_or_else(std::env::current_exe, Ok)?)
@@ -202,22 +217,18 @@ async fn run_worker(component: &[u8], file: &File) -> io::Result<std::process::O
     Ok(output)
 }
 
-/// The child's side: a component on stdin, native code on stdout.
+/// Runs in the child process: it reads a component from stdin, and writes native code to stdout.
 pub fn work() -> anyhow::Result<()> {
-    for (resource, most) in [
-        (Resource::Data, Allowance::here().memory.0 as u64),
-        (Resource::Cpu, WORKER_TIME.as_secs()),
+    for (resource, max) in [
+        (Resource::Data, CompilerMemory::detect().memory.0 as u64),
+        (Resource::Cpu, COMPILE_TIMEOUT.as_secs()),
     ] {
-        let most = Some(
-            getrlimit(resource)
-                .current
-                .map_or(most, |set| set.min(most)),
-        );
+        let max = Some(getrlimit(resource).current.map_or(max, |set| set.min(max)));
         setrlimit(
             resource,
             Rlimit {
-                current: most,
-                maximum: most,
+                current: max,
+                maximum: max,
             },
         )?;
     }
@@ -234,7 +245,7 @@ fn prune(directory: &Path) -> io::Result<()> {
         entries.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())));
     let mut files: Vec<_> = dated.collect();
     files.sort();
-    for (_, path) in files.iter().rev().skip(KEPT_FILES) {
+    for (_, path) in files.iter().rev().skip(MAX_CACHED_FILES) {
         _ = fs::remove_file(path);
     }
     Ok(())

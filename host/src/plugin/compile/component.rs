@@ -1,4 +1,7 @@
-//! Tells components from other files, and makes them out of core modules.
+//! Recognises components, and makes them out of core modules.
+
+use std::fs::File;
+use std::path::Path;
 
 use anyhow::Context;
 use wasi_preview1_component_adapter_provider::{
@@ -10,7 +13,7 @@ use wit_parser::{Resolve, WorldId};
 use crate::plugin::error::{LoadError, Reason};
 use crate::util::units::Size;
 
-/// Over three times a Python interpreter with its standard library.
+/// This is over three times the size of a Python interpreter with its standard library.
 pub const MAX_SIZE: Size = Size(64 * 1024 * 1024);
 
 /// The package's declaration, in `world.wit`, must come first.
@@ -41,14 +44,21 @@ pub fn check(bytes: &[u8]) -> Result<(), LoadError> {
     Err(Reason::NotAComponent.because(problem))
 }
 
+/// Reads a component, or a core module as a component. An error names the file.
+pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let read = || from_bytes(MAX_SIZE.read_past(File::open(path)?)?);
+    read().with_context(|| path.display().to_string())
+}
+
 /// Passes a component through, and wraps a core module. A `wasm32-wasip1` module gets the
 /// adapter to WASI 0.2.
-pub fn from_file(bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
-    let component = match bytes.starts_with(CORE_MODULE) && bytes.len() <= MAX_SIZE.0 {
-        true => wrap(bytes).context(
+fn from_bytes(bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+    let component = if bytes.starts_with(CORE_MODULE) && bytes.len() <= MAX_SIZE.0 {
+        wrap(bytes).context(
             "this core module cannot be made a component; is it whole, and built for capwasm:plugin?",
-        )?,
-        false => bytes,
+        )?
+    } else {
+        bytes
     };
     check(&component)?;
     Ok(component)

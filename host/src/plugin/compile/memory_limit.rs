@@ -5,30 +5,30 @@ use std::path::Path;
 
 use crate::util::units::Size;
 
-/// Two, so that one slow compilation keeps no other plugin waiting.
-const MOST_WORKERS: usize = 2;
+/// There are two, so that one slow compilation keeps no other plugin waiting.
+const MAX_WORKERS: usize = 2;
 /// Components with an interpreter inside need about 480 MiB.
-const ENOUGH: Size = Size(640 << 20);
-const MOST_MEMORY: Size = Size(4 << 30);
+const MIN_WORKER_MEMORY: Size = Size(640 << 20);
+const MAX_WORKER_MEMORY: Size = Size(4 << 30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Allowance {
+pub struct CompilerMemory {
     pub workers: usize,
-    /// For each of them.
+    /// The memory of each worker.
     pub memory: Size,
 }
 
-impl Allowance {
-    /// The same in a worker as in its parent, whose cgroup it shares.
-    pub fn here() -> Self {
+impl CompilerMemory {
+    /// The result is the same in a worker as in its parent, whose cgroup it shares.
+    pub fn detect() -> Self {
         Self::within(cgroup_limit(|path| fs::read_to_string(path).ok()))
     }
 
-    /// Half of `limit`, for as many workers as it is enough for.
+    /// Divides half of `limit` among as many workers as it is enough for.
     fn within(limit: Option<Size>) -> Self {
         let half = limit.map_or(usize::MAX, |limit| limit.0 / 2);
-        let workers = (half / ENOUGH.0).clamp(1, MOST_WORKERS);
-        let memory = MOST_MEMORY.min(Size(half / workers));
+        let workers = (half / MIN_WORKER_MEMORY.0).clamp(1, MAX_WORKERS);
+        let memory = MAX_WORKER_MEMORY.min(Size(half / workers));
         Self { workers, memory }
     }
 }
@@ -63,7 +63,9 @@ mod tests {
     /// `files` are under `/sys/fs/cgroup`.
     fn limit(memberships: &str, files: &[(&str, &str)]) -> Option<usize> {
         let read = |path: &Path| match path.strip_prefix("/sys/fs/cgroup") {
-            Ok(path) => (files.iter().find(|file| Path::new(file.0) == path))
+            Ok(path) => files
+                .iter()
+                .find(|file| Path::new(file.0) == path)
                 .map(|file| format!("{}\n", file.1)),
             Err(_) => Some(memberships.into()),
         };
@@ -97,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn compilations_share_half_of_the_limit_and_take_turns_if_that_is_little() {
+    fn compilations_share_half_of_the_limit_and_run_one_at_a_time_if_that_is_little() {
         for (limit, workers, memory) in [
             ("none", 2, "4Gi"),
             ("64Gi", 2, "4Gi"),
@@ -106,8 +108,8 @@ mod tests {
             ("512Mi", 1, "256Mi"),
         ] {
             let memory = memory.parse().unwrap();
-            let found = Allowance::within(limit.parse().ok());
-            assert_eq!(found, Allowance { workers, memory }, "{limit}");
+            let found = CompilerMemory::within(limit.parse().ok());
+            assert_eq!(found, CompilerMemory { workers, memory }, "{limit}");
         }
     }
 }

@@ -2,4 +2,4 @@
 
 pub mod compiler;
 pub mod component;
-pub mod memory_limit;
+mod memory_limit;

@@ -40,7 +40,7 @@ impl Descriptor {
     }
 }
 
-/// What is pushed. The same file always makes the same artifact.
+/// The blobs and the manifest that are pushed. The same file always makes the same artifact.
 pub struct Artifact {
     component: Vec<u8>,
     config: Vec<u8>,
@@ -94,9 +94,11 @@ impl Artifact {
     }
 }
 
-/// The imports and exports of the outermost component, but for types.
+/// The imports and exports of the outermost component, except types.
 fn names(component: &[u8]) -> wasmparser::Result<(Vec<&str>, Vec<&str>)> {
-    let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
+    let mut imports = Vec::new();
+    let mut exports = Vec::new();
+    let mut depth = 0;
     for payload in Parser::new(0).parse_all(component) {
         match payload? {
             Payload::Version { .. } => depth += 1,
@@ -124,7 +126,7 @@ fn names(component: &[u8]) -> wasmparser::Result<(Vec<&str>, Vec<&str>)> {
 }
 
 /// Returns the component that `wanted` names, from the artifact with this `manifest`.
-/// A refusal is final if the artifact itself is at fault, which its digest lets nobody mend.
+/// An error is permanent if the artifact itself is at fault, since its digest fixes its content.
 pub async fn pull(
     from: &mut Repository,
     manifest: &Digest,
@@ -152,30 +154,34 @@ fn layer_size(manifest: &[u8], wanted: &Digest) -> Result<Size, LoadError> {
     struct OneLayer {
         layers: [Descriptor; 1],
     }
-    let stranger = || {
+    let not_wasm = || {
         Reason::NotAComponent.because(format!(
             "this is no Wasm artifact, whose manifest has one layer, of type {LAYER_TYPE}"
         ))
     };
-    let OneLayer { layers: [layer] } = serde_json::from_slice(manifest).map_err(|_| stranger())?;
-    match layer.digest == *wanted {
-        true if layer.size > component::MAX_SIZE.0 => Err(component::too_large()),
-        true => Ok(Size(layer.size)),
-        false if layer.media_type != LAYER_TYPE => Err(stranger()),
-        false => Err(Reason::Corrupt.because(format!(
+    let OneLayer { layers: [layer] } = serde_json::from_slice(manifest).map_err(|_| not_wasm())?;
+    if layer.digest != *wanted && layer.media_type != LAYER_TYPE {
+        return Err(not_wasm());
+    }
+    if layer.digest != *wanted {
+        return Err(Reason::Corrupt.because(format!(
             "the artifact holds {}, but plugin.yaml says {wanted}; pack the component that was pushed",
             layer.digest
-        ))),
+        )));
     }
+    if layer.size > component::MAX_SIZE.0 {
+        return Err(component::too_large());
+    }
+    Ok(Size(layer.size))
 }
 
 impl From<client::Error> for LoadError {
     fn from(error: client::Error) -> Self {
-        let refusal = match error {
+        let error = match error {
             client::Error::Denied(message) => Reason::PullDenied.because(message),
             client::Error::Failed(message) => Reason::PullFailed.because(message),
         };
-        refusal.retry_seldom()
+        error.retry_seldom()
     }
 }
 
@@ -207,11 +213,7 @@ mod tests {
             (json!({"manifests": [good]}), Err(NotAComponent)),
         ] {
             let size = layer_size(manifest.to_string().as_bytes(), &wanted);
-            assert_eq!(
-                size.map_err(|refusal| refusal.reason),
-                expected,
-                "{manifest}"
-            );
+            assert_eq!(size.map_err(|error| error.reason), expected, "{manifest}");
         }
     }
 }

@@ -13,7 +13,9 @@ use super::reference::{DOCKER_HUB, Reference};
 
 pub fn find(reference: &Reference) -> anyhow::Result<Option<Login>> {
     let set = env::var_os("DOCKER_CONFIG").filter(|folder| !folder.is_empty());
-    let folder = (set.map(PathBuf::from)).or_else(|| Some(env::home_dir()?.join(".docker")));
+    let folder = set
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".docker")));
     let Some(path) = folder.map(|folder| folder.join("config.json")) else {
         return Ok(None);
     };
@@ -25,7 +27,7 @@ pub fn find(reference: &Reference) -> anyhow::Result<Option<Login>> {
     let config = DockerConfig::read(&json).map_err(unusable)?;
     if let Some(helper) = config.helper(reference) {
         let program = format!("docker-credential-{helper}");
-        let login = ask(&program, &reference.registry)
+        let login = run_helper(&program, &reference.registry)
             .with_context(|| format!("asking {program}, which {} names", path.display()))?;
         if login.is_some() {
             return Ok(login);
@@ -35,7 +37,7 @@ pub fn find(reference: &Reference) -> anyhow::Result<Option<Login>> {
 }
 
 /// Speaks Docker's protocol for credential helpers.
-fn ask(program: &str, registry: &str) -> anyhow::Result<Option<Login>> {
+fn run_helper(program: &str, registry: &str) -> anyhow::Result<Option<Login>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Answer {
@@ -51,17 +53,23 @@ fn ask(program: &str, registry: &str) -> anyhow::Result<Option<Login>> {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
-    // If the helper ends early, what it says tells more than the broken pipe.
-    _ = (helper.stdin.take().expect("it is piped")).write_all(server.as_bytes());
+    // If the helper ends early, its output says more than the broken pipe.
+    _ = helper
+        .stdin
+        .take()
+        .expect("it is piped")
+        .write_all(server.as_bytes());
     let output = helper.wait_with_output()?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stdout);
-        if said.contains("credentials not found") {
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        // The protocol has no other way to tell this from a failure.
+        if stdout.contains("credentials not found") {
             return Ok(None);
         }
-        bail!("it ended with {}: {}", output.status, said.trim());
+        bail!("it ended with {}: {}", output.status, stdout.trim());
     }
-    let Answer { username, secret } = (serde_json::from_slice(&output.stdout).ok())
+    let Answer { username, secret } = serde_json::from_slice(&output.stdout)
+        .ok()
         .context("its answer lacks a Username or a Secret")?;
     Ok(match &*username {
         _ if secret.is_empty() => None,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::reference::{Reference, canonical_registry};
 use crate::util::yaml::null_as_default;
 
-/// It has no `Debug`, so that no log line can hold one.
+/// This has no `Debug`, so that no log line can hold a password.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Login {
     Password {
@@ -104,20 +104,27 @@ fn decode_auth(auth: &str) -> Option<(String, String)> {
 }
 
 fn closest<'a, T>(by_key: &'a BTreeMap<String, T>, reference: &Reference) -> Option<&'a T> {
-    let fitting = (by_key.iter()).filter_map(|(key, value)| Some((fit(key, reference)?, value)));
-    fitting.max_by_key(|(fit, _)| *fit).map(|(_, value)| value)
+    let matching = by_key
+        .iter()
+        .filter_map(|(key, value)| Some((specificity(key, reference)?, value)));
+    matching
+        .max_by_key(|(rank, _)| *rank)
+        .map(|(_, value)| value)
 }
 
 /// How closely a key covers a reference, if it does. As for the kubelet, a key may have
 /// `*` for a label of the host, and may go on to the start of a repository.
-fn fit(key: &str, reference: &Reference) -> Option<(usize, bool)> {
+fn specificity(key: &str, reference: &Reference) -> Option<(usize, bool)> {
     let key = key.trim().trim_end_matches('/');
     let key = key.split_once("://").map_or(key, |(_, rest)| rest);
     let (registry, path) = key.split_once('/').unwrap_or((key, ""));
     let registry = canonical_registry(registry);
-    let (patterns, labels) = (registry.split('.'), reference.registry.split('.'));
+    let patterns = registry.split('.');
+    let labels = reference.registry.split('.');
     let covers_registry = patterns.clone().count() == labels.clone().count()
-        && (patterns.zip(labels)).all(|(pattern, label)| pattern == "*" || pattern == label);
+        && patterns
+            .zip(labels)
+            .all(|(pattern, label)| pattern == "*" || pattern == label);
     let path = if matches!(path, "v1" | "v2") {
         ""
     } else {

@@ -1,8 +1,15 @@
 //! Pushes plugins to OCI registries, and pulls them from there.
 
-pub mod artifact;
-pub mod client;
-pub mod docker_login;
-pub mod login;
-pub mod pull;
-pub mod reference;
+mod artifact;
+mod client;
+mod docker_login;
+mod login;
+mod pull;
+mod push;
+mod reference;
+
+pub use client::read_ca;
+pub use pull::OciSource;
+pub(super) use pull::Pull;
+pub use push::Push;
+pub use reference::{Pinned, Reference};

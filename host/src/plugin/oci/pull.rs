@@ -1,51 +1,67 @@
-//! Gets the component of an OCI source, without ever keeping a plugin's turn waiting.
+//! Pulls the component of an OCI source in a task.
 //!
 //! The registry is asked only for a digest that is neither running nor kept as the last
-//! good one. That is why an outage stops nothing, and holds up no change of settings.
+//! good one. That is why an outage stops nothing, and delays no change of settings.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::artifact;
 use super::client::{self, Access, Intent, Repository};
 use super::login::{DockerConfig, Login};
+use super::reference::{Pinned, Reference};
 use crate::kube::client::resource::Resource;
 use crate::kube::trigger::Trigger;
-use crate::plugin::chunks::{self, Chunk};
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::last_good;
-use crate::plugin::source::OciSource;
+use crate::plugin::source::chunks::{self, Chunk};
+use crate::plugin::source::last_good;
 use crate::plugin::store::PluginStore;
 use crate::reconcile::queue::backoff;
-use crate::util::base64_bytes::decode;
 use crate::util::digest::Digest;
 
 const SECRET_KEY: &str = ".dockerconfigjson";
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LAST_RETRY: Duration = Duration::from_secs(2 * 60);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(500);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(2 * 60);
 
 type Outcome = Result<Arc<[Chunk]>, LoadError>;
 
-/// How far one plugin has got. Dropping it ends a pull that is under way.
+/// `source.oci` in `plugin.yaml`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OciSource {
+    pub reference: Pinned,
+    /// The name of a `kubernetes.io/dockerconfigjson` Secret in the plugin namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_secret: Option<String>,
+    /// Certificates in PEM, which are trusted besides the system's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plain_http: bool,
+}
+
+/// The state of a pull. Dropping it ends a pull that is under way.
 #[derive(Default)]
 pub enum Pull {
     #[default]
     Idle,
-    Ordered {
-        order: Order,
-        /// That of the last try, so that the status does not flicker during the next.
+    Running {
+        request: PullRequest,
+        /// The result of the last try, so that the status does not flicker during the next.
         outcome: Arc<Mutex<Outcome>>,
         _task: AbortOnDropHandle<()>,
     },
-    Held(Digest, Arc<[Chunk]>),
+    Done(Digest, Arc<[Chunk]>),
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Order {
+pub struct PullRequest {
     digest: Digest,
     source: OciSource,
     login: Option<Login>,
@@ -54,12 +70,12 @@ pub struct Order {
 impl Pull {
     /// Stops asking the registry, but keeps a component that is here.
     pub fn cancel(&mut self) {
-        if matches!(self, Self::Ordered { .. }) {
+        if matches!(self, Self::Running { .. }) {
             *self = Self::Idle;
         }
     }
 
-    /// The component, or why it is not here yet. `trigger` hears when that changes.
+    /// Returns the component, or why it is not here yet. `trigger` fires after each try.
     pub async fn poll(
         &mut self,
         store: &mut PluginStore<'_>,
@@ -67,29 +83,31 @@ impl Pull {
         source: &OciSource,
         trigger: &Trigger,
     ) -> Outcome {
-        let at_hand = match self {
-            Self::Held(held, chunks) if held == digest => Some(Arc::clone(chunks)),
-            Self::Ordered { order, outcome, .. } if order.digest == *digest => {
-                outcome.lock().clone().ok()
-            }
+        let available = match self {
+            Self::Done(done, chunks) if done == digest => Some(Arc::clone(chunks)),
+            Self::Running {
+                request, outcome, ..
+            } if request.digest == *digest => outcome.lock().clone().ok(),
             _ => last_good::component(store, digest).await?,
         };
-        if let Some(chunks) = at_hand {
-            *self = Self::Held(digest.clone(), Arc::clone(&chunks));
+        if let Some(chunks) = available {
+            *self = Self::Done(digest.clone(), Arc::clone(&chunks));
             return Ok(chunks);
         }
         // Credentials that were taken away are not tried again.
-        let wanted = Order::read(store, digest, source).await;
+        let wanted = PullRequest::read(store, digest, source).await;
         let wanted = wanted.inspect_err(|_| self.cancel())?;
         match self {
-            Self::Ordered { order, outcome, .. } if *order == wanted => outcome.lock().clone(),
+            Self::Running {
+                request, outcome, ..
+            } if *request == wanted => outcome.lock().clone(),
             _ => {
                 let reference = source.reference.reference();
                 let pulling = Reason::Pulling.because(format!("pulling {reference}"));
                 let outcome = Arc::new(Mutex::new(Err(pulling.clone())));
-                let work = (wanted.clone()).fulfil(Arc::clone(&outcome), trigger.clone());
-                *self = Self::Ordered {
-                    order: wanted,
+                let work = wanted.clone().run(Arc::clone(&outcome), trigger.clone());
+                *self = Self::Running {
+                    request: wanted,
                     outcome,
                     _task: AbortOnDropHandle::new(tokio::spawn(work.in_current_span())),
                 };
@@ -99,7 +117,7 @@ impl Pull {
     }
 }
 
-impl Order {
+impl PullRequest {
     async fn read(
         store: &mut PluginStore<'_>,
         digest: &Digest,
@@ -117,20 +135,25 @@ impl Order {
     }
 
     /// Tries until it has the component, or knows that it never will.
-    async fn fulfil(self, outcome: Arc<Mutex<Outcome>>, trigger: Trigger) {
+    async fn run(self, outcome: Arc<Mutex<Outcome>>, trigger: Trigger) {
         for failures in 0..=u32::MAX {
             let result = self.try_once().await;
-            let is_transient = (result.as_ref()).is_err_and(LoadError::is_transient);
-            *outcome.lock() = result.map_err(|refusal| {
-                let reference = self.source.reference.reference();
-                let (registry, repository) = (&reference.registry, &reference.repository);
-                (refusal.reason).because(format!("pulling {registry}/{repository}: {refusal}"))
+            let is_transient = result.as_ref().is_err_and(LoadError::is_transient);
+            *outcome.lock() = result.map_err(|error| {
+                let Reference {
+                    registry,
+                    repository,
+                    ..
+                } = self.source.reference.reference();
+                error
+                    .reason
+                    .because(format!("pulling {registry}/{repository}: {error}"))
             });
             trigger.fire();
             if !is_transient {
                 return;
             }
-            tokio::time::sleep(backoff(FIRST_RETRY, LAST_RETRY, failures)).await;
+            tokio::time::sleep(backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY, failures)).await;
         }
     }
 
@@ -144,9 +167,8 @@ impl Order {
         let mut repository = Repository::new(pinned.reference(), access, Intent::Pull);
         let component = artifact::pull(&mut repository, pinned.digest(), &self.digest).await?;
         // What could not be kept in ConfigMaps must not run, or a restart might lose it.
-        let chunks = tokio::task::spawn_blocking(move || chunks::split(&component)).await;
-        let chunks = chunks.map_err(|error| Reason::Unavailable.because(error.to_string()))?;
-        Ok(chunks?.into())
+        let chunks = tokio::task::spawn_blocking(move || chunks::split(&component));
+        Ok(chunks.await??.into())
     }
 }
 
@@ -158,12 +180,12 @@ async fn read_login(
         return Ok(None);
     };
     let reference = source.reference.reference();
-    let secret = store.get(&Resource::secrets(), name).await?;
+    let secret: Option<Secret> = store.get_as(&Resource::secrets(), name).await?;
     let login = || {
         let secret = secret.ok_or("does not exist in the plugin namespace")?;
-        let json = decode(&secret["data"][SECRET_KEY]);
+        let json = secret.data.unwrap_or_default().remove(SECRET_KEY);
         let json = json.ok_or_else(|| format!("has no key {SECRET_KEY}"))?;
-        let login = DockerConfig::read(&json)?.login(reference)?;
+        let login = DockerConfig::read(&json.0)?.login(reference)?;
         login.ok_or_else(|| format!("has no login for {}", reference.registry))
     };
     login().map(Some).map_err(|problem: String| {

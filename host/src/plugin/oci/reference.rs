@@ -77,9 +77,10 @@ impl FromStr for Reference {
         };
         let registry = canonical_registry(registry);
         Ok(Self {
-            repository: match registry == DOCKER_HUB && !repository.contains('/') {
-                true => format!("library/{repository}"),
-                false => repository.into(),
+            repository: if registry == DOCKER_HUB && !repository.contains('/') {
+                format!("library/{repository}")
+            } else {
+                repository.into()
             },
             registry,
             tag: tag.map(Into::into),
@@ -89,13 +90,16 @@ impl FromStr for Reference {
 }
 
 fn split(text: &str, separator: char) -> (&str, Option<&str>) {
-    (text.split_once(separator)).map_or((text, None), |(head, tail)| (head, Some(tail)))
+    text.split_once(separator)
+        .map_or((text, None), |(head, tail)| (head, Some(tail)))
 }
 
 /// As for Docker, a lone word is no host but the start of a repository.
 fn is_registry(text: &str) -> bool {
     (text.contains(['.', ':']) || text == "localhost")
-        && (text.chars()).all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c))
         && Url::parse(&format!("https://{text}")).is_ok()
 }
 
@@ -135,7 +139,7 @@ impl Pinned {
         &self.0
     }
 
-    /// That of the artifact's manifest, not of the component in it.
+    /// The digest of the artifact's manifest, not of the component in it.
     pub fn digest(&self) -> &Digest {
         self.0.digest.as_ref().expect("it was checked")
     }

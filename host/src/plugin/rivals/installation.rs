@@ -1,10 +1,12 @@
-//! Whether a provider is installed in a namespace, going by what no tenant can write.
+//! Whether a provider is installed in a namespace, judging by what no tenant can write.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::Method;
-use serde_json::{Value, json};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview};
+use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
+use serde_json::json;
 
 use crate::kube::cache::{Cache, Freshness, Read, Tracker};
 use crate::kube::client::api::Request;
@@ -13,7 +15,6 @@ use crate::kube::error::CallResult;
 use crate::kube::field_path::Projection;
 use crate::kube::metadata::label;
 use crate::kube::selection::{Key, Selection};
-use crate::util::merge_patch::items;
 
 /// clusterctl puts it on a provider's Namespace, and so do most providers' own manifests.
 const PROVIDER_LABEL: &str = "cluster.x-k8s.io/provider";
@@ -48,10 +49,16 @@ pub async fn has_provider(
 }
 
 async fn is_labelled(cache: &Arc<Cache>, namespace: &str) -> CallResult<bool> {
-    let (resource, key) = (Resource::namespaces(), Key::new("", namespace));
+    let key = Key::new("", namespace);
     let labels = Projection::metadata(&["labels"]);
     let found = Tracker::default()
-        .get(cache, &resource, &key, labels, Freshness::Cached)
+        .get(
+            cache,
+            &Resource::namespaces(),
+            &key,
+            labels,
+            Freshness::Cached,
+        )
         .await?;
     Ok(found.is_some_and(|found| label(&found.value(), PROVIDER_LABEL).is_some()))
 }
@@ -60,20 +67,16 @@ async fn accounts_with_cluster_roles(
     cache: &Arc<Cache>,
     namespace: &str,
 ) -> CallResult<BTreeSet<String>> {
-    let resource = Resource::new(
-        "rbac.authorization.k8s.io/v1",
-        "ClusterRoleBinding",
-        "clusterrolebindings",
-        false,
-    );
+    let resource = Resource::of::<ClusterRoleBinding>();
     let bindings = Tracker::default()
         .list(cache, &resource, Read::of(Selection::default()))
         .await?;
     let mut accounts = BTreeSet::new();
     for binding in bindings.iter().filter(|it| it.json().contains(namespace)) {
-        for subject in items(&binding.value()["subjects"]) {
-            if subject["kind"] == "ServiceAccount" && subject["namespace"] == namespace {
-                accounts.extend(subject["name"].as_str().map(String::from));
+        let binding: ClusterRoleBinding = binding.parse_as()?;
+        for subject in binding.subjects.unwrap_or_default() {
+            if subject.kind == "ServiceAccount" && subject.namespace.as_deref() == Some(namespace) {
+                accounts.insert(subject.name);
             }
         }
     }
@@ -85,13 +88,18 @@ async fn may_patch_everywhere(
     user: &str,
     kind: &ReconciledKind,
 ) -> CallResult<bool> {
-    let attributes = json!({"verb": "patch", "group": kind.group, "resource": kind.resource});
-    let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
+    let mut review = SubjectAccessReview::default();
+    review.spec.user = Some(user.into());
+    review.spec.resource_attributes = Some(ResourceAttributes {
+        verb: Some("patch".into()),
+        group: Some(kind.group.clone()),
+        resource: Some(kind.resource.clone()),
+        ..ResourceAttributes::default()
+    });
     let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-    // A rival acts while this is out, so it does not queue behind the passes' requests.
+    // A rival may act until this is answered, so it does not queue behind the passes' requests.
     let api = cache.api.clone().throttled(None);
-    let answer: Value = api
-        .json(Request::write(Method::POST, path.into(), &review))
-        .await?;
-    Ok(answer["status"]["allowed"] == true)
+    let request = Request::write(Method::POST, path.into(), &json!(review));
+    let answer: SubjectAccessReview = api.json(request).await?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }

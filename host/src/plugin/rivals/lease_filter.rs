@@ -1,20 +1,20 @@
 //! Which Leases of a rival's name count: those where a provider is installed, and those that
-//! are named with their namespace. Any other costs the plugin no pass and no turn.
+//! are named with their namespace. Any other Lease causes no pass and no reconcile.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::coordination::v1::LeaseSpec;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval};
 
+use super::active::{ActiveRivals, is_long_expired};
 use super::installation::{ReconciledKind, has_provider};
-use super::leases::{Rivals, is_long_over};
 use crate::kube::cache::Cache;
 use crate::kube::selection::Key;
-use crate::plugin::loader::Revision;
+use crate::plugin::revision::Revision;
 use crate::sandbox::rival::Rival;
 
 /// How often a namespace with a live Lease is checked again, since RBAC and labels change.
@@ -22,7 +22,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct LeaseFilter {
     cache: Arc<Cache>,
-    rivals: Arc<Rivals>,
+    rivals: Arc<ActiveRivals>,
     state: Mutex<State>,
     /// A Lease has appeared in a namespace that was not checked yet.
     has_unchecked: Notify,
@@ -30,7 +30,7 @@ pub struct LeaseFilter {
 
 #[derive(Default)]
 struct State {
-    leases: BTreeMap<Key, Value>,
+    leases: BTreeMap<Key, LeaseSpec>,
     named: BTreeSet<Key>,
     kinds: BTreeSet<ReconciledKind>,
     has_provider_by_namespace: BTreeMap<Arc<str>, bool>,
@@ -53,7 +53,7 @@ impl State {
 }
 
 impl LeaseFilter {
-    pub fn new(cache: &Arc<Cache>, rivals: &Arc<Rivals>) -> Self {
+    pub fn new(cache: &Arc<Cache>, rivals: &Arc<ActiveRivals>) -> Self {
         Self {
             cache: Arc::clone(cache),
             rivals: Arc::clone(rivals),
@@ -62,26 +62,27 @@ impl LeaseFilter {
         }
     }
 
-    /// Takes in a Lease as it is now, which is null if it is gone.
-    pub fn see(&self, key: &Key, lease: Value, is_first_sight: bool) {
+    /// Records the present state of a Lease, which is `None` if it was deleted.
+    pub fn update(&self, key: &Key, lease: Option<LeaseSpec>, is_new: bool) {
         let mut state = self.state.lock();
         if state.counts(key) {
-            self.rivals.see(key, &lease, is_first_sight);
+            self.rivals.update(key, lease.as_ref(), is_new);
         } else if !state.is_checked(key) {
             self.has_unchecked.notify_one();
         }
-        if lease.is_null() {
-            state.leases.remove(key);
-        } else {
-            state.leases.insert(key.clone(), lease);
-        }
+        match lease {
+            Some(lease) => state.leases.insert(key.clone(), lease),
+            None => state.leases.remove(key),
+        };
     }
 
-    /// Adds what a revision names and reconciles.
+    /// Adds the Leases that a revision names, and the kinds that it reconciles.
     pub fn add(&self, revision: &Revision) {
         let controllers = revision.description.controllers.iter();
         self.change(|state| {
-            (state.named).extend(revision.rivals().iter().filter_map(Rival::key));
+            state
+                .named
+                .extend(revision.rivals().iter().filter_map(Rival::key));
             state.kinds.extend(controllers.map(|spec| ReconciledKind {
                 group: spec.group.clone(),
                 resource: spec.resource.clone(),
@@ -89,15 +90,17 @@ impl LeaseFilter {
         });
     }
 
-    /// Forgets every Lease that none of `wanted` stands for.
+    /// Forgets every Lease that none of `wanted` matches.
     pub fn retain(&self, wanted: &[Rival]) {
         self.change(|state| {
             state.named = wanted.iter().filter_map(Rival::key).collect();
-            (state.leases).retain(|key, _| wanted.iter().any(|rival| rival.covers(key)));
+            state
+                .leases
+                .retain(|key, _| wanted.iter().any(|rival| rival.covers(key)));
         });
     }
 
-    /// Keeps the checks current, until it is dropped.
+    /// Checks new namespaces at once, and the others periodically. It never returns.
     pub async fn run(self: Arc<Self>) {
         let mut ticks = interval(RECHECK_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -116,19 +119,23 @@ impl LeaseFilter {
     async fn check_again(&self) {
         self.change(|state| {
             let leases = &state.leases;
-            (state.has_provider_by_namespace)
+            state
+                .has_provider_by_namespace
                 .retain(|namespace, _| leases.keys().any(|key| key.namespace == *namespace));
         });
         self.check(|state, key, lease| {
-            !state.is_checked(key) || !(state.named.contains(key) || is_long_over(lease))
+            !state.is_checked(key) || !(state.named.contains(key) || is_long_expired(lease))
         })
         .await;
     }
 
-    async fn check(&self, is_due: impl Fn(&State, &Key, &Value) -> bool) {
+    async fn check(&self, is_due: impl Fn(&State, &Key, &LeaseSpec) -> bool) {
         let (namespaces, kinds) = {
             let state = self.state.lock();
-            let due = (state.leases.iter()).filter(|(key, lease)| is_due(&state, key, lease));
+            let due = state
+                .leases
+                .iter()
+                .filter(|(key, lease)| is_due(&state, key, lease));
             let namespaces = BTreeSet::from_iter(due.map(|(key, _)| Arc::clone(&key.namespace)));
             (namespaces, state.kinds.clone())
         };
@@ -139,7 +146,10 @@ impl LeaseFilter {
                 Err(error) => {
                     tracing::warn!(%error, "it is not known whether {namespace} has a provider");
                     // Two controllers on one machine do more harm than a wait.
-                    (state.has_provider_by_namespace.entry(namespace)).or_insert(true);
+                    state
+                        .has_provider_by_namespace
+                        .entry(namespace)
+                        .or_insert(true);
                 }
             });
         }
@@ -152,10 +162,10 @@ impl LeaseFilter {
         edit(&mut state);
         let after = state.counting();
         for key in after.difference(&before) {
-            self.rivals.see(key, &state.leases[key], true);
+            self.rivals.update(key, state.leases.get(key), true);
         }
         for key in before.difference(&after) {
-            self.rivals.see(key, &Value::Null, false);
+            self.rivals.update(key, None, false);
         }
     }
 }

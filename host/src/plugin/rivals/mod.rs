@@ -1,7 +1,9 @@
-//! Keeps a plugin idle while another controller does its job.
+//! Keeps a plugin idle while a rival, which is another controller that does its job, is active.
 
-pub mod installation;
-pub mod lease_filter;
-pub mod leases;
-pub mod sight;
-pub mod watcher;
+mod active;
+mod installation;
+mod lease_filter;
+mod watch_health;
+mod watcher;
+
+pub use watcher::RivalWatcher;

@@ -4,124 +4,151 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::active::ActiveRivals;
 use super::lease_filter::LeaseFilter;
-use super::leases::Rivals;
-use crate::kube::cache::{Cache, Change, Feed, NamedWatch, Observer};
+use crate::kube::cache::{Cache, Change, Feed, NamedWatch, Object, Observer};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult};
 use crate::kube::trigger::Trigger;
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::loader::Revision;
+use crate::plugin::revision::Revision;
+use crate::reconcile::supervisor::RivalCheck;
 use crate::sandbox::rival::Rival;
 
-pub struct Rivalry {
-    pub rivals: Arc<Rivals>,
+pub struct RivalWatcher {
+    cache: Arc<Cache>,
+    rivals: Arc<ActiveRivals>,
     filter: Arc<LeaseFilter>,
-    watches: BTreeMap<Rival, (NamedWatch, Arc<Lookout>)>,
+    watches: BTreeMap<Rival, (NamedWatch, Arc<LeaseObserver>)>,
+    /// Whether the last check could read the Leases that seemed to have expired.
+    confirmation: CallResult<()>,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
-impl Rivalry {
+impl RivalWatcher {
+    /// `trigger` fires whenever [`Self::check`] may have another result.
     pub fn new(cache: &Arc<Cache>, trigger: &Trigger) -> Self {
-        let rivals = Arc::new(Rivals::new(trigger.clone()));
-        let (watched, trigger) = (Arc::clone(&rivals), trigger.clone());
-        let announcing = tokio::spawn(async move { watched.sight.announce(trigger).await });
+        let rivals = Arc::new(ActiveRivals::new(trigger.clone()));
+        let reporting = tokio::spawn({
+            let rivals = Arc::clone(&rivals);
+            let trigger = trigger.clone();
+            async move { rivals.watches.report_changes(trigger).await }
+        });
         let filter = Arc::new(LeaseFilter::new(cache, &rivals));
         let checking = tokio::spawn(Arc::clone(&filter).run());
         Self {
+            cache: Arc::clone(cache),
             rivals,
             filter,
             watches: BTreeMap::new(),
-            _tasks: [announcing, checking].map(AbortOnDropHandle::new),
+            confirmation: Ok(()),
+            _tasks: [reporting, checking].map(AbortOnDropHandle::new),
         }
     }
 
-    /// Fails with what keeps the plugin idle.
-    pub fn check(&self) -> Result<(), LoadError> {
-        (self.rivals.check()).map_err(|rival| Reason::RivalActive.because(rival.message))?;
-        (self.rivals.sight.check()).map_err(|gap| Reason::RivalUnknown.because(gap.message))
+    pub fn for_passes(&self) -> Arc<dyn RivalCheck> {
+        self.rivals.clone()
     }
 
-    /// Once this has succeeded, `rivals` knows which of the revision's are there.
-    pub async fn watch(&mut self, cache: &Cache, revision: &Revision) -> CallResult<()> {
+    /// Returns true once after the last rival has stopped, when the passes that it held are due.
+    pub fn take_all_gone(&self) -> bool {
+        self.rivals.take_all_gone()
+    }
+
+    /// Once this has succeeded, it is known which of the revision's rivals are active.
+    pub async fn watch(&mut self, revision: &Revision) -> CallResult<()> {
         self.filter.add(revision);
         let wanted = revision.rivals();
         for rival in wanted {
-            let is_seen_by =
+            let is_covered_by =
                 |other: &Rival| other != rival && rival.key().is_some_and(|key| other.covers(&key));
-            if !self.watches.contains_key(rival) && !wanted.iter().any(is_seen_by) {
+            if !self.watches.contains_key(rival) && !wanted.iter().any(is_covered_by) {
                 let place = (rival.namespace.as_deref(), rival.name.as_str());
-                let lookout = Arc::new(Lookout {
+                let observer = Arc::new(LeaseObserver {
                     rival: rival.clone(),
                     rivals: Arc::clone(&self.rivals),
                     filter: Arc::clone(&self.filter),
                 });
-                let watch = NamedWatch::start(cache, Resource::leases(), place, &lookout).await;
+                let watch =
+                    NamedWatch::start(&self.cache, Resource::leases(), place, &observer).await;
                 let during =
                     |error: CallError| error.during(format!("looking for the rival {rival}"));
                 self.watches
-                    .insert(rival.clone(), (watch.map_err(during)?, lookout));
+                    .insert(rival.clone(), (watch.map_err(during)?, observer));
             }
         }
         self.filter.check_new().await;
         Ok(())
     }
 
-    /// Forgets the rivals that are not `wanted` or have stopped, and says when to look again.
-    pub async fn review(
-        &mut self,
-        cache: &Cache,
-        wanted: &[Rival],
-    ) -> CallResult<Option<Duration>> {
+    /// Forgets the rivals that are not `wanted` or have stopped, and fails with whatever still
+    /// keeps the plugin idle.
+    pub async fn check(&mut self, wanted: &[Rival]) -> Result<(), LoadError> {
         self.watches.retain(|rival, _| wanted.contains(rival));
         self.filter.retain(wanted);
-        for (key, sighting) in self.rivals.present() {
-            if sighting.runs_out <= Instant::now() {
-                // A watch that has stalled looks just like a rival that has stopped.
-                let lease = cache.fetch(&Resource::leases(), &key).await?;
-                let lease = lease.map(|lease| lease.value()).unwrap_or_default();
-                self.filter.see(&key, lease, false);
-                (self.rivals)
-                    .dismiss(|other, now| *other == key && now.runs_out <= sighting.runs_out);
+        self.confirmation = self.confirm_expiries().await;
+        self.rivals
+            .check()
+            .map_err(|it| Reason::RivalActive.because(it.message))?;
+        self.rivals
+            .watches
+            .check()
+            .map_err(|it| Reason::RivalUnknown.because(it.message))
+    }
+
+    /// Asks the API server, since a watch that has stalled looks like a rival that has stopped.
+    async fn confirm_expiries(&self) -> CallResult<()> {
+        for (key, expires) in self.rivals.expiries() {
+            if expires <= Instant::now() {
+                let lease = self.cache.fetch(&Resource::leases(), &key).await?;
+                self.filter
+                    .update(&key, lease.as_deref().map(spec_of), false);
+                self.rivals.expire(&key, expires);
             }
         }
-        let next = self
-            .rivals
-            .present()
-            .into_values()
-            .map(|rival| rival.runs_out)
-            .min();
+        Ok(())
+    }
+
+    /// How long it is until the next check is due. It fails if the last could not read a Lease.
+    pub fn next_expiry(&self) -> CallResult<Option<Duration>> {
+        self.confirmation.clone()?;
+        let next = self.rivals.expiries().into_iter().map(|(_, at)| at).min();
         Ok(next.map(|at| at.saturating_duration_since(Instant::now())))
     }
 }
 
-/// Passes on what the watch for one rival sees, and when it sees nothing.
-struct Lookout {
+fn spec_of(lease: &Object) -> LeaseSpec {
+    let lease = lease.parse_as::<Lease>().ok();
+    lease.and_then(|lease| lease.spec).unwrap_or_default()
+}
+
+/// Passes on the changes to one rival's Lease, and the state of its watch.
+struct LeaseObserver {
     rival: Rival,
-    rivals: Arc<Rivals>,
+    rivals: Arc<ActiveRivals>,
     filter: Arc<LeaseFilter>,
 }
 
-impl Observer for Lookout {
+impl Observer for LeaseObserver {
     fn observe(&self, change: &Change, _: bool) {
-        let [old, new] =
-            [&change.old, &change.new].map(|lease| lease.as_ref().map(|one| one.value()));
-        // A new label is no sign of life.
-        if old.as_ref().map(|old| &old["spec"]) != new.as_ref().map(|new| &new["spec"]) {
-            self.filter
-                .see(&change.key, new.unwrap_or_default(), old.is_none());
+        let old = change.old.as_deref().map(spec_of);
+        let new = change.new.as_deref().map(spec_of);
+        // A change to the metadata alone does not show that the rival is alive.
+        if old != new {
+            self.filter.update(&change.key, new, old.is_none());
         }
     }
 
     fn note_feed(&self, feed: Feed<'_>) {
-        self.rivals.sight.note(&self.rival, feed);
+        self.rivals.watches.note(&self.rival, feed);
     }
 }
 
-impl Drop for Lookout {
+impl Drop for LeaseObserver {
     fn drop(&mut self) {
-        self.rivals.sight.forget(&self.rival);
+        self.rivals.watches.forget(&self.rival);
     }
 }

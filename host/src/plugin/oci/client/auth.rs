@@ -11,11 +11,15 @@ use crate::sandbox::call::HttpResponse;
 
 impl Repository {
     /// Returns whether there is anything new to try the request with.
-    pub(super) async fn authorize(&mut self, refusal: &HttpResponse) -> Result<bool> {
-        let challenges: Vec<_> = headers(refusal, "www-authenticate")
+    pub(super) async fn authorize(&mut self, response: &HttpResponse) -> Result<bool> {
+        let challenges: Vec<_> = headers(response, "www-authenticate")
             .flat_map(|header| ChallengeParser::new(header).map_while(|parsed| parsed.ok()))
             .collect();
-        let offered = |scheme| (challenges.iter()).find(|c| c.scheme.eq_ignore_ascii_case(scheme));
+        let offered = |scheme| {
+            challenges
+                .iter()
+                .find(|c| c.scheme.eq_ignore_ascii_case(scheme))
+        };
         let (scheme, credentials) = match (offered("Bearer"), offered("Basic"), self.basic()) {
             (Some(challenge), ..) => ("Bearer", self.token(challenge).await?),
             (None, Some(_), Some(basic)) => ("Basic", basic),
@@ -32,19 +36,22 @@ impl Repository {
         Some(basic)
     }
 
-    /// Without a login it asks as anyone may, which serves for a public repository.
+    /// Without a login it asks anonymously, which is enough for a public repository.
     async fn token(&mut self, challenge: &ChallengeRef<'_>) -> Result<String> {
         let parameter = |name: &str| {
             let mut parameters = challenge.params.iter();
             let (_, value) = parameters.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
             Some(value.to_unescaped())
         };
-        let mut realm = (parameter("realm").and_then(|realm| Url::parse(&realm).ok()))
+        let mut realm = parameter("realm")
+            .and_then(|realm| Url::parse(&realm).ok())
             .ok_or_else(|| Error::Failed("the registry names no token service".into()))?;
         let mut fields = vec![("scope", self.scope.clone())];
         fields.extend(parameter("service").map(|service| ("service", service)));
 
-        let basic = (self.basic()).map(|basic| Authorization::new(&realm, "Basic", &basic));
+        let basic = self
+            .basic()
+            .map(|basic| Authorization::new(&realm, "Basic", &basic));
         let form;
         let request = if let Some(Login::IdentityToken(token)) = &self.login {
             form = form_urlencoded::Serializer::new(String::new())
@@ -60,10 +67,11 @@ impl Repository {
             Request::new("GET", realm)
         };
         let response = self.transport.send(&request, basic.as_ref()).await?;
-        let body = self.accept("a token", response)?.body;
+        let body = self.check_status("a token", response)?.body;
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         let mut tokens = ["token", "access_token"].into_iter();
-        (tokens.find_map(|key| body[key].as_str().filter(|token| !token.is_empty())))
+        tokens
+            .find_map(|key| body[key].as_str().filter(|token| !token.is_empty()))
             .map(Into::into)
             .ok_or_else(|| Error::Failed("the token service sent no token".into()))
     }

@@ -21,11 +21,11 @@ use crate::util::redact::Redactor;
 use crate::util::text::shorten;
 use crate::util::units::Size;
 
-/// Any exchange has this long, and a blob a second more for each [`SLOWEST_RATE`].
-const PATIENCE: Duration = Duration::from_secs(30);
-const SLOWEST_RATE: usize = 100 * 1024;
+/// A blob gets the time that it takes at [`MIN_BYTES_PER_SECOND`] on top of this.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const MIN_BYTES_PER_SECOND: usize = 100 * 1024;
 
-/// The message holds no credentials.
+/// Why a request to a registry failed. The message holds no credentials.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Other credentials might help.
@@ -64,6 +64,21 @@ pub fn is_ca(pem: &str) -> bool {
     Trust::Authorities(Some(pem.into())).config().is_ok()
 }
 
+/// Reads a file of PEM certificates, for [`Access::ca`].
+pub fn read_ca(path: &str) -> std::result::Result<String, String> {
+    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    let text = String::from_utf8_lossy(&bytes);
+    // `pack` would copy it into a ConfigMap.
+    if text.contains("PRIVATE KEY-----") {
+        return Err("it holds a private key; give the certificates alone".into());
+    }
+    if !is_ca(&text) {
+        return Err("it is not a set of PEM certificates".into());
+    }
+    let lines = text.trim_start_matches('\u{feff}').trim().lines();
+    Ok(lines.flat_map(|line| [line.trim(), "\n"]).collect())
+}
+
 impl Repository {
     pub fn new(reference: &Reference, access: Access, intent: Intent) -> Self {
         let url = reference.url(access.plain_http);
@@ -85,18 +100,18 @@ impl Repository {
         }
     }
 
-    /// What the registry sends for this digest, unverified.
+    /// Returns what the registry sends for this digest, unverified.
     pub async fn manifest(&mut self, digest: &Digest, media_types: &[&str]) -> Result<Vec<u8>> {
         let request = Request::new("GET", self.at(&format!("manifests/{digest}")));
         let request = request.with_header("accept", &media_types.join(", "));
-        Ok(self.expect("the manifest", request).await?.body)
+        Ok(self.send_checked("the manifest", request).await?.body)
     }
 
-    /// What the registry sends for this digest, unverified. It may be somewhat over `size`.
+    /// Returns what the registry sends for this digest, unverified. It may be somewhat over `size`.
     pub async fn blob(&mut self, digest: &Digest, size: Size) -> Result<Vec<u8>> {
         let request = Request::new("GET", self.at(&format!("blobs/{digest}")));
         Ok(self
-            .expect("the layer", request.expecting(size))
+            .send_checked("the layer", request.expecting(size))
             .await?
             .body)
     }
@@ -109,54 +124,62 @@ impl Repository {
             return Ok(());
         }
         let uploads = self.at("blobs/uploads/");
-        let begun = (self.expect("an upload", Request::new("POST", uploads.clone()))).await?;
+        let begun = self
+            .send_checked("an upload", Request::new("POST", uploads.clone()))
+            .await?;
         let mut url = transport::location(&uploads, &begun)?;
         url.query_pairs_mut()
             .append_pair("digest", &digest.to_string());
         let upload = Request::new("PUT", url).with_body("application/octet-stream", blob);
-        self.expect("an upload", upload).await.map(drop)
+        self.send_checked("an upload", upload).await.map(drop)
     }
 
     /// `name` is a tag, or the manifest's digest.
     pub async fn put_manifest(&mut self, name: &str, media_type: &str, body: &[u8]) -> Result<()> {
         let request = Request::new("PUT", self.at(&format!("manifests/{name}")));
         let request = request.with_body(media_type, body);
-        self.expect("the manifest", request).await.map(drop)
+        self.send_checked("the manifest", request).await.map(drop)
     }
 
     fn at(&self, path: &str) -> Url {
         self.url.join(path).expect("the path is a relative one")
     }
 
-    async fn expect(&mut self, what: &str, request: Request<'_>) -> Result<HttpResponse> {
+    async fn send_checked(&mut self, what: &str, request: Request<'_>) -> Result<HttpResponse> {
         let response = self.send(request).await?;
-        self.accept(what, response)
+        self.check_status(what, response)
     }
 
-    /// Answers one challenge, be it the first or one for a token that has expired.
+    /// Sends the request, and once more after a challenge, as when a token has expired.
     async fn send(&mut self, request: Request<'_>) -> Result<HttpResponse> {
-        let time = PATIENCE + Duration::from_secs((request.volume() / SLOWEST_RATE) as u64);
+        let time = REQUEST_TIMEOUT
+            + Duration::from_secs((request.known_size() / MIN_BYTES_PER_SECOND) as u64);
         let exchange = async {
-            let response = (self.transport.send(&request, self.authorization.as_ref())).await?;
+            let response = self
+                .transport
+                .send(&request, self.authorization.as_ref())
+                .await?;
             if response.status != 401 || !self.authorize(&response).await? {
                 return Ok(response);
             }
-            (self.transport.send(&request, self.authorization.as_ref())).await
+            self.transport
+                .send(&request, self.authorization.as_ref())
+                .await
         };
         let answer = tokio::time::timeout(time, exchange).await;
         answer.map_err(|_| Error::Failed(format!("no whole answer came within {time:?}")))?
     }
 
-    /// Passes a success through, and puts any other answer into words.
-    fn accept(&self, what: &str, response: HttpResponse) -> Result<HttpResponse> {
+    /// Passes a success through, and turns any other answer into an error.
+    fn check_status(&self, what: &str, response: HttpResponse) -> Result<HttpResponse> {
         let status = response.status;
         if (200..300).contains(&status) {
             return Ok(response);
         }
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
-        let said = body["errors"][0]["message"].as_str();
-        let said = self.quote(said.unwrap_or(&response.reason_phrase));
-        let message = format!("the request for {what} got {status} ({said})");
+        let detail = body["errors"][0]["message"].as_str();
+        let detail = self.quote(detail.unwrap_or(&response.reason_phrase));
+        let message = format!("the request for {what} got {status} ({detail})");
         Err(match (status, &self.login) {
             (401 | 403, None) => Error::Denied(format!("{message}; no credentials were given")),
             (401 | 403, Some(_)) => Error::Denied(format!("{message}; check the credentials")),
@@ -164,7 +187,7 @@ impl Repository {
         })
     }
 
-    /// A registry's own words, made fit for a log or a terminal.
+    /// Makes a registry's text safe to show in a log or a terminal.
     fn quote(&self, text: &str) -> String {
         let text = self.redactor.clean(text.into());
         shorten(text.replace(char::is_control, " "), 200)
@@ -185,14 +208,14 @@ mod tests {
             plain_http: false,
         };
         let repository = Repository::new(&"a.example/b".parse().unwrap(), access, Intent::Pull);
-        let said = format!("hunter2\nis wrong{}", "!".repeat(9000));
+        let detail = format!("hunter2\nis wrong{}", "!".repeat(9000));
         let response = HttpResponse {
             status: 403,
             reason_phrase: "Forbidden".into(),
             headers: Vec::new(),
-            body: json!({"errors": [{"message": said}]}).to_string().into(),
+            body: json!({"errors": [{"message": detail}]}).to_string().into(),
         };
-        let Err(Error::Denied(message)) = repository.accept("it", response) else {
+        let Err(Error::Denied(message)) = repository.check_status("it", response) else {
             panic!("403 is a denial");
         };
         assert!(message.contains("403 ([secret] is wrong!") && message.len() < 300);

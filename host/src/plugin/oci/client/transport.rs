@@ -15,8 +15,8 @@ use crate::sandbox::call::{HttpRequest, HttpResponse};
 use crate::util::address::is_local;
 use crate::util::units::Size;
 
-/// What registries allow a manifest. It bounds tokens and error pages too.
-const SMALL_BODY: Size = Size(4 * 1024 * 1024);
+/// The size that registries allow a manifest. It limits tokens and error pages too.
+const MAX_SMALL_BODY: Size = Size(4 * 1024 * 1024);
 const MAX_REDIRECTS: usize = 5;
 
 pub struct Request<'a> {
@@ -47,13 +47,13 @@ impl<'a> Request<'a> {
         Self { body, ..self }.with_header("content-type", media_type)
     }
 
-    /// For an answer that may be larger than a manifest.
+    /// Allows an answer that is larger than a manifest.
     pub fn expecting(self, expected: Size) -> Self {
         Self { expected, ..self }
     }
 
-    /// How many bytes are known to travel.
-    pub fn volume(&self) -> usize {
+    /// The size of the body and of the expected answer together.
+    pub fn known_size(&self) -> usize {
         self.body.len() + self.expected.0
     }
 }
@@ -66,9 +66,9 @@ pub struct Authorization {
 }
 
 impl Authorization {
-    pub fn new(audience: &Url, scheme: &str, credentials: &str) -> Self {
+    pub fn new(recipient: &Url, scheme: &str, credentials: &str) -> Self {
         Self {
-            origin: audience.origin(),
+            origin: recipient.origin(),
             value: format!("{scheme} {credentials}"),
         }
     }
@@ -103,9 +103,11 @@ impl Transport {
                 url = location(&url, &response)?;
                 continue;
             }
-            // Whoever poses a challenge chooses where the login goes.
+            // The sender of a challenge chooses where the login goes, so only the registry may.
             if url.origin() != self.registry.origin() {
-                (response.headers).retain(|(name, _)| name != "www-authenticate");
+                response
+                    .headers
+                    .retain(|(name, _)| name != "www-authenticate");
             }
             return Ok(response);
         }
@@ -120,7 +122,7 @@ impl Transport {
         url: &Url,
         authorization: Option<&Authorization>,
     ) -> Result<HttpResponse> {
-        let limit = request.expected.max(SMALL_BODY);
+        let limit = request.expected.max(MAX_SMALL_BODY);
         let failed = |error: CallError| explain(error.into(), limit);
         let mut headers = request.headers.clone();
         let authorization = authorization.filter(|header| header.origin == url.origin());
@@ -138,9 +140,9 @@ impl Transport {
         // Some storage services sign the path, not the query.
         prepared.label = prepared.origin.to_string();
         let addresses = prepared.resolve().await.map_err(failed)?;
-        check_destination(&self.registry, url, &addresses).map_err(|objection| {
+        check_destination(&self.registry, url, &addresses).map_err(|problem| {
             Error::Failed(format!(
-                "the registry points to {}, {objection}",
+                "the registry points to {}, {problem}",
                 prepared.origin
             ))
         })?;
@@ -149,7 +151,7 @@ impl Transport {
     }
 }
 
-/// Words a failed request, with a hint if the cause is one that the user can fix.
+/// Describes a failed request, with a hint if the cause is one that the user can fix.
 fn explain(SendError { error, tls }: SendError, body_limit: Size) -> Error {
     Error::Failed(match tls {
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
@@ -174,10 +176,10 @@ fn check_destination(
         Some(Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(Host::Domain("localhost")),
     };
-    let is_barred = |&ip: &IpAddr| is_local(ip) && !(is_on_loopback && ip.is_loopback());
+    let is_forbidden = |&ip: &IpAddr| is_local(ip) && !(is_on_loopback && ip.is_loopback());
     if url.scheme() == "http" && registry.scheme() != "http" {
         Err("which is plain HTTP")
-    } else if url.origin() != registry.origin() && addresses.iter().any(is_barred) {
+    } else if url.origin() != registry.origin() && addresses.iter().any(is_forbidden) {
         Err("which is a loopback or link-local address")
     } else {
         Ok(())
@@ -191,7 +193,8 @@ pub fn headers<'a>(response: &'a HttpResponse, name: &'a str) -> impl Iterator<I
 
 /// Where the answer to a request for `url` points.
 pub fn location(url: &Url, response: &HttpResponse) -> Result<Url> {
-    (headers(response, "location").find_map(|location| url.join(location).ok()))
+    headers(response, "location")
+        .find_map(|location| url.join(location).ok())
         .ok_or_else(|| Error::Failed(format!("an answer of {} has no Location", response.status)))
 }
 

@@ -1,0 +1,151 @@
+//! Which plugin is in charge of which kind.
+//!
+//! Each `WasmPlugin`'s status has a copy of its claims. That wakes the plugins that wait for a
+//! claim, and keeps a restart from changing which plugin holds it.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::capi::controller_spec::Role;
+use crate::kube::cache::Read;
+use crate::kube::error::Code;
+use crate::kube::field_path::{FieldPath, Projection};
+use crate::kube::names::qualified;
+use crate::kube::selection::{Key, Predicate, Selection, Window};
+use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::status::wasm_plugin;
+use crate::plugin::store::PluginStore;
+use crate::sandbox::description::Description;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    group: String,
+    kind: String,
+    role: Role,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    finalizer: Option<String>,
+}
+
+impl Claim {
+    pub fn is_among(&self, claims: &[Self]) -> bool {
+        claims.iter().any(|claim| claim.is_on_same_kind(self))
+    }
+
+    fn is_on_same_kind(&self, other: &Self) -> bool {
+        self.group == other.group && self.kind == other.kind
+    }
+}
+
+pub fn of_description(description: &Description) -> Vec<Claim> {
+    let in_charge = description
+        .controllers
+        .iter()
+        .filter(|spec| spec.is_in_charge());
+    let claims = in_charge.map(|spec| Claim {
+        group: spec.group.clone(),
+        kind: spec.kind.clone(),
+        role: spec.role,
+        finalizer: spec.finalizer.clone(),
+    });
+    claims.collect()
+}
+
+fn of_status(wasm_plugin: &Value) -> Vec<Claim> {
+    Vec::deserialize(&wasm_plugin["status"]["claims"]).unwrap_or_default()
+}
+
+/// The claims of the plugins that this process has run.
+#[derive(Default)]
+pub struct Claims(tokio::sync::Mutex<HashMap<Key, Vec<Claim>>>);
+
+impl Claims {
+    /// Replaces a plugin's claims, unless another plugin holds one of them.
+    pub async fn set(
+        &self,
+        store: &mut PluginStore<'_>,
+        wanted: Vec<Claim>,
+    ) -> Result<(), LoadError> {
+        let mut granted = self.0.lock().await;
+        let fields = [&["status", "claims"][..], &["metadata", "labels"]].map(FieldPath::of);
+        let statuses = store
+            .list(&wasm_plugin::resource(), None, Projection::new(fields))
+            .await?;
+        let statuses = statuses.iter().map(|found| found.value());
+        let mut held = HashMap::new();
+        for status in statuses.filter(|found| store.is_ours(found)) {
+            let plugin = store.plugin.sibling(wasm_plugin::plugin_of(&status));
+            held.insert(plugin, of_status(&status));
+        }
+        held.extend(granted.clone());
+        let is_new = |claim: &&Claim| {
+            !granted
+                .get(store.plugin)
+                .is_some_and(|own| claim.is_among(own))
+        };
+        for (other, held) in held.iter().filter(|(other, _)| *other != store.plugin) {
+            if let Some(claim) = wanted
+                .iter()
+                .filter(is_new)
+                .find(|claim| claim.is_among(held))
+            {
+                let kind = qualified(&claim.kind, &claim.group);
+                let message = format!(
+                    "plugin {} is in charge of {kind}; remove one of the two",
+                    other.name
+                );
+                return Err(Reason::Conflict.because(message));
+            }
+        }
+        granted.insert(store.plugin.clone(), wanted.clone());
+        let note = |object: &mut Value| object["status"]["claims"] = json!(wanted);
+        Ok(wasm_plugin::update(store, note).await?)
+    }
+
+    /// The caller must then delete the plugin's status, which holds the copy.
+    pub async fn release(&self, plugin: &Key) {
+        self.0.lock().await.remove(plugin);
+    }
+}
+
+/// Refuses a revision after which no controller would release a finalizer that objects carry.
+pub async fn check_finalizers(
+    store: &mut PluginStore<'_>,
+    before: &[Claim],
+    description: &Description,
+) -> Result<(), LoadError> {
+    let wanted = of_description(description);
+    for held in before {
+        let is_kept =
+            |claim: &Claim| claim.is_on_same_kind(held) && claim.finalizer == held.finalizer;
+        let Some(finalizer) = &held.finalizer else {
+            continue;
+        };
+        if wanted.iter().any(is_kept) || description.ceded_finalizers.contains(finalizer) {
+            continue;
+        }
+        let resource = match store.cache.discover(&held.group, &held.kind, &[]).await {
+            Err(error) if error.code == Code::UnknownKind => continue,
+            found => found?.resource,
+        };
+        let carrying = Selection {
+            predicates: [Predicate::equals(&["metadata", "finalizers"], finalizer)].into(),
+            fields: Projection::metadata(&["uid"]),
+            ..Selection::default()
+        };
+        let read = Read {
+            window: Window::FIRST,
+            ..Read::of(carrying)
+        };
+        let carriers = store.tracker.list(store.cache, &resource, read).await?;
+        if let Some(object) = carriers.first() {
+            let message = format!(
+                "the revision drops the finalizer {finalizer}, which {} {} still carries",
+                held.kind, object.key
+            );
+            return Err(Reason::FinalizerInUse.because(message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Finds the version and schema in which the cluster serves each of a revision's kinds.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::capi::controller_spec::{ControllerSpec, Role};
+use crate::capi::core;
+use crate::capi::schema::Shape;
+use crate::capi::subject::Binding;
+use crate::kube::cache::Freshness;
+use crate::kube::client::resource::Resource;
+use crate::kube::field_path::Projection;
+use crate::kube::names::qualified;
+use crate::kube::selection::Key;
+use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::store::PluginStore;
+use crate::sandbox::description::Description;
+use crate::util::merge_patch::items;
+
+/// Fails with `MissingCRD` unless the cluster serves the kind of every controller.
+pub async fn resolve_all(
+    store: &mut PluginStore<'_>,
+    description: &Description,
+) -> Result<Vec<Arc<Binding>>, LoadError> {
+    let mut kinds = Vec::new();
+    for spec in &description.controllers {
+        kinds.push(resolve(store, spec).await?);
+    }
+    Ok(kinds)
+}
+
+/// Leaves out the kinds whose CRD is missing. Any other error is returned, since not knowing
+/// about a kind is no reason to stop its controller.
+pub async fn resolve_installed(
+    store: &mut PluginStore<'_>,
+    description: &Description,
+) -> Result<Vec<Arc<Binding>>, LoadError> {
+    let mut kinds = Vec::new();
+    for spec in &description.controllers {
+        match resolve(store, spec).await {
+            Err(error) if error.reason == Reason::MissingCrd => {}
+            kind => kinds.push(kind?),
+        }
+    }
+    Ok(kinds)
+}
+
+async fn resolve(
+    store: &mut PluginStore<'_>,
+    spec: &ControllerSpec,
+) -> Result<Arc<Binding>, LoadError> {
+    let PluginStore { cache, tracker, .. } = store;
+    let crds = Resource::crds();
+    let core_kinds = match spec.role {
+        Role::InfraMachine => &[("Cluster", "clusters"), ("Machine", "machines")][..],
+        Role::InfraCluster => &[("Cluster", "clusters")],
+        Role::Plain => &[],
+    };
+    for (kind, resource) in core_kinds {
+        let key = Key::new("", &qualified(resource, core::GROUP));
+        let fields = Projection::metadata(&["uid"]);
+        let crd = tracker
+            .get(cache, &crds, &key, fields, Freshness::Cached)
+            .await?;
+        crd.ok_or_else(|| {
+            Reason::MissingCrd.because(format!("the CRD {key} is missing; install Cluster API"))
+        })?;
+        cache.discover(core::GROUP, kind, &core::VERSIONS).await?;
+    }
+
+    let name = qualified(&spec.resource, &spec.group);
+    let crd = tracker.value(cache, &crds, &Key::new("", &name)).await?;
+    let is_reserved_group = !spec.group.contains('.') || spec.group.ends_with(".k8s.io");
+    let (resource, shape) = match &crd {
+        Some(crd) => served_by(crd, spec)
+            .map_err(|problem| Reason::MissingCrd.because(format!("the CRD {name} {problem}")))?,
+        None if is_reserved_group => {
+            let versions: Vec<_> = spec.versions.iter().map(String::as_str).collect();
+            let found = cache.discover(&spec.group, &spec.kind, &versions).await?;
+            (found.resource, Shape::built_in(found.has_status))
+        }
+        None => {
+            let message =
+                format!("the CRD {name} is missing; `capwasm crds` prints a plugin's CRDs");
+            return Err(Reason::MissingCrd.because(message));
+        }
+    };
+    // Grants were checked by the resource, so the kind must not lead elsewhere.
+    if resource.plural != spec.resource || resource.kind != spec.kind {
+        let message = format!("{name} is not a resource of kind {}", spec.kind);
+        return Err(Reason::DescribeFailed.because(message));
+    }
+    Ok(Arc::new(Binding {
+        spec: spec.clone(),
+        resource,
+        shape,
+        crd: crd.map(|_| name),
+    }))
+}
+
+fn served_by(crd: &Value, spec: &ControllerSpec) -> Result<(Arc<Resource>, Shape), String> {
+    let is_established = |c: &Value| c["type"] == "Established" && c["status"] == "True";
+    if !items(&crd["status"]["conditions"])
+        .iter()
+        .any(is_established)
+    {
+        return Err("is not established yet".into());
+    }
+    let served = |name: &String| {
+        let mut versions = items(&crd["spec"]["versions"]).iter();
+        versions.find(|version| version["name"] == *name && version["served"] == true)
+    };
+    // The stored version needs no conversion webhook.
+    let understood = spec.versions.iter().filter_map(served);
+    let version = understood.min_by_key(|version| version["storage"] != true);
+    let version =
+        version.ok_or_else(|| format!("does not serve {}", spec.versions.join(" or ")))?;
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let resource = Resource {
+        group: spec.group.clone(),
+        version: text(&version["name"]),
+        kind: text(&crd["spec"]["names"]["kind"]),
+        plural: text(&crd["spec"]["names"]["plural"]),
+        namespaced: crd["spec"]["scope"] == "Namespaced",
+    };
+    Ok((Arc::new(resource), Shape::of_crd(crd, version)))
+}

@@ -1,0 +1,166 @@
+//! A plugin's running controllers, and which revision each of them uses for which subjects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use futures::future::join_all;
+
+use crate::capi::subject::Binding;
+use crate::kube::trigger::Trigger;
+use crate::plugin::revision::Revision;
+use crate::plugin::rivals::RivalWatcher;
+use crate::plugin::rollout::history::PartialRollback;
+use crate::plugin::rollout::{Previous, Rollout};
+use crate::reconcile::assignment::{Assignment, Fallback};
+use crate::reconcile::controller::Controller;
+use crate::reconcile::shared::Shared;
+use crate::reconcile::supervisor::{RevisionEvent, RevisionListener, RivalCheck};
+use crate::util::clock::since_epoch;
+
+pub struct Controllers {
+    by_name: BTreeMap<String, Controller>,
+    rivals: Arc<dyn RivalCheck>,
+    listener: Arc<Listener>,
+}
+
+/// Has the plugin reconciled when a pass reports an event.
+struct Listener {
+    /// The host's RBAC was seen to suffice for the stable revision, and no pass has found otherwise.
+    is_rbac_verified: AtomicBool,
+    trigger: Trigger,
+}
+
+impl RevisionListener for Listener {
+    fn notify(&self, event: RevisionEvent) {
+        // One reconcile is enough, however many passes are refused before it.
+        if event != RevisionEvent::MissingRbac || self.is_rbac_verified.swap(false, Relaxed) {
+            self.trigger.fire();
+        }
+    }
+}
+
+impl Controllers {
+    pub fn new(rivals: &RivalWatcher, trigger: &Trigger) -> Self {
+        Self {
+            by_name: BTreeMap::new(),
+            rivals: rivals.for_passes(),
+            listener: Arc::new(Listener {
+                is_rbac_verified: false.into(),
+                trigger: trigger.clone(),
+            }),
+        }
+    }
+
+    pub fn is_rbac_verified(&self) -> bool {
+        self.listener.is_rbac_verified.load(Relaxed)
+    }
+
+    pub fn set_rbac_verified(&self) {
+        self.listener.is_rbac_verified.store(true, Relaxed);
+    }
+
+    /// Stops the controllers that cannot go on with one of `kinds`. It waits for their passes, so
+    /// that no subject has one pass in an old controller and another in a new one.
+    pub async fn stop_all_but(&mut self, kinds: &[Arc<Binding>]) {
+        let leaving = self.by_name.extract_if(.., |name, controller| {
+            !kinds
+                .iter()
+                .any(|kind| kind.spec.name() == *name && controller.watches(kind))
+        });
+        let stopping = Vec::from_iter(leaving.map(|(_, controller)| controller.stop()));
+        join_all(stopping).await;
+    }
+
+    pub fn start_missing(&mut self, shared: &Arc<Shared>, rollout: &Rollout) {
+        for (name, assignment) in self.assignments(rollout) {
+            let start = || Controller::start(shared, assignment);
+            self.by_name.entry(name).or_insert_with(start);
+        }
+    }
+
+    /// Passes that begin from now on follow `rollout`.
+    pub fn assign(&self, rollout: &Rollout) {
+        for (name, assignment) in self.assignments(rollout) {
+            if let Some(controller) = self.by_name.get(&name) {
+                controller.assign(assignment);
+            }
+        }
+    }
+
+    /// Gives every subject a pass.
+    pub fn resync(&self) {
+        self.by_name.values().for_each(Controller::resync);
+    }
+
+    /// Returns the name and the assignment of each controller that should run.
+    fn assignments(&self, rollout: &Rollout) -> Vec<(String, Assignment)> {
+        let Some(stable) = &rollout.stable else {
+            return Vec::new();
+        };
+        let assignments = stable.kinds.iter().map(|kind| {
+            let without_canary = || self.with_previous(rollout, &stable.revision, kind);
+            let canary = || {
+                let canary = rollout.canary.as_ref()?;
+                if canary.wait_until.is_some() {
+                    return Some((canary.selector.clone()?, None));
+                }
+                let (canary, selector) = rollout.serving_canary().ok()??;
+                let own = canary
+                    .kinds
+                    .iter()
+                    .find(|it| it.resource == kind.resource)?;
+                let partial = &rollout.history.partial_canary;
+                let mut assignment = self.alone(&canary.revision, own);
+                assignment.fallback = Some(Box::new(Fallback {
+                    assignment: Some(without_canary()),
+                    namespaces: PartialRollback::namespaces(partial, &canary.revision.manifest),
+                    is_on_probation: true,
+                }));
+                Some((selector.clone(), Some(assignment)))
+            };
+            let mut assignment = without_canary();
+            assignment.canary = canary().map(Box::new);
+            (kind.spec.name(), assignment)
+        });
+        assignments.collect()
+    }
+
+    /// Assigns `stable`, with the previous revision as its fallback if that can serve `kind`.
+    fn with_previous(
+        &self,
+        rollout: &Rollout,
+        stable: &Revision,
+        kind: &Arc<Binding>,
+    ) -> Assignment {
+        let mut assignment = self.alone(stable, kind);
+        let mut fallback = Fallback {
+            assignment: None,
+            namespaces: PartialRollback::namespaces(&rollout.history.partial, &stable.manifest),
+            is_on_probation: rollout.probation_left(since_epoch()).is_some(),
+        };
+        match &rollout.previous {
+            Previous::NotLoaded => {}
+            Previous::Failed(_) => return assignment,
+            Previous::Loaded(previous) => {
+                let Some(own) = previous.counterpart(kind) else {
+                    return assignment;
+                };
+                fallback.assignment = Some(self.alone(&previous.revision, own));
+                if !previous.can_take_over(kind) {
+                    fallback.namespaces = BTreeSet::new();
+                }
+            }
+        }
+        assignment.fallback = Some(Box::new(fallback));
+        assignment
+    }
+
+    fn alone(&self, revision: &Revision, kind: &Arc<Binding>) -> Assignment {
+        Assignment {
+            rivals: Arc::clone(&self.rivals),
+            listener: self.listener.clone(),
+            ..Assignment::alone(&revision.code.runtime, Arc::clone(kind))
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Keeps every revision compiled that this host would need as the leader. It writes nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::CONCURRENCY;
+use super::informer::PluginInformer;
+use crate::kube::cache::Cache;
+use crate::kube::error::CallResult;
+use crate::kube::shard::Shard;
+use crate::kube::trigger::Trigger;
+use crate::plugin::error::LoadError;
+use crate::plugin::load::{Load, Loader, Polled};
+use crate::plugin::rollout::Role;
+use crate::plugin::source::config_maps::PluginConfigMaps;
+use crate::plugin::source::last_good;
+use crate::plugin::store::PluginStore;
+use crate::reconcile::dispatch::{Reconciler, Turn, dispatch};
+use crate::reconcile::queue::Next;
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(30);
+
+pub struct Standby {
+    cache: Arc<Cache>,
+    loader: Arc<Loader>,
+    shard: Shard,
+    informer: Arc<PluginInformer>,
+}
+
+impl Standby {
+    /// Runs until it is dropped. It calls `on_ready` once every revision that was there at the
+    /// start has loaded or failed to.
+    pub async fn run(
+        cache: Arc<Cache>,
+        loader: Arc<Loader>,
+        shard: Shard,
+        namespace: &Arc<str>,
+        on_ready: impl FnOnce(),
+    ) {
+        let informer = PluginInformer::new(&cache, namespace);
+        let standby = Arc::new(Self {
+            cache: Arc::clone(&cache),
+            informer: Arc::clone(&informer),
+            loader,
+            shard,
+        });
+        let queue = Arc::clone(&informer.queue);
+        let ready = async {
+            informer.wait_for_first_outcomes(&cache, namespace).await;
+            on_ready();
+        };
+        let never = CancellationToken::new();
+        tokio::join!(dispatch(queue, standby, Handle::current(), never), ready);
+    }
+
+    /// Polls the load of each of a plugin's revisions. Returns `None` if the plugin is gone.
+    async fn poll_loads(
+        &self,
+        store: &mut PluginStore<'_>,
+        loads: &mut BTreeMap<Role, Load>,
+        trigger: &Trigger,
+    ) -> CallResult<Option<Vec<Result<Polled, LoadError>>>> {
+        let Some(config_maps) = PluginConfigMaps::read(store).await? else {
+            return Ok(None);
+        };
+        let record = last_good::read(store).await?;
+        let (last_good, previous) = record.map(|it| (it.revision, it.history.previous)).unzip();
+        let new_load = || Load::new(&self.loader, &Arc::default(), trigger);
+        let mut results = Vec::new();
+        for (role, config_map) in [
+            (Role::Wanted, Some(&config_maps.main)),
+            (Role::Canary, config_maps.canary.as_ref()),
+        ] {
+            let load = loads.entry(role).or_insert_with(new_load);
+            match config_map.map(|it| (it.name_any(), config_maps.manifest(it))) {
+                Some((name, Ok(manifest))) => {
+                    results.push(load.poll_manifest(store, &name, manifest, None).await);
+                }
+                _ => load.cancel(),
+            }
+        }
+        for (role, stored) in [
+            (Role::LastGood, last_good),
+            (Role::Previous, previous.flatten()),
+        ] {
+            let load = loads.entry(role).or_insert_with(new_load);
+            match stored {
+                Some(stored) => results.push(load.poll_stored(store, stored).await),
+                None => load.cancel(),
+            }
+        }
+        Ok(Some(results))
+    }
+}
+
+impl Reconciler for Standby {
+    type ObjectState = BTreeMap<Role, Load>;
+
+    fn concurrency(&self) -> usize {
+        CONCURRENCY
+    }
+
+    async fn reconcile(&self, turn: Turn<'_, Self::ObjectState>) -> Next {
+        let mut store = PluginStore {
+            cache: &self.cache,
+            shard: &self.shard,
+            tracker: turn.tracker,
+            plugin: turn.key,
+        };
+        let span = tracing::error_span!("standby", plugin = %turn.key.name);
+        let polling = self.poll_loads(&mut store, turn.memory, turn.trigger);
+        let (results, mut next) = match polling.instrument(span).await {
+            Ok(Some(results)) => (results, Next::IDLE),
+            Ok(None) => (Vec::new(), Next::GONE),
+            Err(_) => (Vec::new(), Next::RETRY),
+        };
+        if !results
+            .iter()
+            .any(|it| matches!(it, Ok(Polled::Pending { .. })))
+        {
+            self.informer.note_outcome(turn.key);
+        }
+        // The leader reports why a revision does not load.
+        if results
+            .iter()
+            .any(|it| it.as_ref().is_err_and(LoadError::is_transient))
+        {
+            next.after = Some(RETRY_INTERVAL);
+        }
+        next
+    }
+}

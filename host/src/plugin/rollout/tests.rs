@@ -1,0 +1,535 @@
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Action::*;
+use super::Role::{LastGood, Rollback, Wanted};
+use super::canary::WAIT_TIMEOUT;
+use super::history::Rejection;
+use super::*;
+use crate::capi::schema::Shape;
+use crate::kube::client::resource::Resource;
+use crate::plugin::error::Reason;
+use crate::reconcile::settings::Settings;
+use crate::sandbox::description::Description;
+use crate::util::yaml;
+
+const HOUR: Duration = Duration::from_secs(60 * 60);
+const COMPILING: &str = "compiling";
+
+/// `name` stands for a component.
+fn manifest(name: &str, rest: &str) -> Manifest {
+    Manifest::read(
+        &format!("digest: {}\n{rest}", Digest::of(name.as_bytes())),
+        None,
+    )
+    .unwrap()
+}
+
+fn stored(name: &str) -> StoredRevision {
+    StoredRevision {
+        manifest: manifest(name, ""),
+        chunk_prefix: name.into(),
+    }
+}
+
+fn checked(name: &str) -> Checked<()> {
+    checked_with(name, "", None)
+}
+
+fn checked_with(name: &str, rest_of_manifest: &str, finalizer: Option<&str>) -> Checked<()> {
+    let controller = json!({
+        "group": "a.io", "kind": "Thing", "resource": "things", "versions": ["v1"],
+        "role": "plain", "finalizer": finalizer,
+    });
+    let description =
+        json!({"format": 1, "name": "a", "version": "1", "controllers": [controller]});
+    let description = Description::parse(&description.to_string()).unwrap();
+    let kind = Binding {
+        spec: description.controllers[0].clone(),
+        resource: Resource::new("a.io/v1", "Thing", "things", true).into(),
+        shape: Shape::built_in(true),
+        crd: None,
+    };
+    let revision = Revision {
+        label: name.into(),
+        manifest: manifest(name, rest_of_manifest),
+        settings: Settings {
+            json: "{}".into(),
+            confined: BTreeMap::new(),
+        },
+        description,
+        code: (),
+    };
+    Checked {
+        revision: Arc::new(revision),
+        kinds: vec![kind.into()],
+    }
+}
+
+/// The progress of a load that is `COMPILING`, or that has found its component compiled.
+fn loading(state: &str) -> Progress<()> {
+    Progress::Loading {
+        compiling: (state == COMPILING).then(|| Digest::of(b"")),
+    }
+}
+
+fn failed(reason: Reason) -> Progress<()> {
+    Progress::Failed(reason.because("the cause"))
+}
+
+fn names(text: &str) -> BTreeSet<String> {
+    text.split_whitespace().map(String::from).collect()
+}
+
+/// A revision that serves the namespaces `served`, and has reached its limit in `at_limit`.
+fn failing(at_limit: &str, served: Option<&str>) -> Failures {
+    Failures {
+        has_faulted: true,
+        namespaces: names(at_limit),
+        at_limit: names(at_limit)
+            .into_iter()
+            .map(|it| (it, "a trap".into()))
+            .collect(),
+        served: served.map(names),
+    }
+}
+
+struct Case {
+    rollout: Rollout<()>,
+    observed: Observed<()>,
+}
+
+impl Case {
+    /// Nothing runs yet, and `new` is wanted. The rivals and the last good copy are dealt with.
+    fn new_host() -> Self {
+        let observed = Observed {
+            now: Instant::now(),
+            unix_time: 100 * HOUR,
+            wanted: Ok(manifest("new", "")),
+            canary: None,
+            last_good: Some(stored("old")),
+            stable_failures: Failures::default(),
+            canary_failures: Failures::default(),
+            progress: BTreeMap::new(),
+            rivals: Some(Ok(())),
+            saved: Some(Ok(())),
+        };
+        Self {
+            rollout: Rollout::new(History::default()),
+            observed,
+        }
+    }
+
+    fn running(stable: Checked<()>) -> Self {
+        let mut case = Self::new_host();
+        case.rollout.stable = Some(stable);
+        case
+    }
+
+    /// `new` has just replaced `old`.
+    fn on_probation(new: Checked<()>) -> Self {
+        let mut case = Self::running(new).with(Wanted, Progress::Active);
+        case.save();
+        case
+    }
+
+    /// `new` runs, and the canary `next` is wanted and runs for the selector `a=b`.
+    fn with_canary(running: Option<Checked<()>>) -> Self {
+        let mut case = Self::running(checked("new")).with(Wanted, Progress::Active);
+        let selector = "a=b".parse().ok();
+        case.rollout.canary = Some(Canary {
+            running,
+            selector,
+            wait_until: None,
+        });
+        case.want_canary("next", "a=b");
+        case
+    }
+
+    fn want_canary(&mut self, name: &str, selector: &str) {
+        self.observed.canary = Some(CanarySpec {
+            manifest: Ok(manifest(name, "")),
+            selector: selector
+                .parse()
+                .map_err(|it: String| Reason::InvalidManifest.because(it)),
+        });
+    }
+
+    fn with(mut self, role: Role, progress: Progress<()>) -> Self {
+        self.observed.progress.insert(role, progress);
+        self
+    }
+
+    /// Returns the plan that follows any change to the history.
+    fn plan(&mut self) -> Vec<Action<()>> {
+        if let [SetHistory(history)] = &self.rollout.plan(&self.observed)[..] {
+            self.rollout.history = (**history).clone();
+        }
+        self.rollout.plan(&self.observed)
+    }
+
+    fn save(&mut self) {
+        self.observed.saved = None;
+        let [SaveLastGood(history)] = &self.plan()[..] else {
+            panic!("expected a save, not {:?}", self.plan());
+        };
+        self.rollout.history = (**history).clone();
+        self.observed.saved = Some(Ok(()));
+    }
+
+    /// The reasons of `Ready`, `Serving` and any `Canary`.
+    fn reasons(&self) -> String {
+        if self.observed.is_status_pending() {
+            return "unchanged".into();
+        }
+        let all = self.rollout.conditions(&self.observed, &[], true);
+        let all = [all.ready, all.serving].into_iter().chain(all.canary);
+        Vec::from_iter(all.map(|it| it.reason)).join(" ")
+    }
+}
+
+fn from_manifest(name: &str) -> Origin {
+    Origin::Manifest(manifest(name, "").into())
+}
+
+fn from_copy(name: &str) -> Origin {
+    Origin::Stored(stored(name).into())
+}
+
+#[test]
+fn the_wanted_revision_is_activated_once_checked_and_the_last_good_one_only_if_that_fails() {
+    let new = checked("new");
+    let from_old = || vec![Prepare(LastGood, from_copy("old"))];
+    for (is_running, progress, expected) in [
+        (false, None, vec![Prepare(Wanted, from_manifest("new"))]),
+        (false, Some(loading(COMPILING)), vec![]),
+        (false, Some(failed(Reason::Pulling)), from_old()),
+        (false, Some(failed(Reason::Corrupt)), from_old()),
+        (true, Some(loading(COMPILING)), vec![]),
+        (
+            true,
+            Some(failed(Reason::Corrupt)),
+            vec![Prepare(LastGood, Origin::Stable)],
+        ),
+        (
+            true,
+            Some(Progress::Checked(new.clone())),
+            vec![Activate(Wanted, new)],
+        ),
+        (true, Some(Progress::Active), vec![]),
+    ] {
+        let mut case = Case::new_host();
+        case.rollout.stable = is_running.then(|| checked("old"));
+        case.observed
+            .progress
+            .extend(progress.map(|it| (Wanted, it)));
+        assert_eq!(case.plan(), expected);
+    }
+}
+
+#[test]
+fn the_status_says_why_the_wanted_revision_does_not_run_and_what_runs_instead() {
+    let rival = || Err(Reason::RivalActive.because(""));
+    for (is_running, progress, rivals, reasons, is_polled) in [
+        (true, Progress::Active, Ok(()), "Running Running", false),
+        (true, loading("cached"), Ok(()), "unchanged", false),
+        (true, loading(COMPILING), Ok(()), "Compiling Running", false),
+        (
+            false,
+            loading(COMPILING),
+            Ok(()),
+            "Compiling Stopped",
+            false,
+        ),
+        (
+            true,
+            failed(Reason::Corrupt),
+            Ok(()),
+            "Corrupt LastGood",
+            false,
+        ),
+        (
+            false,
+            failed(Reason::MissingCrd),
+            Ok(()),
+            "MissingCRD Stopped",
+            true,
+        ),
+        (
+            true,
+            Progress::Active,
+            rival(),
+            "RivalActive RivalActive",
+            false,
+        ),
+        (
+            true,
+            failed(Reason::Corrupt),
+            rival(),
+            "Corrupt RivalActive",
+            false,
+        ),
+    ] {
+        let mut case = Case::new_host().with(Wanted, progress);
+        case.rollout.stable = is_running.then(|| checked("old"));
+        case.observed.rivals = Some(rivals);
+        assert_eq!(case.reasons(), reasons);
+        assert_eq!(
+            case.rollout.needs_polling(&case.observed),
+            is_polled,
+            "{reasons}"
+        );
+    }
+}
+
+#[test]
+fn a_probation_begins_when_no_rival_is_active_and_the_previous_revision_is_kept_until_it_ends() {
+    let mut case = Case::running(checked("new")).with(Wanted, Progress::Active);
+    case.observed.rivals = None;
+    assert_eq!(case.plan(), [CheckRivals]);
+    for (rivals, left) in [
+        (Err(Reason::RivalActive.because("")), Some(HOUR)),
+        (Ok(()), Some(HOUR)),
+        (Ok(()), None),
+    ] {
+        case.observed.unix_time += 2 * HOUR;
+        case.observed.rivals = Some(rivals);
+        case.save();
+        assert_eq!(case.rollout.next_deadline(&case.observed), left);
+        assert_eq!(case.rollout.history.previous, left.map(|_| stored("old")));
+    }
+}
+
+#[test]
+fn the_whole_plugin_is_rolled_back_only_on_probation_and_with_every_namespace() {
+    let whole = || vec![Prepare(Rollback, from_copy("old"))];
+    let beside = || vec![Prepare(Role::Previous, from_copy("old"))];
+    for (rest_of_manifest, hours, failures, expected, rolled_back) in [
+        ("", 0, Failures::default(), vec![], ""),
+        ("", 0, failing("", None), beside(), ""),
+        ("", 0, failing("a", Some("a b")), beside(), "a"),
+        ("", 0, failing("a", None), beside(), "a"),
+        ("", 0, failing("a b", Some("a b")), whole(), "a b"),
+        ("", 2, failing("a", Some("a")), beside(), ""),
+        (
+            "rollback: {enabled: false}",
+            0,
+            failing("a", Some("a")),
+            vec![],
+            "",
+        ),
+    ] {
+        let mut case = Case::on_probation(checked_with("new", rest_of_manifest, None));
+        case.observed.unix_time += hours * HOUR;
+        case.observed.stable_failures = failures;
+        assert_eq!(case.plan(), expected);
+        let partial = case.rollout.history.partial;
+        assert_eq!(
+            partial.map(|it| it.namespaces).unwrap_or_default(),
+            names(rolled_back)
+        );
+    }
+}
+
+#[test]
+fn a_revision_that_was_rolled_back_is_refused_until_its_manifest_changes() {
+    let mut case = Case::on_probation(checked("new"));
+    case.observed.stable_failures = failing("a", Some("a"));
+    case = case.with(Rollback, failed(Reason::FinalizerInUse));
+    case.plan();
+    assert_eq!(case.reasons(), "RollbackFailed LastGood");
+
+    case = case.with(Rollback, Progress::Checked(checked("old")));
+    let Some(RollBack(old, rejection)) = case.plan().pop() else {
+        panic!("expected a rollback");
+    };
+    for (rest_of_manifest, is_refused) in [
+        ("", true),
+        ("source: {chunks: 2}", true),
+        ("limits: {slots: 1}", false),
+    ] {
+        let mut case = Case::running(old.clone());
+        case.rollout.history.rejected = Some(rejection.clone());
+        case.observed.wanted = Ok(manifest("new", rest_of_manifest));
+        assert_eq!(
+            case.plan() == [Prepare(LastGood, Origin::Stable)],
+            is_refused
+        );
+        assert_eq!(case.reasons() == "RolledBack LastGood", is_refused);
+        assert_eq!(case.rollout.history.rejected.is_some(), is_refused);
+    }
+}
+
+#[test]
+fn a_revision_that_has_failed_is_not_what_its_successor_is_rolled_back_to() {
+    let once_in_a = |served| Failures {
+        at_limit: BTreeMap::new(),
+        ..failing("a", Some(served))
+    };
+    for (failures, previous) in [
+        (once_in_a("a b"), "new"),
+        (once_in_a("a"), "old"),
+        (failing("a", Some("a b")), "old"),
+    ] {
+        let mut case = Case::on_probation(checked("new"));
+        case.observed.stable_failures = failures;
+        case.plan();
+        case.rollout.stable = Some(checked("newer"));
+        case.observed.stable_failures = Failures::default();
+        case.observed.last_good = Some(stored("new"));
+        case.save();
+        assert_eq!(case.rollout.history.previous, Some(stored(previous)));
+    }
+}
+
+#[test]
+fn a_warning_says_what_the_previous_revision_cannot_do() {
+    let checked = |finalizer| Progress::Checked(checked_with("old", "", finalizer));
+    for (at_limit, progress, reason, words) in [
+        (
+            "",
+            failed(Reason::MissingSecret),
+            "NoRollback",
+            "does not load: the cause",
+        ),
+        (
+            "a",
+            failed(Reason::MissingSecret),
+            "PartlyRolledBack",
+            "does not load: the cause",
+        ),
+        (
+            "a",
+            failed(Reason::Unavailable),
+            "PartlyRolledBack",
+            "serves there",
+        ),
+        (
+            "a",
+            checked(Some("a.io/f")),
+            "PartlyRolledBack",
+            "serves there",
+        ),
+        (
+            "a",
+            checked(None),
+            "PartlyRolledBack",
+            "same role and finalizer",
+        ),
+    ] {
+        let new = checked_with("new", "", Some("a.io/f"));
+        let mut case = Case::on_probation(new).with(Role::Previous, progress);
+        case.observed.stable_failures = failing(at_limit, Some("a b"));
+        if let Some(SetPrevious(previous)) = case.plan().pop() {
+            case.rollout.previous = previous;
+        }
+        assert_eq!(case.plan(), []);
+        let warning = case.rollout.warnings().remove(0);
+        assert!(
+            warning.reason == reason && warning.message.contains(words),
+            "{warning}"
+        );
+    }
+}
+
+#[test]
+fn on_a_new_host_a_canarys_clusters_wait_until_its_load_is_decided() {
+    let mut case = Case::new_host();
+    case.want_canary("next", "a=b");
+    assert_eq!(
+        case.plan(),
+        [AddCanary(Some(case.observed.now + WAIT_TIMEOUT))]
+    );
+    case.rollout.stable = Some(checked("new"));
+    assert_eq!(case.plan(), [AddCanary(None)]);
+
+    for (progress, time_left, keeps_waiting) in [
+        (loading(COMPILING), Duration::ZERO, true),
+        (failed(Reason::Pulling), HOUR, true),
+        (failed(Reason::Pulling), Duration::ZERO, false),
+        (failed(Reason::PullFailed), HOUR, false),
+        (Progress::Active, HOUR, false),
+    ] {
+        let mut case = Case::with_canary(None).with(Role::Canary, progress);
+        case.rollout.canary.as_mut().unwrap().wait_until = Some(case.observed.now + time_left);
+        let expected = (!keeps_waiting).then_some(StopWaitingForCanary);
+        assert_eq!(case.plan(), Vec::from_iter(expected));
+    }
+}
+
+#[test]
+fn a_canary_keeps_its_clusters_while_it_loads_for_a_new_selector() {
+    let next = checked("next");
+    let select = |text: &str| SelectClusters(text.parse().ok());
+    for (selector, progress, expected) in [
+        (
+            "c=d",
+            None,
+            vec![Prepare(Role::Canary, from_manifest("next"))],
+        ),
+        ("c=d", Some(loading("cached")), vec![]),
+        (
+            "c=d",
+            Some(Progress::Checked(next.clone())),
+            vec![select("c=d"), StartCanary(next.clone())],
+        ),
+        ("c=d", Some(failed(Reason::Corrupt)), vec![select("c=d")]),
+        ("a=b", Some(failed(Reason::Corrupt)), vec![]),
+        ("a: b", None, vec![SelectClusters(None)]),
+    ] {
+        let mut case = Case::with_canary(Some(next.clone()));
+        case.want_canary("next", selector);
+        case.observed
+            .progress
+            .extend(progress.map(|it| (Role::Canary, it)));
+        assert_eq!(case.plan(), expected);
+    }
+}
+
+#[test]
+fn a_canary_ends_when_it_is_promoted_or_has_failed_in_all_of_its_namespaces() {
+    let both = "grants: {http: ['https://a.example', 'https://b.example']}";
+    let reordered = "grants: {http: ['https://b.example', 'https://a.example']}";
+    for (stable, finalizer, failures, reason) in [
+        (("new", both), None, failing("a", Some("a b")), "Running"),
+        (("new", both), None, failing("a", Some("a")), "RolledBack"),
+        (
+            ("new", both),
+            Some("a.io/f"),
+            Failures::default(),
+            "CanaryMismatch",
+        ),
+        (("next", ""), None, Failures::default(), "Running"),
+        (("next", reordered), None, Failures::default(), "Promoted"),
+    ] {
+        let canary = checked_with("next", both, finalizer);
+        let mut case = Case::with_canary(Some(canary)).with(Role::Canary, Progress::Active);
+        case.observed.canary.as_mut().unwrap().manifest = Ok(manifest("next", both));
+        case.rollout.stable = Some(checked_with(stable.0, stable.1, None));
+        case.observed.canary_failures = failures;
+        if let Some(RejectCanary(rejection)) = case.plan().pop() {
+            case.rollout.history.rejected_canary = Some(rejection);
+        }
+        assert_eq!(case.reasons(), format!("Running Running {reason}"));
+
+        case.observed.canary = None;
+        assert_eq!(case.plan(), [RemoveCanary]);
+        assert_eq!(case.rollout.history, History::default());
+    }
+}
+
+#[test]
+fn a_history_keeps_the_keys_that_earlier_releases_stored() {
+    let digest = Digest::of(b"");
+    let partial = json!({"manifest": digest, "namespaces": ["a"], "lastStrike": "a trap"});
+    let rejection = json!(Rejection::of_promoted(&checked("next").revision));
+    let stored = json!({
+        "previous": {"manifest": manifest("old", ""), "chunkPrefix": "old"},
+        "component": digest, "since": 1, "suspect": digest,
+        "rejected": {"manifest": digest, "message": "", "promoted": false},
+        "rejectedCanary": rejection, "partial": partial, "partialCanary": partial,
+    });
+    let history: History = yaml::read(&stored.to_string()).unwrap();
+    assert_eq!(json!(history), stored);
+}

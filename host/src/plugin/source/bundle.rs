@@ -1,0 +1,66 @@
+//! The ConfigMaps and the ClusterRole that `capwasm pack` prints to install a plugin.
+
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::chunks::{self, Chunk};
+use crate::kube::label_selector::LabelSelector;
+use crate::kube::names::{CANARY_LABEL, CHUNK_LABEL, PLUGIN_LABEL, canary_name, plugin_role_name};
+use crate::plugin::checks::rbac;
+use crate::plugin::manifest::{MANIFEST_KEY, Manifest, SELECTOR_KEY};
+use crate::sandbox::rival::Rival;
+use crate::util::yaml;
+
+pub struct Bundle<'a> {
+    pub plugin: &'a str,
+    pub namespace: &'a str,
+    pub manifest: &'a Manifest,
+    /// These are empty for a plugin from an OCI registry.
+    pub chunks: &'a [Chunk],
+    pub rivals: &'a [Rival],
+    /// If this is set, the bundle is the plugin's canary for the Clusters that it matches.
+    pub canary: Option<&'a LabelSelector>,
+}
+
+/// The ConfigMap with `plugin.yaml` comes last, so that the host finds the rest in place.
+pub fn objects(bundle: &Bundle<'_>) -> Vec<Value> {
+    let Bundle {
+        plugin,
+        namespace,
+        manifest,
+        chunks,
+        ..
+    } = *bundle;
+    let (name, main_label) = match bundle.canary {
+        Some(_) => (&*canary_name(plugin), CANARY_LABEL),
+        None => (plugin, PLUGIN_LABEL),
+    };
+    let role_name = plugin_role_name(name, namespace);
+    let mut role = rbac::cluster_role(&role_name, &manifest.grants, bundle.rivals);
+    // The host finds it by this label, to have it own the roles of the plugin's readers.
+    role.labels_mut().insert(main_label.into(), plugin.into());
+    let config_map = |index: usize, label: &str| {
+        let map_name = chunks::config_map_name(name, index);
+        let mut config_map = match chunks.get(index) {
+            Some(chunk) => chunks::config_map(&map_name, (label, plugin), &manifest.digest, chunk),
+            None => chunks::empty_config_map(&map_name, (label, plugin)),
+        };
+        config_map.metadata.namespace = Some(namespace.into());
+        config_map
+    };
+    let mut main = config_map(0, main_label);
+    let data = main
+        .data
+        .insert([(MANIFEST_KEY.into(), yaml::write(manifest))].into());
+    if let Some(selector) = bundle.canary {
+        data.insert(SELECTOR_KEY.into(), selector.to_string());
+    }
+    let mut objects = vec![json!(role)];
+    objects.extend(
+        (1..chunks.len())
+            .rev()
+            .map(|index| json!(config_map(index, CHUNK_LABEL))),
+    );
+    objects.push(json!(main));
+    objects
+}
