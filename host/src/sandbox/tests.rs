@@ -1,13 +1,12 @@
 //! Tests of the limits, on the real engine with guests of a few lines.
 
-use std::time::Duration;
-
 use super::call::{Call, HostCalls, Reply};
-use super::limits::Limits;
+use super::limits::LimitOverrides;
 use super::{Budget, Engine, Fault, Program};
 use crate::capi::outcome::Outcome;
 use crate::kube::error::CallResult;
 use crate::util::units::Size;
+use crate::util::yaml;
 
 /// Both exports run `body`, in which `$log` logs a line and `$random` is a host call.
 fn program(body: &str) -> Program {
@@ -71,7 +70,8 @@ impl HostCalls for Host {
     }
 }
 
-async fn run(body: &str, hangs: bool, limits: Limits) -> Result<Outcome, Fault> {
+async fn run(body: &str, hangs: bool, limits: &str) -> Result<Outcome, Fault> {
+    let limits = yaml::read::<LimitOverrides>(limits).unwrap().resolve();
     let budget = Budget::new("the budget", Size(512 << 20));
     let program = program(body);
     let run = program.reconcile("A", Host { hangs }, limits, vec![budget]);
@@ -80,50 +80,20 @@ async fn run(body: &str, hangs: bool, limits: Limits) -> Result<Outcome, Fault> 
 
 #[tokio::test]
 async fn each_runaway_is_stopped_by_its_own_limit() {
-    let (default, moment) = (Limits::default(), Duration::from_millis(50));
     let grow = "(loop (drop (memory.grow (i32.const 64))) (br 0))";
-    for (body, hangs, limits, expected) in [
-        (
-            "(loop (br 0))",
-            false,
-            Limits {
-                cpu_time: moment,
-                ..default
-            },
-            "limits.cpuTime, 50ms",
-        ),
-        (
-            "(call $random)",
-            true,
-            Limits {
-                wall_time: moment,
-                ..default
-            },
-            "limits.wallTime, 50ms",
-        ),
-        (grow, false, default, "limits.memory, 256Mi"),
-        (
-            grow,
-            false,
-            Limits {
-                memory: Size(1 << 30),
-                ..default
-            },
-            "it went past the budget, 512Mi",
-        ),
-        (
-            "(loop (call $log) (br 0))",
-            false,
-            default,
-            "limits.logVolume, 64Ki",
-        ),
-        (
-            "(loop (call $random) (br 0))",
-            false,
-            default,
-            "limits.hostCalls, 10000",
-        ),
+    let spin = "(loop (br 0))";
+    let wait = "(call $random)";
+    let log = "(loop (call $log) (br 0))";
+    let call = "(loop (call $random) (br 0))";
+    for (body, limits, expected) in [
+        (spin, "cpuTime: 50ms", "limits.cpuTime, 50ms"),
+        (wait, "wallTime: 50ms", "limits.wallTime, 50ms"),
+        (grow, "{}", "limits.memory, 256Mi"),
+        (grow, "memory: 1Gi", "it went past the budget, 512Mi"),
+        (log, "{}", "limits.logVolume, 64Ki"),
+        (call, "{}", "limits.hostCalls, 10000"),
     ] {
+        let hangs = body == wait;
         let result = run(body, hangs, limits).await;
         assert!(
             matches!(&result, Err(Fault::Limit(why) | Fault::Timeout(why)) if why.ends_with(expected)),
@@ -135,11 +105,8 @@ async fn each_runaway_is_stopped_by_its_own_limit() {
 
 #[tokio::test]
 async fn a_trap_is_shown_with_the_last_error_logged() {
-    assert_eq!(
-        run("(call $log)", false, Limits::default()).await,
-        Ok(Outcome::Done)
-    );
-    let result = run("(call $log) unreachable", false, Limits::default()).await;
+    assert_eq!(run("(call $log)", false, "{}").await, Ok(Outcome::Done));
+    let result = run("(call $log) unreachable", false, "{}").await;
     let expected = "wasm `unreachable` instruction executed, after saying: last words";
     assert_eq!(result, Err(Fault::Trap(expected.into())));
 }
@@ -147,7 +114,7 @@ async fn a_trap_is_shown_with_the_last_error_logged() {
 #[tokio::test]
 async fn endless_recursion_traps_without_crashing_the_host() {
     let recurse = "(drop (call $run (i32.const 0) (i32.const 0)))";
-    let result = run(recurse, false, Limits::default()).await;
+    let result = run(recurse, false, "{}").await;
     assert_eq!(result, Err(Fault::Trap("call stack exhausted".into())));
 }
 

@@ -1,15 +1,15 @@
-//! Finds out whether a subject owns what it stands for.
+//! Looks up other objects and handovers to decide whether a subject is an owner or a copy.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::handovers::{self, Handovers};
+use super::mark::Mark;
 use super::records_config_map::records_uid;
+use super::{Claim, HOLDER, NOT_OWNER, SUCCESSOR, Standing, Title};
 use crate::capi::controller_spec::Role;
 use crate::capi::outcome::{Cause, Outcome};
-use crate::capi::ownership::handovers::{self, Handovers};
-use crate::capi::ownership::mark::Mark;
-use crate::capi::ownership::{Claim, HOLDER, NOT_OWNER, SUCCESSOR, Standing, Title};
 use crate::capi::results::PROVIDER_ID;
 use crate::capi::subject::{Binding, Subject};
 use crate::kube::cache::{Cache, Freshness, Read, Tracker, no_room_for};
@@ -138,15 +138,10 @@ impl Search<'_> {
     }
 
     fn copy_of(&self, owner: Option<&Key>, record: Option<String>) -> Ownership {
-        let what = self
-            .claim
-            .provider_id
-            .as_deref()
-            .unwrap_or("what this stands for");
-        let entry = Handovers::entry(
-            owner.unwrap_or(&Key::new("NAMESPACE", "NAME")),
-            &self.claim.key,
-        );
+        let provider_id = self.claim.provider_id.as_deref();
+        let what = provider_id.unwrap_or("what this stands for");
+        let placeholder = Key::new("NAMESPACE", "NAME");
+        let entry = Handovers::entry(owner.unwrap_or(&placeholder), &self.claim.key);
         let owner = self.describe(owner);
         let message = format!(
             "{what} belongs to {owner}, so nothing is done for this copy, and deleting it \
@@ -161,20 +156,14 @@ impl Search<'_> {
     async fn handed_over(&mut self, mark: &Mark) -> CallResult<Option<Ownership>> {
         let key = &self.claim.key;
         let mut successor = self.claim.successor.clone().filter(|_| mark.owner == *key);
-        for other in self
-            .handovers
-            .successors(&mark.owner)
-            .filter(|it| it != key)
-        {
-            let resource = &self.binding.resource;
-            let cached = Freshness::Cached;
-            let found = self
-                .tracker
-                .get(self.cache, resource, &other, Claim::fields(), cached);
-            if found
-                .await?
-                .is_some_and(|it| Claim::of(&it.value(), None).mark == *mark)
-            {
+        let resource = &self.binding.resource;
+        let tracker = &mut *self.tracker;
+        let candidates = self.handovers.successors(&mark.owner);
+        for other in candidates.filter(|it| it != key) {
+            let fields = Claim::fields();
+            let read = tracker.get(self.cache, resource, &other, fields, Freshness::Cached);
+            let found = read.await?;
+            if found.is_some_and(|it| Claim::of(&it.value(), None).mark == *mark) {
                 successor = Some(other);
             }
         }
@@ -202,7 +191,8 @@ impl Search<'_> {
     }
 
     async fn holder_of(&mut self, id: &str) -> CallResult<Ownership> {
-        let (claim, Binding { spec, resource, .. }) = (self.claim, self.binding);
+        let claim = self.claim;
+        let Binding { spec, resource, .. } = self.binding;
         let same_id = Read::of(Selection {
             predicates: [Predicate::equals(PROVIDER_ID, id)].into(),
             fields: Claim::fields(),
@@ -211,49 +201,49 @@ impl Search<'_> {
         let mut others = self.tracker.list(self.cache, resource, same_id).await?;
         others.retain(|other| other.key != claim.key && self.compares_provider_ids);
         let finalizer = spec.finalizer.as_deref();
-        let mut others = Vec::from_iter(others.iter().map(|it| Claim::of(&it.value(), finalizer)));
-        let is_neighbour = |key: &Key| key.namespace == claim.key.namespace;
+        let claims = others.iter().map(|it| Claim::of(&it.value(), finalizer));
+        let mut others = Vec::from_iter(claims);
+        let in_same_namespace = |key: &Key| key.namespace == claim.key.namespace;
         // A seal that is given now would beat that of a holder that does not fit into the cache.
         let unseen = self
             .cache
             .store(resource, None)
             .left_out_with_provider_id(id);
-        let competes = |key: &Key| is_neighbour(key) || !spec.provider_ids_per_namespace;
+        let competes = |key: &Key| in_same_namespace(key) || !spec.provider_ids_per_namespace;
         if unseen.iter().any(competes) && !claim.is_sealed(self.seal_key.as_deref()) {
             return Err(no_room_for(resource));
         }
         if spec.provider_ids_per_namespace {
             let is_handed_over = |it: &Claim| self.handovers.allow(&it.mark.owner, &claim.key);
-            others.retain(|other| is_neighbour(&other.key) || is_handed_over(other));
+            others.retain(|other| in_same_namespace(&other.key) || is_handed_over(other));
         }
-        Ok(
-            match claim.standing(&others, &self.handovers, self.seal_key.as_deref()) {
-                Standing::Holder => self.owner(&claim.mark),
-                // It has taken the mark since this pass looked for a successor.
-                Standing::HandedTo(successor) => self.handed_to(&claim.mark, &successor.key),
-                Standing::HeirOf(first) => {
-                    let refused = self.handed_over(&first.mark).await?;
-                    refused.unwrap_or_else(|| self.owner(&first.mark))
-                }
-                // A pool gives a machine out again a moment before its last holder has gone.
-                Standing::Behind(first) if first.is_terminating => {
-                    let owner = self.describe(Some(&first.key).filter(|key| is_neighbour(key)));
-                    let message = format!("{id} belongs to {owner}, which is being deleted");
-                    Ownership::Refused(Refusal {
-                        cause: Cause::new(NOT_OWNER, message),
-                        record: None,
-                        is_temporary: true,
-                    })
-                }
-                Standing::Behind(first) if is_neighbour(&first.key) => {
-                    self.copy_of(Some(&first.mark.owner), claim.holder_record(&first.mark))
-                }
-                Standing::Behind(first) => {
-                    tracing::info!(holder = %first.mark, "another namespace holds the provider ID");
-                    let key = self.seal_key.as_deref();
-                    self.copy_of(None, claim.hidden_record(&first.mark.owner, key))
-                }
-            },
-        )
+        let standing = claim.standing(&others, &self.handovers, self.seal_key.as_deref());
+        Ok(match standing {
+            Standing::Holder => self.owner(&claim.mark),
+            // It has taken the mark since this pass looked for a successor.
+            Standing::HandedTo(successor) => self.handed_to(&claim.mark, &successor.key),
+            Standing::HeirOf(holder) => {
+                let refused = self.handed_over(&holder.mark).await?;
+                refused.unwrap_or_else(|| self.owner(&holder.mark))
+            }
+            // A pool gives a machine out again a moment before its last holder has gone.
+            Standing::Behind(holder) if holder.is_terminating => {
+                let owner = self.describe(Some(&holder.key).filter(|key| in_same_namespace(key)));
+                let message = format!("{id} belongs to {owner}, which is being deleted");
+                Ownership::Refused(Refusal {
+                    cause: Cause::new(NOT_OWNER, message),
+                    record: None,
+                    is_temporary: true,
+                })
+            }
+            Standing::Behind(holder) if in_same_namespace(&holder.key) => {
+                self.copy_of(Some(&holder.mark.owner), claim.holder_record(&holder.mark))
+            }
+            Standing::Behind(holder) => {
+                tracing::info!(holder = %holder.mark, "another namespace holds the provider ID");
+                let key = self.seal_key.as_deref();
+                self.copy_of(None, claim.hidden_record(&holder.mark.owner, key))
+            }
+        })
     }
 }
