@@ -1,4 +1,4 @@
-//! What a plugin would do, with nothing done.
+//! `capwasm diff` shows what a plugin would do, and changes nothing.
 
 use std::time::Duration;
 
@@ -8,9 +8,10 @@ use futures::future::join_all;
 use super::*;
 
 #[tokio::test]
-async fn it_lists_each_write_and_stops_where_the_next_step_depends_on_one() {
+async fn diff_lists_each_write_and_stops_where_the_next_step_depends_on_one() {
     // No host runs, and the plugin is not installed.
-    let (bed, web) = (lease(Shape::V1Beta2).await, Web::start().await);
+    let bed = lease(Shape::V1Beta2).await;
+    let web = Web::start().await;
     let likes = [
         rule(GROUP, &["widgets"], &ALL_VERBS),
         rule("", &["secrets"], &ALL_VERBS),
@@ -48,7 +49,8 @@ async fn it_lists_each_write_and_stops_where_the_next_step_depends_on_one() {
             .await;
     }
 
-    let (audit, file) = (bed.audit(), Plugin::built("probe"));
+    let audit = bed.audit();
+    let file = Plugin::built("probe");
     let setting = format!("--set=description={description}");
     let diff = async |more: &[&str]| {
         let start = ["diff", file.file().to_str().unwrap(), &setting];
@@ -90,10 +92,8 @@ async fn a_new_build_takes_the_settings_of_the_installed_plugin() {
     let w = World::start(widget_probe()).await;
     w.add_probe("p", json!([])).await;
     w.wait(PROBE, "p", |probe| probe.holds("Ready")).await;
-    let (next, user) = (
-        widget_probe().revision("next").await.unwrap(),
-        w.bed.kubeconfig(),
-    );
+    let next = widget_probe().revision("next").await.unwrap();
+    let user = w.bed.kubeconfig();
     let diff = ["diff", next.file().to_str().unwrap(), "-ojson"];
     let same = json_of(&capwasm(&user, &diff).await, 0);
     assert_eq!((&same["total"], &same["objects"]), (&json!(1), &json!([])));
@@ -121,7 +121,8 @@ async fn the_running_revision_of_each_provider_would_change_nothing_once_settled
         Duration::ZERO,
     );
     let fleet = fleet.await.unwrap();
-    let (bed, _host) = (&fleet.bed, fleet.bed.host().start().await);
+    let bed = &fleet.bed;
+    let _host = bed.host().start().await;
     for backend in Backend::ALL {
         bed.install(&fleet.plugin(backend).unwrap()).await;
         let name = backend.plugin();
@@ -155,10 +156,10 @@ async fn the_running_revision_of_each_provider_would_change_nothing_once_settled
         .await;
     }))
     .await;
-    let unasked = capwasm(&bed.kubeconfig(), &["diff", "cloudstack"]).await;
-    assert_eq!(unasked.code, Some(4), "{unasked:#?}");
+    let without_send = capwasm(&bed.kubeconfig(), &["diff", "cloudstack"]).await;
+    assert_eq!(without_send.code, Some(4), "{without_send:#?}");
     assert_mentions(
-        &unasked.stdout,
+        &without_send.stdout,
         &["command=list", "signature=[hidden]", "--send"],
     );
 
@@ -167,10 +168,12 @@ async fn the_running_revision_of_each_provider_would_change_nothing_once_settled
     assert!(!requests.is_empty() && requests.iter().all(|it| !it.is_write()));
 
     // A pass that lacks a grant has failed, and was not held back as well.
-    let digest = bed
-        .install(&Plugin::built("proxmox").revision("bare").await.unwrap())
-        .await;
-    bed.wait_running("proxmox", &digest).await;
-    let ended = capwasm(&bed.kubeconfig(), &["diff", "proxmox", sends[1]]).await;
-    assert_mentions(&ended.stdout, &["site.yaml", "2 failed, 0 held back"]);
+    bed.install(&Plugin::built("proxmox")).await;
+    eventually("both passes to fail for lack of a grant", async || {
+        let ended = capwasm(&bed.kubeconfig(), &["diff", "proxmox", sends[1]]).await;
+        let words = ["site.yaml", "2 failed, 0 held back"];
+        let has_failed = words.iter().all(|it| ended.stdout.contains(it));
+        has_failed.then_some(()).ok_or(ended.stdout + &ended.stderr)
+    })
+    .await;
 }

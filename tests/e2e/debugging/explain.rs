@@ -1,4 +1,4 @@
-//! Why an object is as it is, from the running host.
+//! `capwasm explain` asks the running host about an object's passes.
 
 use super::*;
 
@@ -7,7 +7,7 @@ async fn explain(w: &World, object: &str, more: &[&str]) -> Ended {
     capwasm(&w.bed.kubeconfig(), &arguments).await
 }
 
-/// The first explanation, once it passes `check`.
+/// Waits until the first explanation passes `check`, and returns it.
 async fn wait_explained(w: &World, object: &str, check: impl Fn(&Value) -> bool) -> Value {
     eventually("an explanation", async || {
         let ended = explain(w, object, &["-o", "json"]).await;
@@ -19,7 +19,7 @@ async fn wait_explained(w: &World, object: &str, check: impl Fn(&Value) -> bool)
 }
 
 #[tokio::test]
-async fn it_tells_the_result_the_refusals_the_reads_and_what_comes_next() {
+async fn explain_shows_the_result_the_refusals_the_reads_and_what_comes_next() {
     let w = World::start(widget_probe()).await;
     let reds = json!({"labels": {"colour": "red"}, "fields": ["spec.size"]});
     let steps = json!([
@@ -77,7 +77,7 @@ async fn a_machine_is_explained_by_the_gate_that_holds_its_infrastructure() {
 }
 
 #[tokio::test]
-async fn only_those_who_may_ask_in_a_namespace_hear_of_its_objects() {
+async fn only_those_who_may_ask_in_a_namespace_are_told_of_its_objects() {
     let mut w = World::start(widget_probe()).await;
     let other = w.add_namespace("other").await;
     for api in [&*w, &other] {
@@ -85,10 +85,8 @@ async fn only_those_who_may_ask_in_a_namespace_hear_of_its_objects() {
     }
     let names = w.list(PROBE).await;
     let [theirs, ours] = [0, 1].map(|index| format!("probe/{}", names[index].name()));
-    let (editor, viewer) = (
-        kubeconfig_with(&w, "edit").await,
-        kubeconfig_with(&w, "view").await,
-    );
+    let editor = kubeconfig_with(&w, "edit").await;
+    let viewer = kubeconfig_with(&w, "view").await;
     let told = eventually("the editor to be answered", async || {
         let ended = capwasm(&editor, &["explain", &ours, "-n", "tenant"]).await;
         (ended.code == Some(0))
@@ -103,12 +101,13 @@ async fn only_those_who_may_ask_in_a_namespace_hear_of_its_objects() {
         assert_mentions(&ended.stderr, &["forbidden", "capwasm-explain"]);
     }
     let spec = json!({"kind": "probe", "name": names[0].name(), "namespace": "other"});
-    w.create(INQUIRY, "sly", json!({"spec": spec})).await;
+    w.create(INQUIRY, "cross-namespace", json!({"spec": spec}))
+        .await;
     let is_refused = |it: &Object| {
         it.text("/status/answers/all/problem")
             .contains("there is no")
     };
-    w.wait(INQUIRY, "sly", is_refused).await;
+    w.wait(INQUIRY, "cross-namespace", is_refused).await;
 
     assert_mentions(
         &explain(&w, "gadget/g", &[]).await.stderr,
@@ -118,7 +117,7 @@ async fn only_those_who_may_ask_in_a_namespace_hear_of_its_objects() {
     let ended = explain(&w, &ours, &["--timeout=100ms"]).await;
     assert_mentions(&ended.stderr, &["no host answered"]);
 
-    // One that its finalizer keeps costs no request, however long it stays.
+    // An Inquiry that a finalizer keeps from being deleted is left alone.
     let question = json!({"kind": "probe", "name": "any"});
     let kept = json!({"metadata": {"finalizers": [FINALIZER]}, "spec": question});
     w.create(INQUIRY, "kept", kept).await;
@@ -136,10 +135,8 @@ async fn a_tenant_sees_no_url_of_the_settings_and_no_call_or_lease_outside_its_n
     let w = World::start(probe(description).allow_http("http://127.0.0.1:*")).await;
     w.configure(json!({"settings": {"api": w.web.origin()}, "rivals": ["original-system/leader"]}))
         .await;
-    let (url, theirs) = (
-        w.web.url("/vms/105"),
-        w.add_namespace("original-system").await,
-    );
+    let url = w.web.url("/vms/105");
+    let theirs = w.add_namespace("original-system").await;
     let create = |namespace| call("create", WIDGET, "w", json!({"namespace": namespace}));
     let steps = json!([create("tenant"), create("original-system"), {"http": {"url": url}}, {"wait": ["Busy", url]}]);
     w.add_probe("p", steps).await;
@@ -155,7 +152,8 @@ async fn a_tenant_sees_no_url_of_the_settings_and_no_call_or_lease_outside_its_n
         })
         .await
     };
-    let (part, whole) = (told("Busy").await, explain(&w, "probe/p", &[]).await.stdout);
+    let part = told("Busy").await;
+    let whole = explain(&w, "probe/p", &[]).await.stdout;
     assert_mentions(
         &part,
         &["Busy: [the URL in the setting api]", "create Widget"],

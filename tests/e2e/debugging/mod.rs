@@ -21,7 +21,7 @@ async fn capwasm(kubeconfig: &str, arguments: &[&str]) -> Ended {
     process::run(command, "").await.unwrap()
 }
 
-/// Of a ServiceAccount in the test's namespace, which has just this ClusterRole there.
+/// Returns the kubeconfig of a ServiceAccount that has only this ClusterRole, in the test's namespace.
 async fn kubeconfig_with(w: &World, role: &str) -> String {
     w.create(SERVICE_ACCOUNT, role, json!({})).await;
     let binding = json!({

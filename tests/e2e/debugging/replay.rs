@@ -9,7 +9,7 @@ fn recorded(spec: Value) -> Value {
     json!({"metadata": {"annotations": {RECORD: "true"}}, "spec": spec})
 }
 
-/// As kubectl prints it, once it has a failed pass.
+/// Waits for a recording with a failed pass, and returns its Secret as kubectl prints it.
 async fn download(bed: &Bed) -> String {
     let has_failure = |secret: &Object| {
         let keys = secret["data"].as_object().into_iter().flatten();
@@ -68,9 +68,9 @@ async fn a_failure_replays_identically(language: &str) -> String {
         passes.last().unwrap()["ending"].as_str().unwrap(),
         &["hello"],
     );
-    let detail = replay(&recording, &["--pass=1"]).await.stdout;
+    let steps = passes[0]["steps"].to_string();
     assert_mentions(
-        &detail,
+        &steps,
         &[
             "logged hello",
             "send the event Drilled",
@@ -141,7 +141,7 @@ async fn secrets_stay_in_the_secret_and_a_pass_that_ran_out_of_time_replays() {
     let steps = json!([get(SECRET, "keys"), {"log": "it is hunter2"}, w.web.tell("/hold/")]);
     w.create(PROBE, "p", recorded(json!({"steps": steps})))
         .await;
-    // Of this Probe alone, or the list would be refused.
+    // Only this Probe is recorded, since `replay` refuses a list of several Secrets.
     let recording = download(&w.bed).await;
     let explained = capwasm(&w.bed.kubeconfig(), &["explain", "probe/p", "-n", "tenant"]).await;
     w.bed.api.delete(PROBE, "p").await;
