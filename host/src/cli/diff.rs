@@ -96,13 +96,13 @@ impl Diff {
         let shard = Shard::new(self.shard_namespace, self.watch_filter);
         let shared = Shared::standalone(api, shard, self.plugin_namespace.into());
         let plugin = standalone.name.clone();
-        let assignments = standalone.load(&shared, &loader).await?;
+        let configs = standalone.load(&shared, &loader).await?;
         let dry_run = DryRun {
             shared: &shared,
             allowed: self.send.into(),
             namespace: self.namespace.as_deref(),
         };
-        let report = dry_run.run(plugin, &assignments).await?;
+        let report = dry_run.run(plugin, &configs).await?;
         self.output.print(&report, text)?;
         Ok(report.finding())
     }

@@ -36,7 +36,7 @@ impl ControllerLayer for DebugLayer {
     async fn run_pass(&self, pass: Pass<'_>) -> Next {
         let shared = pass.shared;
         let key = pass.request.key;
-        let resource = &pass.assignment.binding.resource;
+        let resource = &pass.config.binding.resource;
         let began = Timestamp::now();
         let mut runner = Runner::default();
         let summary = pass.run(&mut runner).await;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::manifest::Manifest;
 use super::source::chunks::Chunk;
 use crate::reconcile;
-use crate::reconcile::settings::Settings;
+use crate::reconcile::revision::settings::Settings;
 use crate::sandbox::description::Description;
 use crate::sandbox::rival::Rival;
 use crate::util::digest::Digest;

@@ -23,27 +23,30 @@ pub trait Reconciler: Send + Sync + 'static {
     fn concurrency(&self) -> usize;
 
     /// Runs one pass. It is never called for a key whose pass is still running.
-    fn reconcile(&self, turn: Turn<'_, Self::ObjectState>) -> impl Future<Output = Next> + Send;
+    fn reconcile(
+        &self,
+        request: ReconcileRequest<'_, Self::ObjectState>,
+    ) -> impl Future<Output = Next> + Send;
 
     /// Is told after each pass which changes will cause the subject's next one.
     fn subscribed(&self, _: &Key, _: &Subscriptions) {}
 }
 
 /// The object to reconcile, and what its pass works with.
-pub struct Turn<'a, M> {
+pub struct ReconcileRequest<'a, M> {
     pub key: &'a Key,
     /// The lowest number that no other running pass has.
     pub lane: usize,
     pub tracker: &'a mut Tracker,
-    pub memory: &'a mut M,
+    pub state: &'a mut M,
     /// Queues this object again.
     pub trigger: &'a Trigger,
 }
 
 /// Queues objects as they appear. From then on, each subscribes to itself.
-pub struct Arrivals(pub Arc<Queue>);
+pub struct QueueNewObjects(pub Arc<Queue>);
 
-impl Observer for Arrivals {
+impl Observer for QueueNewObjects {
     fn observe(&self, change: &Change, listed: bool) {
         if change.old.is_none() {
             let priority = if listed {
@@ -57,7 +60,7 @@ impl Observer for Arrivals {
 }
 
 struct SubjectEntry<M> {
-    memory: M,
+    state: M,
     subscriptions: Subscriptions,
     trigger: Trigger,
 }
@@ -92,7 +95,7 @@ pub async fn dispatch<R: Reconciler>(
                 }
                 let lane = (0..).find(|&lane| lanes.insert(lane)).expect("some number is free");
                 let mut entry = idle.remove(&key).unwrap_or_else(|| SubjectEntry {
-                    memory: R::ObjectState::default(),
+                    state: R::ObjectState::default(),
                     subscriptions: Subscriptions::default(),
                     trigger: queue.trigger(&key),
                 });
@@ -105,7 +108,7 @@ pub async fn dispatch<R: Reconciler>(
             }
         }
     }
-    idle.into_values().map(|entry| entry.memory).collect()
+    idle.into_values().map(|entry| entry.state).collect()
 }
 
 async fn run<R: Reconciler>(
@@ -115,17 +118,17 @@ async fn run<R: Reconciler>(
     entry: &mut SubjectEntry<R::ObjectState>,
 ) -> Next {
     let SubjectEntry {
-        memory,
+        state,
         subscriptions,
         trigger,
     } = entry;
     subscriptions.suspend();
     let mut tracker = Tracker::default();
-    let pass = reconciler.reconcile(Turn {
+    let pass = reconciler.reconcile(ReconcileRequest {
         key,
         lane,
         tracker: &mut tracker,
-        memory,
+        state,
         trigger,
     });
     // The panic has been printed. It costs one pass, like a trap.

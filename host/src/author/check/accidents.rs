@@ -66,8 +66,8 @@ impl Check {
     }
 
     fn is_machine(&self, item: &Item) -> bool {
-        self.assignments.iter().any(|assignment| {
-            let binding = &assignment.binding;
+        self.configs.iter().any(|config| {
+            let binding = &config.binding;
             binding.spec.role == Role::InfraMachine && binding.resource.is_same_kind(&item.resource)
         })
     }

@@ -49,8 +49,8 @@ impl Check {
         let changes = |state: &State| differences(&state.backend, &state.baseline);
         let state = self.state_once(|state| changes(state).is_empty()).await?;
         let is_held = |item: &Item| {
-            self.assignments.iter().any(|assignment| {
-                let spec = &assignment.binding.spec;
+            self.configs.iter().any(|config| {
+                let spec = &config.binding.spec;
                 // An object of another role can be meant to outlast the clusters.
                 (spec.role.is_infrastructure() || is_terminating(item))
                     && (spec.finalizer.as_deref()).is_some_and(|name| has_finalizer(item, name))

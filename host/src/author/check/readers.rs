@@ -6,16 +6,19 @@ use super::objects::Objects;
 use crate::kube::error::CallResult;
 use crate::kube::metadata::label;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, PLUGIN_LABEL, plugin_role_name};
-use crate::reconcile::assignment::Assignment;
-use crate::reconcile::reader_role::{READER_LABEL, bindings, roles};
+use crate::reconcile::controller::config::ControllerConfig;
+use crate::reconcile::reader::rbac::{READER_LABEL, bindings, roles};
 use crate::sandbox::grants::reader_scope::ReaderScope;
 
 /// The roles of readers need it as their owner. The check itself acts as an administrator.
-pub async fn install_plugin_role(objects: &Objects, assignments: &[Assignment]) -> CallResult<()> {
-    let Some(assignment) = assignments.first() else {
+pub async fn install_plugin_role(
+    objects: &Objects,
+    configs: &[ControllerConfig],
+) -> CallResult<()> {
+    let Some(config) = configs.first() else {
         return Ok(());
     };
-    let plugin = &assignment.revision.plugin;
+    let plugin = &config.revision.plugin;
     let name = plugin_role_name(plugin, DEFAULT_PLUGIN_NAMESPACE);
     let metadata = json!({"name": name, "labels": {PLUGIN_LABEL: plugin}});
     let resource = roles(ReaderScope::Cluster);

@@ -77,8 +77,8 @@ impl<'a> Run<'a> {
 
     pub fn restart_host(&mut self) {
         self.subjects.clear();
-        for assignment in &self.check.assignments {
-            assignment.revision.environment.clear_memo();
+        for config in &self.check.configs {
+            config.revision.environment.clear_memo();
         }
     }
 
@@ -238,12 +238,12 @@ impl<'a> Run<'a> {
         let Check {
             shared,
             objects,
-            assignments,
+            configs,
             ..
         } = self.check;
         let (stage, mut undone) = (self.stage, Vec::new());
-        for (index, assignment) in assignments.iter().enumerate() {
-            for item in objects.list(&assignment.binding.resource).await? {
+        for (index, config) in configs.iter().enumerate() {
+            for item in objects.list(&config.binding.resource).await? {
                 let name = item.name();
                 let subject = self.subjects.entry((index, item.uid().into())).or_default();
                 // Each subject meets the outages for itself. If all met them at once, those
@@ -266,7 +266,7 @@ impl<'a> Run<'a> {
                         crash_points: &self.crash_points,
                         outage,
                     };
-                    let has_ended = subject.pass(shared, assignment, &item.key, scenario).await;
+                    let has_ended = subject.pass(shared, config, &item.key, scenario).await;
                     if !has_ended {
                         self.restart_host();
                         return Ok(vec!["the host has just crashed".into()]);
@@ -276,7 +276,7 @@ impl<'a> Run<'a> {
                 let result = subject.result.clone().unwrap_or_default();
                 if let Some(outage) = met {
                     subject.outages_met += 1;
-                    let has_finalizer = assignment.binding.spec.finalizer.is_some();
+                    let has_finalizer = config.binding.spec.finalizer.is_some();
                     if result.state == Done && has_finalizer && is_terminating(&item) {
                         (self.released_in_outage)
                             .push(format!("{name} was released while {outage}"));

@@ -20,8 +20,8 @@ use crate::kube::error::CallResult;
 use crate::kube::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::kube::shard::Shard;
 use crate::plugin::load::{Loader, StandalonePlugin};
-use crate::reconcile::assignment::Assignment;
-use crate::reconcile::held_secrets::HeldSecrets;
+use crate::reconcile::controller::config::ControllerConfig;
+use crate::reconcile::credentials::release::HeldSecrets;
 use crate::reconcile::shared::Shared;
 use crate::util::merge_patch::items;
 
@@ -34,7 +34,7 @@ const LAG_POLL: Duration = Duration::from_millis(500);
 pub struct Check {
     pub(super) shared: Arc<Shared>,
     pub(super) held_secrets: HeldSecrets,
-    pub(super) assignments: Vec<Assignment>,
+    pub(super) configs: Vec<ControllerConfig>,
     pub(super) objects: Objects,
     pub(super) manifests: Manifests,
     pub(super) twins: Twins,
@@ -86,13 +86,13 @@ impl Check {
         }
         objects.kinds = install_crds(&objects, &manifests).await?;
         objects.overlook_present().await?;
-        let assignments = candidate.load(&shared, loader).await?;
-        readers::install_plugin_role(&objects, &assignments).await?;
-        let served = assignments.iter().flat_map(|it| it.served());
+        let configs = candidate.load(&shared, loader).await?;
+        readers::install_plugin_role(&objects, &configs).await?;
+        let served = configs.iter().flat_map(|it| it.served());
         let shared = Arc::new(shared);
         Ok(Self {
             held_secrets: HeldSecrets::new(&shared, served.collect()),
-            assignments,
+            configs,
             shared,
             objects,
             manifests,

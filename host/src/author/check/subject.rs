@@ -9,8 +9,8 @@ use crate::debug::crash_injector::run_until_crash;
 use crate::kube::cache::{Subscriptions, Tracker};
 use crate::kube::selection::Key;
 use crate::kube::trigger::TriggerFlag;
-use crate::reconcile::assignment::Assignment;
-use crate::reconcile::dispatch::Turn;
+use crate::reconcile::controller::config::ControllerConfig;
+use crate::reconcile::dispatch::ReconcileRequest;
 use crate::reconcile::pass::{ObjectState, Pass, PassOptions, PassResult, Summary};
 use crate::reconcile::queue::backoff;
 use crate::reconcile::shared::Shared;
@@ -56,7 +56,7 @@ impl Subject {
     pub async fn pass(
         &mut self,
         shared: &Shared,
-        assignment: &Assignment,
+        config: &ControllerConfig,
         key: &Key,
         scenario: Scenario<'_>,
     ) -> bool {
@@ -66,12 +66,12 @@ impl Subject {
         let mut tracker = Tracker::default();
         let pass = Pass {
             shared,
-            assignment,
-            request: Turn {
+            config,
+            request: ReconcileRequest {
                 key,
                 lane: 0,
                 tracker: &mut tracker,
-                memory: &mut self.memory,
+                state: &mut self.memory,
                 trigger: &trigger,
             },
             options: scenario.options,

@@ -14,8 +14,8 @@ use crate::kube::error::CallResult;
 use crate::kube::field_path::Projection;
 use crate::kube::selection::{Key, Selection};
 use crate::kube::trigger::Trigger;
-use crate::reconcile::assignment::Assignment;
-use crate::reconcile::dispatch::Turn;
+use crate::reconcile::controller::config::ControllerConfig;
+use crate::reconcile::dispatch::ReconcileRequest;
 use crate::reconcile::pass::{ObjectState, Pass, PassOptions};
 use crate::reconcile::shared::Shared;
 
@@ -42,28 +42,31 @@ pub struct DryRun<'a> {
 }
 
 impl DryRun<'_> {
-    /// `assignments` has one entry for each controller of `plugin`.
-    pub async fn run(&self, plugin: String, assignments: &[Assignment]) -> anyhow::Result<Report> {
+    /// `configs` has one entry for each controller of `plugin`.
+    pub async fn run(
+        &self,
+        plugin: String,
+        configs: &[ControllerConfig],
+    ) -> anyhow::Result<Report> {
         let mut report = Report {
             plugin,
             ..Report::default()
         };
-        for assignment in assignments {
-            let keys = self.subjects(assignment).await;
-            let keys =
-                keys.with_context(|| format!("cannot list {}", assignment.binding.spec.kind))?;
-            report.revision = assignment.revision.digest.short().into();
+        for config in configs {
+            let keys = self.subjects(config).await;
+            let keys = keys.with_context(|| format!("cannot list {}", config.binding.spec.kind))?;
+            report.revision = config.revision.digest.short().into();
             report.total += keys.len();
-            let mut objects = self.run_all(assignment, &keys).await;
+            let mut objects = self.run_all(config, &keys).await;
             objects.retain(|object| object.finding() != Finding::Nothing);
             report.objects.extend(objects);
         }
         Ok(report)
     }
 
-    async fn subjects(&self, assignment: &Assignment) -> CallResult<Vec<Key>> {
+    async fn subjects(&self, config: &ControllerConfig) -> CallResult<Vec<Key>> {
         let cache = &self.shared.clusters.management;
-        let resource = &assignment.binding.resource;
+        let resource = &config.binding.resource;
         let all = Read::of(Selection {
             fields: Projection::metadata(&["uid"]),
             namespace: self
@@ -79,10 +82,10 @@ impl DryRun<'_> {
     }
 
     /// The passes run one at a time, or one would wait for what another is about to put in the memo.
-    async fn run_all(&self, assignment: &Assignment, keys: &[Key]) -> Vec<ObjectReport> {
+    async fn run_all(&self, config: &ControllerConfig, keys: &[Key]) -> Vec<ObjectReport> {
         let mut reports = Vec::new();
         for key in keys {
-            reports.push(self.run_pass(assignment, key).await);
+            reports.push(self.run_pass(config, key).await);
         }
         for delay in RETRY_DELAYS {
             if reports.iter().any(ObjectReport::has_unsent_call) {
@@ -90,14 +93,14 @@ impl DryRun<'_> {
             }
             for (key, report) in keys.iter().zip(&mut reports) {
                 if report.has_unsent_call() {
-                    *report = self.run_pass(assignment, key).await;
+                    *report = self.run_pass(config, key).await;
                 }
             }
         }
         reports
     }
 
-    async fn run_pass(&self, assignment: &Assignment, key: &Key) -> ObjectReport {
+    async fn run_pass(&self, config: &ControllerConfig, key: &Key) -> ObjectReport {
         let mut runner = DryRunner {
             allowed: Arc::clone(&self.allowed),
             ..DryRunner::default()
@@ -106,17 +109,17 @@ impl DryRun<'_> {
         tracker.intercept(runner.planner.clone());
         let pass = Pass {
             shared: self.shared,
-            assignment,
-            request: Turn {
+            config,
+            request: ReconcileRequest {
                 key,
                 lane: 0,
                 tracker: &mut tracker,
-                memory: &mut ObjectState::default(),
+                state: &mut ObjectState::default(),
                 trigger: &Trigger::none(),
             },
             options: OPTIONS,
         };
         let result = pass.run(&mut runner).await.result;
-        ObjectReport::new(&assignment.binding.spec.kind, key, runner, result)
+        ObjectReport::new(&config.binding.spec.kind, key, runner, result)
     }
 }

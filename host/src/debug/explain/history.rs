@@ -45,7 +45,7 @@ impl History {
     }
 
     pub fn resource(&self) -> Arc<Resource> {
-        Arc::clone(&self.controller.assignment().binding.resource)
+        Arc::clone(&self.controller.config().binding.resource)
     }
 
     /// Adds a pass that has just ended. It is merged with the one before if both ended alike.
@@ -99,8 +99,8 @@ impl History {
     /// Returns what `audience` may know of `key`, or `None` if the controller has not seen it.
     pub fn explain(&self, key: &Key, audience: Audience) -> Option<Explanation> {
         let next = self.controller.queue.next_pass(key)?;
-        let assignment = self.controller.assignment();
-        let revision = &assignment.serving(key).unwrap_or(&assignment).revision;
+        let config = self.controller.config();
+        let revision = &config.serving(key).unwrap_or(&config).revision;
         let entries = self.entries.lock();
         let blank = Entry::default();
         let entry = entries.get(key).unwrap_or(&blank);
@@ -131,7 +131,7 @@ impl History {
             }
         }
         Some(Explanation {
-            kind: assignment.binding.spec.kind.clone(),
+            kind: config.binding.spec.kind.clone(),
             object: key.to_string(),
             plugin: revision.plugin.to_string(),
             revision: revision.digest.short().into(),

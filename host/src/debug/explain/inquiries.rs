@@ -19,7 +19,7 @@ use crate::kube::error::{CallError, CallResult};
 use crate::kube::metadata::is_terminating;
 use crate::kube::names::is_object_name;
 use crate::kube::selection::Key;
-use crate::reconcile::dispatch::{Arrivals, Reconciler, Turn, dispatch};
+use crate::reconcile::dispatch::{QueueNewObjects, ReconcileRequest, Reconciler, dispatch};
 use crate::reconcile::queue::{Next, Queue};
 use crate::reconcile::shared::Shared;
 
@@ -41,7 +41,7 @@ impl Inquiries {
     /// Runs until the host stops.
     pub async fn run(shared: Arc<Shared>, histories: Arc<Histories>) {
         let queue = Queue::new(None, Arc::default());
-        let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
+        let arrivals = Arc::new(QueueNewObjects(Arc::clone(&queue)));
         // The plugin namespace has a watch of its own.
         for namespace in [None, Some(&shared.plugin_namespace)] {
             let cache = &shared.clusters.management;
@@ -55,10 +55,10 @@ impl Inquiries {
     }
 
     /// Answers the Inquiry once for this shard, and deletes it when it is too old.
-    async fn handle(&self, turn: Turn<'_, Option<FirstSeen>>) -> CallResult<Next> {
+    async fn handle(&self, request: ReconcileRequest<'_, Option<FirstSeen>>) -> CallResult<Next> {
         let cache = &self.shared.clusters.management;
         let resource = Resource::inquiries();
-        let Some(inquiry) = turn.tracker.value(cache, &resource, turn.key).await? else {
+        let Some(inquiry) = request.tracker.value(cache, &resource, request.key).await? else {
             return Ok(Next::GONE);
         };
         // A user may have given it a finalizer, and then deleting it again would never end.
@@ -66,8 +66,8 @@ impl Inquiries {
             return Ok(Next::IDLE);
         }
         let uid = &inquiry["metadata"]["uid"];
-        turn.memory.take_if(|seen| seen.uid != *uid);
-        let seen = turn.memory.get_or_insert_with(|| FirstSeen {
+        request.state.take_if(|seen| seen.uid != *uid);
+        let seen = request.state.get_or_insert_with(|| FirstSeen {
             uid: uid.clone(),
             at: Instant::now(),
         });
@@ -80,7 +80,7 @@ impl Inquiries {
                 version: None,
             }),
             Ok(question) if inquiry["status"]["answers"][&shard].is_null() => {
-                let answer = self.answer(&turn.key.namespace, &question).await;
+                let answer = self.answer(&request.key.namespace, &question).await;
                 Some(Operation::Patch {
                     patch: json!({"status": {"answers": {shard: answer}}}),
                     subresource: Some("status".into()),
@@ -90,8 +90,8 @@ impl Inquiries {
             _ => None,
         };
         if let Some(operation) = operation {
-            let write = Write::new(resource, turn.key.clone(), operation);
-            turn.tracker.write(cache, write).await?;
+            let write = Write::new(resource, request.key.clone(), operation);
+            request.tracker.write(cache, write).await?;
         }
         Ok(Next {
             after: Some(left),
@@ -204,8 +204,8 @@ impl Reconciler for Inquiries {
         2
     }
 
-    async fn reconcile(&self, turn: Turn<'_, Self::ObjectState>) -> Next {
-        self.handle(turn).await.unwrap_or_else(|error| {
+    async fn reconcile(&self, request: ReconcileRequest<'_, Self::ObjectState>) -> Next {
+        self.handle(request).await.unwrap_or_else(|error| {
             tracing::debug!(%error, "an Inquiry was not answered");
             Next::RETRY
         })

@@ -51,7 +51,7 @@ impl Recorder {
         let lacked_memory = matches!(ended.result, Err(Fault::Crowded { .. }));
         let is_complete = ended.host.is_complete() && ambient.are_whole() && !lacked_memory;
         let exchanges = std::mem::take(&mut ended.host.exchanges);
-        let revision = &invocation.assignment.revision;
+        let revision = &invocation.config.revision;
         let state = ended.host.inner.state();
         self.recording = Some(Recording {
             format: Format,

@@ -16,11 +16,11 @@ use crate::plugin::revision::{Code, Revision};
 use crate::plugin::source::chunks::{self, Chunk};
 use crate::plugin::store::PluginStore;
 use crate::reconcile;
-use crate::reconcile::calls::authority::{Authority, Ceiling};
-use crate::reconcile::calls::environment::Environment;
 use crate::reconcile::capacity::Capacity;
-use crate::reconcile::settings::Settings;
-use crate::reconcile::sharing::AllowedNamespaces;
+use crate::reconcile::revision::authorizer::{Authorizer, GrantLimit};
+use crate::reconcile::revision::environment::Environment;
+use crate::reconcile::revision::settings::Settings;
+use crate::reconcile::sharing::allowed_namespaces::AllowedNamespaces;
 use crate::util::base64_bytes::decode;
 use crate::util::redact::Redactor;
 use crate::util::units::Size;
@@ -43,7 +43,7 @@ pub(super) struct LoadRequest {
     pub settings: Settings,
     pub redactor: Redactor,
     pub chunks: Arc<[Chunk]>,
-    pub grant_limit: Arc<Ceiling>,
+    pub grant_limit: Arc<GrantLimit>,
 }
 
 impl Loader {
@@ -93,16 +93,16 @@ impl Loader {
                 missing.join(", ")
             )));
         }
-        let authority = Authority {
+        let authorizer = Authorizer {
             grants: manifest.grants.clone(),
-            ceiling: request.grant_limit,
+            grant_limit: request.grant_limit,
             plugin_namespace: plugin.namespace,
             plugin_name: Arc::clone(&plugin.name),
         };
         let environment = Environment::new(
             settings.clone(),
             request.redactor,
-            authority,
+            authorizer,
             manifest.limits.resolve(),
             self.http_fence.clone(),
         );

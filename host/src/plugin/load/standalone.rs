@@ -13,8 +13,8 @@ use crate::plugin::manifest::{Manifest, Setting, Source, implied_grants};
 use crate::plugin::source::config_maps::{ChunkLocation, PluginConfigMaps};
 use crate::plugin::source::{chunks, last_good};
 use crate::plugin::store::PluginStore;
-use crate::reconcile::assignment::Assignment;
-use crate::reconcile::calls::authority::Ceiling;
+use crate::reconcile::controller::config::ControllerConfig;
+use crate::reconcile::revision::authorizer::GrantLimit;
 use crate::reconcile::shared::Shared;
 use crate::sandbox::grants::Grants;
 use crate::sandbox::grants::origin::OriginPattern;
@@ -50,12 +50,16 @@ impl StandalonePlugin {
         }
     }
 
-    /// Returns one assignment for each of its controllers. It writes nothing to the cluster.
-    pub async fn load(self, shared: &Shared, loader: &Loader) -> anyhow::Result<Vec<Assignment>> {
+    /// Returns one config for each of its controllers. It writes nothing to the cluster.
+    pub async fn load(
+        self,
+        shared: &Shared,
+        loader: &Loader,
+    ) -> anyhow::Result<Vec<ControllerConfig>> {
         let key = Key::new(&shared.plugin_namespace, &self.name);
         let mut tracker = Tracker::default();
         let mut store = PluginStore::new(shared, &mut tracker, &key);
-        let grant_limit = Arc::<Ceiling>::default();
+        let grant_limit = Arc::<GrantLimit>::default();
         let (mut manifest, chunks) = match &self.component {
             Some(component) => {
                 let digest = Digest::of(component);
@@ -91,7 +95,7 @@ impl StandalonePlugin {
         };
         let revision = loader.load(request).await?;
         let kinds = kinds::resolve_all(&mut store, &revision.description).await?;
-        let assign = |kind| Assignment::alone(&revision.code.runtime, kind);
+        let assign = |kind| ControllerConfig::alone(&revision.code.runtime, kind);
         Ok(kinds.into_iter().map(assign).collect())
     }
 }
@@ -104,7 +108,7 @@ async fn installed(store: &mut PluginStore<'_>) -> anyhow::Result<Option<Manifes
 /// Finds the revision that a host last ran or, if none has run one, the revision that it would.
 async fn running(
     store: &mut PluginStore<'_>,
-    grant_limit: &Ceiling,
+    grant_limit: &GrantLimit,
     added: &Grants,
 ) -> anyhow::Result<(Manifest, ChunkLocation)> {
     if let Some(record) = last_good::read(store).await? {

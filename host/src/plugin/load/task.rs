@@ -19,8 +19,8 @@ use crate::plugin::revision::Revision;
 use crate::plugin::rollout::history::StoredRevision;
 use crate::plugin::source::config_maps::ChunkLocation;
 use crate::plugin::store::PluginStore;
-use crate::reconcile::calls::authority::Ceiling;
-use crate::reconcile::settings::Settings;
+use crate::reconcile::revision::authorizer::GrantLimit;
+use crate::reconcile::revision::settings::Settings;
 use crate::util::digest::Digest;
 
 const RETRY_SOON_DELAY: Duration = Duration::from_secs(5);
@@ -32,7 +32,7 @@ const RETRY_SELDOM_DELAY: Duration = Duration::from_secs(60);
 /// The trigger fires when there is a result, and when a failed load should be tried again.
 pub struct Load {
     loader: Arc<Loader>,
-    grant_limit: Arc<Ceiling>,
+    grant_limit: Arc<GrantLimit>,
     trigger: Trigger,
     pull: Pull,
     attempt: Option<Attempt>,
@@ -67,7 +67,7 @@ enum TaskState {
 }
 
 impl Load {
-    pub fn new(loader: &Arc<Loader>, grant_limit: &Arc<Ceiling>, trigger: &Trigger) -> Self {
+    pub fn new(loader: &Arc<Loader>, grant_limit: &Arc<GrantLimit>, trigger: &Trigger) -> Self {
         Self {
             loader: Arc::clone(loader),
             grant_limit: Arc::clone(grant_limit),

@@ -209,7 +209,7 @@ impl Plugin {
             }
         }
         self.rollout.stable = Some(new);
-        self.controllers.assign(&self.rollout);
+        self.controllers.configure(&self.rollout);
         self.controllers
             .start_missing(&registry.shared, &self.rollout);
         registry.claims.set(store, wanted).await?;

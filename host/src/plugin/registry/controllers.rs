@@ -12,8 +12,8 @@ use crate::plugin::revision::Revision;
 use crate::plugin::rivals::RivalWatcher;
 use crate::plugin::rollout::history::PartialRollback;
 use crate::plugin::rollout::{Previous, Rollout};
-use crate::reconcile::assignment::{Assignment, Fallback};
 use crate::reconcile::controller::Controller;
+use crate::reconcile::controller::config::{ControllerConfig, Fallback};
 use crate::reconcile::shared::Shared;
 use crate::reconcile::supervisor::{RevisionEvent, RevisionListener, RivalCheck};
 use crate::util::clock::since_epoch;
@@ -73,17 +73,17 @@ impl Controllers {
     }
 
     pub fn start_missing(&mut self, shared: &Arc<Shared>, rollout: &Rollout) {
-        for (name, assignment) in self.assignments(rollout) {
-            let start = || Controller::start(shared, assignment);
+        for (name, config) in self.configs(rollout) {
+            let start = || Controller::start(shared, config);
             self.by_name.entry(name).or_insert_with(start);
         }
     }
 
     /// Passes that begin from now on follow `rollout`.
-    pub fn assign(&self, rollout: &Rollout) {
-        for (name, assignment) in self.assignments(rollout) {
+    pub fn configure(&self, rollout: &Rollout) {
+        for (name, config) in self.configs(rollout) {
             if let Some(controller) = self.by_name.get(&name) {
-                controller.assign(assignment);
+                controller.configure(config);
             }
         }
     }
@@ -93,12 +93,12 @@ impl Controllers {
         self.by_name.values().for_each(Controller::resync);
     }
 
-    /// Returns the name and the assignment of each controller that should run.
-    fn assignments(&self, rollout: &Rollout) -> Vec<(String, Assignment)> {
+    /// Returns the name and the config of each controller that should run.
+    fn configs(&self, rollout: &Rollout) -> Vec<(String, ControllerConfig)> {
         let Some(stable) = &rollout.stable else {
             return Vec::new();
         };
-        let assignments = stable.kinds.iter().map(|kind| {
+        let configs = stable.kinds.iter().map(|kind| {
             let without_canary = || self.with_previous(rollout, &stable.revision, kind);
             let canary = || {
                 let canary = rollout.canary.as_ref()?;
@@ -111,19 +111,19 @@ impl Controllers {
                     .iter()
                     .find(|it| it.resource == kind.resource)?;
                 let partial = &rollout.history.partial_canary;
-                let mut assignment = self.alone(&canary.revision, own);
-                assignment.fallback = Some(Box::new(Fallback {
-                    assignment: Some(without_canary()),
+                let mut config = self.alone(&canary.revision, own);
+                config.fallback = Some(Box::new(Fallback {
+                    config: Some(without_canary()),
                     namespaces: PartialRollback::namespaces(partial, &canary.revision.manifest),
                     is_on_probation: true,
                 }));
-                Some((selector.clone(), Some(assignment)))
+                Some((selector.clone(), Some(config)))
             };
-            let mut assignment = without_canary();
-            assignment.canary = canary().map(Box::new);
-            (kind.spec.name(), assignment)
+            let mut config = without_canary();
+            config.canary = canary().map(Box::new);
+            (kind.spec.name(), config)
         });
-        assignments.collect()
+        configs.collect()
     }
 
     /// Assigns `stable`, with the previous revision as its fallback if that can serve `kind`.
@@ -132,35 +132,35 @@ impl Controllers {
         rollout: &Rollout,
         stable: &Revision,
         kind: &Arc<Binding>,
-    ) -> Assignment {
-        let mut assignment = self.alone(stable, kind);
+    ) -> ControllerConfig {
+        let mut config = self.alone(stable, kind);
         let mut fallback = Fallback {
-            assignment: None,
+            config: None,
             namespaces: PartialRollback::namespaces(&rollout.history.partial, &stable.manifest),
             is_on_probation: rollout.probation_left(since_epoch()).is_some(),
         };
         match &rollout.previous {
             Previous::NotLoaded => {}
-            Previous::Failed(_) => return assignment,
+            Previous::Failed(_) => return config,
             Previous::Loaded(previous) => {
                 let Some(own) = previous.counterpart(kind) else {
-                    return assignment;
+                    return config;
                 };
-                fallback.assignment = Some(self.alone(&previous.revision, own));
+                fallback.config = Some(self.alone(&previous.revision, own));
                 if !previous.can_take_over(kind) {
                     fallback.namespaces = BTreeSet::new();
                 }
             }
         }
-        assignment.fallback = Some(Box::new(fallback));
-        assignment
+        config.fallback = Some(Box::new(fallback));
+        config
     }
 
-    fn alone(&self, revision: &Revision, kind: &Arc<Binding>) -> Assignment {
-        Assignment {
+    fn alone(&self, revision: &Revision, kind: &Arc<Binding>) -> ControllerConfig {
+        ControllerConfig {
             rivals: Arc::clone(&self.rivals),
             listener: self.listener.clone(),
-            ..Assignment::alone(&revision.code.runtime, Arc::clone(kind))
+            ..ControllerConfig::alone(&revision.code.runtime, Arc::clone(kind))
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::plugin::manifest::{FileGrants, GrantsByFile, MANIFEST_KEY, SITE_KEY};
 use crate::plugin::source::config_maps::{PluginConfigMaps, file};
 use crate::plugin::status::effective;
 use crate::plugin::store::PluginStore;
-use crate::reconcile::calls::authority::Ceiling;
+use crate::reconcile::revision::authorizer::GrantLimit;
 use crate::reconcile::shared::Shared;
 use crate::sandbox::grants::Grants;
 
@@ -28,8 +28,8 @@ const RECHECK_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct GrantLimits {
-    pub stable: Arc<Ceiling>,
-    pub canary: Arc<Ceiling>,
+    pub stable: Arc<GrantLimit>,
+    pub canary: Arc<GrantLimit>,
     /// This is locked from reading the ConfigMaps to applying them, so that older grants cannot
     /// replace newer ones.
     by_file: Mutex<GrantsByFile>,

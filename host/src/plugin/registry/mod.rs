@@ -26,8 +26,8 @@ use super::status::wasm_plugin;
 use super::store::PluginStore;
 use crate::kube::error::CallResult;
 use crate::kube::trigger::Trigger;
-use crate::reconcile::dispatch::{Reconciler, Turn, dispatch};
-use crate::reconcile::held_secrets::HeldSecrets;
+use crate::reconcile::credentials::release::HeldSecrets;
+use crate::reconcile::dispatch::{ReconcileRequest, Reconciler, dispatch};
 use crate::reconcile::queue::Next;
 use crate::reconcile::shared::Shared;
 
@@ -124,16 +124,16 @@ impl Reconciler for Registry {
         CONCURRENCY
     }
 
-    async fn reconcile(&self, turn: Turn<'_, Option<Plugin>>) -> Next {
-        let mut store = PluginStore::new(&self.shared, turn.tracker, turn.key);
-        let span = tracing::error_span!("registry", plugin = %turn.key.name);
-        let next = self.reconcile_plugin(&mut store, turn.memory, turn.trigger);
+    async fn reconcile(&self, request: ReconcileRequest<'_, Option<Plugin>>) -> Next {
+        let mut store = PluginStore::new(&self.shared, request.tracker, request.key);
+        let span = tracing::error_span!("registry", plugin = %request.key.name);
+        let next = self.reconcile_plugin(&mut store, request.state, request.trigger);
         let next = next.instrument(span.clone()).await;
-        let plugin = turn.memory.as_ref();
+        let plugin = request.state.as_ref();
         self.active_kinds
-            .set(turn.key, plugin.map_or(&[], |it| it.rollout.kinds()));
+            .set(request.key, plugin.map_or(&[], |it| it.rollout.kinds()));
         if !plugin.is_some_and(|plugin| plugin.is_loading) {
-            self.informer.note_outcome(turn.key);
+            self.informer.note_outcome(request.key);
         }
         next.unwrap_or_else(|error| {
             tracing::warn!(parent: &span, %error, "the plugin's ConfigMaps or status are out of reach");

@@ -66,7 +66,7 @@ async fn failures(
     let Some(Checked { revision, kinds }) = running else {
         return Failures::default();
     };
-    let counted = &revision.code.runtime.strikes;
+    let counted = &revision.code.runtime.repeated_failures;
     let limit = revision.manifest.rollback.failure_limit();
     let mut failures = Failures {
         has_faulted: counted.has_faulted(),

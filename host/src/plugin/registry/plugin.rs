@@ -130,7 +130,7 @@ impl Plugin {
     }
 
     fn update_controllers(&mut self) {
-        self.controllers.assign(&self.rollout);
+        self.controllers.configure(&self.rollout);
         // A call that was refused may be allowed now, and the reverse should show too.
         if self.rivals.take_all_gone() | self.grant_limits.take_changed() {
             self.controllers.resync();

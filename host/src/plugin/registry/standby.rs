@@ -21,7 +21,7 @@ use crate::plugin::rollout::Role;
 use crate::plugin::source::config_maps::PluginConfigMaps;
 use crate::plugin::source::last_good;
 use crate::plugin::store::PluginStore;
-use crate::reconcile::dispatch::{Reconciler, Turn, dispatch};
+use crate::reconcile::dispatch::{ReconcileRequest, Reconciler, dispatch};
 use crate::reconcile::queue::Next;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
@@ -106,15 +106,15 @@ impl Reconciler for Standby {
         CONCURRENCY
     }
 
-    async fn reconcile(&self, turn: Turn<'_, Self::ObjectState>) -> Next {
+    async fn reconcile(&self, request: ReconcileRequest<'_, Self::ObjectState>) -> Next {
         let mut store = PluginStore {
             cache: &self.cache,
             shard: &self.shard,
-            tracker: turn.tracker,
-            plugin: turn.key,
+            tracker: request.tracker,
+            plugin: request.key,
         };
-        let span = tracing::error_span!("standby", plugin = %turn.key.name);
-        let polling = self.poll_loads(&mut store, turn.memory, turn.trigger);
+        let span = tracing::error_span!("standby", plugin = %request.key.name);
+        let polling = self.poll_loads(&mut store, request.state, request.trigger);
         let (results, mut next) = match polling.instrument(span).await {
             Ok(Some(results)) => (results, Next::IDLE),
             Ok(None) => (Vec::new(), Next::GONE),
@@ -124,7 +124,7 @@ impl Reconciler for Standby {
             .iter()
             .any(|it| matches!(it, Ok(Polled::Pending { .. })))
         {
-            self.informer.note_outcome(turn.key);
+            self.informer.note_outcome(request.key);
         }
         // The leader reports why a revision does not load.
         if results

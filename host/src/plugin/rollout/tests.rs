@@ -10,7 +10,7 @@ use super::*;
 use crate::capi::schema::Shape;
 use crate::kube::client::resource::Resource;
 use crate::plugin::error::Reason;
-use crate::reconcile::settings::Settings;
+use crate::reconcile::revision::settings::Settings;
 use crate::sandbox::description::Description;
 use crate::util::yaml;
 

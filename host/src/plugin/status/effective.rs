@@ -8,7 +8,7 @@ use crate::kube::error::CallResult;
 use crate::plugin::manifest::{CROSS_NAMESPACE_SETTING, Setting};
 use crate::plugin::revision::Revision;
 use crate::plugin::store::PluginStore;
-use crate::reconcile::calls::authority::Ceiling;
+use crate::reconcile::revision::authorizer::GrantLimit;
 use crate::sandbox::grants::Grants;
 use crate::util::redact::HIDDEN;
 
@@ -21,10 +21,10 @@ const MAX_SHOWN_LENGTH: usize = 128;
 
 /// The grants that the revision was loaded with, less those that have been taken away since.
 pub fn grants(revision: &Revision) -> Grants {
-    let authority = &revision.code.runtime.environment.authority;
-    match authority.ceiling.get() {
-        Some(limit) => authority.grants.within(&limit),
-        None => authority.grants.clone(),
+    let authorizer = &revision.code.runtime.environment.authorizer;
+    match authorizer.grant_limit.get() {
+        Some(limit) => authorizer.grants.within(&limit),
+        None => authorizer.grants.clone(),
     }
 }
 
@@ -49,8 +49,8 @@ pub fn settings(revision: &Revision) -> Value {
 /// Removes from the status what is no longer granted, without waiting for a reconcile.
 pub async fn narrow_status(
     store: &mut PluginStore<'_>,
-    stable: &Ceiling,
-    canary: &Ceiling,
+    stable: &GrantLimit,
+    canary: &GrantLimit,
 ) -> CallResult<()> {
     let Some(stored) = wasm_plugin::find(store).await? else {
         return Ok(());

@@ -13,7 +13,7 @@ use crate::sandbox::call::HttpResponse;
 #[derive(Clone, Copy, Default)]
 pub struct BackendHealth {
     /// The plugin has reported that it cannot reach the backend, or has reached the wrong one.
-    pub(super) is_reported_unavailable: bool,
+    pub is_reported_unavailable: bool,
     was_refused: bool,
     was_served: bool,
     is_last_unanswered: bool,

@@ -4,9 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backend::BackendHealth;
-use super::credentials::Credentials;
-use super::environment::Environment;
-use super::sharing::Denials;
 use super::target::{check_text_size, json_object};
 use crate::capi::conditions::{self, Condition};
 use crate::capi::context::Context;
@@ -22,11 +19,14 @@ use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::events::{Event, Notice, Reference};
 use crate::kube::protected::check_secret;
 use crate::kube::side::Side;
-use crate::reconcile::assignment::Assignment;
+use crate::reconcile::controller::config::ControllerConfig;
+use crate::reconcile::credentials::Credentials;
 use crate::reconcile::http::origins::Unanswered;
 use crate::reconcile::metrics::revision::RevisionMetrics;
 use crate::reconcile::pass::PassOptions;
+use crate::reconcile::revision::environment::Environment;
 use crate::reconcile::shared::{Clusters, Shared};
+use crate::reconcile::sharing::Denials;
 use crate::reconcile::supervisor::{RIVAL_WITHOUT_NAMES, RivalCheck};
 use crate::sandbox::call::{Call, HostCalls, HttpResponse, Level, Query, Reply};
 use crate::util::base64_bytes::decode;
@@ -65,7 +65,7 @@ pub struct HostState {
     pub refusal: Option<(String, Refusal)>,
     /// The namespace that the latest call was confined to, if it had a query.
     pub queried_namespace: Option<Arc<str>>,
-    pub(super) clusters: Arc<Clusters>,
+    pub clusters: Arc<Clusters>,
     pub environment: Arc<Environment>,
     pub context: Context,
     rivals: Arc<dyn RivalCheck>,
@@ -97,12 +97,12 @@ impl HostCalls for HostState {
 impl HostState {
     pub fn new(
         shared: &Shared,
-        assignment: &Assignment,
+        config: &ControllerConfig,
         subject: Subject,
         context: Context,
         tracker: Tracker,
     ) -> Self {
-        let environment = Arc::clone(&assignment.revision.environment);
+        let environment = Arc::clone(&config.revision.environment);
         Self {
             redactor: environment.redactor.clone(),
             phase: Phase::Normal,
@@ -121,8 +121,8 @@ impl HostState {
             queried_namespace: None,
             clusters: Arc::clone(&shared.clusters),
             environment,
-            rivals: Arc::clone(&assignment.rivals),
-            metrics: Arc::clone(&assignment.metrics),
+            rivals: Arc::clone(&config.rivals),
+            metrics: Arc::clone(&config.metrics),
             subject,
             context,
             tracker,
@@ -140,7 +140,7 @@ impl HostState {
     }
 
     /// Adds a Warning event of the host's own about the subject.
-    pub(super) fn warn(&mut self, reason: &str, message: String) {
+    pub fn warn(&mut self, reason: &str, message: String) {
         let event = Event {
             warning: true,
             reason: reason.into(),
@@ -265,7 +265,7 @@ impl HostState {
     }
 
     async fn bootstrap_data(&mut self) -> CallResult<Reply> {
-        self.environment.authority.check_bootstrap_data()?;
+        self.environment.authorizer.check_bootstrap_data()?;
         let field = ["spec.bootstrap.dataSecretName"];
         let machine = self.context.read(
             &mut self.tracker,

@@ -1,10 +1,10 @@
 //! Checks a plugin's HTTP requests against its grants, by origin and again by address.
 
-use super::environment::Environment;
 use super::host_state::HostState;
 use crate::kube::error::{CallResult, Code};
 use crate::reconcile::http::client::Prepared;
 use crate::reconcile::http::origins::Unanswered;
+use crate::reconcile::revision::environment::Environment;
 use crate::sandbox::call::{HttpRequest, HttpResponse};
 
 impl HostState {
@@ -34,9 +34,9 @@ impl Environment {
     /// Makes the checks that need no network.
     pub fn check_request(&self, request: HttpRequest) -> CallResult<Prepared> {
         let request = Prepared::new(request)?;
-        self.authority.check_origin(&request.origin)?;
+        self.authorizer.check_origin(&request.origin)?;
         if request.skips_verification() {
-            self.authority.check_insecure_tls(&request.origin)?;
+            self.authorizer.check_insecure_tls(&request.origin)?;
         }
         Ok(request)
     }
@@ -50,7 +50,7 @@ impl Environment {
         let request = self.check_request(request)?;
         let addresses = request.resolve().await?;
         for &address in &addresses {
-            self.authority.check_address(&request.origin, address)?;
+            self.authorizer.check_address(&request.origin, address)?;
         }
         self.origins
             .send(request, addresses, self.limits.body_size, unanswered)

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::host_state::HostState;
-use super::sharing::{Access, Borrower};
 use super::target::{Target, check_use, invalid, json_object};
 use crate::kube::cache::{Cache, Freshness, Object, Operation, Read, Stored, Write};
 use crate::kube::error::{CallError, CallResult, Code};
@@ -13,11 +12,12 @@ use crate::kube::field_path::Projection;
 use crate::kube::protected::{check_secret, check_workload_secret, possible_clusters};
 use crate::kube::selection::{Key, Selection};
 use crate::kube::side::Side;
+use crate::reconcile::sharing::{Access, ConsumerNamespace};
 use crate::sandbox::call::{Namespace, Query, Reply};
 use crate::sandbox::grants::{Action, Place, Verb, not_granted};
 
 /// How often a patch is repeated if the host, and not the plugin, has made it conditional.
-pub(super) const MAX_CONFLICT_RETRIES: usize = 5;
+pub const MAX_CONFLICT_RETRIES: usize = 5;
 
 impl HostState {
     pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {
@@ -33,10 +33,10 @@ impl HostState {
             target.watched_fields()?,
             target.freshness(),
         );
-        let authority = &self.environment.authority;
+        let authorizer = &self.environment.authorizer;
         let action = target.action(Verb::Get);
         let found = found.await?.filter(|object| {
-            let is_opened = || authority.opens(action, target.place_of(&key));
+            let is_opened = || authorizer.opens(action, target.place_of(&key));
             consumer.is_none_or(|consumer| consumer.may_use(object, is_opened()))
         });
         let Some(object) = found else {
@@ -59,7 +59,7 @@ impl HostState {
         let environment = Arc::clone(&self.environment);
         let action = target.action(Verb::List);
         environment
-            .authority
+            .authorizer
             .check_listing(action, target.scope(), target.resource.namespaced)?;
         let consumer = self.consumer_of(&target).await?;
         let mut clusters = HashSet::new();
@@ -72,10 +72,11 @@ impl HostState {
                 || check_secret(&secret.key, &secret.value()).is_err()
         };
         let is_visible = |object: &Object| {
-            let authority = &environment.authority;
+            let authorizer = &environment.authorizer;
             let place = target.place_of(&object.key);
-            let may_use = |it: &Borrower| it.may_use(object, authority.opens(action, place));
-            authority.check(action, place).is_ok()
+            let may_use =
+                |it: &ConsumerNamespace| it.may_use(object, authorizer.opens(action, place));
+            authorizer.check(action, place).is_ok()
                 && consumer.as_ref().is_none_or(may_use)
                 && !(target.resource.is_secrets() && is_protected(object))
         };
@@ -115,7 +116,7 @@ impl HostState {
         let target = self.target(query, Verb::Create).await?;
         let key = target.key_for(target.query.name.as_deref().unwrap_or_default())?;
         self.environment
-            .authority
+            .authorizer
             .check(target.action(Verb::Create), target.place_of(&key))?;
         self.check_secret_access(&target, &key, Verb::Create)
             .await?;
@@ -222,7 +223,7 @@ impl HostState {
 
     async fn workload_cache(&mut self, query: &Query) -> CallResult<Arc<Cache>> {
         // Checking a grant needs that cluster's discovery. With no grant at all, do not connect.
-        if self.environment.authority.grants.workload.is_empty() {
+        if self.environment.authorizer.grants.workload.is_empty() {
             let attempt = format!("access to {} in the workload cluster", query.kind);
             return Err(not_granted(
                 &attempt,
@@ -241,7 +242,7 @@ impl HostState {
     fn granted_key(&self, target: &Target, verb: Verb) -> CallResult<Key> {
         let key = target.key()?;
         self.environment
-            .authority
+            .authorizer
             .check(target.action(verb), target.place_of(&key))?;
         Ok(key)
     }
@@ -334,7 +335,7 @@ impl HostState {
                 name: request["spec"]["signerName"].as_str(),
                 ..target.scope()
             };
-            self.environment.authority.check(action, place)?;
+            self.environment.authorizer.check(action, place)?;
         }
         if target
             .query

@@ -1,16 +1,12 @@
 //! Answers a plugin's host calls from real clusters, within its grants.
+//!
+//! The calls for [readers](super::reader), [sharing](super::sharing) and
+//! [credentials](super::credentials) are in the folders of those features.
 
-pub mod authority;
 pub mod backend;
-pub mod credentials;
-pub mod environment;
 pub mod host_state;
-pub mod http;
+mod http;
 pub mod kube;
-pub mod memo;
-pub mod proof;
-pub mod protection;
-pub mod reader;
-pub mod records;
-pub mod sharing;
+mod ownership;
+mod protected_secrets;
 pub mod target;

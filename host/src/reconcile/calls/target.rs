@@ -11,7 +11,7 @@ use crate::kube::field_path::{FieldPath, Projection};
 use crate::kube::names::{is_dns_label, is_object_name};
 use crate::kube::selection::{Key, Predicate, Selection, Window};
 use crate::kube::side::Side;
-use crate::reconcile::sharing::AllowedNamespaces;
+use crate::reconcile::sharing::allowed_namespaces::AllowedNamespaces;
 use crate::sandbox::call::{Namespace, Query};
 use crate::sandbox::grants::{Action, Place, Verb};
 

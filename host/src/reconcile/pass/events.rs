@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::capi::outcome::Cause;
 use crate::kube::events::{Event, EventRecorder, Notice, Reference, Repeat};
-use crate::reconcile::assignment::Assignment;
+use crate::reconcile::controller::config::ControllerConfig;
 use crate::util::redact::Redactor;
 use crate::util::text::{MESSAGE_BYTES, shorten};
 
@@ -66,11 +66,11 @@ impl PassEvents {
 
     /// Sends the events. A normal event that the last pass also had is left out, so that a settled
     /// object is silent even if its plugin announces the same success on every pass.
-    pub fn send(self, recorder: &EventRecorder, assignment: &Assignment, sent: &mut SentEvents) {
+    pub fn send(self, recorder: &EventRecorder, config: &ControllerConfig, sent: &mut SentEvents) {
         let before = std::mem::take(sent);
-        let source: Arc<str> = match &assignment.binding.spec.event_source {
+        let source: Arc<str> = match &config.binding.spec.event_source {
             Some(source) => source.as_str().into(),
-            None => format!("capwasm-{}", assignment.revision.plugin).into(),
+            None => format!("capwasm-{}", config.revision.plugin).into(),
         };
         for (notice, is_lasting) in self.notices {
             if !sent.insert(notice.clone()) {

@@ -26,11 +26,11 @@ const GATE_REPORT_DELAY: Duration = Duration::from_secs(2);
 impl ActivePass<'_> {
     /// Ends the pass if the plugin's grants do not cover the subject.
     pub(super) fn check_grants(&mut self, subject: &Subject) -> Step<()> {
-        let Err(refusal) = self.assignment.check_granted(self.request.key) else {
+        let Err(refusal) = self.config.check_granted(self.request.key) else {
             return Ok(());
         };
         // The canary was removed just after it was picked, so the next pass picks again.
-        if self.is_canary && self.assignment.is_withdrawn() {
+        if self.is_canary && self.config.is_withdrawn() {
             return Err(Next::RETRY.into());
         }
         let cause = Cause::new("NotGranted", refusal.message);
@@ -86,7 +86,7 @@ impl ActivePass<'_> {
     async fn evaluate_gates(&mut self, subject: &Subject) -> CallResult<(Context, Verdict)> {
         let cache = &self.shared.clusters.management;
         let object = subject.staged.base();
-        let freshness = if is_terminating(object) && !self.request.memory.is_deletion_confirmed {
+        let freshness = if is_terminating(object) && !self.request.state.is_deletion_confirmed {
             Freshness::Live
         } else {
             Freshness::Cached
@@ -119,7 +119,7 @@ impl ActivePass<'_> {
         let found = found.map_err(|error| self.context_unavailable(&error))?;
         let is_confirmed =
             found.is_some_and(|it| it.uid == stored.uid && is_terminating(&it.value()));
-        self.request.memory.is_deletion_confirmed = is_confirmed;
+        self.request.state.is_deletion_confirmed = is_confirmed;
         if is_confirmed {
             return Ok(());
         }
@@ -130,7 +130,7 @@ impl ActivePass<'_> {
 
     /// Ends a pass that a closed gate or a pause keeps from running the plugin.
     async fn hold(&mut self, verdict: Verdict, subject: &mut Subject) -> Step<End> {
-        let first_held = &mut self.request.memory.first_held;
+        let first_held = &mut self.request.state.first_held;
         let waited = first_held.get_or_insert_with(Instant::now).elapsed();
         let is_unowned = matches!(verdict, Verdict::Unowned(_));
         let (Verdict::Unowned(cause) | Verdict::Closed(cause)) = verdict else {

@@ -19,14 +19,14 @@ use self::events::{PassEvents, SentEvents};
 pub use self::run_plugin::Invocation;
 use self::summary::{End, Step};
 pub use self::summary::{PassResult, PassState, Summary};
-use super::assignment::Assignment;
-use super::calls::reader::remove_role_of_deleted;
-use super::dispatch::Turn;
+use super::controller::config::ControllerConfig;
+use super::dispatch::ReconcileRequest;
 use super::layer::PluginRunner;
 use super::outages::{Listener, Reporter};
 use super::queue::Next;
-use super::reader_role::ReaderRbac;
-use super::repeated_failures::Streak;
+use super::reader::rbac::ReaderRbac;
+use super::reader::remove_role_of_deleted;
+use super::revision::repeated_failures::FaultHistory;
 use super::shared::Shared;
 use super::supervisor::RIVAL_ACTIVE;
 use crate::capi::gates::why_ignored;
@@ -38,8 +38,8 @@ use crate::kube::field_path::Projection;
 /// Everything that one pass needs.
 pub struct Pass<'a> {
     pub shared: &'a Shared,
-    pub assignment: &'a Assignment,
-    pub request: Turn<'a, ObjectState>,
+    pub config: &'a ControllerConfig,
+    pub request: ReconcileRequest<'a, ObjectState>,
     pub options: PassOptions,
 }
 
@@ -78,7 +78,7 @@ pub struct ObjectState {
     /// The last pass was denied another namespace's Secret.
     was_denied_secret: bool,
     sent_events: SentEvents,
-    faults: Streak,
+    faults: FaultHistory,
     outage: OutageRoles,
 }
 
@@ -99,8 +99,8 @@ impl Pass<'_> {
     /// a crash of the host: writes that have begun go on, and staged changes are lost.
     pub async fn run(mut self, runner: &mut dyn PluginRunner) -> Summary {
         // The object gives up these roles when the pass ends, unless the pass renews them.
-        let earlier_outage = std::mem::take(&mut self.request.memory.outage);
-        let own = self.assignment;
+        let earlier_outage = std::mem::take(&mut self.request.state.outage);
+        let own = self.config;
         let selection = async {
             let subject = self.read_subject().await?;
             self.check_is_ours(&subject)?;
@@ -111,13 +111,13 @@ impl Pass<'_> {
             Err(end) => return end.summary(&own.revision, false),
         };
         let key = self.request.key;
-        let assignment = selected.assignment;
-        let digest = tracing::field::display(assignment.revision.digest.short());
+        let config = selected.config;
+        let digest = tracing::field::display(config.revision.digest.short());
         tracing::Span::current().record("revision", digest);
 
         let mut pass = ActivePass {
             shared: self.shared,
-            assignment,
+            config,
             request: self.request,
             options: self.options,
             is_canary: selected.is_canary,
@@ -127,18 +127,18 @@ impl Pass<'_> {
             has_plugin_succeeded: false,
         };
         let (Ok(mut end) | Err(mut end)) = pass.run(subject, runner).await;
-        let sent = &mut pass.request.memory.sent_events;
-        pass.events.send(&self.shared.recorder, assignment, sent);
+        let sent = &mut pass.request.state.sent_events;
+        pass.events.send(&self.shared.recorder, config, sent);
         if let Some((suspect, trial)) = selected.trial {
             end.next = trial::finish(suspect, key, *trial, pass.has_plugin_succeeded, end.next);
         }
-        end.summary(&assignment.revision, selected.is_canary)
+        end.summary(&config.revision, selected.is_canary)
     }
 
     /// Reads the subject from the cache. The pass ends if it no longer exists.
     async fn read_subject(&mut self) -> Step<Subject> {
         let cache = &self.shared.clusters.management;
-        let binding = &self.assignment.binding;
+        let binding = &self.config.binding;
         let key = self.request.key;
         let tracker = &mut *self.request.tracker;
         let whole = Projection::default();
@@ -146,13 +146,13 @@ impl Pass<'_> {
         let found = found.await.map_err(|error| {
             // The watch has logged the error, and queues the subject when it recovers.
             tracing::debug!(%error, "the subject cannot be read");
-            self.assignment.report_missing_rbac(&error);
+            self.config.report_missing_rbac(&error);
             let cause = Cause::new("SubjectUnavailable", error.message);
             PassState::Failed.because(cause).then(Next::RETRY)
         })?;
         let Some(object) = found else {
             let rbac = ReaderRbac {
-                plugin: &self.assignment.revision.plugin,
+                plugin: &self.config.revision.plugin,
                 resource: &binding.resource,
                 subject: key,
             };
@@ -161,8 +161,8 @@ impl Pass<'_> {
             }
             return Err(Next::GONE.into());
         };
-        if self.request.memory.uid != object.uid {
-            *self.request.memory = ObjectState {
+        if self.request.state.uid != object.uid {
+            *self.request.state = ObjectState {
                 uid: object.uid.clone(),
                 ..ObjectState::default()
             };
@@ -176,7 +176,7 @@ impl Pass<'_> {
         if let Some(cause) = why_ignored(&subject.binding.spec, subject.staged.base(), filter) {
             return Err(PassState::Ignored.because(cause).then(Next::IDLE));
         }
-        self.assignment.rivals.check().map_err(|rival| {
+        self.config.rivals.check().map_err(|rival| {
             let cause = Cause::new(RIVAL_ACTIVE, rival.message);
             PassState::Held.because(cause).then(Next::IDLE)
         })
@@ -187,8 +187,8 @@ impl Pass<'_> {
 struct ActivePass<'a> {
     shared: &'a Shared,
     /// The revision that was picked, which may be a canary or an earlier one.
-    assignment: &'a Assignment,
-    request: Turn<'a, ObjectState>,
+    config: &'a ControllerConfig,
+    request: ReconcileRequest<'a, ObjectState>,
     options: PassOptions,
     is_canary: bool,
     /// An earlier revision runs, to show whether it does better than the one that faulted.

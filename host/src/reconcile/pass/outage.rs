@@ -26,7 +26,7 @@ impl ActivePass<'_> {
         if !reporter.report(cause.clone(), self.request.trigger) {
             self.events.failure(cause.clone());
         }
-        self.request.memory.outage.reporter = Some(reporter);
+        self.request.state.outage.reporter = Some(reporter);
 
         subject.staged.keep_last_known_state();
         if subject.shows_conditions() {
@@ -50,7 +50,7 @@ impl ActivePass<'_> {
         let listener = earlier.filter(|it| it.cluster == *cluster);
         let listener = listener.unwrap_or_else(|| self.shared.outages.listener(cluster));
         let cause = listener.listen(is_backend_up, self.request.trigger);
-        self.request.memory.outage.listener = Some(listener);
+        self.request.state.outage.listener = Some(listener);
 
         let cause = cause.filter(|_| !outcome.is_failure())?;
         let outcome = Outcome::retry(self.events.failure(cause));

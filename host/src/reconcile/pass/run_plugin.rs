@@ -8,8 +8,8 @@ use crate::capi::context::Context;
 use crate::capi::credentials::{CREDENTIALS, listed};
 use crate::capi::outcome::{Cause, Outcome, Phase};
 use crate::capi::subject::Subject;
-use crate::reconcile::assignment::Assignment;
 use crate::reconcile::calls::host_state::HostState;
+use crate::reconcile::controller::config::ControllerConfig;
 use crate::reconcile::layer::PluginRunner;
 use crate::reconcile::queue::{Next, Priority};
 use crate::reconcile::supervisor::RevisionEvent;
@@ -18,7 +18,7 @@ use crate::sandbox::{Ended, Fault};
 
 /// One call of the plugin's `reconcile`, ready to be made.
 pub struct Invocation<'a> {
-    pub assignment: &'a Assignment,
+    pub config: &'a ControllerConfig,
     /// If the plugin faults, the pass may ask [`PluginRunner::would_also_fault`].
     pub may_be_compared: bool,
     namespace: &'a Arc<str>,
@@ -27,9 +27,9 @@ pub struct Invocation<'a> {
 impl Invocation<'_> {
     /// Runs the plugin with `host` answering its calls, and counts the result in the metrics.
     pub async fn run<H: HostCalls>(&self, host: H) -> Ended<H> {
-        let revision = &self.assignment.revision;
-        let metrics = &self.assignment.metrics;
-        let controller = self.assignment.binding.spec.name();
+        let revision = &self.config.revision;
+        let metrics = &self.config.metrics;
+        let controller = self.config.binding.spec.name();
         let ended = revision.reconcile(&controller, self.namespace, host).await;
         metrics.passed(&ended);
         revision
@@ -52,11 +52,11 @@ impl ActivePass<'_> {
         phase: Phase,
     ) -> Step<HostState> {
         let tracker = std::mem::take(self.request.tracker);
-        let mut host = HostState::new(self.shared, self.assignment, subject, context, tracker);
+        let mut host = HostState::new(self.shared, self.config, subject, context, tracker);
         host.phase = phase;
         host.lane = self.request.lane;
         host.options = self.options;
-        host.is_first_pass = !std::mem::replace(&mut self.request.memory.has_run, true);
+        host.is_first_pass = !std::mem::replace(&mut self.request.state.has_run, true);
         if let Err(error) = host.withhold_settings().await {
             *self.request.tracker = host.tracker;
             return Err(self.context_unavailable(&error));
@@ -71,13 +71,13 @@ impl ActivePass<'_> {
         mut host: HostState,
         runner: &mut dyn PluginRunner,
     ) -> Step<(HostState, Result<Outcome, Fault>)> {
-        let revision = &self.assignment.revision;
+        let revision = &self.config.revision;
         let namespace = &self.request.key.namespace;
         let quotas = &self.shared.clusters.management.quotas;
         let quota = quotas.of_plugin(&revision.plugin, revision.environment.limits.cache_size);
         host.tracker.charge_to(Some(quota.account(namespace)));
         let invocation = Invocation {
-            assignment: self.assignment,
+            config: self.config,
             may_be_compared: self.may_be_compared(),
             namespace,
         };
@@ -103,7 +103,7 @@ impl ActivePass<'_> {
     ) -> Outcome {
         let mut outcome = result.unwrap_or_else(|fault| {
             host.subject.discard_staged();
-            Outcome::retry(fault.cause(&self.assignment.revision))
+            Outcome::retry(fault.cause(&self.config.revision))
         });
         if let Err(error) = host.check_provider_id().await {
             outcome = match &host.refusal {
@@ -122,7 +122,7 @@ impl ActivePass<'_> {
             *cause = Cause::new(&reason, host.sanitize(cause.message.clone()));
         }
         if host.lacked_rbac {
-            self.assignment.listener.notify(RevisionEvent::MissingRbac);
+            self.config.listener.notify(RevisionEvent::MissingRbac);
         }
         outcome
     }
@@ -145,7 +145,7 @@ impl ActivePass<'_> {
         }
         // A change of grants can close a Secret that was held for the subject.
         let denied = host.denials.secret.as_ref().map(|(secret, _)| secret);
-        let was_denied = &mut self.request.memory.was_denied_secret;
+        let was_denied = &mut self.request.state.was_denied_secret;
         if !std::mem::replace(was_denied, denied.is_some())
             && let Some(secret) = denied
             && listed(host.subject.staged.base(), CREDENTIALS).contains(secret)

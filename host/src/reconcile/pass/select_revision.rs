@@ -11,15 +11,15 @@ use crate::capi::subject::Subject;
 use crate::kube::cache::Freshness;
 use crate::kube::error::CallError;
 use crate::kube::field_path::Projection;
-use crate::reconcile::assignment::Assignment;
+use crate::reconcile::controller::config::ControllerConfig;
 use crate::reconcile::queue::Next;
-use crate::reconcile::repeated_failures::Trial;
+use crate::reconcile::revision::repeated_failures::Trial;
 
 pub(super) struct Selected<'a> {
-    pub assignment: &'a Assignment,
+    pub config: &'a ControllerConfig,
     pub is_canary: bool,
     /// If the pass is a trial, this holds the revision that faulted, and its fault.
-    pub trial: Option<(&'a Assignment, Box<Trial>)>,
+    pub trial: Option<(&'a ControllerConfig, Box<Trial>)>,
 }
 
 impl<'a> Pass<'a> {
@@ -30,27 +30,27 @@ impl<'a> Pass<'a> {
     ) -> Step<(Selected<'a>, Subject)> {
         let key = self.request.key;
         let canary = self.canary_for(&subject).await?;
-        let serving = canary.unwrap_or(self.assignment).serving(key);
+        let serving = canary.unwrap_or(self.config).serving(key);
         let serving = serving
             .ok_or_else(|| held("WaitingForRollback", "its namespace's revision is loading"))?;
 
-        let faults = &mut self.request.memory.faults;
+        let faults = &mut self.request.state.faults;
         let trial = faults.take_trial(&serving.revision.digest, generation(&subject));
-        let (assignment, trial) = match trial.zip(serving.compared_with(key)) {
+        let (config, trial) = match trial.zip(serving.compared_with(key)) {
             Some((trial, earlier)) => (earlier, Some((serving, trial))),
             None => (serving, None),
         };
         let selected = Selected {
-            assignment,
-            is_canary: canary.is_some_and(|canary| std::ptr::eq(canary, assignment)),
+            config,
+            is_canary: canary.is_some_and(|canary| std::ptr::eq(canary, config)),
             trial,
         };
-        Ok((selected, self.as_read_by(assignment, subject).await?))
+        Ok((selected, self.as_read_by(config, subject).await?))
     }
 
     /// Returns the canary if it selects the subject's Cluster.
-    async fn canary_for(&mut self, subject: &Subject) -> Step<Option<&'a Assignment>> {
-        let Some((selector, canary)) = self.assignment.canary.as_deref() else {
+    async fn canary_for(&mut self, subject: &Subject) -> Step<Option<&'a ControllerConfig>> {
+        let Some((selector, canary)) = self.config.canary.as_deref() else {
             return Ok(None);
         };
         let cache = &self.shared.clusters.management;
@@ -70,9 +70,9 @@ impl<'a> Pass<'a> {
         }
     }
 
-    async fn as_read_by(&mut self, assignment: &Assignment, subject: Subject) -> Step<Subject> {
+    async fn as_read_by(&mut self, config: &ControllerConfig, subject: Subject) -> Step<Subject> {
         let cache = &self.shared.clusters.management;
-        let binding = &assignment.binding;
+        let binding = &config.binding;
         if Arc::ptr_eq(binding, &subject.binding) {
             return Ok(subject);
         }

@@ -1,17 +1,17 @@
 //! Compares a revision that faults on a subject with the revision before it.
 //!
-//! [`repeated_failures`](crate::reconcile::repeated_failures) has the rules.
+//! [`repeated_failures`](crate::reconcile::revision::repeated_failures) has the rules.
 
 use std::time::Duration;
 
 use super::ActivePass;
 use crate::capi::subject::Subject;
 use crate::kube::selection::Key;
-use crate::reconcile::assignment::Assignment;
 use crate::reconcile::calls::host_state::HostState;
+use crate::reconcile::controller::config::ControllerConfig;
 use crate::reconcile::layer::PluginRunner;
 use crate::reconcile::queue::Next;
-use crate::reconcile::repeated_failures::{Streak, Trial};
+use crate::reconcile::revision::repeated_failures::{FaultHistory, Trial};
 use crate::sandbox::Fault;
 
 pub(super) fn generation(subject: &Subject) -> Option<u64> {
@@ -21,9 +21,9 @@ pub(super) fn generation(subject: &Subject) -> Option<u64> {
 impl ActivePass<'_> {
     /// Says whether a fault in this pass would lead to a comparison with the earlier revision.
     pub(super) fn may_be_compared(&self) -> bool {
-        let component = &self.assignment.revision.digest;
-        self.request.memory.faults.has_faulted_in(component)
-            && self.assignment.compared_with(self.request.key).is_some()
+        let component = &self.config.revision.digest;
+        self.request.state.faults.has_faulted_in(component)
+            && self.config.compared_with(self.request.key).is_some()
     }
 
     /// Notes whether the plugin faulted. After a repeated fault, the next pass may be a trial.
@@ -36,31 +36,30 @@ impl ActivePass<'_> {
         if self.is_trial {
             return;
         }
-        let assignment = self.assignment;
+        let config = self.config;
         let key = self.request.key;
-        let revision = &assignment.revision;
-        let faults = &mut self.request.memory.faults;
-        if fault.is_some_and(Fault::is_own_doing) && assignment.is_on_probation(key) {
-            revision.strikes.note_fault(&*assignment.listener);
+        let revision = &config.revision;
+        let faults = &mut self.request.state.faults;
+        if fault.is_some_and(Fault::is_own_doing) && config.is_on_probation(key) {
+            revision.repeated_failures.note_fault(&*config.listener);
         }
         let is_repeated = faults.extend(&revision.digest, fault);
-        let (true, Some(fault), Some(earlier)) =
-            (is_repeated, fault, assignment.compared_with(key))
+        let (true, Some(fault), Some(earlier)) = (is_repeated, fault, config.compared_with(key))
         else {
             return;
         };
         // A trial gets new answers, so a backend that sometimes answers badly could fail one
         // revision and pass the other. Giving both the same answers first is more reliable.
-        let is_same_version = earlier.binding.resource == assignment.binding.resource;
+        let is_same_version = earlier.binding.resource == config.binding.resource;
         if is_same_version && runner.would_also_fault(&earlier.revision).await {
-            *faults = Streak::Clean;
+            *faults = FaultHistory::Clean;
             return;
         }
         let message = host.sanitize(fault.cause(revision).message);
-        *faults = Streak::TrialDue(Box::new(Trial {
+        *faults = FaultHistory::TrialDue(Box::new(Trial {
             component: revision.digest.clone(),
             generation: generation(&host.subject),
-            fault: format!("{} {key}: {message}", assignment.binding.spec.kind),
+            fault: format!("{} {key}: {message}", config.binding.spec.kind),
         }));
     }
 }
@@ -68,7 +67,7 @@ impl ActivePass<'_> {
 /// Ends a trial. If the earlier revision has succeeded, that counts against `suspect`, and the
 /// subject goes back to `suspect` at once.
 pub(super) fn finish(
-    suspect: &Assignment,
+    suspect: &ControllerConfig,
     key: &Key,
     trial: Trial,
     has_succeeded: bool,
@@ -82,7 +81,7 @@ pub(super) fn finish(
     tracing::warn!(
         "a repeated failure counts against {revision}, as the revision before it did better"
     );
-    revision.strikes.add(
+    revision.repeated_failures.add(
         &key.namespace,
         trial.fault,
         revision.failure_limit,

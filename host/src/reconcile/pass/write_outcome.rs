@@ -149,7 +149,7 @@ impl ActivePass<'_> {
     }
 
     fn host_failure(&mut self, cause: Cause, error: &CallError) -> End {
-        self.assignment.report_missing_rbac(error);
+        self.config.report_missing_rbac(error);
         let cause = self.events.failure(cause);
         PassState::Failed.because(cause).then(Next::RETRY)
     }

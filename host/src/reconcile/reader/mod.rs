@@ -1,12 +1,15 @@
 //! Readers: a plugin can let one user read a subject, or some Secrets in its namespace.
 
+pub mod rbac;
+
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
 
-use super::host_state::HostState;
-use super::target::invalid;
+use self::rbac::{ReaderRbac, bindings, is_same, owner_reference, roles};
+use super::calls::host_state::HostState;
+use super::calls::target::invalid;
 use crate::kube::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, Code};
@@ -14,7 +17,6 @@ use crate::kube::field_path::Projection;
 use crate::kube::names::{PLUGIN_LABEL, is_object_name, plugin_role_name};
 use crate::kube::protected::check_secret;
 use crate::kube::selection::{Predicate, Selection};
-use crate::reconcile::reader_role::{ReaderRbac, bindings, is_same, owner_reference, roles};
 use crate::sandbox::call::Reader;
 use crate::sandbox::grants::reader_scope::ReaderScope;
 use crate::sandbox::grants::{Action, Place, not_granted};
@@ -24,20 +26,24 @@ const MAX_SECRETS: usize = 16;
 const MAX_USER_BYTES: usize = 512;
 
 impl HostState {
-    pub(super) async fn set_reader(&mut self, reader: Option<Reader>) -> CallResult<()> {
+    pub async fn set_reader(&mut self, reader: Option<Reader>) -> CallResult<()> {
         let scope = ReaderScope::of(&self.subject.stored().key);
         if let Some(reader) = &reader {
             validate(reader, scope)?;
         }
         // Without the grant, the host has no RBAC to look for an earlier reader either.
-        if scope.users(&self.environment.authority.grants).is_empty() {
+        if scope.users(&self.environment.authorizer.grants).is_empty() {
             let user = reader.as_ref().map_or("USER", |reader| &reader.user);
             return Err(not_granted("setting a reader", &scope.line(user)));
         }
         let Some(mut reader) = reader else {
             return self.store_reader(None).await;
         };
-        if let Err(refusal) = self.environment.authority.check_reader(scope, &reader.user) {
+        if let Err(refusal) = self
+            .environment
+            .authorizer
+            .check_reader(scope, &reader.user)
+        {
             self.store_reader(None).await?;
             return Err(refusal);
         }
@@ -68,7 +74,7 @@ impl HostState {
             name: Some(name),
             subject_namespace: key.namespace(),
         };
-        self.environment.authority.check(action, place)?;
+        self.environment.authorizer.check(action, place)?;
         self.check_secret_name(&key).await?;
         let cache = &self.clusters.management;
         let secrets = Resource::secrets();
@@ -81,11 +87,11 @@ impl HostState {
     }
 
     async fn store_reader(&mut self, reader: Option<Reader>) -> CallResult<()> {
-        let authority = &self.environment.authority;
+        let authorizer = &self.environment.authorizer;
         let subject = self.subject.stored();
         let mut store = RbacStore {
             rbac: ReaderRbac {
-                plugin: &authority.plugin_name,
+                plugin: &authorizer.plugin_name,
                 resource: &self.subject.binding.resource,
                 subject: &subject.key,
             },
@@ -94,7 +100,7 @@ impl HostState {
         };
         match reader {
             Some(reader) => {
-                let name = plugin_role_name(&authority.plugin_name, &authority.plugin_namespace);
+                let name = plugin_role_name(&authorizer.plugin_name, &authorizer.plugin_namespace);
                 let owner = store.plugin_role(&name).await?;
                 // Without this, a pass during the uninstallation would leave a right behind.
                 if owner.is_none() && self.options.requires_plugin_role {

@@ -13,7 +13,7 @@ use crate::kube::selection::{Key, Selection};
 
 impl HostState {
     /// Refuses the name of an existing Cluster's Secret, whether or not that Secret exists.
-    pub(super) async fn check_secret_name(&mut self, secret: &Key) -> CallResult<()> {
+    pub async fn check_secret_name(&mut self, secret: &Key) -> CallResult<()> {
         for cluster in possible_clusters(secret) {
             let selection = Selection::one(&cluster, Projection::default());
             let found = find_clusters(&mut self.tracker, &self.clusters.management, selection);
@@ -25,10 +25,7 @@ impl HostState {
     }
 
     /// Returns the Clusters of one namespace, or of all. This subscribes to nothing.
-    pub(super) async fn clusters_in(
-        &mut self,
-        namespace: Option<Arc<str>>,
-    ) -> CallResult<HashSet<Key>> {
+    pub async fn clusters_in(&mut self, namespace: Option<Arc<str>>) -> CallResult<HashSet<Key>> {
         let selection = Selection {
             namespace,
             ..Selection::default()

@@ -3,13 +3,15 @@
 //! The subject lists them in an annotation, and each gets a finalizer. [`release`] removes the
 //! finalizer once no object lists the Secret.
 
+pub mod release;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::host_state::HostState;
-use super::kube::MAX_CONFLICT_RETRIES;
+use super::calls::host_state::HostState;
+use super::calls::kube::MAX_CONFLICT_RETRIES;
 use crate::capi::core::Relative;
 use crate::capi::credentials::{self, CREDENTIALS, HELD_FOR};
 use crate::capi::gates::{MACHINE_FIELDS, data_secret_name};
@@ -23,7 +25,7 @@ use crate::kube::selection::Key;
 #[derive(Default)]
 pub struct Credentials {
     /// The Secrets that the pass has read since its last HTTP request.
-    pub(super) read: BTreeSet<Key>,
+    pub read: BTreeSet<Key>,
     /// The Secrets that it read before some request, and so may have used in it.
     pub used: BTreeSet<Key>,
     /// One of the used Secrets was not listed on the subject before.
@@ -51,7 +53,7 @@ pub async fn hold_for(
 }
 
 impl HostState {
-    pub(super) async fn hold_credentials(&mut self) -> CallResult<()> {
+    pub async fn hold_credentials(&mut self) -> CallResult<()> {
         // Without a finalizer nothing is cleaned up, so nothing can be stranded.
         if self.subject.binding.spec.finalizer.is_none() || !self.options.tracks_secret_use {
             return Ok(());

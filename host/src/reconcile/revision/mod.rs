@@ -1,12 +1,19 @@
 //! One loaded version of a plugin.
 
+pub mod authorizer;
+pub mod environment;
+mod memo;
+pub mod repeated_failures;
+mod setting_urls;
+pub mod settings;
+
 use std::fmt;
 use std::sync::Arc;
 
-use super::calls::environment::Environment;
+use self::environment::Environment;
+use self::repeated_failures::RepeatedFailures;
 use super::capacity::{Capacity, Share};
 use super::metrics::revision::RevisionMetrics;
-use super::repeated_failures::Strikes;
 use crate::sandbox::call::HostCalls;
 use crate::sandbox::description::Description;
 use crate::sandbox::{Ended, Program};
@@ -21,7 +28,7 @@ pub struct Revision {
     pub failure_limit: Option<usize>,
     pub description: Description,
     pub environment: Arc<Environment>,
-    pub strikes: Strikes,
+    pub repeated_failures: RepeatedFailures,
     program: Program,
     pub share: Share,
 }
@@ -38,7 +45,7 @@ impl Revision {
         Arc::new(Self {
             share: Share::of(host, &plugin, environment.limits.slots),
             environment: Arc::new(environment),
-            strikes: Strikes::default(),
+            repeated_failures: RepeatedFailures::default(),
             plugin,
             digest,
             failure_limit,

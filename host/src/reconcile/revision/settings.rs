@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::sharing::AllowedNamespaces;
+use crate::reconcile::sharing::allowed_namespaces::AllowedNamespaces;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {

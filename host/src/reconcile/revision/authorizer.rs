@@ -16,9 +16,9 @@ use crate::sandbox::grants::{
 /// The grants that a plugin's ConfigMaps hold now. They bind every revision of it,
 /// so that taking a grant away works at once, even if the new revision never loads.
 #[derive(Debug, Default)]
-pub struct Ceiling(RwLock<Option<Grants>>);
+pub struct GrantLimit(RwLock<Option<Grants>>);
 
-impl Ceiling {
+impl GrantLimit {
     pub fn get(&self) -> Option<Grants> {
         self.0.read().clone()
     }
@@ -38,16 +38,16 @@ impl Ceiling {
     }
 }
 
-/// Allows a call only if both the revision's own grants and the current grants allow it.
-pub struct Authority {
+/// Allows a call only if both the revision's own grants and the [`GrantLimit`] allow it.
+pub struct Authorizer {
     /// The grants that the revision was loaded with.
     pub grants: Grants,
-    pub ceiling: Arc<Ceiling>,
+    pub grant_limit: Arc<GrantLimit>,
     pub plugin_namespace: Arc<str>,
     pub plugin_name: Arc<str>,
 }
 
-impl Authority {
+impl Authorizer {
     pub fn check(&self, action: Action<'_>, place: Place<'_>) -> CallResult<()> {
         self.check_protected(action, place)?;
         self.require(|grants| grants.allows(action, place))
@@ -127,6 +127,7 @@ impl Authority {
     }
 
     fn require(&self, allows: impl Fn(&Grants) -> bool) -> Option<()> {
-        (allows(&self.grants) && self.ceiling.0.read().as_ref().is_none_or(allows)).then_some(())
+        (allows(&self.grants) && self.grant_limit.0.read().as_ref().is_none_or(allows))
+            .then_some(())
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::host_state::HostState;
 use crate::capi::ownership::records::{CONFIG_MAP, Loan, Records, created};
 use crate::kube::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
 use crate::kube::field_path::Projection;
 use crate::kube::selection::Key;
+use crate::reconcile::calls::host_state::HostState;
 
 impl HostState {
     /// Records that the subject depends on another namespace's `secret` if that is open to it, or
@@ -24,7 +24,7 @@ impl HostState {
     ) -> CallResult<bool> {
         let cache = Arc::clone(&self.clusters.management);
         let resource = Resource::config_maps();
-        let key = Key::new(&self.environment.authority.plugin_namespace, CONFIG_MAP);
+        let key = Key::new(&self.environment.authorizer.plugin_namespace, CONFIG_MAP);
         let namespace = Arc::clone(&self.subject.stored().key.namespace);
         let loan = Loan {
             namespace: &namespace,

@@ -1,5 +1,7 @@
 //! The controller of one kind. Its queue and subscriptions outlive the revisions that serve it.
 
+pub mod config;
+
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -10,9 +12,9 @@ use tokio::task::coop::unconstrained;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::assignment::Assignment;
+use self::config::ControllerConfig;
 use super::capacity::Admission;
-use super::dispatch::{Arrivals, Reconciler, Turn, dispatch};
+use super::dispatch::{QueueNewObjects, ReconcileRequest, Reconciler, dispatch};
 use super::layer::ControllerLayer;
 use super::metrics::controller::ControllerMetrics;
 use super::pass::{ObjectState, Pass, PassOptions};
@@ -25,13 +27,13 @@ use crate::kube::selection::Key;
 /// The part of a controller that other code can look at while it runs.
 pub struct RunningController {
     pub queue: Arc<Queue>,
-    assignment: RwLock<Arc<Assignment>>,
+    config: RwLock<Arc<ControllerConfig>>,
 }
 
 impl RunningController {
     /// Returns what a pass that began now would use.
-    pub fn assignment(&self) -> Arc<Assignment> {
-        Arc::clone(&self.assignment.read())
+    pub fn config(&self) -> Arc<ControllerConfig> {
+        Arc::clone(&self.config.read())
     }
 }
 
@@ -49,12 +51,12 @@ struct Worker {
 impl Worker {
     /// Waits until the host may act, and has a slot and memory for a pass over `key`.
     async fn admit(&self, key: &Key) -> Admission {
-        let assignment = self.controller.assignment();
+        let config = self.controller.config();
         let cache = &self.shared.clusters.management;
-        let may_act = || join(cache.api.fence.opened(), assignment.rivals.watches_open());
+        let may_act = || join(cache.api.fence.opened(), config.rivals.watches_open());
         loop {
             may_act().await;
-            let revision = assignment.likely_revision(cache, key).await;
+            let revision = config.likely_revision(cache, key).await;
             let admission = revision.share.admit(&key.namespace).await;
             // The host may have lost the right to act meanwhile, and must not wait in a slot.
             if unconstrained(may_act()).now_or_never().is_some() {
@@ -73,32 +75,32 @@ impl Reconciler for Worker {
     type ObjectState = ObjectState;
 
     fn concurrency(&self) -> usize {
-        let asked = || self.controller.assignment().binding.spec.concurrency();
+        let asked = || self.controller.config().binding.spec.concurrency();
         self.concurrency.unwrap_or_else(asked)
     }
 
-    async fn reconcile(&self, request: Turn<'_, ObjectState>) -> Next {
+    async fn reconcile(&self, request: ReconcileRequest<'_, ObjectState>) -> Next {
         let key = request.key;
         // This comes before any read, because the subject may be paused during the wait.
         let Some(_admission) = self.stop.run_until_cancelled(self.admit(key)).await else {
             return Next::IDLE;
         };
-        let assignment = self.controller.assignment();
+        let config = self.controller.config();
         // The span has the highest level, so that no log filter strips it from a line.
         let span = tracing::error_span!(
             "pass",
-            plugin = %assignment.revision.plugin,
+            plugin = %config.revision.plugin,
             revision = tracing::field::Empty,
-            controller = %assignment.binding.spec.kind,
+            controller = %config.binding.spec.kind,
             object = %key,
         );
         let pass = self.layer.run_pass(Pass {
             shared: &self.shared,
-            assignment: &assignment,
+            config: &config,
             request,
             options: PassOptions::ALL,
         });
-        let threads = assignment.revision.share.threads();
+        let threads = config.revision.share.threads();
         threads.run(&key.namespace, pass.instrument(span)).await
     }
 
@@ -111,25 +113,25 @@ impl Reconciler for Worker {
 pub struct Controller {
     worker: Arc<Worker>,
     store: Arc<Store>,
-    arrivals: Arc<Arrivals>,
+    arrivals: Arc<QueueNewObjects>,
     stop: DropGuard,
     task: JoinHandle<Vec<ObjectState>>,
 }
 
 impl Controller {
     /// Starts to watch the kind, and gives each of its objects a pass.
-    pub fn start(shared: &Arc<Shared>, assignment: Assignment) -> Self {
+    pub fn start(shared: &Arc<Shared>, config: ControllerConfig) -> Self {
         let cache = &shared.clusters.management;
-        let store = cache.store(&assignment.binding.resource, None);
-        let kind = assignment.binding.spec.kind.to_ascii_lowercase();
-        let metrics = ControllerMetrics::of(&assignment.revision.plugin, &kind);
+        let store = cache.store(&config.binding.resource, None);
+        let kind = config.binding.spec.kind.to_ascii_lowercase();
+        let metrics = ControllerMetrics::of(&config.revision.plugin, &kind);
         let queue = Queue::new(Some(shared.sync_period), Arc::clone(&metrics));
-        let arrivals = Arc::new(Arrivals(Arc::clone(&queue)));
+        let arrivals = Arc::new(QueueNewObjects(Arc::clone(&queue)));
         store.observe(&arrivals);
         let stop = shared.stop.child_token();
         let controller = Arc::new(RunningController {
             queue: Arc::clone(&queue),
-            assignment: RwLock::new(Arc::new(assignment)),
+            config: RwLock::new(Arc::new(config)),
         });
         shared.controllers.add(&controller);
         let worker = Arc::new(Worker {
@@ -152,15 +154,15 @@ impl Controller {
         }
     }
 
-    /// Says whether [`Self::assign`] can take `binding`. Another API version needs another watch.
+    /// Says whether [`Self::configure`] can take `binding`. Another API version needs another watch.
     pub fn watches(&self, binding: &Binding) -> bool {
         self.store.resource == binding.resource
     }
 
-    /// Passes that begin from now on use `assignment`.
-    pub fn assign(&self, assignment: Assignment) {
-        let new = Arc::new(assignment);
-        let current = &self.worker.controller.assignment;
+    /// Passes that begin from now on use `config`.
+    pub fn configure(&self, config: ControllerConfig) {
+        let new = Arc::new(config);
+        let current = &self.worker.controller.config;
         let old = std::mem::replace(&mut *current.write(), Arc::clone(&new));
         self.worker.export_concurrency();
         if !old.is_same(&new) {

@@ -1,11 +1,15 @@
 //! Sharing between namespaces: a pass can use only what is shared with its subject's namespace.
 
+pub mod allowed_namespaces;
+mod secret_use;
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::host_state::HostState;
-use super::target::Target;
+use self::allowed_namespaces::{ALLOWED_NAMESPACES, AllowedNamespaces};
+use super::calls::host_state::HostState;
+use super::calls::target::Target;
 use crate::capi::outcome::{Cause, Phase};
 use crate::kube::cache::{Cache, Freshness, Object, Read, Tracker};
 use crate::kube::client::resource::Resource;
@@ -13,17 +17,16 @@ use crate::kube::error::{CallResult, Code};
 use crate::kube::field_path::Projection;
 use crate::kube::selection::{Key, Operator, Predicate, Selection};
 use crate::kube::side::Side;
-use crate::reconcile::sharing::{ALLOWED_NAMESPACES, AllowedNamespaces};
 use crate::sandbox::grants::Verb;
 use crate::util::compact_set::Set;
 
 /// A namespace that wants to use objects of other namespaces.
-pub struct Borrower {
+pub struct ConsumerNamespace {
     /// The Namespace, with its name and labels.
     namespace: Value,
 }
 
-impl Borrower {
+impl ConsumerNamespace {
     /// This subscribes to the namespace's labels.
     pub async fn of(name: &str, tracker: &mut Tracker, cache: &Arc<Cache>) -> CallResult<Self> {
         let resource = Resource::namespaces();
@@ -53,7 +56,7 @@ impl Borrower {
 
 /// Why a pass may use an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
+pub enum Access {
     Open,
     /// The Secret is no longer shared, but the subject depends on it and is being deleted.
     OnlyForDeletion,
@@ -63,7 +66,7 @@ pub(super) enum Access {
 #[derive(Default)]
 pub struct Denials {
     /// The keys of the settings that are confined to other namespaces.
-    pub(super) settings: Vec<String>,
+    pub settings: Vec<String>,
     /// The last Secret that was not shared, and the refusal.
     pub secret: Option<(Key, String)>,
 }
@@ -81,11 +84,12 @@ impl Denials {
 
 impl HostState {
     /// Returns `None` for a subject without a namespace, which is the administrator's and may use anything.
-    async fn consumer(&mut self) -> CallResult<Option<Borrower>> {
+    async fn consumer(&mut self) -> CallResult<Option<ConsumerNamespace>> {
         let Some(namespace) = self.subject.stored().key.namespace() else {
             return Ok(None);
         };
-        let consumer = Borrower::of(namespace, &mut self.tracker, &self.clusters.management);
+        let consumer =
+            ConsumerNamespace::of(namespace, &mut self.tracker, &self.clusters.management);
         consumer.await.map(Some)
     }
 
@@ -100,7 +104,7 @@ impl HostState {
     }
 
     /// Returns the namespace with which an object must be shared for a read of `target` to find it.
-    pub(super) async fn consumer_of(&mut self, target: &Target) -> CallResult<Option<Borrower>> {
+    pub async fn consumer_of(&mut self, target: &Target) -> CallResult<Option<ConsumerNamespace>> {
         let is_own_namespace = target.namespace.as_deref() == self.subject.stored().key.namespace();
         if target.query.side == Side::Workload
             || is_own_namespace
@@ -113,7 +117,7 @@ impl HostState {
 
     /// Refuses another namespace's Secret unless it is shared, in the same words whether or not
     /// it exists.
-    pub(super) async fn check_shared(
+    pub async fn check_shared(
         &mut self,
         target: &Target,
         key: &Key,
@@ -122,8 +126,8 @@ impl HostState {
         let Some(consumer) = self.consumer_of(target).await? else {
             return Ok(Access::Open);
         };
-        let authority = &self.environment.authority;
-        let is_opened = authority.opens(target.action(verb), target.place_of(key));
+        let authorizer = &self.environment.authorizer;
+        let is_opened = authorizer.opens(target.action(verb), target.place_of(key));
         let found = match verb {
             Verb::Create => None,
             _ => self.read_foreign_secret(target, key).await?,

@@ -5,12 +5,7 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::assignment::Served;
-use super::calls::credentials::hold_for;
-use super::calls::sharing::Borrower;
-use super::dispatch::{Reconciler, Turn, dispatch};
-use super::queue::{Next, Priority, Queue};
-use super::shared::Shared;
+use super::hold_for;
 use crate::capi::credentials::{CREDENTIALS, HELD_FOR, listed};
 use crate::kube::cache::{Change, Freshness, Object, Observer, Read, Tracker};
 use crate::kube::client::resource::Resource;
@@ -19,6 +14,11 @@ use crate::kube::field_path::{FieldPath, Projection};
 use crate::kube::metadata::has_finalizer;
 use crate::kube::names::qualified;
 use crate::kube::selection::{Key, Selection};
+use crate::reconcile::controller::config::ServedKind;
+use crate::reconcile::dispatch::{ReconcileRequest, Reconciler, dispatch};
+use crate::reconcile::queue::{Next, Priority, Queue};
+use crate::reconcile::shared::Shared;
+use crate::reconcile::sharing::ConsumerNamespace;
 use crate::sandbox::grants::{Action, Place};
 
 const CONCURRENCY: usize = 4;
@@ -26,7 +26,7 @@ const CONCURRENCY: usize = 4;
 pub struct HeldSecrets {
     shared: Arc<Shared>,
     /// The kinds that are reconciled without a running controller.
-    standalone: Vec<Served>,
+    standalone: Vec<ServedKind>,
 }
 
 struct QueueHeldSecrets(Arc<Queue>);
@@ -55,16 +55,16 @@ impl HeldSecrets {
     }
 
     /// `standalone` is for a command that runs the passes of those kinds itself.
-    pub fn new(shared: &Arc<Shared>, standalone: Vec<Served>) -> Self {
+    pub fn new(shared: &Arc<Shared>, standalone: Vec<ServedKind>) -> Self {
         Self {
             shared: Arc::clone(shared),
             standalone,
         }
     }
 
-    fn served(&self) -> impl Iterator<Item = Served> {
+    fn served(&self) -> impl Iterator<Item = ServedKind> {
         let running = self.shared.controllers.all().into_iter();
-        let running = running.flat_map(|controller| controller.assignment().served());
+        let running = running.flat_map(|controller| controller.config().served());
         running.chain(self.standalone.iter().cloned())
     }
 
@@ -166,9 +166,10 @@ impl HeldSecrets {
             subject_namespace: Some(namespace),
         };
         let is_opened = self.served().any(|(served, environment)| {
-            served.is_same_kind(kind) && environment.authority.opens(action, place)
+            served.is_same_kind(kind) && environment.authorizer.opens(action, place)
         });
-        let consumer = Borrower::of(namespace, tracker, &self.shared.clusters.management).await?;
+        let consumer =
+            ConsumerNamespace::of(namespace, tracker, &self.shared.clusters.management).await?;
         Ok(consumer.may_use(secret, is_opened))
     }
 
@@ -176,7 +177,7 @@ impl HeldSecrets {
     /// since anyone who can edit a Secret can name any.
     async fn resource(&self, name: &str) -> CallResult<Option<Arc<Resource>>> {
         let (kind, group) = name.split_once('.').unwrap_or((name, ""));
-        let is_named = |(it, _): &Served| qualified(&it.kind, &it.group) == name;
+        let is_named = |(it, _): &ServedKind| qualified(&it.kind, &it.group) == name;
         if let Some((resource, _)) = self.served().find(is_named) {
             return Ok(Some(resource));
         }
@@ -196,12 +197,12 @@ impl Reconciler for HeldSecrets {
         CONCURRENCY
     }
 
-    async fn reconcile(&self, turn: Turn<'_, ()>) -> Next {
+    async fn reconcile(&self, request: ReconcileRequest<'_, ()>) -> Next {
         self.shared.clusters.management.api.fence.opened().await;
-        let reviewed = self.review(turn.key, turn.tracker).await;
+        let reviewed = self.review(request.key, request.tracker).await;
         reviewed.unwrap_or_else(|error| {
             if !(error.is_conflict() || error.is_not_found()) {
-                tracing::warn!(secret = %turn.key, %error, "the Secret was not released");
+                tracing::warn!(secret = %request.key, %error, "the Secret was not released");
             }
             Next::RETRY
         })

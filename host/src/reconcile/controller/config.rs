@@ -3,10 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::calls::environment::Environment;
-use super::metrics::revision::RevisionMetrics;
-use super::revision::Revision;
-use super::supervisor::{RevisionEvent, RevisionListener, RivalCheck, Unsupervised};
 use crate::capi::context::Context;
 use crate::capi::subject::{Binding, Subject};
 use crate::kube::cache::{Cache, Tracker};
@@ -15,33 +11,38 @@ use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::label_selector::LabelSelector;
 use crate::kube::selection::Key;
 use crate::kube::side::Side;
+use crate::reconcile::metrics::revision::RevisionMetrics;
+use crate::reconcile::revision::Revision;
+use crate::reconcile::revision::environment::Environment;
+use crate::reconcile::supervisor::{RevisionEvent, RevisionListener, RivalCheck, Unsupervised};
 use crate::sandbox::grants::Place;
 
 /// A kind, and the environment of a revision that reconciles some of its objects.
-pub type Served = (Arc<Resource>, Arc<Environment>);
+pub type ServedKind = (Arc<Resource>, Arc<Environment>);
 
-pub struct Assignment {
+/// A pass keeps the configuration that it began with, even if a rollout replaces it.
+pub struct ControllerConfig {
     pub revision: Arc<Revision>,
     pub binding: Arc<Binding>,
     pub listener: Arc<dyn RevisionListener>,
     pub rivals: Arc<dyn RivalCheck>,
     pub metrics: Arc<RevisionMetrics>,
     /// The canary, for the subjects of the selected Clusters. They wait while it is `None`.
-    pub canary: Option<Box<(LabelSelector, Option<Assignment>)>>,
+    pub canary: Option<Box<(LabelSelector, Option<ControllerConfig>)>>,
     pub fallback: Option<Box<Fallback>>,
 }
 
 /// The revision to roll back to. For a canary, that is the plugin's own revision.
 pub struct Fallback {
     /// This is `None` until the revision has loaded.
-    pub assignment: Option<Assignment>,
+    pub config: Option<ControllerConfig>,
     /// The namespaces that have been rolled back to this revision.
     pub namespaces: BTreeSet<String>,
     /// Repeated failures still count against the later revision.
     pub is_on_probation: bool,
 }
 
-impl Assignment {
+impl ControllerConfig {
     /// Runs `revision` outside a host, with no canary and no rollback, and whatever its rivals do.
     pub fn alone(revision: &Arc<Revision>, binding: Arc<Binding>) -> Self {
         Self {
@@ -60,7 +61,7 @@ impl Assignment {
     pub fn serving(&self, key: &Key) -> Option<&Self> {
         match self.fallback.as_deref() {
             Some(fallback) if fallback.namespaces.contains(&*key.namespace) => {
-                fallback.assignment.as_ref()?.serving(key)
+                fallback.config.as_ref()?.serving(key)
             }
             _ => Some(self),
         }
@@ -70,7 +71,7 @@ impl Assignment {
     pub fn is_on_probation(&self, key: &Key) -> bool {
         let revision = &self.revision;
         let fallback = self.fallback.as_deref();
-        let is_below = |limit| revision.strikes.count(&key.namespace) < limit;
+        let is_below = |limit| revision.repeated_failures.count(&key.namespace) < limit;
         fallback.is_some_and(|fallback| fallback.is_on_probation)
             && revision.failure_limit.is_some_and(is_below)
     }
@@ -78,7 +79,7 @@ impl Assignment {
     /// Returns the earlier revision that must succeed on this subject for a failure to count.
     pub fn compared_with(&self, key: &Key) -> Option<&Self> {
         let fallback = self.fallback.as_ref().filter(|_| self.is_on_probation(key));
-        fallback?.assignment.as_ref()?.serving(key)
+        fallback?.config.as_ref()?.serving(key)
     }
 
     /// Returns the revision that a pass over `key` would pick now. This subscribes to nothing.
@@ -97,7 +98,7 @@ impl Assignment {
     }
 
     /// Returns the controller's kind, with the environment of each revision that serves some of its subjects.
-    pub fn served(&self) -> Vec<Served> {
+    pub fn served(&self) -> Vec<ServedKind> {
         let canary = self.canary.as_deref().and_then(|(_, it)| it.as_ref());
         let served = |it: &Self| (it.binding.resource.clone(), it.revision.environment.clone());
         [self].into_iter().chain(canary).map(served).collect()
@@ -115,7 +116,7 @@ impl Assignment {
         let fallbacks_agree = match (self.fallback_in_use(), other.fallback_in_use()) {
             (Some(ours), Some(theirs)) => {
                 ours.namespaces == theirs.namespaces
-                    && match (&ours.assignment, &theirs.assignment) {
+                    && match (&ours.config, &theirs.config) {
                         (Some(one), Some(other)) => one.is_same(other),
                         (one, other) => one.is_none() && other.is_none(),
                     }
@@ -136,7 +137,11 @@ impl Assignment {
 
     /// Says whether the revision's ConfigMap is gone. The registry may not have removed it yet.
     pub fn is_withdrawn(&self) -> bool {
-        self.revision.environment.authority.ceiling.grants_nothing()
+        self.revision
+            .environment
+            .authorizer
+            .grant_limit
+            .grants_nothing()
     }
 
     /// Fails unless the grants cover the subject, which the host reads and writes for the plugin.
@@ -147,9 +152,9 @@ impl Assignment {
             subject_namespace: key.namespace(),
         };
         let rules = self.binding.spec.rules();
-        let authority = &self.revision.environment.authority;
+        let authorizer = &self.revision.environment.authorizer;
         let mut actions = rules.iter().flat_map(|rule| rule.actions(Side::Management));
-        actions.try_for_each(|action| authority.check(action, place))
+        actions.try_for_each(|action| authorizer.check(action, place))
     }
 
     /// Has the plugin's RBAC checked again if `error` shows that some is missing.

@@ -2,38 +2,38 @@
 
 use parking_lot::Mutex;
 
-use super::authority::Authority;
+use super::authorizer::Authorizer;
 use super::memo::Memo;
+use super::setting_urls::SettingUrls;
+use super::settings::Settings;
 use crate::kube::fence::Fence;
 use crate::reconcile::http::origins::Origins;
-use crate::reconcile::setting_urls::SettingUrls;
-use crate::reconcile::settings::Settings;
 use crate::sandbox::limits::Limits;
 use crate::util::redact::Redactor;
 
 pub struct Environment {
     pub settings: Settings,
-    pub authority: Authority,
+    pub authorizer: Authorizer,
     pub limits: Limits,
-    pub(super) origins: Origins,
-    pub(super) memo: Mutex<Memo>,
+    pub origins: Origins,
+    pub memo: Mutex<Memo>,
     /// Knows the settings that came from Secrets.
-    pub(super) redactor: Redactor,
-    pub(super) setting_urls: SettingUrls,
+    pub redactor: Redactor,
+    pub setting_urls: SettingUrls,
 }
 
 impl Environment {
     pub fn new(
         settings: Settings,
         redactor: Redactor,
-        authority: Authority,
+        authorizer: Authorizer,
         limits: Limits,
         fence: Fence,
     ) -> Self {
         Self {
             setting_urls: SettingUrls::in_json(&settings.json),
             settings,
-            authority,
+            authorizer,
             limits,
             origins: Origins::new(fence),
             memo: Mutex::new(Memo::new(limits.memo_size)),

@@ -68,8 +68,8 @@ impl HostState {
             let mut claim = Claim::of(staged.wanted(), binding.spec.finalizer.as_deref());
             claim.demote();
             let cache = &self.clusters.management;
-            let authority = &self.environment.authority;
-            let namespace = &authority.plugin_namespace;
+            let authorizer = &self.environment.authorizer;
+            let namespace = &authorizer.plugin_namespace;
             let tracker = &mut self.tracker;
             let compares_ids = self.options.compares_provider_ids;
             match Ownership::of(&claim, &binding, tracker, cache, namespace, compares_ids).await? {

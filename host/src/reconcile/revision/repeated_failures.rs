@@ -9,18 +9,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::supervisor::{RevisionEvent, RevisionListener};
+use crate::reconcile::supervisor::{RevisionEvent, RevisionListener};
 use crate::sandbox::Fault;
 use crate::util::digest::Digest;
 
 /// The repeated failures of one revision. Subjects without a namespace count under the empty name.
 #[derive(Default)]
-pub struct Strikes {
+pub struct RepeatedFailures {
     count_and_last_by_namespace: Mutex<BTreeMap<String, (usize, String)>>,
     has_faulted: AtomicBool,
 }
 
-impl Strikes {
+impl RepeatedFailures {
     /// Returns the namespaces that have at least `wanted` failures, each with its last failure.
     pub fn at_least(&self, wanted: usize) -> BTreeMap<String, String> {
         let counts = self.count_and_last_by_namespace.lock();
@@ -67,7 +67,7 @@ impl Strikes {
 
 /// How a subject's latest passes ended.
 #[derive(Default)]
-pub enum Streak {
+pub enum FaultHistory {
     #[default]
     Clean,
     /// The last pass faulted in the component with this digest.
@@ -83,7 +83,7 @@ pub struct Trial {
     pub fault: String,
 }
 
-impl Streak {
+impl FaultHistory {
     pub fn has_faulted_in(&self, component: &Digest) -> bool {
         matches!(self, Self::Faulted(same) if same == component)
     }
@@ -130,7 +130,7 @@ mod tests {
         let crowded = Fault::Crowded { budget, needed };
         let trap = Fault::Trap("".into());
         let waited = Fault::Timeout("".into());
-        let mut history = Streak::default();
+        let mut history = FaultHistory::default();
         let component = Digest::of(b"");
         let repeats = [&waited, &waited, &crowded, &trap, &crowded, &waited, &trap]
             .map(|fault| history.extend(&component, Some(fault)));
@@ -146,14 +146,14 @@ mod tests {
             (&faulted, 2, false),
             (&other, 1, false),
         ] {
-            let mut history = Streak::TrialDue(Box::new(Trial {
+            let mut history = FaultHistory::TrialDue(Box::new(Trial {
                 component: faulted.clone(),
                 generation: Some(1),
                 fault: String::new(),
             }));
             let trial = history.take_trial(component, Some(generation));
             assert_eq!(trial.is_some(), is_due);
-            assert!(matches!(history, Streak::Clean));
+            assert!(matches!(history, FaultHistory::Clean));
         }
     }
 }
