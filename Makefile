@@ -2,7 +2,7 @@
 
 PLUGINS := metal byoh byoh-enrolment noderef cloudstack proxmox
 TEST_PLUGINS := probe example-rust drill-rust
-# Beside Rust. Each has sdk/LANGUAGE/Makefile, with the targets plugins, test and lint.
+# The languages other than Rust. Each has sdk/LANGUAGE/Makefile, with the targets plugins, test and lint.
 LANGUAGES := go python typescript
 
 # A folder with the original projects' CRDs and templates; see tests/README.md.
@@ -11,12 +11,12 @@ UPSTREAM ?= $(CAPWASM_UPSTREAM)
 ORIGINALS ?=
 # Runs only the tests with this in their name.
 ONLY ?=
-# A seed: half of the providers' scenarios run, each on one set of CRDs.
-SHARE ?=
-# With SHARE: the Unix time after which no further module of end-to-end tests starts.
-DEADLINE ?=
-# A seed for the fault suite, the soak, and the interruption points that `check` is tested at.
-SEED ?= $(SHARE)
+# With the value `real`, every scenario runs on a real API server instead of the simulator.
+API_SERVER ?= $(CAPWASM_API_SERVER)
+# How many tests run at once. Most of them mostly wait, so there are more threads than cores.
+THREADS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN) + 2)))
+# The seed of the fault suite and the soak. It also picks the crash points that `check` tries.
+SEED ?= 0
 # Arguments for the benchmark; see tests/bench/README.md.
 BENCH ?=
 # The cargo profile of dist/capwasm.
@@ -35,8 +35,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 in_each_sdk = for language in $(LANGUAGES); do \
 	scripts/with-tools go python node -- $(MAKE) -C sdk/$$language $(1) || exit; done
 crates = $(addprefix --package capwasm-,$(1))
-absent = $(if $(UPSTREAM),,--skip ::upstream_)
-tester = $(if $(SHARE),scripts/share '$(SHARE)',cargo test $(NATIVE) --no-fail-fast --)
+skip_upstream = $(if $(UPSTREAM),,--skip ::upstream_)
 
 .PHONY: help demo playground test test-originals soak bench lint dist packages test-packages build programs sdk-plugins
 .NOTPARALLEL:
@@ -72,9 +71,9 @@ playground: programs
 
 test: build
 	$(if $(ONLY),,$(call in_each_sdk,test))
-	DEADLINE='$(DEADLINE)' CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
+	CAPWASM_API_SERVER='$(API_SERVER)' CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
 		scripts/with-tools rust go python node kube helm clients xorriso netplan registry -- \
-		$(tester) $(ONLY) $(absent)
+		cargo test $(NATIVE) --no-fail-fast -- --test-threads $(THREADS) $(ONLY) $(skip_upstream)
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see tests/README.md.")
 	@echo 'NOT RUN: the scenarios beside the original programs. See make test-originals.'
 
