@@ -1,4 +1,4 @@
-//! What a test starts from.
+//! The clusters that an end-to-end test starts from.
 
 use std::{env, ops::Deref};
 
@@ -45,6 +45,12 @@ impl Bed {
         Self::lease_for(flavour, Purpose::Management(crds)).await
     }
 
+    /// Returns a simulated cluster whatever the environment says, for tests of the simulator.
+    pub async fn simulated() -> Self {
+        let bed = Self::lease_for(Flavour::DEFAULT, Purpose::Management(Vec::new())).await;
+        bed.expect("starting the API server simulator")
+    }
+
     /// Returns a real cluster with no CRDs or manifests, for clusterctl to fill.
     pub async fn bare() -> Self {
         let bed = Self::lease_for(Flavour::DEFAULT.on_real_server(), Purpose::Bare).await;
@@ -67,7 +73,7 @@ impl Bed {
 
     /// Returns a second management cluster with the same CRDs and the same workload cluster.
     /// A test that leased twice instead could wait forever for its own permit.
-    pub async fn twin(&self) -> Self {
+    pub async fn second_management_cluster(&self) -> Self {
         let management = Cluster::lease(self.flavour.server, self.purpose.clone()).await;
         Self {
             flavour: self.flavour,
@@ -84,7 +90,7 @@ impl Bed {
             let cluster = Cluster::lease(self.flavour.server, Purpose::Workload).await?;
             // The original programs install more than the pool knows how to remove.
             if self.purpose == Purpose::Bare {
-                cluster.spend();
+                cluster.discard_after_test();
             }
             anyhow::Ok(cluster)
         });
@@ -147,22 +153,23 @@ impl Bed {
         .await
     }
 
-    /// Waits until the host's ClusterRole has the rules of all that aggregate into it.
+    /// Waits until the host's ClusterRole has the rules of every role that aggregates into it.
     async fn wait_for_aggregation(&self) {
         eventually("ClusterRoles to aggregate", async || {
             let roles = self.api.list(kinds::CLUSTER_ROLE).await;
-            for whole in roles
+            for aggregate in roles
                 .iter()
                 .filter(|role| role.name().starts_with("capwasm"))
             {
-                for selector in whole.items("/aggregationRule/clusterRoleSelectors") {
+                for selector in aggregate.items("/aggregationRule/clusterRoleSelectors") {
                     let labels = || selector["matchLabels"].as_object().into_iter().flatten();
                     let parts = roles.iter().filter(|role| {
                         labels().all(|(key, value)| role.label(key) == value.as_str())
                     });
                     let mut rules = parts.flat_map(|part| part.items("/rules"));
-                    if let Some(rule) = rules.find(|rule| !whole.items("/rules").contains(rule)) {
-                        return Err(format!("{} lacks {rule}", whole.name()));
+                    if let Some(rule) = rules.find(|rule| !aggregate.items("/rules").contains(rule))
+                    {
+                        return Err(format!("{} lacks {rule}", aggregate.name()));
                     }
                 }
             }

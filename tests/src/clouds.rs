@@ -1,4 +1,4 @@
-//! Both simulators, whose VMs become Nodes.
+//! The CloudStack and Proxmox simulators together, with a Node for each running VM.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -18,27 +18,29 @@ pub struct Clouds {
 }
 
 impl Clouds {
-    /// A VM boots in one `beat`, and a simulator's job takes half of one.
-    pub async fn start(bed: &Bed, beat: Duration) -> Result<Self> {
+    /// A VM takes `boot_time` to boot, and a simulator's job takes half of that.
+    pub async fn start(bed: &Bed, boot_time: Duration) -> Result<Self> {
         let cloud = CloudStack::start(cloudstack::Options {
-            job_duration: beat / 2,
+            job_duration: boot_time / 2,
             ..Default::default()
         });
         let pve = Proxmox::start(proxmox::Options {
-            task_duration: beat / 2,
+            task_duration: boot_time / 2,
             ..Default::default()
         });
-        let (cloud, pve) = (Arc::new(cloud.await?), Arc::new(pve.await?));
-        let (workload, sims) = (bed.workload().await, (cloud.clone(), pve.clone()));
+        let cloud = Arc::new(cloud.await?);
+        let pve = Arc::new(pve.await?);
+        let workload = bed.workload().await;
+        let sims = (cloud.clone(), pve.clone());
         let running = move || running_vms(&sims.0, &sims.1);
         Ok(Self {
             cloud,
             pve,
-            _kubelets: Kubelets::start(workload.api.clone(), beat, running),
+            _kubelets: Kubelets::start(workload.api.clone(), boot_time, running),
         })
     }
 
-    /// What its plugin must be granted, if anything.
+    /// The HTTP origin that the backend's plugin must be granted, if it needs one.
     pub fn origin(&self, backend: Backend) -> Option<String> {
         match backend {
             Backend::Metal | Backend::Byo => None,
@@ -56,7 +58,7 @@ impl Clouds {
         bed.write_site(backend.plugin(), &site.to_string()).await;
     }
 
-    /// Provider IDs, by name.
+    /// The provider IDs of the running VMs, by name.
     pub fn running_vms(&self) -> BTreeMap<String, String> {
         running_vms(&self.cloud, &self.pve)
     }

@@ -8,7 +8,7 @@ const VERSIONS: &str = "v1beta1_v1beta2_v1beta3";
 pub const CLOUDSTACK: Provider = Provider {
     plugin: "cloudstack",
     upstream: "cloudstack",
-    // Only on the kinds that Cluster API refers to: CloudStackZone has no v1beta3.
+    // Only the kinds that Cluster API refers to are labelled, since CloudStackZone has no v1beta3.
     upstream_labels: &[
         (
             "cloudstackclusters.infrastructure.cluster.x-k8s.io",

@@ -16,7 +16,7 @@ pub const CLUSTER: Kind = Kind::namespaced(VERSION, "ExampleCluster", "examplecl
 /// The name of the Cluster, and of the Secret for the service.
 pub const MAIN: &str = "main";
 
-/// Every language runs on the CRDs that the Rust plugins describe.
+/// Leases a bed for the examples. Every language runs on the CRDs that the Rust plugins describe.
 pub async fn lease() -> Bed {
     let providers = ["example-rust", "drill-rust"].map(|plugin| Provider {
         plugin,
@@ -26,7 +26,7 @@ pub async fn lease() -> Bed {
     Bed::lease(Flavour::DEFAULT, &providers).await
 }
 
-/// Under one name in every language, so that each replaces the others.
+/// The example plugin. It has one name in every language, so that each replaces the others.
 pub fn example(language: &str) -> Plugin {
     let plugin = Plugin::built(&format!("example-{language}"));
     plugin.named("example").allow_http("http://127.0.0.1:*")
@@ -40,7 +40,7 @@ pub struct World {
 }
 
 impl World {
-    /// With a Cluster whose balancer is up.
+    /// Starts a world with a Cluster whose balancer is up.
     pub async fn start(language: &str) -> Self {
         let plugin = example(language);
         plugin.pack().await.unwrap();
@@ -69,7 +69,7 @@ impl World {
         self.add_cluster_with(api, json!({})).await;
     }
 
-    /// `spec` is added to the ExampleCluster's.
+    /// Adds a cluster whose ExampleCluster has `spec`, and waits until it is ready.
     pub async fn add_cluster_with(&self, api: &Api, mut spec: Value) {
         let secret = json!({"stringData": self.vms.secret()});
         api.create(kinds::SECRET, MAIN, secret).await;
@@ -85,7 +85,7 @@ impl World {
             .await;
     }
 
-    /// `spec` is merged into the ExampleMachine's, and `machine` into the Machine.
+    /// Adds a machine. `spec` is merged into the ExampleMachine's spec, and `machine` into the Machine.
     pub async fn add_machine_with(&self, api: &Api, name: &str, spec: Value, machine: Value) {
         let mut whole = json!({"image": "debian-13", "credentials": {"name": MAIN}});
         json_patch::merge(&mut whole, &spec);

@@ -42,7 +42,7 @@ impl Shape {
         Kind::namespaced(api_version, "KubeadmControlPlane", "kubeadmcontrolplanes")
     }
 
-    /// The one of two values that goes with this shape.
+    /// Returns whichever of the two values belongs to this version.
     pub fn pick<T>(self, v1beta1: T, v1beta2: T) -> T {
         match self {
             Self::V1Beta1 => v1beta1,
@@ -82,9 +82,9 @@ pub struct Flavour {
 /// Where a provider's CRDs come from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Provider {
-    /// The plugin that describes ours, together with its add-ons, `plugins/NAME-*`.
+    /// The plugin that describes our CRDs, together with its add-ons, `plugins/NAME-*`.
     pub plugin: &'static str,
-    /// The folder of upstream's, under `crds/`.
+    /// The folder of upstream's CRDs, under `crds/`.
     pub upstream: &'static str,
     /// The labels that upstream's release process adds: the end of a CRD's name,
     /// and a label's key and value for the CRDs that it matches.
@@ -227,9 +227,11 @@ fn released_crds(path: &str, labels: &[(&str, &str, &str)]) -> Result<Vec<Arc<Va
 }
 
 /// Turns each `async fn(Flavour)` into one test on our CRDs and one on upstream's.
-/// After `both_shapes:`, each of those runs against both shapes of Cluster API, and
-/// after `upstream_shapes:` only the second does. After `v1beta1:` or `v1beta2:`, both
-/// run against that shape alone.
+///
+/// By default our CRDs run with Cluster API v1beta2 and upstream's with v1beta1. A prefix changes that:
+/// - `both_shapes:` runs both sets of CRDs with both versions;
+/// - `upstream_shapes:` runs upstream's CRDs with both versions;
+/// - `v1beta1:` and `v1beta2:` run both sets with that version only.
 #[macro_export]
 macro_rules! scenarios {
     (upstream_shapes: $($scenario:ident),+ $(,)?) => {$(

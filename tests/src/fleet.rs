@@ -1,4 +1,4 @@
-//! All four providers side by side, with what each lives among.
+//! All four providers in one cluster, with their stand-ins and simulators.
 
 use std::{
     sync::atomic::{AtomicU8, Ordering},
@@ -72,7 +72,7 @@ impl Backend {
         ][self as usize]
     }
 
-    /// That of a machine in a cluster that [`Fleet::add_cluster`] made.
+    /// The spec of a machine in a cluster that [`Fleet::add_cluster`] made.
     pub fn machine_spec(self, shape: Shape, cluster: &str) -> Value {
         let device = json!({"bridge": "vmbr0"});
         match self {
@@ -122,14 +122,14 @@ impl Fleet {
         Bed::try_lease(flavour, &[METAL, BYOH, CLOUDSTACK, PROXMOX]).await
     }
 
-    /// `beat` is that of [`Clouds::start`].
-    pub async fn start(bed: Bed, beat: Duration) -> Result<Self> {
+    /// Starts the stand-ins and the simulators, whose VMs take `boot_time` to boot.
+    pub async fn start(bed: Bed, boot_time: Duration) -> Result<Self> {
         let (capi, manager, ipam) = tokio::join!(
             Capi::start(&bed),
             MetalManager::start(&bed),
             Ipam::start(&bed)
         );
-        let clouds = Clouds::start(&bed, beat).await?;
+        let clouds = Clouds::start(&bed, boot_time).await?;
         let fleet = Self {
             ipam,
             subnets: AtomicU8::new(0),
@@ -142,7 +142,7 @@ impl Fleet {
         Ok(fleet)
     }
 
-    /// Lets the client's namespace have clusters. The test's own can from the start.
+    /// Creates the clouds' Secrets in the client's namespace. The test's own namespace has them.
     pub async fn add_credentials(&self, api: &Api) {
         for (backend, values) in [
             (Backend::CloudStack, self.clouds.cloud.secret()),
@@ -154,7 +154,7 @@ impl Fleet {
         }
     }
 
-    /// It may call its simulator alone.
+    /// The backend's plugin with default settings, and a grant for its simulator only.
     pub fn plugin_at_defaults(&self, backend: Backend) -> Result<Plugin> {
         let plugin = Plugin::try_built(backend.plugin())?;
         Ok(match self.clouds.origin(backend) {
@@ -163,7 +163,7 @@ impl Fleet {
         })
     }
 
-    /// The same, polling as fast as the jobs here are.
+    /// The backend's plugin, set to poll often enough for the simulators' short jobs.
     pub fn plugin(&self, backend: Backend) -> Result<Plugin> {
         let plugin = self.plugin_at_defaults(backend)?;
         Ok(match backend {
@@ -173,18 +173,18 @@ impl Fleet {
         })
     }
 
-    /// A Cluster with its infrastructure, and no machines.
+    /// Adds a Cluster with its infrastructure cluster, and no machines.
     pub async fn add_cluster(&self, backend: Backend, name: &str) {
         self.add_cluster_with(backend, name, json!({})).await;
     }
 
-    /// The same, with `extra` merged into the infrastructure's spec.
+    /// Adds a cluster with `extra` merged into the infrastructure cluster's spec.
     pub async fn add_cluster_with(&self, backend: Backend, name: &str, extra: Value) {
         self.add_cluster_in(&self.bed.api, backend, name, extra)
             .await;
     }
 
-    /// The same in the client's namespace.
+    /// Adds a cluster in the client's namespace.
     pub async fn add_cluster_in(&self, api: &Api, backend: Backend, name: &str, extra: Value) {
         let subnet = format!("10.{}.0", self.subnets.fetch_add(1, Ordering::Relaxed));
         let endpoint = json!({"host": format!("{subnet}.9"), "port": 6443});
@@ -236,13 +236,13 @@ impl Fleet {
         }
     }
 
-    /// A Machine with its infrastructure.
+    /// Adds a Machine with its infrastructure machine.
     pub async fn add_machine(&self, backend: Backend, cluster: &str, name: &str, role: Role) {
         self.add_machine_in(&self.bed.api, backend, cluster, name, role)
             .await;
     }
 
-    /// The same in the client's namespace.
+    /// Adds a machine in the client's namespace.
     pub async fn add_machine_in(
         &self,
         api: &Api,
@@ -252,10 +252,8 @@ impl Fleet {
         role: Role,
     ) {
         let shape = self.bed.flavour.shape;
-        let (kind, mut spec) = (
-            backend.machine_in(shape),
-            backend.machine_spec(shape, cluster),
-        );
+        let kind = backend.machine_in(shape);
+        let mut spec = backend.machine_spec(shape, cluster);
         let mut owner = match (backend, role) {
             (_, Role::ControlPlane) => json!({"metadata": {"labels": {CONTROL_PLANE: ""}}}),
             (Backend::CloudStack, Role::Worker) => {

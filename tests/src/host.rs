@@ -20,7 +20,7 @@ use crate::{
     tools,
 };
 
-/// How to start a host.
+/// The command that starts a host. A test can add flags and variables to it.
 pub struct HostCommand {
     cluster: Cluster,
     server: SocketAddr,
@@ -55,7 +55,7 @@ impl HostCommand {
         }
     }
 
-    /// Under another ServiceAccount of the plugin namespace, which the test makes.
+    /// Runs the host as another ServiceAccount of the plugin namespace, which the test creates.
     pub fn account(self, account: &'static str) -> Self {
         Self { account, ..self }
     }
@@ -155,7 +155,7 @@ impl Host {
         self.process.signal(signal);
     }
 
-    /// Asks it to stop, as a kubelet does, and waits until it has.
+    /// Sends SIGTERM as a kubelet does, and waits until the host has exited.
     pub async fn stop(&mut self) -> ExitStatus {
         self.signal(Signal::TERM);
         self.process.exit().await
@@ -165,7 +165,7 @@ impl Host {
         self.process.kill();
     }
 
-    /// Kills it if it still runs, and starts it again. The log goes on.
+    /// Kills the host if it still runs, and starts it again with the same log file.
     pub fn restart(&mut self) {
         self.kill();
         let log = self.log_file();
@@ -198,7 +198,7 @@ impl Host {
         })
     }
 
-    /// The passes over one object, which is in the test's namespace if in any.
+    /// The passes over one object, which is cluster-scoped or in the test's namespace.
     pub fn passes_of(&self, kind: Kind, name: &str) -> Vec<Pass> {
         let qualified = format!("{}/{name}", self.cluster.api.namespace());
         let object = if kind.namespaced { &qualified } else { name };
@@ -220,8 +220,8 @@ impl Host {
         );
     }
 
-    /// A barrier: returns once a whole pass over the object has begun after this
-    /// call and ended. It changes an annotation to bring that about.
+    /// Returns once a pass over the object has both begun and ended after this call. It changes an
+    /// annotation to cause that pass.
     pub async fn run_pass(&self, kind: Kind, name: &str) {
         // The first pass to end may have begun earlier. Passes never overlap, so the
         // second has not.

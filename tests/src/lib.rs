@@ -40,7 +40,7 @@ pub use proxy::{Calls, Effect, Fault, Proxy};
 pub use scrape::{Endpoint, Metrics};
 pub use wait::{eventually, eventually_within};
 
-/// `CAPWASM_SEED`, or 0. It is printed, for a test that fails.
+/// Returns `CAPWASM_SEED`, or 0. It prints the seed so that a failed test can be repeated.
 pub fn seed() -> u64 {
     let seed = std::env::var("CAPWASM_SEED")
         .ok()

@@ -15,7 +15,7 @@ type Parsed = OnceLock<Result<Vec<Arc<Value>>, String>>;
 
 static OBJECTS_BY_TEXT: Mutex<BTreeMap<String, Arc<Parsed>>> = Mutex::new(BTreeMap::new());
 
-/// The objects in a YAML stream. A `List` stands for its items.
+/// The objects in a stream of YAML or JSON documents. A `List` stands for its items.
 pub(crate) fn parse(yaml: &str) -> Result<Vec<Arc<Value>>> {
     let slot = OBJECTS_BY_TEXT
         .lock()
@@ -23,8 +23,9 @@ pub(crate) fn parse(yaml: &str) -> Result<Vec<Arc<Value>>> {
         .or_default()
         .clone();
     let parsed = slot.get_or_init(|| {
-        let documents = serde_saphyr::from_multiple::<Value>(yaml);
-        let documents = documents.map_err(|error| error.to_string())?.into_iter();
+        let documents = documents(yaml)
+            .map_err(|error| error.to_string())?
+            .into_iter();
         let objects = documents.flat_map(|document| match &document["items"] {
             Value::Array(items) if document["kind"] == "List" => items.clone(),
             _ => vec![document],
@@ -32,6 +33,15 @@ pub(crate) fn parse(yaml: &str) -> Result<Vec<Arc<Value>>> {
         Ok(objects.filter(Value::is_object).map(Arc::new).collect())
     });
     parsed.clone().map_err(|error| anyhow!(error))
+}
+
+fn documents(text: &str) -> Result<Vec<Value>> {
+    if text.starts_with('{') {
+        let stream = serde_json::Deserializer::from_str(text).into_iter();
+        Ok(stream.collect::<Result<_, _>>()?)
+    } else {
+        Ok(serde_saphyr::from_multiple(text)?)
+    }
 }
 
 /// The objects in a file, or in all files of a folder.

@@ -1,4 +1,4 @@
-//! A plugin's file, and the YAML that the command line makes of it.
+//! A plugin's file, and the manifests that `capwasm pack` and `capwasm crds` print for it.
 
 use std::{
     collections::BTreeMap,
@@ -26,13 +26,13 @@ pub struct Plugin {
     file: PathBuf,
     settings: Vec<String>,
     pack_options: Vec<String>,
-    /// What ships beside the output of `pack`.
+    /// The file of manifests that ships with the output of `pack`.
     manifests: Option<PathBuf>,
     _folder: Option<Arc<TempDir>>,
 }
 
 impl Plugin {
-    /// What `make build` made of a plugin.
+    /// The plugin with this name that `make build` has built.
     pub fn built(name: &str) -> Self {
         Self::try_built(name).unwrap_or_else(|error| panic!("{error:#}"))
     }
@@ -63,7 +63,7 @@ impl Plugin {
         }
     }
 
-    /// The same plugin as a component with another digest: `tag` goes into a custom
+    /// This plugin as a component with another digest: `tag` goes into a custom
     /// section, so the host must fetch, verify and compile it anew.
     pub async fn revision(&self, tag: &str) -> Result<Self> {
         const SECTION: &str = "revision";
@@ -109,7 +109,7 @@ impl Plugin {
         &self.file
     }
 
-    /// The bytes that `capwasm component` makes of it.
+    /// The output of `capwasm component` for this plugin.
     pub async fn component(&self) -> Result<Vec<u8>> {
         let folder = process::scratch("component");
         let component = folder.path().join("component.wasm");
@@ -127,7 +127,7 @@ impl Plugin {
         self.run("crds", &[]).await
     }
 
-    /// What a release has as `NAME.yaml`: the output of `pack`, then the plugin's
+    /// The text that a release has as `NAME.yaml`: the output of `pack`, then the plugin's
     /// own manifests.
     pub async fn pack(&self) -> Result<String> {
         let options = [&[format!("--name={}", self.name)], &self.pack_options[..]].concat();

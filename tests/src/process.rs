@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, Resource, getrlimit, kill_process, setrlimit};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
@@ -29,6 +29,11 @@ struct Watchdog {
 }
 
 static WATCHDOG: LazyLock<Watchdog> = LazyLock::new(|| {
+    // With several tests at once, the servers and proxies in this process need more than the
+    // usual 1,024 descriptors. The limit stays as it is where the system refuses.
+    let mut descriptors = getrlimit(Resource::Nofile);
+    descriptors.current = descriptors.maximum;
+    let _ = setrlimit(Resource::Nofile, descriptors);
     let scratch = TempDir::with_prefix("capwasm-").expect("making a temporary folder");
     let shell = Command::new("sh")
         .args(["-c", r#"read -r _; rm -rf "$0"; kill -s KILL 0"#])
@@ -46,7 +51,7 @@ static WATCHDOG: LazyLock<Watchdog> = LazyLock::new(|| {
     }
 });
 
-/// Does now what would otherwise follow just after this process has ended.
+/// Kills every child and removes the scratch folder now, instead of when this process ends.
 pub(crate) fn end_all() {
     // Waiting closes the pipe first.
     let _ = WATCHDOG.shell.lock().wait();
@@ -67,10 +72,10 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// What a command has left.
+/// The exit code and the output of a command.
 #[derive(Debug)]
 pub struct Ended {
-    /// None after a signal.
+    /// The exit code, which is `None` if a signal ended the command.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -98,7 +103,7 @@ fn line_of(command: &Command) -> String {
     words.join(OsStr::new(" ")).display().to_string()
 }
 
-/// Runs a command to its end, whatever that is.
+/// Runs a command to its end, and does not treat a failure as an error.
 pub async fn run(command: Command, input: &str) -> Result<Ended> {
     let line = line_of(&command);
     let mut child = tokio::process::Command::from(command)
@@ -142,7 +147,7 @@ impl Process {
         self.child.id()
     }
 
-    /// How it ended, if it has.
+    /// The exit status, if the process has ended.
     pub fn status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().expect("polling a child process")
     }

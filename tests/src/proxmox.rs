@@ -21,7 +21,7 @@ pub const PROXMOX: Provider = Provider {
     ],
 };
 
-/// What stands in for [`PROXMOX`] beside Cluster API v1beta1.
+/// The provider that replaces [`PROXMOX`] when Cluster API is v1beta1.
 pub(crate) const PROXMOX_V1ALPHA1: Provider = Provider {
     plugin: "proxmox",
     upstream: "proxmox-v1alpha1",

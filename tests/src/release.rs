@@ -1,4 +1,4 @@
-//! What `make dist` lays out, from the programs and plugins that the tests run.
+//! Builds a release folder as `make dist` does, from the programs and plugins that the tests run.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,8 @@ static DIST: OnceCell<TempDir> = OnceCell::const_new();
 /// A folder like `dist`, with the four providers alone.
 pub async fn dist() -> Result<&'static Path> {
     let made = DIST.get_or_try_init(async || {
-        let (folder, profile) = (process::scratch("dist"), tools::profile_folder()?);
+        let folder = process::scratch("dist");
+        let profile = tools::profile_folder()?;
         let mut script = process::command(tools::source("scripts/dist"));
         script.current_dir(tools::source(""));
         script.env("CAPWASM_CACHE_DIR", tools::compile_cache()?);

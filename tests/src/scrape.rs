@@ -32,12 +32,13 @@ impl Host {
 impl Endpoint {
     pub(crate) fn new(url: String) -> Self {
         let mut config = kube::Config::new(url.parse().expect("a URL"));
-        (config.accept_invalid_certs, config.default_retry) = (true, false);
+        config.accept_invalid_certs = true;
+        config.default_retry = false;
         let client = config.try_into().expect("making a client");
         Self { url, client }
     }
 
-    /// The status and the body.
+    /// Returns the status and the body of the reply.
     pub async fn get(&self, path: &str, token: Option<&str>) -> (u16, String) {
         let exchange = async {
             let mut request = http::Request::get(path);
@@ -63,7 +64,7 @@ impl Endpoint {
         .await
     }
 
-    /// Of a host with `--insecure-diagnostics`.
+    /// Scrapes a host that runs with `--insecure-diagnostics`.
     pub async fn metrics(&self) -> Metrics {
         let (status, text) = self.get("/metrics", None).await;
         assert_eq!(status, 200, "{text}");
@@ -89,12 +90,14 @@ impl Endpoint {
 pub struct Metrics(pub BTreeMap<String, f64>);
 
 impl Metrics {
-    /// Over the series with this name and these labels, if there are any.
+    /// The sum of the series with this name and these labels, or `None` if there are none.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
         let matching = self.0.iter().filter(|(series, _)| {
             let mut parts = series.split(['{', ',', '}']);
             let has = |(label, value): &(&str, &str)| {
-                (series.split(['{', ',', '}'])).any(|part| part == format!("{label}={value:?}"))
+                series
+                    .split(['{', ',', '}'])
+                    .any(|part| part == format!("{label}={value:?}"))
             };
             parts.next() == Some(name) && labels.iter().all(has)
         });

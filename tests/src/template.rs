@@ -1,4 +1,4 @@
-//! Cluster templates, as clusterctl reads them.
+//! Renders cluster templates as clusterctl does.
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -19,7 +19,7 @@ pub fn render(template: &str, variables: &[(&str, &str)]) -> Result<Vec<Value>> 
             .map(|(_, value)| *value);
         yaml += before;
         yaml += given
-            // For clusterctl, an empty default is none.
+            // For clusterctl, an empty default is no default.
             .or(default.filter(|default| !default.is_empty()))
             .with_context(|| format!("the template needs {name}"))?;
         rest = after;

@@ -1,4 +1,4 @@
-//! Where the programs and files are that the test bed runs.
+//! Finds the programs and files that the test bed uses.
 
 use std::{
     env,
@@ -12,7 +12,7 @@ use crate::process;
 
 /// A path in the checkout.
 pub fn source(path: impl AsRef<Path>) -> PathBuf {
-    // Checkouts can share a target folder, so cargo's word at run time comes first.
+    // Checkouts can share a target folder, so the value at run time has priority.
     let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     let mut folders = Path::new(&package).ancestors();
     let root = folders.find(|folder| folder.join("Cargo.lock").is_file());
@@ -45,8 +45,8 @@ pub fn count_compiled(cache: &Path) -> usize {
         .count()
 }
 
-/// What cargo built from the crate `capwasm-NAME`, or for a name that ends in another
-/// language, what its tools built.
+/// The Wasm file of the crate `capwasm-NAME`, or of the Go, Python or TypeScript plugin whose
+/// name ends in that language.
 pub(crate) fn module(name: &str) -> Result<PathBuf> {
     built(match name.rsplit('-').next() {
         Some("go" | "python" | "typescript") => in_target(&format!("plugins/{name}.wasm"))?,
@@ -55,7 +55,7 @@ pub(crate) fn module(name: &str) -> Result<PathBuf> {
     })
 }
 
-/// A path in cargo's target folder, which outlasts a run.
+/// A path in cargo's target folder, which is kept between runs.
 pub fn in_target(path: &str) -> Result<PathBuf> {
     Ok(profile_folder()?.with_file_name(path))
 }
@@ -81,7 +81,7 @@ pub fn kubernetes(name: &str) -> Result<Command> {
         })
 }
 
-/// Where `capwasm` and `capwasm-sim` are.
+/// The folder that holds `capwasm` and `capwasm-sim`.
 pub fn profile_folder() -> Result<PathBuf> {
     let mut folder = env::current_exe()?;
     folder.pop();

@@ -1,19 +1,19 @@
-//! Waiting for a condition instead of for time.
+//! Waits for a condition instead of for a length of time.
 
 use std::time::{Duration, Instant};
 
 /// Only a failing test waits this long, so it is sized for a starved machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
-/// Polls until `check` returns `Ok`. Its `Err` describes the present state, and the
-/// last one is shown if patience runs out.
+/// Polls until `check` returns `Ok`. An `Err` describes the present state, and the last
+/// one is in the panic message if the wait times out.
 pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T, String>) -> T {
     eventually_within(PATIENCE, what, check).await
 }
 
-/// The same for what takes long even on an idle machine.
+/// Like [`eventually`], for a condition that takes long even on an idle machine.
 pub async fn eventually_within<T>(
-    patience: Duration,
+    timeout: Duration,
     what: &str,
     mut check: impl AsyncFnMut() -> Result<T, String>,
 ) -> T {
@@ -25,7 +25,7 @@ pub async fn eventually_within<T>(
         };
         let waited = started.elapsed();
         assert!(
-            waited < patience,
+            waited < timeout,
             "gave up waiting for {what}; last seen:\n{state}"
         );
         let pause = (waited / 5).clamp(Duration::from_millis(10), Duration::from_millis(200));

@@ -9,7 +9,11 @@ async fn a_provisioned_machine_without_its_host_keeps_its_id_and_claims_nothing(
     let source = World::start(flavour).await;
     let _agent = source.add_running("web", "box").await;
     let before = source.get(BYO_MACHINE, "web").await;
-    let target = World::on(source.bed.twin().await, Plugin::built("byoh")).await;
+    let target = World::on(
+        source.bed.second_management_cluster().await,
+        Plugin::built("byoh"),
+    )
+    .await;
     let _spare = target.add_host("spare").await;
     source.capi.move_cluster(MAIN, &target.bed).await;
 

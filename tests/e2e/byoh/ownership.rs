@@ -106,7 +106,7 @@ async fn copies_touch_nothing_and_a_machine_that_is_handed_over_keeps_its_host()
 
 #[tokio::test]
 async fn a_namespace_that_is_deleted_at_once_stays_until_its_hosts_are_reset() {
-    let w = World::empty(Flavour::DEFAULT).await;
+    let w = World::empty(Flavour::DEFAULT.on_real_server()).await;
     let deleted = w.add_namespace("deleted").await;
     let agent = w.agent("box").await.within("deleted").skip_installation();
     let agent = agent.start().await;

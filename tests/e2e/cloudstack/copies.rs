@@ -68,7 +68,7 @@ async fn a_copy_in_another_management_cluster_is_known_by_the_cloud_alone() {
     w.add_full_cluster(&w).await;
     let changes = w.sim.changes().len();
 
-    let other = w.bed.twin().await;
+    let other = w.bed.second_management_cluster().await;
     let plugin = plugin();
     let (digest, _capi) = tokio::join!(other.install(&plugin), Capi::start(&other));
     let _host = other.host().start().await;

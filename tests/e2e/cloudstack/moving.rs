@@ -14,7 +14,7 @@ async fn a_moved_cluster_keeps_its_network_and_still_cleans_up(flavour: Flavour)
     w.join("control-0").await;
     let running = w.sim.cloud().holdings();
 
-    let target = w.bed.twin().await;
+    let target = w.bed.second_management_cluster().await;
     let plugin = plugin();
     let (digest, capi) = tokio::join!(target.install(&plugin), Capi::start(&target));
     let host = target.host().start().await;

@@ -50,7 +50,7 @@ impl World {
 
     /// Starts a second management cluster, whose metal manager reaches the same computers.
     pub async fn second_management_cluster(&self) -> Self {
-        let bed = self.bed.twin().await;
+        let bed = self.bed.second_management_cluster().await;
         let manager = self.manager.start_beside(&bed).await;
         Self::with_manager(manager, bed, Plugin::built("metal")).await
     }

@@ -12,7 +12,8 @@ async fn a_move_makes_and_destroys_nothing(backend: Backend) {
     let (_source_host, at_first) = (source.start_host(&site).await, site.inventory());
     source.add_cluster().await;
     let before = source.wait_running(2, &[]).await;
-    let target = Management::with_capwasm(source.bed.twin().await, backend).await;
+    let target =
+        Management::with_capwasm(source.bed.second_management_cluster().await, backend).await;
     let host = target.start_host(&site).await;
     let footprint = site.footprint().await;
     let audits = [source.bed.audit(), target.bed.audit()];

@@ -117,6 +117,8 @@ impl State {
         if count < remaining.len() {
             metadata["continue"] = format!("{}-{}", self.snapshots.len(), start + count).into();
             self.snapshots.push(snapshot.clone());
+        } else if query.view.resource.custom().is_some() && !query.view.metadata_only {
+            metadata["continue"] = "".into();
         }
         let (api_version, kind) = query.view.api_version_and_kind();
         let page = remaining[..count].iter();

@@ -1,17 +1,17 @@
-//! The client as a test uses it: calls that must succeed, and waits.
+//! The methods of the client that tests use most: calls that panic if they fail, and waits.
 
 use serde_json::{Value, json};
 
 use super::{Api, ApiError, Kind, Object, kinds};
 use crate::eventually;
 
-fn must<T>(result: Result<T, ApiError>) -> T {
+fn or_panic<T>(result: Result<T, ApiError>) -> T {
     result.unwrap_or_else(|error| panic!("{error}"))
 }
 
 impl Api {
     pub async fn find(&self, kind: Kind, name: &str) -> Option<Object> {
-        must(self.try_get(kind, name).await)
+        or_panic(self.try_get(kind, name).await)
     }
 
     pub async fn get(&self, kind: Kind, name: &str) -> Object {
@@ -20,7 +20,7 @@ impl Api {
     }
 
     pub async fn list(&self, kind: Kind) -> Vec<Object> {
-        must(self.try_list(kind).await)
+        or_panic(self.try_list(kind).await)
     }
 
     pub async fn names(&self, kind: Kind) -> Vec<String> {
@@ -32,15 +32,15 @@ impl Api {
     }
 
     pub async fn create(&self, kind: Kind, name: &str, body: Value) -> Object {
-        must(self.try_create(kind, name, body).await)
+        or_panic(self.try_create(kind, name, body).await)
     }
 
     pub async fn apply(&self, manifest: Value) -> Object {
-        must(self.try_apply(&manifest).await)
+        or_panic(self.try_apply(&manifest).await)
     }
 
     pub async fn patch(&self, kind: Kind, name: &str, patch: Value) -> Object {
-        must(self.try_patch(kind, name, patch).await)
+        or_panic(self.try_patch(kind, name, patch).await)
     }
 
     /// Merges `status` into the object's status.
@@ -62,13 +62,13 @@ impl Api {
     /// Starts a deletion, if the object exists.
     pub async fn delete(&self, kind: Kind, name: &str) {
         if let Some(object) = self.find(kind, name).await {
-            must(self.try_delete(&object).await);
+            or_panic(self.try_delete(&object).await);
         }
     }
 
     /// Deletes an object and strips its finalizers.
     pub async fn destroy(&self, kind: Kind, name: &str) {
-        must(self.try_destroy(&self.get(kind, name).await).await);
+        or_panic(self.try_destroy(&self.get(kind, name).await).await);
     }
 
     /// Makes sure that a namespace exists, and returns a client for it.

@@ -1,10 +1,10 @@
-//! Kinds of objects, and those that every test meets.
+//! The type that addresses a kind, and constants for the built-in kinds and the host's own.
 
 use kube::api::ApiResource;
 
 use super::Object;
 
-/// One version of a kind, with what it takes to address it.
+/// One version of a kind, with everything that is needed to build its paths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
     pub api_version: &'static str,
@@ -40,7 +40,7 @@ impl Kind {
         }
     }
 
-    /// A kind learnt at run time. Its few bytes are leaked so that kinds stay `Copy`.
+    /// A kind that is known only at run time. Its few bytes are leaked so that kinds stay `Copy`.
     pub(crate) fn learnt(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
         let [api_version, kind, plural] =
             [api_version, kind, plural].map(|s| &*s.to_owned().leak());
@@ -52,7 +52,7 @@ impl Kind {
         }
     }
 
-    /// The stored version of what a CRD defines.
+    /// The storage version of the kind that a CRD defines.
     pub fn defined_by(crd: &Object) -> Self {
         let mut versions = crd.items("/spec/versions").iter();
         let stored = versions.find(|version| version["storage"] == true);

@@ -19,7 +19,7 @@ const STRICT: &str = "fieldValidation=Strict";
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
-/// The API server's refusal, or with the code 0 its silence.
+/// An error from the API server. The code is 0 if the server did not answer.
 #[derive(Debug)]
 pub struct ApiError {
     pub code: u16,
@@ -36,7 +36,7 @@ impl std::error::Error for ApiError {}
 
 type Result<T> = std::result::Result<T, ApiError>;
 
-/// Names are looked up in its namespace; lists cover all namespaces.
+/// A client that looks up names in one namespace. Its lists cover all namespaces.
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
@@ -127,7 +127,7 @@ impl Api {
         ))
     }
 
-    /// Patches this very version of an object, unless that would change nothing.
+    /// Patches exactly this version of an object, unless that would change nothing.
     /// A patch of `status` goes to the subresource.
     pub async fn try_amend(&self, object: &Object, mut patch: Value) -> Result<Object> {
         let mut amended = object.clone();
@@ -147,7 +147,7 @@ impl Api {
             .await
     }
 
-    /// Adds or removes one finalizer of this very version of an object.
+    /// Adds or removes one finalizer of exactly this version of an object.
     pub async fn try_set_finalizer(
         &self,
         object: &Object,
@@ -164,22 +164,22 @@ impl Api {
             .await
     }
 
-    /// Starts the deletion of this very object. One that is gone already is fine.
+    /// Starts the deletion of the object with this UID. It succeeds if the object is already gone.
     pub async fn try_delete(&self, object: &Object) -> Result<()> {
         let path = self
             .within(object.namespace())
             .path(object.kind, object.name());
         let options = json!({"preconditions": {"uid": object.uid()}});
-        absent_is_fine(self.write(Method::DELETE, &path, JSON, &options).await)
+        ignore_not_found(self.write(Method::DELETE, &path, JSON, &options).await)
     }
 
     /// Deletes an object without waiting for its finalizers.
     pub async fn try_destroy(&self, object: &Object) -> Result<()> {
-        // In this order, because nobody can add a finalizer to a terminating object.
+        // The delete comes first, because nobody can add a finalizer to a terminating object.
         self.try_delete(object).await?;
         let api = self.within(object.namespace());
         let patch = json!({"metadata": {"finalizers": null}});
-        absent_is_fine(api.try_patch(object.kind, object.name(), patch).await)
+        ignore_not_found(api.try_patch(object.kind, object.name(), patch).await)
     }
 
     pub(crate) async fn post(&self, kind: Kind, name: &str, body: &Value) -> Result<Value> {
@@ -224,7 +224,7 @@ impl Api {
         let reply = serde_json::from_slice::<Value>(&bytes);
         if status.is_success() {
             return match reply {
-                // What the health endpoints say.
+                // The health endpoints answer with plain text.
                 Err(_) if bytes == "ok" => Ok(Value::Null),
                 reply => reply.map_err(|error| failed(status.as_u16(), &error)),
             };
@@ -255,7 +255,8 @@ impl Api {
 
     async fn discover(&self, manifest: &Value) -> Result<Kind> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (api_version, kind) = (text(&manifest["apiVersion"]), text(&manifest["kind"]));
+        let api_version = text(&manifest["apiVersion"]);
+        let kind = text(&manifest["kind"]);
         let served = self.read(&prefix(&api_version), JSON).await?;
         let mut resources = served["resources"].as_array().into_iter().flatten();
         resources
@@ -298,7 +299,7 @@ fn prefix(api_version: &str) -> String {
     format!("/{root}/{api_version}")
 }
 
-fn absent_is_fine<T>(result: Result<T>) -> Result<()> {
+fn ignore_not_found<T>(result: Result<T>) -> Result<()> {
     match result {
         Err(error) if error.code != 404 => Err(error),
         _ => Ok(()),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Kind;
 
-/// Derefs to its JSON. The accessors take JSON pointers, such as `/spec/providerID`,
+/// An object that derefs to its JSON. The accessors take JSON pointers, such as `/spec/providerID`,
 /// and read what is absent as empty or false.
 #[derive(Clone, PartialEq)]
 pub struct Object {
@@ -42,7 +42,7 @@ impl Object {
             .map_or(&[], Vec::as_slice)
     }
 
-    /// The text under a key of a Secret.
+    /// The decoded value of a key in a Secret.
     pub fn decoded(&self, key: &str) -> String {
         let encoded = self["data"][key].as_str().unwrap_or_default();
         let bytes = BASE64_STANDARD

@@ -1,4 +1,4 @@
-//! What the host asked of an API server, from that server's audit log.
+//! Reads the requests of the host and of other clients from an API server's audit log.
 
 use std::{collections::HashMap, path::PathBuf};
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{Kind, tail::Tail};
 
-/// Leaves out the test bed's and Kubernetes' own requests.
+/// The real API server's audit policy. It leaves out the test bed's and Kubernetes' own requests.
 pub(super) const POLICY: &str = "
 apiVersion: audit.k8s.io/v1
 kind: Policy
@@ -22,16 +22,16 @@ rules:
 #[derive(Clone, Debug)]
 pub struct Request {
     pub user: String,
-    /// As in RBAC: `get`, `list`, `watch`, `create`, `patch` and so on.
+    /// The verb as RBAC names it, such as `get`, `list`, `watch`, `create` or `patch`.
     pub verb: String,
-    /// As in RBAC: `servers` or `servers/status`.
+    /// The resource as RBAC names it, such as `servers` or `servers/status`.
     pub resource: String,
     pub namespace: String,
     pub name: String,
     pub uri: String,
-    /// What a write sent; null until it is answered.
+    /// The body of a write. It is null until the request is answered.
     pub body: Value,
-    /// None while it is in flight, or for a watch open.
+    /// The HTTP status. It is `None` while the request is in flight or the watch is open.
     pub code: Option<u16>,
 }
 
@@ -41,16 +41,17 @@ impl Request {
         self.resource.split('/').next() == Some(kind.plural)
     }
 
-    /// Access reviews are posted, but store nothing.
+    /// Whether it tried to change something. Access reviews are posted, but store nothing.
     pub fn is_write(&self) -> bool {
         !matches!(&*self.verb, "get" | "list" | "watch") && !self.resource.ends_with("reviews")
     }
 }
 
-/// The requests since a moment, by anyone but the test bed and Kubernetes itself.
+/// The requests since [`crate::Cluster::audit`] was called, by anyone but the test bed and
+/// Kubernetes itself.
 ///
-/// The API server logs a request before it acts on it, so whatever has had an effect
-/// is here.
+/// The API server logs a request before it acts on it, so every request that has had an effect
+/// is included.
 pub struct Audit(Mutex<Reader>);
 
 /// What has been read of the log so far.

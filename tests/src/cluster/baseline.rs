@@ -1,4 +1,4 @@
-//! Putting a used control plane back to how it began.
+//! Restores a used control plane to its state before the first test.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -40,7 +40,7 @@ impl Baseline {
             .into_iter()
             .chain(crds.iter().map(Kind::defined_by))
             .collect();
-        let objects = survey(api, &kinds).await?;
+        let objects = list_all(api, &kinds).await?;
         let fingerprints_by_uid = objects
             .iter()
             .map(|o| (o.uid().to_owned(), fingerprint(o)))
@@ -51,11 +51,11 @@ impl Baseline {
         })
     }
 
-    /// Removes whatever came since. It fails if the baseline itself was changed, or
-    /// something will not go; the control plane is then of no further use.
+    /// Removes every object that is not in the baseline. It fails if an object of the baseline was
+    /// changed or a new one cannot be removed, and the control plane must then be discarded.
     pub async fn restore(&self, api: &Api) -> Result<()> {
         for round in 0..20 {
-            let (original, added): (Vec<_>, Vec<_>) = survey(api, &self.kinds)
+            let (original, added): (Vec<_>, Vec<_>) = list_all(api, &self.kinds)
                 .await?
                 .into_iter()
                 .partition(|object| self.fingerprints_by_uid.contains_key(object.uid()));
@@ -79,7 +79,7 @@ impl Baseline {
     }
 }
 
-async fn survey(api: &Api, kinds: &[Kind]) -> Result<Vec<Object>> {
+async fn list_all(api: &Api, kinds: &[Kind]) -> Result<Vec<Object>> {
     let lists = try_join_all(kinds.iter().map(|&kind| api.try_list_metadata(kind))).await?;
     Ok(lists.into_iter().flatten().collect())
 }
@@ -106,13 +106,13 @@ async fn remove(api: &Api, object: &Object) -> Result<()> {
         api.try_destroy(object).await
     };
     match removed {
-        // A policy outlasts its deletion by a moment, so this waits for a later round.
+        // A deleted policy stays in force for a moment, so a later round tries again.
         Err(refusal) if refusal.message.contains("ValidatingAdmissionPolicy") => Ok(()),
         removed => Ok(removed?),
     }
 }
 
-/// What must stay the same. Kubernetes itself rewrites Leases and aggregated roles.
+/// The parts of an object that a test must not change. Kubernetes itself rewrites Leases and aggregated roles.
 fn fingerprint(object: &Object) -> Value {
     let metadata = &object["metadata"];
     let is_binding_or_role = [ROLE, ROLE_BINDING, CLUSTER_ROLE_BINDING].contains(&object.kind);

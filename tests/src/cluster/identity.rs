@@ -13,7 +13,7 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// With a new key.
+    /// Generates a new key for the user.
     pub fn new(user: &str, group: &str) -> Result<Self> {
         let mut name = DistinguishedName::new();
         name.push(DnType::OrganizationName, group);

@@ -187,7 +187,7 @@ impl Cluster {
     }
 
     /// Has a real control plane stopped after this test, instead of cleaned for the next one.
-    pub fn spend(&self) {
+    pub fn discard_after_test(&self) {
         self.plane().is_spent.store(true, Ordering::Relaxed);
     }
 

@@ -15,7 +15,7 @@ pub struct Clusterctl {
 }
 
 impl Clusterctl {
-    /// It knows these, and capwasm.
+    /// Configures clusterctl with the repositories of these providers and of capwasm.
     pub async fn new(originals: &[Original]) -> Result<Self> {
         let ours = release::provider_repository().await?;
         let ours = ours.join("infrastructure-components.yaml");
@@ -38,7 +38,7 @@ impl Clusterctl {
         })
     }
 
-    /// Returns what it prints.
+    /// Runs clusterctl, and returns what it prints.
     pub async fn run(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Result<String> {
         let mut command = process::command(folder()?.join("clusterctl"));
         command.args(arguments).envs(variables.iter().copied());
@@ -52,7 +52,7 @@ impl Clusterctl {
 
     /// Installs the originals, and whatever `more` flags name. Nothing runs yet.
     pub async fn init(&self, cluster: &Cluster, more: &[&str]) -> Result<()> {
-        // With these in place it takes cert-manager for installed.
+        // With these CRDs in place, clusterctl assumes that cert-manager is installed.
         for kind in ["Issuer", "Certificate"] {
             let crd = cert_manager_crd(kind).to_string();
             cluster.add_crds(&crd).await;

@@ -19,8 +19,8 @@ use crate::{
 const DEFAULT_PORT: u16 = 9443;
 const CERTIFICATES: &str = "k8s-webhook-server/serving-certs";
 
-/// Managers that have no flag for their port take turns with it.
-static DEFAULT_PORT_TURN: Mutex<()> = Mutex::const_new(());
+/// The webhook port of the managers that have no flag for it. Only one of them runs at a time.
+static DEFAULT_PORT_LOCK: Mutex<()> = Mutex::const_new(());
 
 /// Leader election reads its namespace from where a Pod has it.
 const AS_IN_A_POD: &str = r#"
@@ -28,13 +28,13 @@ const AS_IN_A_POD: &str = r#"
     mount -t tmpfs none /var/run && mkdir -p $account && printf %s "$0" >$account/namespace &&
     exec "$@""#;
 
-/// It has its Deployment's arguments and ServiceAccount, and serves its webhooks.
+/// A running manager. It has its Deployment's arguments and ServiceAccount, and serves its webhooks.
 pub struct Manager {
     process: Process,
     original: Original,
     metrics: Endpoint,
     _ports: [Port; 2],
-    _turn: Option<MutexGuard<'static, ()>>,
+    _port_lock: Option<MutexGuard<'static, ()>>,
     _folder: TempDir,
 }
 
@@ -43,9 +43,10 @@ impl Manager {
         ensure_only_loopback()?;
         let ports = [Port::reserve()?, Port::reserve()?];
         let [metrics, webhooks] = ports.each_ref().map(|port| port.address);
-        let (port, turn) = match original.flags.contains("{port}") {
-            true => (webhooks.port(), None),
-            false => (DEFAULT_PORT, Some(DEFAULT_PORT_TURN.lock().await)),
+        let (port, port_lock) = if original.flags.contains("{port}") {
+            (webhooks.port(), None)
+        } else {
+            (DEFAULT_PORT, Some(DEFAULT_PORT_LOCK.lock().await))
         };
         route_webhooks(cluster, original, port).await?;
 
@@ -74,7 +75,7 @@ impl Manager {
             original,
             metrics: Endpoint::new(format!("http://{metrics}")),
             _ports: ports,
-            _turn: turn,
+            _port_lock: port_lock,
             _folder: folder,
         })
     }
@@ -95,7 +96,7 @@ impl Manager {
         passes(&self.metrics.wait_metrics("passes", is_done).await)
     }
 
-    /// As a kubelet stops it.
+    /// Stops the manager as a kubelet would.
     pub async fn stop(mut self) {
         self.process.signal(Signal::TERM);
         self.process.exit().await;
@@ -105,7 +106,8 @@ impl Manager {
 impl Drop for Manager {
     fn drop(&mut self) {
         if thread::panicking() {
-            let (name, log) = (self.original.prefix, self.process.log_tail());
+            let name = self.original.prefix;
+            let log = self.process.log_tail();
             eprintln!("--- the end of the log of {name} ---\n{log}");
         }
     }
@@ -151,7 +153,8 @@ async fn pod_command(cluster: &Cluster, original: Original, folder: &Path) -> Re
 /// Points what names its Service at a port of ours, as cert-manager and kube-proxy would.
 /// The webhooks of a Deployment that does not run here are removed.
 async fn route_webhooks(cluster: &Cluster, original: Original, port: u16) -> Result<()> {
-    let (api, label) = (&cluster.api, original.label());
+    let api = &cluster.api;
+    let label = original.label();
     let is_its = |object: &Object| object.label("cluster.x-k8s.io/provider") == Some(&label);
     let route = |client: &Value| {
         let default = format!("https://127.0.0.1:{port}");

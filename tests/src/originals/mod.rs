@@ -1,4 +1,4 @@
-//! The real programs that the stand-ins stand in for, from the folder that
+//! The real programs that other tests replace with stand-ins, from the folder that
 //! `CAPWASM_ORIGINALS` names. `tests/README.md` has its layout.
 
 mod clusterctl;
@@ -21,7 +21,8 @@ pub struct Original {
     /// What the names of its Deployment, Service and webhook configurations begin with.
     pub prefix: &'static str,
     pub namespace: &'static str,
-    /// With `{metrics}`, `{port}` and `{certificates}` to fill in. Without `{port}`, its
+    /// The manager's flags, with `{metrics}`, `{port}` and `{certificates}` to fill in.
+    /// Without `{port}`, its
     /// webhooks listen on controller-runtime's default.
     flags: &'static str,
 }

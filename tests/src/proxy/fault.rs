@@ -1,4 +1,4 @@
-//! What a proxy does wrong, and to which requests.
+//! The faults that a proxy can inject, and the selection of the requests that they apply to.
 
 use std::{
     sync::{
@@ -17,7 +17,7 @@ use crate::{Kind, eventually};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     /// Answers with this status. The API server never sees the request, but after a
-    /// 500, 502 or 504 the host cannot know that, and waits out the write's deadline.
+    /// 500, 502 or 504 the host cannot know that, and waits until the write's deadline.
     Fail(u16),
     /// Passes the request on after this long.
     Delay(Duration),
@@ -35,7 +35,7 @@ pub enum Effect {
     Hang,
 }
 
-/// A choice of requests.
+/// A selection of requests.
 #[derive(Clone, Debug, Default)]
 pub struct Calls {
     verb: Option<&'static str>,
@@ -49,7 +49,7 @@ impl Calls {
         Self::default()
     }
 
-    /// Those about a kind, its subresources included.
+    /// Selects the requests for a kind and its subresources.
     pub fn to(kind: Kind) -> Self {
         Self {
             resource: Some(kind.plural),
@@ -57,7 +57,7 @@ impl Calls {
         }
     }
 
-    /// As in RBAC.
+    /// Narrows the selection to one verb, as RBAC names it.
     pub fn verb(self, verb: &'static str) -> Self {
         Self {
             verb: Some(verb),
@@ -65,7 +65,7 @@ impl Calls {
         }
     }
 
-    /// Those with this name in their path, which a create has not.
+    /// Narrows the selection to requests with this name in their path. A create has no name there.
     pub fn named(self, name: &str) -> Self {
         Self {
             name: Some(name.into()),
@@ -73,7 +73,7 @@ impl Calls {
         }
     }
 
-    /// Only the next so many.
+    /// Narrows the selection to the next `limit` requests.
     pub fn times(self, limit: usize) -> Self {
         Self {
             limit: Some(limit),
@@ -132,9 +132,10 @@ pub(super) struct Rule {
     calls: Calls,
     pub effect: Effect,
     pub lifted: CancellationToken,
-    /// The calls that it has claimed, and of those the ones that have felt it.
+    /// The number of calls that have matched the rule.
     claimed: AtomicUsize,
-    struck: AtomicUsize,
+    /// The number of calls and events that the effect has been applied to.
+    hits: AtomicUsize,
     random: Mutex<fastrand::Rng>,
 }
 
@@ -150,7 +151,7 @@ impl Rule {
             effect,
             lifted: CancellationToken::new(),
             claimed: AtomicUsize::new(0),
-            struck: AtomicUsize::new(0),
+            hits: AtomicUsize::new(0),
             random: Mutex::new(fastrand::Rng::with_seed(seed)),
         }
     }
@@ -161,24 +162,24 @@ impl Rule {
             && self.claimed.fetch_add(1, Ordering::Relaxed) < self.calls.limit.unwrap_or(usize::MAX)
     }
 
-    pub fn strike(&self) {
-        self.struck.fetch_add(1, Ordering::Relaxed);
+    pub fn count_hit(&self) {
+        self.hits.fetch_add(1, Ordering::Relaxed);
     }
 
-    pub fn share_of(&self, duration: Duration) -> Duration {
+    pub fn random_part_of(&self, duration: Duration) -> Duration {
         duration.mul_f64(self.random.lock().f64())
     }
 }
 
-/// A fault in force. Dropping it lifts it, and lets go of whatever it holds.
+/// A fault in force. Dropping it lifts it, and releases the requests and events that it holds.
 #[must_use = "a fault is lifted when it is dropped"]
 pub struct Fault(pub(super) Arc<Rule>);
 
 impl Fault {
-    /// How many requests or events have felt it. One whose reply is held or lost
+    /// How many requests or events the fault has affected. A request whose reply is held or lost
     /// counts once the API server has answered.
     pub fn hits(&self) -> usize {
-        self.0.struck.load(Ordering::Relaxed)
+        self.0.hits.load(Ordering::Relaxed)
     }
 
     pub async fn wait_hits(&self, count: usize) {

@@ -1,4 +1,4 @@
-//! A proxy in front of an API server that misbehaves on request.
+//! A proxy in front of an API server, which injects the faults that a test asks for.
 
 mod fault;
 mod relay;
@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Cluster, cluster::Port, eventually};
 
-/// It has the API server's own certificate, and passes bearer tokens through, so
+/// A running proxy. It has the API server's certificate and passes bearer tokens through, so
 /// RBAC and the audit log see the real caller.
 pub struct Proxy {
     server: Mutex<Option<AbortOnDropHandle<()>>>,
@@ -52,7 +52,7 @@ impl Proxy {
         self.port.address
     }
 
-    /// Like [`Cluster::kubeconfig`], by way of this proxy.
+    /// Like [`Cluster::kubeconfig`], but with the address of this proxy.
     pub fn kubeconfig(&self) -> String {
         self.cluster.kubeconfig_via(self.address())
     }
@@ -65,7 +65,7 @@ impl Proxy {
         Fault(rule)
     }
 
-    /// Closes every connection, with whatever it holds, and refuses new ones.
+    /// Closes every connection, including those of held requests, and refuses new ones.
     pub async fn refuse(&self) {
         let server = self.server.lock().take();
         if let Some(server) = server {
@@ -74,7 +74,7 @@ impl Proxy {
         }
     }
 
-    /// Closes every connection, with whatever it holds, and accepts new ones.
+    /// Closes every connection, including those of held requests, and accepts new ones.
     pub async fn reopen(&self) {
         self.refuse().await;
         // A child that another thread is starting may hold a copy of the old socket.
@@ -99,7 +99,8 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor, relay: Arc<Relay>) {
             continue;
         };
         while connections.try_join_next().is_some() {}
-        let (tls, relay) = (tls.clone(), relay.clone());
+        let tls = tls.clone();
+        let relay = relay.clone();
         connections.spawn(async move {
             socket.set_nodelay(true)?;
             let stream = TokioIo::new(tls.accept(socket).await?);

@@ -1,4 +1,4 @@
-//! One request's way through a proxy.
+//! Forwards one request to the API server, and applies the faults that match it.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    /// An error closes the connection without a reply.
+    /// Returns the reply for the client. An error closes the connection without a reply.
     pub async fn forward(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply> {
         let (mut head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
@@ -37,7 +37,7 @@ impl Relay {
             .into_iter()
             .partition(|rule| matches!(rule.effect, Effect::HoldReply | Effect::LoseReply));
         for rule in early {
-            rule.strike();
+            rule.count_hit();
             match rule.effect {
                 Effect::Fail(code) => return refusal(code),
                 Effect::Delay(duration) => sleep(duration).await,
@@ -49,7 +49,7 @@ impl Relay {
             .send(Request::from_parts(head, Body::from(body)))
             .await?;
         for rule in late {
-            rule.strike();
+            rule.count_hit();
             match rule.effect {
                 Effect::LoseReply => bail!("the reply is lost"),
                 _ => rule.lifted.cancelled().await,
@@ -61,9 +61,10 @@ impl Relay {
         }
         Ok(reply.map(|events| {
             let events = BodyStream::new(events).then(move |event| {
-                let (relay, call) = (self.clone(), call.clone());
+                let relay = self.clone();
+                let call = call.clone();
                 async move {
-                    relay.hinder_event(&call).await;
+                    relay.delay_event(&call).await;
                     event
                 }
             });
@@ -71,7 +72,7 @@ impl Relay {
         }))
     }
 
-    async fn hinder_event(&self, call: &Call) {
+    async fn delay_event(&self, call: &Call) {
         let for_events = |effect| {
             matches!(
                 effect,
@@ -79,9 +80,9 @@ impl Relay {
             )
         };
         for rule in self.claim(call, for_events) {
-            rule.strike();
+            rule.count_hit();
             match rule.effect {
-                Effect::DelayEvents { up_to, .. } => sleep(rule.share_of(up_to)).await,
+                Effect::DelayEvents { up_to, .. } => sleep(rule.random_part_of(up_to)).await,
                 _ => rule.lifted.cancelled().await,
             }
         }

@@ -21,14 +21,14 @@ use crate::{
 
 pub const USER: &str = "pusher";
 pub const PASSWORD: &str = "correct:horse battery";
-/// The token service takes it in place of the password.
+/// A token that the token service accepts in place of the password.
 pub const IDENTITY_TOKEN: &str = "refresh+me/&=";
 /// [`PASSWORD`] in bcrypt, at the lowest cost.
 const PASSWORD_HASH: &str = "$2b$04$4iE9/2x5gnBZnTOdbD7XheX8TcswHRf3k2dvmWleIdE2q/Kf.SENW";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Setup {
-    /// Plain HTTP, for anyone.
+    /// Plain HTTP without authentication.
     Open,
     /// TLS and htpasswd.
     Password,
@@ -55,7 +55,8 @@ impl Registry {
     }
 
     async fn launch(setup: Setup) -> Result<Self> {
-        let (folder, port) = (process::scratch("registry"), Port::reserve()?);
+        let folder = process::scratch("registry");
+        let port = Port::reserve()?;
         let file = |name: &str| folder.path().join(name);
         let pki = Pki::generate(folder.path())?;
         let services = Services::start(folder.path()).await?;
@@ -120,12 +121,12 @@ impl Registry {
         self.process.kill();
     }
 
-    /// From now on it takes connections, and answers nothing.
+    /// Freezes the registry, so that it accepts connections and answers nothing.
     pub fn hang(&mut self) {
         self.process.signal(Signal::STOP);
     }
 
-    /// Ends either kind of outage.
+    /// Starts the registry again after [`Self::stop`] or [`Self::hang`].
     pub async fn restart(&mut self) {
         self.stop();
         let log = self.file("registry.log");
@@ -133,12 +134,12 @@ impl Registry {
         self.wait_listening().await;
     }
 
-    /// A file in its folder, which is also the clients' `DOCKER_CONFIG`.
+    /// A file in the registry's folder, which is also the clients' `DOCKER_CONFIG`.
     pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    /// Where it stores a manifest or a blob.
+    /// The file in which the registry stores a manifest or a blob.
     pub fn stored(&self, digest: &str) -> PathBuf {
         let hex = digest.trim_start_matches("sha256:");
         let blobs = "docker/registry/v2/blobs/sha256";
@@ -150,7 +151,7 @@ impl Registry {
         self.services.credentials_at_storage()
     }
 
-    /// The flag with which `capwasm` and `oras` reach it.
+    /// The flag with which `capwasm` and `oras` reach the registry.
     pub fn flag(&self) -> String {
         match self.setup {
             Setup::Open => "--plain-http".into(),
@@ -179,7 +180,7 @@ impl Registry {
         push
     }
 
-    /// Returns the reference by digest.
+    /// Pushes a plugin, and returns its reference by digest.
     pub async fn push(&self, plugin: &Plugin, name: &str) -> String {
         let mut push = self.push_command(plugin, name);
         push.args([&self.flag(), "--username", USER, "--password-stdin"]);
@@ -192,7 +193,7 @@ impl Registry {
         let mut oras = process::command("oras");
         oras.current_dir(&self.folder).args(arguments);
         oras.args([&self.flag(), "--username", USER, "--password-stdin"]);
-        // With a file named here, and not empty, it leaves the user's keychain alone.
+        // oras leaves the user's keychain alone only if it is given a file that is not empty.
         let config = self.file("config.json");
         if !config.exists() {
             fs::write(&config, r#"{"auths": {"other.example": {}}}"#).expect("writing a file");

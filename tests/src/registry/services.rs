@@ -1,4 +1,4 @@
-//! What a hosted registry has at other origins: a token service, and storage for blobs.
+//! Stand-ins for the token service and the blob storage that a hosted registry has at other origins.
 
 use std::{
     collections::BTreeMap,
@@ -35,7 +35,8 @@ impl Services {
     /// `folder` has the registry's keys and its blobs.
     pub async fn start(folder: &Path) -> Result<Self> {
         let key = PrivatePkcs8KeyDer::from_pem_file(folder.join("serving.key"))?;
-        let (algorithm, random) = (&ECDSA_P256_SHA256_FIXED_SIGNING, SystemRandom::new());
+        let algorithm = &ECDSA_P256_SHA256_FIXED_SIGNING;
+        let random = SystemRandom::new();
         let tokens = Tokens {
             certificate: CertificateDer::from_pem_file(folder.join("serving.crt"))?,
             key: EcdsaKeyPair::from_pkcs8(algorithm, key.secret_pkcs8_der(), &random)
@@ -71,9 +72,10 @@ pub struct Tokens {
 impl Tokens {
     fn issue(&self, request: &Request<Bytes>) -> Option<Value> {
         let is_oauth = request.method() == Method::POST;
-        let fields = match is_oauth {
-            true => request.body(),
-            false => request.uri().query()?.as_bytes(),
+        let fields = if is_oauth {
+            request.body()
+        } else {
+            request.uri().query()?.as_bytes()
         };
         let fields: BTreeMap<_, _> = form_urlencoded::parse(fields).collect();
         let basic = BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}"));

@@ -110,8 +110,8 @@ impl Stage {
         count: usize,
     ) -> Result<Self> {
         let bed = Fleet::lease_with(setup.flavour()).await?;
-        bed.spend();
-        bed.workload().await.spend();
+        bed.discard_after_test();
+        bed.workload().await.discard_after_test();
         let fleet = Fleet::start(bed, POLL_INTERVAL).await?;
         (fleet.clouds.pve).edit(|dc| dc.nodes.values_mut().for_each(|node| node.memory_mib <<= 4));
         // As long as a real server waits, which upstream's manager counts on.
