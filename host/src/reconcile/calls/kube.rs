@@ -42,7 +42,7 @@ impl HostState {
         let Some(object) = found else {
             return Ok(Reply::Nothing);
         };
-        let json = self.to_plugin_json(&target, &object, &fields)?;
+        let json = self.json_for_plugin(&target, &object, &fields)?;
         if is_open
             && target.resource.is_secrets()
             && target.query.side == Side::Management
@@ -95,7 +95,7 @@ impl HostState {
         let last = found.last().filter(|_| limit == Some(found.len()));
         let items = found
             .iter()
-            .map(|object| self.to_plugin_json(&target, object, &fields));
+            .map(|object| self.json_for_plugin(&target, object, &fields));
         Ok(Reply::Page {
             items: items.collect::<CallResult<_>>()?,
             cursor: last.map(|object| object.key.to_string()),
@@ -369,12 +369,12 @@ impl HostState {
         } else {
             Projection::metadata(&["uid"])
         };
-        self.to_plugin_json(target, &object, &fields)
+        self.json_for_plugin(target, &object, &fields)
             .map(Reply::Json)
     }
 
     /// Every object that a plugin gets passes through here, so that Secrets are checked and learnt.
-    fn to_plugin_json(
+    fn json_for_plugin(
         &mut self,
         target: &Target,
         object: &Object,

@@ -103,7 +103,7 @@ impl ReaderRbac<'_> {
         let owner = owner_reference(self.resource, &self.subject.name, subject_uid);
         let metadata = self.metadata(Some(owner));
         let role_ref = RoleRef {
-            api_group: RBAC_GROUP.to_owned().into(),
+            api_group: RBAC_GROUP.into(),
             kind: roles(self.scope()).kind,
             name: self.key().name.to_string(),
         };
