@@ -146,11 +146,7 @@ impl<'a> PluginStore<'a> {
         name: &str,
         operation: Operation,
     ) -> CallResult<()> {
-        let write = Write {
-            resource: Arc::new(resource.clone()),
-            key: self.plugin.sibling(name),
-            operation,
-        };
+        let write = Write::new(resource.clone(), self.plugin.sibling(name), operation);
         self.tracker.write(self.cache, write).await.map(drop)
     }
 }

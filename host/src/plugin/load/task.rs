@@ -181,6 +181,9 @@ impl Load {
         };
         let digest = &inputs.manifest.digest;
         let compiling = (!self.loader.compiler.is_cached(digest)).then(|| digest.clone());
+        if compiling.is_some() {
+            tracing::info!("compiling the revision {}", digest.short());
+        }
         let state = Arc::new(Mutex::new(TaskState::Running));
         let task = run(
             Arc::clone(&self.loader),

@@ -80,10 +80,9 @@ impl Plugin {
             (Action::StopWaitingForCanary, Some(canary)) => canary.wait_until = None,
             (Action::RejectCanary(rejection), Some(canary)) => {
                 canary.running = None;
-                rollout
-                    .history
-                    .partial_canary
-                    .take_if(|_| !rejection.promoted);
+                if !rejection.promoted {
+                    rollout.history.partial_canary = None;
+                }
                 rollout.history.rejected_canary = Some(rejection);
             }
             (Action::RemoveCanary, _) => {
