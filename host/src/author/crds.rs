@@ -1,9 +1,9 @@
-//! A project's `crds.yaml`, which follows the types in its source.
+//! Keeps a project's `crds.yaml` in step with the types in its source.
 
 use std::fs;
 use std::path::Path;
 
-use super::kit;
+use super::embedded_files;
 use super::language::Language;
 use crate::capi::controller_spec::KindSpec;
 use crate::capi::crd;
@@ -20,13 +20,18 @@ pub fn render(kinds: &[KindSpec]) -> String {
 
 /// Rewrites the file unless its author has taken it over, and says whether it changed.
 pub fn refresh(project: &Path, language: Language, kinds: &[KindSpec]) -> anyhow::Result<bool> {
-    let (path, fresh) = (project.join(FILE), render(kinds));
+    let path = project.join(FILE);
+    let fresh = render(kinds);
     let is_stale = match fs::read_to_string(&path) {
         Ok(old) => old.contains(HEADER) && old != fresh,
-        Err(_) => !path.exists() && !kinds.is_empty() && kit::is_used_by(project, language),
+        Err(_) => {
+            !path.exists()
+                && !kinds.is_empty()
+                && embedded_files::uses_embedded_sdk(project, language)
+        }
     };
     if is_stale {
-        kit::write(&path, &fresh)?;
+        embedded_files::write(&path, &fresh)?;
     }
     Ok(is_stale)
 }
@@ -39,7 +44,8 @@ mod tests {
     #[test]
     fn the_file_follows_the_kinds_until_its_author_takes_it_over() {
         let folder = tempfile::tempdir().unwrap();
-        let (project, file) = (folder.path(), folder.path().join(FILE));
+        let project = folder.path();
+        let file = project.join(FILE);
         scaffold::create(project, &"acme".parse().unwrap(), Language::Go).unwrap();
         let kinds =
             "[{group: a.test, version: v1, kind: Rack, resource: racks, schema: {type: object}}]";

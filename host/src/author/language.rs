@@ -15,7 +15,7 @@ pub enum Language {
 }
 
 impl Language {
-    /// The one language whose manifest is in `project`.
+    /// Returns the language whose manifest is in `project`, and fails unless there is exactly one.
     pub fn of(project: &Path) -> anyhow::Result<Self> {
         let manifests = |languages: &[Self]| {
             Vec::from_iter(languages.iter().map(|language| language.manifest())).join(", ")
@@ -37,7 +37,7 @@ impl Language {
         }
     }
 
-    /// Its folder in `kits/`.
+    /// Returns the name of the language's folder in `kits/`.
     pub fn key(self) -> &'static str {
         match self {
             Self::Rust => "rust",
@@ -47,7 +47,7 @@ impl Language {
         }
     }
 
-    /// The file that names a project's dependencies.
+    /// Returns the file that lists a project's dependencies.
     pub fn manifest(self) -> &'static str {
         match self {
             Self::Rust => "Cargo.toml",
@@ -57,7 +57,7 @@ impl Language {
         }
     }
 
-    /// The file with a new project's provider.
+    /// Returns the file that holds a new project's provider.
     pub fn source(self) -> &'static str {
         match self {
             Self::Rust => "src/lib.rs",

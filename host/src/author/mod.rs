@@ -1,10 +1,10 @@
-//! What the author of a plugin runs: `capwasm new`, `build` and `check`.
+//! The commands for a plugin's author: `capwasm new`, `build` and `check`.
 
 pub mod check;
 pub mod crds;
-pub mod kit;
+mod embedded_files;
 pub mod language;
-pub mod name;
+pub mod provider_name;
 pub mod scaffold;
 pub mod toolchain;
 

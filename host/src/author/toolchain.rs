@@ -1,4 +1,4 @@
-//! Runs a language's own tools on a project.
+//! Builds a project with its language's own tools.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use serde_json::Value;
 
 use super::language::Language;
-use super::{WORK_FOLDER, kit};
+use super::{WORK_FOLDER, embedded_files};
 use crate::util::digest::Digest;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
@@ -39,19 +39,19 @@ const NPM: Tool = Tool {
     ..NODE
 };
 
-/// Returns the file that the tools made, a component or a core module.
+/// Builds a project, and returns the resulting file, which is a component or a core module.
 pub fn build(project: &Path, language: Language) -> anyhow::Result<PathBuf> {
     let manifest = project.join(language.manifest());
     let manifest = fs::read(&manifest).with_context(|| manifest.display().to_string())?;
     let mut dependencies = String::from_utf8_lossy(&manifest).into_owned();
-    if kit::is_used_by(project, language) {
-        dependencies += kit::provide_sdk(project, language)?.hex();
+    if embedded_files::uses_embedded_sdk(project, language) {
+        dependencies += embedded_files::provide_sdk(project, language)?.hex();
     }
     let project = fs::canonicalize(project)?;
     let work = project.join(WORK_FOLDER);
     fs::create_dir_all(&work).with_context(|| format!("cannot make {}", work.display()))?;
     let build = Build {
-        // The environments of Python and npm know where they are.
+        // The path is included because the environments of Python and npm break when they move.
         dependencies: format!("{}\n{dependencies}", project.display()),
         output: work.join("built.wasm"),
         project,
@@ -69,7 +69,7 @@ struct Build {
     project: PathBuf,
     work: PathBuf,
     output: PathBuf,
-    /// When this changes, they are installed again.
+    /// A description of the dependencies. They are installed again when it changes.
     dependencies: String,
 }
 
@@ -173,13 +173,14 @@ impl Build {
         };
         let is_current = fs::read_to_string(&stamp).is_ok_and(|done| done == inputs());
         if !(is_current && result.exists()) {
-            kit::write(&stamp, "")?;
+            embedded_files::write(&stamp, "")?;
             install()?;
-            kit::write(&stamp, &inputs())?;
+            embedded_files::write(&stamp, &inputs())?;
         }
         Ok(())
     }
 
+    /// Returns a command for a tool, or fails with advice on how to install it.
     fn tool(&self, tool: &Tool) -> anyhow::Result<Command> {
         let Tool { program, advice } = tool;
         let path = std::env::var_os("PATH").unwrap_or_default();
@@ -197,7 +198,7 @@ impl Build {
     }
 }
 
-/// Returns the command's stdout, if that is piped.
+/// Prints and runs a command, which must succeed. It returns its stdout, if that is piped.
 fn run(command: &mut Command) -> anyhow::Result<String> {
     let words = [command.get_program()]
         .into_iter()

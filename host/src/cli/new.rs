@@ -6,13 +6,13 @@ use clap::Args;
 
 use super::print;
 use crate::author::language::Language;
-use crate::author::name::Name;
+use crate::author::provider_name::ProviderName;
 use crate::author::scaffold;
 
 #[derive(Args)]
 pub struct New {
     /// The provider and its folder: acme has the kinds AcmeMachine and AcmeCluster
-    name: Name,
+    name: ProviderName,
 
     /// The language to write it in
     #[arg(long = "lang", value_name = "LANGUAGE", ignore_case = true)]

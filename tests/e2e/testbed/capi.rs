@@ -1,4 +1,5 @@
-//! The test plays the provider, for the parts of the contract that metal lacks.
+//! Tests the Cluster API stand-in on the parts of the contract that the metal plugin does not use.
+//! The test itself plays the provider.
 
 use capwasm_testbed::{
     Bed, Flavour, Kind, Object, eventually, kinds::NODE, scenarios, standin::capi::Capi,
@@ -38,7 +39,8 @@ fn crd(kind: Kind) -> String {
 
 async fn core_reads_the_newest_contract_that_a_crd_is_labelled_with(flavour: Flavour) {
     let bed = Bed::lease(flavour, &[]).await;
-    let (api, shape) = (&bed.api, flavour.shape);
+    let api = &bed.api;
+    let shape = flavour.shape;
     bed.add_crds(&(crd(CLUSTER) + &crd(MACHINE))).await;
     let capi = Capi::start_without_node_refs(&bed).await;
 
@@ -52,11 +54,11 @@ async fn core_reads_the_newest_contract_that_a_crd_is_labelled_with(flavour: Fla
     wrong["failureDomains"] = shape.pick(&list, &map).clone();
     api.create(CLUSTER, "toy", json!({"status": wrong})).await;
     capi.add_cluster(api, "toy", CLUSTER).await;
-    let complaint = eventually("a complaint", async || {
-        capi.take_complaints().pop().ok_or("none".into())
+    let violation = eventually("a violation", async || {
+        capi.take_violations().pop().ok_or("none".into())
     })
     .await;
-    assert!(complaint.contains("failure domains"), "{complaint}");
+    assert!(violation.contains("failure domains"), "{violation}");
 
     let domains = shape.pick(&map, &list);
     api.patch(
@@ -74,7 +76,7 @@ async fn core_reads_the_newest_contract_that_a_crd_is_labelled_with(flavour: Fla
         cluster["status"]["failureDomains"],
         shape.pick(map, json!([list[1], list[0]]))
     );
-    capi.take_complaints();
+    capi.take_violations();
 
     let node = json!({"spec": {"providerID": "toy://1"}});
     bed.workload().await.api.create(NODE, "node", node).await;

@@ -1,4 +1,4 @@
-//! What an administrator does to etcd directly.
+//! Compacts, backs up and restores etcd, as an administrator does.
 
 use std::{net::SocketAddr, path::Path};
 
@@ -14,7 +14,7 @@ const SNAPSHOT: &str = "snapshot.db";
 /// A snapshot of etcd, which can be restored any number of times.
 pub struct EtcdBackup(TempDir);
 
-/// Where a restored etcd goes on counting.
+/// The revision at which a restored etcd continues.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Revision {
     /// At the backup's revision, so resource versions that clients have seen are used again.
@@ -43,7 +43,7 @@ impl Etcd {
         Ok(revision.context("etcd gave no revision")?.parse()?)
     }
 
-    /// Has it forget all but the present.
+    /// Discards every revision but the latest.
     pub async fn compact(&self) -> Result<()> {
         let body = json!({"revision": self.revision().await?});
         self.call("/v3/kv/compaction", body).await.map(drop)
@@ -75,15 +75,14 @@ impl Etcd {
 }
 
 impl EtcdBackup {
-    /// Makes the data folder, which must not exist, of a member with these flags.
-    pub(super) async fn unpack(&self, data: &Path, member_flags: &[String]) -> Result<()> {
+    /// Restores the snapshot into a data folder, which must not exist.
+    pub(super) async fn unpack(&self, data: &Path) -> Result<()> {
         // Since etcd 3.6, only etcdutl restores.
         let mut tool = tools::kubernetes("etcdutl").or_else(|_| tools::kubernetes("etcdctl"))?;
         tool.args(["snapshot", "restore"])
             .arg(self.0.path().join(SNAPSHOT))
             .arg("--data-dir")
-            .arg(data)
-            .args(member_flags);
+            .arg(data);
         process::output(tool, "").await.map(drop)
     }
 }

@@ -7,7 +7,6 @@ mod etcd;
 mod identity;
 mod pki;
 mod pool;
-mod port;
 mod purpose;
 mod simulated;
 
@@ -19,13 +18,13 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use audit::{Audit, Request};
+pub(crate) use capwasm_testenv::Port;
 use control_plane::ControlPlane;
 pub use control_plane::WatchCache;
 pub use etcd::{EtcdBackup, Revision};
 pub(crate) use identity::Identity;
 pub(crate) use pki::Pki;
 pub use pool::shut_down;
-pub(crate) use port::Port;
 pub(crate) use purpose::Purpose;
 use serde_json::json;
 use simulated::Simulated;

@@ -1,4 +1,4 @@
-//! Writing conditions as a Cluster API controller does.
+//! Writes conditions as a Cluster API controller does.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::driver::Result;
 use crate::{Api, Object};
 
-/// Replaces the conditions whose status or reason differs, in this very version of
+/// Replaces the conditions whose status or reason differs, in exactly this version of
 /// the object, and keeps the rest.
 pub(super) async fn set_conditions(
     api: &Api,

@@ -9,19 +9,22 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{ApiError, wait::PATIENCE};
 
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+const MAX_CONCURRENT_RECONCILES: usize = 8;
+
 pub(super) type Result<T = ()> = std::result::Result<T, ApiError>;
 
-/// Asks a view for a new list and watch, and is answered when it has the list.
+/// Asks a reflector for a new list and watch, and is answered when it has the list.
 pub(super) type Relist = oneshot::Sender<()>;
 
-/// What a stand-in's watches, passes and owner share.
+/// Starts a stand-in's pass after each change, and collects the violations that it finds.
 #[derive(Default)]
 pub(super) struct Driver {
     changed: Notify,
-    complaints: Mutex<Vec<String>>,
-    views: Mutex<Vec<mpsc::UnboundedSender<Relist>>>,
-    /// Held during a pass. Whoever else holds it has the stand-in's objects alone.
-    pub turn: tokio::sync::Mutex<()>,
+    violations: Mutex<Vec<String>>,
+    reflectors: Mutex<Vec<mpsc::UnboundedSender<Relist>>>,
+    /// It is held during a pass. A test holds it to keep the stand-in from acting.
+    pub pass_lock: tokio::sync::Mutex<()>,
 }
 
 impl Driver {
@@ -37,44 +40,45 @@ impl Driver {
         });
     }
 
-    pub fn add_view(&self) -> mpsc::UnboundedReceiver<Relist> {
+    pub fn add_reflector(&self) -> mpsc::UnboundedReceiver<Relist> {
         let (sender, requests) = mpsc::unbounded_channel();
-        self.views.lock().push(sender);
+        self.reflectors.lock().push(sender);
         requests
     }
 
     pub async fn stop(&self) -> Stopped<'_> {
         Stopped {
             driver: self,
-            _turn: self.turn.lock().await,
+            _guard: self.pass_lock.lock().await,
         }
     }
 
     /// Notes something that must fail the test.
-    pub fn complain(&self, complaint: String) {
-        let mut complaints = self.complaints.lock();
-        if !complaints.contains(&complaint) {
-            complaints.push(complaint);
+    pub fn report_violation(&self, violation: String) {
+        let mut violations = self.violations.lock();
+        if !violations.contains(&violation) {
+            violations.push(violation);
         }
     }
 
-    /// Does the work for each object, a few at a time.
+    /// Runs reconciles, a few at a time. A transient error leads to another pass, and any other to a
+    /// violation.
     pub async fn finish(self: &Arc<Self>, work: Vec<impl Future<Output = Result>>) {
-        let mut results = stream::iter(work).buffer_unordered(8);
+        let mut results = stream::iter(work).buffer_unordered(MAX_CONCURRENT_RECONCILES);
         while let Some(result) = results.next().await {
             match result {
                 Ok(()) => {}
-                // A view was behind, and its watch is about to say so.
+                // A reflector was behind, and its watch is about to say so.
                 Err(ApiError {
                     code: 404 | 409, ..
                 }) => {}
                 Err(ApiError {
                     code: 0 | 429 | 500..,
                     ..
-                }) => self.wake_after(Duration::from_millis(200)),
+                }) => self.wake_after(RETRY_DELAY),
                 // Its objects are about to be deleted.
                 Err(error) if error.message.contains("because it is being terminated") => {}
-                Err(error) => self.complain(error.to_string()),
+                Err(error) => self.report_violation(error.to_string()),
             }
         }
     }
@@ -87,7 +91,7 @@ impl Driver {
         let task = tokio::spawn(async move {
             loop {
                 driver.changed.notified().await;
-                let _turn = driver.turn.lock().await;
+                let _guard = driver.pass_lock.lock().await;
                 pass().await;
             }
         });
@@ -99,20 +103,20 @@ impl Driver {
 }
 
 /// A stand-in that does nothing until it is restarted.
-#[must_use = "the stand-in goes on with its old views when this is dropped"]
+#[must_use = "the stand-in goes on with its old reflectors when this is dropped"]
 pub struct Stopped<'a> {
     driver: &'a Driver,
-    _turn: MutexGuard<'a, ()>,
+    _guard: MutexGuard<'a, ()>,
 }
 
 impl Stopped<'_> {
-    /// Like a new process, it lists everything before it acts again.
+    /// Restarts the stand-in. Like a new process, it lists everything before it acts again.
     pub async fn restart(self) {
-        let views = self.driver.views.lock().clone();
-        let lists = views.iter().map(|view| {
+        let reflectors = self.driver.reflectors.lock().clone();
+        let lists = reflectors.iter().map(|reflector| {
             let (request, listed) = oneshot::channel();
-            // A view that has been dropped needs no list.
-            let _ = view.send(request);
+            // A reflector that has been dropped needs no list.
+            let _ = reflector.send(request);
             listed
         });
         let listed = tokio::time::timeout(PATIENCE, join_all(lists)).await;
@@ -120,27 +124,27 @@ impl Stopped<'_> {
     }
 }
 
-/// Dropping it stops the stand-in, and fails the test if there were complaints.
+/// A stand-in's task. Dropping it stops the stand-in, and fails the test if there were violations.
 pub(super) struct Running {
     task: AbortOnDropHandle<()>,
     driver: Arc<Driver>,
 }
 
 impl Running {
-    pub fn take_complaints(&self) -> Vec<String> {
-        std::mem::take(&mut self.driver.complaints.lock())
+    pub fn take_violations(&self) -> Vec<String> {
+        std::mem::take(&mut self.driver.violations.lock())
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let mut complaints = self.take_complaints();
+        let mut violations = self.take_violations();
         if self.task.is_finished() {
-            complaints.push("its loop panicked".into());
+            violations.push("its loop panicked".into());
         }
-        if !complaints.is_empty() {
-            eprintln!("a stand-in complains:\n{}", complaints.join("\n"));
-            assert!(thread::panicking(), "a stand-in had complaints");
+        if !violations.is_empty() {
+            eprintln!("a stand-in found violations:\n{}", violations.join("\n"));
+            assert!(thread::panicking(), "a stand-in found violations");
         }
     }
 }

@@ -10,8 +10,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Api, kinds};
 
-/// How often it looks. A simulator has nothing to watch.
-const PERIOD: Duration = Duration::from_millis(100);
+/// A simulator offers no watch, so its VMs are polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Registers a Node once for each VM that runs, and deletes it when the VM no longer does.
 pub struct Kubelets {
@@ -19,7 +19,7 @@ pub struct Kubelets {
 }
 
 impl Kubelets {
-    /// `running` gives provider IDs by the names of VMs. A VM takes `boot` to register.
+    /// `running` returns the provider ID of each running VM by its name. A VM takes `boot` to register.
     pub fn start(
         workload: Api,
         boot: Duration,
@@ -29,7 +29,7 @@ impl Kubelets {
             let mut registered = BTreeSet::<String>::new();
             loop {
                 let running = running();
-                tokio::time::sleep(boot.max(PERIOD)).await;
+                tokio::time::sleep(boot.max(POLL_INTERVAL)).await;
                 for name in registered.extract_if(.., |name| !running.contains_key(name)) {
                     workload.delete(kinds::NODE, &name).await;
                 }
@@ -47,7 +47,7 @@ impl Kubelets {
     }
 }
 
-/// Cluster API goes on with a rollout only once a new Node says so.
+/// Adds the conditions of a healthy Node, without which Cluster API does not continue a rollout.
 pub(super) fn ready(mut node: Value) -> Value {
     let conditions = [
         ("Ready", "True"),

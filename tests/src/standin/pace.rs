@@ -8,11 +8,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::driver::{Driver, Stopped};
-use crate::Object;
 
-/// By default every step happens at once. Tests hold steps; the demo delays them.
+/// Controls when a stand-in takes its steps. By default every step happens at once. Tests hold steps; the demo delays them.
 pub struct Pace<Step> {
     driver: Arc<Driver>,
     state: Mutex<State<Step>>,
@@ -53,7 +53,7 @@ impl<Step: Copy + Eq + Hash> Pace<Step> {
         }
     }
 
-    /// Waits for the end of its pass, and keeps it from every step.
+    /// Waits for the end of the stand-in's pass, and then keeps it from taking any step.
     pub async fn stop(&self) -> Stopped<'_> {
         self.driver.stop().await
     }
@@ -63,9 +63,9 @@ impl<Step: Copy + Eq + Hash> Pace<Step> {
         self.state.lock().delays.insert(step, delay);
     }
 
-    /// Whether a step that is next for this object may happen now. If not, the
+    /// Says whether a step that is next for this object may happen now. If not, the
     /// stand-in is woken when it may.
-    pub(super) fn allows(&self, step: Step, object: &Object) -> bool {
+    pub(super) fn allows(&self, step: Step, object: &Value) -> bool {
         let mut state = self.state.lock();
         if state
             .holds
@@ -83,7 +83,7 @@ impl<Step: Copy + Eq + Hash> Pace<Step> {
         };
         let due = state
             .due_by_step_and_uid
-            .entry((step, object.uid().into()))
+            .entry((step, uid_of(object)))
             .or_insert_with(|| {
                 let due = Instant::now() + delay;
                 self.driver.wake_after(delay);
@@ -92,18 +92,22 @@ impl<Step: Copy + Eq + Hash> Pace<Step> {
         *due <= Instant::now()
     }
 
-    /// Has the delay apply afresh the next time this object takes the step.
-    pub(super) fn rearm(&self, step: Step, object: &Object) {
+    /// Makes the delay apply again the next time this object takes the step.
+    pub(super) fn rearm(&self, step: Step, object: &Value) {
         self.state
             .lock()
             .due_by_step_and_uid
-            .remove(&(step, object.uid().into()));
+            .remove(&(step, uid_of(object)));
     }
+}
+
+fn uid_of(object: &Value) -> String {
+    object["metadata"]["uid"].to_string()
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        // Before the wake-up, or the pass might still see the hold.
+        // This comes before the wake-up, or the pass might still see the hold.
         self.alive = None;
         self.driver.wake();
     }

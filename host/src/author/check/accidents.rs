@@ -1,35 +1,37 @@
-//! The stages in which ordinary accidents must cost no machine and leak none.
+//! The stages with outages, copied objects and deleted Secrets, in which no machine may be lost or leak.
 
 use std::time::Duration;
 
+use capwasm_testenv::cluster_api::CLUSTER;
+use capwasm_testenv::{Client, GroupKind, Object};
+
 use super::differences::{differences, losses};
-use super::life::{Life, UNLIKE_UNDISTURBED};
-use super::objects::Item;
+use super::lifecycle::{DIFFERS_FROM_UNDISTURBED, Lifecycle};
+use super::objects::group_kind;
 use super::outage::Outage;
+use super::progress;
 use super::run::Run;
 use super::setup::Check;
+use super::snapshot::{Snapshot, describe_existence, describe_health};
 use super::stage::Stage;
-use super::state::{State, existence, health};
-use super::{crds, progress};
 use crate::capi::controller_spec::Role;
-use crate::kube::metadata::is_terminating;
 
 /// A twin may never become ready. It has got as far as it will when nothing has been written
 /// for as long as the first clusters took to create, and at least for this long.
-const SHORTEST_SILENCE: Duration = Duration::from_secs(1);
+const MIN_IDLE_TIME: Duration = Duration::from_secs(1);
 /// How many passes each subject gets in an outage. Some plugins act only on a repeated failure.
 const PASSES_IN_OUTAGE: usize = 3;
 
 impl Check {
-    /// Takes at most two lives, and adds each accident that did no harm to `survived`. The error
-    /// is a [`Failure`](super::Failure) if it is the plugin's.
-    pub async fn have_accidents(
+    /// Runs each accident once, in at most two lifecycles, and adds those that did no harm to
+    /// `survived`. If the plugin is at fault, the error is a [`Failure`](super::failure::Failure).
+    pub async fn run_accidents(
         &self,
-        undisturbed: &Life,
+        undisturbed: &Lifecycle,
         survived: &mut Vec<Stage>,
     ) -> anyhow::Result<()> {
         let has_backend = undisturbed.has_backend;
-        self.begin_life().await?;
+        self.begin_lifecycle().await?;
         let mut run = Run::new(self, None);
         if has_backend {
             create(&mut run, Stage::CreateInOutage, undisturbed).await?;
@@ -37,9 +39,9 @@ impl Check {
         } else {
             create(&mut run, Stage::Create, undisturbed).await?;
         }
-        let silence = undisturbed.creation_time.max(SHORTEST_SILENCE);
+        let idle_time = undisturbed.creation_time.max(MIN_IDLE_TIME);
         for stage in [Stage::Twin, Stage::Copy] {
-            live_beside_twin(&mut run, stage, silence).await?;
+            create_and_delete_twin(&mut run, stage, idle_time).await?;
             survived.push(stage);
         }
         if has_backend {
@@ -51,7 +53,7 @@ impl Check {
 
         if self.manifests.secrets().next().is_some() {
             if has_backend {
-                self.begin_life().await?;
+                self.begin_lifecycle().await?;
                 run = Run::new(self, None);
                 create(&mut run, Stage::Create, undisturbed).await?;
             }
@@ -61,39 +63,43 @@ impl Check {
             run.begin(Stage::Delete);
             delete(&mut run).await?;
         }
-        self.end_life();
+        self.end_lifecycle();
         Ok(())
     }
 
-    fn is_machine(&self, item: &Item) -> bool {
+    fn is_machine(&self, object: &Object) -> bool {
         self.configs.iter().any(|config| {
             let binding = &config.binding;
-            binding.spec.role == Role::InfraMachine && binding.resource.is_same_kind(&item.resource)
+            binding.spec.role == Role::InfraMachine
+                && group_kind(&binding.resource) == object.group_kind()
         })
     }
 }
 
-async fn create(run: &mut Run<'_>, stage: Stage, undisturbed: &Life) -> anyhow::Result<()> {
+async fn create(run: &mut Run<'_>, stage: Stage, undisturbed: &Lifecycle) -> anyhow::Result<()> {
     run.begin(stage);
     run.check.apply_manifests().await?;
     run.check.set_paused(false).await?;
     run.settle().await?;
-    let created = &undisturbed.states[0];
-    let judge = |state: &State| vec![(UNLIKE_UNDISTURBED, state.compared_with(created))];
-    run.expect(judge).await.map(drop)
+    let created = &undisturbed.snapshots[0];
+    let find_problems =
+        |snapshot: &Snapshot| vec![(DIFFERS_FROM_UNDISTURBED, snapshot.differences_from(created))];
+    run.expect(find_problems).await.map(drop)
 }
 
 async fn delete(run: &mut Run<'_>) -> anyhow::Result<()> {
     let check = run.check;
     check.delete_clusters().await?;
     run.settle().await?;
-    run.expect(|state| check.remains(state)).await.map(drop)
+    run.expect(|snapshot| check.problems_after_deletion(snapshot))
+        .await
+        .map(drop)
 }
 
-async fn live_beside_twin(
+async fn create_and_delete_twin(
     run: &mut Run<'_>,
     stage: Stage,
-    silence: Duration,
+    idle_time: Duration,
 ) -> anyhow::Result<()> {
     let check = run.check;
     let Check {
@@ -103,7 +109,7 @@ async fn live_beside_twin(
         ..
     } = check;
     run.begin(stage);
-    let before = check.state().await?;
+    let before = check.snapshot().await?;
     // The host would stop a twin that claims the first one's machine, and so hide the plugin's
     // fault. It cannot do that for a twin in another management cluster.
     run.guards_provider_ids = false;
@@ -113,92 +119,103 @@ async fn live_beside_twin(
     } else {
         twins.copy_live_objects(objects, manifests).await?;
     }
-    if let Some(pending) = run.run_until_stalled(silence).await?.first() {
+    if let Some(pending) = run.run_until_stalled(idle_time).await?.first() {
         progress::show(&format!(
             "    the twin stays unready, which is allowed: {pending}"
         ));
     }
-    let first = |item: &Item| (!twins.include(item)).then(|| health(item));
-    run.expect(|state| {
+    let original_health =
+        |object: &Object| (!twins.include(object)).then(|| describe_health(object));
+    run.expect(|snapshot| {
         let shared_ids = match stage {
-            Stage::Twin => shared_provider_ids(check, state),
+            Stage::Twin => shared_provider_ids(check, snapshot),
             _ => Vec::new(),
         };
         vec![
             ("the twin claimed the first one's machine", shared_ids),
             (
                 "the twin changed the first one's resources",
-                losses(&state.backend, &before.backend),
+                losses(&snapshot.backend, &before.backend),
             ),
             (
                 "the twin changed the first one's objects",
-                losses(&state.lines(first), &before.lines(first)),
+                losses(
+                    &snapshot.lines(original_health),
+                    &before.lines(original_health),
+                ),
             ),
         ]
     })
     .await?;
 
-    for mut cluster in objects.list(&crds::clusters()).await? {
+    for cluster in objects.list(CLUSTER).await? {
         if twins.include(&cluster) {
-            objects.delete(&mut cluster).await?;
+            objects.delete(&cluster).await?;
         }
     }
-    let is_first = |item: &Item| before.objects.iter().any(|it| it.uid() == item.uid());
-    run.settle_for(&|item| is_terminating(item) && !is_first(item))
+    let is_original = |object: &Object| before.objects.iter().any(|it| it.uid() == object.uid());
+    run.settle_for(&|object| object.is_terminating() && !is_original(object))
         .await?;
-    for mut item in objects.all().await? {
-        if twins.include(&item) {
-            objects.destroy(&mut item).await?;
+    for object in objects.all().await? {
+        if twins.include(&object) {
+            objects.destroy(&object).await?;
         }
     }
     run.guards_provider_ids = true;
-    let judge = |state: &State| {
+    let find_problems = |snapshot: &Snapshot| {
         vec![
             (
                 "deleting the twin harmed the first one's resources",
-                losses(&state.backend, &before.backend),
+                losses(&snapshot.backend, &before.backend),
             ),
             (
                 "deleting the twin left something in the backend",
-                differences(&state.backend, &before.backend),
+                differences(&snapshot.backend, &before.backend),
             ),
             (
                 "the objects are not as they were before the twin",
-                differences(&state.lines(first), &before.lines(first)),
+                differences(
+                    &snapshot.lines(original_health),
+                    &before.lines(original_health),
+                ),
             ),
         ]
     };
-    // Before settling too, which a cluster that has lost a machine would try until the timeout.
-    run.expect(judge).await?;
+    // This is also checked before settling, because a cluster that has lost a machine never settles.
+    run.expect(find_problems).await?;
     run.settle().await?;
-    run.expect(judge).await.map(drop)
+    run.expect(find_problems).await.map(drop)
 }
 
-/// A line for each twin to which the plugin has given the provider ID of a first machine.
-fn shared_provider_ids(check: &Check, state: &State) -> Vec<String> {
-    let machines = state.objects.iter().filter(|item| check.is_machine(item));
-    let (twins, firsts): (Vec<&Item>, Vec<&Item>) =
-        machines.partition(|item| check.twins.include(item));
-    let shared = |first: &Item| {
+/// Returns a line for each twin to which the plugin has given the provider ID of an original machine.
+fn shared_provider_ids(check: &Check, snapshot: &Snapshot) -> Vec<String> {
+    let machines = snapshot
+        .objects
+        .iter()
+        .filter(|object| check.is_machine(object));
+    let (twins, originals): (Vec<&Object>, Vec<&Object>) =
+        machines.partition(|object| check.twins.include(object));
+    let shared = |first: &Object| {
         let id = first["spec"]["providerID"].as_str()?;
         let manifest = check.manifests.source_of(first);
         let is_stated = manifest.is_some_and(|it| it["spec"]["providerID"] == id);
         let twin = twins.iter().find(|it| it["spec"]["providerID"] == id)?;
-        let (twin, first) = (twin.name(), &first.key);
+        let twin = twin.display_name();
+        let first = first.key();
         (!is_stated).then(|| format!("{twin} has {id}, which is the provider ID of {first}"))
     };
-    firsts.into_iter().filter_map(shared).collect()
+    originals.into_iter().filter_map(shared).collect()
 }
 
 async fn run_through_outages(run: &mut Run<'_>) -> anyhow::Result<()> {
     let check = run.check;
     run.begin(Stage::Outage);
-    let before = check.state().await?;
-    let lasting = |item: &Item| {
-        if check.is_machine(item) {
-            health(item)
+    let before = check.snapshot().await?;
+    let must_survive = |object: &Object| {
+        if check.is_machine(object) {
+            describe_health(object)
         } else {
-            existence(item)
+            describe_existence(object)
         }
     };
     for outage in Outage::ALL {
@@ -209,16 +226,19 @@ async fn run_through_outages(run: &mut Run<'_>) -> anyhow::Result<()> {
             run.resync().await?;
         }
         run.outage = None;
-        run.expect(|state| {
-            let lost = losses(&state.lines(lasting), &before.lines(lasting));
+        run.expect(|snapshot| {
+            let lost = losses(&snapshot.lines(must_survive), &before.lines(must_survive));
             vec![(format!("objects lost their state while {outage}"), lost)]
         })
         .await?;
 
         run.settle().await?;
-        run.expect(|state| {
-            let mut changes = differences(&state.backend, &before.backend);
-            changes.extend(differences(&state.lines(health), &before.lines(health)));
+        run.expect(|snapshot| {
+            let mut changes = differences(&snapshot.backend, &before.backend);
+            changes.extend(differences(
+                &snapshot.lines(describe_health),
+                &before.lines(describe_health),
+            ));
             vec![(format!("it did not recover after {outage}"), changes)]
         })
         .await?;
@@ -233,10 +253,10 @@ async fn delete_in_outage(run: &mut Run<'_>) -> anyhow::Result<()> {
     check.delete_clusters().await?;
     run.settle().await?;
     let released = &run.released_in_outage;
-    let judge = |state: &State| {
-        let leaks = differences(&state.backend, &state.baseline);
-        let mut problems = check.remains(state);
-        // A request may have been one that the deletion can do without. Only an inventory tells.
+    let find_problems = |snapshot: &Snapshot| {
+        let leaks = differences(&snapshot.backend, &snapshot.baseline);
+        let mut problems = check.problems_after_deletion(snapshot);
+        // The deletion may not have needed the request that failed. Only an inventory can show that.
         let is_harmless = check.inventory.is_some() && leaks.is_empty();
         if !released.is_empty() && !is_harmless {
             let details = [released.clone(), leaks].concat();
@@ -244,7 +264,7 @@ async fn delete_in_outage(run: &mut Run<'_>) -> anyhow::Result<()> {
         }
         problems
     };
-    run.expect(judge).await.map(drop)
+    run.expect(find_problems).await.map(drop)
 }
 
 async fn delete_credentials_first(run: &mut Run<'_>) -> anyhow::Result<()> {
@@ -252,9 +272,9 @@ async fn delete_credentials_first(run: &mut Run<'_>) -> anyhow::Result<()> {
         objects, manifests, ..
     } = run.check;
     run.begin(Stage::DeleteCredentialsFirst);
-    for mut item in objects.all().await? {
-        if item.resource.kind == "Secret" && manifests.source_of(&item).is_some() {
-            objects.delete(&mut item).await?;
+    for object in objects.all().await? {
+        if object.group_kind() == GroupKind::SECRET && manifests.source_of(&object).is_some() {
+            objects.delete(&object).await?;
         }
     }
     // Credentials in the memo would hide their loss.

@@ -1,65 +1,102 @@
-//! Deletes what a life that ended early has made, and finds out what is left.
+//! Deletes what a run that ended early has made, and finds out what is left.
 
+use capwasm_testenv::{Client, Object};
 use serde::Serialize;
 
 use super::differences::differences;
 use super::failure::Failure;
-use super::objects::Item;
 use super::run::Run;
 use super::setup::Check;
+use super::snapshot::{Snapshot, describe_provider_id};
 use super::stage::Stage;
-use super::state::{State, provider_id};
-use crate::kube::metadata::{has_finalizer, is_terminating};
+use crate::kube::metadata::has_finalizer;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Leftovers {
     /// The objects whose deletion the plugin has not finished.
     pub objects: Vec<String>,
-    /// How the inventory differs from the one before the life.
+    /// How the inventory differs from the one before the run.
     pub backend: Vec<String>,
 }
 
 impl Check {
-    /// Has the plugin delete every cluster, with the backend up and the Secrets back in place.
+    /// Lets the plugin delete every cluster, with the backend up and the Secrets back in place.
     pub async fn clean_up(&self) -> anyhow::Result<()> {
         let mut run = Run::new(self, None);
         run.stage = Stage::Delete;
         run.is_interruptible = false;
-        // A twin that shares a provider ID may have made a machine of its own all the same.
+        // A twin that shares a provider ID may have made a machine of its own anyway.
         run.guards_provider_ids = false;
         let all = self.objects.all().await?;
         for secret in self.manifests.secrets() {
-            match (all.iter()).find(|item| self.manifests.source_of(item) == Some(secret)) {
-                Some(item) if !is_terminating(item) => continue,
-                Some(item) => self.objects.destroy(&mut item.clone()).await?,
+            match all
+                .iter()
+                .find(|object| self.manifests.source_of(object) == Some(secret))
+            {
+                Some(object) if !object.is_terminating() => continue,
+                Some(object) => self.objects.destroy(object).await?,
                 None => {}
             }
-            self.objects.create(secret).await?;
+            self.objects.create(secret.clone()).await?;
         }
         self.set_paused(false).await?;
         self.delete_clusters().await?;
-        match run.settle_for(&|item| is_terminating(item)).await {
-            // The leftovers say what did not go.
+        match run.settle_for(&|object| object.is_terminating()).await {
+            // The leftovers list what was not deleted.
             Err(error) if error.is::<Failure>() => Ok(()),
             result => result,
         }
     }
 
     pub async fn leftovers(&self) -> anyhow::Result<Leftovers> {
-        let changes = |state: &State| differences(&state.backend, &state.baseline);
-        let state = self.state_once(|state| changes(state).is_empty()).await?;
-        let is_held = |item: &Item| {
+        let changes = |snapshot: &Snapshot| differences(&snapshot.backend, &snapshot.baseline);
+        let snapshot = self
+            .wait_for_snapshot(|snapshot| changes(snapshot).is_empty())
+            .await?;
+        let is_held = |object: &Object| {
             self.configs.iter().any(|config| {
                 let spec = &config.binding.spec;
-                // An object of another role can be meant to outlast the clusters.
-                (spec.role.is_infrastructure() || is_terminating(item))
-                    && (spec.finalizer.as_deref()).is_some_and(|name| has_finalizer(item, name))
+                // An object of another role can be meant to outlive the clusters.
+                (spec.role.is_infrastructure() || object.is_terminating())
+                    && spec
+                        .finalizer
+                        .as_deref()
+                        .is_some_and(|name| has_finalizer(object, name))
             })
         };
-        let describe = |item: &Item| provider_id(item).unwrap_or_else(|| item.name());
+        let describe =
+            |object: &Object| describe_provider_id(object).unwrap_or_else(|| object.display_name());
         Ok(Leftovers {
-            objects: state.lines(|item| is_held(item).then(|| describe(item))),
-            backend: changes(&state),
+            objects: snapshot.lines(|object| is_held(object).then(|| describe(object))),
+            backend: changes(&snapshot),
         })
     }
+}
+
+/// Returns the lines that tell the user what the cleanup has left. `None` means that is unknown.
+pub fn describe_leftovers(left: Option<&Leftovers>, has_inventory: bool) -> Vec<String> {
+    let Some(Leftovers { objects, backend }) = left else {
+        return vec!["The backend may still hold what this run made.".into()];
+    };
+    let mut lines = Vec::new();
+    for (heading, entries) in [
+        ("The plugin has not finished deleting:", objects),
+        (
+            "Left in the backend (+ is new since this run began):",
+            backend,
+        ),
+    ] {
+        if !entries.is_empty() {
+            lines.push(heading.into());
+            lines.extend(entries.iter().map(|entry| format!("  {entry}")));
+        }
+    }
+    if lines.is_empty() && has_inventory {
+        lines.push("The clusters are deleted, and the backend is as it was.".into());
+    } else if lines.is_empty() {
+        lines.push(
+            "The clusters are deleted, but the backend may hold what the plugin lost.".into(),
+        );
+    }
+    lines
 }

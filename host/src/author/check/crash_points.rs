@@ -1,5 +1,8 @@
 //! Lists the points at which a host could crash during a run, and picks the one to crash at.
 
+use std::collections::HashMap;
+use std::fmt;
+
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -22,12 +25,29 @@ pub struct Point {
     pub repeat: usize,
 }
 
+/// What similar points have in common: the stage, and the object and the effect without IDs.
+type Signature = (Stage, String, String);
+
 impl Point {
-    fn is_like(&self, other: &Self) -> bool {
-        let key = |it: &Self| (it.stage, without_numbers(&it.effect));
+    fn signature(&self) -> Signature {
         // The names of a plugin's own objects can hold IDs too.
-        let object = |it: &Self| stable_name(&it.object);
-        key(self) == key(other) && object(self) == object(other)
+        (
+            self.stage,
+            stable_name(&self.object),
+            without_numbers(&self.effect),
+        )
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let moment = match self.moment {
+            Moment::Before => "before",
+            Moment::After => "after",
+        };
+        let Self { effect, object, .. } = self;
+        let activity = self.stage.activity();
+        write!(f, "{moment} `{effect}`, by {object} while {activity}")
     }
 }
 
@@ -53,6 +73,7 @@ struct State {
     has_pass_sent_request: bool,
     has_seen_request: bool,
     seen: Vec<Point>,
+    count_by_signature: HashMap<Signature, usize>,
     /// The writes that have succeeded since [`CrashPoints::take_writes`].
     writes: Vec<String>,
 }
@@ -116,11 +137,13 @@ impl CrashPlan for CrashPoints {
             effect: effect.summary.clone(),
             repeat: 0,
         };
-        point.repeat = state
-            .seen
-            .iter()
-            .filter(|seen| seen.is_like(&point))
-            .count();
+        let signature = point.signature();
+        let count = state
+            .count_by_signature
+            .entry(signature.clone())
+            .or_default();
+        point.repeat = *count;
+        *count += 1;
         let max_repeats = if effect.kind == EffectKind::HttpRead {
             1
         } else {
@@ -129,7 +152,8 @@ impl CrashPlan for CrashPoints {
         if point.repeat >= max_repeats {
             return None;
         }
-        let is_here = |target: &mut Point| target.repeat == point.repeat && target.is_like(&point);
+        let is_here =
+            |target: &mut Point| target.repeat == point.repeat && target.signature() == signature;
         let target = state.target.take_if(is_here);
         state.seen.push(point);
         target.map(|target| target.moment)

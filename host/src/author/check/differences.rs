@@ -1,37 +1,40 @@
-//! Compares lists of lines, each of which stands for an object or for a thing in the backend.
+//! Compares lists of lines, each of which stands for an object or for a resource in the backend.
 
-/// So many hex digits in a row are an ID or part of a mark, even if all happen to be letters.
-const SHORTEST_HEX_ID: usize = 6;
+/// This many hex digits in a row are an ID or part of a mark, even if all happen to be letters.
+const MIN_HEX_ID_LENGTH: usize = 6;
 
-/// Those of `lines` that have no partner in `others`. A partner has the same `key`, and serves once.
+/// Returns the `lines` that have no match in `others`. A match has the same `key`, and is used once.
 pub fn unmatched(lines: &[String], others: &[String], key: fn(&str) -> String) -> Vec<String> {
-    let mut partners = Vec::from_iter(others.iter().map(|line| key(line)));
+    let mut candidates = Vec::from_iter(others.iter().map(|line| key(line)));
     let mut lines = lines.to_vec();
     lines.retain(|line| {
         let wanted = key(line);
-        let partner = partners.iter().position(|other| *other == wanted);
-        partner.map(|index| partners.swap_remove(index)).is_none()
+        let position = candidates.iter().position(|other| *other == wanted);
+        position
+            .map(|index| candidates.swap_remove(index))
+            .is_none()
     });
     lines
 }
 
-/// `+` and a line that is new, `-` and one that is missing, or `~` and one that has changed.
+/// Lists each new line after `+`, each missing line after `-`, and each changed line after `~`.
 pub fn differences(found: &[String], expected: &[String]) -> Vec<String> {
     let surplus = unmatched(found, expected, str::to_owned);
     let missing = unmatched(expected, found, str::to_owned);
-    present(surplus, missing, found, expected)
+    format_changes(surplus, missing, found, expected)
 }
 
-/// As [`differences`], without the lines that are new.
+/// Lists the missing and changed lines, as [`differences`] does.
 pub fn losses(found: &[String], expected: &[String]) -> Vec<String> {
     let mut lines = differences(found, expected);
     lines.retain(|line| !line.starts_with('+'));
     lines
 }
 
-/// A line counts as changed if it shares a word with a missing one that no other line of `found`
-/// or `expected` has. It must not pass for new, since users delete what is listed as new.
-pub fn present(
+/// Marks surplus lines with `+` and missing ones with `-`. A surplus and a missing line count as one
+/// changed line if they share a word that no other line of `found` or `expected` has. Such a line
+/// must not be listed as new, because users delete what is.
+pub fn format_changes(
     surplus: Vec<String>,
     mut missing: Vec<String>,
     found: &[String],
@@ -65,10 +68,10 @@ fn is_hex(text: &str) -> bool {
 }
 
 pub fn is_hex_id(text: &str) -> bool {
-    text.len() >= SHORTEST_HEX_ID && is_hex(text)
+    text.len() >= MIN_HEX_ID_LENGTH && is_hex(text)
 }
 
-/// Puts `#` for each word that has a digit, and for a UUID, a hash or the like as a whole.
+/// Replaces each word that has a digit with `#`. A UUID or a hash counts as one word.
 pub fn without_numbers(text: &str) -> String {
     let is_id = |part: &str| part.contains(|c: char| c.is_ascii_digit()) || is_hex_id(part);
     let mut result = String::new();
@@ -95,7 +98,7 @@ pub mod tests {
     }
 
     #[test]
-    fn marks_and_the_names_made_from_them_are_alike_in_every_life() {
+    fn marks_and_the_names_made_from_them_are_alike_in_every_run() {
         let line = |random: &str| without_numbers(&format!("vm web-{random} team/web/{random}"));
         assert_eq!(line("0b7e1c2a77aa4c1d"), "vm web-# team/web/#");
         assert_eq!(line("abcdefabcdefabcd"), "vm web-# team/web/#");

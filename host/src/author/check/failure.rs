@@ -13,14 +13,14 @@ pub struct Failure {
     pub problem: String,
     pub details: Vec<String>,
     pub advice: Option<&'static str>,
-    /// Whether the run had come to its crash.
+    /// Whether the run had reached its crash point.
     #[serde(skip)]
     pub follows_crash: bool,
 }
 
 impl Failure {
     /// Two VMs of one machine look alike, and only the cleanup shows which of them the plugin
-    /// has lost. This puts that one in the details.
+    /// has lost. This replaces the other one with the lost one in the details.
     pub fn name_leaks(&mut self, left: &Leftovers) {
         let mut unnamed = left.backend.clone();
         unnamed.retain(|line| line.starts_with('+') && !self.details.contains(line));
@@ -40,7 +40,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn of_two_alike_vms_the_one_that_outlasts_the_cleanup_is_named() {
+    fn of_two_alike_vms_the_one_that_survives_the_cleanup_is_named() {
         let mut failure = Failure {
             stage: Stage::Create,
             problem: String::new(),

@@ -1,23 +1,24 @@
-//! The objects with which an author has a plugin checked.
+//! Reads and validates the files of `--manifests`.
 
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
+use capwasm_testenv::Object;
 use serde_json::Value;
 
-use super::crds;
-use super::objects::{DEFAULT_NAMESPACE, Item};
+use super::cluster_api_crds::API_VERSION;
+use super::objects::DEFAULT_NAMESPACE;
 use crate::util::units::Size;
 use crate::util::yaml;
 
-const LARGEST_FILE: Size = Size(16 * 1024 * 1024);
+const MAX_FILE_SIZE: Size = Size(16 * 1024 * 1024);
 
 pub struct Manifests {
-    pub(super) crds: Vec<Value>,
-    /// In the order of the files, without Namespaces.
-    pub(super) objects: Vec<Value>,
+    pub crds: Vec<Value>,
+    /// The other objects in the order of the files, without Namespaces.
+    pub objects: Vec<Value>,
 }
 
 impl Manifests {
@@ -25,10 +26,10 @@ impl Manifests {
         let mut all = Vec::<Value>::new();
         for file in files {
             let read = || {
-                let text = LARGEST_FILE.read_past(File::open(file)?)?;
+                let text = MAX_FILE_SIZE.read_past(File::open(file)?)?;
                 ensure!(
-                    text.len() <= LARGEST_FILE.0,
-                    "it is larger than {LARGEST_FILE}"
+                    text.len() <= MAX_FILE_SIZE.0,
+                    "it is larger than {MAX_FILE_SIZE}"
                 );
                 Self::documents(str::from_utf8(&text)?)
             };
@@ -52,15 +53,17 @@ impl Manifests {
     fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
         let mut documents: Vec<Value> = yaml::read_all(text).map_err(|error| anyhow!(error))?;
         documents.retain(|document| !document.is_null());
-        let core = crds::clusters().api_version();
         for (object, number) in documents.iter().zip(1..) {
             let [version, kind, name] = ["/apiVersion", "/kind", "/metadata/name"]
                 .map(|field| object.pointer(field).and_then(Value::as_str));
-            let ((version, kind), name) = (version.zip(kind).zip(name)).with_context(|| {
+            let ((version, kind), name) = version.zip(kind).zip(name).with_context(|| {
                 format!("document {number} lacks an apiVersion, a kind or a name")
             })?;
             if version.starts_with("cluster.x-k8s.io/") {
-                ensure!(version == core, "{kind} {name} must be of {core}");
+                ensure!(
+                    version == API_VERSION,
+                    "{kind} {name} must be of {API_VERSION}"
+                );
                 ensure!(
                     kind != "MachineDeployment",
                     "nothing here makes Machines, so list them in place of MachineDeployment {name}"
@@ -70,23 +73,28 @@ impl Manifests {
         Ok(documents)
     }
 
-    /// The manifest that an object was made from, if any.
-    pub(super) fn source_of(&self, item: &Item) -> Option<&Value> {
+    /// Returns the manifest that an object was made from, if any.
+    pub fn source_of(&self, object: &Object) -> Option<&Value> {
         self.objects.iter().find(|manifest| {
             let metadata = &manifest["metadata"];
             let namespace = metadata["namespace"].as_str().unwrap_or(DEFAULT_NAMESPACE);
-            (&manifest["kind"], &metadata["name"]) == (&item["kind"], &item["metadata"]["name"])
-                && item.key.namespace().is_none_or(|its| its == namespace)
+            manifest["kind"] == object.kind()
+                && metadata["name"] == object.name()
+                && ["", namespace].contains(&object.namespace())
         })
     }
 
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &Value> {
-        (self.objects.iter()).filter(|object| object["kind"] == "Secret")
+    pub fn secrets(&self) -> impl Iterator<Item = &Value> {
+        self.objects
+            .iter()
+            .filter(|object| object["kind"] == "Secret")
     }
 
-    pub(super) fn namespaces(&self) -> BTreeSet<&str> {
-        let stated =
-            (self.objects.iter()).filter_map(|object| object["metadata"]["namespace"].as_str());
+    pub fn namespaces(&self) -> BTreeSet<&str> {
+        let stated = self
+            .objects
+            .iter()
+            .filter_map(|object| object["metadata"]["namespace"].as_str());
         stated.chain([DEFAULT_NAMESPACE]).collect()
     }
 }

@@ -1,39 +1,33 @@
-//! `capwasm check`: a plugin's life on a disposable control plane, once undisturbed, then with
-//! accidents, and then once for each point at which its host could crash.
+//! `capwasm check`: runs the lifecycle of a plugin's clusters on a disposable control plane, once
+//! undisturbed, then with accidents, and then once for each point at which its host could crash.
 //!
-//! Passes and the stand-ins for Cluster API take turns on one task, so that a run's effects
-//! come in the same order each time.
+//! Passes and the stand-ins for other controllers run one at a time on one task, so that the
+//! effects of a run come in the same order each time.
 
 mod accidents;
-mod capi;
 mod cleanup;
-mod copies;
+mod cluster_api_crds;
+mod command;
 mod crash_points;
-mod crds;
 mod differences;
 mod failure;
-mod garbage;
+mod garbage_collector;
 mod inventory;
-mod ipam;
-mod life;
+mod lifecycle;
 mod manifests;
 mod moving;
 mod objects;
 mod outage;
-mod plane;
-pub mod progress;
-mod readers;
+mod progress;
+mod reader_roles;
 mod run;
 mod setup;
+mod snapshot;
 mod stage;
-mod state;
+mod stand_ins;
 mod subject;
 mod twin;
 
-pub use cleanup::Leftovers;
-pub use crash_points::Point;
-pub use failure::Failure;
-pub use manifests::Manifests;
-pub use plane::ControlPlane;
-pub use setup::Check;
-pub use stage::Stage;
+pub use cleanup::describe_leftovers;
+pub use command::{Options, Report, run};
+pub use setup::Plugin;

@@ -1,35 +1,43 @@
-//! What `clusterctl move` leaves in the new management cluster, made in the old one's place.
+//! Replaces all objects with what `clusterctl move` would leave in a new management cluster.
+
+use capwasm_testenv::clusterctl_move::{self, Copies};
+use capwasm_testenv::{Client, GroupKind, Object};
+use serde_json::{Value, json};
 
 use super::manifests::Manifests;
-use super::objects::{Item, Objects};
-use super::{copies, crds};
-use crate::capi::metadata::MOVE;
+use super::objects::Objects;
 use crate::kube::error::CallResult;
-use crate::kube::metadata::label;
-use crate::util::merge_patch::items;
+use crate::util::merge_patch;
 
-const MOVE_LABELS: [&str; 2] = [MOVE, "clusterctl.cluster.x-k8s.io/move-hierarchy"];
-
-/// Makes each object anew, without its status. What no Cluster owns and no label marks is
-/// lost, but for the manifests' own objects, which also get the status that they state.
-pub async fn make_anew(objects: &Objects, manifests: &Manifests) -> CallResult<()> {
+/// Destroys every object, and creates those again that a move takes along. The manifests' own
+/// objects count as moved, because a user would apply them to the new management cluster.
+pub async fn move_in_place(objects: &Objects, manifests: &Manifests) -> CallResult<()> {
     let mut all = objects.all().await?;
-    // They are in the workload cluster.
-    all.retain(|item| *item.resource != crds::nodes());
-    for item in &all {
-        objects.destroy(&mut item.clone()).await?;
+    // Nodes are in the workload cluster.
+    all.retain(|object| object.group_kind() != GroupKind::NODE);
+    for object in &all {
+        objects.destroy(object).await?;
     }
+    let is_from_manifests = |object: &Object| manifests.source_of(object).is_some();
+    let groups = clusterctl_move::plan(&all, &manifests.crds, is_from_manifests);
+    create_copies(objects, manifests, groups, |copy| copy).await
+}
 
-    // As for clusterctl, a label counts whatever its value is.
-    let is_labelled = |item: &Item| {
-        let definition = (manifests.crds.iter())
-            .find(|crd| crd["metadata"]["name"] == item.resource.to_string());
-        let mut places = definition.into_iter().chain([&item.json]);
-        places.any(|place| MOVE_LABELS.iter().any(|name| label(place, name).is_some()))
-    };
-    copies::create(objects, manifests, all, |item, copy| {
-        let is_owned = !items(&copy["metadata"]["ownerReferences"]).is_empty();
-        (is_owned || is_labelled(item) || manifests.source_of(item).is_some()).then_some(copy)
-    })
-    .await
+/// Creates a copy of each object in `groups`, in their order, after passing it through `adapt`. A
+/// copy has no status, unless the original's manifest has one.
+pub async fn create_copies(
+    objects: &Objects,
+    manifests: &Manifests,
+    groups: Vec<Vec<Object>>,
+    adapt: impl Fn(Value) -> Value,
+) -> CallResult<()> {
+    let mut copies = Copies::default();
+    for original in groups.iter().flatten() {
+        let mut copy = copies.prepare(original);
+        let status = manifests.source_of(original).map(|it| &it["status"]);
+        merge_patch::apply(&mut copy, &json!({"status": status}));
+        let created = objects.create(adapt(copy)).await?;
+        copies.record(original, created.uid());
+    }
+    Ok(())
 }

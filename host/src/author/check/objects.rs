@@ -1,75 +1,33 @@
-//! The objects of the control plane, as everything but the plugin reads and writes them.
+//! The client with which the check and its stand-ins read and write objects.
 
-use std::collections::HashSet;
-use std::ops::Deref;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use capwasm_testenv::{Client, GroupKind, Object};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::kube::cache::{Cache, Object, Operation, Read, Tracker, Write};
+use crate::kube::cache::{self, Cache, Operation, Read, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
-use crate::kube::metadata::{finalizers, is_terminating};
 use crate::kube::selection::{Key, Selection};
-use crate::util::merge_patch;
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
-#[derive(Clone)]
-pub struct Item {
-    pub resource: Arc<Resource>,
-    pub key: Key,
-    pub json: Value,
-}
-
-impl Deref for Item {
-    type Target = Value;
-
-    fn deref(&self) -> &Value {
-        &self.json
-    }
-}
-
-impl Item {
-    /// Empty if there is none.
-    pub fn text(&self, pointer: &str) -> &str {
-        self.pointer(pointer)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    }
-
-    /// As in `Machine default/web-1`.
-    pub fn name(&self) -> String {
-        format!("{} {}", self.resource.kind, self.key)
-    }
-
-    pub fn uid(&self) -> &str {
-        self.text("/metadata/uid")
-    }
-
-    pub fn owners(&self) -> &[Value] {
-        merge_patch::items(&self["metadata"]["ownerReferences"])
-    }
-
-    /// What makes it the owner of another.
-    pub fn reference(&self) -> Value {
-        json!({
-            "apiVersion": self["apiVersion"], "kind": self["kind"],
-            "name": self.key.name, "uid": self.uid(),
-        })
-    }
-}
-
-/// They go through the passes' own cache, so each sees at once what the other wrote.
+/// It shares its cache with the passes, so each side sees the other's writes at once.
 pub struct Objects {
     cache: Arc<Cache>,
-    /// Those that a life can leave objects of.
+    /// The kinds of which a run can leave objects.
     pub kinds: Vec<Arc<Resource>>,
+    /// The namespaces of the manifests and of their twins. Lists leave out all others.
     pub namespaces: Vec<String>,
-    /// The uids of what the API server has made for itself.
-    overlooked: HashSet<String>,
-    writes: AtomicUsize,
+    /// The UIDs of the objects that the API server has made for itself.
+    ignored_uids: HashSet<String>,
+    /// Every round lists all objects several times, and few of them have changed.
+    parsed_by_uid_and_version: Mutex<HashMap<(Box<str>, u64), Object>>,
+    write_count: AtomicUsize,
 }
 
 impl Objects {
@@ -78,162 +36,147 @@ impl Objects {
             cache,
             kinds: Vec::new(),
             namespaces,
-            overlooked: HashSet::new(),
-            writes: 0.into(),
+            ignored_uids: HashSet::new(),
+            parsed_by_uid_and_version: Mutex::default(),
+            write_count: 0.into(),
         }
     }
 
-    pub async fn overlook_present(&mut self) -> CallResult<()> {
-        self.overlooked = (self.all().await?.iter())
-            .map(|item| item.uid().into())
-            .collect();
+    /// Leaves the objects that exist now out of all later lists.
+    pub async fn ignore_existing(&mut self) -> CallResult<()> {
+        let existing = self.all().await?;
+        self.ignored_uids = existing.iter().map(|it| it.uid().into()).collect();
         Ok(())
     }
 
-    /// So far.
-    pub fn writes(&self) -> usize {
-        self.writes.load(Relaxed)
+    pub fn write_count(&self) -> usize {
+        self.write_count.load(Relaxed)
     }
 
-    pub async fn kind_of(&self, object: &Value) -> CallResult<Arc<Resource>> {
-        let [api_version, kind] =
-            ["apiVersion", "kind"].map(|it| object[it].as_str().unwrap_or_default());
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    pub async fn resource_of(&self, object: &Value) -> CallResult<Arc<Resource>> {
+        let GroupKind { group, kind } = GroupKind::of(object);
+        let api_version = object["apiVersion"].as_str().unwrap_or_default();
+        let version = api_version.rsplit('/').next().unwrap_or_default();
         Ok(self.cache.discover(group, kind, &[version]).await?.resource)
     }
 
-    /// Those in the namespaces of the manifests and their twins, or in none.
-    pub async fn list(&self, resource: &Resource) -> CallResult<Vec<Item>> {
-        let is_ours = |object: &Object| {
-            !self.overlooked.contains(&*object.uid)
-                && (object.key.namespace())
-                    .is_none_or(|namespace| self.namespaces.iter().any(|it| it == namespace))
+    pub async fn list_resource(&self, resource: &Resource) -> CallResult<Vec<Object>> {
+        let is_visible = |object: &cache::Object| {
+            let is_ours = |namespace| self.namespaces.iter().any(|it| it == namespace);
+            !self.ignored_uids.contains(&*object.uid) && object.key.namespace().is_none_or(is_ours)
         };
-        let all = Read {
-            is_visible: &is_ours,
+        let read = Read {
+            is_visible: &is_visible,
             ..Read::of(Selection::default())
         };
-        let found = Tracker::default().list(&self.cache, resource, all).await?;
-        let resource = Arc::new(resource.clone());
-        let items = found.iter().map(|object| Item {
-            resource: Arc::clone(&resource),
-            key: object.key.clone(),
-            json: object.value(),
+        let found = Tracker::default().list(&self.cache, resource, read).await?;
+        let mut parsed = self.parsed_by_uid_and_version.lock();
+        let objects = found.iter().map(|object| {
+            let entry = parsed.entry((object.uid.clone(), object.version));
+            entry.or_insert_with(|| object.value().into()).clone()
         });
-        Ok(items.collect())
+        Ok(objects.collect())
     }
 
-    pub async fn all(&self) -> CallResult<Vec<Item>> {
+    pub async fn all(&self) -> CallResult<Vec<Object>> {
         let mut all = Vec::new();
         for resource in &self.kinds {
-            all.extend(self.list(resource).await?);
+            all.extend(self.list_resource(resource).await?);
         }
         Ok(all)
     }
 
-    /// What `reference`, with its `kind` and `name`, names beside `from`.
-    pub async fn follow(&self, from: &Item, reference: &Value) -> CallResult<Option<Item>> {
-        let is_it = |resource: &&Arc<Resource>| {
-            reference["kind"] == resource.kind
-                && reference["apiGroup"]
-                    .as_str()
-                    .is_none_or(|group| group == resource.group)
-        };
-        let (Some(resource), Some(name)) =
-            (self.kinds.iter().find(is_it), reference["name"].as_str())
-        else {
-            return Ok(None);
-        };
-        let key = from.key.sibling(name);
-        Ok(self
-            .list(resource)
-            .await?
-            .into_iter()
-            .find(|item| item.key == key))
+    /// Deletes an object without waiting for its finalizers.
+    pub async fn destroy(&self, object: &Object) -> CallResult<()> {
+        let patch = json!({"metadata": {"finalizers": null}});
+        self.delete(&self.patch(object, patch).await?).await
     }
 
-    /// With its status, if it has one.
-    pub async fn create(&self, object: &Value) -> CallResult<Item> {
-        let (resource, metadata) = (self.kind_of(object).await?, &object["metadata"]);
-        let namespace = metadata["namespace"].as_str().unwrap_or(DEFAULT_NAMESPACE);
-        let key = Key::new(
-            if resource.namespaced { namespace } else { "" },
-            metadata["name"].as_str().unwrap_or_default(),
-        );
-        let mut created = Item {
+    pub async fn destroy_all(&self) -> CallResult<()> {
+        for object in self.all().await? {
+            self.destroy(&object).await?;
+        }
+        self.parsed_by_uid_and_version.lock().clear();
+        Ok(())
+    }
+
+    /// Returns the stored object, or `object` if it no longer exists.
+    async fn write(&self, object: &Object, operation: Operation) -> CallResult<Object> {
+        self.write_count.fetch_add(1, Relaxed);
+        let resource = self.resource_of(object).await?;
+        let namespace = match object.namespace() {
+            _ if !resource.namespaced => "",
+            "" => DEFAULT_NAMESPACE,
+            namespace => namespace,
+        };
+        let write = Write {
             resource,
-            key,
-            json: Value::Null,
+            key: Key::new(namespace, object.name()),
+            operation,
         };
-        self.write(&mut created, Operation::Create(object.clone()))
-            .await?;
-        if object["status"].is_object() {
-            self.amend(&mut created, json!({"status": object["status"]}))
-                .await?;
-        }
-        Ok(created)
+        let stored = Tracker::default().write(&self.cache, write).await?.object;
+        Ok(stored.map_or_else(|| object.clone(), |stored| stored.value().into()))
+    }
+}
+
+#[async_trait::async_trait]
+impl Client for Objects {
+    type Error = crate::kube::error::CallError;
+
+    async fn get(
+        &self,
+        kind: GroupKind<'_>,
+        namespace: &str,
+        name: &str,
+    ) -> CallResult<Option<Object>> {
+        let mut all = self.list(kind).await?.into_iter();
+        Ok(all.find(|object| object.namespace() == namespace && object.name() == name))
     }
 
-    /// Sends a merge patch, unless that would change nothing. One of `status` has no other field.
-    pub async fn amend(&self, item: &mut Item, patch: Value) -> CallResult<()> {
-        let mut amended = item.json.clone();
-        merge_patch::apply(&mut amended, &patch);
-        if amended == item.json {
-            return Ok(());
+    async fn list(&self, kind: GroupKind<'_>) -> CallResult<Vec<Object>> {
+        match self.kinds.iter().find(|it| group_kind(it) == kind) {
+            Some(resource) => self.list_resource(resource).await,
+            None => Ok(Vec::new()),
         }
+    }
+
+    /// Also writes the object's status, if it has one.
+    async fn create(&self, object: Value) -> CallResult<Object> {
+        let operation = Operation::Create(object.clone());
+        let object = Object::from(object);
+        let created = self.write(&object, operation).await?;
+        match &object["status"] {
+            status @ Value::Object(_) => self.patch(&created, json!({"status": status})).await,
+            _ => Ok(created),
+        }
+    }
+
+    async fn send_patch(&self, object: &Object, patch: Value) -> CallResult<Object> {
         let operation = Operation::Patch {
             subresource: patch.get("status").map(|_| "status".into()),
             version: None,
             patch,
         };
-        self.write(item, operation).await
+        self.write(object, operation).await
     }
 
-    pub async fn set_finalizer(
-        &self,
-        item: &mut Item,
-        name: &str,
-        is_held: bool,
-    ) -> CallResult<()> {
-        let mut all = finalizers(item).to_vec();
-        if all.contains(&name.into()) == is_held {
-            return Ok(());
-        }
-        all.retain(|other| other != name);
-        all.extend(is_held.then(|| name.into()));
-        self.amend(item, json!({"metadata": {"finalizers": all}}))
-            .await
-    }
-
-    /// Begins its deletion, if nobody has.
-    pub async fn delete(&self, item: &mut Item) -> CallResult<()> {
+    async fn send_delete(&self, object: &Object) -> CallResult<()> {
         let operation = Operation::Delete {
             uid: None,
             version: None,
         };
-        match is_terminating(item) {
-            true => Ok(()),
-            false => self.write(item, operation).await,
-        }
+        self.write(object, operation).await.map(drop)
     }
+}
 
-    /// Past its finalizers.
-    pub async fn destroy(&self, item: &mut Item) -> CallResult<()> {
-        self.amend(item, json!({"metadata": {"finalizers": null}}))
-            .await?;
-        self.delete(item).await
-    }
+pub fn group_kind(resource: &Resource) -> GroupKind<'_> {
+    GroupKind::new(&resource.group, &resource.kind)
+}
 
-    async fn write(&self, item: &mut Item, operation: Operation) -> CallResult<()> {
-        self.writes.fetch_add(1, Relaxed);
-        let write = Write {
-            resource: Arc::clone(&item.resource),
-            key: item.key.clone(),
-            operation,
-        };
-        if let Some(object) = Tracker::default().write(&self.cache, write).await?.object {
-            item.json = object.value();
-        }
-        Ok(())
+/// Returns metadata that has nothing but a name.
+pub fn named(name: &str) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name.into()),
+        ..ObjectMeta::default()
     }
 }

@@ -20,7 +20,7 @@ impl Outage {
         Self::Refusing(503, "Service Unavailable"),
     ];
 
-    /// What each HTTP request gets. None is sent, so a real backend locks no account.
+    /// Returns the answer to each HTTP request. None is sent, so a real backend locks no account.
     pub fn answer(self) -> CallResult<HttpResponse> {
         match self {
             Self::Unreachable => {

@@ -1,8 +1,8 @@
-//! What the check is doing, on the standard error.
+//! Prints what the check is doing to standard error.
 
 use std::io::{Write, stderr};
 
-/// A terminal that has gone is no error, because the cleanup must still run.
+/// Prints one line. It ignores a closed terminal, because the cleanup must still run.
 pub fn show(line: &str) {
     _ = writeln!(stderr(), "{}", line.replace(char::is_control, "?"));
 }

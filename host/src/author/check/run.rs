@@ -1,59 +1,60 @@
-//! Gives the plugin and the stand-ins turns, until a stage has settled.
+//! Runs the stand-ins and the plugin in rounds, until a stage has settled.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use capwasm_testenv::{Client, GroupKind, Object};
 
-use super::capi::Capi;
 use super::crash_points::{CrashPoints, Point};
 use super::failure::Failure;
-use super::objects::Item;
 use super::outage::Outage;
 use super::setup::Check;
+use super::snapshot::Snapshot;
 use super::stage::Stage;
-use super::state::State;
 use super::subject::{Scenario, Subject};
-use super::{garbage, ipam, progress};
+use super::{garbage_collector, progress};
 use crate::capi::credentials::CREDENTIALS;
 use crate::capi::metadata::BLOCK_MOVE;
 use crate::kube::cache::Tracker;
-use crate::kube::client::resource::Resource;
 use crate::kube::metadata::{has_finalizer, is_annotated, is_terminating};
+use crate::kube::selection::Key;
 use crate::reconcile::pass::{PassOptions, PassState};
 
-/// Between two rounds in which nothing was written.
-const PAUSE: Duration = Duration::from_millis(25);
+/// How often the check looks for a pass that is due, after a round in which nothing was written.
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// How long it waits for such a pass, before it runs the stand-ins again anyway.
+const MAX_ROUND_INTERVAL: Duration = Duration::from_millis(250);
 /// How often a slow stage says what it waits for.
-const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Selects the objects whose passes and deletions must be done.
-type Selector<'a> = &'a dyn Fn(&Item) -> bool;
+type Selector<'a> = &'a dyn Fn(&Object) -> bool;
 
+/// The simulated host during one lifecycle.
 pub struct Run<'a> {
     pub check: &'a Check,
     pub crash_points: Arc<CrashPoints>,
     pub stage: Stage,
-    /// While there is one, every HTTP request meets it.
+    /// The outage that every HTTP request meets for now.
     pub outage: Option<Outage>,
     /// A line for each object whose delete pass was done although it had met an outage.
     pub released_in_outage: Vec<String>,
     /// Whether the host keeps a second object from holding a provider ID.
     pub guards_provider_ids: bool,
-    /// Whether [`Check::interrupt`] ends it.
+    /// Whether [`Check::interrupt`] ends this run.
     pub is_interruptible: bool,
-    is_to_crash: bool,
-    /// By controller and uid.
-    subjects: HashMap<(usize, String), Subject>,
-    progress_shown: Instant,
+    has_crash_point: bool,
+    subject_by_controller_and_uid: HashMap<(usize, String), Subject>,
+    progress_shown_at: Instant,
 }
 
-/// One turn of everyone.
+/// The result of running each stand-in, and each pass that was due, once.
 struct Round {
-    /// Whether nobody wrote.
+    /// Whether nothing was written.
     is_quiet: bool,
-    /// What is not done.
+    /// A line for each thing that is not done yet.
     pending: Vec<String>,
 }
 
@@ -61,22 +62,23 @@ impl<'a> Run<'a> {
     pub fn new(check: &'a Check, crash: Option<Point>) -> Self {
         let mut run = Self {
             check,
-            is_to_crash: crash.is_some(),
+            has_crash_point: crash.is_some(),
             crash_points: Arc::new(CrashPoints::new(crash)),
             stage: Stage::default(),
             outage: None,
             released_in_outage: Vec::new(),
             guards_provider_ids: true,
             is_interruptible: true,
-            subjects: HashMap::new(),
-            progress_shown: Instant::now(),
+            subject_by_controller_and_uid: HashMap::new(),
+            progress_shown_at: Instant::now(),
         };
         run.restart_host();
         run
     }
 
+    /// Forgets all that a host keeps in memory.
     pub fn restart_host(&mut self) {
-        self.subjects.clear();
+        self.subject_by_controller_and_uid.clear();
         for config in &self.check.configs {
             config.revision.environment.clear_memo();
         }
@@ -84,14 +86,14 @@ impl<'a> Run<'a> {
 
     pub fn begin(&mut self, stage: Stage) {
         self.stage = stage;
-        if !self.is_to_crash {
+        if !self.has_crash_point {
             progress::show(&format!("  {}", stage.activity()));
-            self.progress_shown = Instant::now();
+            self.progress_shown_at = Instant::now();
         }
     }
 
     pub fn has_crashed(&self) -> bool {
-        self.is_to_crash && !self.crash_points.has_target()
+        self.has_crash_point && !self.crash_points.has_target()
     }
 
     pub fn failure(&self, problem: impl Into<String>, details: Vec<String>) -> anyhow::Error {
@@ -104,133 +106,151 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// `judge` returns problems with their details. This fails with the first that has any,
-    /// unless it goes away within the time by which an inventory may lag.
+    /// Takes a snapshot, and fails with the first problem for which `find_problems` returns details. A
+    /// problem does not count if it goes away within the time by which an inventory may lag.
     pub async fn expect<P: Into<String>>(
         &self,
-        judge: impl Fn(&State) -> Vec<(P, Vec<String>)>,
-    ) -> anyhow::Result<State> {
-        let problem = |state: &State| (judge(state).into_iter()).find(|it| !it.1.is_empty());
-        let state = self.check.state_once(|it| problem(it).is_none()).await?;
-        match problem(&state) {
+        find_problems: impl Fn(&Snapshot) -> Vec<(P, Vec<String>)>,
+    ) -> anyhow::Result<Snapshot> {
+        let problem = |snapshot: &Snapshot| {
+            find_problems(snapshot)
+                .into_iter()
+                .find(|it| !it.1.is_empty())
+        };
+        let snapshot = self
+            .check
+            .wait_for_snapshot(|it| problem(it).is_none())
+            .await?;
+        match problem(&snapshot) {
             Some((problem, details)) => Err(self.failure(problem, details)),
-            None => Ok(state),
+            None => Ok(snapshot),
         }
     }
 
-    /// Gives everyone turns until nobody writes or waits, not even in a resync.
+    /// Runs rounds until nothing writes or waits, not even in a resync. It fails at the timeout.
     pub async fn settle(&mut self) -> anyhow::Result<()> {
         self.settle_for(&|_| true).await
     }
 
-    /// As [`Self::settle`], but only what `counts` has to finish.
-    pub async fn settle_for(&mut self, counts: Selector<'_>) -> anyhow::Result<()> {
-        let pending = self.take_turns(counts, Duration::MAX).await?;
+    /// Settles, but waits only for the passes and deletions of the objects that are `selected`.
+    pub async fn settle_for(&mut self, selected: Selector<'_>) -> anyhow::Result<()> {
+        let pending = self.run_rounds(selected, Duration::MAX).await?;
         if pending.is_empty() {
             return Ok(());
         }
-        let problem = format!("it did not settle within {:?}", self.check.patience);
+        let problem = format!("it did not settle within {:?}", self.check.stage_timeout);
         Err(self.failure(problem, pending))
     }
 
-    /// Gives everyone turns until all is settled, or nobody has written for `silence`. Returns
+    /// Runs rounds until all is settled, or nothing has been written for `idle_time`. It returns
     /// what is still pending.
-    pub async fn run_until_stalled(&mut self, silence: Duration) -> anyhow::Result<Vec<String>> {
-        self.take_turns(&|_| true, silence).await
+    pub async fn run_until_stalled(&mut self, idle_time: Duration) -> anyhow::Result<Vec<String>> {
+        self.run_rounds(&|_| true, idle_time).await
     }
 
-    /// Gives each subject one pass, whatever comes of it.
+    /// Gives each subject one pass, whatever its result.
     pub async fn resync(&mut self) -> anyhow::Result<()> {
         self.round(&|_| false, true).await.map(drop)
     }
 
     /// Returns what is still pending when the time is up.
-    async fn take_turns(
+    async fn run_rounds(
         &mut self,
-        counts: Selector<'_>,
-        silence: Duration,
+        selected: Selector<'_>,
+        idle_time: Duration,
     ) -> anyhow::Result<Vec<String>> {
-        let began = Instant::now();
-        let (mut last_write, mut is_resync) = (began, false);
+        let started = Instant::now();
+        let mut last_write = started;
+        let mut is_resync = false;
         loop {
-            let Round { is_quiet, pending } = self.round(counts, is_resync).await?;
+            let Round { is_quiet, pending } = self.round(selected, is_resync).await?;
             if !is_quiet {
                 last_write = Instant::now();
             }
-            let is_calm = is_quiet && pending.is_empty();
-            let is_late = began.elapsed() > self.check.patience || last_write.elapsed() > silence;
-            if is_calm && is_resync || !pending.is_empty() && is_late {
+            let is_settled = is_quiet && pending.is_empty();
+            let is_late =
+                started.elapsed() > self.check.stage_timeout || last_write.elapsed() > idle_time;
+            if is_settled && is_resync || !pending.is_empty() && is_late {
                 return Ok(pending);
             }
             if let Some(first) = pending.first()
-                && began.elapsed().min(self.progress_shown.elapsed()) > PROGRESS_PERIOD
+                && started.elapsed().min(self.progress_shown_at.elapsed()) > PROGRESS_INTERVAL
             {
                 progress::show(&format!(
                     "    after {}s: {first}",
-                    began.elapsed().as_secs()
+                    started.elapsed().as_secs()
                 ));
-                self.progress_shown = Instant::now();
+                self.progress_shown_at = Instant::now();
             }
-            is_resync = is_calm;
-            if is_quiet && !is_calm {
-                tokio::time::sleep(PAUSE).await;
+            is_resync = is_settled;
+            if is_quiet && !is_settled {
+                self.wait_for_due_pass().await;
             }
         }
     }
 
-    async fn round(&mut self, counts: Selector<'_>, is_resync: bool) -> anyhow::Result<Round> {
-        let Check {
-            objects,
-            plane,
-            twins,
-            held_secrets,
-            ..
-        } = self.check;
-        // Not within a round, because a pass that is cut short can lose what it has made.
+    async fn wait_for_due_pass(&self) {
+        let started = Instant::now();
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let is_due = self
+                .subject_by_controller_and_uid
+                .values()
+                .any(Subject::is_due);
+            if is_due
+                || self.subject_by_controller_and_uid.is_empty()
+                || started.elapsed() > MAX_ROUND_INTERVAL
+            {
+                return;
+            }
+        }
+    }
+
+    async fn round(&mut self, selected: Selector<'_>, is_resync: bool) -> anyhow::Result<Round> {
+        let check = self.check;
+        let objects = &check.objects;
+        // A run stops only between rounds, because a pass that is cut short can lose what it has made.
         ensure!(
             !(self.is_interruptible && self.check.is_interrupted()),
             "interrupted"
         );
-        let capi = Capi {
-            objects,
-            twins,
-            kubeconfig: &plane.kubeconfig,
-        };
-        let written = objects.writes();
-        garbage::step(objects).await?;
-        ipam::step(objects).await?;
-        for secret in objects.list(&Resource::secrets()).await? {
+        let written = objects.write_count();
+        garbage_collector::collect(objects).await?;
+        let mut awaited = check.run_ipam().await?;
+        for secret in objects.list(GroupKind::SECRET).await? {
             if has_finalizer(&secret, CREDENTIALS) {
-                held_secrets
-                    .review(&secret.key, &mut Tracker::default())
+                let key = Key::new(secret.namespace(), secret.name());
+                check
+                    .held_secrets
+                    .review(&key, &mut Tracker::default())
                     .await?;
             }
         }
-        let awaited = capi.step().await?;
-        let mut pending = self.pass_over_all(counts, is_resync).await?;
+        awaited.extend(check.run_cluster_api().await?);
+        let mut pending = self.run_passes(selected, is_resync).await?;
         let writes = self.crash_points.take_writes();
-        let is_quiet = writes.is_empty() && objects.writes() == written;
+        let is_quiet = writes.is_empty() && objects.write_count() == written;
         pending.extend(writes.iter().map(|write| format!("it still does: {write}")));
         pending.extend(awaited);
-        for item in objects.all().await? {
-            if is_terminating(&item) && counts(&item) {
-                let finalizers = &item["metadata"]["finalizers"];
-                pending.push(format!("{} is held by {finalizers}", item.name()));
+        for object in objects.all().await? {
+            if is_terminating(&object) && selected(&object) {
+                let finalizers = &object["metadata"]["finalizers"];
+                pending.push(format!("{} is held by {finalizers}", object.display_name()));
             } else if self.stage == Stage::Pause
-                && is_annotated(&item, BLOCK_MOVE)
+                && is_annotated(&object, BLOCK_MOVE)
                 // A cluster-scoped object is not paused with the Cluster.
-                && item.key.namespace().is_some()
+                && !object.namespace().is_empty()
             {
-                pending.push(format!("{} blocks a move", item.name()));
+                pending.push(format!("{} blocks a move", object.display_name()));
             }
         }
         Ok(Round { is_quiet, pending })
     }
 
-    /// Returns what is not done.
-    async fn pass_over_all(
+    /// Runs each pass that is due, and returns a line for each selected subject that is not done.
+    async fn run_passes(
         &mut self,
-        counts: Selector<'_>,
+        selected: Selector<'_>,
         is_resync: bool,
     ) -> anyhow::Result<Vec<String>> {
         use PassState::{Done, Failed, Held, Ignored, Unknown, Waiting};
@@ -241,21 +261,25 @@ impl<'a> Run<'a> {
             configs,
             ..
         } = self.check;
-        let (stage, mut undone) = (self.stage, Vec::new());
+        let stage = self.stage;
+        let mut pending = Vec::new();
+        let mut existing = HashSet::new();
         for (index, config) in configs.iter().enumerate() {
-            for item in objects.list(&config.binding.resource).await? {
-                let name = item.name();
-                let subject = self.subjects.entry((index, item.uid().into())).or_default();
+            for object in objects.list_resource(&config.binding.resource).await? {
+                let name = object.display_name();
+                let id = (index, object.uid().to_owned());
+                existing.insert(id.clone());
+                let subject = self.subject_by_controller_and_uid.entry(id).or_default();
                 // Each subject meets the outages for itself. If all met them at once, those
                 // that wait for others would only start when the backend is up again.
                 let is_down_at_first = match stage {
                     Stage::CreateInOutage => true,
-                    Stage::DeleteInOutage => is_terminating(&item),
+                    Stage::DeleteInOutage => is_terminating(&object),
                     _ => false,
                 };
                 let next_outage = Outage::ALL.get(subject.outages_met).copied();
                 let outage = self.outage.or(next_outage.filter(|_| is_down_at_first));
-                let mut met = None;
+                let mut met_outage = None;
                 if is_resync || subject.is_due() {
                     self.crash_points.begin_pass(stage, name.clone());
                     let scenario = Scenario {
@@ -266,38 +290,41 @@ impl<'a> Run<'a> {
                         crash_points: &self.crash_points,
                         outage,
                     };
-                    let has_ended = subject.pass(shared, config, &item.key, scenario).await;
+                    let key = Key::new(object.namespace(), object.name());
+                    let has_ended = subject.pass(shared, config, &key, scenario).await;
                     if !has_ended {
                         self.restart_host();
                         return Ok(vec!["the host has just crashed".into()]);
                     }
-                    met = outage.filter(|_| self.crash_points.has_pass_sent_request());
+                    met_outage = outage.filter(|_| self.crash_points.has_pass_sent_request());
                 }
                 let result = subject.result.clone().unwrap_or_default();
-                if let Some(outage) = met {
+                if let Some(outage) = met_outage {
                     subject.outages_met += 1;
                     let has_finalizer = config.binding.spec.finalizer.is_some();
-                    if result.state == Done && has_finalizer && is_terminating(&item) {
-                        (self.released_in_outage)
+                    if result.state == Done && has_finalizer && is_terminating(&object) {
+                        self.released_in_outage
                             .push(format!("{name} was released while {outage}"));
                     }
                 }
                 let is_done = match result.state {
                     Done | Ignored => true,
-                    // What belongs to no Cluster is not paused, and may wait for what is.
+                    // An object outside any Cluster is not paused, and may wait for one that is.
                     Held | Waiting => stage == Stage::Pause,
                     Failed | Unknown => false,
                 };
-                if !is_done && counts(&item) {
+                if !is_done && selected(&object) {
                     let timer = if subject.has_timer() {
                         ""
                     } else {
                         " (with no delay or retry)"
                     };
-                    undone.push(format!("{name} {result}{timer}"));
+                    pending.push(format!("{name} {result}{timer}"));
                 }
             }
         }
-        Ok(undone)
+        self.subject_by_controller_and_uid
+            .retain(|id, _| existing.contains(id));
+        Ok(pending)
     }
 }

@@ -1,22 +1,28 @@
-//! A control plane with the plugin loaded and its CRDs installed, for any number of lives.
+//! Starts a control plane, installs the CRDs and loads the plugin, for any number of runs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use capwasm_testenv::ipam::Ipam;
+use capwasm_testenv::{Client, ControlPlane, EtcdAccess};
+use k8s_openapi::api::core::v1::{Namespace, Node};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::command::Options;
 use super::inventory::inventory;
 use super::manifests::Manifests;
-use super::objects::Objects;
-use super::plane::ControlPlane;
-use super::state::State;
+use super::objects::{DEFAULT_NAMESPACE, Objects, named};
+use super::snapshot::Snapshot;
 use super::twin::Twins;
-use super::{crds, readers};
+use super::{cluster_api_crds, progress, reader_roles};
+use crate::kube::client::api::Api;
+use crate::kube::client::kubeconfig;
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
+use crate::kube::fence::Fence;
 use crate::kube::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::kube::shard::Shard;
 use crate::plugin::load::{Loader, StandalonePlugin};
@@ -25,39 +31,52 @@ use crate::reconcile::credentials::release::HeldSecrets;
 use crate::reconcile::shared::Shared;
 use crate::util::merge_patch::items;
 
-/// For a new CRD to be served.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// How long a backend's lists may lag behind what it has done, and how often to look meanwhile.
-const LAG: Duration = Duration::from_secs(5);
-const LAG_POLL: Duration = Duration::from_millis(500);
+/// How long a new CRD may take to be served.
+const CRD_TIMEOUT: Duration = Duration::from_secs(60);
+const CRD_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a backend's lists may lag behind what it has done.
+const MAX_INVENTORY_LAG: Duration = Duration::from_secs(5);
+const INVENTORY_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
+/// The plugin to check.
+pub struct Plugin {
+    pub standalone: StandalonePlugin,
+    pub loader: Loader,
+    /// The plugin's own CRDs. A CRD of the same name in the manifests replaces one of these.
+    pub crds: Vec<Value>,
+}
+
+/// What all the runs of one check share. Dropping it removes the control plane.
 pub struct Check {
-    pub(super) shared: Arc<Shared>,
-    pub(super) held_secrets: HeldSecrets,
-    pub(super) configs: Vec<ControllerConfig>,
-    pub(super) objects: Objects,
-    pub(super) manifests: Manifests,
-    pub(super) twins: Twins,
-    pub(super) inventory: Option<String>,
-    /// For one stage to settle.
-    pub(super) patience: Duration,
-    pub(super) plane: ControlPlane,
-    /// The inventory from before the life that is under way, if one is.
+    pub shared: Arc<Shared>,
+    pub held_secrets: HeldSecrets,
+    pub configs: Vec<ControllerConfig>,
+    pub objects: Objects,
+    pub manifests: Manifests,
+    pub twins: Twins,
+    pub ipam: Ipam,
+    /// An administrator's kubeconfig, which also serves as that of each workload cluster.
+    pub kubeconfig: String,
+    pub inventory: Option<String>,
+    pub stage_timeout: Duration,
+    /// The inventory from before the current lifecycle, if one has begun and not ended.
     baseline: Mutex<Option<Vec<String>>>,
     is_interrupted: AtomicBool,
+    _control_plane: ControlPlane,
 }
 
 impl Check {
-    /// `definitions` are the plugin's CRDs, which those of the manifests replace.
     pub async fn prepare(
-        plane: ControlPlane,
-        (candidate, loader): (StandalonePlugin, &Loader),
-        definitions: Vec<Value>,
-        mut manifests: Manifests,
-        (inventory, patience): (Option<String>, Duration),
+        options: &Options,
+        load_plugin: impl Future<Output = anyhow::Result<Plugin>>,
     ) -> anyhow::Result<Self> {
+        let mut manifests = Manifests::read(&options.manifests)?;
+        progress::show("Loading the plugin and starting a control plane");
+        let (plugin, control_plane) = tokio::try_join!(load_plugin, start_control_plane())?;
+        let kubeconfig = control_plane.admin_kubeconfig(DEFAULT_NAMESPACE);
+        let config = kubeconfig::load(kubeconfig.as_bytes()).await?;
         let shared = Shared::standalone(
-            plane.api.clone(),
+            Api::management(config, Fence::open())?,
             Shard::default(),
             DEFAULT_PLUGIN_NAMESPACE.into(),
         );
@@ -70,24 +89,26 @@ impl Check {
             .collect();
         let mut objects = Objects::new(Arc::clone(&shared.clusters.management), namespaces);
         for name in &objects.namespaces {
-            let namespace =
-                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-            match objects.create(&namespace).await {
+            let namespace = Namespace {
+                metadata: named(name),
+                ..Namespace::default()
+            };
+            match objects.create(json!(namespace)).await {
                 Err(error) if !error.is_conflict() => return Err(error.into()),
                 _ => {}
             }
         }
-        for crd in definitions.into_iter().chain(crds::all()) {
-            if !(manifests.crds.iter())
-                .any(|known| known["metadata"]["name"] == crd["metadata"]["name"])
-            {
+        for crd in plugin.crds.into_iter().chain(cluster_api_crds::all()) {
+            let has_same_name =
+                |other: &Value| other["metadata"]["name"] == crd["metadata"]["name"];
+            if !manifests.crds.iter().any(has_same_name) {
                 manifests.crds.push(crd);
             }
         }
         objects.kinds = install_crds(&objects, &manifests).await?;
-        objects.overlook_present().await?;
-        let configs = candidate.load(&shared, loader).await?;
-        readers::install_plugin_role(&objects, &configs).await?;
+        objects.ignore_existing().await?;
+        let configs = plugin.standalone.load(&shared, &plugin.loader).await?;
+        reader_roles::install_plugin_role(&objects, &configs).await?;
         let served = configs.iter().flat_map(|it| it.served());
         let shared = Arc::new(shared);
         Ok(Self {
@@ -97,15 +118,17 @@ impl Check {
             objects,
             manifests,
             twins,
-            inventory,
-            patience,
-            plane,
+            ipam: Ipam::default(),
+            kubeconfig,
+            inventory: options.inventory.clone(),
+            stage_timeout: options.timeout,
             baseline: Mutex::default(),
             is_interrupted: AtomicBool::new(false),
+            _control_plane: control_plane,
         })
     }
 
-    /// Makes the life that is under way end with an error, as soon as no pass is running.
+    /// Makes the current run end with an error, as soon as no pass is running.
     pub fn interrupt(&self) {
         self.is_interrupted.store(true, Relaxed);
     }
@@ -114,46 +137,48 @@ impl Check {
         self.is_interrupted.load(Relaxed)
     }
 
-    /// Whether a life has begun and has not ended well, so that the backend may hold something.
+    /// Says whether a lifecycle has begun and has not passed, so that the backend may hold something.
     pub fn needs_cleanup(&self) -> bool {
         self.baseline.lock().is_some()
     }
 
-    pub(super) async fn begin_life(&self) -> anyhow::Result<()> {
-        for mut left in self.objects.all().await? {
-            self.objects.destroy(&mut left).await?;
-        }
-        readers::remove_all(&self.objects).await?;
+    /// Removes the objects of the previous lifecycle, and notes what the backend holds.
+    pub async fn begin_lifecycle(&self) -> anyhow::Result<()> {
+        self.objects.destroy_all().await?;
+        reader_roles::remove_all(&self.objects).await?;
         let baseline = self.backend().await?;
         *self.baseline.lock() = Some(baseline);
         Ok(())
     }
 
-    pub(super) fn end_life(&self) {
+    pub fn end_lifecycle(&self) {
         *self.baseline.lock() = None;
     }
 
-    pub(super) async fn state(&self) -> anyhow::Result<State> {
+    pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
         let baseline = self.baseline.lock().clone().unwrap_or_default();
-        Ok(State {
+        Ok(Snapshot {
             backend: self.backend().await?,
             baseline,
             objects: self.objects.all().await?,
         })
     }
 
-    /// The first state that `is_right`, or the last one when an inventory can lag no longer.
-    pub(super) async fn state_once(
+    /// Returns the first snapshot that `is_right`, or the last one when the inventory may lag no longer.
+    pub async fn wait_for_snapshot(
         &self,
-        is_right: impl Fn(&State) -> bool,
-    ) -> anyhow::Result<State> {
-        let began = Instant::now();
+        is_right: impl Fn(&Snapshot) -> bool,
+    ) -> anyhow::Result<Snapshot> {
+        let started = Instant::now();
         loop {
-            let state = self.state().await?;
-            if is_right(&state) || self.inventory.is_none() || began.elapsed() > LAG {
-                return Ok(state);
+            let snapshot = self.snapshot().await?;
+            if is_right(&snapshot)
+                || self.inventory.is_none()
+                || started.elapsed() > MAX_INVENTORY_LAG
+            {
+                return Ok(snapshot);
             }
-            tokio::time::sleep(LAG_POLL).await;
+            tokio::time::sleep(INVENTORY_POLL_INTERVAL).await;
         }
     }
 
@@ -165,28 +190,45 @@ impl Check {
     }
 }
 
-/// Creates the manifests' CRDs, and returns the kinds that a life can have objects of.
+async fn start_control_plane() -> anyhow::Result<ControlPlane> {
+    let folder = tempfile::TempDir::with_prefix("capwasm-check-")?;
+    let control_plane = ControlPlane::new(folder, EtcdAccess::Private)?;
+    control_plane.start_etcd()?;
+    // The watch cache would refuse the first watches of each new kind.
+    control_plane
+        .start_api_server(&["--watch-cache=false"])
+        .await?;
+    Ok(control_plane)
+}
+
+/// Creates the manifests' CRDs, and returns the kinds of which a run can have objects.
 async fn install_crds(
     objects: &Objects,
     manifests: &Manifests,
 ) -> anyhow::Result<Vec<Arc<Resource>>> {
-    let mut kinds =
-        Vec::from([Resource::secrets(), Resource::config_maps(), crds::nodes()].map(Arc::new));
+    let mut kinds = Vec::from(
+        [
+            Resource::secrets(),
+            Resource::config_maps(),
+            Resource::of::<Node>(),
+        ]
+        .map(Arc::new),
+    );
     for crd in &manifests.crds {
         let mut crd = crd.clone();
         crd["status"].take();
-        objects.create(&crd).await?;
+        objects.create(crd).await?;
     }
     for crd in &manifests.crds {
-        let stored =
-            (items(&crd["spec"]["versions"]).iter()).find(|version| version["storage"] == true);
+        let mut versions = items(&crd["spec"]["versions"]).iter();
+        let stored = versions.find(|version| version["storage"] == true);
         let [group, version] = [&crd["spec"]["group"], &stored.unwrap_or_default()["name"]]
             .map(|it| it.as_str().unwrap_or_default());
         let sample = json!({"apiVersion": format!("{group}/{version}"), "kind": crd["spec"]["names"]["kind"]});
-        kinds.push(once_served(async || objects.kind_of(&sample).await).await?);
+        kinds.push(wait_until_served(objects, &sample).await?);
     }
     for object in &manifests.objects {
-        let kind = objects.kind_of(object).await;
+        let kind = objects.resource_of(object).await;
         let kind =
             kind.context("the manifests need the CRD of each kind that is not the plugin's")?;
         if !kinds.iter().any(|known| known.is_same_kind(&kind)) {
@@ -196,12 +238,12 @@ async fn install_crds(
     Ok(kinds)
 }
 
-async fn once_served<T>(attempt: impl AsyncFn() -> CallResult<T>) -> CallResult<T> {
-    let began = Instant::now();
+async fn wait_until_served(objects: &Objects, sample: &Value) -> CallResult<Arc<Resource>> {
+    let started = Instant::now();
     loop {
-        match attempt().await {
-            Err(_) if began.elapsed() < PATIENCE => {
-                tokio::time::sleep(Duration::from_millis(50)).await
+        match objects.resource_of(sample).await {
+            Err(_) if started.elapsed() < CRD_TIMEOUT => {
+                tokio::time::sleep(CRD_POLL_INTERVAL).await
             }
             result => return result,
         }

@@ -1,4 +1,4 @@
-//! The parts of a life.
+//! The stages of a check, and the advice for a plugin that fails in each.
 
 use serde::Serialize;
 
@@ -21,7 +21,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    /// Follows "when" or "while" in a sentence.
+    /// Returns a phrase that can follow "when" or "while" in a sentence.
     pub fn activity(self) -> &'static str {
         match self {
             Self::Create => "creating",
@@ -37,7 +37,7 @@ impl Stage {
         }
     }
 
-    /// What the author of a plugin that fails here should do.
+    /// Returns what the author of a plugin that fails in this stage should do.
     pub fn advice(self) -> Option<&'static str> {
         Some(match self {
             Self::Create | Self::Pause | Self::Move | Self::Delete => return None,

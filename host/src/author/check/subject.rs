@@ -15,9 +15,10 @@ use crate::reconcile::pass::{ObjectState, Pass, PassOptions, PassResult, Summary
 use crate::reconcile::queue::backoff;
 use crate::reconcile::shared::Shared;
 
-/// A delay that a plugin asks for is cut to these, and grows while its result stays the same.
-const FIRST_DELAY: Duration = Duration::from_millis(25);
-const LAST_DELAY: Duration = Duration::from_secs(5);
+/// A delay that a plugin asks for is cut to a limit, which grows from the first of these values to
+/// the second while the result stays the same.
+const MIN_DELAY_LIMIT: Duration = Duration::from_millis(25);
+const MAX_DELAY_LIMIT: Duration = Duration::from_secs(5);
 
 /// The conditions under which one pass runs.
 pub struct Scenario<'a> {
@@ -27,10 +28,10 @@ pub struct Scenario<'a> {
     pub outage: Option<Outage>,
 }
 
-/// As in a host, it runs again only for a change of what it read, a delay or a retry.
+/// As in a host, a subject gets another pass only after a change of what it read, a delay or a retry.
 #[derive(Default)]
 pub struct Subject {
-    /// None before its first pass.
+    /// The result of the latest pass, if there has been one.
     pub result: Option<PassResult>,
     /// How many of its passes have sent a request to a backend that was down.
     pub outages_met: usize,
@@ -38,6 +39,7 @@ pub struct Subject {
     subscriptions: Subscriptions,
     triggered: TriggerFlag,
     timer: Option<Instant>,
+    /// How many passes in a row have had the same result.
     repeats: u32,
 }
 
@@ -89,9 +91,9 @@ impl Subject {
         } else {
             0
         };
-        let longest = backoff(FIRST_DELAY, LAST_DELAY, self.repeats);
-        let delay = next.after.or(next.retry.then_some(longest));
-        self.timer = delay.map(|delay| Instant::now() + delay.min(longest));
+        let limit = backoff(MIN_DELAY_LIMIT, MAX_DELAY_LIMIT, self.repeats);
+        let delay = next.after.or(next.retry.then_some(limit));
+        self.timer = delay.map(|delay| Instant::now() + delay.min(limit));
         true
     }
 }

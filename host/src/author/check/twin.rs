@@ -1,19 +1,21 @@
-//! The clusters once more, under the same names in other namespaces.
+//! Twins: second instances of the clusters, with the same names in other namespaces.
 
 use std::collections::BTreeMap;
 
+use capwasm_testenv::clusterctl_move::owners_first;
+use capwasm_testenv::{Client, Object};
 use serde_json::Value;
 
-use super::copies;
 use super::manifests::Manifests;
-use super::objects::{DEFAULT_NAMESPACE, Item, Objects};
+use super::moving::create_copies;
+use super::objects::{DEFAULT_NAMESPACE, Objects};
 use crate::capi::ownership::BACKEND;
 use crate::kube::error::CallResult;
 
-/// Begins the names of the host's own annotations and finalizers.
+/// The prefix of the host's own annotations and finalizers.
 const HOST_PREFIX: &str = "capwasm.cluster.x-k8s.io/";
-/// Leaves room for a suffix in a namespace's name.
-const LONGEST_STEM: usize = 50;
+/// A namespace's name is cut to this length, to leave room for a suffix.
+const MAX_STEM_LENGTH: usize = 50;
 
 pub struct Twins {
     namespace_by_original: BTreeMap<String, String>,
@@ -24,7 +26,7 @@ impl Twins {
         let originals = manifests.namespaces();
         let mut namespace_by_original = BTreeMap::<String, String>::new();
         for &original in &originals {
-            let stem = String::from_iter(original.chars().take(LONGEST_STEM));
+            let stem = String::from_iter(original.chars().take(MAX_STEM_LENGTH));
             let mut name = format!("{stem}-twin");
             let mut number = 1;
             while originals.contains(&*name) || namespace_by_original.values().any(|it| *it == name)
@@ -43,26 +45,28 @@ impl Twins {
         self.namespace_by_original.values().map(String::as_str)
     }
 
-    pub fn include(&self, item: &Item) -> bool {
-        self.namespaces().any(|name| *name == *item.key.namespace)
+    /// Says whether an object is in a twin's namespace.
+    pub fn include(&self, object: &Object) -> bool {
+        self.namespaces().any(|name| name == object.namespace())
     }
 
-    /// Objects without a namespace are shared with the originals.
+    /// Creates the manifests' objects in the twins' namespaces. Cluster-scoped objects are shared with the originals.
     pub async fn apply_manifests(
         &self,
         objects: &Objects,
         manifests: &Manifests,
     ) -> CallResult<()> {
         for manifest in &manifests.objects {
-            if objects.kind_of(manifest).await?.namespaced {
-                objects.create(&self.relocated(manifest.clone())).await?;
+            if objects.resource_of(manifest).await?.namespaced {
+                objects.create(self.relocated(manifest.clone())).await?;
             }
         }
         Ok(())
     }
 
-    /// The copies keep every ID and note of the plugin's, and its record of the backend. They lose
-    /// the host's own annotations, by which it would know them for copies and never run the plugin.
+    /// Copies the live objects to the twins' namespaces, with every ID and annotation of the plugin
+    /// and its record of the backend. The copies lose the host's own annotations, by which the host
+    /// would recognise them as copies and never run the plugin.
     pub async fn copy_live_objects(
         &self,
         objects: &Objects,
@@ -70,9 +74,9 @@ impl Twins {
     ) -> CallResult<()> {
         let mut all = objects.all().await?;
         let is_kubeconfig =
-            |item: &Item| item.resource.kind == "Secret" && item.key.name.ends_with("-kubeconfig");
-        all.retain(|item| item.resource.namespaced && !is_kubeconfig(item));
-        copies::create(objects, manifests, all, |_, mut copy| {
+            |object: &Object| object.kind() == "Secret" && object.name().ends_with("-kubeconfig");
+        all.retain(|object| !object.namespace().is_empty() && !is_kubeconfig(object));
+        create_copies(objects, manifests, owners_first(&all), |mut copy| {
             if let Some(Value::Object(annotations)) = copy.pointer_mut("/metadata/annotations") {
                 annotations.retain(|name, _| name == BACKEND || !name.starts_with(HOST_PREFIX));
             }
@@ -80,7 +84,7 @@ impl Twins {
                 finalizers
                     .retain(|name| !name.as_str().is_some_and(|it| it.starts_with(HOST_PREFIX)));
             }
-            Some(self.relocated(copy))
+            self.relocated(copy)
         })
         .await
     }
@@ -94,7 +98,7 @@ impl Twins {
         object
     }
 
-    /// Changes each `namespace` that stands beside a `name`, as in metadata and in a reference.
+    /// Changes each `namespace` field that is next to a `name`, as in metadata and in a reference.
     fn redirect(&self, value: &mut Value) {
         match value {
             Value::Array(entries) => entries.iter_mut().for_each(|entry| self.redirect(entry)),

@@ -13,7 +13,7 @@ pub struct Computer {
 }
 
 impl Computer {
-    /// It is as its owner offered it, and never got bootstrap data in another state.
+    /// Says whether it is as its owner offered it, and never got bootstrap data in another state.
     pub fn is_clean(&self) -> bool {
         !self.is_altered && self.joined_with.is_none() && self.bootstraps_while_joined == 0
     }

@@ -1,4 +1,4 @@
-//! From a bootstrap token to a certificate of the agent's own.
+//! Trades an agent's bootstrap token for a client certificate of its own.
 
 use anyhow::{Result, ensure};
 use base64::prelude::*;

@@ -5,7 +5,7 @@
 
 mod computer;
 mod enrolment;
-mod work;
+mod reconcile;
 
 use std::{
     collections::VecDeque,
@@ -20,11 +20,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub use self::computer::Computer;
-use self::work::Task;
+use self::reconcile::Task;
 use super::{
     Hold, Pace,
     driver::{Driver, Running},
-    view::View,
+    reflector::Reflector,
 };
 use crate::{Api, Bed, Cluster, Kind, Provider};
 
@@ -60,7 +60,7 @@ pub const MACHINE_NAME: &str = "byoh.infrastructure.cluster.x-k8s.io/byomachine-
 /// The annotation of a ByoHost that asks its agent to clean up.
 pub const UNREGISTERING: &str = "byoh.infrastructure.cluster.x-k8s.io/unregistering";
 
-/// The plugin's annotation of a used ByoHost. Its value says why a free one goes to nobody.
+/// The plugin's annotation of a used ByoHost. Its value says why a free host is given to no machine.
 pub const NEEDS_RESET: &str = "byoh.capwasm.cluster.x-k8s.io/needs-reset";
 
 /// The agent's conditions on its ByoHost.
@@ -81,13 +81,13 @@ pub enum Step {
     ReportJoin,
     /// A cleanup's reset, if there is one, and its first write: conditions turn false.
     Reset,
-    /// The second: the provider's labels, annotations and spec go.
+    /// A cleanup's second write: the provider's labels, annotations and spec go.
     Unlabel,
-    /// The third: `machineRef` goes, whatever it names by then.
+    /// A cleanup's third write: `machineRef` goes, whatever it names by then.
     Detach,
 }
 
-/// The user that the agent of this host is.
+/// Returns the user name of the agent of this host.
 pub fn user_of(host: &str) -> String {
     format!("byoh:host:{host}")
 }
@@ -102,13 +102,13 @@ pub struct NewAgent {
     hostinfo: Value,
     installs: bool,
     failing_step: Option<Step>,
-    is_tended: bool,
+    is_reset_automatically: bool,
     pace: Pace<Step>,
     driver: Arc<Driver>,
 }
 
 impl NewAgent {
-    /// Ubuntu 20.04 on amd64, in the test's namespace.
+    /// Prepares an agent for Ubuntu 20.04 on amd64, in the test's namespace.
     pub async fn on(bed: &Bed, name: &str) -> Self {
         let driver = Arc::<Driver>::default();
         Self {
@@ -120,7 +120,7 @@ impl NewAgent {
             hostinfo: Value::Null,
             installs: true,
             failing_step: None,
-            is_tended: false,
+            is_reset_automatically: false,
             pace: Pace::new(&driver),
             driver,
         }
@@ -155,9 +155,9 @@ impl NewAgent {
         self
     }
 
-    /// Its owner does [`Agent::put_back`] whenever the host goes to nobody.
+    /// Its owner does [`Agent::put_back`] whenever the host needs a reset.
     pub fn tended(mut self) -> Self {
-        self.is_tended = true;
+        self.is_reset_automatically = true;
         self
     }
 
@@ -194,7 +194,7 @@ impl NewAgent {
             api.try_create(BYO_HOST, &self.name, host).await?;
         }
         let state = Arc::new(State {
-            view: View::watch_one(&api, BYO_HOST, &self.name, &self.driver),
+            reflector: Reflector::watch_one(&api, BYO_HOST, &self.name, &self.driver),
             api,
             owner: self.management.api.within(&self.namespace),
             workload: self.workload,
@@ -202,7 +202,7 @@ impl NewAgent {
             hostinfo: self.hostinfo,
             installs: self.installs,
             failing_step: self.failing_step,
-            is_tended: self.is_tended,
+            is_reset_automatically: self.is_reset_automatically,
             has_reported: AtomicBool::new(false),
             tasks: Mutex::default(),
             computer: Mutex::new(Computer {
@@ -220,8 +220,8 @@ impl NewAgent {
     }
 }
 
-/// Dropping it is the death of its machine: the ByoHost stays as it is. It complains
-/// of a refused write, and of a Secret that lacks what it needs.
+/// A running agent. Dropping it simulates the loss of its computer, and leaves the ByoHost as it
+/// is. It reports a violation for a refused write, and for a Secret that lacks what it needs.
 pub struct Agent {
     state: Arc<State>,
     _running: Running,
@@ -233,13 +233,13 @@ struct State {
     owner: Api,
     workload: Api,
     name: String,
-    view: View,
+    reflector: Reflector,
     hostinfo: Value,
     installs: bool,
     failing_step: Option<Step>,
-    is_tended: bool,
+    is_reset_automatically: bool,
     has_reported: AtomicBool,
-    /// The rest of the turn that has begun.
+    /// The rest of the reconcile that has begun.
     tasks: Mutex<VecDeque<Task>>,
     computer: Mutex<Computer>,
     pace: Pace<Step>,
@@ -267,15 +267,15 @@ impl Agent {
     /// Kills the agent and starts it again. What it had yet to report is lost, and it
     /// reports its system anew.
     pub async fn restart(&self) {
-        let _turn = self.state.driver.turn.lock().await;
+        let _guard = self.state.driver.pass_lock.lock().await;
         self.state.tasks.lock().clear();
         self.state.has_reported.store(false, Ordering::Relaxed);
         self.state.driver.wake();
     }
 
-    /// Does what the manual asks of the owner of a host that goes to nobody.
+    /// Does what the manual asks of the owner of a host that needs a reset.
     pub async fn put_back(&self) {
-        let _turn = self.state.driver.turn.lock().await;
+        let _guard = self.state.driver.pass_lock.lock().await;
         let host = self.state.api.get(BYO_HOST, self.name()).await;
         self.state
             .put_back(&host)
@@ -285,7 +285,7 @@ impl Agent {
 
     /// It writes nothing from when this returns until the hold is dropped.
     pub async fn go_offline(&self) -> Hold {
-        let _turn = self.state.driver.turn.lock().await;
+        let _guard = self.state.driver.pass_lock.lock().await;
         self.pace().hold(Step::Notice)
     }
 }

@@ -1,47 +1,31 @@
-//! A stand-in for Cluster API's Cluster and Machine controllers, with a bootstrap
-//! provider. It knows no infrastructure provider, only the contract.
+//! Runs the stand-in for Cluster API's controllers in the background of a test, and creates the
+//! Clusters and Machines that it acts on.
 
-mod cluster;
-mod contract;
-mod machine;
 mod moving;
 mod owners;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use base64::prelude::*;
-use contract::Referenced;
-pub use moving::{BLOCK_MOVE, MOVE, Move};
+pub use capwasm_testenv::cluster_api::{CLUSTER_NAME, CONTROL_PLANE, PAUSED, Step};
+pub use capwasm_testenv::clusterctl_move::MOVE;
+use capwasm_testenv::{
+    GroupKind, Object,
+    cluster_api::{self, CLUSTER, Controllers, MACHINE, Version, WorkloadCluster},
+};
+pub use moving::{BLOCK_MOVE, Move};
 pub use owners::controlled_by;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
     Pace,
+    cached_client::{Cache, History, Reads},
     driver::{Driver, Result, Running},
-    view::View,
+    reflector::Reflector,
 };
-use crate::{Api, Bed, Kind, Object, Shape, kinds};
+use crate::{Api, Bed, Kind, Shape, kinds};
 
-pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
-pub const CONTROL_PLANE: &str = "cluster.x-k8s.io/control-plane";
-pub const PAUSED: &str = "cluster.x-k8s.io/paused";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Step {
-    /// Giving an infrastructure object its owner and its cluster label.
-    Adoption,
-    /// Marking a Cluster whose infrastructure is provisioned.
-    ClusterInfrastructure,
-    /// Writing a Cluster's kubeconfig Secret.
-    Kubeconfig,
-    /// Writing a Machine's bootstrap Secret, and naming it.
-    Bootstrap,
-    /// Draining the Node of a Machine that is being deleted.
-    Drain,
-}
-
-/// It acts on every namespace, and on the kinds whose CRDs have a contract label.
+/// Cluster API. It acts on every namespace, and on the kinds whose CRDs have a contract label.
 pub struct Capi {
     state: Arc<State>,
     running: Running,
@@ -50,15 +34,13 @@ pub struct Capi {
 struct State {
     api: Api,
     shape: Shape,
-    workload: Api,
     kubeconfig: String,
     sets_node_refs: bool,
-    clusters: View,
-    machines: View,
-    secrets: View,
-    nodes: View,
-    crds: View,
-    referenced: Mutex<Vec<Arc<Referenced>>>,
+    management: Cache,
+    workload: Cache,
+    crds: Reflector,
+    contract_by_crd: Mutex<HashMap<String, (Kind, Version)>>,
+    history: History,
     pace: Pace<Step>,
     driver: Arc<Driver>,
 }
@@ -68,37 +50,35 @@ impl Capi {
         Self::start_with(bed, true).await
     }
 
-    /// Leaves `nodeRef` to someone else, and puts no finalizer on Machines.
+    /// Leaves `nodeRef` to another controller, and puts no finalizer on Machines.
     pub async fn start_without_node_refs(bed: &Bed) -> Self {
         Self::start_with(bed, false).await
     }
 
     async fn start_with(bed: &Bed, sets_node_refs: bool) -> Self {
-        let (api, shape, workload) = (&bed.api, bed.flavour.shape, bed.workload().await);
+        let shape = bed.flavour.shape;
+        let workload_cluster = bed.workload().await;
         let driver = Arc::<Driver>::default();
-        let (clusters, machines, secrets, nodes, crds) = tokio::join!(
-            View::watch(api, shape.cluster(), &driver),
-            View::watch(api, shape.machine(), &driver),
-            View::watch(api, kinds::SECRET, &driver),
-            View::watch(&workload.api, kinds::NODE, &driver),
-            View::watch(api, kinds::CRD, &driver),
+        let core_kinds = [shape.cluster(), shape.machine(), kinds::SECRET];
+        let (management, workload, crds) = tokio::join!(
+            Cache::new(&bed.api, &driver, &core_kinds),
+            Cache::new(&workload_cluster.api, &driver, &[kinds::NODE]),
+            Reflector::watch(&bed.api, kinds::CRD, &driver),
         );
         let state = Arc::new(State {
-            api: api.clone(),
+            api: bed.api.clone(),
             shape,
-            workload: workload.api.clone(),
-            kubeconfig: workload.kubeconfig(),
+            kubeconfig: workload_cluster.kubeconfig(),
             sets_node_refs,
-            clusters,
-            machines,
-            secrets,
-            nodes,
+            management,
+            workload,
             crds,
-            referenced: Mutex::default(),
+            contract_by_crd: Mutex::default(),
+            history: History::default(),
             pace: Pace::new(&driver),
             driver: driver.clone(),
         });
-        state.learn_kinds().await;
+        state.watch_provider_kinds().await;
         let shared = state.clone();
         Self {
             running: driver.run(move || shared.clone().pass()),
@@ -110,9 +90,9 @@ impl Capi {
         &self.state.pace
     }
 
-    /// What it found wrong so far, which then no longer fails the test.
-    pub fn take_complaints(&self) -> Vec<String> {
-        self.running.take_complaints()
+    /// Returns the violations so far, which then no longer fail the test.
+    pub fn take_violations(&self) -> Vec<String> {
+        self.running.take_violations()
     }
 
     /// Creates a Cluster that refers to an infrastructure cluster of the same name.
@@ -121,7 +101,7 @@ impl Capi {
             .await;
     }
 
-    /// The same, with `extra` merged into the Cluster.
+    /// Creates a Cluster as [`Self::add_cluster`] does, with `extra` merged into it.
     pub async fn add_cluster_with(
         &self,
         api: &Api,
@@ -150,7 +130,7 @@ impl Capi {
             .await;
     }
 
-    /// The same, with `extra` merged into the Machine.
+    /// Creates a Machine as [`Self::add_machine`] does, with `extra` merged into it.
     pub async fn add_machine_with(
         &self,
         api: &Api,
@@ -167,7 +147,7 @@ impl Capi {
         }});
         // A MachineSet does this too, so that even an early deletion takes the infrastructure along.
         if self.state.sets_node_refs {
-            machine["metadata"]["finalizers"] = json!([machine::FINALIZER]);
+            machine["metadata"]["finalizers"] = json!([cluster_api::MACHINE_FINALIZER]);
         }
         json_patch::merge(&mut machine, &extra);
         api.create(shape.machine(), name, machine).await;
@@ -185,25 +165,27 @@ impl Capi {
 
     /// Replaces a Cluster's kubeconfig, or supplies it before the Cluster exists.
     pub async fn set_kubeconfig(&self, cluster: &str, kubeconfig: &str) {
-        let mut secret = Object::new(kinds::SECRET, secret(cluster, kubeconfig)).json;
-        secret["metadata"]["name"] = format!("{cluster}-kubeconfig").into();
-        self.state.api.apply(secret).await;
+        let name = cluster_api::kubeconfig_secret_name(cluster);
+        let secret = cluster_api::secret(&name, cluster, kubeconfig);
+        self.state.api.apply(json!(secret)).await;
     }
 
     /// Removes a Cluster or Machine as an impatient operator does, by stripping its
     /// finalizer. What it owned is left to the garbage collector.
     pub async fn force_remove(&self, kind: Kind, name: &str) {
-        let _turn = self.state.driver.turn.lock().await;
+        let _guard = self.state.driver.pass_lock.lock().await;
         self.state.api.destroy(kind, name).await;
-        // Or the next pass would begin an orderly deletion after all.
-        let view = if kind.kind == "Cluster" {
-            &self.state.clusters
-        } else {
-            &self.state.machines
-        };
+        // Until the cache shows the removal, a pass would begin an orderly deletion.
         crate::eventually("the removal to be seen", async || {
-            view.get(self.state.api.namespace(), name)
-                .map_or(Ok(()), |object| Err(format!("{object:?}")))
+            let cached = self
+                .state
+                .management
+                .all(GroupKind::new(kind.group(), kind.kind));
+            let namespace = self.state.api.namespace();
+            let found = cached
+                .iter()
+                .find(|it| it.namespace() == namespace && it.name() == name);
+            found.map_or(Ok(()), |object| Err(format!("{object:?}")))
         })
         .await;
     }
@@ -216,7 +198,7 @@ impl Capi {
         moved.unwrap_or_else(|error| panic!("moving {cluster}: {error}"));
     }
 
-    /// Takes the first steps of that, which end with the Clusters paused.
+    /// Takes the first steps of `clusterctl move`, which end with the Clusters paused.
     pub async fn start_move(&self) -> Move {
         let started = Move::start(&self.state.api, self.state.shape).await;
         started.unwrap_or_else(|error| panic!("starting a move: {error}"))
@@ -224,126 +206,83 @@ impl Capi {
 }
 
 impl State {
-    async fn learn_kinds(&self) {
-        let known = self.referenced.lock().clone();
-        let new =
-            Referenced::watch_new(&self.crds, &known, &self.api, self.shape, &self.driver).await;
-        self.referenced.lock().extend(new);
+    fn version(&self) -> Version {
+        self.shape.pick(Version::V1Beta1, Version::V1Beta2)
+    }
+
+    /// Starts to watch each kind whose CRD is new and has a contract label.
+    async fn watch_provider_kinds(&self) {
+        let mut new_kinds = Vec::new();
+        for crd in self.crds.all() {
+            let mut known = self.contract_by_crd.lock();
+            if !known.contains_key(crd.name())
+                && let Some((contract, versions)) = self.version().contract_with(&crd)
+                && crd.holds("Established")
+                && crd["spec"]["scope"] == "Namespaced"
+            {
+                let kind = newest_version(Kind::defined_by(&crd), versions);
+                known.insert(crd.name().into(), (kind, contract));
+                new_kinds.push(kind);
+            }
+        }
+        self.management.watch(&new_kinds).await;
+    }
+
+    fn contract_of(&self, infrastructure: &Object) -> Version {
+        let known = self.contract_by_crd.lock();
+        let found = known.values().find(|(kind, _)| {
+            GroupKind::new(kind.group(), kind.kind) == infrastructure.group_kind()
+        });
+        found.map_or(self.version(), |(_, contract)| *contract)
     }
 
     async fn pass(self: Arc<Self>) {
-        self.learn_kinds().await;
-        let (clusters, machines) = (self.clusters.all(), self.machines.all());
-        self.driver
-            .finish(
-                clusters
-                    .iter()
-                    .map(|cluster| self.reconcile_cluster(cluster))
-                    .collect(),
-            )
-            .await;
-        self.driver
-            .finish(
-                machines
-                    .iter()
-                    .map(|machine| self.reconcile_machine(machine))
-                    .collect(),
-            )
-            .await;
-    }
-
-    /// Makes `owner` an owner of `object`, in place of a MachineSet, and labels it.
-    async fn adopt(
-        &self,
-        object: &Object,
-        owner: &Object,
-        cluster: &str,
-        controls: bool,
-    ) -> Result<Object> {
-        let mut owners = object.items("/metadata/ownerReferences").to_vec();
-        if !owners.iter().any(|other| other["uid"] == owner.uid()) {
-            owners.retain(|other| {
-                let is_replaced = owner.kind.kind == "Machine" && other["kind"] == "MachineSet";
-                !is_replaced && other["kind"] != owner.kind.kind
-            });
-            owners.push(owner_reference(owner, controls));
+        self.watch_provider_kinds().await;
+        for kind in [CLUSTER, MACHINE] {
+            let due = self.history.due(&self.management, kind).into_iter();
+            let work = due.map(|object| self.reconcile(object));
+            self.driver.finish(work.collect()).await;
         }
-        let metadata = json!({"labels": {CLUSTER_NAME: cluster}, "ownerReferences": owners});
-        self.api
-            .try_amend(object, json!({"metadata": metadata}))
-            .await
     }
 
-    /// Writes a Secret of Cluster API's type for `owner`, unless it exists.
-    async fn supply_secret(
-        &self,
-        name: &str,
-        value: &str,
-        owner: &Object,
-        cluster: &str,
-    ) -> Result {
-        if let Some(existing) = self.secrets.get(owner.namespace(), name) {
-            return self.adopt(&existing, owner, cluster, false).await.map(drop);
-        }
-        let mut secret = secret(cluster, value);
-        secret["metadata"]["ownerReferences"] = json!([owner_reference(owner, false)]);
-        self.api
-            .within(owner.namespace())
-            .try_create(kinds::SECRET, name, secret)
-            .await
-            .map(drop)
-    }
-
-    /// Deletes what `owner` refers to at `pointer`, and says whether it is gone.
-    async fn delete_referenced(&self, owner: &Object, pointer: &str) -> Result<bool> {
-        let Some((referenced, name)) = self.resolve(owner, pointer) else {
-            return Ok(true);
+    async fn reconcile(&self, object: Object) -> Result {
+        let reads = Reads::default();
+        let controllers = Controllers {
+            client: &self.management.client(&reads),
+            version: self.version(),
+            workload: Some(WorkloadCluster {
+                client: &self.workload.client(&reads),
+                kubeconfig: &self.kubeconfig,
+            }),
+            sets_node_refs: self.sets_node_refs,
+            contract_of: &|infrastructure| self.contract_of(infrastructure),
+            allows: &|step, object| reads.repeat_unless(self.pace.allows(step, object)),
         };
-        let api = self.api.within(owner.namespace());
-        let Some(object) = api.try_get(referenced.view.kind, name).await? else {
-            return Ok(true);
+        let outcome = if object.group_kind() == CLUSTER {
+            controllers.reconcile_cluster(&object).await?
+        } else {
+            controllers.reconcile_machine(&object).await?
         };
-        if !object.is_terminating() {
-            api.try_delete(&object).await?;
-        }
-        Ok(false)
-    }
-
-    fn resolve<'a>(&self, owner: &'a Object, pointer: &str) -> Option<(Arc<Referenced>, &'a str)> {
-        let reference = owner.pointer(pointer)?;
-        let known = self.referenced.lock();
-        let referenced = known
-            .iter()
-            .find(|referenced| referenced.is_target_of(reference))?;
-        Some((referenced.clone(), reference["name"].as_str()?))
-    }
-
-    fn infrastructure_of(&self, owner: &Object) -> Option<(Arc<Referenced>, Arc<Object>)> {
-        let (referenced, name) = self.resolve(owner, "/spec/infrastructureRef")?;
-        let object = referenced.view.get(owner.namespace(), name)?;
-        Some((referenced, object))
+        self.history.record(object, reads, outcome, &self.driver);
+        Ok(())
     }
 }
 
-fn secret(cluster: &str, value: &str) -> Value {
-    json!({
-        "metadata": {"labels": {CLUSTER_NAME: cluster}},
-        "type": "cluster.x-k8s.io/secret",
-        "data": {"value": BASE64_STANDARD.encode(value)},
-    })
+/// Returns a kind in the newest of the versions that a contract label lists, such as `v1_v2`.
+fn newest_version(kind: Kind, label: &str) -> Kind {
+    let versions = label.split('_');
+    let newest = versions.max_by_key(|it| kube::core::Version::parse(it).generation());
+    let api_version = format!("{}/{}", kind.group(), newest.unwrap_or_default());
+    Kind::learnt(&api_version, kind.kind, kind.plural, kind.namespaced)
 }
 
-fn owner_reference(owner: &Object, controls: bool) -> Value {
-    let mut reference = json!({
-        "apiVersion": owner.kind.api_version, "kind": owner.kind.kind,
-        "name": owner.name(), "uid": owner.uid(),
-    });
-    if controls {
-        reference["controller"] = true.into();
+impl Shape {
+    /// Returns the reference by which a Cluster or Machine of this shape names an object in its
+    /// namespace.
+    pub fn reference(self, kind: Kind, name: &str) -> Value {
+        self.pick(
+            json!({"apiVersion": kind.api_version, "kind": kind.kind, "name": name}),
+            json!({"apiGroup": kind.group(), "kind": kind.kind, "name": name}),
+        )
     }
-    reference
-}
-
-fn is_paused(cluster: &Object, object: &Object) -> bool {
-    cluster.is("/spec/paused") || object.annotation(PAUSED).is_some()
 }

@@ -1,20 +1,17 @@
-//! `clusterctl move`: the objects of a namespace are made anew elsewhere, without status.
+//! Carries out `clusterctl move` between two management clusters, in steps that a test can watch.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
+use capwasm_testenv::clusterctl_move::{self, Copies};
 use serde_json::{Value, json};
 
 use super::PAUSED;
 use crate::{Api, Kind, Object, Shape, eventually, kinds, standin::driver::Result};
 
-const SEEN: &str = "clusterctl.cluster.x-k8s.io";
-pub const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
-const MOVE_HIERARCHY: &str = "clusterctl.cluster.x-k8s.io/move-hierarchy";
+/// clusterctl sees only the custom kinds whose CRDs have this label.
+const CLUSTERCTL: &str = "clusterctl.cluster.x-k8s.io";
 pub const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
 const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
-
-/// A Secret without an owner goes with the Cluster whose name it has before one of these.
-const SECRET_ENDINGS: [&str; 5] = ["kubeconfig", "ca", "etcd", "sa", "proxy"];
 
 /// A move that has found its objects and paused their Clusters.
 pub struct Move {
@@ -26,7 +23,7 @@ pub struct Move {
 
 impl Move {
     pub(super) async fn start(source: &Api, shape: Shape) -> Result<Self> {
-        let groups = in_groups(discover(source).await?);
+        let groups = discover(source).await?;
         let clusters = source.try_list(shape.cluster()).await?;
         let clusters = Vec::from_iter(
             clusters
@@ -52,7 +49,7 @@ impl Move {
         self.clusters.iter().any(|other| other.name() == cluster)
     }
 
-    /// The objects that it waits for. An annotation that came after the start goes unseen.
+    /// Returns the objects that block the move. It does not see an annotation from after its start.
     pub async fn blockers(&self) -> Vec<Object> {
         let blocks = |object: &Object| object.annotation(BLOCK_MOVE).is_some();
         let mut blockers = Vec::new();
@@ -63,7 +60,7 @@ impl Move {
         blockers
     }
 
-    /// Goes through with the move, and calls `on_arrival` for each object on the target.
+    /// Completes the move, and calls `on_arrival` for each object on the target.
     pub async fn complete(self, target: &Api, on_arrival: impl AsyncFn(&Object)) -> Result {
         eventually("nothing to block the move", async || {
             let blockers = self.blockers().await;
@@ -83,17 +80,18 @@ impl Move {
         set_paused(target, &self.clusters, Value::Null).await
     }
 
-    /// Only copies, as `--to-directory` and `--from-directory` do, which nothing blocks. A
-    /// refusal ends it, but only after the rest of its group.
+    /// Only copies the objects, as `--to-directory` and `--from-directory` do, and ignores blockers.
+    /// If the target refuses an object, it stops after the rest of that object's group.
     pub async fn copy_to(&self, target: &Api, on_arrival: impl AsyncFn(&Object)) -> Result {
-        let mut new_uid_by_old = HashMap::new();
+        let mut copies = Copies::default();
         for group in &self.groups {
             let mut outcome = Ok(());
             for object in group {
                 let object = self.source.get(object.kind, object.name()).await;
-                match put(target, &object, &new_uid_by_old).await {
+                let original = capwasm_testenv::Object::from(object.json.clone());
+                match put(target, &object, copies.prepare(&original)).await {
                     Ok(copy) => {
-                        new_uid_by_old.insert(object.uid().to_owned(), copy.uid().to_owned());
+                        copies.record(&original, copy.uid());
                         on_arrival(&copy).await;
                     }
                     Err(error) => outcome = outcome.and(Err(error)),
@@ -104,7 +102,7 @@ impl Move {
         Ok(())
     }
 
-    /// Its annotation takes the place of all others.
+    /// Removes an object from the source. clusterctl's annotation replaces all others first.
     async fn remove(&self, object: &Object) -> Result {
         let Some(object) = self.source.try_get(object.kind, object.name()).await? else {
             return Ok(());
@@ -129,101 +127,38 @@ async fn set_paused(api: &Api, clusters: &[Object], paused: Value) -> Result {
     Ok(())
 }
 
-/// An object that travels, and the UIDs of those that must arrive before it.
-struct Node {
-    object: Object,
-    owners: Vec<String>,
-}
+/// Returns the objects that move with the client's namespace, in groups with owners first. Some may
+/// be cluster-scoped, and in use by other namespaces.
+async fn discover(api: &Api) -> Result<Vec<Vec<Object>>> {
+    let mut crds = api.try_list(kinds::CRD).await?;
+    crds.retain(|crd| crd.label(CLUSTERCTL).is_some());
+    let mut visible_kinds = Vec::from_iter(crds.iter().map(Kind::defined_by));
+    visible_kinds.extend([kinds::SECRET, kinds::CONFIG_MAP]);
 
-/// Finds every Cluster of the namespace with all that it owns, and whatever has the label or
-/// is of a CRD that has it. Those may be cluster-scoped, and another namespace's concern.
-async fn discover(api: &Api) -> Result<Vec<Node>> {
-    let crds = api.try_list(kinds::CRD).await?;
-    let custom = crds
-        .iter()
-        .filter(|crd| crd.label(SEEN).is_some())
-        .map(|crd| (Kind::defined_by(crd), Some(crd)));
-    let kinds = Vec::from_iter(custom.chain([(kinds::SECRET, None), (kinds::CONFIG_MAP, None)]));
-
-    let mut nodes = Vec::new();
-    let mut cluster_uid_by_name = HashMap::new();
-    let (mut labelled, mut in_hierarchy) = (HashSet::new(), HashSet::new());
-    for (kind, crd) in kinds {
+    let mut objects = Vec::new();
+    let mut kind_by_uid = HashMap::new();
+    for kind in visible_kinds {
         for object in api.try_list(kind).await? {
-            if kind.namespaced && object.namespace() != api.namespace() {
-                continue;
+            if !kind.namespaced || object.namespace() == api.namespace() {
+                kind_by_uid.insert(object.uid().to_owned(), kind);
+                objects.push(object.json.into());
             }
-            let has = |label| {
-                let on_crd = crd.and_then(|crd| crd.label(label));
-                object.label(label).or(on_crd).is_some()
-            };
-            let uid = object.uid().to_owned();
-            if kind.kind == "Cluster" {
-                cluster_uid_by_name.insert(object.name().to_owned(), uid.clone());
-            }
-            if kind.kind == "Cluster" || has(MOVE_HIERARCHY) {
-                in_hierarchy.insert(uid);
-            } else if has(MOVE) {
-                labelled.insert(uid);
-            }
-            let references = object.items("/metadata/ownerReferences").iter();
-            let mut owners =
-                Vec::from_iter(references.filter_map(|it| Some(it["uid"].as_str()?.to_owned())));
-            if kind == kinds::SECRET
-                && owners.is_empty()
-                && let Some((cluster, ending)) = object.name().rsplit_once('-')
-                && SECRET_ENDINGS.contains(&ending)
-            {
-                owners.extend(cluster_uid_by_name.get(cluster).cloned());
-            }
-            nodes.push(Node { object, owners });
         }
     }
-    while let Some(owned) = nodes.iter().find(|node| {
-        !in_hierarchy.contains(node.object.uid())
-            && node.owners.iter().any(|uid| in_hierarchy.contains(uid))
-    }) {
-        in_hierarchy.insert(owned.object.uid().to_owned());
-    }
-    nodes.retain(|node| {
-        in_hierarchy.contains(node.object.uid()) || labelled.contains(node.object.uid())
-    });
-    Ok(nodes)
+    let crds = Vec::from_iter(crds.into_iter().map(|crd| crd.json));
+    let with_kind = |object: &capwasm_testenv::Object| {
+        Object::new(kind_by_uid[object.uid()], Value::clone(object))
+    };
+    let groups = clusterctl_move::plan(&objects, &crds, |_| false);
+    Ok(groups
+        .iter()
+        .map(|group| group.iter().map(with_kind).collect())
+        .collect())
 }
 
-/// An object with an owner that stays behind is in no group, whatever its labels.
-fn in_groups(mut nodes: Vec<Node>) -> Vec<Vec<Object>> {
-    // The order within a group is left to chance. This is the worst one, in which Servers
-    // come before their bindings.
-    nodes.sort_by_key(|node| std::cmp::Reverse(node.object.kind.plural));
-    let mut groups = Vec::new();
-    let mut placed = HashSet::new();
-    loop {
-        let is_due = |node: &mut Node| node.owners.iter().all(|uid| placed.contains(uid));
-        let group = Vec::from_iter(nodes.extract_if(.., is_due).map(|node| node.object));
-        if group.is_empty() {
-            return groups;
-        }
-        placed.extend(group.iter().map(|object| object.uid().to_owned()));
-        groups.push(group);
-    }
-}
-
-/// Creates the object on the target. One that is there already is overwritten, unless it is
-/// cluster-scoped.
-async fn put(
-    target: &Api,
-    object: &Object,
-    new_uid_by_old: &HashMap<String, String>,
-) -> Result<Object> {
-    let mut copy = object.json.clone();
-    let mut owners = object.items("/metadata/ownerReferences").to_vec();
-    for owner in &mut owners {
-        owner["uid"] = json!(new_uid_by_old[owner["uid"].as_str().unwrap_or_default()]);
-    }
-    let metadata = json!({"uid": null, "resourceVersion": null, "ownerReferences": owners});
-    json_patch::merge(&mut copy, &json!({"metadata": metadata, "status": null}));
-
+/// Creates the copy of `object` on the target. If the target has the object already, that is
+/// overwritten, unless it is cluster-scoped.
+async fn put(target: &Api, object: &Object, copy: Value) -> Result<Object> {
     match target.try_get(object.kind, object.name()).await? {
         None => target.try_create(object.kind, object.name(), copy).await,
         Some(existing) if !object.kind.namespaced => Ok(existing),
@@ -238,7 +173,7 @@ async fn put(
     }
 }
 
-/// The patch that turns `old` into `new`.
+/// Returns the merge patch that turns `old` into `new`.
 fn merge_patch(old: &Value, new: &Value) -> Value {
     let mut patch = new.clone();
     if let (Some(old), true) = (old.as_object(), new.is_object()) {

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CLUSTER_NAME, Capi, owner_reference};
+use super::{CLUSTER_NAME, Capi};
 use crate::{Api, Kind, Object};
 
 impl Capi {
@@ -76,7 +76,12 @@ impl Capi {
     }
 }
 
-/// What to merge into a Machine that this MachineSet or control plane has made.
+/// Returns what to merge into a Machine that this MachineSet or control plane has made.
 pub fn controlled_by(owner: &Object) -> Value {
     json!({"metadata": {"ownerReferences": [owner_reference(owner, true)]}})
+}
+
+fn owner_reference(owner: &Object, is_controller: bool) -> Value {
+    let owner = capwasm_testenv::Object::from(owner.json.clone());
+    json!(owner.owner_reference(is_controller))
 }

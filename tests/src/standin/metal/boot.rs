@@ -1,4 +1,4 @@
-//! A bound Server's way from power-on to its Node.
+//! Boots a bound Server, installs Talos on it and registers its Node.
 
 use std::sync::atomic::Ordering;
 
@@ -14,9 +14,9 @@ const INSTALLED: &str = "TalosInstalled";
 const IN_PROGRESS: &str = "TalosInstallationInProgress";
 
 impl State {
-    /// Takes the next step, which the binding itself tells.
+    /// Takes the next step, according to the binding's conditions.
     pub(super) async fn boot(&self, binding: &Object) -> Result {
-        // It leaves the power of an unaccepted Server alone.
+        // The metal manager leaves the power of an unaccepted Server alone.
         let server = self.servers.get("", binding.name());
         if !server.is_some_and(|server| server.is("/spec/accepted")) {
             return Ok(());
@@ -38,7 +38,7 @@ impl State {
                         .map(|name| json!({"type": name, "status": "True"}))
                         .into(),
                     Fate::Fails { condition, reason } => {
-                        vec![falsehood(condition, reason, "Error")]
+                        vec![false_condition(condition, reason, "Error")]
                     }
                 };
                 set_conditions(&self.api, binding, conditions).await?;
@@ -54,27 +54,32 @@ impl State {
     }
 
     async fn begin_installation(&self, binding: &Object) -> Result {
-        if let Some(link) = self.broken_link(binding).await? {
-            // A binding that has gone meanwhile owes nothing.
+        if let Some(target) = self.broken_reference(binding).await? {
+            // A binding that has been deleted meanwhile may have broken references.
             let live = self.api.try_get(BINDING, binding.name()).await?;
             if live.is_some_and(|live| live.uid() == binding.uid()) {
-                self.driver
-                    .complain(format!("the binding {} leads to no {link}", binding.name()));
+                self.driver.report_violation(format!(
+                    "the binding {} leads to no {target}",
+                    binding.name()
+                ));
             }
             return Ok(());
         }
         let displaced = self.rack.displaced_by(binding).await?;
-        self.complain_of("installed", binding.name(), displaced);
+        self.report_harm("installed", binding.name(), displaced);
         let mut binding = binding.clone();
         if binding.items("/spec/addresses").is_empty() {
-            let [high, low] = self.leases.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+            let [high, low] = self
+                .next_address
+                .fetch_add(1, Ordering::Relaxed)
+                .to_be_bytes();
             // Not in sorted order, so that a test can tell whether the order is kept.
             let addresses = [format!("10.2.{high}.{low}"), format!("10.1.{high}.{low}")];
             let spec =
                 json!({"addresses": addresses, "hostname": format!("talos-{}", binding.name())});
             binding = self.api.try_amend(&binding, json!({"spec": spec})).await?;
         }
-        let installing = falsehood(INSTALLED, IN_PROGRESS, "Info");
+        let installing = false_condition(INSTALLED, IN_PROGRESS, "Info");
         set_conditions(&self.api, &binding, vec![installing])
             .await
             .map(drop)
@@ -82,7 +87,7 @@ impl State {
 
     /// Follows the references that the metadata service does to find a Server's
     /// configuration, and names the first thing that is not there.
-    async fn broken_link(&self, binding: &Object) -> Result<Option<&'static str>> {
+    async fn broken_reference(&self, binding: &Object) -> Result<Option<&'static str>> {
         let api = self
             .api
             .within(binding.text("/spec/metalMachineRef/namespace"));
@@ -146,6 +151,6 @@ impl State {
     }
 }
 
-fn falsehood(name: &str, reason: &str, severity: &str) -> Value {
+fn false_condition(name: &str, reason: &str, severity: &str) -> Value {
     json!({"type": name, "status": "False", "reason": reason, "severity": severity, "message": "reported by Talos"})
 }

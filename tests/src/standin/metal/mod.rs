@@ -1,7 +1,7 @@
 //! A stand-in for Sidero's metal manager, and for the hardware that it boots.
 
-mod bookkeeping;
 mod boot;
+mod controllers;
 mod rack;
 
 use std::{
@@ -20,7 +20,7 @@ use super::{
     Hold, Pace,
     capi::MOVE,
     driver::{Driver, Result, Running},
-    view::View,
+    reflector::Reflector,
 };
 use crate::{Api, Bed, Kind, Object, Provider, eventually};
 
@@ -54,7 +54,7 @@ pub const SERVER_CLASS: Kind = Kind::global(SIDERO, "ServerClass", "serverclasse
 /// The label of a Node that names its Server.
 pub const SERVER_UUID: &str = "metal.sidero.dev/uuid";
 
-/// What a Server reports of itself.
+/// Returns the hardware data that a Server reports.
 pub fn hardware(uuid: &str) -> Value {
     json!({
         "system": {"uuid": uuid, "manufacturer": "Acme", "productName": "R1"},
@@ -86,8 +86,8 @@ pub enum Fate {
     },
 }
 
-/// It complains of a binding whose references are broken, and of wiping, installing or
-/// powering off a Server that a machine runs on.
+/// Sidero's metal manager. It reports a violation for a binding whose references are broken, and
+/// when it wipes, installs or powers off a Server that a machine runs on.
 pub struct MetalManager {
     state: Arc<State>,
     running: Running,
@@ -98,13 +98,13 @@ struct State {
     machine: Kind,
     workload: Api,
     rack: Arc<Rack>,
-    servers: View,
-    bindings: View,
-    classes: View,
-    keeps_books: AtomicBool,
+    servers: Reflector,
+    bindings: Reflector,
+    classes: Reflector,
+    runs_controllers: AtomicBool,
     fate_by_server: Mutex<HashMap<String, Fate>>,
     joined_bindings: Mutex<HashSet<String>>,
-    leases: AtomicU16,
+    next_address: AtomicU16,
     wipes: Mutex<Vec<String>>,
     pace: Pace<Step>,
     driver: Arc<Driver>,
@@ -115,7 +115,7 @@ impl MetalManager {
         Self::start_on(bed, Arc::default()).await
     }
 
-    /// The metal manager of another management cluster, which reaches the same computers.
+    /// Starts the metal manager of another management cluster, which reaches the same computers.
     pub async fn start_beside(&self, bed: &Bed) -> Self {
         Self::start_on(bed, self.state.rack.clone()).await
     }
@@ -123,7 +123,7 @@ impl MetalManager {
     async fn start_on(bed: &Bed, rack: Arc<Rack>) -> Self {
         rack.connect(&bed.api);
         let driver = Arc::<Driver>::default();
-        let watch = |kind| View::watch(&bed.api, kind, &driver);
+        let watch = |kind| Reflector::watch(&bed.api, kind, &driver);
         let (servers, bindings, classes) =
             tokio::join!(watch(SERVER), watch(BINDING), watch(SERVER_CLASS));
         let state = Arc::new(State {
@@ -134,10 +134,10 @@ impl MetalManager {
             servers,
             bindings,
             classes,
-            keeps_books: AtomicBool::new(false),
+            runs_controllers: AtomicBool::new(false),
             fate_by_server: Mutex::default(),
             joined_bindings: Mutex::default(),
-            leases: AtomicU16::new(10),
+            next_address: AtomicU16::new(10),
             wipes: Mutex::default(),
             pace: Pace::new(&driver),
             driver: driver.clone(),
@@ -166,20 +166,19 @@ impl MetalManager {
             }
         })
         .await;
-        let _turn = self.state.driver.turn.lock().await;
+        let _guard = self.state.driver.pass_lock.lock().await;
         self.state.clone().pass().await;
     }
 
     /// It wipes and boots nothing from when this returns until the holds are dropped.
     pub async fn go_offline(&self) -> [Hold; 2] {
-        let _turn = self.state.driver.turn.lock().await;
+        let _guard = self.state.driver.pass_lock.lock().await;
         [Step::Wipe, Step::Boot].map(|step| self.pace().hold(step))
     }
 
-    /// From now on it also maintains Servers and ServerClasses, as the original
-    /// always does.
+    /// Starts the controllers for Servers and ServerClasses, which the real manager always runs.
     pub fn keep_books(&self) {
-        self.state.keeps_books.store(true, Ordering::Relaxed);
+        self.state.runs_controllers.store(true, Ordering::Relaxed);
         self.state.driver.wake();
     }
 
@@ -191,7 +190,7 @@ impl MetalManager {
         self.state.api.create(SERVER, name, server).await;
     }
 
-    /// What an operator does to let a Server be wiped and used.
+    /// Accepts a Server, as an operator does, so that it can be wiped and used.
     pub async fn accept(&self, name: &str) {
         self.state
             .api
@@ -203,29 +202,35 @@ impl MetalManager {
         self.state.fate_by_server.lock().insert(server.into(), fate);
     }
 
-    /// The Servers that it has wiped, in order and as often as it did.
+    /// Returns the name of the Server of each wipe so far, in order.
     pub async fn wipes(&self) -> Vec<String> {
-        let _turn = self.state.driver.turn.lock().await;
+        let _guard = self.state.driver.pass_lock.lock().await;
         self.state.wipes.lock().clone()
     }
 
-    /// What it found wrong so far, which then no longer fails the test.
-    pub fn take_complaints(&self) -> Vec<String> {
-        self.running.take_complaints()
+    /// Returns the violations so far, which then no longer fail the test.
+    pub fn take_violations(&self) -> Vec<String> {
+        self.running.take_violations()
     }
 }
 
 impl State {
     async fn pass(self: Arc<Self>) {
-        let (servers, bindings) = (self.servers.all(), self.bindings.all());
+        let servers = self.servers.all();
+        let bindings = self.bindings.all();
         for binding in &bindings {
             self.rack.note_binding(binding);
         }
-        if self.keeps_books.load(Ordering::Relaxed) {
-            self.keep_books(&servers).await;
+        if self.runs_controllers.load(Ordering::Relaxed) {
+            self.reconcile_servers_and_classes(&servers).await;
         }
         self.driver
-            .finish(servers.iter().map(|server| self.tend(server)).collect())
+            .finish(
+                servers
+                    .iter()
+                    .map(|server| self.wipe_or_power_off(server))
+                    .collect(),
+            )
             .await;
         self.driver
             .finish(bindings.iter().map(|binding| self.boot(binding)).collect())
@@ -234,7 +239,7 @@ impl State {
 
     /// An accepted Server without a binding is powered off if it is clean, and otherwise
     /// wiped. Nothing else protects it: not a cordon, and not a machine that names it.
-    async fn tend(&self, server: &Object) -> Result {
+    async fn wipe_or_power_off(&self, server: &Object) -> Result {
         let name = server.name();
         let is_idle = server.is("/spec/accepted")
             && !server.is("/status/inUse")
@@ -242,12 +247,12 @@ impl State {
         let is_clean = server.is("/status/isClean");
         let is_due = || {
             if is_clean {
-                self.rack.has_tenant(name)
+                self.rack.has_occupant(name)
             } else {
                 self.pace.allows(Step::Wipe, server)
             }
         };
-        // The view of bindings may be behind that of Servers.
+        // The reflector of bindings may be behind that of Servers.
         if !is_idle || !is_due() || self.api.try_get(BINDING, name).await?.is_some() {
             return Ok(());
         }
@@ -255,7 +260,7 @@ impl State {
         if is_clean {
             let stored = self.api.try_get(SERVER, name).await?;
             if stored.is_some_and(|stored| stored.resource_version() == server.resource_version()) {
-                self.complain_of("powered off", name, victim);
+                self.report_harm("powered off", name, victim);
             }
             return Ok(());
         }
@@ -264,14 +269,14 @@ impl State {
         self.pace.rearm(Step::Wipe, server);
         self.rack.note_wipe(name);
         self.wipes.lock().push(name.into());
-        self.complain_of("wiped", name, victim);
+        self.report_harm("wiped", name, victim);
         Ok(())
     }
 
-    fn complain_of(&self, action: &str, server: &str, victim: Option<Object>) {
+    fn report_harm(&self, action: &str, server: &str, victim: Option<Object>) {
         if let Some(victim) = victim {
-            let complaint = format!("{action} {server} while {} ran on it", victim.name());
-            self.driver.complain(complaint);
+            let violation = format!("{action} {server} while {} ran on it", victim.name());
+            self.driver.report_violation(violation);
         }
     }
 }

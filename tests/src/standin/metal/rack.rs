@@ -7,22 +7,22 @@ use parking_lot::Mutex;
 use super::METAL_MACHINE;
 use crate::{Api, Object, standin::driver::Result};
 
-/// It knows what runs on each computer, whatever one management cluster says.
+/// Knows what runs on each computer, whatever one management cluster says.
 #[derive(Default)]
 pub(super) struct Rack {
     management_clusters: Mutex<Vec<Api>>,
-    tenant_by_server: Mutex<HashMap<String, Tenant>>,
+    occupant_by_server: Mutex<HashMap<String, Occupant>>,
 }
 
 /// The machine that a computer was first bound to since its last wipe.
 #[derive(Clone)]
-struct Tenant {
+struct Occupant {
     binding_uid: String,
     namespace: String,
     name: String,
 }
 
-impl Tenant {
+impl Occupant {
     fn of(binding: &Object) -> Self {
         Self {
             binding_uid: binding.uid().to_owned(),
@@ -43,27 +43,27 @@ impl Rack {
             .push(management_cluster.clone());
     }
 
-    /// A binding that is edited hands its computer over. Another binding does not.
+    /// Notes a binding. An edit of the same binding changes the occupant, and a new binding does not.
     pub fn note_binding(&self, binding: &Object) {
-        let mut tenants = self.tenant_by_server.lock();
-        let tenant = tenants.get(binding.name());
-        if tenant.is_none_or(|tenant| tenant.binding_uid == binding.uid()) {
-            tenants.insert(binding.name().to_owned(), Tenant::of(binding));
+        let mut occupants = self.occupant_by_server.lock();
+        let occupant = occupants.get(binding.name());
+        if occupant.is_none_or(|occupant| occupant.binding_uid == binding.uid()) {
+            occupants.insert(binding.name().to_owned(), Occupant::of(binding));
         }
     }
 
     pub fn note_wipe(&self, server: &str) {
-        self.tenant_by_server.lock().remove(server);
+        self.occupant_by_server.lock().remove(server);
     }
 
-    pub fn has_tenant(&self, server: &str) -> bool {
-        self.tenant_by_server.lock().contains_key(server)
+    pub fn has_occupant(&self, server: &str) -> bool {
+        self.occupant_by_server.lock().contains_key(server)
     }
 
-    /// The machine that still counts on the computer, in any management cluster. Without a
-    /// known tenant, any that has its provider ID does.
+    /// Returns the machine that still runs on the computer, in any management cluster. If the
+    /// occupant is unknown, that is any machine with the computer's provider ID.
     pub async fn machine_on(&self, server: &str) -> Result<Option<Object>> {
-        let tenant = self.tenant_by_server.lock().get(server).cloned();
+        let occupant = self.occupant_by_server.lock().get(server).cloned();
         let id = format!("sidero://{server}");
         let management_clusters = self.management_clusters.lock().clone();
         for api in management_clusters {
@@ -71,9 +71,9 @@ impl Rack {
             machines.retain(|machine| {
                 machine.text("/spec/providerID") == id
                     && !machine.is_terminating()
-                    && tenant
+                    && occupant
                         .as_ref()
-                        .is_none_or(|tenant| tenant.is(machine.namespace(), machine.name()))
+                        .is_none_or(|occupant| occupant.is(machine.namespace(), machine.name()))
             });
             if let Some(machine) = machines.pop() {
                 return Ok(Some(machine));
@@ -82,11 +82,11 @@ impl Rack {
         Ok(None)
     }
 
-    /// The machine that would lose the computer if it were installed for this binding.
+    /// Returns the machine that would lose the computer if it were installed for this binding.
     pub async fn displaced_by(&self, binding: &Object) -> Result<Option<Object>> {
-        let newcomer = Tenant::of(binding);
-        let tenant = self.tenant_by_server.lock().get(binding.name()).cloned();
-        if tenant.is_none_or(|tenant| tenant.is(&newcomer.namespace, &newcomer.name)) {
+        let newcomer = Occupant::of(binding);
+        let occupant = self.occupant_by_server.lock().get(binding.name()).cloned();
+        if occupant.is_none_or(|occupant| occupant.is(&newcomer.namespace, &newcomer.name)) {
             return Ok(None);
         }
         self.machine_on(binding.name()).await

@@ -1,4 +1,4 @@
-//! A stand-in's watched copy of one kind.
+//! A stand-in's copy of the objects of one kind, which a watch keeps up to date.
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
@@ -14,40 +14,58 @@ use tokio_util::task::AbortOnDropHandle;
 use super::driver::{Driver, Relist};
 use crate::{Api, Kind, Object, wait::PATIENCE};
 
-type Objects = BTreeMap<(String, String), Arc<Object>>;
+type ByKey<T> = BTreeMap<(String, String), T>;
 
-/// When a stand-in's restart is over, as far as one view goes.
+/// The form in which a reflector stores objects.
+pub(super) trait Stored: Clone + Send + 'static {
+    fn new(object: Object) -> Self;
+}
+
+impl Stored for Arc<Object> {
+    fn new(object: Object) -> Self {
+        object.into()
+    }
+}
+
+impl Stored for capwasm_testenv::Object {
+    fn new(object: Object) -> Self {
+        object.json.into()
+    }
+}
+
+/// What a reflector does when its stand-in restarts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Restart {
+    /// The restart ends when the reflector has a new list.
     WaitsForList,
-    /// For a client whose right to list can depend on a host that is stopped.
+    /// The restart does not wait, because the right to list can depend on a host that is stopped.
     BeginsEmpty,
 }
 
-pub(super) struct View {
+pub(super) struct Reflector<T = Arc<Object>> {
     pub kind: Kind,
-    objects: Arc<Mutex<Objects>>,
+    objects: Arc<Mutex<ByKey<T>>>,
     _watch: AbortOnDropHandle<()>,
 }
 
-impl View {
-    /// Returns once it is filled. Every change wakes the driver.
+impl<T: Stored> Reflector<T> {
+    /// Watches a kind in all namespaces, and returns after the first list. Every change wakes the driver.
     pub async fn watch(api: &Api, kind: Kind, driver: &Arc<Driver>) -> Self {
         let all = kube::Api::all_with(api.client(), &kind.resource());
-        let (view, filled) = Self::start(
+        let (reflector, first_list) = Self::start(
             all,
             watcher::Config::default(),
             kind,
             driver,
             Restart::WaitsForList,
         );
-        let listed = tokio::time::timeout(PATIENCE, filled).await;
+        let listed = tokio::time::timeout(PATIENCE, first_list).await;
         assert!(
             listed.is_ok(),
             "gave up waiting for a list of {}",
             kind.plural
         );
-        view
+        reflector
     }
 
     /// Watches one object in the client's namespace. It is empty until the client may list that.
@@ -57,7 +75,7 @@ impl View {
         Self::start(local, config, kind, driver, Restart::BeginsEmpty).0
     }
 
-    /// Also returns what announces the first list.
+    /// Returns the reflector, and a receiver that is signalled after the first list.
     fn start(
         source: kube::Api<DynamicObject>,
         config: watcher::Config,
@@ -65,9 +83,11 @@ impl View {
         driver: &Arc<Driver>,
         restart: Restart,
     ) -> (Self, oneshot::Receiver<()>) {
-        let objects = Arc::<Mutex<Objects>>::default();
-        let (mut request, filled) = oneshot::channel();
-        let (shared, driver, mut requests) = (objects.clone(), driver.clone(), driver.add_view());
+        let objects = Arc::<Mutex<ByKey<T>>>::default();
+        let (mut request, first_list) = oneshot::channel();
+        let mut requests = driver.add_reflector();
+        let shared = objects.clone();
+        let driver = driver.clone();
         let _watch = AbortOnDropHandle::new(tokio::spawn(async move {
             loop {
                 let events = watcher(source.clone(), config.clone());
@@ -77,8 +97,8 @@ impl View {
                 };
                 if restart == Restart::BeginsEmpty {
                     shared.lock().clear();
-                    let (unheard, _) = oneshot::channel();
-                    let _ = std::mem::replace(&mut request, unheard).send(());
+                    let (unused, _) = oneshot::channel();
+                    let _ = std::mem::replace(&mut request, unused).send(());
                 }
             }
         }));
@@ -88,28 +108,29 @@ impl View {
                 objects,
                 _watch,
             },
-            filled,
+            first_list,
         )
     }
 
     /// The namespace of a cluster-scoped object is empty.
-    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Object>> {
+    pub fn get(&self, namespace: &str, name: &str) -> Option<T> {
         self.objects
             .lock()
             .get(&(namespace.into(), name.into()))
             .cloned()
     }
 
-    /// Sorted by namespace and name.
-    pub fn all(&self) -> Vec<Arc<Object>> {
+    /// Returns the objects, sorted by namespace and name.
+    pub fn all(&self) -> Vec<T> {
         self.objects.lock().values().cloned().collect()
     }
 }
 
-async fn follow(
+/// Applies a watch's events to `objects`, and answers `request` after the first list.
+async fn follow<T: Stored>(
     events: impl Stream<Item = watcher::Result<Event<DynamicObject>>>,
     kind: Kind,
-    objects: &Mutex<Objects>,
+    objects: &Mutex<ByKey<T>>,
     request: Relist,
     driver: &Driver,
 ) {
@@ -120,11 +141,12 @@ async fn follow(
         );
         (
             (object.namespace().to_owned(), object.name().to_owned()),
-            Arc::new(object),
+            T::new(object),
         )
     };
     let mut events = pin!(events);
-    let (mut listed, mut request) = (Objects::new(), Some(request));
+    let mut listed = ByKey::new();
+    let mut request = Some(request);
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),

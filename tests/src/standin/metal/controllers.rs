@@ -1,4 +1,4 @@
-//! The metal manager's own loops over Servers and ServerClasses.
+//! The metal manager's controllers for Servers and ServerClasses.
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use crate::{Object, standin::driver::Result};
 const FINALIZER: &str = "storage.finalizers.server.k8s.io";
 
 impl State {
-    pub(super) async fn keep_books(&self, servers: &[Arc<Object>]) {
+    pub(super) async fn reconcile_servers_and_classes(&self, servers: &[Arc<Object>]) {
         let classes = self.classes.all();
         self.driver
             .finish(
                 servers
                     .iter()
-                    .map(|server| self.keep_server(server))
+                    .map(|server| self.reconcile_server(server))
                     .collect(),
             )
             .await;
@@ -24,14 +24,14 @@ impl State {
             .finish(
                 classes
                     .iter()
-                    .map(|class| self.keep_class(class, servers))
+                    .map(|class| self.reconcile_class(class, servers))
                     .collect(),
             )
             .await;
-        self.driver.finish(vec![self.keep_class_any()]).await;
+        self.driver.finish(vec![self.ensure_class_any()]).await;
     }
 
-    async fn keep_server(&self, server: &Object) -> Result {
+    async fn reconcile_server(&self, server: &Object) -> Result {
         let mut is_bound = self.bindings.get("", server.name()).is_some();
         if is_bound != server.is("/status/inUse") || server.is_terminating() {
             is_bound = self.api.try_get(BINDING, server.name()).await?.is_some();
@@ -53,8 +53,9 @@ impl State {
         Ok(())
     }
 
-    async fn keep_class(&self, class: &Object, servers: &[Arc<Object>]) -> Result {
-        let (mut available, mut in_use) = (Vec::new(), Vec::new());
+    async fn reconcile_class(&self, class: &Object, servers: &[Arc<Object>]) -> Result {
+        let mut available = Vec::new();
+        let mut in_use = Vec::new();
         for server in servers
             .iter()
             .filter(|s| s.is("/spec/accepted") && !s.is("/spec/cordoned"))
@@ -64,11 +65,10 @@ impl State {
             };
             if selected && qualifies(class, server) {
                 if server.is("/status/inUse") {
-                    &mut in_use
+                    in_use.push(server.name());
                 } else {
-                    &mut available
+                    available.push(server.name());
                 }
-                .push(server.name());
             }
         }
         let status = json!({"serversAvailable": available, "serversInUse": in_use});
@@ -78,7 +78,7 @@ impl State {
             .map(drop)
     }
 
-    async fn keep_class_any(&self) -> Result {
+    async fn ensure_class_any(&self) -> Result {
         match self.classes.get("", "any") {
             None => self
                 .api
@@ -101,7 +101,7 @@ impl State {
     }
 }
 
-/// None if the selector is invalid.
+/// Says whether a class's selector matches a Server. It returns `None` if the selector is invalid.
 fn selects(class: &Object, server: &Object) -> Option<bool> {
     let mut selected =
         pairs(&class["spec"]["selector"]["matchLabels"]).all(|pair| has_label(server, pair));
@@ -122,6 +122,7 @@ fn selects(class: &Object, server: &Object) -> Option<bool> {
     Some(selected)
 }
 
+/// Says whether a Server passes a class's `qualifiers`.
 fn qualifies(class: &Object, server: &Object) -> bool {
     let hardware = &server["spec"]["hardware"];
     let entries = class.items("/spec/qualifiers/hardware");
@@ -135,7 +136,7 @@ fn qualifies(class: &Object, server: &Object) -> bool {
                 .any(|pair| has_label(server, pair)))
 }
 
-/// Whether `actual` has every non-zero value of `wanted`.
+/// Says whether `actual` has every non-zero value of `wanted`.
 fn fits(wanted: &Value, actual: &Value) -> bool {
     match wanted {
         Value::Object(fields) => fields.iter().all(|(key, value)| fits(value, &actual[key])),

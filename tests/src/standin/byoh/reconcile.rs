@@ -1,7 +1,7 @@
 //! What an agent does about its ByoHost, as the host reconciler of v0.5.0 does it.
 //!
-//! A turn looks at the host once, works on the computer, and reports only at its end. What
-//! happens to the host meanwhile waits for the next turn.
+//! A reconcile looks at the host once, works on the computer, and reports only at its end. What
+//! happens to the host meanwhile waits for the next reconcile.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -32,7 +32,7 @@ const CLAIM_ANNOTATIONS: [&str; 4] = [
 ];
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 
-/// What is left of a turn.
+/// A remaining part of a reconcile.
 #[derive(Clone)]
 pub(super) enum Task {
     /// Waits until the test allows the step.
@@ -41,13 +41,14 @@ pub(super) enum Task {
     Join(String, Vec<Value>),
     RegisterNode,
     SetConditions(Vec<Value>),
-    /// Unconditional, as the original's are, so it can erase what the next claim wrote.
+    /// Sends a patch without a precondition, as the real agent does, so it can erase what the next
+    /// claim wrote.
     Patch(Value),
 }
 
 impl State {
     pub(super) async fn pass(self: Arc<Self>) {
-        if let Some(host) = self.view.get(self.api.namespace(), &self.name) {
+        if let Some(host) = self.reflector.get(self.api.namespace(), &self.name) {
             self.driver.finish(vec![self.advance(&host)]).await;
         }
     }
@@ -58,12 +59,12 @@ impl State {
         }
         let is_resumed = !self.tasks.lock().is_empty();
         if !is_resumed {
-            let tasks = self.begin_turn(host).await?;
+            let tasks = self.begin_reconcile(host).await?;
             self.tasks.lock().extend(tasks);
         }
         loop {
             let Some(task) = self.tasks.lock().front().cloned() else {
-                // The host may have changed while the turn was held.
+                // The host may have changed while the reconcile was held.
                 if is_resumed {
                     self.driver.wake();
                 }
@@ -80,14 +81,14 @@ impl State {
         }
     }
 
-    async fn begin_turn(&self, host: &Object) -> Result<Vec<Task>> {
+    async fn begin_reconcile(&self, host: &Object) -> Result<Vec<Task>> {
         if !self.has_reported.load(Ordering::Relaxed) {
             self.report(host).await?;
         } else if host.annotation(PAUSED).is_some() {
             // It ignores a paused host.
         } else if host.annotation(UNREGISTERING).is_some() {
             return self.clean_up(host).await;
-        } else if self.is_tended
+        } else if self.is_reset_automatically
             && host
                 .annotation(NEEDS_RESET)
                 .is_some_and(|it| !it.is_empty())
@@ -105,7 +106,7 @@ impl State {
         Ok(Vec::new())
     }
 
-    /// The tasks that take this one's place, or none while it is held.
+    /// Performs a task, and returns the tasks that follow from it, or `None` while it is held.
     async fn perform(&self, task: Task, host: &Object) -> Result<Option<Vec<Task>>> {
         match task {
             Task::Await(step) if !self.pace.allows(step, host) => return Ok(None),
@@ -141,7 +142,8 @@ impl State {
         Ok(Some(Vec::new()))
     }
 
-    /// It does this once after it has started, and not when the report gets lost.
+    /// Reports the host's system. The agent does this once after it has started, and does not
+    /// repeat it if the report is lost.
     async fn report(&self, host: &Object) -> Result {
         if self.pace.allows(Step::Report, host) {
             let network = json!([{
@@ -161,12 +163,13 @@ impl State {
             return Ok(Vec::new());
         };
         if !self.installs || host.holds(INSTALLED) {
-            let tasks = vec![Task::Await(Step::Join), Task::Join(secret, Vec::new())];
-            return Ok(if self.is_current(host).await? {
-                tasks
-            } else {
-                Vec::new()
-            });
+            if !self.is_current(host).await? {
+                return Ok(Vec::new());
+            }
+            return Ok(vec![
+                Task::Await(Step::Join),
+                Task::Join(secret, Vec::new()),
+            ]);
         }
         if host.pointer("/spec/installationSecret").is_none() {
             self.wait(host, INSTALLED, "K8sInstallationSecretUnavailable")
@@ -199,8 +202,8 @@ impl State {
 
     fn join(&self, secret: String, mut conditions: Vec<Value>) -> Vec<Task> {
         let mut computer = self.computer.lock();
-        let is_doomed = self.failing_step == Some(Step::Join);
-        if computer.join(secret) && !is_doomed {
+        let must_fail = self.failing_step == Some(Step::Join);
+        if computer.join(secret) && !must_fail {
             conditions.push(success(BOOTSTRAPPED));
             return vec![
                 Task::RegisterNode,
@@ -208,14 +211,14 @@ impl State {
                 Task::SetConditions(conditions),
             ];
         }
-        if computer.reset() && !is_doomed {
+        if computer.reset() && !must_fail {
             self.driver.wake_after(RETRY_DELAY);
         }
         conditions.push(failure(BOOTSTRAPPED, "CloudInitExecutionFailed", "Error"));
         vec![Task::SetConditions(conditions)]
     }
 
-    /// It resets and uninstalls only if the host shows a finished installation, which an
+    /// Cleans up the computer. The agent resets and uninstalls only if the host shows a finished installation, which an
     /// agent that skips installation never reports. It frees the host in any case.
     async fn clean_up(&self, host: &Object) -> Result<Vec<Task>> {
         if !self.pace.allows(Step::Reset, host) || !self.is_current(host).await? {
@@ -230,8 +233,8 @@ impl State {
             }
             if self.installs {
                 if host.pointer("/spec/uninstallationScript").is_none() {
-                    let complaint = format!("{} has no uninstallationScript", self.name);
-                    self.driver.complain(complaint);
+                    let violation = format!("{} has no uninstallationScript", self.name);
+                    self.driver.report_violation(violation);
                     return Ok(Vec::new());
                 }
                 computer.uninstall();
@@ -256,7 +259,7 @@ impl State {
         Ok(tasks)
     }
 
-    /// Does what the manual asks of the owner of a host that goes to nobody.
+    /// Does what the manual asks of the owner of a host that needs a reset.
     pub(super) async fn put_back(&self, host: &Object) -> Result {
         if !self.is_current(host).await? {
             return Ok(());
@@ -275,7 +278,7 @@ impl State {
         self.owner.try_amend(host, patch).await.map(drop)
     }
 
-    /// The original reads its host from the API server at the start of each turn. If this
+    /// The original reads its host from the API server at the start of each reconcile. If this
     /// version is not the latest, the watch is about to bring that.
     async fn is_current(&self, host: &Object) -> Result<bool> {
         let latest = self.api.try_get(BYO_HOST, &self.name).await?;
@@ -289,7 +292,7 @@ impl State {
             .map(drop)
     }
 
-    /// The `namespace/name` of the Secret that a field of the host's spec refers to, and
+    /// Returns the `namespace/name` of the Secret that a field of the host's spec refers to, and
     /// these of its keys.
     async fn read<const N: usize>(
         &self,
@@ -300,7 +303,7 @@ impl State {
         let [namespace, name] =
             ["namespace", "name"].map(|part| host.text(&format!("/spec/{field}/{part}")));
         if namespace.is_empty() || name.is_empty() {
-            self.driver.complain(format!(
+            self.driver.report_violation(format!(
                 "the {field} of {} lacks a namespace or name",
                 self.name
             ));
@@ -323,7 +326,7 @@ impl State {
         let values = keys.map(|key| secret.decoded(key));
         if values.iter().any(String::is_empty) {
             self.driver
-                .complain(format!("the Secret {name} lacks one of {keys:?}"));
+                .report_violation(format!("the Secret {name} lacks one of {keys:?}"));
             return Ok(None);
         }
         Ok(Some((format!("{namespace}/{name}"), values)))

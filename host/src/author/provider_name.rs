@@ -1,4 +1,4 @@
-//! A new provider's name, and how it takes the example's place.
+//! A new provider's name, and how it replaces the example's name in a project.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,43 +7,45 @@ use super::language::Language;
 use crate::capi::outcome::camel_case;
 use crate::kube::names::{check_plugin_name, is_dns_label};
 
-/// With more, the finalizer of its machines would pass Kubernetes' 63 characters.
+/// With a longer name, the finalizer of its machines would exceed Kubernetes' 63 characters.
 const MAX_LENGTH: usize = 24;
 
 #[derive(Clone, Debug)]
-pub struct Name(String);
+pub struct ProviderName(String);
 
-impl FromStr for Name {
+impl FromStr for ProviderName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let starts_with_letter = text.starts_with(|c: char| c.is_ascii_lowercase());
-        match starts_with_letter && is_dns_label(text) && text.len() <= MAX_LENGTH {
-            true => Ok(check_plugin_name(text).map(|()| Self(text.into()))?),
-            false => Err(format!(
+        if !(starts_with_letter && is_dns_label(text) && text.len() <= MAX_LENGTH) {
+            return Err(format!(
                 "use up to {MAX_LENGTH} lower-case letters, digits and inner hyphens, starting with a letter"
-            )),
+            ));
         }
+        check_plugin_name(text)?;
+        Ok(Self(text.into()))
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for ProviderName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl Name {
-    /// What its kinds start with.
+impl ProviderName {
+    /// Returns the prefix of the provider's kinds.
     pub fn camel_case(&self) -> String {
         camel_case(&self.0)
     }
 
-    /// Rewrites a file of the example in `language`.
+    /// Replaces the example's name in the text or the path of one of its files.
     pub fn apply(&self, language: Language, text: &str) -> String {
         let camel_case = self.camel_case();
-        let (plugin, joined) = (format!("-{}", language.key()), camel_case.to_lowercase());
-        // In one pass, since the name may itself contain the word.
+        let language_suffix = format!("-{}", language.key());
+        let joined = camel_case.to_lowercase();
+        // The text is scanned only once, because the name may itself contain the word.
         let mut rewritten = String::new();
         let mut rest = text;
         while let Some(at) = ["example", "Example"]
@@ -55,12 +57,14 @@ impl Name {
             rest = &word["example".len()..];
             let is_resource = rest.starts_with("machine") || rest.starts_with("cluster");
             rewritten += before;
-            rewritten += match word.starts_with('E') {
-                true => &camel_case,
-                false if is_resource => &joined,
-                false => &self.0,
+            rewritten += if word.starts_with('E') {
+                &camel_case
+            } else if is_resource {
+                &joined
+            } else {
+                &self.0
             };
-            rest = rest.strip_prefix(&plugin).unwrap_or(rest);
+            rest = rest.strip_prefix(&language_suffix).unwrap_or(rest);
         }
         rewritten + rest
     }
@@ -87,7 +91,7 @@ mod tests {
                 "my-example my-example://1 MyExampleMachine myexamplemachines myexampleclusters",
             ),
         ] {
-            let name: Name = name.parse().unwrap();
+            let name: ProviderName = name.parse().unwrap();
             assert_eq!(name.apply(Language::Go, text), expected);
         }
     }
@@ -95,9 +99,9 @@ mod tests {
     #[test]
     fn a_name_must_suit_a_folder_a_kind_and_a_finalizer() {
         for bad in ["", "Acme", "1up", "a_b", "a-", "../a", "é", &"a".repeat(25)] {
-            assert!(bad.parse::<Name>().is_err(), "{bad:?}");
+            assert!(bad.parse::<ProviderName>().is_err(), "{bad:?}");
         }
-        let longest: Name = "a".repeat(MAX_LENGTH).parse().unwrap();
+        let longest: ProviderName = "a".repeat(MAX_LENGTH).parse().unwrap();
         let finalizer = format!("{longest}machine.infrastructure.cluster.x-k8s.io");
         assert!(crate::kube::names::is_qualified_name(&finalizer));
     }

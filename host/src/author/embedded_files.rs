@@ -1,4 +1,4 @@
-//! The SDKs and project files that the binary carries, so that none need be published.
+//! The SDKs and project files that are embedded in the binary, so that none has to be published.
 //!
 //! They come from `host/kits`, which mostly links to `sdk/` and `plugins/examples`. A
 //! name that ends in `.in` loses that ending; it hides manifests from their toolchains.
@@ -14,7 +14,7 @@ use crate::util::digest::Digest;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kits.rs"));
 
-/// The files below a folder of `kits/`, with their paths from there.
+/// Returns the files below a folder of `kits/`, as their relative paths and their text.
 pub fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     FILES.iter().filter_map(move |&(path, text)| {
         Some(match path.strip_prefix(folder)?.strip_prefix('/')? {
@@ -24,18 +24,18 @@ pub fn files(folder: &str) -> impl Iterator<Item = (&'static str, &'static str)>
     })
 }
 
-/// Where a project's manifest finds the SDK.
+/// Returns the folder in which a project's manifest finds the SDK.
 fn sdk_folder() -> String {
     format!("{WORK_FOLDER}/sdk")
 }
 
-/// Whether a project's manifest points at the SDK that this binary provides.
-pub fn is_used_by(project: &Path, language: Language) -> bool {
+/// Says whether a project's manifest points at the SDK that this binary provides.
+pub fn uses_embedded_sdk(project: &Path, language: Language) -> bool {
     let manifest = fs::read(project.join(language.manifest())).unwrap_or_default();
     String::from_utf8_lossy(&manifest).contains(&sdk_folder())
 }
 
-/// Brings a project's copy of the SDK up to this binary's, and returns its digest.
+/// Updates a project's copy of the SDK to this binary's version, and returns its digest.
 pub fn provide_sdk(project: &Path, language: Language) -> anyhow::Result<Digest> {
     let source = format!("{}/sdk", language.key());
     let sdk = Vec::from_iter(files(&source));
@@ -56,6 +56,7 @@ pub fn provide_sdk(project: &Path, language: Language) -> anyhow::Result<Digest>
     Ok(digest)
 }
 
+/// Writes a file, and creates its folder if necessary.
 pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
     let write = || {
         path.parent().map(fs::create_dir_all).transpose()?;

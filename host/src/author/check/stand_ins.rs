@@ -1,0 +1,108 @@
+//! Runs the stand-ins for Cluster API, IPAM and kubelets over all objects, in a fixed order.
+
+use capwasm_testenv::cluster_api::{CLUSTER, Controllers, MACHINE, Version, WorkloadCluster};
+use capwasm_testenv::clusterctl_move::defines;
+use capwasm_testenv::ipam::{CLAIM, GLOBAL_POOL, POOL};
+use capwasm_testenv::{Client, GroupKind, Object, Outcome};
+use k8s_openapi::api::core::v1::{Node, NodeSpec};
+use serde_json::json;
+
+use super::objects::named;
+use super::setup::Check;
+use crate::kube::error::CallResult;
+use crate::kube::metadata::provider_id;
+
+impl Check {
+    /// Reconciles each pool and claim once. It returns a line for each claim on an invalid pool.
+    pub(super) async fn run_ipam(&self) -> CallResult<Vec<String>> {
+        for kind in [POOL, GLOBAL_POOL] {
+            for pool in self.objects.list(kind).await? {
+                self.ipam.reconcile_pool(&self.objects, &pool).await?;
+            }
+        }
+        let mut pending = Vec::new();
+        for claim in self.objects.list(CLAIM).await? {
+            let outcome = self.ipam.reconcile_claim(&self.objects, &claim, &|_| true);
+            pending.extend(problem(outcome.await?));
+        }
+        Ok(pending)
+    }
+
+    /// Reconciles each Cluster and Machine once. It returns what Cluster API still waits for.
+    pub(super) async fn run_cluster_api(&self) -> CallResult<Vec<String>> {
+        let contract_of = |infrastructure: &Object| self.contract_of(infrastructure);
+        let controllers_for = |object: &Object| Controllers {
+            client: &self.objects,
+            version: Version::V1Beta2,
+            // A twin's workload cluster never comes up, because it would share the first one's Nodes.
+            workload: (!self.twins.include(object)).then_some(WorkloadCluster {
+                client: &self.objects,
+                kubeconfig: &self.kubeconfig,
+            }),
+            sets_node_refs: true,
+            contract_of: &contract_of,
+            allows: &|_, _| true,
+        };
+        let mut pending = Vec::new();
+        for cluster in self.objects.list(CLUSTER).await? {
+            let controllers = controllers_for(&cluster);
+            pending.extend(problem(controllers.reconcile_cluster(&cluster).await?));
+        }
+        for machine in self.objects.list(MACHINE).await? {
+            self.register_node(&machine).await?;
+            let controllers = controllers_for(&machine);
+            pending.extend(problem(controllers.reconcile_machine(&machine).await?));
+        }
+        Ok(pending)
+    }
+
+    fn contract_of(&self, infrastructure: &Object) -> Version {
+        let mut crds = self.manifests.crds.iter();
+        let crd = crds.find(|crd| defines(crd, infrastructure));
+        match crd.and_then(|crd| Version::V1Beta2.contract_with(crd)) {
+            Some((contract, _)) => contract,
+            // A CRD from a provider's source tree gets its contract label only in a release.
+            None if Version::V1Beta2.is_provisioned(infrastructure) => Version::V1Beta2,
+            None => Version::V1Beta1,
+        }
+    }
+
+    /// Makes sure that a Node has the provider ID of a provisioned Machine, as a kubelet would.
+    async fn register_node(&self, machine: &Object) -> CallResult<()> {
+        let is_running = machine.is_true("/status/initialization/infrastructureProvisioned")
+            && !machine.is_terminating()
+            && !self.twins.include(machine);
+        let Some(id) = provider_id(machine).filter(|_| is_running) else {
+            return Ok(());
+        };
+        let nodes = self.objects.list(GroupKind::NODE).await?;
+        if nodes.iter().any(|node| provider_id(node) == Some(id)) {
+            return Ok(());
+        }
+        let spec = Some(NodeSpec {
+            provider_id: Some(id.into()),
+            ..NodeSpec::default()
+        });
+        match nodes.iter().find(|node| node.name() == machine.name()) {
+            // The API server lets nobody change a Node's provider ID.
+            Some(node) if provider_id(node).is_some() => return Ok(()),
+            Some(node) => self.objects.patch(node, json!({"spec": spec})).await?,
+            None => {
+                let node = Node {
+                    metadata: named(machine.name()),
+                    spec,
+                    status: None,
+                };
+                self.objects.create(json!(node)).await?
+            }
+        };
+        Ok(())
+    }
+}
+
+fn problem(outcome: Outcome) -> Option<String> {
+    match outcome {
+        Outcome::Waiting(problem) | Outcome::Invalid(problem) => Some(problem),
+        Outcome::Done | Outcome::RequeueAfter(_) => None,
+    }
+}
