@@ -1,4 +1,4 @@
-//! `make demo`, as a newcomer meets it.
+//! Runs `make demo` as a newcomer would, and checks its output and its cleanup.
 
 use std::fs;
 
@@ -11,14 +11,15 @@ use tempfile::TempDir;
 
 pub struct Demo {
     process: Process,
-    /// Its temporary folder.
+    /// The demo's `TMPDIR`.
     files: TempDir,
     _log: TempDir,
 }
 
 impl Demo {
     pub fn start(arguments: &[&str]) -> Self {
-        let (files, log) = (process::scratch("demo"), process::scratch("demo-log"));
+        let files = process::scratch("demo");
+        let log = process::scratch("demo-log");
         let mut command = process::command(env!("CARGO_BIN_EXE_capwasm-demo"));
         command.args(arguments).env("TMPDIR", files.path());
         let process = Process::spawn(&mut command, &log.path().join("output")).unwrap();
@@ -59,8 +60,8 @@ impl Demo {
         children.map(|(id, _)| id).collect()
     }
 
-    /// What is left of these processes and of its files.
-    async fn remains(&self, children: &[String]) -> Vec<String> {
+    /// Lists what is left of these processes and of the demo's files.
+    async fn leftovers(&self, children: &[String]) -> Vec<String> {
         let living = living_processes()
             .await
             .into_iter()
@@ -73,7 +74,7 @@ impl Demo {
     }
 }
 
-/// Each one's ID, and its parent's.
+/// Returns the ID of each running process, with its parent's.
 async fn living_processes() -> Vec<(String, String)> {
     let mut ps = process::command("ps");
     ps.args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "stat="]);
@@ -146,7 +147,7 @@ async fn it_enrols_provisions_swaps_deletes_and_cleans_up() {
         !output.contains('\x1b'),
         "piped output has escape codes: {output:?}"
     );
-    assert_eq!(demo.remains(&children).await, [""; 0]);
+    assert_eq!(demo.leftovers(&children).await, [""; 0]);
 }
 
 #[tokio::test]
@@ -179,10 +180,10 @@ async fn a_kept_cluster_can_be_explored_until_ctrl_c_cleans_up() {
     );
     demo.process.signal(Signal::INT);
     assert!(demo.process.exit().await.success());
-    assert_eq!(demo.remains(&children).await, [""; 0]);
+    assert_eq!(demo.leftovers(&children).await, [""; 0]);
 }
 
-/// A demo in the middle of starting etcd and the API server, and its children.
+/// Returns a demo that is in the middle of starting etcd and the API server, with its children.
 async fn starting() -> (Demo, Vec<String>) {
     let demo = Demo::start(&[]);
     let children = eventually("the demo to start its servers", async || {
@@ -202,7 +203,7 @@ async fn ctrl_c_in_the_middle_cleans_up() {
     let (mut demo, children) = starting().await;
     demo.process.signal(Signal::INT);
     assert_eq!(demo.process.exit().await.code(), Some(130));
-    assert_eq!(demo.remains(&children).await, [""; 0]);
+    assert_eq!(demo.leftovers(&children).await, [""; 0]);
 }
 
 #[tokio::test]
@@ -210,11 +211,11 @@ async fn nothing_outlives_it_even_when_it_is_killed() {
     let (mut demo, children) = starting().await;
     demo.process.kill();
     eventually("its processes and files to go", async || {
-        let remains = demo.remains(&children).await;
-        if remains.is_empty() {
+        let leftovers = demo.leftovers(&children).await;
+        if leftovers.is_empty() {
             Ok(())
         } else {
-            Err(format!("{remains:?}"))
+            Err(format!("{leftovers:?}"))
         }
     })
     .await;

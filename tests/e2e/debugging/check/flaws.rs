@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// The manifests of a machine with this script, and the option that makes the probe its provider.
+/// Returns the manifests of a machine with this script, and the option that makes the probe its provider.
 fn probe_machine(spec: Value, credentials: Option<Value>) -> (String, String) {
     let core = |kind, spec| json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
     let reference = Shape::V1Beta2.reference(PROBE_MACHINE, "a");
@@ -62,7 +62,7 @@ impl Backend {
         Self(vms)
     }
 
-    /// The oldest comes last, where a comparison by likeness alone takes it for the surplus one.
+    /// Lists the oldest VM last, where a comparison that ignores IDs would take it for the new one.
     fn inventory(&self) -> Vec<String> {
         let held = self.0.holdings("vms");
         held.iter()
@@ -71,7 +71,7 @@ impl Backend {
             .collect()
     }
 
-    /// A machine of a provider that has this flaw, as [`probe_machine`] returns it.
+    /// Returns a [`probe_machine`] whose provider has this flaw.
     fn machine(&self, flaw: &str) -> (String, String) {
         let spec = json!({
             "steps": [{"must": {"provisionVm": flaw}}],
@@ -89,7 +89,7 @@ impl Backend {
         ended
     }
 
-    /// The line of the one VM that is there besides the bystander.
+    /// Returns the line of the one VM that is there besides the bystander.
     fn leak(&self) -> String {
         let [leak, bystander] = self.inventory().try_into().unwrap();
         assert_eq!(bystander, "VM vm-1");
@@ -97,7 +97,7 @@ impl Backend {
     }
 }
 
-/// The provider with this flaw fails with these words, and the check deletes all that it made.
+/// Asserts that a provider with this flaw fails with these words, and that the check cleans up.
 async fn assert_caught_and_cleaned_up(flaw: &str, options: &[&str], words: &[&str]) {
     let backend = Backend::start().await;
     let text = backend.failure(flaw, options).await.stdout;
@@ -165,10 +165,8 @@ async fn a_deletion_that_leaks_in_an_outage_is_caught_and_the_leak_is_listed() {
         3,
     );
     let leak = format!("+ {}", backend.leak());
-    let (failure, released) = (
-        &report["failure"],
-        "ProbeMachine default/a was released while the backend answered 503",
-    );
+    let failure = &report["failure"];
+    let released = "ProbeMachine default/a was released while the backend answered 503";
     assert_eq!(failure["stage"], "delete-in-outage");
     assert_eq!(failure["details"], json!([released, leak]));
     assert_mentions(
@@ -252,15 +250,15 @@ async fn a_secret_that_the_host_has_labelled_as_credentials_goes_along_with_a_mo
     assert_eq!(failure["details"], json!(["Secret default/credentials"]));
 }
 
-/// It creates a VM, and then notes in its spec that it need not do so again.
-fn remembering(create: Value) -> Value {
+/// Returns steps that create a VM, and then note in the spec that this has been done.
+fn create_once(create: Value) -> Value {
     let done = json!([{"providerId": "probe://a"}, "provisioned"]);
     json!([create, {"edit": {"spec": {"steps": done}}}, done[0], done[1]])
 }
 
 #[tokio::test]
 async fn a_leak_on_delete_is_caught() {
-    let text = failure_of(|create, _| json!({"steps": remembering(create)}), &[]).await;
+    let text = failure_of(|create, _| json!({"steps": create_once(create)}), &[]).await;
     assert_mentions(
         &text,
         &[
@@ -282,7 +280,7 @@ async fn a_plugin_that_never_settles_is_caught() {
 }
 
 #[tokio::test]
-async fn an_object_that_outlasts_its_cluster_is_caught() {
+async fn an_object_that_outlives_its_cluster_is_caught() {
     let litter = call("create", WIDGET, "litter", json!({"body": {}}));
     let spec =
         |_, _| json!({"steps": [{"providerId": "probe://a"}, "provisioned"], "onDelete": [litter]});
@@ -294,7 +292,7 @@ async fn an_object_that_outlasts_its_cluster_is_caught() {
 
 #[tokio::test]
 async fn a_vm_that_is_forgotten_after_a_move_is_caught() {
-    // `once` goes by the status.
+    // `once` remembers the run in the status, which a move drops.
     let spec = |create, destroy| {
         let steps = json!([create, {"providerId": "probe://a"}, "provisioned"]);
         json!({"steps": steps, "once": true, "onDelete": [destroy]})

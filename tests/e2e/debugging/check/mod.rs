@@ -1,4 +1,4 @@
-//! Our plugins pass `check`.
+//! The plugins in this repository pass `capwasm check`.
 
 mod flaws;
 
@@ -27,7 +27,7 @@ async fn check(
     check_with(plugin, manifests, options, inventory, run).await
 }
 
-/// As [`check`], but `run` runs the command.
+/// Prepares the command as [`check`] does, and lets `run` run it.
 async fn check_with<T>(
     plugin: &str,
     manifests: &str,
@@ -35,10 +35,8 @@ async fn check_with<T>(
     inventory: impl Fn() -> Vec<String>,
     run: impl AsyncFnOnce(Command) -> T,
 ) -> T {
-    let (folder, listener) = (
-        process::scratch("check"),
-        TcpListener::bind("127.0.0.1:0").await.unwrap(),
-    );
+    let folder = process::scratch("check");
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let file = folder.path().join("manifests.yaml");
     fs::write(&file, manifests).unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -72,7 +70,7 @@ async fn check_with<T>(
     ended
 }
 
-/// At a seeded few of its points, or with `CAPWASM_ALL_POINTS` at all.
+/// Checks a plugin at a few crash points that the seed chooses, or with `CAPWASM_ALL_POINTS` at all.
 async fn assert_passes(
     plugin: &str,
     prefix: &str,
@@ -119,7 +117,7 @@ async fn assert_passes(
     assert_eq!(report["accidents"], accidents);
 }
 
-async fn example(language: &str) {
+async fn assert_example_passes(language: &str) {
     let vms = Vms::start(([127, 0, 0, 1], 0).into(), Duration::from_millis(50));
     let vms = vms.await.unwrap();
     let inventory = || {
@@ -141,22 +139,22 @@ async fn example(language: &str) {
 
 #[tokio::test]
 async fn the_rust_example_passes() {
-    example("rust").await;
+    assert_example_passes("rust").await;
 }
 
 #[tokio::test]
 async fn the_go_example_passes() {
-    example("go").await;
+    assert_example_passes("go").await;
 }
 
 #[tokio::test]
 async fn the_python_example_passes() {
-    example("python").await;
+    assert_example_passes("python").await;
 }
 
 #[tokio::test]
 async fn the_typescript_example_passes() {
-    example("typescript").await;
+    assert_example_passes("typescript").await;
 }
 
 #[tokio::test]

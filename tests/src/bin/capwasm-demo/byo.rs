@@ -1,4 +1,4 @@
-//! The cluster on brought hosts: agents that enrol, install and join.
+//! The demo's cluster on Bring Your Own hosts, whose agents enrol, install and join.
 
 use anyhow::Result;
 use base64::prelude::*;
@@ -10,7 +10,7 @@ use capwasm_testbed::{
 };
 use serde_json::json;
 
-use crate::{machines::Plan, story::BEAT};
+use crate::{machines::Plan, steps::STEP_DELAY};
 
 pub const PLAN: Plan = Plan {
     cluster: "byo",
@@ -22,7 +22,7 @@ pub const PLAN: Plan = Plan {
 const HOSTS: [&str; 3] = ["edge-a", "edge-b", "edge-c"];
 const MACHINE_REF: &str = "/status/machineRef/name";
 
-/// Orders one bootstrap kubeconfig, with which each agent asks for its certificate.
+/// Requests one bootstrap kubeconfig, with which each agent asks for its certificate.
 pub async fn enrol_hosts(bed: &Bed) -> Result<Vec<Agent>> {
     const KUBECONFIG: &str = "/status/bootstrapKubeconfigData";
     let authority = BASE64_STANDARD.encode(bed.authority());
@@ -30,22 +30,22 @@ pub async fn enrol_hosts(bed: &Bed) -> Result<Vec<Agent>> {
     bed.api
         .create(BOOTSTRAP_KUBECONFIG, "edge", json!({"spec": spec}))
         .await;
-    let is_issued = |order: &Object| !order.text(KUBECONFIG).is_empty();
-    let order = bed.api.wait(BOOTSTRAP_KUBECONFIG, "edge", is_issued).await;
+    let is_issued = |request: &Object| !request.text(KUBECONFIG).is_empty();
+    let request = bed.api.wait(BOOTSTRAP_KUBECONFIG, "edge", is_issued).await;
 
     let mut agents = Vec::new();
     for name in HOSTS {
         let agent = NewAgent::on(bed, name).await;
         for step in [Step::Install, Step::Join] {
-            agent.pace().delay(step, BEAT * 2);
+            agent.pace().delay(step, STEP_DELAY * 2);
         }
         let agent = agent.system("Ubuntu 24.04.1 LTS", "amd64");
-        agents.push(agent.try_enrol(order.text(KUBECONFIG)).await?);
+        agents.push(agent.try_enrol(request.text(KUBECONFIG)).await?);
     }
     Ok(agents)
 }
 
-/// An agent reports this a moment after its Node has appeared.
+/// Waits until each agent has reported its bootstrap, which it does just after its Node appears.
 pub async fn wait_bootstrapped(bed: &Bed) {
     wait_hosts(bed, |host| host.holds(BOOTSTRAPPED)).await;
 }

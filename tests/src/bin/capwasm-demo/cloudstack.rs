@@ -1,4 +1,4 @@
-//! The cluster on CloudStack: a simulator in which the plugin makes a network, a
+//! The demo's cluster on CloudStack, a simulator in which the plugin makes a network, a
 //! load balancer and VMs.
 
 use capwasm_sim::cloudstack::{CloudStack, NetworkKind};
@@ -22,7 +22,7 @@ pub async fn wait_balanced(sim: &CloudStack) {
     .await;
 }
 
-/// What the plugin has made there.
+/// Describes what the plugin has made in the simulator.
 pub fn inventory(sim: &CloudStack) -> String {
     let mut held = sim.cloud().holdings();
     held.networks

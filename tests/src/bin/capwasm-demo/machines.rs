@@ -9,16 +9,16 @@ use crate::screen::{Row, Step};
 pub const RUNNING: &str = "Running";
 pub const DELETED: &str = "Deleted";
 
-/// Longer ones are cut, so that a row fits 80 columns.
+/// Longer provider IDs are cut, so that a row fits 80 columns.
 const PROVIDER_ID_WIDTH: usize = 21;
 
-/// One cluster.
+/// One of the demo's clusters.
 pub struct Plan {
     pub cluster: &'static str,
-    /// The first is the control plane.
+    /// The names of its machines. The first is the control plane.
     pub machines: &'static [&'static str],
     pub backend: Backend,
-    /// Given an infrastructure machine and all ByoHosts: what it runs on, and how far it has got.
+    /// Takes an infrastructure machine and all ByoHosts, and returns what it runs on and its state.
     pub progress: for<'a> fn(&'a Object, &'a [Object]) -> (&'a str, &'a str),
 }
 

@@ -1,20 +1,20 @@
 //! `make demo`: one cluster of each provider, side by side, on a local control plane.
 
 mod byo;
-mod cloud;
+mod cloudstack;
 mod machines;
 mod metal;
 mod playground;
-mod pve;
+mod proxmox;
 mod screen;
-mod story;
+mod steps;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use screen::Screen;
-use story::Demo;
+use steps::Demo;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Provisions a metal, a BYO, a CloudStack and a Proxmox cluster in one host, on its own control plane.
@@ -38,7 +38,7 @@ async fn main() -> Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut is_kept = false;
-    let play = async {
+    let run = async {
         if options.empty {
             let _running = playground::start(&screen).await?;
             is_kept = true;
@@ -58,7 +58,7 @@ async fn main() -> Result<ExitCode> {
         anyhow::Ok(())
     };
     let ending = tokio::select! {
-        result = play => Some(result),
+        result = run => Some(result),
         _ = interrupt.recv() => None,
         _ = terminate.recv() => None,
     };

@@ -1,4 +1,4 @@
-//! The cluster on bare metal: servers that are racked, wiped and booted.
+//! The demo's cluster on bare metal, whose servers are racked, wiped and booted.
 
 use capwasm_testbed::{
     Backend, Bed, Object,
@@ -6,7 +6,7 @@ use capwasm_testbed::{
 };
 use serde_json::json;
 
-use crate::{machines::Plan, story::BEAT};
+use crate::{machines::Plan, steps::STEP_DELAY};
 
 pub const PLAN: Plan = Plan {
     cluster: "metal",
@@ -26,12 +26,12 @@ const SERVERS: [&str; 4] = ["rack1-a", "rack1-b", "rack2-a", "rack2-b"];
 
 pub async fn rack_servers(manager: &MetalManager) {
     for step in [Step::Wipe, Step::Boot, Step::Install, Step::Join] {
-        manager.pace().delay(step, BEAT);
+        manager.pace().delay(step, STEP_DELAY);
     }
     for name in SERVERS {
         manager.register(name, json!({})).await;
         manager.accept(name).await;
-        tokio::time::sleep(BEAT).await;
+        tokio::time::sleep(STEP_DELAY).await;
     }
 }
 

@@ -5,7 +5,7 @@ use capwasm_testbed::{Bed, Flavour, Host, standin::capi::Capi, tools};
 
 use crate::screen::Screen;
 
-/// It runs until the result is dropped.
+/// Starts a management cluster and a host, which run until the result is dropped.
 pub async fn start(screen: &Screen) -> Result<(Host, Capi, Bed)> {
     let step = screen.step("Starting etcd, kube-apiserver and kube-controller-manager");
     let bed = Bed::try_lease(Flavour::DEFAULT.on_real_server(), &[]).await?;
@@ -31,7 +31,7 @@ pub async fn start(screen: &Screen) -> Result<(Host, Capi, Bed)> {
     Ok((host, capi, bed))
 }
 
-/// As one word for a shell.
+/// Quotes text as one word for a shell.
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -1,4 +1,4 @@
-//! The cluster on Proxmox VE: a simulator in which the plugin clones a template onto
+//! The demo's cluster on Proxmox VE, a simulator in which the plugin clones a template onto
 //! three nodes, with addresses from a pool.
 
 use capwasm_sim::proxmox::Proxmox;
@@ -13,11 +13,12 @@ pub const PLAN: Plan = Plan {
     progress,
 };
 
-/// What the plugin has made there.
+/// Describes what the plugin has made in the simulator.
 pub fn inventory(sim: &Proxmox) -> String {
     let datacenter = sim.datacenter();
     let vms = PLAN.machines.iter().flat_map(|name| datacenter.named(name));
-    let (vms, isos) = (vms.count(), datacenter.isos.len());
+    let vms = vms.count();
+    let isos = datacenter.isos.len();
     format!("In Proxmox VE: VMs: {vms}, ISOs: {isos}")
 }
 

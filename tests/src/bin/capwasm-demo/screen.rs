@@ -11,11 +11,11 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 const INDENT: &str = "    ";
 
 #[derive(Clone, Copy)]
-pub enum Tone {
-    Good = 32,
-    Busy = 33,
-    Quiet = 2,
-    Strong = 1,
+pub enum Style {
+    Green = 32,
+    Yellow = 33,
+    Dim = 2,
+    Bold = 1,
 }
 
 /// A line of a table.
@@ -26,36 +26,37 @@ pub struct Row {
 }
 
 pub struct Screen {
-    is_live: bool,
+    can_redraw: bool,
     has_colour: bool,
 }
 
 impl Screen {
     pub fn new() -> Self {
-        let is_live = stdout().is_terminal() && env::var("TERM").is_ok_and(|term| term != "dumb");
+        let can_redraw =
+            stdout().is_terminal() && env::var("TERM").is_ok_and(|term| term != "dumb");
         Self {
-            is_live,
-            has_colour: is_live && env::var_os("NO_COLOR").is_none(),
+            can_redraw,
+            has_colour: can_redraw && env::var_os("NO_COLOR").is_none(),
         }
     }
 
-    pub fn paint(&self, tone: Tone, text: &str) -> String {
+    pub fn paint(&self, style: Style, text: &str) -> String {
         if self.has_colour {
-            format!("\x1b[{}m{text}\x1b[0m", tone as u8)
+            format!("\x1b[{}m{text}\x1b[0m", style as u8)
         } else {
             text.into()
         }
     }
 
-    /// Lines that belong to the step above.
+    /// Prints lines that belong to the step above.
     pub fn detail(&self, text: &str) {
         for line in text.lines() {
-            println!("{INDENT}{}", self.paint(Tone::Quiet, line));
+            println!("{INDENT}{}", self.paint(Style::Dim, line));
         }
     }
 
     pub fn step(&self, title: &str) -> Step<'_> {
-        let spinner = self.is_live.then(|| {
+        let spinner = self.can_redraw.then(|| {
             let style = ProgressStyle::with_template("{spinner:.cyan} {prefix}{msg}")
                 .expect("a valid template");
             let spinner = ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout())
@@ -77,13 +78,13 @@ impl Screen {
     }
 }
 
-/// Something under way.
+/// A step of the demo that is in progress.
 pub struct Step<'a> {
     screen: &'a Screen,
     spinner: Option<ProgressBar>,
     started: Instant,
     rows: Vec<Row>,
-    /// As it was last drawn.
+    /// The table as it was last drawn.
     table: String,
 }
 
@@ -91,10 +92,14 @@ impl Step<'_> {
     /// Redraws the step's table, or where that cannot be done prints the rows that changed.
     pub fn show(&mut self, header: &str, rows: Vec<Row>) {
         if let Some(spinner) = &self.spinner {
-            self.table = format!("\n{INDENT}{}", self.screen.paint(Tone::Quiet, header));
+            self.table = format!("\n{INDENT}{}", self.screen.paint(Style::Dim, header));
             for row in &rows {
-                let tone = if row.is_done { Tone::Good } else { Tone::Busy };
-                self.table += &format!("\n{INDENT}{}", self.screen.paint(tone, &row.text));
+                let style = if row.is_done {
+                    Style::Green
+                } else {
+                    Style::Yellow
+                };
+                self.table += &format!("\n{INDENT}{}", self.screen.paint(style, &row.text));
             }
             spinner.set_message(self.table.clone());
         } else {
@@ -110,11 +115,11 @@ impl Step<'_> {
 
     pub fn done(mut self, result: &str) {
         self.clear();
-        let tick = self.screen.paint(Tone::Good, "✓");
+        let tick = self.screen.paint(Style::Green, "✓");
         let took = format!("{:.1} s", self.started.elapsed().as_secs_f32());
         println!(
             "{tick} {result} {}{}",
-            self.screen.paint(Tone::Quiet, &format!("({took})")),
+            self.screen.paint(Style::Dim, &format!("({took})")),
             self.table
         );
     }

@@ -1,4 +1,4 @@
-//! What the demo does, in order.
+//! The steps of the demo, in order.
 
 use std::time::Duration;
 
@@ -14,16 +14,16 @@ use capwasm_testbed::{
 };
 
 use crate::{
-    byo, cloud,
+    byo, cloudstack,
     machines::{self, DELETED, Plan, RUNNING},
-    metal, pve,
-    screen::{Screen, Tone},
+    metal, proxmox,
+    screen::{Screen, Style},
 };
 
 /// Slows the stand-ins enough to follow by eye. The host and the plugins add no delay.
-pub const BEAT: Duration = Duration::from_millis(700);
+pub const STEP_DELAY: Duration = Duration::from_millis(700);
 
-const PLANS: [Plan; 4] = [metal::PLAN, byo::PLAN, cloud::PLAN, pve::PLAN];
+const PLANS: [Plan; 4] = [metal::PLAN, byo::PLAN, cloudstack::PLAN, proxmox::PLAN];
 
 pub struct Demo<'a> {
     screen: &'a Screen,
@@ -40,7 +40,7 @@ impl<'a> Demo<'a> {
         println!(
             "{}",
             screen.paint(
-                Tone::Strong,
+                Style::Bold,
                 "capwasm: Cluster API providers, run from ConfigMaps"
             )
         );
@@ -55,7 +55,7 @@ impl<'a> Demo<'a> {
         step.done(&format!("The management cluster is at {}", bed.url()));
 
         let step = screen.step("Starting a second API server, and the simulators");
-        let fleet = Fleet::start(bed, BEAT).await?;
+        let fleet = Fleet::start(bed, STEP_DELAY).await?;
         let bed = &fleet.bed;
         step.done(&format!(
             "One API server plays every workload cluster, at {}",
@@ -118,7 +118,8 @@ impl<'a> Demo<'a> {
     }
 
     pub async fn explain(&self) -> Result<()> {
-        let (bed, name) = (&self.fleet.bed, metal::PLAN.machines[0]);
+        let bed = &self.fleet.bed;
+        let name = metal::PLAN.machines[0];
         let step = self
             .screen
             .step("Asking for a metal cluster before any server is racked");
@@ -133,9 +134,10 @@ impl<'a> Demo<'a> {
                 .args(["explain", &object])
                 .env("KUBECONFIG", bed.admin_kubeconfig());
             let ended = process::run(capwasm, "").await.expect("it has run before");
-            match ended.stdout.contains(metal::NO_SERVER) {
-                true => Ok(ended.stdout),
-                false => Err(format!("{ended:?}")),
+            if ended.stdout.contains(metal::NO_SERVER) {
+                Ok(ended.stdout)
+            } else {
+                Err(format!("{ended:?}"))
             }
         })
         .await;
@@ -158,7 +160,7 @@ impl<'a> Demo<'a> {
             machines::follow(bed, &PLANS, &mut step, RUNNING)
         );
         byo::wait_bootstrapped(bed).await;
-        cloud::wait_balanced(&self.fleet.clouds.cloud).await;
+        cloudstack::wait_balanced(&self.fleet.clouds.cloud).await;
         step.done("Every machine has a server, a BYO host or a VM, a provider ID and a Node");
         self.show_inventories();
     }
@@ -182,7 +184,8 @@ impl<'a> Demo<'a> {
         for name in metal::PLAN.machines {
             self.host.run_pass(METAL_MACHINE, name).await;
         }
-        let (old, new) = (short(&self.digest), short(&digest));
+        let old = short(&self.digest);
+        let new = short(&digest);
         step.done(&format!(
             "Swapped {old} for {new}, still in process {}",
             self.host.id()
@@ -200,9 +203,10 @@ impl<'a> Demo<'a> {
     }
 
     pub async fn delete(&self) {
-        let (api, clusters) = (&self.fleet.bed.api, self.fleet.bed.flavour.shape.cluster());
+        let api = &self.fleet.bed.api;
+        let clusters = self.fleet.bed.flavour.shape.cluster();
         let mut step = self.screen.step("Deleting the clusters");
-        self.fleet.capi.pace().delay(capi::Step::Drain, BEAT);
+        self.fleet.capi.pace().delay(capi::Step::Drain, STEP_DELAY);
         for plan in PLANS {
             api.delete(clusters, plan.cluster).await;
         }
@@ -242,8 +246,9 @@ impl<'a> Demo<'a> {
 
     fn show_inventories(&self) {
         self.screen
-            .detail(&cloud::inventory(&self.fleet.clouds.cloud));
-        self.screen.detail(&pve::inventory(&self.fleet.clouds.pve));
+            .detail(&cloudstack::inventory(&self.fleet.clouds.cloud));
+        self.screen
+            .detail(&proxmox::inventory(&self.fleet.clouds.pve));
     }
 
     async fn show_plugins(&self) -> Result<()> {
