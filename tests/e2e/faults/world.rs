@@ -78,7 +78,13 @@ impl World {
         for name in (0..POOL_SIZE).map(|index| format!("box-{index}")) {
             let accepted = json!({"spec": {"accepted": true}});
             fleet.manager.register(&name, accepted).await;
-            agents.push(NewAgent::on(bed, &name).await.tended().start().await);
+            agents.push(
+                NewAgent::on(bed, &name)
+                    .await
+                    .reset_automatically()
+                    .start()
+                    .await,
+            );
         }
 
         let mut w = Self {

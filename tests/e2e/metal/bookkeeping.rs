@@ -8,7 +8,7 @@ async fn bookkeeping_can_be_left_to_the_metal_manager(flavour: Flavour) {
     let bed = Bed::lease(flavour, &[METAL]).await;
     let audit = bed.audit();
     let w = World::on(bed, Plugin::built("metal").set("bookkeeping", "false")).await;
-    w.manager.keep_books();
+    w.manager.start_controllers();
     w.add_cluster(MAIN).await;
     w.add_servers(&["s1"]).await;
     w.add_machine("web", from_class("any")).await;

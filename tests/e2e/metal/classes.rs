@@ -124,7 +124,7 @@ async fn selectors_and_qualifiers_choose_as_the_metal_manager_does(flavour: Flav
         w.patch_status(SERVER_CLASS, name, json!({"serversAvailable": ["stale"]}))
             .await;
     }
-    w.manager.keep_books();
+    w.manager.start_controllers();
     for (name, _, members) in classes {
         wait_lists(&w, name, members, &[]).await;
     }

@@ -14,8 +14,8 @@ async fn a_move_stops_while_a_server_is_accepted_and_the_manuals_steps_wipe_no_m
 ) {
     let source = World::start(flavour.on_real_server()).await;
     let target = source.second_management_cluster().await;
-    source.manager.keep_books();
-    target.manager.keep_books();
+    source.manager.start_controllers();
+    target.manager.start_controllers();
     let before = source.add_running("web", "bound").await;
     source.add_servers(&["free"]).await;
     source.manager.register("unaccepted", json!({})).await;

@@ -55,9 +55,9 @@ async fn a_machine_is_provisioned_without_a_node_and_woken_by_it(flavour: Flavou
 async fn addresses_and_conditions_follow_the_binding(flavour: Flavour) {
     let w = World::start(flavour).await;
     let install = w.manager.pace().hold(metal::Step::Install);
-    w.manager.set_fate(
+    w.manager.set_boot_outcome(
         "s1",
-        Fate::Fails {
+        BootOutcome::Fails {
             condition: "TalosInstalled",
             reason: "TalosInstallationFailed",
         },

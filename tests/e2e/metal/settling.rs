@@ -84,7 +84,7 @@ async fn a_settled_system_makes_no_writes_even_after_a_restart(flavour: Flavour)
 
 async fn two_bookkeepers_settle_on_the_same_values(flavour: Flavour) {
     let w = World::start(flavour).await;
-    w.manager.keep_books();
+    w.manager.start_controllers();
     populate(&w).await;
     let before = subjects(&w).await;
     let audit = w.bed.audit();

@@ -37,7 +37,7 @@ impl Site {
         match backend {
             Backend::Metal => {
                 let manager = metal_manager.insert(MetalManager::start(bed).await);
-                manager.keep_books();
+                manager.start_controllers();
                 for name in COMPUTERS {
                     let server = json!({"metadata": movable, "spec": {"accepted": true}});
                     manager.register(name, server).await;

@@ -22,7 +22,7 @@ async fn a_move_makes_and_destroys_nothing(backend: Backend) {
     let mut source_manager = None;
     if let Some(manager) = &site.metal_manager {
         let beside = manager.start_beside(&target.bed).await;
-        beside.keep_books();
+        beside.start_controllers();
         source_manager = site.metal_manager.replace(beside);
         set_accepted(&source, false).await;
     }

@@ -84,7 +84,9 @@ impl Stage {
         stage.planned_machines = planned_machines.try_collect().await?;
 
         if backends.contains(&Backend::Metal) {
-            stage.tasks.extend(sidero::keep_books(&bed.api).await?);
+            stage
+                .tasks
+                .extend(sidero::start_controllers(&bed.api).await?);
         }
         for backend in backends {
             let (ready, gone) = (stage.ready.clone(), stage.gone.clone());

@@ -23,7 +23,7 @@ const PAUSE_PER_WRITE: u32 = 20;
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 
 /// Marks a Server as soon as its binding comes or goes, and keeps the class `any`.
-pub async fn keep_books(api: &Api) -> Result<[AbortOnDropHandle<()>; 3]> {
+pub async fn start_controllers(api: &Api) -> Result<[AbortOnDropHandle<()>; 3]> {
     let servers = api.try_list(SERVER).await?;
     let books = BTreeMap::from_iter(
         servers

@@ -156,7 +156,7 @@ impl NewAgent {
     }
 
     /// Its owner does [`Agent::put_back`] whenever the host needs a reset.
-    pub fn tended(mut self) -> Self {
+    pub fn reset_automatically(mut self) -> Self {
         self.is_reset_automatically = true;
         self
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
-use super::{BINDING, Fate, METAL_MACHINE, SERVER_CLASS, SERVER_UUID, State, Step};
+use super::{BINDING, BootOutcome, METAL_MACHINE, SERVER_CLASS, SERVER_UUID, State, Step};
 use crate::{
     ApiError, Kind, Object, kinds,
     standin::{conditions::set_conditions, driver::Result, kubelets::ready},
@@ -21,29 +21,31 @@ impl State {
         if !server.is_some_and(|server| server.is("/spec/accepted")) {
             return Ok(());
         }
-        let fate = self
-            .fate_by_server
+        let outcome = self
+            .boot_outcome_by_server
             .lock()
             .get(binding.name())
             .copied()
-            .unwrap_or(Fate::Nodes(1));
+            .unwrap_or(BootOutcome::Nodes(1));
         if binding.condition(INSTALLED).is_null() {
             if self.pace.allows(Step::Boot, binding) {
                 self.begin_installation(binding).await?;
             }
         } else if binding.reason(INSTALLED) == IN_PROGRESS {
             if self.pace.allows(Step::Install, binding) {
-                let conditions = match fate {
-                    Fate::Nodes(_) => ["TalosConfigLoaded", "TalosConfigValidated", INSTALLED]
-                        .map(|name| json!({"type": name, "status": "True"}))
-                        .into(),
-                    Fate::Fails { condition, reason } => {
+                let conditions = match outcome {
+                    BootOutcome::Nodes(_) => {
+                        ["TalosConfigLoaded", "TalosConfigValidated", INSTALLED]
+                            .map(|name| json!({"type": name, "status": "True"}))
+                            .into()
+                    }
+                    BootOutcome::Fails { condition, reason } => {
                         vec![false_condition(condition, reason, "Error")]
                     }
                 };
                 set_conditions(&self.api, binding, conditions).await?;
             }
-        } else if let Fate::Nodes(count) = fate
+        } else if let BootOutcome::Nodes(count) = outcome
             && binding.holds(INSTALLED)
             && !self.joined_bindings.lock().contains(binding.uid())
             && self.pace.allows(Step::Join, binding)

@@ -76,7 +76,7 @@ pub enum Step {
 
 /// How a Server's next boot ends.
 #[derive(Clone, Copy, Debug)]
-pub enum Fate {
+pub enum BootOutcome {
     /// It installs, and registers this many Nodes.
     Nodes(usize),
     /// This condition turns false, with this reason.
@@ -102,7 +102,7 @@ struct State {
     bindings: Reflector,
     classes: Reflector,
     runs_controllers: AtomicBool,
-    fate_by_server: Mutex<HashMap<String, Fate>>,
+    boot_outcome_by_server: Mutex<HashMap<String, BootOutcome>>,
     joined_bindings: Mutex<HashSet<String>>,
     next_address: AtomicU16,
     wipes: Mutex<Vec<String>>,
@@ -135,7 +135,7 @@ impl MetalManager {
             bindings,
             classes,
             runs_controllers: AtomicBool::new(false),
-            fate_by_server: Mutex::default(),
+            boot_outcome_by_server: Mutex::default(),
             joined_bindings: Mutex::default(),
             next_address: AtomicU16::new(10),
             wipes: Mutex::default(),
@@ -177,7 +177,7 @@ impl MetalManager {
     }
 
     /// Starts the controllers for Servers and ServerClasses, which the real manager always runs.
-    pub fn keep_books(&self) {
+    pub fn start_controllers(&self) {
         self.state.runs_controllers.store(true, Ordering::Relaxed);
         self.state.driver.wake();
     }
@@ -198,8 +198,11 @@ impl MetalManager {
             .await;
     }
 
-    pub fn set_fate(&self, server: &str, fate: Fate) {
-        self.state.fate_by_server.lock().insert(server.into(), fate);
+    pub fn set_boot_outcome(&self, server: &str, outcome: BootOutcome) {
+        self.state
+            .boot_outcome_by_server
+            .lock()
+            .insert(server.into(), outcome);
     }
 
     /// Returns the name of the Server of each wipe so far, in order.
