@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::core;
 use crate::util::merge_patch::items;
 
-pub const CLUSTER_NAME: &str = crate::kube::names::CLUSTER_NAME_LABEL;
 pub const WATCH_FILTER: &str = "cluster.x-k8s.io/watch-filter";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const MANAGED_BY: &str = "cluster.x-k8s.io/managed-by";
