@@ -9,7 +9,10 @@ mod client;
 pub mod cluster_api;
 pub mod clusterctl_move;
 mod control_plane;
+pub mod crds;
+pub mod garbage_collector;
 pub mod ipam;
+pub mod kubelet;
 mod object;
 
 pub use client::{Client, GroupKind, Outcome};

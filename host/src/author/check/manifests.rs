@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use capwasm_testenv::Object;
+use capwasm_testenv::crds::API_VERSION;
 use serde_json::Value;
 
-use super::cluster_api_crds::API_VERSION;
 use super::objects::DEFAULT_NAMESPACE;
 use crate::util::units::Size;
 use crate::util::yaml;

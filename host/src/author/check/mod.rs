@@ -6,12 +6,10 @@
 
 mod accidents;
 mod cleanup;
-mod cluster_api_crds;
 mod command;
 mod crash_points;
 mod differences;
 mod failure;
-mod garbage_collector;
 mod inventory;
 mod lifecycle;
 mod manifests;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use capwasm_testenv::{Client, GroupKind, Object};
+use capwasm_testenv::{Client, GroupKind, Object, garbage_collector};
 
 use super::crash_points::{CrashPoints, Point};
 use super::failure::Failure;
 use super::outage::Outage;
+use super::progress;
 use super::setup::Check;
 use super::snapshot::Snapshot;
 use super::stage::Stage;
 use super::subject::{Scenario, Subject};
-use super::{garbage_collector, progress};
 use crate::capi::credentials::CREDENTIALS;
 use crate::capi::metadata::BLOCK_MOVE;
 use crate::kube::cache::Tracker;
@@ -215,7 +215,7 @@ impl<'a> Run<'a> {
             "interrupted"
         );
         let written = objects.write_count();
-        garbage_collector::collect(objects).await?;
+        garbage_collector::collect(objects, &objects.all().await?).await?;
         let mut awaited = check.run_ipam().await?;
         for secret in objects.list(GroupKind::SECRET).await? {
             if has_finalizer(&secret, CREDENTIALS) {

@@ -17,7 +17,7 @@ use super::manifests::Manifests;
 use super::objects::{DEFAULT_NAMESPACE, Objects, named};
 use super::snapshot::Snapshot;
 use super::twin::Twins;
-use super::{cluster_api_crds, progress, reader_roles};
+use super::{progress, reader_roles};
 use crate::kube::client::api::Api;
 use crate::kube::client::kubeconfig;
 use crate::kube::client::resource::Resource;
@@ -98,7 +98,7 @@ impl Check {
                 _ => {}
             }
         }
-        for crd in plugin.crds.into_iter().chain(cluster_api_crds::all()) {
+        for crd in plugin.crds.into_iter().chain(capwasm_testenv::crds::all()) {
             let has_same_name =
                 |other: &Value| other["metadata"]["name"] == crd["metadata"]["name"];
             if !manifests.crds.iter().any(has_same_name) {

@@ -3,14 +3,10 @@
 use capwasm_testenv::cluster_api::{CLUSTER, Controllers, MACHINE, Version, WorkloadCluster};
 use capwasm_testenv::clusterctl_move::defines;
 use capwasm_testenv::ipam::{CLAIM, GLOBAL_POOL, POOL};
-use capwasm_testenv::{Client, GroupKind, Object, Outcome};
-use k8s_openapi::api::core::v1::{Node, NodeSpec};
-use serde_json::json;
+use capwasm_testenv::{Client, Object, Outcome, kubelet};
 
-use super::objects::named;
 use super::setup::Check;
 use crate::kube::error::CallResult;
-use crate::kube::metadata::provider_id;
 
 impl Check {
     /// Reconciles each pool and claim once. It returns a line for each claim on an invalid pool.
@@ -49,8 +45,10 @@ impl Check {
             pending.extend(problem(controllers.reconcile_cluster(&cluster).await?));
         }
         for machine in self.objects.list(MACHINE).await? {
-            self.register_node(&machine).await?;
             let controllers = controllers_for(&machine);
+            if let Some(workload) = &controllers.workload {
+                kubelet::register_node(workload.client, &machine).await?;
+            }
             pending.extend(problem(controllers.reconcile_machine(&machine).await?));
         }
         Ok(pending)
@@ -65,38 +63,6 @@ impl Check {
             None if Version::V1Beta2.is_provisioned(infrastructure) => Version::V1Beta2,
             None => Version::V1Beta1,
         }
-    }
-
-    /// Makes sure that a Node has the provider ID of a provisioned Machine, as a kubelet would.
-    async fn register_node(&self, machine: &Object) -> CallResult<()> {
-        let is_running = machine.is_true("/status/initialization/infrastructureProvisioned")
-            && !machine.is_terminating()
-            && !self.twins.include(machine);
-        let Some(id) = provider_id(machine).filter(|_| is_running) else {
-            return Ok(());
-        };
-        let nodes = self.objects.list(GroupKind::NODE).await?;
-        if nodes.iter().any(|node| provider_id(node) == Some(id)) {
-            return Ok(());
-        }
-        let spec = Some(NodeSpec {
-            provider_id: Some(id.into()),
-            ..NodeSpec::default()
-        });
-        match nodes.iter().find(|node| node.name() == machine.name()) {
-            // The API server lets nobody change a Node's provider ID.
-            Some(node) if provider_id(node).is_some() => return Ok(()),
-            Some(node) => self.objects.patch(node, json!({"spec": spec})).await?,
-            None => {
-                let node = Node {
-                    metadata: named(machine.name()),
-                    spec,
-                    status: None,
-                };
-                self.objects.create(json!(node)).await?
-            }
-        };
-        Ok(())
     }
 }
 

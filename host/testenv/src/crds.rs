@@ -1,11 +1,11 @@
 //! CRDs without schemas for the kinds of Cluster API that a provider works with.
 
-use capwasm_testenv::cluster_api::{CLUSTER, MACHINE};
-use capwasm_testenv::{GroupKind, ipam};
 use serde_json::{Value, json};
 
-use crate::kube::client::resource::Resource;
+use crate::cluster_api::{CLUSTER, MACHINE};
+use crate::{GroupKind, ipam};
 
+/// The version in which these CRDs serve Clusters and Machines.
 pub const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
 
 const MACHINE_SET: GroupKind = GroupKind::new(MACHINE.group, "MachineSet");
@@ -28,8 +28,8 @@ fn crd(GroupKind { group, kind }: GroupKind, version: &str, plural: &str) -> Val
         "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema},
     });
     json!({
-        "apiVersion": Resource::crds().api_version(),
-        "kind": Resource::crds().kind,
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{plural}.{group}")},
         "spec": {
             "group": group, "scope": "Namespaced", "versions": [version],
