@@ -13,7 +13,10 @@ use crate::sandbox::grants::reader_scope::ReaderScope;
 
 /// Creates the plugin's ClusterRole, which the reader roles need as their owner. It has no rules,
 /// because the check runs the plugin as an administrator.
-pub async fn install_plugin_role(objects: &Objects, configs: &[ControllerConfig]) -> CallResult<()> {
+pub async fn install_plugin_role(
+    objects: &Objects,
+    configs: &[ControllerConfig],
+) -> CallResult<()> {
     let Some(config) = configs.first() else {
         return Ok(());
     };
