@@ -74,11 +74,9 @@ impl LoadError {
 
     /// Marks a failure that a busy machine or a registry can cause as well as a bad plugin.
     #[must_use]
-    pub fn retry_seldom(self) -> Self {
-        Self {
-            retry: Retry::Seldom,
-            ..self
-        }
+    pub fn retry_seldom(mut self) -> Self {
+        self.retry = Retry::Seldom;
+        self
     }
 
     pub fn cause(&self) -> Cause {

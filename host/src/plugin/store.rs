@@ -42,9 +42,20 @@ impl<'a> PluginStore<'a> {
     }
 
     pub async fn get(&mut self, resource: &Resource, name: &str) -> CallResult<Option<Value>> {
-        self.tracker
-            .value(self.cache, resource, &self.plugin.sibling(name))
-            .await
+        let key = self.plugin.sibling(name);
+        self.tracker.value(self.cache, resource, &key).await
+    }
+
+    /// Reads an object, but subscribes only to these `fields` of it.
+    pub async fn get_fields(
+        &mut self,
+        resource: &Resource,
+        key: &Key,
+        fields: Projection,
+    ) -> CallResult<Option<Arc<Object>>> {
+        let Self { cache, tracker, .. } = self;
+        let found = tracker.get(cache, resource, key, fields, Freshness::Cached);
+        found.await
     }
 
     pub async fn get_as<K: DeserializeOwned>(
@@ -53,33 +64,12 @@ impl<'a> PluginStore<'a> {
         name: &str,
     ) -> CallResult<Option<K>> {
         let key = self.plugin.sibling(name);
-        let found = self.tracker.get(
-            self.cache,
-            resource,
-            &key,
-            Projection::default(),
-            Freshness::Cached,
-        );
+        let found = self.get_fields(resource, &key, Projection::default());
         found.await?.map(|object| object.parse_as()).transpose()
     }
 
     pub async fn config_map(&mut self, name: &str) -> CallResult<Option<ConfigMap>> {
         self.get_as(&Resource::config_maps(), name).await
-    }
-
-    /// A ConfigMap without its content, which need not be fetched to see that it changed.
-    pub async fn config_map_metadata(&mut self, name: &str) -> CallResult<Option<Arc<Object>>> {
-        let key = self.plugin.sibling(name);
-        let fields = Projection::metadata(&["resourceVersion"]);
-        self.tracker
-            .get(
-                self.cache,
-                &Resource::config_maps(),
-                &key,
-                fields,
-                Freshness::Cached,
-            )
-            .await
     }
 
     pub async fn list(
@@ -88,15 +78,13 @@ impl<'a> PluginStore<'a> {
         predicate: Option<Predicate>,
         fields: Projection,
     ) -> CallResult<Vec<Arc<Object>>> {
-        let selection = Selection {
+        let read = Read::of(Selection {
             namespace: Some(Arc::clone(&self.plugin.namespace)),
             name: None,
             predicates: predicate.into_iter().collect(),
             fields,
-        };
-        self.tracker
-            .list(self.cache, resource, Read::of(selection))
-            .await
+        });
+        self.tracker.list(self.cache, resource, read).await
     }
 
     /// Creates the object with this shard's label.
@@ -104,10 +92,7 @@ impl<'a> PluginStore<'a> {
         if let Some(id) = self.shard.id() {
             object["metadata"]["labels"][SHARD_LABEL] = id.into();
         }
-        let name = object["metadata"]["name"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned();
+        let name = name_of(&object).to_owned();
         self.write(resource, &name, Operation::Create(object)).await
     }
 
@@ -128,8 +113,7 @@ impl<'a> PluginStore<'a> {
             subresource: subresource.map(Into::into),
             version: None,
         };
-        let name = from["metadata"]["name"].as_str().unwrap_or_default();
-        self.write(resource, name, operation).await
+        self.write(resource, name_of(from), operation).await
     }
 
     pub async fn delete(&mut self, resource: &Resource, name: &str) -> CallResult<()> {
@@ -149,4 +133,8 @@ impl<'a> PluginStore<'a> {
         let write = Write::new(resource.clone(), self.plugin.sibling(name), operation);
         self.tracker.write(self.cache, write).await.map(drop)
     }
+}
+
+pub fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
 }

@@ -39,21 +39,14 @@ impl Claim {
 }
 
 pub fn of_description(description: &Description) -> Vec<Claim> {
-    let in_charge = description
-        .controllers
-        .iter()
-        .filter(|spec| spec.is_in_charge());
-    let claims = in_charge.map(|spec| Claim {
+    let specs = description.controllers.iter();
+    let claims = specs.filter(|it| it.is_in_charge()).map(|spec| Claim {
         group: spec.group.clone(),
         kind: spec.kind.clone(),
         role: spec.role,
         finalizer: spec.finalizer.clone(),
     });
     claims.collect()
-}
-
-fn of_status(wasm_plugin: &Value) -> Vec<Claim> {
-    Vec::deserialize(&wasm_plugin["status"]["claims"]).unwrap_or_default()
 }
 
 /// The claims of the plugins that this process has run.
@@ -69,32 +62,24 @@ impl Claims {
     ) -> Result<(), LoadError> {
         let mut granted = self.0.lock().await;
         let fields = [&["status", "claims"][..], &["metadata", "labels"]].map(FieldPath::of);
-        let statuses = store
-            .list(&wasm_plugin::resource(), None, Projection::new(fields))
-            .await?;
+        let resource = wasm_plugin::resource();
+        let statuses = store.list(&resource, None, Projection::new(fields)).await?;
         let statuses = statuses.iter().map(|found| found.value());
         let mut held = HashMap::new();
         for status in statuses.filter(|found| store.is_ours(found)) {
             let plugin = store.plugin.sibling(wasm_plugin::plugin_of(&status));
-            held.insert(plugin, of_status(&status));
+            let claims = Vec::<Claim>::deserialize(&status["status"]["claims"]);
+            held.insert(plugin, claims.unwrap_or_default());
         }
         held.extend(granted.clone());
-        let is_new = |claim: &&Claim| {
-            !granted
-                .get(store.plugin)
-                .is_some_and(|own| claim.is_among(own))
-        };
+        let own = granted.get(store.plugin).map_or(&[][..], Vec::as_slice);
+        let new = Vec::from_iter(wanted.iter().filter(|claim| !claim.is_among(own)));
         for (other, held) in held.iter().filter(|(other, _)| *other != store.plugin) {
-            if let Some(claim) = wanted
-                .iter()
-                .filter(is_new)
-                .find(|claim| claim.is_among(held))
-            {
+            if let Some(claim) = new.iter().find(|claim| claim.is_among(held)) {
                 let kind = qualified(&claim.kind, &claim.group);
-                let message = format!(
-                    "plugin {} is in charge of {kind}; remove one of the two",
-                    other.name
-                );
+                let other = &other.name;
+                let message =
+                    format!("plugin {other} is in charge of {kind}; remove one of the two");
                 return Err(Reason::Conflict.because(message));
             }
         }

@@ -8,7 +8,6 @@ use crate::capi::controller_spec::{ControllerSpec, Role};
 use crate::capi::core;
 use crate::capi::schema::Shape;
 use crate::capi::subject::Binding;
-use crate::kube::cache::Freshness;
 use crate::kube::client::resource::Resource;
 use crate::kube::field_path::Projection;
 use crate::kube::names::qualified;
@@ -50,7 +49,7 @@ async fn resolve(
     store: &mut PluginStore<'_>,
     spec: &ControllerSpec,
 ) -> Result<Arc<Binding>, LoadError> {
-    let PluginStore { cache, tracker, .. } = store;
+    let cache = store.cache;
     let crds = Resource::crds();
     let core_kinds = match spec.role {
         Role::InfraMachine => &[("Cluster", "clusters"), ("Machine", "machines")][..],
@@ -60,17 +59,16 @@ async fn resolve(
     for (kind, resource) in core_kinds {
         let key = Key::new("", &qualified(resource, core::GROUP));
         let fields = Projection::metadata(&["uid"]);
-        let crd = tracker
-            .get(cache, &crds, &key, fields, Freshness::Cached)
-            .await?;
-        crd.ok_or_else(|| {
-            Reason::MissingCrd.because(format!("the CRD {key} is missing; install Cluster API"))
-        })?;
+        if store.get_fields(&crds, &key, fields).await?.is_none() {
+            let message = format!("the CRD {key} is missing; install Cluster API");
+            return Err(Reason::MissingCrd.because(message));
+        }
         cache.discover(core::GROUP, kind, &core::VERSIONS).await?;
     }
 
     let name = qualified(&spec.resource, &spec.group);
-    let crd = tracker.value(cache, &crds, &Key::new("", &name)).await?;
+    let key = Key::new("", &name);
+    let crd = store.tracker.value(cache, &crds, &key).await?;
     let is_reserved_group = !spec.group.contains('.') || spec.group.ends_with(".k8s.io");
     let (resource, shape) = match &crd {
         Some(crd) => served_by(crd, spec)
@@ -101,10 +99,8 @@ async fn resolve(
 
 fn served_by(crd: &Value, spec: &ControllerSpec) -> Result<(Arc<Resource>, Shape), String> {
     let is_established = |c: &Value| c["type"] == "Established" && c["status"] == "True";
-    if !items(&crd["status"]["conditions"])
-        .iter()
-        .any(is_established)
-    {
+    let conditions = items(&crd["status"]["conditions"]);
+    if !conditions.iter().any(is_established) {
         return Err("is not established yet".into());
     }
     let served = |name: &String| {

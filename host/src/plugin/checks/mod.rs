@@ -1,6 +1,5 @@
 //! Checks a revision against the cluster: its kinds, the host's RBAC, finalizers and claims.
 
-pub mod access_review;
 pub mod claims;
 pub mod kinds;
 pub mod rbac;

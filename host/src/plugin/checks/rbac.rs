@@ -1,24 +1,33 @@
-//! The RBAC that the host needs to carry out a plugin's grants.
+//! The RBAC that the host needs to carry out a plugin's grants, and whether it has that RBAC.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use http::Method;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
 use kube::ResourceExt;
+use serde_json::json;
 
-use crate::kube::names::AGGREGATION_LABEL;
+use crate::kube::cache::Cache;
+use crate::kube::client::api::Request;
+use crate::kube::error::CallResult;
+use crate::kube::names::{AGGREGATION_LABEL, qualified};
 use crate::kube::protected::RBAC_GROUP;
 use crate::kube::side::Side;
+use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::revision::Revision;
+use crate::plugin::store::PluginStore;
 use crate::sandbox::grants::reader_scope::ReaderScope;
 use crate::sandbox::grants::{Action, Grants, Verb, split_subresource};
 use crate::sandbox::rival::Rival;
 
 /// The group and resource of a rival's Lease, which the host watches by its name.
-pub const LEASES: (&str, &str) = ("coordination.k8s.io", "leases");
-pub const WATCH_VERBS: [&str; 3] = ["get", "list", "watch"];
+const LEASES: (&str, &str) = ("coordination.k8s.io", "leases");
+const WATCH_VERBS: [&str; 3] = ["get", "list", "watch"];
 
 /// The verbs that the host itself uses for `action`, each with its resource. A read
 /// is served from a watch, and a write is followed by a read of its result.
-pub fn needs(action: Action<'_>) -> Vec<(&'static str, &str)> {
+fn verbs_for(action: Action<'_>) -> Vec<(&'static str, &str)> {
     let (resource, _) = split_subresource(action.resource);
     let own = match action.verb {
         Verb::Get | Verb::List => ("watch", resource),
@@ -30,7 +39,7 @@ pub fn needs(action: Action<'_>) -> Vec<(&'static str, &str)> {
 
 /// The verbs on RBAC objects that the host uses for the readers of `grants`, each with its resource.
 /// Without `escalate` and `bind`, the API server lets it pass on only rights that it has.
-pub fn needs_for_readers(grants: &Grants) -> Vec<(&'static str, &'static str)> {
+fn verbs_for_readers(grants: &Grants) -> Vec<(&'static str, &'static str)> {
     let mut needs = Vec::new();
     for (scope, roles, bindings) in [
         (ReaderScope::Namespace, "roles", "rolebindings"),
@@ -52,28 +61,21 @@ pub fn needs_for_readers(grants: &Grants) -> Vec<(&'static str, &'static str)> {
 /// the namespaces and names of `grants`, which watches and creates cannot be narrowed by.
 pub fn cluster_role(name: &str, grants: &Grants, rivals: &[Rival]) -> ClusterRole {
     let mut verbs_by_resource = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut allow = |resource, verb| verbs_by_resource.entry(resource).or_default().insert(verb);
     for rule in &grants.management {
-        for action in rule
-            .actions(Side::Management)
-            .filter(|action| action.group != RBAC_GROUP)
-        {
+        let actions = rule.actions(Side::Management);
+        for action in actions.filter(|action| action.group != RBAC_GROUP) {
             let is_named = |names: &&[String]| {
                 action.verb == Verb::Approve && !names.iter().any(|name| name == "*")
             };
             let names = rule.resource_names.as_deref().filter(is_named);
-            for (verb, resource) in needs(action) {
-                verbs_by_resource
-                    .entry((action.group, resource, names))
-                    .or_default()
-                    .insert(verb);
+            for (verb, resource) in verbs_for(action) {
+                allow((action.group, resource, names), verb);
             }
         }
     }
-    for (verb, resource) in needs_for_readers(grants) {
-        verbs_by_resource
-            .entry((RBAC_GROUP, resource, None))
-            .or_default()
-            .insert(verb);
+    for (verb, resource) in verbs_for_readers(grants) {
+        allow((RBAC_GROUP, resource, None), verb);
     }
     let leases = BTreeSet::from_iter(rivals.iter().map(|rival| rival.name.clone()));
     let leases = Vec::from_iter(leases);
@@ -100,10 +102,101 @@ pub fn cluster_role(name: &str, grants: &Grants, rivals: &[Rival]) -> ClusterRol
     role
 }
 
+/// One thing that the host asks the API server whether it may do.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Need<'a> {
+    group: &'a str,
+    resource: &'a str,
+    verb: &'a str,
+    namespace: Option<&'a str>,
+    name: Option<&'a str>,
+}
+
+/// Asks the API server whether the host has the permissions that `revision` needs. It fails with
+/// `MissingRBAC`, and lists what is missing.
+pub async fn check(store: &PluginStore<'_>, revision: &Revision) -> Result<(), LoadError> {
+    let watched = store.shard.namespace.as_deref();
+    let required = revision.description.required_grants();
+    let mut needs = BTreeSet::new();
+    let rules = required.management.iter();
+    for action in rules.flat_map(|rule| rule.actions(Side::Management)) {
+        let Some(granted) = revision.manifest.grants.rules_for(action).next() else {
+            continue;
+        };
+        for (verb, resource) in verbs_for(action) {
+            // RBAC for a write may be as narrow as its grant. A watch is never narrow.
+            let is_write = !["get", "list", "watch"].contains(&verb);
+            let namespace = first_named(&granted.namespaces).filter(|_| is_write);
+            needs.insert(Need {
+                group: action.group,
+                resource,
+                verb,
+                namespace: namespace.or(watched),
+                name: first_named(&granted.resource_names).filter(|_| is_write),
+            });
+        }
+    }
+    for (verb, resource) in verbs_for_readers(&required) {
+        needs.insert(Need {
+            group: RBAC_GROUP,
+            resource,
+            verb,
+            namespace: watched.filter(|_| !resource.starts_with("cluster")),
+            name: None,
+        });
+    }
+    for rival in revision.rivals() {
+        needs.extend(WATCH_VERBS.map(|verb| Need {
+            group: LEASES.0,
+            resource: LEASES.1,
+            verb,
+            namespace: rival.namespace.as_deref(),
+            name: Some(&rival.name),
+        }));
+    }
+    let answers =
+        futures::future::try_join_all(needs.iter().map(|need| need.is_met(store.cache))).await?;
+    let unmet = needs.iter().zip(answers).filter(|(_, is_met)| !is_met);
+    let unmet: Vec<_> = unmet
+        .map(|(need, _)| format!("{} {}", need.verb, qualified(need.resource, need.group)))
+        .collect();
+    if unmet.is_empty() {
+        return Ok(());
+    }
+    Err(Reason::MissingRbac.because(format!(
+        "apply the ClusterRole that `capwasm pack` prints; the host may not {}",
+        unmet.join(", ")
+    )))
+}
+
+/// The first of a grant's namespaces or names, unless the grant is for all.
+fn first_named(names: &Option<Vec<String>>) -> Option<&str> {
+    let name = names.as_ref()?.first()?;
+    (name != "*").then_some(name)
+}
+
+impl Need<'_> {
+    async fn is_met(&self, cache: &Cache) -> CallResult<bool> {
+        let (resource, subresource) = split_subresource(self.resource);
+        let mut review = SelfSubjectAccessReview::default();
+        review.spec.resource_attributes = Some(ResourceAttributes {
+            verb: Some(self.verb.into()),
+            group: Some(self.group.into()),
+            resource: Some(resource.into()),
+            subresource: subresource.map(Into::into),
+            namespace: self.namespace.map(Into::into),
+            name: self.name.map(Into::into),
+            ..ResourceAttributes::default()
+        });
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        let request = Request::write(Method::POST, path.into(), &json!(review));
+        let answer: SelfSubjectAccessReview = cache.api.json(request).await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
     use crate::util::yaml;
 
@@ -118,45 +211,33 @@ mod tests {
         let rules =
             |resource, verb| json!(cluster_role("a", &grants("a.io", resource, verb), &[]).rules);
         let rule = |resource, verbs| json!({"apiGroups": ["a.io"], "resources": [resource], "verbs": verbs});
-        assert_eq!(
-            rules("x", "get"),
-            json!([rule("x", json!(["get", "list", "watch"]))])
-        );
-        assert_eq!(
-            rules("x/status", "patch"),
-            json!([
-                rule("x", json!(["get", "list"])),
-                rule("x/status", json!(["patch"]))
-            ])
-        );
+        let watch = rule("x", json!(["get", "list", "watch"]));
+        assert_eq!(rules("x", "get"), json!([watch]));
+        let read = rule("x", json!(["get", "list"]));
+        let write = rule("x/status", json!(["patch"]));
+        assert_eq!(rules("x/status", "patch"), json!([read, write]));
     }
 
     #[test]
     fn the_host_may_write_roles_only_for_readers_and_only_in_their_scope() {
-        let creatable = |text: &str| {
-            let role = json!(cluster_role("a", &yaml::read(text).unwrap(), &[]));
-            let rules = role["rules"].as_array().unwrap().iter();
-            let creating =
-                rules.filter(|rule| rule["verbs"].as_array().unwrap().contains(&json!("create")));
-            creating
-                .map(|rule| rule["resources"][0].clone())
-                .collect::<Value>()
-        };
-        assert_eq!(creatable("bootstrapData: true"), json!([]));
-        assert_eq!(creatable("readers: [a]"), json!(["rolebindings", "roles"]));
-        assert_eq!(
-            creatable("clusterReaders: [a]"),
-            json!(["clusterrolebindings", "clusterroles"])
-        );
+        for (grants, expected) in [
+            ("bootstrapData: true", ""),
+            ("readers: [a]", "rolebindings roles"),
+            ("clusterReaders: [a]", "clusterrolebindings clusterroles"),
+        ] {
+            let role = cluster_role("a", &yaml::read(grants).unwrap(), &[]);
+            let mut rules = role.rules.unwrap();
+            rules.retain(|rule| rule.verbs.contains(&"create".into()));
+            let creatable = rules.into_iter().flat_map(|rule| rule.resources.unwrap());
+            assert_eq!(Vec::from_iter(creatable).join(" "), expected);
+        }
     }
 
     #[test]
     fn approving_is_confined_to_the_named_signers() {
         let mut signers = grants("certificates.k8s.io", "signers", "approve");
         signers.management[0].resource_names = Some(vec!["a.io/signer".into()]);
-        assert_eq!(
-            json!(cluster_role("a", &signers, &[]).rules),
-            json!(signers.management)
-        );
+        let role = cluster_role("a", &signers, &[]);
+        assert_eq!(json!(role.rules), json!(signers.management));
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::thread::available_parallelism;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
@@ -53,25 +53,9 @@ impl Compiler {
     /// this user, and must not be writable by everyone.
     pub fn new(engine: Engine, directory: &Path) -> anyhow::Result<Self> {
         let directory = directory.join("compiled");
-        let prepare = || {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&directory)?;
-            let found = fs::metadata(&directory)?;
-            let is_private = found.uid() == geteuid().as_raw() && found.mode() & 0o002 == 0;
-            ensure!(
-                is_private,
-                "it belongs to another user, or anyone may write to it"
-            );
-            Ok(())
-        };
-        prepare().with_context(|| {
-            format!(
-                "cannot keep compiled plugins in {}; see --cache-dir",
-                directory.display()
-            )
-        })?;
+        let path = directory.display();
+        create_private(&directory)
+            .with_context(|| format!("cannot keep compiled plugins in {path}; see --cache-dir"))?;
         Ok(Self {
             engine,
             directory,
@@ -87,11 +71,8 @@ impl Compiler {
     }
 
     fn path(&self, digest: &Digest) -> PathBuf {
-        let name = format!(
-            "{}-{:016x}.cwasm",
-            digest.hex(),
-            self.engine.compatibility()
-        );
+        let compatibility = self.engine.compatibility();
+        let name = format!("{}-{compatibility:016x}.cwasm", digest.hex());
         self.directory.join(name)
     }
 
@@ -183,11 +164,19 @@ impl Compiler {
             prune(&directory)
         };
         let stored = tokio::task::spawn_blocking(store).await;
-        stored
-            .map_err(io::Error::other)
-            .flatten()
-            .map_err(unavailable)
+        let stored = stored.map_err(io::Error::other).flatten();
+        stored.map_err(unavailable)
     }
+}
+
+fn create_private(directory: &Path) -> anyhow::Result<()> {
+    let mut builder = DirBuilder::new();
+    builder.recursive(true).mode(0o700).create(directory)?;
+    let found = fs::metadata(directory)?;
+    if found.uid() != geteuid().as_raw() || found.mode() & 0o002 != 0 {
+        bail!("it belongs to another user, or anyone may write to it");
+    }
+    Ok(())
 }
 
 /// The code goes straight to `file`, so that the host's memory does not grow with it.
@@ -204,13 +193,10 @@ async fn run_worker(component: &[u8], file: &File) -> io::Result<std::process::O
         .stderr(Stdio::piped())
         .kill_on_drop(true)
         .spawn()?;
+    let mut input = worker.stdin.take().expect("it is piped");
     // If the worker dies early, its exit status says more than the broken pipe.
-    _ = worker
-        .stdin
-        .take()
-        .expect("it is piped")
-        .write_all(component)
-        .await;
+    _ = input.write_all(component).await;
+    drop(input);
     let mut code = worker.stdout.take().expect("it is piped");
     let copying = tokio::io::copy(&mut code, &mut file);
     let (_, output) = tokio::try_join!(copying, worker.wait_with_output())?;
@@ -223,14 +209,9 @@ pub fn work() -> anyhow::Result<()> {
         (Resource::Data, CompilerMemory::detect().memory.0 as u64),
         (Resource::Cpu, COMPILE_TIMEOUT.as_secs()),
     ] {
-        let max = Some(getrlimit(resource).current.map_or(max, |set| set.min(max)));
-        setrlimit(
-            resource,
-            Rlimit {
-                current: max,
-                maximum: max,
-            },
-        )?;
+        let maximum = Some(getrlimit(resource).current.map_or(max, |set| set.min(max)));
+        let current = maximum;
+        setrlimit(resource, Rlimit { current, maximum })?;
     }
     let mut component = Vec::new();
     io::stdin().read_to_end(&mut component)?;
@@ -252,8 +233,5 @@ fn prune(directory: &Path) -> io::Result<()> {
 }
 
 fn one_line(error: &anyhow::Error) -> String {
-    format!("{error:#}")
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
+    Vec::from_iter(format!("{error:#}").split_whitespace()).join(" ")
 }

@@ -7,8 +7,8 @@ use anyhow::Context;
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
 };
-use wit_component::{ComponentEncoder, StringEncoding};
-use wit_parser::{Resolve, WorldId};
+use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
+use wit_parser::Resolve;
 
 use crate::plugin::error::{LoadError, Reason};
 use crate::util::units::Size;
@@ -68,13 +68,10 @@ fn wrap(mut module: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     // wit-bindgen leaves the world in a custom section, which Go's linker cannot write.
     let (without_world, _) = wit_component::metadata::decode(&module)?;
     if without_world.is_none() {
-        let (resolve, world) = plugin_world()?;
-        wit_component::embed_component_metadata(
-            &mut module,
-            &resolve,
-            world,
-            StringEncoding::UTF8,
-        )?;
+        let mut resolve = Resolve::new();
+        let package = resolve.push_str("plugin.wit", WIT)?;
+        let world = resolve.select_world(&[package], Some("plugin"))?;
+        embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
     }
     ComponentEncoder::default()
         .validate(true)
@@ -84,11 +81,4 @@ fn wrap(mut module: Vec<u8>) -> anyhow::Result<Vec<u8>> {
             WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
         )?
         .encode()
-}
-
-fn plugin_world() -> anyhow::Result<(Resolve, WorldId)> {
-    let mut resolve = Resolve::new();
-    let package = resolve.push_str("plugin.wit", WIT)?;
-    let world = resolve.select_world(&[package], Some("plugin"))?;
-    Ok((resolve, world))
 }

@@ -1,9 +1,169 @@
-//! Turns a manifest and its component into a revision that is ready to run.
+//! Turns a manifest and its component into a revision that is ready to run: it resolves the
+//! settings, and then assembles, verifies, compiles and describes the component.
 
-mod loader;
 mod standalone;
 mod task;
 
-pub use loader::Loader;
-pub use standalone::StandalonePlugin;
-pub(super) use task::{Load, Polled};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use tokio::sync::Semaphore;
+
+pub use self::standalone::StandalonePlugin;
+pub(super) use self::task::{Load, Polled};
+use crate::kube::client::resource::Resource;
+use crate::kube::fence::Fence;
+use crate::kube::selection::Key;
+use crate::plugin::compile::compiler::Compiler;
+use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::manifest::{Manifest, SecretRef, Setting};
+use crate::plugin::revision::{Code, Revision};
+use crate::plugin::source::chunks::{self, Chunk};
+use crate::plugin::store::PluginStore;
+use crate::reconcile;
+use crate::reconcile::capacity::Capacity;
+use crate::reconcile::revision::authorizer::{Authorizer, GrantLimit};
+use crate::reconcile::revision::environment::Environment;
+use crate::reconcile::revision::settings::Settings;
+use crate::reconcile::sharing::allowed_namespaces::AllowedNamespaces;
+use crate::util::base64_bytes::decode;
+use crate::util::redact::Redactor;
+use crate::util::units::Size;
+
+/// Each load holds an uncompressed component while it waits for the compiler.
+const MAX_CONCURRENT_LOADS: usize = 16;
+
+pub struct Loader {
+    pub compiler: Compiler,
+    capacity: Arc<Capacity>,
+    /// The fence that the plugins' HTTP requests must pass.
+    http_fence: Fence,
+    loads: Semaphore,
+}
+
+/// Everything that a load needs, so that it reads nothing from the cluster.
+struct LoadRequest {
+    pub plugin: Key,
+    pub manifest: Manifest,
+    pub settings: Settings,
+    pub redactor: Redactor,
+    pub chunks: Arc<[Chunk]>,
+    pub grant_limit: Arc<GrantLimit>,
+}
+
+impl Loader {
+    pub fn new(compiler: Compiler, capacity: Arc<Capacity>, http_fence: Fence) -> Self {
+        Self {
+            compiler,
+            capacity,
+            http_fence,
+            loads: Semaphore::new(MAX_CONCURRENT_LOADS),
+        }
+    }
+
+    /// A loader for a command that runs one pass at a time, outside a host.
+    pub fn standalone(compiler: Compiler) -> Self {
+        Self::new(compiler, Capacity::of_host(2, Size(8 << 30)), Fence::open())
+    }
+
+    /// Returns a revision whose component has the manifest's digest, and which is granted all
+    /// that it requires. No error quotes a Secret. Cancelling this kills the compiler's process.
+    async fn load(&self, request: LoadRequest) -> Result<Arc<Revision>, LoadError> {
+        let _permit = self.loads.acquire().await;
+        let redactor = request.redactor.clone();
+        self.build(request).await.map_err(|error| LoadError {
+            message: redactor.clean(error.message),
+            ..error
+        })
+    }
+
+    async fn build(&self, request: LoadRequest) -> Result<Arc<Revision>, LoadError> {
+        let manifest = request.manifest;
+        let settings = request.settings;
+        let chunks = Arc::clone(&request.chunks);
+        let digest = manifest.digest.clone();
+        let assemble = move || (chunks::assemble(&chunks, &digest), chunks::digest(&chunks));
+        let (component, chunks_digest) = tokio::task::spawn_blocking(assemble).await?;
+        let program = self.compiler.load(&component?, &manifest.digest).await?;
+        let description = self.compiler.describe(&program, &settings.json).await?;
+
+        let missing = manifest.grants.missing(&description.required_grants());
+        if !missing.is_empty() {
+            return Err(Reason::MissingGrants.because(format!(
+                "the plugin wants more; add {} in site.yaml or plugin.yaml",
+                missing.join(", ")
+            )));
+        }
+        let authorizer = Authorizer {
+            grants: manifest.grants.clone(),
+            grant_limit: request.grant_limit,
+            plugin_namespace: request.plugin.namespace,
+            plugin_name: Arc::clone(&request.plugin.name),
+        };
+        let environment = Environment::new(
+            settings.clone(),
+            request.redactor,
+            authorizer,
+            manifest.limits.resolve(),
+            self.http_fence.clone(),
+        );
+        let runtime = reconcile::revision::Revision::new(
+            request.plugin.name,
+            manifest.digest.clone(),
+            manifest.rollback.failure_limit(),
+            (program, description.clone()),
+            environment,
+            &self.capacity,
+        );
+        Ok(Arc::new(Revision {
+            label: runtime.to_string(),
+            manifest,
+            settings,
+            description,
+            code: Code {
+                runtime,
+                chunks: request.chunks,
+                chunks_digest,
+            },
+        }))
+    }
+}
+
+/// Replaces each reference to a Secret with its value. The redactor knows those values.
+async fn resolve_settings(
+    store: &mut PluginStore<'_>,
+    manifest: &Manifest,
+) -> Result<(Settings, Redactor), LoadError> {
+    let mut settings = Map::new();
+    let mut redactor = Redactor::default();
+    let mut confined = BTreeMap::new();
+    for (setting, value) in &manifest.settings {
+        let value = match value {
+            Setting::Value(value) => value.clone(),
+            Setting::Secret {
+                secret_ref: SecretRef { name, key },
+            } => {
+                let unusable = |problem: &str| {
+                    Reason::MissingSecret
+                        .because(format!("setting {setting}: Secret {name} {problem}"))
+                };
+                let secret = store.get(&Resource::secrets(), name).await?;
+                let secret =
+                    secret.ok_or_else(|| unusable("does not exist in the plugin namespace"))?;
+                confined.extend(AllowedNamespaces::of(&secret).map(|it| (setting.clone(), it)));
+                let bytes = decode(&secret["data"][key])
+                    .ok_or_else(|| unusable(&format!("has no key {key}")))?;
+                let text = str::from_utf8(&bytes)
+                    .map_err(|_| unusable(&format!("holds no text under {key}")))?;
+                // `echo` and editors add what no password or token means to have.
+                let text = text.trim_start_matches('\u{feff}').trim();
+                redactor.learn(text.as_bytes());
+                text.into()
+            }
+        };
+        settings.insert(setting.clone(), value);
+    }
+    let json = Value::from(settings).to_string();
+    Ok((Settings { json, confined }, redactor))
+}

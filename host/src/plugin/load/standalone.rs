@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 
-use super::loader::{LoadRequest, Loader, resolve_settings};
+use super::{LoadRequest, Loader, resolve_settings};
 use crate::kube::cache::Tracker;
 use crate::kube::selection::Key;
 use crate::plugin::checks::kinds;
@@ -64,10 +64,8 @@ impl StandalonePlugin {
             Some(component) => {
                 let digest = Digest::of(component);
                 let installed = installed(&mut store).await?;
-                ensure!(
-                    installed.is_some() || !self.is_installed,
-                    "there is no plugin {key}"
-                );
+                let is_missing = self.is_installed && installed.is_none();
+                ensure!(!is_missing, "there is no plugin {key}");
                 let manifest = installed.unwrap_or_else(|| Manifest::new(digest.clone()));
                 let chunks = ChunkLocation::Memory(chunks::split(component)?.into());
                 (Manifest { digest, ..manifest }, chunks)

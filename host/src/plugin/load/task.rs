@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::loader::{LoadRequest, Loader, resolve_settings};
+use super::{LoadRequest, Loader, resolve_settings};
 use crate::kube::names::check_plugin_name;
 use crate::kube::trigger::Trigger;
 use crate::plugin::error::{LoadError, Reason, Retry};
@@ -185,12 +185,8 @@ impl Load {
             tracing::info!("compiling the revision {}", digest.short());
         }
         let state = Arc::new(Mutex::new(TaskState::Running));
-        let task = run(
-            Arc::clone(&self.loader),
-            request,
-            Arc::clone(&state),
-            self.trigger.clone(),
-        );
+        let loader = Arc::clone(&self.loader);
+        let task = run(loader, request, Arc::clone(&state), self.trigger.clone());
         self.attempt = Some(Attempt {
             inputs,
             compiling: compiling.clone(),

@@ -118,10 +118,8 @@ pub struct SecretRef {
 impl Setting {
     /// Makes settings of the pairs that `--set` gives.
     pub fn texts(pairs: impl IntoIterator<Item = (String, String)>) -> BTreeMap<String, Self> {
-        pairs
-            .into_iter()
-            .map(|(key, text)| (key, Self::Value(text.into())))
-            .collect()
+        let setting = |(key, text): (String, String)| (key, Self::Value(text.into()));
+        pairs.into_iter().map(setting).collect()
     }
 }
 
@@ -174,11 +172,8 @@ mod tests {
             format!("format: \"1\"\n{}", clean.trim_end()),
             yaml::write(&expected),
         ] {
-            assert_eq!(
-                Manifest::read(&text, None).as_ref(),
-                Ok(&expected),
-                "{text}"
-            );
+            let read = Manifest::read(&text, None);
+            assert_eq!(read.as_ref(), Ok(&expected), "{text}");
         }
     }
 
@@ -186,10 +181,8 @@ mod tests {
     fn a_quoted_boolean_is_that_boolean() {
         let read = |text: &str| Manifest::read(&plugin(text), None).unwrap();
         let clean = "grants: {bootstrapData: true}\nrollback: {enabled: false}";
-        let quoted = clean
-            .replace("true", "'true'")
-            .replace("false", "\"false\"");
-        assert_eq!(read(&quoted), read(clean));
+        let quoted = "grants: {bootstrapData: 'true'}\nrollback: {enabled: \"false\"}";
+        assert_eq!(read(quoted), read(clean));
     }
 
     #[test]
@@ -201,22 +194,19 @@ mod tests {
 
     #[test]
     fn a_mistake_is_named_on_one_line() {
+        let with_path = "grants: {http: ['https://a.example/api']}";
+        let unknown_verb =
+            "grants: {workload: [{apiGroups: [a], resources: [b], verbs: [update]}]}";
         for (rest, expected) in [
             ("grant: {}", "grant"),
             ("grants: {htp: []}", "htp"),
             ("format: 2", "newer capwasm"),
             ("settings: {a: {secretRef: {name: x}}}", "key"),
             ("settings: {a: {configMapRef: {}}}", "not to a ConfigMap"),
-            (
-                "grants: {http: ['https://a.example/api']}",
-                "https://a.example",
-            ),
+            (with_path, "https://a.example"),
             ("settings: {a: 1, a: 2}", "key `a` is not allowed"),
             ("grants: {http: [a.example]}", "not an origin"),
-            (
-                "grants: {workload: [{apiGroups: [a], resources: [b], verbs: [update]}]}",
-                "update",
-            ),
+            (unknown_verb, "update"),
         ] {
             let error = Manifest::read(&plugin(rest), None).unwrap_err();
             assert!(error.starts_with("plugin.yaml: "), "{error}");

@@ -192,22 +192,18 @@ mod tests {
 
     #[test]
     fn only_a_manifest_of_the_wanted_component_alone_leads_to_a_download() {
-        let (wanted, other) = (Digest::of(b"wanted"), Digest::of(b"other"));
-        let layer = |media_type, digest: &Digest, size: usize| json!({"mediaType": media_type, "digest": digest, "size": size});
-        let (good, tar) = (layer(LAYER_TYPE, &wanted, 6), "application/x-tar");
-        let huge = layer(LAYER_TYPE, &wanted, component::MAX_SIZE.0 + 1);
+        let wanted = Digest::of(b"wanted");
+        let layer = |media_type, content: &[u8], size: usize| json!({"mediaType": media_type, "digest": Digest::of(content), "size": size});
+        let tar = "application/x-tar";
+        let good = layer(LAYER_TYPE, b"wanted", 6);
+        let huge = layer(LAYER_TYPE, b"wanted", component::MAX_SIZE.0 + 1);
+        let other = |media_type| layer(media_type, b"other", 5);
         for (manifest, expected) in [
             (json!({"layers": [good]}), Ok(Size(6))),
-            (json!({"layers": [layer(tar, &wanted, 6)]}), Ok(Size(6))),
+            (json!({"layers": [layer(tar, b"wanted", 6)]}), Ok(Size(6))),
             (json!({"layers": [huge]}), Err(TooLarge)),
-            (
-                json!({"layers": [layer(LAYER_TYPE, &other, 5)]}),
-                Err(Corrupt),
-            ),
-            (
-                json!({"layers": [layer(tar, &other, 5)]}),
-                Err(NotAComponent),
-            ),
+            (json!({"layers": [other(LAYER_TYPE)]}), Err(Corrupt)),
+            (json!({"layers": [other(tar)]}), Err(NotAComponent)),
             (json!({"layers": [good, good]}), Err(NotAComponent)),
             (json!({"layers": []}), Err(NotAComponent)),
             (json!({"manifests": [good]}), Err(NotAComponent)),

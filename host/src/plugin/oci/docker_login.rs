@@ -53,12 +53,9 @@ fn run_helper(program: &str, registry: &str) -> anyhow::Result<Option<Login>> {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
+    let input = helper.stdin.as_mut().expect("it is piped");
     // If the helper ends early, its output says more than the broken pipe.
-    _ = helper
-        .stdin
-        .take()
-        .expect("it is piped")
-        .write_all(server.as_bytes());
+    _ = input.write_all(server.as_bytes());
     let output = helper.wait_with_output()?;
     if !output.status.success() {
         let stdout = String::from_utf8_lossy(&output.stdout);

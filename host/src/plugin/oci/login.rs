@@ -65,7 +65,8 @@ impl DockerConfig {
         }
         // serde's own message would quote the value that it did not expect.
         serde_json::from_slice(json).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
+            let line = error.line();
+            let column = error.column();
             format!("is not in the format of Docker's config.json at line {line}, column {column}")
         })
     }
@@ -104,12 +105,10 @@ fn decode_auth(auth: &str) -> Option<(String, String)> {
 }
 
 fn closest<'a, T>(by_key: &'a BTreeMap<String, T>, reference: &Reference) -> Option<&'a T> {
-    let matching = by_key
-        .iter()
-        .filter_map(|(key, value)| Some((specificity(key, reference)?, value)));
-    matching
-        .max_by_key(|(rank, _)| *rank)
-        .map(|(_, value)| value)
+    let entries = by_key.iter();
+    let matching = entries.filter_map(|(key, value)| Some((specificity(key, reference)?, value)));
+    let (_, value) = matching.max_by_key(|(rank, _)| *rank)?;
+    Some(value)
 }
 
 /// How closely a key covers a reference, if it does. As for the kubelet, a key may have
@@ -125,11 +124,8 @@ fn specificity(key: &str, reference: &Reference) -> Option<(usize, bool)> {
         && patterns
             .zip(labels)
             .all(|(pattern, label)| pattern == "*" || pattern == label);
-    let path = if matches!(path, "v1" | "v2") {
-        ""
-    } else {
-        path
-    };
+    let is_api_root = matches!(path, "v1" | "v2");
+    let path = if is_api_root { "" } else { path };
     let rest = reference.repository.strip_prefix(path)?;
     let covers_repository = path.is_empty() || rest.is_empty() || rest.starts_with('/');
     (covers_registry && covers_repository).then_some((path.len(), !registry.contains('*')))
@@ -177,17 +173,13 @@ mod tests {
     #[test]
     fn an_entry_is_read_in_each_form_that_tools_write() {
         let encoded = |text| BASE64_STANDARD.encode(text);
+        let plain = json!({"auth": "", "username": "me", "password": "p"});
+        let token = json!({"auth": encoded("id:"), "identitytoken": "t"});
         for (entry, secret) in [
             (json!({"auth": encoded("me:a:b")}), Some("a:b")),
             (json!({"auth": encoded("me:ab\r\n") + "\n"}), Some("ab")),
-            (
-                json!({"auth": "", "username": "me", "password": "p"}),
-                Some("p"),
-            ),
-            (
-                json!({"auth": encoded("id:"), "identitytoken": "t"}),
-                Some("t"),
-            ),
+            (plain, Some("p")),
+            (token, Some("t")),
             (json!({}), None),
         ] {
             let found = secret_for("a.example/b", &json!({"a.example": entry}));

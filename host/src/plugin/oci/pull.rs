@@ -15,7 +15,7 @@ use tracing::Instrument;
 use super::artifact;
 use super::client::{self, Access, Intent, Repository};
 use super::login::{DockerConfig, Login};
-use super::reference::{Pinned, Reference};
+use super::reference::Pinned;
 use crate::kube::client::resource::Resource;
 use crate::kube::trigger::Trigger;
 use crate::plugin::error::{LoadError, Reason};
@@ -47,12 +47,10 @@ pub struct OciSource {
 }
 
 /// The state of a pull. Dropping it ends a pull that is under way.
-#[derive(Default)]
 pub enum Pull {
-    #[default]
     Idle,
     Running {
-        request: PullRequest,
+        inputs: PullInputs,
         /// The result of the last try, so that the status does not flicker during the next.
         outcome: Arc<Mutex<Outcome>>,
         _task: AbortOnDropHandle<()>,
@@ -61,7 +59,7 @@ pub enum Pull {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct PullRequest {
+pub struct PullInputs {
     digest: Digest,
     source: OciSource,
     login: Option<Login>,
@@ -86,8 +84,8 @@ impl Pull {
         let available = match self {
             Self::Done(done, chunks) if done == digest => Some(Arc::clone(chunks)),
             Self::Running {
-                request, outcome, ..
-            } if request.digest == *digest => outcome.lock().clone().ok(),
+                inputs, outcome, ..
+            } if inputs.digest == *digest => outcome.lock().clone().ok(),
             _ => last_good::component(store, digest).await?,
         };
         if let Some(chunks) = available {
@@ -95,19 +93,19 @@ impl Pull {
             return Ok(chunks);
         }
         // Credentials that were taken away are not tried again.
-        let wanted = PullRequest::read(store, digest, source).await;
+        let wanted = PullInputs::read(store, digest, source).await;
         let wanted = wanted.inspect_err(|_| self.cancel())?;
         match self {
             Self::Running {
-                request, outcome, ..
-            } if *request == wanted => outcome.lock().clone(),
+                inputs, outcome, ..
+            } if *inputs == wanted => outcome.lock().clone(),
             _ => {
                 let reference = source.reference.reference();
                 let pulling = Reason::Pulling.because(format!("pulling {reference}"));
                 let outcome = Arc::new(Mutex::new(Err(pulling.clone())));
                 let work = wanted.clone().run(Arc::clone(&outcome), trigger.clone());
                 *self = Self::Running {
-                    request: wanted,
+                    inputs: wanted,
                     outcome,
                     _task: AbortOnDropHandle::new(tokio::spawn(work.in_current_span())),
                 };
@@ -117,7 +115,7 @@ impl Pull {
     }
 }
 
-impl PullRequest {
+impl PullInputs {
     async fn read(
         store: &mut PluginStore<'_>,
         digest: &Digest,
@@ -140,14 +138,9 @@ impl PullRequest {
             let result = self.try_once().await;
             let is_transient = result.as_ref().is_err_and(LoadError::is_transient);
             *outcome.lock() = result.map_err(|error| {
-                let Reference {
-                    registry,
-                    repository,
-                    ..
-                } = self.source.reference.reference();
-                error
-                    .reason
-                    .because(format!("pulling {registry}/{repository}: {error}"))
+                let from = self.source.reference.reference();
+                let message = format!("pulling {}/{}: {error}", from.registry, from.repository);
+                error.reason.because(message)
             });
             trigger.fire();
             if !is_transient {

@@ -216,10 +216,8 @@ mod tests {
         ] {
             let error = text.parse::<Reference>().unwrap_err();
             let why = error.split_once(": ").unwrap().1;
-            assert!(
-                why.contains(word) && !why.contains("hunter2"),
-                "{text}: {error}"
-            );
+            assert!(why.contains(word), "{text}: {error}");
+            assert!(!why.contains("hunter2"), "{text}: {error}");
         }
     }
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::Registry;
 use super::plugin::{Plugin, load_role};
 use crate::kube::names::canary_name;
-use crate::plugin::checks::claims::{self, Claim};
-use crate::plugin::checks::{access_review, kinds};
+use crate::plugin::checks::{claims, kinds, rbac};
 use crate::plugin::error::LoadError;
 use crate::plugin::load::{Load, Polled};
 use crate::plugin::revision::Revision;
@@ -32,16 +31,14 @@ impl Plugin {
                 record(observed, role, result);
             }
             (Action::Activate(role, checked), _) => {
-                let result = self
-                    .activate(registry, store, role, checked, observed)
-                    .await;
+                let activation = self.activate(registry, store, role, checked, observed);
+                let result = activation.await;
                 record(observed, role, result);
             }
             (Action::RollBack(previous, rejection), _) => {
                 let revision = Arc::clone(&previous.revision);
-                let result = self
-                    .activate(registry, store, Role::Rollback, previous, observed)
-                    .await;
+                let activation = self.activate(registry, store, Role::Rollback, previous, observed);
+                let result = activation.await;
                 record(observed, Role::Rollback, result);
                 // The swap may have happened although a later step failed.
                 if is_running(self.rollout.stable_revision(), &revision) {
@@ -90,10 +87,8 @@ impl Plugin {
                 self.loads.remove(&Role::Canary);
             }
             (Action::CheckRivals, _) => {
-                let running = rollout
-                    .stable_revision()
-                    .into_iter()
-                    .chain(rollout.canary_revision());
+                let running = [rollout.stable_revision(), rollout.canary_revision()];
+                let running = running.into_iter().flatten();
                 let wanted = Vec::from_iter(running.flat_map(|it| it.rivals()).cloned());
                 observed.rivals = Some(self.rivals.check(&wanted).await);
             }
@@ -112,25 +107,23 @@ impl Plugin {
         role: Role,
         origin: Origin,
     ) -> Result<Progress, LoadError> {
-        let plugin = &store.plugin.name;
-        let (config_map, running, grant_limit) = match role {
-            Role::Canary => (
-                canary_name(plugin),
-                self.rollout.canary_revision(),
-                &self.grant_limits.canary,
-            ),
-            _ => (
-                plugin.to_string(),
-                self.rollout.stable_revision(),
-                &self.grant_limits.stable,
-            ),
+        let is_canary = role == Role::Canary;
+        let (running, grant_limit) = if is_canary {
+            (self.rollout.canary_revision(), &self.grant_limits.canary)
+        } else {
+            (self.rollout.stable_revision(), &self.grant_limits.stable)
         };
         let new_load = || Load::new(&registry.loader, grant_limit, &self.trigger);
         let load = self.loads.entry(load_role(role)).or_insert_with(new_load);
         let polled = match origin {
             Origin::Manifest(manifest) => {
-                load.poll_manifest(store, &config_map, *manifest, running)
-                    .await?
+                let plugin = &*store.plugin.name;
+                let name = if is_canary {
+                    &canary_name(plugin)
+                } else {
+                    plugin
+                };
+                load.poll_manifest(store, name, *manifest, running).await?
             }
             Origin::Stored(stored) => load.poll_stored(store, *stored).await?,
             Origin::Stable => {
@@ -150,28 +143,17 @@ impl Plugin {
             return Ok(Progress::Checked(Checked { revision, kinds }));
         }
         let kinds = kinds::resolve_all(store, description).await?;
-        let is_canary = role == Role::Canary;
         if !is_running(running, &revision) || !(is_canary || self.controllers.is_rbac_verified()) {
-            access_review::check(store, &revision).await?;
+            rbac::check(store, &revision).await?;
         }
         if !is_canary {
             let held = match running {
-                Some(_) => self.held_claims(),
-                None => last_good::read(store)
-                    .await?
-                    .map(|it| it.claims)
-                    .unwrap_or_default(),
+                Some(running) => Some(claims::of_description(&running.description)),
+                None => last_good::read(store).await?.map(|it| it.claims),
             };
-            claims::check_finalizers(store, &held, description).await?;
+            claims::check_finalizers(store, &held.unwrap_or_default(), description).await?;
         }
         Ok(Progress::Checked(Checked { revision, kinds }))
-    }
-
-    fn held_claims(&self) -> Vec<Claim> {
-        let stable = self.rollout.stable_revision();
-        stable
-            .map(|it| claims::of_description(&it.description))
-            .unwrap_or_default()
     }
 
     /// Has `new` serve exactly its kinds. A controller that stays keeps its queue and watches.
@@ -186,12 +168,11 @@ impl Plugin {
     ) -> Result<Progress, LoadError> {
         let wanted = claims::of_description(&new.revision.description);
         // A kind that the new revision drops stays claimed until its last passes have ended.
-        let mut dropped = self.held_claims();
-        dropped.retain(|claim| !claim.is_among(&wanted));
-        registry
-            .claims
-            .set(store, [wanted.clone(), dropped].concat())
-            .await?;
+        let old = self.rollout.stable_revision().into_iter();
+        let held = old.flat_map(|old| claims::of_description(&old.description));
+        let dropped = held.filter(|claim| !claim.is_among(&wanted));
+        let both = wanted.iter().cloned().chain(dropped).collect();
+        registry.claims.set(store, both).await?;
         if role != Role::LastGood {
             self.controllers.set_rbac_verified();
         }
@@ -208,9 +189,7 @@ impl Plugin {
             }
         }
         self.rollout.stable = Some(new);
-        self.controllers.configure(&self.rollout);
-        self.controllers
-            .start_missing(&registry.shared, &self.rollout);
+        self.controllers.start(&registry.shared, &self.rollout);
         registry.claims.set(store, wanted).await?;
         Ok(Progress::Active)
     }
@@ -234,7 +213,6 @@ fn record(observed: &mut Observed, role: Role, result: Result<Progress, LoadErro
     if let Err(error) = &result {
         tracing::debug!(?role, %error, "the revision cannot run");
     }
-    observed
-        .progress
-        .insert(role, result.unwrap_or_else(Progress::Failed));
+    let progress = result.unwrap_or_else(Progress::Failed);
+    observed.progress.insert(role, progress);
 }

@@ -9,7 +9,6 @@ use futures::future::join_all;
 use crate::capi::subject::Binding;
 use crate::kube::trigger::Trigger;
 use crate::plugin::revision::Revision;
-use crate::plugin::rivals::RivalWatcher;
 use crate::plugin::rollout::history::PartialRollback;
 use crate::plugin::rollout::{Previous, Rollout};
 use crate::reconcile::controller::Controller;
@@ -41,10 +40,10 @@ impl RevisionListener for Listener {
 }
 
 impl Controllers {
-    pub fn new(rivals: &RivalWatcher, trigger: &Trigger) -> Self {
+    pub fn new(rivals: Arc<dyn RivalCheck>, trigger: &Trigger) -> Self {
         Self {
             by_name: BTreeMap::new(),
-            rivals: rivals.for_passes(),
+            rivals,
             listener: Arc::new(Listener {
                 is_rbac_verified: false.into(),
                 trigger: trigger.clone(),
@@ -64,15 +63,16 @@ impl Controllers {
     /// that no subject has one pass in an old controller and another in a new one.
     pub async fn stop_all_but(&mut self, kinds: &[Arc<Binding>]) {
         let leaving = self.by_name.extract_if(.., |name, controller| {
-            !kinds
-                .iter()
-                .any(|kind| kind.spec.name() == *name && controller.watches(kind))
+            let mut named = kinds.iter().filter(|kind| kind.spec.name() == *name);
+            !named.any(|kind| controller.watches(kind))
         });
         let stopping = Vec::from_iter(leaving.map(|(_, controller)| controller.stop()));
         join_all(stopping).await;
     }
 
-    pub fn start_missing(&mut self, shared: &Arc<Shared>, rollout: &Rollout) {
+    /// Configures the controllers that run, and starts those that are missing.
+    pub fn start(&mut self, shared: &Arc<Shared>, rollout: &Rollout) {
+        self.configure(rollout);
         for (name, config) in self.configs(rollout) {
             let start = || Controller::start(shared, config);
             self.by_name.entry(name).or_insert_with(start);
@@ -106,10 +106,8 @@ impl Controllers {
                     return Some((canary.selector.clone()?, None));
                 }
                 let (canary, selector) = rollout.serving_canary().ok()??;
-                let own = canary
-                    .kinds
-                    .iter()
-                    .find(|it| it.resource == kind.resource)?;
+                let mut kinds = canary.kinds.iter();
+                let own = kinds.find(|it| it.resource == kind.resource)?;
                 let partial = &rollout.history.partial_canary;
                 let mut config = self.alone(&canary.revision, own);
                 config.fallback = Some(Box::new(Fallback {

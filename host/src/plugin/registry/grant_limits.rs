@@ -84,9 +84,8 @@ impl GrantLimits {
             let mut untracked = Tracker::default();
             let mut store = PluginStore::new(&shared, &mut untracked, &plugin);
             let narrowing = async {
-                if let Err(error) =
-                    effective::narrow_status(&mut store, &self.stable, &self.canary).await
-                {
+                let narrowed = effective::narrow_status(&mut store, &self.stable, &self.canary);
+                if let Err(error) = narrowed.await {
                     tracing::debug!(%error, "the status does not show the narrowed grants yet");
                 }
                 std::future::pending().await
@@ -166,15 +165,13 @@ mod tests {
 
     #[test]
     fn a_typo_in_one_file_delays_no_narrowing_in_the_other() {
-        let both = || files(ORIGIN, OPEN, None);
-        assert_eq!(
-            after(&[both(), files("", TYPO, None)])[0],
-            grants("crossNamespace: true")
-        );
-        assert_eq!(
-            after(&[both(), files(TYPO, "", None)])[0],
-            grants("http: ['https://a.example']")
-        );
+        for (main, site, left) in [
+            ("", TYPO, "crossNamespace: true"),
+            (TYPO, "", "http: ['https://a.example']"),
+        ] {
+            let edits = [files(ORIGIN, OPEN, None), files(main, site, None)];
+            assert_eq!(after(&edits)[0], grants(left));
+        }
     }
 
     #[test]

@@ -67,12 +67,8 @@ impl Registry {
             let flags = &registry.shared.concurrency;
             registry.active_kinds.warn_of_unused_flags(flags).await;
         });
-        let reconciles = dispatch(
-            Arc::clone(&informer.queue),
-            Arc::clone(&registry),
-            Handle::current(),
-            stop.clone(),
-        );
+        let queue = Arc::clone(&informer.queue);
+        let reconciles = dispatch(queue, registry.clone(), Handle::current(), stop.clone());
         let (plugins, ..) = tokio::join!(reconciles, ready, HeldSecrets::run(&registry.shared));
         futures::future::join_all(plugins.into_iter().flatten().map(Plugin::stop)).await;
     }

@@ -13,6 +13,7 @@ use crate::kube::error::CallResult;
 use crate::kube::field_path::Projection;
 use crate::kube::label_selector::LabelSelector;
 use crate::kube::selection::Selection;
+use crate::plugin::rollout::history::PartialRollback;
 use crate::plugin::rollout::{CanarySpec, Checked, Failures, Observed, Rollout};
 use crate::plugin::source::config_maps::{PluginConfigMaps, cluster_selector};
 use crate::plugin::source::last_good;
@@ -28,6 +29,7 @@ pub async fn observe(
     let canary = rollout.canary.as_ref();
     let running_canary = canary.and_then(|it| it.running.as_ref());
     let selector = canary.and_then(|it| it.selector.as_ref());
+    let stable = rollout.stable.as_ref();
     Ok(Observed {
         wanted: config_maps.manifest(&config_maps.main),
         canary: config_maps.canary.as_ref().map(|canary| CanarySpec {
@@ -35,20 +37,8 @@ pub async fn observe(
             selector: cluster_selector(canary),
         }),
         last_good: last_good::read(store).await?.map(|record| record.revision),
-        stable_failures: failures(
-            store,
-            rollout.stable.as_ref(),
-            None,
-            history.partial.is_some(),
-        )
-        .await,
-        canary_failures: failures(
-            store,
-            running_canary,
-            selector,
-            history.partial_canary.is_some(),
-        )
-        .await,
+        stable_failures: failures(store, stable, None, &history.partial).await,
+        canary_failures: failures(store, running_canary, selector, &history.partial_canary).await,
         progress: BTreeMap::new(),
         rivals: None,
         saved: None,
@@ -61,7 +51,7 @@ async fn failures(
     store: &PluginStore<'_>,
     running: Option<&Checked>,
     selector: Option<&LabelSelector>,
-    is_partly_rolled_back: bool,
+    partial: &Option<PartialRollback>,
 ) -> Failures {
     let Some(Checked { revision, kinds }) = running else {
         return Failures::default();
@@ -70,19 +60,16 @@ async fn failures(
     let limit = revision.manifest.rollback.failure_limit();
     let mut failures = Failures {
         has_faulted: counted.has_faulted(),
-        at_limit: limit
-            .map(|limit| counted.at_least(limit))
-            .unwrap_or_default(),
+        at_limit: limit.map_or_else(BTreeMap::new, |it| counted.at_least(it)),
         namespaces: counted.at_least(1).into_keys().collect(),
         served: None,
     };
-    if is_partly_rolled_back || !failures.namespaces.is_empty() {
-        match served_namespaces(store, kinds, selector).await {
-            Ok(served) => failures.served = Some(served),
-            Err(error) => {
-                tracing::warn!(%error, "it is not known which namespaces the plugin serves")
-            }
+    if partial.is_some() || !failures.namespaces.is_empty() {
+        let served = served_namespaces(store, kinds, selector).await;
+        if let Err(error) = &served {
+            tracing::warn!(%error, "it is not known which namespaces the plugin serves");
         }
+        failures.served = served.ok();
     }
     failures
 }
@@ -106,11 +93,9 @@ async fn served_namespaces(
         }
     }
     if let Some(selector) = selector {
-        let kind = store
-            .cache
-            .discover(core::GROUP, "Cluster", &core::VERSIONS)
-            .await?;
-        let clusters = list_untracked(store, &kind.resource).await?;
+        let cache = store.cache;
+        let kind = cache.discover(core::GROUP, "Cluster", &core::VERSIONS);
+        let clusters = list_untracked(store, &kind.await?.resource).await?;
         let matching = clusters.iter().filter(|it| selector.matches(&it.value()));
         let selected = BTreeSet::from_iter(matching.map(|it| &*it.key.namespace));
         served.retain(|namespace| selected.contains(namespace.as_str()));

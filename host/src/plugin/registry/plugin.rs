@@ -19,7 +19,7 @@ use crate::plugin::rivals::RivalWatcher;
 use crate::plugin::rollout::{Observed, Role, Rollout};
 use crate::plugin::source::config_maps::PluginConfigMaps;
 use crate::plugin::source::last_good;
-use crate::plugin::status::{PluginMetrics, Status, ignored_site_files, wasm_plugin};
+use crate::plugin::status::{self, PluginMetrics, ignored_site_files, wasm_plugin};
 use crate::plugin::store::PluginStore;
 use crate::reconcile::queue::{Next, backoff};
 use crate::util::clock::since_epoch;
@@ -72,7 +72,7 @@ impl Plugin {
             rollout: Rollout::new(history),
             loads: BTreeMap::new(),
             is_loading: false,
-            controllers: Controllers::new(&rivals, trigger),
+            controllers: Controllers::new(rivals.active.clone(), trigger),
             grant_limits,
             rivals,
             trigger: trigger.clone(),
@@ -132,7 +132,7 @@ impl Plugin {
     fn update_controllers(&mut self) {
         self.controllers.configure(&self.rollout);
         // A call that was refused may be allowed now, and the reverse should show too.
-        if self.rivals.take_all_gone() | self.grant_limits.take_changed() {
+        if self.rivals.active.take_all_gone() | self.grant_limits.take_changed() {
             self.controllers.resync();
         }
     }
@@ -157,19 +157,14 @@ impl Plugin {
     ) -> CallResult<()> {
         let mut warnings = self.rollout.warnings();
         warnings.extend(ignored_site_files::find(store, config_maps).await?);
-        let status = Status {
-            rollout: &self.rollout,
-            observed,
-            conditions: self
-                .rollout
-                .conditions(observed, &warnings, self.error.is_none()),
-            site: config_maps.site.as_ref(),
-        };
+        let was_ready = self.error.is_none();
+        let conditions = self.rollout.conditions(observed, &warnings, was_ready);
         // The metrics skip the reason `Compiling`.
         if !self.is_loading {
-            status.export(&self.metrics);
+            self.metrics.set(&self.rollout, &conditions);
         }
-        status.write(store).await?;
+        let site = config_maps.site.as_ref();
+        status::write(store, &self.rollout, observed, &conditions, site).await?;
         for warning in warnings.iter().filter(|it| !self.warnings.contains(it)) {
             wasm_plugin::warn(store, &registry.shared.recorder, warning).await?;
         }

@@ -120,17 +120,13 @@ impl Reconciler for Standby {
             Ok(None) => (Vec::new(), Next::GONE),
             Err(_) => (Vec::new(), Next::RETRY),
         };
-        if !results
-            .iter()
-            .any(|it| matches!(it, Ok(Polled::Pending { .. })))
-        {
+        let is_pending = |it: &Result<_, _>| matches!(it, Ok(Polled::Pending { .. }));
+        if !results.iter().any(is_pending) {
             self.informer.note_outcome(request.key);
         }
         // The leader reports why a revision does not load.
-        if results
-            .iter()
-            .any(|it| it.as_ref().is_err_and(LoadError::is_transient))
-        {
+        let mut errors = results.iter().filter_map(|it| it.as_ref().err());
+        if errors.any(LoadError::is_transient) {
             next.after = Some(RETRY_INTERVAL);
         }
         next

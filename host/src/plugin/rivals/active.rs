@@ -50,7 +50,7 @@ impl ActiveRivals {
         }
     }
 
-    /// Returns true once after the last rival has stopped.
+    /// Returns true once after the last rival has stopped, when the passes that it held are due.
     pub fn take_all_gone(&self) -> bool {
         let leases = self.leases.lock();
         leases.is_empty() && self.was_active.swap(false, Relaxed)
@@ -94,10 +94,8 @@ impl ActiveRivals {
             handover,
             renewed: lease.renew_time.clone(),
         };
-        if leases
-            .insert(key.clone(), held)
-            .is_none_or(|old| expires < old.expires)
-        {
+        let old = leases.insert(key.clone(), held);
+        if old.is_none_or(|old| expires < old.expires) {
             self.was_active.store(true, Relaxed);
             self.trigger.fire();
         }
@@ -131,12 +129,10 @@ impl RivalCheck for ActiveRivals {
 }
 
 fn duration_of(lease: &LeaseSpec) -> Duration {
-    let seconds = lease
-        .lease_duration_seconds
-        .and_then(|it| it.try_into().ok());
-    seconds
-        .map_or(DEFAULT_LEASE_DURATION, Duration::from_secs)
-        .min(LONGEST_DELAY)
+    match lease.lease_duration_seconds.map(u64::try_from) {
+        Some(Ok(seconds)) => Duration::from_secs(seconds).min(LONGEST_DELAY),
+        _ => DEFAULT_LEASE_DURATION,
+    }
 }
 
 /// Whether a Lease has expired even if its holder's clock is behind.

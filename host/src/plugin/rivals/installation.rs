@@ -8,7 +8,7 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use serde_json::json;
 
-use crate::kube::cache::{Cache, Freshness, Read, Tracker};
+use crate::kube::cache::{Cache, Freshness, Object, Read, Tracker};
 use crate::kube::client::api::Request;
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
@@ -51,16 +51,11 @@ pub async fn has_provider(
 async fn is_labelled(cache: &Arc<Cache>, namespace: &str) -> CallResult<bool> {
     let key = Key::new("", namespace);
     let labels = Projection::metadata(&["labels"]);
-    let found = Tracker::default()
-        .get(
-            cache,
-            &Resource::namespaces(),
-            &key,
-            labels,
-            Freshness::Cached,
-        )
-        .await?;
-    Ok(found.is_some_and(|found| label(&found.value(), PROVIDER_LABEL).is_some()))
+    let resource = Resource::namespaces();
+    let mut tracker = Tracker::default();
+    let found = tracker.get(cache, &resource, &key, labels, Freshness::Cached);
+    let has_label = |it: Arc<Object>| label(&it.value(), PROVIDER_LABEL).is_some();
+    Ok(found.await?.is_some_and(has_label))
 }
 
 async fn accounts_with_cluster_roles(
@@ -68,9 +63,8 @@ async fn accounts_with_cluster_roles(
     namespace: &str,
 ) -> CallResult<BTreeSet<String>> {
     let resource = Resource::of::<ClusterRoleBinding>();
-    let bindings = Tracker::default()
-        .list(cache, &resource, Read::of(Selection::default()))
-        .await?;
+    let all = Read::of(Selection::default());
+    let bindings = Tracker::default().list(cache, &resource, all).await?;
     let mut accounts = BTreeSet::new();
     for binding in bindings.iter().filter(|it| it.json().contains(namespace)) {
         let binding: ClusterRoleBinding = binding.parse_as()?;

@@ -33,17 +33,17 @@ struct State {
     leases: BTreeMap<Key, LeaseSpec>,
     named: BTreeSet<Key>,
     kinds: BTreeSet<ReconciledKind>,
-    has_provider_by_namespace: BTreeMap<Arc<str>, bool>,
+    /// The result of the last check of each namespace.
+    has_provider: BTreeMap<Arc<str>, bool>,
 }
 
 impl State {
     fn counts(&self, key: &Key) -> bool {
-        self.named.contains(key)
-            || self.has_provider_by_namespace.get(&key.namespace) == Some(&true)
+        self.named.contains(key) || self.has_provider.get(&key.namespace) == Some(&true)
     }
 
     fn is_checked(&self, key: &Key) -> bool {
-        self.named.contains(key) || self.has_provider_by_namespace.contains_key(&key.namespace)
+        self.named.contains(key) || self.has_provider.contains_key(&key.namespace)
     }
 
     fn counting(&self) -> BTreeSet<Key> {
@@ -78,11 +78,10 @@ impl LeaseFilter {
 
     /// Adds the Leases that a revision names, and the kinds that it reconciles.
     pub fn add(&self, revision: &Revision) {
+        let named = revision.rivals().iter().filter_map(Rival::key);
         let controllers = revision.description.controllers.iter();
         self.change(|state| {
-            state
-                .named
-                .extend(revision.rivals().iter().filter_map(Rival::key));
+            state.named.extend(named);
             state.kinds.extend(controllers.map(|spec| ReconciledKind {
                 group: spec.group.clone(),
                 resource: spec.resource.clone(),
@@ -92,11 +91,10 @@ impl LeaseFilter {
 
     /// Forgets every Lease that none of `wanted` matches.
     pub fn retain(&self, wanted: &[Rival]) {
+        let is_wanted = |key: &Key| wanted.iter().any(|rival| rival.covers(key));
         self.change(|state| {
             state.named = wanted.iter().filter_map(Rival::key).collect();
-            state
-                .leases
-                .retain(|key, _| wanted.iter().any(|rival| rival.covers(key)));
+            state.leases.retain(|key, _| is_wanted(key));
         });
     }
 
@@ -118,10 +116,8 @@ impl LeaseFilter {
 
     async fn check_again(&self) {
         self.change(|state| {
-            let leases = &state.leases;
-            state
-                .has_provider_by_namespace
-                .retain(|namespace, _| leases.keys().any(|key| key.namespace == *namespace));
+            let used = BTreeSet::from_iter(state.leases.keys().map(|key| &key.namespace));
+            state.has_provider.retain(|it, _| used.contains(it));
         });
         self.check(|state, key, lease| {
             !state.is_checked(key) || !(state.named.contains(key) || is_long_expired(lease))
@@ -132,24 +128,19 @@ impl LeaseFilter {
     async fn check(&self, is_due: impl Fn(&State, &Key, &LeaseSpec) -> bool) {
         let (namespaces, kinds) = {
             let state = self.state.lock();
-            let due = state
-                .leases
-                .iter()
-                .filter(|(key, lease)| is_due(&state, key, lease));
+            let leases = state.leases.iter();
+            let due = leases.filter(|(key, lease)| is_due(&state, key, lease));
             let namespaces = BTreeSet::from_iter(due.map(|(key, _)| Arc::clone(&key.namespace)));
             (namespaces, state.kinds.clone())
         };
         for namespace in namespaces {
             let answer = has_provider(&self.cache, &namespace, &kinds).await;
             self.change(|state| match answer {
-                Ok(answer) => _ = state.has_provider_by_namespace.insert(namespace, answer),
+                Ok(answer) => _ = state.has_provider.insert(namespace, answer),
                 Err(error) => {
                     tracing::warn!(%error, "it is not known whether {namespace} has a provider");
                     // Two controllers on one machine do more harm than a wait.
-                    state
-                        .has_provider_by_namespace
-                        .entry(namespace)
-                        .or_insert(true);
+                    state.has_provider.entry(namespace).or_insert(true);
                 }
             });
         }

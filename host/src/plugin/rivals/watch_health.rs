@@ -65,10 +65,8 @@ impl WatchHealth {
         let Some((rival, gap)) = gaps.iter().find(|(_, gap)| gap.deadline <= now) else {
             return Ok(());
         };
-        let cause = gap
-            .cause
-            .as_ref()
-            .map_or("the watch has not opened", |cause| &cause.message);
+        let cause = gap.cause.as_ref();
+        let cause = cause.map_or("the watch has not opened", |cause| &cause.message);
         Err(Code::NotSent.because(format!(
             "the host cannot see whether a rival holds the Lease {rival}: {cause}"
         )))
@@ -99,10 +97,8 @@ mod tests {
     async fn a_brief_gap_delays_calls_and_fails_none() {
         let health = WatchHealth::default();
         let rival = "leader".to_owned().try_into().unwrap();
-        health.note(
-            &rival,
-            Feed::Closed(Some(&Code::NotSent.because("refused"))),
-        );
+        let refused = Code::NotSent.because("refused");
+        health.note(&rival, Feed::Closed(Some(&refused)));
         let mut call = Box::pin(health.open_or_timeout());
         assert_eq!((&mut call).now_or_never(), None);
         assert_eq!(health.check(), Ok(()));

@@ -40,10 +40,9 @@ impl<C: Clone> Rollout<C> {
         }
         if let Some(running) = self.canary_revision() {
             let at_limit = &observed.canary_failures.at_limit;
-            history
-                .partial_canary
-                .take_if(|it| !it.is_of(&running.manifest));
-            PartialRollback::extend(&mut history.partial_canary, &running.manifest, at_limit);
+            let partial = &mut history.partial_canary;
+            partial.take_if(|it| !it.is_of(&running.manifest));
+            PartialRollback::extend(partial, &running.manifest, at_limit);
         }
     }
 
@@ -98,10 +97,7 @@ impl<C: Clone> Rollout<C> {
             }
             Some(Progress::Active) | None => false,
         };
-        if canary
-            .wait_until
-            .is_some_and(|until| !is_worth_waiting(until))
-        {
+        if canary.wait_until.is_some_and(|it| !is_worth_waiting(it)) {
             actions.push(Action::StopWaitingForCanary);
         }
         actions
@@ -118,12 +114,9 @@ impl<C: Clone> Rollout<C> {
     /// The canary that serves, and its selector. It is an error if one has loaded, but cannot
     /// share subjects with the stable revision.
     pub fn serving_canary(&self) -> Result<Option<(&Checked<C>, &LabelSelector)>, LoadError> {
-        let Some(Canary {
-            running: Some(canary),
-            selector: Some(selector),
-            ..
-        }) = &self.canary
-        else {
+        let canary = self.canary.as_ref();
+        let loaded = canary.and_then(|it| it.running.as_ref().zip(it.selector.as_ref()));
+        let Some((canary, selector)) = loaded else {
             return Ok(None);
         };
         let mismatch = |message: String| Reason::CanaryMismatch.because(message);

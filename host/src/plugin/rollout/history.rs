@@ -41,11 +41,6 @@ pub struct StoredRevision {
 }
 
 impl History {
-    /// Does nothing if the probation has begun already.
-    pub(super) fn start_probation(&mut self, unix_time: Duration) {
-        self.since.get_or_insert(unix_time.as_secs());
-    }
-
     /// Notes that `stable` runs, in place of `last_good` if that is another component.
     pub(super) fn advance(
         &mut self,

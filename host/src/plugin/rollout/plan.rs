@@ -79,11 +79,8 @@ impl<C: Clone> Rollout<C> {
         {
             let failures = &observed.stable_failures;
             PartialRollback::extend(&mut history.partial, &stable.manifest, &failures.at_limit);
-            let mut failing = failures.namespaces.clone();
-            failing.extend(PartialRollback::namespaces(
-                &history.partial,
-                &stable.manifest,
-            ));
+            let mut failing = PartialRollback::namespaces(&history.partial, &stable.manifest);
+            failing.extend(failures.namespaces.clone());
             if failures.serves_only(&failing) {
                 history.suspect = Some(stable.manifest.digest.clone());
             }
@@ -152,33 +149,31 @@ impl<C: Clone> Rollout<C> {
         let Some(rivals) = &observed.rivals else {
             return Some(Action::CheckRivals);
         };
-        let stable = self
-            .stable_revision()
-            .filter(|_| observed.saved.is_none())?;
+        if observed.saved.is_some() {
+            return None;
+        }
+        let stable = self.stable_revision()?;
         let mut history = self.history.clone();
         let last_good = observed.last_good.as_ref();
         history.advance(last_good, &stable.manifest, observed.unix_time);
         if rivals.is_ok() {
-            history.start_probation(observed.unix_time);
+            history.since.get_or_insert(observed.unix_time.as_secs());
         }
         Some(Action::SaveLastGood(history.into()))
     }
 
     /// Whether something has failed that may recover without an event that the host watches.
     pub fn needs_polling(&self, observed: &Observed<C>) -> bool {
-        let of_revisions = observed
-            .progress
-            .keys()
-            .filter_map(|&it| observed.error(it));
+        let roles = observed.progress.keys();
+        let of_revisions = roles.filter_map(|&role| observed.error(role));
         let of_rivals = observed.rivals.iter().filter_map(|it| it.as_ref().err());
+        let mut errors = of_revisions.chain(of_rivals);
         let lacks_a_kind = self
             .stable_revision()
             .is_some_and(|stable| stable.description.controllers.len() > self.kinds().len());
         lacks_a_kind
             || matches!(observed.saved, Some(Err(_)))
-            || of_revisions
-                .chain(of_rivals)
-                .any(|it| it.retry == Retry::Soon)
+            || errors.any(|it| it.retry == Retry::Soon)
     }
 
     /// How long it is until the probation or the wait for the canary ends.

@@ -96,16 +96,13 @@ impl<C: Clone> Rollout<C> {
     }
 
     fn canary_condition(&self, observed: &Observed<C>) -> Option<Condition> {
+        let has_no_stable = self.stable.is_none();
         let error = self
             .wanted_canary(observed.canary.as_ref()?)
             .err()
             .or_else(|| observed.compiling(Role::Canary, "the canary"))
             .or_else(|| observed.error(Role::Canary).cloned())
-            .or_else(|| {
-                observed
-                    .compiling_stable()
-                    .filter(|_| self.stable.is_none())
-            });
+            .or_else(|| observed.compiling_stable().filter(|_| has_no_stable));
         Some(match error.map_or_else(|| self.serving_canary(), Err) {
             Ok(serving) => {
                 let (canary, selector) = serving?;
@@ -129,11 +126,8 @@ impl<C: Clone> Rollout<C> {
             warnings.extend(partly_rolled_back(stable, &self.history.partial, obstacle));
         }
         if let Some(canary) = self.canary_revision() {
-            warnings.extend(partly_rolled_back(
-                canary,
-                &self.history.partial_canary,
-                None,
-            ));
+            let partial = &self.history.partial_canary;
+            warnings.extend(partly_rolled_back(canary, partial, None));
         }
         if let (Some(stable), Previous::Failed(error)) = (self.stable_revision(), &self.previous)
             && self.history.partial.is_none()

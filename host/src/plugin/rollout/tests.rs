@@ -3,27 +3,26 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Action::*;
+use super::Progress::Active;
 use super::Role::{LastGood, Rollback, Wanted};
 use super::canary::WAIT_TIMEOUT;
 use super::history::Rejection;
 use super::*;
 use crate::capi::schema::Shape;
 use crate::kube::client::resource::Resource;
-use crate::plugin::error::Reason;
+use crate::plugin::error::Reason::{
+    self, Corrupt, MissingCrd, MissingSecret, Pulling, Unavailable,
+};
 use crate::reconcile::revision::settings::Settings;
 use crate::sandbox::description::Description;
 use crate::util::yaml;
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
-const COMPILING: &str = "compiling";
 
 /// `name` stands for a component.
 fn manifest(name: &str, rest: &str) -> Manifest {
-    Manifest::read(
-        &format!("digest: {}\n{rest}", Digest::of(name.as_bytes())),
-        None,
-    )
-    .unwrap()
+    let digest = Digest::of(name.as_bytes());
+    Manifest::read(&format!("digest: {digest}\n{rest}"), None).unwrap()
 }
 
 fn stored(name: &str) -> StoredRevision {
@@ -67,11 +66,12 @@ fn checked_with(name: &str, rest_of_manifest: &str, finalizer: Option<&str>) -> 
     }
 }
 
-/// The progress of a load that is `COMPILING`, or that has found its component compiled.
-fn loading(state: &str) -> Progress<()> {
-    Progress::Loading {
-        compiling: (state == COMPILING).then(|| Digest::of(b"")),
-    }
+/// The progress of a load that has found its component compiled.
+const CACHED: Progress<()> = Progress::Loading { compiling: None };
+
+fn compiling() -> Progress<()> {
+    let compiling = Some(Digest::of(b""));
+    Progress::Loading { compiling }
 }
 
 fn failed(reason: Reason) -> Progress<()> {
@@ -84,13 +84,11 @@ fn names(text: &str) -> BTreeSet<String> {
 
 /// A revision that serves the namespaces `served`, and has reached its limit in `at_limit`.
 fn failing(at_limit: &str, served: Option<&str>) -> Failures {
+    let trapped = |namespace| (namespace, "a trap".into());
     Failures {
         has_faulted: true,
         namespaces: names(at_limit),
-        at_limit: names(at_limit)
-            .into_iter()
-            .map(|it| (it, "a trap".into()))
-            .collect(),
+        at_limit: names(at_limit).into_iter().map(trapped).collect(),
         served: served.map(names),
     }
 }
@@ -129,14 +127,14 @@ impl Case {
 
     /// `new` has just replaced `old`.
     fn on_probation(new: Checked<()>) -> Self {
-        let mut case = Self::running(new).with(Wanted, Progress::Active);
+        let mut case = Self::running(new).with(Wanted, Active);
         case.save();
         case
     }
 
     /// `new` runs, and the canary `next` is wanted and runs for the selector `a=b`.
     fn with_canary(running: Option<Checked<()>>) -> Self {
-        let mut case = Self::running(checked("new")).with(Wanted, Progress::Active);
+        let mut case = Self::running(checked("new")).with(Wanted, Active);
         let selector = "a=b".parse().ok();
         case.rollout.canary = Some(Canary {
             running,
@@ -148,16 +146,16 @@ impl Case {
     }
 
     fn want_canary(&mut self, name: &str, selector: &str) {
+        let invalid = |it: String| Reason::InvalidManifest.because(it);
         self.observed.canary = Some(CanarySpec {
             manifest: Ok(manifest(name, "")),
-            selector: selector
-                .parse()
-                .map_err(|it: String| Reason::InvalidManifest.because(it)),
+            selector: selector.parse().map_err(invalid),
         });
     }
 
-    fn with(mut self, role: Role, progress: Progress<()>) -> Self {
-        self.observed.progress.insert(role, progress);
+    fn with(mut self, role: Role, progress: impl Into<Option<Progress<()>>>) -> Self {
+        let entry = progress.into().map(|progress| (role, progress));
+        self.observed.progress.extend(entry);
         self
     }
 
@@ -201,91 +199,50 @@ fn from_copy(name: &str) -> Origin {
 fn the_wanted_revision_is_activated_once_checked_and_the_last_good_one_only_if_that_fails() {
     let new = checked("new");
     let from_old = || vec![Prepare(LastGood, from_copy("old"))];
+    let keep_old = vec![Prepare(LastGood, Origin::Stable)];
+    let ready = Progress::Checked(new.clone());
     for (is_running, progress, expected) in [
         (false, None, vec![Prepare(Wanted, from_manifest("new"))]),
-        (false, Some(loading(COMPILING)), vec![]),
-        (false, Some(failed(Reason::Pulling)), from_old()),
-        (false, Some(failed(Reason::Corrupt)), from_old()),
-        (true, Some(loading(COMPILING)), vec![]),
-        (
-            true,
-            Some(failed(Reason::Corrupt)),
-            vec![Prepare(LastGood, Origin::Stable)],
-        ),
-        (
-            true,
-            Some(Progress::Checked(new.clone())),
-            vec![Activate(Wanted, new)],
-        ),
-        (true, Some(Progress::Active), vec![]),
+        (false, Some(compiling()), vec![]),
+        (false, Some(failed(Pulling)), from_old()),
+        (false, Some(failed(Corrupt)), from_old()),
+        (true, Some(compiling()), vec![]),
+        (true, Some(failed(Corrupt)), keep_old),
+        (true, Some(ready), vec![Activate(Wanted, new)]),
+        (true, Some(Active), vec![]),
     ] {
-        let mut case = Case::new_host();
+        let mut case = Case::new_host().with(Wanted, progress);
         case.rollout.stable = is_running.then(|| checked("old"));
-        case.observed
-            .progress
-            .extend(progress.map(|it| (Wanted, it)));
         assert_eq!(case.plan(), expected);
     }
 }
 
 #[test]
 fn the_status_says_why_the_wanted_revision_does_not_run_and_what_runs_instead() {
-    let rival = || Err(Reason::RivalActive.because(""));
-    for (is_running, progress, rivals, reasons, is_polled) in [
-        (true, Progress::Active, Ok(()), "Running Running", false),
-        (true, loading("cached"), Ok(()), "unchanged", false),
-        (true, loading(COMPILING), Ok(()), "Compiling Running", false),
-        (
-            false,
-            loading(COMPILING),
-            Ok(()),
-            "Compiling Stopped",
-            false,
-        ),
-        (
-            true,
-            failed(Reason::Corrupt),
-            Ok(()),
-            "Corrupt LastGood",
-            false,
-        ),
-        (
-            false,
-            failed(Reason::MissingCrd),
-            Ok(()),
-            "MissingCRD Stopped",
-            true,
-        ),
-        (
-            true,
-            Progress::Active,
-            rival(),
-            "RivalActive RivalActive",
-            false,
-        ),
-        (
-            true,
-            failed(Reason::Corrupt),
-            rival(),
-            "Corrupt RivalActive",
-            false,
-        ),
+    for (is_running, progress, has_rival, reasons) in [
+        (true, Active, false, "Running Running"),
+        (true, CACHED, false, "unchanged"),
+        (true, compiling(), false, "Compiling Running"),
+        (false, compiling(), false, "Compiling Stopped"),
+        (true, failed(Corrupt), false, "Corrupt LastGood"),
+        (false, failed(MissingCrd), false, "MissingCRD Stopped"),
+        (true, Active, true, "RivalActive RivalActive"),
+        (true, failed(Corrupt), true, "Corrupt RivalActive"),
     ] {
         let mut case = Case::new_host().with(Wanted, progress);
         case.rollout.stable = is_running.then(|| checked("old"));
-        case.observed.rivals = Some(rivals);
+        if has_rival {
+            case.observed.rivals = Some(Err(Reason::RivalActive.because("")));
+        }
         assert_eq!(case.reasons(), reasons);
-        assert_eq!(
-            case.rollout.needs_polling(&case.observed),
-            is_polled,
-            "{reasons}"
-        );
+        let is_polled = case.rollout.needs_polling(&case.observed);
+        assert_eq!(is_polled, reasons.contains("MissingCRD"), "{reasons}");
     }
 }
 
 #[test]
 fn a_probation_begins_when_no_rival_is_active_and_the_previous_revision_is_kept_until_it_ends() {
-    let mut case = Case::running(checked("new")).with(Wanted, Progress::Active);
+    let mut case = Case::running(checked("new")).with(Wanted, Active);
     case.observed.rivals = None;
     assert_eq!(case.plan(), [CheckRivals]);
     for (rivals, left) in [
@@ -305,6 +262,7 @@ fn a_probation_begins_when_no_rival_is_active_and_the_previous_revision_is_kept_
 fn the_whole_plugin_is_rolled_back_only_on_probation_and_with_every_namespace() {
     let whole = || vec![Prepare(Rollback, from_copy("old"))];
     let beside = || vec![Prepare(Role::Previous, from_copy("old"))];
+    let disabled = "rollback: {enabled: false}";
     for (rest_of_manifest, hours, failures, expected, rolled_back) in [
         ("", 0, Failures::default(), vec![], ""),
         ("", 0, failing("", None), beside(), ""),
@@ -312,23 +270,14 @@ fn the_whole_plugin_is_rolled_back_only_on_probation_and_with_every_namespace() 
         ("", 0, failing("a", None), beside(), "a"),
         ("", 0, failing("a b", Some("a b")), whole(), "a b"),
         ("", 2, failing("a", Some("a")), beside(), ""),
-        (
-            "rollback: {enabled: false}",
-            0,
-            failing("a", Some("a")),
-            vec![],
-            "",
-        ),
+        (disabled, 0, failing("a", Some("a")), vec![], ""),
     ] {
         let mut case = Case::on_probation(checked_with("new", rest_of_manifest, None));
         case.observed.unix_time += hours * HOUR;
         case.observed.stable_failures = failures;
         assert_eq!(case.plan(), expected);
-        let partial = case.rollout.history.partial;
-        assert_eq!(
-            partial.map(|it| it.namespaces).unwrap_or_default(),
-            names(rolled_back)
-        );
+        let namespaces = case.rollout.history.partial.map(|it| it.namespaces);
+        assert_eq!(namespaces.unwrap_or_default(), names(rolled_back));
     }
 }
 
@@ -352,10 +301,8 @@ fn a_revision_that_was_rolled_back_is_refused_until_its_manifest_changes() {
         let mut case = Case::running(old.clone());
         case.rollout.history.rejected = Some(rejection.clone());
         case.observed.wanted = Ok(manifest("new", rest_of_manifest));
-        assert_eq!(
-            case.plan() == [Prepare(LastGood, Origin::Stable)],
-            is_refused
-        );
+        let keeps_old = case.plan() == [Prepare(LastGood, Origin::Stable)];
+        assert_eq!(keeps_old, is_refused);
         assert_eq!(case.reasons() == "RolledBack LastGood", is_refused);
         assert_eq!(case.rollout.history.rejected.is_some(), is_refused);
     }
@@ -386,37 +333,14 @@ fn a_revision_that_has_failed_is_not_what_its_successor_is_rolled_back_to() {
 #[test]
 fn a_warning_says_what_the_previous_revision_cannot_do() {
     let checked = |finalizer| Progress::Checked(checked_with("old", "", finalizer));
+    let partly = "PartlyRolledBack";
+    let not_loaded = "does not load: the cause";
     for (at_limit, progress, reason, words) in [
-        (
-            "",
-            failed(Reason::MissingSecret),
-            "NoRollback",
-            "does not load: the cause",
-        ),
-        (
-            "a",
-            failed(Reason::MissingSecret),
-            "PartlyRolledBack",
-            "does not load: the cause",
-        ),
-        (
-            "a",
-            failed(Reason::Unavailable),
-            "PartlyRolledBack",
-            "serves there",
-        ),
-        (
-            "a",
-            checked(Some("a.io/f")),
-            "PartlyRolledBack",
-            "serves there",
-        ),
-        (
-            "a",
-            checked(None),
-            "PartlyRolledBack",
-            "same role and finalizer",
-        ),
+        ("", failed(MissingSecret), "NoRollback", not_loaded),
+        ("a", failed(MissingSecret), partly, not_loaded),
+        ("a", failed(Unavailable), partly, "serves there"),
+        ("a", checked(Some("a.io/f")), partly, "serves there"),
+        ("a", checked(None), partly, "same role and finalizer"),
     ] {
         let new = checked_with("new", "", Some("a.io/f"));
         let mut case = Case::on_probation(new).with(Role::Previous, progress);
@@ -426,10 +350,8 @@ fn a_warning_says_what_the_previous_revision_cannot_do() {
         }
         assert_eq!(case.plan(), []);
         let warning = case.rollout.warnings().remove(0);
-        assert!(
-            warning.reason == reason && warning.message.contains(words),
-            "{warning}"
-        );
+        assert_eq!(warning.reason, reason);
+        assert!(warning.message.contains(words), "{warning}");
     }
 }
 
@@ -437,19 +359,17 @@ fn a_warning_says_what_the_previous_revision_cannot_do() {
 fn on_a_new_host_a_canarys_clusters_wait_until_its_load_is_decided() {
     let mut case = Case::new_host();
     case.want_canary("next", "a=b");
-    assert_eq!(
-        case.plan(),
-        [AddCanary(Some(case.observed.now + WAIT_TIMEOUT))]
-    );
+    let deadline = case.observed.now + WAIT_TIMEOUT;
+    assert_eq!(case.plan(), [AddCanary(Some(deadline))]);
     case.rollout.stable = Some(checked("new"));
     assert_eq!(case.plan(), [AddCanary(None)]);
 
     for (progress, time_left, keeps_waiting) in [
-        (loading(COMPILING), Duration::ZERO, true),
-        (failed(Reason::Pulling), HOUR, true),
-        (failed(Reason::Pulling), Duration::ZERO, false),
+        (compiling(), Duration::ZERO, true),
+        (failed(Pulling), HOUR, true),
+        (failed(Pulling), Duration::ZERO, false),
         (failed(Reason::PullFailed), HOUR, false),
-        (Progress::Active, HOUR, false),
+        (Active, HOUR, false),
     ] {
         let mut case = Case::with_canary(None).with(Role::Canary, progress);
         case.rollout.canary.as_mut().unwrap().wait_until = Some(case.observed.now + time_left);
@@ -462,27 +382,19 @@ fn on_a_new_host_a_canarys_clusters_wait_until_its_load_is_decided() {
 fn a_canary_keeps_its_clusters_while_it_loads_for_a_new_selector() {
     let next = checked("next");
     let select = |text: &str| SelectClusters(text.parse().ok());
+    let prepare = Prepare(Role::Canary, from_manifest("next"));
+    let ready = Progress::Checked(next.clone());
+    let start = StartCanary(next.clone());
     for (selector, progress, expected) in [
-        (
-            "c=d",
-            None,
-            vec![Prepare(Role::Canary, from_manifest("next"))],
-        ),
-        ("c=d", Some(loading("cached")), vec![]),
-        (
-            "c=d",
-            Some(Progress::Checked(next.clone())),
-            vec![select("c=d"), StartCanary(next.clone())],
-        ),
-        ("c=d", Some(failed(Reason::Corrupt)), vec![select("c=d")]),
-        ("a=b", Some(failed(Reason::Corrupt)), vec![]),
+        ("c=d", None, vec![prepare]),
+        ("c=d", Some(CACHED), vec![]),
+        ("c=d", Some(ready), vec![select("c=d"), start]),
+        ("c=d", Some(failed(Corrupt)), vec![select("c=d")]),
+        ("a=b", Some(failed(Corrupt)), vec![]),
         ("a: b", None, vec![SelectClusters(None)]),
     ] {
-        let mut case = Case::with_canary(Some(next.clone()));
+        let mut case = Case::with_canary(Some(next.clone())).with(Role::Canary, progress);
         case.want_canary("next", selector);
-        case.observed
-            .progress
-            .extend(progress.map(|it| (Role::Canary, it)));
         assert_eq!(case.plan(), expected);
     }
 }
@@ -491,20 +403,16 @@ fn a_canary_keeps_its_clusters_while_it_loads_for_a_new_selector() {
 fn a_canary_ends_when_it_is_promoted_or_has_failed_in_all_of_its_namespaces() {
     let both = "grants: {http: ['https://a.example', 'https://b.example']}";
     let reordered = "grants: {http: ['https://b.example', 'https://a.example']}";
+    let none = Failures::default;
     for (stable, finalizer, failures, reason) in [
         (("new", both), None, failing("a", Some("a b")), "Running"),
         (("new", both), None, failing("a", Some("a")), "RolledBack"),
-        (
-            ("new", both),
-            Some("a.io/f"),
-            Failures::default(),
-            "CanaryMismatch",
-        ),
-        (("next", ""), None, Failures::default(), "Running"),
-        (("next", reordered), None, Failures::default(), "Promoted"),
+        (("new", both), Some("a.io/f"), none(), "CanaryMismatch"),
+        (("next", ""), None, none(), "Running"),
+        (("next", reordered), None, none(), "Promoted"),
     ] {
         let canary = checked_with("next", both, finalizer);
-        let mut case = Case::with_canary(Some(canary)).with(Role::Canary, Progress::Active);
+        let mut case = Case::with_canary(Some(canary)).with(Role::Canary, Active);
         case.observed.canary.as_mut().unwrap().manifest = Ok(manifest("next", both));
         case.rollout.stable = Some(checked_with(stable.0, stable.1, None));
         case.observed.canary_failures = failures;

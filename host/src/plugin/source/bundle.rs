@@ -24,43 +24,35 @@ pub struct Bundle<'a> {
 
 /// The ConfigMap with `plugin.yaml` comes last, so that the host finds the rest in place.
 pub fn objects(bundle: &Bundle<'_>) -> Vec<Value> {
-    let Bundle {
-        plugin,
-        namespace,
-        manifest,
-        chunks,
-        ..
-    } = *bundle;
+    let plugin = bundle.plugin;
+    let manifest = bundle.manifest;
     let (name, main_label) = match bundle.canary {
         Some(_) => (&*canary_name(plugin), CANARY_LABEL),
         None => (plugin, PLUGIN_LABEL),
     };
-    let role_name = plugin_role_name(name, namespace);
+    let role_name = plugin_role_name(name, bundle.namespace);
     let mut role = rbac::cluster_role(&role_name, &manifest.grants, bundle.rivals);
     // The host finds it by this label, to have it own the roles of the plugin's readers.
     role.labels_mut().insert(main_label.into(), plugin.into());
     let config_map = |index: usize, label: &str| {
         let map_name = chunks::config_map_name(name, index);
-        let mut config_map = match chunks.get(index) {
+        let mut config_map = match bundle.chunks.get(index) {
             Some(chunk) => chunks::config_map(&map_name, (label, plugin), &manifest.digest, chunk),
             None => chunks::empty_config_map(&map_name, (label, plugin)),
         };
-        config_map.metadata.namespace = Some(namespace.into());
+        config_map.metadata.namespace = Some(bundle.namespace.into());
         config_map
     };
     let mut main = config_map(0, main_label);
-    let data = main
-        .data
-        .insert([(MANIFEST_KEY.into(), yaml::write(manifest))].into());
+    let data = main.data.get_or_insert_default();
+    data.insert(MANIFEST_KEY.into(), yaml::write(manifest));
     if let Some(selector) = bundle.canary {
         data.insert(SELECTOR_KEY.into(), selector.to_string());
     }
     let mut objects = vec![json!(role)];
-    objects.extend(
-        (1..chunks.len())
-            .rev()
-            .map(|index| json!(config_map(index, CHUNK_LABEL))),
-    );
+    for index in (1..bundle.chunks.len()).rev() {
+        objects.push(json!(config_map(index, CHUNK_LABEL)));
+    }
     objects.push(json!(main));
     objects
 }

@@ -63,10 +63,7 @@ pub fn assemble(chunks: &[Chunk], digest: &Digest) -> Result<Vec<u8>, LoadError>
 
 /// Identifies these exact chunks, which another compression of the same component would not match.
 pub fn digest(chunks: &[Chunk]) -> Digest {
-    let digests: String = chunks
-        .iter()
-        .map(|chunk| Digest::of(chunk).to_string())
-        .collect();
+    let digests = String::from_iter(chunks.iter().map(|it| Digest::of(it).to_string()));
     Digest::of(digests.as_bytes())
 }
 
@@ -104,16 +101,10 @@ pub fn config_map(name: &str, label: (&str, &str), digest: &Digest, chunk: &[u8]
 }
 
 pub fn chunk_in(config_map: &ConfigMap) -> Result<Chunk, LoadError> {
-    let chunk = [COMPRESSED_KEY, PLAIN_KEY].into_iter().find_map(|key| {
-        let binary = config_map
-            .binary_data
-            .as_ref()
-            .and_then(|data| data.get(key));
-        // kubectl puts a chunk that happens to be valid UTF-8 under `data`.
-        binary
-            .map(|bytes| bytes.0.clone())
-            .or_else(|| text(config_map, key).map(Vec::from))
-    });
+    let binary = |key| Some(config_map.binary_data.as_ref()?.get(key)?.0.clone());
+    // kubectl puts a chunk that happens to be valid UTF-8 under `data`.
+    let under = |key| binary(key).or_else(|| text(config_map, key).map(Vec::from));
+    let chunk = under(COMPRESSED_KEY).or_else(|| under(PLAIN_KEY));
     let name = config_map.name_any();
     chunk.ok_or_else(|| {
         Reason::Corrupt.because(format!("ConfigMap {name} has no key {COMPRESSED_KEY}"))
@@ -144,13 +135,12 @@ mod tests {
     #[test]
     fn a_component_comes_back_from_its_chunks_or_from_plain_bytes() {
         let component = incompressible_component();
-        let (chunks, digest) = (split(&component).unwrap(), Digest::of(&component));
+        let digest = Digest::of(&component);
+        let chunks = split(&component).unwrap();
         assert_eq!(chunks.len(), 3);
-        assert_eq!(assemble(&chunks, &digest).as_ref(), Ok(&component));
-        assert_eq!(
-            assemble(std::slice::from_ref(&component), &digest),
-            Ok(component)
-        );
+        for chunks in [chunks, vec![component.clone()]] {
+            assert_eq!(assemble(&chunks, &digest).as_ref(), Ok(&component));
+        }
     }
 
     #[test]

@@ -53,9 +53,8 @@ async fn find_site(store: &mut PluginStore<'_>, name: &str) -> CallResult<Option
     }
     let fields = Projection::metadata(&["name"]);
     let all = store.list(&Resource::config_maps(), None, fields).await?;
-    let renamed = all
-        .iter()
-        .find(|it| before_kustomize(&it.key.name) == Some(name));
+    let mut all = all.iter();
+    let renamed = all.find(|it| before_kustomize(&it.key.name) == Some(name));
     renamed.map(|it| it.parse_as()).transpose()
 }
 
@@ -77,13 +76,8 @@ pub fn file<'a>(config_map: &'a ConfigMap, key: &str) -> Result<&'a str, LoadErr
         )));
     }
     text(config_map, key).ok_or_else(|| {
-        let keys = Vec::from_iter(
-            config_map
-                .data
-                .iter()
-                .flatten()
-                .map(|(key, _)| key.as_str()),
-        );
+        let entries = config_map.data.iter().flatten();
+        let keys = Vec::from_iter(entries.map(|(key, _)| key.as_str()));
         let mut message = format!("ConfigMap {name} has no UTF-8 text under the key {key}");
         if !keys.is_empty() {
             message += &format!(", only under {}", keys.join(", "));
@@ -117,10 +111,13 @@ impl ChunkLocation {
         let Self::ConfigMaps(names) = self else {
             return Ok(Vec::new());
         };
+        let resource = Resource::config_maps();
         let mut versions = Vec::new();
         let mut missing = Vec::new();
         for (index, name) in names.iter().enumerate() {
-            match store.config_map_metadata(name).await? {
+            let key = store.plugin.sibling(name);
+            let fields = Projection::metadata(&["resourceVersion"]);
+            match store.get_fields(&resource, &key, fields).await? {
                 // The chunk beside plugin.yaml always came with it.
                 Some(it) if index == 0 || !chunks::is_of_another_digest(&it.value(), digest) => {
                     versions.push(it.version);
@@ -142,9 +139,8 @@ impl ChunkLocation {
         let mut chunks = Vec::new();
         for name in &names {
             let config_map = store.config_map(name).await?;
-            chunks.push(chunks::chunk_in(
-                &config_map.ok_or_else(|| waiting_for(name, 0))?,
-            )?);
+            let config_map = config_map.ok_or_else(|| waiting_for(name, 0))?;
+            chunks.push(chunks::chunk_in(&config_map)?);
         }
         Ok(chunks.into())
     }

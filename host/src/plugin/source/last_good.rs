@@ -64,9 +64,8 @@ impl StoredRevision {
 }
 
 fn record_name(store: &PluginStore<'_>) -> String {
-    store
-        .shard
-        .qualify(&format!("{}.last-good", store.plugin.name))
+    let name = format!("{}.last-good", store.plugin.name);
+    store.shard.qualify(&name)
 }
 
 fn chunk_prefix(store: &PluginStore<'_>, chunks_digest: &Digest) -> String {
@@ -81,17 +80,15 @@ pub async fn read(store: &mut PluginStore<'_>) -> CallResult<Option<Record>> {
 
 fn parse(config_map: &ConfigMap) -> Option<Record> {
     let text = |key| text(config_map, key);
+    let history = text(HISTORY_KEY).and_then(|it| yaml::read(it).ok());
+    let grants_by_file = text(GRANTS_BY_FILE_KEY).and_then(|it| yaml::read(it).ok());
     Some(Record {
         revision: StoredRevision {
             manifest: Manifest::read(text(MANIFEST_KEY)?, None).ok()?,
             chunk_prefix: text(CHUNK_PREFIX_KEY)?.into(),
         },
-        history: text(HISTORY_KEY)
-            .and_then(|it| yaml::read(it).ok())
-            .unwrap_or_default(),
-        grants_by_file: text(GRANTS_BY_FILE_KEY)
-            .and_then(|it| yaml::read(it).ok())
-            .unwrap_or_default(),
+        history: history.unwrap_or_default(),
+        grants_by_file: grants_by_file.unwrap_or_default(),
         claims: yaml::read(text(CLAIMS_KEY)?).ok()?,
         narrowed_grants: text(NARROWED_GRANTS_KEY).map(yaml::read).transpose().ok()?,
     })
@@ -147,11 +144,7 @@ pub async fn save(
             store.create(&resource, json!(config_map)).await?;
         }
     }
-    for name in history
-        .previous
-        .iter()
-        .flat_map(StoredRevision::chunk_names)
-    {
+    for name in history.previous.iter().flat_map(|it| it.chunk_names()) {
         unused.remove(&name);
     }
 
@@ -168,16 +161,11 @@ pub async fn save(
     }
     let name = record_name(store);
     let old = store.config_map(&name).await?;
-    let mut new = old
-        .clone()
-        .unwrap_or_else(|| chunks::empty_config_map(&name, label));
+    let before = old.as_ref().map(|old| json!(old));
+    let mut new = old.unwrap_or_else(|| chunks::empty_config_map(&name, label));
     new.data = Some(data);
-    match old {
-        Some(old) => {
-            store
-                .update(&resource, &json!(old), &json!(new), None)
-                .await?
-        }
+    match before {
+        Some(before) => store.update(&resource, &before, &json!(new), None).await?,
         None => store.create(&resource, json!(new)).await?,
     }
     unused.remove(&name);
@@ -189,10 +177,9 @@ pub async fn save(
 
 /// Deletes the copies of every shard, since some may have no host any more.
 pub async fn remove(store: &mut PluginStore<'_>) -> CallResult<()> {
+    let resource = Resource::config_maps();
     for found in list(store).await? {
-        store
-            .delete(&Resource::config_maps(), &found.key.name)
-            .await?;
+        store.delete(&resource, &found.key.name).await?;
     }
     Ok(())
 }
@@ -200,7 +187,6 @@ pub async fn remove(store: &mut PluginStore<'_>) -> CallResult<()> {
 async fn list(store: &mut PluginStore<'_>) -> CallResult<Vec<Arc<Object>>> {
     let labelled = Predicate::equals(&["metadata", "labels", LAST_GOOD_LABEL], &store.plugin.name);
     let fields = Projection::metadata(&["labels"]);
-    store
-        .list(&Resource::config_maps(), Some(labelled), fields)
-        .await
+    let resource = Resource::config_maps();
+    store.list(&resource, Some(labelled), fields).await
 }

@@ -68,25 +68,17 @@ pub async fn narrow_status(
             }
         }
     }
-    let resource = wasm_plugin::resource();
-    store
-        .update(&resource, &stored, &wanted, Some("status"))
-        .await
+    wasm_plugin::patch_status(store, &stored, &wanted).await
 }
 
 /// A file can hold a token as well as a Secret can, and no plugin says which of its settings are secret.
 fn without_secrets(name: &str, value: &Value) -> Value {
     let lower_case = name.to_ascii_lowercase();
-    let has_secret_name = SECRET_NAME_PARTS
-        .iter()
-        .any(|part| lower_case.contains(part));
+    let has_secret_name = SECRET_NAME_PARTS.iter().any(|it| lower_case.contains(it));
     match value {
         Value::Null | Value::Bool(_) => value.clone(),
         _ if has_secret_name => HIDDEN.into(),
-        Value::Array(items) => items
-            .iter()
-            .map(|item| without_secrets(name, item))
-            .collect(),
+        Value::Array(items) => items.iter().map(|it| without_secrets(name, it)).collect(),
         Value::Object(fields) => fields
             .iter()
             .filter(|(_, value)| !value.is_null())
@@ -101,11 +93,8 @@ fn without_secrets(name: &str, value: &Value) -> Value {
 /// Whether it is made of ordinary words and short numbers, as names and endpoints are.
 fn is_plain(text: &str) -> bool {
     let is_word = |word: &str| {
-        let longest = if word.chars().all(|c| c.is_ascii_alphabetic()) {
-            14
-        } else {
-            6
-        };
+        let is_alphabetic = word.chars().all(|c| c.is_ascii_alphabetic());
+        let longest = if is_alphabetic { 14 } else { 6 };
         let mut letters = word.chars();
         word.len() <= longest
             && letters.next().is_none_or(|c| c.is_ascii_alphanumeric())
@@ -124,13 +113,10 @@ mod tests {
 
     #[test]
     fn a_value_is_shown_only_if_neither_its_name_nor_its_looks_suggest_a_secret() {
+        let endpoint = "https://pve01.example.com:8006/api2/json";
         for (name, value, is_shown) in [
             ("region", json!("eu-north-1"), true),
-            (
-                "url",
-                json!("https://pve01.example.com:8006/api2/json"),
-                true,
-            ),
+            ("url", json!(endpoint), true),
             ("crds", json!("v1alpha2"), true),
             ("retries", json!(3), true),
             ("skipCertCheck", json!(true), true),
@@ -155,9 +141,7 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_at_any_depth() {
         let sites = json!([{"name": "north", "password": "north"}]);
-        assert_eq!(
-            without_secrets("sites", &sites),
-            json!([{"name": "north", "password": HIDDEN}])
-        );
+        let shown = json!([{"name": "north", "password": HIDDEN}]);
+        assert_eq!(without_secrets("sites", &sites), shown);
     }
 }

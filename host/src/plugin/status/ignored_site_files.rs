@@ -14,7 +14,7 @@ use crate::kube::names::{
 };
 use crate::plugin::manifest::SITE_KEY;
 use crate::plugin::source::config_maps::{PluginConfigMaps, text};
-use crate::plugin::store::PluginStore;
+use crate::plugin::store::{PluginStore, name_of};
 
 /// Returns the warning `StraySiteFile` if there are any that may have been meant for this plugin.
 pub async fn find(
@@ -33,10 +33,8 @@ pub async fn find(
         ignored.extend(site_keys(config_map).map(|key| place(config_map, key)));
     }
     // A site without the right key is refused, and that error names its keys.
-    if let Some(site) = own
-        .site
-        .as_ref()
-        .filter(|site| text(site, SITE_KEY).is_some())
+    if let Some(site) = &own.site
+        && text(site, SITE_KEY).is_some()
     {
         let others = site_keys(site).filter(|key| *key != SITE_KEY);
         ignored.extend(others.map(|key| place(site, key)));
@@ -63,10 +61,6 @@ pub async fn find(
         );
         Cause::new("StraySiteFile", message)
     }))
-}
-
-fn name_of(config_map: &Value) -> &str {
-    config_map["metadata"]["name"].as_str().unwrap_or_default()
 }
 
 fn place(config_map: &ConfigMap, key: &str) -> String {

@@ -7,71 +7,54 @@ use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::capi::conditions::Condition;
 use crate::plugin::revision::Revision;
+use crate::plugin::rollout::Rollout;
+use crate::plugin::rollout::status::Conditions;
+use crate::util::digest::Digest;
 use crate::util::metrics::{Sheet, Source, enlist};
 
 /// The values for one value of the label `track`, which is `stable` or `canary`.
-pub struct TrackMetrics {
-    track: &'static str,
+struct Track {
+    name: &'static str,
     condition: Condition,
-    /// The short digest and the version of the revision that serves.
-    revision: Option<(String, String)>,
-}
-
-impl TrackMetrics {
-    pub fn new(
-        track: &'static str,
-        condition: &Condition,
-        revision: Option<&Arc<Revision>>,
-    ) -> Self {
-        let labels = |it: &Arc<Revision>| {
-            (
-                it.manifest.digest.short().into(),
-                it.description.version.clone(),
-            )
-        };
-        Self {
-            track,
-            condition: condition.clone(),
-            revision: revision.map(labels),
-        }
-    }
+    /// The digest and the version of the revision that serves.
+    revision: Option<(Digest, String)>,
 }
 
 #[derive(Default)]
-pub struct PluginMetrics(Mutex<Vec<TrackMetrics>>);
+pub struct PluginMetrics(Mutex<Vec<Track>>);
 
 impl PluginMetrics {
     pub fn of(plugin: &str) -> Arc<Self> {
         enlist(&[("plugin", plugin)], Self::default)
     }
 
-    pub fn set(&self, tracks: Vec<TrackMetrics>) {
-        *self.0.lock() = tracks;
+    pub fn set(&self, rollout: &Rollout, conditions: &Conditions) {
+        let track = |name, condition: &Condition, revision: Option<&Arc<Revision>>| Track {
+            name,
+            condition: condition.clone(),
+            revision: revision
+                .map(|it| (it.manifest.digest.clone(), it.description.version.clone())),
+        };
+        let stable = track("stable", &conditions.ready, rollout.stable_revision());
+        let canary = conditions.canary.as_ref();
+        let canary = canary.map(|it| track("canary", it, super::serving_canary(rollout)));
+        *self.0.lock() = [stable].into_iter().chain(canary).collect();
     }
 }
 
 impl Source for PluginMetrics {
     fn report(&self, sheet: &mut Sheet) {
-        for TrackMetrics {
-            track,
-            condition,
-            revision,
-        } in self.0.lock().iter()
-        {
-            let track = ("track", *track);
+        for track in self.0.lock().iter() {
+            let name = ("track", track.name);
             let help = "Whether the wanted revision runs.";
-            let value = ConstGauge::new(i64::from(condition.status == "True"));
-            let labels = [track, ("reason", &condition.reason)];
+            let value = ConstGauge::new(i64::from(track.condition.status == "True"));
+            let labels = [name, ("reason", &track.condition.reason)];
             sheet.add("capwasm_plugin_ready", help, &labels, value);
-            if let Some((revision, version)) = revision {
+            if let Some((digest, version)) = &track.revision {
                 let help = "The revision that runs.";
-                let labels = [track, ("revision", revision), ("version", version)];
-                sheet.add(
-                    "capwasm_plugin_revision_info",
-                    help,
-                    &labels,
-                    ConstGauge::new(1_i64),
-                );
+                let labels = [name, ("revision", digest.short()), ("version", version)];
+                let value = ConstGauge::new(1_i64);
+                sheet.add("capwasm_plugin_revision_info", help, &labels, value);
             }
         }
     }

@@ -6,14 +6,13 @@ mod metrics;
 pub mod wasm_plugin;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 pub use self::metrics::PluginMetrics;
-use self::metrics::TrackMetrics;
 use super::error::LoadError;
 use super::manifest::Manifest;
 use super::revision::Revision;
@@ -21,66 +20,61 @@ use super::rollout::history::PartialRollback;
 use super::rollout::status::{CANARY, Conditions, SERVING, rolled_back_in};
 use super::rollout::{Observed, Rollout};
 use super::store::PluginStore;
-use crate::capi::conditions::READY;
+use crate::capi::conditions::{self, READY, Stamp};
+use crate::capi::schema::Shape;
 use crate::kube::error::CallResult;
+use crate::util::clock::timestamp;
+use crate::util::merge_patch;
 
-pub struct Status<'a> {
-    pub rollout: &'a Rollout,
-    pub observed: &'a Observed,
-    pub conditions: Conditions,
-    /// The ConfigMap that `site.yaml` was read from.
-    pub site: Option<&'a ConfigMap>,
+/// As much of the CRD as the conditions need: they have Kubernetes' own format.
+static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
+    let condition = json!({"required": ["message"], "x-kubernetes-preserve-unknown-fields": true});
+    let status = json!({"properties": {"conditions": {"items": condition}}});
+    let version = json!({"schema": {"openAPIV3Schema": {"properties": {"status": status}}}});
+    Shape::of_crd(&Value::Null, &version)
+});
+
+/// Patches the `WasmPlugin` if its status differs. `site` is the ConfigMap with `site.yaml`.
+pub async fn write(
+    store: &mut PluginStore<'_>,
+    rollout: &Rollout,
+    observed: &Observed,
+    conditions: &Conditions,
+    site: Option<&ConfigMap>,
+) -> CallResult<()> {
+    let history = &rollout.history;
+    let stable = rollout.stable_revision();
+    let mut status = revision_fields(&observed.wanted, stable, &history.partial);
+    status["site"] = json!(site.map(ResourceExt::name_any));
+    let controllers = rollout.kinds().iter().map(|kind| kind.spec.name());
+    status["controllers"] = json!(BTreeSet::from_iter(controllers));
+    status["shard"] = json!(store.shard.id().map(|_| store.shard.to_string()));
+    if let Some((spec, canary)) = observed.canary.as_ref().zip(rollout.canary.as_ref()) {
+        let serving = serving_canary(rollout);
+        let mut fields = revision_fields(&spec.manifest, serving, &history.partial_canary);
+        fields["clusterSelector"] = json!(canary.selector.as_ref().map(ToString::to_string));
+        status["canary"] = fields;
+    }
+    let stamp = Stamp {
+        now: &timestamp(),
+        generation: None,
+    };
+    let change = |object: &mut Value| {
+        // Merging alone would keep the settings and grants that are gone.
+        let cleared = json!({"settings": null, "grants": null, "canary": null});
+        for status in [cleared, status] {
+            merge_patch::apply(object, &json!({"status": status}));
+        }
+        conditions::set(object, &SHAPE, READY, Some(&conditions.ready), stamp);
+        conditions::set(object, &SHAPE, SERVING, Some(&conditions.serving), stamp);
+        conditions::set(object, &SHAPE, CANARY, conditions.canary.as_ref(), stamp);
+    };
+    wasm_plugin::update(store, change).await
 }
 
-impl Status<'_> {
-    /// Patches the `WasmPlugin` if its status differs.
-    pub async fn write(&self, store: &mut PluginStore<'_>) -> CallResult<()> {
-        let Self {
-            rollout,
-            observed,
-            conditions,
-            ..
-        } = self;
-        let history = &rollout.history;
-        let mut status = revision_fields(
-            &observed.wanted,
-            rollout.stable_revision(),
-            &history.partial,
-        );
-        status["site"] = json!(self.site.map(ResourceExt::name_any));
-        let controllers = rollout.kinds().iter().map(|kind| kind.spec.name());
-        status["controllers"] = json!(BTreeSet::from_iter(controllers));
-        status["shard"] = json!(store.shard.id().map(|_| store.shard.to_string()));
-        if let Some((spec, canary)) = observed.canary.as_ref().zip(rollout.canary.as_ref()) {
-            let mut fields = revision_fields(
-                &spec.manifest,
-                self.serving_canary(),
-                &history.partial_canary,
-            );
-            fields["clusterSelector"] = json!(canary.selector.as_ref().map(ToString::to_string));
-            status["canary"] = fields;
-        }
-        let conditions = [
-            (READY, Some(&conditions.ready)),
-            (SERVING, Some(&conditions.serving)),
-            (CANARY, conditions.canary.as_ref()),
-        ];
-        wasm_plugin::set_status(store, &status, &conditions).await
-    }
-
-    pub fn export(&self, metrics: &PluginMetrics) {
-        let Conditions { ready, canary, .. } = &self.conditions;
-        let stable = TrackMetrics::new("stable", ready, self.rollout.stable_revision());
-        let canary = canary
-            .as_ref()
-            .map(|it| TrackMetrics::new("canary", it, self.serving_canary()));
-        metrics.set([stable].into_iter().chain(canary).collect());
-    }
-
-    fn serving_canary(&self) -> Option<&Arc<Revision>> {
-        let (canary, _) = self.rollout.serving_canary().ok()??;
-        Some(&canary.revision)
-    }
+fn serving_canary(rollout: &Rollout) -> Option<&Arc<Revision>> {
+    let (canary, _) = rollout.serving_canary().ok()??;
+    Some(&canary.revision)
 }
 
 /// The fields that `status` and `status.canary` have in common.

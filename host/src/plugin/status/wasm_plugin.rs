@@ -1,61 +1,22 @@
 //! The `WasmPlugin` object, which each shard keeps for each plugin.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::capi::conditions::{self, Condition, Stamp};
 use crate::capi::outcome::Cause;
-use crate::capi::schema::Shape;
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult};
 use crate::kube::events::{Event, EventRecorder, Notice, Reference, Repeat};
 use crate::kube::field_path::Projection;
-use crate::kube::metadata::label;
+use crate::kube::metadata::{annotation, label};
 use crate::kube::names::{GROUP, PLUGIN_LABEL, SHARD_LABEL};
-use crate::plugin::store::PluginStore;
-use crate::util::clock::timestamp;
-use crate::util::merge_patch;
+use crate::plugin::store::{PluginStore, name_of};
 use crate::util::text::{MESSAGE_BYTES, shorten};
 
-/// As much of the CRD as the conditions need: they have Kubernetes' own format.
-static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
-    let condition = json!({"required": ["message"], "x-kubernetes-preserve-unknown-fields": true});
-    let status = json!({"properties": {"conditions": {"items": condition}}});
-    let version = json!({"schema": {"openAPIV3Schema": {"properties": {"status": status}}}});
-    Shape::of_crd(&Value::Null, &version)
-});
-
 pub fn resource() -> Resource {
-    Resource::new(
-        &format!("{GROUP}/v1alpha1"),
-        "WasmPlugin",
-        "wasmplugins",
-        true,
-    )
-}
-
-/// Replaces these fields of the status, and sets or removes these conditions.
-pub async fn set_status(
-    store: &mut PluginStore<'_>,
-    fields: &Value,
-    conditions: &[(&str, Option<&Condition>)],
-) -> CallResult<()> {
-    let stamp = Stamp {
-        now: &timestamp(),
-        generation: None,
-    };
-    update(store, |object| {
-        // Merging alone would keep the settings and grants that are gone.
-        let cleared = json!({"settings": null, "grants": null, "canary": null});
-        for status in [&cleared, fields] {
-            merge_patch::apply(object, &json!({"status": status}));
-        }
-        for (type_, condition) in conditions {
-            conditions::set(object, &SHAPE, type_, *condition, stamp);
-        }
-    })
-    .await
+    let api_version = format!("{GROUP}/v1alpha1");
+    Resource::new(&api_version, "WasmPlugin", "wasmplugins", true)
 }
 
 /// Patches the status with what `change` does to it, after creating the object if need be.
@@ -66,9 +27,11 @@ pub async fn update(
     let stored = get_or_create(store).await?;
     let mut wanted = stored.clone();
     change(&mut wanted);
-    store
-        .update(&resource(), &stored, &wanted, Some("status"))
-        .await
+    patch_status(store, &stored, &wanted).await
+}
+
+pub async fn patch_status(store: &mut PluginStore<'_>, from: &Value, to: &Value) -> CallResult<()> {
+    store.update(&resource(), from, to, Some("status")).await
 }
 
 /// Sends a Warning event about this shard's `WasmPlugin`, and logs it.
@@ -87,11 +50,8 @@ pub async fn warn(
             message: shorten(cause.message.clone(), MESSAGE_BYTES),
         };
         let about = Reference::to(&resource, &object);
-        recorder.record(
-            Notice { about, event },
-            &"capwasm".into(),
-            Repeat::Occurrence,
-        );
+        let notice = Notice { about, event };
+        recorder.record(notice, &"capwasm".into(), Repeat::Occurrence);
     }
     Ok(())
 }
@@ -112,12 +72,8 @@ async fn name(store: &mut PluginStore<'_>) -> CallResult<String> {
 }
 
 fn name_with_shard(store: &PluginStore<'_>) -> String {
-    let shard = store.shard.id();
-    format!(
-        "{}.{}",
-        store.plugin.name,
-        shard.as_deref().unwrap_or("all")
-    )
+    let shard = store.shard.id().unwrap_or_else(|| "all".into());
+    format!("{}.{shard}", store.plugin.name)
 }
 
 async fn get_or_create(store: &mut PluginStore<'_>) -> CallResult<Value> {
@@ -133,16 +89,12 @@ async fn get_or_create(store: &mut PluginStore<'_>) -> CallResult<Value> {
     if name == plugin && store.get(&resource, &with_shard).await?.is_some() {
         store.delete(&resource, &with_shard).await?;
     }
-    store
-        .get(&resource, name)
-        .await?
-        .ok_or_else(|| CallError::not_found("the WasmPlugin was deleted"))
+    let found = store.get(&resource, name).await?;
+    found.ok_or_else(|| CallError::not_found("the WasmPlugin was deleted"))
 }
 
 pub fn plugin_of(wasm_plugin: &Value) -> &str {
-    let metadata = &wasm_plugin["metadata"];
-    let noted = metadata["annotations"][PLUGIN_LABEL].as_str();
-    noted.or(metadata["name"].as_str()).unwrap_or_default()
+    annotation(wasm_plugin, PLUGIN_LABEL).unwrap_or_else(|| name_of(wasm_plugin))
 }
 
 /// Frees the plugin's own name if hosts have just been split into shards or joined, since an

@@ -16,9 +16,8 @@ impl Repository {
             .flat_map(|header| ChallengeParser::new(header).map_while(|parsed| parsed.ok()))
             .collect();
         let offered = |scheme| {
-            challenges
-                .iter()
-                .find(|c| c.scheme.eq_ignore_ascii_case(scheme))
+            let mut challenges = challenges.iter();
+            challenges.find(|it| it.scheme.eq_ignore_ascii_case(scheme))
         };
         let (scheme, credentials) = match (offered("Bearer"), offered("Basic"), self.basic()) {
             (Some(challenge), ..) => ("Bearer", self.token(challenge).await?),
@@ -26,7 +25,8 @@ impl Repository {
             _ => return Ok(false),
         };
         self.redactor.learn(credentials.as_bytes());
-        let answer = Some(Authorization::new(&self.url, scheme, &credentials));
+        let registry = &self.transport.registry;
+        let answer = Some(Authorization::new(registry, scheme, &credentials));
         Ok(std::mem::replace(&mut self.authorization, answer) != self.authorization)
     }
 

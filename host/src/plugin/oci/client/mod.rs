@@ -51,7 +51,6 @@ pub enum Intent {
 
 pub struct Repository {
     transport: Transport,
-    url: Url,
     scope: String,
     login: Option<Login>,
     /// The answer to the registry's last challenge.
@@ -81,7 +80,6 @@ pub fn read_ca(path: &str) -> std::result::Result<String, String> {
 
 impl Repository {
     pub fn new(reference: &Reference, access: Access, intent: Intent) -> Self {
-        let url = reference.url(access.plain_http);
         let actions = match intent {
             Intent::Pull => "pull",
             Intent::Push => "pull,push",
@@ -91,8 +89,7 @@ impl Repository {
             redactor.learn(login.secret().as_bytes());
         }
         Self {
-            transport: Transport::new(url.clone(), access.ca),
-            url,
+            transport: Transport::new(reference.url(access.plain_http), access.ca),
             scope: format!("repository:{}:{actions}", reference.repository),
             login: access.login,
             authorization: None,
@@ -110,10 +107,8 @@ impl Repository {
     /// Returns what the registry sends for this digest, unverified. It may be somewhat over `size`.
     pub async fn blob(&mut self, digest: &Digest, size: Size) -> Result<Vec<u8>> {
         let request = Request::new("GET", self.at(&format!("blobs/{digest}")));
-        Ok(self
-            .send_checked("the layer", request.expecting(size))
-            .await?
-            .body)
+        let request = request.expecting(size);
+        Ok(self.send_checked("the layer", request).await?.body)
     }
 
     /// Uploads a blob, unless the repository has it.
@@ -124,9 +119,8 @@ impl Repository {
             return Ok(());
         }
         let uploads = self.at("blobs/uploads/");
-        let begun = self
-            .send_checked("an upload", Request::new("POST", uploads.clone()))
-            .await?;
+        let begin = Request::new("POST", uploads.clone());
+        let begun = self.send_checked("an upload", begin).await?;
         let mut url = transport::location(&uploads, &begun)?;
         url.query_pairs_mut()
             .append_pair("digest", &digest.to_string());
@@ -142,7 +136,8 @@ impl Repository {
     }
 
     fn at(&self, path: &str) -> Url {
-        self.url.join(path).expect("the path is a relative one")
+        let url = self.transport.registry.join(path);
+        url.expect("the path is a relative one")
     }
 
     async fn send_checked(&mut self, what: &str, request: Request<'_>) -> Result<HttpResponse> {
@@ -155,16 +150,13 @@ impl Repository {
         let time = REQUEST_TIMEOUT
             + Duration::from_secs((request.known_size() / MIN_BYTES_PER_SECOND) as u64);
         let exchange = async {
-            let response = self
-                .transport
-                .send(&request, self.authorization.as_ref())
-                .await?;
+            let authorization = self.authorization.as_ref();
+            let response = self.transport.send(&request, authorization).await?;
             if response.status != 401 || !self.authorize(&response).await? {
                 return Ok(response);
             }
-            self.transport
-                .send(&request, self.authorization.as_ref())
-                .await
+            let authorization = self.authorization.as_ref();
+            self.transport.send(&request, authorization).await
         };
         let answer = tokio::time::timeout(time, exchange).await;
         answer.map_err(|_| Error::Failed(format!("no whole answer came within {time:?}")))?

@@ -76,7 +76,8 @@ impl Authorization {
 
 pub struct Transport {
     http: HttpClient,
-    registry: Url,
+    /// The repository's root in the distribution API.
+    pub registry: Url,
     ca: Option<String>,
 }
 
@@ -141,10 +142,8 @@ impl Transport {
         prepared.label = prepared.origin.to_string();
         let addresses = prepared.resolve().await.map_err(failed)?;
         check_destination(&self.registry, url, &addresses).map_err(|problem| {
-            Error::Failed(format!(
-                "the registry points to {}, {problem}",
-                prepared.origin
-            ))
+            let origin = &prepared.origin;
+            Error::Failed(format!("the registry points to {origin}, {problem}"))
         })?;
         let response = self.http.send(prepared, addresses, limit).await;
         response.map_err(|error| explain(error, limit))
