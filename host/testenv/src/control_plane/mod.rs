@@ -163,9 +163,8 @@ impl ControlPlane {
         let mut command = self.group.command(find_program(program));
         command.args(arguments).current_dir(&self.folder);
         command.stdout(log.try_clone()?).stderr(log);
-        // Under a light load, Go spends much of its CPU time on collecting garbage and on waking
-        // threads that find no work.
-        command.envs([("GOGC", "200"), ("GOMAXPROCS", "1")]);
+        // Collecting garbage less often trades some memory for a quicker start.
+        command.env("GOGC", "200");
         let child = command
             .spawn()
             .map_err(|source| Error::Spawn { program, source })?;
