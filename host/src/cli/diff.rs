@@ -75,7 +75,10 @@ impl Diff {
         let loader = Loader::standalone(self.loading.cache_dir.compiler()?);
         let file = Path::new(&self.plugin);
         let standalone = match (file.is_file() || !is_dns_label(&self.plugin), self.name) {
-            (true, None) => (self.loading.open(file).await?).into_standalone(self.allow_http),
+            (true, None) => {
+                let opened = self.loading.open(file).await?;
+                opened.into_standalone(self.allow_http)
+            }
             // The file is not opened here, since it may need that plugin's settings to describe itself.
             (true, Some(name)) => StandalonePlugin {
                 component: Some(component::read(file)?),
@@ -122,18 +125,13 @@ fn text(report: &Report) -> String {
                 "  would {} {} {}{place}",
                 write.verb, write.kind, write.object
             ));
-            lines.extend(write.changes.iter().map(|it| format!("    {}", change(it))));
+            lines.extend(write.changes.iter().map(change));
         }
         if !object.staged.is_empty() {
             lines.push("  has staged".into());
-            lines.extend(object.staged.iter().map(|it| format!("    {}", change(it))));
+            lines.extend(object.staged.iter().map(change));
         }
-        lines.extend(
-            object
-                .unsent
-                .iter()
-                .map(|request| format!("  would send {request}")),
-        );
+        lines.extend(object.unsent.iter().map(|it| format!("  would send {it}")));
         lines.extend(object.stop.iter().map(|why| format!("  stopped: {why}")));
         lines.extend(object.result.iter().map(|result| format!("  {result}")));
         lines.push(String::new());

@@ -10,7 +10,7 @@ use super::cluster_access::ClusterAccess;
 use super::dns_label;
 use super::findings::{Finding, Output, counted};
 use crate::debug::explain::ask::ask;
-use crate::debug::explain::explanation::{Answer, Explanation, PastPass, Question};
+use crate::debug::explain::explanation::{Answer, Explanation, Question};
 use crate::kube::cache::Watched;
 use crate::kube::client::api::Api;
 use crate::kube::fence::Fence;
@@ -73,11 +73,8 @@ impl Explain {
 }
 
 fn text(answer: &Answer) -> String {
-    let texts = answer
-        .explanations
-        .iter()
-        .map(|it| explanation_text(it, answer.time));
-    let mut text = Vec::from_iter(texts).join("\n");
+    let describe = |explanation| explanation_text(explanation, answer.time);
+    let mut text = Vec::from_iter(answer.explanations.iter().map(describe)).join("\n");
     if let Some(plugin_namespace) = &answer.ask_in {
         text += &format!(
             "\nThis leaves out HTTP requests, recordings, and all that is outside the namespace.\n\
@@ -88,25 +85,18 @@ fn text(answer: &Answer) -> String {
 }
 
 fn explanation_text(explanation: &Explanation, now: Timestamp) -> String {
-    let Explanation {
-        kind,
-        object,
-        plugin,
-        passes,
-        ..
-    } = explanation;
+    let Explanation { plugin, passes, .. } = explanation;
     let distance = |time: Timestamp| {
         let seconds = now.duration_since(time).unsigned_abs().as_secs();
         humantime::format_duration(Duration::from_secs(seconds))
     };
-    let mut text = format!("{kind} {object}\n");
+    let mut text = format!("{} {}\n", explanation.kind, explanation.object);
     let mut field = |title: &str, value: String| text += &format!("  {title:<10} {value}\n");
     match passes.first() {
         None => field("Plugin", format!("{plugin} ({})", explanation.revision)),
         Some(last) => {
-            let PastPass {
-                version, revision, ..
-            } = last;
+            let version = &last.version;
+            let revision = &last.revision;
             let canary = if last.is_canary {
                 ", the canary".into()
             } else if *revision == explanation.revision {
@@ -135,7 +125,7 @@ fn explanation_text(explanation: &Explanation, now: Timestamp) -> String {
         field("Recording", format!("Secret {secret}"));
     }
 
-    let calls = explanation.calls.iter().map(ToString::to_string);
+    let calls = Vec::from_iter(explanation.calls.iter().map(ToString::to_string));
     let past_passes = passes.iter().map(|past| {
         let repeats = match past.count {
             1 => String::new(),
@@ -145,41 +135,27 @@ fn explanation_text(explanation: &Explanation, now: Timestamp) -> String {
         let took = past.milliseconds;
         format!("{age} ago ({took} ms{repeats}) {}", past.result)
     });
-    for (title, lines) in [
-        (
-            "Its writes, HTTP requests and failed calls",
-            Vec::from_iter(calls),
-        ),
-        (
-            "What it read, and now waits on",
-            explanation.reads.iter().map(read_text).collect(),
-        ),
-        ("Recent passes", past_passes.collect()),
-    ] {
+    let mut section = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
             text += &format!("\n  {title}\n    {}\n", lines.join("\n    "));
         }
-    }
+    };
+    let reads = explanation.reads.iter().map(read_text);
+    section("Its writes, HTTP requests and failed calls", calls);
+    section("What it read, and now waits on", reads.collect());
+    section("Recent passes", past_passes.collect());
     text
 }
 
-fn read_text(
-    Watched {
-        kind,
-        objects,
-        fields,
-        found,
-    }: &Watched,
-) -> String {
-    let found = match found {
+fn read_text(read: &Watched) -> String {
+    let found = match read.found {
         None => "unreadable".into(),
         Some(0) => "none found".into(),
         Some(count) => format!("{count} found"),
     };
-    let fields = if fields.is_empty() {
-        String::new()
-    } else {
-        format!(" [{}]", fields.join(", "))
-    };
-    format!("{kind} {objects}: {found}{fields}")
+    let mut text = format!("{} {}: {found}", read.kind, read.objects);
+    if !read.fields.is_empty() {
+        text += &format!(" [{}]", read.fields.join(", "));
+    }
+    text
 }

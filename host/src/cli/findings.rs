@@ -41,13 +41,13 @@ impl From<Finding> for ExitCode {
     }
 }
 
-/// Formats a change as one line of a diff.
+/// Formats a change as one indented line of a diff.
 pub fn change(Change { path, from, to }: &Change) -> String {
     let show = |value: &Value| shorten(value.to_string(), 200);
     match (from, to) {
-        (Value::Null, _) => format!("+ {path}: {}", show(to)),
-        (_, Value::Null) => format!("- {path}: {}", show(from)),
-        _ => format!("~ {path}: {} → {}", show(from), show(to)),
+        (Value::Null, _) => format!("    + {path}: {}", show(to)),
+        (_, Value::Null) => format!("    - {path}: {}", show(from)),
+        _ => format!("    ~ {path}: {} → {}", show(from), show(to)),
     }
 }
 

@@ -77,18 +77,16 @@ impl Replay {
             }
             let recording = recording.with_context(in_file)?;
             let Recording { plugin, digest, .. } = &recording;
+            let missing = || {
+                format!(
+                    "pass {number} ran on {plugin} {digest}, which is not in the cache; pass its file with --plugin"
+                )
+            };
             let (program, digest) = match &given {
                 Some(given) => given.clone(),
                 None => {
-                    let missing = || {
-                        format!(
-                            "pass {number} ran on {plugin} {digest}, which is not in the cache; pass its file with --plugin"
-                        )
-                    };
-                    (
-                        compiler.cached(digest).with_context(missing)??,
-                        digest.clone(),
-                    )
+                    let program = compiler.cached(digest).with_context(missing)??;
+                    (program, digest.clone())
                 }
             };
             passes.push(replay(&program, digest, number, recording).await);
@@ -96,12 +94,8 @@ impl Replay {
         let report = Report { passes };
         self.output
             .print(&report, |report| text(report, only.is_some()))?;
-        Ok(report
-            .passes
-            .iter()
-            .map(|pass| pass.finding)
-            .max()
-            .unwrap_or_default())
+        let findings = report.passes.iter().map(|pass| pass.finding);
+        Ok(findings.max().unwrap_or_default())
     }
 }
 
@@ -118,11 +112,8 @@ fn read_secret(path: &Path) -> anyhow::Result<Value> {
     let mut secret: Value = yaml::read(str::from_utf8(&text)?).map_err(|error| anyhow!(error))?;
     // kubectl prints a List when it selects by label.
     if let Some(items) = secret.get_mut("items").and_then(Value::as_array_mut) {
-        ensure!(
-            items.len() == 1,
-            "it lists {} Secrets, and not one",
-            items.len()
-        );
+        let count = items.len();
+        ensure!(count == 1, "it lists {count} Secrets, and not one");
         return Ok(items.remove(0));
     }
     Ok(secret)
@@ -131,44 +122,29 @@ fn read_secret(path: &Path) -> anyhow::Result<Value> {
 fn text(report: &Report, shows_steps: bool) -> String {
     let mut lines = Vec::new();
     for pass in &report.passes {
-        let ReplayedPass {
-            number,
-            began,
-            controller,
-            object,
-            ..
-        } = pass;
-        let kind = controller.split('.').next().unwrap_or_default();
-        lines.push(format!("Pass {number} over {kind} {object}, at {began:.3}"));
+        let kind = pass.controller.split('.').next().unwrap_or_default();
+        lines.push(format!(
+            "Pass {} over {kind} {}, at {:.3}",
+            pass.number, pass.object, pass.began
+        ));
         let steps = pass.steps.iter().filter(|_| shows_steps);
         lines.extend(steps.map(|step| format!("    {}", step.replace('\n', "\n    "))));
         let calls = counted(pass.calls, "call", "calls");
         let build = pass.replayed_with.short();
-        let same_ending = pass
-            .ending
-            .as_ref()
-            .filter(|_| pass.finding == Finding::Nothing);
-        match (&pass.departure, same_ending) {
-            (None, Some(ending)) => lines.push(format!(
-                "  {build} makes the same {calls} and ends alike, {ending}"
-            )),
-            (None, None) => lines.push(format!(
-                "  {build} makes the same {calls}, and the recording goes no further"
-            )),
-            (Some(departure), _) => {
-                lines.push(format!(
-                    "  {build} departs from {} after {calls}",
-                    pass.recorded_with.short()
-                ));
-                lines.push(format!("    recorded: {}", departure.recorded));
-                lines.push(format!("    replayed: {}", departure.replayed));
-                lines.extend(
-                    departure
-                        .changes
-                        .iter()
-                        .map(|it| format!("    {}", change(it))),
-                );
-            }
+        if let Some(departure) = &pass.departure {
+            let recorded = pass.recorded_with.short();
+            lines.push(format!("  {build} departs from {recorded} after {calls}"));
+            lines.push(format!("    recorded: {}", departure.recorded));
+            lines.push(format!("    replayed: {}", departure.replayed));
+            lines.extend(departure.changes.iter().map(change));
+        } else {
+            let end = match &pass.ending {
+                Some(ending) if pass.finding == Finding::Nothing => {
+                    format!(" and ends alike, {ending}")
+                }
+                _ => ", and the recording goes no further".into(),
+            };
+            lines.push(format!("  {build} makes the same {calls}{end}"));
         }
     }
     lines.join("\n") + "\n"

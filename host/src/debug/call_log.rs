@@ -97,9 +97,7 @@ impl<H: CallLayer> HostCalls for CallLog<H> {
         // No HTTP request counts as within the namespace. Its URL may come from the settings, or
         // name what another namespace has at the backend.
         let is_about_own_cluster = matches!(call, Call::Context(..) | Call::BootstrapData)
-            || call
-                .query()
-                .is_some_and(|query| query.side == Side::Workload);
+            || call.query().map(|query| query.side) == Some(Side::Workload);
         let has_effect = call.reaches_out();
         if has_effect {
             self.begin(&call);

@@ -23,16 +23,12 @@ pub fn factory(histories: Arc<Histories>) -> LayerFactory {
     Box::new(move |controller| {
         let history = Arc::new(History::new(Arc::clone(controller)));
         histories.add(&history);
-        Box::new(DebugLayer { history })
+        Box::new(history)
     })
 }
 
-struct DebugLayer {
-    history: Arc<History>,
-}
-
 #[async_trait::async_trait]
-impl ControllerLayer for DebugLayer {
+impl ControllerLayer for Arc<History> {
     async fn run_pass(&self, pass: Pass<'_>) -> Next {
         let shared = pass.shared;
         let key = pass.request.key;
@@ -42,20 +38,20 @@ impl ControllerLayer for DebugLayer {
         let summary = pass.run(&mut runner).await;
         let next = summary.next;
         if next.gone {
-            self.history.forget(key);
+            self.forget(key);
             return next;
         }
-        self.history.add(key, began, summary, runner.calls);
+        self.add(key, began, summary, runner.calls);
         if let Some(recording) = runner.recorder.into_requested()
             && let Some(secret) = store::save_or_warn(shared, resource, key, recording).await
         {
-            self.history.note_recording(key, &secret);
+            self.note_recording(key, &secret);
         }
         next
     }
 
     fn subscribed(&self, key: &Key, subscriptions: &Subscriptions) {
-        self.history.note_reads(key, subscriptions);
+        self.note_reads(key, subscriptions);
     }
 }
 

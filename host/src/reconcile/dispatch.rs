@@ -117,27 +117,21 @@ async fn run<R: Reconciler>(
     lane: usize,
     entry: &mut SubjectEntry<R::ObjectState>,
 ) -> Next {
-    let SubjectEntry {
-        state,
-        subscriptions,
-        trigger,
-    } = entry;
+    let subscriptions = &mut entry.subscriptions;
     subscriptions.suspend();
     let mut tracker = Tracker::default();
     let pass = reconciler.reconcile(ReconcileRequest {
         key,
         lane,
         tracker: &mut tracker,
-        state,
-        trigger,
+        state: &mut entry.state,
+        trigger: &entry.trigger,
     });
     // The panic has been printed. It costs one pass, like a trap.
-    let next = AssertUnwindSafe(pass)
-        .catch_unwind()
-        .await
-        .unwrap_or(Next::RETRY);
+    let ended = AssertUnwindSafe(pass).catch_unwind().await;
+    let next = ended.unwrap_or(Next::RETRY);
     tracker.finish_writes().await;
-    subscriptions.renew(tracker, next.failed, trigger);
+    subscriptions.renew(tracker, next.failed, &entry.trigger);
     reconciler.subscribed(key, subscriptions);
     next
 }

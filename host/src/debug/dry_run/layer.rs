@@ -21,8 +21,6 @@ pub struct DryRunner {
     /// The only HTTP requests that are sent.
     pub allowed: Arc<[RequestPattern]>,
     pub calls: Vec<LoggedCall>,
-    /// The HTTP request at which the plugin was stopped.
-    pub unsent: Option<String>,
     /// If the plugin was stopped, the changes to the subject that it had not saved yet.
     pub staged: Vec<Change>,
     /// What must not be printed.
@@ -36,11 +34,9 @@ impl PluginRunner for DryRunner {
             host,
             planner: Arc::clone(&self.planner),
             allowed: Arc::clone(&self.allowed),
-            unsent: None,
         };
         let ended = invocation.run(CallLog::new(layer)).await.map_host(|log| {
             self.calls = log.calls;
-            self.unsent = log.inner.unsent;
             log.inner.host
         });
         if let Err(Fault::Cancelled(_)) = ended.result {
@@ -56,7 +52,6 @@ struct DryRunLayer {
     host: HostState,
     planner: Arc<Planner>,
     allowed: Arc<[RequestPattern]>,
-    unsent: Option<String>,
 }
 
 #[async_trait::async_trait]
@@ -68,9 +63,10 @@ impl HostCalls for DryRunLayer {
         {
             // A request that the host would refuse gets that refusal, and the pass goes on.
             self.host.environment.check_request(request.clone())?;
-            self.unsent = Some(call.summary(&self.host.redactor));
             let stop = "what follows depends on the reply";
-            self.planner.0.lock().stop = Some(stop.into());
+            let mut plan = self.planner.0.lock();
+            plan.unsent = Some(call.summary(&self.host.redactor));
+            plan.stop = Some(stop.into());
             return Err(Code::Cancelled.because(stop));
         }
         let answer = self.host.call(call).await;

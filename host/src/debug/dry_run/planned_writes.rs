@@ -37,6 +37,8 @@ pub struct Plan {
     pub writes: Vec<PlannedWrite>,
     /// Why the pass could not go on.
     pub stop: Option<String>,
+    /// The HTTP request at which the plugin was stopped.
+    pub unsent: Option<String>,
 }
 
 impl Plan {
@@ -82,12 +84,9 @@ impl Interceptor for Planner {
     }
 
     async fn write(&self, _: &mut Tracker, cache: &Arc<Cache>, write: Write) -> CallResult<Stored> {
-        let Write {
-            resource,
-            mut key,
-            operation,
-        } = write;
-        if let (Operation::Create(object), "") = (&operation, &*key.name) {
+        let resource = write.resource;
+        let mut key = write.key;
+        if let (Operation::Create(object), "") = (&write.operation, &*key.name) {
             let stem = object["metadata"]["generateName"]
                 .as_str()
                 .unwrap_or_default();
@@ -95,16 +94,14 @@ impl Interceptor for Planner {
         }
         let planned = {
             let plan = self.0.lock();
-            let last = plan
-                .writes_to(cache, &resource)
-                .rfind(|write| write.key == key);
+            let last = plan.writes_to(cache, &resource).rfind(|it| it.key == key);
             last.map(|write| write.after.clone())
         };
         let before = match planned {
             Some(planned) => planned,
             None => current(cache, &resource, &key).await?,
         };
-        let (verb, last) = apply(&before, &key, operation)
+        let (verb, last) = apply(&before, &key, write.operation)
             .map_err(|error| error.during(format!("writing {} {key}", resource.kind)))?;
         let is_gone = last.is_null() || is_terminating(&last) && finalizers(&last).is_empty();
         let object =
@@ -148,6 +145,8 @@ fn apply(before: &Value, key: &Key, operation: Operation) -> CallResult<(&'stati
         Some(wanted) if metadata[field] != wanted => Err(CallError::conflict("it has changed")),
         _ => Ok(()),
     };
+    let require_version =
+        |version: Option<u64>| require("resourceVersion", version.map(|it| it.to_string()));
     let mut after = before.clone();
     Ok(match (operation, before.is_null()) {
         (Operation::Create(mut object), true) => {
@@ -163,20 +162,14 @@ fn apply(before: &Value, key: &Key, operation: Operation) -> CallResult<(&'stati
         }
         (Operation::Patch { .. }, true) => return Err(CallError::not_found("it does not exist")),
         (Operation::Patch { patch, version, .. }, false) => {
-            require(
-                "resourceVersion",
-                version.map(|version| version.to_string()),
-            )?;
+            require_version(version)?;
             merge_patch::apply(&mut after, &patch);
             ("patch", after)
         }
         (Operation::Delete { .. }, true) => ("delete", after),
         (Operation::Delete { uid, version }, false) => {
             require("uid", uid)?;
-            require(
-                "resourceVersion",
-                version.map(|version| version.to_string()),
-            )?;
+            require_version(version)?;
             if !is_terminating(before) {
                 after["metadata"]["deletionTimestamp"] = timestamp().into();
             }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::layer::DryRunner;
-use super::planned_writes::{Plan, PlannedWrite};
+use super::planned_writes::PlannedWrite;
 use crate::debug::Finding;
 use crate::debug::call_log::LoggedCall;
 use crate::kube::error::Code;
@@ -51,66 +51,50 @@ pub struct WriteReport {
 
 impl Report {
     pub fn finding(&self) -> Finding {
-        self.objects
-            .iter()
-            .map(ObjectReport::finding)
-            .max()
-            .unwrap_or_default()
+        let findings = self.objects.iter().map(ObjectReport::finding);
+        findings.max().unwrap_or_default()
     }
 }
 
 impl ObjectReport {
     pub(super) fn new(kind: &str, key: &Key, runner: DryRunner, result: PassResult) -> Self {
-        let Plan { writes, stop } = std::mem::take(&mut *runner.planner.0.lock());
-        let DryRunner {
-            mut calls,
-            staged,
-            secrets,
-            ..
-        } = runner;
+        let plan = std::mem::take(&mut *runner.planner.0.lock());
+        let mut calls = runner.calls;
         // A successful write is listed among the writes, and a cancelled call as the stop.
         calls.retain(|call| !["ok", Code::Cancelled.as_str()].contains(&&*call.result));
-        let writes = writes
-            .into_iter()
-            .map(|write| WriteReport::new(write, &secrets));
-        let staged = staged
-            .into_iter()
-            .map(|change| change.cleaned(&secrets, false));
+        let report = |write| WriteReport::new(write, &runner.secrets);
+        let clean = |change: Change| change.cleaned(&runner.secrets, false);
         Self {
             kind: kind.into(),
             object: key.to_string(),
-            writes: writes.collect(),
+            writes: plan.writes.into_iter().map(report).collect(),
             calls,
-            staged: staged.collect(),
-            unsent: runner.unsent,
-            result: stop.is_none().then_some(result),
-            stop,
+            staged: runner.staged.into_iter().map(clean).collect(),
+            unsent: plan.unsent,
+            result: plan.stop.is_none().then_some(result),
+            stop: plan.stop,
         }
     }
 
     /// Says whether a call failed as `not-sent`, as it does while a workload cluster connects.
     pub(super) fn has_unsent_call(&self) -> bool {
-        self.calls
-            .iter()
-            .any(|call| call.result == Code::NotSent.as_str())
+        self.has_call_with(Code::NotSent)
+    }
+
+    fn has_call_with(&self, code: Code) -> bool {
+        self.calls.iter().any(|call| call.result == code.as_str())
     }
 
     pub fn finding(&self) -> Finding {
-        let codes = [
-            Code::NotGranted,
-            Code::Protected,
-            Code::MissingRbac,
-            Code::NotSent,
-        ]
-        .map(Code::as_str);
-        let is_refused = |call: &LoggedCall| codes.contains(&&*call.result);
-        match &self.result {
-            _ if !self.writes.is_empty() => Finding::Something,
-            _ if self.has_failed() => Finding::Something,
-            Some(_) if !self.is_held_back() && !self.calls.iter().any(is_refused) => {
-                Finding::Nothing
-            }
-            _ => Finding::Incomplete,
+        let refusals = [Code::NotGranted, Code::Protected, Code::MissingRbac];
+        let was_refused =
+            self.has_unsent_call() || refusals.into_iter().any(|it| self.has_call_with(it));
+        if !self.writes.is_empty() || self.has_failed() {
+            Finding::Something
+        } else if self.stop.is_some() || self.is_held_back() || was_refused {
+            Finding::Incomplete
+        } else {
+            Finding::Nothing
         }
     }
 
@@ -138,9 +122,6 @@ impl WriteReport {
             "metadata.resourceVersion",
             "metadata.uid",
         ];
-        let is_secret = |change: &Change| {
-            planned.resource.is_secrets() && !change.path.starts_with("metadata.")
-        };
         let changes = match (planned.verb, planned.after.is_null()) {
             ("delete", _) => Vec::new(),
             // The last finalizer has gone, and the object with it.
@@ -154,7 +135,7 @@ impl WriteReport {
             .into_iter()
             .filter(|change| !IDENTITY_FIELDS.contains(&&*change.path));
         let cleaned = changes.map(|change| {
-            let is_secret = is_secret(&change);
+            let is_secret = planned.resource.is_secrets() && !change.path.starts_with("metadata.");
             change.cleaned(redactor, is_secret)
         });
         Self {

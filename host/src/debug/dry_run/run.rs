@@ -67,12 +67,10 @@ impl DryRun<'_> {
     async fn subjects(&self, config: &ControllerConfig) -> CallResult<Vec<Key>> {
         let cache = &self.shared.clusters.management;
         let resource = &config.binding.resource;
+        let namespace = self.namespace.filter(|_| resource.namespaced);
         let all = Read::of(Selection {
             fields: Projection::metadata(&["uid"]),
-            namespace: self
-                .namespace
-                .filter(|_| resource.namespaced)
-                .map(Into::into),
+            namespace: namespace.map(Into::into),
             ..Selection::default()
         });
         let objects = Tracker::default().list(cache, resource, all).await?;

@@ -56,11 +56,8 @@ async fn ask_in(
         "metadata": {"generateName": "explain-"},
         "spec": question,
     });
-    let request = Request::write(
-        Method::POST,
-        resource.collection_path(Some(namespace)),
-        &inquiry,
-    );
+    let collection = resource.collection_path(Some(namespace));
+    let request = Request::write(Method::POST, collection, &inquiry);
     let created: Value = api.json(request).await.with_context(|| {
         format!("cannot create an Inquiry in {namespace}, which takes the host's CRDs and the ClusterRole capwasm-explain")
     })?;

@@ -61,21 +61,6 @@ impl Explanation {
     }
 }
 
-/// Who is asking.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Audience {
-    /// A user who may ask in the plugin namespace, and is told everything.
-    Administrator,
-    /// A user who is told only of the object's own namespace and workload cluster.
-    Tenant,
-}
-
-impl Audience {
-    pub fn may_see(self, is_within_namespace: bool) -> bool {
-        self == Self::Administrator || is_within_namespace
-    }
-}
-
 /// One pass, or several in a row that ended alike.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

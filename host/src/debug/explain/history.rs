@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::explanation::{Audience, Explanation, PastPass};
+use super::explanation::{Explanation, PastPass};
 use crate::debug::call_log::LoggedCall;
 use crate::kube::cache::{Interest, Subscriptions};
 use crate::kube::client::resource::Resource;
@@ -96,15 +96,16 @@ impl History {
         self.entries.lock().remove(key);
     }
 
-    /// Returns what `audience` may know of `key`, or `None` if the controller has not seen it.
-    pub fn explain(&self, key: &Key, audience: Audience) -> Option<Explanation> {
+    /// Returns `None` if the controller has not seen `key`. An administrator is told everything, and
+    /// a tenant only of the object's own namespace and workload cluster.
+    pub fn explain(&self, key: &Key, is_admin: bool) -> Option<Explanation> {
         let next = self.controller.queue.next_pass(key)?;
         let config = self.controller.config();
         let revision = &config.serving(key).unwrap_or(&config).revision;
         let entries = self.entries.lock();
         let blank = Entry::default();
         let entry = entries.get(key).unwrap_or(&blank);
-        let is_shown = |read: &&Interest| audience.may_see(read.is_within(&key.namespace));
+        let is_shown = |read: &&Interest| is_admin || read.is_within(&key.namespace);
         let mut reads = Vec::from_iter(entry.reads.iter().filter(is_shown).map(Interest::describe));
         reads.sort();
         reads.dedup_by(|other, kept| {
@@ -118,15 +119,10 @@ impl History {
             is_same
         });
         let mut calls = entry.calls.clone();
-        calls.retain(|call| audience.may_see(call.is_within_namespace));
+        calls.retain(|call| is_admin || call.is_within_namespace);
         let mut passes = Vec::from(entry.passes.clone());
-        let mut recording = entry.recording.clone();
-        if audience == Audience::Tenant {
-            recording = None;
-            for pass in passes
-                .iter_mut()
-                .filter(|pass| pass.result.reason == RIVAL_ACTIVE)
-            {
+        for pass in &mut passes {
+            if !is_admin && pass.result.reason == RIVAL_ACTIVE {
                 pass.result.message = RIVAL_WITHOUT_NAMES.into();
             }
         }
@@ -139,7 +135,7 @@ impl History {
             calls,
             reads,
             next,
-            recording,
+            recording: entry.recording.clone().filter(|_| is_admin),
         })
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::explanation::{Answer, Audience, Question};
+use super::explanation::{Answer, Question};
 use super::history::Histories;
 use crate::capi::core;
 use crate::kube::cache::{Operation, Tracker, Write};
@@ -42,12 +42,11 @@ impl Inquiries {
     pub async fn run(shared: Arc<Shared>, histories: Arc<Histories>) {
         let queue = Queue::new(None, Arc::default());
         let arrivals = Arc::new(QueueNewObjects(Arc::clone(&queue)));
+        let cache = &shared.clusters.management;
         // The plugin namespace has a watch of its own.
         for namespace in [None, Some(&shared.plugin_namespace)] {
-            let cache = &shared.clusters.management;
-            cache
-                .store(&Resource::inquiries(), namespace)
-                .observe(&arrivals);
+            let store = cache.store(&Resource::inquiries(), namespace);
+            store.observe(&arrivals);
         }
         let stop = shared.stop.clone();
         let inquiries = Arc::new(Self { shared, histories });
@@ -113,11 +112,6 @@ impl Inquiries {
         let mut wanted = vec![(question.kind.to_ascii_lowercase(), key.clone())];
         wanted.extend(self.infrastructure_of(&wanted[0].0, &key).await);
 
-        let audience = if is_admin {
-            Audience::Administrator
-        } else {
-            Audience::Tenant
-        };
         let histories = self.histories.all();
         let mut is_known = false;
         let mut unreadable = None;
@@ -129,13 +123,9 @@ impl Inquiries {
                     answer.ask_in = Some(plugin_namespace.into());
                     continue;
                 }
-                let namespace = if resource.namespaced {
-                    &*key.namespace
-                } else {
-                    ""
-                };
-                let key = Key::new(namespace, &key.name);
-                match history.explain(&key, audience) {
+                let namespace = key.namespace().filter(|_| resource.namespaced);
+                let key = Key::new(namespace.unwrap_or_default(), &key.name);
+                match history.explain(&key, is_admin) {
                     Some(explanation) => answer.explanations.push(explanation),
                     None => unreadable = self.why_left_out(&resource, &key).or(unreadable),
                 }
@@ -180,10 +170,8 @@ impl Inquiries {
         if !is_named(&resource, kind) || !is_object_name(&key.name) || !is_watched {
             return None;
         }
-        let owner: Value = Tracker::default()
-            .value(cache, &resource, key)
-            .await
-            .ok()??;
+        let mut tracker = Tracker::default();
+        let owner = tracker.value(cache, &resource, key).await.ok()??;
         let [kind, name] =
             ["kind", "name"].map(|field| owner["spec"]["infrastructureRef"][field].as_str());
         Some((kind?.to_ascii_lowercase(), key.sibling(name?)))

@@ -111,8 +111,8 @@ impl Recording {
         );
         let data = secret["data"].as_object().filter(|data| !data.is_empty());
         let data = data.context("the Secret holds no pass")?;
-        Ok((data.iter())
-            .map(|(name, entry)| Self::unpack(entry).context(format!("its key {name}"))))
+        let entries = data.iter();
+        Ok(entries.map(|(name, entry)| Self::unpack(entry).context(format!("its key {name}"))))
     }
 
     fn unpack(entry: &Value) -> anyhow::Result<Self> {
@@ -173,10 +173,8 @@ pub mod tests {
             let added = pass.added_to(&secret["data"]);
             merge_patch::apply(&mut secret["data"], &added);
         }
-        Recording::all_in(&secret)
-            .unwrap()
-            .map(Result::unwrap)
-            .collect()
+        let passes = Recording::all_in(&secret).unwrap();
+        passes.map(Result::unwrap).collect()
     }
 
     #[test]
@@ -192,10 +190,8 @@ pub mod tests {
     fn large_passes_push_others_out_and_one_too_large_loses_its_end() {
         let third = MAX_SECRET_SIZE.0 / 3;
         let kept = stored((0..4).map(|second| pass(second, Outcome::Done, &[third])));
-        assert_eq!(
-            Vec::from_iter(kept.iter().map(|it| it.began.as_second())),
-            [2, 3]
-        );
+        let seconds = Vec::from_iter(kept.iter().map(|it| it.began.as_second()));
+        assert_eq!(seconds, [2, 3]);
         let kept = stored([pass(0, Outcome::Done, &[third; 4])]);
         assert_eq!((kept[0].exchanges.len(), &kept[0].ending), (2, &None));
     }

@@ -74,18 +74,19 @@ impl Replay {
             _ => *recorded == ending,
         };
         let ends_alike = self.recording.ending.as_ref().is_some_and(is_alike);
-        self.verdict
-            .take()
-            .unwrap_or_else(|| match self.expected() {
-                Some(ReplayEvent::End(_)) if ends_alike => Verdict::Same,
-                // How far a plugin gets within its time limit depends on the machine.
-                _ if ends_alike && matches!(ending, Ending::Stopped(_)) => Verdict::Same,
-                Some(recorded) => Verdict::Departs {
-                    recorded,
-                    replayed: ReplayEvent::End(ending),
-                },
-                None => Verdict::Cut,
-            })
+        if let Some(verdict) = self.verdict.take() {
+            return verdict;
+        }
+        match self.expected() {
+            Some(ReplayEvent::End(_)) if ends_alike => Verdict::Same,
+            // How far a plugin gets within its time limit depends on the machine.
+            _ if ends_alike && matches!(ending, Ending::Stopped(_)) => Verdict::Same,
+            Some(recorded) => Verdict::Departs {
+                recorded,
+                replayed: ReplayEvent::End(ending),
+            },
+            None => Verdict::Cut,
+        }
     }
 
     /// Says whether every call so far was as recorded, and had a recorded answer.
@@ -121,31 +122,24 @@ impl Replay {
             let is_alike = |&index: &usize| comparable(&exchanges[index].call) == comparable(&call);
             self.next_compared().filter(is_alike)
         };
-        match (
-            index,
-            index.and_then(|index| exchanges[index].answer.clone()),
-        ) {
-            (Some(index), Some(answer)) => {
-                self.steps
-                    .extend((index == compared).then_some(Step::Call(index)));
-                self.next = self.next.max(index + 1);
-                Ok(answer)
-            }
-            // The pass was stopped during this call.
-            (Some(index), None) => {
-                self.steps.push(Step::Call(index));
-                Err(Verdict::Same)
-            }
-            (None, _) => Err(match self.expected() {
-                None => Verdict::Cut,
+        let Some(index) = index else {
+            return Err(match self.expected() {
                 // The recording cannot say what its pass would have done next.
-                Some(ReplayEvent::End(Ending::Stopped(_))) => Verdict::Cut,
+                None | Some(ReplayEvent::End(Ending::Stopped(_))) => Verdict::Cut,
                 Some(recorded) => Verdict::Departs {
                     recorded,
                     replayed: ReplayEvent::Call(call.into()),
                 },
-            }),
+            });
+        };
+        let answer = exchanges[index].answer.clone();
+        if index == compared || answer.is_none() {
+            self.steps.push(Step::Call(index));
         }
+        // Without an answer, the recorded pass was stopped during this call.
+        let answer = answer.ok_or(Verdict::Same)?;
+        self.next = self.next.max(index + 1);
+        Ok(answer)
     }
 }
 
@@ -245,10 +239,8 @@ mod tests {
             (Call::Stage(r#"{"b":2,"a":1}"#.into()), 6),
             (Call::Now, 7),
         ] {
-            replay
-                .call(Call::Log(Level::Info, "new".into()))
-                .await
-                .unwrap();
+            let log = Call::Log(Level::Info, "new".into());
+            replay.call(log).await.unwrap();
             assert_eq!(replay.call(call).await, Ok(Reply::Number(number)));
         }
         assert_eq!(replay.compare(DONE, &other_build()), Verdict::Same);
@@ -265,19 +257,8 @@ mod tests {
             panic!("it did not depart");
         };
         assert_eq!(recorded.changes(&replayed)[0].path, "stage.b");
-        assert!(matches!(
-            replay().compare(DONE, &other_build()),
-            Verdict::Departs { .. }
-        ));
-    }
-
-    #[tokio::test]
-    async fn a_build_that_gets_past_a_limit_is_not_the_same() {
-        let mut fixed = replay();
-        fixed.recording.exchanges.truncate(5);
-        fixed.recording.ending = Some(Ending::Stopped("memory".into()));
-        fixed.call(Call::Save).await.unwrap_err();
-        assert_eq!(fixed.compare(DONE, &other_build()), Verdict::Cut);
+        let early_end = replay().compare(DONE, &other_build());
+        assert!(matches!(early_end, Verdict::Departs { .. }));
     }
 
     #[test]
@@ -290,18 +271,18 @@ mod tests {
             replay.compare(Ending::Trapped("in new words".into()), &build)
         };
         assert_eq!(compare(None), Verdict::Same);
-        assert!(matches!(
-            compare(Some(other_build())),
-            Verdict::Departs { .. }
-        ));
+        let of_other_build = compare(Some(other_build()));
+        assert!(matches!(of_other_build, Verdict::Departs { .. }));
     }
 
     #[tokio::test]
-    async fn the_end_of_a_cut_recording_is_no_departure() {
-        let mut cut = replay();
-        cut.recording.exchanges.truncate(2);
-        cut.recording.ending = None;
-        cut.call(Call::Save).await.unwrap_err();
-        assert_eq!(cut.compare(DONE, &other_build()), Verdict::Cut);
+    async fn going_past_a_limit_or_the_end_of_a_cut_recording_is_neither_same_nor_a_departure() {
+        for (exchanges, ending) in [(5, Some(Ending::Stopped("memory".into()))), (2, None)] {
+            let mut cut = replay();
+            cut.recording.exchanges.truncate(exchanges);
+            cut.recording.ending = ending;
+            cut.call(Call::Save).await.unwrap_err();
+            assert_eq!(cut.compare(DONE, &other_build()), Verdict::Cut);
+        }
     }
 }

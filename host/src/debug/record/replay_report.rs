@@ -55,9 +55,7 @@ pub async fn replay(
     let ending = ended.ending();
     let mut replay = ended.host;
     let verdict = replay.compare(ending, &digest);
-    let Replay {
-        recording, steps, ..
-    } = replay;
+    let recording = &replay.recording;
     let secrets = &recording.secrets;
     let (verdict, finding, departure) = match verdict {
         Verdict::Same => ("same", Finding::Nothing, None),
@@ -71,6 +69,7 @@ pub async fn replay(
         Step::Call(index) => exchange_text(&recording.exchanges[*index], secrets),
         Step::Log(level, message) => format!("{level:?}: {}", secrets.clean(message.trim().into())),
     };
+    let is_call = |step: &&Step| matches!(step, Step::Call(_));
     ReplayedPass {
         number,
         began: recording.began,
@@ -79,11 +78,8 @@ pub async fn replay(
         recorded_with: recording.digest.clone(),
         replayed_with: digest,
         ending: recording.ending.as_ref().map(|it| ending_text(it, secrets)),
-        calls: steps
-            .iter()
-            .filter(|step| matches!(step, Step::Call(_)))
-            .count(),
-        steps: steps.iter().map(step).collect(),
+        calls: replay.steps.iter().filter(is_call).count(),
+        steps: replay.steps.iter().map(step).collect(),
         verdict,
         departure,
         finding,
@@ -98,12 +94,10 @@ impl Departure {
         });
         // These hold secrets in encodings of their own. The summary shows a URL's parameters.
         let is_opaque = |event: &ReplayEvent| match event {
-            ReplayEvent::Call(call) => {
-                matches!(
-                    **call,
-                    Call::Http(_) | Call::MemoGet(_) | Call::MemoSet { .. }
-                ) || call.query().is_some_and(|query| query.kind == "Secret")
-            }
+            ReplayEvent::Call(call) => match **call {
+                Call::Http(_) | Call::MemoGet(_) | Call::MemoSet { .. } => true,
+                _ => call.query().is_some_and(|query| query.kind == "Secret"),
+            },
             ReplayEvent::End(_) => false,
         };
         let is_secret = is_opaque(recorded) || is_opaque(replayed);

@@ -68,11 +68,8 @@ async fn save(cache: &Arc<Cache>, namespace: &str, recording: Recording) -> Call
         check_room(&existing, &subject.namespace)?;
     }
     if let Some(secret) = cache.fetch(&secrets, &key).await? {
-        let patch = Operation::patch(
-            json!({"data": recording.added_to(&secret.value()["data"])}),
-            Some(secret.version),
-        );
-        return write(cache, key, patch).await;
+        let patch = json!({"data": recording.added_to(&secret.value()["data"])});
+        return write(cache, key, Operation::patch(patch, Some(secret.version))).await;
     }
     let described = format!("{} {subject}", recording.controller);
     let mut secret = json!(Secret {
@@ -140,11 +137,8 @@ mod tests {
         let mut taken: Vec<usize> = Vec::new();
         for _ in 0..100 {
             let others: usize = taken.iter().sum();
-            taken.push(
-                (0..)
-                    .take_while(|&ours| has_room(ours, others + ours))
-                    .count(),
-            );
+            let allowed = (0..).take_while(|&ours| has_room(ours, others + ours));
+            taken.push(allowed.count());
         }
         assert_eq!(taken, [vec![8; 10], vec![1; 48], vec![0; 42]].concat());
     }

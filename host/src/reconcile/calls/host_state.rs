@@ -16,16 +16,16 @@ use crate::capi::subject::Subject;
 use crate::kube::cache::{Freshness, Tracker};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult, Code};
-use crate::kube::events::{Event, Notice, Reference};
+use crate::kube::events::{Event, Notice};
 use crate::kube::protected::check_secret;
+use crate::kube::selection::Key;
 use crate::kube::side::Side;
-use crate::reconcile::controller::config::ControllerConfig;
 use crate::reconcile::credentials::Credentials;
 use crate::reconcile::http::origins::Unanswered;
 use crate::reconcile::metrics::revision::RevisionMetrics;
 use crate::reconcile::pass::PassOptions;
 use crate::reconcile::revision::environment::Environment;
-use crate::reconcile::shared::{Clusters, Shared};
+use crate::reconcile::shared::Clusters;
 use crate::reconcile::sharing::Denials;
 use crate::reconcile::supervisor::{RIVAL_WITHOUT_NAMES, RivalCheck};
 use crate::sandbox::call::{Call, HostCalls, HttpResponse, Level, Query, Reply};
@@ -68,16 +68,14 @@ pub struct HostState {
     pub clusters: Arc<Clusters>,
     pub environment: Arc<Environment>,
     pub context: Context,
-    rivals: Arc<dyn RivalCheck>,
+    pub rivals: Arc<dyn RivalCheck>,
     pub metrics: Arc<RevisionMetrics>,
 }
 
 #[async_trait::async_trait]
 impl HostCalls for HostState {
     async fn call(&mut self, call: Call) -> CallResult<Reply> {
-        let is_workload = call
-            .query()
-            .is_some_and(|query| query.side == Side::Workload);
+        let is_workload = call.query().map(|query| query.side) == Some(Side::Workload);
         self.queried_namespace = None;
         let result = self.answer(call).await;
         if let Err(error) = &result {
@@ -95,48 +93,12 @@ impl HostCalls for HostState {
 }
 
 impl HostState {
-    pub fn new(
-        shared: &Shared,
-        config: &ControllerConfig,
-        subject: Subject,
-        context: Context,
-        tracker: Tracker,
-    ) -> Self {
-        let environment = Arc::clone(&config.revision.environment);
-        Self {
-            redactor: environment.redactor.clone(),
-            phase: Phase::Normal,
-            lane: 0,
-            options: PassOptions::ALL,
-            is_first_pass: false,
-            notices: Vec::new(),
-            requeue_after: None,
-            lacked_rbac: false,
-            backend: BackendHealth::default(),
-            unanswered: Unanswered::default(),
-            fixed_http_response: None,
-            credentials: Credentials::default(),
-            denials: Denials::default(),
-            refusal: None,
-            queried_namespace: None,
-            clusters: Arc::clone(&shared.clusters),
-            environment,
-            rivals: Arc::clone(&config.rivals),
-            metrics: Arc::clone(&config.metrics),
-            subject,
-            context,
-            tracker,
-        }
-    }
-
     /// Shortens a plugin's text and removes secrets and the settings' URLs, so that tenants may see it.
     pub fn sanitize(&self, message: String) -> String {
         // Hiding URLs is slow in a long text. A URL that this first cut splits is far past the second.
         let message = shorten(self.redactor.clean(message), 16 * MAX_MESSAGE_BYTES);
-        shorten(
-            self.environment.setting_urls.hide(message),
-            MAX_MESSAGE_BYTES,
-        )
+        let message = self.environment.setting_urls.hide(message);
+        shorten(message, MAX_MESSAGE_BYTES)
     }
 
     /// Adds a Warning event of the host's own about the subject.
@@ -242,9 +204,8 @@ impl HostState {
             }
             Call::MemoGet(key) => {
                 let memo = environment.memo.lock();
-                Ok(memo
-                    .get(&key, Instant::now())
-                    .map_or(Reply::Nothing, |value| Reply::Bytes(value.into())))
+                let found = memo.get(&key, Instant::now());
+                Ok(found.map_or(Reply::Nothing, |value| Reply::Bytes(value.into())))
             }
             Call::MemoSet {
                 key,
@@ -264,26 +225,26 @@ impl HostState {
         }
     }
 
+    /// Returns the key of the Machine's bootstrap data Secret, and subscribes to the Machine's `fields`.
+    pub async fn bootstrap_secret(&mut self, fields: &[&str]) -> CallResult<Option<Key>> {
+        let tracker = &mut self.tracker;
+        let machine = self
+            .context
+            .read(tracker, Relative::Machine, fields, Freshness::Cached);
+        let machine = machine.await?.unwrap_or_default();
+        Ok(data_secret_name(&machine).map(|name| self.subject.stored().key.sibling(name)))
+    }
+
     async fn bootstrap_data(&mut self) -> CallResult<Reply> {
         self.environment.authorizer.check_bootstrap_data()?;
-        let field = ["spec.bootstrap.dataSecretName"];
-        let machine = self.context.read(
-            &mut self.tracker,
-            Relative::Machine,
-            &field,
-            Freshness::Cached,
-        );
-        let machine = machine.await?.unwrap_or_default();
-        let Some(name) = data_secret_name(&machine) else {
+        let fields = ["spec.bootstrap.dataSecretName"];
+        let Some(key) = self.bootstrap_secret(&fields).await? else {
             return Ok(Reply::Nothing);
         };
-        let key = self.subject.stored().key.sibling(name);
         self.check_secret_name(&key).await?;
+        let cache = &self.clusters.management;
         let secrets = Resource::secrets();
-        let secret = self
-            .tracker
-            .value(&self.clusters.management, &secrets, &key)
-            .await?;
+        let secret = self.tracker.value(cache, &secrets, &key).await?;
         check_secret(&key, secret.as_ref().unwrap_or_default())?;
         let missing =
             |what| CallError::not_found(format!("the bootstrap data Secret {key} {what}"));
@@ -302,10 +263,8 @@ impl HostState {
         self.subject.staged.set_condition(condition.clone())?;
         if !conditions::are_supported(&self.subject.binding.shape) {
             let event = condition.into_event();
-            self.notices.push(Notice {
-                about: self.subject.reference(),
-                event,
-            });
+            let about = self.subject.reference();
+            self.notices.push(Notice { about, event });
         }
         Ok(())
     }
@@ -328,7 +287,7 @@ impl HostState {
     }
 
     async fn event(&mut self, about: Option<Query>, event: Event) -> CallResult<()> {
-        let about: Option<Reference> = match about {
+        let about = match about {
             Some(query) => self.reference(query).await?,
             None => Some(self.subject.reference()),
         };
@@ -345,10 +304,8 @@ impl HostState {
 
 /// Logs line by line and without control characters, so that a plugin cannot forge the host's own lines.
 fn log(level: Level, message: &str) -> Reply {
-    for line in message
-        .lines()
-        .map(|line| line.replace(char::is_control, " "))
-    {
+    for line in message.lines() {
+        let line = line.replace(char::is_control, " ");
         match level {
             Level::Debug => tracing::debug!(target: "plugin", "{line}"),
             Level::Info => tracing::info!(target: "plugin", "{line}"),

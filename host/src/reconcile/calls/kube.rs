@@ -22,7 +22,8 @@ pub const MAX_CONFLICT_RETRIES: usize = 5;
 impl HostState {
     pub(super) async fn get(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::Get).await?;
-        let (key, access) = self.accessible_key(&target, Verb::Get).await?;
+        let key = target.key()?;
+        let access = self.check_access(&target, &key, Verb::Get).await?;
         let fields = target.fields()?;
         let is_open = access == Access::Open;
         let consumer = self.consumer_of(&target).await?.filter(|_| is_open);
@@ -57,10 +58,9 @@ impl HostState {
     pub(super) async fn list(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::List).await?;
         let environment = Arc::clone(&self.environment);
+        let authorizer = &environment.authorizer;
         let action = target.action(Verb::List);
-        environment
-            .authorizer
-            .check_listing(action, target.scope(), target.resource.namespaced)?;
+        authorizer.check_listing(action, target.scope(), target.resource.namespaced)?;
         let consumer = self.consumer_of(&target).await?;
         let mut clusters = HashSet::new();
         let is_workload = target.query.side == Side::Workload;
@@ -72,7 +72,6 @@ impl HostState {
                 || check_secret(&secret.key, &secret.value()).is_err()
         };
         let is_visible = |object: &Object| {
-            let authorizer = &environment.authorizer;
             let place = target.place_of(&object.key);
             let may_use =
                 |it: &ConsumerNamespace| it.may_use(object, authorizer.opens(action, place));
@@ -106,20 +105,14 @@ impl HostState {
         let mut object = json_object(object)?;
         // The API server uses the name and namespace in the object, so those are what is checked.
         let stated = |field| {
-            object["metadata"][field]
-                .as_str()
-                .filter(|text| !text.is_empty())
-                .map(String::from)
+            let text = object["metadata"][field].as_str();
+            text.filter(|text| !text.is_empty()).map(String::from)
         };
         query.name = stated("name").or(query.name);
         query.namespace = stated("namespace").map_or(query.namespace, Namespace::Named);
         let target = self.target(query, Verb::Create).await?;
         let key = target.key_for(target.query.name.as_deref().unwrap_or_default())?;
-        self.environment
-            .authorizer
-            .check(target.action(Verb::Create), target.place_of(&key))?;
-        self.check_secret_access(&target, &key, Verb::Create)
-            .await?;
+        self.check_access(&target, &key, Verb::Create).await?;
         if target.resource.is_secrets() {
             check_secret(&key, &object)?;
         }
@@ -142,7 +135,8 @@ impl HostState {
             ));
         }
         let target = self.target(query, Verb::Patch).await?;
-        let (key, _) = self.accessible_key(&target, Verb::Patch).await?;
+        let key = target.key()?;
+        self.check_access(&target, &key, Verb::Patch).await?;
         let required = target.required_version()?;
         let mut retries = 0..MAX_CONFLICT_RETRIES;
         let stored = loop {
@@ -158,13 +152,14 @@ impl HostState {
                 result => break result?,
             }
         };
-        let may_read = self.granted_key(&target, Verb::Get).is_ok();
+        let may_read = self.check_grants(&target, &key, Verb::Get).is_ok();
         self.reply_with(&target, stored, may_read)
     }
 
     pub(super) async fn delete(&mut self, query: Query) -> CallResult<Reply> {
         let target = self.target(query, Verb::Delete).await?;
-        let (key, _) = self.accessible_key(&target, Verb::Delete).await?;
+        let key = target.key()?;
+        self.check_access(&target, &key, Verb::Delete).await?;
         let mut uid = target.query.uid.clone();
         if target.resource.is_secrets() {
             match self.checked_object(&target, &key, None).await {
@@ -176,9 +171,8 @@ impl HostState {
             uid,
             version: target.required_version()?,
         };
-        Ok(Reply::Flag(
-            self.write(&target, key, operation).await?.is_gone,
-        ))
+        let stored = self.write(&target, key, operation).await?;
+        Ok(Reply::Flag(stored.is_gone))
     }
 
     /// Returns the object that an event is to be about, if it exists.
@@ -187,19 +181,13 @@ impl HostState {
             return Err(invalid("events are for objects of the management cluster"));
         }
         let target = self.target(query, Verb::Get).await?;
-        let (key, _) = self.accessible_key(&target, Verb::Get).await?;
+        let key = target.key()?;
+        self.check_access(&target, &key, Verb::Get).await?;
         let mut tracker = self.tracker.unsubscribed();
         let uid = Projection::metadata(&["uid"]);
-        let found = tracker.get(
-            &target.cache,
-            &target.resource,
-            &key,
-            uid,
-            Freshness::Cached,
-        );
-        Ok(found
-            .await?
-            .map(|object| Reference::to(&target.resource, &object)))
+        let resource = &target.resource;
+        let found = tracker.get(&target.cache, resource, &key, uid, Freshness::Cached);
+        Ok(found.await?.map(|object| Reference::to(resource, &object)))
     }
 
     async fn target(&mut self, query: Query, verb: Verb) -> CallResult<Target> {
@@ -225,43 +213,25 @@ impl HostState {
         // Checking a grant needs that cluster's discovery. With no grant at all, do not connect.
         if self.environment.authorizer.grants.workload.is_empty() {
             let attempt = format!("access to {} in the workload cluster", query.kind);
-            return Err(not_granted(
-                &attempt,
-                "a rule for that kind to grants.workload",
-            ));
+            let remedy = "a rule for that kind to grants.workload";
+            return Err(not_granted(&attempt, remedy));
         }
         let cluster = self.context.cluster();
         let cluster =
             cluster.ok_or_else(|| Code::NotSent.because("the subject belongs to no Cluster"))?;
-        self.clusters
-            .workloads
-            .connect(&mut self.tracker, cluster)
-            .await
+        let workloads = &self.clusters.workloads;
+        workloads.connect(&mut self.tracker, cluster).await
     }
 
-    fn granted_key(&self, target: &Target, verb: Verb) -> CallResult<Key> {
-        let key = target.key()?;
-        self.environment
-            .authorizer
-            .check(target.action(verb), target.place_of(&key))?;
-        Ok(key)
+    fn check_grants(&self, target: &Target, key: &Key, verb: Verb) -> CallResult<()> {
+        let authorizer = &self.environment.authorizer;
+        authorizer.check(target.action(verb), target.place_of(key))
     }
 
-    /// Returns the key that a call names, if the grants allow the call and nothing else forbids it.
-    async fn accessible_key(&mut self, target: &Target, verb: Verb) -> CallResult<(Key, Access)> {
-        let key = self.granted_key(target, verb)?;
-        let access = self.check_secret_access(target, &key, verb).await?;
-        Ok((key, access))
-    }
-
-    /// Refuses a Secret that is another namespace's, or a Cluster's own, in that order, since
-    /// the second refusal shows that the Cluster exists.
-    async fn check_secret_access(
-        &mut self,
-        target: &Target,
-        key: &Key,
-        verb: Verb,
-    ) -> CallResult<Access> {
+    /// Checks the grants. Then it refuses a Secret that is another namespace's, or a Cluster's own,
+    /// in that order, since the second refusal shows that the Cluster exists.
+    async fn check_access(&mut self, target: &Target, key: &Key, verb: Verb) -> CallResult<Access> {
+        self.check_grants(target, key, verb)?;
         if !target.resource.is_secrets() {
             return Ok(Access::Open);
         }
@@ -337,15 +307,10 @@ impl HostState {
             };
             self.environment.authorizer.check(action, place)?;
         }
-        if target
-            .query
-            .uid
-            .as_ref()
-            .is_some_and(|uid| **uid != *object.uid)
-        {
-            return Err(CallError::conflict(format!(
-                "{what} has been replaced by another"
-            )));
+        let required_uid = target.query.uid.as_deref();
+        if required_uid.is_some_and(|uid| *uid != *object.uid) {
+            let message = format!("{what} has been replaced by another");
+            return Err(CallError::conflict(message));
         }
         Ok(object)
     }

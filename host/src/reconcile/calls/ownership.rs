@@ -16,10 +16,9 @@ use crate::sandbox::call::Reply;
 
 impl HostState {
     pub(super) async fn mark(&mut self) -> CallResult<Reply> {
-        let Claim {
-            mark, is_marked, ..
-        } = self.subject.claim();
-        if !is_marked {
+        let claim = self.subject.claim();
+        let mark = claim.mark;
+        if !claim.is_marked {
             self.check_writable()?;
             let annotations = json!({MARK: mark.to_string()});
             self.subject
@@ -60,10 +59,8 @@ impl HostState {
         let staged = &self.subject.staged;
         let id = provider_id(staged.wanted());
         let is_new = binding.spec.role == Role::InfraMachine && id != provider_id(staged.base());
-        if let Some(id) = id
-            .filter(|_| is_new && self.refusal.is_none())
-            .map(String::from)
-        {
+        let unchecked = id.filter(|_| is_new && self.refusal.is_none());
+        if let Some(id) = unchecked.map(String::from) {
             // The claim includes the backend that the pass has staged.
             let mut claim = Claim::of(staged.wanted(), binding.spec.finalizer.as_deref());
             claim.demote();

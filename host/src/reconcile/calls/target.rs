@@ -27,7 +27,8 @@ pub struct Target {
     pub namespace: Option<Arc<str>>,
     /// The resource and its subresource, as grants spell them.
     granted_as: String,
-    subject: Key,
+    /// `None` in the workload cluster, where a namespace of the same name is not the subject's.
+    subject_namespace: Option<Arc<str>>,
 }
 
 pub fn invalid(message: impl Into<String>) -> CallError {
@@ -58,9 +59,11 @@ impl Target {
             Some(name) if is_dns_label(name) => format!("{}/{name}", resource.plural),
             Some(name) => return Err(invalid(format!("{name:?} is not a subresource"))),
         };
+        let is_management = query.side == Side::Management;
+        let subject_namespace = subject.namespace().filter(|_| is_management);
         Ok(Self {
             namespace: namespace.map(Into::into),
-            subject: subject.clone(),
+            subject_namespace: subject_namespace.map(Into::into),
             cache,
             resource,
             query,
@@ -76,15 +79,11 @@ impl Target {
 
     pub fn key_for(&self, name: &str) -> CallResult<Key> {
         if self.resource.namespaced && self.namespace.is_none() {
-            return Err(invalid(format!(
-                "a {} needs a namespace",
-                self.resource.kind
-            )));
+            let kind = &self.resource.kind;
+            return Err(invalid(format!("a {kind} needs a namespace")));
         }
-        Ok(Key::new(
-            self.namespace.as_deref().unwrap_or_default(),
-            name,
-        ))
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        Ok(Key::new(namespace, name))
     }
 
     pub fn action(&self, verb: Verb) -> Action<'_> {
@@ -118,11 +117,7 @@ impl Target {
         Place {
             namespace: self.namespace.as_deref(),
             name: None,
-            // A namespace of the same name in another cluster is not the subject's.
-            subject_namespace: self
-                .subject
-                .namespace()
-                .filter(|_| self.query.side == Side::Management),
+            subject_namespace: self.subject_namespace.as_deref(),
         }
     }
 
@@ -151,35 +146,28 @@ impl Target {
 
     pub fn selection(&self) -> CallResult<Selection> {
         let query = &self.query;
-        let labels = query
-            .labels
-            .iter()
-            .map(|r| Predicate::on_label(&r.key, r.operator, &r.values));
-        let fields = query
-            .field_requirements
-            .iter()
-            .map(|r| Predicate::on_field(&r.key, r.operator, &r.values));
-        let name = query
-            .name
-            .iter()
-            .map(|name| Ok(Predicate::equals(&["metadata", "name"], name)));
+        let mut predicates = Vec::new();
+        for it in &query.labels {
+            predicates.push(Predicate::on_label(&it.key, it.operator, &it.values)?);
+        }
+        for it in &query.field_requirements {
+            predicates.push(Predicate::on_field(&it.key, it.operator, &it.values)?);
+        }
+        if let Some(name) = &query.name {
+            predicates.push(Predicate::equals(&["metadata", "name"], name));
+        }
         let selection = Selection {
             namespace: self.namespace.clone(),
             name: None,
-            predicates: labels
-                .chain(fields)
-                .chain(name)
-                .collect::<CallResult<_>>()?,
+            predicates: predicates.into_iter().collect(),
             fields: self.watched_fields()?,
         };
         let beyond_metadata = |predicate: &Predicate| !predicate.path.starts_with(&["metadata"]);
         if self.resource.is_watched_by_metadata()
             && selection.predicates.iter().any(beyond_metadata)
         {
-            return Err(invalid(format!(
-                "{} can be selected by metadata only",
-                self.resource
-            )));
+            let message = format!("{} can be selected by metadata only", self.resource);
+            return Err(invalid(message));
         }
         Ok(selection)
     }
@@ -210,23 +198,20 @@ pub fn check_use(query: &Query, verb: Verb) -> CallResult<()> {
     let narrows =
         requirements().next().is_some() || query.limit.is_some() || query.cursor.is_some();
     let is_conditional = query.uid.is_some() || query.resource_version.is_some();
-    if narrows && verb != Verb::List {
-        return Err(invalid(
-            "only a list can have selectors, a limit or a cursor",
-        ));
-    }
-    if is_conditional && !matches!(verb, Verb::Patch | Verb::Delete) {
-        return Err(invalid("only a patch or a delete can have preconditions"));
-    }
-    if query.subresource.is_some() && verb != Verb::Patch {
-        return Err(invalid("only a patch can have a subresource"));
-    }
-    if query.only_shared
-        && (query.side == Side::Workload || !matches!(verb, Verb::Get | Verb::List))
-    {
-        return Err(invalid(
-            "only a get or a list in the management cluster can be only-shared",
-        ));
+    let may_be_shared = query.side == Side::Management && matches!(verb, Verb::Get | Verb::List);
+    let misuse = if narrows && verb != Verb::List {
+        Some("only a list can have selectors, a limit or a cursor")
+    } else if is_conditional && !matches!(verb, Verb::Patch | Verb::Delete) {
+        Some("only a patch or a delete can have preconditions")
+    } else if query.subresource.is_some() && verb != Verb::Patch {
+        Some("only a patch can have a subresource")
+    } else if query.only_shared && !may_be_shared {
+        Some("only a get or a list in the management cluster can be only-shared")
+    } else {
+        None
+    };
+    if let Some(misuse) = misuse {
+        return Err(invalid(misuse));
     }
     if requirements().count() > MAX_REQUIREMENTS {
         return Err(
@@ -247,17 +232,10 @@ pub fn check_text_size<'a>(texts: impl Iterator<Item = &'a String>) -> CallResul
 /// Reads an object or a patch. The error does not quote it, as it may be a Secret.
 pub(super) fn json_object(text: &str) -> CallResult<Value> {
     let value: Value = serde_json::from_str(text).map_err(|error| {
-        invalid(format!(
-            "the body is not JSON at line {}, column {}",
-            error.line(),
-            error.column()
-        ))
+        let place = format!("line {}, column {}", error.line(), error.column());
+        invalid(format!("the body is not JSON at {place}"))
     })?;
-    if !value.is_object()
-        || value
-            .get("metadata")
-            .is_some_and(|metadata| !metadata.is_object())
-    {
+    if !value.is_object() || !value.get("metadata").is_none_or(Value::is_object) {
         return Err(invalid("the body and its metadata must be JSON objects"));
     }
     Ok(value)

@@ -34,8 +34,6 @@ struct Allowance {
     budget: Arc<Budget>,
     budgets_by_namespace: WeakMap<Arc<str>, Budget>,
     namespace_budget_name: &'static str,
-    slots: Supply,
-    memory: Supply,
 }
 
 impl Allowance {
@@ -49,13 +47,11 @@ impl Allowance {
             budget: Budget::new(name, Size(memory.total())),
             budgets_by_namespace: WeakMap::default(),
             namespace_budget_name,
-            slots,
-            memory,
         }
     }
 
     fn budgets(&self, namespace: &Arc<str>) -> [Arc<Budget>; 2] {
-        let create = || Budget::new(self.namespace_budget_name, Size(self.memory.limit));
+        let create = || Budget::new(self.namespace_budget_name, Size(self.pool.memory.limit));
         let key = Arc::clone(namespace);
         let of_namespace = self.budgets_by_namespace.get_or_create(key, create);
         [of_namespace, Arc::clone(&self.budget)]
@@ -89,19 +85,20 @@ impl Capacity {
 
     /// The most passes that run at once, with those in reserved slots.
     pub fn most_passes(&self) -> usize {
-        self.whole.slots.total()
+        self.whole.pool.slots.total()
     }
 
     /// All revisions of a plugin together get half of the host, so that it cannot starve the others.
     fn plugin_allowance(&self, plugin: &str) -> Arc<Allowance> {
         self.allowances_by_plugin.get_or_create(plugin.into(), || {
+            let whole = &self.whole.pool;
             let slots = Supply {
-                limit: self.whole.slots.limit.div_ceil(2),
-                reserve: self.whole.slots.reserve.div_ceil(2),
+                limit: whole.slots.limit.div_ceil(2),
+                reserve: whole.slots.reserve.div_ceil(2),
             };
             let memory = Supply {
-                limit: self.whole.memory.total() / 2,
-                reserve: self.whole.memory.reserve,
+                limit: whole.memory.total() / 2,
+                reserve: whole.memory.reserve,
             };
             let names = [
                 "the plugin's half of the host's --memory-budget with its reserve",
@@ -145,7 +142,7 @@ impl Share {
         let of_revision = self.revision.acquire(namespace, 0).await;
         let estimate = self.estimates_by_namespace.lock().get(namespace).copied();
         let bytes = estimate.unwrap_or(INITIAL_ESTIMATE);
-        let bytes = bytes.min(self.plugin.memory.limit);
+        let bytes = bytes.min(self.plugin.pool.memory.limit);
         let of_plugin = self.plugin.pool.acquire(namespace, bytes).await;
         let of_host = self.host.whole.pool.acquire(namespace, bytes).await;
         [of_revision, of_plugin, of_host]
@@ -182,8 +179,8 @@ mod tests {
         let host = Capacity::of_host(8, Size(1024 * MEBIBYTE));
         let [small, large] = ["small", "large"].map(|name| Share::of(&host, name, usize::MAX));
         large.record_peak(&"a".into(), Size(200 * MEBIBYTE));
-        let held = (admitted(&large, "a"), admitted(&small, "a"));
-        assert_eq!((held.0.len(), held.1.len()), (2, 4));
+        let held = [&large, &small].map(|share| admitted(share, "a"));
+        assert_eq!(held.each_ref().map(Vec::len), [2, 4]);
     }
 
     #[test]
@@ -192,8 +189,8 @@ mod tests {
         let a = "a".into();
         let [stable, canary] = [32, 2].map(|slots| Share::of(&host, "plugin", slots));
         canary.record_peak(&a, Size(128 * MEBIBYTE));
-        let held = (admitted(&canary, "a"), admitted(&stable, "a"));
-        assert_eq!((held.0.len(), held.1.len()), (2, 8));
+        let held = [&canary, &stable].map(|share| admitted(share, "a"));
+        assert_eq!(held.each_ref().map(Vec::len), [2, 8]);
         assert!(Arc::ptr_eq(&stable.budgets(&a)[1], &canary.budgets(&a)[1]));
         assert_eq!(admitted(&Share::of(&host, "other", 32), "a").len(), 12);
     }

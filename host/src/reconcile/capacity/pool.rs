@@ -52,8 +52,8 @@ struct State {
 }
 
 pub struct Pool {
-    slots: Supply,
-    memory: Supply,
+    pub slots: Supply,
+    pub memory: Supply,
     state: Mutex<State>,
 }
 
@@ -105,11 +105,8 @@ impl Pool {
         state: &mut State,
     ) -> Option<(oneshot::Sender<Permit>, Permit)> {
         state.accounts.retain(|_, account| {
-            while account
-                .waiting
-                .pop_front_if(|(_, it)| it.is_closed())
-                .is_some()
-            {}
+            let waiting = &mut account.waiting;
+            while waiting.pop_front_if(|(_, it)| it.is_closed()).is_some() {}
             account.held.slots > 0 || !account.waiting.is_empty()
         });
         let namespace = self.choose(state)?;

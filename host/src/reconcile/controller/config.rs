@@ -15,7 +15,6 @@ use crate::reconcile::metrics::revision::RevisionMetrics;
 use crate::reconcile::revision::Revision;
 use crate::reconcile::revision::environment::Environment;
 use crate::reconcile::supervisor::{RevisionEvent, RevisionListener, RivalCheck, Unsupervised};
-use crate::sandbox::grants::Place;
 
 /// A kind, and the environment of a revision that reconciles some of its objects.
 pub type ServedKind = (Arc<Resource>, Arc<Environment>);
@@ -106,20 +105,17 @@ impl ControllerConfig {
 
     /// Says whether every subject would get the same pass from `other`.
     pub fn is_same(&self, other: &Self) -> bool {
+        let agree = |ours: &Option<Self>, theirs: &Option<Self>| match (ours, theirs) {
+            (Some(ours), Some(theirs)) => ours.is_same(theirs),
+            _ => ours.is_none() && theirs.is_none(),
+        };
         let canaries_agree = match (self.canary.as_deref(), other.canary.as_deref()) {
-            (Some((ours, Some(one))), Some((theirs, Some(other)))) => {
-                ours == theirs && one.is_same(other)
-            }
-            (Some((ours, None)), Some((theirs, None))) => ours == theirs,
+            (Some((ours, one)), Some((theirs, other))) => ours == theirs && agree(one, other),
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         };
         let fallbacks_agree = match (self.fallback_in_use(), other.fallback_in_use()) {
             (Some(ours), Some(theirs)) => {
-                ours.namespaces == theirs.namespaces
-                    && match (&ours.config, &theirs.config) {
-                        (Some(one), Some(other)) => one.is_same(other),
-                        (one, other) => one.is_none() && other.is_none(),
-                    }
+                ours.namespaces == theirs.namespaces && agree(&ours.config, &theirs.config)
             }
             (ours, theirs) => ours.is_none() && theirs.is_none(),
         };
@@ -130,31 +126,22 @@ impl ControllerConfig {
     }
 
     fn fallback_in_use(&self) -> Option<&Fallback> {
-        self.fallback
-            .as_deref()
-            .filter(|fallback| !fallback.namespaces.is_empty())
+        let fallback = self.fallback.as_deref();
+        fallback.filter(|it| !it.namespaces.is_empty())
     }
 
     /// Says whether the revision's ConfigMap is gone. The registry may not have removed it yet.
     pub fn is_withdrawn(&self) -> bool {
-        self.revision
-            .environment
-            .authorizer
-            .grant_limit
-            .grants_nothing()
+        let authorizer = &self.revision.environment.authorizer;
+        authorizer.grant_limit.grants_nothing()
     }
 
     /// Fails unless the grants cover the subject, which the host reads and writes for the plugin.
     pub fn check_granted(&self, key: &Key) -> CallResult<()> {
-        let place = Place {
-            namespace: key.namespace(),
-            name: Some(&key.name),
-            subject_namespace: key.namespace(),
-        };
         let rules = self.binding.spec.rules();
         let authorizer = &self.revision.environment.authorizer;
         let mut actions = rules.iter().flat_map(|rule| rule.actions(Side::Management));
-        actions.try_for_each(|action| authorizer.check(action, place))
+        actions.try_for_each(|action| authorizer.check_beside_subject(action, key))
     }
 
     /// Has the plugin's RBAC checked again if `error` shows that some is missing.

@@ -12,10 +12,9 @@ use serde_json::json;
 
 use super::calls::host_state::HostState;
 use super::calls::kube::MAX_CONFLICT_RETRIES;
-use crate::capi::core::Relative;
 use crate::capi::credentials::{self, CREDENTIALS, HELD_FOR};
-use crate::capi::gates::{MACHINE_FIELDS, data_secret_name};
-use crate::kube::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
+use crate::capi::gates::MACHINE_FIELDS;
+use crate::kube::cache::{Cache, Object, Operation, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, Code};
 use crate::kube::metadata::{has_finalizer, is_terminating};
@@ -44,11 +43,8 @@ pub async fn hold_for(
     if patch == json!({}) {
         return Ok(());
     }
-    let write = Write::new(
-        Resource::secrets(),
-        secret.key.clone(),
-        Operation::patch(patch, Some(secret.version)),
-    );
+    let operation = Operation::patch(patch, Some(secret.version));
+    let write = Write::new(Resource::secrets(), secret.key.clone(), operation);
     tracker.write(cache, write).await.map(drop)
 }
 
@@ -62,7 +58,7 @@ impl HostState {
         if secrets.is_empty() {
             return Ok(());
         }
-        if let Some(bootstrap_data) = self.bootstrap_secret().await? {
+        if let Some(bootstrap_data) = self.bootstrap_secret(&MACHINE_FIELDS).await? {
             secrets.remove(&bootstrap_data);
         }
         let mut recorded = credentials::listed(self.subject.staged.wanted(), CREDENTIALS);
@@ -120,25 +116,12 @@ impl HostState {
                 Err(error) if error.is_conflict() && retries.next().is_some() => {}
                 // Refusing the request too would strand the very machines that holding protects.
                 Err(error) if error.code == Code::MissingRbac => {
-                    self.warn(
-                        "CredentialsNotHeld",
-                        format!("{error}; apply the RBAC of this release's host.yaml"),
-                    );
+                    let message = format!("{error}; apply the RBAC of this release's host.yaml");
+                    self.warn("CredentialsNotHeld", message);
                     return Ok(());
                 }
                 result => return result,
             }
         }
-    }
-
-    async fn bootstrap_secret(&mut self) -> CallResult<Option<Key>> {
-        let machine = self.context.read(
-            &mut self.tracker,
-            Relative::Machine,
-            &MACHINE_FIELDS,
-            Freshness::Cached,
-        );
-        let machine = machine.await?.unwrap_or_default();
-        Ok(data_secret_name(&machine).map(|name| self.subject.stored().key.sibling(name)))
     }
 }

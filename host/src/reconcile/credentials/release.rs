@@ -33,11 +33,8 @@ struct QueueHeldSecrets(Arc<Queue>);
 
 impl Observer for QueueHeldSecrets {
     fn observe(&self, change: &Change, _: bool) {
-        if change.new.as_ref().is_some_and(|secret| {
-            [CREDENTIALS, HELD_FOR]
-                .iter()
-                .any(|name| secret.json().contains(name))
-        }) {
+        let is_marked = |json: &str| json.contains(CREDENTIALS) || json.contains(HELD_FOR);
+        if change.new.as_ref().is_some_and(|it| is_marked(it.json())) {
             self.0.push(&change.key, Priority::Change);
         }
     }

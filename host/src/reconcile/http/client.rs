@@ -82,18 +82,15 @@ impl Prepared {
         let mut built = http::Request::new(Full::from(request.body));
         *built.method_mut() = method;
         *built.uri_mut() = uri;
+        let headers = built.headers_mut();
+        let too_many = |_| invalid("too many headers");
         for (name, value) in &request.headers {
             let (name, value) = header(name, value)?;
-            built
-                .headers_mut()
-                .try_append(name, value)
-                .map_err(|_| invalid("too many headers"))?;
+            headers.try_append(name, value).map_err(too_many)?;
         }
         if has_body {
-            built
-                .headers_mut()
-                .try_insert(CONTENT_LENGTH, length.into())
-                .map_err(|_| invalid("too many headers"))?;
+            let inserted = headers.try_insert(CONTENT_LENGTH, length.into());
+            inserted.map_err(too_many)?;
         }
         Ok(Self {
             origin,
@@ -190,9 +187,8 @@ impl HttpClient {
                 Some(_) => (Code::UnknownOutcome, "answer"),
                 None => (Code::NotSent, "connection"),
             };
-            Err(code
-                .because(format!("no {missing} within {:?}", prepared.timeout))
-                .into())
+            let message = format!("no {missing} within {:?}", prepared.timeout);
+            Err(code.because(message).into())
         });
         result.map_err(|SendError { error, tls }| SendError {
             error: error.during(prepared.label),
@@ -240,9 +236,8 @@ async fn exchange(
         let is_timeout = |cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut;
         let mut causes = chain(&error).filter_map(|cause| cause.downcast_ref());
         if error.is_connect() && causes.any(is_timeout) {
-            return Code::NotSent
-                .because(format!("no connection within {CONNECT_TIMEOUT:?}"))
-                .into();
+            let message = format!("no connection within {CONNECT_TIMEOUT:?}");
+            return Code::NotSent.because(message).into();
         }
         let code = if never_left(&error) {
             Code::NotSent
@@ -308,10 +303,7 @@ mod tests {
         Prepared::new(HttpRequest {
             method: method.into(),
             url: url.into(),
-            headers: header
-                .map(|(n, v)| (n.into(), v.into()))
-                .into_iter()
-                .collect(),
+            headers: Vec::from_iter(header.map(|(name, value)| (name.into(), value.into()))),
             ..HttpRequest::default()
         })
     }

@@ -73,14 +73,10 @@ impl ControllerMetrics {
 impl Source for ControllerMetrics {
     fn report(&self, sheet: &mut Sheet) {
         let name = "controller_runtime_reconcile";
+        let help = "Passes that have ended.";
         let labels = ["success", "requeue_after", "error"];
         for (result, count) in labels.into_iter().zip(self.results.clone()) {
-            sheet.add(
-                name,
-                "Passes that have ended.",
-                &[("result", result)],
-                count,
-            );
+            sheet.add(name, help, &[("result", result)], count);
         }
         let name = "controller_runtime_reconcile_errors";
         let errors = self.results[ReconcileResult::Error as usize].clone();

@@ -65,49 +65,29 @@ impl RevisionMetrics {
 
 impl Source for RevisionMetrics {
     fn report(&self, sheet: &mut Sheet) {
+        let name = "capwasm_plugin_passes";
+        let help = "Passes in which the plugin ran.";
         for (outcome, count) in OUTCOMES.into_iter().zip(&self.passes) {
-            let help = "Passes in which the plugin ran.";
-            sheet.add(
-                "capwasm_plugin_passes",
-                help,
-                &[("outcome", outcome)],
-                count.clone(),
-            );
+            sheet.add(name, help, &[("outcome", outcome)], count.clone());
         }
+        let name = "capwasm_plugin_refusals";
+        let help = "Host calls that were refused.";
         for (code, count) in REFUSALS.into_iter().zip(&self.refusals) {
-            let help = "Host calls that were refused.";
-            sheet.add(
-                "capwasm_plugin_refusals",
-                help,
-                &[("code", code.as_str())],
-                count.clone(),
-            );
+            sheet.add(name, help, &[("code", code.as_str())], count.clone());
         }
+        let name = "capwasm_plugin_http_requests";
+        let help = "The plugin's HTTP calls.";
         for (class, count) in CLASSES.into_iter().zip(&self.http_calls) {
-            let help = "The plugin's HTTP calls.";
-            sheet.add(
-                "capwasm_plugin_http_requests",
-                help,
-                &[("code", class)],
-                count.clone(),
-            );
+            sheet.add(name, help, &[("code", class)], count.clone());
         }
-        let help = "Passes that trapped.";
-        sheet.add("capwasm_plugin_traps", help, &[], self.traps.clone());
+        let name = "capwasm_plugin_traps";
+        sheet.add(name, "Passes that trapped.", &[], self.traps.clone());
+        let name = "capwasm_plugin_limits_exceeded";
         let help = "Passes that a limit stopped.";
-        sheet.add(
-            "capwasm_plugin_limits_exceeded",
-            help,
-            &[],
-            self.limits_exceeded.clone(),
-        );
+        sheet.add(name, help, &[], self.limits_exceeded.clone());
+        let name = "capwasm_plugin_cpu_seconds";
         let help = "Processor time of the guest.";
-        sheet.add(
-            "capwasm_plugin_cpu_seconds",
-            help,
-            &[],
-            self.cpu_seconds.clone(),
-        );
+        sheet.add(name, help, &[], self.cpu_seconds.clone());
         let help = "The most that a pass used.";
         let peak = ConstGauge::new(self.peak_memory.load(Relaxed));
         sheet.add("capwasm_plugin_peak_memory_bytes", help, &[], peak);

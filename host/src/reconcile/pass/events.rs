@@ -55,13 +55,8 @@ impl PassEvents {
             reason,
             message: shorten(message, MESSAGE_BYTES),
         };
-        self.notices.push((
-            Notice {
-                about: self.subject.clone(),
-                event,
-            },
-            true,
-        ));
+        let about = self.subject.clone();
+        self.notices.push((Notice { about, event }, true));
     }
 
     /// Sends the events. A normal event that the last pass also had is left out, so that a settled

@@ -17,12 +17,11 @@ impl ActivePass<'_> {
         subject: &mut Subject,
     ) -> Step<Next> {
         let earlier = self.earlier_outage.reporter.take();
-        let reporter = earlier
-            .filter(|it| it.cluster == *cluster)
-            .unwrap_or_else(|| {
-                let object = format!("{} {}", subject.binding.spec.kind, self.request.key.name);
-                self.shared.outages.reporter(cluster, object)
-            });
+        let reporter = earlier.filter(|it| it.cluster == *cluster);
+        let reporter = reporter.unwrap_or_else(|| {
+            let object = format!("{} {}", subject.binding.spec.kind, self.request.key.name);
+            self.shared.outages.reporter(cluster, object)
+        });
         if !reporter.report(cause.clone(), self.request.trigger) {
             self.events.failure(cause.clone());
         }

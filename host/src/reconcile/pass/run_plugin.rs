@@ -28,16 +28,14 @@ impl Invocation<'_> {
     /// Runs the plugin with `host` answering its calls, and counts the result in the metrics.
     pub async fn run<H: HostCalls>(&self, host: H) -> Ended<H> {
         let revision = &self.config.revision;
-        let metrics = &self.config.metrics;
+        let share = &revision.share;
         let controller = self.config.binding.spec.name();
         let ended = revision.reconcile(&controller, self.namespace, host).await;
-        metrics.passed(&ended);
-        revision
-            .share
-            .record_peak(self.namespace, ended.peak_memory);
+        self.config.metrics.passed(&ended);
+        share.record_peak(self.namespace, ended.peak_memory);
         if let Err(Fault::Crowded { needed, .. }) = ended.result {
             // The next pass then waits until that much memory is free.
-            revision.share.record_peak(self.namespace, needed);
+            share.record_peak(self.namespace, needed);
         }
         ended
     }
@@ -51,12 +49,31 @@ impl ActivePass<'_> {
         context: Context,
         phase: Phase,
     ) -> Step<HostState> {
-        let tracker = std::mem::take(self.request.tracker);
-        let mut host = HostState::new(self.shared, self.config, subject, context, tracker);
-        host.phase = phase;
-        host.lane = self.request.lane;
-        host.options = self.options;
-        host.is_first_pass = !std::mem::replace(&mut self.request.state.has_run, true);
+        let environment = &self.config.revision.environment;
+        let mut host = HostState {
+            subject,
+            context,
+            phase,
+            tracker: std::mem::take(self.request.tracker),
+            lane: self.request.lane,
+            options: self.options,
+            is_first_pass: !std::mem::replace(&mut self.request.state.has_run, true),
+            clusters: Arc::clone(&self.shared.clusters),
+            environment: Arc::clone(environment),
+            rivals: Arc::clone(&self.config.rivals),
+            metrics: Arc::clone(&self.config.metrics),
+            redactor: environment.redactor.clone(),
+            notices: Vec::new(),
+            requeue_after: None,
+            lacked_rbac: false,
+            backend: Default::default(),
+            unanswered: Default::default(),
+            fixed_http_response: None,
+            credentials: Default::default(),
+            denials: Default::default(),
+            refusal: None,
+            queried_namespace: None,
+        };
         if let Err(error) = host.withhold_settings().await {
             *self.request.tracker = host.tracker;
             return Err(self.context_unavailable(&error));
@@ -81,17 +98,16 @@ impl ActivePass<'_> {
             may_be_compared: self.may_be_compared(),
             namespace,
         };
-        let Ended {
-            mut host, result, ..
-        } = runner.run(invocation, host).await;
+        let ended = runner.run(invocation, host).await;
+        let mut host = ended.host;
         host.tracker.charge_to(None);
-        if let Err(Fault::Cancelled(_)) = result {
+        if let Err(Fault::Cancelled(_)) = ended.result {
             *self.request.tracker = host.tracker;
             return Err(Next::IDLE.into());
         }
-        self.track_faults(&mut host, result.as_ref().err(), runner)
-            .await;
-        Ok((host, result))
+        let fault = ended.result.as_ref().err();
+        self.track_faults(&mut host, fault, runner).await;
+        Ok((host, ended.result))
     }
 
     /// Returns the plugin's outcome without secrets, or the failure that replaces it: a fault, or
@@ -133,13 +149,9 @@ impl ActivePass<'_> {
         host.forget_replaced_credentials();
         let queue = &self.shared.held_secrets;
         // A host that is confined to one namespace does not watch the Secrets of others.
-        if let Some(watched) = self.shared.shard.namespace.as_deref() {
-            for secret in host
-                .credentials
-                .used
-                .iter()
-                .filter(|it| *it.namespace != *watched)
-            {
+        let watched = self.shared.shard.namespace.as_deref();
+        for secret in &host.credentials.used {
+            if watched.is_some_and(|watched| *secret.namespace != *watched) {
                 queue.push(secret, Priority::Routine);
             }
         }

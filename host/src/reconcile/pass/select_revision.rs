@@ -55,19 +55,13 @@ impl<'a> Pass<'a> {
         };
         let cache = &self.shared.clusters.management;
         let cluster = Context::cluster_labels(self.request.tracker, cache, subject).await;
-        if !cluster
-            .map_err(failed)?
-            .is_some_and(|it| selector.matches(&it))
-        {
+        let cluster = cluster.map_err(failed)?;
+        if !cluster.is_some_and(|it| selector.matches(&it)) {
             return Ok(None);
         }
-        match canary {
-            Some(canary) => Ok(Some(canary).filter(|canary| !canary.is_withdrawn())),
-            None => Err(held(
-                "WaitingForCanary",
-                "its Cluster's revision is loading",
-            )),
-        }
+        let loading = || held("WaitingForCanary", "its Cluster's revision is loading");
+        let canary = canary.as_ref().ok_or_else(loading)?;
+        Ok(Some(canary).filter(|canary| !canary.is_withdrawn()))
     }
 
     async fn as_read_by(&mut self, config: &ControllerConfig, subject: Subject) -> Step<Subject> {
@@ -80,13 +74,8 @@ impl<'a> Pass<'a> {
         if binding.resource != subject.binding.resource {
             let tracker = &mut *self.request.tracker;
             let whole = Projection::default();
-            let found = tracker.get(
-                cache,
-                &binding.resource,
-                &object.key,
-                whole,
-                Freshness::Cached,
-            );
+            let key = self.request.key;
+            let found = tracker.get(cache, &binding.resource, key, whole, Freshness::Cached);
             let found = found.await.map_err(failed)?;
             object = found.filter(|it| it.uid == object.uid).ok_or(Next::RETRY)?;
         }

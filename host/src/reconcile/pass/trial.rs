@@ -12,6 +12,7 @@ use crate::reconcile::controller::config::ControllerConfig;
 use crate::reconcile::layer::PluginRunner;
 use crate::reconcile::queue::Next;
 use crate::reconcile::revision::repeated_failures::{FaultHistory, Trial};
+use crate::reconcile::supervisor::RevisionEvent;
 use crate::sandbox::Fault;
 
 pub(super) fn generation(subject: &Subject) -> Option<u64> {
@@ -77,16 +78,13 @@ pub(super) fn finish(
         return Next::RETRY;
     }
     let revision = &suspect.revision;
-    let listener = &*suspect.listener;
     tracing::warn!(
         "a repeated failure counts against {revision}, as the revision before it did better"
     );
-    revision.repeated_failures.add(
-        &key.namespace,
-        trial.fault,
-        revision.failure_limit,
-        listener,
-    );
+    let count = revision.repeated_failures.add(&key.namespace, trial.fault);
+    if revision.failure_limit == Some(count) {
+        suspect.listener.notify(RevisionEvent::FailureLimitReached);
+    }
     Next {
         after: Some(Duration::ZERO),
         ..next

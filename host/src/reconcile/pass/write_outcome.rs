@@ -48,10 +48,8 @@ impl ActivePass<'_> {
             _ => self.save(phase, outcome, subject).await,
         };
         let (Ok(mut end) | Err(mut end)) = saved.map(|next| result.then(next));
-        end.next.after = [end.next.after, host.requeue_after]
-            .into_iter()
-            .flatten()
-            .min();
+        let delays = [end.next.after, host.requeue_after];
+        end.next.after = delays.into_iter().flatten().min();
         log(outcome, end.next);
         end
     }
@@ -77,29 +75,26 @@ impl ActivePass<'_> {
             self.show(phase, outcome, subject);
             subject.save(self.request.tracker).await
         };
-        match (written, outcome) {
-            (Err(error), Outcome::Failure { cause, .. }) => {
-                Err(self.save_failure(&error, Some(cause)))
+        let mut next = Next::IDLE;
+        let mut failure = None;
+        match outcome {
+            Outcome::Done => {}
+            Outcome::Wait { delay, .. } => next.after = *delay,
+            Outcome::Failure { cause, retry } => {
+                next.failed = true;
+                next.retry = *retry;
+                failure = Some(cause);
             }
-            (Err(error), _) => Err(self.save_failure(&error, None)),
-            (Ok(()), Outcome::Done) => Ok(Next::IDLE),
-            (Ok(()), &Outcome::Wait { delay, .. }) => Ok(Next {
-                after: delay,
-                ..Next::IDLE
-            }),
-            (Ok(()), &Outcome::Failure { retry, .. }) => Ok(Next {
-                retry,
-                ..Next::RETRY
-            }),
         }
+        written.map_err(|error| self.save_failure(&error, failure))?;
+        Ok(next)
     }
 
     /// Puts `outcome` where users look: in conditions, or else in an event.
     pub(super) fn show(&mut self, phase: Phase, outcome: &Outcome, subject: &mut Subject) {
         let has_conditions = subject.shows_conditions();
-        let Subject {
-            binding, staged, ..
-        } = subject;
+        let binding = &subject.binding;
+        let staged = &mut subject.staged;
         let shows_ready = has_conditions && phase != Phase::Paused;
         if shows_ready {
             let is_unfinished =

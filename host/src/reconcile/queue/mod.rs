@@ -71,9 +71,7 @@ impl Next {
 
 /// Returns `first`, doubled for each earlier attempt, up to `last`.
 pub fn backoff(first: Duration, last: Duration, attempts: u32) -> Duration {
-    first
-        .saturating_mul(2u32.saturating_pow(attempts))
-        .min(last)
+    last.min(first.saturating_mul(2u32.saturating_pow(attempts)))
 }
 
 /// Where a subject stands in the queue, in terms for users. The serde names are a released format.
@@ -128,9 +126,8 @@ struct Entry {
 impl Entry {
     /// The earliest time at which the flap limit lets the next pass begin.
     fn not_before(&self) -> Option<Instant> {
-        let allowed = self
-            .flap_clock
-            .checked_sub(FLAP_INTERVAL * (FLAP_BURST - 1))?;
+        let burst = FLAP_INTERVAL * (FLAP_BURST - 1);
+        let allowed = self.flap_clock.checked_sub(burst)?;
         Some(self.timer.map_or(allowed, |timer| timer.min(allowed)))
     }
 }
@@ -183,7 +180,7 @@ impl Schedule {
                 State::Ready(self.ready.put(key, priority, None))
             }
         };
-        self.metrics.depth.set(self.ready.count() as i64);
+        self.metrics.depth.set(self.ready.count as i64);
     }
 
     fn pop(&mut self, concurrency: usize, now: Instant) -> Option<Key> {
@@ -199,7 +196,7 @@ impl Schedule {
         let has_room = |namespace: &str| self.workers.has_room(Some(namespace), concurrency);
         let key = self.ready.take(has_room)?;
         let entry = self.entries.get_mut(&key)?;
-        self.metrics.depth.set(self.ready.count() as i64);
+        self.metrics.depth.set(self.ready.count as i64);
         self.metrics.began(now - entry.since);
         entry.state = State::Running(None);
         entry.since = now;
@@ -213,10 +210,7 @@ impl Schedule {
     /// Returns when [`Self::pop`] may find a subject although nothing was pushed or finished.
     fn next_change(&self) -> Option<Instant> {
         let timer = self.timers.first().map(|&(at, _)| at);
-        let room = self
-            .workers
-            .next_change()
-            .filter(|_| self.ready.count() > 0);
+        let room = self.workers.next_change().filter(|_| self.ready.count > 0);
         timer.into_iter().chain(room).min()
     }
 
@@ -229,21 +223,18 @@ impl Schedule {
         if next.retry || next.after.is_some() {
             self.metrics.retries.inc();
         }
-        let backoff = next
-            .retry
-            .then(|| backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY, entry.failures));
-        entry.failures = if next.retry {
-            entry.failures.saturating_add(1)
-        } else {
-            0
-        };
-        let asked = [next.after, backoff].into_iter().flatten();
+        let failures = std::mem::take(&mut entry.failures);
+        let mut retry_delay = None;
+        if next.retry {
+            entry.failures = failures.saturating_add(1);
+            retry_delay = Some(backoff(MIN_RETRY_DELAY, MAX_RETRY_DELAY, failures));
+        }
+        let asked = [next.after, retry_delay].into_iter().flatten();
         let unlimited = asked.clone().filter(|delay| *delay >= MIN_UNLIMITED_DELAY);
         entry.timer = unlimited.min().and_then(|delay| now.checked_add(delay));
         // The jitter keeps objects that were created together from resyncing together.
-        let resync = self
-            .resync
-            .map(|period| period.mul_f64(1.0 + fastrand::f64() / 10.0));
+        let jitter = 1.0 + fastrand::f64() / 10.0;
+        let resync = self.resync.map(|period| period.mul_f64(jitter));
         let timers = asked
             .map(|delay| (delay, Priority::Change))
             .chain(resync.map(|delay| (delay, Priority::Routine)));
@@ -285,14 +276,10 @@ impl Queue {
         let schedule = self.schedule.lock();
         let now = Instant::now();
         let time = Timestamp::now();
-        let Entry {
-            state,
-            since,
-            failures,
-            ..
-        } = *schedule.entries.get(key)?;
-        let since = time - now.saturating_duration_since(since);
-        Some(match state {
+        let entry = schedule.entries.get(key)?;
+        let failures = entry.failures;
+        let since = time - now.saturating_duration_since(entry.since);
+        Some(match entry.state {
             State::Idle => NextPass::Idle,
             State::Ready(..) => NextPass::Queued { since },
             State::Running(_) => NextPass::Running { since },
@@ -339,7 +326,7 @@ impl Queue {
 
 #[cfg(test)]
 mod tests {
-    use super::Priority::*;
+    use super::Priority::{Change, Routine};
     use super::*;
 
     const UNLIMITED: usize = usize::MAX;
@@ -348,25 +335,29 @@ mod tests {
         Key::new("", name)
     }
 
+    /// Runs a pass of the next subject that is due, which ends at once with `next`.
+    fn run_one(schedule: &mut Schedule, next: Next, now: Instant) -> Option<Key> {
+        let key = schedule.pop(1, now)?;
+        schedule.finish(&key, next, now);
+        Some(key)
+    }
+
     fn drain(schedule: &mut Schedule, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| schedule.pop(UNLIMITED, now))
-            .map(|key| key.to_string())
-            .collect()
+        let keys = start_all(schedule, UNLIMITED, now);
+        keys.iter().map(Key::to_string).collect()
     }
 
     #[test]
     fn changes_go_first_and_each_subject_waits_once() {
         let mut schedule = Schedule::default();
         let now = Instant::now();
-        for (name, priority) in [
-            ("a", Routine),
-            ("b", Routine),
-            ("c", Change),
-            ("b", Change),
-            ("c", Routine),
-        ] {
-            schedule.push(&key(name), priority, now);
+        for name in ["a", "b"] {
+            schedule.push(&key(name), Routine, now);
         }
+        for name in ["c", "b"] {
+            schedule.push(&key(name), Change, now);
+        }
+        schedule.push(&key("c"), Routine, now);
         assert_eq!(drain(&mut schedule, now), ["c", "b", "a"]);
     }
 
@@ -401,23 +392,14 @@ mod tests {
         let a = key("a");
         let mut delay_after = |next| {
             schedule.push(&a, Change, now);
-            schedule.pop(UNLIMITED, now).unwrap();
-            schedule.finish(&a, next, now);
-            let delay = schedule
-                .timers
-                .first()
-                .map(|(at, _)| (*at - now).as_millis());
+            run_one(&mut schedule, next, now).unwrap();
+            let delay = schedule.next_change().map(|at| (at - now).as_millis());
             now += MAX_RETRY_DELAY;
             delay
         };
-        assert_eq!(
-            [(); 3].map(|()| delay_after(Next::RETRY)),
-            [250, 500, 1000].map(Some)
-        );
-        assert_eq!(
-            [(); 40].map(|()| delay_after(Next::RETRY))[39],
-            Some(300_000)
-        );
+        let delays = [(); 43].map(|()| delay_after(Next::RETRY));
+        assert_eq!(delays[..3], [250, 500, 1000].map(Some));
+        assert_eq!(delays[42], Some(300_000));
         assert_eq!(delay_after(Next::IDLE), None);
         assert_eq!(delay_after(Next::RETRY), Some(250));
     }
@@ -429,10 +411,7 @@ mod tests {
         let a = key("a");
         let passes = (0..100).filter(|_| {
             schedule.push(&a, Change, now);
-            let popped = schedule.pop(UNLIMITED, now);
-            popped
-                .map(|key| schedule.finish(&key, Next::IDLE, now))
-                .is_some()
+            run_one(&mut schedule, Next::IDLE, now).is_some()
         });
         assert_eq!(passes.count(), FLAP_BURST as usize);
         assert_eq!(drain(&mut schedule, now + FLAP_INTERVAL), ["a"]);
@@ -490,8 +469,7 @@ mod tests {
             ..Schedule::default()
         };
         schedule.push(&a, Change, now);
-        schedule.pop(UNLIMITED, now);
-        schedule.finish(&a, Next::IDLE, now);
+        run_one(&mut schedule, Next::IDLE, now);
         assert_eq!(schedule.pop(UNLIMITED, now + period / 2), None);
         assert_eq!(drain(&mut schedule, now + period * 2), ["a"]);
     }
@@ -511,17 +489,13 @@ mod tests {
     }
 
     #[test]
-    fn namespaces_take_turns_whatever_their_numbers_and_priorities() {
+    fn namespaces_go_round_robin_whatever_their_numbers_and_priorities() {
         let mut schedule = Schedule::default();
         let now = Instant::now();
         push_many(&mut schedule, "a", 2000, now);
         push_many(&mut schedule, "b", 2, now);
         schedule.push(&Key::new("c", "listed"), Routine, now);
-        let order = [(); 7].map(|()| {
-            let key = schedule.pop(1, now).unwrap();
-            schedule.finish(&key, Next::IDLE, now);
-            key
-        });
+        let order = [(); 7].map(|()| run_one(&mut schedule, Next::IDLE, now).unwrap());
         assert_eq!(namespaces(&order), "abcabaa");
     }
 

@@ -32,14 +32,10 @@ pub struct Ready {
     /// The namespaces that have a queue, in the order in which they are served.
     order: VecDeque<Arc<str>>,
     arrivals: u64,
-    count: usize,
+    pub count: usize,
 }
 
 impl Ready {
-    pub fn count(&self) -> usize {
-        self.count
-    }
-
     /// Adds a subject, or moves one that is at `previous`.
     pub fn put(&mut self, key: &Key, priority: Priority, previous: Option<Position>) -> Position {
         let queue = self.queues_by_namespace.entry(Arc::clone(&key.namespace));
@@ -52,18 +48,14 @@ impl Ready {
             None => self.count += 1,
         }
         self.arrivals += 1;
-        queue
-            .subjects
-            .insert((priority, self.arrivals), key.clone());
-        (priority, self.arrivals)
+        let position = (priority, self.arrivals);
+        queue.subjects.insert(position, key.clone());
+        position
     }
 
     /// Takes a subject of the first namespace that `has_room`. Skipped namespaces keep their places.
     pub fn take(&mut self, has_room: impl Fn(&str) -> bool) -> Option<Key> {
-        let index = self
-            .order
-            .iter()
-            .position(|namespace| has_room(namespace))?;
+        let index = self.order.iter().position(|it| has_room(it))?;
         let namespace = self.order.remove(index)?;
         let queue = self.queues_by_namespace.get_mut(&namespace)?;
         queue.taken += 1;

@@ -19,7 +19,7 @@ use crate::kube::protected::check_secret;
 use crate::kube::selection::{Predicate, Selection};
 use crate::sandbox::call::Reader;
 use crate::sandbox::grants::reader_scope::ReaderScope;
-use crate::sandbox::grants::{Action, Place, not_granted};
+use crate::sandbox::grants::{Action, not_granted};
 
 /// Each Secret of a reader costs a subscription. A machine's agent needs two or three.
 const MAX_SECRETS: usize = 16;
@@ -31,19 +31,16 @@ impl HostState {
         if let Some(reader) = &reader {
             validate(reader, scope)?;
         }
+        let authorizer = &self.environment.authorizer;
         // Without the grant, the host has no RBAC to look for an earlier reader either.
-        if scope.users(&self.environment.authorizer.grants).is_empty() {
+        if scope.users(&authorizer.grants).is_empty() {
             let user = reader.as_ref().map_or("USER", |reader| &reader.user);
             return Err(not_granted("setting a reader", &scope.line(user)));
         }
         let Some(mut reader) = reader else {
             return self.store_reader(None).await;
         };
-        if let Err(refusal) = self
-            .environment
-            .authorizer
-            .check_reader(scope, &reader.user)
-        {
+        if let Err(refusal) = authorizer.check_reader(scope, &reader.user) {
             self.store_reader(None).await?;
             return Err(refusal);
         }
@@ -68,13 +65,8 @@ impl HostState {
     /// A plugin can pass on only what it could read itself.
     async fn check_readable(&mut self, name: &str) -> CallResult<()> {
         let key = self.subject.stored().key.sibling(name);
-        let action = Action::GET_SECRETS;
-        let place = Place {
-            namespace: key.namespace(),
-            name: Some(name),
-            subject_namespace: key.namespace(),
-        };
-        self.environment.authorizer.check(action, place)?;
+        let authorizer = &self.environment.authorizer;
+        authorizer.check_beside_subject(Action::GET_SECRETS, &key)?;
         self.check_secret_name(&key).await?;
         let cache = &self.clusters.management;
         let secrets = Resource::secrets();
@@ -98,20 +90,18 @@ impl HostState {
             cache: &self.clusters.management,
             tracker: &mut self.tracker,
         };
-        match reader {
-            Some(reader) => {
-                let name = plugin_role_name(&authorizer.plugin_name, &authorizer.plugin_namespace);
-                let owner = store.plugin_role(&name).await?;
-                // Without this, a pass during the uninstallation would leave a right behind.
-                if owner.is_none() && self.options.requires_plugin_role {
-                    return Err(Code::MissingRbac.because(format!(
-                        "a reader needs the ClusterRole {name}; apply the one that `capwasm pack` prints"
-                    )));
-                }
-                store.grant(&reader, owner, &subject.uid).await
-            }
-            None => store.revoke().await,
+        let Some(reader) = reader else {
+            return store.revoke().await;
+        };
+        let name = plugin_role_name(&authorizer.plugin_name, &authorizer.plugin_namespace);
+        let owner = store.plugin_role(&name).await?;
+        // Without this, a pass during the uninstallation would leave a right behind.
+        if owner.is_none() && self.options.requires_plugin_role {
+            return Err(Code::MissingRbac.because(format!(
+                "a reader needs the ClusterRole {name}; apply the one that `capwasm pack` prints"
+            )));
         }
+        store.grant(&reader, owner, &subject.uid).await
     }
 }
 
@@ -184,16 +174,12 @@ impl RbacStore<'_> {
         let role = self.get(&roles).await?;
         let binding = self.get(&bindings).await?;
         for (resource, stored) in [(&roles, &role), (&bindings, &binding)] {
-            if stored
-                .as_ref()
-                .is_some_and(|stored| !self.rbac.is_ours(&stored.value()))
-            {
+            let is_foreign = |stored: &Object| !self.rbac.is_ours(&stored.value());
+            if stored.as_deref().is_some_and(is_foreign) {
                 self.revoke().await?;
-                return Err(Code::NotOwner.because(format!(
-                    "the {} {} was not made for this plugin; delete it",
-                    resource.kind,
-                    self.rbac.key()
-                )));
+                let what = format!("the {} {}", resource.kind, self.rbac.key());
+                let message = format!("{what} was not made for this plugin; delete it");
+                return Err(Code::NotOwner.because(message));
             }
         }
 

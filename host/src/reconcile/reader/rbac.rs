@@ -89,14 +89,10 @@ impl ReaderRbac<'_> {
         }
         let metadata = self.metadata(owner);
         let rules = Some(rules);
-        match self.scope() {
-            ReaderScope::Namespace => json!(Role { metadata, rules }),
-            ReaderScope::Cluster => json!(ClusterRole {
-                metadata,
-                rules,
-                aggregation_rule: None
-            }),
-        }
+        // A ClusterRole has the same fields as a Role.
+        let mut role = json!(Role { metadata, rules });
+        role["kind"] = roles(self.scope()).kind.into();
+        role
     }
 
     pub fn binding(&self, user: &str, subject_uid: &str) -> Value {
@@ -113,18 +109,13 @@ impl ReaderRbac<'_> {
             name: user.into(),
             namespace: None,
         }]);
-        match self.scope() {
-            ReaderScope::Namespace => json!(RoleBinding {
-                metadata,
-                role_ref,
-                subjects
-            }),
-            ReaderScope::Cluster => json!(ClusterRoleBinding {
-                metadata,
-                role_ref,
-                subjects
-            }),
-        }
+        let mut binding = json!(RoleBinding {
+            metadata,
+            role_ref,
+            subjects
+        });
+        binding["kind"] = bindings(self.scope()).kind.into();
+        binding
     }
 
     fn metadata(&self, owner: Option<OwnerReference>) -> ObjectMeta {

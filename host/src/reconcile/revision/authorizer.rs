@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 
 use crate::kube::error::CallResult;
 use crate::kube::protected;
+use crate::kube::selection::Key;
 use crate::sandbox::grants::origin::Origin;
 use crate::sandbox::grants::reader_scope::ReaderScope;
 use crate::sandbox::grants::{
@@ -54,6 +55,16 @@ impl Authorizer {
             .ok_or_else(|| action.refusal(place))
     }
 
+    /// Checks an action on the subject, or on another object in its namespace.
+    pub fn check_beside_subject(&self, action: Action<'_>, key: &Key) -> CallResult<()> {
+        let place = Place {
+            namespace: key.namespace(),
+            name: Some(&key.name),
+            subject_namespace: key.namespace(),
+        };
+        self.check(action, place)
+    }
+
     /// Checks a list. The caller must still leave out the objects that fail [`Self::check`].
     pub fn check_listing(
         &self,
@@ -66,7 +77,7 @@ impl Authorizer {
             .ok_or_else(|| action.refusal(place))
     }
 
-    pub fn check_protected(&self, action: Action<'_>, place: Place<'_>) -> CallResult<()> {
+    fn check_protected(&self, action: Action<'_>, place: Place<'_>) -> CallResult<()> {
         let (resource, _) = split_subresource(action.resource);
         protected::check_place(
             &self.plugin_namespace,
@@ -95,10 +106,8 @@ impl Authorizer {
     pub fn check_origin(&self, origin: &Origin) -> CallResult<()> {
         self.require(|grants| grants.allows_origin(origin))
             .ok_or_else(|| {
-                not_granted(
-                    &format!("HTTP to {origin}"),
-                    &format!("`- {origin}` to grants.http"),
-                )
+                let attempt = format!("HTTP to {origin}");
+                not_granted(&attempt, &format!("`- {origin}` to grants.http"))
             })
     }
 

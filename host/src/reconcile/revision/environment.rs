@@ -4,8 +4,7 @@ use parking_lot::Mutex;
 
 use super::authorizer::Authorizer;
 use super::memo::Memo;
-use super::setting_urls::SettingUrls;
-use super::settings::Settings;
+use super::settings::{SettingUrls, Settings};
 use crate::kube::fence::Fence;
 use crate::reconcile::http::origins::Origins;
 use crate::sandbox::limits::Limits;

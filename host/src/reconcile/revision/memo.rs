@@ -139,14 +139,9 @@ mod tests {
         let now = Instant::now();
         let minute = Duration::from_secs(60);
         memo.set(&"quiet".into(), "ok", Vec::new(), minute, now);
+        let loud = "loud".into();
         for key in 10..100 {
-            memo.set(
-                &"loud".into(),
-                &key.to_string(),
-                Vec::new(),
-                minute * 2,
-                now,
-            );
+            memo.set(&loud, &key.to_string(), Vec::new(), minute * 2, now);
         }
         let present = ["ok", "10", "99"].map(|key| memo.get(key, now).is_some());
         assert_eq!(present, [true, false, true]);

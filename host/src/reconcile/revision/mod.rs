@@ -4,7 +4,6 @@ pub mod authorizer;
 pub mod environment;
 mod memo;
 pub mod repeated_failures;
-mod setting_urls;
 pub mod settings;
 
 use std::fmt;

@@ -47,21 +47,13 @@ impl RepeatedFailures {
         }
     }
 
-    /// Counts a repeated failure, and tells `listener` if it reaches `limit`.
-    pub fn add(
-        &self,
-        namespace: &str,
-        fault: String,
-        limit: Option<usize>,
-        listener: &dyn RevisionListener,
-    ) {
+    /// Counts a repeated failure, and returns how many the namespace now has.
+    pub fn add(&self, namespace: &str, fault: String) -> usize {
         let mut counts = self.count_and_last_by_namespace.lock();
         let (count, last) = counts.entry(namespace.into()).or_default();
         *count += 1;
         *last = fault;
-        if limit == Some(*count) {
-            listener.notify(RevisionEvent::FailureLimitReached);
-        }
+        *count
     }
 }
 

@@ -33,11 +33,9 @@ impl ConsumerNamespace {
         let key = Key::new("", name);
         let labels = Projection::metadata(&["labels"]);
         let found = tracker.get(cache, &resource, &key, labels, Freshness::Cached);
-        let namespace = match found.await? {
-            Some(found) => found.value(),
-            // Even without labels, a selector such as `!restricted` would match.
-            None => return Err(Code::NotSent.because(format!("{name} is not in the cache yet"))),
-        };
+        // Even without labels, a selector such as `!restricted` would match.
+        let missing = || Code::NotSent.because(format!("{name} is not in the cache yet"));
+        let namespace = found.await?.ok_or_else(missing)?.value();
         Ok(Self { namespace })
     }
 

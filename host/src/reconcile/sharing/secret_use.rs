@@ -7,10 +7,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::capi::ownership::records::{CONFIG_MAP, Loan, Records, created};
-use crate::kube::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
+use crate::kube::cache::{Cache, Object, Operation, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
 use crate::kube::selection::Key;
 use crate::reconcile::calls::host_state::HostState;
 
@@ -34,9 +33,7 @@ impl HostState {
         let made = created(self.subject.staged.base()).unwrap_or_else(Timestamp::now);
         // A subscription would give every user of a shared Secret a pass for each new entry.
         let mut tracker = Tracker::default();
-        let whole = Projection::default();
-        let found = tracker.get(&cache, &resource, &key, whole, Freshness::Cached);
-        let Some(records) = found.await?.map(|found| Records(found.value())) else {
+        let Some(records) = tracker.value(&cache, &resource, &key).await?.map(Records) else {
             return Ok(is_open);
         };
         let covered = records.covered_until(&loan);
@@ -74,10 +71,8 @@ fn still_exists(cache: &Cache, loan: &Loan<'_>) -> bool {
         let secrets = Resource::secrets();
         let key = loan.secret;
         let is_left_out = cache.store(&secrets, None).check_not_left_out(key).is_err();
-        is_left_out
-            || cache
-                .peek(&secrets, key)
-                .is_some_and(|it| *it.uid == *loan.secret_uid)
+        let secret = cache.peek(&secrets, key);
+        is_left_out || secret.is_some_and(|it| *it.uid == *loan.secret_uid)
     };
     namespace.is_some() && (cache.is_confined() || has_secret())
 }

@@ -112,11 +112,8 @@ impl Attempt<'_> {
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         if let Some(namespace) = &self.trial_of {
-            self.breaker
-                .state
-                .health
-                .lock()
-                .end_trial(namespace, Instant::now());
+            let mut health = self.breaker.state.health.lock();
+            health.end_trial(namespace, Instant::now());
         }
     }
 }

@@ -83,7 +83,7 @@ impl Health {
 
 #[cfg(test)]
 mod tests {
-    use super::Permission::*;
+    use super::Permission::{Denied, Granted, Trial};
     use super::*;
 
     #[test]
@@ -101,10 +101,8 @@ mod tests {
         let asked = [5, 6].map(|intervals| health.ask_to_send(&"a".into(), after(intervals)));
         assert_eq!(asked, [Denied, Trial]);
         assert!(health.note_answer() && !health.note_answer());
-        assert_eq!(
-            (health.ask_to_send(&"a".into(), after(6)), health.recoveries),
-            (Granted, 1)
-        );
+        assert_eq!(health.ask_to_send(&"a".into(), after(6)), Granted);
+        assert_eq!(health.recoveries, 1);
     }
 
     #[test]
@@ -121,10 +119,8 @@ mod tests {
         let mut health = Health::default();
         let now = Instant::now();
         health.note_failed_probe(Status::Refusing, 0, now);
-        assert_eq!(
-            [(); 2].map(|()| health.ask_to_send(&"a".into(), now)),
-            [Granted; 2]
-        );
+        let asked = [(); 2].map(|()| health.ask_to_send(&"a".into(), now));
+        assert_eq!(asked, [Granted; 2]);
         assert!(health.note_answer());
     }
 }

@@ -72,20 +72,6 @@ impl AwaitedServers for Unanswered {
     }
 }
 
-impl Unanswered {
-    #[cfg(test)]
-    pub fn is_empty(&self) -> bool {
-        self.origins.is_empty()
-    }
-
-    fn add(&mut self, awaited: Arc<AwaitedOrigin>, recoveries: u64) {
-        let is_same = |(known, _): &(Arc<AwaitedOrigin>, u64)| Arc::ptr_eq(known, &awaited);
-        if !self.origins.iter().any(is_same) {
-            self.origins.push((awaited, recoveries));
-        }
-    }
-}
-
 impl Origins {
     pub fn new(fence: Fence) -> Self {
         Self {
@@ -121,7 +107,10 @@ impl Origins {
             && let Some(awaited) = self.await_origin(server, breaker)
         {
             awaited.breaker.request_probe();
-            unanswered.add(awaited, recoveries);
+            let known = &mut unanswered.origins;
+            if !known.iter().any(|(other, _)| Arc::ptr_eq(other, &awaited)) {
+                known.push((awaited, recoveries));
+            }
         }
         result
     }
@@ -145,11 +134,9 @@ impl Origins {
                 sending.await
             }
         };
-        let result = result.map_err(|failure| failure.error);
-        if result.is_ok() {
-            attempt.note_answer();
-        }
-        result
+        let response = result.map_err(|failure| failure.error)?;
+        attempt.note_answer();
+        Ok(response)
     }
 
     /// Returns `None` if the caller's namespace waits for too many other origins.

@@ -78,7 +78,7 @@ async fn get(origins: &Origins, url: &str, timeout: Duration) -> (Result<u16, Co
 }
 
 #[tokio::test]
-async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
+async fn a_silent_origin_fails_fast_for_all_and_queues_them_when_it_is_back() {
     let origins = Origins {
         probe_delay: SHORT_TIMEOUT,
         probe_timeout: Duration::from_millis(300),
@@ -95,7 +95,10 @@ async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
         origin: Origin::of(&first_url.parse().unwrap()).unwrap(),
         addresses: vec![Ipv4Addr::LOCALHOST.into()],
     };
-    let is_open = || (origins.breakers.get(&server)).is_some_and(|it| it.attempt().is_none());
+    let is_open = || {
+        let breaker = origins.breakers.get(&server);
+        breaker.is_some_and(|it| it.attempt().is_none())
+    };
     eventually(async || futures::poll!(&mut first).is_pending() && is_open()).await;
 
     let (result, mut unanswered) =
@@ -112,8 +115,9 @@ async fn a_silent_origin_fails_fast_for_all_and_wakes_them_when_it_is_back() {
 }
 
 #[tokio::test]
-async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_wake_nobody() {
-    let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
+async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_queue_nobody() {
+    let origins = Origins::new(Fence::open());
+    let (socket, port) = socket();
     let targets = serve(socket.listen(128).unwrap());
     let url = |path: &str| format!("http://127.0.0.1:{port}{path}");
     let slow = url("/slow");
@@ -128,16 +132,13 @@ async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_wake_nobod
         eventually(async || targets.lock().iter().filter(|it| *it == "*").count() >= probes).await;
     }
     assert_eq!(get(&origins, &url("/"), LONG_TIMEOUT).await.0, Ok(401));
-    assert!(
-        subjects
-            .iter()
-            .all(|(trigger_flag, _)| !trigger_flag.is_set())
-    );
+    assert!(subjects.iter().all(|(flag, _)| !flag.is_set()));
 }
 
 #[tokio::test]
-async fn an_origin_that_refused_connections_wakes_its_waiters_once_it_listens() {
-    let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
+async fn an_origin_that_refused_connections_queues_its_waiters_once_it_listens() {
+    let origins = Origins::new(Fence::open());
+    let (socket, port) = socket();
     let (result, mut unanswered) =
         get(&origins, &format!("http://127.0.0.1:{port}"), LONG_TIMEOUT).await;
     assert_eq!(result, Err(Code::NotSent));
@@ -149,7 +150,8 @@ async fn an_origin_that_refused_connections_wakes_its_waiters_once_it_listens() 
 
 #[tokio::test]
 async fn a_timeout_is_an_unknown_outcome_only_once_the_request_had_a_connection() {
-    let (origins, (socket, port)) = (Origins::new(Fence::open()), socket());
+    let origins = Origins::new(Fence::open());
+    let (socket, port) = socket();
     let _listener = socket.listen(128).unwrap();
     for (scheme, code) in [("https", Code::NotSent), ("http", Code::UnknownOutcome)] {
         let url = format!("{scheme}://127.0.0.1:{port}");
@@ -164,21 +166,20 @@ async fn a_namespace_waits_for_few_origins_and_none_is_remembered_without_a_wait
     let sockets = Vec::from_iter((0..=MAX_AWAITED_PER_NAMESPACE).map(|_| socket()));
     let fail = async |namespace: &str, port: u16| {
         let url = format!("http://127.0.0.1:{port}");
-        tenant::scope(namespace.into(), get(&origins, &url, LONG_TIMEOUT))
-            .await
-            .1
+        let request = get(&origins, &url, LONG_TIMEOUT);
+        tenant::scope(namespace.into(), request).await.1
     };
     let mut subjects = Vec::new();
     for (_, port) in &sockets[1..] {
         subjects.push(fail("a", *port).await);
     }
-    assert!(!subjects.iter().any(Unanswered::is_empty));
-    assert!(fail("a", sockets[0].1).await.is_empty());
-    assert!(!fail("a", sockets[1].1).await.is_empty());
-    assert!(!fail("b", sockets[0].1).await.is_empty());
+    assert!(!subjects.iter().any(|it| it.origins.is_empty()));
+    assert!(fail("a", sockets[0].1).await.origins.is_empty());
+    assert!(!fail("a", sockets[1].1).await.origins.is_empty());
+    assert!(!fail("b", sockets[0].1).await.origins.is_empty());
 
     let breaker = Arc::downgrade(&subjects[0].origins[0].0.breaker);
     drop(subjects);
     assert_eq!(breaker.strong_count(), 0);
-    assert!(!fail("a", sockets[0].1).await.is_empty());
+    assert!(!fail("a", sockets[0].1).await.origins.is_empty());
 }
