@@ -24,6 +24,9 @@ async fn an_outage_shows_on_the_cluster_and_not_on_its_machines(flavour: Flavour
         if flavour.origin == Origin::Ours {
             w.wait(CS_CLUSTER, MAIN, |it| it.holds("Ready")).await;
         }
+        // The retries must be over, or the next fault would begin in the middle of one.
+        w.host.run_pass(CS_MACHINE, CONTROL).await;
+        w.host.run_pass(ISOLATED_NETWORK, MAIN_NETWORK).await;
     };
 
     w.sim.stop().await;
