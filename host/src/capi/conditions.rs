@@ -190,7 +190,8 @@ pub mod tests {
             "conditions": old_format(),
             "v1beta2": {"properties": {"conditions": new_format()}},
         });
-        let (shape, mut object) = (shape(&[], json!({}), status), json!({}));
+        let shape = shape(&[], json!({}), status);
+        let mut object = json!({});
         let waiting = Condition::ready(&Outcome::wait(Cause::new("Booting", "")));
         put(&mut object, &shape, &waiting, "t1");
         let up = Condition::new("Up", true, "", "");

@@ -11,7 +11,7 @@ pub const GROUP: &str = "cluster.x-k8s.io";
 
 /// One of the two Cluster API kinds that a subject can belong to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Relative {
     Cluster,
     Machine,

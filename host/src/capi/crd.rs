@@ -55,16 +55,14 @@ pub fn immutability_policy(kind: &KindSpec) -> Vec<Value> {
         }],
     });
     let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-    let admission = |(kind, spec)| {
+    let admission = |kind: &str, spec: Value| {
         let api_version = "admissionregistration.k8s.io/v1";
         json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
     };
-    [
-        ("ValidatingAdmissionPolicy", policy),
-        ("ValidatingAdmissionPolicyBinding", binding),
+    vec![
+        admission("ValidatingAdmissionPolicy", policy),
+        admission("ValidatingAdmissionPolicyBinding", binding),
     ]
-    .map(admission)
-    .into()
 }
 
 fn template_names(spec: &KindSpec) -> (String, String) {

@@ -20,10 +20,7 @@ const OUR_MOVE_VALUE: &str = "capwasm";
 /// Parses an annotation that holds a comma-separated list of keys.
 pub fn listed(object: &Value, key: &str) -> BTreeSet<Key> {
     let items = annotation(object, key).unwrap_or_default().split(',');
-    items
-        .filter(|item| !item.is_empty())
-        .map(Key::parse)
-        .collect()
+    items.filter(|it| !it.is_empty()).map(Key::parse).collect()
 }
 
 /// Writes a list of keys as [`listed`] reads it.
@@ -45,24 +42,17 @@ pub fn holding(secret: &Value, users: &BTreeSet<Key>) -> Value {
     let is_local = |user: &Key| secret["metadata"]["namespace"] == *user.namespace;
     let should_move = !users.is_empty() && users.iter().all(is_local);
     let move_label = label(secret, MOVE).filter(|&value| value != OUR_MOVE_VALUE);
-    let metadata = |finalizers: &[Value], held_for: Option<&str>, move_label: Option<&str>| {
-        json!({"metadata": {
-            "finalizers": finalizers,
-            "annotations": {HELD_FOR: held_for},
-            "labels": {MOVE: move_label},
-        }})
-    };
-    let before = metadata(
-        finalizers(secret),
-        annotation(secret, HELD_FOR),
-        label(secret, MOVE),
-    );
-    let after = metadata(
-        &new_finalizers,
-        list(users).as_deref(),
-        move_label.or(should_move.then_some(OUR_MOVE_VALUE)),
-    );
-    merge_patch::diff(&before, &after).into()
+    let wanted = json!({"metadata": {
+        "finalizers": new_finalizers,
+        "annotations": {HELD_FOR: list(users)},
+        "labels": {MOVE: move_label.or(should_move.then_some(OUR_MOVE_VALUE))},
+    }});
+    let stored = json!({"metadata": {
+        "finalizers": finalizers(secret),
+        "annotations": {HELD_FOR: annotation(secret, HELD_FOR)},
+        "labels": {MOVE: label(secret, MOVE)},
+    }});
+    merge_patch::diff(&stored, &wanted).into()
 }
 
 #[cfg(test)]

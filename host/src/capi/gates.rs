@@ -42,28 +42,24 @@ pub fn why_ignored(
     watch_filter: Option<&str>,
 ) -> Option<Cause> {
     let released = |finalizer| is_terminating(subject) && !has_finalizer(subject, finalizer);
-    let (reason, message) = match watch_filter {
-        Some(wanted) if label(subject, WATCH_FILTER) != Some(wanted) => (
-            "WatchFilter",
-            format!("its label {WATCH_FILTER} is not {wanted}"),
-        ),
-        _ if spec.role == Role::InfraCluster && is_annotated(subject, MANAGED_BY) => (
-            "ManagedElsewhere",
-            format!("it has the annotation {MANAGED_BY}"),
-        ),
-        _ if is_annotated(subject, DELETE_FOR_MOVE) => {
-            ("Moved", format!("it has the annotation {DELETE_FOR_MOVE}"))
+    let because = |reason, message: String| Some(Cause::new(reason, message));
+    let annotated = |reason, key| because(reason, format!("it has the annotation {key}"));
+    match watch_filter {
+        Some(wanted) if label(subject, WATCH_FILTER) != Some(wanted) => {
+            let message = format!("its label {WATCH_FILTER} is not {wanted}");
+            because("WatchFilter", message)
         }
+        _ if spec.role == Role::InfraCluster && is_annotated(subject, MANAGED_BY) => {
+            annotated("ManagedElsewhere", MANAGED_BY)
+        }
+        _ if is_annotated(subject, DELETE_FOR_MOVE) => annotated("Moved", DELETE_FOR_MOVE),
         _ if spec.finalizer.as_deref().is_some_and(released) => {
             let others = Value::from(finalizers(subject));
-            (
-                "Released",
-                format!("its deletion waits for the finalizers {others}"),
-            )
+            let message = format!("its deletion waits for the finalizers {others}");
+            because("Released", message)
         }
-        _ => return None,
-    };
-    Some(Cause::new(reason, message))
+        _ => None,
+    }
 }
 
 pub fn cluster_name<'a>(

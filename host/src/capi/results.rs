@@ -61,15 +61,14 @@ pub fn patch_for(
     let invalid = |message: &str| Err(Code::Invalid.because(message));
     let optional = |fields: &[(&[&str], Value)]| {
         let is_kept = |(path, _): &&(&[&str], Value)| shape.schema.kept(path).is_some();
-        let kept = fields.iter().filter(is_kept);
-        combine(kept.map(|(path, value)| setting(path, value.clone())))
+        setting_all(fields.iter().filter(is_kept).cloned())
     };
     Ok(match result {
         ContractResult::Provisioned => {
             if role == Role::InfraMachine && provider_id(subject).is_none() {
                 return invalid("a machine needs a provider ID before it is provisioned");
             }
-            combine(provisioned_fields(shape).map(|path| setting(path, true)))
+            setting_all(provisioned_fields(shape).map(|path| (path, true.into())))
         }
         ContractResult::ProviderId(id) if (1..=512).contains(&id.chars().count()) => {
             setting(PROVIDER_ID, id)
@@ -178,17 +177,13 @@ fn null_if_empty(value: Value) -> Value {
     }
 }
 
-/// Joins patches of different fields, keeping their nulls.
-fn combine(patches: impl Iterator<Item = Value>) -> Value {
-    fn join(into: &mut Value, patch: Value) {
-        match patch {
-            Value::Object(fields) => fields.into_iter().for_each(|(k, v)| join(&mut into[k], v)),
-            leaf => *into = leaf,
-        }
+/// Returns a patch that sets each field, even to null.
+fn setting_all<'a>(fields: impl Iterator<Item = (&'a [&'a str], Value)>) -> Value {
+    let mut patch = json!({});
+    for (path, value) in fields {
+        *path.iter().fold(&mut patch, |parent, key| &mut parent[key]) = value;
     }
-    let mut combined = json!({});
-    patches.for_each(|patch| join(&mut combined, patch));
-    combined
+    patch
 }
 
 #[cfg(test)]

@@ -279,14 +279,10 @@ mod tests {
     #[test]
     fn only_what_differs_is_sent_and_each_part_gets_its_own() {
         let base = json!({"spec": {"size": 1, "disks": [1]}, "status": {"hosts": ["a"]}});
-        let staged = staged(
-            base.clone(),
-            json!({"spec": {"size": 2, "disks": [1]}, "status": {"hosts": ["a"]}}),
-        );
-        assert_eq!(
-            patch(&staged, Part::Main, &base),
-            Ok(json!({"spec": {"size": 2}}))
-        );
+        let changes = json!({"spec": {"size": 2, "disks": [1]}, "status": {"hosts": ["a"]}});
+        let staged = staged(base.clone(), changes);
+        let resize = json!({"spec": {"size": 2}});
+        assert_eq!(patch(&staged, Part::Main, &base), Ok(resize));
         assert_eq!(patch(&staged, Part::Status, &base), Ok(json!({})));
     }
 
@@ -312,16 +308,11 @@ mod tests {
 
     #[test]
     fn an_array_that_somebody_else_changed_is_a_conflict() {
-        let staged = staged(
-            json!({"spec": {"disks": [1]}}),
-            json!({"spec": {"disks": [1, 2]}}),
-        );
+        let disks = |disks: &[u8]| json!({"spec": {"disks": disks}});
+        let staged = staged(disks(&[1]), disks(&[1, 2]));
         let resized = json!({"spec": {"disks": [1], "size": 9}});
-        assert_eq!(
-            patch(&staged, Part::Main, &resized),
-            Ok(json!({"spec": {"disks": [1, 2]}}))
-        );
-        let error = patch(&staged, Part::Main, &json!({"spec": {"disks": [3]}})).unwrap_err();
+        assert_eq!(patch(&staged, Part::Main, &resized), Ok(disks(&[1, 2])));
+        let error = patch(&staged, Part::Main, &disks(&[3])).unwrap_err();
         assert!(error.is_conflict() && error.message.contains("spec.disks"));
     }
 
@@ -346,15 +337,13 @@ mod tests {
             let statuses = items(&list).iter().map(|c| c["status"].clone());
             CallResult::Ok(Value::from_iter(statuses))
         };
-        assert_eq!(after("Ours", true, &theirs("Ours")), Ok(json!(["True"])));
-        assert_eq!(
-            after("Ours", true, &theirs("Other")),
-            Ok(json!(["False", "True"]))
-        );
-        assert_eq!(
-            after("Other", false, &theirs("Other")),
-            Ok(json!(["False"]))
-        );
+        for (ours, is_true, other, expected) in [
+            ("Ours", true, "Ours", json!(["True"])),
+            ("Ours", true, "Other", json!(["False", "True"])),
+            ("Other", false, "Other", json!(["False"])),
+        ] {
+            assert_eq!(after(ours, is_true, &theirs(other)), Ok(expected));
+        }
         let error = after("Other", true, &theirs("Other")).unwrap_err();
         assert!(error.is_conflict());
     }

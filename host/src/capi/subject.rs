@@ -213,15 +213,13 @@ impl Subject {
 
     /// Every write names the resource version, so it cannot hit a new object of the same name.
     async fn send(&mut self, tracker: &mut Tracker, part: Part, patch: Value) -> CallResult<()> {
-        let write = Write {
-            resource: Arc::clone(&self.binding.resource),
-            key: self.stored.key.clone(),
-            operation: Operation::Patch {
-                patch,
-                subresource: (part == Part::Status).then(|| "status".into()),
-                version: Some(self.stored.version),
-            },
+        let operation = Operation::Patch {
+            patch,
+            subresource: (part == Part::Status).then(|| "status".into()),
+            version: Some(self.stored.version),
         };
+        let resource = Arc::clone(&self.binding.resource);
+        let write = Write::new(resource, self.stored.key.clone(), operation);
         let written = tracker.write(&self.cache, write).await?;
         let reply = written.object.ok_or_else(gone)?;
         if generation(&self.stored.value()) == self.generation {

@@ -21,11 +21,11 @@ pub struct ClusterAccess {
 
 impl ClusterAccess {
     pub async fn config(self) -> anyhow::Result<kube::Config> {
-        let file = self
-            .kubeconfig
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let path = self.kubeconfig;
+        let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         let mut file = file.context("cannot read the kubeconfig")?;
         file.current_context = self.context.or(file.current_context);
-        (kubeconfig::config(file).await).context("cannot use the kubeconfig")
+        let config = kubeconfig::config(file).await;
+        config.context("cannot use the kubeconfig")
     }
 }

@@ -20,9 +20,12 @@ fn kind_of(flag: &str) -> Option<String> {
 
 /// Renames the pattern for completion scripts, in which its brackets would be redirections.
 pub fn for_shells(command: Command) -> Command {
-    command.mut_args(|flag| match flag.get_id() == PATTERN {
-        true => flag.long("KIND-concurrency"),
-        false => flag,
+    command.mut_args(|flag| {
+        if flag.get_id() == PATTERN {
+            flag.long("KIND-concurrency")
+        } else {
+            flag
+        }
     })
 }
 

@@ -6,6 +6,7 @@ use clap::Args;
 use super::plugin_file::PluginFile;
 use super::print;
 use crate::capi::crd;
+use crate::sandbox::description::Description;
 use crate::util::yaml;
 
 #[derive(Args)]
@@ -16,17 +17,9 @@ pub struct Crds {
 
 impl Crds {
     pub async fn execute(self) -> anyhow::Result<()> {
-        let description = self.plugin.open().await?.description;
-        let crds: Vec<_> = description
-            .kinds
-            .iter()
-            .flat_map(crd::definitions)
-            .collect();
-        ensure!(
-            !crds.is_empty(),
-            "plugin {} brings no kinds of its own",
-            description.name
-        );
+        let Description { name, kinds, .. } = self.plugin.open().await?.description;
+        let crds = Vec::from_iter(kinds.iter().flat_map(crd::definitions));
+        ensure!(!crds.is_empty(), "plugin {name} brings no kinds of its own");
         print(&yaml::write_all(&crds))
     }
 }

@@ -6,9 +6,9 @@ use serde_json::json;
 use super::findings::Output;
 use super::grant_warnings::warnings;
 use super::plugin_file::{Opened, PluginFile};
-use crate::capi::controller_spec::ControllerSpec;
+use crate::capi::controller_spec::{ControllerSpec, KindSpec};
 use crate::kube::names::qualified;
-use crate::kube::side::Side;
+
 use crate::sandbox::grants::{Grants, Rule};
 
 #[derive(Args)]
@@ -32,23 +32,19 @@ impl Inspect {
 
 fn summary(plugin: &Opened) -> String {
     let description = &plugin.description;
-    let (name, version) = (&description.name, &description.version);
+    let name = &description.name;
+    let version = &description.version;
     let kibibytes = plugin.component.len().div_ceil(1024);
     let mut text = format!("{name} {version}\n{}, {kibibytes} KiB\n", plugin.digest);
-    let kinds = (description.kinds.iter())
-        .map(|kind| format!("{} {}", qualified(&kind.kind, &kind.group), kind.version));
+    let kind = |it: &KindSpec| format!("{} {}", qualified(&it.kind, &it.group), it.version);
+    let controllers = description.controllers.iter().map(controller).collect();
+    let rivals = description.rivals.iter().map(ToString::to_string).collect();
     for (title, lines) in [
-        (
-            "Controllers",
-            description.controllers.iter().map(controller).collect(),
-        ),
-        ("Kinds", kinds.collect()),
+        ("Controllers", controllers),
+        ("Kinds", description.kinds.iter().map(kind).collect()),
         ("Needs", grants(&description.required_grants())),
         ("Would also like", grants(&description.optional_permissions)),
-        (
-            "Stays idle beside the holder of the Lease",
-            description.rivals.iter().map(ToString::to_string).collect(),
-        ),
+        ("Stays idle beside the holder of the Lease", rivals),
         ("Warnings", warnings(&description.wanted_grants())),
     ] {
         if !lines.is_empty() {
@@ -59,40 +55,33 @@ fn summary(plugin: &Opened) -> String {
 }
 
 fn controller(spec: &ControllerSpec) -> String {
-    let finalizer = spec
-        .finalizer
-        .as_ref()
-        .map(|name| format!("\n    finalizer {name}"));
-    let (name, versions, role) = (spec.name(), spec.versions.join(" or "), spec.role.as_str());
-    format!("{name} {versions}, {role}{}", finalizer.unwrap_or_default())
+    let versions = spec.versions.join(" or ");
+    let line = format!("{} {versions}, {}", spec.name(), spec.role.as_str());
+    match &spec.finalizer {
+        Some(finalizer) => format!("{line}\n    finalizer {finalizer}"),
+        None => line,
+    }
 }
 
 fn grants(grants: &Grants) -> Vec<String> {
-    let rules =
-        |side, suffix: &'static str| grants.rules(side).iter().map(move |r| rule(r) + suffix);
-    rules(Side::Management, "")
-        .chain(rules(Side::Workload, " in the workload cluster"))
-        .chain(grants.bootstrap_data.then(|| "bootstrap data".into()))
-        .chain(
-            grants
-                .readers
-                .iter()
-                .map(|user| format!("the reader {user}")),
-        )
-        .chain(
-            grants
-                .cluster_readers
-                .iter()
-                .map(|user| format!("the reader {user} of cluster-scoped subjects")),
-        )
-        .chain(grants.http.iter().map(|origin| format!("HTTP to {origin}")))
-        .chain(
-            grants
-                .insecure_tls
-                .iter()
-                .map(|origin| format!("unverified TLS to {origin}")),
-        )
-        .collect()
+    let mut lines = Vec::from_iter(grants.management.iter().map(rule));
+    for granted in &grants.workload {
+        lines.push(rule(granted) + " in the workload cluster");
+    }
+    lines.extend(grants.bootstrap_data.then(|| "bootstrap data".into()));
+    for user in &grants.readers {
+        lines.push(format!("the reader {user}"));
+    }
+    for user in &grants.cluster_readers {
+        lines.push(format!("the reader {user} of cluster-scoped subjects"));
+    }
+    for origin in &grants.http {
+        lines.push(format!("HTTP to {origin}"));
+    }
+    for origin in &grants.insecure_tls {
+        lines.push(format!("unverified TLS to {origin}"));
+    }
+    lines
 }
 
 fn rule(rule: &Rule) -> String {

@@ -120,9 +120,10 @@ fn print(text: &str) -> anyhow::Result<()> {
 }
 
 fn dns_label(text: &str) -> Result<String, &'static str> {
-    match is_dns_label(text) {
-        true => Ok(text.into()),
-        false => Err("use up to 63 lower-case letters, digits and inner hyphens"),
+    if is_dns_label(text) {
+        Ok(text.into())
+    } else {
+        Err("use up to 63 lower-case letters, digits and inner hyphens")
     }
 }
 
@@ -141,15 +142,13 @@ impl CacheDir {
     }
 
     fn path(&self) -> anyhow::Result<PathBuf> {
-        let user_cache = || {
-            let set = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
-            set.map(PathBuf::from)
-                .or_else(|| Some(std::env::home_dir()?.join(".cache")))
-        };
-        let path = self
-            .cache_dir
-            .clone()
-            .or_else(|| Some(user_cache()?.join("capwasm")));
-        path.context("there is no home directory; pass --cache-dir")
+        if let Some(path) = &self.cache_dir {
+            return Ok(path.clone());
+        }
+        let set = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
+        let in_home = || Some(std::env::home_dir()?.join(".cache"));
+        let user_cache = set.map(PathBuf::from).or_else(in_home);
+        let user_cache = user_cache.context("there is no home directory; pass --cache-dir")?;
+        Ok(user_cache.join("capwasm"))
     }
 }

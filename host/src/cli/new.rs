@@ -23,11 +23,9 @@ impl New {
     pub fn execute(self) -> anyhow::Result<()> {
         let Self { name, language } = self;
         scaffold::create(&PathBuf::from(name.to_string()), &name, language)?;
-        let (kind, source, test) = (
-            name.camel_case(),
-            language.source(),
-            language.test_command(),
-        );
+        let kind = name.camel_case();
+        let source = language.source();
+        let test = language.test_command();
         print(&format!(
             "{name}/{source} provides {kind}Machine and {kind}Cluster. Next:\n\n  \
              cd {name}\n  capwasm build\n  {test}\n"

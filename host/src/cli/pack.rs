@@ -59,9 +59,10 @@ pub struct Pack {
 }
 
 fn secret_name(text: &str) -> Result<String, &'static str> {
-    match is_dns_subdomain(text) {
-        true => Ok(text.into()),
-        false => Err("expected the name of a Secret, without its namespace"),
+    if is_dns_subdomain(text) {
+        Ok(text.into())
+    } else {
+        Err("expected the name of a Secret, without its namespace")
     }
 }
 
@@ -109,16 +110,10 @@ impl Pack {
         });
         // Admission policies apply to every Cluster, so a canary gets them only when it is
         // promoted.
-        if self.canary.is_some() {
-            return print(&yaml::write_all(&objects));
+        if self.canary.is_none() {
+            let kinds = &plugin.description.kinds;
+            objects.extend(kinds.iter().flat_map(crd::immutability_policy));
         }
-        objects.extend(
-            plugin
-                .description
-                .kinds
-                .iter()
-                .flat_map(crd::immutability_policy),
-        );
         print(&yaml::write_all(&objects))
     }
 }

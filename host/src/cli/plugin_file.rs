@@ -64,9 +64,8 @@ impl Loading {
         let json = serde_json::to_string(&settings)?;
         let compiler = self.cache_dir.compiler()?;
         let describe = async {
-            compiler
-                .describe(&compiler.load(&component, &digest).await?, &json)
-                .await
+            let program = compiler.load(&component, &digest).await?;
+            compiler.describe(&program, &json).await
         };
         let description = describe.await.with_context(|| file.display().to_string())?;
         Ok(Opened {

@@ -110,10 +110,8 @@ pub struct Run {
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    let rate = text
-        .parse()
-        .ok()
-        .filter(|rate: &f64| !rate.is_nan() && !(0.0..0.001).contains(rate));
+    let is_usable = |rate: &f64| !rate.is_nan() && !(0.0..0.001).contains(rate);
+    let rate = text.parse().ok().filter(is_usable);
     rate.ok_or("use a number from 0.001 up, or a negative one for no limit")
 }
 

@@ -82,7 +82,8 @@ impl Resolver {
     async fn start(&self, namespace: Arc<str>, name: String, lookup: Arc<Lookup>) {
         let create = || Arc::new(Semaphore::new(THREADS_PER_NAMESPACE));
         let threads = self.threads_by_namespace.get_or_create(namespace, create);
-        let (thread, look_up) = (threads.acquire_owned().await, self.look_up);
+        let thread = threads.acquire_owned().await;
+        let look_up = self.look_up;
         tokio::task::spawn_blocking(move || {
             let result = look_up(&name).map_err(|error| ResolveError::System(error.into()));
             _ = lookup.result.set(result);

@@ -5,7 +5,7 @@ use std::error::Error;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Code {
     NotGranted,
     Protected,
@@ -104,6 +104,14 @@ impl CallError {
     pub fn during(mut self, action: impl std::fmt::Display) -> Self {
         self.message = format!("{action}: {}", self.message);
         self
+    }
+}
+
+/// Turns the API server's "not found" into `None`.
+pub fn if_found<T>(result: CallResult<T>) -> CallResult<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        result => result.map(Some),
     }
 }
 

@@ -85,9 +85,10 @@ impl Fence {
     /// Returns how long a request that begins now may take, or fails if the fence is closed.
     pub fn check(&self) -> CallResult<Duration> {
         let term = *self.0.borrow();
-        match Moment::now() < term.closes {
-            true => Ok(term.expires.remaining()),
-            false => Err(Code::NotSent.because("this host's Lease has not been renewed in time")),
+        if Moment::now() < term.closes {
+            Ok(term.expires.remaining())
+        } else {
+            Err(Code::NotSent.because("this host's Lease has not been renewed in time"))
         }
     }
 
@@ -184,7 +185,8 @@ mod tests {
 
     #[test]
     fn a_request_must_end_before_the_lease_does() {
-        let (fence, minute) = (Fence::closed(), Duration::from_secs(60));
+        let fence = Fence::closed();
+        let minute = Duration::from_secs(60);
         assert_eq!(fence.check().unwrap_err().code, Code::NotSent);
         fence.extend(Moment::now().plus(minute), Moment::now().plus(2 * minute));
         assert!((minute..=2 * minute).contains(&fence.check().unwrap()));

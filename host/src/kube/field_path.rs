@@ -94,12 +94,8 @@ impl Projection {
         }
         let field =
             |alike: &[FieldPath]| (alike[0].0[depth].clone(), Self::below(alike, depth + 1));
-        Self(
-            paths
-                .chunk_by(|a, b| a.0[depth] == b.0[depth])
-                .map(field)
-                .collect(),
-        )
+        let groups = paths.chunk_by(|a, b| a.0[depth] == b.0[depth]);
+        Self(groups.map(field).collect())
     }
 
     /// Estimates its size in bytes.
@@ -124,13 +120,14 @@ impl Projection {
     }
 
     pub fn paths(&self) -> Vec<String> {
-        let below = |(name, inner): &(String, Self)| match inner.is_whole() {
-            true => vec![name.clone()],
-            false => (inner.paths().iter())
-                .map(|rest| format!("{name}.{rest}"))
-                .collect(),
-        };
-        self.0.iter().flat_map(below).collect()
+        let mut paths = Vec::new();
+        for (name, inner) in self.0.iter() {
+            if inner.is_whole() {
+                paths.push(name.clone());
+            }
+            paths.extend(inner.paths().iter().map(|rest| format!("{name}.{rest}")));
+        }
+        paths
     }
 
     pub fn is_whole(&self) -> bool {
@@ -180,9 +177,10 @@ impl Projection {
                 Some(items.iter().map(item).collect())
             }
             Value::Object(fields) => {
-                let selected: Map<_, _> = (self.0.iter())
-                    .filter_map(|(key, inner)| Some((key.clone(), inner.select(fields.get(key)?)?)))
-                    .collect();
+                let selected = self.0.iter().filter_map(|(key, inner)| {
+                    Some((key.clone(), inner.select(fields.get(key)?)?))
+                });
+                let selected = Map::from_iter(selected);
                 // A parent that appears with other children changes nothing here.
                 (!selected.is_empty()).then(|| selected.into())
             }

@@ -30,7 +30,6 @@ pub fn has_finalizer(object: &Value, finalizer: &str) -> bool {
 
 /// Returns the provider ID of a Node or of a machine, which both keep it in the same field.
 pub fn provider_id(object: &Value) -> Option<&str> {
-    object["spec"]["providerID"]
-        .as_str()
-        .filter(|id| !id.is_empty())
+    let id = object["spec"]["providerID"].as_str();
+    id.filter(|id| !id.is_empty())
 }

@@ -130,10 +130,8 @@ mod tests {
             json!({"type": "kubernetes.io/service-account-token"}),
             json!({"metadata": {"annotations": annotations}}),
         ] {
-            assert_eq!(
-                check_secret(&key, &secret).unwrap_err().code,
-                Code::Protected
-            );
+            let error = check_secret(&key, &secret).unwrap_err();
+            assert_eq!(error.code, Code::Protected);
         }
     }
 }

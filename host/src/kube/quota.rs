@@ -180,10 +180,8 @@ mod tests {
     fn namespaces_that_take_all_they_can_leave_room_for_the_next() {
         let quota = Quota::new("--size", 1600);
         let charges = ["a", "b", "c", "d", "e"].map(|namespace| take_all(&quota, namespace));
-        assert_eq!(
-            charges.each_ref().map(Charge::amount),
-            [400, 400, 400, 200, 100]
-        );
+        let amounts = charges.each_ref().map(Charge::amount);
+        assert_eq!(amounts, [400, 400, 400, 200, 100]);
         let refusal = quota.account(&"a".into()).charge(1).err().unwrap();
         assert_eq!(
             refusal.message,

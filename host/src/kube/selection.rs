@@ -1,6 +1,8 @@
 //! Which objects of a kind a read is about.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -56,7 +58,7 @@ impl fmt::Display for Key {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Operator {
     In,
     NotIn,
@@ -132,7 +134,7 @@ impl Predicate {
 
     pub fn matches(&self, object: &Value) -> bool {
         let found = self.path.values(object);
-        let listed = || (found.iter()).any(|value| self.values.contains(&value.to_string()));
+        let listed = || found.iter().any(|it| self.values.contains(&it.to_string()));
         match self.operator {
             Operator::In => listed(),
             Operator::NotIn => !listed(),
@@ -170,9 +172,9 @@ impl Selection {
     }
 
     pub fn matches(&self, key: &Key, object: &Value) -> bool {
-        (self.namespace.as_ref()).is_none_or(|namespace| *namespace == key.namespace)
+        self.namespace.iter().all(|it| *it == key.namespace)
             && self.name.as_ref().is_none_or(|name| *name == key.name)
-            && (self.predicates.iter()).all(|predicate| predicate.matches(object))
+            && self.predicates.iter().all(|it| it.matches(object))
     }
 }
 
@@ -213,9 +215,8 @@ impl Window {
 
     pub fn over<'a, V>(
         &self,
-        all: &'a std::collections::BTreeMap<Key, V>,
+        all: &'a BTreeMap<Key, V>,
     ) -> impl Iterator<Item = (&'a Key, &'a V)> + use<'a, V> {
-        use std::ops::Bound::{Excluded, Unbounded};
         let start = self.after.as_ref().map_or(Unbounded, Excluded);
         all.range::<Key, _>((start, Unbounded))
             .take(self.limit.unwrap_or(usize::MAX))

@@ -27,11 +27,8 @@ impl Shard {
     pub fn id(&self) -> Option<String> {
         let parts = Vec::from_iter([&self.namespace, &self.watch_filter].into_iter().flatten());
         let characters = parts.iter().flat_map(|part| part.chars().chain(['-']));
-        let sanitized = characters.map(|c| match c.is_ascii_alphanumeric() {
-            true => c.to_ascii_lowercase(),
-            false => '-',
-        });
-        let hint = String::from_iter(sanitized.take(40));
+        let hint = String::from_iter(characters.take(40)).to_ascii_lowercase();
+        let hint = hint.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let digest = Digest::of(self.to_string().as_bytes());
         let id = format!("{}-{}", hint.trim_matches('-'), &digest.hex()[..8]);
         (!parts.is_empty()).then(|| id.trim_start_matches('-').into())
@@ -45,14 +42,10 @@ impl Shard {
 
 impl fmt::Display for Shard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let flags = [
-            ("namespace", &self.namespace),
-            ("watch-filter", &self.watch_filter),
-        ];
-        let given = flags
-            .iter()
-            .filter_map(|(flag, value)| Some(format!("{flag}={}", value.as_ref()?)));
-        f.write_str(&Vec::from_iter(given).join(","))
+        let flag = |name, value: &Option<String>| Some(format!("{name}={}", value.as_ref()?));
+        let namespace = flag("namespace", &self.namespace);
+        let watch_filter = flag("watch-filter", &self.watch_filter);
+        f.write_str(&Vec::from_iter(namespace.into_iter().chain(watch_filter)).join(","))
     }
 }
 
@@ -66,21 +59,10 @@ mod tests {
     #[test]
     fn different_shards_have_different_ids_that_are_fit_for_names() {
         let long = "x".repeat(63);
-        let values = [
-            None,
-            Some("a"),
-            Some("A"),
-            Some("a-b"),
-            Some("a.b"),
-            Some("b"),
-            Some(&*long),
-        ];
+        let values = ["", "a", "A", "a-b", "a.b", "b", &long];
         let mut ids = BTreeSet::new();
         for (namespace, watch_filter) in values.iter().flat_map(|a| values.map(|b| (a, b))) {
-            let shard = Shard {
-                namespace: namespace.map(Into::into),
-                watch_filter: watch_filter.map(Into::into),
-            };
+            let shard = Shard::new(Some(namespace.to_string()), Some(watch_filter.into()));
             assert!(shard.id().is_none_or(|id| is_dns_label(&id)), "{shard}");
             assert!(ids.insert(shard.id()), "{shard}");
         }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::kube::client::api::{Api, Request};
 use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
+use crate::kube::error::{CallResult, if_found};
 use crate::kube::fence::{Fence, Moment};
 use crate::kube::selection::Key;
 
@@ -112,34 +112,26 @@ impl Election {
 
     async fn try_acquire(&mut self, other: &mut Option<OtherLeader>) -> CallResult<bool> {
         let lease = self.read().await?;
-        let spec = lease
-            .as_ref()
-            .map(|lease| lease.spec.clone().unwrap_or_default());
+        let spec = lease.as_ref().and_then(|lease| lease.spec.clone());
         let seen = other.as_ref().and_then(|other| other.spec.as_ref());
         let holder = holder(lease.as_ref());
         if lease.is_some() && (holder.is_empty() || holder == self.identity) {
             *other = None;
         } else if spec.as_ref() != seen {
-            if lease.is_some()
-                && seen.and_then(|seen| seen.holder_identity.as_deref()) != Some(holder)
-            {
+            let previous_holder = seen.and_then(|seen| seen.holder_identity.as_deref());
+            if lease.is_some() && previous_holder != Some(holder) {
                 tracing::info!(lease = %self.key, leader = holder, "standing by");
             }
             // A deletion restarts the wait too, as the holder may have renewed just before it.
-            let seconds = spec
-                .as_ref()
-                .and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
-            let expires =
-                Instant::now() + seconds.map_or(self.timing.lease_duration, Duration::from_secs);
+            let seconds = spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+            let seconds = seconds.and_then(|seconds| seconds.try_into().ok());
+            let duration = seconds.map_or(self.timing.lease_duration, Duration::from_secs);
             *other = Some(OtherLeader {
                 spec: spec.clone(),
-                expires,
+                expires: Instant::now() + duration,
             });
         }
-        if other
-            .as_ref()
-            .is_some_and(|other| Instant::now() < other.expires)
-        {
+        if other.as_ref().is_some_and(|it| Instant::now() < it.expires) {
             return Ok(false);
         }
         let transitions = spec.and_then(|spec| spec.lease_transitions);
@@ -216,28 +208,23 @@ impl Election {
 
     /// Writes this host into the Lease, and opens the fence from the time before the request.
     async fn claim(&mut self, lease: Option<Lease>, mut spec: LeaseSpec) -> CallResult<()> {
-        let timing = self.timing;
         let began = Moment::now();
         spec.holder_identity = Some(self.identity.clone());
-        spec.lease_duration_seconds = Some(timing.lease_duration.as_secs_f64().ceil() as i32);
+        spec.lease_duration_seconds = Some(self.timing.lease_duration.as_secs_f64().ceil() as i32);
         spec.renew_time = Some(now());
         self.claiming = Some(lease.clone().unwrap_or_default());
         let written = self.write(lease, spec).await;
         self.claiming = None;
         self.held = Some(written?);
-        self.fence.extend(
-            began.plus(timing.renew_deadline),
-            began.plus(timing.lease_duration),
-        );
+        let closes = began.plus(self.timing.renew_deadline);
+        let expires = began.plus(self.timing.lease_duration);
+        self.fence.extend(closes, expires);
         Ok(())
     }
 
     async fn read(&self) -> CallResult<Option<Lease>> {
         let path = Resource::leases().object_path(&self.key, None);
-        match self.send(Request::get(path)).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            result => result.map(Some),
-        }
+        if_found(self.send(Request::get(path)).await)
     }
 
     /// Patches exactly this version of the Lease, or creates the Lease if there was none.
@@ -261,9 +248,8 @@ impl Election {
 
     /// The timeout is short, so that a request that hangs leaves time for another.
     async fn send(&self, request: Request) -> CallResult<Lease> {
-        self.api
-            .json(request.within(self.timing.renew_deadline / 2))
-            .await
+        let timeout = self.timing.renew_deadline / 2;
+        self.api.json(request.within(timeout)).await
     }
 }
 

@@ -10,6 +10,7 @@ use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
 
+use crate::kube::fence::Fence;
 use crate::util::clock::since_epoch;
 use crate::util::metrics::{Sheet, Source, enlist};
 
@@ -29,12 +30,8 @@ impl Source for ProcessMetrics {
     fn report(&self, sheet: &mut Sheet) {
         for (runtime, handle) in &self.runtimes {
             let tasks = ConstGauge::new(handle.metrics().num_alive_tasks());
-            sheet.add(
-                "capwasm_tasks",
-                "Live tasks.",
-                &[("runtime", runtime)],
-                tasks,
-            );
+            let labels = [("runtime", *runtime)];
+            sheet.add("capwasm_tasks", "Live tasks.", &labels, tasks);
         }
         let cpu_time = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
         let seconds = ConstCounter::new(cpu_time.unwrap_or_default().as_secs_f64());
@@ -52,46 +49,27 @@ impl Source for ProcessMetrics {
             rest.split_whitespace().next()?.parse::<u64>().ok()
         };
         let bytes = |name| field(name).map(|kibibytes| kibibytes * 1024);
-        gauge(
-            "process_resident_memory_bytes",
-            "Memory in use.",
-            bytes("VmRSS:"),
-        );
-        gauge(
-            "process_virtual_memory_bytes",
-            "Address space.",
-            bytes("VmSize:"),
-        );
+        let resident = bytes("VmRSS:");
+        gauge("process_resident_memory_bytes", "Memory in use.", resident);
+        let mapped = bytes("VmSize:");
+        gauge("process_virtual_memory_bytes", "Address space.", mapped);
         gauge("process_threads", "Threads.", field("Threads:"));
         let open = fs::read_dir("/proc/self/fd").map(|files| files.count() as u64);
         gauge("process_open_fds", "Open files and sockets.", open.ok());
         let limit = getrlimit(Resource::Nofile).current;
-        gauge(
-            "process_max_fds",
-            "The limit on open files and sockets.",
-            limit,
-        );
+        let help = "The limit on open files and sockets.";
+        gauge("process_max_fds", help, limit);
         let started = Some(self.started.as_secs());
-        gauge(
-            "process_start_time_seconds",
-            "Unix time of the start.",
-            started,
-        );
+        let help = "Unix time of the start.";
+        gauge("process_start_time_seconds", help, started);
     }
 }
 
-pub struct Leadership(Box<dyn Fn() -> bool + Send + Sync>);
-
-impl Leadership {
-    /// Each scrape asks `may_act`, because leadership expires by the clock and not by an event.
-    pub fn of(lease: &str, may_act: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
-        enlist(&[("name", lease)], || Self(Box::new(may_act)))
-    }
-}
-
-impl Source for Leadership {
+/// Each scrape asks the fence, because leadership expires by the clock and not by an event.
+impl Source for Fence {
     fn report(&self, sheet: &mut Sheet) {
-        let (name, help) = ("leader_election_master_status", "Whether this host leads.");
-        sheet.add(name, help, &[], ConstGauge::new(i64::from(self.0())));
+        let help = "Whether this host leads.";
+        let leads = ConstGauge::new(i64::from(self.is_open()));
+        sheet.add("leader_election_master_status", help, &[], leads);
     }
 }

@@ -3,7 +3,7 @@
 
 mod election;
 mod endpoints;
-pub mod metrics;
+mod metrics;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -21,8 +21,8 @@ use self::election::Election;
 pub use self::election::Timing;
 use self::endpoints::Health;
 pub use self::endpoints::{Address, Endpoints};
-use self::metrics::{Leadership, ProcessMetrics};
-use crate::capi::ownership::records_config_map::create_records;
+use self::metrics::ProcessMetrics;
+use crate::capi::ownership::records::create_records;
 use crate::debug::controller_layer;
 use crate::debug::explain::history::Histories;
 use crate::debug::explain::inquiries::Inquiries;
@@ -41,6 +41,7 @@ use crate::reconcile::capacity::Capacity;
 use crate::reconcile::queue::Queue;
 use crate::reconcile::shared::{Clusters, Shared};
 use crate::sandbox::Engine;
+use crate::util::metrics::enlist;
 use crate::util::units::Size;
 
 /// Running passes get this long to end at shutdown, which is well within a Pod's 30 seconds.
@@ -87,13 +88,11 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     let connect =
         |fence| Api::management(config.clone(), fence).context("cannot use the kubeconfig");
     let runtimes = vec![("main", Handle::current()), ("passes", passes.clone())];
-    let (_process, health) = (ProcessMetrics::of(runtimes), Health::new(stop.clone()));
+    let _process = ProcessMetrics::of(runtimes);
+    let health = Health::new(stop.clone());
     // A review changes nothing, so a standby may ask for one too.
     let reviewer = connect(Fence::open())?;
-    let _servers = options
-        .endpoints
-        .serve(Arc::clone(&health), reviewer)
-        .await?;
+    let _servers = options.endpoints.serve(&health, reviewer).await?;
     let capacity = Capacity::of_host(options.slots.into(), options.memory_budget);
     let engine = Engine::pooled((capacity.most_passes() + MAX_CONCURRENT_DESCRIBES).try_into()?);
     let engine = engine.context("cannot set aside address space for --slots")?;
@@ -109,7 +108,8 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
         health,
         stop,
     };
-    let (version, namespace) = (env!("CARGO_PKG_VERSION"), &options.plugin_namespace);
+    let version = env!("CARGO_PKG_VERSION");
+    let namespace = &options.plugin_namespace;
     tracing::info!(server = %config.cluster_url, "capwasm {version} is looking for plugins in {namespace}");
     let Some(timing) = options.election else {
         host.lead(connect(fence)?).await;
@@ -117,8 +117,7 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     };
 
     let lease = Key::new(namespace, &options.shard.qualify(LEASE_NAME));
-    let reported = fence.clone();
-    let _leadership = Leadership::of(&lease.name, move || reported.is_open());
+    let _leadership = enlist(&[("name", &lease.name)], || fence.clone());
     let mut election = Election::new(connect(Fence::open())?, lease, timing, fence.clone());
     let mut all_passes_ended = true;
     tokio::select! {
@@ -150,20 +149,11 @@ struct Host<'a> {
 impl Host<'_> {
     /// Runs until it is dropped.
     async fn stand_by(&self, api: Api) {
-        let Options {
-            shard,
-            plugin_namespace,
-            ..
-        } = self.options;
+        let cache = self.cache(api.throttled(self.options.rate));
         let loader = Arc::clone(&self.loader);
-        Standby::run(
-            self.cache(api.throttled(self.options.rate)),
-            loader,
-            shard.clone(),
-            plugin_namespace,
-            || self.health.set_loaded(),
-        )
-        .await;
+        let shard = self.options.shard.clone();
+        let namespace = &self.options.plugin_namespace;
+        Standby::run(cache, loader, shard, namespace, || self.health.set_loaded()).await;
     }
 
     /// Runs the plugins until the host is told to stop. Says whether all their passes ended.
@@ -188,7 +178,8 @@ impl Host<'_> {
             passes: self.passes.clone(),
         };
         let work = async {
-            let (loader, namespace) = (Arc::clone(&self.loader), &self.options.plugin_namespace);
+            let loader = Arc::clone(&self.loader);
+            let namespace = &self.options.plugin_namespace;
             let records = create_records(Arc::clone(&clusters.management), Arc::clone(namespace));
             let mut records = AbortOnDropHandle::new(tokio::spawn(records));
             _ = tokio::time::timeout(RECORDS_TIMEOUT, &mut records).await;
@@ -234,21 +225,18 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
     Ok(stop)
 }
 
-/// Never `~/.kube/config` unasked: that may be any cluster at all.
+/// Never falls back to `~/.kube/config`, which may name any cluster at all.
 async fn connection(path: Option<&Path>) -> anyhow::Result<kube::Config> {
-    let kubeconfig = match path {
-        Some(path) => Some(
-            Kubeconfig::read_from(path)
-                .with_context(|| format!("cannot read {}", path.display()))?,
-        ),
-        None => Kubeconfig::from_env().context("cannot read the files in KUBECONFIG")?,
+    let file = if let Some(path) = path {
+        Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?
+    } else if let Some(file) =
+        Kubeconfig::from_env().context("cannot read the files in KUBECONFIG")?
+    {
+        file
+    } else {
+        return kube::Config::incluster()
+            .context("not in a Pod; pass --kubeconfig or set KUBECONFIG");
     };
-    match kubeconfig {
-        Some(kubeconfig) => {
-            (kubeconfig::config(kubeconfig).await).context("cannot use the kubeconfig")
-        }
-        None => {
-            kube::Config::incluster().context("not in a Pod; pass --kubeconfig or set KUBECONFIG")
-        }
-    }
+    let config = kubeconfig::config(file).await;
+    config.context("cannot use the kubeconfig")
 }

@@ -29,7 +29,7 @@ pub struct Guest {
     pub output: Output,
     /// The last line logged as an error. An SDK logs a panic's message before it traps.
     pub last_error: Option<String>,
-    limits: Limits,
+    pub limits: Limits,
     calls: usize,
     table: ResourceTable,
     wasi: WasiCtx,
@@ -48,14 +48,12 @@ impl Guest {
         if let Some(ambient) = host.as_ref().and_then(|host| host.ambient()) {
             ambient.install(&mut wasi);
         }
-        let wasi = wasi
-            .stdout(output.clone())
+        wasi.stdout(output.clone())
             .stderr(output.clone())
             .allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)
-            .max_random_size(MAX_RANDOM_BYTES as u64)
-            .build();
+            .max_random_size(MAX_RANDOM_BYTES as u64);
         Self {
             host,
             memory: Account::new(limits.memory, budgets),
@@ -64,7 +62,7 @@ impl Guest {
             limits,
             calls: 0,
             table,
-            wasi,
+            wasi: wasi.build(),
         }
     }
 
@@ -87,13 +85,12 @@ impl Guest {
             Ok(reply) if is_read && reply_size(&reply) > limit.0 => {
                 Ok(Err(too_large("the result")))
             }
-            Err(error) if error.code == Code::LimitExceeded => {
-                Err(Fault::Limit(error.message).into())
-            }
-            Err(error) if error.code == Code::Cancelled => {
-                Err(Fault::Cancelled(error.message).into())
-            }
-            result => Ok(result),
+            Err(error) => match error.code {
+                Code::LimitExceeded => Err(Fault::Limit(error.message).into()),
+                Code::Cancelled => Err(Fault::Cancelled(error.message).into()),
+                _ => Ok(Err(error)),
+            },
+            reply => Ok(reply),
         }
     }
 

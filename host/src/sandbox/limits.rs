@@ -22,20 +22,8 @@ pub struct Limits {
 }
 
 impl Default for Limits {
-    /// These are generous guesses. They are meant to stop a runaway plugin, not to tune one.
     fn default() -> Self {
-        Self {
-            cpu_time: Duration::from_secs(5),
-            wall_time: Duration::from_secs(120),
-            memory: Size(256 * MI),
-            host_calls: 10_000,
-            body_size: Size(32 * MI),
-            subscriptions: 2_000,
-            log_volume: Size(64 * KI),
-            slots: 32,
-            memo_size: Size(8 * MI),
-            cache_size: Size(GI),
-        }
+        LimitOverrides::default().resolve()
     }
 }
 
@@ -77,21 +65,20 @@ impl LimitOverrides {
         }
     }
 
+    /// Fills in the defaults. They are generous guesses, meant to stop a runaway plugin and not to
+    /// tune one.
     pub fn resolve(self) -> Limits {
-        let default = Limits::default();
         Limits {
-            cpu_time: self.cpu_time.map_or(default.cpu_time, |set| set.0.0),
-            wall_time: self.wall_time.map_or(default.wall_time, |set| set.0.0),
-            memory: self.memory.map_or(default.memory, |set| set.0),
-            host_calls: self.host_calls.map_or(default.host_calls, |set| set.0),
-            body_size: self.body_size.map_or(default.body_size, |set| set.0),
-            subscriptions: self
-                .subscriptions
-                .map_or(default.subscriptions, |set| set.0),
-            log_volume: self.log_volume.map_or(default.log_volume, |set| set.0),
-            slots: self.slots.map_or(default.slots, |set| set.0),
-            memo_size: self.memo_size.map_or(default.memo_size, |set| set.0),
-            cache_size: self.cache_size.map_or(default.cache_size, |set| set.0),
+            cpu_time: self.cpu_time.map_or(Duration::from_secs(5), |set| set.0.0),
+            wall_time: self.wall_time.map_or(Duration::from_mins(2), |set| set.0.0),
+            memory: self.memory.map_or(Size(256 * MI), |set| set.0),
+            host_calls: self.host_calls.map_or(10_000, |set| set.0),
+            body_size: self.body_size.map_or(Size(32 * MI), |set| set.0),
+            subscriptions: self.subscriptions.map_or(2_000, |set| set.0),
+            log_volume: self.log_volume.map_or(Size(64 * KI), |set| set.0),
+            slots: self.slots.map_or(32, |set| set.0),
+            memo_size: self.memo_size.map_or(Size(8 * MI), |set| set.0),
+            cache_size: self.cache_size.map_or(Size(GI), |set| set.0),
         }
     }
 }

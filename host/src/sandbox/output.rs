@@ -28,12 +28,11 @@ struct Collected {
 
 impl Output {
     pub fn new(limit: Size) -> Self {
-        let collected = Collected {
+        Self(Arc::new(Mutex::new(Collected {
             text: Vec::new(),
             charged: 0,
             limit,
-        };
-        Self(Arc::new(Mutex::new(collected)))
+        })))
     }
 
     /// Accounts for a log line or an event.

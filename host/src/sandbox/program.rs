@@ -85,15 +85,14 @@ impl Program {
             wall_time: DESCRIBE_TIMEOUT,
             ..Limits::default()
         };
-        let (mut store, was_preempted) = self.store(Guest::new(None, limits, Vec::new()), limits);
+        let (mut store, was_preempted) = self.store(Guest::new(None, limits, Vec::new()));
         let call = async {
             let plugin = self.0.instantiate_async(&mut store).await?;
             plugin.call_describe(&mut store, &settings.into()).await
         };
         let (result, _) = run_with_time_limits(limits, &was_preempted, call).await;
         let printed = store.data().output.take_text();
-        let last_message = store.data().last_error.as_deref().or(non_empty(&printed));
-        result.map_err(|error| to_fault(&error, last_message))
+        result.map_err(|error| to_fault(&error, store.data(), &printed))
     }
 
     /// Calls `reconcile` in a fresh instance, and gives `host` back however the plugin ends. If the
@@ -105,8 +104,8 @@ impl Program {
         limits: Limits,
         budgets: Vec<Arc<Budget>>,
     ) -> Ended<H> {
-        let (mut store, was_preempted) =
-            self.store(Guest::new(Some(Box::new(host)), limits, budgets), limits);
+        let guest = Guest::new(Some(Box::new(host)), limits, budgets);
+        let (mut store, was_preempted) = self.store(guest);
         let call = async {
             let plugin = self.0.instantiate_async(&mut store).await?;
             plugin.call_reconcile(&mut store, controller).await
@@ -121,8 +120,7 @@ impl Program {
             // It is logged in one piece, so that a Secret of several lines is still redacted.
             _ = host.call(Call::Log(Level::Info, printed.clone())).await;
         }
-        let last_message = guest.last_error.as_deref().or(non_empty(&printed));
-        let result = result.map_err(|error| to_fault(&error, last_message));
+        let result = result.map_err(|error| to_fault(&error, &guest, &printed));
         Ended {
             host,
             result: result.map(Into::into),
@@ -132,11 +130,11 @@ impl Program {
     }
 
     /// Returns a store, and a flag that is set whenever the guest has used up a time slice.
-    fn store(&self, guest: Guest, limits: Limits) -> (Store<Guest>, Arc<AtomicBool>) {
+    fn store(&self, guest: Guest) -> (Store<Guest>, Arc<AtomicBool>) {
         let mut store = Store::new(self.0.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
         // Twice the limit may be copied, so that a slightly large body is an error and not a trap.
-        let copied = limits.body_size.0.saturating_mul(2);
+        let copied = store.data().limits.body_size.0.saturating_mul(2);
         store.set_hostcall_fuel(copied.saturating_add(MAX_ARGUMENT_BYTES));
         store.set_epoch_deadline(1);
         let was_preempted = Arc::new(AtomicBool::new(false));
@@ -173,8 +171,7 @@ async fn run_with_time_limits<T>(
         preempted_at = was_preempted.swap(false, Relaxed).then(Instant::now);
         poll
     });
-    let result = tokio::time::timeout(limits.wall_time, metered).await;
-    let result = match result {
+    let result = match tokio::time::timeout(limits.wall_time, metered).await {
         Ok(result) => result,
         Err(_) if used + runnable > limits.wall_time / 2 => exceeded("wallTime", limits.wall_time),
         Err(_) => Err(Fault::timeout(Period(limits.wall_time)).into()),
@@ -186,11 +183,8 @@ fn thread_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
-fn non_empty(printed: &str) -> Option<&str> {
-    Some(printed.trim()).filter(|text| !text.is_empty())
-}
-
-fn to_fault(error: &wasmtime::Error, last_message: Option<&str>) -> Fault {
+/// A trap is shown with the last error that the guest logged, or else with what it `printed`.
+fn to_fault(error: &wasmtime::Error, guest: &Guest, printed: &str) -> Fault {
     if let Some(fault) = error.downcast_ref::<Fault>() {
         return fault.clone();
     }
@@ -202,7 +196,8 @@ fn to_fault(error: &wasmtime::Error, last_message: Option<&str>) -> Fault {
         None => error.root_cause().to_string(),
     };
     let cause = cause.trim_start_matches("wasm trap: ");
-    Fault::Trap(match last_message {
+    let printed = Some(printed.trim()).filter(|text| !text.is_empty());
+    Fault::Trap(match guest.last_error.as_deref().or(printed) {
         Some(last_message) => format!("{cause}, after saying: {last_message}"),
         None => cause.into(),
     })

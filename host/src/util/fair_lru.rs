@@ -81,7 +81,8 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_entries_make_room_by_their_size() {
-        let (mut cache, namespace) = (FairLru::new(Size(4000)), "a".into());
+        let mut cache = FairLru::new(Size(4000));
+        let namespace = "a".into();
         for key in [0, 1, 2, 3, 3] {
             cache.insert(&namespace, key, (), SIZE);
         }

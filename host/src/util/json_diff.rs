@@ -51,9 +51,8 @@ fn compare(path: &str, from: &Value, to: &Value, changes: &mut Vec<Change>) {
     }
     let found = changes.len();
     if let (Some(old), Some(new)) = (parts(from), parts(to)) {
-        let added = new
-            .iter()
-            .filter(|(name, _)| !old.iter().any(|(known, _)| known == name));
+        let is_new = |name: &String| !old.iter().any(|(known, _)| known == name);
+        let added = new.iter().filter(|(name, _)| is_new(name));
         for (name, _) in old.iter().chain(added) {
             let [from, to] = [&old, &new].map(|parts| {
                 let part = parts.iter().find(|(known, _)| known == name);
@@ -75,11 +74,10 @@ fn compare(path: &str, from: &Value, to: &Value, changes: &mut Vec<Change>) {
 fn parts(value: &Value) -> Option<Vec<(String, &Value)>> {
     match value {
         Value::Null => Some(Vec::new()),
-        Value::Object(fields) => Some(Vec::from_iter(
-            fields
-                .iter()
-                .map(|(name, field)| (format!(".{name}"), field)),
-        )),
+        Value::Object(fields) => {
+            let named = |(name, field)| (format!(".{name}"), field);
+            Some(fields.iter().map(named).collect())
+        }
         Value::Array(items) => {
             let typed = items
                 .iter()
@@ -104,11 +102,8 @@ mod tests {
         let from = json!({"gone": 1, "list": [1], "conditions": conditions("False")});
         let to =
             json!({"new": {"a": 2}, "empty": {}, "list": [1, 2], "conditions": conditions("True")});
-        let paths = Vec::from_iter(
-            Change::all(&from, &to)
-                .into_iter()
-                .map(|change| change.path),
-        );
+        let changes = Change::all(&from, &to);
+        let paths = Vec::from_iter(changes.iter().map(|change| &change.path));
         assert_eq!(
             paths,
             ["conditions[Ready].status", "gone", "list", "empty", "new.a"]

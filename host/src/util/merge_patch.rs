@@ -29,7 +29,8 @@ pub fn diff(from: &Value, to: &Value) -> Map<String, Value> {
 /// somebody else has changed it in `current`.
 pub fn contested_array(patch: &Value, base: &Value, current: &Value) -> Option<String> {
     patch.as_object()?.iter().find_map(|(key, wanted)| {
-        let (base, current) = (&base[key], &current[key]);
+        let base = &base[key];
+        let current = &current[key];
         if wanted.is_object() {
             return contested_array(wanted, base, current).map(|rest| format!("{key}.{rest}"));
         }
@@ -75,7 +76,8 @@ mod tests {
     #[test]
     fn an_array_is_contested_only_by_a_different_change() {
         let with = |list| json!({"status": {"list": list, "other": 1}});
-        let (patch, base) = (with(json!([1, 2])), with(json!([1])));
+        let patch = with(json!([1, 2]));
+        let base = with(json!([1]));
         let contested = |current| contested_array(&patch, &base, &with(current));
         assert_eq!(contested(json!([1])), None);
         assert_eq!(contested(json!([1, 2])), None);

@@ -79,7 +79,8 @@ struct AllSources;
 
 impl Collector for AllSources {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let (sources, mut sheet) = (REGISTRY.lock().clone(), Sheet::default());
+        let sources = REGISTRY.lock().clone();
+        let mut sheet = Sheet::default();
         for ((labels, _), source) in sources {
             if let Some(source) = source.upgrade() {
                 sheet.labels = labels;
@@ -92,9 +93,11 @@ impl Collector for AllSources {
             match series.as_slice() {
                 // A single series without labels is written without braces.
                 [(labels, metric)] if labels.is_empty() => metric.encode(family)?,
-                _ => (series.iter()).try_for_each(|(labels, metric)| {
-                    metric.encode(family.encode_family(labels)?)
-                })?,
+                _ => {
+                    for (labels, metric) in series {
+                        metric.encode(family.encode_family(labels)?)?;
+                    }
+                }
             }
         }
         Ok(())
@@ -102,7 +105,8 @@ impl Collector for AllSources {
 }
 
 pub fn render() -> Result<String, fmt::Error> {
-    let (mut registry, mut text) = (Registry::default(), String::new());
+    let mut registry = Registry::default();
+    let mut text = String::new();
     registry.register_collector(Box::new(AllSources));
     prometheus_text::encode(&mut text, &registry)?;
     Ok(text)

@@ -31,7 +31,7 @@ impl Redactor {
         }
         for form in [text.to_owned(), BASE64_STANDARD.encode(value)] {
             if !self.values.contains(&form) {
-                let place = (self.values).partition_point(|known| known.len() > form.len());
+                let place = self.values.partition_point(|it| it.len() > form.len());
                 self.values.insert(place, form);
             }
         }

@@ -1,15 +1,14 @@
 //! Sizes, periods and counts as people write them in flags and manifests.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::fmt;
 use std::io::{self, Read};
 use std::str::FromStr;
 use std::time::Duration;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
 pub const KI: usize = 1024;
-
 pub const MI: usize = 1024 * KI;
-
 pub const GI: usize = 1024 * MI;
 
 /// This is long enough for any setting, and short enough to add to an instant.

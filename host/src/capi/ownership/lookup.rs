@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::handovers::{self, Handovers};
 use super::mark::Mark;
-use super::records_config_map::records_uid;
+use super::records::records_uid;
 use super::{Claim, HOLDER, NOT_OWNER, SUCCESSOR, Standing, Title};
 use crate::capi::controller_spec::Role;
 use crate::capi::outcome::{Cause, Outcome};
@@ -205,10 +205,8 @@ impl Search<'_> {
         let mut others = Vec::from_iter(claims);
         let in_same_namespace = |key: &Key| key.namespace == claim.key.namespace;
         // A seal that is given now would beat that of a holder that does not fit into the cache.
-        let unseen = self
-            .cache
-            .store(resource, None)
-            .left_out_with_provider_id(id);
+        let store = self.cache.store(resource, None);
+        let unseen = store.left_out_with_provider_id(id);
         let competes = |key: &Key| in_same_namespace(key) || !spec.provider_ids_per_namespace;
         if unseen.iter().any(competes) && !claim.is_sealed(self.seal_key.as_deref()) {
             return Err(no_room_for(resource));

@@ -48,10 +48,8 @@ impl Mark {
         if !label.starts_with(|c: char| c.is_ascii_alphabetic()) {
             label.insert(0, 'm');
         }
-        format!(
-            "{label:.MAX_PREFIX_LENGTH$}-{}",
-            short_hash(&self.to_string())
-        )
+        let hash = short_hash(&self.to_string());
+        format!("{label:.MAX_PREFIX_LENGTH$}-{hash}")
     }
 
     /// Whether `found`, which was read from a backend, is this mark as text or as a name.

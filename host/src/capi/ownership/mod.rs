@@ -5,7 +5,6 @@ pub mod lookup;
 pub mod mark;
 mod provider_id;
 pub mod records;
-pub mod records_config_map;
 #[cfg(test)]
 mod tests;
 

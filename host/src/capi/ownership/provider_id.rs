@@ -52,10 +52,8 @@ impl Claim {
                 && backends.is_none_or(|(ours, theirs)| ours == theirs)
                 && !(other.is_released || has_handed_over || other.is_copy(handovers, seal_key))
         };
-        let first = others
-            .iter()
-            .filter(competes)
-            .min_by_key(|it| it.rank(seal_key));
+        let competitors = others.iter().filter(competes);
+        let first = competitors.min_by_key(|it| it.rank(seal_key));
         first.filter(|first| first.rank(seal_key) < self.rank(seal_key))
     }
 
@@ -111,12 +109,8 @@ impl Claim {
         mark: &Mark,
         time: Timestamp,
     ) -> Option<String> {
-        let sealed = json!([
-            seal_key,
-            self.holder_record(mark)?,
-            backend,
-            time.to_string()
-        ]);
+        let record = self.holder_record(mark)?;
+        let sealed = json!([seal_key, record, backend, time.to_string()]);
         Some(format!("{time} {}", hash(&sealed)))
     }
 }

@@ -4,9 +4,17 @@
 //! time may depend on the Secret with that UID. They can still be deleted after it is no longer
 //! shared.
 
-use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Value, json};
+
+use crate::kube::cache::{Cache, Freshness, Operation, Tracker, Write};
+use crate::kube::client::resource::Resource;
+use crate::kube::error::CallResult;
+use crate::kube::field_path::Projection;
 use crate::kube::selection::Key;
 
 /// The ConfigMap, in the plugin namespace. The first host to become leader creates it.
@@ -15,6 +23,7 @@ pub const CONFIG_MAP: &str = "capwasm-records";
 /// Objects that are older than the ConfigMap date from when all Secrets were shared. Their Secrets
 /// are recorded only for this long, because their references can be edited later.
 const MIGRATION_WINDOW: SignedDuration = SignedDuration::from_hours(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Records(pub Value);
 
@@ -72,9 +81,41 @@ impl Records {
     }
 }
 
+/// Returns once the ConfigMap exists.
+pub async fn create_records(cache: Arc<Cache>, plugin_namespace: Arc<str>) {
+    let resource = Resource::config_maps();
+    let key = Key::new(&plugin_namespace, CONFIG_MAP);
+    let attempt = async || {
+        if cache.fetch(&resource, &key).await?.is_none() {
+            let mut config_map = ConfigMap::default();
+            config_map.metadata.name = Some(CONFIG_MAP.into());
+            let create = Operation::Create(json!(config_map));
+            let write = Write::new(resource.clone(), key.clone(), create);
+            Tracker::default().write(&cache, write).await?;
+        }
+        CallResult::Ok(())
+    };
+    while let Err(error) = attempt().await {
+        tracing::warn!(%error, "the ConfigMap {key} cannot be made yet");
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+}
+
+/// Returns the ConfigMap's UID, which no tenant knows. This subscribes to nothing else of it.
+pub async fn records_uid(
+    tracker: &mut Tracker,
+    cache: &Arc<Cache>,
+    plugin_namespace: &str,
+) -> CallResult<Option<Box<str>>> {
+    let resource = Resource::config_maps();
+    let key = Key::new(plugin_namespace, CONFIG_MAP);
+    let uid = Projection::metadata(&["uid"]);
+    let found = tracker.get(cache, &resource, &key, uid, Freshness::Cached);
+    Ok(found.await?.map(|object| object.uid.clone()))
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
 

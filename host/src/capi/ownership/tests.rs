@@ -102,7 +102,8 @@ fn a_holder_that_the_host_has_sealed_beats_an_older_object_with_any_annotations(
 
 #[test]
 fn an_object_stops_being_a_copy_when_it_drops_the_provider_id_or_gets_a_handover() {
-    let (owner, copy) = (machine("a", held_by("a")), machine("b", held_by("a")));
+    let owner = machine("a", held_by("a"));
+    let copy = machine("b", held_by("a"));
     assert!(copy.is_copy(&Handovers::default(), None));
 
     let mut cleared = held_by("a");
@@ -125,7 +126,8 @@ fn an_owner_whose_successor_holds_the_id_has_handed_over_and_is_not_a_copy() {
         machine(namespace, changes)
     };
     let handovers = Handovers::of(json!({"data": {"b": "a", "c": "a"}}));
-    let (owner, successor) = ([sealed("a", 1)], [sealed("b", 2)]);
+    let owner = [sealed("a", 1)];
+    let successor = [sealed("b", 2)];
     for earlier in [&owner[0], &sealed("c", 1)] {
         let standing = earlier.standing(&successor, &handovers, Some(SEAL_KEY));
         assert!(matches!(standing, Standing::HandedTo(it) if it.key == successor[0].key));
@@ -133,7 +135,8 @@ fn an_owner_whose_successor_holds_the_id_has_handed_over_and_is_not_a_copy() {
     let standing = successor[0].standing(&owner, &handovers, Some(SEAL_KEY));
     assert!(matches!(standing, Standing::Holder));
 
-    let (newcomer, unrelated) = (machine("b", json!({})), machine("d", json!({})));
+    let newcomer = machine("b", json!({}));
+    let unrelated = machine("d", json!({}));
     let standing = newcomer.standing(&owner, &handovers, Some(SEAL_KEY));
     assert!(matches!(standing, Standing::HeirOf(_)));
     let standing = unrelated.standing(&owner, &handovers, Some(SEAL_KEY));
@@ -152,11 +155,8 @@ fn a_copy_with_a_hidden_owner_needs_a_handover_from_that_owner() {
         (json!({"b.m": "alpha/m"}), false),
     ] {
         let handovers = Handovers::of(json!({"data": entries}));
-        assert_eq!(
-            copy.is_copy(&handovers, Some(SEAL_KEY)),
-            is_copy,
-            "{entries}"
-        );
+        let found = copy.is_copy(&handovers, Some(SEAL_KEY));
+        assert_eq!(found, is_copy, "{entries}");
     }
 }
 

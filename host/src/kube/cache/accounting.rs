@@ -128,8 +128,9 @@ impl Accounting {
     /// Returns up to `count` objects of each namespace that were left out and would fit now.
     pub fn restorable(&self, count: usize) -> Vec<Key> {
         let mut keys = Vec::new();
-        for (namespace, sizes) in self.left_out.sizes_by_namespace() {
-            let (account, mut wanted) = (self.payer.account(namespace), 0);
+        for (namespace, sizes) in &self.left_out.sizes_by_namespace {
+            let account = self.payer.account(namespace);
+            let mut wanted = 0;
             let fitting = sizes.iter().take(MAX_EXAMINED).filter(|&(_, size)| {
                 let fits = has_room_for_new(&account, wanted + size);
                 if fits {

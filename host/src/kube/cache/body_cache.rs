@@ -95,7 +95,8 @@ mod tests {
 
     #[test]
     fn a_workload_cluster_gets_no_other_clusters_secret_by_stating_its_uid() {
-        let (management, secret) = (BodyCache::of_management(), secret(0, "1"));
+        let management = BodyCache::of_management();
+        let secret = secret(0, "1");
         let [one, other] = [(); 2].map(|()| management.for_workload(&"a".into()));
         management.keep(&Resource::secrets(), &secret);
         one.keep(&Resource::secrets(), &secret);

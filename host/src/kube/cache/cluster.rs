@@ -20,7 +20,7 @@ use super::watch;
 use crate::kube::client::api::{Api, Request};
 use crate::kube::client::discovery::{Discovered, Discovery};
 use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
+use crate::kube::error::{CallResult, Code, if_found};
 use crate::kube::names::{is_label_value, is_qualified_name};
 use crate::kube::quota::{Account, Charge, Quota};
 use crate::kube::selection::{Key, Operator, Selection, Window};
@@ -98,21 +98,16 @@ impl Cache {
     /// Creates the cache of the management cluster.
     pub fn new(api: Api, scope: Scope, quotas: Arc<Quotas>, runtime: Handle) -> Arc<Self> {
         let payer = Payer::Namespaces(Arc::clone(&quotas.management));
-        Self::with(
-            api,
-            scope,
-            BodyCache::of_management(),
-            quotas,
-            payer,
-            runtime,
-        )
+        let bodies = BodyCache::of_management();
+        Self::with(api, scope, bodies, quotas, payer, runtime)
     }
 
     /// Creates the cache of a workload cluster, which is charged to the namespace of its Cluster.
     pub(super) fn for_workload(&self, api: Api, tenant: Account) -> Arc<Self> {
         let scope = Scope::Namespaces { home: None };
         let bodies = self.bodies.for_workload(&tenant.namespace);
-        let (quotas, payer) = (Arc::clone(&self.quotas), Payer::Tenant(tenant));
+        let quotas = Arc::clone(&self.quotas);
+        let payer = Payer::Tenant(tenant);
         Self::with(api, scope, bodies, quotas, payer, self.runtime.clone())
     }
 
@@ -237,15 +232,14 @@ impl Cache {
 
     fn all_stores(&self) -> Vec<Arc<Store>> {
         let stores = self.stores.lock();
-        stores
-            .values()
-            .map(|running| Arc::clone(&running.store))
-            .collect()
+        stores.values().map(|it| Arc::clone(&it.store)).collect()
     }
 
     /// Keeps `store` current, with the objects of one `name` if that is given.
     pub(super) fn watch(&self, store: &Arc<Store>, name: Option<&str>) -> AbortOnDropHandle<()> {
-        let (api, discovery, store) = (self.api.clone(), self.discovery.clone(), store.clone());
+        let api = self.api.clone();
+        let discovery = Arc::clone(&self.discovery);
+        let store = Arc::clone(store);
         let fields = name.map(by_name);
         let watch =
             async move { watch::maintain(&api, &discovery, &store, fields.as_deref()).await };
@@ -256,9 +250,7 @@ impl Cache {
     pub(super) fn stores_of(&self, resource: &Resource, key: &Key) -> Vec<Arc<Store>> {
         let stores = self.stores.lock();
         let all = stores.values().map(|running| &running.store);
-        all.filter(|store| store.covers(resource, key))
-            .cloned()
-            .collect()
+        Vec::from_iter(all.filter(|store| store.covers(resource, key)).cloned())
     }
 
     /// Returns the cached object, if its kind is being watched. This neither waits nor subscribes.
@@ -288,9 +280,9 @@ impl Cache {
     /// etcd, which affects every kind and which no watch needs to notice.
     fn request_relist(&self) {
         tracing::warn!("the API server has gone back in time, so everything is listed again");
-        self.all_stores()
-            .iter()
-            .for_each(|store| store.request_relist());
+        for store in self.all_stores() {
+            store.request_relist();
+        }
     }
 
     /// Asks the API server about one object, and updates the cache with the answer before it
@@ -315,45 +307,30 @@ impl Cache {
         let known_versions =
             Vec::from_iter(stores.iter().filter_map(|store| store.known_version(key)));
         let learn = |fact: Fact| {
-            if known_versions
-                .iter()
-                .any(|known_version| known_version.is_contradicted_by(&fact))
-            {
+            if known_versions.iter().any(|it| it.is_contradicted_by(&fact)) {
                 self.request_relist();
             }
             self.learn(resource, fact)
         };
         // The loop repeats only if the object is created between the two requests.
         for _ in 0..3 {
-            match self
-                .api
-                .send(request(resource.object_path(key, None)))
-                .await
-            {
-                Ok(body) => {
-                    let object = Object::parse(&body, resource)?;
-                    learn(Fact::Present(Arc::clone(&object)))?;
-                    return Ok(Some(object));
-                }
-                Err(error) if !error.is_not_found() => return Err(error),
-                Err(_) => {}
+            let get = request(resource.object_path(key, None));
+            if let Some(body) = if_found(self.api.send(get).await)? {
+                let object = Object::parse(&body, resource)?;
+                learn(Fact::Present(Arc::clone(&object)))?;
+                return Ok(Some(object));
             }
             // Only a list says as of which version the object is absent.
-            let selector = ("fieldSelector", &*by_name(&key.name));
+            let fields = by_name(&key.name);
+            let selector = Some(("fieldSelector", &*fields));
             let mut allowed_matches = 0..1;
             let only_one = |object| {
                 let several =
                     || Code::Api.because(format!("{} {key} is listed twice", resource.kind));
                 allowed_matches.next().map(|_| object).ok_or_else(several)
             };
-            let (version, found) = watch::list(
-                &self.api,
-                resource,
-                key.namespace(),
-                Some(selector),
-                only_one,
-            )
-            .await?;
+            let (version, found) =
+                watch::list(&self.api, resource, key.namespace(), selector, only_one).await?;
             if found.is_empty() {
                 learn(Fact::Absent(key.clone(), version))?;
                 return Ok(None);
@@ -371,10 +348,8 @@ impl Cache {
         reader: &Account,
     ) -> CallResult<()> {
         let resource = &store.resource;
-        let namespace = selection
-            .namespace
-            .as_deref()
-            .or(store.namespace.as_deref());
+        let namespace = selection.namespace.as_deref();
+        let namespace = namespace.or(store.namespace.as_deref());
         let labels = label_selector(selection);
         let selector = Some(("labelSelector", &*labels)).filter(|_| !labels.is_empty());
         let (_view, before) = store.read(selection.clone(), Window::default(), reader)?;
@@ -393,9 +368,8 @@ impl Cache {
         drop(reserved);
         let before = before.unwrap_or_default();
         let is_older = |object: &Arc<Object>| {
-            before
-                .get(&object.key)
-                .is_some_and(|(known, _)| object.version < known.version)
+            let known = before.get(&object.key);
+            known.is_some_and(|(known, _)| object.version < known.version)
         };
         if objects.iter().any(is_older) {
             self.request_relist();
@@ -406,11 +380,8 @@ impl Cache {
         }
         // What the list lacks was deleted or relabelled; only asking tells which.
         let (_view, cached) = store.read(selection.clone(), Window::default(), reader)?;
-        for key in cached
-            .unwrap_or_default()
-            .keys()
-            .filter(|key| !listed.contains(key))
-        {
+        let cached = cached.unwrap_or_default();
+        for key in cached.keys().filter(|key| !listed.contains(key)) {
             self.fetch(resource, key).await?;
         }
         Ok(())
@@ -435,22 +406,20 @@ impl Cache {
 }
 
 fn by_name(name: &str) -> String {
-    let name = (name.replace('\\', r"\\").replace(',', r"\,")).replace('=', r"\=");
+    let name = name.replace('\\', r"\\").replace(',', r"\,");
+    let name = name.replace('=', r"\=");
     format!("metadata.name={name}")
 }
 
 /// Returns the label equalities of `selection`, which let the API server send a shorter list.
 fn label_selector(selection: &Selection) -> String {
     let equalities = selection.predicates.iter().filter_map(|predicate| {
-        let ([metadata, labels, key], Operator::In, 1) = (
-            predicate.path.segments(),
-            predicate.operator,
-            predicate.values.len(),
-        ) else {
+        let [metadata, labels, key] = predicate.path.segments() else {
             return None;
         };
         let value: String = serde_json::from_str(predicate.values.first()?).ok()?;
-        let is_valid = is_qualified_name(key) && is_label_value(&value);
+        let is_equality = predicate.operator == Operator::In && predicate.values.len() == 1;
+        let is_valid = is_equality && is_qualified_name(key) && is_label_value(&value);
         (metadata == "metadata" && labels == "labels" && is_valid).then(|| format!("{key}={value}"))
     });
     equalities.collect::<Vec<_>>().join(",")
@@ -474,8 +443,8 @@ async fn upkeep(cache: Weak<Cache>) {
             let idle: Vec<_> = stores.into_iter().filter(|store| store.tidy()).collect();
             let is_idle =
                 |running: &Running| idle.iter().any(|store| Arc::ptr_eq(store, &running.store));
-            (cache.stores.lock())
-                .retain(|_, running| !is_idle(running) || running.used.elapsed() < IDLE_TIMEOUT);
+            let mut running = cache.stores.lock();
+            running.retain(|_, it| !is_idle(it) || it.used.elapsed() < IDLE_TIMEOUT);
         }
     }
 }

@@ -34,18 +34,15 @@ impl IndexPosition {
     /// Uses all of the selection's equalities together, so that it does not matter
     /// which of them is the selective one.
     pub fn of(selection: &Selection) -> Self {
-        let namespace = (selection.namespace.as_ref())
-            .map(|name| Predicate::equals(&["metadata", "namespace"], name));
-        let (mut used, alternatives): (Vec<_>, Vec<_>) = (selection.predicates.iter())
-            .chain(&namespace)
+        let in_namespace = |name: &str| Predicate::equals(&["metadata", "namespace"], name);
+        let namespace = selection.namespace.as_deref().map(in_namespace);
+        let predicates = selection.predicates.iter().chain(&namespace);
+        let (mut used, alternatives): (Vec<_>, Vec<_>) = predicates
             .filter(|predicate| predicate.operator == Operator::In)
             .partition(|predicate| predicate.values.len() == 1);
         used.extend(alternatives.first());
         Self {
-            paths: used
-                .iter()
-                .map(|predicate| predicate.path.clone())
-                .collect(),
+            paths: used.iter().map(|it| it.path.clone()).collect(),
             buckets: combinations(used.iter().map(|predicate| &predicate.values)),
         }
     }

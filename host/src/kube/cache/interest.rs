@@ -1,7 +1,8 @@
 //! Describes a subscription for people who ask what an object waits for.
 
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use crate::kube::client::resource::Resource;
 use crate::kube::selection::Selection;

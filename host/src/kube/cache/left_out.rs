@@ -11,7 +11,7 @@ use crate::util::digest::Digest;
 
 #[derive(Default)]
 pub struct LeftOutIndex {
-    sizes_by_namespace: HashMap<Arc<str>, BTreeMap<Key, usize>>,
+    pub sizes_by_namespace: HashMap<Arc<str>, BTreeMap<Key, usize>>,
     by_name: HashMap<Arc<str>, HashSet<Key>>,
     by_provider_id: HashMap<Digest, HashSet<Key>>,
 }
@@ -48,10 +48,6 @@ impl LeftOutIndex {
         }
     }
 
-    pub fn sizes_by_namespace(&self) -> &HashMap<Arc<str>, BTreeMap<Key, usize>> {
-        &self.sizes_by_namespace
-    }
-
     /// Whether the object with `key` is left out or, without a key, any object of `namespace`.
     pub fn has(&self, namespace: &str, key: Option<&Key>) -> bool {
         let sizes = self.sizes_by_namespace.get(namespace);
@@ -65,10 +61,8 @@ impl LeftOutIndex {
                 predicate.operator == Operator::In
                     && predicate.path.segments() == ["metadata", field]
             })?;
-            let texts = predicate.values.iter();
-            Some(Vec::from_iter(texts.filter_map(|text| {
-                serde_json::from_str::<String>(text).ok()
-            })))
+            let unquote = |text: &String| serde_json::from_str::<String>(text).ok();
+            Some(Vec::from_iter(predicate.values.iter().filter_map(unquote)))
         };
         if self.sizes_by_namespace.is_empty() {
             return false;

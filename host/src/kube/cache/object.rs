@@ -68,7 +68,9 @@ impl Object {
             ("metadata", raw(&metadata)),
         ];
         let mut fields = fields;
-        fields.extend((replaced.iter()).map(|(name, value)| ((*name).to_owned(), &**value)));
+        for (name, value) in &replaced {
+            fields.insert((*name).to_owned(), value);
+        }
         Ok(Arc::new(Self {
             key: Key::new(text("namespace"), text("name")),
             uid: text("uid").into(),
@@ -80,12 +82,16 @@ impl Object {
 
     /// Returns an object with this identity and version, and `value` as its content.
     pub(super) fn with_value(&self, value: &Value) -> Arc<Self> {
+        self.with_content(value.to_string(), None)
+    }
+
+    fn with_content(&self, json: String, left_out: Option<Box<LeftOut>>) -> Arc<Self> {
         Arc::new(Self {
             key: self.key.clone(),
             uid: self.uid.clone(),
             version: self.version,
-            json: value.to_string().into(),
-            left_out: None,
+            json: json.into(),
+            left_out,
         })
     }
 
@@ -97,13 +103,7 @@ impl Object {
                 provider_id: provider_id(&self.value()).map(|id| Digest::of(id.as_bytes())),
             })
         });
-        Arc::new(Self {
-            key: self.key.clone(),
-            uid: self.uid.clone(),
-            version: self.version,
-            json: Box::default(),
-            left_out: Some(left_out),
-        })
+        self.with_content(String::new(), Some(left_out))
     }
 
     pub(super) fn left_out(&self) -> Option<&LeftOut> {
@@ -133,9 +133,10 @@ impl Object {
     }
 
     pub fn project(&self, fields: &Projection) -> String {
-        match fields.is_whole() {
-            true => self.json().into(),
-            false => fields.apply(&self.value()).to_string(),
+        if fields.is_whole() {
+            self.json().into()
+        } else {
+            fields.apply(&self.value()).to_string()
         }
     }
 }

@@ -1,12 +1,10 @@
 //! The quotas that bound what the host caches.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-
-use parking_lot::Mutex;
+use std::sync::Arc;
 
 use crate::kube::quota::Quota;
 use crate::util::units::Size;
+use crate::util::weak_map::WeakMap;
 
 pub struct Quotas {
     /// Bounds the management cluster's kinds that the host or several plugins read.
@@ -15,7 +13,7 @@ pub struct Quotas {
     pub(super) workloads: Arc<Quota>,
     /// Bounds the number of workload clusters that the host is connected to.
     pub(super) connections: Arc<Quota>,
-    by_plugin: Mutex<HashMap<Box<str>, Weak<Quota>>>,
+    by_plugin: WeakMap<Box<str>, Quota>,
 }
 
 /// The limits that the host's flags set.
@@ -42,21 +40,16 @@ impl Quotas {
             management: Quota::exempting("the host's --cache-size", limits.management.0, exempt),
             workloads: Quota::new("the host's --workload-cache-size", limits.workloads.0),
             connections: Quota::new("the host's --workload-connections", limits.connections),
-            by_plugin: Mutex::default(),
+            by_plugin: WeakMap::default(),
         })
     }
 
     /// Returns the quota for a plugin's watches, views, indexes and subscriptions, and for the
     /// kinds that only it reads. These outlive a revision, so the latest caller sets the limit.
     pub fn of_plugin(&self, plugin: &str, limit: Size) -> Arc<Quota> {
-        let mut by_plugin = self.by_plugin.lock();
-        if let Some(quota) = by_plugin.get(plugin).and_then(Weak::upgrade) {
-            quota.set_limit(limit.0);
-            return quota;
-        }
-        by_plugin.retain(|_, quota| quota.strong_count() > 0);
-        let quota = Quota::new("the plugin's limits.cacheSize", limit.0);
-        by_plugin.insert(plugin.into(), Arc::downgrade(&quota));
+        let create = || Quota::new("the plugin's limits.cacheSize", limit.0);
+        let quota = self.by_plugin.get_or_create(plugin.into(), create);
+        quota.set_limit(limit.0);
         quota
     }
 }

@@ -73,51 +73,39 @@ impl ReadSet {
         selection: Selection,
         window: Window,
     ) -> CallResult<Vec<Arc<Object>>> {
-        let read = store.read(selection, window, &self.account);
-        let read = read.and_then(|(subscription, result)| {
-            let count = subscription.found.unwrap_or(0);
-            Ok((
-                self.account.charge(count * FOUND_COST)?,
-                subscription,
-                result,
-            ))
-        });
-        self.lacked_room |= read.is_err();
-        let (charge, subscription, result) =
-            read.map_err(|error| error.during(format!("reading {}", store.resource)))?;
-        let objects = (result.as_ref().map_err(Clone::clone)).map(|found| {
-            found
-                .values()
-                .map(|(object, _)| Arc::clone(object))
-                .collect()
-        });
-        let (topic, seen) = (subscription.topic(), subscription.seen);
+        let charged = store
+            .read(selection, window, &self.account)
+            .and_then(|read| {
+                let count = read.0.found.unwrap_or(0);
+                Ok((read, self.account.charge(count * FOUND_COST)?))
+            });
+        self.lacked_room |= charged.is_err();
+        let ((subscription, result), charge) =
+            charged.map_err(|error| error.during(format!("reading {}", store.resource)))?;
+        let error = result.as_ref().err().cloned();
         let found = result.unwrap_or_default();
-        if let Some(earlier) = self.readings.insert(
-            topic,
-            Reading {
-                subscription,
-                found,
-                _charge: charge,
-            },
-        ) {
+        let objects = Vec::from_iter(found.values().map(|(object, _)| Arc::clone(object)));
+        let topic = subscription.topic();
+        let seen = subscription.seen;
+        let reading = Reading {
+            subscription,
+            found,
+            _charge: charge,
+        };
+        if let Some(earlier) = self.readings.insert(topic, reading) {
             self.saw_conflict |= earlier.subscription.seen != seen;
         }
-        objects
+        error.map_or(Ok(objects), Err)
     }
 
     /// Adds a write to what was read from `stores`.
     pub fn wrote(&mut self, stores: &[Arc<Store>], effect: &Effect) {
         for reading in self.readings.values_mut() {
-            let Subscription {
-                store,
-                selection,
-                seen,
-                ..
-            } = &reading.subscription;
-            if seen.is_some()
-                && stores.iter().any(|written| Arc::ptr_eq(written, store))
-                && (selection.name.as_ref()).is_none_or(|name| *name == effect.key.name)
+            let subscription = &reading.subscription;
+            let name = subscription.selection.name.as_ref();
+            if subscription.seen.is_some()
+                && stores.iter().any(|it| Arc::ptr_eq(it, &subscription.store))
+                && name.is_none_or(|name| *name == effect.key.name)
             {
                 self.saw_conflict |= !reading.include(effect);
             }
@@ -126,14 +114,10 @@ impl ReadSet {
 
     /// Has `trigger` fire when any of these reads becomes outdated, or any of the subscriptions
     /// `kept` from earlier passes. It fires at once if one is outdated already.
-    pub fn arm(mut self, kept: Vec<Subscription>, trigger: &Trigger) -> Vec<Subscription> {
-        let (superseded, mut armed): (Vec<_>, Vec<_>) =
-            (kept.into_iter()).partition(|old| self.readings.contains_key(&old.topic()));
-        armed.extend(
-            self.readings
-                .drain()
-                .map(|(_, reading)| reading.subscription),
-        );
+    pub fn arm(self, kept: Vec<Subscription>, trigger: &Trigger) -> Vec<Subscription> {
+        let is_read_again = |old: &Subscription| self.readings.contains_key(&old.topic());
+        let (superseded, mut armed): (Vec<_>, Vec<_>) = kept.into_iter().partition(is_read_again);
+        armed.extend(self.readings.into_values().map(|it| it.subscription));
         for subscription in &mut armed {
             subscription.arm(trigger);
         }
@@ -149,19 +133,14 @@ impl Reading {
     /// Applies the pass's own write to the result. Returns false if the write shows that the
     /// reading was outdated.
     fn include(&mut self, effect: &Effect) -> bool {
-        let Subscription {
-            selection, window, ..
-        } = &self.subscription;
+        let selection = &self.subscription.selection;
+        let window = &self.subscription.window;
         let key = &effect.key;
         let matching = |object: &Arc<Object>| fingerprint(selection, key, &object.value());
         let is_full = window.limit == Some(self.found.len());
-        if window.after.as_ref().is_some_and(|after| key <= after)
-            || (is_full
-                && self
-                    .found
-                    .last_key_value()
-                    .is_some_and(|(last, _)| key > last))
-        {
+        let is_before = window.after.as_ref().is_some_and(|after| key <= after);
+        let last = self.found.keys().next_back();
+        if is_before || (is_full && last.is_some_and(|last| key > last)) {
             return true;
         }
         let base = match (self.found.get(key), &effect.before) {

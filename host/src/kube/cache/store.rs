@@ -69,12 +69,6 @@ enum Health {
     Failed(CallError),
 }
 
-impl Default for Health {
-    fn default() -> Self {
-        Self::Listing(Instant::now())
-    }
-}
-
 struct State {
     resource: Arc<Resource>,
     table: Table,
@@ -104,7 +98,7 @@ impl Store {
             table: Table::default(),
             accounting: Accounting::new(payer),
             views: Views::default(),
-            health: Health::default(),
+            health: Health::Listing(Instant::now()),
             awaited_version: 0,
             backlog: HashMap::new(),
             observers: Vec::new(),
@@ -125,7 +119,9 @@ impl Store {
     pub fn observe(&self, observer: &Arc<impl Observer + 'static>) {
         let mut state = self.state.lock();
         for (key, object) in state.table.visible() {
-            let (key, old, new) = (key.clone(), None, Some(Arc::clone(object)));
+            let key = key.clone();
+            let old = None;
+            let new = Some(Arc::clone(object));
             observer.observe(&Change { key, old, new }, true);
         }
         state.observers.push(Arc::downgrade(observer) as _);
@@ -152,10 +148,8 @@ impl Store {
     }
 
     pub fn check_not_left_out(&self, key: &Key) -> CallResult<()> {
-        self.state
-            .lock()
-            .accounting
-            .check_complete(&key.namespace, Some(key))
+        let state = self.state.lock();
+        state.accounting.check_complete(&key.namespace, Some(key))
     }
 
     /// Returns the left-out objects that have this provider ID.
@@ -169,8 +163,7 @@ impl Store {
     }
 
     pub(super) fn covers(&self, resource: &Resource, key: &Key) -> bool {
-        self.resource.is_same_kind(resource)
-            && (self.namespace.as_ref()).is_none_or(|namespace| *namespace == key.namespace)
+        self.resource.is_same_kind(resource) && self.namespace.iter().all(|it| *it == key.namespace)
     }
 
     pub(super) fn peek(&self, key: &Key) -> Option<Arc<Object>> {
@@ -202,10 +195,8 @@ impl Store {
         window: Window,
         reader: &Account,
     ) -> CallResult<(Subscription, CallResult<BTreeMap<Key, Found>>)> {
-        let cursor = window
-            .after
-            .as_ref()
-            .map_or(0, |key| key.namespace.len() + key.name.len());
+        let after = window.after.as_ref();
+        let cursor = after.map_or(0, |key| key.namespace.len() + key.name.len());
         let charge = reader.charge(SUBSCRIPTION_OVERHEAD + cursor)?;
         let state = &mut *self.state.lock();
         let usable = match &state.health {
@@ -220,9 +211,8 @@ impl Store {
         let (id, view) = state.views.open(selection, &state.table, reader)?;
         let found = complete.map(|()| {
             let objects = state.table.objects();
-            (window.over(&view.members))
-                .map(|(key, &fingerprint)| (key.clone(), (Arc::clone(&objects[key]), fingerprint)))
-                .collect()
+            let found = |(key, &hash): (&Key, _)| (key.clone(), (Arc::clone(&objects[key]), hash));
+            window.over(&view.members).map(found).collect()
         });
         let subscription = Subscription {
             store: Arc::clone(self),
@@ -256,7 +246,7 @@ impl Store {
     pub(super) fn listed(&self, version: u64, objects: Vec<Arc<Object>>) {
         let mut state = self.state.lock();
         // Nobody is woken for half of a list.
-        state.health = Health::default();
+        state.health = Health::Listing(Instant::now());
         if version < state.table.position() {
             state.awaited_version = 0;
         }
@@ -292,14 +282,11 @@ impl Store {
                 let mut state = self.state.lock();
                 state.awaited_version = state.awaited_version.max(object.version);
             }
-            Fact::Present(object) => {
-                let admitted = self.admit(object, &mut Reserved::default());
-                match admitted {
-                    Ok(object) => self.advance(|table| table.learn(Fact::Present(object))),
-                    // Without this reply, the next read would be stale.
-                    Err(_) => self.request_relist(),
-                }
-            }
+            Fact::Present(object) => match self.admit(object, &mut Reserved::default()) {
+                Ok(object) => self.advance(|table| table.learn(Fact::Present(object))),
+                // Without this reply, the next read would be stale.
+                Err(_) => self.request_relist(),
+            },
             fact => self.advance(|table| table.learn(fact)),
         }
     }
@@ -315,7 +302,8 @@ impl Store {
     /// this: what they saw is still the last thing known.
     pub(super) fn interrupted(&self, error: Option<CallError>) {
         self.report(Feed::Closed(error.as_ref()));
-        self.state.lock().health = error.map(Health::Failed).unwrap_or_default();
+        let listing = Health::Listing(Instant::now());
+        self.state.lock().health = error.map_or(listing, Health::Failed);
         self.progressed.notify_waiters();
     }
 
@@ -350,9 +338,7 @@ impl Store {
     pub(super) fn tidy(&self) -> bool {
         let mut state = self.state.lock();
         state.views.drop_unused();
-        state
-            .observers
-            .retain(|observer| observer.strong_count() > 0);
+        state.observers.retain(|it| it.strong_count() > 0);
         state.views.is_empty() && state.observers.is_empty()
     }
 }
@@ -380,9 +366,8 @@ impl State {
         if self.resource.is_secrets() && !reader.is_empty() && namespace != reader {
             return Ok(());
         }
-        let complete = self
-            .accounting
-            .check_complete(namespace, selection.key().as_ref());
+        let key = selection.key();
+        let complete = self.accounting.check_complete(namespace, key.as_ref());
         complete.map_err(|error| error.during(format!("caching {}", self.resource)))?;
         if selection.namespace.is_none()
             && !self.resource.is_secrets()
@@ -395,7 +380,9 @@ impl State {
 
     fn publish(&mut self, change: &Change, listed: bool) {
         if let Some(account) = self.accounting.apply(change) {
-            let (resource, object, error) = (&self.resource, &change.key, account.refusal());
+            let resource = &self.resource;
+            let object = &change.key;
+            let error = account.refusal();
             tracing::warn!(%resource, %object, %error, "objects are left out of the cache");
         }
         let Some(change) = &change.visible() else {
@@ -420,15 +407,12 @@ impl State {
     }
 
     fn finish(&mut self, id: ViewId, waiter: &WaiterId) {
-        let was_released = (self.views.get(id)).is_some_and(|view| view.waiters.finish(waiter));
+        let view = self.views.get(id);
+        let was_released = view.is_some_and(|view| view.waiters.finish(waiter));
         if was_released && let Some(passes) = self.backlog.get_mut(&id) {
             *passes += 1;
-            let count = if *passes > PASSES_BEFORE_DOUBLING {
-                2
-            } else {
-                1
-            };
-            self.release(id, count);
+            let doubles = *passes > PASSES_BEFORE_DOUBLING;
+            self.release(id, if doubles { 2 } else { 1 });
         }
     }
 }

@@ -128,17 +128,14 @@ impl Table {
             (known.version <= version || !recent.contains(&known.key))
                 && listed.get(&known.key) != Some(known)
         };
-        let outdated: Vec<_> = self.objects.values().filter(is_outdated).cloned().collect();
+        let outdated = self.objects.values().filter(is_outdated);
+        let outdated = Vec::from_iter(outdated.map(|old| old.key.clone()));
         let mut changes = Vec::new();
-        for old in outdated {
-            let key = old.key.clone();
-            let new = listed.get(&key).cloned();
-            match &new {
-                Some(new) => self.objects.insert(key.clone(), Arc::clone(new)),
-                None => self.objects.remove(&key),
-            };
-            let old = Some(old);
-            changes.push(Change { key, old, new });
+        for key in outdated {
+            changes.extend(match listed.get(&key) {
+                Some(new) => Some(self.insert(Arc::clone(new))),
+                None => self.remove(&key),
+            });
         }
         changes.extend(listed.into_values().filter_map(|object| self.put(object)));
         changes
@@ -160,27 +157,24 @@ impl Table {
     /// `object` carries the version of its deletion.
     pub fn watched_deletion(&mut self, object: &Object) -> Option<Change> {
         self.position = self.position.max(object.version);
-        if (self.tombstones.get(&object.key)).is_some_and(|t| t.up_to <= object.version) {
+        let tombstone = self.tombstones.get(&object.key);
+        if tombstone.is_some_and(|it| it.up_to <= object.version) {
             self.tombstones.remove(&object.key);
         }
-        self.remove_up_to(&object.key, object.version)
+        let known = self.objects.get(&object.key)?;
+        (known.version <= object.version).then(|| self.remove(&object.key))?
     }
 
     pub fn bookmarked(&mut self, version: u64) {
         self.position = self.position.max(version);
-        (self.tombstones)
+        self.tombstones
             .retain(|_, tombstone| tombstone.uid.is_some() || tombstone.up_to > version);
     }
 
     /// Applies a reply, unless the watch or another reply has brought something newer.
     pub fn learn(&mut self, fact: Fact) -> Option<Change> {
         match fact {
-            Fact::Present(object) if self.is_left_out(&object) => {
-                let key = object.key.clone();
-                let old = self.objects.insert(key.clone(), Arc::clone(&object));
-                let new = Some(object);
-                Some(Change { key, old, new })
-            }
+            Fact::Present(object) if self.is_left_out(&object) => Some(self.insert(object)),
             Fact::Present(object) if object.version > self.position => self.put(object),
             Fact::Absent(key, version) if version > self.position => {
                 self.add_tombstone(key, version, None)
@@ -204,20 +198,26 @@ impl Table {
         known.is_some_and(|known| known.is_left_out() && known.version == object.version)
     }
 
+    /// Stores `object`, unless a tombstone hides it or the table has it in the same or a later
+    /// version.
     fn put(&mut self, object: Arc<Object>) -> Option<Change> {
-        let key = object.key.clone();
+        let key = &object.key;
         let hides =
-            |t: &Tombstone| object.version <= t.up_to || t.uid.as_ref() == Some(&object.uid);
-        if self.tombstones.get(&key).is_some_and(hides)
-            || (self.objects.get(&key)).is_some_and(|known| known.version >= object.version)
-        {
+            |it: &Tombstone| object.version <= it.up_to || it.uid.as_ref() == Some(&object.uid);
+        let known = self.objects.get(key).map(|known| known.version);
+        if self.tombstones.get(key).is_some_and(hides) || known >= Some(object.version) {
             return None;
         }
-        self.tombstones.remove(&key);
-        self.note_reply(&key);
+        self.tombstones.remove(key);
+        self.note_reply(key);
+        Some(self.insert(object))
+    }
+
+    fn insert(&mut self, object: Arc<Object>) -> Change {
+        let key = object.key.clone();
         let old = self.objects.insert(key.clone(), Arc::clone(&object));
         let new = Some(object);
-        Some(Change { key, old, new })
+        Change { key, old, new }
     }
 
     fn add_tombstone(&mut self, key: Key, up_to: u64, uid: Option<Box<str>>) -> Option<Change> {
@@ -236,10 +236,6 @@ impl Table {
         if let Some(keys) = &mut self.learned_during_list {
             keys.insert(key.clone());
         }
-    }
-
-    fn remove_up_to(&mut self, key: &Key, version: u64) -> Option<Change> {
-        (self.objects.get(key)?.version <= version).then(|| self.remove(key))?
     }
 
     fn remove(&mut self, key: &Key) -> Option<Change> {

@@ -173,14 +173,9 @@ impl Tracker {
                 self.note_call(cache, cache.refresh(resource, &key).await)?
             }
             (Freshness::Live, None) => {
-                let fetched = cache
-                    .fetch_all(
-                        &store,
-                        &read.selection,
-                        read.is_visible,
-                        &self.reads.account,
-                    )
-                    .await;
+                let account = &self.reads.account;
+                let fetch = cache.fetch_all(&store, &read.selection, read.is_visible, account);
+                let fetched = fetch.await;
                 self.note_call(cache, fetched)?;
             }
         }
@@ -269,9 +264,7 @@ impl Tracker {
         let writing = tenant::scope(tenant::current(), async move {
             let sent = Instant::now();
             let result = write.perform(&task_cache).await;
-            let is_in_doubt = result
-                .as_ref()
-                .is_err_and(|e| e.code == Code::UnknownOutcome);
+            let is_in_doubt = matches!(&result, Err(error) if error.code == Code::UnknownOutcome);
             _ = sender.send(result);
             if is_in_doubt {
                 write.await_outcome(&task_cache, sent).await;
@@ -294,9 +287,7 @@ impl Tracker {
     pub fn note_call<T>(&mut self, cache: &Arc<Cache>, result: CallResult<T>) -> CallResult<T> {
         if let Some(link) = cache.api.link() {
             // An answer, even a 500, is the plugin's to retry.
-            let failed = result
-                .as_ref()
-                .is_err_and(|error| error.is_silence() || !link.is_up());
+            let failed = matches!(&result, Err(error) if error.is_silence() || !link.is_up());
             let failed_before = self.workload.as_ref().is_some_and(|(_, failed)| *failed);
             self.workload = Some((Arc::clone(cache), failed || failed_before));
         }
@@ -385,12 +376,8 @@ mod tests {
         let account = Account::unlimited();
         let api = Api::workload(config, "cluster".into(), Fence::open(), reach, account).unwrap();
         let quotas = Quotas::new(CacheLimits::NONE, &"plugins".into());
-        Cache::new(
-            api,
-            Scope::Namespaces { home: None },
-            quotas,
-            Handle::current(),
-        )
+        let scope = Scope::Namespaces { home: None };
+        Cache::new(api, scope, quotas, Handle::current())
     }
 
     fn failed_read(cache: &Arc<Cache>) -> Tracker {

@@ -1,5 +1,6 @@
 //! Keeps the result of each selection that a reader has subscribed to up to date.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::{Arc, LazyLock};
@@ -59,11 +60,8 @@ pub struct View {
 
 impl View {
     pub fn digest(&self, window: &Window) -> u64 {
-        window_digest(
-            self.charge.is_some().then_some(&self.members),
-            self.total,
-            window,
-        )
+        let members = self.charge.is_some().then_some(&self.members);
+        window_digest(members, self.total, window)
     }
 
     /// Triggers up to `count` outdated waiters, and says whether any are left.
@@ -83,7 +81,8 @@ impl View {
             Some(new) => self.members.insert(key.clone(), new),
             None => self.members.remove(key),
         };
-        self.total = (self.total.wrapping_sub(old.unwrap_or(0))).wrapping_add(new.unwrap_or(0));
+        self.total = self.total.wrapping_sub(old.unwrap_or(0));
+        self.total = self.total.wrapping_add(new.unwrap_or(0));
         match (old, new) {
             // Its one member is part of its overhead.
             _ if self.selection.name.is_some() => {}
@@ -99,12 +98,10 @@ impl View {
 }
 
 fn window_digest(members: Option<&BTreeMap<Key, u64>>, total: u64, window: &Window) -> u64 {
-    let Some(members) = members else {
-        return u64::MAX;
-    };
-    match *window == Window::default() {
-        true => total,
-        false => digest(window.over(members).map(|(_, &fingerprint)| fingerprint)),
+    match members {
+        None => u64::MAX,
+        Some(_) if *window == Window::default() => total,
+        Some(members) => digest(window.over(members).map(|(_, &fingerprint)| fingerprint)),
     }
 }
 
@@ -150,22 +147,21 @@ impl Views {
     }
 
     pub fn close(&mut self, id: ViewId) {
-        let Some(view) = self.views.get_mut(&id) else {
+        let Entry::Occupied(mut view) = self.views.entry(id) else {
             return;
         };
-        view.users -= 1;
-        if view.users > 0 {
+        view.get_mut().users -= 1;
+        if view.get().users > 0 {
             return;
         }
-        let (selection, position) = (Arc::clone(&view.selection), view.position.take());
-        self.views.remove(&id);
-        if self.by_selection.get(&selection) == Some(&id) {
-            self.by_selection.remove(&selection);
+        let view = view.remove();
+        if self.by_selection.get(&view.selection) == Some(&id) {
+            self.by_selection.remove(&view.selection);
         }
-        if let Some(key) = selection.key() {
+        if let Some(key) = view.selection.key() {
             return index::remove(&mut self.by_key, &key, &id);
         }
-        if let Some(position) = position
+        if let Some(position) = view.position
             && let Some(index) = self.indexes.get_mut(&position.paths)
         {
             index.detach(&position, id);
@@ -182,13 +178,8 @@ impl Views {
     /// Returns the views whose result changed.
     pub fn apply(&mut self, change: &Change) -> BTreeSet<ViewId> {
         let key = &change.key;
-        let mut affected: BTreeSet<_> = self
-            .by_key
-            .get(key)
-            .into_iter()
-            .flatten()
-            .copied()
-            .collect();
+        let by_name = self.by_key.get(key).into_iter().flatten();
+        let mut affected = BTreeSet::from_iter(by_name.copied());
         if affected.is_empty() && self.indexes.is_empty() {
             return affected;
         }
@@ -212,12 +203,8 @@ impl Views {
         table: &Table,
         account: &Account,
     ) -> CallResult<ViewId> {
-        let mut size = VIEW_OVERHEAD
-            + selection
-                .predicates
-                .iter()
-                .map(Predicate::size)
-                .sum::<usize>();
+        let predicates: usize = selection.predicates.iter().map(Predicate::size).sum();
+        let mut size = VIEW_OVERHEAD + predicates;
         match self.projections.get(&selection.fields) {
             Some(known) => selection.fields = known.clone(),
             None => {
@@ -228,10 +215,8 @@ impl Views {
             }
         }
         let selection = Arc::new(selection);
-        let position = selection
-            .name
-            .is_none()
-            .then(|| self.index_for(&selection, table, account));
+        let is_list = selection.name.is_none();
+        let position = is_list.then(|| self.index_for(&selection, table, account));
         size += position.as_ref().map_or(0, IndexPosition::size);
         let mut view = View {
             selection: Arc::clone(&selection),
@@ -252,10 +237,8 @@ impl Views {
             consider(&key);
             self.by_key.entry(key).or_default().insert(id);
         } else if let Some(position) = position {
-            let index = self
-                .indexes
-                .get_mut(&position.paths)
-                .expect("it was just built");
+            let index = self.indexes.get_mut(&position.paths);
+            let index = index.expect("it was just built");
             index.candidates(&position).for_each(consider);
             if view.charge.is_none() {
                 return Err(account.refusal());

@@ -106,10 +106,8 @@ impl Waiters {
     /// Returns the next `limit` outdated waiters: the first of each namespace, then the second, and
     /// so on.
     fn outdated(&self, limit: usize, current: impl Fn(&Window) -> u64) -> Vec<WaiterId> {
-        let start = self
-            .last_released
-            .as_ref()
-            .map_or(0, |it| self.groups_of(it).end);
+        let last = self.last_released.as_ref();
+        let start = last.map_or(0, |namespace| self.groups_of(namespace).end);
         let (earlier, next) = self.groups.split_at(start);
         let is_same_namespace = |one: &Group, other: &Group| one.namespace == other.namespace;
         let namespaces = [next, earlier].map(|groups| groups.chunk_by(is_same_namespace));
@@ -132,10 +130,8 @@ impl Waiters {
 
     fn groups_of(&self, namespace: &str) -> Range<usize> {
         let start = self.groups.partition_point(|it| *it.namespace < *namespace);
-        let end = self
-            .groups
-            .partition_point(|it| *it.namespace <= *namespace);
-        start..end
+        let length = self.groups[start..].partition_point(|it| *it.namespace == *namespace);
+        start..start + length
     }
 }
 

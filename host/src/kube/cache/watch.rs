@@ -100,14 +100,8 @@ async fn list_and_watch(
     store.begin_list();
     let mut reserved = Reserved::default();
     let admit = |object| store.admit(object, &mut reserved);
-    let (mut version, objects) = list(
-        api,
-        &store.resource,
-        store.namespace.as_deref(),
-        selector,
-        admit,
-    )
-    .await?;
+    let namespace = store.namespace.as_deref();
+    let (mut version, objects) = list(api, &store.resource, namespace, selector, admit).await?;
     store.report(Feed::Closed(None));
     drop(reserved);
     store.listed(version, objects);
@@ -161,10 +155,8 @@ pub async fn list(
         let mut request = Request::get(resource.collection_path(namespace))
             .paged(PAGE_SIZE)
             .within(PAGE_TIMEOUT);
-        for (parameter, value) in selector
-            .into_iter()
-            .chain(next.as_deref().map(|n| ("continue", n)))
-        {
+        let continuation = next.as_deref().map(|token| ("continue", token));
+        for (parameter, value) in selector.into_iter().chain(continuation) {
             request = request.with(parameter, value);
         }
         if resource.is_watched_by_metadata() {
@@ -185,9 +177,10 @@ pub async fn list(
 
 /// Asks for no more of an object than its store keeps.
 pub fn as_watched(request: Request, resource: &Resource) -> Request {
-    match resource.is_watched_by_metadata() {
-        true => request.accepting(METADATA),
-        false => request,
+    if resource.is_watched_by_metadata() {
+        request.accepting(METADATA)
+    } else {
+        request
     }
 }
 

@@ -56,16 +56,16 @@ impl Workloads {
         };
         let is_refused =
             |known: &Connection| known.cache.api.link().is_some_and(|l| l.is_unauthorized());
-        let freshness = match self.connections.lock().get(cluster).is_some_and(is_refused) {
-            true => Freshness::Live,
-            false => Freshness::Cached,
+        let freshness = if self.connections.lock().get(cluster).is_some_and(is_refused) {
+            Freshness::Live
+        } else {
+            Freshness::Cached
         };
-        let (secrets, whole) = (Resource::secrets(), Projection::default());
+        let secrets = Resource::secrets();
+        let whole = Projection::default();
         let found = tracker.get(&self.management, &secrets, &secret, whole, freshness);
-        let found = found
-            .await?
-            .ok_or_else(|| unusable("does not exist yet"))?
-            .value();
+        let missing = || unusable("does not exist yet");
+        let found = found.await?.ok_or_else(missing)?.value();
         if label(&found, CLUSTER_NAME_LABEL).is_some_and(|owner| owner != &*cluster.name) {
             return Err(unusable("is labelled as another Cluster's"));
         }
@@ -88,7 +88,8 @@ impl Workloads {
         {
             let quotas = &self.management.quotas;
             let account = quotas.workloads.account(&cluster.namespace);
-            let (name, fence) = (cluster.to_string(), self.management.api.fence.clone());
+            let name = cluster.to_string();
+            let fence = self.management.api.fence.clone();
             let api = Api::workload(config, name, fence, self.reach, account.clone());
             let api = api.map_err(|error| match error.downcast::<LocalAddress>() {
                 Ok(refusal) => unusable(&format!("is refused, because {refusal}")),

@@ -99,9 +99,8 @@ impl Write {
                 None
             }
             None => {
-                let deleted = before
-                    .as_ref()
-                    .filter(|known| Some(&*known.uid) == deleted_uid.as_deref());
+                let is_deleted = |known: &&Arc<Object>| Some(&*known.uid) == deleted_uid.as_deref();
+                let deleted = before.as_ref().filter(is_deleted);
                 self.read_back(cache, deleted).await?
             }
         };
@@ -192,26 +191,21 @@ impl Write {
             Operation::Create(_) => (None, None),
             Operation::Patch { patch, version, .. } => (Some(patch.clone()), *version),
             Operation::Delete { version, .. } => {
-                let after = after
-                    .as_ref()
-                    .map(|object| object.value())
-                    .unwrap_or_default();
-                let marks = ["deletionTimestamp", "deletionGracePeriodSeconds"]
-                    .map(|field| (field.to_owned(), after["metadata"][field].clone()));
-                let marks = serde_json::Map::from_iter(marks);
-                (Some(json!({"metadata": marks})), *version)
+                let after = after.as_deref().map(Object::value).unwrap_or_default();
+                let metadata = json!({
+                    "deletionTimestamp": after["metadata"]["deletionTimestamp"],
+                    "deletionGracePeriodSeconds": after["metadata"]["deletionGracePeriodSeconds"],
+                });
+                (Some(json!({"metadata": metadata})), *version)
             }
         };
-        if self.resource.is_watched_by_metadata() {
-            after = after
-                .map(|object| object.metadata_only(&self.resource))
-                .transpose()?;
+        if let Some(object) = &mut after
+            && self.resource.is_watched_by_metadata()
+        {
+            *object = object.metadata_only(&self.resource)?;
         }
         Ok(Effect {
-            key: after
-                .as_ref()
-                .map_or(&self.key, |object| &object.key)
-                .clone(),
+            key: after.as_ref().map_or(&self.key, |it| &it.key).clone(),
             before,
             after,
             patch,
@@ -265,10 +259,9 @@ impl Write {
             namespace: self.key.namespace().map(Into::into),
             ..Selection::default()
         };
+        let host = Account::unlimited();
         for store in cache.stores_of(&self.resource, &self.key) {
-            cache
-                .fetch_all(&store, &all, &|_| false, &Account::unlimited())
-                .await?;
+            cache.fetch_all(&store, &all, &|_| false, &host).await?;
         }
         Ok(())
     }
@@ -278,14 +271,10 @@ impl Write {
         match (&self.operation, found) {
             (Operation::Create(_), found) => found.is_some(),
             (_, None) => true,
-            (
-                Operation::Patch {
-                    version: Some(version),
-                    ..
-                },
-                Some(found),
-            ) => found.version != *version,
-            (Operation::Patch { patch, .. }, Some(found)) => {
+            (Operation::Patch { patch, version, .. }, Some(found)) => {
+                if let Some(version) = version {
+                    return found.version != *version;
+                }
                 let mut patched = found.value();
                 merge_patch::apply(&mut patched, patch);
                 patched == found.value()

@@ -67,13 +67,8 @@ impl Api {
         reach: Reach,
         account: Account,
     ) -> anyhow::Result<Self> {
-        Self::new(
-            config,
-            Some(Arc::new(CircuitBreaker::new(cluster))),
-            fence,
-            reach,
-            account,
-        )
+        let breaker = Arc::new(CircuitBreaker::new(cluster));
+        Self::new(config, Some(breaker), fence, reach, account)
     }
 
     fn new(
@@ -154,7 +149,7 @@ impl Api {
         if let Some(link) = self.link()
             && (error.is_silence() || error.status == Some(401))
         {
-            link.doubt();
+            link.request_probe();
         }
     }
 
@@ -168,8 +163,9 @@ impl Api {
         &self,
         request: Request,
     ) -> CallResult<impl Stream<Item = CallResult<Vec<u8>>> + use<>> {
-        let (request, mut answer) = (request.build()?.map(Into::into), None);
-        let (max_size, account) = (self.max_object_size(), self.account.clone());
+        let request = request.build()?.map(Into::into);
+        let max_size = self.max_object_size();
+        let mut answer = None;
         let opening = async {
             let response = self.client.send(request).await;
             let response = response.map_err(|error| Code::NotSent.because(root_cause(&error)))?;
@@ -183,14 +179,15 @@ impl Api {
         };
         let opened = timeout(self.deadline(), opening).await;
         self.requests.count(Method::GET, answer);
-        let body = opened
-            .unwrap_or_else(|_| Err(Code::NotSent.because(timeout_message(self.deadline()))))?;
+        let timed_out = |_| Code::NotSent.because(timeout_message(self.deadline()));
+        let body = opened.map_err(timed_out)??;
         let chunks = body.into_data_stream().map_err(std::io::Error::other);
         let reader = Box::pin(chunks).into_async_read();
         Ok(stream::unfold(
-            (reader, account),
+            (reader, self.account.clone()),
             move |(mut reader, account)| async move {
-                let (mut line, mut charge) = (Vec::new(), account.empty_charge());
+                let mut line = Vec::new();
+                let mut charge = account.empty_charge();
                 while line.last() != Some(&b'\n') {
                     let mut part = (&mut reader).take(UNCHARGED_BYTES as u64);
                     if part.read_until(b'\n', &mut line).await.ok()? == 0 {
@@ -206,7 +203,8 @@ impl Api {
     }
 
     async fn read_body(&self, mut body: Body, max_size: Size) -> CallResult<Bytes> {
-        let (mut bytes, mut charge) = (Vec::new(), self.account.empty_charge());
+        let mut bytes = Vec::new();
+        let mut charge = self.account.empty_charge();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| Code::NotSent.because(root_cause(&error)))?;
             if let Some(data) = frame.data_ref() {
@@ -228,7 +226,7 @@ impl Api {
                 Ok(()) => {
                     link.restore();
                     backoff = MIN_RECONNECT_BACKOFF;
-                    _ = timeout(PROBE_INTERVAL, link.doubted()).await;
+                    _ = timeout(PROBE_INTERVAL, link.probe_requested()).await;
                 }
                 Err(error) => {
                     link.trip(&error);
@@ -242,25 +240,28 @@ impl Api {
     /// Waits for the rate limit, and returns what is left of the request's deadline. The wait
     /// comes out of that, as callers count on a write being decided by then.
     async fn wait_for_rate_limit(&self, request: &Request) -> CallResult<Duration> {
-        let (deadline, began) = (request.deadline.unwrap_or(self.deadline()), Instant::now());
+        let deadline = request.deadline.unwrap_or(self.deadline());
+        let began = Instant::now();
         let Some(throttle) = &self.throttle else {
             return Ok(deadline);
         };
         let max_wait = deadline / 2;
-        timeout(max_wait, throttle.acquire()).await.map_err(|_| {
-            Code::NotSent.because(format!(
-                "the host's rate limit held the request up for {max_wait:.0?}"
-            ))
-        })?;
+        if timeout(max_wait, throttle.acquire()).await.is_err() {
+            let message = format!("the host's rate limit held the request up for {max_wait:.0?}");
+            return Err(Code::NotSent.because(message));
+        }
         Ok(deadline.saturating_sub(began.elapsed()))
     }
 
     async fn exchange(&self, request: Request) -> CallResult<Bytes> {
         let is_write = request.method != Method::GET;
-        let failure_code = if is_write {
-            Code::UnknownOutcome
-        } else {
-            Code::NotSent
+        // A write that may have reached the API server has an unknown outcome.
+        let failure = |was_sent: bool, message: String| {
+            if is_write && was_sent {
+                Code::UnknownOutcome.because(message)
+            } else {
+                Code::NotSent.because(message)
+            }
         };
         let mut deadline = self.wait_for_rate_limit(&request).await?;
         if is_write {
@@ -268,19 +269,15 @@ impl Api {
             deadline = deadline.min(self.fence.check()?);
         }
         let request = request.with("timeout", format!("{}ms", deadline.as_millis().max(1)));
-        let (method, mut answer) = (request.method.clone(), None);
+        let method = request.method.clone();
+        let mut answer = None;
         let is_page = request.is_page;
         let mut request = request.build()?.map(Into::into);
         let connection = capture_connection(&mut request);
         let exchange = async {
-            let response = self.client.send(request).await.map_err(|error| {
-                let code = if never_left(&error) {
-                    Code::NotSent
-                } else {
-                    failure_code
-                };
-                code.because(root_cause(&error))
-            })?;
+            let response = self.client.send(request).await;
+            let response =
+                response.map_err(|error| failure(!never_left(&error), root_cause(&error)))?;
             let status = response.status();
             answer = Some(status.as_u16());
             let max_size = if is_page && status.is_success() {
@@ -291,17 +288,14 @@ impl Api {
             match self.read_body(response.into_body(), max_size).await {
                 Ok(body) if status.is_success() => Ok(body),
                 Ok(body) => Err(refusal_in(status, &body, is_write)),
-                Err(error) if is_write => Err(failure_code.because(error.message)),
+                Err(error) if is_write => Err(Code::UnknownOutcome.because(error.message)),
                 Err(error) => Err(error),
             }
         };
         let result = timeout(deadline, exchange).await;
         self.requests.count(method, answer);
-        let code = match *connection.connection_metadata() {
-            Some(_) => failure_code,
-            None => Code::NotSent,
-        };
-        result.unwrap_or_else(|_| Err(code.because(timeout_message(deadline))))
+        let had_connection = connection.connection_metadata().is_some();
+        result.unwrap_or_else(|_| Err(failure(had_connection, timeout_message(deadline))))
     }
 }
 
@@ -331,7 +325,8 @@ mod tests {
     #[test]
     fn a_growing_reply_is_charged_until_its_namespace_has_no_room() {
         let account = Quota::new("--size", 4 * 1000).account(&"a".into());
-        let (mut charge, max_size) = (account.empty_charge(), MAX_REPLY_SIZE);
+        let mut charge = account.empty_charge();
+        let max_size = MAX_REPLY_SIZE;
         assert!(charge_reply(UNCHARGED_BYTES + 1000, max_size, &mut charge).is_ok());
         assert!(charge_reply(UNCHARGED_BYTES, max_size, &mut account.empty_charge()).is_ok());
         let error = charge_reply(UNCHARGED_BYTES + 1001, max_size, &mut charge).unwrap_err();

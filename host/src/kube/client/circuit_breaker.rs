@@ -23,7 +23,7 @@ pub struct CircuitBreaker {
     cluster: String,
     state: watch::Sender<State>,
     connect_deadline: Instant,
-    doubted: Notify,
+    probe_requested: Notify,
     waiters: TriggerSet,
 }
 
@@ -33,7 +33,7 @@ impl CircuitBreaker {
             cluster,
             state: watch::Sender::new(State::Connecting),
             connect_deadline: Instant::now() + CONNECT_TIMEOUT,
-            doubted: Notify::new(),
+            probe_requested: Notify::new(),
             waiters: TriggerSet::default(),
         }
     }
@@ -65,12 +65,12 @@ impl CircuitBreaker {
     }
 
     /// Asks for a probe now. One failed request does not prove that the cluster is down.
-    pub fn doubt(&self) {
-        self.doubted.notify_one();
+    pub fn request_probe(&self) {
+        self.probe_requested.notify_one();
     }
 
-    pub async fn doubted(&self) {
-        self.doubted.notified().await;
+    pub async fn probe_requested(&self) {
+        self.probe_requested.notified().await;
     }
 
     /// The first cause stays until the cluster recovers, so that the conditions which
@@ -108,8 +108,7 @@ impl CircuitBreaker {
 
     fn unreachable(&self, cause: &str) -> CallError {
         let cluster = &self.cluster;
-        Code::NotSent.because(format!(
-            "workload cluster {cluster} is unreachable: {cause}"
-        ))
+        let message = format!("workload cluster {cluster} is unreachable: {cause}");
+        Code::NotSent.because(message)
     }
 }

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
-use kube::core::api_version_from_group_version;
+
 use lru::LruCache;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 
 use super::api::{Api, Request};
 use super::resource::Resource;
-use crate::kube::error::{CallResult, Code};
+use crate::kube::error::{CallResult, Code, if_found};
 use crate::kube::names::{is_dns_label, is_dns_subdomain, qualified};
 use crate::kube::quota::Charge;
 
@@ -83,15 +84,9 @@ impl Discovery {
             self.groups.lock().promote(group);
         }
         let known = slot.as_ref().and_then(|group| group.find(kind, versions));
-        let ttl = if known.is_some() {
-            FOUND_KIND_TTL
-        } else {
-            MISSING_KIND_TTL
-        };
-        if slot
-            .as_ref()
-            .is_some_and(|group| group.fetched_at.elapsed() < ttl)
-        {
+        let ttl = known.as_ref().map_or(MISSING_KIND_TTL, |_| FOUND_KIND_TTL);
+        let age = slot.as_ref().map(|group| group.fetched_at.elapsed());
+        if age.is_some_and(|age| age < ttl) {
             return known.ok_or_else(unknown);
         }
         match Group::ask(api, group).await {
@@ -136,7 +131,8 @@ impl Group {
             let versions = found.versions.into_iter().map(|served| served.version);
             versions.filter(|version| is_dns_label(version)).collect()
         };
-        let (mut resources, mut subresources) = (Vec::new(), Vec::new());
+        let mut resources = Vec::new();
+        let mut subresources = Vec::new();
         let mut charge = api.account.empty_charge();
         for version in versions {
             let path = match group {
@@ -150,11 +146,13 @@ impl Group {
                 if found.name.contains('/') {
                     subresources.push(format!("{version}/{}", found.name));
                 } else if is_dns_label(&found.name) {
-                    let api_version =
-                        api_version_from_group_version(group.into(), version.as_str().into());
-                    let new =
-                        Resource::new(&api_version, &found.kind, &found.name, found.namespaced);
-                    resources.push(Arc::new(new));
+                    resources.push(Arc::new(Resource {
+                        group: group.into(),
+                        version: version.clone(),
+                        kind: found.kind,
+                        plural: found.name,
+                        namespaced: found.namespaced,
+                    }));
                 }
             }
         }
@@ -171,10 +169,11 @@ impl Group {
     }
 
     fn find(&self, kind: &str, versions: &[&str]) -> Option<Discovered> {
-        let mut served = self.resources.iter().filter(|found| found.kind == kind);
+        let served = self.resources.iter().filter(|found| found.kind == kind);
+        let in_version = |&version: &&str| served.clone().find(|it| it.version == version);
         let resource = match versions {
-            [] => served.next(),
-            _ => (versions.iter()).find_map(|&v| served.clone().find(|found| found.version == v)),
+            [] => served.clone().next(),
+            _ => versions.iter().find_map(in_version),
         }?;
         let status = format!("{}/{}/status", resource.version, resource.plural);
         Some(Discovered {
@@ -184,14 +183,8 @@ impl Group {
     }
 }
 
-async fn get_or_default<T>(api: &Api, path: String) -> CallResult<T>
-where
-    T: serde::de::DeserializeOwned + Default,
-{
-    match api.json(Request::get(path)).await {
-        Err(error) if error.is_not_found() => Ok(T::default()),
-        result => result,
-    }
+async fn get_or_default<T: DeserializeOwned + Default>(api: &Api, path: String) -> CallResult<T> {
+    Ok(if_found(api.json(Request::get(path)).await)?.unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -26,7 +26,8 @@ impl Source for RequestMetrics {
     fn report(&self, sheet: &mut Sheet) {
         for ((method, status), &count) in self.0.lock().iter() {
             let code = status.map_or("<error>".into(), |status| status.to_string());
-            let (name, help) = ("rest_client_requests", "Requests to API servers.");
+            let name = "rest_client_requests";
+            let help = "Requests to API servers.";
             let labels = [("code", code.as_str()), ("method", method.as_str())];
             sheet.add(name, help, &labels, ConstCounter::new(count));
         }

@@ -45,14 +45,11 @@ pub fn never_left(error: &(dyn std::error::Error + 'static)) -> bool {
 /// Only a `Status` is quoted. Anything else comes from some other server, which the tenant who
 /// named it may have no right to read.
 pub(super) fn refusal_in(status: StatusCode, body: &[u8], is_write: bool) -> CallError {
-    let head = decode(body)
-        .ok()
-        .filter(|head: &Head| head.kind == "Status");
-    let Head {
-        reason, message, ..
-    } = head.unwrap_or_default();
-    let message = message.unwrap_or_else(|| format!("the API server answered {status}"));
-    refusal(status.as_u16(), &reason, &message, is_write)
+    let is_status = |head: &Head| head.kind == "Status";
+    let head = decode(body).ok().filter(is_status).unwrap_or_default();
+    let answered = || format!("the API server answered {status}");
+    let message = head.message.unwrap_or_else(answered);
+    refusal(status.as_u16(), &head.reason, &message, is_write)
 }
 
 /// Classifies an error status by what the caller may conclude from it.

@@ -80,6 +80,7 @@ impl Request {
             .uri(format!("{}?{query}", self.path))
             .header(ACCEPT, self.accept)
             .header(CONTENT_TYPE, content_type);
-        (request.body(self.body)).map_err(|error| Code::Invalid.because(error.to_string()))
+        let request = request.body(self.body);
+        request.map_err(|error| Code::Invalid.because(error.to_string()))
     }
 }

@@ -7,9 +7,7 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::core::{
-    ApiResource, DynamicObject, GroupVersionKind, Resource as _, api_version_from_group_version,
-};
+use kube::core::{ApiResource, DynamicObject, GroupVersion, Resource as _};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::kube::names::{GROUP, qualified};
@@ -70,8 +68,7 @@ impl Resource {
     }
 
     pub fn api_version(&self) -> String {
-        api_version_from_group_version(self.group.as_str().into(), self.version.as_str().into())
-            .into()
+        GroupVersion::gv(&self.group, &self.version).api_version()
     }
 
     pub fn is_secrets(&self) -> bool {
@@ -88,11 +85,9 @@ impl Resource {
     }
 
     pub fn collection_path(&self, namespace: Option<&str>) -> String {
-        let kind = GroupVersionKind::gvk(&self.group, &self.version, &self.kind);
-        DynamicObject::url_path(
-            &ApiResource::from_gvk_with_plural(&kind, &self.plural),
-            namespace,
-        )
+        let kind = GroupVersion::gv(&self.group, &self.version).with_kind(&self.kind);
+        let resource = ApiResource::from_gvk_with_plural(&kind, &self.plural);
+        DynamicObject::url_path(&resource, namespace)
     }
 
     pub fn object_path(&self, key: &Key, subresource: Option<&str>) -> String {

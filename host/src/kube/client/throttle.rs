@@ -39,13 +39,13 @@ impl Throttle {
     /// other namespaces at most one interval.
     pub async fn acquire(&self) {
         let Rate { interval, burst } = self.rate;
-        let namespace = self
-            .namespaces
-            .get_or_create(tenant::current(), Arc::default);
+        let tenant = tenant::current();
+        let namespace = self.namespaces.get_or_create(tenant, Arc::default);
         let _first_of_its_namespace = namespace.lock().await;
         // Nothing shared is held while it waits, since a busy namespace's pass may be polled late.
         let backlog = {
-            let (mut next_free, now) = (self.next_free.lock(), Instant::now());
+            let mut next_free = self.next_free.lock();
+            let now = Instant::now();
             let backlog = next_free.saturating_duration_since(now);
             *next_free = now + backlog + interval;
             backlog
@@ -63,7 +63,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_namespace_has_one_place_in_line_however_many_requests_it_has_waiting() {
-        let (interval, burst) = (Duration::from_secs(3600), NonZeroU32::MIN);
+        let interval = Duration::from_secs(3600);
+        let burst = NonZeroU32::MIN;
         let throttle = Throttle::new(Rate { interval, burst });
         throttle.acquire().await;
         let before = *throttle.next_free.lock();

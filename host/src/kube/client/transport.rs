@@ -49,7 +49,8 @@ pub fn client(config: &kube::Config, fence: &Fence, reach: Reach) -> anyhow::Res
         let mut pool = Client::builder(TokioExecutor::new());
         anyhow::Ok(pool.pool_timer(TokioTimer::new()).build(connector))
     };
-    let (reads, writes) = (pool(&Fence::open())?, pool(fence)?);
+    let reads = pool(&Fence::open())?;
+    let writes = pool(fence)?;
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
@@ -78,7 +79,7 @@ mod tests {
     use super::*;
     use crate::kube::client::address_guard::LocalAddress;
     use crate::kube::client::api::{Api, Request};
-    use crate::kube::client::kubeconfig;
+    use crate::kube::client::kubeconfig::tests::load_with;
 
     /// A kubeconfig for a server that answers everything, and the requests that reach that.
     async fn server(cluster: &str, user: &str) -> (kube::Config, UnboundedReceiver<Parts>) {
@@ -95,13 +96,8 @@ mod tests {
                 tokio::spawn(http1::Builder::new().serve_connection(socket, answer.clone()));
             }
         });
-        let text = format!(
-            "current-context: c\n\
-             contexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
-             clusters: [{{name: c, cluster: {{server: 'http://{address}/base', {cluster}}}}}]\n\
-             users: [{{name: u, user: {{{user}}}}}]"
-        );
-        (kubeconfig::load(text.as_bytes()).await.unwrap(), arrived)
+        let cluster = format!("server: 'http://{address}/base', {cluster}");
+        (load_with(&cluster, user).await.unwrap(), arrived)
     }
 
     fn write(path: &str) -> Request {
@@ -143,9 +139,8 @@ mod tests {
     #[tokio::test]
     async fn a_host_in_a_pod_does_not_connect_to_loopback_by_address_or_by_name() {
         let (mut config, arrived) = server("", "").await;
-        let error = client(&config, &Fence::open(), Reach::Remote)
-            .err()
-            .unwrap();
+        let refused = client(&config, &Fence::open(), Reach::Remote);
+        let error = refused.err().unwrap();
         assert!(error.is::<LocalAddress>(), "{error}");
 
         let port = config.cluster_url.port_u16().unwrap();
@@ -160,9 +155,8 @@ mod tests {
     #[tokio::test]
     async fn a_proxy_is_refused_and_not_passed_by() {
         let (config, _) = server("proxy-url: 'http://127.0.0.1:1'", "").await;
-        let error = client(&config, &Fence::open(), Reach::Anywhere)
-            .err()
-            .unwrap();
+        let refused = client(&config, &Fence::open(), Reach::Anywhere);
+        let error = refused.err().unwrap();
         assert!(error.to_string().contains("proxy-url"), "{error}");
     }
 }

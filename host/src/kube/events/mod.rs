@@ -19,7 +19,7 @@ use self::queue::EventQueue;
 use super::cache::Object;
 use super::client::api::{Api, Request};
 use super::client::resource::Resource;
-use super::error::CallResult;
+use super::error::{CallResult, if_found};
 use super::selection::Key;
 use crate::util::clock::timestamp;
 use crate::util::digest::Digest;
@@ -109,7 +109,8 @@ impl EventRecorder {
         let (signal, mut signals) = mpsc::channel(1);
         let waiting = Arc::clone(&queue);
         let sender = async move {
-            let (mut sent, next_job) = (FairLru::new(HISTORY_SIZE), || waiting.lock().pop());
+            let mut sent = FairLru::new(HISTORY_SIZE);
+            let next_job = || waiting.lock().pop();
             while signals.recv().await.is_some() {
                 while let Some(job) = next_job() {
                     if let Err(error) = job.send(&api, &mut sent).await {
@@ -142,11 +143,10 @@ impl EventRecorder {
 impl Job {
     fn warn_of_loss(&self, error: impl Display) {
         let Notice { about, event } = &self.notice;
-        let (about, reason) = (
-            format!("{} {}", about.resource.kind, about.key),
-            &event.reason,
-        );
-        (self.span).in_scope(|| tracing::warn!(about, reason, %error, "an event was lost"));
+        let about = format!("{} {}", about.resource.kind, about.key);
+        let reason = &event.reason;
+        let _entered = self.span.enter();
+        tracing::warn!(about, reason, %error, "an event was lost");
     }
 
     async fn send(&self, api: &Api, sent: &mut FairLru<Arc<str>, Sent>) -> CallResult<()> {
@@ -160,16 +160,14 @@ impl Job {
             earlier.at = Instant::now();
             let patch = json!({"count": earlier.count, "lastTimestamp": timestamp()});
             let path = events.object_path(&key, None);
-            match api.send(Request::write(Method::PATCH, path, &patch)).await {
-                Err(error) if error.is_not_found() => {}
-                result => return result.map(drop),
+            let patched = api.send(Request::write(Method::PATCH, path, &patch)).await;
+            if if_found(patched)?.is_some() {
+                return Ok(());
             }
         }
         let path = events.collection_path(key.namespace());
-        match api
-            .send(Request::write(Method::POST, path, &self.body(&key)))
-            .await
-        {
+        let create = Request::write(Method::POST, path, &self.body(&key));
+        match api.send(create).await {
             Err(error) if !error.is_conflict() => return Err(error),
             _ => {}
         }

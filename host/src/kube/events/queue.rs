@@ -29,10 +29,8 @@ impl<T> EventQueue<T> {
             self.length += 1;
         } else {
             let own = self.by_namespace.get(namespace).map_or(0, VecDeque::len);
-            let longest = self
-                .by_namespace
-                .values_mut()
-                .max_by_key(|queue| queue.len());
+            let queues = self.by_namespace.values_mut();
+            let longest = queues.max_by_key(|queue| queue.len());
             match longest.filter(|queue| queue.len() > own + 1) {
                 Some(queue) => dropped = queue.pop_back(),
                 None => return Some(event),
@@ -66,7 +64,9 @@ mod tests {
 
     #[test]
     fn a_namespace_that_fills_the_queue_neither_drops_nor_delays_anothers_events() {
-        let (mut queue, loud, quiet) = (EventQueue::new(6), "loud".into(), "quiet".into());
+        let mut queue = EventQueue::new(6);
+        let loud = "loud".into();
+        let quiet = "quiet".into();
         let dropped = Vec::from_iter((1..=7).filter_map(|event| queue.push(&loud, event)));
         assert_eq!(dropped, [7]);
         assert_eq!(queue.push(&quiet, 101), Some(6));

@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+use super::Diagnostics;
 use super::server::{Reply, Routes, plain};
 use crate::kube::client::api::{Api, Request};
 use crate::kube::client::resource::Resource;
@@ -48,18 +49,18 @@ type RequestDigest = [u8; 32];
 struct Verdicts(HashMap<RequestDigest, (Verdict, Instant)>);
 
 impl Verdicts {
-    fn get(&self, request_digest: &RequestDigest, now: Instant) -> Option<Verdict> {
-        let &(verdict, expires) = self.0.get(request_digest)?;
+    fn get(&self, digest: &RequestDigest, now: Instant) -> Option<Verdict> {
+        let &(verdict, expires) = self.0.get(digest)?;
         (now < expires).then_some(verdict)
     }
 
     /// What expires first makes room, so a flood of refusals does not push a scraper out.
-    fn insert(&mut self, request_digest: RequestDigest, verdict: Verdict, now: Instant) {
+    fn insert(&mut self, digest: RequestDigest, verdict: Verdict, now: Instant) {
         let lifetime = match verdict {
             Verdict::Allowed => ALLOWED_TTL,
             Verdict::Forbidden | Verdict::Unauthenticated => REFUSED_TTL,
         };
-        self.0.insert(request_digest, (verdict, now + lifetime));
+        self.0.insert(digest, (verdict, now + lifetime));
         if self.0.len() > MAX_CACHED_VERDICTS
             && let Some((&first, _)) = self.0.iter().min_by_key(|(_, (_, expires))| *expires)
         {
@@ -68,18 +69,17 @@ impl Verdicts {
     }
 }
 
-pub struct Guard<R> {
+/// Serves diagnostics only to the users whom RBAC allows.
+pub struct Guard {
     api: Api,
     verdicts: Mutex<Verdicts>,
-    routes: R,
 }
 
-impl<R> Guard<R> {
-    pub fn new(api: Api, routes: R) -> Self {
+impl Guard {
+    pub fn new(api: Api) -> Self {
         Self {
             api: api.throttled(Some(REVIEW_RATE)),
             verdicts: Mutex::default(),
-            routes,
         }
     }
 
@@ -87,14 +87,15 @@ impl<R> Guard<R> {
         let Some(token) = bearer_token(request) else {
             return Ok(Verdict::Unauthenticated);
         };
-        let (verb, path) = (request.method.as_str().to_lowercase(), request.uri.path());
-        let request_digest = Sha256::digest(format!("{verb} {path} {token}")).into();
-        let known = self.verdicts.lock().get(&request_digest, Instant::now());
+        let verb = request.method.as_str().to_lowercase();
+        let path = request.uri.path();
+        let digest = Sha256::digest(format!("{verb} {path} {token}")).into();
+        let known = self.verdicts.lock().get(&digest, Instant::now());
         if let Some(verdict) = known {
             return Ok(verdict);
         }
         let verdict = self.review(token, &verb, path).await?;
-        (self.verdicts.lock()).insert(request_digest, verdict, Instant::now());
+        self.verdicts.lock().insert(digest, verdict, Instant::now());
         Ok(verdict)
     }
 
@@ -141,10 +142,10 @@ impl<R> Guard<R> {
     }
 }
 
-impl<R: Routes> Routes for Guard<R> {
+impl Routes for Guard {
     async fn answer(&self, request: &Parts) -> Reply {
         match self.authorize(request).await {
-            Ok(Verdict::Allowed) => self.routes.answer(request).await,
+            Ok(Verdict::Allowed) => Diagnostics.answer(request).await,
             Ok(Verdict::Forbidden) => {
                 let message = "no ClusterRole allows this user that verb on this nonResourceURL";
                 plain(StatusCode::FORBIDDEN, message)
@@ -152,7 +153,8 @@ impl<R: Routes> Routes for Guard<R> {
             Ok(Verdict::Unauthenticated) => {
                 let message = "send a bearer token that the management cluster accepts";
                 let mut reply = plain(StatusCode::UNAUTHORIZED, message);
-                (reply.headers_mut()).insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+                let challenge = HeaderValue::from_static("Bearer");
+                reply.headers_mut().insert(WWW_AUTHENTICATE, challenge);
                 reply
             }
             Err(error) => {
@@ -176,11 +178,13 @@ mod tests {
 
     #[test]
     fn verdicts_expire_and_refusals_do_not_push_a_scraper_out() {
-        let (mut verdicts, now, scraper) = (Verdicts::default(), Instant::now(), [0; 32]);
+        let mut verdicts = Verdicts::default();
+        let now = Instant::now();
+        let scraper = [0; 32];
         verdicts.insert(scraper, Verdict::Allowed, now);
         for stranger in 0..2 * MAX_CACHED_VERDICTS {
-            let request_digest = Sha256::digest(stranger.to_string()).into();
-            verdicts.insert(request_digest, Verdict::Unauthenticated, now);
+            let digest = Sha256::digest(stranger.to_string()).into();
+            verdicts.insert(digest, Verdict::Unauthenticated, now);
         }
         assert_eq!(verdicts.0.len(), MAX_CACHED_VERDICTS);
         assert_eq!(verdicts.get(&scraper, now), Some(Verdict::Allowed));

@@ -24,10 +24,7 @@ impl FromStr for Address {
         }
         let (host, port) = text.rsplit_once(':').ok_or(USAGE)?;
         let port = port.parse().map_err(|_| USAGE)?;
-        let bracketed = host
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'));
-        match bracketed {
+        match host.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
             Some(host) => Ok(Self::At(host.into(), port)),
             None if host.is_empty() => Ok(Self::Everywhere(port)),
             None if host.contains([':', '/']) => Err(USAGE),
@@ -40,15 +37,18 @@ impl Address {
     pub(super) async fn bind(&self) -> anyhow::Result<Option<TcpListener>> {
         let listener = match self {
             Self::Off => return Ok(None),
-            // The first takes IPv4 as well. The second is for a machine without IPv6.
-            &Self::Everywhere(port) => match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await
-            {
-                Ok(listener) => listener,
-                Err(_) => (TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await)
-                    .with_context(|| format!("cannot listen on :{port}"))?,
-            },
-            Self::At(host, port) => (TcpListener::bind((host.as_str(), *port)).await)
-                .with_context(|| format!("cannot listen on {host}:{port}"))?,
+            &Self::Everywhere(port) => {
+                // The first takes IPv4 as well. The second is for a machine without IPv6.
+                let mut bound = TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await;
+                if bound.is_err() {
+                    bound = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await;
+                }
+                bound.with_context(|| format!("cannot listen on :{port}"))?
+            }
+            Self::At(host, port) => {
+                let bound = TcpListener::bind((host.as_str(), *port)).await;
+                bound.with_context(|| format!("cannot listen on {host}:{port}"))?
+            }
         };
         Ok(Some(listener))
     }
@@ -63,10 +63,8 @@ mod tests {
         assert_eq!("0".parse(), Ok(Address::Off));
         assert_eq!(":9440".parse(), Ok(Address::Everywhere(9440)));
         assert_eq!("[::1]:0".parse(), Ok(Address::At("::1".into(), 0)));
-        assert_eq!(
-            "localhost:1".parse(),
-            Ok(Address::At("localhost".into(), 1))
-        );
+        let local = Address::At("localhost".into(), 1);
+        assert_eq!("localhost:1".parse(), Ok(local));
         for wrong in ["9440", "::1", ":65536", "http://localhost:1", "localhost:"] {
             assert!(wrong.parse::<Address>().is_err(), "{wrong}");
         }

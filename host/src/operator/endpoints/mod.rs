@@ -30,13 +30,13 @@ impl Endpoints {
     /// Serves until the result is dropped. `reviewer` is asked who may see diagnostics.
     pub(super) async fn serve(
         &self,
-        health: Arc<Health>,
+        health: &Arc<Health>,
         reviewer: Api,
     ) -> anyhow::Result<JoinSet<()>> {
         let mut servers = JoinSet::new();
         if let Some(listener) = self.health.bind().await.context("--health-addr")? {
             tracing::info!("serving health at http://{}", listener.local_addr()?);
-            servers.spawn(server::serve(listener, None, health));
+            servers.spawn(server::serve(listener, None, Arc::clone(health)));
         }
         let listener = self.diagnostics.bind().await;
         if let Some(listener) = listener.context("--diagnostics-address")? {
@@ -46,7 +46,7 @@ impl Endpoints {
                 servers.spawn(server::serve(listener, None, Arc::new(Diagnostics)));
             } else {
                 let tls = server::self_signed().context("cannot make a certificate")?;
-                let guarded = Arc::new(Guard::new(reviewer, Diagnostics));
+                let guarded = Arc::new(Guard::new(reviewer));
                 tracing::info!("serving diagnostics at https://{address}");
                 servers.spawn(server::serve(listener, Some(tls), guarded));
             }

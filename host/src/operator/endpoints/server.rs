@@ -42,7 +42,8 @@ pub trait Routes: Send + Sync + 'static {
 pub fn reply(status: StatusCode, content_type: &'static str, body: String) -> Reply {
     let mut reply = Response::new(body.into());
     *reply.status_mut() = status;
-    (reply.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    let content_type = HeaderValue::from_static(content_type);
+    reply.headers_mut().insert(CONTENT_TYPE, content_type);
     reply
 }
 
@@ -62,10 +63,8 @@ pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Arc<
         if open.len() == MAX_CONNECTIONS {
             open.pop_front();
         }
-        let connection = timeout(
-            CONNECTION_TIMEOUT,
-            serve_connection(stream, tls.clone(), Arc::clone(&routes)),
-        );
+        let serving = serve_connection(stream, tls.clone(), Arc::clone(&routes));
+        let connection = timeout(CONNECTION_TIMEOUT, serving);
         open.push_back(AbortOnDropHandle::new(tokio::spawn(connection)));
     }
 }
@@ -81,9 +80,9 @@ async fn serve_connection(stream: TcpStream, tls: Option<TlsAcceptor>, routes: A
 }
 
 async fn serve_request(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Arc<impl Routes>) {
-    let service = service_fn(move |request: Request<Incoming>| {
-        let (routes, (head, _)) = (Arc::clone(&routes), request.into_parts());
-        async move { Ok::<_, Infallible>(routes.answer(&head).await) }
+    let service = service_fn(|request: Request<Incoming>| async {
+        let (head, _) = request.into_parts();
+        Ok::<_, Infallible>(routes.answer(&head).await)
     });
     let connection = http1::Builder::new()
         .keep_alive(false)
@@ -98,9 +97,8 @@ async fn serve_request(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Arc<
 pub fn self_signed() -> anyhow::Result<TlsAcceptor> {
     let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let mut subject = CertificateParams::new(["localhost".into(), "127.0.0.1".into()])?;
-    subject
-        .distinguished_name
-        .push(DnType::CommonName, "capwasm");
+    let name = &mut subject.distinguished_name;
+    name.push(DnType::CommonName, "capwasm");
     let chain = vec![subject.self_signed(&key)?.der().clone()];
     let config = ServerConfig::builder_with_provider(tls::provider())
         .with_safe_default_protocol_versions()?

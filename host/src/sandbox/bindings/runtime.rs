@@ -10,9 +10,8 @@ use crate::sandbox::call::{Call, Level, Reply};
 use crate::sandbox::guest::MAX_RANDOM_BYTES;
 
 fn event(type_: wit::EventType, reason: String, message: String) -> Event {
-    let warning = type_ == wit::EventType::Warning;
     Event {
-        warning,
+        warning: type_ == wit::EventType::Warning,
         reason,
         message,
     }
@@ -26,11 +25,10 @@ impl Guest {
         lifetime_ms: u64,
         replace: bool,
     ) -> Result<bool> {
-        let lifetime = millis(lifetime_ms);
         let call = Call::MemoSet {
             key,
             value,
-            lifetime,
+            lifetime: millis(lifetime_ms),
             replace,
         };
         self.call_or_trap(call, take!(Reply::Flag(was_set) => was_set))

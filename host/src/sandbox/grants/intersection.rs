@@ -1,7 +1,7 @@
 //! Computes what two sets of grants both allow. The result is only shown, and never decides a call.
 
 use super::origin::OriginPattern;
-use super::{Grants, Rule, Verb, split_subresource};
+use super::{Grants, Rule, Verb, add_new, split_subresource};
 
 impl Grants {
     /// The part of these grants that `ceiling` also allows. An entry that both have is unchanged.
@@ -33,15 +33,11 @@ fn intersect<T: Clone + PartialEq>(
 ) -> Vec<T> {
     let mut result = Vec::new();
     for line in ours {
-        let parts = if theirs.contains(line) {
-            vec![line.clone()]
+        if theirs.contains(line) {
+            add_new(&mut result, [line.clone()]);
         } else {
-            Vec::from_iter(theirs.iter().filter_map(|other| overlap(line, other)))
-        };
-        for part in parts {
-            if !result.contains(&part) {
-                result.push(part);
-            }
+            let parts = theirs.iter().filter_map(|other| overlap(line, other));
+            add_new(&mut result, parts);
         }
     }
     result
@@ -95,45 +91,39 @@ mod tests {
 
     #[test]
     fn the_intersection_has_only_what_both_allow() {
-        let rule = |rest: &str| format!("management: [{{apiGroups: [''], {rest}}}]");
-        for (own, ceiling, result) in [
-            ("bootstrapData: true".into(), "{}".into(), "{}".into()),
-            ("{}".into(), "crossNamespace: true".into(), "{}".into()),
-            (
-                "http: ['https://*.a.example:*', 'http://b.example']".into(),
-                "http: ['https://*:8006', 'https://b.example']".into(),
-                "http: ['https://*.a.example:8006']".into(),
-            ),
-            (
-                "readers: ['agent:*', one]".into(),
-                "readers: ['agent:a*', two]".into(),
-                "readers: ['agent:a*']".into(),
-            ),
-            (
-                "http: ['*']".into(),
-                "http: ['https://b.example']".into(),
-                "http: ['https://b.example']".into(),
-            ),
-            (
-                rule("resources: ['*'], verbs: [get, patch, approve]"),
-                rule("resources: [pods, pods/status], verbs: ['*'], namespaces: [a]"),
-                rule("resources: [pods], verbs: [get, patch], namespaces: [a]"),
-            ),
-            (
-                rule("resources: [secrets], verbs: [get], namespaces: ['*']"),
-                rule("resources: [secrets], verbs: [get]"),
-                rule("resources: [secrets], verbs: [get]"),
-            ),
-            (
-                rule("resources: [pods], verbs: [get], resourceNames: [a]"),
-                rule("resources: [pods], verbs: [get], resourceNames: [b]"),
-                "{}".into(),
-            ),
-        ] {
-            let [own, ceiling, result] =
-                [own, ceiling, result].map(|text: String| yaml::read::<Grants>(&text).unwrap());
+        let check = |texts: [&str; 3]| {
+            let [own, ceiling, result] = texts.map(|text| yaml::read::<Grants>(text).unwrap());
             assert_eq!(own.within(&ceiling), result);
             assert_eq!(result.within(&ceiling), result);
-        }
+        };
+        let rule = |rest: &str| format!("management: [{{apiGroups: [''], {rest}}}]");
+        check(["bootstrapData: true", "{}", "{}"]);
+        check(["{}", "crossNamespace: true", "{}"]);
+        check([
+            "http: ['https://*.a.example:*', 'http://b.example']",
+            "http: ['https://*:8006', 'https://b.example']",
+            "http: ['https://*.a.example:8006']",
+        ]);
+        check([
+            "readers: ['agent:*', one]",
+            "readers: ['agent:a*', two]",
+            "readers: ['agent:a*']",
+        ]);
+        let one_origin = "http: ['https://b.example']";
+        check(["http: ['*']", one_origin, one_origin]);
+        check([
+            &rule("resources: ['*'], verbs: [get, patch, approve]"),
+            &rule("resources: [pods, pods/status], verbs: ['*'], namespaces: [a]"),
+            &rule("resources: [pods], verbs: [get, patch], namespaces: [a]"),
+        ]);
+        let everywhere = rule("resources: [secrets], verbs: [get], namespaces: ['*']");
+        let own_namespace = rule("resources: [secrets], verbs: [get]");
+        check([&everywhere, &own_namespace, &own_namespace]);
+        let named = |name| {
+            rule(&format!(
+                "resources: [pods], verbs: [get], resourceNames: [{name}]"
+            ))
+        };
+        check([&named("a"), &named("b"), "{}"]);
     }
 }

@@ -51,19 +51,21 @@ pub struct Grants {
     pub cluster_readers: Vec<String>,
 }
 
+/// Appends the items that `list` does not have yet.
+fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
 impl Grants {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
     pub fn add(&mut self, other: Self) {
-        fn add_new<T: PartialEq>(to: &mut Vec<T>, from: Vec<T>) {
-            for item in from {
-                if !to.contains(&item) {
-                    to.push(item);
-                }
-            }
-        }
         add_new(&mut self.management, other.management);
         add_new(&mut self.workload, other.workload);
         add_new(&mut self.http, other.http);

@@ -277,11 +277,8 @@ mod tests {
             ("http://*:*", false),
             ("*", false),
         ] {
-            assert_eq!(
-                pattern(text).names_address(&origin, loopback),
-                named,
-                "{text}"
-            );
+            let pattern = pattern(text);
+            assert_eq!(pattern.names_address(&origin, loopback), named, "{text}");
         }
     }
 }

@@ -137,14 +137,15 @@ pub(super) fn condense(rules: &[Rule]) -> Vec<Rule> {
         let resources = resources_by_verbs.entry((scope, verbs));
         resources.or_default().push(resource.into());
     }
-    let rules = resources_by_verbs
-        .into_iter()
-        .map(|((scope, verbs), resources)| Rule {
-            api_groups: vec![scope.0.into()],
+    let mut rules = Vec::new();
+    for (((group, namespaces, resource_names), verbs), resources) in resources_by_verbs {
+        rules.push(Rule {
+            api_groups: vec![group.into()],
             resources,
             verbs: verbs.into_iter().collect(),
-            namespaces: scope.1.clone(),
-            resource_names: scope.2.clone(),
+            namespaces: namespaces.clone(),
+            resource_names: resource_names.clone(),
         });
-    rules.collect()
+    }
+    rules
 }

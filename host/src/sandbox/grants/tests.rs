@@ -64,7 +64,8 @@ fn rules_allow_and_refuse_as_written() {
         (Create, "z.io", "things", "all", "x", true),
         (Patch, "z.io", "things/status", "all", "x", false),
     ] {
-        let (action, place) = (action(verb, group, resource), place(namespace, name));
+        let action = action(verb, group, resource);
+        let place = place(namespace, name);
         let verdicts = [&grants, &condensed].map(|grants| grants.allows(action, place));
         assert_eq!(verdicts, [allowed; 2], "{action} {namespace}/{name}");
     }
@@ -85,7 +86,8 @@ fn only_a_rule_that_names_the_object_opens_it_to_other_namespaces() {
             "management: [{{apiGroups: [''], resources: [secrets], verbs: ['*'], {rule}}}]"
         );
         let mut grants: Grants = yaml::read(&text).unwrap();
-        let (action, place) = (action(verb, "", "secrets"), place("vault", "x"));
+        let action = action(verb, "", "secrets");
+        let place = place("vault", "x");
         assert_eq!(grants.opens(action, place), is_opened, "{rule} {verb:?}");
         grants.cross_namespace = true;
         assert!(grants.opens(action, place));
@@ -95,7 +97,8 @@ fn only_a_rule_that_names_the_object_opens_it_to_other_namespaces() {
 #[test]
 fn a_list_that_could_never_return_anything_is_refused() {
     let grants: Grants = yaml::read(GRANTS).unwrap();
-    let (others, everywhere) = (action(List, "b.io", "others"), place("", ""));
+    let others = action(List, "b.io", "others");
+    let everywhere = place("", "");
     assert!(grants.allows_listing(others, everywhere, true));
     assert!(!grants.allows_listing(others, everywhere, false));
     assert!(!grants.allows_listing(others, place("two", ""), true));
@@ -103,7 +106,8 @@ fn a_list_that_could_never_return_anything_is_refused() {
 
 #[test]
 fn the_line_in_a_refusal_allows_the_call() {
-    let (action, place) = (action(List, "", "secrets"), place("foreign", "x"));
+    let action = action(List, "", "secrets");
+    let place = place("foreign", "x");
     let message = action.refusal(place).message;
     let line = message.split('`').nth(1).unwrap();
     assert!(message.contains("to grants.management"), "{message}");

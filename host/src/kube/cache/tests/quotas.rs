@@ -19,6 +19,10 @@ use crate::kube::trigger::TriggerFlag;
 const LIMIT: usize = 4 * 30_000;
 const LARGE: usize = 10_000;
 
+fn limited() -> Payer {
+    Payer::Namespaces(Quota::new("--size", LIMIT))
+}
+
 fn store_of(resource: Resource, payer: Payer) -> Arc<Store> {
     let store = Store::new(resource.into(), None, payer);
     store.listed(0, Vec::new());
@@ -58,7 +62,7 @@ fn one(key: &str) -> Selection {
 
 #[test]
 fn a_namespace_with_too_many_objects_stops_only_its_own_reads_and_never_reads_absence() {
-    let store = things(Payer::Namespaces(Quota::new("--size", LIMIT)));
+    let store = things(limited());
     for (version, key) in ["loud/1", "loud/2", "loud/3", "quiet/1"].iter().enumerate() {
         watch(&store, key, version + 1, LARGE);
     }
@@ -81,17 +85,14 @@ fn a_namespace_with_too_many_objects_stops_only_its_own_reads_and_never_reads_ab
     flag.take();
     store.learn(Fact::Present(object(&store, "loud/3", 3, LARGE)), "v1");
     assert!(flag.take());
-    let all = read(
-        &store,
-        &mut reader(&Quota::unlimited(), "loud"),
-        Selection::default(),
-    );
+    let mut loud = reader(&Quota::unlimited(), "loud");
+    let all = read(&store, &mut loud, Selection::default());
     assert_eq!(all.unwrap(), ["loud/2", "loud/3", "quiet/1"]);
 }
 
 #[test]
 fn a_left_out_object_is_not_absent_for_those_who_name_it_or_want_its_provider_id() {
-    let store = things(Payer::Namespaces(Quota::new("--size", LIMIT)));
+    let store = things(limited());
     let mut huge = object(&store, "pool/huge", 1, 0).value();
     huge["spec"] = json!({"providerID": "acme://1", "ballast": "x".repeat(LIMIT)});
     let huge = Object::parse(huge.to_string().as_bytes(), &store.resource).unwrap();
@@ -142,17 +143,11 @@ fn a_full_namespace_keeps_its_objects_through_a_new_list() {
 
 #[test]
 fn anothers_secret_that_is_left_out_looks_like_one_that_does_not_exist() {
-    let store = store_of(
-        Resource::secrets(),
-        Payer::Namespaces(Quota::new("--size", LIMIT)),
-    );
+    let store = store_of(Resource::secrets(), limited());
     watch(&store, "a/huge", 1, LIMIT);
     let seen_by = |namespace| {
-        read(
-            &store,
-            &mut reader(&Quota::unlimited(), namespace),
-            one("a/huge"),
-        )
+        let mut reads = reader(&Quota::unlimited(), namespace);
+        read(&store, &mut reads, one("a/huge"))
     };
     assert_eq!(seen_by("b"), Ok(Vec::new()));
     assert!(seen_by("a").is_err());
@@ -166,9 +161,8 @@ fn the_workload_clusters_of_a_namespace_share_its_room() {
     watch(&first, "x/1", 1, LARGE);
     watch(&first, "y/1", 2, LARGE);
     let admits = |store: &Store| {
-        store
-            .admit(object(store, "z/1", 3, LARGE), &mut Reserved::default())
-            .is_ok()
+        let object = object(store, "z/1", 3, LARGE);
+        store.admit(object, &mut Reserved::default()).is_ok()
     };
     assert_eq!([admits(&second), admits(&others)], [false, true]);
     first.discard();
@@ -177,10 +171,8 @@ fn the_workload_clusters_of_a_namespace_share_its_room() {
 
 #[test]
 fn subscriptions_are_refused_to_the_namespace_that_has_too_many() {
-    let (store, quota) = (
-        things(Payer::Namespaces(Quota::unlimited())),
-        Quota::new("limit", LIMIT),
-    );
+    let store = things(Payer::Namespaces(Quota::unlimited()));
+    let quota = Quota::new("limit", LIMIT);
     let mut loud = reader(&quota, "loud");
     let reads = (0..100).map(|name| read(&store, &mut loud, one(&format!("loud/{name}"))));
     let refusal = reads.filter_map(Result::err).next().unwrap();
@@ -193,7 +185,8 @@ fn subscriptions_are_refused_to_the_namespace_that_has_too_many() {
 #[test]
 fn a_view_that_outgrows_its_first_readers_room_wakes_the_others_who_then_get_their_own() {
     let store = things(Payer::Namespaces(Quota::unlimited()));
-    let (small, large) = (Quota::new("limit", 4 * 4000), Quota::unlimited());
+    let small = Quota::new("limit", 4 * 4000);
+    let large = Quota::unlimited();
     let selection = Selection {
         predicates: [Predicate::equals(&["spec"], "x")].into(),
         ..Selection::default()
@@ -203,7 +196,8 @@ fn a_view_that_outgrows_its_first_readers_room_wakes_the_others_who_then_get_the
         after: Some(Key::parse("z/z")),
         limit: None,
     };
-    let (mut first, mut second) = (reader(&small, "a"), reader(&large, "b"));
+    let mut first = reader(&small, "a");
+    let mut second = reader(&large, "b");
     read(&store, &mut first, selection.clone()).unwrap();
     second.read(&store, selection.clone(), window).unwrap();
     let flag = TriggerFlag::default();

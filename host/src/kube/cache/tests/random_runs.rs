@@ -4,6 +4,7 @@
 //! all is quiet, what each subject last saw and did adds up to what is stored.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -28,11 +29,12 @@ type Belief = BTreeMap<Key, [Value; 3]>;
 
 fn essence(object: &Object) -> [Value; 3] {
     let value = object.value();
-    [
-        value["metadata"]["uid"].clone(),
-        value["colour"].clone(),
-        value["size"].clone(),
-    ]
+    [&value["metadata"]["uid"], &value["colour"], &value["size"]].map(Value::clone)
+}
+
+fn belief_of<'a>(objects: impl IntoIterator<Item = &'a Arc<Object>>) -> Belief {
+    let entry = |object: &Arc<Object>| (object.key.clone(), essence(object));
+    objects.into_iter().map(entry).collect()
 }
 
 /// A read, with its own idea of which objects match.
@@ -61,11 +63,8 @@ impl Question {
 
     fn narrow(&self, mut all: Belief) -> Belief {
         all.retain(|key, essence| self.matches(key, essence));
-        let limit = if matches!(self, Self::FirstRed) {
-            1
-        } else {
-            KEYS
-        };
+        let is_first = matches!(self, Self::FirstRed);
+        let limit = if is_first { 1 } else { KEYS };
         all.into_iter().take(limit).collect()
     }
 
@@ -78,14 +77,12 @@ impl Question {
             Self::FirstRed => (Operator::In, Window::FIRST),
         };
         let predicate = Predicate::on_field("colour", operator, &[r#""red""#.into()]).unwrap();
-        (
-            Selection {
-                predicates: [predicate].into(),
-                fields,
-                ..Selection::default()
-            },
-            window,
-        )
+        let selection = Selection {
+            predicates: [predicate].into(),
+            fields,
+            ..Selection::default()
+        };
+        (selection, window)
     }
 }
 
@@ -150,10 +147,9 @@ impl Run {
     fn step(&mut self, subject: &mut Subject, may_write: bool) -> bool {
         let Some(mut pass) = subject.pass.take() else {
             if subject.flag.take() {
-                subject
-                    .subscriptions
-                    .iter_mut()
-                    .for_each(Subscription::suspend);
+                for subscription in &mut subject.subscriptions {
+                    subscription.suspend();
+                }
                 subject.beliefs.clear();
                 subject.pass = Some(Pass::default());
             }
@@ -200,10 +196,7 @@ impl Run {
                 "{question:?} is older than version {acknowledged} of {key}"
             );
         }
-        found
-            .iter()
-            .map(|object| (object.key.clone(), essence(object)))
-            .collect()
+        belief_of(&found)
     }
 }
 
@@ -243,31 +236,22 @@ fn run(seed: u64) {
 
     // No timer helps from here on: not even the backlog is released.
     let is_quiet = (0..10_000).any(|_| {
-        let busy = subjects
-            .iter_mut()
-            .filter_map(|s| run.step(s, false).then_some(()))
-            .count();
+        let steps = subjects.iter_mut().map(|subject| run.step(subject, false));
+        let busy = steps.filter(|&was_busy| was_busy).count();
         busy == 0 && !run.server.deliver_event()
     });
     assert!(is_quiet, "passes keep waking each other");
-    let stored: Belief = (run.server.objects().iter())
-        .map(|(key, object)| (key.clone(), essence(object)))
-        .collect();
+    let stored = belief_of(run.server.objects().values());
     for (question, belief) in subjects.iter().flat_map(|subject| &subject.beliefs) {
-        assert_eq!(
-            *belief,
-            question.narrow(stored.clone()),
-            "{question:?} lost a wake-up"
-        );
+        let expected = question.narrow(stored.clone());
+        assert_eq!(*belief, expected, "{question:?} lost a wake-up");
     }
 }
 
 #[test]
 fn no_wake_up_is_lost_and_no_read_is_older_than_an_acknowledged_write() {
     for seed in 0..SEEDS {
-        assert!(
-            std::panic::catch_unwind(|| run(seed)).is_ok(),
-            "with seed {seed}"
-        );
+        let result = std::panic::catch_unwind(|| run(seed));
+        assert!(result.is_ok(), "with seed {seed}");
     }
 }

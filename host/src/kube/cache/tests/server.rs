@@ -1,4 +1,4 @@
-//! An API server in miniature, whose watch and replies arrive when a test says so.
+//! A model of the API server, whose watch and replies arrive when a test says so.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -51,11 +51,8 @@ pub fn key(name: impl ToString) -> Key {
 
 impl Server {
     pub fn new() -> Self {
-        let store = Store::new(
-            Resource::new("a.io/v1", "Thing", "things", false).into(),
-            None,
-            Payer::Namespaces(Quota::unlimited()),
-        );
+        let things = Resource::new("a.io/v1", "Thing", "things", false);
+        let store = Store::new(things.into(), None, Payer::Namespaces(Quota::unlimited()));
         store.listed(0, Vec::new());
         Self {
             store,
@@ -70,10 +67,8 @@ impl Server {
     }
 
     fn objects_at(&self, version: usize) -> BTreeMap<Key, Arc<Object>> {
-        let last: BTreeMap<_, _> = self.log[..version]
-            .iter()
-            .map(|e| (&e.object.key, e))
-            .collect();
+        let entries = self.log[..version].iter();
+        let last = BTreeMap::from_iter(entries.map(|entry| (&entry.object.key, entry)));
         let live = last.into_iter().filter(|(_, entry)| !entry.is_deleted);
         live.map(|(key, entry)| (key.clone(), Arc::clone(&entry.object)))
             .collect()
@@ -113,38 +108,29 @@ impl Server {
 
     /// Hands a reply to the cache and to the pass that wrote, as a real write does.
     pub fn acknowledge(&self, reply: Reply, reads: &mut ReadSet) {
-        let Reply {
-            entry: Entry { object, is_deleted },
-            before,
-            patch,
-            precondition,
-        } = reply;
+        let Entry { object, is_deleted } = reply.entry;
         let key = object.key.clone();
-        let fact = match before.as_ref().filter(|before| before.uid == object.uid) {
+        let fact = match reply.before.as_ref().filter(|it| it.uid == object.uid) {
             _ if !is_deleted => Fact::Present(Arc::clone(&object)),
             Some(known) => Fact::Deleted(Arc::clone(known)),
             None => self.look_up(&key),
         };
         self.store.learn(fact, "v1");
-        let after = (!is_deleted).then_some(object);
-        reads.wrote(
-            &[Arc::clone(&self.store)],
-            &Effect {
-                key,
-                before,
-                after,
-                patch,
-                precondition,
-            },
-        );
+        let effect = Effect {
+            key,
+            before: reply.before,
+            after: (!is_deleted).then_some(object),
+            patch: reply.patch,
+            precondition: reply.precondition,
+        };
+        reads.wrote(&[Arc::clone(&self.store)], &effect);
     }
 
     /// The answer to a live read.
     pub fn look_up(&self, key: &Key) -> Fact {
         let absent = || Fact::Absent(key.clone(), self.log.len() as u64);
-        self.objects()
-            .remove(key)
-            .map_or_else(absent, Fact::Present)
+        let found = self.objects().remove(key);
+        found.map_or_else(absent, Fact::Present)
     }
 
     /// Says whether there was an event left to deliver.
@@ -157,9 +143,12 @@ impl Server {
             return false;
         };
         self.watched += 1;
-        self.store.advance(|table| match is_deleted {
-            true => table.watched_deletion(&object),
-            false => table.watched(object),
+        self.store.advance(|table| {
+            if is_deleted {
+                table.watched_deletion(&object)
+            } else {
+                table.watched(object)
+            }
         });
         true
     }
@@ -184,9 +173,7 @@ impl Server {
     /// Replaces the watch with a list that was taken at `version`.
     pub fn relist(&mut self, version: usize) {
         self.watched = version;
-        self.store.listed(
-            version as u64,
-            self.objects_at(version).into_values().collect(),
-        );
+        let objects = self.objects_at(version).into_values().collect();
+        self.store.listed(version as u64, objects);
     }
 }

@@ -1,4 +1,4 @@
-//! Who is woken, and above all who is not.
+//! Tests of which subjects a change triggers, and which it does not.
 
 use std::sync::Arc;
 
@@ -19,10 +19,10 @@ fn free_hosts() -> Selection {
     }
 }
 
-fn read(server: &Server, selection: Selection, window: Window) -> ReadSet {
+fn wait_for_hosts(server: &Server, window: Window) -> (TriggerFlag, Vec<Subscription>) {
     let mut reads = ReadSet::default();
-    _ = reads.read(&server.store, selection, window);
-    reads
+    _ = reads.read(&server.store, free_hosts(), window);
+    sleep(reads)
 }
 
 fn sleep(reads: ReadSet) -> (TriggerFlag, Vec<Subscription>) {
@@ -37,11 +37,9 @@ fn a_pass_is_not_woken_by_its_own_write_but_by_one_that_came_just_before() {
         let mut server = Server::new();
         server.put(&key("a"), json!({}), false);
         server.catch_up();
-        let mut reads = read(
-            &server,
-            Selection::one(&key("a"), Projection::default()),
-            Window::default(),
-        );
+        let selection = Selection::one(&key("a"), Projection::default());
+        let mut reads = ReadSet::default();
+        _ = reads.read(&server.store, selection, Window::default());
         server.put(&key("a"), theirs, false);
         let reply = server.put(&key("a"), json!({"ours": 1}), false);
         server.acknowledge(reply, &mut reads);
@@ -56,7 +54,7 @@ fn a_change_beyond_the_page_wakes_nobody() {
     let mut server = Server::new();
     server.put(&key("b"), json!({"state": "free"}), false);
     server.catch_up();
-    let (flag, _subscriptions) = sleep(read(&server, free_hosts(), Window::FIRST));
+    let (flag, _subscriptions) = wait_for_hosts(&server, Window::FIRST);
     for (name, expected) in [("c", false), ("a", true)] {
         server.put(&key(name), json!({"state": "free"}), false);
         server.catch_up();
@@ -67,7 +65,7 @@ fn a_change_beyond_the_page_wakes_nobody() {
 #[test]
 fn hosts_freed_one_by_one_cost_one_pass_each_however_many_wait() {
     let mut server = Server::new();
-    let wait = |server: &Server| sleep(read(server, free_hosts(), Window::FIRST));
+    let wait = |server: &Server| wait_for_hosts(server, Window::FIRST);
     let mut waiting: Vec<_> = (0..500).map(|_| wait(&server)).collect();
     let mut passes = 0;
     for host in 0..100 {
@@ -89,9 +87,9 @@ fn hosts_freed_one_by_one_cost_one_pass_each_however_many_wait() {
 }
 
 #[test]
-fn a_change_that_concerns_a_whole_crowd_reaches_it_in_single_file_and_then_ever_faster() {
+fn a_change_for_many_waiters_triggers_them_one_by_one_and_then_ever_faster() {
     let mut server = Server::new();
-    let wait = |server: &Server| sleep(read(server, free_hosts(), Window::default()));
+    let wait = |server: &Server| wait_for_hosts(server, Window::default());
     let mut waiting: Vec<_> = (0..80).map(|_| wait(&server)).collect();
     server.put(&key("a"), json!({"state": "free"}), false);
     server.catch_up();
@@ -108,7 +106,7 @@ fn a_change_that_concerns_a_whole_crowd_reaches_it_in_single_file_and_then_ever_
 fn waiters_behind_passes_that_never_end_are_still_released() {
     let mut server = Server::new();
     let waiting: Vec<_> = (0..10)
-        .map(|_| sleep(read(&server, free_hosts(), Window::default())))
+        .map(|_| wait_for_hosts(&server, Window::default()))
         .collect();
     server.put(&key("a"), json!({"state": "free"}), false);
     server.catch_up();
@@ -123,11 +121,10 @@ fn waiters_behind_passes_that_never_end_are_still_released() {
 #[test]
 fn recovery_wakes_those_whose_read_failed_and_not_those_who_saw_the_same() {
     let mut server = Server::new();
-    let (earlier, _kept) = sleep(read(&server, free_hosts(), Window::default()));
-    server
-        .store
-        .interrupted(Some(Code::NotSent.because("down")));
-    let (later, _also_kept) = sleep(read(&server, free_hosts(), Window::default()));
+    let (earlier, _kept) = wait_for_hosts(&server, Window::default());
+    let down = Code::NotSent.because("down");
+    server.store.interrupted(Some(down));
+    let (later, _also_kept) = wait_for_hosts(&server, Window::default());
     assert_eq!((earlier.take(), later.take()), (false, false));
     server.relist(0);
     assert_eq!((earlier.take(), later.take()), (false, true));
@@ -157,7 +154,7 @@ fn a_list_beats_the_cache_although_a_restore_has_bumped_the_revision() {
     server.catch_up();
     let reply = server.delete(&key("deleted by us")).unwrap();
     server.acknowledge(reply, &mut ReadSet::default());
-    let (flag, _kept) = sleep(read(&server, free_hosts(), Window::default()));
+    let (flag, _kept) = wait_for_hosts(&server, Window::default());
 
     server.restore(3);
     let found = ReadSet::default().read(&server.store, free_hosts(), Window::default());
@@ -167,9 +164,10 @@ fn a_list_beats_the_cache_although_a_restore_has_bumped_the_revision() {
 }
 
 #[test]
-fn only_a_reply_from_another_history_refutes_the_cache() {
+fn only_a_reply_from_a_restored_backup_contradicts_the_cache() {
     let mut server = Server::new();
-    let (changed, deleted) = (key("changed"), key("deleted"));
+    let changed = key("changed");
+    let deleted = key("deleted");
     server.put(&changed, json!({"state": "free"}), false);
     server.put(&deleted, json!({"state": "free"}), false);
     let restored = [&changed, &deleted, &key("later")].map(|key| server.look_up(key));
