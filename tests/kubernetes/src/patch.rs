@@ -68,10 +68,7 @@ impl State {
     }
 
     fn save_patched(&mut self, write: &Write, stored: &Object, patched: Value) -> Result<Object> {
-        let object = write.decode(patched).map_err(|why| {
-            let message = format!(" \"\" is invalid: patch: Invalid value: {why}");
-            Status::new(422, "Invalid", message)
-        })?;
+        let object = write.decode(patched).map_err(Status::invalid_patch)?;
         self.update(write, stored, object)
     }
 }

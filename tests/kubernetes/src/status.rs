@@ -38,6 +38,14 @@ impl Status {
         Self::new(400, "BadRequest", message.to_string())
     }
 
+    /// The result of a patch cannot be read as an object of its kind.
+    pub fn invalid_patch(why: String) -> Self {
+        let mut status = Self::new(422, "Invalid", format!("patch: Invalid value: {why}"));
+        let cause = json!({"field": "patch", "reason": "FieldValueInvalid", "message": why});
+        status.causes.push(cause);
+        status
+    }
+
     pub fn unknown_path() -> Self {
         let message = "the server could not find the requested resource";
         Self::new(404, "NotFound", message)

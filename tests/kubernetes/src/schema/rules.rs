@@ -48,18 +48,16 @@ impl Node<'_> {
             if self.old.is_none() && rule.contains("oldSelf") {
                 continue;
             }
-            let why = match (scope.evaluate(rule)?, message) {
+            let (suffix, why) = match (scope.evaluate(rule)?, message) {
                 (Ok(cel::Value::Bool(true)), _) => continue,
-                (Ok(_), Some(message)) => message.clone(),
-                (Ok(_), None) => format!("failed rule: {rule}"),
+                (Ok(_), Some(message)) => (field_path.as_str(), message.clone()),
+                (Ok(_), None) => (field_path.as_str(), format!("failed rule: {rule}")),
                 (Err(error), _) => {
-                    format!(
-                        "{error} evaluating rule: {}",
-                        message.as_ref().unwrap_or(rule)
-                    )
+                    let name = message.as_ref().unwrap_or(rule);
+                    ("", format!("{error} evaluating rule: {name}"))
                 }
             };
-            let path = format!("{}{field_path}", self.path);
+            let path = format!("{}{suffix}", self.path);
             errors.invalid(path.trim_start_matches('.'), &*self.schema.r#type, why);
         }
         Ok(())

@@ -122,13 +122,6 @@ impl Node<'_> {
         if let Some(factor) = schema.multiple_of.filter(|factor| number % factor != 0.0) {
             self.invalid(format!("should be a multiple of {factor}"), errors);
         }
-        if schema.format == "int32" && !(i32::MIN.into()..=i32::MAX.into()).contains(&number) {
-            let why = format!(
-                "Checked value must be of type integer with format int32 in {}",
-                self.path
-            );
-            errors.invalid("", "", why);
-        }
     }
 
     fn check_list(&self, items: &[Value], errors: &mut FieldErrors) {
