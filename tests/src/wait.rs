@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 /// Only a failing test waits this long, so it is sized for a starved machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Polls until `check` returns `Ok`. An `Err` describes the present state, and the last
 /// one is in the panic message if the wait times out.
 pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T, String>) -> T {
-    eventually_within(PATIENCE, what, check).await
+    eventually_within(WAIT_TIMEOUT, what, check).await
 }
 
 /// Like [`eventually`], for a condition that takes long even on an idle machine.

@@ -41,7 +41,12 @@ impl Kind {
     }
 
     /// A kind that is known only at run time. Its few bytes are leaked so that kinds stay `Copy`.
-    pub(crate) fn learnt(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
+    pub(crate) fn discovered(
+        api_version: &str,
+        kind: &str,
+        plural: &str,
+        namespaced: bool,
+    ) -> Self {
         let [api_version, kind, plural] =
             [api_version, kind, plural].map(|s| &*s.to_owned().leak());
         Self {
@@ -59,7 +64,7 @@ impl Kind {
         let version = stored
             .and_then(|version| version["name"].as_str())
             .unwrap_or_default();
-        Self::learnt(
+        Self::discovered(
             &format!("{}/{version}", crd.text("/spec/group")),
             crd.text("/spec/names/kind"),
             crd.text("/spec/names/plural"),

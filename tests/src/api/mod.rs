@@ -12,7 +12,7 @@ use kube::client::Body;
 pub use object::Object;
 use serde_json::{Value, json};
 
-use crate::wait::PATIENCE;
+use crate::wait::WAIT_TIMEOUT;
 
 /// Makes the API server refuse a field that the schema would drop.
 const STRICT: &str = "fieldValidation=Strict";
@@ -217,7 +217,7 @@ impl Api {
             let (head, body) = self.client.send(request).await?.into_parts();
             kube::Result::<_>::Ok((head.status, body.collect_bytes().await?))
         };
-        let (status, bytes) = tokio::time::timeout(PATIENCE, exchange)
+        let (status, bytes) = tokio::time::timeout(WAIT_TIMEOUT, exchange)
             .await
             .map_err(|error| failed(0, &error))?
             .map_err(|error| failed(0, &error))?;
@@ -262,7 +262,7 @@ impl Api {
         resources
             .find(|resource| resource["kind"] == kind && !text(&resource["name"]).contains('/'))
             .map(|found| {
-                Kind::learnt(
+                Kind::discovered(
                     &api_version,
                     &kind,
                     &text(&found["name"]),

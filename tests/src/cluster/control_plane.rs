@@ -37,7 +37,7 @@ pub(crate) struct ControlPlane {
     /// The token of a second administrator, whose requests are audited.
     pub guest_token: String,
     /// Whether a test has changed it in a way that rules out its reuse.
-    pub is_spent: AtomicBool,
+    pub must_be_discarded: AtomicBool,
 }
 
 impl Deref for ControlPlane {
@@ -62,7 +62,7 @@ impl ControlPlane {
         let plane = Self {
             pki: Pki(servers.pki.clone()),
             guest_token: servers.add_administrator("guest")?,
-            is_spent: AtomicBool::new(false),
+            must_be_discarded: AtomicBool::new(false),
             servers,
             etcd_port,
         };
@@ -73,7 +73,7 @@ impl ControlPlane {
 
     /// Kills the API server, and waits until a new one is ready.
     pub async fn restart_api_server(&self, cache: WatchCache) -> Result<()> {
-        self.is_spent.store(true, Ordering::Relaxed);
+        self.must_be_discarded.store(true, Ordering::Relaxed);
         self.kill(Servers::API_SERVER);
         self.start_audited_api_server(cache).await
     }
@@ -84,7 +84,7 @@ impl ControlPlane {
 
     /// Kills all three programs, and starts them again on the backup's data.
     pub async fn restore(&self, backup: &EtcdBackup, revision: Revision) -> Result<()> {
-        self.is_spent.store(true, Ordering::Relaxed);
+        self.must_be_discarded.store(true, Ordering::Relaxed);
         let had_manager = self.kill(CONTROLLER_MANAGER);
         self.kill(Servers::API_SERVER);
         let last_seen = self.etcd()?.revision().await?;

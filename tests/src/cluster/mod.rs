@@ -187,7 +187,9 @@ impl Cluster {
 
     /// Has a real control plane stopped after this test, instead of cleaned for the next one.
     pub fn discard_after_test(&self) {
-        self.plane().is_spent.store(true, Ordering::Relaxed);
+        self.plane()
+            .must_be_discarded
+            .store(true, Ordering::Relaxed);
     }
 
     /// Records requests from now on.

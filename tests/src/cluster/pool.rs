@@ -65,7 +65,7 @@ impl Pooled {
 }
 
 pub(super) fn give_back(pooled: Pooled) {
-    if pooled.purpose == Purpose::Bare || pooled.plane.is_spent.load(Ordering::Relaxed) {
+    if pooled.purpose == Purpose::Bare || pooled.plane.must_be_discarded.load(Ordering::Relaxed) {
         return;
     }
     let mut idle = IDLE.lock();

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{MutexGuard, Notify, mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{ApiError, wait::PATIENCE};
+use crate::{ApiError, wait::WAIT_TIMEOUT};
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 const MAX_CONCURRENT_RECONCILES: usize = 8;
@@ -119,7 +119,7 @@ impl Stopped<'_> {
             let _ = reflector.send(request);
             listed
         });
-        let listed = tokio::time::timeout(PATIENCE, join_all(lists)).await;
+        let listed = tokio::time::timeout(WAIT_TIMEOUT, join_all(lists)).await;
         listed.expect("gave up waiting for a stand-in's lists");
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::driver::{Driver, Relist};
-use crate::{Api, Kind, Object, wait::PATIENCE};
+use crate::{Api, Kind, Object, wait::WAIT_TIMEOUT};
 
 type ByKey<T> = BTreeMap<(String, String), T>;
 
@@ -59,7 +59,7 @@ impl<T: Stored> Reflector<T> {
             driver,
             Restart::WaitsForList,
         );
-        let listed = tokio::time::timeout(PATIENCE, first_list).await;
+        let listed = tokio::time::timeout(WAIT_TIMEOUT, first_list).await;
         assert!(
             listed.is_ok(),
             "gave up waiting for a list of {}",

@@ -273,7 +273,7 @@ fn newest_version(kind: Kind, label: &str) -> Kind {
     let versions = label.split('_');
     let newest = versions.max_by_key(|it| kube::core::Version::parse(it).generation());
     let api_version = format!("{}/{}", kind.group(), newest.unwrap_or_default());
-    Kind::learnt(&api_version, kind.kind, kind.plural, kind.namespaced)
+    Kind::discovered(&api_version, kind.kind, kind.plural, kind.namespaced)
 }
 
 impl Shape {
