@@ -49,7 +49,8 @@ const FRAGMENTS: [&str; 14] = [
 /// Copies of `sample` with small edits, which get deep into a parser. Every tenth is pure noise.
 fn damaged_copies(sample: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     (0..2000).map(|seed| {
-        let (mut random, mut bytes) = (Rng::with_seed(seed), sample.to_vec());
+        let mut random = Rng::with_seed(seed);
+        let mut bytes = sample.to_vec();
         if seed % 10 == 0 {
             random.fill(&mut bytes);
         }
@@ -119,7 +120,8 @@ fn a_selector_is_refused_or_survives_being_printed() {
 #[test]
 fn chunks_are_refused_or_give_the_original_component() {
     let component = [b"\0asm\x0d\0\x01\0", MANIFEST.as_bytes()].concat();
-    let (digest, mut refused) = (Digest::of(&component), 0);
+    let digest = Digest::of(&component);
+    let mut refused = 0;
     for chunk in damaged_copies(&chunks::split(&component).unwrap()[0]) {
         match chunks::assemble(&[chunk], &digest) {
             Ok(assembled) => assert_eq!(assembled, component),
@@ -132,7 +134,8 @@ fn chunks_are_refused_or_give_the_original_component() {
 #[test]
 fn compression_and_yaml_bombs_are_refused_under_a_memory_cap() {
     // The cap applies to the whole process, whose other tests need little memory.
-    let (current, maximum) = (Some(512 << 20), Some(512 << 20));
+    let current = Some(512 << 20);
+    let maximum = Some(512 << 20);
     setrlimit(Resource::Data, Rlimit { current, maximum }).unwrap();
 
     let hundred_gigabytes = zstd::bulk::compress(&vec![0; 1 << 20], 1)

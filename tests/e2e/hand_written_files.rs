@@ -92,7 +92,8 @@ async fn kubectl_kustomize_and_helm_make_the_same_plugin_of_untidy_files() {
         ),
         ("templates/plugin.yaml", CHART.as_bytes()),
     ]);
-    let (folder, namespace) = (folder.path(), format!("--namespace={PLUGIN_NAMESPACE}"));
+    let folder = folder.path();
+    let namespace = format!("--namespace={PLUGIN_NAMESPACE}");
 
     let [wasm, yaml] = ["plugin.wasm", "plugin.yaml"]
         .map(|name| format!("--from-file={}", folder.join(name).display()));
@@ -140,10 +141,8 @@ async fn a_name_that_kustomize_has_added_its_hash_to_is_refused_with_the_remedy(
     ]);
     let remedy = ["disableNameSuffixHash"];
 
-    let (files, options) = (
-        ["plugin.wasm", "plugin.yaml"],
-        json!({"labels": {LABEL: ""}}),
-    );
+    let files = ["plugin.wasm", "plugin.yaml"];
+    let options = json!({"labels": {LABEL: ""}});
     let generator = json!({"name": "acme", "files": files, "options": options});
     kustomize(&w, folder.path(), generator).await;
     let names = w.names(CONFIG_MAP).await;
@@ -163,7 +162,8 @@ async fn a_name_that_kustomize_has_added_its_hash_to_is_refused_with_the_remedy(
 async fn machines_run_with_untidy_credentials_and_settings() {
     let fleet = Fleet::start(Fleet::lease().await.unwrap(), Duration::from_millis(200));
     let fleet = fleet.await.unwrap();
-    let (bed, clouds) = (&fleet.bed, &fleet.clouds);
+    let bed = &fleet.bed;
+    let clouds = &fleet.clouds;
     let providers = [
         (
             Backend::CloudStack,
@@ -198,6 +198,8 @@ async fn machines_run_with_untidy_credentials_and_settings() {
     let _host = bed.host().start().await;
     for (backend, ..) in providers {
         let is_ready = |machine: &Object| machine.holds("Ready");
-        (bed.api.wait(backend.machine(), backend.plugin(), is_ready)).await;
+        bed.api
+            .wait(backend.machine(), backend.plugin(), is_ready)
+            .await;
     }
 }

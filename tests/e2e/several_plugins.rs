@@ -22,7 +22,9 @@ async fn remove(bed: &Bed, plugin: &str) {
 #[tokio::test]
 async fn plugins_share_one_watch_on_machines_and_come_and_go_without_disturbing_each_other() {
     let bed = Bed::lease(Flavour::DEFAULT, &[METAL, BYOH]).await;
-    let (api, machines, audit) = (&bed.api, bed.flavour.shape.machine(), bed.audit());
+    let api = &bed.api;
+    let machines = bed.flavour.shape.machine();
+    let audit = bed.audit();
     // Pairing Machines with Nodes is left to the plugin.
     let capi = Capi::start_without_node_refs(&bed).await;
     let manager = MetalManager::start(&bed).await;

@@ -7,13 +7,13 @@
 use std::{
     ffi::OsStr,
     fs::{self, File},
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::LazyLock,
 };
 
 use anyhow::{Context, Result, ensure};
+use capwasm_testenv::ProcessGroup;
 use parking_lot::Mutex;
 pub use rustix::process::Signal;
 use rustix::process::{Pid, Resource, getrlimit, kill_process, setrlimit};
@@ -23,8 +23,7 @@ use tokio::io::AsyncWriteExt;
 use crate::eventually;
 
 struct Watchdog {
-    shell: Mutex<Child>,
-    group: i32,
+    group: Mutex<ProcessGroup>,
     scratch: PathBuf,
 }
 
@@ -35,26 +34,16 @@ static WATCHDOG: LazyLock<Watchdog> = LazyLock::new(|| {
     descriptors.current = descriptors.maximum;
     let _ = setrlimit(Resource::Nofile, descriptors);
     let scratch = TempDir::with_prefix("capwasm-").expect("making a temporary folder");
-    let shell = Command::new("sh")
-        .args(["-c", r#"read -r _; rm -rf "$0"; kill -s KILL 0"#])
-        .arg(scratch.path())
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .expect("starting sh");
+    let group = ProcessGroup::new(scratch.path()).expect("starting sh");
     Watchdog {
-        group: Pid::from_child(&shell).as_raw_nonzero().get(),
-        shell: Mutex::new(shell),
+        group: Mutex::new(group),
         scratch: scratch.keep(),
     }
 });
 
 /// Kills every child and removes the scratch folder now, instead of when this process ends.
 pub(crate) fn end_all() {
-    // Waiting closes the pipe first.
-    let _ = WATCHDOG.shell.lock().wait();
+    WATCHDOG.group.lock().kill();
 }
 
 /// A new folder, removed on drop or with this process.
@@ -64,12 +53,7 @@ pub fn scratch(name: &str) -> TempDir {
 
 /// A command whose process ends with this one, and that uses no HTTP proxy.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
-    command.process_group(WATCHDOG.group).stdin(Stdio::null());
-    for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
-        command.env_remove(name);
-    }
-    command
+    WATCHDOG.group.lock().command(program)
 }
 
 /// The exit code and the output of a command.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::outcome::{Cause, Outcome, camel_case};
-use super::schema::{Schema, Shape};
+use super::schema::{Schema, ServedKind};
 use crate::kube::error::{CallResult, Code};
 use crate::kube::events::Event;
 use crate::kube::names::is_qualified_name;
@@ -31,7 +31,7 @@ const LIST_PATHS: [&[&str]; 2] = [
 
 /// The time and generation that every condition of one write gets.
 #[derive(Clone, Copy)]
-pub struct Stamp<'a> {
+pub struct ObservedAt<'a> {
     pub now: &'a str,
     pub generation: Option<i64>,
 }
@@ -91,7 +91,12 @@ impl Condition {
         }
     }
 
-    fn render(&self, format: &Schema, stored: Option<&Value>, stamp: Stamp<'_>) -> Value {
+    fn render(
+        &self,
+        format: &Schema,
+        stored: Option<&Value>,
+        observed_at: ObservedAt<'_>,
+    ) -> Value {
         let unchanged = stored.filter(|stored| stored["status"] == self.status);
         let since = unchanged.and_then(|stored| stored["lastTransitionTime"].as_str());
         let mut entry = json!({"type": self.type_, "status": self.status});
@@ -100,7 +105,10 @@ impl Condition {
                 entry[field] = value;
             }
         };
-        set("lastTransitionTime", since.unwrap_or(stamp.now).into());
+        set(
+            "lastTransitionTime",
+            since.unwrap_or(observed_at.now).into(),
+        );
         if !self.reason.is_empty() {
             set("reason", camel_case(&self.reason).into());
         } else if format.requires("reason") {
@@ -112,17 +120,17 @@ impl Condition {
         if self.status == "False" {
             set("severity", self.severity.as_deref().into());
         }
-        set("observedGeneration", stamp.generation.into());
+        set("observedGeneration", observed_at.generation.into());
         entry
     }
 }
 
-pub fn are_supported(shape: &Shape) -> bool {
-    lists(shape).next().is_some()
+pub fn are_supported(served_kind: &ServedKind) -> bool {
+    lists(served_kind).next().is_some()
 }
 
-fn lists(shape: &Shape) -> impl Iterator<Item = (&'static [&'static str], &Schema)> {
-    let declared = |path| Some((path, shape.schema.declared(path)?.item()));
+fn lists(served_kind: &ServedKind) -> impl Iterator<Item = (&'static [&'static str], &Schema)> {
+    let declared = |path| Some((path, served_kind.schema.declared(path)?.item()));
     LIST_PATHS.into_iter().filter_map(declared)
 }
 
@@ -136,16 +144,16 @@ pub fn state(object: &Value, type_: &str) -> Option<[Value; 3]> {
 /// Replaces, appends or (with `None`) removes one condition, and leaves the others as they are.
 pub fn set(
     object: &mut Value,
-    shape: &Shape,
+    served_kind: &ServedKind,
     type_: &str,
     condition: Option<&Condition>,
-    stamp: Stamp<'_>,
+    observed_at: ObservedAt<'_>,
 ) {
-    for (path, format) in lists(shape) {
+    for (path, format) in lists(served_kind) {
         let mut list = items(at(object, path)).to_vec();
         match (list.iter().position(|c| c["type"] == type_), condition) {
-            (Some(i), Some(new)) => list[i] = new.render(format, Some(&list[i]), stamp),
-            (None, Some(new)) => list.push(new.render(format, None, stamp)),
+            (Some(i), Some(new)) => list[i] = new.render(format, Some(&list[i]), observed_at),
+            (None, Some(new)) => list.push(new.render(format, None, observed_at)),
             (Some(i), None) => drop(list.remove(i)),
             (None, None) => continue,
         }
@@ -162,7 +170,7 @@ pub fn differ(one: &Value, other: &Value) -> bool {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::capi::schema::tests::shape;
+    use crate::capi::schema::tests::served_kind;
 
     pub fn old_format() -> Value {
         json!({"items": {"properties": {
@@ -178,10 +186,16 @@ pub mod tests {
         }}})
     }
 
-    fn put(object: &mut Value, shape: &Shape, condition: &Condition, now: &str) {
+    fn put(object: &mut Value, served_kind: &ServedKind, condition: &Condition, now: &str) {
         let generation = Some(7);
-        let stamp = Stamp { now, generation };
-        set(object, shape, &condition.type_, Some(condition), stamp);
+        let observed_at = ObservedAt { now, generation };
+        set(
+            object,
+            served_kind,
+            &condition.type_,
+            Some(condition),
+            observed_at,
+        );
     }
 
     #[test]
@@ -190,12 +204,12 @@ pub mod tests {
             "conditions": old_format(),
             "v1beta2": {"properties": {"conditions": new_format()}},
         });
-        let shape = shape(&[], json!({}), status);
+        let served_kind = served_kind(&[], json!({}), status);
         let mut object = json!({});
         let waiting = Condition::ready(&Outcome::wait(Cause::new("Booting", "")));
-        put(&mut object, &shape, &waiting, "t1");
+        put(&mut object, &served_kind, &waiting, "t1");
         let up = Condition::new("Up", true, "", "");
-        put(&mut object, &shape, &up, "t1");
+        put(&mut object, &served_kind, &up, "t1");
         let expected = json!({
             "conditions": [
                 {"type": "Ready", "status": "False", "lastTransitionTime": "t1",
@@ -214,12 +228,12 @@ pub mod tests {
 
     #[test]
     fn only_a_new_status_changes_the_time_and_other_conditions_stay_in_place() {
-        let shape = shape(&[], json!({}), json!({"conditions": old_format()}));
+        let served_kind = served_kind(&[], json!({}), json!({"conditions": old_format()}));
         let theirs = json!({"type": "Theirs", "status": "True", "lastTransitionTime": "t0"});
         let mut object = json!({"status": {"conditions": [theirs]}});
         let mut put = |type_, is_true, reason, now| {
             let condition = Condition::new(type_, is_true, reason, "");
-            put(&mut object, &shape, &condition, now);
+            put(&mut object, &served_kind, &condition, now);
             let list = items(&object["status"]["conditions"]);
             assert_eq!(list[0], theirs);
             Value::from_iter(list[1..].iter().map(|c| c["lastTransitionTime"].clone()))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::controller_spec::Role;
-use super::core::{self, Fields, Relative};
-use super::gates::{self, CLUSTER_FIELDS, MACHINE_FIELDS, Relatives};
+use super::core_api::{self, CoreKind, Fields};
+use super::gates::{self, CLUSTER_FIELDS, CoreObjects, MACHINE_FIELDS};
 use super::metadata::core_owner;
 use super::subject::Subject;
 use crate::kube::cache::{Cache, Freshness, Tracker};
@@ -29,7 +29,7 @@ impl Context {
         cache: &Arc<Cache>,
         subject: &Subject,
         freshness: Freshness,
-    ) -> CallResult<(Self, Relatives)> {
+    ) -> CallResult<(Self, CoreObjects)> {
         let key = &subject.stored().key;
         let object = subject.staged.base();
         let sibling = |name: Option<&str>| {
@@ -44,13 +44,13 @@ impl Context {
         };
         let mut machine = None;
         if context.role == Role::InfraMachine {
-            let read = context.read(tracker, Relative::Machine, &MACHINE_FIELDS, freshness);
+            let read = context.read(tracker, CoreKind::Machine, &MACHINE_FIELDS, freshness);
             machine = read.await?;
         }
         context.cluster = sibling(gates::cluster_name(context.role, object, machine.as_ref()));
-        let read = context.read(tracker, Relative::Cluster, &CLUSTER_FIELDS, freshness);
+        let read = context.read(tracker, CoreKind::Cluster, &CLUSTER_FIELDS, freshness);
         let cluster = read.await?;
-        Ok((context, Relatives { machine, cluster }))
+        Ok((context, CoreObjects { machine, cluster }))
     }
 
     /// Reads the subject's Cluster, with only its labels.
@@ -61,7 +61,7 @@ impl Context {
     ) -> CallResult<Option<Value>> {
         let cached = Freshness::Cached;
         let (context, _) = Self::look_up(tracker, cache, subject, cached).await?;
-        let read = context.read(tracker, Relative::Cluster, &["metadata.labels"], cached);
+        let read = context.read(tracker, CoreKind::Cluster, &["metadata.labels"], cached);
         read.await
     }
 
@@ -73,17 +73,19 @@ impl Context {
     pub async fn read(
         &self,
         tracker: &mut Tracker,
-        kind: Relative,
+        kind: CoreKind,
         paths: &[impl AsRef<str> + Sync],
         freshness: Freshness,
     ) -> CallResult<Option<Value>> {
         let key = match kind {
-            Relative::Cluster => &self.cluster,
-            Relative::Machine => &self.machine,
+            CoreKind::Cluster => &self.cluster,
+            CoreKind::Machine => &self.machine,
         };
         let Some(key) = key else { return Ok(None) };
-        let name = core::kind(kind);
-        let discovery = self.cache.discover(core::GROUP, name, &core::VERSIONS);
+        let name = core_api::kind(kind);
+        let discovery = self
+            .cache
+            .discover(core_api::GROUP, name, &core_api::VERSIONS);
         let resource = match discovery.await {
             // A plain controller can do without Cluster API.
             Err(error) if error.code == Code::UnknownKind && self.role == Role::Plain => {

@@ -110,7 +110,7 @@ impl ControllerSpec {
     }
 
     /// Whether the controller manages its subjects' lifecycle, which only one for each kind may do.
-    pub fn is_in_charge(&self) -> bool {
+    pub fn manages_lifecycle(&self) -> bool {
         self.finalizer.is_some() || self.role.is_infrastructure() || self.reports_ready()
     }
 
@@ -124,7 +124,7 @@ impl ControllerSpec {
             "needs a list of versions"
         } else if !self.finalizer.as_deref().is_none_or(is_qualified_name) {
             "has a finalizer that Kubernetes would refuse"
-        } else if self.read_only && self.is_in_charge() {
+        } else if self.read_only && self.manages_lifecycle() {
             "cannot be read-only with a finalizer, a role or reportsReady"
         } else if is_watched_by_metadata(&self.group, &self.resource) || self.group == RBAC_GROUP {
             "is for a kind that plugins cannot reconcile"

@@ -232,7 +232,7 @@ fn object(properties: Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::capi::schema::Shape;
+    use crate::capi::schema::ServedKind;
 
     fn crds(role: &str, status: Value) -> Vec<Value> {
         let properties = json!({"spec": object(json!({"image": {}})), "status": object(status)});
@@ -243,8 +243,8 @@ mod tests {
         definitions(&serde_json::from_value(kind).unwrap())
     }
 
-    fn shape(crd: &Value) -> Shape {
-        Shape::of_crd(crd, &crd["spec"]["versions"][0])
+    fn served_kind(crd: &Value) -> ServedKind {
+        ServedKind::of_crd(crd, &crd["spec"]["versions"][0])
     }
 
     #[test]
@@ -252,8 +252,8 @@ mod tests {
         let [machine, template] = &crds("infra-machine", json!({"state": {}}))[..] else {
             panic!("expected a machine and its template");
         };
-        let machine = shape(machine);
-        let schema = shape(template).schema;
+        let machine = served_kind(machine);
+        let schema = served_kind(template).schema;
         assert!(machine.v1beta1 && machine.v1beta2 && machine.has_status_subresource);
         let object = json!({
             "spec": {"image": "i", "providerID": "p"},
@@ -269,8 +269,8 @@ mod tests {
     fn a_crd_with_a_map_of_failure_domains_is_labelled_for_v1beta1_only() {
         let status = json!({"failureDomains": {"type": "object"}});
         for crd in crds("infra-cluster", status) {
-            let shape = shape(&crd);
-            assert!(shape.v1beta1 && !shape.v1beta2);
+            let served_kind = served_kind(&crd);
+            assert!(served_kind.v1beta1 && !served_kind.v1beta2);
         }
     }
 }

@@ -18,13 +18,13 @@ pub const HELD_FOR: &str = "capwasm.cluster.x-k8s.io/held-for";
 const OUR_MOVE_VALUE: &str = "capwasm";
 
 /// Parses an annotation that holds a comma-separated list of keys.
-pub fn listed(object: &Value, key: &str) -> BTreeSet<Key> {
+pub fn parse_key_list(object: &Value, key: &str) -> BTreeSet<Key> {
     let items = annotation(object, key).unwrap_or_default().split(',');
     items.filter(|it| !it.is_empty()).map(Key::parse).collect()
 }
 
-/// Writes a list of keys as [`listed`] reads it.
-pub fn list(keys: &BTreeSet<Key>) -> Option<String> {
+/// Writes a list of keys as [`parse_key_list`] reads it.
+pub fn format_key_list(keys: &BTreeSet<Key>) -> Option<String> {
     (!keys.is_empty()).then(|| Vec::from_iter(keys.iter().map(Key::to_string)).join(","))
 }
 
@@ -32,7 +32,7 @@ pub fn list(keys: &BTreeSet<Key>) -> Option<String> {
 ///
 /// `clusterctl move` deletes what it has moved, so a Secret gets the move label only if no other
 /// namespace needs it.
-pub fn holding(secret: &Value, users: &BTreeSet<Key>) -> Value {
+pub fn hold_patch(secret: &Value, users: &BTreeSet<Key>) -> Value {
     let mut new_finalizers = finalizers(secret).to_vec();
     if users.is_empty() {
         new_finalizers.retain(|finalizer| finalizer != CREDENTIALS);
@@ -44,7 +44,7 @@ pub fn holding(secret: &Value, users: &BTreeSet<Key>) -> Value {
     let move_label = label(secret, MOVE).filter(|&value| value != OUR_MOVE_VALUE);
     let wanted = json!({"metadata": {
         "finalizers": new_finalizers,
-        "annotations": {HELD_FOR: list(users)},
+        "annotations": {HELD_FOR: format_key_list(users)},
         "labels": {MOVE: move_label.or(should_move.then_some(OUR_MOVE_VALUE))},
     }});
     let stored = json!({"metadata": {
@@ -62,9 +62,9 @@ mod tests {
     fn hold(secret: &mut Value, namespaces: &[&str]) {
         let users = namespaces.iter().map(|it| Key::new(it, "Machine.acme.io"));
         let users = users.collect();
-        merge_patch::apply(secret, &holding(&secret.clone(), &users));
-        assert_eq!(listed(secret, HELD_FOR), users);
-        assert_eq!(holding(secret, &users), json!({}));
+        merge_patch::apply(secret, &hold_patch(&secret.clone(), &users));
+        assert_eq!(parse_key_list(secret, HELD_FOR), users);
+        assert_eq!(hold_patch(secret, &users), json!({}));
     }
 
     #[test]

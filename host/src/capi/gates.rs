@@ -10,7 +10,7 @@ use crate::kube::names::CLUSTER_NAME_LABEL;
 
 /// The Machine and Cluster of a subject, where they exist, with the fields below.
 #[derive(Debug, Default)]
-pub struct Relatives {
+pub struct CoreObjects {
     pub machine: Option<Value>,
     pub cluster: Option<Value>,
 }
@@ -26,7 +26,7 @@ pub const CLUSTER_FIELDS: [&str; 2] = [
 ];
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum GateDecision {
     Paused,
     Delete,
     /// No Machine or Cluster owns the subject yet.
@@ -77,14 +77,18 @@ pub fn cluster_name<'a>(
 }
 
 /// Checks the gates. A pause comes before a deletion, and a deletion skips all other gates.
-pub fn judge(spec: &ControllerSpec, subject: &Value, relatives: &Relatives) -> Verdict {
-    let machine = relatives.machine.as_ref();
-    let cluster = relatives.cluster.as_ref();
+pub fn evaluate(
+    spec: &ControllerSpec,
+    subject: &Value,
+    core_objects: &CoreObjects,
+) -> GateDecision {
+    let machine = core_objects.machine.as_ref();
+    let cluster = core_objects.cluster.as_ref();
     if is_annotated(subject, PAUSED) || cluster.is_some_and(|c| c["spec"]["paused"] == true) {
-        return Verdict::Paused;
+        return GateDecision::Paused;
     }
     if is_terminating(subject) {
-        return Verdict::Delete;
+        return GateDecision::Delete;
     }
     let missing_owner = match spec.role {
         Role::InfraMachine if machine.is_none() => Some("Machine"),
@@ -94,10 +98,10 @@ pub fn judge(spec: &ControllerSpec, subject: &Value, relatives: &Relatives) -> V
     if let Some(kind) = missing_owner {
         let message =
             format!("no {kind} owns this yet; check that one names it in infrastructureRef");
-        return Verdict::Unowned(Cause::new("WaitingForOwner", message));
+        return GateDecision::Unowned(Cause::new("WaitingForOwner", message));
     }
 
-    let closed = |reason, message: String| Verdict::Closed(Cause::new(reason, message));
+    let closed = |reason, message: String| GateDecision::Closed(Cause::new(reason, message));
     let name = cluster_name(spec.role, subject, machine);
     let needs_infrastructure = spec.waits_for(Gate::ClusterInfrastructure);
     if cluster.is_none() && (spec.waits_for(Gate::Cluster) || needs_infrastructure) {
@@ -119,7 +123,7 @@ pub fn judge(spec: &ControllerSpec, subject: &Value, relatives: &Relatives) -> V
                        its bootstrap provider sets that";
         return closed("WaitingForBootstrapData", message.into());
     }
-    Verdict::Open
+    GateDecision::Open
 }
 
 pub fn data_secret_name(machine: &Value) -> Option<&str> {
@@ -136,7 +140,7 @@ mod tests {
     use crate::util::merge_patch;
 
     /// The result for a machine whose gates are all open, after `changes` to its objects.
-    fn verdict(spec: Value, changes: Value) -> String {
+    fn decision(spec: Value, changes: Value) -> String {
         let mut objects = json!({
             "subject": {"metadata": {}},
             "machine": {
@@ -146,12 +150,12 @@ mod tests {
             "cluster": {"status": {"initialization": {"infrastructureProvisioned": true}}},
         });
         merge_patch::apply(&mut objects, &changes);
-        let relatives = Relatives {
+        let core_objects = CoreObjects {
             machine: objects.get("machine").cloned(),
             cluster: objects.get("cluster").cloned(),
         };
-        match judge(&controller(spec), &objects["subject"], &relatives) {
-            Verdict::Unowned(cause) | Verdict::Closed(cause) => cause.reason,
+        match evaluate(&controller(spec), &objects["subject"], &core_objects) {
+            GateDecision::Unowned(cause) | GateDecision::Closed(cause) => cause.reason,
             other => format!("{other:?}"),
         }
     }
@@ -181,19 +185,19 @@ mod tests {
                 "Delete",
             ),
         ] {
-            assert_eq!(verdict(json!({}), changes.clone()), expected, "{changes}");
+            assert_eq!(decision(json!({}), changes.clone()), expected, "{changes}");
         }
     }
 
     #[test]
     fn gates_can_be_waived_but_not_the_owner_or_cluster_of_a_machine() {
         let early = json!({"cluster": {"status": null}, "machine": {"spec": null}});
-        assert_eq!(verdict(json!({"gates": []}), early), "Open");
+        assert_eq!(decision(json!({"gates": []}), early), "Open");
         let no_cluster = || json!({"cluster": null});
         assert_eq!(
-            verdict(json!({"gates": []}), no_cluster()),
+            decision(json!({"gates": []}), no_cluster()),
             "WaitingForCluster"
         );
-        assert_eq!(verdict(json!({"role": "plain"}), no_cluster()), "Open");
+        assert_eq!(decision(json!({"role": "plain"}), no_cluster()), "Open");
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::core;
+use super::core_api;
 use crate::util::merge_patch::items;
 
 pub const WATCH_FILTER: &str = "cluster.x-k8s.io/watch-filter";
@@ -21,7 +21,7 @@ pub const CONTRACT_V1BETA2: &str = "cluster.x-k8s.io/v1beta2";
 pub fn core_owner<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
     let is_wanted = |owner: &&Value| {
         let api_version = owner["apiVersion"].as_str().unwrap_or_default();
-        owner["kind"] == kind && api_version.split('/').next() == Some(core::GROUP)
+        owner["kind"] == kind && api_version.split('/').next() == Some(core_api::GROUP)
     };
     let owners = items(&object["metadata"]["ownerReferences"]);
     owners.iter().find(is_wanted)?["name"].as_str()

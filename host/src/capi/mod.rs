@@ -4,7 +4,7 @@
 pub mod conditions;
 pub mod context;
 pub mod controller_spec;
-pub mod core;
+pub mod core_api;
 pub mod crd;
 pub mod credentials;
 pub mod gates;

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::controller_spec::Role;
-use super::schema::Shape;
+use super::schema::ServedKind;
 use crate::kube::error::{CallResult, Code};
-pub use crate::kube::metadata::provider_id;
+use crate::kube::metadata::provider_id;
 use crate::util::merge_patch::{self, at, setting};
 use crate::util::text::shorten;
 
@@ -55,12 +55,12 @@ pub const ADDRESS_TYPES: [&str; 5] = [
 pub fn patch_for(
     result: ContractResult,
     role: Role,
-    shape: &Shape,
+    served_kind: &ServedKind,
     subject: &Value,
 ) -> CallResult<Value> {
     let invalid = |message: &str| Err(Code::Invalid.because(message));
     let optional = |fields: &[(&[&str], Value)]| {
-        let is_kept = |(path, _): &&(&[&str], Value)| shape.schema.kept(path).is_some();
+        let is_kept = |(path, _): &&(&[&str], Value)| served_kind.schema.kept(path).is_some();
         setting_all(fields.iter().filter(is_kept).cloned())
     };
     Ok(match result {
@@ -68,7 +68,7 @@ pub fn patch_for(
             if role == Role::InfraMachine && provider_id(subject).is_none() {
                 return invalid("a machine needs a provider ID before it is provisioned");
             }
-            setting_all(provisioned_fields(shape).map(|path| (path, true.into())))
+            setting_all(provisioned_fields(served_kind).map(|path| (path, true.into())))
         }
         ContractResult::ProviderId(id) if (1..=512).contains(&id.chars().count()) => {
             setting(PROVIDER_ID, id)
@@ -94,7 +94,7 @@ pub fn patch_for(
         ContractResult::FailureDomains(domains) => {
             // A diff also removes the domains that are gone from a map.
             let before = setting(FAILURE_DOMAINS, at(subject, FAILURE_DOMAINS).clone());
-            let after = setting(FAILURE_DOMAINS, failure_domains(domains, shape));
+            let after = setting(FAILURE_DOMAINS, failure_domains(domains, served_kind));
             merge_patch::diff(&before, &after).into()
         }
         ContractResult::TerminalFailure { reason, message } => optional(&[
@@ -126,8 +126,8 @@ pub fn keep_provisioned(stored: &Value, wanted: &mut Value) {
 }
 
 /// Supplies a required `ready`, without which no other status could be stored.
-pub fn default_ready(shape: &Shape, wanted: &mut Value) {
-    let status = shape.schema.declared(&["status"]);
+pub fn default_ready(served_kind: &ServedKind, wanted: &mut Value) {
+    let status = served_kind.schema.declared(&["status"]);
     if status.is_some_and(|status| status.requires("ready"))
         && wanted["status"].is_object()
         && at(wanted, READY).is_null()
@@ -138,19 +138,19 @@ pub fn default_ready(shape: &Shape, wanted: &mut Value) {
 
 /// The fields for "provisioned" that the CRD declares, or that its contract labels require. A
 /// required field is included even if the schema lacks it, so that staging reports the broken CRD.
-fn provisioned_fields(shape: &Shape) -> impl Iterator<Item = &'static [&'static str]> {
-    let new = shape.v1beta2 || shape.schema.declared(PROVISIONED).is_some();
+fn provisioned_fields(served_kind: &ServedKind) -> impl Iterator<Item = &'static [&'static str]> {
+    let new = served_kind.v1beta2 || served_kind.schema.declared(PROVISIONED).is_some();
     let old = !new
-        || shape.schema.declared(READY).is_some()
-        || (shape.v1beta1 && shape.schema.kept(READY).is_some());
+        || served_kind.schema.declared(READY).is_some()
+        || (served_kind.v1beta1 && served_kind.schema.kept(READY).is_some());
     let fields = [old.then_some(READY), new.then_some(PROVISIONED)];
     fields.into_iter().flatten()
 }
 
-fn failure_domains(mut domains: Vec<FailureDomain>, shape: &Shape) -> Value {
+fn failure_domains(mut domains: Vec<FailureDomain>, served_kind: &ServedKind) -> Value {
     domains.sort_by(|a, b| a.name.cmp(&b.name));
-    let declared = shape.schema.declared(FAILURE_DOMAINS);
-    let as_list = declared.map_or(shape.v1beta2, |schema| schema.is_array());
+    let declared = served_kind.schema.declared(FAILURE_DOMAINS);
+    let as_list = declared.map_or(served_kind.v1beta2, |schema| schema.is_array());
     let entries = domains.into_iter().map(|domain| {
         let mut entry = json!({"controlPlane": domain.control_plane});
         for (key, value) in domain.attributes {
@@ -190,10 +190,10 @@ fn setting_all<'a>(fields: impl Iterator<Item = (&'a [&'a str], Value)>) -> Valu
 mod tests {
     use super::*;
     use crate::capi::metadata::{CONTRACT_V1BETA1 as OLD, CONTRACT_V1BETA2 as NEW};
-    use crate::capi::schema::tests::shape;
+    use crate::capi::schema::tests::served_kind;
 
-    fn status_patch(result: ContractResult, shape: &Shape, subject: Value) -> Value {
-        patch_for(result, Role::InfraCluster, shape, &subject).unwrap()["status"].take()
+    fn status_patch(result: ContractResult, served_kind: &ServedKind, subject: Value) -> Value {
+        patch_for(result, Role::InfraCluster, served_kind, &subject).unwrap()["status"].take()
     }
 
     #[test]
@@ -213,16 +213,17 @@ mod tests {
                 json!({"ready": true, "initialization": done}),
             ),
         ] {
-            let shape = shape(contracts, json!({}), status);
-            let patch = status_patch(ContractResult::Provisioned, &shape, json!({}));
+            let served_kind = served_kind(contracts, json!({}), status);
+            let patch = status_patch(ContractResult::Provisioned, &served_kind, json!({}));
             assert_eq!(patch, expected);
         }
     }
 
     #[test]
     fn a_machine_is_not_provisioned_without_a_valid_provider_id() {
-        let shape = shape(&[OLD], json!({}), json!({"ready": {}}));
-        let report = |result, subject| patch_for(result, Role::InfraMachine, &shape, &subject);
+        let served_kind = served_kind(&[OLD], json!({}), json!({"ready": {}}));
+        let report =
+            |result, subject| patch_for(result, Role::InfraMachine, &served_kind, &subject);
         let invalid_ids = [String::new(), "x".repeat(513)].map(ContractResult::ProviderId);
         for result in invalid_ids.into_iter().chain([ContractResult::Provisioned]) {
             assert_eq!(report(result, json!({})).unwrap_err().code, Code::Invalid);
@@ -242,14 +243,14 @@ mod tests {
             ContractResult::FailureDomains(vec![domain("b"), domain("a")])
         };
         let stored = json!({"status": {"failureDomains": {"b": {"controlPlane": true}, "z": {}}}});
-        let map = shape(&[OLD], json!({}), json!({"failureDomains": {}}));
+        let map = served_kind(&[OLD], json!({}), json!({"failureDomains": {}}));
         assert_eq!(
             status_patch(domains(), &map, stored),
             json!({"failureDomains": {"a": {"controlPlane": true}, "z": null}})
         );
         let list = json!({"failureDomains": {"type": "array"}});
         assert_eq!(
-            status_patch(domains(), &shape(&[NEW], json!({}), list), json!({})),
+            status_patch(domains(), &served_kind(&[NEW], json!({}), list), json!({})),
             json!({"failureDomains": [
                 {"name": "a", "controlPlane": true}, {"name": "b", "controlPlane": true},
             ]})
@@ -259,8 +260,8 @@ mod tests {
     #[test]
     fn optional_results_are_left_out_where_the_crd_lacks_them() {
         let addresses = || ContractResult::Addresses(vec![]);
-        let without = shape(&[OLD], json!({}), json!({}));
-        let with = shape(&[OLD], json!({}), json!({"addresses": {}}));
+        let without = served_kind(&[OLD], json!({}), json!({}));
+        let with = served_kind(&[OLD], json!({}), json!({"addresses": {}}));
         assert_eq!(status_patch(addresses(), &without, json!({})), Value::Null);
         let cleared = json!({"addresses": null});
         assert_eq!(status_patch(addresses(), &with, json!({})), cleared);

@@ -100,7 +100,7 @@ fn implicit_properties() -> [(String, Schema); 3] {
 
 /// What the host must know about the served version of a kind in order to write its objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shape {
+pub struct ServedKind {
     pub schema: Schema,
     pub has_status_subresource: bool,
     /// Whether the CRD's labels list this version for each contract.
@@ -108,7 +108,7 @@ pub struct Shape {
     pub v1beta2: bool,
 }
 
-impl Shape {
+impl ServedKind {
     /// `version` is an item of the CRD's `spec.versions`.
     pub fn of_crd(crd: &Value, version: &Value) -> Self {
         let is_labelled_for = |contract| {
@@ -143,10 +143,10 @@ pub mod tests {
     use super::*;
 
     /// A CRD with the labels of `contracts`, whose `spec` and `status` have these properties.
-    pub fn shape(contracts: &[&str], spec: Value, status: Value) -> Shape {
+    pub fn served_kind(contracts: &[&str], spec: Value, status: Value) -> ServedKind {
         let labels: BTreeMap<_, _> = contracts.iter().map(|&key| (key, "v0_v1")).collect();
         let root = json!({"spec": {"properties": spec}, "status": {"properties": status}});
-        Shape::of_crd(
+        ServedKind::of_crd(
             &json!({"metadata": {"labels": labels}}),
             &json!({
                 "name": "v1",
@@ -163,7 +163,7 @@ pub mod tests {
             "tags": {"additionalProperties": {"type": "string"}},
             "raw": {"x-kubernetes-preserve-unknown-fields": true},
         });
-        let schema = shape(&[], spec, json!({})).schema;
+        let schema = served_kind(&[], spec, json!({})).schema;
         let dropped = |spec| schema.dropped_field(&json!({"spec": spec, "metadata": {"a": 1}}));
         let kept = json!({"disks": [{"size": 1}], "tags": {"a": "b"}, "raw": {"a": [{"b": 1}]}});
         assert_eq!(dropped(kept), None);

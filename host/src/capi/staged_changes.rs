@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::conditions::{self, Condition, PAUSED, READY, Stamp};
+use super::conditions::{self, Condition, ObservedAt, PAUSED, READY};
 use super::controller_spec::ControllerSpec;
 use super::metadata::BLOCK_MOVE;
 use super::results;
-use super::schema::Shape;
+use super::schema::ServedKind;
 use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::metadata::{annotation, is_annotated};
 use crate::util::merge_patch::{self, at, items, setting};
@@ -26,7 +26,7 @@ pub enum Part {
     Status,
 }
 
-pub struct Staged {
+pub struct StagedChanges {
     /// The subject as the pass saw it.
     base: Value,
     wanted: Value,
@@ -36,7 +36,7 @@ pub struct Staged {
     observed: bool,
 }
 
-impl Staged {
+impl StagedChanges {
     pub fn new(base: Value) -> Self {
         Self {
             wanted: base.clone(),
@@ -56,9 +56,9 @@ impl Staged {
 
     /// Stages all of a merge patch, or nothing. The caller ensures that the patch and its
     /// `metadata` are JSON objects.
-    pub fn patch(&mut self, patch: &Value, shape: &Shape) -> CallResult<()> {
+    pub fn patch(&mut self, patch: &Value, served_kind: &ServedKind) -> CallResult<()> {
         let invalid = |message: String| Err(Code::Invalid.because(message));
-        if let Some(field) = shape.schema.dropped_field(patch) {
+        if let Some(field) = served_kind.schema.dropped_field(patch) {
             return invalid(format!("the installed CRD has no field {field}"));
         }
         let mut wanted = self.wanted.clone();
@@ -163,11 +163,11 @@ impl Staged {
         part: Part,
         current: &Value,
         spec: &ControllerSpec,
-        shape: &Shape,
-        stamp: Stamp<'_>,
+        served_kind: &ServedKind,
+        observed_at: ObservedAt<'_>,
     ) -> CallResult<Map<String, Value>> {
         let in_part = |field: &str| {
-            (field == "status" && shape.has_status_subresource) == (part == Part::Status)
+            (field == "status" && served_kind.has_status_subresource) == (part == Part::Status)
         };
         let mut changes = merge_patch::diff(&self.base, &self.wanted);
         changes.retain(|field, _| in_part(field));
@@ -184,15 +184,15 @@ impl Staged {
             merge_patch::apply(&mut target, &setting(OWNERS, self.merged_owners(current)));
         }
         if in_part("status") {
-            self.apply_conditions(&mut target, spec, shape, stamp)?;
+            self.apply_conditions(&mut target, spec, served_kind, observed_at)?;
             let observed = ["status", "observedGeneration"];
-            if self.observed && shape.schema.declared(&observed).is_some() {
-                merge_patch::apply(&mut target, &setting(&observed, stamp.generation));
+            if self.observed && served_kind.schema.declared(&observed).is_some() {
+                merge_patch::apply(&mut target, &setting(&observed, observed_at.generation));
             }
             if spec.role.is_infrastructure() {
                 results::keep_provisioned(current, &mut target);
             }
-            results::default_ready(shape, &mut target);
+            results::default_ready(served_kind, &mut target);
         }
         Ok(merge_patch::diff(current, &target))
     }
@@ -201,14 +201,14 @@ impl Staged {
         &self,
         target: &mut Value,
         spec: &ControllerSpec,
-        shape: &Shape,
-        stamp: Stamp<'_>,
+        served_kind: &ServedKind,
+        observed_at: ObservedAt<'_>,
     ) -> CallResult<()> {
         for (type_, condition) in &self.conditions {
             let owned =
                 [READY, PAUSED].contains(&type_.as_str()) || spec.conditions.contains(type_);
             let theirs = conditions::state(target, type_);
-            conditions::set(target, shape, type_, condition.as_ref(), stamp);
+            conditions::set(target, served_kind, type_, condition.as_ref(), observed_at);
             let ours = conditions::state(target, type_);
             if !owned && theirs != conditions::state(&self.base, type_) && theirs != ours {
                 return Err(changed_by_another_writer(&format!("the condition {type_}")));
@@ -255,24 +255,24 @@ mod tests {
     use crate::capi::controller_spec::tests::controller;
     use crate::capi::schema;
 
-    fn shape() -> Shape {
+    fn served_kind() -> ServedKind {
         let status = json!({"ready": {}, "hosts": {}, "conditions": old_format()});
-        schema::tests::shape(&[], json!({"size": {}, "disks": {}}), status)
+        schema::tests::served_kind(&[], json!({"size": {}, "disks": {}}), status)
     }
 
-    fn staged(base: Value, patch: Value) -> Staged {
-        let mut staged = Staged::new(base);
-        staged.patch(&patch, &shape()).unwrap();
+    fn staged(base: Value, patch: Value) -> StagedChanges {
+        let mut staged = StagedChanges::new(base);
+        staged.patch(&patch, &served_kind()).unwrap();
         staged
     }
 
-    fn patch(staged: &Staged, part: Part, current: &Value) -> CallResult<Value> {
+    fn patch(staged: &StagedChanges, part: Part, current: &Value) -> CallResult<Value> {
         let spec = controller(json!({"conditions": ["Ours"]}));
-        let stamp = Stamp {
+        let observed_at = ObservedAt {
             now: "now",
             generation: Some(1),
         };
-        let patch = staged.patch_for(part, current, &spec, &shape(), stamp);
+        let patch = staged.patch_for(part, current, &spec, &served_kind(), observed_at);
         patch.map(Value::from)
     }
 
@@ -299,8 +299,8 @@ mod tests {
             (json!({"status": {"conditions": []}}), "one by one"),
             (json!({"status": null}), "one by one"),
         ] {
-            let mut staged = Staged::new(base.clone());
-            let error = staged.patch(&patch, &shape()).unwrap_err();
+            let mut staged = StagedChanges::new(base.clone());
+            let error = staged.patch(&patch, &served_kind()).unwrap_err();
             assert!(error.message.contains(expected), "{error}");
             assert_eq!(staged.wanted(), &base);
         }
@@ -331,7 +331,7 @@ mod tests {
         let theirs =
             |type_| json!({"status": {"conditions": [{"type": type_, "status": "False"}]}});
         let after = |ours, is_true, current: &Value| {
-            let mut staged = Staged::new(json!({}));
+            let mut staged = StagedChanges::new(json!({}));
             staged.set_condition(Condition::new(ours, is_true, "", ""))?;
             let list = patch(&staged, Part::Status, current)?["status"]["conditions"].take();
             let statuses = items(&list).iter().map(|c| c["status"].clone());

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::conditions::{self, Stamp};
+use super::conditions::{self, ObservedAt};
 use super::controller_spec::{ControllerSpec, Role};
 use super::credentials::CREDENTIALS;
-use super::ownership::{BACKEND, Claim, HOLDER, MARK, SEAL, Title};
-use super::schema::Shape;
-use super::staged_changes::{Part, Staged};
+use super::ownership::{
+    BACKEND, MARK, OwnerRecord, OwnershipClaim, PROVIDER_ID_HOLDER, PROVIDER_ID_SEAL,
+};
+use super::schema::ServedKind;
+use super::staged_changes::{Part, StagedChanges};
 use crate::kube::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult};
@@ -26,14 +28,14 @@ const MAX_CONFLICT_RETRIES: usize = 5;
 pub struct Binding {
     pub spec: ControllerSpec,
     pub resource: Arc<Resource>,
-    pub shape: Shape,
+    pub served_kind: ServedKind,
     /// The name of the CRD, unless the kind is built in.
     pub crd: Option<String>,
 }
 
 pub struct Subject {
     pub binding: Arc<Binding>,
-    pub staged: Staged,
+    pub staged: StagedChanges,
     cache: Arc<Cache>,
     stored: Arc<Object>,
     /// The generation that the pass saw or wrote. It does not follow another writer's edits.
@@ -45,7 +47,7 @@ impl Subject {
         let value = stored.value();
         Self {
             generation: generation(&value),
-            staged: Staged::new(value),
+            staged: StagedChanges::new(value),
             binding,
             cache,
             stored,
@@ -62,27 +64,31 @@ impl Subject {
 
     /// Whether the host writes the conditions `Ready` and `Paused` on the subject.
     pub fn shows_conditions(&self) -> bool {
-        self.binding.spec.reports_ready() && conditions::are_supported(&self.binding.shape)
+        self.binding.spec.reports_ready() && conditions::are_supported(&self.binding.served_kind)
     }
 
     pub fn stage(&mut self, patch: &Value) -> CallResult<()> {
-        self.staged.patch(patch, &self.binding.shape)
+        self.staged.patch(patch, &self.binding.served_kind)
     }
 
     pub fn discard_staged(&mut self) {
-        self.staged = Staged::new(self.stored.value());
+        self.staged = StagedChanges::new(self.stored.value());
     }
 
     /// What the stored subject claims to own.
-    pub fn claim(&self) -> Claim {
-        Claim::of(self.staged.base(), self.binding.spec.finalizer.as_deref())
+    pub fn claim(&self) -> OwnershipClaim {
+        OwnershipClaim::of(self.staged.base(), self.binding.spec.finalizer.as_deref())
     }
 
     /// Writes what must be stored before the plugin has any effect: the finalizer and, for an
     /// infrastructure role, the ownership annotations. A conflict is not retried, because the newer
     /// subject may be paused or terminating and must go through the gates again.
-    pub async fn admit(&mut self, tracker: &mut Tracker, title: &Title) -> CallResult<()> {
-        let Title { mark, seal } = title;
+    pub async fn store_finalizer_and_mark(
+        &mut self,
+        tracker: &mut Tracker,
+        owner_record: &OwnerRecord,
+    ) -> CallResult<()> {
+        let OwnerRecord { mark, seal } = owner_record;
         let subject = self.staged.base();
         let spec = &self.binding.spec;
         let mut patch = json!({});
@@ -98,12 +104,12 @@ impl Subject {
         }
         if spec.role == Role::InfraMachine
             && let Some(record) = self.claim().holder_record(mark)
-            && annotation(subject, HOLDER) != Some(&record)
+            && annotation(subject, PROVIDER_ID_HOLDER) != Some(&record)
         {
-            patch["metadata"]["annotations"][HOLDER] = record.into();
+            patch["metadata"]["annotations"][PROVIDER_ID_HOLDER] = record.into();
         }
-        if seal.is_some() && annotation(subject, SEAL) != seal.as_deref() {
-            patch["metadata"]["annotations"][SEAL] = seal.as_deref().into();
+        if seal.is_some() && annotation(subject, PROVIDER_ID_SEAL) != seal.as_deref() {
+            patch["metadata"]["annotations"][PROVIDER_ID_SEAL] = seal.as_deref().into();
         }
         if patch != json!({}) {
             self.send(tracker, Part::Main, patch).await?;
@@ -181,12 +187,15 @@ impl Subject {
     }
 
     fn patch_for(&self, part: Part, current: &Value) -> CallResult<Map<String, Value>> {
-        let Binding { spec, shape, .. } = &*self.binding;
-        let stamp = Stamp {
+        let Binding {
+            spec, served_kind, ..
+        } = &*self.binding;
+        let observed_at = ObservedAt {
             now: &timestamp(),
             generation: self.generation,
         };
-        self.staged.patch_for(part, current, spec, shape, stamp)
+        self.staged
+            .patch_for(part, current, spec, served_kind, observed_at)
     }
 
     /// Sends the patch that `patch_for` computes from the stored subject, again after a conflict.

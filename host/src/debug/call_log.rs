@@ -98,7 +98,7 @@ impl<H: CallLayer> HostCalls for CallLog<H> {
         // name what another namespace has at the backend.
         let is_about_own_cluster = matches!(call, Call::Context(..) | Call::BootstrapData)
             || call.query().map(|query| query.side) == Some(Side::Workload);
-        let has_effect = call.reaches_out();
+        let has_effect = call.has_external_effect();
         if has_effect {
             self.begin(&call);
         }

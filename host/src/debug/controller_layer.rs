@@ -16,7 +16,7 @@ use crate::reconcile::layer::{ControllerLayer, LayerFactory, PluginRunner};
 use crate::reconcile::pass::{Invocation, Pass};
 use crate::reconcile::queue::Next;
 use crate::reconcile::revision::Revision;
-use crate::sandbox::Ended;
+use crate::sandbox::RunResult;
 
 /// Returns a factory that adds the history of each controller to `histories`.
 pub fn factory(histories: Arc<Histories>) -> LayerFactory {
@@ -63,7 +63,7 @@ struct Runner {
 
 #[async_trait::async_trait]
 impl PluginRunner for Runner {
-    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> Ended<HostState> {
+    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> RunResult<HostState> {
         let ended = self.recorder.run(invocation, CallLog::new(host)).await;
         ended.map_host(|log| {
             self.calls = log.calls;

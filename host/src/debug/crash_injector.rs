@@ -11,7 +11,7 @@ use crate::kube::error::CallResult;
 use crate::reconcile::calls::host_state::HostState;
 use crate::reconcile::layer::PluginRunner;
 use crate::reconcile::pass::{Invocation, Pass, Summary};
-use crate::sandbox::Ended;
+use crate::sandbox::RunResult;
 use crate::sandbox::call::{Call, HostCalls, HttpResponse, Reply};
 
 /// Something that a pass does outside the process.
@@ -112,7 +112,11 @@ impl Interceptor for CrashInjector {
 
 #[async_trait::async_trait]
 impl PluginRunner for Arc<CrashInjector> {
-    async fn run(&mut self, invocation: Invocation<'_>, mut host: HostState) -> Ended<HostState> {
+    async fn run(
+        &mut self,
+        invocation: Invocation<'_>,
+        mut host: HostState,
+    ) -> RunResult<HostState> {
         host.fixed_http_response.clone_from(&self.http_response);
         let injector = Arc::clone(self);
         let ended = invocation.run(CrashLayer { host, injector }).await;
@@ -130,7 +134,7 @@ struct CrashLayer {
 impl HostCalls for CrashLayer {
     async fn call(&mut self, call: Call) -> CallResult<Reply> {
         let kind = match &call {
-            Call::Http(request) if request.only_looks() => EffectKind::HttpRead,
+            Call::Http(request) if request.is_read_only() => EffectKind::HttpRead,
             Call::Http(_) => EffectKind::HttpWrite,
             _ => return self.host.call(call).await,
         };

@@ -95,7 +95,7 @@ impl CallError {
     }
 
     /// Whether the other side did not answer at all.
-    pub fn is_silence(&self) -> bool {
+    pub fn is_unanswered(&self) -> bool {
         self.status.is_none() && matches!(self.code, Code::NotSent | Code::UnknownOutcome)
     }
 

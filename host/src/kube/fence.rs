@@ -20,9 +20,9 @@ use super::error::{CallResult, Code};
 
 /// A time on a clock that also runs while the machine is suspended, which `Instant`'s does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(Duration);
+pub struct BootTime(Duration);
 
-impl Moment {
+impl BootTime {
     const PAST: Self = Self(Duration::ZERO);
     const NEVER: Self = Self(Duration::MAX);
 
@@ -46,9 +46,9 @@ impl Moment {
 
 #[derive(Clone, Copy)]
 struct Term {
-    closes: Moment,
+    closes: BootTime,
     /// Another host may become the leader at this time.
-    expires: Moment,
+    expires: BootTime,
 }
 
 #[derive(Clone)]
@@ -58,24 +58,24 @@ impl Fence {
     /// Returns a fence that never closes, for a host that elects no leader.
     pub fn open() -> Self {
         let fence = Self::closed();
-        fence.extend(Moment::NEVER, Moment::NEVER);
+        fence.extend(BootTime::NEVER, BootTime::NEVER);
         fence
     }
 
     pub fn closed() -> Self {
         Self(Arc::new(watch::Sender::new(Term {
-            closes: Moment::PAST,
-            expires: Moment::PAST,
+            closes: BootTime::PAST,
+            expires: BootTime::PAST,
         })))
     }
 
     /// Lets requests begin until `closes`. No other host acts before `expires`.
-    pub fn extend(&self, closes: Moment, expires: Moment) {
+    pub fn extend(&self, closes: BootTime, expires: BootTime) {
         self.0.send_replace(Term { closes, expires });
     }
 
     pub fn close(&self) {
-        self.extend(Moment::PAST, Moment::PAST);
+        self.extend(BootTime::PAST, BootTime::PAST);
     }
 
     pub fn is_open(&self) -> bool {
@@ -85,7 +85,7 @@ impl Fence {
     /// Returns how long a request that begins now may take, or fails if the fence is closed.
     pub fn check(&self) -> CallResult<Duration> {
         let term = *self.0.borrow();
-        if Moment::now() < term.closes {
+        if BootTime::now() < term.closes {
             Ok(term.expires.remaining())
         } else {
             Err(Code::NotSent.because("this host's Lease has not been renewed in time"))
@@ -94,7 +94,7 @@ impl Fence {
 
     pub async fn opened(&self) {
         let mut terms = self.0.subscribe();
-        _ = terms.wait_for(|term| Moment::now() < term.closes).await;
+        _ = terms.wait_for(|term| BootTime::now() < term.closes).await;
     }
 
     /// Has every write to a connector's sockets check the fence, as a request can be
@@ -177,7 +177,7 @@ mod tests {
         let fence = Fence::open();
         let mut stream = TokioIo::new(fence.around(TokioIo::new(Vec::new())));
         stream.write_all(b"in time").await.unwrap();
-        fence.extend(Moment::now(), Moment::NEVER);
+        fence.extend(BootTime::now(), BootTime::NEVER);
         let error = stream.write_all(b", too late").await.unwrap_err();
         assert!(error.to_string().contains("Lease"), "{error}");
         assert_eq!(stream.into_inner().inner.into_inner(), b"in time");
@@ -188,7 +188,10 @@ mod tests {
         let fence = Fence::closed();
         let minute = Duration::from_secs(60);
         assert_eq!(fence.check().unwrap_err().code, Code::NotSent);
-        fence.extend(Moment::now().plus(minute), Moment::now().plus(2 * minute));
+        fence.extend(
+            BootTime::now().plus(minute),
+            BootTime::now().plus(2 * minute),
+        );
         assert!((minute..=2 * minute).contains(&fence.check().unwrap()));
     }
 }

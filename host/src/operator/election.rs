@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::kube::client::api::{Api, Request};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, if_found};
-use crate::kube::fence::{Fence, Moment};
+use crate::kube::fence::{BootTime, Fence};
 use crate::kube::selection::Key;
 
 #[derive(Clone, Copy)]
@@ -208,7 +208,7 @@ impl Election {
 
     /// Writes this host into the Lease, and opens the fence from the time before the request.
     async fn claim(&mut self, lease: Option<Lease>, mut spec: LeaseSpec) -> CallResult<()> {
-        let began = Moment::now();
+        let began = BootTime::now();
         spec.holder_identity = Some(self.identity.clone());
         spec.lease_duration_seconds = Some(self.timing.lease_duration.as_secs_f64().ceil() as i32);
         spec.renew_time = Some(now());

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 
 use crate::kube::fence::Fence;
 use crate::util::clock::since_epoch;
-use crate::util::metrics::{Sheet, Source, enlist};
+use crate::util::metrics::{Scrape, Source, register};
 
 pub struct ProcessMetrics {
     started: Duration,
@@ -22,25 +22,25 @@ pub struct ProcessMetrics {
 impl ProcessMetrics {
     pub fn of(runtimes: Vec<(&'static str, Handle)>) -> Arc<Self> {
         let started = since_epoch();
-        enlist(&[], || Self { started, runtimes })
+        register(&[], || Self { started, runtimes })
     }
 }
 
 impl Source for ProcessMetrics {
-    fn report(&self, sheet: &mut Sheet) {
+    fn report(&self, scrape: &mut Scrape) {
         for (runtime, handle) in &self.runtimes {
             let tasks = ConstGauge::new(handle.metrics().num_alive_tasks());
             let labels = [("runtime", *runtime)];
-            sheet.add("capwasm_tasks", "Live tasks.", &labels, tasks);
+            scrape.add("capwasm_tasks", "Live tasks.", &labels, tasks);
         }
         let cpu_time = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
         let seconds = ConstCounter::new(cpu_time.unwrap_or_default().as_secs_f64());
-        sheet.add("process_cpu_seconds", "Processor time.", &[], seconds);
+        scrape.add("process_cpu_seconds", "Processor time.", &[], seconds);
 
         // What the system does not tell is left out.
         let mut gauge = |name, help, value: Option<u64>| {
             if let Some(value) = value {
-                sheet.add(name, help, &[], ConstGauge::new(value));
+                scrape.add(name, help, &[], ConstGauge::new(value));
             }
         };
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
@@ -67,9 +67,9 @@ impl Source for ProcessMetrics {
 
 /// Each scrape asks the fence, because leadership expires by the clock and not by an event.
 impl Source for Fence {
-    fn report(&self, sheet: &mut Sheet) {
+    fn report(&self, scrape: &mut Scrape) {
         let help = "Whether this host leads.";
         let leads = ConstGauge::new(i64::from(self.is_open()));
-        sheet.add("leader_election_master_status", help, &[], leads);
+        scrape.add("leader_election_master_status", help, &[], leads);
     }
 }

@@ -41,7 +41,7 @@ use crate::reconcile::capacity::Capacity;
 use crate::reconcile::queue::Queue;
 use crate::reconcile::shared::{Clusters, Shared};
 use crate::sandbox::Engine;
-use crate::util::metrics::enlist;
+use crate::util::metrics::register;
 use crate::util::units::Size;
 
 /// Running passes get this long to end at shutdown, which is well within a Pod's 30 seconds.
@@ -117,7 +117,7 @@ async fn serve(options: Options, passes: Handle) -> anyhow::Result<()> {
     };
 
     let lease = Key::new(namespace, &options.shard.qualify(LEASE_NAME));
-    let _leadership = enlist(&[("name", &lease.name)], || fence.clone());
+    let _leadership = register(&[("name", &lease.name)], || fence.clone());
     let mut election = Election::new(connect(Fence::open())?, lease, timing, fence.clone());
     let mut all_passes_ended = true;
     tokio::select! {
@@ -198,7 +198,7 @@ impl Host<'_> {
         tokio::select! {
             () = work => true,
             () = shutdown_timeout => false,
-            () = clusters.workloads.tidy() => false,
+            () = clusters.workloads.drop_unused() => false,
         }
     }
 

@@ -39,7 +39,10 @@ impl<C> Revision<C> {
     /// Whether `other` has the same component, settings, grants and limits, from any source.
     pub fn behaves_like(&self, other: &Self) -> bool {
         self.manifest.digest == other.manifest.digest
-            && self.manifest.grants.is_like(&other.manifest.grants)
+            && self
+                .manifest
+                .grants
+                .has_same_entries(&other.manifest.grants)
             && self.manifest.limits == other.manifest.limits
             && self.settings == other.settings
     }

@@ -12,7 +12,7 @@ use super::queue::Next;
 use super::revision::Revision;
 use crate::kube::cache::Subscriptions;
 use crate::kube::selection::Key;
-use crate::sandbox::Ended;
+use crate::sandbox::RunResult;
 
 /// Makes the layer of each controller that starts. The layer is dropped when the controller stops.
 pub type LayerFactory =
@@ -34,7 +34,7 @@ pub trait PluginRunner: Send {
     /// Must call [`Invocation::run`] with `host` or a wrapper around it, and hand `host` back. A
     /// wrapper that answers a call with `Code::Cancelled` stops the plugin, and the pass then ends
     /// without a further write.
-    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> Ended<HostState>;
+    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> RunResult<HostState>;
 
     /// Says whether `earlier` is known to fault on the answers that the plugin has just been
     /// given. Finding out must have no effect outside the process.
@@ -55,7 +55,7 @@ impl ControllerLayer for NoLayer {
 
 #[async_trait::async_trait]
 impl PluginRunner for NoLayer {
-    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> Ended<HostState> {
+    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> RunResult<HostState> {
         invocation.run(host).await
     }
 }

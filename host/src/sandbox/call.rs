@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ambient::Ambient;
+use super::wasi_inputs::WasiInputs;
 use crate::capi::conditions::Condition;
-use crate::capi::core::Relative;
+use crate::capi::core_api::CoreKind;
 use crate::capi::outcome::Phase;
 use crate::capi::results::ContractResult;
 use crate::kube::error::CallResult;
@@ -26,7 +26,7 @@ pub trait HostCalls: Any + Send {
     async fn call(&mut self, call: Call) -> CallResult<Reply>;
 
     /// The replacement for WASI's clocks and randomness, if the pass is recorded or replayed.
-    fn ambient(&self) -> Option<Ambient> {
+    fn wasi_inputs(&self) -> Option<WasiInputs> {
         None
     }
 }
@@ -44,7 +44,7 @@ pub enum Call {
     /// Answers `Number`.
     Lane,
     /// Answers `Json` or `Nothing`.
-    Context(Relative, Vec<String>),
+    Context(CoreKind, Vec<String>),
     /// Answers `Bootstrap` or `Nothing`.
     BootstrapData,
     /// Answers `Mark`.
@@ -99,7 +99,7 @@ pub enum Call {
 
 impl Call {
     /// The calls that have no argument and no effect. They do not count against any limit.
-    pub const STANDING: [Self; 5] = [
+    pub const PASS_INPUTS: [Self; 5] = [
         Self::Phase,
         Self::Subject,
         Self::Settings,
@@ -114,7 +114,7 @@ impl Call {
         )
     }
 
-    pub fn stages(&self) -> bool {
+    pub fn stages_a_change(&self) -> bool {
         matches!(
             self,
             Self::Stage(_)
@@ -127,7 +127,7 @@ impl Call {
     }
 
     /// Whether the call can change anything other than the subject.
-    pub fn reaches_out(&self) -> bool {
+    pub fn has_external_effect(&self) -> bool {
         matches!(
             self,
             Self::Create(..)
@@ -237,7 +237,7 @@ pub struct HttpRequest {
 
 impl HttpRequest {
     /// Whether the request's method is one that changes nothing.
-    pub fn only_looks(&self) -> bool {
+    pub fn is_read_only(&self) -> bool {
         matches!(&*self.method, "GET" | "HEAD")
     }
 }

@@ -16,7 +16,7 @@ pub enum Fault {
     Timeout(String),
     /// The plugin needed memory that other passes held, which is not its fault.
     #[error("was stopped: other passes have used up {budget}")]
-    Crowded { budget: String, needed: Size },
+    BudgetUsedUp { budget: String, needed: Size },
     /// The host answered one of its calls with `Code::Cancelled`, which is not its fault.
     #[error("was cancelled: {0}")]
     Cancelled(String),
@@ -32,7 +32,7 @@ impl Fault {
     }
 
     /// Whether the plugin's code is to blame, rather than a slow backend or a full host.
-    pub fn is_own_doing(&self) -> bool {
+    pub fn is_plugins_fault(&self) -> bool {
         matches!(self, Self::Trap(_) | Self::Limit(_))
     }
 
@@ -40,7 +40,7 @@ impl Fault {
         let reason = match self {
             Self::Trap(_) => "PluginTrapped",
             Self::Limit(_) | Self::Timeout(_) => "PluginLimitExceeded",
-            Self::Crowded { .. } => "MemoryBudgetUsedUp",
+            Self::BudgetUsedUp { .. } => "MemoryBudgetUsedUp",
             Self::Cancelled(_) => "PassCancelled",
         };
         Cause::new(reason, format!("{revision} {self}"))

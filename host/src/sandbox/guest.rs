@@ -45,8 +45,8 @@ impl Guest {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_RESOURCES);
         let mut wasi = WasiCtx::builder();
-        if let Some(ambient) = host.as_ref().and_then(|host| host.ambient()) {
-            ambient.install(&mut wasi);
+        if let Some(inputs) = host.as_ref().and_then(|host| host.wasi_inputs()) {
+            inputs.install(&mut wasi);
         }
         wasi.stdout(output.clone())
             .stderr(output.clone())
@@ -96,7 +96,7 @@ impl Guest {
 
     fn count(&mut self, call: &Call) -> Result<(), Fault> {
         match call {
-            _ if Call::STANDING.contains(call) => return Ok(()),
+            _ if Call::PASS_INPUTS.contains(call) => return Ok(()),
             Call::Log(level, message) => {
                 self.output.charge_line(message.len())?;
                 if *level == Level::Error {

@@ -69,7 +69,7 @@ impl Account {
                 budget.give_back(bytes);
             }
             let budget = self.budgets[empty].to_string();
-            return Err(Fault::Crowded { budget, needed });
+            return Err(Fault::BudgetUsedUp { budget, needed });
         }
         self.used += bytes;
         self.peak = self.peak.max(self.used);
@@ -137,7 +137,10 @@ mod tests {
         let mut other = Account::new(Size(80), budgets.to_vec());
         let budget = "plugin, 50".into();
         let needed = Size(20);
-        assert_eq!(other.charge(20), Err(Fault::Crowded { budget, needed }));
+        assert_eq!(
+            other.charge(20),
+            Err(Fault::BudgetUsedUp { budget, needed })
+        );
         drop((account, other));
         assert_eq!(budgets.map(|budget| budget.free.load(Relaxed)), [100, 50]);
     }

@@ -1,7 +1,6 @@
 //! Runs plugins. Each call gets a fresh instance, runs within limits, and can reach the world only
 //! through [`HostCalls`](call::HostCalls).
 
-pub mod ambient;
 mod bindings;
 pub mod call;
 pub mod description;
@@ -14,6 +13,7 @@ mod memory;
 mod output;
 mod program;
 pub mod rival;
+pub mod wasi_inputs;
 
 #[cfg(test)]
 mod tests;
@@ -21,4 +21,4 @@ mod tests;
 pub use engine::{Engine, precompile};
 pub use fault::Fault;
 pub use memory::Budget;
-pub use program::{Ended, Ending, Program};
+pub use program::{Ending, Program, RunResult};

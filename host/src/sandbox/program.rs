@@ -28,7 +28,7 @@ const MAX_ARGUMENT_BYTES: usize = 4 * 1024 * 1024;
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The result of running a plugin's `reconcile`, and what that cost.
-pub struct Ended<H> {
+pub struct RunResult<H> {
     /// The handler of host calls that was passed in, as the plugin's calls have left it.
     pub host: H,
     pub result: Result<Outcome, Fault>,
@@ -46,10 +46,10 @@ pub enum Ending {
     Stopped(String),
 }
 
-impl<H> Ended<H> {
+impl<H> RunResult<H> {
     /// Replaces the host, as when a wrapper hands back what it wrapped.
-    pub fn map_host<T>(self, unwrap: impl FnOnce(H) -> T) -> Ended<T> {
-        Ended {
+    pub fn map_host<T>(self, unwrap: impl FnOnce(H) -> T) -> RunResult<T> {
+        RunResult {
             host: unwrap(self.host),
             result: self.result,
             peak_memory: self.peak_memory,
@@ -64,7 +64,7 @@ impl<H> Ended<H> {
             Err(Fault::Limit(cause) | Fault::Timeout(cause) | Fault::Cancelled(cause)) => {
                 Ending::Stopped(cause)
             }
-            Err(crowded @ Fault::Crowded { .. }) => Ending::Stopped(crowded.to_string()),
+            Err(fault @ Fault::BudgetUsedUp { .. }) => Ending::Stopped(fault.to_string()),
         }
     }
 }
@@ -103,7 +103,7 @@ impl Program {
         host: H,
         limits: Limits,
         budgets: Vec<Arc<Budget>>,
-    ) -> Ended<H> {
+    ) -> RunResult<H> {
         let guest = Guest::new(Some(Box::new(host)), limits, budgets);
         let (mut store, was_preempted) = self.store(guest);
         let call = async {
@@ -121,7 +121,7 @@ impl Program {
             _ = host.call(Call::Log(Level::Info, printed.clone())).await;
         }
         let result = result.map_err(|error| to_fault(&error, &guest, &printed));
-        Ended {
+        RunResult {
             host,
             result: result.map(Into::into),
             peak_memory: guest.memory.peak(),

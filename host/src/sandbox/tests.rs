@@ -99,7 +99,7 @@ async fn each_runaway_is_stopped_by_its_own_limit() {
             matches!(&result, Err(Fault::Limit(why) | Fault::Timeout(why)) if why.ends_with(expected)),
             "{result:?}"
         );
-        assert_eq!(result.unwrap_err().is_own_doing(), !hangs, "{expected}");
+        assert_eq!(result.unwrap_err().is_plugins_fault(), !hangs, "{expected}");
     }
 }
 

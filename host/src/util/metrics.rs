@@ -22,12 +22,12 @@ type MetricsRegistry = BTreeMap<(Labels, TypeId), Weak<dyn Source>>;
 static REGISTRY: Mutex<MetricsRegistry> = Mutex::new(BTreeMap::new());
 
 pub trait Source: Any + Send + Sync {
-    fn report(&self, sheet: &mut Sheet);
+    fn report(&self, scrape: &mut Scrape);
 }
 
 /// Returns the source with these labels, and creates it if there is none. It is exported for as
 /// long as somebody holds it.
-pub fn enlist<S: Source>(labels: &[Label], new: impl FnOnce() -> S) -> Arc<S> {
+pub fn register<S: Source>(labels: &[Label], new: impl FnOnce() -> S) -> Arc<S> {
     let key = (owned(labels).collect(), TypeId::of::<S>());
     let mut sources = REGISTRY.lock();
     sources.retain(|_, source| source.strong_count() > 0);
@@ -46,7 +46,7 @@ fn owned(labels: &[Label]) -> impl Iterator<Item = (&'static str, String)> {
 
 /// One scrape's series, by name.
 #[derive(Default)]
-pub struct Sheet {
+pub struct Scrape {
     /// The labels of the source that is reporting.
     labels: Labels,
     families: BTreeMap<&'static str, Family>,
@@ -58,7 +58,7 @@ struct Family {
     series: Vec<(Labels, Box<dyn EncodeMetric>)>,
 }
 
-impl Sheet {
+impl Scrape {
     /// A counter's name gets `_total`.
     pub fn add(
         &mut self,
@@ -80,14 +80,14 @@ struct AllSources;
 impl Collector for AllSources {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let sources = REGISTRY.lock().clone();
-        let mut sheet = Sheet::default();
+        let mut scrape = Scrape::default();
         for ((labels, _), source) in sources {
             if let Some(source) = source.upgrade() {
-                sheet.labels = labels;
-                source.report(&mut sheet);
+                scrape.labels = labels;
+                source.report(&mut scrape);
             }
         }
-        for (name, Family { help, series }) in &sheet.families {
+        for (name, Family { help, series }) in &scrape.families {
             let type_ = series[0].1.metric_type();
             let mut family = encoder.encode_descriptor(name, help, None, type_)?;
             match series.as_slice() {

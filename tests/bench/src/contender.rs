@@ -100,7 +100,8 @@ impl Contender {
 
 /// It logs as in a Pod, and serves its metrics.
 pub fn host(bed: &Bed) -> HostCommand {
-    (bed.host().env("RUST_LOG", "info"))
+    bed.host()
+        .env("RUST_LOG", "info")
         .arg("--diagnostics-address=127.0.0.1:0")
         .arg("--insecure-diagnostics")
 }
@@ -116,10 +117,8 @@ pub fn plugin(fleet: &Fleet, backend: Backend) -> Result<Plugin> {
 
 fn start_peers<'a>(fleet: &Fleet, commands: impl Iterator<Item = &'a str>) -> Result<Running> {
     let folder = process::scratch("peers");
-    let (kubeconfig, certificates) = (
-        folder.path().join("kubeconfig"),
-        folder.path().join("k8s-webhook-server/serving-certs"),
-    );
+    let kubeconfig = folder.path().join("kubeconfig");
+    let certificates = folder.path().join("k8s-webhook-server/serving-certs");
     let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     fs::write(&kubeconfig, fleet.bed.kubeconfig())?;
     fs::create_dir_all(&certificates)?;
@@ -182,5 +181,7 @@ impl Running {
 /// Returns the number of passes in which a plugin has run.
 pub async fn passes(host: &Host) -> f64 {
     let metrics = host.endpoint("diagnostics").await.metrics().await;
-    (metrics.sum("capwasm_plugin_passes_total", &[])).unwrap_or_default()
+    metrics
+        .sum("capwasm_plugin_passes_total", &[])
+        .unwrap_or_default()
 }

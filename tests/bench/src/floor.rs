@@ -30,7 +30,8 @@ impl Floor {
     }
 
     pub async fn provision(&self, planned: &PlannedMachine, machine: &Object) -> Result<()> {
-        let (kind, name) = (planned.kind, &*planned.name);
+        let kind = planned.kind;
+        let name = &*planned.name;
         let finalizer = format!("{}.{}", kind.kind.to_lowercase(), kind.group());
         let held = json!({"metadata": {"finalizers": [finalizer]}});
         self.api.try_patch(kind, name, held).await?;
@@ -53,7 +54,9 @@ impl Floor {
     }
 
     pub async fn release(&self, planned: &PlannedMachine) -> Result<()> {
-        let (kind, name, host) = (planned.kind, &*planned.name, &*planned.host);
+        let kind = planned.kind;
+        let name = &*planned.name;
+        let host = &*planned.host;
         if planned.backend == Backend::Metal {
             let bindings = kube::Api::<kube::api::DynamicObject>::all_with(
                 self.api.client(),
@@ -87,7 +90,8 @@ impl Floor {
     }
 
     async fn attach(&self, planned: &PlannedMachine, machine: &Object) -> Result<Value> {
-        let (name, host) = (&*planned.name, &*planned.host);
+        let name = &*planned.name;
+        let host = &*planned.host;
         let mut config = controlled_by(machine);
         config["spec"] = json!({"bundleRepo": "registry.example/bundles", "bundleType": "k8s"});
         let config = self.api.try_create(INSTALLER_CONFIG, name, config).await?;
@@ -109,7 +113,8 @@ impl Floor {
     }
 
     async fn set_status(&self, kind: Kind, name: &str, status: Value) -> Result<()> {
-        let (name, patch) = (format!("{name}/status"), json!({"status": status}));
+        let name = format!("{name}/status");
+        let patch = json!({"status": status});
         Ok(self.api.try_patch(kind, &name, patch).await.map(drop)?)
     }
 }

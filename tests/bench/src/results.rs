@@ -62,9 +62,10 @@ impl Spread {
 impl fmt::Display for Spread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [least, median, most] = [self.least, self.median, self.most].map(rounded);
-        match least == most {
-            true => f.write_str(&median),
-            false => write!(f, "{median} ({least}–{most})"),
+        if least == most {
+            f.write_str(&median)
+        } else {
+            write!(f, "{median} ({least}–{most})")
         }
     }
 }
@@ -93,7 +94,11 @@ pub struct Results {
 impl Results {
     pub fn open(path: &Path, resume: bool) -> Result<Self> {
         let open = || {
-            let file = (File::options().create(true).read(true).append(true)).open(path)?;
+            let file = File::options()
+                .create(true)
+                .read(true)
+                .append(true)
+                .open(path)?;
             if !resume {
                 file.set_len(0)?;
             }
@@ -151,7 +156,8 @@ impl Results {
         work: Work,
         contender: &str,
     ) -> impl Iterator<Item = &Result<Figures, String>> {
-        (self.repeats.iter())
+        self.repeats
+            .iter()
             .filter(move |repeat| repeat.work == work && repeat.contender == contender)
             .map(|repeat| &repeat.figures)
     }

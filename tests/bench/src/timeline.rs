@@ -31,7 +31,9 @@ pub async fn follow(
     let (began, has_begun) = oneshot::channel();
     let task = tokio::spawn(async move {
         let mut events = pin!(watcher(source, Config::default()).default_backoff());
-        let (mut began, mut known, mut unlisted) = (Some(began), HashSet::new(), HashSet::new());
+        let mut began = Some(began);
+        let mut known = HashSet::new();
+        let mut unlisted = HashSet::new();
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => unlisted.extend(known.drain()),
@@ -70,11 +72,11 @@ impl Timeline {
     }
 
     pub async fn reached_by(&self, name: &str) {
-        _ = (self
+        _ = self
             .0
             .subscribe()
-            .wait_for(|times| times.contains_key(name)))
-        .await;
+            .wait_for(|times| times.contains_key(name))
+            .await;
     }
 
     /// Waits for `count` objects, and for each at most `timeout` after the one before.
@@ -96,13 +98,18 @@ impl Timeline {
     pub fn span_since(&self, start: &Self) -> f64 {
         let first = start.0.borrow().values().min().copied();
         let last = self.0.borrow().values().max().copied();
-        (first.zip(last)).map_or(0.0, |(first, last)| (last - first).as_secs_f64())
+        first
+            .zip(last)
+            .map_or(0.0, |(first, last)| (last - first).as_secs_f64())
     }
 
     /// Seconds that each object took from `start`.
     pub fn each_since(&self, start: &Self) -> Vec<f64> {
-        let (starts, ends) = (start.0.borrow(), self.0.borrow());
-        let times = (starts.iter()).filter_map(|(name, &began)| Some(*ends.get(name)? - began));
+        let starts = start.0.borrow();
+        let ends = self.0.borrow();
+        let times = starts
+            .iter()
+            .filter_map(|(name, &began)| Some(*ends.get(name)? - began));
         times.map(|time| time.as_secs_f64()).collect()
     }
 }

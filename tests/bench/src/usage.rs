@@ -19,7 +19,8 @@ impl Usage {
         let mut sum = Self::default();
         for id in processes {
             let read = |file| fs::read_to_string(format!("/proc/{id}/{file}"));
-            let (stat, status) = (read("stat")?, read("status")?);
+            let stat = read("stat")?;
+            let status = read("status")?;
             // Its name, in brackets, may hold spaces.
             let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
             for ticks in fields.skip(11).take(4) {

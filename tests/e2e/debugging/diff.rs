@@ -12,12 +12,12 @@ async fn diff_lists_each_write_and_stops_where_the_next_step_depends_on_one() {
     // No host runs, and the plugin is not installed.
     let bed = lease(Shape::V1Beta2).await;
     let web = Web::start().await;
-    let likes = [
+    let optional = [
         rule(GROUP, &["widgets"], &ALL_VERBS),
         rule("", &["secrets"], &ALL_VERBS),
     ];
     let controllers = [json!({"kind": "Probe", "finalizer": FINALIZER})];
-    let description = json!({"controllers": controllers, "likes": {"management": likes}});
+    let description = json!({"controllers": controllers, "optional": {"management": optional}});
     let size = |size| json!({"body": {"spec": {"size": size}}});
     for name in ["old", "doomed"] {
         bed.api

@@ -54,7 +54,8 @@ async fn explain_shows_the_result_the_refusals_the_reads_and_what_comes_next() {
     let reasons = [0, 1].map(|index| failing["passes"][index]["reason"].clone());
     assert_eq!(reasons, ["Broken", "NoWidget"]);
 
-    w.set_steps(PROBE, "p", json!([w.web.tell("/hold/")])).await;
+    w.set_steps(PROBE, "p", json!([w.web.post_results("/hold/")]))
+        .await;
     w.web.wait_visits("/hold/", 1).await;
     wait_explained(&w, "probe/p", |it| it["next"]["state"] == "running").await;
     w.web.release();
@@ -129,9 +130,9 @@ async fn only_those_who_may_ask_in_a_namespace_are_told_of_its_objects() {
 
 #[tokio::test]
 async fn a_tenant_sees_no_url_of_the_settings_and_no_call_or_lease_outside_its_namespace() {
-    let likes = json!({"management": [rule(GROUP, &["widgets"], &ALL_VERBS)]});
+    let optional = json!({"management": [rule(GROUP, &["widgets"], &ALL_VERBS)]});
     let description =
-        json!({"controllers": [{"kind": "Probe"}], "likes": likes, "rivals": ["leader"]});
+        json!({"controllers": [{"kind": "Probe"}], "optional": optional, "rivals": ["leader"]});
     let w = World::start(probe(description).allow_http("http://127.0.0.1:*")).await;
     w.configure(json!({"settings": {"api": w.web.origin()}, "rivals": ["original-system/leader"]}))
         .await;

@@ -132,13 +132,14 @@ async fn a_failure_in_go_or_typescript_replays_identically() {
 
 #[tokio::test]
 async fn secrets_stay_in_the_secret_and_a_pass_that_ran_out_of_time_replays() {
-    let likes = json!({"management": [rule("", &["secrets"], &["get"])]});
-    let plugin = probe(json!({"controllers": [{"kind": "Probe"}], "likes": likes}));
+    let optional = json!({"management": [rule("", &["secrets"], &["get"])]});
+    let plugin = probe(json!({"controllers": [{"kind": "Probe"}], "optional": optional}));
     let w = World::start_real(plugin.allow_http("http://127.0.0.1:*")).await;
     w.configure(json!({"limits": {"wallTime": "3s"}})).await;
     w.add_secret("keys", "hunter2").await;
     w.ask(json!([])).await;
-    let steps = json!([get(SECRET, "keys"), {"log": "it is hunter2"}, w.web.tell("/hold/")]);
+    let steps =
+        json!([get(SECRET, "keys"), {"log": "it is hunter2"}, w.web.post_results("/hold/")]);
     w.create(PROBE, "p", recorded(json!({"steps": steps})))
         .await;
     // Only this Probe is recorded, since `replay` refuses a list of several Secrets.

@@ -53,7 +53,10 @@ impl Backup {
         while !pending.is_empty() {
             let is_pending = |owner: &Value| pending.iter().any(|it| owner["uid"] == it.uid());
             let (later, now): (Vec<_>, Vec<_>) = pending.iter().copied().partition(|object| {
-                (object.items("/metadata/ownerReferences").iter()).any(is_pending)
+                object
+                    .items("/metadata/ownerReferences")
+                    .iter()
+                    .any(is_pending)
             });
             assert!(!now.is_empty(), "these own each other: {later:?}");
             let created = join_all(now.iter().map(|old| create(api, old, &new_uid_by_old))).await;

@@ -52,7 +52,8 @@ impl Target<'_> {
 
     /// The first clusters' manifests, with their names and Secrets, and one more machine each.
     async fn apply_again(&self, target: &Api) {
-        let (fleet, ledger) = (self.fleet, &self.churn.ledger);
+        let fleet = self.fleet;
+        let ledger = &self.churn.ledger;
         let machines = fleet.bed.flavour.shape.machine();
         let is_provisioned = |machine: &Object| !machine.text("/spec/providerID").is_empty();
         fleet.add_credentials(target).await;

@@ -128,7 +128,8 @@ impl Target<'_> {
     /// The whole management cluster's objects are lost, and come back from a backup that has
     /// no status and no UIDs. Nobody acts until all are there.
     async fn restore_without_status(&mut self) {
-        let (fleet, api) = (self.fleet, &self.fleet.bed.api);
+        let fleet = self.fleet;
+        let api = &self.fleet.bed.api;
         let _outage = self.churn.outage.write().await;
         self.proxy.refuse().await;
         let stand_ins = StandIns::stop(fleet, self.agents).await;
@@ -166,7 +167,8 @@ impl Target<'_> {
 
     /// While the host is cut off, etcd forgets the changes that it has missed.
     async fn compact(&mut self) {
-        let (bed, machines) = (&self.fleet.bed, self.fleet.bed.flavour.shape.machine());
+        let bed = &self.fleet.bed;
+        let machines = self.fleet.bed.flavour.shape.machine();
         self.restart_api_server(WatchCache::Off).await;
         self.churn.wait_progress(&[Backend::Metal]).await;
         // Held and not refused, since a watch that fails is listed anew in any case.
@@ -194,7 +196,8 @@ impl Target<'_> {
     }
 
     async fn hinder_watches(&mut self) {
-        let (proxy, random) = (self.proxy, &mut self.random);
+        let proxy = self.proxy;
+        let random = &mut self.random;
         let watches = || Calls::all().verb("watch");
         let stall = proxy.inject(watches(), Effect::HoldEvents);
         stall.wait_hits(3).await;
@@ -207,7 +210,8 @@ impl Target<'_> {
         throttle.wait_hits(20).await;
         drop(throttle);
 
-        let (up_to, seed) = (Duration::from_millis(200), random.u64(..));
+        let up_to = Duration::from_millis(200);
+        let seed = random.u64(..);
         let lag = proxy.inject(watches(), Effect::DelayEvents { up_to, seed });
         lag.wait_hits(100).await;
         proxy.reopen().await;
@@ -220,14 +224,16 @@ impl Target<'_> {
             .map(Backend::machine)
             .into_iter()
             .chain([BYO_HOST]);
-        let writes = (creations
+        let writes = creations
             .map(|kind| Calls::to(kind).verb("create"))
-            .into_iter())
-        .chain(patches.map(|kind| Calls::to(kind).verb("patch")))
-        .chain([Calls::to(BINDING).verb("delete")]);
-        let (proxy, random) = (self.proxy, &mut self.random);
+            .into_iter()
+            .chain(patches.map(|kind| Calls::to(kind).verb("patch")))
+            .chain([Calls::to(BINDING).verb("delete")]);
+        let proxy = self.proxy;
+        let random = &mut self.random;
         join_all(writes.map(|calls| {
-            let (moment, times) = (pause(random, 2000), random.usize(1..=2));
+            let moment = pause(random, 2000);
+            let times = random.usize(1..=2);
             async move {
                 moment.await;
                 let loss = proxy.inject(calls.times(times), Effect::LoseReply);
@@ -241,7 +247,8 @@ impl Target<'_> {
     /// one kubeconfig after another, and none works. Their other clusters go on.
     async fn break_workload_clusters(&mut self) {
         const BACKENDS: [Backend; 2] = [Backend::Metal, Backend::Byo];
-        let (fleet, churn) = (self.fleet, self.churn);
+        let fleet = self.fleet;
+        let churn = self.churn;
         let workload = fleet.bed.workload().await;
         let rotate = async |kubeconfig: String| {
             for backend in BACKENDS {
@@ -249,7 +256,8 @@ impl Target<'_> {
                 fleet.capi.set_kubeconfig(&cluster, &kubeconfig).await;
             }
         };
-        let (mut stuck, mut broken) = (Vec::new(), Vec::new());
+        let mut stuck = Vec::new();
+        let mut broken = Vec::new();
         for turn in 0..3 {
             let [dead, hanging] = [workload.proxy(), workload.proxy()];
             dead.refuse().await;
@@ -284,7 +292,8 @@ impl Target<'_> {
             (Backend::CloudStack, CS_MACHINE),
         ];
         let (backend, kind): (_, Kind) = choices[self.random.usize(..choices.len())];
-        let (bed, api) = (&self.fleet.bed, &self.fleet.bed.api);
+        let bed = &self.fleet.bed;
+        let api = &self.fleet.bed.api;
         // Cluster API would take a machine that it cannot find for one that is cleaned up.
         let _no_deletions = self.churn.deletions[backend as usize].lock().await;
         // The metal manager rightly complains of a binding whose machine is missing.

@@ -37,7 +37,9 @@ const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 
 impl Target<'_> {
     pub async fn restore_etcd(&mut self) {
-        let (fleet, churn, bed) = (self.fleet, self.churn, &self.fleet.bed);
+        let fleet = self.fleet;
+        let churn = self.churn;
+        let bed = &self.fleet.bed;
         // The default seed gets the kind of restore that etcd's manual advises.
         let revision = [Revision::Bumped, Revision::Rewound][(seed() % 2) as usize];
         println!("etcd will be restored with its revision {revision:?}");
@@ -99,7 +101,8 @@ impl Target<'_> {
     /// Deletes the first cluster's Machine. The step that would destroy or release what it runs
     /// on fails until the result is dropped.
     async fn delete_by_mistake(&self, backend: Backend) -> Box<dyn Any> {
-        let (api, clouds) = (&self.fleet.bed.api, &self.fleet.clouds);
+        let api = &self.fleet.bed.api;
+        let clouds = &self.fleet.clouds;
         let name = self.churn.ledger.control_plane(&cluster(backend, 0));
         let machine = api.get(backend.machine(), &name).await;
         let deletion = api.delete(self.fleet.bed.flavour.shape.machine(), &name);
@@ -133,7 +136,8 @@ impl Target<'_> {
     /// These happen one after the other, so that the new worker is likely to get the old one's
     /// Proxmox ID.
     async fn replace_oldest_worker(&self, backend: Backend) {
-        let (fleet, churn) = (self.fleet, self.churn);
+        let fleet = self.fleet;
+        let churn = self.churn;
         let cluster = cluster(backend, self.generation);
         let oldest = churn.ledger.workers(&cluster).remove(0);
         let machines = fleet.bed.flavour.shape.machine();
@@ -153,7 +157,8 @@ impl Target<'_> {
     /// Each machine must have the VM that it had before the restore. A Proxmox machine whose
     /// address claims are forgotten says so, and an administrator deletes it.
     async fn wait_vms_found(&self, backend: Backend, before: &[Object]) {
-        let (fleet, api) = (self.fleet, &self.fleet.bed.api);
+        let fleet = self.fleet;
+        let api = &self.fleet.bed.api;
         let machines = fleet.bed.flavour.shape.machine();
         let lacks_claims = |machine: &Object| {
             let message = machine.message("InfrastructureReady");
@@ -184,7 +189,10 @@ impl Target<'_> {
     async fn account_for_lost(&self, before: &[Object]) -> Vec<Object> {
         let bed = &self.fleet.bed;
         let restored = bed.api.names(bed.flavour.shape.machine()).await;
-        let lost = (self.churn.ledger).forget(|entry| !restored.contains(&entry.name));
+        let lost = self
+            .churn
+            .ledger
+            .forget(|entry| !restored.contains(&entry.name));
         for backend in Backend::ALL {
             let has_lost = lost.iter().any(|entry| entry.backend == backend);
             assert!(has_lost, "the restore lost no machine of {backend:?}");
@@ -196,7 +204,8 @@ impl Target<'_> {
     /// Allows a second VM, server or host where the first is gone or forgotten, and returns the
     /// Machines that users had deleted.
     async fn account_for_returned(&self) -> Vec<(Backend, String)> {
-        let (api, ledger) = (&self.fleet.bed.api, &self.churn.ledger);
+        let api = &self.fleet.bed.api;
+        let ledger = &self.churn.ledger;
         let living = ledger.living();
         let mut returned = Vec::new();
         for backend in Backend::ALL {
@@ -216,7 +225,8 @@ impl Target<'_> {
     /// A ByoHost may no longer show the state of its computer, unless a living machine has it.
     /// So an administrator resets the others by hand, and makes their objects like new ones.
     async fn clear_doubtful_hosts(&self) {
-        let (bed, api) = (&self.fleet.bed, &self.fleet.bed.api);
+        let bed = &self.fleet.bed;
+        let api = &self.fleet.bed.api;
         let living = self.churn.ledger.living().into_iter();
         let labels = Vec::from_iter(living.map(|it| format!("{}.{}", api.namespace(), it.name)));
         for agent in self.agents {

@@ -91,7 +91,8 @@ impl Ledger {
 
 /// Nobody is deleting its objects, and the backend still holds for it what its Machine names.
 async fn check(fleet: &Fleet, entry: &Entry) -> Result<(), String> {
-    let (api, name) = (&fleet.bed.api, entry.name.as_str());
+    let api = &fleet.bed.api;
+    let name = entry.name.as_str();
     let live = async |kind: Kind, name: &str| match api.find(kind, name).await {
         Some(object) if !object.is_terminating() => Ok(object),
         _ => Err(format!("{} {name} is deleted", kind.kind)),

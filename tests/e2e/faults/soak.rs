@@ -39,7 +39,8 @@ async fn memory_tasks_and_sockets_stay_flat() {
     w.hosts.0.clear();
     let command = hosts::sole_host_command(&w.fleet.bed, &w.proxy);
     let host = command.env("RUST_LOG", "info").start().await;
-    let (id, endpoint) = (host.id(), host.endpoint("diagnostics").await);
+    let id = host.id();
+    let endpoint = host.endpoint("diagnostics").await;
     w.hosts = Hosts(vec![host]);
     let mut samples = Vec::new();
     while started.elapsed() < LENGTH {

@@ -37,7 +37,8 @@ pub struct StateSummary(BTreeMap<String, usize>);
 impl StateSummary {
     pub fn of(fleet: &Fleet, objects: &[Object]) -> Self {
         let mut state_summary = Self::default();
-        let (mut clusters_with_group, mut extra_groups) = (BTreeSet::new(), 0);
+        let mut clusters_with_group = BTreeSet::new();
+        let mut extra_groups = 0;
         for object in objects {
             // A group is named after UIDs, so a restore that renews them leads to a second one.
             if object.kind == AFFINITY_GROUP
@@ -48,10 +49,8 @@ impl StateSummary {
             }
             state_summary.count(object.kind.kind, "", &comparable(object));
         }
-        let (cloud, pve) = (
-            fleet.clouds.cloud.cloud(),
-            fleet.clouds.pve.datacenter().holdings(),
-        );
+        let cloud = fleet.clouds.cloud.cloud();
+        let pve = fleet.clouds.pve.datacenter().holdings();
         let cloud = cloud.holdings();
         let members = cloud.balancer_rules.iter().map(|rule| rule.members.len());
         let held = [
@@ -166,7 +165,8 @@ pub fn assert_nothing_was_taken_twice(fleet: &Fleet, audit: &Audit, ledger: &Led
             .filter(|call| call.outcome == Outcome::Done);
         Vec::from_iter(done.map(|call| call.params["name"].clone()))
     };
-    let (mut bound, mut claimed) = (Vec::new(), BTreeSet::new());
+    let mut bound = Vec::new();
+    let mut claimed = BTreeSet::new();
     for write in audit.writes() {
         let text = |pointer: &Value| pointer.as_str().map(String::from);
         if write.concerns(BINDING) && write.code == Some(201) {
@@ -192,7 +192,8 @@ pub fn assert_nothing_was_taken_twice(fleet: &Fleet, audit: &Audit, ledger: &Led
         assert!(!machines.is_empty(), "no machine was seen to get {what}");
         machines.sort();
         for times in machines.chunk_by(String::eq) {
-            let (name, times) = (&times[0], times.len());
+            let name = &times[0];
+            let times = times.len();
             assert!(
                 times <= ledger.allowance(name),
                 "{name} got {what} {times} times"

@@ -55,7 +55,8 @@ impl World {
     pub async fn start() -> Self {
         let bed = Fleet::lease().await.unwrap();
         let fleet = Fleet::start(bed, Duration::from_millis(100)).await.unwrap();
-        let (bed, proxy) = (&fleet.bed, fleet.bed.proxy());
+        let bed = &fleet.bed;
+        let proxy = fleet.bed.proxy();
         let hosts = join_all([(); 2].map(|()| hosts::command(bed, &proxy).start())).await;
 
         let other_installations = OtherInstallations::start().await;
@@ -120,7 +121,8 @@ impl World {
     }
 
     pub async fn tear_down(self) {
-        let (api, clusters) = (&self.fleet.bed.api, self.fleet.bed.flavour.shape.cluster());
+        let api = &self.fleet.bed.api;
+        let clusters = self.fleet.bed.flavour.shape.cluster();
         for name in api.names(clusters).await {
             api.delete(clusters, &name).await;
         }
@@ -132,7 +134,9 @@ impl World {
 
     async fn churn_through(&mut self, disturbances: &[Disturbance]) {
         self.generation += 1;
-        let (fleet, churn, random) = (&self.fleet, &self.churn, &mut self.random);
+        let fleet = &self.fleet;
+        let churn = &self.churn;
+        let random = &mut self.random;
         let end = CancellationToken::new();
         let replacing = Backend::ALL
             .map(|backend| churn.replace(fleet, (backend, self.generation), random.fork(), &end));

@@ -81,8 +81,11 @@ struct FaultyBackend<'a> {
 impl FaultyBackend<'_> {
     /// The Secret is that of another installation, and a machine is deleted meanwhile.
     async fn lead_elsewhere(&mut self, other_installations: &OtherInstallations) {
-        let (fleet, churn, backend) = (self.fleet, self.churn, self.backend);
-        let (api, machines) = (&fleet.bed.api, fleet.bed.flavour.shape.machine());
+        let fleet = self.fleet;
+        let churn = self.churn;
+        let backend = self.backend;
+        let api = &fleet.bed.api;
+        let machines = fleet.bed.flavour.shape.machine();
         let victim = churn
             .add(fleet, backend, &cluster(backend, 0), Role::ControlPlane)
             .await;
@@ -184,7 +187,9 @@ impl FaultyBackend<'_> {
 
     /// Returns a while after the plugin has asked about the first machine's VM.
     async fn wait_asked(&mut self) {
-        let (clouds, backend, first) = (&self.fleet.clouds, self.backend, self.first.clone());
+        let clouds = &self.fleet.clouds;
+        let backend = self.backend;
+        let first = self.first.clone();
         let questions = || match backend {
             Backend::CloudStack => clouds.cloud.calls_to("listVirtualMachines").len(),
             _ => {
@@ -216,7 +221,8 @@ impl FaultyBackend<'_> {
 
     /// Triggers a pass over the first machine, because a plugin need not poll it.
     async fn nudge(&self) {
-        let (api, kind) = (&self.fleet.bed.api, self.backend.machine());
+        let api = &self.fleet.bed.api;
+        let kind = self.backend.machine();
         for value in [Some(""), None] {
             api.annotate(kind, &self.first, "faults/nudge", value).await;
         }

@@ -1,13 +1,13 @@
 //! An unavailable backend is reported on the cluster, and not on its healthy machines.
 
-use super::{relatives::*, world::*};
+use super::{core_objects::*, world::*};
 
 fn healthy(name: &str) -> Value {
     json!([{"setBackend": "north"}, {"providerId": format!("probe://{name}")}, "provisioned"])
 }
 
 async fn start() -> World {
-    let w = World::start(eager_provider()).await;
+    let w = World::start(ungated_provider()).await;
     let metadata = w.add_cluster(MAIN).await;
     w.add_probe_machine(&w, "m", json!({"spec": {"steps": healthy("m")}}))
         .await;
@@ -67,7 +67,7 @@ async fn a_provisioned_machine_keeps_its_state_and_its_cluster_shows_the_outage(
 #[tokio::test]
 async fn the_backend_is_recorded_before_a_request_that_may_create_something() {
     let w = start().await;
-    let steps = json!([{"setBackend": "south"}, w.web.tell("/hold/create")]);
+    let steps = json!([{"setBackend": "south"}, w.web.post_results("/hold/create")]);
     w.add_probe_machine(&w, "new", json!({"spec": {"steps": steps}}))
         .await;
     w.web.wait_visits("/hold/create", 1).await;

@@ -118,7 +118,8 @@ fn crds_have_the_labels_and_annotations_that_cluster_api_and_gitops_tools_need()
     let crds: Vec<Value> = serde_saphyr::from_multiple(stdout_of(&output)).unwrap();
     assert_eq!(crds.len(), 5);
     for crd in crds {
-        let (labels, names) = (&crd["metadata"]["labels"], &crd["spec"]["names"]);
+        let labels = &crd["metadata"]["labels"];
+        let names = &crd["spec"]["names"];
         let kind = names["kind"].as_str().unwrap();
         assert_eq!(
             crd["metadata"]["name"],

@@ -1,6 +1,6 @@
 //! The Cluster API contract: what a plugin reads of Clusters and Machines, and what it reports.
 
-use super::{relatives::*, world::*};
+use super::{core_objects::*, world::*};
 
 fn provider() -> Plugin {
     probe(json!({"controllers": [
@@ -179,7 +179,7 @@ async fn a_machine_is_never_provisioned_before_its_provider_id_is_stored() {
     )
     .await;
     let machine = w.wait_reason(PROBE_MACHINE, "m", "NotProvisioned").await;
-    assert_endings(&cases, report(&machine).as_array().unwrap());
+    assert_step_results(&cases, report(&machine).as_array().unwrap());
 
     // The next write is that of the spec, so its failure must hold back the status.
     let refused = w.proxy.inject(

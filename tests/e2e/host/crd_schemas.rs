@@ -1,13 +1,14 @@
 //! The contract's fields on CRDs that are older than ours, or have fewer fields.
 
-use super::{relatives::*, world::*};
+use super::{core_objects::*, world::*};
 
 #[tokio::test]
 async fn results_follow_the_installed_crd() {
     const OLD_MACHINE: Kind = Kind::namespaced(VERSION, "OldMachine", "oldmachines");
     const OLD_CLUSTER: Kind = Kind::namespaced(VERSION, "OldCluster", "oldclusters");
     const BARE_MACHINE: Kind = Kind::namespaced(VERSION, "BareMachine", "baremachines");
-    let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    let text = json!({"type": "string"});
+    let flag = json!({"type": "boolean"});
     let object = |properties: Value| json!({"type": "object", "properties": properties});
     let conditions = |required: &[&str], extra: Value| {
         let common = json!({"type": text, "status": text, "reason": text, "message": text, "lastTransitionTime": text});
@@ -56,7 +57,8 @@ async fn results_follow_the_installed_crd() {
         {"kind": "BareMachine", "role": "infra-machine", "gates": []},
     ]);
     let w = World::on(bed, probe(json!({"controllers": controllers})), &[]).await;
-    let (of_cluster, of_machine) = (w.add_cluster(MAIN).await, w.add_machine("m", None).await);
+    let of_cluster = w.add_cluster(MAIN).await;
+    let of_machine = w.add_machine("m", None).await;
     let add = async |kind, metadata: &Value, steps: Value| {
         w.create(
             kind,

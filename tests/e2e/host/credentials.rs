@@ -1,6 +1,6 @@
 //! The host keeps a Secret with a backend's credentials until no object needs it.
 
-use super::{relatives::*, world::*};
+use super::{core_objects::*, world::*};
 
 const CREDENTIALS: &str = "capwasm.cluster.x-k8s.io/credentials";
 const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
@@ -8,12 +8,12 @@ const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
 /// A subject whose normal and delete passes both read the Secret before a request.
 fn subject_using(w: &World, secret: &str) -> Value {
     let read = |name| json!({"must": get(SECRET, name)});
-    let steps = |path| json!([read(secret), read("bootstrap"), w.web.tell(path)]);
+    let steps = |path| json!([read(secret), read("bootstrap"), w.web.post_results(path)]);
     json!({"spec": {"steps": steps("/create"), "onDelete": steps("/destroy")}})
 }
 
 async fn start() -> World {
-    let w = World::start(eager_provider()).await;
+    let w = World::start(ungated_provider()).await;
     w.add_cluster(MAIN).await;
     for name in ["keys", "bootstrap"] {
         w.add_secret(name, "hunter2").await;
@@ -52,7 +52,7 @@ async fn a_deleted_secret_stays_until_its_users_are_gone_even_across_a_restart()
     let visits = w.web.visits("/destroy");
     assert_eq!(visits.len(), 2);
     for visit in visits {
-        assert_eq!(visit.told()[0]["ok"]["metadata"]["name"], "keys");
+        assert_eq!(visit.posted_results()[0]["ok"]["metadata"]["name"], "keys");
     }
 }
 
@@ -134,7 +134,7 @@ async fn a_secret_stays_behind_in_a_move_while_other_namespaces_need_it() {
     let other = w.add_namespace(&format!("{}-other", w.namespace())).await;
     w.add_cluster_in(&other, MAIN).await;
     let read = call("get", SECRET, "keys", json!({"namespace": w.namespace()}));
-    let steps = json!([{"must": read}, w.web.tell("/create")]);
+    let steps = json!([{"must": read}, w.web.post_results("/create")]);
     w.add_probe_machine(&other, "b", json!({"spec": {"steps": steps}}))
         .await;
     w.wait(SECRET, "keys", |it| it.label(MOVE).is_none()).await;
@@ -149,7 +149,7 @@ async fn a_pass_that_reads_fewer_secrets_releases_none() {
     let w = start().await;
     w.add_secret("seldom", "hunter3").await;
     let read = |name| json!({"must": get(SECRET, name)});
-    let steps = json!([read("keys"), read("seldom"), w.web.tell("/create")]);
+    let steps = json!([read("keys"), read("seldom"), w.web.post_results("/create")]);
     let spec = json!({"steps": steps, "onDelete": [{"wait": ["Draining", ""]}]});
     w.add_probe_machine(&w, "a", json!({"spec": spec})).await;
     w.wait(PROBE_MACHINE, "a", |it| report(it)[2].is_object())
@@ -166,7 +166,7 @@ async fn a_pass_that_reads_fewer_secrets_releases_none() {
     w.set_steps(
         PROBE_MACHINE,
         "a",
-        json!([read("keys"), w.web.tell("/look")]),
+        json!([read("keys"), w.web.post_results("/look")]),
     )
     .await;
     w.wait(PROBE_MACHINE, "a", |it| report(it)[2].is_null())

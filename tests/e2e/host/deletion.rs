@@ -1,6 +1,6 @@
 //! Finalizers, and the cases in which a delete pass must not run.
 
-use super::{relatives::*, world::*};
+use super::{core_objects::*, world::*};
 
 const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
 const OTHER_FINALIZER: &str = "other.test/theirs";
@@ -11,7 +11,7 @@ fn probe_with_finalizer(kind: Kind) -> Plugin {
 
 /// A subject that has had its first pass, and whose delete pass posts to `/delete/NAME`.
 async fn add_reconciled(w: &World, kind: Kind, name: &str, metadata: Value) {
-    let spec = json!({"onDelete": [w.web.tell(&format!("/delete/{name}"))]});
+    let spec = json!({"onDelete": [w.web.post_results(&format!("/delete/{name}"))]});
     w.create(kind, name, json!({"metadata": metadata, "spec": spec}))
         .await;
     w.wait(kind, name, |subject| !report(subject).is_null())
@@ -25,8 +25,7 @@ async fn the_finalizer_is_added_before_the_first_pass_and_only_it_is_removed_aft
         Calls::to(PROBE).verb("patch").named("p"),
         Effect::HoldRequest,
     );
-    let spec =
-        json!({"steps": [w.web.tell("/first")], "onDelete": [{"wait": ["Draining", "not yet"]}]});
+    let spec = json!({"steps": [w.web.post_results("/first")], "onDelete": [{"wait": ["Draining", "not yet"]}]});
     w.create(PROBE, "p", json!({"spec": spec})).await;
     held.wait_hits(1).await;
     w.patch(
@@ -59,7 +58,7 @@ async fn the_finalizer_is_added_before_the_first_pass_and_only_it_is_removed_aft
     w.patch(
         PROBE,
         "p",
-        json!({"spec": {"onDelete": [w.web.tell("/delete")]}}),
+        json!({"spec": {"onDelete": [w.web.post_results("/delete")]}}),
     )
     .await;
     w.wait(PROBE, "p", |probe| probe.finalizers() == [OTHER_FINALIZER])
@@ -170,7 +169,7 @@ async fn a_machine_whose_owners_are_gone_is_still_torn_down() {
     let controller = json!({"kind": "ProbeMachine", "role": "infra-machine", "gates": [], "finalizer": FINALIZER});
     let w = World::start(probe_with(controller)).await;
     w.add_cluster(MAIN).await;
-    let on_delete = json!([{"machine": []}, {"cluster": []}, w.web.tell("/delete")]);
+    let on_delete = json!([{"machine": []}, {"cluster": []}, w.web.post_results("/delete")]);
     let metadata = w.add_machine("m", None).await;
     w.create(
         PROBE_MACHINE,
@@ -185,7 +184,7 @@ async fn a_machine_whose_owners_are_gone_is_still_torn_down() {
     w.delete(PROBE_MACHINE, "m").await;
     w.wait_gone(PROBE_MACHINE, "m").await;
     assert_eq!(
-        w.web.visits("/delete")[0].told(),
+        w.web.visits("/delete")[0].posted_results(),
         json!([{"ok": null}, {"ok": null}])
     );
 }

@@ -17,7 +17,7 @@ async fn a_restore_with_a_rewound_revision_undoes_deletions_and_creations() {
 async fn restore_undoes_deletions_and_creations(revision: Revision) {
     let mut w =
         World::start_real(probe_with(json!({"kind": "Probe", "finalizer": FINALIZER}))).await;
-    let unfinished = json!([w.web.tell("/delete"), {"poll": ["Draining", 200]}]);
+    let unfinished = json!([w.web.post_results("/delete"), {"poll": ["Draining", 200]}]);
     for (name, on_delete) in [("terminating", unfinished), ("gone", json!([]))] {
         let spec = json!({"onDelete": on_delete});
         w.create(PROBE, name, json!({"spec": spec})).await;
@@ -34,7 +34,7 @@ async fn restore_undoes_deletions_and_creations(revision: Revision) {
     wait_cached_widgets(&w, json!({"edited": "new", "late": "new"})).await;
     w.add_probe(
         "late",
-        json!([w.web.tell("/late"), {"poll": ["Busy", 200]}]),
+        json!([w.web.post_results("/late"), {"poll": ["Busy", 200]}]),
     )
     .await;
     w.wait_reason(PROBE, "late", "Busy").await;
@@ -57,14 +57,19 @@ async fn restore_undoes_deletions_and_creations(revision: Revision) {
     eventually("the read to be answered", async || {
         let reads = audit.matching("get", PROBE);
         let is_answered = |read: &Request| read.name == "terminating" && read.code == Some(200);
-        (reads.iter().any(is_answered).then_some(())).ok_or(format!("{reads:?}"))
+        reads
+            .iter()
+            .any(is_answered)
+            .then_some(())
+            .ok_or(format!("{reads:?}"))
     })
     .await;
     drop(silence);
 
     for name in ["terminating", "gone"] {
         let path = format!("/live/{name}");
-        w.set_steps(PROBE, name, json!([w.web.tell(&path)])).await;
+        w.set_steps(PROBE, name, json!([w.web.post_results(&path)]))
+            .await;
         let probe = w.wait(PROBE, name, |probe| report(probe)[0].is_object());
         assert_eq!(probe.await.finalizers(), [FINALIZER]);
         assert!(!w.web.visits(&path).is_empty());

@@ -20,7 +20,7 @@ async fn a_namespace_gets_its_share_of_requests_while_another_uses_up_the_rate_l
         |count: usize, name| json!({"repeat": [count, call("delete", WIDGET, name, json!({}))]});
     let audit = w.bed.audit();
     for number in 0..10 {
-        let steps = json!([w.web.tell("/began"), deletes(5000, "busy")]);
+        let steps = json!([w.web.post_results("/began"), deletes(5000, "busy")]);
         w.add_probe(&format!("p{number}"), steps).await;
     }
     w.web.wait_visits("/began", 10).await;
@@ -41,13 +41,13 @@ async fn a_pass_ends_while_those_of_another_namespace_still_spin_in_every_worker
     let other = w.add_namespace("other").await;
     w.configure(json!({"limits": {"cpuTime": "2m"}})).await;
     for number in 0..10 {
-        let steps = json!([w.web.tell("/spins"), "spin"]);
+        let steps = json!([w.web.post_results("/spins"), "spin"]);
         w.add_probe(&format!("p{number}"), steps).await;
     }
     w.web.wait_visits("/spins", 10).await;
     let results = ask_in(
         &other,
-        json!(["lane", {"repeat": [100, w.web.tell("/calm")]}]),
+        json!(["lane", {"repeat": [100, w.web.post_results("/calm")]}]),
     )
     .await;
     assert_eq!(results[0]["ok"], 10);

@@ -77,7 +77,8 @@ async fn verbs_and_subresources_are_granted_one_by_one() {
 #[tokio::test]
 async fn namespaces_and_names_narrow_a_grant_and_its_lists() {
     let w = World::start(widget_probe()).await;
-    let (near, far) = (w.add_namespace("near").await, w.add_namespace("far").await);
+    let near = w.add_namespace("near").await;
+    let far = w.add_namespace("far").await;
     for (api, name) in [(&near, "a"), (&near, "b"), (&far, "c"), (&*w, "d")] {
         api.create(WIDGET, name, json!({})).await;
     }
@@ -167,17 +168,17 @@ async fn a_narrowed_grant_applies_to_a_pass_that_is_already_running() {
     let w = World::start(widget_probe()).await;
     let steps = json!([
         get(WIDGET, "w"),
-        w.web.tell("/hold"),
+        w.web.post_results("/hold"),
         get(WIDGET, "w"),
-        w.web.tell("/end")
+        w.web.post_results("/end")
     ]);
     w.add_probe("p", steps).await;
     w.web.wait_visits("/hold", 1).await;
     w.grant_only(json!({"http": [w.web.origin()]})).await;
     w.web.release();
-    let told = w.web.wait_visits("/end", 1).await[0].told();
+    let posted = w.web.wait_visits("/end", 1).await[0].posted_results();
     assert_eq!(
-        (&told[0], &told[2]["error"]),
+        (&posted[0], &posted[2]["error"]),
         (&json!({"ok": null}), &json!(REFUSED))
     );
 }

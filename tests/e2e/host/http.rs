@@ -17,7 +17,8 @@ fn send(url: &str, options: Value) -> Value {
 #[tokio::test]
 async fn loopback_is_reached_only_through_a_grant_that_names_the_address() {
     let w = World::start(Plugin::built("probe")).await;
-    let (port, other) = (w.web.port, Web::start().await);
+    let port = w.web.port;
+    let other = Web::start().await;
     let urls = [
         w.web.url("/"),
         format!("http://localhost:{port}/"),
@@ -39,7 +40,9 @@ async fn loopback_is_reached_only_through_a_grant_that_names_the_address() {
     ] {
         w.configure(json!({"grants": {"http": Vec::from_iter(origin.clone())}}))
             .await;
-        let cases: Vec<_> = (urls.iter().zip(allowed))
+        let cases: Vec<_> = urls
+            .iter()
+            .zip(allowed)
             .map(|(url, allowed)| (fetch(url), if allowed { "ok" } else { REFUSED }))
             .collect();
         let results = w.expect(&cases).await;
@@ -66,7 +69,8 @@ async fn tls_needs_the_servers_ca_or_a_grant_to_skip_verification() {
     let ((server, ca), (other, other_ca)) = (Web::start_tls().await, Web::start_tls().await);
     let grants = json!({"http": ["https://127.0.0.1:*", "https://localhost:*"], "insecureTls": [other.origin()]});
     w.configure(json!({"grants": grants})).await;
-    let (url, insecure) = (server.url("/"), json!({"insecure": true}));
+    let url = server.url("/");
+    let insecure = json!({"insecure": true});
     // A refusal after each success shows that a pooled connection does not bypass verification.
     let results = w
         .expect(&[

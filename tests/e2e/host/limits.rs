@@ -125,7 +125,7 @@ async fn a_plugin_gets_at_most_half_of_the_slots_and_a_controller_at_most_its_co
     for (kind, allowed) in [(PROBE, 3), (SECOND_PROBE, 2)] {
         let path = format!("/hold/{}", kind.plural);
         for index in 0..6 {
-            let spec = json!({"steps": ["lane", w.web.tell(&path)]});
+            let spec = json!({"steps": ["lane", w.web.post_results(&path)]});
             w.create(kind, &format!("p{index}"), json!({"spec": spec}))
                 .await;
         }
@@ -140,7 +140,7 @@ async fn a_plugin_gets_at_most_half_of_the_slots_and_a_controller_at_most_its_co
             .web
             .visits(path)
             .iter()
-            .map(|visit| visit.told()[0]["ok"].as_u64())
+            .map(|visit| visit.posted_results()[0]["ok"].as_u64())
             .collect();
         lanes.sort();
         lanes.dedup();
@@ -182,7 +182,8 @@ async fn a_pass_is_not_blamed_when_others_have_used_up_the_memory_budget() {
         w.ask(json!([])).await;
     }
     for name in ["a", "b"] {
-        w.add_probe(name, json!([w.web.tell("/hold/")])).await;
+        w.add_probe(name, json!([w.web.post_results("/hold/")]))
+            .await;
     }
     w.web.wait_visits("/hold/", 2).await;
     w.add_probe("grows", json!(["grow"])).await;
@@ -197,7 +198,8 @@ async fn a_pass_is_not_blamed_when_others_have_used_up_the_memory_budget() {
 async fn a_plugin_whose_reads_fill_a_namespaces_share_fails_there_until_its_limit_is_raised() {
     let w = World::start(widget_probe()).await;
     w.configure(json!({"limits": {"cacheSize": "1Mi"}})).await;
-    let (loud, quiet) = (w.bed.api.clone(), w.add_namespace("quiet").await);
+    let loud = w.bed.api.clone();
+    let quiet = w.add_namespace("quiet").await;
     let heavy = json!({"metadata": {"annotations": {"ballast": "x".repeat(250_000)}}});
     loud.create(WIDGET, "heavy", heavy).await;
     quiet.create(WIDGET, "light", json!({})).await;

@@ -135,7 +135,7 @@ async fn a_bad_manifest_is_refused_with_its_cause_while_the_last_good_one_serves
 async fn the_last_good_revision_survives_a_restart_but_loses_revoked_grants() {
     let mut w = World::start(widget_probe().set("version", "good")).await;
     let good = manifest(&w).await;
-    let read_and_send = json!([get(WIDGET, "w"), {"tell": w.web.url("/")}]);
+    let read_and_send = json!([get(WIDGET, "w"), {"postResults": w.web.url("/")}]);
     let errors = async |w: &World| -> Vec<Value> {
         let results = w.ask(read_and_send.clone()).await;
         results

@@ -17,10 +17,8 @@ async fn chunks_may_come_in_any_order_and_never_mix_between_revisions() {
         (2, ["big-chunk-1", "big", "big-chunk-2"]),
     ] {
         let component = guest::padded(guest::tiny("1", ""), 400 << 10, seed);
-        let (digest, objects) = (
-            digest_of(&component),
-            packed(&Plugin::from_bytes("big", &component)).await,
-        );
+        let digest = digest_of(&component);
+        let objects = packed(&Plugin::from_bytes("big", &component)).await;
         assert_eq!(objects.len(), 4, "a role and three chunks");
         w.apply(objects[0].clone()).await;
         let apply = async |name: &str| {
@@ -152,13 +150,17 @@ async fn settings_reach_the_plugin_as_the_text_that_was_set() {
         "é\u{2028}\t\u{85}",
         "<<",
     ];
-    let settings: Vec<_> = (texts.iter().enumerate())
+    let settings: Vec<_> = texts
+        .iter()
+        .enumerate()
         .map(|(index, text)| (format!("s{index}"), *text))
         .chain(["on", "y", "010"].map(|key| (key.to_owned(), "as a key")))
         .collect();
-    let plugin = (settings.iter()).fold(Plugin::built("probe"), |plugin, (key, text)| {
-        plugin.set(key, text)
-    });
+    let plugin = settings
+        .iter()
+        .fold(Plugin::built("probe"), |plugin, (key, text)| {
+            plugin.set(key, text)
+        });
     let w = World::start(plugin).await;
     let wanted: Value = settings.into_iter().collect();
     assert_eq!(w.ask(json!(["settings"])).await[0]["ok"], wanted);
@@ -191,7 +193,8 @@ async fn a_site_keeps_its_settings_secrets_and_grants_across_releases() {
 
     w.bed.install(&release("2")).await;
     w.wait_version("2").await;
-    w.add_probe("p", json!(["settings", w.web.tell("/")])).await;
+    w.add_probe("p", json!(["settings", w.web.post_results("/")]))
+        .await;
     let wanted = json!({"version": "2", "region": "south", "size": "s", "token": "first-token"});
     w.wait_report("p", |seen| seen[0]["ok"] == wanted).await;
     w.system()
@@ -219,7 +222,7 @@ async fn a_site_keeps_its_settings_secrets_and_grants_across_releases() {
     let results = w
         .expect(&[
             (json!("settings"), "ok"),
-            (json!({"tell": w.web.url("/")}), "NotGranted"),
+            (json!({"postResults": w.web.url("/")}), "NotGranted"),
         ])
         .await;
     assert_eq!(results[0]["ok"]["region"], "north");

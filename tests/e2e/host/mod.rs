@@ -3,6 +3,7 @@
 mod backend_outages;
 mod cli;
 mod contract;
+pub mod core_objects;
 mod crd_schemas;
 mod credentials;
 mod cross_namespace;
@@ -22,7 +23,6 @@ mod ownership;
 mod protected_objects;
 mod reader_access;
 mod reads;
-pub mod relatives;
 mod upgrades;
 mod watch_scope;
 mod watches;

@@ -47,7 +47,8 @@ async fn assert_tiny_serves(w: &World, subject: &str) {
 
 async fn assert_no_credentials_leak(w: &World, others: &[&str]) {
     let basic = BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}"));
-    let (maps, statuses) = (w.list(CONFIG_MAP).await, w.list(WASM_PLUGIN).await);
+    let maps = w.list(CONFIG_MAP).await;
+    let statuses = w.list(WASM_PLUGIN).await;
     let shown = format!("{} {maps:?} {statuses:?}", w.host.log());
     for secret in [&[PASSWORD, &basic], others].concat() {
         assert!(!shown.contains(secret), "{secret} shows");
@@ -183,10 +184,8 @@ async fn tokens_stay_with_the_registry_and_what_it_sends_is_verified() {
         ("PullFailed", "longer than 4Mi", true, 5 << 20),
     ] {
         let component = guest::tiny(words, "");
-        let (plugin, digest) = (
-            Plugin::from_bytes("tiny", &component),
-            digest_of(&component),
-        );
+        let plugin = Plugin::from_bytes("tiny", &component);
+        let digest = digest_of(&component);
         let reference = registry.push(&plugin, "public/tiny").await;
         let (_, manifest) = reference.split_once('@').unwrap();
         let file = registry.stored(if of_layer { &digest } else { manifest });
@@ -214,7 +213,8 @@ async fn a_failed_pull_is_retried_with_backoff() {
     let plugin = pushed(&registry, tiny("1")).await;
     fs::write(registry.stored(&digest_of(&guest::tiny("1", ""))), "junk").unwrap();
 
-    let (before, started) = (registry.redirected().len(), Instant::now());
+    let before = registry.redirected().len();
+    let started = Instant::now();
     w.bed.install(&plugin).await;
     eventually("four tries", async || {
         match registry.redirected().len() - before {
@@ -231,7 +231,8 @@ async fn an_outage_stops_no_loaded_plugin_even_on_a_new_host() {
     let mut registry = Registry::start(Setup::Password).await;
     let mut w = world(&registry, widget_probe()).await;
     let large = guest::padded(guest::tiny("1", ""), 400 << 10, 1);
-    let (first, digest) = (Plugin::from_bytes("tiny", &large), digest_of(&large));
+    let first = Plugin::from_bytes("tiny", &large);
+    let digest = digest_of(&large);
     let (first, next) = tokio::join!(pushed(&registry, first), pushed(&registry, tiny("2")));
     w.add_plugin(&first).await;
 
@@ -273,7 +274,8 @@ async fn an_outage_stops_no_loaded_plugin_even_on_a_new_host() {
 async fn a_registry_that_hangs_delays_neither_other_plugins_nor_narrower_grants() {
     let mut registry = Registry::start(Setup::Password).await;
     let w = world(&registry, widget_probe()).await;
-    w.expect(&[(json!({"tell": w.web.url("/")}), "ok")]).await;
+    w.expect(&[(json!({"postResults": w.web.url("/")}), "ok")])
+        .await;
     registry.hang();
 
     w.edit_manifest("probe", |manifest| {
@@ -305,7 +307,7 @@ async fn a_registry_that_hangs_delays_neither_other_plugins_nor_narrower_grants(
     .await;
     let is_seen = |status: &Object| status.text("/status/wantedDigest") == digest_of(b"narrower");
     w.bed.wait_plugin("probe", is_seen).await;
-    w.expect(&[(json!({"tell": w.web.url("/")}), "NotGranted")])
+    w.expect(&[(json!({"postResults": w.web.url("/")}), "NotGranted")])
         .await;
     // None of that has waited for a pull to time out.
     for name in &names {

@@ -83,10 +83,8 @@ async fn push_logs_in_as_docker_and_oras_would() {
 
     let registry = Registry::start(Setup::Hosted).await;
     let address = registry.address().to_string();
-    let (helper, login) = (
-        registry.file("docker-credential-vault"),
-        json!({"Username": USER, "Secret": PASSWORD}),
-    );
+    let helper = registry.file("docker-credential-vault");
+    let login = json!({"Username": USER, "Secret": PASSWORD});
     let script =
         format!("#!/bin/sh\nread -r at\n[ \"$1 $at\" = 'get {address}' ] && echo '{login}'\n");
     // A file that this process had open could be busy in another test's child.
@@ -143,7 +141,8 @@ async fn a_push_that_cannot_succeed_says_why() {
             "{said}"
         );
     };
-    let (tiny, ca) = (tiny(), secure.flag());
+    let tiny = tiny();
+    let ca = secure.flag();
     for (flags, word) in [
         (&[][..], "custom CA"),
         (
@@ -160,7 +159,8 @@ async fn a_push_that_cannot_succeed_says_why() {
     }
     refuses(open.push_command(&tiny, "tiny:1"), &[], "plain HTTP").await;
 
-    let (whole, pinned) = (guest::tiny("1", ""), format!("tiny@{}", digest_of(b"")));
+    let whole = guest::tiny("1", "");
+    let pinned = format!("tiny@{}", digest_of(b""));
     for (bytes, name, word) in [
         (&whole[..], "Tiny:1", "lower-case"),
         (&whole, &pinned, "leave the digest out"),
@@ -195,7 +195,8 @@ async fn only_the_registry_may_name_a_token_service_and_redirects_are_limited() 
             .unwrap()
     };
     let push = async |registry: &Listener<FixedReply>| {
-        let (mut push, plugin) = (tools::capwasm().unwrap(), tiny());
+        let mut push = tools::capwasm().unwrap();
+        let plugin = tiny();
         push.arg("push")
             .arg(plugin.file())
             .arg(format!("{}/tiny", registry.address()));
@@ -224,7 +225,9 @@ async fn pack_prints_a_reference_by_digest_in_place_of_chunks() {
     let reference = format!("registry.example/team/big:1@{}", digest_of(b"manifest"));
     let pack = async |options: &[&str]| {
         let plugin = Plugin::from_bytes("big", &component);
-        let plugin = (options.iter()).fold(plugin, |plugin, option| plugin.pack_option(option));
+        let plugin = options
+            .iter()
+            .fold(plugin, |plugin, option| plugin.pack_option(option));
         plugin.pack().await.map_err(|error| error.to_string())
     };
     let (folder, (_, ca)) = (process::scratch("ca"), Web::start_tls().await);
@@ -236,7 +239,10 @@ async fn pack_prints_a_reference_by_digest_in_place_of_chunks() {
 
     let edited = ca_file("edited", &format!("\u{feff}{}", ca.replace('\n', " \r\n")));
     let yaml = pack(&[&oci, "--pull-secret=login", &edited]).await.unwrap();
-    let [role, map]: [Value; 2] = (serde_saphyr::from_multiple(&yaml).unwrap().try_into()).unwrap();
+    let [role, map]: [Value; 2] = serde_saphyr::from_multiple(&yaml)
+        .unwrap()
+        .try_into()
+        .unwrap();
     assert_eq!([&role["kind"], &map["kind"]], ["ClusterRole", "ConfigMap"]);
     assert_eq!(map.get("binaryData"), None);
     let manifest: Value =

@@ -1,6 +1,6 @@
 //! Marks, copies and handovers, which the host handles without the plugin's help.
 
-use super::{relatives::*, world::*};
+use super::{core_objects::*, world::*};
 
 const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 const HANDOVERS: &str = "capwasm-handovers";
@@ -9,7 +9,7 @@ const ID: &str = "probe://1";
 /// Returns a world, a second namespace that also has a Cluster, and the machine `m`, which holds
 /// [`ID`].
 async fn start() -> (World, Api, Object) {
-    let w = World::start(eager_provider()).await;
+    let w = World::start(ungated_provider()).await;
     let other = w.add_namespace(&format!("{}-copy", w.namespace())).await;
     w.add_cluster(MAIN).await;
     w.add_cluster_in(&other, MAIN).await;
@@ -22,8 +22,8 @@ async fn start() -> (World, Api, Object) {
 /// A spec that adopts the machine [`ID`], and destroys it without checking who owns it.
 fn script(w: &World, name: &str) -> Value {
     json!({
-        "steps": ["mark", {"providerId": ID}, "provisioned", w.web.tell(&format!("/run/{name}"))],
-        "onDelete": [w.web.tell(&format!("/destroy/{name}"))],
+        "steps": ["mark", {"providerId": ID}, "provisioned", w.web.post_results(&format!("/run/{name}"))],
+        "onDelete": [w.web.post_results(&format!("/destroy/{name}"))],
     })
 }
 
@@ -36,13 +36,13 @@ async fn a_mark_is_stored_before_the_first_effect_and_is_the_proof_of_ownership(
     let (w, _, owner) = start().await;
     let mark = owner.annotation(MARK).unwrap();
     assert!(mark.starts_with(&format!("{}/m/", w.namespace())), "{mark}");
-    let told = w.web.visits("/run/owner")[0].told();
-    assert_eq!(told[0]["ok"][0], mark);
+    let posted = w.web.visits("/run/owner")[0].posted_results();
+    assert_eq!(posted[0]["ok"][0], mark);
 
     let foreign = "elsewhere/m/0123456789abcdef";
     let cases = [
         (json!({"checkOwner": [mark, null]}), "ok"),
-        (json!({"checkOwner": [told[0]["ok"][1], null]}), "ok"),
+        (json!({"checkOwner": [posted[0]["ok"][1], null]}), "ok"),
         (json!({"checkOwner": [null, ID]}), "ok"),
         (json!({"checkOwner": [null, "probe://2"]}), "NotOwner"),
         (json!({"checkOwner": [foreign, ID]}), "NotOwner"),
@@ -51,7 +51,7 @@ async fn a_mark_is_stored_before_the_first_effect_and_is_the_proof_of_ownership(
     w.set_steps(PROBE_MACHINE, "m", steps).await;
     let has_run = |it: &Object| report(it)[4].is_object();
     let results = report(&w.wait(PROBE_MACHINE, "m", has_run).await);
-    assert_endings(&cases, results.as_array().unwrap());
+    assert_step_results(&cases, results.as_array().unwrap());
 
     let spec = json!({"onDelete": [cases[4].0]});
     w.patch(PROBE_MACHINE, "m", json!({"spec": spec})).await;
@@ -66,7 +66,7 @@ async fn a_mark_is_stored_before_the_first_effect_and_is_the_proof_of_ownership(
 #[tokio::test]
 async fn a_plain_subject_gets_a_mark_when_it_asks_and_a_copy_of_it_gets_no_pass() {
     let w = World::start(probe_with(json!({"kind": "Probe", "finalizer": FINALIZER}))).await;
-    let spec = json!({"steps": ["mark"], "onDelete": [w.web.tell("/destroy")]});
+    let spec = json!({"steps": ["mark"], "onDelete": [w.web.post_results("/destroy")]});
     w.create(PROBE, "p", json!({"spec": spec})).await;
     let owner = w.wait(PROBE, "p", |it| it.holds("Ready")).await;
     assert_eq!(report(&owner)[0]["ok"][0], owner.annotation(MARK).unwrap());
@@ -138,7 +138,8 @@ async fn no_kind_of_copy_touches_a_machine_and_each_can_be_deleted() {
 async fn an_older_object_cannot_take_a_provider_id_by_claiming_to_hold_it() {
     let (w, other, _) = start().await;
     // Of two objects that were made in the same second, this one's key comes first.
-    let (older, holder) = (&*w, &other);
+    let older = &*w;
+    let holder = &other;
     let id = json!({"steps": [{"providerId": "probe://contested"}, "provisioned"]});
     w.add_probe_machine(older, "a", json!({})).await;
     let forger = older.wait_reason(PROBE_MACHINE, "a", "NotProvisioned");
@@ -242,7 +243,7 @@ async fn an_administrator_hands_a_machine_to_a_copy() {
 
 #[tokio::test]
 async fn two_installations_may_give_out_the_same_provider_id() {
-    let w = World::start(eager_provider()).await;
+    let w = World::start(ungated_provider()).await;
     w.add_cluster(MAIN).await;
     for name in ["north", "south"] {
         let steps = json!([{"setBackend": name}, {"providerId": ID}, "provisioned"]);

@@ -1,6 +1,6 @@
 //! Objects that no grant can reach, and secret values that the host never logs or stores.
 
-use super::{relatives::*, world::*};
+use super::{core_objects::*, world::*};
 
 const PROTECTED: &str = "Protected";
 const RESERVED: [&str; 6] = [
@@ -83,7 +83,9 @@ async fn protected_objects_stay_out_of_reach_of_any_grant() {
         .await;
     w.create(ROLE, "role", json!({})).await;
 
-    let mut cases: Vec<_> = (RESERVED.into_iter().chain(["next-ca", "robot-token"]))
+    let mut cases: Vec<_> = RESERVED
+        .into_iter()
+        .chain(["next-ca", "robot-token"])
         .flat_map(|name| attempts(SECRET, "", name))
         .collect();
     cases.extend(attempts(SECRET, PLUGIN_NAMESPACE, "settings"));

@@ -14,12 +14,13 @@ async fn an_upgrade_under_load_loses_no_change_overlaps_no_passes_and_relists_no
     let subjects: Vec<_> = (0..12).map(|index| format!("p{index:02}")).collect();
     join_all(subjects.iter().map(async |name| {
         w.create(WIDGET, name, json!({"spec": {"count": 0}})).await;
-        let (begin, end) = (format!("/slow/{name}/begin"), format!("/slow/{name}/end"));
+        let begin = format!("/slow/{name}/begin");
+        let end = format!("/slow/{name}/end");
         let steps = json!([
             "settings",
-            w.web.tell(&begin),
+            w.web.post_results(&begin),
             get(WIDGET, name),
-            w.web.tell(&end)
+            w.web.post_results(&end)
         ]);
         w.add_probe(name, steps).await;
         w.wait_report(name, Value::is_array).await;
@@ -27,7 +28,8 @@ async fn an_upgrade_under_load_loses_no_change_overlaps_no_passes_and_relists_no
     .await;
 
     let audit = w.bed.audit();
-    let (count, is_upgrading) = (Cell::new(0), Cell::new(true));
+    let count = Cell::new(0);
+    let is_upgrading = Cell::new(true);
     let load = async {
         while is_upgrading.get() {
             count.set(count.get() + 1);
@@ -90,9 +92,9 @@ async fn a_pass_keeps_its_revision_and_the_next_one_waits_for_it() {
     w.create(WIDGET, "w", json!({"spec": {"count": 1}})).await;
     let steps = json!([
         get(WIDGET, "w"),
-        w.web.tell("/hold/p"),
+        w.web.post_results("/hold/p"),
         "settings",
-        w.web.tell("/end")
+        w.web.post_results("/end")
     ]);
     w.add_probe("p", steps).await;
     w.web.wait_visits("/hold", 1).await;
@@ -121,8 +123,8 @@ async fn a_pass_keeps_its_revision_and_the_next_one_waits_for_it() {
     w.web.release();
     let ends = w.web.wait_visits("/end", 2).await;
     let seen = |index: usize| {
-        let told = ends[index].told();
-        json!([told[0]["ok"]["spec"]["count"], told[2]["ok"]["version"]])
+        let posted = ends[index].posted_results();
+        json!([posted[0]["ok"]["spec"]["count"], posted[2]["ok"]["version"]])
     };
     assert_eq!([seen(0), seen(1)], [json!([1, "old"]), json!([2, "new"])]);
 }

@@ -5,7 +5,8 @@ use super::world::*;
 #[tokio::test]
 async fn a_host_reconciles_only_its_namespace_and_its_watch_filter() {
     let bed = lease(Shape::V1Beta2).await;
-    let (audit, far) = (bed.audit(), bed.api.add_namespace("far").await);
+    let audit = bed.audit();
+    let far = bed.api.add_namespace("far").await;
     let namespace = format!("--namespace={}", bed.api.namespace());
     let w = World::on(bed, widget_probe(), &[&namespace, "--watch-filter=blue"]).await;
     let filtered = |value| json!({"labels": {"cluster.x-k8s.io/watch-filter": value}});
@@ -28,7 +29,9 @@ async fn a_host_reconciles_only_its_namespace_and_its_watch_filter() {
     for (api, before) in others {
         assert_eq!(api.get(PROBE, before.name()).await, before);
     }
-    let outside: Vec<Request> = (audit.requests().into_iter())
+    let outside: Vec<Request> = audit
+        .requests()
+        .into_iter()
         .filter(|request| {
             (request.concerns(PROBE) || request.concerns(WIDGET))
                 && request.namespace != w.namespace()

@@ -51,8 +51,8 @@ pub struct Visit {
 }
 
 impl Visit {
-    /// The results that a `tell` step posted.
-    pub fn told(&self) -> Value {
+    /// The results that a `postResults` step posted.
+    pub fn posted_results(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap()
     }
 }
@@ -77,8 +77,8 @@ impl Web {
     }
 
     /// The step that posts a script's results so far to this path.
-    pub fn tell(&self, path: &str) -> Value {
-        json!({"must": {"tell": self.url(path)}})
+    pub fn post_results(&self, path: &str) -> Value {
+        json!({"must": {"postResults": self.url(path)}})
     }
 
     /// The requests whose path begins with `start`, in order of arrival.
@@ -120,7 +120,8 @@ impl Web {
 async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<State>) {
     let mut connections = JoinSet::new();
     while let Ok((socket, _)) = listener.accept().await {
-        let (tls, state) = (tls.clone(), state.clone());
+        let tls = tls.clone();
+        let state = state.clone();
         connections.spawn(async move {
             match tls {
                 Some(tls) => serve_connection(tls.accept(socket).await?, &state).await,
@@ -136,9 +137,11 @@ async fn serve_connection(
 ) -> Result<()> {
     let mut stream = BufReader::new(stream);
     while let Some(visit) = read(&mut stream).await? {
-        let (path, sent) = (visit.path.clone(), visit.body.clone());
+        let path = visit.path.clone();
+        let sent = visit.body.clone();
         state.visits.lock().push(visit);
-        let (mut head, mut body) = ("200 OK", Vec::new());
+        let mut head = "200 OK";
+        let mut body = Vec::new();
         match path.split(['/', '?']).collect::<Vec<_>>()[1..] {
             ["hold", ..] => state.released.cancelled().await,
             ["slow", ..] => tokio::time::sleep(Duration::from_millis(20)).await,

@@ -2,16 +2,16 @@
 
 use std::fs;
 
-use super::{relatives::*, world::*};
+use super::{core_objects::*, world::*};
 
 fn workload_call(verb: &str, kind: Kind, name: &str, options: Value) -> Value {
     call(verb, kind, name, merged(options, json!({"workload": true})))
 }
 
 async fn world() -> World {
-    let likes = json!({"workload": [rule("", &["nodes"], &["get", "patch"])]});
+    let optional = json!({"workload": [rule("", &["nodes"], &["get", "patch"])]});
     let w = World::start(probe(
-        json!({"controllers": [{"kind": "Probe"}], "likes": likes}),
+        json!({"controllers": [{"kind": "Probe"}], "optional": optional}),
     ))
     .await;
     w.bed
@@ -80,7 +80,7 @@ async fn workload_grants_are_separate_from_those_of_the_management_cluster() {
     ];
     let steps = cases.iter().map(|(step, _)| step.clone()).collect();
     let results = ask(&w, PROBE, member_of(MAIN), steps).await;
-    assert_endings(&cases, &results);
+    assert_step_results(&cases, &results);
     assert_mentions(message(&results[1]), &["grants.workload"]);
     assert!(workload.api.get(NODE, "n").await.is("/spec/unschedulable"));
     w.wait_report(MAIN, |seen| seen[0]["ok"]["spec"]["unschedulable"] == true)
@@ -98,7 +98,8 @@ async fn a_kubeconfig_that_names_programs_or_files_is_refused() {
     let workload = w.bed.workload().await;
     let good: Value = serde_saphyr::from_str(&workload.kubeconfig()).unwrap();
     let folder = process::scratch("kubeconfig");
-    let (file, trace) = (folder.path().join("file"), folder.path().join("trace"));
+    let file = folder.path().join("file");
+    let trace = folder.path().join("trace");
     fs::write(&file, good["users"][0]["user"]["token"].as_str().unwrap()).unwrap();
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [trace]});
     let provider = json!({"name": "gcp", "config": {"cmd-path": "touch", "cmd-args": trace}});
@@ -114,7 +115,8 @@ async fn a_kubeconfig_that_names_programs_or_files_is_refused() {
     .into_iter()
     .enumerate()
     {
-        let (mut kubeconfig, cluster) = (good.clone(), format!("c{index}"));
+        let mut kubeconfig = good.clone();
+        let cluster = format!("c{index}");
         kubeconfig.pointer_mut(part).unwrap()[key] = value;
         set_kubeconfig(&w, &cluster, &kubeconfig.to_string()).await;
         add_reader(&w, &cluster).await;
@@ -134,7 +136,8 @@ async fn a_kubeconfig_that_names_programs_or_files_is_refused() {
 async fn a_rotated_kubeconfig_is_used_and_an_outage_never_looks_like_a_missing_object() {
     let w = world().await;
     let workload = w.bed.workload().await;
-    let (old, new) = (workload.proxy(), workload.proxy());
+    let old = workload.proxy();
+    let new = workload.proxy();
     let mut expired: Value = serde_saphyr::from_str(&old.kubeconfig()).unwrap();
     expired["users"][0]["user"]["token"] = "hush-expired".into();
     set_kubeconfig(&w, MAIN, &expired.to_string()).await;
@@ -228,8 +231,8 @@ async fn a_kubeconfig_reaches_only_api_servers_and_no_loopback_from_a_pod() {
 
 #[tokio::test]
 async fn a_namespace_gets_a_share_of_the_connections_and_of_what_is_cached_from_them() {
-    let likes = json!({"workload": [rule("", &["nodes"], &["get"])]});
-    let plugin = probe(json!({"controllers": [{"kind": "Probe"}], "likes": likes}));
+    let optional = json!({"workload": [rule("", &["nodes"], &["get"])]});
+    let plugin = probe(json!({"controllers": [{"kind": "Probe"}], "optional": optional}));
     let flags = ["--workload-connections=4", "--workload-cache-size=1Mi"];
     let w = World::on(lease(Shape::V1Beta2).await, plugin, &flags).await;
     let workload = w.bed.workload().await;

@@ -168,7 +168,7 @@ impl World {
     pub async fn expect(&self, cases: &[(Value, &str)]) -> Vec<Value> {
         let steps = cases.iter().map(|(step, _)| step.clone()).collect();
         let results = self.ask(steps).await;
-        assert_endings(cases, &results);
+        assert_step_results(cases, &results);
         results
     }
 
@@ -248,7 +248,7 @@ pub fn widget_probe() -> Plugin {
 /// Like [`widget_probe`], with this controller.
 pub fn probe_with(controller: Value) -> Plugin {
     let widgets = rule(GROUP, &["widgets", "widgets/status"], &ALL_VERBS);
-    probe(json!({"controllers": [controller], "likes": {"management": [widgets]}}))
+    probe(json!({"controllers": [controller], "optional": {"management": [widgets]}}))
         .allow_http("http://127.0.0.1:*")
 }
 
@@ -326,9 +326,11 @@ pub fn gadget_crd() -> String {
 }
 
 #[track_caller]
-pub fn assert_endings(cases: &[(Value, &str)], results: &[Value]) {
+pub fn assert_step_results(cases: &[(Value, &str)], results: &[Value]) {
     assert_eq!(cases.len(), results.len());
-    let wrong: Vec<_> = (cases.iter().zip(results))
+    let wrong: Vec<_> = cases
+        .iter()
+        .zip(results)
         .filter(|((_, wanted), result)| result["error"].as_str().unwrap_or("ok") != *wanted)
         .map(|((step, wanted), result)| format!("{step}\n  should end in {wanted}: {result}"))
         .collect();

@@ -42,7 +42,7 @@ async fn a_conflict_is_merged_without_the_plugin_unless_edits_collide() {
             "",
             json!({"having": {"metadata.name": name, "spec.free": true}, "body": {"spec": {"free": false}}}),
         );
-        w.add_probe(name, json!([ticket, step, w.web.tell("/hold")]))
+        w.add_probe(name, json!([ticket, step, w.web.post_results("/hold")]))
             .await;
     }
     w.web.wait_visits("/hold", cases.len()).await;
@@ -81,7 +81,7 @@ async fn conflicts_are_retried_five_times_within_one_pass() {
     for (name, conflicts, passes) in [("within-limit", 5, 1), ("over-limit", 6, 2)] {
         let calls = Calls::to(PROBE).verb("patch").named(name).times(conflicts);
         let fault = w.proxy.inject(calls, Effect::Fail(409));
-        w.add_probe(name, json!([w.web.tell(&format!("/{name}"))]))
+        w.add_probe(name, json!([w.web.post_results(&format!("/{name}"))]))
             .await;
         w.wait(PROBE, name, |probe| probe.holds("Ready")).await;
         assert_eq!(
@@ -95,7 +95,7 @@ async fn conflicts_are_retried_five_times_within_one_pass() {
 async fn a_save_is_durable_and_a_dropped_field_is_an_error() {
     let w = World::start(widget_probe()).await;
     let note = |text| json!({"edit": {"spec": {"note": text}, "status": {"note": text}}});
-    let steps = json!([note("saved"), {"must": "save"}, w.web.tell("/hold"), note("lost"), {"panic": "after the side effect"}]);
+    let steps = json!([note("saved"), {"must": "save"}, w.web.post_results("/hold"), note("lost"), {"panic": "after the side effect"}]);
     w.create(
         PROBE,
         "p",
@@ -154,26 +154,26 @@ async fn after_a_lost_reply_the_next_pass_sees_what_happened() {
             .proxy
             .inject(Calls::to(WIDGET).verb(verb).times(1), Effect::LoseReply);
         let path = format!("/{verb}");
-        let steps = json!([get(WIDGET, name), call(verb, WIDGET, name, marked.clone()), w.web.tell(&path), {"fail": ["Again", "again"]}]);
+        let steps = json!([get(WIDGET, name), call(verb, WIDGET, name, marked.clone()), w.web.post_results(&path), {"fail": ["Again", "again"]}]);
         w.add_probe(verb, steps).await;
         let visits = w.web.wait_visits(&path, 2).await;
         assert_eq!(
-            (lost.hits(), &visits[0].told()[1]["error"]),
+            (lost.hits(), &visits[0].posted_results()[1]["error"]),
             (1, &json!("UnknownOutcome"))
         );
         assert_ne!(
-            visits[0].told()[0]["ok"],
-            visits[1].told()[0]["ok"],
+            visits[0].posted_results()[0]["ok"],
+            visits[1].posted_results()[0]["ok"],
             "{verb}"
         );
-        assert_eq!(visits[1].told()[0]["ok"]["spec"], after, "{verb}");
+        assert_eq!(visits[1].posted_results()[0]["ok"]["spec"], after, "{verb}");
         w.delete(PROBE, verb).await;
         w.wait_gone(PROBE, verb).await;
     }
 
     // Now the reply to a write of the subject is lost. `once` skips the script if the next pass
     // sees the report.
-    let spec = json!({"steps": [w.web.tell("/hold")], "once": true});
+    let spec = json!({"steps": [w.web.post_results("/hold")], "once": true});
     w.create(PROBE, "p", json!({"spec": spec})).await;
     w.web.wait_visits("/hold", 1).await;
     let _lag = w.proxy.inject(Calls::to(PROBE), Effect::HoldEvents);

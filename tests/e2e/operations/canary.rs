@@ -3,7 +3,7 @@
 use capwasm_testbed::registry::{Registry, Setup};
 
 use super::{version, version_with, wait_served};
-use crate::host::{relatives::member_of, world::*};
+use crate::host::{core_objects::member_of, world::*};
 
 /// The Probes `early` and `late` are in Clusters of those names, and `loose` is in none.
 async fn three_probes() -> World {
@@ -193,7 +193,7 @@ async fn a_canarys_passes_do_not_wait_for_the_slots_of_the_plugins_own_revision(
     wait_served(&w, "early", "2").await;
     wait_served(&w, "late", "narrow").await;
     for (name, under_way) in [("late", 1), ("early", 2)] {
-        w.set_steps(PROBE, name, json!([w.web.tell("/hold/")]))
+        w.set_steps(PROBE, name, json!([w.web.post_results("/hold/")]))
             .await;
         w.web.wait_visits("/hold/", under_way).await;
     }

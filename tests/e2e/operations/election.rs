@@ -29,7 +29,8 @@ async fn standby(w: &World, flags: &[&str]) -> Host {
 /// Adds a Probe whose pass is held at the web server, and then makes a second request and a write.
 async fn add_stalled_probe(w: &World) {
     let late = call("create", WIDGET, "late", json!({"body": {}}));
-    let steps = json!([w.web.tell("/hold/first"), {"http": {"url": w.web.url("/second")}}, late]);
+    let steps =
+        json!([w.web.post_results("/hold/first"), {"http": {"url": w.web.url("/second")}}, late]);
     w.add_probe("p", steps).await;
     w.web.wait_visits("/hold/", 1).await;
 }

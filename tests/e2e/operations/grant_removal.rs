@@ -3,15 +3,15 @@
 use base64::prelude::*;
 
 use super::wait_served;
-use crate::host::{relatives::member_of, world::*};
+use crate::host::{core_objects::member_of, world::*};
 
 const ORIGINS: &str = "http://127.0.0.1:*";
 
 fn version(name: &str) -> Plugin {
     let widgets = rule(GROUP, &["widgets"], &["get"]);
     let secrets = rule("", &["secrets"], &["get"]);
-    let likes = json!({"management": [widgets, secrets]});
-    probe(json!({"controllers": [{"kind": "Probe"}], "likes": likes})).set("version", name)
+    let optional = json!({"management": [widgets, secrets]});
+    probe(json!({"controllers": [{"kind": "Probe"}], "optional": optional})).set("version", name)
 }
 
 #[tokio::test]
@@ -55,7 +55,7 @@ async fn grants_end_during_a_compilation_for_both_revisions_and_for_a_pass_under
     };
     assert_eq!(outcomes(json!({})).await, ["ok"; 3]);
     assert_eq!(outcomes(member_of("early")).await, ["ok"; 3]);
-    let under_way = json!([w.web.tell("/hold/"), {"http": {"url": w.web.url("/late")}}]);
+    let under_way = json!([w.web.post_results("/hold/"), {"http": {"url": w.web.url("/late")}}]);
     w.add_probe("under-way", under_way).await;
     w.web.wait_visits("/hold/", 1).await;
 

@@ -91,7 +91,10 @@ async fn a_plugin_waits_from_its_start_until_the_rival_has_stopped_renewing() {
 #[tokio::test]
 async fn a_rival_that_starts_later_stops_a_pass_under_way_until_it_stops_or_is_no_longer_listed() {
     let w = World::start(replacement()).await;
-    let steps = json!([w.web.tell("/hold/first"), w.web.tell("/second")]);
+    let steps = json!([
+        w.web.post_results("/hold/first"),
+        w.web.post_results("/second")
+    ]);
     w.add_probe("p", steps).await;
     w.web.wait_visits("/hold/", 1).await;
     let theirs = provider_namespace(&w, "original-system").await;
@@ -148,7 +151,10 @@ async fn a_lease_counts_only_beside_a_providers_account_or_by_its_full_name_and_
 
 /// Cuts the watch on the rival's Lease while a pass is under way, and then lets that pass go on.
 async fn cut_lease_watch(w: &World) -> Fault {
-    let steps = json!([w.web.tell("/hold/first"), w.web.tell("/second")]);
+    let steps = json!([
+        w.web.post_results("/hold/first"),
+        w.web.post_results("/second")
+    ]);
     w.add_probe("p", steps).await;
     w.web.wait_visits("/hold/", 1).await;
     let refusal = w

@@ -97,7 +97,7 @@ async fn a_new_host_rolls_back_a_revision_that_spins_and_keeps_the_narrowed_gran
 #[tokio::test]
 async fn time_spent_waiting_does_not_count_towards_a_rollback() {
     let w = serving().await;
-    let slow = version_with("slow", w.web.tell("/hold/")).await;
+    let slow = version_with("slow", w.web.post_results("/hold/")).await;
     w.bed
         .write_site("probe", "limits: {wallTime: 300ms}\nrollback: {strikes: 1}")
         .await;
@@ -187,7 +187,7 @@ async fn one_namespace_is_rolled_back_and_stays_so_while_others_keep_the_revisio
 async fn nothing_is_rolled_back_if_every_revision_traps_or_the_probation_is_over() {
     let mut w = serving().await;
     w.add_plugin(&version("next").await).await;
-    w.add_probe("poison", json!([w.web.tell("/asked"), trap()]))
+    w.add_probe("poison", json!([w.web.post_results("/asked"), trap()]))
         .await;
     fail_often(&w, "poison", "PluginTrapped").await;
     w.host.kill();

@@ -28,12 +28,14 @@ pub struct Site {
 impl Site {
     /// Starts a site with the Servers, hosts or credentials that a user brings.
     pub async fn start(management: &Management) -> Self {
-        let (bed, backend) = (&management.bed, management.backend);
+        let bed = &management.bed;
+        let backend = management.backend;
         // The originals go on without waiting for the jobs that associate an address or tag a VM.
         let beat = Duration::from_millis(if management.has_original { 0 } else { 400 });
         let clouds = Clouds::start(bed, beat).await.unwrap();
         let movable = json!({"labels": {MOVE: ""}});
-        let (mut metal_manager, mut agents) = (None, Vec::new());
+        let mut metal_manager = None;
+        let mut agents = Vec::new();
         match backend {
             Backend::Metal => {
                 let manager = metal_manager.insert(MetalManager::start(bed).await);

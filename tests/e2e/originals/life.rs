@@ -11,7 +11,8 @@ for_each_provider!(a_cluster_comes_up_scales_rolls_and_is_deleted);
 async fn a_cluster_comes_up_scales_rolls_and_is_deleted(backend: Backend) {
     let m = Management::with_capwasm(Bed::bare().await, backend).await;
     let site = Site::start(&m).await;
-    let (_host, at_first) = (m.start_host(&site).await, site.inventory());
+    let _host = m.start_host(&site).await;
+    let at_first = site.inventory();
 
     m.add_cluster().await;
     m.wait_running(2, &[]).await;

@@ -109,9 +109,10 @@ impl Management {
             "the first Machine's bootstrap data",
             async || {
                 let has_data = |it: &Object| it.pointer("/spec/bootstrap/dataSecretName").is_some();
-                match self.list(MACHINE).await.iter().any(has_data) {
-                    true => Ok(()),
-                    false => Err(self.describe().await),
+                if self.list(MACHINE).await.iter().any(has_data) {
+                    Ok(())
+                } else {
+                    Err(self.describe().await)
                 }
             },
         )
@@ -133,9 +134,10 @@ impl Management {
         };
         eventually_within(WAIT_TIMEOUT, "Machines to run", async || {
             let machines = self.list(MACHINE).await;
-            match machines.len() == count && machines.iter().all(runs) {
-                true => Ok(machines),
-                false => Err(self.describe().await),
+            if machines.len() == count && machines.iter().all(runs) {
+                Ok(machines)
+            } else {
+                Err(self.describe().await)
             }
         })
         .await
@@ -182,7 +184,8 @@ impl Management {
     }
 
     async fn describe(&self) -> String {
-        let (mut lines, backend) = (Vec::new(), self.backend);
+        let mut lines = Vec::new();
+        let backend = self.backend;
         let control_plane = Shape::V1Beta2.control_plane();
         for kind in [CLUSTER, control_plane, DEPLOYMENT, MACHINE]
             .into_iter()
@@ -231,11 +234,13 @@ fn remove_installer(object: &mut Value) {
 
 /// Talos's providers need machines that answer, so kubeadm's take their place.
 fn without_talos(object: Value) -> Value {
-    let text = (object.to_string())
+    let text = object
+        .to_string()
         .replace("TalosControlPlane", "KubeadmControlPlane")
         .replace("TalosConfigTemplate", "KubeadmConfigTemplate");
     let mut changed: Value = serde_json::from_str(&text).unwrap();
-    let (spec, config) = (&object["spec"], json!({"format": "cloud-config"}));
+    let spec = &object["spec"];
+    let config = json!({"format": "cloud-config"});
     match object["kind"].as_str() {
         Some("TalosControlPlane") => {
             let template = json!({

@@ -9,7 +9,8 @@ for_each_provider!(a_move_makes_and_destroys_nothing);
 async fn a_move_makes_and_destroys_nothing(backend: Backend) {
     let source = Management::with_capwasm(Bed::bare().await, backend).await;
     let mut site = Site::start(&source).await;
-    let (_source_host, at_first) = (source.start_host(&site).await, site.inventory());
+    let _source_host = source.start_host(&site).await;
+    let at_first = site.inventory();
     source.add_cluster().await;
     let before = source.wait_running(2, &[]).await;
     let target =

@@ -34,7 +34,8 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     // The original goes on working beside the idle plugin and its policies.
     m.scale(2).await;
     original.wait_passes(backend.machine().kind, 3).await;
-    let (footprint, audit) = (site.footprint().await, m.bed.audit());
+    let footprint = site.footprint().await;
+    let audit = m.bed.audit();
 
     let planned = shell.run(diff).await;
     println!("{planned}");
@@ -63,7 +64,8 @@ async fn machines_are_taken_over_and_handed_back_with_no_change_in_the_backend(b
     m.roll().await;
     m.run_passes(&host).await;
     assert_eq!(site.holdings().await.len(), 2);
-    let (footprint, audit) = (site.footprint().await, m.bed.audit());
+    let footprint = site.footprint().await;
+    let audit = m.bed.audit();
 
     shell.run(pause).await;
     shell.run(hand_back).await;
@@ -111,7 +113,8 @@ impl<'a> Shell<'a> {
 
     async fn run(&self, script: &str) -> String {
         let Management { backend, bed, .. } = self.management;
-        let (original, folder) = (backend.original(), self.folder.path());
+        let original = backend.original();
+        let folder = self.folder.path();
         let path = format!("{}/dist:{}", folder.display(), env::var("PATH").unwrap());
         let mut bash = process::command("bash");
         bash.args(["-euxo", "pipefail", "-c", script]);

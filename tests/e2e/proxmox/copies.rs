@@ -35,7 +35,7 @@ async fn only_the_owner_touches_a_vm_until_it_is_handed_over() {
             "another namespace"
         ),
         a_copy_names_the_owner(&w, "id", with_id(vm_id(&owner)), "another namespace"),
-        a_copy_names_the_owner(&w, "namesake", with_id(300), "no mark"),
+        a_copy_names_the_owner(&w, "same-name", with_id(300), "no mark"),
     );
     assert_eq!((w.holdings(), &w.sim.changes()), (holdings, &changes));
     assert_eq!(w.claims_of(WEB).await, claims);

@@ -16,7 +16,8 @@ async fn metrics_are_for_tokens_that_rbac_allows() {
     let bed = lease_real().await;
     let role = std::fs::read_to_string(tools::source("deploy/monitoring/rbac.yaml")).unwrap();
     bed.apply_yaml(&role).await;
-    let (scraper, other) = (token(&bed, "scraper").await, token(&bed, "other").await);
+    let scraper = token(&bed, "scraper").await;
+    let other = token(&bed, "other").await;
     let account =
         json!({"kind": "ServiceAccount", "name": "scraper", "namespace": bed.api.namespace()});
     let role = json!({"apiGroup": CLUSTER_ROLE.group(), "kind": "ClusterRole", "name": "capwasm-metrics-reader"});

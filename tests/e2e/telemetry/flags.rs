@@ -117,7 +117,8 @@ async fn every_line_of_a_json_log_is_json_and_those_of_a_pass_name_plugin_and_ob
 
 #[tokio::test]
 async fn a_flag_that_cannot_be_used_stops_the_host_and_is_named() {
-    let (bed, web) = (lease(Shape::V1Beta2).await, Web::start().await);
+    let bed = lease(Shape::V1Beta2).await;
+    let web = Web::start().await;
     let taken = format!("--health-addr=127.0.0.1:{}", web.port);
     for (flag, words) in [
         ("--diagnostics-address=8443", "HOST:PORT"),
@@ -129,9 +130,12 @@ async fn a_flag_that_cannot_be_used_stops_the_host_and_is_named() {
         (&taken, "cannot listen on 127.0.0.1"),
     ] {
         let mut host = bed.host().arg(flag).start().await;
-        eventually("the host to stop", async || match host.is_running() {
-            true => Err(host.log()),
-            false => Ok(()),
+        eventually("the host to stop", async || {
+            if host.is_running() {
+                Err(host.log())
+            } else {
+                Ok(())
+            }
         })
         .await;
         assert_mentions(&host.log(), &[flag.split('=').next().unwrap(), words]);

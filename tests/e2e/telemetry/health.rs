@@ -11,7 +11,8 @@ const LEADS: &str = "leader_election_master_status";
 async fn a_host_is_ready_from_loading_its_plugins_until_it_is_told_to_stop() {
     let bed = lease(Shape::V1Beta2).await;
     bed.install(&widget_probe()).await;
-    let (proxy, web) = (bed.proxy(), Web::start().await);
+    let proxy = bed.proxy();
+    let web = Web::start().await;
     let held = proxy.inject(Calls::to(CONFIG_MAP), Effect::HoldRequest);
     let mut host = bed.host().via(&proxy).arg(HEALTH).start().await;
     let health = host.endpoint("health").await;
@@ -57,7 +58,8 @@ async fn a_standby_is_ready_and_says_that_it_does_not_lead() {
         .await;
     let health = standby.endpoint("health").await;
     health.wait_status("/readyz", None, 200).await;
-    let (second, lease) = (standby.endpoint("diagnostics").await, [("name", "capwasm")]);
+    let second = standby.endpoint("diagnostics").await;
+    let lease = [("name", "capwasm")];
     assert_eq!(first.metrics().await.sum(LEADS, &lease), Some(1.0));
     let metrics = second.metrics().await;
     assert_eq!(metrics.sum(LEADS, &lease), Some(0.0));

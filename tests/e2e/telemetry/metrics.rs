@@ -47,7 +47,8 @@ async fn passes_calls_and_faults_are_counted_for_their_plugin() {
     w.add_probe("traps", json!([{"panic": "on purpose"}])).await;
     w.add_probe("calls", json!([{"repeat": [51, get(WIDGET, "w")]}]))
         .await;
-    let (plugin, controller) = (("plugin", "probe"), ("controller", "probe"));
+    let plugin = ("plugin", "probe");
+    let controller = ("controller", "probe");
     let rising: &[(&str, &[_])] = &[
         (
             "capwasm_plugin_passes_total",
@@ -90,7 +91,9 @@ async fn passes_calls_and_faults_are_counted_for_their_plugin() {
         ("process_open_fds", &[]),
     ];
     let have_risen = |metrics: &Metrics| {
-        (rising.iter()).all(|(name, labels)| metrics.sum(name, labels) > Some(0.0))
+        rising
+            .iter()
+            .all(|(name, labels)| metrics.sum(name, labels) > Some(0.0))
     };
     diagnostics
         .wait_metrics("every count to rise", have_risen)
@@ -170,7 +173,8 @@ async fn the_dashboard_and_the_alerts_use_only_metrics_that_a_host_exports() {
     for file in ["dashboard.json", "alerts.yaml"] {
         let text = fs::read_to_string(tools::source("deploy/monitoring").join(file)).unwrap();
         let document: Value = serde_saphyr::from_str(&text).unwrap();
-        let words = (queries(&document).into_iter())
+        let words = queries(&document)
+            .into_iter()
             .flat_map(|query| query.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_'));
         // Of the words with an underscore, the others are functions and Grafana's variables.
         let names = words

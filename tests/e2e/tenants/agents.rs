@@ -51,7 +51,7 @@ async fn wait_name_unavailable(w: &World, host: &str, tenant: &Api) {
             Err(error) => Err(error.message),
             Ok(_) => {
                 tenant.delete(BYO_HOST, host).await;
-                Err("a namesake was registered".into())
+                Err("a host of the same name was registered".into())
             }
         }
     })
@@ -151,10 +151,8 @@ async fn order_kubeconfig(w: &World, tenant: &Api) -> String {
 async fn a_token_enrols_hosts_only_for_its_namespace_and_those_that_agree() {
     let w = World::start_real(&[Provider::Byo]).await;
     w.install(&Plugin::built("byoh-enrolment")).await;
-    let (of_a, of_b) = (
-        order_kubeconfig(&w, &w.a).await,
-        order_kubeconfig(&w, &w.b).await,
-    );
+    let of_a = order_kubeconfig(&w, &w.a).await;
+    let of_b = order_kubeconfig(&w, &w.b).await;
     let agent = async |name: &str, namespace: &str| {
         NewAgent::on(&w.fleet.bed, name).await.within(namespace)
     };
@@ -181,10 +179,10 @@ async fn a_token_enrols_hosts_only_for_its_namespace_and_those_that_agree() {
 
     // The first team still has the certificate, so the second must not get the same identity.
     w.admin.delete(SIGNING_REQUEST, "byoh-csr-stray").await;
-    let namesake = agent("stray", w.b.namespace()).await;
+    let same_name = agent("stray", w.b.namespace()).await;
     let events = w.admin.within("default");
     tokio::select! {
-        _ = namesake.try_enrol(&of_b) => panic!("the request was decided"),
+        _ = same_name.try_enrol(&of_b) => panic!("the request was decided"),
         _ = events.wait_event(SIGNING_REQUEST, "byoh-csr-stray", "NameReserved") => {}
     }
 

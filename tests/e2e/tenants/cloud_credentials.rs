@@ -32,9 +32,9 @@ pub async fn share(w: &World, provider: Provider, with: Option<&str>) {
 /// Adds a worker to one of team b's clusters. On CloudStack it has an affinity group.
 async fn add_worker(w: &World, provider: Provider, cluster: &str, name: &str) {
     let backend = provider.backend().unwrap();
-    (w.fleet
-        .add_machine_in(&w.b, backend, cluster, name, Role::Worker))
-    .await;
+    w.fleet
+        .add_machine_in(&w.b, backend, cluster, name, Role::Worker)
+        .await;
 }
 
 /// Waits until one of team b's clusters says what to share, and returns those words.
@@ -62,13 +62,14 @@ fn holdings(w: &World) -> String {
 
 /// Team b's cluster runs with one machine, on credentials that have just been closed to it.
 async fn assert_runs_on_and_can_be_deleted(w: &World, provider: Provider) {
-    let (cluster, name) = (provider.cluster_name(&w.b), provider.plugin());
+    let cluster = provider.cluster_name(&w.b);
+    let name = provider.plugin();
     wait_refused(w, provider, &cluster).await;
-    let event = (w
+    let event = w
         .admin
         .within("team-b")
-        .wait_event(provider.machine(), name, "NotShared"))
-    .await;
+        .wait_event(provider.machine(), name, "NotShared")
+        .await;
     assert_mentions(
         event.text("/message"),
         &[keys(provider), ALLOWED_NAMESPACES],
@@ -90,11 +91,13 @@ async fn cloud_credentials_serve_another_namespace_while_shared_and_then_only_fo
     let w = World::start(&BOTH).await;
     let before = holdings(&w);
     let scenario = async |provider: Provider| {
-        let (cluster, name) = (provider.cluster_name(&w.b), provider.plugin());
+        let cluster = provider.cluster_name(&w.b);
+        let name = provider.plugin();
         let untouched = w.a.get(SECRET, keys(provider)).await;
         let mut refusals = Vec::new();
         for secret in [keys(provider), "missing"] {
-            let (guess, backend) = (&format!("{name}-{secret}"), provider.backend().unwrap());
+            let guess = &format!("{name}-{secret}");
+            let backend = provider.backend().unwrap();
             let spec = borrowing(provider, secret, "nodes");
             w.fleet.add_cluster_in(&w.b, backend, guess, spec).await;
             add_worker(&w, provider, guess, guess).await;
@@ -175,10 +178,8 @@ async fn turn_back(w: &World) {
         w.fleet.bed.write_site(provider.plugin(), "{}").await;
     }
     let (proxmox, held) = (Provider::Proxmox, "proxmox.capwasm.cluster.x-k8s.io/secret");
-    let (cluster, key) = (
-        proxmox.cluster_name(&w.b),
-        format!("team-a/{}", keys(proxmox)),
-    );
+    let cluster = proxmox.cluster_name(&w.b);
+    let key = format!("team-a/{}", keys(proxmox));
     w.b.annotate(proxmox.cluster(), &cluster, held, Some(&key))
         .await;
 

@@ -48,7 +48,8 @@ async fn a_team_cannot_name_anothers_network_group_or_vm_or_keep_it_waiting() {
     w.wait_ready(&w.b, CLOUD, "own").await;
     let cloud = sim.cloud();
     let ledger = cloud.vm("ledger").unwrap();
-    let (network, group) = (&ledger.nics[0].network, &ledger.groups[0]);
+    let network = &ledger.nics[0].network;
+    let group = &ledger.groups[0];
     assert_ne!(cloud.vm("own").unwrap().nics[0].network, *network);
 
     let changes = sim.changes().len();
@@ -110,14 +111,12 @@ async fn forged_records_give_a_team_nothing_that_was_made_by_hand_or_for_another
             .await;
     }
     let cluster = CLOUD.cluster_name(&w.a);
-    let theirs = (w.a.wait(CS_CLUSTER, &cluster, |it| it.holds("Ready"))).await;
+    let theirs = w.a.wait(CS_CLUSTER, &cluster, |it| it.holds("Ready")).await;
 
     // The hand-made network serves both, but team a's address on it serves only team a.
     let endpoint = json!({"controlPlaneEndpoint": theirs["spec"]["controlPlaneEndpoint"]});
-    let (backend, spec) = (
-        CLOUD.backend().unwrap(),
-        merged(on_network("common"), endpoint),
-    );
+    let backend = CLOUD.backend().unwrap();
+    let spec = merged(on_network("common"), endpoint);
     w.fleet.add_cluster_in(&w.b, backend, "same", spec).await;
     w.b.wait_reason(ISOLATED_NETWORK, "same-common", "AddressUnavailable")
         .await;

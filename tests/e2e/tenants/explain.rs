@@ -38,7 +38,8 @@ async fn a_tenant_is_told_of_its_own_namespace_and_an_administrator_of_everythin
                 .await;
         }
     }
-    let (system, mut whole) = (w.admin.within(PLUGIN_NAMESPACE), String::new());
+    let system = w.admin.within(PLUGIN_NAMESPACE);
+    let mut whole = String::new();
     for provider in Provider::ALL {
         for tenant in [&w.b, &w.a] {
             w.wait_ready(tenant, provider, &name(tenant, provider))

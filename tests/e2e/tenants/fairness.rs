@@ -23,11 +23,14 @@ async fn machines_of_every_provider_come_up_while_another_tenant_holds_all_worke
         let plugin = w.plugin(provider).allow_http(&secure.origin());
         w.install(&plugin.allow_http(&plain.origin())).await;
     }
-    let clusters = (Provider::CLOUDS.map(|it| (&w.a, it)).into_iter())
+    let clusters = Provider::CLOUDS
+        .map(|it| (&w.a, it))
+        .into_iter()
         .chain(Provider::ALL.map(|it| (&w.b, it)));
     join_all(clusters.map(async |(tenant, provider)| {
         w.add_cluster(tenant, provider).await;
-        let (kind, name) = (provider.cluster(), provider.cluster_name(tenant));
+        let kind = provider.cluster();
+        let name = provider.cluster_name(tenant);
         tenant.wait(kind, &name, |it| it.holds("Ready")).await;
     }))
     .await;

@@ -38,7 +38,8 @@ async fn assert_silent_about_a(w: &World, machine: &Object) {
 #[tokio::test]
 async fn a_host_serves_another_tenant_only_while_it_is_both_shared_and_asked_for() {
     let w = World::start(&[Byo]).await;
-    let (a, b) = (&w.a, &w.b);
+    let a = &w.a;
+    let b = &w.b;
     tokio::join!(w.add_cluster(a, Byo), w.add_cluster(b, Byo));
     let assert_finds_no_host = async || {
         a.wait_reason(BYO_MACHINE, "web", "BYOHostsUnavailable")
@@ -100,7 +101,9 @@ async fn a_host_serves_another_tenant_only_while_it_is_both_shared_and_asked_for
 #[tokio::test]
 async fn a_tenant_neither_takes_nor_blocks_a_server_that_is_confined_unready_or_anothers() {
     let w = World::start(&[Metal]).await;
-    let (a, b, admin) = (&w.a, &w.b, &w.admin);
+    let a = &w.a;
+    let b = &w.b;
+    let admin = &w.admin;
     tokio::join!(w.add_cluster(a, Metal), w.add_cluster(b, Metal));
     let labels = json!({"gpu": "yes"});
     let mut class = annotated(ALLOWED_SELECTOR, "kubernetes.io/metadata.name=team-a");

@@ -15,7 +15,8 @@ const SLOW_TEMPLATE: u32 = 9001;
 #[tokio::test]
 async fn the_settings_token_serves_its_namespaces_and_gives_none_of_them_anothers_vm_or_turn() {
     let w = World::start(&[]).await;
-    let (pve, system) = (&w.fleet.clouds.pve, w.admin.within(PLUGIN_NAMESPACE));
+    let pve = &w.fleet.clouds.pve;
+    let system = w.admin.within(PLUGIN_NAMESPACE);
     let confined = json!({"annotations": {ALLOWED_NAMESPACES: "team-a"}});
     let secret = json!({"metadata": confined, "stringData": pve.secret()});
     system.create(SECRET, "pve", secret).await;
@@ -35,14 +36,15 @@ async fn the_settings_token_serves_its_namespaces_and_gives_none_of_them_another
     let ledger = w.wait_ready(&w.a, PROXMOX, "ledger").await;
     let is_refused = |it: &Object| it.reason("ProxmoxAvailable") == "CredentialsNotFound";
     let refused =
-        (w.b.wait(PROXMOX.cluster(), &PROXMOX.cluster_name(&w.b), is_refused)).await;
+        w.b.wait(PROXMOX.cluster(), &PROXMOX.cluster_name(&w.b), is_refused)
+            .await;
     assert_mentions(refused.message("Ready"), &["administrator keeps", "token"]);
 
-    (system.annotate(SECRET, "pve", ALLOWED_NAMESPACES, Some("team-a, team-b"))).await;
-    let (id, node) = (
-        &ledger["spec"]["virtualMachineID"],
-        &ledger["status"]["proxmoxNode"],
-    );
+    system
+        .annotate(SECRET, "pve", ALLOWED_NAMESPACES, Some("team-a, team-b"))
+        .await;
+    let id = &ledger["spec"]["virtualMachineID"];
+    let node = &ledger["status"]["proxmoxNode"];
     let changes = pve.changes().len();
     for (name, spec, reason) in [
         (

@@ -59,10 +59,8 @@ async fn a_tenants_lease_idles_nobody_and_the_originals_only_while_it_exists() {
 #[tokio::test]
 async fn a_canary_that_fails_for_one_tenant_ends_for_that_tenant_alone() {
     let w = World::start(&Provider::ALL).await;
-    let (system, cluster) = (
-        w.admin.within(PLUGIN_NAMESPACE),
-        Flavour::DEFAULT.shape.cluster(),
-    );
+    let system = w.admin.within(PLUGIN_NAMESPACE);
+    let cluster = Flavour::DEFAULT.shape.cluster();
     let join = json!({"metadata": {"labels": {"wave": "early"}}});
     let pause = |is_paused: bool| json!({"spec": {"paused": is_paused}});
     for provider in Provider::ALL {
@@ -73,7 +71,8 @@ async fn a_canary_that_fails_for_one_tenant_ends_for_that_tenant_alone() {
     for provider in Provider::ALL {
         w.wait_ready(&w.a, provider, provider.plugin()).await;
         // The pause keeps the canary from failing there as well, for now.
-        let (ours, theirs) = (provider.cluster_name(&w.a), provider.cluster_name(&w.b));
+        let ours = provider.cluster_name(&w.a);
+        let theirs = provider.cluster_name(&w.b);
         w.b.patch(cluster, &theirs, pause(true)).await;
         w.b.patch(cluster, &theirs, join.clone()).await;
         // The same component, with too few calls for any pass.
@@ -117,7 +116,8 @@ async fn the_administrator_sees_what_is_in_force_and_a_tenant_neither_sees_nor_c
     let data = json!({"data": {"site.yaml": site.to_string()}});
     for provider in Provider::ALL {
         let name = provider.plugin();
-        let (right, wrong) = (format!("{name}-site"), format!("{name}-settings"));
+        let right = format!("{name}-site");
+        let wrong = format!("{name}-settings");
         w.a.create(CONFIG_MAP, &right, data.clone()).await;
         system.create(CONFIG_MAP, &wrong, data.clone()).await;
         let is_open = |it: &Object| it.is("/status/grants/crossNamespace");

@@ -147,7 +147,8 @@ impl World {
 
     /// `extra` is merged into the infrastructure cluster's spec.
     pub async fn add_cluster_with(&self, tenant: &Api, provider: Provider, extra: Value) {
-        let (fleet, name) = (&self.fleet, &provider.cluster_name(tenant));
+        let fleet = &self.fleet;
+        let name = &provider.cluster_name(tenant);
         if let Some(backend) = provider.backend() {
             return fleet.add_cluster_in(tenant, backend, name, extra).await;
         }
@@ -178,7 +179,8 @@ impl World {
         name: &str,
         extra: Value,
     ) {
-        let (cluster, kind) = (&provider.cluster_name(tenant), provider.machine());
+        let cluster = &provider.cluster_name(tenant);
+        let kind = provider.machine();
         let spec = match provider.backend() {
             Some(backend) => backend.machine_spec(Flavour::DEFAULT.shape, cluster),
             None => json!({"image": "debian-13", "credentials": {"name": provider.credentials()}}),
@@ -213,10 +215,8 @@ impl World {
 
     /// Deletes the tenant's Cluster, and waits until it has gone with all its machines.
     pub async fn delete_cluster(&self, tenant: &Api, provider: Provider) {
-        let (kind, name) = (
-            Flavour::DEFAULT.shape.cluster(),
-            provider.cluster_name(tenant),
-        );
+        let kind = Flavour::DEFAULT.shape.cluster();
+        let name = provider.cluster_name(tenant);
         tenant.delete(kind, &name).await;
         tenant.wait_gone(kind, &name).await;
     }

@@ -37,7 +37,8 @@ async fn create(api: &Api<ConfigMap>, name: &str) -> kube::Result<ConfigMap> {
 #[tokio::test]
 async fn only_requests_that_get_through_take_effect_and_are_audited() {
     let bed = Bed::lease(Flavour::DEFAULT, &[]).await;
-    let (proxy, audit) = (bed.proxy(), bed.audit());
+    let proxy = bed.proxy();
+    let audit = bed.audit();
     let api = config_maps(&bed, &proxy).await;
     let once = |effect| proxy.inject(Calls::to(CONFIG_MAP).verb("create").times(1), effect);
 

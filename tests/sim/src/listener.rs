@@ -121,7 +121,8 @@ async fn accept(socket: TcpListener, tls: Option<TlsAcceptor>, service: Arc<impl
             continue;
         };
         while connections.try_join_next().is_some() {}
-        let (tls, service) = (tls.clone(), service.clone());
+        let tls = tls.clone();
+        let service = service.clone();
         connections.spawn(async move {
             match tls {
                 None => converse(stream, service).await,

@@ -58,7 +58,7 @@ impl Manager {
         }
         let mut command = pod_command(cluster, original, folder.path()).await?;
         command.args(original.flags.split_whitespace().map(|flag| {
-            (flag.replace("{metrics}", &metrics.to_string()))
+            flag.replace("{metrics}", &metrics.to_string())
                 .replace("{port}", &port.to_string())
                 .replace("{certificates}", &certificates.to_string_lossy())
         }));

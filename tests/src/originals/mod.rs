@@ -120,5 +120,7 @@ impl Original {
 
 fn folder() -> Result<PathBuf> {
     let folder = env::var_os("CAPWASM_ORIGINALS").filter(|folder| !folder.is_empty());
-    (folder.map(PathBuf::from)).context("run this with `make test-originals ORIGINALS=dir`")
+    folder
+        .map(PathBuf::from)
+        .context("run this with `make test-originals ORIGINALS=dir`")
 }

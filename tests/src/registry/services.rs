@@ -88,9 +88,12 @@ impl Tokens {
             (None, Some(token)) if is_oauth && token == IDENTITY_TOKEN => true,
             _ => return None,
         };
-        let (name, actions) =
-            (fields.get("scope")?.strip_prefix("repository:")?).split_once(':')?;
-        let actions: Vec<_> = (actions.split(','))
+        let (name, actions) = fields
+            .get("scope")?
+            .strip_prefix("repository:")?
+            .split_once(':')?;
+        let actions: Vec<_> = actions
+            .split(',')
             .filter(|&action| is_user || (action == "pull" && name.starts_with("public/")))
             .collect();
         let token = self.sign(&json!({

@@ -47,7 +47,8 @@ pub fn format_changes(
     };
     let mut lines = Vec::new();
     for line in surplus {
-        let earlier = (words(&line).filter(is_unique))
+        let earlier = words(&line)
+            .filter(is_unique)
             .find_map(|word| missing.iter().position(|other| has(other, word)));
         lines.push(match earlier {
             Some(index) => format!("~ {} → {line}", missing.remove(index)),

@@ -32,7 +32,7 @@ pub async fn install_plugin_role(
 
 /// Removes the reader roles and bindings. A run that found them would make different writes.
 pub async fn remove_all(objects: &Objects) -> CallResult<()> {
-    for scope in ReaderScope::EACH {
+    for scope in ReaderScope::ALL {
         for resource in [bindings(scope), roles(scope)] {
             for object in objects.list_resource(&resource).await? {
                 if object.label(READER_LABEL).is_some() {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::handovers::{self, Handovers};
 use super::mark::Mark;
 use super::records::records_uid;
-use super::{Claim, HOLDER, NOT_OWNER, SUCCESSOR, Standing, Title};
+use super::{HANDED_OVER_TO, IdHolder, NOT_OWNER, OwnerRecord, OwnershipClaim, PROVIDER_ID_HOLDER};
 use crate::capi::controller_spec::Role;
 use crate::capi::outcome::{Cause, Outcome};
 use crate::capi::results::PROVIDER_ID;
@@ -18,7 +18,7 @@ use crate::kube::error::CallResult;
 use crate::kube::selection::{Key, Predicate, Selection};
 
 pub enum Ownership {
-    Owner(Title),
+    Owner(OwnerRecord),
     Refused(Refusal),
 }
 
@@ -58,7 +58,7 @@ impl Ownership {
     /// Looks for objects with a better claim, and subscribes `tracker` to what could change the
     /// answer. Unless it `compares_provider_ids`, other holders of the provider ID are ignored.
     pub async fn of(
-        claim: &Claim,
+        claim: &OwnershipClaim,
         binding: &Binding,
         tracker: &mut Tracker,
         cache: &Arc<Cache>,
@@ -69,7 +69,7 @@ impl Ownership {
         let provider_id = claim.provider_id.as_deref().filter(|_| is_machine);
         if !claim.is_marked && provider_id.is_none() {
             let mark = claim.mark.clone();
-            return Ok(Self::Owner(Title { mark, seal: None }));
+            return Ok(Self::Owner(OwnerRecord { mark, seal: None }));
         }
         let config_map = Key::new(plugin_namespace, handovers::CONFIG_MAP);
         let handovers = tracker
@@ -112,7 +112,7 @@ impl Ownership {
 
 /// A search for other objects with a better claim than the subject's.
 struct Search<'a> {
-    claim: &'a Claim,
+    claim: &'a OwnershipClaim,
     binding: &'a Binding,
     tracker: &'a mut Tracker,
     cache: &'a Arc<Cache>,
@@ -125,7 +125,7 @@ struct Search<'a> {
 impl Search<'_> {
     fn owner(&self, mark: &Mark) -> Ownership {
         let key = self.seal_key.as_deref();
-        Ownership::Owner(Title {
+        Ownership::Owner(OwnerRecord {
             seal: key.and_then(|key| self.claim.seal(key, mark, Timestamp::now())),
             mark: mark.clone(),
         })
@@ -149,7 +149,7 @@ impl Search<'_> {
              annotations. To take over, have `{entry}` added to the ConfigMap {}",
             self.config_map,
         );
-        Ownership::refused(message, record.map(|record| (HOLDER, record)))
+        Ownership::refused(message, record.map(|record| (PROVIDER_ID_HOLDER, record)))
     }
 
     /// Returns a refusal if `mark` has been handed to another object than the subject.
@@ -160,10 +160,10 @@ impl Search<'_> {
         let tracker = &mut *self.tracker;
         let candidates = self.handovers.successors(&mark.owner);
         for other in candidates.filter(|it| it != key) {
-            let fields = Claim::fields();
+            let fields = OwnershipClaim::fields();
             let read = tracker.get(self.cache, resource, &other, fields, Freshness::Cached);
             let found = read.await?;
-            if found.is_some_and(|it| Claim::of(&it.value(), None).mark == *mark) {
+            if found.is_some_and(|it| OwnershipClaim::of(&it.value(), None).mark == *mark) {
                 successor = Some(other);
             }
         }
@@ -177,9 +177,9 @@ impl Search<'_> {
             let message = format!(
                 "the ConfigMap {config_map} has handed this over to {kind} {successor}, so \
                  nothing is done for it, and deleting it destroys nothing. To take it back, \
-                 remove that entry, and then the annotation {SUCCESSOR}"
+                 remove that entry, and then the annotation {HANDED_OVER_TO}"
             );
-            Ownership::refused(message, Some((SUCCESSOR, successor.to_string())))
+            Ownership::refused(message, Some((HANDED_OVER_TO, successor.to_string())))
         } else {
             let message = format!(
                 "the ConfigMap {config_map} hands {} to {kind} {successor} too, so nothing \
@@ -195,13 +195,15 @@ impl Search<'_> {
         let Binding { spec, resource, .. } = self.binding;
         let same_id = Read::of(Selection {
             predicates: [Predicate::equals(PROVIDER_ID, id)].into(),
-            fields: Claim::fields(),
+            fields: OwnershipClaim::fields(),
             ..Selection::default()
         });
         let mut others = self.tracker.list(self.cache, resource, same_id).await?;
         others.retain(|other| other.key != claim.key && self.compares_provider_ids);
         let finalizer = spec.finalizer.as_deref();
-        let claims = others.iter().map(|it| Claim::of(&it.value(), finalizer));
+        let claims = others
+            .iter()
+            .map(|it| OwnershipClaim::of(&it.value(), finalizer));
         let mut others = Vec::from_iter(claims);
         let in_same_namespace = |key: &Key| key.namespace == claim.key.namespace;
         // A seal that is given now would beat that of a holder that does not fit into the cache.
@@ -212,20 +214,21 @@ impl Search<'_> {
             return Err(no_room_for(resource));
         }
         if spec.provider_ids_per_namespace {
-            let is_handed_over = |it: &Claim| self.handovers.allow(&it.mark.owner, &claim.key);
+            let is_handed_over =
+                |it: &OwnershipClaim| self.handovers.allow(&it.mark.owner, &claim.key);
             others.retain(|other| in_same_namespace(&other.key) || is_handed_over(other));
         }
-        let standing = claim.standing(&others, &self.handovers, self.seal_key.as_deref());
-        Ok(match standing {
-            Standing::Holder => self.owner(&claim.mark),
+        let id_holder = claim.id_holder(&others, &self.handovers, self.seal_key.as_deref());
+        Ok(match id_holder {
+            IdHolder::This => self.owner(&claim.mark),
             // It has taken the mark since this pass looked for a successor.
-            Standing::HandedTo(successor) => self.handed_to(&claim.mark, &successor.key),
-            Standing::HeirOf(holder) => {
+            IdHolder::Successor(successor) => self.handed_to(&claim.mark, &successor.key),
+            IdHolder::Predecessor(holder) => {
                 let refused = self.handed_over(&holder.mark).await?;
                 refused.unwrap_or_else(|| self.owner(&holder.mark))
             }
             // A pool gives a machine out again a moment before its last holder has gone.
-            Standing::Behind(holder) if holder.is_terminating => {
+            IdHolder::Unrelated(holder) if holder.is_terminating => {
                 let owner = self.describe(Some(&holder.key).filter(|key| in_same_namespace(key)));
                 let message = format!("{id} belongs to {owner}, which is being deleted");
                 Ownership::Refused(Refusal {
@@ -234,10 +237,10 @@ impl Search<'_> {
                     is_temporary: true,
                 })
             }
-            Standing::Behind(holder) if in_same_namespace(&holder.key) => {
+            IdHolder::Unrelated(holder) if in_same_namespace(&holder.key) => {
                 self.copy_of(Some(&holder.mark.owner), claim.holder_record(&holder.mark))
             }
-            Standing::Behind(holder) => {
+            IdHolder::Unrelated(holder) => {
                 tracing::info!(holder = %holder.mark, "another namespace holds the provider ID");
                 let key = self.seal_key.as_deref();
                 self.copy_of(None, claim.hidden_record(&holder.mark.owner, key))

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::handovers::Handovers;
 use self::mark::Mark;
-pub use self::provider_id::Standing;
+pub use self::provider_id::IdHolder;
 use super::metadata::DELETE_FOR_MOVE;
 use super::results::is_provisioned;
 use crate::kube::error::{CallResult, Code};
@@ -23,30 +23,31 @@ use crate::util::digest::Digest;
 
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 /// `MARK PROVIDER_ID`: the owner of that ID. It is ignored once the object has another ID.
-pub const HOLDER: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
-/// In [`HOLDER`], this and a hash replace an owner whose name the object's namespace must not
-/// learn.
+pub const PROVIDER_ID_HOLDER: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
+/// In [`PROVIDER_ID_HOLDER`], this and a hash replace an owner whose name the object's namespace
+/// must not learn.
 const HIDDEN_OWNER_PREFIX: &str = "another:";
-/// `TIME HASH`: proves when the host itself wrote [`HOLDER`], which anybody can copy or forge.
-pub const SEAL: &str = "capwasm.cluster.x-k8s.io/provider-id-seal";
+/// `TIME HASH`: proves when the host itself wrote [`PROVIDER_ID_HOLDER`], which anybody can copy or
+/// forge.
+pub const PROVIDER_ID_SEAL: &str = "capwasm.cluster.x-k8s.io/provider-id-seal";
 /// The object that has taken over from this one.
-pub const SUCCESSOR: &str = "capwasm.cluster.x-k8s.io/handed-over-to";
+pub const HANDED_OVER_TO: &str = "capwasm.cluster.x-k8s.io/handed-over-to";
 pub const BACKEND: &str = "capwasm.cluster.x-k8s.io/backend";
 
 /// The reason of a condition or an event about a copy, or about another object's resource.
 pub const NOT_OWNER: &str = "NotOwner";
 
 /// The annotations of an object that the host has confirmed as an owner.
-pub struct Title {
+pub struct OwnerRecord {
     /// The object owns whatever carries this mark.
     pub mark: Mark,
-    /// The value of [`SEAL`], for a machine that has a provider ID.
+    /// The value of [`PROVIDER_ID_SEAL`], for a machine that has a provider ID.
     pub seal: Option<String>,
 }
 
 /// What an object's fields claim about the machine or other resource that it represents.
 #[derive(Clone, Debug)]
-pub struct Claim {
+pub struct OwnershipClaim {
     pub key: Key,
     /// The object's own mark or a copied one. If it has none, this is the mark that it would get.
     pub mark: Mark,
@@ -54,7 +55,7 @@ pub struct Claim {
     pub provider_id: Option<String>,
     /// Whether the host has seen this provider ID on the object, and recorded its holder.
     is_recorded: bool,
-    /// The hash of the holder, if [`HOLDER`] names a hidden one in another namespace.
+    /// The hash of the holder, if [`PROVIDER_ID_HOLDER`] names a hidden one in another namespace.
     hidden_holder: Option<String>,
     seal: Option<String>,
     pub successor: Option<Key>,
@@ -66,12 +67,12 @@ pub struct Claim {
     created: String,
 }
 
-impl Claim {
+impl OwnershipClaim {
     pub fn of(object: &Value, finalizer: Option<&str>) -> Self {
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
         let key = Key::new(text("namespace"), text("name"));
         let provider_id = provider_id(object);
-        let holder = annotation(object, HOLDER)
+        let holder = annotation(object, PROVIDER_ID_HOLDER)
             .and_then(|holder| holder.split_once(' '))
             .filter(|(_, id)| Some(*id) == provider_id)
             .map(|(holder, _)| holder);
@@ -87,10 +88,10 @@ impl Claim {
             is_marked,
             is_recorded,
             hidden_holder: hidden_holder.map(Into::into),
-            seal: annotation(object, SEAL).map(Into::into),
+            seal: annotation(object, PROVIDER_ID_SEAL).map(Into::into),
             mark: mark.unwrap_or_else(|| Mark::derive(key.clone(), text("uid"))),
             provider_id: provider_id.map(Into::into),
-            successor: annotation(object, SUCCESSOR).map(Key::parse),
+            successor: annotation(object, HANDED_OVER_TO).map(Key::parse),
             is_terminating,
             is_released: is_terminating && finalizer.is_none_or(|it| !has_finalizer(object, it)),
             is_provisioned: is_provisioned(object),
@@ -103,9 +104,9 @@ impl Claim {
     /// The fields whose change can change who holds a provider ID.
     pub fn fields() -> Projection {
         let paths: [&[&str]; 8] = [
-            &["metadata", "annotations", SEAL],
+            &["metadata", "annotations", PROVIDER_ID_SEAL],
             &["metadata", "annotations", MARK],
-            &["metadata", "annotations", HOLDER],
+            &["metadata", "annotations", PROVIDER_ID_HOLDER],
             &["metadata", "annotations", BACKEND],
             &["metadata", "annotations", DELETE_FOR_MOVE],
             &["metadata", "deletionTimestamp"],
@@ -116,7 +117,7 @@ impl Claim {
     }
 
     /// Treats the provider ID as only staged, so that it ranks behind a stored one.
-    pub fn demote(&mut self) {
+    pub fn rank_as_staged(&mut self) {
         self.seal = None;
         self.is_recorded = false;
         self.is_provisioned = false;

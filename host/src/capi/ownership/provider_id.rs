@@ -5,36 +5,38 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Claim, HIDDEN_OWNER_PREFIX, Handovers, Key, Mark, hash, hash_owner};
+use super::{HIDDEN_OWNER_PREFIX, Handovers, Key, Mark, OwnershipClaim, hash, hash_owner};
 
 /// Who holds a provider ID, as seen from one of the objects that have it.
-pub enum Standing<'a> {
-    Holder,
+pub enum IdHolder<'a> {
+    This,
     /// The administrator has handed this object's mark to the one that holds the ID.
-    HandedTo(&'a Claim),
+    Successor(&'a OwnershipClaim),
     /// The administrator lets this object take over from the one that holds the ID.
-    HeirOf(&'a Claim),
+    Predecessor(&'a OwnershipClaim),
     /// Another object holds the ID, and there is no handover between the two.
-    Behind(&'a Claim),
+    Unrelated(&'a OwnershipClaim),
 }
 
-impl Claim {
+impl OwnershipClaim {
     /// Finds the holder among this object and `others`, which must all have the same provider ID.
-    pub fn standing<'a>(
+    pub fn id_holder<'a>(
         &self,
         others: &'a [Self],
         handovers: &Handovers,
         seal_key: Option<&str>,
-    ) -> Standing<'a> {
+    ) -> IdHolder<'a> {
         match self.outranked_by(others, handovers, seal_key) {
-            None => Standing::Holder,
+            None => IdHolder::This,
             Some(first)
                 if first.mark == self.mark && handovers.allow(&self.mark.owner, &first.key) =>
             {
-                Standing::HandedTo(first)
+                IdHolder::Successor(first)
             }
-            Some(first) if handovers.allow(&first.mark.owner, &self.key) => Standing::HeirOf(first),
-            Some(first) => Standing::Behind(first),
+            Some(first) if handovers.allow(&first.mark.owner, &self.key) => {
+                IdHolder::Predecessor(first)
+            }
+            Some(first) => IdHolder::Unrelated(first),
         }
     }
 

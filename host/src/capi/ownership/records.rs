@@ -28,13 +28,13 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Records(pub Value);
 
 /// One namespace's use of another's Secret.
-pub struct Loan<'a> {
+pub struct SecretUse<'a> {
     pub namespace: &'a str,
     pub secret: &'a Key,
     pub secret_uid: &'a str,
 }
 
-impl Loan<'_> {
+impl SecretUse<'_> {
     pub fn key(&self) -> String {
         format!("{}.{}", self.namespace, self.secret_uid)
     }
@@ -52,30 +52,30 @@ pub fn created(object: &Value) -> Option<Timestamp> {
 
 impl Records {
     /// The creation time up to which the namespace's objects may use the Secret.
-    pub fn covered_until(&self, loan: &Loan<'_>) -> Option<Timestamp> {
-        let (time, _) = self.0["data"][loan.key()].as_str()?.split_once(' ')?;
+    pub fn covered_until(&self, secret_use: &SecretUse<'_>) -> Option<Timestamp> {
+        let (time, _) = self.0["data"][secret_use.key()].as_str()?.split_once(' ')?;
         time.parse().ok()
     }
 
     /// If an object created at `time` is still in the migration window, the time for its entry.
-    pub fn grace_for(&self, time: Timestamp, now: Timestamp) -> Option<Timestamp> {
+    pub fn migration_time(&self, time: Timestamp, now: Timestamp) -> Option<Timestamp> {
         let introduced = created(&self.0)?;
         (time < introduced && now < introduced + MIGRATION_WINDOW)
             .then(|| introduced - SignedDuration::from_secs(1))
     }
 
     /// The keys of the entries for which `is_live` is false.
-    pub fn outdated(&self, is_live: impl Fn(&Loan<'_>) -> bool) -> Vec<String> {
+    pub fn outdated(&self, is_live: impl Fn(&SecretUse<'_>) -> bool) -> Vec<String> {
         let entries = self.0["data"].as_object().into_iter().flatten();
         let outdated = entries.filter_map(|(key, value)| {
             let (namespace, secret_uid) = key.split_once('.')?;
             let (_, secret) = value.as_str()?.split_once(' ')?;
-            let loan = Loan {
+            let secret_use = SecretUse {
                 namespace,
                 secret: &Key::parse(secret),
                 secret_uid,
             };
-            (!is_live(&loan)).then(|| key.clone())
+            (!is_live(&secret_use)).then(|| key.clone())
         });
         outdated.collect()
     }
@@ -132,24 +132,24 @@ mod tests {
             ("12:00:00", "12:00:00", None),
             ("03:00:00", "13:00:00", None),
         ] {
-            assert_eq!(records.grace_for(at(made), at(now)), expected.map(at));
+            assert_eq!(records.migration_time(at(made), at(now)), expected.map(at));
         }
     }
 
     #[test]
     fn an_entry_covers_one_namespace_and_one_secret_uid() {
         let secret = &Key::new("owner", "keys.v2");
-        let loan = |namespace, secret_uid| Loan {
+        let secret_use = |namespace, secret_uid| SecretUse {
             namespace,
             secret,
             secret_uid,
         };
-        let ours = loan("a", "1");
+        let ours = secret_use("a", "1");
         let time = at("12:00:00");
         let records = Records(json!({"data": {ours.key(): ours.value(time)}}));
         assert_eq!(records.covered_until(&ours), Some(time));
-        assert_eq!(records.covered_until(&loan("b", "1")), None);
-        assert_eq!(records.covered_until(&loan("a", "2")), None);
+        assert_eq!(records.covered_until(&secret_use("b", "1")), None);
+        assert_eq!(records.covered_until(&secret_use("a", "2")), None);
         assert!(records.outdated(|it| it.secret == secret).is_empty());
         assert_eq!(records.outdated(|it| it.namespace != "a"), ["a.1"]);
     }

@@ -9,7 +9,7 @@ const ID: &str = "acme://1";
 const SEAL_KEY: &str = "key";
 
 /// A machine in `namespace` with the provider ID. Earlier namespaces are older.
-fn machine(namespace: &str, changes: Value) -> Claim {
+fn machine(namespace: &str, changes: Value) -> OwnershipClaim {
     let mut object = json!({
         "metadata": {
             "namespace": namespace,
@@ -20,7 +20,7 @@ fn machine(namespace: &str, changes: Value) -> Claim {
         "spec": {"providerID": ID},
     });
     merge_patch::apply(&mut object, &changes);
-    Claim::of(&object, Some("ours"))
+    OwnershipClaim::of(&object, Some("ours"))
 }
 
 fn mark_of(namespace: &str) -> Mark {
@@ -32,7 +32,7 @@ fn annotated(key: &str, value: impl ToString) -> Value {
 }
 
 fn held_by(namespace: &str) -> Value {
-    annotated(HOLDER, format!("{} {ID}", mark_of(namespace)))
+    annotated(PROVIDER_ID_HOLDER, format!("{} {ID}", mark_of(namespace)))
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn the_first_to_hold_a_provider_id_keeps_it() {
         (none(), none(), "a"),
         (none(), held_by("b"), "b"),
         (
-            annotated(HOLDER, format!("{} acme://2", mark_of("a"))),
+            annotated(PROVIDER_ID_HOLDER, format!("{} acme://2", mark_of("a"))),
             held_by("b"),
             "b",
         ),
@@ -64,7 +64,7 @@ fn the_first_to_hold_a_provider_id_keeps_it() {
     ] {
         let all = [machine("a", older.clone()), machine("b", younger.clone())];
         let handovers = Handovers::default();
-        let holds = |it: &&Claim| {
+        let holds = |it: &&OwnershipClaim| {
             !it.is_copy(&handovers, None)
                 && it.outranked_by(&all, &handovers, Some(SEAL_KEY)).is_none()
         };
@@ -80,7 +80,7 @@ fn a_holder_that_the_host_has_sealed_beats_an_older_object_with_any_annotations(
         changes["metadata"]["annotations"][BACKEND] = backend.into();
         let time = Timestamp::from_second(second).unwrap();
         let seal = machine(namespace, changes.clone()).seal(key, &mark_of(namespace), time);
-        changes["metadata"]["annotations"][SEAL] = seal.into();
+        changes["metadata"]["annotations"][PROVIDER_ID_SEAL] = seal.into();
         changes["metadata"]["annotations"][BACKEND] = "north".into();
         changes
     };
@@ -93,7 +93,8 @@ fn a_holder_that_the_host_has_sealed_beats_an_older_object_with_any_annotations(
             sealed("a", SEAL_KEY, Some("south"), 3),
         ] {
             let all = [machine("a", forged), holder.clone()];
-            let first = |it: &Claim| it.outranked_by(&all, &Handovers::default(), Some(SEAL_KEY));
+            let first =
+                |it: &OwnershipClaim| it.outranked_by(&all, &Handovers::default(), Some(SEAL_KEY));
             assert_eq!(first(&all[0]).map(|it| &it.key), Some(&holder.key));
             assert!(first(&holder).is_none());
         }
@@ -122,32 +123,32 @@ fn an_owner_whose_successor_holds_the_id_has_handed_over_and_is_not_a_copy() {
         let mut changes = held_by("a");
         let time = Timestamp::from_second(second).unwrap();
         let seal = machine(namespace, changes.clone()).seal(SEAL_KEY, &mark_of("a"), time);
-        changes["metadata"]["annotations"][SEAL] = seal.into();
+        changes["metadata"]["annotations"][PROVIDER_ID_SEAL] = seal.into();
         machine(namespace, changes)
     };
     let handovers = Handovers::of(json!({"data": {"b": "a", "c": "a"}}));
     let owner = [sealed("a", 1)];
     let successor = [sealed("b", 2)];
     for earlier in [&owner[0], &sealed("c", 1)] {
-        let standing = earlier.standing(&successor, &handovers, Some(SEAL_KEY));
-        assert!(matches!(standing, Standing::HandedTo(it) if it.key == successor[0].key));
+        let id_holder = earlier.id_holder(&successor, &handovers, Some(SEAL_KEY));
+        assert!(matches!(id_holder, IdHolder::Successor(it) if it.key == successor[0].key));
     }
-    let standing = successor[0].standing(&owner, &handovers, Some(SEAL_KEY));
-    assert!(matches!(standing, Standing::Holder));
+    let id_holder = successor[0].id_holder(&owner, &handovers, Some(SEAL_KEY));
+    assert!(matches!(id_holder, IdHolder::This));
 
     let newcomer = machine("b", json!({}));
     let unrelated = machine("d", json!({}));
-    let standing = newcomer.standing(&owner, &handovers, Some(SEAL_KEY));
-    assert!(matches!(standing, Standing::HeirOf(_)));
-    let standing = unrelated.standing(&owner, &handovers, Some(SEAL_KEY));
-    assert!(matches!(standing, Standing::Behind(_)));
+    let id_holder = newcomer.id_holder(&owner, &handovers, Some(SEAL_KEY));
+    assert!(matches!(id_holder, IdHolder::Predecessor(_)));
+    let id_holder = unrelated.id_holder(&owner, &handovers, Some(SEAL_KEY));
+    assert!(matches!(id_holder, IdHolder::Unrelated(_)));
 }
 
 #[test]
 fn a_copy_with_a_hidden_owner_needs_a_handover_from_that_owner() {
     let record = machine("b", json!({})).hidden_record(&Key::new("alpha", "m"), Some(SEAL_KEY));
     assert!(!record.as_ref().unwrap().contains("alpha"));
-    let copy = machine("b", annotated(HOLDER, record.unwrap()));
+    let copy = machine("b", annotated(PROVIDER_ID_HOLDER, record.unwrap()));
     for (entries, is_copy) in [
         (json!({}), true),
         (json!({"b": "gamma"}), true),

@@ -10,7 +10,7 @@ use crate::reconcile::calls::host_state::HostState;
 use crate::reconcile::layer::PluginRunner;
 use crate::reconcile::pass::Invocation;
 use crate::sandbox::call::{Call, HostCalls, Reply};
-use crate::sandbox::{Ended, Fault};
+use crate::sandbox::{Fault, RunResult};
 use crate::util::json_diff::Change;
 use crate::util::redact::Redactor;
 
@@ -29,7 +29,7 @@ pub struct DryRunner {
 
 #[async_trait::async_trait]
 impl PluginRunner for DryRunner {
-    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> Ended<HostState> {
+    async fn run(&mut self, invocation: Invocation<'_>, host: HostState) -> RunResult<HostState> {
         let layer = DryRunLayer {
             host,
             planner: Arc::clone(&self.planner),

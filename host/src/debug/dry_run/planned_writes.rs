@@ -125,7 +125,7 @@ impl Interceptor for Planner {
 fn side(cache: &Cache) -> Side {
     cache
         .api
-        .link()
+        .breaker()
         .map_or(Side::Management, |_| Side::Workload)
 }
 

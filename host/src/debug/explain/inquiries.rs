@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 
 use super::explanation::{Answer, Question};
 use super::history::Histories;
-use crate::capi::core;
+use crate::capi::core_api;
 use crate::kube::cache::{Operation, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallError, CallResult};
@@ -163,7 +163,9 @@ impl Inquiries {
         let cache = &self.shared.clusters.management;
         let mut owners = ["Machine", "Cluster"].into_iter();
         let owner = owners.find(|owner| kind.starts_with(&owner.to_ascii_lowercase()))?;
-        let found = cache.discover(core::GROUP, owner, &core::VERSIONS).await;
+        let found = cache
+            .discover(core_api::GROUP, owner, &core_api::VERSIONS)
+            .await;
         let resource = found.ok()?.resource;
         let watched = self.shared.shard.namespace.as_deref();
         let is_watched = watched.is_none_or(|watched| watched == &*key.namespace);

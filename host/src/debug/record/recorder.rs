@@ -13,9 +13,9 @@ use crate::kube::metadata::annotation;
 use crate::kube::selection::Key;
 use crate::reconcile::pass::Invocation;
 use crate::reconcile::revision::Revision;
-use crate::sandbox::ambient::{Ambient, Readings};
 use crate::sandbox::call::{Call, HostCalls, Reply};
-use crate::sandbox::{Ended, Fault};
+use crate::sandbox::wasi_inputs::{WasiInputs, WasiReadings};
+use crate::sandbox::{Fault, RunResult};
 use crate::util::format_version::Format;
 
 /// Runs the plugin for one pass, and keeps the recording if one is needed.
@@ -27,7 +27,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub async fn run<H: CallLayer>(&mut self, invocation: Invocation<'_>, host: H) -> Ended<H> {
+    pub async fn run<H: CallLayer>(&mut self, invocation: Invocation<'_>, host: H) -> RunResult<H> {
         let value = annotation(host.state().subject.staged.base(), ANNOTATION);
         self.is_requested = value.is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
         let mut seed = [0; 32];
@@ -38,18 +38,18 @@ impl Recorder {
         let began = Timestamp::now();
         let mut layer = RecordingLayer {
             inner: host,
-            ambient: Ambient::new(Readings::now(seed)),
+            ambient: WasiInputs::new(WasiReadings::now(seed)),
             exchanges: Vec::new(),
             bytes: 0,
         };
-        for call in Call::STANDING {
+        for call in Call::PASS_INPUTS {
             _ = layer.call(call).await;
         }
         let mut ended = invocation.run(layer).await;
 
         let ambient = ended.host.ambient.readings();
-        let lacked_memory = matches!(ended.result, Err(Fault::Crowded { .. }));
-        let is_complete = ended.host.is_complete() && ambient.are_whole() && !lacked_memory;
+        let lacked_memory = matches!(ended.result, Err(Fault::BudgetUsedUp { .. }));
+        let is_complete = ended.host.is_complete() && ambient.are_complete() && !lacked_memory;
         let exchanges = std::mem::take(&mut ended.host.exchanges);
         let revision = &invocation.config.revision;
         let state = ended.host.inner.state();
@@ -63,7 +63,7 @@ impl Recorder {
             began,
             ambient,
             exchanges,
-            prelude: Call::STANDING.len(),
+            prelude: Call::PASS_INPUTS.len(),
             ending: is_complete.then(|| ended.ending()),
             secrets: state.redactor.clone(),
         });
@@ -86,7 +86,7 @@ impl Recorder {
         let ended = earlier
             .reconcile(&controller, &namespace, Replay::new(recording))
             .await;
-        ended.host.has_answered_all() && ended.result.is_err_and(|fault| fault.is_own_doing())
+        ended.host.has_answered_all() && ended.result.is_err_and(|fault| fault.is_plugins_fault())
     }
 
     /// Returns the recording if the subject asked for one.
@@ -98,7 +98,7 @@ impl Recorder {
 /// Passes each call on, and keeps it with its answer until [`MAX_PASS_SIZE`] is reached.
 struct RecordingLayer<H> {
     inner: H,
-    ambient: Ambient,
+    ambient: WasiInputs,
     exchanges: Vec<Exchange>,
     bytes: usize,
 }
@@ -137,7 +137,7 @@ impl<H: HostCalls> HostCalls for RecordingLayer<H> {
         answer
     }
 
-    fn ambient(&self) -> Option<Ambient> {
+    fn wasi_inputs(&self) -> Option<WasiInputs> {
         Some(self.ambient.clone())
     }
 }

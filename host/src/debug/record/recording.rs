@@ -12,9 +12,9 @@ use serde_json::Value;
 use crate::kube::error::CallResult;
 use crate::kube::selection::Key;
 use crate::sandbox::Ending;
-use crate::sandbox::ambient::Readings;
 use crate::sandbox::call::{Call, Reply};
 use crate::sandbox::limits::LimitOverrides;
+use crate::sandbox::wasi_inputs::WasiReadings;
 use crate::util::base64_bytes::decode;
 use crate::util::digest::Digest;
 use crate::util::format_version::Format;
@@ -46,9 +46,10 @@ pub struct Recording {
     pub controller: String,
     pub object: String,
     pub began: Timestamp,
-    pub ambient: Readings,
+    pub ambient: WasiReadings,
     pub exchanges: Vec<Exchange>,
-    /// How many of the first exchanges the host made itself, in case another build wants their answers.
+    /// How many of the first exchanges the host made itself, in case another build wants their
+    /// answers.
     pub prelude: usize,
     /// This is `None` if the pass was too large to keep whole, or if the host ran out of memory.
     pub ending: Option<Ending>,
@@ -159,7 +160,7 @@ pub mod tests {
             controller: "AcmeMachine.example.com".into(),
             object: "a/b".into(),
             began: Timestamp::from_second(second).unwrap(),
-            ambient: Readings::now([0; 32]),
+            ambient: WasiReadings::now([0; 32]),
             exchanges: noise.iter().map(exchange).collect(),
             prelude: 0,
             ending: Some(Ending::Returned(outcome)),

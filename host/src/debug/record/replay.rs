@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::recording::Recording;
 use crate::kube::error::{CallResult, Code};
 use crate::sandbox::Ending;
-use crate::sandbox::ambient::Ambient;
 use crate::sandbox::call::{Call, HostCalls, Level, Reply};
+use crate::sandbox::wasi_inputs::WasiInputs;
 use crate::util::digest::Digest;
 use crate::util::json_diff::Change;
 
 pub struct Replay {
     pub recording: Recording,
-    ambient: Ambient,
+    ambient: WasiInputs,
     /// The index of the first exchange that is still to come.
     next: usize,
     /// The calls so far that were as recorded, and what the plugin logged between them.
@@ -48,13 +48,13 @@ pub enum ReplayEvent {
 
 /// Says whether `call` has no argument and no effect. Builds may differ in when they make those.
 fn is_input(call: &Call) -> bool {
-    Call::STANDING.contains(call)
+    Call::PASS_INPUTS.contains(call)
 }
 
 impl Replay {
     pub fn new(recording: Recording) -> Self {
         Self {
-            ambient: Ambient::new(recording.ambient.clone()),
+            ambient: WasiInputs::new(recording.ambient.clone()),
             next: recording.prelude,
             recording,
             steps: Vec::new(),
@@ -156,7 +156,7 @@ impl HostCalls for Replay {
         })
     }
 
-    fn ambient(&self) -> Option<Ambient> {
+    fn wasi_inputs(&self) -> Option<WasiInputs> {
         Some(self.ambient.clone())
     }
 }
@@ -214,7 +214,7 @@ mod tests {
             Call::Stage(r#"{"a": 1, "b": 2}"#.into()),
             Call::Now,
         ];
-        let exchanges = Call::STANDING
+        let exchanges = Call::PASS_INPUTS
             .into_iter()
             .chain(own)
             .zip(0..)
@@ -224,7 +224,7 @@ mod tests {
             });
         Replay::new(Recording {
             exchanges: exchanges.collect(),
-            prelude: Call::STANDING.len(),
+            prelude: Call::PASS_INPUTS.len(),
             ..pass(0, Outcome::Done, &[])
         })
     }

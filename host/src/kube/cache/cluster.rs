@@ -440,7 +440,10 @@ async fn upkeep(cache: Weak<Cache>) {
         stores.iter().for_each(|store| store.release_backlog());
         if last_cleanup.elapsed() > IDLE_TIMEOUT {
             last_cleanup = Instant::now();
-            let idle: Vec<_> = stores.into_iter().filter(|store| store.tidy()).collect();
+            let idle: Vec<_> = stores
+                .into_iter()
+                .filter(|store| store.drop_unused())
+                .collect();
             let is_idle =
                 |running: &Running| idle.iter().any(|store| Arc::ptr_eq(store, &running.store));
             let mut running = cache.stores.lock();

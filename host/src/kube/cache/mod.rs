@@ -32,7 +32,7 @@ pub use interest::{Interest, Watched};
 pub use named_watch::NamedWatch;
 pub use object::Object;
 pub use quotas::{CacheLimits, Quotas};
-pub use store::{Feed, Observer, Store, no_room_for};
+pub use store::{Observer, Store, WatchState, no_room_for};
 pub use table::Change;
 pub use tracker::{AwaitedServers, Freshness, Interceptor, Read, Subscriptions, Tracker};
 pub use views::fingerprint;

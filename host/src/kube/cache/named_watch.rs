@@ -31,7 +31,7 @@ impl NamedWatch {
         let store = Store::new(resource.into(), namespace.map(Into::into), payer);
         store.observe(observer);
         let _watch = cache.watch(&store, Some(name));
-        store.settled(cache.api.deadline()).await;
+        store.wait_until_synced(cache.api.deadline()).await;
         let account = Account::unlimited();
         let (_, listed) = store.read(Selection::default(), Window::default(), &account)?;
         listed?;

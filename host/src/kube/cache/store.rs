@@ -38,12 +38,12 @@ pub trait Observer: Send + Sync {
     /// `listed` is set if the change comes from a list, and not from a watch event or a reply.
     fn observe(&self, change: &Change, listed: bool);
 
-    fn note_feed(&self, _: Feed<'_>) {}
+    fn note_watch_state(&self, _: WatchState<'_>) {}
 }
 
 /// Whether changes reach a store as they happen.
 #[derive(Clone, Copy)]
-pub enum Feed<'a> {
+pub enum WatchState<'a> {
     Open,
     /// No watch is open. This holds the cause if the last one failed.
     Closed(Option<&'a CallError>),
@@ -172,7 +172,7 @@ impl Store {
 
     /// Waits until a read would give its objects, or the error of the watch. For a list, `timeout`
     /// counts from its start, so that a slow list holds up only its first few readers.
-    pub(super) async fn settled(&self, timeout: Duration) {
+    pub(super) async fn wait_until_synced(&self, timeout: Duration) {
         let deadline = match self.state.lock().health {
             Health::Listing(since) => since + timeout,
             _ => Instant::now() + timeout,
@@ -291,17 +291,17 @@ impl Store {
         }
     }
 
-    pub(super) fn report(&self, feed: Feed<'_>) {
+    pub(super) fn report(&self, feed: WatchState<'_>) {
         let state = self.state.lock();
         for observer in state.observers.iter().filter_map(Weak::upgrade) {
-            observer.note_feed(feed);
+            observer.note_watch_state(feed);
         }
     }
 
     /// Makes reads fail, or with `None` wait for the next list. Nobody is woken by
     /// this: what they saw is still the last thing known.
     pub(super) fn interrupted(&self, error: Option<CallError>) {
-        self.report(Feed::Closed(error.as_ref()));
+        self.report(WatchState::Closed(error.as_ref()));
         let listing = Health::Listing(Instant::now());
         self.state.lock().health = error.map_or(listing, Health::Failed);
         self.progressed.notify_waiters();
@@ -335,7 +335,7 @@ impl Store {
     }
 
     /// Frees unused indexes and observers, and says whether the whole store is unused.
-    pub(super) fn tidy(&self) -> bool {
+    pub(super) fn drop_unused(&self) -> bool {
         let mut state = self.state.lock();
         state.views.drop_unused();
         state.observers.retain(|it| it.strong_count() > 0);

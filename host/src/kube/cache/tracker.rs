@@ -161,12 +161,12 @@ impl Tracker {
             Some(plugin) => cache.store_for(plugin, resource, namespace)?,
             None => cache.store(resource, namespace),
         };
-        let timeout = match cache.api.link() {
+        let timeout = match cache.api.breaker() {
             Some(_) => WORKLOAD_LIST_TIMEOUT,
             None => cache.api.deadline(),
         };
         // If this times out, the read below fails, but still subscribes.
-        store.settled(timeout).await;
+        store.wait_until_synced(timeout).await;
         match (read.freshness, read.selection.key()) {
             (Freshness::Cached, _) => {}
             (Freshness::Live, Some(key)) => {
@@ -181,7 +181,7 @@ impl Tracker {
         }
         if read.freshness == Freshness::Live {
             // If the reply contradicted the cache, the store is listing again.
-            store.settled(timeout).await;
+            store.wait_until_synced(timeout).await;
         }
         if !resource.is_watched_by_metadata() || read.selection.fields.is_within_metadata() {
             return self.fill_window(&store, &read);
@@ -285,9 +285,9 @@ impl Tracker {
     /// Notes the result of a call to `cache`, and returns it. If a workload cluster was unreachable,
     /// the subject is queued again when it recovers.
     pub fn note_call<T>(&mut self, cache: &Arc<Cache>, result: CallResult<T>) -> CallResult<T> {
-        if let Some(link) = cache.api.link() {
+        if let Some(breaker) = cache.api.breaker() {
             // An answer, even a 500, is the plugin's to retry.
-            let failed = matches!(&result, Err(error) if error.is_silence() || !link.is_up());
+            let failed = matches!(&result, Err(error) if error.is_unanswered() || !breaker.is_up());
             let failed_before = self.workload.as_ref().is_some_and(|(_, failed)| *failed);
             self.workload = Some((Arc::clone(cache), failed || failed_before));
         }
@@ -333,8 +333,8 @@ impl Subscriptions {
         // This comes first, because dropping a connection can retire its stores.
         if tracker.workload.is_some() || !failed {
             self.workload = tracker.workload.map(|(cache, was_silent)| {
-                let link = cache.api.link().filter(|_| was_silent);
-                let waiting = link.map(|link| link.fire_when_up(trigger));
+                let breaker = cache.api.breaker().filter(|_| was_silent);
+                let waiting = breaker.map(|breaker| breaker.fire_when_up(trigger));
                 (cache, waiting)
             });
         }
@@ -363,7 +363,7 @@ mod tests {
 
     use super::*;
     use crate::kube::cache::{CacheLimits, Quotas, Scope};
-    use crate::kube::client::address_guard::Reach;
+    use crate::kube::client::address_guard::AddressPolicy;
     use crate::kube::client::api::Api;
     use crate::kube::fence::Fence;
     use crate::kube::trigger::TriggerFlag;
@@ -372,9 +372,16 @@ mod tests {
     fn connect(server: &TcpListener) -> Arc<Cache> {
         let url = format!("http://{}", server.local_addr().unwrap());
         let config = kube::Config::new(url.parse().unwrap());
-        let reach = Reach::RemoteOrLoopback;
+        let address_policy = AddressPolicy::RemoteOrLoopback;
         let account = Account::unlimited();
-        let api = Api::workload(config, "cluster".into(), Fence::open(), reach, account).unwrap();
+        let api = Api::workload(
+            config,
+            "cluster".into(),
+            Fence::open(),
+            address_policy,
+            account,
+        )
+        .unwrap();
         let quotas = Quotas::new(CacheLimits::NONE, &"plugins".into());
         let scope = Scope::Namespaces { home: None };
         Cache::new(api, scope, quotas, Handle::current())
@@ -415,7 +422,7 @@ mod tests {
         recovered.renew(Tracker::default(), false, &flags[1].trigger());
         failing.renew(Tracker::default(), true, &flags[2].trigger());
 
-        cache.api.link().unwrap().restore();
+        cache.api.breaker().unwrap().restore();
         assert_eq!(flags.map(|flag| flag.take()), [false, false, true]);
     }
 }

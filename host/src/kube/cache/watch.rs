@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::accounting::Reserved;
 use super::object::{Object, parse_version};
-use super::store::{Feed, Store};
+use super::store::{Store, WatchState};
 use crate::kube::client::api::{Api, Request, decode, refusal};
 use crate::kube::client::discovery::Discovery;
 use crate::kube::client::resource::Resource;
@@ -45,14 +45,14 @@ struct WatchTimeouts {
 
 /// Keeps `store` current until the future is dropped. `fields` is a field selector.
 pub async fn maintain(api: &Api, discovery: &Discovery, store: &Store, fields: Option<&str>) {
-    let Some(link) = api.link() else {
+    let Some(breaker) = api.breaker() else {
         return follow(api, discovery, store, fields).await;
     };
     loop {
-        link.up().await;
+        breaker.up().await;
         tokio::select! {
             () = follow(api, discovery, store, fields) => {}
-            () = link.down() => store.interrupted(None),
+            () = breaker.down() => store.interrupted(None),
         }
     }
 }
@@ -102,7 +102,7 @@ async fn list_and_watch(
     let admit = |object| store.admit(object, &mut reserved);
     let namespace = store.namespace.as_deref();
     let (mut version, objects) = list(api, &store.resource, namespace, selector, admit).await?;
-    store.report(Feed::Closed(None));
+    store.report(WatchState::Closed(None));
     drop(reserved);
     store.listed(version, objects);
     loop {
@@ -207,7 +207,7 @@ async fn watch(
     // What happened during a slow opening is still on its way.
     let mut is_behind = asked.elapsed() > SLOW_OPEN_THRESHOLD;
     if !is_behind {
-        store.report(Feed::Open);
+        store.report(WatchState::Open);
     }
     let read_all = async {
         loop {
@@ -217,7 +217,7 @@ async fn watch(
                     .is_err()
             {
                 is_behind = false;
-                store.report(Feed::Open);
+                store.report(WatchState::Open);
             }
             let Some(line) = lines.next().await else {
                 break;
@@ -229,7 +229,7 @@ async fn watch(
     };
     let lifetime = Duration::from_secs(seconds) + timeouts.margin;
     let ended = timeout(lifetime, read_all).await;
-    store.report(Feed::Closed(None));
+    store.report(WatchState::Closed(None));
     ended.unwrap_or(Ok(()))
 }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::cluster::{Cache, IDLE_TIMEOUT};
 use super::tracker::{Freshness, Tracker};
-use crate::kube::client::address_guard::{LocalAddress, Reach};
+use crate::kube::client::address_guard::{AddressPolicy, LocalAddress};
 use crate::kube::client::api::Api;
 use crate::kube::client::kubeconfig;
 use crate::kube::client::resource::Resource;
@@ -31,7 +31,7 @@ struct Connection {
 
 pub struct Workloads {
     management: Arc<Cache>,
-    reach: Reach,
+    address_policy: AddressPolicy,
     connections: Mutex<HashMap<Key, Connection>>,
 }
 
@@ -39,7 +39,10 @@ impl Workloads {
     pub fn new(management: Arc<Cache>) -> Self {
         let service_host = std::env::var("KUBERNETES_SERVICE_HOST").ok();
         Self {
-            reach: Reach::for_workloads(&management.api.server, service_host.as_deref()),
+            address_policy: AddressPolicy::for_workloads(
+                &management.api.server,
+                service_host.as_deref(),
+            ),
             management,
             connections: Mutex::default(),
         }
@@ -54,8 +57,13 @@ impl Workloads {
         let unusable = |problem: &str| {
             Code::NotSent.because(format!("the kubeconfig in Secret {secret} {problem}"))
         };
-        let is_refused =
-            |known: &Connection| known.cache.api.link().is_some_and(|l| l.is_unauthorized());
+        let is_refused = |known: &Connection| {
+            known
+                .cache
+                .api
+                .breaker()
+                .is_some_and(|l| l.is_unauthorized())
+        };
         let freshness = if self.connections.lock().get(cluster).is_some_and(is_refused) {
             Freshness::Live
         } else {
@@ -90,7 +98,7 @@ impl Workloads {
             let account = quotas.workloads.account(&cluster.namespace);
             let name = cluster.to_string();
             let fence = self.management.api.fence.clone();
-            let api = Api::workload(config, name, fence, self.reach, account.clone());
+            let api = Api::workload(config, name, fence, self.address_policy, account.clone());
             let api = api.map_err(|error| match error.downcast::<LocalAddress>() {
                 Ok(refusal) => unusable(&format!("is refused, because {refusal}")),
                 Err(_) => unusable("has an unusable certificate or key, or a proxy-url"),
@@ -121,7 +129,7 @@ impl Workloads {
     }
 
     /// Closes unused connections. It runs until it is dropped.
-    pub async fn tidy(&self) {
+    pub async fn drop_unused(&self) {
         loop {
             tokio::time::sleep(IDLE_TIMEOUT).await;
             let is_used = |known: &Connection| {

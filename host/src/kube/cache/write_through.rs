@@ -242,8 +242,9 @@ impl Write {
             // A refusal would be repeated. A workload cluster may never come back,
             // and is listed anew if it does.
             let gives_up = |error: CallError| {
-                let is_transient = error.is_silence() || matches!(error.status, Some(429 | 500..));
-                is_overdue && (!is_transient || cache.api.link().is_some())
+                let is_transient =
+                    error.is_unanswered() || matches!(error.status, Some(429 | 500..));
+                is_overdue && (!is_transient || cache.api.breaker().is_some())
             };
             if is_decided.unwrap_or_else(gives_up) {
                 return;

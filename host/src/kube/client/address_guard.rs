@@ -8,7 +8,7 @@ use http::Uri;
 use crate::util::address::is_local;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum AddressPolicy {
     /// The management cluster may be at any address, because the administrator names it.
     Anywhere,
     /// A host on a developer's machine may have workload clusters on loopback.
@@ -21,7 +21,7 @@ pub enum Reach {
 #[error("the host does not connect to loopback, link-local or metadata addresses such as {0}")]
 pub struct LocalAddress(IpAddr);
 
-impl Reach {
+impl AddressPolicy {
     /// `service_host` is `KUBERNETES_SERVICE_HOST`, which the kubelet sets in every Pod. A Pod
     /// counts as a developer's machine if it runs a management cluster of its own on loopback,
     /// as a CI job does.
@@ -67,7 +67,7 @@ fn parse_address(host: &str) -> Option<IpAddr> {
 
 #[cfg(test)]
 mod tests {
-    use super::Reach::*;
+    use super::AddressPolicy::*;
     use super::*;
 
     #[test]
@@ -84,8 +84,9 @@ mod tests {
             ("https://[::1]:6443", Some("10.96.0.1"), RemoteOrLoopback),
             ("https://elsewhere.example", None, RemoteOrLoopback),
         ] {
-            let reach = Reach::for_workloads(&management.parse().unwrap(), service_host);
-            assert_eq!(reach, expected, "{management} {service_host:?}");
+            let address_policy =
+                AddressPolicy::for_workloads(&management.parse().unwrap(), service_host);
+            assert_eq!(address_policy, expected, "{management} {service_host:?}");
         }
     }
 
@@ -103,7 +104,8 @@ mod tests {
             ("[fd00:ec2::254]", [false, false]),
         ] {
             let url = format!("https://{host}:6443").parse().unwrap();
-            let allowed = [RemoteOrLoopback, Remote].map(|reach| reach.check_url(&url).is_ok());
+            let allowed = [RemoteOrLoopback, Remote]
+                .map(|address_policy| address_policy.check_url(&url).is_ok());
             assert_eq!(allowed, expected, "{host}");
             assert!(Anywhere.check_url(&url).is_ok());
         }

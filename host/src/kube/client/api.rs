@@ -12,7 +12,7 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::address_guard::Reach;
+use super::address_guard::AddressPolicy;
 use super::circuit_breaker::CircuitBreaker;
 use super::metrics::RequestMetrics;
 use super::reply::{check_is_api_server, refusal_in};
@@ -46,7 +46,7 @@ pub struct Api {
     /// Replies are charged to this account while they are read.
     pub account: Account,
     /// Only a workload cluster has a circuit breaker.
-    link: Option<Arc<CircuitBreaker>>,
+    breaker: Option<Arc<CircuitBreaker>>,
     /// No write is sent while the fence is closed.
     pub fence: Fence,
     throttle: Option<Arc<Throttle>>,
@@ -55,7 +55,13 @@ pub struct Api {
 
 impl Api {
     pub fn management(config: kube::Config, fence: Fence) -> anyhow::Result<Self> {
-        Self::new(config, None, fence, Reach::Anywhere, Account::unlimited())
+        Self::new(
+            config,
+            None,
+            fence,
+            AddressPolicy::Anywhere,
+            Account::unlimited(),
+        )
     }
 
     /// Creates a client for a workload cluster. Its requests fail unless [`Self::probe`] is
@@ -64,33 +70,33 @@ impl Api {
         config: kube::Config,
         cluster: String,
         fence: Fence,
-        reach: Reach,
+        address_policy: AddressPolicy,
         account: Account,
     ) -> anyhow::Result<Self> {
         let breaker = Arc::new(CircuitBreaker::new(cluster));
-        Self::new(config, Some(breaker), fence, reach, account)
+        Self::new(config, Some(breaker), fence, address_policy, account)
     }
 
     fn new(
         mut config: kube::Config,
-        link: Option<Arc<CircuitBreaker>>,
+        breaker: Option<Arc<CircuitBreaker>>,
         fence: Fence,
-        reach: Reach,
+        address_policy: AddressPolicy,
         account: Account,
     ) -> anyhow::Result<Self> {
         config.connect_timeout = Some(WORKLOAD_TIMEOUT);
         let agent = http::HeaderValue::from_static(super::USER_AGENT);
         config.headers.push((http::header::USER_AGENT, agent));
         // All workload clusters share one series, because their number is unbounded.
-        let server = config.cluster_url.authority().filter(|_| link.is_none());
+        let server = config.cluster_url.authority().filter(|_| breaker.is_none());
         let address = server.and_then(|server| server.as_str().rsplit('@').next());
         let requests = RequestMetrics::of(address.unwrap_or("workload"));
-        let client = transport::client(&config, &fence, reach)?;
+        let client = transport::client(&config, &fence, address_policy)?;
         Ok(Self {
             client,
             server: config.cluster_url,
             account,
-            link,
+            breaker,
             fence,
             throttle: None,
             requests,
@@ -104,20 +110,20 @@ impl Api {
         self
     }
 
-    pub fn link(&self) -> Option<&CircuitBreaker> {
-        self.link.as_deref()
+    pub fn breaker(&self) -> Option<&CircuitBreaker> {
+        self.breaker.as_deref()
     }
 
     /// After this long, both sides have given up on a request.
     pub fn deadline(&self) -> Duration {
-        match self.link {
+        match self.breaker {
             Some(_) => WORKLOAD_TIMEOUT,
             None => MANAGEMENT_TIMEOUT,
         }
     }
 
     fn max_object_size(&self) -> Size {
-        match self.link {
+        match self.breaker {
             Some(_) => MAX_WORKLOAD_OBJECT_SIZE,
             None => MAX_REPLY_SIZE,
         }
@@ -130,8 +136,8 @@ impl Api {
 
     /// Fails at once if requests would.
     pub async fn check(&self) -> CallResult<()> {
-        match self.link() {
-            Some(link) => link.check().await,
+        match self.breaker() {
+            Some(breaker) => breaker.check().await,
             None => Ok(()),
         }
     }
@@ -146,10 +152,10 @@ impl Api {
 
     /// Asks for a probe if `error` suggests that the whole cluster is down.
     pub fn suspect(&self, error: &CallError) {
-        if let Some(link) = self.link()
-            && (error.is_silence() || error.status == Some(401))
+        if let Some(breaker) = self.breaker()
+            && (error.is_unanswered() || error.status == Some(401))
         {
-            link.request_probe();
+            breaker.request_probe();
         }
     }
 
@@ -217,19 +223,21 @@ impl Api {
 
     /// Probes a workload cluster, and updates its circuit breaker. It runs until it is dropped.
     pub async fn probe(self) {
-        let Some(link) = self.link() else { return };
+        let Some(breaker) = self.breaker() else {
+            return;
+        };
         let mut backoff = MIN_RECONNECT_BACKOFF;
         loop {
             // Unlike `/version`, this needs valid credentials.
             let reply = self.exchange(Request::get("/api")).await;
             match reply.and_then(|body| check_is_api_server(&body)) {
                 Ok(()) => {
-                    link.restore();
+                    breaker.restore();
                     backoff = MIN_RECONNECT_BACKOFF;
-                    _ = timeout(PROBE_INTERVAL, link.probe_requested()).await;
+                    _ = timeout(PROBE_INTERVAL, breaker.probe_requested()).await;
                 }
                 Err(error) => {
-                    link.trip(&error);
+                    breaker.trip(&error);
                     sleep(backoff).await;
                     backoff = PROBE_INTERVAL.min(backoff * 2);
                 }

@@ -7,14 +7,14 @@ use http::Method;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::ConstCounter;
 
-use crate::util::metrics::{Sheet, Source, enlist};
+use crate::util::metrics::{Scrape, Source, register};
 
 #[derive(Default)]
 pub struct RequestMetrics(Mutex<HashMap<(Method, Option<u16>), u64>>);
 
 impl RequestMetrics {
     pub fn of(host: &str) -> Arc<Self> {
-        enlist(&[("host", host)], Self::default)
+        register(&[("host", host)], Self::default)
     }
 
     pub fn count(&self, method: Method, status: Option<u16>) {
@@ -23,13 +23,13 @@ impl RequestMetrics {
 }
 
 impl Source for RequestMetrics {
-    fn report(&self, sheet: &mut Sheet) {
+    fn report(&self, scrape: &mut Scrape) {
         for ((method, status), &count) in self.0.lock().iter() {
             let code = status.map_or("<error>".into(), |status| status.to_string());
             let name = "rest_client_requests";
             let help = "Requests to API servers.";
             let labels = [("code", code.as_str()), ("method", method.as_str())];
-            sheet.add(name, help, &labels, ConstCounter::new(count));
+            scrape.add(name, help, &labels, ConstCounter::new(count));
         }
     }
 }

@@ -14,13 +14,17 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
-use super::address_guard::Reach;
+use super::address_guard::AddressPolicy;
 use crate::kube::fence::Fence;
 use crate::kube::{dns, tenant};
 
 /// The client retries no request, since a create that did commit would come back as AlreadyExists.
-pub fn client(config: &kube::Config, fence: &Fence, reach: Reach) -> anyhow::Result<kube::Client> {
-    reach.check_url(&config.cluster_url)?;
+pub fn client(
+    config: &kube::Config,
+    fence: &Fence,
+    address_policy: AddressPolicy,
+) -> anyhow::Result<kube::Client> {
+    address_policy.check_url(&config.cluster_url)?;
     ensure!(
         config.proxy_url.is_none(),
         "it has a proxy-url, and the host uses no proxy"
@@ -33,7 +37,7 @@ pub fn client(config: &kube::Config, fence: &Fence, reach: Reach) -> anyhow::Res
             let addresses = dns::resolve(namespace, name.as_str()).await?;
             // This runs for each connection, so a name cannot pass and then lead elsewhere.
             for &address in &addresses {
-                reach.check(address)?;
+                address_policy.check(address)?;
             }
             Ok::<_, BoxError>(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)))
         }
@@ -139,14 +143,17 @@ mod tests {
     #[tokio::test]
     async fn a_host_in_a_pod_does_not_connect_to_loopback_by_address_or_by_name() {
         let (mut config, arrived) = server("", "").await;
-        let refused = client(&config, &Fence::open(), Reach::Remote);
+        let refused = client(&config, &Fence::open(), AddressPolicy::Remote);
         let error = refused.err().unwrap();
         assert!(error.is::<LocalAddress>(), "{error}");
 
         let port = config.cluster_url.port_u16().unwrap();
         config.cluster_url = format!("http://localhost:{port}").parse().unwrap();
-        for (reach, expected) in [(Reach::Remote, 0), (Reach::RemoteOrLoopback, 1)] {
-            let client = client(&config, &Fence::open(), reach).unwrap();
+        for (address_policy, expected) in [
+            (AddressPolicy::Remote, 0),
+            (AddressPolicy::RemoteOrLoopback, 1),
+        ] {
+            let client = client(&config, &Fence::open(), address_policy).unwrap();
             let sent = client.send(http::Request::new(Body::empty())).await;
             assert_eq!((sent.is_ok(), arrived.len()), (expected == 1, expected));
         }
@@ -155,7 +162,7 @@ mod tests {
     #[tokio::test]
     async fn a_proxy_is_refused_and_not_passed_by() {
         let (config, _) = server("proxy-url: 'http://127.0.0.1:1'", "").await;
-        let refused = client(&config, &Fence::open(), Reach::Anywhere);
+        let refused = client(&config, &Fence::open(), AddressPolicy::Anywhere);
         let error = refused.err().unwrap();
         assert!(error.to_string().contains("proxy-url"), "{error}");
     }

@@ -40,7 +40,7 @@ impl Claim {
 
 pub fn of_description(description: &Description) -> Vec<Claim> {
     let specs = description.controllers.iter();
-    let claims = specs.filter(|it| it.is_in_charge()).map(|spec| Claim {
+    let claims = specs.filter(|it| it.manages_lifecycle()).map(|spec| Claim {
         group: spec.group.clone(),
         kind: spec.kind.clone(),
         role: spec.role,

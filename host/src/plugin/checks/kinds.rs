@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::capi::controller_spec::{ControllerSpec, Role};
-use crate::capi::core;
-use crate::capi::schema::Shape;
+use crate::capi::core_api;
+use crate::capi::schema::ServedKind;
 use crate::capi::subject::Binding;
 use crate::kube::client::resource::Resource;
 use crate::kube::field_path::Projection;
@@ -57,26 +57,28 @@ async fn resolve(
         Role::Plain => &[],
     };
     for (kind, resource) in core_kinds {
-        let key = Key::new("", &qualified(resource, core::GROUP));
+        let key = Key::new("", &qualified(resource, core_api::GROUP));
         let fields = Projection::metadata(&["uid"]);
         if store.get_fields(&crds, &key, fields).await?.is_none() {
             let message = format!("the CRD {key} is missing; install Cluster API");
             return Err(Reason::MissingCrd.because(message));
         }
-        cache.discover(core::GROUP, kind, &core::VERSIONS).await?;
+        cache
+            .discover(core_api::GROUP, kind, &core_api::VERSIONS)
+            .await?;
     }
 
     let name = qualified(&spec.resource, &spec.group);
     let key = Key::new("", &name);
     let crd = store.tracker.value(cache, &crds, &key).await?;
     let is_reserved_group = !spec.group.contains('.') || spec.group.ends_with(".k8s.io");
-    let (resource, shape) = match &crd {
+    let (resource, served_kind) = match &crd {
         Some(crd) => served_by(crd, spec)
             .map_err(|problem| Reason::MissingCrd.because(format!("the CRD {name} {problem}")))?,
         None if is_reserved_group => {
             let versions: Vec<_> = spec.versions.iter().map(String::as_str).collect();
             let found = cache.discover(&spec.group, &spec.kind, &versions).await?;
-            (found.resource, Shape::built_in(found.has_status))
+            (found.resource, ServedKind::built_in(found.has_status))
         }
         None => {
             let message =
@@ -92,12 +94,12 @@ async fn resolve(
     Ok(Arc::new(Binding {
         spec: spec.clone(),
         resource,
-        shape,
+        served_kind,
         crd: crd.map(|_| name),
     }))
 }
 
-fn served_by(crd: &Value, spec: &ControllerSpec) -> Result<(Arc<Resource>, Shape), String> {
+fn served_by(crd: &Value, spec: &ControllerSpec) -> Result<(Arc<Resource>, ServedKind), String> {
     let is_established = |c: &Value| c["type"] == "Established" && c["status"] == "True";
     let conditions = items(&crd["status"]["conditions"]);
     if !conditions.iter().any(is_established) {
@@ -120,5 +122,5 @@ fn served_by(crd: &Value, spec: &ControllerSpec) -> Result<(Arc<Resource>, Shape
         plural: text(&crd["spec"]["names"]["plural"]),
         namespaced: crd["spec"]["scope"] == "Namespaced",
     };
-    Ok((Arc::new(resource), Shape::of_crd(crd, version)))
+    Ok((Arc::new(resource), ServedKind::of_crd(crd, version)))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::capi::core;
+use crate::capi::core_api;
 use crate::capi::gates::why_ignored;
 use crate::capi::subject::Binding;
 use crate::kube::cache::{Object, Read, Tracker};
@@ -94,7 +94,7 @@ async fn served_namespaces(
     }
     if let Some(selector) = selector {
         let cache = store.cache;
-        let kind = cache.discover(core::GROUP, "Cluster", &core::VERSIONS);
+        let kind = cache.discover(core_api::GROUP, "Cluster", &core_api::VERSIONS);
         let clusters = list_untracked(store, &kind.await?.resource).await?;
         let matching = clusters.iter().filter(|it| selector.matches(&it.value()));
         let selected = BTreeSet::from_iter(matching.map(|it| &*it.key.namespace));

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::active::ActiveRivals;
 use self::lease_filter::LeaseFilter;
-use crate::kube::cache::{Cache, Change, Feed, NamedWatch, Object, Observer};
+use crate::kube::cache::{Cache, Change, NamedWatch, Object, Observer, WatchState};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
 use crate::kube::trigger::Trigger;
@@ -135,7 +135,7 @@ impl Observer for LeaseObserver {
         }
     }
 
-    fn note_feed(&self, feed: Feed<'_>) {
+    fn note_watch_state(&self, feed: WatchState<'_>) {
         self.rivals.watches.note(&self.rival, feed);
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use crate::kube::cache::Feed;
+use crate::kube::cache::WatchState;
 use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::trigger::Trigger;
 use crate::sandbox::rival::Rival;
@@ -26,8 +26,8 @@ struct Gap {
 pub struct WatchHealth(watch::Sender<BTreeMap<Rival, Gap>>);
 
 impl WatchHealth {
-    pub fn note(&self, rival: &Rival, feed: Feed<'_>) {
-        let Feed::Closed(cause) = feed else {
+    pub fn note(&self, rival: &Rival, feed: WatchState<'_>) {
+        let WatchState::Closed(cause) = feed else {
             return self.forget(rival);
         };
         self.0.send_modify(|gaps| {
@@ -98,11 +98,11 @@ mod tests {
         let health = WatchHealth::default();
         let rival = "leader".to_owned().try_into().unwrap();
         let refused = Code::NotSent.because("refused");
-        health.note(&rival, Feed::Closed(Some(&refused)));
+        health.note(&rival, WatchState::Closed(Some(&refused)));
         let mut call = Box::pin(health.open_or_timeout());
         assert_eq!((&mut call).now_or_never(), None);
         assert_eq!(health.check(), Ok(()));
-        health.note(&rival, Feed::Open);
+        health.note(&rival, WatchState::Open);
         assert_eq!(call.await, Ok(()));
     }
 }

@@ -142,5 +142,5 @@ fn can_share_subjects(one: &ControllerSpec, other: &ControllerSpec) -> bool {
         && one.versions == other.versions
         && one.role == other.role
         && one.finalizer == other.finalizer
-        && one.is_in_charge() == other.is_in_charge()
+        && one.manages_lifecycle() == other.manages_lifecycle()
 }

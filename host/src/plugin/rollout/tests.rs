@@ -8,7 +8,7 @@ use super::Role::{LastGood, Rollback, Wanted};
 use super::canary::WAIT_TIMEOUT;
 use super::history::Rejection;
 use super::*;
-use crate::capi::schema::Shape;
+use crate::capi::schema::ServedKind;
 use crate::kube::client::resource::Resource;
 use crate::plugin::error::Reason::{
     self, Corrupt, MissingCrd, MissingSecret, Pulling, Unavailable,
@@ -47,7 +47,7 @@ fn checked_with(name: &str, rest_of_manifest: &str, finalizer: Option<&str>) -> 
     let kind = Binding {
         spec: description.controllers[0].clone(),
         resource: Resource::new("a.io/v1", "Thing", "things", true).into(),
-        shape: Shape::built_in(true),
+        served_kind: ServedKind::built_in(true),
         crd: None,
     };
     let revision = Revision {

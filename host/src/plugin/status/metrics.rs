@@ -10,7 +10,7 @@ use crate::plugin::revision::Revision;
 use crate::plugin::rollout::Rollout;
 use crate::plugin::rollout::status::Conditions;
 use crate::util::digest::Digest;
-use crate::util::metrics::{Sheet, Source, enlist};
+use crate::util::metrics::{Scrape, Source, register};
 
 /// The values for one value of the label `track`, which is `stable` or `canary`.
 struct Track {
@@ -25,7 +25,7 @@ pub struct PluginMetrics(Mutex<Vec<Track>>);
 
 impl PluginMetrics {
     pub fn of(plugin: &str) -> Arc<Self> {
-        enlist(&[("plugin", plugin)], Self::default)
+        register(&[("plugin", plugin)], Self::default)
     }
 
     pub fn set(&self, rollout: &Rollout, conditions: &Conditions) {
@@ -43,18 +43,18 @@ impl PluginMetrics {
 }
 
 impl Source for PluginMetrics {
-    fn report(&self, sheet: &mut Sheet) {
+    fn report(&self, scrape: &mut Scrape) {
         for track in self.0.lock().iter() {
             let name = ("track", track.name);
             let help = "Whether the wanted revision runs.";
             let value = ConstGauge::new(i64::from(track.condition.status == "True"));
             let labels = [name, ("reason", &track.condition.reason)];
-            sheet.add("capwasm_plugin_ready", help, &labels, value);
+            scrape.add("capwasm_plugin_ready", help, &labels, value);
             if let Some((digest, version)) = &track.revision {
                 let help = "The revision that runs.";
                 let labels = [name, ("revision", digest.short()), ("version", version)];
                 let value = ConstGauge::new(1_i64);
-                sheet.add("capwasm_plugin_revision_info", help, &labels, value);
+                scrape.add("capwasm_plugin_revision_info", help, &labels, value);
             }
         }
     }

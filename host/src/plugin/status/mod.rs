@@ -20,18 +20,18 @@ use super::rollout::history::PartialRollback;
 use super::rollout::status::{CANARY, Conditions, SERVING, rolled_back_in};
 use super::rollout::{Observed, Rollout};
 use super::store::PluginStore;
-use crate::capi::conditions::{self, READY, Stamp};
-use crate::capi::schema::Shape;
+use crate::capi::conditions::{self, ObservedAt, READY};
+use crate::capi::schema::ServedKind;
 use crate::kube::error::CallResult;
 use crate::util::clock::timestamp;
 use crate::util::merge_patch;
 
 /// As much of the CRD as the conditions need: they have Kubernetes' own format.
-static SHAPE: LazyLock<Shape> = LazyLock::new(|| {
+static SERVED_KIND: LazyLock<ServedKind> = LazyLock::new(|| {
     let condition = json!({"required": ["message"], "x-kubernetes-preserve-unknown-fields": true});
     let status = json!({"properties": {"conditions": {"items": condition}}});
     let version = json!({"schema": {"openAPIV3Schema": {"properties": {"status": status}}}});
-    Shape::of_crd(&Value::Null, &version)
+    ServedKind::of_crd(&Value::Null, &version)
 });
 
 /// Patches the `WasmPlugin` if its status differs. `site` is the ConfigMap with `site.yaml`.
@@ -55,7 +55,7 @@ pub async fn write(
         fields["clusterSelector"] = json!(canary.selector.as_ref().map(ToString::to_string));
         status["canary"] = fields;
     }
-    let stamp = Stamp {
+    let observed_at = ObservedAt {
         now: &timestamp(),
         generation: None,
     };
@@ -65,9 +65,27 @@ pub async fn write(
         for status in [cleared, status] {
             merge_patch::apply(object, &json!({"status": status}));
         }
-        conditions::set(object, &SHAPE, READY, Some(&conditions.ready), stamp);
-        conditions::set(object, &SHAPE, SERVING, Some(&conditions.serving), stamp);
-        conditions::set(object, &SHAPE, CANARY, conditions.canary.as_ref(), stamp);
+        conditions::set(
+            object,
+            &SERVED_KIND,
+            READY,
+            Some(&conditions.ready),
+            observed_at,
+        );
+        conditions::set(
+            object,
+            &SERVED_KIND,
+            SERVING,
+            Some(&conditions.serving),
+            observed_at,
+        );
+        conditions::set(
+            object,
+            &SERVED_KIND,
+            CANARY,
+            conditions.canary.as_ref(),
+            observed_at,
+        );
     };
     wasm_plugin::update(store, change).await
 }

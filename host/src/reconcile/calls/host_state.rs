@@ -7,7 +7,7 @@ use super::backend::BackendHealth;
 use super::target::{check_text_size, json_object};
 use crate::capi::conditions::{self, Condition};
 use crate::capi::context::Context;
-use crate::capi::core::Relative;
+use crate::capi::core_api::CoreKind;
 use crate::capi::gates::data_secret_name;
 use crate::capi::outcome::Phase;
 use crate::capi::ownership::lookup::Refusal;
@@ -93,9 +93,11 @@ impl HostCalls for HostState {
 }
 
 impl HostState {
-    /// Shortens a plugin's text and removes secrets and the settings' URLs, so that tenants may see it.
+    /// Shortens a plugin's text and removes secrets and the settings' URLs, so that tenants may see
+    /// it.
     pub fn sanitize(&self, message: String) -> String {
-        // Hiding URLs is slow in a long text. A URL that this first cut splits is far past the second.
+        // Hiding URLs is slow in a long text. A URL that this first cut splits is far past the
+        // second.
         let message = shorten(self.redactor.clean(message), 16 * MAX_MESSAGE_BYTES);
         let message = self.environment.setting_urls.hide(message);
         shorten(message, MAX_MESSAGE_BYTES)
@@ -124,14 +126,14 @@ impl HostState {
     async fn answer(&mut self, call: Call) -> CallResult<Reply> {
         // Only calls with outside effects are refused. The subject is still saved, so that a rival
         // finds what the plugin has done so far.
-        if call.reaches_out() {
+        if call.has_external_effect() {
             let rivals = self.rivals.watches_open_or_timeout().await;
             // The error can end up in a condition, so it does not say whose Lease it is.
             let unnamed = |error: CallError| error.code.because(RIVAL_WITHOUT_NAMES);
             rivals.and_then(|()| self.rivals.check()).map_err(unnamed)?;
             self.check_not_refused()?;
         }
-        if call.stages() {
+        if call.stages_a_change() {
             self.check_writable()?;
         }
         let nothing = |()| Reply::Nothing;
@@ -143,11 +145,11 @@ impl HostState {
                 environment.settings.json_without(&self.denials.settings),
             )),
             Call::Lane => Ok(Reply::Number(self.lane as u64)),
-            Call::Context(relative, fields) => {
+            Call::Context(core_kind, fields) => {
                 check_text_size(fields.iter())?;
                 let found =
                     self.context
-                        .read(&mut self.tracker, relative, &fields, Freshness::Cached);
+                        .read(&mut self.tracker, core_kind, &fields, Freshness::Cached);
                 Ok(found
                     .await?
                     .map_or(Reply::Nothing, |found| Reply::Json(found.to_string())))
@@ -225,12 +227,13 @@ impl HostState {
         }
     }
 
-    /// Returns the key of the Machine's bootstrap data Secret, and subscribes to the Machine's `fields`.
+    /// Returns the key of the Machine's bootstrap data Secret, and subscribes to the Machine's
+    /// `fields`.
     pub async fn bootstrap_secret(&mut self, fields: &[&str]) -> CallResult<Option<Key>> {
         let tracker = &mut self.tracker;
         let machine = self
             .context
-            .read(tracker, Relative::Machine, fields, Freshness::Cached);
+            .read(tracker, CoreKind::Machine, fields, Freshness::Cached);
         let machine = machine.await?.unwrap_or_default();
         Ok(data_secret_name(&machine).map(|name| self.subject.stored().key.sibling(name)))
     }
@@ -261,7 +264,7 @@ impl HostState {
         condition.message = self.sanitize(condition.message);
         condition.reason = shorten(self.redactor.clean(condition.reason), MAX_REASON_BYTES);
         self.subject.staged.set_condition(condition.clone())?;
-        if !conditions::are_supported(&self.subject.binding.shape) {
+        if !conditions::are_supported(&self.subject.binding.served_kind) {
             let event = condition.into_event();
             let about = self.subject.reference();
             self.notices.push(Notice { about, event });
@@ -278,7 +281,12 @@ impl HostState {
         let Subject {
             binding, staged, ..
         } = &self.subject;
-        let patch = results::patch_for(result, binding.spec.role, &binding.shape, staged.wanted())?;
+        let patch = results::patch_for(
+            result,
+            binding.spec.role,
+            &binding.served_kind,
+            staged.wanted(),
+        )?;
         self.subject.stage(&patch)?;
         if is_provider_id {
             self.check_provider_id().await?;
@@ -302,7 +310,8 @@ impl HostState {
     }
 }
 
-/// Logs line by line and without control characters, so that a plugin cannot forge the host's own lines.
+/// Logs line by line and without control characters, so that a plugin cannot forge the host's own
+/// lines.
 fn log(level: Level, message: &str) -> Reply {
     for line in message.lines() {
         let line = line.replace(char::is_control, " ");

@@ -12,7 +12,7 @@ impl HostState {
     pub(super) async fn send_http(&mut self, request: HttpRequest) -> CallResult<HttpResponse> {
         self.hold_credentials().await?;
         // For a GET or HEAD, the host's annotations wait for the subject's next write.
-        if !request.only_looks() {
+        if !request.is_read_only() {
             let stored = self.subject.store_records(&mut self.tracker).await;
             stored.map_err(|error| Code::NotSent.because(error.message))?;
         }

@@ -37,7 +37,7 @@ impl HostState {
         let authorizer = &self.environment.authorizer;
         let action = target.action(Verb::Get);
         let found = found.await?.filter(|object| {
-            let is_opened = || authorizer.opens(action, target.place_of(&key));
+            let is_opened = || authorizer.allows_cross_namespace(action, target.place_of(&key));
             consumer.is_none_or(|consumer| consumer.may_use(object, is_opened()))
         });
         let Some(object) = found else {
@@ -73,8 +73,9 @@ impl HostState {
         };
         let is_visible = |object: &Object| {
             let place = target.place_of(&object.key);
-            let may_use =
-                |it: &ConsumerNamespace| it.may_use(object, authorizer.opens(action, place));
+            let may_use = |it: &ConsumerNamespace| {
+                it.may_use(object, authorizer.allows_cross_namespace(action, place))
+            };
             authorizer.check(action, place).is_ok()
                 && consumer.as_ref().is_none_or(may_use)
                 && !(target.resource.is_secrets() && is_protected(object))

@@ -9,9 +9,11 @@ use crate::capi::controller_spec::Role;
 use crate::capi::outcome::Phase;
 use crate::capi::ownership::lookup::Ownership;
 use crate::capi::ownership::mark::Mark;
-use crate::capi::ownership::{Claim, HOLDER, MARK, NOT_OWNER, SEAL, Title};
-use crate::capi::results::provider_id;
+use crate::capi::ownership::{
+    MARK, NOT_OWNER, OwnerRecord, OwnershipClaim, PROVIDER_ID_HOLDER, PROVIDER_ID_SEAL,
+};
 use crate::kube::error::{CallResult, Code};
+use crate::kube::metadata::provider_id;
 use crate::sandbox::call::Reply;
 
 impl HostState {
@@ -62,18 +64,18 @@ impl HostState {
         let unchecked = id.filter(|_| is_new && self.refusal.is_none());
         if let Some(id) = unchecked.map(String::from) {
             // The claim includes the backend that the pass has staged.
-            let mut claim = Claim::of(staged.wanted(), binding.spec.finalizer.as_deref());
-            claim.demote();
+            let mut claim = OwnershipClaim::of(staged.wanted(), binding.spec.finalizer.as_deref());
+            claim.rank_as_staged();
             let cache = &self.clusters.management;
             let authorizer = &self.environment.authorizer;
             let namespace = &authorizer.plugin_namespace;
             let tracker = &mut self.tracker;
             let compares_ids = self.options.compares_provider_ids;
             match Ownership::of(&claim, &binding, tracker, cache, namespace, compares_ids).await? {
-                Ownership::Owner(Title { mark, seal }) => {
+                Ownership::Owner(OwnerRecord { mark, seal }) => {
                     let staged = &mut self.subject.staged;
-                    staged.annotate(HOLDER, claim.holder_record(&mark));
-                    staged.annotate(SEAL, seal);
+                    staged.annotate(PROVIDER_ID_HOLDER, claim.holder_record(&mark));
+                    staged.annotate(PROVIDER_ID_SEAL, seal);
                 }
                 Ownership::Refused(refusal) => self.refusal = Some((id, refusal)),
             }

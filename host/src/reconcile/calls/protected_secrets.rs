@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::host_state::HostState;
-use crate::capi::core::{self, Relative};
+use crate::capi::core_api::{self, CoreKind};
 use crate::kube::cache::{Cache, Read, Tracker};
 use crate::kube::error::{CallResult, Code};
 use crate::kube::field_path::Projection;
@@ -40,8 +40,11 @@ async fn find_clusters(
     cache: &Arc<Cache>,
     selection: Selection,
 ) -> CallResult<HashSet<Key>> {
-    let kind = core::kind(Relative::Cluster);
-    let resource = match cache.discover(core::GROUP, kind, &core::VERSIONS).await {
+    let kind = core_api::kind(CoreKind::Cluster);
+    let resource = match cache
+        .discover(core_api::GROUP, kind, &core_api::VERSIONS)
+        .await
+    {
         Err(error) if error.code == Code::UnknownKind => return Ok(HashSet::new()),
         found => found?.resource,
     };

@@ -39,7 +39,7 @@ pub async fn hold_for(
     tracker: &mut Tracker,
     cache: &Arc<Cache>,
 ) -> CallResult<()> {
-    let patch = credentials::holding(&secret.value(), users);
+    let patch = credentials::hold_patch(&secret.value(), users);
     if patch == json!({}) {
         return Ok(());
     }
@@ -61,12 +61,12 @@ impl HostState {
         if let Some(bootstrap_data) = self.bootstrap_secret(&MACHINE_FIELDS).await? {
             secrets.remove(&bootstrap_data);
         }
-        let mut recorded = credentials::listed(self.subject.staged.wanted(), CREDENTIALS);
+        let mut recorded = credentials::parse_key_list(self.subject.staged.wanted(), CREDENTIALS);
         self.credentials.has_new |= !secrets.is_subset(&recorded);
         recorded.extend(secrets.iter().cloned());
         self.subject
             .staged
-            .annotate(CREDENTIALS, credentials::list(&recorded));
+            .annotate(CREDENTIALS, credentials::format_key_list(&recorded));
 
         for key in &secrets {
             if let Err(error) = self.hold(key).await {
@@ -82,7 +82,7 @@ impl HostState {
     /// used a new one. Any other pass may just not have needed them, as is usual once settled.
     pub fn forget_replaced_credentials(&mut self) {
         if self.credentials.has_new
-            && let Some(used) = credentials::list(&self.credentials.used)
+            && let Some(used) = credentials::format_key_list(&self.credentials.used)
         {
             self.subject.staged.annotate(CREDENTIALS, Some(used));
         }
@@ -102,7 +102,7 @@ impl HostState {
                 return Ok(());
             };
             let metadata = secret.value();
-            let mut users = credentials::listed(&metadata, HELD_FOR);
+            let mut users = credentials::parse_key_list(&metadata, HELD_FOR);
             let is_new = users.insert(user.clone());
             let is_held = has_finalizer(&metadata, CREDENTIALS);
             match (is_held, is_terminating(&metadata)) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::hold_for;
-use crate::capi::credentials::{CREDENTIALS, HELD_FOR, listed};
+use crate::capi::credentials::{CREDENTIALS, HELD_FOR, parse_key_list};
 use crate::kube::cache::{Change, Freshness, Object, Observer, Read, Tracker};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::{CallResult, Code};
@@ -80,7 +80,10 @@ impl HeldSecrets {
         let metadata = secret.value();
         // A finalizer that was removed by hand stays off, until a pass needs the Secret again.
         let is_held = has_finalizer(&metadata, CREDENTIALS);
-        for user in listed(&metadata, HELD_FOR).into_iter().filter(|_| is_held) {
+        for user in parse_key_list(&metadata, HELD_FOR)
+            .into_iter()
+            .filter(|_| is_held)
+        {
             let is_needed = self.is_needed(&secret, &user, tracker).await;
             if let Err(error) = &is_needed {
                 tracing::debug!(secret = %key, %user, %error, "the Secret stays held for now");
@@ -115,7 +118,7 @@ impl HeldSecrets {
         let needs = |object: &Object| {
             (user.namespace().is_some() || object.key.namespace != secret.namespace)
                 && object.json().contains(CREDENTIALS)
-                && listed(&object.value(), CREDENTIALS).contains(secret)
+                && parse_key_list(&object.value(), CREDENTIALS).contains(secret)
         };
         // Releasing a Secret that is being deleted cannot be undone.
         for freshness in [Freshness::Cached, Freshness::Live] {
@@ -163,15 +166,16 @@ impl HeldSecrets {
             subject_namespace: Some(namespace),
         };
         let is_opened = self.served().any(|(served, environment)| {
-            served.is_same_kind(kind) && environment.authorizer.opens(action, place)
+            served.is_same_kind(kind)
+                && environment.authorizer.allows_cross_namespace(action, place)
         });
         let consumer =
             ConsumerNamespace::of(namespace, tracker, &self.shared.clusters.management).await?;
         Ok(consumer.may_use(secret, is_opened))
     }
 
-    /// Returns `None` if the cluster has no such kind. Only a kind that a plugin serves is looked at,
-    /// since anyone who can edit a Secret can name any.
+    /// Returns `None` if the cluster has no such kind. Only a kind that a plugin serves is looked
+    /// at, since anyone who can edit a Secret can name any.
     async fn resource(&self, name: &str) -> CallResult<Option<Arc<Resource>>> {
         let (kind, group) = name.split_once('.').unwrap_or((name, ""));
         let is_named = |(it, _): &ServedKind| qualified(&it.kind, &it.group) == name;

@@ -7,7 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 
-use crate::util::metrics::{Sheet, Source, enlist};
+use crate::util::metrics::{Scrape, Source, register};
 
 const DURATION_BUCKETS: [f64; 15] = [
     0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0,
@@ -52,7 +52,7 @@ impl Default for ControllerMetrics {
 impl ControllerMetrics {
     /// As in controller-runtime, `name` is the kind in lower case.
     pub fn of(plugin: &str, name: &str) -> Arc<Self> {
-        enlist(&[("controller", name), ("plugin", plugin)], || Self {
+        register(&[("controller", name), ("plugin", plugin)], || Self {
             name: name.into(),
             ..Self::default()
         })
@@ -71,33 +71,33 @@ impl ControllerMetrics {
 }
 
 impl Source for ControllerMetrics {
-    fn report(&self, sheet: &mut Sheet) {
+    fn report(&self, scrape: &mut Scrape) {
         let name = "controller_runtime_reconcile";
         let help = "Passes that have ended.";
         let labels = ["success", "requeue_after", "error"];
         for (result, count) in labels.into_iter().zip(self.results.clone()) {
-            sheet.add(name, help, &[("result", result)], count);
+            scrape.add(name, help, &[("result", result)], count);
         }
         let name = "controller_runtime_reconcile_errors";
         let errors = self.results[ReconcileResult::Error as usize].clone();
-        sheet.add(name, "Passes that failed.", &[], errors);
+        scrape.add(name, "Passes that failed.", &[], errors);
         let name = "controller_runtime_reconcile_time_seconds";
-        sheet.add(name, "How long passes took.", &[], self.working.clone());
+        scrape.add(name, "How long passes took.", &[], self.working.clone());
         let name = "controller_runtime_active_workers";
-        sheet.add(name, "Passes that are running.", &[], self.active.clone());
+        scrape.add(name, "Passes that are running.", &[], self.active.clone());
         let name = "controller_runtime_max_concurrent_reconciles";
         let help = "Passes allowed at once.";
-        sheet.add(name, help, &[], self.concurrency.clone());
+        scrape.add(name, help, &[], self.concurrency.clone());
 
         let queue = &[("name", self.name.as_str())];
         let help = "Objects that wait for a pass.";
-        sheet.add("workqueue_depth", help, queue, self.depth.clone());
+        scrape.add("workqueue_depth", help, queue, self.depth.clone());
         let help = "Objects that became due for a pass.";
-        sheet.add("workqueue_adds", help, queue, self.adds.clone());
+        scrape.add("workqueue_adds", help, queue, self.adds.clone());
         let help = "Passes that asked for another after a delay.";
-        sheet.add("workqueue_retries", help, queue, self.retries.clone());
+        scrape.add("workqueue_retries", help, queue, self.retries.clone());
         let name = "workqueue_queue_duration_seconds";
         let help = "How long objects waited.";
-        sheet.add(name, help, queue, self.waiting.clone());
+        scrape.add(name, help, queue, self.waiting.clone());
     }
 }

@@ -8,8 +8,8 @@ use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::capi::outcome::Outcome;
 use crate::kube::error::Code;
-use crate::sandbox::{Ended, Fault};
-use crate::util::metrics::{Sheet, Source, enlist};
+use crate::sandbox::{Fault, RunResult};
+use crate::util::metrics::{Scrape, Source, register};
 
 const OUTCOMES: [&str; 3] = ["done", "wait", "failure"];
 const REFUSALS: [Code; 3] = [Code::NotGranted, Code::Protected, Code::MissingRbac];
@@ -30,11 +30,11 @@ pub struct RevisionMetrics {
 
 impl RevisionMetrics {
     pub fn of(plugin: &str, revision: &str) -> Arc<Self> {
-        enlist(&[("plugin", plugin), ("revision", revision)], Self::default)
+        register(&[("plugin", plugin), ("revision", revision)], Self::default)
     }
 
     /// Counts a pass in which the plugin has run.
-    pub fn passed<H>(&self, ended: &Ended<H>) {
+    pub fn passed<H>(&self, ended: &RunResult<H>) {
         let index = match ended.result {
             Ok(Outcome::Done) => 0,
             Ok(Outcome::Wait { .. }) => 1,
@@ -64,32 +64,32 @@ impl RevisionMetrics {
 }
 
 impl Source for RevisionMetrics {
-    fn report(&self, sheet: &mut Sheet) {
+    fn report(&self, scrape: &mut Scrape) {
         let name = "capwasm_plugin_passes";
         let help = "Passes in which the plugin ran.";
         for (outcome, count) in OUTCOMES.into_iter().zip(&self.passes) {
-            sheet.add(name, help, &[("outcome", outcome)], count.clone());
+            scrape.add(name, help, &[("outcome", outcome)], count.clone());
         }
         let name = "capwasm_plugin_refusals";
         let help = "Host calls that were refused.";
         for (code, count) in REFUSALS.into_iter().zip(&self.refusals) {
-            sheet.add(name, help, &[("code", code.as_str())], count.clone());
+            scrape.add(name, help, &[("code", code.as_str())], count.clone());
         }
         let name = "capwasm_plugin_http_requests";
         let help = "The plugin's HTTP calls.";
         for (class, count) in CLASSES.into_iter().zip(&self.http_calls) {
-            sheet.add(name, help, &[("code", class)], count.clone());
+            scrape.add(name, help, &[("code", class)], count.clone());
         }
         let name = "capwasm_plugin_traps";
-        sheet.add(name, "Passes that trapped.", &[], self.traps.clone());
+        scrape.add(name, "Passes that trapped.", &[], self.traps.clone());
         let name = "capwasm_plugin_limits_exceeded";
         let help = "Passes that a limit stopped.";
-        sheet.add(name, help, &[], self.limits_exceeded.clone());
+        scrape.add(name, help, &[], self.limits_exceeded.clone());
         let name = "capwasm_plugin_cpu_seconds";
         let help = "Processor time of the guest.";
-        sheet.add(name, help, &[], self.cpu_seconds.clone());
+        scrape.add(name, help, &[], self.cpu_seconds.clone());
         let help = "The most that a pass used.";
         let peak = ConstGauge::new(self.peak_memory.load(Relaxed));
-        sheet.add("capwasm_plugin_peak_memory_bytes", help, &[], peak);
+        scrape.add("capwasm_plugin_peak_memory_bytes", help, &[], peak);
     }
 }

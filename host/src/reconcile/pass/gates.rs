@@ -7,7 +7,7 @@ use super::summary::{End, PassState, Step};
 use super::write_outcome::paused;
 use crate::capi::conditions::{self, PAUSED};
 use crate::capi::context::Context;
-use crate::capi::gates::{self, Verdict};
+use crate::capi::gates::{self, GateDecision};
 use crate::capi::outcome::{Cause, Outcome, Phase};
 use crate::capi::ownership::lookup::{Ownership, Refusal};
 use crate::capi::subject::Subject;
@@ -48,7 +48,7 @@ impl ActivePass<'_> {
     pub(super) async fn check_gates(&mut self, subject: &mut Subject) -> Step<(Context, Phase)> {
         let evaluated = self.evaluate_gates(subject).await;
         let (context, verdict) = evaluated.map_err(|error| self.context_unavailable(&error))?;
-        if verdict == Verdict::Delete {
+        if verdict == GateDecision::Delete {
             self.confirm_deletion(subject).await?;
         }
         let claim = subject.claim();
@@ -61,21 +61,23 @@ impl ActivePass<'_> {
             self.options.compares_provider_ids,
         );
         let ownership = ownership.await;
-        let title = match ownership.map_err(|error| self.context_unavailable(&error))? {
-            Ownership::Owner(title) => title,
+        let owner_record = match ownership.map_err(|error| self.context_unavailable(&error))? {
+            Ownership::Owner(owner_record) => owner_record,
             Ownership::Refused(refusal) => {
                 return Err(self.refuse(refusal, verdict, subject).await?);
             }
         };
         let phase = match verdict {
-            Verdict::Open => Phase::Normal,
-            Verdict::Delete => Phase::Delete,
-            Verdict::Paused if subject.binding.spec.while_paused => Phase::Paused,
+            GateDecision::Open => Phase::Normal,
+            GateDecision::Delete => Phase::Delete,
+            GateDecision::Paused if subject.binding.spec.while_paused => Phase::Paused,
             closed => return Err(self.hold(closed, subject).await?),
         };
-        let is_handed_over = phase == Phase::Delete && title.mark != claim.mark;
+        let is_handed_over = phase == Phase::Delete && owner_record.mark != claim.mark;
         if phase == Phase::Normal || is_handed_over {
-            let admitted = subject.admit(self.request.tracker, &title).await;
+            let admitted = subject
+                .store_finalizer_and_mark(self.request.tracker, &owner_record)
+                .await;
             admitted.map_err(|error| self.save_failure(&error, None))?;
         }
         Ok((context, phase))
@@ -83,7 +85,7 @@ impl ActivePass<'_> {
 
     /// A teardown cannot be undone. So the first read of a terminating object's relatives and CRD
     /// is live, as their watches may not yet show a pause, or that the CRD is being deleted.
-    async fn evaluate_gates(&mut self, subject: &Subject) -> CallResult<(Context, Verdict)> {
+    async fn evaluate_gates(&mut self, subject: &Subject) -> CallResult<(Context, GateDecision)> {
         let cache = &self.shared.clusters.management;
         let object = subject.staged.base();
         let freshness = if is_terminating(object) && !self.request.state.is_deletion_confirmed {
@@ -92,9 +94,9 @@ impl ActivePass<'_> {
             Freshness::Cached
         };
         let tracker = &mut *self.request.tracker;
-        let (context, relatives) = Context::look_up(tracker, cache, subject, freshness).await?;
-        let mut verdict = gates::judge(&subject.binding.spec, object, &relatives);
-        if let (Verdict::Delete, Some(name)) = (&verdict, &subject.binding.crd) {
+        let (context, core_objects) = Context::look_up(tracker, cache, subject, freshness).await?;
+        let mut verdict = gates::evaluate(&subject.binding.spec, object, &core_objects);
+        if let (GateDecision::Delete, Some(name)) = (&verdict, &subject.binding.crd) {
             let crds = Resource::crds();
             let key = Key::new("", name);
             let fields = Projection::metadata(&["deletionTimestamp"]);
@@ -104,7 +106,7 @@ impl ActivePass<'_> {
                     "the CRD {name} is being deleted, which is no reason to destroy what this \
                      stands for; remove the finalizer by hand to let the object go"
                 );
-                verdict = Verdict::Closed(Cause::new("CRDBeingDeleted", message));
+                verdict = GateDecision::Closed(Cause::new("CRDBeingDeleted", message));
             }
         }
         Ok((context, verdict))
@@ -129,11 +131,11 @@ impl ActivePass<'_> {
     }
 
     /// Ends a pass that a closed gate or a pause keeps from running the plugin.
-    async fn hold(&mut self, verdict: Verdict, subject: &mut Subject) -> Step<End> {
+    async fn hold(&mut self, verdict: GateDecision, subject: &mut Subject) -> Step<End> {
         let first_held = &mut self.request.state.first_held;
         let waited = first_held.get_or_insert_with(Instant::now).elapsed();
-        let is_unowned = matches!(verdict, Verdict::Unowned(_));
-        let (Verdict::Unowned(cause) | Verdict::Closed(cause)) = verdict else {
+        let is_unowned = matches!(verdict, GateDecision::Unowned(_));
+        let (GateDecision::Unowned(cause) | GateDecision::Closed(cause)) = verdict else {
             let next = self.save(Phase::Paused, &Outcome::Done, subject).await?;
             return Ok(PassState::Held.because(paused()).then(next));
         };
@@ -155,15 +157,15 @@ impl ActivePass<'_> {
     async fn refuse(
         &mut self,
         refusal: Refusal,
-        verdict: Verdict,
+        verdict: GateDecision,
         subject: &mut Subject,
     ) -> Step<End> {
         // A subject that has had passes may have something of its own to clean up, so it waits.
         let waits = refusal.is_temporary && subject.claim().is_marked;
         refusal.stage_record(subject);
         let next = match verdict {
-            Verdict::Paused => return self.hold(verdict, subject).await,
-            Verdict::Delete if !waits => {
+            GateDecision::Paused => return self.hold(verdict, subject).await,
+            GateDecision::Delete if !waits => {
                 self.events.failure(refusal.cause.clone());
                 self.save(Phase::Delete, &Outcome::Done, subject).await?
             }

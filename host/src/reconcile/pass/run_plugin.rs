@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::ActivePass;
 use super::summary::Step;
 use crate::capi::context::Context;
-use crate::capi::credentials::{CREDENTIALS, listed};
+use crate::capi::credentials::{CREDENTIALS, parse_key_list};
 use crate::capi::outcome::{Cause, Outcome, Phase};
 use crate::capi::subject::Subject;
 use crate::reconcile::calls::host_state::HostState;
@@ -14,7 +14,7 @@ use crate::reconcile::layer::PluginRunner;
 use crate::reconcile::queue::{Next, Priority};
 use crate::reconcile::supervisor::RevisionEvent;
 use crate::sandbox::call::HostCalls;
-use crate::sandbox::{Ended, Fault};
+use crate::sandbox::{Fault, RunResult};
 
 /// One call of the plugin's `reconcile`, ready to be made.
 pub struct Invocation<'a> {
@@ -26,14 +26,14 @@ pub struct Invocation<'a> {
 
 impl Invocation<'_> {
     /// Runs the plugin with `host` answering its calls, and counts the result in the metrics.
-    pub async fn run<H: HostCalls>(&self, host: H) -> Ended<H> {
+    pub async fn run<H: HostCalls>(&self, host: H) -> RunResult<H> {
         let revision = &self.config.revision;
         let share = &revision.share;
         let controller = self.config.binding.spec.name();
         let ended = revision.reconcile(&controller, self.namespace, host).await;
         self.config.metrics.passed(&ended);
         share.record_peak(self.namespace, ended.peak_memory);
-        if let Err(Fault::Crowded { needed, .. }) = ended.result {
+        if let Err(Fault::BudgetUsedUp { needed, .. }) = ended.result {
             // The next pass then waits until that much memory is free.
             share.record_peak(self.namespace, needed);
         }
@@ -160,7 +160,7 @@ impl ActivePass<'_> {
         let was_denied = &mut self.request.state.was_denied_secret;
         if !std::mem::replace(was_denied, denied.is_some())
             && let Some(secret) = denied
-            && listed(host.subject.staged.base(), CREDENTIALS).contains(secret)
+            && parse_key_list(host.subject.staged.base(), CREDENTIALS).contains(secret)
         {
             queue.push(secret, Priority::Routine);
         }

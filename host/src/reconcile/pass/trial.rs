@@ -41,7 +41,7 @@ impl ActivePass<'_> {
         let key = self.request.key;
         let revision = &config.revision;
         let faults = &mut self.request.state.faults;
-        if fault.is_some_and(Fault::is_own_doing) && config.is_on_probation(key) {
+        if fault.is_some_and(Fault::is_plugins_fault) && config.is_on_probation(key) {
             revision.repeated_failures.note_fault(&*config.listener);
         }
         let is_repeated = faults.extend(&revision.digest, fault);

@@ -63,7 +63,7 @@ impl ActivePass<'_> {
     ) -> Step<Next> {
         let is_done = *outcome == Outcome::Done;
         // If the controller only assists with this kind, another controller owns the annotation.
-        if phase == Phase::Paused && is_done && subject.binding.spec.is_in_charge() {
+        if phase == Phase::Paused && is_done && subject.binding.spec.manages_lifecycle() {
             subject.staged.block_move(false);
         }
         if phase == Phase::Normal && !outcome.is_failure() && subject.binding.spec.reports_ready() {

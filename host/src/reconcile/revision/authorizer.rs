@@ -89,8 +89,9 @@ impl Authorizer {
     }
 
     /// See [`Grants::opens`].
-    pub fn opens(&self, action: Action<'_>, place: Place<'_>) -> bool {
-        self.require(|grants| grants.opens(action, place)).is_some()
+    pub fn allows_cross_namespace(&self, action: Action<'_>, place: Place<'_>) -> bool {
+        self.require(|grants| grants.allows_cross_namespace(action, place))
+            .is_some()
     }
 
     pub fn check_bootstrap_data(&self) -> CallResult<()> {

@@ -15,7 +15,7 @@ use super::capacity::{Capacity, Share};
 use super::metrics::revision::RevisionMetrics;
 use crate::sandbox::call::HostCalls;
 use crate::sandbox::description::Description;
-use crate::sandbox::{Ended, Program};
+use crate::sandbox::{Program, RunResult};
 use crate::util::digest::Digest;
 
 /// A revision never changes, and a pass ends on the revision that it began with.
@@ -65,7 +65,7 @@ impl Revision {
         controller: &str,
         namespace: &Arc<str>,
         host: H,
-    ) -> Ended<H> {
+    ) -> RunResult<H> {
         let limits = self.environment.limits;
         let budgets = self.share.budgets(namespace);
         self.program

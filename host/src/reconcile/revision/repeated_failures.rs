@@ -84,15 +84,15 @@ impl FaultHistory {
     pub fn extend(&mut self, component: &Digest, fault: Option<&Fault>) -> bool {
         match fault {
             None => *self = Self::Clean,
-            Some(fault) if !fault.is_own_doing() => {}
+            Some(fault) if !fault.is_plugins_fault() => {}
             Some(_) if self.has_faulted_in(component) => return true,
             Some(_) => *self = Self::Faulted(component.clone()),
         }
         false
     }
 
-    /// Clears the history if a trial is due, and returns the trial unless the subject or its revision has
-    /// changed since.
+    /// Clears the history if a trial is due, and returns the trial unless the subject or its
+    /// revision has changed since.
     pub fn take_trial(
         &mut self,
         component: &Digest,
@@ -119,7 +119,7 @@ mod tests {
     fn waiting_and_memory_that_others_held_count_neither_against_a_revision_nor_for_it() {
         let budget = String::new();
         let needed = Size(1);
-        let crowded = Fault::Crowded { budget, needed };
+        let crowded = Fault::BudgetUsedUp { budget, needed };
         let trap = Fault::Trap("".into());
         let waited = Fault::Timeout("".into());
         let mut history = FaultHistory::default();

@@ -39,8 +39,8 @@ impl ConsumerNamespace {
         Ok(Self { namespace })
     }
 
-    /// `is_opened` says that the administrator has opened the object's namespace to the plugin.
-    /// A cluster-scoped object is the administrator's, and is open unless its annotations confine it.
+    /// `is_opened` says that the administrator has opened the object's namespace to the plugin. A
+    /// cluster-scoped object is the administrator's, and is open unless its annotations confine it.
     pub fn may_use(&self, object: &Object, is_opened: bool) -> bool {
         let allowed = || AllowedNamespaces::in_json(object.json(), || object.value());
         let includes_us = |allowed: AllowedNamespaces| allowed.include(&self.namespace);
@@ -81,7 +81,8 @@ impl Denials {
 }
 
 impl HostState {
-    /// Returns `None` for a subject without a namespace, which is the administrator's and may use anything.
+    /// Returns `None` for a subject without a namespace, which is the administrator's and may use
+    /// anything.
     async fn consumer(&mut self) -> CallResult<Option<ConsumerNamespace>> {
         let Some(namespace) = self.subject.stored().key.namespace() else {
             return Ok(None);
@@ -91,7 +92,8 @@ impl HostState {
         consumer.await.map(Some)
     }
 
-    /// Works out which settings the subject's namespace does not get. Call it before the plugin runs.
+    /// Works out which settings the subject's namespace does not get. Call it before the plugin
+    /// runs.
     pub async fn withhold_settings(&mut self) -> CallResult<()> {
         if !self.environment.settings.confined.is_empty()
             && let Some(consumer) = self.consumer().await?
@@ -125,7 +127,8 @@ impl HostState {
             return Ok(Access::Open);
         };
         let authorizer = &self.environment.authorizer;
-        let is_opened = authorizer.opens(target.action(verb), target.place_of(key));
+        let is_opened =
+            authorizer.allows_cross_namespace(target.action(verb), target.place_of(key));
         let found = match verb {
             Verb::Create => None,
             _ => self.read_foreign_secret(target, key).await?,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::capi::ownership::records::{CONFIG_MAP, Loan, Records, created};
+use crate::capi::ownership::records::{CONFIG_MAP, Records, SecretUse, created};
 use crate::kube::cache::{Cache, Object, Operation, Tracker, Write};
 use crate::kube::client::resource::Resource;
 use crate::kube::error::CallResult;
@@ -25,7 +25,7 @@ impl HostState {
         let resource = Resource::config_maps();
         let key = Key::new(&self.environment.authorizer.plugin_namespace, CONFIG_MAP);
         let namespace = Arc::clone(&self.subject.stored().key.namespace);
-        let loan = Loan {
+        let secret_use = SecretUse {
             namespace: &namespace,
             secret: &secret.key,
             secret_uid: &secret.uid,
@@ -36,20 +36,22 @@ impl HostState {
         let Some(records) = tracker.value(&cache, &resource, &key).await?.map(Records) else {
             return Ok(is_open);
         };
-        let covered = records.covered_until(&loan);
+        let covered = records.covered_until(&secret_use);
         let now = Timestamp::now();
         if covered >= Some(made) {
             return Ok(true);
         }
         let until = is_open.then_some(made.max(now));
         // Any later pass may follow an edit that points the subject at another Secret.
-        let grace = records.grace_for(made, now).filter(|_| self.is_first_pass);
+        let grace = records
+            .migration_time(made, now)
+            .filter(|_| self.is_first_pass);
         let Some(until) = until.or(grace) else {
             return Ok(false);
         };
-        let mut patch = json!({"data": {loan.key(): loan.value(until)}});
+        let mut patch = json!({"data": {secret_use.key(): secret_use.value(until)}});
         if covered.is_none() {
-            for key in records.outdated(|loan| still_exists(&cache, loan)) {
+            for key in records.outdated(|secret_use| still_exists(&cache, secret_use)) {
                 patch["data"][key] = json!(null);
             }
         }
@@ -65,14 +67,14 @@ impl HostState {
 }
 
 /// The caller has just read a Namespace and a Secret, so the cache is watching both kinds.
-fn still_exists(cache: &Cache, loan: &Loan<'_>) -> bool {
-    let namespace = cache.peek(&Resource::namespaces(), &Key::new("", loan.namespace));
+fn still_exists(cache: &Cache, secret_use: &SecretUse<'_>) -> bool {
+    let namespace = cache.peek(&Resource::namespaces(), &Key::new("", secret_use.namespace));
     let has_secret = || {
         let secrets = Resource::secrets();
-        let key = loan.secret;
+        let key = secret_use.secret;
         let is_left_out = cache.store(&secrets, None).check_not_left_out(key).is_err();
         let secret = cache.peek(&secrets, key);
-        is_left_out || secret.is_some_and(|it| *it.uid == *loan.secret_uid)
+        is_left_out || secret.is_some_and(|it| *it.uid == *secret_use.secret_uid)
     };
     namespace.is_some() && (cache.is_confined() || has_secret())
 }

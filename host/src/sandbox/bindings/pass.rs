@@ -5,13 +5,13 @@ use wasmtime::Result;
 use super::capwasm::plugin::pass as wit;
 use super::{Fallible, Guest, millis, nothing, take};
 use crate::capi::conditions::Condition;
-use crate::capi::core::Relative;
+use crate::capi::core_api::CoreKind;
 use crate::capi::outcome::Phase;
 use crate::capi::results::{ContractResult, FailureDomain};
 use crate::sandbox::call::{Call, Reader, Reply};
 
 impl Guest {
-    async fn context(&mut self, kind: Relative, fields: Vec<String>) -> Fallible<Option<String>> {
+    async fn context(&mut self, kind: CoreKind, fields: Vec<String>) -> Fallible<Option<String>> {
         let call = Call::Context(kind, fields);
         self.try_call(call, take!(Reply::Json(json) => json, or none))
             .await
@@ -48,11 +48,11 @@ impl wit::Host for Guest {
     }
 
     async fn cluster(&mut self, fields: Vec<String>) -> Fallible<Option<String>> {
-        self.context(Relative::Cluster, fields).await
+        self.context(CoreKind::Cluster, fields).await
     }
 
     async fn machine(&mut self, fields: Vec<String>) -> Fallible<Option<String>> {
-        self.context(Relative::Machine, fields).await
+        self.context(CoreKind::Machine, fields).await
     }
 
     async fn bootstrap_data(&mut self) -> Fallible<Option<wit::Bootstrap>> {

@@ -77,7 +77,7 @@ impl Grants {
     }
 
     /// Whether both have the same entries, in any order.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn has_same_entries(&self, other: &Self) -> bool {
         let has_all = |grants: &Self, more: &Self| {
             let mut both = grants.clone();
             both.add(more.clone());
@@ -119,7 +119,7 @@ impl Grants {
 
     /// Whether subjects of other namespaces may reach `place`: either through `crossNamespace`, or
     /// through a rule that names its namespace and, unless it is being created, its name.
-    pub fn opens(&self, action: Action<'_>, place: Place<'_>) -> bool {
+    pub fn allows_cross_namespace(&self, action: Action<'_>, place: Place<'_>) -> bool {
         let lists_by_name = |entries: &Option<Vec<String>>, wanted: Option<&str>| {
             entries.iter().flatten().any(|it| Some(&**it) == wanted)
         };
@@ -170,7 +170,7 @@ impl Grants {
         if wanted.bootstrap_data && !self.bootstrap_data {
             lines.push(BOOTSTRAP_DATA_LINE.into());
         }
-        for scope in ReaderScope::EACH {
+        for scope in ReaderScope::ALL {
             if scope.users(self).is_empty() {
                 lines.extend(scope.users(wanted).iter().map(|user| scope.line(user)));
             }

@@ -11,7 +11,7 @@ pub enum ReaderScope {
 }
 
 impl ReaderScope {
-    pub const EACH: [Self; 2] = [Self::Namespace, Self::Cluster];
+    pub const ALL: [Self; 2] = [Self::Namespace, Self::Cluster];
 
     pub fn of(subject: &Key) -> Self {
         subject

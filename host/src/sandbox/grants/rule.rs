@@ -39,7 +39,7 @@ pub enum Verb {
 }
 
 impl Verb {
-    const EACH: [Self; 6] = [
+    const ALL: [Self; 6] = [
         Self::Get,
         Self::List,
         Self::Create,
@@ -74,7 +74,7 @@ impl Rule {
 
     /// Every combination of the rule's groups, resources and verbs.
     pub fn actions(&self, side: Side) -> impl Iterator<Item = Action<'_>> {
-        let verbs = move || Verb::EACH.into_iter().filter(|&verb| self.has(verb));
+        let verbs = move || Verb::ALL.into_iter().filter(|&verb| self.has(verb));
         self.api_groups.iter().flat_map(move |group| {
             self.resources.iter().flat_map(move |resource| {
                 verbs().map(move |verb| Action {

@@ -88,9 +88,13 @@ fn only_a_rule_that_names_the_object_opens_it_to_other_namespaces() {
         let mut grants: Grants = yaml::read(&text).unwrap();
         let action = action(verb, "", "secrets");
         let place = place("vault", "x");
-        assert_eq!(grants.opens(action, place), is_opened, "{rule} {verb:?}");
+        assert_eq!(
+            grants.allows_cross_namespace(action, place),
+            is_opened,
+            "{rule} {verb:?}"
+        );
         grants.cross_namespace = true;
-        assert!(grants.opens(action, place));
+        assert!(grants.allows_cross_namespace(action, place));
     }
 }
 

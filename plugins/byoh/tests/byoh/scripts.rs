@@ -40,7 +40,8 @@ fn what_users_write_stays_text_for_bash_and_for_the_agents_template() {
             assert!(expanded != template && !expanded.contains("{{"), "{text}");
             bash("-nc", &expanded);
 
-            let lines: Vec<_> = (expanded.lines())
+            let lines: Vec<_> = expanded
+                .lines()
                 .filter(|line| line.starts_with("bundle="))
                 .chain([r#"printf %s "$bundle""#])
                 .collect();

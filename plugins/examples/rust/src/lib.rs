@@ -138,7 +138,8 @@ impl Service {
     fn find(&self, endpoint: Option<&Endpoint>) -> Result<Option<Server>> {
         let mut ownership = Ok(());
         for server in &self.servers {
-            let (label, id) = (server.label.as_deref(), server.provider_id());
+            let label = server.label.as_deref();
+            let id = server.provider_id();
             // For a balancer without a label, the endpoint serves as the provider ID.
             ownership = match (label, &server.ip, endpoint) {
                 (None, Some(ip), Some(endpoint)) if *ip == endpoint.host => Ok(()),

@@ -44,7 +44,8 @@ data: {url: aHR0cHM6Ly92bXMudGVzdA==, token: dDBr}
 ",
     );
     let methods = Rc::new(RefCell::new(Vec::new()));
-    let (seen, mut answers) = (methods.clone(), answers.into_iter());
+    let seen = methods.clone();
+    let mut answers = answers.into_iter();
     host.serve(move |request| {
         seen.borrow_mut().push(request.method.clone());
         let body = answers.next().expect("no further request")?;

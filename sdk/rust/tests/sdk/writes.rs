@@ -103,7 +103,8 @@ fn an_update_of_plain_fields_merges_with_another_writer() {
     write_concurrently(&mut host, Verb::Patch, json!({"spec": {"colour": "blue"}}));
     let pass = run(&mut host, |_| {
         let mut other = other()?;
-        (other.spec.size, other.status.ready) = (2, true);
+        other.spec.size = 2;
+        other.status.ready = true;
         widgets().update(&mut other)?;
         assert_eq!(other.spec.colour.as_deref(), Some("blue"));
         widgets().update(&mut other)

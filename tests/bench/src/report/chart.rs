@@ -48,7 +48,8 @@ pub fn chart(results: &Results) -> String {
     for (column, (name, colour)) in SERIES.into_iter().enumerate() {
         shapes.push(bar(MARGIN + column * PANEL / 2, legend, BAR, colour, name));
     }
-    let (width, height) = (MARGIN + PANELS.len() * PANEL, legend + ROW * 2 / 3);
+    let width = MARGIN + PANELS.len() * PANEL;
+    let height = legend + ROW * 2 / 3;
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif" font-size="12">
 <rect width="100%" height="100%" fill="white"/>

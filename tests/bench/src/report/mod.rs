@@ -17,7 +17,8 @@ pub fn markdown(results: &Results) -> String {
     let mut text = String::from("## Targets\n\n");
     let rows = targets::all(results).into_iter().map(|target| {
         // With a peer's repeats missing, a ratio may be against a slower peer.
-        let (work, contenders) = (target.work, results.contenders(target.work));
+        let work = target.work;
+        let contenders = results.contenders(target.work);
         let has_failed = |it: &&str| !results.failures(work, it).is_empty();
         let is_short = |it: &&str| results.count(work, it) < MIN_REPEATS;
         let verdict = if contenders.iter().any(has_failed) {
@@ -29,7 +30,8 @@ pub fn markdown(results: &Results) -> String {
         } else {
             "missed"
         };
-        let (value, most) = (rounded(target.value), rounded(target.most));
+        let value = rounded(target.value);
+        let most = rounded(target.most);
         vec![
             target.measure,
             format!("`{work}`"),

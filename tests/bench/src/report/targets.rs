@@ -38,7 +38,8 @@ pub fn all(results: &Results) -> Vec<Target> {
     let mut targets = Vec::new();
     let mut add = |measure: &str, most, value: &dyn Fn(Work) -> Option<f64>| {
         targets.extend(Work::value_variants().iter().filter_map(|&work| {
-            let (measure, value) = (measure.into(), value(work)?);
+            let measure = measure.into();
+            let value = value(work)?;
             Some(Target {
                 measure,
                 work,
@@ -83,7 +84,9 @@ pub fn all(results: &Results) -> Vec<Target> {
                 let (small, _) = Work::TENFOLD
                     .into_iter()
                     .find(|(_, large)| *large == work)?;
-                (titles.iter()).find_map(|title| Some(ours(work, title)? / ours(small, title)?))
+                titles
+                    .iter()
+                    .find_map(|title| Some(ours(work, title)? / ours(small, title)?))
             },
         );
     }

@@ -69,7 +69,8 @@ impl Stage {
     pub async fn set(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Self> {
         let backends = Vec::from_iter(plan.machines.iter().map(|(backend, _)| *backend));
         let mut stage = Self::with_clusters(setup, contender, &backends, plan.clusters).await?;
-        let (bed, shape) = (&stage.bed, stage.bed.flavour.shape);
+        let bed = &stage.bed;
+        let shape = stage.bed.flavour.shape;
 
         let mut places = Vec::new();
         for &(backend, count) in &plan.machines {
@@ -89,7 +90,8 @@ impl Stage {
                 .extend(sidero::start_controllers(&bed.api).await?);
         }
         for backend in backends {
-            let (ready, gone) = (stage.ready.clone(), stage.gone.clone());
+            let ready = stage.ready.clone();
+            let gone = stage.gone.clone();
             let note = move |name: &str, machine: Option<&Object>| match machine {
                 Some(machine) if is_ready(backend, machine) => ready.note(name),
                 Some(_) => {}
@@ -115,9 +117,15 @@ impl Stage {
         bed.discard_after_test();
         bed.workload().await.discard_after_test();
         let fleet = Fleet::start(bed, POLL_INTERVAL).await?;
-        (fleet.clouds.pve).edit(|dc| dc.nodes.values_mut().for_each(|node| node.memory_mib <<= 4));
+        fleet
+            .clouds
+            .pve
+            .edit(|dc| dc.nodes.values_mut().for_each(|node| node.memory_mib <<= 4));
         // As long as a real server waits, which upstream's manager counts on.
-        (fleet.clouds.pve).configure(|options| options.lock_timeout = Duration::from_secs(10));
+        fleet
+            .clouds
+            .pve
+            .configure(|options| options.lock_timeout = Duration::from_secs(10));
         let running = contender.start(&fleet, backends).await?;
 
         let api = &fleet.bed.api;
@@ -146,7 +154,8 @@ impl Stage {
         }
         if !matches!(running, Running::Floor) {
             let all = provisioned.reached_by_all(backends.len() * count, setup.timeout);
-            (all.await.context("provisioning the clusters"))
+            all.await
+                .context("provisioning the clusters")
                 .inspect_err(|_| running.print_logs())?;
         }
         Ok(Self {
@@ -184,7 +193,7 @@ impl Stage {
         let all = timeline
             .reached_by_all(self.planned_machines.len(), setup.timeout)
             .await;
-        (all.with_context(|| format!("waiting for machines to be {what}")))
+        all.with_context(|| format!("waiting for machines to be {what}"))
             .inspect_err(|_| self.running.print_logs())
     }
 

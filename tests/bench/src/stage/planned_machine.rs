@@ -41,9 +41,12 @@ impl PlannedMachine {
         index: usize,
         hosts: Hosts,
     ) -> Result<Self> {
-        let (api, shape) = (&bed.api, bed.flavour.shape);
-        let (kind, name) = (backend.machine_in(shape), format!("{cluster}-m{index}"));
-        let (labels, secret) = (json!({CLUSTER_NAME: cluster}), format!("{name}-bootstrap"));
+        let api = &bed.api;
+        let shape = bed.flavour.shape;
+        let kind = backend.machine_in(shape);
+        let name = format!("{cluster}-m{index}");
+        let labels = json!({CLUSTER_NAME: cluster});
+        let secret = format!("{name}-bootstrap");
         let data = json!({
             "metadata": {"labels": labels},
             "type": "cluster.x-k8s.io/secret",
@@ -83,7 +86,9 @@ impl PlannedMachine {
     }
 
     async fn add_host(&self, bed: &Bed, hosts: Hosts) -> Result<()> {
-        let (api, name, is_free) = (&bed.api, &*self.host, hosts != Hosts::Taken);
+        let api = &bed.api;
+        let name = &*self.host;
+        let is_free = hosts != Hosts::Taken;
         let (kind, host, status, node) = match self.backend {
             Backend::Metal => (
                 SERVER,
@@ -108,7 +113,11 @@ impl PlannedMachine {
         api.try_patch(kind, &format!("{name}/status"), status)
             .await?;
         if hosts != Hosts::WithoutNodes {
-            (bed.workload().await.api.try_create(kinds::NODE, name, node)).await?;
+            bed.workload()
+                .await
+                .api
+                .try_create(kinds::NODE, name, node)
+                .await?;
         }
         Ok(())
     }

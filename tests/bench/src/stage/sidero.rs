@@ -47,7 +47,8 @@ pub async fn start_controllers(api: &Api) -> Result<[AbortOnDropHandle<()>; 3]> 
             _ = marks.send((format!("{name}/status"), is_bound));
         }
     };
-    let (for_servers, for_class) = (api.clone(), api.clone());
+    let for_servers = api.clone();
+    let for_class = api.clone();
     let marking = async move {
         let mark = async |(name, is_bound): (String, bool)| {
             let status = json!({"status": {"inUse": is_bound, "isClean": false}});
@@ -58,7 +59,8 @@ pub async fn start_controllers(api: &Api) -> Result<[AbortOnDropHandle<()>; 3]> 
     };
     let listing = async move {
         while changed.changed().await.is_ok() {
-            let (books, began) = (changed.borrow_and_update().clone(), Instant::now());
+            let books = changed.borrow_and_update().clone();
+            let began = Instant::now();
             write_class(&for_class, &books).await;
             sleep(MIN_PAUSE.max(began.elapsed() * PAUSE_PER_WRITE)).await;
         }

@@ -13,7 +13,8 @@ use crate::{
 
 /// The same machines in one cluster, and each in its own.
 pub async fn run(setup: &Setup, mut plan: Plan) -> Result<Figures> {
-    let (most, mut figures) = (plan.machines[0].1, Figures::default());
+    let most = plan.machines[0].1;
+    let mut figures = Figures::default();
     let mut resident = Vec::new();
     for clusters in [1, most] {
         plan.clusters = clusters;

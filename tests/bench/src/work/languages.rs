@@ -18,7 +18,8 @@ pub async fn run(setup: &Setup) -> Result<Figures> {
     let mut figures = Figures::default();
     for language in LANGUAGES {
         let mut add = |title, value| figures.add(format!("{language}: {title}"), value);
-        let (plugin, bed) = (example::example(language), example::lease().await);
+        let plugin = example::example(language);
+        let bed = example::lease().await;
         add(
             "component, MB",
             plugin.component().await?.len() as f64 / 1e6,

@@ -23,8 +23,10 @@ pub const SETTLED_WRITES: &str = "Writes while settled";
 
 pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Figures> {
     let stage = Stage::set(setup, contender, plan).await?;
-    let (bed, mut figures) = (&stage.bed, Figures::default());
-    let (meter, calls_before) = (Meter::start(bed).await, stage.backend_calls());
+    let bed = &stage.bed;
+    let mut figures = Figures::default();
+    let meter = Meter::start(bed).await;
+    let calls_before = stage.backend_calls();
 
     let created = Timeline::default();
     let create = async |planned: &PlannedMachine| {
@@ -70,7 +72,8 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
     Meter::wait_for_quiet(bed).await;
 
     add_usage(&mut figures, &stage.running).await?;
-    let (requests, count) = (meter.requests(), machines.len() as f64);
+    let requests = meter.requests();
+    let count = machines.len() as f64;
     Meter::print(&requests);
     let matching =
         |test: &dyn Fn(&Request) -> bool| requests.iter().filter(|it| test(it)).count() as f64;
@@ -107,7 +110,8 @@ async fn drive<T>(
         _ = taken.send((planned, step(planned).await?));
         Ok(())
     });
-    let (floor, answer) = (&floor, &answer);
+    let floor = &floor;
+    let answer = &answer;
     let answers = stream::poll_fn(|context| to_answer.poll_recv(context))
         .take(stage.planned_machines.len())
         .map(Ok)

@@ -91,7 +91,10 @@ impl Work {
     }
 
     pub fn suits(self, contender: &Contender) -> bool {
-        let is_served = (self.machines().iter()).all(|(backend, _)| contender.serves(*backend));
+        let is_served = self
+            .machines()
+            .iter()
+            .all(|(backend, _)| contender.serves(*backend));
         match self {
             Self::Metal | Self::Byoh | Self::Cloudstack | Self::Proxmox | Self::Together => {
                 is_served

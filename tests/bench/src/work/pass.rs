@@ -116,7 +116,8 @@ async fn natively(recording: &Recording) -> Result<f64> {
 async fn time(pass: impl AsyncFn() -> bool) -> Result<f64> {
     let mut means = Vec::new();
     for _ in 0..ROUNDS {
-        let (began, mut count) = (Instant::now(), 0.0);
+        let began = Instant::now();
+        let mut count = 0.0;
         while began.elapsed() < ROUND {
             ensure!(pass().await, "a pass did not go as recorded");
             count += 1.0;
@@ -147,6 +148,8 @@ impl HostCalls for Answers {
     async fn call(&mut self, _: Call) -> CallResult<Reply> {
         let exchange = self.exchanges.get(self.next);
         self.next += 1;
-        (exchange.and_then(|it| it.answer.clone())).unwrap_or(Ok(Reply::Nothing))
+        exchange
+            .and_then(|it| it.answer.clone())
+            .unwrap_or(Ok(Reply::Nothing))
     }
 }

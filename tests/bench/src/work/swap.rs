@@ -17,12 +17,14 @@ pub const WRITES: &str = "Writes outside the plugin namespace";
 
 pub async fn run(setup: &Setup, plan: &Plan) -> Result<Figures> {
     let stage = Stage::set(setup, &Contender::Ours, plan).await?;
-    let (bed, mut figures) = (&stage.bed, Figures::default());
+    let bed = &stage.bed;
+    let mut figures = Figures::default();
     stage.settle(setup).await?;
     let plugin = stage.metal_plugin.revision("next").await?;
     plugin.pack().await?;
 
-    let (meter, began) = (Meter::start(bed).await, Instant::now());
+    let meter = Meter::start(bed).await;
+    let began = Instant::now();
     let digest = bed.try_install(&plugin).await?;
     bed.wait_running(plugin.name(), &digest).await;
     figures.add(

@@ -30,7 +30,8 @@ const MAX_GAP: Duration = Duration::from_millis(100);
 
 pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Figures> {
     let stage = Stage::set(setup, contender, plan).await?;
-    let (bed, mut figures) = (&stage.bed, Figures::default());
+    let bed = &stage.bed;
+    let mut figures = Figures::default();
     let meter = Meter::start(bed).await;
     let turned_away = Timeline::default();
     let noted = turned_away.clone();
@@ -45,7 +46,8 @@ pub async fn run(setup: &Setup, contender: &Contender, plan: &Plan) -> Result<Fi
     drop(seen);
     Meter::wait_for_quiet(bed).await;
 
-    let (freed, bound) = (Timeline::default(), Timeline::default());
+    let freed = Timeline::default();
+    let bound = Timeline::default();
     let kind = match plan.machines[0].0 {
         Backend::Metal => BINDING,
         _ => BYO_HOST,

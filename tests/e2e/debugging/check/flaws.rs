@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// Returns the manifests of a machine with this script, and the option that makes the probe its provider.
+/// Returns the manifests of a machine with this script, and the option that makes the probe its
+/// provider.
 fn probe_machine(spec: Value, credentials: Option<Value>) -> (String, String) {
     let core = |kind, spec| json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
     let reference = Shape::V1Beta2.reference(PROBE_MACHINE, "a");
@@ -24,7 +25,7 @@ fn probe_machine(spec: Value, credentials: Option<Value>) -> (String, String) {
         rule(GROUP, &["widgets"], &["create"]),
         rule("", &["secrets"], &["get", "list", "create", "delete"]),
     ];
-    let description = json!({"controllers": [controller], "likes": {"management": rules}});
+    let description = json!({"controllers": [controller], "optional": {"management": rules}});
     (
         Vec::from_iter(manifests.iter().map(Value::to_string)).join("\n---\n"),
         format!("--set=description={description}"),

@@ -18,7 +18,7 @@ pub type Settings = BTreeMap<String, String>;
 struct Description {
     controllers: Vec<Controller>,
     needs: WantedGrants,
-    likes: WantedGrants,
+    optional: WantedGrants,
     cedes: Vec<String>,
     rivals: Vec<String>,
 }
@@ -60,11 +60,14 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         serde_json::from_str(text.unwrap_or(r#"{"controllers": [{"kind": "Probe"}]}"#))?;
     let mut plugin = Plugin::new("probe", settings.get("version").map_or("1", String::as_str))
         .permissions(description.needs.permissions()?)
-        .optional_permissions(description.likes.permissions()?);
+        .optional_permissions(description.optional.permissions()?);
     for controller in description.controllers {
         plugin = plugin.controller(controller.spec()?);
     }
-    let plugin = (description.cedes.into_iter()).fold(plugin, Plugin::cede_finalizer);
+    let plugin = description
+        .cedes
+        .into_iter()
+        .fold(plugin, Plugin::cede_finalizer);
     let plugin = description.rivals.into_iter().fold(plugin, Plugin::rival);
     Ok(kinds::crds().into_iter().fold(plugin, Plugin::crd))
 }

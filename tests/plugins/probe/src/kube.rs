@@ -40,7 +40,8 @@ impl Target {
 
     /// The names on each page.
     pub fn pages(&self) -> Result<Value> {
-        let (mut pages, mut cursor) = (Vec::<Value>::new(), None);
+        let mut pages = Vec::<Value>::new();
+        let mut cursor = None;
         loop {
             let page = self.api().page(cursor)?;
             pages.push(page.items.iter().map(|item| &*item.metadata.name).collect());
@@ -70,7 +71,8 @@ impl Target {
 
     pub fn event(&self) -> Result<Value> {
         let about = Metadata::named(&self.name);
-        (self.api()).event(&about, EventType::Normal, "Probed", "seen by the probe")?;
+        self.api()
+            .event(&about, EventType::Normal, "Probed", "seen by the probe")?;
         Ok(Value::Null)
     }
 

@@ -31,7 +31,7 @@ pub enum Step {
 
     Http(HttpStep),
     /// Posts the results so far to a URL.
-    Tell(String),
+    PostResults(String),
     ProvisionVm(Flaw),
     DestroyVm(Flaw),
 
@@ -100,7 +100,11 @@ impl Step {
             Self::EventOn(target) => target.event()?,
 
             Self::Http(request) => request.send()?,
-            Self::Tell(url) => (Request::new("POST", url).json(&so_far)?.send()?.status).into(),
+            Self::PostResults(url) => Request::new("POST", url)
+                .json(&so_far)?
+                .send()?
+                .status
+                .into(),
             Self::ProvisionVm(flaw) => return Provider::new(subject, flaw)?.provision(),
             Self::DestroyVm(flaw) => return Provider::new(subject, flaw)?.destroy(),
 

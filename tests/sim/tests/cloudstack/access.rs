@@ -52,7 +52,8 @@ async fn a_list_shows_others_only_to_an_admin_who_asks() {
 async fn the_things_of_others_are_out_of_reach() {
     let sim = Sim::start().await;
     let inner = add_domains(&sim);
-    let (vm, network) = (sim.add_vm("alice", "db"), sim.add_network("alice", "net"));
+    let vm = sim.add_vm("alice", "db");
+    let network = sim.add_network("alice", "net");
     let (project, group, template) = sim.edit(|cloud| {
         let group = cloud.add_group("alice", "apart", "host anti-affinity");
         let template = cloud.add_template("own", None, Some("alice"));
@@ -131,7 +132,9 @@ async fn a_role_decides_which_commands_there_are() {
     let sim = Sim::start().await;
     add_domains(&sim);
     sim.edit(|cloud| cloud.deny("bob", "listZones"));
-    let (alice, bob, carol) = (sim.client("alice"), sim.client("bob"), sim.client("carol"));
+    let alice = sim.client("alice");
+    let bob = sim.client("bob");
+    let carol = sim.client("carol");
     assert_refused(
         alice.get("listDomains", json!({})).await,
         432,
@@ -151,7 +154,8 @@ async fn the_quota_of_an_owner_or_of_any_domain_above_binds() {
     let sim = Sim::start().await;
     add_domains(&sim);
     sim.add_vm("dave", "db");
-    let (dave, none) = (sim.client("dave"), Quota::default());
+    let dave = sim.client("dave");
+    let none = Quota::default();
     for (holder, quota, kind) in [
         (
             "dave",

@@ -37,7 +37,8 @@ async fn a_failed_call_has_acted_only_if_its_effect_says_so() {
 async fn a_failed_job_is_undone_only_if_its_effect_says_so() {
     for (effect, made) in [(Effect::FailJob(534), 0), (Effect::FailJobAfter(534), 1)] {
         let sim = Sim::start().await;
-        let (alice, fault) = (sim.client("alice"), sim.inject(Calls::all().once(), effect));
+        let alice = sim.client("alice");
+        let fault = sim.inject(Calls::all().once(), effect);
         assert_refused(alice.call(CREATE, json!({})).await, 431, "missing");
         assert_refused(alice.job(CREATE, group("a")).await, 534, "");
         assert_eq!(
@@ -52,7 +53,8 @@ async fn a_failed_job_is_undone_only_if_its_effect_says_so() {
 async fn a_held_call_is_answered_when_its_fault_is_lifted() {
     for (effect, made) in [(Effect::HoldRequest, 0), (Effect::HoldReply, 1)] {
         let sim = Sim::start().await;
-        let (alice, hold) = (sim.client("alice"), sim.inject(Calls::to(CREATE), effect));
+        let alice = sim.client("alice");
+        let hold = sim.inject(Calls::to(CREATE), effect);
         let call = tokio::spawn(async move { alice.call(CREATE, group("a")).await });
         hold.wait_hits(1).await;
         assert_eq!(
@@ -71,10 +73,8 @@ async fn a_held_call_is_answered_when_its_fault_is_lifted() {
 #[tokio::test]
 async fn a_held_request_acts_even_if_its_connection_has_closed() {
     let sim = Sim::start().await;
-    let (alice, hold) = (
-        sim.client("alice"),
-        sim.inject(Calls::all(), Effect::HoldRequest),
-    );
+    let alice = sim.client("alice");
+    let hold = sim.inject(Calls::all(), Effect::HoldRequest);
     let call = tokio::spawn(async move { alice.call(CREATE, group("a")).await });
     hold.wait_hits(1).await;
     sim.stop().await;
@@ -103,7 +103,8 @@ async fn a_held_request_acts_even_if_its_connection_has_closed() {
 #[tokio::test]
 async fn a_delayed_call_takes_that_long() {
     let sim = Sim::start().await;
-    let (delay, start) = (Duration::from_millis(100), Instant::now());
+    let delay = Duration::from_millis(100);
+    let start = Instant::now();
     let _fault = sim.inject(Calls::all(), Effect::Delay(delay));
     assert_eq!(
         sim.client("alice").names("listZones", json!({})).await,
@@ -116,7 +117,8 @@ async fn a_delayed_call_takes_that_long() {
 async fn a_fault_takes_only_the_calls_that_were_chosen() {
     let sim = Sim::start().await;
     let calls = Calls::to("listZones").with("name", "x").after(1).times(2);
-    let (alice, _fault) = (sim.client("alice"), sim.inject(calls, Effect::Throttle));
+    let alice = sim.client("alice");
+    let _fault = sim.inject(calls, Effect::Throttle);
     for (command, name, throttled) in [
         ("listZones", "x", false),
         ("listZones", "x", true),

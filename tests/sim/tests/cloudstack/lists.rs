@@ -64,7 +64,8 @@ async fn old_releases_match_names_loosely() {
 #[tokio::test]
 async fn a_removed_id_finds_nothing_and_an_unknown_one_is_an_error() {
     let sim = Sim::start().await;
-    let (kept, removed) = (sim.add_vm("alice", "kept"), sim.add_vm("alice", "removed"));
+    let kept = sim.add_vm("alice", "kept");
+    let removed = sim.add_vm("alice", "removed");
     sim.edit(|cloud| cloud.remove_vm(&removed));
     let alice = sim.client("alice");
     let list = async |params| alice.get("listVirtualMachines", params).await;
@@ -93,7 +94,8 @@ async fn details_choose_what_a_vm_shows() {
             .list("listVirtualMachines", json!({"details": details}))
             .await
     };
-    let (with_nics, least) = (&vm("nics").await[0], &vm("min").await[0]);
+    let with_nics = &vm("nics").await[0];
+    let least = &vm("min").await[0];
     assert_eq!(with_nics["nic"][0]["ipaddress"], "10.10.1.10");
     assert_eq!(with_nics.get("templateid"), None);
     assert_eq!(
@@ -111,7 +113,8 @@ async fn a_template_is_listed_once_for_each_zone_where_it_can_run() {
         cloud.add_template("loading", None, Some("alice"));
         cloud.templates.last_mut().unwrap().ready = false;
     });
-    let (alice, filter) = (sim.client("alice"), json!({"templatefilter": "executable"}));
+    let alice = sim.client("alice");
+    let filter = json!({"templatefilter": "executable"});
     assert_eq!(
         alice.names("listTemplates", filter.clone()).await,
         [TEMPLATE, TEMPLATE, "own"]

@@ -12,7 +12,8 @@ fn tag(kind: &str, resource: &str, key: &str) -> Value {
 async fn a_network_must_suit_its_offering_and_its_vpc() {
     let sim = Sim::start().await;
     let vpc = sim.edit(|cloud| cloud.add_vpc("alice", ZONES[0], "vpc", "10.0.0.0/16"));
-    let (alice, cloud) = (sim.client("alice"), sim.cloud());
+    let alice = sim.client("alice");
+    let cloud = sim.cloud();
     let offering = |name| &cloud.network_offering(name).unwrap().id;
     let tier = json!({
         "name": "tier", "zoneid": sim.zone(), "vpcid": vpc,
@@ -103,7 +104,8 @@ async fn a_tier_takes_addresses_only_through_its_vpc() {
     let sim = Sim::start().await;
     let vpc = sim.edit(|cloud| cloud.add_vpc("alice", ZONES[0], "vpc", "10.0.0.0/16"));
     let tier = sim.edit(|cloud| cloud.add_vpc_network(&vpc, "tier", "10.0.1.0/24"));
-    let (alice, before) = (sim.client("alice"), sim.cloud().holdings());
+    let alice = sim.client("alice");
+    let before = sim.cloud().holdings();
     assert_refused(
         alice.job(ASSOCIATE, json!({"networkid": tier})).await,
         431,

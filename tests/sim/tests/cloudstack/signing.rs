@@ -56,7 +56,8 @@ async fn names_sort_as_sent_and_a_tilde_is_escaped() {
 #[tokio::test]
 async fn old_keys_and_disabled_users_are_refused() {
     let sim = Sim::start().await;
-    let (alice, bob) = (sim.client("alice"), sim.client("bob"));
+    let alice = sim.client("alice");
+    let bob = sim.client("bob");
     sim.edit(|cloud| {
         cloud.rotate_keys("alice");
         cloud.set_enabled("bob", false);

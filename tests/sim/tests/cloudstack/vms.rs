@@ -8,10 +8,8 @@ const DESTROY: &str = "destroyVirtualMachine";
 #[tokio::test]
 async fn a_vm_is_recorded_before_its_job_starts_it() {
     let sim = Sim::start().await;
-    let (alice, hold) = (
-        sim.client("alice"),
-        sim.inject(Calls::to(DEPLOY), Effect::HoldJob),
-    );
+    let alice = sim.client("alice");
+    let hold = sim.inject(Calls::to(DEPLOY), Effect::HoldJob);
     let accepted = alice.call(DEPLOY, sim.small_vm(json!({}))).await.unwrap();
     hold.wait_hits(1).await;
     assert_eq!(
@@ -63,7 +61,8 @@ async fn a_bad_deploy_is_refused_and_records_nothing() {
     let sim = Sim::start().await;
     sim.add_vm("bob", "taken");
     let cloud = sim.cloud();
-    let (here, elsewhere) = (&cloud.networks[0].id, &cloud.networks[1].id);
+    let here = &cloud.networks[0].id;
+    let elsewhere = &cloud.networks[1].id;
     let at = |ip| json!({"networkids": null, "iptonetworklist[0].networkid": here, "iptonetworklist[0].ip": ip});
     let alice = sim.client("alice");
     for (changes, code, words) in [
@@ -113,10 +112,8 @@ async fn a_bad_deploy_is_refused_and_records_nothing() {
 #[tokio::test]
 async fn a_failed_deploy_leaves_a_vm_in_error() {
     let sim = Sim::start().await;
-    let (alice, _fault) = (
-        sim.client("alice"),
-        sim.inject(Calls::to(DEPLOY), Effect::FailJob(533)),
-    );
+    let alice = sim.client("alice");
+    let _fault = sim.inject(Calls::to(DEPLOY), Effect::FailJob(533));
     assert_refused(alice.job(DEPLOY, sim.small_vm(json!({}))).await, 533, "");
     assert_eq!(sim.state_of("web"), Some(VmState::Error));
     alice
@@ -209,10 +206,8 @@ async fn only_the_data_disks_that_are_named_go_with_a_vm() {
 #[tokio::test]
 async fn a_group_is_miscounted_and_is_forgotten_when_deleted() {
     let sim = Sim::start().await;
-    let (alice, new) = (
-        sim.client("alice"),
-        json!({"name": "apart", "type": "host anti-affinity"}),
-    );
+    let alice = sim.client("alice");
+    let new = json!({"name": "apart", "type": "host anti-affinity"});
     let id = &alice.job("createAffinityGroup", new.clone()).await.unwrap()["affinitygroup"]["id"];
     assert_refused(
         alice.call("createAffinityGroup", new).await,

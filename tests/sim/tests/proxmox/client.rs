@@ -86,7 +86,8 @@ impl Sim {
     }
 
     pub async fn send(&self, route: &str, content_type: &str, body: &str) -> Reply {
-        let (authorization, length) = (self.authorization(), body.len());
+        let authorization = self.authorization();
+        let length = body.len();
         let headers =
             format!("{authorization}Content-Type: {content_type}\r\nContent-Length: {length}\r\n");
         self.raw(route, &headers, body).await

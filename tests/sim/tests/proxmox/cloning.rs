@@ -28,7 +28,8 @@ async fn a_clone_waits_locked_and_nameless_beside_its_template() {
 
     hold.lift();
     assert_eq!(sim.finish(&started).await, "OK");
-    let (clone, template) = (sim.guest(200), sim.guest(TEMPLATE));
+    let clone = sim.guest(200);
+    let template = sim.guest(TEMPLATE);
     assert_eq!(
         (&*clone.node, clone.name(), clone.get("lock")),
         ("pve3", Some("web"), None)

@@ -35,7 +35,8 @@ async fn a_fault_decides_whether_a_call_acts_and_what_it_answers() {
 async fn a_held_call_is_answered_when_its_fault_is_lifted() {
     for (effect, cores) in [(Effect::HoldRequest, "2"), (Effect::HoldReply, "4")] {
         let sim = Sim::with_vm().await;
-        let (fault, route) = (sim.inject(Calls::all(), effect), format!("PUT {VM}/config"));
+        let fault = sim.inject(Calls::all(), effect);
+        let route = format!("PUT {VM}/config");
         let (reply, ()) = tokio::join!(sim.call(&route, "cores=4"), async {
             fault.wait_hits(1).await;
             assert_eq!(sim.guest(200).get("cores"), Some(cores));

@@ -20,10 +20,8 @@ fn field(name: &str, value: &str) -> String {
 #[tokio::test]
 async fn an_upload_has_one_layout() {
     let sim = Sim::start().await;
-    let (algorithm, checksum) = (
-        field("checksum-algorithm", "sha256"),
-        field("checksum", "00"),
-    );
+    let algorithm = field("checksum-algorithm", "sha256");
+    let checksum = field("checksum", "00");
     for parts in [
         &[CONTENT, &FILE.replace("name=\"filename\"", "name=\"file\"")][..],
         &[CONTENT, &FILE.replace("\"a.iso\"", "a.iso")],
@@ -91,10 +89,8 @@ async fn an_upload_overwrites_and_its_task_is_on_the_node_that_received_it() {
 #[tokio::test]
 async fn a_vm_needs_its_iso_on_its_own_node() {
     let sim = Sim::with_vm().await;
-    let (config, form) = (
-        format!("PUT {VM}/config"),
-        "ide0=local:iso/a.iso,media=cdrom",
-    );
+    let config = format!("PUT {VM}/config");
+    let form = "ide0=local:iso/a.iso,media=cdrom";
     let missing = "volume 'local:iso/a.iso' does not exist";
     sim.edit(|dc| _ = dc.add_iso("pve2", "local", "a.iso", b"far"));
     assert_eq!(sim.call(&config, form).await.line, format!("500 {missing}"));

@@ -5,8 +5,10 @@ use crate::client::*;
 #[tokio::test]
 async fn options_are_rewritten_and_a_stale_digest_is_refused() {
     let sim = Sim::with_vm().await;
-    let (path, put) = (format!("{VM}/config"), format!("PUT {VM}/config"));
-    let (digest, before) = (sim.get(&path).await.data()["digest"].take(), sim.guest(200));
+    let path = format!("{VM}/config");
+    let put = format!("PUT {VM}/config");
+    let digest = sim.get(&path).await.data()["digest"].take();
+    let before = sim.guest(200);
     let form = format!(
         "digest={}&tags=Web%3Bdb%3Bweb&memory=4096&net0=tag=7,model=virtio,bridge=vmbr0.10",
         digest.as_str().unwrap()
@@ -19,7 +21,8 @@ async fn options_are_rewritten_and_a_stale_digest_is_refused() {
             .starts_with("500 checksum mismatch")
     );
 
-    let (config, vm) = (sim.get(&path).await.data(), sim.guest(200));
+    let config = sim.get(&path).await.data();
+    let vm = sim.guest(200);
     assert_eq!([&config["tags"], &config["memory"]], ["db;web", "4096"]);
     assert_ne!(vm.mac("net0"), before.mac("net0"));
     assert_eq!(
@@ -99,9 +102,11 @@ async fn a_running_task_keeps_others_from_its_vm() {
 #[tokio::test]
 async fn destroying_needs_a_stopped_unprotected_vm_and_purge_for_ha() {
     let sim = Sim::with_vm().await;
-    let (plain, purge) = (format!("DELETE {VM}"), format!("DELETE {VM}?purge=1"));
+    let plain = format!("DELETE {VM}");
+    let purge = format!("DELETE {VM}?purge=1");
     sim.edit_vm(|vm| {
-        (vm.ha, vm.power) = (true, Power::Paused);
+        vm.ha = true;
+        vm.power = Power::Paused;
         vm.set("protection", "1");
     });
     assert!(

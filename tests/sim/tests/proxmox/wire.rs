@@ -21,10 +21,8 @@ async fn a_bad_token_gets_401_and_no_body() {
 async fn an_errors_text_depends_on_the_release_and_the_proxy() {
     let sim = Sim::start().await;
     let text = "Configuration file 'nodes/pve1/qemu-server/101.conf' does not exist";
-    let (with, without) = (
-        json!({"data": null, "message": format!("{text}\n")}),
-        json!({"data": null}),
-    );
+    let with = json!({"data": null, "message": format!("{text}\n")});
+    let without = json!({"data": null});
     for (release, proxy, phrase, body) in [
         (Release::New, false, text, &with),
         (Release::Old, false, text, &without),
@@ -180,7 +178,8 @@ async fn the_cluster_has_a_quorum_while_most_nodes_are_online() {
 
 #[tokio::test]
 async fn the_root_certificate_is_shared_by_the_nodes_and_by_no_other_installation() {
-    let (sim, other) = (Sim::start().await, Sim::start().await);
+    let sim = Sim::start().await;
+    let other = Sim::start().await;
     sim.edit(|dc| dc.token_mut(TOKEN).lacks.insert("Sys.Audit"));
     let fingerprint = async |sim: &Sim, node: &str| {
         let listed = sim.get(&format!("/nodes/{node}/certificates/info")).await;

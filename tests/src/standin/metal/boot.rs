@@ -94,7 +94,8 @@ impl State {
             .api
             .within(binding.text("/spec/metalMachineRef/namespace"));
         let find = |kind: Kind, name: &str| {
-            let (api, name) = (&api, name.to_owned());
+            let api = &api;
+            let name = name.to_owned();
             async move {
                 let is_addressable = !name.is_empty() && !api.namespace().is_empty();
                 if is_addressable {

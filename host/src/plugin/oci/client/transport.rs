@@ -214,7 +214,8 @@ mod tests {
             ("http://localhost", "http://b.example", "127.0.0.1", true),
             ("http://127.0.0.1", "http://b.example", "169.254.0.1", false),
         ] {
-            let (from, to) = (registry.parse().unwrap(), url.parse().unwrap());
+            let from = registry.parse().unwrap();
+            let to = url.parse().unwrap();
             let verdict = check_destination(&from, &to, &[address.parse().unwrap()]);
             assert_eq!(verdict.is_ok(), is_allowed, "{registry} {url} {address}");
         }

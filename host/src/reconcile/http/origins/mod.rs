@@ -103,7 +103,7 @@ impl Origins {
         let breaker = self.breakers.get_or_create(server.clone(), create);
         let recoveries = breaker.recoveries();
         let result = self.attempt(&breaker, request, addresses, body_limit).await;
-        if result.as_ref().is_err_and(CallError::is_silence)
+        if result.as_ref().is_err_and(CallError::is_unanswered)
             && let Some(awaited) = self.await_origin(server, breaker)
         {
             awaited.breaker.request_probe();

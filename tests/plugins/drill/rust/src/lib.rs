@@ -76,7 +76,8 @@ impl Controller for Drill {
                 vec![lines.count().to_string(), last]
             }
             "select" => {
-                let chosen = (crates.label("colour", "red"))
+                let chosen = crates
+                    .label("colour", "red")
                     .where_field("spec.owner", Operator::NotIn, &[text.into()])
                     .fields(["spec.owner"])
                     .limit(2);

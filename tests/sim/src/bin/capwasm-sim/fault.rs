@@ -59,7 +59,8 @@ impl<E> FaultFlag<E> {
 
     /// Keeps the fault in force for its lifetime, or else for that of the program.
     pub fn start(self, inject: impl FnOnce(Calls, E) -> Fault) {
-        let (fault, lifetime) = (inject(self.calls, self.effect), self.lifetime);
+        let fault = inject(self.calls, self.effect);
+        let lifetime = self.lifetime;
         tokio::spawn(async move {
             fault.reach(1).await;
             match lifetime {

@@ -12,15 +12,15 @@ pub const GROUP: &str = "cluster.x-k8s.io";
 /// One of the two Cluster API kinds that a subject can belong to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Relative {
+pub enum CoreKind {
     Cluster,
     Machine,
 }
 
-pub fn kind(kind: Relative) -> &'static str {
+pub fn kind(kind: CoreKind) -> &'static str {
     match kind {
-        Relative::Cluster => "Cluster",
-        Relative::Machine => "Machine",
+        CoreKind::Cluster => "Cluster",
+        CoreKind::Machine => "Machine",
     }
 }
 

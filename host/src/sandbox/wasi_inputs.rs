@@ -25,7 +25,7 @@ enum Clock {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Readings {
+pub struct WasiReadings {
     /// The seed of a ChaCha12 generator.
     #[serde(with = "base64_bytes")]
     seed: [u8; 32],
@@ -34,7 +34,7 @@ pub struct Readings {
     monotonic: Vec<u64>,
 }
 
-impl Readings {
+impl WasiReadings {
     pub fn now(seed: [u8; 32]) -> Self {
         Self {
             seed,
@@ -43,7 +43,7 @@ impl Readings {
         }
     }
 
-    pub fn are_whole(&self) -> bool {
+    pub fn are_complete(&self) -> bool {
         self.wall.len().max(self.monotonic.len()) < MAX_READINGS
     }
 }
@@ -51,10 +51,10 @@ impl Readings {
 /// Returns its stored readings first, and then continues from the last one in real time and stores
 /// the new ones. The same type therefore serves to record and to replay.
 #[derive(Clone)]
-pub struct Ambient(Arc<Mutex<State>>);
+pub struct WasiInputs(Arc<Mutex<State>>);
 
 struct State {
-    readings: Readings,
+    readings: WasiReadings,
     /// The position in the readings of each [`Clock`].
     cursors: [Cursor; 2],
 }
@@ -67,8 +67,8 @@ struct Cursor {
     last_read: Instant,
 }
 
-impl Ambient {
-    pub fn new(readings: Readings) -> Self {
+impl WasiInputs {
+    pub fn new(readings: WasiReadings) -> Self {
         let last_read = Instant::now();
         let cursors = [Cursor { next: 1, last_read }; 2];
         Self(Arc::new(Mutex::new(State { readings, cursors })))
@@ -85,7 +85,7 @@ impl Ambient {
             .monotonic_clock(self);
     }
 
-    pub fn readings(&self) -> Readings {
+    pub fn readings(&self) -> WasiReadings {
         self.0.lock().readings.clone()
     }
 
@@ -112,7 +112,7 @@ impl Ambient {
     }
 }
 
-impl HostWallClock for Ambient {
+impl HostWallClock for WasiInputs {
     fn resolution(&self) -> Duration {
         Duration::from_nanos(1)
     }
@@ -122,7 +122,7 @@ impl HostWallClock for Ambient {
     }
 }
 
-impl HostMonotonicClock for Ambient {
+impl HostMonotonicClock for WasiInputs {
     fn resolution(&self) -> u64 {
         1
     }
@@ -143,9 +143,9 @@ mod tests {
     #[test]
     fn a_replay_returns_the_recorded_readings_and_then_continues_from_the_last() {
         let clocks = [Clock::Wall, Clock::Monotonic, Clock::Wall];
-        let first = Ambient::new(Readings::now([7; 32]));
+        let first = WasiInputs::new(WasiReadings::now([7; 32]));
         let recorded = clocks.map(|clock| first.read(clock));
-        let second = Ambient::new(first.readings());
+        let second = WasiInputs::new(first.readings());
         assert_eq!(clocks.map(|clock| second.read(clock)), recorded);
         assert!(second.read(Clock::Wall) >= recorded[2]);
     }

@@ -7,13 +7,13 @@ pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 
 /// A probe for both infrastructure roles, whose machines skip every optional gate.
-pub fn eager_provider() -> Plugin {
+pub fn ungated_provider() -> Plugin {
     let controllers = json!([
         {"kind": "ProbeCluster", "role": "infra-cluster", "finalizer": FINALIZER},
         {"kind": "ProbeMachine", "role": "infra-machine", "finalizer": FINALIZER, "gates": []},
     ]);
     let secrets = rule("", &["secrets"], &["get"]);
-    probe(json!({"controllers": controllers, "likes": {"management": [secrets]}}))
+    probe(json!({"controllers": controllers, "optional": {"management": [secrets]}}))
         .allow_http("http://127.0.0.1:*")
 }
 
