@@ -5,8 +5,7 @@ use std::path::Path;
 
 use super::embedded_files;
 use super::language::Language;
-use crate::capi::controller_spec::KindSpec;
-use crate::capi::crd;
+use crate::capi::{KindSpec, crd};
 use crate::util::yaml;
 
 pub const FILE: &str = "crds.yaml";

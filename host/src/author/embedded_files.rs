@@ -10,7 +10,7 @@ use anyhow::Context;
 
 use super::WORK_FOLDER;
 use super::language::Language;
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kits.rs"));
 

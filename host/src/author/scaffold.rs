@@ -8,7 +8,7 @@ use anyhow::ensure;
 use super::language::Language;
 use super::provider_name::ProviderName;
 use super::{crds, embedded_files};
-use crate::capi::controller_spec::KindSpec;
+use crate::capi::KindSpec;
 use crate::util::yaml;
 
 /// The example's kinds, so that a project has CRDs before any toolchain has run.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::language::Language;
 use super::{WORK_FOLDER, embedded_files};
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 

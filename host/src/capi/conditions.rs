@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 
 use super::outcome::{Cause, Outcome, camel_case};
 use super::schema::{Schema, ServedKind};
-use crate::kube::error::{CallResult, Code};
 use crate::kube::events::Event;
 use crate::kube::names::is_qualified_name;
-use crate::util::merge_patch::{self, at, items, setting};
+use crate::kube::{CallResult, Code};
+use crate::util::merge_patch;
+use crate::util::merge_patch::{at, items, setting};
 
 pub const READY: &str = "Ready";
 pub const PAUSED: &str = "Paused";

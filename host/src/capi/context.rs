@@ -9,10 +9,8 @@ use super::core_api::{self, CoreKind, Fields};
 use super::gates::{self, CLUSTER_FIELDS, CoreObjects, MACHINE_FIELDS};
 use super::metadata::core_owner;
 use super::subject::Subject;
-use crate::kube::cache::{Cache, Freshness, Tracker};
-use crate::kube::error::{CallResult, Code};
 use crate::kube::names::is_object_name;
-use crate::kube::selection::Key;
+use crate::kube::{Cache, CallResult, Code, Freshness, Key, Tracker};
 
 /// The Machine and Cluster that the subject names, whether or not they exist.
 pub struct Context {

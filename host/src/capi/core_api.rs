@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::kube::error::CallResult;
-use crate::kube::field_path::{FieldPath, Projection};
-use crate::util::merge_patch::{self, at, setting};
+use crate::kube::{CallResult, FieldPath, Projection};
+use crate::util::merge_patch;
+use crate::util::merge_patch::{at, setting};
 
 pub const GROUP: &str = "cluster.x-k8s.io";
 

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::controller_spec::{KindSpec, Role, Template};
 use super::metadata::{CONTRACT_V1BETA1, CONTRACT_V1BETA2};
 use super::results::ADDRESS_TYPES;
-use crate::util::merge_patch::{self, at};
+use crate::util::merge_patch;
+use crate::util::merge_patch::at;
 
 /// The CRD of `kind`, and of its template if it has one.
 pub fn definitions(kind: &KindSpec) -> Vec<Value> {

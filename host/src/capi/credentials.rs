@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::metadata::MOVE;
+use crate::kube::Key;
 use crate::kube::metadata::{annotation, finalizers, label};
-use crate::kube::selection::Key;
 use crate::util::merge_patch;
 
 /// On an object, the annotation that lists its Secrets. On a Secret, the finalizer.

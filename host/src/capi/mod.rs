@@ -15,3 +15,13 @@ pub mod results;
 pub mod schema;
 pub mod staged_changes;
 pub mod subject;
+
+pub use conditions::Condition;
+pub use context::Context;
+pub use controller_spec::{ControllerSpec, KindSpec, Role};
+pub use core_api::CoreKind;
+pub use outcome::{Cause, Outcome, Phase};
+pub use ownership::lookup::{Ownership, Refusal};
+pub use results::ContractResult;
+pub use schema::ServedKind;
+pub use subject::{Binding, Subject};

@@ -5,9 +5,10 @@ use serde_json::{Map, Value, json};
 
 use super::controller_spec::Role;
 use super::schema::ServedKind;
-use crate::kube::error::{CallResult, Code};
 use crate::kube::metadata::provider_id;
-use crate::util::merge_patch::{self, at, setting};
+use crate::kube::{CallResult, Code};
+use crate::util::merge_patch;
+use crate::util::merge_patch::{at, setting};
 use crate::util::text::shorten;
 
 const READY: &[&str] = &["status", "ready"];

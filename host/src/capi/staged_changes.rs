@@ -7,9 +7,10 @@ use super::controller_spec::ControllerSpec;
 use super::metadata::BLOCK_MOVE;
 use super::results;
 use super::schema::ServedKind;
-use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::metadata::{annotation, is_annotated};
-use crate::util::merge_patch::{self, at, items, setting};
+use crate::kube::{CallError, CallResult, Code};
+use crate::util::merge_patch;
+use crate::util::merge_patch::{at, items, setting};
 
 /// Cluster API's own bound on a list of conditions.
 const MAX_CONDITIONS: usize = 32;

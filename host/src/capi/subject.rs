@@ -12,12 +12,10 @@ use super::ownership::{
 };
 use super::schema::ServedKind;
 use super::staged_changes::{Part, StagedChanges};
-use crate::kube::cache::{Cache, Freshness, Object, Operation, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult};
+use crate::kube::cache::{Operation, Write};
 use crate::kube::events::Reference;
-use crate::kube::field_path::Projection;
 use crate::kube::metadata::{annotation, finalizers, has_finalizer};
+use crate::kube::{Cache, CallError, CallResult, Freshness, Object, Projection, Resource, Tracker};
 use crate::util::clock::timestamp;
 use crate::util::merge_patch;
 

@@ -7,11 +7,12 @@ use clap::Args;
 
 use super::findings::{Finding, Output, counted};
 use super::plugin_file::PluginFile;
-use crate::author::check::{self, Options, Plugin, Report, describe_leftovers};
+use crate::author::check;
+use crate::author::check::{Options, Plugin, Report, describe_leftovers};
 use crate::capi::crd;
 use crate::plugin::load::Loader;
-use crate::sandbox::grants::origin::OriginPattern;
-use crate::util::units::{Period, Positive};
+use crate::sandbox::OriginPattern;
+use crate::util::{Period, Positive};
 
 #[derive(Args)]
 #[command(

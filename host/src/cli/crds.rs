@@ -6,7 +6,7 @@ use clap::Args;
 use super::plugin_file::PluginFile;
 use super::print;
 use crate::capi::crd;
-use crate::sandbox::description::Description;
+use crate::sandbox::Description;
 use crate::util::yaml;
 
 #[derive(Args)]

@@ -12,15 +12,12 @@ use super::plugin_file::Loading;
 use crate::debug::dry_run::report::{ObjectReport, Report};
 use crate::debug::dry_run::request_pattern::RequestPattern;
 use crate::debug::dry_run::run::DryRun;
-use crate::kube::client::api::Api;
-use crate::kube::fence::Fence;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
-use crate::kube::shard::Shard;
-use crate::kube::side::Side;
+use crate::kube::{Api, Fence, Shard, Side};
 use crate::plugin::compile::component;
 use crate::plugin::load::{Loader, StandalonePlugin};
 use crate::reconcile::shared::Shared;
-use crate::sandbox::grants::origin::OriginPattern;
+use crate::sandbox::OriginPattern;
 
 #[derive(Args)]
 #[command(

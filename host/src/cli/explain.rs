@@ -11,12 +11,9 @@ use super::dns_label;
 use super::findings::{Finding, Output, counted};
 use crate::debug::explain::ask::ask;
 use crate::debug::explain::explanation::{Answer, Explanation, Question};
-use crate::kube::cache::Watched;
-use crate::kube::client::api::Api;
-use crate::kube::fence::Fence;
-use crate::reconcile::pass::PassState;
-use crate::reconcile::queue::NextPass;
-use crate::util::units::{Period, Positive};
+use crate::kube::{Api, Fence, Watched};
+use crate::reconcile::{NextPass, PassState};
+use crate::util::{Period, Positive};
 
 #[derive(Args)]
 #[command(after_help = "It exits with 0 if the last pass was done, and with 3 if not.")]

@@ -1,7 +1,8 @@
 //! Warns of grants that give a plugin more power than they seem to.
 
-use crate::kube::side::Side;
-use crate::sandbox::grants::{Action, Grants, Verb};
+use crate::kube::Side;
+use crate::sandbox::grants::Action;
+use crate::sandbox::{Grants, Verb};
 
 /// Groups, resources, and what writing them can gain.
 const POWERFUL: [(&str, &[&str], &str); 8] = [

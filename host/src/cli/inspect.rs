@@ -6,10 +6,11 @@ use serde_json::json;
 use super::findings::Output;
 use super::grant_warnings::warnings;
 use super::plugin_file::{Opened, PluginFile};
-use crate::capi::controller_spec::{ControllerSpec, KindSpec};
+use crate::capi::{ControllerSpec, KindSpec};
 use crate::kube::names::qualified;
 
-use crate::sandbox::grants::{Grants, Rule};
+use crate::sandbox::Grants;
+use crate::sandbox::grants::Rule;
 
 #[derive(Args)]
 pub struct Inspect {

@@ -7,16 +7,14 @@ use super::grant_warnings::warnings;
 use super::plugin_file::PluginFile;
 use super::{dns_label, print};
 use crate::capi::crd;
-use crate::kube::label_selector::LabelSelector;
+use crate::kube::LabelSelector;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
 use crate::plugin::manifest::{Manifest, Setting, Source};
 use crate::plugin::oci::{OciSource, Pinned, read_ca};
-use crate::plugin::source::bundle::{self, Bundle};
-use crate::plugin::source::chunks;
-use crate::sandbox::grants::Grants;
-use crate::sandbox::grants::origin::OriginPattern;
-use crate::util::units::Positive;
-use crate::util::yaml;
+use crate::plugin::source::bundle::Bundle;
+use crate::plugin::source::{bundle, chunks};
+use crate::sandbox::{Grants, OriginPattern};
+use crate::util::{Positive, yaml};
 
 #[derive(Args)]
 pub struct Pack {

@@ -9,9 +9,8 @@ use clap::Args;
 use super::CacheDir;
 use crate::plugin::compile::component;
 use crate::plugin::load::StandalonePlugin;
-use crate::sandbox::description::Description;
-use crate::sandbox::grants::origin::OriginPattern;
-use crate::util::digest::Digest;
+use crate::sandbox::{Description, OriginPattern};
+use crate::util::Digest;
 
 #[derive(Args)]
 pub struct PluginFile {

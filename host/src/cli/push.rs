@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::print;
-use crate::plugin::oci::{self, Reference, read_ca};
+use crate::plugin::oci;
+use crate::plugin::oci::{Reference, read_ca};
 
 #[derive(Args)]
 #[command(

@@ -15,9 +15,7 @@ use super::findings::{Finding, Output, change, counted};
 use crate::debug::record::recording::Recording;
 use crate::debug::record::replay_report::{ReplayedPass, replay};
 use crate::plugin::compile::component;
-use crate::util::digest::Digest;
-use crate::util::units::Size;
-use crate::util::yaml;
+use crate::util::{Digest, Size, yaml};
 
 /// This is well above the size of any Secret.
 const MAX_FILE_SIZE: Size = Size(8 * 1024 * 1024);

@@ -10,12 +10,12 @@ use clap::{ArgAction, Args, value_parser};
 use super::concurrency::Concurrency;
 use super::logging::Format;
 use super::{CacheDir, dns_label};
-use crate::kube::cache::CacheLimits;
 use crate::kube::client::throttle::Rate;
 use crate::kube::names::DEFAULT_PLUGIN_NAMESPACE;
-use crate::kube::shard::Shard;
-use crate::operator::{self, Address, Endpoints, Options, Timing};
-use crate::util::units::{Period, Positive, Size};
+use crate::kube::{CacheLimits, Shard};
+use crate::operator;
+use crate::operator::{Address, Endpoints, Options, Timing};
+use crate::util::{Period, Positive, Size};
 
 #[derive(Args)]
 #[command(after_help = "RUST_LOG sets the log level, as in RUST_LOG=capwasm=debug,plugin=debug.")]

@@ -4,10 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::kube::error::CallResult;
-use crate::kube::side::Side;
-use crate::reconcile::calls::host_state::HostState;
-use crate::sandbox::call::{Call, HostCalls, Reply};
+use crate::kube::{CallResult, Side};
+use crate::reconcile::HostState;
+use crate::sandbox::{Call, HostCalls, Reply};
 
 /// How many of the latest calls are kept. Those within the subject's namespace and the others each
 /// have this limit, or a tenant could count the calls that it may not see.

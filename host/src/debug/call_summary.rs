@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::kube::side::Side;
-use crate::sandbox::call::{Call, HttpRequest, Namespace, Query};
+use crate::kube::Side;
+use crate::sandbox::call::Namespace;
+use crate::sandbox::{Call, HttpRequest, Query};
+use crate::util::Redactor;
 use crate::util::json_diff::Change;
-use crate::util::redact::{HIDDEN, Redactor};
+use crate::util::redact::HIDDEN;
 use crate::util::text::shorten;
 
 /// A parameter with one of these in its name is hidden.

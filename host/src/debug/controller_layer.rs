@@ -9,13 +9,10 @@ use super::call_log::{CallLog, LoggedCall};
 use super::explain::history::{Histories, History};
 use super::record::recorder::Recorder;
 use super::record::store;
-use crate::kube::cache::Subscriptions;
-use crate::kube::selection::Key;
-use crate::reconcile::calls::host_state::HostState;
-use crate::reconcile::layer::{ControllerLayer, LayerFactory, PluginRunner};
-use crate::reconcile::pass::{Invocation, Pass};
+use crate::kube::{Key, Subscriptions};
+use crate::reconcile::layer::{ControllerLayer, LayerFactory};
 use crate::reconcile::queue::Next;
-use crate::reconcile::revision::Revision;
+use crate::reconcile::{HostState, Invocation, Pass, PluginRunner, Revision};
 use crate::sandbox::RunResult;
 
 /// Returns a factory that adds the history of each controller to `histories`.

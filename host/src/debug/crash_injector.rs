@@ -6,13 +6,11 @@ use std::sync::Arc;
 use serde::Serialize;
 use tokio::sync::Notify;
 
-use crate::kube::cache::{Cache, Interceptor, Operation, Stored, Tracker, Write};
-use crate::kube::error::CallResult;
-use crate::reconcile::calls::host_state::HostState;
-use crate::reconcile::layer::PluginRunner;
-use crate::reconcile::pass::{Invocation, Pass, Summary};
-use crate::sandbox::RunResult;
-use crate::sandbox::call::{Call, HostCalls, HttpResponse, Reply};
+use crate::kube::cache::{Operation, Stored, Write};
+use crate::kube::{Cache, CallResult, Interceptor, Tracker};
+use crate::reconcile::pass::Summary;
+use crate::reconcile::{HostState, Invocation, Pass, PluginRunner};
+use crate::sandbox::{Call, HostCalls, HttpResponse, Reply, RunResult};
 
 /// Something that a pass does outside the process.
 pub struct Effect {

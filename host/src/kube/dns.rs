@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{OnceCell, Semaphore, SetOnce};
 use tokio::time::{Instant, timeout_at};
 
-use crate::util::weak_map::WeakMap;
+use crate::util::WeakMap;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 /// A runtime has 512 threads for blocking work.

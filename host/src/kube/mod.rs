@@ -17,3 +17,19 @@ pub mod shard;
 pub mod side;
 pub mod tenant;
 pub mod trigger;
+
+pub use cache::{
+    Cache, CacheLimits, Freshness, Interceptor, Object, Observer, Quotas, Subscriptions, Tracker,
+    WatchState, Watched,
+};
+pub use client::api::Api;
+pub use client::resource::Resource;
+pub use error::{CallError, CallResult, Code};
+pub use events::EventRecorder;
+pub use fence::Fence;
+pub use field_path::{FieldPath, Projection};
+pub use label_selector::LabelSelector;
+pub use selection::{Key, Operator, Predicate, Selection, Window};
+pub use shard::Shard;
+pub use side::Side;
+pub use trigger::{Registration, Trigger, TriggerFlag};

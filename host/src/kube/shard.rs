@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 /// Hosts of one shard elect a leader among themselves. Each shard has its own Lease, status
 /// of each plugin, and copy of its last good revision.

@@ -11,11 +11,10 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::kube::client::api::{Api, Request};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, if_found};
-use crate::kube::fence::{BootTime, Fence};
-use crate::kube::selection::Key;
+use crate::kube::client::api::Request;
+use crate::kube::error::if_found;
+use crate::kube::fence::BootTime;
+use crate::kube::{Api, CallResult, Fence, Key, Resource};
 
 #[derive(Clone, Copy)]
 pub struct Timing {

@@ -10,9 +10,10 @@ use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
 
-use crate::kube::fence::Fence;
+use crate::kube::Fence;
+use crate::util::Scrape;
 use crate::util::clock::since_epoch;
-use crate::util::metrics::{Scrape, Source, register};
+use crate::util::metrics::{Source, register};
 
 pub struct ProcessMetrics {
     started: Duration,

@@ -26,23 +26,18 @@ use crate::capi::ownership::records::create_records;
 use crate::debug::controller_layer;
 use crate::debug::explain::history::Histories;
 use crate::debug::explain::inquiries::Inquiries;
-use crate::kube::cache::{Cache, CacheLimits, Quotas, Scope};
-use crate::kube::client::api::Api;
+use crate::kube::cache::Scope;
 use crate::kube::client::kubeconfig;
 use crate::kube::client::throttle::Rate;
-use crate::kube::events::EventRecorder;
-use crate::kube::fence::Fence;
-use crate::kube::selection::Key;
-use crate::kube::shard::Shard;
+use crate::kube::{Api, Cache, CacheLimits, EventRecorder, Fence, Key, Quotas, Shard};
 use crate::plugin::compile::compiler::{Compiler, MAX_CONCURRENT_DESCRIBES};
 use crate::plugin::load::Loader;
 use crate::plugin::registry::{Registry, Standby};
-use crate::reconcile::capacity::Capacity;
-use crate::reconcile::queue::Queue;
 use crate::reconcile::shared::{Clusters, Shared};
+use crate::reconcile::{Capacity, Queue};
 use crate::sandbox::Engine;
+use crate::util::Size;
 use crate::util::metrics::register;
-use crate::util::units::Size;
 
 /// Running passes get this long to end at shutdown, which is well within a Pod's 30 seconds.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,7 +1,7 @@
 //! Why a revision of a plugin does not run.
 
-use crate::capi::outcome::Cause;
-use crate::kube::error::{CallError, Code};
+use crate::capi::Cause;
+use crate::kube::{CallError, Code};
 
 /// The reasons of a `WasmPlugin`'s `Ready` and `Canary` conditions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

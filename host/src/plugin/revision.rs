@@ -6,10 +6,9 @@ use std::sync::Arc;
 use super::manifest::Manifest;
 use super::source::chunks::Chunk;
 use crate::reconcile;
-use crate::reconcile::revision::settings::Settings;
-use crate::sandbox::description::Description;
-use crate::sandbox::rival::Rival;
-use crate::util::digest::Digest;
+use crate::reconcile::Settings;
+use crate::sandbox::{Description, Rival};
+use crate::util::Digest;
 
 /// The rollout is generic over the code `C`, so it can run none, and its tests compile none.
 pub struct Revision<C = Code> {

@@ -6,14 +6,13 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::kube::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
+use crate::kube::cache::{Operation, Read, Write};
 use crate::kube::metadata::label;
 use crate::kube::names::SHARD_LABEL;
-use crate::kube::selection::{Key, Predicate, Selection};
-use crate::kube::shard::Shard;
+use crate::kube::{
+    Cache, CallResult, Freshness, Key, Object, Predicate, Projection, Resource, Selection, Shard,
+    Tracker,
+};
 use crate::reconcile::shared::Shared;
 use crate::util::merge_patch;
 

@@ -10,10 +10,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::queue::{Next, Priority, Queue};
-use crate::kube::cache::{Change, Observer, Subscriptions, Tracker};
-use crate::kube::selection::Key;
-use crate::kube::tenant;
-use crate::kube::trigger::Trigger;
+use crate::kube::cache::Change;
+use crate::kube::{Key, Observer, Subscriptions, Tracker, Trigger, tenant};
 
 pub trait Reconciler: Send + Sync + 'static {
     /// What is remembered of a subject between its passes.

@@ -10,8 +10,7 @@ use super::controller::RunningController;
 use super::pass::{Invocation, Pass};
 use super::queue::Next;
 use super::revision::Revision;
-use crate::kube::cache::Subscriptions;
-use crate::kube::selection::Key;
+use crate::kube::{Key, Subscriptions};
 use crate::sandbox::RunResult;
 
 /// Makes the layer of each controller that starts. The layer is dropped when the controller stops.

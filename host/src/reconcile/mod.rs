@@ -16,3 +16,16 @@ pub mod revision;
 pub mod shared;
 pub mod sharing;
 pub mod supervisor;
+
+pub use calls::host_state::HostState;
+pub use capacity::Capacity;
+pub use controller::config::ControllerConfig;
+pub use credentials::release::HeldSecrets;
+pub use dispatch::{ReconcileRequest, Reconciler};
+pub use layer::PluginRunner;
+pub use pass::{Invocation, ObjectState, Pass, PassOptions, PassResult, PassState};
+pub use queue::{NextPass, Queue};
+pub use revision::Revision;
+pub use revision::authorizer::GrantLimit;
+pub use revision::settings::Settings;
+pub use supervisor::RivalCheck;

@@ -7,9 +7,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::capi::outcome::Cause;
-use crate::kube::selection::Key;
-use crate::kube::trigger::Trigger;
+use crate::capi::Cause;
+use crate::kube::{Key, Trigger};
 
 /// The outage of each Cluster's backend, by the key of the Cluster.
 #[derive(Clone, Default)]
@@ -137,7 +136,7 @@ impl Drop for Listener {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kube::trigger::TriggerFlag;
+    use crate::kube::TriggerFlag;
 
     #[test]
     fn an_outage_shows_once_until_its_last_machine_has_recovered() {

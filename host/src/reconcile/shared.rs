@@ -11,11 +11,9 @@ use super::controller::RunningController;
 use super::layer::{LayerFactory, NoLayer};
 use super::outages::Outages;
 use super::queue::Queue;
-use crate::kube::cache::{Cache, CacheLimits, Quotas, Scope, Workloads};
-use crate::kube::client::api::Api;
-use crate::kube::events::EventRecorder;
-use crate::kube::shard::Shard;
-use crate::util::weak_list::WeakList;
+use crate::kube::cache::{Scope, Workloads};
+use crate::kube::{Api, Cache, CacheLimits, EventRecorder, Quotas, Shard};
+use crate::util::WeakList;
 
 /// The caches of the management cluster and of the workload clusters.
 pub struct Clusters {

@@ -1,6 +1,6 @@
 //! What a pass asks of, and reports to, the code that rolls out its plugin.
 
-use crate::kube::error::CallResult;
+use crate::kube::CallResult;
 
 /// The reason of a pass that a rival keeps from running.
 pub const RIVAL_ACTIVE: &str = "RivalActive";

@@ -9,14 +9,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::wasi_inputs::WasiInputs;
-use crate::capi::conditions::Condition;
-use crate::capi::core_api::CoreKind;
-use crate::capi::outcome::Phase;
-use crate::capi::results::ContractResult;
-use crate::kube::error::CallResult;
+use crate::capi::{Condition, ContractResult, CoreKind, Phase};
 use crate::kube::events::Event;
-use crate::kube::selection::Operator;
-use crate::kube::side::Side;
+use crate::kube::{CallResult, Operator, Side};
 use crate::util::base64_bytes;
 
 #[async_trait::async_trait]

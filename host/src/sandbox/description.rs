@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grants::{Grants, Rule, Verb};
 use super::rival::Rival;
-use crate::capi::controller_spec::{ControllerSpec, KindSpec};
+use crate::capi::{ControllerSpec, KindSpec};
 use crate::kube::names::is_dns_label;
 use crate::util::format_version::Format;
 

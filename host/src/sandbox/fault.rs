@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::capi::outcome::Cause;
-use crate::util::units::Size;
+use crate::capi::Cause;
+use crate::util::Size;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {

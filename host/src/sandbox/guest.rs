@@ -10,7 +10,7 @@ use super::fault::Fault;
 use super::limits::Limits;
 use super::memory::{Account, Budget};
 use super::output::Output;
-use crate::kube::error::{CallResult, Code};
+use crate::kube::{CallResult, Code};
 
 /// The most queries, requests, errors and WASI streams that may exist at once.
 const MAX_RESOURCES: usize = 4096;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::util::units::{GI, KI, MI, Period, Positive, Size};
+use crate::util::units::{GI, KI, MI};
+use crate::util::{Period, Positive, Size};
 
 /// The limits in force. `docs/reference/settings.md` says what each one bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::fault::Fault;
-use crate::util::units::Size;
+use crate::util::Size;
 
 /// Memory that several instances share.
 #[derive(Debug)]

@@ -18,7 +18,15 @@ pub mod wasi_inputs;
 #[cfg(test)]
 mod tests;
 
+pub use call::{Call, HostCalls, HttpRequest, HttpResponse, Query, Reader, Reply};
+pub use description::Description;
 pub use engine::{Engine, precompile};
 pub use fault::Fault;
+pub use grants::origin::{Origin, OriginPattern};
+pub use grants::reader_scope::ReaderScope;
+pub use grants::{Grants, Place, Verb};
+pub use limits::LimitOverrides;
 pub use memory::Budget;
 pub use program::{Ending, Program, RunResult};
+pub use rival::Rival;
+pub use wasi_inputs::{WasiInputs, WasiReadings};

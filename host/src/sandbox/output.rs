@@ -12,7 +12,7 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use super::fault::Fault;
-use crate::util::units::Size;
+use crate::util::Size;
 
 /// The bytes charged for each line on top of its text, so that empty lines count too.
 const LINE_OVERHEAD: usize = 32;

@@ -20,8 +20,8 @@ use super::fault::Fault;
 use super::guest::Guest;
 use super::limits::Limits;
 use super::memory::Budget;
-use crate::capi::outcome::Outcome;
-use crate::util::units::{Period, Size};
+use crate::capi::Outcome;
+use crate::util::{Period, Size};
 
 /// What a call may copy out of the guest in addition to its body: names, headers and selectors.
 const MAX_ARGUMENT_BYTES: usize = 4 * 1024 * 1024;

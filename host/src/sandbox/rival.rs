@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::kube::Key;
 use crate::kube::names::{is_dns_label, is_dns_subdomain};
-use crate::kube::selection::Key;
 
 /// The leader Lease of a controller that does the same job: `NAME` in any namespace where a
 /// provider is installed, or `NAMESPACE/NAME`.

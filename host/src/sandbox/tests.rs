@@ -3,10 +3,9 @@
 use super::call::{Call, HostCalls, Reply};
 use super::limits::LimitOverrides;
 use super::{Budget, Engine, Fault, Program};
-use crate::capi::outcome::Outcome;
-use crate::kube::error::CallResult;
-use crate::util::units::Size;
-use crate::util::yaml;
+use crate::capi::Outcome;
+use crate::kube::CallResult;
+use crate::util::{Size, yaml};
 
 /// Both exports run `body`, in which `$log` logs a line and `$random` is a host call.
 fn program(body: &str) -> Program {

@@ -16,3 +16,11 @@ pub mod units;
 pub mod weak_list;
 pub mod weak_map;
 pub mod yaml;
+
+pub use digest::Digest;
+pub use fair_lru::FairLru;
+pub use metrics::Scrape;
+pub use redact::Redactor;
+pub use units::{Period, Positive, Size};
+pub use weak_list::WeakList;
+pub use weak_map::WeakMap;

@@ -14,7 +14,7 @@ use super::run::Run;
 use super::setup::Check;
 use super::snapshot::{Snapshot, describe_existence, describe_health};
 use super::stage::Stage;
-use crate::capi::controller_spec::Role;
+use crate::capi::Role;
 
 /// A twin may never become ready. It has got as far as it will when nothing has been written
 /// for as long as the first clusters took to create, and at least for this long.

@@ -13,7 +13,7 @@ use super::run::Run;
 use super::setup::Check;
 use super::snapshot::{Snapshot, describe_provider_id};
 use super::stage::Stage;
-use crate::kube::error::CallResult;
+use crate::kube::CallResult;
 
 pub const DIFFERS_FROM_UNDISTURBED: &str = "the end differs from an undisturbed run's";
 

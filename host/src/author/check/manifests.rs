@@ -10,8 +10,7 @@ use capwasm_testenv::crds::API_VERSION;
 use serde_json::Value;
 
 use super::objects::DEFAULT_NAMESPACE;
-use crate::util::units::Size;
-use crate::util::yaml;
+use crate::util::{Size, yaml};
 
 const MAX_FILE_SIZE: Size = Size(16 * 1024 * 1024);
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::manifests::Manifests;
 use super::objects::Objects;
-use crate::kube::error::CallResult;
+use crate::kube::CallResult;
 use crate::util::merge_patch;
 
 /// Destroys every object, and creates those again that a move takes along. The manifests' own

@@ -9,10 +9,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::kube::cache::{self, Cache, Operation, Read, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::selection::{Key, Selection};
+use crate::kube::cache::{Operation, Read, Write};
+use crate::kube::{Cache, CallResult, Key, Resource, Selection, Tracker, cache};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 

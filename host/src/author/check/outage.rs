@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::kube::error::{CallResult, Code};
-use crate::sandbox::call::HttpResponse;
+use crate::kube::{CallResult, Code};
+use crate::sandbox::HttpResponse;
 
 const EXPLANATION: &str = "capwasm check acts as if the backend were down";
 

@@ -5,11 +5,11 @@ use k8s_openapi::api::rbac::v1::ClusterRole;
 use serde_json::json;
 
 use super::objects::{Objects, named};
-use crate::kube::error::CallResult;
+use crate::kube::CallResult;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, PLUGIN_LABEL, plugin_role_name};
-use crate::reconcile::controller::config::ControllerConfig;
+use crate::reconcile::ControllerConfig;
 use crate::reconcile::reader::rbac::{READER_LABEL, bindings, roles};
-use crate::sandbox::grants::reader_scope::ReaderScope;
+use crate::sandbox::ReaderScope;
 
 /// Creates the plugin's ClusterRole, which the reader roles need as their owner. It has no rules,
 /// because the check runs the plugin as an administrator.

@@ -17,10 +17,9 @@ use super::stage::Stage;
 use super::subject::{Scenario, Subject};
 use crate::capi::credentials::CREDENTIALS;
 use crate::capi::metadata::BLOCK_MOVE;
-use crate::kube::cache::Tracker;
 use crate::kube::metadata::{has_finalizer, is_annotated, is_terminating};
-use crate::kube::selection::Key;
-use crate::reconcile::pass::{PassOptions, PassState};
+use crate::kube::{Key, Tracker};
+use crate::reconcile::{PassOptions, PassState};
 
 /// How often the check looks for a pass that is due, after a round in which nothing was written.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);

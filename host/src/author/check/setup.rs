@@ -18,17 +18,12 @@ use super::objects::{DEFAULT_NAMESPACE, Objects, named};
 use super::snapshot::Snapshot;
 use super::twin::Twins;
 use super::{progress, reader_roles};
-use crate::kube::client::api::Api;
 use crate::kube::client::kubeconfig;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::fence::Fence;
 use crate::kube::names::DEFAULT_PLUGIN_NAMESPACE;
-use crate::kube::shard::Shard;
+use crate::kube::{Api, CallResult, Fence, Resource, Shard};
 use crate::plugin::load::{Loader, StandalonePlugin};
-use crate::reconcile::controller::config::ControllerConfig;
-use crate::reconcile::credentials::release::HeldSecrets;
 use crate::reconcile::shared::Shared;
+use crate::reconcile::{ControllerConfig, HeldSecrets};
 use crate::util::merge_patch::items;
 
 /// How long a new CRD may take to be served.

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::differences::{format_changes, unmatched, without_numbers};
 use super::manifests::Manifests;
-use crate::capi::conditions::{self, READY};
+use crate::capi::conditions;
+use crate::capi::conditions::READY;
 use crate::capi::results::is_provisioned;
 use crate::kube::metadata::{finalizers, is_terminating};
 use crate::util::merge_patch::items;

@@ -6,7 +6,7 @@ use capwasm_testenv::ipam::{CLAIM, GLOBAL_POOL, POOL};
 use capwasm_testenv::{Client, Object, Outcome, kubelet};
 
 use super::setup::Check;
-use crate::kube::error::CallResult;
+use crate::kube::CallResult;
 
 impl Check {
     /// Reconciles each pool and claim once. It returns a line for each claim on an invalid pool.

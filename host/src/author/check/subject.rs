@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use super::crash_points::CrashPoints;
 use super::outage::Outage;
 use crate::debug::crash_injector::run_until_crash;
-use crate::kube::cache::{Subscriptions, Tracker};
-use crate::kube::selection::Key;
-use crate::kube::trigger::TriggerFlag;
-use crate::reconcile::controller::config::ControllerConfig;
-use crate::reconcile::dispatch::ReconcileRequest;
-use crate::reconcile::pass::{ObjectState, Pass, PassOptions, PassResult, Summary};
+use crate::kube::{Key, Subscriptions, Tracker, TriggerFlag};
+use crate::reconcile::pass::Summary;
 use crate::reconcile::queue::backoff;
 use crate::reconcile::shared::Shared;
+use crate::reconcile::{
+    ControllerConfig, ObjectState, Pass, PassOptions, PassResult, ReconcileRequest,
+};
 
 /// A delay that a plugin asks for is cut to a limit, which grows from the first of these values to
 /// the second while the result stays the same.

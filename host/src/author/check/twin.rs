@@ -10,7 +10,7 @@ use super::manifests::Manifests;
 use super::moving::create_copies;
 use super::objects::{DEFAULT_NAMESPACE, Objects};
 use crate::capi::ownership::BACKEND;
-use crate::kube::error::CallResult;
+use crate::kube::CallResult;
 
 /// The prefix of the host's own annotations and finalizers.
 const HOST_PREFIX: &str = "capwasm.cluster.x-k8s.io/";

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::kube::selection::Key;
+use crate::kube::Key;
 
 /// The ConfigMap, in the plugin namespace, where neither tenants nor plugins can write.
 pub const CONFIG_MAP: &str = "capwasm-handovers";

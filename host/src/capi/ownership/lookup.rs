@@ -12,10 +12,8 @@ use crate::capi::controller_spec::Role;
 use crate::capi::outcome::{Cause, Outcome};
 use crate::capi::results::PROVIDER_ID;
 use crate::capi::subject::{Binding, Subject};
-use crate::kube::cache::{Cache, Freshness, Read, Tracker, no_room_for};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::selection::{Key, Predicate, Selection};
+use crate::kube::cache::{Read, no_room_for};
+use crate::kube::{Cache, CallResult, Freshness, Key, Predicate, Resource, Selection, Tracker};
 
 pub enum Ownership {
     Owner(OwnerRecord),

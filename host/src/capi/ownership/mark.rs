@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use crate::kube::Key;
 use crate::kube::names::is_object_name;
-use crate::kube::selection::Key;
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 /// The length of a 64-bit hash in hexadecimal.
 const HASH_DIGITS: usize = 16;

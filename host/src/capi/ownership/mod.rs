@@ -15,11 +15,9 @@ use self::mark::Mark;
 pub use self::provider_id::IdHolder;
 use super::metadata::DELETE_FOR_MOVE;
 use super::results::is_provisioned;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::{FieldPath, Projection};
 use crate::kube::metadata::{annotation, has_finalizer, is_annotated, is_terminating, provider_id};
-use crate::kube::selection::Key;
-use crate::util::digest::Digest;
+use crate::kube::{CallResult, Code, FieldPath, Key, Projection};
+use crate::util::Digest;
 
 pub const MARK: &str = "capwasm.cluster.x-k8s.io/mark";
 /// `MARK PROVIDER_ID`: the owner of that ID. It is ignored once the object has another ID.

@@ -11,11 +11,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
-use crate::kube::cache::{Cache, Freshness, Operation, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
-use crate::kube::selection::Key;
+use crate::kube::cache::{Operation, Write};
+use crate::kube::{Cache, CallResult, Freshness, Key, Projection, Resource, Tracker};
 
 /// The ConfigMap, in the plugin namespace. The first host to become leader creates it.
 pub const CONFIG_MAP: &str = "capwasm-records";

@@ -5,14 +5,11 @@ use std::sync::Arc;
 use super::planned_writes::Planner;
 use super::request_pattern::RequestPattern;
 use crate::debug::call_log::{CallLayer, CallLog, LoggedCall};
-use crate::kube::error::{CallResult, Code};
-use crate::reconcile::calls::host_state::HostState;
-use crate::reconcile::layer::PluginRunner;
-use crate::reconcile::pass::Invocation;
-use crate::sandbox::call::{Call, HostCalls, Reply};
-use crate::sandbox::{Fault, RunResult};
+use crate::kube::{CallResult, Code};
+use crate::reconcile::{HostState, Invocation, PluginRunner};
+use crate::sandbox::{Call, Fault, HostCalls, Reply, RunResult};
+use crate::util::Redactor;
 use crate::util::json_diff::Change;
-use crate::util::redact::Redactor;
 
 /// Runs the plugin for one pass, and keeps what it did.
 #[derive(Default)]

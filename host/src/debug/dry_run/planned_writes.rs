@@ -5,14 +5,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::kube::cache::{
-    Cache, Interceptor, Object, Operation, Stored, Tracker, Write, fingerprint,
-};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::cache::{Operation, Stored, Write, fingerprint};
 use crate::kube::metadata::{finalizers, is_terminating};
-use crate::kube::selection::{Key, Selection};
-use crate::kube::side::Side;
+use crate::kube::{
+    Cache, CallError, CallResult, Code, Interceptor, Key, Object, Resource, Selection, Side,
+    Tracker,
+};
 use crate::util::clock::timestamp;
 use crate::util::merge_patch;
 

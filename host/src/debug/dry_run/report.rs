@@ -6,12 +6,10 @@ use super::layer::DryRunner;
 use super::planned_writes::PlannedWrite;
 use crate::debug::Finding;
 use crate::debug::call_log::LoggedCall;
-use crate::kube::error::Code;
-use crate::kube::selection::Key;
-use crate::kube::side::Side;
-use crate::reconcile::pass::{PassResult, PassState};
+use crate::kube::{Code, Key, Side};
+use crate::reconcile::{PassResult, PassState};
+use crate::util::Redactor;
 use crate::util::json_diff::Change;
-use crate::util::redact::Redactor;
 
 #[derive(Default, Serialize)]
 pub struct Report {

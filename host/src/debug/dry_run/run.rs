@@ -9,15 +9,10 @@ use super::layer::DryRunner;
 use super::report::{ObjectReport, Report};
 use super::request_pattern::RequestPattern;
 use crate::debug::Finding;
-use crate::kube::cache::{Read, Tracker};
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
-use crate::kube::selection::{Key, Selection};
-use crate::kube::trigger::Trigger;
-use crate::reconcile::controller::config::ControllerConfig;
-use crate::reconcile::dispatch::ReconcileRequest;
-use crate::reconcile::pass::{ObjectState, Pass, PassOptions};
+use crate::kube::cache::Read;
+use crate::kube::{CallResult, Key, Projection, Selection, Tracker, Trigger};
 use crate::reconcile::shared::Shared;
+use crate::reconcile::{ControllerConfig, ObjectState, Pass, PassOptions, ReconcileRequest};
 
 /// The waits before a pass is repeated because a call was not sent. A host is told when a workload
 /// cluster has connected, but a dry run can only wait.

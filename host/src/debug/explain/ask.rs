@@ -8,11 +8,9 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::explanation::{Answer, Explanation, Question};
-use crate::kube::client::api::{Api, Request};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallError;
-use crate::kube::selection::Key;
-use crate::reconcile::pass::PassState;
+use crate::kube::client::api::Request;
+use crate::kube::{Api, CallError, Key, Resource};
+use crate::reconcile::PassState;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long to wait for other shards, once one has answered that the object is not its own.

@@ -4,9 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::debug::call_log::LoggedCall;
-use crate::kube::cache::Watched;
-use crate::reconcile::pass::{PassResult, PassState};
-use crate::reconcile::queue::NextPass;
+use crate::kube::Watched;
+use crate::reconcile::{NextPass, PassResult, PassState};
 
 /// The `spec` of an `Inquiry`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

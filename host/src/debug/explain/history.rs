@@ -8,13 +8,12 @@ use parking_lot::Mutex;
 
 use super::explanation::{Explanation, PastPass};
 use crate::debug::call_log::LoggedCall;
-use crate::kube::cache::{Interest, Subscriptions};
-use crate::kube::client::resource::Resource;
-use crate::kube::selection::Key;
+use crate::kube::cache::Interest;
+use crate::kube::{Key, Resource, Subscriptions};
 use crate::reconcile::controller::RunningController;
 use crate::reconcile::pass::Summary;
 use crate::reconcile::supervisor::{RIVAL_ACTIVE, RIVAL_WITHOUT_NAMES};
-use crate::util::weak_list::WeakList;
+use crate::util::WeakList;
 
 const MAX_PAST_PASSES: usize = 8;
 /// The reads within the subject's namespace and the others each have this limit.

@@ -13,15 +13,14 @@ use tokio::runtime::Handle;
 use super::explanation::{Answer, Question};
 use super::history::Histories;
 use crate::capi::core_api;
-use crate::kube::cache::{Operation, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult};
+use crate::kube::cache::{Operation, Write};
 use crate::kube::metadata::is_terminating;
 use crate::kube::names::is_object_name;
-use crate::kube::selection::Key;
-use crate::reconcile::dispatch::{QueueNewObjects, ReconcileRequest, Reconciler, dispatch};
-use crate::reconcile::queue::{Next, Queue};
+use crate::kube::{CallError, CallResult, Key, Resource, Tracker};
+use crate::reconcile::dispatch::{QueueNewObjects, dispatch};
+use crate::reconcile::queue::Next;
 use crate::reconcile::shared::Shared;
+use crate::reconcile::{Queue, ReconcileRequest, Reconciler};
 
 /// An Inquiry is deleted after this time, since the command that made it has ended.
 const LIFETIME: Duration = Duration::from_secs(60);

@@ -8,14 +8,10 @@ use jiff::Timestamp;
 use super::recording::{ANNOTATION, Exchange, MAX_PASS_SIZE, Recording};
 use super::replay::Replay;
 use crate::debug::call_log::CallLayer;
-use crate::kube::error::CallResult;
 use crate::kube::metadata::annotation;
-use crate::kube::selection::Key;
-use crate::reconcile::pass::Invocation;
-use crate::reconcile::revision::Revision;
-use crate::sandbox::call::{Call, HostCalls, Reply};
-use crate::sandbox::wasi_inputs::{WasiInputs, WasiReadings};
-use crate::sandbox::{Fault, RunResult};
+use crate::kube::{CallResult, Key};
+use crate::reconcile::{Invocation, Revision};
+use crate::sandbox::{Call, Fault, HostCalls, Reply, RunResult, WasiInputs, WasiReadings};
 use crate::util::format_version::Format;
 
 /// Runs the plugin for one pass, and keeps the recording if one is needed.

@@ -9,17 +9,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::kube::error::CallResult;
-use crate::kube::selection::Key;
-use crate::sandbox::Ending;
-use crate::sandbox::call::{Call, Reply};
-use crate::sandbox::limits::LimitOverrides;
-use crate::sandbox::wasi_inputs::WasiReadings;
+use crate::kube::{CallResult, Key};
+use crate::sandbox::{Call, Ending, LimitOverrides, Reply, WasiReadings};
 use crate::util::base64_bytes::decode;
-use crate::util::digest::Digest;
 use crate::util::format_version::Format;
-use crate::util::redact::Redactor;
-use crate::util::units::Size;
+use crate::util::{Digest, Redactor, Size};
 
 /// An object's passes are recorded while it has this annotation with the value `true`.
 pub const ANNOTATION: &str = "capwasm.cluster.x-k8s.io/record";
@@ -141,7 +135,7 @@ pub mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::capi::outcome::{Cause, Outcome};
+    use crate::capi::{Cause, Outcome};
     use crate::util::merge_patch;
 
     pub fn pass(second: i64, outcome: Outcome, noise: &[usize]) -> Recording {

@@ -5,11 +5,10 @@ use std::mem::discriminant;
 use serde_json::{Value, json};
 
 use super::recording::Recording;
-use crate::kube::error::{CallResult, Code};
-use crate::sandbox::Ending;
-use crate::sandbox::call::{Call, HostCalls, Level, Reply};
-use crate::sandbox::wasi_inputs::WasiInputs;
-use crate::util::digest::Digest;
+use crate::kube::{CallResult, Code};
+use crate::sandbox::call::Level;
+use crate::sandbox::{Call, Ending, HostCalls, Reply, WasiInputs};
+use crate::util::Digest;
 use crate::util::json_diff::Change;
 
 pub struct Replay {
@@ -197,7 +196,7 @@ fn comparable(call: &Call) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::capi::outcome::Outcome;
+    use crate::capi::Outcome;
     use crate::debug::record::recording::Exchange;
     use crate::debug::record::recording::tests::pass;
 

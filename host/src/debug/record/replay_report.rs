@@ -6,12 +6,10 @@ use serde::Serialize;
 use super::recording::{Exchange, Recording};
 use super::replay::{Replay, ReplayEvent, Step, Verdict};
 use crate::debug::Finding;
-use crate::reconcile::pass::PassResult;
-use crate::sandbox::call::{Call, Reply};
-use crate::sandbox::{Ending, Program};
-use crate::util::digest::Digest;
+use crate::reconcile::PassResult;
+use crate::sandbox::{Call, Ending, Program, Reply};
 use crate::util::json_diff::Change;
-use crate::util::redact::Redactor;
+use crate::util::{Digest, Redactor};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::recording::{LABEL, Recording, SECRET_TYPE, secret_name};
-use crate::kube::cache::{Cache, Object, Operation, Read, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
+use crate::kube::cache::{Operation, Read, Write};
 use crate::kube::events::{Event, Notice, Reference, Repeat};
-use crate::kube::field_path::Projection;
-use crate::kube::selection::{Key, Operator, Predicate, Selection};
+use crate::kube::{
+    Cache, CallResult, Code, Key, Object, Operator, Predicate, Projection, Resource, Selection,
+    Tracker,
+};
 use crate::reconcile::shared::Shared;
 
 /// Anyone who can annotate an object can ask for a Secret, which takes up to 768 KiB of etcd.

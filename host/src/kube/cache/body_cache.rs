@@ -8,8 +8,7 @@ use parking_lot::Mutex;
 
 use super::object::Object;
 use crate::kube::client::resource::Resource;
-use crate::util::fair_lru::FairLru;
-use crate::util::units::Size;
+use crate::util::{FairLru, Size};
 
 /// This holds the credentials and kubeconfigs of about 8,000 clusters.
 const CAPACITY: Size = Size(64 * 1024 * 1024);

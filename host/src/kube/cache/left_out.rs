@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::index;
 use super::object::Object;
 use crate::kube::selection::{Key, Operator, Selection};
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 #[derive(Default)]
 pub struct LeftOutIndex {

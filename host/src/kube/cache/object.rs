@@ -13,7 +13,7 @@ use crate::kube::error::{CallResult, Code};
 use crate::kube::field_path::Projection;
 use crate::kube::metadata::provider_id;
 use crate::kube::selection::Key;
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 /// This annotation holds a copy of the whole object, which for a Secret includes its data.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::kube::quota::Quota;
-use crate::util::units::Size;
-use crate::util::weak_map::WeakMap;
+use crate::util::{Size, WeakMap};
 
 pub struct Quotas {
     /// Bounds the management cluster's kinds that the host or several plugins read.

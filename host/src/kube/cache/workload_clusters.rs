@@ -18,8 +18,8 @@ use crate::kube::metadata::label;
 use crate::kube::names::CLUSTER_NAME_LABEL;
 use crate::kube::quota::Charge;
 use crate::kube::selection::Key;
+use crate::util::Digest;
 use crate::util::base64_bytes::decode;
-use crate::util::digest::Digest;
 
 struct Connection {
     kubeconfig: Digest,

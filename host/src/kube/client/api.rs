@@ -23,7 +23,7 @@ use super::transport;
 use crate::kube::error::{CallError, CallResult, Code, root_cause};
 use crate::kube::fence::Fence;
 use crate::kube::quota::{Account, Charge};
-use crate::util::units::Size;
+use crate::util::Size;
 
 const MANAGEMENT_TIMEOUT: Duration = Duration::from_secs(20);
 /// This timeout and the probe interval are Cluster API's own figures for workload clusters.

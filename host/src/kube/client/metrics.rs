@@ -7,7 +7,8 @@ use http::Method;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::ConstCounter;
 
-use crate::util::metrics::{Scrape, Source, register};
+use crate::util::Scrape;
+use crate::util::metrics::{Source, register};
 
 #[derive(Default)]
 pub struct RequestMetrics(Mutex<HashMap<(Method, Option<u16>), u64>>);

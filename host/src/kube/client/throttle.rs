@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::kube::tenant;
-use crate::util::weak_map::WeakMap;
+use crate::util::WeakMap;
 
 #[derive(Clone, Copy)]
 pub struct Rate {

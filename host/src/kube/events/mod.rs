@@ -22,9 +22,7 @@ use super::client::resource::Resource;
 use super::error::{CallResult, if_found};
 use super::selection::Key;
 use crate::util::clock::timestamp;
-use crate::util::digest::Digest;
-use crate::util::fair_lru::FairLru;
-use crate::util::units::Size;
+use crate::util::{Digest, FairLru, Size};
 
 /// This is enough for a thousand machines to have a few events each at once.
 const QUEUE_LENGTH: usize = 8192;

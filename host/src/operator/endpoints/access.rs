@@ -18,10 +18,9 @@ use sha2::{Digest, Sha256};
 
 use super::Diagnostics;
 use super::server::{Reply, Routes, plain};
-use crate::kube::client::api::{Api, Request};
-use crate::kube::client::resource::Resource;
+use crate::kube::client::api::Request;
 use crate::kube::client::throttle::Rate;
-use crate::kube::error::CallResult;
+use crate::kube::{Api, CallResult, Resource};
 
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(8);
 /// Reviews have a rate limit of their own, so that anonymous clients cannot use up that of the

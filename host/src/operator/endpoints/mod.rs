@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use self::access::Guard;
 pub use self::address::Address;
 use self::server::{Reply, Routes, plain};
-use crate::kube::client::api::Api;
+use crate::kube::Api;
 use crate::util::metrics;
 
 pub struct Endpoints {

@@ -8,16 +8,14 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::capi::controller_spec::Role;
+use crate::capi::Role;
 use crate::kube::cache::Read;
-use crate::kube::error::Code;
-use crate::kube::field_path::{FieldPath, Projection};
 use crate::kube::names::qualified;
-use crate::kube::selection::{Key, Predicate, Selection, Window};
+use crate::kube::{Code, FieldPath, Key, Predicate, Projection, Selection, Window};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::status::wasm_plugin;
 use crate::plugin::store::PluginStore;
-use crate::sandbox::description::Description;
+use crate::sandbox::Description;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {

@@ -4,17 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::capi::controller_spec::{ControllerSpec, Role};
-use crate::capi::core_api;
-use crate::capi::schema::ServedKind;
-use crate::capi::subject::Binding;
-use crate::kube::client::resource::Resource;
-use crate::kube::field_path::Projection;
+use crate::capi::{Binding, ControllerSpec, Role, ServedKind, core_api};
 use crate::kube::names::qualified;
-use crate::kube::selection::Key;
+use crate::kube::{Key, Projection, Resource};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::store::PluginStore;
-use crate::sandbox::description::Description;
+use crate::sandbox::Description;
 use crate::util::merge_patch::items;
 
 /// Fails with `MissingCRD` unless the cluster serves the kind of every controller.

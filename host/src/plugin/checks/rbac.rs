@@ -8,18 +8,15 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::kube::cache::Cache;
 use crate::kube::client::api::Request;
-use crate::kube::error::CallResult;
 use crate::kube::names::{AGGREGATION_LABEL, qualified};
 use crate::kube::protected::RBAC_GROUP;
-use crate::kube::side::Side;
+use crate::kube::{Cache, CallResult, Side};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::revision::Revision;
 use crate::plugin::store::PluginStore;
-use crate::sandbox::grants::reader_scope::ReaderScope;
-use crate::sandbox::grants::{Action, Grants, Verb, split_subresource};
-use crate::sandbox::rival::Rival;
+use crate::sandbox::grants::{Action, split_subresource};
+use crate::sandbox::{Grants, ReaderScope, Rival, Verb};
 
 /// The group and resource of a rival's Lease, which the host watches by its name.
 const LEASES: (&str, &str) = ("coordination.k8s.io", "leases");

@@ -22,10 +22,8 @@ use wasmtime::component::Component;
 
 use super::memory_limit::CompilerMemory;
 use crate::plugin::error::{LoadError, Reason};
-use crate::sandbox::description::Description;
-use crate::sandbox::{Engine, Fault, Program, precompile};
-use crate::util::digest::Digest;
-use crate::util::weak_map::WeakMap;
+use crate::sandbox::{Description, Engine, Fault, Program, precompile};
+use crate::util::{Digest, WeakMap};
 
 /// The subcommand under which the host's own binary runs [`work`].
 pub const WORKER_COMMAND: &str = "compile-worker";

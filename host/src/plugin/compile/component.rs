@@ -11,7 +11,7 @@ use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
 use crate::plugin::error::{LoadError, Reason};
-use crate::util::units::Size;
+use crate::util::Size;
 
 /// This is over three times the size of a Python interpreter with its standard library.
 pub const MAX_SIZE: Size = Size(64 * 1024 * 1024);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::util::units::Size;
+use crate::util::Size;
 
 /// There are two, so that one slow compilation keeps no other plugin waiting.
 const MAX_WORKERS: usize = 2;

@@ -12,24 +12,21 @@ use tokio::sync::Semaphore;
 
 pub use self::standalone::StandalonePlugin;
 pub(super) use self::task::{Load, Polled};
-use crate::kube::client::resource::Resource;
-use crate::kube::fence::Fence;
-use crate::kube::selection::Key;
+use crate::kube::{Fence, Key, Resource};
 use crate::plugin::compile::compiler::Compiler;
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::manifest::{Manifest, SecretRef, Setting};
 use crate::plugin::revision::{Code, Revision};
-use crate::plugin::source::chunks::{self, Chunk};
+use crate::plugin::source::chunks;
+use crate::plugin::source::chunks::Chunk;
 use crate::plugin::store::PluginStore;
 use crate::reconcile;
-use crate::reconcile::capacity::Capacity;
-use crate::reconcile::revision::authorizer::{Authorizer, GrantLimit};
+use crate::reconcile::revision::authorizer::Authorizer;
 use crate::reconcile::revision::environment::Environment;
-use crate::reconcile::revision::settings::Settings;
 use crate::reconcile::sharing::allowed_namespaces::AllowedNamespaces;
+use crate::reconcile::{Capacity, GrantLimit, Settings};
 use crate::util::base64_bytes::decode;
-use crate::util::redact::Redactor;
-use crate::util::units::Size;
+use crate::util::{Redactor, Size};
 
 /// Each load holds an uncompressed component while it waits for the compiler.
 const MAX_CONCURRENT_LOADS: usize = 16;

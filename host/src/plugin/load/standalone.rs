@@ -6,19 +6,16 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 
 use super::{LoadRequest, Loader, resolve_settings};
-use crate::kube::cache::Tracker;
-use crate::kube::selection::Key;
+use crate::kube::{Key, Tracker};
 use crate::plugin::checks::kinds;
 use crate::plugin::manifest::{Manifest, Setting, Source, implied_grants};
 use crate::plugin::source::config_maps::{ChunkLocation, PluginConfigMaps};
 use crate::plugin::source::{chunks, last_good};
 use crate::plugin::store::PluginStore;
-use crate::reconcile::controller::config::ControllerConfig;
-use crate::reconcile::revision::authorizer::GrantLimit;
 use crate::reconcile::shared::Shared;
-use crate::sandbox::grants::Grants;
-use crate::sandbox::grants::origin::OriginPattern;
-use crate::util::digest::Digest;
+use crate::reconcile::{ControllerConfig, GrantLimit};
+use crate::sandbox::{Grants, OriginPattern};
+use crate::util::Digest;
 
 pub struct StandalonePlugin {
     pub name: String,

@@ -10,8 +10,8 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{LoadRequest, Loader, resolve_settings};
+use crate::kube::Trigger;
 use crate::kube::names::check_plugin_name;
-use crate::kube::trigger::Trigger;
 use crate::plugin::error::{LoadError, Reason, Retry};
 use crate::plugin::manifest::{Manifest, Source};
 use crate::plugin::oci::Pull;
@@ -19,9 +19,8 @@ use crate::plugin::revision::Revision;
 use crate::plugin::rollout::history::StoredRevision;
 use crate::plugin::source::config_maps::ChunkLocation;
 use crate::plugin::store::PluginStore;
-use crate::reconcile::revision::authorizer::GrantLimit;
-use crate::reconcile::revision::settings::Settings;
-use crate::util::digest::Digest;
+use crate::reconcile::{GrantLimit, Settings};
+use crate::util::Digest;
 
 const RETRY_SOON_DELAY: Duration = Duration::from_secs(5);
 const RETRY_SELDOM_DELAY: Duration = Duration::from_secs(60);

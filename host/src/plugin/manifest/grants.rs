@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{CROSS_NAMESPACE_SETTING, Manifest, Setting, Site};
-use crate::sandbox::grants::Grants;
+use crate::sandbox::Grants;
 use crate::util::yaml;
 
 /// The last readable grants of each file, so that a typo in one file cannot delay a narrowing in

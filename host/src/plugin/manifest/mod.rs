@@ -12,12 +12,10 @@ use serde_json::Value;
 pub use self::grants::{FileGrants, GrantsByFile, implied_grants};
 use self::rollback::Rollback;
 pub use self::source::Source;
-use crate::sandbox::grants::Grants;
-use crate::sandbox::limits::LimitOverrides;
-use crate::sandbox::rival::Rival;
-use crate::util::digest::Digest;
+use crate::sandbox::{Grants, LimitOverrides, Rival};
 use crate::util::format_version::Format;
-use crate::util::yaml::{self, null_as_default};
+use crate::util::yaml::null_as_default;
+use crate::util::{Digest, yaml};
 
 pub const MANIFEST_KEY: &str = "plugin.yaml";
 pub const SELECTOR_KEY: &str = "clusterSelector";

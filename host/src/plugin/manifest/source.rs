@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::kube::names::is_dns_subdomain;
 use crate::plugin::oci::OciSource;
-use crate::util::units::Positive;
+use crate::util::Positive;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", try_from = "Keys")]
@@ -47,8 +47,7 @@ impl TryFrom<Keys> for Source {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::util::digest::Digest;
-    use crate::util::yaml;
+    use crate::util::{Digest, yaml};
 
     fn oci(rest: &str) -> String {
         let digest = Digest::of(b"manifest");

@@ -8,8 +8,7 @@ use wasmparser::{ComponentExternalKind, ComponentTypeRef, Parser, Payload};
 use super::client::{self, Repository};
 use crate::plugin::compile::component;
 use crate::plugin::error::{LoadError, Reason};
-use crate::util::digest::Digest;
-use crate::util::units::Size;
+use crate::util::{Digest, Size};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";

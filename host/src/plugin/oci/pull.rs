@@ -16,14 +16,13 @@ use super::artifact;
 use super::client::{self, Access, Intent, Repository};
 use super::login::{DockerConfig, Login};
 use super::reference::Pinned;
-use crate::kube::client::resource::Resource;
-use crate::kube::trigger::Trigger;
+use crate::kube::{Resource, Trigger};
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::source::chunks::{self, Chunk};
-use crate::plugin::source::last_good;
+use crate::plugin::source::chunks::Chunk;
+use crate::plugin::source::{chunks, last_good};
 use crate::plugin::store::PluginStore;
 use crate::reconcile::queue::backoff;
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 const SECRET_KEY: &str = ".dockerconfigjson";
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(500);

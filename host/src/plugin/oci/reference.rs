@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 /// The many names of Docker Hub become this one.
 pub const DOCKER_HUB: &str = "docker.io";

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::capi::subject::Binding;
-use crate::kube::selection::Key;
+use crate::capi::Binding;
+use crate::kube::Key;
 
 /// The kinds of each plugin, in lower case.
 #[derive(Default)]

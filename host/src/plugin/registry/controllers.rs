@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::future::join_all;
 
-use crate::capi::subject::Binding;
-use crate::kube::trigger::Trigger;
+use crate::capi::Binding;
+use crate::kube::Trigger;
 use crate::plugin::revision::Revision;
 use crate::plugin::rollout::history::PartialRollback;
 use crate::plugin::rollout::{Previous, Rollout};
 use crate::reconcile::controller::Controller;
-use crate::reconcile::controller::config::{ControllerConfig, Fallback};
+use crate::reconcile::controller::config::Fallback;
 use crate::reconcile::shared::Shared;
-use crate::reconcile::supervisor::{RevisionEvent, RevisionListener, RivalCheck};
+use crate::reconcile::supervisor::{RevisionEvent, RevisionListener};
+use crate::reconcile::{ControllerConfig, RivalCheck};
 use crate::util::clock::since_epoch;
 
 pub struct Controllers {

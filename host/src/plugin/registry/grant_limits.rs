@@ -11,17 +11,14 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 
-use crate::kube::cache::{Subscriptions, Tracker};
-use crate::kube::error::CallResult;
-use crate::kube::selection::Key;
-use crate::kube::trigger::Trigger;
+use crate::kube::{CallResult, Key, Subscriptions, Tracker, Trigger};
 use crate::plugin::manifest::{FileGrants, GrantsByFile, MANIFEST_KEY, SITE_KEY};
 use crate::plugin::source::config_maps::{PluginConfigMaps, file};
 use crate::plugin::status::effective;
 use crate::plugin::store::PluginStore;
-use crate::reconcile::revision::authorizer::GrantLimit;
+use crate::reconcile::GrantLimit;
 use crate::reconcile::shared::Shared;
-use crate::sandbox::grants::Grants;
+use crate::sandbox::Grants;
 
 /// After this long, the task repeats a failed read, or narrows a status that no reconcile has.
 const RECHECK_DELAY: Duration = Duration::from_secs(1);
@@ -128,8 +125,7 @@ impl GrantLimits {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::util::digest::Digest;
-    use crate::util::yaml;
+    use crate::util::{Digest, yaml};
 
     const ORIGIN: &str = "grants: {http: ['https://a.example']}";
     const OPEN: &str = "settings: {crossNamespace: true}";

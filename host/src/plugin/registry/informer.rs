@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::kube::cache::{Cache, Change, Observer, Read, Tracker};
-use crate::kube::client::resource::Resource;
-use crate::kube::field_path::Projection;
+use crate::kube::cache::{Change, Read};
 use crate::kube::metadata::label;
 use crate::kube::names::{LAST_GOOD_LABEL, PLUGIN_LABEL, is_dns_label};
-use crate::kube::selection::{Key, Selection};
+use crate::kube::{Cache, Key, Observer, Projection, Resource, Selection, Tracker};
 use crate::plugin::status::wasm_plugin;
-use crate::reconcile::queue::{Priority, Queue};
+use crate::reconcile::Queue;
+use crate::reconcile::queue::Priority;
 
 const LIST_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 

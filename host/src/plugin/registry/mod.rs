@@ -24,12 +24,11 @@ use super::source::config_maps::PluginConfigMaps;
 use super::source::last_good;
 use super::status::wasm_plugin;
 use super::store::PluginStore;
-use crate::kube::error::CallResult;
-use crate::kube::trigger::Trigger;
-use crate::reconcile::credentials::release::HeldSecrets;
-use crate::reconcile::dispatch::{ReconcileRequest, Reconciler, dispatch};
+use crate::kube::{CallResult, Trigger};
+use crate::reconcile::dispatch::dispatch;
 use crate::reconcile::queue::Next;
 use crate::reconcile::shared::Shared;
+use crate::reconcile::{HeldSecrets, ReconcileRequest, Reconciler};
 
 /// How many plugins are reconciled at once.
 const CONCURRENCY: usize = 16;

@@ -4,15 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::capi::core_api;
 use crate::capi::gates::why_ignored;
-use crate::capi::subject::Binding;
-use crate::kube::cache::{Object, Read, Tracker};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
-use crate::kube::label_selector::LabelSelector;
-use crate::kube::selection::Selection;
+use crate::capi::{Binding, core_api};
+use crate::kube::cache::Read;
+use crate::kube::{CallResult, LabelSelector, Object, Projection, Resource, Selection, Tracker};
 use crate::plugin::rollout::history::PartialRollback;
 use crate::plugin::rollout::{CanarySpec, Checked, Failures, Observed, Rollout};
 use crate::plugin::source::config_maps::{PluginConfigMaps, cluster_selector};

@@ -11,18 +11,16 @@ use tracing::Instrument;
 
 use super::CONCURRENCY;
 use super::informer::PluginInformer;
-use crate::kube::cache::Cache;
-use crate::kube::error::CallResult;
-use crate::kube::shard::Shard;
-use crate::kube::trigger::Trigger;
+use crate::kube::{Cache, CallResult, Shard, Trigger};
 use crate::plugin::error::LoadError;
 use crate::plugin::load::{Load, Loader, Polled};
 use crate::plugin::rollout::Role;
 use crate::plugin::source::config_maps::PluginConfigMaps;
 use crate::plugin::source::last_good;
 use crate::plugin::store::PluginStore;
-use crate::reconcile::dispatch::{ReconcileRequest, Reconciler, dispatch};
+use crate::reconcile::dispatch::dispatch;
 use crate::reconcile::queue::Next;
+use crate::reconcile::{ReconcileRequest, Reconciler};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 

@@ -10,10 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use parking_lot::Mutex;
 
 use super::watch_health::WatchHealth;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::selection::Key;
-use crate::kube::trigger::Trigger;
-use crate::reconcile::supervisor::RivalCheck;
+use crate::kube::{CallResult, Code, Key, Trigger};
+use crate::reconcile::RivalCheck;
 use crate::util::units::LONGEST_DELAY;
 
 /// How far a rival's clock may be behind this host's. It matters only until a renewal is seen.

@@ -8,13 +8,12 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use serde_json::json;
 
-use crate::kube::cache::{Cache, Freshness, Object, Read, Tracker};
+use crate::kube::cache::Read;
 use crate::kube::client::api::Request;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
 use crate::kube::metadata::label;
-use crate::kube::selection::{Key, Selection};
+use crate::kube::{
+    Cache, CallResult, Freshness, Key, Object, Projection, Resource, Selection, Tracker,
+};
 
 /// clusterctl puts it on a provider's Namespace, and so do most providers' own manifests.
 const PROVIDER_LABEL: &str = "cluster.x-k8s.io/provider";

@@ -12,10 +12,9 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::active::{ActiveRivals, is_long_expired};
 use super::installation::{ReconciledKind, has_provider};
-use crate::kube::cache::Cache;
-use crate::kube::selection::Key;
+use crate::kube::{Cache, Key};
 use crate::plugin::revision::Revision;
-use crate::sandbox::rival::Rival;
+use crate::sandbox::Rival;
 
 /// How often a namespace with a live Lease is checked again, since RBAC and labels change.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(5);

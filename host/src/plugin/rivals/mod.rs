@@ -14,14 +14,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::active::ActiveRivals;
 use self::lease_filter::LeaseFilter;
-use crate::kube::cache::{Cache, Change, NamedWatch, Object, Observer, WatchState};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::trigger::Trigger;
+use crate::kube::cache::{Change, NamedWatch};
+use crate::kube::{Cache, CallResult, Object, Observer, Resource, Trigger, WatchState};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::revision::Revision;
-use crate::reconcile::supervisor::RivalCheck;
-use crate::sandbox::rival::Rival;
+use crate::reconcile::RivalCheck;
+use crate::sandbox::Rival;
 
 /// Watches the Leases of a plugin's rivals, and decides when one has stopped.
 pub struct RivalWatcher {

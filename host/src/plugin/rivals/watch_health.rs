@@ -8,10 +8,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use crate::kube::cache::WatchState;
-use crate::kube::error::{CallError, CallResult, Code};
-use crate::kube::trigger::Trigger;
-use crate::sandbox::rival::Rival;
+use crate::kube::{CallError, CallResult, Code, Trigger, WatchState};
+use crate::sandbox::Rival;
 
 /// How long a gap lasts before calls fail for it, and the status reports it.
 const GAP_TIMEOUT: Duration = Duration::from_secs(5);

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::history::{History, PartialRollback, Rejection};
 use super::{Action, Checked, Observed, Origin, Progress, Role, Rollout};
-use crate::capi::controller_spec::ControllerSpec;
-use crate::kube::label_selector::LabelSelector;
+use crate::capi::ControllerSpec;
+use crate::kube::LabelSelector;
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::manifest::Manifest;
 use crate::plugin::revision::Code;

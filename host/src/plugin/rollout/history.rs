@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::manifest::{Manifest, Source};
 use crate::plugin::revision::Revision;
-use crate::util::digest::Digest;
-use crate::util::yaml;
+use crate::util::{Digest, yaml};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -24,8 +24,8 @@ pub use self::previous::Previous;
 use super::error::LoadError;
 use super::manifest::Manifest;
 use super::revision::{Code, Revision};
-use crate::capi::subject::Binding;
-use crate::util::digest::Digest;
+use crate::capi::Binding;
+use crate::util::Digest;
 
 /// Which revisions of a plugin run. Only actions change it.
 pub struct Rollout<C = Code> {

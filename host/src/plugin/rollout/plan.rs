@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::history::{History, PartialRollback, Rejection, StoredRevision};
 use super::{Checked, Observed, Previous, Progress, Role, Rollout};
-use crate::kube::label_selector::LabelSelector;
+use crate::kube::LabelSelector;
 use crate::plugin::error::{LoadError, Retry};
 use crate::plugin::manifest::Manifest;
 use crate::plugin::revision::Code;

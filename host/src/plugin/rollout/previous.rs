@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{Action, Checked, Observed, Origin, Progress, Role, Rollout};
-use crate::capi::subject::Binding;
+use crate::capi::Binding;
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::revision::Code;
 

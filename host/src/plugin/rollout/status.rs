@@ -2,8 +2,8 @@
 
 use super::history::PartialRollback;
 use super::{Observed, Previous, Progress, Role, Rollout};
-use crate::capi::conditions::{Condition, READY};
-use crate::capi::outcome::Cause;
+use crate::capi::conditions::READY;
+use crate::capi::{Cause, Condition};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::revision::Revision;
 use crate::util::text::{MESSAGE_BYTES, shorten};

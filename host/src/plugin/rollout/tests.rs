@@ -8,13 +8,12 @@ use super::Role::{LastGood, Rollback, Wanted};
 use super::canary::WAIT_TIMEOUT;
 use super::history::Rejection;
 use super::*;
-use crate::capi::schema::ServedKind;
-use crate::kube::client::resource::Resource;
-use crate::plugin::error::Reason::{
-    self, Corrupt, MissingCrd, MissingSecret, Pulling, Unavailable,
-};
-use crate::reconcile::revision::settings::Settings;
-use crate::sandbox::description::Description;
+use crate::capi::ServedKind;
+use crate::kube::Resource;
+use crate::plugin::error::Reason;
+use crate::plugin::error::Reason::{Corrupt, MissingCrd, MissingSecret, Pulling, Unavailable};
+use crate::reconcile::Settings;
+use crate::sandbox::Description;
 use crate::util::yaml;
 
 const HOUR: Duration = Duration::from_secs(60 * 60);

@@ -4,11 +4,11 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::chunks::{self, Chunk};
-use crate::kube::label_selector::LabelSelector;
+use crate::kube::LabelSelector;
 use crate::kube::names::{CANARY_LABEL, CHUNK_LABEL, PLUGIN_LABEL, canary_name, plugin_role_name};
 use crate::plugin::checks::rbac;
 use crate::plugin::manifest::{MANIFEST_KEY, Manifest, SELECTOR_KEY};
-use crate::sandbox::rival::Rival;
+use crate::sandbox::Rival;
 use crate::util::yaml;
 
 pub struct Bundle<'a> {

@@ -10,7 +10,7 @@ use crate::kube::metadata::annotation;
 use crate::kube::names::DIGEST_ANNOTATION;
 use crate::plugin::compile::component;
 use crate::plugin::error::{LoadError, Reason};
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 /// Client-side `kubectl apply` copies an object into an annotation of at most
 /// 256 KiB. In base64 this leaves 16 KiB of that for `plugin.yaml`.

@@ -6,15 +6,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
 use super::chunks::{self, Chunk};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
-use crate::kube::label_selector::LabelSelector;
 use crate::kube::names::{CANARY_LABEL, PLUGIN_LABEL, before_kustomize, canary_name, site_name};
+use crate::kube::{CallResult, LabelSelector, Projection, Resource};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::manifest::{MANIFEST_KEY, Manifest, SELECTOR_KEY, SITE_KEY};
 use crate::plugin::store::PluginStore;
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 /// The ConfigMaps in which people say what they want of a plugin.
 pub struct PluginConfigMaps {

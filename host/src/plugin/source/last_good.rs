@@ -11,22 +11,17 @@ use serde_json::json;
 
 use super::chunks::{self, Chunk};
 use super::config_maps::{ChunkLocation, text};
-use crate::kube::cache::Object;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
 use crate::kube::names::LAST_GOOD_LABEL;
-use crate::kube::selection::Predicate;
-use crate::plugin::checks::claims::{self, Claim};
+use crate::kube::{CallResult, Object, Predicate, Projection, Resource};
+use crate::plugin::checks::claims;
+use crate::plugin::checks::claims::Claim;
 use crate::plugin::error::LoadError;
 use crate::plugin::manifest::{GrantsByFile, MANIFEST_KEY, Manifest, Source};
 use crate::plugin::revision::Revision;
 use crate::plugin::rollout::history::{History, StoredRevision};
 use crate::plugin::store::PluginStore;
-use crate::sandbox::grants::Grants;
-use crate::util::digest::Digest;
-use crate::util::units::Positive;
-use crate::util::yaml;
+use crate::sandbox::Grants;
+use crate::util::{Digest, Positive, yaml};
 
 const CLAIMS_KEY: &str = "claims.yaml";
 const HISTORY_KEY: &str = "history.yaml";

@@ -4,12 +4,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::wasm_plugin;
-use crate::kube::error::CallResult;
+use crate::kube::CallResult;
 use crate::plugin::manifest::{CROSS_NAMESPACE_SETTING, Setting};
 use crate::plugin::revision::Revision;
 use crate::plugin::store::PluginStore;
-use crate::reconcile::revision::authorizer::GrantLimit;
-use crate::sandbox::grants::Grants;
+use crate::reconcile::GrantLimit;
+use crate::sandbox::Grants;
 use crate::util::redact::HIDDEN;
 
 /// A setting whose name holds one of these is hidden, whatever it looks like.

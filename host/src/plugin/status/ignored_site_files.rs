@@ -4,14 +4,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::capi::outcome::Cause;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
+use crate::capi::Cause;
 use crate::kube::metadata::{annotation, label};
 use crate::kube::names::{
     CANARY_LABEL, CHUNK_LABEL, DIGEST_ANNOTATION, LAST_GOOD_LABEL, PLUGIN_LABEL, site_name,
 };
+use crate::kube::{CallResult, Projection, Resource};
 use crate::plugin::manifest::SITE_KEY;
 use crate::plugin::source::config_maps::{PluginConfigMaps, text};
 use crate::plugin::store::{PluginStore, name_of};

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use crate::capi::conditions::Condition;
+use crate::capi::Condition;
 use crate::plugin::revision::Revision;
 use crate::plugin::rollout::Rollout;
 use crate::plugin::rollout::status::Conditions;
-use crate::util::digest::Digest;
-use crate::util::metrics::{Scrape, Source, register};
+use crate::util::metrics::{Source, register};
+use crate::util::{Digest, Scrape};
 
 /// The values for one value of the label `track`, which is `stable` or `canary`.
 struct Track {

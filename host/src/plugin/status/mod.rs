@@ -20,9 +20,9 @@ use super::rollout::history::PartialRollback;
 use super::rollout::status::{CANARY, Conditions, SERVING, rolled_back_in};
 use super::rollout::{Observed, Rollout};
 use super::store::PluginStore;
-use crate::capi::conditions::{self, ObservedAt, READY};
-use crate::capi::schema::ServedKind;
-use crate::kube::error::CallResult;
+use crate::capi::conditions::{ObservedAt, READY};
+use crate::capi::{ServedKind, conditions};
+use crate::kube::CallResult;
 use crate::util::clock::timestamp;
 use crate::util::merge_patch;
 

@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::capi::outcome::Cause;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult};
-use crate::kube::events::{Event, EventRecorder, Notice, Reference, Repeat};
-use crate::kube::field_path::Projection;
+use crate::capi::Cause;
+use crate::kube::events::{Event, Notice, Reference, Repeat};
 use crate::kube::metadata::{annotation, label};
 use crate::kube::names::{GROUP, PLUGIN_LABEL, SHARD_LABEL};
+use crate::kube::{CallError, CallResult, EventRecorder, Projection, Resource};
 use crate::plugin::store::{PluginStore, name_of};
 use crate::util::text::{MESSAGE_BYTES, shorten};
 

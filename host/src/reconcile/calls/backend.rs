@@ -1,13 +1,12 @@
 //! Tracks which backend holds a subject's resources, and whether a pass could reach it.
 
 use super::host_state::HostState;
-use crate::capi::controller_spec::Role;
-use crate::capi::outcome::Phase;
 use crate::capi::ownership::BACKEND;
 use crate::capi::results::is_provisioned;
-use crate::kube::error::{CallResult, Code};
+use crate::capi::{Phase, Role};
 use crate::kube::metadata::annotation;
-use crate::sandbox::call::HttpResponse;
+use crate::kube::{CallResult, Code};
+use crate::sandbox::HttpResponse;
 
 /// How the backend has answered one pass.
 #[derive(Clone, Copy, Default)]

@@ -5,21 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::backend::BackendHealth;
 use super::target::{check_text_size, json_object};
-use crate::capi::conditions::{self, Condition};
-use crate::capi::context::Context;
-use crate::capi::core_api::CoreKind;
 use crate::capi::gates::data_secret_name;
-use crate::capi::outcome::Phase;
-use crate::capi::ownership::lookup::Refusal;
-use crate::capi::results::{self, ContractResult};
-use crate::capi::subject::Subject;
-use crate::kube::cache::{Freshness, Tracker};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult, Code};
+use crate::capi::{
+    Condition, Context, ContractResult, CoreKind, Phase, Refusal, Subject, conditions, results,
+};
 use crate::kube::events::{Event, Notice};
 use crate::kube::protected::check_secret;
-use crate::kube::selection::Key;
-use crate::kube::side::Side;
+use crate::kube::{CallError, CallResult, Code, Freshness, Key, Resource, Side, Tracker};
 use crate::reconcile::credentials::Credentials;
 use crate::reconcile::http::origins::Unanswered;
 use crate::reconcile::metrics::revision::RevisionMetrics;
@@ -28,10 +20,11 @@ use crate::reconcile::revision::environment::Environment;
 use crate::reconcile::shared::Clusters;
 use crate::reconcile::sharing::Denials;
 use crate::reconcile::supervisor::{RIVAL_WITHOUT_NAMES, RivalCheck};
-use crate::sandbox::call::{Call, HostCalls, HttpResponse, Level, Query, Reply};
+use crate::sandbox::call::Level;
+use crate::sandbox::{Call, HostCalls, HttpResponse, Query, Reply};
+use crate::util::Redactor;
 use crate::util::base64_bytes::decode;
 use crate::util::clock::since_epoch;
-use crate::util::redact::Redactor;
 use crate::util::text::shorten;
 
 /// This is the limit of an event's message, and is plenty for a condition's.

@@ -1,11 +1,11 @@
 //! Checks a plugin's HTTP requests against its grants, by origin and again by address.
 
 use super::host_state::HostState;
-use crate::kube::error::{CallResult, Code};
+use crate::kube::{CallResult, Code};
 use crate::reconcile::http::client::Prepared;
 use crate::reconcile::http::origins::Unanswered;
 use crate::reconcile::revision::environment::Environment;
-use crate::sandbox::call::{HttpRequest, HttpResponse};
+use crate::sandbox::{HttpRequest, HttpResponse};
 
 impl HostState {
     /// Sends a request, after holding the Secrets that the pass has read for it.

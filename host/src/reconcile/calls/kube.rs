@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use super::host_state::HostState;
 use super::target::{Target, check_use, invalid, json_object};
-use crate::kube::cache::{Cache, Freshness, Object, Operation, Read, Stored, Write};
-use crate::kube::error::{CallError, CallResult, Code};
+use crate::kube::cache::{Operation, Read, Stored, Write};
 use crate::kube::events::Reference;
-use crate::kube::field_path::Projection;
 use crate::kube::protected::{check_secret, check_workload_secret, possible_clusters};
-use crate::kube::selection::{Key, Selection};
-use crate::kube::side::Side;
+use crate::kube::{
+    Cache, CallError, CallResult, Code, Freshness, Key, Object, Projection, Selection, Side,
+};
 use crate::reconcile::sharing::{Access, ConsumerNamespace};
-use crate::sandbox::call::{Namespace, Query, Reply};
-use crate::sandbox::grants::{Action, Place, Verb, not_granted};
+use crate::sandbox::call::Namespace;
+use crate::sandbox::grants::{Action, not_granted};
+use crate::sandbox::{Place, Query, Reply, Verb};
 
 /// How often a patch is repeated if the host, and not the plugin, has made it conditional.
 pub const MAX_CONFLICT_RETRIES: usize = 5;

@@ -5,16 +5,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::host_state::HostState;
-use crate::capi::controller_spec::Role;
-use crate::capi::outcome::Phase;
-use crate::capi::ownership::lookup::Ownership;
 use crate::capi::ownership::mark::Mark;
 use crate::capi::ownership::{
     MARK, NOT_OWNER, OwnerRecord, OwnershipClaim, PROVIDER_ID_HOLDER, PROVIDER_ID_SEAL,
 };
-use crate::kube::error::{CallResult, Code};
+use crate::capi::{Ownership, Phase, Role};
 use crate::kube::metadata::provider_id;
-use crate::sandbox::call::Reply;
+use crate::kube::{CallResult, Code};
+use crate::sandbox::Reply;
 
 impl HostState {
     pub(super) async fn mark(&mut self) -> CallResult<Reply> {

@@ -4,12 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::host_state::HostState;
-use crate::capi::core_api::{self, CoreKind};
-use crate::kube::cache::{Cache, Read, Tracker};
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::Projection;
+use crate::capi::{CoreKind, core_api};
+use crate::kube::cache::Read;
 use crate::kube::protected::{possible_clusters, refusal_for_cluster};
-use crate::kube::selection::{Key, Selection};
+use crate::kube::{Cache, CallResult, Code, Key, Projection, Selection, Tracker};
 
 impl HostState {
     /// Refuses the name of an existing Cluster's Secret, whether or not that Secret exists.

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::kube::cache::{Cache, Freshness};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult, Code};
-use crate::kube::field_path::{FieldPath, Projection};
 use crate::kube::names::{is_dns_label, is_object_name};
-use crate::kube::selection::{Key, Predicate, Selection, Window};
-use crate::kube::side::Side;
+use crate::kube::{
+    Cache, CallError, CallResult, Code, FieldPath, Freshness, Key, Predicate, Projection, Resource,
+    Selection, Side, Window,
+};
 use crate::reconcile::sharing::allowed_namespaces::AllowedNamespaces;
-use crate::sandbox::call::{Namespace, Query};
-use crate::sandbox::grants::{Action, Place, Verb};
+use crate::sandbox::call::Namespace;
+use crate::sandbox::grants::Action;
+use crate::sandbox::{Place, Query, Verb};
 
 /// A selection stays in the host's memory and is compared with every change.
 const MAX_QUERY_BYTES: usize = 64 * 1024;

@@ -12,8 +12,7 @@ use parking_lot::Mutex;
 use self::pool::{Permit, Pool, Supply};
 use self::threads::Threads;
 use crate::sandbox::Budget;
-use crate::util::units::Size;
-use crate::util::weak_map::WeakMap;
+use crate::util::{Size, WeakMap};
 
 const MEBIBYTE: usize = 1024 * 1024;
 /// The memory that a namespace's first pass is expected to need. An interpreter needs about this.

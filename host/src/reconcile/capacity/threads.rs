@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
-use crate::util::weak_map::WeakMap;
+use crate::util::WeakMap;
 
 /// A pass that keeps its thread this long is computing. It is well below a guest's time slice.
 const MIN_BUSY_POLL: Duration = Duration::from_millis(3);

@@ -3,14 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::capi::context::Context;
-use crate::capi::subject::{Binding, Subject};
-use crate::kube::cache::{Cache, Tracker};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult, Code};
-use crate::kube::label_selector::LabelSelector;
-use crate::kube::selection::Key;
-use crate::kube::side::Side;
+use crate::capi::{Binding, Context, Subject};
+use crate::kube::{
+    Cache, CallError, CallResult, Code, Key, LabelSelector, Resource, Side, Tracker,
+};
 use crate::reconcile::metrics::revision::RevisionMetrics;
 use crate::reconcile::revision::Revision;
 use crate::reconcile::revision::environment::Environment;

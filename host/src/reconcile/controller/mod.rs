@@ -20,9 +20,9 @@ use super::metrics::controller::ControllerMetrics;
 use super::pass::{ObjectState, Pass, PassOptions};
 use super::queue::{Next, Priority, Queue};
 use super::shared::Shared;
-use crate::capi::subject::Binding;
-use crate::kube::cache::{Store, Subscriptions};
-use crate::kube::selection::Key;
+use crate::capi::Binding;
+use crate::kube::cache::Store;
+use crate::kube::{Key, Subscriptions};
 
 /// The part of a controller that other code can look at while it runs.
 pub struct RunningController {

@@ -12,13 +12,12 @@ use serde_json::json;
 
 use super::calls::host_state::HostState;
 use super::calls::kube::MAX_CONFLICT_RETRIES;
-use crate::capi::credentials::{self, CREDENTIALS, HELD_FOR};
+use crate::capi::credentials;
+use crate::capi::credentials::{CREDENTIALS, HELD_FOR};
 use crate::capi::gates::MACHINE_FIELDS;
-use crate::kube::cache::{Cache, Object, Operation, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
+use crate::kube::cache::{Operation, Write};
 use crate::kube::metadata::{has_finalizer, is_terminating};
-use crate::kube::selection::Key;
+use crate::kube::{Cache, CallResult, Code, Key, Object, Resource, Tracker};
 
 /// The Secrets of the management cluster that one pass has got by name.
 #[derive(Default)]

@@ -7,19 +7,20 @@ use tokio::runtime::Handle;
 
 use super::hold_for;
 use crate::capi::credentials::{CREDENTIALS, HELD_FOR, parse_key_list};
-use crate::kube::cache::{Change, Freshness, Object, Observer, Read, Tracker};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::{FieldPath, Projection};
+use crate::kube::cache::{Change, Read};
 use crate::kube::metadata::has_finalizer;
 use crate::kube::names::qualified;
-use crate::kube::selection::{Key, Selection};
+use crate::kube::{
+    CallResult, Code, FieldPath, Freshness, Key, Object, Observer, Projection, Resource, Selection,
+    Tracker,
+};
 use crate::reconcile::controller::config::ServedKind;
 use crate::reconcile::dispatch::{ReconcileRequest, Reconciler, dispatch};
 use crate::reconcile::queue::{Next, Priority, Queue};
 use crate::reconcile::shared::Shared;
 use crate::reconcile::sharing::ConsumerNamespace;
-use crate::sandbox::grants::{Action, Place};
+use crate::sandbox::Place;
+use crate::sandbox::grants::Action;
 
 const CONCURRENCY: usize = 4;
 

@@ -25,12 +25,11 @@ use url::{Host, Url};
 
 use super::tls::Trust;
 use crate::kube::client::api::never_left;
-use crate::kube::error::{CallError, CallResult, Code, chain, root_cause};
-use crate::kube::fence::{Fence, Fenced};
-use crate::kube::{dns, tenant};
-use crate::sandbox::call::{HttpRequest, HttpResponse};
-use crate::sandbox::grants::origin::Origin;
-use crate::util::units::Size;
+use crate::kube::error::{chain, root_cause};
+use crate::kube::fence::Fenced;
+use crate::kube::{CallError, CallResult, Code, Fence, dns, tenant};
+use crate::sandbox::{HttpRequest, HttpResponse, Origin};
+use crate::util::Size;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

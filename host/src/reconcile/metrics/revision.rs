@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use crate::capi::outcome::Outcome;
-use crate::kube::error::Code;
+use crate::capi::Outcome;
+use crate::kube::Code;
 use crate::sandbox::{Fault, RunResult};
-use crate::util::metrics::{Scrape, Source, register};
+use crate::util::Scrape;
+use crate::util::metrics::{Source, register};
 
 const OUTCOMES: [&str; 3] = ["done", "wait", "failure"];
 const REFUSALS: [Code; 3] = [Code::NotGranted, Code::Protected, Code::MissingRbac];

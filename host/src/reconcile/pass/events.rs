@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::capi::outcome::Cause;
-use crate::kube::events::{Event, EventRecorder, Notice, Reference, Repeat};
+use crate::capi::Cause;
+use crate::kube::EventRecorder;
+use crate::kube::events::{Event, Notice, Reference, Repeat};
 use crate::reconcile::controller::config::ControllerConfig;
-use crate::util::redact::Redactor;
+use crate::util::Redactor;
 use crate::util::text::{MESSAGE_BYTES, shorten};
 
 /// The events of a subject's last pass.

@@ -5,18 +5,11 @@ use std::time::{Duration, Instant};
 use super::ActivePass;
 use super::summary::{End, PassState, Step};
 use super::write_outcome::paused;
-use crate::capi::conditions::{self, PAUSED};
-use crate::capi::context::Context;
-use crate::capi::gates::{self, GateDecision};
-use crate::capi::outcome::{Cause, Outcome, Phase};
-use crate::capi::ownership::lookup::{Ownership, Refusal};
-use crate::capi::subject::Subject;
-use crate::kube::cache::Freshness;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::Projection;
+use crate::capi::conditions::PAUSED;
+use crate::capi::gates::GateDecision;
+use crate::capi::{Cause, Context, Outcome, Ownership, Phase, Refusal, Subject, conditions, gates};
 use crate::kube::metadata::{has_finalizer, is_terminating};
-use crate::kube::selection::Key;
+use crate::kube::{CallResult, Freshness, Key, Projection, Resource};
 use crate::reconcile::queue::Next;
 
 /// How long a closed gate of a new object goes unreported. Cluster API opens most gates within

@@ -30,10 +30,8 @@ use super::revision::repeated_failures::FaultHistory;
 use super::shared::Shared;
 use super::supervisor::RIVAL_ACTIVE;
 use crate::capi::gates::why_ignored;
-use crate::capi::outcome::Cause;
-use crate::capi::subject::Subject;
-use crate::kube::cache::Freshness;
-use crate::kube::field_path::Projection;
+use crate::capi::{Cause, Subject};
+use crate::kube::{Freshness, Projection};
 
 /// Everything that one pass needs.
 pub struct Pass<'a> {

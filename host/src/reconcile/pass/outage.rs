@@ -2,10 +2,8 @@
 
 use super::ActivePass;
 use super::summary::{PassResult, Step};
-use crate::capi::conditions::Condition;
-use crate::capi::outcome::{Cause, Outcome};
-use crate::capi::subject::Subject;
-use crate::kube::selection::Key;
+use crate::capi::{Cause, Condition, Outcome, Subject};
+use crate::kube::Key;
 use crate::reconcile::queue::Next;
 
 impl ActivePass<'_> {

@@ -4,17 +4,14 @@ use std::sync::Arc;
 
 use super::ActivePass;
 use super::summary::Step;
-use crate::capi::context::Context;
 use crate::capi::credentials::{CREDENTIALS, parse_key_list};
-use crate::capi::outcome::{Cause, Outcome, Phase};
-use crate::capi::subject::Subject;
+use crate::capi::{Cause, Context, Outcome, Phase, Subject};
 use crate::reconcile::calls::host_state::HostState;
 use crate::reconcile::controller::config::ControllerConfig;
 use crate::reconcile::layer::PluginRunner;
 use crate::reconcile::queue::{Next, Priority};
 use crate::reconcile::supervisor::RevisionEvent;
-use crate::sandbox::call::HostCalls;
-use crate::sandbox::{Fault, RunResult};
+use crate::sandbox::{Fault, HostCalls, RunResult};
 
 /// One call of the plugin's `reconcile`, ready to be made.
 pub struct Invocation<'a> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::capi::outcome::{Cause, Outcome};
+use crate::capi::{Cause, Outcome};
 use crate::reconcile::queue::Next;
 use crate::reconcile::revision::Revision;
 

@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use super::ActivePass;
-use crate::capi::subject::Subject;
-use crate::kube::selection::Key;
+use crate::capi::Subject;
+use crate::kube::Key;
 use crate::reconcile::calls::host_state::HostState;
 use crate::reconcile::controller::config::ControllerConfig;
 use crate::reconcile::layer::PluginRunner;

@@ -2,12 +2,10 @@
 
 use super::ActivePass;
 use super::summary::{End, PassResult, PassState, Step};
-use crate::capi::conditions::{Condition, PAUSED};
-use crate::capi::controller_spec::Role;
-use crate::capi::outcome::{Cause, Outcome, Phase};
+use crate::capi::conditions::PAUSED;
 use crate::capi::results::is_provisioned;
-use crate::capi::subject::Subject;
-use crate::kube::error::CallError;
+use crate::capi::{Cause, Condition, Outcome, Phase, Role, Subject};
+use crate::kube::CallError;
 use crate::reconcile::calls::host_state::HostState;
 use crate::reconcile::queue::Next;
 

@@ -18,8 +18,7 @@ pub use self::ready::Priority;
 use self::ready::{Position, Ready};
 use self::workers::Workers;
 use super::metrics::controller::{ControllerMetrics, ReconcileResult};
-use crate::kube::selection::Key;
-use crate::kube::trigger::Trigger;
+use crate::kube::{Key, Trigger};
 
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(250);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5 * 60);

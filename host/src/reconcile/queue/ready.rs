@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use crate::kube::selection::Key;
+use crate::kube::Key;
 
 /// One in this many of a namespace's passes is routine work, so that changes cannot starve it.
 const ROUTINE_PERIOD: u64 = 8;

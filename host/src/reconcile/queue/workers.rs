@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::kube::selection::Key;
+use crate::kube::Key;
 
 /// A pass that has run this long counts against its own namespace alone. That matters when so many
 /// namespaces hang at once that their shares add up to the whole.

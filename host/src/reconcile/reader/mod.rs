@@ -10,16 +10,14 @@ use serde_json::json;
 use self::rbac::{ReaderRbac, bindings, is_same, owner_reference, roles};
 use super::calls::host_state::HostState;
 use super::calls::target::invalid;
-use crate::kube::cache::{Cache, Freshness, Object, Operation, Read, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::Projection;
+use crate::kube::cache::{Operation, Read, Write};
 use crate::kube::names::{PLUGIN_LABEL, is_object_name, plugin_role_name};
 use crate::kube::protected::check_secret;
-use crate::kube::selection::{Predicate, Selection};
-use crate::sandbox::call::Reader;
-use crate::sandbox::grants::reader_scope::ReaderScope;
+use crate::kube::{
+    Cache, CallResult, Code, Freshness, Object, Predicate, Projection, Resource, Selection, Tracker,
+};
 use crate::sandbox::grants::{Action, not_granted};
+use crate::sandbox::{Reader, ReaderScope};
 
 /// Each Secret of a reader costs a subscription. A machine's agent needs two or three.
 const MAX_SECRETS: usize = 16;

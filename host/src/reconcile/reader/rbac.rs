@@ -10,12 +10,10 @@ use k8s_openapi::api::rbac::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
 
-use crate::kube::client::resource::Resource;
 use crate::kube::metadata::label;
 use crate::kube::protected::RBAC_GROUP;
-use crate::kube::selection::Key;
-use crate::sandbox::call::Reader;
-use crate::sandbox::grants::reader_scope::ReaderScope;
+use crate::kube::{Key, Resource};
+use crate::sandbox::{Reader, ReaderScope};
 
 /// The label of both objects. Its value is the plugin's name.
 pub const READER_LABEL: &str = "capwasm.cluster.x-k8s.io/reader-for";

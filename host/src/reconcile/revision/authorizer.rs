@@ -5,14 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use crate::kube::error::CallResult;
-use crate::kube::protected;
-use crate::kube::selection::Key;
-use crate::sandbox::grants::origin::Origin;
-use crate::sandbox::grants::reader_scope::ReaderScope;
-use crate::sandbox::grants::{
-    Action, BOOTSTRAP_DATA_LINE, Grants, Place, not_granted, split_subresource,
-};
+use crate::kube::{CallResult, Key, protected};
+use crate::sandbox::grants::{Action, BOOTSTRAP_DATA_LINE, not_granted, split_subresource};
+use crate::sandbox::{Grants, Origin, Place, ReaderScope};
 
 /// The grants that a plugin's ConfigMaps hold now. They bind every revision of it,
 /// so that taking a grant away works at once, even if the new revision never loads.

@@ -5,10 +5,10 @@ use parking_lot::Mutex;
 use super::authorizer::Authorizer;
 use super::memo::Memo;
 use super::settings::{SettingUrls, Settings};
-use crate::kube::fence::Fence;
+use crate::kube::Fence;
 use crate::reconcile::http::origins::Origins;
 use crate::sandbox::limits::Limits;
-use crate::util::redact::Redactor;
+use crate::util::Redactor;
 
 pub struct Environment {
     pub settings: Settings,

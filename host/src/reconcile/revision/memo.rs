@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::util::units::Size;
+use crate::util::Size;
 
 /// What an entry costs beside its key and value.
 const ENTRY_OVERHEAD: usize = 128;

@@ -13,10 +13,8 @@ use self::environment::Environment;
 use self::repeated_failures::RepeatedFailures;
 use super::capacity::{Capacity, Share};
 use super::metrics::revision::RevisionMetrics;
-use crate::sandbox::call::HostCalls;
-use crate::sandbox::description::Description;
-use crate::sandbox::{Program, RunResult};
-use crate::util::digest::Digest;
+use crate::sandbox::{Description, HostCalls, Program, RunResult};
+use crate::util::Digest;
 
 /// A revision never changes, and a pass ends on the revision that it began with.
 pub struct Revision {

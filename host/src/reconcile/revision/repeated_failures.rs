@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::reconcile::supervisor::{RevisionEvent, RevisionListener};
 use crate::sandbox::Fault;
-use crate::util::digest::Digest;
+use crate::util::Digest;
 
 /// The repeated failures of one revision. Subjects without a namespace count under the empty name.
 #[derive(Default)]
@@ -113,7 +113,7 @@ impl FaultHistory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::util::units::Size;
+    use crate::util::Size;
 
     #[test]
     fn waiting_and_memory_that_others_held_count_neither_against_a_revision_nor_for_it() {

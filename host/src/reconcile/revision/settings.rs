@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use crate::reconcile::sharing::allowed_namespaces::AllowedNamespaces;
-use crate::sandbox::grants::origin::Origin;
+use crate::sandbox::Origin;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::kube::field_path::FieldPath;
-use crate::kube::label_selector::LabelSelector;
+use crate::kube::{FieldPath, LabelSelector};
 
 /// This annotation lists the names of namespaces, or is `*`.
 pub const ALLOWED_NAMESPACES: &str = "capwasm.cluster.x-k8s.io/allowed-namespaces";

@@ -10,14 +10,13 @@ use serde_json::{Value, json};
 use self::allowed_namespaces::{ALLOWED_NAMESPACES, AllowedNamespaces};
 use super::calls::host_state::HostState;
 use super::calls::target::Target;
-use crate::capi::outcome::{Cause, Phase};
-use crate::kube::cache::{Cache, Freshness, Object, Read, Tracker};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::Projection;
-use crate::kube::selection::{Key, Operator, Predicate, Selection};
-use crate::kube::side::Side;
-use crate::sandbox::grants::Verb;
+use crate::capi::{Cause, Phase};
+use crate::kube::cache::Read;
+use crate::kube::{
+    Cache, CallResult, Code, Freshness, Key, Object, Operator, Predicate, Projection, Resource,
+    Selection, Side, Tracker,
+};
+use crate::sandbox::Verb;
 use crate::util::compact_set::Set;
 
 /// A namespace that wants to use objects of other namespaces.

@@ -7,10 +7,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::capi::ownership::records::{CONFIG_MAP, Records, SecretUse, created};
-use crate::kube::cache::{Cache, Object, Operation, Tracker, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::selection::Key;
+use crate::kube::cache::{Operation, Write};
+use crate::kube::{Cache, CallResult, Key, Object, Resource, Tracker};
 use crate::reconcile::calls::host_state::HostState;
 
 impl HostState {

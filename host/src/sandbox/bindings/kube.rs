@@ -5,8 +5,7 @@ use wasmtime::component::Resource;
 
 use super::capwasm::plugin::kube as wit;
 use super::{Fallible, Guest, QueryResource, take};
-use crate::kube::selection::Operator;
-use crate::kube::side::Side;
+use crate::kube::{Operator, Side};
 use crate::sandbox::call::{Call, Namespace, Query, Reply, Requirement};
 
 type Handle = Resource<QueryResource>;

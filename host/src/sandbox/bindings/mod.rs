@@ -13,8 +13,8 @@ use wasmtime::component::Resource;
 use self::capwasm::plugin::types;
 use super::call::{Call, HttpRequest, HttpResponse, Query, Reply};
 use super::guest::{Guest, HostResource};
-use crate::capi::outcome::{self, Cause};
-use crate::kube::error::CallError;
+use crate::capi::{Cause, outcome};
+use crate::kube::CallError;
 use crate::util::units::LONGEST_DELAY;
 
 pub type ErrorResource = HostResource<CallError>;

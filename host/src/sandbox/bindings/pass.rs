@@ -4,10 +4,8 @@ use wasmtime::Result;
 
 use super::capwasm::plugin::pass as wit;
 use super::{Fallible, Guest, millis, nothing, take};
-use crate::capi::conditions::Condition;
-use crate::capi::core_api::CoreKind;
-use crate::capi::outcome::Phase;
-use crate::capi::results::{ContractResult, FailureDomain};
+use crate::capi::results::FailureDomain;
+use crate::capi::{Condition, ContractResult, CoreKind, Phase};
 use crate::sandbox::call::{Call, Reader, Reply};
 
 impl Guest {

@@ -3,9 +3,8 @@
 use std::fmt;
 
 use super::Verb;
-use crate::kube::error::{CallError, Code};
 use crate::kube::names::qualified;
-use crate::kube::side::Side;
+use crate::kube::{CallError, Code, Side};
 
 /// A verb on a resource, wherever its objects are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

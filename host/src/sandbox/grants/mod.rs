@@ -17,7 +17,7 @@ use self::origin::{Origin, OriginPattern};
 use self::reader_scope::ReaderScope;
 pub use self::rule::{Rule, Verb, split_subresource};
 use self::rule::{condense, matches_any};
-use crate::kube::side::Side;
+use crate::kube::Side;
 use crate::util::address::is_local;
 use crate::util::yaml::null_as_default;
 

@@ -1,7 +1,7 @@
 //! Which users a plugin may make the readers of its subjects.
 
 use super::Grants;
-use crate::kube::selection::Key;
+use crate::kube::Key;
 
 /// Whether a subject is namespaced, which decides the grant and the kinds of RBAC objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Place};
-use crate::kube::side::Side;
+use crate::kube::Side;
 use crate::util::yaml::on_one_line;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use url::Url;
 use super::transport::{Authorization, Request, headers};
 use super::{Error, Repository, Result};
 use crate::plugin::oci::login::Login;
-use crate::sandbox::call::HttpResponse;
+use crate::sandbox::HttpResponse;
 
 impl Repository {
     /// Returns whether there is anything new to try the request with.

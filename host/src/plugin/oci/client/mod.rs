@@ -15,11 +15,9 @@ use self::transport::{Authorization, Request, Transport};
 use super::login::Login;
 use super::reference::Reference;
 use crate::reconcile::http::tls::Trust;
-use crate::sandbox::call::HttpResponse;
-use crate::util::digest::Digest;
-use crate::util::redact::Redactor;
+use crate::sandbox::HttpResponse;
 use crate::util::text::shorten;
-use crate::util::units::Size;
+use crate::util::{Digest, Redactor, Size};
 
 /// A blob gets the time that it takes at [`MIN_BYTES_PER_SECOND`] on top of this.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);

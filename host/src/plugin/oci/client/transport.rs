@@ -8,12 +8,11 @@ use url::{Host, Url};
 
 use super::{Error, Result};
 use crate::kube::client::USER_AGENT;
-use crate::kube::error::{CallError, Code};
-use crate::kube::fence::Fence;
+use crate::kube::{CallError, Code, Fence};
 use crate::reconcile::http::client::{HttpClient, Prepared, SendError};
-use crate::sandbox::call::{HttpRequest, HttpResponse};
+use crate::sandbox::{HttpRequest, HttpResponse};
+use crate::util::Size;
 use crate::util::address::is_local;
-use crate::util::units::Size;
 
 /// The size that registries allow a manifest. It limits tokens and error pages too.
 const MAX_SMALL_BODY: Size = Size(4 * 1024 * 1024);

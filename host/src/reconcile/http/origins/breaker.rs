@@ -11,9 +11,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::health::{Health, Permission, Status};
 use super::probe::probe;
-use crate::kube::tenant;
-use crate::kube::trigger::{Registration, Trigger, TriggerSet};
-use crate::sandbox::grants::origin::Origin;
+use crate::kube::trigger::TriggerSet;
+use crate::kube::{Registration, Trigger, tenant};
+use crate::sandbox::Origin;
 
 /// The time from the start of one probe to that of the next. It doubles while they fail.
 const MIN_PROBE_INTERVAL: Duration = Duration::from_millis(500);

@@ -21,13 +21,9 @@ use tokio::time::timeout;
 use self::breaker::{Breaker, Server};
 use super::client::{HttpClient, Prepared};
 use crate::kube::cache::AwaitedServers;
-use crate::kube::error::{CallError, CallResult, Code};
-use crate::kube::fence::Fence;
-use crate::kube::tenant;
-use crate::kube::trigger::{Registration, Trigger};
-use crate::sandbox::call::HttpResponse;
-use crate::util::units::Size;
-use crate::util::weak_map::WeakMap;
+use crate::kube::{CallError, CallResult, Code, Fence, Registration, Trigger, tenant};
+use crate::sandbox::HttpResponse;
+use crate::util::{Size, WeakMap};
 
 /// How long a request waits before its origin is probed.
 const PROBE_DELAY: Duration = Duration::from_secs(5);

@@ -10,11 +10,11 @@ use tokio::time::{Instant, timeout};
 use tower::{BoxError, ServiceExt};
 
 use super::health::Status;
+use crate::kube::Fence;
 use crate::kube::client::USER_AGENT;
-use crate::kube::fence::Fence;
 use crate::reconcile::http::client::connector;
 use crate::reconcile::http::tls::Trust;
-use crate::sandbox::grants::origin::Origin;
+use crate::sandbox::Origin;
 
 /// A connection that takes this long to fail, as one to an unplugged host does, is as costly as
 /// silence.

@@ -8,9 +8,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::*;
-use crate::kube::trigger::TriggerFlag;
-use crate::sandbox::call::HttpRequest;
-use crate::sandbox::grants::origin::Origin;
+use crate::kube::TriggerFlag;
+use crate::sandbox::{HttpRequest, Origin};
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
 const LONG_TIMEOUT: Duration = Duration::from_secs(30);
