@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::print;
-use crate::plugin::oci;
-use crate::plugin::oci::{Reference, read_ca};
+use crate::plugin::oci::{Reference, push, read_ca};
 
 #[derive(Args)]
 #[command(
@@ -39,12 +38,13 @@ pub struct Push {
 
 impl Push {
     pub async fn execute(self) -> anyhow::Result<()> {
-        let push = oci::Push {
-            reference: self.reference,
-            username: self.username,
-            ca: self.ca,
-            plain_http: self.plain_http,
-        };
-        print(&format!("{}\n", push.run(&self.file).await?))
+        let pushing = push(
+            &self.file,
+            self.reference,
+            self.username,
+            self.ca,
+            self.plain_http,
+        );
+        print(&format!("{}\n", pushing.await?))
     }
 }

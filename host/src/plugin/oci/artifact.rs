@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wasmparser::{ComponentExternalKind, ComponentTypeRef, Parser, Payload};
 
-use super::client::{self, Repository};
+use super::client::Repository;
 use crate::plugin::compile::component;
 use crate::plugin::error::{LoadError, Reason};
 use crate::util::{Digest, Size};
@@ -78,11 +78,7 @@ impl Artifact {
     }
 
     /// Returns the digest of the manifest.
-    pub async fn push(
-        &self,
-        to: &mut Repository,
-        tag: Option<&str>,
-    ) -> Result<Digest, client::Error> {
+    pub async fn push(&self, to: &mut Repository, tag: Option<&str>) -> Result<Digest, LoadError> {
         let digest = Digest::of(&self.manifest);
         let name = tag.map_or_else(|| digest.to_string(), Into::into);
         to.put_blob(&self.config).await?;
@@ -159,10 +155,10 @@ fn layer_size(manifest: &[u8], wanted: &Digest) -> Result<Size, LoadError> {
         ))
     };
     let OneLayer { layers: [layer] } = serde_json::from_slice(manifest).map_err(|_| not_wasm())?;
-    if layer.digest != *wanted && layer.media_type != LAYER_TYPE {
-        return Err(not_wasm());
-    }
     if layer.digest != *wanted {
+        if layer.media_type != LAYER_TYPE {
+            return Err(not_wasm());
+        }
         return Err(Reason::Corrupt.because(format!(
             "the artifact holds {}, but plugin.yaml says {wanted}; pack the component that was pushed",
             layer.digest
@@ -172,16 +168,6 @@ fn layer_size(manifest: &[u8], wanted: &Digest) -> Result<Size, LoadError> {
         return Err(component::too_large());
     }
     Ok(Size(layer.size))
-}
-
-impl From<client::Error> for LoadError {
-    fn from(error: client::Error) -> Self {
-        let error = match error {
-            client::Error::Denied(message) => Reason::PullDenied.because(message),
-            client::Error::Failed(message) => Reason::PullFailed.because(message),
-        };
-        error.retry_seldom()
-    }
 }
 
 #[cfg(test)]

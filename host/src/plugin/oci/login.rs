@@ -30,12 +30,10 @@ impl Login {
 
     /// The credentials of HTTP's `Basic` scheme.
     pub fn basic(&self) -> Option<String> {
-        match self {
-            Self::Password { username, password } => {
-                Some(BASE64_STANDARD.encode(format!("{username}:{password}")))
-            }
-            Self::IdentityToken(_) => None,
-        }
+        let Self::Password { username, password } = self else {
+            return None;
+        };
+        Some(BASE64_STANDARD.encode(format!("{username}:{password}")))
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod artifact;
 mod client;
-mod docker_login;
 mod login;
 mod pull;
 mod push;
@@ -11,5 +10,5 @@ mod reference;
 pub use client::read_ca;
 pub use pull::OciSource;
 pub(super) use pull::Pull;
-pub use push::Push;
+pub use push::push;
 pub use reference::{Pinned, Reference};

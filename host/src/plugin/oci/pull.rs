@@ -13,13 +13,13 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::artifact;
-use super::client::{self, Access, Intent, Repository};
+use super::client::{self, Repository, Transport};
 use super::login::{DockerConfig, Login};
 use super::reference::Pinned;
 use crate::kube::{Resource, Trigger};
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::source::chunks::Chunk;
-use crate::plugin::source::{chunks, last_good};
+use crate::plugin::source::chunks::{self, Chunk};
+use crate::plugin::source::last_good;
 use crate::plugin::store::PluginStore;
 use crate::reconcile::queue::backoff;
 use crate::util::Digest;
@@ -92,8 +92,12 @@ impl Pull {
             return Ok(chunks);
         }
         // Credentials that were taken away are not tried again.
-        let wanted = PullInputs::read(store, digest, source).await;
-        let wanted = wanted.inspect_err(|_| self.cancel())?;
+        let login = check_access(store, source).await;
+        let wanted = PullInputs {
+            digest: digest.clone(),
+            source: source.clone(),
+            login: login.inspect_err(|_| self.cancel())?,
+        };
         match self {
             Self::Running {
                 inputs, outcome, ..
@@ -115,22 +119,6 @@ impl Pull {
 }
 
 impl PullInputs {
-    async fn read(
-        store: &mut PluginStore<'_>,
-        digest: &Digest,
-        source: &OciSource,
-    ) -> Result<Self, LoadError> {
-        if !source.ca.as_deref().is_none_or(client::is_ca) {
-            let message = "plugin.yaml: source.oci.ca is not a set of PEM certificates";
-            return Err(Reason::InvalidManifest.because(message));
-        }
-        Ok(Self {
-            digest: digest.clone(),
-            source: source.clone(),
-            login: read_login(store, source).await?,
-        })
-    }
-
     /// Tries until it has the component, or knows that it never will.
     async fn run(self, outcome: Arc<Mutex<Outcome>>, trigger: Trigger) {
         for failures in 0..=u32::MAX {
@@ -151,12 +139,10 @@ impl PullInputs {
 
     async fn try_once(&self) -> Outcome {
         let pinned = &self.source.reference;
-        let access = Access {
-            login: self.login.clone(),
-            ca: self.source.ca.clone(),
-            plain_http: self.source.plain_http,
-        };
-        let mut repository = Repository::new(pinned.reference(), access, Intent::Pull);
+        let reference = pinned.reference();
+        let url = reference.url(self.source.plain_http);
+        let transport = Transport::new(url, self.source.ca.clone());
+        let mut repository = Repository::new(reference, transport, self.login.clone(), "pull");
         let component = artifact::pull(&mut repository, pinned.digest(), &self.digest).await?;
         // What could not be kept in ConfigMaps must not run, or a restart might lose it.
         let chunks = tokio::task::spawn_blocking(move || chunks::split(&component));
@@ -164,10 +150,15 @@ impl PullInputs {
     }
 }
 
-async fn read_login(
+/// Checks the CA of `source`, and returns the login in its pull Secret.
+async fn check_access(
     store: &mut PluginStore<'_>,
     source: &OciSource,
 ) -> Result<Option<Login>, LoadError> {
+    if !source.ca.as_deref().is_none_or(client::is_ca) {
+        let message = "plugin.yaml: source.oci.ca is not a set of PEM certificates";
+        return Err(Reason::InvalidManifest.because(message));
+    }
     let Some(name) = &source.pull_secret else {
         return Ok(None);
     };
@@ -180,7 +171,7 @@ async fn read_login(
         let login = DockerConfig::read(&json.0)?.login(reference)?;
         login.ok_or_else(|| format!("has no login for {}", reference.registry))
     };
-    login().map(Some).map_err(|problem: String| {
-        Reason::MissingSecret.because(format!("pull Secret {name} {problem}"))
-    })
+    let unusable = |problem: String| format!("pull Secret {name} {problem}");
+    let login = login().map_err(|it| Reason::MissingSecret.because(unusable(it)))?;
+    Ok(Some(login))
 }

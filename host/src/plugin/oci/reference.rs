@@ -47,11 +47,8 @@ impl FromStr for Reference {
 
     /// The error never quotes `text`, in which somebody may have put a password.
     fn from_str(text: &str) -> Result<Self, String> {
-        let invalid = |why: &str| {
-            Err(format!(
-                "expected a reference such as registry.example.com/team/plugin: {why}"
-            ))
-        };
+        let expected = "expected a reference such as registry.example.com/team/plugin";
+        let invalid = |why: &str| Err(format!("{expected}: {why}"));
         let text = text.trim();
         let text = text.strip_prefix("oci://").unwrap_or(text);
         if text.contains("://") {
@@ -96,10 +93,9 @@ fn split(text: &str, separator: char) -> (&str, Option<&str>) {
 
 /// As for Docker, a lone word is no host but the start of a repository.
 fn is_registry(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".-:[]".contains(c);
     (text.contains(['.', ':']) || text == "localhost")
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c))
+        && text.chars().all(is_allowed)
         && Url::parse(&format!("https://{text}")).is_ok()
 }
 

@@ -3,17 +3,19 @@
 //! The crate `oci-client` reads manifests, tokens and errors whole, however long they are,
 //! and follows redirects to any address. It would also add reqwest to every build.
 
-mod auth;
 mod transport;
 
 use std::time::Duration;
 
+use http_auth::{ChallengeParser, ChallengeRef};
 use serde_json::Value;
 use url::Url;
 
-use self::transport::{Authorization, Request, Transport};
+pub use self::transport::Transport;
+use self::transport::{Authorization, Request, headers};
 use super::login::Login;
 use super::reference::Reference;
+use crate::plugin::error::{LoadError, Reason};
 use crate::reconcile::http::tls::Trust;
 use crate::sandbox::HttpResponse;
 use crate::util::text::shorten;
@@ -23,29 +25,8 @@ use crate::util::{Digest, Redactor, Size};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MIN_BYTES_PER_SECOND: usize = 100 * 1024;
 
-/// Why a request to a registry failed. The message holds no credentials.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// Other credentials might help.
-    #[error("{0}")]
-    Denied(String),
-    #[error("{0}")]
-    Failed(String),
-}
-
-type Result<T> = std::result::Result<T, Error>;
-
-/// How to reach a registry.
-pub struct Access {
-    pub login: Option<Login>,
-    pub ca: Option<String>,
-    pub plain_http: bool,
-}
-
-pub enum Intent {
-    Pull,
-    Push,
-}
+/// An error's message holds no credentials. Its reason is `PullDenied` if others might help.
+type Result<T, E = LoadError> = std::result::Result<T, E>;
 
 pub struct Repository {
     transport: Transport,
@@ -56,13 +37,17 @@ pub struct Repository {
     redactor: Redactor,
 }
 
-/// Whether [`Access::ca`] could be this text.
+fn failed(message: impl Into<String>) -> LoadError {
+    Reason::PullFailed.because(message).retry_seldom()
+}
+
+/// Whether a [`Transport`] could trust this text as its CA.
 pub fn is_ca(pem: &str) -> bool {
     Trust::Authorities(Some(pem.into())).config().is_ok()
 }
 
-/// Reads a file of PEM certificates, for [`Access::ca`].
-pub fn read_ca(path: &str) -> std::result::Result<String, String> {
+/// Reads a file of PEM certificates, for a [`Transport`] to trust.
+pub fn read_ca(path: &str) -> Result<String, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let text = String::from_utf8_lossy(&bytes);
     // `pack` would copy it into a ConfigMap.
@@ -77,19 +62,21 @@ pub fn read_ca(path: &str) -> std::result::Result<String, String> {
 }
 
 impl Repository {
-    pub fn new(reference: &Reference, access: Access, intent: Intent) -> Self {
-        let actions = match intent {
-            Intent::Pull => "pull",
-            Intent::Push => "pull,push",
-        };
+    /// `actions` are what a token is asked for: `pull` or `pull,push`.
+    pub fn new(
+        reference: &Reference,
+        transport: Transport,
+        login: Option<Login>,
+        actions: &str,
+    ) -> Self {
         let mut redactor = Redactor::default();
-        if let Some(login) = &access.login {
+        if let Some(login) = &login {
             redactor.learn(login.secret().as_bytes());
         }
         Self {
-            transport: Transport::new(reference.url(access.plain_http), access.ca),
+            transport,
             scope: format!("repository:{}:{actions}", reference.repository),
-            login: access.login,
+            login,
             authorization: None,
             redactor,
         }
@@ -97,15 +84,16 @@ impl Repository {
 
     /// Returns what the registry sends for this digest, unverified.
     pub async fn manifest(&mut self, digest: &Digest, media_types: &[&str]) -> Result<Vec<u8>> {
-        let request = Request::new("GET", self.at(&format!("manifests/{digest}")));
-        let request = request.with_header("accept", &media_types.join(", "));
+        let mut request = Request::new("GET", self.at(&format!("manifests/{digest}")));
+        let accept = ("accept".into(), media_types.join(", "));
+        request.headers.push(accept);
         Ok(self.send_checked("the manifest", request).await?.body)
     }
 
     /// Returns what the registry sends for this digest, unverified. It may be somewhat over `size`.
     pub async fn blob(&mut self, digest: &Digest, size: Size) -> Result<Vec<u8>> {
-        let request = Request::new("GET", self.at(&format!("blobs/{digest}")));
-        let request = request.expecting(size);
+        let mut request = Request::new("GET", self.at(&format!("blobs/{digest}")));
+        request.expected = size;
         Ok(self.send_checked("the layer", request).await?.body)
     }
 
@@ -145,8 +133,9 @@ impl Repository {
 
     /// Sends the request, and once more after a challenge, as when a token has expired.
     async fn send(&mut self, request: Request<'_>) -> Result<HttpResponse> {
-        let time = REQUEST_TIMEOUT
-            + Duration::from_secs((request.known_size() / MIN_BYTES_PER_SECOND) as u64);
+        let known_size = request.body.len() + request.expected.0;
+        let time =
+            REQUEST_TIMEOUT + Duration::from_secs((known_size / MIN_BYTES_PER_SECOND) as u64);
         let exchange = async {
             let authorization = self.authorization.as_ref();
             let response = self.transport.send(&request, authorization).await?;
@@ -157,7 +146,73 @@ impl Repository {
             self.transport.send(&request, authorization).await
         };
         let answer = tokio::time::timeout(time, exchange).await;
-        answer.map_err(|_| Error::Failed(format!("no whole answer came within {time:?}")))?
+        answer.map_err(|_| failed(format!("no whole answer came within {time:?}")))?
+    }
+
+    /// Answers a challenge, with a password or with a token from the token service. Returns
+    /// whether there is anything new to try the request with.
+    async fn authorize(&mut self, response: &HttpResponse) -> Result<bool> {
+        let challenges: Vec<_> = headers(response, "www-authenticate")
+            .flat_map(|header| ChallengeParser::new(header).map_while(|parsed| parsed.ok()))
+            .collect();
+        let offered = |scheme| {
+            let mut challenges = challenges.iter();
+            challenges.find(|it| it.scheme.eq_ignore_ascii_case(scheme))
+        };
+        let (scheme, credentials) = match (offered("Bearer"), offered("Basic"), self.basic()) {
+            (Some(challenge), ..) => ("Bearer", self.token(challenge).await?),
+            (None, Some(_), Some(basic)) => ("Basic", basic),
+            _ => return Ok(false),
+        };
+        self.redactor.learn(credentials.as_bytes());
+        let registry = &self.transport.registry;
+        let answer = Some(Authorization::new(registry, scheme, &credentials));
+        Ok(std::mem::replace(&mut self.authorization, answer) != self.authorization)
+    }
+
+    fn basic(&mut self) -> Option<String> {
+        let basic = self.login.as_ref()?.basic()?;
+        self.redactor.learn(basic.as_bytes());
+        Some(basic)
+    }
+
+    /// Without a login it asks anonymously, which is enough for a public repository.
+    async fn token(&mut self, challenge: &ChallengeRef<'_>) -> Result<String> {
+        let parameter = |name: &str| {
+            let mut parameters = challenge.params.iter();
+            let (_, value) = parameters.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+            Some(value.to_unescaped())
+        };
+        let mut realm = parameter("realm")
+            .and_then(|realm| Url::parse(&realm).ok())
+            .ok_or_else(|| failed("the registry names no token service"))?;
+        let mut fields = vec![("scope", self.scope.clone())];
+        fields.extend(parameter("service").map(|service| ("service", service)));
+
+        let basic = self.basic();
+        let basic = basic.map(|basic| Authorization::new(&realm, "Basic", &basic));
+        let form;
+        let request = if let Some(Login::IdentityToken(token)) = &self.login {
+            form = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(fields)
+                .append_pair("client_id", "capwasm")
+                .append_pair("grant_type", "refresh_token")
+                .append_pair("refresh_token", token)
+                .finish();
+            Request::new("POST", realm)
+                .with_body("application/x-www-form-urlencoded", form.as_bytes())
+        } else {
+            realm.query_pairs_mut().extend_pairs(fields);
+            Request::new("GET", realm)
+        };
+        let response = self.transport.send(&request, basic.as_ref()).await?;
+        let body = self.check_status("a token", response)?.body;
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let mut tokens = ["token", "access_token"].into_iter();
+        tokens
+            .find_map(|key| body[key].as_str().filter(|token| !token.is_empty()))
+            .map(Into::into)
+            .ok_or_else(|| failed("the token service sent no token"))
     }
 
     /// Passes a success through, and turns any other answer into an error.
@@ -168,19 +223,17 @@ impl Repository {
         }
         let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
         let detail = body["errors"][0]["message"].as_str();
-        let detail = self.quote(detail.unwrap_or(&response.reason_phrase));
+        // The registry's text must be safe to show in a log or a terminal.
+        let detail = detail.unwrap_or(&response.reason_phrase);
+        let detail = self.redactor.clean(detail.into());
+        let detail = shorten(detail.replace(char::is_control, " "), 200);
         let message = format!("the request for {what} got {status} ({detail})");
-        Err(match (status, &self.login) {
-            (401 | 403, None) => Error::Denied(format!("{message}; no credentials were given")),
-            (401 | 403, Some(_)) => Error::Denied(format!("{message}; check the credentials")),
-            _ => Error::Failed(message),
-        })
-    }
-
-    /// Makes a registry's text safe to show in a log or a terminal.
-    fn quote(&self, text: &str) -> String {
-        let text = self.redactor.clean(text.into());
-        shorten(text.replace(char::is_control, " "), 200)
+        let message = match (status, &self.login) {
+            (401 | 403, None) => format!("{message}; no credentials were given"),
+            (401 | 403, Some(_)) => format!("{message}; check the credentials"),
+            _ => return Err(failed(message)),
+        };
+        Err(Reason::PullDenied.because(message).retry_seldom())
     }
 }
 
@@ -192,12 +245,10 @@ mod tests {
 
     #[test]
     fn what_a_registry_says_is_quoted_without_credentials_or_control_characters() {
-        let access = Access {
-            login: Some(Login::IdentityToken("hunter2".into())),
-            ca: None,
-            plain_http: false,
-        };
-        let repository = Repository::new(&"a.example/b".parse().unwrap(), access, Intent::Pull);
+        let login = Some(Login::IdentityToken("hunter2".into()));
+        let reference: Reference = "a.example/b".parse().unwrap();
+        let transport = Transport::new(reference.url(false), None);
+        let repository = Repository::new(&reference, transport, login, "pull");
         let detail = format!("hunter2\nis wrong{}", "!".repeat(9000));
         let response = HttpResponse {
             status: 403,
@@ -205,9 +256,9 @@ mod tests {
             headers: Vec::new(),
             body: json!({"errors": [{"message": detail}]}).to_string().into(),
         };
-        let Err(Error::Denied(message)) = repository.check_status("it", response) else {
-            panic!("403 is a denial");
-        };
+        let error = repository.check_status("it", response).err().unwrap();
+        assert_eq!(error.reason, Reason::PullDenied);
+        let message = error.message;
         assert!(message.contains("403 ([secret] is wrong!") && message.len() < 300);
     }
 }

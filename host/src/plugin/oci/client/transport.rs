@@ -6,9 +6,10 @@ use std::time::Duration;
 use rustls::{CertificateError, InvalidMessage};
 use url::{Host, Url};
 
-use super::{Error, Result};
+use super::{Result, failed};
 use crate::kube::client::USER_AGENT;
 use crate::kube::{CallError, Code, Fence};
+use crate::plugin::error::LoadError;
 use crate::reconcile::http::client::{HttpClient, Prepared, SendError};
 use crate::sandbox::{HttpRequest, HttpResponse};
 use crate::util::Size;
@@ -21,9 +22,10 @@ const MAX_REDIRECTS: usize = 5;
 pub struct Request<'a> {
     method: &'static str,
     url: Url,
-    headers: Vec<(String, String)>,
-    body: &'a [u8],
-    expected: Size,
+    pub headers: Vec<(String, String)>,
+    pub body: &'a [u8],
+    /// The size of the answer, if it may be larger than a manifest.
+    pub expected: Size,
 }
 
 impl<'a> Request<'a> {
@@ -37,23 +39,10 @@ impl<'a> Request<'a> {
         }
     }
 
-    pub fn with_header(mut self, name: &str, value: &str) -> Self {
-        self.headers.push((name.into(), value.into()));
-        self
-    }
-
-    pub fn with_body(self, media_type: &str, body: &'a [u8]) -> Self {
-        Self { body, ..self }.with_header("content-type", media_type)
-    }
-
-    /// Allows an answer that is larger than a manifest.
-    pub fn expecting(self, expected: Size) -> Self {
-        Self { expected, ..self }
-    }
-
-    /// The size of the body and of the expected answer together.
-    pub fn known_size(&self) -> usize {
-        self.body.len() + self.expected.0
+    pub fn with_body(mut self, media_type: &str, body: &'a [u8]) -> Self {
+        let content_type = ("content-type".into(), media_type.into());
+        self.headers.push(content_type);
+        Self { body, ..self }
     }
 }
 
@@ -105,15 +94,13 @@ impl Transport {
             }
             // The sender of a challenge chooses where the login goes, so only the registry may.
             if url.origin() != self.registry.origin() {
-                response
-                    .headers
-                    .retain(|(name, _)| name != "www-authenticate");
+                let headers = &mut response.headers;
+                headers.retain(|(name, _)| name != "www-authenticate");
             }
             return Ok(response);
         }
-        Err(Error::Failed(format!(
-            "the registry redirects more than {MAX_REDIRECTS} times"
-        )))
+        let message = format!("the registry redirects more than {MAX_REDIRECTS} times");
+        Err(failed(message))
     }
 
     async fn exchange(
@@ -123,7 +110,7 @@ impl Transport {
         authorization: Option<&Authorization>,
     ) -> Result<HttpResponse> {
         let limit = request.expected.max(MAX_SMALL_BODY);
-        let failed = |error: CallError| explain(error.into(), limit);
+        let explained = |error: CallError| explain(error.into(), limit);
         let mut headers = request.headers.clone();
         let authorization = authorization.filter(|header| header.origin == url.origin());
         headers.extend(authorization.map(|header| ("authorization".into(), header.value.clone())));
@@ -136,13 +123,13 @@ impl Transport {
             ca_pem: self.ca.clone(),
             skip_tls_verification: false,
         });
-        let mut prepared = prepared.map_err(failed)?;
+        let mut prepared = prepared.map_err(explained)?;
         // Some storage services sign the path, not the query.
         prepared.label = prepared.origin.to_string();
-        let addresses = prepared.resolve().await.map_err(failed)?;
+        let addresses = prepared.resolve().await.map_err(explained)?;
         check_destination(&self.registry, url, &addresses).map_err(|problem| {
             let origin = &prepared.origin;
-            Error::Failed(format!("the registry points to {origin}, {problem}"))
+            failed(format!("the registry points to {origin}, {problem}"))
         })?;
         let response = self.http.send(prepared, addresses, limit).await;
         response.map_err(|error| explain(error, limit))
@@ -150,8 +137,8 @@ impl Transport {
 }
 
 /// Describes a failed request, with a hint if the cause is one that the user can fix.
-fn explain(SendError { error, tls }: SendError, body_limit: Size) -> Error {
-    Error::Failed(match tls {
+fn explain(SendError { error, tls }: SendError, body_limit: Size) -> LoadError {
+    failed(match tls {
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
             format!("{error}; does it need a custom CA?")
         }
@@ -164,11 +151,7 @@ fn explain(SendError { error, tls }: SendError, body_limit: Size) -> Error {
 }
 
 /// A registry may not lead a client out of TLS, nor to its own machine or metadata service.
-fn check_destination(
-    registry: &Url,
-    url: &Url,
-    addresses: &[IpAddr],
-) -> std::result::Result<(), &'static str> {
+fn check_destination(registry: &Url, url: &Url, addresses: &[IpAddr]) -> Result<(), &'static str> {
     let is_on_loopback = match registry.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -193,7 +176,7 @@ pub fn headers<'a>(response: &'a HttpResponse, name: &'a str) -> impl Iterator<I
 pub fn location(url: &Url, response: &HttpResponse) -> Result<Url> {
     headers(response, "location")
         .find_map(|location| url.join(location).ok())
-        .ok_or_else(|| Error::Failed(format!("an answer of {} has no Location", response.status)))
+        .ok_or_else(|| failed(format!("an answer of {} has no Location", response.status)))
 }
 
 #[cfg(test)]
