@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::manifest::Manifest;
 use super::source::chunks::Chunk;
-use crate::reconcile;
-use crate::reconcile::Settings;
+use crate::reconcile::{self, Settings};
 use crate::sandbox::{Description, Rival};
 use crate::util::Digest;
 
@@ -37,12 +36,10 @@ impl<C> Revision<C> {
 
     /// Whether `other` has the same component, settings, grants and limits, from any source.
     pub fn behaves_like(&self, other: &Self) -> bool {
-        self.manifest.digest == other.manifest.digest
-            && self
-                .manifest
-                .grants
-                .has_same_entries(&other.manifest.grants)
-            && self.manifest.limits == other.manifest.limits
+        let own = &self.manifest;
+        own.digest == other.manifest.digest
+            && own.grants.has_same_entries(&other.manifest.grants)
+            && own.limits == other.manifest.limits
             && self.settings == other.settings
     }
 

@@ -5,8 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use http::Method;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule};
-use kube::ResourceExt;
-use serde_json::json;
 
 use crate::kube::client::api::Request;
 use crate::kube::names::{AGGREGATION_LABEL, qualified};
@@ -80,22 +78,19 @@ pub fn cluster_role(name: &str, grants: &Grants, rivals: &[Rival]) -> ClusterRol
         let (group, resource) = LEASES;
         verbs_by_resource.insert((group, resource, Some(&leases)), WATCH_VERBS.into());
     }
-    let rules = verbs_by_resource
-        .into_iter()
-        .map(|((group, resource, names), verbs)| PolicyRule {
+    let mut role = ClusterRole::default();
+    role.metadata.name = Some(name.into());
+    role.metadata.labels = Some([(AGGREGATION_LABEL.into(), "true".into())].into());
+    let rules = role.rules.insert(Vec::new());
+    for ((group, resource, names), verbs) in verbs_by_resource {
+        rules.push(PolicyRule {
             api_groups: Some(vec![group.into()]),
             resources: Some(vec![resource.into()]),
             resource_names: names.map(Vec::from),
             verbs: verbs.into_iter().map(String::from).collect(),
             non_resource_urls: None,
         });
-    let mut role = ClusterRole {
-        rules: Some(rules.collect()),
-        ..ClusterRole::default()
-    };
-    role.metadata.name = Some(name.into());
-    role.labels_mut()
-        .insert(AGGREGATION_LABEL.into(), "true".into());
+    }
     role
 }
 
@@ -122,7 +117,7 @@ pub async fn check(store: &PluginStore<'_>, revision: &Revision) -> Result<(), L
         };
         for (verb, resource) in verbs_for(action) {
             // RBAC for a write may be as narrow as its grant. A watch is never narrow.
-            let is_write = !["get", "list", "watch"].contains(&verb);
+            let is_write = !WATCH_VERBS.contains(&verb);
             let namespace = first_named(&granted.namespaces).filter(|_| is_write);
             needs.insert(Need {
                 group: action.group,
@@ -186,7 +181,7 @@ impl Need<'_> {
             ..ResourceAttributes::default()
         });
         let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let request = Request::write(Method::POST, path.into(), &json!(review));
+        let request = Request::write(Method::POST, path.into(), &review);
         let answer: SelfSubjectAccessReview = cache.api.json(request).await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
@@ -194,6 +189,8 @@ impl Need<'_> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::util::yaml;
 

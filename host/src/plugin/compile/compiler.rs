@@ -76,9 +76,8 @@ impl Compiler {
 
     /// Compiles `component` unless it is cached. The caller must have verified `digest`.
     pub async fn load(&self, component: &[u8], digest: &Digest) -> Result<Program, LoadError> {
-        let lock = self
-            .locks_by_digest
-            .get_or_create(digest.clone(), Arc::default);
+        let locks = &self.locks_by_digest;
+        let lock = locks.get_or_create(digest.clone(), Arc::default);
         let _guard = lock.lock().await;
         if let Some(cached) = self.cached(digest) {
             return cached;
@@ -106,9 +105,8 @@ impl Compiler {
     fn link(&self, component: &Component) -> Result<Program, LoadError> {
         Program::link(&self.engine, component).map_err(|error| {
             let cause = one_line(&error);
-            Reason::WrongInterface.because(format!(
-                "the component is no capwasm:plugin/plugin: {cause}"
-            ))
+            let message = format!("the component is no capwasm:plugin/plugin: {cause}");
+            Reason::WrongInterface.because(message)
         })
     }
 
@@ -122,9 +120,7 @@ impl Compiler {
         match program.describe(settings).await {
             Ok(Ok(json)) => Description::parse(&json)
                 .map_err(|error| failed(format!("its description is invalid: {error}"))),
-            Ok(Err(message)) => Err(failed(format!(
-                "the plugin refuses its settings: {message}"
-            ))),
+            Ok(Err(why)) => Err(failed(format!("the plugin refuses its settings: {why}"))),
             Err(fault @ Fault::Trap(_)) => Err(failed(format!("describe {fault}"))),
             Err(fault) => Err(failed(format!("describe {fault}")).retry_seldom()),
         }

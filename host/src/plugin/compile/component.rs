@@ -52,16 +52,14 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 /// Passes a component through, and wraps a core module. A `wasm32-wasip1` module gets the
 /// adapter to WASI 0.2.
-fn from_bytes(bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
-    let component = if bytes.starts_with(CORE_MODULE) && bytes.len() <= MAX_SIZE.0 {
-        wrap(bytes).context(
+fn from_bytes(mut bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+    if bytes.starts_with(CORE_MODULE) && bytes.len() <= MAX_SIZE.0 {
+        bytes = wrap(bytes).context(
             "this core module cannot be made a component; is it whole, and built for capwasm:plugin?",
-        )?
-    } else {
-        bytes
-    };
-    check(&component)?;
-    Ok(component)
+        )?;
+    }
+    check(&bytes)?;
+    Ok(bytes)
 }
 
 fn wrap(mut module: Vec<u8>) -> anyhow::Result<Vec<u8>> {

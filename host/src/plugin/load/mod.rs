@@ -17,14 +17,12 @@ use crate::plugin::compile::compiler::Compiler;
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::manifest::{Manifest, SecretRef, Setting};
 use crate::plugin::revision::{Code, Revision};
-use crate::plugin::source::chunks;
-use crate::plugin::source::chunks::Chunk;
+use crate::plugin::source::chunks::{self, Chunk};
 use crate::plugin::store::PluginStore;
-use crate::reconcile;
 use crate::reconcile::revision::authorizer::Authorizer;
 use crate::reconcile::revision::environment::Environment;
 use crate::reconcile::sharing::allowed_namespaces::AllowedNamespaces;
-use crate::reconcile::{Capacity, GrantLimit, Settings};
+use crate::reconcile::{self, Capacity, GrantLimit, Settings};
 use crate::util::base64_bytes::decode;
 use crate::util::{Redactor, Size};
 
@@ -41,12 +39,12 @@ pub struct Loader {
 
 /// Everything that a load needs, so that it reads nothing from the cluster.
 struct LoadRequest {
-    pub plugin: Key,
-    pub manifest: Manifest,
-    pub settings: Settings,
-    pub redactor: Redactor,
-    pub chunks: Arc<[Chunk]>,
-    pub grant_limit: Arc<GrantLimit>,
+    plugin: Key,
+    manifest: Manifest,
+    settings: Settings,
+    redactor: Redactor,
+    chunks: Arc<[Chunk]>,
+    grant_limit: Arc<GrantLimit>,
 }
 
 impl Loader {
@@ -136,30 +134,27 @@ async fn resolve_settings(
     let mut redactor = Redactor::default();
     let mut confined = BTreeMap::new();
     for (setting, value) in &manifest.settings {
-        let value = match value {
-            Setting::Value(value) => value.clone(),
-            Setting::Secret {
-                secret_ref: SecretRef { name, key },
-            } => {
-                let unusable = |problem: &str| {
-                    Reason::MissingSecret
-                        .because(format!("setting {setting}: Secret {name} {problem}"))
-                };
-                let secret = store.get(&Resource::secrets(), name).await?;
-                let secret =
-                    secret.ok_or_else(|| unusable("does not exist in the plugin namespace"))?;
-                confined.extend(AllowedNamespaces::of(&secret).map(|it| (setting.clone(), it)));
-                let bytes = decode(&secret["data"][key])
-                    .ok_or_else(|| unusable(&format!("has no key {key}")))?;
-                let text = str::from_utf8(&bytes)
-                    .map_err(|_| unusable(&format!("holds no text under {key}")))?;
-                // `echo` and editors add what no password or token means to have.
-                let text = text.trim_start_matches('\u{feff}').trim();
-                redactor.learn(text.as_bytes());
-                text.into()
+        let SecretRef { name, key } = match value {
+            Setting::Secret { secret_ref } => secret_ref,
+            Setting::Value(value) => {
+                settings.insert(setting.clone(), value.clone());
+                continue;
             }
         };
-        settings.insert(setting.clone(), value);
+        let unusable = |problem: &str| {
+            Reason::MissingSecret.because(format!("setting {setting}: Secret {name} {problem}"))
+        };
+        let secret = store.get(&Resource::secrets(), name).await?;
+        let secret = secret.ok_or_else(|| unusable("does not exist in the plugin namespace"))?;
+        confined.extend(AllowedNamespaces::of(&secret).map(|it| (setting.clone(), it)));
+        let bytes =
+            decode(&secret["data"][key]).ok_or_else(|| unusable(&format!("has no key {key}")))?;
+        let text =
+            str::from_utf8(&bytes).map_err(|_| unusable(&format!("holds no text under {key}")))?;
+        // `echo` and editors add what no password or token means to have.
+        let text = text.trim_start_matches('\u{feff}').trim();
+        redactor.learn(text.as_bytes());
+        settings.insert(setting.clone(), text.into());
     }
     let json = Value::from(settings).to_string();
     Ok((Settings { json, confined }, redactor))

@@ -94,15 +94,12 @@ impl Load {
         let digest = &manifest.digest;
         self.cancel_unless_for(digest);
         let running = running.filter(|running| running.manifest.digest == *digest);
+        if running.is_some() || matches!(manifest.source, Source::Chunks(_)) {
+            self.pull = Pull::Idle;
+        }
         let chunks = match (&manifest.source, running) {
-            (Source::Chunks(count), _) => {
-                self.pull = Pull::Idle;
-                ChunkLocation::beside(name, count.0)?
-            }
-            (Source::Oci(_), Some(running)) => {
-                self.pull = Pull::Idle;
-                ChunkLocation::Memory(Arc::clone(&running.code.chunks))
-            }
+            (Source::Chunks(count), _) => ChunkLocation::beside(name, count.0)?,
+            (_, Some(running)) => ChunkLocation::Memory(Arc::clone(&running.code.chunks)),
             (Source::Oci(source), None) => {
                 ChunkLocation::Memory(self.pull.poll(store, digest, source, &self.trigger).await?)
             }

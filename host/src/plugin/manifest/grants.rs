@@ -64,9 +64,8 @@ impl FileGrants {
     pub fn with_site(&self, site: &Self) -> Grants {
         let mut grants = self.grants.clone();
         grants.add(site.grants.clone());
-        let setting = site
-            .cross_namespace_setting
-            .or(self.cross_namespace_setting);
+        let overridden = site.cross_namespace_setting;
+        let setting = overridden.or(self.cross_namespace_setting);
         grants.cross_namespace |= setting == Some(true);
         grants
     }

@@ -79,11 +79,8 @@ impl Manifest {
     pub fn read(plugin: &str, site: Option<&str>) -> Result<Self, String> {
         let mut manifest: Self =
             yaml::read(plugin).map_err(|error| format!("{MANIFEST_KEY}: {error}"))?;
-        let site = site
-            .map(yaml::read::<Option<Site>>)
-            .transpose()
-            .map_err(|error| format!("{SITE_KEY}: {error}"))?;
-        if let Some(site) = site.flatten() {
+        let site = site.map_or(Ok(None), yaml::read::<Option<Site>>);
+        if let Some(site) = site.map_err(|error| format!("{SITE_KEY}: {error}"))? {
             manifest.settings.extend(site.settings);
             manifest.grants.add(site.grants);
             manifest.limits = site.limits.or(manifest.limits);

@@ -118,11 +118,8 @@ impl Plugin {
         let polled = match origin {
             Origin::Manifest(manifest) => {
                 let plugin = &*store.plugin.name;
-                let name = if is_canary {
-                    &canary_name(plugin)
-                } else {
-                    plugin
-                };
+                let canary = canary_name(plugin);
+                let name = if is_canary { &canary } else { plugin };
                 load.poll_manifest(store, name, *manifest, running).await?
             }
             Origin::Stored(stored) => load.poll_stored(store, *stored).await?,

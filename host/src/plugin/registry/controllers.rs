@@ -1,6 +1,6 @@
 //! A plugin's running controllers, and which revision each of them uses for which subjects.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -147,7 +147,7 @@ impl Controllers {
                 };
                 fallback.config = Some(self.alone(&previous.revision, own));
                 if !previous.can_take_over(kind) {
-                    fallback.namespaces = BTreeSet::new();
+                    fallback.namespaces.clear();
                 }
             }
         }

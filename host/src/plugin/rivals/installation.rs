@@ -6,7 +6,6 @@ use std::sync::Arc;
 use http::Method;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview};
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
-use serde_json::json;
 
 use crate::kube::cache::Read;
 use crate::kube::client::api::Request;
@@ -92,7 +91,7 @@ async fn may_patch_everywhere(
     let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
     // A rival may act until this is answered, so it does not queue behind the passes' requests.
     let api = cache.api.clone().throttled(None);
-    let request = Request::write(Method::POST, path.into(), &json!(review));
+    let request = Request::write(Method::POST, path.into(), &review);
     let answer: SubjectAccessReview = api.json(request).await?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }

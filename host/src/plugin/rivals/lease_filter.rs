@@ -21,7 +21,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct LeaseFilter {
     cache: Arc<Cache>,
-    rivals: Arc<ActiveRivals>,
+    pub rivals: Arc<ActiveRivals>,
     state: Mutex<State>,
     /// A Lease has appeared in a namespace that was not checked yet.
     has_unchecked: Notify,

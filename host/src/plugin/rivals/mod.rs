@@ -64,7 +64,6 @@ impl RivalWatcher {
                 let place = (rival.namespace.as_deref(), rival.name.as_str());
                 let observer = Arc::new(LeaseObserver {
                     rival: rival.clone(),
-                    rivals: Arc::clone(&self.active),
                     filter: Arc::clone(&self.filter),
                 });
                 let watch =
@@ -119,7 +118,6 @@ fn spec_of(lease: &Object) -> LeaseSpec {
 /// Passes on the changes to one rival's Lease, and the state of its watch.
 struct LeaseObserver {
     rival: Rival,
-    rivals: Arc<ActiveRivals>,
     filter: Arc<LeaseFilter>,
 }
 
@@ -133,13 +131,13 @@ impl Observer for LeaseObserver {
         }
     }
 
-    fn note_watch_state(&self, feed: WatchState<'_>) {
-        self.rivals.watches.note(&self.rival, feed);
+    fn note_watch_state(&self, state: WatchState<'_>) {
+        self.filter.rivals.watches.note(&self.rival, state);
     }
 }
 
 impl Drop for LeaseObserver {
     fn drop(&mut self) {
-        self.rivals.watches.forget(&self.rival);
+        self.filter.rivals.watches.forget(&self.rival);
     }
 }

@@ -24,8 +24,8 @@ struct Gap {
 pub struct WatchHealth(watch::Sender<BTreeMap<Rival, Gap>>);
 
 impl WatchHealth {
-    pub fn note(&self, rival: &Rival, feed: WatchState<'_>) {
-        let WatchState::Closed(cause) = feed else {
+    pub fn note(&self, rival: &Rival, state: WatchState<'_>) {
+        let WatchState::Closed(cause) = state else {
             return self.forget(rival);
         };
         self.0.send_modify(|gaps| {

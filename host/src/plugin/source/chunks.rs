@@ -93,9 +93,7 @@ pub fn empty_config_map(name: &str, (label, plugin): (&str, &str)) -> ConfigMap 
 /// A ConfigMap with one chunk of the component `digest`.
 pub fn config_map(name: &str, label: (&str, &str), digest: &Digest, chunk: &[u8]) -> ConfigMap {
     let mut config_map = empty_config_map(name, label);
-    config_map
-        .annotations_mut()
-        .insert(DIGEST_ANNOTATION.into(), digest.to_string());
+    config_map.metadata.annotations = Some([(DIGEST_ANNOTATION.into(), digest.to_string())].into());
     config_map.binary_data = Some([(COMPRESSED_KEY.into(), ByteString(chunk.into()))].into());
     config_map
 }

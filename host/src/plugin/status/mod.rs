@@ -65,27 +65,13 @@ pub async fn write(
         for status in [cleared, status] {
             merge_patch::apply(object, &json!({"status": status}));
         }
-        conditions::set(
-            object,
-            &SERVED_KIND,
-            READY,
-            Some(&conditions.ready),
-            observed_at,
-        );
-        conditions::set(
-            object,
-            &SERVED_KIND,
-            SERVING,
-            Some(&conditions.serving),
-            observed_at,
-        );
-        conditions::set(
-            object,
-            &SERVED_KIND,
-            CANARY,
-            conditions.canary.as_ref(),
-            observed_at,
-        );
+        for (type_, condition) in [
+            (READY, Some(&conditions.ready)),
+            (SERVING, Some(&conditions.serving)),
+            (CANARY, conditions.canary.as_ref()),
+        ] {
+            conditions::set(object, &SERVED_KIND, type_, condition, observed_at);
+        }
     };
     wasm_plugin::update(store, change).await
 }
