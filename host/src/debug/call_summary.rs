@@ -16,6 +16,7 @@ const SENSITIVE_WORDS: [&str; 8] = [
 ];
 /// A longer value is hidden, because it is no ID and may encode anything.
 const MAX_PARAMETER_BYTES: usize = 64;
+const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 const MAX_BODY_BYTES: usize = 16 * 1024;
 const MAX_LINE_BYTES: usize = 512;
 
@@ -79,8 +80,7 @@ impl HttpRequest {
     /// Returns the method and the URL, with the fields of a form as if they were in its query.
     pub fn line(&self) -> String {
         let is_form = self.headers.iter().any(|(name, value)| {
-            name.eq_ignore_ascii_case("content-type")
-                && value.starts_with("application/x-www-form-urlencoded")
+            name.eq_ignore_ascii_case("content-type") && value.starts_with(FORM_TYPE)
         });
         // The URL is normalized as it is when sent, so that `/read/../destroy` cannot pass for a read.
         let url = url::Url::parse(&self.url).map(|mut url| {
@@ -115,14 +115,13 @@ impl HttpRequest {
         }
         let is_small = self.body.len() <= MAX_BODY_BYTES;
         if is_small && let Ok(body @ Value::Object(_)) = serde_json::from_slice(&self.body) {
-            let fields = Change::all(&json!({}), &body).into_iter().map(
-                |Change { path, to, .. }| match to {
-                    Value::String(text) => field(&path, &text),
-                    // The items have no names by which to tell whether they are sensitive.
-                    Value::Array(_) => format!("{path}={HIDDEN}"),
-                    other => field(&path, &other.to_string()),
-                },
-            );
+            let shown = |Change { path, to, .. }| match to {
+                Value::String(text) => field(&path, &text),
+                // The items have no names by which to tell whether they are sensitive.
+                Value::Array(_) => format!("{path}={HIDDEN}"),
+                other => field(&path, &other.to_string()),
+            };
+            let fields = Change::all(&json!({}), &body).into_iter().map(shown);
             line += &format!(" {{{}}}", Vec::from_iter(fields).join(", "));
         }
         line
@@ -140,10 +139,7 @@ mod tests {
         let call = Call::Http(HttpRequest {
             method: "POST".into(),
             url: "https://me:pw@a.example/read/../api?apiKey=k#part".into(),
-            headers: vec![(
-                "Content-Type".into(),
-                "application/x-www-form-urlencoded".into(),
-            )],
+            headers: vec![("Content-Type".into(), FORM_TYPE.into())],
             body: format!("command=deploy&note=hunter%2F2&blob={}", "x".repeat(65)).into(),
             ..HttpRequest::default()
         });

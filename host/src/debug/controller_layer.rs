@@ -11,8 +11,7 @@ use super::record::recorder::Recorder;
 use super::record::store;
 use crate::kube::{Key, Subscriptions};
 use crate::reconcile::layer::{ControllerLayer, LayerFactory};
-use crate::reconcile::queue::Next;
-use crate::reconcile::{HostState, Invocation, Pass, PluginRunner, Revision};
+use crate::reconcile::{HostState, Invocation, Next, Pass, PluginRunner, Revision};
 use crate::sandbox::RunResult;
 
 /// Returns a factory that adds the history of each controller to `histories`.

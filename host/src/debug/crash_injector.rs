@@ -8,8 +8,7 @@ use tokio::sync::Notify;
 
 use crate::kube::cache::{Operation, Stored, Write};
 use crate::kube::{Cache, CallResult, Interceptor, Tracker};
-use crate::reconcile::pass::Summary;
-use crate::reconcile::{HostState, Invocation, Pass, PluginRunner};
+use crate::reconcile::{HostState, Invocation, Pass, PluginRunner, Summary};
 use crate::sandbox::{Call, HostCalls, HttpResponse, Reply, RunResult};
 
 /// Something that a pass does outside the process.
@@ -137,9 +136,8 @@ impl HostCalls for CrashLayer {
             _ => return self.host.call(call).await,
         };
         let summary = call.summary(&self.host.redactor);
-        self.injector
-            .around(Effect { summary, kind }, self.host.call(call))
-            .await
+        let effect = Effect { summary, kind };
+        self.injector.around(effect, self.host.call(call)).await
     }
 }
 
@@ -153,10 +151,7 @@ fn describe(write: &Write) -> String {
         Operation::Patch { patch, .. } => {
             let parts = patch.as_object().into_iter().flatten();
             let fields = parts.flat_map(|(part, fields)| match fields.as_object() {
-                Some(fields) => fields
-                    .keys()
-                    .map(|field| format!("{part}.{field}"))
-                    .collect(),
+                Some(fields) => fields.keys().map(|it| format!("{part}.{it}")).collect(),
                 None => vec![part.clone()],
             });
             format!("patch {kind} {key}: {}", Vec::from_iter(fields).join(", "))

@@ -5,11 +5,8 @@
 
 use std::sync::Arc;
 
-use super::calls::host_state::HostState;
 use super::controller::RunningController;
-use super::pass::{Invocation, Pass};
-use super::queue::Next;
-use super::revision::Revision;
+use super::{HostState, Invocation, Next, Pass, Revision};
 use crate::kube::{Key, Subscriptions};
 use crate::sandbox::RunResult;
 

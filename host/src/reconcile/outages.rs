@@ -35,9 +35,8 @@ impl Outage {
     }
 
     fn retry_now(&mut self) {
-        std::mem::take(&mut self.retries)
-            .values()
-            .for_each(Trigger::fire);
+        self.retries.values().for_each(Trigger::fire);
+        self.retries.clear();
     }
 }
 

@@ -85,9 +85,8 @@ impl Interceptor for Planner {
         let resource = write.resource;
         let mut key = write.key;
         if let (Operation::Create(object), "") = (&write.operation, &*key.name) {
-            let stem = object["metadata"]["generateName"]
-                .as_str()
-                .unwrap_or_default();
+            let stem = object["metadata"]["generateName"].as_str();
+            let stem = stem.unwrap_or_default();
             key = key.sibling(&format!("{stem}{SUFFIX}-{}", self.0.lock().writes.len()));
         }
         let planned = {
@@ -121,10 +120,8 @@ impl Interceptor for Planner {
 }
 
 fn side(cache: &Cache) -> Side {
-    cache
-        .api
-        .breaker()
-        .map_or(Side::Management, |_| Side::Workload)
+    let breaker = cache.api.breaker();
+    breaker.map_or(Side::Management, |_| Side::Workload)
 }
 
 async fn current(cache: &Cache, resource: &Resource, key: &Key) -> CallResult<Value> {

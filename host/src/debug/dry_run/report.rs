@@ -97,16 +97,12 @@ impl ObjectReport {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.result
-            .as_ref()
-            .is_some_and(|it| it.state == PassState::Failed)
+        matches!(&self.result, Some(result) if result.state == PassState::Failed)
     }
 
     /// Says whether the plugin is responsible for the object, but did not run on it.
     pub fn is_held_back(&self) -> bool {
-        self.result
-            .as_ref()
-            .is_some_and(|it| it.state == PassState::Held || it.reason == "NotGranted")
+        matches!(&self.result, Some(it) if it.state == PassState::Held || it.reason == "NotGranted")
     }
 }
 
@@ -120,7 +116,7 @@ impl WriteReport {
             "metadata.resourceVersion",
             "metadata.uid",
         ];
-        let changes = match (planned.verb, planned.after.is_null()) {
+        let mut changes = match (planned.verb, planned.after.is_null()) {
             ("delete", _) => Vec::new(),
             // The last finalizer has gone, and the object with it.
             (_, true) => {
@@ -129,10 +125,8 @@ impl WriteReport {
             }
             _ => Change::all(&planned.before, &planned.after),
         };
-        let changes = changes
-            .into_iter()
-            .filter(|change| !IDENTITY_FIELDS.contains(&&*change.path));
-        let cleaned = changes.map(|change| {
+        changes.retain(|change| !IDENTITY_FIELDS.contains(&&*change.path));
+        let cleaned = changes.into_iter().map(|change| {
             let is_secret = planned.resource.is_secrets() && !change.path.starts_with("metadata.");
             change.cleaned(redactor, is_secret)
         });

@@ -26,16 +26,13 @@ impl RequestPattern {
             return self.0 == line;
         };
         let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-        let inner = line
-            .strip_prefix(start)
-            .and_then(|line| line.strip_suffix(end));
-        let skip = |line: &'_ str, part| line.find(part).map(|at| at + str::len(part));
-        inner.is_some_and(|inner| {
-            middle
-                .split('*')
-                .try_fold(0, |at, part| Some(at + skip(&inner[at..], part)?))
-                .is_some()
-        })
+        let rest = line.strip_prefix(start);
+        let Some(inner) = rest.and_then(|rest| rest.strip_suffix(end)) else {
+            return false;
+        };
+        let mut parts = middle.split('*');
+        let rest = parts.try_fold(inner, |rest, part| Some(rest.split_once(part)?.1));
+        rest.is_some()
     }
 }
 

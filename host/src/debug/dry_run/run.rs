@@ -11,8 +11,9 @@ use super::request_pattern::RequestPattern;
 use crate::debug::Finding;
 use crate::kube::cache::Read;
 use crate::kube::{CallResult, Key, Projection, Selection, Tracker, Trigger};
-use crate::reconcile::shared::Shared;
-use crate::reconcile::{ControllerConfig, ObjectState, Pass, PassOptions, ReconcileRequest};
+use crate::reconcile::{
+    ControllerConfig, ObjectState, Pass, PassOptions, ReconcileRequest, Shared,
+};
 
 /// The waits before a pass is repeated because a call was not sent. A host is told when a workload
 /// cluster has connected, but a dry run can only wait.

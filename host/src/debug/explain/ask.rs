@@ -28,17 +28,16 @@ pub async fn ask(
     let Some(plugin_namespace) = &answer.ask_in else {
         return Ok(answer);
     };
+    let is_forbidden = |error: &CallError| error.status == Some(403);
     match ask_in(api, plugin_namespace, question, timeout).await {
         // A tenant may not ask there, and keeps the part that it was told.
-        Err(error) if answer.problem.is_none() && is_forbidden(&error) => Ok(answer),
+        Err(error)
+            if answer.problem.is_none() && error.downcast_ref().is_some_and(is_forbidden) =>
+        {
+            Ok(answer)
+        }
         result => result,
     }
-}
-
-fn is_forbidden(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref()
-        .is_some_and(|error: &CallError| error.status == Some(403))
 }
 
 async fn ask_in(
@@ -63,9 +62,8 @@ async fn ask_in(
     let path = resource.object_path(&Key::new(namespace, name), None);
     let answer = best_answer(api, &path, timeout).await;
     // If this fails, a host deletes the Inquiry later.
-    _ = api
-        .send(Request::write(Method::DELETE, path, &json!({})))
-        .await;
+    let delete = Request::write(Method::DELETE, path, &json!({}));
+    _ = api.send(delete).await;
     answer
 }
 

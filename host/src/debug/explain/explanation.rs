@@ -19,7 +19,7 @@ pub struct Question {
 }
 
 /// One shard's entry in `status.answers`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
     /// The time of the answer. It is by the host's clock, like all other times here.

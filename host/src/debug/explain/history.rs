@@ -62,8 +62,7 @@ impl History {
         };
         let mut entries = self.entries.lock();
         let entry = entries.entry(key.clone()).or_default();
-        let is_alike =
-            |last: &mut PastPass| (&last.result, &last.revision) == (&past.result, &past.revision);
+        let is_alike = |it: &mut PastPass| it.result == past.result && it.revision == past.revision;
         if let Some(last) = entry.passes.pop_front_if(is_alike) {
             past.count = last.count.saturating_add(1);
             past.since = last.since;

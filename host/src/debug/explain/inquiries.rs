@@ -18,9 +18,7 @@ use crate::kube::metadata::is_terminating;
 use crate::kube::names::is_object_name;
 use crate::kube::{CallError, CallResult, Key, Resource, Tracker};
 use crate::reconcile::dispatch::{QueueNewObjects, dispatch};
-use crate::reconcile::queue::Next;
-use crate::reconcile::shared::Shared;
-use crate::reconcile::{Queue, ReconcileRequest, Reconciler};
+use crate::reconcile::{Next, Queue, ReconcileRequest, Reconciler, Shared};
 
 /// An Inquiry is deleted after this time, since the command that made it has ended.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -104,9 +102,7 @@ impl Inquiries {
         let key = Key::new(namespace.unwrap_or(asked_in), &question.name);
         let mut answer = Answer {
             time: Timestamp::now(),
-            explanations: Vec::new(),
-            problem: None,
-            ask_in: None,
+            ..Answer::default()
         };
         let mut wanted = vec![(question.kind.to_ascii_lowercase(), key.clone())];
         wanted.extend(self.infrastructure_of(&wanted[0].0, &key).await);
@@ -162,10 +158,8 @@ impl Inquiries {
         let cache = &self.shared.clusters.management;
         let mut owners = ["Machine", "Cluster"].into_iter();
         let owner = owners.find(|owner| kind.starts_with(&owner.to_ascii_lowercase()))?;
-        let found = cache
-            .discover(core_api::GROUP, owner, &core_api::VERSIONS)
-            .await;
-        let resource = found.ok()?.resource;
+        let found = cache.discover(core_api::GROUP, owner, &core_api::VERSIONS);
+        let resource = found.await.ok()?.resource;
         let watched = self.shared.shard.namespace.as_deref();
         let is_watched = watched.is_none_or(|watched| watched == &*key.namespace);
         if !is_named(&resource, kind) || !is_object_name(&key.name) || !is_watched {
@@ -173,9 +167,9 @@ impl Inquiries {
         }
         let mut tracker = Tracker::default();
         let owner = tracker.value(cache, &resource, key).await.ok()??;
-        let [kind, name] =
-            ["kind", "name"].map(|field| owner["spec"]["infrastructureRef"][field].as_str());
-        Some((kind?.to_ascii_lowercase(), key.sibling(name?)))
+        let reference = &owner["spec"]["infrastructureRef"];
+        let kind = reference["kind"].as_str()?.to_ascii_lowercase();
+        Some((kind, key.sibling(reference["name"].as_str()?)))
     }
 }
 

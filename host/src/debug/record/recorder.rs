@@ -26,9 +26,9 @@ impl Recorder {
     pub async fn run<H: CallLayer>(&mut self, invocation: Invocation<'_>, host: H) -> RunResult<H> {
         let value = annotation(host.state().subject.staged.base(), ANNOTATION);
         self.is_requested = value.is_some_and(|it| it.trim().eq_ignore_ascii_case("true"));
+        let is_needed = self.is_requested || invocation.may_be_compared;
         let mut seed = [0; 32];
-        if !(self.is_requested || invocation.may_be_compared) || getrandom::fill(&mut seed).is_err()
-        {
+        if !is_needed || getrandom::fill(&mut seed).is_err() {
             return invocation.run(host).await;
         }
         let began = Timestamp::now();
@@ -79,9 +79,8 @@ impl Recorder {
         }
         let namespace = Key::parse(&recording.object).namespace;
         let controller = recording.controller.clone();
-        let ended = earlier
-            .reconcile(&controller, &namespace, Replay::new(recording))
-            .await;
+        let replay = Replay::new(recording);
+        let ended = earlier.reconcile(&controller, &namespace, replay).await;
         ended.host.has_answered_all() && ended.result.is_err_and(|fault| fault.is_plugins_fault())
     }
 
@@ -107,8 +106,8 @@ impl<H> RecordingLayer<H> {
     /// Counts the size of `value`, and says whether it still fits.
     fn fits(&mut self, value: &impl serde::Serialize) -> bool {
         if self.is_complete() {
-            self.bytes +=
-                serde_json::to_vec(value).map_or(0, |json| json.len()) + size_of::<Exchange>();
+            self.bytes += size_of::<Exchange>();
+            self.bytes += serde_json::to_vec(value).map_or(0, |json| json.len());
         }
         self.is_complete()
     }

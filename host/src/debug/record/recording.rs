@@ -100,10 +100,8 @@ impl Recording {
     pub fn all_in(
         secret: &Value,
     ) -> anyhow::Result<impl ExactSizeIterator<Item = anyhow::Result<Self>>> {
-        ensure!(
-            secret["type"] == SECRET_TYPE,
-            "this is no Secret of the type {SECRET_TYPE}"
-        );
+        let is_recording = secret["type"] == SECRET_TYPE;
+        ensure!(is_recording, "this is no Secret of the type {SECRET_TYPE}");
         let data = secret["data"].as_object().filter(|data| !data.is_empty());
         let data = data.context("the Secret holds no pass")?;
         let entries = data.iter();
@@ -119,10 +117,8 @@ impl Recording {
         let packed = decode(entry).context("it is not Base64")?;
         let decoder = zstd::Decoder::with_buffer(&packed[..])?;
         let json = MAX_JSON_SIZE.read_past(decoder).context("it is damaged")?;
-        ensure!(
-            json.len() <= MAX_JSON_SIZE.0,
-            "it is larger than any recording"
-        );
+        let fits = json.len() <= MAX_JSON_SIZE.0;
+        ensure!(fits, "it is larger than any recording");
         serde_json::from_slice::<Versioned>(&json)?;
         // The error names only the position, because serde's message can quote a secret.
         serde_json::from_slice(&json)
@@ -140,11 +136,10 @@ pub mod tests {
 
     pub fn pass(second: i64, outcome: Outcome, noise: &[usize]) -> Recording {
         let mut random = fastrand::Rng::with_seed(0);
+        let mut bytes = |length| (0..length).map(|_| random.u8(..)).collect();
         let exchange = |&length| Exchange {
             call: Call::Random(length),
-            answer: Some(Ok(Reply::Bytes(
-                (0..length).map(|_| random.u8(..)).collect(),
-            ))),
+            answer: Some(Ok(Reply::Bytes(bytes(length)))),
         };
         Recording {
             format: Format,
@@ -195,17 +190,13 @@ pub mod tests {
     fn an_unreadable_entry_says_why() {
         let packed =
             |text: &str| BASE64_STANDARD.encode(zstd::encode_all(text.as_bytes(), 0).unwrap());
+        let newer = packed(r#"{"plugin": 1, "format": 2}"#);
+        let malformed = packed(r#"{"format": 1, "began": "hunter2"}"#);
         for (entry, expected) in [
-            ("?".into(), "not Base64"),
-            ("AAAA".into(), "damaged"),
-            (
-                packed(r#"{"plugin": 1, "format": 2}"#),
-                "format 2 needs a newer capwasm",
-            ),
-            (
-                packed(r#"{"format": 1, "began": "hunter2"}"#),
-                "no recording, from byte",
-            ),
+            ("?", "not Base64"),
+            ("AAAA", "damaged"),
+            (&newer, "format 2 needs a newer capwasm"),
+            (&malformed, "no recording, from byte"),
         ] {
             let error = Recording::unpack(&json!(entry)).unwrap_err();
             assert!(format!("{error:#}").contains(expected), "{error:#}");

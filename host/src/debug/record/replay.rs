@@ -63,13 +63,11 @@ impl Replay {
 
     /// Compares the replayed pass, in which `build` came to `ending`, with the recorded one.
     pub fn compare(&mut self, ending: Ending, build: &Digest) -> Verdict {
+        let is_same_build = *build == self.recording.digest;
         let is_alike = |recorded: &Ending| match (recorded, &ending) {
             // The words are the host's, and may differ between releases.
-            (Ending::Trapped(_), Ending::Trapped(_)) | (Ending::Stopped(_), Ending::Stopped(_))
-                if *build == self.recording.digest =>
-            {
-                true
-            }
+            (Ending::Trapped(_), Ending::Trapped(_)) if is_same_build => true,
+            (Ending::Stopped(_), Ending::Stopped(_)) if is_same_build => true,
             _ => *recorded == ending,
         };
         let ends_alike = self.recording.ending.as_ref().is_some_and(is_alike);
@@ -101,10 +99,9 @@ impl Replay {
     }
 
     fn expected(&self) -> Option<ReplayEvent> {
+        let exchanges = &self.recording.exchanges;
         match self.next_compared() {
-            Some(index) => Some(ReplayEvent::Call(
-                self.recording.exchanges[index].call.clone().into(),
-            )),
+            Some(index) => Some(ReplayEvent::Call(exchanges[index].call.clone().into())),
             None => self.recording.ending.clone().map(ReplayEvent::End),
         }
     }
@@ -208,19 +205,13 @@ mod tests {
 
     /// Returns the replay of a pass that read the time twice, around a change of its subject.
     fn replay() -> Replay {
-        let own = [
-            Call::Now,
-            Call::Stage(r#"{"a": 1, "b": 2}"#.into()),
-            Call::Now,
-        ];
-        let exchanges = Call::PASS_INPUTS
-            .into_iter()
-            .chain(own)
-            .zip(0..)
-            .map(|(call, number)| Exchange {
-                call,
-                answer: Some(Ok(Reply::Number(number))),
-            });
+        let stage = Call::Stage(r#"{"a": 1, "b": 2}"#.into());
+        let own = [Call::Now, stage, Call::Now];
+        let calls = Call::PASS_INPUTS.into_iter().chain(own);
+        let exchanges = calls.zip(0..).map(|(call, number)| Exchange {
+            call,
+            answer: Some(Ok(Reply::Number(number))),
+        });
         Replay::new(Recording {
             exchanges: exchanges.collect(),
             prelude: Call::PASS_INPUTS.len(),
@@ -250,9 +241,8 @@ mod tests {
         let mut other = replay();
         let call = Call::Stage(r#"{"a": 1, "b": 3}"#.into());
         assert_eq!(other.call(call).await.unwrap_err().code, Code::Cancelled);
-        let Verdict::Departs { recorded, replayed } =
-            other.compare(Ending::Stopped("".into()), &other_build())
-        else {
+        let verdict = other.compare(Ending::Stopped("".into()), &other_build());
+        let Verdict::Departs { recorded, replayed } = verdict else {
             panic!("it did not depart");
         };
         assert_eq!(recorded.changes(&replayed)[0].path, "stage.b");

@@ -14,7 +14,7 @@ use crate::kube::protected::check_secret;
 use crate::kube::{CallError, CallResult, Code, Freshness, Key, Resource, Side, Tracker};
 use crate::reconcile::credentials::Credentials;
 use crate::reconcile::http::origins::Unanswered;
-use crate::reconcile::metrics::revision::RevisionMetrics;
+use crate::reconcile::metrics::RevisionMetrics;
 use crate::reconcile::pass::PassOptions;
 use crate::reconcile::revision::environment::Environment;
 use crate::reconcile::shared::Clusters;
@@ -109,9 +109,8 @@ impl HostState {
 
     pub(super) fn check_writable(&self) -> CallResult<()> {
         if self.subject.binding.spec.read_only {
-            return Err(
-                Code::Invalid.because("a read-only controller cannot stage changes to its subject")
-            );
+            let message = "a read-only controller cannot stage changes to its subject";
+            return Err(Code::Invalid.because(message));
         }
         Ok(())
     }
@@ -131,21 +130,18 @@ impl HostState {
         }
         let nothing = |()| Reply::Nothing;
         let environment = Arc::clone(&self.environment);
+        let withheld = &self.denials.settings;
         match call {
             Call::Phase => Ok(Reply::Phase(self.phase)),
             Call::Subject => Ok(Reply::Json(self.subject.stored().json().into())),
-            Call::Settings => Ok(Reply::Json(
-                environment.settings.json_without(&self.denials.settings),
-            )),
+            Call::Settings => Ok(Reply::Json(environment.settings.json_without(withheld))),
             Call::Lane => Ok(Reply::Number(self.lane as u64)),
             Call::Context(core_kind, fields) => {
                 check_text_size(fields.iter())?;
-                let found =
-                    self.context
-                        .read(&mut self.tracker, core_kind, &fields, Freshness::Cached);
-                Ok(found
-                    .await?
-                    .map_or(Reply::Nothing, |found| Reply::Json(found.to_string())))
+                let context = &self.context;
+                let found = context.read(&mut self.tracker, core_kind, &fields, Freshness::Cached);
+                let json = found.await?.map(|found| found.to_string());
+                Ok(json.map_or(Reply::Nothing, Reply::Json))
             }
             Call::BootstrapData => self.bootstrap_data().await,
             Call::Stage(patch) => self.subject.stage(&json_object(&patch)?).map(nothing),
@@ -224,9 +220,8 @@ impl HostState {
     /// `fields`.
     pub async fn bootstrap_secret(&mut self, fields: &[&str]) -> CallResult<Option<Key>> {
         let tracker = &mut self.tracker;
-        let machine = self
-            .context
-            .read(tracker, CoreKind::Machine, fields, Freshness::Cached);
+        let context = &self.context;
+        let machine = context.read(tracker, CoreKind::Machine, fields, Freshness::Cached);
         let machine = machine.await?.unwrap_or_default();
         Ok(data_secret_name(&machine).map(|name| self.subject.stored().key.sibling(name)))
     }
@@ -271,15 +266,9 @@ impl HostState {
             *reason = self.redactor.clean(std::mem::take(reason));
             *message = self.sanitize(std::mem::take(message));
         }
-        let Subject {
-            binding, staged, ..
-        } = &self.subject;
-        let patch = results::patch_for(
-            result,
-            binding.spec.role,
-            &binding.served_kind,
-            staged.wanted(),
-        )?;
+        let binding = &self.subject.binding;
+        let wanted = self.subject.staged.wanted();
+        let patch = results::patch_for(result, binding.spec.role, &binding.served_kind, wanted)?;
         self.subject.stage(&patch)?;
         if is_provider_id {
             self.check_provider_id().await?;
@@ -287,18 +276,15 @@ impl HostState {
         Ok(())
     }
 
-    async fn event(&mut self, about: Option<Query>, event: Event) -> CallResult<()> {
+    async fn event(&mut self, about: Option<Query>, mut event: Event) -> CallResult<()> {
         let about = match about {
             Some(query) => self.reference(query).await?,
             None => Some(self.subject.reference()),
         };
-        let event = Event {
-            reason: shorten(self.redactor.clean(event.reason), MAX_REASON_BYTES),
-            message: self.sanitize(event.message),
-            ..event
-        };
-        self.notices
-            .extend(about.map(|about| Notice { about, event }));
+        event.reason = shorten(self.redactor.clean(event.reason), MAX_REASON_BYTES);
+        event.message = self.sanitize(event.message);
+        let notice = about.map(|about| Notice { about, event });
+        self.notices.extend(notice);
         Ok(())
     }
 }

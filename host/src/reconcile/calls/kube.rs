@@ -27,13 +27,10 @@ impl HostState {
         let fields = target.fields()?;
         let is_open = access == Access::Open;
         let consumer = self.consumer_of(&target).await?.filter(|_| is_open);
-        let found = self.tracker.get(
-            &target.cache,
-            &target.resource,
-            &key,
-            target.watched_fields()?,
-            target.freshness(),
-        );
+        let watched = target.watched_fields()?;
+        let freshness = target.freshness();
+        let tracker = &mut self.tracker;
+        let found = tracker.get(&target.cache, &target.resource, &key, watched, freshness);
         let authorizer = &self.environment.authorizer;
         let action = target.action(Verb::Get);
         let found = found.await?.filter(|object| {
@@ -88,16 +85,12 @@ impl HostState {
         };
         let fields = target.fields()?;
         let limit = read.window.limit;
-        let found = self
-            .tracker
-            .list(&target.cache, &target.resource, read)
-            .await?;
+        let found = self.tracker.list(&target.cache, &target.resource, read);
+        let found = found.await?;
         let last = found.last().filter(|_| limit == Some(found.len()));
-        let items = found
-            .iter()
-            .map(|object| self.json_for_plugin(&target, object, &fields));
+        let to_json = |object: &Arc<Object>| self.json_for_plugin(&target, object, &fields);
         Ok(Reply::Page {
-            items: items.collect::<CallResult<_>>()?,
+            items: found.iter().map(to_json).collect::<CallResult<_>>()?,
             cursor: last.map(|object| object.key.to_string()),
         })
     }
@@ -131,9 +124,8 @@ impl HostState {
         if let Some(stated) = patch["metadata"]["resourceVersion"].as_str()
             && query.resource_version.get_or_insert_with(|| stated.into()) != stated
         {
-            return Err(invalid(
-                "the patch and its query require different versions",
-            ));
+            let message = "the patch and its query require different versions";
+            return Err(invalid(message));
         }
         let target = self.target(query, Verb::Patch).await?;
         let key = target.key()?;
@@ -198,11 +190,10 @@ impl HostState {
             Side::Workload => self.workload_cache(&query).await?,
         };
         let version = query.version.as_deref();
+        let versions = version.as_slice();
         let found = async {
             cache.api.check().await?;
-            cache
-                .discover(&query.group, &query.kind, version.as_slice())
-                .await
+            cache.discover(&query.group, &query.kind, versions).await
         };
         let resource = self.tracker.note_call(&cache, found.await)?.resource;
         let target = Target::new(cache, resource, query, &self.subject.stored().key)?;
@@ -265,10 +256,11 @@ impl HostState {
         });
         let version = self.checked_object(target, key, cached).await?.version;
         if required.is_some_and(|required| required != version) {
-            let kind = &target.resource.kind;
-            return Err(CallError::conflict(format!(
-                "{kind} {key} has changed since it was read"
-            )));
+            let message = format!(
+                "{} {key} has changed since it was read",
+                target.resource.kind
+            );
+            return Err(CallError::conflict(message));
         }
         Ok(Some(version))
     }
@@ -327,9 +319,8 @@ impl HostState {
     }
 
     fn reply_with(&mut self, target: &Target, stored: Stored, may_read: bool) -> CallResult<Reply> {
-        let object = stored
-            .object
-            .ok_or_else(|| CallError::not_found("the object is gone"))?;
+        let gone = || CallError::not_found("the object is gone");
+        let object = stored.object.ok_or_else(gone)?;
         let fields = if may_read {
             target.fields()?
         } else {

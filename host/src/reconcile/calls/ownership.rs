@@ -21,9 +21,8 @@ impl HostState {
         if !claim.is_marked {
             self.check_writable()?;
             let annotations = json!({MARK: mark.to_string()});
-            self.subject
-                .annotate(&mut self.tracker, annotations)
-                .await?;
+            let stored = self.subject.annotate(&mut self.tracker, annotations);
+            stored.await?;
         }
         Ok(Reply::Mark {
             text: mark.to_string(),

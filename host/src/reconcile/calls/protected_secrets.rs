@@ -39,10 +39,8 @@ async fn find_clusters(
     selection: Selection,
 ) -> CallResult<HashSet<Key>> {
     let kind = core_api::kind(CoreKind::Cluster);
-    let resource = match cache
-        .discover(core_api::GROUP, kind, &core_api::VERSIONS)
-        .await
-    {
+    let found = cache.discover(core_api::GROUP, kind, &core_api::VERSIONS);
+    let resource = match found.await {
         Err(error) if error.code == Code::UnknownKind => return Ok(HashSet::new()),
         found => found?.resource,
     };

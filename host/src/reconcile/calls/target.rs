@@ -213,9 +213,8 @@ pub fn check_use(query: &Query, verb: Verb) -> CallResult<()> {
         return Err(invalid(misuse));
     }
     if requirements().count() > MAX_REQUIREMENTS {
-        return Err(
-            Code::TooLarge.because(format!("a query may have {MAX_REQUIREMENTS} selectors"))
-        );
+        let message = format!("a query may have {MAX_REQUIREMENTS} selectors");
+        return Err(Code::TooLarge.because(message));
     }
     let texts = requirements().flat_map(|r| r.values.iter().chain([&r.key]));
     check_text_size(texts.chain(&query.fields).chain(&query.cursor))

@@ -36,16 +36,13 @@ struct Allowance {
 }
 
 impl Allowance {
-    fn new(
-        slots: Supply,
-        memory: Supply,
-        [name, namespace_budget_name]: [&'static str; 2],
-    ) -> Self {
+    /// `names` are those of the whole budget and of one namespace's part.
+    fn new(slots: Supply, memory: Supply, names: [&'static str; 2]) -> Self {
         Self {
             pool: Pool::new(slots, memory),
-            budget: Budget::new(name, Size(memory.total())),
+            budget: Budget::new(names[0], Size(memory.total())),
             budgets_by_namespace: WeakMap::default(),
-            namespace_budget_name,
+            namespace_budget_name: names[1],
         }
     }
 
@@ -67,10 +64,8 @@ impl Capacity {
     /// The reserve of memory lies within `budget`, since the container has no more.
     pub fn of_host(slots: usize, Size(budget): Size) -> Arc<Self> {
         let reserve = budget / 8;
-        let memory = Supply {
-            limit: budget - reserve,
-            reserve,
-        };
+        let limit = budget - reserve;
+        let memory = Supply { limit, reserve };
         let names = [
             "the host's --memory-budget",
             "a namespace's part of the host's --memory-budget",

@@ -168,12 +168,9 @@ mod tests {
 
     use super::*;
 
-    fn pool([limit, reserve]: [usize; 2], memory: [usize; 2]) -> Arc<Pool> {
-        let memory = Supply {
-            limit: memory[0],
-            reserve: memory[1],
-        };
-        Pool::new(Supply { limit, reserve }, memory)
+    fn pool(slots: [usize; 2], memory: [usize; 2]) -> Arc<Pool> {
+        let supply = |[limit, reserve]: [usize; 2]| Supply { limit, reserve };
+        Pool::new(supply(slots), supply(memory))
     }
 
     fn take_all(pool: &Arc<Pool>, namespace: &str, bytes: usize) -> Vec<Permit> {

@@ -7,7 +7,7 @@ use crate::capi::{Binding, Context, Subject};
 use crate::kube::{
     Cache, CallError, CallResult, Code, Key, LabelSelector, Resource, Side, Tracker,
 };
-use crate::reconcile::metrics::revision::RevisionMetrics;
+use crate::reconcile::metrics::RevisionMetrics;
 use crate::reconcile::revision::Revision;
 use crate::reconcile::revision::environment::Environment;
 use crate::reconcile::supervisor::{RevisionEvent, RevisionListener, RivalCheck, Unsupervised};

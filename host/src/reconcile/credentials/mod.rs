@@ -12,8 +12,7 @@ use serde_json::json;
 
 use super::calls::host_state::HostState;
 use super::calls::kube::MAX_CONFLICT_RETRIES;
-use crate::capi::credentials;
-use crate::capi::credentials::{CREDENTIALS, HELD_FOR};
+use crate::capi::credentials::{self, CREDENTIALS, HELD_FOR};
 use crate::capi::gates::MACHINE_FIELDS;
 use crate::kube::cache::{Operation, Write};
 use crate::kube::metadata::{has_finalizer, is_terminating};
@@ -63,9 +62,8 @@ impl HostState {
         let mut recorded = credentials::parse_key_list(self.subject.staged.wanted(), CREDENTIALS);
         self.credentials.has_new |= !secrets.is_subset(&recorded);
         recorded.extend(secrets.iter().cloned());
-        self.subject
-            .staged
-            .annotate(CREDENTIALS, credentials::format_key_list(&recorded));
+        let list = credentials::format_key_list(&recorded);
+        self.subject.staged.annotate(CREDENTIALS, list);
 
         for key in &secrets {
             if let Err(error) = self.hold(key).await {

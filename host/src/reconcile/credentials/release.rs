@@ -16,9 +16,8 @@ use crate::kube::{
 };
 use crate::reconcile::controller::config::ServedKind;
 use crate::reconcile::dispatch::{ReconcileRequest, Reconciler, dispatch};
-use crate::reconcile::queue::{Next, Priority, Queue};
-use crate::reconcile::shared::Shared;
 use crate::reconcile::sharing::ConsumerNamespace;
+use crate::reconcile::{Next, Priority, Queue, Shared};
 use crate::sandbox::Place;
 use crate::sandbox::grants::Action;
 
@@ -81,10 +80,8 @@ impl HeldSecrets {
         let metadata = secret.value();
         // A finalizer that was removed by hand stays off, until a pass needs the Secret again.
         let is_held = has_finalizer(&metadata, CREDENTIALS);
-        for user in parse_key_list(&metadata, HELD_FOR)
-            .into_iter()
-            .filter(|_| is_held)
-        {
+        let listed = parse_key_list(&metadata, HELD_FOR);
+        for user in listed.into_iter().filter(|_| is_held) {
             let is_needed = self.is_needed(&secret, &user, tracker).await;
             if let Err(error) = &is_needed {
                 tracing::debug!(secret = %key, %user, %error, "the Secret stays held for now");

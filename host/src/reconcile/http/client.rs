@@ -1,11 +1,10 @@
 //! The HTTP client of plugins. It sends each request once, and follows no redirect.
 
 use std::convert::Infallible;
-use std::future::{Ready, ready};
+use std::future::ready;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,6 +20,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::time::timeout;
+use tower::util::BoxCloneSyncService;
 use url::{Host, Url};
 
 use super::tls::Trust;
@@ -48,7 +48,8 @@ const RESERVED_HEADERS: [&str; 6] = [
     "te",
 ];
 
-type Connector = TimeoutConnector<HttpsConnector<Fenced<HttpConnector<Resolved>>>>;
+type Resolver = BoxCloneSyncService<Name, std::vec::IntoIter<SocketAddr>, Infallible>;
+type Connector = TimeoutConnector<HttpsConnector<Fenced<HttpConnector<Resolver>>>>;
 type Pool = Client<Connector, Full<Bytes>>;
 
 /// A request that has been parsed and is well-formed.
@@ -72,9 +73,8 @@ impl Prepared {
             .ok_or_else(|| invalid(format!("{:?} is not a usable method", request.method)))?;
         let label = format!("{method} {origin}{}", url.path());
         // The URI comes from the parsed URL, so that the client connects to what was checked.
-        let uri: Uri = url[..url::Position::AfterQuery]
-            .parse()
-            .map_err(|error| bad_url(&error))?;
+        let target = &url[..url::Position::AfterQuery];
+        let uri: Uri = target.parse().map_err(|error| bad_url(&error))?;
 
         let length = request.body.len();
         let has_body = length > 0 || matches!(method, Method::POST | Method::PUT | Method::PATCH);
@@ -149,9 +149,8 @@ impl From<CallError> for SendError {
 /// The TLS error in `error`, however many I/O errors wrap it. `source` skips what they wrap.
 fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
     let inner = error.get_ref()?;
-    inner
-        .downcast_ref()
-        .or_else(|| tls_error(inner.downcast_ref()?))
+    let wrapped = || tls_error(inner.downcast_ref()?);
+    inner.downcast_ref().or_else(wrapped)
 }
 
 /// One plugin's connections. A pool serves one set of checked addresses under one
@@ -211,7 +210,9 @@ impl HttpClient {
 
 /// Returns a connector that connects to `addresses`, whatever name it is asked for.
 pub fn connector(addresses: Vec<IpAddr>, trust: &Trust, fence: &Fence) -> CallResult<Connector> {
-    let mut tcp = HttpConnector::new_with_resolver(Resolved(addresses));
+    let addresses = Vec::from_iter(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)));
+    let resolve = tower::service_fn(move |_| ready(Ok(addresses.clone().into_iter())));
+    let mut tcp = HttpConnector::new_with_resolver(Resolver::new(resolve));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     // This timeout is divided among the addresses. The one below covers the TLS handshake too.
@@ -259,6 +260,8 @@ async fn exchange(
         }
     })?;
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let headers = head.headers.iter();
+    let headers = headers.map(|(name, value)| (name.to_string(), text(value.as_bytes())));
     Ok(HttpResponse {
         status: head.status.as_u16(),
         // hyper keeps the phrase only where it is not the usual one.
@@ -266,32 +269,9 @@ async fn exchange(
             Some(phrase) => text(phrase.as_bytes()),
             None => head.status.canonical_reason().unwrap_or_default().into(),
         },
-        headers: head
-            .headers
-            .iter()
-            .map(|(name, value)| (name.to_string(), text(value.as_bytes())))
-            .collect(),
+        headers: headers.collect(),
         body: body.to_bytes().into(),
     })
-}
-
-/// A resolver that answers with addresses which were checked beforehand.
-#[derive(Clone)]
-pub struct Resolved(Vec<IpAddr>);
-
-impl tower::Service<Name> for Resolved {
-    type Response = std::vec::IntoIter<SocketAddr>;
-    type Error = Infallible;
-    type Future = Ready<Result<Self::Response, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, _: Name) -> Self::Future {
-        let addresses: Vec<_> = self.0.iter().map(|&ip| SocketAddr::new(ip, 0)).collect();
-        ready(Ok(addresses.into_iter()))
-    }
 }
 
 #[cfg(test)]

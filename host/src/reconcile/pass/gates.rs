@@ -45,15 +45,13 @@ impl ActivePass<'_> {
             self.confirm_deletion(subject).await?;
         }
         let claim = subject.claim();
-        let ownership = Ownership::of(
-            &claim,
-            &subject.binding,
-            self.request.tracker,
-            &self.shared.clusters.management,
-            &self.shared.plugin_namespace,
-            self.options.compares_provider_ids,
-        );
-        let ownership = ownership.await;
+        let binding = &subject.binding;
+        let tracker = &mut *self.request.tracker;
+        let cache = &self.shared.clusters.management;
+        let namespace = &self.shared.plugin_namespace;
+        let compares_ids = self.options.compares_provider_ids;
+        let ownership =
+            Ownership::of(&claim, binding, tracker, cache, namespace, compares_ids).await;
         let owner_record = match ownership.map_err(|error| self.context_unavailable(&error))? {
             Ownership::Owner(owner_record) => owner_record,
             Ownership::Refused(refusal) => {
@@ -156,17 +154,15 @@ impl ActivePass<'_> {
         // A subject that has had passes may have something of its own to clean up, so it waits.
         let waits = refusal.is_temporary && subject.claim().is_marked;
         refusal.stage_record(subject);
-        let next = match verdict {
+        let (phase, outcome) = match verdict {
             GateDecision::Paused => return self.hold(verdict, subject).await,
             GateDecision::Delete if !waits => {
                 self.events.failure(refusal.cause.clone());
-                self.save(Phase::Delete, &Outcome::Done, subject).await?
+                (Phase::Delete, Outcome::Done)
             }
-            _ => {
-                self.save(Phase::Normal, &refusal.outcome(), subject)
-                    .await?
-            }
+            _ => (Phase::Normal, refusal.outcome()),
         };
+        let next = self.save(phase, &outcome, subject).await?;
         Ok(PassState::Held.because(refusal.cause).then(next))
     }
 }

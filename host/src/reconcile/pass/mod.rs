@@ -5,7 +5,6 @@
 
 mod events;
 mod gates;
-mod outage;
 mod run_plugin;
 mod select_revision;
 mod summary;
@@ -19,16 +18,12 @@ use self::events::{PassEvents, SentEvents};
 pub use self::run_plugin::Invocation;
 use self::summary::{End, Step};
 pub use self::summary::{PassResult, PassState, Summary};
-use super::controller::config::ControllerConfig;
-use super::dispatch::ReconcileRequest;
-use super::layer::PluginRunner;
 use super::outages::{Listener, Reporter};
-use super::queue::Next;
+use super::reader::RbacStore;
 use super::reader::rbac::ReaderRbac;
-use super::reader::remove_role_of_deleted;
 use super::revision::repeated_failures::FaultHistory;
-use super::shared::Shared;
 use super::supervisor::RIVAL_ACTIVE;
+use super::{ControllerConfig, Next, PluginRunner, ReconcileRequest, Shared};
 use crate::capi::gates::why_ignored;
 use crate::capi::{Cause, Subject};
 use crate::kube::{Freshness, Projection};
@@ -98,7 +93,6 @@ impl Pass<'_> {
     pub async fn run(mut self, runner: &mut dyn PluginRunner) -> Summary {
         // The object gives up these roles when the pass ends, unless the pass renews them.
         let earlier_outage = std::mem::take(&mut self.request.state.outage);
-        let own = self.config;
         let selection = async {
             let subject = self.read_subject().await?;
             self.check_is_ours(&subject)?;
@@ -106,7 +100,7 @@ impl Pass<'_> {
         };
         let (selected, subject) = match selection.await {
             Ok(selection) => selection,
-            Err(end) => return end.summary(&own.revision, false),
+            Err(end) => return end.summary(&self.config.revision, false),
         };
         let key = self.request.key;
         let config = selected.config;
@@ -154,7 +148,12 @@ impl Pass<'_> {
                 resource: &binding.resource,
                 subject: key,
             };
-            if let Err(error) = remove_role_of_deleted(rbac, cache, tracker).await {
+            let mut store = RbacStore {
+                rbac,
+                cache,
+                tracker,
+            };
+            if let Err(error) = store.remove_role_of_deleted().await {
                 tracing::warn!(%error, "the role of its reader stays, bound to nobody");
             }
             return Err(Next::GONE.into());

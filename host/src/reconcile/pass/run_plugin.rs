@@ -6,11 +6,8 @@ use super::ActivePass;
 use super::summary::Step;
 use crate::capi::credentials::{CREDENTIALS, parse_key_list};
 use crate::capi::{Cause, Context, Outcome, Phase, Subject};
-use crate::reconcile::calls::host_state::HostState;
-use crate::reconcile::controller::config::ControllerConfig;
-use crate::reconcile::layer::PluginRunner;
-use crate::reconcile::queue::{Next, Priority};
 use crate::reconcile::supervisor::RevisionEvent;
+use crate::reconcile::{ControllerConfig, HostState, Next, PluginRunner, Priority};
 use crate::sandbox::{Fault, HostCalls, RunResult};
 
 /// One call of the plugin's `reconcile`, ready to be made.

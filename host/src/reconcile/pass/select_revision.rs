@@ -7,9 +7,8 @@ use super::summary::{End, PassState, Step};
 use super::trial::generation;
 use crate::capi::{Cause, Context, Subject};
 use crate::kube::{CallError, Freshness, Projection};
-use crate::reconcile::controller::config::ControllerConfig;
-use crate::reconcile::queue::Next;
 use crate::reconcile::revision::repeated_failures::Trial;
+use crate::reconcile::{ControllerConfig, Next};
 
 pub(super) struct Selected<'a> {
     pub config: &'a ControllerConfig,
@@ -51,8 +50,10 @@ impl<'a> Pass<'a> {
         };
         let cache = &self.shared.clusters.management;
         let cluster = Context::cluster_labels(self.request.tracker, cache, subject).await;
-        let cluster = cluster.map_err(failed)?;
-        if !cluster.is_some_and(|it| selector.matches(&it)) {
+        if !cluster
+            .map_err(failed)?
+            .is_some_and(|it| selector.matches(&it))
+        {
             return Ok(None);
         }
         let loading = || held("WaitingForCanary", "its Cluster's revision is loading");

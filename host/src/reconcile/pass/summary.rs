@@ -6,8 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::capi::{Cause, Outcome};
-use crate::reconcile::queue::Next;
-use crate::reconcile::revision::Revision;
+use crate::reconcile::{Next, Revision};
 
 /// What a pass returns to its caller.
 pub struct Summary {
@@ -104,9 +103,8 @@ impl fmt::Display for PassResult {
             PassState::Ignored => "ignored",
             PassState::Unknown => "ended",
         })?;
-        let mut parts = [&self.reason, &self.message]
-            .into_iter()
-            .filter(|part| !part.is_empty());
+        let parts = [&self.reason, &self.message];
+        let mut parts = parts.into_iter().filter(|part| !part.is_empty());
         parts.try_for_each(|part| write!(f, ": {}", part.replace('\n', " ")))
     }
 }

@@ -7,12 +7,9 @@ use std::time::Duration;
 use super::ActivePass;
 use crate::capi::Subject;
 use crate::kube::Key;
-use crate::reconcile::calls::host_state::HostState;
-use crate::reconcile::controller::config::ControllerConfig;
-use crate::reconcile::layer::PluginRunner;
-use crate::reconcile::queue::Next;
 use crate::reconcile::revision::repeated_failures::{FaultHistory, Trial};
 use crate::reconcile::supervisor::RevisionEvent;
+use crate::reconcile::{ControllerConfig, HostState, Next, PluginRunner};
 use crate::sandbox::Fault;
 
 pub(super) fn generation(subject: &Subject) -> Option<u64> {
@@ -72,7 +69,7 @@ pub(super) fn finish(
     key: &Key,
     trial: Trial,
     has_succeeded: bool,
-    next: Next,
+    mut next: Next,
 ) -> Next {
     if !has_succeeded {
         return Next::RETRY;
@@ -85,8 +82,6 @@ pub(super) fn finish(
     if revision.failure_limit == Some(count) {
         suspect.listener.notify(RevisionEvent::FailureLimitReached);
     }
-    Next {
-        after: Some(Duration::ZERO),
-        ..next
-    }
+    next.after = Some(Duration::ZERO);
+    next
 }

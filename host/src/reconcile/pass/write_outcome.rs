@@ -5,9 +5,8 @@ use super::summary::{End, PassResult, PassState, Step};
 use crate::capi::conditions::PAUSED;
 use crate::capi::results::is_provisioned;
 use crate::capi::{Cause, Condition, Outcome, Phase, Role, Subject};
-use crate::kube::CallError;
-use crate::reconcile::calls::host_state::HostState;
-use crate::reconcile::queue::Next;
+use crate::kube::{CallError, Key};
+use crate::reconcile::{HostState, Next};
 
 impl ActivePass<'_> {
     /// Ends a pass in which the plugin has run. `has_returned` is false if the plugin faulted.
@@ -37,10 +36,8 @@ impl ActivePass<'_> {
         let saved = match (host.context.cluster(), outage) {
             (Some(cluster), Some(cause)) => self.report_outage(cluster, cause, subject).await,
             (Some(cluster), None) if shows_outages => {
-                let is_backend_up = host.backend.is_up();
-                result = self
-                    .show_outage(cluster, is_backend_up, outcome, subject)
-                    .unwrap_or(result);
+                let shown = self.show_outage(cluster, host.backend.is_up(), outcome, subject);
+                result = shown.unwrap_or(result);
                 self.save(phase, outcome, subject).await
             }
             _ => self.save(phase, outcome, subject).await,
@@ -50,6 +47,57 @@ impl ActivePass<'_> {
         end.next.after = delays.into_iter().flatten().min();
         log(outcome, end.next);
         end
+    }
+
+    /// Reports the outage to the subject's Cluster, and saves the subject with its health unchanged.
+    async fn report_outage(
+        &mut self,
+        cluster: &Key,
+        cause: &Cause,
+        subject: &mut Subject,
+    ) -> Step<Next> {
+        let earlier = self.earlier_outage.reporter.take();
+        let reporter = earlier.filter(|it| it.cluster == *cluster);
+        let reporter = reporter.unwrap_or_else(|| {
+            let object = format!("{} {}", subject.binding.spec.kind, self.request.key.name);
+            self.shared.outages.reporter(cluster, object)
+        });
+        if !reporter.report(cause.clone(), self.request.trigger) {
+            self.events.failure(cause.clone());
+        }
+        self.request.state.outage.reporter = Some(reporter);
+
+        subject.staged.keep_last_known_state();
+        if subject.shows_conditions() {
+            subject.staged.default_condition(Condition::paused(false));
+        }
+        let saved = subject.save(self.request.tracker).await;
+        saved.map_err(|error| self.save_failure(&error, Some(cause)))?;
+        Ok(Next::RETRY)
+    }
+
+    /// Shows on an infrastructure cluster the outage that its machines report, unless it has failed
+    /// itself. If there is one to show, this returns the result of the pass.
+    fn show_outage(
+        &mut self,
+        cluster: &Key,
+        is_backend_up: bool,
+        outcome: &Outcome,
+        subject: &mut Subject,
+    ) -> Option<PassResult> {
+        let earlier = self.earlier_outage.listener.take();
+        let listener = earlier.filter(|it| it.cluster == *cluster);
+        let listener = listener.unwrap_or_else(|| self.shared.outages.listener(cluster));
+        let cause = listener.listen(is_backend_up, self.request.trigger);
+        self.request.state.outage.listener = Some(listener);
+
+        let cause = cause.filter(|_| !outcome.is_failure())?;
+        let outcome = Outcome::retry(self.events.failure(cause));
+        if subject.shows_conditions() {
+            let ready = Condition::ready(&outcome);
+            subject.staged.override_condition(ready);
+        }
+        Some(PassResult::from(&outcome))
     }
 
     /// Saves the subject with `outcome` on it, or removes the finalizer if its deletion is done.

@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 pub use self::ready::Priority;
 use self::ready::{Position, Ready};
 use self::workers::Workers;
-use super::metrics::controller::{ControllerMetrics, ReconcileResult};
+use super::metrics::ControllerMetrics;
 use crate::kube::{Key, Trigger};
 
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -58,14 +58,6 @@ impl Next {
         retry: true,
         ..Self::IDLE
     };
-
-    fn result(self) -> ReconcileResult {
-        match self.after {
-            _ if self.failed => ReconcileResult::Error,
-            Some(_) => ReconcileResult::RequeueAfter,
-            None => ReconcileResult::Success,
-        }
-    }
 }
 
 /// Returns `first`, doubled for each earlier attempt, up to `last`.
@@ -218,7 +210,7 @@ impl Schedule {
             return;
         };
         self.workers.end(key);
-        self.metrics.ended(next.result(), now - entry.since);
+        self.metrics.ended(next, now - entry.since);
         if next.retry || next.after.is_some() {
             self.metrics.retries.inc();
         }
@@ -334,6 +326,22 @@ mod tests {
         Key::new("", name)
     }
 
+    fn push_many(schedule: &mut Schedule, namespace: &str, count: usize, now: Instant) {
+        for number in 0..count {
+            schedule.push(&Key::new(namespace, &number.to_string()), Change, now);
+        }
+    }
+
+    /// Returns a schedule with that many changed subjects in each namespace, and its time.
+    fn schedule_with(counts: &[(&str, usize)]) -> (Schedule, Instant) {
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
+        for &(namespace, count) in counts {
+            push_many(&mut schedule, namespace, count, now);
+        }
+        (schedule, now)
+    }
+
     /// Runs a pass of the next subject that is due, which ends at once with `next`.
     fn run_one(schedule: &mut Schedule, next: Next, now: Instant) -> Option<Key> {
         let key = schedule.pop(1, now)?;
@@ -348,8 +356,7 @@ mod tests {
 
     #[test]
     fn changes_go_first_and_each_subject_waits_once() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
+        let (mut schedule, now) = schedule_with(&[]);
         for name in ["a", "b"] {
             schedule.push(&key(name), Routine, now);
         }
@@ -362,17 +369,15 @@ mod tests {
 
     #[test]
     fn routine_work_is_not_starved() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
+        let (mut schedule, now) = schedule_with(&[]);
         schedule.push(&key("routine"), Routine, now);
-        (0..20).for_each(|n| schedule.push(&key(&n.to_string()), Change, now));
+        push_many(&mut schedule, "", 20, now);
         assert_eq!(drain(&mut schedule, now)[7], "routine");
     }
 
     #[test]
     fn a_change_during_a_pass_waits_for_its_end_even_if_the_subject_was_gone() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
+        let (mut schedule, now) = schedule_with(&[]);
         let a = key("a");
         schedule.push(&a, Change, now);
         schedule.pop(UNLIMITED, now);
@@ -386,8 +391,7 @@ mod tests {
 
     #[test]
     fn retries_back_off_until_a_pass_succeeds() {
-        let mut schedule = Schedule::default();
-        let mut now = Instant::now();
+        let (mut schedule, mut now) = schedule_with(&[]);
         let a = key("a");
         let mut delay_after = |next| {
             schedule.push(&a, Change, now);
@@ -405,8 +409,7 @@ mod tests {
 
     #[test]
     fn a_flapping_subject_is_slowed_down_but_not_forgotten() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
+        let (mut schedule, now) = schedule_with(&[]);
         let a = key("a");
         let passes = (0..100).filter(|_| {
             schedule.push(&a, Change, now);
@@ -419,8 +422,7 @@ mod tests {
     /// Counts the passes in ten seconds of a subject that always asks for `delay`. If it
     /// `keeps_changing`, a change arrives during each pass, and another between passes.
     fn passes_in_ten_seconds(delay: Duration, keeps_changing: bool) -> usize {
-        let mut schedule = Schedule::default();
-        let start = Instant::now();
+        let (mut schedule, start) = schedule_with(&[]);
         let a = key("a");
         let next = Next {
             after: Some(delay),
@@ -473,12 +475,6 @@ mod tests {
         assert_eq!(drain(&mut schedule, now + period * 2), ["a"]);
     }
 
-    fn push_many(schedule: &mut Schedule, namespace: &str, count: usize, now: Instant) {
-        for number in 0..count {
-            schedule.push(&Key::new(namespace, &number.to_string()), Change, now);
-        }
-    }
-
     fn start_all(schedule: &mut Schedule, concurrency: usize, now: Instant) -> Vec<Key> {
         std::iter::from_fn(|| schedule.pop(concurrency, now)).collect()
     }
@@ -489,10 +485,7 @@ mod tests {
 
     #[test]
     fn namespaces_go_round_robin_whatever_their_numbers_and_priorities() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
-        push_many(&mut schedule, "a", 2000, now);
-        push_many(&mut schedule, "b", 2, now);
+        let (mut schedule, now) = schedule_with(&[("a", 2000), ("b", 2)]);
         schedule.push(&Key::new("c", "listed"), Routine, now);
         let order = [(); 7].map(|()| run_one(&mut schedule, Next::IDLE, now).unwrap());
         assert_eq!(namespaces(&order), "abcabaa");
@@ -500,9 +493,7 @@ mod tests {
 
     #[test]
     fn a_namespace_gets_every_worker_and_another_still_starts_at_once() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
-        push_many(&mut schedule, "a", 100, now);
+        let (mut schedule, now) = schedule_with(&[("a", 100)]);
         assert_eq!(start_all(&mut schedule, 10, now).len(), 10);
         push_many(&mut schedule, "b", 100, now);
         assert_eq!(namespaces(&start_all(&mut schedule, 10, now)), "bbbbb");
@@ -510,9 +501,7 @@ mod tests {
 
     #[test]
     fn namespaces_whose_passes_end_come_to_share_the_concurrency_equally() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
-        push_many(&mut schedule, "a", 100, now);
+        let (mut schedule, now) = schedule_with(&[("a", 100)]);
         let mut running = start_all(&mut schedule, 10, now);
         push_many(&mut schedule, "b", 100, now);
         for _ in 0..50 {
@@ -525,11 +514,7 @@ mod tests {
 
     #[test]
     fn passes_that_hang_count_against_their_own_namespaces_alone() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
-        for namespace in ["a", "b", "c"] {
-            push_many(&mut schedule, namespace, 1, now);
-        }
+        let (mut schedule, now) = schedule_with(&[("a", 1), ("b", 1), ("c", 1)]);
         assert_eq!(start_all(&mut schedule, 3, now).len(), 3);
         push_many(&mut schedule, "d", 100, now);
         assert_eq!(schedule.pop(3, now), None);
@@ -543,10 +528,7 @@ mod tests {
 
     #[test]
     fn a_concurrency_of_one_is_one_pass_at_a_time_however_long_it_takes() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
-        push_many(&mut schedule, "a", 2, now);
-        push_many(&mut schedule, "b", 1, now);
+        let (mut schedule, now) = schedule_with(&[("a", 2), ("b", 1)]);
         let first = schedule.pop(1, now).unwrap();
         let later = now + MAX_RETRY_DELAY;
         assert_eq!(schedule.pop(1, later), None);

@@ -69,9 +69,8 @@ impl HostState {
         let cache = &self.clusters.management;
         let secrets = Resource::secrets();
         let fields = Projection::metadata(&["annotations", "labels"]);
-        let found = self
-            .tracker
-            .get(cache, &secrets, &key, fields, Freshness::Cached);
+        let tracker = &mut self.tracker;
+        let found = tracker.get(cache, &secrets, &key, fields, Freshness::Cached);
         let secret = found.await?.map(|secret| secret.value());
         check_secret(&key, &secret.unwrap_or_default())
     }
@@ -103,35 +102,17 @@ impl HostState {
     }
 }
 
-/// The garbage collector deletes a deleted subject's binding. This deletes the role that it leaves.
-pub async fn remove_role_of_deleted(
-    rbac: ReaderRbac<'_>,
-    cache: &Arc<Cache>,
-    tracker: &mut Tracker,
-) -> CallResult<()> {
-    let roles = roles(rbac.scope());
-    let role = cache.peek(&roles, &rbac.key());
-    let mut store = RbacStore {
-        rbac,
-        cache,
-        tracker,
-    };
-    store.delete_if_ours(&roles, role.as_deref()).await
-}
-
 fn validate(reader: &Reader, scope: ReaderScope) -> CallResult<()> {
     if reader.user.is_empty() || reader.user.len() > MAX_USER_BYTES {
-        return Err(invalid(format!(
-            "a reader's name must have 1 to {MAX_USER_BYTES} bytes"
-        )));
+        let message = format!("a reader's name must have 1 to {MAX_USER_BYTES} bytes");
+        return Err(invalid(message));
     }
     if reader.secrets.len() > MAX_SECRETS {
         return Err(Code::TooLarge.because(format!("a reader may get {MAX_SECRETS} Secrets")));
     }
     if scope == ReaderScope::Cluster && !reader.secrets.is_empty() {
-        return Err(invalid(
-            "the subject has no namespace, so its reader can get no Secret",
-        ));
+        let message = "the subject has no namespace, so its reader can get no Secret";
+        return Err(invalid(message));
     }
     match reader.secrets.iter().find(|name| !is_object_name(name)) {
         Some(name) => Err(invalid(format!("{name:?} is not the name of a Secret"))),
@@ -139,13 +120,20 @@ fn validate(reader: &Reader, scope: ReaderScope) -> CallResult<()> {
     }
 }
 
-struct RbacStore<'a> {
-    rbac: ReaderRbac<'a>,
-    cache: &'a Arc<Cache>,
-    tracker: &'a mut Tracker,
+pub struct RbacStore<'a> {
+    pub rbac: ReaderRbac<'a>,
+    pub cache: &'a Arc<Cache>,
+    pub tracker: &'a mut Tracker,
 }
 
 impl RbacStore<'_> {
+    /// The garbage collector deletes a deleted subject's binding. This deletes the role that it leaves.
+    pub async fn remove_role_of_deleted(&mut self) -> CallResult<()> {
+        let roles = roles(self.rbac.scope());
+        let role = self.cache.peek(&roles, &self.rbac.key());
+        self.delete_if_ours(&roles, role.as_deref()).await
+    }
+
     /// Returns a reference to the ClusterRole that was installed with the plugin, usually as `name`.
     async fn plugin_role(&mut self, name: &str) -> CallResult<Option<OwnerReference>> {
         let cluster_roles = roles(ReaderScope::Cluster);
@@ -183,9 +171,8 @@ impl RbacStore<'_> {
 
         // An outdated binding goes first, so that its user never has the new rules.
         let wanted_binding = self.rbac.binding(&reader.user, subject_uid);
-        let is_bound = binding
-            .as_ref()
-            .is_some_and(|stored| is_same(&stored.value(), &wanted_binding));
+        let is_wanted = |stored: &Object| is_same(&stored.value(), &wanted_binding);
+        let is_bound = binding.as_deref().is_some_and(is_wanted);
         if !is_bound {
             self.delete_if_ours(&bindings, binding.as_deref()).await?;
         }
@@ -195,10 +182,9 @@ impl RbacStore<'_> {
             Some(stored) if is_same(&stored.value(), &wanted_role) => {}
             Some(stored) => {
                 let owners = &wanted_role["metadata"]["ownerReferences"];
-                let operation = Operation::patch(
-                    json!({"metadata": {"ownerReferences": owners}, "rules": wanted_role["rules"]}),
-                    Some(stored.version),
-                );
+                let rules = &wanted_role["rules"];
+                let patch = json!({"metadata": {"ownerReferences": owners}, "rules": rules});
+                let operation = Operation::patch(patch, Some(stored.version));
                 self.write(&roles, operation).await?;
             }
         }

@@ -130,13 +130,8 @@ impl ReaderRbac<'_> {
 
 /// Says whether a stored role or binding gives what the wanted one does, and ends with the same owner.
 pub fn is_same(stored: &Value, wanted: &Value) -> bool {
-    let parts = [
-        "/metadata/ownerReferences",
-        "/rules",
-        "/roleRef",
-        "/subjects",
-    ];
-    parts.into_iter().all(|part| {
-        stored.pointer(part).unwrap_or_default() == wanted.pointer(part).unwrap_or_default()
-    })
+    let is_same_at =
+        |part| stored.pointer(part).unwrap_or_default() == wanted.pointer(part).unwrap_or_default();
+    let rights = ["/rules", "/roleRef", "/subjects"];
+    is_same_at("/metadata/ownerReferences") && rights.into_iter().all(is_same_at)
 }

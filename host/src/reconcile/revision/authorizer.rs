@@ -74,16 +74,11 @@ impl Authorizer {
 
     fn check_protected(&self, action: Action<'_>, place: Place<'_>) -> CallResult<()> {
         let (resource, _) = split_subresource(action.resource);
-        protected::check_place(
-            &self.plugin_namespace,
-            action.group,
-            resource,
-            place.namespace,
-            place.name,
-        )
+        let own = &self.plugin_namespace;
+        protected::check_place(own, action.group, resource, place.namespace, place.name)
     }
 
-    /// See [`Grants::opens`].
+    /// See [`Grants::allows_cross_namespace`].
     pub fn allows_cross_namespace(&self, action: Action<'_>, place: Place<'_>) -> bool {
         self.require(|grants| grants.allows_cross_namespace(action, place))
             .is_some()
@@ -110,13 +105,10 @@ impl Authorizer {
     pub fn check_address(&self, origin: &Origin, address: IpAddr) -> CallResult<()> {
         self.require(|grants| grants.allows_address(origin, address))
             .ok_or_else(|| {
-                let host = match address {
+                let mut spelled_out = origin.clone();
+                spelled_out.host = match address {
                     IpAddr::V4(address) => url::Host::Ipv4(address),
                     IpAddr::V6(address) => url::Host::Ipv6(address),
-                };
-                let spelled_out = Origin {
-                    host,
-                    ..origin.clone()
                 };
                 let attempt = format!("HTTP to {origin} at the local address {address}");
                 not_granted(&attempt, &format!("`- {spelled_out}` to grants.http"))

@@ -23,6 +23,7 @@ struct NamespaceUsage {
     used: usize,
 }
 
+#[derive(Default)]
 pub struct Memo {
     entries: HashMap<Arc<str>, Entry>,
     by_namespace: HashMap<Arc<str>, NamespaceUsage>,
@@ -33,10 +34,8 @@ pub struct Memo {
 impl Memo {
     pub fn new(capacity: Size) -> Self {
         Self {
-            entries: HashMap::new(),
-            by_namespace: HashMap::new(),
-            used: 0,
             capacity,
+            ..Self::default()
         }
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use self::environment::Environment;
 use self::repeated_failures::RepeatedFailures;
 use super::capacity::{Capacity, Share};
-use super::metrics::revision::RevisionMetrics;
+use super::metrics::RevisionMetrics;
 use crate::sandbox::{Description, HostCalls, Program, RunResult};
 use crate::util::Digest;
 
@@ -66,9 +66,8 @@ impl Revision {
     ) -> RunResult<H> {
         let limits = self.environment.limits;
         let budgets = self.share.budgets(namespace);
-        self.program
-            .reconcile(controller, host, limits, budgets)
-            .await
+        let ended = self.program.reconcile(controller, host, limits, budgets);
+        ended.await
     }
 }
 

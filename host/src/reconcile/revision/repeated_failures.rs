@@ -25,9 +25,8 @@ impl RepeatedFailures {
     pub fn at_least(&self, wanted: usize) -> BTreeMap<String, String> {
         let counts = self.count_and_last_by_namespace.lock();
         let enough = counts.iter().filter(|(_, (count, _))| *count >= wanted);
-        enough
-            .map(|(namespace, (_, last))| (namespace.clone(), last.clone()))
-            .collect()
+        let lasts = enough.map(|(namespace, (_, last))| (namespace.clone(), last.clone()));
+        lasts.collect()
     }
 
     /// Says whether the revision has faulted, so that the earlier one is needed for a trial.
@@ -98,15 +97,12 @@ impl FaultHistory {
         component: &Digest,
         generation: Option<u64>,
     ) -> Option<Box<Trial>> {
-        match std::mem::take(self) {
-            Self::TrialDue(trial) => {
-                (trial.component == *component && trial.generation == generation).then_some(trial)
-            }
-            other => {
-                *self = other;
-                None
-            }
-        }
+        let history = std::mem::take(self);
+        let Self::TrialDue(trial) = history else {
+            *self = history;
+            return None;
+        };
+        (trial.component == *component && trial.generation == generation).then_some(trial)
     }
 }
 

@@ -93,18 +93,11 @@ mod tests {
     #[test]
     fn a_settings_url_is_replaced_with_its_path_and_other_urls_stay() {
         let urls = SettingUrls::in_json(r#"{"url": " https://A.example/api\n", "zone": "a"}"#);
-        for (text, expected) in [
-            (
-                "GET https://a.example/vms/105: refused",
-                "GET [the URL in the setting url]: refused",
-            ),
-            (
-                "add `- https://a.example` for https://a.example.",
-                "add `- [the URL in the setting url]` for [the URL in the setting url].",
-            ),
-        ] {
-            assert_eq!(urls.hide(text.into()), expected);
-        }
+        let hidden = urls.hide("GET https://a.example/vms/105: refused".into());
+        assert_eq!(hidden, "GET [the URL in the setting url]: refused");
+        let hidden = urls.hide("add `- https://a.example` for https://a.example.".into());
+        let expected = "add `- [the URL in the setting url]` for [the URL in the setting url].";
+        assert_eq!(hidden, expected);
         let others = "https://a.example.org/x or https://a.example:8443";
         assert_eq!(urls.hide(others.into()), others);
     }

@@ -38,9 +38,7 @@ impl AllowedNamespaces {
 
     /// Works like [`Self::of`], but calls `parse` only if `json` may have one of the annotations.
     pub fn in_json(json: &str, parse: impl FnOnce() -> Value) -> Option<Self> {
-        json.contains(KEY_PREFIX)
-            .then(parse)
-            .and_then(|object| Self::of(&object))
+        Self::of(&json.contains(KEY_PREFIX).then(parse)?)
     }
 
     /// The fields that [`Self::of`] reads.

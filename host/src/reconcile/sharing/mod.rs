@@ -183,14 +183,12 @@ impl HostState {
                 predicates: [is_annotated].into(),
                 ..Selection::one(key, fields.clone())
             };
-            self.tracker
-                .list(cache, resource, Read::of(selection))
-                .await?;
+            let read = Read::of(selection);
+            self.tracker.list(cache, resource, read).await?;
         }
         let mut tracker = self.tracker.unsubscribed();
-        tracker
-            .get(cache, resource, key, fields, target.freshness())
-            .await
+        let found = tracker.get(cache, resource, key, fields, target.freshness());
+        found.await
     }
 
     /// Adds a Warning, since a subject that keeps its last known state shows no new condition.

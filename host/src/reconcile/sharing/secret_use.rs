@@ -41,10 +41,8 @@ impl HostState {
         }
         let until = is_open.then_some(made.max(now));
         // Any later pass may follow an edit that points the subject at another Secret.
-        let grace = records
-            .migration_time(made, now)
-            .filter(|_| self.is_first_pass);
-        let Some(until) = until.or(grace) else {
+        let migration = records.migration_time(made, now);
+        let Some(until) = until.or(migration.filter(|_| self.is_first_pass)) else {
             return Ok(false);
         };
         let mut patch = json!({"data": {secret_use.key(): secret_use.value(until)}});

@@ -4,20 +4,29 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use http::Uri;
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Notify;
-use tokio::time::sleep_until;
+use tokio::time::{sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
+use tower::{BoxError, ServiceExt};
 
 use super::health::{Health, Permission, Status};
-use super::probe::probe;
+use crate::kube::client::USER_AGENT;
 use crate::kube::trigger::TriggerSet;
-use crate::kube::{Registration, Trigger, tenant};
+use crate::kube::{Fence, Registration, Trigger, tenant};
+use crate::reconcile::http::client::connector;
+use crate::reconcile::http::tls::Trust;
 use crate::sandbox::Origin;
 
 /// The time from the start of one probe to that of the next. It doubles while they fail.
 const MIN_PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(10);
+/// A connection that takes this long to fail, as one to an unplugged host does, is as costly as
+/// silence.
+const SLOW_FAILURE: Duration = Duration::from_secs(1);
 
 /// An origin at the addresses that were checked for it. Other addresses may be another server.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -148,16 +157,37 @@ impl State {
     }
 
     async fn probe_once(&self) {
-        let Server { origin, addresses } = &self.server;
+        let origin = &self.server.origin;
         let answers = self.health.lock().answers;
-        let found = probe(origin, addresses, self.probe_timeout).await;
-        if found == Status::Answering {
-            return self.note_answer();
-        }
+        let began = Instant::now();
+        let found = match timeout(self.probe_timeout, ping(&self.server)).await {
+            Ok(Ok(())) => return self.note_answer(),
+            Ok(Err(_)) if began.elapsed() < SLOW_FAILURE => Status::Refusing,
+            _ => Status::Silent,
+        };
         let now = Instant::now();
         let has_changed = self.health.lock().note_failed_probe(found, answers, now);
         if has_changed && found == Status::Silent {
             tracing::warn!(%origin, "the origin does not answer, so requests to it fail at once");
         }
     }
+}
+
+/// Asks a server whether it is there, with a request that no plugin or tenant has shaped.
+///
+/// `OPTIONS *` names no resource and changes nothing. It carries no credentials, and only the
+/// arrival of a reply is believed, so the certificate does not matter.
+async fn ping(Server { origin, addresses }: &Server) -> Result<(), BoxError> {
+    let uri: Uri = origin.to_string().parse()?;
+    let host = uri.authority().ok_or("the origin has no host")?;
+    let request = format!(
+        "OPTIONS * HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {USER_AGENT}\r\nConnection: close\r\n\r\n"
+    );
+    let connector = connector(addresses.clone(), &Trust::Anyone, &Fence::open())?;
+    let mut stream = Box::pin(TokioIo::new(connector.oneshot(uri).await?));
+    stream.write_all(request.as_bytes()).await?;
+    stream.flush().await?;
+    // A proxy without a backend accepts connections and closes them, which is no reply.
+    stream.read_u8().await?;
+    Ok(())
 }

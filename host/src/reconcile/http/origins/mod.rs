@@ -6,7 +6,6 @@
 
 mod breaker;
 mod health;
-mod probe;
 #[cfg(test)]
 mod tests;
 
@@ -62,8 +61,7 @@ impl AwaitedServers for Unanswered {
     /// is retried with a backoff.
     fn fire_on_recovery(&mut self, trigger: &Trigger) {
         let origins = self.origins.iter();
-        let waiting =
-            origins.map(|(awaited, recoveries)| awaited.breaker.fire_after(*recoveries, trigger));
+        let waiting = origins.map(|(origin, count)| origin.breaker.fire_after(*count, trigger));
         self.waiting = waiting.collect();
     }
 }

@@ -12,6 +12,7 @@ use crate::kube::TriggerFlag;
 use crate::sandbox::{HttpRequest, Origin};
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
+const REPLY: &[u8] = b"HTTP/1.1 401 No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 
 fn trigger_flag(unanswered: &mut Unanswered) -> TriggerFlag {
@@ -29,12 +30,12 @@ async fn eventually(mut is_true: impl AsyncFnMut() -> bool) {
     timeout(LONG_TIMEOUT, waiting).await.unwrap();
 }
 
-/// Returns a socket that refuses connections until it listens, and then is silent until served.
-fn socket() -> (TcpSocket, u16) {
+/// Returns a socket and its URL. It refuses connections until it listens, and is then silent.
+fn socket() -> (TcpSocket, String) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
-    let port = socket.local_addr().unwrap().port();
-    (socket, port)
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
 }
 
 /// Answers all but the path `/slow`, and returns the targets of the requests so far.
@@ -51,9 +52,7 @@ fn serve(listener: TcpListener) -> Arc<Mutex<Vec<String>>> {
                 let target = line.split(' ').nth(1).unwrap_or_default();
                 seen.lock().push(target.into());
                 if target != "/slow" {
-                    let reply =
-                        b"HTTP/1.1 401 No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
-                    _ = stream.write_all(reply).await;
+                    _ = stream.write_all(REPLY).await;
                 }
                 pending::<()>().await;
             });
@@ -83,9 +82,9 @@ async fn a_silent_origin_fails_fast_for_all_and_queues_them_when_it_is_back() {
         probe_timeout: Duration::from_millis(300),
         ..Origins::new(Fence::open())
     };
-    let (socket, port) = socket();
+    let (socket, base) = socket();
     let listener = socket.listen(128).unwrap();
-    let url = |path: &str| format!("http://127.0.0.1:{port}{path}");
+    let url = |path: &str| format!("{base}{path}");
 
     // The first request is still waiting when the breaker opens.
     let first_url = url("/first");
@@ -116,9 +115,9 @@ async fn a_silent_origin_fails_fast_for_all_and_queues_them_when_it_is_back() {
 #[tokio::test]
 async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_queue_nobody() {
     let origins = Origins::new(Fence::open());
-    let (socket, port) = socket();
+    let (socket, base) = socket();
     let targets = serve(socket.listen(128).unwrap());
-    let url = |path: &str| format!("http://127.0.0.1:{port}{path}");
+    let url = |path: &str| format!("{base}{path}");
     let slow = url("/slow");
     let mut subjects = Vec::new();
     // The second probe shows that the first has been taken in.
@@ -137,9 +136,8 @@ async fn requests_that_time_out_on_a_healthy_origin_fail_no_other_and_queue_nobo
 #[tokio::test]
 async fn an_origin_that_refused_connections_queues_its_waiters_once_it_listens() {
     let origins = Origins::new(Fence::open());
-    let (socket, port) = socket();
-    let (result, mut unanswered) =
-        get(&origins, &format!("http://127.0.0.1:{port}"), LONG_TIMEOUT).await;
+    let (socket, base) = socket();
+    let (result, mut unanswered) = get(&origins, &base, LONG_TIMEOUT).await;
     assert_eq!(result, Err(Code::NotSent));
     let trigger_flag = trigger_flag(&mut unanswered);
     eventually(async || !unanswered.origins[0].0.breaker.is_answering()).await;
@@ -150,10 +148,10 @@ async fn an_origin_that_refused_connections_queues_its_waiters_once_it_listens()
 #[tokio::test]
 async fn a_timeout_is_an_unknown_outcome_only_once_the_request_had_a_connection() {
     let origins = Origins::new(Fence::open());
-    let (socket, port) = socket();
+    let (socket, base) = socket();
     let _listener = socket.listen(128).unwrap();
     for (scheme, code) in [("https", Code::NotSent), ("http", Code::UnknownOutcome)] {
-        let url = format!("{scheme}://127.0.0.1:{port}");
+        let url = base.replace("http", scheme);
         let (result, _) = get(&origins, &url, Duration::from_millis(500)).await;
         assert_eq!(result, Err(code), "{scheme}");
     }
@@ -163,22 +161,21 @@ async fn a_timeout_is_an_unknown_outcome_only_once_the_request_had_a_connection(
 async fn a_namespace_waits_for_few_origins_and_none_is_remembered_without_a_waiter() {
     let origins = Origins::new(Fence::open());
     let sockets = Vec::from_iter((0..=MAX_AWAITED_PER_NAMESPACE).map(|_| socket()));
-    let fail = async |namespace: &str, port: u16| {
-        let url = format!("http://127.0.0.1:{port}");
-        let request = get(&origins, &url, LONG_TIMEOUT);
+    let fail = async |namespace: &str, url: &str| {
+        let request = get(&origins, url, LONG_TIMEOUT);
         tenant::scope(namespace.into(), request).await.1
     };
     let mut subjects = Vec::new();
-    for (_, port) in &sockets[1..] {
-        subjects.push(fail("a", *port).await);
+    for (_, url) in &sockets[1..] {
+        subjects.push(fail("a", url).await);
     }
     assert!(!subjects.iter().any(|it| it.origins.is_empty()));
-    assert!(fail("a", sockets[0].1).await.origins.is_empty());
-    assert!(!fail("a", sockets[1].1).await.origins.is_empty());
-    assert!(!fail("b", sockets[0].1).await.origins.is_empty());
+    assert!(fail("a", &sockets[0].1).await.origins.is_empty());
+    assert!(!fail("a", &sockets[1].1).await.origins.is_empty());
+    assert!(!fail("b", &sockets[0].1).await.origins.is_empty());
 
     let breaker = Arc::downgrade(&subjects[0].origins[0].0.breaker);
     drop(subjects);
     assert_eq!(breaker.strong_count(), 0);
-    assert!(!fail("a", sockets[0].1).await.origins.is_empty());
+    assert!(!fail("a", &sockets[0].1).await.origins.is_empty());
 }

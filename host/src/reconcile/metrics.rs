@@ -1,21 +1,107 @@
-//! The metrics of one revision of a plugin.
+//! The metrics of controllers, under the names that controller-runtime gives them, and of revisions.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::Histogram;
 
+use super::queue::Next;
 use crate::capi::Outcome;
 use crate::kube::Code;
 use crate::sandbox::{Fault, RunResult};
 use crate::util::Scrape;
 use crate::util::metrics::{Source, register};
 
+const DURATION_BUCKETS: [f64; 15] = [
+    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0,
+];
+const RESULTS: [&str; 3] = ["success", "requeue_after", "error"];
 const OUTCOMES: [&str; 3] = ["done", "wait", "failure"];
 const REFUSALS: [Code; 3] = [Code::NotGranted, Code::Protected, Code::MissingRbac];
 /// The classes of HTTP results, indexed by the first digit of the status.
 const CLASSES: [&str; 6] = ["error", "1xx", "2xx", "3xx", "4xx", "5xx"];
+
+/// Metrics that are made with `default` are counted but not exported.
+#[derive(Default)]
+pub struct ControllerMetrics {
+    name: String,
+    pub concurrency: Gauge,
+    pub depth: Gauge,
+    pub adds: Counter,
+    pub retries: Counter,
+    active: Gauge,
+    results: [Counter; RESULTS.len()],
+    waiting: Durations,
+    working: Durations,
+}
+
+struct Durations(Histogram);
+
+impl Default for Durations {
+    fn default() -> Self {
+        Self(Histogram::new(DURATION_BUCKETS))
+    }
+}
+
+impl ControllerMetrics {
+    /// As in controller-runtime, `name` is the kind in lower case.
+    pub fn of(plugin: &str, name: &str) -> Arc<Self> {
+        register(&[("controller", name), ("plugin", plugin)], || Self {
+            name: name.into(),
+            ..Self::default()
+        })
+    }
+
+    pub fn began(&self, waited: Duration) {
+        self.active.inc();
+        self.waiting.0.observe(waited.as_secs_f64());
+    }
+
+    pub fn ended(&self, next: Next, took: Duration) {
+        self.active.dec();
+        let [successes, requeues, errors] = &self.results;
+        match next.after {
+            _ if next.failed => errors.inc(),
+            Some(_) => requeues.inc(),
+            None => successes.inc(),
+        };
+        self.working.0.observe(took.as_secs_f64());
+    }
+}
+
+impl Source for ControllerMetrics {
+    fn report(&self, scrape: &mut Scrape) {
+        let name = "controller_runtime_reconcile";
+        let help = "Passes that have ended.";
+        for (result, count) in RESULTS.into_iter().zip(self.results.clone()) {
+            scrape.add(name, help, &[("result", result)], count);
+        }
+        let name = "controller_runtime_reconcile_errors";
+        let [.., errors] = self.results.clone();
+        scrape.add(name, "Passes that failed.", &[], errors);
+        let name = "controller_runtime_reconcile_time_seconds";
+        scrape.add(name, "How long passes took.", &[], self.working.0.clone());
+        let name = "controller_runtime_active_workers";
+        scrape.add(name, "Passes that are running.", &[], self.active.clone());
+        let name = "controller_runtime_max_concurrent_reconciles";
+        let help = "Passes allowed at once.";
+        scrape.add(name, help, &[], self.concurrency.clone());
+
+        let queue = &[("name", self.name.as_str())];
+        let help = "Objects that wait for a pass.";
+        scrape.add("workqueue_depth", help, queue, self.depth.clone());
+        let help = "Objects that became due for a pass.";
+        scrape.add("workqueue_adds", help, queue, self.adds.clone());
+        let help = "Passes that asked for another after a delay.";
+        scrape.add("workqueue_retries", help, queue, self.retries.clone());
+        let name = "workqueue_queue_duration_seconds";
+        let help = "How long objects waited.";
+        scrape.add(name, help, queue, self.waiting.0.clone());
+    }
+}
 
 /// Every series starts at zero, so that the first trap shows as an increase.
 #[derive(Default)]
