@@ -28,14 +28,10 @@ pub async fn ask(
     let Some(plugin_namespace) = &answer.ask_in else {
         return Ok(answer);
     };
-    let is_forbidden = |error: &CallError| error.status == Some(403);
+    let status = |error: &anyhow::Error| error.downcast_ref::<CallError>()?.status;
     match ask_in(api, plugin_namespace, question, timeout).await {
         // A tenant may not ask there, and keeps the part that it was told.
-        Err(error)
-            if answer.problem.is_none() && error.downcast_ref().is_some_and(is_forbidden) =>
-        {
-            Ok(answer)
-        }
+        Err(error) if answer.problem.is_none() && status(&error) == Some(403) => Ok(answer),
         result => result,
     }
 }
