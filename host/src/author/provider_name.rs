@@ -48,11 +48,8 @@ impl ProviderName {
         // The text is scanned only once, because the name may itself contain the word.
         let mut rewritten = String::new();
         let mut rest = text;
-        while let Some(at) = ["example", "Example"]
-            .iter()
-            .filter_map(|word| rest.find(word))
-            .min()
-        {
+        let spellings = ["example", "Example"];
+        while let Some(at) = spellings.iter().filter_map(|word| rest.find(word)).min() {
             let (before, word) = rest.split_at(at);
             rest = &word["example".len()..];
             let is_resource = rest.starts_with("machine") || rest.starts_with("cluster");

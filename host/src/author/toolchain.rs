@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::language::Language;
 use super::{WORK_FOLDER, embedded_files};
 use crate::util::Digest;
+use crate::util::merge_patch::items;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 
@@ -77,11 +78,9 @@ impl Build {
     fn rust(self) -> anyhow::Result<PathBuf> {
         let mut cargo = self.tool(&CARGO)?;
         let mut rustc = self.command("rustc");
-        let found = rustc
-            .args(["--print", "target-libdir", "--target", RUST_TARGET])
-            .output();
+        rustc.args(["--print", "target-libdir", "--target", RUST_TARGET]);
         // Without rustc on the PATH, cargo has its own ways to find one.
-        if let Some(found) = found.ok().filter(|found| found.status.success()) {
+        if let Some(found) = rustc.output().ok().filter(|found| found.status.success()) {
             ensure!(
                 Path::new(String::from_utf8_lossy(&found.stdout).trim()).is_dir(),
                 "Rust lacks the target {RUST_TARGET}; run `rustup target add {RUST_TARGET}`"
@@ -92,13 +91,11 @@ impl Build {
         let messages = run(cargo.stdout(Stdio::piped()))?;
         let module = messages.lines().rev().find_map(|line| {
             let message: Value = serde_json::from_str(line).ok()?;
-            let mut files = message["filenames"]
-                .as_array()?
+            let mut files = items(&message["filenames"])
                 .iter()
                 .filter_map(Value::as_str);
-            files
-                .find(|file| file.ends_with(".wasm"))
-                .map(PathBuf::from)
+            let module = files.find(|file| file.ends_with(".wasm"))?;
+            Some(PathBuf::from(module))
         });
         module
             .context("cargo made no module; Cargo.toml needs crate-type = [\"cdylib\"] under [lib]")
@@ -125,24 +122,15 @@ impl Build {
                 probe.status.success(),
                 "python3 is older than 3.11, or lacks venv; on Debian and Ubuntu, install python3-venv"
             );
-            run(self
-                .command(PYTHON.program)
-                .args(["-m", "venv", "--clear"])
-                .arg(&venv))?;
+            let mut system_python = self.command(PYTHON.program);
+            run(system_python.args(["-m", "venv", "--clear"]).arg(&venv))?;
             let mut pip = self.command(&python);
-            pip.args([
-                "-m",
-                "pip",
-                "install",
-                "--quiet",
-                "--disable-pip-version-check",
-            ]);
+            pip.args(["-m", "pip", "install"]);
+            pip.args(["--quiet", "--disable-pip-version-check"]);
             run(pip.args(["-r", Language::Python.manifest()]))
         })?;
-        run(self
-            .command(&python)
-            .args(["-m", "capwasm.build", "-o"])
-            .arg(&self.output))?;
+        let mut build = self.command(&python);
+        run(build.args(["-m", "capwasm.build", "-o"]).arg(&self.output))?;
         Ok(self.output)
     }
 
@@ -150,9 +138,8 @@ impl Build {
         self.tool(&NODE)?;
         let mut npm = self.tool(&NPM)?;
         self.install(&self.project.join("node_modules"), || {
-            run(self
-                .command(NPM.program)
-                .args(["install", "--no-audit", "--no-fund"]))
+            let mut npm = self.command(NPM.program);
+            run(npm.args(["install", "--no-audit", "--no-fund"]))
         })?;
         npm.args(["exec", "--no", "--", "capwasm-componentize", "-o"]);
         run(npm.arg(&self.output))?;
@@ -200,17 +187,12 @@ impl Build {
 
 /// Prints and runs a command, which must succeed. It returns its stdout, if that is piped.
 fn run(command: &mut Command) -> anyhow::Result<String> {
-    let words = [command.get_program()]
-        .into_iter()
-        .chain(command.get_args());
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
     let line = Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ");
     eprintln!("+ {line}");
     let output = command.spawn().and_then(|child| child.wait_with_output());
     let output = output.with_context(|| format!("cannot run `{line}`"))?;
-    ensure!(
-        output.status.success(),
-        "`{line}` failed ({})",
-        output.status
-    );
+    let status = output.status;
+    ensure!(status.success(), "`{line}` failed ({status})");
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

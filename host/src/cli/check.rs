@@ -7,8 +7,7 @@ use clap::Args;
 
 use super::findings::{Finding, Output, counted};
 use super::plugin_file::PluginFile;
-use crate::author::check;
-use crate::author::check::{Options, Plugin, Report, describe_leftovers};
+use crate::author::check::{self, Options, Plugin, Report, describe_leftovers};
 use crate::capi::crd;
 use crate::plugin::load::Loader;
 use crate::sandbox::OriginPattern;
@@ -101,10 +100,8 @@ fn text(report: &Report) -> String {
             lines.push(format!("When {}, {failure}:", failure.stage.activity()));
             lines.extend(failure.details.iter().map(|line| format!("  {line}")));
             lines.extend(failure.advice.map(String::from));
-            lines.extend(describe_leftovers(
-                report.left.as_ref(),
-                report.has_inventory,
-            ));
+            let left = report.left.as_ref();
+            lines.extend(describe_leftovers(left, report.has_inventory));
         }
     }
     if !report.has_inventory {

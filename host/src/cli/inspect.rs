@@ -8,7 +8,6 @@ use super::grant_warnings::warnings;
 use super::plugin_file::{Opened, PluginFile};
 use crate::capi::{ControllerSpec, KindSpec};
 use crate::kube::names::qualified;
-
 use crate::sandbox::Grants;
 use crate::sandbox::grants::Rule;
 

@@ -29,8 +29,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::findings::Finding;
 use crate::kube::names::is_dns_label;
-use crate::plugin::compile::compiler;
-use crate::plugin::compile::compiler::Compiler;
+use crate::plugin::compile::compiler::{self, Compiler};
 use crate::sandbox::Engine;
 
 /// Runs Cluster API infrastructure providers as sandboxed WebAssembly components.

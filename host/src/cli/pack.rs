@@ -11,8 +11,8 @@ use crate::kube::LabelSelector;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, check_plugin_name, is_dns_subdomain};
 use crate::plugin::manifest::{Manifest, Setting, Source};
 use crate::plugin::oci::{OciSource, Pinned, read_ca};
-use crate::plugin::source::bundle::Bundle;
-use crate::plugin::source::{bundle, chunks};
+use crate::plugin::source::bundle::{self, Bundle};
+use crate::plugin::source::chunks;
 use crate::sandbox::{Grants, OriginPattern};
 use crate::util::{Positive, yaml};
 

@@ -13,8 +13,7 @@ use super::{CacheDir, dns_label};
 use crate::kube::client::throttle::Rate;
 use crate::kube::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::kube::{CacheLimits, Shard};
-use crate::operator;
-use crate::operator::{Address, Endpoints, Options, Timing};
+use crate::operator::{self, Address, Endpoints, Options, Timing};
 use crate::util::{Period, Positive, Size};
 
 #[derive(Args)]

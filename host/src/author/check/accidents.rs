@@ -91,9 +91,8 @@ async fn delete(run: &mut Run<'_>) -> anyhow::Result<()> {
     let check = run.check;
     check.delete_clusters().await?;
     run.settle().await?;
-    run.expect(|snapshot| check.problems_after_deletion(snapshot))
-        .await
-        .map(drop)
+    let find_problems = |snapshot: &Snapshot| check.problems_after_deletion(snapshot);
+    run.expect(find_problems).await.map(drop)
 }
 
 async fn create_and_delete_twin(
@@ -102,48 +101,37 @@ async fn create_and_delete_twin(
     idle_time: Duration,
 ) -> anyhow::Result<()> {
     let check = run.check;
-    let Check {
-        objects,
-        manifests,
-        twins,
-        ..
-    } = check;
+    let Check { objects, twins, .. } = check;
     run.begin(stage);
     let before = check.snapshot().await?;
     // The host would stop a twin that claims the first one's machine, and so hide the plugin's
     // fault. It cannot do that for a twin in another management cluster.
     run.guards_provider_ids = false;
     if stage == Stage::Twin {
-        twins.apply_manifests(objects, manifests).await?;
+        check.apply_twin_manifests().await?;
         check.set_paused(false).await?;
     } else {
-        twins.copy_live_objects(objects, manifests).await?;
+        check.copy_live_objects().await?;
     }
-    if let Some(pending) = run.run_until_stalled(idle_time).await?.first() {
+    if let Some(pending) = run.run_rounds(&|_| true, idle_time).await?.first() {
         progress::show(&format!(
             "    the twin stays unready, which is allowed: {pending}"
         ));
     }
     let original_health =
         |object: &Object| (!twins.include(object)).then(|| describe_health(object));
+    let health_before = before.lines(original_health);
     run.expect(|snapshot| {
         let shared_ids = match stage {
             Stage::Twin => shared_provider_ids(check, snapshot),
             _ => Vec::new(),
         };
+        let lost_resources = losses(&snapshot.backend, &before.backend);
+        let lost_health = losses(&snapshot.lines(original_health), &health_before);
         vec![
             ("the twin claimed the first one's machine", shared_ids),
-            (
-                "the twin changed the first one's resources",
-                losses(&snapshot.backend, &before.backend),
-            ),
-            (
-                "the twin changed the first one's objects",
-                losses(
-                    &snapshot.lines(original_health),
-                    &before.lines(original_health),
-                ),
-            ),
+            ("the twin changed the first one's resources", lost_resources),
+            ("the twin changed the first one's objects", lost_health),
         ]
     })
     .await?;
@@ -163,22 +151,13 @@ async fn create_and_delete_twin(
     }
     run.guards_provider_ids = true;
     let find_problems = |snapshot: &Snapshot| {
+        let lost = losses(&snapshot.backend, &before.backend);
+        let leaks = differences(&snapshot.backend, &before.backend);
+        let changes = differences(&snapshot.lines(original_health), &health_before);
         vec![
-            (
-                "deleting the twin harmed the first one's resources",
-                losses(&snapshot.backend, &before.backend),
-            ),
-            (
-                "deleting the twin left something in the backend",
-                differences(&snapshot.backend, &before.backend),
-            ),
-            (
-                "the objects are not as they were before the twin",
-                differences(
-                    &snapshot.lines(original_health),
-                    &before.lines(original_health),
-                ),
-            ),
+            ("deleting the twin harmed the first one's resources", lost),
+            ("deleting the twin left something in the backend", leaks),
+            ("the objects are not as they were before the twin", changes),
         ]
     };
     // This is also checked before settling, because a cluster that has lost a machine never settles.
@@ -235,10 +214,8 @@ async fn run_through_outages(run: &mut Run<'_>) -> anyhow::Result<()> {
         run.settle().await?;
         run.expect(|snapshot| {
             let mut changes = differences(&snapshot.backend, &before.backend);
-            changes.extend(differences(
-                &snapshot.lines(describe_health),
-                &before.lines(describe_health),
-            ));
+            let health = snapshot.lines(describe_health);
+            changes.extend(differences(&health, &before.lines(describe_health)));
             vec![(format!("it did not recover after {outage}"), changes)]
         })
         .await?;
@@ -254,10 +231,10 @@ async fn delete_in_outage(run: &mut Run<'_>) -> anyhow::Result<()> {
     run.settle().await?;
     let released = &run.released_in_outage;
     let find_problems = |snapshot: &Snapshot| {
-        let leaks = differences(&snapshot.backend, &snapshot.baseline);
+        let leaks = snapshot.backend_changes();
         let mut problems = check.problems_after_deletion(snapshot);
         // The deletion may not have needed the request that failed. Only an inventory can show that.
-        let is_harmless = check.inventory.is_some() && leaks.is_empty();
+        let is_harmless = check.options.inventory.is_some() && leaks.is_empty();
         if !released.is_empty() && !is_harmless {
             let details = [released.clone(), leaks].concat();
             problems.insert(0, ("a deletion did not wait for the backend", details));
@@ -268,13 +245,11 @@ async fn delete_in_outage(run: &mut Run<'_>) -> anyhow::Result<()> {
 }
 
 async fn delete_credentials_first(run: &mut Run<'_>) -> anyhow::Result<()> {
-    let Check {
-        objects, manifests, ..
-    } = run.check;
+    let check = run.check;
     run.begin(Stage::DeleteCredentialsFirst);
-    for object in objects.all().await? {
-        if object.group_kind() == GroupKind::SECRET && manifests.source_of(&object).is_some() {
-            objects.delete(&object).await?;
+    for secret in check.objects.list(GroupKind::SECRET).await? {
+        if check.manifests.source_of(&secret).is_some() {
+            check.objects.delete(&secret).await?;
         }
     }
     // Credentials in the memo would hide their loss.

@@ -3,7 +3,6 @@
 use capwasm_testenv::{Client, Object};
 use serde::Serialize;
 
-use super::differences::differences;
 use super::failure::Failure;
 use super::run::Run;
 use super::setup::Check;
@@ -11,7 +10,7 @@ use super::snapshot::{Snapshot, describe_provider_id};
 use super::stage::Stage;
 use crate::kube::metadata::has_finalizer;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Serialize)]
 pub struct Leftovers {
     /// The objects whose deletion the plugin has not finished.
     pub objects: Vec<String>,
@@ -29,10 +28,8 @@ impl Check {
         run.guards_provider_ids = false;
         let all = self.objects.all().await?;
         for secret in self.manifests.secrets() {
-            match all
-                .iter()
-                .find(|object| self.manifests.source_of(object) == Some(secret))
-            {
+            let is_made_from_it = |it: &&Object| self.manifests.source_of(it) == Some(secret);
+            match all.iter().find(is_made_from_it) {
                 Some(object) if !object.is_terminating() => continue,
                 Some(object) => self.objects.destroy(object).await?,
                 None => {}
@@ -49,26 +46,22 @@ impl Check {
     }
 
     pub async fn leftovers(&self) -> anyhow::Result<Leftovers> {
-        let changes = |snapshot: &Snapshot| differences(&snapshot.backend, &snapshot.baseline);
-        let snapshot = self
-            .wait_for_snapshot(|snapshot| changes(snapshot).is_empty())
-            .await?;
+        let is_clean = |snapshot: &Snapshot| snapshot.backend_changes().is_empty();
+        let snapshot = self.wait_for_snapshot(is_clean).await?;
         let is_held = |object: &Object| {
             self.configs.iter().any(|config| {
                 let spec = &config.binding.spec;
+                let finalizer = spec.finalizer.as_deref();
                 // An object of another role can be meant to outlive the clusters.
                 (spec.role.is_infrastructure() || object.is_terminating())
-                    && spec
-                        .finalizer
-                        .as_deref()
-                        .is_some_and(|name| has_finalizer(object, name))
+                    && finalizer.is_some_and(|name| has_finalizer(object, name))
             })
         };
         let describe =
             |object: &Object| describe_provider_id(object).unwrap_or_else(|| object.display_name());
         Ok(Leftovers {
             objects: snapshot.lines(|object| is_held(object).then(|| describe(object))),
-            backend: changes(&snapshot),
+            backend: snapshot.backend_changes(),
         })
     }
 }
@@ -78,25 +71,22 @@ pub fn describe_leftovers(left: Option<&Leftovers>, has_inventory: bool) -> Vec<
     let Some(Leftovers { objects, backend }) = left else {
         return vec!["The backend may still hold what this run made.".into()];
     };
-    let mut lines = Vec::new();
-    for (heading, entries) in [
-        ("The plugin has not finished deleting:", objects),
-        (
-            "Left in the backend (+ is new since this run began):",
-            backend,
-        ),
-    ] {
-        if !entries.is_empty() {
-            lines.push(heading.into());
-            lines.extend(entries.iter().map(|entry| format!("  {entry}")));
-        }
+    if objects.is_empty() && backend.is_empty() {
+        let line = if has_inventory {
+            "The clusters are deleted, and the backend is as it was."
+        } else {
+            "The clusters are deleted, but the backend may hold what the plugin lost."
+        };
+        return vec![line.into()];
     }
-    if lines.is_empty() && has_inventory {
-        lines.push("The clusters are deleted, and the backend is as it was.".into());
-    } else if lines.is_empty() {
-        lines.push(
-            "The clusters are deleted, but the backend may hold what the plugin lost.".into(),
-        );
+    let mut lines = Vec::new();
+    if !objects.is_empty() {
+        lines.push("The plugin has not finished deleting:".into());
+        lines.extend(objects.iter().map(|entry| format!("  {entry}")));
+    }
+    if !backend.is_empty() {
+        lines.push("Left in the backend (+ is new since this run began):".into());
+        lines.extend(backend.iter().map(|entry| format!("  {entry}")));
     }
     lines
 }

@@ -60,17 +60,16 @@ pub async fn run(
         has_inventory: options.inventory.is_some(),
         ..Report::default()
     };
-    let prepared = signals.unless_received(Check::prepare(&options, load_plugin));
-    let check = prepared
-        .await
-        .context("interrupted before anything was made")??;
+    let prepare = Check::prepare(options, load_plugin);
+    let prepared = signals.unless_received(prepare).await;
+    let check = prepared.context("interrupted before anything was made")??;
 
     let result = {
-        let mut runs = pin!(run_all(&check, &options, &mut report));
+        let mut runs = pin!(run_all(&check, &mut report));
         let mut result = signals.unless_received(&mut runs).await;
         if result.is_none() {
             progress::show("Stopping after this pass. Interrupt again to skip the cleanup.");
-            check.interrupt();
+            check.stop.cancel();
             result = signals.unless_received(runs).await;
         }
         result
@@ -95,7 +94,7 @@ pub async fn run(
                 lines.iter().for_each(|line| progress::show(line));
             }
             // Ctrl-C also ends the inventory command, and that error is not worth reporting.
-            ensure!(!check.is_interrupted(), "interrupted");
+            ensure!(!check.stop.is_cancelled(), "interrupted");
             return Err(error);
         }
     }
@@ -103,19 +102,18 @@ pub async fn run(
 }
 
 /// Stops at the first failure, and leaves in `report` what has passed until then.
-async fn run_all(check: &Check, options: &Options, report: &mut Report) -> anyhow::Result<()> {
+async fn run_all(check: &Check, report: &mut Report) -> anyhow::Result<()> {
     progress::show("An undisturbed run");
     let undisturbed = check.run_lifecycle(None).await?;
     let mut chosen = Vec::from_iter(0..undisturbed.points.len());
     report.points = chosen.len();
 
     progress::show("Accidents");
-    check
-        .run_accidents(&undisturbed, &mut report.accidents)
-        .await?;
+    let survived = &mut report.accidents;
+    check.run_accidents(&undisturbed, survived).await?;
 
-    if let Some(sample) = options.sample {
-        fastrand::Rng::with_seed(options.seed).shuffle(&mut chosen);
+    if let Some(sample) = check.options.sample {
+        fastrand::Rng::with_seed(check.options.seed).shuffle(&mut chosen);
         chosen.truncate(sample.get());
         chosen.sort_unstable();
     }

@@ -31,11 +31,8 @@ type Signature = (Stage, String, String);
 impl Point {
     fn signature(&self) -> Signature {
         // The names of a plugin's own objects can hold IDs too.
-        (
-            self.stage,
-            stable_name(&self.object),
-            without_numbers(&self.effect),
-        )
+        let object = stable_name(&self.object);
+        (self.stage, object, without_numbers(&self.effect))
     }
 }
 
@@ -138,16 +135,13 @@ impl CrashPlan for CrashPoints {
             repeat: 0,
         };
         let signature = point.signature();
-        let count = state
-            .count_by_signature
-            .entry(signature.clone())
-            .or_default();
+        let counts = &mut state.count_by_signature;
+        let count = counts.entry(signature.clone()).or_default();
         point.repeat = *count;
         *count += 1;
-        let max_repeats = if effect.kind == EffectKind::HttpRead {
-            1
-        } else {
-            MAX_REPEATS
+        let max_repeats = match effect.kind {
+            EffectKind::HttpRead => 1,
+            _ => MAX_REPEATS,
         };
         if point.repeat >= max_repeats {
             return None;

@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::crash_points::Point;
 use super::differences::differences;
-use super::moving;
 use super::run::Run;
 use super::setup::Check;
 use super::snapshot::{Snapshot, describe_provider_id};
@@ -48,7 +47,7 @@ impl Check {
             if stage == Stage::Create {
                 self.apply_manifests().await?;
             } else if stage == Stage::Move {
-                moving::move_in_place(&self.objects, &self.manifests).await?;
+                self.move_in_place().await?;
                 run.restart_host();
             }
             self.set_paused(stage == Stage::Pause).await?;
@@ -107,15 +106,11 @@ impl Check {
 
     /// Returns the problems of a snapshot in which the clusters have been deleted.
     pub fn problems_after_deletion(&self, snapshot: &Snapshot) -> Vec<(&'static str, Vec<String>)> {
+        let leaks = snapshot.backend_changes();
+        let left = snapshot.objects_not_in(&self.manifests);
         vec![
-            (
-                "the backend is not as it was before the clusters",
-                differences(&snapshot.backend, &snapshot.baseline),
-            ),
-            (
-                "objects are left that are not in the manifests",
-                snapshot.objects_not_in(&self.manifests),
-            ),
+            ("the backend is not as it was before the clusters", leaks),
+            ("objects are left that are not in the manifests", left),
         ]
     }
 }
@@ -129,11 +124,9 @@ fn problems_after_pause_or_move(
     let backend = differences(&snapshot.backend, &created.backend);
     let mut problems = vec![("the backend changed", backend)];
     if stage == Stage::Move {
-        let ids = differences(
-            &snapshot.lines(describe_provider_id),
-            &created.lines(describe_provider_id),
-        );
-        problems.push(("provider IDs changed", ids));
+        let before = created.lines(describe_provider_id);
+        let after = snapshot.lines(describe_provider_id);
+        problems.push(("provider IDs changed", differences(&after, &before)));
     }
     problems
 }

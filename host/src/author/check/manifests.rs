@@ -34,11 +34,8 @@ impl Manifests {
             };
             all.extend(read().with_context(|| file.display().to_string())?);
         }
-        ensure!(
-            all.iter().any(|object| object["kind"] == "Cluster"),
-            "the manifests have no Cluster"
-        );
         let has = |kind: &str| all.iter().any(|object| object["kind"] == kind);
+        ensure!(has("Cluster"), "the manifests have no Cluster");
         ensure!(
             has("Machine") || !has("MachineSet"),
             "nothing here makes Machines, so list those of the MachineSet"
@@ -84,16 +81,12 @@ impl Manifests {
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &Value> {
-        self.objects
-            .iter()
-            .filter(|object| object["kind"] == "Secret")
+        self.objects.iter().filter(|it| it["kind"] == "Secret")
     }
 
     pub fn namespaces(&self) -> BTreeSet<&str> {
-        let stated = self
-            .objects
-            .iter()
-            .filter_map(|object| object["metadata"]["namespace"].as_str());
+        let objects = self.objects.iter();
+        let stated = objects.filter_map(|object| object["metadata"]["namespace"].as_str());
         stated.chain([DEFAULT_NAMESPACE]).collect()
     }
 }

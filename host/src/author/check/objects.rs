@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use capwasm_testenv::{Client, GroupKind, Object};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -14,7 +13,7 @@ use crate::kube::{Cache, CallResult, Key, Resource, Selection, Tracker, cache};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
-/// It shares its cache with the passes, so each side sees the other's writes at once.
+/// The client shares its cache with the passes, so each side sees the other's writes at once.
 pub struct Objects {
     cache: Arc<Cache>,
     /// The kinds of which a run can leave objects.
@@ -169,12 +168,4 @@ impl Client for Objects {
 
 pub fn group_kind(resource: &Resource) -> GroupKind<'_> {
     GroupKind::new(&resource.group, &resource.kind)
-}
-
-/// Returns metadata that has nothing but a name.
-pub fn named(name: &str) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name.into()),
-        ..ObjectMeta::default()
-    }
 }

@@ -4,7 +4,7 @@ use capwasm_testenv::Client;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use serde_json::json;
 
-use super::objects::{Objects, named};
+use super::objects::Objects;
 use crate::kube::CallResult;
 use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, PLUGIN_LABEL, plugin_role_name};
 use crate::reconcile::ControllerConfig;
@@ -21,11 +21,8 @@ pub async fn install_plugin_role(
         return Ok(());
     };
     let plugin = &config.revision.plugin;
-    let name = plugin_role_name(plugin, DEFAULT_PLUGIN_NAMESPACE);
-    let mut role = ClusterRole {
-        metadata: named(&name),
-        ..ClusterRole::default()
-    };
+    let mut role = ClusterRole::default();
+    role.metadata.name = Some(plugin_role_name(plugin, DEFAULT_PLUGIN_NAMESPACE));
     role.metadata.labels = Some([(PLUGIN_LABEL.into(), plugin.to_string())].into());
     objects.create(json!(role)).await.map(drop)
 }

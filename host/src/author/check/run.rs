@@ -14,10 +14,10 @@ use super::progress;
 use super::setup::Check;
 use super::snapshot::Snapshot;
 use super::stage::Stage;
-use super::subject::{Scenario, Subject};
+use super::subject::Subject;
 use crate::capi::credentials::CREDENTIALS;
 use crate::capi::metadata::BLOCK_MOVE;
-use crate::kube::metadata::{has_finalizer, is_annotated, is_terminating};
+use crate::kube::metadata::{has_finalizer, is_annotated};
 use crate::kube::{Key, Tracker};
 use crate::reconcile::{PassOptions, PassState};
 
@@ -42,10 +42,11 @@ pub struct Run<'a> {
     pub released_in_outage: Vec<String>,
     /// Whether the host keeps a second object from holding a provider ID.
     pub guards_provider_ids: bool,
-    /// Whether [`Check::interrupt`] ends this run.
+    /// Whether [`Check::stop`] ends this run.
     pub is_interruptible: bool,
     has_crash_point: bool,
-    subject_by_controller_and_uid: HashMap<(usize, String), Subject>,
+    /// The subjects, by the index of their controller and their UID.
+    subjects: HashMap<(usize, String), Subject>,
     progress_shown_at: Instant,
 }
 
@@ -68,7 +69,7 @@ impl<'a> Run<'a> {
             released_in_outage: Vec::new(),
             guards_provider_ids: true,
             is_interruptible: true,
-            subject_by_controller_and_uid: HashMap::new(),
+            subjects: HashMap::new(),
             progress_shown_at: Instant::now(),
         };
         run.restart_host();
@@ -77,7 +78,7 @@ impl<'a> Run<'a> {
 
     /// Forgets all that a host keeps in memory.
     pub fn restart_host(&mut self) {
-        self.subject_by_controller_and_uid.clear();
+        self.subjects.clear();
         for config in &self.check.configs {
             config.revision.environment.clear_memo();
         }
@@ -95,7 +96,7 @@ impl<'a> Run<'a> {
         self.has_crash_point && !self.crash_points.has_target()
     }
 
-    pub fn failure(&self, problem: impl Into<String>, details: Vec<String>) -> anyhow::Error {
+    fn failure(&self, problem: impl Into<String>, details: Vec<String>) -> anyhow::Error {
         anyhow::Error::new(Failure {
             stage: self.stage,
             problem: problem.into(),
@@ -112,14 +113,11 @@ impl<'a> Run<'a> {
         find_problems: impl Fn(&Snapshot) -> Vec<(P, Vec<String>)>,
     ) -> anyhow::Result<Snapshot> {
         let problem = |snapshot: &Snapshot| {
-            find_problems(snapshot)
-                .into_iter()
-                .find(|it| !it.1.is_empty())
+            let mut problems = find_problems(snapshot).into_iter();
+            problems.find(|(_, details)| !details.is_empty())
         };
-        let snapshot = self
-            .check
-            .wait_for_snapshot(|it| problem(it).is_none())
-            .await?;
+        let is_right = |snapshot: &Snapshot| problem(snapshot).is_none();
+        let snapshot = self.check.wait_for_snapshot(is_right).await?;
         match problem(&snapshot) {
             Some((problem, details)) => Err(self.failure(problem, details)),
             None => Ok(snapshot),
@@ -137,14 +135,8 @@ impl<'a> Run<'a> {
         if pending.is_empty() {
             return Ok(());
         }
-        let problem = format!("it did not settle within {:?}", self.check.stage_timeout);
+        let problem = format!("it did not settle within {:?}", self.check.options.timeout);
         Err(self.failure(problem, pending))
-    }
-
-    /// Runs rounds until all is settled, or nothing has been written for `idle_time`. It returns
-    /// what is still pending.
-    pub async fn run_until_stalled(&mut self, idle_time: Duration) -> anyhow::Result<Vec<String>> {
-        self.run_rounds(&|_| true, idle_time).await
     }
 
     /// Gives each subject one pass, whatever its result.
@@ -152,8 +144,9 @@ impl<'a> Run<'a> {
         self.round(&|_| false, true).await.map(drop)
     }
 
-    /// Returns what is still pending when the time is up.
-    async fn run_rounds(
+    /// Runs rounds until all is settled, the stage times out, or nothing has been written for
+    /// `idle_time`. It returns what is still pending.
+    pub async fn run_rounds(
         &mut self,
         selected: Selector<'_>,
         idle_time: Duration,
@@ -168,17 +161,15 @@ impl<'a> Run<'a> {
             }
             let is_settled = is_quiet && pending.is_empty();
             let is_late =
-                started.elapsed() > self.check.stage_timeout || last_write.elapsed() > idle_time;
+                started.elapsed() > self.check.options.timeout || last_write.elapsed() > idle_time;
             if is_settled && is_resync || !pending.is_empty() && is_late {
                 return Ok(pending);
             }
             if let Some(first) = pending.first()
                 && started.elapsed().min(self.progress_shown_at.elapsed()) > PROGRESS_INTERVAL
             {
-                progress::show(&format!(
-                    "    after {}s: {first}",
-                    started.elapsed().as_secs()
-                ));
+                let seconds = started.elapsed().as_secs();
+                progress::show(&format!("    after {seconds}s: {first}"));
                 self.progress_shown_at = Instant::now();
             }
             is_resync = is_settled;
@@ -192,14 +183,8 @@ impl<'a> Run<'a> {
         let started = Instant::now();
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            let is_due = self
-                .subject_by_controller_and_uid
-                .values()
-                .any(Subject::is_due);
-            if is_due
-                || self.subject_by_controller_and_uid.is_empty()
-                || started.elapsed() > MAX_ROUND_INTERVAL
-            {
+            let is_due = self.subjects.values().any(Subject::is_due);
+            if is_due || self.subjects.is_empty() || started.elapsed() > MAX_ROUND_INTERVAL {
                 return;
             }
         }
@@ -209,20 +194,16 @@ impl<'a> Run<'a> {
         let check = self.check;
         let objects = &check.objects;
         // A run stops only between rounds, because a pass that is cut short can lose what it has made.
-        ensure!(
-            !(self.is_interruptible && self.check.is_interrupted()),
-            "interrupted"
-        );
+        let must_stop = self.is_interruptible && check.stop.is_cancelled();
+        ensure!(!must_stop, "interrupted");
         let written = objects.write_count();
         garbage_collector::collect(objects, &objects.all().await?).await?;
         let mut awaited = check.run_ipam().await?;
         for secret in objects.list(GroupKind::SECRET).await? {
             if has_finalizer(&secret, CREDENTIALS) {
                 let key = Key::new(secret.namespace(), secret.name());
-                check
-                    .held_secrets
-                    .review(&key, &mut Tracker::default())
-                    .await?;
+                let mut tracker = Tracker::default();
+                check.held_secrets.review(&key, &mut tracker).await?;
             }
         }
         awaited.extend(check.run_cluster_api().await?);
@@ -232,7 +213,7 @@ impl<'a> Run<'a> {
         pending.extend(writes.iter().map(|write| format!("it still does: {write}")));
         pending.extend(awaited);
         for object in objects.all().await? {
-            if is_terminating(&object) && selected(&object) {
+            if object.is_terminating() && selected(&object) {
                 let finalizers = &object["metadata"]["finalizers"];
                 pending.push(format!("{} is held by {finalizers}", object.display_name()));
             } else if self.stage == Stage::Pause
@@ -254,26 +235,25 @@ impl<'a> Run<'a> {
     ) -> anyhow::Result<Vec<String>> {
         use PassState::{Done, Failed, Held, Ignored, Unknown, Waiting};
 
-        let Check {
-            shared,
-            objects,
-            configs,
-            ..
-        } = self.check;
+        let check = self.check;
         let stage = self.stage;
         let mut pending = Vec::new();
         let mut existing = HashSet::new();
-        for (index, config) in configs.iter().enumerate() {
-            for object in objects.list_resource(&config.binding.resource).await? {
+        for (index, config) in check.configs.iter().enumerate() {
+            for object in check
+                .objects
+                .list_resource(&config.binding.resource)
+                .await?
+            {
                 let name = object.display_name();
                 let id = (index, object.uid().to_owned());
                 existing.insert(id.clone());
-                let subject = self.subject_by_controller_and_uid.entry(id).or_default();
+                let subject = self.subjects.entry(id).or_default();
                 // Each subject meets the outages for itself. If all met them at once, those
                 // that wait for others would only start when the backend is up again.
                 let is_down_at_first = match stage {
                     Stage::CreateInOutage => true,
-                    Stage::DeleteInOutage => is_terminating(&object),
+                    Stage::DeleteInOutage => object.is_terminating(),
                     _ => false,
                 };
                 let next_outage = Outage::ALL.get(subject.outages_met).copied();
@@ -281,16 +261,14 @@ impl<'a> Run<'a> {
                 let mut met_outage = None;
                 if is_resync || subject.is_due() {
                     self.crash_points.begin_pass(stage, name.clone());
-                    let scenario = Scenario {
-                        options: PassOptions {
-                            compares_provider_ids: self.guards_provider_ids,
-                            ..PassOptions::ALL
-                        },
-                        crash_points: &self.crash_points,
-                        outage,
+                    let options = PassOptions {
+                        compares_provider_ids: self.guards_provider_ids,
+                        ..PassOptions::ALL
                     };
                     let key = Key::new(object.namespace(), object.name());
-                    let has_ended = subject.pass(shared, config, &key, scenario).await;
+                    let points = Arc::clone(&self.crash_points);
+                    let pass = subject.pass(&check.shared, config, &key, options, points, outage);
+                    let has_ended = pass.await;
                     if !has_ended {
                         self.restart_host();
                         return Ok(vec!["the host has just crashed".into()]);
@@ -301,7 +279,7 @@ impl<'a> Run<'a> {
                 if let Some(outage) = met_outage {
                     subject.outages_met += 1;
                     let has_finalizer = config.binding.spec.finalizer.is_some();
-                    if result.state == Done && has_finalizer && is_terminating(&object) {
+                    if result.state == Done && has_finalizer && object.is_terminating() {
                         self.released_in_outage
                             .push(format!("{name} was released while {outage}"));
                     }
@@ -322,8 +300,7 @@ impl<'a> Run<'a> {
                 }
             }
         }
-        self.subject_by_controller_and_uid
-            .retain(|id, _| existing.contains(id));
+        self.subjects.retain(|id, _| existing.contains(id));
         Ok(pending)
     }
 }

@@ -1,7 +1,6 @@
 //! Starts a control plane, installs the CRDs and loads the plugin, for any number of runs.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -10,11 +9,12 @@ use capwasm_testenv::{Client, ControlPlane, EtcdAccess};
 use k8s_openapi::api::core::v1::{Namespace, Node};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::command::Options;
 use super::inventory::inventory;
 use super::manifests::Manifests;
-use super::objects::{DEFAULT_NAMESPACE, Objects, named};
+use super::objects::{DEFAULT_NAMESPACE, Objects};
 use super::snapshot::Snapshot;
 use super::twin::Twins;
 use super::{progress, reader_roles};
@@ -52,17 +52,17 @@ pub struct Check {
     pub ipam: Ipam,
     /// An administrator's kubeconfig, which also serves as that of each workload cluster.
     pub kubeconfig: String,
-    pub inventory: Option<String>,
-    pub stage_timeout: Duration,
+    pub options: Options,
+    /// Makes the current run end with an error, as soon as no pass is running.
+    pub stop: CancellationToken,
     /// The inventory from before the current lifecycle, if one has begun and not ended.
     baseline: Mutex<Option<Vec<String>>>,
-    is_interrupted: AtomicBool,
     _control_plane: ControlPlane,
 }
 
 impl Check {
     pub async fn prepare(
-        options: &Options,
+        options: Options,
         load_plugin: impl Future<Output = anyhow::Result<Plugin>>,
     ) -> anyhow::Result<Self> {
         let mut manifests = Manifests::read(&options.manifests)?;
@@ -70,24 +70,15 @@ impl Check {
         let (plugin, control_plane) = tokio::try_join!(load_plugin, start_control_plane())?;
         let kubeconfig = control_plane.admin_kubeconfig(DEFAULT_NAMESPACE);
         let config = kubeconfig::load(kubeconfig.as_bytes()).await?;
-        let shared = Shared::standalone(
-            Api::management(config, Fence::open())?,
-            Shard::default(),
-            DEFAULT_PLUGIN_NAMESPACE.into(),
-        );
+        let api = Api::management(config, Fence::open())?;
+        let shared = Shared::standalone(api, Shard::default(), DEFAULT_PLUGIN_NAMESPACE.into());
         let twins = Twins::of(&manifests);
-        let namespaces = manifests
-            .namespaces()
-            .into_iter()
-            .chain(twins.namespaces())
-            .map(String::from)
-            .collect();
+        let namespaces = manifests.namespaces().into_iter().chain(twins.namespaces());
+        let namespaces = namespaces.map(String::from).collect();
         let mut objects = Objects::new(Arc::clone(&shared.clusters.management), namespaces);
         for name in &objects.namespaces {
-            let namespace = Namespace {
-                metadata: named(name),
-                ..Namespace::default()
-            };
+            let mut namespace = Namespace::default();
+            namespace.metadata.name = Some(name.clone());
             match objects.create(json!(namespace)).await {
                 Err(error) if !error.is_conflict() => return Err(error.into()),
                 _ => {}
@@ -115,21 +106,11 @@ impl Check {
             twins,
             ipam: Ipam::default(),
             kubeconfig,
-            inventory: options.inventory.clone(),
-            stage_timeout: options.timeout,
+            options,
+            stop: CancellationToken::new(),
             baseline: Mutex::default(),
-            is_interrupted: AtomicBool::new(false),
             _control_plane: control_plane,
         })
-    }
-
-    /// Makes the current run end with an error, as soon as no pass is running.
-    pub fn interrupt(&self) {
-        self.is_interrupted.store(true, Relaxed);
-    }
-
-    pub fn is_interrupted(&self) -> bool {
-        self.is_interrupted.load(Relaxed)
     }
 
     /// Says whether a lifecycle has begun and has not passed, so that the backend may hold something.
@@ -167,10 +148,9 @@ impl Check {
         let started = Instant::now();
         loop {
             let snapshot = self.snapshot().await?;
-            if is_right(&snapshot)
-                || self.inventory.is_none()
-                || started.elapsed() > MAX_INVENTORY_LAG
-            {
+            let may_lag =
+                self.options.inventory.is_some() && started.elapsed() <= MAX_INVENTORY_LAG;
+            if is_right(&snapshot) || !may_lag {
                 return Ok(snapshot);
             }
             tokio::time::sleep(INVENTORY_POLL_INTERVAL).await;
@@ -178,7 +158,7 @@ impl Check {
     }
 
     async fn backend(&self) -> anyhow::Result<Vec<String>> {
-        match &self.inventory {
+        match &self.options.inventory {
             Some(command) => inventory(command).await,
             None => Ok(Vec::new()),
         }
@@ -190,9 +170,8 @@ async fn start_control_plane() -> anyhow::Result<ControlPlane> {
     let control_plane = ControlPlane::new(folder, EtcdAccess::Private)?;
     control_plane.start_etcd()?;
     // The watch cache would refuse the first watches of each new kind.
-    control_plane
-        .start_api_server(&["--watch-cache=false"])
-        .await?;
+    let flags = ["--watch-cache=false"];
+    control_plane.start_api_server(&flags).await?;
     Ok(control_plane)
 }
 
@@ -201,14 +180,11 @@ async fn install_crds(
     objects: &Objects,
     manifests: &Manifests,
 ) -> anyhow::Result<Vec<Arc<Resource>>> {
-    let mut kinds = Vec::from(
-        [
-            Resource::secrets(),
-            Resource::config_maps(),
-            Resource::of::<Node>(),
-        ]
-        .map(Arc::new),
-    );
+    let mut kinds = vec![
+        Arc::new(Resource::secrets()),
+        Arc::new(Resource::config_maps()),
+        Arc::new(Resource::of::<Node>()),
+    ];
     for crd in &manifests.crds {
         let mut crd = crd.clone();
         crd["status"].take();

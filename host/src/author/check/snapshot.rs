@@ -3,15 +3,11 @@
 use capwasm_testenv::Object;
 use serde_json::Value;
 
-use super::differences::{format_changes, unmatched, without_numbers};
+use super::differences::{differences, format_changes, unmatched, without_numbers};
 use super::manifests::Manifests;
-use crate::capi::conditions;
-use crate::capi::conditions::READY;
+use crate::capi::conditions::{self, READY};
 use crate::capi::results::is_provisioned;
-use crate::kube::metadata::{finalizers, is_terminating};
-use crate::util::merge_patch::items;
 
-#[derive(Clone, Default)]
 pub struct Snapshot {
     /// The lines of the inventory command.
     pub backend: Vec<String>,
@@ -27,6 +23,11 @@ impl Snapshot {
             .iter()
             .filter_map(|object| to_line(object).into())
             .collect()
+    }
+
+    /// Lists how the backend differs from what it held before this lifecycle.
+    pub fn backend_changes(&self) -> Vec<String> {
+        differences(&self.backend, &self.baseline)
     }
 
     /// Describes the objects that are neither from the manifests nor Nodes.
@@ -70,37 +71,27 @@ impl Snapshot {
 fn describe(object: &Object) -> String {
     let mut words = vec![object.display_name()];
     words.extend(is_provisioned(object).then(|| "provisioned".into()));
-    let mut details = Vec::from_iter(
-        finalizers(object)
-            .iter()
-            .filter_map(Value::as_str)
-            .map(String::from),
-    );
-    details.extend(
-        items(&object["status"]["conditions"])
-            .iter()
-            .map(|condition| {
-                let [name, status] =
-                    ["type", "status"].map(|it| condition[it].as_str().unwrap_or_default());
-                format!("{name}={status}")
-            }),
-    );
+    let finalizers = object.items("/metadata/finalizers").iter();
+    let mut details = Vec::from_iter(finalizers.filter_map(Value::as_str).map(String::from));
+    for condition in object.items("/status/conditions") {
+        let name = condition["type"].as_str().unwrap_or_default();
+        let status = condition["status"].as_str().unwrap_or_default();
+        details.push(format!("{name}={status}"));
+    }
     details.sort();
     [words, details].concat().join(" ")
 }
 
 pub fn describe_provider_id(object: &Object) -> Option<String> {
     let id = object["spec"]["providerID"].as_str()?;
-    Some(format!(
-        "{} has the provider ID {id}",
-        object.display_name()
-    ))
+    let name = object.display_name();
+    Some(format!("{name} has the provider ID {id}"))
 }
 
 /// Describes an object with what cannot be undone: its deletion and a terminal failure.
 pub fn describe_existence(object: &Object) -> String {
     let mut words = vec![object.display_name()];
-    words.extend(is_terminating(object).then(|| "terminating".into()));
+    words.extend(object.is_terminating().then(|| "terminating".into()));
     let reason = object["status"]["failureReason"].as_str();
     words.extend(reason.map(|reason| format!("failureReason={reason}")));
     words.join(" ")
@@ -113,7 +104,7 @@ pub fn describe_health(object: &Object) -> String {
     if let Some([Value::String(status), ..]) = conditions::state(object, READY) {
         words.push(format!("{READY}={status}"));
     }
-    let addresses = items(&object["status"]["addresses"]).iter();
+    let addresses = object.items("/status/addresses").iter();
     let values = [&object["spec"]["providerID"]]
         .into_iter()
         .chain(addresses.map(|entry| &entry["address"]));

@@ -19,14 +19,6 @@ use crate::reconcile::{
 const MIN_DELAY_LIMIT: Duration = Duration::from_millis(25);
 const MAX_DELAY_LIMIT: Duration = Duration::from_secs(5);
 
-/// The conditions under which one pass runs.
-pub struct Scenario<'a> {
-    pub options: PassOptions,
-    pub crash_points: &'a Arc<CrashPoints>,
-    /// What the pass's HTTP requests meet instead of the backend.
-    pub outage: Option<Outage>,
-}
-
 /// As in a host, a subject gets another pass only after a change of what it read, a delay or a retry.
 #[derive(Default)]
 pub struct Subject {
@@ -53,13 +45,16 @@ impl Subject {
         self.timer.is_some()
     }
 
-    /// Runs one pass. Returns false if the host has crashed during it.
+    /// Runs one pass, whose HTTP requests meet `outage` if there is one. Returns false if the host
+    /// has crashed during it.
     pub async fn pass(
         &mut self,
         shared: &Shared,
         config: &ControllerConfig,
         key: &Key,
-        scenario: Scenario<'_>,
+        options: PassOptions,
+        crash_points: Arc<CrashPoints>,
+        outage: Option<Outage>,
     ) -> bool {
         self.subscriptions.suspend();
         self.triggered.take();
@@ -75,10 +70,10 @@ impl Subject {
                 state: &mut self.memory,
                 trigger: &trigger,
             },
-            options: scenario.options,
+            options,
         };
-        let response = scenario.outage.map(Outage::answer);
-        let ended = run_until_crash(pass, scenario.crash_points.clone(), response).await;
+        let response = outage.map(Outage::answer);
+        let ended = run_until_crash(pass, crash_points, response).await;
         let Some(Summary { next, result, .. }) = ended else {
             return false;
         };

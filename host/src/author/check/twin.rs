@@ -7,8 +7,8 @@ use capwasm_testenv::{Client, Object};
 use serde_json::Value;
 
 use super::manifests::Manifests;
-use super::moving::create_copies;
-use super::objects::{DEFAULT_NAMESPACE, Objects};
+use super::objects::DEFAULT_NAMESPACE;
+use super::setup::Check;
 use crate::capi::ownership::BACKEND;
 use crate::kube::CallResult;
 
@@ -50,45 +50,6 @@ impl Twins {
         self.namespaces().any(|name| name == object.namespace())
     }
 
-    /// Creates the manifests' objects in the twins' namespaces. Cluster-scoped objects are shared with the originals.
-    pub async fn apply_manifests(
-        &self,
-        objects: &Objects,
-        manifests: &Manifests,
-    ) -> CallResult<()> {
-        for manifest in &manifests.objects {
-            if objects.resource_of(manifest).await?.namespaced {
-                objects.create(self.relocated(manifest.clone())).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Copies the live objects to the twins' namespaces, with every ID and annotation of the plugin
-    /// and its record of the backend. The copies lose the host's own annotations, by which the host
-    /// would recognise them as copies and never run the plugin.
-    pub async fn copy_live_objects(
-        &self,
-        objects: &Objects,
-        manifests: &Manifests,
-    ) -> CallResult<()> {
-        let mut all = objects.all().await?;
-        let is_kubeconfig =
-            |object: &Object| object.kind() == "Secret" && object.name().ends_with("-kubeconfig");
-        all.retain(|object| !object.namespace().is_empty() && !is_kubeconfig(object));
-        create_copies(objects, manifests, owners_first(&all), |mut copy| {
-            if let Some(Value::Object(annotations)) = copy.pointer_mut("/metadata/annotations") {
-                annotations.retain(|name, _| name == BACKEND || !name.starts_with(HOST_PREFIX));
-            }
-            if let Some(Value::Array(finalizers)) = copy.pointer_mut("/metadata/finalizers") {
-                finalizers
-                    .retain(|name| !name.as_str().is_some_and(|it| it.starts_with(HOST_PREFIX)));
-            }
-            self.relocated(copy)
-        })
-        .await
-    }
-
     fn relocated(&self, mut object: Value) -> Value {
         let namespace = &mut object["metadata"]["namespace"];
         if namespace.is_null() {
@@ -113,6 +74,41 @@ impl Twins {
             }
             _ => {}
         }
+    }
+}
+
+impl Check {
+    /// Creates the manifests' objects in the twins' namespaces. Cluster-scoped objects are shared
+    /// with the originals.
+    pub async fn apply_twin_manifests(&self) -> CallResult<()> {
+        for manifest in &self.manifests.objects {
+            if self.objects.resource_of(manifest).await?.namespaced {
+                let twin = self.twins.relocated(manifest.clone());
+                self.objects.create(twin).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the live objects to the twins' namespaces, with every ID and annotation of the plugin
+    /// and its record of the backend. The copies lose the host's own annotations, by which the host
+    /// would recognise them as copies and never run the plugin.
+    pub async fn copy_live_objects(&self) -> CallResult<()> {
+        let mut all = self.objects.all().await?;
+        let is_kubeconfig =
+            |object: &Object| object.kind() == "Secret" && object.name().ends_with("-kubeconfig");
+        all.retain(|object| !object.namespace().is_empty() && !is_kubeconfig(object));
+        let adapt = |mut copy: Value| {
+            if let Some(Value::Object(annotations)) = copy.pointer_mut("/metadata/annotations") {
+                annotations.retain(|name, _| name == BACKEND || !name.starts_with(HOST_PREFIX));
+            }
+            if let Some(Value::Array(finalizers)) = copy.pointer_mut("/metadata/finalizers") {
+                finalizers
+                    .retain(|name| !name.as_str().is_some_and(|it| it.starts_with(HOST_PREFIX)));
+            }
+            self.twins.relocated(copy)
+        };
+        self.create_copies(owners_first(&all), adapt).await
     }
 }
 
