@@ -8,8 +8,7 @@ use super::schema::{Schema, ServedKind};
 use crate::kube::events::Event;
 use crate::kube::names::is_qualified_name;
 use crate::kube::{CallResult, Code};
-use crate::util::merge_patch;
-use crate::util::merge_patch::{at, items, setting};
+use crate::util::merge_patch::{self, at, items, setting};
 
 pub const READY: &str = "Ready";
 pub const PAUSED: &str = "Paused";
@@ -100,16 +99,14 @@ impl Condition {
     ) -> Value {
         let unchanged = stored.filter(|stored| stored["status"] == self.status);
         let since = unchanged.and_then(|stored| stored["lastTransitionTime"].as_str());
+        let since = since.unwrap_or(observed_at.now);
         let mut entry = json!({"type": self.type_, "status": self.status});
         let mut set = |field: &str, value: Value| {
             if format.kept(&[field]).is_some() && !value.is_null() {
                 entry[field] = value;
             }
         };
-        set(
-            "lastTransitionTime",
-            since.unwrap_or(observed_at.now).into(),
-        );
+        set("lastTransitionTime", since.into());
         if !self.reason.is_empty() {
             set("reason", camel_case(&self.reason).into());
         } else if format.requires("reason") {
@@ -163,9 +160,8 @@ pub fn set(
 }
 
 pub fn differ(one: &Value, other: &Value) -> bool {
-    LIST_PATHS
-        .iter()
-        .any(|path| at(one, path) != at(other, path))
+    let differs = |path| at(one, path) != at(other, path);
+    LIST_PATHS.into_iter().any(differs)
 }
 
 #[cfg(test)]
@@ -190,13 +186,8 @@ pub mod tests {
     fn put(object: &mut Value, served_kind: &ServedKind, condition: &Condition, now: &str) {
         let generation = Some(7);
         let observed_at = ObservedAt { now, generation };
-        set(
-            object,
-            served_kind,
-            &condition.type_,
-            Some(condition),
-            observed_at,
-        );
+        let type_ = &condition.type_;
+        set(object, served_kind, type_, Some(condition), observed_at);
     }
 
     #[test]

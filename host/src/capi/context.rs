@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::controller_spec::Role;
-use super::core_api::{self, CoreKind, Fields};
+use super::core_api::{self, CoreKind, Fields, VERSIONS};
 use super::gates::{self, CLUSTER_FIELDS, CoreObjects, MACHINE_FIELDS};
 use super::metadata::core_owner;
 use super::subject::Subject;
@@ -81,9 +81,7 @@ impl Context {
         };
         let Some(key) = key else { return Ok(None) };
         let name = core_api::kind(kind);
-        let discovery = self
-            .cache
-            .discover(core_api::GROUP, name, &core_api::VERSIONS);
+        let discovery = self.cache.discover(core_api::GROUP, name, &VERSIONS);
         let resource = match discovery.await {
             // A plain controller can do without Cluster API.
             Err(error) if error.code == Code::UnknownKind && self.role == Role::Plain => {

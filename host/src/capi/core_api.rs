@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::kube::{CallResult, FieldPath, Projection};
-use crate::util::merge_patch;
-use crate::util::merge_patch::{at, setting};
+use crate::util::merge_patch::{self, at, setting};
 
 pub const GROUP: &str = "cluster.x-k8s.io";
 
@@ -78,9 +77,8 @@ impl Fields {
 fn source_in_v1beta1(path: &FieldPath) -> Vec<FieldPath> {
     if path.starts_with(&["status", "initialization"]) {
         let flag = path.segments().get(2);
-        let wanted = FLAGS
-            .iter()
-            .filter(|(new, _)| flag.is_none_or(|f| f == new));
+        let is_wanted = |name| flag.is_none_or(|flag| flag == name);
+        let wanted = FLAGS.into_iter().filter(|&(new, _)| is_wanted(new));
         let sources = wanted.map(|(_, old)| FieldPath::of(&["status", old]));
         // An empty list would select everything.
         return sources.chain([path.clone()]).collect();

@@ -22,8 +22,7 @@ pub fn definitions(kind: &KindSpec) -> Vec<Value> {
 
     let template = kind.template.map(|_| {
         let (name, resource) = template_names(kind);
-        let spec = &schema["properties"]["spec"];
-        let schema = template_schema(&kind.kind, spec);
+        let schema = template_schema(&kind.kind, &schema["properties"]["spec"]);
         let mut template = definition(kind, &name, &resource, &schema);
         template["metadata"]["labels"] = main["metadata"]["labels"].clone();
         template
@@ -125,11 +124,8 @@ fn definition(spec: &KindSpec, kind: &str, resource: &str, schema: &Value) -> Va
 
 fn template_schema(kind: &str, spec: &Value) -> Value {
     let strings = json!({"type": "object", "additionalProperties": {"type": "string"}});
-    let spec = if spec.is_object() {
-        spec.clone()
-    } else {
-        object(json!({}))
-    };
+    let empty = object(json!({}));
+    let spec = if spec.is_object() { spec } else { &empty };
     let metadata = object(json!({"labels": strings, "annotations": strings}));
     let mut template = object(json!({"metadata": metadata, "spec": spec}));
     template["required"] = json!(["spec"]);

@@ -165,25 +165,19 @@ mod tests {
         let deleting = json!({"metadata": {"deletionTimestamp": "now"}});
         let paused = json!({"spec": {"paused": true}});
         let annotated = json!({"metadata": {"annotations": {PAUSED: ""}}});
+        let unprovisioned = json!({"cluster": {"status": null}});
+        let without_data = json!({"machine": {"spec": null}});
+        let orphaned = json!({"subject": deleting, "machine": null, "cluster": null});
         for (changes, expected) in [
             (json!({}), "Open"),
             (json!({"machine": null}), "WaitingForOwner"),
             (json!({"cluster": null}), "WaitingForCluster"),
-            (
-                json!({"cluster": {"status": null}}),
-                "WaitingForClusterInfrastructure",
-            ),
-            (
-                json!({"machine": {"spec": null}}),
-                "WaitingForBootstrapData",
-            ),
+            (unprovisioned, "WaitingForClusterInfrastructure"),
+            (without_data, "WaitingForBootstrapData"),
             (json!({"cluster": paused}), "Paused"),
             (json!({"subject": annotated}), "Paused"),
             (json!({"subject": deleting, "cluster": paused}), "Paused"),
-            (
-                json!({"subject": deleting, "machine": null, "cluster": null}),
-                "Delete",
-            ),
+            (orphaned, "Delete"),
         ] {
             assert_eq!(decision(json!({}), changes.clone()), expected, "{changes}");
         }
@@ -193,11 +187,8 @@ mod tests {
     fn gates_can_be_waived_but_not_the_owner_or_cluster_of_a_machine() {
         let early = json!({"cluster": {"status": null}, "machine": {"spec": null}});
         assert_eq!(decision(json!({"gates": []}), early), "Open");
-        let no_cluster = || json!({"cluster": null});
-        assert_eq!(
-            decision(json!({"gates": []}), no_cluster()),
-            "WaitingForCluster"
-        );
-        assert_eq!(decision(json!({"role": "plain"}), no_cluster()), "Open");
+        let without_cluster = |spec| decision(spec, json!({"cluster": null}));
+        assert_eq!(without_cluster(json!({"gates": []})), "WaitingForCluster");
+        assert_eq!(without_cluster(json!({"role": "plain"})), "Open");
     }
 }

@@ -75,10 +75,8 @@ pub fn camel_case(reason: &str) -> String {
         let first = letters.next().map(|c| c.to_ascii_uppercase());
         first.into_iter().chain(letters)
     });
-    let reason: String = joined
-        .skip_while(|c| !c.is_ascii_alphabetic())
-        .take(128)
-        .collect();
+    let from_first_letter = joined.skip_while(|c| !c.is_ascii_alphabetic());
+    let reason = String::from_iter(from_first_letter.take(128));
     if reason.is_empty() {
         "Unspecified".into()
     } else {

@@ -7,8 +7,7 @@ use super::controller_spec::Role;
 use super::schema::ServedKind;
 use crate::kube::metadata::provider_id;
 use crate::kube::{CallResult, Code};
-use crate::util::merge_patch;
-use crate::util::merge_patch::{at, setting};
+use crate::util::merge_patch::{self, at, setting};
 use crate::util::text::shorten;
 
 const READY: &[&str] = &["status", "ready"];
@@ -151,7 +150,7 @@ fn provisioned_fields(served_kind: &ServedKind) -> impl Iterator<Item = &'static
 fn failure_domains(mut domains: Vec<FailureDomain>, served_kind: &ServedKind) -> Value {
     domains.sort_by(|a, b| a.name.cmp(&b.name));
     let declared = served_kind.schema.declared(FAILURE_DOMAINS);
-    let as_list = declared.map_or(served_kind.v1beta2, |schema| schema.is_array());
+    let as_list = declared.map_or(served_kind.v1beta2, |schema| schema.is_array);
     let entries = domains.into_iter().map(|domain| {
         let mut entry = json!({"controlPlane": domain.control_plane});
         for (key, value) in domain.attributes {
@@ -201,23 +200,16 @@ mod tests {
     fn provisioned_goes_to_each_field_that_the_crd_has() {
         let initialization = json!({"properties": {"provisioned": {}}});
         let done = json!({"provisioned": true});
-        for (contracts, status, expected) in [
-            (&[OLD][..], json!({"ready": {}}), json!({"ready": true})),
-            (
-                &[OLD, NEW],
-                json!({"initialization": initialization}),
-                json!({"initialization": done}),
-            ),
-            (
-                &[OLD, NEW],
-                json!({"ready": {}, "initialization": initialization}),
-                json!({"ready": true, "initialization": done}),
-            ),
-        ] {
+        let patch = |contracts, status| {
             let served_kind = served_kind(contracts, json!({}), status);
-            let patch = status_patch(ContractResult::Provisioned, &served_kind, json!({}));
-            assert_eq!(patch, expected);
-        }
+            status_patch(ContractResult::Provisioned, &served_kind, json!({}))
+        };
+        assert_eq!(patch(&[OLD], json!({"ready": {}})), json!({"ready": true}));
+        let new = patch(&[OLD, NEW], json!({"initialization": initialization}));
+        assert_eq!(new, json!({"initialization": done}));
+        let both = json!({"ready": {}, "initialization": initialization});
+        let both = patch(&[OLD, NEW], both);
+        assert_eq!(both, json!({"ready": true, "initialization": done}));
     }
 
     #[test]
@@ -245,17 +237,13 @@ mod tests {
         };
         let stored = json!({"status": {"failureDomains": {"b": {"controlPlane": true}, "z": {}}}});
         let map = served_kind(&[OLD], json!({}), json!({"failureDomains": {}}));
-        assert_eq!(
-            status_patch(domains(), &map, stored),
-            json!({"failureDomains": {"a": {"controlPlane": true}, "z": null}})
-        );
+        let expected = json!({"failureDomains": {"a": {"controlPlane": true}, "z": null}});
+        assert_eq!(status_patch(domains(), &map, stored), expected);
         let list = json!({"failureDomains": {"type": "array"}});
-        assert_eq!(
-            status_patch(domains(), &served_kind(&[NEW], json!({}), list), json!({})),
-            json!({"failureDomains": [
-                {"name": "a", "controlPlane": true}, {"name": "b", "controlPlane": true},
-            ]})
-        );
+        let list = served_kind(&[NEW], json!({}), list);
+        let sorted = ["a", "b"].map(|name| json!({"name": name, "controlPlane": true}));
+        let expected = json!({"failureDomains": sorted});
+        assert_eq!(status_patch(domains(), &list, json!({})), expected);
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub struct Schema {
     required: Vec<String>,
     /// The schema of an array's items, or of a map's values.
     inner: Option<Box<Schema>>,
-    is_array: bool,
+    pub is_array: bool,
     keeps_unknown_fields: bool,
 }
 
@@ -30,10 +30,9 @@ static ANYTHING: Schema = Schema {
 impl Schema {
     pub fn new(openapi: &Value) -> Self {
         let inner = [&openapi["items"], &openapi["additionalProperties"]];
-        let properties = openapi["properties"].as_object().into_iter().flatten();
-        let mut properties: BTreeMap<_, _> = properties
-            .map(|(name, schema)| (name.clone(), Self::new(schema)))
-            .collect();
+        let declared = openapi["properties"].as_object().into_iter().flatten();
+        let declared = declared.map(|(name, schema)| (name.clone(), Self::new(schema)));
+        let mut properties = BTreeMap::from_iter(declared);
         if openapi["x-kubernetes-embedded-resource"] == true {
             properties.extend(implicit_properties());
         }
@@ -57,8 +56,7 @@ impl Schema {
 
     /// The schema of a field that the API server would store, declared or not.
     pub fn kept(&self, path: &[&str]) -> Option<&Self> {
-        path.iter()
-            .try_fold(self, |schema, name| schema.field(name))
+        path.iter().copied().try_fold(self, Self::field)
     }
 
     fn field(&self, name: &str) -> Option<&Self> {
@@ -68,10 +66,6 @@ impl Schema {
 
     pub fn item(&self) -> &Self {
         self.inner.as_deref().unwrap_or(&ANYTHING)
-    }
-
-    pub fn is_array(&self) -> bool {
-        self.is_array
     }
 
     pub fn requires(&self, name: &str) -> bool {
@@ -146,14 +140,9 @@ pub mod tests {
     pub fn served_kind(contracts: &[&str], spec: Value, status: Value) -> ServedKind {
         let labels: BTreeMap<_, _> = contracts.iter().map(|&key| (key, "v0_v1")).collect();
         let root = json!({"spec": {"properties": spec}, "status": {"properties": status}});
-        ServedKind::of_crd(
-            &json!({"metadata": {"labels": labels}}),
-            &json!({
-                "name": "v1",
-                "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": {"properties": root}},
-            }),
-        )
+        let schema = json!({"openAPIV3Schema": {"properties": root}});
+        let version = json!({"name": "v1", "subresources": {"status": {}}, "schema": schema});
+        ServedKind::of_crd(&json!({"metadata": {"labels": labels}}), &version)
     }
 
     #[test]

@@ -9,8 +9,7 @@ use super::results;
 use super::schema::ServedKind;
 use crate::kube::metadata::{annotation, is_annotated};
 use crate::kube::{CallError, CallResult, Code};
-use crate::util::merge_patch;
-use crate::util::merge_patch::{at, items, setting};
+use crate::util::merge_patch::{self, at, items, setting};
 
 /// Cluster API's own bound on a list of conditions.
 const MAX_CONDITIONS: usize = 32;
@@ -79,22 +78,21 @@ impl StagedChanges {
 
     pub fn set_condition(&mut self, condition: Condition) -> CallResult<()> {
         condition.check()?;
-        let type_ = condition.type_.clone();
-        if self.conditions.len() >= MAX_CONDITIONS && !self.sets_condition(&type_) {
+        if self.conditions.len() >= MAX_CONDITIONS && !self.sets_condition(&condition.type_) {
             return Err(Code::Invalid.because(format!("more than {MAX_CONDITIONS} conditions")));
         }
-        self.put(type_, Some(condition));
+        self.override_condition(condition);
         Ok(())
     }
 
     /// Stages one of the host's conditions, unless the plugin has staged one of that type.
     pub fn default_condition(&mut self, condition: Condition) {
         if !self.sets_condition(&condition.type_) {
-            self.put(condition.type_.clone(), Some(condition));
+            self.override_condition(condition);
         }
     }
 
-    /// Stages one of the host's conditions, in place of any that the plugin has staged.
+    /// Stages a condition without checks, in place of any staged one of that type.
     pub fn override_condition(&mut self, condition: Condition) {
         self.put(condition.type_.clone(), Some(condition));
     }
@@ -290,12 +288,10 @@ mod tests {
     #[test]
     fn what_a_plugin_may_not_write_is_refused_when_staged() {
         let base = json!({"kind": "A", "metadata": {"name": "a"}, "status": {"conditions": [{}]}});
+        let finalizers = json!({"metadata": {"finalizers": []}});
         for (patch, expected) in [
             (json!({"spec": {"colour": 1}}), "no field spec.colour"),
-            (
-                json!({"metadata": {"finalizers": []}}),
-                "metadata.finalizers",
-            ),
+            (finalizers, "metadata.finalizers"),
             (json!({"kind": "B"}), "kind"),
             (json!({"status": {"conditions": []}}), "one by one"),
             (json!({"status": null}), "one by one"),

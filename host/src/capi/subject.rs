@@ -150,10 +150,8 @@ impl Subject {
     /// written.
     pub async fn save(&mut self, tracker: &mut Tracker) -> CallResult<()> {
         for part in [Part::Main, Part::Status] {
-            self.write(tracker, part, |subject, current| {
-                subject.patch_for(part, current)
-            })
-            .await?;
+            let patch_for = |subject: &Self, current: &Value| subject.patch_for(part, current);
+            self.write(tracker, part, patch_for).await?;
         }
         self.staged.rebase(self.stored.value());
         Ok(())
@@ -170,14 +168,12 @@ impl Subject {
             self.staged.annotate(CREDENTIALS, None);
         }
         self.write(tracker, Part::Main, |subject, current| {
-            let ours = subject.binding.spec.finalizer.as_deref();
-            let mut others = finalizers(current).to_vec();
-            let before = json!({"metadata": {"finalizers": others}});
-            others.retain(|finalizer| finalizer.as_str() != ours);
-            let release = merge_patch::diff(&before, &json!({"metadata": {"finalizers": others}}));
             let mut changes = subject.patch_for(Part::Main, current)?;
-            if let Some(release) = release.get("metadata") {
-                merge_patch::apply(changes.entry("metadata").or_insert(Value::Null), release);
+            if let Some(ours) = subject.binding.spec.finalizer.as_deref()
+                && has_finalizer(current, ours)
+            {
+                let others = finalizers(current).iter().filter(|it| *it != ours).cloned();
+                changes.entry("metadata").or_insert(Value::Null)["finalizers"] = others.collect();
             }
             Ok(changes)
         })

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::{BoxFuture, FutureExt, TryFutureExt};
+use futures::future::{BoxFuture, TryFutureExt};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use rustix::time::{ClockId, clock_gettime};
@@ -124,9 +124,7 @@ impl<T: Service<http::Uri, Future: Send + 'static>> Service<http::Uri> for Fence
     fn call(&mut self, uri: http::Uri) -> Self::Future {
         let fence = self.fence.clone();
         let connecting = self.inner.call(uri);
-        connecting
-            .map_ok(move |stream| fence.around(stream))
-            .boxed()
+        Box::pin(connecting.map_ok(move |stream| fence.around(stream)))
     }
 }
 
@@ -188,10 +186,8 @@ mod tests {
         let fence = Fence::closed();
         let minute = Duration::from_secs(60);
         assert_eq!(fence.check().unwrap_err().code, Code::NotSent);
-        fence.extend(
-            BootTime::now().plus(minute),
-            BootTime::now().plus(2 * minute),
-        );
+        let now = BootTime::now();
+        fence.extend(now.plus(minute), now.plus(2 * minute));
         assert!((minute..=2 * minute).contains(&fence.check().unwrap()));
     }
 }

@@ -101,17 +101,10 @@ mod tests {
 
     #[test]
     fn what_is_blank_or_malformed_selects_nothing() {
-        for text in [
-            "",
-            " # all\n",
-            "env: staging",
-            "a=b,",
-            "a in b",
-            "a in ()",
-            "a in (b",
-            "a=b c",
-            "!",
-        ] {
+        let blank = ["", " # all\n"];
+        let malformed = ["env: staging", "a=b,", "a=b c", "!"];
+        let malformed_sets = ["a in b", "a in ()", "a in (b"];
+        for text in [&blank[..], &malformed, &malformed_sets].concat() {
             assert!(text.parse::<LabelSelector>().is_err(), "{text:?}");
         }
     }

@@ -29,6 +29,7 @@ pub use events::EventRecorder;
 pub use fence::Fence;
 pub use field_path::{FieldPath, Projection};
 pub use label_selector::LabelSelector;
+pub use quota::{Account, Charge, Quota};
 pub use selection::{Key, Operator, Predicate, Selection, Window};
 pub use shard::Shard;
 pub use side::Side;

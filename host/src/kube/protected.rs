@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::error::{CallError, CallResult, Code};
+use super::metadata::{is_annotated, label};
 use super::names::CLUSTER_NAME_LABEL;
 use super::selection::Key;
 
@@ -51,15 +52,14 @@ pub fn check_place(
 /// Refuses a service account's token, and a Secret that is labelled as a Cluster's own. `secret`
 /// may be its metadata alone, since a service account's token must name that account.
 pub fn check_secret(key: &Key, secret: &Value) -> CallResult<()> {
-    let metadata = &secret["metadata"];
     if secret["type"] == "kubernetes.io/service-account-token"
-        || !metadata["annotations"]["kubernetes.io/service-account.name"].is_null()
+        || is_annotated(secret, "kubernetes.io/service-account.name")
     {
         return Err(Code::Protected.because("no grant reaches service-account tokens"));
     }
     // The label also covers a Cluster that does not exist yet, is deleted, or is in another shard.
-    let label = &metadata["labels"][CLUSTER_NAME_LABEL];
-    match possible_clusters(key).find(|cluster| *label == *cluster.name) {
+    let owner = label(secret, CLUSTER_NAME_LABEL);
+    match possible_clusters(key).find(|cluster| owner == Some(&cluster.name)) {
         Some(cluster) => Err(refusal_for_cluster(key, &cluster)),
         None => Ok(()),
     }
@@ -75,9 +75,8 @@ pub fn check_workload_secret(key: &Key) -> CallResult<()> {
 /// Returns the Clusters that would keep their credentials in a Secret of this name.
 pub fn possible_clusters(secret: &Key) -> impl Iterator<Item = Key> + use<> {
     let secret = secret.clone();
-    CLUSTER_SECRET_SUFFIXES
-        .into_iter()
-        .filter_map(move |suffix| Some(secret.sibling(secret.name.strip_suffix(suffix)?)))
+    let cluster = move |suffix| Some(secret.sibling(secret.name.strip_suffix(suffix)?));
+    CLUSTER_SECRET_SUFFIXES.into_iter().filter_map(cluster)
 }
 
 pub fn refusal_for_cluster(secret: &Key, cluster: &Key) -> CallError {

@@ -195,9 +195,12 @@ mod tests {
     }
 
     #[test]
-    fn an_exempt_namespace_is_never_refused() {
-        let quota = Quota::exempting("--size", 100, vec!["system".into()]);
-        assert!(quota.account(&"system".into()).charge(1000).is_ok());
-        assert!(quota.account(&"tenant".into()).charge(26).is_err());
+    fn an_exempt_namespace_is_never_refused_and_takes_no_room_from_others() {
+        for exempt in ["system", ""] {
+            let quota = Quota::exempting("--size", 100, vec![exempt.into()]);
+            let _huge = quota.account(&exempt.into()).charge(1000).unwrap();
+            let tenant = quota.account(&"tenant".into());
+            assert!(tenant.has_room(25) && tenant.charge(26).is_err());
+        }
     }
 }

@@ -163,6 +163,15 @@ impl Selection {
         }
     }
 
+    /// Selects the objects that match `predicate`, in all namespaces.
+    pub fn matching(predicate: Predicate, fields: Projection) -> Self {
+        Self {
+            predicates: [predicate].into(),
+            fields,
+            ..Self::default()
+        }
+    }
+
     /// Returns the only key that can match, if this is a selection by name.
     pub fn key(&self) -> Option<Key> {
         Some(Key {

@@ -143,6 +143,7 @@ mod tests {
 
     #[test]
     fn an_invalid_description_says_what_is_wrong() {
+        let secrets = json!({"group": "", "resource": "secrets"});
         for (changes, expected) in [
             (vec![json!({}), json!({})], "two controllers for Thing.a.io"),
             (vec![json!({"resource": "a/b"})], "invalid kind or resource"),
@@ -151,10 +152,7 @@ mod tests {
             (vec![json!({"finaliser": "a"})], "finaliser"),
             (vec![json!({"concurrency": 0})], "nonzero"),
             (vec![json!({"readOnly": true})], "read-only"),
-            (
-                vec![json!({"group": "", "resource": "secrets"})],
-                "cannot reconcile",
-            ),
+            (vec![secrets], "cannot reconcile"),
         ] {
             let error = parse(&changes).unwrap_err().to_string();
             assert!(error.contains(expected), "{error}");

@@ -72,9 +72,8 @@ impl Engine {
                 std::thread::sleep(TIME_SLICE);
             }
         };
-        std::thread::Builder::new()
-            .name("epoch".into())
-            .spawn(tick)?;
+        let ticker = std::thread::Builder::new().name("epoch".into());
+        ticker.spawn(tick)?;
         Ok(Self { linker })
     }
 

@@ -128,19 +128,15 @@ mod tests {
         let budgets = [("host", 100), ("plugin", 50)].map(|(n, size)| Budget::new(n, Size(size)));
         let mut account = Account::new(Size(80), budgets.to_vec());
         assert_eq!(account.charge(40), Ok(()));
-        assert_eq!(
-            account.charge(20),
-            Err(Fault::Limit("it went past plugin, 50".into()))
-        );
+        let past_budget = Fault::Limit("it went past plugin, 50".into());
+        assert_eq!(account.charge(20), Err(past_budget));
         assert_eq!(account.charge(50), Err(Fault::limit_exceeded("memory", 80)));
 
         let mut other = Account::new(Size(80), budgets.to_vec());
         let budget = "plugin, 50".into();
         let needed = Size(20);
-        assert_eq!(
-            other.charge(20),
-            Err(Fault::BudgetUsedUp { budget, needed })
-        );
+        let used_up = Fault::BudgetUsedUp { budget, needed };
+        assert_eq!(other.charge(20), Err(used_up));
         drop((account, other));
         assert_eq!(budgets.map(|budget| budget.free.load(Relaxed)), [100, 50]);
     }

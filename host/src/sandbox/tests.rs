@@ -93,12 +93,10 @@ async fn each_runaway_is_stopped_by_its_own_limit() {
         (call, "{}", "limits.hostCalls, 10000"),
     ] {
         let hangs = body == wait;
-        let result = run(body, hangs, limits).await;
-        assert!(
-            matches!(&result, Err(Fault::Limit(why) | Fault::Timeout(why)) if why.ends_with(expected)),
-            "{result:?}"
-        );
-        assert_eq!(result.unwrap_err().is_plugins_fault(), !hangs, "{expected}");
+        let fault = run(body, hangs, limits).await.unwrap_err();
+        assert!(matches!(fault, Fault::Limit(_) | Fault::Timeout(_)));
+        assert!(fault.to_string().ends_with(expected), "{fault}");
+        assert_eq!(fault.is_plugins_fault(), !hangs, "{expected}");
     }
 }
 
@@ -121,11 +119,9 @@ async fn endless_recursion_traps_without_crashing_the_host() {
 async fn describe_may_log_but_make_no_other_host_call() {
     let describe = async |body| program(body).describe("{}").await;
     assert_eq!(describe("(call $log)").await, Ok(Ok(String::new())));
-    let said = describe("(call $log) unreachable").await.unwrap_err();
-    assert!(
-        said.to_string().ends_with("after saying: last words"),
-        "{said}"
-    );
+    let fault = describe("(call $log) unreachable").await.unwrap_err();
+    let said = fault.to_string();
+    assert!(said.ends_with("after saying: last words"), "{said}");
     let refused = Fault::Trap("describe may make no host call but log".into());
     assert_eq!(describe("(call $random)").await, Err(refused));
 }

@@ -8,7 +8,6 @@ pub fn since_epoch() -> Duration {
 
 /// Returns the current time in the form that Kubernetes stores.
 pub fn timestamp() -> String {
-    jiff::Timestamp::now()
-        .strftime("%Y-%m-%dT%H:%M:%SZ")
-        .to_string()
+    let now = jiff::Timestamp::now();
+    now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }

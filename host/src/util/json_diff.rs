@@ -79,10 +79,9 @@ fn parts(value: &Value) -> Option<Vec<(String, &Value)>> {
             Some(fields.iter().map(named).collect())
         }
         Value::Array(items) => {
-            let typed = items
-                .iter()
-                .map(|item| Some((format!("[{}]", item["type"].as_str()?), item)));
-            let parts: Vec<_> = typed.collect::<Option<_>>()?;
+            let typed = |item: &Value| Some(format!("[{}]", item["type"].as_str()?));
+            let parts = items.iter().map(|item| Some((typed(item)?, item)));
+            let parts: Vec<_> = parts.collect::<Option<_>>()?;
             let names = std::collections::BTreeSet::from_iter(parts.iter().map(|(name, _)| name));
             (names.len() == parts.len()).then(|| parts.clone())
         }
@@ -104,9 +103,7 @@ mod tests {
             json!({"new": {"a": 2}, "empty": {}, "list": [1, 2], "conditions": conditions("True")});
         let changes = Change::all(&from, &to);
         let paths = Vec::from_iter(changes.iter().map(|change| &change.path));
-        assert_eq!(
-            paths,
-            ["conditions[Ready].status", "gone", "list", "empty", "new.a"]
-        );
+        let expected = ["conditions[Ready].status", "gone", "list", "empty", "new.a"];
+        assert_eq!(paths, expected);
     }
 }

@@ -40,8 +40,8 @@ impl Redactor {
     pub fn learn_secret(&mut self, secret: &Value) {
         let keys = secret["data"].as_object().into_iter().flatten();
         // `format` says how to read bootstrap data, and an error may well name it.
-        for (key, _) in keys.filter(|(key, _)| *key != "format") {
-            self.learn(&decode(&secret["data"][key]).unwrap_or_default());
+        for (_, value) in keys.filter(|(key, _)| *key != "format") {
+            self.learn(&decode(value).unwrap_or_default());
         }
     }
 
@@ -67,18 +67,12 @@ mod tests {
     #[test]
     fn keys_are_blanked_out_while_flags_and_endpoints_stay() {
         let mut redactor = Redactor::default();
-        for value in [
-            "hunter2",
-            "hunter2-and-more\n",
-            "false",
-            "https://a.example",
-        ] {
+        let keys = ["hunter2", "hunter2-and-more\n"];
+        for value in keys.into_iter().chain(["false", "https://a.example"]) {
             redactor.learn(value.as_bytes());
         }
         let text = "https://a.example said false to hunter2-and-more, hunter2 and aHVudGVyMg==";
-        assert_eq!(
-            redactor.clean(text.into()),
-            "https://a.example said false to [secret], [secret] and [secret]"
-        );
+        let expected = "https://a.example said false to [secret], [secret] and [secret]";
+        assert_eq!(redactor.clean(text.into()), expected);
     }
 }

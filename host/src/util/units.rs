@@ -30,10 +30,7 @@ impl<T: FromStr<Err: fmt::Display> + Default + PartialEq> FromStr for Positive<T
     }
 }
 
-impl<'de, T> Deserialize<'de> for Positive<T>
-where
-    Self: FromStr<Err = String>,
-{
+impl<'de, T: FromStr<Err: fmt::Display> + Default + PartialEq> Deserialize<'de> for Positive<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match serde_json::Value::deserialize(deserializer)? {
             serde_json::Value::String(text) => text.parse(),
@@ -63,9 +60,8 @@ impl FromStr for Period {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parsed = humantime::parse_duration(text).ok();
         let plausible = parsed.filter(|&duration| duration <= LONGEST_DELAY);
-        plausible
-            .map(Self)
-            .ok_or("expected a time with its unit, such as 5s or 2m, of up to a year")
+        let period = plausible.map(Self);
+        period.ok_or("expected a time with its unit, such as 5s or 2m, of up to a year")
     }
 }
 

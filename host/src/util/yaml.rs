@@ -58,29 +58,11 @@ mod tests {
 
     #[test]
     fn text_that_looks_like_something_else_stays_text() {
-        for text in [
-            "no",
-            "on",
-            "y",
-            "true",
-            "null",
-            "~",
-            "007",
-            "0x1f",
-            "1e3",
-            "1_000",
-            "12:30",
-            "",
-            " a ",
-            "a: b",
-            "# c",
-            "*x",
-            "a\nb\n",
-            " a\n---\n",
-            "a\r\nb",
-            "=",
-            "<<",
-        ] {
+        let keywords = ["no", "on", "y", "true", "null", "~", "=", "<<"];
+        let numbers = ["007", "0x1f", "1e3", "1_000", "12:30"];
+        let syntax = ["a: b", "# c", "*x"];
+        let whitespace = ["", " a ", "a\nb\n", " a\n---\n", "a\r\nb"];
+        for text in [&keywords[..], &numbers, &syntax, &whitespace].concat() {
             let document = write(&json!({"key": text}));
             assert_ne!(document, format!("key: {text}\n"));
             assert_eq!(read::<Value>(&document).unwrap()["key"], text, "{document}");

@@ -44,8 +44,7 @@ impl Handovers {
     }
 
     pub fn allow(&self, from: &Key, to: &Key) -> bool {
-        self.predecessors(to)
-            .any(|predecessor| predecessor == *from)
+        self.predecessors(to).any(|key| key == *from)
     }
 }
 

@@ -70,9 +70,8 @@ impl Ownership {
             return Ok(Self::Owner(OwnerRecord { mark, seal: None }));
         }
         let config_map = Key::new(plugin_namespace, handovers::CONFIG_MAP);
-        let handovers = tracker
-            .value(cache, &Resource::config_maps(), &config_map)
-            .await?;
+        let config_maps = Resource::config_maps();
+        let handovers = tracker.value(cache, &config_maps, &config_map).await?;
         let mut search = Search {
             handovers: handovers.map(Handovers::of).unwrap_or_default(),
             seal_key: match provider_id {
@@ -191,11 +190,8 @@ impl Search<'_> {
     async fn holder_of(&mut self, id: &str) -> CallResult<Ownership> {
         let claim = self.claim;
         let Binding { spec, resource, .. } = self.binding;
-        let same_id = Read::of(Selection {
-            predicates: [Predicate::equals(PROVIDER_ID, id)].into(),
-            fields: OwnershipClaim::fields(),
-            ..Selection::default()
-        });
+        let has_id = Predicate::equals(PROVIDER_ID, id);
+        let same_id = Read::of(Selection::matching(has_id, OwnershipClaim::fields()));
         let mut others = self.tracker.list(self.cache, resource, same_id).await?;
         others.retain(|other| other.key != claim.key && self.compares_provider_ids);
         let finalizer = spec.finalizer.as_deref();

@@ -113,7 +113,6 @@ pub async fn records_uid(
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     fn at(time: &str) -> Timestamp {

@@ -38,29 +38,23 @@ fn held_by(namespace: &str) -> Value {
 #[test]
 fn the_first_to_hold_a_provider_id_keeps_it() {
     let none = || json!({});
-    let deleting = |finalizers: Value| json!({"metadata": {"deletionTimestamp": "now", "finalizers": finalizers}});
+    let deleting = |held| json!({"metadata": {"deletionTimestamp": "now", "finalizers": held}});
+    let backend = |name| annotated(BACKEND, name);
+    let held_another_id = annotated(PROVIDER_ID_HOLDER, format!("{} acme://2", mark_of("a")));
     let mut moved = annotated(DELETE_FOR_MOVE, "");
     merge_patch::apply(&mut moved, &deleting(json!([])));
     for (older, younger, holders) in [
         (none(), none(), "a"),
         (none(), held_by("b"), "b"),
-        (
-            annotated(PROVIDER_ID_HOLDER, format!("{} acme://2", mark_of("a"))),
-            held_by("b"),
-            "b",
-        ),
+        (held_another_id, held_by("b"), "b"),
         (none(), json!({"status": {"ready": true}}), "b"),
         (annotated(MARK, mark_of("b")), none(), "b"),
         (none(), held_by("a"), "a"),
         (deleting(json!(["ours"])), none(), "a"),
         (deleting(json!(["theirs"])), none(), "ab"),
         (moved, none(), "a"),
-        (annotated(BACKEND, "north"), none(), "a"),
-        (
-            annotated(BACKEND, "north"),
-            annotated(BACKEND, "south"),
-            "ab",
-        ),
+        (backend("north"), none(), "a"),
+        (backend("north"), backend("south"), "ab"),
     ] {
         let all = [machine("a", older.clone()), machine("b", younger.clone())];
         let handovers = Handovers::default();
@@ -133,15 +127,11 @@ fn an_owner_whose_successor_holds_the_id_has_handed_over_and_is_not_a_copy() {
         let id_holder = earlier.id_holder(&successor, &handovers, Some(SEAL_KEY));
         assert!(matches!(id_holder, IdHolder::Successor(it) if it.key == successor[0].key));
     }
-    let id_holder = successor[0].id_holder(&owner, &handovers, Some(SEAL_KEY));
-    assert!(matches!(id_holder, IdHolder::This));
-
-    let newcomer = machine("b", json!({}));
-    let unrelated = machine("d", json!({}));
-    let id_holder = newcomer.id_holder(&owner, &handovers, Some(SEAL_KEY));
-    assert!(matches!(id_holder, IdHolder::Predecessor(_)));
-    let id_holder = unrelated.id_holder(&owner, &handovers, Some(SEAL_KEY));
-    assert!(matches!(id_holder, IdHolder::Unrelated(_)));
+    let seen_by = |claim: &OwnershipClaim| claim.id_holder(&owner, &handovers, Some(SEAL_KEY));
+    let [newcomer, unrelated] = ["b", "d"].map(|namespace| machine(namespace, json!({})));
+    assert!(matches!(seen_by(&successor[0]), IdHolder::This));
+    assert!(matches!(seen_by(&newcomer), IdHolder::Predecessor(_)));
+    assert!(matches!(seen_by(&unrelated), IdHolder::Unrelated(_)));
 }
 
 #[test]

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use super::left_out::LeftOutIndex;
 use super::object::Object;
 use super::table::Change;
-use crate::kube::error::CallResult;
-use crate::kube::quota::{Account, Charge, Quota};
-use crate::kube::selection::Key;
+use crate::kube::{Account, CallResult, Charge, Key, Quota};
 
 /// The bytes that an object takes in a store, in addition to its JSON and its key.
 const OBJECT_OVERHEAD: usize = 256;

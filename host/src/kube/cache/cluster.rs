@@ -19,16 +19,16 @@ use super::table::Fact;
 use super::watch;
 use crate::kube::client::api::{Api, Request};
 use crate::kube::client::discovery::{Discovered, Discovery};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code, if_found};
+use crate::kube::error::if_found;
 use crate::kube::names::{is_label_value, is_qualified_name};
-use crate::kube::quota::{Account, Charge, Quota};
-use crate::kube::selection::{Key, Operator, Selection, Window};
-use crate::kube::shard::Shard;
-use crate::kube::tenant;
+use crate::kube::{
+    Account, CallResult, Charge, Code, Key, Operator, Quota, Resource, Selection, Shard, Window,
+    tenant,
+};
 
 /// A store that nobody has used for this long stops watching.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// Inquiries have a quota of their own, of this many bytes.
 const INQUIRY_BYTES: usize = 64 << 20;
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -120,12 +120,10 @@ impl Cache {
         runtime: Handle,
     ) -> Arc<Self> {
         Arc::new_cyclic(|cache| {
-            let upkeep = futures::future::join3(
-                upkeep(Weak::clone(cache)),
-                restore_left_out(Weak::clone(cache)),
-                api.clone().probe(),
-            );
-            let upkeep = runtime.spawn(async { _ = upkeep.await });
+            let upkeep = upkeep(Weak::clone(cache));
+            let restoring = restore_left_out(Weak::clone(cache));
+            let tasks = futures::future::join3(upkeep, restoring, api.clone().probe());
+            let upkeep = runtime.spawn(async { _ = tasks.await });
             Self {
                 api,
                 discovery: Arc::default(),
@@ -256,19 +254,15 @@ impl Cache {
     /// Returns the cached object, if its kind is being watched. This neither waits nor subscribes.
     pub fn peek(&self, resource: &Resource, key: &Key) -> Option<Arc<Object>> {
         let mut stores = self.stores_of(resource, key).into_iter();
-        stores
-            .find(|store| store.resource.version == resource.version)?
-            .peek(key)
+        let store = stores.find(|store| store.resource.version == resource.version)?;
+        store.peek(key)
     }
 
     /// Applies a reply to every running store. A store that starts later does not need it, because
     /// its list is newer.
     pub(super) fn learn(&self, resource: &Resource, mut fact: Fact) -> CallResult<()> {
-        if let Fact::Present(object) = &mut fact
-            && resource.is_watched_by_metadata()
-            && !object.is_left_out()
-        {
-            *object = object.metadata_only(resource)?;
+        if let Fact::Present(object) = &mut fact {
+            *object = object.as_cached(resource)?;
         }
         for store in self.stores_of(resource, fact.key()) {
             store.learn(fact.clone(), &resource.version);
@@ -440,10 +434,7 @@ async fn upkeep(cache: Weak<Cache>) {
         stores.iter().for_each(|store| store.release_backlog());
         if last_cleanup.elapsed() > IDLE_TIMEOUT {
             last_cleanup = Instant::now();
-            let idle: Vec<_> = stores
-                .into_iter()
-                .filter(|store| store.drop_unused())
-                .collect();
+            let idle = Vec::from_iter(stores.into_iter().filter(|store| store.drop_unused()));
             let is_idle =
                 |running: &Running| idle.iter().any(|store| Arc::ptr_eq(store, &running.store));
             let mut running = cache.stores.lock();

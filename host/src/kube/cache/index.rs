@@ -6,9 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use crate::kube::field_path::FieldPath;
-use crate::kube::quota::Charge;
-use crate::kube::selection::{Key, Operator, Predicate, Selection};
+use crate::kube::{Charge, FieldPath, Key, Operator, Predicate, Selection};
 use crate::util::compact_set::Set;
 
 pub type ViewId = u64;
@@ -82,9 +80,7 @@ impl Index {
 
     pub fn candidates(&self, position: &IndexPosition) -> impl Iterator<Item = &Key> {
         let buckets = position.buckets.iter().chain([&CATCH_ALL]);
-        buckets
-            .filter_map(|bucket| self.objects.get(bucket))
-            .flatten()
+        buckets.filter_map(|it| self.objects.get(it)).flatten()
     }
 
     pub fn attach(&mut self, position: &IndexPosition, view: ViewId) {

@@ -7,10 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::accounting::Payer;
 use super::cluster::Cache;
 use super::store::{Observer, Store};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::CallResult;
-use crate::kube::quota::{Account, Quota};
-use crate::kube::selection::{Selection, Window};
+use crate::kube::{Account, CallResult, Quota, Resource, Selection, Window};
 
 /// This watch does not use the cache's stores, which would hold every object of the kind. Dropping
 /// it ends the watch.

@@ -8,11 +8,8 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::kube::client::api::decode;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::Projection;
 use crate::kube::metadata::provider_id;
-use crate::kube::selection::Key;
+use crate::kube::{CallResult, Code, Key, Projection, Resource};
 use crate::util::Digest;
 
 /// This annotation holds a copy of the whole object, which for a Secret includes its data.
@@ -46,8 +43,11 @@ impl Object {
         Self::from_fields(decode(json)?, resource)
     }
 
-    /// Returns the object with nothing but its type and metadata.
-    pub fn metadata_only(&self, resource: &Resource) -> CallResult<Arc<Self>> {
+    /// Returns what a store keeps of the object, which for some kinds is only its type and metadata.
+    pub(super) fn as_cached(self: &Arc<Self>, resource: &Resource) -> CallResult<Arc<Self>> {
+        if !resource.is_watched_by_metadata() || self.is_left_out() {
+            return Ok(Arc::clone(self));
+        }
         let mut fields: Fields<'_> = decode(self.json.as_bytes())?;
         fields.retain(|name, _| name == "metadata");
         Self::from_fields(fields, resource)
@@ -168,10 +168,9 @@ fn parse_skipping_deep_fields(json: &str, levels: usize) -> Value {
 }
 
 fn remove_last_applied(metadata: &mut Value) {
-    let Value::Object(metadata) = metadata else {
-        return;
-    };
-    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+    if let Value::Object(metadata) = metadata
+        && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
+    {
         annotations.remove(LAST_APPLIED);
         if annotations.is_empty() {
             metadata.remove("annotations");
@@ -197,7 +196,7 @@ mod tests {
             "apiVersion": "v1", "kind": "Secret",
             "metadata": {"name": "a", "resourceVersion": "7"},
         });
-        assert_eq!(object.metadata_only(&secrets).unwrap().value(), expected);
+        assert_eq!(object.as_cached(&secrets).unwrap().value(), expected);
         expected["data"] = json!({"a": "b"});
         assert_eq!(object.value(), expected);
     }
@@ -212,9 +211,7 @@ mod tests {
         let object =
             Object::parse(text.replace("DEEP", &deep).as_bytes(), &Resource::crds()).unwrap();
         assert_eq!(object.json().matches(&deep).count(), 1);
-        assert_eq!(
-            object.value()["spec"],
-            json!({"paused": true, "variables": null})
-        );
+        let expected = json!({"paused": true, "variables": null});
+        assert_eq!(object.value()["spec"], expected);
     }
 }

@@ -11,10 +11,7 @@ use serde_json::Value;
 use super::object::Object;
 use super::store::{Found, Store, Subscription, Topic};
 use super::views::{digest, fingerprint};
-use crate::kube::error::CallResult;
-use crate::kube::quota::{Account, Charge};
-use crate::kube::selection::{Key, Selection, Window};
-use crate::kube::trigger::Trigger;
+use crate::kube::{Account, CallError, CallResult, Charge, Key, Selection, Trigger, Window};
 use crate::util::merge_patch;
 
 /// The bytes that a pass holds for each object that it has read.
@@ -73,15 +70,14 @@ impl ReadSet {
         selection: Selection,
         window: Window,
     ) -> CallResult<Vec<Arc<Object>>> {
-        let charged = store
-            .read(selection, window, &self.account)
-            .and_then(|read| {
-                let count = read.0.found.unwrap_or(0);
-                Ok((read, self.account.charge(count * FOUND_COST)?))
-            });
-        self.lacked_room |= charged.is_err();
-        let ((subscription, result), charge) =
-            charged.map_err(|error| error.during(format!("reading {}", store.resource)))?;
+        let mut refused = |error: CallError| {
+            self.lacked_room = true;
+            error.during(format!("reading {}", store.resource))
+        };
+        let read = store.read(selection, window, &self.account);
+        let (subscription, result) = read.map_err(&mut refused)?;
+        let cost = subscription.found.unwrap_or(0) * FOUND_COST;
+        let charge = self.account.charge(cost).map_err(refused)?;
         let error = result.as_ref().err().cloned();
         let found = result.unwrap_or_default();
         let objects = Vec::from_iter(found.values().map(|(object, _)| Arc::clone(object)));

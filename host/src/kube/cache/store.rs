@@ -14,12 +14,9 @@ use super::object::Object;
 use super::table::{Change, Fact, KnownVersion, Table};
 use super::views::Views;
 use super::waiters::{Seen, WaiterId};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult, Code};
-use crate::kube::quota::{Account, Charge};
-use crate::kube::selection::{Key, Selection, Window};
-use crate::kube::tenant;
-use crate::kube::trigger::Trigger;
+use crate::kube::{
+    Account, CallError, CallResult, Charge, Code, Key, Resource, Selection, Trigger, Window, tenant,
+};
 
 /// When many subjects wait for a view, a change triggers only this many. More would race for one
 /// freed host.
@@ -253,8 +250,11 @@ impl Store {
         for change in state.table.listed(version, objects) {
             state.publish(&change, true);
         }
-        drop(state);
-        self.recovered();
+        state.health = Health::Current;
+        for view in state.views.ids() {
+            state.release(view, RELEASED_PER_CHANGE);
+        }
+        self.progressed.notify_waiters();
     }
 
     /// Drops all objects and frees their quota, after the watch has failed for lack of quota.
@@ -291,10 +291,10 @@ impl Store {
         }
     }
 
-    pub(super) fn report(&self, feed: WatchState<'_>) {
+    pub(super) fn report(&self, watch_state: WatchState<'_>) {
         let state = self.state.lock();
         for observer in state.observers.iter().filter_map(Weak::upgrade) {
-            observer.note_watch_state(feed);
+            observer.note_watch_state(watch_state);
         }
     }
 
@@ -304,15 +304,6 @@ impl Store {
         self.report(WatchState::Closed(error.as_ref()));
         let listing = Health::Listing(Instant::now());
         self.state.lock().health = error.map_or(listing, Health::Failed);
-        self.progressed.notify_waiters();
-    }
-
-    fn recovered(&self) {
-        let mut state = self.state.lock();
-        state.health = Health::Current;
-        for view in state.views.ids() {
-            state.release(view, RELEASED_PER_CHANGE);
-        }
         self.progressed.notify_waiters();
     }
 

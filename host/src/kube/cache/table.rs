@@ -115,9 +115,8 @@ impl Table {
         let listed: HashMap<_, _> = objects.into_iter().map(|o| (o.key.clone(), o)).collect();
         let recent = self.learned_during_list.take();
         // A list that is behind the watch proves a restore, so no reply before it counts.
-        let recent = recent
-            .filter(|_| version >= self.position)
-            .unwrap_or_default();
+        let is_restored = version < self.position;
+        let recent = recent.filter(|_| !is_restored).unwrap_or_default();
         self.position = version;
         self.tombstones.retain(|key, tombstone| {
             let listed_uid = listed.get(key).map(|object| &object.uid);

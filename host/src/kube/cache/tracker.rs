@@ -13,13 +13,10 @@ use super::object::Object;
 use super::read_set::ReadSet;
 use super::store::{Store, Subscription};
 use super::write_through::{Stored, Write};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::Projection;
-use crate::kube::quota::Account;
-use crate::kube::selection::{Key, Selection, Window};
-use crate::kube::tenant;
-use crate::kube::trigger::{Registration, Trigger};
+use crate::kube::{
+    Account, CallResult, Code, Key, Projection, Registration, Resource, Selection, Trigger, Window,
+    tenant,
+};
 
 /// How long a read waits for a workload cluster's first list. The list goes on in
 /// the background, and queues the reader when it is done.
@@ -272,14 +269,11 @@ impl Tracker {
         });
         self.writes.push(cache.runtime.spawn(writing));
         let stopped = |_| Err(Code::UnknownOutcome.because("the host is stopping"));
-        let written = self.note_call(cache, receiver.await.unwrap_or_else(stopped))?;
-        let mut stores = cache.stores_of(&resource, &written.effect.key);
+        let (stored, effect) = self.note_call(cache, receiver.await.unwrap_or_else(stopped))?;
+        let mut stores = cache.stores_of(&resource, &effect.key);
         stores.retain(|store| store.resource.version == resource.version);
-        self.reads.wrote(&stores, &written.effect);
-        Ok(Stored {
-            is_gone: written.effect.after.is_none(),
-            object: written.reply.or(written.effect.after),
-        })
+        self.reads.wrote(&stores, &effect);
+        Ok(stored)
     }
 
     /// Notes the result of a call to `cache`, and returns it. If a workload cluster was unreachable,
@@ -364,24 +358,16 @@ mod tests {
     use super::*;
     use crate::kube::cache::{CacheLimits, Quotas, Scope};
     use crate::kube::client::address_guard::AddressPolicy;
-    use crate::kube::client::api::Api;
-    use crate::kube::fence::Fence;
-    use crate::kube::trigger::TriggerFlag;
+    use crate::kube::{Api, Fence, TriggerFlag};
 
     /// Connects to a workload cluster that never answers.
     fn connect(server: &TcpListener) -> Arc<Cache> {
         let url = format!("http://{}", server.local_addr().unwrap());
         let config = kube::Config::new(url.parse().unwrap());
-        let address_policy = AddressPolicy::RemoteOrLoopback;
+        let policy = AddressPolicy::RemoteOrLoopback;
         let account = Account::unlimited();
-        let api = Api::workload(
-            config,
-            "cluster".into(),
-            Fence::open(),
-            address_policy,
-            account,
-        )
-        .unwrap();
+        let name = Some("cluster".into());
+        let api = Api::new(config, name, Fence::open(), policy, account).unwrap();
         let quotas = Quotas::new(CacheLimits::NONE, &"plugins".into());
         let scope = Scope::Namespaces { home: None };
         Cache::new(api, scope, quotas, Handle::current())

@@ -10,10 +10,9 @@ use serde_json::Value;
 use super::index::{self, Index, IndexPosition, ViewId};
 use super::table::{Change, Table};
 use super::waiters::Waiters;
-use crate::kube::error::CallResult;
-use crate::kube::field_path::{FieldPath, Projection};
-use crate::kube::quota::{Account, Charge};
-use crate::kube::selection::{Key, Predicate, Selection, Window};
+use crate::kube::{
+    Account, CallResult, Charge, FieldPath, Key, Predicate, Projection, Selection, Window,
+};
 
 /// Each index costs time on every watch event. Selections beyond this limit scan all objects.
 const MAX_INDEXES: usize = 32;
@@ -190,10 +189,8 @@ impl Views {
                 index.update(key, old.as_ref(), new.as_ref(), &mut affected);
             }
         }
-        affected.retain(|&id| {
-            self.get(id)
-                .is_some_and(|view| view.update(key, new.as_ref()))
-        });
+        let update = |view: &mut View| view.update(key, new.as_ref());
+        affected.retain(|&id| self.get(id).is_some_and(update));
         affected
     }
 
@@ -268,12 +265,11 @@ impl Views {
         if !self.indexes.contains_key(&position.paths) && !has_room() {
             position = IndexPosition::of(&Selection::default());
         }
-        self.indexes
-            .entry(position.paths.clone())
-            .or_insert_with(|| {
-                let objects = table.visible().map(|(key, object)| (key, object.value()));
-                Index::new(position.paths.clone(), objects, account.empty_charge())
-            });
+        let index = self.indexes.entry(position.paths.clone());
+        index.or_insert_with(|| {
+            let objects = table.visible().map(|(key, object)| (key, object.value()));
+            Index::new(position.paths.clone(), objects, account.empty_charge())
+        });
         position
     }
 }

@@ -9,8 +9,7 @@ use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::kube::selection::Window;
-use crate::kube::trigger::Trigger;
+use crate::kube::{Trigger, Window};
 
 #[derive(Clone)]
 pub struct WaiterId {
@@ -110,12 +109,10 @@ impl Waiters {
         let start = last.map_or(0, |namespace| self.groups_of(namespace).end);
         let (earlier, next) = self.groups.split_at(start);
         let is_same_namespace = |one: &Group, other: &Group| one.namespace == other.namespace;
+        let is_outdated = |group: &&Group| group.seen != Some(current(&group.window));
         let namespaces = [next, earlier].map(|groups| groups.chunk_by(is_same_namespace));
         let queues = namespaces.into_iter().flatten().map(|groups| {
-            let groups = groups
-                .iter()
-                .filter(|it| it.seen != Some(current(&it.window)));
-            let ids = groups.flat_map(|group| {
+            let ids = groups.iter().filter(is_outdated).flat_map(|group| {
                 group.members.iter().map(|&(number, _)| WaiterId {
                     namespace: Arc::clone(&group.namespace),
                     number,
@@ -155,9 +152,7 @@ mod tests {
             numbers.sort_unstable();
             numbers
         });
-        assert_eq!(
-            released,
-            [vec![100], vec![0], vec![102], vec![1, 2, 3, 101]]
-        );
+        let expected = [vec![100], vec![0], vec![102], vec![1, 2, 3, 101]];
+        assert_eq!(released, expected);
     }
 }

@@ -17,8 +17,7 @@ use super::object::{Object, parse_version};
 use super::store::{Store, WatchState};
 use crate::kube::client::api::{Api, Request, decode, refusal};
 use crate::kube::client::discovery::Discovery;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
+use crate::kube::{CallResult, Code, Resource};
 
 const PAGE_SIZE: usize = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -211,11 +210,8 @@ async fn watch(
     }
     let read_all = async {
         loop {
-            if is_behind
-                && timeout(CATCH_UP_SILENCE, lines.as_mut().peek())
-                    .await
-                    .is_err()
-            {
+            let next_line = lines.as_mut().peek();
+            if is_behind && timeout(CATCH_UP_SILENCE, next_line).await.is_err() {
                 is_behind = false;
                 store.report(WatchState::Open);
             }
@@ -272,9 +268,7 @@ mod tests {
 
     use super::*;
     use crate::kube::cache::accounting::Payer;
-    use crate::kube::fence::Fence;
-    use crate::kube::quota::Quota;
-    use crate::kube::selection::Key;
+    use crate::kube::{Fence, Key, Quota};
 
     /// Answers a list, leaves the first watch open and silent, and sends an object on the second.
     async fn serve(listener: TcpListener) {

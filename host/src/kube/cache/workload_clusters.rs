@@ -9,15 +9,10 @@ use parking_lot::Mutex;
 use super::cluster::{Cache, IDLE_TIMEOUT};
 use super::tracker::{Freshness, Tracker};
 use crate::kube::client::address_guard::{AddressPolicy, LocalAddress};
-use crate::kube::client::api::Api;
 use crate::kube::client::kubeconfig;
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::Projection;
 use crate::kube::metadata::label;
 use crate::kube::names::CLUSTER_NAME_LABEL;
-use crate::kube::quota::Charge;
-use crate::kube::selection::Key;
+use crate::kube::{Api, CallResult, Charge, Code, Key, Projection, Resource};
 use crate::util::Digest;
 use crate::util::base64_bytes::decode;
 
@@ -38,11 +33,9 @@ pub struct Workloads {
 impl Workloads {
     pub fn new(management: Arc<Cache>) -> Self {
         let service_host = std::env::var("KUBERNETES_SERVICE_HOST").ok();
+        let server = &management.api.server;
         Self {
-            address_policy: AddressPolicy::for_workloads(
-                &management.api.server,
-                service_host.as_deref(),
-            ),
+            address_policy: AddressPolicy::for_workloads(server, service_host.as_deref()),
             management,
             connections: Mutex::default(),
         }
@@ -58,11 +51,8 @@ impl Workloads {
             Code::NotSent.because(format!("the kubeconfig in Secret {secret} {problem}"))
         };
         let is_refused = |known: &Connection| {
-            known
-                .cache
-                .api
-                .breaker()
-                .is_some_and(|l| l.is_unauthorized())
+            let breaker = known.cache.api.breaker();
+            breaker.is_some_and(|breaker| breaker.is_unauthorized())
         };
         let freshness = if self.connections.lock().get(cluster).is_some_and(is_refused) {
             Freshness::Live
@@ -84,21 +74,18 @@ impl Workloads {
             return Ok(cache);
         }
 
-        let config = kubeconfig::load(&text)
-            .await
-            .map_err(|problem| unusable(&problem.to_string()))?;
+        let config = kubeconfig::load(&text).await;
+        let config = config.map_err(|problem| unusable(&problem.to_string()))?;
         let _entered = self.management.runtime.enter();
         let mut connections = self.connections.lock();
         // Another pass may have come first.
-        if connections
-            .get(cluster)
-            .is_none_or(|known| known.kubeconfig != digest)
-        {
+        let known = connections.get(cluster);
+        if known.is_none_or(|known| known.kubeconfig != digest) {
             let quotas = &self.management.quotas;
             let account = quotas.workloads.account(&cluster.namespace);
-            let name = cluster.to_string();
+            let name = Some(cluster.to_string());
             let fence = self.management.api.fence.clone();
-            let api = Api::workload(config, name, fence, self.address_policy, account.clone());
+            let api = Api::new(config, name, fence, self.address_policy, account.clone());
             let api = api.map_err(|error| match error.downcast::<LocalAddress>() {
                 Ok(refusal) => unusable(&format!("is refused, because {refusal}")),
                 Err(_) => unusable("has an unusable certificate or key, or a proxy-url"),

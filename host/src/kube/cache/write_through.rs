@@ -11,11 +11,8 @@ use super::object::Object;
 use super::read_set::Effect;
 use super::table::Fact;
 use crate::kube::client::api::{Request, decode};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallError, CallResult, Code};
 use crate::kube::metadata::{finalizers, is_terminating};
-use crate::kube::quota::Account;
-use crate::kube::selection::{Key, Selection};
+use crate::kube::{Account, CallError, CallResult, Code, Key, Resource, Selection};
 use crate::util::merge_patch;
 
 const OUTCOME_POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -49,12 +46,6 @@ pub enum Operation {
     },
 }
 
-pub(super) struct Written {
-    pub effect: Effect,
-    /// The object in the reply, even if the write has removed it.
-    pub reply: Option<Arc<Object>>,
-}
-
 impl Operation {
     /// Returns a merge patch of the main resource. With `version`, the patch is conditional.
     pub fn patch(patch: Value, version: Option<u64>) -> Self {
@@ -76,7 +67,7 @@ impl Write {
     }
 
     /// Sends the write once. After success or a conflict, the cache has the object's current state.
-    pub(super) async fn perform(&self, cache: &Cache) -> CallResult<Written> {
+    pub(super) async fn perform(&self, cache: &Cache) -> CallResult<(Stored, Effect)> {
         let before = cache.peek(&self.resource, &self.key);
         let (reply, deleted_uid) = match cache.api.send(self.request()).await {
             Ok(body) => self.read_reply(&body)?,
@@ -105,7 +96,9 @@ impl Write {
             }
         };
         let effect = self.effect(before, after)?;
-        Ok(Written { effect, reply })
+        let is_gone = effect.after.is_none();
+        let object = reply.or_else(|| effect.after.clone());
+        Ok((Stored { object, is_gone }, effect))
     }
 
     fn request(&self) -> Request {
@@ -199,10 +192,8 @@ impl Write {
                 (Some(json!({"metadata": metadata})), *version)
             }
         };
-        if let Some(object) = &mut after
-            && self.resource.is_watched_by_metadata()
-        {
-            *object = object.metadata_only(&self.resource)?;
+        if let Some(object) = &mut after {
+            *object = object.as_cached(&self.resource)?;
         }
         Ok(Effect {
             key: after.as_ref().map_or(&self.key, |it| &it.key).clone(),

@@ -72,21 +72,17 @@ mod tests {
 
     #[test]
     fn only_a_host_on_a_developers_machine_reaches_loopback() {
+        let service = Some("10.96.0.1");
         for (management, service_host, expected) in [
-            ("https://10.96.0.1", Some("10.96.0.1"), Remote),
-            ("https://elsewhere.example", Some("10.96.0.1"), Remote),
+            ("https://10.96.0.1", service, Remote),
+            ("https://elsewhere.example", service, Remote),
             ("https://localhost:7445", Some("localhost"), Remote),
-            (
-                "https://127.0.0.1:6443",
-                Some("10.96.0.1"),
-                RemoteOrLoopback,
-            ),
-            ("https://[::1]:6443", Some("10.96.0.1"), RemoteOrLoopback),
+            ("https://127.0.0.1:6443", service, RemoteOrLoopback),
+            ("https://[::1]:6443", service, RemoteOrLoopback),
             ("https://elsewhere.example", None, RemoteOrLoopback),
         ] {
-            let address_policy =
-                AddressPolicy::for_workloads(&management.parse().unwrap(), service_host);
-            assert_eq!(address_policy, expected, "{management} {service_host:?}");
+            let policy = AddressPolicy::for_workloads(&management.parse().unwrap(), service_host);
+            assert_eq!(policy, expected, "{management} {service_host:?}");
         }
     }
 
@@ -104,8 +100,7 @@ mod tests {
             ("[fd00:ec2::254]", [false, false]),
         ] {
             let url = format!("https://{host}:6443").parse().unwrap();
-            let allowed = [RemoteOrLoopback, Remote]
-                .map(|address_policy| address_policy.check_url(&url).is_ok());
+            let allowed = [RemoteOrLoopback, Remote].map(|policy| policy.check_url(&url).is_ok());
             assert_eq!(allowed, expected, "{host}");
             assert!(Anywhere.check_url(&url).is_ok());
         }

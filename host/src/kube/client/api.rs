@@ -21,9 +21,9 @@ pub use super::request::Request;
 use super::throttle::{Rate, Throttle};
 use super::transport;
 use crate::kube::error::{CallError, CallResult, Code, root_cause};
-use crate::kube::fence::Fence;
-use crate::kube::quota::{Account, Charge};
+use crate::kube::{Account, Charge, Fence};
 use crate::util::Size;
+use crate::util::metrics::register;
 
 const MANAGEMENT_TIMEOUT: Duration = Duration::from_secs(20);
 /// This timeout and the probe interval are Cluster API's own figures for workload clusters.
@@ -55,42 +55,27 @@ pub struct Api {
 
 impl Api {
     pub fn management(config: kube::Config, fence: Fence) -> anyhow::Result<Self> {
-        Self::new(
-            config,
-            None,
-            fence,
-            AddressPolicy::Anywhere,
-            Account::unlimited(),
-        )
+        let account = Account::unlimited();
+        Self::new(config, None, fence, AddressPolicy::Anywhere, account)
     }
 
-    /// Creates a client for a workload cluster. Its requests fail unless [`Self::probe`] is
-    /// running.
-    pub fn workload(
-        config: kube::Config,
-        cluster: String,
-        fence: Fence,
-        address_policy: AddressPolicy,
-        account: Account,
-    ) -> anyhow::Result<Self> {
-        let breaker = Arc::new(CircuitBreaker::new(cluster));
-        Self::new(config, Some(breaker), fence, address_policy, account)
-    }
-
-    fn new(
+    /// With the name of a `workload_cluster`, requests fail unless [`Self::probe`] is running.
+    pub fn new(
         mut config: kube::Config,
-        breaker: Option<Arc<CircuitBreaker>>,
+        workload_cluster: Option<String>,
         fence: Fence,
         address_policy: AddressPolicy,
         account: Account,
     ) -> anyhow::Result<Self> {
+        let breaker = workload_cluster.map(|name| Arc::new(CircuitBreaker::new(name)));
         config.connect_timeout = Some(WORKLOAD_TIMEOUT);
         let agent = http::HeaderValue::from_static(super::USER_AGENT);
         config.headers.push((http::header::USER_AGENT, agent));
         // All workload clusters share one series, because their number is unbounded.
         let server = config.cluster_url.authority().filter(|_| breaker.is_none());
         let address = server.and_then(|server| server.as_str().rsplit('@').next());
-        let requests = RequestMetrics::of(address.unwrap_or("workload"));
+        let host = address.unwrap_or("workload");
+        let requests = register(&[("host", host)], RequestMetrics::default);
         let client = transport::client(&config, &fence, address_policy)?;
         Ok(Self {
             client,

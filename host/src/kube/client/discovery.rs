@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
-
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;

@@ -1,23 +1,18 @@
 //! Requests to API servers, under the name that client-go gives them.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use http::Method;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::ConstCounter;
 
 use crate::util::Scrape;
-use crate::util::metrics::{Source, register};
+use crate::util::metrics::Source;
 
 #[derive(Default)]
 pub struct RequestMetrics(Mutex<HashMap<(Method, Option<u16>), u64>>);
 
 impl RequestMetrics {
-    pub fn of(host: &str) -> Arc<Self> {
-        register(&[("host", host)], Self::default)
-    }
-
     pub fn count(&self, method: Method, status: Option<u16>) {
         *self.0.lock().entry((method, status)).or_default() += 1;
     }

@@ -15,8 +15,7 @@ use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
 use super::address_guard::AddressPolicy;
-use crate::kube::fence::Fence;
-use crate::kube::{dns, tenant};
+use crate::kube::{Fence, dns, tenant};
 
 /// The client retries no request, since a create that did commit would come back as AlreadyExists.
 pub fn client(
@@ -110,7 +109,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_write_that_has_passed_its_check_stays_behind_a_fence_that_then_closes() {
-        let ((config, mut arrived), fence) = (server("", "").await, Fence::open());
+        let (config, mut arrived) = server("", "").await;
+        let fence = Fence::open();
         let api = Api::management(config, fence.clone()).unwrap();
         api.send(write("/early")).await.unwrap();
 

@@ -112,11 +112,8 @@ pub async fn check_finalizers(
             Err(error) if error.code == Code::UnknownKind => continue,
             found => found?.resource,
         };
-        let carrying = Selection {
-            predicates: [Predicate::equals(&["metadata", "finalizers"], finalizer)].into(),
-            fields: Projection::metadata(&["uid"]),
-            ..Selection::default()
-        };
+        let has_finalizer = Predicate::equals(&["metadata", "finalizers"], finalizer);
+        let carrying = Selection::matching(has_finalizer, Projection::metadata(&["uid"]));
         let read = Read {
             window: Window::FIRST,
             ..Read::of(carrying)

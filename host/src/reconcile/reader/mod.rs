@@ -139,11 +139,8 @@ impl RbacStore<'_> {
         let cluster_roles = roles(ReaderScope::Cluster);
         // Kustomize can have renamed it, as it does for clusterctl.
         let labelled = Predicate::equals(&["metadata", "labels", PLUGIN_LABEL], self.rbac.plugin);
-        let read = Read::of(Selection {
-            predicates: [labelled].into_iter().collect(),
-            fields: Projection::metadata(&["uid"]),
-            ..Selection::default()
-        });
+        let uid = Projection::metadata(&["uid"]);
+        let read = Read::of(Selection::matching(labelled, uid));
         let found = self.tracker.list(self.cache, &cluster_roles, read).await?;
         let role = found.iter().min_by_key(|role| *role.key.name != *name);
         Ok(role.map(|role| owner_reference(&cluster_roles, &role.key.name, &role.uid)))

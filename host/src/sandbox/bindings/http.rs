@@ -40,9 +40,8 @@ impl wit::HostRequest for Guest {
 
     async fn add_header(&mut self, request: Request, name: String, value: String) -> Result<()> {
         let header = (name, value);
-        self.update(&request, header_size(&header), |request| {
-            request.headers.push(header)
-        })
+        let bytes = header_size(&header);
+        self.update(&request, bytes, |request| request.headers.push(header))
     }
 
     async fn set_body(&mut self, request: Request, body: Vec<u8>) -> Result<()> {
@@ -50,9 +49,8 @@ impl wit::HostRequest for Guest {
     }
 
     async fn set_timeout(&mut self, request: Request, timeout_ms: u64) -> Result<()> {
-        self.update(&request, 0, |request| {
-            request.timeout = Some(millis(timeout_ms))
-        })
+        let timeout = millis(timeout_ms);
+        self.update(&request, 0, |request| request.timeout = Some(timeout))
     }
 
     async fn trust_ca(&mut self, request: Request, pem: String) -> Result<()> {

@@ -96,20 +96,15 @@ fn millis(count: u64) -> Duration {
 
 impl From<types::Outcome> for outcome::Outcome {
     fn from(outcome: types::Outcome) -> Self {
+        let cause = |reason, message| Cause { reason, message };
         match outcome {
             types::Outcome::Done => Self::Done,
             types::Outcome::Wait(wait) => Self::Wait {
-                cause: Cause {
-                    reason: wait.reason,
-                    message: wait.message,
-                },
+                cause: cause(wait.reason, wait.message),
                 delay: wait.delay_ms.map(millis),
             },
             types::Outcome::Failure(failure) => Self::Failure {
-                cause: Cause {
-                    reason: failure.reason,
-                    message: failure.message,
-                },
+                cause: cause(failure.reason, failure.message),
                 retry: failure.retry,
             },
         }

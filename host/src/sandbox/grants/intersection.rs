@@ -119,11 +119,8 @@ mod tests {
         let everywhere = rule("resources: [secrets], verbs: [get], namespaces: ['*']");
         let own_namespace = rule("resources: [secrets], verbs: [get]");
         check([&everywhere, &own_namespace, &own_namespace]);
-        let named = |name| {
-            rule(&format!(
-                "resources: [pods], verbs: [get], resourceNames: [{name}]"
-            ))
-        };
-        check([&named("a"), &named("b"), "{}"]);
+        let named_a = rule("resources: [pods], verbs: [get], resourceNames: [a]");
+        let named_b = rule("resources: [pods], verbs: [get], resourceNames: [b]");
+        check([&named_a, &named_b, "{}"]);
     }
 }

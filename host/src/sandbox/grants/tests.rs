@@ -88,11 +88,8 @@ fn only_a_rule_that_names_the_object_opens_it_to_other_namespaces() {
         let mut grants: Grants = yaml::read(&text).unwrap();
         let action = action(verb, "", "secrets");
         let place = place("vault", "x");
-        assert_eq!(
-            grants.allows_cross_namespace(action, place),
-            is_opened,
-            "{rule} {verb:?}"
-        );
+        let is_allowed = grants.allows_cross_namespace(action, place);
+        assert_eq!(is_allowed, is_opened, "{rule} {verb:?}");
         grants.cross_namespace = true;
         assert!(grants.allows_cross_namespace(action, place));
     }
@@ -127,11 +124,6 @@ fn a_narrower_grant_is_not_a_missing_one() {
     assert_eq!(wanted(narrowed), Vec::<String>::new());
     let more = "{workload: [{apiGroups: [''], resources: [nodes], verbs: [list, patch]}],
                      bootstrapData: true}";
-    assert_eq!(
-        wanted(more),
-        [
-            r#"`- {apiGroups: [""], resources: ["nodes"], verbs: [patch]}` to grants.workload"#,
-            BOOTSTRAP_DATA_LINE,
-        ]
-    );
+    let line = r#"`- {apiGroups: [""], resources: ["nodes"], verbs: [patch]}` to grants.workload"#;
+    assert_eq!(wanted(more), [line, BOOTSTRAP_DATA_LINE]);
 }

@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::server::{having, store_of};
 use crate::kube::cache::accounting::{Payer, Reserved};
 use crate::kube::cache::read_set::ReadSet;
 use crate::kube::cache::table::Fact;
 use crate::kube::cache::{Object, Store};
-use crate::kube::client::resource::Resource;
-use crate::kube::error::{CallResult, Code};
-use crate::kube::field_path::Projection;
-use crate::kube::quota::Quota;
-use crate::kube::selection::{Key, Predicate, Selection, Window};
-use crate::kube::trigger::TriggerFlag;
+use crate::kube::{
+    CallResult, Code, Key, Projection, Quota, Resource, Selection, TriggerFlag, Window,
+};
 
 /// A namespace has room for two large objects, and not for three.
 const LIMIT: usize = 4 * 30_000;
@@ -23,19 +21,15 @@ fn limited() -> Payer {
     Payer::Namespaces(Quota::new("--size", LIMIT))
 }
 
-fn store_of(resource: Resource, payer: Payer) -> Arc<Store> {
-    let store = Store::new(resource.into(), None, payer);
-    store.listed(0, Vec::new());
-    store
-}
-
 fn things(payer: Payer) -> Arc<Store> {
     store_of(Resource::new("a.io/v1", "Thing", "things", true), payer)
 }
 
 fn object(store: &Store, key: &str, version: usize, size: usize) -> Arc<Object> {
     let Key { namespace, name } = Key::parse(key);
-    let metadata = json!({"namespace": *namespace, "name": *name, "uid": key, "resourceVersion": version.to_string()});
+    let version = version.to_string();
+    let metadata =
+        json!({"namespace": namespace, "name": name, "uid": key, "resourceVersion": version});
     let text = json!({"metadata": metadata, "spec": "x".repeat(size)}).to_string();
     Object::parse(text.as_bytes(), &store.resource).unwrap()
 }
@@ -99,10 +93,7 @@ fn a_left_out_object_is_not_absent_for_those_who_name_it_or_want_its_provider_id
     let kept = store.admit(Arc::clone(&huge), &mut Reserved::default());
     store.advance(|table| table.watched(kept.unwrap()));
     let fails = |field, value| {
-        let selection = Selection {
-            predicates: [Predicate::equals(&["metadata", field], value)].into(),
-            ..Selection::default()
-        };
+        let selection = having(&["metadata", field], value);
         read(&store, &mut reader(&Quota::unlimited(), "team"), selection).is_err()
     };
     assert!(fails("name", "huge") && fails("namespace", "pool"));
@@ -112,13 +103,6 @@ fn a_left_out_object_is_not_absent_for_those_who_name_it_or_want_its_provider_id
 
     store.advance(|table| table.watched_deletion(&object(&store, "pool/huge", 2, 0)));
     assert!(!fails("name", "huge") && !fails("namespace", "pool") && holders().is_empty());
-}
-
-#[test]
-fn objects_without_a_namespace_take_no_room_from_namespaces() {
-    let quota = Quota::exempting("--size", LIMIT, vec!["".into()]);
-    let _huge = quota.account(&"".into()).charge(2 * LIMIT).unwrap();
-    assert!(quota.account(&"a".into()).has_room(LIMIT / 4));
 }
 
 #[test]
@@ -187,10 +171,7 @@ fn a_view_that_outgrows_its_first_readers_room_wakes_the_others_who_then_get_the
     let store = things(Payer::Namespaces(Quota::unlimited()));
     let small = Quota::new("limit", 4 * 4000);
     let large = Quota::unlimited();
-    let selection = Selection {
-        predicates: [Predicate::equals(&["spec"], "x")].into(),
-        ..Selection::default()
-    };
+    let selection = having(&["spec"], "x");
     // No new object enters this window, so only the end of the view wakes its reader.
     let window = Window {
         after: Some(Key::parse("z/z")),

@@ -14,9 +14,7 @@ use crate::kube::cache::Object;
 use crate::kube::cache::read_set::ReadSet;
 use crate::kube::cache::store::Subscription;
 use crate::kube::cache::table::Fact;
-use crate::kube::field_path::Projection;
-use crate::kube::selection::{Key, Operator, Predicate, Selection, Window};
-use crate::kube::trigger::TriggerFlag;
+use crate::kube::{Key, Operator, Predicate, Projection, Selection, TriggerFlag, Window};
 
 const SEEDS: u64 = 1000;
 const STEPS: usize = 250;
@@ -27,13 +25,13 @@ const SUBJECTS: usize = 8;
 /// What a reader cares about: an object's uid, colour and size, and not its noise.
 type Belief = BTreeMap<Key, [Value; 3]>;
 
-fn essence(object: &Object) -> [Value; 3] {
+fn fields_of(object: &Object) -> [Value; 3] {
     let value = object.value();
     [&value["metadata"]["uid"], &value["colour"], &value["size"]].map(Value::clone)
 }
 
 fn belief_of<'a>(objects: impl IntoIterator<Item = &'a Arc<Object>>) -> Belief {
-    let entry = |object: &Arc<Object>| (object.key.clone(), essence(object));
+    let entry = |object: &Arc<Object>| (object.key.clone(), fields_of(object));
     objects.into_iter().map(entry).collect()
 }
 
@@ -62,7 +60,7 @@ impl Question {
     }
 
     fn narrow(&self, mut all: Belief) -> Belief {
-        all.retain(|key, essence| self.matches(key, essence));
+        all.retain(|key, fields| self.matches(key, fields));
         let is_first = matches!(self, Self::FirstRed);
         let limit = if is_first { 1 } else { KEYS };
         all.into_iter().take(limit).collect()
@@ -77,12 +75,7 @@ impl Question {
             Self::FirstRed => (Operator::In, Window::FIRST),
         };
         let predicate = Predicate::on_field("colour", operator, &[r#""red""#.into()]).unwrap();
-        let selection = Selection {
-            predicates: [predicate].into(),
-            fields,
-            ..Selection::default()
-        };
-        (selection, window)
+        (Selection::matching(predicate, fields), window)
     }
 }
 
@@ -186,15 +179,14 @@ impl Run {
         for (key, &acknowledged) in &self.acknowledged {
             let since = self.server.log[acknowledged as usize - 1..].iter();
             let mut since = since.filter(|entry| entry.object.key == *key);
+            let is_out_of_result =
+                |it: &Entry| it.is_deleted || !question.matches(key, &fields_of(&it.object));
             let is_fresh = match found.iter().find(|object| object.key == *key) {
                 Some(object) => object.version >= acknowledged,
                 None if matches!(question, Question::FirstRed) => true,
-                None => since.any(|e| e.is_deleted || !question.matches(key, &essence(&e.object))),
+                None => since.any(is_out_of_result),
             };
-            assert!(
-                is_fresh,
-                "{question:?} is older than version {acknowledged} of {key}"
-            );
+            assert!(is_fresh, "{question:?} misses {key} at {acknowledged}");
         }
         belief_of(&found)
     }
@@ -207,7 +199,7 @@ fn believe_own_write(question: &Question, belief: &mut Belief, reply: &Reply, pa
     let known = belief.remove(&object.key).filter(|_| !reply.is_create());
     let may_have_entered = reply.is_create() || patch.get("colour").is_some();
     if !is_deleted && (known.is_some() || may_have_entered) {
-        let mut state = known.unwrap_or_else(|| essence(object));
+        let mut state = known.unwrap_or_else(|| fields_of(object));
         for (field, slot) in ["colour", "size"].into_iter().zip(&mut state[1..]) {
             *slot = patch.get(field).unwrap_or(slot).clone();
         }
@@ -224,9 +216,9 @@ fn run(seed: u64) {
         late: Vec::new(),
     };
     let mut subjects: Vec<Subject> = (0..SUBJECTS).map(|_| Subject::default()).collect();
-    subjects
-        .iter()
-        .for_each(|subject| subject.flag.trigger().fire());
+    for subject in &subjects {
+        subject.flag.trigger().fire();
+    }
     for _ in 0..run.rng.usize(..STEPS) {
         match subjects.get_mut(run.rng.usize(..SUBJECTS * 4 / 3)) {
             Some(subject) => _ = run.step(subject, true),

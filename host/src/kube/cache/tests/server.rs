@@ -9,9 +9,7 @@ use crate::kube::cache::accounting::Payer;
 use crate::kube::cache::read_set::{Effect, ReadSet};
 use crate::kube::cache::table::Fact;
 use crate::kube::cache::{Object, Store};
-use crate::kube::client::resource::Resource;
-use crate::kube::quota::Quota;
-use crate::kube::selection::Key;
+use crate::kube::{Key, Predicate, Projection, Quota, Resource, Selection};
 use crate::util::merge_patch;
 
 /// The state of one key as of one version.
@@ -34,14 +32,12 @@ pub struct Server {
 /// A write that has been committed, and whose reply is on its way.
 pub struct Reply {
     pub entry: Entry,
-    before: Option<Arc<Object>>,
-    patch: Option<Value>,
-    precondition: Option<u64>,
+    effect: Effect,
 }
 
 impl Reply {
     pub fn is_create(&self) -> bool {
-        self.patch.is_none()
+        self.effect.patch.is_none()
     }
 }
 
@@ -49,13 +45,22 @@ pub fn key(name: impl ToString) -> Key {
     Key::new("", &name.to_string())
 }
 
+pub fn having(path: &[&str], value: &str) -> Selection {
+    Selection::matching(Predicate::equals(path, value), Projection::default())
+}
+
+/// Returns a store that has seen an empty list.
+pub fn store_of(resource: Resource, payer: Payer) -> Arc<Store> {
+    let store = Store::new(resource.into(), None, payer);
+    store.listed(0, Vec::new());
+    store
+}
+
 impl Server {
     pub fn new() -> Self {
         let things = Resource::new("a.io/v1", "Thing", "things", false);
-        let store = Store::new(things.into(), None, Payer::Namespaces(Quota::unlimited()));
-        store.listed(0, Vec::new());
         Self {
-            store,
+            store: store_of(things, Payer::Namespaces(Quota::unlimited())),
             log: Vec::new(),
             watched: 0,
             listing: None,
@@ -81,11 +86,10 @@ impl Server {
             || json!({"metadata": {"name": key.name, "uid": format!("u{}", self.log.len())}});
         let mut value = current.as_ref().map_or_else(fresh, |object| object.value());
         merge_patch::apply(&mut value, &patch);
-        Reply {
-            patch: current.is_some().then_some(patch),
-            precondition: current.filter(|_| conditional).map(|object| object.version),
-            ..self.commit(key, value, false)
-        }
+        let mut reply = self.commit(key, value, false);
+        reply.effect.patch = current.is_some().then_some(patch);
+        reply.effect.precondition = current.filter(|_| conditional).map(|object| object.version);
+        reply
     }
 
     pub fn delete(&mut self, key: &Key) -> Option<Reply> {
@@ -96,33 +100,28 @@ impl Server {
     fn commit(&mut self, key: &Key, mut value: Value, is_deleted: bool) -> Reply {
         value["metadata"]["resourceVersion"] = (self.log.len() + 1).to_string().into();
         let object = Object::parse(value.to_string().as_bytes(), &self.store.resource).unwrap();
-        let entry = Entry { object, is_deleted };
-        self.log.push(entry.clone());
-        Reply {
-            entry,
+        let effect = Effect {
+            key: key.clone(),
             before: self.store.peek(key),
+            after: (!is_deleted).then(|| Arc::clone(&object)),
             patch: None,
             precondition: None,
-        }
+        };
+        let entry = Entry { object, is_deleted };
+        self.log.push(entry.clone());
+        Reply { entry, effect }
     }
 
     /// Hands a reply to the cache and to the pass that wrote, as a real write does.
     pub fn acknowledge(&self, reply: Reply, reads: &mut ReadSet) {
-        let Entry { object, is_deleted } = reply.entry;
-        let key = object.key.clone();
-        let fact = match reply.before.as_ref().filter(|it| it.uid == object.uid) {
-            _ if !is_deleted => Fact::Present(Arc::clone(&object)),
+        let Reply { entry, effect } = reply;
+        let is_same = |known: &&Arc<Object>| known.uid == entry.object.uid;
+        let fact = match effect.before.as_ref().filter(is_same) {
+            _ if !entry.is_deleted => Fact::Present(entry.object),
             Some(known) => Fact::Deleted(Arc::clone(known)),
-            None => self.look_up(&key),
+            None => self.look_up(&effect.key),
         };
         self.store.learn(fact, "v1");
-        let effect = Effect {
-            key,
-            before: reply.before,
-            after: (!is_deleted).then_some(object),
-            patch: reply.patch,
-            precondition: reply.precondition,
-        };
         reads.wrote(&[Arc::clone(&self.store)], &effect);
     }
 

@@ -4,19 +4,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::server::{Server, key};
+use super::server::{Server, having, key};
 use crate::kube::cache::read_set::ReadSet;
 use crate::kube::cache::store::Subscription;
-use crate::kube::error::Code;
-use crate::kube::field_path::Projection;
-use crate::kube::selection::{Predicate, Selection, Window};
-use crate::kube::trigger::TriggerFlag;
+use crate::kube::{Code, Projection, Selection, TriggerFlag, Window};
 
 fn free_hosts() -> Selection {
-    Selection {
-        predicates: [Predicate::equals(&["state"], "free")].into(),
-        ..Selection::default()
-    }
+    having(&["state"], "free")
 }
 
 fn wait_for_hosts(server: &Server, window: Window) -> (TriggerFlag, Vec<Subscription>) {
@@ -105,9 +99,7 @@ fn a_change_for_many_waiters_triggers_them_one_by_one_and_then_ever_faster() {
 #[test]
 fn waiters_behind_passes_that_never_end_are_still_released() {
     let mut server = Server::new();
-    let waiting: Vec<_> = (0..10)
-        .map(|_| wait_for_hosts(&server, Window::default()))
-        .collect();
+    let waiting = [(); 10].map(|()| wait_for_hosts(&server, Window::default()));
     server.put(&key("a"), json!({"state": "free"}), false);
     server.catch_up();
     let woken = [(); 4].map(|()| {
