@@ -15,8 +15,8 @@ use tempfile::TempDir;
 
 use crate::{
     Cluster, Kind, PLUGIN_NAMESPACE, Proxy, eventually,
+    log_tail::Tail,
     process::{self, Process, Signal},
-    tail::Tail,
     tools,
 };
 

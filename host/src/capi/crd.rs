@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::controller_spec::{KindSpec, Role, Template};
 use super::metadata::{CONTRACT_V1BETA1, CONTRACT_V1BETA2};
-use super::results::ADDRESS_TYPES;
+use super::provider_results::ADDRESS_TYPES;
 use crate::util::merge_patch;
 use crate::util::merge_patch::at;
 

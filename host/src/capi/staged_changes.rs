@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::conditions::{self, Condition, ObservedAt, PAUSED, READY};
 use super::controller_spec::ControllerSpec;
 use super::metadata::BLOCK_MOVE;
-use super::results;
+use super::provider_results;
 use super::schema::ServedKind;
 use crate::kube::metadata::{annotation, is_annotated};
 use crate::kube::{CallError, CallResult, Code};
@@ -134,7 +134,10 @@ impl StagedChanges {
     pub fn keep_last_known_state(&mut self) {
         self.conditions.clear();
         if self.wanted["status"].is_object() {
-            merge_patch::apply(&mut self.wanted, &results::without_new_failure(&self.base));
+            merge_patch::apply(
+                &mut self.wanted,
+                &provider_results::without_new_failure(&self.base),
+            );
         }
     }
 
@@ -189,9 +192,9 @@ impl StagedChanges {
                 merge_patch::apply(&mut target, &setting(&observed, observed_at.generation));
             }
             if spec.role.is_infrastructure() {
-                results::keep_provisioned(current, &mut target);
+                provider_results::keep_provisioned(current, &mut target);
             }
-            results::default_ready(served_kind, &mut target);
+            provider_results::default_ready(served_kind, &mut target);
         }
         Ok(merge_patch::diff(current, &target))
     }

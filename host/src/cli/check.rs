@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::findings::{Finding, Output, counted};
+use super::debug_output::{Finding, Output, counted};
 use super::plugin_file::PluginFile;
 use crate::author::check::{self, Options, Plugin, Report, describe_leftovers};
 use crate::capi::crd;

@@ -6,8 +6,8 @@ use anyhow::bail;
 use clap::Args;
 
 use super::cluster_access::ClusterAccess;
+use super::debug_output::{Finding, Output, change, counted};
 use super::dns_label;
-use super::findings::{Finding, Output, change, counted};
 use super::plugin_file::Loading;
 use crate::debug::dry_run::report::{ObjectReport, Report};
 use crate::debug::dry_run::request_pattern::RequestPattern;
@@ -16,7 +16,7 @@ use crate::kube::names::{DEFAULT_PLUGIN_NAMESPACE, is_dns_label};
 use crate::kube::{Api, Fence, Shard, Side};
 use crate::plugin::compile::component;
 use crate::plugin::load::{Loader, StandalonePlugin};
-use crate::reconcile::shared::Shared;
+use crate::reconcile::process_state::Shared;
 use crate::sandbox::OriginPattern;
 
 #[derive(Args)]

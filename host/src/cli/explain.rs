@@ -7,8 +7,8 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::cluster_access::ClusterAccess;
+use super::debug_output::{Finding, Output, counted};
 use super::dns_label;
-use super::findings::{Finding, Output, counted};
 use crate::debug::explain::ask::ask;
 use crate::debug::explain::explanation::{Answer, Explanation, Question};
 use crate::kube::{Api, Fence, Watched};

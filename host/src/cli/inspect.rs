@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::findings::Output;
+use super::debug_output::Output;
 use super::grant_warnings::warnings;
 use super::plugin_file::{Opened, PluginFile};
 use crate::capi::{ControllerSpec, KindSpec};

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::CacheDir;
-use super::findings::{Finding, Output, change, counted};
+use super::debug_output::{Finding, Output, change, counted};
 use crate::debug::record::recording::Recording;
 use crate::debug::record::replay_report::{ReplayedPass, replay};
 use crate::plugin::compile::component;

@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod client;
+pub mod cluster_side;
 pub mod dns;
 pub mod error;
 pub mod events;
@@ -14,7 +15,6 @@ pub mod protected;
 pub mod quota;
 pub mod selection;
 pub mod shard;
-pub mod side;
 pub mod tenant;
 pub mod trigger;
 
@@ -24,6 +24,7 @@ pub use cache::{
 };
 pub use client::api::Api;
 pub use client::resource::Resource;
+pub use cluster_side::Side;
 pub use error::{CallError, CallResult, Code};
 pub use events::EventRecorder;
 pub use fence::Fence;
@@ -32,5 +33,4 @@ pub use label_selector::LabelSelector;
 pub use quota::{Account, Charge, Quota};
 pub use selection::{Key, Operator, Predicate, Selection, Window};
 pub use shard::Shard;
-pub use side::Side;
 pub use trigger::{Registration, Trigger, TriggerFlag};

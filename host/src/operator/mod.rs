@@ -33,7 +33,7 @@ use crate::kube::{Api, Cache, CacheLimits, EventRecorder, Fence, Key, Quotas, Sh
 use crate::plugin::compile::compiler::{Compiler, MAX_CONCURRENT_DESCRIBES};
 use crate::plugin::load::Loader;
 use crate::plugin::registry::{Registry, Standby};
-use crate::reconcile::shared::{Clusters, Shared};
+use crate::reconcile::process_state::{Clusters, Shared};
 use crate::reconcile::{Capacity, Queue};
 use crate::sandbox::Engine;
 use crate::util::Size;

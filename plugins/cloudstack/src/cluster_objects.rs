@@ -11,7 +11,7 @@ use crate::kinds::{
     AffinityGroup, CloudStackCluster, CloudStackMachine, FailureDomain, FailureDomainSpec,
     IsolatedNetwork,
 };
-use crate::{backend, journal, names};
+use crate::{account_check, journal, names};
 
 /// The subject's Cluster, and its CloudStackCluster.
 pub struct Clusters {
@@ -141,7 +141,7 @@ pub fn report_on_cluster<T>(title: &str, was_ready: bool, result: Result<T>) -> 
         return result;
     };
     if was_ready && failure::is_unavailability(error) {
-        backend::report_unavailable()?;
+        account_check::report_unavailable()?;
     } else if let Ok(Done(Clusters { infra, .. })) = Clusters::read() {
         let message = format!("{title}: {error}");
         let clusters = Api::<CloudStackCluster>::new();

@@ -5,12 +5,12 @@ use capwasm_sdk::runtime::{self, EventType};
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
 
 use crate::cloud::Cloud;
-use crate::cloud::items::Group;
+use crate::cloud::response_types::Group;
 use crate::cluster_objects::{self, Clusters};
 use crate::journal::{self, Journal};
 use crate::kinds::AffinityGroup;
 use crate::mark::{self, MarkOwner};
-use crate::{backend, settings};
+use crate::{account_check, settings};
 
 /// This annotation holds the ID of an unmarked group that was found by name. For such a group,
 /// `spec.id` does not prove ownership.
@@ -129,7 +129,7 @@ fn connect(group: &Subject<AffinityGroup>) -> Result<Cloud> {
 fn open_journal<'a>(group: &mut Subject<AffinityGroup>, cloud: &'a Cloud) -> Result<Journal<'a>> {
     // Check first: opening the journal drops an old call, even if this pass then fails.
     if let Some(call) = journal::entry_for(&group.metadata, &creation(group))? {
-        backend::confirm(&group.metadata, cloud)?;
+        account_check::confirm(&group.metadata, cloud)?;
         // Earlier releases set no mark, and created the group only if the name was free.
         if !call.marks
             && let Some(found) = named(group, cloud)?
@@ -152,7 +152,7 @@ fn find(group: &mut Subject<AffinityGroup>, cloud: &Cloud) -> Result<Option<Grou
     if !group.spec.id.is_empty() {
         found = cloud.get::<Group>(&group.spec.id)?;
         if found.is_none() {
-            backend::confirm(&group.metadata, cloud)?;
+            account_check::confirm(&group.metadata, cloud)?;
         }
     }
     if found.is_none() {
@@ -169,7 +169,7 @@ fn find(group: &mut Subject<AffinityGroup>, cloud: &Cloud) -> Result<Option<Grou
             .insert(BORROWED.to_owned(), found.id.clone());
     }
     group.spec.id.clone_from(&found.id);
-    backend::record(&mut group.metadata, cloud)?;
+    account_check::record(&mut group.metadata, cloud)?;
     Ok(Some(found))
 }
 

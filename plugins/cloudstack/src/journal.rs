@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cloud::{Call, Cloud, failure};
-use crate::{backend, settings};
+use crate::{account_check, settings};
 
 pub const ANNOTATION: &str = "cloudstack.capwasm.cluster.x-k8s.io/last-call";
 
@@ -136,7 +136,7 @@ impl<'a> Journal<'a> {
         call: &Call,
     ) -> Result<Progress<Value>> {
         ready!(self.check_may_send(step)?);
-        backend::record_for_creation(&mut subject.metadata, self.cloud)?;
+        account_check::record_for_creation(&mut subject.metadata, self.cloud)?;
         Entry::new(step, call).store(subject)?;
         subject.save()?;
         self.send(subject, step, call).map(Done)

@@ -7,7 +7,7 @@
 //! No pass sleeps. A pass that changes the cloud records the call in its subject's journal and
 //! ends, and the next pass checks the outcome.
 
-mod backend;
+mod account_check;
 mod checker;
 mod cloud;
 mod cluster;

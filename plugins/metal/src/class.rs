@@ -5,8 +5,8 @@
 use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject};
 
+use crate::class_membership::Membership;
 use crate::kinds::{Qualifiers, ServerClass};
-use crate::membership::Membership;
 
 /// The name of the class of all Servers, which must always exist.
 const ANY: &str = "any";

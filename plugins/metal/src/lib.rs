@@ -5,12 +5,12 @@
 
 mod binding;
 mod class;
+mod class_membership;
 mod cluster;
 mod clusterctl_move;
 mod held_by;
 mod kinds;
 mod machine;
-mod membership;
 mod server;
 
 use capwasm_sdk::kube::Node;

@@ -7,8 +7,8 @@
 //! code whose behaviour differs checks the `Version`.
 
 mod api;
-mod backend;
 mod cluster;
+mod installation_check;
 mod kinds;
 mod machine;
 mod names;

@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::PathBuf};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{Kind, tail::Tail};
+use crate::{Kind, log_tail::Tail};
 
 /// The real API server's audit policy. It leaves out the test bed's and Kubernetes' own requests.
 pub(super) const POLICY: &str = "

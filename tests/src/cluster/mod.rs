@@ -5,9 +5,9 @@ mod baseline;
 mod control_plane;
 mod etcd;
 mod identity;
+mod initial_contents;
 mod pki;
 mod pool;
-mod purpose;
 mod simulated;
 
 use std::{
@@ -23,9 +23,9 @@ use control_plane::ControlPlane;
 pub use control_plane::WatchCache;
 pub use etcd::{EtcdBackup, Revision};
 pub(crate) use identity::Identity;
+pub(crate) use initial_contents::Purpose;
 pub(crate) use pki::Pki;
 pub use pool::shut_down;
-pub(crate) use purpose::Purpose;
 use serde_json::json;
 use simulated::Simulated;
 

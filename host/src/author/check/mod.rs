@@ -5,12 +5,12 @@
 //! effects of a run come in the same order each time.
 
 mod accidents;
+mod backend_inventory;
 mod cleanup;
 mod command;
 mod crash_points;
 mod differences;
 mod failure;
-mod inventory;
 mod lifecycle;
 mod manifests;
 mod moving;
@@ -19,11 +19,11 @@ mod outage;
 mod progress;
 mod reader_roles;
 mod run;
+mod scheduled_object;
 mod setup;
 mod snapshot;
 mod stage;
 mod stand_ins;
-mod subject;
 mod twin;
 
 pub use cleanup::describe_leftovers;

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::backend_inventory::inventory;
 use super::command::Options;
-use super::inventory::inventory;
 use super::manifests::Manifests;
 use super::objects::{DEFAULT_NAMESPACE, Objects};
 use super::snapshot::Snapshot;
@@ -22,7 +22,7 @@ use crate::kube::client::kubeconfig;
 use crate::kube::names::DEFAULT_PLUGIN_NAMESPACE;
 use crate::kube::{Api, CallResult, Fence, Resource, Shard};
 use crate::plugin::load::{Loader, StandalonePlugin};
-use crate::reconcile::shared::Shared;
+use crate::reconcile::process_state::Shared;
 use crate::reconcile::{ControllerConfig, HeldSecrets};
 use crate::util::merge_patch::items;
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::differences::{differences, format_changes, unmatched, without_numbers};
 use super::manifests::Manifests;
 use crate::capi::conditions::{self, READY};
-use crate::capi::results::is_provisioned;
+use crate::capi::provider_results::is_provisioned;
 
 pub struct Snapshot {
     /// The lines of the inventory command.

@@ -10,7 +10,7 @@ use super::records::records_uid;
 use super::{HANDED_OVER_TO, IdHolder, NOT_OWNER, OwnerRecord, OwnershipClaim, PROVIDER_ID_HOLDER};
 use crate::capi::controller_spec::Role;
 use crate::capi::outcome::{Cause, Outcome};
-use crate::capi::results::PROVIDER_ID;
+use crate::capi::provider_results::PROVIDER_ID;
 use crate::capi::subject::{Binding, Subject};
 use crate::kube::cache::{Read, no_room_for};
 use crate::kube::{Cache, CallResult, Freshness, Key, Predicate, Resource, Selection, Tracker};

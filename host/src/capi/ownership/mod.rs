@@ -14,7 +14,7 @@ use self::handovers::Handovers;
 use self::mark::Mark;
 pub use self::provider_id::IdHolder;
 use super::metadata::DELETE_FOR_MOVE;
-use super::results::is_provisioned;
+use super::provider_results::is_provisioned;
 use crate::kube::metadata::{annotation, has_finalizer, is_annotated, is_terminating, provider_id};
 use crate::kube::{CallResult, Code, FieldPath, Key, Projection};
 use crate::util::Digest;

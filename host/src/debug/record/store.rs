@@ -14,7 +14,7 @@ use crate::kube::{
     Cache, CallResult, Code, Key, Object, Operator, Predicate, Projection, Resource, Selection,
     Tracker,
 };
-use crate::reconcile::shared::Shared;
+use crate::reconcile::process_state::Shared;
 
 /// Anyone who can annotate an object can ask for a Secret, which takes up to 768 KiB of etcd.
 const MAX_SECRETS: usize = 128;

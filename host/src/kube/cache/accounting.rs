@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::left_out::LeftOutIndex;
+use super::latest_objects::Change;
 use super::object::Object;
-use super::table::Change;
+use super::over_quota::LeftOutIndex;
 use crate::kube::{Account, CallResult, Charge, Key, Quota};
 
 /// The bytes that an object takes in a store, in addition to its JSON and its key.

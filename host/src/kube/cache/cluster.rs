@@ -12,10 +12,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::accounting::{Payer, Reserved};
 use super::body_cache::BodyCache;
+use super::latest_objects::Fact;
 use super::object::Object;
 use super::quotas::Quotas;
 use super::store::{Store, no_room_for};
-use super::table::Fact;
 use super::watch;
 use crate::kube::client::api::{Api, Request};
 use crate::kube::client::discovery::{Discovered, Discovery};

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::object::Object;
+use super::selection_views::{digest, fingerprint};
 use super::store::{Found, Store, Subscription, Topic};
-use super::views::{digest, fingerprint};
 use crate::kube::{Account, CallError, CallResult, Charge, Key, Selection, Trigger, Window};
 use crate::util::merge_patch;
 

@@ -10,9 +10,9 @@ use tokio::time::timeout_at;
 
 use super::accounting::{Accounting, Payer, Reserved};
 use super::index::ViewId;
+use super::latest_objects::{Change, Fact, KnownVersion, Table};
 use super::object::Object;
-use super::table::{Change, Fact, KnownVersion, Table};
-use super::views::Views;
+use super::selection_views::Views;
 use super::waiters::{Seen, WaiterId};
 use crate::kube::{
     Account, CallError, CallResult, Charge, Code, Key, Resource, Selection, Trigger, Window, tenant,

@@ -8,10 +8,10 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::cluster::Cache;
-use super::interest::Interest;
 use super::object::Object;
 use super::read_set::ReadSet;
 use super::store::{Store, Subscription};
+use super::subscription_summary::Interest;
 use super::write_through::{Stored, Write};
 use crate::kube::{
     Account, CallResult, Code, Key, Projection, Registration, Resource, Selection, Trigger, Window,

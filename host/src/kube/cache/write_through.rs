@@ -7,9 +7,9 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::cluster::Cache;
+use super::latest_objects::Fact;
 use super::object::Object;
 use super::read_set::Effect;
-use super::table::Fact;
 use crate::kube::client::api::{Request, decode};
 use crate::kube::metadata::{finalizers, is_terminating};
 use crate::kube::{Account, CallError, CallResult, Code, Key, Resource, Selection};

@@ -8,7 +8,7 @@ use crate::capi::{Binding, ControllerSpec, Role, ServedKind, core_api};
 use crate::kube::names::qualified;
 use crate::kube::{Key, Projection, Resource};
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::store::PluginStore;
+use crate::plugin::plugin_store::PluginStore;
 use crate::sandbox::Description;
 use crate::util::merge_patch::items;
 

@@ -1,5 +1,5 @@
 //! Checks a revision against the cluster: its kinds, the host's RBAC, finalizers and claims.
 
-pub mod claims;
+pub mod kind_claims;
 pub mod kinds;
 pub mod rbac;

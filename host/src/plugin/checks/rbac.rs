@@ -11,8 +11,8 @@ use crate::kube::names::{AGGREGATION_LABEL, qualified};
 use crate::kube::protected::RBAC_GROUP;
 use crate::kube::{Cache, CallResult, Side};
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::revision::Revision;
-use crate::plugin::store::PluginStore;
+use crate::plugin::loaded_revision::Revision;
+use crate::plugin::plugin_store::PluginStore;
 use crate::sandbox::grants::{Action, split_subresource};
 use crate::sandbox::{Grants, ReaderScope, Rival, Verb};
 

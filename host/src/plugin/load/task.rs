@@ -13,12 +13,12 @@ use super::{LoadRequest, Loader, resolve_settings};
 use crate::kube::Trigger;
 use crate::kube::names::check_plugin_name;
 use crate::plugin::error::{LoadError, Reason, Retry};
+use crate::plugin::loaded_revision::Revision;
 use crate::plugin::manifest::{Manifest, Source};
 use crate::plugin::oci::Pull;
-use crate::plugin::revision::Revision;
+use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::rollout::history::StoredRevision;
 use crate::plugin::source::config_maps::ChunkLocation;
-use crate::plugin::store::PluginStore;
 use crate::reconcile::{GrantLimit, Settings};
 use crate::util::Digest;
 

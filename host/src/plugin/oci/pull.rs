@@ -18,9 +18,9 @@ use super::login::{DockerConfig, Login};
 use super::reference::Pinned;
 use crate::kube::{Resource, Trigger};
 use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::source::chunks::{self, Chunk};
 use crate::plugin::source::last_good;
-use crate::plugin::store::PluginStore;
 use crate::reconcile::queue::backoff;
 use crate::util::Digest;
 

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use super::Registry;
 use super::plugin::{Plugin, load_role};
 use crate::kube::names::canary_name;
-use crate::plugin::checks::{claims, kinds, rbac};
+use crate::plugin::checks::{kind_claims, kinds, rbac};
 use crate::plugin::error::LoadError;
 use crate::plugin::load::{Load, Polled};
-use crate::plugin::revision::Revision;
+use crate::plugin::loaded_revision::Revision;
+use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::rollout::{
     Action, Canary, Checked, Failures, Observed, Origin, Previous, Progress, Role,
 };
 use crate::plugin::source::last_good;
-use crate::plugin::store::PluginStore;
 
 impl Plugin {
     /// Applies one action, and records its result in `observed`.
@@ -145,10 +145,10 @@ impl Plugin {
         }
         if !is_canary {
             let held = match running {
-                Some(running) => Some(claims::of_description(&running.description)),
+                Some(running) => Some(kind_claims::of_description(&running.description)),
                 None => last_good::read(store).await?.map(|it| it.claims),
             };
-            claims::check_finalizers(store, &held.unwrap_or_default(), description).await?;
+            kind_claims::check_finalizers(store, &held.unwrap_or_default(), description).await?;
         }
         Ok(Progress::Checked(Checked { revision, kinds }))
     }
@@ -163,10 +163,10 @@ impl Plugin {
         mut new: Checked,
         observed: &mut Observed,
     ) -> Result<Progress, LoadError> {
-        let wanted = claims::of_description(&new.revision.description);
+        let wanted = kind_claims::of_description(&new.revision.description);
         // A kind that the new revision drops stays claimed until its last passes have ended.
         let old = self.rollout.stable_revision().into_iter();
-        let held = old.flat_map(|old| claims::of_description(&old.description));
+        let held = old.flat_map(|old| kind_claims::of_description(&old.description));
         let dropped = held.filter(|claim| !claim.is_among(&wanted));
         let both = wanted.iter().cloned().chain(dropped).collect();
         registry.claims.set(store, both).await?;

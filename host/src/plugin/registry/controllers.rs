@@ -8,12 +8,12 @@ use futures::future::join_all;
 
 use crate::capi::Binding;
 use crate::kube::Trigger;
-use crate::plugin::revision::Revision;
+use crate::plugin::loaded_revision::Revision;
 use crate::plugin::rollout::history::PartialRollback;
 use crate::plugin::rollout::{Previous, Rollout};
 use crate::reconcile::controller::Controller;
 use crate::reconcile::controller::config::Fallback;
-use crate::reconcile::shared::Shared;
+use crate::reconcile::process_state::Shared;
 use crate::reconcile::supervisor::{RevisionEvent, RevisionListener};
 use crate::reconcile::{ControllerConfig, RivalCheck};
 use crate::util::clock::since_epoch;

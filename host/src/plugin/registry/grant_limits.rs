@@ -13,11 +13,11 @@ use tokio::time::timeout;
 
 use crate::kube::{CallResult, Key, Subscriptions, Tracker, Trigger};
 use crate::plugin::manifest::{FileGrants, GrantsByFile, MANIFEST_KEY, SITE_KEY};
+use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::source::config_maps::{PluginConfigMaps, file};
-use crate::plugin::status::effective;
-use crate::plugin::store::PluginStore;
+use crate::plugin::status::effective_config;
 use crate::reconcile::GrantLimit;
-use crate::reconcile::shared::Shared;
+use crate::reconcile::process_state::Shared;
 use crate::sandbox::Grants;
 
 /// After this long, the task repeats a failed read, or narrows a status that no reconcile has.
@@ -81,7 +81,8 @@ impl GrantLimits {
             let mut untracked = Tracker::default();
             let mut store = PluginStore::new(&shared, &mut untracked, &plugin);
             let narrowing = async {
-                let narrowed = effective::narrow_status(&mut store, &self.stable, &self.canary);
+                let narrowed =
+                    effective_config::narrow_status(&mut store, &self.stable, &self.canary);
                 if let Err(error) = narrowed.await {
                     tracing::debug!(%error, "the status does not show the narrowed grants yet");
                 }

@@ -18,16 +18,16 @@ use self::active_kinds::ActiveKinds;
 use self::informer::PluginInformer;
 use self::plugin::{MAX_POLL_INTERVAL, Plugin};
 pub use self::standby::Standby;
-use super::checks::claims::Claims;
+use super::checks::kind_claims::Claims;
 use super::load::Loader;
+use super::plugin_store::PluginStore;
 use super::source::config_maps::PluginConfigMaps;
 use super::source::last_good;
 use super::status::wasm_plugin;
-use super::store::PluginStore;
 use crate::kube::{CallResult, Trigger};
 use crate::reconcile::dispatch::dispatch;
+use crate::reconcile::process_state::Shared;
 use crate::reconcile::queue::Next;
-use crate::reconcile::shared::Shared;
 use crate::reconcile::{HeldSecrets, ReconcileRequest, Reconciler};
 
 /// How many plugins are reconciled at once.

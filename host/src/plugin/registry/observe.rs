@@ -8,11 +8,11 @@ use crate::capi::gates::why_ignored;
 use crate::capi::{Binding, core_api};
 use crate::kube::cache::Read;
 use crate::kube::{CallResult, LabelSelector, Object, Projection, Resource, Selection, Tracker};
+use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::rollout::history::PartialRollback;
 use crate::plugin::rollout::{CanarySpec, Checked, Failures, Observed, Rollout};
 use crate::plugin::source::config_maps::{PluginConfigMaps, cluster_selector};
 use crate::plugin::source::last_good;
-use crate::plugin::store::PluginStore;
 use crate::util::clock::since_epoch;
 
 pub async fn observe(

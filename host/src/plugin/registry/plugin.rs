@@ -14,12 +14,12 @@ use crate::capi::Cause;
 use crate::kube::{CallResult, Trigger};
 use crate::plugin::error::LoadError;
 use crate::plugin::load::Load;
+use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::rivals::RivalWatcher;
 use crate::plugin::rollout::{Observed, Role, Rollout};
 use crate::plugin::source::config_maps::PluginConfigMaps;
 use crate::plugin::source::last_good;
 use crate::plugin::status::{self, PluginMetrics, ignored_site_files, wasm_plugin};
-use crate::plugin::store::PluginStore;
 use crate::reconcile::queue::{Next, backoff};
 use crate::util::clock::since_epoch;
 

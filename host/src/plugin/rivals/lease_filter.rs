@@ -13,7 +13,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::active::{ActiveRivals, is_long_expired};
 use super::installation::{ReconciledKind, has_provider};
 use crate::kube::{Cache, Key};
-use crate::plugin::revision::Revision;
+use crate::plugin::loaded_revision::Revision;
 use crate::sandbox::Rival;
 
 /// How often a namespace with a live Lease is checked again, since RBAC and labels change.

@@ -17,7 +17,7 @@ use self::lease_filter::LeaseFilter;
 use crate::kube::cache::{Change, NamedWatch};
 use crate::kube::{Cache, CallResult, Object, Observer, Resource, Trigger, WatchState};
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::revision::Revision;
+use crate::plugin::loaded_revision::Revision;
 use crate::reconcile::RivalCheck;
 use crate::sandbox::Rival;
 

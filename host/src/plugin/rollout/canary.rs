@@ -7,8 +7,8 @@ use super::{Action, Checked, Observed, Origin, Progress, Role, Rollout};
 use crate::capi::ControllerSpec;
 use crate::kube::LabelSelector;
 use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::loaded_revision::Code;
 use crate::plugin::manifest::Manifest;
-use crate::plugin::revision::Code;
 
 /// How long a new host keeps a canary's Clusters waiting for its component. This is a guess at a
 /// slow pull.

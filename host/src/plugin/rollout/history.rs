@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::loaded_revision::Revision;
 use crate::plugin::manifest::{Manifest, Source};
-use crate::plugin::revision::Revision;
 use crate::util::{Digest, yaml};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

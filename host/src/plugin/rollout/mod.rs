@@ -22,8 +22,8 @@ use self::history::{History, StoredRevision};
 pub use self::plan::{Action, Origin};
 pub use self::previous::Previous;
 use super::error::LoadError;
+use super::loaded_revision::{Code, Revision};
 use super::manifest::Manifest;
-use super::revision::{Code, Revision};
 use crate::capi::Binding;
 use crate::util::Digest;
 

@@ -6,8 +6,8 @@ use super::history::{History, PartialRollback, Rejection, StoredRevision};
 use super::{Checked, Observed, Previous, Progress, Role, Rollout};
 use crate::kube::LabelSelector;
 use crate::plugin::error::{LoadError, Retry};
+use crate::plugin::loaded_revision::Code;
 use crate::plugin::manifest::Manifest;
-use crate::plugin::revision::Code;
 
 #[derive(Debug, PartialEq)]
 pub enum Action<C = Code> {

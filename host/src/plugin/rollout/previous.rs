@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Action, Checked, Observed, Origin, Progress, Role, Rollout};
 use crate::capi::Binding;
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::revision::Code;
+use crate::plugin::loaded_revision::Code;
 
 #[derive(Debug, PartialEq)]
 pub enum Previous<C = Code> {

@@ -5,7 +5,7 @@ use super::{Observed, Previous, Progress, Role, Rollout};
 use crate::capi::conditions::READY;
 use crate::capi::{Cause, Condition};
 use crate::plugin::error::{LoadError, Reason};
-use crate::plugin::revision::Revision;
+use crate::plugin::loaded_revision::Revision;
 use crate::util::text::{MESSAGE_BYTES, shorten};
 
 pub const SERVING: &str = "Serving";

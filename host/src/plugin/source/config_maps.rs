@@ -10,7 +10,7 @@ use crate::kube::names::{CANARY_LABEL, PLUGIN_LABEL, before_kustomize, canary_na
 use crate::kube::{CallResult, LabelSelector, Projection, Resource};
 use crate::plugin::error::{LoadError, Reason};
 use crate::plugin::manifest::{MANIFEST_KEY, Manifest, SELECTOR_KEY, SITE_KEY};
-use crate::plugin::store::PluginStore;
+use crate::plugin::plugin_store::PluginStore;
 use crate::util::Digest;
 
 /// The ConfigMaps in which people say what they want of a plugin.

@@ -13,12 +13,12 @@ use super::chunks::{self, Chunk};
 use super::config_maps::{ChunkLocation, text};
 use crate::kube::names::LAST_GOOD_LABEL;
 use crate::kube::{CallResult, Object, Predicate, Projection, Resource};
-use crate::plugin::checks::claims::{self, Claim};
+use crate::plugin::checks::kind_claims::{self, Claim};
 use crate::plugin::error::LoadError;
+use crate::plugin::loaded_revision::Revision;
 use crate::plugin::manifest::{GrantsByFile, MANIFEST_KEY, Manifest, Source};
-use crate::plugin::revision::Revision;
+use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::rollout::history::{History, StoredRevision};
-use crate::plugin::store::PluginStore;
 use crate::sandbox::Grants;
 use crate::util::{Digest, Positive, yaml};
 
@@ -142,7 +142,7 @@ pub async fn save(
         unused.remove(&name);
     }
 
-    let claims = claims::of_description(&revision.description);
+    let claims = kind_claims::of_description(&revision.description);
     let mut data = BTreeMap::from([
         (MANIFEST_KEY.into(), yaml::write(&copy.manifest)),
         (CHUNK_PREFIX_KEY.into(), copy.chunk_prefix),

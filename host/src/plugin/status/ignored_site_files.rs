@@ -11,8 +11,8 @@ use crate::kube::names::{
 };
 use crate::kube::{CallResult, Projection, Resource};
 use crate::plugin::manifest::SITE_KEY;
+use crate::plugin::plugin_store::{PluginStore, name_of};
 use crate::plugin::source::config_maps::{PluginConfigMaps, text};
-use crate::plugin::store::{PluginStore, name_of};
 
 /// Returns the warning `StraySiteFile` if there are any that may have been meant for this plugin.
 pub async fn find(

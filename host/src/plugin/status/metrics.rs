@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::capi::Condition;
-use crate::plugin::revision::Revision;
+use crate::plugin::loaded_revision::Revision;
 use crate::plugin::rollout::Rollout;
 use crate::plugin::rollout::status::Conditions;
 use crate::util::metrics::{Source, register};

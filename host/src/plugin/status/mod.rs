@@ -1,6 +1,6 @@
 //! Publishes how a plugin is doing: in its `WasmPlugin`, in events and in metrics.
 
-pub mod effective;
+pub mod effective_config;
 pub mod ignored_site_files;
 mod metrics;
 pub mod wasm_plugin;
@@ -14,12 +14,12 @@ use serde_json::{Value, json};
 
 pub use self::metrics::PluginMetrics;
 use super::error::LoadError;
+use super::loaded_revision::Revision;
 use super::manifest::Manifest;
-use super::revision::Revision;
+use super::plugin_store::PluginStore;
 use super::rollout::history::PartialRollback;
 use super::rollout::status::{CANARY, Conditions, SERVING, rolled_back_in};
 use super::rollout::{Observed, Rollout};
-use super::store::PluginStore;
 use crate::capi::conditions::{ObservedAt, READY};
 use crate::capi::{ServedKind, conditions};
 use crate::kube::CallResult;
@@ -88,8 +88,8 @@ fn revision_fields(
     partial: &Option<PartialRollback>,
 ) -> Value {
     json!({
-        "settings": running.map(|it| effective::settings(it)),
-        "grants": running.map(|it| effective::grants(it)),
+        "settings": running.map(|it| effective_config::settings(it)),
+        "grants": running.map(|it| effective_config::grants(it)),
         "rolledBackIn": running.and_then(|it| rolled_back_in(it, partial)),
         "wantedDigest": wanted.as_ref().ok().map(|it| &it.digest),
         "digest": running.map(|it| &it.manifest.digest),

@@ -9,7 +9,7 @@ use crate::kube::events::{Event, Notice, Reference, Repeat};
 use crate::kube::metadata::{annotation, label};
 use crate::kube::names::{GROUP, PLUGIN_LABEL, SHARD_LABEL};
 use crate::kube::{CallError, CallResult, EventRecorder, Projection, Resource};
-use crate::plugin::store::{PluginStore, name_of};
+use crate::plugin::plugin_store::{PluginStore, name_of};
 use crate::util::text::{MESSAGE_BYTES, shorten};
 
 pub fn resource() -> Resource {

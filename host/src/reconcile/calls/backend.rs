@@ -2,7 +2,7 @@
 
 use super::host_state::HostState;
 use crate::capi::ownership::BACKEND;
-use crate::capi::results::is_provisioned;
+use crate::capi::provider_results::is_provisioned;
 use crate::capi::{Phase, Role};
 use crate::kube::metadata::annotation;
 use crate::kube::{CallResult, Code};

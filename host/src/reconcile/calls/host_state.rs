@@ -7,7 +7,8 @@ use super::backend::BackendHealth;
 use super::target::{check_text_size, json_object};
 use crate::capi::gates::data_secret_name;
 use crate::capi::{
-    Condition, Context, ContractResult, CoreKind, Phase, Refusal, Subject, conditions, results,
+    Condition, Context, ContractResult, CoreKind, Phase, Refusal, Subject, conditions,
+    provider_results,
 };
 use crate::kube::events::{Event, Notice};
 use crate::kube::protected::check_secret;
@@ -16,8 +17,8 @@ use crate::reconcile::credentials::Credentials;
 use crate::reconcile::http::origins::Unanswered;
 use crate::reconcile::metrics::RevisionMetrics;
 use crate::reconcile::pass::PassOptions;
+use crate::reconcile::process_state::Clusters;
 use crate::reconcile::revision::environment::Environment;
-use crate::reconcile::shared::Clusters;
 use crate::reconcile::sharing::Denials;
 use crate::reconcile::supervisor::{RIVAL_WITHOUT_NAMES, RivalCheck};
 use crate::sandbox::call::Level;
@@ -268,7 +269,8 @@ impl HostState {
         }
         let binding = &self.subject.binding;
         let wanted = self.subject.staged.wanted();
-        let patch = results::patch_for(result, binding.spec.role, &binding.served_kind, wanted)?;
+        let patch =
+            provider_results::patch_for(result, binding.spec.role, &binding.served_kind, wanted)?;
         self.subject.stage(&patch)?;
         if is_provider_id {
             self.check_provider_id().await?;

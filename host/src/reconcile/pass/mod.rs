@@ -3,12 +3,12 @@
 //! [`Pass::run`] reads the subject and picks a revision. [`ActivePass::run`] then checks the gates,
 //! runs the plugin and writes the outcome. Any step can end the pass early, with an [`End`].
 
+mod check_gates;
 mod events;
-mod gates;
+mod previous_revision_trial;
 mod run_plugin;
 mod select_revision;
 mod summary;
-mod trial;
 mod write_outcome;
 
 use std::sync::Arc;
@@ -122,7 +122,13 @@ impl Pass<'_> {
         let sent = &mut pass.request.state.sent_events;
         pass.events.send(&self.shared.recorder, config, sent);
         if let Some((suspect, trial)) = selected.trial {
-            end.next = trial::finish(suspect, key, *trial, pass.has_plugin_succeeded, end.next);
+            end.next = previous_revision_trial::finish(
+                suspect,
+                key,
+                *trial,
+                pass.has_plugin_succeeded,
+                end.next,
+            );
         }
         end.summary(&config.revision, selected.is_canary)
     }

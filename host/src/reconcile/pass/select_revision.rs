@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Pass;
+use super::previous_revision_trial::generation;
 use super::summary::{End, PassState, Step};
-use super::trial::generation;
 use crate::capi::{Cause, Context, Subject};
 use crate::kube::{CallError, Freshness, Projection};
 use crate::reconcile::revision::repeated_failures::Trial;

@@ -3,7 +3,7 @@
 use super::ActivePass;
 use super::summary::{End, PassResult, PassState, Step};
 use crate::capi::conditions::PAUSED;
-use crate::capi::results::is_provisioned;
+use crate::capi::provider_results::is_provisioned;
 use crate::capi::{Cause, Condition, Outcome, Phase, Role, Subject};
 use crate::kube::{CallError, Key};
 use crate::reconcile::{HostState, Next};

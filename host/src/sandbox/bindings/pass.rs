@@ -4,7 +4,7 @@ use wasmtime::Result;
 
 use super::capwasm::plugin::pass as wit;
 use super::{Fallible, Guest, millis, nothing, take};
-use crate::capi::results::FailureDomain;
+use crate::capi::provider_results::FailureDomain;
 use crate::capi::{Condition, ContractResult, CoreKind, Phase};
 use crate::sandbox::call::{Call, Reader, Reply};
 

@@ -14,11 +14,11 @@ use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::{Controller, Done, Progress, Result, Subject, pass, ready, wait};
 
 use crate::cloud::Cloud;
-use crate::cloud::items::Vm;
+use crate::cloud::response_types::Vm;
 use crate::cluster_objects::{self, Clusters};
 use crate::kinds::{Checker, CloudStackMachine, FailureDomain};
 use crate::machine::instance;
-use crate::{backend, mark, settings};
+use crate::{account_check, mark, settings};
 
 impl Controller for Checker {
     fn reconcile(checker: &mut Subject<Self>) -> Result<Progress> {
@@ -96,7 +96,7 @@ fn current_vm(
     let cached = vm_list::vm(&cloud, &domain.spec, id);
     if cached.is_err() {
         // Another installation rejects the zone's ID, and that error would not explain the cause.
-        backend::compare(&machine.metadata, &cloud.identity.owner())?;
+        account_check::compare(&machine.metadata, &cloud.identity.owner())?;
     }
     if let Some(vm) = ready!(cached?).filter(|vm| instance::is_recorded(machine, vm)) {
         return Ok(Done(Some(vm)));
@@ -108,7 +108,7 @@ fn current_vm(
         return Ok(wait(mark::NOT_OWNER).because("the VM has another machine's mark"));
     }
     if vm.is_none() && !instance::is_missing(machine) {
-        backend::confirm_for(&machine.metadata, &cloud)?;
+        account_check::confirm_for(&machine.metadata, &cloud)?;
         instance::confirm_gone(id, &cloud)?;
     }
     Ok(Done(vm))

@@ -5,7 +5,7 @@ use capwasm_sdk::{Done, Progress, Result, wait};
 
 use crate::cloud::Cloud;
 use crate::cloud::cache;
-use crate::cloud::items::Vm;
+use crate::cloud::response_types::Vm;
 use crate::kinds::FailureDomainSpec;
 use crate::settings;
 

@@ -4,8 +4,8 @@ use capwasm_sdk::runtime::{self, Lease};
 use capwasm_sdk::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::items::{Account, Domain, Item, Project, User};
 use super::lookup::{choose, not_found, same_name};
+use super::response_types::{Account, Domain, Item, Project, User};
 use super::{Call, Keys, Session, cache, client_config};
 use crate::kinds::FailureDomainSpec;
 use crate::settings;

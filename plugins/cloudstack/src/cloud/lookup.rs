@@ -5,7 +5,7 @@
 
 use capwasm_sdk::{Error, Result};
 
-use super::items::{Item, Network, Vm, Volume, Vpc};
+use super::response_types::{Item, Network, Vm, Volume, Vpc};
 use super::tenancy::LookupBy;
 use super::{Call, Cloud, failure};
 use crate::kinds::Reference;
@@ -169,7 +169,7 @@ fn narrow<T>(items: &mut Vec<T>, test: impl Fn(&T) -> bool) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::items::Zone;
+    use super::super::response_types::Zone;
     use super::*;
 
     fn chosen(names: &[&str], wanted: &str) -> Result<Option<String>> {

@@ -5,8 +5,8 @@ mod call;
 pub mod client_config;
 pub mod failure;
 mod identity;
-pub mod items;
 pub mod lookup;
+pub mod response_types;
 mod session;
 pub mod tenancy;
 

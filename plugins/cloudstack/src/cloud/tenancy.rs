@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Cloud;
-use super::items::{Network, PublicAddress, Vpc};
+use super::response_types::{Network, PublicAddress, Vpc};
 use crate::kinds::{CloudStackCluster, IsolatedNetwork};
 use crate::mark::{self, MarkOwner};
 use crate::names::CLUSTER_TAG_PREFIX;

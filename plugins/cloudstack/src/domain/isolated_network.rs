@@ -5,7 +5,7 @@
 use capwasm_sdk::kube::{Api, Object};
 use capwasm_sdk::{Done, Progress, Result, ready, wait};
 
-use crate::cloud::items::Network;
+use crate::cloud::response_types::Network;
 use crate::cluster_objects::{self, Clusters};
 use crate::kinds::{FailureDomain, IsolatedNetwork, IsolatedNetworkSpec};
 use crate::{names, network};

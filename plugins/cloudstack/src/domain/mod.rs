@@ -9,11 +9,11 @@ use capwasm_sdk::kube::Api;
 use capwasm_sdk::{Controller, Done, Error, Gone, Progress, Result, Subject, pass, ready};
 
 use crate::cloud::Cloud;
-use crate::cloud::items::{Network, Vpc, Zone};
 use crate::cloud::lookup::{NOT_FOUND, not_found};
+use crate::cloud::response_types::{Network, Vpc, Zone};
 use crate::cluster_objects::{self, Clusters};
 use crate::kinds::{AffinityGroup, FailureDomain, FailureDomainSpec, NetworkSpec, Reference};
-use crate::{backend, settings};
+use crate::{account_check, settings};
 
 impl Controller for FailureDomain {
     fn reconcile(domain: &mut Subject<Self>) -> Result<Progress> {
@@ -50,9 +50,9 @@ fn provision(domain: &mut Subject<FailureDomain>) -> Result<Progress> {
     let cloud = Cloud::of(domain)?;
     let result = resolve(domain, &clusters, &cloud);
     match &result {
-        Ok(Done(())) => backend::record_on_domain(domain, &cloud)?,
+        Ok(Done(())) => account_check::record_on_domain(domain, &cloud)?,
         Err(error) if domain.status.ready && error.reason() == NOT_FOUND => {
-            backend::confirm(&domain.metadata, &cloud)?;
+            account_check::confirm(&domain.metadata, &cloud)?;
         }
         _ => {}
     }

@@ -6,7 +6,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, Subject, ready, wait};
 
 use super::Owner;
 use super::placement::Placement;
-use crate::cloud::items::Vm;
+use crate::cloud::response_types::Vm;
 use crate::cloud::{Call, Cloud};
 use crate::cluster_objects;
 use crate::journal::Journal;

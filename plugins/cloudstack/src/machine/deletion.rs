@@ -6,11 +6,11 @@ use capwasm_sdk::runtime::{self, Level, event};
 use capwasm_sdk::{Code, Done, Error, Gone, Progress, Result, Subject, ready};
 
 use super::{deployment, instance, ownership};
-use crate::cloud::items::{Vm, Volume};
+use crate::cloud::response_types::{Vm, Volume};
 use crate::cloud::{Call, Cloud, Role, failure};
 use crate::journal::{self, Journal};
 use crate::kinds::{CloudStackMachine, FailureDomain};
-use crate::{backend, cluster_objects, mark};
+use crate::{account_check, cluster_objects, mark};
 
 const EXPUNGE: &str = "destroy and expunge the VM";
 const DESTROY: &str = "destroy the VM";
@@ -54,7 +54,7 @@ pub fn destroy(machine: &mut Subject<CloudStackMachine>) -> Result<Progress<Gone
         return request_destroy(machine, &vm, &cloud, &journal);
     }
     if !journal.succeeded(EXPUNGE) && !journal.succeeded(DESTROY) {
-        backend::confirm(&machine.metadata, &cloud)?;
+        account_check::confirm(&machine.metadata, &cloud)?;
         instance::confirm_gone(&machine.spec.instance_id, &cloud)?;
     }
     Ok(Done(Gone))

@@ -8,8 +8,8 @@ use capwasm_sdk::{Done, Error, Progress, Result, Subject, pass, ready, wait};
 
 use super::placement::Placement;
 use super::{Owner, affinity, networks, ownership, quota, user_data};
-use crate::cloud::items::{DiskOffering, Group, ServiceOffering, Template};
 use crate::cloud::lookup::not_found;
+use crate::cloud::response_types::{DiskOffering, Group, ServiceOffering, Template};
 use crate::cloud::{Call, Cloud};
 use crate::journal::{self, Journal};
 use crate::kinds::{CloudStackMachine, MachineSpec};

@@ -2,8 +2,8 @@
 
 use capwasm_sdk::{Done, Error, Progress, Result, runtime, time, wait};
 
-use crate::cloud::items::{Vm, Volume};
 use crate::cloud::lookup::same_name;
+use crate::cloud::response_types::{Vm, Volume};
 use crate::cloud::{Cloud, failure};
 use crate::kinds::{Address, CloudStackMachine};
 

@@ -22,11 +22,11 @@ use capwasm_sdk::{
 
 use self::placement::Placement;
 use crate::checker::node_timeout;
-use crate::cloud::items::Vm;
+use crate::cloud::response_types::Vm;
 use crate::cloud::{self, Cloud, failure};
 use crate::journal::{self, Journal};
 use crate::kinds::{Checker, CheckerSpec, CloudStackMachine};
-use crate::{backend, mark, settings};
+use crate::{account_check, mark, settings};
 
 const CHECKER_REASON: &str = "Machine State Checker";
 
@@ -44,7 +44,7 @@ impl Controller for CloudStackMachine {
             // A fix in CloudStack triggers no pass, and backoff alone grows long.
             pass::requeue_after(settings::long_period()?);
             if machine.status.ready && failure::is_unavailability(error) {
-                backend::report_unavailable()?;
+                account_check::report_unavailable()?;
             }
         }
         result
@@ -110,7 +110,7 @@ fn provision(
 fn is_settled(machine: &Subject<CloudStackMachine>) -> bool {
     machine.status.ready
         && !machine.status.instance_state.is_empty()
-        && backend::was_recorded(&machine.metadata)
+        && account_check::was_recorded(&machine.metadata)
         && !journal::has_entry(machine)
 }
 
@@ -118,7 +118,7 @@ fn is_settled(machine: &Subject<CloudStackMachine>) -> bool {
 fn confirmed_vm(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Result<Option<Vm>> {
     let vm = ownership::recorded(machine, cloud)?;
     if vm.is_none() {
-        backend::confirm(&machine.metadata, cloud)?;
+        account_check::confirm(&machine.metadata, cloud)?;
         instance::confirm_gone(&machine.spec.instance_id, cloud)?;
     }
     Ok(vm)

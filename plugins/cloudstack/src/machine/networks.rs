@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use capwasm_sdk::{Error, Result};
 use ipnet::IpNet;
 
-use crate::cloud::items::{Network, PublicAddress};
 use crate::cloud::lookup::{not_found, same_name};
+use crate::cloud::response_types::{Network, PublicAddress};
 use crate::cloud::{Call, Cloud, Role};
 use crate::kinds::{FailureDomainSpec, MachineSpec, Reference};
 

@@ -7,12 +7,12 @@ use capwasm_sdk::{Error, Result, Subject, capi, pass, secs};
 
 use super::{deployment, instance};
 use crate::cloud::Cloud;
-use crate::cloud::items::{self, Vm};
 use crate::cloud::lookup::same_name;
+use crate::cloud::response_types::{self, Vm};
 use crate::journal::{self, Entry};
 use crate::kinds::{CloudStackMachine, FailureDomainSpec, Reference};
 use crate::names::PROVIDER_ID_PREFIX;
-use crate::{backend, mark};
+use crate::{account_check, mark};
 
 /// How much older than its journal entry a deployed VM can be. The entry is renewed when the call
 /// fails, up to two minutes later, and the clocks may be five minutes apart.
@@ -70,7 +70,7 @@ fn check_no_older_machine(machine: &Object<CloudStackMachine>) -> Result<()> {
 pub fn adopt(machine: &mut Subject<CloudStackMachine>, id: &str, cloud: &Cloud) -> Result<()> {
     pass::set_provider_id(provider_id(id))?;
     id.clone_into(&mut machine.spec.instance_id);
-    backend::record(&mut machine.metadata, cloud)
+    account_check::record(&mut machine.metadata, cloud)
 }
 
 /// Returns the VM whose ID the machine records, if CloudStack lists it. It fails if the VM belongs
@@ -82,7 +82,7 @@ pub fn recorded(machine: &mut Subject<CloudStackMachine>, cloud: &Cloud) -> Resu
         if cloud.has_borrowed_keys && vm.mark().is_none() {
             check_no_owner_elsewhere(machine, vm)?;
         }
-        backend::record(&mut machine.metadata, cloud)?;
+        account_check::record(&mut machine.metadata, cloud)?;
     }
     Ok(vm)
 }
@@ -99,7 +99,7 @@ pub fn search(
     let name = &machine.metadata.name;
     let call = journal::entry_for(&machine.metadata, &deployment::step(machine))?;
     if call.is_some() {
-        backend::confirm(&machine.metadata, cloud)?;
+        account_check::confirm(&machine.metadata, cloud)?;
     }
     let query = cloud
         .query::<Vm>()
@@ -111,14 +111,14 @@ pub fn search(
     if vms.is_empty() && call.is_some() {
         instance::confirm_none_named(name, cloud)?;
         // The server may have started to return empty lists since the first check.
-        backend::confirm(&machine.metadata, cloud)?;
+        account_check::confirm(&machine.metadata, cloud)?;
     }
 
     let mut refusal = None;
     for vm in vms {
         // Otherwise a forged journal entry would give the machine any VM that its author can
         // describe.
-        let existed_at = |time| items::existed_at(&machine.metadata, time);
+        let existed_at = |time| response_types::existed_at(&machine.metadata, time);
         let is_plausible = !cloud.has_borrowed_keys || vm.created_at().is_some_and(existed_at);
         if is_plausible
             && call

@@ -2,7 +2,7 @@
 
 use capwasm_sdk::{Error, Result};
 
-use crate::cloud::items::{Account, Domain, Limits, Project, ServiceOffering};
+use crate::cloud::response_types::{Account, Domain, Limits, Project, ServiceOffering};
 use crate::cloud::{Cloud, Role};
 use crate::kinds::MachineSpec;
 

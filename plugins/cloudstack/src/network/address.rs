@@ -9,7 +9,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, poll, ready, runtime, secs};
 use super::tags::{ResourceKind, ResourceName};
 use super::{NetworkPass, claims};
 use crate::cloud::Cloud;
-use crate::cloud::items::{Network, PublicAddress};
+use crate::cloud::response_types::{Network, PublicAddress};
 use crate::cloud::tenancy::LookupBy;
 use crate::kinds::{CloudStackCluster, FailureDomain, IsolatedNetwork};
 use crate::{cluster_objects, journal, settings};

@@ -11,7 +11,7 @@ use capwasm_sdk::{Result, runtime, secs};
 
 use super::NetworkPass;
 use super::tags::{ResourceKind, ResourceName};
-use crate::cloud::items;
+use crate::cloud::response_types;
 use crate::mark;
 
 /// This annotation names the one claimed resource, as in `Network a`.
@@ -63,8 +63,8 @@ impl NetworkPass<'_> {
             return Ok(());
         }
         let is_remembered = runtime::memo_get(&self.claim_key()).as_deref() == Some(id.as_bytes());
-        let is_new = items::parse_time(created).is_some_and(|created| {
-            items::existed_at(&self.object.metadata, created)
+        let is_new = response_types::parse_time(created).is_some_and(|created| {
+            response_types::existed_at(&self.object.metadata, created)
                 && runtime::now() < created + MAX_UNCONFIRMED_CLAIM_AGE
         });
         if !is_remembered && !is_new && description != mark::description()? {

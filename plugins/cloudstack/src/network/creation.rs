@@ -5,10 +5,10 @@ use capwasm_sdk::{Done, Error, Progress, Result, poll, ready};
 
 use super::NetworkPass;
 use super::tags::ResourceName;
-use crate::cloud::items::{Item, Network, NetworkOffering, Vpc, VpcOffering};
 use crate::cloud::lookup::not_found;
+use crate::cloud::response_types::{Item, Network, NetworkOffering, Vpc, VpcOffering};
 use crate::kinds::{Reference, VpcSpec};
-use crate::{backend, mark, settings};
+use crate::{account_check, mark, settings};
 
 const NETWORK_OFFERING: &str = "DefaultIsolatedNetworkOfferingWithSourceNatService";
 const TIER_OFFERING: &str = "DefaultIsolatedNetworkOfferingForVpcNetworks";
@@ -65,7 +65,7 @@ impl NetworkPass<'_> {
             &network.displaytext,
             &network.created,
         )?;
-        backend::record(&mut self.object.metadata, self.cloud)?;
+        account_check::record(&mut self.object.metadata, self.cloud)?;
         Ok(Some(network))
     }
 
@@ -87,7 +87,7 @@ impl NetworkPass<'_> {
             self.claim_if_marked(resource, &vpc.id, &vpc.displaytext)?;
         }
         self.drop_claim_if_forged(resource, &vpc.id, &vpc.displaytext, &vpc.created)?;
-        backend::record(&mut self.object.metadata, self.cloud)?;
+        account_check::record(&mut self.object.metadata, self.cloud)?;
         Ok(Some(vpc))
     }
 
@@ -99,9 +99,9 @@ impl NetworkPass<'_> {
             return Ok(None);
         }
         if self.cloud.get::<T>(id)?.is_some() {
-            backend::record(&mut self.object.metadata, self.cloud)?;
+            account_check::record(&mut self.object.metadata, self.cloud)?;
         } else {
-            backend::confirm(&self.object.metadata, self.cloud)?;
+            account_check::confirm(&self.object.metadata, self.cloud)?;
         }
         Ok(None)
     }

@@ -3,7 +3,7 @@
 use capwasm_sdk::{Done, Progress, Result};
 
 use super::NetworkPass;
-use crate::cloud::items::{EgressRule, Network};
+use crate::cloud::response_types::{EgressRule, Network};
 use crate::cloud::{Call, failure};
 
 const PROTOCOLS: [&str; 3] = ["tcp", "udp", "icmp"];

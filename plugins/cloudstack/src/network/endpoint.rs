@@ -5,7 +5,7 @@ use capwasm_sdk::{Done, Progress, Result, ready};
 
 use super::NetworkPass;
 use super::tags::ResourceName;
-use crate::cloud::items::{BalancerRule, Network, PublicAddress};
+use crate::cloud::response_types::{BalancerRule, Network, PublicAddress};
 use crate::kinds::CloudStackCluster;
 
 const API_SERVER_PORT: u16 = 6443;

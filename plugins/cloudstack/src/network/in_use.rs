@@ -5,7 +5,7 @@ use capwasm_sdk::{Progress, Result};
 
 use super::NetworkPass;
 use super::tags::{self, ResourceName};
-use crate::cloud::items::{BalancerRule, Network, PublicAddress};
+use crate::cloud::response_types::{BalancerRule, Network, PublicAddress};
 use crate::kinds::{FailureDomain, IsolatedNetwork};
 use crate::{cluster_objects, mark, names};
 

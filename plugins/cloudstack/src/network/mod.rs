@@ -18,7 +18,7 @@ use crate::cloud::Cloud;
 use crate::cluster_objects::{self, Clusters};
 use crate::journal::{self, Journal};
 use crate::kinds::{FailureDomain, IsolatedNetwork};
-use crate::{backend, settings};
+use crate::{account_check, settings};
 
 /// The state that the steps of one pass over an isolated network share.
 struct NetworkPass<'a> {
@@ -92,7 +92,7 @@ fn run_steps<T>(
     let cloud = Cloud::of(domain)?;
     if object.spec.id.is_empty() && journal::has_entry(object) {
         // On another backend, the last call would seem to have created nothing, and be dropped.
-        backend::confirm(&object.metadata, &cloud)?;
+        account_check::confirm(&object.metadata, &cloud)?;
     }
     let journal = Journal::open(object, &cloud)?;
     ready!(journal.wait_until_idle()?);

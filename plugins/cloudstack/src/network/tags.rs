@@ -6,7 +6,7 @@ use capwasm_sdk::kube::{Api, Metadata, Operator, Resource, escape_key};
 use capwasm_sdk::{Done, Progress, Result, ready, wait};
 
 use super::NetworkPass;
-use crate::cloud::items::{Network, PublicAddress, Vpc};
+use crate::cloud::response_types::{Network, PublicAddress, Vpc};
 use crate::cloud::tenancy::Tagged;
 use crate::cloud::{Call, failure};
 use crate::journal;

@@ -5,11 +5,11 @@ use capwasm_sdk::{Done, Error, Gone, Progress, Result, Subject, ready};
 
 use super::tags::{ResourceKind, ResourceName};
 use super::{NetworkPass, claims};
-use crate::cloud::items::PublicAddress;
+use crate::cloud::response_types::PublicAddress;
 use crate::cloud::{Call, failure};
 use crate::kinds::IsolatedNetwork;
 use crate::names::CREATED_TAG;
-use crate::{backend, journal};
+use crate::{account_check, journal};
 
 /// Whether the object has nothing in CloudStack, and so can be deleted without credentials.
 pub fn has_no_resources(object: &Subject<IsolatedNetwork>) -> bool {
@@ -71,7 +71,7 @@ impl NetworkPass<'_> {
             }
             None => ready!(self.wait_for_pending_creation(ResourceKind::Vpc)?),
         }
-        backend::confirm(&self.object.metadata, self.cloud)?;
+        account_check::confirm(&self.object.metadata, self.cloud)?;
         Ok(Done(Gone))
     }
 

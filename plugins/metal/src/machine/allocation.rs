@@ -17,9 +17,9 @@ use super::bindings::{self, BindReason};
 use super::confinement::closed_to_namespace;
 use super::owner::Owner;
 use super::provider_id;
+use crate::class_membership::{Membership, pool};
 use crate::held_by::{self, HELD_BY};
 use crate::kinds::{MetalMachine, Server, ServerBinding, ServerClass};
-use crate::membership::{Membership, pool};
 
 /// The number of a class's Servers that a pass examines together. It is well above the ten passes
 /// that run at once, so that each finds a candidate of its own in the first batch. Batches keep

@@ -11,8 +11,8 @@ use capwasm_sdk::Result;
 use capwasm_sdk::kube::{Api, Operator};
 use serde_json::Value;
 
+use crate::class_membership::Membership;
 use crate::kinds::{Server, ServerClass};
-use crate::membership::Membership;
 
 /// Returns those of `servers` that match a class which is not open to the subject's namespace.
 pub fn closed_to_namespace(servers: &[&str]) -> Result<BTreeSet<String>> {

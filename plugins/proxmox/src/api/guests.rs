@@ -6,25 +6,25 @@ use capwasm_sdk::{Error, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Form, Proxmox, node_path, number};
+use super::{Form, Proxmox, lenient_numbers, node_path};
 
 /// A VM or a container in a list. Lists leave out what the token may not audit.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Guest {
-    #[serde(deserialize_with = "number::lenient")]
+    #[serde(deserialize_with = "lenient_numbers::lenient")]
     pub vmid: u64,
     pub name: String,
     pub node: String,
     #[serde(rename = "type")]
     pub type_: String,
-    #[serde(deserialize_with = "number::flag")]
+    #[serde(deserialize_with = "lenient_numbers::flag")]
     pub template: bool,
     pub tags: String,
     /// The status is `unknown` while the guest is new or its node is offline. `template` is then
     /// unreliable.
     pub status: String,
-    #[serde(deserialize_with = "number::lenient")]
+    #[serde(deserialize_with = "lenient_numbers::lenient")]
     pub maxmem: u64,
 }
 
@@ -56,20 +56,21 @@ impl Proxmox {
     /// Returns the node's total memory in bytes.
     pub fn memory_of(&self, node: &str) -> Result<u64> {
         let status: Value = self.get(&format!("{}/status", node_path(node)), Form::default())?;
-        number::of(&status["memory"]["total"]).ok_or_else(|| missing_field("the node's memory"))
+        lenient_numbers::of(&status["memory"]["total"])
+            .ok_or_else(|| missing_field("the node's memory"))
     }
 
     /// Returns the lowest free ID, without reserving it.
     pub fn next_id(&self) -> Result<u64> {
         let id = self.get("/cluster/nextid", Form::default())?;
-        number::of(&id).ok_or_else(|| missing_field("the next ID"))
+        lenient_numbers::of(&id).ok_or_else(|| missing_field("the next ID"))
     }
 
     /// Whether no guest has this ID. This is the only call whose answer does not depend on the
     /// token's privileges, so only it proves that a VM is gone.
     pub fn is_free(&self, id: u64) -> Result<bool> {
         match self.get::<Value>("/cluster/nextid", Form::default().with("vmid", id)) {
-            Ok(free) if number::of(&free) == Some(id) => Ok(true),
+            Ok(free) if lenient_numbers::of(&free) == Some(id) => Ok(true),
             Ok(_) => Err(missing_field("the ID that was asked about")),
             // A proxy may have dropped the error's text, but no other parameter can cause a 400.
             Err(error) if error.status() == Some(400) => Ok(false),

@@ -3,7 +3,7 @@
 pub mod credentials;
 pub mod description;
 pub mod guests;
-mod number;
+mod lenient_numbers;
 pub mod storage;
 pub mod task;
 pub mod vm;

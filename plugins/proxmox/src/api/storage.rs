@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Form, Proxmox, node_path, number, segment};
+use super::{Form, Proxmox, lenient_numbers, node_path, segment};
 
 /// The time and size that distinguish a file from a later one with the same name.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 pub struct FileStamp {
     /// When the file was written, in seconds by its node's clock.
-    #[serde(default, deserialize_with = "number::lenient")]
+    #[serde(default, deserialize_with = "lenient_numbers::lenient")]
     ctime: u64,
-    #[serde(default, deserialize_with = "number::lenient")]
+    #[serde(default, deserialize_with = "lenient_numbers::lenient")]
     size: u64,
 }
 
@@ -44,7 +44,7 @@ impl Proxmox {
         storages.retain(|it| {
             ["enabled", "active"]
                 .iter()
-                .all(|&flag| number::of(&it[flag]) != Some(0))
+                .all(|&flag| lenient_numbers::of(&it[flag]) != Some(0))
         });
         let names = storages.iter().filter_map(|it| it["storage"].as_str());
         let mut names = Vec::from_iter(names.map(str::to_owned));

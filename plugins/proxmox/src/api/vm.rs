@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::description::Description;
 use super::guests::{missing_field, tag_set};
-use super::{Form, Proxmox, node_path, number};
+use super::{Form, Proxmox, lenient_numbers, node_path};
 use crate::names::PROVIDER_ID_PREFIX;
 
 /// A VM on a node, with its configuration as it was read.
@@ -32,9 +32,9 @@ pub enum Power {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Exit {
-    #[serde(deserialize_with = "number::flag")]
+    #[serde(deserialize_with = "lenient_numbers::flag")]
     exited: bool,
-    #[serde(deserialize_with = "number::lenient")]
+    #[serde(deserialize_with = "lenient_numbers::lenient")]
     pub exitcode: u64,
     #[serde(rename = "out-data")]
     pub output: String,
@@ -78,7 +78,7 @@ impl<'a> Vm<'a> {
     }
 
     pub fn is_template(&self) -> bool {
-        let flag = self.config.get("template").and_then(number::of);
+        let flag = self.config.get("template").and_then(lenient_numbers::of);
         flag.is_some_and(|flag| flag != 0)
     }
 
@@ -185,7 +185,7 @@ impl<'a> Vm<'a> {
             .iter()
             .fold(Form::default(), |form, word| form.with("command", word));
         let started: Value = self.api.call("POST", &self.path("/agent/exec"), form)?;
-        number::of(&started["pid"]).ok_or_else(|| missing_field("the process ID"))
+        lenient_numbers::of(&started["pid"]).ok_or_else(|| missing_field("the process ID"))
     }
 
     /// Returns a process's result, or `None` while it runs. The agent reports a result only once.

@@ -10,7 +10,7 @@ use capwasm_sdk::{Controller, Done, Gone, Progress, Result, Subject, capi, pass,
 use crate::api::Proxmox;
 use crate::api::credentials::Credentials;
 use crate::kinds::ProxmoxCluster;
-use crate::{backend, report, settings};
+use crate::{installation_check, report, settings};
 
 impl Controller for ProxmoxCluster {
     fn reconcile(cluster: &mut Subject<Self>) -> Result<Progress> {
@@ -43,7 +43,7 @@ fn provision(cluster: &mut Subject<ProxmoxCluster>) -> Result<Progress> {
     pass::set_provisioned()?;
     // Proxmox sends no events and ready machines do not poll it, so the cluster does.
     pass::requeue_after(settings::probe_period()?);
-    backend::check_cluster(cluster, &Proxmox::connect(credentials)?)?;
+    installation_check::check_cluster(cluster, &Proxmox::connect(credentials)?)?;
     Ok(Done(()))
 }
 

@@ -33,7 +33,7 @@ use crate::api::Proxmox;
 use crate::api::credentials::Credentials;
 use crate::api::vm::{Power, Vm};
 use crate::kinds::{ProxmoxMachine, Version};
-use crate::{backend, names, report, settings};
+use crate::{installation_check, names, report, settings};
 
 type Machine = Subject<ProxmoxMachine>;
 
@@ -72,7 +72,7 @@ fn provision(machine: &mut Machine) -> Result<Progress> {
     report::check_no_terminal_failure(machine)?;
     let context = ready!(Context::read(machine)?);
     let api = Credentials::of(&context.cluster).and_then(Proxmox::connect);
-    let api = api.map_err(backend::unavailable)?;
+    let api = api.map_err(installation_check::unavailable)?;
     let is_confirmed = ownership::check_backend(machine, &context.cluster, &api)?;
     if !context.is_provisioned {
         "pending".clone_into(&mut machine.status.vm_status);
@@ -82,7 +82,7 @@ fn provision(machine: &mut Machine) -> Result<Progress> {
     let mut vm = ready!(find_or_clone(machine, &context, &api, is_confirmed)?);
     lookup::record(machine, &vm)?;
 
-    let power = vm.power().map_err(backend::unavailable)?;
+    let power = vm.power().map_err(installation_check::unavailable)?;
     if needs_seed(machine, &context, &vm, power) {
         if power != Power::Stopped {
             let message = format!("VM {} was started before it had its data; stop it", vm.id);
@@ -130,13 +130,13 @@ fn find_or_clone<'a>(
     let had_vm = !machine.spec.provider_id.is_empty();
     let may_have_vm = ownership::may_have_vm(machine);
     let id = machine.spec.vm_id().unwrap_or_default();
-    match lookup::find(machine, api).map_err(backend::unavailable)? {
+    match lookup::find(machine, api).map_err(installation_check::unavailable)? {
         Found::Ours(vm) => return Ok(Done(vm)),
         Found::Unfinished => {
             let message = format!("VM {id} is locked while it is made or destroyed");
             return Ok(poll("Cloning", settings::poll_period()?).because(message));
         }
-        Found::Hidden(error) if may_have_vm => return Err(backend::unavailable(error)),
+        Found::Hidden(error) if may_have_vm => return Err(installation_check::unavailable(error)),
         // A mark identifies the VM's owner on any installation.
         Found::Foreign(error, Some(vm))
             if ownership::has_provider_id(machine, &vm)
@@ -145,7 +145,10 @@ fn find_or_clone<'a>(
             return Err(not_owner_error(&error));
         }
         _ if may_have_vm && !is_confirmed => {
-            return Err(backend::unconfirmed(api, &format!("the machine's VM {id}")));
+            return Err(installation_check::unconfirmed(
+                api,
+                &format!("the machine's VM {id}"),
+            ));
         }
         Found::Foreign(error, _) if had_vm => return report_vm_lost(machine, id, &error),
         Found::OutsidePool(error) => return report_vm_lost(machine, id, &error),

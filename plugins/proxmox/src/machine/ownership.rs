@@ -8,7 +8,7 @@ use super::{Machine, bootstrap_iso};
 use crate::api::Proxmox;
 use crate::api::vm::{Power, Vm};
 use crate::kinds::{ProxmoxCluster, ProxmoxMachine, Version};
-use crate::{backend, report};
+use crate::{installation_check, report};
 
 pub const NOT_OWNER: &str = "NotOwner";
 /// The annotation in which the host stores an object's mark.
@@ -30,7 +30,7 @@ pub fn check_backend(
     if may_have_vm(machine) && pass::check_backend(&api.installation)? {
         return Ok(true);
     }
-    Ok(backend::check_cluster(cluster, api)? || was_sent_here(machine, api))
+    Ok(installation_check::check_cluster(cluster, api)? || was_sent_here(machine, api))
 }
 
 /// Whether the machine's pending clone request went to this URL. Earlier releases recorded only the
@@ -42,14 +42,14 @@ fn was_sent_here(machine: &Object<ProxmoxMachine>, api: &Proxmox) -> bool {
 /// Fails while a machine of a cluster without records may have a VM that has not been found here.
 /// Otherwise a new VM would make a wrong installation count as the cluster's.
 pub fn check_no_vm_is_missed(cluster: &Object<ProxmoxCluster>, api: &Proxmox) -> Result<()> {
-    let machines = backend::machines_without_record(cluster)
+    let machines = installation_check::machines_without_record(cluster)
         .where_field("status.vmStatus", Operator::NotIn, &["notfound".into()])
         .fields(["metadata.annotations", "spec.providerID"]);
     let mut machines = machines.list()?.into_iter();
     match machines.find(|it| may_have_vm(it) && !was_sent_here(it, api)) {
         Some(missed) => {
             let vm = format!("the VM of ProxmoxMachine {}", missed.metadata.name);
-            Err(backend::unconfirmed(api, &vm))
+            Err(installation_check::unconfirmed(api, &vm))
         }
         None => Ok(()),
     }

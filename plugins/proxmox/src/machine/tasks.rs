@@ -6,7 +6,7 @@ use super::records::{CloneRecord, Record};
 use super::{Machine, bootstrap_iso};
 use crate::api::Proxmox;
 use crate::api::task::{State, Task};
-use crate::{backend, report, settings};
+use crate::{installation_check, report, settings};
 
 const CLONE: &str = "qmclone";
 const UPLOAD: &str = "imgcopy";
@@ -39,7 +39,7 @@ pub fn follow(machine: &mut Machine, api: &Proxmox) -> Result<Progress<Option<St
     let is_due = retry_after.is_some_and(|time_due| time_due <= runtime::now());
     let mut finished = None;
     if let Some(task) = Task::parse(&upid).filter(|_| !is_due) {
-        match state_of(&task, api).map_err(backend::unavailable)? {
+        match state_of(&task, api).map_err(installation_check::unavailable)? {
             State::Running => return wait_for(machine, &task),
             State::Succeeded => finished = Some(task.type_.to_owned()),
             State::Unknown => {}

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::server::{having, store_of};
 use crate::kube::cache::accounting::{Payer, Reserved};
+use crate::kube::cache::latest_objects::Fact;
 use crate::kube::cache::read_set::ReadSet;
-use crate::kube::cache::table::Fact;
 use crate::kube::cache::{Object, Store};
 use crate::kube::{
     CallResult, Code, Key, Projection, Quota, Resource, Selection, TriggerFlag, Window,

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::server::{Entry, Reply, Server, key};
 use crate::kube::cache::Object;
+use crate::kube::cache::latest_objects::Fact;
 use crate::kube::cache::read_set::ReadSet;
 use crate::kube::cache::store::Subscription;
-use crate::kube::cache::table::Fact;
 use crate::kube::{Key, Operator, Predicate, Projection, Selection, TriggerFlag, Window};
 
 const SEEDS: u64 = 1000;

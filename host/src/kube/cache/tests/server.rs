@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::kube::cache::accounting::Payer;
+use crate::kube::cache::latest_objects::Fact;
 use crate::kube::cache::read_set::{Effect, ReadSet};
-use crate::kube::cache::table::Fact;
 use crate::kube::cache::{Object, Store};
 use crate::kube::{Key, Predicate, Projection, Quota, Resource, Selection};
 use crate::util::merge_patch;

@@ -8,8 +8,8 @@ use super::outage::Outage;
 use crate::debug::crash_injector::run_until_crash;
 use crate::kube::{Key, Subscriptions, Tracker, TriggerFlag};
 use crate::reconcile::pass::Summary;
+use crate::reconcile::process_state::Shared;
 use crate::reconcile::queue::backoff;
-use crate::reconcile::shared::Shared;
 use crate::reconcile::{
     ControllerConfig, ObjectState, Pass, PassOptions, PassResult, ReconcileRequest,
 };

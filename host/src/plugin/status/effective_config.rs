@@ -5,9 +5,9 @@ use serde_json::{Map, Value, json};
 
 use super::wasm_plugin;
 use crate::kube::CallResult;
+use crate::plugin::loaded_revision::Revision;
 use crate::plugin::manifest::{CROSS_NAMESPACE_SETTING, Setting};
-use crate::plugin::revision::Revision;
-use crate::plugin::store::PluginStore;
+use crate::plugin::plugin_store::PluginStore;
 use crate::reconcile::GrantLimit;
 use crate::sandbox::Grants;
 use crate::util::redact::HIDDEN;

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::Value;
 
 use super::index::{self, Index, IndexPosition, ViewId};
-use super::table::{Change, Table};
+use super::latest_objects::{Change, Table};
 use super::waiters::Waiters;
 use crate::kube::{
     Account, CallResult, Charge, FieldPath, Key, Predicate, Projection, Selection, Window,

@@ -13,7 +13,7 @@ use crate::kube::{
     Cache, CallResult, Freshness, Key, Object, Predicate, Projection, Resource, Selection, Shard,
     Tracker,
 };
-use crate::reconcile::shared::Shared;
+use crate::reconcile::process_state::Shared;
 use crate::util::merge_patch;
 
 /// Whatever is read through this store has the plugin reconciled again when it changes.

@@ -9,7 +9,7 @@
 use capwasm_sdk::kube::{Metadata, Object};
 use capwasm_sdk::{Error, Result, pass};
 
-use crate::cloud::items::Zone;
+use crate::cloud::response_types::Zone;
 use crate::cloud::{Cloud, failure};
 use crate::kinds::FailureDomain;
 use crate::{cluster_objects, settings};

@@ -13,8 +13,8 @@ use crate::kube::cache::Read;
 use crate::kube::names::qualified;
 use crate::kube::{Code, FieldPath, Key, Predicate, Projection, Selection, Window};
 use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::status::wasm_plugin;
-use crate::plugin::store::PluginStore;
 use crate::sandbox::Description;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
