@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Only a failing test waits this long, so it is sized for a starved machine.
-pub(crate) const WAIT_TIMEOUT: Duration = Duration::from_secs(90);
+pub(crate) const WAIT_TIMEOUT: Duration = Duration::from_secs(240);
 
 /// Polls until `check` returns `Ok`. An `Err` describes the present state, and the last
 /// one is in the panic message if the wait times out.

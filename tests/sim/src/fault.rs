@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Call;
 
 /// Long enough for a controller that is backing off on a busy machine.
-const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(240);
 
 /// A choice of calls. Without a count, it holds until its fault is lifted.
 #[derive(Clone, Debug, Default)]

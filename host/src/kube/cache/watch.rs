@@ -293,6 +293,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_watch_whose_connection_dies_silently_is_replaced() {
+        assert!(WATCH_TIMEOUTS.server_seconds.end + WATCH_TIMEOUTS.margin.as_secs() <= 95);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let api = Api::management(kube::Config::new(url.parse().unwrap()), Fence::open()).unwrap();

@@ -237,12 +237,20 @@ impl World {
         machine
     }
 
-    /// Waits until a pass over an object has ended with these words, now or earlier.
+    /// Waits until a pass over an object has ended with these words, now or earlier. For a machine,
+    /// that pass must also have caused an event.
     #[track_caller]
     pub fn wait_reported(&self, kind: Kind, name: &str, words: &[&str]) {
         self.wait_until(&format!("{name} to report {words:?}"), || {
             let passes = self.passes_of(kind, name);
-            passes.iter().any(|pass| mentions(&pass.summary(), words))
+            passes.iter().any(|pass| {
+                let has_failed = matches!(
+                    pass.report.outcome,
+                    capwasm_sdk::testing::Outcome::Failure { .. }
+                );
+                let has_event = has_failed || !pass.report.events.is_empty();
+                mentions(&pass.summary(), words) && (kind != CS_MACHINE || has_event)
+            })
         });
     }
 

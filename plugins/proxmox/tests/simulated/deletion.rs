@@ -52,6 +52,7 @@ fn an_unfinished_clone_is_awaited() {
         w.wait_removed("unborn");
         assert_eq!(w.changes_to("unborn"), ["clone", "destroy"]);
         assert_eq!(w.holdings(), before);
+        w.wait_locations(MAIN, "workers", &[]);
     }
 }
 
@@ -86,6 +87,7 @@ fn protection_is_respected() {
         protect("0");
         w.wait_removed("protected");
         assert_eq!(w.holdings(), before);
+        w.wait_locations(MAIN, "workers", &[]);
     }
 }
 
@@ -97,5 +99,6 @@ fn a_failed_task_of_a_deletion_is_retried() {
             assert_failed_task_is_retried(w, command);
         }
         assert_eq!(w.holdings(), before);
+        w.wait_locations(MAIN, "workers", &[]);
     }
 }

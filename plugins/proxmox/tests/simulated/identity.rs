@@ -15,6 +15,7 @@ fn a_vanished_vm_is_not_replaced() {
         assert_eq!(w.calls_about("vanished", "clone").len(), 1);
         let isos = w.holdings().isos;
         assert!(isos.iter().all(|iso| iso.name != iso_name(id)), "{isos:?}");
+        w.wait_locations(MAIN, "workers", &[]);
     }
 }
 
@@ -54,6 +55,7 @@ fn a_vm_may_come_back_and_its_own_iso_goes_in_any_case() {
         assert_eq!(w.vm("usurper"), replacement);
         let isos = w.holdings().isos;
         assert!(isos.iter().all(|iso| iso.name != iso_name(id)), "{isos:?}");
+        w.wait_locations(MAIN, "workers", &[]);
     }
 }
 
@@ -149,6 +151,7 @@ fn a_vm_that_takes_over_the_id_is_left_alone_whatever_its_name() {
     for w in &World::both_versions() {
         assert_foreign_vm_is_left_alone(w, "replaced", "stranger");
         assert_foreign_vm_is_left_alone(w, "imitated", "imitated");
+        w.wait_locations(MAIN, "workers", &[]);
     }
 }
 
@@ -162,6 +165,7 @@ fn an_emptied_status_is_rebuilt_before_and_after_the_machine_joins() {
         w.join("joined");
         w.wait_ejected("joined");
         assert_emptied_status_is_rebuilt(w, "joined");
+        w.wait_locations(MAIN, "workers", &[("new", NODES[0]), ("joined", NODES[0])]);
     }
 }
 

@@ -4,11 +4,17 @@ use crate::world::*;
 
 #[test]
 fn an_old_server_works_even_when_errors_lose_their_text() {
+    for version in [Version::V1Alpha1, Version::V1Alpha2] {
+        assert_old_server_works(version);
+    }
+}
+
+fn assert_old_server_works(version: Version) {
     let old = Options {
         release: Release::Old,
         ..Options::default()
     };
-    let w = World::start_with(Version::V1Alpha2, old);
+    let w = World::start_with(version, old);
     let before = w.holdings();
     create_and_delete(&w, "direct");
     w.sim

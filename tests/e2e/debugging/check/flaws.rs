@@ -135,7 +135,7 @@ async fn a_refusal_that_is_never_retried_is_caught() {
         "(with no delay or retry)",
         "Fail the pass with an error that is retried",
     ];
-    assert_caught_and_cleaned_up("givesUp", &["--timeout=10s"], &words).await;
+    assert_caught_and_cleaned_up("givesUp", &["--timeout=20s"], &words).await;
 }
 
 #[tokio::test]
@@ -155,7 +155,7 @@ async fn a_deletion_that_is_stranded_without_its_secret_is_caught() {
         "ProbeMachine default/a failed: SecretNotFound",
         "reads it with `get`",
     ];
-    assert_caught_and_cleaned_up("listsCredentials", &["--timeout=10s"], &words).await;
+    assert_caught_and_cleaned_up("listsCredentials", &["--timeout=20s"], &words).await;
 }
 
 #[tokio::test]
@@ -273,7 +273,7 @@ async fn a_leak_on_delete_is_caught() {
 #[tokio::test]
 async fn a_plugin_that_never_settles_is_caught() {
     let spec = |_, _| json!({"steps": [{"poll": ["Dithering", 10]}]});
-    let text = failure_of(spec, &["--timeout=3s"]).await;
+    let text = failure_of(spec, &["--timeout=10s"]).await;
     assert_mentions(
         &text,
         &["When creating, it did not settle", "waits: Dithering"],

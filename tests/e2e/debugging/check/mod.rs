@@ -87,7 +87,7 @@ async fn assert_passes(
         .replace("PREFIX", prefix)
         .replace("CREDENTIALS", &credentials.to_string());
     let seed = format!("--seed={}", seed());
-    let mut options = vec!["-ojson", "--timeout=90s"];
+    let mut options = vec!["-ojson", "--timeout=240s"];
     if ["cloudstack", "proxmox"].contains(&plugin) {
         options.push("--set=pollPeriod=100ms");
     }
