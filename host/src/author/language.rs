@@ -22,18 +22,12 @@ impl Language {
         };
         let mut found = Self::value_variants().to_vec();
         found.retain(|language| project.join(language.manifest()).is_file());
+        let project = project.display();
+        let all = manifests(Self::value_variants());
         match found[..] {
             [language] => Ok(language),
-            [] => bail!(
-                "{} has none of {}; `capwasm new` makes a project",
-                project.display(),
-                manifests(Self::value_variants())
-            ),
-            _ => bail!(
-                "{} has {}; choose with --lang",
-                project.display(),
-                manifests(&found)
-            ),
+            [] => bail!("{project} has none of {all}; `capwasm new` makes a project"),
+            _ => bail!("{project} has {}; choose with --lang", manifests(&found)),
         }
     }
 

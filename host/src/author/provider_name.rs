@@ -74,23 +74,14 @@ mod tests {
     #[test]
     fn it_replaces_the_examples_in_every_spelling() {
         let text = "example-go example://1 ExampleMachine examplemachines exampleclusters";
-        for (name, expected) in [
-            (
-                "acme",
-                "acme acme://1 AcmeMachine acmemachines acmeclusters",
-            ),
-            (
-                "e-2--b",
-                "e-2--b e-2--b://1 E2BMachine e2bmachines e2bclusters",
-            ),
-            (
-                "my-example",
-                "my-example my-example://1 MyExampleMachine myexamplemachines myexampleclusters",
-            ),
-        ] {
-            let name: ProviderName = name.parse().unwrap();
-            assert_eq!(name.apply(Language::Go, text), expected);
-        }
+        let apply = |name: ProviderName| name.apply(Language::Go, text);
+        let plain = "acme acme://1 AcmeMachine acmemachines acmeclusters";
+        assert_eq!(apply("acme".parse().unwrap()), plain);
+        let odd = "e-2--b e-2--b://1 E2BMachine e2bmachines e2bclusters";
+        assert_eq!(apply("e-2--b".parse().unwrap()), odd);
+        let alike =
+            "my-example my-example://1 MyExampleMachine myexamplemachines myexampleclusters";
+        assert_eq!(apply("my-example".parse().unwrap()), alike);
     }
 
     #[test]

@@ -24,9 +24,8 @@ pub fn create(project: &Path, name: &ProviderName, language: Language) -> anyhow
     );
     let template = format!("{}/project", language.key());
     for (path, text) in embedded_files::files(&template).chain(embedded_files::files("common")) {
-        let text = text
-            .replace("{source}", language.source())
-            .replace("{test}", language.test_command());
+        let text = text.replace("{source}", language.source());
+        let text = text.replace("{test}", language.test_command());
         let path = project.join(name.apply(language, path));
         embedded_files::write(&path, &name.apply(language, &text))?;
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::language::Language;
@@ -41,7 +41,7 @@ const NPM: Tool = Tool {
 };
 
 /// Builds a project, and returns the resulting file, which is a component or a core module.
-pub fn build(project: &Path, language: Language) -> anyhow::Result<PathBuf> {
+pub fn build(project: &Path, language: Language) -> Result<PathBuf> {
     let manifest = project.join(language.manifest());
     let manifest = fs::read(&manifest).with_context(|| manifest.display().to_string())?;
     let mut dependencies = String::from_utf8_lossy(&manifest).into_owned();
@@ -75,7 +75,7 @@ struct Build {
 }
 
 impl Build {
-    fn rust(self) -> anyhow::Result<PathBuf> {
+    fn rust(self) -> Result<PathBuf> {
         let mut cargo = self.tool(&CARGO)?;
         let mut rustc = self.command("rustc");
         rustc.args(["--print", "target-libdir", "--target", RUST_TARGET]);
@@ -91,9 +91,8 @@ impl Build {
         let messages = run(cargo.stdout(Stdio::piped()))?;
         let module = messages.lines().rev().find_map(|line| {
             let message: Value = serde_json::from_str(line).ok()?;
-            let mut files = items(&message["filenames"])
-                .iter()
-                .filter_map(Value::as_str);
+            let filenames = items(&message["filenames"]);
+            let mut files = filenames.iter().filter_map(Value::as_str);
             let module = files.find(|file| file.ends_with(".wasm"))?;
             Some(PathBuf::from(module))
         });
@@ -101,7 +100,7 @@ impl Build {
             .context("cargo made no module; Cargo.toml needs crate-type = [\"cdylib\"] under [lib]")
     }
 
-    fn go(self) -> anyhow::Result<PathBuf> {
+    fn go(self) -> Result<PathBuf> {
         let mut go = self.tool(&GO)?;
         go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
         go.args(["build", "-trimpath", "-buildmode=c-shared"]);
@@ -110,14 +109,12 @@ impl Build {
         Ok(self.output)
     }
 
-    fn python(self) -> anyhow::Result<PathBuf> {
+    fn python(self) -> Result<PathBuf> {
         let venv = self.work.join("venv");
         let python = venv.join("bin/python");
         self.install(&python, || {
-            let probe = self
-                .tool(&PYTHON)?
-                .args(["-c", "import sys, ensurepip, venv; sys.exit(sys.version_info < (3, 11))"])
-                .output()?;
+            let script = "import sys, ensurepip, venv; sys.exit(sys.version_info < (3, 11))";
+            let probe = self.tool(&PYTHON)?.args(["-c", script]).output()?;
             ensure!(
                 probe.status.success(),
                 "python3 is older than 3.11, or lacks venv; on Debian and Ubuntu, install python3-venv"
@@ -134,7 +131,7 @@ impl Build {
         Ok(self.output)
     }
 
-    fn typescript(self) -> anyhow::Result<PathBuf> {
+    fn typescript(self) -> Result<PathBuf> {
         self.tool(&NODE)?;
         let mut npm = self.tool(&NPM)?;
         self.install(&self.project.join("node_modules"), || {
@@ -147,11 +144,7 @@ impl Build {
     }
 
     /// Runs `install` unless it has succeeded for these dependencies, and `result` is still there.
-    fn install(
-        &self,
-        result: &Path,
-        install: impl FnOnce() -> anyhow::Result<String>,
-    ) -> anyhow::Result<()> {
+    fn install(&self, result: &Path, install: impl FnOnce() -> Result<String>) -> Result<()> {
         let stamp = self.work.join("installed");
         // Installing may write the lock.
         let inputs = || {
@@ -168,7 +161,7 @@ impl Build {
     }
 
     /// Returns a command for a tool, or fails with advice on how to install it.
-    fn tool(&self, tool: &Tool) -> anyhow::Result<Command> {
+    fn tool(&self, tool: &Tool) -> Result<Command> {
         let Tool { program, advice } = tool;
         let path = std::env::var_os("PATH").unwrap_or_default();
         ensure!(
@@ -186,7 +179,7 @@ impl Build {
 }
 
 /// Prints and runs a command, which must succeed. It returns its stdout, if that is piped.
-fn run(command: &mut Command) -> anyhow::Result<String> {
+fn run(command: &mut Command) -> Result<String> {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let line = Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ");
     eprintln!("+ {line}");

@@ -134,10 +134,8 @@ impl StagedChanges {
     pub fn keep_last_known_state(&mut self) {
         self.conditions.clear();
         if self.wanted["status"].is_object() {
-            merge_patch::apply(
-                &mut self.wanted,
-                &provider_results::without_new_failure(&self.base),
-            );
+            let patch = provider_results::without_new_failure(&self.base);
+            merge_patch::apply(&mut self.wanted, &patch);
         }
     }
 

@@ -38,10 +38,8 @@ impl Args for Concurrency {
         });
         let flag = |name: &'static str| {
             let count = value_parser!(u16).range(1..);
-            Arg::new(name)
-                .long(name)
-                .value_name("COUNT")
-                .value_parser(count)
+            let flag = Arg::new(name).long(name);
+            flag.value_name("COUNT").value_parser(count)
         };
         let help =
             "Run at most this many passes of one kind at once [default: the plugin's choice]";

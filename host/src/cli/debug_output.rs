@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -17,11 +18,7 @@ pub enum Output {
 }
 
 impl Output {
-    pub fn print<T: Serialize>(
-        self,
-        report: &T,
-        text: impl FnOnce(&T) -> String,
-    ) -> anyhow::Result<()> {
+    pub fn print<T: Serialize>(self, report: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
         super::print(&match self {
             // A plugin wrote some of this, and must not write to the user's terminal.
             Self::Text => text(report).replace(|c: char| c.is_control() && c != '\n', "?"),

@@ -118,10 +118,8 @@ fn text(report: &Report) -> String {
                 Side::Management => "",
                 Side::Workload => " in the workload cluster",
             };
-            lines.push(format!(
-                "  would {} {} {}{place}",
-                write.verb, write.kind, write.object
-            ));
+            let target = format!("{} {}{place}", write.kind, write.object);
+            lines.push(format!("  would {} {target}", write.verb));
             lines.extend(write.changes.iter().map(change));
         }
         if !object.staged.is_empty() {

@@ -12,16 +12,8 @@ const POWERFUL: [(&str, &[&str], &str); 8] = [
         &["certificatesigningrequests/approval"],
         "can mint client certificates",
     ),
-    (
-        "",
-        &["pods", "pods/ephemeralcontainers", "replicationcontrollers"],
-        RUNS_PODS,
-    ),
-    (
-        "apps",
-        &["deployments", "daemonsets", "statefulsets", "replicasets"],
-        RUNS_PODS,
-    ),
+    ("", CORE_WORKLOADS, RUNS_PODS),
+    ("apps", APPS_WORKLOADS, RUNS_PODS),
     ("batch", &["jobs", "cronjobs"], RUNS_PODS),
     (
         "admissionregistration.k8s.io",
@@ -45,6 +37,8 @@ const POWERFUL: [(&str, &[&str], &str); 8] = [
         "can intercept requests",
     ),
 ];
+const CORE_WORKLOADS: &[&str] = &["pods", "pods/ephemeralcontainers", "replicationcontrollers"];
+const APPS_WORKLOADS: &[&str] = &["deployments", "daemonsets", "statefulsets", "replicasets"];
 const RUNS_PODS: &str = "can run Pods with any service account's credentials";
 
 /// Returns what a reviewer should know before approving `grants`.
@@ -57,19 +51,13 @@ pub fn warnings(grants: &Grants) -> Vec<String> {
         for (group, resources, power) in POWERFUL {
             let is_writable = |resource: &&&str| {
                 [Verb::Create, Verb::Patch].into_iter().any(|verb| {
-                    let action = Action {
-                        side,
-                        verb,
-                        group,
-                        resource,
-                    };
+                    let action = Action::new(side, verb, group, resource);
                     grants.rules_for(action).next().is_some()
                 })
             };
             if let Some(resource) = resources.iter().find(is_writable) {
-                warnings.push(format!(
-                    "writing {resource} in the {cluster} cluster {power}"
-                ));
+                let warning = format!("writing {resource} in the {cluster} cluster {power}");
+                warnings.push(warning);
             }
         }
     }

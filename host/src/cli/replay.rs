@@ -55,11 +55,8 @@ impl Replay {
         let recordings = Recording::all_in(&secret).with_context(in_file)?;
         let count = recordings.len();
         let only = self.pass.map(NonZeroUsize::get);
-        ensure!(
-            only <= Some(count),
-            "there are only {}",
-            counted(count, "pass", "passes")
-        );
+        let available = counted(count, "pass", "passes");
+        ensure!(only <= Some(count), "there are only {available}");
 
         let compiler = self.cache_dir.compiler()?;
         let mut given = None;
@@ -103,10 +100,8 @@ fn read_secret(path: &Path) -> anyhow::Result<Value> {
         _ => Box::new(File::open(path)?),
     };
     let text = MAX_FILE_SIZE.read_past(source)?;
-    ensure!(
-        text.len() <= MAX_FILE_SIZE.0,
-        "it is larger than {MAX_FILE_SIZE}, and so no Secret"
-    );
+    let fits = text.len() <= MAX_FILE_SIZE.0;
+    ensure!(fits, "it is larger than {MAX_FILE_SIZE}, and so no Secret");
     let mut secret: Value = yaml::read(str::from_utf8(&text)?).map_err(|error| anyhow!(error))?;
     // kubectl prints a List when it selects by label.
     if let Some(items) = secret.get_mut("items").and_then(Value::as_array_mut) {
@@ -121,10 +116,8 @@ fn text(report: &Report, shows_steps: bool) -> String {
     let mut lines = Vec::new();
     for pass in &report.passes {
         let kind = pass.controller.split('.').next().unwrap_or_default();
-        lines.push(format!(
-            "Pass {} over {kind} {}, at {:.3}",
-            pass.number, pass.object, pass.began
-        ));
+        let title = format!("Pass {} over {kind} {}", pass.number, pass.object);
+        lines.push(format!("{title}, at {:.3}", pass.began));
         let steps = pass.steps.iter().filter(|_| shows_steps);
         lines.extend(steps.map(|step| format!("    {}", step.replace('\n', "\n    "))));
         let calls = counted(pass.calls, "call", "calls");

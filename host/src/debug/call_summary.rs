@@ -143,10 +143,9 @@ mod tests {
             body: format!("command=deploy&note=hunter%2F2&blob={}", "x".repeat(65)).into(),
             ..HttpRequest::default()
         });
-        assert_eq!(
-            call.summary(&redactor),
-            "POST https://a.example/api?apiKey=[hidden]&command=deploy&note=[secret]&blob=[hidden]"
-        );
+        let expected =
+            "POST https://a.example/api?apiKey=[hidden]&command=deploy&note=[secret]&blob=[hidden]";
+        assert_eq!(call.summary(&redactor), expected);
     }
 
     #[test]
@@ -161,10 +160,8 @@ mod tests {
             });
             call.summary(&Redactor::default())
         };
-        assert_eq!(
-            summary(body),
-            "PUT https://a.example/ {cpus=2, files=[hidden], login.password=[hidden]}"
-        );
+        let expected = "PUT https://a.example/ {cpus=2, files=[hidden], login.password=[hidden]}";
+        assert_eq!(summary(body), expected);
         assert_eq!(summary(json!({})), "PUT https://a.example/ {}");
     }
 }

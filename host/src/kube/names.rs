@@ -48,9 +48,8 @@ pub fn check_plugin_name(name: &str) -> Result<(), &'static str> {
 
 /// Whether `name` is an RFC 1123 label, as the names of namespaces are.
 pub fn is_dns_label(name: &str) -> bool {
-    is_word(name, |c| {
-        c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-'
-    })
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    is_word(name, is_allowed)
 }
 
 /// Whether `name` is an RFC 1123 subdomain, as the names of API groups are.

@@ -125,10 +125,9 @@ mod tests {
         let key = Key::new("a", "b");
         let annotations = json!({"kubernetes.io/service-account.name": "default"});
         assert!(check_secret(&key, &json!({"type": "Opaque"})).is_ok());
-        for secret in [
-            json!({"type": "kubernetes.io/service-account-token"}),
-            json!({"metadata": {"annotations": annotations}}),
-        ] {
+        let typed = json!({"type": "kubernetes.io/service-account-token"});
+        let annotated = json!({"metadata": {"annotations": annotations}});
+        for secret in [typed, annotated] {
             let error = check_secret(&key, &secret).unwrap_err();
             assert_eq!(error.code, Code::Protected);
         }

@@ -183,10 +183,9 @@ mod tests {
         let amounts = charges.each_ref().map(Charge::amount);
         assert_eq!(amounts, [400, 400, 400, 200, 100]);
         let refusal = quota.account(&"a".into()).charge(1).err().unwrap();
-        assert_eq!(
-            refusal.message,
-            "the namespace has used up its share of --size, which an administrator can raise"
-        );
+        let expected =
+            "the namespace has used up its share of --size, which an administrator can raise";
+        assert_eq!(refusal.message, expected);
 
         drop(charges);
         assert!(quota.usage.lock().by_namespace.is_empty());

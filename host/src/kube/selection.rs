@@ -154,6 +154,15 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Selects every object of one namespace, or of all.
+    pub fn all(namespace: Option<Arc<str>>, fields: Projection) -> Self {
+        Self {
+            namespace,
+            fields,
+            ..Self::default()
+        }
+    }
+
     pub fn one(key: &Key, fields: Projection) -> Self {
         Self {
             namespace: key.namespace().map(|_| key.namespace.clone()),

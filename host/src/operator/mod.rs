@@ -68,10 +68,8 @@ pub struct Options {
 /// Runs until SIGINT or SIGTERM.
 pub async fn run(options: Options) -> anyhow::Result<()> {
     // Guests have threads of their own, so that no plugin can delay a watch.
-    let passes = Builder::new_multi_thread()
-        .thread_name("pass")
-        .enable_all()
-        .build()?;
+    let mut builder = Builder::new_multi_thread();
+    let passes = builder.thread_name("pass").enable_all().build()?;
     let result = serve(options, passes.handle().clone()).await;
     passes.shutdown_background();
     result

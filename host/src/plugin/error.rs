@@ -3,6 +3,8 @@
 use crate::capi::Cause;
 use crate::kube::{CallError, Code};
 
+pub type LoadResult<T> = Result<T, LoadError>;
+
 /// The reasons of a `WasmPlugin`'s `Ready` and `Canary` conditions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {

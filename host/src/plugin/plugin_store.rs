@@ -116,11 +116,7 @@ impl<'a> PluginStore<'a> {
     }
 
     pub async fn delete(&mut self, resource: &Resource, name: &str) -> CallResult<()> {
-        let operation = Operation::Delete {
-            uid: None,
-            version: None,
-        };
-        self.write(resource, name, operation).await
+        self.write(resource, name, Operation::DELETE).await
     }
 
     async fn write(

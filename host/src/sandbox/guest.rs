@@ -48,12 +48,10 @@ impl Guest {
         if let Some(inputs) = host.as_ref().and_then(|host| host.wasi_inputs()) {
             inputs.install(&mut wasi);
         }
-        wasi.stdout(output.clone())
-            .stderr(output.clone())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .max_random_size(MAX_RANDOM_BYTES as u64);
+        wasi.stdout(output.clone()).stderr(output.clone());
+        wasi.allow_tcp(false).allow_udp(false);
+        wasi.allow_ip_name_lookup(false);
+        wasi.max_random_size(MAX_RANDOM_BYTES as u64);
         Self {
             host,
             memory: Account::new(limits.memory, budgets),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use capwasm_testenv::cluster_api::CLUSTER;
 use capwasm_testenv::{Client, GroupKind, Object};
 
@@ -29,7 +30,7 @@ impl Check {
         &self,
         undisturbed: &Lifecycle,
         survived: &mut Vec<Stage>,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         let has_backend = undisturbed.has_backend;
         self.begin_lifecycle().await?;
         let mut run = Run::new(self, None);
@@ -76,7 +77,7 @@ impl Check {
     }
 }
 
-async fn create(run: &mut Run<'_>, stage: Stage, undisturbed: &Lifecycle) -> anyhow::Result<()> {
+async fn create(run: &mut Run<'_>, stage: Stage, undisturbed: &Lifecycle) -> Result<()> {
     run.begin(stage);
     run.check.apply_manifests().await?;
     run.check.set_paused(false).await?;
@@ -87,7 +88,7 @@ async fn create(run: &mut Run<'_>, stage: Stage, undisturbed: &Lifecycle) -> any
     run.expect(find_problems).await.map(drop)
 }
 
-async fn delete(run: &mut Run<'_>) -> anyhow::Result<()> {
+async fn delete(run: &mut Run<'_>) -> Result<()> {
     let check = run.check;
     check.delete_clusters().await?;
     run.settle().await?;
@@ -99,7 +100,7 @@ async fn create_and_delete_twin(
     run: &mut Run<'_>,
     stage: Stage,
     idle_time: Duration,
-) -> anyhow::Result<()> {
+) -> Result<()> {
     let check = run.check;
     let Check { objects, twins, .. } = check;
     run.begin(stage);
@@ -168,10 +169,8 @@ async fn create_and_delete_twin(
 
 /// Returns a line for each twin to which the plugin has given the provider ID of an original machine.
 fn shared_provider_ids(check: &Check, snapshot: &Snapshot) -> Vec<String> {
-    let machines = snapshot
-        .objects
-        .iter()
-        .filter(|object| check.is_machine(object));
+    let objects = snapshot.objects.iter();
+    let machines = objects.filter(|object| check.is_machine(object));
     let (twins, originals): (Vec<&Object>, Vec<&Object>) =
         machines.partition(|object| check.twins.include(object));
     let shared = |first: &Object| {
@@ -186,7 +185,7 @@ fn shared_provider_ids(check: &Check, snapshot: &Snapshot) -> Vec<String> {
     originals.into_iter().filter_map(shared).collect()
 }
 
-async fn run_through_outages(run: &mut Run<'_>) -> anyhow::Result<()> {
+async fn run_through_outages(run: &mut Run<'_>) -> Result<()> {
     let check = run.check;
     run.begin(Stage::Outage);
     let before = check.snapshot().await?;
@@ -223,7 +222,7 @@ async fn run_through_outages(run: &mut Run<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn delete_in_outage(run: &mut Run<'_>) -> anyhow::Result<()> {
+async fn delete_in_outage(run: &mut Run<'_>) -> Result<()> {
     let check = run.check;
     run.begin(Stage::DeleteInOutage);
     run.restart_host();
@@ -244,7 +243,7 @@ async fn delete_in_outage(run: &mut Run<'_>) -> anyhow::Result<()> {
     run.expect(find_problems).await.map(drop)
 }
 
-async fn delete_credentials_first(run: &mut Run<'_>) -> anyhow::Result<()> {
+async fn delete_credentials_first(run: &mut Run<'_>) -> Result<()> {
     let check = run.check;
     run.begin(Stage::DeleteCredentialsFirst);
     for secret in check.objects.list(GroupKind::SECRET).await? {

@@ -11,10 +11,8 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 /// Runs `command` in a shell, and returns the lines of its output that are not empty.
 pub async fn inventory(command: &str) -> anyhow::Result<Vec<String>> {
     let mut shell = Command::new("sh");
-    shell
-        .args(["-c", command])
-        .stdin(Stdio::null())
-        .kill_on_drop(true);
+    shell.args(["-c", command]);
+    shell.stdin(Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(COMMAND_TIMEOUT, shell.output()).await;
     let output = output
         .with_context(|| format!("the inventory command took more than {COMMAND_TIMEOUT:?}"))??;

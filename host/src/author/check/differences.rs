@@ -47,9 +47,8 @@ pub fn format_changes(
     };
     let mut lines = Vec::new();
     for line in surplus {
-        let earlier = words(&line)
-            .filter(is_unique)
-            .find_map(|word| missing.iter().position(|other| has(other, word)));
+        let find_missing = |word| missing.iter().position(|other| has(other, word));
+        let earlier = words(&line).filter(is_unique).find_map(find_missing);
         lines.push(match earlier {
             Some(index) => format!("~ {} → {line}", missing.remove(index)),
             None => format!("+ {line}"),
@@ -80,10 +79,8 @@ pub fn without_numbers(text: &str) -> String {
         let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '-');
         let has_id = word.split('-').any(is_id);
         let is_number = |part: &str| is_id(part) || has_id && is_hex(part);
-        let mut parts = Vec::from_iter(
-            word.split('-')
-                .map(|part| if is_number(part) { "#" } else { part }),
-        );
+        let mask = |part| if is_number(part) { "#" } else { part };
+        let mut parts = Vec::from_iter(word.split('-').map(mask));
         parts.dedup_by(|one, other| (*one, *other) == ("#", "#"));
         result += &(parts.join("-") + &piece[word.len()..]);
     }
@@ -110,10 +107,8 @@ pub mod tests {
         let before = lines(&["vm 100 running", "vm 101 running", "iso"]);
         let after = lines(&["vm 102 running", "vm 100 stopped", "vm 101 running"]);
         let changed = "~ vm 100 running → vm 100 stopped";
-        assert_eq!(
-            differences(&after, &before),
-            ["+ vm 102 running", changed, "- iso"]
-        );
+        let expected = ["+ vm 102 running", changed, "- iso"];
+        assert_eq!(differences(&after, &before), expected);
         assert_eq!(losses(&after, &before), [changed, "- iso"]);
     }
 }

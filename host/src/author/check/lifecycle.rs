@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use capwasm_testenv::Client;
 use capwasm_testenv::cluster_api::CLUSTER;
 use serde_json::json;
@@ -32,10 +33,7 @@ impl Check {
     /// Runs one lifecycle. With `crash`, the host crashes at that point, and each stage must end as
     /// it did in that other lifecycle. If the plugin is at fault, the error is a
     /// [`Failure`](super::failure::Failure).
-    pub async fn run_lifecycle(
-        &self,
-        crash: Option<(Point, &Lifecycle)>,
-    ) -> anyhow::Result<Lifecycle> {
+    pub async fn run_lifecycle(&self, crash: Option<(Point, &Lifecycle)>) -> Result<Lifecycle> {
         let (point, expected) = crash.unzip();
         self.begin_lifecycle().await?;
         let mut run = Run::new(self, point);
@@ -64,9 +62,8 @@ impl Check {
                     Some(_) if stage == Stage::Delete => self.problems_after_deletion(snapshot),
                     Some(created) => problems_after_pause_or_move(stage, snapshot, created),
                 };
-                problems.extend(
-                    undisturbed.map(|it| (DIFFERS_FROM_UNDISTURBED, snapshot.differences_from(it))),
-                );
+                let changes = undisturbed.map(|it| snapshot.differences_from(it));
+                problems.extend(changes.map(|lines| (DIFFERS_FROM_UNDISTURBED, lines)));
                 problems
             };
             let snapshot = run.expect(find_problems).await?;

@@ -26,10 +26,8 @@ impl Manifests {
         for file in files {
             let read = || {
                 let text = MAX_FILE_SIZE.read_past(File::open(file)?)?;
-                ensure!(
-                    text.len() <= MAX_FILE_SIZE.0,
-                    "it is larger than {MAX_FILE_SIZE}"
-                );
+                let fits = text.len() <= MAX_FILE_SIZE.0;
+                ensure!(fits, "it is larger than {MAX_FILE_SIZE}");
                 Self::documents(str::from_utf8(&text)?)
             };
             all.extend(read().with_context(|| file.display().to_string())?);
@@ -101,13 +99,10 @@ mod tests {
     #[test]
     fn a_file_as_editors_save_it_reads_like_a_clean_one() {
         let expected = Manifests::documents(CLEAN).unwrap();
-        for text in [
-            format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
-            format!(
-                "---\n# nothing\n---\n{}---\n",
-                CLEAN.replace("a\n", "a  # why\n")
-            ),
-        ] {
+        let from_windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
+        let commented = CLEAN.replace("a\n", "a  # why\n");
+        let with_empty_documents = format!("---\n# nothing\n---\n{commented}---\n");
+        for text in [from_windows, with_empty_documents] {
             assert_eq!(Manifests::documents(&text).unwrap(), expected, "{text}");
         }
     }

@@ -62,10 +62,8 @@ impl Objects {
             let is_ours = |namespace| self.namespaces.iter().any(|it| it == namespace);
             !self.ignored_uids.contains(&*object.uid) && object.key.namespace().is_none_or(is_ours)
         };
-        let read = Read {
-            is_visible: &is_visible,
-            ..Read::of(Selection::default())
-        };
+        let mut read = Read::of(Selection::default());
+        read.is_visible = &is_visible;
         let found = Tracker::default().list(&self.cache, resource, read).await?;
         let mut parsed = self.parsed_by_uid_and_version.lock();
         let objects = found.iter().map(|object| {
@@ -106,11 +104,7 @@ impl Objects {
             "" => DEFAULT_NAMESPACE,
             namespace => namespace,
         };
-        let write = Write {
-            resource,
-            key: Key::new(namespace, object.name()),
-            operation,
-        };
+        let write = Write::new(resource, Key::new(namespace, object.name()), operation);
         let stored = Tracker::default().write(&self.cache, write).await?.object;
         Ok(stored.map_or_else(|| object.clone(), |stored| stored.value().into()))
     }
@@ -158,11 +152,7 @@ impl Client for Objects {
     }
 
     async fn send_delete(&self, object: &Object) -> CallResult<()> {
-        let operation = Operation::Delete {
-            uid: None,
-            version: None,
-        };
-        self.write(object, operation).await.map(drop)
+        self.write(object, Operation::DELETE).await.map(drop)
     }
 }
 

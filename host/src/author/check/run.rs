@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 use capwasm_testenv::{Client, GroupKind, Object, garbage_collector};
 
 use super::crash_points::{CrashPoints, Point};
@@ -111,7 +111,7 @@ impl<'a> Run<'a> {
     pub async fn expect<P: Into<String>>(
         &self,
         find_problems: impl Fn(&Snapshot) -> Vec<(P, Vec<String>)>,
-    ) -> anyhow::Result<Snapshot> {
+    ) -> Result<Snapshot> {
         let problem = |snapshot: &Snapshot| {
             let mut problems = find_problems(snapshot).into_iter();
             problems.find(|(_, details)| !details.is_empty())
@@ -125,12 +125,12 @@ impl<'a> Run<'a> {
     }
 
     /// Runs rounds until nothing writes or waits, not even in a resync. It fails at the timeout.
-    pub async fn settle(&mut self) -> anyhow::Result<()> {
+    pub async fn settle(&mut self) -> Result<()> {
         self.settle_for(&|_| true).await
     }
 
     /// Settles, but waits only for the passes and deletions of the objects that are `selected`.
-    pub async fn settle_for(&mut self, selected: Selector<'_>) -> anyhow::Result<()> {
+    pub async fn settle_for(&mut self, selected: Selector<'_>) -> Result<()> {
         let pending = self.run_rounds(selected, Duration::MAX).await?;
         if pending.is_empty() {
             return Ok(());
@@ -140,7 +140,7 @@ impl<'a> Run<'a> {
     }
 
     /// Gives each subject one pass, whatever its result.
-    pub async fn resync(&mut self) -> anyhow::Result<()> {
+    pub async fn resync(&mut self) -> Result<()> {
         self.round(&|_| false, true).await.map(drop)
     }
 
@@ -150,7 +150,7 @@ impl<'a> Run<'a> {
         &mut self,
         selected: Selector<'_>,
         idle_time: Duration,
-    ) -> anyhow::Result<Vec<String>> {
+    ) -> Result<Vec<String>> {
         let started = Instant::now();
         let mut last_write = started;
         let mut is_resync = false;
@@ -190,7 +190,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    async fn round(&mut self, selected: Selector<'_>, is_resync: bool) -> anyhow::Result<Round> {
+    async fn round(&mut self, selected: Selector<'_>, is_resync: bool) -> Result<Round> {
         let check = self.check;
         let objects = &check.objects;
         // A run stops only between rounds, because a pass that is cut short can lose what it has made.
@@ -228,11 +228,7 @@ impl<'a> Run<'a> {
     }
 
     /// Runs each pass that is due, and returns a line for each selected subject that is not done.
-    async fn run_passes(
-        &mut self,
-        selected: Selector<'_>,
-        is_resync: bool,
-    ) -> anyhow::Result<Vec<String>> {
+    async fn run_passes(&mut self, selected: Selector<'_>, is_resync: bool) -> Result<Vec<String>> {
         use PassState::{Done, Failed, Held, Ignored, Unknown, Waiting};
 
         let check = self.check;
@@ -240,11 +236,8 @@ impl<'a> Run<'a> {
         let mut pending = Vec::new();
         let mut existing = HashSet::new();
         for (index, config) in check.configs.iter().enumerate() {
-            for object in check
-                .objects
-                .list_resource(&config.binding.resource)
-                .await?
-            {
+            let resource = &config.binding.resource;
+            for object in check.objects.list_resource(resource).await? {
                 let name = object.display_name();
                 let id = (index, object.uid().to_owned());
                 existing.insert(id.clone());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use capwasm_testenv::ipam::Ipam;
 use capwasm_testenv::{Client, ControlPlane, EtcdAccess};
 use k8s_openapi::api::core::v1::{Namespace, Node};
@@ -63,8 +63,8 @@ pub struct Check {
 impl Check {
     pub async fn prepare(
         options: Options,
-        load_plugin: impl Future<Output = anyhow::Result<Plugin>>,
-    ) -> anyhow::Result<Self> {
+        load_plugin: impl Future<Output = Result<Plugin>>,
+    ) -> Result<Self> {
         let mut manifests = Manifests::read(&options.manifests)?;
         progress::show("Loading the plugin and starting a control plane");
         let (plugin, control_plane) = tokio::try_join!(load_plugin, start_control_plane())?;
@@ -119,7 +119,7 @@ impl Check {
     }
 
     /// Removes the objects of the previous lifecycle, and notes what the backend holds.
-    pub async fn begin_lifecycle(&self) -> anyhow::Result<()> {
+    pub async fn begin_lifecycle(&self) -> Result<()> {
         self.objects.destroy_all().await?;
         reader_roles::remove_all(&self.objects).await?;
         let baseline = self.backend().await?;
@@ -131,7 +131,7 @@ impl Check {
         *self.baseline.lock() = None;
     }
 
-    pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
+    pub async fn snapshot(&self) -> Result<Snapshot> {
         let baseline = self.baseline.lock().clone().unwrap_or_default();
         Ok(Snapshot {
             backend: self.backend().await?,
@@ -144,7 +144,7 @@ impl Check {
     pub async fn wait_for_snapshot(
         &self,
         is_right: impl Fn(&Snapshot) -> bool,
-    ) -> anyhow::Result<Snapshot> {
+    ) -> Result<Snapshot> {
         let started = Instant::now();
         loop {
             let snapshot = self.snapshot().await?;
@@ -157,7 +157,7 @@ impl Check {
         }
     }
 
-    async fn backend(&self) -> anyhow::Result<Vec<String>> {
+    async fn backend(&self) -> Result<Vec<String>> {
         match &self.options.inventory {
             Some(command) => inventory(command).await,
             None => Ok(Vec::new()),
@@ -165,7 +165,7 @@ impl Check {
     }
 }
 
-async fn start_control_plane() -> anyhow::Result<ControlPlane> {
+async fn start_control_plane() -> Result<ControlPlane> {
     let folder = tempfile::TempDir::with_prefix("capwasm-check-")?;
     let control_plane = ControlPlane::new(folder, EtcdAccess::Private)?;
     control_plane.start_etcd()?;
@@ -176,10 +176,7 @@ async fn start_control_plane() -> anyhow::Result<ControlPlane> {
 }
 
 /// Creates the manifests' CRDs, and returns the kinds of which a run can have objects.
-async fn install_crds(
-    objects: &Objects,
-    manifests: &Manifests,
-) -> anyhow::Result<Vec<Arc<Resource>>> {
+async fn install_crds(objects: &Objects, manifests: &Manifests) -> Result<Vec<Arc<Resource>>> {
     let mut kinds = vec![
         Arc::new(Resource::secrets()),
         Arc::new(Resource::config_maps()),

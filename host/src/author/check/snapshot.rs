@@ -19,10 +19,8 @@ pub struct Snapshot {
 impl Snapshot {
     /// Returns the lines that `to_line` makes of the objects.
     pub fn lines<L: Into<Option<String>>>(&self, to_line: impl Fn(&Object) -> L) -> Vec<String> {
-        self.objects
-            .iter()
-            .filter_map(|object| to_line(object).into())
-            .collect()
+        let objects = self.objects.iter();
+        objects.filter_map(|it| to_line(it).into()).collect()
     }
 
     /// Lists how the backend differs from what it held before this lifecycle.
@@ -45,11 +43,9 @@ impl Snapshot {
         let added = self.added();
         let expected_added = expected.added();
         let surplus = unlike(&added, &expected_added);
-        let missing = [
-            unlike(&expected_added, &added),
-            unlike(&self.removed(), &expected.removed()),
-        ];
-        let mut lines = format_changes(surplus, missing.concat(), &self.backend, &expected.backend);
+        let mut missing = unlike(&expected_added, &added);
+        missing.extend(unlike(&self.removed(), &expected.removed()));
+        let mut lines = format_changes(surplus, missing, &self.backend, &expected.backend);
         let found = self.lines(describe);
         let wanted = expected.lines(describe);
         let surplus = unlike(&found, &wanted);
@@ -132,10 +128,8 @@ mod tests {
             "vm web-1 id=abcdefab-77aa-face at 10.0.0.8",
             "vm web-1 id=9 at 10.0.0.9",
         ];
-        assert_eq!(
-            snapshot(&[], &found).differences_from(&expected),
-            ["+ vm web-1 id=9 at 10.0.0.9", "- disk"]
-        );
+        let changes = snapshot(&[], &found).differences_from(&expected);
+        assert_eq!(changes, ["+ vm web-1 id=9 at 10.0.0.9", "- disk"]);
     }
 
     #[test]

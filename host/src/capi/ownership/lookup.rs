@@ -195,9 +195,8 @@ impl Search<'_> {
         let mut others = self.tracker.list(self.cache, resource, same_id).await?;
         others.retain(|other| other.key != claim.key && self.compares_provider_ids);
         let finalizer = spec.finalizer.as_deref();
-        let claims = others
-            .iter()
-            .map(|it| OwnershipClaim::of(&it.value(), finalizer));
+        let values = others.iter().map(|it| it.value());
+        let claims = values.map(|value| OwnershipClaim::of(&value, finalizer));
         let mut others = Vec::from_iter(claims);
         let in_same_namespace = |key: &Key| key.namespace == claim.key.namespace;
         // A seal that is given now would beat that of a holder that does not fit into the cache.

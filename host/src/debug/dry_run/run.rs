@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 
 use super::layer::DryRunner;
 use super::report::{ObjectReport, Report};
@@ -39,11 +39,7 @@ pub struct DryRun<'a> {
 
 impl DryRun<'_> {
     /// `configs` has one entry for each controller of `plugin`.
-    pub async fn run(
-        &self,
-        plugin: String,
-        configs: &[ControllerConfig],
-    ) -> anyhow::Result<Report> {
+    pub async fn run(&self, plugin: String, configs: &[ControllerConfig]) -> Result<Report> {
         let mut report = Report {
             plugin,
             ..Report::default()
@@ -64,11 +60,8 @@ impl DryRun<'_> {
         let cache = &self.shared.clusters.management;
         let resource = &config.binding.resource;
         let namespace = self.namespace.filter(|_| resource.namespaced);
-        let all = Read::of(Selection {
-            fields: Projection::metadata(&["uid"]),
-            namespace: namespace.map(Into::into),
-            ..Selection::default()
-        });
+        let fields = Projection::metadata(&["uid"]);
+        let all = Read::of(Selection::all(namespace.map(Into::into), fields));
         let objects = Tracker::default().list(cache, resource, all).await?;
         let mut keys = Vec::from_iter(objects.iter().map(|object| object.key.clone()));
         keys.sort();

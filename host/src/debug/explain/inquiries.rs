@@ -71,10 +71,7 @@ impl Inquiries {
         let shard = self.shared.shard.id().unwrap_or("all".into());
         let question = serde_json::from_value(inquiry["spec"].clone());
         let operation = match question {
-            _ if left.is_zero() => Some(Operation::Delete {
-                uid: None,
-                version: None,
-            }),
+            _ if left.is_zero() => Some(Operation::DELETE),
             Ok(question) if inquiry["status"]["answers"][&shard].is_null() => {
                 let answer = self.answer(&request.key.namespace, &question).await;
                 Some(Operation::Patch {
@@ -89,10 +86,7 @@ impl Inquiries {
             let write = Write::new(resource, request.key.clone(), operation);
             request.tracker.write(cache, write).await?;
         }
-        Ok(Next {
-            after: Some(left),
-            ..Next::IDLE
-        })
+        Ok(Next::IDLE.after(Some(left)))
     }
 
     async fn answer(&self, asked_in: &str, question: &Question) -> Answer {

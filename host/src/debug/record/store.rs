@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
@@ -51,9 +50,8 @@ pub async fn save_or_warn(
         message,
     };
     let about = Reference::to(resource, &*cache.peek(resource, subject)?);
-    shared
-        .recorder
-        .record(Notice { about, event }, &"capwasm".into(), Repeat::Reminder);
+    let recorder = &shared.recorder;
+    recorder.record(Notice { about, event }, &"capwasm".into(), Repeat::Reminder);
     None
 }
 
@@ -72,16 +70,12 @@ async fn save(cache: &Arc<Cache>, namespace: &str, recording: Recording) -> Call
         return write(cache, key, Operation::patch(patch, Some(secret.version))).await;
     }
     let described = format!("{} {subject}", recording.controller);
-    let mut secret = json!(Secret {
-        metadata: ObjectMeta {
-            name: Some(name),
-            labels: Some([(LABEL.into(), recording.plugin.clone())].into()),
-            annotations: Some([(SUBJECT_ANNOTATION.into(), described)].into()),
-            ..ObjectMeta::default()
-        },
-        type_: Some(SECRET_TYPE.into()),
-        ..Secret::default()
-    });
+    let mut secret = Secret::default();
+    secret.metadata.name = Some(name);
+    secret.metadata.labels = Some([(LABEL.into(), recording.plugin.clone())].into());
+    secret.metadata.annotations = Some([(SUBJECT_ANNOTATION.into(), described)].into());
+    secret.type_ = Some(SECRET_TYPE.into());
+    let mut secret = json!(secret);
     secret["data"] = recording.added_to(&Value::Null);
     let _creating = CREATION_LOCK.lock().await;
     check_room(&all_secrets(cache, namespace).await?, &subject.namespace)?;

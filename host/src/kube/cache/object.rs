@@ -142,9 +142,8 @@ impl Object {
 }
 
 pub(super) fn parse_version(text: &str) -> CallResult<u64> {
-    text.parse().map_err(|_| {
-        Code::Invalid.because("this kind cannot be cached: it has no numeric resourceVersion")
-    })
+    let message = "this kind cannot be cached: it has no numeric resourceVersion";
+    text.parse().map_err(|_| Code::Invalid.because(message))
 }
 
 type Fields<'a> = BTreeMap<String, &'a RawValue>;

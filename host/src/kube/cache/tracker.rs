@@ -31,6 +31,12 @@ pub enum Freshness {
     Live,
 }
 
+impl Freshness {
+    pub fn live_if(is_live: bool) -> Self {
+        if is_live { Self::Live } else { Self::Cached }
+    }
+}
+
 pub struct Read<'a> {
     pub selection: Selection,
     pub window: Window,
@@ -124,10 +130,8 @@ impl Tracker {
         fields: Projection,
         freshness: Freshness,
     ) -> CallResult<Option<Arc<Object>>> {
-        let read = Read {
-            freshness,
-            ..Read::of(Selection::one(key, fields))
-        };
+        let mut read = Read::of(Selection::one(key, fields));
+        read.freshness = freshness;
         Ok(self.list(cache, resource, read).await?.pop())
     }
 

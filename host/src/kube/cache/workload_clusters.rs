@@ -54,11 +54,8 @@ impl Workloads {
             let breaker = known.cache.api.breaker();
             breaker.is_some_and(|breaker| breaker.is_unauthorized())
         };
-        let freshness = if self.connections.lock().get(cluster).is_some_and(is_refused) {
-            Freshness::Live
-        } else {
-            Freshness::Cached
-        };
+        let was_refused = self.connections.lock().get(cluster).is_some_and(is_refused);
+        let freshness = Freshness::live_if(was_refused);
         let secrets = Resource::secrets();
         let whole = Projection::default();
         let found = tracker.get(&self.management, &secrets, &secret, whole, freshness);

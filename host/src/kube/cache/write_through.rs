@@ -47,6 +47,12 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// Deletes without preconditions.
+    pub const DELETE: Self = Self::Delete {
+        uid: None,
+        version: None,
+    };
+
     /// Returns a merge patch of the main resource. With `version`, the patch is conditional.
     pub fn patch(patch: Value, version: Option<u64>) -> Self {
         Self::Patch {

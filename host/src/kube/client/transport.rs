@@ -24,10 +24,8 @@ pub fn client(
     address_policy: AddressPolicy,
 ) -> anyhow::Result<kube::Client> {
     address_policy.check_url(&config.cluster_url)?;
-    ensure!(
-        config.proxy_url.is_none(),
-        "it has a proxy-url, and the host uses no proxy"
-    );
+    let is_direct = config.proxy_url.is_none();
+    ensure!(is_direct, "it has a proxy-url, and the host uses no proxy");
     // A workload cluster's name is its tenant's choice, and its pass is what connects.
     let namespace = tenant::current();
     let resolver = tower::service_fn(move |name: Name| {

@@ -7,10 +7,8 @@ use std::time::{Duration, Instant};
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
-use k8s_openapi::api::authorization::v1::{
-    NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
-};
+use k8s_openapi::api::authentication::v1::TokenReview;
+use k8s_openapi::api::authorization::v1::{NonResourceAttributes, SubjectAccessReview};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -99,13 +97,8 @@ impl Guard {
     }
 
     async fn review(&self, token: &str, verb: &str, path: &str) -> CallResult<Verdict> {
-        let review = TokenReview {
-            spec: TokenReviewSpec {
-                token: Some(token.into()),
-                audiences: None,
-            },
-            ..TokenReview::default()
-        };
+        let mut review = TokenReview::default();
+        review.spec.token = Some(token.into());
         let identity = self.create(&review).await?.status.unwrap_or_default();
         let (Some(true), Some(user)) = (identity.authenticated, identity.user) else {
             return Ok(Verdict::Unauthenticated);
@@ -114,17 +107,12 @@ impl Guard {
             verb: Some(verb.into()),
             path: Some(path.into()),
         };
-        let review = SubjectAccessReview {
-            spec: SubjectAccessReviewSpec {
-                user: user.username,
-                uid: user.uid,
-                groups: user.groups,
-                extra: user.extra,
-                non_resource_attributes: Some(attributes),
-                resource_attributes: None,
-            },
-            ..SubjectAccessReview::default()
-        };
+        let mut review = SubjectAccessReview::default();
+        review.spec.user = user.username;
+        review.spec.uid = user.uid;
+        review.spec.groups = user.groups;
+        review.spec.extra = user.extra;
+        review.spec.non_resource_attributes = Some(attributes);
         Ok(match self.create(&review).await?.status {
             Some(status) if status.allowed => Verdict::Allowed,
             _ => Verdict::Forbidden,

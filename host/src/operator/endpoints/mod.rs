@@ -7,7 +7,7 @@ mod server;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use tokio::task::JoinSet;
@@ -28,11 +28,7 @@ pub struct Endpoints {
 
 impl Endpoints {
     /// Serves until the result is dropped. `reviewer` is asked who may see diagnostics.
-    pub(super) async fn serve(
-        &self,
-        health: &Arc<Health>,
-        reviewer: Api,
-    ) -> anyhow::Result<JoinSet<()>> {
+    pub(super) async fn serve(&self, health: &Arc<Health>, reviewer: Api) -> Result<JoinSet<()>> {
         let mut servers = JoinSet::new();
         if let Some(listener) = self.health.bind().await.context("--health-addr")? {
             tracing::info!("serving health at http://{}", listener.local_addr()?);

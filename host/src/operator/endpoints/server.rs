@@ -84,10 +84,9 @@ async fn serve_request(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Arc<
         let (head, _) = request.into_parts();
         Ok::<_, Infallible>(routes.answer(&head).await)
     });
-    let connection = http1::Builder::new()
-        .keep_alive(false)
-        .max_buf_size(MAX_HEADER_BYTES)
-        .serve_connection(TokioIo::new(stream), service);
+    let mut builder = http1::Builder::new();
+    builder.keep_alive(false).max_buf_size(MAX_HEADER_BYTES);
+    let connection = builder.serve_connection(TokioIo::new(stream), service);
     if let Err(error) = connection.await {
         tracing::debug!(%error, "a request was not answered");
     }

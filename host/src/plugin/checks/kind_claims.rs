@@ -12,7 +12,7 @@ use crate::capi::Role;
 use crate::kube::cache::Read;
 use crate::kube::names::qualified;
 use crate::kube::{Code, FieldPath, Key, Predicate, Projection, Selection, Window};
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::status::wasm_plugin;
 use crate::sandbox::Description;
@@ -53,11 +53,7 @@ pub struct Claims(tokio::sync::Mutex<HashMap<Key, Vec<Claim>>>);
 
 impl Claims {
     /// Replaces a plugin's claims, unless another plugin holds one of them.
-    pub async fn set(
-        &self,
-        store: &mut PluginStore<'_>,
-        wanted: Vec<Claim>,
-    ) -> Result<(), LoadError> {
+    pub async fn set(&self, store: &mut PluginStore<'_>, wanted: Vec<Claim>) -> LoadResult<()> {
         let mut granted = self.0.lock().await;
         let fields = [&["status", "claims"][..], &["metadata", "labels"]].map(FieldPath::of);
         let resource = wasm_plugin::resource();
@@ -97,7 +93,7 @@ pub async fn check_finalizers(
     store: &mut PluginStore<'_>,
     before: &[Claim],
     description: &Description,
-) -> Result<(), LoadError> {
+) -> LoadResult<()> {
     let wanted = of_description(description);
     for held in before {
         let is_kept =
@@ -114,10 +110,8 @@ pub async fn check_finalizers(
         };
         let has_finalizer = Predicate::equals(&["metadata", "finalizers"], finalizer);
         let carrying = Selection::matching(has_finalizer, Projection::metadata(&["uid"]));
-        let read = Read {
-            window: Window::FIRST,
-            ..Read::of(carrying)
-        };
+        let mut read = Read::of(carrying);
+        read.window = Window::FIRST;
         let carriers = store.tracker.list(store.cache, &resource, read).await?;
         if let Some(object) = carriers.first() {
             let message = format!(

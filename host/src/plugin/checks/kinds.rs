@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::capi::{Binding, ControllerSpec, Role, ServedKind, core_api};
 use crate::kube::names::qualified;
 use crate::kube::{Key, Projection, Resource};
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::plugin::plugin_store::PluginStore;
 use crate::sandbox::Description;
 use crate::util::merge_patch::items;
@@ -16,7 +16,7 @@ use crate::util::merge_patch::items;
 pub async fn resolve_all(
     store: &mut PluginStore<'_>,
     description: &Description,
-) -> Result<Vec<Arc<Binding>>, LoadError> {
+) -> LoadResult<Vec<Arc<Binding>>> {
     let mut kinds = Vec::new();
     for spec in &description.controllers {
         kinds.push(resolve(store, spec).await?);
@@ -29,7 +29,7 @@ pub async fn resolve_all(
 pub async fn resolve_installed(
     store: &mut PluginStore<'_>,
     description: &Description,
-) -> Result<Vec<Arc<Binding>>, LoadError> {
+) -> LoadResult<Vec<Arc<Binding>>> {
     let mut kinds = Vec::new();
     for spec in &description.controllers {
         match resolve(store, spec).await {
@@ -40,10 +40,7 @@ pub async fn resolve_installed(
     Ok(kinds)
 }
 
-async fn resolve(
-    store: &mut PluginStore<'_>,
-    spec: &ControllerSpec,
-) -> Result<Arc<Binding>, LoadError> {
+async fn resolve(store: &mut PluginStore<'_>, spec: &ControllerSpec) -> LoadResult<Arc<Binding>> {
     let cache = store.cache;
     let crds = Resource::crds();
     let core_kinds = match spec.role {

@@ -10,7 +10,7 @@ use crate::kube::client::api::Request;
 use crate::kube::names::{AGGREGATION_LABEL, qualified};
 use crate::kube::protected::RBAC_GROUP;
 use crate::kube::{Cache, CallResult, Side};
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::plugin::loaded_revision::Revision;
 use crate::plugin::plugin_store::PluginStore;
 use crate::sandbox::grants::{Action, split_subresource};
@@ -106,7 +106,7 @@ struct Need<'a> {
 
 /// Asks the API server whether the host has the permissions that `revision` needs. It fails with
 /// `MissingRBAC`, and lists what is missing.
-pub async fn check(store: &PluginStore<'_>, revision: &Revision) -> Result<(), LoadError> {
+pub async fn check(store: &PluginStore<'_>, revision: &Revision) -> LoadResult<()> {
     let watched = store.shard.namespace.as_deref();
     let required = revision.description.required_grants();
     let mut needs = BTreeSet::new();
@@ -155,10 +155,9 @@ pub async fn check(store: &PluginStore<'_>, revision: &Revision) -> Result<(), L
     if unmet.is_empty() {
         return Ok(());
     }
-    Err(Reason::MissingRbac.because(format!(
-        "apply the ClusterRole that `capwasm pack` prints; the host may not {}",
-        unmet.join(", ")
-    )))
+    let unmet = unmet.join(", ");
+    let advice = "apply the ClusterRole that `capwasm pack` prints";
+    Err(Reason::MissingRbac.because(format!("{advice}; the host may not {unmet}")))
 }
 
 /// The first of a grant's namespaces or names, unless the grant is for all.

@@ -21,7 +21,7 @@ use tokio::sync::{Mutex, Semaphore};
 use wasmtime::component::Component;
 
 use super::memory_limit::CompilerMemory;
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::sandbox::{Description, Engine, Fault, Program, precompile};
 use crate::util::{Digest, WeakMap};
 
@@ -75,7 +75,7 @@ impl Compiler {
     }
 
     /// Compiles `component` unless it is cached. The caller must have verified `digest`.
-    pub async fn load(&self, component: &[u8], digest: &Digest) -> Result<Program, LoadError> {
+    pub async fn load(&self, component: &[u8], digest: &Digest) -> LoadResult<Program> {
         let locks = &self.locks_by_digest;
         let lock = locks.get_or_create(digest.clone(), Arc::default);
         let _guard = lock.lock().await;
@@ -88,7 +88,7 @@ impl Compiler {
     }
 
     /// Returns `None` if the component has to be compiled.
-    pub fn cached(&self, digest: &Digest) -> Option<Result<Program, LoadError>> {
+    pub fn cached(&self, digest: &Digest) -> Option<LoadResult<Program>> {
         Some(self.link(&self.map(digest).ok()?))
     }
 
@@ -102,7 +102,7 @@ impl Compiler {
         Ok(mapped)
     }
 
-    fn link(&self, component: &Component) -> Result<Program, LoadError> {
+    fn link(&self, component: &Component) -> LoadResult<Program> {
         Program::link(&self.engine, component).map_err(|error| {
             let cause = one_line(&error);
             let message = format!("the component is no capwasm:plugin/plugin: {cause}");
@@ -110,11 +110,7 @@ impl Compiler {
         })
     }
 
-    pub async fn describe(
-        &self,
-        program: &Program,
-        settings: &str,
-    ) -> Result<Description, LoadError> {
+    pub async fn describe(&self, program: &Program, settings: &str) -> LoadResult<Description> {
         let _permit = self.describing.acquire().await;
         let failed = |message| Reason::DescribeFailed.because(message);
         match program.describe(settings).await {
@@ -126,7 +122,7 @@ impl Compiler {
         }
     }
 
-    async fn compile(&self, component: &[u8], path: &Path) -> Result<(), LoadError> {
+    async fn compile(&self, component: &[u8], path: &Path) -> LoadResult<()> {
         let _permit = self.compiling.acquire().await;
         let failed = |message: String| Reason::CompilationFailed.because(message);
         let unavailable =

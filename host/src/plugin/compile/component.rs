@@ -10,7 +10,7 @@ use wasi_preview1_component_adapter_provider::{
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadError, LoadResult, Reason};
 use crate::util::Size;
 
 /// This is over three times the size of a Python interpreter with its standard library.
@@ -32,7 +32,7 @@ pub fn too_large() -> LoadError {
     Reason::TooLarge.because(format!("the component is larger than {MAX_SIZE}"))
 }
 
-pub fn check(bytes: &[u8]) -> Result<(), LoadError> {
+pub fn check(bytes: &[u8]) -> LoadResult<()> {
     let problem = match bytes {
         _ if bytes.len() > MAX_SIZE.0 => return Err(too_large()),
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => return Ok(()),
@@ -71,12 +71,9 @@ fn wrap(mut module: Vec<u8>) -> anyhow::Result<Vec<u8>> {
         let world = resolve.select_world(&[package], Some("plugin"))?;
         embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
     }
-    ComponentEncoder::default()
-        .validate(true)
-        .module(&module)?
-        .adapter(
-            WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
-            WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
-        )?
-        .encode()
+    let mut encoder = ComponentEncoder::default();
+    encoder.validate(true).module(&module)?;
+    let name = WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME;
+    let adapter = WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER;
+    encoder.adapter(name, adapter)?.encode()
 }

@@ -14,7 +14,7 @@ pub use self::standalone::StandalonePlugin;
 pub(super) use self::task::{Load, Polled};
 use crate::kube::{Fence, Key, Resource};
 use crate::plugin::compile::compiler::Compiler;
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadError, LoadResult, Reason};
 use crate::plugin::loaded_revision::{Code, Revision};
 use crate::plugin::manifest::{Manifest, SecretRef, Setting};
 use crate::plugin::plugin_store::PluginStore;
@@ -64,7 +64,7 @@ impl Loader {
 
     /// Returns a revision whose component has the manifest's digest, and which is granted all
     /// that it requires. No error quotes a Secret. Cancelling this kills the compiler's process.
-    async fn load(&self, request: LoadRequest) -> Result<Arc<Revision>, LoadError> {
+    async fn load(&self, request: LoadRequest) -> LoadResult<Arc<Revision>> {
         let _permit = self.loads.acquire().await;
         let redactor = request.redactor.clone();
         self.build(request).await.map_err(|error| LoadError {
@@ -73,7 +73,7 @@ impl Loader {
         })
     }
 
-    async fn build(&self, request: LoadRequest) -> Result<Arc<Revision>, LoadError> {
+    async fn build(&self, request: LoadRequest) -> LoadResult<Arc<Revision>> {
         let manifest = request.manifest;
         let settings = request.settings;
         let chunks = Arc::clone(&request.chunks);
@@ -96,13 +96,10 @@ impl Loader {
             plugin_namespace: request.plugin.namespace,
             plugin_name: Arc::clone(&request.plugin.name),
         };
-        let environment = Environment::new(
-            settings.clone(),
-            request.redactor,
-            authorizer,
-            manifest.limits.resolve(),
-            self.http_fence.clone(),
-        );
+        let redactor = request.redactor;
+        let limits = manifest.limits.resolve();
+        let fence = self.http_fence.clone();
+        let environment = Environment::new(settings.clone(), redactor, authorizer, limits, fence);
         let runtime = reconcile::revision::Revision::new(
             request.plugin.name,
             manifest.digest.clone(),
@@ -129,7 +126,7 @@ impl Loader {
 async fn resolve_settings(
     store: &mut PluginStore<'_>,
     manifest: &Manifest,
-) -> Result<(Settings, Redactor), LoadError> {
+) -> LoadResult<(Settings, Redactor)> {
     let mut settings = Map::new();
     let mut redactor = Redactor::default();
     let mut confined = BTreeMap::new();

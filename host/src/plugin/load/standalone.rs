@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{LoadRequest, Loader, resolve_settings};
 use crate::kube::{Key, Tracker};
@@ -48,11 +48,7 @@ impl StandalonePlugin {
     }
 
     /// Returns one config for each of its controllers. It writes nothing to the cluster.
-    pub async fn load(
-        self,
-        shared: &Shared,
-        loader: &Loader,
-    ) -> anyhow::Result<Vec<ControllerConfig>> {
+    pub async fn load(self, shared: &Shared, loader: &Loader) -> Result<Vec<ControllerConfig>> {
         let key = Key::new(&shared.plugin_namespace, &self.name);
         let mut tracker = Tracker::default();
         let mut store = PluginStore::new(shared, &mut tracker, &key);
@@ -95,7 +91,7 @@ impl StandalonePlugin {
     }
 }
 
-async fn installed(store: &mut PluginStore<'_>) -> anyhow::Result<Option<Manifest>> {
+async fn installed(store: &mut PluginStore<'_>) -> Result<Option<Manifest>> {
     let config_maps = PluginConfigMaps::read(store).await?;
     Ok(config_maps.map(|it| it.manifest(&it.main)).transpose()?)
 }
@@ -105,7 +101,7 @@ async fn running(
     store: &mut PluginStore<'_>,
     grant_limit: &GrantLimit,
     added: &Grants,
-) -> anyhow::Result<(Manifest, ChunkLocation)> {
+) -> Result<(Manifest, ChunkLocation)> {
     if let Some(record) = last_good::read(store).await? {
         if let Some(mut narrowed) = record.narrowed_grants {
             narrowed.add(added.clone());

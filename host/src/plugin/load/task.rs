@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::{LoadRequest, Loader, resolve_settings};
 use crate::kube::Trigger;
 use crate::kube::names::check_plugin_name;
-use crate::plugin::error::{LoadError, Reason, Retry};
+use crate::plugin::error::{LoadResult, Reason, Retry};
 use crate::plugin::loaded_revision::Revision;
 use crate::plugin::manifest::{Manifest, Source};
 use crate::plugin::oci::Pull;
@@ -61,7 +61,7 @@ struct Inputs {
 
 enum TaskState {
     Running,
-    Done(Result<Arc<Revision>, LoadError>),
+    Done(LoadResult<Arc<Revision>>),
     RetryDue,
 }
 
@@ -89,7 +89,7 @@ impl Load {
         name: &str,
         manifest: Manifest,
         running: Option<&Arc<Revision>>,
-    ) -> Result<Polled, LoadError> {
+    ) -> LoadResult<Polled> {
         check_plugin_name(&store.plugin.name).map_err(|it| Reason::InvalidManifest.because(it))?;
         let digest = &manifest.digest;
         self.cancel_unless_for(digest);
@@ -111,7 +111,7 @@ impl Load {
         &mut self,
         store: &mut PluginStore<'_>,
         stored: StoredRevision,
-    ) -> Result<Polled, LoadError> {
+    ) -> LoadResult<Polled> {
         let chunks = stored.chunks()?;
         self.poll(store, stored.manifest, chunks).await
     }
@@ -144,7 +144,7 @@ impl Load {
         store: &mut PluginStore<'_>,
         manifest: Manifest,
         chunks: ChunkLocation,
-    ) -> Result<Polled, LoadError> {
+    ) -> LoadResult<Polled> {
         self.cancel_unless_for(&manifest.digest);
         let chunk_versions = chunks.versions(store, &manifest.digest).await?;
         let (settings, redactor) = resolve_settings(store, &manifest).await?;

@@ -7,7 +7,7 @@ use wasmparser::{ComponentExternalKind, ComponentTypeRef, Parser, Payload};
 
 use super::client::Repository;
 use crate::plugin::compile::component;
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::util::{Digest, Size};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -78,7 +78,7 @@ impl Artifact {
     }
 
     /// Returns the digest of the manifest.
-    pub async fn push(&self, to: &mut Repository, tag: Option<&str>) -> Result<Digest, LoadError> {
+    pub async fn push(&self, to: &mut Repository, tag: Option<&str>) -> LoadResult<Digest> {
         let digest = Digest::of(&self.manifest);
         let name = tag.map_or_else(|| digest.to_string(), Into::into);
         to.put_blob(&self.config).await?;
@@ -126,7 +126,7 @@ pub async fn pull(
     from: &mut Repository,
     manifest: &Digest,
     wanted: &Digest,
-) -> Result<Vec<u8>, LoadError> {
+) -> LoadResult<Vec<u8>> {
     let body = from.manifest(manifest, &ACCEPTED_TYPES).await?;
     verify("manifest", &body, manifest)?;
     let component = from.blob(wanted, layer_size(&body, wanted)?).await?;
@@ -135,7 +135,7 @@ pub async fn pull(
     Ok(component)
 }
 
-fn verify(what: &str, bytes: &[u8], digest: &Digest) -> Result<(), LoadError> {
+fn verify(what: &str, bytes: &[u8], digest: &Digest) -> LoadResult<()> {
     if Digest::of(bytes) == *digest {
         return Ok(());
     }
@@ -144,7 +144,7 @@ fn verify(what: &str, bytes: &[u8], digest: &Digest) -> Result<(), LoadError> {
 }
 
 /// The digest alone decides what runs, so media types only serve to explain a mistake.
-fn layer_size(manifest: &[u8], wanted: &Digest) -> Result<Size, LoadError> {
+fn layer_size(manifest: &[u8], wanted: &Digest) -> LoadResult<Size> {
     #[derive(Deserialize)]
     struct OneLayer {
         layers: [Descriptor; 1],

@@ -17,7 +17,7 @@ use super::client::{self, Repository, Transport};
 use super::login::{DockerConfig, Login};
 use super::reference::Pinned;
 use crate::kube::{Resource, Trigger};
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadError, LoadResult, Reason};
 use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::source::chunks::{self, Chunk};
 use crate::plugin::source::last_good;
@@ -28,7 +28,7 @@ const SECRET_KEY: &str = ".dockerconfigjson";
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(500);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(2 * 60);
 
-type Outcome = Result<Arc<[Chunk]>, LoadError>;
+type Outcome = LoadResult<Arc<[Chunk]>>;
 
 /// `source.oci` in `plugin.yaml`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,7 +154,7 @@ impl PullInputs {
 async fn check_access(
     store: &mut PluginStore<'_>,
     source: &OciSource,
-) -> Result<Option<Login>, LoadError> {
+) -> LoadResult<Option<Login>> {
     if !source.ca.as_deref().is_none_or(client::is_ca) {
         let message = "plugin.yaml: source.oci.ca is not a set of PEM certificates";
         return Err(Reason::InvalidManifest.because(message));

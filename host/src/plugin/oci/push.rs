@@ -94,11 +94,9 @@ fn run_helper(program: &str, registry: &str) -> anyhow::Result<Option<Login>> {
         DOCKER_HUB => "https://index.docker.io/v1/",
         other => other,
     };
-    let mut helper = Command::new(program)
-        .arg("get")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()?;
+    let mut command = Command::new(program);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut helper = command.arg("get").spawn()?;
     let input = helper.stdin.as_mut().expect("it is piped");
     // If the helper ends early, its output says more than the broken pipe.
     _ = input.write_all(server.as_bytes());

@@ -6,7 +6,7 @@ use super::Registry;
 use super::plugin::{Plugin, load_role};
 use crate::kube::names::canary_name;
 use crate::plugin::checks::{kind_claims, kinds, rbac};
-use crate::plugin::error::LoadError;
+use crate::plugin::error::LoadResult;
 use crate::plugin::load::{Load, Polled};
 use crate::plugin::loaded_revision::Revision;
 use crate::plugin::plugin_store::PluginStore;
@@ -106,7 +106,7 @@ impl Plugin {
         store: &mut PluginStore<'_>,
         role: Role,
         origin: Origin,
-    ) -> Result<Progress, LoadError> {
+    ) -> LoadResult<Progress> {
         let is_canary = role == Role::Canary;
         let (running, grant_limit) = if is_canary {
             (self.rollout.canary_revision(), &self.grant_limits.canary)
@@ -162,7 +162,7 @@ impl Plugin {
         role: Role,
         mut new: Checked,
         observed: &mut Observed,
-    ) -> Result<Progress, LoadError> {
+    ) -> LoadResult<Progress> {
         let wanted = kind_claims::of_description(&new.revision.description);
         // A kind that the new revision drops stays claimed until its last passes have ended.
         let old = self.rollout.stable_revision().into_iter();
@@ -191,7 +191,7 @@ impl Plugin {
         Ok(Progress::Active)
     }
 
-    async fn save_last_good(&self, store: &mut PluginStore<'_>) -> Result<(), LoadError> {
+    async fn save_last_good(&self, store: &mut PluginStore<'_>) -> LoadResult<()> {
         let Some(stable) = self.rollout.stable_revision() else {
             return Ok(());
         };
@@ -206,7 +206,7 @@ fn is_running(running: Option<&Arc<Revision>>, revision: &Revision) -> bool {
     running.is_some_and(|running| running.is_same(revision))
 }
 
-fn record(observed: &mut Observed, role: Role, result: Result<Progress, LoadError>) {
+fn record(observed: &mut Observed, role: Role, result: LoadResult<Progress>) {
     if let Err(error) = &result {
         tracing::debug!(?role, %error, "the revision cannot run");
     }

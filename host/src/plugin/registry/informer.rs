@@ -43,11 +43,7 @@ impl PluginInformer {
 
     /// Returns once every plugin that was there at the start has been loaded or refused.
     pub async fn wait_for_first_outcomes(&self, cache: &Arc<Cache>, namespace: &Arc<str>) {
-        let selection = Selection {
-            namespace: Some(Arc::clone(namespace)),
-            fields: Projection::metadata(&["uid"]),
-            ..Selection::default()
-        };
+        let selection = Selection::all(Some(Arc::clone(namespace)), Projection::metadata(&["uid"]));
         let config_maps = Resource::config_maps();
         let mut tracker = Tracker::default();
         let read = || Read::of(selection.clone());

@@ -132,10 +132,7 @@ impl Reconciler for Registry {
         }
         next.unwrap_or_else(|error| {
             tracing::warn!(parent: &span, %error, "the plugin's ConfigMaps or status are out of reach");
-            Next {
-                after: Some(MAX_POLL_INTERVAL),
-                ..Next::RETRY
-            }
+            Next::RETRY.after(Some(MAX_POLL_INTERVAL))
         })
     }
 }

@@ -103,9 +103,6 @@ async fn list_untracked(
     store: &PluginStore<'_>,
     resource: &Resource,
 ) -> CallResult<Vec<Arc<Object>>> {
-    let read = Read::of(Selection {
-        fields: Projection::metadata(&["labels"]),
-        ..Selection::default()
-    });
+    let read = Read::of(Selection::all(None, Projection::metadata(&["labels"])));
     Tracker::default().list(store.cache, resource, read).await
 }

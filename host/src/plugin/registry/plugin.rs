@@ -122,10 +122,7 @@ impl Plugin {
             self.rollout.next_deadline(&observed),
             self.rivals.next_expiry()?,
         ];
-        Ok(Next {
-            after: timers.into_iter().flatten().min(),
-            ..Next::IDLE
-        })
+        Ok(Next::IDLE.after(timers.into_iter().flatten().min()))
     }
 
     fn update_controllers(&mut self) {

@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::CONCURRENCY;
 use super::informer::PluginInformer;
 use crate::kube::{Cache, CallResult, Shard, Trigger};
-use crate::plugin::error::LoadError;
+use crate::plugin::error::{LoadError, LoadResult};
 use crate::plugin::load::{Load, Loader, Polled};
 use crate::plugin::plugin_store::PluginStore;
 use crate::plugin::rollout::Role;
@@ -63,7 +63,7 @@ impl Standby {
         store: &mut PluginStore<'_>,
         loads: &mut BTreeMap<Role, Load>,
         trigger: &Trigger,
-    ) -> CallResult<Option<Vec<Result<Polled, LoadError>>>> {
+    ) -> CallResult<Option<Vec<LoadResult<Polled>>>> {
         let Some(config_maps) = PluginConfigMaps::read(store).await? else {
             return Ok(None);
         };

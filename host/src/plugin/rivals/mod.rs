@@ -16,7 +16,7 @@ use self::active::ActiveRivals;
 use self::lease_filter::LeaseFilter;
 use crate::kube::cache::{Change, NamedWatch};
 use crate::kube::{Cache, CallResult, Object, Observer, Resource, Trigger, WatchState};
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::plugin::loaded_revision::Revision;
 use crate::reconcile::RivalCheck;
 use crate::sandbox::Rival;
@@ -79,7 +79,7 @@ impl RivalWatcher {
 
     /// Forgets the rivals that are not `wanted` or have stopped, and fails with whatever still
     /// keeps the plugin idle.
-    pub async fn check(&mut self, wanted: &[Rival]) -> Result<(), LoadError> {
+    pub async fn check(&mut self, wanted: &[Rival]) -> LoadResult<()> {
         self.watches.retain(|rival, _| wanted.contains(rival));
         self.filter.retain(wanted);
         self.confirmation = self.confirm_expiries().await;

@@ -6,7 +6,7 @@ use super::history::{History, PartialRollback, Rejection};
 use super::{Action, Checked, Observed, Origin, Progress, Role, Rollout};
 use crate::capi::ControllerSpec;
 use crate::kube::LabelSelector;
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::plugin::loaded_revision::Code;
 use crate::plugin::manifest::Manifest;
 
@@ -16,8 +16,8 @@ pub(super) const WAIT_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 
 /// What the canary's ConfigMap asks for.
 pub struct CanarySpec {
-    pub manifest: Result<Manifest, LoadError>,
-    pub selector: Result<LabelSelector, LoadError>,
+    pub manifest: LoadResult<Manifest>,
+    pub selector: LoadResult<LabelSelector>,
 }
 
 pub struct Canary<C = Code> {
@@ -47,10 +47,7 @@ impl<C: Clone> Rollout<C> {
     }
 
     /// The canary's manifest, unless its ConfigMap is invalid or it was rolled back or promoted.
-    pub(super) fn wanted_canary<'a>(
-        &self,
-        spec: &'a CanarySpec,
-    ) -> Result<&'a Manifest, LoadError> {
+    pub(super) fn wanted_canary<'a>(&self, spec: &'a CanarySpec) -> LoadResult<&'a Manifest> {
         spec.selector.as_ref().map_err(Clone::clone)?;
         let manifest = spec.manifest.as_ref().map_err(Clone::clone)?;
         Rejection::check(&self.history.rejected_canary, manifest)
@@ -113,7 +110,7 @@ impl<C: Clone> Rollout<C> {
 
     /// The canary that serves, and its selector. It is an error if one has loaded, but cannot
     /// share subjects with the stable revision.
-    pub fn serving_canary(&self) -> Result<Option<(&Checked<C>, &LabelSelector)>, LoadError> {
+    pub fn serving_canary(&self) -> LoadResult<Option<(&Checked<C>, &LabelSelector)>> {
         let canary = self.canary.as_ref();
         let loaded = canary.and_then(|it| it.running.as_ref().zip(it.selector.as_ref()));
         let Some((canary, selector)) = loaded else {

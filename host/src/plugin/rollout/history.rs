@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::plugin::loaded_revision::Revision;
 use crate::plugin::manifest::{Manifest, Source};
 use crate::util::{Digest, yaml};
@@ -168,7 +168,7 @@ impl Rejection {
     pub(super) fn check<'a>(
         rejection: &Option<Self>,
         manifest: &'a Manifest,
-    ) -> Result<&'a Manifest, LoadError> {
+    ) -> LoadResult<&'a Manifest> {
         match rejection.as_ref().filter(|it| it.is_of(manifest)) {
             None => Ok(manifest),
             Some(it) if it.promoted => Err(Reason::Promoted.because(&it.message)),

@@ -21,7 +21,7 @@ pub use self::canary::{Canary, CanarySpec};
 use self::history::{History, StoredRevision};
 pub use self::plan::{Action, Origin};
 pub use self::previous::Previous;
-use super::error::LoadError;
+use super::error::{LoadError, LoadResult};
 use super::loaded_revision::{Code, Revision};
 use super::manifest::Manifest;
 use crate::capi::Binding;
@@ -42,7 +42,7 @@ pub struct Observed<C = Code> {
     /// The time since the Unix epoch. A probation is measured in it, since it outlasts the host.
     pub unix_time: Duration,
     /// `plugin.yaml` with `site.yaml` laid over it.
-    pub wanted: Result<Manifest, LoadError>,
+    pub wanted: LoadResult<Manifest>,
     pub canary: Option<CanarySpec>,
     pub last_good: Option<StoredRevision>,
     pub stable_failures: Failures,
@@ -50,9 +50,9 @@ pub struct Observed<C = Code> {
     /// The result of the latest action on each revision.
     pub progress: BTreeMap<Role, Progress<C>>,
     /// The result of [`Action::CheckRivals`]. An error says what keeps the plugin idle.
-    pub rivals: Option<Result<(), LoadError>>,
+    pub rivals: Option<LoadResult<()>>,
     /// The result of [`Action::SaveLastGood`].
-    pub saved: Option<Result<(), LoadError>>,
+    pub saved: Option<LoadResult<()>>,
 }
 
 /// What a revision is loaded for.

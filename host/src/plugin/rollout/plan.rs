@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::history::{History, PartialRollback, Rejection, StoredRevision};
 use super::{Checked, Observed, Previous, Progress, Role, Rollout};
 use crate::kube::LabelSelector;
-use crate::plugin::error::{LoadError, Retry};
+use crate::plugin::error::{LoadResult, Retry};
 use crate::plugin::loaded_revision::Code;
 use crate::plugin::manifest::Manifest;
 
@@ -119,7 +119,7 @@ impl<C: Clone> Rollout<C> {
     }
 
     /// The wanted manifest, unless it cannot be read or was rolled back.
-    pub(super) fn wanted<'a>(&self, observed: &'a Observed<C>) -> Result<&'a Manifest, LoadError> {
+    pub(super) fn wanted<'a>(&self, observed: &'a Observed<C>) -> LoadResult<&'a Manifest> {
         let manifest = observed.wanted.as_ref().map_err(Clone::clone)?;
         Rejection::check(&self.history.rejected, manifest)
     }

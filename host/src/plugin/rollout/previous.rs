@@ -53,10 +53,9 @@ impl<C> Previous<C> {
             Self::Loaded(previous) => previous,
         };
         let lacking = stable.iter().find(|kind| !previous.can_take_over(kind))?;
-        Some(format!(
-            "it has no controller for {} with the same role and finalizer",
-            lacking.spec.name()
-        ))
+        let name = lacking.spec.name();
+        let problem = format!("it has no controller for {name} with the same role and finalizer");
+        Some(problem)
     }
 }
 

@@ -9,7 +9,7 @@ use super::config_maps::text;
 use crate::kube::metadata::annotation;
 use crate::kube::names::DIGEST_ANNOTATION;
 use crate::plugin::compile::component;
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadResult, Reason};
 use crate::util::Digest;
 
 /// Client-side `kubectl apply` copies an object into an annotation of at most
@@ -25,7 +25,7 @@ const ZSTD_LEVEL: i32 = 15;
 
 pub type Chunk = Vec<u8>;
 
-pub fn split(component: &[u8]) -> Result<Vec<Chunk>, LoadError> {
+pub fn split(component: &[u8]) -> LoadResult<Vec<Chunk>> {
     let compressed = zstd::bulk::compress(component, ZSTD_LEVEL)
         .map_err(|error| Reason::Unavailable.because(format!("compressing: {error}")))?;
     let chunks: Vec<_> = compressed.chunks(CHUNK_SIZE).map(Vec::from).collect();
@@ -33,7 +33,7 @@ pub fn split(component: &[u8]) -> Result<Vec<Chunk>, LoadError> {
     Ok(chunks)
 }
 
-pub fn check_count(count: usize) -> Result<(), LoadError> {
+pub fn check_count(count: usize) -> LoadResult<()> {
     if count > MAX_CHUNKS {
         let message = format!("the component takes {count} chunks, and {MAX_CHUNKS} are allowed");
         return Err(Reason::TooLarge.because(message));
@@ -42,7 +42,7 @@ pub fn check_count(count: usize) -> Result<(), LoadError> {
 }
 
 /// Returns the component, once it is known to be the one that `digest` names.
-pub fn assemble(chunks: &[Chunk], digest: &Digest) -> Result<Vec<u8>, LoadError> {
+pub fn assemble(chunks: &[Chunk], digest: &Digest) -> LoadResult<Vec<u8>> {
     let mut bytes = chunks.concat();
     if bytes.starts_with(ZSTD_MAGIC) {
         bytes = decompress(&bytes).map_err(|error| {
@@ -98,7 +98,7 @@ pub fn config_map(name: &str, label: (&str, &str), digest: &Digest, chunk: &[u8]
     config_map
 }
 
-pub fn chunk_in(config_map: &ConfigMap) -> Result<Chunk, LoadError> {
+pub fn chunk_in(config_map: &ConfigMap) -> LoadResult<Chunk> {
     let binary = |key| Some(config_map.binary_data.as_ref()?.get(key)?.0.clone());
     // kubectl puts a chunk that happens to be valid UTF-8 under `data`.
     let under = |key| binary(key).or_else(|| text(config_map, key).map(Vec::from));

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use super::chunks::{self, Chunk};
 use crate::kube::names::{CANARY_LABEL, PLUGIN_LABEL, before_kustomize, canary_name, site_name};
 use crate::kube::{CallResult, LabelSelector, Projection, Resource};
-use crate::plugin::error::{LoadError, Reason};
+use crate::plugin::error::{LoadError, LoadResult, Reason};
 use crate::plugin::manifest::{MANIFEST_KEY, Manifest, SELECTOR_KEY, SITE_KEY};
 use crate::plugin::plugin_store::PluginStore;
 use crate::util::Digest;
@@ -36,7 +36,7 @@ impl PluginConfigMaps {
     }
 
     /// The `plugin.yaml` of the main or the canary's ConfigMap, with `site.yaml` laid over it.
-    pub fn manifest(&self, config_map: &ConfigMap) -> Result<Manifest, LoadError> {
+    pub fn manifest(&self, config_map: &ConfigMap) -> LoadResult<Manifest> {
         let text = file(config_map, MANIFEST_KEY)?;
         let site = self.site.as_ref().map(|site| file(site, SITE_KEY));
         Manifest::read(text, site.transpose()?).map_err(|it| Reason::InvalidManifest.because(it))
@@ -55,7 +55,7 @@ async fn find_site(store: &mut PluginStore<'_>, name: &str) -> CallResult<Option
     renamed.map(|it| it.parse_as()).transpose()
 }
 
-pub fn cluster_selector(canary: &ConfigMap) -> Result<LabelSelector, LoadError> {
+pub fn cluster_selector(canary: &ConfigMap) -> LoadResult<LabelSelector> {
     let invalid = |error| Reason::InvalidManifest.because(format!("{SELECTOR_KEY}: {error}"));
     file(canary, SELECTOR_KEY)?.parse().map_err(invalid)
 }
@@ -65,7 +65,7 @@ pub fn text<'a>(config_map: &'a ConfigMap, key: &str) -> Option<&'a str> {
 }
 
 /// Returns the text under `key`, or an error that names the likely mistake.
-pub fn file<'a>(config_map: &'a ConfigMap, key: &str) -> Result<&'a str, LoadError> {
+pub fn file<'a>(config_map: &'a ConfigMap, key: &str) -> LoadResult<&'a str> {
     let name = config_map.name_any();
     if let Some(given) = before_kustomize(&name) {
         return Err(Reason::InvalidManifest.because(format!(
@@ -92,7 +92,7 @@ pub enum ChunkLocation {
 
 impl ChunkLocation {
     /// The chunks that go with the `plugin.yaml` in the ConfigMap `name`.
-    pub fn beside(name: &str, count: usize) -> Result<Self, LoadError> {
+    pub fn beside(name: &str, count: usize) -> LoadResult<Self> {
         chunks::check_count(count)?;
         let names = (0..count).map(|index| chunks::config_map_name(name, index));
         Ok(Self::ConfigMaps(names.collect()))
@@ -104,7 +104,7 @@ impl ChunkLocation {
         &self,
         store: &mut PluginStore<'_>,
         digest: &Digest,
-    ) -> Result<Vec<u64>, LoadError> {
+    ) -> LoadResult<Vec<u64>> {
         let Self::ConfigMaps(names) = self else {
             return Ok(Vec::new());
         };
@@ -128,7 +128,7 @@ impl ChunkLocation {
         }
     }
 
-    pub async fn read(self, store: &mut PluginStore<'_>) -> Result<Arc<[Chunk]>, LoadError> {
+    pub async fn read(self, store: &mut PluginStore<'_>) -> LoadResult<Arc<[Chunk]>> {
         let names = match self {
             Self::ConfigMaps(names) => names,
             Self::Memory(chunks) => return Ok(chunks),

@@ -14,7 +14,7 @@ use super::config_maps::{ChunkLocation, text};
 use crate::kube::names::LAST_GOOD_LABEL;
 use crate::kube::{CallResult, Object, Predicate, Projection, Resource};
 use crate::plugin::checks::kind_claims::{self, Claim};
-use crate::plugin::error::LoadError;
+use crate::plugin::error::LoadResult;
 use crate::plugin::loaded_revision::Revision;
 use crate::plugin::manifest::{GrantsByFile, MANIFEST_KEY, Manifest, Source};
 use crate::plugin::plugin_store::PluginStore;
@@ -40,7 +40,7 @@ pub struct Record {
 }
 
 impl StoredRevision {
-    pub fn chunks(&self) -> Result<ChunkLocation, LoadError> {
+    pub fn chunks(&self) -> LoadResult<ChunkLocation> {
         chunks::check_count(self.chunk_count())?;
         Ok(ChunkLocation::ConfigMaps(self.chunk_names().collect()))
     }
@@ -92,7 +92,7 @@ fn parse(config_map: &ConfigMap) -> Option<Record> {
 pub async fn component(
     store: &mut PluginStore<'_>,
     digest: &Digest,
-) -> Result<Option<Arc<[Chunk]>>, LoadError> {
+) -> LoadResult<Option<Arc<[Chunk]>>> {
     let Some(record) = read(store).await? else {
         return Ok(None);
     };

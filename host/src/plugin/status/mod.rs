@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 pub use self::metrics::PluginMetrics;
-use super::error::LoadError;
+use super::error::LoadResult;
 use super::loaded_revision::Revision;
 use super::manifest::Manifest;
 use super::plugin_store::PluginStore;
@@ -83,7 +83,7 @@ fn serving_canary(rollout: &Rollout) -> Option<&Arc<Revision>> {
 
 /// The fields that `status` and `status.canary` have in common.
 fn revision_fields(
-    wanted: &Result<Manifest, LoadError>,
+    wanted: &LoadResult<Manifest>,
     running: Option<&Arc<Revision>>,
     partial: &Option<PartialRollback>,
 ) -> Value {

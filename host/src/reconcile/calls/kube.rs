@@ -256,10 +256,8 @@ impl HostState {
         });
         let version = self.checked_object(target, key, cached).await?.version;
         if required.is_some_and(|required| required != version) {
-            let message = format!(
-                "{} {key} has changed since it was read",
-                target.resource.kind
-            );
+            let kind = &target.resource.kind;
+            let message = format!("{kind} {key} has changed since it was read");
             return Err(CallError::conflict(message));
         }
         Ok(Some(version))

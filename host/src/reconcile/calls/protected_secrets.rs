@@ -24,10 +24,7 @@ impl HostState {
 
     /// Returns the Clusters of one namespace, or of all. This subscribes to nothing.
     pub async fn clusters_in(&mut self, namespace: Option<Arc<str>>) -> CallResult<HashSet<Key>> {
-        let selection = Selection {
-            namespace,
-            ..Selection::default()
-        };
+        let selection = Selection::all(namespace, Projection::default());
         let cache = &self.clusters.management;
         find_clusters(&mut self.tracker.unsubscribed(), cache, selection).await
     }

@@ -136,11 +136,7 @@ impl Target {
     }
 
     pub fn freshness(&self) -> Freshness {
-        if self.query.live {
-            Freshness::Live
-        } else {
-            Freshness::Cached
-        }
+        Freshness::live_if(self.query.live)
     }
 
     pub fn selection(&self) -> CallResult<Selection> {

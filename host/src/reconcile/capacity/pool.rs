@@ -185,10 +185,9 @@ mod tests {
 
     #[test]
     fn one_namespace_gets_the_whole_limit_and_each_further_one_half_of_what_is_left() {
-        for (pool, bytes) in [
-            (pool([32, 8], [999, 0]), 1),
-            (pool([999, 0], [320, 80]), 10),
-        ] {
+        let few_slots = pool([32, 8], [999, 0]);
+        let little_memory = pool([999, 0], [320, 80]);
+        for (pool, bytes) in [(few_slots, 1), (little_memory, 10)] {
             let held = ["a", "b", "c", "d", "e", "f"].map(|it| take_all(&pool, it, bytes));
             assert_eq!(held.each_ref().map(Vec::len), [32, 4, 2, 1, 1, 0]);
             drop(held);

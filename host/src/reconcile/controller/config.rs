@@ -83,9 +83,8 @@ impl ControllerConfig {
             let (selector, canary) = self.canary.as_deref()?;
             let object = cache.peek(&self.binding.resource, key)?;
             let subject = Subject::new(Arc::clone(&self.binding), Arc::clone(cache), object);
-            let cluster = Context::cluster_labels(&mut Tracker::default(), cache, &subject)
-                .await
-                .ok()??;
+            let labels = Context::cluster_labels(&mut Tracker::default(), cache, &subject).await;
+            let cluster = labels.ok()??;
             canary.as_ref().filter(|_| selector.matches(&cluster))
         };
         let chosen = canary.await.unwrap_or(self);

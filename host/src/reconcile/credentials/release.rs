@@ -120,15 +120,10 @@ impl HeldSecrets {
         };
         // Releasing a Secret that is being deleted cannot be undone.
         for freshness in [Freshness::Cached, Freshness::Live] {
-            let all = Read {
-                freshness,
-                is_visible: &needs,
-                ..Read::of(Selection {
-                    namespace: user.namespace().map(Into::into),
-                    fields: fields.clone(),
-                    ..Selection::default()
-                })
-            };
+            let selection = Selection::all(user.namespace().map(Into::into), fields.clone());
+            let mut all = Read::of(selection);
+            all.freshness = freshness;
+            all.is_visible = &needs;
             let mut found = Tracker::default().list(cache, &resource, all).await?;
             fastrand::shuffle(&mut found);
             for object in found {

@@ -66,9 +66,8 @@ impl ActivePass<'_> {
         };
         let is_handed_over = phase == Phase::Delete && owner_record.mark != claim.mark;
         if phase == Phase::Normal || is_handed_over {
-            let admitted = subject
-                .store_finalizer_and_mark(self.request.tracker, &owner_record)
-                .await;
+            let storing = subject.store_finalizer_and_mark(self.request.tracker, &owner_record);
+            let admitted = storing.await;
             admitted.map_err(|error| self.save_failure(&error, None))?;
         }
         Ok((context, phase))
@@ -79,11 +78,8 @@ impl ActivePass<'_> {
     async fn evaluate_gates(&mut self, subject: &Subject) -> CallResult<(Context, GateDecision)> {
         let cache = &self.shared.clusters.management;
         let object = subject.staged.base();
-        let freshness = if is_terminating(object) && !self.request.state.is_deletion_confirmed {
-            Freshness::Live
-        } else {
-            Freshness::Cached
-        };
+        let is_unconfirmed = is_terminating(object) && !self.request.state.is_deletion_confirmed;
+        let freshness = Freshness::live_if(is_unconfirmed);
         let tracker = &mut *self.request.tracker;
         let (context, core_objects) = Context::look_up(tracker, cache, subject, freshness).await?;
         let mut verdict = gates::evaluate(&subject.binding.spec, object, &core_objects);

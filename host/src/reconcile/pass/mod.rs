@@ -122,13 +122,8 @@ impl Pass<'_> {
         let sent = &mut pass.request.state.sent_events;
         pass.events.send(&self.shared.recorder, config, sent);
         if let Some((suspect, trial)) = selected.trial {
-            end.next = previous_revision_trial::finish(
-                suspect,
-                key,
-                *trial,
-                pass.has_plugin_succeeded,
-                end.next,
-            );
+            let succeeded = pass.has_plugin_succeeded;
+            end.next = previous_revision_trial::finish(suspect, key, *trial, succeeded, end.next);
         }
         end.summary(&config.revision, selected.is_canary)
     }

@@ -58,6 +58,10 @@ impl Next {
         retry: true,
         ..Self::IDLE
     };
+
+    pub fn after(self, after: Option<Duration>) -> Self {
+        Self { after, ..self }
+    }
 }
 
 /// Returns `first`, doubled for each earlier attempt, up to `last`.
@@ -424,10 +428,7 @@ mod tests {
     fn passes_in_ten_seconds(delay: Duration, keeps_changing: bool) -> usize {
         let (mut schedule, start) = schedule_with(&[]);
         let a = key("a");
-        let next = Next {
-            after: Some(delay),
-            ..Next::IDLE
-        };
+        let next = Next::IDLE.after(Some(delay));
         schedule.push(&a, Change, start);
         let mut passes = 0;
         for now in (0..10_000).map(|millis| start + Duration::from_millis(millis)) {

@@ -25,7 +25,16 @@ pub struct Place<'a> {
     pub subject_namespace: Option<&'a str>,
 }
 
-impl Action<'_> {
+impl<'a> Action<'a> {
+    pub fn new(side: Side, verb: Verb, group: &'a str, resource: &'a str) -> Self {
+        Self {
+            side,
+            verb,
+            group,
+            resource,
+        }
+    }
+
     pub const GET_SECRETS: Self = Self {
         side: Side::Management,
         verb: Verb::Get,

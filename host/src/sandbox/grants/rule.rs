@@ -77,12 +77,7 @@ impl Rule {
         let verbs = move || Verb::ALL.into_iter().filter(|&verb| self.has(verb));
         self.api_groups.iter().flat_map(move |group| {
             self.resources.iter().flat_map(move |resource| {
-                verbs().map(move |verb| Action {
-                    side,
-                    verb,
-                    group,
-                    resource,
-                })
+                verbs().map(move |verb| Action::new(side, verb, group, resource))
             })
         })
     }

@@ -19,12 +19,7 @@ workload:
 "#;
 
 fn action<'a>(verb: Verb, group: &'a str, resource: &'a str) -> Action<'a> {
-    Action {
-        side: Side::Management,
-        verb,
-        group,
-        resource,
-    }
+    Action::new(Side::Management, verb, group, resource)
 }
 
 fn place<'a>(namespace: &'a str, name: &'a str) -> Place<'a> {

@@ -209,10 +209,9 @@ impl Repository {
         let body = self.check_status("a token", response)?.body;
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         let mut tokens = ["token", "access_token"].into_iter();
-        tokens
-            .find_map(|key| body[key].as_str().filter(|token| !token.is_empty()))
-            .map(Into::into)
-            .ok_or_else(|| failed("the token service sent no token"))
+        let token = tokens.find_map(|key| body[key].as_str().filter(|token| !token.is_empty()));
+        let token = token.ok_or_else(|| failed("the token service sent no token"))?;
+        Ok(token.into())
     }
 
     /// Passes a success through, and turns any other answer into an error.
