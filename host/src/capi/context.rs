@@ -8,7 +8,7 @@ use super::controller_spec::Role;
 use super::core_api::{self, CoreKind, Fields, VERSIONS};
 use super::gates::{self, CLUSTER_FIELDS, CoreObjects, MACHINE_FIELDS};
 use super::metadata::core_owner;
-use super::subject::Subject;
+use super::subject_writer::Subject;
 use crate::kube::names::is_object_name;
 use crate::kube::{Cache, CallResult, Code, Freshness, Key, Tracker};
 

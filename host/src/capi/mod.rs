@@ -14,7 +14,7 @@ pub mod ownership;
 pub mod provider_results;
 pub mod schema;
 pub mod staged_changes;
-pub mod subject;
+pub mod subject_writer;
 
 pub use conditions::Condition;
 pub use context::Context;
@@ -24,4 +24,4 @@ pub use outcome::{Cause, Outcome, Phase};
 pub use ownership::lookup::{Ownership, Refusal};
 pub use provider_results::ContractResult;
 pub use schema::ServedKind;
-pub use subject::{Binding, Subject};
+pub use subject_writer::{Binding, Subject};

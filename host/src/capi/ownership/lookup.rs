@@ -11,7 +11,7 @@ use super::{HANDED_OVER_TO, IdHolder, NOT_OWNER, OwnerRecord, OwnershipClaim, PR
 use crate::capi::controller_spec::Role;
 use crate::capi::outcome::{Cause, Outcome};
 use crate::capi::provider_results::PROVIDER_ID;
-use crate::capi::subject::{Binding, Subject};
+use crate::capi::subject_writer::{Binding, Subject};
 use crate::kube::cache::{Read, no_room_for};
 use crate::kube::{Cache, CallResult, Freshness, Key, Predicate, Resource, Selection, Tracker};
 
