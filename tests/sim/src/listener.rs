@@ -47,8 +47,10 @@ enum Port {
 
 impl<S: Service> Listener<S> {
     pub async fn start(address: SocketAddr, tls: bool, service: Arc<S>) -> Result<Self> {
+        // The real test bed's network has addresses for documentation, which nobody routes.
+        let is_unrouted = matches!(address, SocketAddr::V4(it) if it.ip().is_documentation());
         ensure!(
-            address.ip().is_loopback(),
+            address.ip().is_loopback() || is_unrouted,
             "{address} is not a loopback address"
         );
         let socket = bind(address).with_context(|| format!("cannot listen on {address}"))?;
