@@ -23,6 +23,7 @@ mod effect;
 mod endpoints;
 mod error;
 mod guest;
+mod hypervisor;
 mod options;
 mod params;
 mod properties;
@@ -44,6 +45,7 @@ pub use self::{
     datacenter::{Datacenter, Holdings, Iso, Node, Storage},
     effect::Effect,
     guest::{Agent, Boot, CloudInit, Guest, Kind, Power},
+    hypervisor::{Change, Exit, Hypervisor, Pending},
     options::{Options, Release},
     tasks::Task,
 };
@@ -115,6 +117,12 @@ impl Proxmox {
     /// Changes the datacenter in one step, between two calls.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Datacenter) -> T) -> T {
         change(&mut self.server.state.lock().dc)
+    }
+
+    /// Gives a real guest to each VM that a call starts from now on, and has that guest answer
+    /// for the agent. [`Self::edit`] does not reach real guests.
+    pub fn set_hypervisor(&self, hypervisor: Arc<dyn Hypervisor>) {
+        self.server.state.lock().hypervisor = Some(hypervisor);
     }
 
     /// Changes settings for later calls. `listen` counts only at the start.

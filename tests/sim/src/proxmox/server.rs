@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::{
-    Datacenter, Effect, Options, Token, access,
+    Datacenter, Effect, Hypervisor, Options, Token, access,
     endpoints::{self, Answer, Context, Endpoint, Processes},
     error::{Error, Result},
     params::Params,
@@ -29,6 +29,7 @@ pub struct State {
     pub options: Options,
     pub tasks: Tasks,
     pub processes: Processes,
+    pub hypervisor: Option<Arc<dyn Hypervisor>>,
 }
 
 /// A call that has been authenticated and may run.
@@ -69,6 +70,7 @@ impl Server {
             options,
             tasks: Tasks::default(),
             processes: Processes::default(),
+            hypervisor: None,
         };
         Self {
             state: Arc::new(Mutex::new(state)),
@@ -189,23 +191,28 @@ impl Server {
             tasks::await_lock(&self.state, params.id("vmid"), usize::MAX).await?;
         }
 
-        let state = &mut *self.state.lock();
-        match (endpoint.handler)(&mut Context {
-            state,
-            token,
-            params,
-        })? {
-            Answer::Data(data) => Ok(data),
-            Answer::Task(work) if at_once => (work.finish)(&mut state.dc).map(|()| Value::Null),
-            Answer::Task(work) => {
-                let fault = self.faults.claim(call, |effect| effect.needs_task());
-                let user = call.caller.as_deref().unwrap_or_default();
-                Ok(state
-                    .tasks
-                    .start(self.state.clone(), user, work, fault)
-                    .into())
+        let later = {
+            let state = &mut *self.state.lock();
+            match (endpoint.handler)(&mut Context {
+                state,
+                token,
+                params,
+            })? {
+                Answer::Data(data) => return Ok(data),
+                Answer::Later(data) => data,
+                Answer::Task(work) if at_once => match state.finish(work.locks, work.finish)? {
+                    Some(change) => Box::pin(async { change.await.map(|()| Value::Null) }),
+                    None => return Ok(Value::Null),
+                },
+                Answer::Task(work) => {
+                    let fault = self.faults.claim(call, |effect| effect.needs_task());
+                    let user = call.caller.as_deref().unwrap_or_default();
+                    let upid = state.tasks.start(self.state.clone(), user, work, fault);
+                    return Ok(upid.into());
+                }
             }
-        }
+        };
+        later.await
     }
 
     fn record(&self, number: usize, result: Option<Result<Value>>) -> Option<Result<Value>> {

@@ -6,8 +6,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Datacenter, Effect,
+    Datacenter, Effect, Pending,
     error::{Error, Result},
+    hypervisor::Hardware,
     server::State,
 };
 use crate::{delay::delay, fault::Rule};
@@ -120,23 +121,55 @@ async fn run(
         delay(duration).await;
     }
 
-    let State { dc, tasks, .. } = &mut *state.lock();
     let effect = fault.as_ref().map(|(_, effect)| *effect);
-    let result = locked.and_then(|()| match effect {
-        Some(Effect::FailTask) => Err(Error::injected(500)),
-        _ => (work.finish)(dc),
-    });
-    if let (Err(_), Some(undo)) = (&result, work.undo) {
-        undo(dc);
-    }
-    tasks.0[number].exit = Some(match result {
-        Ok(()) if effect == Some(Effect::WarnTask) => "WARNINGS: 1".into(),
-        Ok(()) => "OK".into(),
-        Err(error) if work.kind == "qmclone" => format!("clone failed: {}", error.phrase),
-        Err(error) => error.phrase,
-    });
-    if let Some((rule, _)) = fault.filter(|(_, effect)| *effect != Effect::HoldTask) {
-        rule.record_hit();
+    let end = |state: &mut State, result: Result<()>| {
+        state.tasks.0[number].exit = Some(match result {
+            Ok(()) if effect == Some(Effect::WarnTask) => "WARNINGS: 1".into(),
+            Ok(()) => "OK".into(),
+            Err(error) if work.kind == "qmclone" => format!("clone failed: {}", error.phrase),
+            Err(error) => error.phrase,
+        });
+        if let Some((rule, _)) = fault.filter(|(_, effect)| *effect != Effect::HoldTask) {
+            rule.record_hit();
+        }
+    };
+    let real_change = {
+        let state = &mut *state.lock();
+        let result = locked.and_then(|()| match effect {
+            Some(Effect::FailTask) => Err(Error::injected(500)),
+            _ => state.finish(work.locks, work.finish),
+        });
+        if let (Err(_), Some(undo)) = (&result, work.undo) {
+            undo(&mut state.dc);
+        }
+        match result {
+            Ok(Some(change)) => change,
+            result => return end(state, result.map(drop)),
+        }
+    };
+    let result = real_change.await;
+    end(&mut state.lock(), result);
+}
+
+impl State {
+    /// Does a task's work. If the real guest of `vm` has to follow, it returns that change.
+    pub fn finish(
+        &mut self,
+        vm: Option<u32>,
+        work: Step<Result<()>>,
+    ) -> Result<Option<Pending<Result<()>>>> {
+        let (Some(hypervisor), Some(vm)) = (self.hypervisor.clone(), vm) else {
+            return work(&mut self.dc).map(|()| None);
+        };
+        let old = Hardware::of(&self.dc, vm);
+        work(&mut self.dc)?;
+        let Some(change) = old.and_then(|old| old.change_to(Hardware::of(&self.dc, vm))) else {
+            return Ok(None);
+        };
+        Ok(Some(Box::pin(async move {
+            let result = hypervisor.apply(vm, change).await;
+            result.map_err(|error| Error::failed(format!("{error:#}")))
+        })))
     }
 }
 

@@ -5,6 +5,7 @@ mod cloning;
 #[path = "../common/mod.rs"]
 mod common;
 mod faults;
+mod hypervisor;
 mod isos;
 mod program;
 mod vms;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::proxmox::{
-    Datacenter, Guest, Kind, Release, Storage, Token,
+    Datacenter, Guest, Kind, Pending, Release, Storage, Token,
     error::{Error, Result},
     params::Params,
     server::State,
@@ -19,6 +19,8 @@ pub struct Context<'a> {
 
 pub enum Answer {
     Data(Value),
+    /// Data that a real guest has yet to give.
+    Later(Pending<Result<Value>>),
     Task(Work),
 }
 
@@ -112,7 +114,7 @@ impl Guest {
     }
 
     /// The option and the volume of each disk, or else of each CD drive that is not empty.
-    pub(super) fn volumes(&self, cdrom: bool) -> impl Iterator<Item = (&str, &str)> {
+    pub(in crate::proxmox) fn volumes(&self, cdrom: bool) -> impl Iterator<Item = (&str, &str)> {
         self.config.iter().filter_map(move |(option, value)| {
             let bus = option.trim_end_matches(|c: char| c.is_ascii_digit());
             let volume = value.split(',').next()?;
