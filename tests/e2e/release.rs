@@ -129,6 +129,29 @@ async fn the_provider_repository_installs_and_its_templates_fit_the_crds() {
     }
 }
 
+#[test]
+fn api_servers_listen_on_the_endpoints_port_unless_a_load_balancer_forwards_to_another() {
+    let text = fs::read_to_string(tools::source("plugins/proxmox/cluster-template.yaml")).unwrap();
+    for (target_port, bind_port) in [("", 443), ("6443", 6443)] {
+        let given = [
+            ("CLUSTER_NAME", "demo"),
+            ("KUBERNETES_VERSION", "v1.34.3"),
+            ("CONTROL_PLANE_MACHINE_COUNT", "1"),
+            ("WORKER_MACHINE_COUNT", "1"),
+            ("CONTROL_PLANE_PORT", "443"),
+            ("LOAD_BALANCER_TARGET_PORT", target_port),
+        ];
+        let variables = [&given, Backend::Proxmox.template_variables()].concat();
+        let objects = template::render(&text, &variables).unwrap();
+        let is_control_plane = |it: &&Value| it["kind"] == "KubeadmControlPlane";
+        let config = &objects.iter().find(is_control_plane).unwrap()["spec"]["kubeadmConfigSpec"];
+        let first = &config["initConfiguration"];
+        let others = &config["joinConfiguration"]["controlPlane"];
+        assert_eq!(first["localAPIEndpoint"]["bindPort"], bind_port);
+        assert_eq!(others["localAPIEndpoint"]["bindPort"], bind_port);
+    }
+}
+
 #[tokio::test]
 async fn bash_completes_commands_and_their_flags() {
     let mut capwasm = tools::capwasm().unwrap();
