@@ -127,7 +127,7 @@ impl Fleet {
         let (capi, manager, ipam) = tokio::join!(
             Capi::start(&bed),
             MetalManager::start(&bed),
-            Ipam::start(&bed)
+            Ipam::start(&bed.api, bed.flavour.shape)
         );
         let clouds = Clouds::start(&bed, boot_time).await?;
         let fleet = Self {

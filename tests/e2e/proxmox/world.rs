@@ -65,8 +65,11 @@ impl World {
     pub async fn empty_with(flavour: Flavour, options: Options, plugin: Plugin) -> Self {
         let sim = Proxmox::start(options).await.expect("a simulator");
         let bed = Bed::lease(flavour, &[PROXMOX]).await;
-        let (digest, capi, ipam) =
-            tokio::join!(bed.install(&plugin), Capi::start(&bed), Ipam::start(&bed));
+        let (digest, capi, ipam) = tokio::join!(
+            bed.install(&plugin),
+            Capi::start(&bed),
+            Ipam::start(&bed.api, bed.flavour.shape)
+        );
         let host = bed.host().start().await;
         bed.wait_running("proxmox", &digest).await;
         write_secret(&bed.api, CREDENTIALS, sim.secret()).await;

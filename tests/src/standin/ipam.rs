@@ -10,7 +10,7 @@ use super::{
     cached_client::{Cache, History, Reads},
     driver::{Driver, Result, Running},
 };
-use crate::{Bed, Kind, Shape};
+use crate::{Api, Kind, Shape};
 
 const POOLS: &str = "ipam.cluster.x-k8s.io/v1alpha2";
 pub const POOL: Kind = Kind::namespaced(POOLS, "InClusterIPPool", "inclusterippools");
@@ -60,8 +60,7 @@ struct State {
 }
 
 impl Ipam {
-    pub async fn start(bed: &Bed) -> Self {
-        let shape = bed.flavour.shape;
+    pub async fn start(api: &Api, shape: Shape) -> Self {
         let driver = Arc::<Driver>::default();
         let kinds = [
             shape.cluster(),
@@ -72,7 +71,7 @@ impl Ipam {
         ];
         let state = Arc::new(State {
             ipam: ipam::Ipam::default(),
-            cache: Cache::new(&bed.api, &driver, &kinds).await,
+            cache: Cache::new(api, &driver, &kinds).await,
             history: History::default(),
             pace: Pace::new(&driver),
             driver: driver.clone(),
