@@ -10,6 +10,7 @@ use super::{
     Cloud, Effect, Id,
     cloud::entity::new_id,
     error::{Error, Result},
+    hypervisor,
     server::State,
 };
 use crate::{delay::delay, fault::Rule};
@@ -148,17 +149,24 @@ async fn run(
     }
     delay(half).await;
 
-    let state = &mut *state.lock();
-    let mut result = match fault {
-        Some((_, Effect::FailJob(code))) => Err(Error::injected(code)),
-        _ => (work.run)(&mut state.cloud),
+    let (result, update) = {
+        let state = &mut *state.lock();
+        let mut result = match fault {
+            Some((_, Effect::FailJob(code))) => Err(Error::injected(code)),
+            _ => (work.run)(&mut state.cloud),
+        };
+        if result.is_err() {
+            (work.undo)(&mut state.cloud);
+        }
+        if let Some((rule, Effect::FailJob(code) | Effect::FailJobAfter(code))) = fault {
+            result = Err(Error::injected(code));
+            rule.record_hit();
+        }
+        let Some(hypervisor) = &state.hypervisor else {
+            return state.jobs.end(&id, result);
+        };
+        (result, hypervisor::update(hypervisor, &state.cloud))
     };
-    if result.is_err() {
-        (work.undo)(&mut state.cloud);
-    }
-    if let Some((rule, Effect::FailJob(code) | Effect::FailJobAfter(code))) = fault {
-        result = Err(Error::injected(code));
-        rule.record_hit();
-    }
-    state.jobs.end(&id, result);
+    let result = update.await.and(result);
+    state.lock().jobs.end(&id, result);
 }

@@ -8,23 +8,27 @@ mod cloud;
 mod commands;
 mod effect;
 mod error;
+mod hypervisor;
 mod jobs;
 mod options;
 mod params;
 mod reply;
+mod router;
 mod server;
 pub mod world;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, mpsc};
 
 use self::server::Server;
 pub use self::{
     cloud::*,
     effect::Effect,
+    hypervisor::Update,
     options::{Options, Release},
+    router::Router,
 };
 use crate::{Call, Calls, Fault, Service, listener::Listener};
 
@@ -99,6 +103,14 @@ impl CloudStack {
     /// Changes the cloud in one step, between two calls.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Cloud) -> T) -> T {
         change(&mut self.server.state.lock().cloud)
+    }
+
+    /// Makes each job from now on send an update and wait for its result, so that the receiver
+    /// can run real guests and routers. What [`Self::edit`] changes is sent with the next job.
+    pub fn attach_hypervisor(&self) -> mpsc::UnboundedReceiver<Update> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.server.state.lock().hypervisor = Some(sender);
+        receiver
     }
 
     /// Changes settings for later calls. `listen` and `tls` apply only at the start.

@@ -6,9 +6,10 @@ use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::mpsc;
 
 use super::{
-    Cloud, Effect, Options,
+    Cloud, Effect, Options, Update,
     auth::{self, Caller},
     commands::{self, Command, Context, Handler},
     error::{Error, Result},
@@ -30,6 +31,7 @@ pub struct State {
     pub cloud: Cloud,
     pub options: Options,
     pub jobs: Jobs,
+    pub hypervisor: Option<mpsc::UnboundedSender<Update>>,
 }
 
 /// A call that has been authenticated and may run.
@@ -83,6 +85,7 @@ impl Server {
             cloud,
             options,
             jobs: Jobs::default(),
+            hypervisor: None,
         };
         Self {
             state: Arc::new(Mutex::new(state)),

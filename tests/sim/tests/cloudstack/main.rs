@@ -5,6 +5,7 @@ mod client;
 #[path = "../common/mod.rs"]
 mod common;
 mod faults;
+mod hypervisor;
 mod lists;
 mod networks;
 mod program;

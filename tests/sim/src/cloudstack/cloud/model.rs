@@ -274,6 +274,7 @@ pub enum VmState {
 pub struct Nic {
     pub id: Id,
     pub network: Id,
+    pub mac: String,
     pub ip: Ipv4Addr,
 }
 

@@ -62,7 +62,7 @@ impl Cloud {
     /// source NAT.
     pub(crate) fn attach_address(&mut self, id: &str, target: &str) -> Result<()> {
         self.zone_and_owner_of(target)?;
-        let source_nat = !self.has_source_nat(target);
+        let source_nat = self.source_nat(target).is_none();
         let is_vpc = self.vpc(target).is_some();
         let address = self
             .get_mut::<Address>(id)
@@ -84,7 +84,7 @@ impl Cloud {
     }
 
     pub(crate) fn ensure_source_nat(&mut self, target: &str) -> Result<()> {
-        if !self.has_source_nat(target) {
+        if self.source_nat(target).is_none() {
             self.associate(target)?;
         }
         Ok(())
@@ -108,8 +108,9 @@ impl Cloud {
         }
     }
 
-    fn has_source_nat(&self, target: &str) -> bool {
-        self.addresses.iter().any(|address| {
+    /// Returns the source NAT address of a VPC or of a network outside one.
+    pub(crate) fn source_nat(&self, target: &str) -> Option<&Address> {
+        self.addresses.iter().find(|address| {
             let mut holders = address.network.iter().chain(&address.vpc);
             address.source_nat && holders.any(|holder| holder == target)
         })
@@ -140,9 +141,11 @@ impl Cloud {
             }
         };
         let full = || format!("Unable to acquire Guest IP address for {}", network.id);
+        let [a, b, c, d] = fastrand::u32(..).to_be_bytes();
         Ok(Nic {
             id: new_id(),
             network: network.id.clone(),
+            mac: format!("02:00:{a:02x}:{b:02x}:{c:02x}:{d:02x}"),
             ip: ip.ok_or_else(|| Error::new(533, full()))?,
         })
     }

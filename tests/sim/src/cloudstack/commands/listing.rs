@@ -108,7 +108,7 @@ impl Cloud {
         merged(merged(fields, place), owner)
     }
 
-    pub(super) fn name_of<T: Entity>(&self, id: &str) -> Option<String> {
+    pub(crate) fn name_of<T: Entity>(&self, id: &str) -> Option<String> {
         self.get::<T>(id).map(T::name)
     }
 }

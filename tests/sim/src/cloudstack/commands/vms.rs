@@ -169,6 +169,7 @@ pub fn render(cloud: &Cloud, vm: &Vm, release: Release) -> Value {
             "gateway": network.map(|network| network.gateway),
             "netmask": network.map(|network| network.cidr.netmask()),
             "ipaddress": nic.ip,
+            "macaddress": nic.mac,
             "isdefault": index == 0,
             "deviceid": index.to_string(),
         })
