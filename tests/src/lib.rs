@@ -23,6 +23,7 @@ mod proxy;
 pub mod registry;
 pub mod release;
 mod scrape;
+pub mod screen;
 pub mod standin;
 pub mod template;
 pub mod tools;

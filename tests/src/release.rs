@@ -13,23 +13,26 @@ static DIST: OnceCell<TempDir> = OnceCell::const_new();
 
 /// A folder like `dist`, with the four providers alone.
 pub async fn dist() -> Result<&'static Path> {
-    let made = DIST.get_or_try_init(async || {
-        let folder = process::scratch("dist");
-        let profile = tools::profile_folder()?;
-        let mut script = process::command(tools::source("scripts/dist"));
-        script.current_dir(tools::source(""));
-        script.env("CAPWASM_CACHE_DIR", tools::compile_cache()?);
-        script.arg(folder.path());
-        script.args(
-            [profile.parent(), profile.file_name().map(Path::new)]
-                .iter()
-                .flatten(),
-        );
-        script.args(Backend::ALL.map(Backend::plugin));
-        process::output(script, "").await?;
-        anyhow::Ok(folder)
-    });
+    let made = DIST.get_or_try_init(async || lay_out(&Backend::ALL.map(Backend::plugin)).await);
     Ok(made.await?.path())
+}
+
+/// A new folder like `dist`, with these plugins.
+pub async fn lay_out(plugins: &[&str]) -> Result<TempDir> {
+    let folder = process::scratch("dist");
+    let profile = tools::profile_folder()?;
+    let mut script = process::command(tools::source("scripts/dist"));
+    script.current_dir(tools::source(""));
+    script.env("CAPWASM_CACHE_DIR", tools::compile_cache()?);
+    script.arg(folder.path());
+    script.args(
+        [profile.parent(), profile.file_name().map(Path::new)]
+            .iter()
+            .flatten(),
+    );
+    script.args(plugins);
+    process::output(script, "").await?;
+    Ok(folder)
 }
 
 /// The folder of this version in the repository for clusterctl.

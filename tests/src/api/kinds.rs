@@ -102,6 +102,7 @@ pub const DEPLOYMENT: Kind = Kind::namespaced("apps/v1", "Deployment", "deployme
 pub const EVENT: Kind = Kind::namespaced("v1", "Event", "events");
 pub const NAMESPACE: Kind = Kind::global("v1", "Namespace", "namespaces");
 pub const NODE: Kind = Kind::global("v1", "Node", "nodes");
+pub const POD: Kind = Kind::namespaced("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::namespaced("v1", "Secret", "secrets");
 pub const SERVICE_ACCOUNT: Kind = Kind::namespaced("v1", "ServiceAccount", "serviceaccounts");
 pub const LEASE: Kind = Kind::namespaced("coordination.k8s.io/v1", "Lease", "leases");

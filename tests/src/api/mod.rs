@@ -44,7 +44,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(client: kube::Client, namespace: &str) -> Self {
+    pub fn new(client: kube::Client, namespace: &str) -> Self {
         Self {
             client,
             namespace: namespace.into(),

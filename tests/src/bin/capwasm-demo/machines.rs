@@ -2,9 +2,11 @@
 
 use std::iter;
 
-use capwasm_testbed::{Backend, Bed, Fleet, Object, Role, eventually, standin::byoh::BYO_HOST};
-
-use crate::screen::{Row, Step};
+use capwasm_testbed::{
+    Backend, Bed, Fleet, Object, Role, eventually,
+    screen::{Row, Step},
+    standin::byoh::BYO_HOST,
+};
 
 pub const RUNNING: &str = "Running";
 pub const DELETED: &str = "Deleted";

@@ -6,14 +6,13 @@ mod machines;
 mod metal;
 mod playground;
 mod proxmox;
-mod screen;
 mod steps;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use capwasm_testbed::screen::Screen;
 use clap::Parser;
-use screen::Screen;
 use steps::Demo;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -34,7 +33,7 @@ const INTERRUPTED: u8 = 130;
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let options = Options::parse();
-    let screen = Screen::new();
+    let screen = Screen::on_stdout();
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut is_kept = false;

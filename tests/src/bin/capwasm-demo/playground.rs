@@ -1,9 +1,7 @@
 //! `make playground`: a cluster for a plugin of one's own.
 
 use anyhow::{Context, Result};
-use capwasm_testbed::{Bed, Flavour, Host, standin::capi::Capi, tools};
-
-use crate::screen::Screen;
+use capwasm_testbed::{Bed, Flavour, Host, screen::Screen, standin::capi::Capi, tools};
 
 /// Starts a management cluster and a host, which run until the result is dropped.
 pub async fn start(screen: &Screen) -> Result<(Host, Capi, Bed)> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use capwasm_testbed::{
     Backend, Fleet, Host, PLUGIN_NAMESPACE, Plugin, eventually, kinds, process,
+    screen::{Screen, Style},
     standin::{
         byoh::{Agent, BYO_CLUSTER, BYO_HOST, BYO_MACHINE},
         capi,
@@ -17,7 +18,6 @@ use crate::{
     byo, cloudstack,
     machines::{self, DELETED, Plan, RUNNING},
     metal, proxmox,
-    screen::{Screen, Style},
 };
 
 /// Slows the stand-ins enough to follow by eye. The host and the plugins add no delay.

@@ -31,7 +31,7 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new() -> Self {
+    pub fn on_stdout() -> Self {
         let can_redraw =
             stdout().is_terminal() && env::var("TERM").is_ok_and(|term| term != "dumb");
         Self {
