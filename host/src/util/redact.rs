@@ -51,8 +51,27 @@ impl Redactor {
                 text = text.replace(value, "[secret]");
             }
         }
-        text
+        hide_private_keys(text)
     }
+}
+
+/// Blanks out the body of every PEM private key. Learned values miss a key that a plugin has cut
+/// out of a larger file, or has quoted with its line breaks escaped.
+fn hide_private_keys(text: String) -> String {
+    const LABEL_END: &str = "PRIVATE KEY-----";
+    let Some((before, rest)) = text.split_once(LABEL_END) else {
+        return text;
+    };
+    let mut cleaned = format!("{before}{LABEL_END}");
+    for part in rest.split_inclusive(LABEL_END) {
+        match part.rsplit_once("-----END ") {
+            Some((_, label)) if label.ends_with(LABEL_END) && !label.contains("BEGIN") => {
+                cleaned += &format!("[secret]-----END {label}");
+            }
+            _ => cleaned += part,
+        }
+    }
+    cleaned
 }
 
 /// An endpoint often stands beside its keys, and errors need to name it.
@@ -74,5 +93,22 @@ mod tests {
         let text = "https://a.example said false to hunter2-and-more, hunter2 and aHVudGVyMg==";
         let expected = "https://a.example said false to [secret], [secret] and [secret]";
         assert_eq!(redactor.clean(text.into()), expected);
+    }
+
+    #[test]
+    fn a_private_key_is_blanked_out_without_having_been_learned() {
+        let pem =
+            |label: &str, body: &str| format!("-----BEGIN {label}-----{body}-----END {label}-----");
+        let text = |body: &str| {
+            let certificate = pem("CERTIFICATE", "\npublic\n");
+            let keys = [pem("EC PRIVATE KEY", body), pem("PRIVATE KEY", body)];
+            format!(
+                "{} expected -----BEGIN PRIVATE KEY-----",
+                keys.join(&certificate)
+            )
+        };
+        for body in ["\nhunter2\n", r"\r\nhunter2\r\n"] {
+            assert_eq!(Redactor::default().clean(text(body)), text("[secret]"));
+        }
     }
 }
