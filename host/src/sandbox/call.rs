@@ -4,6 +4,7 @@
 //! input and every effect of a pass. The serde names of these types are stored in recordings.
 
 use std::any::Any;
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -228,12 +229,34 @@ pub struct HttpRequest {
     pub timeout: Option<Duration>,
     pub ca_pem: Option<String>,
     pub skip_tls_verification: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_certificate: Option<ClientCertificate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinned_certificate: Option<String>,
 }
 
 impl HttpRequest {
     /// Whether the request's method is one that changes nothing.
     pub fn is_read_only(&self) -> bool {
         matches!(&*self.method, "GET" | "HEAD")
+    }
+}
+
+/// `Debug` and serde show only that a request has one. They leave out the chain too, because one
+/// file often holds both it and the key.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ClientCertificate {
+    #[serde(skip)]
+    pub chain_pem: String,
+    #[serde(skip)]
+    pub key_pem: String,
+}
+
+impl fmt::Debug for ClientCertificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientCertificate").finish_non_exhaustive()
     }
 }
 

@@ -18,7 +18,9 @@ pub mod wasi_inputs;
 #[cfg(test)]
 mod tests;
 
-pub use call::{Call, HostCalls, HttpRequest, HttpResponse, Query, Reader, Reply};
+pub use call::{
+    Call, ClientCertificate, HostCalls, HttpRequest, HttpResponse, Query, Reader, Reply,
+};
 pub use description::Description;
 pub use engine::{Engine, precompile};
 pub use fault::Fault;

@@ -5,6 +5,7 @@ use std::future::ready;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,10 +13,10 @@ use http::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
 use http::{Method, Uri};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::ext::ReasonPhrase;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
-use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{HttpConnector, capture_connection, dns::Name};
+use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -23,7 +24,7 @@ use tokio::time::timeout;
 use tower::util::BoxCloneSyncService;
 use url::{Host, Url};
 
-use super::tls::Trust;
+use super::tls::{self, ClientAuth, TlsOptions, Trust, WrongPin};
 use crate::kube::client::api::never_left;
 use crate::kube::error::{chain, root_cause};
 use crate::kube::fence::Fenced;
@@ -50,7 +51,6 @@ const RESERVED_HEADERS: [&str; 6] = [
 
 type Resolver = BoxCloneSyncService<Name, std::vec::IntoIter<SocketAddr>, Infallible>;
 type Connector = TimeoutConnector<HttpsConnector<Fenced<HttpConnector<Resolver>>>>;
-type Pool = Client<Connector, Full<Bytes>>;
 
 /// A request that has been parsed and is well-formed.
 pub struct Prepared {
@@ -58,7 +58,7 @@ pub struct Prepared {
     /// The method and the URL without its query, which may hold credentials.
     pub label: String,
     request: http::Request<Full<Bytes>>,
-    trust: Trust,
+    tls: TlsOptions,
     timeout: Duration,
 }
 
@@ -75,6 +75,7 @@ impl Prepared {
         // The URI comes from the parsed URL, so that the client connects to what was checked.
         let target = &url[..url::Position::AfterQuery];
         let uri: Uri = target.parse().map_err(|error| bad_url(&error))?;
+        let tls = TlsOptions::of(&request, &origin)?;
 
         let length = request.body.len();
         let has_body = length > 0 || matches!(method, Method::POST | Method::PUT | Method::PATCH);
@@ -95,17 +96,13 @@ impl Prepared {
             origin,
             label,
             request: built,
-            trust: if request.skip_tls_verification {
-                Trust::Anyone
-            } else {
-                Trust::Authorities(request.ca_pem)
-            },
+            tls,
             timeout: request.timeout.unwrap_or(DEFAULT_TIMEOUT),
         })
     }
 
     pub fn skips_verification(&self) -> bool {
-        self.origin.tls && self.trust == Trust::Anyone
+        self.origin.tls && self.tls.trust == Trust::Anyone
     }
 
     pub async fn resolve(&self) -> CallResult<Vec<IpAddr>> {
@@ -146,19 +143,18 @@ impl From<CallError> for SendError {
     }
 }
 
-/// The TLS error in `error`, however many I/O errors wrap it. `source` skips what they wrap.
-fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
-    let inner = error.get_ref()?;
-    let wrapped = || tls_error(inner.downcast_ref()?);
-    inner.downcast_ref().or_else(wrapped)
+#[derive(Clone)]
+struct Pool {
+    client: Client<Connector, Full<Bytes>>,
+    client_auth: Arc<ClientAuth>,
 }
 
-/// One plugin's connections. A pool serves one set of checked addresses under one
-/// kind of trust, so neither a changed DNS answer nor a laxer request can be
-/// smuggled in through a connection that is reused.
+/// One plugin's connections. A pool serves one set of checked addresses with one set of TLS
+/// options, and has its own TLS sessions. So a connection that is reused or resumed never carries
+/// over an earlier DNS answer, a laxer request's trust or another tenant's client certificate.
 pub struct HttpClient {
     pub fence: Fence,
-    pools: Mutex<LruCache<(Vec<IpAddr>, Trust), Pool>>,
+    pools: Mutex<LruCache<(Vec<IpAddr>, TlsOptions), Pool>>,
 }
 
 impl HttpClient {
@@ -175,7 +171,7 @@ impl HttpClient {
         body_limit: Size,
     ) -> Result<HttpResponse, SendError> {
         self.fence.check()?;
-        let pool = self.pool(addresses, prepared.trust)?;
+        let pool = self.pool(addresses, prepared.tls)?;
         let connection = capture_connection(&mut prepared.request);
         let exchange = exchange(pool, prepared.request, body_limit);
         let result = timeout(prepared.timeout, exchange).await;
@@ -194,22 +190,33 @@ impl HttpClient {
         })
     }
 
-    fn pool(&self, mut addresses: Vec<IpAddr>, trust: Trust) -> CallResult<Pool> {
+    fn pool(&self, mut addresses: Vec<IpAddr>, tls: TlsOptions) -> CallResult<Pool> {
         addresses.sort();
-        let key = (addresses, trust);
+        let key = (addresses, tls);
         if let Some(pool) = self.pools.lock().get(&key) {
             return Ok(pool.clone());
         }
-        let pool = Client::builder(TokioExecutor::new())
+        let (addresses, tls) = &key;
+        let (connector, client_auth) = connector(addresses.clone(), tls, &self.fence)?;
+        let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(connector(key.0.clone(), &key.1, &self.fence)?);
+            .build(connector);
+        let pool = Pool {
+            client,
+            client_auth,
+        };
         Ok(self.pools.lock().get_or_insert(key, || pool).clone())
     }
 }
 
-/// Returns a connector that connects to `addresses`, whatever name it is asked for.
-pub fn connector(addresses: Vec<IpAddr>, trust: &Trust, fence: &Fence) -> CallResult<Connector> {
+/// Returns a connector that connects to `addresses`, whatever name it is asked for, and the
+/// [`ClientAuth`] that its handshakes use.
+pub fn connector(
+    addresses: Vec<IpAddr>,
+    options: &TlsOptions,
+    fence: &Fence,
+) -> CallResult<(Connector, Arc<ClientAuth>)> {
     let addresses = Vec::from_iter(addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)));
     let resolve = tower::service_fn(move |_| ready(Ok(addresses.clone().into_iter())));
     let mut tcp = HttpConnector::new_with_resolver(Resolver::new(resolve));
@@ -217,14 +224,46 @@ pub fn connector(addresses: Vec<IpAddr>, trust: &Trust, fence: &Fence) -> CallRe
     tcp.set_nodelay(true);
     // This timeout is divided among the addresses. The one below covers the TLS handshake too.
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let tls = HttpsConnectorBuilder::new()
-        .with_tls_config(trust.config()?)
-        .https_or_http()
-        .enable_http1()
-        .wrap_connector(fence.around(tcp));
+    let client_auth = Arc::new(ClientAuth::new(options.client_certificate.as_ref())?);
+    let config = options.trust.config_builder()?;
+    let mut tls = HttpsConnectorBuilder::new()
+        .with_tls_config(config.with_client_cert_resolver(client_auth.clone()))
+        .https_or_http();
+    if let Some(name) = &options.server_name {
+        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
+    }
+    let tls = tls.enable_http1().wrap_connector(fence.around(tcp));
     let mut connector = TimeoutConnector::new(tls);
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    Ok(connector)
+    Ok((connector, client_auth))
+}
+
+/// Says why a request got no response, and whether the server may have acted on it.
+fn explain(error: &legacy::Error, client_auth: &ClientAuth) -> CallError {
+    let is_timeout = |cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut;
+    let mut causes = chain(error).filter_map(|cause| cause.downcast_ref());
+    if error.is_connect() && causes.any(is_timeout) {
+        return Code::NotSent.because(format!("no connection within {CONNECT_TIMEOUT:?}"));
+    }
+    let tls_error = tls::find_error(error);
+    if let Some(wrong_pin) = tls_error.and_then(WrongPin::find) {
+        return Code::NotSent.because(wrong_pin.to_string());
+    }
+    if let Some(rustls::Error::AlertReceived(alert)) = tls_error
+        && let Some(refusal) = client_auth.refusal(*alert)
+    {
+        return refusal;
+    }
+    let code = if never_left(error) {
+        Code::NotSent
+    } else {
+        Code::UnknownOutcome
+    };
+    let cause = root_cause(error);
+    match client_auth.hint() {
+        Some(hint) if !error.is_connect() => code.because(format!("{cause}; {hint}")),
+        _ => code.because(cause),
+    }
 }
 
 async fn exchange(
@@ -232,24 +271,12 @@ async fn exchange(
     request: http::Request<Full<Bytes>>,
     body_limit: Size,
 ) -> Result<HttpResponse, SendError> {
-    let response = pool.request(request).await.map_err(|error| {
-        let is_timeout = |cause: &io::Error| cause.kind() == io::ErrorKind::TimedOut;
-        let mut causes = chain(&error).filter_map(|cause| cause.downcast_ref());
-        if error.is_connect() && causes.any(is_timeout) {
-            let message = format!("no connection within {CONNECT_TIMEOUT:?}");
-            return Code::NotSent.because(message).into();
-        }
-        let code = if never_left(&error) {
-            Code::NotSent
-        } else {
-            Code::UnknownOutcome
-        };
-        let mut causes = chain(&error).filter_map(|cause| cause.downcast_ref());
-        SendError {
-            error: code.because(root_cause(&error)),
-            tls: causes.find_map(tls_error).cloned(),
-        }
+    let response = pool.client.request(request).await;
+    let response = response.map_err(|error| SendError {
+        error: explain(&error, &pool.client_auth),
+        tls: tls::find_error(&error).cloned(),
     })?;
+    pool.client_auth.note_answer();
     let (head, body) = response.into_parts();
     let body = Limited::new(body, body_limit.0).collect().await;
     let body = body.map_err(|error| {
@@ -300,9 +327,12 @@ mod tests {
         let client = HttpClient::new(Fence::open());
         let addresses = |number: u8| vec![IpAddr::from([127, 0, 0, number])];
         for number in 2..200 {
-            client.pool(addresses(1), Trust::Anyone).unwrap();
-            client.pool(addresses(number), Trust::Anyone).unwrap();
-            assert!(client.pools.lock().contains(&(addresses(1), Trust::Anyone)));
+            client.pool(addresses(1), TlsOptions::UNVERIFIED).unwrap();
+            client
+                .pool(addresses(number), TlsOptions::UNVERIFIED)
+                .unwrap();
+            let key = (addresses(1), TlsOptions::UNVERIFIED);
+            assert!(client.pools.lock().contains(&key));
         }
         assert_eq!(client.pools.lock().len(), MAX_POOLS.get());
     }

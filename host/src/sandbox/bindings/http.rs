@@ -5,7 +5,7 @@ use wasmtime::component::Resource;
 
 use super::capwasm::plugin::http as wit;
 use super::{Fallible, Guest, RequestResource, ResponseResource, millis, take};
-use crate::sandbox::call::{Call, HttpRequest, Reply};
+use crate::sandbox::call::{Call, ClientCertificate, HttpRequest, Reply};
 
 type Request = Resource<RequestResource>;
 type Response = Resource<ResponseResource>;
@@ -59,6 +59,31 @@ impl wit::HostRequest for Guest {
 
     async fn skip_tls_verification(&mut self, request: Request) -> Result<()> {
         self.update(&request, 0, |request| request.skip_tls_verification = true)
+    }
+
+    async fn set_client_certificate(
+        &mut self,
+        request: Request,
+        chain_pem: String,
+        key_pem: String,
+    ) -> Result<()> {
+        let bytes = chain_pem.len() + key_pem.len();
+        let certificate = Some(ClientCertificate { chain_pem, key_pem });
+        self.update(&request, bytes, |request| {
+            request.client_certificate = certificate
+        })
+    }
+
+    async fn set_server_name(&mut self, request: Request, name: String) -> Result<()> {
+        self.update(&request, name.len(), |request| {
+            request.server_name = Some(name)
+        })
+    }
+
+    async fn pin_certificate(&mut self, request: Request, pin: String) -> Result<()> {
+        self.update(&request, pin.len(), |request| {
+            request.pinned_certificate = Some(pin)
+        })
     }
 
     async fn drop(&mut self, request: Request) -> Result<()> {

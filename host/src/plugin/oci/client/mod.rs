@@ -43,7 +43,9 @@ fn failed(message: impl Into<String>) -> LoadError {
 
 /// Whether a [`Transport`] could trust this text as its CA.
 pub fn is_ca(pem: &str) -> bool {
-    Trust::Authorities(Some(pem.into())).config().is_ok()
+    Trust::Authorities(Some(pem.into()))
+        .config_builder()
+        .is_ok()
 }
 
 /// Reads a file of PEM certificates, for a [`Transport`] to trust.

@@ -121,7 +121,7 @@ impl Transport {
             body: request.body.into(),
             timeout: Some(Duration::MAX),
             ca_pem: self.ca.clone(),
-            skip_tls_verification: false,
+            ..HttpRequest::default()
         });
         let mut prepared = prepared.map_err(explained)?;
         // Some storage services sign the path, not the query.

@@ -18,7 +18,7 @@ use crate::kube::client::USER_AGENT;
 use crate::kube::trigger::TriggerSet;
 use crate::kube::{Fence, Registration, Trigger, tenant};
 use crate::reconcile::http::client::connector;
-use crate::reconcile::http::tls::Trust;
+use crate::reconcile::http::tls::{self, TlsOptions};
 use crate::sandbox::Origin;
 
 /// The time from the start of one probe to that of the next. It doubles while they fail.
@@ -81,6 +81,11 @@ impl Breaker {
             trial_of: (permission == Permission::Trial).then_some(namespace),
             answers_before: health.answers,
         })
+    }
+
+    #[cfg(test)]
+    pub async fn probe_once(&self) {
+        self.state.probe_once().await;
     }
 
     #[cfg(test)]
@@ -162,6 +167,7 @@ impl State {
         let began = Instant::now();
         let found = match timeout(self.probe_timeout, ping(&self.server)).await {
             Ok(Ok(())) => return self.note_answer(),
+            Ok(Err(error)) if is_tls_alert(&error) => return self.note_answer(),
             Ok(Err(_)) if began.elapsed() < SLOW_FAILURE => Status::Refusing,
             _ => Status::Silent,
         };
@@ -171,6 +177,14 @@ impl State {
             tracing::warn!(%origin, "the origin does not answer, so requests to it fail at once");
         }
     }
+}
+
+/// A server that needs a client certificate or another server name answers a probe with an alert.
+fn is_tls_alert(error: &BoxError) -> bool {
+    matches!(
+        tls::find_error(&**error),
+        Some(rustls::Error::AlertReceived(_))
+    )
 }
 
 /// Asks a server whether it is there, with a request that no plugin or tenant has shaped.
@@ -183,7 +197,7 @@ async fn ping(Server { origin, addresses }: &Server) -> Result<(), BoxError> {
     let request = format!(
         "OPTIONS * HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {USER_AGENT}\r\nConnection: close\r\n\r\n"
     );
-    let connector = connector(addresses.clone(), &Trust::Anyone, &Fence::open())?;
+    let (connector, _) = connector(addresses.clone(), &TlsOptions::UNVERIFIED, &Fence::open())?;
     let mut stream = Box::pin(TokioIo::new(connector.oneshot(uri).await?));
     stream.write_all(request.as_bytes()).await?;
     stream.flush().await?;

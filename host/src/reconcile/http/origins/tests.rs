@@ -9,6 +9,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use super::*;
 use crate::kube::TriggerFlag;
+use crate::reconcile::http::tls::tests as tls;
 use crate::sandbox::{HttpRequest, Origin};
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(50);
@@ -143,6 +144,18 @@ async fn an_origin_that_refused_connections_queues_its_waiters_once_it_listens()
     eventually(async || !unanswered.origins[0].0.breaker.is_answering()).await;
     serve(socket.listen(128).unwrap());
     eventually(async || trigger_flag.is_set()).await;
+}
+
+#[tokio::test]
+async fn a_server_that_demands_a_client_certificate_of_the_probe_counts_as_answering() {
+    let url = tls::Server::start(&[tls::P384_SEC1]).await.url;
+    let server = Server {
+        origin: Origin::of(&url.parse().unwrap()).unwrap(),
+        addresses: vec![Ipv4Addr::LOCALHOST.into()],
+    };
+    let breaker = Breaker::new(server, LONG_TIMEOUT);
+    breaker.probe_once().await;
+    assert!(breaker.is_answering());
 }
 
 #[tokio::test]
