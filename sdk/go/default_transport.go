@@ -3,10 +3,15 @@ package capwasm
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 )
 
@@ -25,13 +30,49 @@ var routeDefaultTransport = sync.OnceFunc(func() {
 	standard.DialContext, standard.DialTLSContext = dialHost("http"), dialHost("https")
 })
 
-// defaultTransportAdapter sends through the host, and applies the one setting of an http.Transport
-// that the host supports, InsecureSkipVerify.
+// defaultTransportAdapter sends through the host, with the TLSClientConfig of an http.Transport.
 type defaultTransportAdapter struct{ standard *http.Transport }
 
 func (c defaultTransportAdapter) RoundTrip(request *http.Request) (*http.Response, error) {
 	config := c.standard.TLSClientConfig
-	return (&Transport{InsecureSkipVerify: config != nil && config.InsecureSkipVerify}).RoundTrip(request)
+	if config == nil || request.URL.Scheme != "https" {
+		return new(Transport).RoundTrip(request)
+	}
+	transport, err := transportFor(config)
+	if err != nil {
+		if request.Body != nil {
+			request.Body.Close()
+		}
+		return nil, err
+	}
+	response, err := transport.RoundTrip(request)
+	if failure, ok := err.(*Error); ok && config.RootCAs != nil && strings.Contains(failure.Error(), "UnknownIssuer") {
+		failure.Err = fmt.Errorf("%w; the host cannot read RootCAs, so use capwasm.Transport's CA", failure.Err)
+	}
+	return response, err
+}
+
+// transportFor refuses callbacks, which the host cannot run during its handshake.
+func transportFor(config *tls.Config) (*Transport, error) {
+	switch {
+	case config.VerifyPeerCertificate != nil || config.VerifyConnection != nil:
+		return nil, invalidCall("the host cannot call VerifyPeerCertificate or VerifyConnection; use capwasm.Transport's PinnedCertificate")
+	case config.GetClientCertificate != nil || len(config.Certificates) > 1:
+		return nil, invalidCall("the host cannot choose a client certificate; put one in Certificates, and leave out GetClientCertificate")
+	}
+	transport := &Transport{InsecureSkipVerify: config.InsecureSkipVerify, ServerName: config.ServerName}
+	if len(config.Certificates) == 0 || len(config.Certificates[0].Certificate) == 0 {
+		return transport, nil
+	}
+	key, err := x509.MarshalPKCS8PrivateKey(config.Certificates[0].PrivateKey)
+	if err != nil {
+		return nil, invalidCall("the client key cannot be passed to the host: %v", err)
+	}
+	transport.ClientKey = string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
+	for _, der := range config.Certificates[0].Certificate {
+		transport.ClientCertificate += string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	}
+	return transport, nil
 }
 
 // dialHost makes connections that exist in memory only, and serve one request each.

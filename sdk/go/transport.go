@@ -19,7 +19,7 @@ import (
 
 // Transport sends requests through the host, to the origins that plugin.yaml grants.
 //
-// [http.DefaultTransport] and its clones already do so. Use a Transport for a private CA, and in
+// [http.DefaultTransport] and its clones already do so. Use a Transport for TLS options, and in
 // place of a new [http.Transport], which would fail because a plugin has no sockets.
 //
 // Bodies are buffered, and nothing is retried. A request may take until its context's deadline
@@ -30,6 +30,14 @@ type Transport struct {
 	CA string
 	// InsecureSkipVerify accepts any certificate. It needs the grant insecureTls.
 	InsecureSkipVerify bool
+	// ClientCertificate and ClientKey are presented to a server that asks for a certificate. Both
+	// are PEM: the certificate with any intermediates after it, and its key, not encrypted.
+	ClientCertificate, ClientKey string
+	// ServerName is sent in the TLS handshake and verified, in place of the URL's host.
+	ServerName string
+	// PinnedCertificate is the only certificate to accept, whatever its issuer, names and dates. It
+	// is PEM or a SHA-256 fingerprint, and cannot be combined with CA or InsecureSkipVerify.
+	PinnedCertificate string
 }
 
 // hostHeaders are about the connection, and the host sets them itself.
@@ -81,6 +89,8 @@ func (t *Transport) toHostRequest(request *http.Request) (lowered host.Request, 
 	}
 	lowered.Method = cmp.Or(request.Method, http.MethodGet)
 	lowered.CA, lowered.Insecure = t.CA, t.InsecureSkipVerify
+	lowered.ClientCertificate, lowered.ClientKey = t.ClientCertificate, t.ClientKey
+	lowered.ServerName, lowered.PinnedCertificate = t.ServerName, t.PinnedCertificate
 	for _, name := range slices.Sorted(maps.Keys(request.Header)) {
 		if !slices.Contains(hostHeaders, strings.ToLower(name)) {
 			for _, value := range request.Header[name] {

@@ -11,7 +11,6 @@ package capwasmtest
 
 import (
 	"encoding/json"
-	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -38,7 +37,7 @@ type Host struct {
 	settings           []byte
 	controllers        []controller
 	grants             []capwasm.Permissions
-	servers            map[string]http.Handler
+	servers            map[string]server
 	faults             []fault
 	memo               map[string]memoEntry
 	usedForeignSecrets map[foreignSecretUse]bool
@@ -82,7 +81,7 @@ func New[Settings any](t testing.TB, build func(Settings) (*capwasm.Plugin, erro
 	h := &Host{
 		Management: &Cluster{t: t}, Workload: &Cluster{t: t}, Now: time.Now(),
 		t: t, guest: host.Registered, settings: encode(t, patch.Apply(nil, settings)),
-		servers: map[string]http.Handler{}, memo: map[string]memoEntry{},
+		servers: map[string]server{}, memo: map[string]memoEntry{},
 		usedForeignSecrets: map[foreignSecretUse]bool{}, readers: map[*entry]*capwasm.Reader{},
 	}
 	data, err := h.guest.Describe(h.settings)

@@ -2,6 +2,7 @@ package capwasmtest
 
 import (
 	"bytes"
+	"crypto/x509"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -11,11 +12,30 @@ import (
 	"capwasm.cluster.x-k8s.io/capwasm/internal/host"
 )
 
+type server struct {
+	handler http.Handler
+	// chain is nil for a server that passes any verification.
+	chain []*x509.Certificate
+}
+
 // Serve grants an origin, such as "https://cloud.test", and has handler answer its requests.
-// No socket is involved.
+// No socket is involved, and the server passes any verification. The handler finds the client
+// certificate and the server name in the request's TLS.
 func (h *Host) Serve(origin string, handler http.Handler) {
 	h.Grant(capwasm.Permissions{HTTP: []string{origin}})
-	h.servers[parseOrigin(origin)] = handler
+	h.servers[parseOrigin(origin)] = server{handler: handler}
+}
+
+// ServeTLS is like [Host.Serve], for a server with this PEM certificate and any intermediates.
+// A request reaches it only if its pin, or its CA and server name, fit the certificate.
+func (h *Host) ServeTLS(origin, certificate string, handler http.Handler) {
+	h.t.Helper()
+	chain := parseCertificates(certificate)
+	if chain == nil {
+		h.t.Fatalf("the certificate of %s is not a PEM certificate", origin)
+	}
+	h.Serve(origin, handler)
+	h.servers[parseOrigin(origin)] = server{handler, chain}
 }
 
 func (p *pass) Send(sent host.Request) (answer host.Response, _ error) {
@@ -23,6 +43,10 @@ func (p *pass) Send(sent host.Request) (answer host.Response, _ error) {
 	target, err := url.Parse(sent.URL)
 	if err != nil || target.Host == "" {
 		return answer, refusal(capwasm.CodeInvalid, "the URL is invalid")
+	}
+	options, err := parseTLSOptions(sent, target)
+	if err != nil {
+		return answer, refusal(capwasm.CodeInvalid, "%v", err)
 	}
 	origin := originOf(target.Scheme, target.Host)
 	if !p.granted(func(grant capwasm.Permissions) bool { return coversURL(grant.HTTP, target) }) {
@@ -37,12 +61,19 @@ func (p *pass) Send(sent host.Request) (answer host.Response, _ error) {
 	for _, header := range sent.Headers {
 		request.Header.Add(header.Key, header.Value)
 	}
+	if request.TLS != nil {
+		request.TLS.ServerName, request.TLS.PeerCertificates = options.serverName, options.clientChain
+	}
 	recorder := httptest.NewRecorder()
 	err = p.attempt(sent.Method+" "+target.Scheme+"://"+target.Host+target.EscapedPath(), func() error {
-		if p.servers[origin] == nil {
+		server, ok := p.servers[origin]
+		if !ok {
 			return refusal(capwasm.CodeNotSent, "the test serves nothing at %s", origin)
 		}
-		p.servers[origin].ServeHTTP(recorder, request)
+		if err := options.verify(server.chain, p.Host.Now); err != nil {
+			return refusal(capwasm.CodeNotSent, "%v", err)
+		}
+		server.handler.ServeHTTP(recorder, request)
 		return nil
 	})
 	answer = host.Response{Status: recorder.Code, ReasonPhrase: http.StatusText(recorder.Code), Body: recorder.Body.Bytes()}

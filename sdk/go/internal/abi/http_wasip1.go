@@ -40,6 +40,15 @@ func lowerRequest(request host.Request) uint32 {
 	if request.Insecure {
 		requestSkipTLSVerification(handle)
 	}
+	if request.ClientCertificate != "" || request.ClientKey != "" {
+		requestSetClientCertificate(handle, valid(request.ClientCertificate), valid(request.ClientKey))
+	}
+	if request.ServerName != "" {
+		requestSetServerName(handle, valid(request.ServerName))
+	}
+	if request.PinnedCertificate != "" {
+		requestPinCertificate(handle, valid(request.PinnedCertificate))
+	}
 	return handle
 }
 
@@ -60,6 +69,15 @@ func requestTrustCA(request uint32, pem string)
 
 //go:wasmimport capwasm:plugin/http@1.0.0 [method]request.skip-tls-verification
 func requestSkipTLSVerification(request uint32)
+
+//go:wasmimport capwasm:plugin/http@1.0.0 [method]request.set-client-certificate
+func requestSetClientCertificate(request uint32, chainPEM, keyPEM string)
+
+//go:wasmimport capwasm:plugin/http@1.0.0 [method]request.set-server-name
+func requestSetServerName(request uint32, name string)
+
+//go:wasmimport capwasm:plugin/http@1.0.0 [method]request.pin-certificate
+func requestPinCertificate(request uint32, pin string)
 
 //go:wasmimport capwasm:plugin/http@1.0.0 send
 func send(request uint32, r *reply)

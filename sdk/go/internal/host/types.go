@@ -114,6 +114,10 @@ type Request struct {
 	Timeout     time.Duration // zero for the host's default
 	CA          string
 	Insecure    bool
+
+	ClientCertificate, ClientKey string
+	ServerName                   string
+	PinnedCertificate            string
 }
 
 type Response struct {
