@@ -27,7 +27,9 @@ CARGO := scripts/with-tools rust -- cargo
 WASM := --locked --target wasm32-unknown-unknown --profile plugin
 # Selecting one package would change its dependencies' features, and build Wasmtime again.
 NATIVE := --locked --workspace
-SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh)
+SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh tests/real/site/* tests/real/vm/usr/local/sbin/*)
+# Runs a command in namespaces with LXD and no route out, so every tool is installed beforehand.
+IN_SITE := scripts/with-tools rust go kube ca-roots mmdebstrap xorriso registry -- tests/real/site/run
 
 # The host embeds the SDKs' folders, and would be built again for each stray file in them.
 export PYTHONDONTWRITEBYTECODE := 1
@@ -35,15 +37,19 @@ export PYTHONDONTWRITEBYTECODE := 1
 in_each_sdk = for language in $(LANGUAGES); do \
 	scripts/with-tools go python node -- $(MAKE) -C sdk/$$language $(1) || exit; done
 crates = $(addprefix --package capwasm-,$(1))
+keep = $(if $(filter-out 0,$(KEEP)),--keep)
 skip_upstream = $(if $(UPSTREAM),,--skip ::upstream_)
 
-.PHONY: help demo playground test test-originals soak bench lint dist packages test-packages build programs sdk-plugins
+.PHONY: help demo demo-real playground test test-real test-originals soak bench lint dist packages test-packages
+.PHONY: build programs sdk-plugins as-root
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo        provision a cluster on a local control plane; KEEP=1 leaves it up'
+	@echo 'make demo-real   as root: boot a cluster of real nodes on LXD; KEEP=1 leaves it up'
 	@echo 'make playground  start a control plane and a host for a plugin of your own'
 	@echo 'make test        run the tests; ONLY=name picks some, UPSTREAM=dir adds upstream CRDs'
+	@echo 'make test-real   as root: run the host in Pods, and boot real nodes with each provider'
 	@echo 'make test-originals ORIGINALS=dir  run beside the real Cluster API and original providers'
 	@echo 'make soak        run the fault suite for 20 minutes, and show what the host holds'
 	@echo 'make bench       measure speed and size, for hours; BENCH=--help shows how to pick'
@@ -64,7 +70,15 @@ build: sdk-plugins programs
 
 demo: programs
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))
-	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo $(if $(filter-out 0,$(KEEP)),--keep)
+	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo $(keep)
+
+as-root:
+	@test "$$(id -u)" = 0 || { echo 'This starts containers, so it needs root: sudo -E env "PATH=$$PATH" make $(MAKECMDGOALS)'; exit 2; }
+
+demo-real: as-root programs
+	mkdir -p $(TARGET)/plugins
+	scripts/with-tools go -- $(MAKE) -C sdk/go $(TARGET)/plugins/lxd.wasm OUT=$(TARGET)/plugins
+	@$(IN_SITE) $(TARGET)/debug/capwasm-demo-real $(keep)
 
 playground: programs
 	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo --empty
@@ -75,7 +89,11 @@ test: build
 		scripts/with-tools rust go python node kube helm clients xorriso netplan registry -- \
 		cargo test $(NATIVE) --no-fail-fast -- --test-threads $(THREADS) $(ONLY) $(skip_upstream)
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see tests/README.md.")
-	@echo 'NOT RUN: the scenarios beside the original programs. See make test-originals.'
+	@echo 'NOT RUN: the scenarios on real nodes, and those beside the original programs. See make help.'
+
+test-real: as-root build
+	$(CARGO) test $(NATIVE) --test real --no-run
+	$(IN_SITE) cargo test $(NATIVE) --offline --test real -- --test-threads 1 $(ONLY)
 
 # The originals listen on every interface, so they get a network that has only loopback.
 test-originals: programs
@@ -104,7 +122,7 @@ lint:
 	scripts/with-tools ruff -- ruff check --no-cache tests
 	scripts/with-tools ruff -- ruff format --no-cache --check tests
 	$(call in_each_sdk,lint)
-	$(CARGO) clippy $(NATIVE) --all-targets -- --deny warnings
+	$(CARGO) clippy $(NATIVE) --all-targets --test real -- --deny warnings
 	$(CARGO) clippy $(WASM) $(call crates,$(PLUGINS) $(TEST_PLUGINS)) -- --deny warnings
 
 dist: sdk-plugins
