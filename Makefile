@@ -96,7 +96,7 @@ test-real: as-root build
 	$(IN_SITE) cargo test $(NATIVE) --offline --test real -- --test-threads 1 $(ONLY)
 
 # The originals listen on every interface, so they get a network that has only loopback.
-test-originals: programs
+test-originals: sdk-plugins programs
 	@test -d '$(ORIGINALS)' || { echo 'ORIGINALS must name a folder; see tests/README.md.'; exit 2; }
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))
 	$(CARGO) test $(NATIVE) --test e2e --no-run
@@ -129,7 +129,7 @@ dist: sdk-plugins
 	$(CARGO) build $(NATIVE) --profile $(PROFILE) --bin capwasm --bin capwasm-sim
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS) example-rust)
 	scripts/with-tools kube -- scripts/dist dist $(TARGET) $(patsubst dev,debug,$(PROFILE)) \
-		$(PLUGINS) $(addprefix example-,rust $(LANGUAGES))
+		$(PLUGINS) lxd $(addprefix example-,rust $(LANGUAGES))
 
 packages:
 	scripts/with-tools rust python node -- scripts/packages dist/packages

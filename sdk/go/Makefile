@@ -1,9 +1,11 @@
-# Checks and builds the Go SDK, with its example and its drill. Needs Go 1.26 or later.
+# Checks and builds the Go SDK, with its example, its drill and the LXD plugin.
+# Needs Go 1.26 or later.
 
 EXAMPLE := ../../plugins/examples/go
 DRILL := ../../tests/plugins/drill/go
+LXD := ../../plugins/lxd
 KIT := ../../host/kits/go/sdk
-MODULES := . $(EXAMPLE) $(DRILL)
+MODULES := . $(EXAMPLE) $(DRILL) $(LXD)
 WASM := GOOS=wasip1 GOARCH=wasm
 
 sources = $(1)/go.mod $(filter-out %_test.go,$(shell find $(1) -name '*.go'))
@@ -19,11 +21,15 @@ lint:
 test:
 	go test ./...
 	cd $(EXAMPLE) && go test ./...
+	cd $(LXD) && go test ./...
 
-plugins: $(OUT)/example-go.wasm $(OUT)/drill-go.wasm
+plugins: $(OUT)/example-go.wasm $(OUT)/drill-go.wasm $(OUT)/lxd.wasm
 
 $(OUT)/example-go.wasm: $(call sources,.) $(call sources,$(EXAMPLE))
 	$(call build,$(EXAMPLE))
 
 $(OUT)/drill-go.wasm: $(call sources,.) $(call sources,$(DRILL))
 	$(call build,$(DRILL))
+
+$(OUT)/lxd.wasm: $(call sources,.) $(call sources,$(LXD))
+	$(call build,$(LXD))

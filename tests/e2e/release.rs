@@ -110,18 +110,23 @@ async fn the_provider_repository_installs_and_its_templates_fit_the_crds() {
         ["manager", image[0].1]
     );
 
-    for backend in Backend::ALL {
-        let text = read(&format!("cluster-template-{}.yaml", backend.plugin()));
+    let lxd: &[(&str, &str)] = &[("CONTROL_PLANE_HOST", "192.0.2.7"), ("LXD_IMAGE", "node")];
+    let simulated = Backend::ALL.map(|it| (it.plugin(), it.template_variables()));
+    for (plugin, own_variables) in simulated.into_iter().chain([("lxd", lxd)]) {
+        let text = read(&format!("cluster-template-{plugin}.yaml"));
         let given = [
-            ("CLUSTER_NAME", backend.plugin()),
+            ("CLUSTER_NAME", plugin),
             ("NAMESPACE", bed.api.namespace()),
             ("KUBERNETES_VERSION", "v1.34.3"),
             ("CONTROL_PLANE_MACHINE_COUNT", "1"),
             ("WORKER_MACHINE_COUNT", "1"),
         ];
-        let variables = [&given, backend.template_variables()].concat();
+        let variables = [&given, own_variables].concat();
         let mut objects = template::render(&text, &variables).unwrap();
-        objects.retain(|it| it["apiVersion"] == backend.machine().api_version);
+        objects.retain(|it| {
+            let api_version = it["apiVersion"].as_str().unwrap();
+            api_version.starts_with("infrastructure.cluster.x-k8s.io/")
+        });
         assert!(objects.len() >= 3, "{objects:?}");
         for object in objects {
             bed.api.apply(object).await;

@@ -11,9 +11,10 @@ use crate::{Backend, process, tools};
 
 static DIST: OnceCell<TempDir> = OnceCell::const_new();
 
-/// A folder like `dist`, with the four providers alone.
+/// A folder like `dist`, with the providers alone.
 pub async fn dist() -> Result<&'static Path> {
-    let made = DIST.get_or_try_init(async || lay_out(&Backend::ALL.map(Backend::plugin)).await);
+    let plugins = [&Backend::ALL.map(Backend::plugin)[..], &["lxd"]].concat();
+    let made = DIST.get_or_try_init(async || lay_out(&plugins).await);
     Ok(made.await?.path())
 }
 

@@ -45,11 +45,11 @@ pub fn count_compiled(cache: &Path) -> usize {
         .count()
 }
 
-/// The Wasm file of the crate `capwasm-NAME`, or of the Go, Python or TypeScript plugin whose
-/// name ends in that language.
+/// The Wasm file of the crate `capwasm-NAME`, of `lxd`, or of the Go, Python or TypeScript
+/// plugin whose name ends in that language.
 pub(crate) fn module(name: &str) -> Result<PathBuf> {
     built(match name.rsplit('-').next() {
-        Some("go" | "python" | "typescript") => in_target(&format!("plugins/{name}.wasm"))?,
+        Some("lxd" | "go" | "python" | "typescript") => in_target(&format!("plugins/{name}.wasm"))?,
         _ => in_target("wasm32-unknown-unknown/plugin")?
             .join(format!("capwasm_{}.wasm", name.replace('-', "_"))),
     })
