@@ -112,11 +112,10 @@ async fn assert_each_has_its_instance(cluster: &Workload, members: &[Member]) {
             format!("lxd://{}", member.node_name())
         );
         let address = Guest::named(member.node_name()).addresses().await[0];
-        let reported = member.machine.items("/status/addresses").iter();
-        let reported = reported
-            .filter(|it| it["type"] == "InternalIP")
-            .map(|it| &it["address"]);
-        assert_eq!(Vec::from_iter(reported), [&json!(address)]);
+        assert_eq!(
+            member.internal_addresses(),
+            [[address.to_string()], [address.to_string()]]
+        );
     }
 }
 

@@ -38,6 +38,11 @@ impl Guest {
             let folder = tools::source("tests/real/vm").join(folder);
             guest.copy_into("/", &folder).await;
         }
+        let containerd = include_str!("../node/etc/containerd/config.toml");
+        let containerd = containerd.replace("= false", "= true");
+        guest
+            .write("/etc/containerd/config.toml", "0644", &containerd)
+            .await;
         guest
     }
 

@@ -47,6 +47,15 @@ impl Member {
         self.node.as_ref().map_or("", Object::name)
     }
 
+    /// The InternalIP addresses that its Machine and its Node report.
+    pub fn internal_addresses(&self) -> [Vec<&str>; 2] {
+        [Some(&self.machine), self.node.as_ref()].map(|object| {
+            let all = object.map_or(&[][..], |object| object.items("/status/addresses"));
+            let internal = all.iter().filter(|address| address["type"] == "InternalIP");
+            internal.filter_map(|it| it["address"].as_str()).collect()
+        })
+    }
+
     /// Whether its Node is Ready with the Machine's provider ID, and Cluster API has no complaint.
     pub fn is_ready(&self) -> bool {
         let is_its_node = |node: &Object| node.text("/spec/providerID") == self.provider_id();
