@@ -6,7 +6,9 @@ use capwasm_sdk::runtime::EventType;
 use capwasm_sdk::{Done, Error, Progress, Result, wait};
 use serde_json::Value;
 
-use crate::cloud::failure;
+use crate::cloud::lookup::same_name;
+use crate::cloud::response_types::Vm;
+use crate::cloud::{Cloud, failure};
 use crate::kinds::{
     AffinityGroup, CloudStackCluster, CloudStackMachine, FailureDomain, FailureDomainSpec,
     IsolatedNetwork,
@@ -127,10 +129,49 @@ pub fn wait_for_vms(machines: Api<CloudStackMachine>) -> Result<Progress> {
     users.retain(|machine| !machine.spec.instance_id.is_empty());
     let deploying = machines.with_annotation(journal::ANNOTATION);
     users.extend(deploying.names_only().limit(1).list()?);
-    Ok(users.first().map_or(Done(()), |machine| {
-        let message = format!("CloudStackMachine {} still uses it", machine.metadata.name);
-        wait("WaitingForMachines").because(message)
-    }))
+    Ok(users.first().map_or(Done(()), wait_for_user))
+}
+
+/// Waits while a VM that matches a filter, such as `networkid`, is one that the plugin will destroy:
+/// its machine is in the same Cluster as `member`, or is being deleted. Such a VM is no reason to
+/// leave a resource behind, although its machine may name neither the resource nor the VM.
+///
+/// Call it before any check that takes the VMs for others', as they may go between the two.
+pub fn wait_for_own_vms(
+    member: &Metadata,
+    cloud: &Cloud,
+    filter: &str,
+    id: &str,
+) -> Result<Progress> {
+    let fields = [
+        "metadata.labels",
+        "metadata.deletionTimestamp",
+        "spec.instanceID",
+    ];
+    // Read the machines first, because a machine goes only after its VM.
+    let mut machines = Api::<CloudStackMachine>::new().fields(fields).list()?;
+    machines.retain(|machine| {
+        machine.metadata.is_deleting() || cluster_name(&machine.metadata) == cluster_name(member)
+    });
+    if machines.is_empty() {
+        return Ok(Done(()));
+    }
+    let vms = cloud.live_vms(filter, id)?;
+    let has_vm = |machine: &&Object<CloudStackMachine>| vms.iter().any(|vm| may_own(machine, vm));
+    Ok(machines.iter().find(has_vm).map_or(Done(()), wait_for_user))
+}
+
+/// A restored machine may not have found its VM yet. The name is no proof, but enough to wait.
+fn may_own(machine: &Object<CloudStackMachine>, vm: &Vm) -> bool {
+    match &*machine.spec.instance_id {
+        "" => same_name(&vm.name, &machine.metadata.name),
+        id => id.eq_ignore_ascii_case(&vm.id),
+    }
+}
+
+fn wait_for_user(machine: &Object<CloudStackMachine>) -> Progress {
+    let message = format!("CloudStackMachine {} still uses it", machine.metadata.name);
+    wait("WaitingForMachines").because(message)
 }
 
 /// Reports a failure on the CloudStackCluster, since few people look at its child objects.

@@ -15,6 +15,8 @@ use crate::{account_check, settings};
 /// This annotation holds the ID of an unmarked group that was found by name. For such a group,
 /// `spec.id` does not prove ownership.
 const BORROWED: &str = "cloudstack.capwasm.cluster.x-k8s.io/borrowed";
+/// The parameter that narrows a list of VMs to one group.
+const VM_FILTER: &str = "affinitygroupid";
 
 impl Controller for AffinityGroup {
     fn reconcile(group: &mut Subject<Self>) -> Result<Progress> {
@@ -51,6 +53,12 @@ impl Controller for AffinityGroup {
         let name = &*group.metadata.name;
         let machines = Api::new().field("spec.cloudstackAffinityRef.name", name);
         ready!(cluster_objects::wait_for_vms(machines)?);
+        ready!(cluster_objects::wait_for_own_vms(
+            &group.metadata,
+            &cloud,
+            VM_FILTER,
+            &found.id
+        )?);
         if is_used_by_others(&found, &cloud)? {
             return Ok(skip_deletion(group, "others still use it"));
         }
@@ -112,7 +120,7 @@ fn is_used_by_others(found: &Group, cloud: &Cloud) -> Result<bool> {
         && mark::live_with_other_marks(others)?
             .iter()
             .any(|other| other.metadata.annotations.get(BORROWED) != Some(&found.id));
-    Ok(has_other_owner || cloud.has_live_vm("affinitygroupid", &found.id)?)
+    Ok(has_other_owner || !cloud.live_vms(VM_FILTER, &found.id)?.is_empty())
 }
 
 fn skip_deletion(group: &AffinityGroup, cause: &str) -> Progress<Gone> {

@@ -4,6 +4,8 @@ use capwasm_sdk::kube::{Api, Metadata, Object};
 use capwasm_sdk::{Error, Result, pass};
 use serde::de::DeserializeOwned;
 
+use crate::names;
+
 /// The key of the mark in a VM's details. Any user may set details, and every list shows them.
 pub const VM_DETAIL: &str = "capwasm.mark";
 /// The reason with which the host refuses a resource that belongs to another object.
@@ -12,6 +14,8 @@ pub const NOT_OWNER: &str = "NotOwner";
 const ANNOTATION: &str = "capwasm.cluster.x-k8s.io/mark";
 /// This annotation starts with the mark of a machine that has adopted a VM by its provider ID.
 const HOLDER_ANNOTATION: &str = "capwasm.cluster.x-k8s.io/provider-id-holder";
+/// The number of hexadecimal digits in the last part of a mark.
+const RANDOM_DIGITS: usize = 16;
 /// The API's limit on a description or a display text.
 const MAX_DESCRIPTION_LENGTH: usize = 255;
 
@@ -23,6 +27,16 @@ pub fn description() -> Result<String> {
     } else {
         Ok(mark.name)
     }
+}
+
+/// Gives a new object a mark that depends only on its name and its Cluster's UID.
+///
+/// The host would derive one from the object's own UID. But a restore of etcd may forget an object
+/// that the plugin has created, and the one that replaces it must own what the first has made.
+pub fn derive_from_cluster(object: &mut Metadata, cluster: &Metadata) {
+    let random = &names::digest(&cluster.uid)[..RANDOM_DIGITS];
+    let mark = format!("{}/{}/{random}", cluster.namespace, object.name);
+    object.annotations.insert(ANNOTATION.to_owned(), mark);
 }
 
 /// The namespace that a resource was created for, according to its mark.
@@ -51,7 +65,8 @@ fn namespace_in(mark: &str) -> Option<&str> {
     let [namespace, _, random] = Vec::from_iter(mark.split('/'))[..] else {
         return None;
     };
-    let is_random = random.len() == 16 && random.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let is_random =
+        random.len() == RANDOM_DIGITS && random.bytes().all(|digit| digit.is_ascii_hexdigit());
     is_random.then_some(namespace)
 }
 

@@ -111,11 +111,12 @@ impl Cloud {
         self.all(query.with("virtualmachineid", vm_id))
     }
 
-    /// Whether any VM that is not destroyed matches a filter, such as `networkid`.
-    pub fn has_live_vm(&self, filter: &str, id: &str) -> Result<bool> {
+    /// Returns the VMs that match a filter, such as `networkid`, except destroyed ones.
+    pub fn live_vms(&self, filter: &str, id: &str) -> Result<Vec<Vm>> {
         let query = self.query::<Vm>().with("listall", true);
-        let vms: Vec<Vm> = self.all(query.with("details", "min").with(filter, id))?;
-        Ok(vms.iter().any(|vm| !vm.is_destroyed()))
+        let mut vms: Vec<Vm> = self.all(query.with("details", "min").with(filter, id))?;
+        vms.retain(|vm| !vm.is_destroyed());
+        Ok(vms)
     }
 
     /// Returns the VMs behind a load balancer rule, except destroyed ones.

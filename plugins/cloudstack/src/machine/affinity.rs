@@ -6,7 +6,7 @@ use capwasm_sdk::{Done, Error, Progress, Result, Subject, wait};
 use super::Owner;
 use super::placement::Placement;
 use crate::kinds::{self, AffinityGroup, AffinityGroupSpec, CloudStackMachine};
-use crate::{cluster_objects, names};
+use crate::{cluster_objects, mark, names};
 
 /// The kinds that own a set of Machines.
 const MACHINE_SET_KINDS: [Kind; 3] = [
@@ -98,6 +98,7 @@ fn new_group(
         type_: type_.to_owned(),
         failure_domain_name: placement.domain.spec.name.clone(),
     };
+    mark::derive_from_cluster(&mut group.metadata, &placement.clusters.core.metadata);
     machine.adopt(&mut group.metadata);
     let owners = &mut group.metadata.owner_references;
     if let Some(set) = set_of(&machine.metadata) {

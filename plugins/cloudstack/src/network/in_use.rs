@@ -9,6 +9,9 @@ use crate::cloud::response_types::{BalancerRule, Network, PublicAddress};
 use crate::kinds::{FailureDomain, IsolatedNetwork};
 use crate::{cluster_objects, mark, names};
 
+/// The parameter that narrows a list of VMs to one network.
+const VM_FILTER: &str = "networkid";
+
 /// Waits while a machine of the network's failure domains may have a VM.
 pub fn wait_for_machines(
     object: &Object<IsolatedNetwork>,
@@ -26,6 +29,12 @@ pub fn wait_for_machines(
 }
 
 impl NetworkPass<'_> {
+    /// Waits while the network has a VM that the plugin will destroy. Until then, the checks below
+    /// may take that VM for another cluster's.
+    pub fn wait_for_own_vms(&self, network: &Network) -> Result<Progress> {
+        cluster_objects::wait_for_own_vms(&self.object.metadata, self.cloud, VM_FILTER, &network.id)
+    }
+
     /// Whether another cluster still uses the network under this cluster's tag.
     ///
     /// A tag whose UID differs from the CloudStackCluster's came from a move, a restore or a copy
@@ -55,7 +64,7 @@ impl NetworkPass<'_> {
             return Ok(true);
         }
         let is_only_tag = tag.is_some() && tags.clusters().eq(tag.as_deref());
-        Ok(is_only_tag && self.cloud.has_live_vm("networkid", &network.id)?)
+        Ok(is_only_tag && !self.cloud.live_vms(VM_FILTER, &network.id)?.is_empty())
     }
 
     /// Whether another cluster uses the address. The original provider does not tag addresses so.

@@ -41,7 +41,9 @@ impl NetworkPass<'_> {
 
         if let Some(network) = network {
             let address = self.find_address(&network)?;
+            let own_vms = self.wait_for_own_vms(&network)?;
             if self.is_used_by_copy(&network, address.as_ref())? {
+                ready!(own_vms);
                 let message = format!(
                     "network {} and its address stay in CloudStack, since another cluster's \
                      objects or VMs use them under the same tag",
@@ -51,7 +53,7 @@ impl NetworkPass<'_> {
                 return Ok(Done(Gone));
             }
             match address {
-                Some(address) => ready!(self.release(&address)?),
+                Some(address) => ready!(self.release(&address, own_vms)?),
                 None => ready!(self.wait_for_pending_creation(ResourceKind::Address)?),
             }
             let name = self.object.spec.name.clone();
@@ -112,11 +114,15 @@ impl NetworkPass<'_> {
         Ok(Done(tags.has(CREATED_TAG) || self.claims(resource)))
     }
 
-    fn release(&mut self, address: &PublicAddress) -> Result<Progress> {
+    /// Releases the address. If it seems to serve another cluster, it stays, once `own_vms` is done.
+    fn release(&mut self, address: &PublicAddress, own_vms: Progress) -> Result<Progress> {
         let resource = ResourceName::address(&address.ipaddress);
         let id = &address.id;
-        if !ready!(self.remove_cluster_tag(resource, id)?) || self.serves_another(address)? {
+        if !ready!(self.remove_cluster_tag(resource, id)?) {
             return Ok(Done(()));
+        }
+        if self.serves_another(address)? {
+            return Ok(own_vms);
         }
         // Its tags would outlast the release, and mislead the next holder.
         if self.tags(resource, id)?.has(CREATED_TAG) {

@@ -7,6 +7,7 @@ mod deployment_faults;
 mod draining;
 mod groups;
 mod invalid_specs;
+mod leftovers;
 mod lost_replies;
 mod network_changes;
 mod network_faults;
