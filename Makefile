@@ -30,6 +30,11 @@ NATIVE := --locked --workspace
 SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh tests/real/site/* tests/real/vm/usr/local/sbin/*)
 # Runs a command in namespaces with LXD and no route out, so every tool is installed beforehand.
 IN_SITE := scripts/with-tools rust go kube ca-roots mmdebstrap xorriso registry -- tests/real/site/run
+# Panic messages name the sources of dependencies and generated code, which would make a release's
+# bytes depend on where it was built.
+REMAP_PATHS := --config 'build.rustflags = [ \
+	"--remap-path-prefix=$(abspath $(or $(CARGO_HOME),$(HOME)/.cargo))=/cargo", \
+	"--remap-path-prefix=$(TARGET)=/target"]'
 
 # The host embeds the SDKs' folders, and would be built again for each stray file in them.
 export PYTHONDONTWRITEBYTECODE := 1
@@ -86,7 +91,7 @@ playground: programs
 test: build
 	$(if $(ONLY),,$(call in_each_sdk,test))
 	CAPWASM_API_SERVER='$(API_SERVER)' CAPWASM_SEED='$(SEED)' CAPWASM_UPSTREAM='$(abspath $(UPSTREAM))' \
-		scripts/with-tools rust go python node kube helm clients xorriso netplan registry -- \
+		scripts/with-tools rust go python node kube helm clients xorriso netplan registry ca-roots -- \
 		cargo test $(NATIVE) --no-fail-fast -- --test-threads $(THREADS) $(ONLY) $(skip_upstream)
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see tests/README.md.")
 	@echo 'NOT RUN: the scenarios on real nodes, and those beside the original programs. See make help.'
@@ -100,7 +105,7 @@ test-originals: sdk-plugins programs
 	@test -d '$(ORIGINALS)' || { echo 'ORIGINALS must name a folder; see tests/README.md.'; exit 2; }
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))
 	$(CARGO) test $(NATIVE) --test e2e --no-run
-	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' scripts/with-tools rust kube -- \
+	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' scripts/with-tools rust kube ca-roots -- \
 		unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
 		cargo test $(NATIVE) --offline --test e2e -- --ignored $(or $(ONLY),originals::) --skip soak
 
@@ -126,9 +131,10 @@ lint:
 	$(CARGO) clippy $(WASM) $(call crates,$(PLUGINS) $(TEST_PLUGINS)) -- --deny warnings
 
 dist: sdk-plugins
-	$(CARGO) build $(NATIVE) --profile $(PROFILE) --bin capwasm --bin capwasm-sim
+	$(CARGO) build $(NATIVE) --profile $(PROFILE) --bin capwasm --bin capwasm-sim \
+		$(if $(filter release,$(PROFILE)),$(REMAP_PATHS))
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS) example-rust)
-	scripts/with-tools kube -- scripts/dist dist $(TARGET) $(patsubst dev,debug,$(PROFILE)) \
+	scripts/with-tools kubectl -- scripts/dist dist $(TARGET) $(patsubst dev,debug,$(PROFILE)) \
 		$(PLUGINS) lxd $(addprefix example-,rust $(LANGUAGES))
 
 packages:

@@ -32,7 +32,7 @@ spec:
               app.kubernetes.io/name: capwasm
       containers:
         - name: manager
-          # No image is published. Build one from the Dockerfile.
+          # `make dist` writes this image to dist/image.tar.
           image: capwasm:0.1.0
           # Not in args, which an overlay that adds a flag replaces whole.
           command:

@@ -8,6 +8,7 @@ mod enrolment;
 mod faults;
 mod hand_written_files;
 mod host;
+mod image;
 mod languages;
 mod metal;
 mod noderef;

@@ -20,11 +20,17 @@ pub async fn dist() -> Result<&'static Path> {
 
 /// A new folder like `dist`, with these plugins.
 pub async fn lay_out(plugins: &[&str]) -> Result<TempDir> {
+    lay_out_for_image(None, plugins).await
+}
+
+/// As [`lay_out`], and `image` replaces the name of the host's image.
+pub async fn lay_out_for_image(image: Option<&str>, plugins: &[&str]) -> Result<TempDir> {
     let folder = process::scratch("dist");
     let profile = tools::profile_folder()?;
     let mut script = process::command(tools::source("scripts/dist"));
     script.current_dir(tools::source(""));
     script.env("CAPWASM_CACHE_DIR", tools::compile_cache()?);
+    script.env("CAPWASM_IMAGE", image.unwrap_or_default());
     script.arg(folder.path());
     script.args(
         [profile.parent(), profile.file_name().map(Path::new)]
@@ -38,8 +44,13 @@ pub async fn lay_out(plugins: &[&str]) -> Result<TempDir> {
 
 /// The folder of this version in the repository for clusterctl.
 pub async fn provider_repository() -> Result<PathBuf> {
+    provider_repository_in(dist().await?)
+}
+
+/// As [`provider_repository`], for a folder from [`lay_out`].
+pub fn provider_repository_in(dist: &Path) -> Result<PathBuf> {
     let version = concat!("v", env!("CARGO_PKG_VERSION"));
-    let folder = dist().await?.join("clusterctl/infrastructure-capwasm");
+    let folder = dist.join("clusterctl/infrastructure-capwasm");
     let folder = Some(folder.join(version)).filter(|folder| folder.is_dir());
     folder.context("the repository lacks this version")
 }

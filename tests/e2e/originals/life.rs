@@ -41,7 +41,8 @@ async fn clusterctl_changes_nothing_in_the_components_but_the_image_and_labels()
     let generated = generated.await.unwrap();
     let file = release::provider_repository().await.unwrap();
     let given = fs::read_to_string(file.join("infrastructure-components.yaml")).unwrap();
-    let given = given.replace("${CAPWASM_IMAGE}", "registry.example/capwasm:test");
+    let variable = concat!("${CAPWASM_IMAGE:=capwasm:", env!("CARGO_PKG_VERSION"), "}");
+    let given = given.replace(variable, "registry.example/capwasm:test");
 
     let [generated, given] = [generated, given].map(|yaml| {
         let mut objects: Vec<Value> = serde_saphyr::from_multiple(&yaml).unwrap();
