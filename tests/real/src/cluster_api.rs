@@ -19,6 +19,8 @@ pub(crate) fn manifests(manager: &str) -> Result<Vec<Value>> {
     let yaml = fs::read_to_string(site::built(&format!("cluster-api/{manager}.yaml")))?;
     let mut objects = template::render(&yaml, &[])?;
     objects.retain(|object| object["kind"] != "Issuer");
+    // The first object is the Namespace.
+    objects.insert(1, default_request(&objects[0]["metadata"]["name"]));
 
     let mut authorities = HashMap::new();
     for object in objects
@@ -61,4 +63,14 @@ fn inject(object: &mut Value, authority: &str) {
     for webhook in webhooks.into_iter().flatten() {
         webhook["clientConfig"]["caBundle"] = authority.into();
     }
+}
+
+/// The managers request no CPU, so a busy node would starve them until they lose their Leases.
+fn default_request(namespace: &Value) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "LimitRange",
+        "metadata": {"namespace": namespace, "name": "default-request"},
+        "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "100m"}}]},
+    })
 }
