@@ -24,6 +24,7 @@ pub mod registry;
 pub mod release;
 mod scrape;
 pub mod screen;
+pub mod seed_iso;
 pub mod standin;
 pub mod template;
 pub mod tools;

@@ -1,47 +1,23 @@
 //! Reads the ISO that a VM booted from with the real xorriso and netplan.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt};
 
-use capwasm_testbed::process;
+use capwasm_testbed::{process, seed_iso};
 
 use super::world::*;
 
-const FILES: [&str; 3] = ["meta-data", "network-config", "user-data"];
+const FILES: [&str; 4] = ["meta-data", "network-config", "user-data", "vendor-data"];
 
 pub struct Seed(BTreeMap<String, String>);
 
 impl World {
-    /// Has xorriso check the label, and find the same files by both kinds of names.
     pub async fn seed(&self, name: &str) -> Seed {
-        let folder = process::scratch("seed");
-        let image = folder.path().join("seed.iso");
         let iso = self.vm(name).boots.remove(0).iso;
-        fs::write(&image, iso.expect("an ISO in a drive").bytes).unwrap();
-        let rock_ridge = extract(&image, "nojoliet").await;
-        assert_eq!(Vec::from_iter(rock_ridge.keys()), FILES);
-        assert_eq!(extract(&image, "norock").await, rock_ridge);
-        Seed(rock_ridge)
+        let files = seed_iso::read(&iso.expect("an ISO in a drive").bytes).await;
+        let files = files.unwrap();
+        assert_eq!(Vec::from_iter(files.keys()), FILES);
+        Seed(files)
     }
-}
-
-async fn extract(image: &Path, names: &str) -> BTreeMap<String, String> {
-    let folder = image.with_file_name(names);
-    let mut xorriso = process::command("xorriso");
-    xorriso.args(["-return_with", "WARNING", "32", "-osirrox", "on"]);
-    xorriso.args(["-read_fs", names, "-indev"]).arg(image);
-    xorriso.args(["-pvd_info", "-extract", "/"]).arg(&folder);
-    let report = process::output(xorriso, "").await.unwrap();
-    let is_label = |line: &str| line.starts_with("Volume Id") && line.ends_with(": cidata");
-    assert!(report.lines().any(is_label), "{report}");
-    // It has the root's mode, with which its files could not be removed.
-    fs::set_permissions(&folder, PermissionsExt::from_mode(0o700)).unwrap();
-    let files = fs::read_dir(folder).unwrap().map(Result::unwrap);
-    files
-        .map(|file| {
-            let name = file.file_name().into_string().unwrap();
-            (name, fs::read_to_string(file.path()).unwrap())
-        })
-        .collect()
 }
 
 impl Seed {

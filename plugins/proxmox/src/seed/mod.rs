@@ -10,6 +10,10 @@ use serde_json::{Value, json};
 use crate::names::PROVIDER_ID_PREFIX;
 use crate::network::{Lease, NetworkConfig, netplan};
 
+/// Makes cloud-init rely on its cache once the ISO is gone. Otherwise it can take the next boot for
+/// a new machine's, and replace the static addresses with DHCP.
+const VENDOR_DATA: &str = "#cloud-config\nmanual_cache_clean: true\n";
+
 pub struct Seed<'a> {
     pub hostname: &'a str,
     pub uuid: &'a str,
@@ -61,6 +65,7 @@ impl Seed<'_> {
             ("meta-data", meta_data.as_bytes()),
             ("network-config", network.as_bytes()),
             ("user-data", &user_data),
+            ("vendor-data", VENDOR_DATA.as_bytes()),
         ];
         Ok(iso::image("cidata", &files))
     }
