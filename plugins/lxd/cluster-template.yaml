@@ -68,6 +68,7 @@ spec:
                 args: [manager, --controlplane, --arp, --prometheusHTTPServer=,
                   "--address=${CONTROL_PLANE_HOST}", "--port=${CONTROL_PLANE_PORT:=6443}",
                   --leaderElection, --leaseDuration=15, --leaseRenewDuration=10, --leaseRetry=2]
+                resources: {requests: {cpu: 100m}}
                 securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}
                 volumeMounts: [{name: kubeconfig, mountPath: /etc/kubernetes/admin.conf, readOnly: true}]
             volumes:
