@@ -4,7 +4,7 @@ import pytest
 from support import Harness, Slot
 
 from capwasm import Error, Permissions, http
-from capwasm.http import Request, Response
+from capwasm.http import ClientCertificate, Request, Response
 
 
 def request_of(url: str, **options: object) -> Request:
@@ -51,6 +51,25 @@ def test_only_granted_origins_are_tried(url: str, verify: bool, reason: str) -> 
     origins = ["https://*.depot.test", "http://[::1]:*"]
     harness = Harness(Permissions(http=origins, insecure_tls=origins[1:]))
     assert harness.failure(lambda: http.request("GET", url, verify=verify)).reason == reason
+
+
+def test_a_client_certificate_reaches_the_server_and_does_not_show() -> None:
+    certificate = ClientCertificate("chain and t0k", "t0k")
+    request = request_of("https://depot.test", client_certificate=certificate)
+    assert request.client_certificate == certificate
+    assert "t0k" not in repr(request)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "ca", "verify"),
+    [("http", None, True), ("https", "ca", True), ("https", None, False)],
+)
+def test_a_pin_needs_tls_and_no_other_trust(scheme: str, ca: str | None, verify: bool) -> None:
+    url = f"{scheme}://depot.test"
+    failure = Harness().failure(
+        lambda: http.request("GET", url, ca=ca, verify=verify, pinned_certificate="ab" * 32)
+    )
+    assert failure.reason == "InvalidCall"
 
 
 def test_a_bad_status_is_an_error_without_the_body() -> None:

@@ -55,6 +55,22 @@ pub struct Request {
     pub trusted_ca: Option<String>,
     /// Whether any certificate is accepted.
     pub skips_tls_verification: bool,
+    /// The certificate to present to a server that asks for one.
+    pub client_certificate: Option<ClientCertificate>,
+    /// The name to send in the TLS handshake and to verify, in place of the URL's host.
+    pub server_name: Option<String>,
+    /// The only certificate to accept, in PEM or as a SHA-256 fingerprint.
+    pub pinned_certificate: Option<String>,
+}
+
+/// A client's certificate and its key. It has no `Debug`, so that the key is not logged.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ClientCertificate {
+    /// The certificate and then any intermediates, in PEM.
+    pub chain: String,
+    /// The private key, in PEM.
+    pub key: String,
 }
 
 impl Request {
@@ -68,6 +84,9 @@ impl Request {
             timeout: None,
             trusted_ca: None,
             skips_tls_verification: false,
+            client_certificate: None,
+            server_name: None,
+            pinned_certificate: None,
         }
     }
 
@@ -118,6 +137,29 @@ impl Request {
     /// Accepts any certificate if `skip` is true, which needs the grant `insecureTls`.
     pub fn skip_tls_verification(mut self, skip: bool) -> Self {
         self.skips_tls_verification = skip;
+        self
+    }
+
+    /// Presents a certificate to a server that asks for one. Both arguments are PEM: the
+    /// certificate with any intermediates after it, and its key, not encrypted.
+    pub fn client_certificate(mut self, chain: impl Into<String>, key: impl Into<String>) -> Self {
+        self.client_certificate = Some(ClientCertificate {
+            chain: chain.into(),
+            key: key.into(),
+        });
+        self
+    }
+
+    /// Sends this name in the TLS handshake and verifies it, in place of the URL's host.
+    pub fn server_name(mut self, name: impl Into<String>) -> Self {
+        self.server_name = Some(name.into());
+        self
+    }
+
+    /// Accepts only this certificate, whatever its issuer, names and dates. It is PEM or a SHA-256
+    /// fingerprint. The request cannot also trust a CA or skip verification.
+    pub fn pin_certificate(mut self, pin: impl Into<String>) -> Self {
+        self.pinned_certificate = Some(pin.into());
         self
     }
 

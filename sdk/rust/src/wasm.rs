@@ -234,6 +234,15 @@ impl Host for Imports {
         if request.skips_tls_verification {
             outgoing.skip_tls_verification();
         }
+        if let Some(certificate) = &request.client_certificate {
+            outgoing.set_client_certificate(&certificate.chain, &certificate.key);
+        }
+        if let Some(name) = &request.server_name {
+            outgoing.set_server_name(name);
+        }
+        if let Some(pin) = &request.pinned_certificate {
+            outgoing.pin_certificate(pin);
+        }
         let response = http::send(outgoing).map_err(error)?;
         Ok(Response {
             status: response.status(),

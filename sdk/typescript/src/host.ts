@@ -39,14 +39,33 @@ export interface Query {
   resourceVersion?: string;
 }
 
+/** How a request verifies its server, and how it identifies itself. */
+export interface TlsOptions {
+  /** PEM certificates to trust as well as the system's. */
+  trustedCa?: string;
+  /** Accepts any certificate, which needs the grant `insecureTls`. */
+  skipTlsVerification?: boolean;
+  /**
+   * Is presented to a server that asks for a certificate. Both parts are PEM: the certificate with
+   * any intermediates after it, and its key, not encrypted.
+   */
+  clientCertificate?: { chain: string; key: string };
+  /** Is sent in the TLS handshake and verified, in place of the URL's host. */
+  serverName?: string;
+  /**
+   * The only certificate to accept, whatever its issuer, names and dates. It is PEM or a SHA-256
+   * fingerprint, and cannot be combined with `trustedCa` or `skipTlsVerification`.
+   */
+  pinnedCertificate?: string;
+}
+
 export interface HttpRequest {
   method: string;
   url: string;
   headers: [string, string][];
   body: Uint8Array;
   timeoutMs?: bigint;
-  trustedCa?: string;
-  skipTlsVerification?: boolean;
+  tls: TlsOptions;
 }
 
 export interface HttpResponse {

@@ -2,21 +2,17 @@
 
 import { decode, Mismatch } from "./decode.ts";
 import { Failure, hostFailure } from "./failure.ts";
-import { host, millis, type HttpResponse } from "./host.ts";
+import { host, millis, type HttpResponse, type TlsOptions } from "./host.ts";
 import { parse } from "./json.ts";
 import { shapeOf, type Schema } from "./schema.ts";
 
 /** The standard options of `fetch`, plus a time limit and TLS options. */
-export interface FetchOptions extends RequestInit {
+export interface FetchOptions extends RequestInit, TlsOptions {
   /**
    * The time limit for the whole exchange. The default is 30 seconds. A `signal` cannot abort a
    * request that has begun.
    */
   timeoutMs?: number;
-  /** PEM certificates to trust as well as the system's. */
-  trustedCa?: string;
-  /** Accepts any certificate, which needs the grant `insecureTls`. */
-  skipTlsVerification?: boolean;
 }
 
 /**
@@ -39,14 +35,14 @@ export async function fetch(
   const request = toRequest(input, options);
   request.signal.throwIfAborted();
   const { timeoutMs, trustedCa, skipTlsVerification } = options;
+  const { clientCertificate, serverName, pinnedCertificate } = options;
   const response = await host().send({
     method: request.method,
     url: request.url,
     headers: [...request.headers].filter(([name]) => !HOST_HEADERS.includes(name)),
     body: new Uint8Array(await request.arrayBuffer()),
     timeoutMs: timeoutMs === undefined ? undefined : millis(timeoutMs),
-    trustedCa,
-    skipTlsVerification,
+    tls: { trustedCa, skipTlsVerification, clientCertificate, serverName, pinnedCertificate },
   });
   return toResponse(response);
 }

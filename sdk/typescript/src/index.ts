@@ -9,7 +9,7 @@ export { controller } from "./controller.ts";
 export type { Controller, ControllerOptions, Reconciler, Subject } from "./controller.ts";
 export type { Column, Crd, CrdOptions, Role } from "./crd.ts";
 export { Failure, type Code, type FailureOptions } from "./failure.ts";
-export type { EventType, Level, Mark, Reader } from "./host.ts";
+export type { EventType, Level, Mark, Reader, TlsOptions } from "./host.ts";
 export { Api } from "./kube/api.ts";
 export type { ApiOptions, DeleteOptions, ListOptions, ReadOptions } from "./kube/api.ts";
 export type { NewObject, Page, Target, WriteOptions } from "./kube/api.ts";

@@ -48,6 +48,23 @@ test("what is not granted is not sent", async () => {
   }
 });
 
+test("TLS options reach the server unless they contradict each other", async () => {
+  const pinnedCertificate = "ab".repeat(32);
+  const clientCertificate = { chain: "chain", key: "key" };
+  const client = async () => {
+    const response = await http.fetch(URL, { pinnedCertificate, clientCertificate });
+    assert.deepEqual(await response.json(), { pinnedCertificate, clientCertificate });
+  };
+  assert.equal((await exchange(client, (_, tls) => Response.json(tls))).outcome, "done");
+  for (const refused of [
+    () => http.fetch("http://api.cloud.test", { clientCertificate }),
+    () => http.fetch(URL, { pinnedCertificate, trustedCa: "ca" }),
+    () => http.fetch(URL, { pinnedCertificate, skipTlsVerification: true }),
+  ]) {
+    assert.equal((await exchange(refused, () => assert.fail("sent"))).reason, "InvalidCall");
+  }
+});
+
 test("an invalid request fails without quoting its credentials", async () => {
   for (const [client, problem] of [
     [() => fetch("cloud.test/?key=s3cret"), "its URL is"],

@@ -12,6 +12,11 @@ def require(wanted: type, /, **arguments: object) -> None:
             raise TypeError(f"{name} must be {wanted.__name__}, not {type(value).__name__}")
 
 
+def require_optional(wanted: type, /, **arguments: object) -> None:
+    """Works like `require`, but accepts None."""
+    require(wanted, **{name: value for name, value in arguments.items() if value is not None})
+
+
 def require_count(**arguments: int) -> None:
     """Raises `TypeError` or `ValueError` for the first argument that does not fit a `u32`."""
     require(int, **arguments)

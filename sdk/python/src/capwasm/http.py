@@ -9,15 +9,28 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self, TypeVar, overload
 from urllib.parse import quote, urlencode
 
-from ._arguments import require
+from ._arguments import require, require_optional
 from ._errors import Error
 from ._host import host
 from ._json import dumps
 from ._model import MismatchError, decode, encode
 
-__all__ = ["Request", "Response", "StatusError", "request"]
+__all__ = ["ClientCertificate", "Request", "Response", "StatusError", "request"]
 
 _T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class ClientCertificate:
+    """A client's certificate and its key. `repr` leaves out both, since one text may hold both."""
+
+    chain: str = field(repr=False)
+    """The certificate and then any intermediates, in PEM."""
+    key: str = field(repr=False)
+    """The private key in PEM, not encrypted."""
+
+    def __post_init__(self) -> None:
+        require(str, chain=self.chain, key=self.key)
 
 
 @dataclass(kw_only=True)
@@ -34,6 +47,9 @@ class Request:
     timeout: float | None
     ca: str | None = field(repr=False)
     verify: bool
+    client_certificate: ClientCertificate | None = None
+    server_name: str | None = None
+    pinned_certificate: str | None = field(default=None, repr=False)
 
 
 class StatusError(Error):
@@ -96,6 +112,9 @@ def request(
     timeout: float | None = None,
     ca: str | None = None,
     verify: bool = True,
+    client_certificate: ClientCertificate | None = None,
+    server_name: str | None = None,
+    pinned_certificate: str | None = None,
 ) -> Response:
     """Sends a request. Every HTTP status counts as a response, not as an error.
 
@@ -104,10 +123,17 @@ def request(
     PEM certificates to trust as well as the system's, and `verify=False` needs the grant
     `insecureTls`.
 
+    `client_certificate` is presented to a server that asks for one. `server_name` is sent in the
+    TLS handshake and verified, in place of the URL's host. `pinned_certificate`, in PEM or as a
+    SHA-256 fingerprint, is the only certificate to accept, whatever its issuer, names and dates. It
+    cannot be combined with `ca` or `verify=False`.
+
     After a `HostError` with the code `unknown-outcome` or `too-large`, the server may have acted.
     """
     pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
-    require(str, method=method, url=url, ca="" if ca is None else ca)
+    require(str, method=method, url=url)
+    require_optional(str, ca=ca, server_name=server_name, pinned_certificate=pinned_certificate)
+    require_optional(ClientCertificate, client_certificate=client_certificate)
     require(bytes, body=body)
     for name, value in pairs:
         require(str, **{name: value})
@@ -121,6 +147,15 @@ def request(
             pairs.append(("content-type", "application/json"))
     return host().send(
         Request(
-            method=method, url=url, headers=pairs, body=body, timeout=timeout, ca=ca, verify=verify
+            method=method,
+            url=url,
+            headers=pairs,
+            body=body,
+            timeout=timeout,
+            ca=ca,
+            verify=verify,
+            client_certificate=client_certificate,
+            server_name=server_name,
+            pinned_certificate=pinned_certificate,
         )
     )

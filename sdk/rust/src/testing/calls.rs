@@ -10,6 +10,7 @@ use super::cluster::{key_of, text};
 use super::fake_pass::FakePass;
 use super::ownership::MARK;
 use super::sharing::{self, is_on_secrets};
+use super::tls::check_tls_options;
 use super::{Event, Fault, select};
 use crate::capi::Bootstrap;
 use crate::host::{Change, Host, Phase, Query};
@@ -249,6 +250,7 @@ impl Host for FakePass {
     }
 
     fn send(&mut self, request: &Request) -> Result<Response> {
+        check_tls_options(request)?;
         self.state.grants.check_request(request)?;
         let answer = self
             .state

@@ -21,6 +21,7 @@ mod reader;
 mod report;
 mod select;
 mod sharing;
+mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -103,7 +104,7 @@ impl FakeHost {
     }
 
     /// Makes `server` answer every granted HTTP request. Without a server, requests fail with
-    /// `NotSent`.
+    /// `NotSent`. There is no TLS handshake, so `server` must check any certificates itself.
     pub fn serve(&mut self, server: impl FnMut(&Request) -> Result<Response, Fault> + 'static) {
         self.state.server = Some(Box::new(server));
     }

@@ -7,6 +7,7 @@ mod permissions;
 mod reads;
 mod schema;
 mod settings;
+mod tls;
 mod writes;
 
 use std::cell::RefCell;

@@ -69,7 +69,7 @@ export function checkRequest(grants: Permissions, request: HttpRequest): void {
   const url = new URL(request.url);
   const covers = (origin: string) => coversUrl(origin, url);
   if (!grants.http?.some(covers)) throw notGranted(`requests to ${url.origin}`);
-  if (request.skipTlsVerification && !grants.insecureTls?.some(covers)) {
+  if (request.tls.skipTlsVerification && !grants.insecureTls?.some(covers)) {
     throw notGranted(`skipping TLS verification for ${url.origin}`);
   }
 }

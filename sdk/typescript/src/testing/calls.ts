@@ -3,7 +3,7 @@
 import type { ControllerDescription } from "../controller.ts";
 import { hostFailure } from "../failure.ts";
 import type { EventType, Host, HttpRequest, KubeCalls, Level } from "../host.ts";
-import type { Mark, PassCalls, Phase, Query, RuntimeCalls } from "../host.ts";
+import type { Mark, PassCalls, Phase, Query, RuntimeCalls, TlsOptions } from "../host.ts";
 import { member, merge, parse, stringify, type Members } from "../json.ts";
 import { keyOf, type Condition } from "../kube/types.ts";
 import type { Verb } from "../permissions.ts";
@@ -19,9 +19,13 @@ import {
 import { BACKEND, MARK, markOf, whyNotOwned } from "./ownership.ts";
 import { setReader, type Readers } from "./readers.ts";
 import { SharingPolicy, type SharingState } from "./sharing.ts";
+import { checkTlsOptions } from "./tls.ts";
 
-/** Answers a plugin's HTTP requests. */
-export type Server = (request: Request) => Response | Fault | Promise<Response | Fault>;
+/** Answers a plugin's HTTP requests. There is no TLS handshake, so it gets the TLS options. */
+export type Server = (
+  request: Request,
+  tls: TlsOptions,
+) => Response | Fault | Promise<Response | Fault>;
 
 /** The state that lasts from one pass to the next. */
 export interface HostState extends SharingState, Readers {
@@ -278,10 +282,11 @@ export class FakePass {
   }
 
   async #send(request: HttpRequest) {
+    checkTlsOptions(request);
     checkRequest(this.state.grants, request);
-    const { url, method, headers } = request;
+    const { url, method, headers, tls } = request;
     const body = request.body.length ? request.body : undefined;
-    const answer = await this.state.server(new Request(url, { method, headers, body }));
+    const answer = await this.state.server(new Request(url, { method, headers, body }), tls);
     if (typeof answer === "string") throw failureOf(answer);
     return {
       status: answer.status,

@@ -92,7 +92,7 @@ export class FakeHost {
    * `not-sent`.
    */
   serve(server: Server): void {
-    this.#state.server = (request) => running.exit(server, request);
+    this.#state.server = (request, tls) => running.exit(server, request, tls);
   }
 
   /** Advances the clock of `runtime.now` and the memo. It starts at the beginning of 2026. */

@@ -54,6 +54,9 @@ declare module "capwasm:plugin/http@1.0.0" {
     setTimeout(timeoutMs: bigint): void;
     trustCa(pem: string): void;
     skipTlsVerification(): void;
+    setClientCertificate(chainPem: string, keyPem: string): void;
+    setServerName(name: string): void;
+    pinCertificate(pin: string): void;
   }
   export class Response {
     status(): number;

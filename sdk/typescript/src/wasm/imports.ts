@@ -78,8 +78,14 @@ function send(wanted: HttpRequest): HttpResponse {
   for (const [name, value] of wanted.headers) request.addHeader(name, value);
   if (wanted.body.length) request.setBody(wanted.body);
   if (wanted.timeoutMs !== undefined) request.setTimeout(wanted.timeoutMs);
-  if (wanted.trustedCa) request.trustCa(wanted.trustedCa);
-  if (wanted.skipTlsVerification) request.skipTlsVerification();
+  const { tls } = wanted;
+  if (tls.trustedCa) request.trustCa(tls.trustedCa);
+  if (tls.skipTlsVerification) request.skipTlsVerification();
+  if (tls.clientCertificate) {
+    request.setClientCertificate(tls.clientCertificate.chain, tls.clientCertificate.key);
+  }
+  if (tls.serverName) request.setServerName(tls.serverName);
+  if (tls.pinnedCertificate) request.pinCertificate(tls.pinnedCertificate);
   using response = http.send(request);
   return {
     status: response.status(),

@@ -231,6 +231,12 @@ class Imports:
             built.trust_ca(request.ca)
         if not request.verify:
             built.skip_tls_verification()
+        if certificate := request.client_certificate:
+            built.set_client_certificate(certificate.chain, certificate.key)
+        if request.server_name is not None:
+            built.set_server_name(request.server_name)
+        if request.pinned_certificate is not None:
+            built.pin_certificate(request.pinned_certificate)
         # Sending consumes the request.
         with _Released(http.send(built)) as answer:
             return Response(

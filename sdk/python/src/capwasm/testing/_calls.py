@@ -17,6 +17,7 @@ from ._readers import Readers
 from ._selection import identity, matches, select
 from ._sharing import Sharing
 from ._state import Event, NotSentError
+from ._tls import check_tls_options
 
 
 class Calls(Sharing, Readers):
@@ -86,6 +87,7 @@ class Calls(Sharing, Readers):
         return self._write("delete", query, None) is None
 
     def send(self, request: Request) -> Response:
+        check_tls_options(request)
         _access.check_request(self.state.grants, request)
         if self.state.server is None:
             raise NotSentError

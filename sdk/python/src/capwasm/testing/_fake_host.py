@@ -57,7 +57,8 @@ class FakeHost:
     def serve(self, server: Callable[[Request], Response]) -> None:
         """Makes `server` answer every granted HTTP request.
 
-        Without a server, requests fail with `not-sent`.
+        Without a server, requests fail with `not-sent`. There is no TLS handshake, so `server` must
+        check any certificates itself.
         """
         self._state.server = server
 
