@@ -1,5 +1,7 @@
 //! Passes that a host has recorded, run again without it.
 
+use base64::prelude::*;
+
 use super::*;
 use crate::languages::drill::{DRILL, DrillBed, drill};
 
@@ -78,6 +80,41 @@ async fn a_failure_replays_identically(language: &str) -> String {
         ],
     );
     recording
+}
+
+#[tokio::test]
+async fn a_client_key_is_in_no_recorded_request_and_in_no_commands_output() {
+    let drills = DrillBed::start("rust").await;
+    let (web, key_line) = drills.serve_mutual_tls().await;
+    let (bed, api) = (&drills.bed, &drills.bed.api);
+    // The server closes the connection, so that the pass fails with an error about the request.
+    let url = web.url("/drop");
+    api.create(DRILL, "d", recorded(json!({"action": "tls", "text": url})))
+        .await;
+    let recording = download(bed).await;
+
+    let list: Value = serde_saphyr::from_str(&recording).unwrap();
+    let packed = list["items"][0]["data"]
+        .as_object()
+        .unwrap()
+        .values()
+        .next();
+    let packed = BASE64_STANDARD
+        .decode(packed.unwrap().as_str().unwrap())
+        .unwrap();
+    let pass: Value = serde_json::from_slice(&zstd::decode_all(&*packed).unwrap()).unwrap();
+    let mut exchanges = pass["exchanges"].as_array().unwrap().iter();
+    let request = exchanges.find_map(|it| it["call"].get("http")).unwrap();
+    assert_eq!(request["clientCertificate"], json!({}));
+
+    let kubeconfig = bed.kubeconfig();
+    let explained = capwasm(&kubeconfig, &["explain", "drill/d", "-n", api.namespace()]).await;
+    let replayed = replay(&recording, &["-ojson"]).await;
+    assert_eq!(json_of(&replayed, 0)["passes"][0]["verdict"], "same");
+    for Ended { stdout, stderr, .. } in [explained, replayed] {
+        assert_mentions(&stdout, &[&url]);
+        assert!(!(stdout + &stderr).contains(&key_line));
+    }
 }
 
 #[tokio::test]

@@ -16,8 +16,12 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use capwasm_testbed::eventually;
 use parking_lot::Mutex;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
+use rcgen::{
+    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
+};
+use rustls::{
+    RootCertStore, ServerConfig, pki_types::PrivatePkcs8KeyDer, server::WebPkiClientVerifier,
+};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
@@ -48,6 +52,8 @@ pub struct Visit {
     /// Lines such as `content-length: 5`, in lower case.
     pub headers: Vec<String>,
     pub body: Vec<u8>,
+    /// The name that the client sent in the TLS handshake.
+    pub server_name: Option<String>,
 }
 
 impl Visit {
@@ -64,8 +70,14 @@ impl Web {
 
     /// An HTTPS server for `127.0.0.1`, and the PEM of its new CA.
     pub async fn start_tls() -> (Self, String) {
-        let (acceptor, ca) = make_certificates().expect("making certificates");
-        (Self::listen(Some(acceptor)).await, ca)
+        let tls = make_certificates(None).expect("making certificates");
+        (Self::listen(Some(tls.acceptor)).await, tls.ca)
+    }
+
+    /// An HTTPS server that demands this client certificate, and the PEM of its own certificate.
+    pub async fn start_mutual_tls(client: &Certificate) -> (Self, String) {
+        let tls = make_certificates(Some(client)).expect("making certificates");
+        (Self::listen(Some(tls.acceptor)).await, tls.certificate)
     }
 
     pub fn origin(&self) -> String {
@@ -124,8 +136,12 @@ async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<State
         let state = state.clone();
         connections.spawn(async move {
             match tls {
-                Some(tls) => serve_connection(tls.accept(socket).await?, &state).await,
-                None => serve_connection(socket, &state).await,
+                Some(tls) => {
+                    let stream = tls.accept(socket).await?;
+                    let server_name = stream.get_ref().1.server_name().map(Into::into);
+                    serve_connection(stream, server_name, &state).await
+                }
+                None => serve_connection(socket, None, &state).await,
             }
         });
     }
@@ -133,10 +149,12 @@ async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<State
 
 async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
+    server_name: Option<String>,
     state: &State,
 ) -> Result<()> {
     let mut stream = BufReader::new(stream);
-    while let Some(visit) = read(&mut stream).await? {
+    while let Some(mut visit) = read(&mut stream).await? {
+        visit.server_name = server_name.clone();
         let path = visit.path.clone();
         let sent = visit.body.clone();
         state.visits.lock().push(visit);
@@ -185,10 +203,17 @@ async fn read(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Result<Option<V
         path: words.next().unwrap_or_default(),
         headers,
         body,
+        server_name: None,
     }))
 }
 
-fn make_certificates() -> Result<(TlsAcceptor, String)> {
+struct Tls {
+    acceptor: TlsAcceptor,
+    ca: String,
+    certificate: String,
+}
+
+fn make_certificates(client: Option<&Certificate>) -> Result<Tls> {
     let mut ca = CertificateParams::default();
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name
@@ -200,11 +225,23 @@ fn make_certificates() -> Result<(TlsAcceptor, String)> {
         deprecated,
         reason = "ring lacks post-quantum algorithms, which loopback can spare"
     )]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = match client {
+        Some(client) => {
+            let mut roots = RootCertStore::empty();
+            roots.add(client.der().clone())?;
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?
+        }
+        None => WebPkiClientVerifier::no_client_auth(),
+    };
     let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-    let config = ServerConfig::builder_with_provider(provider.into())
+    let config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
+        .with_client_cert_verifier(verifier)
         .with_single_cert(vec![certificate.der().clone()], key.into())?;
-    Ok((Arc::new(config).into(), ca.pem()))
+    Ok(Tls {
+        acceptor: Arc::new(config).into(),
+        ca: ca.pem(),
+        certificate: certificate.pem(),
+    })
 }

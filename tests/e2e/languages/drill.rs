@@ -1,6 +1,7 @@
 //! Checks every part of each SDK through the drills, the conformance plugins in
 //! `tests/plugins/drill`.
 
+use base64::prelude::*;
 use futures::future::join_all;
 use jiff::Timestamp;
 
@@ -23,7 +24,10 @@ const TRICKY_TEXT: &str = "naïve \"🦀\" <a&b> \\n 100%s";
 /// Returns the drill of a language, with the grant and the setting that the tests expect.
 pub fn drill(language: &str) -> Plugin {
     let plugin = Plugin::built(&format!("drill-{language}")).named("drill");
-    plugin.allow_http("http://127.0.0.1:*").set("factor", "21")
+    plugin
+        .allow_http("http://127.0.0.1:*")
+        .allow_http("https://127.0.0.1:*")
+        .set("factor", "21")
 }
 
 /// A cluster with a host that runs one language's drill.
@@ -41,6 +45,24 @@ impl DrillBed {
         let host = bed.host().start().await;
         bed.wait_running("drill", &digest).await;
         Self { host, bed }
+    }
+
+    /// Starts a server that demands a client certificate, and writes the Secret that the action
+    /// `tls` reads. Returns the server, and a line of the client's key.
+    pub async fn serve_mutual_tls(&self) -> (Web, String) {
+        let client = rcgen::generate_simple_self_signed([]).unwrap();
+        let (web, pin) = Web::start_mutual_tls(&client.cert).await;
+        let key = client.signing_key.serialize_pem();
+        let data = json!({
+            "chain": BASE64_STANDARD.encode(client.cert.pem()),
+            "key": BASE64_STANDARD.encode(&key),
+            "pin": BASE64_STANDARD.encode(pin),
+        });
+        self.bed
+            .api
+            .create(kinds::SECRET, "tls", json!({"data": data}))
+            .await;
+        (web, key.lines().nth(2).unwrap().into())
     }
 
     /// Creates a Drill, and waits until its `Ready` condition has this reason.
@@ -71,6 +93,7 @@ async fn every_kind_of_host_call_works(language: &str) {
     sharing_limits_reads_and_a_reader_gets_access(&drills).await;
     outcomes_show_on_the_subject(&drills).await;
     http_runtime_and_ownership_calls_work(&drills).await;
+    tls_options_reach_the_server_and_the_key_stays_out_of_the_log(&drills).await;
     an_uncaught_error_shows_with_its_message(&drills).await;
 }
 
@@ -236,6 +259,18 @@ async fn outcomes_show_on_the_subject(drills: &DrillBed) {
     api.patch(DRILL, "wait", json!({"spec": {"action": "none"}}))
         .await;
     api.wait_gone(DRILL, "wait").await;
+}
+
+async fn tls_options_reach_the_server_and_the_key_stays_out_of_the_log(drills: &DrillBed) {
+    let (web, key_line) = drills.serve_mutual_tls().await;
+    assert_eq!(drills.results("tls", &web.url("/")).await, json!(["200"]));
+    assert_eq!(
+        web.visits("/")[0].server_name.as_deref(),
+        Some("drill.test")
+    );
+    let log = drills.host.log();
+    assert_mentions(&log, &["PRIVATE KEY-----[secret]-----END"]);
+    assert!(!log.contains(&key_line));
 }
 
 async fn http_runtime_and_ownership_calls_work(drills: &DrillBed) {

@@ -62,6 +62,8 @@ func reconcile(ctx context.Context, pass *capwasm.Pass, drill *Drill) error {
 		results, err = write(ctx, text)
 	case "http":
 		results, err = post(ctx, text)
+	case "tls":
+		results, err = useTLS(ctx, text)
 	case "runtime":
 		results, err = useRuntime(pass, text)
 	case "own":
@@ -185,6 +187,26 @@ func post(ctx context.Context, url string) ([]string, error) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	return []string{fmt.Sprint(response.StatusCode), response.Header.Get("X-Echo"), hex.EncodeToString(body)}, err
+}
+
+// useTLS logs the key in quotes, as a careless plugin might.
+func useTLS(ctx context.Context, url string) ([]string, error) {
+	secret, err := capwasm.SecretRef{Name: "tls"}.Trimmed(ctx, "chain", "key", "pin")
+	if err != nil {
+		return nil, err
+	}
+	slog.Warn(fmt.Sprintf("key %q", secret["key"]))
+	client := &http.Client{Transport: &capwasm.Transport{
+		ClientCertificate: secret["chain"],
+		ClientKey:         secret["key"],
+		ServerName:        "drill.test",
+		PinnedCertificate: secret["pin"],
+	}}
+	response, err := client.Get(url)
+	if err != nil {
+		return nil, err
+	}
+	return []string{fmt.Sprint(response.StatusCode)}, response.Body.Close()
 }
 
 func useRuntime(pass *capwasm.Pass, text string) ([]string, error) {

@@ -33,6 +33,7 @@ from capwasm.kube import (
     Page,
     Resource,
     Secret,
+    SecretRef,
     Untyped,
 )
 
@@ -148,6 +149,20 @@ def post(url: str) -> list[str]:
     return [str(response.status), response.header("X-Echo") or "", response.body.hex()]
 
 
+def use_tls(url: str) -> list[str]:
+    """Logs the key in quotes, as a careless plugin might."""
+    secret = SecretRef("tls").read()
+    log.warning("key %r", secret.text("key"))
+    response = http.request(
+        "GET",
+        url,
+        client_certificate=http.ClientCertificate(secret.text("chain"), secret.text("key")),
+        server_name="drill.test",
+        pinned_certificate=secret.text("pin"),
+    )
+    return [str(response.status)]
+
+
 def use_runtime(text: str) -> list[str]:
     log.warning("logged %s", text)
     print("printed", text)
@@ -195,6 +210,7 @@ ACTIONS = {
     "select": select,
     "write": write,
     "http": post,
+    "tls": use_tls,
     "runtime": use_runtime,
     "own": own,
     "share": share,

@@ -4,8 +4,8 @@
  * `tests/e2e/languages/drill.rs` expects the same results from all of them.
  */
 
-import { allow, Api, controller, definePlugin, done, Failure, gone, pass } from "capwasm-sdk";
-import { poll, runtime, schemaOf, secrets, wait } from "capwasm-sdk";
+import { allow, Api, controller, definePlugin, done, Failure, gone, http, pass } from "capwasm-sdk";
+import { poll, readSecret, runtime, schemaOf, secrets, wait } from "capwasm-sdk";
 import type { Condition, Kind, ListOptions, Subject } from "capwasm-sdk";
 
 const group = "drill.capwasm.test";
@@ -93,6 +93,18 @@ const actions: Record<string, Action> = {
     const bytes = new Uint8Array(await response.arrayBuffer());
     const hex = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
     return [String(response.status), response.headers.get("X-Echo") ?? "", hex];
+  },
+
+  /** Logs the key in quotes, as a careless plugin might. */
+  async tls(url) {
+    const secret = readSecret({ name: "tls" });
+    runtime.log("warn", `key ${JSON.stringify(secret.text("key"))}`);
+    const response = await http.fetch(url, {
+      clientCertificate: { chain: secret.text("chain"), key: secret.text("key") },
+      serverName: "drill.test",
+      pinnedCertificate: secret.text("pin"),
+    });
+    return [String(response.status)];
   },
 
   runtime(text) {

@@ -3,7 +3,9 @@
 //! `tests/e2e/languages/drill.rs` expects the same results from all of them.
 
 use capwasm_sdk::http::Request;
-use capwasm_sdk::kube::{Api, Condition, Kind, Metadata, Object, Operator, Resource, Secret};
+use capwasm_sdk::kube::{
+    Api, Condition, Kind, Metadata, Object, Operator, Resource, Secret, SecretRef,
+};
 use capwasm_sdk::plugin::{ControllerSpec, Crd, Permissions, Rule, Verb};
 use capwasm_sdk::runtime::{self, EventType, Level};
 use capwasm_sdk::{
@@ -112,6 +114,16 @@ impl Controller for Drill {
                 let echo = response.header("X-Echo").unwrap_or_default();
                 let body = response.body.iter().map(|byte| format!("{byte:02x}"));
                 vec![response.status.to_string(), echo.into(), body.collect()]
+            }
+            // It logs the key in quotes, as a careless plugin might.
+            "tls" => {
+                let secret = SecretRef::new("tls").read()?;
+                runtime::log(Level::Warn, &format!("key {:?}", secret.text("key")?));
+                let request = Request::new("GET", text)
+                    .client_certificate(secret.text("chain")?, secret.text("key")?)
+                    .server_name("drill.test")
+                    .pin_certificate(secret.text("pin")?);
+                vec![request.send()?.status.to_string()]
             }
             // Other languages give one of their own random numbers, and their own clock's
             // seconds, in place of the host's. They print `text` as well as log it.
