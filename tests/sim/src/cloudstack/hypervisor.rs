@@ -12,8 +12,8 @@ use super::{
 pub struct Update {
     pub vms: Vec<Vm>,
     pub routers: Vec<Router>,
-    /// The job ends when this gets a result, and fails if that is an error.
-    pub done: oneshot::Sender<anyhow::Result<()>>,
+    /// The job ends when this is sent, and fails if it is dropped.
+    pub done: oneshot::Sender<()>,
 }
 
 /// Sends the cloud's present state, and returns a future that waits until it is real.
@@ -31,9 +31,7 @@ pub(super) fn update(
         done,
     });
     async move {
-        let result = outcome
-            .await
-            .map_err(|_| Error::internal("The hypervisor is gone"))?;
-        result.map_err(|error| Error::internal(format!("{error:#}")))
+        let outcome = outcome.await;
+        outcome.map_err(|_| Error::internal("The hypervisor has failed"))
     }
 }

@@ -105,7 +105,7 @@ impl CloudStack {
         change(&mut self.server.state.lock().cloud)
     }
 
-    /// Makes each job from now on send an update and wait for its result, so that the receiver
+    /// Makes each job from now on send an update and wait until it is done, so that the receiver
     /// can run real guests and routers. What [`Self::edit`] changes is sent with the next job.
     pub fn attach_hypervisor(&self) -> mpsc::UnboundedReceiver<Update> {
         let (sender, receiver) = mpsc::unbounded_channel();

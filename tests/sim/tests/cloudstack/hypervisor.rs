@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, net::Ipv4Addr};
 
-use anyhow::anyhow;
 use base64::prelude::*;
 
 use crate::client::*;
@@ -17,7 +16,7 @@ async fn a_job_ends_when_the_hypervisor_has_followed_and_fails_if_it_cannot() {
     let deploy = alice.call(DEPLOY, sim.small_vm(json!({}))).await.unwrap();
     let update = updates.recv().await.unwrap();
     assert_eq!(alice.poll(&deploy).await.unwrap()["jobstatus"], 0);
-    update.done.send(Ok(())).unwrap();
+    update.done.send(()).unwrap();
     let vm = &alice.finish(&deploy).await.unwrap()["virtualmachine"];
     assert_eq!(vm["nic"][0]["macaddress"], update.vms[0].nics[0].mac);
     assert_eq!(update.routers.len(), 1);
@@ -26,8 +25,8 @@ async fn a_job_ends_when_the_hypervisor_has_followed_and_fails_if_it_cannot() {
     let destroy = destroy.await.unwrap();
     let update = updates.recv().await.unwrap();
     assert!(update.vms.is_empty() && update.routers.is_empty());
-    update.done.send(Err(anyhow!("the disk is busy"))).unwrap();
-    assert_refused(alice.finish(&destroy).await, 530, "the disk is busy");
+    drop(update);
+    assert_refused(alice.finish(&destroy).await, 530, "hypervisor has failed");
 }
 
 #[tokio::test]
