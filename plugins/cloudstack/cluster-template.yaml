@@ -1,5 +1,5 @@
-# A kubeadm cluster in one zone. Without CONTROL_PLANE_HOST it needs an isolated network, which
-# the plugin makes if it is missing.
+# A kubeadm cluster on an isolated network, which the plugin makes if it is missing. CloudStack's
+# load balancer serves the endpoint. For a shared network, take the template with kube-vip.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:

@@ -132,6 +132,12 @@ async fn the_provider_repository_installs_and_its_templates_fit_the_crds() {
             bed.api.apply(object).await;
         }
     }
+    // The other flavour has every line of this one, apart from comments and the endpoint's default.
+    let kube_vip = read("cluster-template-cloudstack-kube-vip.yaml");
+    for line in read("cluster-template-cloudstack.yaml").lines() {
+        let may_differ = line.starts_with('#') || line.contains("CONTROL_PLANE_HOST");
+        assert!(may_differ || kube_vip.contains(line), "{line}");
+    }
 }
 
 #[test]

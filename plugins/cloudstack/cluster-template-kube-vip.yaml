@@ -1,0 +1,145 @@
+# A kubeadm cluster on a shared network.
+# kube-vip serves CONTROL_PLANE_HOST. If a load balancer of yours does, set
+# LOAD_BALANCER_TARGET_PORT to the port that it forwards to, usually 6443.
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks: ["${POD_CIDR:=10.244.0.0/16}"]
+  infrastructureRef:
+    apiGroup: infrastructure.cluster.x-k8s.io
+    kind: CloudStackCluster
+    name: "${CLUSTER_NAME}"
+  controlPlaneRef:
+    apiGroup: controlplane.cluster.x-k8s.io
+    kind: KubeadmControlPlane
+    name: "${CLUSTER_NAME}-control"
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta3
+kind: CloudStackCluster
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  controlPlaneEndpoint:
+    host: "${CONTROL_PLANE_HOST}"
+    port: ${CONTROL_PLANE_PORT:=6443}
+  failureDomains:
+    - name: first
+      acsEndpoint: {namespace: "${NAMESPACE}", name: "${CLOUDSTACK_CREDENTIALS:=cloudstack}"}
+      zone:
+        name: "${CLOUDSTACK_ZONE}"
+        network: {name: "${CLOUDSTACK_NETWORK}"}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta3
+kind: CloudStackMachineTemplate
+metadata:
+  name: "${CLUSTER_NAME}-control"
+spec:
+  template:
+    spec:
+      offering: {name: "${CLOUDSTACK_CONTROL_PLANE_OFFERING}"}
+      template: {name: "${CLOUDSTACK_TEMPLATE}"}
+---
+apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+kind: KubeadmControlPlane
+metadata:
+  name: "${CLUSTER_NAME}-control"
+spec:
+  replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+  version: "${KUBERNETES_VERSION}"
+  machineTemplate:
+    spec:
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: CloudStackMachineTemplate
+        name: "${CLUSTER_NAME}-control"
+  kubeadmConfigSpec:
+    files:
+      - path: /etc/kubernetes/manifests/kube-vip.yaml
+        content: |
+          apiVersion: v1
+          kind: Pod
+          metadata: {name: kube-vip, namespace: kube-system}
+          spec:
+            hostNetwork: true
+            hostAliases: [{ip: 127.0.0.1, hostnames: [kubernetes]}]
+            containers:
+              - name: kube-vip
+                image: "${KUBE_VIP_IMAGE:=ghcr.io/kube-vip/kube-vip:v0.9.2}"
+                args: [manager, --controlplane, --arp, --prometheusHTTPServer=,
+                  "--address=${CONTROL_PLANE_HOST}", "--port=${CONTROL_PLANE_PORT:=6443}",
+                  --leaderElection, --leaseDuration=15, --leaseRenewDuration=10, --leaseRetry=2]
+                resources: {requests: {cpu: 100m}}
+                securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}
+                volumeMounts: [{name: kubeconfig, mountPath: /etc/kubernetes/admin.conf, readOnly: true}]
+            volumes:
+              - {name: kubeconfig, hostPath: {path: /etc/kubernetes/admin.conf, type: File}}
+    preKubeadmCommands:
+      # Since 1.29, `kubeadm init` needs the endpoint before it can give admin.conf its rights.
+      - |
+        if [ -f /run/kubeadm/kubeadm.yaml ] && kubeadm init phase kubeconfig --help | grep -q super-admin; then
+          sed -i /hostPath/s/admin.conf/super-admin.conf/ /etc/kubernetes/manifests/kube-vip.yaml
+        fi
+      - test "${LOAD_BALANCER_TARGET_PORT:=none}" = none || rm /etc/kubernetes/manifests/kube-vip.yaml
+    initConfiguration:
+      # kube-vip only holds the address, so the API server itself listens on the endpoint's port.
+      localAPIEndpoint: &api
+        bindPort: ${LOAD_BALANCER_TARGET_PORT:=${CONTROL_PLANE_PORT:=6443}}
+      nodeRegistration: &node
+        name: "{{ ds.meta_data.hostname }}"
+        kubeletExtraArgs:
+          - {name: provider-id, value: "cloudstack:///{{ ds.meta_data.instance_id }}"}
+    joinConfiguration:
+      controlPlane: {localAPIEndpoint: *api}
+      nodeRegistration: *node
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta3
+kind: CloudStackMachineTemplate
+metadata:
+  name: "${CLUSTER_NAME}-workers"
+spec:
+  template:
+    spec:
+      offering: {name: "${CLOUDSTACK_WORKER_OFFERING}"}
+      template: {name: "${CLOUDSTACK_TEMPLATE}"}
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: "${CLUSTER_NAME}-workers"
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          name: "{{ ds.meta_data.hostname }}"
+          kubeletExtraArgs:
+            - {name: provider-id, value: "cloudstack:///{{ ds.meta_data.instance_id }}"}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineDeployment
+metadata:
+  name: "${CLUSTER_NAME}-workers"
+spec:
+  clusterName: "${CLUSTER_NAME}"
+  replicas: ${WORKER_MACHINE_COUNT}
+  selector:
+    matchLabels: {cluster.x-k8s.io/deployment-name: "${CLUSTER_NAME}-workers"}
+  template:
+    metadata:
+      labels: {cluster.x-k8s.io/deployment-name: "${CLUSTER_NAME}-workers"}
+    spec:
+      clusterName: "${CLUSTER_NAME}"
+      version: "${KUBERNETES_VERSION}"
+      bootstrap:
+        configRef:
+          apiGroup: bootstrap.cluster.x-k8s.io
+          kind: KubeadmConfigTemplate
+          name: "${CLUSTER_NAME}-workers"
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: CloudStackMachineTemplate
+        name: "${CLUSTER_NAME}-workers"
