@@ -4,6 +4,7 @@
 //! As in the other test bed, helpers panic when something unexpected happens, and those named
 //! `try_*` return the error instead.
 
+pub mod cloudstack;
 mod cluster_api;
 mod guest;
 pub mod lxd;
