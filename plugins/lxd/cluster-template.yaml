@@ -48,6 +48,8 @@ spec:
   version: "${KUBERNETES_VERSION}"
   machineTemplate:
     spec:
+      # The endpoint moves when its holder is deleted, and the default of ten seconds would leave that Node behind.
+      deletion: {nodeDeletionTimeoutSeconds: 300}
       infrastructureRef:
         apiGroup: infrastructure.cluster.x-k8s.io
         kind: LXDMachineTemplate
