@@ -43,7 +43,7 @@ func connect(ctx context.Context, pass *capwasm.Pass, secretName string) (*clien
 			"add it there with `lxc config trust add FILE` or `incus config trust add-certificate FILE`", c.url, secretName))
 	}
 	if err := c.call(ctx, "GET", "/1.0/projects/"+url.PathEscape(c.project), nil, nil); err != nil {
-		return nil, c.asOutage(fmt.Errorf("cannot use the project %s: %w", c.project, err))
+		return nil, c.asOutage(fmt.Errorf("cannot use the project, so check the key project of the Secret %s: %w", secretName, err))
 	}
 	c.installation = server.Environment.Fingerprint + "/" + c.project
 	return c, nil

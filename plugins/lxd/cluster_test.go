@@ -13,7 +13,7 @@ func TestCredentialsThatDoNotWorkAreAnOutageThatNamesItsCause(t *testing.T) {
 	}{
 		{"CertificateNotTrusted", "lxc config trust add", func(w *world) { w.server.trusted = "other" }},
 		{"Unreachable", "pin", func(w *world) { w.setSecret("server-crt", otherCertificate) }},
-		{"Refused", "the project absent: Project not found", func(w *world) { w.setSecret("project", "absent") }},
+		{"Refused", "key project of the Secret lxd: Project not found", func(w *world) { w.setSecret("project", "absent") }},
 		{"InvalidSecret", "key client-key", func(w *world) { w.setSecret("client-key", "") }},
 		{"InvalidSecret", "such as https://", func(w *world) { w.setSecret("server", "lxd.test:8443") }},
 		{"SecretNotFound", "absent", func(w *world) { w.Management.Patch("LXDCluster", clusterKey, `{"spec": {"secretName": "absent"}}`) }},

@@ -3,5 +3,6 @@
 
 mod cloudstack;
 mod lxd;
+mod lxd_check;
 mod pods;
 mod site;

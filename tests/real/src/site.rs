@@ -18,7 +18,7 @@ pub fn path(name: &str) -> PathBuf {
 }
 
 /// A path among what `site/build` has built.
-pub(crate) fn built(name: &str) -> PathBuf {
+pub fn built(name: &str) -> PathBuf {
     folder("CAPWASM_BUILT").join(name)
 }
 
