@@ -3,7 +3,7 @@
 //! All routers are in the site's one network namespace, so their subnets must differ.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{HashMap, HashSet, hash_map::Entry},
     net::{Ipv4Addr, SocketAddrV4},
 };
 
@@ -81,11 +81,10 @@ impl VirtualRouter {
         self.balancers
             .retain(|endpoint, _| endpoints.contains(endpoint));
         for endpoint in endpoints {
-            if !self.balancers.contains_key(&endpoint) {
+            if let Entry::Vacant(entry) = self.balancers.entry(endpoint) {
                 let listener = listen(endpoint).await;
                 let task = balancer::serve(listener, endpoint, self.config.subscribe());
-                let task = AbortOnDropHandle::new(tokio::spawn(task));
-                self.balancers.insert(endpoint, task);
+                entry.insert(AbortOnDropHandle::new(tokio::spawn(task)));
             }
         }
     }
