@@ -104,11 +104,7 @@ async fn each_network_shape_reaches_cloud_init_and_ignition(flavour: Flavour) {
     let extras =
         json!({"kubernetes-version": "v1.34.3", "provider-id": machine["spec"]["providerID"]});
     assert_eq!(seed.yaml("meta-data"), merged(identity("simple"), extras));
-    assert!(seed.text("vendor-data").starts_with("#cloud-config\n"));
-    assert_eq!(
-        seed.yaml("vendor-data"),
-        json!({"manual_cache_clean": true})
-    );
+    assert_mentions(seed.text("vendor-data"), &["manual_cache_clean: true"]);
     let eth0 = json!({
         "addresses": [format!("{}/24", internal_ips(&machine)[0])],
         "routes": [route("0.0.0.0/0", "10.0.0.1", 100)],

@@ -12,7 +12,10 @@ use crate::network::{Lease, NetworkConfig, netplan};
 
 /// Makes cloud-init rely on its cache once the ISO is gone. Otherwise it can take the next boot for
 /// a new machine's, and replace the static addresses with DHCP.
-const VENDOR_DATA: &str = "#cloud-config\nmanual_cache_clean: true\n";
+/// The key belongs in cloud-init's own configuration, and is not valid in a `#cloud-config`.
+const VENDOR_DATA: &str = "#!/bin/sh
+echo 'manual_cache_clean: true' >/etc/cloud/cloud.cfg.d/90-capwasm.cfg
+";
 
 pub struct Seed<'a> {
     pub hostname: &'a str,
