@@ -5,4 +5,5 @@ mod cloudstack;
 mod lxd;
 mod lxd_check;
 mod pods;
+mod proxmox;
 mod site;

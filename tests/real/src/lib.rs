@@ -9,6 +9,7 @@ mod cluster_api;
 mod guest;
 pub mod lxd;
 mod management;
+pub mod proxmox;
 pub mod site;
 mod wait;
 mod workload;
