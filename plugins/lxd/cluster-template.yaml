@@ -90,8 +90,9 @@ spec:
       - test "${LOAD_BALANCER_TARGET_PORT:=none}" = none || rm /etc/kubernetes/manifests/kube-vip.yaml
       # In an unprivileged container, containerd may neither lower an OOM score nor load a profile.
       - |
-        if systemd-detect-virt --private-users && containerd config dump | grep -q 'restrict_oom_score_adj = false'; then
-          containerd config dump | sed -E '/restrict_oom_score_adj|disable_apparmor/s/false/true/' >/run/containerd.toml
+        if systemd-detect-virt --private-users; then
+          (containerd config dump || containerd config default) >/run/containerd.toml
+          sed -Ei '/restrict_oom_score_adj|disable_apparmor/s/false/true/' /run/containerd.toml
           install -D -m 644 /run/containerd.toml /etc/containerd/config.toml
           systemctl restart containerd
         fi
@@ -138,8 +139,9 @@ spec:
       preKubeadmCommands:
         # In an unprivileged container, containerd may neither lower an OOM score nor load a profile.
         - |
-          if systemd-detect-virt --private-users && containerd config dump | grep -q 'restrict_oom_score_adj = false'; then
-            containerd config dump | sed -E '/restrict_oom_score_adj|disable_apparmor/s/false/true/' >/run/containerd.toml
+          if systemd-detect-virt --private-users; then
+            (containerd config dump || containerd config default) >/run/containerd.toml
+            sed -Ei '/restrict_oom_score_adj|disable_apparmor/s/false/true/' /run/containerd.toml
             install -D -m 644 /run/containerd.toml /etc/containerd/config.toml
             systemctl restart containerd
           fi
