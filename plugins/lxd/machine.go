@@ -116,7 +116,8 @@ func (spec LXDMachine) create(ctx context.Context, machine *capwasm.Machine, gue
 	})
 	// A failed creation leaves nothing, and the cure may be another server or project in the Secret.
 	if wait, ok := errors.AsType[*capwasm.Waiting](err); ok && wait.Reason == operationFailed {
-		return err
+		wait.Message += " (from the image " + cmp.Or(spec.Image.Alias, spec.Image.Fingerprint) + ")"
+		return wait
 	}
 	return cmp.Or(machine.SetBackend(guest.server.installation), err)
 }

@@ -142,7 +142,7 @@ func TestAFailedOperationShowsItsErrorAndIsTriedAgain(t *testing.T) {
 
 func TestARefusedCreationSaysWhyAndTiesTheMachineToNoProject(t *testing.T) {
 	for spec, message := range map[string]string{
-		`{"image": {"alias": "absent"}}`:                       "Image alias not found",
+		`{"image": {"alias": "absent"}}`:                       "Image alias not found (from the image absent)",
 		`{"image": {"alias": "node"}, "target": "a&target="}`:  "Target only allowed when clustered",
 		`{"image": {"alias": "node"}, "config": {"cpu": "1"}}`: "Unknown configuration key: cpu",
 	} {

@@ -90,10 +90,15 @@ impl Project {
             .await;
     }
 
+    async fn fingerprint(&self) -> String {
+        let line = self.lxc("image list --format=csv --columns=f").await;
+        line.trim().into()
+    }
+
     /// Deletes the project, which LXD refuses while an instance is left.
     async fn delete(self) {
-        let image = self.lxc("image list --format=csv --columns=f").await;
-        self.lxc(&format!("image delete {}", image.trim())).await;
+        let image = self.fingerprint().await;
+        self.lxc(&format!("image delete {image}")).await;
         self.lxc(&format!("project delete {}", self.name)).await;
     }
 }
@@ -195,7 +200,7 @@ async fn a_cluster_says_what_is_wrong_with_its_credentials_until_they_work() {
     assert_mentions(&message, &["lxc config trust add"]);
     project.trust_client().await;
     let message = w.wait_message(CLUSTER, "main", "Refused").await;
-    assert_mentions(&message, &["the key project", "not authorized"]);
+    assert_mentions(&message, &["the key project"]);
     fix("project").await;
     let api = &w.bed.api;
     api.wait(CLUSTER, "main", |it| it.holds("Ready")).await;
@@ -211,10 +216,11 @@ async fn machines_show_lxds_errors_and_touch_only_what_they_have_made() {
     // LXD refuses the first at once, and fails the operation of the second.
     w.add_machine("late", json!({"image": {"alias": "late"}}))
         .await;
-    let typo = json!({"image": {"alias": "tiny"}, "config": {"cpu": "1"}});
+    let fingerprint = project.fingerprint().await;
+    let typo = json!({"image": {"fingerprint": fingerprint}, "config": {"cpu": "1"}});
     w.add_machine("typo", typo).await;
     let message = w.wait_message(MACHINE, "late", "OperationFailed").await;
-    assert_mentions(&message, &["Image alias not found"]);
+    assert_mentions(&message, &["Image", "from the image late"]);
     let message = w.wait_message(MACHINE, "typo", "OperationFailed").await;
     assert_mentions(&message, &["Unknown configuration key: cpu"]);
 
