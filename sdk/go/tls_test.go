@@ -47,7 +47,7 @@ func expectTLS(t *testing.T, server keyPair, transport http.RoundTripper, url, w
 			seen += " as " + certificate.Subject.CommonName
 		}
 	}))
-	host.Grant(capwasm.Permissions{InsecureTLS: []string{cloud}})
+	host.Grant(capwasm.Permissions{HTTP: []string{"https://inner.test", "https://other.test:8443"}, InsecureTLS: []string{cloud}})
 	result := host.Reconcile("Rack", subject)
 	if got := seen + result.Reason + ": " + result.Message; !strings.Contains(got, want) {
 		t.Errorf("got %q, want %q", got, want)
@@ -68,6 +68,7 @@ func TestTheFakeHostChecksTLSOptions(t *testing.T) {
 		{capwasm.Transport{CA: server.certificate, ServerName: "inner.test"}, "reached inner.test"},
 		{capwasm.Transport{CA: server.certificate}, "valid for inner.test"},
 		{capwasm.Transport{ServerName: "inner.test"}, "UnknownIssuer"},
+		{capwasm.Transport{PinnedCertificate: pin, ServerName: "other.test"}, "server name other.test, which needs https://other.test:443"},
 		{capwasm.Transport{PinnedCertificate: ann.certificate}, "fingerprint is " + pin},
 		{capwasm.Transport{PinnedCertificate: pin[:12]}, "neither a PEM certificate nor"},
 		{capwasm.Transport{PinnedCertificate: pin, CA: server.certificate}, "cannot also trust a CA"},

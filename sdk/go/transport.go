@@ -34,6 +34,7 @@ type Transport struct {
 	// are PEM: the certificate with any intermediates after it, and its key, not encrypted.
 	ClientCertificate, ClientKey string
 	// ServerName is sent in the TLS handshake and verified, in place of the URL's host.
+	// The grant http must also cover https://NAME:PORT, where the port is the URL's.
 	ServerName string
 	// PinnedCertificate is the only certificate to accept, whatever its issuer, names and dates. It
 	// is PEM or a SHA-256 fingerprint, and cannot be combined with CA or InsecureSkipVerify.

@@ -2,7 +2,9 @@ package capwasmtest
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -51,6 +53,10 @@ func (p *pass) Send(sent host.Request) (answer host.Response, _ error) {
 	origin := originOf(target.Scheme, target.Host)
 	if !p.granted(func(grant capwasm.Permissions) bool { return coversURL(grant.HTTP, target) }) {
 		return answer, notGranted("send requests to " + origin)
+	}
+	named := &url.URL{Scheme: "https", Host: net.JoinHostPort(options.serverName, cmp.Or(target.Port(), "443"))}
+	if sent.ServerName != "" && !p.granted(func(grant capwasm.Permissions) bool { return coversURL(grant.HTTP, named) }) {
+		return answer, notGranted("use the TLS server name " + options.serverName + ", which needs " + named.String())
 	}
 	isInsecure := sent.Insecure && target.Scheme == "https"
 	if isInsecure && !p.granted(func(grant capwasm.Permissions) bool { return coversURL(grant.InsecureTLS, target) }) {

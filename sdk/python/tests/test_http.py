@@ -53,6 +53,23 @@ def test_only_granted_origins_are_tried(url: str, verify: bool, reason: str) -> 
     assert harness.failure(lambda: http.request("GET", url, verify=verify)).reason == reason
 
 
+@pytest.mark.parametrize(
+    ("port", "name", "granted"),
+    [
+        (443, "Inner.test", True),
+        (443, "::1", True),
+        (443, "other.test", False),
+        (8443, "inner.test", False),
+    ],
+)
+def test_a_server_name_needs_a_grant_for_the_urls_port(port: int, name: str, granted: bool) -> None:
+    origins = ["https://depot.test:*", "https://inner.test", "https://[::1]"]
+    harness = Harness(Permissions(http=origins))
+    url = f"https://depot.test:{port}"
+    failure = harness.failure(lambda: http.request("GET", url, server_name=name))
+    assert failure.reason == ("Unreachable" if granted else "NotGranted")
+
+
 def test_a_client_certificate_reaches_the_server_and_does_not_show() -> None:
     certificate = ClientCertificate("chain and t0k", "t0k")
     request = request_of("https://depot.test", client_certificate=certificate)

@@ -150,7 +150,8 @@ impl Request {
         self
     }
 
-    /// Sends this name in the TLS handshake and verifies it, in place of the URL's host.
+    /// Sends this name in the TLS handshake and verifies it, in place of the URL's host. The grant
+    /// `http` must also cover `https://NAME:PORT`, where the port is the URL's.
     pub fn server_name(mut self, name: impl Into<String>) -> Self {
         self.server_name = Some(name.into());
         self

@@ -50,7 +50,10 @@ export interface TlsOptions {
    * any intermediates after it, and its key, not encrypted.
    */
   clientCertificate?: { chain: string; key: string };
-  /** Is sent in the TLS handshake and verified, in place of the URL's host. */
+  /**
+   * Is sent in the TLS handshake and verified, in place of the URL's host. The grant `http` must
+   * also cover `https://NAME:PORT`, where the port is the URL's.
+   */
   serverName?: string;
   /**
    * The only certificate to accept, whatever its issuer, names and dates. It is PEM or a SHA-256

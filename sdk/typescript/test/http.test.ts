@@ -43,6 +43,7 @@ test("what is not granted is not sent", async () => {
     () => fetch("http://api.cloud.test/"),
     () => fetch("https://api.cloud.test:8443/"),
     () => http.fetch(URL, { skipTlsVerification: true }),
+    () => http.fetch(URL, { serverName: "elsewhere.test" }),
   ]) {
     assert.equal((await exchange(client, () => assert.fail("sent"))).reason, "NotGranted");
   }
@@ -52,12 +53,14 @@ test("TLS options reach the server unless they contradict each other", async () 
   const pinnedCertificate = "ab".repeat(32);
   const clientCertificate = { chain: "chain", key: "key" };
   const client = async () => {
-    const response = await http.fetch(URL, { pinnedCertificate, clientCertificate });
-    assert.deepEqual(await response.json(), { pinnedCertificate, clientCertificate });
+    const options = { pinnedCertificate, clientCertificate, serverName: "Inner.cloud.test" };
+    const response = await http.fetch(URL, options);
+    assert.deepEqual(await response.json(), options);
   };
   assert.equal((await exchange(client, (_, tls) => Response.json(tls))).outcome, "done");
   for (const refused of [
     () => http.fetch("http://api.cloud.test", { clientCertificate }),
+    () => http.fetch(URL, { serverName: "inner.cloud.test:443" }),
     () => http.fetch(URL, { pinnedCertificate, trustedCa: "ca" }),
     () => http.fetch(URL, { pinnedCertificate, skipTlsVerification: true }),
   ]) {

@@ -21,12 +21,13 @@ const CRATE: Kind = Kind::namespaced(VERSION, "Crate", "crates");
 /// Text with characters that are easy to corrupt on the way through a plugin.
 const TRICKY_TEXT: &str = "naïve \"🦀\" <a&b> \\n 100%s";
 
-/// Returns the drill of a language, with the grant and the setting that the tests expect.
+/// Returns the drill of a language, with the grants and the setting that the tests expect.
 pub fn drill(language: &str) -> Plugin {
     let plugin = Plugin::built(&format!("drill-{language}")).named("drill");
     plugin
         .allow_http("http://127.0.0.1:*")
         .allow_http("https://127.0.0.1:*")
+        .allow_http("https://drill.test:*")
         .set("factor", "21")
 }
 
@@ -38,7 +39,10 @@ pub struct DrillBed {
 
 impl DrillBed {
     pub async fn start(language: &str) -> Self {
-        let plugin = drill(language);
+        Self::with(drill(language)).await
+    }
+
+    async fn with(plugin: Plugin) -> Self {
         plugin.pack().await.unwrap();
         let bed = lease().await;
         let digest = bed.install(&plugin).await;
@@ -271,6 +275,24 @@ async fn tls_options_reach_the_server_and_the_key_stays_out_of_the_log(drills: &
     let log = drills.host.log();
     assert_mentions(&log, &["PRIVATE KEY-----[secret]-----END"]);
     assert!(!log.contains(&key_line));
+}
+
+#[tokio::test]
+async fn a_server_name_needs_a_grant_for_the_port_of_the_url() {
+    let plugin = Plugin::built("drill-rust")
+        .named("drill")
+        .allow_http("https://127.0.0.1:*")
+        .allow_http("https://drill.test:443")
+        .set("factor", "21");
+    let drills = DrillBed::with(plugin).await;
+    let (web, _) = drills.serve_mutual_tls().await;
+    let refused = drills
+        .run_until("tls", "tls", &web.url("/"), "NotGranted")
+        .await;
+    let origin = web.origin().replace("127.0.0.1", "drill.test");
+    let line = format!("`- {origin}` to grants.http");
+    assert_mentions(refused.message("Ready"), &["server name drill.test", &line]);
+    assert!(web.visits("/").is_empty());
 }
 
 async fn http_runtime_and_ownership_calls_work(drills: &DrillBed) {

@@ -35,6 +35,10 @@ impl Environment {
     pub fn check_request(&self, request: HttpRequest) -> CallResult<Prepared> {
         let request = Prepared::new(request)?;
         self.authorizer.check_origin(&request.origin)?;
+        // A proxy at a granted origin may choose the server by this name.
+        if let Some(origin) = request.server_name_origin() {
+            self.authorizer.check_server_name(&origin)?;
+        }
         if request.skips_verification() {
             self.authorizer.check_insecure_tls(&request.origin)?;
         }

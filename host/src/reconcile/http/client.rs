@@ -105,6 +105,20 @@ impl Prepared {
         self.origin.tls && self.tls.trust == Trust::Anyone
     }
 
+    /// Returns the URL's origin with the server name as its host, if the request has a server name.
+    pub fn server_name_origin(&self) -> Option<Origin> {
+        let name = self.tls.server_name.as_ref()?.to_str();
+        let host = match name.parse() {
+            Ok(IpAddr::V4(address)) => Host::Ipv4(address),
+            Ok(IpAddr::V6(address)) => Host::Ipv6(address),
+            Err(_) => Host::Domain(name.to_ascii_lowercase()),
+        };
+        Some(Origin {
+            host,
+            ..self.origin
+        })
+    }
+
     pub async fn resolve(&self) -> CallResult<Vec<IpAddr>> {
         let name = match &self.origin.host {
             Host::Ipv4(address) => return Ok(vec![(*address).into()]),

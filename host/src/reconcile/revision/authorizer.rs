@@ -102,6 +102,15 @@ impl Authorizer {
             })
     }
 
+    /// Checks the origin whose host is a request's server name.
+    pub fn check_server_name(&self, origin: &Origin) -> CallResult<()> {
+        self.require(|grants| grants.allows_origin(origin))
+            .ok_or_else(|| {
+                let attempt = format!("the TLS server name {}", origin.host);
+                not_granted(&attempt, &format!("`- {origin}` to grants.http"))
+            })
+    }
+
     pub fn check_address(&self, origin: &Origin, address: IpAddr) -> CallResult<()> {
         self.require(|grants| grants.allows_address(origin, address))
             .ok_or_else(|| {

@@ -124,9 +124,10 @@ def request(
     `insecureTls`.
 
     `client_certificate` is presented to a server that asks for one. `server_name` is sent in the
-    TLS handshake and verified, in place of the URL's host. `pinned_certificate`, in PEM or as a
-    SHA-256 fingerprint, is the only certificate to accept, whatever its issuer, names and dates. It
-    cannot be combined with `ca` or `verify=False`.
+    TLS handshake and verified, in place of the URL's host. The grant `http` must then also cover
+    `https://NAME:PORT`, where the port is the URL's. `pinned_certificate`, in PEM or as a SHA-256
+    fingerprint, is the only certificate to accept, whatever its issuer, names and dates. It cannot
+    be combined with `ca` or `verify=False`.
 
     After a `HostError` with the code `unknown-outcome` or `too-large`, the server may have acted.
     """

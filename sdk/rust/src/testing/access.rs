@@ -109,6 +109,19 @@ impl Permissions {
                 "requests to {scheme}://{host}:{port}"
             )));
         }
+        if let Some(name) = request.server_name.as_deref().map(str::trim) {
+            let named = if name.contains(':') {
+                format!("https://[{name}]:{port}")
+            } else {
+                format!("https://{name}:{port}")
+            };
+            let named = named.to_ascii_lowercase();
+            if !self.http.iter().any(|origin| covers_url(origin, &named)) {
+                return Err(not_granted(&format!(
+                    "the TLS server name {name}, which needs {named}"
+                )));
+            }
+        }
         if request.skips_tls_verification && !granted(&self.insecure_tls) {
             return Err(not_granted(&format!(
                 "skipping TLS verification for {scheme}://{host}:{port}"

@@ -26,3 +26,24 @@ fn tls_options_reach_the_server_unless_they_contradict_each_other() {
         Ok(())
     });
 }
+
+#[test]
+fn a_server_name_needs_a_grant_for_the_port_of_the_url() {
+    let mut host = host_with(json!({}));
+    for origin in ["https://lab.test:*", "https://inner.test", "https://[::1]"] {
+        host.grant(Permissions::new().http(origin));
+    }
+    host.serve(|_| Ok(Response::new(200, "")));
+    run(&mut host, |_| {
+        let send = |url: &str, name: &str| Request::new("GET", url).server_name(name).send();
+        send("https://lab.test", "Inner.test")?;
+        send("https://lab.test", "::1")?;
+        for refused in [
+            send("https://lab.test", "other.test"),
+            send("https://lab.test:8443", "inner.test"),
+        ] {
+            assert_eq!(refused.unwrap_err().reason(), "NotGranted");
+        }
+        Ok(())
+    });
+}

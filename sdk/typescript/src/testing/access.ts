@@ -69,6 +69,17 @@ export function checkRequest(grants: Permissions, request: HttpRequest): void {
   const url = new URL(request.url);
   const covers = (origin: string) => coversUrl(origin, url);
   if (!grants.http?.some(covers)) throw notGranted(`requests to ${url.origin}`);
+  const name = request.tls.serverName?.trim();
+  if (name) {
+    const named = `https://${name.includes(":") ? `[${name}]` : name}:${url.port || "443"}`;
+    if (!URL.canParse(named)) {
+      const problem = "the server name must be a DNS name or an IP address, with no scheme or port";
+      throw hostFailure("invalid", problem);
+    }
+    if (!grants.http.some((origin) => coversUrl(origin, new URL(named)))) {
+      throw notGranted(`the TLS server name ${name}, which needs ${named}`);
+    }
+  }
   if (request.tls.skipTlsVerification && !grants.insecureTls?.some(covers)) {
     throw notGranted(`skipping TLS verification for ${url.origin}`);
   }

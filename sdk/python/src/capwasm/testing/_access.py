@@ -60,16 +60,22 @@ def covers(rules: Iterable[Rule], query: Query, key: str, subjects_namespace: st
 def check_request(grants: Sequence[Permissions], request: Request) -> None:
     origin = _origin(request.url)
 
-    def is_among(patterns: Iterable[str]) -> bool:
+    def is_among(wanted: str, patterns: Iterable[str]) -> bool:
         # Brackets belong to an IPv6 address, and are no character class.
         return any(
-            pattern == "*" or fnmatchcase(origin, _origin(pattern).replace("[", "[[]"))
+            pattern == "*" or fnmatchcase(wanted, _origin(pattern).replace("[", "[[]"))
             for pattern in patterns
         )
 
-    if not any(is_among(granted.http) for granted in grants):
+    if not any(is_among(origin, granted.http) for granted in grants):
         raise not_granted(f"requests to {origin}")
-    if not request.verify and not any(is_among(granted.insecure_tls) for granted in grants):
+    if request.server_name is not None:
+        name = request.server_name.strip().lower()
+        host = f"[{name}]" if ":" in name else name
+        named = f"https://{host}:{origin.rpartition(':')[2]}"
+        if not any(is_among(named, granted.http) for granted in grants):
+            raise not_granted(f"the TLS server name {name}, which needs {named}")
+    if not request.verify and not any(is_among(origin, granted.insecure_tls) for granted in grants):
         raise not_granted(f"skipping TLS verification for {origin}")
 
 
