@@ -10,11 +10,53 @@ downloads='{{.BundleDownloadPath}}'
 # Tests set this to a folder, which the script then treats as the root of the file system.
 root=
 
+downloads=$(realpath --canonicalize-missing -- "$downloads")
 # The directory is named by a hash, so that no image reference can choose a path.
 contents="$downloads/bundle-$(printf %s "$bundle" | sha256sum | cut -c 1-16)"
 notes="$root/var/lib/capwasm-byoh"
 packages=(cri-tools kubernetes-cni kubectl kubelet kubeadm)
 imgpkg_release=https://github.com/carvel-dev/imgpkg/releases/download/v0.36.2
+
+# A Node fills these directories, and `kubeadm reset` leaves images, logs and credentials in them.
+node_directories=(
+  etc/{cni,kubernetes} opt/{cni,containerd} run/{cluster-api,containerd,kubeadm} usr/libexec/kubernetes
+  var/lib/{cni,containerd,etcd,kubelet} var/log/{containers,pods}
+)
+# The kubelet and kube-proxy change these settings of the kernel.
+node_settings=(kernel.panic kernel.panic_on_oops net.ipv4.conf.all.route_localnet vm.overcommit_memory vm.panic_on_oom)
+
+is_noted() {
+  [[ -f $notes/$1 ]] && grep --quiet --line-regexp --fixed-strings -- "$2" "$notes/$1"
+}
+
+note() {
+  is_noted "$1" "$2" || printf '%s\n' "$2" >>"$notes/$1"
+}
+
+# Writes what a command prints to the note $1. Only the first call does, since a later one would
+# find what this script has changed.
+note_once() {
+  if [[ ! -f $notes/$1 ]]; then
+    "${@:2}" >"$notes/$1.part"
+    mv "$notes/$1.part" "$notes/$1"
+  fi
+}
+
+# Notes a directory that does not exist yet, and such parents, to be removed if they are empty.
+note_directory() {
+  if [[ ! -d $1 ]]; then
+    note_directory "$(dirname "$1")"
+    note directories "$1"
+  fi
+}
+
+# Notes a directory that does not exist yet, to be removed with all that it holds by then.
+note_tree() {
+  if [[ ! -e $1 && ! -L $1 ]]; then
+    note_directory "$(dirname "$1")"
+    note trees "$1"
+  fi
+}
 
 provide_imgpkg() {
   PATH="$PATH:$downloads/bin"
@@ -32,6 +74,7 @@ provide_imgpkg() {
       ;;
   esac
   url="$imgpkg_release/imgpkg-linux-$architecture"
+  note_tree "$downloads/bin"
   mkdir -p "$downloads/bin"
   if command -v curl >/dev/null; then
     curl --fail --silent --show-error --location --output "$file.part" "$url"
@@ -46,6 +89,10 @@ provide_imgpkg() {
 
 # Nothing on the computer is changed until the whole bundle is here.
 fetch_bundle() {
+  note_directory "$downloads"
+  note trees "$contents"
+  note trees "$contents.part"
+  mkdir -p "$downloads"
   if [[ -d $contents ]]; then
     return
   fi
@@ -63,10 +110,10 @@ fetch_bundle() {
 }
 
 disable_swap() {
+  local entry='^\s*[^#[:space:]]\S*\s+\S+\s+swap(\s|$)'
   swapoff --all
-  if [[ -f $root/etc/fstab ]]; then
-    sed -E -i --follow-symlinks \
-      's/^\s*[^#[:space:]]\S*\s+\S+\s+swap(\s|$)/#capwasm-byoh# &/' "$root/etc/fstab"
+  if grep --quiet --no-messages -E "$entry" "$root/etc/fstab"; then
+    sed -E -i --follow-symlinks "s/$entry/#capwasm-byoh# &/" "$root/etc/fstab"
   fi
 }
 
@@ -77,8 +124,15 @@ disable_firewall() {
   fi
 }
 
-is_noted() {
-  [[ -f $notes/$1 ]] && grep --quiet --line-regexp --fixed-strings -- "$2" "$notes/$1"
+load_module() {
+  note modules "$1"
+  modprobe "$1"
+}
+
+# On a computer without /lib/modules, modprobe fails even for a module that is built in.
+load_missing_modules() {
+  grep --quiet --word-regexp overlay "$root/proc/filesystems" || load_module overlay
+  [[ -d $root/proc/sys/net/bridge ]] || load_module br_netfilter
 }
 
 # Creates the directory $3 and its parents under $2, with their owners and modes under $1.
@@ -102,7 +156,8 @@ note_file() {
     copy_directory "$root" "$notes/originals" "$(dirname "$file")"
     cp --archive --no-target-directory --remove-destination "$root/$file" "$original"
   fi
-  printf '%s\n' "$file" >>"$notes/files"
+  note_directory "$(dirname "$root/$file")"
+  note files "$file"
 }
 
 # Notes the files of the tar archive on standard input.
@@ -110,11 +165,20 @@ note_archive() {
   local entries entry
   entries=$(tar --list --quoting-style=literal --file -)
   while IFS= read -r entry; do
-    if [[ $entry != */ ]]; then
+    # Packages write ./ before each name and other archives do not, but a file has only one original.
+    entry=${entry#./}
+    if [[ -z $entry ]]; then
+      continue
+    elif [[ $entry != */ ]]; then
       note_file "$entry"
-    elif [[ ! -d $root/$entry && (-e $root/${entry%/} || -L $root/${entry%/}) ]]; then
+    elif [[ -d $root/$entry ]]; then
+      # Purging a package removes each of its directories that is empty, even /opt.
+      copy_directory "$root" "$notes/originals" "${entry%/}"
+    elif [[ -e $root/${entry%/} || -L $root/${entry%/} ]]; then
       printf 'the bundle has a directory where this computer has the file /%s\n' "${entry%/}" >&2
       exit 1
+    else
+      note_directory "$root/${entry%/}"
     fi
   done <<<"$entries"
 }
@@ -125,6 +189,20 @@ unpack() {
   tar --extract --file "$contents/$1" --directory "$root/" --keep-directory-symlink --no-overwrite-dir
 }
 
+# Applies only the bundle's settings. `sysctl --system` would apply the owner's too, and fail if one
+# of those cannot be set.
+configure_kernel() {
+  local files file keys=("${node_settings[@]}")
+  mapfile -t files < <(tar --list --file "$contents/conf.tar" | grep -E '(^|/)sysctl(\.d/.+)?\.conf$')
+  for file in "${files[@]}"; do
+    mapfile -t -O "${#keys[@]}" keys < <(sed -En 's/^\s*-?(\w[^=[:space:]]*)\s*=.*/\1/p' "$root/$file")
+  done
+  note_once settings sysctl --ignore "${keys[@]}"
+  for file in "${files[@]}"; do
+    sysctl --ignore --load="$root/$file"
+  done
+}
+
 # A package that was already installed is not noted, so the uninstall script leaves it in place.
 install_package() {
   local package=$1 file="$contents/$1.deb" state
@@ -133,26 +211,47 @@ install_package() {
     dpkg-deb --fsys-tarfile "$file" >"$contents/package.tar"
     note_archive <"$contents/package.tar"
     rm "$contents/package.tar"
-    echo "$package" >>"$notes/packages"
+    note packages "$package"
   fi
-  if ! is_noted holds "$package" && [[ -z $(apt-mark showhold "$package") ]]; then
-    echo "$package" >>"$notes/holds"
+  if [[ -z $(apt-mark showhold "$package") ]]; then
+    note holds "$package"
   fi
   dpkg --install "$file"
   apt-mark hold "$package"
 }
 
-note_containerd() {
-  if [[ -f $notes/containerd ]]; then
-    return
-  fi
+print_containerd_state() {
   local state
   for state in enabled active; do
     if systemctl --quiet "is-$state" containerd 2>/dev/null; then
       echo "$state"
     fi
-  done >"$notes/containerd.part"
-  mv "$notes/containerd.part" "$notes/containerd"
+  done
+}
+
+# Prints which of the things that `kubeadm reset` leaves in the kernel are not there yet.
+print_absent_node_state() {
+  local tables
+  systemctl --quiet is-active kubepods.slice || echo kubepods.slice
+  [[ -e $root/sys/class/net/cni0 ]] || echo cni0
+  for tables in iptables ip6tables; do
+    [[ $("$tables-save" 2>/dev/null) == *:KUBE-* ]] || echo "$tables"
+  done
+}
+
+# Notes what the computer will gain or lose as a Node, after this script has ended.
+note_node() {
+  local directory file
+  for directory in "${node_directories[@]}"; do
+    note_tree "$root/$directory"
+  done
+  # The agent empties this directory before it runs the bootstrap data.
+  if [[ -d $root/etc/cni/net.d && ! -f $notes/node ]]; then
+    find "$root/etc/cni/net.d" ! -type d -printf 'etc/cni/net.d/%P\n' | while IFS= read -r file; do
+      note_file "$file"
+    done
+  fi
+  note_once node print_absent_node_state
 }
 
 # kubeadm makes the kubelet use systemd's cgroups. Under cgroup v2, containers keep
@@ -162,27 +261,28 @@ configure_containerd() {
   if [[ -f $root/$file || ! -f $root/sys/fs/cgroup/cgroup.controllers ]]; then
     return
   fi
-  mkdir -p "$root/etc/containerd"
   note_file "$file"
   note_file "$file.part"
+  mkdir -p "$root/etc/containerd"
   containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' >"$root/$file.part"
   mv "$root/$file.part" "$root/$file"
 }
 
-mkdir -p "$downloads" "$notes/originals"
+mkdir -p "$notes/originals"
 fetch_bundle
 
+note_node
 disable_swap
 disable_firewall
-modprobe --all overlay br_netfilter
+load_missing_modules
 unpack conf.tar
-sysctl --system
+configure_kernel
 
 for package in "${packages[@]}"; do
   install_package "$package"
 done
 
-note_containerd
+note_once containerd print_containerd_state
 unpack containerd.tar
 configure_containerd
 systemctl daemon-reload

@@ -1,21 +1,44 @@
 #!/bin/bash
-# Undoes the install script, however far that got. It may run again after a failure.
+# Undoes the install script, however far that got, and removes what `kubeadm reset` has left.
+# It may run again after a failure.
 set -euo pipefail
-
-# The plugin fills in the first value, and the agent the second.
-bundle='@BUNDLE@'
-downloads='{{.BundleDownloadPath}}'
 
 # Tests set this to a folder, which the script then treats as the root of the file system.
 root=
 
-contents="$downloads/bundle-$(printf %s "$bundle" | sha256sum | cut -c 1-16)"
 notes="$root/var/lib/capwasm-byoh"
 
 # Prints the lines of one of the install script's notes, in reverse order.
 read_note() {
   if [[ -f $notes/$1 ]]; then
     tac "$notes/$1"
+  fi
+}
+
+# The next cluster may give the Node another range of addresses, which the old bridge would refuse.
+remove_node_state() {
+  local item
+  for item in $(read_note node); do
+    case $item in
+      kubepods.slice)
+        if systemctl --quiet is-active "$item"; then
+          systemctl stop "$item"
+        fi
+        ;;
+      cni0)
+        if [[ -e $root/sys/class/net/$item ]]; then
+          ip link delete "$item"
+        fi
+        ;;
+      iptables | ip6tables)
+        if [[ $("$item-save" 2>/dev/null) == *:KUBE-* ]]; then
+          "$item-save" --counters | grep -Ev '(^:| -[Agj] )KUBE-' | "$item-restore" --counters
+        fi
+        ;;
+    esac
+  done
+  if [[ -f $notes/node && -d $root/etc/cni/net.d ]]; then
+    find "$root/etc/cni/net.d" ! -type d -delete
   fi
 }
 
@@ -53,19 +76,52 @@ copy_directory() {
   fi
 }
 
-# Restores or deletes each noted file. Directories, such as /etc, belong to the system and stay.
-# Through links, two names can mean one file. Only its first note has the original, so the notes
-# are undone in reverse order.
+# dpkg removes the directories that a purge leaves empty.
+restore_directories() {
+  local directory
+  if [[ -d $notes/originals ]]; then
+    find "$notes/originals" -mindepth 1 -type d -printf '%P\n' | while IFS= read -r directory; do
+      copy_directory "$notes/originals" "$root" "$directory"
+    done
+  fi
+}
+
+# Restores or deletes each noted file. Through links, two names can mean one file. Only its first
+# note has the original, so the notes are undone in reverse order.
 restore_files() {
   local file original
   read_note files | while IFS= read -r file; do
     original="$notes/originals/$file"
     if [[ -e $original || -L $original ]]; then
-      # dpkg removes the directories that a purge leaves empty.
-      copy_directory "$notes/originals" "$root" "$(dirname "$file")"
       cp --archive --no-target-directory --remove-destination "$original" "$root/$file"
     elif [[ -L $root/$file || ! -d $root/$file ]]; then
       rm -f "$root/$file"
+    fi
+  done
+}
+
+# A volume that is still mounted holds data that is not this computer's, so its tree stays.
+remove_directories() {
+  local directory
+  read_note trees | while IFS= read -r directory; do
+    if grep --quiet --fixed-strings " $(realpath --canonicalize-missing "$directory")" "$root/proc/self/mounts"; then
+      echo "$directory stays, because something is mounted in it" >&2
+    else
+      rm -rf "$directory"
+    fi
+  done
+  read_note directories | while IFS= read -r directory; do
+    if [[ -d $directory && ! -L $directory ]]; then
+      rmdir --ignore-fail-on-non-empty "$directory" || echo "$directory stays" >&2
+    fi
+  done
+}
+
+restore_kernel_settings() {
+  local key value
+  read_note settings | while read -r key _ value; do
+    if [[ $(sysctl --ignore --values "$key") != "$value" ]]; then
+      sysctl --write "$key=$value" || echo "$key keeps its value until the next boot" >&2
     fi
   done
 }
@@ -82,7 +138,7 @@ restore_containerd() {
 
 unload_modules() {
   local module
-  for module in br_netfilter overlay; do
+  for module in $(read_note modules); do
     modprobe --remove "$module" || echo "the module $module stays loaded" >&2
   done
 }
@@ -94,7 +150,7 @@ restore_firewall() {
 }
 
 restore_swap() {
-  if [[ -f $root/etc/fstab ]]; then
+  if grep --quiet --no-messages '^#capwasm-byoh# ' "$root/etc/fstab"; then
     sed -i --follow-symlinks 's/^#capwasm-byoh# //' "$root/etc/fstab"
     swapon --all || echo 'swap stays off until the next boot' >&2
   fi
@@ -106,12 +162,16 @@ if [[ -f $notes/files && ! -d $notes/originals ]]; then
 fi
 stop_containerd
 remove_packages
+remove_node_state
+restore_directories
 restore_files
+remove_directories
 systemctl daemon-reload
+restore_kernel_settings
 unload_modules
 restore_containerd
 restore_firewall
 restore_swap
 # The lists are deleted first. Another run would delete a listed file that has no saved copy.
-rm -f "$notes/packages" "$notes/files"
-rm -rf "$contents" "$contents.part" "$notes"
+rm -f "$notes/node" "$notes/packages" "$notes/files"
+rm -rf "$notes"

@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 
-const SCRIPTS: [(&str, &str); 2] = [
-    ("install", include_str!("../../scripts/install.sh")),
-    ("uninstall", include_str!("../../scripts/uninstall.sh")),
-];
+const INSTALL: &str = include_str!("../../scripts/install.sh");
+const UNINSTALL: &str = include_str!("../../scripts/uninstall.sh");
 
 const PLACEHOLDER: &str = "'@BUNDLE@'";
 
 /// Returns both scripts for one bundle, as the data of a Secret.
 pub fn render(bundle: &str) -> BTreeMap<String, Vec<u8>> {
-    let word = quote(bundle);
-    let fill =
-        |(key, script): (&str, &str)| (key.to_owned(), script.replace(PLACEHOLDER, &word).into());
-    SCRIPTS.map(fill).into()
+    let install = INSTALL.replace(PLACEHOLDER, &quote(bundle));
+    BTreeMap::from([
+        ("install".to_owned(), install.into()),
+        ("uninstall".to_owned(), UNINSTALL.into()),
+    ])
 }
 
 /// Quotes `text` as one word of bash. Every character that an image reference cannot contain is

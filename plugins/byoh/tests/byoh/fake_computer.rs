@@ -21,10 +21,19 @@ put() { mkdir -p "$(dirname "$1")"; printf '%s\n' "$3" >"$1"; chmod "$2" "$1"; }
 "#;
 
 const SETUP: &str = r##"
-mkdir -p bin bundle state root/var/lib/dpkg root/usr/bin
+mkdir -p bin bundle state root/{etc,opt,run,usr/bin,var/lib/dpkg}
 ln -s usr/bin root/bin
+mkdir -p root/sys/class/net
 put root/sys/fs/cgroup/cgroup.controllers 444 cpu
-for tool in bash cat chmod chown cp cut dirname dpkg-deb dpkg-split grep mkdir mv rm sed sha256sum tac tar touch; do
+put root/proc/filesystems 644 ext4
+put root/proc/self/mounts 644 '/dev/sda1 / ext4 rw 0 0'
+put state/net.ipv4.ip_forward 644 0
+put state/net.ipv4.conf.all.route_localnet 644 0
+put state/iptables 644 '*filter
+:INPUT ACCEPT [0:0]
+[0:0] -A INPUT -m comment --comment "not KUBE-" -j DROP
+COMMIT'
+for tool in bash cat chmod chown cp cut dirname dpkg-deb dpkg-split find grep mkdir mv realpath rm rmdir sed sha256sum tac tar touch; do
   ln -s "$(command -v $tool)" bin/
 done
 tool() {
@@ -32,7 +41,25 @@ tool() {
 if [[ -f $PWD/state/failure && \"$1 \$*\" == \$(<$PWD/state/failure) ]]; then exit 1; fi
 $2"
 }
-for name in swapoff swapon modprobe sysctl; do tool $name :; done
+for name in swapoff swapon; do tool $name :; done
+tool modprobe "cd $PWD/root/proc"'
+case $* in
+  overlay) echo overlay >>filesystems ;;
+  br_netfilter) mkdir -p sys/net/bridge ;;
+  "--remove overlay") sed -i /overlay/d filesystems ;;
+  "--remove br_netfilter") rmdir -p --ignore-fail-on-non-empty sys/net/bridge ;;
+esac'
+tool sysctl "cd $PWD/state"'
+case $* in
+  "--ignore --load="*) while read -r key _ value; do echo "$value" >"$key"; done <"${2#--load=}" ;;
+  "--ignore --values "*) cat "$3" ;;
+  "--ignore "*) for key in "${@:2}"; do if [[ -f $key ]]; then echo "$key = $(<"$key")"; fi; done ;;
+  "--write "*) echo "${2#*=}" >"${2%=*}" ;;
+  *) exit 1 ;;
+esac'
+tool ip '[[ $* == "link delete cni0" ]] &&'" rm $PWD/root/sys/class/net/cni0"
+tool iptables-save "cat $PWD/state/iptables"
+tool iptables-restore 'rules=$(cat); echo "$rules"'" >$PWD/state/iptables"
 tool dpkg "exec $(command -v dpkg) --root=$PWD/root --log=/dev/null --force-not-root --force-bad-path \"\$@\""
 tool dpkg-query "exec $(command -v dpkg-query) --admindir=$PWD/root/var/lib/dpkg \"\$@\""
 tool imgpkg "cp -r $PWD/bundle \"\${3#--output=}\""
@@ -49,13 +76,15 @@ case $* in
   "cat containerd") [[ -f ../root/etc/systemd/system/containerd.service ]] ;;
   "--quiet is-enabled containerd") [[ -f enabled ]] ;;
   "--quiet is-active containerd") [[ -f active ]] ;;
+  "--quiet is-active kubepods.slice") [[ -f kubepods.slice ]] ;;
+  "stop kubepods.slice") rm kubepods.slice ;;
   "enable containerd") touch enabled ;;
   "start containerd" | "restart containerd") touch active ;;
   "disable --now containerd") rm -f enabled active ;;
   *) exit 1 ;;
 esac'
 
-put conf/etc/sysctl.d/99-kubernetes.conf 644 bundle
+put conf/etc/sysctl.d/99-kubernetes.conf 644 'net.ipv4.ip_forward   = 1'
 put conf/etc/modules-load.d/kubernetes.conf 644 bundle
 put 'conf/etc/with space é' 644 bundle
 put conf/bin/twice 755 'bundle, first'
@@ -65,7 +94,8 @@ put runtime/usr/local/bin/containerd 755 bundle
 put runtime/usr/local/sbin/runc 755 bundle
 put runtime/etc/crictl.yaml 644 bundle
 put runtime/etc/systemd/system/containerd.service 644 bundle
-tar --create --file bundle/containerd.tar --directory runtime usr etc
+put runtime/opt/kubectl/kubectl 755 bundle
+tar --create --file bundle/containerd.tar --directory runtime usr etc opt
 for package in cri-tools kubernetes-cni kubectl kubelet kubeadm; do
   put $package/DEBIAN/control 644 "Package: $package
 Version: 1
@@ -111,14 +141,15 @@ impl Computer {
             )
             .replace(
                 "{{.BundleDownloadPath}}",
-                self.path("downloads").to_str().unwrap(),
+                self.path("root/var/lib/byoh/bundles").to_str().unwrap(),
             );
         let mut bash = self.bash(&script);
         bash.env_clear().env("PATH", self.path("bin"));
         bash.output().unwrap()
     }
 
-    /// Returns the mode and content of each file and link, and the state of services and holds.
+    /// Returns the mode and content of each file, link and directory, and the state of the kernel,
+    /// services and holds.
     pub fn files(&self) -> BTreeMap<String, String> {
         let mut files = BTreeMap::new();
         let mut folders = vec![self.path("root"), self.path("state")];
@@ -133,18 +164,14 @@ impl Computer {
                     format!("{:o} {}", mode(&path), text.trim_end())
                 } else {
                     if !name.ends_with("var/lib/dpkg") {
-                        folders.push(path);
+                        folders.push(path.clone());
                     }
-                    continue;
+                    format!("{:o} a directory", mode(&path))
                 };
                 files.insert(name.display().to_string(), content);
             }
         }
         files
-    }
-
-    pub fn mode(&self, name: &str) -> u32 {
-        mode(&self.path(name))
     }
 
     fn path(&self, name: &str) -> PathBuf {

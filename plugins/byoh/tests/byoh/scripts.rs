@@ -34,35 +34,20 @@ fn what_users_write_stays_text_for_bash_and_for_the_agents_template() {
             json!({"metadata": {"annotations": {VERSION: text}}, "spec": {"bundleRepo": text}});
         fixture.patch(CONFIG, "web", changes);
         fixture.pass(CONFIG, "web");
-        for key in ["install", "uninstall"] {
-            let template = script(&mut fixture, key);
-            let expanded = template.replacen(DOWNLOADS, "/downloads", 1);
-            assert!(expanded != template && !expanded.contains("{{"), "{text}");
-            bash("-nc", &expanded);
+        let template = script(&mut fixture, "install");
+        let expanded = template.replacen(DOWNLOADS, "/downloads", 1);
+        assert!(expanded != template && !expanded.contains("{{"), "{text}");
+        assert!(!script(&mut fixture, "uninstall").contains("{{"));
+        bash("-nc", &expanded);
 
-            let lines: Vec<_> = expanded
-                .lines()
-                .filter(|line| line.starts_with("bundle="))
-                .chain([r#"printf %s "$bundle""#])
-                .collect();
-            assert_eq!(
-                bash("-c", &lines.join("\n")),
-                format!("{text}/byoh-bundle-ubuntu_20.04.1_x86-64_k8s:{text}")
-            );
-        }
-    }
-}
-
-#[test]
-fn both_scripts_look_for_the_bundle_and_the_notes_in_the_same_places() {
-    let mut fixture = Fixture::attached(with_installer());
-    fixture.pass(CONFIG, "web");
-    let [install, uninstall] = ["install", "uninstall"].map(|key| script(&mut fixture, key));
-    for variable in ["contents=", "notes="] {
-        let line = install.lines().find(|line| line.starts_with(variable));
-        assert!(
-            uninstall.lines().any(|other| Some(other) == line),
-            "{variable}"
+        let lines: Vec<_> = expanded
+            .lines()
+            .filter(|line| line.starts_with("bundle="))
+            .chain([r#"printf %s "$bundle""#])
+            .collect();
+        assert_eq!(
+            bash("-c", &lines.join("\n")),
+            format!("{text}/byoh-bundle-ubuntu_20.04.1_x86-64_k8s:{text}")
         );
     }
 }
@@ -76,7 +61,7 @@ fn the_scripts_cover_the_bundle_and_the_system_settings_that_kubeadm_needs() {
     for word in ["imgpkg", "conf.tar", "containerd.tar", packages] {
         assert!(install.contains(word), "{word}");
     }
-    for word in ["containerd", "swap", "ufw", "overlay", "br_netfilter"] {
+    for word in ["containerd", "swap", "ufw", "modprobe"] {
         assert!(install.contains(word) && uninstall.contains(word), "{word}");
     }
 }

@@ -19,6 +19,19 @@ ln -s nowhere root/etc/crictl.yaml
 touch state/enabled state/active
 ";
 
+/// Shell code that leaves what a real Node has left after `kubeadm reset`, and after its agent.
+const NODES_LEFTOVERS: &str = "
+rm -f root/etc/cni/net.d/*
+put root/etc/cni/net.d/10-pods.conflist 644 node
+put root/etc/kubernetes/cloud.conf 600 node
+put root/run/kubeadm/kubeadm-join-config.yaml 640 node
+put root/var/lib/containerd/image 600 node
+put root/var/log/pods/web/0.log 640 node
+touch root/sys/class/net/cni0 state/kubepods.slice
+put state/net.ipv4.conf.all.route_localnet 644 1
+sed -i '$i :KUBE-FIREWALL - [0:0]\\n[0:0] -A INPUT -j KUBE-FIREWALL\\n[0:0] -A KUBE-FIREWALL -j DROP' state/iptables
+";
+
 fn scripts() -> [String; 2] {
     let mut fixture = Fixture::attached(with_installer());
     fixture.pass(CONFIG, "web");
@@ -61,6 +74,8 @@ fn overwritten_files_are_restored_with_their_modes_even_after_two_installations(
             ] {
                 assert_eq!(installed[file], content);
             }
+            let fstab = installed.get("root/etc/fstab");
+            assert!(fstab.is_none_or(|it| it.starts_with("640 #")), "{fstab:?}");
             assert!(installed["root/etc/containerd/config.toml"].ends_with("= true"));
             assert!(
                 installed.contains_key("state/active")
@@ -69,9 +84,6 @@ fn overwritten_files_are_restored_with_their_modes_even_after_two_installations(
 
             (0..runs).for_each(|_| succeed(&computer, &uninstall));
             assert_eq!(computer.files(), before);
-        }
-        if !owners_files.is_empty() {
-            assert_eq!(computer.mode("root/opt/kubectl"), 0o710);
         }
     }
 }
@@ -112,6 +124,67 @@ fn files_are_restored_when_a_failed_uninstallation_runs_again() {
         succeed(&computer, &uninstall);
         assert_eq!(computer.files(), before, "{command}");
     }
+}
+
+#[test]
+fn what_a_reset_node_has_left_is_removed() {
+    let [install, uninstall] = scripts();
+    for owners_files in ["", "put root/etc/cni/net.d/87-podman.conflist 600 owner"] {
+        let computer = Computer::new();
+        computer.prepare(owners_files);
+        let before = computer.files();
+        succeed(&computer, &install);
+        assert_eq!(computer.files()["state/net.ipv4.ip_forward"], "644 1");
+        computer.prepare(NODES_LEFTOVERS);
+        succeed(&computer, &uninstall);
+        assert_eq!(computer.files(), before);
+    }
+}
+
+#[test]
+fn the_owners_images_modules_bridge_and_rules_stay() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    computer.prepare(NODES_LEFTOVERS);
+    computer.prepare("bin/modprobe overlay; bin/modprobe br_netfilter");
+    let before = computer.files();
+    succeed(&computer, &install);
+    succeed(&computer, &uninstall);
+    assert_eq!(computer.files(), before);
+}
+
+#[test]
+fn an_fstab_without_swap_is_not_written() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    computer.prepare("put root/etc/fstab 644 '/dev/sda1 / ext4'; ln root/etc/fstab same");
+    succeed(&computer, &install);
+    succeed(&computer, &uninstall);
+    computer.prepare("test root/etc/fstab -ef same");
+}
+
+#[test]
+fn a_kernel_with_built_in_modules_needs_no_modprobe() {
+    let [install, _] = scripts();
+    let computer = Computer::new();
+    computer.prepare("bin/modprobe overlay; bin/modprobe br_netfilter; rm bin/modprobe");
+    succeed(&computer, &install);
+}
+
+#[test]
+fn the_data_of_a_volume_that_is_still_mounted_is_not_deleted() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    succeed(&computer, &install);
+    computer.prepare(
+        "put root/var/lib/kubelet/pods/1/volume/data 644 precious
+        echo \"nfs:/ $(realpath root/var/lib/kubelet/pods/1/volume) nfs rw 0 0\" >>root/proc/self/mounts",
+    );
+    succeed(&computer, &uninstall);
+    assert_eq!(
+        computer.files()["root/var/lib/kubelet/pods/1/volume/data"],
+        "644 precious"
+    );
 }
 
 #[test]
