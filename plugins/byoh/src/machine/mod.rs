@@ -116,7 +116,7 @@ fn install_and_pair(
 
     installation
         .deliver(identity, &mut host)?
-        .and_then(|()| node::pair(machine, identity, &host))?
+        .and_then(|()| node::pair(identity, &host))?
         .and_then(|provider_id| {
             pass::set_provider_id(provider_id)?;
             set_host_label(machine, &name);

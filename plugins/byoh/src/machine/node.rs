@@ -18,18 +18,15 @@ const WAIT_REASON: &str = "WaitingForNode";
 
 /// Returns the provider ID of a new machine's Node, and first gives the Node one if it has none.
 /// Fails if the Node's ID does not name the host.
-pub fn pair(
-    machine: &Object<ByoMachine>,
-    identity: &Identity,
-    host: &Object<ByoHost>,
-) -> Result<Progress<String>> {
+pub fn pair(identity: &Identity, host: &Object<ByoHost>) -> Result<Progress<String>> {
     let name = &host.metadata.name;
     if !reset::has_joined(host) {
         return Ok(wait_for_join(name));
     }
     let mut node = match read_node(name) {
         Ok(Some(node)) => node,
-        Ok(None) => return Ok(wait_for_node(machine, name)),
+        // This is no failure: `kubeadm join` can end before the kubelet has registered.
+        Ok(None) => return Ok(wait(WAIT_REASON).because(describe_absence(name))),
         // The machine is woken when the workload cluster answers again.
         Err(error) if error.code() == Some(Code::NotSent) => {
             return Ok(wait(WAIT_REASON).because(error.to_string()));
@@ -62,7 +59,11 @@ pub fn restore_provider_id(
     let name = &host.metadata.name;
     let mut node = match read_node(name) {
         Ok(Some(node)) => node,
-        Ok(None) => return Ok(wait_for_node(machine, name)),
+        Ok(None) => {
+            let cause = describe_absence(name);
+            warn_once(machine, FAILURE_REASON, &cause);
+            return Ok(wait(WAIT_REASON).because(cause));
+        }
         // After a move or a restore there is no status to keep, and this pass must write one.
         Err(_) if machine.field("status.ready") != Some(&true.into()) => return Ok(Done(())),
         Err(error) => {
@@ -118,10 +119,8 @@ fn wait_for_join<T>(name: &str) -> Progress<T> {
     wait(WAIT_REASON).because(cause)
 }
 
-fn wait_for_node<T>(machine: &Object<ByoMachine>, name: &str) -> Progress<T> {
-    let cause = format!("Node {name} does not exist; its ByoHost's conditions may say why");
-    warn_once(machine, FAILURE_REASON, &cause);
-    wait(WAIT_REASON).because(cause)
+fn describe_absence(name: &str) -> String {
+    format!("Node {name} does not exist; its ByoHost's conditions may say why")
 }
 
 fn mismatch(node: &Object<Node>, expected: &str) -> Error {

@@ -227,12 +227,9 @@ fn a_moved_machine_without_its_host_stays_provisioned_and_claims_nothing() {
 
 #[test]
 fn a_wait_that_ready_already_shows_is_not_announced_again() {
-    for hosts in [&[][..], &["h1"]] {
-        let mut fixture = Fixture::with(hosts, json!({}));
-        for host in hosts {
-            fixture.reconcile_web();
-            fixture.report(host, BOOTSTRAPPED, TRUE);
-        }
+    let mut without_node = Fixture::provisioned();
+    without_node.host.workload().delete("Node", "h1");
+    for mut fixture in [Fixture::with(&[], json!({})), without_node] {
         let first = fixture.reconcile_web();
         assert_ne!(events(&first), NONE);
         let ready = json!({"type": "Ready", "status": "False", "message": first.message()});

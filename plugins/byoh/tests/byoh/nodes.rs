@@ -15,8 +15,7 @@ fn a_new_node_wakes_the_machine_and_both_get_one_provider_id() {
     let mut fixture = Fixture::joined();
     let waiting = fixture.reconcile_web();
     assert_waits_without_timer(&waiting, "WaitingForNode");
-    assert_eq!(events(&waiting), ["ByoMachine SetNodeProviderFailed"]);
-    assert_eq!(waiting.events[0].type_, EventType::Warning);
+    assert_eq!(events(&waiting), NONE);
     fixture.add_node("h1", None);
     assert!(fixture.host.wakes(&waiting));
 
@@ -66,6 +65,10 @@ fn a_nodes_own_id_is_adopted_only_if_it_names_exactly_this_host() {
 fn a_node_that_registers_again_gets_the_machines_id_back() {
     let mut fixture = Fixture::provisioned();
     let id = id_of_machine(&mut fixture);
+    fixture.host.workload().delete("Node", "h1");
+    let waiting = fixture.reconcile_web();
+    assert_eq!(events(&waiting), ["ByoMachine SetNodeProviderFailed"]);
+    assert_eq!(waiting.events[0].type_, EventType::Warning);
     fixture.add_node("h1", None);
     fixture.reconcile_web();
     assert_eq!(id_of_node(&mut fixture, "h1"), id);
