@@ -1,4 +1,6 @@
 # A kubeadm cluster on hosts that run the agent, which installs Kubernetes from a bundle.
+# kube-vip serves CONTROL_PLANE_HOST. If a load balancer of yours does, set
+# LOAD_BALANCER_TARGET_PORT to the port that it forwards to, usually 6443.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -27,8 +29,8 @@ apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: K8sInstallerConfigTemplate
 metadata:
   name: "${CLUSTER_NAME}"
-  # Nothing owns it, so it would stay behind.
-  labels: {clusterctl.cluster.x-k8s.io/move: ""}
+  # The plugin gives it to this Cluster, so that it is moved and deleted with the rest.
+  labels: {byoh.capwasm.cluster.x-k8s.io/owner-cluster: "${CLUSTER_NAME}"}
 spec:
   template:
     spec: {bundleRepo: "${BYOH_BUNDLE_REPOSITORY}", bundleType: k8s}
@@ -55,15 +57,48 @@ spec:
   version: "${KUBERNETES_VERSION}"
   machineTemplate:
     spec:
+      # The endpoint moves when its holder is deleted, and the default of ten seconds would leave that Node behind.
+      deletion: {nodeDeletionTimeoutSeconds: 300}
       infrastructureRef:
         apiGroup: infrastructure.cluster.x-k8s.io
         kind: ByoMachineTemplate
         name: "${CLUSTER_NAME}-control"
   kubeadmConfigSpec:
+    files:
+      - path: /etc/kubernetes/manifests/kube-vip.yaml
+        content: |
+          apiVersion: v1
+          kind: Pod
+          metadata: {name: kube-vip, namespace: kube-system}
+          spec:
+            hostNetwork: true
+            hostAliases: [{ip: 127.0.0.1, hostnames: [kubernetes]}]
+            containers:
+              - name: kube-vip
+                image: "${KUBE_VIP_IMAGE:=ghcr.io/kube-vip/kube-vip:v0.9.2}"
+                args: [manager, --controlplane, --arp, --prometheusHTTPServer=,
+                  "--address=${CONTROL_PLANE_HOST}", "--port=${CONTROL_PLANE_PORT:=6443}",
+                  --leaderElection, --leaseDuration=15, --leaseRenewDuration=10, --leaseRetry=2]
+                resources: {requests: {cpu: 100m}}
+                securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}
+                volumeMounts: [{name: kubeconfig, mountPath: /etc/kubernetes/admin.conf, readOnly: true}]
+            volumes:
+              - {name: kubeconfig, hostPath: {path: /etc/kubernetes/admin.conf, type: File}}
+    preKubeadmCommands:
+      # Since 1.29, `kubeadm init` needs the endpoint before it can give admin.conf its rights.
+      - |
+        if [ -f /run/kubeadm/kubeadm.yaml ] && kubeadm init phase kubeconfig --help | grep -q super-admin; then
+          sed -i /hostPath/s/admin.conf/super-admin.conf/ /etc/kubernetes/manifests/kube-vip.yaml
+        fi
+      - test "${LOAD_BALANCER_TARGET_PORT:=none}" = none || rm /etc/kubernetes/manifests/kube-vip.yaml
     initConfiguration:
+      # kube-vip only holds the address, so the API server itself listens on the endpoint's port.
+      localAPIEndpoint: &api
+        bindPort: ${LOAD_BALANCER_TARGET_PORT:=${CONTROL_PLANE_PORT:=6443}}
       nodeRegistration: &node
         criSocket: unix:///var/run/containerd/containerd.sock
     joinConfiguration:
+      controlPlane: {localAPIEndpoint: *api}
       nodeRegistration: *node
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1

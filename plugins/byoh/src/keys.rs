@@ -45,6 +45,9 @@ pub const HOST_NAME: &str = "byoh.capwasm.cluster.x-k8s.io/host";
 /// the host like [`HOST_NAME`], even if the machine does not know the host's namespace.
 pub const HOST_LOST: &str = "byoh.capwasm.cluster.x-k8s.io/host-lost";
 
+/// The label of a K8sInstallerConfigTemplate with the name of the Cluster that is to own it.
+pub const OWNER_CLUSTER: &str = "byoh.capwasm.cluster.x-k8s.io/owner-cluster";
+
 pub const CONFIG_FINALIZER: &str = "k8sinstallerconfig.infrastructure.cluster.x-k8s.io";
 
 /// The condition of a ByoMachine that says whether its host has become a Node.

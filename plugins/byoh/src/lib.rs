@@ -52,7 +52,11 @@ pub fn plugin(settings: Settings) -> Result<Plugin> {
         .while_paused()
         .provider_ids_per_namespace()
         .conditions(&[keys::HOST_READY]);
-    let templates = Rule::new(GROUP, &["k8sinstallerconfigtemplates"], &[Verb::Get]);
+    let templates = Rule::new(
+        GROUP,
+        &["k8sinstallerconfigtemplates"],
+        &[Verb::Get, Verb::List, Verb::Patch],
+    );
     Ok(Plugin::new("byoh", env!("CARGO_PKG_VERSION"))
         .rival("controller-leader-election-caph")
         .rival("byoh-system/controller-leader-election-caph")

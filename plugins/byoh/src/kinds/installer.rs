@@ -39,6 +39,9 @@ impl Resource for K8sInstallerConfig {
 }
 
 impl K8sInstallerConfig {
+    pub const TEMPLATE_KIND: Kind =
+        super::kind("K8sInstallerConfigTemplate", "k8sinstallerconfigtemplates");
+
     pub fn crd() -> Crd {
         Crd::of::<Self>()
             .template(Template::Mutable)

@@ -48,3 +48,25 @@ fn a_cluster_outlasts_the_machines_that_carry_its_owners_name() {
     fixture.pass("ByoCluster", "infra");
     assert!(fixture.get("ByoCluster", "infra").is_null());
 }
+
+#[test]
+fn a_cluster_becomes_the_owner_only_of_the_installer_templates_that_name_it() {
+    let mut fixture = Fixture::new(json!({}));
+    let label = "byoh.capwasm.cluster.x-k8s.io/owner-cluster";
+    for name in ["demo", "other"] {
+        fixture.add(
+            INFRASTRUCTURE,
+            TEMPLATE,
+            name,
+            labelled(json!({label: name})),
+        );
+    }
+    fixture.pass("ByoCluster", "infra");
+    fixture.pass("ByoCluster", "infra");
+
+    let uid = fixture.get("Cluster", "demo")["metadata"]["uid"].clone();
+    let mut owners = |name| fixture.get(TEMPLATE, name)["metadata"]["ownerReferences"].clone();
+    let owned = owners("demo");
+    assert_eq!(json!([owned[0]["uid"], owned[1]]), json!([uid, null]));
+    assert!(owners("other").is_null() && owners("ubuntu").is_null());
+}
