@@ -7,20 +7,20 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::json;
 
 use super::{HOSTS, user_of};
-use crate::{Api, Cluster, Object, cluster::Identity, eventually, kinds::SIGNING_REQUEST};
+use crate::{Api, Object, cluster::Identity, eventually, kinds::SIGNING_REQUEST};
 
 const YEAR: u32 = 365 * 24 * 3600;
 
-pub(super) async fn enrol(cluster: &Cluster, host: &str, kubeconfig: &str) -> Result<Api> {
+/// Returns a client for `namespace`. The kubeconfig must name the API server at `url`.
+pub(super) async fn enrol(url: &str, namespace: &str, host: &str, kubeconfig: &str) -> Result<Api> {
     let kubeconfig = Kubeconfig::from_yaml(kubeconfig)?;
     let config =
         kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     let server = config.cluster_url.to_string();
     ensure!(
-        server.trim_end_matches('/') == cluster.url(),
+        server.trim_end_matches('/') == url,
         "the bootstrap kubeconfig names {server}, which is not the test's API server"
     );
-    let namespace = cluster.api.namespace();
     let bootstrapper = Api::new(config.clone().try_into()?, namespace);
 
     let identity = Identity::new(&user_of(host), HOSTS)?;

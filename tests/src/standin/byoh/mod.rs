@@ -3,8 +3,10 @@
 //! Each agent has its own certificate, connection and watch, and so only the rights
 //! that the `byoh` plugin and its manifests give it. Install that plugin first.
 
+mod commands;
 mod computer;
 mod enrolment;
+mod real_computer;
 mod reconcile;
 
 use std::{
@@ -19,8 +21,10 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-pub use self::computer::Computer;
-use self::reconcile::Task;
+use self::{
+    commands::Commands, computer::SimulatedComputer, real_computer::RealComputer, reconcile::Task,
+};
+pub use self::{computer::Computer, real_computer::RootShell};
 use super::{
     Hold, Pace,
     driver::{Driver, Running},
@@ -183,67 +187,128 @@ impl NewAgent {
     }
 
     pub async fn try_enrol(self, kubeconfig: &str) -> Result<Agent> {
-        let api = enrolment::enrol(&self.management, &self.name, kubeconfig).await?;
+        let url = self.management.url();
+        let api = enrolment::enrol(&url, &self.namespace, &self.name, kubeconfig).await?;
         self.run(api).await
     }
 
     async fn run(self, api: Api) -> Result<Agent> {
         let api = api.within(&self.namespace);
-        if api.try_get(BYO_HOST, &self.name).await?.is_none() {
-            let host = json!({"metadata": {"labels": self.labels}, "spec": {}});
-            api.try_create(BYO_HOST, &self.name, host).await?;
-        }
-        let state = Arc::new(State {
-            reflector: Reflector::watch_one(&api, BYO_HOST, &self.name, &self.driver),
-            api,
-            owner: self.management.api.within(&self.namespace),
-            workload: self.workload,
-            name: self.name,
-            hostinfo: self.hostinfo,
-            installs: self.installs,
-            failing_step: self.failing_step,
-            is_reset_automatically: self.is_reset_automatically,
-            has_reported: AtomicBool::new(false),
-            tasks: Mutex::default(),
-            computer: Mutex::new(Computer {
+        register(&api, &self.name, &self.labels).await?;
+        let computer = Arc::new(SimulatedComputer {
+            state: Mutex::new(Computer {
                 has_kubeadm: !self.installs,
                 ..Computer::default()
             }),
-            pace: self.pace,
-            driver: self.driver,
+            hostinfo: self.hostinfo,
+            failing_step: self.failing_step,
         });
-        let shared = state.clone();
+        let owner = self.management.api.within(&self.namespace);
+        let state = Arc::new(State {
+            workload: Some(self.workload),
+            installs: self.installs,
+            retries_join: self.failing_step != Some(Step::Join),
+            automatic_owner: self.is_reset_automatically.then(|| owner.clone()),
+            pace: self.pace,
+            ..State::new(api, &self.name, computer.clone(), self.driver)
+        });
         Ok(Agent {
-            _running: state.driver.run(move || shared.clone().pass()),
+            _running: state.run(),
             state,
+            computer,
+            owner,
         })
     }
+}
+
+/// An agent that really runs the scripts, the bootstrap data and the reset. Dropping it stops it,
+/// and fails the test if one of those has failed.
+pub struct AgentOnRealComputer {
+    _running: Running,
+}
+
+impl AgentOnRealComputer {
+    /// Enrols at the API server at `url`, and registers the computer under its host name.
+    pub async fn enrol(
+        shell: impl RootShell + 'static,
+        url: &str,
+        namespace: &str,
+        kubeconfig: &str,
+    ) -> Result<Self> {
+        let name = shell.run(&["uname", "--nodename"], "").await?;
+        let name = name.trim_end();
+        let api = enrolment::enrol(url, namespace, name, kubeconfig).await?;
+        register(&api, name, &json!({})).await?;
+        let driver = Arc::<Driver>::default();
+        let computer = Arc::new(RealComputer {
+            shell: Box::new(shell),
+            driver: driver.clone(),
+        });
+        let state = Arc::new(State::new(api, name, computer, driver));
+        Ok(Self {
+            _running: state.run(),
+        })
+    }
+}
+
+async fn register(api: &Api, name: &str, labels: &Value) -> Result<()> {
+    if api.try_get(BYO_HOST, name).await?.is_none() {
+        let host = json!({"metadata": {"labels": labels}, "spec": {}});
+        api.try_create(BYO_HOST, name, host).await?;
+    }
+    Ok(())
 }
 
 /// A running agent. Dropping it simulates the loss of its computer, and leaves the ByoHost as it
 /// is. It reports a violation for a refused write, and for a Secret that lacks what it needs.
 pub struct Agent {
     state: Arc<State>,
+    computer: Arc<SimulatedComputer>,
+    /// The client of the person who looks after the computer.
+    owner: Api,
     _running: Running,
 }
 
 struct State {
     api: Api,
-    /// The client of the person who looks after the computer.
-    owner: Api,
-    workload: Api,
     name: String,
     reflector: Reflector,
-    hostinfo: Value,
+    computer: Arc<dyn Commands>,
+    /// The cluster in which the agent creates the Node of a computer that has no kubelet.
+    workload: Option<Api>,
     installs: bool,
-    failing_step: Option<Step>,
-    is_reset_automatically: bool,
+    retries_join: bool,
+    /// The client of an owner who puts the host back whenever it needs a reset.
+    automatic_owner: Option<Api>,
     has_reported: AtomicBool,
     /// The rest of the reconcile that has begun.
     tasks: Mutex<VecDeque<Task>>,
-    computer: Mutex<Computer>,
     pace: Pace<Step>,
     driver: Arc<Driver>,
+}
+
+impl State {
+    fn new(api: Api, name: &str, computer: Arc<dyn Commands>, driver: Arc<Driver>) -> Self {
+        Self {
+            reflector: Reflector::watch_one(&api, BYO_HOST, name, &driver),
+            api,
+            name: name.into(),
+            computer,
+            workload: None,
+            installs: true,
+            retries_join: true,
+            automatic_owner: None,
+            has_reported: AtomicBool::new(false),
+            tasks: Mutex::default(),
+            pace: Pace::new(&driver),
+            driver,
+        }
+    }
+
+    fn run(self: &Arc<Self>) -> Running {
+        let state = self.clone();
+        self.driver.run(move || state.clone().pass())
+    }
 }
 
 impl Agent {
@@ -261,7 +326,7 @@ impl Agent {
     }
 
     pub fn computer(&self) -> Computer {
-        self.state.computer.lock().clone()
+        self.computer.state.lock().clone()
     }
 
     /// Kills the agent and starts it again. What it had yet to report is lost, and it
@@ -278,7 +343,7 @@ impl Agent {
         let _guard = self.state.driver.pass_lock.lock().await;
         let host = self.state.api.get(BYO_HOST, self.name()).await;
         self.state
-            .put_back(&host)
+            .put_back(&self.owner, &host)
             .await
             .expect("putting the host back");
     }

@@ -14,7 +14,7 @@ use super::{
     BOOTSTRAPPED, BYO_HOST, INSTALLED, MACHINE_NAME, NEEDS_RESET, State, Step, UNREGISTERING,
 };
 use crate::{
-    ApiError, Object, kinds,
+    Api, ApiError, Object, kinds,
     standin::{
         capi::{CLUSTER_NAME, PAUSED},
         conditions::set_conditions,
@@ -23,23 +23,30 @@ use crate::{
     },
 };
 
+const ENDPOINT: &str = "byoh.infrastructure.cluster.x-k8s.io/endpointip";
 /// The annotations that a cleanup removes.
 const CLAIM_ANNOTATIONS: [&str; 4] = [
     UNREGISTERING,
     "byoh.infrastructure.cluster.x-k8s.io/bundle-registry",
-    "byoh.infrastructure.cluster.x-k8s.io/endpointip",
+    ENDPOINT,
     "byoh.infrastructure.cluster.x-k8s.io/k8sversion",
 ];
 const RETRY_DELAY: Duration = Duration::from_millis(200);
+/// The script that the manual asks a host's owner to run.
+const UNINSTALL: &str = include_str!("../../../../plugins/byoh/scripts/uninstall.sh");
 
 /// A remaining part of a reconcile.
 #[derive(Clone)]
 pub(super) enum Task {
     /// Waits until the test allows the step.
     Await(Step),
-    /// Runs this Secret's bootstrap data, and then reports these conditions with its outcome.
-    Join(String, Vec<Value>),
-    RegisterNode,
+    /// Runs bootstrap data, and then reports the conditions with its outcome.
+    Join {
+        secret: String,
+        data: String,
+        conditions: Vec<Value>,
+    },
+    RegisterNode(Api),
     SetConditions(Vec<Value>),
     /// Sends a patch without a precondition, as the real agent does, so it can erase what the next
     /// claim wrote.
@@ -88,12 +95,12 @@ impl State {
             // It ignores a paused host.
         } else if host.annotation(UNREGISTERING).is_some() {
             return self.clean_up(host).await;
-        } else if self.is_reset_automatically
+        } else if let Some(owner) = &self.automatic_owner
             && host
                 .annotation(NEEDS_RESET)
                 .is_some_and(|it| !it.is_empty())
         {
-            self.put_back(host).await?;
+            self.put_back(owner, host).await?;
         } else if host.pointer("/status/machineRef").is_none() {
             self.wait(host, BOOTSTRAPPED, "WaitingForMachineRefToBeAssigned")
                 .await?;
@@ -111,14 +118,14 @@ impl State {
         match task {
             Task::Await(step) if !self.pace.allows(step, host) => return Ok(None),
             Task::Await(step) => self.pace.rearm(step, host),
-            Task::Join(secret, conditions) => return Ok(Some(self.join(secret, conditions))),
-            Task::RegisterNode => {
+            Task::Join {
+                secret,
+                data,
+                conditions,
+            } => return Ok(Some(self.join(&secret, &data, conditions).await)),
+            Task::RegisterNode(workload) => {
                 let node = ready(json!({}));
-                match self
-                    .workload
-                    .try_create(kinds::NODE, &self.name, node)
-                    .await
-                {
+                match workload.try_create(kinds::NODE, &self.name, node).await {
                     Ok(_) | Err(ApiError { code: 409, .. }) => {}
                     Err(error) => return Err(error),
                 }
@@ -146,11 +153,7 @@ impl State {
     /// repeat it if the report is lost.
     async fn report(&self, host: &Object) -> Result {
         if self.pace.allows(Step::Report, host) {
-            let network = json!([{
-                "networkInterfaceName": "eth0", "macAddr": "02:00:00:00:00:01",
-                "ipAddrs": ["192.0.2.10/24"], "connected": true, "isDefault": true,
-            }]);
-            let status = json!({"hostinfo": self.hostinfo, "network": network});
+            let status = self.computer.describe().await;
             self.api.try_amend(host, json!({"status": status})).await?;
             self.has_reported.store(true, Ordering::Relaxed);
             self.driver.wake();
@@ -159,17 +162,19 @@ impl State {
     }
 
     async fn bootstrap(&self, host: &Object) -> Result<Vec<Task>> {
-        let Some((secret, _)) = self.read(host, "bootstrapSecret", ["value"]).await? else {
+        let Some((secret, [data])) = self.read(host, "bootstrapSecret", ["value"]).await? else {
             return Ok(Vec::new());
+        };
+        let join = |conditions| Task::Join {
+            secret,
+            data,
+            conditions,
         };
         if !self.installs || host.holds(INSTALLED) {
             if !self.is_current(host).await? {
                 return Ok(Vec::new());
             }
-            return Ok(vec![
-                Task::Await(Step::Join),
-                Task::Join(secret, Vec::new()),
-            ]);
+            return Ok(vec![Task::Await(Step::Join), join(Vec::new())]);
         }
         if host.pointer("/spec/installationSecret").is_none() {
             self.wait(host, INSTALLED, "K8sInstallationSecretUnavailable")
@@ -177,7 +182,7 @@ impl State {
             return Ok(Vec::new());
         }
         let scripts = self.read(host, "installationSecret", ["install", "uninstall"]);
-        let Some((_, [_, uninstall])) = scripts.await? else {
+        let Some((_, [install, uninstall])) = scripts.await? else {
             return Ok(Vec::new());
         };
         if !self.is_current(host).await? {
@@ -185,41 +190,38 @@ impl State {
         }
 
         let keep_script = Task::Patch(json!({"spec": {"uninstallationScript": uninstall}}));
-        let mut computer = self.computer.lock();
-        computer.is_altered = true;
-        if self.failing_step == Some(Step::Install) {
+        if !self.computer.install(&install).await {
             let failed = failure(INSTALLED, "K8sComponentsInstallationFailed", "Info");
             return Ok(vec![Task::SetConditions(vec![failed]), keep_script]);
         }
-        computer.has_kubeadm = true;
         Ok(vec![
             Task::Await(Step::Install),
             Task::Await(Step::Join),
-            Task::Join(secret, vec![success(INSTALLED)]),
+            join(vec![success(INSTALLED)]),
             keep_script,
         ])
     }
 
-    fn join(&self, secret: String, mut conditions: Vec<Value>) -> Vec<Task> {
-        let mut computer = self.computer.lock();
-        let must_fail = self.failing_step == Some(Step::Join);
-        if computer.join(secret) && !must_fail {
+    async fn join(&self, secret: &str, data: &str, mut conditions: Vec<Value>) -> Vec<Task> {
+        if self.computer.bootstrap(secret, data).await {
             conditions.push(success(BOOTSTRAPPED));
-            return vec![
-                Task::RegisterNode,
+            let mut tasks = Vec::from_iter(self.workload.clone().map(Task::RegisterNode));
+            tasks.extend([
                 Task::Await(Step::ReportJoin),
                 Task::SetConditions(conditions),
-            ];
+            ]);
+            return tasks;
         }
-        if computer.reset() && !must_fail {
+        if self.computer.reset().await && self.retries_join {
             self.driver.wake_after(RETRY_DELAY);
         }
         conditions.push(failure(BOOTSTRAPPED, "CloudInitExecutionFailed", "Error"));
         vec![Task::SetConditions(conditions)]
     }
 
-    /// Cleans up the computer. The agent resets and uninstalls only if the host shows a finished installation, which an
-    /// agent that skips installation never reports. It frees the host in any case.
+    /// Cleans up the computer. The agent resets and uninstalls only if the host shows a finished
+    /// installation, which an agent that skips installation never reports. It frees the host in any
+    /// case.
     async fn clean_up(&self, host: &Object) -> Result<Vec<Task>> {
         if !self.pace.allows(Step::Reset, host) || !self.is_current(host).await? {
             return Ok(Vec::new());
@@ -227,8 +229,7 @@ impl State {
         self.pace.rearm(Step::Reset, host);
         let mut conditions = vec![failure(BOOTSTRAPPED, "K8sNodeAbsent", "Info")];
         if host.holds(INSTALLED) {
-            let mut computer = self.computer.lock();
-            if !computer.reset() {
+            if !self.computer.reset().await {
                 return Ok(Vec::new());
             }
             if self.installs {
@@ -237,9 +238,15 @@ impl State {
                     self.driver.report_violation(violation);
                     return Ok(Vec::new());
                 }
-                computer.uninstall();
+                let script = host.text("/spec/uninstallationScript");
+                if !self.computer.uninstall(script).await {
+                    return Ok(Vec::new());
+                }
             }
             conditions.push(failure(INSTALLED, "K8sNodeAbsent", "Info"));
+        }
+        if !self.computer.leave(host.annotation(ENDPOINT)).await {
+            return Ok(vec![Task::SetConditions(conditions)]);
         }
 
         let annotations = Value::from_iter(CLAIM_ANNOTATIONS.map(|key| (key, Value::Null)));
@@ -260,7 +267,7 @@ impl State {
     }
 
     /// Does what the manual asks of the owner of a host that needs a reset.
-    pub(super) async fn put_back(&self, host: &Object) -> Result {
+    pub(super) async fn put_back(&self, owner: &Api, host: &Object) -> Result {
         if !self.is_current(host).await? {
             return Ok(());
         }
@@ -268,14 +275,13 @@ impl State {
         if host.holds(INSTALLED) || host.pointer("/spec/bootstrapSecret").is_some() {
             annotations = json!({UNREGISTERING: ""});
         } else {
-            let mut computer = self.computer.lock();
-            computer.reset();
+            self.computer.reset().await;
             if self.installs {
-                computer.uninstall();
+                self.computer.uninstall(UNINSTALL).await;
             }
         }
         let patch = json!({"metadata": {"annotations": annotations}});
-        self.owner.try_amend(host, patch).await.map(drop)
+        owner.try_amend(host, patch).await.map(drop)
     }
 
     /// The original reads its host from the API server at the start of each reconcile. If this
