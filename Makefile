@@ -27,7 +27,7 @@ CARGO := scripts/with-tools rust -- cargo
 WASM := --locked --target wasm32-unknown-unknown --profile plugin
 # Selecting one package would change its dependencies' features, and build Wasmtime again.
 NATIVE := --locked --workspace
-SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh tests/real/site/* tests/real/vm/usr/local/sbin/*)
+SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh tests/real/site/* tests/real/byoh/* tests/real/vm/usr/local/sbin/*)
 # Runs a command in namespaces with LXD and no route out, so every tool is installed beforehand.
 IN_SITE := scripts/with-tools rust go kube ca-roots mmdebstrap xorriso registry -- tests/real/site/run
 # Panic messages name the sources of dependencies and generated code, which would make a release's
@@ -108,6 +108,13 @@ test-originals: sdk-plugins programs
 	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' scripts/with-tools rust kube ca-roots -- \
 		unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
 		cargo test $(NATIVE) --offline --test e2e -- --ignored $(or $(ONLY),originals::) --skip soak
+ifeq ($(shell id -u),0)
+	$(CARGO) test $(NATIVE) --test real --no-run
+	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' $(IN_SITE) \
+		cargo test $(NATIVE) --offline --test real -- --ignored $(or $(ONLY),original_agent)
+else
+	@echo 'NOT RUN: the original BYO agent on real guests, which needs root.'
+endif
 
 soak: programs
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))

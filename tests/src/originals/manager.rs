@@ -142,7 +142,7 @@ async fn pod_command(cluster: &Cluster, original: Original, folder: &Path) -> Re
 
     let mut command = process::command("unshare");
     command.args(["--mount", "sh", "-c", AS_IN_A_POD, original.namespace]);
-    command.arg(original.release()?.join("manager"));
+    command.arg(original.program("manager")?);
     let arguments = container["args"].as_array().into_iter().flatten();
     command.args(arguments.filter_map(Value::as_str));
     command.env("KUBECONFIG", folder.join("kubeconfig"));

@@ -6,7 +6,7 @@ mod manager;
 
 use std::{env, fs, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 pub use clusterctl::Clusterctl;
 pub use manager::Manager;
 
@@ -106,6 +106,13 @@ impl Original {
             "core" => self.name.into(),
             role => format!("{role}-{}", self.name),
         }
+    }
+
+    /// The path of one of its release's programs.
+    pub fn program(self, name: &str) -> Result<PathBuf> {
+        let path = self.release()?.join(name);
+        ensure!(path.is_file(), "{} is missing", path.display());
+        Ok(path)
     }
 
     /// The folder of its one version.
