@@ -231,11 +231,14 @@ print_containerd_state() {
 
 # Prints which of the things that `kubeadm reset` leaves in the kernel are not there yet.
 print_absent_node_state() {
-  local tables
+  local tables prefix
   systemctl --quiet is-active kubepods.slice || echo kubepods.slice
   [[ -e $root/sys/class/net/cni0 ]] || echo cni0
   for tables in iptables ip6tables; do
-    [[ $("$tables-save" 2>/dev/null) == *:KUBE-* ]] || echo "$tables"
+    # On a busy computer, the reset cuts the CNI plugins off before they have removed their chains.
+    for prefix in KUBE- CNI-; do
+      [[ $("$tables-save" 2>/dev/null) == *:$prefix* ]] || echo "$tables:$prefix"
+    done
   done
 }
 

@@ -15,6 +15,13 @@ read_note() {
   fi
 }
 
+# Removes the chains of the command $1 whose names begin with $2, and the rules that jump to them.
+remove_chains() {
+  if [[ $("$1-save" 2>/dev/null) == *:$2* ]]; then
+    "$1-save" --counters | grep -Ev "(^:| -[Agj] )$2" | "$1-restore" --counters
+  fi
+}
+
 # The next cluster may give the Node another range of addresses, which the old bridge would refuse.
 remove_node_state() {
   local item
@@ -30,11 +37,7 @@ remove_node_state() {
           ip link delete "$item"
         fi
         ;;
-      iptables | ip6tables)
-        if [[ $("$item-save" 2>/dev/null) == *:KUBE-* ]]; then
-          "$item-save" --counters | grep -Ev '(^:| -[Agj] )KUBE-' | "$item-restore" --counters
-        fi
-        ;;
+      ip*tables:*) remove_chains "${item%:*}" "${item#*:}" ;;
     esac
   done
   if [[ -f $notes/node && -d $root/etc/cni/net.d ]]; then
@@ -160,9 +163,9 @@ if [[ -f $notes/files && ! -d $notes/originals ]]; then
   echo "an earlier release has installed this host, and saved no files; run the script in its ByoHost's spec.uninstallationScript" >&2
   exit 1
 fi
-stop_containerd
 remove_packages
 remove_node_state
+stop_containerd
 restore_directories
 restore_files
 remove_directories

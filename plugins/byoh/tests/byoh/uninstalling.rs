@@ -30,6 +30,7 @@ put root/var/log/pods/web/0.log 640 node
 touch root/sys/class/net/cni0 state/kubepods.slice
 put state/net.ipv4.conf.all.route_localnet 644 1
 sed -i '$i :KUBE-FIREWALL - [0:0]\\n[0:0] -A INPUT -j KUBE-FIREWALL\\n[0:0] -A KUBE-FIREWALL -j DROP' state/iptables
+sed -i '$i :CNI-9fc1 - [0:0]\\n[0:0] -A FORWARD -j CNI-9fc1' state/iptables
 ";
 
 fn scripts() -> [String; 2] {
