@@ -107,6 +107,10 @@ func (spec LXDMachine) create(ctx context.Context, machine *capwasm.Machine, gue
 	config["cloud-init.user-data"] = string(bootstrap.Data)
 	config[markKey] = guest.mark
 
+	// The host stores this before it sends the request, so no instance is ever in an unrecorded place.
+	if err := machine.SetBackend(guest.server.installation); err != nil {
+		return err
+	}
 	source := struct {
 		Type string `json:"type"`
 		Image
@@ -114,12 +118,12 @@ func (spec LXDMachine) create(ctx context.Context, machine *capwasm.Machine, gue
 	err = guest.change(ctx, "Creating", "POST", "/1.0/instances?target="+url.QueryEscape(spec.Target), map[string]any{
 		"name": guest.name, "type": spec.Type, "source": source, "profiles": spec.Profiles, "config": config, "devices": spec.Devices,
 	})
-	// A failed creation leaves nothing, and the cure may be another server or project in the Secret.
+	// Incus does not name an image that it lacks.
 	if wait, ok := errors.AsType[*capwasm.Waiting](err); ok && wait.Reason == operationFailed {
 		wait.Message += " (from the image " + cmp.Or(spec.Image.Alias, spec.Image.Fingerprint) + ")"
 		return wait
 	}
-	return cmp.Or(machine.SetBackend(guest.server.installation), err)
+	return err
 }
 
 // lookUp reads the machine's instance, which may not exist. It fails if the instance is not the

@@ -140,7 +140,7 @@ func TestAFailedOperationShowsItsErrorAndIsTriedAgain(t *testing.T) {
 	}
 }
 
-func TestARefusedCreationSaysWhyAndTiesTheMachineToNoProject(t *testing.T) {
+func TestARefusedCreationSaysWhyAndHasRecordedTheBackendBeforehand(t *testing.T) {
 	for spec, message := range map[string]string{
 		`{"image": {"alias": "absent"}}`:                       "Image alias not found (from the image absent)",
 		`{"image": {"alias": "node"}, "target": "a&target="}`:  "Target only allowed when clustered",
@@ -150,6 +150,8 @@ func TestARefusedCreationSaysWhyAndTiesTheMachineToNoProject(t *testing.T) {
 		w.expectWait("OperationFailed", message)
 		w.setSecret("project", "team")
 		w.deleteMachine()
+		w.expect("WrongBackend")
+		w.setSecret("project", "default")
 		w.expect("")
 	}
 }
