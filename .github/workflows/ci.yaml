@@ -16,4 +16,6 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: mamba-org/setup-micromamba@v2
+      - name: Trust Debian, from which the real test bed makes its guests
+        run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring
       - run: .ci/run

@@ -103,7 +103,21 @@ impl Guest {
 
     /// Shuts the guest down, starts it again, and waits until it has booted.
     pub async fn reboot(&self) {
-        lxc(&["restart", &self.name]).await;
+        // `lxc restart` gives up on a guest that is slow to shut down. This command fails if the
+        // shutdown ends it.
+        let _ = self.try_exec("systemctl poweroff").await;
+        wait_for(&format!("{} to halt", self.name), async || {
+            let pattern = format!("^{}$", self.name);
+            let state = lxc(&["list", &pattern, "--format=csv", "--columns=s"]).await;
+            (state.trim() == "STOPPED").then_some(()).ok_or(state)
+        })
+        .await;
+        // LXD refuses until it has cleaned up after the guest.
+        wait_for(&format!("{} to start", self.name), async || {
+            let started = try_lxc(&["start", &self.name], "").await;
+            started.map_err(|error| error.to_string())
+        })
+        .await;
         self.wait_booted().await;
     }
 
