@@ -152,6 +152,7 @@ func TestARefusedCreationSaysWhyAndHasRecordedTheBackendBeforehand(t *testing.T)
 		w.deleteMachine()
 		w.expect("WrongBackend")
 		w.setSecret("project", "default")
+		w.server.passTime()
 		w.expect("")
 	}
 }
