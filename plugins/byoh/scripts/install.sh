@@ -20,7 +20,7 @@ imgpkg_release=https://github.com/carvel-dev/imgpkg/releases/download/v0.36.2
 # A Node fills these directories, and `kubeadm reset` leaves images, logs and credentials in them.
 node_directories=(
   etc/{cni,kubernetes} opt/{cni,containerd} run/{cluster-api,containerd,kubeadm} usr/libexec/kubernetes
-  var/lib/{cni,containerd,etcd,kubelet} var/log/{containers,pods}
+  var/lib/{cni,containerd,kubelet} var/log/{containers,pods}
 )
 # The kubelet and kube-proxy change these settings of the kernel.
 node_settings=(kernel.panic kernel.panic_on_oops net.ipv4.conf.all.route_localnet vm.overcommit_memory vm.panic_on_oom)
@@ -50,7 +50,7 @@ note_directory() {
   fi
 }
 
-# Notes a directory that does not exist yet, to be removed with all that it holds by then.
+# Notes a path that does not exist yet, to be removed with all that it holds by then.
 note_tree() {
   if [[ ! -e $1 && ! -L $1 ]]; then
     note_directory "$(dirname "$1")"
@@ -74,7 +74,10 @@ provide_imgpkg() {
       ;;
   esac
   url="$imgpkg_release/imgpkg-linux-$architecture"
-  note_tree "$downloads/bin"
+  note_directory "$downloads/bin"
+  note_tree "$file"
+  note_tree "$file.part"
+  note_tree "$file.sha256"
   mkdir -p "$downloads/bin"
   if command -v curl >/dev/null; then
     curl --fail --silent --show-error --location --output "$file.part" "$url"
@@ -248,9 +251,11 @@ note_node() {
   for directory in "${node_directories[@]}"; do
     note_tree "$root/$directory"
   done
+  # `kubeadm reset` empties this one, so any data in it would be that of another etcd.
+  note_directory "$root/var/lib/etcd"
   # The agent empties this directory before it runs the bootstrap data.
   if [[ -d $root/etc/cni/net.d && ! -f $notes/node ]]; then
-    find "$root/etc/cni/net.d" ! -type d -printf 'etc/cni/net.d/%P\n' | while IFS= read -r file; do
+    find "$root/etc/cni/net.d/" ! -type d -printf 'etc/cni/net.d/%P\n' | while IFS= read -r file; do
       note_file "$file"
     done
   fi

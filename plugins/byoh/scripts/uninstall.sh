@@ -15,10 +15,23 @@ read_note() {
   fi
 }
 
+# Whether the owner has a program that may use containerd's and CNI's files, rules and forwarding
+# too. It can have come at any time since the installation.
+is_shared() {
+  local program
+  for program in docker podman nerdctl lxc incus virsh; do
+    if command -v "$program" >/dev/null; then
+      return
+    fi
+  done
+  return 1
+}
+
 # Removes the chains of the command $1 whose names begin with $2, and the rules that jump to them.
 remove_chains() {
   if [[ $("$1-save" 2>/dev/null) == *:$2* ]]; then
-    "$1-save" --counters | grep -Ev "(^:| -[Agj] )$2" | "$1-restore" --counters
+    "$1-save" --counters | grep -Ev "(^:| -[Agj] )$2" | "$1-restore" --counters ||
+      echo "the $2 chains of $1 stay until the next boot" >&2
   fi
 }
 
@@ -37,11 +50,12 @@ remove_node_state() {
           ip link delete "$item"
         fi
         ;;
+      ip*tables:CNI-) is_shared || remove_chains "${item%:*}" CNI- ;;
       ip*tables:*) remove_chains "${item%:*}" "${item#*:}" ;;
     esac
   done
-  if [[ -f $notes/node && -d $root/etc/cni/net.d ]]; then
-    find "$root/etc/cni/net.d" ! -type d -delete
+  if [[ -f $notes/node && -d $root/etc/cni/net.d ]] && ! is_shared; then
+    find "$root/etc/cni/net.d/" ! -type d -delete
   fi
 }
 
@@ -109,6 +123,8 @@ remove_directories() {
   read_note trees | while IFS= read -r directory; do
     if grep --quiet --fixed-strings " $(realpath --canonicalize-missing "$directory")" "$root/proc/self/mounts"; then
       echo "$directory stays, because something is mounted in it" >&2
+    elif [[ $directory == */cni || $directory == */containerd ]] && is_shared; then
+      echo "$directory stays, because another program may use it" >&2
     else
       rm -rf "$directory"
     fi
@@ -123,7 +139,9 @@ remove_directories() {
 restore_kernel_settings() {
   local key value
   read_note settings | while read -r key _ value; do
-    if [[ $(sysctl --ignore --values "$key") != "$value" ]]; then
+    if [[ $key == *forward* || $key == net.bridge.* ]] && is_shared; then
+      echo "$key keeps its value, because another program may need it" >&2
+    elif [[ $(sysctl --ignore --values "$key") != "$value" ]]; then
       sysctl --write "$key=$value" || echo "$key keeps its value until the next boot" >&2
     fi
   done

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 #[tokio::test]
 async fn a_cluster_runs_a_pod_and_leaves_no_trace() {
     let management = Management::shared().await;
-    let cluster = create_cluster(&management, "short").await;
+    let cluster = create_cluster(&management, "short", "192.0.2.6").await;
     let members = cluster.wait_ready(1, 1).await;
     assert_each_has_its_instance(&cluster, &members).await;
 
@@ -24,7 +24,7 @@ async fn a_cluster_runs_a_pod_and_leaves_no_trace() {
 #[tokio::test]
 async fn a_cluster_scales_rolls_and_heals_while_the_plugin_and_the_leader_change() {
     let management = Management::shared().await;
-    let cluster = create_cluster(&management, "long").await;
+    let cluster = create_cluster(&management, "long", "192.0.2.7").await;
     let control_plane = cluster.object("KubeadmControlPlane");
     let change = async |spec: Value| {
         let patch = json!({"spec": spec});
@@ -83,11 +83,11 @@ async fn a_cluster_scales_rolls_and_heals_while_the_plugin_and_the_leader_change
     delete(cluster).await;
 }
 
-async fn create_cluster(management: &Management, name: &str) -> Workload {
+async fn create_cluster(management: &Management, name: &str, endpoint: &str) -> Workload {
     let api = management.api.add_namespace(&format!("lxd-{name}")).await;
     management.install(&lxd::plugin()).await;
     lxd::add_credentials(&api).await;
-    lxd::create_cluster(&api, name).await
+    lxd::create_cluster(&api, name, endpoint).await
 }
 
 fn ids(members: &[Member]) -> BTreeSet<&str> {

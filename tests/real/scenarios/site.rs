@@ -16,8 +16,9 @@ async fn shell(script: &str) -> String {
 
 #[tokio::test]
 async fn it_has_no_interface_that_leads_out() {
-    let others = "ip -brief link | grep -v -e ^lo -e @ | cut -d' ' -f1";
-    let bridges = "ip -brief link show type bridge | cut -d' ' -f1";
+    // Each link is a bridge, or a guest's port on one.
+    let others = "ip -oneline link | grep -v -e ' lo:' -e ' master ' | cut -d: -f1";
+    let bridges = "ip -oneline link show type bridge | cut -d: -f1";
     assert_eq!(shell(others).await, shell(bridges).await);
     assert_eq!(
         shell("ip -4 route show default; ip -6 route show default").await,

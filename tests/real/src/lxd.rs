@@ -12,7 +12,6 @@ use crate::{
 
 /// The site's name server has this name. LXD's certificate does not, so the Secret pins it.
 pub const ORIGIN: &str = "https://lxd.site.test:8443";
-const ENDPOINT: &str = "192.0.2.7";
 
 pub fn plugin() -> Plugin {
     Plugin::built("lxd").allow_http(ORIGIN)
@@ -35,8 +34,8 @@ pub async fn add_credentials(api: &Api) {
         .await;
 }
 
-/// Applies the plugin's cluster template.
-pub async fn create_cluster(api: &Api, name: &str) -> Workload {
-    let variables = [("CONTROL_PLANE_HOST", ENDPOINT), ("LXD_IMAGE", IMAGE)];
+/// Applies the plugin's cluster template. The endpoint is a free address on the site's bridge.
+pub async fn create_cluster(api: &Api, name: &str, endpoint: &str) -> Workload {
+    let variables = [("CONTROL_PLANE_HOST", endpoint), ("LXD_IMAGE", IMAGE)];
     Workload::create(api, "plugins/lxd/cluster-template.yaml", name, &variables).await
 }

@@ -204,25 +204,14 @@ impl Workload {
         )
     }
 
-    /// Deletes the Cluster, and then those of the template's objects that never had an owner.
-    /// It waits until none of the cluster's objects and Secrets is left.
+    /// Deletes the Cluster, and waits until none of the cluster's objects and Secrets is left.
     pub async fn delete(self) {
-        let mut ownerless = Vec::new();
-        for object in &self.applied {
-            let present = self.api.get(object.kind, object.name()).await;
-            if present.items("/metadata/ownerReferences").is_empty() {
-                ownerless.push(present);
-            }
-        }
         self.api.delete(Shape::V1Beta2.cluster(), &self.name).await;
         wait_for(&format!("the Cluster {} to go", self.name), async || {
             let cluster = self.api.find(Shape::V1Beta2.cluster(), &self.name).await;
             cluster.map_or(Ok(()), |it| Err(it.condition("Deleting").to_string()))
         })
         .await;
-        for object in &ownerless {
-            self.api.delete(object.kind, object.name()).await;
-        }
         wait_for(&format!("the objects of {} to go", self.name), async || {
             let mut left = contents(&self.api).await;
             left.retain(|it| self.is_labelled(it) || it.name().starts_with(&self.name));

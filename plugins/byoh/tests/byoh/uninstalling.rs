@@ -130,7 +130,11 @@ fn files_are_restored_when_a_failed_uninstallation_runs_again() {
 #[test]
 fn what_a_reset_node_has_left_is_removed() {
     let [install, uninstall] = scripts();
-    for owners_files in ["", "put root/etc/cni/net.d/87-podman.conflist 600 owner"] {
+    for owners_files in [
+        "",
+        "put root/etc/cni/net.d/87-podman.conflist 600 owner",
+        "put root/opt/net/own.conflist 600 owner; mkdir root/etc/cni; ln -s ../../opt/net root/etc/cni/net.d",
+    ] {
         let computer = Computer::new();
         computer.prepare(owners_files);
         let before = computer.files();
@@ -152,6 +156,54 @@ fn the_owners_images_modules_bridge_and_rules_stay() {
     succeed(&computer, &install);
     succeed(&computer, &uninstall);
     assert_eq!(computer.files(), before);
+}
+
+#[test]
+fn what_a_container_engine_may_have_come_to_use_stays() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    succeed(&computer, &install);
+    computer.prepare(NODES_LEFTOVERS);
+    computer.prepare("put bin/docker 755 :");
+    let before = computer.files();
+    succeed(&computer, &uninstall);
+    let after = computer.files();
+    for file in [
+        "root/var/lib/containerd/image",
+        "root/etc/cni/net.d/10-pods.conflist",
+        "state/net.ipv4.ip_forward",
+    ] {
+        assert_eq!(after[file], before[file]);
+    }
+    let rules = &after["state/iptables"];
+    assert!(
+        rules.contains("CNI-9fc1") && !rules.contains("KUBE-FIREWALL"),
+        "{rules}"
+    );
+    assert!(!after.contains_key("root/etc/kubernetes"));
+}
+
+#[test]
+fn the_data_of_an_etcd_that_the_owner_has_added_stays() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    succeed(&computer, &install);
+    computer.prepare("put root/var/lib/etcd/member 600 precious");
+    succeed(&computer, &uninstall);
+    assert_eq!(computer.files()["root/var/lib/etcd/member"], "600 precious");
+}
+
+#[test]
+fn rules_that_cannot_be_removed_do_not_keep_files_from_being_restored() {
+    let [install, uninstall] = scripts();
+    let computer = Computer::new();
+    computer.prepare(OWNERS_FILES);
+    let before = computer.files();
+    succeed(&computer, &install);
+    computer.prepare(NODES_LEFTOVERS);
+    computer.prepare("put state/failure 644 'iptables-restore *'");
+    succeed(&computer, &uninstall);
+    assert_eq!(computer.files()["root/etc/fstab"], before["root/etc/fstab"]);
 }
 
 #[test]

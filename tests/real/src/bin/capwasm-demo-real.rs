@@ -25,7 +25,7 @@ async fn main() {
     show(&screen, &management, "get wasmplugins -n capwasm-system").await;
 
     let mut step = screen.step("Making a cluster from plugins/lxd/cluster-template.yaml");
-    let cluster = lxd::create_cluster(&management.api, "demo").await;
+    let cluster = lxd::create_cluster(&management.api, "demo", "192.0.2.7").await;
     let header = line("MACHINE", "PROVIDER ID", "STATE");
     let show_members = |members: &[Member]| {
         step.show(&header, members.iter().map(row).collect());
