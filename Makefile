@@ -28,8 +28,9 @@ WASM := --locked --target wasm32-unknown-unknown --profile plugin
 # Selecting one package would change its dependencies' features, and build Wasmtime again.
 NATIVE := --locked --workspace
 SCRIPTS := .ci/run $(wildcard scripts/* plugins/*/scripts/*.sh tests/real/site/* tests/real/byoh/* tests/real/vm/usr/local/sbin/*)
-# Runs a command in namespaces with LXD and no route out, so every tool is installed beforehand.
-IN_SITE := scripts/with-tools rust go kube ca-roots mmdebstrap xorriso registry -- tests/real/site/run
+# A site has no route out, so every tool is installed beforehand. Only what runs in it needs root.
+SITE_TOOLS := scripts/with-tools rust go kube ca-roots mmdebstrap xorriso registry --
+REAL_TESTS := $(SITE_TOOLS) cargo test $(NATIVE) --test real --config 'target."cfg(unix)".runner="tests/real/site/run"'
 # Panic messages name the sources of dependencies and generated code, which would make a release's
 # bytes depend on where it was built.
 REMAP_PATHS := --config 'build.rustflags = [ \
@@ -46,7 +47,7 @@ keep = $(if $(filter-out 0,$(KEEP)),--keep)
 skip_upstream = $(if $(UPSTREAM),,--skip ::upstream_)
 
 .PHONY: help demo demo-real playground test test-real test-originals soak bench lint dist packages test-packages
-.PHONY: build programs sdk-plugins as-root
+.PHONY: build programs sdk-plugins
 .NOTPARALLEL:
 
 help:
@@ -77,13 +78,10 @@ demo: programs
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))
 	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo $(keep)
 
-as-root:
-	@test "$$(id -u)" = 0 || { echo 'This starts containers, so it needs root: sudo -E env "PATH=$$PATH" make $(MAKECMDGOALS)'; exit 2; }
-
-demo-real: as-root programs
+demo-real: programs
 	mkdir -p $(TARGET)/plugins
 	scripts/with-tools go -- $(MAKE) -C sdk/go $(TARGET)/plugins/lxd.wasm OUT=$(TARGET)/plugins
-	@$(IN_SITE) $(TARGET)/debug/capwasm-demo-real $(keep)
+	@$(SITE_TOOLS) tests/real/site/run $(TARGET)/debug/capwasm-demo-real $(keep)
 
 playground: programs
 	@scripts/with-tools kube -- $(TARGET)/debug/capwasm-demo --empty
@@ -96,9 +94,8 @@ test: build
 	@$(if $(UPSTREAM),,echo "NOT RUN: the scenarios on upstream's CRDs. They need UPSTREAM=dir; see tests/README.md.")
 	@echo 'NOT RUN: the scenarios on real nodes, and those beside the original programs. See make help.'
 
-test-real: as-root build
-	$(CARGO) test $(NATIVE) --test real --no-run
-	$(IN_SITE) cargo test $(NATIVE) --offline --test real -- --test-threads 1 $(ONLY)
+test-real: build
+	$(REAL_TESTS) -- --test-threads 1 $(ONLY)
 
 # The originals listen on every interface, so they get a network that has only loopback.
 test-originals: sdk-plugins programs
@@ -108,13 +105,7 @@ test-originals: sdk-plugins programs
 	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' scripts/with-tools rust kube ca-roots -- \
 		unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
 		cargo test $(NATIVE) --offline --test e2e -- --ignored $(or $(ONLY),originals::) --skip soak
-ifeq ($(shell id -u),0)
-	$(CARGO) test $(NATIVE) --test real --no-run
-	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' $(IN_SITE) \
-		cargo test $(NATIVE) --offline --test real -- --ignored $(or $(ONLY),original_agent)
-else
-	@echo 'NOT RUN: the original BYO agent on real guests, which needs root.'
-endif
+	CAPWASM_ORIGINALS='$(abspath $(ORIGINALS))' $(REAL_TESTS) -- --ignored $(or $(ONLY),original_agent)
 
 soak: programs
 	$(CARGO) build $(WASM) $(call crates,$(PLUGINS))

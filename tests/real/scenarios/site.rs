@@ -1,9 +1,10 @@
-//! The site itself: what it cannot reach, and what it leaves behind.
+//! The site and the demo: what they cannot reach, and what they leave behind.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use capwasm_real::{site, wait_for};
 use capwasm_testbed::{
+    assert_mentions,
     process::{self, Process, Signal},
     tools,
 };
@@ -27,25 +28,49 @@ async fn it_has_no_interface_that_leads_out() {
 }
 
 #[tokio::test]
-async fn ctrl_c_leaves_no_process_file_cgroup_or_loop_device() {
+async fn a_kept_demo_can_be_explored_and_ctrl_c_leaves_nothing_behind() {
     let log = site::path("inner-site.log");
-    let script = r#"lxc launch --quiet node guest && echo "up in $CAPWASM_SITE" && sleep infinity"#;
     // What runs in a site ignores Ctrl-C, and its children would inherit that.
     let mut run = process::command("env");
     run.arg("--default-signal=INT")
         .arg(tools::source("tests/real/site/run"));
-    let mut inner = Process::spawn(run.args(["sh", "-c", script]), &log).unwrap();
-    let folder = wait_for("a site with a guest", async || {
-        let log = fs::read_to_string(&log).unwrap();
-        assert!(inner.status().is_none(), "{log}");
-        let folder = log.lines().find_map(|line| line.strip_prefix("up in "));
-        folder.map(str::to_owned).ok_or(log)
+    run.args([env!("CARGO_BIN_EXE_capwasm-demo-real"), "--keep"]);
+    let mut inner = Process::spawn(&mut run, &log).unwrap();
+    let output = wait_for("the demo", async || {
+        let output = inner.log();
+        assert!(inner.status().is_none(), "{output}");
+        if output.contains("lxc list") {
+            Ok(output)
+        } else {
+            Err(output)
+        }
     })
     .await;
-    let name = Path::new(&folder).file_name().unwrap().display();
+    assert_mentions(
+        &output,
+        &[
+            "RunningKubeadm",
+            "Both Nodes are Ready",
+            "Hello from the Pod",
+        ],
+    );
+
+    let after = |start: &str| {
+        output
+            .lines()
+            .find_map(|line| line.strip_prefix(start))
+            .unwrap()
+    };
+    let enter = after("  sudo ").trim_end_matches(" bash");
+    let listed = shell(&format!("{enter} kubectl {}", after("  kubectl "))).await;
+    assert_eq!(listed.matches(" Ready ").count(), 2, "{listed}");
+    assert_mentions(&listed, &["pod/hello"]);
+
+    let folder = Path::new(enter).parent().unwrap();
+    let name = folder.file_name().unwrap().display();
     let traces = [
         format!("grep -ls {name} /proc/[0-9]*/cgroup || true"),
-        format!("find {folder} -maxdepth 0 || true"),
+        format!("find {} -maxdepth 0 || true", folder.display()),
         format!("find /sys/fs/cgroup -name {name} || true"),
         format!("losetup --list | grep {name} || true"),
     ];
