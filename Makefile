@@ -125,6 +125,8 @@ lint:
 	scripts/with-tools ruff -- ruff check --no-cache tests
 	scripts/with-tools ruff -- ruff format --no-cache --check tests
 	$(call in_each_sdk,lint)
+	scripts/with-tools go -- sh -ec 'cd tests/real/programs; test -z "$$(gofmt -d . | tee /dev/stderr)"; \
+		CGO_ENABLED=0 go vet -gcflags=all=-dwarf=false ./...'
 	$(CARGO) clippy $(NATIVE) --all-targets --test real -- --deny warnings
 	$(CARGO) clippy $(WASM) $(call crates,$(PLUGINS) $(TEST_PLUGINS)) -- --deny warnings
 
