@@ -1,8 +1,8 @@
 //! The host under the limits of its Pods.
 
 use capwasm_real::Management;
-use capwasm_testbed::{PLUGIN_NAMESPACE, Plugin, assert_mentions, kinds};
-use serde_json::json;
+use capwasm_testbed::{Object, PLUGIN_NAMESPACE, Plugin, assert_mentions, kinds};
+use serde_json::{Value, json};
 
 #[tokio::test]
 async fn compiling_the_python_plugin_never_gets_a_pod_killed() {
@@ -12,19 +12,20 @@ async fn compiling_the_python_plugin_never_gets_a_pod_killed() {
     let shipped = deployment.text("/spec/template/spec/containers/0/resources/limits/memory");
     let python = Plugin::built("example-python");
 
+    let before = restarts(&management).await;
     management.install(&python).await;
-    assert_no_restart(&management).await;
+    assert_eq!(restarts(&management).await, before);
 
     // New Pods have empty caches, and are ready only once they have compiled or refused each plugin.
     limit_memory(&management, "512Mi").await;
     let refused = management.load_until(&python, |it| it.reason("Ready") == "CompilationFailed");
     assert_mentions(refused.await.message("Ready"), &["256Mi", "memory limit"]);
-    assert_no_restart(&management).await;
+    assert_eq!(restarts(&management).await, [0, 0]);
 
     // The manual asks for this much.
     limit_memory(&management, "1Gi").await;
     management.load(&python).await;
-    assert_no_restart(&management).await;
+    assert_eq!(restarts(&management).await, [0, 0]);
 
     let manifests = python.pack().await.unwrap();
     management
@@ -60,11 +61,8 @@ async fn limit_memory(management: &Management, limit: &str) {
     assert_eq!(Vec::from_iter(enforced.lines()), [limit; 2]);
 }
 
-async fn assert_no_restart(management: &Management) {
-    for pod in management.host_pods().await {
-        assert_eq!(
-            pod["status"]["containerStatuses"][0]["restartCount"], 0,
-            "{pod:?}"
-        );
-    }
+async fn restarts(management: &Management) -> Vec<Value> {
+    let pods = management.host_pods().await;
+    let count = |pod: &Object| pod["status"]["containerStatuses"][0]["restartCount"].clone();
+    pods.iter().map(count).collect()
 }

@@ -139,7 +139,8 @@ impl Compiler {
             return Err(match output.status.code() {
                 Some(_) => failed(stderr.trim().trim_start_matches("error: ").into()),
                 None => failed(format!(
-                    "the compiler ended with {}, perhaps for want of more memory than its {}",
+                    "the compiler ended with {}, perhaps for want of more memory than its {}, \
+                     which is its share of the container's memory limit",
                     output.status,
                     CompilerMemory::detect().memory
                 ))
