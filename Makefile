@@ -95,6 +95,8 @@ test: build
 	@echo 'NOT RUN: the scenarios on real nodes, and those beside the original programs. See make help.'
 
 test-real: build
+	@$(CARGO) test $(NATIVE) --test real -- --list $(ONLY) | grep ': test$$' || \
+		{ echo 'No scenario has "$(ONLY)" in its name.'; exit 2; }
 	$(REAL_TESTS) -- --test-threads 1 $(ONLY)
 
 # The originals listen on every interface, so they get a network that has only loopback.
