@@ -103,7 +103,7 @@ impl Step<'_> {
             }
             spinner.set_message(self.table.clone());
         } else {
-            if self.rows.is_empty() {
+            if self.rows.is_empty() && !rows.is_empty() {
                 self.screen.detail(header);
             }
             for row in rows.iter().filter(|row| !self.rows.contains(row)) {
