@@ -6,6 +6,7 @@ use capwasm_testbed::{
 };
 use futures::future::join_all;
 use serde_json::json;
+use tokio::sync::MutexGuard;
 
 use super::{backup::Backup, churn::cluster, disturbance::Target, state_summary};
 
@@ -20,6 +21,7 @@ impl Target<'_> {
         };
         let applying = async {
             self.apply_again(&api.add_namespace(&applied).await).await;
+            let _no_claims = self.stop_claims_of_computers().await;
             self.delete_namespace(&applied).await;
         };
         tokio::join!(copying, applying);
@@ -76,6 +78,24 @@ impl Target<'_> {
             assert_ne!(second["spec"]["providerID"], original["spec"]["providerID"]);
         }))
         .await;
+    }
+
+    /// No machine takes a server or a host until the result is dropped.
+    ///
+    /// Unlike real clusters, all of these share one API server. A Node there is named after its
+    /// computer, so a deleted Machine could delete the Node of that computer's next cluster.
+    async fn stop_claims_of_computers(&self) -> Vec<MutexGuard<'_, ()>> {
+        let churn = self.churn;
+        churn.wait_clusters_replaced().await;
+        join_all([Backend::Metal, Backend::Byo].map(async |backend| {
+            let turn = churn.deletions[backend as usize].lock().await;
+            let living = churn.ledger.living();
+            for entry in living.iter().filter(|entry| entry.backend == backend) {
+                churn.wait_running(self.fleet, &entry.name).await;
+            }
+            turn
+        }))
+        .await
     }
 
     /// Kubernetes deletes all of its objects at once, the Secrets among them.
