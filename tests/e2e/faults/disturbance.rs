@@ -172,16 +172,16 @@ impl Target<'_> {
         self.restart_api_server(WatchCache::Off).await;
         self.churn.wait_progress(&[Backend::Metal]).await;
         // Held and not refused, since a watch that fails is listed anew in any case.
-        let resumption = self
-            .proxy
-            .inject(Calls::all().verb("watch"), Effect::HoldRequest);
+        let [of_machines, of_all] = [Calls::to(machines), Calls::all()]
+            .map(|calls| self.proxy.inject(calls.verb("watch"), Effect::HoldRequest));
         let relists = self.proxy.inject(
             Calls::to(machines).verb("list"),
             Effect::Delay(Duration::ZERO),
         );
         self.proxy.reopen().await;
-        resumption.wait_hits(1).await;
+        of_machines.wait_hits(1).await;
         pause(&mut self.random, 1000).await;
+        let before = relists.hits();
         // At least two changes that the host has missed, for one is not behind a compaction.
         let name = bed.api.names(machines).await.remove(0);
         for value in [Some(""), None] {
@@ -190,8 +190,7 @@ impl Target<'_> {
                 .await;
         }
         bed.compact().await;
-        let before = relists.hits();
-        drop(resumption);
+        drop((of_machines, of_all));
         relists.wait_hits(before + 1).await;
     }
 
