@@ -169,6 +169,13 @@ impl Churn {
             .await;
     }
 
+    /// Waits until each of the chosen living machines is up.
+    pub async fn wait_all_running(&self, fleet: &Fleet, is_chosen: impl Fn(&Entry) -> bool) {
+        for entry in self.ledger.living().into_iter().filter(is_chosen) {
+            self.wait_running(fleet, &entry.name).await;
+        }
+    }
+
     /// Waits until one more machine of each of these backends has come up.
     pub async fn wait_progress(&self, backends: &[Backend]) {
         let count = |&backend: &Backend| self.provisioned[backend as usize].load(Ordering::Relaxed);

@@ -89,10 +89,9 @@ impl Target<'_> {
         churn.wait_clusters_replaced().await;
         join_all([Backend::Metal, Backend::Byo].map(async |backend| {
             let turn = churn.deletions[backend as usize].lock().await;
-            let living = churn.ledger.living();
-            for entry in living.iter().filter(|entry| entry.backend == backend) {
-                churn.wait_running(self.fleet, &entry.name).await;
-            }
+            churn
+                .wait_all_running(self.fleet, |entry| entry.backend == backend)
+                .await;
             turn
         }))
         .await

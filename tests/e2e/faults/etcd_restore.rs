@@ -148,10 +148,9 @@ impl Target<'_> {
 
     async fn wait_cluster_running(&self, backend: Backend) {
         let cluster = cluster(backend, self.generation);
-        let living = self.churn.ledger.living();
-        for entry in living.iter().filter(|entry| entry.cluster == cluster) {
-            self.churn.wait_running(self.fleet, &entry.name).await;
-        }
+        self.churn
+            .wait_all_running(self.fleet, |entry| entry.cluster == cluster)
+            .await;
     }
 
     /// Each machine must have the VM that it had before the restore. A Proxmox machine whose
